@@ -1,0 +1,70 @@
+# shellcheck shell=bash
+# The machine's half of e2e/guest. It runs as root, which alone can read all of the cache.
+
+# guest_run TARGET_DIR COMMAND...
+guest_run() {
+  local target=$1 name shares=("$CHECKOUT" "$LAB_CACHE") variables=(HOME=/root "CARGO_TARGET_DIR=$1")
+  shift
+  if [[ -d $target ]]; then shares+=("$target"); fi
+  for name in "${!LAB_@}"; do variables+=("$name=${!name}"); done
+
+  GUEST_WORK=$(mktemp --directory /var/tmp/gleaner-guest.XXXXXX)
+  trap guest_clean_up EXIT
+  cd "$GUEST_WORK" || exit
+  mkdir job
+  cp "$CHECKOUT/e2e/guest.d/run" job/
+  printf '%s\0' "${shares[@]}" >job/shares
+  printf '%s\0' env --chdir="$CHECKOUT" "${variables[@]}" "$@" >job/command
+
+  local status=0
+  guest_boot "${shares[@]}" || status=$?
+  if [[ -s job/status ]]; then exit "$(<job/status)"; fi
+  tail --lines=30 console >&2 || true
+  ((status == 124)) || fail "the guest stopped before the command ended"
+  say "the guest was stopped after $LAB_GUEST_TIMEOUT s; LAB_GUEST_TIMEOUT sets that limit"
+  exit 124
+}
+
+guest_clean_up() {
+  local job
+  for job in $(jobs -p); do kill "$job" 2>/dev/null || true; done
+  rm -rf "$GUEST_WORK"
+}
+
+# guest_boot SHARE...: returns when the guest is off and all that it wrote has been passed on.
+guest_boot() {
+  cache_resolve
+  local guest=${ENTRY[guest]} shares=("$@") index stream status=0 accelerator=tcg
+  if guest_has_kvm; then accelerator=kvm; fi
+  say "booting the guest ($accelerator)"
+  local options=(
+    -nodefaults -no-user-config -no-reboot -display none -nic none
+    -machine q35 -accel "$accelerator" -cpu max -smp "$(nproc)" -m 6G
+    -kernel "$guest/kernel" -initrd "$guest/initrd"
+    -append "root=/dev/vda rw console=ttyS0 quiet panic=-1 fsck.mode=skip systemd.unit=job.service"
+    -drive "file=$guest/disk,format=raw,if=virtio,snapshot=on"
+    -serial file:console -device virtio-rng-pci -device virtio-serial-pci
+    -virtfs "local,path=job,mount_tag=job,security_model=none"
+  )
+  for index in "${!shares[@]}"; do
+    options+=(-virtfs "local,path=${shares[index]//,/,,},mount_tag=share$index,security_model=none,readonly=on,multidevs=remap")
+  done
+  for stream in stdout stderr; do
+    mkfifo "$stream"
+    options+=(-chardev "file,id=$stream,path=$stream" -device "virtserialport,chardev=$stream,name=$stream")
+  done
+
+  cat stdout &
+  cat stderr >&2 &
+  # In the background, so that a signal reaches the trap at once. The pipes are held open around QEMU
+  # so that their readers end even if it never starts.
+  timeout --kill-after=10 "$LAB_GUEST_TIMEOUT" qemu-system-x86_64 "${options[@]}" 3>stdout 4>stderr &
+  wait $! || status=$?
+  wait
+  return "$status"
+}
+
+# A machine that is itself virtual may have the device without the ability.
+guest_has_kvm() {
+  [[ -c /dev/kvm ]] && grep --quiet --word-regexp --extended-regexp 'vmx|svm' /proc/cpuinfo
+}

@@ -1,0 +1,58 @@
+# shellcheck shell=bash
+# The control plane: plain processes on the campus network, each with an identity of its own.
+
+readonly CONTROL_DAEMONS=(network forward etcd api-server controllers scheduler dns)
+
+# control_start NAME COMMAND...
+control_start() { daemon_start "$1" "${ON_CAMPUS[@]}" "${@:2}"; }
+
+control_plane_start() {
+  # Only the control plane can reach this loopback. No lab outlives the machine, so etcd need not sync.
+  control_start etcd etcd --data-dir="$STATE/etcd" --unsafe-no-fsync --logger=zap --log-level=warn \
+    --listen-client-urls=http://127.0.0.1:2379 --advertise-client-urls=http://127.0.0.1:2379
+  control_start_api_server
+  network_forward
+}
+
+control_start_api_server() {
+  pki_issue api-server /CN=kube-apiserver serverAuth \
+    "IP:127.0.0.1,IP:$CONTROL_ADDRESS,IP:$SERVICE_NET.1$(printf ',DNS:kubernetes%s' '' .default{,.svc,.svc.cluster.local})"
+  pki_issue kubelet-client /CN=lab:api-server clientAuth
+  control_start api-server kube-apiserver \
+    --etcd-servers=http://127.0.0.1:2379 \
+    --advertise-address="$CONTROL_ADDRESS" \
+    --service-cluster-ip-range="$SERVICE_NET.0/24" \
+    --tls-cert-file="$PKI/api-server.crt" --tls-private-key-file="$PKI/api-server.key" \
+    --client-ca-file="$PKI/ca.crt" \
+    --authorization-mode=Node,RBAC \
+    --enable-admission-plugins=NodeRestriction \
+    --allow-privileged \
+    --service-account-issuer=https://kubernetes.default.svc.cluster.local \
+    --service-account-key-file="$PKI/tokens.key" --service-account-signing-key-file="$PKI/tokens.key" \
+    --kubelet-certificate-authority="$PKI/ca.crt" \
+    --kubelet-client-certificate="$PKI/kubelet-client.crt" --kubelet-client-key="$PKI/kubelet-client.key" \
+    --kubelet-preferred-address-types=InternalIP
+}
+
+# Starts the API server's clients, some of which give up if it does not answer soon.
+control_plane_finish() {
+  await "the API server" control_api_server_is_ready
+
+  pki_kubeconfig "$PKI/controllers.conf" /CN=system:kube-controller-manager
+  control_start controllers kube-controller-manager --kubeconfig="$PKI/controllers.conf" \
+    --leader-elect=false --secure-port=0 --use-service-account-credentials --root-ca-file="$PKI/ca.crt"
+
+  pki_kubeconfig "$PKI/scheduler.conf" /CN=system:kube-scheduler
+  control_start scheduler kube-scheduler --kubeconfig="$PKI/scheduler.conf" --leader-elect=false --secure-port=0
+
+  admin kubectl apply --server-side --filename="$PARTS/config/cluster.yaml" >/dev/null
+  pki_kubeconfig "$PKI/dns.conf" /CN=lab:dns
+  cp "$PARTS/config/Corefile" "$STATE/"
+  control_start dns coredns -conf "$STATE/Corefile"
+}
+
+control_api_server_is_ready() {
+  daemon_expect etcd api-server forward && admin kubectl get --raw=/readyz --request-timeout=5s
+}
+
+control_plane_is_alive() { daemon_expect "${CONTROL_DAEMONS[@]}"; }

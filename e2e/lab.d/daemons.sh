@@ -1,0 +1,50 @@
+# shellcheck shell=bash
+# The lab's long-lived processes. Each has a name, which its cgroup, log and PID file share.
+
+# daemon_start NAME COMMAND...
+daemon_start() {
+  env -i PATH="$TOOLS:$SYSTEM_PATH" setsid --fork "$CALL" daemon_exec "$@" >>"$STATE/logs/$1.log" 2>&1 </dev/null
+  await "$1 to start" test -s "$STATE/pids/$1"
+}
+
+daemon_exec() {
+  local name=$1 descriptor
+  shift
+  # Whatever the caller had open, such as a lock or a pipe that someone reads to its end, stays the caller's.
+  for descriptor in /proc/self/fd/*; do
+    descriptor=${descriptor##*/}
+    if ((descriptor > 2)); then exec {descriptor}>&-; fi
+  done
+  cd "$STATE" || exit
+  cgroups_join "$name"
+  echo $$ >"$STATE/pids/$name"
+  exec "$@"
+}
+
+# daemon_stop NAME
+daemon_stop() {
+  cgroups_remove "$1"
+  rm -f "$STATE/pids/$1"
+}
+
+# daemon_find NAME: if the daemon lives, sets REPLY to its PID. It forks nothing, for speed.
+daemon_find() {
+  local line
+  [[ -s $STATE/pids/$1 ]] && read -r REPLY <"$STATE/pids/$1" || return
+  # A PID outlives its process and gets reused, but not in the same cgroup.
+  while read -r line; do
+    if [[ $line/ == 0::*/$CGROUP*/$1/* ]]; then return 0; fi
+  done 2>/dev/null <"/proc/$REPLY/cgroup"
+  return 1
+}
+
+# daemon_expect NAME...: for awaited commands. If one of the daemons has died, shows its last words.
+daemon_expect() {
+  local name
+  for name; do
+    daemon_find "$name" && continue
+    echo "$name has stopped; $STATE/logs/$name.log ends with:"
+    tail --lines=15 "$STATE/logs/$name.log"
+    return "$HOPELESS"
+  done
+}

@@ -1,0 +1,86 @@
+# shellcheck shell=bash
+# From power on to systemd. A node shares the machine's kernel, and must not change its settings.
+
+# firmware_start NODE: begins in a new network namespace.
+firmware_start() {
+  network_attach "$1"
+  exec unshare --mount --uts --ipc --cgroup --pid --fork --kill-child "$CALL" firmware_boot "$1"
+}
+
+# firmware_boot NODE: runs as the node's PID 1.
+firmware_boot() {
+  cd "$STATE/nodes/$1" || exit
+  firmware_mount_disk
+  firmware_mount_proc
+  firmware_mount_sys
+  firmware_mount_dev
+
+  cd root || exit
+  pivot_root . mnt
+  hash -r
+  umount --lazy /mnt
+  mount --make-rshared /
+  exec env -i container=gleaner-lab /lib/systemd/systemd
+}
+
+firmware_mount_disk() {
+  mount -t overlay -o "lowerdir=$STATE/system/root,upperdir=upper,workdir=work" overlay root
+  # Containerd's overlays cannot have their writable half on another overlay.
+  firmware_bind containerd /var/lib/containerd rw
+  firmware_bind kubelet /var/lib/kubelet rw
+  firmware_bind srv /srv rw
+  firmware_bind "$STATE/tools" /opt/lab/tools ro
+  firmware_bind "$STATE/store/containerd" /opt/lab/store ro
+  firmware_bind "$STATE/release" /opt/lab/release ro
+}
+
+# firmware_bind DIRECTORY PATH_IN_NODE ro|rw
+firmware_bind() {
+  mkdir -p "root$2"
+  mount --bind -o "$3" "$1" "root$2"
+}
+
+firmware_mount_proc() {
+  mount -t proc proc root/proc
+  # Only the network's sysctls belong to the node.
+  mount --bind root/proc/sys/net root/proc/sys/net
+  mount --rbind root/proc/sys root/proc/sys
+  mount -o remount,bind,ro root/proc/sys
+
+  # A kubelet will not start unless these have its values or it can set them, so it is shown copies.
+  local name value
+  mkdir -p sysctls
+  while IFS='=' read -r name value; do
+    [[ $name != \#* && -e root/proc/sys/${name//.//} ]] || continue
+    echo "$value" >"sysctls/$name"
+    mount --bind "sysctls/$name" "root/proc/sys/${name//.//}"
+  done <"$PARTS/config/kubelet-sysctls.conf"
+}
+
+# The node gets the machine's cgroup hierarchies, each rooted at its own cgroup.
+firmware_mount_sys() {
+  local cgroups=root$CGROUP_MOUNT controllers
+  mount -t sysfs -o ro sysfs root/sys
+  if cgroups_are_v2; then
+    mount -t cgroup2 cgroup2 "$cgroups"
+    return
+  fi
+  mount -t tmpfs -o mode=755 tmpfs "$cgroups"
+  mkdir "$cgroups/unified"
+  mount -t cgroup2 cgroup2 "$cgroups/unified"
+  while IFS=: read -r _ controllers _; do
+    [[ $controllers && -d $CGROUP_MOUNT/${controllers#name=} ]] || continue
+    mkdir "$cgroups/${controllers#name=}"
+    mount -t cgroup -o "${controllers/#name=/none,name=}" cgroup "$cgroups/${controllers#name=}"
+  done </proc/self/cgroup
+}
+
+firmware_mount_dev() {
+  mount -t tmpfs -o mode=755 tmpfs root/dev
+  cp --archive /dev/{null,zero,full,random,urandom,tty} root/dev/
+  mkdir root/dev/pts
+  mount -t devpts -o newinstance,ptmxmode=666,mode=620,gid=5 devpts root/dev/pts
+  ln -s pts/ptmx root/dev/ptmx
+  # The kubelet must open the kernel's log, and the machine's is not the node's to read or write.
+  ln -s null root/dev/kmsg
+}

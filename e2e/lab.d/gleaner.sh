@@ -1,0 +1,109 @@
+# shellcheck shell=bash
+# Building Gleaner from the checkout, and installing it in the lab.
+
+readonly GLEANER_IMAGE=lab.local/gleaner
+readonly GLEANER_NAMESPACE=gleaner-system
+
+gleaner_build_dir() { echo "$(cargo_target_dir "$CHECKOUT")/lab"; }
+
+gleaner_build() {
+  local build
+  build=$(gleaner_build_dir)
+  prepare_compiler
+  say "building Gleaner ($LAB_PROFILE)"
+  "$CHECKOUT/packaging/image" --profile "$LAB_PROFILE" --name "$GLEANER_IMAGE:built" --output "$build/image.tar"
+  install "$(cargo_binaries_dir "$CHECKOUT" "$LAB_PROFILE")/gleaner" "$build/"
+}
+
+gleaner_provide() {
+  local build
+  build=$(gleaner_build_dir)
+  if [[ $LAB_PREBUILT == 0 ]]; then
+    gleaner_build
+  elif [[ ! -e $build/image.tar || ! -e $build/gleaner ]]; then
+    fail "LAB_PREBUILT is set, but $build is not built; run 'e2e/lab build' first"
+  fi
+}
+
+gleaner_is_installed() { [[ -e $STATE/release/name ]]; }
+
+gleaner_install() {
+  local build tag
+  build=$(gleaner_build_dir)
+  # A tag that follows the content makes an upgrade replace the pods when, and only when, it changed.
+  tag=$(tar --extract --to-stdout --file "$build/image.tar" index.json | jq --raw-output '.manifests[0].digest[7:19]')
+
+  say "installing $GLEANER_IMAGE:$tag"
+  as_root gleaner_distribute "$build" "$GLEANER_IMAGE:$tag"
+  gleaner_free_volume
+  admin helm upgrade --install gleaner "$CHECKOUT/charts/gleaner" --namespace "$GLEANER_NAMESPACE" \
+    --create-namespace --set "image.repository=$GLEANER_IMAGE" --set "image.tag=$tag" >/dev/null
+  await "the HostPolicy kind" admin kubectl wait --for=condition=Established --timeout=5s crd/hostpolicies.gleaner.dev
+  await "the lab's policy" admin kubectl apply --filename="$PARTS/config/policy.yaml"
+  gleaner_await "$GLEANER_IMAGE:$tag"
+}
+
+# gleaner_distribute BUILD_DIR IMAGE: every node sees the release, and loads it now or when it boots.
+gleaner_distribute() {
+  lock "$CAMPUS_LOCK"
+  install --mode=644 "$1/image.tar" "$STATE/release/image.tar"
+  echo "$2" >"$STATE/release/name"
+  install "$1/gleaner" "$STATE/bin/gleaner"
+  ln --symbolic --force gleaner "$STATE/bin/kubectl-gleaner"
+  campus_each gleaner_load
+}
+
+gleaner_load() { if node_find "$1"; then node_run "$1" load-release; fi; }
+
+# After an uninstallation the volume waits for its old claim, which will never come back.
+gleaner_free_volume() {
+  [[ $(admin kubectl get pv/store --ignore-not-found --output='jsonpath={.status.phase}') == Released ]] || return 0
+  admin kubectl patch pv/store --patch='{"spec":{"claimRef":null}}' >/dev/null
+}
+
+# gleaner_await IMAGE: waits until that image runs, and lends every desktop that it could.
+gleaner_await() {
+  local desks
+  desks=$(as_root gleaner_describe_desks)
+  # A rolling update goes one desktop at a time, and stops for good at one that is off.
+  gleaner_query outdated-agents "$1" "$desks" pods |
+    xargs --no-run-if-empty "$CALL" admin kubectl delete pod --namespace="$GLEANER_NAMESPACE" \
+      --wait=false --ignore-not-found >/dev/null
+
+  await "Gleaner to lend the desktops" gleaner_is_ready "$1" "$desks" && return
+  gleaner_report >&2
+  exit 1
+}
+
+# Prints a JSON object that says, for each desktop that can be reached, whether the student is there.
+gleaner_describe_desks() {
+  local desk seated
+  for desk in $(campus_desks); do
+    if ! node_find "$desk" || [[ -e $STATE/nodes/$desk/unplugged ]]; then continue; fi
+    seated=false
+    if node_run "$desk" systemctl is-active --quiet student; then seated=true; fi
+    echo "{\"$desk\": {\"seated\": $seated}}"
+  done | jq --slurp 'add // {}'
+}
+
+gleaner_is_ready() {
+  local missing
+  missing=$(gleaner_query unready "$@" pods,nodes,idlehosts.gleaner.dev) || return
+  echo "$missing"
+  [[ -z $missing ]]
+}
+
+# gleaner_query QUERY IMAGE DESKS KINDS
+gleaner_query() {
+  admin kubectl get "$4" --namespace="$GLEANER_NAMESPACE" --output=json |
+    jq --raw-output --arg image "$2" --argjson desks "$3" --from-file "$PARTS/queries/$1.jq"
+}
+
+gleaner_report() {
+  local kubectl=(admin kubectl --namespace="$GLEANER_NAMESPACE" --request-timeout=10s) pod
+  "${kubectl[@]}" get nodes,idlehosts.gleaner.dev,pvc,pods --output=wide || true
+  "${kubectl[@]}" get events --field-selector=type=Warning || true
+  for pod in $("${kubectl[@]}" get pods --output=name); do
+    "${kubectl[@]}" logs "$pod" --all-containers --prefix --tail=15 || true
+  done
+}

@@ -1,0 +1,73 @@
+# shellcheck shell=bash
+# The campus network: one bridge, in a namespace that has no route out and no link to the machine.
+# Namespaces are held by processes, not by mounts, so a lab that dies leaves none behind.
+
+# node_number NODE: 0 for the server.
+node_number() { if [[ $1 == server ]]; then echo 0; else echo "${1#desk-}"; fi; }
+
+node_address() { echo "$CAMPUS_NET.$((10 + $(node_number "$1")))"; }
+
+node_pod_range() { echo "$POD_NET.$(node_number "$1").0/24"; }
+
+network_create() {
+  daemon_start network unshare --net "$CALL" network_hold
+  await "the campus network" network_exists
+}
+
+network_exists() { daemon_expect network && [[ -e $STATE/network ]]; }
+
+network_hold() {
+  # As a router with nowhere to send them, it answers stray packets at once with "unreachable".
+  echo 1 >/proc/sys/net/ipv4/ip_forward
+  ip -batch - <<END
+link set lo up
+link add campus up type bridge
+link set campus address 02:00:00:00:01:00
+address add $CONTROL_ADDRESS/24 dev campus
+$(network_pod_routes)
+END
+  ln -s "/proc/$$/ns/net" "$STATE/network"
+  exec sleep infinity
+}
+
+# network_pod_routes [NODE]: routes to the pods of every node but that one. Nothing is translated.
+network_pod_routes() {
+  local node
+  for node in $(campus_nodes); do
+    [[ $node == "${1:-}" ]] || echo "route add $(node_pod_range "$node") via $(node_address "$node")"
+  done
+}
+
+# The words that run a command on the campus network.
+readonly ON_CAMPUS=(nsenter "--net=$STATE/network")
+
+# network_attach NODE: cables this process's new namespace to the bridge, whose port is named NODE.
+network_attach() {
+  local node=$1 mac
+  # The same card at every boot, or the neighbours would send to the old one for a while.
+  printf -v mac '02:00:00:00:00:%02x' "$(node_number "$node")"
+  "${ON_CAMPUS[@]}" ip link add "$node" master campus type veth peer name eth0 address "$mac" netns $$
+  [[ -e $STATE/nodes/$node/unplugged ]] || network_set_port "$node" up
+  echo 1 >/proc/sys/net/ipv4/ip_forward
+  ip -batch - <<END
+link set lo up
+link set eth0 up
+address add $(node_address "$node")/24 dev eth0
+route add default via $CONTROL_ADDRESS
+$(network_pod_routes "$node")
+END
+}
+
+network_has_port() { "${ON_CAMPUS[@]}" ip link show "$1" &>/dev/null; }
+
+# network_set_port NODE up|down: a node that is off has no port.
+network_set_port() { if network_has_port "$1"; then "${ON_CAMPUS[@]}" ip link set "$1" "$2"; fi; }
+
+network_detach() { if network_has_port "$1"; then "${ON_CAMPUS[@]}" ip link delete "$1"; fi; }
+
+# The one way in: a relay from the machine's loopback to the API server.
+network_forward() {
+  # In an address of socat's, colons and commas that belong to the command are escaped.
+  daemon_start forward socat "TCP-LISTEN:$LAB_PORT,bind=127.0.0.1,reuseaddr,fork,nodelay,backlog=128" \
+    "EXEC:${ON_CAMPUS[*]} socat -b65536 STDIO TCP\\:$CONTROL_ADDRESS\\:6443\\,nodelay,nofork"
+}

@@ -1,0 +1,70 @@
+# shellcheck shell=bash
+# What can be done to a node: running commands, and all that a person at the desk can do.
+
+# node_require NAME
+node_require() {
+  campus_require
+  [[ $1 =~ ^(server|desk-[0-9]+)$ && -d $STATE/nodes/$1 ]] ||
+    refuse "there is no node '$1'; this lab has $(campus_nodes | xargs)"
+}
+
+# desk_require NAME
+desk_require() {
+  node_require "$1"
+  [[ $1 != server ]] || refuse "server is not a desktop"
+}
+
+# node_find NODE: if the node runs, sets REPLY to the PID of the process that holds its namespaces.
+# Until the firmware has changed its root, a command run there would see the machine's own files.
+node_find() { daemon_find "$1" && [[ -d /proc/$REPLY/root/opt/lab/release ]]; }
+
+# node_exec NODE COMMAND...
+node_exec() {
+  node_find "$1" || fail "$1 is powered off"
+  shift
+  exec nsenter --target "$REPLY" --mount --uts --ipc --net --cgroup --pid="/proc/$REPLY/ns/pid_for_children" \
+    /usr/bin/env -i PATH="$SYSTEM_PATH" HOME=/root USER=root LANG=C.UTF-8 ${TERM:+"TERM=$TERM"} "$@"
+}
+
+node_run() { (node_exec "$@"); }
+
+# Returns when someone could log in. The kubelet follows a little later.
+node_power_on() {
+  lock "$STATE/nodes/$1/power.lock"
+  if ! daemon_find "$1"; then
+    node_cut_power "$1" # It may have shut itself down, which leaves its cgroups behind.
+    daemon_start "$1" unshare --net "$CALL" firmware_start "$1"
+  fi
+  await "$1 to boot" node_has_booted "$1"
+}
+
+node_has_booted() { daemon_expect "$1" && node_run "$1" systemctl is-active multi-user.target; }
+
+node_power_off() {
+  lock "$STATE/nodes/$1/power.lock"
+  node_cut_power "$1"
+}
+
+node_cut_power() {
+  # The cable goes first, or the kernel would close each connection politely.
+  network_detach "$1"
+  daemon_stop "$1"
+}
+
+desk_unplug() {
+  touch "$STATE/nodes/$1/unplugged"
+  network_set_port "$1" down
+}
+
+desk_plug() {
+  rm -f "$STATE/nodes/$1/unplugged"
+  network_set_port "$1" up
+}
+
+# The unit has started once PAM has opened the session, and by then logind has announced it.
+desk_login() { node_run "$1" systemctl start student; }
+
+desk_logout() {
+  daemon_find "$1" || return 0 # Nobody is logged in to a desktop that is off.
+  node_run "$1" systemctl stop student
+}

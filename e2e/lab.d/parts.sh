@@ -1,0 +1,40 @@
+# shellcheck shell=bash source-path=SCRIPTDIR
+# Loads the lab's parts, and serves as their table of contents. Loading starts no process.
+set -euo pipefail
+shopt -s inherit_errexit nullglob
+
+readonly PARTS=${BASH_SOURCE[0]%/*}
+
+source "$PARTS/../../packaging/cargo.sh"
+source "$PARTS/../../packaging/oci.sh"
+
+source "$PARTS/settings.sh"
+source "$PARTS/packages.sh"
+source "$PARTS/progress.sh"
+source "$PARTS/machine.sh"
+source "$PARTS/template.sh"
+
+# What is built once.
+source "$PARTS/cache.sh"
+source "$PARTS/prepare.sh"
+source "$PARTS/recipes/conda.sh"
+source "$PARTS/recipes/debian.sh"
+source "$PARTS/recipes/tools.sh"
+source "$PARTS/recipes/system.sh"
+source "$PARTS/recipes/images.sh"
+source "$PARTS/recipes/store.sh"
+source "$PARTS/recipes/guest.sh"
+
+# What runs.
+source "$PARTS/cgroups.sh"
+source "$PARTS/daemons.sh"
+source "$PARTS/network.sh"
+source "$PARTS/pki.sh"
+source "$PARTS/admin.sh"
+source "$PARTS/control-plane.sh"
+source "$PARTS/disk.sh"
+source "$PARTS/firmware.sh"
+source "$PARTS/nodes.sh"
+source "$PARTS/campus.sh"
+source "$PARTS/gleaner.sh"
+source "$PARTS/../guest.d/qemu.sh"

@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# Setting a machine up. What is already there costs nothing, and needs no root.
+
+# prepare NAME...: makes sure that the cache has these entries.
+prepare() {
+  cache_resolve
+  cache_has "$@" && return
+  local packages=(ca-certificates)
+  command -v micromamba >/dev/null || packages+=(python3-venv)
+  [[ $* == tools ]] || packages+=(mmdebstrap debian-archive-keyring)
+  machine_provide "${packages[@]}"
+  as_root cache_fill "$@"
+}
+
+prepare_tools() {
+  command -v shellcheck >/dev/null || machine_provide shellcheck
+  prepare tools
+  echo "${ENTRY[tools]}/bin"
+}
+
+prepare_lab() {
+  machine_provide "${MACHINE_PACKAGES[@]}"
+  [[ $LAB_PREBUILT == 1 ]] || prepare_compiler
+  prepare tools system store
+}
+
+# Cargo needs a linker, and some crates compile C.
+prepare_compiler() { machine_provide gcc libc6-dev binutils; }

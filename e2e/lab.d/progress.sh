@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# Telling the user, and waiting. Standard output is left to the commands that the lab runs.
+
+say() { printf 'lab: %s\n' "$*" >&2; }
+
+fail() {
+  say "$@"
+  exit 1
+}
+
+# refuse MESSAGE: the caller asked for something that makes no sense.
+refuse() {
+  say "$@"
+  exit 2
+}
+
+# The status with which an awaited command says that waiting longer is no use.
+readonly HOPELESS=99
+
+# await WHAT COMMAND...: repeats a command until it succeeds, or says what did not happen in time.
+await() {
+  local what=$1 start=$SECONDS pause=0.02 tries=0 output
+  shift
+  until output=$("$@" 2>&1); do
+    if (($? == HOPELESS || SECONDS - start >= LAB_TIMEOUT)); then
+      say "gave up after $((SECONDS - start)) s of waiting for $what${output:+:$'\n'$output}"
+      return 1
+    fi
+    # A long wait should not take the processor from what it waits for.
+    ((++tries < 5)) || pause=0.5
+    sleep "$pause"
+  done
+}

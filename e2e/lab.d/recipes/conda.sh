@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# Installing packages from conda-forge.
+
+# conda_install DIRECTORY PREFIX PACKAGE...: installs into DIRECTORY, for use at the path PREFIX.
+conda_install() (
+  local directory=$1 prefix=$2
+  shift 2
+  lock "$LAB_CACHE/conda.lock"
+  PATH+=:$LAB_CACHE/micromamba/bin
+  command -v micromamba >/dev/null || conda_bootstrap
+  MAMBA_REGISTER_ENVS=false micromamba create --yes --quiet --root-prefix "$LAB_CACHE/conda" \
+    --prefix "$directory" --relocate-prefix "$prefix" --override-channels --channel conda-forge "$@"
+)
+
+# Fetches micromamba, itself a conda-forge package, with an installer that PyPI has.
+conda_bootstrap() {
+  local work=$LAB_CACHE/micromamba.partial
+  rm -rf "$work"
+  /usr/bin/python3 -m venv "$work/venv"
+  "$work/venv/bin/pip" install --quiet --no-cache-dir 'py-rattler>=0.15,<1'
+  XDG_CACHE_HOME=$work/cache "$work/venv/bin/python" -c '
+import asyncio, sys, rattler
+records = asyncio.run(rattler.solve(["conda-forge"], ["micromamba 2.*"], virtual_packages=rattler.VirtualPackage.detect()))
+asyncio.run(rattler.install(records, sys.argv[1], show_progress=False))
+' "$work/prefix"
+  mv "$work/prefix" "$LAB_CACHE/micromamba"
+  rm -rf "$work"
+}

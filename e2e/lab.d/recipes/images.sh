@@ -1,0 +1,78 @@
+# shellcheck shell=bash
+# The images that jobs run in: ordinary ones, which know nothing of Gleaner.
+# Ranks spin while they wait, and the whole campus shares a few cores, so each MPI is told to yield.
+
+readonly OCI_WRITER=../../../packaging/oci.sh
+
+recipe busybox system "$OCI_WRITER"
+build_busybox() {
+  mkdir -p root/{bin,etc,root}
+  mkdir --mode=1777 root/tmp
+  cp "${ENTRY[system]}/root/bin/busybox" root/bin/
+  chroot root /bin/busybox --install -s /bin
+  echo 'root:x:0:0:root:/root:/bin/sh' >root/etc/passwd
+  echo 'root:x:0:' >root/etc/group
+  oci_tar root layer.tar
+  # With this command it also serves as the image that holds a pod's namespaces.
+  oci_archive lab.local/busybox:1 image.tar '{"Env":["PATH=/bin"],"Cmd":["sleep","infinity"]}' layer.tar
+  rm -r root layer.tar
+}
+
+recipe compiler debian
+build_compiler() {
+  debian_derive "$1/root" gcc libc6-dev
+  # Installing Open MPI's headers would bring Fortran and a dozen other libraries' headers.
+  debian_run "$1/root" sh -c 'apt-get download libopenmpi-dev && dpkg --extract libopenmpi-dev_*.deb /openmpi-dev'
+  mkdir root/image
+}
+
+recipe hpcc debian
+build_hpcc() { debian_derive "$1/root" openmpi-bin hpcc povray; }
+
+recipe openmpi hpcc compiler mpi-hello.c "$OCI_WRITER"
+build_openmpi() {
+  local libraries
+  libraries=usr/lib/$(uname -m)-linux-gnu
+  mkdir root
+  image_compile_hello "${ENTRY[hpcc]}/root" "-I/openmpi-dev/$libraries/openmpi/include" \
+    "/image/$libraries/libmpi.so.40" "-Wl,-rpath-link,/image/$libraries"
+  image_write openmpi "${ENTRY[hpcc]}/root" "PATH=$SYSTEM_PATH" OMPI_MCA_mpi_yield_when_idle=1
+}
+
+recipe openmpi5 debian compiler conda.sh mpi-hello.c "$OCI_WRITER"
+build_openmpi5() { image_from_conda openmpi5 openmpi=5.0 OMPI_MCA_mpi_yield_when_idle=1; }
+
+recipe mpich debian compiler conda.sh mpi-hello.c "$OCI_WRITER"
+build_mpich() { image_from_conda mpich mpich=5.0 MPIR_CVAR_CH4_PROGRESS_THROTTLE=1; }
+
+# image_from_conda NAME PACKAGE VARIABLE=VALUE
+image_from_conda() {
+  mkdir -p root/opt
+  conda_install "$PWD/root/opt/conda" /opt/conda "$2"
+  image_compile_hello root -I/image/opt/conda/include -L/image/opt/conda/lib -lmpi \
+    -Wl,-rpath-link,/image/opt/conda/lib -Wl,-rpath,/opt/conda/lib
+  image_write "$1" "${ENTRY[debian]}/root" "PATH=/opt/conda/bin:$SYSTEM_PATH" "$3"
+}
+
+# image_compile_hello TREE FLAG...: adds mpi-hello to ./root. The compiler sees TREE as /image.
+image_compile_hello() {
+  local compiler=${ENTRY[compiler]}/root
+  mkdir -p root/usr/local/bin
+  mount --bind -o ro "$1" "$compiler/image"
+  mount --bind root/usr/local/bin "$compiler/mnt"
+  shift
+  debian_run "$compiler" gcc -O2 -Wall -Wextra -Werror -o /mnt/mpi-hello -x c - -x none "$@" \
+    <"$PARTS/recipes/mpi-hello.c"
+  umount "$compiler/image" "$compiler/mnt"
+}
+
+# image_write NAME BASE VARIABLE=VALUE...: writes ./image.tar, of ./root on top of the tree BASE.
+image_write() {
+  local name=$1 base=$2 variables
+  shift 2
+  printf -v variables '"%s",' "$@"
+  oci_tar "$base" base.tar --exclude='./var/lib/apt/lists/*' --exclude='./var/cache/apt/*' --exclude='./dev/*'
+  oci_tar root top.tar
+  oci_archive "lab.local/$name:1" image.tar "{\"Env\":[${variables%,}],\"Cmd\":[\"/bin/sh\"]}" base.tar top.tar
+  rm -r root base.tar top.tar
+}

@@ -1,0 +1,39 @@
+# shellcheck shell=bash disable=SC2034 # The other parts read these.
+# The lab's variables, places and addresses.
+
+: "${LAB_CACHE:=/var/cache/gleaner-lab}"
+: "${LAB_GUEST_TIMEOUT:=1800}"
+: "${LAB_PORT:=16443}"
+: "${LAB_PREBUILT:=0}"
+: "${LAB_PROFILE:=release}"
+: "${LAB_TIMEOUT:=180}"
+
+readonly CHECKOUT=${PARTS%/e2e/lab.d}
+readonly CALL=$PARTS/call
+
+# One fixed place, so that any checkout can reach the running lab or take it down.
+readonly STATE=/var/lib/gleaner-lab
+readonly TOOLS=$STATE/tools/bin
+
+readonly SYSTEM_PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+
+readonly DEFAULT_DESKS=6
+readonly MAX_DESKS=32
+
+readonly CAMPUS_NET=10.77.0 # The control plane is .1, the server .10, and desk-N is .(10+N).
+readonly POD_NET=10.78      # The server's pods are in .0.0/24, and desk-N's in .N.0/24.
+readonly SERVICE_NET=10.79.0
+readonly CONTROL_ADDRESS=$CAMPUS_NET.1
+readonly API_SERVER=https://$CONTROL_ADDRESS:6443
+
+settings_check() {
+  [[ $LAB_CACHE =~ ^/[^[:space:],:]+$ ]] ||
+    refuse "LAB_CACHE is an absolute path with no space, comma or colon, not '$LAB_CACHE'"
+  [[ $LAB_PORT =~ ^[1-9][0-9]{0,4}$ && $LAB_PORT -le 65535 ]] || refuse "LAB_PORT is a port, not '$LAB_PORT'"
+  [[ $LAB_PREBUILT == [01] ]] || refuse "LAB_PREBUILT is 0 or 1, not '$LAB_PREBUILT'"
+  [[ $LAB_PROFILE =~ ^(release|dev)$ ]] || refuse "LAB_PROFILE is release or dev, not '$LAB_PROFILE'"
+  local name
+  for name in LAB_TIMEOUT LAB_GUEST_TIMEOUT; do
+    [[ ${!name} =~ ^[1-9][0-9]*$ ]] || refuse "$name is a number of seconds, not '${!name}'"
+  done
+}
