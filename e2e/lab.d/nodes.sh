@@ -61,10 +61,9 @@ desk_plug() {
   network_set_port "$1" up
 }
 
-# The unit has started once PAM has opened the session, and by then logind has announced it.
-desk_login() { node_run "$1" systemctl start student; }
+desk_login() { node_run "$1" timeout --verbose "$LAB_TIMEOUT" seat in; }
 
 desk_logout() {
   daemon_find "$1" || return 0 # Nobody is logged in to a desktop that is off.
-  node_run "$1" systemctl stop student
+  node_run "$1" timeout --verbose "$LAB_TIMEOUT" seat out
 }
