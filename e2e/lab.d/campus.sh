@@ -98,6 +98,7 @@ campus_is_ready() {
 campus_down() {
   lock "$CAMPUS_LOCK"
   campus_remove
+  cgroups_await_reaping
 }
 
 # Mounts and network devices live only in the namespaces of the lab's processes, and end with them.

@@ -74,6 +74,14 @@ cgroups_remove() {
   if [[ -z ${1:-} && -d /run/systemd/system ]]; then systemctl stop "$CGROUP" 2>/dev/null || true; fi
 }
 
+# A dead process keeps its PID namespace until the machine's init reaps it, which some do slowly.
+cgroups_await_reaping() {
+  local deadline=$((SECONDS + 10))
+  while ((SECONDS < deadline)) && grep --quiet --no-messages "^0::.*/${CGROUP}[./]" /proc/[0-9]*/cgroup; do
+    sleep 0.1
+  done
+}
+
 cgroups_try_remove() {
   local group
   for group; do

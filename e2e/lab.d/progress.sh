@@ -19,15 +19,14 @@ readonly HOPELESS=99
 
 # await WHAT COMMAND...: repeats a command until it succeeds, or says what did not happen in time.
 await() {
-  local what=$1 start=$SECONDS pause=0.02 tries=0 output
+  local what=$1 start=$SECONDS output
   shift
   until output=$("$@" 2>&1); do
     if (($? == HOPELESS || SECONDS - start >= LAB_TIMEOUT)); then
       say "gave up after $((SECONDS - start)) s of waiting for $what${output:+:$'\n'$output}"
       return 1
     fi
-    # A long wait should not take the processor from what it waits for.
-    ((++tries < 5)) || pause=0.5
-    sleep "$pause"
+    # The longer the wait, the less often it takes the processor from what it waits for.
+    sleep "$((50 + (SECONDS - start) * 125))e-3"
   done
 }
