@@ -1,10 +1,13 @@
 # shellcheck shell=bash
 # From power on to systemd. A node shares the machine's kernel, and must not change its settings.
 
-# firmware_start NODE: begins in a new network namespace.
+# firmware_start NODE: begins in new network and cgroup namespaces.
 firmware_start() {
   network_attach "$1"
-  exec unshare --mount --uts --ipc --cgroup --pid --fork --kill-child "$CALL" firmware_boot "$1"
+  # This process stays as the parent of PID 1. Left in the node's root cgroup, it would keep systemd
+  # from passing any controller down.
+  if cgroups_are_v2; then cgroups_join "$1/init.scope"; fi
+  exec unshare --mount --uts --ipc --pid --fork --kill-child "$CALL" firmware_boot "$1"
 }
 
 # firmware_boot NODE: runs as the node's PID 1.

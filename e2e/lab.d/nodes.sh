@@ -33,7 +33,7 @@ node_power_on() {
   lock "$STATE/nodes/$1/power.lock"
   if ! daemon_find "$1"; then
     node_cut_power "$1" # It may have shut itself down, which leaves its cgroups behind.
-    daemon_start "$1" unshare --net "$CALL" firmware_start "$1"
+    daemon_start "$1" unshare --net --cgroup "$CALL" firmware_start "$1"
   fi
   await "$1 to boot" node_has_booted "$1"
 }
