@@ -8,8 +8,9 @@ conda_install() (
   lock "$LAB_CACHE/conda.lock"
   PATH+=:$LAB_CACHE/micromamba/bin
   command -v micromamba >/dev/null || conda_bootstrap
-  # It keeps a list of environments in the home directory.
-  HOME=$LAB_CACHE/conda micromamba create --yes --quiet --root-prefix "$LAB_CACHE/conda" \
+  # It keeps a list of environments in the home directory. Its default of hard links would let
+  # one installation touch the files of another that tar is reading.
+  HOME=$LAB_CACHE/conda micromamba create --yes --quiet --always-copy --root-prefix "$LAB_CACHE/conda" \
     --prefix "$directory" --relocate-prefix "$prefix" --override-channels --channel conda-forge "$@"
 )
 
