@@ -1,0 +1,450 @@
+# Generated from the types in crds/src by `make crds`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: harvestjobs.gleaner.dev
+spec:
+  group: gleaner.dev
+  names:
+    categories:
+    - gleaner
+    kind: HarvestJob
+    plural: harvestjobs
+    shortNames:
+    - hj
+    singular: harvestjob
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .spec.hosts
+      name: Hosts
+      type: integer
+    - jsonPath: .status.attempts
+      name: Attempts
+      type: integer
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A command, such as mpirun, that runs across idle desktops.
+        properties:
+          spec:
+            description: |-
+              What to run, and on how much. Only `suspend` and `cancel` can be changed,
+              and `walltime` and `resources` while the job is suspended.
+            properties:
+              cancel:
+                default: false
+                description: Ends the job for good, and keeps its logs.
+                type: boolean
+                x-kubernetes-validations:
+                - message: a cancelled job stays cancelled; apply it under another name to run it again
+                  rule: self || !oldSelf
+              command:
+                description: |-
+                  The program and its arguments. It runs once, on the first host.
+                  `$(NAME)` expands as in a pod.
+                items:
+                  type: string
+                minItems: 1
+                type: array
+                x-kubernetes-validations:
+                - message: must begin with the name of a program
+                  rule: size(self) == 0 || self[0] != ''
+              entrypoint:
+                description: |-
+                  Words put before the command and before every remote shell, for an image
+                  whose own entrypoint sets up the environment.
+                items:
+                  type: string
+                type: array
+              env:
+                description: Environment variables, as in a pod. They win over those that Gleaner sets.
+                items:
+                  description: EnvVar represents an environment variable present in a Container.
+                  properties:
+                    name:
+                      description: Name of the environment variable. May consist of any printable ASCII characters except '='.
+                      type: string
+                    value:
+                      description: 'Variable references $(VAR_NAME) are expanded using the previously defined environment variables in the container and any service environment variables. If a variable cannot be resolved, the reference in the input string will be unchanged. Double $$ are reduced to a single $, which allows for escaping the $(VAR_NAME) syntax: i.e. "$$(VAR_NAME)" will produce the string literal "$(VAR_NAME)". Escaped references will never be expanded, regardless of whether the variable exists or not. Defaults to "".'
+                      type: string
+                    valueFrom:
+                      description: Source for the environment variable's value. Cannot be used if value is not empty.
+                      properties:
+                        configMapKeyRef:
+                          description: Selects a key of a ConfigMap.
+                          properties:
+                            key:
+                              description: The key to select.
+                              type: string
+                            name:
+                              description: 'Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names'
+                              type: string
+                            optional:
+                              description: Specify whether the ConfigMap or its key must be defined
+                              type: boolean
+                          required:
+                          - key
+                          - name
+                          type: object
+                        fieldRef:
+                          description: 'Selects a field of the pod: supports metadata.name, metadata.namespace, `metadata.labels[''<KEY>'']`, `metadata.annotations[''<KEY>'']`, spec.nodeName, spec.serviceAccountName, status.hostIP, status.podIP, status.podIPs.'
+                          properties:
+                            apiVersion:
+                              description: Version of the schema the FieldPath is written in terms of, defaults to "v1".
+                              type: string
+                            fieldPath:
+                              description: Path of the field to select in the specified API version.
+                              type: string
+                          required:
+                          - fieldPath
+                          type: object
+                        fileKeyRef:
+                          description: FileKeyRef selects a key of the env file. Requires the EnvFiles feature gate to be enabled.
+                          properties:
+                            key:
+                              description: The key within the env file. An invalid key will prevent the pod from starting. The keys defined within a source may consist of any printable ASCII characters except '='. During Alpha stage of the EnvFiles feature gate, the key size is limited to 128 characters.
+                              type: string
+                            optional:
+                              description: |-
+                                Specify whether the file or its key must be defined. If the file or key does not exist, then the env var is not published. If optional is set to true and the specified key does not exist, the environment variable will not be set in the Pod's containers.
+
+                                If optional is set to false and the specified key does not exist, an error will be returned during Pod creation.
+                              type: boolean
+                            path:
+                              description: The path within the volume from which to select the file. Must be relative and may not contain the '..' path or start with '..'.
+                              type: string
+                            volumeName:
+                              description: The name of the volume mount containing the env file.
+                              type: string
+                          required:
+                          - key
+                          - path
+                          - volumeName
+                          type: object
+                        resourceFieldRef:
+                          description: 'Selects a resource of the container: only resources limits and requests (limits.cpu, limits.memory, limits.ephemeral-storage, requests.cpu, requests.memory and requests.ephemeral-storage) are currently supported.'
+                          properties:
+                            containerName:
+                              description: 'Container name: required for volumes, optional for env vars'
+                              type: string
+                            divisor:
+                              description: Specifies the output format of the exposed resources, defaults to "1"
+                              nullable: true
+                              x-kubernetes-int-or-string: true
+                            resource:
+                              description: 'Required: resource to select'
+                              type: string
+                          required:
+                          - resource
+                          type: object
+                        secretKeyRef:
+                          description: Selects a key of a secret in the pod's namespace
+                          properties:
+                            key:
+                              description: The key of the secret to select from.  Must be a valid secret key.
+                              type: string
+                            name:
+                              description: 'Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names'
+                              type: string
+                            optional:
+                              description: Specify whether the Secret or its key must be defined
+                              type: boolean
+                          required:
+                          - key
+                          - name
+                          type: object
+                      type: object
+                  required:
+                  - name
+                  type: object
+                type: array
+              hosts:
+                default: 1
+                description: How many desktops to hold, all at once and each for this work alone.
+                format: int32
+                maximum: 10000.0
+                minimum: 1.0
+                type: integer
+              image:
+                description: The image to run on every host. It needs no sshd, key or Gleaner code.
+                maxLength: 1024
+                minLength: 1
+                pattern: ^\S+$
+                type: string
+              imagePullPolicy:
+                description: As in a pod.
+                enum:
+                - Always
+                - IfNotPresent
+                - Never
+                - null
+                nullable: true
+                type: string
+              imagePullSecrets:
+                description: As in a pod.
+                items:
+                  description: LocalObjectReference contains enough information to let you locate the referenced object inside the same namespace.
+                  properties:
+                    name:
+                      description: 'Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names'
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              placement:
+                description: |-
+                  Which desktops will do. The tightest switch, room or building that fits
+                  is preferred in any case.
+                properties:
+                  hostSelector:
+                    description: Only desktops whose node labels match.
+                    properties:
+                      matchExpressions:
+                        description: Tests that the node's labels must all pass.
+                        items:
+                          properties:
+                            key:
+                              description: The label to test.
+                              type: string
+                            operator:
+                              description: How to test it.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: The values to compare it with.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: In and NotIn need values; Exists and DoesNotExist take none
+                            rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                        maxItems: 64
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that the node must have, each with this value.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                  within:
+                    description: |-
+                      All hosts must share one site, building, room or switch, or one of the
+                      levels that the administrator has named in their place.
+                    maxLength: 63
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
+              resources:
+                additionalProperties:
+                  maxLength: 32
+                  minimum: 0.0
+                  pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                  x-kubernetes-preserve-unknown-fields: true
+                description: |-
+                  The request and limit on each host, of any Kubernetes resource, such as
+                  `{cpu: 2, memory: 4Gi}`. Where cpu or memory is not named, the limit is
+                  all that the host lends.
+                maxProperties: 64
+                type: object
+              retries:
+                default: 0
+                description: |-
+                  How often to start again after the job's own failure. An interruption
+                  is no failure, and is always followed by another attempt.
+                format: int32
+                maximum: 1000.0
+                minimum: 0.0
+                type: integer
+              runAsGroup:
+                description: The group id, by default the same as the user id. Never root.
+                format: int32
+                maximum: 2147483647.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              runAsUser:
+                default: 1000
+                description: The user id, which the image need not know. Never root.
+                format: int32
+                maximum: 2147483647.0
+                minimum: 1.0
+                type: integer
+              runtimeClassName:
+                description: |-
+                  As in a pod. The runtime must run the job as processes of the desktop's
+                  own kernel, or the agent cannot let it start.
+                nullable: true
+                type: string
+              slotsPerHost:
+                description: |-
+                  MPI ranks on each host. By default the whole CPUs in `resources`, or 1.
+                  When it is set, `OMP_NUM_THREADS` divides the CPUs among the slots.
+                format: int32
+                maximum: 4096.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              suspend:
+                default: false
+                description: Gives the hosts back until it is unset. The job keeps its place in the queue.
+                type: boolean
+              walltime:
+                default: 1h
+                description: The longest time that the work may run, such as 90s, 1h30m or 2d.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 1h30m or 2d
+                  rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
+                - message: must not be zero
+                  rule: '!self.matches(''^(0+[dhms])+$'')'
+              workingDir:
+                description: |-
+                  As in a pod. With none here or in the image, it is the job's home, which
+                  is empty and writable.
+                nullable: true
+                pattern: ^/
+                type: string
+            required:
+            - command
+            - image
+            type: object
+          status:
+            description: How the job stands.
+            nullable: true
+            properties:
+              attempts:
+                description: How often the job has been given hosts.
+                format: int32
+                minimum: 0.0
+                type: integer
+              completionTime:
+                description: When the job ended.
+                format: date-time
+                nullable: true
+                type: string
+              conditions:
+                description: Ready, and those other conditions that are true.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              exitCode:
+                description: The command's exit code, from the last attempt that succeeded or failed.
+                format: int32
+                nullable: true
+                type: integer
+              failures:
+                description: How many attempts ended by the job's own failure.
+                format: int32
+                minimum: 0.0
+                type: integer
+              hostNames:
+                description: The hosts of the current or last attempt. The first runs the command.
+                items:
+                  type: string
+                type: array
+              interruptions:
+                description: How many attempts ended because a desktop was taken back or lost.
+                format: int32
+                minimum: 0.0
+                type: integer
+              logTail:
+                description: The end of the output of the last attempt that failed.
+                type: string
+              message:
+                description: The same, in a sentence.
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status answers.
+                format: int64
+                nullable: true
+                type: integer
+              phase:
+                description: Where the job is in its life. Succeeded, Failed and Cancelled are final.
+                enum:
+                - Pending
+                - Starting
+                - Running
+                - Suspended
+                - Succeeded
+                - Failed
+                - Cancelled
+                type: string
+              reason:
+                description: Why things are as they are, in one word.
+                type: string
+              startTime:
+                description: When the command of the current or last attempt started.
+                format: date-time
+                nullable: true
+                type: string
+            required:
+            - attempts
+            - failures
+            - interruptions
+            - phase
+            type: object
+        required:
+        - spec
+        title: HarvestJob
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

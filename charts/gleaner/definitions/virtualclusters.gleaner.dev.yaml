@@ -1,0 +1,253 @@
+# Generated from the types in crds/src by `make crds`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: virtualclusters.gleaner.dev
+spec:
+  group: gleaner.dev
+  names:
+    categories:
+    - gleaner
+    kind: VirtualCluster
+    plural: virtualclusters
+    shortNames:
+    - vc
+    singular: virtualcluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .spec.hosts
+      name: Hosts
+      type: integer
+    - jsonPath: .status.grant.endsAt
+      name: Ends
+      type: string
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: A place in the queue for desktops, and then the desktops granted. Each HarvestJob has one.
+        properties:
+          spec:
+            description: The hosts that are wanted, and for how long.
+            properties:
+              hosts:
+                default: 1
+                description: How many desktops to hold, all at once and each for this work alone.
+                format: int32
+                maximum: 10000.0
+                minimum: 1.0
+                type: integer
+              job:
+                description: |-
+                  Set by the operator alone, on the VirtualCluster of a HarvestJob. One
+                  without it holds its hosts for its walltime, and then ends.
+                nullable: true
+                properties:
+                  released:
+                    description: The job has finished with every grant up to this serial.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  sequence:
+                    description: Orders the jobs that were applied within one second.
+                    format: int64
+                    type: integer
+                  submittedAt:
+                    description: When the job was applied, which is its place in the queue.
+                    format: date-time
+                    type: string
+                  wants:
+                    description: Whether the job wants hosts now, later or never again.
+                    enum:
+                    - Now
+                    - Later
+                    - Never
+                    type: string
+                required:
+                - released
+                - sequence
+                - submittedAt
+                - wants
+                type: object
+              placement:
+                description: |-
+                  Which desktops will do. The tightest switch, room or building that fits
+                  is preferred in any case.
+                properties:
+                  hostSelector:
+                    description: Only desktops whose node labels match.
+                    properties:
+                      matchExpressions:
+                        description: Tests that the node's labels must all pass.
+                        items:
+                          properties:
+                            key:
+                              description: The label to test.
+                              type: string
+                            operator:
+                              description: How to test it.
+                              enum:
+                              - In
+                              - NotIn
+                              - Exists
+                              - DoesNotExist
+                              type: string
+                            values:
+                              description: The values to compare it with.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                          x-kubernetes-validations:
+                          - message: In and NotIn need values; Exists and DoesNotExist take none
+                            rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                        maxItems: 64
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: Labels that the node must have, each with this value.
+                        type: object
+                    type: object
+                    x-kubernetes-map-type: atomic
+                  within:
+                    description: |-
+                      All hosts must share one site, building, room or switch, or one of the
+                      levels that the administrator has named in their place.
+                    maxLength: 63
+                    minLength: 1
+                    nullable: true
+                    type: string
+                type: object
+              resources:
+                additionalProperties:
+                  maxLength: 32
+                  minimum: 0.0
+                  pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
+                  x-kubernetes-preserve-unknown-fields: true
+                description: |-
+                  The request and limit on each host, of any Kubernetes resource, such as
+                  `{cpu: 2, memory: 4Gi}`. Where cpu or memory is not named, the limit is
+                  all that the host lends.
+                maxProperties: 64
+                type: object
+              walltime:
+                default: 1h
+                description: The longest time that the work may run, such as 90s, 1h30m or 2d.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 1h30m or 2d
+                  rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
+                - message: must not be zero
+                  rule: '!self.matches(''^(0+[dhms])+$'')'
+            type: object
+          status:
+            description: The allocator's answer.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, and those other conditions that are true.
+                items:
+                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              grant:
+                description: The hosts that it holds.
+                nullable: true
+                properties:
+                  endsAt:
+                    description: When the hosts are expected back.
+                    format: date-time
+                    type: string
+                  hostNames:
+                    description: The hosts, of which neighbours stand together.
+                    items:
+                      type: string
+                    type: array
+                  serial:
+                    description: Counts this cluster's grants from 1. A job's attempt has the same number.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                required:
+                - endsAt
+                - hostNames
+                - serial
+                type: object
+              message:
+                description: The same, in a sentence.
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status answers.
+                format: int64
+                nullable: true
+                type: integer
+              phase:
+                description: Active while it holds hosts. Refused means that the spec cannot be used.
+                enum:
+                - Pending
+                - Active
+                - Ended
+                - Refused
+                type: string
+              reason:
+                description: Why things are as they are, in one word.
+                type: string
+            required:
+            - phase
+            type: object
+        required:
+        - spec
+        title: VirtualCluster
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

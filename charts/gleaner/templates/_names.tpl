@@ -1,0 +1,48 @@
+{{/* Gleaner's kinds are cluster-wide, so a cluster has one release, and names are fixed. */}}
+
+{{- define "gleaner.image" -}}
+{{ required "set image.repository to where you pushed Gleaner's image" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{- define "gleaner.labels" -}}
+app.kubernetes.io/part-of: gleaner
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* The metadata of a cluster-wide object. Takes the root context and a name. */}}
+{{- define "gleaner.metadata" -}}
+name: {{ index . 1 }}
+labels:
+  {{- include "gleaner.labels" (first .) | nindent 2 }}
+{{- end }}
+
+{{/* The same, in the release's namespace. */}}
+{{- define "gleaner.namespaced" -}}
+namespace: {{ (first .).Release.Namespace | quote }}
+{{ include "gleaner.metadata" . }}
+{{- end }}
+
+{{/* Gives a role to the service account of the same name. Takes the root context, the name and the role's kind. */}}
+{{- define "gleaner.binding" -}}
+{{- $kind := index . 2 -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- include (eq $kind "Role" | ternary "gleaner.namespaced" "gleaner.metadata") . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ index . 1 }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ index . 1 }}, namespace: {{ (first .).Release.Namespace | quote }}}
+{{- end }}
+
+{{/* Puts the admission policy of the same name in force. Takes the root context and the name. */}}
+{{- define "gleaner.enforce" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  {{- include "gleaner.metadata" . | nindent 2 }}
+spec:
+  policyName: {{ index . 1 }}
+  validationActions: [Deny]
+{{- end }}

@@ -1,0 +1,71 @@
+{{- /* Anyone can get root on a desktop, and with it the credentials of its agent and its kubelet. */ -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "gleaner.namespaced" (list . "gleaner-agent") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "gleaner.metadata" (list . "gleaner-agent") | nindent 2 }}
+rules:
+  - {apiGroups: [gleaner.dev], resources: [idlehosts], verbs: [list, watch]}
+  - {apiGroups: [gleaner.dev], resources: [idlehosts/status], verbs: [update]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+---
+{{ include "gleaner.binding" (list . "gleaner-agent" "ClusterRole") }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- include "gleaner.metadata" (list . "gleaner-agent") | nindent 2 }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
+      - {apiGroups: [gleaner.dev], apiVersions: [v1], resources: [idlehosts/status], operations: [UPDATE]}
+  matchConditions:
+    - name: agent
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:gleaner-agent'
+  variables:
+    # Pairs of maps, new and old, each with the keys that may differ between them.
+    - name: parts
+      expression: >-
+        request.resource.resource != 'nodes' ? [] : [
+          [dyn(object.spec), dyn(oldObject.spec), dyn(['unschedulable'])],
+          [dyn(object.metadata), dyn(oldObject.metadata), dyn(['annotations', 'managedFields'])],
+          [dyn(object.metadata.?annotations.orValue({})), dyn(oldObject.metadata.?annotations.orValue({})),
+            dyn(['gleaner.dev/cordon'])]]
+  validations:
+    - expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([]) == [request.name]
+      message: an agent may write only to its own desktop
+    - expression: >-
+        variables.parts.all(part,
+          part[0].all(key, key in part[2] || (key in part[1] && part[0][key] == part[1][key]))
+          && part[1].all(key, key in part[2] || key in part[0]))
+      message: an agent may change only its node's cordon
+---
+{{ include "gleaner.enforce" (list . "gleaner-agent") }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- include "gleaner.metadata" (list . "gleaner-labels") | nindent 2 }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes, nodes/status], operations: [UPDATE]}
+  matchConditions:
+    - name: kubelet
+      expression: "'system:nodes' in request.userInfo.groups"
+  variables:
+    - {name: new, expression: "object.metadata.?labels.orValue({})"}
+    - {name: old, expression: "oldObject.metadata.?labels.orValue({})"}
+  validations:
+    - expression: >-
+        [variables.new, variables.old].all(labels, labels.all(key,
+          !key.startsWith('gleaner.dev/') || variables.new[?key] == variables.old[?key]))
+      message: a node may not change its gleaner.dev labels once it has registered
+---
+{{ include "gleaner.enforce" (list . "gleaner-labels") }}

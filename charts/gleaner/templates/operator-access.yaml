@@ -1,0 +1,65 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "gleaner.namespaced" (list . "gleaner-operator") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "gleaner.metadata" (list . "gleaner-operator") | nindent 2 }}
+rules:
+  - apiGroups: [gleaner.dev]
+    resources: [harvestjobs, hostpolicies, idlehosts, virtualclusters]
+    verbs: [get, list, watch]
+  - apiGroups: [gleaner.dev]
+    resources: [harvestjobs/status, hostpolicies/status, idlehosts/status, virtualclusters/status]
+    verbs: [update]
+  - {apiGroups: [gleaner.dev], resources: [idlehosts, virtualclusters], verbs: [create, update, delete]}
+  - {apiGroups: [gleaner.dev], resources: [hostpolicies], verbs: [create]}
+  - {apiGroups: [gleaner.dev], resources: [hostpolicies], resourceNames: [gleaner-default], verbs: [update]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, delete]}
+  - {apiGroups: [""], resources: [secrets], verbs: [create, delete]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+---
+{{ include "gleaner.binding" (list . "gleaner-operator" "ClusterRole") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "gleaner.namespaced" (list . "gleaner-operator") | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [secrets], resourceNames: [gleaner-authority], verbs: [get]}
+  - {apiGroups: [""], resources: [services], resourceNames: [gleaner], verbs: [get]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gleaner-operator], verbs: [get, update]}
+---
+{{ include "gleaner.binding" (list . "gleaner-operator" "Role") }}
+---
+# RBAC cannot narrow a right to objects whose names are not known ahead.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- include "gleaner.metadata" (list . "gleaner-operator") | nindent 2 }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods, secrets], operations: [CREATE, DELETE]}
+  matchConditions:
+    - name: operator
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:gleaner-operator'
+  variables:
+    - name: target
+      expression: "dyn(request.operation == 'DELETE' ? oldObject : object)"
+  validations:
+    - expression: request.resource.resource != 'pods' || variables.target.spec.schedulerName == 'gleaner.dev'
+      message: Gleaner's operator may create and delete only job pods
+    - expression: >-
+        request.resource.resource != 'secrets'
+        || (request.namespace == '{{ .Release.Namespace }}' && request.name == 'gleaner-authority')
+        || (variables.target.type == 'kubernetes.io/tls'
+          && 'gleaner.dev/job' in variables.target.metadata.?labels.orValue({}))
+      message: Gleaner's operator may create and delete only its own Secrets
+---
+{{ include "gleaner.enforce" (list . "gleaner-operator") }}

@@ -1,0 +1,98 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "gleaner.namespaced" (list . "gleaner-operator") | nindent 2 }}
+spec:
+  # The store's volume takes one pod at a time. Jobs run on in between.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {app.kubernetes.io/name: gleaner-operator}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: gleaner-operator
+        {{- include "gleaner.labels" . | nindent 8 }}
+    spec:
+      serviceAccountName: gleaner-operator
+      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+      nodeSelector: {{ toJson .Values.operator.nodeSelector }}
+      tolerations: {{ toJson .Values.operator.tolerations }}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: gleaner.dev/desktop, operator: NotIn, values: ["true"]}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: operator
+          image: {{ include "gleaner.image" . | quote }}
+          command: [gleaner-operator]
+          args:
+            - --service=gleaner
+            - --store=/store
+            - {{ printf "--image=%s" (include "gleaner.image" .) | quote }}
+            {{- with .Values.defaultPolicy }}
+            {{- if not (has .mode (list "Observe" "Lend")) }}
+            {{- fail (printf "defaultPolicy.mode is Observe or Lend, not %v" .mode) }}
+            {{- end }}
+            {{- if not (regexMatch "^([0-9]+[dhms])+$" (toString .idleAfter)) }}
+            {{- fail (printf "defaultPolicy.idleAfter is a duration such as 90s or 5m, not %v" .idleAfter) }}
+            {{- end }}
+            - --default-mode={{ .mode }}
+            - --default-idle-after={{ .idleAfter }}
+            {{- end }}
+            {{- range .Values.topology }}
+            - {{ printf "--level=%s=%s" .name .label | quote }}
+            {{- end }}
+          env:
+            - {name: GLEANER_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: GLEANER_POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+          ports:
+            - {name: launchers, containerPort: 7475}
+            - {name: api, containerPort: 7443}
+          # Only the leader listens, and only once it has read the cluster.
+          readinessProbe:
+            tcpSocket: {port: api}
+            periodSeconds: 2
+          resources: {{ toJson .Values.operator.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: store, mountPath: /store}
+      volumes:
+        - name: store
+          persistentVolumeClaim: {claimName: gleaner-store}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "gleaner.namespaced" (list . "gleaner") | nindent 2 }}
+spec:
+  selector: {app.kubernetes.io/name: gleaner-operator}
+  ports:
+    - {name: launchers, port: 7475, targetPort: launchers}
+    - {name: api, port: 443, targetPort: api}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  {{- include "gleaner.namespaced" (list . "gleaner-store") | nindent 2 }}
+  annotations: {helm.sh/resource-policy: keep}
+spec:
+  accessModes: [ReadWriteOnce]
+  {{- with .Values.store.storageClassName }}
+  storageClassName: {{ quote . }}
+  {{- end }}
+  resources:
+    requests: {storage: {{ quote .Values.store.size }}}

@@ -1,0 +1,44 @@
+image:
+  # Required: where you pushed the archive that `make image` writes.
+  repository: ""
+  # By default, the chart's appVersion.
+  tag: ""
+  # Secrets in Gleaner's namespace, as in a pod: [{name: registry}].
+  pullSecrets: []
+
+# The HostPolicy gleaner-default, which selects every desktop and is below all others.
+defaultPolicy:
+  # Observe reports each desktop's state and touches nothing. Lend runs jobs.
+  mode: Observe
+  # How long a desktop must have had nobody logged in before it is idle.
+  idleAfter: 5m
+
+# The levels that `placement.within` can name, from widest to tightest, each with its node label.
+topology:
+  - {name: site, label: gleaner.dev/site}
+  - {name: building, label: gleaner.dev/building}
+  - {name: room, label: gleaner.dev/room}
+  - {name: switch, label: gleaner.dev/switch}
+
+# The volume that holds jobs' logs. Uninstalling keeps it.
+store:
+  size: 20Gi
+  # By default, the cluster's default class.
+  storageClassName: ""
+
+# The groups that may list desktops and policies, and reach the broker. The
+# broker shows them only the namespaces that they may edit.
+userGroups:
+  - system:authenticated
+
+operator:
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+  # It never runs on a desktop, whatever these say.
+  nodeSelector: {}
+  tolerations: []
+
+agent:
+  # A CPU limit would slow the giving back of a desktop.
+  resources:
+    requests: {cpu: 50m, memory: 32Mi}

@@ -1,0 +1,106 @@
+//! Calling the broker through the API server's service proxy.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow};
+use bytes::Bytes;
+use gleaner_crds::{HarvestJob, names::BROKER_ANNOTATION};
+use gleaner_protocol::api;
+use http::{Request, Response, StatusCode};
+use k8s_openapi::{
+    api::{
+        authentication::v1::{TokenRequest, TokenRequestSpec},
+        core::v1::ServiceAccount,
+    },
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
+use kube::{Api, Client, CustomResourceExt, ResourceExt, api::PostParams, client::Body};
+
+use crate::connection::plainly;
+
+/// The shortest life that the API server gives a token.
+const TOKEN_SECONDS: u16 = 600;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Trying again may help, as while the operator restarts.
+    #[error("Gleaner's operator does not answer: {0}")]
+    Unavailable(String),
+    #[error("{0:#}")]
+    Refused(anyhow::Error),
+}
+
+pub struct Broker {
+    client: Client,
+    proxy: String,
+    token: Option<(String, Instant)>,
+}
+
+impl Broker {
+    /// The chart writes where it is on the definition of HarvestJob, which every user may read.
+    pub async fn find(client: Client) -> anyhow::Result<Self> {
+        let definitions = Api::<CustomResourceDefinition>::all(client.clone());
+        let definition =
+            definitions.get_metadata_opt(HarvestJob::crd_name()).await.map_err(plainly)?;
+        let place =
+            definition.as_ref().and_then(|found| found.annotations().get(BROKER_ANNOTATION));
+        let (namespace, service) = place
+            .and_then(|place| place.split_once('/'))
+            .context("Gleaner's chart is not installed in this cluster")?;
+        let port = api::PORT_NAME;
+        let proxy = format!("/api/v1/namespaces/{namespace}/services/https:{service}:{port}/proxy");
+        Ok(Self { client, proxy, token: None })
+    }
+
+    pub async fn get(&mut self, path: &str) -> Result<Response<Bytes>, Error> {
+        let request = Request::get(format!("{}{path}", self.proxy));
+        let request = request.header(api::TOKEN_HEADER, self.token().await?).body(Body::empty());
+        let request = request.map_err(|error| Error::Refused(error.into()))?;
+        let unavailable = |error| Error::Unavailable(plainly(error).to_string());
+        let (head, body) = self.client.send(request).await.map_err(unavailable)?.into_parts();
+        let body = body.collect_bytes().await.map_err(unavailable)?;
+        match head.status {
+            StatusCode::OK => Ok(Response::from_parts(head, body)),
+            StatusCode::BAD_GATEWAY
+            | StatusCode::SERVICE_UNAVAILABLE
+            | StatusCode::GATEWAY_TIMEOUT
+            | StatusCode::TOO_MANY_REQUESTS => Err(Error::Unavailable(sentence(&body))),
+            _ => Err(Error::Refused(anyhow!(sentence(&body)))),
+        }
+    }
+
+    /// Proves the caller's right to the namespace. It is renewed at half of its life.
+    async fn token(&mut self) -> Result<String, Error> {
+        let half_life = Duration::from_secs(u64::from(TOKEN_SECONDS / 2));
+        if let Some((token, _)) = self.token.as_ref().filter(|(_, made)| made.elapsed() < half_life)
+        {
+            return Ok(token.clone());
+        }
+        let spec = TokenRequestSpec {
+            audiences: vec![api::AUDIENCE.to_owned()],
+            expiration_seconds: Some(TOKEN_SECONDS.into()),
+            bound_object_ref: None,
+        };
+        let accounts = Api::<ServiceAccount>::default_namespaced(self.client.clone());
+        let (params, request) =
+            (PostParams::default(), TokenRequest { spec, ..Default::default() });
+        match accounts.create_token_request(api::SERVICE_ACCOUNT, &params, &request).await {
+            Ok(granted) => {
+                let token = granted.status.map(|status| status.token).unwrap_or_default();
+                Ok(self.token.insert((token, Instant::now())).0.clone())
+            }
+            Err(error @ kube::Error::Api(_)) => {
+                let need =
+                    format!("this takes the role edit in {}", self.client.default_namespace());
+                Err(Error::Refused(plainly(error).context(need)))
+            }
+            Err(error) => Err(Error::Unavailable(plainly(error).to_string())),
+        }
+    }
+}
+
+/// The broker answers in plain text, and the proxy with a Status.
+fn sentence(body: &[u8]) -> String {
+    let status = serde_json::from_slice::<kube::core::Status>(body);
+    status.map_or_else(|_| String::from_utf8_lossy(body).trim().to_owned(), |status| status.message)
+}

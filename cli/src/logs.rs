@@ -1,0 +1,106 @@
+//! `gleaner logs`: a job's output, from the store.
+
+use std::{
+    io::{self, Write},
+    time::Duration,
+};
+
+use anyhow::{Context, ensure};
+use gleaner_crds::HarvestJob;
+use gleaner_protocol::api::{self, Cursor};
+use kube::{Api, Client};
+
+use crate::{
+    broker::{self, Broker},
+    connection::plainly,
+};
+
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The HarvestJob's name
+    #[arg(value_parser = job_name)]
+    job: String,
+    /// Go on printing until the job has ended
+    #[arg(short, long)]
+    follow: bool,
+    /// Print only this attempt, and not all of them in order
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    attempt: Option<u32>,
+}
+
+/// Also takes what `kubectl get -o name` prints.
+fn job_name(text: &str) -> Result<String, &'static str> {
+    let name = match text.split_once('/') {
+        Some(("harvestjob.gleaner.dev" | "harvestjob" | "hj", name)) => name,
+        _ => text,
+    };
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_valid =
+        name.starts_with(is_plain) && name.chars().all(|c| is_plain(c) || "-.".contains(c));
+    is_valid.then(|| name.to_owned()).ok_or("a job's name has only a-z, 0-9, '-' and '.'")
+}
+
+pub async fn print(
+    client: Client,
+    Options { job, follow, attempt }: &Options,
+) -> anyhow::Result<()> {
+    let namespace = client.default_namespace().to_owned();
+    let mut broker = Broker::find(client.clone()).await?;
+    let found =
+        Api::<HarvestJob>::default_namespaced(client).get_opt(job).await.map_err(plainly)?;
+    let found = found.with_context(|| format!("namespace {namespace} has no HarvestJob {job}"))?;
+    let status = found.status.unwrap_or_default();
+    let may_come = *follow && !status.phase.is_final();
+    if let Some(attempt) = attempt {
+        let made = status.attempts;
+        ensure!(may_come || *attempt <= made, "{job} has no attempt {attempt}; it has made {made}");
+    } else if status.attempts == 0 {
+        eprintln!("gleaner: {job} has not started. {}", status.summary.message);
+    }
+
+    let path = api::log_path(&namespace, job);
+    let mut cursor = Cursor { attempt: attempt.unwrap_or(1), offset: 0 };
+    let mut has_warned = false;
+    loop {
+        let piece = match broker.get(&format!("{path}?from={cursor}&wait={follow}")).await {
+            Err(error @ broker::Error::Unavailable(_)) if *follow => {
+                if !std::mem::replace(&mut has_warned, true) {
+                    eprintln!("gleaner: {error}; waiting for it");
+                }
+                tokio::time::sleep(RETRY_PAUSE).await;
+                continue;
+            }
+            piece => piece?,
+        };
+        has_warned = false;
+        if attempt.is_none() && cursor.attempt > 1 && cursor.offset == 0 && !piece.body().is_empty()
+        {
+            eprintln!("gleaner: attempt {}", cursor.attempt);
+        }
+        let mut stdout = io::stdout();
+        stdout.write_all(piece.body())?;
+        stdout.flush()?;
+
+        let Some(next) = piece.headers().get(api::NEXT_HEADER) else { return Ok(()) };
+        let next: Cursor = next.to_str()?.parse()?;
+        if (next == cursor && !follow) || attempt.is_some_and(|only| only != next.attempt) {
+            return Ok(());
+        }
+        cursor = next;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_change_the_path_that_it_goes_into() {
+        assert_eq!(job_name("harvestjob.gleaner.dev/wing.v2").unwrap(), "wing.v2");
+        for text in ["", "..", "a/b", "a?b", "a b", "Wing"] {
+            assert!(job_name(text).is_err(), "{text}");
+        }
+    }
+}

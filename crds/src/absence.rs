@@ -1,0 +1,74 @@
+//! When the operator, and not the agent, speaks for a desktop.
+//!
+//! Both judge it by this one rule, so they never write over each other for long.
+
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::ResourceExt;
+
+use crate::{HostState, names::AGENT_LABEL};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Absence {
+    NodeNotReady,
+    AgentNotRunning,
+}
+
+impl Absence {
+    /// Why the agent of `node` is gone, if it is, given pods that are on that node.
+    pub fn of<'a>(node: &Node, pods: impl IntoIterator<Item = &'a Pod>) -> Option<Self> {
+        let conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        if !conditions.into_iter().any(|c| c.type_ == "Ready" && c.status == "True") {
+            return Some(Self::NodeNotReady);
+        }
+        (!pods.into_iter().any(is_running_agent)).then_some(Self::AgentNotRunning)
+    }
+
+    /// The state to report, with its reason and message.
+    pub fn report(self) -> (HostState, (&'static str, &'static str)) {
+        match self {
+            Self::NodeNotReady => (
+                HostState::Offline,
+                ("NodeNotReady", "The desktop is switched off or cannot be reached."),
+            ),
+            Self::AgentNotRunning => (
+                HostState::Unknown,
+                ("AgentNotRunning", "Gleaner's agent is not running on the desktop."),
+            ),
+        }
+    }
+}
+
+fn is_running_agent(pod: &Pod) -> bool {
+    let (key, value) = AGENT_LABEL;
+    let containers =
+        pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+    pod.labels().get(key).is_some_and(|label| label == value)
+        && containers.into_iter().any(|container| container.ready)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn an_agent_is_present_when_its_node_and_its_container_are_ready() {
+        let node = |ready| -> Node {
+            from_value(json!({"status": {"conditions": [{"type": "Ready", "status": ready}]}}))
+                .unwrap()
+        };
+        let pod = |name, ready| -> Pod {
+            from_value(json!({
+                "metadata": {"labels": {AGENT_LABEL.0: name}},
+                "status": {"containerStatuses": [{"ready": ready}]},
+            }))
+            .unwrap()
+        };
+        let (agent, crashed, other) =
+            (pod("gleaner-agent", true), pod("gleaner-agent", false), pod("other", true));
+        assert_eq!(Absence::of(&node("True"), [&other, &agent]), None);
+        assert_eq!(Absence::of(&node("True"), [&other, &crashed]), Some(Absence::AgentNotRunning));
+        assert_eq!(Absence::of(&node("Unknown"), [&agent]), Some(Absence::NodeNotReady));
+    }
+}

@@ -1,0 +1,104 @@
+//! What a HarvestJob and a VirtualCluster both say about hosts and time.
+
+use gleaner_units::{Duration, Quantity, Resources};
+use schemars::{JsonSchema, Schema};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{Amounts, AmountsError, DurationField, Selector};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Demand {
+    /// How many desktops to hold, all at once and each for this work alone.
+    #[serde(default = "one_host")]
+    #[schemars(range(min = 1, max = 10_000))]
+    pub hosts: u32,
+    /// The request and limit on each host, of any Kubernetes resource, such as
+    /// `{cpu: 2, memory: 4Gi}`. Where cpu or memory is not named, the limit is
+    /// all that the host lends.
+    #[serde(default, skip_serializing_if = "Amounts::is_empty")]
+    pub resources: Amounts,
+    /// The longest time that the work may run, such as 90s, 1h30m or 2d.
+    #[serde(default = "one_hour")]
+    #[schemars(transform = not_zero)]
+    pub walltime: DurationField,
+    /// Which desktops will do. The tightest switch, room or building that fits
+    /// is preferred in any case.
+    #[serde(default, skip_serializing_if = "Placement::is_empty")]
+    pub placement: Placement,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Placement {
+    /// Only desktops whose node labels match.
+    #[serde(default, skip_serializing_if = "Selector::is_empty")]
+    pub host_selector: Selector,
+    /// All hosts must share one site, building, room or switch, or one of the
+    /// levels that the administrator has named in their place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub within: Option<String>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DemandError {
+    #[error(transparent)]
+    Amounts(#[from] AmountsError),
+    #[error("resources.{0}: {1} is too little to start a container; the least is {2}")]
+    TooLittle(&'static str, Quantity, Quantity),
+}
+
+/// Below these, a container never starts and the kubelet does not say why.
+const LEAST: [(&str, Quantity); 2] =
+    [("cpu", Quantity::from_thousandths(10)), ("memory", Quantity::from_whole(16 << 20))];
+
+impl Demand {
+    /// The resources, checked further than a schema can.
+    pub fn checked_resources(&self) -> Result<Resources, DemandError> {
+        let resources = self.resources.parse()?;
+        for (name, least) in LEAST {
+            if let Some(&asked) = resources.get(name).filter(|&&asked| asked < least) {
+                return Err(DemandError::TooLittle(name, asked, least));
+            }
+        }
+        Ok(resources)
+    }
+}
+
+impl Placement {
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+fn one_host() -> u32 {
+    1
+}
+
+fn one_hour() -> DurationField {
+    DurationField(Duration::from_mins(60))
+}
+
+fn not_zero(duration: &mut Schema) {
+    if let Some(rules) = duration.get_mut("x-kubernetes-validations").and_then(Value::as_array_mut)
+    {
+        rules
+            .push(json!({"rule": "!self.matches('^(0+[dhms])+$')", "message": "must not be zero"}));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn megabytes_mistyped_as_millibytes_are_refused() {
+        let demand: Demand =
+            serde_json::from_value(json!({"resources": {"memory": "512m"}})).unwrap();
+        assert_eq!(
+            demand.checked_resources().unwrap_err().to_string(),
+            "resources.memory: 512m is too little to start a container; the least is 16Mi"
+        );
+    }
+}

@@ -1,0 +1,125 @@
+//! Durations and quantities as they stand in manifests.
+
+use std::{borrow::Cow, collections::BTreeMap};
+
+use gleaner_units::{Duration, Quantity, QuantityError, Resources};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// A duration, written as `90s`, `1h30m` or `2d`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct DurationField(pub Duration);
+
+impl TryFrom<String> for DurationField {
+    type Error = gleaner_units::DurationError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse().map(Self)
+    }
+}
+
+impl From<DurationField> for String {
+    fn from(field: DurationField) -> Self {
+        field.0.to_string()
+    }
+}
+
+impl JsonSchema for DurationField {
+    fn schema_name() -> Cow<'static, str> {
+        "Duration".into()
+    }
+
+    /// A rule and not a `pattern`, whose refusal would show the user a regular expression.
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "type": "string",
+            "maxLength": 32,
+            "x-kubernetes-validations": [{
+                "rule": format!("self != '' && self.matches('{}')", Duration::PATTERN),
+                "message": "must be a duration such as 90s, 1h30m or 2d",
+            }],
+        })
+    }
+}
+
+/// Quantities by resource name, each a string or a number, as in a pod.
+///
+/// A schema cannot check such a value fully, so it is kept as it was written:
+/// the object still decodes, and its status can say what is wrong.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Amounts(BTreeMap<String, Value>);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("resources.{resource}: {cause}")]
+pub struct AmountsError {
+    resource: String,
+    cause: QuantityError,
+}
+
+impl Amounts {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn parse(&self) -> Result<Resources, AmountsError> {
+        let parse = |(resource, value): (&String, &Value)| {
+            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            match text.parse() {
+                Ok(amount) => Ok((resource.clone(), amount)),
+                Err(cause) => Err(AmountsError { resource: resource.clone(), cause }),
+            }
+        };
+        self.0.iter().map(parse).collect()
+    }
+}
+
+impl From<&Resources> for Amounts {
+    fn from(resources: &Resources) -> Self {
+        Self(resources.iter().map(|(name, q)| (name.clone(), q.to_string().into())).collect())
+    }
+}
+
+impl JsonSchema for Amounts {
+    fn schema_name() -> Cow<'static, str> {
+        "Amounts".into()
+    }
+
+    /// Untyped, because int-or-string would refuse `cpu: 0.5`.
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({
+            "type": "object",
+            "maxProperties": 64,
+            "additionalProperties": {
+                "x-kubernetes-preserve-unknown-fields": true,
+                "pattern": Quantity::PATTERN,
+                "maxLength": 32,
+                "minimum": 0,
+            },
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn an_amount_may_be_a_number_or_a_string() {
+        let amounts: Amounts = from_value(json!({"a": 0.5, "b": 2, "c": "1Ki"})).unwrap();
+        let parsed = Amounts::from(&amounts.parse().unwrap());
+        assert_eq!(json!(parsed), json!({"a": "500m", "b": "2", "c": "1Ki"}));
+    }
+
+    #[test]
+    fn a_bad_amount_decodes_and_is_named_when_parsed() {
+        let amounts: Amounts = from_value(json!({"cpu": true})).unwrap();
+        assert_eq!(
+            amounts.parse().unwrap_err().to_string(),
+            r#"resources.cpu: "true" is not a quantity such as 2, 0.5, 500m or 4Gi"#
+        );
+    }
+}

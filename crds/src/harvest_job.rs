@@ -1,0 +1,178 @@
+//! HarvestJob: what a researcher applies.
+
+use k8s_openapi::{
+    api::core::v1::{EnvVar, LocalObjectReference},
+    apimachinery::pkg::apis::meta::v1::Time,
+};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Demand, Summary};
+
+/// What to run, and on how much. Only `suspend` and `cancel` can be changed,
+/// and `walltime` and `resources` while the job is suspended.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "gleaner.dev",
+    version = "v1",
+    kind = "HarvestJob",
+    doc = "A command, such as mpirun, that runs across idle desktops.",
+    namespaced,
+    status = "HarvestJobStatus",
+    category = "gleaner",
+    shortname = "hj",
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(name = "Hosts", type_ = "integer", json_path = ".spec.hosts"),
+    printcolumn(name = "Attempts", type_ = "integer", json_path = ".status.attempts"),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = "1")
+)]
+#[serde(rename_all = "camelCase")]
+pub struct HarvestJobSpec {
+    #[serde(flatten)]
+    pub container: ContainerSpec,
+    #[serde(flatten)]
+    pub demand: Demand,
+    /// MPI ranks on each host. By default the whole CPUs in `resources`, or 1.
+    /// When it is set, `OMP_NUM_THREADS` divides the CPUs among the slots.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 4096))]
+    pub slots_per_host: Option<u32>,
+    /// How often to start again after the job's own failure. An interruption
+    /// is no failure, and is always followed by another attempt.
+    #[serde(default)]
+    #[schemars(range(max = 1000))]
+    pub retries: u32,
+    /// Gives the hosts back until it is unset. The job keeps its place in the queue.
+    #[serde(default)]
+    pub suspend: bool,
+    /// Ends the job for good, and keeps its logs.
+    #[serde(default)]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self || !oldSelf",
+        "message": "a cancelled job stays cancelled; apply it under another name to run it again",
+    }]))]
+    pub cancel: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ContainerSpec {
+    /// The image to run on every host. It needs no sshd, key or Gleaner code.
+    #[schemars(length(min = 1, max = 1024), pattern(r"^\S+$"))]
+    pub image: String,
+    /// The program and its arguments. It runs once, on the first host.
+    /// `$(NAME)` expands as in a pod.
+    #[schemars(length(min = 1), extend("x-kubernetes-validations" = [{
+        "rule": "size(self) == 0 || self[0] != ''",
+        "message": "must begin with the name of a program",
+    }]))]
+    pub command: Vec<String>,
+    /// Words put before the command and before every remote shell, for an image
+    /// whose own entrypoint sets up the environment.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub entrypoint: Vec<String>,
+    /// Environment variables, as in a pod. They win over those that Gleaner sets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub env: Vec<EnvVar>,
+    /// As in a pod. With none here or in the image, it is the job's home, which
+    /// is empty and writable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern("^/"))]
+    pub working_dir: Option<String>,
+    /// As in a pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_pull_policy: Option<PullPolicy>,
+    /// As in a pod.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub image_pull_secrets: Vec<LocalObjectReference>,
+    /// As in a pod. The runtime must run the job as processes of the desktop's
+    /// own kernel, or the agent cannot let it start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runtime_class_name: Option<String>,
+    /// The user id, which the image need not know. Never root.
+    #[serde(default = "first_user")]
+    #[schemars(range(min = 1, max = 2_147_483_647))]
+    pub run_as_user: u32,
+    /// The group id, by default the same as the user id. Never root.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 2_147_483_647))]
+    pub run_as_group: Option<u32>,
+}
+
+fn first_user() -> u32 {
+    1000
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum PullPolicy {
+    Always,
+    IfNotPresent,
+    Never,
+}
+
+/// How the job stands.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HarvestJobStatus {
+    /// Where the job is in its life. Succeeded, Failed and Cancelled are final.
+    pub phase: JobPhase,
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// The hosts of the current or last attempt. The first runs the command.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub host_names: Vec<String>,
+    /// How often the job has been given hosts.
+    pub attempts: u32,
+    /// How many attempts ended because a desktop was taken back or lost.
+    pub interruptions: u32,
+    /// How many attempts ended by the job's own failure.
+    pub failures: u32,
+    /// When the command of the current or last attempt started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_time: Option<Time>,
+    /// When the job ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub completion_time: Option<Time>,
+    /// The command's exit code, from the last attempt that succeeded or failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    /// The end of the output of the last attempt that failed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub log_tail: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum JobPhase {
+    #[default]
+    Pending,
+    Starting,
+    Running,
+    Suspended,
+    Succeeded,
+    Failed,
+    Cancelled,
+}
+
+impl JobPhase {
+    pub fn holds_hosts(self) -> bool {
+        matches!(self, Self::Starting | Self::Running)
+    }
+
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed | Self::Cancelled)
+    }
+}
+
+impl HarvestJob {
+    pub fn phase(&self) -> JobPhase {
+        self.status.as_ref().map(|status| status.phase).unwrap_or_default()
+    }
+
+    /// The status, while an attempt holds hosts.
+    pub fn live_attempt(&self) -> Option<&HarvestJobStatus> {
+        self.status.as_ref().filter(|status| status.phase.holds_hosts())
+    }
+}

@@ -1,0 +1,33 @@
+//! The `gleaner.dev/v1` API.
+//!
+//! A field's doc comment is what `kubectl explain` shows, so it is written for
+//! the user. After changing a type, run `make crds`.
+
+#![expect(clippy::duplicated_attributes, reason = "printer columns repeat their types")]
+
+pub mod absence;
+mod demand;
+mod field;
+mod harvest_job;
+mod host_policy;
+mod idle_host;
+pub mod names;
+pub mod pods;
+mod selector;
+mod summary;
+mod virtual_cluster;
+pub mod yaml;
+
+pub use demand::{Demand, DemandError, Placement};
+pub use field::{Amounts, AmountsError, DurationField};
+pub use harvest_job::{
+    ContainerSpec, HarvestJob, HarvestJobSpec, HarvestJobStatus, JobPhase, PullPolicy,
+};
+pub use host_policy::{HostPolicy, HostPolicySpec, HostPolicyStatus, Mode, Terms};
+pub use idle_host::{Card, HostState, IdleHost, IdleHostSpec, IdleHostStatus, TermsInForce};
+pub use selector::Selector;
+pub use summary::{ConditionType, Summary};
+pub use virtual_cluster::{
+    ClusterPhase, Grant, JobClaim, JobWish, VirtualCluster, VirtualClusterSpec,
+    VirtualClusterStatus,
+};

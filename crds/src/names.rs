@@ -1,0 +1,14 @@
+//! The labels and names by which Gleaner's parts find each other's objects.
+
+/// A node is a desktop when this label is `true`. A taint with the same key
+/// keeps ordinary pods off it.
+pub const DESKTOP: &str = "gleaner.dev/desktop";
+
+/// The `schedulerName` of job pods. Unlike a label, nobody can change it.
+pub const SCHEDULER: &str = "gleaner.dev";
+
+/// The label, and its value, that the chart puts on the agents' pods.
+pub const AGENT_LABEL: (&str, &str) = ("app.kubernetes.io/name", "gleaner-agent");
+
+/// On the definition of HarvestJob, the broker's service as `namespace/name`.
+pub const BROKER_ANNOTATION: &str = "gleaner.dev/broker";

@@ -1,0 +1,93 @@
+//! VirtualCluster: the allocator's only kind of request.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Demand, Summary};
+
+/// The hosts that are wanted, and for how long.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "gleaner.dev",
+    version = "v1",
+    kind = "VirtualCluster",
+    doc = "A place in the queue for desktops, and then the desktops granted. Each HarvestJob has one.",
+    namespaced,
+    status = "VirtualClusterStatus",
+    category = "gleaner",
+    shortname = "vc",
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(name = "Hosts", type_ = "integer", json_path = ".spec.hosts"),
+    printcolumn(name = "Ends", type_ = "string", json_path = ".status.grant.endsAt"),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = "1")
+)]
+pub struct VirtualClusterSpec {
+    #[serde(flatten)]
+    pub demand: Demand,
+    /// Set by the operator alone, on the VirtualCluster of a HarvestJob. One
+    /// without it holds its hosts for its walltime, and then ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<JobClaim>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct JobClaim {
+    /// When the job was applied, which is its place in the queue.
+    pub submitted_at: Time,
+    /// Orders the jobs that were applied within one second.
+    pub sequence: i64,
+    /// Whether the job wants hosts now, later or never again.
+    pub wants: JobWish,
+    /// The job has finished with every grant up to this serial.
+    pub released: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum JobWish {
+    Now,
+    Later,
+    Never,
+}
+
+/// The allocator's answer.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct VirtualClusterStatus {
+    /// Active while it holds hosts. Refused means that the spec cannot be used.
+    pub phase: ClusterPhase,
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// The hosts that it holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grant: Option<Grant>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ClusterPhase {
+    #[default]
+    Pending,
+    Active,
+    Ended,
+    Refused,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Grant {
+    /// Counts this cluster's grants from 1. A job's attempt has the same number.
+    pub serial: u32,
+    /// The hosts, of which neighbours stand together.
+    pub host_names: Vec<String>,
+    /// When the hosts are expected back.
+    pub ends_at: Time,
+}
+
+impl VirtualCluster {
+    pub fn grant(&self) -> Option<&Grant> {
+        self.status.as_ref()?.grant.as_ref()
+    }
+}

@@ -1,0 +1,107 @@
+//! The surroundings in which job code starts on this host, and how a caller has changed them.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::{OsStr, OsString},
+    fs,
+    hash::{DefaultHasher, Hash, Hasher},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use gleaner_protocol::layout;
+use rustix::fs::{Access, access};
+use serde::{Deserialize, Serialize};
+
+/// What container runtimes give an image that sets no `PATH`.
+const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+pub struct Environment {
+    variables: BTreeMap<OsString, OsString>,
+    directory: PathBuf,
+    entrypoint: Vec<OsString>,
+}
+
+impl Environment {
+    /// The container's own, completed with what only a look inside the image can decide.
+    pub fn of_container(entrypoint: &[OsString], has_working_dir: bool) -> Self {
+        let mut variables: BTreeMap<_, _> = env::vars_os().collect();
+        let path = variables.entry("PATH".into()).or_insert_with(|| USUAL_PATH.into());
+        path.push(format!(":{}", layout::BIN));
+        // Open MPI asks this when the user is not in the image's password file.
+        variables.entry("SHELL".into()).or_insert_with(|| "/bin/sh".into());
+        let spare_tmp = Path::new(layout::RUN).join("tmp");
+        if access("/tmp", Access::WRITE_OK).is_err() && fs::create_dir_all(&spare_tmp).is_ok() {
+            variables.entry("TMPDIR".into()).or_insert_with(|| spare_tmp.into());
+        }
+
+        let chosen = env::current_dir().ok().filter(|dir| has_working_dir || dir != Path::new("/"));
+        let directory = chosen.unwrap_or_else(|| layout::HOME.into());
+        Self { variables, directory, entrypoint: entrypoint.to_vec() }
+    }
+
+    /// A command for `words`, wrapped in the job's entrypoint.
+    pub fn command(&self, words: &[OsString]) -> Command {
+        let mut words = self.entrypoint.iter().chain(words);
+        let mut command = Command::new(words.next().map_or(OsStr::new(""), OsString::as_os_str));
+        command.args(words).envs(&self.variables).current_dir(&self.directory);
+        command
+    }
+
+    pub fn baseline(&self) -> Baseline {
+        Baseline(self.variables.iter().map(|(name, value)| (name.clone(), digest(value))).collect())
+    }
+}
+
+/// The variables that a host began with. It holds digests, since it is written
+/// to the desktop's disk and values may be secret.
+#[derive(Serialize, Deserialize)]
+pub struct Baseline(Vec<(OsString, u64)>);
+
+impl Baseline {
+    /// What must be set, or with no value unset, to turn the baseline into `current`.
+    pub fn changes_to(
+        self,
+        current: impl Iterator<Item = (OsString, OsString)>,
+    ) -> Vec<(OsString, Option<OsString>)> {
+        let mut unseen: BTreeMap<_, _> = self.0.into_iter().collect();
+        let changed = current.filter(|(name, value)| unseen.remove(name) != Some(digest(value)));
+        let mut changes: Vec<_> = changed.map(|(name, value)| (name, Some(value))).collect();
+        changes.extend(unseen.into_keys().map(|name| (name, None)));
+        changes
+    }
+}
+
+fn digest(value: &OsStr) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn variables(pairs: &[(&str, &str)]) -> BTreeMap<OsString, OsString> {
+        pairs.iter().map(|(name, value)| (name.into(), value.into())).collect()
+    }
+
+    #[test]
+    fn only_what_the_caller_changed_travels() {
+        let environment = Environment {
+            variables: variables(&[("GLEANER_HOST_INDEX", "0"), ("GONE", "1"), ("PATH", "/bin")]),
+            directory: "/".into(),
+            entrypoint: vec![],
+        };
+        let now = variables(&[("GLEANER_HOST_INDEX", "0"), ("NEW", ""), ("PATH", "/opt:/bin")]);
+        assert_eq!(
+            environment.baseline().changes_to(now.into_iter()),
+            [
+                ("NEW".into(), Some("".into())),
+                ("PATH".into(), Some("/opt:/bin".into())),
+                ("GONE".into(), None),
+            ]
+        );
+    }
+}

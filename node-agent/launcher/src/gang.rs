@@ -1,0 +1,86 @@
+//! The other hosts of this attempt: the files that name them, and how to call them.
+
+use std::{
+    fs,
+    net::{IpAddr, SocketAddr},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::Context;
+use gleaner_protocol::{
+    AttemptId,
+    broker::Peer,
+    layout,
+    shell::{Answer, Call, PORT},
+    tls::{Credentials, Dialer},
+    wire::{self, Link},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::environment::Baseline;
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(15);
+
+/// What the launcher leaves for the remote shell, which is another process.
+#[derive(Serialize, Deserialize)]
+pub struct Gang {
+    pub attempt: AttemptId,
+    pub peers: Vec<Peer>,
+    pub baseline: Baseline,
+}
+
+impl Gang {
+    fn path() -> PathBuf {
+        Path::new(layout::RUN).join("gang.json")
+    }
+
+    /// Writes this, and the host files of each MPI. They hold addresses, so
+    /// that no name has to resolve.
+    pub fn write(&self, slots: u32) -> anyhow::Result<()> {
+        let lines = |separator: &str| -> Vec<u8> {
+            let line = |peer: &Peer| format!("{}{separator}{slots}\n", peer.address).into_bytes();
+            self.peers.iter().flat_map(line).collect()
+        };
+        let files = [
+            (layout::HOSTFILE.into(), lines(" slots=")),
+            (layout::HYDRA_HOSTFILE.into(), lines(":")),
+            (Self::path(), serde_json::to_vec(self)?),
+        ];
+        files.iter().try_for_each(|(path, text): &(PathBuf, _)| {
+            fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
+        })
+    }
+
+    pub fn read() -> anyhow::Result<Self> {
+        let text = fs::read(Self::path()).context("this works only inside a running job")?;
+        serde_json::from_slice(&text).context("cannot read the list of this job's hosts")
+    }
+
+    /// The peer that has this address or name.
+    pub fn find(&self, host: &str) -> anyhow::Result<&Peer> {
+        let address = host.parse::<IpAddr>().ok();
+        let peer =
+            self.peers.iter().find(|peer| Some(peer.address) == address || peer.name == host);
+        peer.with_context(|| format!("{host:?} is not a host of this job; see $GLEANER_HOSTFILE"))
+    }
+
+    pub async fn call(&self, dialer: &Dialer, peer: &Peer) -> anyhow::Result<Link<Answer, Call>> {
+        let address = SocketAddr::new(peer.address, PORT);
+        let stream = dialer.dial(address, &self.attempt.certificate_name(), CONNECT_LIMIT).await;
+        Ok(wire::link(stream.with_context(|| format!("cannot reach {} at {address}", peer.name))?))
+    }
+}
+
+/// The attempt's credentials, from its Secret.
+pub fn credentials() -> anyhow::Result<Credentials> {
+    let read = |key| {
+        let path = Path::new(layout::CREDENTIALS).join(key);
+        fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
+    };
+    Ok(Credentials {
+        authority: read(layout::AUTHORITY_KEY)?,
+        certificate: read(layout::CERTIFICATE_KEY)?,
+        private_key: read(layout::PRIVATE_KEY_KEY)?,
+    })
+}

@@ -1,0 +1,91 @@
+//! The duties of PID 1: starting, reaping and signalling every process in the container.
+
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    io,
+    os::unix::process::{CommandExt, ExitStatusExt},
+    process::{Child, Command, ExitStatus},
+};
+
+use anyhow::{Context, ensure};
+use rustix::process::{
+    DumpableBehavior, Pid, Signal, WaitOptions, getpid, kill_process_group, set_dumpable_behavior,
+    wait,
+};
+use tokio::{
+    signal::unix::{self, SignalKind},
+    sync::oneshot,
+};
+
+/// Exists only in PID 1, where "every process" means the container's.
+pub struct Processes {
+    /// None once the job has been ended, after which nothing starts.
+    awaited: RefCell<Option<HashMap<Pid, oneshot::Sender<ExitStatus>>>>,
+}
+
+/// A process that leads a group of its own.
+pub struct Process {
+    pub child: Child,
+    pub exit: oneshot::Receiver<ExitStatus>,
+}
+
+impl Processes {
+    pub fn take_charge() -> anyhow::Result<Self> {
+        ensure!(getpid().is_init(), "the launcher must be PID 1 of its container");
+        // The job has the same user id, and could otherwise trace the launcher.
+        set_dumpable_behavior(DumpableBehavior::NotDumpable).context("cannot forbid tracing")?;
+        Ok(Self { awaited: RefCell::new(Some(HashMap::new())) })
+    }
+
+    /// Takes the command by value, so that its ends of any pipes are closed here.
+    pub fn spawn(&self, mut command: Command) -> io::Result<Process> {
+        let mut awaited = self.awaited.borrow_mut();
+        let awaited = awaited.as_mut().ok_or_else(|| io::Error::other("the attempt is over"))?;
+        let child = command.process_group(0).spawn()?;
+        let (sender, exit) = oneshot::channel();
+        awaited.insert(Pid::from_child(&child), sender);
+        Ok(Process { child, exit })
+    }
+
+    /// Collects every child that dies, orphans included.
+    pub async fn reap(&self) -> anyhow::Result<()> {
+        let mut deaths = unix::signal(SignalKind::child()).context("cannot watch for children")?;
+        loop {
+            while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+                let waiter = self.awaited.borrow_mut().as_mut().and_then(|all| all.remove(&pid));
+                if let Some(waiter) = waiter {
+                    waiter.send(ExitStatus::from_raw(status.as_raw())).ok();
+                }
+            }
+            deaths.recv().await;
+        }
+    }
+
+    pub fn stop_all(&self) {
+        self.signal_all(Signal::STOP);
+    }
+
+    pub fn resume_all(&self) {
+        self.signal_all(Signal::CONT);
+    }
+
+    /// Kills all job code, for good.
+    pub fn end_all(&self) {
+        self.awaited.take();
+        self.signal_all(Signal::KILL);
+    }
+
+    #[expect(clippy::unused_self, reason = "holding a Processes proves that this is PID 1")]
+    fn signal_all(&self, signal: Signal) {
+        // This is kill(-1), which fails only when there is no other process.
+        kill_process_group(Pid::INIT, signal).ok();
+    }
+}
+
+impl Process {
+    /// Tells the process and its group that their caller has gone.
+    pub fn hang_up(&self) {
+        kill_process_group(Pid::from_child(&self.child), Signal::HUP).ok();
+    }
+}

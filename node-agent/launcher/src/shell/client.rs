@@ -1,0 +1,77 @@
+//! The calling side: `gleaner-rsh HOST COMMAND...`, and the greeting before a start.
+
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    future::ready,
+    pin::pin,
+};
+
+use anyhow::{Context, bail};
+use futures::{SinkExt, Stream, StreamExt, TryStreamExt, stream};
+use gleaner_protocol::{
+    broker::Peer,
+    shell::{Answer, Call, Script},
+    tls::Dialer,
+};
+use tokio::io::{self, AsyncWrite, AsyncWriteExt};
+
+use super::pieces;
+use crate::gang::{self, Gang};
+
+/// Sees that `peer` answers, and belongs to this attempt.
+pub async fn greet(gang: &Gang, dialer: &Dialer, peer: &Peer) -> anyhow::Result<()> {
+    let mut link = gang.call(dialer, peer).await?;
+    link.send(Call::Greet).await?;
+    match link.try_next().await? {
+        Some(Answer::Greeted) => Ok(()),
+        other => bail!("{} answered a greeting with {other:?}", peer.name),
+    }
+}
+
+/// Runs a command on another host as ssh would, and gives its exit code.
+pub async fn call(arguments: Vec<OsString>) -> anyhow::Result<u8> {
+    let Some((host, words)) = arguments.split_first().filter(|(_, words)| !words.is_empty()) else {
+        bail!("usage: gleaner-rsh HOST COMMAND...");
+    };
+    let gang = Gang::read()?;
+    let peer = gang.find(&host.to_string_lossy())?.clone();
+    let (mut calls, answers) = gang.call(&gang::credentials()?.dialer()?, &peer).await?.split();
+
+    let script = Script {
+        text: words.join(OsStr::new(" ")),
+        directory: env::current_dir().ok(),
+        environment: gang.baseline.changes_to(env::vars_os()),
+    };
+    // An input that cannot be read is an input that has ended.
+    let input = pieces(io::stdin()).filter_map(|piece| ready(piece.ok().map(Call::Stdin)));
+    let outgoing = stream::iter([Call::Run(script)]).chain(input);
+    let outgoing = outgoing.chain(stream::iter([Call::StdinClosed]));
+    let sending = async {
+        // The command may end before its input does. The answers say how it went.
+        calls.send_all(&mut pin!(outgoing.map(Ok))).await.ok();
+        std::future::pending().await
+    };
+    tokio::select! {
+        code = relay(answers) => code.with_context(|| format!("on {}", peer.name)),
+        never = sending => never,
+    }
+}
+
+async fn relay(mut answers: impl Stream<Item = io::Result<Answer>> + Unpin) -> anyhow::Result<u8> {
+    let (mut stdout, mut stderr) = (io::stdout(), io::stderr());
+    loop {
+        match answers.try_next().await.context("the connection was lost")? {
+            Some(Answer::Stdout(bytes)) => write(&mut stdout, &bytes).await?,
+            Some(Answer::Stderr(bytes)) => write(&mut stderr, &bytes).await?,
+            Some(Answer::Exited { code }) => return Ok(code),
+            Some(Answer::Refused { why }) => bail!("{why}"),
+            Some(Answer::Greeted) | None => bail!("the connection was closed"),
+        }
+    }
+}
+
+async fn write(output: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {
+    output.write_all(bytes).await?;
+    output.flush().await
+}

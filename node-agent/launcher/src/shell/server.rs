@@ -1,0 +1,133 @@
+//! The answering side, which runs commands for the holders of this attempt's certificate.
+
+use std::{
+    fs, io,
+    os::{fd::OwnedFd, unix::process::ExitStatusExt},
+    pin::pin,
+    process::Stdio,
+    time::Duration,
+};
+
+use anyhow::{Context, bail};
+use futures::{SinkExt, Stream, StreamExt, TryStreamExt, stream};
+use gleaner_protocol::{
+    shell::{Answer, Call, Script},
+    tls::{self, Acceptor},
+    wire::{self, Link},
+};
+use tokio::{
+    io::AsyncWriteExt,
+    net::{TcpListener, TcpStream, unix::pipe},
+    time::timeout,
+};
+
+use super::pieces;
+use crate::{
+    clearance::Clearance,
+    environment::Environment,
+    processes::{Process, Processes},
+};
+
+/// Further callers wait their turn.
+const MOST_CALLERS: usize = 256;
+
+/// How long a caller that has been answered may take to hang up.
+const FAREWELL: Duration = Duration::from_secs(30);
+
+pub struct Server<'a> {
+    pub acceptor: Acceptor,
+    /// The name that a caller's certificate must hold.
+    pub attempt_name: String,
+    pub clearance: &'a Clearance,
+    pub environment: &'a Environment,
+    pub processes: &'a Processes,
+}
+
+impl Server<'_> {
+    pub async fn serve(&self, listener: TcpListener) {
+        let callers = stream::repeat(()).then(|()| wire::accept(&listener));
+        // What goes wrong with a call is the caller's to report. The container's
+        // output is the job's, and no place for strangers' knocking.
+        callers
+            .for_each_concurrent(MOST_CALLERS, async |caller| drop(self.answer(caller).await))
+            .await;
+    }
+
+    async fn answer(&self, caller: TcpStream) -> anyhow::Result<()> {
+        let stream = self.acceptor.accept(caller).await?;
+        if !tls::holds_certificate(&stream, &self.attempt_name) {
+            bail!("the caller belongs to another attempt");
+        }
+        let mut link: Link<Call, Answer> = wire::link(stream);
+        let answer = match link.try_next().await? {
+            Some(Call::Greet) => Answer::Greeted,
+            Some(Call::Run(script)) => match self.start(script).await {
+                Ok(mut process) => {
+                    attend(&mut process, &mut link).await.inspect_err(|_| process.hang_up())?
+                }
+                Err(error) => Answer::Refused { why: format!("{error:#}") },
+            },
+            _ => bail!("the caller asked for nothing"),
+        };
+        link.send(answer).await?;
+        // Closing with input unread would reset the connection, and could lose the answer.
+        Ok(timeout(FAREWELL, link.try_for_each(async |_| Ok(()))).await??)
+    }
+
+    async fn start(&self, script: Script) -> anyhow::Result<Process> {
+        self.clearance.granted().await;
+        let mut command = self.environment.command(&["/bin/sh".into(), "-c".into(), script.text]);
+        // Hosts share no files, so a directory that the caller made is not here yet.
+        if let Some(directory) = script.directory.filter(|path| fs::create_dir_all(path).is_ok()) {
+            command.current_dir(directory);
+        }
+        for (name, value) in script.environment {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let program = command.get_program().to_owned();
+        self.processes.spawn(command).with_context(|| format!("cannot run {}", program.display()))
+    }
+}
+
+/// Carries input and output until the process has exited and closed both outputs.
+async fn attend(process: &mut Process, link: &mut Link<Call, Answer>) -> anyhow::Result<Answer> {
+    let child = &mut process.child;
+    let stdin = pipe::Sender::from_owned_fd(end_of(child.stdin.take())?)?;
+    let stdout = pieces(pipe::Receiver::from_owned_fd(end_of(child.stdout.take())?)?);
+    let stderr = pieces(pipe::Receiver::from_owned_fd(end_of(child.stderr.take())?)?);
+
+    let (mut answers, calls) = link.split();
+    let output = async {
+        let both = stream::select(stdout.map_ok(Answer::Stdout), stderr.map_ok(Answer::Stderr));
+        answers.send_all(&mut pin!(both)).await?;
+        let status = (&mut process.exit).await?;
+        let code = status.code().or_else(|| status.signal().map(|signal| 128 + signal));
+        Ok(Answer::Exited { code: code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX) })
+    };
+    tokio::select! {
+        answer = output => answer,
+        () = feed(stdin, calls) => bail!("the caller hung up"),
+    }
+}
+
+fn end_of(pipe: Option<impl Into<OwnedFd>>) -> io::Result<OwnedFd> {
+    pipe.map(Into::into).ok_or_else(|| io::ErrorKind::BrokenPipe.into())
+}
+
+/// Passes input on for as long as the process takes it, and returns when the caller has gone.
+async fn feed(stdin: pipe::Sender, mut calls: impl Stream<Item = io::Result<Call>> + Unpin) {
+    let mut stdin = Some(stdin);
+    while let Some(Ok(call)) = calls.next().await {
+        let taken = match (call, &mut stdin) {
+            (Call::Stdin(bytes), Some(pipe)) => pipe.write_all(&bytes).await.is_ok(),
+            _ => false,
+        };
+        if !taken {
+            stdin = None;
+        }
+    }
+}

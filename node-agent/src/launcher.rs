@@ -1,0 +1,55 @@
+//! A job's launcher, as the agent sees it from outside the container.
+
+use std::{fs, io, os::fd::OwnedFd};
+
+use gleaner_protocol::go;
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+
+use crate::cgroup::PodCgroup;
+
+/// Held by a file descriptor, so that no signal reaches a later process with the same id.
+pub struct Launcher(OwnedFd);
+
+impl Launcher {
+    /// The pod's launcher, once it listens for the go.
+    pub fn find(pod: &PodCgroup) -> Option<Self> {
+        let pid = pod.processes().into_iter().find(|&pid| is_listening(pid))?;
+        let handle = pidfd_open(pid, PidfdFlags::empty()).ok()?;
+        is_listening(pid).then_some(Self(handle))
+    }
+
+    /// Fails once the launcher is gone.
+    pub fn say_go(&self) -> io::Result<()> {
+        Ok(pidfd_send_signal(&self.0, go::SIGNAL)?)
+    }
+
+    /// Kills the container, since its processes die with their PID 1.
+    pub fn kill(&self) -> io::Result<()> {
+        Ok(pidfd_send_signal(&self.0, Signal::KILL)?)
+    }
+}
+
+fn is_listening(pid: Pid) -> bool {
+    fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|status| is_launcher(&status))
+}
+
+/// Any process can take the name, but only the launcher is PID 1 of the container.
+fn is_launcher(status: &str) -> bool {
+    let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default();
+    field("Name:").trim().as_bytes() == go::LISTENER.to_bytes()
+        && field("NSpid:").split_whitespace().eq([field("Pid:").trim(), "1"])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_launcher_is_known_by_its_name_and_by_being_pid_1() {
+        let status = |name, ids| format!("Name:\t{name}\nPid:\t40\nPPid:\t7\nNSpid:\t{ids}\n");
+        assert!(is_launcher(&status("gleaner-pid1", "40\t1")));
+        assert!(!is_launcher(&status("pause", "40\t1")));
+        assert!(!is_launcher(&status("gleaner-pid1", "40\t9")));
+        assert!(!is_launcher(&status("gleaner-pid1", "40\t9\t1")));
+    }
+}

@@ -1,0 +1,63 @@
+//! What an agent leaves for its successor, who may be unable to reach the cluster.
+
+use std::{
+    collections::BTreeSet,
+    fs, io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use gleaner_crds::Terms;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    pub terms: Option<Terms>,
+    /// Since when nobody has been here, counted from the boot.
+    pub quiet_since: Option<Duration>,
+    /// Every pod that may have been told to go.
+    pub guests: BTreeSet<String>,
+}
+
+pub struct RecordFile {
+    path: PathBuf,
+    saved: Record,
+}
+
+impl RecordFile {
+    /// A missing or damaged record reads as an empty one, which lends nothing.
+    pub fn open(directory: &Path) -> (Self, Record) {
+        let path = directory.join("record.json");
+        let read = fs::read(&path).ok().and_then(|text| serde_json::from_slice(&text).ok());
+        let saved: Record = read.unwrap_or_default();
+        (Self { path, saved: saved.clone() }, saved)
+    }
+
+    pub fn save(&mut self, record: Record) -> io::Result<()> {
+        if record != self.saved {
+            let draft = self.path.with_extension("new");
+            fs::write(&draft, serde_json::to_vec(&record)?)?;
+            fs::rename(draft, &self.path)?;
+            self.saved = record;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_successor_reads_what_was_saved_and_nothing_of_a_damaged_record() {
+        let directory = tempfile::tempdir().unwrap();
+        let record = Record { guests: ["1-2".to_owned()].into(), ..Record::default() };
+        let (mut file, _) = RecordFile::open(directory.path());
+        file.save(record.clone()).unwrap();
+        assert_eq!(RecordFile::open(directory.path()).1, record);
+
+        fs::write(&file.path, "{\"gue").unwrap();
+        assert_eq!(RecordFile::open(directory.path()).1, Record::default());
+    }
+}

@@ -1,0 +1,69 @@
+//! The broker's HTTP interface, which the command line reaches through the API
+//! server's service proxy.
+
+use std::{fmt, str::FromStr};
+
+use serde::Deserialize;
+
+/// The name of the service's port that serves it.
+pub const PORT_NAME: &str = "api";
+
+/// Carries a token of the namespace's service account, since the proxy drops `Authorization`.
+pub const TOKEN_HEADER: &str = "gleaner-token";
+/// The audience of that token, so that it is good for nothing else.
+pub const AUDIENCE: &str = "gleaner.dev";
+/// The service account whose token proves a right to a namespace.
+pub const SERVICE_ACCOUNT: &str = "default";
+
+/// Answers with the next piece of a job's output, as an octet stream.
+pub fn log_path(namespace: &str, job: &str) -> String {
+    format!("/v1/namespaces/{namespace}/jobs/{job}/log")
+}
+
+/// The cursor that follows the piece. It is absent when no more can come.
+pub const NEXT_HEADER: &str = "gleaner-next";
+
+#[derive(Debug, Deserialize)]
+pub struct LogQuery {
+    pub from: Cursor,
+    /// Whether to hold the answer back for a while when there is nothing new.
+    #[serde(default)]
+    pub wait: bool,
+}
+
+/// A place in a job's output, written `ATTEMPT.OFFSET`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Cursor {
+    pub attempt: u32,
+    pub offset: u64,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a place in a log, such as 1.0")]
+pub struct CursorError(String);
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.attempt, self.offset)
+    }
+}
+
+impl FromStr for Cursor {
+    type Err = CursorError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parse = |(attempt, offset): (&str, &str)| {
+            Some(Self { attempt: attempt.parse().ok()?, offset: offset.parse().ok()? })
+        };
+        text.split_once('.').and_then(parse).ok_or_else(|| CursorError(text.to_owned()))
+    }
+}
+
+impl TryFrom<String> for Cursor {
+    type Error = CursorError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}

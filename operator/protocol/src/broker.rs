@@ -1,0 +1,120 @@
+//! What a launcher and the broker say over their one connection.
+//!
+//! Both sides state where they stand and never what has changed, so after a
+//! reconnection each says its last word again and nothing is lost.
+
+use std::{net::IpAddr, time::Duration};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::AttemptId;
+
+/// The most output that one message carries.
+pub const OUTPUT_CHUNK: usize = 256 << 10;
+
+/// The most output that is stored of one attempt.
+pub const OUTPUT_LIMIT: u64 = 256 << 20;
+
+/// How long an unanswered connection lasts. The kernel answers for a frozen
+/// launcher, so only a host that is really gone runs into this.
+pub const SILENCE_LIMIT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FromLauncher {
+    /// The first message, whose shape no version may change.
+    Hello(Hello),
+    Report(Stage),
+    /// The command's output from `offset` on. The next waits for this one's answer.
+    Output {
+        offset: u64,
+        bytes: Bytes,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hello {
+    pub version: u32,
+    pub attempt: AttemptId,
+    pub host: usize,
+    /// Where its peers can reach it.
+    pub address: IpAddr,
+}
+
+/// How far a host has come.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Stage {
+    AwaitingGo,
+    /// The desktop's agent has said go.
+    Cleared,
+    /// Its peers on the roster with this number have answered.
+    Met {
+        roster: u64,
+    },
+    /// A peer does not answer.
+    CutOff {
+        peer: String,
+        cause: String,
+    },
+    Running,
+    /// No job code is left here, and the desktop was not taken back before that.
+    Ended(Ending),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ending {
+    /// What became of the command, on the host that ran it.
+    pub outcome: Option<Outcome>,
+    /// Whether the kernel killed any process here for lack of memory.
+    pub out_of_memory: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outcome {
+    Exited { code: i32 },
+    Killed { signal: i32 },
+    NotFound { program: String },
+    NotStarted { program: String, cause: String },
+    OutOfTime,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FromBroker {
+    Order(Order),
+    /// The store holds this much of the output.
+    Stored {
+        length: u64,
+    },
+    /// The store did not take the last output.
+    NotStored,
+    /// The launcher has no business here, and is to exit.
+    Dismissed {
+        why: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Order {
+    Wait,
+    /// Write the host files, and see that the peers answer.
+    Meet(Roster),
+    /// Run the command, on host 0, and serve remote shells.
+    Run,
+    /// Kill all job code, and report.
+    End,
+}
+
+/// The hosts of an attempt, in the order of the host file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Roster {
+    /// Differs between rosters whose peers differ.
+    pub number: u64,
+    pub peers: Vec<Peer>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Peer {
+    /// The desktop's name.
+    pub name: String,
+    pub address: IpAddr,
+}

@@ -1,0 +1,25 @@
+//! Where things are in a job's container, as the operator mounts them and the launcher finds them.
+
+/// The launcher's path in Gleaner's own image.
+pub const LAUNCHER_IN_IMAGE: &str = "/usr/bin/gleaner-launcher";
+
+/// Filled by the init container, and read-only after that.
+pub const BIN: &str = "/.gleaner/bin";
+pub const LAUNCHER: &str = "/.gleaner/bin/gleaner-launcher";
+/// A link to the launcher. Open MPI 4 needs it at the same path on every host.
+pub const REMOTE_SHELL: &str = "/.gleaner/bin/gleaner-rsh";
+
+/// The attempt's Secret, with one file for each of the keys that follow.
+pub const CREDENTIALS: &str = "/.gleaner/credentials";
+pub const AUTHORITY_KEY: &str = "ca.crt";
+pub const CERTIFICATE_KEY: &str = "tls.crt";
+pub const PRIVATE_KEY_KEY: &str = "tls.key";
+
+/// What the launcher writes for the job.
+pub const RUN: &str = "/.gleaner/run";
+/// Lines of `ADDRESS slots=N`, for Open MPI.
+pub const HOSTFILE: &str = "/.gleaner/run/hostfile";
+/// Lines of `ADDRESS:N`, for the Hydra of MPICH and Intel MPI.
+pub const HYDRA_HOSTFILE: &str = "/.gleaner/run/hydra-hostfile";
+
+pub const HOME: &str = "/home/gleaner";

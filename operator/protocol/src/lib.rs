@@ -1,0 +1,59 @@
+//! The messages between launcher, broker, agent and command line.
+//!
+//! Launchers outlive upgrades of the operator. Add only fields that have a
+//! default, and raise [`VERSION`] for anything else.
+
+pub mod api;
+pub mod broker;
+pub mod go;
+pub mod layout;
+pub mod shell;
+pub mod tls;
+pub mod wire;
+
+use std::{fmt, net::SocketAddr, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+/// The version of the launcher's protocol, which every connection to the broker states.
+pub const VERSION: u32 = 1;
+
+/// One attempt of one job.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AttemptId {
+    pub namespace: String,
+    pub job: String,
+    pub job_uid: String,
+    /// The serial of the grant, from 1.
+    pub serial: u32,
+}
+
+impl AttemptId {
+    /// The name in this attempt's certificate, and in no other.
+    pub fn certificate_name(&self) -> String {
+        format!("attempt-{}.{}.gleaner.dev", self.serial, self.job_uid)
+    }
+}
+
+impl fmt::Display for AttemptId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{} attempt {}", self.namespace, self.job, self.serial)
+    }
+}
+
+/// What a pod's spec tells its launcher. It holds no secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub attempt: AttemptId,
+    /// This host's index in the gang. Host 0 runs the command.
+    pub host: usize,
+    pub broker: SocketAddr,
+    pub slots: u32,
+    pub walltime: Duration,
+    /// How many of the words that follow are the entrypoint. The rest are the
+    /// command. They travel as the container's arguments so that the kubelet
+    /// expands `$(NAME)` in them.
+    pub entrypoint_words: usize,
+    /// Whether the job chose its working directory.
+    pub has_working_dir: bool,
+}

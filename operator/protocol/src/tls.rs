@@ -1,0 +1,126 @@
+//! Mutual TLS between launchers and to the broker.
+//!
+//! The operator is the only authority. It signs one certificate for the broker
+//! and one for each attempt, and the name in a certificate is all that it grants.
+
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+
+use rustls::{
+    ClientConfig, RootCertStore, ServerConfig,
+    crypto::{CryptoProvider, ring},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
+    server::{ParsedCertificate, WebPkiClientVerifier, danger::ClientCertVerifier},
+    version::TLS13,
+};
+use tokio::{net::TcpStream, time::timeout};
+use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
+
+/// The name in the broker's certificate.
+pub const BROKER_NAME: &str = "broker.gleaner.dev";
+
+const HANDSHAKE_LIMIT: Duration = Duration::from_secs(20);
+
+/// A certificate, its key and its authority's certificate, each in PEM.
+#[derive(Clone)]
+pub struct Credentials {
+    pub authority: String,
+    pub certificate: String,
+    pub private_key: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CredentialsError {
+    #[error("the credentials are not valid PEM: {0}")]
+    Pem(#[from] rustls::pki_types::pem::Error),
+    #[error("the credentials cannot be used: {0}")]
+    Tls(#[from] rustls::Error),
+    #[error("the authority's certificate cannot be used: {0}")]
+    Authority(#[from] rustls::server::VerifierBuilderError),
+}
+
+type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
+
+#[expect(deprecated, reason = "kube uses ring, and a second library would double the build")]
+fn provider() -> Arc<CryptoProvider> {
+    ring::default_provider().into()
+}
+
+impl Credentials {
+    /// Calls others as the holder of these credentials.
+    pub fn dialer(&self) -> Result<Dialer, CredentialsError> {
+        let (chain, key) = self.identity()?;
+        let config =
+            ClientConfig::builder_with_provider(provider()).with_protocol_versions(&[&TLS13])?;
+        let config = config.with_root_certificates(self.roots()?);
+        Ok(Dialer(Arc::new(config.with_client_auth_cert(chain, key)?).into()))
+    }
+
+    /// Accepts callers that hold any certificate of the same authority. Which
+    /// one they hold is for [`holds_certificate`] to say.
+    pub fn mutual_acceptor(&self) -> Result<Acceptor, CredentialsError> {
+        let roots = self.roots()?.into();
+        self.acceptor(WebPkiClientVerifier::builder_with_provider(roots, provider()).build()?)
+    }
+
+    /// Accepts anybody.
+    pub fn open_acceptor(&self) -> Result<Acceptor, CredentialsError> {
+        self.acceptor(WebPkiClientVerifier::no_client_auth())
+    }
+
+    fn acceptor(&self, callers: Arc<dyn ClientCertVerifier>) -> Result<Acceptor, CredentialsError> {
+        let (chain, key) = self.identity()?;
+        let config =
+            ServerConfig::builder_with_provider(provider()).with_protocol_versions(&[&TLS13])?;
+        let config = config.with_client_cert_verifier(callers).with_single_cert(chain, key)?;
+        Ok(Acceptor(Arc::new(config).into()))
+    }
+
+    fn identity(&self) -> Result<Identity, CredentialsError> {
+        let certificate = CertificateDer::from_pem_slice(self.certificate.as_bytes())?;
+        Ok((vec![certificate], PrivateKeyDer::from_pem_slice(self.private_key.as_bytes())?))
+    }
+
+    fn roots(&self) -> Result<RootCertStore, CredentialsError> {
+        let mut roots = RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_slice(self.authority.as_bytes())?)?;
+        Ok(roots)
+    }
+}
+
+#[derive(Clone)]
+pub struct Dialer(TlsConnector);
+
+impl Dialer {
+    /// Connects to `address`, which must answer within `patience` and then prove to be `name`.
+    pub async fn dial(
+        &self,
+        address: SocketAddr,
+        name: &str,
+        patience: Duration,
+    ) -> io::Result<TlsStream<TcpStream>> {
+        let name = ServerName::try_from(name.to_owned()).map_err(io::Error::other)?;
+        let stream = timeout(patience, TcpStream::connect(address)).await??;
+        stream.set_nodelay(true)?;
+        Ok(timeout(HANDSHAKE_LIMIT, self.0.connect(name, stream)).await??.into())
+    }
+}
+
+#[derive(Clone)]
+pub struct Acceptor(TlsAcceptor);
+
+impl Acceptor {
+    pub async fn accept(&self, stream: TcpStream) -> io::Result<TlsStream<TcpStream>> {
+        stream.set_nodelay(true)?;
+        Ok(timeout(HANDSHAKE_LIMIT, self.0.accept(stream)).await??.into())
+    }
+}
+
+/// Whether the other end has proved that it holds the certificate for `name`.
+pub fn holds_certificate(stream: &TlsStream<TcpStream>, name: &str) -> bool {
+    let verified = || {
+        let certificate = stream.get_ref().1.peer_certificates()?.first()?;
+        let certificate = ParsedCertificate::try_from(certificate).ok()?;
+        rustls::client::verify_server_name(&certificate, &ServerName::try_from(name).ok()?).ok()
+    };
+    verified().is_some()
+}

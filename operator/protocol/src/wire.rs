@@ -1,0 +1,119 @@
+//! Messages on a TLS connection: each is a length and a CBOR value.
+
+use std::{
+    io,
+    marker::PhantomData,
+    net::{Ipv4Addr, Ipv6Addr},
+    time::Duration,
+};
+
+use bytes::BytesMut;
+use serde::{Serialize, de::DeserializeOwned};
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsStream;
+use tokio_util::codec::{Decoder, Encoder, Framed, LengthDelimitedCodec};
+
+use crate::broker::SILENCE_LIMIT;
+
+/// Room for the largest command line and environment that Linux allows by default.
+const LARGEST_MESSAGE: usize = 5 << 20;
+
+/// A stream of `In` and a sink of `Out`.
+pub type Link<In, Out> = Framed<TlsStream<TcpStream>, Codec<In, Out>>;
+
+pub fn link<In, Out>(stream: TlsStream<TcpStream>) -> Link<In, Out> {
+    Framed::new(stream, Codec::default())
+}
+
+/// Listens on every address, of both families where the pod has both.
+pub async fn listen(port: u16) -> io::Result<TcpListener> {
+    match TcpListener::bind((Ipv6Addr::UNSPECIFIED, port)).await {
+        Ok(listener) => Ok(listener),
+        Err(_) => TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await,
+    }
+}
+
+/// The next caller. A failure to accept, as for lack of file descriptors, passes with time.
+pub async fn accept(listener: &TcpListener) -> TcpStream {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => return stream,
+            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
+    }
+}
+
+/// Makes the connection fail once the other host has been silent for [`SILENCE_LIMIT`].
+pub fn detect_loss(stream: &TcpStream) -> io::Result<()> {
+    let probes =
+        TcpKeepalive::new().with_time(Duration::from_secs(3)).with_interval(Duration::from_secs(1));
+    let socket = SockRef::from(stream);
+    socket.set_tcp_keepalive(&probes)?;
+    socket.set_tcp_user_timeout(Some(SILENCE_LIMIT))
+}
+
+pub struct Codec<In, Out> {
+    frames: LengthDelimitedCodec,
+    messages: PhantomData<fn(Out) -> In>,
+}
+
+impl<In, Out> Default for Codec<In, Out> {
+    fn default() -> Self {
+        let frames = LengthDelimitedCodec::builder().max_frame_length(LARGEST_MESSAGE).new_codec();
+        Self { frames, messages: PhantomData }
+    }
+}
+
+impl<In: DeserializeOwned, Out> Decoder for Codec<In, Out> {
+    type Item = In;
+    type Error = io::Error;
+
+    fn decode(&mut self, buffer: &mut BytesMut) -> io::Result<Option<In>> {
+        let Some(frame) = self.frames.decode(buffer)? else { return Ok(None) };
+        ciborium::from_reader(&frame[..])
+            .map(Some)
+            .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error.to_string()))
+    }
+}
+
+impl<In, Out: Serialize> Encoder<Out> for Codec<In, Out> {
+    type Error = io::Error;
+
+    fn encode(&mut self, message: Out, buffer: &mut BytesMut) -> io::Result<()> {
+        let mut frame = Vec::new();
+        ciborium::into_writer(&message, &mut frame).map_err(io::Error::other)?;
+        self.frames.encode(bytes::Bytes::from(frame), buffer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::broker::{FromLauncher, OUTPUT_CHUNK};
+
+    fn codec() -> Codec<FromLauncher, FromLauncher> {
+        Codec::default()
+    }
+
+    #[test]
+    fn a_message_is_decoded_only_when_all_of_it_is_there() {
+        let message = FromLauncher::Output { offset: 7, bytes: vec![0xff; OUTPUT_CHUNK].into() };
+        let (mut codec, mut buffer) = (codec(), BytesMut::new());
+        codec.encode(message.clone(), &mut buffer).unwrap();
+        assert!(buffer.len() < OUTPUT_CHUNK + 64);
+
+        let last = buffer.split_off(buffer.len() - 1);
+        assert_eq!(codec.decode(&mut buffer).unwrap(), None);
+        buffer.unsplit(last);
+        assert_eq!(codec.decode(&mut buffer).unwrap(), Some(message));
+    }
+
+    #[test]
+    fn junk_and_oversized_messages_are_errors() {
+        for bytes in [&b"\0\0\0\x02\xff\xff"[..], b"GET / HTTP/1.1"] {
+            let error = codec().decode(&mut BytesMut::from(bytes)).unwrap_err();
+            assert_eq!(error.kind(), io::ErrorKind::InvalidData);
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The certificate authority, whose key the operator makes once and keeps in a Secret.
+
+use anyhow::Context;
+use gleaner_protocol::{
+    AttemptId,
+    tls::{BROKER_NAME, Credentials},
+};
+use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use kube::{Api, Client, api::PostParams};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair,
+};
+
+use crate::settings::Settings;
+
+const SECRET: &str = "gleaner-authority";
+const KEY: &str = "ca.key";
+
+/// Its certificates do not expire, since desktops' clocks cannot be trusted. An
+/// attempt's is dead when the attempt is over, because nobody then accepts its name.
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+impl Authority {
+    pub async fn load(client: &Client, settings: &Settings) -> anyhow::Result<Self> {
+        let secrets = Api::<Secret>::namespaced(client.clone(), &settings.namespace);
+        let loading = async {
+            let secret = match secrets.get_opt(SECRET).await? {
+                Some(secret) => secret,
+                None => secrets.create(&PostParams::default(), &new_secret()?).await?,
+            };
+            let key = secret.data.and_then(|mut data| data.remove(KEY));
+            let key = key.with_context(|| format!("it holds no {KEY}"))?;
+            anyhow::Ok(Self::with_key(KeyPair::from_pem(str::from_utf8(&key.0)?)?)?)
+        };
+        loading.await.with_context(|| format!("cannot use the Secret {SECRET}"))
+    }
+
+    /// Trust rests on the name and the key alone, so the certificate can be made anew.
+    fn with_key(key: KeyPair) -> Result<Self, rcgen::Error> {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, "Gleaner");
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        CertifiedIssuer::self_signed(params, key).map(Self)
+    }
+
+    pub fn broker_credentials(&self) -> Result<Credentials, rcgen::Error> {
+        self.issue(BROKER_NAME)
+    }
+
+    pub fn attempt_credentials(&self, attempt: &AttemptId) -> Result<Credentials, rcgen::Error> {
+        self.issue(&attempt.certificate_name())
+    }
+
+    fn issue(&self, name: &str) -> Result<Credentials, rcgen::Error> {
+        let key = KeyPair::generate()?;
+        let mut params = CertificateParams::new([name.to_owned()])?;
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.extended_key_usages =
+            vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+        Ok(Credentials {
+            authority: self.0.pem(),
+            certificate: params.signed_by(&key, &self.0)?.pem(),
+            private_key: key.serialize_pem(),
+        })
+    }
+}
+
+fn new_secret() -> Result<Secret, rcgen::Error> {
+    Ok(Secret {
+        metadata: ObjectMeta { name: Some(SECRET.to_owned()), ..ObjectMeta::default() },
+        string_data: Some([(KEY.to_owned(), KeyPair::generate()?.serialize_pem())].into()),
+        ..Secret::default()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use gleaner_protocol::tls::holds_certificate;
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    fn authority(key: &KeyPair) -> Authority {
+        Authority::with_key(KeyPair::from_pem(&key.serialize_pem()).unwrap()).unwrap()
+    }
+
+    /// Whether `caller` trusts `callee` to be `a`, and `callee` trusts `caller` to be `a`.
+    async fn both_are_a(caller: &Credentials, callee: &Credentials) -> bool {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (dialer, acceptor) = (caller.dialer().unwrap(), callee.mutual_acceptor().unwrap());
+        let (called, accepted) = tokio::join!(
+            dialer.dial(listener.local_addr().unwrap(), "a", Duration::from_secs(10)),
+            async { acceptor.accept(listener.accept().await.unwrap().0).await },
+        );
+        called.is_ok() && accepted.is_ok_and(|stream| holds_certificate(&stream, "a"))
+    }
+
+    #[tokio::test]
+    async fn credentials_outlast_a_restart_and_prove_only_their_own_name() {
+        let key = KeyPair::generate().unwrap();
+        let (before, after) = (authority(&key), authority(&key));
+        let (a, b) = (before.issue("a").unwrap(), before.issue("b").unwrap());
+        assert!(both_are_a(&a, &after.issue("a").unwrap()).await);
+        assert!(!both_are_a(&b, &a).await);
+        assert!(!both_are_a(&a, &b).await);
+
+        let stranger = authority(&KeyPair::generate().unwrap()).issue("a").unwrap();
+        let forged = Credentials { authority: a.authority.clone(), ..stranger };
+        assert!(!both_are_a(&forged, &a).await);
+    }
+}

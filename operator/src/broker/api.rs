@@ -1,0 +1,181 @@
+//! What the broker serves to the command line.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    extract::{Path, Query, State},
+    response::{AppendHeaders, IntoResponse, Response},
+    routing::get,
+};
+use bytes::Bytes;
+use gleaner_crds::HarvestJobStatus;
+use gleaner_protocol::{
+    api::{self, Cursor, LogQuery},
+    tls::Acceptor,
+    wire,
+};
+use http::{HeaderMap, StatusCode};
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec};
+use kube::{Api, ResourceExt, api::PostParams, runtime::reflector::ObjectRef};
+use tokio::{
+    net::TcpListener,
+    time::{Instant, sleep, timeout_at},
+};
+
+use super::{Broker, JobKey};
+
+/// Well under the time after which the API server's proxy gives up.
+const WAIT_LIMIT: Duration = Duration::from_secs(20);
+/// How often to look at a job that holds no hosts, for a reader who waits.
+const QUEUE_CHECK: Duration = Duration::from_millis(250);
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error("the request holds no valid token for Gleaner")]
+    NoToken,
+    #[error("the token gives no right to namespace {0}")]
+    OtherNamespace(String),
+    #[error("there is no HarvestJob {0}")]
+    NoJob(String),
+    #[error("the broker cannot check the token: {0}")]
+    Review(#[from] kube::Error),
+    #[error("the broker cannot read the store: {0}")]
+    Store(#[from] object_store::Error),
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let status = match self {
+            Self::NoToken | Self::OtherNamespace(_) => StatusCode::FORBIDDEN,
+            Self::NoJob(_) => StatusCode::NOT_FOUND,
+            Self::Review(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Store(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        (status, self.to_string()).into_response()
+    }
+}
+
+pub async fn serve(broker: &Arc<Broker>, listener: TcpListener, acceptor: Acceptor) {
+    let routes = Router::new().route(&api::log_path("{namespace}", "{job}"), get(log));
+    let service = TowerToHyperService::new(routes.with_state(broker.clone()));
+    loop {
+        let (stream, service, acceptor) =
+            (wire::accept(&listener).await, service.clone(), acceptor.clone());
+        tokio::spawn(async move {
+            let stream = TokioIo::new(acceptor.accept(stream).await.ok()?);
+            // With a timer, hyper drops a client that is slow to send its headers.
+            http1::Builder::new()
+                .timer(TokioTimer::new())
+                .serve_connection(stream, service)
+                .await
+                .ok()
+        });
+    }
+}
+
+async fn log(
+    State(broker): State<Arc<Broker>>,
+    Path((namespace, job)): Path<(String, String)>,
+    Query(LogQuery { from, wait }): Query<LogQuery>,
+    headers: HeaderMap,
+) -> Result<impl IntoResponse, Error> {
+    authorize(&broker, &headers, &namespace).await?;
+    let key = ObjectRef::new(&job).within(&namespace);
+    let deadline = Instant::now() + if wait { WAIT_LIMIT } else { Duration::ZERO };
+    loop {
+        let growth = broker.gang(&key).map(|gang| gang.log_growth());
+        let (bytes, next) = read(&broker, &key, from).await?;
+        let more = async {
+            match growth {
+                Some(mut growth) => drop(growth.changed().await),
+                None => sleep(QUEUE_CHECK).await,
+            }
+        };
+        if next != Some(from) || timeout_at(deadline, more).await.is_err() {
+            return Ok((
+                AppendHeaders(next.map(|next| (api::NEXT_HEADER, next.to_string()))),
+                bytes,
+            ));
+        }
+    }
+}
+
+async fn read(
+    broker: &Broker,
+    key: &JobKey,
+    from: Cursor,
+) -> Result<(Bytes, Option<Cursor>), Error> {
+    // The status is read first, so that a log that it calls finished is whole.
+    let job = broker.cluster.job(key).ok_or_else(|| Error::NoJob(key.name.clone()))?;
+    let log = broker.store.log(&job.uid().unwrap_or_default(), from.attempt);
+    let bytes = log.read(from.offset).await?;
+    let next = advance(from, bytes.len(), &job.status.clone().unwrap_or_default());
+    Ok((bytes, next))
+}
+
+/// Where a reader goes on after getting `read` bytes.
+fn advance(from: Cursor, read: usize, status: &HarvestJobStatus) -> Option<Cursor> {
+    let finished_attempts = status.attempts - u32::from(status.phase.holds_hosts());
+    if read > 0 {
+        Some(Cursor { offset: from.offset + read as u64, ..from })
+    } else if status.phase.is_final() && from.attempt >= status.attempts {
+        None
+    } else if from.attempt <= finished_attempts {
+        Some(Cursor { attempt: from.attempt + 1, offset: 0 })
+    } else {
+        Some(from)
+    }
+}
+
+/// Whoever can make a token of a namespace's service account may edit that namespace.
+async fn authorize(broker: &Broker, headers: &HeaderMap, namespace: &str) -> Result<(), Error> {
+    let token = headers.get(api::TOKEN_HEADER).and_then(|token| token.to_str().ok());
+    let spec = TokenReviewSpec {
+        token: Some(token.filter(|token| !token.is_empty()).ok_or(Error::NoToken)?.to_owned()),
+        audiences: Some(vec![api::AUDIENCE.to_owned()]),
+    };
+    let reviews = Api::all(broker.cluster.client.clone());
+    let review = TokenReview { spec, ..TokenReview::default() };
+    let status = reviews.create(&PostParams::default(), &review).await?.status.unwrap_or_default();
+
+    let for_gleaner = status.audiences.iter().flatten().any(|audience| audience == api::AUDIENCE);
+    let user = status.user.filter(|_| status.authenticated == Some(true) && for_gleaner);
+    let expected = format!("system:serviceaccount:{namespace}:{}", api::SERVICE_ACCOUNT);
+    if user.ok_or(Error::NoToken)?.username == Some(expected) {
+        Ok(())
+    } else {
+        Err(Error::OtherNamespace(namespace.to_owned()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gleaner_crds::JobPhase::{self, *};
+
+    use super::*;
+
+    #[test]
+    fn a_reader_passes_through_every_attempt_and_stops_after_the_last() {
+        let cases: [(_, _, JobPhase, _, _); 7] = [
+            // from, bytes read, phase, attempts, next
+            ("1.0", 0, Pending, 0, Some("1.0")),
+            ("1.0", 5, Succeeded, 1, Some("1.5")),
+            ("1.5", 0, Running, 1, Some("1.5")),
+            ("1.5", 0, Pending, 1, Some("2.0")),
+            ("1.5", 0, Failed, 2, Some("2.0")),
+            ("2.5", 0, Failed, 2, None),
+            ("1.0", 0, Cancelled, 0, None),
+        ];
+        for (from, read, phase, attempts, next) in cases {
+            let status = HarvestJobStatus { phase, attempts, ..HarvestJobStatus::default() };
+            let advanced = advance(from.parse().unwrap(), read, &status);
+            assert_eq!(advanced, next.map(|next| next.parse().unwrap()), "{from} while {phase:?}");
+        }
+    }
+}

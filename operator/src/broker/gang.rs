@@ -1,0 +1,298 @@
+//! The launchers of one attempt: what each has said, and the order that follows for all.
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    net::IpAddr,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use gleaner_protocol::{
+    AttemptId,
+    broker::{Order, Peer, Roster, Stage},
+};
+use tokio::sync::watch;
+
+use crate::store::{LogWriter, Store};
+
+pub struct Gang {
+    pub attempt: AttemptId,
+    state: Mutex<State>,
+    /// None once the attempt is over.
+    order: watch::Sender<Option<Order>>,
+    log: tokio::sync::Mutex<Option<LogWriter>>,
+    log_growth: watch::Sender<()>,
+}
+
+struct State {
+    places: Vec<Place>,
+    opened: Instant,
+    started: bool,
+    first_ending: Option<Instant>,
+    store_fault: Option<String>,
+}
+
+struct Place {
+    name: String,
+    /// Counts connections, so that a replaced one has no more say.
+    connection: u64,
+    address: Option<IpAddr>,
+    stage: Option<Stage>,
+    absent: Option<(Absent, Instant)>,
+}
+
+/// The right to speak for one host.
+#[derive(Clone, Copy)]
+pub struct Ticket {
+    pub host: usize,
+    connection: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Absent {
+    /// It has not called since this operator began to expect it.
+    Unheard,
+    /// Its host closed the connection, so the host is there and the launcher may not be.
+    HungUp,
+    /// Its host stopped answering.
+    Silent,
+}
+
+/// A gang at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct Muster {
+    pub seats: Vec<Seat>,
+    /// How long this operator has known of the attempt.
+    pub age: Duration,
+    /// Whether every host has its go and has been answered by its peers.
+    pub all_met: bool,
+    /// The time since the first host reported its end.
+    pub ending_for: Option<Duration>,
+    /// Why the latest output was not stored, if it was not.
+    pub store_fault: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Seat {
+    /// The launcher's last word.
+    pub stage: Option<Stage>,
+    /// Why it is not connected, and for how long.
+    pub absent: Option<(Absent, Duration)>,
+}
+
+impl Gang {
+    pub(super) fn new(attempt: AttemptId, hosts: &[String]) -> Self {
+        let opened = Instant::now();
+        let place = |name: &String| Place {
+            name: name.clone(),
+            connection: 0,
+            address: None,
+            stage: None,
+            absent: Some((Absent::Unheard, opened)),
+        };
+        let places = hosts.iter().map(place).collect();
+        let state = State { places, opened, started: false, first_ending: None, store_fault: None };
+        Self {
+            attempt,
+            state: Mutex::new(state),
+            order: watch::Sender::new(Some(Order::Wait)),
+            log: tokio::sync::Mutex::default(),
+            log_growth: watch::Sender::new(()),
+        }
+    }
+
+    pub fn muster(&self) -> Muster {
+        let state = self.state();
+        let seat = |place: &Place| Seat {
+            stage: place.stage.clone(),
+            absent: place.absent.map(|(why, since)| (why, since.elapsed())),
+        };
+        let met = state.roster().map(|roster| Stage::Met { roster: roster.number });
+        Muster {
+            seats: state.places.iter().map(seat).collect(),
+            age: state.opened.elapsed(),
+            all_met: met.is_some() && state.places.iter().all(|place| place.stage == met),
+            ending_for: state.first_ending.map(|since| since.elapsed()),
+            store_fault: state.store_fault.clone(),
+        }
+    }
+
+    pub(super) fn start(&self) {
+        self.change(|state| state.started = true);
+    }
+
+    pub(super) fn dismiss(&self) {
+        self.order.send_replace(None);
+        self.log_growth.send_replace(());
+    }
+
+    pub(super) fn orders(&self) -> watch::Receiver<Option<Order>> {
+        self.order.subscribe()
+    }
+
+    /// Changes when there is more output, or no more can come.
+    pub(super) fn log_growth(&self) -> watch::Receiver<()> {
+        self.log_growth.subscribe()
+    }
+
+    pub(super) fn join(&self, host: usize, address: IpAddr) -> Option<Ticket> {
+        self.change(|state| {
+            let place = state.places.get_mut(host)?;
+            place.connection += 1;
+            (place.address, place.absent) = (Some(address), None);
+            // Only an end cannot be taken back. The rest it is about to say again.
+            place.stage.take_if(|stage| !matches!(stage, Stage::Ended(_)));
+            Some(Ticket { host, connection: place.connection })
+        })
+    }
+
+    pub(super) fn report(&self, ticket: Ticket, stage: Stage) {
+        self.change(|state| {
+            let has_ended = matches!(stage, Stage::Ended(_));
+            state.place(ticket)?.stage = Some(stage);
+            has_ended.then(|| *state.first_ending.get_or_insert_with(Instant::now))
+        });
+    }
+
+    pub(super) fn leave(&self, ticket: Ticket, why: Absent) {
+        self.change(|state| {
+            state.place(ticket).map(|place| place.absent = Some((why, Instant::now())))
+        });
+    }
+
+    /// Stores output, and gives the log's length if the store took it.
+    pub(super) async fn store_output(
+        &self,
+        store: &Store,
+        offset: u64,
+        bytes: &[u8],
+    ) -> Option<u64> {
+        let mut log = self.log.lock().await;
+        let appended = async {
+            let AttemptId { job_uid, serial, .. } = &self.attempt;
+            let writer = match &mut *log {
+                Some(writer) => writer,
+                unopened => unopened.insert(store.log(job_uid, *serial).writer().await?),
+            };
+            writer.append(offset, bytes).await
+        };
+        let appended: object_store::Result<_> = appended.await;
+        self.state().store_fault = appended.as_ref().err().map(ToString::to_string);
+        self.log_growth.send_replace(());
+        appended.ok()
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state();
+        let result = change(&mut state);
+        let next = state.order();
+        self.order.send_if_modified(|order| match order {
+            Some(order) if *order != next => {
+                *order = next;
+                true
+            }
+            _ => false,
+        });
+        result
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn place(&mut self, ticket: Ticket) -> Option<&mut Place> {
+        self.places.get_mut(ticket.host).filter(|place| place.connection == ticket.connection)
+    }
+
+    fn order(&self) -> Order {
+        match (self.first_ending, self.started) {
+            (Some(_), _) => Order::End,
+            (None, true) => Order::Run,
+            (None, false) => self.roster().map_or(Order::Wait, Order::Meet),
+        }
+    }
+
+    /// There is one when every launcher is here and has its go.
+    fn roster(&self) -> Option<Roster> {
+        let peer = |place: &Place| {
+            let has_go = !matches!(place.stage, None | Some(Stage::AwaitingGo));
+            let address = place.address.filter(|_| has_go && place.absent.is_none())?;
+            Some(Peer { name: place.name.clone(), address })
+        };
+        let peers: Vec<_> = self.places.iter().map(peer).collect::<Option<_>>()?;
+        let mut hasher = DefaultHasher::new();
+        peers.hash(&mut hasher);
+        Some(Roster { number: hasher.finish(), peers })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gleaner_protocol::broker::Ending;
+
+    use super::*;
+
+    fn gang() -> Gang {
+        let (namespace, job, job_uid) = Default::default();
+        Gang::new(AttemptId { namespace, job, job_uid, serial: 1 }, &["a".into(), "b".into()])
+    }
+
+    fn arrive(gang: &Gang, host: usize, address: u8, stage: Stage) -> Ticket {
+        let ticket = gang.join(host, [10, 0, 0, address].into()).unwrap();
+        gang.report(ticket, stage);
+        ticket
+    }
+
+    fn order(gang: &Gang) -> Option<Order> {
+        gang.order.borrow().clone()
+    }
+
+    fn met(gang: &Gang) -> Stage {
+        let Some(Order::Meet(roster)) = order(gang) else { panic!("no roster") };
+        Stage::Met { roster: roster.number }
+    }
+
+    #[test]
+    fn nothing_starts_until_every_host_has_its_go_and_has_met_the_others() {
+        let gang = gang();
+        let a = arrive(&gang, 0, 1, Stage::Cleared);
+        let b = arrive(&gang, 1, 2, Stage::AwaitingGo);
+        assert_eq!(order(&gang), Some(Order::Wait));
+        gang.report(b, Stage::Cleared);
+        gang.report(a, met(&gang));
+        assert!(!gang.muster().all_met);
+        gang.report(b, met(&gang));
+        assert!(gang.muster().all_met);
+
+        gang.start();
+        assert_eq!(order(&gang), Some(Order::Run));
+        gang.report(a, Stage::Ended(Ending { outcome: None, out_of_memory: false }));
+        assert_eq!(order(&gang), Some(Order::End));
+    }
+
+    #[test]
+    fn a_host_at_a_new_address_must_be_met_again_and_its_old_connection_has_no_say() {
+        let gang = gang();
+        let a = arrive(&gang, 0, 1, Stage::Cleared);
+        let old = arrive(&gang, 1, 2, Stage::Cleared);
+        gang.report(a, met(&gang));
+
+        let new = arrive(&gang, 1, 3, Stage::Cleared);
+        gang.leave(old, Absent::HungUp);
+        gang.report(new, met(&gang));
+        assert!(!gang.muster().all_met);
+        gang.report(a, met(&gang));
+        assert!(gang.muster().all_met);
+    }
+
+    #[test]
+    fn a_dismissed_gang_gets_no_more_orders_and_has_no_extra_seats() {
+        let gang = gang();
+        gang.dismiss();
+        gang.start();
+        assert_eq!(order(&gang), None);
+        assert!(gang.join(2, [10, 0, 0, 1].into()).is_none());
+    }
+}

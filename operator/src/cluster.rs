@@ -1,0 +1,99 @@
+//! The operator's view of the cluster, which all of its parts share.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Context;
+use gleaner_crds::{HarvestJob, HostPolicy, IdleHost, VirtualCluster, names};
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::{
+    Client, Config, Resource,
+    runtime::{reflector::ObjectRef, watcher},
+};
+
+use crate::{cache::Cache, settings::Settings};
+
+const ANSWER_LIMIT: Option<Duration> = Some(Duration::from_secs(15));
+
+pub struct Clients {
+    /// Gives up on a request that gets no answer, and never repeats one by itself.
+    pub requests: Client,
+    /// Bears long silences.
+    pub watches: Client,
+}
+
+impl Clients {
+    pub async fn infer() -> anyhow::Result<Self> {
+        let mut watches = Config::infer().await.context("cannot find the cluster")?;
+        watches.default_retry = false;
+        let mut requests = watches.clone();
+        requests.connect_timeout = ANSWER_LIMIT;
+        requests.read_timeout = ANSWER_LIMIT;
+        requests.write_timeout = ANSWER_LIMIT;
+        requests.reset_reader_on_write = true;
+        Ok(Self { requests: requests.try_into()?, watches: watches.try_into()? })
+    }
+}
+
+pub struct Cluster {
+    pub client: Client,
+    pub jobs: Arc<Cache<HarvestJob>>,
+    pub clusters: Arc<Cache<VirtualCluster>>,
+    pub policies: Arc<Cache<HostPolicy>>,
+    pub hosts: Arc<Cache<IdleHost>>,
+    /// Desktops only.
+    pub nodes: Arc<Cache<Node>>,
+    pub job_pods: Arc<Cache<Pod>>,
+    pub agent_pods: Arc<Cache<Pod>>,
+}
+
+impl Cluster {
+    pub async fn watch(clients: &Clients, settings: &Settings) -> anyhow::Result<Self> {
+        let all = watcher::Config::default;
+        let (key, agent) = names::AGENT_LABEL;
+        let own_namespace = format!("metadata.namespace={}", settings.namespace);
+        let (jobs, clusters, policies, hosts, nodes, job_pods, agent_pods) = tokio::try_join!(
+            Cache::watch(clients, all()),
+            Cache::watch(clients, all()),
+            Cache::watch(clients, all()),
+            Cache::watch(clients, all()),
+            Cache::watch(clients, all().labels(&format!("{}=true", names::DESKTOP))),
+            Cache::watch(
+                clients,
+                all().fields(&format!("spec.schedulerName={}", names::SCHEDULER))
+            ),
+            Cache::watch(clients, all().labels(&format!("{key}={agent}")).fields(&own_namespace)),
+        )?;
+        let client = clients.requests.clone();
+        Ok(Self { client, jobs, clusters, policies, hosts, nodes, job_pods, agent_pods })
+    }
+
+    /// The job, unless it is being deleted, which counts as gone.
+    pub fn job(&self, key: &ObjectRef<HarvestJob>) -> Option<Arc<HarvestJob>> {
+        self.jobs.get(key).filter(|job| !is_leaving(&**job))
+    }
+
+    /// Every job that is not being deleted.
+    pub fn all_jobs(&self) -> Vec<Arc<HarvestJob>> {
+        self.jobs.all().into_iter().filter(|job| !is_leaving(&**job)).collect()
+    }
+}
+
+pub fn is_leaving(object: &impl Resource) -> bool {
+    object.meta().deletion_timestamp.is_some()
+}
+
+/// The key of the object called `name` in the namespace of `other`.
+pub fn beside<K: Resource<DynamicType = ()>>(other: &impl Resource, name: &str) -> ObjectRef<K> {
+    let mut key = ObjectRef::new(name);
+    key.namespace.clone_from(&other.meta().namespace);
+    key
+}
+
+pub fn is_owned_by(object: &impl Resource, owner: &impl Resource) -> bool {
+    let mut owners = object.meta().owner_references.iter().flatten();
+    owners.any(|reference| Some(&reference.uid) == owner.meta().uid.as_ref())
+}
+
+pub fn node_of(pod: &Pod) -> &str {
+    pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).unwrap_or_default()
+}

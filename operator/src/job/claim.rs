@@ -1,0 +1,136 @@
+//! A job's VirtualCluster, which is its place in the queue.
+
+use std::sync::Arc;
+
+use gleaner_crds::{
+    ClusterPhase, Grant, HarvestJob, JobClaim, JobWish, Summary, VirtualCluster, VirtualClusterSpec,
+};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
+
+use super::{lifecycle, names};
+use crate::{
+    cache::version,
+    cluster::{Cluster, beside, is_owned_by},
+    pace::Pace,
+    words,
+};
+
+/// What a job's VirtualCluster says.
+#[derive(Debug)]
+pub enum Claim<'a> {
+    Missing,
+    /// Its name belongs to a VirtualCluster that someone made by hand.
+    NameTaken,
+    /// The allocator has not yet answered what the job now wants.
+    Unanswered(Option<&'a Grant>),
+    Waiting(&'a Summary),
+    Refused(&'a Summary),
+    Granted(&'a Grant),
+}
+
+impl<'a> Claim<'a> {
+    pub fn of(job: &HarvestJob, cluster: Option<&'a VirtualCluster>) -> Self {
+        let cluster = match cluster {
+            Some(cluster) if cluster.spec.job.is_none() => return Self::NameTaken,
+            Some(cluster) if is_owned_by(cluster, job) => cluster,
+            _ => return Self::Missing,
+        };
+        let status = cluster.status.as_ref().filter(|status| {
+            cluster.spec == spec(job, Some(cluster))
+                && status.summary.observed_generation == cluster.metadata.generation
+        });
+        match (status, cluster.grant()) {
+            (None, grant) => Self::Unanswered(grant),
+            (Some(_), Some(grant)) => Self::Granted(grant),
+            (Some(status), None) if status.phase == ClusterPhase::Refused => {
+                Self::Refused(&status.summary)
+            }
+            (Some(status), None) => Self::Waiting(&status.summary),
+        }
+    }
+
+    /// Whether the hosts of this attempt are still the job's.
+    pub fn covers(&self, attempt: u32) -> bool {
+        matches!(self, Self::Granted(grant) | Self::Unanswered(Some(grant)) if grant.serial == attempt)
+    }
+}
+
+pub fn key(job: &HarvestJob) -> ObjectRef<VirtualCluster> {
+    beside(job, &job.name_any())
+}
+
+/// What the job's VirtualCluster should say. Its arrival, once recorded, stays.
+fn spec(job: &HarvestJob, existing: Option<&VirtualCluster>) -> VirtualClusterSpec {
+    let (submitted_at, sequence) = match existing.and_then(|cluster| cluster.spec.job.as_ref()) {
+        Some(claim) => (claim.submitted_at.clone(), claim.sequence),
+        None => arrival(job),
+    };
+    let (phase, attempts) = (job.phase(), job.status.as_ref().map_or(0, |status| status.attempts));
+    let wants = match (phase.is_final() || job.spec.cancel, job.spec.suspend) {
+        (true, _) => JobWish::Never,
+        (false, true) => JobWish::Later,
+        (false, false) => JobWish::Now,
+    };
+    let released = attempts.saturating_sub(phase.holds_hosts().into());
+    let claim = JobClaim { submitted_at, sequence, wants, released };
+    VirtualClusterSpec { demand: job.spec.demand.clone(), job: Some(claim) }
+}
+
+/// Creation times are whole seconds. Within one, the version of a new object tells the order.
+fn arrival(job: &HarvestJob) -> (Time, i64) {
+    let created = job.creation_timestamp().unwrap_or(Time(Timestamp::UNIX_EPOCH));
+    (created, version(job).try_into().unwrap_or(i64::MAX))
+}
+
+/// Tells the allocator what the job's status means for its hosts.
+pub async fn update(cluster: &Cluster, job: &HarvestJob) -> kube::Result<()> {
+    let own = cluster.clusters.get(&key(job)).filter(|own| is_owned_by(&**own, job));
+    let Some(own) = own else { return Ok(()) };
+    let spec = spec(job, Some(&own));
+    if spec != own.spec {
+        cluster.clusters.replace(&VirtualCluster { spec, ..(*own).clone() }).await?;
+    }
+    Ok(())
+}
+
+/// Gives each new job its VirtualCluster. It takes them one by one, in order of
+/// arrival, so that the allocator never sees a job before an earlier one.
+pub async fn admit(cluster: Arc<Cluster>) -> anyhow::Result<()> {
+    let mut pace = Pace::new("admission", [cluster.jobs.ticks(), cluster.clusters.ticks()]);
+    loop {
+        let mut jobs = cluster.all_jobs();
+        jobs.retain(|job| {
+            let is_waiting = !job.phase().is_final() && !job.phase().holds_hosts();
+            is_waiting && cluster.clusters.get(&key(job)).is_none()
+        });
+        jobs.sort_by_cached_key(|job| arrival(job));
+        let mut result = Ok(None);
+        for job in jobs {
+            result = create(&cluster, &job).await.and(result);
+        }
+        pace.rest(result).await;
+    }
+}
+
+async fn create(cluster: &Cluster, job: &HarvestJob) -> kube::Result<()> {
+    let metadata = names::owned_by(job, job.name_any());
+    let created = cluster
+        .clusters
+        .create(&VirtualCluster { metadata, spec: spec(job, None), status: None })
+        .await;
+    if let Err(kube::Error::Api(refusal)) = &created
+        && (refusal.is_forbidden() || refusal.is_invalid())
+    {
+        let message =
+            format!("Its VirtualCluster was refused: {}.", words::quote(&refusal.message));
+        if let Some(status) = lifecycle::not_queued(job, &message, Timestamp::now()) {
+            cluster
+                .jobs
+                .replace_status(&HarvestJob { status: Some(status), ..job.clone() })
+                .await?;
+        }
+    }
+    created.map(drop)
+}

@@ -1,0 +1,109 @@
+//! The ways in which an attempt ends, each with its reason and its words.
+
+use gleaner_crds::HarvestJobSpec;
+use gleaner_protocol::broker::Outcome;
+
+use crate::words::quote;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum End {
+    Succeeded {
+        message: String,
+    },
+    /// The job's own doing, which uses up a retry.
+    Failed {
+        reason: &'static str,
+        message: String,
+        exit_code: Option<i32>,
+    },
+    /// A desktop was taken back or lost.
+    Interrupted {
+        reason: &'static str,
+        message: String,
+    },
+    /// A desktop would not start the job, which costs the job nothing.
+    Refused {
+        host: String,
+        message: String,
+    },
+}
+
+/// What shells exit with when they cannot find a program.
+const NOT_FOUND: i32 = 127;
+
+impl End {
+    pub fn failed(reason: &'static str, message: String) -> Self {
+        Self::Failed { reason, message, exit_code: None }
+    }
+
+    pub fn lost(host: &str, cause: &str) -> Self {
+        Self::Interrupted { reason: "HostLost", message: format!("Lost {host}: {cause}.") }
+    }
+
+    pub fn refused(host: &str, cause: &str) -> Self {
+        Self::Refused {
+            host: host.to_owned(),
+            message: format!("Could not start on {host}: {cause}."),
+        }
+    }
+
+    pub fn out_of_memory(spec: &HarvestJobSpec, host: &str, exit_code: Option<i32>) -> Self {
+        let limit =
+            spec.demand.resources.parse().ok().and_then(|asked| asked.get("memory").copied());
+        let limit =
+            limit.map_or_else(|| "all that the host lends".into(), |limit| limit.to_string());
+        let message = format!("Ran out of memory on {host}, where the limit is {limit}.");
+        Self::Failed { reason: "OutOfMemory", message, exit_code }
+    }
+
+    /// The end of an attempt of which every host has answered. `starved` is a
+    /// host on which the kernel killed something for lack of memory.
+    pub fn of_command(spec: &HarvestJobSpec, outcome: &Outcome, starved: Option<&str>) -> Self {
+        let (reason, message, exit_code) = match outcome {
+            Outcome::Exited { code: 0 } => {
+                return Self::Succeeded { message: "The command exited with code 0.".into() };
+            }
+            Outcome::Exited { code: NOT_FOUND } => {
+                let message = "The command exited with code 127: a program was not found.";
+                ("CommandNotFound", message.into(), Some(NOT_FOUND))
+            }
+            Outcome::Exited { code } => {
+                ("NonZeroExit", format!("The command exited with code {code}."), Some(*code))
+            }
+            Outcome::Killed { signal } => {
+                let message = format!("The command was killed by signal {signal}.");
+                ("KilledBySignal", message, Some(signal.saturating_add(128)))
+            }
+            Outcome::NotFound { program } => {
+                let message = format!("The image has no program {:?}.", quote(program));
+                ("CommandNotFound", message, Some(NOT_FOUND))
+            }
+            Outcome::NotStarted { program, cause } => {
+                let message = format!("Cannot run {:?}: {}.", quote(program), quote(cause));
+                ("CommandNotRunnable", message, None)
+            }
+            Outcome::OutOfTime => {
+                let walltime = spec.demand.walltime.0;
+                (
+                    "WalltimeExceeded",
+                    format!("The command ran past its walltime of {walltime}."),
+                    None,
+                )
+            }
+        };
+        match starved {
+            Some(host) => Self::out_of_memory(spec, host, exit_code),
+            None => Self::Failed { reason, message, exit_code },
+        }
+    }
+
+    /// Adds a sentence to the message.
+    pub fn note(&mut self, sentence: &str) {
+        let (Self::Succeeded { message }
+        | Self::Failed { message, .. }
+        | Self::Interrupted { message, .. }
+        | Self::Refused { message, .. }) = self;
+        message.push(' ');
+        message.push_str(sentence);
+    }
+}

@@ -1,0 +1,94 @@
+//! Creating an attempt's credentials and pods.
+
+use futures::future::join_all;
+use gleaner_crds::HarvestJob;
+use gleaner_protocol::{AttemptId, layout};
+use k8s_openapi::api::core::v1::Secret;
+use kube::{
+    Api, Client,
+    api::{DeleteParams, PostParams},
+    runtime::reflector::ObjectRef,
+};
+use tracing::warn;
+
+use super::{
+    Error, JobController, names,
+    pod::{self, Post},
+    progress::Rejection,
+};
+use crate::cache::is_stale;
+
+/// Creates what the attempt still lacks, and gives the API server's objection if it has one.
+pub async fn create_missing(
+    controller: &JobController,
+    job: &HarvestJob,
+    attempt: &AttemptId,
+) -> Result<Option<Rejection>, Error> {
+    let JobController { cluster, site, .. } = controller;
+    let hosts = job.live_attempt().into_iter().flat_map(|status| &status.host_names);
+    let mut pods = Vec::new();
+    for (index, (node, key)) in hosts.zip(names::pod_keys(job)).enumerate() {
+        if cluster.job_pods.get(&key).is_none() {
+            let host = cluster.hosts.get(&ObjectRef::new(node));
+            let lends =
+                host.and_then(|host| host.status.as_ref()?.card.as_ref()?.lends.parse().ok());
+            let post = Post { index, node, lends: lends.unwrap_or_default() };
+            pods.push(pod::build(site, job, attempt, &post)?);
+        }
+    }
+    if pods.is_empty() {
+        return Ok(None);
+    }
+
+    // The Secret comes first: a kubelet that does not find it waits before it looks again.
+    let secrets = Api::namespaced(cluster.client.clone(), &attempt.namespace);
+    let secret = secret(controller, job, attempt)?;
+    if let Some(rejection) = objection(secrets.create(&PostParams::default(), &secret).await)? {
+        return Ok(Some(rejection));
+    }
+    let created = join_all(pods.iter().map(|pod| cluster.job_pods.create(pod))).await;
+    Ok(created.into_iter().find_map(|pod| objection(pod).transpose()).transpose()?)
+}
+
+fn secret(
+    controller: &JobController,
+    job: &HarvestJob,
+    attempt: &AttemptId,
+) -> Result<Secret, Error> {
+    let credentials = controller.authority.attempt_credentials(attempt)?;
+    let files = [
+        (layout::AUTHORITY_KEY.to_owned(), credentials.authority),
+        (layout::CERTIFICATE_KEY.to_owned(), credentials.certificate),
+        (layout::PRIVATE_KEY_KEY.to_owned(), credentials.private_key),
+    ];
+    Ok(Secret {
+        metadata: names::owned_by(job, names::attempt(attempt)),
+        type_: Some("kubernetes.io/tls".to_owned()),
+        string_data: Some(files.into()),
+        immutable: Some(true),
+        ..Secret::default()
+    })
+}
+
+fn objection<T>(created: kube::Result<T>) -> kube::Result<Option<Rejection>> {
+    match created {
+        Ok(_) => Ok(None),
+        Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(None),
+        Err(kube::Error::Api(status)) if matches!(status.code, 400 | 403 | 413 | 422) => {
+            Ok(Some(Rejection { may_pass: status.code == 403, message: status.message }))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// The credentials are already dead, and go with the job at the latest, so one try is enough.
+pub fn delete_credentials(client: &Client, attempt: &AttemptId) {
+    let secrets = Api::<Secret>::namespaced(client.clone(), &attempt.namespace);
+    let name = names::attempt(attempt);
+    tokio::spawn(async move {
+        match secrets.delete(&name, &DeleteParams::default()).await {
+            Err(cause) if !is_stale(&cause) => warn!(name, %cause, "cannot delete a Secret"),
+            _ => {}
+        }
+    });
+}

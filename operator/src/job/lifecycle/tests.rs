@@ -1,0 +1,104 @@
+use gleaner_crds::{JobPhase::*, Summary};
+use serde_json::{from_value, json};
+
+use super::*;
+
+fn job(retries: u32) -> HarvestJob {
+    let spec = json!({"image": "i", "command": ["c"], "retries": retries});
+    HarvestJob::new("j", from_value(spec).unwrap())
+}
+
+fn grant(serial: u32) -> Grant {
+    Grant { serial, host_names: vec!["a".into()], ends_at: Time(Timestamp::UNIX_EPOCH) }
+}
+
+/// Takes the next step, if there is one, and gives the status.
+fn step(job: &mut HarvestJob, claim: &Claim<'_>, progress: Option<Progress>) -> HarvestJobStatus {
+    if let Some(step) = next(job, claim, progress, Timestamp::UNIX_EPOCH) {
+        job.status = Some(step.status);
+    }
+    job.status.clone().unwrap_or_default()
+}
+
+fn start(job: &mut HarvestJob) -> Grant {
+    let grant = grant(job.status.as_ref().map_or(1, |status| status.attempts + 1));
+    assert_eq!(step(job, &Claim::Granted(&grant), None).phase, Starting);
+    assert_eq!(step(job, &Claim::Granted(&grant), Some(Progress::Ready)).phase, Running);
+    grant
+}
+
+fn attempt(job: &mut HarvestJob, end: End) -> HarvestJobStatus {
+    let grant = start(job);
+    step(job, &Claim::Granted(&grant), Some(Progress::Over(end)))
+}
+
+fn true_conditions(status: &HarvestJobStatus) -> Vec<&str> {
+    let conditions =
+        status.summary.conditions.iter().filter(|condition| condition.status == "True");
+    conditions.map(|condition| condition.type_.as_str()).collect()
+}
+
+fn failure() -> End {
+    End::Failed { reason: "NonZeroExit", message: String::new(), exit_code: Some(3) }
+}
+
+#[test]
+fn only_the_jobs_own_failures_use_up_retries() {
+    let mut job = job(1);
+    for end in [End::lost("a", ""), End::refused("a", ""), failure(), End::lost("a", "")] {
+        assert_eq!(attempt(&mut job, end).phase, Pending);
+    }
+    let status = attempt(&mut job, failure());
+    assert_eq!((status.phase, status.exit_code), (Failed, Some(3)));
+    assert_eq!((status.attempts, status.interruptions, status.failures), (5, 2, 2));
+    assert_eq!(true_conditions(&status), ["Stalled", "Failed"]);
+}
+
+#[test]
+fn a_finished_job_stays_finished() {
+    let mut job = job(0);
+    let finished = attempt(&mut job, End::Succeeded { message: String::new() });
+    assert_eq!(true_conditions(&finished), ["Ready", "Complete"]);
+    (job.spec.cancel, job.spec.suspend) = (true, true);
+    assert_eq!(step(&mut job, &Claim::Granted(&grant(2)), None), finished);
+}
+
+#[test]
+fn a_grant_is_used_once() {
+    let mut job = job(0);
+    attempt(&mut job, End::lost("a", ""));
+    assert_eq!(step(&mut job, &Claim::Granted(&grant(1)), None).phase, Pending);
+}
+
+#[test]
+fn suspending_is_no_interruption_and_cancelling_is_final() {
+    let mut job = job(0);
+    let grant = start(&mut job);
+    job.spec.suspend = true;
+    let status = step(&mut job, &Claim::Unanswered(Some(&grant)), Some(Progress::Underway));
+    assert_eq!((status.phase, status.interruptions), (Suspended, 0));
+
+    job.spec.suspend = false;
+    assert_eq!(step(&mut job, &Claim::Unanswered(None), None).phase, Pending);
+    job.spec.cancel = true;
+    let status = step(&mut job, &Claim::Missing, None);
+    assert_eq!((status.phase, status.completion_time.is_some()), (Cancelled, true));
+}
+
+#[test]
+fn an_attempt_ends_with_its_grant() {
+    let mut job = job(0);
+    start(&mut job);
+    assert_eq!(
+        step(&mut job, &Claim::Missing, Some(Progress::Underway)).summary.reason,
+        "GrantLost"
+    );
+}
+
+#[test]
+fn a_waiting_job_says_why_once() {
+    let why = Summary { reason: "PoolTooSmall".into(), ..Summary::default() };
+    let mut job = job(0);
+    assert_eq!(step(&mut job, &Claim::Waiting(&why), None).summary.reason, "PoolTooSmall");
+    assert!(next(&job, &Claim::Waiting(&why), None, Timestamp::MAX).is_none());
+}

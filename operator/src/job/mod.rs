@@ -1,0 +1,176 @@
+//! The controller of HarvestJobs. It gathers facts, lets `lifecycle` decide the
+//! next status, writes that, and only then acts on it.
+
+mod claim;
+mod ending;
+mod environment;
+mod events;
+mod launch;
+mod lifecycle;
+mod names;
+mod pod;
+mod pod_state;
+mod progress;
+mod triggers;
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+pub use claim::admit;
+use futures::{FutureExt, Stream, StreamExt};
+use gleaner_crds::{HarvestJob, JobPhase};
+use jiff::Timestamp;
+use kube::{
+    ResourceExt,
+    runtime::{
+        controller::{self, Action},
+        reflector::ObjectRef,
+    },
+};
+pub use names::{attempt_id, pod_keys};
+pub use pod::Site;
+use tracing::warn;
+
+use self::{
+    claim::Claim,
+    ending::End,
+    lifecycle::Step,
+    progress::{Desktop, Host, Progress},
+};
+use crate::{
+    allocator::Allocator, authority::Authority, broker::Broker, cache::is_stale, cluster::Cluster,
+    store::Store,
+};
+
+const JOBS_AT_ONCE: u16 = 32;
+/// How often to look at an attempt that is waiting for something to time out.
+const TICK: Duration = Duration::from_secs(1);
+const LOG_TAIL: u64 = 2 << 10;
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Api(#[from] kube::Error),
+    #[error("cannot make the attempt's credentials: {0}")]
+    Credentials(#[from] rcgen::Error),
+    #[error("cannot describe the attempt's pods: {0}")]
+    Pod(#[from] serde_json::Error),
+}
+
+pub struct JobController {
+    pub cluster: Arc<Cluster>,
+    pub broker: Arc<Broker>,
+    pub allocator: Arc<Allocator>,
+    pub authority: Authority,
+    pub store: Store,
+    pub site: Site,
+}
+
+impl JobController {
+    /// `news` names the jobs whose launchers have said something.
+    pub async fn run(
+        self,
+        news: impl Stream<Item = ObjectRef<HarvestJob>> + Send + 'static,
+    ) -> anyhow::Result<()> {
+        let (jobs, broker) = (self.cluster.jobs.watched(), self.broker.clone());
+        let triggers = futures::stream::select(triggers::changed_jobs(&self.cluster), news);
+        // A deleted job is not reconciled, but its launchers must be dismissed.
+        let triggers = triggers.inspect(move |key| drop(broker.gang(key)));
+        controller::applier(
+            |job, this: Arc<Self>| async move { this.reconcile(ObjectRef::from_obj(&*job)).await }.boxed(),
+            |job, cause, _| {
+                if !matches!(cause, Error::Api(error) if is_stale(error)) {
+                    warn!(namespace = job.namespace(), job = job.name_any(), %cause, "will try again");
+                }
+                Action::requeue(TICK)
+            },
+            Arc::new(self),
+            jobs,
+            triggers.map(Ok::<_, Infallible>),
+            controller::Config::default().concurrency(JOBS_AT_ONCE),
+        )
+        .for_each(|_| std::future::ready(()))
+        .await;
+        Ok(())
+    }
+
+    async fn reconcile(&self, key: ObjectRef<HarvestJob>) -> Result<Action, Error> {
+        while let Some(job) = self.cluster.job(&key) {
+            let (progress, unsettled) = self.observe(&job).await?.unzip();
+            let cluster = self.cluster.clusters.get(&claim::key(&job));
+            let claim = Claim::of(&job, cluster.as_deref());
+            let Some(step) = lifecycle::next(&job, &claim, progress, Timestamp::now()) else {
+                claim::update(&self.cluster, &job).await?;
+                let ticking = unsettled == Some(true);
+                return Ok(if ticking { Action::requeue(TICK) } else { Action::await_change() });
+            };
+            self.take(&job, step).await?;
+            self.broker.gang(&key);
+        }
+        Ok(Action::await_change())
+    }
+
+    /// How the live attempt is going, and whether time alone can change that.
+    async fn observe(&self, job: &HarvestJob) -> Result<Option<(Progress, bool)>, Error> {
+        let gang = self.broker.gang(&ObjectRef::from_obj(job));
+        let (Some(status), Some(gang)) = (job.live_attempt(), gang) else { return Ok(None) };
+        let starting = status.phase == JobPhase::Starting;
+        let refusal =
+            if starting { launch::create_missing(self, job, &gang.attempt).await? } else { None };
+
+        let muster = gang.muster();
+        let hosts = status.host_names.iter().zip(pod_keys(job)).zip(&muster.seats);
+        let hosts = hosts.map(|((name, pod), seat)| Host {
+            name,
+            desktop: Desktop::of(self.cluster.hosts.get(&ObjectRef::new(name)).as_deref()),
+            pod: pod_state::of(self.cluster.job_pods.get(&pod).as_deref()),
+            seat,
+        });
+        let hosts: Vec<_> = hosts.collect();
+        let progress = progress::judge(&job.spec, !starting, &hosts, &muster, refusal);
+        let anyone_absent = muster.seats.iter().any(|seat| seat.absent.is_some());
+        Ok(Some((progress, starting || anyone_absent || muster.ending_for.is_some())))
+    }
+
+    async fn take(&self, job: &HarvestJob, mut step: Step) -> Result<(), Error> {
+        match &step.end {
+            Some(End::Failed { .. }) => step.status.log_tail = self.log_tail(job).await,
+            Some(End::Refused { host, .. }) => self.allocator.set_aside(host),
+            _ => {}
+        }
+        let next = HarvestJob { status: Some(step.status.clone()), ..job.clone() };
+        self.cluster.jobs.replace_status(&next).await?;
+        events::record(&self.cluster.client, job, &step);
+        if let Some(attempt) = attempt_id(job).filter(|_| !step.status.phase.holds_hosts()) {
+            launch::delete_credentials(&self.cluster.client, &attempt);
+        }
+        Ok(())
+    }
+
+    async fn log_tail(&self, job: &HarvestJob) -> String {
+        let Some(attempt) = attempt_id(job) else { return String::new() };
+        match self.store.log(&attempt.job_uid, attempt.serial).tail(LOG_TAIL).await {
+            Ok(tail) => whole_lines(&tail),
+            Err(cause) => format!("[gleaner: cannot read the output: {cause}]"),
+        }
+    }
+}
+
+/// Drops the line that was cut, and what could steer the reader's terminal.
+fn whole_lines(tail: &[u8]) -> String {
+    let text = String::from_utf8_lossy(tail);
+    let was_cut = tail.len() as u64 >= LOG_TAIL;
+    let text = text.trim_end();
+    let text = text.split_once('\n').filter(|_| was_cut).map_or(text, |(_, rest)| rest);
+    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tail_is_whole_lines_of_plain_text() {
+        assert_eq!(whole_lines(b"one\r\n\x1b[2Jtwo \xff\n"), "one\n[2Jtwo \u{fffd}");
+        assert_eq!(whole_lines(format!("{}\nlast\n", "x".repeat(2048)).as_bytes()), "last");
+    }
+}

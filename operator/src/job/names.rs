@@ -1,0 +1,95 @@
+//! The names and metadata of what is made for a job. Any valid job name gives valid ones.
+
+use gleaner_crds::HarvestJob;
+use gleaner_protocol::AttemptId;
+use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use kube::{Resource, ResourceExt, runtime::reflector::ObjectRef};
+
+use crate::cluster::beside;
+
+/// Holds the job's name, cut to the length of a label.
+const JOB_LABEL: &str = "gleaner.dev/job";
+pub const HOST_INDEX_LABEL: &str = "gleaner.dev/host-index";
+
+const LONGEST_LABEL: usize = 63;
+
+/// The attempt that holds hosts now.
+pub fn attempt_id(job: &HarvestJob) -> Option<AttemptId> {
+    Some(AttemptId {
+        serial: job.live_attempt()?.attempts,
+        namespace: job.namespace()?,
+        job: job.name_any(),
+        job_uid: job.uid()?,
+    })
+}
+
+/// The name of the attempt's Secret. Part of the UID keeps it apart from those
+/// of an earlier job of the same name, and of jobs whose names begin alike.
+pub fn attempt(attempt: &AttemptId) -> String {
+    let AttemptId { job, job_uid, serial, .. } = attempt;
+    format!("{}-{}-{serial}", cut(job, 36).replace('.', "-"), cut(job_uid, 8))
+}
+
+pub fn pod(id: &AttemptId, host: usize) -> String {
+    format!("{}-{host}", attempt(id))
+}
+
+/// The pods of the attempt that holds hosts now, in the order of its hosts.
+pub fn pod_keys(job: &HarvestJob) -> Vec<ObjectRef<Pod>> {
+    let (Some(id), Some(status)) = (attempt_id(job), job.live_attempt()) else { return Vec::new() };
+    (0..status.host_names.len()).map(|host| beside(job, &pod(&id, host))).collect()
+}
+
+/// The desktop's own name where that is a valid host name. MPI takes ranks with
+/// equal host names for neighbours, so a name that must be changed gets the index.
+pub fn hostname(node: &str, host: usize) -> String {
+    if node.len() <= LONGEST_LABEL && !node.contains('.') {
+        return node.to_owned();
+    }
+    format!("{}-{host}", cut(node.split('.').next().unwrap_or_default(), 50))
+}
+
+pub fn owned_by(job: &HarvestJob, name: String) -> ObjectMeta {
+    let label = (JOB_LABEL.to_owned(), cut(&job.name_any(), LONGEST_LABEL).to_owned());
+    let owner = job.controller_owner_ref(&()).map(|mut owner| {
+        // Blocking would take the right to change the job's finalizers.
+        owner.block_owner_deletion = None;
+        vec![owner]
+    });
+    ObjectMeta {
+        name: Some(name),
+        namespace: job.namespace(),
+        labels: Some([label].into()),
+        owner_references: owner,
+        ..ObjectMeta::default()
+    }
+}
+
+fn cut(name: &str, longest: usize) -> &str {
+    name[..name.floor_char_boundary(longest)].trim_end_matches(['-', '.'])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pod_of(job: &str, serial: u32, host: usize) -> String {
+        let job_uid = "0123abcd-ef01-2345-6789-abcdef012345".to_owned();
+        pod(&AttemptId { namespace: "n".into(), job: job.into(), job_uid, serial }, host)
+    }
+
+    #[test]
+    fn long_and_dotted_job_names_give_short_plain_pod_names() {
+        assert_eq!(pod_of("wing.v2", 3, 0), "wing-v2-0123abcd-3-0");
+        let longest = pod_of(&"a".repeat(253), u32::MAX, 9_999);
+        assert!(longest.len() <= LONGEST_LABEL, "{longest}");
+        assert_eq!(pod_of(&format!("{}.b", "a".repeat(35)), 1, 0), pod_of(&"a".repeat(35), 1, 0));
+    }
+
+    #[test]
+    fn host_names_are_valid_and_stay_distinct() {
+        assert_eq!(hostname("desk-1", 3), "desk-1");
+        assert_eq!([hostname("pc.a.edu", 0), hostname("pc.b.edu", 1)], ["pc-0", "pc-1"]);
+        assert!(hostname(&"a".repeat(64), 9_999).len() <= LONGEST_LABEL);
+    }
+}

@@ -1,0 +1,208 @@
+//! The pod of one host of an attempt. It meets the restricted pod security standard.
+
+use std::net::SocketAddr;
+
+use gleaner_crds::{Amounts, HarvestJob, names as known};
+use gleaner_protocol::{Assignment, AttemptId, layout};
+use gleaner_units::{Quantity, Resources};
+use k8s_openapi::api::core::v1::Pod;
+use serde_json::json;
+
+use super::{
+    environment::{self, Share},
+    names,
+};
+
+/// What job pods need to know of this installation.
+pub struct Site {
+    /// Gleaner's image.
+    pub image: String,
+    pub broker: SocketAddr,
+}
+
+/// The host that a pod is for.
+pub struct Post<'a> {
+    pub index: usize,
+    pub node: &'a str,
+    pub lends: Resources,
+}
+
+pub fn build(
+    site: &Site,
+    job: &HarvestJob,
+    attempt: &AttemptId,
+    post: &Post<'_>,
+) -> serde_json::Result<Pod> {
+    let (spec, container) = (&job.spec, &job.spec.container);
+    // Hosts are granted only to resources that have been checked.
+    let asked = spec.demand.checked_resources().unwrap_or_default();
+    let (requests, limits) = requests_and_limits(&asked, &post.lends);
+    let whole_cpus =
+        |resources: &Resources| resources.get("cpu").map_or(1, |cpu| cpu.whole().max(1));
+    let slots = spec.slots_per_host.unwrap_or(whole_cpus(&asked).try_into().unwrap_or(1));
+
+    let share = Share {
+        attempt: attempt.serial,
+        host: post.index,
+        hosts: spec.demand.hosts as usize,
+        slots,
+        cpus: whole_cpus(&limits),
+    };
+    let assignment = Assignment {
+        attempt: attempt.clone(),
+        host: post.index,
+        broker: site.broker,
+        slots,
+        walltime: spec.demand.walltime.0.into(),
+        entrypoint_words: container.entrypoint.len(),
+        has_working_dir: container.working_dir.is_some(),
+    };
+    let mut metadata = names::owned_by(job, names::pod(attempt, post.index));
+    let labels = metadata.labels.get_or_insert_default();
+    labels.insert(names::HOST_INDEX_LABEL.to_owned(), post.index.to_string());
+
+    // An init container that requests nothing keeps the pod out of the
+    // Guaranteed class, which the OOM killer would spare at the owner's cost.
+    let (init_requests, init_limits) = requests_and_limits(&Resources::new(), &limits);
+    let restricted = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+    let init_container = json!({
+        "name": "launcher",
+        "image": site.image,
+        // The agent has brought this image to every desktop.
+        "imagePullPolicy": "IfNotPresent",
+        "command": [layout::LAUNCHER_IN_IMAGE, "install"],
+        "resources": {"requests": Amounts::from(&init_requests), "limits": Amounts::from(&init_limits)},
+        "securityContext": restricted,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [{"name": "bin", "mountPath": layout::BIN}],
+    });
+    let job_container = json!({
+        "name": "job",
+        "image": container.image,
+        "imagePullPolicy": container.image_pull_policy,
+        "command": [layout::LAUNCHER, "serve", serde_json::to_string(&assignment)?],
+        "args": container.entrypoint.iter().chain(&container.command).collect::<Vec<_>>(),
+        "env": environment::variables(spec, &share),
+        "workingDir": container.working_dir,
+        "resources": {"requests": Amounts::from(&requests), "limits": Amounts::from(&limits)},
+        "securityContext": restricted,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [
+            {"name": "bin", "mountPath": layout::BIN, "readOnly": true},
+            {"name": "credentials", "mountPath": layout::CREDENTIALS, "readOnly": true},
+            {"name": "run", "mountPath": layout::RUN},
+            {"name": "home", "mountPath": layout::HOME},
+            {"name": "shm", "mountPath": "/dev/shm"},
+        ],
+    });
+    let memory = limits.get("memory").map(ToString::to_string);
+    serde_json::from_value(json!({
+        "metadata": metadata,
+        "spec": {
+            "nodeName": post.node,
+            "schedulerName": known::SCHEDULER,
+            "hostname": names::hostname(post.node, post.index),
+            "tolerations": [{"key": known::DESKTOP, "operator": "Exists"}],
+            "restartPolicy": "Never",
+            "terminationGracePeriodSeconds": 1,
+            "automountServiceAccountToken": false,
+            "enableServiceLinks": false,
+            "imagePullSecrets": container.image_pull_secrets,
+            "runtimeClassName": container.runtime_class_name,
+            "securityContext": {
+                "runAsNonRoot": true,
+                "runAsUser": container.run_as_user,
+                "runAsGroup": container.run_as_group.unwrap_or(container.run_as_user),
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "initContainers": [init_container],
+            "containers": [job_container],
+            "volumes": [
+                {"name": "bin", "emptyDir": {}},
+                {"name": "credentials", "secret": {"secretName": names::attempt(attempt)}},
+                {"name": "run", "emptyDir": {}},
+                {"name": "home", "emptyDir": {}},
+                {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": memory}},
+            ],
+        },
+    }))
+}
+
+/// What is asked for is both request and limit. CPU or memory that is not is
+/// limited to what the host lends, and not requested: the host is the job's alone.
+fn requests_and_limits(asked: &Resources, lends: &Resources) -> (Resources, Resources) {
+    let (mut requests, mut limits) = (asked.clone(), asked.clone());
+    for (name, &lent) in lends.iter().filter(|(name, _)| matches!(name.as_str(), "cpu" | "memory"))
+    {
+        limits.entry(name.clone()).or_insert(lent);
+        // The plan counts whole cores, but the kubelet admits only what daemons have left.
+        let request = requests.entry(name.clone()).or_insert(Quantity::ZERO);
+        if name == "cpu" {
+            *request = lent.min(*request);
+        }
+    }
+    (requests, limits)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value};
+
+    use super::*;
+
+    /// The job's container on the second of three hosts, each of which lends nearly eight cores.
+    fn container(mut spec: Value) -> Value {
+        (spec["image"], spec["command"], spec["hosts"]) = (json!("i"), json!(["c"]), json!(3));
+        let job = HarvestJob::new("j", from_value(spec).unwrap());
+        let attempt =
+            AttemptId { namespace: "n".into(), job: "j".into(), job_uid: "u".into(), serial: 2 };
+        let lends: Amounts =
+            from_value(json!({"cpu": "7950m", "memory": "8Gi", "a.b/gpu": 2})).unwrap();
+        let site = Site { image: "gleaner".into(), broker: ([10, 0, 0, 1], 1).into() };
+        let post = Post { index: 1, node: "desk", lends: lends.parse().unwrap() };
+        json!(build(&site, &job, &attempt, &post).unwrap())["spec"]["containers"][0].clone()
+    }
+
+    fn variable(container: &Value, name: &str) -> Vec<String> {
+        let named = container["env"].as_array().unwrap().iter().filter(|v| v["name"] == name);
+        named.map(|variable| variable["value"].as_str().unwrap().to_owned()).collect()
+    }
+
+    #[test]
+    fn unnamed_cpu_and_memory_are_all_that_the_host_lends() {
+        assert_eq!(
+            container(json!({}))["resources"],
+            json!({"requests": {"cpu": "0", "memory": "0"}, "limits": {"cpu": "7950m", "memory": "8Gi"}})
+        );
+    }
+
+    #[test]
+    fn named_resources_are_request_and_limit_as_far_as_the_kubelet_admits() {
+        let asked = json!({"cpu": "8", "memory": "1Gi", "a.b/gpu": "1"});
+        let requests = json!({"cpu": "7950m", "memory": "1Gi", "a.b/gpu": "1"});
+        let resources = &container(json!({"resources": asked}))["resources"];
+        assert_eq!(*resources, json!({"requests": requests, "limits": asked}));
+    }
+
+    #[test]
+    fn slots_follow_the_cpus_and_threads_are_set_only_with_explicit_slots() {
+        let cases: [(_, _, &[&str]); 5] = [
+            (json!({}), "3", &[]),
+            (json!({"resources": {"cpu": 0.5}}), "3", &[]),
+            (json!({"resources": {"cpu": 4.5}}), "12", &[]),
+            (json!({"resources": {"cpu": 8}, "slotsPerHost": 2}), "6", &["4"]),
+            (json!({"resources": {"cpu": 1}, "slotsPerHost": 2}), "6", &["1"]),
+        ];
+        for (spec, slots, threads) in cases {
+            let container = container(spec);
+            assert_eq!(variable(&container, "GLEANER_SLOTS"), [slots]);
+            assert_eq!(variable(&container, "OMP_NUM_THREADS"), threads);
+        }
+    }
+
+    #[test]
+    fn the_jobs_own_variables_win() {
+        let container = container(json!({"env": [{"name": "HOME", "value": "/mine"}]}));
+        assert_eq!(variable(&container, "HOME"), ["/mine"]);
+    }
+}

@@ -1,0 +1,53 @@
+//! Which jobs a change in the cluster concerns.
+
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt, stream};
+use gleaner_crds::HarvestJob;
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
+
+use crate::{
+    cache::{Cache, Change, Kind},
+    cluster::{Cluster, beside},
+};
+
+type JobKey = ObjectRef<HarvestJob>;
+
+/// Every job once, and then each job whenever something of its own changes.
+pub fn changed_jobs(cluster: &Arc<Cluster>) -> impl Stream<Item = JobKey> + use<> {
+    let changes = stream::select_all([
+        concerning(cluster, &cluster.jobs, |_, job| vec![ObjectRef::from_obj(job)]),
+        concerning(cluster, &cluster.clusters, |_, claim| vec![beside(claim, &claim.name_any())]),
+        concerning(cluster, &cluster.job_pods, |_, pod| {
+            pod.owner_references().iter().map(|owner| beside(pod, &owner.name)).collect()
+        }),
+        concerning(cluster, &cluster.hosts, |cluster, host| {
+            let name = host.name_any();
+            jobs(cluster, |job| job.live_attempt().is_some_and(|s| s.host_names.contains(&name)))
+        }),
+    ]);
+    stream::iter(jobs(cluster, |_| true)).chain(changes)
+}
+
+fn concerning<K: Kind>(
+    cluster: &Arc<Cluster>,
+    cache: &Cache<K>,
+    concerned: fn(&Cluster, &K) -> Vec<JobKey>,
+) -> stream::BoxStream<'static, JobKey> {
+    let cluster = cluster.clone();
+    let keys = move |change| match change {
+        Change::One(object) => stream::iter(concerned(&cluster, &object)),
+        Change::All => stream::iter(jobs(&cluster, |_| true)),
+    };
+    cache.changes().flat_map(keys).boxed()
+}
+
+fn jobs(cluster: &Cluster, wanted: impl Fn(&HarvestJob) -> bool) -> Vec<JobKey> {
+    cluster
+        .jobs
+        .all()
+        .iter()
+        .filter(|job| wanted(job))
+        .map(|job| ObjectRef::from_obj(&**job))
+        .collect()
+}

@@ -1,0 +1,85 @@
+//! Gleaner's operator: the controllers, the allocator, the broker and the store.
+
+mod allocator;
+mod authority;
+mod broker;
+mod cache;
+mod cluster;
+mod desktops;
+mod election;
+mod janitor;
+mod job;
+mod pace;
+mod settings;
+mod store;
+mod words;
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use clap::Parser;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    task::JoinSet,
+};
+use tracing::info;
+
+use crate::{
+    allocator::Allocator,
+    authority::Authority,
+    broker::Broker,
+    cluster::{Clients, Cluster},
+    election::Election,
+    job::JobController,
+    settings::Settings,
+    store::Store,
+};
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let settings = Arc::new(Settings::parse());
+    tracing_subscriber::fmt().with_ansi(false).init();
+    let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
+    let clients = Clients::infer().await?;
+    let election = Election::new(&clients.requests, &settings);
+
+    // Whatever ends the leadership ends the process, and so all of its work.
+    let mut work = JoinSet::new();
+    let leading = async {
+        election.win().await;
+        tokio::try_join!(election.hold(), lead(&mut work, clients, settings)).map(drop)
+    };
+    tokio::select! {
+        result = leading => return result,
+        _ = terminate.recv() => {}
+    }
+    work.shutdown().await;
+    election.resign().await
+}
+
+/// Starts every part. All state is read afresh, after the election.
+async fn lead(
+    work: &mut JoinSet<anyhow::Result<()>>,
+    clients: Clients,
+    settings: Arc<Settings>,
+) -> anyhow::Result<()> {
+    let store = Store::open(&settings.store).await?;
+    let authority = Authority::load(&clients.requests, &settings).await?;
+    let address = broker::address(&clients.requests, &settings).await?;
+    let cluster = Arc::new(Cluster::watch(&clients, &settings).await?);
+    let (broker, news) = Broker::new(cluster.clone(), store.clone());
+    let allocator = Arc::new(Allocator::new(cluster.clone(), settings.clone()));
+
+    work.spawn(broker.clone().serve(authority.broker_credentials()?));
+    work.spawn(desktops::run(cluster.clone(), settings.clone()));
+    work.spawn(allocator.clone().run());
+    work.spawn(job::admit(cluster.clone()));
+    work.spawn(janitor::clear_objects(cluster.clone()));
+    work.spawn(janitor::clear_store(cluster.clone(), store.clone()));
+    let site = job::Site { image: settings.image.clone(), broker: address };
+    work.spawn(JobController { cluster, broker, allocator, authority, store, site }.run(news));
+
+    info!("leading");
+    work.join_next().await.context("nothing was started")???;
+    anyhow::bail!("a part of the operator has stopped")
+}

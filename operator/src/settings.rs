@@ -1,0 +1,55 @@
+//! What the chart tells the operator.
+
+use std::{path::PathBuf, str::FromStr};
+
+use clap::Parser;
+use gleaner_crds::Mode;
+use gleaner_units::Duration;
+
+#[derive(Parser)]
+#[command(version, about = "Runs HarvestJobs on idle desktops")]
+pub struct Settings {
+    /// The namespace of the operator and the agents.
+    #[arg(long, env = "GLEANER_NAMESPACE")]
+    pub namespace: String,
+    /// This pod's name, under which it stands for election.
+    #[arg(long, env = "GLEANER_POD")]
+    pub pod: String,
+    /// The service by which launchers reach the broker.
+    #[arg(long)]
+    pub service: String,
+    /// Gleaner's image, from which job pods copy the launcher.
+    #[arg(long)]
+    pub image: String,
+    /// The directory of the store.
+    #[arg(long)]
+    pub store: PathBuf,
+    /// A level of the topology and its node label. Repeat it, from widest to tightest.
+    #[arg(long = "level", value_name = "NAME=LABEL")]
+    pub levels: Vec<LevelLabel>,
+    /// The mode of the default HostPolicy: Observe or Lend.
+    #[arg(long, value_parser = mode)]
+    pub default_mode: Mode,
+    /// The idleAfter of the default HostPolicy.
+    #[arg(long)]
+    pub default_idle_after: Duration,
+}
+
+#[derive(Clone)]
+pub struct LevelLabel {
+    pub name: String,
+    pub label: String,
+}
+
+impl FromStr for LevelLabel {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (name, label) = text.split_once('=').ok_or("expected NAME=LABEL")?;
+        Ok(Self { name: name.to_owned(), label: label.to_owned() })
+    }
+}
+
+fn mode(text: &str) -> serde_json::Result<Mode> {
+    serde_json::from_value(text.into())
+}

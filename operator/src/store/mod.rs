@@ -1,0 +1,101 @@
+//! The store: what outlasts pods, kept as objects that are each written whole.
+//!
+//! ```text
+//! FORMAT                          the version of this layout
+//! jobs/UID/logs/ATTEMPT/BLOCK     an attempt's output, in blocks of one size
+//! ```
+
+mod log;
+
+use std::{path::PathBuf, sync::Arc};
+
+use futures::{StreamExt, TryStreamExt};
+pub use log::{Log, LogWriter};
+use object_store::{ObjectStore, ObjectStoreExt, local::LocalFileSystem, path::Path};
+
+const FORMAT: &str = "1";
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("cannot open the store in {}: {cause}", directory.display())]
+    Unusable { directory: PathBuf, cause: object_store::Error },
+    #[error("the store has format {0:?}, and this Gleaner reads format {FORMAT}; upgrade Gleaner")]
+    Format(String),
+}
+
+#[derive(Clone)]
+pub struct Store(Arc<dyn ObjectStore>);
+
+impl Store {
+    pub async fn open(directory: &std::path::Path) -> Result<Self, OpenError> {
+        let unusable = |cause| OpenError::Unusable { directory: directory.to_owned(), cause };
+        let files = LocalFileSystem::new_with_prefix(directory).map_err(unusable)?;
+        let store = Self(Arc::new(files.with_fsync(true).with_automatic_cleanup(true)));
+        match store.format().await.map_err(unusable)? {
+            format if format.trim() == FORMAT => Ok(store),
+            format => Err(OpenError::Format(format.trim().to_owned())),
+        }
+    }
+
+    /// A new store is given today's format.
+    async fn format(&self) -> object_store::Result<String> {
+        let path = Path::from("FORMAT");
+        if let Some(format) = self.read(&path).await? {
+            return Ok(String::from_utf8_lossy(&format).into_owned());
+        }
+        self.0.put(&path, format!("{FORMAT}\n").into()).await?;
+        Ok(FORMAT.to_owned())
+    }
+
+    pub fn log(&self, job_uid: &str, attempt: u32) -> Log {
+        Log::new(self.clone(), Path::from_iter(["jobs", job_uid, "logs", &attempt.to_string()]))
+    }
+
+    /// The UIDs of the jobs that have anything here.
+    pub async fn jobs(&self) -> object_store::Result<Vec<String>> {
+        let folders = self.0.list_with_delimiter(Some(&"jobs".into())).await?.common_prefixes;
+        Ok(folders.iter().filter_map(|folder| Some(folder.filename()?.to_owned())).collect())
+    }
+
+    pub async fn remove_job(&self, uid: &str) -> object_store::Result<()> {
+        let objects = self.0.list(Some(&Path::from_iter(["jobs", uid])));
+        let paths = objects.map_ok(|object| object.location).boxed();
+        self.0.delete_stream(paths).try_for_each(|_| std::future::ready(Ok(()))).await
+    }
+
+    async fn read(&self, path: &Path) -> object_store::Result<Option<bytes::Bytes>> {
+        match self.0.get(path).await {
+            Ok(object) => object.bytes().await.map(Some),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_new_store_gets_a_format_and_a_later_format_is_refused() {
+        let directory = tempfile::tempdir().unwrap();
+        let file = directory.path().join("FORMAT");
+        Store::open(directory.path()).await.unwrap();
+        assert_eq!(std::fs::read_to_string(&file).unwrap(), "1\n");
+
+        std::fs::write(file, "2\n").unwrap();
+        let refusal = Store::open(directory.path()).await.err().unwrap().to_string();
+        assert!(refusal.starts_with("the store has format \"2\""), "{refusal}");
+    }
+
+    #[tokio::test]
+    async fn removing_a_job_leaves_the_others() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Store::open(directory.path()).await.unwrap();
+        for (uid, attempt) in [("a", 1), ("a", 2), ("ab", 1)] {
+            store.log(uid, attempt).writer().await.unwrap().append(0, b"x").await.unwrap();
+        }
+        store.remove_job("a").await.unwrap();
+        assert_eq!(store.jobs().await.unwrap(), ["ab"]);
+    }
+}

@@ -1,0 +1,37 @@
+//! Small pieces of the sentences in statuses and events.
+
+/// `1 host`, `2 hosts`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Names joined by commas. A long list is cut, since the status holds it whole.
+pub fn list(names: &[impl AsRef<str>]) -> String {
+    const MOST: usize = 8;
+    let shown: Vec<_> = names.iter().take(MOST).map(AsRef::as_ref).collect();
+    match names.len().saturating_sub(MOST) {
+        0 => shown.join(", "),
+        rest => format!("{} and {rest} more", shown.join(", ")),
+    }
+}
+
+/// Text from elsewhere, on one line and short enough for an event.
+pub fn quote(text: &str) -> String {
+    const MOST: usize = 700;
+    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let kept = line[..line.floor_char_boundary(MOST)].trim_end_matches('.');
+    format!("{kept}{}", if line.len() > MOST { " […]" } else { "" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_lists_and_quotes_are_cut() {
+        assert_eq!(list(&["a", "b"]), "a, b");
+        assert_eq!(list(&["a"; 10]), "a, a, a, a, a, a, a, a and 2 more");
+        assert_eq!(quote(" no such\n image. "), "no such image");
+        assert_eq!(quote(&"€".repeat(500)), format!("{} […]", "€".repeat(233)));
+    }
+}
