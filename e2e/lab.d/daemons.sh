@@ -29,9 +29,9 @@ daemon_stop() {
 
 # daemon_find NAME: if the daemon lives, sets REPLY to its PID. It forks nothing, for speed.
 daemon_find() {
-  local line state
+  local line condition
   [[ -s $STATE/pids/$1 ]] && read -r REPLY <"$STATE/pids/$1" || return
-  read -r _ _ state _ 2>/dev/null <"/proc/$REPLY/stat" && [[ $state != Z ]] || return
+  read -r _ _ condition _ 2>/dev/null <"/proc/$REPLY/stat" && [[ $condition != Z ]] || return
   # A PID outlives its process and gets reused, but not in the same cgroup.
   while read -r line; do
     if [[ $line/ == 0::*/$CGROUP*/$1/* ]]; then return 0; fi
