@@ -1,0 +1,95 @@
+//! From `kubectl apply` to a command running on four hosts: a HarvestJob, beside
+//! four plain pods with an init container.
+//!
+//! Both print the time on each host, from the one clock that the lab's nodes
+//! share, and the latest of the four counts. The plain pods are as quick as pods
+//! can be: bound to their nodes, with no token and no volume.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use gleaner_e2e::{Campus, Run};
+use serde_json::{Value, json};
+
+const ROUNDS: usize = 21;
+const HOSTS: usize = 4;
+/// A job may take this many seconds longer than the plain pods.
+const GOAL: f64 = 1.0;
+/// Its `date` prints fractions of a second.
+const IMAGE: &str = "lab.local/openmpi:1";
+const STAMP: &str = "date +%s.%N";
+
+fn main() {
+    let campus = Campus::enter();
+    let (mut pods, mut jobs) = (Vec::new(), Vec::new());
+    // Round 0 warms the caches of both.
+    for round in 0..=ROUNDS {
+        let (pod, job) = (plain_pods(&campus), harvest_job(&campus));
+        eprintln!("round {round}: plain pods {pod:.2} s, HarvestJob {job:.2} s");
+        if round > 0 {
+            pods.push(pod);
+            jobs.push(job);
+        }
+    }
+
+    println!("From kubectl apply to a command on {HOSTS} hosts, {ROUNDS} rounds, in seconds");
+    println!("{:<34}{:>8}{:>8}{:>8}", "", "min", "median", "max");
+    let extra =
+        -summarize("Plain pods with an init container", pods) + summarize("HarvestJob", jobs);
+    let verdict = if extra <= GOAL { "met" } else { "missed" };
+    println!("The medians differ by {extra:+.2} s. The goal of at most {GOAL:+.0} s is {verdict}.");
+}
+
+/// Prints a row, and gives its median.
+fn summarize(name: &str, mut seconds: Vec<f64>) -> f64 {
+    seconds.sort_by(f64::total_cmp);
+    let (min, median, max) = (seconds[0], seconds[ROUNDS / 2], seconds[ROUNDS - 1]);
+    println!("{name:<34}{min:>8.2}{median:>8.2}{max:>8.2}");
+    median
+}
+
+fn plain_pods(campus: &Campus) -> f64 {
+    let container = |name, command: Value| {
+        let restricted =
+            json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+        json!([{"name": name, "image": IMAGE, "command": command, "securityContext": restricted}])
+    };
+    let pod = |desk| {
+        json!({
+            "apiVersion": "v1", "kind": "Pod",
+            "metadata": {"name": format!("plain-{desk}"), "labels": {"app": "plain"}},
+            "spec": {
+                "nodeName": format!("desk-{desk}"),
+                "restartPolicy": "Never",
+                "automountServiceAccountToken": false,
+                "securityContext": {"runAsNonRoot": true, "runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}},
+                "initContainers": container("init", json!(["true"])),
+                "containers": container("main", json!(["sh", "-c", STAMP])),
+            },
+        })
+    };
+    let pods = json!({"apiVersion": "v1", "kind": "List", "items": (1..=HOSTS).map(pod).collect::<Vec<_>>()});
+    measure(campus, &pods, campus.kubectl("logs -l app=plain -c main"))
+}
+
+fn harvest_job(campus: &Campus) -> f64 {
+    let on_each = format!(
+        "for host in `cut -d' ' -f1 $GLEANER_HOSTFILE`; do gleaner-rsh $host {STAMP} & done; wait"
+    );
+    let spec = json!({"image": IMAGE, "hosts": HOSTS, "command": ["sh", "-c", on_each]});
+    measure(campus, &Campus::manifest("launch", &spec), campus.gleaner("logs launch"))
+}
+
+fn measure(campus: &Campus, manifest: &Value, stamps: Run) -> f64 {
+    campus.await_calm();
+    let start =
+        SystemTime::now().duration_since(UNIX_EPOCH).expect("it is after 1970").as_secs_f64();
+    campus.kubectl("apply -f -").input(manifest).ok();
+    campus
+        .kubectl("wait --for=jsonpath={.status.phase}=Succeeded --timeout=2m -f -")
+        .input(manifest)
+        .ok();
+    let stamps: Vec<f64> = stamps.ok().lines().map(|line| line.parse().expect("a time")).collect();
+    assert_eq!(stamps.len(), HOSTS);
+    campus.kubectl("delete -f -").input(manifest).ok();
+    stamps.into_iter().fold(0.0, f64::max) - start
+}

@@ -1,0 +1,151 @@
+//! One test's turn with the lab, in a namespace of its own.
+
+use std::{
+    cell::RefCell,
+    sync::{Mutex, MutexGuard, PoisonError},
+    thread,
+};
+
+use serde_json::{Value, json};
+
+use crate::{Job, Run, eventually, kubectl, lab, on};
+
+/// The user id of test jobs, by which their processes are found on a desktop.
+const JOB_USER: u32 = 4242;
+
+static TURN: Mutex<()> = Mutex::new(());
+
+pub struct Campus {
+    /// It enforces the restricted pod security standard.
+    pub namespace: String,
+    undo: RefCell<Vec<Run>>,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Campus {
+    /// Returns when every desktop is idle, lent and empty.
+    pub fn enter() -> Self {
+        let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+        let metadata = json!({"generateName": "test-", "labels": labels});
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+        let namespace = kubectl("create -f - -o jsonpath={.metadata.name}").input(&namespace).ok();
+        let campus = Self { namespace, undo: RefCell::default(), _turn: turn };
+        campus.await_calm();
+        campus
+    }
+
+    pub fn await_calm(&self) {
+        let is_calm = |object: &Value| match object["kind"].as_str() {
+            Some("IdleHost") => object["status"]["state"] == "Idle",
+            Some("Node") => {
+                object["spec"]["unschedulable"].is_null() && object["spec"]["taints"][1].is_null()
+            }
+            _ if object["metadata"]["namespace"] == "gleaner-system" => {
+                object["status"]["containerStatuses"][0]["ready"] == true
+            }
+            _ => false,
+        };
+        eventually(&format!("the campus is calm for {}", self.namespace), || {
+            kubectl("get idlehosts,nodes,pods -A").items().iter().all(is_calm)
+        });
+    }
+
+    /// Runs when the test is over, however it ends. The last comes first.
+    pub fn afterwards(&self, undo: Run) {
+        self.undo.borrow_mut().push(undo);
+    }
+
+    pub fn kubectl(&self, line: &str) -> Run {
+        kubectl(&format!("-n {} {line}", self.namespace))
+    }
+
+    pub fn gleaner(&self, line: &str) -> Run {
+        lab(&format!("run gleaner -n {} {line}", self.namespace))
+    }
+
+    /// A job whose spec has a small image, the tests' user, and then `spec`.
+    pub fn manifest(name: &str, spec: &Value) -> Value {
+        let mut whole =
+            json!({"image": "lab.local/busybox:1", "command": ["true"], "runAsUser": JOB_USER});
+        for (field, value) in spec.as_object().into_iter().flatten() {
+            whole[field] = value.clone();
+        }
+        json!({"apiVersion": "gleaner.dev/v1", "kind": "HarvestJob", "metadata": {"name": name}, "spec": whole})
+    }
+
+    pub fn apply(&self, name: &str, spec: &Value) -> Job<'_> {
+        self.kubectl("apply -f -").input(&Self::manifest(name, spec)).ok();
+        self.job(name)
+    }
+
+    /// Applies a job whose command is a shell script.
+    pub fn script(&self, name: &str, mut spec: Value, script: &str) -> Job<'_> {
+        spec["command"] = json!(["sh", "-ec", script]);
+        self.apply(name, &spec)
+    }
+
+    pub fn job(&self, name: &str) -> Job<'_> {
+        Job { campus: self, name: name.to_owned() }
+    }
+
+    pub fn login(&self, desk: &str) {
+        self.afterwards(lab(&format!("logout {desk}")));
+        lab(&format!("login {desk}")).ok();
+    }
+
+    /// Stops a desktop's agent in its tracks, and gives the command that lets it go on.
+    pub fn hang_agent(&self, desk: &str) -> Run {
+        let resume = || on(desk, "kill -CONT $(pidof gleaner-agent)");
+        self.afterwards(resume());
+        on(desk, "kill -STOP $(pidof gleaner-agent)").ok();
+        resume()
+    }
+
+    /// Waits for a desktop to report this reason, and gives its status.
+    #[track_caller]
+    pub fn await_host(desk: &str, reason: &str) -> Value {
+        crate::eventually_some(&format!("{desk} reports {reason}"), || {
+            let status = kubectl(&format!("get idlehost {desk}")).json()["status"].take();
+            (status["reason"] == reason).then_some(status)
+        })
+    }
+
+    pub fn is_cordoned(desk: &str) -> bool {
+        kubectl(&format!("get node {desk}")).json()["spec"]["unschedulable"] == true
+    }
+
+    /// The name and state of each process of the tests' jobs on a desktop, such as `sleep S`.
+    pub fn job_processes(desk: &str) -> Vec<String> {
+        let script = format!(
+            "grep -ls '^Uid:.{JOB_USER}' /proc/[0-9]*/status | while read -r status; do \
+               sed -n 's/^Name:.//p; s/^State:.\\(.\\).*/\\1/p' $status | xargs; done"
+        );
+        let listed = on(desk, &script).ok();
+        listed
+            .lines()
+            .filter(|line| !line.is_empty() && !line.ends_with(" Z"))
+            .map(str::to_owned)
+            .collect()
+    }
+}
+
+impl Drop for Campus {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            let reports = [
+                self.kubectl("describe harvestjobs"),
+                kubectl("get idlehosts,virtualclusters,pods -A -o wide"),
+                kubectl("logs -n gleaner-system deployment/gleaner-operator --tail=30"),
+            ];
+            for mut report in reports {
+                eprintln!("{}", String::from_utf8_lossy(&report.output().stdout));
+            }
+        }
+        self.kubectl("delete harvestjobs,virtualclusters,pods --all --wait=false").output();
+        for mut undo in self.undo.take().into_iter().rev() {
+            undo.output();
+        }
+        kubectl(&format!("delete namespace {} --wait=false", self.namespace)).output();
+    }
+}

@@ -1,0 +1,100 @@
+//! Running commands in the lab.
+
+use std::{
+    io::Write,
+    path::Path,
+    process::{Child, Command, Output, Stdio},
+};
+
+use serde_json::Value;
+
+pub fn checkout() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
+}
+
+/// A command that has not run yet.
+#[must_use]
+pub struct Run {
+    command: Command,
+    input: String,
+}
+
+/// `e2e/lab`, with the words of `line` as its arguments.
+pub fn lab(line: &str) -> Run {
+    let mut command = Command::new(checkout().join("e2e/lab"));
+    command.args(line.split_whitespace()).current_dir(checkout());
+    Run { command, input: String::new() }
+}
+
+pub fn kubectl(line: &str) -> Run {
+    lab(&format!("run kubectl {line}"))
+}
+
+/// A shell script, as root on a node.
+pub fn on(node: &str, script: &str) -> Run {
+    lab(&format!("on {node} sh -c")).arg(script)
+}
+
+impl Run {
+    /// One more argument, which may hold spaces.
+    pub fn arg(mut self, argument: &(impl ToString + ?Sized)) -> Self {
+        self.command.arg(argument.to_string());
+        self
+    }
+
+    pub fn input(mut self, input: &(impl ToString + ?Sized)) -> Self {
+        self.input = input.to_string();
+        self
+    }
+
+    pub fn spawn(&mut self) -> Child {
+        self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = self.command.spawn().expect("e2e/lab is executable");
+        let mut stdin = child.stdin.take().expect("it was piped");
+        stdin.write_all(self.input.as_bytes()).expect("the command reads its input");
+        child
+    }
+
+    pub fn output(&mut self) -> Output {
+        self.spawn().wait_with_output().expect("the command was started")
+    }
+
+    /// Its output. It must succeed.
+    #[track_caller]
+    pub fn bytes(mut self) -> Vec<u8> {
+        let Output { status, stdout, stderr } = self.output();
+        assert!(status.success(), "{:?}: {}", self.command, String::from_utf8_lossy(&stderr));
+        stdout
+    }
+
+    /// The same as text, without the last line's end.
+    #[track_caller]
+    pub fn ok(self) -> String {
+        String::from_utf8_lossy(&self.bytes()).trim_end().to_owned()
+    }
+
+    /// What kubectl prints with `-o json`.
+    #[track_caller]
+    pub fn json(self) -> Value {
+        serde_json::from_slice(&self.arg("-ojson").bytes()).expect("kubectl prints JSON")
+    }
+
+    /// The objects that kubectl lists.
+    #[track_caller]
+    pub fn items(self) -> Vec<Value> {
+        self.json()["items"].as_array().cloned().unwrap_or_default()
+    }
+
+    /// It must fail, with these words.
+    #[track_caller]
+    pub fn fails_with(mut self, words: &str) {
+        let Output { status, stderr, .. } = self.output();
+        let complaint = String::from_utf8_lossy(&stderr);
+        assert!(
+            !status.success() && complaint.contains(words),
+            "{:?} {}: expected a failure with {words:?}, but got {status}: {complaint}",
+            self.command,
+            self.input,
+        );
+    }
+}

@@ -1,0 +1,31 @@
+//! Waiting for a condition, and never for a time.
+
+use std::{
+    env, thread,
+    time::{Duration, Instant},
+};
+
+/// Looking more often would take the machine's few cores from what is looked at.
+const PAUSE: Duration = Duration::from_millis(300);
+
+fn limit() -> Duration {
+    let seconds = env::var("LAB_TIMEOUT").ok().and_then(|text| text.parse().ok());
+    Duration::from_secs(seconds.unwrap_or(180))
+}
+
+#[track_caller]
+pub fn eventually_some<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + limit();
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        thread::sleep(PAUSE);
+    }
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually_some(what, || holds().then_some(()));
+}

@@ -1,0 +1,136 @@
+//! What each kind of credential can and cannot do.
+
+use gleaner_e2e::{Campus, Job, Run, kubectl, lab};
+use serde_json::{Value, json};
+
+/// Runs `command` with a kubeconfig that holds only `token`.
+fn with_token(token: &str, command: &str) -> Run {
+    let script = r#"
+        copy=$(mktemp); trap 'rm "$copy"' EXIT
+        kubectl config view --raw -o json | jq --arg token "$0" '.users[0].user = {$token}' >"$copy"
+        KUBECONFIG=$copy "$@""#;
+    let run = lab("run sh -ec").arg(script).arg(token);
+    command.split_whitespace().fold(run, Run::arg)
+}
+
+#[test]
+fn an_agents_credentials_write_only_its_own_cordon_and_status() {
+    let _campus = Campus::enter();
+    let pod = kubectl("get pods -n gleaner-system --field-selector=spec.nodeName=desk-1")
+        .items()
+        .remove(0);
+    let bound = format!(
+        "--bound-object-kind=Pod --bound-object-name={}",
+        pod["metadata"]["name"].as_str().unwrap()
+    );
+    let token = kubectl(&format!("create token gleaner-agent -n gleaner-system {bound}")).ok();
+    let agent = |line: &str| with_token(&token, &format!("kubectl {line}"));
+    let report = |desk| {
+        let host = kubectl(&format!("get idlehost {desk}")).json();
+        agent(&format!(
+            "replace --raw /apis/gleaner.dev/v1/idlehosts/{desk}/status?dryRun=All -f -"
+        ))
+        .input(&host)
+    };
+    report("desk-1").ok();
+    report("desk-2").fails_with("only to its own desktop");
+
+    let apply = |node: &str, mut change: Value| {
+        (change["apiVersion"], change["kind"]) = (json!("v1"), json!("Node"));
+        change["metadata"]["name"] = json!(node);
+        agent("apply --server-side --force-conflicts --field-manager=test --dry-run=server -f -")
+            .input(&change)
+    };
+    let cordon = json!({"spec": {"unschedulable": true}});
+    apply("desk-1", cordon.clone()).ok();
+    apply("desk-2", cordon).fails_with("only to its own desktop");
+    for change in [
+        json!({"metadata": {"labels": {"gleaner.dev/room": "b"}}}),
+        json!({"metadata": {"annotations": {"note": "x"}}}),
+        json!({"spec": {"taints": []}}),
+    ] {
+        apply("desk-1", change).fails_with("only its node's cordon");
+    }
+    agent("get secrets -A").fails_with("forbidden");
+    agent("delete idlehost desk-1 --dry-run=server").fails_with("forbidden");
+
+    let kubelet = "label node desk-1 --overwrite --dry-run=server --as=system:node:desk-1 --as-group=system:nodes";
+    kubectl(&format!("{kubelet} colour=red")).ok();
+    for change in ["gleaner.dev/room=b", "gleaner.dev/desktop-", "gleaner.dev/new=x"] {
+        kubectl(&format!("{kubelet} {change}")).fails_with("may not change its gleaner.dev labels");
+    }
+}
+
+#[test]
+fn the_operator_touches_only_its_own_pods_and_secrets() {
+    let campus = Campus::enter();
+    let operator = "--as=system:serviceaccount:gleaner-system:gleaner-operator";
+    campus.kubectl("create secret generic mine").ok();
+    campus.kubectl(&format!("get secret mine {operator}")).fails_with("forbidden");
+    campus.kubectl(&format!("delete secret mine {operator}")).fails_with("only its own Secrets");
+    let other_pod = format!("run other -n default --image=none --dry-run=server {operator}");
+    kubectl(&other_pod).fails_with("only job pods");
+}
+
+#[test]
+fn edit_runs_jobs_and_reads_their_logs_and_view_only_looks() {
+    let campus = Campus::enter();
+    let namespace = &campus.namespace;
+    let [editor, viewer] = ["edit", "view"].map(|role| {
+        campus.kubectl(&format!("create serviceaccount {role}")).ok();
+        campus
+            .kubectl(&format!(
+                "create rolebinding {role} --clusterrole={role} --serviceaccount={namespace}:{role}"
+            ))
+            .ok();
+        let token = campus.kubectl(&format!("create token {role}")).ok();
+        move |command: &str| with_token(&token, &format!("{command} -n {namespace}"))
+    });
+    let manifest = Campus::manifest("mine", &json!({"command": ["echo", "private"]}));
+    viewer("kubectl apply -f -").input(&manifest).fails_with("forbidden");
+    editor("kubectl apply -f -").input(&manifest).ok();
+    assert_eq!(editor("gleaner logs -f mine").ok(), "private");
+    assert!(viewer("kubectl get gleaner").ok().contains("Succeeded"));
+    viewer("gleaner logs mine").fails_with("takes the role edit");
+
+    editor(r#"kubectl patch virtualcluster mine --type=merge -p {"spec":{"hosts":6}}"#)
+        .fails_with("only the operator");
+    editor(r#"kubectl patch harvestjob mine --subresource=status --type=merge -p {}"#)
+        .fails_with("forbidden");
+    editor("kubectl delete hostpolicy lab --dry-run=server").fails_with("forbidden");
+}
+
+#[test]
+fn the_broker_serves_a_log_only_for_its_own_namespaces_token() {
+    let campus = Campus::enter();
+    campus.apply("mine", &json!({"command": ["echo", "private"]})).succeeds();
+    let script = r#"
+        config() { kubectl config view --raw -o "jsonpath={$1}"; }
+        curl --silent --noproxy '*' --header "Authorization: Bearer $(kubectl create token default)" \
+          --cacert <(config .clusters[0].cluster.certificate-authority-data | base64 -d) \
+          --header "gleaner-token: $0" "$(config .clusters[0].cluster.server)$1""#;
+    let proxy = "/api/v1/namespaces/gleaner-system/services/https:gleaner:api/proxy";
+    let path = format!("{proxy}/v1/namespaces/{}/jobs/mine/log?from=1.0", campus.namespace);
+    let answer = |token: &str| lab("run bash -ec").arg(script).arg(token).arg(&path).ok();
+
+    let for_gleaner = "create token default --audience=gleaner.dev";
+    assert_eq!(answer(&campus.kubectl(for_gleaner).ok()), "private");
+    assert!(answer(&kubectl(for_gleaner).ok()).contains("no right to namespace"));
+    assert!(answer(&campus.kubectl("create token default").ok()).contains("no valid token"));
+    assert!(answer("").contains("no valid token"));
+}
+
+#[test]
+fn a_job_cannot_use_another_jobs_shell() {
+    let campus = Campus::enter();
+    let [mine, theirs] = ["mine", "theirs"].map(|name| campus.script(name, json!({}), Job::WAIT));
+    let desk = theirs.runs(1).remove(0);
+    mine.runs(1);
+    let call = format!("/.gleaner/bin/gleaner-rsh {desk} echo in");
+    assert_eq!(theirs.exec(&call).ok(), "in");
+
+    // With their list of hosts, all that it lacks is their certificate.
+    let their_gang = theirs.exec("cat /.gleaner/run/gang.json").ok();
+    mine.exec(&format!("echo '{their_gang}' >/.gleaner/run/gang.json")).ok();
+    mine.exec(&call).fails_with("the connection was lost");
+}

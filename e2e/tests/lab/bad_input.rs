@@ -1,0 +1,94 @@
+//! What is refused at apply, and what fails with a reason of its own.
+
+use gleaner_e2e::{Campus, Job, kubectl};
+use serde_json::json;
+
+#[test]
+fn a_bad_spec_is_refused_at_apply_and_the_field_is_named() {
+    let campus = Campus::enter();
+    let nothing_in =
+        json!({"hostSelector": {"matchExpressions": [{"key": "a", "operator": "In"}]}});
+    let cases = [
+        (json!({"hosts": 0}), "spec.hosts"),
+        (json!({"command": []}), "spec.command"),
+        (json!({"command": [""]}), "spec.command"),
+        (json!({"command": null}), "spec.command"),
+        (json!({"image": ""}), "spec.image"),
+        (json!({"walltime": "soon"}), "spec.walltime: Invalid value: \"soon\": must be a duration"),
+        (json!({"walltime": 600}), "spec.walltime"),
+        (json!({"walltime": "0h0m"}), "must not be zero"),
+        (json!({"runAsUser": 0}), "spec.runAsUser"),
+        (json!({"retries": -1}), "spec.retries"),
+        (json!({"resources": {"memory": "1GB"}}), "spec.resources.memory"),
+        (json!({"resources": {"cpu": -1}}), "spec.resources.cpu"),
+        (json!({"resources": {"cpu": true}}), "spec.resources.cpu"),
+        (json!({"placement": {"within": "rack"}}), "spec.placement.within"),
+        (json!({"placement": nothing_in}), "In and NotIn need values"),
+        (json!({"host": 2}), "unknown field \"spec.host\""),
+    ];
+    for (spec, complaint) in cases {
+        campus.kubectl("apply -f -").input(&Campus::manifest("bad", &spec)).fails_with(complaint);
+    }
+
+    let policy = |spec| json!({"apiVersion": "gleaner.dev/v1", "kind": "HostPolicy", "metadata": {"name": "bad"}, "spec": spec});
+    kubectl("apply -f -").input(&policy(json!({}))).fails_with("spec.mode");
+    kubectl("apply -f -")
+        .input(&policy(json!({"mode": "Lend", "idleAfter": "5"})))
+        .fails_with("spec.idleAfter");
+    campus.kubectl("apply --dry-run=server -f manifests/examples").ok();
+}
+
+#[test]
+fn only_the_fields_that_may_change_can() {
+    let campus = Campus::enter();
+    let spec =
+        json!({"suspend": true, "walltime": "2d", "resources": {"cpu": 0.5}, "slotsPerHost": 2});
+    let job = campus.apply("fixed", &spec);
+    campus.apply("fixed", &spec);
+    job.patch(&json!({"hosts": 2})).fails_with("spec.hosts: cannot be changed");
+    job.patch(&json!({"slotsPerHost": null})).fails_with("spec.slotsPerHost: cannot be changed");
+    job.patch(&json!({"workingDir": "/"})).fails_with("spec.workingDir: cannot be changed");
+    campus.kubectl("label harvestjob fixed project=wing").ok();
+}
+
+#[test]
+fn each_failure_shows_its_own_reason() {
+    let campus = Campus::enter();
+    let no_secret =
+        json!([{"name": "A", "valueFrom": {"secretKeyRef": {"name": "absent", "key": "a"}}}]);
+    let cases = [
+        (json!({"image": "lab.local/absent:1"}), "ImageUnavailable", "lab.local/absent:1"),
+        (json!({"env": no_secret}), "ContainerNotStarted", "secret \"absent\" not found"),
+        (json!({"runtimeClassName": "absent"}), "PodRefused", "RuntimeClass \"absent\" not found"),
+        (json!({"command": ["mpirun"]}), "CommandNotFound", "The image has no program \"mpirun\"."),
+        (json!({"command": ["sh", "-c", "solver"]}), "CommandNotFound", "solver: not found"),
+        (json!({"command": ["/bin"]}), "CommandNotRunnable", "Permission denied"),
+        (
+            json!({"command": ["sh", "-c", "echo it $0; exit 3", "broke"]}),
+            "NonZeroExit",
+            "it broke",
+        ),
+        (json!({"command": ["sh", "-c", "kill -SEGV $$$$"]}), "KilledBySignal", "signal 11"),
+        (
+            json!({"command": ["sh", "-c", Job::WAIT], "walltime": "2s"}),
+            "WalltimeExceeded",
+            "walltime of 2s",
+        ),
+        (
+            json!({"resources": {"memory": "512m"}}),
+            "InvalidSpec",
+            "resources.memory: 512m is too little",
+        ),
+    ];
+    let jobs = cases
+        .iter()
+        .enumerate()
+        .map(|(index, case)| campus.apply(&format!("job-{index}"), &case.0));
+    for (job, (_, reason, words)) in jobs.collect::<Vec<_>>().iter().zip(&cases) {
+        job.reaches(&json!({"phase": "Failed", "reason": reason, "interruptions": 0}));
+        let described = job.describe().split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(described.contains(reason) && described.contains(words), "{described}");
+    }
+    assert_eq!(campus.job("job-6").status()["exitCode"], 3);
+    campus.kubectl("wait --for=condition=Failed harvestjobs --all").ok();
+}

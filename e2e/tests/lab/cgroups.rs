@@ -1,0 +1,52 @@
+//! What depends on the kernel's cgroups. These need only two desktops, one for
+//! each driver, and `make test-long` runs them again under pure cgroup v2.
+
+use gleaner_e2e::{Campus, eventually, kubectl, lab};
+use serde_json::json;
+
+use crate::only;
+
+/// The desktop is unplugged first, so only its own agent can be what kills the job.
+fn a_login_kills_the_job_with_no_network(desk: &str) {
+    let campus = Campus::enter();
+    let stubborn = "trap '' TERM HUP; setsid tail -f /dev/null & echo up; wait";
+    let job = campus.script("stubborn", json!({"placement": only(&[desk])}), stubborn);
+    job.prints("up");
+    assert!(Campus::job_processes(desk).iter().any(|process| process.starts_with("tail")));
+
+    campus.afterwards(lab(&format!("plug {desk}")));
+    lab(&format!("unplug {desk}")).ok();
+    campus.login(desk);
+    eventually("the job is gone", || Campus::job_processes(desk).is_empty());
+
+    lab(&format!("plug {desk}")).ok();
+    job.reaches(&json!({"phase": "Pending", "interruptions": 1, "failures": 0}));
+    eventually("the desktop is cordoned", || Campus::is_cordoned(desk));
+    let agent = format!("get pods -n gleaner-system -o name --field-selector=spec.nodeName={desk}");
+    let log = kubectl(&format!("logs -n gleaner-system --tail=5 {}", kubectl(&agent).ok())).ok();
+    let (before_the_verdict, _) = log.rsplit_once("verdict=LoggedIn").expect(&log);
+    assert!(before_the_verdict.contains("froze and killed a job"), "{log}");
+}
+
+#[test]
+fn a_login_kills_the_job_under_the_systemd_driver() {
+    a_login_kills_the_job_with_no_network("desk-1");
+}
+
+#[test]
+fn a_login_kills_the_job_under_the_cgroupfs_driver() {
+    a_login_kills_the_job_with_no_network("desk-2");
+}
+
+#[test]
+fn running_out_of_memory_on_any_host_fails_the_job_and_says_so() {
+    let campus = Campus::enter();
+    let placement = only(&["desk-1", "desk-2"]);
+    let spec = json!({"hosts": 2, "placement": placement, "resources": {"memory": "64Mi"}});
+    for desk in ["desk-1", "desk-2"] {
+        let job = campus.script(desk, spec.clone(), &format!("gleaner-rsh {desk} tail /dev/zero"));
+        let message = format!("Ran out of memory on {desk}, where the limit is 64Mi.");
+        job.reaches(&json!({"phase": "Failed", "message": message, "interruptions": 0}));
+        assert!(job.describe().contains("OutOfMemory"));
+    }
+}

@@ -1,0 +1,123 @@
+//! Parts that die, and desktops that fail.
+
+use gleaner_e2e::{Campus, Job, eventually, eventually_some, kubectl, lab, on};
+use serde_json::json;
+
+use crate::only;
+
+fn scale_operator(replicas: u32) -> gleaner_e2e::Run {
+    kubectl(&format!("scale -n gleaner-system deployment/gleaner-operator --replicas={replicas}"))
+}
+
+fn operators() -> usize {
+    on("server", "pidof gleaner-operator || true").ok().split_whitespace().count()
+}
+
+#[test]
+fn a_job_runs_on_while_the_operator_is_killed() {
+    let campus = Campus::enter();
+    let script = format!("echo before; {}; mpirun mpi-hello", Job::WAIT);
+    let job = campus.script("steady", json!({"image": "lab.local/openmpi:1", "hosts": 2}), &script);
+    job.prints("before");
+    let follower = campus.gleaner("logs -f steady").spawn();
+
+    // It dies without a word, and stays away until the job has ended.
+    campus.afterwards(scale_operator(1));
+    on("server", "kill -STOP $(pidof gleaner-operator)").ok();
+    scale_operator(0).ok();
+    on("server", "kill -KILL $(pidof gleaner-operator)").ok();
+    eventually("no operator is left", || operators() == 0);
+    let pod = job.pod_name(0);
+    job.finish();
+    eventually("MPI has run", || {
+        campus.kubectl(&format!("logs {pod}")).ok().matches("sum 1").count() == 2
+    });
+    let waiting = campus.apply("meanwhile", &json!({}));
+
+    scale_operator(1).ok();
+    let output = job.succeeds();
+    job.reaches(&json!({"attempts": 1, "interruptions": 0}));
+    assert_eq!(output.lines().count(), 3, "{output}");
+    assert_eq!(
+        String::from_utf8(follower.wait_with_output().unwrap().stdout).unwrap().trim_end(),
+        output
+    );
+    waiting.succeeds();
+}
+
+#[test]
+fn a_second_operator_waits_until_the_first_resigns() {
+    let campus = Campus::enter();
+    let leader = || {
+        kubectl("get -n gleaner-system lease/gleaner-operator -o jsonpath={.spec.holderIdentity}")
+            .ok()
+    };
+    let first = leader();
+    campus.afterwards(scale_operator(1));
+    scale_operator(2).ok();
+    let second = eventually_some("a second operator stands for election", || {
+        let pods = kubectl(
+            "get -n gleaner-system pods -o name -l app.kubernetes.io/name=gleaner-operator",
+        )
+        .ok();
+        let pod = pods.lines().find(|pod| !pod.ends_with(&first))?;
+        let log = kubectl(&format!("logs -n gleaner-system {pod}")).output().stdout;
+        String::from_utf8(log).unwrap().contains("standing for election").then(|| pod.to_owned())
+    });
+    campus.apply("under-the-first", &json!({})).succeeds();
+    assert_eq!(leader(), first);
+    assert!(!kubectl(&format!("logs -n gleaner-system {second}")).ok().contains("leading"));
+
+    kubectl(&format!("delete -n gleaner-system pod {first}")).ok();
+    campus.apply("under-the-next", &json!({})).reaches(&json!({"phase": "Succeeded"}));
+    assert_ne!(leader(), first);
+}
+
+#[test]
+fn a_power_cut_ends_the_attempt_on_every_host() {
+    let campus = Campus::enter();
+    let job = campus.script("cut", json!({"hosts": 2}), "[ $GLEANER_ATTEMPT = 2 ] || sleep 1000");
+    let hosts = job.runs(1);
+    campus.afterwards(lab(&format!("power {} on", hosts[1])));
+    lab(&format!("power {} off", hosts[1])).ok();
+
+    let status = job.reaches(&json!({"phase": "Succeeded", "interruptions": 1, "failures": 0}));
+    assert!(!status["hostNames"].as_array().unwrap().contains(&json!(hosts[1])));
+    assert!(job.describe().contains(&format!("Lost {}: it stopped answering.", hosts[1])));
+    assert_eq!(Campus::await_host(&hosts[1], "NodeNotReady")["state"], "Offline");
+    eventually("no pod is left", || campus.kubectl("get pods").items().is_empty());
+}
+
+#[test]
+fn a_deleted_pod_is_an_interruption() {
+    let campus = Campus::enter();
+    let job = campus.script("drained", json!({"hosts": 2}), Job::WAIT);
+    job.runs(1);
+    campus.kubectl(&format!("delete pod {}", job.pod_name(0))).ok();
+    job.reaches(&json!({"phase": "Running", "attempts": 2, "interruptions": 1, "failures": 0}));
+}
+
+#[test]
+fn a_kubelets_refusal_costs_the_job_nothing() {
+    let campus = Campus::enter();
+    // With its agent hung, desk-1 goes on offering the memory that another pod takes.
+    let lends = Campus::await_host("desk-1", "NobodyLoggedIn")["card"]["lends"]["memory"].take();
+    drop(campus.hang_agent("desk-1"));
+    let hog = json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": "hog", "namespace": "default"},
+        "spec": {"nodeName": "desk-1", "terminationGracePeriodSeconds": 1, "containers": [{
+            "name": "hog", "image": "lab.local/busybox:1", "command": ["sleep", "1000"],
+            "resources": {"requests": {"memory": lends}},
+        }]},
+    });
+    campus.afterwards(kubectl("delete -f -").input(&hog));
+    kubectl("apply -f -").input(&hog).ok();
+    kubectl("wait --for=condition=Ready --timeout=2m -f -").input(&hog).ok();
+
+    let spec = json!({"placement": only(&["desk-1", "desk-2"]), "resources": {"memory": "100Mi"}});
+    let job = campus.apply("refused", &spec);
+    job.reaches(
+        &json!({"phase": "Succeeded", "hostNames": ["desk-2"], "interruptions": 0, "failures": 0}),
+    );
+    assert!(job.events().contains(&"HostRefused".to_owned()));
+}

@@ -1,0 +1,161 @@
+//! Who gets which hosts, and when.
+
+use std::collections::BTreeSet;
+
+use gleaner_e2e::{Campus, Job, eventually, kubectl};
+use serde_json::json;
+
+use crate::only;
+
+fn switches(hosts: &[String]) -> BTreeSet<String> {
+    let switch = |host| {
+        kubectl(&format!("get node {host}")).json()["metadata"]["labels"]["gleaner.dev/switch"]
+            .to_string()
+    };
+    hosts.iter().map(switch).collect()
+}
+
+#[test]
+fn a_job_that_asks_for_one_switch_gets_one() {
+    let campus = Campus::enter();
+    let odd = only(&["desk-1", "desk-3", "desk-5"]);
+    let scattered = campus.script("scattered", json!({"hosts": 3, "placement": odd}), Job::WAIT);
+    assert_eq!(switches(&scattered.runs(1)).len(), 3);
+
+    // Three desktops are free, but no two of them share a switch.
+    let near =
+        campus.script("near", json!({"hosts": 2, "placement": {"within": "switch"}}), Job::WAIT);
+    near.reaches(&json!({"phase": "Pending", "reason": "Queued"}));
+    scattered.patch(&json!({"cancel": true})).ok();
+    assert_eq!(switches(&near.runs(1)).len(), 1);
+}
+
+#[test]
+fn a_job_gets_the_tightest_domain_without_asking() {
+    let campus = Campus::enter();
+    assert_eq!(
+        campus.script("room", json!({"hosts": 4}), Job::WAIT).runs(1),
+        ["desk-1", "desk-2", "desk-3", "desk-4"]
+    );
+}
+
+#[test]
+fn jobs_never_share_a_host_and_are_served_in_order_of_arrival() {
+    let campus = Campus::enter();
+    // Applied within one second, and named against their order. All read one clock.
+    let (names, sizes) = (["e", "d", "c", "b", "a"], [4, 3, 3, 6, 1]);
+    let timed = "cut -d' ' -f1 /proc/uptime; sleep 1; cut -d' ' -f1 /proc/uptime";
+    let manifest = |(name, hosts)| {
+        Campus::manifest(name, &json!({"hosts": hosts, "command": ["sh", "-c", timed]}))
+    };
+    let items: Vec<_> = names.into_iter().zip(sizes).map(manifest).collect();
+    campus
+        .kubectl("create -f -")
+        .input(&json!({"apiVersion": "v1", "kind": "List", "items": items}))
+        .ok();
+
+    let runs = names.map(|name| {
+        let job = campus.job(name);
+        let times: Vec<f64> = job.succeeds().lines().map(|time| time.parse().unwrap()).collect();
+        let hosts: BTreeSet<String> =
+            serde_json::from_value(job.status()["hostNames"].take()).unwrap();
+        (hosts, times[0], times[1])
+    });
+    for (index, (hosts, _, end)) in runs.iter().enumerate() {
+        assert_eq!(hosts.len(), sizes[index]);
+        for (later_hosts, later_start, _) in &runs[index + 1..] {
+            assert!(hosts.is_disjoint(later_hosts) || end < later_start, "{runs:?}");
+        }
+    }
+}
+
+#[test]
+fn an_interrupted_job_keeps_its_place() {
+    let campus = Campus::enter();
+    let spec = json!({"hosts": 2, "placement": only(&["desk-1", "desk-2", "desk-3"])});
+    let first = campus.script("first", spec.clone(), Job::WAIT);
+    let desk = first.runs(1).remove(0);
+    let second = campus.script("second", spec, Job::WAIT);
+    second.reaches(&json!({"reason": "Queued"}));
+
+    campus.login(&desk);
+    first.runs(2);
+    second.reaches(&json!({"phase": "Pending", "attempts": 0}));
+}
+
+#[test]
+fn a_job_larger_than_the_pool_waits_says_so_and_blocks_nobody() {
+    let campus = Campus::enter();
+    let huge = campus.apply("huge", &json!({"hosts": 7}));
+    let message = "Needs 7 hosts, but the pool lends only 6 desktops.";
+    huge.reaches(&json!({"phase": "Pending", "reason": "PoolTooSmall", "message": message}));
+    campus.apply("whole", &json!({"hosts": 6})).succeeds();
+    assert!(huge.describe().contains(message));
+}
+
+#[test]
+fn an_extended_resource_picks_the_host() {
+    let campus = Campus::enter();
+    let job =
+        campus.script("gpu", json!({"resources": {"example.com/gpu": 1, "cpu": 0.5}}), Job::WAIT);
+    job.reaches(&json!({"reason": "LacksResources"}));
+
+    let advertise = |count: serde_json::Value| {
+        let gpus = json!({"example.com/gpu": count});
+        kubectl("patch node desk-4 --subresource=status --type=merge -p")
+            .arg(&json!({"status": {"capacity": gpus, "allocatable": gpus}}))
+    };
+    campus.afterwards(advertise(json!(null)));
+    advertise(json!("1")).ok();
+    // The kubelet may refuse the first attempt, before it has seen its own node's news.
+    job.reaches(&json!({"phase": "Running", "hostNames": ["desk-4"], "failures": 0}));
+    let limits = &job.pod(0)["spec"]["containers"][0]["resources"]["limits"];
+    assert_eq!((&limits["example.com/gpu"], &limits["cpu"]), (&json!("1"), &json!("500m")));
+}
+
+#[test]
+fn suspending_cancelling_and_deleting_each_free_the_hosts() {
+    let campus = Campus::enter();
+    let script = format!("echo attempt $GLEANER_ATTEMPT; {}", Job::WAIT);
+    let [a, b, c] = ["a", "b", "c"]
+        .map(|name| campus.script(name, json!({"placement": only(&["desk-6"])}), &script));
+    a.prints("attempt 1");
+    a.patch(&json!({"walltime": "2h"}))
+        .fails_with("spec.walltime: cannot be changed unless the job is suspended");
+    a.patch(&json!({"suspend": true})).ok();
+    a.reaches(&json!({"phase": "Suspended", "interruptions": 0}));
+    b.runs(1);
+
+    a.patch(&json!({"walltime": "2h", "resources": {"memory": "100Mi"}})).ok();
+    a.patch(&json!({"suspend": false})).ok();
+    a.reaches(&json!({"reason": "Queued"}));
+    b.delete();
+    a.prints("attempt 2");
+    assert_eq!(a.pod(0)["spec"]["containers"][0]["resources"]["limits"]["memory"], "100Mi");
+
+    a.patch(&json!({"cancel": true})).ok();
+    a.reaches(&json!({"phase": "Cancelled"}));
+    a.patch(&json!({"cancel": false})).fails_with("a cancelled job stays cancelled");
+    assert_eq!(a.logs(), "attempt 1\nattempt 2");
+    c.runs(1);
+
+    c.delete();
+    eventually("nothing of the deleted jobs is left", || {
+        campus.kubectl("get pods").items().is_empty()
+            && campus.kubectl("get virtualclusters -o name").ok() == "virtualcluster.gleaner.dev/a"
+    });
+}
+
+#[test]
+fn a_virtual_cluster_of_its_own_holds_hosts_for_its_walltime() {
+    let campus = Campus::enter();
+    let cluster = json!({
+        "apiVersion": "gleaner.dev/v1", "kind": "VirtualCluster",
+        "metadata": {"name": "held"}, "spec": {"hosts": 6, "walltime": "5s"},
+    });
+    campus.kubectl("apply -f -").input(&cluster).ok();
+    campus.kubectl("wait --for=condition=Ready virtualcluster/held").ok();
+    campus.apply("held", &json!({})).reaches(&json!({"reason": "NotQueued"}));
+    campus.apply("after", &json!({})).succeeds();
+    assert_eq!(campus.kubectl("get virtualcluster held").json()["status"]["phase"], "Ended");
+}
