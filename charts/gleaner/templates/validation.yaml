@@ -34,7 +34,9 @@ spec:
     - name: amounts
       expression: variables.spec.?resources.orValue({})
     - name: malformed
-      expression: variables.amounts.filter(name, !(type(variables.amounts[name]) in [string, int, double]))
+      expression: >-
+        variables.amounts.filter(name,
+          !(dyn(type(variables.amounts[name])) in [dyn(string), dyn(int), dyn(double)]))
   validations:
     - expression: "!has(variables.spec.job) && !has(variables.old.job)"
       message: "spec.job: only the operator may write a job's own VirtualCluster; change the HarvestJob"
