@@ -4,7 +4,6 @@
 test test-long: export LAB_PROFILE = dev
 
 END_TO_END = cargo test --locked --workspace --test lab
-SHELL_SCRIPTS = $(shell git grep --untracked -lE '^\#( shellcheck shell=|!/.*[ /](ba)?sh$$)' -- ':!*.md' ':!Makefile')
 
 demo:
 	e2e/demo
@@ -21,11 +20,7 @@ test-long:
 	  e2e/guest sh -c 'e2e/lab up 2 && "$$0" --test-threads=1 cgroups::' "$$tests"
 
 lint:
-	e2e/lab prepare
-	cargo fmt --all --check
-	cargo clippy --locked --workspace --all-targets --test lab -- --deny warnings
-	tools=$$(e2e/lab tools) && "$$tools/helm" lint --strict charts/gleaner --set image.repository=example.org/gleaner
-	shellcheck --external-sources $(SHELL_SCRIPTS)
+	e2e/lint
 
 unit:
 	cargo test --locked --workspace

@@ -72,9 +72,8 @@ fn plain_pods(campus: &Campus) -> f64 {
 }
 
 fn harvest_job(campus: &Campus) -> f64 {
-    let on_each = format!(
-        "for host in `cut -d' ' -f1 $GLEANER_HOSTFILE`; do gleaner-rsh $host {STAMP} & done; wait"
-    );
+    let on_each =
+        format!("for host in $(cat $GLEANER_HOSTFILE); do gleaner-rsh $host {STAMP} & done; wait");
     let spec = json!({"image": IMAGE, "hosts": HOSTS, "command": ["sh", "-c", on_each]});
     measure(campus, &Campus::manifest("launch", &spec), campus.gleaner("logs launch"))
 }

@@ -5,17 +5,16 @@
 prepare() {
   cache_resolve
   cache_has "$@" && return
-  local packages=(ca-certificates)
+  local packages=(ca-certificates debian-archive-keyring mmdebstrap)
   command -v micromamba >/dev/null || packages+=(python3-venv)
-  [[ $* == tools ]] || packages+=(mmdebstrap debian-archive-keyring)
   machine_provide "${packages[@]}"
   as_root cache_fill "$@"
 }
 
 prepare_tools() {
-  command -v shellcheck >/dev/null || machine_provide shellcheck
-  prepare tools
-  echo "${ENTRY[tools]}/bin"
+  machine_provide cppcheck shellcheck
+  prepare tools linters
+  echo "${ENTRY[tools]}/bin:${ENTRY[linters]}/prefix/bin"
 }
 
 prepare_lab() {

@@ -20,11 +20,7 @@ conda_bootstrap() {
   rm -rf "$work"
   /usr/bin/python3 -m venv "$work/venv"
   "$work/venv/bin/pip" install --quiet --no-cache-dir 'py-rattler>=0.15,<1'
-  XDG_CACHE_HOME=$work/cache "$work/venv/bin/python" -c '
-import asyncio, sys, rattler
-records = asyncio.run(rattler.solve(["conda-forge"], ["micromamba 2.*"], virtual_packages=rattler.VirtualPackage.detect()))
-asyncio.run(rattler.install(records, sys.argv[1], show_progress=False))
-' "$work/prefix"
+  XDG_CACHE_HOME=$work/cache "$work/venv/bin/python" "$PARTS/recipes/fetch_micromamba.py" "$work/prefix"
   mv "$work/prefix" "$LAB_CACHE/micromamba"
   rm -rf "$work"
 }

@@ -14,12 +14,11 @@ fn a_bare_image_gets_a_user_a_home_shared_memory_and_its_counts() {
         touch ~/file "${TMPDIR:-/tmp}/file"
         df -m /dev/shm | awk 'NR == 2 {print $2}'
         ls /var/run/secrets 2>/dev/null || echo no token
-        for host in $(cut -d' ' -f1 $GLEANER_HOSTFILE); do
+        for host in $(uniq $GLEANER_HOSTFILE); do
           gleaner-rsh $host echo '$GLEANER_HOST_INDEX $GLEANER_HOSTS $GLEANER_SLOTS $GLEANER_ATTEMPT'
         done
-        cut -d' ' -f2 $GLEANER_HOSTFILE"#;
-    let expected =
-        "4242:77 gleaner /home/gleaner\n300\nno token\n0 2 4 1\n1 2 4 1\nslots=2\nslots=2";
+        wc -l <$GLEANER_HOSTFILE"#;
+    let expected = "4242:77 gleaner /home/gleaner\n300\nno token\n0 2 4 1\n1 2 4 1\n4";
     assert_eq!(campus.script("bare", spec, script).succeeds(), expected);
 }
 

@@ -11,7 +11,7 @@ fn a_login_frees_and_cordons_the_desktop_and_the_job_completes_elsewhere() {
     // The script swallows the loss of its other host, and would exit with 0.
     let script = r#"
         [ $GLEANER_ATTEMPT = 1 ] || exec echo done
-        gleaner-rsh $(sed -n '2s/ .*//p' $GLEANER_HOSTFILE) 'echo up; sleep 1000' || true"#;
+        gleaner-rsh $(sed -n 2p $GLEANER_HOSTFILE) 'echo up; sleep 1000' || true"#;
     let job = campus.script("moved", json!({"hosts": 2}), script);
     let desk = job.runs(1).remove(1);
     job.prints("up");
@@ -122,7 +122,8 @@ fn a_login_screen_and_what_a_session_leaves_behind_are_nobody() {
     };
     campus.afterwards(on("desk-3", "loginctl kill-user student --signal=KILL"));
     session("greeter", "exec sleep 1000");
-    session("user", "setsid sleep 1000 & exec sleep 1000");
+    session("user", "setsid tail -f /dev/null & exec sleep 1000");
+    eventually("something lingers", || on("desk-3", "pidof tail").output().status.success());
     Campus::await_host("desk-3", "LoggedIn");
 
     on("desk-3", "systemctl stop user").ok();

@@ -14,7 +14,7 @@ fn ranks_run_on_different_desktops(image: &str) {
         mpirun mpi-hello
         mkdir case; cd case; export SET_BY_SCRIPT=yes
         mpirun sh -c 'echo "at $NODE $PWD $SET_BY_SCRIPT $(nproc --all) $(env -u OMP_NUM_THREADS nproc)"'
-        mpirun -np 3 mpi-hello | sed s/^/again/"#;
+        mpirun -machinefile $GLEANER_HOSTFILE -np 3 mpi-hello | sed s/^/again/"#;
     let job = campus.script("hello", spec, script);
     let output = job.succeeds();
 
@@ -32,6 +32,26 @@ fn ranks_run_on_different_desktops(image: &str) {
     places.sort();
     assert_eq!(lines(&output, "at"), places, "{output}");
     assert_eq!(output.lines().count(), 15, "MPI has warned of something: {output}");
+}
+
+#[test]
+fn one_slot_on_each_host_is_one_rank_however_many_cores_there_are() {
+    let campus = Campus::enter();
+    let script =
+        "mpirun printenv GLEANER_HOST_INDEX; mpirun -machinefile $GLEANER_HOSTFILE hostname";
+    let jobs = ["openmpi", "openmpi5", "mpich"].map(|mpi| {
+        campus.script(mpi, json!({"image": format!("lab.local/{mpi}:1"), "hosts": 2}), script)
+    });
+    for job in jobs {
+        let output = job.succeeds();
+        let hosts = job.status()["hostNames"].take();
+        assert_eq!(
+            json!(lines(&output, "")),
+            json!(["0", "1", hosts[0], hosts[1]]),
+            "{}",
+            job.name
+        );
+    }
 }
 
 #[test]

@@ -35,21 +35,15 @@ impl Gang {
         Path::new(layout::RUN).join("gang.json")
     }
 
-    /// Writes this, and the host files of each MPI. They hold addresses, so
-    /// that no name has to resolve.
+    /// Writes this, and the host file. That holds addresses, so that no name has to resolve.
     pub fn write(&self, slots: u32) -> anyhow::Result<()> {
-        let lines = |separator: &str| -> Vec<u8> {
-            let line = |peer: &Peer| format!("{}{separator}{slots}\n", peer.address).into_bytes();
-            self.peers.iter().flat_map(line).collect()
-        };
-        let files = [
-            (layout::HOSTFILE.into(), lines(" slots=")),
-            (layout::HYDRA_HOSTFILE.into(), lines(":")),
-            (Self::path(), serde_json::to_vec(self)?),
-        ];
-        files.iter().try_for_each(|(path, text): &(PathBuf, _)| {
+        let write = |path: &Path, text: &[u8]| {
             fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
-        })
+        };
+        let lines = |peer: &Peer| format!("{}\n", peer.address).repeat(slots as usize);
+        let hostfile: String = self.peers.iter().map(lines).collect();
+        write(Path::new(layout::HOSTFILE), hostfile.as_bytes())?;
+        write(&Self::path(), &serde_json::to_vec(self)?)
     }
 
     pub fn read() -> anyhow::Result<Self> {

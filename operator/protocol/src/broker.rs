@@ -96,7 +96,7 @@ pub enum FromBroker {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Order {
     Wait,
-    /// Write the host files, and see that the peers answer.
+    /// Write the host file, and see that the peers answer.
     Meet(Roster),
     /// Run the command, on host 0, and serve remote shells.
     Run,

@@ -17,9 +17,7 @@ pub const PRIVATE_KEY_KEY: &str = "tls.key";
 
 /// What the launcher writes for the job.
 pub const RUN: &str = "/.gleaner/run";
-/// Lines of `ADDRESS slots=N`, for Open MPI.
+/// A line with the host's address for each slot, the one format that every MPI reads.
 pub const HOSTFILE: &str = "/.gleaner/run/hostfile";
-/// Lines of `ADDRESS:N`, for the Hydra of MPICH and Intel MPI.
-pub const HYDRA_HOSTFILE: &str = "/.gleaner/run/hydra-hostfile";
 
 pub const HOME: &str = "/home/gleaner";

@@ -1,7 +1,7 @@
 //! The variables that let an unmodified `mpirun` find the other hosts.
 
 use gleaner_crds::HarvestJobSpec;
-use gleaner_protocol::layout::{HOME, HOSTFILE, HYDRA_HOSTFILE, REMOTE_SHELL};
+use gleaner_protocol::layout::{HOME, HOSTFILE, REMOTE_SHELL};
 use k8s_openapi::api::core::v1::EnvVar;
 
 /// What container runtimes call a pod's network interface.
@@ -16,26 +16,36 @@ const FIXED: &[(&str, &str)] = &[
     ("GLEANER_HOSTFILE", HOSTFILE),
     // Open MPI 4
     ("OMPI_MCA_orte_default_hostfile", HOSTFILE),
+    ("OMPI_MCA_orte_set_default_slots", "1"),
     ("OMPI_MCA_plm_rsh_agent", REMOTE_SHELL),
     ("OMPI_MCA_hwloc_base_binding_policy", "none"),
     ("OMPI_MCA_oob_tcp_if_include", INTERFACE),
     ("OMPI_MCA_btl_tcp_if_include", INTERFACE),
     // Open MPI 5
     ("PRTE_MCA_prte_default_hostfile", HOSTFILE),
+    ("PRTE_MCA_prte_set_default_slots", "1"),
     ("PRTE_MCA_plm_ssh_agent", REMOTE_SHELL),
     ("PRTE_MCA_hwloc_default_binding_policy", "none"),
     ("PRTE_MCA_prte_if_include", INTERFACE),
     // MPICH
-    ("HYDRA_HOST_FILE", HYDRA_HOSTFILE),
+    ("HYDRA_HOST_FILE", HOSTFILE),
     ("HYDRA_LAUNCHER", "rsh"),
     ("HYDRA_LAUNCHER_EXEC", REMOTE_SHELL),
     ("HYDRA_IFACE", INTERFACE),
     // Intel MPI
-    ("I_MPI_HYDRA_HOST_FILE", HYDRA_HOSTFILE),
+    ("I_MPI_HYDRA_HOST_FILE", HOSTFILE),
     ("I_MPI_HYDRA_BOOTSTRAP", "rsh"),
     ("I_MPI_HYDRA_BOOTSTRAP_EXEC", REMOTE_SHELL),
     ("I_MPI_HYDRA_IFACE", INTERFACE),
     ("I_MPI_PIN", "0"),
+    // Ranks on one host would read each other's memory, which seccomp or Yama may forbid.
+    ("OMPI_MCA_btl_vader_single_copy_mechanism", "none"),
+    ("OMPI_MCA_smsc", "^cma"),
+    ("MPIR_CVAR_CH4_CMA_ENABLE", "0"),
+    // Hydra would give every rank the first host's variables, its index included.
+    // The remote shell brings along those that the caller has set.
+    ("HYDRA_ENV", "none"),
+    ("I_MPI_HYDRA_ENV", "none"),
 ];
 
 /// One host's part in an attempt.
