@@ -130,6 +130,11 @@ pub struct HarvestJobStatus {
     pub interruptions: u32,
     /// How many attempts ended by the job's own failure.
     pub failures: u32,
+    /// How many attempts in a row could not start, through no fault of the job's.
+    pub refusals: u32,
+    /// After several of those, the job asks for no hosts until this time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resting_until: Option<Time>,
     /// When the command of the current or last attempt started.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<Time>,

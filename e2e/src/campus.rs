@@ -32,7 +32,21 @@ impl Campus {
         let namespace = kubectl("create -f - -o jsonpath={.metadata.name}").input(&namespace).ok();
         let campus = Self { namespace, undo: RefCell::default(), _turn: turn };
         campus.await_calm();
+        campus.await_whole_pool();
         campus
+    }
+
+    /// A host that an earlier test had set aside shows nowhere but in what can be granted.
+    fn await_whole_pool(&self) {
+        let all = json!({
+            "apiVersion": "gleaner.dev/v1", "kind": "VirtualCluster", "metadata": {"name": "all"},
+            "spec": {"hosts": kubectl("get idlehosts").items().len()},
+        });
+        self.kubectl("create -f -").input(&all).ok();
+        eventually("every desktop can be granted", || {
+            self.kubectl("get virtualcluster all").json()["status"]["phase"] == "Active"
+        });
+        self.kubectl("delete virtualcluster all").ok();
     }
 
     pub fn await_calm(&self) {

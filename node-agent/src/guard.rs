@@ -46,7 +46,8 @@ impl Guard {
         Self { guests, record, terms, quiet_since, next_go: Instant::now() }
     }
 
-    /// Acts on each judgement before it publishes it.
+    /// Acts on each judgement before it publishes it. When the briefings end the
+    /// agent is leaving, and no job may run unwatched.
     pub async fn run(
         mut self,
         readings: impl Stream<Item = Presence>,
@@ -68,7 +69,9 @@ impl Guard {
             tokio::select! {
                 biased;
                 Some(reading) = readings.next() => presence = reading,
-                Ok(()) = briefings.changed() => {}
+                briefed = briefings.changed() => if briefed.is_err() {
+                    return self.guests.hold();
+                },
                 () = sleep(next_look.unwrap_or(Duration::MAX)) => {}
             }
         }
@@ -83,7 +86,8 @@ impl Guard {
         if !judgement.lends() {
             self.guests.vacate();
             self.save();
-            return (judgement, changes_in);
+            let retry = (!self.guests.uids().is_empty()).then_some(go::INTERVAL);
+            return (judgement, retry.into_iter().chain(changes_in).min());
         }
         (judgement, self.lend())
     }

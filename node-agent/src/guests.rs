@@ -1,9 +1,6 @@
 //! The job pods on this desktop: letting them in, keeping them going, and putting them out.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    mem,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use tracing::{error, info};
 
@@ -25,7 +22,7 @@ pub struct Guests {
     placed: BTreeSet<String>,
     /// Those of them whose launchers have not been seen yet.
     expected: BTreeSet<String>,
-    /// A guest stays here until it has died, whatever the cluster says of it.
+    /// A guest stays here until it has died or been killed, whatever the cluster says of it.
     present: BTreeMap<String, Guest>,
 }
 
@@ -75,18 +72,27 @@ impl Guests {
         self.present.retain(|_, guest| guest.launcher.say_go().is_ok());
     }
 
-    /// Freezes every job, and then kills them all.
+    /// Has every launcher stop its job until the next go.
+    pub fn hold(&mut self) {
+        self.present.retain(|_, guest| guest.launcher.hold().is_ok());
+    }
+
+    /// Freezes every job, and then kills them all. One that cannot be killed stays a guest.
     pub fn vacate(&mut self) {
-        let guests = mem::take(&mut self.present);
-        let frozen: Vec<_> = guests.values().map(|guest| guest.cgroup.freeze()).collect();
-        for ((uid, Guest { cgroup, launcher }), frozen) in guests.iter().zip(frozen) {
+        for (uid, guest) in &self.present {
+            if let Err(cause) = guest.cgroup.freeze() {
+                error!(pod = uid, %cause, "cannot freeze a job");
+            }
+        }
+        self.present.retain(|uid, Guest { cgroup, launcher }| {
             // The kubelet cleans up more readily after a thaw. A process that
             // has been sent SIGKILL runs no more of its own code.
             let killed = cgroup.kill().or_else(|_| launcher.kill()).and_then(|()| cgroup.thaw());
-            match frozen.and(killed) {
-                Ok(()) => info!(pod = uid, "froze and killed a job"),
-                Err(cause) => error!(pod = uid, %cause, "cannot freeze and kill a job"),
+            match &killed {
+                Ok(()) => info!(pod = uid, "killed a job"),
+                Err(cause) => error!(pod = uid, %cause, "cannot kill a job"),
             }
-        }
+            killed.is_err()
+        });
     }
 }

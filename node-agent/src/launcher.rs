@@ -23,6 +23,10 @@ impl Launcher {
         Ok(pidfd_send_signal(&self.0, go::SIGNAL)?)
     }
 
+    pub fn hold(&self) -> io::Result<()> {
+        Ok(pidfd_send_signal(&self.0, go::HOLD)?)
+    }
+
     /// Kills the container, since its processes die with their PID 1.
     pub fn kill(&self) -> io::Result<()> {
         Ok(pidfd_send_signal(&self.0, Signal::KILL)?)

@@ -13,7 +13,7 @@ mod verdict;
 
 use std::{path::PathBuf, thread};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use clap::Parser;
 use tokio::{
     runtime,
@@ -48,15 +48,17 @@ fn main() -> anyhow::Result<()> {
     // The guard has a thread to itself, so that no work for the cluster ever
     // stands between a login and the freeze.
     let guard_runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-    thread::spawn(move || {
+    let guarding = thread::spawn(move || {
         guard_runtime.block_on(guard.run(logind::presence(), briefed, judgements));
     });
 
-    runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+    let result = runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
         tokio::select! {
             result = cluster::run(&arguments.node, briefings, judged) => result,
             _ = terminate.recv() => Ok(()),
         }
-    })
+    });
+    guarding.join().map_err(|_| anyhow!("the guard has panicked"))?;
+    result
 }

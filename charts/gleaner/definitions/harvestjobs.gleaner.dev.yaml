@@ -429,6 +429,16 @@ spec:
               reason:
                 description: Why things are as they are, in one word.
                 type: string
+              refusals:
+                description: How many attempts in a row could not start, through no fault of the job's.
+                format: int32
+                minimum: 0.0
+                type: integer
+              restingUntil:
+                description: After several of those, the job asks for no hosts until this time.
+                format: date-time
+                nullable: true
+                type: string
               startTime:
                 description: When the command of the current or last attempt started.
                 format: date-time
@@ -439,6 +449,7 @@ spec:
             - failures
             - interruptions
             - phase
+            - refusals
             type: object
         required:
         - spec

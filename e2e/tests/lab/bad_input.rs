@@ -59,8 +59,12 @@ fn each_failure_shows_its_own_reason() {
         json!([{"name": "A", "valueFrom": {"secretKeyRef": {"name": "absent", "key": "a"}}}]);
     let cases = [
         (json!({"image": "lab.local/absent:1"}), "ImageUnavailable", "lab.local/absent:1"),
-        (json!({"env": no_secret}), "ContainerNotStarted", "secret \"absent\" not found"),
-        (json!({"runtimeClassName": "absent"}), "PodRefused", "RuntimeClass \"absent\" not found"),
+        (
+            json!({"env": no_secret, "hosts": 2}),
+            "ContainerNotStarted",
+            "secret \"absent\" not found",
+        ),
+        (json!({"env": [{"name": "A=B"}]}), "PodRefused", "A=B"),
         (json!({"command": ["mpirun"]}), "CommandNotFound", "The image has no program \"mpirun\"."),
         (json!({"command": ["sh", "-c", "solver"]}), "CommandNotFound", "solver: not found"),
         (json!({"command": ["/bin"]}), "CommandNotRunnable", "Permission denied"),

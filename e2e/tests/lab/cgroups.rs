@@ -25,7 +25,7 @@ fn a_login_kills_the_job_with_no_network(desk: &str) {
     let agent = format!("get pods -n gleaner-system -o name --field-selector=spec.nodeName={desk}");
     let log = kubectl(&format!("logs -n gleaner-system --tail=5 {}", kubectl(&agent).ok())).ok();
     let (before_the_verdict, _) = log.rsplit_once("verdict=LoggedIn").expect(&log);
-    assert!(before_the_verdict.contains("froze and killed a job"), "{log}");
+    assert!(before_the_verdict.contains("killed a job") && !log.contains("cannot freeze"), "{log}");
 }
 
 #[test]

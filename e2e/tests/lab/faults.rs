@@ -1,7 +1,7 @@
 //! Parts that die, and desktops that fail.
 
 use gleaner_e2e::{Campus, Job, eventually, eventually_some, kubectl, lab, on};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::only;
 
@@ -43,6 +43,73 @@ fn a_job_runs_on_while_the_operator_is_killed() {
         output
     );
     waiting.succeeds();
+}
+
+#[test]
+fn a_start_outlasts_the_operator_and_an_operator_that_loses_its_lease_exits() {
+    let campus = Campus::enter();
+    let resume = campus.hang_agent("desk-2");
+    let spec =
+        json!({"hosts": 2, "placement": only(&["desk-1", "desk-2"]), "command": ["echo", "once"]});
+    let job = campus.apply("midway", &spec);
+    job.pod(1);
+
+    let operator = || on("server", "pidof gleaner-operator || true").ok();
+    let before = operator();
+    let holder = |name: Value| {
+        kubectl("patch -n gleaner-system lease/gleaner-operator --type=merge -p")
+            .arg(&json!({"spec": {"holderIdentity": name}}))
+    };
+    holder(json!("another")).ok();
+    eventually("the operator has exited", || operator() != before);
+    resume.ok();
+    assert_eq!(job.succeeds(), "once");
+    job.reaches(&json!({"attempts": 1}));
+}
+
+#[test]
+fn a_job_runs_on_through_an_upgrade_and_stands_still_while_it_has_no_agent() {
+    let campus = Campus::enter();
+    let script = format!("(echo up; exec tail -f /dev/null) & {}", Job::WAIT);
+    let job = campus.script("upgraded", json!({"placement": only(&["desk-1"])}), &script);
+    job.prints("up");
+
+    // The job stops as its agent leaves, sooner than the last go would run out.
+    let leave = "agent=$(pidof gleaner-agent); kill $agent; while [ -e /proc/$agent ]; do sleep 0.01; done; \
+        timeout 5 sh -c 'until grep -q \"^State:.T\" /proc/$(pidof tail)/status; do sleep 0.01; done'";
+    on("desk-1", leave).ok();
+
+    let upgrade = "run helm upgrade gleaner charts/gleaner -n gleaner-system --reuse-values --wait \
+        --set agent.resources.requests.memory=33Mi --set operator.resources.requests.memory=129Mi";
+    campus.afterwards(lab("run helm rollback gleaner -n gleaner-system --wait"));
+    lab(upgrade).ok();
+    job.finish();
+    job.reaches(&json!({"phase": "Succeeded", "attempts": 1}));
+}
+
+#[test]
+fn a_desktop_that_its_peers_cannot_reach_is_left_out() {
+    let campus = Campus::enter();
+    let firewall =
+        |action| on("desk-2", &format!("iptables {action} FORWARD -p tcp --dport 7476 -j REJECT"));
+    campus.afterwards(firewall("-D"));
+    firewall("-I").ok();
+    let placement = only(&["desk-1", "desk-2", "desk-3", "desk-5"]);
+    let job = campus.apply("walled", &json!({"hosts": 2, "placement": placement}));
+    job.reaches(&json!({"phase": "Succeeded", "hostNames": ["desk-3", "desk-5"], "attempts": 2, "failures": 0}));
+    assert!(job.describe().contains("desk-1 cannot reach desk-2"));
+}
+
+#[test]
+fn a_job_over_its_quota_says_so_and_starts_when_there_is_room() {
+    let campus = Campus::enter();
+    campus.kubectl("create quota none --hard=pods=0").ok();
+    campus.kubectl("wait --for=jsonpath={.status.hard.pods}=0 quota/none").ok();
+    let job = campus.apply("over", &json!({}));
+    job.reaches(&json!({"reason": "PodRefused"}));
+    assert!(job.describe().contains("exceeded quota"));
+    campus.kubectl("delete quota none").ok();
+    job.reaches(&json!({"phase": "Succeeded", "failures": 0}));
 }
 
 #[test]

@@ -68,12 +68,24 @@ fn no_job_code_runs_until_the_agent_says_go_and_a_job_cannot_say_it() {
     let resume = campus.hang_agent("desk-1");
     let job =
         campus.apply("early", &json!({"placement": only(&["desk-1"]), "command": ["echo", "ran"]}));
-    job.exec("kill -USR2 1").ok();
+    job.exec("kill -USR1 1").ok();
     job.reaches(&json!({"phase": "Starting", "reason": "SlowStart", "attempts": 1}));
     assert_eq!(job.logs(), "");
 
     resume.ok();
     assert_eq!(job.succeeds(), "ran");
+}
+
+#[test]
+fn a_login_between_the_grant_and_the_go_lets_no_job_code_run() {
+    let campus = Campus::enter();
+    let resume = campus.hang_agent("desk-1");
+    let spec = json!({"placement": only(&["desk-1", "desk-2"]), "command": ["hostname"]});
+    let job = campus.apply("overtaken", &spec);
+    assert_eq!(job.pod(0)["spec"]["nodeName"], "desk-1");
+    campus.login("desk-1");
+    resume.ok();
+    assert_eq!(job.succeeds(), "desk-2");
 }
 
 #[test]

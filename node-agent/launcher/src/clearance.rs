@@ -16,6 +16,9 @@ use tokio::{
 
 use crate::processes::Processes;
 
+const GO: i32 = go::SIGNAL.as_raw();
+const HOLD: i32 = go::HOLD.as_raw();
+
 /// How long to wait for the first go, after which the job is better off elsewhere.
 const FIRST_GO_LIMIT: Duration = Duration::from_secs(30);
 /// How long a stopped job keeps its memory while its agent is away.
@@ -60,7 +63,7 @@ pub struct Listener {
 impl Listener {
     /// Starts to listen, and then takes the name that tells the agent so.
     pub fn start() -> anyhow::Result<(Self, Clearance)> {
-        let mut arriving = SignalsInfo::<WithOrigin>::new([go::SIGNAL.as_raw(), SIGTERM])
+        let mut arriving = SignalsInfo::<WithOrigin>::new([GO, HOLD, SIGTERM])
             .context("cannot listen for signals")?;
         let (sender, signals) = mpsc::channel(1);
         thread::spawn(move || {
@@ -81,16 +84,16 @@ impl Listener {
             let patience = if cleared { go::LIFETIME } else { limit };
             match timeout(patience, self.signals.recv()).await {
                 Ok(None | Some(SIGTERM)) => return Ok(()),
-                Ok(Some(_)) if cleared => {}
-                Ok(Some(_)) => {
+                Ok(Some(GO)) if !cleared => {
                     processes.resume_all();
                     self.cleared.send_replace(true);
                 }
-                Err(_) if cleared => {
+                Ok(Some(HOLD)) | Err(_) if cleared => {
                     processes.stop_all();
                     self.cleared.send_replace(false);
                     limit = ABSENCE_LIMIT;
                 }
+                Ok(Some(_)) => {}
                 Err(_) => bail!("the desktop's agent has not said go for {limit:?}"),
             }
         }

@@ -105,7 +105,11 @@ impl Host {
             outcome = command::run(self, command), if self.assignment.host == 0 => Some(outcome?),
         };
         self.processes.end_all();
-        self.stage.send_replace(Stage::Ended(Ending { outcome, out_of_memory: memory::ran_out() }));
+        self.stage.send_replace(Stage::Ended(Ending {
+            outcome,
+            out_of_memory: memory::ran_out(),
+            stood_still: self.processes.were_ever_stopped(),
+        }));
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! The duties of PID 1: starting, reaping and signalling every process in the container.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     collections::HashMap,
     io,
     os::unix::process::{CommandExt, ExitStatusExt},
@@ -22,6 +22,7 @@ use tokio::{
 pub struct Processes {
     /// None once the job has been ended, after which nothing starts.
     awaited: RefCell<Option<HashMap<Pid, oneshot::Sender<ExitStatus>>>>,
+    were_stopped: Cell<bool>,
 }
 
 /// A process that leads a group of its own.
@@ -35,7 +36,7 @@ impl Processes {
         ensure!(getpid().is_init(), "the launcher must be PID 1 of its container");
         // The job has the same user id, and could otherwise trace the launcher.
         set_dumpable_behavior(DumpableBehavior::NotDumpable).context("cannot forbid tracing")?;
-        Ok(Self { awaited: RefCell::new(Some(HashMap::new())) })
+        Ok(Self { awaited: RefCell::new(Some(HashMap::new())), were_stopped: Cell::new(false) })
     }
 
     /// Takes the command by value, so that its ends of any pipes are closed here.
@@ -64,6 +65,11 @@ impl Processes {
 
     pub fn stop_all(&self) {
         self.signal_all(Signal::STOP);
+        self.were_stopped.set(true);
+    }
+
+    pub fn were_ever_stopped(&self) -> bool {
+        self.were_stopped.get()
     }
 
     pub fn resume_all(&self) {

@@ -61,12 +61,14 @@ pub enum Stage {
     Ended(Ending),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ending {
     /// What became of the command, on the host that ran it.
     pub outcome: Option<Outcome>,
     /// Whether the kernel killed any process here for lack of memory.
     pub out_of_memory: bool,
+    /// Whether job code here was ever stopped for want of the agent's go.
+    pub stood_still: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

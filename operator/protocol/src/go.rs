@@ -8,7 +8,10 @@ use std::{ffi::CStr, time::Duration};
 
 use rustix::process::Signal;
 
-pub const SIGNAL: Signal = Signal::USR2;
+pub const SIGNAL: Signal = Signal::USR1;
+
+/// Takes the go back at once, as an agent does when it is stopped.
+pub const HOLD: Signal = Signal::USR2;
 
 /// The process name that a launcher takes once it listens for the signal.
 pub const LISTENER: &CStr = c"gleaner-pid1";

@@ -18,6 +18,17 @@ use serde::{Deserialize, Serialize};
 /// The version of the launcher's protocol, which every connection to the broker states.
 pub const VERSION: u32 = 1;
 
+/// The oldest version that the broker still serves.
+const OLDEST_VERSION: u32 = 1;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the launcher speaks protocol {0}, and the broker {OLDEST_VERSION} to {VERSION}")]
+pub struct VersionError(u32);
+
+pub fn check_version(version: u32) -> Result<(), VersionError> {
+    if (OLDEST_VERSION..=VERSION).contains(&version) { Ok(()) } else { Err(VersionError(version)) }
+}
+
 /// One attempt of one job.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AttemptId {
@@ -56,4 +67,15 @@ pub struct Assignment {
     pub entrypoint_words: usize,
     /// Whether the job chose its working directory.
     pub has_working_dir: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_launcher_newer_than_its_broker_is_turned_away() {
+        assert!(check_version(VERSION).is_ok());
+        assert!(check_version(VERSION + 1).is_err());
+    }
 }

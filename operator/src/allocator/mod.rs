@@ -29,7 +29,11 @@ use crate::{
 };
 
 /// How long a host that would not start a job is left out of grants.
-pub const SET_ASIDE: Duration = Duration::from_secs(30);
+const SET_ASIDE: Duration = Duration::from_secs(30);
+
+/// How many statuses a second are rewritten only because their words have
+/// changed. One login changes a count in that of every job that does not fit.
+const REWORDINGS: usize = 16;
 
 const RETRY_PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
 
@@ -45,32 +49,37 @@ impl Allocator {
         Self { cluster, settings, set_aside: Mutex::default() }
     }
 
-    pub fn set_aside(&self, host: &str) {
-        self.hosts_set_aside().insert(host.to_owned(), instant(Timestamp::now()) + SET_ASIDE);
+    pub fn set_aside<'a>(&self, hosts: impl Iterator<Item = &'a String>) {
+        let until = instant(Timestamp::now()) + SET_ASIDE;
+        self.hosts_set_aside().extend(hosts.map(|host| (host.clone(), until)));
     }
 
     pub async fn run(self: Arc<Self>) -> anyhow::Result<()> {
         let Cluster { clusters, hosts, nodes, job_pods, .. } = &*self.cluster;
         let changes = [clusters.ticks(), hosts.ticks(), nodes.ticks(), job_pods.ticks()];
         let mut pace = Pace::new("allocator", changes);
+        let mut reworded_at = None;
         loop {
-            pace.rest(self.cycle().await).await;
+            pace.rest(self.cycle(&mut reworded_at).await).await;
         }
     }
 
-    async fn cycle(&self) -> kube::Result<Option<std::time::Duration>> {
+    async fn cycle(
+        &self,
+        reworded_at: &mut Option<Instant>,
+    ) -> kube::Result<Option<std::time::Duration>> {
         // 1. Take back the grants that are over, so that no host is ever seen granted twice.
         let now = instant(Timestamp::now());
         let clusters = self.cluster.clusters.all();
-        let over =
-            clusters.iter().filter(|cluster| cluster.grant().is_some()).filter_map(|cluster| {
-                let answer = match Standing::of(cluster, &self.settings.levels, now) {
-                    Standing::Holds(_) => return None,
-                    Standing::Asks(_) => Answer::Released,
-                    Standing::Rests(answer) => answer,
-                };
-                Some(self.answer(cluster, answer))
-            });
+        let holders = clusters.iter().filter(|cluster| cluster.grant().is_some());
+        let over = holders.filter_map(|cluster| {
+            let answer = match Standing::of(cluster, &self.settings.levels, now) {
+                Standing::Holds(grant) => Answer::Granted(grant.clone()),
+                Standing::Asks(_) => Answer::Released,
+                Standing::Rests(answer) => answer,
+            };
+            Some(self.write(cluster, answer.news_for(cluster)?))
+        });
         let taken_back = write_all(over.collect()).await;
 
         // 2. Take a snapshot, in which whatever still shows a grant holds its hosts.
@@ -97,14 +106,22 @@ impl Allocator {
             list.push((cluster, snapshot.answer(cluster, decision)));
         }
 
-        // 4. Write, the grants first.
-        let writes = grants.into_iter().chain(answers);
-        write_all(writes.map(|(cluster, answer)| self.answer(cluster, answer)).collect()).await?;
+        // 4. Write: the grants first, and new words for an old reason last.
+        let news = grants.into_iter().chain(answers);
+        let (mut writes, mut rewordings): (Vec<_>, Vec<_>) = news
+            .filter_map(|(cluster, answer)| Some((cluster, answer.news_for(cluster)?)))
+            .partition(|(cluster, status)| !standing::is_rewording(cluster, status));
+        if !rewordings.is_empty() && reworded_at.replace(now) != Some(now) {
+            writes.extend(rewordings.drain(..REWORDINGS.min(rewordings.len())));
+        }
+        write_all(writes.into_iter().map(|(cluster, new)| self.write(cluster, new)).collect())
+            .await?;
         taken_back?;
 
-        // 5. Nothing but time ends a standing cluster, or brings back a host set aside.
+        // 5. Say when time alone will call for another cycle.
         let ends = self.cluster.clusters.all().into_iter().filter_map(|c| standing::expiry(&c));
-        let next = ends.chain(self.hosts_set_aside().values().copied()).min();
+        let backlog = (!rewordings.is_empty()).then(|| now + Duration::from_secs(1));
+        let next = ends.chain(backlog).chain(self.hosts_set_aside().values().copied()).min();
         Ok(next.map(|next| next.since(now).into()))
     }
 
@@ -136,15 +153,6 @@ impl Allocator {
             snapshot.hold(host, until);
         }
         snapshot
-    }
-
-    async fn answer(&self, cluster: &VirtualCluster, answer: Answer) -> kube::Result<()> {
-        let status = answer.status(cluster, Timestamp::now());
-        if cluster.status.as_ref() == Some(&status) {
-            Ok(())
-        } else {
-            self.write(cluster, status).await
-        }
     }
 
     /// A write that got no answer may still have landed, and may be a grant. So

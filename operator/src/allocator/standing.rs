@@ -101,8 +101,22 @@ pub fn place_in_queue(cluster: &VirtualCluster) -> impl Ord + use<> {
     (arrival, cluster.namespace(), cluster.name_any())
 }
 
+/// Whether `status` differs from the cluster's only in its message.
+pub fn is_rewording(cluster: &VirtualCluster, status: &VirtualClusterStatus) -> bool {
+    cluster.status.as_ref().is_some_and(|before| {
+        (&before.grant, &before.summary.reason, before.summary.observed_generation)
+            == (&status.grant, &status.summary.reason, status.summary.observed_generation)
+    })
+}
+
 impl Answer {
-    pub fn status(self, cluster: &VirtualCluster, now: Timestamp) -> VirtualClusterStatus {
+    /// The status that gives this answer, unless the cluster has it already.
+    pub fn news_for(self, cluster: &VirtualCluster) -> Option<VirtualClusterStatus> {
+        Some(self.status(cluster, Timestamp::now()))
+            .filter(|new| cluster.status.as_ref() != Some(new))
+    }
+
+    fn status(self, cluster: &VirtualCluster, now: Timestamp) -> VirtualClusterStatus {
         use {
             ClusterPhase::{Active, Ended, Pending, Refused},
             ConditionType::{Ready, Reconciling, Stalled},
@@ -113,7 +127,7 @@ impl Answer {
             }
             Self::Waiting { reason, message } => (Pending, Reconciling, *reason, message.clone()),
             Self::Released => (Pending, Reconciling, "Queued", "Waiting for hosts again.".into()),
-            Self::Suspended => (Pending, Ready, "Suspended", "Its job is suspended.".into()),
+            Self::Suspended => (Pending, Ready, "Suspended", "Its job wants no hosts now.".into()),
             Self::Ended => (Ended, Ready, "Ended", "It needs no more hosts.".into()),
             Self::Invalid(cause) => (Refused, Stalled, "InvalidSpec", format!("{cause}.")),
         };
@@ -162,6 +176,18 @@ mod tests {
         assert_eq!(at(&cluster, 100), Standing::Rests(Answer::Ended));
         cluster.status = Some(Answer::Ended.status(&cluster, Timestamp::UNIX_EPOCH));
         assert_eq!(at(&cluster, 101), Standing::Rests(Answer::Ended));
+    }
+
+    #[test]
+    fn a_held_grant_is_stated_again_only_for_a_new_generation() {
+        let mut cluster = granted(&of_job("Now", 0));
+        let again = |cluster: &VirtualCluster| {
+            Answer::Granted(cluster.grant().unwrap().clone()).news_for(cluster)
+        };
+        cluster.status = again(&cluster);
+        assert_eq!(again(&cluster), None);
+        cluster.metadata.generation = Some(2);
+        assert!(!is_rewording(&cluster, &again(&cluster).unwrap()));
     }
 
     #[test]

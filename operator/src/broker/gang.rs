@@ -29,6 +29,7 @@ struct State {
     opened: Instant,
     started: bool,
     first_ending: Option<Instant>,
+    obstructed_since: Option<Instant>,
     store_fault: Option<String>,
 }
 
@@ -68,6 +69,8 @@ pub struct Muster {
     pub all_met: bool,
     /// The time since the first host reported its end.
     pub ending_for: Option<Duration>,
+    /// How long something has been in the way of the start.
+    pub obstructed_for: Duration,
     /// Why the latest output was not stored, if it was not.
     pub store_fault: Option<String>,
 }
@@ -91,7 +94,14 @@ impl Gang {
             absent: Some((Absent::Unheard, opened)),
         };
         let places = hosts.iter().map(place).collect();
-        let state = State { places, opened, started: false, first_ending: None, store_fault: None };
+        let state = State {
+            places,
+            opened,
+            started: false,
+            first_ending: None,
+            obstructed_since: None,
+            store_fault: None,
+        };
         Self {
             attempt,
             state: Mutex::new(state),
@@ -113,8 +123,14 @@ impl Gang {
             age: state.opened.elapsed(),
             all_met: met.is_some() && state.places.iter().all(|place| place.stage == met),
             ending_for: state.first_ending.map(|since| since.elapsed()),
+            obstructed_for: state.obstructed_since.map(|since| since.elapsed()).unwrap_or_default(),
             store_fault: state.store_fault.clone(),
         }
+    }
+
+    pub fn set_obstructed(&self, obstructed: bool) {
+        let since = &mut self.state().obstructed_since;
+        *since = obstructed.then(|| since.unwrap_or_else(Instant::now));
     }
 
     pub(super) fn start(&self) {
@@ -268,7 +284,7 @@ mod tests {
 
         gang.start();
         assert_eq!(order(&gang), Some(Order::Run));
-        gang.report(a, Stage::Ended(Ending { outcome: None, out_of_memory: false }));
+        gang.report(a, Stage::Ended(Ending::default()));
         assert_eq!(order(&gang), Some(Order::End));
     }
 

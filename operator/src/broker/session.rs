@@ -4,7 +4,6 @@ use std::{io, sync::Arc, time::Duration};
 
 use futures::{SinkExt, TryStreamExt};
 use gleaner_protocol::{
-    VERSION,
     broker::{FromBroker, FromLauncher, Hello, OUTPUT_CHUNK, OUTPUT_LIMIT},
     tls::{self, Acceptor},
     wire::{self, Link},
@@ -66,9 +65,7 @@ fn admit(
     link: &Launcher,
 ) -> Result<(Arc<Gang>, Ticket), String> {
     let Hello { version, attempt, host, address } = hello;
-    if *version != VERSION {
-        return Err(format!("the launcher speaks protocol {version}, and the broker {VERSION}"));
-    }
+    gleaner_protocol::check_version(*version).map_err(|error| error.to_string())?;
     if !tls::holds_certificate(link.get_ref(), &attempt.certificate_name()) {
         return Err(format!("these are not the credentials of {attempt}"));
     }

@@ -68,7 +68,8 @@ fn spec(job: &HarvestJob, existing: Option<&VirtualCluster>) -> VirtualClusterSp
         None => arrival(job),
     };
     let (phase, attempts) = (job.phase(), job.status.as_ref().map_or(0, |status| status.attempts));
-    let wants = match (phase.is_final() || job.spec.cancel, job.spec.suspend) {
+    let is_resting = job.status.as_ref().is_some_and(|status| status.resting_until.is_some());
+    let wants = match (phase.is_final() || job.spec.cancel, job.spec.suspend || is_resting) {
         (true, _) => JobWish::Never,
         (false, true) => JobWish::Later,
         (false, false) => JobWish::Now,

@@ -21,10 +21,11 @@ pub enum End {
         reason: &'static str,
         message: String,
     },
-    /// A desktop would not start the job, which costs the job nothing.
+    /// The command never started, which costs the job nothing. The fault may lie with `hosts`.
     Refused {
-        host: String,
+        reason: &'static str,
         message: String,
+        hosts: Vec<String>,
     },
 }
 
@@ -41,10 +42,8 @@ impl End {
     }
 
     pub fn refused(host: &str, cause: &str) -> Self {
-        Self::Refused {
-            host: host.to_owned(),
-            message: format!("Could not start on {host}: {cause}."),
-        }
+        let message = format!("Could not start on {host}: {cause}.");
+        Self::Refused { reason: "HostRefused", message, hosts: vec![host.to_owned()] }
     }
 
     pub fn out_of_memory(spec: &HarvestJobSpec, host: &str, exit_code: Option<i32>) -> Self {
@@ -94,6 +93,15 @@ impl End {
         match starved {
             Some(host) => Self::out_of_memory(spec, host, exit_code),
             None => Self::Failed { reason, message, exit_code },
+        }
+    }
+
+    pub fn words(&self) -> (&'static str, &str) {
+        match self {
+            Self::Succeeded { message } => ("Succeeded", message),
+            Self::Failed { reason, message, .. }
+            | Self::Interrupted { reason, message }
+            | Self::Refused { reason, message, .. } => (reason, message),
         }
     }
 

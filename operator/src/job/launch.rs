@@ -43,11 +43,11 @@ pub async fn create_missing(
     // The Secret comes first: a kubelet that does not find it waits before it looks again.
     let secrets = Api::namespaced(cluster.client.clone(), &attempt.namespace);
     let secret = secret(controller, job, attempt)?;
-    if let Some(rejection) = objection(secrets.create(&PostParams::default(), &secret).await)? {
+    if let Some(rejection) = objection(secrets.create(&PostParams::default(), &secret).await) {
         return Ok(Some(rejection));
     }
     let created = join_all(pods.iter().map(|pod| cluster.job_pods.create(pod))).await;
-    Ok(created.into_iter().find_map(|pod| objection(pod).transpose()).transpose()?)
+    Ok(created.into_iter().find_map(objection))
 }
 
 fn secret(
@@ -70,14 +70,14 @@ fn secret(
     })
 }
 
-fn objection<T>(created: kube::Result<T>) -> kube::Result<Option<Rejection>> {
-    match created {
-        Ok(_) => Ok(None),
-        Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(None),
-        Err(kube::Error::Api(status)) if matches!(status.code, 400 | 403 | 413 | 422) => {
-            Ok(Some(Rejection { may_pass: status.code == 403, message: status.message }))
-        }
-        Err(error) => Err(error),
+fn objection<T>(created: kube::Result<T>) -> Option<Rejection> {
+    match created.err()? {
+        kube::Error::Api(status) if status.is_already_exists() => None,
+        kube::Error::Api(status) => Some(Rejection {
+            may_pass: !matches!(status.code, 400 | 413 | 422),
+            message: status.message,
+        }),
+        unanswered => Some(Rejection { may_pass: true, message: unanswered.to_string() }),
     }
 }
 

@@ -3,12 +3,20 @@
 #[cfg(test)]
 mod tests;
 
+use std::time::Duration;
+
 use gleaner_crds::{ConditionType, Grant, HarvestJob, HarvestJobStatus, JobPhase};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{claim::Claim, ending::End, progress::Progress};
 use crate::words::list;
+
+/// How often a job is granted hosts again at once when it could not start. After
+/// that it rests, longer each time, so that it cannot keep the pool to itself.
+const FREE_REFUSALS: u32 = 2;
+const FIRST_REST: Duration = Duration::from_mins(1);
+const LONGEST_REST: Duration = Duration::from_hours(1);
 
 pub struct Step {
     pub status: HarvestJobStatus,
@@ -23,7 +31,7 @@ pub fn next(
     progress: Option<Progress>,
     now: Timestamp,
 ) -> Option<Step> {
-    use JobPhase::{Cancelled, Failed, Pending, Running, Starting, Suspended};
+    use JobPhase::{Cancelled, Failed, Pending, Running, Suspended};
     let mut draft = Draft::of(job, now);
     let (phase, attempt) = (draft.status.phase, draft.status.attempts);
     let mut ended = None;
@@ -40,16 +48,19 @@ pub fn next(
             ended = Some(End::Interrupted { reason: "GrantLost", message });
         }
         (Some(Progress::Ready), _) => {
-            draft.status.start_time = Some(Time(now));
+            (draft.status.start_time, draft.status.refusals) = (Some(Time(now)), 0);
             let hosts = list(&draft.status.host_names);
             draft.enter(Running, "Started", &format!("Attempt {attempt} is running on {hosts}."));
         }
-        (Some(Progress::Delayed { reason, message }), _) => draft.enter(Starting, reason, &message),
+        (Some(Progress::Slow { message }), _) => draft.delay(("SlowStart", &message)),
+        (Some(Progress::Obstructed(end)), _) => draft.delay(end.words()),
         (Some(Progress::Underway), _) => draft.restate(),
 
         (None, _) if phase == Suspended => {
             draft.enter(Pending, "Resumed", "It is back in the queue.");
         }
+        (None, _) if rest_left(job, now).is_some() => draft.restate(),
+        (None, _) if draft.status.resting_until.is_some() => draft.status.resting_until = None,
         (None, Claim::Granted(grant)) if grant.serial > attempt => draft.begin(grant),
         (None, Claim::Waiting(why)) => draft.enter(Pending, &why.reason, &why.message),
         (None, Claim::Refused(why)) => draft.enter(Failed, &why.reason, &why.message),
@@ -63,6 +74,12 @@ pub fn next(
         draft.close(end);
     }
     draft.finish().map(|status| Step { status, end: ended })
+}
+
+/// How much longer the job rests, if it does.
+pub fn rest_left(job: &HarvestJob, now: Timestamp) -> Option<Duration> {
+    let until = job.status.as_ref()?.resting_until.as_ref()?.0;
+    Duration::try_from(until.duration_since(now)).ok().filter(|left| !left.is_zero())
 }
 
 /// The status of a job that cannot get a VirtualCluster, if that is news.
@@ -98,6 +115,7 @@ impl<'a> Draft<'a> {
         };
         let (status, generation) = (&mut self.status, self.job.metadata.generation);
         status.phase = phase;
+        status.resting_until.take_if(|_| phase != JobPhase::Pending);
         status.summary =
             status.summary.followed_by(generation, holding, (reason, message), self.now);
         if phase.is_final() {
@@ -111,6 +129,15 @@ impl<'a> Draft<'a> {
         self.enter(self.status.phase, &summary.reason, &summary.message);
     }
 
+    /// The first words for a reason stay, since others' may differ at every retry.
+    fn delay(&mut self, (reason, message): (&str, &str)) {
+        if self.status.summary.reason == reason {
+            self.restate();
+        } else {
+            self.enter(JobPhase::Starting, reason, message);
+        }
+    }
+
     fn begin(&mut self, Grant { serial, host_names, .. }: &Grant) {
         self.status.attempts = *serial;
         self.status.host_names.clone_from(host_names);
@@ -120,31 +147,43 @@ impl<'a> Draft<'a> {
     }
 
     fn close(&mut self, end: &End) {
-        let again = |message| format!("{message} The job keeps its place in the queue.");
-        match end {
-            End::Succeeded { message } => {
-                self.status.exit_code = Some(0);
-                self.status.log_tail.clear();
-                self.enter(JobPhase::Succeeded, "Succeeded", message);
+        const REQUEUED: &str = " The job keeps its place in the queue.";
+        let status = &mut self.status;
+        let (phase, sequel) = match end {
+            End::Succeeded { .. } => {
+                (status.exit_code, status.log_tail) = (Some(0), String::new());
+                (JobPhase::Succeeded, String::new())
             }
-            End::Failed { reason, message, exit_code } => {
-                self.status.exit_code = *exit_code;
-                self.status.failures += 1;
-                let (failures, retries) = (self.status.failures, self.job.spec.retries);
-                if failures > retries {
-                    self.enter(JobPhase::Failed, reason, message);
-                } else {
-                    let message = format!("{message} Retry {failures} of {retries} follows.");
-                    self.enter(JobPhase::Pending, reason, &message);
+            End::Failed { exit_code, .. } => {
+                status.exit_code = *exit_code;
+                status.failures += 1;
+                match (status.failures, self.job.spec.retries) {
+                    (failures, retries) if failures > retries => (JobPhase::Failed, String::new()),
+                    (retry, retries) => {
+                        (JobPhase::Pending, format!(" Retry {retry} of {retries} follows."))
+                    }
                 }
             }
-            End::Interrupted { reason, message } => {
-                self.status.interruptions += 1;
-                self.enter(JobPhase::Pending, reason, &again(message));
+            End::Interrupted { .. } => {
+                status.interruptions += 1;
+                (JobPhase::Pending, REQUEUED.to_owned())
             }
-            End::Refused { message, .. } => {
-                self.enter(JobPhase::Pending, "HostRefused", &again(message));
+            End::Refused { .. } => {
+                status.refusals += 1;
+                (JobPhase::Pending, self.rest().unwrap_or_else(|| REQUEUED.to_owned()))
             }
-        }
+        };
+        let (reason, message) = end.words();
+        self.enter(phase, reason, &format!("{message}{sequel}"));
+    }
+
+    /// Begins a rest if one is due, and says so.
+    fn rest(&mut self) -> Option<String> {
+        let refusals = self.status.refusals;
+        let doublings = refusals.checked_sub(FREE_REFUSALS + 1)?;
+        let rest = FIRST_REST.saturating_mul(2_u32.saturating_pow(doublings)).min(LONGEST_REST);
+        self.status.resting_until = self.now.checked_add(rest).ok().map(Time);
+        let rest = gleaner_units::Duration::from_secs(rest.as_secs());
+        Some(format!(" After {refusals} starts in vain, the job waits {rest} before the next."))
     }
 }

@@ -34,7 +34,7 @@ use self::{
     claim::Claim,
     ending::End,
     lifecycle::Step,
-    progress::{Desktop, Host, Progress},
+    progress::{Desktop, Host, Progress, Start},
 };
 use crate::{
     allocator::Allocator, authority::Authority, broker::Broker, cache::is_stale, cluster::Cluster,
@@ -100,8 +100,9 @@ impl JobController {
             let claim = Claim::of(&job, cluster.as_deref());
             let Some(step) = lifecycle::next(&job, &claim, progress, Timestamp::now()) else {
                 claim::update(&self.cluster, &job).await?;
-                let ticking = unsettled == Some(true);
-                return Ok(if ticking { Action::requeue(TICK) } else { Action::await_change() });
+                let rest = lifecycle::rest_left(&job, Timestamp::now());
+                let next_look = rest.or((unsettled == Some(true)).then_some(TICK));
+                return Ok(next_look.map_or_else(Action::await_change, Action::requeue));
             };
             self.take(&job, step).await?;
             self.broker.gang(&key);
@@ -113,9 +114,11 @@ impl JobController {
     async fn observe(&self, job: &HarvestJob) -> Result<Option<(Progress, bool)>, Error> {
         let gang = self.broker.gang(&ObjectRef::from_obj(job));
         let (Some(status), Some(gang)) = (job.live_attempt(), gang) else { return Ok(None) };
-        let starting = status.phase == JobPhase::Starting;
-        let refusal =
-            if starting { launch::create_missing(self, job, &gang.attempt).await? } else { None };
+        let mut start = None;
+        if status.phase == JobPhase::Starting {
+            let rejection = launch::create_missing(self, job, &gang.attempt).await?;
+            start = Some(Start { rejection, follows_refusal: status.refusals > 0 });
+        }
 
         let muster = gang.muster();
         let hosts = status.host_names.iter().zip(pod_keys(job)).zip(&muster.seats);
@@ -126,15 +129,20 @@ impl JobController {
             seat,
         });
         let hosts: Vec<_> = hosts.collect();
-        let progress = progress::judge(&job.spec, !starting, &hosts, &muster, refusal);
+        let progress = progress::judge(&job.spec, start.as_ref(), &hosts, &muster);
+        gang.set_obstructed(matches!(progress, Progress::Obstructed(_) | Progress::Over(_)));
         let anyone_absent = muster.seats.iter().any(|seat| seat.absent.is_some());
-        Ok(Some((progress, starting || anyone_absent || muster.ending_for.is_some())))
+        Ok(Some((progress, start.is_some() || anyone_absent || muster.ending_for.is_some())))
     }
 
     async fn take(&self, job: &HarvestJob, mut step: Step) -> Result<(), Error> {
         match &step.end {
             Some(End::Failed { .. }) => step.status.log_tail = self.log_tail(job).await,
-            Some(End::Refused { host, .. }) => self.allocator.set_aside(host),
+            Some(End::Refused { hosts, .. }) => {
+                // A launcher names its peer, and is not trusted to name only its own.
+                let own = &step.status.host_names;
+                self.allocator.set_aside(hosts.iter().filter(|host| own.contains(host)));
+            }
             _ => {}
         }
         let next = HarvestJob { status: Some(step.status.clone()), ..job.clone() };

@@ -11,6 +11,9 @@ pub enum PodState {
     Leaving,
     /// No kubelet has taken it up.
     Unclaimed,
+    /// Its init container has not finished.
+    Claimed,
+    /// The job's image is on its way.
     Preparing,
     Running,
     /// The job's container cannot be made, for a cause that the job names.
@@ -44,7 +47,8 @@ pub fn of(pod: Option<&Pod>) -> PodState {
     }
     match (init.and_then(of_init), job.and_then(of_job), &status.start_time) {
         (Some(state), ..) | (None, Some(state), _) => state,
-        (None, None, Some(_)) => PodState::Preparing,
+        _ if init.is_some_and(|init| init.terminated.is_some()) => PodState::Preparing,
+        (None, None, Some(_)) => PodState::Claimed,
         (None, None, None) => PodState::Unclaimed,
     }
 }
@@ -156,6 +160,7 @@ mod tests {
             (json!({"phase": "Failed", "reason": "OutOfcpu"}), Ended("OutOfcpu".into())),
             (evicted(over), OutOfDisk(over.into())),
             (evicted("The node was low"), Ended("The node was low".into())),
+            (containers(&waiting("PodInitializing"), &waiting("PodInitializing")), Claimed),
             (containers(&done, &waiting("PodInitializing")), Preparing),
             (containers(&done, &waiting("ErrImagePull")), no_image),
             (containers(&waiting("ErrImagePull"), &json!({})), Ended("ErrImagePull".into())),

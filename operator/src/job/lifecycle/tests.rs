@@ -102,3 +102,35 @@ fn a_waiting_job_says_why_once() {
     assert_eq!(step(&mut job, &Claim::Waiting(&why), None).summary.reason, "PoolTooSmall");
     assert!(next(&job, &Claim::Waiting(&why), None, Timestamp::MAX).is_none());
 }
+
+#[test]
+fn a_job_that_keeps_being_refused_rests_longer_each_time() {
+    let mut job = job(0);
+    let rests = (1..=10).map(|serial| {
+        step(&mut job, &Claim::Granted(&grant(serial)), None);
+        let refused = Some(Progress::Over(End::refused("a", "")));
+        let until = step(&mut job, &Claim::Granted(&grant(serial)), refused).resting_until?.0;
+
+        let offered = grant(serial + 1);
+        assert!(next(&job, &Claim::Granted(&offered), None, Timestamp::UNIX_EPOCH).is_none());
+        job.status = Some(next(&job, &Claim::Unanswered(None), None, until).unwrap().status);
+        Some(until.as_second() / 60)
+    });
+    let minutes: Vec<_> = rests.map(Option::unwrap_or_default).collect();
+    assert_eq!(minutes, [0, 0, 1, 2, 4, 8, 16, 32, 60, 60]);
+
+    start(&mut job);
+    assert_eq!(job.status.unwrap().refusals, 0);
+}
+
+#[test]
+fn an_obstacle_is_told_once_however_its_words_change() {
+    let mut job = job(0);
+    let grant = grant(1);
+    step(&mut job, &Claim::Granted(&grant), None);
+    let mut told = |cause| {
+        let obstructed = Some(Progress::Obstructed(End::refused("a", cause)));
+        step(&mut job, &Claim::Granted(&grant), obstructed).summary.message
+    };
+    assert_eq!([told("one"), told("two")], ["Could not start on a: one."; 2]);
+}

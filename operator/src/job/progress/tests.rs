@@ -1,11 +1,11 @@
-use gleaner_protocol::broker::Outcome;
 use serde_json::{from_value, json};
 
 use super::*;
+use crate::job::pod_state::Obstacle;
 
 /// An attempt on two hosts, `a` and `b`, whose facts a test changes one by one.
 struct Attempt {
-    running: bool,
+    start: Option<Start>,
     desktops: [Desktop; 2],
     pods: [PodState; 2],
     muster: Muster,
@@ -19,7 +19,7 @@ fn running() -> Attempt {
     let seats = vec![Seat { stage: Some(Stage::Running), absent: None }; 2];
     let muster = Muster { seats, ..Muster::default() };
     Attempt {
-        running: true,
+        start: None,
         desktops: [Desktop::Lent; 2],
         pods: [const { PodState::Running }; 2],
         muster,
@@ -28,13 +28,15 @@ fn running() -> Attempt {
 
 fn starting_for(age: u64, pods: [PodState; 2]) -> Attempt {
     let seats = vec![Seat { stage: None, absent: Some((Absent::Unheard, seconds(age))) }; 2];
-    let muster = Muster { seats, age: seconds(age), ..Muster::default() };
-    Attempt { running: false, pods, muster, ..running() }
+    let muster =
+        Muster { seats, age: seconds(age), obstructed_for: seconds(age), ..Muster::default() };
+    Attempt { start: Some(Start::default()), pods, muster, ..running() }
 }
 
 impl Attempt {
     fn ends(mut self, host: usize, outcome: Option<Outcome>, out_of_memory: bool) -> Self {
-        self.muster.seats[host].stage = Some(Stage::Ended(Ending { outcome, out_of_memory }));
+        self.muster.seats[host].stage =
+            Some(Stage::Ended(Ending { outcome, out_of_memory, stood_still: false }));
         self
     }
 
@@ -52,19 +54,20 @@ impl Attempt {
         self
     }
 
-    fn judged(&self, rejection: Option<Rejection>) -> Progress {
+    fn judged(&self) -> Progress {
         let spec = from_value(json!({"image": "i", "command": ["c"]})).unwrap();
-        let hosts = [(0, "a"), (1, "b")].map(|(i, name)| Host {
-            name,
+        let host = |(i, seat)| Host {
+            name: ["a", "b"][i],
             desktop: self.desktops[i],
-            pod: self.pods[i].clone(),
-            seat: &self.muster.seats[i],
-        });
-        judge(&spec, self.running, &hosts, &self.muster, rejection)
+            pod: PodState::clone(&self.pods[i]),
+            seat,
+        };
+        let hosts: Vec<_> = self.muster.seats.iter().enumerate().map(host).collect();
+        judge(&spec, self.start.as_ref(), &hosts, &self.muster)
     }
 
     fn verdict(&self) -> String {
-        summarize(self.judged(None))
+        summarize(self.judged())
     }
 }
 
@@ -72,11 +75,12 @@ fn summarize(progress: Progress) -> String {
     match progress {
         Progress::Underway => "underway".into(),
         Progress::Ready => "ready".into(),
-        Progress::Delayed { reason, .. } => format!("delayed: {reason}"),
+        Progress::Slow { .. } => "slow".into(),
+        Progress::Obstructed(end) => format!("obstructed: {}", end.words().0),
         Progress::Over(End::Succeeded { .. }) => "succeeded".into(),
         Progress::Over(End::Failed { reason, .. }) => format!("failed: {reason}"),
         Progress::Over(End::Interrupted { reason, .. }) => format!("interrupted: {reason}"),
-        Progress::Over(End::Refused { host, .. }) => format!("refused by {host}"),
+        Progress::Over(End::Refused { hosts, .. }) => format!("refused by {}", hosts.join(", ")),
     }
 }
 
@@ -139,38 +143,85 @@ fn each_kind_of_absence_is_borne_for_a_bounded_time() {
 }
 
 #[test]
-fn a_node_that_is_missed_runs_on_while_its_launcher_is_heard() {
+fn a_node_that_is_missed_ends_a_start_but_not_a_run() {
     let offline = || running().b_is(Desktop::Offline, PodState::Running);
     assert_eq!(offline().verdict(), "underway");
-    assert_eq!(offline().b_left(Absent::Unheard, 0).verdict(), "interrupted: HostLost");
+    assert_eq!(offline().b_left(Absent::Unheard, 0).verdict(), "underway");
+    let starting = starting_for(0, [const { PodState::Claimed }; 2]);
+    assert_eq!(
+        starting.b_is(Desktop::Offline, PodState::Unclaimed).verdict(),
+        "interrupted: HostLost"
+    );
+}
+
+#[test]
+fn walltime_spent_waiting_for_a_stopped_host_is_not_the_jobs_failure() {
+    let mut late = running().ends(0, Some(Outcome::OutOfTime), false).ends(1, None, false);
+    assert_eq!(late.verdict(), "failed: WalltimeExceeded");
+    late.muster.seats[1].stage =
+        Some(Stage::Ended(Ending { stood_still: true, ..Ending::default() }));
+    assert_eq!(late.verdict(), "interrupted: HostLost");
 }
 
 #[test]
 fn an_image_is_the_jobs_fault_only_when_no_host_can_get_it() {
-    assert_eq!(starting_for(5, [no_image(), no_image()]).verdict(), "delayed: ImageUnavailable");
-    assert_eq!(starting_for(20, [no_image(), no_image()]).verdict(), "failed: ImageUnavailable");
-    assert_eq!(starting_for(60, [PodState::Preparing, no_image()]).verdict(), "delayed: SlowStart");
+    assert_eq!(starting_for(15, [no_image(), no_image()]).verdict(), "failed: ImageUnavailable");
+    assert_eq!(starting_for(60, [PodState::Preparing, no_image()]).verdict(), "slow");
     assert_eq!(starting_for(60, [PodState::Running, no_image()]).verdict(), "refused by b");
+
+    let mut alone = starting_for(15, [no_image(), no_image()]);
+    alone.muster.seats.pop();
+    assert_eq!(alone.verdict(), "refused by a");
+    alone.start = Some(Start { follows_refusal: true, ..Start::default() });
+    assert_eq!(alone.verdict(), "failed: ImageUnavailable");
+}
+
+#[test]
+fn a_long_download_that_breaks_gets_time_for_another_try() {
+    let mut broken = starting_for(600, [no_image(), no_image()]);
+    broken.muster.obstructed_for = seconds(1);
+    assert_eq!(broken.verdict(), "obstructed: ImageUnavailable");
 }
 
 #[test]
 fn a_desktop_that_will_not_start_the_job_refuses_it() {
-    assert_eq!(starting_for(3, [PodState::Preparing, killed()]).verdict(), "refused by b");
-    assert_eq!(
-        starting_for(30, [PodState::Running, PodState::Unclaimed]).verdict(),
-        "refused by b"
-    );
-    assert_eq!(starting_for(1800, [const { PodState::Preparing }; 2]).verdict(), "refused by a");
+    let cases = [
+        (killed(), 3),
+        (PodState::Unclaimed, 30),
+        (PodState::Claimed, 180),
+        (PodState::Preparing, 1800),
+    ];
+    for (pod, limit) in cases {
+        let after = |age| {
+            let mut attempt = starting_for(age, [PodState::Running, pod.clone()]);
+            attempt.muster.seats[0] = Seat { stage: Some(Stage::Cleared), absent: None };
+            attempt.verdict()
+        };
+        assert!(!after(limit - 1).starts_with("refused"), "{pod:?}");
+        assert_eq!(after(limit), "refused by b", "{pod:?}");
+    }
 }
 
 #[test]
-fn a_quota_gets_time_to_free_up_and_an_invalid_pod_does_not() {
-    let rejected = |age, may_pass| {
-        let rejection = Rejection { message: "no".into(), may_pass };
-        summarize(starting_for(age, [const { PodState::Missing }; 2]).judged(Some(rejection)))
+fn both_ends_of_a_broken_path_are_suspected_once_a_login_is_ruled_out() {
+    let after = |age| {
+        let mut attempt = starting_for(age, [const { PodState::Running }; 2]);
+        attempt.muster.seats[0].stage =
+            Some(Stage::CutOff { peer: "b".into(), cause: String::new() });
+        attempt.verdict()
     };
-    assert_eq!(rejected(0, true), "delayed: PodRefused");
-    assert_eq!(rejected(20, true), "failed: PodRefused");
+    assert_eq!([after(2), after(3)], ["obstructed: HostsCutOff", "refused by a, b"]);
+}
+
+#[test]
+fn a_full_quota_costs_the_job_nothing_and_an_invalid_pod_fails_it() {
+    let rejected = |age, may_pass| {
+        let rejection = Some(Rejection { message: "no".into(), may_pass });
+        let start = Some(Start { rejection, follows_refusal: false });
+        Attempt { start, ..starting_for(age, [const { PodState::Missing }; 2]) }.verdict()
+    };
+    assert_eq!(rejected(0, true), "obstructed: PodRefused");
+    assert_eq!(rejected(15, true), "refused by ");
     assert_eq!(rejected(0, false), "failed: PodRefused");
 }
 
@@ -180,5 +231,5 @@ fn lost_output_is_told() {
     done.muster.store_fault = Some("disk full".into());
     let message =
         "The command exited with code 0. Not all of its output could be stored: disk full.";
-    assert_eq!(done.judged(None), Progress::Over(End::Succeeded { message: message.into() }));
+    assert_eq!(done.judged(), Progress::Over(End::Succeeded { message: message.into() }));
 }
