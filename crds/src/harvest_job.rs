@@ -78,7 +78,7 @@ pub struct ContainerSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub env: Vec<EnvVar>,
     /// As in a pod. With none here or in the image, it is the job's home, which
-    /// is empty and writable.
+    /// is empty and writable. A directory inside the home is made for the job.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(pattern("^/"))]
     pub working_dir: Option<String>,

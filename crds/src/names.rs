@@ -10,5 +10,8 @@ pub const SCHEDULER: &str = "gleaner.dev";
 /// The label, and its value, that the chart puts on the agents' pods.
 pub const AGENT_LABEL: (&str, &str) = ("app.kubernetes.io/name", "gleaner-agent");
 
+/// The reason of an IdleHost at which somebody is logged in.
+pub const LOGGED_IN: &str = "LoggedIn";
+
 /// On the definition of HarvestJob, the broker's service as `namespace/name`.
 pub const BROKER_ANNOTATION: &str = "gleaner.dev/broker";

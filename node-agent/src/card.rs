@@ -19,6 +19,10 @@ pub fn card<'a>(node: &Node, others: impl Iterator<Item = &'a PodSpec>) -> Optio
     for (resource, requested) in others.flat_map(requests) {
         lends.entry(resource).and_modify(|left| *left = left.saturating_sub(requested));
     }
+    // Whole mebibytes are what people compare.
+    lends
+        .entry("memory".to_owned())
+        .and_modify(|bytes| *bytes = Quantity::from_whole(bytes.whole() >> 20 << 20));
     lends.retain(|resource, amount| resource != "pods" && *amount > Quantity::ZERO);
 
     Some(Card {
@@ -55,7 +59,7 @@ mod tests {
             "nodeInfo": {"architecture": "amd64"},
             "capacity": {"cpu": "8", "memory": "16318412Ki"},
             "allocatable": {
-                "cpu": "8", "memory": "15Gi", "pods": "110",
+                "cpu": "8", "memory": "15728700Ki", "pods": "110",
                 "hugepages-2Mi": "0", "example.com/gpu": "2",
             },
         }}));

@@ -7,6 +7,7 @@ use futures::{StreamExt, future::OptionFuture};
 use gleaner_crds::{
     IdleHost, Terms,
     absence::Absence,
+    names::DESKTOP,
     pods::{has_finished, is_job},
 };
 use jiff::Timestamp;
@@ -40,8 +41,10 @@ struct Cluster {
     pods: Store<Pod>,
 }
 
+/// Runs until `stop`.
 pub async fn run(
     node: &str,
+    stop: impl Future,
     briefings: watch::Sender<Option<Briefing>>,
     judgements: watch::Receiver<Option<Judgement>>,
 ) -> anyhow::Result<()> {
@@ -57,11 +60,21 @@ pub async fn run(
         pods: follow(&client, &format!("spec.nodeName={node}"), &bell),
         client,
     };
-    cluster.node.wait_until_ready().await?;
-    cluster.host.wait_until_ready().await?;
-    cluster.pods.wait_until_ready().await?;
-    tokio::try_join!(cluster.brief(changes.clone(), briefings), cluster.tell(changes, judgements))
-        .map(drop)
+    let serving = async {
+        cluster.node.wait_until_ready().await?;
+        cluster.host.wait_until_ready().await?;
+        cluster.pods.wait_until_ready().await?;
+        tokio::try_join!(
+            cluster.brief(changes.clone(), briefings),
+            cluster.tell(changes, judgements)
+        )
+    };
+    tokio::select! {
+        result = serving => return result.map(drop),
+        _ = stop => {}
+    }
+    // Losing its label stops a desktop's agent, perhaps before it has lifted the cordon.
+    Ok(timeout(WRITE_LIMIT, cluster.write(None)).await??)
 }
 
 fn follow<K>(client: &Client, fields: &str, bell: &watch::Sender<()>) -> Store<K>
@@ -118,10 +131,10 @@ impl Cluster {
     async fn write(&self, judgement: Option<Judgement>) -> kube::Result<()> {
         let Some(node) = self.node.state().pop() else { return Ok(()) };
         let nodes = Api::all(self.client.clone());
-        // Without an IdleHost, the node is none of Gleaner's business.
-        let Some(host) = self.host.state().pop() else {
+        if node.labels().get(DESKTOP).is_none_or(|value| value != "true") {
             return cordon::set(&nodes, &node, false).await;
-        };
+        }
+        let Some(host) = self.host.state().pop() else { return Ok(()) };
         // A judgement under other terms is about to be replaced.
         let Some(judgement) = judgement.filter(|judgement| judgement.terms == terms(&host)) else {
             return Ok(());

@@ -54,10 +54,7 @@ fn main() -> anyhow::Result<()> {
 
     let result = runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
-        tokio::select! {
-            result = cluster::run(&arguments.node, briefings, judged) => result,
-            _ = terminate.recv() => Ok(()),
-        }
+        cluster::run(&arguments.node, terminate.recv(), briefings, judged).await
     });
     guarding.join().map_err(|_| anyhow!("the guard has panicked"))?;
     result

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gleaner_crds::{HostState, Mode, Terms};
+use gleaner_crds::{HostState, Mode, Terms, names::LOGGED_IN};
 
 /// What the sensors say. Not knowing is an answer of its own.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -68,7 +68,7 @@ impl Verdict {
     pub fn report(&self) -> (HostState, (&'static str, &str)) {
         match self {
             Self::Idle => (HostState::Idle, ("NobodyLoggedIn", "Nobody is logged in.")),
-            Self::LoggedIn => (HostState::InUse, ("LoggedIn", "Somebody is logged in.")),
+            Self::LoggedIn => (HostState::InUse, (LOGGED_IN, "Somebody is logged in.")),
             Self::RecentlyUsed => (
                 HostState::InUse,
                 ("RecentlyUsed", "The desktop has been free for less than its idleAfter."),

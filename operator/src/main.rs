@@ -22,7 +22,8 @@ use tokio::{
     signal::unix::{SignalKind, signal},
     task::JoinSet,
 };
-use tracing::info;
+use tracing::{Level, info};
+use tracing_subscriber::{filter::Targets, prelude::*};
 
 use crate::{
     allocator::Allocator,
@@ -38,7 +39,9 @@ use crate::{
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let settings = Arc::new(Settings::parse());
-    tracing_subscriber::fmt().with_ansi(false).init();
+    // At INFO, kube's controller would put its own long prefix on every line.
+    let levels = Targets::new().with_default(Level::WARN).with_target(module_path!(), Level::INFO);
+    tracing_subscriber::fmt().with_ansi(false).finish().with(levels).init();
     let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
     let clients = Clients::infer().await?;
     let election = Election::new(&clients.requests, &settings);

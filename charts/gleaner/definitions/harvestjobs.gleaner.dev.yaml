@@ -326,7 +326,7 @@ spec:
               workingDir:
                 description: |-
                   As in a pod. With none here or in the image, it is the job's home, which
-                  is empty and writable.
+                  is empty and writable. A directory inside the home is made for the job.
                 nullable: true
                 pattern: ^/
                 type: string

@@ -65,7 +65,11 @@ fn each_failure_shows_its_own_reason() {
             "secret \"absent\" not found",
         ),
         (json!({"env": [{"name": "A=B"}]}), "PodRefused", "A=B"),
-        (json!({"command": ["mpirun"]}), "CommandNotFound", "The image has no program \"mpirun\"."),
+        (
+            json!({"command": ["mpirun"]}),
+            "CommandNotFound",
+            "Cannot find the program \"mpirun\". PATH is /bin:",
+        ),
         (json!({"command": ["sh", "-c", "solver"]}), "CommandNotFound", "solver: not found"),
         (json!({"command": ["/bin"]}), "CommandNotRunnable", "Permission denied"),
         (

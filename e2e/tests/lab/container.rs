@@ -8,17 +8,17 @@ use crate::{lines, only};
 #[test]
 fn a_bare_image_gets_a_user_a_home_shared_memory_and_its_counts() {
     let campus = Campus::enter();
-    let spec = json!({"hosts": 2, "resources": {"cpu": 2, "memory": "300Mi"}, "runAsGroup": 77});
+    let spec = json!({"hosts": 2, "resources": {"cpu": 2, "memory": "300Mi"}, "runAsGroup": 77, "workingDir": "/home/gleaner/a/$(USER)"});
     let script = r#"
         echo "$(id -u):$(id -g) $USER $PWD"
-        touch ~/file "${TMPDIR:-/tmp}/file"
+        touch file ~/file "${TMPDIR:-/tmp}/file"
         df -m /dev/shm | awk 'NR == 2 {print $2}'
         ls /var/run/secrets 2>/dev/null || echo no token
         for host in $(uniq $GLEANER_HOSTFILE); do
           gleaner-rsh $host echo '$GLEANER_HOST_INDEX $GLEANER_HOSTS $GLEANER_SLOTS $GLEANER_ATTEMPT'
         done
         wc -l <$GLEANER_HOSTFILE"#;
-    let expected = "4242:77 gleaner /home/gleaner\n300\nno token\n0 2 4 1\n1 2 4 1\n4";
+    let expected = "4242:77 gleaner /home/gleaner/a/$(USER)\n300\nno token\n0 2 4 1\n1 2 4 1\n4";
     assert_eq!(campus.script("bare", spec, script).succeeds(), expected);
 }
 

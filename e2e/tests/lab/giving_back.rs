@@ -63,6 +63,20 @@ fn a_logout_never_lifts_an_administrators_cordon() {
 }
 
 #[test]
+fn a_desktop_that_is_retired_while_in_use_keeps_no_cordon() {
+    let campus = Campus::enter();
+    campus.login("desk-4");
+    eventually("the desktop is cordoned", || Campus::is_cordoned("desk-4"));
+    campus.afterwards(kubectl("wait --for=create idlehost/desk-4"));
+    campus.afterwards(kubectl("label node desk-4 gleaner.dev/desktop=true"));
+    kubectl("label node desk-4 gleaner.dev/desktop-").ok();
+    eventually("Gleaner has let go of it", || {
+        !Campus::is_cordoned("desk-4")
+            && kubectl("get idlehost desk-4 --ignore-not-found").ok().is_empty()
+    });
+}
+
+#[test]
 fn no_job_code_runs_until_the_agent_says_go_and_a_job_cannot_say_it() {
     let campus = Campus::enter();
     let resume = campus.hang_agent("desk-1");

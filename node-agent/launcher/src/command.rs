@@ -30,7 +30,7 @@ pub async fn run(host: &Host, words: &[OsString]) -> anyhow::Result<Outcome> {
     let process = match host.processes.spawn(command) {
         Ok(process) => process,
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            return Ok(Outcome::NotFound { program });
+            return Ok(Outcome::NotFound { program, path: host.environment.path() });
         }
         Err(error) => return Ok(Outcome::NotStarted { program, cause: error.to_string() }),
     };

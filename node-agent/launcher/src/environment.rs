@@ -25,7 +25,7 @@ pub struct Environment {
 
 impl Environment {
     /// The container's own, completed with what only a look inside the image can decide.
-    pub fn of_container(entrypoint: &[OsString], has_working_dir: bool) -> Self {
+    pub fn of_container(entrypoint: &[OsString], working_dir: Option<&Path>) -> Self {
         let mut variables: BTreeMap<_, _> = env::vars_os().collect();
         let path = variables.entry("PATH".into()).or_insert_with(|| USUAL_PATH.into());
         path.push(format!(":{}", layout::BIN));
@@ -36,8 +36,11 @@ impl Environment {
             variables.entry("TMPDIR".into()).or_insert_with(|| spare_tmp.into());
         }
 
-        let chosen = env::current_dir().ok().filter(|dir| has_working_dir || dir != Path::new("/"));
-        let directory = chosen.unwrap_or_else(|| layout::HOME.into());
+        let of_image = || env::current_dir().ok().filter(|dir| dir != Path::new("/"));
+        let directory =
+            working_dir.map(Path::to_owned).or_else(of_image).unwrap_or(layout::HOME.into());
+        // If it cannot be made, starting the command says so.
+        fs::create_dir_all(&directory).ok();
         Self { variables, directory, entrypoint: entrypoint.to_vec() }
     }
 
@@ -47,6 +50,12 @@ impl Environment {
         let mut command = Command::new(words.next().map_or(OsStr::new(""), OsString::as_os_str));
         command.args(words).envs(&self.variables).current_dir(&self.directory);
         command
+    }
+
+    /// Where programs are looked for.
+    pub fn path(&self) -> String {
+        let path = self.variables.get(OsStr::new("PATH"));
+        path.map(|path| path.to_string_lossy().into_owned()).unwrap_or_default()
     }
 
     pub fn baseline(&self) -> Baseline {

@@ -46,7 +46,7 @@ pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result
     let credentials = gang::credentials()?;
     let listener = wire::listen(shell::PORT).await.context("cannot listen for the other hosts")?;
     let host = Host {
-        environment: Environment::of_container(entrypoint, assignment.has_working_dir),
+        environment: Environment::of_container(entrypoint, assignment.working_dir.as_deref()),
         spool: Spool::create(Path::new(layout::RUN), OUTPUT_LIMIT).context("cannot keep output")?,
         dialer: credentials.dialer()?,
         stage: watch::Sender::new(Stage::AwaitingGo),

@@ -75,7 +75,7 @@ pub struct Ending {
 pub enum Outcome {
     Exited { code: i32 },
     Killed { signal: i32 },
-    NotFound { program: String },
+    NotFound { program: String, path: String },
     NotStarted { program: String, cause: String },
     OutOfTime,
 }

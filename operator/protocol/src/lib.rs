@@ -11,7 +11,7 @@ pub mod shell;
 pub mod tls;
 pub mod wire;
 
-use std::{fmt, net::SocketAddr, time::Duration};
+use std::{fmt, net::SocketAddr, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -65,8 +65,8 @@ pub struct Assignment {
     /// command. They travel as the container's arguments so that the kubelet
     /// expands `$(NAME)` in them.
     pub entrypoint_words: usize,
-    /// Whether the job chose its working directory.
-    pub has_working_dir: bool,
+    /// The working directory, if the job chose one.
+    pub working_dir: Option<PathBuf>,
 }
 
 #[cfg(test)]

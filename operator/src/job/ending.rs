@@ -73,8 +73,9 @@ impl End {
                 let message = format!("The command was killed by signal {signal}.");
                 ("KilledBySignal", message, Some(signal.saturating_add(128)))
             }
-            Outcome::NotFound { program } => {
-                let message = format!("The image has no program {:?}.", quote(program));
+            Outcome::NotFound { program, path } => {
+                let (program, path) = (quote(program), quote(path));
+                let message = format!("Cannot find the program {program:?}. PATH is {path}.");
                 ("CommandNotFound", message, Some(NOT_FOUND))
             }
             Outcome::NotStarted { program, cause } => {

@@ -1,6 +1,6 @@
 //! The pod of one host of an attempt. It meets the restricted pod security standard.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, path::Path};
 
 use gleaner_crds::{Amounts, HarvestJob, names as known};
 use gleaner_protocol::{Assignment, AttemptId, layout};
@@ -55,11 +55,14 @@ pub fn build(
         slots,
         walltime: spec.demand.walltime.0.into(),
         entrypoint_words: container.entrypoint.len(),
-        has_working_dir: container.working_dir.is_some(),
+        working_dir: container.working_dir.as_ref().map(Into::into),
     };
     let mut metadata = names::owned_by(job, names::pod(attempt, post.index));
     let labels = metadata.labels.get_or_insert_default();
     labels.insert(names::HOST_INDEX_LABEL.to_owned(), post.index.to_string());
+    let default_container =
+        ("kubectl.kubernetes.io/default-container".to_owned(), "job".to_owned());
+    metadata.annotations = Some([default_container].into());
 
     // An init container that requests nothing keeps the pod out of the
     // Guaranteed class, which the OOM killer would spare at the owner's cost.
@@ -76,14 +79,19 @@ pub fn build(
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [{"name": "bin", "mountPath": layout::BIN}],
     });
+    // The runtime would make a missing directory root's. In the home, the launcher makes it the job's.
+    let working_dir =
+        container.working_dir.as_ref().filter(|dir| !Path::new(dir).starts_with(layout::HOME));
+    // The kubelet reads `$$` as `$`, and would expand `$(NAME)`.
+    let assignment = serde_json::to_string(&assignment)?.replace('$', "$$");
     let job_container = json!({
         "name": "job",
         "image": container.image,
         "imagePullPolicy": container.image_pull_policy,
-        "command": [layout::LAUNCHER, "serve", serde_json::to_string(&assignment)?],
+        "command": [layout::LAUNCHER, "serve", assignment],
         "args": container.entrypoint.iter().chain(&container.command).collect::<Vec<_>>(),
         "env": environment::variables(spec, &share),
-        "workingDir": container.working_dir,
+        "workingDir": working_dir,
         "resources": {"requests": Amounts::from(&requests), "limits": Amounts::from(&limits)},
         "securityContext": restricted,
         "terminationMessagePolicy": "FallbackToLogsOnError",

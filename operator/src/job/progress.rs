@@ -10,7 +10,7 @@ mod tests;
 
 use std::time::Duration;
 
-use gleaner_crds::{HarvestJobSpec, HostState, IdleHost, Mode};
+use gleaner_crds::{HarvestJobSpec, HostState, IdleHost, Mode, names::LOGGED_IN};
 use gleaner_protocol::broker::{Ending, Outcome, Stage};
 
 pub use start::{Rejection, Start};
@@ -55,9 +55,10 @@ pub enum Desktop {
 
 impl Desktop {
     pub fn of(host: Option<&IdleHost>) -> Self {
+        let reason = host.and_then(|host| Some(host.status.as_ref()?.summary.reason.as_str()));
         match host.map(|host| (host.spec.mode(), host.state())) {
             Some((Some(Mode::Lend), HostState::Idle | HostState::Unknown)) => Self::Lent,
-            Some((_, HostState::InUse)) => Self::InUse,
+            _ if reason == Some(LOGGED_IN) => Self::InUse,
             Some((Some(Mode::Lend), HostState::Offline)) => Self::Offline,
             _ => Self::Withdrawn,
         }

@@ -31,8 +31,11 @@ pub async fn greet(gang: &Gang, dialer: &Dialer, peer: &Peer) -> anyhow::Result<
 
 /// Runs a command on another host as ssh would, and gives its exit code.
 pub async fn call(arguments: Vec<OsString>) -> anyhow::Result<u8> {
-    let Some((host, words)) = arguments.split_first().filter(|(_, words)| !words.is_empty()) else {
-        bail!("usage: gleaner-rsh HOST COMMAND...");
+    let Some((host, words)) = arguments
+        .split_first()
+        .filter(|(host, words)| !words.is_empty() && !host.as_encoded_bytes().starts_with(b"-"))
+    else {
+        bail!("usage: gleaner-rsh HOST COMMAND... (it takes no options)");
     };
     let gang = Gang::read()?;
     let peer = gang.find(&host.to_string_lossy())?.clone();

@@ -233,3 +233,17 @@ fn lost_output_is_told() {
         "The command exited with code 0. Not all of its output could be stored: disk full.";
     assert_eq!(done.judged(), Progress::Over(End::Succeeded { message: message.into() }));
 }
+
+#[test]
+fn a_desktop_that_has_just_booted_is_withdrawn_though_nobody_returned() {
+    let in_use = |reason| {
+        let (spec, status) = (
+            json!({"terms": {"policy": "p", "mode": "Lend"}}),
+            json!({"state": "InUse", "reason": reason}),
+        );
+        Desktop::of(Some(
+            &from_value(json!({"metadata": {}, "spec": spec, "status": status})).unwrap(),
+        ))
+    };
+    assert_eq!([in_use("LoggedIn"), in_use("RecentlyUsed")], [Desktop::InUse, Desktop::Withdrawn]);
+}
