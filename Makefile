@@ -16,6 +16,7 @@ test: lint unit
 test-long:
 	e2e/lab prepare
 	e2e/lab build
+	export LAB_GUEST_TIMEOUT=$${LAB_GUEST_TIMEOUT:-3600} && \
 	tests=$$($(END_TO_END) --no-run --message-format=json | jq -r 'select(.profile.test).executable // empty') && \
 	  e2e/guest sh -c 'e2e/lab up 2 && "$$0" --test-threads=1 cgroups::' "$$tests"
 

@@ -5,8 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// Looking more often would take the machine's few cores from what is looked at.
-const PAUSE: Duration = Duration::from_millis(300);
+/// The pause between looks is this many times what a look took. Looking more
+/// often would take the machine's few cores from what is looked at.
+const PAUSE: u32 = 4;
+const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 
 fn limit() -> Duration {
     let seconds = env::var("LAB_TIMEOUT").ok().and_then(|text| text.parse().ok());
@@ -17,11 +19,12 @@ fn limit() -> Duration {
 pub fn eventually_some<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + limit();
     loop {
+        let began = Instant::now();
         if let Some(found) = look() {
             return found;
         }
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        thread::sleep(PAUSE);
+        thread::sleep((began.elapsed() * PAUSE).min(LONGEST_PAUSE));
     }
 }
 
