@@ -3,7 +3,7 @@
 use gleaner_e2e::{Campus, Job, eventually, eventually_some, kubectl, lab, on};
 use serde_json::{Value, json};
 
-use crate::only;
+use crate::{only, without_fork_warning};
 
 fn scale_operator(replicas: u32) -> gleaner_e2e::Run {
     kubectl(&format!("scale -n gleaner-system deployment/gleaner-operator --replicas={replicas}"))
@@ -37,7 +37,7 @@ fn a_job_runs_on_while_the_operator_is_killed() {
     scale_operator(1).ok();
     let output = job.succeeds();
     job.reaches(&json!({"attempts": 1, "interruptions": 0}));
-    assert_eq!(output.lines().count(), 3, "{output}");
+    assert_eq!(without_fork_warning(&output).lines().count(), 3, "{output}");
     assert_eq!(
         String::from_utf8(follower.wait_with_output().unwrap().stdout).unwrap().trim_end(),
         output

@@ -3,7 +3,7 @@
 use gleaner_e2e::Campus;
 use serde_json::json;
 
-use crate::lines;
+use crate::{lines, without_fork_warning};
 
 /// Runs `mpirun` three times in one script, with two slots on each of three hosts.
 fn ranks_run_on_different_desktops(image: &str) {
@@ -16,7 +16,7 @@ fn ranks_run_on_different_desktops(image: &str) {
         mpirun sh -c 'echo "at $NODE $PWD $SET_BY_SCRIPT $(nproc --all) $(env -u OMP_NUM_THREADS nproc)"'
         mpirun -machinefile $GLEANER_HOSTFILE -np 3 mpi-hello | sed s/^/again/"#;
     let job = campus.script("hello", spec, script);
-    let output = job.succeeds();
+    let output = without_fork_warning(&job.succeeds());
 
     let hosts: Vec<String> = serde_json::from_value(job.status()["hostNames"].take()).unwrap();
     let on = |rank: usize| &hosts[rank / 2];
@@ -43,7 +43,7 @@ fn one_slot_on_each_host_is_one_rank_however_many_cores_there_are() {
         campus.script(mpi, json!({"image": format!("lab.local/{mpi}:1"), "hosts": 2}), script)
     });
     for job in jobs {
-        let output = job.succeeds();
+        let output = without_fork_warning(&job.succeeds());
         let hosts = job.status()["hostNames"].take();
         assert_eq!(
             json!(lines(&output, "")),
