@@ -3,7 +3,10 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use gleaner_units::{Duration, Quantity, QuantityError, Resources};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::{
+    JsonSchema, Schema, SchemaGenerator, json_schema,
+    transform::{RecursiveTransform, transform_subschemas},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -99,6 +102,12 @@ impl JsonSchema for Amounts {
             },
         })
     }
+}
+
+/// For a list of one of Kubernetes' own types, whose fields Kubernetes documents.
+pub(crate) fn undocumented_items(list: &mut Schema) {
+    let mut strip = RecursiveTransform(|schema: &mut Schema| drop(schema.remove("description")));
+    transform_subschemas(&mut strip, list);
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Demand, Summary};
+use crate::{Demand, Summary, field::undocumented_items};
 
 /// What to run, and on how much. Only `suspend` and `cancel` can be changed,
 /// and `walltime` and `resources` while the job is suspended.
@@ -76,6 +76,7 @@ pub struct ContainerSpec {
     pub entrypoint: Vec<String>,
     /// Environment variables, as in a pod. They win over those that Gleaner sets.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(transform = undocumented_items)]
     pub env: Vec<EnvVar>,
     /// As in a pod. With none here or in the image, it is the job's home, which
     /// is empty and writable. A directory inside the home is made for the job.
@@ -87,6 +88,7 @@ pub struct ContainerSpec {
     pub image_pull_policy: Option<PullPolicy>,
     /// As in a pod.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(transform = undocumented_items)]
     pub image_pull_secrets: Vec<LocalObjectReference>,
     /// As in a pod. The runtime must run the job as processes of the desktop's
     /// own kernel, or the agent cannot let it start.

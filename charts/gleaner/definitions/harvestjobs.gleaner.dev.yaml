@@ -73,62 +73,43 @@ spec:
               env:
                 description: Environment variables, as in a pod. They win over those that Gleaner sets.
                 items:
-                  description: EnvVar represents an environment variable present in a Container.
                   properties:
                     name:
-                      description: Name of the environment variable. May consist of any printable ASCII characters except '='.
                       type: string
                     value:
-                      description: 'Variable references $(VAR_NAME) are expanded using the previously defined environment variables in the container and any service environment variables. If a variable cannot be resolved, the reference in the input string will be unchanged. Double $$ are reduced to a single $, which allows for escaping the $(VAR_NAME) syntax: i.e. "$$(VAR_NAME)" will produce the string literal "$(VAR_NAME)". Escaped references will never be expanded, regardless of whether the variable exists or not. Defaults to "".'
                       type: string
                     valueFrom:
-                      description: Source for the environment variable's value. Cannot be used if value is not empty.
                       properties:
                         configMapKeyRef:
-                          description: Selects a key of a ConfigMap.
                           properties:
                             key:
-                              description: The key to select.
                               type: string
                             name:
-                              description: 'Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names'
                               type: string
                             optional:
-                              description: Specify whether the ConfigMap or its key must be defined
                               type: boolean
                           required:
                           - key
                           - name
                           type: object
                         fieldRef:
-                          description: 'Selects a field of the pod: supports metadata.name, metadata.namespace, `metadata.labels[''<KEY>'']`, `metadata.annotations[''<KEY>'']`, spec.nodeName, spec.serviceAccountName, status.hostIP, status.podIP, status.podIPs.'
                           properties:
                             apiVersion:
-                              description: Version of the schema the FieldPath is written in terms of, defaults to "v1".
                               type: string
                             fieldPath:
-                              description: Path of the field to select in the specified API version.
                               type: string
                           required:
                           - fieldPath
                           type: object
                         fileKeyRef:
-                          description: FileKeyRef selects a key of the env file. Requires the EnvFiles feature gate to be enabled.
                           properties:
                             key:
-                              description: The key within the env file. An invalid key will prevent the pod from starting. The keys defined within a source may consist of any printable ASCII characters except '='. During Alpha stage of the EnvFiles feature gate, the key size is limited to 128 characters.
                               type: string
                             optional:
-                              description: |-
-                                Specify whether the file or its key must be defined. If the file or key does not exist, then the env var is not published. If optional is set to true and the specified key does not exist, the environment variable will not be set in the Pod's containers.
-
-                                If optional is set to false and the specified key does not exist, an error will be returned during Pod creation.
                               type: boolean
                             path:
-                              description: The path within the volume from which to select the file. Must be relative and may not contain the '..' path or start with '..'.
                               type: string
                             volumeName:
-                              description: The name of the volume mount containing the env file.
                               type: string
                           required:
                           - key
@@ -136,32 +117,24 @@ spec:
                           - volumeName
                           type: object
                         resourceFieldRef:
-                          description: 'Selects a resource of the container: only resources limits and requests (limits.cpu, limits.memory, limits.ephemeral-storage, requests.cpu, requests.memory and requests.ephemeral-storage) are currently supported.'
                           properties:
                             containerName:
-                              description: 'Container name: required for volumes, optional for env vars'
                               type: string
                             divisor:
-                              description: Specifies the output format of the exposed resources, defaults to "1"
                               nullable: true
                               x-kubernetes-int-or-string: true
                             resource:
-                              description: 'Required: resource to select'
                               type: string
                           required:
                           - resource
                           type: object
                         secretKeyRef:
-                          description: Selects a key of a secret in the pod's namespace
                           properties:
                             key:
-                              description: The key of the secret to select from.  Must be a valid secret key.
                               type: string
                             name:
-                              description: 'Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names'
                               type: string
                             optional:
-                              description: Specify whether the Secret or its key must be defined
                               type: boolean
                           required:
                           - key
@@ -197,10 +170,8 @@ spec:
               imagePullSecrets:
                 description: As in a pod.
                 items:
-                  description: LocalObjectReference contains enough information to let you locate the referenced object inside the same namespace.
                   properties:
                     name:
-                      description: 'Name of the referent. This field is effectively required, but due to backwards compatibility is allowed to be empty. Instances of this type with an empty value here are almost certainly wrong. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names'
                       type: string
                   required:
                   - name
@@ -351,27 +322,20 @@ spec:
               conditions:
                 description: Ready, and those other conditions that are true.
                 items:
-                  description: Condition contains details for one aspect of the current state of this API Resource.
                   properties:
                     lastTransitionTime:
-                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
                       type: string
                     message:
-                      description: message is a human readable message indicating details about the transition. This may be an empty string.
                       type: string
                     observedGeneration:
-                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
                       format: int64
                       type: integer
                     reason:
-                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
                       type: string
                     status:
-                      description: status of the condition, one of True, False, Unknown.
                       type: string
                     type:
-                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
                       type: string
                   required:
                   - lastTransitionTime

@@ -6,7 +6,7 @@ use k8s_openapi::{
     api::core::v1::{Event, EventSource},
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
 };
-use kube::{Api, Client, Resource, ResourceExt, api::PostParams};
+use kube::{Api, Client, Resource, ResourceExt, api::PostParams, core::Status};
 use tracing::{info, warn};
 
 use super::{ending::End, lifecycle::Step};
@@ -43,8 +43,16 @@ pub fn record(client: &Client, job: &HarvestJob, Step { status, end }: &Step) {
     };
     let events = Api::namespaced(client.clone(), &namespace);
     tokio::spawn(async move {
-        if let Err(cause) = events.create(&PostParams::default(), &event).await {
-            warn!(namespace, %cause, "cannot record an event");
+        match events.create(&PostParams::default(), &event).await {
+            Err(kube::Error::Api(refusal)) if is_terminating(&refusal) => {}
+            Err(cause) => warn!(namespace, %cause, "cannot record an event"),
+            Ok(_) => {}
         }
     });
+}
+
+/// Whether the namespace is being deleted, so that nobody would read the event.
+fn is_terminating(refusal: &Status) -> bool {
+    let mut causes = refusal.details.iter().flat_map(|details| &details.causes);
+    causes.any(|cause| cause.reason == "NamespaceTerminating")
 }

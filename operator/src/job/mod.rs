@@ -105,7 +105,6 @@ impl JobController {
                 return Ok(next_look.map_or_else(Action::await_change, Action::requeue));
             };
             self.take(&job, step).await?;
-            self.broker.gang(&key);
         }
         Ok(Action::await_change())
     }
