@@ -4,4 +4,4 @@ mod quantity;
 mod time;
 
 pub use quantity::{Quantity, QuantityError, Resources};
-pub use time::{Duration, DurationError, Instant};
+pub use time::{Duration, DurationError, Instant, Span};

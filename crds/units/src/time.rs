@@ -115,6 +115,13 @@ impl Add<Duration> for Instant {
     }
 }
 
+/// A stretch of time that includes its start and excludes its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Span {
+    pub from: Instant,
+    pub until: Instant,
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};

@@ -12,8 +12,9 @@ mod refusal;
 mod timeline;
 mod topology;
 
+pub use gleaner_units::Span;
 pub use model::{
-    Decision, Holding, HostId, HostSet, Level, Offer, Request, SelectionId, Situation, Span, Window,
+    Decision, Holding, HostId, HostSet, Level, Offer, Request, SelectionId, Situation, Window,
 };
 pub use refusal::Refusal;
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fixedbitset::FixedBitSet;
-use gleaner_units::{Duration, Instant, Resources};
+use gleaner_units::{Duration, Instant, Resources, Span};
 
 use crate::Refusal;
 
@@ -33,13 +33,6 @@ impl FromIterator<HostId> for HostSet {
     fn from_iter<I: IntoIterator<Item = HostId>>(hosts: I) -> Self {
         Self(hosts.into_iter().map(|host| host.0).collect())
     }
-}
-
-/// A stretch of time that includes its start and excludes its end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Span {
-    pub from: Instant,
-    pub until: Instant,
 }
 
 /// A time in which a host may be used, and how much of it. Work must fit
