@@ -33,17 +33,11 @@ guest_clean_up() {
 
 # guest_boot SHARE...: returns when the guest is off and all that it wrote has been passed on.
 guest_boot() {
-  cache_resolve
-  local guest=${ENTRY[guest]} shares=("$@") index stream status=0 accelerator=tcg
-  if guest_has_kvm; then accelerator=kvm; fi
-  say "booting the guest ($accelerator)"
+  local shares=("$@") index stream status=0
+  say "booting the guest ($(qemu_accelerator))"
+  qemu_command guest console systemd.unit=job.service
   local options=(
-    -nodefaults -no-user-config -no-reboot -display none -nic none
-    -machine q35 -accel "$accelerator" -cpu max -smp "$(nproc)" -m 6G
-    -kernel "$guest/kernel" -initrd "$guest/initrd"
-    -append "root=/dev/vda rw console=ttyS0 quiet panic=-1 fsck.mode=skip systemd.unit=job.service"
-    -drive "file=$guest/disk,format=raw,if=virtio,snapshot=on"
-    -serial file:console -device virtio-rng-pci -device virtio-serial-pci
+    -nic none -smp "$(nproc)" -m 6G -device virtio-serial-pci
     -virtfs "local,path=job,mount_tag=job,security_model=none"
   )
   for index in "${!shares[@]}"; do
@@ -58,13 +52,8 @@ guest_boot() {
   cat stderr >&2 &
   # In the background, so that a signal reaches the trap at once. The pipes are held open around QEMU
   # so that their readers end even if it never starts.
-  timeout --kill-after=10 "$LAB_GUEST_TIMEOUT" qemu-system-x86_64 "${options[@]}" 3>stdout 4>stderr &
+  timeout --kill-after=10 "$LAB_GUEST_TIMEOUT" "${QEMU[@]}" "${options[@]}" 3>stdout 4>stderr &
   wait $! || status=$?
   wait
   return "$status"
-}
-
-# A machine that is itself virtual may have the device without the ability.
-guest_has_kvm() {
-  [[ -c /dev/kvm ]] && grep --quiet --word-regexp --extended-regexp 'vmx|svm' /proc/cpuinfo
 }

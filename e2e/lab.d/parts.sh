@@ -24,6 +24,7 @@ source "$PARTS/recipes/linters.sh"
 source "$PARTS/recipes/system.sh"
 source "$PARTS/recipes/images.sh"
 source "$PARTS/recipes/store.sh"
+source "$PARTS/recipes/kernel.sh"
 source "$PARTS/recipes/guest.sh"
 
 # What runs.
@@ -38,4 +39,7 @@ source "$PARTS/firmware.sh"
 source "$PARTS/nodes.sh"
 source "$PARTS/campus.sh"
 source "$PARTS/gleaner.sh"
+
+# What runs under QEMU.
+source "$PARTS/qemu.sh"
 source "$PARTS/../guest.d/qemu.sh"
