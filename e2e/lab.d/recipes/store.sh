@@ -6,13 +6,21 @@ readonly IMAGES=(busybox openmpi openmpi5 mpich)
 recipe store system "${IMAGES[@]}"
 build_store() {
   mkdir containerd
-  unshare --mount --net --pid --fork --kill-child "$CALL" store_import "$1/containerd"
+  unshare --mount --net --pid --fork --kill-child "$CALL" store_serve "$1/containerd" store_import
 }
 
-# Runs the nodes' own containerd, which ends with this process.
 store_import() {
+  local image
+  for image in "${IMAGES[@]}"; do
+    chroot "$1" ctr --namespace k8s.io images import - <"${ENTRY[$image]}/image.tar"
+  done
+}
+
+# store_serve DIRECTORY FUNCTION: calls the function with a root in which the nodes' own containerd
+# runs on that directory. It needs mount, network and PID namespaces of its own.
+store_serve() {
   cache_resolve
-  local root=${ENTRY[system]}/root image
+  local root=${ENTRY[system]}/root
   mount --bind -o ro "$root" "$root"
   mount -t proc proc "$root/proc"
   mount -t tmpfs tmpfs "$root/run"
@@ -24,9 +32,7 @@ store_import() {
   unset TMPDIR
   chroot "$root" containerd --config /run/import.toml --root /mnt &
   await "containerd" test -S "$root/run/containerd/containerd.sock"
-  for image in "${IMAGES[@]}"; do
-    chroot "$root" ctr --namespace k8s.io images import - <"${ENTRY[$image]}/image.tar"
-  done
+  "$2" "$root"
   kill $!
   wait $!
 }
