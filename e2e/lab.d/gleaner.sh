@@ -46,6 +46,7 @@ gleaner_install() {
 # gleaner_distribute BUILD_DIR IMAGE: every node sees the release, and loads it now or when it boots.
 gleaner_distribute() {
   lock "$CAMPUS_LOCK"
+  vm_remove_unless_it_has "$2"
   install --mode=644 "$1/image.tar" "$STATE/release/image.tar"
   echo "$2" >"$STATE/release/name"
   install "$1/gleaner" "$STATE/bin/gleaner"

@@ -3,7 +3,16 @@
 # Namespaces are held by processes, not by mounts, so a lab that dies leaves none behind.
 
 # node_number NODE: 0 for the server.
-node_number() { if [[ $1 == server ]]; then echo 0; else echo "${1#desk-}"; fi; }
+node_number() {
+  case $1 in
+    server) echo 0 ;;
+    "$VM") echo "$VM_NUMBER" ;;
+    *) echo "${1#desk-}" ;;
+  esac
+}
+
+# The same card at every boot, or the neighbours would send to the old one for a while.
+node_mac() { printf '02:00:00:00:00:%02x\n' "$(node_number "$1")"; }
 
 node_address() { echo "$CAMPUS_NET.$((10 + $(node_number "$1")))"; }
 
@@ -31,9 +40,10 @@ END
 }
 
 # network_pod_routes [NODE]: routes to the pods of every node but that one. Nothing is translated.
+# The route to desk-vm is always there, so that no other node changes when it comes or goes.
 network_pod_routes() {
   local node
-  for node in $(campus_nodes); do
+  for node in $(campus_nodes) "$VM"; do
     [[ $node == "${1:-}" ]] || echo "route add $(node_pod_range "$node") via $(node_address "$node")"
   done
 }
@@ -43,10 +53,8 @@ readonly ON_CAMPUS=(nsenter "--net=$STATE/network")
 
 # network_attach NODE: cables this process's new namespace to the bridge, whose port is named NODE.
 network_attach() {
-  local node=$1 mac
-  # The same card at every boot, or the neighbours would send to the old one for a while.
-  printf -v mac '02:00:00:00:00:%02x' "$(node_number "$node")"
-  "${ON_CAMPUS[@]}" ip link add "$node" master campus type veth peer name eth0 address "$mac" netns $$
+  local node=$1
+  "${ON_CAMPUS[@]}" ip link add "$node" master campus type veth peer name eth0 address "$(node_mac "$node")" netns $$
   [[ -e $STATE/nodes/$node/unplugged ]] || network_set_port "$node" up
   echo 1 >/proc/sys/net/ipv4/ip_forward
   ip -batch - <<END

@@ -4,7 +4,8 @@
 # node_require NAME
 node_require() {
   campus_require
-  [[ $1 =~ ^(server|desk-[0-9]+)$ && -d $STATE/nodes/$1 ]] ||
+  [[ $1 != "$VM" ]] || vm_exists || refuse "there is no $VM; 'e2e/lab vm up' boots it"
+  [[ $1 =~ ^(server|desk-[0-9]+|$VM)$ && -d $STATE/nodes/$1 ]] ||
     refuse "there is no node '$1'; this lab has $(campus_nodes | xargs)"
 }
 
@@ -20,10 +21,12 @@ node_find() { daemon_find "$1" && [[ -d /proc/$REPLY/root/opt/lab/release ]]; }
 
 # node_exec NODE COMMAND...
 node_exec() {
-  node_find "$1" || fail "$1 is powered off"
+  local node=$1 variables=(PATH="$SYSTEM_PATH" HOME=/root USER=root LANG=C.UTF-8 ${TERM:+"TERM=$TERM"})
   shift
+  if [[ $node == "$VM" ]]; then vm_exec "${variables[@]}" "$@"; fi
+  node_find "$node" || fail "$node is powered off"
   exec nsenter --target "$REPLY" --mount --uts --ipc --net --cgroup --pid="/proc/$REPLY/ns/pid_for_children" \
-    /usr/bin/env -i PATH="$SYSTEM_PATH" HOME=/root USER=root LANG=C.UTF-8 ${TERM:+"TERM=$TERM"} "$@"
+    /usr/bin/env -i "${variables[@]}" "$@"
 }
 
 node_run() { (node_exec "$@"); }

@@ -26,6 +26,7 @@ source "$PARTS/recipes/images.sh"
 source "$PARTS/recipes/store.sh"
 source "$PARTS/recipes/kernel.sh"
 source "$PARTS/recipes/guest.sh"
+source "$PARTS/recipes/vm.sh"
 
 # What runs.
 source "$PARTS/cgroups.sh"
@@ -42,4 +43,7 @@ source "$PARTS/gleaner.sh"
 
 # What runs under QEMU.
 source "$PARTS/qemu.sh"
+source "$PARTS/vm.sh"
+source "$PARTS/vm-disk.sh"
+source "$PARTS/vm-hardware.sh"
 source "$PARTS/../guest.d/qemu.sh"

@@ -17,10 +17,25 @@ prepare_tools() {
   echo "${ENTRY[tools]}/bin:${ENTRY[linters]}/prefix/bin"
 }
 
+# prepare_lab [NAME...]: builds these entries too, side by side with the lab's.
 prepare_lab() {
   machine_provide "${MACHINE_PACKAGES[@]}"
   [[ $LAB_PREBUILT == 1 ]] || prepare_compiler
-  prepare tools system store
+  prepare tools system store "$@"
+}
+
+prepare_all() {
+  if qemu_is_possible; then
+    qemu_provide
+    prepare_lab kernel cable vm
+  else
+    prepare_lab
+  fi
+}
+
+prepare_vm() {
+  qemu_provide
+  prepare kernel cable vm
 }
 
 # Cargo needs a linker, and some crates compile C.

@@ -20,6 +20,9 @@ readonly SYSTEM_PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 readonly DEFAULT_DESKS=6
 readonly MAX_DESKS=32
 
+readonly VM=desk-vm
+readonly VM_NUMBER=99 # It has the addresses that desk-99 would have.
+
 readonly CAMPUS_NET=10.77.0 # The control plane is .1, the server .10, and desk-N is .(10+N).
 readonly POD_NET=10.78      # The server's pods are in .0.0/24, and desk-N's in .N.0/24.
 readonly SERVICE_NET=10.79.0

@@ -1,0 +1,34 @@
+# shellcheck shell=bash
+# The second disk of desk-vm: a node's disk, with all done beforehand that would be slow under emulation.
+
+vm_disk_create() {
+  local disk=$STATE/nodes/$VM
+  disk_create "$VM"
+  cp --recursive --no-preserve=mode "$PARTS/vm/." "$disk/upper"
+  vm_disk_configure "$disk/upper/etc"
+  if gleaner_is_installed; then
+    unshare --mount --net --pid --fork --kill-child "$CALL" store_serve "$disk/containerd" vm_disk_load_release \
+      >"$STATE/logs/$VM-import.log" 2>&1 || fail "could not give $VM Gleaner's image; see $STATE/logs/$VM-import.log"
+    cp "$STATE/release/name" "$disk/release"
+  fi
+
+  mkdir "$disk/contents"
+  mv "$disk"/{upper,containerd,kubelet} "$disk/contents/"
+  qemu_write_disk "$disk/contents" "$disk/disk"
+  rm -r "$disk/contents"
+}
+
+vm_disk_configure() {
+  fill_in "$1/network.ip" "ADDRESS=$(node_address "$VM")" "GATEWAY=$CONTROL_ADDRESS" \
+    "CABLE=$VM_CABLE_INSIDE" "POD_ROUTES=$(network_pod_routes "$VM")"
+  fill_in "$1/systemd/system/serve.service" "MACHINE=$VM_CABLE_OUTSIDE"
+  fill_in "$1/systemd/system/follow-clock.service" "MACHINE=$VM_CABLE_OUTSIDE"
+}
+
+# vm_disk_load_release ROOT: does in ROOT what another node does as it boots.
+vm_disk_load_release() {
+  mount -t tmpfs tmpfs "$1/opt"
+  mkdir -p "$1/opt/lab/release"
+  mount --bind -o ro "$STATE/release" "$1/opt/lab/release"
+  chroot "$1" sh -c "$(<"$PARTS/node/usr/local/sbin/load-release")"
+}

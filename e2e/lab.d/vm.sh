@@ -1,0 +1,79 @@
+# shellcheck shell=bash
+# desk-vm, the desktop with a kernel and devices of its own: how it joins the running lab, and leaves.
+
+vm_exists() { [[ -d $STATE/nodes/$VM ]]; }
+
+vm_up() {
+  campus_require
+  prepare_vm
+  as_root vm_provide
+  if gleaner_is_installed && admin kubectl get daemonset/gleaner-agent --namespace="$GLEANER_NAMESPACE" &>/dev/null; then
+    await "Gleaner to lend $VM" gleaner_is_ready "$(<"$STATE/release/name")" "{\"$VM\": {\"seated\": false}}" ||
+      { gleaner_report >&2 && exit 1; }
+  fi
+  say "$VM is up"
+}
+
+# Keeps the one that runs, awake, plugged in and with nobody at it, or boots a new one.
+vm_provide() {
+  lock "$CAMPUS_LOCK"
+  cache_resolve
+  [[ $(readlink "$STATE/store") == "${ENTRY[store]}" ]] ||
+    fail "the lab was booted by another version of the scripts; 'e2e/lab up' replaces it"
+  if daemon_find "$VM"; then
+    vm_rouse
+    desk_plug "$VM"
+  else
+    vm_remove
+    say "booting $VM ($(qemu_accelerator))"
+    vm_disk_create
+    vm_power_on
+  fi
+  await "$VM to be ready" vm_is_ready || fail "see $STATE/logs/$VM-console.log, and 'e2e/lab on $VM journalctl'"
+  desk_logout "$VM"
+}
+
+# Asking the API server first costs the virtual machine nothing. Then it must reach a Service.
+vm_is_ready() {
+  daemon_expect "$VM" || return
+  local ready
+  ready=$(admin kubectl get nodes --field-selector="metadata.name=$VM" --output=json |
+    jq --from-file "$PARTS/queries/ready-nodes.jq") && ((ready == 1)) &&
+    node_run "$VM" timeout 10 bash -c ": </dev/tcp/$SERVICE_NET.1/443"
+}
+
+vm_down() {
+  lock "$CAMPUS_LOCK"
+  vm_remove
+}
+
+# The directory goes last, so that a removal that was interrupted is done again.
+vm_remove() {
+  vm_exists || return 0
+  vm_power_off
+  if control_plane_is_alive >/dev/null; then await "the cluster to forget $VM" vm_forget; fi
+  rm -rf --one-file-system "$STATE/nodes/$VM"
+}
+
+# No kubelet is left to confirm that the pods have ended. Succeeds once there was nothing to delete.
+vm_forget() {
+  local delete=(admin kubectl delete --ignore-not-found --wait=false --output=name) found
+  found=$(
+    "${delete[@]}" "node/$VM" &&
+      "${delete[@]}" "lease/$VM" --namespace=kube-node-lease &&
+      "${delete[@]}" pods --all-namespaces --field-selector="spec.nodeName=$VM" --force --grace-period=0 &&
+      if [[ $(admin kubectl get crd/idlehosts.gleaner.dev --ignore-not-found --output=name) ]]; then
+        "${delete[@]}" "idlehosts.gleaner.dev/$VM"
+      fi
+  ) || return
+  echo "$found"
+  # Each object is named as KIND/NAME. Finding no pods, kubectl says so in words.
+  [[ $found != */* ]]
+}
+
+# vm_remove_unless_it_has IMAGE: booting again is quicker than importing an image under emulation.
+vm_remove_unless_it_has() {
+  if ! vm_exists || grep --quiet --no-messages --line-regexp --fixed-strings "$1" "$STATE/nodes/$VM/release"; then return; fi
+  say "removing $VM, which lacks this image; 'e2e/lab vm up' brings it back"
+  vm_remove
+}
