@@ -25,8 +25,18 @@ node_exec() {
   shift
   if [[ $node == "$VM" ]]; then vm_exec "${variables[@]}" "$@"; fi
   node_find "$node" || fail "$node is powered off"
+  node_join_cgroup "$REPLY"
   exec nsenter --target "$REPLY" --mount --uts --ipc --net --cgroup --pid="/proc/$REPLY/ns/pid_for_children" \
     /usr/bin/env -i "${variables[@]}" "$@"
+}
+
+# node_join_cgroup PID: from now on, this process's use of the processor counts as that node's.
+node_join_cgroup() {
+  local scope
+  # There is none until systemd has started.
+  for scope in "/proc/$1/root$CGROUP_MOUNT"{,/unified}/init.scope; do
+    if [[ -d $scope ]]; then echo "$BASHPID" >"$scope/cgroup.procs"; fi
+  done
 }
 
 node_run() { (node_exec "$@"); }
