@@ -1,0 +1,24 @@
+//! A piece of outside input that is fit to show in a message.
+
+use std::fmt;
+
+const MOST_CHARACTERS: usize = 48;
+
+/// Prints short, in quotes, and with its control characters escaped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Excerpt(String);
+
+impl From<&str> for Excerpt {
+    fn from(text: &str) -> Self {
+        Self(match text.char_indices().nth(MOST_CHARACTERS) {
+            Some((cut, _)) => format!("{}...", &text[..cut]),
+            None => text.to_owned(),
+        })
+    }
+}
+
+impl fmt::Display for Excerpt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.0)
+    }
+}

@@ -1,0 +1,95 @@
+//! Time zones by name, from a database built into the program.
+
+use std::{str::FromStr, sync::LazyLock};
+
+use gleaner_units::Instant;
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
+use strum::IntoEnumIterator;
+use windows_timezones::WindowsTimezone;
+
+use crate::{excerpt::Excerpt, wall::Wall};
+
+/// Never the machine's: the image has none, and the operator and the command
+/// line have to agree.
+static DATABASE: LazyLock<TimeZoneDatabase> = LazyLock::new(TimeZoneDatabase::bundled);
+
+/// A time zone, read from its IANA or Windows name in any letter case.
+#[derive(Clone, Debug)]
+pub struct Zone(TimeZone);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0} is not a time zone such as Europe/Paris")]
+pub struct ZoneError(Excerpt);
+
+impl Zone {
+    pub const UTC: Self = Self(TimeZone::UTC);
+
+    pub(crate) fn wall(&self, instant: Instant) -> Wall {
+        Wall::at(instant, seconds(self.0.to_offset(Wall::at(instant, 0).in_utc())))
+    }
+
+    /// When the clock shows `wall`. As iCalendar has it, a time that is skipped
+    /// or repeated takes the offset from before the change.
+    pub(crate) fn instant(&self, wall: Wall) -> Instant {
+        let (AmbiguousOffset::Unambiguous { offset }
+        | AmbiguousOffset::Gap { before: offset, .. }
+        | AmbiguousOffset::Fold { before: offset, .. }) = self.offsets(wall);
+        wall.instant(seconds(offset))
+    }
+
+    /// When the clock first shows `wall` or anything later.
+    pub(crate) fn reaching(&self, wall: Wall) -> Instant {
+        if let AmbiguousOffset::Gap { after, .. } = self.offsets(wall)
+            && let Some(jump) = self.0.following((wall - seconds(after)).in_utc()).next()
+        {
+            return Instant::from_unix(jump.timestamp().as_second());
+        }
+        self.instant(wall)
+    }
+
+    fn offsets(&self, wall: Wall) -> AmbiguousOffset {
+        self.0.to_ambiguous_timestamp(wall.civil()).offset()
+    }
+}
+
+fn seconds(offset: Offset) -> i64 {
+    offset.seconds().into()
+}
+
+impl FromStr for Zone {
+    type Err = ZoneError;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let windows = WindowsTimezone::iter().find(|zone| zone.name().eq_ignore_ascii_case(name));
+        let found = DATABASE.get(windows.map_or(name, |zone| zone.tzdb_id())).ok();
+        // `Etc/Unknown` is found, and would pass for UTC.
+        found.filter(|zone| !zone.is_unknown()).map(Self).ok_or_else(|| ZoneError(name.into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn iana_and_windows_names_are_read_in_any_case() {
+        for name in ["Europe/Paris", "europe/PARIS", "romance standard time"] {
+            assert_eq!(name.parse::<Zone>().unwrap().0.iana_name(), Some("Europe/Paris"));
+        }
+    }
+
+    #[test]
+    fn every_windows_name_is_in_the_database() {
+        for zone in WindowsTimezone::iter() {
+            zone.name().parse::<Zone>().unwrap();
+        }
+    }
+
+    #[test]
+    fn other_names_are_refused_with_an_example() {
+        for name in ["", "Paris", "+01:00", "Etc/Unknown"] {
+            let expected = format!("{name:?} is not a time zone such as Europe/Paris");
+            assert_eq!(name.parse::<Zone>().unwrap_err().to_string(), expected);
+        }
+    }
+}
