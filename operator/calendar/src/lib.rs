@@ -6,10 +6,14 @@
 
 mod excerpt;
 mod hours;
+mod ical;
 mod intervals;
+mod timetable;
 mod wall;
 mod zone;
 
 pub use hours::{Hours, HoursError, Written};
+pub use ical::{CalendarError, SIZE_LIMIT, WORK_LIMIT};
 pub use intervals::Intervals;
+pub use timetable::Timetable;
 pub use zone::{Zone, ZoneError};

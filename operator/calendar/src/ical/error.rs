@@ -1,0 +1,68 @@
+//! Why a calendar cannot be read, and where.
+
+use std::fmt;
+
+use super::{SIZE_LIMIT, WORK_LIMIT};
+use crate::excerpt::Excerpt;
+
+/// Why a calendar cannot be read, beginning with the line where there is one.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct CalendarError {
+    line: Option<usize>,
+    cause: Cause,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Cause {
+    #[error("the calendar is larger than the limit of {} MiB", SIZE_LIMIT >> 20)]
+    TooLarge,
+    #[error(
+        "the calendar takes more than the limit of {} million steps to work out; \
+         look for a rule that repeats very often",
+        WORK_LIMIT / 1_000_000
+    )]
+    TooMuchWork,
+    #[error("the file is empty, where a calendar begins with BEGIN:VCALENDAR")]
+    Empty,
+    #[error("{0} is not iCalendar, which begins with BEGIN:VCALENDAR")]
+    NotACalendar(Excerpt),
+    #[error("the file is cut short: {0} on line {1} has no END")]
+    Truncated(Excerpt, usize),
+    #[error("{found} does not belong inside {open} of line {line}")]
+    Misplaced { found: Excerpt, open: Excerpt, line: usize },
+    #[error("{0} is not {1}")]
+    Malformed(Excerpt, &'static str),
+    #[error("{0} has no {1}")]
+    Missing(&'static str, &'static str),
+    #[error("{0} is given twice")]
+    Repeated(&'static str),
+    #[error("{0} is not an IANA or Windows time zone, and no VTIMEZONE defines it")]
+    UnknownZone(Excerpt),
+    #[error("the event ends before it starts")]
+    Backwards,
+    #[error("{0} in the RRULE is not {1}")]
+    BadRule(Excerpt, &'static str),
+    #[error("EXRULE is not supported; list the dates in EXDATE")]
+    ExceptionRule,
+}
+
+impl Cause {
+    pub fn on(self, line: usize) -> CalendarError {
+        CalendarError { line: Some(line), cause: self }
+    }
+}
+
+impl From<Cause> for CalendarError {
+    fn from(cause: Cause) -> Self {
+        Self { line: None, cause }
+    }
+}
+
+impl fmt::Display for CalendarError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "line {line}: {}", self.cause),
+            None => self.cause.fmt(f),
+        }
+    }
+}

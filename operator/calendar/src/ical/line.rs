@@ -1,0 +1,120 @@
+//! Bytes, turned into unfolded lines of the form `NAME;PARAMETER=x:value`.
+
+use std::{borrow::Cow, iter};
+
+use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+
+use super::{CalendarError, error::Cause, value::Time};
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// Turns UTF-16 into UTF-8. Other text waits until it is unfolded, since a fold
+/// may split a character.
+pub(super) fn decode(bytes: &[u8]) -> Cow<'_, [u8]> {
+    match Encoding::for_bom(bytes) {
+        Some((encoding, _)) if encoding != UTF_8 => {
+            encoding.decode(bytes).0.into_owned().into_bytes().into()
+        }
+        _ => bytes.into(),
+    }
+}
+
+/// The lines that are not blank, each joined with its continuations.
+pub(super) fn unfold(bytes: &[u8]) -> impl Iterator<Item = Line<'_>> {
+    let mut rows = rows(bytes).zip(1..).filter(|(row, _)| !row.is_empty()).peekable();
+    let lines = iter::from_fn(move || {
+        let (first, number) = rows.next()?;
+        let mut joined = Cow::Borrowed(first);
+        while let Some((row, _)) = rows.next_if(|(row, _)| matches!(row, [b' ' | b'\t', ..])) {
+            joined.to_mut().extend_from_slice(&row[1..]);
+        }
+        let text = match joined {
+            Cow::Borrowed(bytes) => text(bytes),
+            Cow::Owned(bytes) => text(&bytes).into_owned().into(),
+        };
+        Some(Line { number, text })
+    });
+    lines.filter(|line| !line.text.is_empty())
+}
+
+/// The physical lines, whichever way they end.
+fn rows(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
+    iter::from_fn(move || {
+        let row = rest.split(|byte| matches!(byte, b'\r' | b'\n')).next()?;
+        rest = match &rest[row.len()..] {
+            [] if row.is_empty() => return None,
+            [b'\r', b'\n', after @ ..] | [_, after @ ..] | after @ [] => after,
+        };
+        // Files that were joined end to end have a mark at each seam.
+        Some(row.strip_prefix(BYTE_ORDER_MARK).unwrap_or(row))
+    })
+}
+
+fn text(bytes: &[u8]) -> Cow<'_, str> {
+    let bytes = bytes.trim_ascii();
+    str::from_utf8(bytes)
+        .map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(bytes).0, Cow::from)
+}
+
+pub(super) struct Line<'a> {
+    /// The physical line on which it starts.
+    pub number: usize,
+    pub text: Cow<'a, str>,
+}
+
+impl Line<'_> {
+    pub fn name(&self) -> &str {
+        self.text.split([';', ':']).next().unwrap_or_default().trim_end()
+    }
+
+    pub fn is(&self, name: &str) -> bool {
+        self.name().eq_ignore_ascii_case(name)
+    }
+
+    /// What follows the first colon that is not in quotes.
+    pub fn value(&self) -> Result<&str, CalendarError> {
+        let (_, value) = self.text.split_once(unquoted(':')).ok_or_else(|| self.malformed())?;
+        Ok(value.trim())
+    }
+
+    /// What follows the last colon. A time has no colon, but Outlook leaves a
+    /// zone such as `(UTC+01:00) Paris` out of quotes.
+    pub fn times(&self) -> &str {
+        self.text.rsplit(':').next().unwrap_or_default().trim()
+    }
+
+    /// The entries of a list of [`Self::times`].
+    pub fn items(&self) -> impl Iterator<Item = &str> {
+        self.times().split(',').map(str::trim).filter(|item| !item.is_empty())
+    }
+
+    /// Reads a piece of this line as a date or time.
+    pub fn time(&self, piece: &str) -> Result<Time, CalendarError> {
+        Time::parse(piece).ok_or_else(|| self.refuse(piece, Time::EXPECTED))
+    }
+
+    /// A parameter of a line whose value is [`Self::times`].
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        let (head, _) = self.text.rsplit_once(':')?;
+        let mut parameters = head.split(unquoted(';')).filter_map(|part| part.split_once('='));
+        let (_, value) = parameters.find(|(key, _)| key.trim().eq_ignore_ascii_case(name))?;
+        Some(value.trim().trim_matches('"'))
+    }
+
+    pub fn malformed(&self) -> CalendarError {
+        self.refuse(&self.text, "a line of the form NAME:value")
+    }
+
+    /// The error for a piece of this line that is not what it should be.
+    pub fn refuse(&self, piece: &str, expected: &'static str) -> CalendarError {
+        Cause::Malformed(piece.into(), expected).on(self.number)
+    }
+}
+
+fn unquoted(wanted: char) -> impl FnMut(char) -> bool {
+    let mut quoted = false;
+    move |character| {
+        quoted ^= character == '"';
+        character == wanted && !quoted
+    }
+}
