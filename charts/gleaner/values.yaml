@@ -10,7 +10,7 @@ image:
 defaultPolicy:
   # Observe reports each desktop's state and touches nothing. Lend runs jobs.
   mode: Observe
-  # How long a desktop must have had nobody logged in before it is idle.
+  # How long a desktop must have been left alone before a job starts on it.
   idleAfter: 5m
 
 # The levels that `placement.within` can name, from widest to tightest, each with its node label.
@@ -20,7 +20,7 @@ topology:
   - {name: room, label: gleaner.dev/room}
   - {name: switch, label: gleaner.dev/switch}
 
-# The volume that holds jobs' logs. Uninstalling keeps it.
+# The volume that holds jobs' logs, and the last good copy of each calendar. Uninstalling keeps it.
 store:
   size: 20Gi
   # By default, the cluster's default class.
@@ -39,6 +39,9 @@ operator:
   tolerations: []
 
 agent:
-  # A CPU limit would slow the giving back of a desktop.
+  # Whether it reads keyboards and mice, of which it keeps only the time of the last touch.
+  # With false it is given no device, and a job runs on until a login.
+  inputDevices: true
+  # What the kubelet sets aside for it. It leaves its pod's cgroup, so limits would have no effect.
   resources:
     requests: {cpu: 50m, memory: 32Mi}

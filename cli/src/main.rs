@@ -3,6 +3,8 @@
 mod broker;
 mod connection;
 mod logs;
+mod output;
+mod timetable;
 
 use std::{io, process::ExitCode};
 
@@ -21,6 +23,8 @@ struct Arguments {
 enum Command {
     /// Print a job's output, during or after its run
     Logs(logs::Options),
+    /// Print the times at which an iCalendar file is busy, as Gleaner understands it
+    Timetable(timetable::Options),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -35,9 +39,11 @@ async fn main() -> ExitCode {
 }
 
 async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let client = arguments.connection.connect().await?;
     match arguments.command {
-        Command::Logs(options) => logs::print(client, &options).await,
+        Command::Logs(options) => {
+            logs::print(arguments.connection.connect().await?, &options).await
+        }
+        Command::Timetable(options) => timetable::print(&options),
     }
 }
 

@@ -1,11 +1,10 @@
 //! What a HarvestJob and a VirtualCluster both say about hosts and time.
 
 use gleaner_units::{Duration, Quantity, Resources};
-use schemars::{JsonSchema, Schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use crate::{Amounts, AmountsError, DurationField, Selector};
+use crate::{Amounts, AmountsError, DurationField, Selector, field::not_zero};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Demand {
@@ -14,11 +13,12 @@ pub struct Demand {
     #[schemars(range(min = 1, max = 10_000))]
     pub hosts: u32,
     /// The request and limit on each host, of any Kubernetes resource, such as
-    /// `{cpu: 2, memory: 4Gi}`. Where cpu or memory is not named, the limit is
-    /// all that the host lends.
+    /// `{cpu: 2, memory: 4Gi}`. Where cpu, memory or ephemeral-storage is not
+    /// named, the limit is all that the host lends.
     #[serde(default, skip_serializing_if = "Amounts::is_empty")]
     pub resources: Amounts,
     /// The longest time that the work may run, such as 90s, 1h30m or 2d.
+    /// Pauses do not count.
     #[serde(default = "one_hour")]
     #[schemars(transform = not_zero)]
     pub walltime: DurationField,
@@ -39,6 +39,15 @@ pub struct Placement {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 63))]
     pub within: Option<String>,
+    /// Only desktops whose processor has all of these, such as avx2. The names
+    /// are those of an IdleHost's `status.card.cpuFeatures`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(min = 1, max = 63)))]
+    pub cpu_features: Vec<String>,
+    /// Only desktops whose `status.card.gflops` is at least this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub min_gflops: Option<f64>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -80,16 +89,10 @@ fn one_hour() -> DurationField {
     DurationField(Duration::from_mins(60))
 }
 
-fn not_zero(duration: &mut Schema) {
-    if let Some(rules) = duration.get_mut("x-kubernetes-validations").and_then(Value::as_array_mut)
-    {
-        rules
-            .push(json!({"rule": "!self.matches('^(0+[dhms])+$')", "message": "must not be zero"}));
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]

@@ -1,14 +1,14 @@
-//! Durations and quantities as they stand in manifests.
+//! Durations, percentages and quantities as they stand in manifests.
 
 use std::{borrow::Cow, collections::BTreeMap};
 
-use gleaner_units::{Duration, Quantity, QuantityError, Resources};
+use gleaner_units::{Duration, Percent, Quantity, QuantityError, Resources};
 use schemars::{
     JsonSchema, Schema, SchemaGenerator, json_schema,
     transform::{RecursiveTransform, transform_subschemas},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// A duration, written as `90s`, `1h30m` or `2d`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,16 +34,59 @@ impl JsonSchema for DurationField {
         "Duration".into()
     }
 
-    /// A rule and not a `pattern`, whose refusal would show the user a regular expression.
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({
-            "type": "string",
-            "maxLength": 32,
-            "x-kubernetes-validations": [{
-                "rule": format!("self != '' && self.matches('{}')", Duration::PATTERN),
-                "message": "must be a duration such as 90s, 1h30m or 2d",
-            }],
-        })
+        text(Duration::PATTERN, "a duration such as 90s, 1h30m or 2d")
+    }
+}
+
+/// A share, written as `20%`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct PercentField(pub Percent);
+
+impl TryFrom<String> for PercentField {
+    type Error = gleaner_units::PercentError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse().map(Self)
+    }
+}
+
+impl From<PercentField> for String {
+    fn from(field: PercentField) -> Self {
+        field.0.to_string()
+    }
+}
+
+impl JsonSchema for PercentField {
+    fn schema_name() -> Cow<'static, str> {
+        "Percent".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        text(Percent::PATTERN, "a percentage from 0% to 100%")
+    }
+}
+
+/// A short text of one form. It has a rule and not a `pattern`, whose refusal
+/// would show the user a regular expression.
+pub(crate) fn text(pattern: &str, form: &str) -> Schema {
+    json_schema!({
+        "type": "string",
+        "maxLength": 64,
+        "x-kubernetes-validations": [{
+            "rule": format!("self != '' && self.matches('{pattern}')"),
+            "message": format!("must be {form}"),
+        }],
+    })
+}
+
+/// Narrows a duration or a percentage.
+pub(crate) fn not_zero(amount: &mut Schema) {
+    if let Some(rules) = amount.get_mut("x-kubernetes-validations").and_then(Value::as_array_mut) {
+        rules.push(
+            json!({"rule": "!self.matches('^([0.]+[dhms%])+$')", "message": "must not be zero"}),
+        );
     }
 }
 
@@ -112,7 +155,7 @@ pub(crate) fn undocumented_items(list: &mut Schema) {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{from_value, json};
+    use serde_json::from_value;
 
     use super::*;
 

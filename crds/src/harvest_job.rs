@@ -140,6 +140,9 @@ pub struct HarvestJobStatus {
     /// When the command of the current or last attempt started.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<Time>,
+    /// While it is Paused, since when.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused_since: Option<Time>,
     /// When the job ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub completion_time: Option<Time>,
@@ -157,6 +160,7 @@ pub enum JobPhase {
     Pending,
     Starting,
     Running,
+    Paused,
     Suspended,
     Succeeded,
     Failed,
@@ -165,7 +169,7 @@ pub enum JobPhase {
 
 impl JobPhase {
     pub fn holds_hosts(self) -> bool {
-        matches!(self, Self::Starting | Self::Running)
+        matches!(self, Self::Starting | Self::Running | Self::Paused)
     }
 
     pub fn is_final(self) -> bool {

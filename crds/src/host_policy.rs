@@ -1,13 +1,12 @@
 //! HostPolicy: the terms on which an owner lends desktops.
 
-use gleaner_units::Duration;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{DurationField, Selector, Summary};
+use crate::{Schedule, Selector, Summary, Terms};
 
-/// Which desktops the policy is for, and its terms.
+/// Which desktops the policy is for, its terms, and its hours.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "gleaner.dev",
@@ -21,9 +20,23 @@ use crate::{DurationField, Selector, Summary};
     printcolumn(name = "Priority", type_ = "integer", json_path = ".spec.priority"),
     printcolumn(name = "Idle-After", type_ = "string", json_path = ".spec.idleAfter"),
     printcolumn(name = "Desktops", type_ = "integer", json_path = ".status.desktops"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = "1")
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "has(self.timeZone) || (!has(self.open) || size(self.open) == 0) && !has(self.closed)",
+        "fieldPath": ".timeZone",
+        "message": "is required with open or closed hours",
+    },
+    {
+        "rule": "self.mode != 'ClosingsOnly' || !has(self.open) && (!has(self.calendars) || self.calendars.all(c, c.effect == 'Close'))",
+        "fieldPath": ".mode",
+        "message": "a ClosingsOnly policy opens nothing, so it takes no open hours and no calendar with effect Open",
+    },
+]))]
 pub struct HostPolicySpec {
     /// The desktops whose node labels match. By default, all of them.
     #[serde(default, skip_serializing_if = "Selector::is_empty")]
@@ -34,34 +47,20 @@ pub struct HostPolicySpec {
     pub priority: i32,
     #[serde(flatten)]
     pub terms: Terms,
+    #[serde(flatten)]
+    pub schedule: Schedule,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Terms {
-    /// Lend runs jobs on idle desktops. Observe reports their state, and
-    /// touches nothing.
-    pub mode: Mode,
-    /// How long a desktop must have had nobody logged in before it is idle.
-    #[serde(default = "five_minutes")]
-    pub idle_after: DurationField,
-}
-
-fn five_minutes() -> DurationField {
-    DurationField(Duration::from_mins(5))
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Mode {
-    Lend,
-    Observe,
-}
-
-/// What the policy applies to.
+/// What the policy applies to, and what is wrong with it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct HostPolicyStatus {
     #[serde(flatten)]
     pub summary: Summary,
-    /// How many desktops have their terms from this policy.
+    /// How many desktops have their terms from this policy or, under
+    /// ClosingsOnly, its closings.
     pub desktops: u32,
+    /// Rooms of its desktops that no event of its campus-wide calendars names.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unmatched_rooms: Vec<String>,
 }

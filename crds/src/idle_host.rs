@@ -1,6 +1,9 @@
 //! IdleHost: one desktop, with the operator's terms and its agent's report.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -21,8 +24,10 @@ use crate::{Amounts, ConditionType, Mode, Summary, Terms};
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"),
     printcolumn(name = "Mode", type_ = "string", json_path = ".spec.terms.mode"),
     printcolumn(name = "Policy", type_ = "string", json_path = ".spec.terms.policy"),
+    printcolumn(name = "Open-Until", type_ = "string", json_path = ".status.openUntil"),
     printcolumn(name = "CPUs", type_ = "integer", json_path = ".status.card.cpus"),
     printcolumn(name = "Memory", type_ = "string", json_path = ".status.card.memory"),
+    printcolumn(name = "Gflops", type_ = "number", json_path = ".status.card.gflops"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = "1")
 )]
@@ -30,6 +35,20 @@ pub struct IdleHostSpec {
     /// The terms in force. With none, the desktop is Closed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub terms: Option<TermsInForce>,
+    /// When it may be lent in the coming weeks, in order. Outside these, and
+    /// past the last, it is Closed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub open: Vec<Opening>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Opening {
+    /// When it begins. With none, it has begun.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<Time>,
+    /// When the desktop is handed back. With none, nothing closes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -42,14 +61,31 @@ pub struct TermsInForce {
 
 /// Written by the desktop's agent, or by the operator when the agent is gone.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct IdleHostStatus {
-    /// Jobs run only on a desktop that is Idle, under a policy that lends it.
+    /// Jobs start only on a desktop that is Idle, under a policy that lends it.
     pub state: HostState,
     #[serde(flatten)]
     pub summary: Summary,
     /// What the desktop is made of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub card: Option<Card>,
+    /// While it is open, when it will be handed back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub open_until: Option<Time>,
+    /// What the agent has done with each job pod, by its UID, unless that simply runs on an idle desktop.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pods: BTreeMap<String, Handling>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Handling {
+    RunsOn,
+    Paused,
+    // Vacated for the person at the desk.
+    GivenBack,
+    // Vacated for any other cause.
+    Withdrawn,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -57,27 +93,63 @@ pub enum HostState {
     Idle,
     InUse,
     Closed,
+    Asleep,
     Offline,
     #[default]
     Unknown,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Card {
     /// The processor's architecture, such as amd64.
     pub architecture: String,
     /// How many logical CPUs it has.
     pub cpus: u32,
+    /// The processor's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_model: Option<String>,
+    /// What the processor can do, as Linux names it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cpu_features: Vec<String>,
+    /// The Gflop/s of one core at multiplying matrices, times its cores.
+    /// It is measured once after each boot, when the desktop is first lent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gflops: Option<f64>,
     /// How much memory it has.
     pub memory: String,
+    /// The free space where jobs keep their files, to within a tenth.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub free_disk: Option<String>,
+    /// The speed of its network link, in bits a second, if the link has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub link_speed: Option<String>,
     /// What a job can have: the node's allocatable resources, less what pods
-    /// other than jobs' request.
+    /// other than jobs' request, and at most what its policy lends.
     pub lends: Amounts,
 }
 
 impl IdleHostSpec {
     pub fn mode(&self) -> Option<Mode> {
-        self.terms.as_ref().map(|in_force| in_force.terms.mode)
+        self.terms().map(|terms| terms.mode)
+    }
+
+    pub fn terms(&self) -> Option<&Terms> {
+        self.terms.as_ref().map(|in_force| &in_force.terms)
+    }
+
+    /// The opening that holds `time`.
+    pub fn opening_at(&self, time: Timestamp) -> Option<&Opening> {
+        self.open.iter().find(|Opening { from, until }| {
+            from.as_ref().is_none_or(|from| from.0 <= time)
+                && until.as_ref().is_none_or(|until| time < until.0)
+        })
+    }
+
+    /// The first opening or closing after `time`.
+    pub fn next_change(&self, time: Timestamp) -> Option<Timestamp> {
+        let edges = self.open.iter().flat_map(|opening| [&opening.from, &opening.until]);
+        edges.flatten().map(|edge| edge.0).find(|&edge| edge > time)
     }
 }
 
@@ -90,10 +162,10 @@ impl IdleHost {
     pub fn reporting(&self, state: HostState, why: (&str, &str), now: Timestamp) -> IdleHostStatus {
         let holding: &[_] = match state {
             HostState::Idle | HostState::InUse | HostState::Closed => &[ConditionType::Ready],
-            HostState::Offline | HostState::Unknown => &[],
+            HostState::Asleep | HostState::Offline | HostState::Unknown => &[],
         };
         let before = self.status.clone().unwrap_or_default();
         let summary = before.summary.followed_by(self.metadata.generation, holding, why, now);
-        IdleHostStatus { state, summary, card: before.card }
+        IdleHostStatus { state, summary, open_until: None, ..before }
     }
 }

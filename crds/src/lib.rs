@@ -13,20 +13,26 @@ mod host_policy;
 mod idle_host;
 pub mod names;
 pub mod pods;
+mod schedule;
 mod selector;
 mod summary;
+mod terms;
 mod virtual_cluster;
 pub mod yaml;
 
 pub use demand::{Demand, DemandError, Placement};
-pub use field::{Amounts, AmountsError, DurationField};
+pub use field::{Amounts, AmountsError, DurationField, PercentField};
 pub use harvest_job::{
     ContainerSpec, HarvestJob, HarvestJobSpec, HarvestJobStatus, JobPhase, PullPolicy,
 };
-pub use host_policy::{HostPolicy, HostPolicySpec, HostPolicyStatus, Mode, Terms};
-pub use idle_host::{Card, HostState, IdleHost, IdleHostSpec, IdleHostStatus, TermsInForce};
+pub use host_policy::{HostPolicy, HostPolicySpec, HostPolicyStatus};
+pub use idle_host::{
+    Card, Handling, HostState, IdleHost, IdleHostSpec, IdleHostStatus, Opening, TermsInForce,
+};
+pub use schedule::{Calendar, CalendarEffect, CalendarSource, Hours, KeyReference, Schedule};
 pub use selector::Selector;
 pub use summary::{ConditionType, Summary};
+pub use terms::{Lend, Load, Mode, OnActivity, RemoteEffect, RemoteLogins, Terms, WhileLoggedIn};
 pub use virtual_cluster::{
     ClusterPhase, Grant, JobClaim, JobWish, VirtualCluster, VirtualClusterSpec,
     VirtualClusterStatus,

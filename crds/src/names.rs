@@ -10,8 +10,11 @@ pub const SCHEDULER: &str = "gleaner.dev";
 /// The label, and its value, that the chart puts on the agents' pods.
 pub const AGENT_LABEL: (&str, &str) = ("app.kubernetes.io/name", "gleaner-agent");
 
-/// The reason of an IdleHost at which somebody is logged in.
-pub const LOGGED_IN: &str = "LoggedIn";
+/// The reason of an IdleHost that is InUse though nobody may be there, as after a boot.
+pub const RECENTLY_USED: &str = "RecentlyUsed";
+
+/// The resource that a job's files count against.
+pub const DISK: &str = "ephemeral-storage";
 
 /// On the definition of HarvestJob, the broker's service as `namespace/name`.
 pub const BROKER_ANNOTATION: &str = "gleaner.dev/broker";

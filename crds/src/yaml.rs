@@ -1,4 +1,4 @@
-//! The definitions as YAML. No other module uses the YAML library.
+//! The definitions, and anything else, as YAML. No other module uses the YAML library.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{CustomResourceExt, ResourceExt};
@@ -7,11 +7,15 @@ use crate::{HarvestJob, HostPolicy, IdleHost, VirtualCluster};
 
 const HEADER: &str = "# Generated from the types in crds/src by `make crds`. Do not edit.\n";
 
+pub fn to_string(value: &impl serde::Serialize) -> Result<String, serde_yaml::Error> {
+    serde_yaml::to_string(value)
+}
+
 /// Each custom resource definition, as a file's name and its text.
 pub fn definitions() -> Result<Vec<(String, String)>, serde_yaml::Error> {
     let file = |crd: &CustomResourceDefinition| {
         // Kubernetes knows no unsigned formats, and warns of them at every apply.
-        let yaml = serde_yaml::to_string(crd)?.replace("format: uint32", "format: int32");
+        let yaml = to_string(crd)?.replace("format: uint32", "format: int32");
         Ok((format!("{}.yaml", crd.name_any()), format!("{HEADER}{yaml}")))
     };
     [HarvestJob::crd(), HostPolicy::crd(), IdleHost::crd(), VirtualCluster::crd()]

@@ -1,4 +1,4 @@
-# Lends the desktops of room a, each once it has been free for ten minutes.
+# Lends room a at night and at weekends, whatever the chart's default policy says.
 apiVersion: gleaner.dev/v1
 kind: HostPolicy
 metadata:
@@ -9,3 +9,8 @@ spec:
     matchLabels: {gleaner.dev/room: a}
   priority: 10
   idleAfter: 10m
+  remoteLogins: {exempt: [ansible]}
+  timeZone: Europe/Paris
+  open:
+    - {days: Mon-Fri, from: "19:00", to: "07:30"}
+    - {days: Sat-Sun}

@@ -1,8 +1,11 @@
-//! Pods' cgroups in the unified hierarchy, under either of the kubelet's drivers.
+//! The desktop's cgroups, in v2 or the hybrid layout, under either of the kubelet's drivers.
 
 use std::{
-    fs, io,
+    borrow::Cow,
+    fs::{self, OpenOptions},
+    io::{self, Write},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use rustix::process::Pid;
@@ -14,96 +17,188 @@ use rustix::process::Pid;
 )]
 pub struct NoHierarchy(PathBuf);
 
-/// The root of the unified hierarchy. Its freezer is used even beside cgroup
-/// v1's, because a pod frozen through v1 cannot be killed or deleted.
-pub struct Hierarchy(PathBuf);
+/// A cgroup, which has the same path in every hierarchy.
+#[derive(Clone)]
+pub struct Cgroup {
+    mounts: Arc<Mounts>,
+    path: PathBuf,
+}
 
-impl Hierarchy {
-    pub fn find(mount: &Path) -> Result<Self, NoHierarchy> {
-        let roots = [mount.to_owned(), mount.join("unified")];
-        let root = roots.into_iter().find(|root| root.join("cgroup.controllers").exists());
-        root.map(Self).ok_or_else(|| NoHierarchy(mount.to_owned()))
+struct Mounts {
+    /// Its freezer is used even beside cgroup v1's, because a pod frozen
+    /// through v1 cannot be killed or deleted.
+    unified: PathBuf,
+    /// In the hybrid layout, the directory that has a hierarchy for each controller.
+    controllers: Option<PathBuf>,
+}
+
+impl Cgroup {
+    pub fn root(mount: &Path) -> Result<Self, NoHierarchy> {
+        let layouts = [(mount.to_owned(), None), (mount.join("unified"), Some(mount.to_owned()))];
+        let layout = layouts.into_iter().find(|(root, _)| root.join("cgroup.controllers").exists());
+        let (unified, controllers) = layout.ok_or_else(|| NoHierarchy(mount.to_owned()))?;
+        Ok(Self { mounts: Arc::new(Mounts { unified, controllers }), path: PathBuf::new() })
     }
 
-    /// The cgroup of the pod with this UID, once the kubelet has made it.
-    pub fn pod(&self, uid: &str) -> Option<PodCgroup> {
+    pub fn name(&self) -> Cow<'_, str> {
+        self.path.file_name().unwrap_or_default().to_string_lossy()
+    }
+
+    pub fn child(&self, name: impl AsRef<Path>) -> Self {
+        Self { mounts: self.mounts.clone(), path: self.path.join(name) }
+    }
+
+    /// A cgroup that has vanished has none.
+    pub fn children(&self) -> impl Iterator<Item = Self> {
+        let entries = fs::read_dir(self.directory()).into_iter().flatten().flatten();
+        entries
+            .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+            .map(|entry| self.child(entry.file_name()))
+    }
+
+    /// Whether this is one of the kubelet's own groups.
+    pub fn holds_pods(&self) -> bool {
+        let name = self.name();
+        let name = name.trim_end_matches(".slice");
+        ["kubelet", "kubepods", "burstable", "besteffort"].iter().any(|group| name.ends_with(group))
+    }
+
+    /// The cgroup of the pod with this UID, once the kubelet has made it. The
+    /// search keeps out of users' sessions.
+    pub fn pod(&self, uid: &str) -> Option<Self> {
         let endings = [format!("pod{uid}"), format!("pod{}.slice", uid.replace('-', "_"))];
-        let mut unvisited = vec![self.0.clone()];
-        while let Some(parent) = unvisited.pop() {
-            for (name, path) in children(&parent) {
-                if endings.iter().any(|ending| name.ends_with(ending)) {
-                    return Some(PodCgroup(path));
-                }
-                if leads_to_pods(&name) {
-                    unvisited.push(path);
-                }
-            }
-        }
-        None
+        self.children().find_map(|child| {
+            let is_it = endings.iter().any(|ending| child.name().ends_with(ending));
+            if is_it { Some(child) } else { child.holds_pods().then(|| child.pod(uid))? }
+        })
     }
-}
 
-/// Keeps the search to the kubelet's own groups, and out of users' sessions.
-fn leads_to_pods(name: &str) -> bool {
-    let name = name.trim_end_matches(".slice");
-    ["kubelet", "kubepods", "burstable", "besteffort"].iter().any(|group| name.ends_with(group))
-}
-
-/// A cgroup that has vanished has no children.
-fn children(cgroup: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
-    let entries = fs::read_dir(cgroup).into_iter().flatten().flatten();
-    entries
-        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-        .map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.path()))
-}
-
-pub struct PodCgroup(PathBuf);
-
-impl PodCgroup {
-    /// The processes of all its containers.
     pub fn processes(&self) -> Vec<Pid> {
-        let (mut processes, mut unvisited) = (Vec::new(), vec![self.0.clone()]);
-        while let Some(cgroup) = unvisited.pop() {
-            let listed = fs::read_to_string(cgroup.join("cgroup.procs")).unwrap_or_default();
-            processes.extend(listed.lines().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)));
-            unvisited.extend(children(&cgroup).map(|(_, path)| path));
-        }
-        processes
+        let listed = self.read_core("cgroup.procs").unwrap_or_default();
+        listed.lines().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
+    }
+
+    /// The bytes that the kernel cannot take back without swapping.
+    pub fn memory_held(&self) -> u64 {
+        let stat = self.read("memory.stat").unwrap_or_default();
+        let keys = match self.mounts.controllers {
+            Some(_) => ["total_rss", "total_shmem"],
+            None => ["anon", "shmem"],
+        };
+        keys.iter().filter_map(|key| number_after(&stat, key)).sum()
     }
 
     pub fn freeze(&self) -> io::Result<()> {
-        self.set("cgroup.freeze", "1")
+        self.command("cgroup.freeze", "1")
     }
 
     pub fn thaw(&self) -> io::Result<()> {
-        self.set("cgroup.freeze", "0")
+        self.command("cgroup.freeze", "0")
     }
 
     /// Needs Linux 5.14.
     pub fn kill(&self) -> io::Result<()> {
-        self.set("cgroup.kill", "1")
+        self.command("cgroup.kill", "1")
     }
 
-    fn set(&self, file: &str, value: &str) -> io::Result<()> {
-        match fs::write(self.0.join(file), value) {
-            Err(_) if !self.0.exists() => Ok(()),
+    fn command(&self, file: &str, value: &str) -> io::Result<()> {
+        match write(&self.directory().join(file), value) {
+            Err(_) if !self.directory().exists() => Ok(()),
             written => written,
+        }
+    }
+
+    /// A file that the unified hierarchy has in either layout.
+    pub fn read_core(&self, file: &str) -> io::Result<String> {
+        fs::read_to_string(self.directory().join(file))
+    }
+
+    /// A controller's file, if this kernel and this layout have it.
+    pub fn read(&self, file: &str) -> Option<String> {
+        fs::read_to_string(self.controller_file(file)).ok()
+    }
+
+    /// The first line of the same, which is the setting for all devices.
+    pub fn setting(&self, file: &str) -> Option<String> {
+        Some(self.read(file)?.lines().next()?.to_owned())
+    }
+
+    /// Sets a controller's file, if it is there and says something else.
+    pub fn ensure(&self, file: &str, value: &str) -> io::Result<()> {
+        if self.setting(file).is_none_or(|setting| setting == value) {
+            return Ok(());
+        }
+        write(&self.controller_file(file), value).map_err(|cause| {
+            io::Error::new(cause.kind(), format!("{file} of {}: {cause}", self.name()))
+        })
+    }
+
+    fn directory(&self) -> PathBuf {
+        self.mounts.unified.join(&self.path)
+    }
+
+    fn controller_file(&self, file: &str) -> PathBuf {
+        let controller = file.split('.').next().unwrap_or_default();
+        match &self.mounts.controllers {
+            Some(hierarchies) => hierarchies.join(controller).join(&self.path).join(file),
+            None => self.directory().join(file),
         }
     }
 }
 
+fn write(file: &Path, value: &str) -> io::Result<()> {
+    OpenOptions::new().write(true).truncate(true).open(file)?.write_all(value.as_bytes())
+}
+
+/// The first number that follows `key`, in the kernel's `key 1`, `key: 1` or `key=1`.
+pub fn number_after(text: &str, key: &str) -> Option<u64> {
+    let words = text.split([' ', '\n', ':', '=']).filter(|word| !word.is_empty());
+    words.skip_while(|&word| word != key).nth(1)?.parse().ok()
+}
+
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
 
-    /// Where the pod `1-2` is found in a tree that holds only `path`.
-    fn found(root: &str, path: &str) -> Option<PathBuf> {
-        let mount = tempfile::tempdir().unwrap();
-        let root = mount.path().join(root);
-        fs::create_dir_all(root.join(path)).unwrap();
-        fs::write(root.join("cgroup.controllers"), "").unwrap();
-        let pod = Hierarchy::find(mount.path()).unwrap().pod("1-2")?;
-        Some(pod.0.strip_prefix(root).unwrap().to_owned())
+    /// Plain files in the shape of a cgroup mount.
+    pub struct Tree(tempfile::TempDir);
+
+    impl Tree {
+        pub fn v2() -> Self {
+            Self::with("cgroup.controllers")
+        }
+
+        pub fn hybrid() -> Self {
+            Self::with("unified/cgroup.controllers")
+        }
+
+        fn with(file: &str) -> Self {
+            let tree = Self(tempfile::tempdir().unwrap());
+            tree.put(file, "");
+            tree
+        }
+
+        pub fn put(&self, file: &str, text: &str) {
+            let file = self.0.path().join(file);
+            fs::create_dir_all(file.parent().unwrap()).unwrap();
+            fs::write(file, text).unwrap();
+        }
+
+        pub fn get(&self, file: &str) -> String {
+            fs::read_to_string(self.0.path().join(file)).unwrap()
+        }
+
+        pub fn root(&self) -> Cgroup {
+            Cgroup::root(self.0.path()).unwrap()
+        }
+    }
+
+    /// Where the pod `1-2` is found in each layout, when it holds only `path`.
+    fn found(path: &str) -> [Option<PathBuf>; 2] {
+        [(Tree::v2(), ""), (Tree::hybrid(), "unified/")].map(|(tree, root)| {
+            tree.put(&format!("{root}{path}/cgroup.procs"), "");
+            tree.root().pod("1-2").map(|pod| pod.path)
+        })
     }
 
     #[test]
@@ -116,19 +211,18 @@ mod tests {
             "kubelet.slice/kubelet-kubepods.slice/kubelet-kubepods-pod1_2.slice",
         ];
         for path in paths {
-            assert_eq!(found("", path), Some(path.into()));
-            assert_eq!(found("unified", path), Some(path.into()));
+            assert_eq!(found(path), [Some(path.into()), Some(path.into())]);
         }
     }
 
     #[test]
     fn other_pods_and_users_lookalikes_are_not_found() {
-        assert_eq!(found("", "kubepods/burstable/pod1-3"), None);
-        assert_eq!(found("", "user.slice/kubepods/pod1-2"), None);
+        assert_eq!(found("kubepods/burstable/pod1-3"), [None, None]);
+        assert_eq!(found("user.slice/kubepods/pod1-2"), [None, None]);
     }
 
     #[test]
     fn a_desktop_with_only_cgroup_v1_is_refused() {
-        assert!(Hierarchy::find(tempfile::tempdir().unwrap().path()).is_err());
+        assert!(Cgroup::root(tempfile::tempdir().unwrap().path()).is_err());
     }
 }

@@ -5,7 +5,7 @@ use std::{fmt::Debug, sync::Arc, time::Duration};
 use anyhow::Context;
 use futures::{StreamExt, future::OptionFuture};
 use gleaner_crds::{
-    IdleHost, Terms,
+    IdleHost, Mode,
     absence::Absence,
     names::DESKTOP,
     pods::{has_finished, is_job},
@@ -28,7 +28,14 @@ use tokio::{
 };
 use tracing::warn;
 
-use crate::{card::card, cordon, guard::Briefing, verdict::Judgement};
+use crate::{
+    allowance::Allowance,
+    card::{Hardware, capacity, card},
+    cordon,
+    guard::{Briefing, Report},
+    settings::Settings,
+    verdict::Reason,
+};
 
 const WRITE_LIMIT: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
@@ -43,11 +50,12 @@ struct Cluster {
 
 /// Runs until `stop`.
 pub async fn run(
-    node: &str,
+    settings: &Settings,
     stop: impl Future,
     briefings: watch::Sender<Option<Briefing>>,
-    judgements: watch::Receiver<Option<Judgement>>,
+    reports: watch::Receiver<Option<Report>>,
 ) -> anyhow::Result<()> {
+    let node = &settings.node;
     let mut config = Config::infer().await.context("cannot find the cluster")?;
     config.default_retry = false;
     let client = Client::try_from(config)?;
@@ -66,7 +74,7 @@ pub async fn run(
         cluster.pods.wait_until_ready().await?;
         tokio::try_join!(
             cluster.brief(changes.clone(), briefings),
-            cluster.tell(changes, judgements)
+            cluster.tell(settings, changes, reports)
         )
     };
     tokio::select! {
@@ -101,49 +109,68 @@ impl Cluster {
         briefings: watch::Sender<Option<Briefing>>,
     ) -> anyhow::Result<()> {
         loop {
-            let pods = self.unfinished_pods();
-            briefings.send_replace(Some(Briefing {
-                terms: self.host.state().first().and_then(|host| terms(host)),
-                job_pods: pods.iter().filter(|pod| is_job(pod)).filter_map(|p| p.uid()).collect(),
-            }));
+            briefings.send_replace(Some(self.briefing()));
             changes.changed().await?;
         }
+    }
+
+    fn briefing(&self) -> Briefing {
+        let spec = self.host.state().pop().map(|host| host.spec.clone()).unwrap_or_default();
+        let lend = spec.terms().map(|terms| terms.lend).unwrap_or_default();
+        let capacity = self.node.state().pop().map(|node| capacity(&node)).unwrap_or_default();
+        let allowance =
+            |pod: &Arc<Pod>| Some((pod.uid()?, Allowance::of(pod.spec.as_ref()?, lend, &capacity)));
+        // One that has finished is kept too, for what was done with it to stay on record until it is deleted.
+        let pods = self.pods.state_filter(is_job).iter().filter_map(allowance).collect();
+        Briefing { spec, pods }
     }
 
     /// Writes when something differs, and never as a heartbeat.
     async fn tell(
         &self,
+        settings: &Settings,
         mut changes: watch::Receiver<()>,
-        mut judgements: watch::Receiver<Option<Judgement>>,
+        mut reports: watch::Receiver<Option<Report>>,
     ) -> anyhow::Result<()> {
+        let mut hardware = Hardware::find(settings);
         loop {
-            let judgement = judgements.borrow_and_update().clone();
-            let written = async { anyhow::Ok(timeout(WRITE_LIMIT, self.write(judgement)).await??) };
+            let report = reports.borrow_and_update().clone();
+            if hardware.gflops.is_none() && report.as_ref().is_some_and(lends) {
+                hardware.measure(settings).await;
+                continue;
+            }
+            // A job's own files would look like a shortage of disk.
+            if self.pods.state_filter(is_job).is_empty() {
+                hardware.look_again(settings);
+            }
+            let writing = self.write(report.as_ref().map(|report| (report, &hardware)));
+            let written = async { anyhow::Ok(timeout(WRITE_LIMIT, writing).await??) };
             let failed = written.await.inspect_err(|cause| warn!(%cause, "cannot report")).is_err();
             tokio::select! {
                 changed = changes.changed() => changed?,
-                changed = judgements.changed() => changed.context("the guard has stopped")?,
+                changed = reports.changed() => changed.context("the guard has stopped")?,
                 () = sleep(RETRY_PAUSE), if failed => {}
             }
         }
     }
 
-    async fn write(&self, judgement: Option<Judgement>) -> kube::Result<()> {
+    async fn write(&self, news: Option<(&Report, &Hardware)>) -> kube::Result<()> {
         let Some(node) = self.node.state().pop() else { return Ok(()) };
         let nodes = Api::all(self.client.clone());
         if node.labels().get(DESKTOP).is_none_or(|value| value != "true") {
             return cordon::set(&nodes, &node, false).await;
         }
         let Some(host) = self.host.state().pop() else { return Ok(()) };
-        // A judgement under other terms is about to be replaced.
-        let Some(judgement) = judgement.filter(|judgement| judgement.terms == terms(&host)) else {
+        // A report under another spec is about to be replaced.
+        let Some((report, hardware)) = news.filter(|(report, _)| report.spec == host.spec) else {
             return Ok(());
         };
-        let pods = self.unfinished_pods();
+        let pods = self.pods.state_filter(|pod| !has_finished(pod));
         let heard = Absence::of(&node, pods.iter().map(AsRef::as_ref)).is_none();
+        let cordons = !lends(report) && report.spec.mode() != Some(Mode::Observe);
         let (reported, cordoned) = tokio::join!(
-            OptionFuture::from(heard.then(|| self.report(&host, &node, &pods, &judgement))),
-            cordon::set(&nodes, &node, judgement.cordons()),
+            OptionFuture::from(heard.then(|| self.report(&host, &node, &pods, report, hardware))),
+            cordon::set(&nodes, &node, cordons),
         );
         reported.transpose().and(cordoned)
     }
@@ -153,12 +180,16 @@ impl Cluster {
         host: &IdleHost,
         node: &Node,
         pods: &[Arc<Pod>],
-        judgement: &Judgement,
+        report: &Report,
+        hardware: &Hardware,
     ) -> kube::Result<()> {
-        let (state, why) = judgement.verdict.report();
-        let mut status = host.reporting(state, why, Timestamp::now());
+        let ((state, why), now) = (report.reason.report(), Timestamp::now());
+        let mut status = host.reporting(state, why, now);
         let others = pods.iter().filter(|pod| !is_job(pod)).filter_map(|pod| pod.spec.as_ref());
-        status.card = card(node, others);
+        let lend = host.spec.terms().map(|terms| terms.lend).unwrap_or_default();
+        status.card = card(node, hardware, lend, others);
+        status.open_until = report.open_until.clone();
+        status.pods = report.pods.clone();
         if host.status.as_ref() == Some(&status) {
             return Ok(());
         }
@@ -170,12 +201,8 @@ impl Cluster {
             written => written.map(drop),
         }
     }
-
-    fn unfinished_pods(&self) -> Vec<Arc<Pod>> {
-        self.pods.state_filter(|pod| !has_finished(pod))
-    }
 }
 
-fn terms(host: &IdleHost) -> Option<Terms> {
-    host.spec.terms.as_ref().map(|in_force| in_force.terms.clone())
+fn lends(report: &Report) -> bool {
+    report.reason == Reason::Idle && report.spec.mode() == Some(Mode::Lend)
 }

@@ -1,122 +1,164 @@
 //! The loop that protects the person at the desk. It needs nothing but the desktop.
 
-use std::{collections::BTreeSet, path::Path, pin::pin, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
-use futures::{Stream, StreamExt};
-use gleaner_crds::Terms;
+use gleaner_crds::{Handling, IdleHostSpec};
 use gleaner_protocol::go;
-use rustix::time::{ClockId, clock_gettime};
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep},
-};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use tokio::{sync::watch, time::sleep};
 use tracing::{error, info};
 
 use crate::{
-    cgroup::Hierarchy,
+    allowance::Allowance,
+    cgroup::Cgroup,
     guests::Guests,
     record::{Record, RecordFile},
-    verdict::{Judgement, Presence, judge},
+    sensors::{self, Gauges, Readings, Sensed},
+    settings::Settings,
+    systemd, uptime,
+    verdict::{History, Now, Reason, Treatment, Verdict, judge},
 };
-
-/// How often to look for the launcher of a pod that is starting. The kubelet
-/// would tell of it only a second later.
-const ARRIVAL_CHECK: Duration = Duration::from_millis(25);
 
 /// What the guard is told of the cluster.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Briefing {
-    pub terms: Option<Terms>,
-    /// The UIDs of the job pods placed on this desktop.
-    pub job_pods: BTreeSet<String>,
+    pub spec: IdleHostSpec,
+    /// The job pods placed on this desktop, by UID.
+    pub pods: BTreeMap<String, Allowance>,
+}
+
+/// What the guard has found, and has already acted on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Report {
+    /// The spec that it went by.
+    pub spec: IdleHostSpec,
+    pub reason: Reason,
+    pub open_until: Option<Time>,
+    pub pods: BTreeMap<String, Handling>,
 }
 
 pub struct Guard {
-    guests: Guests,
+    settings: Settings,
+    root: Cgroup,
     record: RecordFile,
-    terms: Option<Terms>,
-    quiet_since: Option<Duration>,
-    next_go: Instant,
+    spec: IdleHostSpec,
+    history: History,
+    guests: Guests,
 }
 
 impl Guard {
-    pub fn new(hierarchy: Hierarchy, state: &Path) -> Self {
-        let (record, Record { terms, quiet_since, guests }) = RecordFile::open(state);
-        let guests = Guests::resume(hierarchy, guests);
-        Self { guests, record, terms, quiet_since, next_go: Instant::now() }
+    pub fn new(root: Cgroup, settings: Settings) -> Self {
+        let (record, Record { spec, frozen_since, guests }) = RecordFile::open(&settings.state);
+        let history = History { frozen_since, ..History::default() };
+        Self { guests: Guests::resume(root.clone(), guests), settings, root, record, spec, history }
     }
 
-    /// Acts on each judgement before it publishes it. When the briefings end the
-    /// agent is leaving, and no job may run unwatched.
+    /// When the briefings end the agent is leaving, and no job may run unwatched.
     pub async fn run(
         mut self,
-        readings: impl Stream<Item = Presence>,
         mut briefings: watch::Receiver<Option<Briefing>>,
-        judgements: watch::Sender<Option<Judgement>>,
+        reports: watch::Sender<Option<Report>>,
     ) {
-        let mut readings = pin!(readings);
-        let Some(mut presence) = readings.next().await else { return };
+        let (gauges, wanted_gauges) = watch::channel(Gauges::default());
+        let (stay_awake, wanted_awake) = watch::channel(false);
+        let (give_notice, wanted_notice) = watch::channel(false);
+        let (sensed, mut readings) = watch::channel(None);
+        // A job found frozen stays so until this agent has seen the desk quiet for itself.
+        let active_at = self.history.frozen_since.map(|_| uptime::now());
+        tokio::spawn(sensors::run(
+            self.settings.clone(),
+            self.root.clone(),
+            wanted_gauges,
+            active_at,
+            sensed,
+        ));
+        tokio::spawn(systemd::inhibit(systemd::NO_SLEEP, wanted_awake));
+        tokio::spawn(systemd::inhibit(systemd::NOTICE, wanted_notice));
+
         loop {
             if let Some(briefing) = briefings.borrow_and_update().clone() {
-                self.terms = briefing.terms;
-                self.guests.expect(briefing.job_pods);
+                self.spec = briefing.spec;
+                self.guests.expect(briefing.pods);
             }
-            let (judgement, next_look) = self.look(&presence);
-            if judgements.borrow().as_ref() != Some(&judgement) {
-                info!(verdict = ?judgement.verdict, lends = judgement.lends());
-                judgements.send_replace(Some(judgement));
+            update(&gauges, self.spec.terms().map(Gauges::of).unwrap_or_default());
+            let latest = readings.borrow_and_update().clone();
+            let mut next_look = None;
+            if let Some(readings) = latest {
+                let verdict = self.look(&readings);
+                next_look = self.next_look(&verdict);
+                update(&stay_awake, self.guests.are_running() && !verdict.is_attended);
+                update(&give_notice, self.guests.are_present());
+                self.publish(verdict, &reports);
             }
             tokio::select! {
                 biased;
-                Some(reading) = readings.next() => presence = reading,
+                Ok(()) = readings.changed() => {}
                 briefed = briefings.changed() => if briefed.is_err() {
-                    return self.guests.hold();
+                    break;
                 },
+                () = self.guests.departure(), if next_look.is_some() => {}
                 () = sleep(next_look.unwrap_or(Duration::MAX)) => {}
             }
         }
+        self.guests.hold();
+        self.save();
     }
 
-    /// Judges and acts, and says how soon to look again if nothing happens.
-    fn look(&mut self, presence: &Presence) -> (Judgement, Option<Duration>) {
-        let now = since_boot();
-        self.quiet_since = self.quiet_since.or(Some(now)).filter(|_| *presence == Presence::Nobody);
-        let quiet_for = now.saturating_sub(self.quiet_since.unwrap_or(now));
-        let (judgement, changes_in) = judge(presence, quiet_for, self.terms.as_ref());
-        if !judgement.lends() {
-            self.guests.vacate();
-            self.save();
-            let retry = (!self.guests.uids().is_empty()).then_some(go::INTERVAL);
-            return (judgement, retry.into_iter().chain(changes_in).min());
-        }
-        (judgement, self.lend())
-    }
-
-    fn lend(&mut self) -> Option<Duration> {
-        if self.guests.receive_arrivals() {
-            self.next_go = Instant::now();
-        }
-        // No pod is told to go before a successor could find it.
-        let saved = self.save();
-        if self.next_go <= Instant::now() {
-            if saved {
-                self.guests.say_go();
+    /// Judges, and acts.
+    fn look(&mut self, readings: &Sensed<Readings>) -> Verdict {
+        let now = Now { uptime: uptime::now(), time: Timestamp::now() };
+        let verdict = judge(readings, &self.spec, self.history, now);
+        self.history = verdict.history;
+        match verdict.treatment {
+            Treatment::Vacate => self.guests.vacate(verdict.reason.vacating()),
+            Treatment::Freeze => self.guests.freeze(),
+            Treatment::Tolerate => self.guests.take_stock(),
+            Treatment::Admit => {
+                self.guests.receive_arrivals();
+                self.guests.take_stock();
             }
-            self.next_go = Instant::now() + go::INTERVAL;
         }
-        if self.guests.are_expected() {
-            return Some(ARRIVAL_CHECK);
+        // Nothing is let run or changed before a successor could find and undo it.
+        if self.save() && verdict.treatment <= Treatment::Tolerate {
+            self.guests.let_run();
         }
-        (!self.guests.uids().is_empty()).then(|| self.next_go.duration_since(Instant::now()))
+        verdict
+    }
+
+    fn next_look(&self, verdict: &Verdict) -> Option<Duration> {
+        let arrival =
+            self.guests.next_arrival_check().filter(|_| verdict.treatment == Treatment::Admit);
+        let upkeep =
+            self.guests.need_upkeep().then(|| self.guests.next_go().unwrap_or(go::INTERVAL));
+        [verdict.review_in, arrival, upkeep].into_iter().flatten().min()
+    }
+
+    fn publish(&self, verdict: Verdict, reports: &watch::Sender<Option<Report>>) {
+        let Verdict { reason, treatment, .. } = verdict;
+        let mut pods = self.guests.handlings();
+        pods.retain(|_, handling| (*handling, treatment) != (Handling::RunsOn, Treatment::Admit));
+        let opening = self.spec.opening_at(Timestamp::now());
+        let open_until = opening.and_then(|opening| opening.until.clone());
+        let report = Report { spec: self.spec.clone(), reason: reason.clone(), open_until, pods };
+        if update(reports, Some(report)) {
+            info!(verdict = ?reason, jobs = ?treatment);
+        }
     }
 
     fn save(&mut self) -> bool {
-        let (terms, quiet_since) = (self.terms.clone(), self.quiet_since);
-        let saved = self.record.save(Record { terms, quiet_since, guests: self.guests.uids() });
+        let guests = self.guests.handover();
+        let frozen_since = self.history.frozen_since.filter(|_| self.guests.are_present());
+        let saved = self.record.save(Record { spec: self.spec.clone(), frozen_since, guests });
         saved.inspect_err(|cause| error!(%cause, "cannot save the agent's record")).is_ok()
     }
 }
 
-fn since_boot() -> Duration {
-    clock_gettime(ClockId::Monotonic).try_into().unwrap_or_default()
+/// Tells the receivers only of a change, and says whether there was one.
+fn update<T: PartialEq>(channel: &watch::Sender<T>, value: T) -> bool {
+    let differs = *channel.borrow() != value;
+    if differs {
+        channel.send_replace(value);
+    }
+    differs
 }

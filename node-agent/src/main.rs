@@ -1,60 +1,50 @@
 //! The agent of one desktop: it lets jobs run while nobody is there, and gives the desktop back.
 
+mod allowance;
 mod card;
 mod cgroup;
 mod cluster;
 mod cordon;
 mod guard;
 mod guests;
-mod launcher;
-mod logind;
 mod record;
+mod sensors;
+mod settings;
+mod systemd;
+mod uptime;
 mod verdict;
+mod waiting;
 
-use std::{path::PathBuf, thread};
+use std::thread;
 
 use anyhow::{Context, anyhow};
 use clap::Parser;
+use rustix::process::{Signal, set_parent_process_death_signal};
 use tokio::{
     runtime,
     signal::unix::{SignalKind, signal},
     sync::watch,
 };
 
-use crate::{cgroup::Hierarchy, guard::Guard};
-
-#[derive(Parser)]
-#[command(version, about)]
-struct Arguments {
-    /// The node that this agent runs on.
-    #[arg(long, env = "GLEANER_NODE")]
-    node: String,
-    /// Where the desktop's /sys/fs/cgroup is mounted.
-    #[arg(long, default_value = "/sys/fs/cgroup")]
-    cgroups: PathBuf,
-    /// A directory that outlasts the agent, and is empty after a boot.
-    #[arg(long, default_value = "/run/gleaner")]
-    state: PathBuf,
-}
+use crate::{cgroup::Cgroup, guard::Guard, settings::Settings};
 
 fn main() -> anyhow::Result<()> {
-    let arguments = Arguments::parse();
+    let settings = Settings::parse();
     tracing_subscriber::fmt().with_ansi(false).init();
+    set_parent_process_death_signal(Some(Signal::KILL)).context("cannot hold on to the tether")?;
 
     let (briefings, briefed) = watch::channel(None);
-    let (judgements, judged) = watch::channel(None);
-    let guard = Guard::new(Hierarchy::find(&arguments.cgroups)?, &arguments.state);
+    let (reports, reported) = watch::channel(None);
+    let guard = Guard::new(Cgroup::root(&settings.sys.join("fs/cgroup"))?, settings.clone());
 
     // The guard has a thread to itself, so that no work for the cluster ever
-    // stands between a login and the freeze.
+    // stands between a touch and the freeze.
     let guard_runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-    let guarding = thread::spawn(move || {
-        guard_runtime.block_on(guard.run(logind::presence(), briefed, judgements));
-    });
+    let guarding = thread::spawn(move || guard_runtime.block_on(guard.run(briefed, reports)));
 
     let result = runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
-        cluster::run(&arguments.node, terminate.recv(), briefings, judged).await
+        cluster::run(&settings, terminate.recv(), briefings, reported).await
     });
     guarding.join().map_err(|_| anyhow!("the guard has panicked"))?;
     result

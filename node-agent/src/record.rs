@@ -1,23 +1,22 @@
 //! What an agent leaves for its successor, who may be unable to reach the cluster.
 
 use std::{
-    collections::BTreeSet,
     fs, io,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
-use gleaner_crds::Terms;
+use gleaner_crds::IdleHostSpec;
 use serde::{Deserialize, Serialize};
+
+use crate::{guests::Handover, uptime::Uptime};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Record {
-    pub terms: Option<Terms>,
-    /// Since when nobody has been here, counted from the boot.
-    pub quiet_since: Option<Duration>,
-    /// Every pod that may have been told to go.
-    pub guests: BTreeSet<String>,
+    pub spec: IdleHostSpec,
+    /// Since when the jobs have been frozen, if they are.
+    pub frozen_since: Option<Uptime>,
+    pub guests: Handover,
 }
 
 pub struct RecordFile {
@@ -52,7 +51,7 @@ mod tests {
     #[test]
     fn a_successor_reads_what_was_saved_and_nothing_of_a_damaged_record() {
         let directory = tempfile::tempdir().unwrap();
-        let record = Record { guests: ["1-2".to_owned()].into(), ..Record::default() };
+        let record = Record { frozen_since: Some(Uptime::from_secs(7)), ..Record::default() };
         let (mut file, _) = RecordFile::open(directory.path());
         file.save(record.clone()).unwrap();
         assert_eq!(RecordFile::open(directory.path()).1, record);

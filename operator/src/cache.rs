@@ -10,7 +10,7 @@ use futures::{StreamExt, channel::mpsc, stream::BoxStream};
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{DeleteParams, PostParams, Preconditions},
-    core::{DeserializeGuard, Request},
+    core::{DeserializeGuard, NamespaceResourceScope, Request},
     runtime::{
         WatchStreamExt,
         reflector::{self, ObjectRef, Store, store::Writer},
@@ -73,9 +73,25 @@ pub fn is_stale(error: &kube::Error) -> bool {
 impl<K: Kind> Cache<K> {
     /// Returns once the first list is in.
     pub async fn watch(clients: &Clients, config: watcher::Config) -> anyhow::Result<Arc<Self>> {
+        Self::follow(clients, Api::all(clients.watches.clone()), config).await
+    }
+
+    /// The same, of one namespace.
+    pub async fn watch_in(clients: &Clients, namespace: &str) -> anyhow::Result<Arc<Self>>
+    where
+        K: Resource<Scope = NamespaceResourceScope>,
+    {
+        let api = Api::namespaced(clients.watches.clone(), namespace);
+        Self::follow(clients, api, watcher::Config::default()).await
+    }
+
+    async fn follow(
+        clients: &Clients,
+        api: Api<DeserializeGuard<K>>,
+        config: watcher::Config,
+    ) -> anyhow::Result<Arc<Self>> {
         let (watched, mut writer) = reflector::store();
         let cache = Arc::new(Self::new(clients.requests.clone(), watched));
-        let api = Api::<DeserializeGuard<K>>::all(clients.watches.clone());
         let mut events = watcher::watcher(api, config).default_backoff().boxed();
         let fed = cache.clone();
         tokio::spawn(async move {

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use gleaner_crds::{HarvestJob, HostPolicy, IdleHost, VirtualCluster, names};
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod};
 use kube::{
     Client, Config, Resource,
     runtime::{reflector::ObjectRef, watcher},
@@ -44,6 +44,8 @@ pub struct Cluster {
     pub nodes: Arc<Cache<Node>>,
     pub job_pods: Arc<Cache<Pod>>,
     pub agent_pods: Arc<Cache<Pod>>,
+    /// Those of Gleaner's own namespace.
+    pub config_maps: Arc<Cache<ConfigMap>>,
 }
 
 impl Cluster {
@@ -51,7 +53,7 @@ impl Cluster {
         let all = watcher::Config::default;
         let (key, agent) = names::AGENT_LABEL;
         let own_namespace = format!("metadata.namespace={}", settings.namespace);
-        let (jobs, clusters, policies, hosts, nodes, job_pods, agent_pods) = tokio::try_join!(
+        let (jobs, clusters, policies, hosts, nodes, job_pods, agent_pods, config_maps) = tokio::try_join!(
             Cache::watch(clients, all()),
             Cache::watch(clients, all()),
             Cache::watch(clients, all()),
@@ -62,9 +64,20 @@ impl Cluster {
                 all().fields(&format!("spec.schedulerName={}", names::SCHEDULER))
             ),
             Cache::watch(clients, all().labels(&format!("{key}={agent}")).fields(&own_namespace)),
+            Cache::watch_in(clients, &settings.namespace),
         )?;
         let client = clients.requests.clone();
-        Ok(Self { client, jobs, clusters, policies, hosts, nodes, job_pods, agent_pods })
+        Ok(Self {
+            client,
+            jobs,
+            clusters,
+            policies,
+            hosts,
+            nodes,
+            job_pods,
+            agent_pods,
+            config_maps,
+        })
     }
 
     /// The job, unless it is being deleted, which counts as gone.

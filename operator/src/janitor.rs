@@ -1,4 +1,4 @@
-//! Clears away what no job needs: pods of past attempts, and what deleted jobs leave.
+//! Clears away what no job needs: pods of past attempts, and what deleted jobs and policies leave.
 //!
 //! Owner references do the same without the operator, but the garbage collector
 //! can take half a minute, and hosts wait for this.
@@ -11,6 +11,7 @@ use kube::{Api, ResourceExt, api::ListParams, runtime::reflector::ObjectRef};
 use tracing::{info, warn};
 
 use crate::{
+    calendars,
     cluster::{Cluster, beside, is_leaving, is_owned_by, node_of},
     job,
     pace::{Pace, write_all},
@@ -55,14 +56,17 @@ async fn pass(cluster: &Cluster) -> kube::Result<()> {
 
 pub async fn clear_store(cluster: Arc<Cluster>, store: Store) -> anyhow::Result<()> {
     loop {
-        if let Err(cause) = sweep(&cluster, &store).await {
+        if let Err(cause) = sweep_jobs(&cluster, &store).await {
             warn!(%cause, "cannot clear the store of deleted jobs");
+        }
+        if let Err(cause) = sweep_calendars(&cluster, &store).await {
+            warn!(%cause, "cannot clear the store of unused calendars");
         }
         tokio::time::sleep(STORE_SWEEP).await;
     }
 }
 
-async fn sweep(cluster: &Cluster, store: &Store) -> anyhow::Result<()> {
+async fn sweep_jobs(cluster: &Cluster, store: &Store) -> anyhow::Result<()> {
     let mut stored = store.jobs().await?;
     let cached: HashSet<_> = cluster.jobs.all().iter().filter_map(|job| job.uid()).collect();
     stored.retain(|uid| !cached.contains(uid));
@@ -76,6 +80,20 @@ async fn sweep(cluster: &Cluster, store: &Store) -> anyhow::Result<()> {
     for uid in stored.iter().filter(|&uid| !existing.contains(uid)) {
         store.remove_job(uid).await?;
         info!(uid, "removed a deleted job's logs");
+    }
+    Ok(())
+}
+
+async fn sweep_calendars(cluster: &Cluster, store: &Store) -> object_store::Result<()> {
+    // A policy precedes its calendars, so the policies are read last.
+    let stored = store.calendars().await?;
+    let mut used = HashSet::new();
+    for policy in cluster.policies.all() {
+        let sources = policy.spec.schedule.calendars.iter().map(|calendar| &calendar.source);
+        used.extend(sources.map(|source| calendars::store_key(&policy, source)));
+    }
+    for key in stored.iter().filter(|&key| !used.contains(key)) {
+        store.remove_calendar(key).await?;
     }
     Ok(())
 }

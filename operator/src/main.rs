@@ -4,6 +4,8 @@ mod allocator;
 mod authority;
 mod broker;
 mod cache;
+mod calendars;
+mod clock;
 mod cluster;
 mod desktops;
 mod election;
@@ -29,6 +31,7 @@ use crate::{
     allocator::Allocator,
     authority::Authority,
     broker::Broker,
+    calendars::Calendars,
     cluster::{Clients, Cluster},
     election::Election,
     job::JobController,
@@ -74,7 +77,8 @@ async fn lead(
     let allocator = Arc::new(Allocator::new(cluster.clone(), settings.clone()));
 
     work.spawn(broker.clone().serve(authority.broker_credentials()?));
-    work.spawn(desktops::run(cluster.clone(), settings.clone()));
+    let calendars = Calendars::new(cluster.clone(), store.clone(), &settings.namespace);
+    work.spawn(desktops::run(cluster.clone(), settings.clone(), calendars));
     work.spawn(allocator.clone().run());
     work.spawn(job::admit(cluster.clone()));
     work.spawn(janitor::clear_objects(cluster.clone()));

@@ -35,6 +35,14 @@ pub struct Settings {
     pub default_idle_after: Duration,
 }
 
+impl Settings {
+    /// The label that names a desktop's room, for calendars.
+    pub fn room_label(&self) -> &str {
+        let room = self.levels.iter().find(|level| level.name == "room");
+        room.map_or("gleaner.dev/room", |level| &level.label)
+    }
+}
+
 #[derive(Clone)]
 pub struct LevelLabel {
     pub name: String,

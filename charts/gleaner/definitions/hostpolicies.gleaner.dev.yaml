@@ -26,17 +26,163 @@ spec:
     - jsonPath: .status.desktops
       name: Desktops
       type: integer
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
     name: v1
     schema:
       openAPIV3Schema:
         description: The terms on which desktops are lent. A desktop that no policy selects is not lent.
         properties:
           spec:
-            description: Which desktops the policy is for, and its terms.
+            description: Which desktops the policy is for, its terms, and its hours.
             properties:
+              calendars:
+                description: |-
+                  iCalendar files whose events close or open the desktops. One that cannot
+                  be read stays as it was last read; with no such copy, the desktops are closed.
+                items:
+                  properties:
+                    configMap:
+                      description: A ConfigMap in Gleaner's namespace that holds the calendar.
+                      nullable: true
+                      properties:
+                        key:
+                          description: The key in its data.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        name:
+                          description: The object's name.
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9][-.a-z0-9]*$
+                          type: string
+                      required:
+                      - key
+                      - name
+                      type: object
+                    effect:
+                      default: Close
+                      description: Close suits a timetable. Open adds to the `open` hours, and suits holidays.
+                      enum:
+                      - Close
+                      - Open
+                      type: string
+                    locations:
+                      additionalProperties:
+                        type: string
+                      description: |-
+                        The room for each LOCATION that is not a room's own name. When this is
+                        given, or any LOCATION is a room's name, an event with a LOCATION
+                        concerns that room alone. Otherwise every event concerns every desktop.
+                      nullable: true
+                      type: object
+                    refreshEvery:
+                      default: 5m
+                      description: How often a URL is read again. A ConfigMap is read whenever it changes.
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration such as 90s, 1h30m or 2d
+                        rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
+                      - message: must not be zero
+                        rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                    url:
+                      description: Its http, https or webcal address. Whoever can list policies sees this.
+                      maxLength: 4096
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must begin with https://, http:// or webcal://
+                        rule: self.matches('(?i)^(https?|webcal)://')
+                    urlFrom:
+                      description: Where its address is kept, if that is private.
+                      nullable: true
+                      properties:
+                        secretKeyRef:
+                          description: A Secret in Gleaner's namespace.
+                          properties:
+                            key:
+                              description: The key in its data.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            name:
+                              description: The object's name.
+                              maxLength: 253
+                              minLength: 1
+                              pattern: ^[a-z0-9][-.a-z0-9]*$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                      required:
+                      - secretKeyRef
+                      type: object
+                  type: object
+                  x-kubernetes-validations:
+                  - message: needs exactly one of configMap, url and urlFrom
+                    rule: '[has(self.configMap), has(self.url), has(self.urlFrom)].exists_one(given, given)'
+                maxItems: 32
+                type: array
+              closed:
+                description: |-
+                  When they may not, whatever opens them. The closings of all the policies
+                  that select a desktop add up.
+                items:
+                  description: A window in the week. It belongs to the day on which it starts.
+                  properties:
+                    days:
+                      description: Days such as Mon-Fri or Sat,Sun. By default, every day.
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be days such as Mon, Mon-Fri or Sat,Sun
+                        rule: self != '' && self.matches('(?i)^((mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?)( *[-,] *((mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?))*$')
+                    end:
+                      description: The last date on which it holds.
+                      format: date
+                      nullable: true
+                      type: string
+                    from:
+                      description: When it starts, such as "19:00". By default, at midnight.
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a time from 00:00 to 23:59
+                        rule: self != '' && self.matches('^([01]?[0-9]|2[0-3]):[0-5][0-9]$')
+                    start:
+                      description: The first date on which it holds, such as "2027-01-11".
+                      format: date
+                      nullable: true
+                      type: string
+                    to:
+                      description: When it ends, on the next day unless this is after `from`. By default, at midnight.
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a time from 00:00 to 24:00
+                        rule: self != '' && self.matches('^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$')
+                  type: object
+                maxItems: 256
+                type: array
+              handBack:
+                default: 15m
+                description: How long before a closing a desktop is handed back.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 1h30m or 2d
+                  rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
               hostSelector:
                 description: The desktops whose node labels match. By default, all of them.
                 properties:
@@ -78,20 +224,123 @@ spec:
                 x-kubernetes-map-type: atomic
               idleAfter:
                 default: 5m
-                description: How long a desktop must have had nobody logged in before it is idle.
-                maxLength: 32
+                description: How long a desktop must have been left alone before a job starts on it.
+                maxLength: 64
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration such as 90s, 1h30m or 2d
                   rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
+              lend:
+                default:
+                  cpu: 100%
+                  disk: 50%
+                  gpus: true
+                  memory: 60%
+                description: How much of the desktop jobs may have.
+                properties:
+                  cpu:
+                    default: 100%
+                    description: The share of its CPUs.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a percentage from 0% to 100%
+                      rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+                    - message: must not be zero
+                      rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                  disk:
+                    default: 50%
+                    description: The share of its free disk, for a job's files.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a percentage from 0% to 100%
+                      rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+                    - message: must not be zero
+                      rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                  gpus:
+                    default: true
+                    description: Whether jobs may use its GPUs.
+                    type: boolean
+                  memory:
+                    default: 60%
+                    description: The share of its memory.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a percentage from 0% to 100%
+                      rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+                    - message: must not be zero
+                      rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                type: object
               mode:
                 description: |-
-                  Lend runs jobs on idle desktops. Observe reports their state, and
-                  touches nothing.
+                  Lend runs jobs on idle desktops. Observe reports their state, and touches
+                  nothing. ClosingsOnly sets no terms, and only adds its closings to others'.
                 enum:
                 - Lend
                 - Observe
+                - ClosingsOnly
                 type: string
+              onActivity:
+                default: Pause
+                description: |-
+                  What a touch of keyboard or mouse does to a job. Pause freezes it until
+                  the desk is quiet again, and vacates it at a login. Vacate kills it at
+                  once. Nice lets it run on at idle priority, through a login too.
+                enum:
+                - Pause
+                - Vacate
+                - Nice
+                type: string
+              open:
+                description: When the desktops may be lent. By default, always.
+                items:
+                  description: A window in the week. It belongs to the day on which it starts.
+                  properties:
+                    days:
+                      description: Days such as Mon-Fri or Sat,Sun. By default, every day.
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be days such as Mon, Mon-Fri or Sat,Sun
+                        rule: self != '' && self.matches('(?i)^((mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?)( *[-,] *((mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?))*$')
+                    end:
+                      description: The last date on which it holds.
+                      format: date
+                      nullable: true
+                      type: string
+                    from:
+                      description: When it starts, such as "19:00". By default, at midnight.
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a time from 00:00 to 23:59
+                        rule: self != '' && self.matches('^([01]?[0-9]|2[0-3]):[0-5][0-9]$')
+                    start:
+                      description: The first date on which it holds, such as "2027-01-11".
+                      format: date
+                      nullable: true
+                      type: string
+                    to:
+                      description: When it ends, on the next day unless this is after `from`. By default, at midnight.
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a time from 00:00 to 24:00
+                        rule: self != '' && self.matches('^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$')
+                  type: object
+                maxItems: 256
+                nullable: true
+                type: array
+              pauseFor:
+                default: 2m
+                description: How long a job may stay frozen before it is vacated.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 1h30m or 2d
+                  rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
               priority:
                 default: 0
                 description: |-
@@ -99,11 +348,115 @@ spec:
                   among equals the first by name.
                 format: int32
                 type: integer
+              remoteLogins:
+                default:
+                  effect: InUse
+                description: What a login over the network means.
+                properties:
+                  effect:
+                    default: InUse
+                    description: InUse counts it like a login at the desk, whatever `whileLoggedIn` says.
+                    enum:
+                    - InUse
+                    - Ignore
+                    type: string
+                  exempt:
+                    description: Accounts whose remote logins never count, such as a configuration tool's.
+                    items:
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                    maxItems: 256
+                    type: array
+                type: object
+              startBelow:
+                description: A job starts only when the desktop's own load has been below this for `idleAfter`.
+                properties:
+                  cpu:
+                    description: The share of all its CPUs that the desktop's own programs use.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a percentage from 0% to 100%
+                      rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+                  io:
+                    description: The share of the time in which some of them wait for a disk.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a percentage from 0% to 100%
+                      rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+                  memory:
+                    description: The share of its memory that they use, caches aside.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a percentage from 0% to 100%
+                      rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+                type: object
+              stopAbove:
+                description: |-
+                  A job is paused while the desktop's own load is above this. It is vacated
+                  if that is for memory, or if `onActivity` is Vacate.
+                properties:
+                  cpu:
+                    description: The share of all its CPUs that the desktop's own programs use.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a percentage from 0% to 100%
+                      rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+                  io:
+                    description: The share of the time in which some of them wait for a disk.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a percentage from 0% to 100%
+                      rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+                  memory:
+                    description: The share of its memory that they use, caches aside.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a percentage from 0% to 100%
+                      rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+                type: object
+              timeZone:
+                description: |-
+                  The zone of `open` and `closed`, such as Europe/Paris, and of calendars'
+                  times that name none.
+                maxLength: 64
+                minLength: 1
+                nullable: true
+                type: string
+              whileLoggedIn:
+                default: Never
+                description: |-
+                  Whether a desktop at which somebody is logged in can be idle: Never,
+                  WhenLocked, or WhenQuiet, which is when keyboard and mouse lie still.
+                enum:
+                - Never
+                - WhenLocked
+                - WhenQuiet
+                type: string
             required:
             - mode
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .timeZone
+              message: is required with open or closed hours
+              rule: has(self.timeZone) || (!has(self.open) || size(self.open) == 0) && !has(self.closed)
+            - fieldPath: .mode
+              message: a ClosingsOnly policy opens nothing, so it takes no open hours and no calendar with effect Open
+              rule: self.mode != 'ClosingsOnly' || !has(self.open) && (!has(self.calendars) || self.calendars.all(c, c.effect == 'Close'))
           status:
-            description: What the policy applies to.
+            description: What the policy applies to, and what is wrong with it.
             nullable: true
             properties:
               conditions:
@@ -136,7 +489,9 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               desktops:
-                description: How many desktops have their terms from this policy.
+                description: |-
+                  How many desktops have their terms from this policy or, under
+                  ClosingsOnly, its closings.
                 format: int32
                 minimum: 0.0
                 type: integer
@@ -151,6 +506,11 @@ spec:
               reason:
                 description: Why things are as they are, in one word.
                 type: string
+              unmatchedRooms:
+                description: Rooms of its desktops that no event of its campus-wide calendars names.
+                items:
+                  type: string
+                type: array
             required:
             - desktops
             type: object

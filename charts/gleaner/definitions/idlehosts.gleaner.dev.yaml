@@ -28,12 +28,18 @@ spec:
     - jsonPath: .spec.terms.policy
       name: Policy
       type: string
+    - jsonPath: .status.openUntil
+      name: Open-Until
+      type: string
     - jsonPath: .status.card.cpus
       name: CPUs
       type: integer
     - jsonPath: .status.card.memory
       name: Memory
       type: string
+    - jsonPath: .status.card.gflops
+      name: Gflops
+      type: number
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -49,28 +55,198 @@ spec:
           spec:
             description: Written by the operator. To change it, change a HostPolicy.
             properties:
+              open:
+                description: |-
+                  When it may be lent in the coming weeks, in order. Outside these, and
+                  past the last, it is Closed.
+                items:
+                  properties:
+                    from:
+                      description: When it begins. With none, it has begun.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    until:
+                      description: When the desktop is handed back. With none, nothing closes it.
+                      format: date-time
+                      nullable: true
+                      type: string
+                  type: object
+                type: array
               terms:
                 description: The terms in force. With none, the desktop is Closed.
                 nullable: true
                 properties:
                   idleAfter:
                     default: 5m
-                    description: How long a desktop must have had nobody logged in before it is idle.
-                    maxLength: 32
+                    description: How long a desktop must have been left alone before a job starts on it.
+                    maxLength: 64
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 1h30m or 2d
                       rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
+                  lend:
+                    default:
+                      cpu: 100%
+                      disk: 50%
+                      gpus: true
+                      memory: 60%
+                    description: How much of the desktop jobs may have.
+                    properties:
+                      cpu:
+                        default: 100%
+                        description: The share of its CPUs.
+                        maxLength: 64
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a percentage from 0% to 100%
+                          rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+                        - message: must not be zero
+                          rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                      disk:
+                        default: 50%
+                        description: The share of its free disk, for a job's files.
+                        maxLength: 64
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a percentage from 0% to 100%
+                          rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+                        - message: must not be zero
+                          rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                      gpus:
+                        default: true
+                        description: Whether jobs may use its GPUs.
+                        type: boolean
+                      memory:
+                        default: 60%
+                        description: The share of its memory.
+                        maxLength: 64
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a percentage from 0% to 100%
+                          rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+                        - message: must not be zero
+                          rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                    type: object
                   mode:
                     description: |-
-                      Lend runs jobs on idle desktops. Observe reports their state, and
-                      touches nothing.
+                      Lend runs jobs on idle desktops. Observe reports their state, and touches
+                      nothing. ClosingsOnly sets no terms, and only adds its closings to others'.
                     enum:
                     - Lend
                     - Observe
+                    - ClosingsOnly
                     type: string
+                  onActivity:
+                    default: Pause
+                    description: |-
+                      What a touch of keyboard or mouse does to a job. Pause freezes it until
+                      the desk is quiet again, and vacates it at a login. Vacate kills it at
+                      once. Nice lets it run on at idle priority, through a login too.
+                    enum:
+                    - Pause
+                    - Vacate
+                    - Nice
+                    type: string
+                  pauseFor:
+                    default: 2m
+                    description: How long a job may stay frozen before it is vacated.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 2d
+                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                   policy:
                     description: The HostPolicy that sets them.
+                    type: string
+                  remoteLogins:
+                    default:
+                      effect: InUse
+                    description: What a login over the network means.
+                    properties:
+                      effect:
+                        default: InUse
+                        description: InUse counts it like a login at the desk, whatever `whileLoggedIn` says.
+                        enum:
+                        - InUse
+                        - Ignore
+                        type: string
+                      exempt:
+                        description: Accounts whose remote logins never count, such as a configuration tool's.
+                        items:
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                        maxItems: 256
+                        type: array
+                    type: object
+                  startBelow:
+                    description: A job starts only when the desktop's own load has been below this for `idleAfter`.
+                    properties:
+                      cpu:
+                        description: The share of all its CPUs that the desktop's own programs use.
+                        maxLength: 64
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a percentage from 0% to 100%
+                          rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+                      io:
+                        description: The share of the time in which some of them wait for a disk.
+                        maxLength: 64
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a percentage from 0% to 100%
+                          rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+                      memory:
+                        description: The share of its memory that they use, caches aside.
+                        maxLength: 64
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a percentage from 0% to 100%
+                          rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+                    type: object
+                  stopAbove:
+                    description: |-
+                      A job is paused while the desktop's own load is above this. It is vacated
+                      if that is for memory, or if `onActivity` is Vacate.
+                    properties:
+                      cpu:
+                        description: The share of all its CPUs that the desktop's own programs use.
+                        maxLength: 64
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a percentage from 0% to 100%
+                          rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+                      io:
+                        description: The share of the time in which some of them wait for a disk.
+                        maxLength: 64
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a percentage from 0% to 100%
+                          rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+                      memory:
+                        description: The share of its memory that they use, caches aside.
+                        maxLength: 64
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a percentage from 0% to 100%
+                          rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+                    type: object
+                  whileLoggedIn:
+                    default: Never
+                    description: |-
+                      Whether a desktop at which somebody is logged in can be idle: Never,
+                      WhenLocked, or WhenQuiet, which is when keyboard and mouse lie still.
+                    enum:
+                    - Never
+                    - WhenLocked
+                    - WhenQuiet
                     type: string
                 required:
                 - mode
@@ -88,11 +264,31 @@ spec:
                   architecture:
                     description: The processor's architecture, such as amd64.
                     type: string
+                  cpuFeatures:
+                    description: What the processor can do, as Linux names it.
+                    items:
+                      type: string
+                    type: array
+                  cpuModel:
+                    description: The processor's name.
+                    nullable: true
+                    type: string
                   cpus:
                     description: How many logical CPUs it has.
                     format: int32
                     minimum: 0.0
                     type: integer
+                  freeDisk:
+                    description: The free space where jobs keep their files, to within a tenth.
+                    nullable: true
+                    type: string
+                  gflops:
+                    description: |-
+                      The Gflop/s of one core at multiplying matrices, times its cores.
+                      It is measured once after each boot, when the desktop is first lent.
+                    format: double
+                    nullable: true
+                    type: number
                   lends:
                     additionalProperties:
                       maxLength: 32
@@ -101,9 +297,13 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     description: |-
                       What a job can have: the node's allocatable resources, less what pods
-                      other than jobs' request.
+                      other than jobs' request, and at most what its policy lends.
                     maxProperties: 64
                     type: object
+                  linkSpeed:
+                    description: The speed of its network link, in bits a second, if the link has one.
+                    nullable: true
+                    type: string
                   memory:
                     description: How much memory it has.
                     type: string
@@ -150,15 +350,31 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              openUntil:
+                description: While it is open, when it will be handed back.
+                format: date-time
+                nullable: true
+                type: string
+              pods:
+                additionalProperties:
+                  enum:
+                  - RunsOn
+                  - Paused
+                  - GivenBack
+                  - Withdrawn
+                  type: string
+                description: What the agent has done with each job pod, by its UID, unless that simply runs on an idle desktop.
+                type: object
               reason:
                 description: Why things are as they are, in one word.
                 type: string
               state:
-                description: Jobs run only on a desktop that is Idle, under a policy that lends it.
+                description: Jobs start only on a desktop that is Idle, under a policy that lends it.
                 enum:
                 - Idle
                 - InUse
                 - Closed
+                - Asleep
                 - Offline
                 - Unknown
                 type: string

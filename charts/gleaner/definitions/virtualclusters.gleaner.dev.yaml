@@ -87,6 +87,16 @@ spec:
                   Which desktops will do. The tightest switch, room or building that fits
                   is preferred in any case.
                 properties:
+                  cpuFeatures:
+                    description: |-
+                      Only desktops whose processor has all of these, such as avx2. The names
+                      are those of an IdleHost's `status.card.cpuFeatures`.
+                    items:
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    maxItems: 64
+                    type: array
                   hostSelector:
                     description: Only desktops whose node labels match.
                     properties:
@@ -126,6 +136,12 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-map-type: atomic
+                  minGflops:
+                    description: Only desktops whose `status.card.gflops` is at least this.
+                    format: double
+                    minimum: 0.0
+                    nullable: true
+                    type: number
                   within:
                     description: |-
                       All hosts must share one site, building, room or switch, or one of the
@@ -143,20 +159,22 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 description: |-
                   The request and limit on each host, of any Kubernetes resource, such as
-                  `{cpu: 2, memory: 4Gi}`. Where cpu or memory is not named, the limit is
-                  all that the host lends.
+                  `{cpu: 2, memory: 4Gi}`. Where cpu, memory or ephemeral-storage is not
+                  named, the limit is all that the host lends.
                 maxProperties: 64
                 type: object
               walltime:
                 default: 1h
-                description: The longest time that the work may run, such as 90s, 1h30m or 2d.
-                maxLength: 32
+                description: |-
+                  The longest time that the work may run, such as 90s, 1h30m or 2d.
+                  Pauses do not count.
+                maxLength: 64
                 type: string
                 x-kubernetes-validations:
                 - message: must be a duration such as 90s, 1h30m or 2d
                   rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                 - message: must not be zero
-                  rule: '!self.matches(''^(0+[dhms])+$'')'
+                  rule: '!self.matches(''^([0.]+[dhms%])+$'')'
             type: object
           status:
             description: The allocator's answer.

@@ -46,3 +46,15 @@ spec:
   policyName: {{ index . 1 }}
   validationActions: [Deny]
 {{- end }}
+
+{{/* CEL: an update of a node changes nothing but this field of its spec and this annotation.
+     It goes through pairs of maps, new and old, each with the keys that may differ between them. */}}
+{{- define "gleaner.nodeChangesOnly" -}}
+[[dyn(object.spec), dyn(oldObject.spec), dyn(['{{ first . }}'])],
+  [dyn(object.metadata), dyn(oldObject.metadata), dyn(['annotations', 'managedFields'])],
+  [dyn(object.metadata.?annotations.orValue({})), dyn(oldObject.metadata.?annotations.orValue({})),
+    dyn(['{{ last . }}'])]
+].all(part,
+  part[0].all(key, key in part[2] || (key in part[1] && part[0][key] == part[1][key]))
+  && part[1].all(key, key in part[2] || key in part[0]))
+{{- end }}

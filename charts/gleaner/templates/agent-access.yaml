@@ -28,22 +28,12 @@ spec:
   matchConditions:
     - name: agent
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:gleaner-agent'
-  variables:
-    # Pairs of maps, new and old, each with the keys that may differ between them.
-    - name: parts
-      expression: >-
-        request.resource.resource != 'nodes' ? [] : [
-          [dyn(object.spec), dyn(oldObject.spec), dyn(['unschedulable'])],
-          [dyn(object.metadata), dyn(oldObject.metadata), dyn(['annotations', 'managedFields'])],
-          [dyn(object.metadata.?annotations.orValue({})), dyn(oldObject.metadata.?annotations.orValue({})),
-            dyn(['gleaner.dev/cordon'])]]
   validations:
     - expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([]) == [request.name]
       message: an agent may write only to its own desktop
     - expression: >-
-        variables.parts.all(part,
-          part[0].all(key, key in part[2] || (key in part[1] && part[0][key] == part[1][key]))
-          && part[1].all(key, key in part[2] || key in part[0]))
+        request.resource.resource != 'nodes' ||
+        {{ include "gleaner.nodeChangesOnly" (list "unschedulable" "gleaner.dev/cordon") | indent 8 | trim }}
       message: an agent may change only its node's cordon
 ---
 {{ include "gleaner.enforce" (list . "gleaner-agent") }}

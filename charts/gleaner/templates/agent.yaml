@@ -1,3 +1,6 @@
+{{- if not (kindIs "bool" .Values.agent.inputDevices) }}
+{{- fail (printf "agent.inputDevices is true or false, not %#v" .Values.agent.inputDevices) }}
+{{- end -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -33,8 +36,14 @@ spec:
       containers:
         - name: agent
           image: {{ include "gleaner.image" . | quote }}
-          command: [gleaner-agent]
-          args: [--cgroups=/desktop/cgroup]
+          command: [gleaner-tether, gleaner-agent]
+          args:
+            - --sys=/desktop/sys
+            - --scratch=/scratch
+            - --state=/run/gleaner
+            {{- if .Values.agent.inputDevices }}
+            - --input=/desktop/input
+            {{- end }}
           env:
             - {name: GLEANER_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: DBUS_SYSTEM_BUS_ADDRESS, value: "unix:path=/desktop/dbus/system_bus_socket"}
@@ -42,14 +51,25 @@ spec:
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL], add: [KILL]}
-          terminationMessagePolicy: FallbackToLogsOnError
+            # KILL says go. The others reach a job's /dev/shm and empty it.
+            capabilities: {drop: [ALL], add: [KILL, SYS_PTRACE, DAC_OVERRIDE, FOWNER]}
           volumeMounts:
-            - {name: cgroup, mountPath: /desktop/cgroup}
+            - {name: sys, mountPath: /desktop/sys, readOnly: true}
+            - {name: cgroup, mountPath: /desktop/sys/fs/cgroup}
             - {name: dbus, mountPath: /desktop/dbus, readOnly: true}
             - {name: state, mountPath: /run/gleaner}
+            - {name: scratch, mountPath: /scratch, readOnly: true}
+            {{- if .Values.agent.inputDevices }}
+            - {name: input, mountPath: /desktop/input, readOnly: true}
+            {{- end }}
       volumes:
+        - {name: sys, hostPath: {path: /sys, type: Directory}}
         - {name: cgroup, hostPath: {path: /sys/fs/cgroup, type: Directory}}
         # The directory and not the socket, which a restart of the bus replaces.
         - {name: dbus, hostPath: {path: /run/dbus, type: DirectoryOrCreate}}
         - {name: state, hostPath: {path: /run/gleaner, type: DirectoryOrCreate}}
+        # It stays empty, and shows how much room jobs' own such volumes have.
+        - {name: scratch, emptyDir: {}}
+        {{- if .Values.agent.inputDevices }}
+        - {name: input, hostPath: {path: /dev/input, type: DirectoryOrCreate}}
+        {{- end }}

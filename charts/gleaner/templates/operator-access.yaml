@@ -17,7 +17,7 @@ rules:
   - {apiGroups: [gleaner.dev], resources: [idlehosts, virtualclusters], verbs: [create, update, delete]}
   - {apiGroups: [gleaner.dev], resources: [hostpolicies], verbs: [create]}
   - {apiGroups: [gleaner.dev], resources: [hostpolicies], resourceNames: [gleaner-default], verbs: [update]}
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, delete]}
   - {apiGroups: [""], resources: [secrets], verbs: [create, delete]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
@@ -30,7 +30,9 @@ kind: Role
 metadata:
   {{- include "gleaner.namespaced" (list . "gleaner-operator") | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [secrets], resourceNames: [gleaner-authority], verbs: [get]}
+  # Its own authority, and the calendars that policies name.
+  - {apiGroups: [""], resources: [secrets], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
   - {apiGroups: [""], resources: [services], resourceNames: [gleaner], verbs: [get]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gleaner-operator], verbs: [get, update]}
@@ -63,3 +65,23 @@ spec:
       message: Gleaner's operator may create and delete only its own Secrets
 ---
 {{ include "gleaner.enforce" (list . "gleaner-operator") }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- include "gleaner.metadata" (list . "gleaner-taint") | nindent 2 }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
+  matchConditions:
+    - name: operator
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:gleaner-operator'
+  validations:
+    - expression: >-
+        {{ include "gleaner.nodeChangesOnly" (list "taints" "gleaner.dev/taint") | indent 8 | trim }}
+        && object.spec.?taints.orValue([]).filter(taint, taint.key != 'gleaner.dev/desktop')
+          == oldObject.spec.?taints.orValue([]).filter(taint, taint.key != 'gleaner.dev/desktop')
+      message: Gleaner's operator may change only a node's taint gleaner.dev/desktop
+---
+{{ include "gleaner.enforce" (list . "gleaner-taint") }}

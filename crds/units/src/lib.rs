@@ -1,7 +1,9 @@
 //! The units that manifests are written in and plans are made of.
 
+mod percent;
 mod quantity;
 mod time;
 
+pub use percent::{Percent, PercentError};
 pub use quantity::{Quantity, QuantityError, Resources};
 pub use time::{Duration, DurationError, Instant, Span};

@@ -46,6 +46,10 @@ impl Quantity {
         Self(thousandths)
     }
 
+    pub const fn thousandths(self) -> u64 {
+        self.0
+    }
+
     /// The whole units in this amount.
     pub const fn whole(self) -> u64 {
         self.0 / 1000

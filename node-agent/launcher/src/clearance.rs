@@ -1,126 +1,119 @@
-//! Whether job code may run, which only the desktop's agent can say.
+//! Whether job code may run: only with the agent's go, and only while every other host's may.
 
-use std::{thread, time::Duration};
+use std::time::Duration;
 
-use anyhow::{Context, bail};
-use gleaner_protocol::go;
-use signal_hook::{
-    consts::SIGTERM,
-    iterator::{SignalsInfo, exfiltrator::WithOrigin},
-    low_level::siginfo::{Cause, Origin, Sent},
-};
-use tokio::{
-    sync::{mpsc, watch},
-    time::{Instant, sleep, timeout},
-};
+use anyhow::anyhow;
+use tokio::{sync::watch, time::sleep};
 
-use crate::processes::Processes;
+use crate::{awake, counters, processes::Processes};
 
-const GO: i32 = go::SIGNAL.as_raw();
-const HOLD: i32 = go::HOLD.as_raw();
+const SECOND: Duration = Duration::from_secs(1);
 
-/// How long to wait for the first go, after which the job is better off elsewhere.
-const FIRST_GO_LIMIT: Duration = Duration::from_secs(30);
-/// How long a stopped job keeps its memory while its agent is away.
-const ABSENCE_LIMIT: Duration = Duration::from_mins(5);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Words {
+    /// This desktop's agent says go.
+    pub agent: bool,
+    /// No other host stands still.
+    pub gang: bool,
+}
 
-/// The agent's word as it stands.
-#[derive(Clone)]
-pub struct Clearance(watch::Receiver<bool>);
+impl Words {
+    pub fn allow(self) -> bool {
+        self.agent && self.gang
+    }
+}
+
+pub struct Clearance(watch::Sender<Words>);
 
 impl Clearance {
+    pub fn new() -> Self {
+        Self(watch::Sender::new(Words { agent: false, gang: true }))
+    }
+
+    pub fn words(&self) -> Words {
+        *self.0.borrow()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<Words> {
+        self.0.subscribe()
+    }
+
+    pub fn hear_agent(&self, go: bool) {
+        self.0.send_if_modified(|words| std::mem::replace(&mut words.agent, go) != go);
+    }
+
+    pub fn hear_gang(&self, run: bool) {
+        self.0.send_if_modified(|words| std::mem::replace(&mut words.gang, run) != run);
+    }
+
     /// Returns at a moment when job code may run.
     pub async fn granted(&self) {
         self.becomes(true).await;
     }
 
+    pub async fn withheld(&self) {
+        self.becomes(false).await;
+    }
+
+    async fn becomes(&self, allowed: bool) {
+        // The sender is right here, so this cannot fail.
+        self.changes().wait_for(|words| words.allow() == allowed).await.ok();
+    }
+
     /// Returns when job code has been allowed to run for `duration` in all.
     pub async fn has_lasted(&self, mut duration: Duration) {
         loop {
-            self.becomes(true).await;
-            let since = Instant::now();
+            self.granted().await;
             tokio::select! {
-                () = sleep(duration) => return,
-                () = self.becomes(false) => duration = duration.saturating_sub(since.elapsed()),
+                () = awake::spend(&mut duration) => return,
+                () = self.withheld() => {}
             }
         }
     }
 
-    async fn becomes(&self, cleared: bool) {
-        if self.0.clone().wait_for(|&now| now == cleared).await.is_err() {
-            // The launcher is on its way out.
-            std::future::pending::<()>().await;
-        }
-    }
-}
-
-/// Receives the signals that come from outside the container.
-pub struct Listener {
-    signals: mpsc::Receiver<i32>,
-    cleared: watch::Sender<bool>,
-}
-
-impl Listener {
-    /// Starts to listen, and then takes the name that tells the agent so.
-    pub fn start() -> anyhow::Result<(Self, Clearance)> {
-        let mut arriving = SignalsInfo::<WithOrigin>::new([GO, HOLD, SIGTERM])
-            .context("cannot listen for signals")?;
-        let (sender, signals) = mpsc::channel(1);
-        thread::spawn(move || {
-            let mut trusted = arriving.forever().filter(is_from_outside);
-            trusted.try_for_each(|origin| sender.blocking_send(origin.signal))
-        });
-        rustix::thread::set_name(go::LISTENER).context("cannot name the launcher")?;
-        let (cleared, clearance) = watch::channel(false);
-        Ok((Self { signals, cleared }, Clearance(clearance)))
-    }
-
-    /// Stops job code whenever the agent falls silent, and lets it go on when
-    /// the agent is back. Returns when the pod is being deleted.
-    pub async fn enforce(mut self, processes: &Processes) -> anyhow::Result<()> {
-        let mut limit = FIRST_GO_LIMIT;
+    /// Stops every process of the job while it may not run. Returns only if the job will not stay so.
+    pub async fn enforce(&self, processes: &Processes) -> anyhow::Error {
+        self.granted().await;
         loop {
-            let cleared = *self.cleared.borrow();
-            let patience = if cleared { go::LIFETIME } else { limit };
-            match timeout(patience, self.signals.recv()).await {
-                Ok(None | Some(SIGTERM)) => return Ok(()),
-                Ok(Some(GO)) if !cleared => {
-                    processes.resume_all();
-                    self.cleared.send_replace(true);
-                }
-                Ok(Some(HOLD)) | Err(_) if cleared => {
-                    processes.stop_all();
-                    self.cleared.send_replace(false);
-                    limit = ABSENCE_LIMIT;
-                }
-                Ok(Some(_)) => {}
-                Err(_) => bail!("the desktop's agent has not said go for {limit:?}"),
+            self.withheld().await;
+            processes.stop_all();
+            tokio::select! {
+                () = self.granted() => processes.resume_all(),
+                () = defiance() => return anyhow!("the job ran on after it had been stopped"),
             }
         }
     }
 }
 
-/// A job can queue a signal with any sender written in it, but the kernel
-/// itself fills in the sender of a plain `kill`.
-fn is_from_outside(origin: &Origin) -> bool {
-    origin.cause == Cause::Sent(Sent::User) && origin.process.is_some_and(|sender| sender.pid == 0)
+/// Returns when the job has used the CPU in earnest. A timer of its own can undo a `SIGSTOP`.
+async fn defiance() {
+    // Calls that were under way get this long to end.
+    sleep(SECOND).await;
+    let before = counters::job_cpu_time();
+    while counters::job_cpu_time() < before + SECOND {
+        sleep(SECOND).await;
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use tokio::time::Instant;
+
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn time_without_clearance_does_not_count() {
-        let (cleared, clearance) = watch::channel(false);
-        let start = Instant::now();
-        tokio::spawn(async move {
-            for (seconds, word) in [(5, true), (4, false), (100, true), (1000, false)] {
+    async fn time_in_which_this_host_or_another_stands_still_does_not_count() {
+        let (clearance, start) = (Clearance::new(), Instant::now());
+        let words = async {
+            for (seconds, agent, gang) in
+                [(5, true, true), (4, true, false), (50, false, true), (50, true, true)]
+            {
                 sleep(Duration::from_secs(seconds)).await;
-                cleared.send_replace(word);
+                clearance.hear_agent(agent);
+                clearance.hear_gang(gang);
             }
-        });
-        Clearance(clearance).has_lasted(Duration::from_secs(10)).await;
+        };
+        tokio::join!(clearance.has_lasted(Duration::from_secs(10)), words);
         assert_eq!(start.elapsed().as_secs(), 5 + 4 + 100 + 6);
     }
 }

@@ -1,6 +1,6 @@
 //! One host's part in an attempt: the steps that it takes at the broker's orders.
 
-use std::{ffi::OsString, path::Path};
+use std::{ffi::OsString, future::pending, path::Path, time::Duration};
 
 use anyhow::Context;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -14,18 +14,22 @@ use gleaner_protocol::{
 use tokio::sync::watch;
 
 use crate::{
-    clearance::{self, Clearance},
-    command,
+    agent::Agent,
+    awake,
+    clearance::Clearance,
+    command, counters,
     environment::Environment,
     gang::{self, Gang},
-    memory,
     processes::Processes,
+    pulse,
     shell::{Server, greet},
     spool::Spool,
     uplink::Uplink,
 };
 
 const GREETINGS_AT_ONCE: usize = 32;
+/// A standstill that is shorter is not worth a change of the job's status.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(3);
 
 pub struct Host {
     pub assignment: Assignment,
@@ -40,7 +44,7 @@ pub struct Host {
 /// Serves until the attempt is over. When PID 1 exits, the kernel kills the rest.
 pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result<()> {
     let processes = Processes::take_charge()?;
-    let (agent, clearance) = clearance::Listener::start()?;
+    let agent = Agent::listen()?;
     let (entrypoint, command) =
         words.split_at_checked(assignment.entrypoint_words).context("the command is missing")?;
     let credentials = gang::credentials()?;
@@ -51,7 +55,7 @@ pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result
         dialer: credentials.dialer()?,
         stage: watch::Sender::new(Stage::AwaitingGo),
         assignment,
-        clearance,
+        clearance: Clearance::new(),
         processes,
     };
 
@@ -73,7 +77,8 @@ pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result
     tokio::select! {
         result = uplink.maintain() => result,
         () = server.serve(listener) => Ok(()),
-        result = agent.enforce(&host.processes) => result,
+        result = agent.heed(&host.clearance) => result,
+        error = host.clearance.enforce(&host.processes) => Err(error),
         result = host.processes.reap() => result,
         Err(error) = host.obey(incoming, command) => Err(error),
     }
@@ -88,34 +93,53 @@ impl Host {
         self.clearance.granted().await;
         self.stage.send_replace(Stage::Cleared);
 
+        let mut gang = None;
         loop {
             let order = orders.borrow_and_update().clone();
             match order {
                 Order::Wait => {}
-                Order::Meet(roster) => drop(self.stage.send_replace(self.meet(roster).await?)),
+                Order::Meet(roster) => gang = Some(self.meet(roster).await?),
                 Order::Run | Order::End => break,
             }
             orders.changed().await?;
         }
 
-        self.stage.send_replace(Stage::Running);
+        let is_first = self.assignment.host == 0;
+        let leading = async {
+            if let Some(gang) = gang.as_ref().filter(|_| is_first) {
+                pulse::lead(gang, &self.dialer, &self.clearance).await;
+            }
+            pending().await
+        };
         let outcome = tokio::select! {
             biased;
             _ = orders.wait_for(|order| *order == Order::End) => None,
-            outcome = command::run(self, command), if self.assignment.host == 0 => Some(outcome?),
+            never = self.report_pauses() => never,
+            never = leading => never,
+            outcome = command::run(self, command), if is_first => Some(outcome?),
         };
         self.processes.end_all();
         self.stage.send_replace(Stage::Ended(Ending {
             outcome,
-            out_of_memory: memory::ran_out(),
-            stood_still: self.processes.were_ever_stopped(),
+            out_of_memory: counters::ran_out_of_memory(),
         }));
         Ok(())
     }
 
+    async fn report_pauses(&self) -> ! {
+        loop {
+            self.stage.send_replace(Stage::Running);
+            self.clearance.withheld().await;
+            if awake::timeout(SHORTEST_PAUSE, self.clearance.granted()).await.is_none() {
+                self.stage.send_replace(Stage::Paused);
+                self.clearance.granted().await;
+            }
+        }
+    }
+
     /// The first host greets all the others. Each of those greets the first and
     /// the next, which tries every host both ways without a call for each pair.
-    async fn meet(&self, roster: Roster) -> anyhow::Result<Stage> {
+    async fn meet(&self, roster: Roster) -> anyhow::Result<Gang> {
         let Assignment { attempt, host, slots, .. } = &self.assignment;
         let baseline = self.environment.baseline();
         let gang = Gang { attempt: attempt.clone(), peers: roster.peers, baseline };
@@ -131,6 +155,8 @@ impl Host {
                     cause: error.root_cause().to_string(),
                 })
             });
-        Ok(greeted.await.err().unwrap_or(Stage::Met { roster: roster.number }))
+        self.stage
+            .send_replace(greeted.await.err().unwrap_or(Stage::Met { roster: roster.number }));
+        Ok(gang)
     }
 }

@@ -3,14 +3,17 @@
 //! It runs inside researchers' images, so it is static and small, and it has no
 //! Kubernetes client.
 
+mod agent;
+mod awake;
 mod clearance;
 mod command;
+mod counters;
 mod environment;
 mod gang;
 mod host;
 mod install;
-mod memory;
 mod processes;
+mod pulse;
 mod shell;
 mod spool;
 mod uplink;

@@ -1,9 +1,9 @@
 //! The duties of PID 1: starting, reaping and signalling every process in the container.
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::RefCell,
     collections::HashMap,
-    io,
+    fs, io,
     os::unix::process::{CommandExt, ExitStatusExt},
     process::{Child, Command, ExitStatus},
 };
@@ -22,7 +22,6 @@ use tokio::{
 pub struct Processes {
     /// None once the job has been ended, after which nothing starts.
     awaited: RefCell<Option<HashMap<Pid, oneshot::Sender<ExitStatus>>>>,
-    were_stopped: Cell<bool>,
 }
 
 /// A process that leads a group of its own.
@@ -34,9 +33,12 @@ pub struct Process {
 impl Processes {
     pub fn take_charge() -> anyhow::Result<Self> {
         ensure!(getpid().is_init(), "the launcher must be PID 1 of its container");
+        // Every process of the job inherits this.
+        fs::write("/proc/self/oom_score_adj", "1000")
+            .context("cannot go first to the OOM killer")?;
         // The job has the same user id, and could otherwise trace the launcher.
         set_dumpable_behavior(DumpableBehavior::NotDumpable).context("cannot forbid tracing")?;
-        Ok(Self { awaited: RefCell::new(Some(HashMap::new())), were_stopped: Cell::new(false) })
+        Ok(Self { awaited: RefCell::new(Some(HashMap::new())) })
     }
 
     /// Takes the command by value, so that its ends of any pipes are closed here.
@@ -65,11 +67,6 @@ impl Processes {
 
     pub fn stop_all(&self) {
         self.signal_all(Signal::STOP);
-        self.were_stopped.set(true);
-    }
-
-    pub fn were_ever_stopped(&self) -> bool {
-        self.were_stopped.get()
     }
 
     pub fn resume_all(&self) {

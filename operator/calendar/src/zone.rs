@@ -24,6 +24,11 @@ pub struct ZoneError(Excerpt);
 impl Zone {
     pub const UTC: Self = Self(TimeZone::UTC);
 
+    /// When its clocks show this time.
+    pub fn at(&self, time: jiff::civil::DateTime) -> Option<Instant> {
+        Some(Instant::from_unix(self.0.to_timestamp(time).ok()?.as_second()))
+    }
+
     pub(crate) fn wall(&self, instant: Instant) -> Wall {
         Wall::at(instant, seconds(self.0.to_offset(Wall::at(instant, 0).in_utc())))
     }

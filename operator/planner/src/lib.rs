@@ -9,6 +9,7 @@ mod model;
 mod options;
 mod pool;
 mod refusal;
+mod speed;
 mod timeline;
 mod topology;
 
@@ -17,6 +18,7 @@ pub use model::{
     Decision, Holding, HostId, HostSet, Level, Offer, Request, SelectionId, Situation, Window,
 };
 pub use refusal::Refusal;
+pub use speed::Speed;
 
 use crate::{pool::Pool, timeline::Timeline};
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use fixedbitset::FixedBitSet;
 use gleaner_units::{Duration, Instant, Resources, Span};
 
-use crate::Refusal;
+use crate::{Refusal, Speed};
 
 /// A host, as the index of its offer in [`Situation::offers`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -58,6 +58,9 @@ impl Window {
 pub struct Offer {
     /// The host's domain at each level, widest first, where it is known.
     pub place: Vec<Option<String>>,
+    /// No request gets hosts of two architectures.
+    pub architecture: String,
+    pub speed: Speed,
     /// Windows that do not overlap.
     pub windows: Vec<Window>,
 }

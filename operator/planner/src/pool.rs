@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{HostId, HostSet, Offer, Request, SelectionId, Span, Window, topology::Topology};
+use crate::{
+    HostId, HostSet, Offer, Request, SelectionId, Span, Window,
+    topology::{Shares, Topology},
+};
 
 /// A class, as its index in the pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,7 +13,7 @@ pub(crate) struct ClassId(pub usize);
 
 /// Hosts with the same offer, which belong to the same selections.
 pub(crate) struct Class<'a> {
-    offer: &'a Offer,
+    pub offer: &'a Offer,
     selected: Vec<bool>,
     pub size: usize,
     /// The members that nothing holds at this moment.
@@ -40,6 +43,7 @@ impl Class<'_> {
 pub(crate) struct Pool<'a> {
     pub classes: Vec<Class<'a>>,
     pub topology: Topology,
+    pub architectures: BTreeSet<&'a str>,
     class_of: BTreeMap<HostId, ClassId>,
 }
 
@@ -52,8 +56,16 @@ impl<'a> Pool<'a> {
             members.entry((offer, selected)).or_default().insert(host);
         }
 
-        let mut pool =
-            Self { classes: Vec::new(), topology: Topology::new(), class_of: BTreeMap::new() };
+        // Where nothing else decides, the order of the hosts does, and not some accident of their offers.
+        let mut members = Vec::from_iter(members);
+        members.sort_by_key(|(_, hosts)| hosts.first().copied());
+
+        let mut pool = Self {
+            classes: Vec::new(),
+            topology: Topology::new(),
+            architectures: offers.iter().map(|offer| offer.architecture.as_str()).collect(),
+            class_of: BTreeMap::new(),
+        };
         for ((offer, selected), hosts) in members {
             let class = ClassId(pool.classes.len());
             pool.topology.insert(&offer.place, class);
@@ -61,6 +73,11 @@ impl<'a> Pool<'a> {
             pool.classes.push(Class { offer, selected, size: hosts.len(), free_now: hosts });
         }
         pool
+    }
+
+    pub fn are_alike(&self, shares: &Shares) -> bool {
+        let speeds = || shares.iter().map(|(class, _)| self.classes[class.0].offer.speed);
+        speeds().max().zip(speeds().min()).is_none_or(|(fastest, slowest)| fastest.is_like(slowest))
     }
 
     /// Marks a host as held now, and gives its class if it has one.

@@ -12,12 +12,14 @@ use crate::{
 pub enum Refusal {
     /// Fewer hosts are lent than it needs.
     TooFewLent { lent: usize },
-    /// Too few of those match its selector.
+    /// Too few of those are among those that it selects.
     TooFewSelected { selected: usize },
     /// Too few of those have enough of one resource.
     LacksResource { resource: String, asked: Quantity, having: usize, most: Quantity },
     /// Each resource is to be had, but too few hosts have all of them.
     LacksResources { having: usize },
+    /// Enough hosts would do, but too few of any one architecture.
+    MixedArchitectures { largest: usize },
     /// No one domain of the level holds enough suitable hosts.
     NoDomain { level: Level, largest: usize },
     /// Enough suitable hosts are never open together for long enough.
@@ -52,11 +54,20 @@ impl Refusal {
                 return Self::LacksResource { resource: resource.clone(), asked, having, most };
             }
         }
-        let suitable = census(&|class| {
+        let is_suitable = |class: &Class<'_>| {
             is_selected(class) && class.windows().iter().any(|w| w.has(&request.resources))
-        });
-        match (suitable.largest(None), request.within, suitable.largest(request.within)) {
-            (having, ..) if having < request.hosts => Self::LacksResources { having },
+        };
+        let having = census(&is_suitable).largest(None);
+        let of_one_architecture = |within| {
+            let largest = |&architecture: &&str| {
+                census(&|class| is_suitable(class) && class.offer.architecture == architecture)
+                    .largest(within)
+            };
+            pool.architectures.iter().map(largest).max().unwrap_or(0)
+        };
+        match (of_one_architecture(None), request.within, of_one_architecture(request.within)) {
+            _ if having < request.hosts => Self::LacksResources { having },
+            (largest, ..) if largest < request.hosts => Self::MixedArchitectures { largest },
             (_, Some(level), largest) if largest < request.hosts => {
                 Self::NoDomain { level, largest }
             }

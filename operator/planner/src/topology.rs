@@ -7,6 +7,13 @@ use crate::{Level, pool::ClassId};
 /// How many hosts to take from each class.
 pub(crate) type Shares = Vec<(ClassId, usize)>;
 
+/// Hosts from one domain, with that domain's level and the usable hosts that it has.
+pub(crate) struct Fit {
+    pub shares: Shares,
+    pub level: Option<Level>,
+    pub size: usize,
+}
+
 #[derive(Default)]
 struct Domain {
     /// None for the whole pool, and for hosts grouped only by lacking a label:
@@ -68,14 +75,14 @@ impl Census<'_> {
 
     /// Takes `hosts` from the tightest domain that has them, and among those
     /// from the smallest, which leaves large domains whole.
-    pub fn fit(&self, hosts: usize, within: Option<Level>) -> Option<Shares> {
+    pub fn fit(&self, hosts: usize, within: Option<Level>) -> Option<Fit> {
         let domain = self
             .allowed(within)
             .filter(|&domain| self.by_domain[domain] >= hosts)
             .min_by_key(|&domain| (Reverse(self.domains[domain].level), self.by_domain[domain]))?;
         let mut shares = Shares::new();
         self.take(Part::Domain(domain), hosts, &mut shares);
-        Some(shares)
+        Some(Fit { shares, level: self.domains[domain].level, size: self.by_domain[domain] })
     }
 
     fn allowed(&self, within: Option<Level>) -> impl Iterator<Item = usize> {

@@ -57,6 +57,8 @@ pub enum Stage {
         cause: String,
     },
     Running,
+    /// The job stands still, because one of its hosts is frozen or has no go.
+    Paused,
     /// No job code is left here, and the desktop was not taken back before that.
     Ended(Ending),
 }
@@ -67,8 +69,6 @@ pub struct Ending {
     pub outcome: Option<Outcome>,
     /// Whether the kernel killed any process here for lack of memory.
     pub out_of_memory: bool,
-    /// Whether job code here was ever stopped for want of the agent's go.
-    pub stood_still: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -20,4 +20,7 @@ pub const LISTENER: &CStr = c"gleaner-pid1";
 pub const INTERVAL: Duration = Duration::from_secs(2);
 
 /// How long one signal is good for.
-pub const LIFETIME: Duration = Duration::from_secs(8);
+pub const LIFETIME: Duration = Duration::from_secs(6);
+
+/// How long a stopped job keeps its memory while its agent is away.
+pub const ABSENCE_LIMIT: Duration = Duration::from_mins(5);

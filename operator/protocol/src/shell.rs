@@ -1,4 +1,4 @@
-//! What the hosts of one attempt say to each other: a greeting, or a remote shell.
+//! What the hosts of one attempt say to each other: a greeting, a pulse, or a remote shell.
 
 use std::{ffi::OsString, path::PathBuf};
 
@@ -12,6 +12,10 @@ pub const PORT: u16 = 7476;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Call {
     Greet,
+    /// From the first host, again and again: whether job code may run on all hosts.
+    Pulse {
+        run: bool,
+    },
     Run(Script),
     Stdin(Bytes),
     StdinClosed,
@@ -30,8 +34,16 @@ pub struct Script {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Answer {
     Greeted,
+    /// Whether this host has its agent's go.
+    Pulse {
+        cleared: bool,
+    },
     Stdout(Bytes),
     Stderr(Bytes),
-    Exited { code: u8 },
-    Refused { why: String },
+    Exited {
+        code: u8,
+    },
+    Refused {
+        why: String,
+    },
 }

@@ -41,7 +41,7 @@ pub enum CredentialsError {
 type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
 
 #[expect(deprecated, reason = "kube uses ring, and a second library would double the build")]
-fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     ring::default_provider().into()
 }
 

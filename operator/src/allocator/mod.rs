@@ -3,6 +3,7 @@
 mod lending;
 mod snapshot;
 mod standing;
+mod wish;
 
 use std::{
     collections::HashMap,
@@ -12,17 +13,16 @@ use std::{
 use gleaner_crds::{VirtualCluster, VirtualClusterStatus};
 use gleaner_planner::{Decision, plan};
 use gleaner_units::{Duration, Instant};
-use jiff::Timestamp;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use tracing::warn;
 
 use self::{
-    lending::Lending,
     snapshot::Snapshot,
     standing::{Answer, Standing},
 };
 use crate::{
     cache::is_stale,
+    clock::{self, instant},
     cluster::{Cluster, node_of},
     pace::{Pace, write_all},
     settings::Settings,
@@ -50,7 +50,7 @@ impl Allocator {
     }
 
     pub fn set_aside<'a>(&self, hosts: impl Iterator<Item = &'a String>) {
-        let until = instant(Timestamp::now()) + SET_ASIDE;
+        let until = clock::now() + SET_ASIDE;
         self.hosts_set_aside().extend(hosts.map(|host| (host.clone(), until)));
     }
 
@@ -69,7 +69,7 @@ impl Allocator {
         reworded_at: &mut Option<Instant>,
     ) -> kube::Result<Option<std::time::Duration>> {
         // 1. Take back the grants that are over, so that no host is ever seen granted twice.
-        let now = instant(Timestamp::now());
+        let now = clock::now();
         let clusters = self.cluster.clusters.all();
         let holders = clusters.iter().filter(|cluster| cluster.grant().is_some());
         let over = holders.filter_map(|cluster| {
@@ -130,14 +130,14 @@ impl Allocator {
         nodes.sort_by_cached_key(|node| node.name_any());
         let desktops = nodes.into_iter().map(|node| {
             let host = self.cluster.hosts.get(&ObjectRef::new(&node.name_any()));
-            let lending = Lending::of(&node, host.as_deref());
+            let lending = lending::of(&node, host.as_deref(), now);
             (node, lending)
         });
         let mut snapshot = Snapshot::new(now, &self.settings.levels, desktops);
 
         for grant in clusters.iter().filter_map(|cluster| cluster.grant()) {
             for host in &grant.host_names {
-                snapshot.hold(host, instant(grant.ends_at.0));
+                snapshot.hold(host, instant(&grant.ends_at));
             }
         }
         // A host is free only when its kubelet says that the last job has left.
@@ -184,8 +184,4 @@ impl Allocator {
     fn hosts_set_aside(&self) -> MutexGuard<'_, HashMap<String, Instant>> {
         self.set_aside.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-fn instant(time: Timestamp) -> Instant {
-    Instant::from_unix(time.as_second())
 }

@@ -1,15 +1,15 @@
 //! Where one VirtualCluster stands, and the status that answers it.
 
 use gleaner_crds::{
-    ClusterPhase, ConditionType, Grant, JobWish, Selector, VirtualCluster, VirtualClusterStatus,
+    ClusterPhase, ConditionType, Grant, JobWish, VirtualCluster, VirtualClusterStatus,
 };
 use gleaner_planner::Level;
 use gleaner_units::{Duration, Instant, Resources};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::instant;
-use crate::{settings::LevelLabel, words};
+use super::wish::Wish;
+use crate::{clock::instant, settings::LevelLabel, words};
 
 /// What a job's grant allows for pulling the image and starting, beyond its walltime.
 const STAGING: Duration = Duration::from_mins(2);
@@ -28,7 +28,7 @@ pub struct Ask<'a> {
     pub hosts: usize,
     pub resources: Resources,
     pub duration: Duration,
-    pub selector: &'a Selector,
+    pub wish: Wish<'a>,
     pub within: Option<Level>,
 }
 
@@ -77,7 +77,7 @@ fn ask<'a>(cluster: &'a VirtualCluster, levels: &[LevelLabel]) -> Result<Ask<'a>
         hosts: demand.hosts as usize,
         resources: demand.checked_resources().map_err(|cause| cause.to_string())?,
         duration: demand.walltime.0 + staging,
-        selector: &demand.placement.host_selector,
+        wish: Wish::of(&demand.placement),
         within: demand.placement.within.as_ref().map(level).transpose()?,
     })
 }
@@ -89,7 +89,7 @@ pub fn next_serial(cluster: &VirtualCluster) -> u32 {
 
 /// When its grant ends by itself. A job's does not: the job gives it back.
 pub fn expiry(cluster: &VirtualCluster) -> Option<Instant> {
-    cluster.grant().filter(|_| cluster.spec.job.is_none()).map(|grant| instant(grant.ends_at.0))
+    cluster.grant().filter(|_| cluster.spec.job.is_none()).map(|grant| instant(&grant.ends_at))
 }
 
 /// Sorts in order of arrival, which no interruption changes.

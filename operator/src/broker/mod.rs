@@ -87,7 +87,7 @@ impl Broker {
         let gang = gangs
             .entry(key.clone())
             .or_insert_with(|| Arc::new(Gang::new(attempt, &status.host_names)));
-        if status.phase == JobPhase::Running {
+        if status.phase != JobPhase::Starting {
             gang.start();
         }
         Some(gang.clone())

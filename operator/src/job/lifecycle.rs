@@ -31,7 +31,7 @@ pub fn next(
     progress: Option<Progress>,
     now: Timestamp,
 ) -> Option<Step> {
-    use JobPhase::{Cancelled, Failed, Pending, Running, Suspended};
+    use JobPhase::{Cancelled, Failed, Paused, Pending, Running, Suspended};
     let mut draft = Draft::of(job, now);
     let (phase, attempt) = (draft.status.phase, draft.status.attempts);
     let mut ended = None;
@@ -54,6 +54,11 @@ pub fn next(
         }
         (Some(Progress::Slow { message }), _) => draft.delay(("SlowStart", &message)),
         (Some(Progress::Obstructed(end)), _) => draft.delay(end.words()),
+        (Some(Progress::Paused { message, limit }), _) => ended = draft.pause(&message, limit),
+        (Some(Progress::Underway), _) if phase == Paused => {
+            let hosts = list(&draft.status.host_names);
+            draft.enter(Running, "Continued", &format!("Attempt {attempt} is running on {hosts}."));
+        }
         (Some(Progress::Underway), _) => draft.restate(),
 
         (None, _) if phase == Suspended => {
@@ -107,7 +112,7 @@ impl<'a> Draft<'a> {
     fn enter(&mut self, phase: JobPhase, reason: &str, message: &str) {
         use ConditionType::{Complete, Failed, Ready, Reconciling, Stalled};
         let holding: &[_] = match phase {
-            JobPhase::Pending | JobPhase::Starting => &[Reconciling],
+            JobPhase::Pending | JobPhase::Starting | JobPhase::Paused => &[Reconciling],
             JobPhase::Running | JobPhase::Suspended => &[Ready],
             JobPhase::Succeeded => &[Ready, Complete],
             JobPhase::Failed => &[Stalled, Failed],
@@ -116,6 +121,7 @@ impl<'a> Draft<'a> {
         let (status, generation) = (&mut self.status, self.job.metadata.generation);
         status.phase = phase;
         status.resting_until.take_if(|_| phase != JobPhase::Pending);
+        status.paused_since.take_if(|_| phase != JobPhase::Paused);
         status.summary =
             status.summary.followed_by(generation, holding, (reason, message), self.now);
         if phase.is_final() {
@@ -136,6 +142,19 @@ impl<'a> Draft<'a> {
         } else {
             self.enter(JobPhase::Starting, reason, message);
         }
+    }
+
+    /// Ends the attempt only if its desktops have failed to, as when an agent dies over a frozen job.
+    fn pause(&mut self, message: &str, limit: Duration) -> Option<End> {
+        let since = self.status.paused_since.get_or_insert(Time(self.now)).0;
+        self.enter(JobPhase::Paused, "Paused", message);
+        (self.now.duration_since(since).unsigned_abs() >= limit).then(|| {
+            let limit = gleaner_units::Duration::from_secs(limit.as_secs());
+            End::Interrupted {
+                reason: "PausedTooLong",
+                message: format!("It stood still for {limit}."),
+            }
+        })
     }
 
     fn begin(&mut self, Grant { serial, host_names, .. }: &Grant) {

@@ -2,6 +2,7 @@
 //! next status, writes that, and only then acts on it.
 
 mod claim;
+mod desktop;
 mod ending;
 mod environment;
 mod events;
@@ -32,9 +33,10 @@ use tracing::warn;
 
 use self::{
     claim::Claim,
+    desktop::Desktop,
     ending::End,
     lifecycle::Step,
-    progress::{Desktop, Host, Progress, Start},
+    progress::{Host, Progress, Start},
 };
 use crate::{
     allocator::Allocator, authority::Authority, broker::Broker, cache::is_stale, cluster::Cluster,
@@ -121,17 +123,25 @@ impl JobController {
 
         let muster = gang.muster();
         let hosts = status.host_names.iter().zip(pod_keys(job)).zip(&muster.seats);
-        let hosts = hosts.map(|((name, pod), seat)| Host {
-            name,
-            desktop: Desktop::of(self.cluster.hosts.get(&ObjectRef::new(name)).as_deref()),
-            pod: pod_state::of(self.cluster.job_pods.get(&pod).as_deref()),
-            seat,
+        let hosts = hosts.map(|((name, pod), seat)| {
+            let (host, pod) =
+                (self.cluster.hosts.get(&ObjectRef::new(name)), self.cluster.job_pods.get(&pod));
+            let uid = pod.as_ref().and_then(|pod| pod.metadata.uid.as_deref());
+            Host {
+                name,
+                desktop: Desktop::of(host.as_deref(), uid),
+                pause_for: desktop::pause_for(host.as_deref()),
+                pod: pod_state::of(pod.as_deref()),
+                seat,
+            }
         });
         let hosts: Vec<_> = hosts.collect();
         let progress = progress::judge(&job.spec, start.as_ref(), &hosts, &muster);
         gang.set_obstructed(matches!(progress, Progress::Obstructed(_) | Progress::Over(_)));
         let anyone_absent = muster.seats.iter().any(|seat| seat.absent.is_some());
-        Ok(Some((progress, start.is_some() || anyone_absent || muster.ending_for.is_some())))
+        let is_unsettled =
+            status.phase != JobPhase::Running || anyone_absent || muster.ending_for.is_some();
+        Ok(Some((progress, is_unsettled)))
     }
 
     async fn take(&self, job: &HarvestJob, mut step: Step) -> Result<(), Error> {

@@ -136,11 +136,12 @@ pub fn build(
     }))
 }
 
-/// What is asked for is both request and limit. CPU or memory that is not is
+/// What is asked for is both request and limit. CPU, memory or disk that is not is
 /// limited to what the host lends, and not requested: the host is the job's alone.
 fn requests_and_limits(asked: &Resources, lends: &Resources) -> (Resources, Resources) {
     let (mut requests, mut limits) = (asked.clone(), asked.clone());
-    for (name, &lent) in lends.iter().filter(|(name, _)| matches!(name.as_str(), "cpu" | "memory"))
+    for (name, &lent) in
+        lends.iter().filter(|(name, _)| matches!(name.as_str(), "cpu" | "memory" | known::DISK))
     {
         limits.entry(name.clone()).or_insert(lent);
         // The plan counts whole cores, but the kubelet admits only what daemons have left.

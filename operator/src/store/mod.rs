@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! FORMAT                          the version of this layout
+//! calendars/KEY                   the last good text of a policy's calendar
 //! jobs/UID/logs/ATTEMPT/BLOCK     an attempt's output, in blocks of one size
 //! ```
 
@@ -9,6 +10,7 @@ mod log;
 
 use std::{path::PathBuf, sync::Arc};
 
+use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
 pub use log::{Log, LogWriter};
 use object_store::{ObjectStore, ObjectStoreExt, local::LocalFileSystem, path::Path};
@@ -63,13 +65,38 @@ impl Store {
         self.0.delete_stream(paths).try_for_each(|_| std::future::ready(Ok(()))).await
     }
 
-    async fn read(&self, path: &Path) -> object_store::Result<Option<bytes::Bytes>> {
+    pub async fn calendar(&self, key: &str) -> object_store::Result<Option<Bytes>> {
+        self.read(&calendar(key)).await
+    }
+
+    pub async fn keep_calendar(&self, key: &str, text: Bytes) -> object_store::Result<()> {
+        self.0.put(&calendar(key), text.into()).await.map(drop)
+    }
+
+    /// The keys of the calendars that are kept.
+    pub async fn calendars(&self) -> object_store::Result<Vec<String>> {
+        let objects = self.0.list_with_delimiter(Some(&"calendars".into())).await?.objects;
+        Ok(objects
+            .iter()
+            .filter_map(|object| Some(object.location.filename()?.to_owned()))
+            .collect())
+    }
+
+    pub async fn remove_calendar(&self, key: &str) -> object_store::Result<()> {
+        self.0.delete(&calendar(key)).await
+    }
+
+    async fn read(&self, path: &Path) -> object_store::Result<Option<Bytes>> {
         match self.0.get(path).await {
             Ok(object) => object.bytes().await.map(Some),
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             Err(error) => Err(error),
         }
     }
+}
+
+fn calendar(key: &str) -> Path {
+    Path::from_iter(["calendars", key])
 }
 
 #[cfg(test)]

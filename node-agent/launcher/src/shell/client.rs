@@ -69,7 +69,9 @@ async fn relay(mut answers: impl Stream<Item = io::Result<Answer>> + Unpin) -> a
             Some(Answer::Stderr(bytes)) => write(&mut stderr, &bytes).await?,
             Some(Answer::Exited { code }) => return Ok(code),
             Some(Answer::Refused { why }) => bail!("{why}"),
-            Some(Answer::Greeted) | None => bail!("the connection was closed"),
+            Some(Answer::Greeted | Answer::Pulse { .. }) | None => {
+                bail!("the connection was closed")
+            }
         }
     }
 }

@@ -26,6 +26,7 @@ use crate::{
     clearance::Clearance,
     environment::Environment,
     processes::{Process, Processes},
+    pulse,
 };
 
 /// Further callers wait their turn.
@@ -61,6 +62,11 @@ impl Server<'_> {
         let mut link: Link<Call, Answer> = wire::link(stream);
         let answer = match link.try_next().await? {
             Some(Call::Greet) => Answer::Greeted,
+            Some(Call::Pulse { run }) => {
+                wire::detect_loss(link.get_ref().get_ref().0)?;
+                pulse::follow(link, run, self.clearance).await;
+                return Ok(());
+            }
             Some(Call::Run(script)) => match self.start(script).await {
                 Ok(mut process) => {
                     attend(&mut process, &mut link).await.inspect_err(|_| process.hang_up())?

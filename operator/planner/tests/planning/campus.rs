@@ -1,7 +1,7 @@
 //! Builders that make each case a line or two.
 
 use gleaner_planner::{
-    Decision, Holding, HostId, Level, Offer, Request, SelectionId, Situation, Span, Window,
+    Decision, Holding, HostId, Level, Offer, Request, SelectionId, Situation, Span, Speed, Window,
 };
 use gleaner_units::{Duration, Instant, Resources};
 
@@ -21,6 +21,8 @@ pub fn offer(place: &str) -> Offer {
     let span = Span { from: at(0), until: Instant::NEVER };
     Offer {
         place: place.split('/').map(|name| (name != "-").then(|| name.to_owned())).collect(),
+        architecture: "amd64".to_owned(),
+        speed: Speed::default(),
         windows: vec![Window { span, capacity: resources(&[("cpu", "4")]) }],
     }
 }

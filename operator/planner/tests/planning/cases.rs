@@ -1,6 +1,8 @@
 //! One rule of planning in each test.
 
-use gleaner_planner::{Decision::Refuse, HostId, Level, Refusal, Request, SelectionId, Span};
+use gleaner_planner::{
+    Decision::Refuse, HostId, Level, Refusal, Request, SelectionId, Span, Speed,
+};
 use gleaner_units::Duration;
 
 use crate::campus::{ROOM, SWITCH, at, campus, decide, grant, hold, hosts, resources, wait};
@@ -95,4 +97,30 @@ fn work_fits_inside_a_window() {
     pool.offers[0].windows[0].span = Span { from: at(50), until: at(150) };
     let longer = Request { duration: Duration::from_secs(101), ..hosts(1) };
     assert_eq!(decide(&pool, [longer, hosts(1)]), [Refuse(Refusal::NoWindow), wait(50)]);
+}
+
+#[test]
+fn architectures_are_never_mixed() {
+    let mut pool = campus("a/1 a/1 b/1");
+    pool.offers[1].architecture = "arm64".into();
+    let refusal = Refusal::MixedArchitectures { largest: 2 };
+    let decisions = decide(&pool, [hosts(3), hosts(2), hosts(1)]);
+    assert_eq!(decisions, [Refuse(refusal), grant(&[0, 2]), grant(&[1])]);
+    let refusal = Refusal::NoDomain { level: Level(1), largest: 1 };
+    assert_eq!(decide(&pool, [Request { within: SWITCH, ..hosts(2) }]), [Refuse(refusal)]);
+}
+
+#[test]
+fn hosts_of_like_speed_are_preferred_but_not_to_a_tighter_fit() {
+    let granted = |places, speeds: &[f64], count| {
+        let mut pool = campus(places);
+        for (offer, &gflops) in pool.offers.iter_mut().zip(speeds) {
+            offer.speed = Speed::from_gflops(gflops);
+        }
+        decide(&pool, [hosts(count)])
+    };
+    assert_eq!(granted("a/1 a/1 a/1", &[100.0, 40.0, 115.0], 2), [grant(&[0, 2])]);
+    assert_eq!(granted("a/1 a/1 a/2 a/2", &[100.0, 40.0, 40.0, 42.0], 2), [grant(&[2, 3])]);
+    assert_eq!(granted("a/1 a/1 a/2", &[100.0, 40.0, 100.0], 2), [grant(&[0, 1])]);
+    assert_eq!(granted("a/1 a/1 a/1", &[100.0, 40.0, 115.0], 3), [grant(&[0, 1, 2])]);
 }

@@ -134,3 +134,21 @@ fn an_obstacle_is_told_once_however_its_words_change() {
     };
     assert_eq!([told("one"), told("two")], ["Could not start on a: one."; 2]);
 }
+
+#[test]
+fn a_pause_keeps_the_attempt_unless_it_outlasts_its_limit() {
+    let mut job = job(0);
+    let grant = start(&mut job);
+    let claim = Claim::Granted(&grant);
+    let paused =
+        || Some(Progress::Paused { message: String::new(), limit: Duration::from_mins(5) });
+    assert_eq!(step(&mut job, &claim, paused()).phase, Paused);
+    let status = step(&mut job, &claim, Some(Progress::Underway));
+    assert_eq!((status.phase, status.paused_since, status.attempts), (Running, None, 1));
+
+    step(&mut job, &claim, paused());
+    let after = |seconds| next(&job, &claim, paused(), Timestamp::from_second(seconds).unwrap());
+    assert!(after(299).is_none());
+    let status = after(300).unwrap().status;
+    assert_eq!((status.phase, status.paused_since, status.interruptions), (Pending, None, 1));
+}

@@ -35,8 +35,7 @@ fn starting_for(age: u64, pods: [PodState; 2]) -> Attempt {
 
 impl Attempt {
     fn ends(mut self, host: usize, outcome: Option<Outcome>, out_of_memory: bool) -> Self {
-        self.muster.seats[host].stage =
-            Some(Stage::Ended(Ending { outcome, out_of_memory, stood_still: false }));
+        self.muster.seats[host].stage = Some(Stage::Ended(Ending { outcome, out_of_memory }));
         self
     }
 
@@ -59,6 +58,7 @@ impl Attempt {
         let host = |(i, seat)| Host {
             name: ["a", "b"][i],
             desktop: self.desktops[i],
+            pause_for: seconds(600),
             pod: PodState::clone(&self.pods[i]),
             seat,
         };
@@ -75,6 +75,7 @@ fn summarize(progress: Progress) -> String {
     match progress {
         Progress::Underway => "underway".into(),
         Progress::Ready => "ready".into(),
+        Progress::Paused { limit, .. } => format!("paused for at most {limit:?}"),
         Progress::Slow { .. } => "slow".into(),
         Progress::Obstructed(end) => format!("obstructed: {}", end.words().0),
         Progress::Over(End::Succeeded { .. }) => "succeeded".into(),
@@ -118,11 +119,19 @@ fn a_login_after_a_hosts_end_takes_nothing_away() {
 }
 
 #[test]
-fn memory_running_out_on_any_host_is_the_cause_of_a_failure() {
-    assert_eq!(running().exits(1).ends(1, None, true).verdict(), "failed: OutOfMemory");
+fn memory_running_out_on_any_host_is_a_failure_unless_its_agent_says_otherwise() {
+    let starved = |ago, desktop| {
+        let mut attempt = running().exits(1).ends(1, None, true).b_is(desktop, PodState::Running);
+        attempt.muster.ending_for = Some(seconds(ago));
+        let whole_container =
+            running().b_is(desktop, PodState::OutOfMemory).b_left(Absent::HungUp, ago);
+        assert_eq!(attempt.verdict(), whole_container.verdict());
+        attempt.verdict()
+    };
+    assert_eq!(starved(2, Desktop::Lent), "underway");
+    assert_eq!(starved(3, Desktop::Lent), "failed: OutOfMemory");
+    assert_eq!(starved(2, Desktop::InUse), "interrupted: OwnerReturned");
     assert_eq!(running().exits(0).ends(1, None, true).verdict(), "succeeded");
-    let whole_container = running().exits(1).b_is(Desktop::Lent, PodState::OutOfMemory);
-    assert_eq!(whole_container.verdict(), "failed: OutOfMemory");
 }
 
 #[test]
@@ -155,12 +164,28 @@ fn a_node_that_is_missed_ends_a_start_but_not_a_run() {
 }
 
 #[test]
-fn walltime_spent_waiting_for_a_stopped_host_is_not_the_jobs_failure() {
-    let mut late = running().ends(0, Some(Outcome::OutOfTime), false).ends(1, None, false);
-    assert_eq!(late.verdict(), "failed: WalltimeExceeded");
-    late.muster.seats[1].stage =
-        Some(Stage::Ended(Ending { stood_still: true, ..Ending::default() }));
-    assert_eq!(late.verdict(), "interrupted: HostLost");
+fn a_job_is_paused_by_the_word_of_a_desktop_or_of_a_launcher() {
+    let paused = "paused for at most 630s";
+    assert_eq!(running().b_is(Desktop::Pausing, PodState::Running).verdict(), paused);
+    assert_eq!(running().b_is(Desktop::Tolerating, PodState::Running).verdict(), "underway");
+    let unheard = running().b_is(Desktop::Pausing, PodState::Running).b_left(Absent::Unheard, 100);
+    assert_eq!(unheard.verdict(), paused);
+    let mut stopped = running();
+    stopped.muster.seats[0].stage = Some(Stage::Paused);
+    assert_eq!(stopped.verdict(), paused);
+
+    let mut finished = running().exits(0).b_is(Desktop::Pausing, PodState::Running);
+    finished.muster.ending_for = Some(seconds(100));
+    assert_eq!(finished.verdict(), paused);
+}
+
+#[test]
+fn no_job_starts_on_a_desktop_that_is_not_idle() {
+    let on = |desktop| {
+        starting_for(0, [const { PodState::Running }; 2]).b_is(desktop, PodState::Running).verdict()
+    };
+    assert_eq!(on(Desktop::Pausing), "interrupted: OwnerReturned");
+    assert_eq!(on(Desktop::Tolerating), "interrupted: HostWithdrawn");
 }
 
 #[test]
@@ -232,18 +257,4 @@ fn lost_output_is_told() {
     let message =
         "The command exited with code 0. Not all of its output could be stored: disk full.";
     assert_eq!(done.judged(), Progress::Over(End::Succeeded { message: message.into() }));
-}
-
-#[test]
-fn a_desktop_that_has_just_booted_is_withdrawn_though_nobody_returned() {
-    let in_use = |reason| {
-        let (spec, status) = (
-            json!({"terms": {"policy": "p", "mode": "Lend"}}),
-            json!({"state": "InUse", "reason": reason}),
-        );
-        Desktop::of(Some(
-            &from_value(json!({"metadata": {}, "spec": spec, "status": status})).unwrap(),
-        ))
-    };
-    assert_eq!([in_use("LoggedIn"), in_use("RecentlyUsed")], [Desktop::InUse, Desktop::Withdrawn]);
 }

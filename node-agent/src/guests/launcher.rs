@@ -3,33 +3,39 @@
 use std::{fs, io, os::fd::OwnedFd};
 
 use gleaner_protocol::go;
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal},
+};
 
-use crate::cgroup::PodCgroup;
-
-/// Held by a file descriptor, so that no signal reaches a later process with the same id.
-pub struct Launcher(OwnedFd);
+pub struct Launcher {
+    pub pid: Pid,
+    /// Signals go by this, so that none reaches a later process with the same id.
+    handle: OwnedFd,
+}
 
 impl Launcher {
-    /// The pod's launcher, once it listens for the go.
-    pub fn find(pod: &PodCgroup) -> Option<Self> {
-        let pid = pod.processes().into_iter().find(|&pid| is_listening(pid))?;
+    /// This process, if it is a launcher that listens for the go.
+    pub fn at(pid: Pid) -> Option<Self> {
         let handle = pidfd_open(pid, PidfdFlags::empty()).ok()?;
-        is_listening(pid).then_some(Self(handle))
+        is_listening(pid).then_some(Self { pid, handle })
     }
 
-    /// Fails once the launcher is gone.
+    pub fn is_alive(&self) -> bool {
+        poll(&mut [PollFd::new(&self.handle, PollFlags::IN)], Some(&Timespec::default())) != Ok(1)
+    }
+
     pub fn say_go(&self) -> io::Result<()> {
-        Ok(pidfd_send_signal(&self.0, go::SIGNAL)?)
+        Ok(pidfd_send_signal(&self.handle, go::SIGNAL)?)
     }
 
     pub fn hold(&self) -> io::Result<()> {
-        Ok(pidfd_send_signal(&self.0, go::HOLD)?)
+        Ok(pidfd_send_signal(&self.handle, go::HOLD)?)
     }
 
     /// Kills the container, since its processes die with their PID 1.
     pub fn kill(&self) -> io::Result<()> {
-        Ok(pidfd_send_signal(&self.0, Signal::KILL)?)
+        Ok(pidfd_send_signal(&self.handle, Signal::KILL)?)
     }
 }
 

@@ -1,0 +1,91 @@
+//! `gleaner timetable`: what a policy would make of a calendar. It needs no cluster.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, bail, ensure};
+use gleaner_calendar::{SIZE_LIMIT, Timetable, Zone};
+use gleaner_units::{Instant, Span};
+use jiff::{Timestamp, civil::DateTime};
+
+use crate::output::{self, Format};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The calendar, or - for standard input
+    #[arg(value_name = "ICS")]
+    file: PathBuf,
+    /// The first moment, such as 2027-01-11T00:00:00Z. A date, or a time with no offset, is in --zone or UTC
+    #[arg(long, value_name = "TIME")]
+    from: String,
+    /// The moment after the last
+    #[arg(long, value_name = "TIME")]
+    to: String,
+    /// The zone of times that name none, as a policy's timeZone; by default the calendar's own, or UTC
+    #[arg(long)]
+    zone: Option<Zone>,
+    /// Only the events at this LOCATION, and those with none
+    #[arg(long, value_name = "NAME")]
+    room: Option<String>,
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "csv")]
+    output: Format,
+}
+
+pub fn print(options: &Options) -> anyhow::Result<()> {
+    let (file, zone) = (options.file.display(), options.zone.as_ref());
+    let window = Span {
+        from: moment(&options.from, zone).context("--from")?,
+        until: moment(&options.to, zone).context("--to")?,
+    };
+    ensure!(window.from < window.until, "--to must be later than --from");
+    let text = read(&options.file).with_context(|| format!("cannot read {file}"))?;
+    let timetable = Timetable::read(&text, zone, window).with_context(|| file.to_string())?;
+    if let Some(line) = timetable.assumed_utc() {
+        eprintln!(
+            "gleaner: {file}: line {line} has no time zone, and is taken as UTC; --zone names another"
+        );
+    }
+
+    let busy = match &options.room {
+        None => timetable.all(),
+        Some(room) => {
+            if !timetable.mentions(room) {
+                let some: Vec<_> = timetable.locations().take(10).collect();
+                eprintln!(
+                    "gleaner: no event's LOCATION is {room:?}; among those of {file} are {some:?}"
+                );
+            }
+            timetable.at(&[room])
+        }
+    };
+    let row = |span: &Span| Ok([timestamp(span.from)?, timestamp(span.until)?]);
+    let rows: anyhow::Result<Vec<_>> = busy.spans().iter().map(row).collect();
+    output::print(options.output, ["start", "end"], &rows?)
+}
+
+fn moment(text: &str, zone: Option<&Zone>) -> anyhow::Result<Instant> {
+    if let Ok(time) = text.parse::<Timestamp>() {
+        return Ok(Instant::from_unix(time.as_second()));
+    }
+    match text.parse::<DateTime>().ok().and_then(|time| zone.unwrap_or(&Zone::UTC).at(time)) {
+        Some(instant) => Ok(instant),
+        None => bail!("{text:?} is not a time such as 2027-01-11 or 2027-01-11T08:00:00Z"),
+    }
+}
+
+fn timestamp(instant: Instant) -> anyhow::Result<Timestamp> {
+    Ok(Timestamp::from_second(instant.as_unix())?)
+}
+
+/// It reads one byte past the limit, and leaves the refusal to the calendar's reader.
+fn read(file: &Path) -> io::Result<Vec<u8>> {
+    let source: Box<dyn Read> =
+        if file == "-" { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
+    let mut text = Vec::new();
+    source.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut text)?;
+    Ok(text)
+}

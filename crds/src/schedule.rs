@@ -1,0 +1,150 @@
+//! When a HostPolicy's desktops are open: its hours and its calendars.
+
+use std::collections::BTreeMap;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    DurationField,
+    field::{not_zero, text},
+    terms::minutes,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Schedule {
+    /// The zone of `open` and `closed`, such as Europe/Paris, and of calendars'
+    /// times that name none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 64))]
+    pub time_zone: Option<String>,
+    /// When the desktops may be lent. By default, always.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256))]
+    pub open: Option<Vec<Hours>>,
+    /// When they may not, whatever opens them. The closings of all the policies
+    /// that select a desktop add up.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub closed: Vec<Hours>,
+    /// iCalendar files whose events close or open the desktops. One that cannot
+    /// be read stays as it was last read; with no such copy, the desktops are closed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub calendars: Vec<Calendar>,
+    /// How long before a closing a desktop is handed back.
+    #[serde(default = "minutes::<15>")]
+    pub hand_back: DurationField,
+}
+
+impl Default for Schedule {
+    fn default() -> Self {
+        let (time_zone, open, closed, calendars) = Default::default();
+        Self { time_zone, open, closed, calendars, hand_back: minutes::<15>() }
+    }
+}
+
+/// A window in the week. It belongs to the day on which it starts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Hours {
+    /// Days such as Mon-Fri or Sat,Sun. By default, every day.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "days")]
+    pub days: Option<String>,
+    /// When it starts, such as "19:00". By default, at midnight.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "start_of_window")]
+    pub from: Option<String>,
+    /// When it ends, on the next day unless this is after `from`. By default, at midnight.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "end_of_window")]
+    pub to: Option<String>,
+    /// The first date on which it holds, such as "2027-01-11".
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "date"))]
+    pub start: Option<String>,
+    /// The last date on which it holds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("format" = "date"))]
+    pub end: Option<String>,
+}
+
+fn days(_: &mut SchemaGenerator) -> Schema {
+    let day = "((mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?)";
+    text(&format!("(?i)^{day}( *[-,] *{day})*$"), "days such as Mon, Mon-Fri or Sat,Sun")
+}
+
+fn start_of_window(_: &mut SchemaGenerator) -> Schema {
+    text("^([01]?[0-9]|2[0-3]):[0-5][0-9]$", "a time from 00:00 to 23:59")
+}
+
+fn end_of_window(_: &mut SchemaGenerator) -> Schema {
+    text("^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$", "a time from 00:00 to 24:00")
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "[has(self.configMap), has(self.url), has(self.urlFrom)].exists_one(given, given)",
+    "message": "needs exactly one of configMap, url and urlFrom",
+}]))]
+pub struct Calendar {
+    #[serde(flatten)]
+    pub source: CalendarSource,
+    /// How often a URL is read again. A ConfigMap is read whenever it changes.
+    #[serde(default = "minutes::<5>")]
+    #[schemars(transform = not_zero)]
+    pub refresh_every: DurationField,
+    /// Close suits a timetable. Open adds to the `open` hours, and suits holidays.
+    #[serde(default)]
+    pub effect: CalendarEffect,
+    /// The room for each LOCATION that is not a room's own name. When this is
+    /// given, or any LOCATION is a room's name, an event with a LOCATION
+    /// concerns that room alone. Otherwise every event concerns every desktop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub locations: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CalendarSource {
+    /// A ConfigMap in Gleaner's namespace that holds the calendar.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub config_map: Option<KeyReference>,
+    /// Its http, https or webcal address. Whoever can list policies sees this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 4096), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('(?i)^(https?|webcal)://')",
+        "message": "must begin with https://, http:// or webcal://",
+    }]))]
+    pub url: Option<String>,
+    /// Where its address is kept, if that is private.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url_from: Option<UrlSource>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct UrlSource {
+    /// A Secret in Gleaner's namespace.
+    pub secret_key_ref: KeyReference,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub struct KeyReference {
+    /// The object's name.
+    #[schemars(length(min = 1, max = 253), pattern("^[a-z0-9][-.a-z0-9]*$"))]
+    pub name: String,
+    /// The key in its data.
+    #[schemars(length(min = 1, max = 253))]
+    pub key: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum CalendarEffect {
+    #[default]
+    Close,
+    Open,
+}

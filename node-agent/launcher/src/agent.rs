@@ -1,0 +1,70 @@
+//! The word of the desktop's agent, which comes as signals from outside the container.
+
+use std::{thread, time::Duration};
+
+use anyhow::{Context, bail};
+use gleaner_protocol::go;
+use signal_hook::{
+    consts::SIGTERM,
+    iterator::{SignalsInfo, exfiltrator::WithOrigin},
+    low_level::siginfo::{Cause, Origin, Sent},
+};
+use tokio::{sync::mpsc, time::timeout};
+
+use crate::clearance::Clearance;
+
+const GO: i32 = go::SIGNAL.as_raw();
+const HOLD: i32 = go::HOLD.as_raw();
+
+/// How long to wait for the first go, after which the job is better off elsewhere.
+const FIRST_GO_LIMIT: Duration = Duration::from_secs(30);
+/// A thaw finds the last go run out, and the next on its way from the thread that receives it.
+const DELIVERY: Duration = Duration::from_millis(500);
+
+pub struct Agent(mpsc::Receiver<i32>);
+
+impl Agent {
+    /// Starts to listen, and then takes the name that tells the agent so.
+    pub fn listen() -> anyhow::Result<Self> {
+        let mut arriving = SignalsInfo::<WithOrigin>::new([GO, HOLD, SIGTERM])
+            .context("cannot listen for signals")?;
+        let (sender, signals) = mpsc::channel(1);
+        thread::spawn(move || {
+            let mut trusted = arriving.forever().filter(is_from_outside);
+            trusted.try_for_each(|origin| sender.blocking_send(origin.signal))
+        });
+        rustix::thread::set_name(go::LISTENER).context("cannot name the launcher")?;
+        Ok(Self(signals))
+    }
+
+    /// Takes the go back whenever the agent falls silent. Returns when the pod is being deleted.
+    pub async fn heed(mut self, clearance: &Clearance) -> anyhow::Result<()> {
+        let mut limit = FIRST_GO_LIMIT;
+        loop {
+            let has_go = clearance.words().agent;
+            match self.next(if has_go { go::LIFETIME } else { limit }).await {
+                Some(SIGTERM) => return Ok(()),
+                Some(GO) => {
+                    clearance.hear_agent(true);
+                    limit = go::ABSENCE_LIMIT;
+                }
+                None if !has_go => bail!("the desktop's agent has not said go for {limit:?}"),
+                Some(_) | None => clearance.hear_agent(false),
+            }
+        }
+    }
+
+    /// This goes by the real clock, however little of the CPU the launcher gets.
+    async fn next(&mut self, patience: Duration) -> Option<i32> {
+        match timeout(patience, self.0.recv()).await {
+            Ok(signal) => signal,
+            Err(_) => timeout(DELIVERY, self.0.recv()).await.ok()?,
+        }
+    }
+}
+
+/// A job can queue a signal with any sender written in it, but the kernel
+/// itself fills in the sender of a plain `kill`.
+fn is_from_outside(origin: &Origin) -> bool {
+    origin.cause == Cause::Sent(Sent::User) && origin.process.is_some_and(|sender| sender.pid == 0)
+}

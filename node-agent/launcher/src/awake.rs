@@ -1,0 +1,44 @@
+//! Time as the launcher lives it.
+//!
+//! No clock stands still for a frozen cgroup, so time is counted in short steps,
+//! and a step that was slept through counts only as one.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+const STEP: Duration = Duration::from_millis(250);
+/// A step that takes no longer than this was merely late.
+const LONGEST_STEP: Duration = Duration::from_millis(500);
+
+/// Takes the time that passes off `left`, and returns when there is none.
+pub async fn spend(left: &mut Duration) {
+    while !left.is_zero() {
+        let start = Instant::now();
+        sleep(STEP.min(*left)).await;
+        *left = left.saturating_sub(start.elapsed().min(LONGEST_STEP));
+    }
+}
+
+pub async fn timeout<T>(mut limit: Duration, future: impl Future<Output = T>) -> Option<T> {
+    tokio::select! {
+        biased;
+        output = future => Some(output),
+        () = spend(&mut limit) => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_freeze_takes_nothing_from_a_limit() {
+        let start = Instant::now();
+        let freeze = tokio::time::advance(Duration::from_secs(100));
+        tokio::join!(timeout(Duration::from_secs(8), pending::<()>()), freeze);
+        assert_eq!(start.elapsed().as_secs(), 107);
+    }
+}

@@ -1,0 +1,139 @@
+//! What the agent finds out about the machine for itself.
+
+use std::{collections::BTreeSet, fs, path::Path};
+
+use gleaner_units::Quantity;
+use tokio::task::spawn_blocking;
+use tracing::warn;
+
+use super::speed;
+use crate::settings::Settings;
+
+#[derive(Default)]
+pub struct Hardware {
+    pub processor: Processor,
+    pub gflops: Option<f64>,
+    /// In bytes.
+    pub free_disk: Option<u64>,
+    /// In bits a second.
+    pub link_speed: Option<Quantity>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Processor {
+    pub model: Option<String>,
+    pub features: Vec<String>,
+    cores: u32,
+}
+
+/// In the agent's state directory, so that a desktop is measured once for each boot.
+const MEASURED: &str = "gflops";
+
+impl Hardware {
+    pub fn find(settings: &Settings) -> Self {
+        let measured = fs::read_to_string(settings.state.join(MEASURED)).ok();
+        let mut hardware = Self {
+            processor: Processor::of(&fs::read_to_string("/proc/cpuinfo").unwrap_or_default()),
+            gflops: measured.and_then(|text| text.parse().ok()),
+            ..Self::default()
+        };
+        hardware.look_again(settings);
+        hardware
+    }
+
+    /// Free space shifts all the time, and only a real change is worth a write.
+    pub fn look_again(&mut self, settings: &Settings) {
+        if let Ok(disk) = rustix::fs::statvfs(&settings.scratch) {
+            let free = disk.f_bavail * disk.f_frsize;
+            if self.free_disk.is_none_or(|known| known.abs_diff(free) > known / 10) {
+                self.free_disk = Some(free);
+            }
+        }
+        // The first process is in the desktop's own network.
+        let routes = fs::read_to_string("/proc/1/net/route").unwrap_or_default();
+        self.link_speed = link_speed(&routes, &settings.sys.join("class/net"));
+    }
+
+    pub async fn measure(&mut self, settings: &Settings) {
+        let Ok(core) = spawn_blocking(speed::of_one_core).await else { return };
+        let gflops = (core * f64::from(self.processor.cores) * 10.0).round() / 10.0;
+        self.gflops = Some(gflops);
+        if let Err(cause) = fs::write(settings.state.join(MEASURED), gflops.to_string()) {
+            warn!(%cause, "cannot keep the measured speed");
+        }
+    }
+}
+
+impl Processor {
+    /// From /proc/cpuinfo, which has a paragraph for each logical CPU.
+    fn of(info: &str) -> Self {
+        fn field<'a>(cpu: &'a str, names: &[&str]) -> Option<&'a str> {
+            let mut fields = cpu.lines().filter_map(|line| line.split_once(':'));
+            fields.find(|(name, _)| names.contains(&name.trim())).map(|(_, value)| value.trim())
+        }
+        let core = |cpu| {
+            let core = field(cpu, &["core id"]).or_else(|| field(cpu, &["processor"]))?;
+            Some((field(cpu, &["physical id"]), core))
+        };
+        let cores: BTreeSet<_> = info.split("\n\n").filter_map(core).collect();
+        let features = field(info, &["flags", "Features"]).unwrap_or_default().split_whitespace();
+        Self {
+            model: field(info, &["model name"]).map(str::to_owned),
+            features: features.map(str::to_owned).collect::<BTreeSet<_>>().into_iter().collect(),
+            cores: cores.len().try_into().unwrap_or(1).max(1),
+        }
+    }
+}
+
+/// That of the link with the preferred default route or, with none, the first route.
+fn link_speed(routes: &str, links: &Path) -> Option<Quantity> {
+    let routes = routes.lines().skip(1).filter_map(|line| {
+        let columns: Vec<_> = line.split_whitespace().collect();
+        let (link, metric, mask) = (*columns.first()?, columns.get(6)?, *columns.get(7)?);
+        Some((link, (mask != "00000000", metric.parse::<u32>().ok()?)))
+    });
+    let (link, _) = routes.min_by_key(|&(_, rank)| rank)?;
+    // A wireless link has no speed, and one that does not know it says -1.
+    let megabits: u64 =
+        fs::read_to_string(links.join(link).join("speed")).ok()?.trim().parse().ok()?;
+    Some(Quantity::from_whole(megabits.saturating_mul(1_000_000)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn threads_of_one_core_count_once() {
+        let cpu = |(number, core)| {
+            format!(
+                "processor\t: {number}\nmodel name\t: Fast 9\ncore id\t\t: {core}\nflags\t\t: sse2 avx\n\n"
+            )
+        };
+        let processor = Processor::of(&[(0, 0), (1, 1), (2, 0), (3, 1)].map(cpu).concat());
+        let features = vec!["avx".into(), "sse2".into()];
+        assert_eq!(processor, Processor { model: Some("Fast 9".into()), features, cores: 2 });
+
+        let arm = Processor::of("processor : 0\nFeatures : sve\n\nprocessor : 1\nFeatures : sve\n");
+        assert_eq!(arm, Processor { model: None, features: vec!["sve".into()], cores: 2 });
+    }
+
+    #[test]
+    fn the_link_is_that_of_the_preferred_default_route() {
+        let links = tempfile::tempdir().unwrap();
+        for (link, speed) in [("cni0", "10000\n"), ("eno1", "1000\n"), ("ens3", "-1\n")] {
+            fs::create_dir(links.path().join(link)).unwrap();
+            fs::write(links.path().join(link).join("speed"), speed).unwrap();
+        }
+        let speed = |metric| {
+            let routes = format!(
+                "Iface Destination Gateway Flags RefCnt Use Metric Mask\n\
+                 cni0 00002A0A 00000000 0001 0 0 0 00FFFFFF\n\
+                 ens3 00000000 0100A8C0 0003 0 0 {metric} 00000000\n\
+                 eno1 00000000 0100A8C0 0003 0 0 100 00000000\n"
+            );
+            link_speed(&routes, links.path()).map(|speed| speed.to_string())
+        };
+        assert_eq!([speed(600), speed(50)], [Some("1G".into()), None]);
+    }
+}

@@ -1,0 +1,104 @@
+//! The resource card: what the desktop is made of, and what a job can have of it.
+
+mod hardware;
+mod speed;
+
+use gleaner_crds::{Card, Lend, names::DISK};
+use gleaner_units::{Quantity, Resources};
+pub use hardware::Hardware;
+use k8s_openapi::api::core::v1::{Container, Node, PodSpec};
+
+use crate::allowance::{keep_within, resources};
+
+/// The card of `node`, beside the pods that `others` describe.
+pub fn card<'a>(
+    node: &Node,
+    hardware: &Hardware,
+    lend: Lend,
+    others: impl Iterator<Item = &'a PodSpec>,
+) -> Option<Card> {
+    let status = node.status.as_ref()?;
+    let mut whole = capacity(node);
+    whole.extend(hardware.free_disk.map(|bytes| (DISK.to_owned(), Quantity::from_whole(bytes))));
+
+    let mut lends = resources(status.allocatable.as_ref());
+    lends.retain(|resource, amount| resource != "pods" && *amount > Quantity::ZERO);
+    for (resource, requested) in others.flat_map(requests) {
+        lends.entry(resource).and_modify(|left| *left = left.saturating_sub(requested));
+    }
+    keep_within(&mut lends, lend, &whole);
+    for resource in ["memory", DISK] {
+        lends.entry(resource.to_owned()).and_modify(|bytes| *bytes = mebibytes(bytes.whole()));
+    }
+
+    Some(Card {
+        architecture: status.node_info.as_ref()?.architecture.clone(),
+        cpus: whole.get("cpu")?.whole().try_into().ok()?,
+        cpu_model: hardware.processor.model.clone(),
+        cpu_features: hardware.processor.features.clone(),
+        gflops: hardware.gflops,
+        memory: format!("{}Mi", whole.get("memory")?.whole() >> 20),
+        free_disk: hardware.free_disk.map(|bytes| mebibytes(bytes).to_string()),
+        link_speed: hardware.link_speed.map(|bits| bits.to_string()),
+        lends: (&lends).into(),
+    })
+}
+
+pub fn capacity(node: &Node) -> Resources {
+    resources(node.status.as_ref().and_then(|status| status.capacity.as_ref()))
+}
+
+/// Whole mebibytes are what people compare.
+fn mebibytes(bytes: u64) -> Quantity {
+    Quantity::from_whole(bytes >> 20 << 20)
+}
+
+/// At least what the kubelet sets aside for a pod. Counting an init container
+/// in full costs a little capacity, and never a refused job.
+fn requests(pod: &PodSpec) -> impl Iterator<Item = (String, Quantity)> {
+    let containers = pod.containers.iter().chain(pod.init_containers.iter().flatten());
+    let stated = containers.map(|container: &Container| container.resources.as_ref());
+    let stated = stated.chain([pod.resources.as_ref()]).map(|stated| stated?.requests.as_ref());
+    stated.chain([pod.overhead.as_ref()]).flat_map(resources)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    fn lends(lend: &Value) -> Value {
+        let node = from_value(json!({"status": {
+            "nodeInfo": {"architecture": "amd64"},
+            "capacity": {"cpu": "8", "memory": "16Gi", DISK: "500Gi"},
+            "allocatable": {
+                "cpu": "8", "memory": "15728700Ki", DISK: "450Gi", "pods": "110",
+                "hugepages-2Mi": "0", "example.com/gpu": "2",
+            },
+        }}));
+        let other = from_value(json!({"containers": [
+            {"name": "a", "resources": {"requests": {"cpu": "100m", "memory": "1Gi"}}},
+            {"name": "b", "resources": {"requests": {"cpu": "150m", "example.com/gpu": "1"}}},
+        ]}));
+        let hardware = Hardware { free_disk: Some(80 << 30), ..Hardware::default() };
+        let lend = from_value(lend.clone()).unwrap();
+        json!(card(&node.unwrap(), &hardware, lend, [&other.unwrap()].into_iter()).unwrap().lends)
+    }
+
+    #[test]
+    fn a_desktop_lends_what_other_pods_leave_extended_resources_included() {
+        assert_eq!(
+            lends(&json!({"memory": "100%"})),
+            json!({"cpu": "7750m", "memory": "14Gi", DISK: "40Gi", "example.com/gpu": "1"})
+        );
+    }
+
+    #[test]
+    fn and_no_more_than_its_owner_allows() {
+        assert_eq!(
+            lends(&json!({"cpu": "50%", "memory": "25%", "disk": "10%", "gpus": false})),
+            json!({"cpu": "4", "memory": "4Gi", DISK: "8Gi"})
+        );
+    }
+}

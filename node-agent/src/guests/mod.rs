@@ -1,0 +1,206 @@
+//! The job pods on this desktop: letting them in, keeping them going, and putting them out.
+
+mod guest;
+mod launcher;
+mod memory;
+mod shm;
+mod weight;
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use gleaner_crds::Handling;
+use gleaner_protocol::go;
+use serde::{Deserialize, Serialize};
+use tracing::{error, info};
+
+use self::{guest::Guest, weight::Weights};
+use crate::{allowance::Allowance, cgroup::Cgroup, waiting::any_end};
+
+/// Pods are known by their UIDs.
+pub struct Guests {
+    root: Cgroup,
+    /// The job pods that the cluster last placed here.
+    placed: BTreeMap<String, Allowance>,
+    /// Those of them whose launchers have not been seen yet, and since when.
+    expected: BTreeMap<String, Instant>,
+    /// A guest stays here until it has died or been killed, whatever the cluster says of it.
+    present: BTreeMap<String, Guest>,
+    /// Those that were killed, for as long as the cluster has them here.
+    vacated: BTreeMap<String, Handling>,
+    weights: Weights,
+    next_go: Option<Instant>,
+}
+
+/// What a successor must know.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Handover {
+    /// Every pod that may have been told to go.
+    present: BTreeMap<String, Allowance>,
+    weights: Weights,
+}
+
+impl Guests {
+    /// Takes over the guests that an earlier agent let in.
+    pub fn resume(root: Cgroup, Handover { present: placed, weights }: Handover) -> Self {
+        let (expected, present, vacated) = (
+            placed.keys().map(|uid| (uid.clone(), Instant::now())).collect(),
+            BTreeMap::new(),
+            BTreeMap::new(),
+        );
+        let mut guests = Self { root, placed, expected, present, vacated, weights, next_go: None };
+        guests.receive_arrivals();
+        guests.expected.clear();
+        guests
+    }
+
+    pub fn handover(&self) -> Handover {
+        let present = self.present.iter().map(|(uid, guest)| (uid.clone(), guest.allowance));
+        Handover { present: present.collect(), weights: self.weights.clone() }
+    }
+
+    pub fn expect(&mut self, placed: BTreeMap<String, Allowance>) {
+        self.expected.retain(|uid, _| placed.contains_key(uid));
+        self.vacated.retain(|uid, _| placed.contains_key(uid));
+        for (uid, &allowance) in &placed {
+            if let Some(guest) = self.present.get_mut(uid) {
+                guest.allowance = allowance;
+            } else if !self.placed.contains_key(uid) {
+                self.expected.insert(uid.clone(), Instant::now());
+            }
+        }
+        self.placed = placed;
+    }
+
+    /// How soon to look for the launcher of a pod that is starting. The kubelet would
+    /// tell of it only a second later. One that is slow to come is looked for less often.
+    pub fn next_arrival_check(&self) -> Option<Duration> {
+        let waited = self.expected.values().max()?.elapsed();
+        Some((waited / 100).clamp(Duration::from_millis(25), go::INTERVAL))
+    }
+
+    /// Returns when a launcher has ended, while its cgroups can still tell why.
+    pub async fn departure(&self) {
+        any_end(self.present.values().map(Guest::launcher)).await;
+    }
+
+    pub fn are_present(&self) -> bool {
+        !self.present.is_empty()
+    }
+
+    pub fn are_running(&self) -> bool {
+        self.present.values().any(|guest| !guest.is_frozen)
+    }
+
+    /// Whether there is anything to do again from time to time, or to try again.
+    pub fn need_upkeep(&self) -> bool {
+        !self.present.is_empty() || self.weights.are_noted()
+    }
+
+    /// How soon the next go is due, while the guests run.
+    pub fn next_go(&self) -> Option<Duration> {
+        self.next_go?.checked_duration_since(Instant::now())
+    }
+
+    pub fn handlings(&self) -> BTreeMap<String, Handling> {
+        let handling =
+            |guest: &Guest| if guest.is_frozen { Handling::Paused } else { Handling::RunsOn };
+        let present = self.present.iter().map(|(uid, guest)| (uid.clone(), handling(guest)));
+        present.chain(self.vacated.clone()).collect()
+    }
+
+    /// Takes hold of the expected pods whose launchers now listen.
+    pub fn receive_arrivals(&mut self) {
+        self.expected.retain(|uid, _| {
+            let Some(guest) = Guest::find(&self.root, uid, self.placed[uid]) else { return true };
+            info!(pod = uid, "a job is here");
+            self.present.insert(uid.clone(), guest);
+            self.next_go = None;
+            false
+        });
+    }
+
+    /// Makes ready for [`Self::let_run`]: only guests that are here and fit their allowance stay.
+    pub fn take_stock(&mut self) {
+        self.sort_out();
+        if self.present.is_empty() {
+            self.weights.restore(&self.root);
+        } else {
+            self.weights.note(&self.root);
+        }
+    }
+
+    /// Confines the guests and says go. Both are repeated, since systemd undoes
+    /// settings when it reloads, and a launcher stops its job when the gos do.
+    pub fn let_run(&mut self) {
+        if self.present.is_empty() || self.next_go().is_some() {
+            return;
+        }
+        self.next_go = Some(Instant::now() + go::INTERVAL);
+        if let Err(cause) = self.weights.lower(&self.root) {
+            return error!(%cause, "cannot lower the pods' weight, so no job may run");
+        }
+        for (uid, guest) in &mut self.present {
+            if let Err(cause) = guest.let_run() {
+                error!(pod = uid, %cause, "cannot let a job run");
+            }
+        }
+    }
+
+    /// Has every launcher stop its job until the next go.
+    pub fn hold(&mut self) {
+        self.present.retain(|_, guest| guest.hold().is_ok());
+        self.weights.restore(&self.root);
+    }
+
+    /// A frozen job would keep its video memory, so one with a GPU is killed, as
+    /// is one that will not freeze.
+    pub fn freeze(&mut self) {
+        self.freeze_all();
+        self.sort_out();
+        self.kill(|guest| {
+            (guest.allowance.holds_gpu || !guest.is_frozen).then_some(Handling::GivenBack)
+        });
+    }
+
+    pub fn vacate(&mut self, handling: Handling) {
+        self.freeze_all();
+        self.kill(|_| Some(handling));
+        self.sort_out();
+    }
+
+    fn sort_out(&mut self) {
+        self.kill(Guest::must_go);
+        self.present.retain(|_, guest| guest.is_here());
+    }
+
+    /// The weight comes back at once: a process needs the CPU even to freeze or to die.
+    fn freeze_all(&mut self) {
+        for (uid, guest) in &mut self.present {
+            if let Err(cause) = guest.freeze() {
+                error!(pod = uid, %cause, "cannot freeze a job");
+            }
+        }
+        self.weights.restore(&self.root);
+        self.next_go = None;
+    }
+
+    /// One that cannot be killed stays a guest.
+    fn kill(&mut self, must_go: impl Fn(&Guest) -> Option<Handling>) {
+        self.present.retain(|uid, guest| {
+            let Some(handling) = must_go(guest) else { return true };
+            let killed = guest.kill();
+            match &killed {
+                Ok(()) => {
+                    info!(pod = uid, "killed a job");
+                    self.vacated.insert(uid.clone(), handling);
+                }
+                Err(cause) => error!(pod = uid, %cause, "cannot kill a job"),
+            }
+            killed.is_err()
+        });
+    }
+}

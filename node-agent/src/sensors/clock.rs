@@ -1,0 +1,63 @@
+//! Jumps of the clock: a wake from sleep, which is activity, or a setting, which moves the hours.
+
+use std::{io, os::fd::OwnedFd, time::Duration};
+
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, timerfd_create,
+    timerfd_settime,
+};
+use tokio::io::unix::AsyncFd;
+
+use super::Sensor;
+use crate::{
+    uptime::{self, Uptime},
+    waiting::awaitable,
+};
+
+/// More than the two clocks can seem to part just by being read one after the other.
+const SHORTEST_SLEEP: Duration = Duration::from_millis(250);
+
+pub struct Clock {
+    jump: AsyncFd<OwnedFd>,
+    slept: Duration,
+    woke: Option<Uptime>,
+}
+
+impl Sensor for Clock {
+    const FAULT: (&'static str, &'static str) = ("ClockUnavailable", "watch the clock");
+    type Setting = ();
+    /// The last wake.
+    type Reading = Option<Uptime>;
+
+    async fn open((): &()) -> anyhow::Result<Self> {
+        Ok(Self { jump: next_jump()?, slept: uptime::slept(), woke: None })
+    }
+
+    async fn read(&mut self) -> anyhow::Result<Option<Uptime>> {
+        let slept = uptime::slept();
+        if slept > self.slept + SHORTEST_SLEEP {
+            (self.slept, self.woke) = (slept, Some(uptime::now()));
+        }
+        Ok(self.woke)
+    }
+
+    async fn change(&mut self) -> anyhow::Result<()> {
+        self.jump.readable().await?.retain_ready();
+        self.jump = next_jump()?;
+        Ok(())
+    }
+}
+
+/// A timer that never runs out, and that the kernel cancels when the clock jumps.
+fn next_jump() -> io::Result<AsyncFd<OwnedFd>> {
+    let timer =
+        timerfd_create(TimerfdClockId::Realtime, TimerfdFlags::NONBLOCK | TimerfdFlags::CLOEXEC)?;
+    let never = Timespec { tv_sec: i64::MAX, tv_nsec: 0 };
+    let flags = TimerfdTimerFlags::ABSTIME | TimerfdTimerFlags::CANCEL_ON_SET;
+    timerfd_settime(
+        &timer,
+        flags,
+        &Itimerspec { it_interval: Timespec::default(), it_value: never },
+    )?;
+    awaitable(timer)
+}

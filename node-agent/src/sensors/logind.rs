@@ -1,0 +1,191 @@
+//! Who is at the desktop, and whether it is about to go, as systemd-logind tells it.
+
+use std::{collections::HashMap, time::Duration};
+
+use anyhow::Context;
+use futures::{FutureExt, StreamExt, future::try_join_all, stream};
+use rustix::process::Pid;
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+use zbus::{
+    Connection, MatchRule, MessageStream,
+    message::Type,
+    zvariant::{self, OwnedObjectPath, OwnedValue},
+};
+
+use super::Sensor;
+use crate::{
+    systemd::{self, ANSWER_LIMIT, LOGIND, LOGIND_MANAGER, LOGIND_PATH},
+    uptime::{self, Uptime},
+    waiting::any_end,
+};
+
+/// How long after the end of a session's leader logind is asked again. It sends
+/// no signal when a session turns to closing because something of it lingers.
+const LOGOUT_DELAY: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Logins {
+    pub sessions: Vec<Session>,
+    /// Whether any program inhibits idleness.
+    pub inhibited: bool,
+    pub leaving: Option<Leaving>,
+}
+
+/// A person's open session.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Session {
+    /// The account, which only a remote session needs, to be held against the exempt ones.
+    pub remote_user: Option<String>,
+    pub locked: bool,
+    pub opened: Uptime,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Leaving {
+    Sleep,
+    Shutdown,
+}
+
+pub struct Logind {
+    bus: Connection,
+    /// Rung by every signal. The signals are drained by a task of their own,
+    /// since a full queue of them would hold up the bus's answers.
+    changes: watch::Receiver<()>,
+    leaders: Vec<u32>,
+}
+
+impl Sensor for Logind {
+    const FAULT: (&'static str, &'static str) =
+        ("LogindUnavailable", "ask logind who is logged in");
+    type Setting = ();
+    type Reading = Logins;
+
+    async fn open((): &()) -> anyhow::Result<Self> {
+        Ok(timeout(ANSWER_LIMIT, Self::connect()).await.context("the bus gave no answer")??)
+    }
+
+    async fn read(&mut self) -> anyhow::Result<Logins> {
+        let asking = async {
+            tokio::try_join!(
+                self.sessions(),
+                self.state::<String>("BlockInhibited"),
+                self.state::<bool>("PreparingForShutdown"),
+                self.state::<bool>("PreparingForSleep"),
+            )
+        };
+        let (people, inhibited, shuts_down, sleeps) =
+            timeout(ANSWER_LIMIT, asking).await.context("it gave no answer")??;
+        let sessions;
+        (sessions, self.leaders) = people.into_iter().unzip();
+        Ok(Logins {
+            sessions,
+            inhibited: inhibited.split(':').any(|what| what == "idle"),
+            leaving: shuts_down.then_some(Leaving::Shutdown).or(sleeps.then_some(Leaving::Sleep)),
+        })
+    }
+
+    async fn change(&mut self) -> anyhow::Result<()> {
+        let leaders = self.leaders.iter().filter_map(|&pid| Pid::from_raw(pid.cast_signed()));
+        let logout = any_end(leaders).then(|()| sleep(LOGOUT_DELAY));
+        tokio::select! {
+            changed = self.changes.changed() => changed.ok().context("the system bus has hung up"),
+            () = logout => Ok(()),
+        }
+    }
+}
+
+impl Logind {
+    async fn connect() -> zbus::Result<Self> {
+        let bus = Connection::system().await?;
+        let signal = || MatchRule::builder().msg_type(Type::Signal);
+        let sessions = signal().sender(LOGIND)?.path_namespace(LOGIND_PATH)?;
+        let restarts = signal().member("NameOwnerChanged")?.arg(0, LOGIND)?;
+        let mut signals = stream::select(
+            MessageStream::for_match_rule(sessions.build(), &bus, None).await?,
+            MessageStream::for_match_rule(restarts.build(), &bus, None).await?,
+        );
+        let (bell, changes) = watch::channel(());
+        tokio::spawn(async move {
+            while let Some(Some(Ok(_))) = tokio::select! {
+                signal = signals.next() => Some(signal),
+                () = bell.closed() => None,
+            } {
+                bell.send_replace(());
+            }
+        });
+        Ok(Self { bus, changes, leaders: Vec::new() })
+    }
+
+    async fn state<T>(&self, name: &str) -> zbus::Result<T>
+    where
+        T: TryFrom<OwnedValue, Error = zvariant::Error>,
+    {
+        Ok(systemd::property(&self.bus, LOGIND, LOGIND_PATH, LOGIND_MANAGER, name)
+            .await?
+            .try_into()?)
+    }
+
+    /// People's sessions, each with the process that leads it.
+    async fn sessions(&self) -> zbus::Result<Vec<(Session, u32)>> {
+        let listing = self.bus.call_method(
+            Some(LOGIND),
+            LOGIND_PATH,
+            Some(LOGIND_MANAGER),
+            "ListSessions",
+            &(),
+        );
+        let listed: Vec<(String, u32, String, String, OwnedObjectPath)> =
+            listing.await?.body().deserialize()?;
+        let sessions = try_join_all(listed.iter().map(|(.., path)| self.session(path))).await?;
+        Ok(sessions.into_iter().flatten().collect())
+    }
+
+    async fn session(&self, path: &OwnedObjectPath) -> zbus::Result<Option<(Session, u32)>> {
+        let (properties, wanted) =
+            ("org.freedesktop.DBus.Properties", "org.freedesktop.login1.Session");
+        let answer = self.bus.call_method(Some(LOGIND), path, Some(properties), "GetAll", &wanted);
+        let mut all: HashMap<String, OwnedValue> = match answer.await {
+            Err(error) if systemd::is_error(&error, "UnknownObject") => return Ok(None),
+            answer => answer?.body().deserialize()?,
+        };
+        let mut take = |name| all.remove(name).ok_or(zbus::Error::MissingField);
+        if !is_a_person(&String::try_from(take("Class")?)?, &String::try_from(take("State")?)?) {
+            return Ok(None);
+        }
+        let is_remote = bool::try_from(take("Remote")?)?;
+        let session = Session {
+            remote_user: is_remote.then_some(take("Name")?.try_into()?),
+            locked: take("LockedHint")?.try_into()?,
+            opened: match take("TimestampMonotonic")?.try_into()? {
+                0 => uptime::now(),
+                microseconds => Duration::from_micros(microseconds),
+            },
+        };
+        Ok(Some((session, take("Leader")?.try_into()?)))
+    }
+}
+
+/// The login screen, cron jobs and users' service managers have sessions of
+/// other classes, and what `tmux` leaves behind is closing.
+fn is_a_person(class: &str, state: &str) -> bool {
+    class.starts_with("user") && state != "closing"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_open_sessions_of_the_user_classes_are_people() {
+        for (class, state) in [("user", "opening"), ("user", "online"), ("user-early", "active")] {
+            assert!(is_a_person(class, state), "{class} {state}");
+        }
+        for class in ["greeter", "lock-screen", "background", "manager"] {
+            assert!(!is_a_person(class, "active"), "{class}");
+        }
+        assert!(!is_a_person("user", "closing"));
+    }
+}

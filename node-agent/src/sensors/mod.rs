@@ -1,0 +1,127 @@
+//! Everything that the agent reads of the desktop. Only the load is sampled: all else waits for events.
+
+mod battery;
+mod clock;
+mod input;
+mod load;
+mod logind;
+mod motion;
+mod uevents;
+
+use std::{pin::pin, time::Duration};
+
+use futures::{Stream, StreamExt, stream};
+use gleaner_crds::Load;
+pub use load::Gauges;
+pub use logind::{Leaving, Logins, Session};
+use tokio::{sync::watch, time::sleep};
+
+use crate::{cgroup::Cgroup, settings::Settings, systemd, uptime::Uptime};
+
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Readings {
+    pub logins: Logins,
+    /// Whether keyboards and mice are read at all.
+    pub hears_input: bool,
+    /// The last touch of one, or the last wake from sleep.
+    pub active_at: Option<Uptime>,
+    pub on_battery: bool,
+    pub load: Load,
+}
+
+/// Why the agent cannot tell. Not knowing is an answer of its own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+pub type Sensed<T> = Result<T, Fault>;
+
+/// Publishes readings whenever they may have changed, once every sensor has spoken.
+/// `active_at` is activity that is known of already.
+pub async fn run(
+    settings: Settings,
+    root: Cgroup,
+    gauges: watch::Receiver<Gauges>,
+    active_at: Option<Uptime>,
+    readings: watch::Sender<Option<Sensed<Readings>>>,
+) {
+    while let Err(cause) = systemd::leave_the_pods().await {
+        let message = format!("Cannot get a scope from systemd: {cause:#}");
+        readings.send_replace(Some(Err(Fault { reason: "SystemdUnavailable", message })));
+        sleep(RETRY_PAUSE).await;
+    }
+
+    let hears_input = settings.input.is_some();
+    let mut logind = pin!(follow::<logind::Logind>(()));
+    let mut input = pin!(follow::<input::Devices>(settings.input));
+    let mut clock = pin!(follow::<clock::Clock>(()));
+    let mut supplies = pin!(follow::<battery::Supplies>(settings.sys.join("class/power_supply")));
+    let mut meter = pin!(follow::<load::Meter>((root, gauges)));
+    let first =
+        tokio::join!(logind.next(), input.next(), clock.next(), supplies.next(), meter.next());
+    let (Some(mut logins), Some(mut touched), Some(mut woke), Some(mut battery), Some(mut load)) =
+        first
+    else {
+        return;
+    };
+    loop {
+        let gather = || {
+            Ok(Readings {
+                logins: logins.clone()?,
+                hears_input,
+                active_at: touched.clone()?.max(woke.clone()?).max(active_at),
+                on_battery: battery.clone()?,
+                load: load.clone()?,
+            })
+        };
+        readings.send_replace(Some(gather()));
+        tokio::select! {
+            Some(next) = logind.next() => logins = next,
+            Some(next) = input.next() => touched = next,
+            Some(next) = clock.next() => woke = next,
+            Some(next) = supplies.next() => battery = next,
+            Some(next) = meter.next() => load = next,
+        }
+    }
+}
+
+trait Sensor: Sized {
+    /// The reason that its fault is reported under, and what it then cannot do.
+    const FAULT: (&'static str, &'static str);
+    type Setting;
+    type Reading;
+
+    /// Subscribes, so that no change falls between this and the first reading.
+    async fn open(setting: &Self::Setting) -> anyhow::Result<Self>;
+    async fn read(&mut self) -> anyhow::Result<Self::Reading>;
+    /// Returns when the reading may have changed.
+    async fn change(&mut self) -> anyhow::Result<()>;
+}
+
+/// A reading at once, and another at each change. A sensor that fails is opened anew.
+fn follow<S: Sensor>(setting: S::Setting) -> impl Stream<Item = Sensed<S::Reading>> {
+    stream::unfold((setting, None::<S>, false), async |(setting, sensor, has_failed)| {
+        if has_failed {
+            sleep(RETRY_PAUSE).await;
+        }
+        let reading = async {
+            let mut sensor = match sensor {
+                Some(mut sensor) => sensor.change().await.map(|()| sensor)?,
+                None => S::open(&setting).await?,
+            };
+            sensor.read().await.map(|reading| (reading, sensor))
+        };
+        Some(match reading.await {
+            Ok((reading, sensor)) => (Ok(reading), (setting, Some(sensor), false)),
+            Err(cause) => {
+                let (reason, task) = S::FAULT;
+                let message = format!("Cannot {task}: {cause:#}");
+                (Err(Fault { reason, message }), (setting, None, true))
+            }
+        })
+    })
+}

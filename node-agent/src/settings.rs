@@ -1,0 +1,25 @@
+//! What the chart tells the agent.
+
+use std::path::PathBuf;
+
+use clap::Parser;
+
+#[derive(Clone, Parser)]
+#[command(version, about)]
+pub struct Settings {
+    /// The node that this agent runs on.
+    #[arg(long, env = "GLEANER_NODE")]
+    pub node: String,
+    /// Where the desktop's /sys is mounted, with its cgroups.
+    #[arg(long)]
+    pub sys: PathBuf,
+    /// Where the desktop's /dev/input is mounted. Without it, no device is read.
+    #[arg(long)]
+    pub input: Option<PathBuf>,
+    /// A directory on the disk where jobs keep their files.
+    #[arg(long)]
+    pub scratch: PathBuf,
+    /// A directory that outlasts the agent, and is empty after a boot.
+    #[arg(long)]
+    pub state: PathBuf,
+}

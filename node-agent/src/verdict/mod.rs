@@ -1,0 +1,260 @@
+//! The one pure function that says whether the desktop is idle, and what that means for jobs.
+
+mod reason;
+#[cfg(test)]
+mod tests;
+
+use std::{cmp::Reverse, time::Duration};
+
+use gleaner_crds::{IdleHostSpec, Load, Mode, OnActivity, RemoteEffect, Terms, WhileLoggedIn};
+use jiff::Timestamp;
+pub use reason::Reason;
+
+use crate::{
+    sensors::{Leaving, Readings, Sensed, Session},
+    uptime::Uptime,
+};
+
+/// A paused job goes on after this much quiet, or after `idleAfter` if that is less.
+const LONGEST_LULL: Duration = Duration::from_secs(15);
+/// Longer than the input devices are left unread after a touch.
+const SHORTEST_LULL: Duration = Duration::from_secs(2);
+
+/// What is done with jobs, from the mildest to the harshest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Treatment {
+    Admit,
+    /// Those that are here go on, and no other starts.
+    Tolerate,
+    Freeze,
+    Vacate,
+}
+
+#[derive(Clone, Copy)]
+pub struct Now {
+    pub uptime: Uptime,
+    pub time: Timestamp,
+}
+
+/// What one verdict hands on to the next. The default is a desktop just taken over.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct History {
+    /// Since when the sensors have worked, with nobody logged in or inhibiting, and no sleep.
+    pub free_since: Option<Uptime>,
+    /// Since when the load has been low.
+    pub calm_since: Option<Uptime>,
+    /// Whether load has frozen the jobs, and has not been low for a lull since.
+    pub is_strained: bool,
+    pub frozen_since: Option<Uptime>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verdict {
+    pub reason: Reason,
+    pub treatment: Treatment,
+    /// Whether somebody may be at the desk, who must be free to put it to sleep.
+    pub is_attended: bool,
+    pub history: History,
+    /// How soon time alone may change it.
+    pub review_in: Option<Duration>,
+}
+
+/// Hears every objection to lending the desktop. The harshest prevails.
+pub fn judge(
+    readings: &Sensed<Readings>,
+    spec: &IdleHostSpec,
+    before: History,
+    now: Now,
+) -> Verdict {
+    let no_policy = Terms::new(Mode::Observe);
+    let terms = spec.terms().unwrap_or(&no_policy);
+    let mut hearing =
+        Hearing { terms, now, history: before, objections: Vec::new(), review_in: None };
+    match readings {
+        Ok(readings) => {
+            hearing.of_power(readings);
+            hearing.of_people(readings);
+            hearing.of_hours(spec);
+            hearing.of_load(readings.load);
+        }
+        Err(fault) => {
+            hearing.object(Reason::CannotTell(fault.clone()), Treatment::Vacate);
+            hearing.history.free_since = None;
+        }
+    }
+    hearing.conclude()
+}
+
+struct Hearing<'a> {
+    terms: &'a Terms,
+    now: Now,
+    history: History,
+    objections: Vec<(Reason, Treatment)>,
+    review_in: Option<Duration>,
+}
+
+impl Hearing<'_> {
+    fn of_power(&mut self, readings: &Readings) {
+        match readings.logins.leaving {
+            Some(Leaving::Shutdown) => self.object(Reason::ShuttingDown, Treatment::Vacate),
+            Some(Leaving::Sleep) => self.object(Reason::FallingAsleep, Treatment::Vacate),
+            None if readings.on_battery => self.object(Reason::OnBattery, Treatment::Vacate),
+            None => {}
+        }
+    }
+
+    fn of_people(&mut self, readings: &Readings) {
+        let (at_login, at_touch) = match self.terms.on_activity {
+            OnActivity::Pause => (Treatment::Vacate, Treatment::Freeze),
+            OnActivity::Vacate => (Treatment::Vacate, Treatment::Vacate),
+            OnActivity::Nice => (Treatment::Tolerate, Treatment::Tolerate),
+        };
+        let sessions = &readings.logins.sessions;
+        let logged_in = sessions.iter().any(|session| self.counts(session, readings.hears_input));
+        if logged_in {
+            self.object(Reason::LoggedIn, at_login);
+        }
+        if readings.logins.inhibited {
+            self.object(Reason::Inhibited, Treatment::Vacate);
+        }
+        if let Some(active_at) = readings.active_at {
+            self.object_for(active_at, self.lull(), Reason::Activity, at_touch);
+            self.object_for(active_at, self.idle_after(), Reason::Activity, Treatment::Tolerate);
+        }
+        // A sleep can be too short for the clocks to show.
+        let is_free = !logged_in && !readings.logins.inhibited && readings.logins.leaving.is_none();
+        self.history.free_since = self.since(self.history.free_since, is_free);
+        if let Some(since) = self.history.free_since {
+            self.object_for(since, self.idle_after(), Reason::RecentlyUsed, Treatment::Tolerate);
+        }
+    }
+
+    /// Whether a session keeps the desktop in use by being there.
+    fn counts(&mut self, session: &Session, hears_input: bool) -> bool {
+        let remote = &self.terms.remote_logins;
+        match (&session.remote_user, self.terms.while_logged_in) {
+            (Some(user), _) => {
+                remote.effect == RemoteEffect::InUse && !remote.exempt.contains(user)
+            }
+            (None, WhileLoggedIn::Never) => true,
+            // The login itself still counts.
+            (None, WhileLoggedIn::WhenQuiet) if hears_input => {
+                self.lasts(session.opened, self.lull())
+            }
+            // With no devices to read, only the lock can show that a desk is quiet.
+            (None, WhileLoggedIn::WhenLocked | WhileLoggedIn::WhenQuiet) => !session.locked,
+        }
+    }
+
+    fn of_hours(&mut self, spec: &IdleHostSpec) {
+        if spec.terms.is_none() {
+            self.object(Reason::NoPolicy, Treatment::Vacate);
+        } else if spec.opening_at(self.now.time).is_none() {
+            self.object(Reason::OutOfHours, Treatment::Vacate);
+        }
+        if let Some(change) = spec.next_change(self.now.time) {
+            self.review(change.duration_since(self.now.time).unsigned_abs());
+        }
+    }
+
+    fn of_load(&mut self, load: Load) {
+        let Terms { start_below, stop_above, on_activity, .. } = *self.terms;
+        let stop =
+            if on_activity == OnActivity::Vacate { Treatment::Vacate } else { Treatment::Freeze };
+        let gauges = [
+            (load.cpu, start_below.cpu, stop_above.cpu, stop),
+            // A frozen job would keep it.
+            (load.memory, start_below.memory, stop_above.memory, Treatment::Vacate),
+            (load.io, start_below.io, stop_above.io, stop),
+        ];
+        let mut is_calm = true;
+        for (load, start_below, stop_above, stop) in gauges {
+            let treatment = match load {
+                None if start_below.or(stop_above).is_some() => {
+                    self.object(Reason::Measuring, Treatment::Tolerate);
+                    continue;
+                }
+                Some(load) if stop_above.is_some_and(|most| load.0 > most.0) => stop,
+                Some(load) if start_below.is_some_and(|most| load.0 >= most.0) => {
+                    Treatment::Tolerate
+                }
+                _ => continue,
+            };
+            self.object(Reason::Busy, treatment);
+            self.history.is_strained |= treatment == Treatment::Freeze;
+            is_calm = false;
+        }
+        self.history.calm_since = self.since(self.history.calm_since, is_calm);
+        if let Some(since) = self.history.calm_since {
+            self.object_for(since, self.idle_after(), Reason::Busy, Treatment::Tolerate);
+            self.history.is_strained &= self.lasts(since, self.lull());
+        }
+        // A load that hovers about the limit would otherwise freeze and thaw a job for ever.
+        if self.history.is_strained {
+            self.object(Reason::Busy, stop);
+        }
+    }
+
+    fn conclude(mut self) -> Verdict {
+        let harshest = self.objections.iter().min_by_key(|(_, treatment)| Reverse(*treatment));
+        let (reason, mut treatment) = harshest.cloned().unwrap_or((Reason::Idle, Treatment::Admit));
+        // The first of its kind is reported, so that a session's load and touches cost no writes.
+        let mut reasons = self.objections.iter().map(|(reason, _)| reason);
+        let is_attended =
+            reasons.clone().any(|other| matches!(other, Reason::LoggedIn | Reason::Activity));
+        let reason =
+            reasons.find(|other| other.state() == reason.state()).cloned().unwrap_or(reason);
+
+        self.history.frozen_since =
+            self.since(self.history.frozen_since, treatment == Treatment::Freeze);
+        let pause_for = self.terms.pause_for.0.into();
+        let pause_is_over =
+            self.history.frozen_since.is_some_and(|since| !self.lasts(since, pause_for));
+        if pause_is_over || self.terms.mode != Mode::Lend {
+            treatment = Treatment::Vacate;
+        }
+        Verdict { reason, treatment, is_attended, history: self.history, review_in: self.review_in }
+    }
+
+    fn object(&mut self, reason: Reason, treatment: Treatment) {
+        self.objections.push((reason, treatment));
+    }
+
+    fn object_for(
+        &mut self,
+        since: Uptime,
+        length: Duration,
+        reason: Reason,
+        treatment: Treatment,
+    ) {
+        if self.lasts(since, length) {
+            self.object(reason, treatment);
+        }
+    }
+
+    /// Whether a spell is still on. If it is, the verdict is reviewed at its end.
+    fn lasts(&mut self, since: Uptime, length: Duration) -> bool {
+        let rest = (since + length).saturating_sub(self.now.uptime);
+        if !rest.is_zero() {
+            self.review(rest);
+        }
+        !rest.is_zero()
+    }
+
+    fn review(&mut self, after: Duration) {
+        self.review_in = Some(self.review_in.map_or(after, |sooner| sooner.min(after)));
+    }
+
+    /// Since when something `holds`, given since when it did before.
+    fn since(&self, before: Option<Uptime>, holds: bool) -> Option<Uptime> {
+        holds.then(|| before.unwrap_or(self.now.uptime))
+    }
+
+    fn idle_after(&self) -> Duration {
+        self.terms.idle_after.0.into()
+    }
+
+    fn lull(&self) -> Duration {
+        self.idle_after().clamp(SHORTEST_LULL, LONGEST_LULL)
+    }
+}

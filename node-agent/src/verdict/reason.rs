@@ -1,0 +1,62 @@
+//! Why a desktop is or is not idle, and the words for it. They name nobody.
+
+use gleaner_crds::{Handling, HostState, names::RECENTLY_USED};
+
+use crate::sensors::Fault;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Idle,
+    LoggedIn,
+    Inhibited,
+    Activity,
+    RecentlyUsed,
+    Busy,
+    Measuring,
+    NoPolicy,
+    OutOfHours,
+    OnBattery,
+    ShuttingDown,
+    FallingAsleep,
+    CannotTell(Fault),
+}
+
+impl Reason {
+    /// What it is to vacate a job for this reason.
+    pub fn vacating(&self) -> Handling {
+        if self.state() == HostState::InUse { Handling::GivenBack } else { Handling::Withdrawn }
+    }
+
+    pub fn state(&self) -> HostState {
+        self.report().0
+    }
+
+    /// The state to report, with its reason and message.
+    pub fn report(&self) -> (HostState, (&'static str, &str)) {
+        use HostState::{Asleep, Closed, Idle, InUse, Unknown};
+        let (state, reason, message) = match self {
+            Self::Idle => (Idle, "NobodyLoggedIn", "Nobody is using the desktop."),
+            Self::LoggedIn => (InUse, "LoggedIn", "Somebody is logged in."),
+            Self::Inhibited => (InUse, "Inhibited", "A program on the desktop inhibits idleness."),
+            Self::Activity => {
+                (InUse, "Activity", "The desktop was touched or woken within its idleAfter.")
+            }
+            Self::RecentlyUsed => {
+                (InUse, RECENTLY_USED, "The desktop has been free for less than its idleAfter.")
+            }
+            Self::Busy => {
+                (InUse, "Busy", "The desktop's own load is high, or was within its idleAfter.")
+            }
+            Self::Measuring => {
+                (Unknown, "MeasuringLoad", "The desktop's own load is not known yet.")
+            }
+            Self::NoPolicy => (Closed, "NoPolicy", "No HostPolicy selects this desktop."),
+            Self::OutOfHours => (Closed, "OutOfHours", "Its policies do not open the desktop now."),
+            Self::OnBattery => (Closed, "OnBattery", "The desktop runs on its battery."),
+            Self::ShuttingDown => (Closed, "ShuttingDown", "The desktop is shutting down."),
+            Self::FallingAsleep => (Asleep, "Suspended", "The desktop has gone to sleep."),
+            Self::CannotTell(fault) => (Unknown, fault.reason, fault.message.as_str()),
+        };
+        (state, (reason, message))
+    }
+}

@@ -1,0 +1,17 @@
+//! Between the API's times and the planner's.
+
+use gleaner_units::Instant;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+pub fn now() -> Instant {
+    Instant::from_unix(Timestamp::now().as_second())
+}
+
+pub fn instant(time: &Time) -> Instant {
+    Instant::from_unix(time.0.as_second())
+}
+
+pub fn time(instant: Instant) -> Time {
+    Time(Timestamp::from_second(instant.as_unix()).unwrap_or(Timestamp::MAX))
+}

@@ -1,0 +1,171 @@
+//! From policies' hours and calendars to the times at which a desktop is open.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use gleaner_calendar::{Hours, Intervals, Timetable, Written, Zone};
+use gleaner_crds::{Calendar, CalendarEffect, Opening, Schedule};
+use gleaner_units::Span;
+
+use crate::{
+    calendars::{self, Fault, Reading},
+    clock::time,
+    words::quote,
+};
+
+/// A desktop is told of no more openings than this at a time.
+const MOST_OPENINGS: usize = 500;
+
+/// One policy's schedule, worked out for the horizon.
+pub struct Diary<'a> {
+    schedule: &'a Schedule,
+    /// None means always.
+    open: Option<Intervals>,
+    closed: Intervals,
+    calendars: Vec<Events<'a>>,
+    pub faults: Vec<Fault>,
+}
+
+struct Events<'a> {
+    calendar: &'a Calendar,
+    timetable: &'a Timetable,
+    is_campus_wide: bool,
+}
+
+impl<'a> Diary<'a> {
+    /// What cannot be understood closes the whole horizon. `rooms` are all that the campus has.
+    pub fn of(
+        schedule: &'a Schedule,
+        readings: &'a [Reading],
+        rooms: &BTreeSet<&str>,
+        horizon: Span,
+    ) -> Self {
+        let (open, closed, calendars, faults) = Default::default();
+        let mut diary = Self { schedule, open, closed, calendars, faults };
+        if let Err(Fault { reason, cause }) = diary.read_hours(horizon) {
+            diary.closed = horizon.into();
+            diary
+                .faults
+                .push(Fault { reason, cause: format!("{cause}. The desktops stay closed.") });
+            return diary;
+        }
+        for (calendar, Reading { timetable, fault }) in schedule.calendars.iter().zip(readings) {
+            let effect = if let Some(timetable) = timetable {
+                let is_campus_wide = calendar.locations.is_some()
+                    || rooms.iter().any(|room| timetable.mentions(room));
+                diary.calendars.push(Events { calendar, timetable, is_campus_wide });
+                "Its last good version stays in force."
+            } else {
+                diary.closed = horizon.into();
+                "The desktops stay closed."
+            };
+            diary.faults.extend(fault.as_ref().map(|Fault { reason, cause }| {
+                let name = quote(&calendars::name(&calendar.source));
+                Fault { reason, cause: format!("Cannot read {name}: {}. {effect}", quote(cause)) }
+            }));
+        }
+        diary
+    }
+
+    fn read_hours(&mut self, horizon: Span) -> Result<(), Fault> {
+        let zone = self.schedule.time_zone.as_deref().map_or(Ok(Zone::UTC), str::parse);
+        let zone = zone.map_err(|cause| Fault {
+            reason: "UnknownTimeZone",
+            cause: format!("timeZone: {cause}"),
+        })?;
+        let read = |field: &str, list: &[gleaner_crds::Hours]| {
+            list.iter().enumerate().try_fold(Intervals::default(), |all, (index, hours)| {
+                let invalid = |cause| Fault {
+                    reason: "InvalidHours",
+                    cause: format!("{field}[{index}].{cause}"),
+                };
+                Ok(all.union(
+                    &Hours::parse(written(hours)).map_err(invalid)?.intervals(&zone, horizon),
+                ))
+            })
+        };
+        self.open = self.schedule.open.as_ref().map(|open| read("open", open)).transpose()?;
+        self.closed = read("closed", &self.schedule.closed)?;
+        Ok(())
+    }
+
+    fn events(
+        &self,
+        effect: CalendarEffect,
+        room: Option<&str>,
+    ) -> impl Iterator<Item = Intervals> {
+        let calendars =
+            self.calendars.iter().filter(move |events| events.calendar.effect == effect);
+        calendars.map(move |events| {
+            if events.is_campus_wide {
+                events.timetable.at(&events.names_of(room))
+            } else {
+                events.timetable.all()
+            }
+        })
+    }
+
+    /// Whether it has campus-wide calendars, and none of them knows this room.
+    pub fn overlooks(&self, room: Option<&str>) -> bool {
+        let mut campus_wide =
+            self.calendars.iter().filter(|events| events.is_campus_wide).peekable();
+        let knows = |events: &Events<'_>| {
+            events.names_of(room).iter().any(|name| events.timetable.mentions(name))
+        };
+        campus_wide.peek().is_some() && !campus_wide.any(knows)
+    }
+
+    /// The first calendar with a time that had no zone to be read in, and that line.
+    pub fn assumed_utc(&self) -> Option<(String, usize)> {
+        self.calendars.iter().find_map(|events| {
+            Some((calendars::name(&events.calendar.source), events.timetable.assumed_utc()?))
+        })
+    }
+}
+
+impl Events<'_> {
+    fn names_of<'a>(&'a self, room: Option<&'a str>) -> Vec<&'a str> {
+        let aliases =
+            self.calendar.locations.iter().flatten().filter(|(_, of)| Some(of.as_str()) == room);
+        aliases.map(|(alias, _)| alias.as_str()).chain(room).collect()
+    }
+}
+
+fn written(hours: &gleaner_crds::Hours) -> Written<'_> {
+    let gleaner_crds::Hours { days, from, to, start, end } = hours;
+    let [days, from, to, start, end] = [days, from, to, start, end].map(Option::as_deref);
+    Written { days, from, to, start, end }
+}
+
+/// The openings of a desktop in `room`. All the policies that select it close
+/// it, and the one that governs it opens it and says how early it is handed back.
+pub fn openings(
+    governing: &Diary<'_>,
+    selecting: &[&Diary<'_>],
+    room: Option<&str>,
+    horizon: Span,
+) -> Vec<Opening> {
+    let never_closes = |diary: &&Diary<'_>| {
+        diary.schedule.closed.is_empty()
+            && diary.schedule.calendars.is_empty()
+            && diary.faults.is_empty()
+    };
+    if governing.open.is_none() && selecting.iter().all(never_closes) {
+        return vec![Opening::default()];
+    }
+
+    let hours = governing.open.clone().unwrap_or_else(|| horizon.into());
+    let mut open =
+        governing.events(CalendarEffect::Open, room).fold(hours, |open, more| open.union(&more));
+    for diary in selecting {
+        let closings = diary.events(CalendarEffect::Close, room);
+        open = closings.fold(open.minus(&diary.closed), |open, closed| open.minus(&closed));
+    }
+    // Something may close it right after the horizon.
+    let open = open.within(horizon).ending_early(governing.schedule.hand_back.0);
+    let opening =
+        |span: &Span| Opening { from: Some(time(span.from)), until: Some(time(span.until)) };
+    open.spans().iter().take(MOST_OPENINGS).map(opening).collect()
+}

@@ -1,0 +1,61 @@
+//! The taint that keeps ordinary pods, which nothing would evict, off a desktop that is lent.
+//!
+//! The operator keeps it, because a desktop is trusted with nothing but its cordon.
+
+use gleaner_crds::names::DESKTOP;
+use k8s_openapi::api::core::v1::{Node, Taint};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{Patch, PatchParams},
+};
+use serde_json::{Value, json};
+
+/// On a node whose taint is the operator's own. No other is ever removed.
+const MARK: &str = "gleaner.dev/taint";
+
+pub async fn set(client: &Client, node: &Node, wanted: bool) -> kube::Result<()> {
+    let Some(patch) = patch(node, wanted) else { return Ok(()) };
+    let nodes = Api::<Node>::all(client.clone());
+    nodes.patch(&node.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
+}
+
+fn patch(node: &Node, wanted: bool) -> Option<Value> {
+    let taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).cloned();
+    let (ours, mut others): (Vec<_>, Vec<_>) =
+        taints.partition(|taint| taint.key == DESKTOP && taint.effect == "NoSchedule");
+    if wanted && ours.is_empty() {
+        let (key, value, effect) = (DESKTOP.into(), Some("true".into()), "NoSchedule".into());
+        others.push(Taint { key, value, effect, time_added: None });
+    } else if wanted || !node.annotations().contains_key(MARK) {
+        return None;
+    }
+    let mark = wanted.then_some("placed by Gleaner");
+    // The list is replaced whole, so the patch names the version that it was made from.
+    let metadata = json!({"annotations": {MARK: mark}, "resourceVersion": node.resource_version()});
+    Some(json!({"metadata": metadata, "spec": {"taints": others}}))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::from_value;
+
+    use super::*;
+
+    #[test]
+    fn the_taint_is_added_where_it_is_missing_and_lifted_only_where_it_was_added() {
+        let ours = json!({"key": DESKTOP, "value": "true", "effect": "NoSchedule"});
+        let other = json!({"key": "repair", "effect": "NoExecute"});
+        let node = |annotations: Value, taints: Value| -> Node {
+            from_value(
+                json!({"metadata": {"annotations": annotations}, "spec": {"taints": taints}}),
+            )
+            .unwrap()
+        };
+        let placed: Node =
+            from_value(patch(&node(json!({}), json!([other])), true).unwrap()).unwrap();
+        assert_eq!(json!(placed)["spec"]["taints"], json!([other, ours]));
+        assert_eq!(patch(&placed, true), None);
+        assert_eq!(patch(&placed, false).unwrap()["spec"]["taints"], json!([other]));
+        assert_eq!(patch(&node(json!({}), json!([ours])), false), None);
+    }
+}

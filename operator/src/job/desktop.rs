@@ -1,0 +1,80 @@
+//! An IdleHost, read for what it means to one job pod on it.
+
+use std::time::Duration;
+
+use gleaner_crds::{Handling, HostState, IdleHost, Mode, names::RECENTLY_USED};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Desktop {
+    /// Lent, or in a state that nobody knows. The launcher looks after the second.
+    Lent,
+    /// Not idle, but it lets the pod run on.
+    Tolerating,
+    /// It has frozen the pod.
+    Pausing,
+    InUse,
+    Withdrawn,
+    Offline,
+}
+
+impl Desktop {
+    pub fn of(host: Option<&IdleHost>, pod_uid: Option<&str>) -> Self {
+        let Some(host) = host.filter(|host| host.spec.mode() == Some(Mode::Lend)) else {
+            return Self::Withdrawn;
+        };
+        let Some(status) = &host.status else { return Self::Lent };
+        match (pod_uid.and_then(|uid| status.pods.get(uid)), status.state) {
+            (Some(Handling::GivenBack), _) => Self::InUse,
+            (_, HostState::Offline) => Self::Offline,
+            (Some(Handling::Paused), _) => Self::Pausing,
+            (Some(Handling::RunsOn), _) => Self::Tolerating,
+            (None, HostState::Idle | HostState::Unknown) => Self::Lent,
+            (None, HostState::InUse) if status.summary.reason != RECENTLY_USED => Self::InUse,
+            (Some(Handling::Withdrawn), _)
+            | (None, HostState::InUse | HostState::Closed | HostState::Asleep) => Self::Withdrawn,
+        }
+    }
+}
+
+/// How long this desktop may keep a job frozen.
+pub fn pause_for(host: Option<&IdleHost>) -> Duration {
+    host.and_then(|host| host.spec.terms())
+        .map(|terms| terms.pause_for.0.into())
+        .unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::{Desktop::*, *};
+
+    #[test]
+    fn the_agents_word_on_the_pod_comes_before_the_desktops_state() {
+        let cases = [
+            ("Idle", "NobodyLoggedIn", None, Lent),
+            ("Idle", "NobodyLoggedIn", Some("GivenBack"), InUse),
+            ("Idle", "NobodyLoggedIn", Some("Withdrawn"), Withdrawn),
+            ("InUse", "LoggedIn", Some("RunsOn"), Tolerating),
+            ("InUse", "Activity", Some("Paused"), Pausing),
+            ("InUse", "LoggedIn", None, InUse),
+            // It has just booted, and nobody has returned.
+            ("InUse", RECENTLY_USED, None, Withdrawn),
+            ("Closed", "OutOfHours", None, Withdrawn),
+            ("Offline", "NodeNotReady", Some("Paused"), Offline),
+        ];
+        for (state, reason, handling, expected) in cases {
+            let pods = json!({if handling.is_some() { "ours" } else { "other" }: handling.unwrap_or("Paused")});
+            let host = json!({
+                "metadata": {},
+                "spec": {"terms": {"policy": "p", "mode": "Lend"}},
+                "status": {"state": state, "reason": reason, "pods": pods},
+            });
+            assert_eq!(
+                Desktop::of(Some(&from_value(host).unwrap()), Some("ours")),
+                expected,
+                "{reason} {handling:?}"
+            );
+        }
+    }
+}
