@@ -25,7 +25,17 @@ pub struct Campus {
 impl Campus {
     /// Returns when every desktop is idle, lent and empty.
     pub fn enter() -> Self {
+        Self::enter_after("vm down")
+    }
+
+    /// The same with [`crate::VM`], which stays for the next test that wants it.
+    pub fn enter_with_vm() -> Self {
+        Self::enter_after("vm up")
+    }
+
+    fn enter_after(command: &str) -> Self {
         let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        lab(command).ok();
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         let metadata = json!({"generateName": "test-", "labels": labels});
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
@@ -51,7 +61,9 @@ impl Campus {
 
     pub fn await_calm(&self) {
         let is_calm = |object: &Value| match object["kind"].as_str() {
-            Some("IdleHost") => object["status"]["state"] == "Idle",
+            Some("IdleHost") => {
+                object["status"]["state"] == "Idle" && object["spec"]["terms"]["policy"] == "lab"
+            }
             Some("Node") => {
                 object["spec"]["unschedulable"].is_null() && object["spec"]["taints"][1].is_null()
             }
@@ -80,11 +92,10 @@ impl Campus {
 
     /// A job whose spec has a small image, the tests' user, and then `spec`.
     pub fn manifest(name: &str, spec: &Value) -> Value {
-        let mut whole =
-            json!({"image": "lab.local/busybox:1", "command": ["true"], "runAsUser": JOB_USER});
-        for (field, value) in spec.as_object().into_iter().flatten() {
-            whole[field] = value.clone();
-        }
+        let whole = merged(
+            json!({"image": "lab.local/busybox:1", "command": ["true"], "runAsUser": JOB_USER}),
+            spec,
+        );
         json!({"apiVersion": "gleaner.dev/v1", "kind": "HarvestJob", "metadata": {"name": name}, "spec": whole})
     }
 
@@ -101,6 +112,36 @@ impl Campus {
 
     pub fn job(&self, name: &str) -> Job<'_> {
         Job { campus: self, name: name.to_owned() }
+    }
+
+    /// A HostPolicy that is like the lab's own but above it, and then has `spec`.
+    pub fn policy_manifest(name: &str, spec: &Value) -> Value {
+        let whole = merged(json!({"mode": "Lend", "priority": 10, "idleAfter": "2s"}), spec);
+        json!({"apiVersion": "gleaner.dev/v1", "kind": "HostPolicy", "metadata": {"name": name}, "spec": whole})
+    }
+
+    /// Applies one until the test is over. Returns its status, once the agents have heard of it.
+    pub fn policy(&self, name: &str, spec: &Value) -> Value {
+        self.afterwards(kubectl(&format!("delete hostpolicy {name} --ignore-not-found")));
+        kubectl("apply -f -").input(&Self::policy_manifest(name, spec)).ok();
+        let is_answered = |object: &Value| {
+            object["status"]["observedGeneration"] == object["metadata"]["generation"]
+        };
+        let mut policy = crate::eventually_some("the policy has a status", || {
+            Some(kubectl(&format!("get hostpolicy {name}")).json()).filter(is_answered)
+        });
+        eventually("the agents have heard", || {
+            kubectl("get idlehosts").items().iter().all(is_answered)
+        });
+        policy["status"].take()
+    }
+
+    /// Runs a shell script as a service of a desktop until the test is over, and gives the command that stops it.
+    pub fn service(&self, desk: &str, name: &str, script: &str) -> Run {
+        let stop = || on(desk, &format!("systemctl stop {name}"));
+        self.afterwards(stop());
+        lab(&format!("on {desk} systemd-run --collect --unit={name} sh -c")).arg(script).ok();
+        stop()
     }
 
     pub fn login(&self, desk: &str) {
@@ -144,12 +185,22 @@ impl Campus {
     }
 }
 
+fn merged(mut whole: Value, fields: &Value) -> Value {
+    for (field, value) in fields.as_object().into_iter().flatten() {
+        whole[field] = value.clone();
+    }
+    whole
+}
+
 impl Drop for Campus {
     fn drop(&mut self) {
         if thread::panicking() {
             let reports = [
                 self.kubectl("describe harvestjobs"),
-                kubectl("get idlehosts,virtualclusters,pods -A -o wide"),
+                kubectl("get hostpolicies,idlehosts,virtualclusters,pods -A -o wide"),
+                kubectl(
+                    "logs -n gleaner-system -l app.kubernetes.io/name=gleaner-agent --prefix --tail=8",
+                ),
                 kubectl("logs -n gleaner-system deployment/gleaner-operator --tail=30"),
             ];
             for mut report in reports {

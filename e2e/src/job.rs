@@ -4,6 +4,12 @@ use serde_json::{Value, json};
 
 use crate::{Campus, Run, eventually, eventually_some};
 
+/// A placement, or the selector of a policy, for exactly these desktops.
+pub fn only(desks: &[&str]) -> Value {
+    let named = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": desks});
+    json!({"hostSelector": {"matchExpressions": [named]}})
+}
+
 pub struct Job<'a> {
     pub(crate) campus: &'a Campus,
     pub name: String,

@@ -16,14 +16,23 @@ pub fn checkout() -> &'static Path {
 #[must_use]
 pub struct Run {
     command: Command,
-    input: String,
+    input: Vec<u8>,
 }
 
 /// `e2e/lab`, with the words of `line` as its arguments.
 pub fn lab(line: &str) -> Run {
-    let mut command = Command::new(checkout().join("e2e/lab"));
+    script("e2e/lab", line)
+}
+
+/// The same for the benchmarks' HTCondor.
+pub fn condor(line: &str) -> Run {
+    script("e2e/condor", line)
+}
+
+fn script(path: &str, line: &str) -> Run {
+    let mut command = Command::new(checkout().join(path));
     command.args(line.split_whitespace()).current_dir(checkout());
-    Run { command, input: String::new() }
+    Run { command, input: Vec::new() }
 }
 
 pub fn kubectl(line: &str) -> Run {
@@ -42,16 +51,19 @@ impl Run {
         self
     }
 
-    pub fn input(mut self, input: &(impl ToString + ?Sized)) -> Self {
-        self.input = input.to_string();
-        self
+    pub fn input(self, input: &(impl ToString + ?Sized)) -> Self {
+        self.raw_input(input.to_string().into())
+    }
+
+    pub fn raw_input(self, input: Vec<u8>) -> Self {
+        Self { input, ..self }
     }
 
     pub fn spawn(&mut self) -> Child {
         self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = self.command.spawn().expect("e2e/lab is executable");
+        let mut child = self.command.spawn().expect("the script is executable");
         let mut stdin = child.stdin.take().expect("it was piped");
-        stdin.write_all(self.input.as_bytes()).expect("the command reads its input");
+        stdin.write_all(&self.input).expect("the command reads its input");
         child
     }
 
@@ -94,7 +106,7 @@ impl Run {
             !status.success() && complaint.contains(words),
             "{:?} {}: expected a failure with {words:?}, but got {status}: {complaint}",
             self.command,
-            self.input,
+            String::from_utf8_lossy(&self.input),
         );
     }
 }

@@ -3,10 +3,12 @@
 
 mod campus;
 mod job;
+mod kernel;
 mod lab;
 mod wait;
 
 pub use campus::Campus;
-pub use job::Job;
-pub use lab::{Run, checkout, kubectl, lab, on};
+pub use job::{Job, only};
+pub use kernel::{VM, is_frozen, job_setting, monitor, pods_setting};
+pub use lab::{Run, checkout, condor, kubectl, lab, on};
 pub use wait::{eventually, eventually_some};

@@ -62,7 +62,7 @@ fn an_agents_credentials_write_only_its_own_cordon_and_status() {
 }
 
 #[test]
-fn the_operator_touches_only_its_own_pods_and_secrets() {
+fn the_operator_touches_only_its_own_pods_secrets_and_taint() {
     let campus = Campus::enter();
     let operator = "--as=system:serviceaccount:gleaner-system:gleaner-operator";
     campus.kubectl("create secret generic mine").ok();
@@ -70,6 +70,10 @@ fn the_operator_touches_only_its_own_pods_and_secrets() {
     campus.kubectl(&format!("delete secret mine {operator}")).fails_with("only its own Secrets");
     let other_pod = format!("run other -n default --image=none --dry-run=server {operator}");
     kubectl(&other_pod).fails_with("only job pods");
+    for change in ["taint node desk-1 other:NoSchedule", "cordon desk-1", "label node desk-1 a=b"] {
+        let refusal = kubectl(&format!("{change} --dry-run=server {operator}")).output().stderr;
+        assert!(String::from_utf8(refusal).unwrap().contains("only a node's taint"), "{change}");
+    }
 }
 
 #[test]

@@ -1,5 +1,4 @@
-//! What depends on the kernel's cgroups. These need only two desktops, one for
-//! each driver, and `make test-long` runs them again under pure cgroup v2.
+//! Killing through cgroups, under each of the kubelet's drivers.
 
 use gleaner_e2e::{Campus, eventually, kubectl, lab};
 use serde_json::json;
@@ -7,8 +6,7 @@ use serde_json::json;
 use crate::only;
 
 /// The desktop is unplugged first, so only its own agent can be what kills the job.
-fn a_login_kills_the_job_with_no_network(desk: &str) {
-    let campus = Campus::enter();
+pub fn a_login_kills_the_job_with_no_network(campus: &Campus, desk: &str) {
     let stubborn = "trap '' TERM HUP; setsid tail -f /dev/null & echo up; wait";
     let job = campus.script("stubborn", json!({"placement": only(&[desk])}), stubborn);
     job.prints("up");
@@ -23,19 +21,20 @@ fn a_login_kills_the_job_with_no_network(desk: &str) {
     job.reaches(&json!({"phase": "Pending", "interruptions": 1, "failures": 0}));
     eventually("the desktop is cordoned", || Campus::is_cordoned(desk));
     let agent = format!("get pods -n gleaner-system -o name --field-selector=spec.nodeName={desk}");
-    let log = kubectl(&format!("logs -n gleaner-system --tail=5 {}", kubectl(&agent).ok())).ok();
-    let (before_the_verdict, _) = log.rsplit_once("verdict=LoggedIn").expect(&log);
+    let log = kubectl(&format!("logs -n gleaner-system --tail=8 {}", kubectl(&agent).ok())).ok();
+    let (_, this_job) = log.rsplit_once("a job is here").expect(&log);
+    let (before_the_verdict, _) = this_job.split_once("verdict=LoggedIn").expect(&log);
     assert!(before_the_verdict.contains("killed a job") && !log.contains("cannot freeze"), "{log}");
 }
 
 #[test]
 fn a_login_kills_the_job_under_the_systemd_driver() {
-    a_login_kills_the_job_with_no_network("desk-1");
+    a_login_kills_the_job_with_no_network(&Campus::enter(), "desk-1");
 }
 
 #[test]
 fn a_login_kills_the_job_under_the_cgroupfs_driver() {
-    a_login_kills_the_job_with_no_network("desk-2");
+    a_login_kills_the_job_with_no_network(&Campus::enter(), "desk-2");
 }
 
 #[test]

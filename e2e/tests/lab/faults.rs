@@ -3,11 +3,7 @@
 use gleaner_e2e::{Campus, Job, eventually, eventually_some, kubectl, lab, on};
 use serde_json::{Value, json};
 
-use crate::{only, without_fork_warning};
-
-fn scale_operator(replicas: u32) -> gleaner_e2e::Run {
-    kubectl(&format!("scale -n gleaner-system deployment/gleaner-operator --replicas={replicas}"))
-}
+use crate::{only, scale_operator, without_fork_warning};
 
 fn operators() -> usize {
     on("server", "pidof gleaner-operator || true").ok().split_whitespace().count()

@@ -8,16 +8,37 @@ mod cgroups;
 mod container;
 mod faults;
 mod giving_back;
+mod hours;
+mod limits;
 mod logs;
 mod mpi;
+mod pausing;
+mod presence;
 mod queue;
+mod vm;
 
-use serde_json::{Value, json};
+use gleaner_e2e::{Campus, Job, Run, eventually, kubectl, only};
+use serde_json::json;
 
-/// A placement on exactly these desktops.
-fn only(desks: &[&str]) -> Value {
-    let named = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": desks});
-    json!({"hostSelector": {"matchExpressions": [named]}})
+/// A job that runs on this desktop until it is told to finish.
+fn settle<'a>(campus: &'a Campus, desk: &str) -> Job<'a> {
+    let job = campus.script(desk, json!({"placement": only(&[desk])}), Job::WAIT);
+    job.runs(1);
+    job
+}
+
+/// Waits until a job's first attempt has been interrupted for this reason, and has left `desk`.
+#[track_caller]
+fn await_vacated(job: &Job<'_>, desk: &str, reason: &str) {
+    eventually(&format!("{} has the event {reason}", job.name), || {
+        job.events().contains(&reason.to_owned())
+    });
+    job.reaches(&json!({"interruptions": 1, "failures": 0}));
+    eventually("the job is gone", || Campus::job_processes(desk).is_empty());
+}
+
+fn scale_operator(replicas: u32) -> Run {
+    kubectl(&format!("scale -n gleaner-system deployment/gleaner-operator --replicas={replicas}"))
 }
 
 /// The lines that begin with `prefix`, sorted.

@@ -1,0 +1,122 @@
+//! What takes a kernel of its own: keys, mice, sleep, and pure cgroup v2. These
+//! come last, so that the virtual desktop boots only once.
+
+use std::time::Instant;
+
+use gleaner_e2e::{
+    Campus, VM, eventually, is_frozen, job_setting, kubectl, lab, monitor, on, pods_setting,
+};
+use serde_json::json;
+
+use crate::{await_vacated, cgroups, limits, only, settle};
+
+/// Long enough for a pause to be seen from outside an emulated machine.
+fn watchful(campus: &Campus) {
+    let mut spec = only(&[VM]);
+    spec["idleAfter"] = json!("6s");
+    campus.policy("watchful", &spec);
+}
+
+/// How many touches the agent has acted on.
+fn freezes() -> usize {
+    let agent =
+        kubectl(&format!("get pods -n gleaner-system -o name --field-selector=spec.nodeName={VM}"))
+            .ok();
+    kubectl(&format!("logs -n gleaner-system {agent}")).ok().matches("jobs=Freeze").count()
+}
+
+#[test]
+fn keys_buttons_and_motion_pause_a_job_and_jitter_does_not() {
+    let campus = Campus::enter_with_vm();
+    let job = settle(&campus, VM);
+    watchful(&campus);
+    let pauses = |what: &str, touch: &dyn Fn()| {
+        touch();
+        eventually(&format!("{what} has frozen the job"), || is_frozen(VM));
+        job.reaches(&json!({"phase": "Paused"}));
+        eventually("the job has thawed", || !is_frozen(VM));
+        job.runs(1);
+    };
+
+    let before = freezes();
+    let mouse = "/dev/input/by-path/platform-i8042-serio-1-event-mouse";
+    let mut witness = on(VM, &format!("head -c 960 {mouse} >/dev/null")).spawn();
+    eventually("twenty jolts have reached the desktop", || {
+        for jolt in ["3 -2", "-3 2", "-1 1", "1 -1"] {
+            monitor(&format!("mouse_move {jolt}"));
+        }
+        witness.try_wait().unwrap().is_some()
+    });
+    assert!(witness.wait().unwrap().success());
+    campus.policy("later", &json!({"priority": -1}));
+    assert_eq!((is_frozen(VM), freezes()), (false, before));
+
+    pauses("a key", &|| drop(monitor("sendkey a")));
+    pauses("a move", &|| drop(monitor("mouse_move 60 0")));
+    pauses("a click", &|| drop([1, 0].map(|buttons| monitor(&format!("mouse_button {buttons}")))));
+
+    let devices = || on(VM, "ls -l /proc/$(pidof gleaner-agent)/fd | grep -c /event").ok();
+    let built_in = devices();
+    campus.afterwards(lab("vm monitor device_del plugged"));
+    monitor("device_add usb-kbd,id=plugged");
+    eventually("the agent has opened the new keyboard", || devices() != built_in);
+    pauses("its key", &|| drop(monitor("sendkey b")));
+    monitor("device_del plugged");
+    eventually("the agent has let go of it", || devices() == built_in);
+
+    let mut spec = only(&[VM]);
+    spec["onActivity"] = json!("Vacate");
+    campus.policy("watchful", &spec);
+    monitor("sendkey c");
+    await_vacated(&job, VM, "OwnerReturned");
+}
+
+#[test]
+fn a_login_kills_the_job_under_cgroup_v2() {
+    cgroups::a_login_kills_the_job_with_no_network(&Campus::enter_with_vm(), VM);
+}
+
+#[test]
+fn a_nice_job_is_confined_under_cgroup_v2() {
+    limits::a_nice_job_runs_on_below_the_user_and_within_what_is_lent(&Campus::enter_with_vm(), VM);
+}
+
+#[test]
+fn memory_and_io_are_limited_under_cgroup_v2() {
+    let campus = Campus::enter_with_vm();
+    let job = settle(&campus, VM);
+    assert_eq!(pods_setting(VM, "io.weight"), "default 1");
+    assert_eq!(job_setting(VM, "memory.swap.max"), "0");
+    job.delete();
+    limits::memory_follows_the_policy_and_is_freed_with_no_help_from_the_kubelet(&campus, VM);
+}
+
+#[test]
+fn sleep_vacates_a_job_and_waking_is_activity() {
+    let campus = Campus::enter_with_vm();
+    let job = settle(&campus, VM);
+    watchful(&campus);
+    campus.afterwards(lab("vm monitor system_wakeup"));
+    on(VM, "systemctl suspend --check-inhibitors=no").ok();
+    let sleeps = || monitor("info status").contains("suspended");
+    eventually("the desktop sleeps", sleeps);
+    // Its clock counts whole seconds while it sleeps.
+    let fell_asleep = Instant::now();
+    eventually("it has slept", || sleeps() && fell_asleep.elapsed().as_secs() > 2);
+    monitor("system_wakeup");
+    Campus::await_host(VM, "Activity");
+    job.reaches(&json!({"interruptions": 1, "failures": 0}));
+}
+
+#[test]
+fn the_oom_killer_takes_the_job_first_and_that_is_not_its_failure() {
+    let campus = Campus::enter_with_vm();
+    let job = settle(&campus, VM);
+    on(VM, "echo f >/proc/sysrq-trigger").ok();
+    job.reaches(&json!({"attempts": 2, "interruptions": 1, "failures": 0}));
+    assert!(job.events().contains(&"OwnerReturned".to_owned()));
+    job.delete();
+
+    let spec = json!({"placement": only(&[VM]), "resources": {"memory": "32Mi"}});
+    campus.script("greedy", spec, "tail /dev/zero").reaches(&json!({"reason": "OutOfMemory"}));
+}
