@@ -12,13 +12,10 @@ test: lint unit
 	$(END_TO_END) --no-run
 	e2e/with-lab $(END_TO_END) -- --test-threads=1
 
-# The tests that depend on cgroups, again under pure cgroup v2, in a virtual machine.
+# The lab itself on an ordinary machine with pure cgroup v2, which a virtual one stands in for.
 test-long:
 	e2e/lab prepare
-	e2e/lab build
-	export LAB_GUEST_TIMEOUT=$${LAB_GUEST_TIMEOUT:-3600} && \
-	tests=$$($(END_TO_END) --no-run --message-format=json | jq -r 'select(.profile.test).executable // empty') && \
-	  e2e/guest sh -c 'e2e/lab up 2 && "$$0" --test-threads=1 cgroups::' "$$tests"
+	e2e/guest e2e/guest.d/try-lab
 
 lint:
 	e2e/lint
@@ -27,7 +24,7 @@ unit:
 	cargo test --locked --workspace
 
 bench:
-	e2e/with-lab cargo bench --locked --workspace --bench launch
+	e2e/with-lab cargo bench --locked --workspace --bench launch --bench desk
 
 image:
 	packaging/image

@@ -27,6 +27,7 @@ source "$PARTS/recipes/store.sh"
 source "$PARTS/recipes/kernel.sh"
 source "$PARTS/recipes/guest.sh"
 source "$PARTS/recipes/vm.sh"
+source "$PARTS/recipes/condor.sh"
 
 # What runs.
 source "$PARTS/cgroups.sh"

@@ -1,0 +1,87 @@
+//! What the daemons of an idle desktop cost.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    thread,
+    time::Duration,
+};
+
+use gleaner_e2e::{Campus, condor, kubectl};
+
+use crate::{machine::processes, table::verdict};
+
+/// Long enough for the agent to renew its watches, and for HTCondor to update its collector.
+const LENGTH: Duration = Duration::from_mins(5);
+
+pub fn footprint() {
+    let campus = Campus::enter();
+    campus.afterwards(condor("down"));
+    condor("up").ok();
+    let ours =
+        ["gleaner-agent", "gleaner-tether"].map(|name| processes(name, "/desk-1/").remove(0).0);
+    let theirs: Vec<_> =
+        condor("daemons").ok().lines().map(|pid| Path::new("/proc").join(pid)).collect();
+
+    let (writes_before, before) = (writes(), [&ours[..], &theirs].map(cpu_time));
+    thread::sleep(LENGTH);
+    let after = [&ours[..], &theirs].map(cpu_time);
+    let cpu =
+        [0, 1].map(|who| after[who].saturating_sub(before[who]).div_duration_f64(LENGTH) * 100.0);
+    let (writes, pss) = (writes() - writes_before, [&ours[..], &theirs].map(pss));
+
+    println!(
+        "\n{:<36}{:>10}{:>14}",
+        format!("An idle desktop, over {LENGTH:?}"),
+        "PSS, MiB",
+        "% of a core"
+    );
+    let goals =
+        format!("goals 12 MiB: {}, 0.05%: {}", verdict(pss[0] <= 12.0), verdict(cpu[0] <= 0.05));
+    println!("{:<36}{:>10.1}{:>14.4}  {goals}", "Gleaner's agent and its tether", pss[0], cpu[0]);
+    println!("{:<36}{:>10.1}{:>14.4}", "HTCondor's daemons", pss[1], cpu[1]);
+    println!("All six agents made {writes} API writes.  goal 0: {}", verdict(writes == 0));
+}
+
+fn cpu_time(processes: &[PathBuf]) -> Duration {
+    let threads =
+        processes.iter().flat_map(|process| fs::read_dir(process.join("task")).expect("it lives"));
+    let nanoseconds = |thread: fs::DirEntry| {
+        fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse().ok()
+    };
+    threads.flatten().filter_map(nanoseconds).map(Duration::from_nanos).sum()
+}
+
+/// In mebibytes. Only root may read it.
+fn pss(processes: &[PathBuf]) -> f64 {
+    let mut cat = Command::new(if rustix::process::geteuid().is_root() { "env" } else { "sudo" });
+    let files = processes.iter().map(|process| process.join("smaps_rollup"));
+    let text =
+        String::from_utf8(cat.arg("cat").args(files).output().expect("there is a cat").stdout);
+    let text = text.expect("the kernel writes text");
+    let kibibytes = text
+        .lines()
+        .filter_map(|line| line.strip_prefix("Pss:")?.trim_end_matches("kB").trim().parse().ok());
+    let kibibytes: Vec<f64> = kibibytes.collect();
+    assert_eq!(kibibytes.len(), processes.len());
+    kibibytes.iter().sum::<f64>() / 1024.0
+}
+
+/// Requests of the two kinds that an agent may make to write, as the API server counts them.
+fn writes() -> u64 {
+    let metrics = kubectl("get --raw /metrics").ok();
+    let is_write = |line: &&str| {
+        let has = |labels: &[&str]| labels.iter().all(|label| line.contains(label));
+        line.starts_with("apiserver_request_total")
+            && (has(&[r#"resource="idlehosts""#, r#"verb="PUT""#])
+                || has(&[r#"resource="nodes""#, r#"verb="APPLY""#]))
+    };
+    let count = metrics
+        .lines()
+        .filter(is_write)
+        .filter_map(|line| line.rsplit(' ').next()?.parse::<u64>().ok())
+        .sum();
+    assert_ne!(count, 0, "the agents' first reports are not among these");
+    count
+}

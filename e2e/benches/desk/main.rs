@@ -1,0 +1,34 @@
+//! What the person at the desk feels, beside HTCondor. docs/figures.md has the method.
+//!
+//! Arguments choose among the parts: idle, login, memory, nice and keys.
+
+mod idle;
+mod keys;
+mod login;
+mod machine;
+mod nice;
+mod table;
+
+use std::env;
+
+fn main() {
+    let chosen: Vec<_> = env::args().skip(1).filter(|word| word != "--bench").collect();
+    if chosen == [keys::WITNESS] {
+        return keys::witness();
+    }
+    let parts: [(&str, fn()); 5] = [
+        ("idle", idle::footprint),
+        ("login", login::to_frozen),
+        ("memory", login::to_freed),
+        ("nice", nice::slowdown),
+        ("keys", keys::to_frozen),
+    ];
+    for word in &chosen {
+        assert!(parts.iter().any(|(name, _)| name == word), "there is no part {word:?}");
+    }
+    for (name, part) in parts {
+        if chosen.is_empty() || chosen.iter().any(|word| word == name) {
+            part();
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! Printing times.
+
+use std::time::Duration;
+
+pub fn heading(title: &str) {
+    println!("\n{title:<52}{:>7}{:>9}{:>9}{:>9}{:>9}", "tries", "min", "median", "99th", "max");
+}
+
+/// In milliseconds. A `goal` is for the 99th percentile, by nearest rank.
+pub fn row(name: &str, mut times: Vec<Duration>, goal: Option<Duration>) {
+    times.sort();
+    let rank = |percent: usize| times[(times.len() * percent).div_ceil(100).max(1) - 1];
+    let [min, median, high, max] =
+        [0, 50, 99, 100].map(|percent| rank(percent).as_secs_f64() * 1000.0);
+    let verdict = goal
+        .map(|goal| format!("  goal {goal:?}: {}", verdict(rank(99) <= goal)))
+        .unwrap_or_default();
+    println!("{name:<52}{:>7}{min:>9.1}{median:>9.1}{high:>9.1}{max:>9.1}{verdict}", times.len());
+}
+
+pub fn verdict(is_met: bool) -> &'static str {
+    if is_met { "met" } else { "missed" }
+}
+
+pub fn condition(is_busy: bool) -> &'static str {
+    if is_busy { "owner on every core" } else { "quiet desktop" }
+}
