@@ -1,12 +1,15 @@
 //! The loop that protects the person at the desk. It needs nothing but the desktop.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use gleaner_crds::{Handling, IdleHostSpec};
+use gleaner_crds::{Handling, IdleHostSpec, OnActivity};
 use gleaner_protocol::go;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::{Notify, watch},
+    time::{sleep, timeout},
+};
 use tracing::{error, info};
 
 use crate::{
@@ -19,6 +22,9 @@ use crate::{
     systemd, uptime,
     verdict::{History, Now, Reason, Treatment, Verdict, judge},
 };
+
+/// Too short for the other hosts of a job to take it for a pause.
+const FLINCH_LIMIT: Duration = Duration::from_secs(1);
 
 /// What the guard is told of the cluster.
 #[derive(Clone, Debug, PartialEq)]
@@ -63,6 +69,7 @@ impl Guard {
         let (gauges, wanted_gauges) = watch::channel(Gauges::default());
         let (stay_awake, wanted_awake) = watch::channel(false);
         let (give_notice, wanted_notice) = watch::channel(false);
+        let newcomers = Arc::new(Notify::new());
         let (sensed, mut readings) = watch::channel(None);
         // A job found frozen stays so until this agent has seen the desk quiet for itself.
         let active_at = self.history.frozen_since.map(|_| uptime::now());
@@ -71,6 +78,7 @@ impl Guard {
             self.root.clone(),
             wanted_gauges,
             active_at,
+            newcomers.clone(),
             sensed,
         ));
         tokio::spawn(systemd::inhibit(systemd::NO_SLEEP, wanted_awake));
@@ -93,6 +101,7 @@ impl Guard {
             }
             tokio::select! {
                 biased;
+                () = newcomers.notified() => self.flinch(&mut readings).await,
                 Ok(()) = readings.changed() => {}
                 briefed = briefings.changed() => if briefed.is_err() {
                     break;
@@ -103,6 +112,15 @@ impl Guard {
         }
         self.guests.hold();
         self.save();
+    }
+
+    /// Logind is at its busiest during a login, and takes tens of milliseconds to
+    /// say who it is. Jobs stand still meanwhile, and lose only that if it is cron.
+    async fn flinch(&mut self, readings: &mut watch::Receiver<Option<Sensed<Readings>>>) {
+        if self.spec.terms().is_some_and(|terms| terms.on_activity != OnActivity::Nice) {
+            self.guests.flinch();
+            timeout(FLINCH_LIMIT, readings.changed()).await.ok();
+        }
     }
 
     /// Judges, and acts.

@@ -166,6 +166,11 @@ impl Guests {
         });
     }
 
+    /// Freezes them until the next verdict, with none of the consequences of a pause.
+    pub fn flinch(&mut self) {
+        self.freeze_all();
+    }
+
     pub fn vacate(&mut self, handling: Handling) {
         self.freeze_all();
         self.kill(|_| Some(handling));

@@ -1,12 +1,12 @@
 //! Who is at the desktop, and whether it is about to go, as systemd-logind tells it.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use futures::{FutureExt, StreamExt, future::try_join_all, stream};
 use rustix::process::Pid;
 use tokio::{
-    sync::watch,
+    sync::{Notify, watch},
     time::{sleep, timeout},
 };
 use zbus::{
@@ -60,11 +60,14 @@ pub struct Logind {
 impl Sensor for Logind {
     const FAULT: (&'static str, &'static str) =
         ("LogindUnavailable", "ask logind who is logged in");
-    type Setting = ();
+    /// Told of each new session, before logind has been asked what kind it is.
+    type Setting = Arc<Notify>;
     type Reading = Logins;
 
-    async fn open((): &()) -> anyhow::Result<Self> {
-        Ok(timeout(ANSWER_LIMIT, Self::connect()).await.context("the bus gave no answer")??)
+    async fn open(newcomers: &Arc<Notify>) -> anyhow::Result<Self> {
+        Ok(timeout(ANSWER_LIMIT, Self::connect(newcomers.clone()))
+            .await
+            .context("the bus gave no answer")??)
     }
 
     async fn read(&mut self) -> anyhow::Result<Logins> {
@@ -98,7 +101,7 @@ impl Sensor for Logind {
 }
 
 impl Logind {
-    async fn connect() -> zbus::Result<Self> {
+    async fn connect(newcomers: Arc<Notify>) -> zbus::Result<Self> {
         let bus = Connection::system().await?;
         let signal = || MatchRule::builder().msg_type(Type::Signal);
         let sessions = signal().sender(LOGIND)?.path_namespace(LOGIND_PATH)?;
@@ -109,10 +112,13 @@ impl Logind {
         );
         let (bell, changes) = watch::channel(());
         tokio::spawn(async move {
-            while let Some(Some(Ok(_))) = tokio::select! {
+            while let Some(Some(Ok(signal))) = tokio::select! {
                 signal = signals.next() => Some(signal),
                 () = bell.closed() => None,
             } {
+                if signal.header().member().is_some_and(|member| member == "SessionNew") {
+                    newcomers.notify_one();
+                }
                 bell.send_replace(());
             }
         });

@@ -8,13 +8,16 @@ mod logind;
 mod motion;
 mod uevents;
 
-use std::{pin::pin, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use futures::{Stream, StreamExt, stream};
 use gleaner_crds::Load;
 pub use load::Gauges;
 pub use logind::{Leaving, Logins, Session};
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    sync::{Notify, watch},
+    time::sleep,
+};
 
 use crate::{cgroup::Cgroup, settings::Settings, systemd, uptime::Uptime};
 
@@ -41,12 +44,14 @@ pub struct Fault {
 pub type Sensed<T> = Result<T, Fault>;
 
 /// Publishes readings whenever they may have changed, once every sensor has spoken.
-/// `active_at` is activity that is known of already.
+/// `active_at` is activity that is known of already. `newcomers` hears of a
+/// session a moment before the readings say whether it is a person's.
 pub async fn run(
     settings: Settings,
     root: Cgroup,
     gauges: watch::Receiver<Gauges>,
     active_at: Option<Uptime>,
+    newcomers: Arc<Notify>,
     readings: watch::Sender<Option<Sensed<Readings>>>,
 ) {
     while let Err(cause) = systemd::leave_the_pods().await {
@@ -56,7 +61,7 @@ pub async fn run(
     }
 
     let hears_input = settings.input.is_some();
-    let mut logind = pin!(follow::<logind::Logind>(()));
+    let mut logind = pin!(follow::<logind::Logind>(newcomers));
     let mut input = pin!(follow::<input::Devices>(settings.input));
     let mut clock = pin!(follow::<clock::Clock>(()));
     let mut supplies = pin!(follow::<battery::Supplies>(settings.sys.join("class/power_supply")));
