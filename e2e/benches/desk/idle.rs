@@ -1,6 +1,7 @@
 //! What the daemons of an idle desktop cost.
 
 use std::{
+    collections::HashMap,
     fs,
     path::{Path, PathBuf},
     process::Command,
@@ -27,8 +28,7 @@ pub fn footprint() {
     let (writes_before, before) = (writes(), [&ours[..], &theirs].map(cpu_time));
     thread::sleep(LENGTH);
     let after = [&ours[..], &theirs].map(cpu_time);
-    let cpu =
-        [0, 1].map(|who| after[who].saturating_sub(before[who]).div_duration_f64(LENGTH) * 100.0);
+    let cpu = [0, 1].map(|who| used(&before[who], &after[who]).div_duration_f64(LENGTH) * 100.0);
     let (writes, pss) = (writes() - writes_before, [&ours[..], &theirs].map(pss));
 
     println!(
@@ -44,13 +44,23 @@ pub fn footprint() {
     println!("All six agents made {writes} API writes.  goal 0: {}", verdict(writes == 0));
 }
 
-fn cpu_time(processes: &[PathBuf]) -> Duration {
+/// Nanoseconds by thread, so that one that ends takes nothing from the others.
+type CpuTimes = HashMap<PathBuf, u64>;
+
+fn cpu_time(processes: &[PathBuf]) -> CpuTimes {
     let threads =
         processes.iter().flat_map(|process| fs::read_dir(process.join("task")).expect("it lives"));
-    let nanoseconds = |thread: fs::DirEntry| {
-        fs::read_to_string(thread.path().join("schedstat")).ok()?.split(' ').next()?.parse().ok()
+    let read = |thread: fs::DirEntry| {
+        let counts = fs::read_to_string(thread.path().join("schedstat")).ok()?;
+        Some((thread.path(), counts.split(' ').next()?.parse().ok()?))
     };
-    threads.flatten().filter_map(nanoseconds).map(Duration::from_nanos).sum()
+    threads.flatten().filter_map(read).collect()
+}
+
+fn used(before: &CpuTimes, after: &CpuTimes) -> Duration {
+    Duration::from_nanos(
+        after.iter().map(|(thread, time)| time - before.get(thread).unwrap_or(&0)).sum(),
+    )
 }
 
 /// In mebibytes. Only root may read it.
