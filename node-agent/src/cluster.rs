@@ -122,7 +122,7 @@ impl Cluster {
             |pod: &Arc<Pod>| Some((pod.uid()?, Allowance::of(pod.spec.as_ref()?, lend, &capacity)));
         // One that has finished is kept too, for what was done with it to stay on record until it is deleted.
         let pods = self.pods.state_filter(is_job).iter().filter_map(allowance).collect();
-        Briefing { spec, pods }
+        Briefing { spec: Arc::new(spec), pods }
     }
 
     /// Writes when something differs, and never as a heartbeat.
@@ -162,7 +162,7 @@ impl Cluster {
         }
         let Some(host) = self.host.state().pop() else { return Ok(()) };
         // A report under another spec is about to be replaced.
-        let Some((report, hardware)) = news.filter(|(report, _)| report.spec == host.spec) else {
+        let Some((report, hardware)) = news.filter(|(report, _)| *report.spec == host.spec) else {
             return Ok(());
         };
         let pods = self.pods.state_filter(|pod| !has_finished(pod));

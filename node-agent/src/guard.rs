@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use gleaner_crds::{Handling, IdleHostSpec, OnActivity};
+use gleaner_crds::{Handling, IdleHostSpec};
 use gleaner_protocol::go;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -20,7 +20,7 @@ use crate::{
     sensors::{self, Gauges, Readings, Sensed},
     settings::Settings,
     systemd, uptime,
-    verdict::{History, Now, Reason, Treatment, Verdict, judge},
+    verdict::{History, Now, Reason, Treatment, Verdict, judge, minds_a_login},
 };
 
 /// Too short for the other hosts of a job to take it for a pause.
@@ -29,7 +29,7 @@ const FLINCH_LIMIT: Duration = Duration::from_secs(1);
 /// What the guard is told of the cluster.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Briefing {
-    pub spec: IdleHostSpec,
+    pub spec: Arc<IdleHostSpec>,
     /// The job pods placed on this desktop, by UID.
     pub pods: BTreeMap<String, Allowance>,
 }
@@ -38,7 +38,7 @@ pub struct Briefing {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
     /// The spec that it went by.
-    pub spec: IdleHostSpec,
+    pub spec: Arc<IdleHostSpec>,
     pub reason: Reason,
     pub open_until: Option<Time>,
     pub pods: BTreeMap<String, Handling>,
@@ -48,7 +48,7 @@ pub struct Guard {
     settings: Settings,
     root: Cgroup,
     record: RecordFile,
-    spec: IdleHostSpec,
+    spec: Arc<IdleHostSpec>,
     history: History,
     guests: Guests,
 }
@@ -57,7 +57,8 @@ impl Guard {
     pub fn new(root: Cgroup, settings: Settings) -> Self {
         let (record, Record { spec, frozen_since, guests }) = RecordFile::open(&settings.state);
         let history = History { frozen_since, ..History::default() };
-        Self { guests: Guests::resume(root.clone(), guests), settings, root, record, spec, history }
+        let (guests, spec) = (Guests::resume(root.clone(), guests), Arc::new(spec));
+        Self { settings, root, record, spec, history, guests }
     }
 
     /// When the briefings end the agent is leaving, and no job may run unwatched.
@@ -85,10 +86,6 @@ impl Guard {
         tokio::spawn(systemd::inhibit(systemd::NOTICE, wanted_notice));
 
         loop {
-            if let Some(briefing) = briefings.borrow_and_update().clone() {
-                self.spec = briefing.spec;
-                self.guests.expect(briefing.pods);
-            }
             update(&gauges, self.spec.terms().map(Gauges::of).unwrap_or_default());
             let latest = readings.borrow_and_update().clone();
             let mut next_look = None;
@@ -103,8 +100,9 @@ impl Guard {
                 biased;
                 () = newcomers.notified() => self.flinch(&mut readings).await,
                 Ok(()) = readings.changed() => {}
-                briefed = briefings.changed() => if briefed.is_err() {
-                    break;
+                briefed = briefings.changed() => match briefed {
+                    Ok(()) => self.take(briefings.borrow_and_update().clone()),
+                    Err(_) => break,
                 },
                 () = self.guests.departure(), if next_look.is_some() => {}
                 () = sleep(next_look.unwrap_or(Duration::MAX)) => {}
@@ -114,11 +112,18 @@ impl Guard {
         self.save();
     }
 
+    fn take(&mut self, briefing: Option<Briefing>) {
+        if let Some(Briefing { spec, pods }) = briefing {
+            self.spec = spec;
+            self.guests.expect(pods);
+        }
+    }
+
     /// Logind is at its busiest during a login, and takes tens of milliseconds to
     /// say who it is. Jobs stand still meanwhile, and lose only that if it is cron.
     async fn flinch(&mut self, readings: &mut watch::Receiver<Option<Sensed<Readings>>>) {
-        if self.spec.terms().is_some_and(|terms| terms.on_activity != OnActivity::Nice) {
-            self.guests.flinch();
+        if self.spec.terms().is_some_and(minds_a_login) {
+            self.guests.freeze();
             timeout(FLINCH_LIMIT, readings.changed()).await.ok();
         }
     }
@@ -130,7 +135,7 @@ impl Guard {
         self.history = verdict.history;
         match verdict.treatment {
             Treatment::Vacate => self.guests.vacate(verdict.reason.vacating()),
-            Treatment::Freeze => self.guests.freeze(),
+            Treatment::Freeze => self.guests.pause(),
             Treatment::Tolerate => self.guests.take_stock(),
             Treatment::Admit => {
                 self.guests.receive_arrivals();
@@ -167,7 +172,7 @@ impl Guard {
     fn save(&mut self) -> bool {
         let guests = self.guests.handover();
         let frozen_since = self.history.frozen_since.filter(|_| self.guests.are_present());
-        let saved = self.record.save(Record { spec: self.spec.clone(), frozen_since, guests });
+        let saved = self.record.save(&self.spec, frozen_since, guests);
         saved.inspect_err(|cause| error!(%cause, "cannot save the agent's record")).is_ok()
     }
 }

@@ -33,8 +33,16 @@ impl RecordFile {
         (Self { path, saved: saved.clone() }, saved)
     }
 
-    pub fn save(&mut self, record: Record) -> io::Result<()> {
-        if record != self.saved {
+    /// Writes only if something has changed.
+    pub fn save(
+        &mut self,
+        spec: &IdleHostSpec,
+        frozen_since: Option<Uptime>,
+        guests: Handover,
+    ) -> io::Result<()> {
+        let saved = &self.saved;
+        if (spec, frozen_since, &guests) != (&saved.spec, saved.frozen_since, &saved.guests) {
+            let record = Record { spec: spec.clone(), frozen_since, guests };
             let draft = self.path.with_extension("new");
             fs::write(&draft, serde_json::to_vec(&record)?)?;
             fs::rename(draft, &self.path)?;
@@ -53,7 +61,7 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let record = Record { frozen_since: Some(Uptime::from_secs(7)), ..Record::default() };
         let (mut file, _) = RecordFile::open(directory.path());
-        file.save(record.clone()).unwrap();
+        file.save(&record.spec, record.frozen_since, record.guests.clone()).unwrap();
         assert_eq!(RecordFile::open(directory.path()).1, record);
 
         fs::write(&file.path, "{\"gue").unwrap();

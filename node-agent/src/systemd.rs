@@ -39,8 +39,9 @@ async fn enter_scope() -> anyhow::Result<()> {
         ("Description", Value::from("Gleaner's agent")),
         ("PIDs", vec![process::id()].into()),
         ("CollectMode", "inactive-or-failed".into()),
-        // Under cgroup v1, a process is moved only for the controllers that are asked for.
-        ("CPUWeight", 100_u64.into()),
+        // At the top of the tree and above the session, it gets a core the moment that it wakes.
+        ("Slice", "-.slice".into()),
+        ("CPUWeight", 1000_u64.into()),
         ("MemorySwapMax", 0_u64.into()),
         ("DevicePolicy", "closed".into()),
         ("DeviceAllow", vec![("char-input", "r")].into()),

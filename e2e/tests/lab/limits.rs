@@ -28,7 +28,7 @@ pub fn a_nice_job_runs_on_below_the_user_and_within_what_is_lent(campus: &Campus
     Campus::await_host(desk, "LoggedIn");
     assert_eq!((&*before.0, &*weight().0), ("0", "1"));
     let agent = on(desk, "grep '^0:\\|:cpu[:,]' /proc/$(pidof gleaner-agent)/cgroup").ok();
-    assert!(agent.lines().all(|line| line.contains(":/system.slice/gleaner-agent")), "{agent}");
+    assert!(agent.lines().all(|line| line.contains(":/gleaner-agent")), "{agent}");
 
     campus.policy("nice", &json!({"onActivity": "Nice", "lend": {"cpu": "25%"}}));
     let quota = (card(desk)["cpus"].as_u64().unwrap() * 25_000).to_string();

@@ -97,7 +97,7 @@ impl Guests {
 
     /// Whether there is anything to do again from time to time, or to try again.
     pub fn need_upkeep(&self) -> bool {
-        !self.present.is_empty() || self.weights.are_noted()
+        self.are_present() || self.weights.are_noted()
     }
 
     /// How soon the next go is due, while the guests run.
@@ -126,17 +126,17 @@ impl Guests {
     /// Makes ready for [`Self::let_run`]: only guests that are here and fit their allowance stay.
     pub fn take_stock(&mut self) {
         self.sort_out();
-        if self.present.is_empty() {
-            self.weights.restore(&self.root);
-        } else {
+        if self.are_present() {
             self.weights.note(&self.root);
+        } else {
+            self.weights.restore(&self.root);
         }
     }
 
     /// Confines the guests and says go. Both are repeated, since systemd undoes
     /// settings when it reloads, and a launcher stops its job when the gos do.
     pub fn let_run(&mut self) {
-        if self.present.is_empty() || self.next_go().is_some() {
+        if !self.are_present() || self.next_go().is_some() {
             return;
         }
         self.next_go = Some(Instant::now() + go::INTERVAL);
@@ -158,21 +158,16 @@ impl Guests {
 
     /// A frozen job would keep its video memory, so one with a GPU is killed, as
     /// is one that will not freeze.
-    pub fn freeze(&mut self) {
-        self.freeze_all();
+    pub fn pause(&mut self) {
+        self.freeze();
         self.sort_out();
         self.kill(|guest| {
             (guest.allowance.holds_gpu || !guest.is_frozen).then_some(Handling::GivenBack)
         });
     }
 
-    /// Freezes them until the next verdict, with none of the consequences of a pause.
-    pub fn flinch(&mut self) {
-        self.freeze_all();
-    }
-
     pub fn vacate(&mut self, handling: Handling) {
-        self.freeze_all();
+        self.freeze();
         self.kill(|_| Some(handling));
         self.sort_out();
     }
@@ -182,8 +177,9 @@ impl Guests {
         self.present.retain(|_, guest| guest.is_here());
     }
 
+    /// Freezes them until they are let run, with none of the consequences of a pause.
     /// The weight comes back at once: a process needs the CPU even to freeze or to die.
-    fn freeze_all(&mut self) {
+    pub fn freeze(&mut self) {
         for (uid, guest) in &mut self.present {
             if let Err(cause) = guest.freeze() {
                 error!(pod = uid, %cause, "cannot freeze a job");

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, fs, future::pending, time::Duration};
 
 use anyhow::Context;
-use gleaner_crds::{Load, PercentField, Terms};
+use gleaner_crds::{Load, Terms, Written};
 use gleaner_units::Percent;
 use tokio::{sync::watch, time::sleep};
 
@@ -86,7 +86,7 @@ impl Sensor for Meter {
 
         let info = gauges.memory.then(|| fs::read_to_string("/proc/meminfo")).transpose()?;
         let memory = info.map(|info| memory(&info, &self.root).context("/proc/meminfo is odd"));
-        let [cpu, memory, io] = [cpu, memory.transpose()?, io].map(|load| load.map(PercentField));
+        let [cpu, memory, io] = [cpu, memory.transpose()?, io].map(|load| load.map(Written));
         Ok(Load { cpu, memory, io })
     }
 
@@ -106,9 +106,10 @@ impl Counters {
     fn read(root: &Cgroup, gauges: Gauges) -> anyhow::Result<Self> {
         let (mut cpu, mut io) = (None, None);
         if gauges.cpu || gauges.io {
-            let own: Vec<_> = root.children().filter(|group| !group.holds_pods()).collect();
             let is_runtime =
                 |unit: &Cgroup| RUNTIMES.iter().any(|name| unit.name().starts_with(name));
+            let own: Vec<_> =
+                root.children().filter(|group| !group.holds_pods() && !is_runtime(group)).collect();
             let system = root.child("system.slice");
             let (runtimes, services): (Vec<_>, Vec<_>) = system.children().partition(is_runtime);
             if gauges.cpu {

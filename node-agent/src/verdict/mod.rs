@@ -85,6 +85,19 @@ pub fn judge(
     hearing.conclude()
 }
 
+/// Whether a login would stop the jobs.
+pub fn minds_a_login(terms: &Terms) -> bool {
+    at_login_and_at_touch(terms).0 > Treatment::Tolerate
+}
+
+fn at_login_and_at_touch(terms: &Terms) -> (Treatment, Treatment) {
+    match terms.on_activity {
+        OnActivity::Pause => (Treatment::Vacate, Treatment::Freeze),
+        OnActivity::Vacate => (Treatment::Vacate, Treatment::Vacate),
+        OnActivity::Nice => (Treatment::Tolerate, Treatment::Tolerate),
+    }
+}
+
 struct Hearing<'a> {
     terms: &'a Terms,
     now: Now,
@@ -104,11 +117,7 @@ impl Hearing<'_> {
     }
 
     fn of_people(&mut self, readings: &Readings) {
-        let (at_login, at_touch) = match self.terms.on_activity {
-            OnActivity::Pause => (Treatment::Vacate, Treatment::Freeze),
-            OnActivity::Vacate => (Treatment::Vacate, Treatment::Vacate),
-            OnActivity::Nice => (Treatment::Tolerate, Treatment::Tolerate),
-        };
+        let (at_login, at_touch) = at_login_and_at_touch(self.terms);
         let sessions = &readings.logins.sessions;
         let logged_in = sessions.iter().any(|session| self.counts(session, readings.hears_input));
         if logged_in {
