@@ -4,7 +4,7 @@ use gleaner_units::{Duration, Quantity, Resources};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Amounts, AmountsError, DurationField, Selector, field::not_zero};
+use crate::{Amounts, AmountsError, DurationField, Selector, Written, field::not_zero};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Demand {
@@ -86,7 +86,7 @@ fn one_host() -> u32 {
 }
 
 fn one_hour() -> DurationField {
-    DurationField(Duration::from_mins(60))
+    Written(Duration::from_mins(60))
 }
 
 #[cfg(test)]

@@ -1,31 +1,31 @@
 //! Durations, percentages and quantities as they stand in manifests.
 
-use std::{borrow::Cow, collections::BTreeMap};
+use std::{borrow::Cow, collections::BTreeMap, fmt::Display, str::FromStr};
 
 use gleaner_units::{Duration, Percent, Quantity, QuantityError, Resources};
 use schemars::{
     JsonSchema, Schema, SchemaGenerator, json_schema,
     transform::{RecursiveTransform, transform_subschemas},
 };
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Value, json};
 
-/// A duration, written as `90s`, `1h30m` or `2d`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct DurationField(pub Duration);
+/// A value that a manifest writes as text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Written<T>(pub T);
 
-impl TryFrom<String> for DurationField {
-    type Error = gleaner_units::DurationError;
+pub type DurationField = Written<Duration>;
+pub type PercentField = Written<Percent>;
 
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse().map(Self)
+impl<T: Display> Serialize for Written<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
     }
 }
 
-impl From<DurationField> for String {
-    fn from(field: DurationField) -> Self {
-        field.0.to_string()
+impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Written<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map(Self).map_err(de::Error::custom)
     }
 }
 
@@ -36,25 +36,6 @@ impl JsonSchema for DurationField {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         text(Duration::PATTERN, "a duration such as 90s, 1h30m or 2d")
-    }
-}
-
-/// A share, written as `20%`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct PercentField(pub Percent);
-
-impl TryFrom<String> for PercentField {
-    type Error = gleaner_units::PercentError;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.parse().map(Self)
-    }
-}
-
-impl From<PercentField> for String {
-    fn from(field: PercentField) -> Self {
-        field.0.to_string()
     }
 }
 

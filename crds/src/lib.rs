@@ -21,7 +21,7 @@ mod virtual_cluster;
 pub mod yaml;
 
 pub use demand::{Demand, DemandError, Placement};
-pub use field::{Amounts, AmountsError, DurationField, PercentField};
+pub use field::{Amounts, AmountsError, DurationField, PercentField, Written};
 pub use harvest_job::{
     ContainerSpec, HarvestJob, HarvestJobSpec, HarvestJobStatus, JobPhase, PullPolicy,
 };

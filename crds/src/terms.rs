@@ -4,7 +4,7 @@ use gleaner_units::{Duration, Percent};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{DurationField, PercentField, field::not_zero};
+use crate::{DurationField, PercentField, Written, field::not_zero};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -43,7 +43,7 @@ pub struct Terms {
 }
 
 pub(crate) fn minutes<const N: u64>() -> DurationField {
-    DurationField(Duration::from_mins(N))
+    Written(Duration::from_mins(N))
 }
 
 impl Terms {
@@ -142,7 +142,7 @@ pub struct Lend {
 
 impl Default for Lend {
     fn default() -> Self {
-        let share = |percent| PercentField(Percent::from_whole(percent));
+        let share = |percent| Written(Percent::from_whole(percent));
         Self { cpu: share(100), memory: share(60), disk: share(50), gpus: true }
     }
 }

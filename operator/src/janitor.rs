@@ -90,7 +90,8 @@ async fn sweep_calendars(cluster: &Cluster, store: &Store) -> object_store::Resu
     let mut used = HashSet::new();
     for policy in cluster.policies.all() {
         let sources = policy.spec.schedule.calendars.iter().map(|calendar| &calendar.source);
-        used.extend(sources.map(|source| calendars::store_key(&policy, source)));
+        let uid = policy.uid().unwrap_or_default();
+        used.extend(sources.map(|source| calendars::store_key(&uid, source)));
     }
     for key in stored.iter().filter(|&key| !used.contains(key)) {
         store.remove_calendar(key).await?;

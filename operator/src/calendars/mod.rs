@@ -49,7 +49,8 @@ pub struct Fault {
 /// All that a reading depends on.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Subject {
-    key: String,
+    /// The UID of its policy.
+    policy: String,
     source: CalendarSource,
     zone: Option<String>,
     refresh_every: Duration,
@@ -94,7 +95,7 @@ impl Calendars {
         let mut earlier = mem::take(&mut self.readers);
         let mut read = |policy: &HostPolicy, calendar: &Calendar| {
             let subject = Subject {
-                key: store_key(policy, &calendar.source),
+                policy: policy.uid().unwrap_or_default(),
                 source: calendar.source.clone(),
                 zone: policy.spec.schedule.time_zone.clone(),
                 refresh_every: calendar.refresh_every.0,
@@ -114,7 +115,7 @@ impl Calendars {
 }
 
 /// Where the last good text is kept. Another source is another calendar.
-pub fn store_key(policy: &HostPolicy, source: &CalendarSource) -> String {
+pub fn store_key(policy_uid: &str, source: &CalendarSource) -> String {
     let digest = blake3::hash(serde_json::json!(source).to_string().as_bytes()).to_hex();
-    format!("{}.{}", policy.uid().unwrap_or_default(), &digest[..32])
+    format!("{policy_uid}.{}", &digest[..32])
 }

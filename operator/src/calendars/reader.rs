@@ -10,7 +10,9 @@ use tokio::{sync::watch, task::spawn_blocking, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::warn;
 
-use super::{DAY, Fault, Reading, Shared, Subject, horizon, source, until_the_horizon_moves};
+use super::{
+    DAY, Fault, Reading, Shared, Subject, horizon, source, store_key, until_the_horizon_moves,
+};
 use crate::clock::now;
 
 /// How soon a URL that has failed is tried again, at the latest.
@@ -19,6 +21,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(30);
 pub struct Reader {
     shared: Arc<Shared>,
     subject: Subject,
+    key: String,
     readings: watch::Sender<Option<Reading>>,
     good: Option<Good>,
     /// The text that the store has.
@@ -40,6 +43,7 @@ impl Reader {
         let reader = Self {
             shared: shared.clone(),
             subject: subject.clone(),
+            key: store_key(&subject.policy, &subject.source),
             readings,
             good: None,
             kept: None,
@@ -50,7 +54,7 @@ impl Reader {
     async fn run(mut self) {
         let is_local = self.subject.source.config_map.is_some();
         let mut config_maps = is_local.then(|| self.shared.cluster.config_maps.ticks());
-        let kept = self.shared.store.calendar(&self.subject.key).await;
+        let kept = self.shared.store.calendar(&self.key).await;
         self.kept =
             kept.inspect_err(|cause| warn!(%cause, "cannot read a kept calendar")).ok().flatten();
         loop {
@@ -58,8 +62,10 @@ impl Reader {
             let refresh = Duration::from(self.subject.refresh_every);
             let pause = if fault.is_some() { refresh.min(RETRY_PAUSE) } else { refresh };
             let timetable = self.good.as_ref().map(|good| good.timetable.clone());
-            self.readings.send_replace(Some(Reading { timetable, fault }));
-            self.shared.news.unbounded_send(()).ok();
+            let reading = Some(Reading { timetable, fault });
+            if self.readings.send_replace(reading) != *self.readings.borrow() {
+                self.shared.news.unbounded_send(()).ok();
+            }
 
             tokio::select! {
                 Some(_) = OptionFuture::from(config_maps.as_mut().map(StreamExt::next)) => {}
@@ -81,7 +87,7 @@ impl Reader {
                 self.good = None;
             }
             Some(text) if self.kept.as_ref() != Some(&text) => {
-                match self.shared.store.keep_calendar(&self.subject.key, text.clone()).await {
+                match self.shared.store.keep_calendar(&self.key, text.clone()).await {
                     Ok(()) => self.kept = Some(text),
                     Err(cause) => warn!(%cause, "cannot keep a calendar"),
                 }

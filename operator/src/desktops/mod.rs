@@ -8,8 +8,8 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::{FutureExt, stream::BoxStream};
 use gleaner_crds::{
-    DurationField, HostPolicy, HostPolicySpec, IdleHost, IdleHostSpec, Mode, Schedule, Selector,
-    Terms, absence::Absence,
+    HostPolicy, HostPolicySpec, IdleHost, IdleHostSpec, Mode, Schedule, Selector, Terms, Written,
+    absence::Absence,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Pod};
@@ -43,7 +43,7 @@ pub async fn run(
 }
 
 async fn keep_default_policy(cluster: &Cluster, settings: &Settings) -> kube::Result<()> {
-    let idle_after = DurationField(settings.default_idle_after);
+    let idle_after = Written(settings.default_idle_after);
     let spec = HostPolicySpec {
         host_selector: Selector::default(),
         priority: i32::MIN,
