@@ -1,30 +1,31 @@
 //! From a key press to the job being frozen, on the virtual desktop, with HTCondor beside it.
 
 use std::{
-    env,
-    fs::{self, File},
-    io::{BufRead, BufReader, Read},
+    env, fs,
+    io::{self, BufRead, BufReader, Write},
+    net::Shutdown,
+    os::unix::net::UnixStream,
     thread,
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use gleaner_e2e::{Campus, VM, condor, monitor, on, only};
+use gleaner_e2e::{Campus, VM, condor, on, only};
 use serde_json::json;
 
 use crate::{
-    machine::{Container, SPIN, occupy, watch_until},
-    table,
+    machine::{SPIN, occupy},
+    table::{self, spread},
+    witness,
 };
 
-/// The argument with which this program runs on the virtual desktop.
-pub const WITNESS: &str = "--witness";
-const TRIES: usize = 100;
-const KEYBOARD: &str = "/dev/input/by-path/platform-i8042-serio-0-event-kbd";
+const GOAL: Option<Duration> = Some(Duration::from_millis(50));
+const MONITOR: &str = "/var/lib/gleaner-lab/admin/vm-monitor";
 
 pub fn to_frozen() {
     let campus = Campus::enter_with_vm();
     let program = fs::read(env::current_exe().expect("it has a path")).expect("it can be read");
     on(VM, "cat >/tmp/bench; chmod +x /tmp/bench").raw_input(program).ok();
+    on(VM, &format!("mountpoint -q {0} || mount -t tracefs none {0}", witness::TRACING)).ok();
     campus
         .script("spinner", json!({"placement": only(&[VM])}), &format!("echo up; {SPIN}"))
         .prints("up");
@@ -45,44 +46,40 @@ pub fn to_frozen() {
         });
         calm.map(gleaner_e2e::Run::ok);
         let condition = table::condition(is_busy);
-        table::row(&format!("Gleaner, {condition}"), ours, Some(Duration::from_millis(50)));
+        let (ordered, frozen) = ours;
+        table::row(&format!("Gleaner, {condition}: ordered"), ordered, GOAL);
+        table::row(&format!("Gleaner, {condition}: complete"), frozen, GOAL);
         table::row(&format!("HTCondor, {condition}"), theirs, None);
     }
 }
 
-fn press_keys() -> Vec<Duration> {
-    let mut witness = on(VM, &format!("/tmp/bench {WITNESS}")).spawn();
+/// The times until the freeze is ordered, and those until it is complete.
+fn press_keys() -> (Vec<Duration>, Vec<Duration>) {
+    let mut witness = on(VM, &format!("/tmp/bench {}", witness::ARGUMENT)).spawn();
     let mut times = Vec::new();
     for line in BufReader::new(witness.stdout.take().expect("it was piped")).lines() {
-        match line.expect("it prints text").parse() {
-            Ok(microseconds) => times.push(Duration::from_micros(microseconds)),
-            Err(_) => drop(monitor("sendkey a 1")),
+        let line = line.expect("it prints text");
+        if line == witness::READY {
+            // The job has just thawed. The presses are spread over the second that follows.
+            thread::sleep(spread(times.len(), 1000));
+            press_key().expect("QEMU's monitor answers");
+        } else {
+            let time = |text: &str| Duration::from_micros(text.parse().expect("it is a number"));
+            let (ordered, frozen) = line.split_once(' ').expect("it prints two times");
+            times.push((time(ordered), time(frozen)));
         }
     }
     let output = witness.wait_with_output().expect("it was started");
-    assert_eq!(times.len(), TRIES, "{}", String::from_utf8_lossy(&output.stderr));
-    times
+    assert_eq!(times.len(), witness::TRIES, "{}", String::from_utf8_lossy(&output.stderr));
+    times.into_iter().unzip()
 }
 
-/// Asks for a key whenever the job runs, and times the freeze from the kernel's own stamp on the press.
-pub fn witness() {
-    const PRESS: [u8; 8] = [1, 0, 30, 0, 1, 0, 0, 0];
-    let (mut keyboard, job) =
-        (File::open(KEYBOARD).expect("there is a keyboard"), Container::find("pod"));
-    for _ in 0..TRIES {
-        while job.has_stopped() {
-            thread::sleep(Duration::from_millis(100));
-        }
-        println!("ready");
-        let mut event = [[0; 8]; 3];
-        while event[2] != PRESS {
-            keyboard.read_exact(event.as_flattened_mut()).expect("the keyboard can be read");
-        }
-        let [seconds, microseconds, _] = event.map(u64::from_le_bytes);
-        watch_until("the job is frozen", || job.has_stopped());
-        let pressed = Duration::from_secs(seconds) + Duration::from_micros(microseconds);
-        println!("{}", since(pressed).as_micros());
-    }
+/// Not through the lab's script, which would still be using a core when the key arrives.
+fn press_key() -> io::Result<u64> {
+    let mut monitor = UnixStream::connect(MONITOR)?;
+    monitor.write_all(b"sendkey a 1\n")?;
+    monitor.shutdown(Shutdown::Write)?;
+    io::copy(&mut monitor, &mut io::sink())
 }
 
 fn press_condors_key(job: &str, round: usize) -> Duration {
@@ -95,7 +92,7 @@ fn press_condors_key(job: &str, round: usize) -> Duration {
     };
     wait(false);
     // It looks every 5 s, and has just looked. The presses are spread evenly over that time.
-    thread::sleep(Duration::from_millis(round as u64 * 3090 % 5000));
+    thread::sleep(spread(round, 5000));
     let pressed =
         Duration::from_secs_f64(condor("press").ok().parse().expect("it prints the time"));
     wait(true);

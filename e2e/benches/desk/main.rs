@@ -1,25 +1,28 @@
 //! What the person at the desk feels, beside HTCondor. docs/figures.md has the method.
 //!
-//! Arguments choose among the parts: idle, login, memory, nice and keys.
+//! Arguments choose among the parts: idle, login, memory, hang, nice and keys.
 
+mod hang;
 mod idle;
 mod keys;
 mod login;
 mod machine;
 mod nice;
 mod table;
+mod witness;
 
 use std::env;
 
 fn main() {
     let chosen: Vec<_> = env::args().skip(1).filter(|word| word != "--bench").collect();
-    if chosen == [keys::WITNESS] {
-        return keys::witness();
+    if chosen == [witness::ARGUMENT] {
+        return witness::run();
     }
-    let parts: [(&str, fn()); 5] = [
+    let parts: [(&str, fn()); 6] = [
         ("idle", idle::footprint),
         ("login", login::to_frozen),
         ("memory", login::to_freed),
+        ("hang", hang::to_stopped),
         ("nice", nice::slowdown),
         ("keys", keys::to_frozen),
     ];

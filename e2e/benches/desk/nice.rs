@@ -1,5 +1,7 @@
 //! How much a job under `Nice` slows the owner's own work.
 
+use std::{thread, time::Duration};
+
 use gleaner_e2e::{Campus, eventually, lab, only};
 use serde_json::json;
 
@@ -8,11 +10,29 @@ use crate::{
     table::verdict,
 };
 
-const ROUNDS: usize = 11;
+const ROUNDS: usize = 7;
+const SAMPLES_A_ROUND: usize = 5;
 const DESK: &str = "desk-1";
 /// In per cent.
 const GOAL: f64 = 3.0;
 const WIDTHS: [(&str, &str); 2] = [("One process", "1"), ("A process on every core", "$(nproc)")];
+/// The kubelet and the control plane, on the same cores, work on for seconds after a pod comes or goes.
+const SETTLING: Duration = Duration::from_secs(5);
+
+/// In seconds, for the slowest of the owner's processes.
+#[derive(Clone, Copy)]
+struct Sample {
+    /// On a core. It grows when another core's work slows this one.
+    running: f64,
+    /// For a core.
+    waiting: f64,
+}
+
+impl Sample {
+    fn total(self) -> f64 {
+        self.running + self.waiting
+    }
+}
 
 pub fn slowdown() {
     let campus = Campus::enter();
@@ -24,37 +44,50 @@ pub fn slowdown() {
         job.prints("up");
         campus.login(DESK);
         Campus::await_host(DESK, "LoggedIn");
-        beside.push(WIDTHS.map(|(_, width)| work(width)));
+        beside.extend(samples());
         job.reaches(&json!({"phase": "Running", "attempts": 1}));
 
         job.delete();
         eventually("the desktop is empty", || campus.kubectl("get pods").items().is_empty());
-        alone.push(WIDTHS.map(|(_, width)| work(width)));
+        alone.extend(samples());
         lab(&format!("logout {DESK}")).ok();
     }
 
-    let title = format!("The owner's task, median of {ROUNDS}, in s");
-    println!("\n{title:<40}{:>8}{:>16}{:>9}", "alone", "beside a job", "slower");
+    let title = format!("The owner's task, median of {}, in ms", alone.len());
+    println!(
+        "\n{title:<40}{:>8}{:>9}{:>14}{:>9}{:>9}",
+        "alone", "waiting", "beside a job", "waiting", "slower"
+    );
     for (index, (name, _)) in WIDTHS.into_iter().enumerate() {
-        let [alone, beside] =
-            [&alone, &beside].map(|rounds| median(rounds.iter().map(|round| round[index])));
+        let [[alone, waits_alone], [beside, waits_beside]] = [&alone, &beside].map(|samples| {
+            [Sample::total, |sample: Sample| sample.waiting]
+                .map(|time| median(samples.iter().map(|widths| time(widths[index]))) * 1000.0)
+        });
         let slower = (beside / alone - 1.0) * 100.0;
         println!(
-            "{name:<40}{alone:>8.3}{beside:>16.3}{slower:>+8.1}%  goal {GOAL}%: {}",
+            "{name:<40}{alone:>8.1}{waits_alone:>9.1}{beside:>14.1}{waits_beside:>9.1}{slower:>+8.1}%  goal {GOAL}%: {}",
             verdict(slower <= GOAL)
         );
     }
 }
 
-/// The seconds that so many processes take to count to a million each.
-fn work(width: &str) -> f64 {
-    let count = "i=0; while [ $((i += 1)) -lt 1000000 ]; do :; done";
-    let script = format!(
-        "date +%s.%N; for core in $(seq {width}); do {{ {count}; }} & done; wait; date +%s.%N"
-    );
-    let stamps = as_owner(DESK, "--pipe", &script).ok();
-    let stamps: Vec<f64> = stamps.lines().map(|stamp| stamp.parse().expect("a time")).collect();
-    stamps[1] - stamps[0]
+fn samples() -> [[Sample; 2]; SAMPLES_A_ROUND] {
+    thread::sleep(SETTLING);
+    [(); SAMPLES_A_ROUND].map(|()| WIDTHS.map(|(_, width)| work(width)))
+}
+
+/// Has so many processes count to half a million each.
+fn work(width: &str) -> Sample {
+    let count = "i=0; while [ $((i += 1)) -lt 500000 ]; do :; done";
+    let report = "read times </proc/self/schedstat; echo $times";
+    let script = format!("for core in $(seq {width}); do {{ {count}; {report}; }} & done; wait");
+    let sample = |line: &str| {
+        let mut seconds = line.split(' ').map(|count| count.parse::<f64>().ok().map(|ns| ns / 1e9));
+        Some(Sample { running: seconds.next()??, waiting: seconds.next()?? })
+    };
+    let reports = as_owner(DESK, "--pipe", &script).ok();
+    let samples = reports.lines().map(|line| sample(line).expect("the kernel gives two times"));
+    samples.max_by(|a, b| a.total().total_cmp(&b.total())).expect("a process has reported")
 }
 
 fn median(values: impl Iterator<Item = f64>) -> f64 {

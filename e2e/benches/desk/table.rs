@@ -1,4 +1,4 @@
-//! Printing times.
+//! Series of tries, and printing their times.
 
 use std::time::Duration;
 
@@ -24,4 +24,9 @@ pub fn verdict(is_met: bool) -> &'static str {
 
 pub fn condition(is_busy: bool) -> &'static str {
     if is_busy { "owner on every core" } else { "quiet desktop" }
+}
+
+/// Waits that cover so many milliseconds evenly, however many rounds there are: steps of the golden ratio.
+pub fn spread(round: usize, milliseconds: u64) -> Duration {
+    Duration::from_micros(round as u64 * 618 % 1000 * milliseconds)
 }
