@@ -12,9 +12,10 @@ test: lint unit
 	$(END_TO_END) --no-run
 	e2e/with-lab $(END_TO_END) -- --test-threads=1
 
-# The lab itself on an ordinary machine with pure cgroup v2, which a virtual one stands in for.
+# The slow end-to-end tests, and the lab itself on a virtual machine with pure cgroup v2.
 test-long:
 	e2e/lab prepare
+	e2e/with-lab $(END_TO_END) -- --test-threads=1 --ignored
 	e2e/guest e2e/guest.d/try-lab
 
 lint:

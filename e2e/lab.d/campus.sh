@@ -41,6 +41,7 @@ campus_provide() {
 
   if campus_is "$design" && ! { $bare && gleaner_is_installed; }; then
     say "the lab is already up"
+    control_signal_api_server CONT
     vm_remove
     campus_each campus_restore_node
   else

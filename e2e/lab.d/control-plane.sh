@@ -55,4 +55,10 @@ control_api_server_is_ready() {
   daemon_expect etcd api-server forward && admin kubectl get --raw=/readyz --request-timeout=5s
 }
 
+# control_signal_api_server SIGNAL
+control_signal_api_server() {
+  daemon_find api-server || fail "the API server has died; 'e2e/lab up' replaces the lab"
+  kill -s "$1" "$REPLY"
+}
+
 control_plane_is_alive() { daemon_expect "${CONTROL_DAEMONS[@]}"; }

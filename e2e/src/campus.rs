@@ -195,6 +195,7 @@ fn merged(mut whole: Value, fields: &Value) -> Value {
 impl Drop for Campus {
     fn drop(&mut self) {
         if thread::panicking() {
+            lab("api resume").output();
             let reports = [
                 self.kubectl("describe harvestjobs"),
                 kubectl("get hostpolicies,idlehosts,virtualclusters,pods -A -o wide"),

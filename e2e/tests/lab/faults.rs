@@ -3,11 +3,7 @@
 use gleaner_e2e::{Campus, Job, eventually, eventually_some, kubectl, lab, on};
 use serde_json::{Value, json};
 
-use crate::{only, scale_operator, without_fork_warning};
-
-fn operators() -> usize {
-    on("server", "pidof gleaner-operator || true").ok().split_whitespace().count()
-}
+use crate::{only, operators, scale_operator, without_fork_warning};
 
 #[test]
 fn a_job_runs_on_while_the_operator_is_killed() {

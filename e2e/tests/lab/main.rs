@@ -17,7 +17,7 @@ mod presence;
 mod queue;
 mod vm;
 
-use gleaner_e2e::{Campus, Job, Run, eventually, kubectl, only};
+use gleaner_e2e::{Campus, Job, Run, eventually, kubectl, on, only};
 use serde_json::json;
 
 /// A job that runs on this desktop until it is told to finish.
@@ -35,6 +35,10 @@ fn await_vacated(job: &Job<'_>, desk: &str, reason: &str) {
     });
     job.reaches(&json!({"interruptions": 1, "failures": 0}));
     eventually("the job is gone", || Campus::job_processes(desk).is_empty());
+}
+
+fn operators() -> usize {
+    on("server", "pidof gleaner-operator || true").ok().split_whitespace().count()
 }
 
 fn scale_operator(replicas: u32) -> Run {

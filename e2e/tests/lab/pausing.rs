@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use gleaner_e2e::{Campus, Job, Run, eventually, is_frozen, kubectl, on};
+use gleaner_e2e::{Campus, Job, Run, eventually, is_frozen, kubectl, lab, on};
 use serde_json::{Value, json};
 
-use crate::{await_vacated, lines, only, scale_operator, settle};
+use crate::{await_vacated, lines, only, operators, scale_operator, settle};
 
 /// Low, since every desktop shares the machine's few cores.
 fn sensitive() -> Value {
@@ -65,7 +65,7 @@ fn every_mpi_stands_still_on_all_hosts_and_goes_on_and_a_jobs_own_load_is_none()
 }
 
 #[test]
-fn a_pause_needs_no_operator_and_takes_nothing_from_the_walltime() {
+fn a_pause_needs_no_operator_or_api_server_and_takes_nothing_from_the_walltime() {
     const WALLTIME: Duration = Duration::from_secs(25);
     let campus = Campus::enter();
     campus.policy("sensitive", &sensitive());
@@ -85,8 +85,11 @@ fn a_pause_needs_no_operator_and_takes_nothing_from_the_walltime() {
 
     campus.afterwards(scale_operator(1));
     scale_operator(0).ok();
+    eventually("the operator is gone", || operators() == 0);
+    lab("api pause").ok();
     let calm = ["desk-1", "desk-4"].map(|desk| get_busy(&campus, desk));
     eventually("the other hosts stand still", || stands_still("desk-2") && stands_still("desk-3"));
+    lab("api resume").ok();
     scale_operator(1).ok();
     for job in &jobs {
         job.reaches(&json!({"phase": "Paused"}));

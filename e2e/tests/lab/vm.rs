@@ -25,6 +25,16 @@ fn freezes() -> usize {
     kubectl(&format!("logs -n gleaner-system {agent}")).ok().matches("jobs=Freeze").count()
 }
 
+/// Repeats `touch` until so many events have reached a device of the desktop.
+fn witnessed(device: &str, events: usize, touch: impl Fn()) {
+    let mut witness = on(VM, &format!("head -c {} {device} >/dev/null", events * 24)).spawn();
+    eventually("the touches have reached the desktop", || {
+        touch();
+        witness.try_wait().unwrap().is_some()
+    });
+    assert!(witness.wait().unwrap().success());
+}
+
 #[test]
 fn keys_buttons_and_motion_pause_a_job_and_jitter_does_not() {
     let campus = Campus::enter_with_vm();
@@ -40,14 +50,11 @@ fn keys_buttons_and_motion_pause_a_job_and_jitter_does_not() {
 
     let before = freezes();
     let mouse = "/dev/input/by-path/platform-i8042-serio-1-event-mouse";
-    let mut witness = on(VM, &format!("head -c 960 {mouse} >/dev/null")).spawn();
-    eventually("twenty jolts have reached the desktop", || {
+    witnessed(mouse, 40, || {
         for jolt in ["3 -2", "-3 2", "-1 1", "1 -1"] {
             monitor(&format!("mouse_move {jolt}"));
         }
-        witness.try_wait().unwrap().is_some()
     });
-    assert!(witness.wait().unwrap().success());
     campus.policy("later", &json!({"priority": -1}));
     assert_eq!((is_frozen(VM), freezes()), (false, before));
 
@@ -67,8 +74,13 @@ fn keys_buttons_and_motion_pause_a_job_and_jitter_does_not() {
     let mut spec = only(&[VM]);
     spec["onActivity"] = json!("Vacate");
     campus.policy("watchful", &spec);
+    campus.afterwards(lab(&format!("plug {VM}")));
+    lab(&format!("unplug {VM}")).ok();
+    assert!(!Campus::job_processes(VM).is_empty());
     monitor("sendkey c");
-    await_vacated(&job, VM, "OwnerReturned");
+    eventually("the job is gone, with no network", || Campus::job_processes(VM).is_empty());
+    lab(&format!("plug {VM}")).ok();
+    job.reaches(&json!({"interruptions": 1, "failures": 0}));
 }
 
 #[test]
@@ -119,4 +131,43 @@ fn the_oom_killer_takes_the_job_first_and_that_is_not_its_failure() {
 
     let spec = json!({"placement": only(&[VM]), "resources": {"memory": "32Mi"}});
     campus.script("greedy", spec, "tail /dev/zero").reaches(&json!({"reason": "OutOfMemory"}));
+}
+
+#[test]
+#[ignore = "long"]
+fn with_device_access_off_a_key_goes_unheard_and_a_login_still_counts() {
+    let campus = Campus::enter_with_vm();
+    let helm = |line: &str| lab(&format!("run helm -n gleaner-system --wait --timeout=10m {line}"));
+    campus.afterwards(helm("rollback gleaner"));
+    helm("upgrade gleaner charts/gleaner --reuse-values --set agent.inputDevices=false").ok();
+    let agent = "/proc/$(pidof gleaner-agent)";
+    eventually("the new agent runs", || {
+        let command = on(VM, &format!("cat {agent}/cmdline")).output();
+        command.status.success() && !String::from_utf8_lossy(&command.stdout).contains("--input")
+    });
+    let job = settle(&campus, VM);
+    assert!(!on(VM, &format!("ls -l {agent}/fd {agent}/root/desktop")).ok().contains("input"));
+
+    let keyboard = "/dev/input/by-path/platform-i8042-serio-0-event-kbd";
+    witnessed(keyboard, 10, || drop(monitor("sendkey a")));
+    watchful(&campus);
+    assert_eq!((is_frozen(VM), freezes()), (false, 0));
+    campus.login(VM);
+    await_vacated(&job, VM, "OwnerReturned");
+}
+
+#[test]
+#[ignore = "long"]
+fn a_shutdown_is_a_closing_and_costs_the_job_nothing() {
+    let campus = Campus::enter_with_vm();
+    let job = settle(&campus, VM);
+    campus.afterwards(lab("vm down"));
+    // Logind waits for this holder, for the few seconds in which the report can be seen.
+    let delay = "systemd-inhibit --what=shutdown --mode=delay sleep 1000";
+    drop(campus.service(VM, "slow", delay));
+    eventually("it holds", || on(VM, "systemd-inhibit --list").ok().contains("sleep 1000"));
+    on(VM, "systemctl poweroff --check-inhibitors=no").output();
+    assert_eq!(Campus::await_host(VM, "ShuttingDown")["state"], "Closed");
+    job.reaches(&json!({"phase": "Pending", "interruptions": 1, "failures": 0}));
+    assert!(!job.events().contains(&"OwnerReturned".to_owned()));
 }
