@@ -160,7 +160,7 @@ fn a_deleted_pod_is_an_interruption() {
 fn a_kubelets_refusal_costs_the_job_nothing() {
     let campus = Campus::enter();
     // With its agent hung, desk-1 goes on offering the memory that another pod takes.
-    let lends = Campus::await_host("desk-1", "NobodyLoggedIn")["card"]["lends"]["memory"].take();
+    let lends = Campus::await_host("desk-1", "NobodyThere")["card"]["lends"]["memory"].take();
     drop(campus.hang_agent("desk-1"));
     let hog = json!({
         "apiVersion": "v1", "kind": "Pod", "metadata": {"name": "hog", "namespace": "default"},

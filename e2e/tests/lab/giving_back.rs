@@ -153,7 +153,7 @@ fn a_login_screen_and_what_a_session_leaves_behind_are_nobody() {
     Campus::await_host("desk-3", "LoggedIn");
 
     on("desk-3", "systemctl stop user").ok();
-    Campus::await_host("desk-3", "NobodyLoggedIn");
+    Campus::await_host("desk-3", "NobodyThere");
     let states = "loginctl show-session --value -p State $(loginctl list-sessions --no-legend | awk '{print $1}')";
     let states = on("desk-3", states).ok();
     assert!(states.contains("closing") && states.split_whitespace().count() == 2, "{states}");

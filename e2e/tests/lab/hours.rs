@@ -127,9 +127,13 @@ fn a_url_is_read_again_and_a_private_one_stays_private() {
     kubectl(&format!("create -n gleaner-system secret generic calendar --from-literal=url={url}"))
         .ok();
 
+    let job = settle(&campus, "desk-5");
     campus.policy("classes", &json!({"calendars": [{"url": url, "refreshEvery": "1s"}]}));
     await_policy("classes", "InForce");
     await_closed("1234");
+    // The first reading has closed no other room, even for a moment.
+    job.finish();
+    job.reaches(&json!({"phase": "Succeeded", "attempts": 1}));
     let private = json!({"urlFrom": {"secretKeyRef": {"name": "calendar", "key": "url"}}, "refreshEvery": "1s"});
     campus.policy("classes", &json!({"calendars": [private]}));
     publish("b");

@@ -54,7 +54,7 @@ fn a_remote_login_takes_the_desktop_unless_its_account_is_exempt() {
 
     // An agent that has answered a later policy has seen the session.
     campus.policy("remote", &json!({"remoteLogins": {"effect": "Ignore"}}));
-    Campus::await_host("desk-3", "NobodyLoggedIn");
+    Campus::await_host("desk-3", "NobodyThere");
     job.reaches(&json!({"phase": "Running", "attempts": 1}));
 
     campus.policy("remote", &json!({"remoteLogins": {"exempt": ["ansible"]}}));

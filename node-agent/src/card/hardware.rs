@@ -56,7 +56,9 @@ impl Hardware {
 
     pub async fn measure(&mut self, settings: &Settings) {
         let Ok(core) = spawn_blocking(speed::of_one_core).await else { return };
-        let gflops = (core * f64::from(self.processor.cores) * 10.0).round() / 10.0;
+        let gflops = core * f64::from(self.processor.cores);
+        // To three digits, however slow it is.
+        let gflops = format!("{gflops:.2e}").parse().unwrap_or(gflops);
         self.gflops = Some(gflops);
         if let Err(cause) = fs::write(settings.state.join(MEASURED), gflops.to_string()) {
             warn!(%cause, "cannot keep the measured speed");

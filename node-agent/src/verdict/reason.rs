@@ -35,7 +35,7 @@ impl Reason {
     pub fn report(&self) -> (HostState, (&'static str, &str)) {
         use HostState::{Asleep, Closed, Idle, InUse, Unknown};
         let (state, reason, message) = match self {
-            Self::Idle => (Idle, "NobodyLoggedIn", "Nobody is using the desktop."),
+            Self::Idle => (Idle, "NobodyThere", "Nobody is using the desktop."),
             Self::LoggedIn => (InUse, "LoggedIn", "Somebody is logged in."),
             Self::Inhibited => (InUse, "Inhibited", "A program on the desktop inhibits idleness."),
             Self::Activity => {

@@ -49,8 +49,7 @@ impl Timetable {
 
     /// The events whose LOCATION matches one of the names, and those with none.
     pub fn at(&self, names: &[&str]) -> Intervals {
-        let found = names.iter().filter_map(|name| self.matches.get(&key(name)));
-        self.gather(found.flatten().copied().collect::<BTreeSet<_>>())
+        self.gather(self.matching(names))
     }
 
     /// Whether any event of the whole file, in the window or not, matches the name.
@@ -63,9 +62,22 @@ impl Timetable {
         self.located.iter().map(|(location, _)| location.as_str())
     }
 
+    /// Those of them that none of the names matches.
+    pub fn locations_besides(&self, names: &[&str]) -> impl Iterator<Item = &str> {
+        let matched = self.matching(names);
+        self.locations()
+            .enumerate()
+            .filter(move |(index, _)| !matched.contains(index))
+            .map(|(_, location)| location)
+    }
+
     /// The first line with a floating time or date that had no zone to be read in.
     pub fn assumed_utc(&self) -> Option<usize> {
         self.assumed_utc
+    }
+
+    fn matching(&self, names: &[&str]) -> BTreeSet<usize> {
+        names.iter().filter_map(|name| self.matches.get(&key(name))).flatten().copied().collect()
     }
 
     fn gather(&self, indices: impl IntoIterator<Item = usize>) -> Intervals {

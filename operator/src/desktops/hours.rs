@@ -12,7 +12,7 @@ use gleaner_units::Span;
 use crate::{
     calendars::{self, Fault, Reading},
     clock::time,
-    words::quote,
+    words::{list, quote},
 };
 
 /// A desktop is told of no more openings than this at a time.
@@ -26,6 +26,8 @@ pub struct Diary<'a> {
     closed: Intervals,
     calendars: Vec<Events<'a>>,
     pub faults: Vec<Fault>,
+    /// Sentences on what its author may not have meant.
+    pub remarks: Vec<String>,
 }
 
 struct Events<'a> {
@@ -42,20 +44,26 @@ impl<'a> Diary<'a> {
         rooms: &BTreeSet<&str>,
         horizon: Span,
     ) -> Self {
-        let (open, closed, calendars, faults) = Default::default();
-        let mut diary = Self { schedule, open, closed, calendars, faults };
+        let (open, closed, calendars, faults, remarks) = Default::default();
+        let mut diary = Self { schedule, open, closed, calendars, faults, remarks };
         if let Err(Fault { reason, cause }) = diary.read_hours(horizon) {
-            diary.closed = horizon.into();
-            diary
-                .faults
-                .push(Fault { reason, cause: format!("{cause}. The desktops stay closed.") });
+            diary.open = Some(Intervals::default());
+            let effect = if has_closings(schedule) {
+                diary.closed = horizon.into();
+                "The desktops stay closed."
+            } else {
+                "The desktops that it governs stay closed."
+            };
+            diary.faults.push(Fault { reason, cause: format!("{cause}. {effect}") });
             return diary;
         }
         for (calendar, Reading { timetable, fault }) in schedule.calendars.iter().zip(readings) {
             let effect = if let Some(timetable) = timetable {
                 let is_campus_wide = calendar.locations.is_some()
                     || rooms.iter().any(|room| timetable.mentions(room));
-                diary.calendars.push(Events { calendar, timetable, is_campus_wide });
+                let events = Events { calendar, timetable, is_campus_wide };
+                diary.remarks.extend(events.remarks(rooms));
+                diary.calendars.push(events);
                 "Its last good version stays in force."
             } else {
                 diary.closed = horizon.into();
@@ -116,21 +124,48 @@ impl<'a> Diary<'a> {
         };
         campus_wide.peek().is_some() && !campus_wide.any(knows)
     }
-
-    /// The first calendar with a time that had no zone to be read in, and that line.
-    pub fn assumed_utc(&self) -> Option<(String, usize)> {
-        self.calendars.iter().find_map(|events| {
-            Some((calendars::name(&events.calendar.source), events.timetable.assumed_utc()?))
-        })
-    }
 }
 
 impl Events<'_> {
+    fn remarks(&self, rooms: &BTreeSet<&str>) -> impl Iterator<Item = String> + use<> {
+        let name = quote(&calendars::name(&self.calendar.source));
+        let names: Vec<_> = rooms.iter().flat_map(|&room| self.names_of(Some(room))).collect();
+        let strays: Vec<_> = self.timetable.locations_besides(&names).collect();
+        let effect = if self.is_campus_wide {
+            "these concern no desktop"
+        } else {
+            "every event concerns all its desktops"
+        };
+        let strays = (!strays.is_empty()).then(|| {
+            format!(
+                "In {name}, no room goes by the LOCATION {}, so {effect}.",
+                quote(&list(&strays))
+            )
+        });
+        let targets = self.calendar.locations.iter().flatten().map(|(_, room)| room.as_str());
+        let unknown: BTreeSet<_> = targets.filter(|room| !rooms.contains(room)).collect();
+        let unknown = (!unknown.is_empty()).then(|| {
+            format!(
+                "Its locations name rooms that no desktop is in: {}.",
+                quote(&list(&Vec::from_iter(unknown)))
+            )
+        });
+        let zone = self
+            .timetable
+            .assumed_utc()
+            .map(|line| format!("Line {line} of {name} is taken as UTC; set timeZone."));
+        [unknown, strays, zone].into_iter().flatten()
+    }
+
     fn names_of<'a>(&'a self, room: Option<&'a str>) -> Vec<&'a str> {
         let aliases =
             self.calendar.locations.iter().flatten().filter(|(_, of)| Some(of.as_str()) == room);
         aliases.map(|(alias, _)| alias.as_str()).chain(room).collect()
     }
+}
+
+fn has_closings(schedule: &Schedule) -> bool {
+    !schedule.closed.is_empty() || !schedule.calendars.is_empty()
 }
 
 fn written(hours: &gleaner_crds::Hours) -> Written<'_> {
@@ -147,12 +182,7 @@ pub fn openings(
     room: Option<&str>,
     horizon: Span,
 ) -> Vec<Opening> {
-    let never_closes = |diary: &&Diary<'_>| {
-        diary.schedule.closed.is_empty()
-            && diary.schedule.calendars.is_empty()
-            && diary.faults.is_empty()
-    };
-    if governing.open.is_none() && selecting.iter().all(never_closes) {
+    if governing.open.is_none() && !selecting.iter().any(|diary| has_closings(diary.schedule)) {
         return vec![Opening::default()];
     }
 

@@ -113,7 +113,8 @@ async fn keep_host(
     let name = node.name_any();
     let existing = cluster.hosts.get(&ObjectRef::new(&name));
     // While a calendar is first read, jobs go on where they may already run, and nothing else is opened.
-    let before = existing.as_ref().map(|host| &host.spec).filter(|before| before.terms == terms);
+    let before = existing.as_ref().map(|host| &host.spec);
+    let before = before.filter(|before| before.terms == terms || before.mode() == Some(Mode::Lend));
     let open = open.or_else(|| Some(before?.open.clone())).unwrap_or_default();
     let spec = IdleHostSpec { terms, open };
     let host = match existing {

@@ -125,9 +125,7 @@ impl Entry<'_> {
             sentences
                 .push(format!("No event's LOCATION matches {rooms}: {}.", list(&unmatched_rooms)));
         }
-        if let Some((calendar, line)) = diary.assumed_utc() {
-            sentences.push(format!("Line {line} of {calendar} is taken as UTC; set timeZone."));
-        }
+        sentences.extend(diary.remarks.iter().take(4).cloned());
 
         let (condition, reason) = match diary.faults.first() {
             Some(fault) => (ConditionType::Stalled, fault.reason),

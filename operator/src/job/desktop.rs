@@ -52,9 +52,9 @@ mod tests {
     #[test]
     fn the_agents_word_on_the_pod_comes_before_the_desktops_state() {
         let cases = [
-            ("Idle", "NobodyLoggedIn", None, Lent),
-            ("Idle", "NobodyLoggedIn", Some("GivenBack"), InUse),
-            ("Idle", "NobodyLoggedIn", Some("Withdrawn"), Withdrawn),
+            ("Idle", "NobodyThere", None, Lent),
+            ("Idle", "NobodyThere", Some("GivenBack"), InUse),
+            ("Idle", "NobodyThere", Some("Withdrawn"), Withdrawn),
             ("InUse", "LoggedIn", Some("RunsOn"), Tolerating),
             ("InUse", "Activity", Some("Paused"), Pausing),
             ("InUse", "LoggedIn", None, InUse),

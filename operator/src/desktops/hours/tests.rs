@@ -119,7 +119,7 @@ fn a_broken_calendar_stays_as_it_was_and_with_no_good_version_closes() {
 fn hours_that_cannot_be_understood_close_and_are_named() {
     let backwards = json!([{}, {"start": "2027-02-01", "end": "2027-01-01"}]);
     let cases = [
-        (json!({"timeZone": "Europe/Pariss"}), "timeZone: "),
+        (json!({"timeZone": "Europe/Pariss", "closed": [{"days": "Mon"}]}), "timeZone: "),
         (json!({"timeZone": "UTC", "closed": backwards}), "closed[1].end: "),
     ];
     for (policy, field) in cases {
@@ -127,4 +127,27 @@ fn hours_that_cannot_be_understood_close_and_are_named() {
         assert!(cause.starts_with(field), "{cause}");
         assert_eq!(open(&[json!({}), policy], &[], "a"), [""; 0]);
     }
+}
+
+#[test]
+fn a_faulty_policy_with_no_closings_closes_only_what_it_governs() {
+    let faulty = json!({"timeZone": "Paris"});
+    assert_eq!(open(&[json!({}), faulty.clone()], &[], "a"), ["always"]);
+    assert_eq!(open(&[faulty, json!({})], &[], "a"), [""; 0]);
+}
+
+#[test]
+fn a_location_or_an_alias_that_leads_to_no_room_is_remarked_on() {
+    let remarks = |calendar: Value, events| {
+        diary(&schedule(with_calendar(calendar)), &[self::calendar(events)]).remarks
+    };
+    assert_eq!(
+        remarks(json!({"locations": {"Lab B": "bb"}}), &[(26, "Lab B"), (27, "B")]),
+        [
+            "Its locations name rooms that no desktop is in: bb.",
+            "In http://timetable, no room goes by the LOCATION Lab B, so these concern no desktop.",
+        ]
+    );
+    assert!(remarks(json!({}), &[(26, "Lab Z")])[0].ends_with("concerns all its desktops."));
+    assert_eq!(remarks(json!({"locations": {"Lab B": "b"}}), &[(26, "Lab B"), (27, "A")]), [""; 0]);
 }
