@@ -6,7 +6,7 @@ const MOST_CHARACTERS: usize = 48;
 
 /// Prints short, in quotes, and with its control characters escaped.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Excerpt(String);
+pub struct Excerpt(String);
 
 impl From<&str> for Excerpt {
     fn from(text: &str) -> Self {

@@ -12,6 +12,7 @@ mod timetable;
 mod wall;
 mod zone;
 
+pub use excerpt::Excerpt;
 pub use hours::{Hours, HoursError, Written};
 pub use ical::{CalendarError, SIZE_LIMIT, WORK_LIMIT};
 pub use intervals::Intervals;
