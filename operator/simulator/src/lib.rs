@@ -1,0 +1,17 @@
+//! What a campus would yield, found by replaying a workload against its logins.
+//!
+//! A [`Workload`] and [`Logins`] are read from files as people keep them. A run
+//! ends in an [`Outcome`], which gives [`Figures`], its attempts as CSV, and a
+//! report in HTML.
+
+mod attempts;
+mod figures;
+mod logins;
+mod outcome;
+mod report;
+mod workload;
+
+pub use figures::Figures;
+pub use logins::{DateOrder, Desktop, LOGINS_LIMIT, Logins, LoginsError};
+pub use outcome::{Attempt, Outcome};
+pub use workload::{Job, Workload, WorkloadError};

@@ -1,0 +1,129 @@
+//! Who sat at which desktop when, read from a spreadsheet's export.
+
+mod clock;
+mod error;
+mod sheet;
+mod spelling;
+
+use std::collections::BTreeMap;
+
+use gleaner_calendar::Zone;
+use gleaner_units::Span;
+
+use self::{
+    clock::Clock,
+    error::Cause,
+    sheet::{Row, Sheet},
+};
+pub use self::{clock::DateOrder, error::LoginsError};
+
+/// The most bytes that a file of logins may have.
+pub const LOGINS_LIMIT: usize = 128 << 20;
+const MOST_DESKTOPS: usize = 100_000;
+const MOST_NAME_BYTES: usize = 253;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Logins {
+    /// Sorted by name.
+    pub desktops: Vec<Desktop>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Desktop {
+    pub name: String,
+    pub room: Option<String>,
+    /// Sorted, and no two touch. One may have no length.
+    pub sessions: Vec<Span>,
+}
+
+impl Logins {
+    /// Times with no offset are in `zone`, or UTC. With no `order`, some date
+    /// in the file has to settle whether days or months come first.
+    pub fn read(
+        bytes: &[u8],
+        zone: Option<&Zone>,
+        order: Option<DateOrder>,
+    ) -> Result<Self, LoginsError> {
+        if bytes.len() > LOGINS_LIMIT {
+            return Err(Cause::TooLarge.into());
+        }
+        let sheet = Sheet::read(bytes)?;
+        let clock = Clock::new(&sheet, zone, order);
+        let mut known = BTreeMap::new();
+        for row in sheet.rows() {
+            let row = row?;
+            add(&mut known, &row, &clock).map_err(|cause| cause.at(row.line))?;
+        }
+        let mut desktops: Vec<_> = known.into_values().map(|seen| seen.desktop).collect();
+        if desktops.is_empty() {
+            return Err(Cause::NoSession.into());
+        }
+        desktops.sort_by(|one, other| one.name.cmp(&other.name));
+        for desktop in &mut desktops {
+            merge(&mut desktop.sessions);
+        }
+        Ok(Self { desktops })
+    }
+}
+
+struct Seen {
+    desktop: Desktop,
+    /// The line that gave it its room.
+    room_line: usize,
+}
+
+fn add(known: &mut BTreeMap<String, Seen>, row: &Row, clock: &Clock) -> Result<(), Cause> {
+    let (host, room) = (name("host", row.host())?, name("room", row.room())?);
+    let host = host.ok_or(Cause::Empty("host"))?;
+    let from = clock.instant("login", row.login())?;
+    let until = clock.instant("logout", row.logout())?;
+    if until < from {
+        return Err(Cause::Backwards { login: row.login().into(), logout: row.logout().into() });
+    }
+
+    // As in DNS, letter case does not tell two hosts apart.
+    let seen = known.entry(host.to_lowercase()).or_insert_with(|| Seen {
+        desktop: Desktop { name: String::new(), room: None, sessions: Vec::new() },
+        room_line: 0,
+    });
+    seen.desktop.sessions.push(Span { from, until });
+    prefer_lower_case(&mut seen.desktop.name, host);
+    match (&mut seen.desktop.room, room) {
+        (_, None) => {}
+        (None, Some(room)) => (seen.desktop.room, seen.room_line) = (Some(room.into()), row.line),
+        (Some(first), Some(room)) if first.to_lowercase() == room.to_lowercase() => {
+            prefer_lower_case(first, room);
+        }
+        (Some(first), Some(room)) => {
+            let (host, room, first) = (host.into(), room.into(), first.as_str().into());
+            return Err(Cause::TwoRooms { host, room, first, line: seen.room_line });
+        }
+    }
+    if known.len() > MOST_DESKTOPS { Err(Cause::TooManyDesktops) } else { Ok(()) }
+}
+
+fn name<'a>(column: &'static str, cell: &'a str) -> Result<Option<&'a str>, Cause> {
+    if cell.len() > MOST_NAME_BYTES || cell.contains(|c: char| c.is_control() && !c.is_whitespace())
+    {
+        return Err(Cause::Name(column, cell.into()));
+    }
+    Ok(Some(cell).filter(|cell| !cell.is_empty()))
+}
+
+/// Keeps the spelling that sorts last, so the order of rows makes no difference.
+fn prefer_lower_case(kept: &mut String, spelling: &str) {
+    if spelling > kept.as_str() {
+        spelling.clone_into(kept);
+    }
+}
+
+fn merge(sessions: &mut Vec<Span>) {
+    sessions.sort_unstable();
+    sessions.dedup_by(|next, kept| {
+        let touches = next.from <= kept.until;
+        if touches {
+            kept.until = kept.until.max(next.until);
+        }
+        touches
+    });
+}

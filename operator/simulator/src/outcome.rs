@@ -1,0 +1,54 @@
+//! What happened in a run.
+
+use std::sync::Arc;
+
+use gleaner_units::{Duration, Span};
+
+use crate::{Desktop, Job, Workload};
+
+/// One go at a job. After an interruption the next starts from nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Attempt {
+    /// An index in [`Workload::jobs`].
+    pub job: usize,
+    pub span: Span,
+    /// Indices in [`Outcome::desktops`].
+    pub hosts: Vec<usize>,
+    pub is_finished: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    /// Only the jobs that ran.
+    pub workload: Workload,
+    /// How many were left out for being too large for the pool.
+    pub too_large: usize,
+    pub desktops: Vec<Desktop>,
+    /// For each desktop, when it was open. An end may be `Instant::NEVER`.
+    pub open: Vec<Arc<[Span]>>,
+    pub attempts: Vec<Attempt>,
+}
+
+impl Attempt {
+    pub(crate) fn length(&self) -> Duration {
+        self.span.until.since(self.span.from)
+    }
+
+    pub(crate) fn host_seconds(&self) -> u128 {
+        u128::from(self.length().as_secs()) * self.hosts.len() as u128
+    }
+}
+
+impl Outcome {
+    /// Each finished job with its wait, which includes its interrupted attempts.
+    pub(crate) fn waits(&self) -> impl Iterator<Item = (&Job, Duration)> {
+        self.attempts.iter().filter(|attempt| attempt.is_finished).map(|attempt| {
+            let job = &self.workload.jobs[attempt.job];
+            (job, attempt.span.until.since(job.submitted + job.run_time))
+        })
+    }
+
+    pub(crate) fn interrupted(&self) -> impl Iterator<Item = &Attempt> {
+        self.attempts.iter().filter(|attempt| !attempt.is_finished)
+    }
+}

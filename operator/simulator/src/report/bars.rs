@@ -1,0 +1,122 @@
+//! The bar charts: waits, waste, and the yield of each room.
+
+use std::collections::BTreeMap;
+
+use gleaner_units::Duration;
+
+use super::words::{count, hours, shortened};
+use crate::Outcome;
+
+/// The longest bar, which leaves room for its value in the template's view box.
+const WIDTH: f64 = 560.0;
+const MOST_ROOMS: usize = 12;
+
+/// Lengths of time, each with the seconds at which the next begins.
+const RANGES: [(&str, u64); 7] = [
+    ("under 1 min", 60),
+    ("1 to 15 min", 900),
+    ("15 min to 1 h", 3_600),
+    ("1 to 4 h", 14_400),
+    ("4 to 12 h", 43_200),
+    ("12 h to 2 d", 172_800),
+    ("2 d or more", u64::MAX),
+];
+
+pub(super) struct Bars {
+    pub title: &'static str,
+    pub caption: &'static str,
+    pub class: &'static str,
+    pub rows: Vec<Bar>,
+}
+
+pub(super) struct Bar {
+    pub label: String,
+    pub width: String,
+    pub value: String,
+}
+
+impl Bars {
+    pub fn waits(outcome: &Outcome) -> Self {
+        let mut jobs = [0.0; RANGES.len()];
+        for (_, wait) in outcome.waits() {
+            jobs[range(wait)] += 1.0;
+        }
+        let all = jobs.iter().sum::<f64>().max(1.0);
+        let rows = RANGES.iter().zip(jobs).map(|(&(label, _), jobs)| {
+            (label, jobs, format!("{} ({:.1}%)", count(jobs), 100.0 * jobs / all))
+        });
+        Self {
+            title: "Waits",
+            caption: "Jobs, by the time from submission to the start of the attempt that finished.",
+            class: "people",
+            rows: scaled(rows),
+        }
+    }
+
+    pub fn waste(outcome: &Outcome) -> Self {
+        let mut work = [(0.0, 0.0); RANGES.len()];
+        for attempt in &outcome.attempts {
+            let (wasted, all) = &mut work[range(outcome.workload.jobs[attempt.job].run_time)];
+            *all += attempt.host_seconds() as f64;
+            if !attempt.is_finished {
+                *wasted += attempt.host_seconds() as f64;
+            }
+        }
+        let rows = RANGES.iter().zip(work).filter(|(_, (_, all))| *all > 0.0);
+        let rows = rows.map(|(&(label, _), (wasted, all))| {
+            (
+                label,
+                wasted,
+                format!("{} ({:.1}% of their work)", hours(wasted), 100.0 * wasted / all),
+            )
+        });
+        Self {
+            title: "Waste",
+            caption: "Host-hours lost to interruptions, by the run time of the jobs that lost them.",
+            class: "wasted",
+            rows: scaled(rows),
+        }
+    }
+
+    /// None unless there are rooms to compare.
+    pub fn rooms(outcome: &Outcome) -> Option<Self> {
+        let mut yields = vec![0.0; outcome.desktops.len()];
+        for attempt in outcome.attempts.iter().filter(|attempt| attempt.is_finished) {
+            for &host in &attempt.hosts {
+                yields[host] += attempt.length().as_secs() as f64;
+            }
+        }
+        let mut rooms = BTreeMap::new();
+        for (desktop, seconds) in outcome.desktops.iter().zip(yields) {
+            *rooms.entry(desktop.room.as_deref().unwrap_or("no room")).or_insert(0.0) += seconds;
+        }
+        let mut rooms: Vec<(&str, f64)> = rooms.into_iter().collect();
+        rooms.sort_by(|one, other| other.1.total_cmp(&one.1));
+        if rooms.len() > MOST_ROOMS {
+            let others = rooms.drain(MOST_ROOMS - 1..).map(|(_, seconds)| seconds).sum();
+            rooms.push(("all other rooms", others));
+        }
+        (rooms.len() > 1).then(|| Self {
+            title: "Rooms",
+            caption: "Host-hours of useful work, by room.",
+            class: "useful",
+            rows: scaled(rooms.iter().map(|&(room, seconds)| (room, seconds, hours(seconds)))),
+        })
+    }
+}
+
+fn range(length: Duration) -> usize {
+    RANGES.partition_point(|&(_, end)| end <= length.as_secs()).min(RANGES.len() - 1)
+}
+
+/// From rows of a label, an amount, and that amount in words.
+fn scaled<'a>(rows: impl Iterator<Item = (&'a str, f64, String)>) -> Vec<Bar> {
+    let rows: Vec<_> = rows.collect();
+    let most = rows.iter().map(|row| row.1).fold(1.0, f64::max);
+    let bar = |(label, amount, value)| Bar {
+        label: shortened(label, 18),
+        width: format!("{:.1}", WIDTH * amount / most),
+        value,
+    };
+    rows.into_iter().map(bar).collect()
+}

@@ -1,0 +1,40 @@
+//! Numbers, times and names as a reader wants them.
+
+use gleaner_units::Instant;
+use jiff::Timestamp;
+
+/// Whole, with commas between the thousands.
+pub(super) fn count(value: f64) -> String {
+    let mut text = format!("{value:.0}");
+    for place in (1..text.len()).rev().skip(2).step_by(3) {
+        text.insert(place, ',');
+    }
+    text
+}
+
+pub(super) fn hours(seconds: f64) -> String {
+    let hours = seconds / 3_600.0;
+    if hours > 0.0 && hours < 100.0 { format!("{hours:.1}") } else { count(hours) }
+}
+
+pub(super) fn length(seconds: f64) -> String {
+    match seconds {
+        ..60.0 => format!("{seconds:.0} s"),
+        ..3_600.0 => format!("{:.0} min", seconds / 60.0),
+        ..86_400.0 => format!("{:.1} h", seconds / 3_600.0).replace(".0", ""),
+        _ => format!("{:.1} d", seconds / 86_400.0).replace(".0", ""),
+    }
+}
+
+/// In UTC.
+pub(super) fn moment(instant: Instant, format: &str) -> String {
+    let time = Timestamp::from_second(instant.as_unix());
+    time.map_or_else(|_| "a far date".to_owned(), |time| time.strftime(format).to_string())
+}
+
+pub(super) fn shortened(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((cut, _)) => format!("{}…", &text[..cut]),
+        None => text.to_owned(),
+    }
+}

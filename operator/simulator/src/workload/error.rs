@@ -1,0 +1,81 @@
+//! Why a workload is refused.
+
+use std::{fmt, io};
+
+use gleaner_calendar::Excerpt;
+
+use super::{MOST_BYTES, MOST_JOBS, MOST_LINE_BYTES, MOST_OTHER_LINES};
+
+#[derive(Debug, thiserror::Error)]
+pub struct WorkloadError {
+    line: Option<usize>,
+    cause: Cause,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Cause {
+    #[error("cannot read on: {0}")]
+    Io(io::Error),
+    #[error("the gzip stream is cut off; copy the file again")]
+    CutStream,
+    #[error("the file is cut off in the middle of this line; copy it again, or remove the line")]
+    CutLine,
+    #[error("the file is in UTF-16; save it as UTF-8")]
+    Utf16,
+    #[error("a carriage return stands alone; save the file with LF or CRLF line ends")]
+    CarriageReturn,
+    #[error("a job has {expected} fields, but this line has {found}; mend or remove it")]
+    Fields { found: usize, expected: usize },
+    #[error(
+        "field {0} is {1}, not a number; in the Standard Workload Format a job is numbers \
+         between spaces, and a comment starts with ;"
+    )]
+    NotNumber(usize, Excerpt),
+    #[error("field {field} is {value}, beyond the limit of {most}; write -1 if it is unknown")]
+    OutOfRange { field: usize, value: Excerpt, most: i64 },
+    #[error("UnixStartTime is {0}; write it in seconds since 1970, such as 1767571200")]
+    Zero(Excerpt),
+    #[error("UnixStartTime differs from an earlier one; count all jobs from one time zero")]
+    SecondZero,
+    #[error("job {number} is also on line {first}; give each job one line and its own number")]
+    Repeated { number: i64, first: usize },
+    #[error("the line is longer than {} KiB; is this a workload?", MOST_LINE_BYTES >> 10)]
+    LongLine,
+    #[error(
+        "a workload holds at most {MOST_JOBS} jobs, {MOST_OTHER_LINES} other lines and {} GiB; \
+         simulate a part of it",
+        MOST_BYTES >> 30
+    )]
+    TooLarge,
+    #[error("the file holds no job")]
+    NoJob,
+    #[error("no job has a submit time (field 2), a run time (field 4) and a size (field 8 or 5)")]
+    NoneUsable,
+}
+
+impl Cause {
+    pub fn at(self, line: usize) -> WorkloadError {
+        WorkloadError { line: Some(line), cause: self }
+    }
+}
+
+impl From<io::Error> for Cause {
+    fn from(error: io::Error) -> Self {
+        if error.kind() == io::ErrorKind::UnexpectedEof { Self::CutStream } else { Self::Io(error) }
+    }
+}
+
+impl From<Cause> for WorkloadError {
+    fn from(cause: Cause) -> Self {
+        Self { line: None, cause }
+    }
+}
+
+impl fmt::Display for WorkloadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(line) = self.line {
+            write!(f, "line {line}: ")?;
+        }
+        self.cause.fmt(f)
+    }
+}

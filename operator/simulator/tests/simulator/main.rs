@@ -1,0 +1,14 @@
+//! The simulator's readers and writers, through their public interface.
+
+#![cfg(test)]
+
+mod logins;
+mod outcome;
+mod samples;
+mod workload;
+
+use gleaner_units::{Instant, Span};
+
+fn span(from: i64, until: i64) -> Span {
+    Span { from: Instant::from_unix(from), until: Instant::from_unix(until) }
+}
