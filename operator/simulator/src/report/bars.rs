@@ -4,7 +4,11 @@ use std::collections::BTreeMap;
 
 use gleaner_units::Duration;
 
-use super::words::{count, hours, shortened};
+use super::{
+    pool::colour,
+    usage::State,
+    words::{count, hours, shortened},
+};
 use crate::Outcome;
 
 /// The longest bar, which leaves room for its value in the template's view box.
@@ -25,7 +29,7 @@ const RANGES: [(&str, u64); 7] = [
 pub(super) struct Bars {
     pub title: &'static str,
     pub caption: &'static str,
-    pub class: &'static str,
+    pub colour: &'static str,
     pub rows: Vec<Bar>,
 }
 
@@ -48,7 +52,7 @@ impl Bars {
         Self {
             title: "Waits",
             caption: "Jobs, by the time from submission to the start of the attempt that finished.",
-            class: "people",
+            colour: colour(State::InUse),
             rows: scaled(rows),
         }
     }
@@ -73,7 +77,7 @@ impl Bars {
         Self {
             title: "Waste",
             caption: "Host-hours lost to interruptions, by the run time of the jobs that lost them.",
-            class: "wasted",
+            colour: colour(State::Wasted),
             rows: scaled(rows),
         }
     }
@@ -99,7 +103,7 @@ impl Bars {
         (rooms.len() > 1).then(|| Self {
             title: "Rooms",
             caption: "Host-hours of useful work, by room.",
-            class: "useful",
+            colour: colour(State::Useful),
             rows: scaled(rooms.iter().map(|&(room, seconds)| (room, seconds, hours(seconds)))),
         })
     }

@@ -12,13 +12,13 @@ const WIDTH: f64 = 880.0;
 const HEIGHT: f64 = 260.0;
 const MOST_TICKS: u64 = 8;
 
-/// From the bottom up, each with its class in the style sheet.
-const LAYERS: [(State, &str, &str); 5] = [
-    (State::Useful, "useful", "Useful work"),
-    (State::Wasted, "wasted", "Wasted work"),
-    (State::Idle, "idle", "Idle"),
-    (State::Closed, "closed", "Closed"),
-    (State::InUse, "people", "In use by people"),
+/// From the bottom up.
+const LAYERS: [(State, &str); 5] = [
+    (State::Useful, "Useful work"),
+    (State::Wasted, "Wasted work"),
+    (State::Idle, "Idle"),
+    (State::Closed, "Closed"),
+    (State::InUse, "In use by people"),
 ];
 
 pub(super) struct Pool {
@@ -29,7 +29,7 @@ pub(super) struct Pool {
 }
 
 pub(super) struct Layer {
-    pub class: &'static str,
+    pub colour: &'static str,
     pub label: &'static str,
     pub total: String,
     /// Down to the axis, to be painted over by the layers below.
@@ -44,7 +44,7 @@ pub(super) struct Tick {
 impl Pool {
     pub fn draw(usage: &Usage, desktops: usize) -> Self {
         let mut tops = vec![0.0; usage.shares(State::Idle).count()];
-        let layers = LAYERS.map(|(state, class, label)| {
+        let layers = LAYERS.map(|(state, label)| {
             let mut path = vec![format!("M0 {HEIGHT}")];
             for ((top, share), column) in tops.iter_mut().zip(usage.shares(state)).zip(1..) {
                 *top += share;
@@ -53,10 +53,21 @@ impl Pool {
             }
             path.push(format!("V{HEIGHT}Z"));
             let total = format!("{} ({:.1}%)", hours(usage.total(state)), usage.percent(state));
-            Layer { class, label, total, path: path.concat() }
+            Layer { colour: colour(state), label, total, path: path.concat() }
         });
         let step = length(usage.step as f64);
         Self { step, layers: layers.into(), times: times(usage), levels: levels(desktops) }
+    }
+}
+
+/// Not in the style sheet, which some converters to PDF keep out of an SVG.
+pub(super) fn colour(state: State) -> &'static str {
+    match state {
+        State::Useful => "#009e73",
+        State::Wasted => "#d55e00",
+        State::InUse => "#1f5f9f",
+        State::Idle => "#eef1f3",
+        State::Closed => "#a3adb5",
     }
 }
 
