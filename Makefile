@@ -25,6 +25,7 @@ unit:
 	cargo test --locked --workspace
 
 bench:
+	cargo bench --locked --workspace --bench plan
 	e2e/with-lab cargo bench --locked --workspace --bench launch --bench desk
 
 image:

@@ -20,7 +20,14 @@ topology:
   - {name: room, label: gleaner.dev/room}
   - {name: switch, label: gleaner.dev/switch}
 
-# The volume that holds jobs' logs, and the last good copy of each calendar. Uninstalling keeps it.
+queue:
+  # How much of one namespace's waiting work is promised a start, as hosts times walltime in hours. Its
+  # oldest job always is. More makes starts surer, and lets one namespace book the pool further ahead.
+  promisedHostHours: 200
+  # How many jobs with `sharing: Shared` one desktop takes.
+  jobsPerHost: 4
+
+# The volume that holds jobs' logs, the plan, and the last good copy of each calendar. Uninstalling keeps it.
 store:
   size: 20Gi
   # By default, the cluster's default class.

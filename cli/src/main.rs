@@ -2,8 +2,12 @@
 
 mod broker;
 mod connection;
+mod explain;
+mod input;
 mod logs;
+mod name;
 mod output;
+mod simulate;
 mod timetable;
 
 use std::{io, process::ExitCode};
@@ -21,8 +25,12 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Say when a job will start, and what stands between it and each desktop
+    Explain(explain::Options),
     /// Print a job's output, during or after its run
     Logs(logs::Options),
+    /// Replay a workload through the planner, to see what a campus would yield
+    Simulate(simulate::Options),
     /// Print the times at which an iCalendar file is busy, as Gleaner understands it
     Timetable(timetable::Options),
 }
@@ -43,6 +51,10 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
         Command::Logs(options) => {
             logs::print(arguments.connection.connect().await?, &options).await
         }
+        Command::Explain(options) => {
+            explain::print(arguments.connection.connect().await?, &options).await
+        }
+        Command::Simulate(options) => simulate::run(&options),
         Command::Timetable(options) => timetable::print(&options),
     }
 }

@@ -1,11 +1,10 @@
-//! Rows of times, in the form that `-o` asks for.
+//! A result, in the form that `-o` asks for.
 
 use std::io::{self, Write};
 
-use jiff::Timestamp;
-use serde_json::{Map, Value};
+use serde::Serialize;
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Table,
     Json,
@@ -13,35 +12,34 @@ pub enum Format {
     Csv,
 }
 
-const WIDTH: usize = "2027-01-01T00:00:00Z".len();
-
+/// JSON and YAML show `whole`, and the others the rows.
 pub fn print<const N: usize>(
     format: Format,
+    whole: &impl Serialize,
     columns: [&str; N],
-    rows: &[[Timestamp; N]],
+    rows: impl IntoIterator<Item = [String; N]>,
 ) -> anyhow::Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
-    let rows = rows.iter().map(|row| row.map(|time| time.to_string()));
-    let objects = || -> Value {
-        let object =
-            |row: [String; N]| columns.map(str::to_owned).into_iter().zip(row.map(Value::from));
-        rows.clone().map(|row| object(row).collect::<Map<_, _>>()).collect()
-    };
     match format {
-        Format::Json => writeln!(out, "{:#}", objects())?,
-        Format::Yaml => write!(out, "{}", gleaner_crds::yaml::to_string(&objects())?)?,
+        Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(whole)?)?,
+        Format::Yaml => write!(out, "{}", gleaner_crds::yaml::to_string(whole)?)?,
         Format::Csv => {
+            let mut sheet = csv::Writer::from_writer(Vec::new());
             for row in [columns.map(str::to_owned)].into_iter().chain(rows) {
-                writeln!(out, "{}", row.join(","))?;
+                sheet.write_record(row)?;
             }
+            out.write_all(&sheet.into_inner()?)?;
         }
         Format::Table => {
-            for row in [columns.map(str::to_uppercase)].into_iter().chain(rows) {
-                writeln!(
-                    out,
-                    "{}",
-                    row.map(|cell| format!("{cell:WIDTH$}")).join("   ").trim_end()
-                )?;
+            let rows: Vec<_> = [columns.map(str::to_uppercase)].into_iter().chain(rows).collect();
+            let width = |column: usize| {
+                rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+            };
+            let widths: [usize; N] = std::array::from_fn(width);
+            for row in &rows {
+                let cells: Vec<_> =
+                    row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+                writeln!(out, "{}", cells.join("   ").trim_end())?;
             }
         }
     }

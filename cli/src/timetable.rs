@@ -1,17 +1,17 @@
 //! `gleaner timetable`: what a policy would make of a calendar. It needs no cluster.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
 use gleaner_calendar::{SIZE_LIMIT, Timetable, Zone};
 use gleaner_units::{Instant, Span};
 use jiff::{Timestamp, civil::DateTime};
+use serde_json::json;
 
-use crate::output::{self, Format};
+use crate::{
+    input,
+    output::{self, Format},
+};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -42,7 +42,7 @@ pub fn print(options: &Options) -> anyhow::Result<()> {
         until: moment(&options.to, zone).context("--to")?,
     };
     ensure!(window.from < window.until, "--to must be later than --from");
-    let text = read(&options.file).with_context(|| format!("cannot read {file}"))?;
+    let text = input::read(&options.file, SIZE_LIMIT)?;
     let timetable = Timetable::read(&text, zone, window).with_context(|| file.to_string())?;
     if let Some(line) = timetable.assumed_utc() {
         eprintln!(
@@ -63,8 +63,10 @@ pub fn print(options: &Options) -> anyhow::Result<()> {
         }
     };
     let row = |span: &Span| Ok([timestamp(span.from)?, timestamp(span.until)?]);
-    let rows: anyhow::Result<Vec<_>> = busy.spans().iter().map(row).collect();
-    output::print(options.output, ["start", "end"], &rows?)
+    let rows: Vec<[String; 2]> = busy.spans().iter().map(row).collect::<anyhow::Result<_>>()?;
+    let whole: Vec<_> =
+        rows.iter().map(|[start, end]| json!({"start": start, "end": end})).collect();
+    output::print(options.output, &whole, ["start", "end"], rows)
 }
 
 fn moment(text: &str, zone: Option<&Zone>) -> anyhow::Result<Instant> {
@@ -77,15 +79,6 @@ fn moment(text: &str, zone: Option<&Zone>) -> anyhow::Result<Instant> {
     }
 }
 
-fn timestamp(instant: Instant) -> anyhow::Result<Timestamp> {
-    Ok(Timestamp::from_second(instant.as_unix())?)
-}
-
-/// It reads one byte past the limit, and leaves the refusal to the calendar's reader.
-fn read(file: &Path) -> io::Result<Vec<u8>> {
-    let source: Box<dyn Read> =
-        if file == "-" { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
-    let mut text = Vec::new();
-    source.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut text)?;
-    Ok(text)
+fn timestamp(instant: Instant) -> anyhow::Result<String> {
+    Ok(Timestamp::from_second(instant.as_unix())?.to_string())
 }

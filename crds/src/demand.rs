@@ -7,14 +7,19 @@ use serde::{Deserialize, Serialize};
 use crate::{Amounts, AmountsError, DurationField, Selector, Written, field::not_zero};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Demand {
-    /// How many desktops to hold, all at once and each for this work alone.
+    /// How many desktops to hold, all at once.
     #[serde(default = "one_host")]
     #[schemars(range(min = 1, max = 10_000))]
     pub hosts: u32,
+    /// Fewer than `hosts` will do, down to this many, if that starts it sooner.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 10_000))]
+    pub min_hosts: Option<u32>,
     /// The request and limit on each host, of any Kubernetes resource, such as
     /// `{cpu: 2, memory: 4Gi}`. Where cpu, memory or ephemeral-storage is not
-    /// named, the limit is all that the host lends.
+    /// named, the limit is all that the host lends, or under Shared one job's part of it.
     #[serde(default, skip_serializing_if = "Amounts::is_empty")]
     pub resources: Amounts,
     /// The longest time that the work may run, such as 90s, 1h30m or 2d.
@@ -22,10 +27,21 @@ pub struct Demand {
     #[serde(default = "one_hour")]
     #[schemars(transform = not_zero)]
     pub walltime: DurationField,
+    /// Exclusive has each host to itself. A Shared job is packed onto hosts
+    /// that other Shared jobs have, as far as their resources allow.
+    #[serde(default)]
+    pub sharing: Sharing,
     /// Which desktops will do. The tightest switch, room or building that fits
     /// is preferred in any case.
     #[serde(default, skip_serializing_if = "Placement::is_empty")]
     pub placement: Placement,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Sharing {
+    #[default]
+    Exclusive,
+    Shared,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

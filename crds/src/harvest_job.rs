@@ -8,7 +8,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Demand, Summary, field::undocumented_items};
+use crate::{Demand, Prospect, Summary, field::undocumented_items};
 
 /// What to run, and on how much. Only `suspend` and `cancel` can be changed,
 /// and `walltime` and `resources` while the job is suspended.
@@ -26,6 +26,7 @@ use crate::{Demand, Summary, field::undocumented_items};
     printcolumn(name = "Hosts", type_ = "integer", json_path = ".spec.hosts"),
     printcolumn(name = "Attempts", type_ = "integer", json_path = ".status.attempts"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"),
+    printcolumn(name = "Planned", type_ = "string", json_path = ".status.plannedStart"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = "1")
 )]
@@ -45,6 +46,11 @@ pub struct HarvestJobSpec {
     #[serde(default)]
     #[schemars(range(max = 1000))]
     pub retries: u32,
+    /// Runs it on the hosts of this VirtualCluster of the same namespace. It is
+    /// killed when that ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub virtual_cluster: Option<String>,
     /// Gives the hosts back until it is unset. The job keeps its place in the queue.
     #[serde(default)]
     pub suspend: bool,
@@ -123,6 +129,8 @@ pub struct HarvestJobStatus {
     pub phase: JobPhase,
     #[serde(flatten)]
     pub summary: Summary,
+    #[serde(flatten)]
+    pub prospect: Prospect,
     /// The hosts of the current or last attempt. The first runs the command.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub host_names: Vec<String>,

@@ -67,6 +67,9 @@ pub struct IdleHostStatus {
     pub state: HostState,
     #[serde(flatten)]
     pub summary: Summary,
+    /// Since when it has been in that state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Time>,
     /// What the desktop is made of.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub card: Option<Card>,
@@ -166,6 +169,9 @@ impl IdleHost {
         };
         let before = self.status.clone().unwrap_or_default();
         let summary = before.summary.followed_by(self.metadata.generation, holding, why, now);
-        IdleHostStatus { state, summary, open_until: None, ..before }
+        // In whole seconds, as it will be read back.
+        let since = before.since.clone().filter(|_| before.state == state);
+        let since = since.or_else(|| Timestamp::from_second(now.as_second()).ok().map(Time));
+        IdleHostStatus { state, summary, since, open_until: None, ..before }
     }
 }

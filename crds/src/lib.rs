@@ -13,6 +13,7 @@ mod host_policy;
 mod idle_host;
 pub mod names;
 pub mod pods;
+mod prospect;
 mod schedule;
 mod selector;
 mod summary;
@@ -20,7 +21,7 @@ mod terms;
 mod virtual_cluster;
 pub mod yaml;
 
-pub use demand::{Demand, DemandError, Placement};
+pub use demand::{Demand, DemandError, Placement, Sharing};
 pub use field::{Amounts, AmountsError, DurationField, PercentField, Written};
 pub use harvest_job::{
     ContainerSpec, HarvestJob, HarvestJobSpec, HarvestJobStatus, JobPhase, PullPolicy,
@@ -29,6 +30,7 @@ pub use host_policy::{HostPolicy, HostPolicySpec, HostPolicyStatus};
 pub use idle_host::{
     Card, Handling, HostState, IdleHost, IdleHostSpec, IdleHostStatus, Opening, TermsInForce,
 };
+pub use prospect::{Prospect, Wait};
 pub use schedule::{Calendar, CalendarEffect, CalendarSource, Hours, KeyReference, Schedule};
 pub use selector::Selector;
 pub use summary::{ConditionType, Summary};

@@ -18,3 +18,12 @@ pub const DISK: &str = "ephemeral-storage";
 
 /// On the definition of HarvestJob, the broker's service as `namespace/name`.
 pub const BROKER_ANNOTATION: &str = "gleaner.dev/broker";
+
+/// The annotation with which an agent marks its own cordon.
+pub const CORDON_MARK: &str = "gleaner.dev/cordon";
+
+/// The reason of an IdleHost that is Closed only by its hours.
+pub const OUT_OF_HOURS: &str = "OutOfHours";
+
+/// The reason of a job's VirtualCluster whose grant has run out, and cannot be extended.
+pub const EXPIRED: &str = "GrantExpired";

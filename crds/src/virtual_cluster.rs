@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Demand, Summary};
+use crate::{Demand, Prospect, Summary};
 
 /// The hosts that are wanted, and for how long.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,16 +20,22 @@ use crate::{Demand, Summary};
     shortname = "vc",
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
     printcolumn(name = "Hosts", type_ = "integer", json_path = ".spec.hosts"),
+    printcolumn(name = "Planned", type_ = "string", json_path = ".status.plannedStart"),
     printcolumn(name = "Ends", type_ = "string", json_path = ".status.grant.endsAt"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = "1")
 )]
+#[serde(rename_all = "camelCase")]
 pub struct VirtualClusterSpec {
     #[serde(flatten)]
     pub demand: Demand,
+    /// Makes it a reservation for this time, such as "2027-03-01T19:00:00Z",
+    /// which is confirmed or refused at once.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_at: Option<Time>,
     /// Set by the operator alone, on the VirtualCluster of a HarvestJob. One
-    /// without it holds its hosts for its walltime, and then ends.
+    /// without it holds its hosts for its walltime, for the jobs that name it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<JobClaim>,
 }
@@ -45,6 +51,9 @@ pub struct JobClaim {
     pub wants: JobWish,
     /// The job has finished with every grant up to this serial.
     pub released: u32,
+    /// The standing VirtualCluster whose hosts the job uses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inside: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -56,11 +65,18 @@ pub enum JobWish {
 
 /// The allocator's answer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct VirtualClusterStatus {
-    /// Active while it holds hosts. Refused means that the spec cannot be used.
+    /// Reserved until its `startAt`, and Active while it holds hosts. Refused
+    /// means that the spec cannot be used, or the reservation cannot be had.
     pub phase: ClusterPhase,
     #[serde(flatten)]
     pub summary: Summary,
+    #[serde(flatten)]
+    pub prospect: Prospect,
+    /// Of a reservation that is refused, the earliest `startAt` from then on that would have worked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earliest_start: Option<Time>,
     /// The hosts that it holds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grant: Option<Grant>,
@@ -70,6 +86,7 @@ pub struct VirtualClusterStatus {
 pub enum ClusterPhase {
     #[default]
     Pending,
+    Reserved,
     Active,
     Ended,
     Refused,
@@ -82,11 +99,20 @@ pub struct Grant {
     pub serial: u32,
     /// The hosts, of which neighbours stand together.
     pub host_names: Vec<String>,
-    /// When the hosts are expected back.
+    /// When the hosts are due back. A job's grant is extended while nothing else needs them.
     pub ends_at: Time,
 }
 
 impl VirtualCluster {
+    pub fn phase(&self) -> ClusterPhase {
+        self.status.as_ref().map(|status| status.phase).unwrap_or_default()
+    }
+
+    /// The name of the standing cluster that its job runs in.
+    pub fn inside(&self) -> Option<&str> {
+        self.spec.job.as_ref()?.inside.as_deref()
+    }
+
     pub fn grant(&self) -> Option<&Grant> {
         self.status.as_ref()?.grant.as_ref()
     }

@@ -29,6 +29,11 @@ pub fn condor(line: &str) -> Run {
     script("e2e/condor", line)
 }
 
+/// And for their Slurm.
+pub fn slurm(line: &str) -> Run {
+    script("e2e/slurm", line)
+}
+
 fn script(path: &str, line: &str) -> Run {
     let mut command = Command::new(checkout().join(path));
     command.args(line.split_whitespace()).current_dir(checkout());

@@ -3,6 +3,7 @@
 //! The agent states its wish by server-side apply. The API server records who
 //! else wishes the same, and keeps the cordon until none of them does.
 
+use gleaner_crds::names::CORDON_MARK;
 use k8s_openapi::api::core::v1::Node;
 use kube::{
     Api, ResourceExt,
@@ -10,18 +11,16 @@ use kube::{
 };
 use serde_json::json;
 
-const MARK: &str = "gleaner.dev/cordon";
-
 /// Places or lifts Gleaner's cordon, if `node` shows that this is needed.
 pub async fn set(nodes: &Api<Node>, node: &Node, wanted: bool) -> kube::Result<()> {
-    let marked = node.annotations().contains_key(MARK);
+    let marked = node.annotations().contains_key(CORDON_MARK);
     let cordoned = node.spec.as_ref().and_then(|spec| spec.unschedulable) == Some(true);
     let mut wish = json!({"apiVersion": "v1", "kind": "Node"});
     match (wanted, marked, cordoned) {
         (true, true, true) | (false, false, _) => return Ok(()),
         (false, true, _) => {}
         (true, ..) => {
-            wish["metadata"] = json!({"annotations": {MARK: "the desktop may not be lent"}});
+            wish["metadata"] = json!({"annotations": {CORDON_MARK: "the desktop may not be lent"}});
             wish["spec"] = json!({"unschedulable": true});
         }
     }

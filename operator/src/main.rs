@@ -9,6 +9,7 @@ mod clock;
 mod cluster;
 mod desktops;
 mod election;
+mod events;
 mod janitor;
 mod job;
 mod pace;
@@ -73,8 +74,9 @@ async fn lead(
     let authority = Authority::load(&clients.requests, &settings).await?;
     let address = broker::address(&clients.requests, &settings).await?;
     let cluster = Arc::new(Cluster::watch(&clients, &settings).await?);
-    let (broker, news) = Broker::new(cluster.clone(), store.clone());
-    let allocator = Arc::new(Allocator::new(cluster.clone(), settings.clone()));
+    let allocator =
+        Arc::new(Allocator::new(cluster.clone(), settings.clone(), store.clone()).await);
+    let (broker, news) = Broker::new(cluster.clone(), store.clone(), allocator.clone());
 
     work.spawn(broker.clone().serve(authority.broker_credentials()?));
     let calendars = Calendars::new(cluster.clone(), store.clone(), &settings.namespace);
@@ -83,7 +85,8 @@ async fn lead(
     work.spawn(job::admit(cluster.clone()));
     work.spawn(janitor::clear_objects(cluster.clone()));
     work.spawn(janitor::clear_store(cluster.clone(), store.clone()));
-    let site = job::Site { image: settings.image.clone(), broker: address };
+    let site =
+        job::Site { image: settings.image.clone(), broker: address, rules: settings.rules() };
     work.spawn(JobController { cluster, broker, allocator, authority, store, site }.run(news));
 
     info!("leading");

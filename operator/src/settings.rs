@@ -1,9 +1,10 @@
 //! What the chart tells the operator.
 
-use std::{path::PathBuf, str::FromStr};
+use std::{num::NonZeroUsize, path::PathBuf, str::FromStr};
 
 use clap::Parser;
 use gleaner_crds::Mode;
+use gleaner_planner::Rules;
 use gleaner_units::Duration;
 
 #[derive(Parser)]
@@ -33,9 +34,20 @@ pub struct Settings {
     /// The idleAfter of the default HostPolicy.
     #[arg(long)]
     pub default_idle_after: Duration,
+    /// How much of one namespace's waiting work holds promises.
+    #[arg(long)]
+    promised_host_hours: u32,
+    /// How many shared jobs one desktop takes.
+    #[arg(long)]
+    jobs_per_host: NonZeroUsize,
 }
 
 impl Settings {
+    pub fn rules(&self) -> Rules {
+        let promised_work = Duration::from_mins(u64::from(self.promised_host_hours) * 60);
+        Rules { promised_work, backfills: true, jobs_per_host: self.jobs_per_host.get() }
+    }
+
     /// The label that names a desktop's room, for calendars.
     pub fn room_label(&self) -> &str {
         let room = self.levels.iter().find(|level| level.name == "room");

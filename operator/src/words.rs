@@ -1,8 +1,15 @@
 //! Small pieces of the sentences in statuses and events.
 
+use gleaner_units::Instant;
+
 /// `1 host`, `2 hosts`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// As a status writes it, so that it can be pasted into a manifest.
+pub fn moment(instant: Instant) -> String {
+    crate::clock::time(instant).0.to_string()
 }
 
 /// Names joined by commas. A long list is cut, since the status holds it whole.

@@ -28,6 +28,9 @@ spec:
     - jsonPath: .status.reason
       name: Reason
       type: string
+    - jsonPath: .status.plannedStart
+      name: Planned
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -147,7 +150,7 @@ spec:
                 type: array
               hosts:
                 default: 1
-                description: How many desktops to hold, all at once and each for this work alone.
+                description: How many desktops to hold, all at once.
                 format: int32
                 maximum: 10000.0
                 minimum: 1.0
@@ -177,6 +180,13 @@ spec:
                   - name
                   type: object
                 type: array
+              minHosts:
+                description: Fewer than `hosts` will do, down to this many, if that starts it sooner.
+                format: int32
+                maximum: 10000.0
+                minimum: 1.0
+                nullable: true
+                type: integer
               placement:
                 description: |-
                   Which desktops will do. The tightest switch, room or building that fits
@@ -255,7 +265,7 @@ spec:
                 description: |-
                   The request and limit on each host, of any Kubernetes resource, such as
                   `{cpu: 2, memory: 4Gi}`. Where cpu, memory or ephemeral-storage is not
-                  named, the limit is all that the host lends.
+                  named, the limit is all that the host lends, or under Shared one job's part of it.
                 maxProperties: 64
                 type: object
               retries:
@@ -287,6 +297,15 @@ spec:
                   own kernel, or the agent cannot let it start.
                 nullable: true
                 type: string
+              sharing:
+                default: Exclusive
+                description: |-
+                  Exclusive has each host to itself. A Shared job is packed onto hosts
+                  that other Shared jobs have, as far as their resources allow.
+                enum:
+                - Exclusive
+                - Shared
+                type: string
               slotsPerHost:
                 description: |-
                   MPI ranks on each host. By default the whole CPUs in `resources`, or 1.
@@ -300,6 +319,14 @@ spec:
                 default: false
                 description: Gives the hosts back until it is unset. The job keeps its place in the queue.
                 type: boolean
+              virtualCluster:
+                description: |-
+                  Runs it on the hosts of this VirtualCluster of the same namespace. It is
+                  killed when that ends.
+                maxLength: 253
+                minLength: 1
+                nullable: true
+                type: string
               walltime:
                 default: 1h
                 description: |-
@@ -414,6 +441,18 @@ spec:
                 - Failed
                 - Cancelled
                 type: string
+              plannedStart:
+                description: While it waits, when it is expected to get its hosts. This is an estimate.
+                format: date-time
+                nullable: true
+                type: string
+              promisedStart:
+                description: |-
+                  No later submission makes it wait past this time. Whatever else does is
+                  named in an Event.
+                format: date-time
+                nullable: true
+                type: string
               reason:
                 description: Why things are as they are, in one word.
                 type: string
@@ -432,6 +471,32 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              wait:
+                description: What it waits for.
+                nullable: true
+                properties:
+                  domain:
+                    description: The name of that domain.
+                    nullable: true
+                    type: string
+                  hosts:
+                    description: How many hosts it is planned on.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  idle:
+                    description: How many that would suit it are idle now, in its domain if it has one.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  level:
+                    description: With `placement.within`, the level of the domain that it is planned in, such as room.
+                    nullable: true
+                    type: string
+                required:
+                - hosts
+                - idle
+                type: object
             required:
             - attempts
             - failures

@@ -368,6 +368,11 @@ spec:
               reason:
                 description: Why things are as they are, in one word.
                 type: string
+              since:
+                description: Since when it has been in that state.
+                format: date-time
+                nullable: true
+                type: string
               state:
                 description: Jobs start only on a desktop that is Idle, under a policy that lends it.
                 enum:

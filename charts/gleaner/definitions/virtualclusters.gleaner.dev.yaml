@@ -22,6 +22,9 @@ spec:
     - jsonPath: .spec.hosts
       name: Hosts
       type: integer
+    - jsonPath: .status.plannedStart
+      name: Planned
+      type: string
     - jsonPath: .status.grant.endsAt
       name: Ends
       type: string
@@ -45,7 +48,7 @@ spec:
             properties:
               hosts:
                 default: 1
-                description: How many desktops to hold, all at once and each for this work alone.
+                description: How many desktops to hold, all at once.
                 format: int32
                 maximum: 10000.0
                 minimum: 1.0
@@ -53,9 +56,13 @@ spec:
               job:
                 description: |-
                   Set by the operator alone, on the VirtualCluster of a HarvestJob. One
-                  without it holds its hosts for its walltime, and then ends.
+                  without it holds its hosts for its walltime, for the jobs that name it.
                 nullable: true
                 properties:
+                  inside:
+                    description: The standing VirtualCluster whose hosts the job uses.
+                    nullable: true
+                    type: string
                   released:
                     description: The job has finished with every grant up to this serial.
                     format: int32
@@ -82,6 +89,13 @@ spec:
                 - submittedAt
                 - wants
                 type: object
+              minHosts:
+                description: Fewer than `hosts` will do, down to this many, if that starts it sooner.
+                format: int32
+                maximum: 10000.0
+                minimum: 1.0
+                nullable: true
+                type: integer
               placement:
                 description: |-
                   Which desktops will do. The tightest switch, room or building that fits
@@ -160,9 +174,25 @@ spec:
                 description: |-
                   The request and limit on each host, of any Kubernetes resource, such as
                   `{cpu: 2, memory: 4Gi}`. Where cpu, memory or ephemeral-storage is not
-                  named, the limit is all that the host lends.
+                  named, the limit is all that the host lends, or under Shared one job's part of it.
                 maxProperties: 64
                 type: object
+              sharing:
+                default: Exclusive
+                description: |-
+                  Exclusive has each host to itself. A Shared job is packed onto hosts
+                  that other Shared jobs have, as far as their resources allow.
+                enum:
+                - Exclusive
+                - Shared
+                type: string
+              startAt:
+                description: |-
+                  Makes it a reservation for this time, such as "2027-03-01T19:00:00Z",
+                  which is confirmed or refused at once.
+                format: date-time
+                nullable: true
+                type: string
               walltime:
                 default: 1h
                 description: |-
@@ -209,12 +239,17 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              earliestStart:
+                description: Of a reservation that is refused, the earliest `startAt` from then on that would have worked.
+                format: date-time
+                nullable: true
+                type: string
               grant:
                 description: The hosts that it holds.
                 nullable: true
                 properties:
                   endsAt:
-                    description: When the hosts are expected back.
+                    description: When the hosts are due back. A job's grant is extended while nothing else needs them.
                     format: date-time
                     type: string
                   hostNames:
@@ -241,16 +276,57 @@ spec:
                 nullable: true
                 type: integer
               phase:
-                description: Active while it holds hosts. Refused means that the spec cannot be used.
+                description: |-
+                  Reserved until its `startAt`, and Active while it holds hosts. Refused
+                  means that the spec cannot be used, or the reservation cannot be had.
                 enum:
                 - Pending
+                - Reserved
                 - Active
                 - Ended
                 - Refused
                 type: string
+              plannedStart:
+                description: While it waits, when it is expected to get its hosts. This is an estimate.
+                format: date-time
+                nullable: true
+                type: string
+              promisedStart:
+                description: |-
+                  No later submission makes it wait past this time. Whatever else does is
+                  named in an Event.
+                format: date-time
+                nullable: true
+                type: string
               reason:
                 description: Why things are as they are, in one word.
                 type: string
+              wait:
+                description: What it waits for.
+                nullable: true
+                properties:
+                  domain:
+                    description: The name of that domain.
+                    nullable: true
+                    type: string
+                  hosts:
+                    description: How many hosts it is planned on.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  idle:
+                    description: How many that would suit it are idle now, in its domain if it has one.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  level:
+                    description: With `placement.within`, the level of the domain that it is planned in, such as room.
+                    nullable: true
+                    type: string
+                required:
+                - hosts
+                - idle
+                type: object
             required:
             - phase
             type: object

@@ -49,6 +49,13 @@ spec:
             - --default-mode={{ .mode }}
             - --default-idle-after={{ .idleAfter }}
             {{- end }}
+            {{- range $name, $least := dict "promisedHostHours" 0 "jobsPerHost" 1 }}
+            {{- $value := index $.Values.queue $name }}
+            {{- if or (not (regexMatch "^[0-9]{1,9}$" (toJson $value))) (lt (int $value) $least) }}
+            {{- fail (printf "queue.%s is a whole number of at least %d, not %v" $name $least $value) }}
+            {{- end }}
+            - --{{ kebabcase $name }}={{ int $value }}
+            {{- end }}
             {{- range .Values.topology }}
             - {{ printf "--level=%s=%s" .name .label | quote }}
             {{- end }}

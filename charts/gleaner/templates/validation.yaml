@@ -45,6 +45,12 @@ spec:
         'spec.' + variables.changed[0] + ': cannot be changed' + (
           size(variables.mutable) > 0 && variables.changed[0] in ['walltime', 'resources']
           ? ' unless the job is suspended' : '; delete this and apply it again, or use another name')
+    - expression: "!has(variables.spec.minHosts) || variables.spec.minHosts <= variables.spec.hosts"
+      message: "spec.minHosts: must not be more than spec.hosts"
+    - expression: request.resource.resource == 'harvestjobs' || variables.spec.sharing != 'Shared'
+      message: "spec.sharing: a VirtualCluster has its hosts to itself; the jobs inside it may be Shared"
+    - expression: "!has(variables.spec.virtualCluster) || variables.spec.virtualCluster != object.metadata.name"
+      message: "spec.virtualCluster: must differ from the job's own name"
     - expression: size(variables.malformed) == 0
       messageExpression: "'spec.resources.' + variables.malformed[0] + ': must be a quantity such as 2, 0.5 or 4Gi'"
     - expression: >-

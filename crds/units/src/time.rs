@@ -92,6 +92,8 @@ pub struct Instant(i64);
 impl Instant {
     /// Later than every other instant.
     pub const NEVER: Self = Self(i64::MAX);
+    /// From one instant to the next.
+    pub const TICK: Duration = Duration(1);
 
     pub const fn from_unix(seconds: i64) -> Self {
         Self(seconds)
@@ -99,6 +101,11 @@ impl Instant {
 
     pub const fn as_unix(self) -> i64 {
         self.0
+    }
+
+    #[must_use]
+    pub const fn previous(self) -> Self {
+        Self(self.0.saturating_sub(1))
     }
 
     /// The time from `earlier` to this instant, or none if it is not earlier.

@@ -9,9 +9,9 @@ use std::{
     time::Duration,
 };
 
-use gleaner_e2e::{Campus, condor, kubectl};
+use gleaner_e2e::{Campus, condor, kubectl, verdict};
 
-use crate::{machine::processes, table::verdict};
+use crate::machine::processes;
 
 /// Long enough for the agent to renew its watches, and for HTCondor to update its collector.
 const LENGTH: Duration = Duration::from_mins(5);

@@ -14,24 +14,15 @@ mod witness;
 use std::env;
 
 fn main() {
-    let chosen: Vec<_> = env::args().skip(1).filter(|word| word != "--bench").collect();
-    if chosen == [witness::ARGUMENT] {
+    if env::args().nth(1).is_some_and(|word| word == witness::ARGUMENT) {
         return witness::run();
     }
-    let parts: [(&str, fn()); 6] = [
+    gleaner_e2e::run_parts(&[
         ("idle", idle::footprint),
         ("login", login::to_frozen),
         ("memory", login::to_freed),
         ("hang", hang::to_stopped),
         ("nice", nice::slowdown),
         ("keys", keys::to_frozen),
-    ];
-    for word in &chosen {
-        assert!(parts.iter().any(|(name, _)| name == word), "there is no part {word:?}");
-    }
-    for (name, part) in parts {
-        if chosen.is_empty() || chosen.iter().any(|word| word == name) {
-            part();
-        }
-    }
+    ]);
 }

@@ -2,13 +2,10 @@
 
 use std::{thread, time::Duration};
 
-use gleaner_e2e::{Campus, eventually, lab, only};
+use gleaner_e2e::{Campus, eventually, lab, only, verdict};
 use serde_json::json;
 
-use crate::{
-    machine::{SPIN, as_owner},
-    table::verdict,
-};
+use crate::machine::{SPIN, as_owner};
 
 const ROUNDS: usize = 7;
 const SAMPLES_A_ROUND: usize = 5;

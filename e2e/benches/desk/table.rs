@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use gleaner_e2e::verdict;
+
 pub fn heading(title: &str) {
     println!("\n{title:<52}{:>7}{:>9}{:>9}{:>9}{:>9}", "tries", "min", "median", "99th", "max");
 }
@@ -16,10 +18,6 @@ pub fn row(name: &str, mut times: Vec<Duration>, goal: Option<Duration>) {
         .map(|goal| format!("  goal {goal:?}: {}", verdict(rank(99) <= goal)))
         .unwrap_or_default();
     println!("{name:<52}{:>7}{min:>9.1}{median:>9.1}{high:>9.1}{max:>9.1}{verdict}", times.len());
-}
-
-pub fn verdict(is_met: bool) -> &'static str {
-    if is_met { "met" } else { "missed" }
 }
 
 pub fn condition(is_busy: bool) -> &'static str {

@@ -10,6 +10,9 @@ fn a_bad_spec_is_refused_at_apply_and_the_field_is_named() {
         json!({"hostSelector": {"matchExpressions": [{"key": "a", "operator": "In"}]}});
     let cases = [
         (json!({"hosts": 0}), "spec.hosts"),
+        (json!({"hosts": 2, "minHosts": 3}), "spec.minHosts: must not be more than spec.hosts"),
+        (json!({"sharing": "shared"}), "spec.sharing"),
+        (json!({"virtualCluster": "bad"}), "spec.virtualCluster"),
         (json!({"command": []}), "spec.command"),
         (json!({"command": [""]}), "spec.command"),
         (json!({"command": null}), "spec.command"),

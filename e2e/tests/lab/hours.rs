@@ -48,7 +48,10 @@ fn a_desktop_says_until_when_it_is_open_and_hands_itself_back_with_no_network() 
     campus.policy("hours", &policy("15m".into()));
     let until = kubectl("get idlehost desk-1 -o jsonpath={.status.openUntil}").ok();
     assert_eq!(until, (closing - SignedDuration::from_mins(15)).to_string());
-    campus.apply("long", &json!({"walltime": "50m"})).reaches(&json!({"reason": "NoWindow"}));
+    let long = campus.apply("long", &json!({"walltime": "50m"}));
+    long.reaches(&json!({"promisedStart": (closing + SignedDuration::from_hours(21)).to_string()}));
+    campus.apply("endless", &json!({"walltime": "3h"})).reaches(&json!({"reason": "NoWindow"}));
+    long.delete();
 
     let soon = closing.duration_since(Timestamp::now()).as_secs() - 6;
     campus.policy("hours", &policy(format!("{soon}s")));

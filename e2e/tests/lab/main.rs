@@ -5,6 +5,7 @@
 mod access;
 mod bad_input;
 mod cgroups;
+mod clusters;
 mod container;
 mod faults;
 mod giving_back;
@@ -14,6 +15,7 @@ mod logs;
 mod mpi;
 mod pausing;
 mod presence;
+mod promises;
 mod queue;
 mod vm;
 

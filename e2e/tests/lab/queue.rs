@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use gleaner_e2e::{Campus, Job, eventually, kubectl};
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use crate::only;
@@ -40,9 +41,9 @@ fn a_job_gets_the_tightest_domain_without_asking() {
 }
 
 #[test]
-fn jobs_never_share_a_host_and_are_served_in_order_of_arrival() {
+fn exclusive_jobs_never_share_a_host() {
     let campus = Campus::enter();
-    // Applied within one second, and named against their order. All read one clock.
+    // All read one clock.
     let (names, sizes) = (["e", "d", "c", "b", "a"], [4, 3, 3, 6, 1]);
     let timed = "cut -d' ' -f1 /proc/uptime; sleep 1; cut -d' ' -f1 /proc/uptime";
     let manifest = |(name, hosts)| {
@@ -61,10 +62,13 @@ fn jobs_never_share_a_host_and_are_served_in_order_of_arrival() {
             serde_json::from_value(job.status()["hostNames"].take()).unwrap();
         (hosts, times[0], times[1])
     });
-    for (index, (hosts, _, end)) in runs.iter().enumerate() {
+    for (index, (hosts, start, end)) in runs.iter().enumerate() {
         assert_eq!(hosts.len(), sizes[index]);
-        for (later_hosts, later_start, _) in &runs[index + 1..] {
-            assert!(hosts.is_disjoint(later_hosts) || end < later_start, "{runs:?}");
+        for (others, other_start, other_end) in &runs[index + 1..] {
+            assert!(
+                hosts.is_disjoint(others) || end < other_start || other_end < start,
+                "{runs:?}"
+            );
         }
     }
 }
@@ -76,11 +80,21 @@ fn an_interrupted_job_keeps_its_place() {
     let first = campus.script("first", spec.clone(), Job::WAIT);
     let desk = first.runs(1).remove(0);
     let second = campus.script("second", spec, Job::WAIT);
-    second.reaches(&json!({"reason": "Queued"}));
+    let promised: Timestamp = second.reaches(&json!({"reason": "Queued"}))["promisedStart"]
+        .as_str()
+        .unwrap()
+        .parse()
+        .unwrap();
+    eventually("a new grant would end later than the first", || {
+        Timestamp::now() + SignedDuration::from_mins(62) > promised + SignedDuration::from_secs(1)
+    });
 
     campus.login(&desk);
     first.runs(2);
     second.reaches(&json!({"phase": "Pending", "attempts": 0}));
+    eventually("the delay is owned up to", || {
+        second.describe().contains(&format!("somebody is using {desk}"))
+    });
 }
 
 #[test]
@@ -126,7 +140,7 @@ fn suspending_cancelling_and_deleting_each_free_the_hosts() {
     a.reaches(&json!({"phase": "Suspended", "interruptions": 0}));
     b.runs(1);
 
-    a.patch(&json!({"walltime": "2h", "resources": {"memory": "100Mi"}})).ok();
+    a.patch(&json!({"walltime": "30m", "resources": {"memory": "100Mi"}})).ok();
     a.patch(&json!({"suspend": false})).ok();
     a.reaches(&json!({"reason": "Queued"}));
     b.delete();

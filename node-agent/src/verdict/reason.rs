@@ -1,6 +1,9 @@
 //! Why a desktop is or is not idle, and the words for it. They name nobody.
 
-use gleaner_crds::{Handling, HostState, names::RECENTLY_USED};
+use gleaner_crds::{
+    Handling, HostState,
+    names::{OUT_OF_HOURS, RECENTLY_USED},
+};
 
 use crate::sensors::Fault;
 
@@ -51,7 +54,7 @@ impl Reason {
                 (Unknown, "MeasuringLoad", "The desktop's own load is not known yet.")
             }
             Self::NoPolicy => (Closed, "NoPolicy", "No HostPolicy selects this desktop."),
-            Self::OutOfHours => (Closed, "OutOfHours", "Its policies do not open the desktop now."),
+            Self::OutOfHours => (Closed, OUT_OF_HOURS, "Its policies do not open the desktop now."),
             Self::OnBattery => (Closed, "OnBattery", "The desktop runs on its battery."),
             Self::ShuttingDown => (Closed, "ShuttingDown", "The desktop is shutting down."),
             Self::FallingAsleep => (Asleep, "Suspended", "The desktop has gone to sleep."),

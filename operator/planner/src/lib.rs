@@ -1,54 +1,35 @@
-//! Every scheduling decision, as a pure function of what is offered and asked.
+//! Every scheduling decision, with no I/O, clock or Kubernetes.
 //!
 //! Each host makes an [`Offer`]. Interchangeable hosts form a class, and a
 //! timeline counts the free hosts of each class. One search gives a
-//! [`Request`]'s options or its [`Refusal`], and [`plan`] books the best
-//! option. Hosts are named only when a booking starts now.
+//! [`Request`]'s earliest option, and the [`Planner`] books it as a promise.
+//! Hosts are named only when a booking starts.
+//!
+//! The planner is told what has changed, and mends the plan that it has. The
+//! same calls in the same order always give the same plan.
 
+mod account;
+mod board;
+mod frontier;
+mod lane;
 mod model;
-mod options;
+mod placement;
+mod planner;
 mod pool;
+mod queue;
 mod refusal;
+mod scope;
+mod search;
+mod seat;
 mod speed;
 mod timeline;
-mod topology;
 
+pub use account::Verdict;
 pub use gleaner_units::Span;
 pub use model::{
-    Decision, Holding, HostId, HostSet, Level, Offer, Request, SelectionId, Situation, Window,
+    Absence, Cause, Grant, HostId, HostSet, Kind, Level, Namespace, Offer, Request, Rules, Ticket,
 };
+pub use planner::{Booked, Outlook, Plan, Planner, State, Wait};
 pub use refusal::Refusal;
+pub use seat::PATIENCE;
 pub use speed::Speed;
-
-use crate::{pool::Pool, timeline::Timeline};
-
-/// Decides each request, in the order given, which is the order of service.
-///
-/// A request gets all of its hosts or none. One that has to wait keeps later
-/// ones off the classes that it waits for. One that cannot fit even on an empty
-/// pool books nothing, and so blocks nobody.
-pub fn plan(situation: &Situation) -> Vec<Decision> {
-    let mut pool = Pool::new(&situation.offers, &situation.selections);
-    let mut timeline = Timeline::new(situation.now, &pool);
-    for (host, until) in situation.held_hosts() {
-        if let Some(class) = pool.take(host) {
-            timeline.book(class, 1, Span { from: situation.now, until });
-        }
-    }
-
-    let decide = |request: &Request| {
-        let Some(best) = options::search(&pool, &timeline, request).next() else {
-            return Decision::Refuse(Refusal::explain(&pool, request));
-        };
-        for &(class, count) in &best.shares {
-            timeline.book(class, count, best.span);
-            timeline.reserve_until(class, best.span.from);
-        }
-        if best.span.from > situation.now {
-            return Decision::Wait { start: best.span.from };
-        }
-        let hosts = best.shares.iter().flat_map(|&(class, count)| pool.name(class, count));
-        Decision::Grant { hosts: hosts.collect(), until: best.span.until }
-    };
-    situation.requests.iter().map(decide).collect()
-}

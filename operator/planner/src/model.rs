@@ -1,27 +1,34 @@
-//! What the planner is told, and what it answers.
+//! What the planner is told.
 
-use std::collections::BTreeMap;
+use std::{ops::RangeInclusive, sync::Arc};
 
 use fixedbitset::FixedBitSet;
-use gleaner_units::{Duration, Instant, Resources, Span};
+use gleaner_units::{Duration, Instant, Quantity, Resources, Span};
 
-use crate::{Refusal, Speed};
+use crate::Speed;
 
-/// A host, as the index of its offer in [`Situation::offers`].
+/// A host, as the index of its offer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HostId(pub usize);
 
-/// A set of hosts, as its index in [`Situation::selections`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SelectionId(pub usize);
-
 /// A level of the topology. Level 0 is the widest, such as a site.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Level(pub usize);
 
+/// Names a request, and is its place in the queue.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Ticket {
+    pub arrived: Instant,
+    pub sequence: u64,
+}
+
+/// Whose work a request is. Each namespace has its own bound on promises.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Namespace(pub u64);
+
 /// The hosts that a selector admits.
-#[derive(Clone, Debug, Default)]
-pub struct HostSet(FixedBitSet);
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct HostSet(Arc<FixedBitSet>);
 
 impl HostSet {
     pub fn contains(&self, host: HostId) -> bool {
@@ -31,91 +38,159 @@ impl HostSet {
 
 impl FromIterator<HostId> for HostSet {
     fn from_iter<I: IntoIterator<Item = HostId>>(hosts: I) -> Self {
-        Self(hosts.into_iter().map(|host| host.0).collect())
-    }
-}
-
-/// A time in which a host may be used, and how much of it. Work must fit
-/// inside one window.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Window {
-    pub span: Span,
-    pub capacity: Resources,
-}
-
-impl Window {
-    pub(crate) fn has(&self, resources: &Resources) -> bool {
-        resources.iter().all(|(name, &asked)| asked <= self.amount_of(name))
-    }
-
-    pub(crate) fn amount_of(&self, resource: &str) -> gleaner_units::Quantity {
-        self.capacity.get(resource).copied().unwrap_or_default()
+        Self(Arc::new(hosts.into_iter().map(|host| host.0).collect()))
     }
 }
 
 /// What one host lends.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Offer {
     /// The host's domain at each level, widest first, where it is known.
     pub place: Vec<Option<String>>,
     /// No request gets hosts of two architectures.
     pub architecture: String,
     pub speed: Speed,
-    /// Windows that do not overlap.
-    pub windows: Vec<Window>,
+    pub capacity: Resources,
+    /// When it is open, in order and apart. Work must fit inside one window.
+    pub windows: Arc<[Span]>,
 }
 
-/// A host that work already holds.
-#[derive(Clone, Copy, Debug)]
-pub struct Holding {
-    pub host: HostId,
-    /// When the work is expected to leave.
-    pub until: Instant,
-}
+impl Offer {
+    pub(crate) fn amount_of(&self, resource: &str) -> Quantity {
+        self.capacity.get(resource).copied().unwrap_or_default()
+    }
 
-/// A wish for hosts, each to itself and all at once.
-#[derive(Clone, Debug)]
-pub struct Request {
-    pub hosts: usize,
-    /// What each host must have.
-    pub resources: Resources,
-    pub duration: Duration,
-    /// The hosts that may be used.
-    pub selection: SelectionId,
-    /// The level of which one domain must hold all the hosts.
-    pub within: Option<Level>,
-}
+    /// The first of the resources of which it has too little.
+    pub(crate) fn lacks<'a>(&self, resources: &'a Resources) -> Option<&'a String> {
+        resources.iter().find(|&(name, &asked)| asked > self.amount_of(name)).map(|(name, _)| name)
+    }
 
-/// All that a plan depends on.
-#[derive(Clone, Debug)]
-pub struct Situation {
-    pub now: Instant,
-    pub offers: Vec<Offer>,
-    pub selections: Vec<HostSet>,
-    pub holdings: Vec<Holding>,
-    pub requests: Vec<Request>,
-}
-
-impl Situation {
-    /// Each held host once. Work that has overstayed is still there, so its
-    /// host is not free before the next second.
-    pub(crate) fn held_hosts(&self) -> BTreeMap<HostId, Instant> {
-        let mut held = BTreeMap::new();
-        for holding in &self.holdings {
-            let until = held.entry(holding.host).or_insert(self.now + Duration::from_secs(1));
-            *until = holding.until.max(*until);
-        }
-        held
+    /// The window that is open at `time`, or else the next.
+    pub(crate) fn window_from(&self, time: Instant) -> Option<Span> {
+        self.windows.get(self.windows.partition_point(|window| window.until <= time)).copied()
     }
 }
 
-/// What becomes of one request.
+/// Why a host cannot be had, apart from its hours and the planner's own grants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Absence {
+    /// Somebody is using it. It is expected an hour after they came, then two hours after, then four.
+    InUse { since: Instant },
+    /// It should be ready at this time, and is counted on until it is [`crate::PATIENCE`] late.
+    Due(Instant),
+    /// Nothing says that it will come back.
+    Gone,
+}
+
+/// A wish for hosts, all at once.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Decision {
-    /// It starts now on these hosts, of which neighbours stand together.
-    Grant { hosts: Vec<HostId>, until: Instant },
-    /// It is booked for a later start.
-    Wait { start: Instant },
-    /// It would not fit even if no other work existed.
-    Refuse(Refusal),
+pub struct Request {
+    pub namespace: Namespace,
+    /// It starts as soon as the fewest are free, with as many as are.
+    pub hosts: RangeInclusive<usize>,
+    /// What each host must have.
+    pub resources: Resources,
+    pub duration: Duration,
+    /// The hosts that may be used, if not all.
+    pub selection: Option<HostSet>,
+    /// The level of which one domain must hold all the hosts.
+    pub within: Option<Level>,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    /// A job with its hosts to itself.
+    Exclusive,
+    /// A job that joins others of its kind where there is room.
+    Shared,
+    /// A cluster that waits its turn, and has a host that it loses replaced.
+    Standing,
+    /// The same at a fixed time. Once confirmed it is never refused, and keeps what hosts it can.
+    Reservation { start: Instant, is_confirmed: bool },
+}
+
+impl Request {
+    /// For so many hosts of any kind, each to itself.
+    pub fn new(hosts: usize, duration: Duration) -> Self {
+        let (namespace, resources, selection, within) = Default::default();
+        let (hosts, kind) = (hosts..=hosts, Kind::Exclusive);
+        Self { namespace, hosts, resources, duration, selection, within, kind }
+    }
+
+    pub(crate) fn fewest(&self) -> usize {
+        *self.hosts.start()
+    }
+
+    pub(crate) fn most(&self) -> usize {
+        *self.hosts.end()
+    }
+
+    pub(crate) fn starting(&self, from: Instant) -> Span {
+        Span { from, until: from + self.duration }
+    }
+
+    pub(crate) fn selects(&self, host: HostId) -> bool {
+        self.selection.as_ref().is_none_or(|selection| selection.contains(host))
+    }
+
+    pub(crate) fn is_reservation(&self) -> bool {
+        matches!(self.kind, Kind::Reservation { .. })
+    }
+}
+
+/// The administrator's settings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rules {
+    /// How much of one namespace's waiting work holds promises, as hosts times
+    /// duration. Its oldest request holds one in any case, so none at all is EASY backfill.
+    pub promised_work: Duration,
+    /// Whether a request with no promise may start in a gap.
+    pub backfills: bool,
+    /// How many shared jobs one host takes.
+    pub jobs_per_host: usize,
+}
+
+impl Rules {
+    /// The chart's defaults.
+    pub const DEFAULT: Self =
+        Self { promised_work: Duration::from_mins(200 * 60), backfills: true, jobs_per_host: 4 };
+
+    /// What a shared job takes of a host: what it names, and an equal part of the CPU, memory and disk that it does not.
+    pub fn share(&self, asked: &Resources, capacity: &Resources) -> Resources {
+        let mut share = asked.clone();
+        for name in ["cpu", "memory", "ephemeral-storage"] {
+            if let Some(whole) = capacity.get(name).filter(|_| !asked.contains_key(name)) {
+                let part =
+                    Quantity::from_thousandths(whole.thousandths() / self.jobs_per_host as u64);
+                let part = if name == "cpu" { part } else { Quantity::from_whole(part.whole()) };
+                share.insert(name.to_owned(), part);
+            }
+        }
+        share
+    }
+}
+
+/// Hosts that a request holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Grant {
+    /// Neighbours stand together.
+    pub hosts: Vec<HostId>,
+    pub until: Instant,
+}
+
+/// Why a promise was not kept. A later request is never the cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// Somebody is using this host, or one of its class, for longer than was assumed.
+    Taken(HostId),
+    Lost(HostId),
+    /// The host was not ready when it should have been.
+    Late(HostId),
+    /// A standing cluster or a reservation needed hosts in place of those that it lost.
+    Replacement,
+    /// Hours, labels or resources have changed.
+    PoolChanged,
+    /// Its time passed with no plan made, or with its hosts not handed back.
+    Overdue,
 }

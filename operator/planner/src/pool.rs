@@ -1,95 +1,118 @@
-//! Hosts grouped into classes, whose members no request can tell apart.
+//! Hosts grouped into classes, whose members no request can tell apart, and the classes into domains.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::HashMap;
 
-use crate::{
-    HostId, HostSet, Offer, Request, SelectionId, Span, Window,
-    topology::{Shares, Topology},
-};
+use gleaner_units::Instant;
 
-/// A class, as its index in the pool.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use crate::{HostId, HostSet, Level, Offer, Speed};
+
+/// A class, as its index in the pool. The classes of any domain have consecutive indices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ClassId(pub usize);
 
-/// Hosts with the same offer, which belong to the same selections.
-pub(crate) struct Class<'a> {
-    pub offer: &'a Offer,
-    selected: Vec<bool>,
-    pub size: usize,
-    /// The members that nothing holds at this moment.
-    free_now: BTreeSet<HostId>,
+/// So many hosts of each of some classes.
+pub(crate) type Shares = Vec<Share>;
+pub(crate) type Share = (ClassId, usize);
+
+pub(crate) fn total(shares: &[Share]) -> usize {
+    shares.iter().map(|(_, count)| count).sum()
 }
 
-impl Class<'_> {
-    pub fn windows(&self) -> &[Window] {
-        &self.offer.windows
-    }
-
-    pub fn is_in(&self, selection: SelectionId) -> bool {
-        self.selected.get(selection.0) == Some(&true)
-    }
-
-    /// Whether the class's offer covers `request` throughout `span`.
-    pub fn serves(&self, request: &Request, span: Span) -> bool {
-        let covers = |window: &Window| {
-            window.span.from <= span.from
-                && span.until <= window.span.until
-                && window.has(&request.resources)
-        };
-        self.is_in(request.selection) && self.windows().iter().any(covers)
-    }
+/// A domain is its whole path: room `a` of one building is not room `a` of another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Domain {
+    id: usize,
+    /// Hosts that only lack the same label are not known to be near each other.
+    pub is_named: bool,
 }
 
-pub(crate) struct Pool<'a> {
-    pub classes: Vec<Class<'a>>,
-    pub topology: Topology,
-    pub architectures: BTreeSet<&'a str>,
-    class_of: BTreeMap<HostId, ClassId>,
+pub(crate) struct Class {
+    pub hosts: Vec<HostId>,
+    /// Its architecture, which no job spans, and then its domain at each level.
+    pub path: Vec<Domain>,
+    pub speed: Speed,
+    /// How many of the sets of suitable hosts it is in.
+    pub wanted_by: usize,
 }
 
-impl<'a> Pool<'a> {
-    pub fn new(offers: &'a [Offer], selections: &[HostSet]) -> Self {
-        let mut members = BTreeMap::<_, BTreeSet<_>>::new();
+pub(crate) struct Pool {
+    pub classes: Vec<Class>,
+    class_of: Vec<ClassId>,
+    /// Every time at which a window opens, in order.
+    openings: Vec<Instant>,
+}
+
+impl Pool {
+    /// No class lies partly in one of `sets`.
+    pub fn new(offers: &[Offer], sets: &[&HostSet]) -> Self {
+        let levels = offers.iter().map(|offer| offer.place.len()).max().unwrap_or(0);
+        let (mut domains, mut members) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
         for (index, offer) in offers.iter().enumerate() {
-            let host = HostId(index);
-            let selected: Vec<_> = selections.iter().map(|set| set.contains(host)).collect();
-            members.entry((offer, selected)).or_default().insert(host);
+            let names = (0..levels).map(|level| offer.place.get(level)?.as_deref());
+            let mut path = Vec::with_capacity(levels + 1);
+            for name in [Some(offer.architecture.as_str())].into_iter().chain(names) {
+                let unused = Domain { id: domains.len(), is_named: name.is_some() };
+                path.push(*domains.entry((path.last().copied(), name)).or_insert(unused));
+            }
+            let wanted: Vec<_> = sets.iter().map(|set| set.contains(HostId(index))).collect();
+            members
+                .entry((path, offer.speed, &offer.windows, wanted))
+                .or_default()
+                .push(HostId(index));
         }
 
-        // Where nothing else decides, the order of the hosts does, and not some accident of their offers.
-        let mut members = Vec::from_iter(members);
-        members.sort_by_key(|(_, hosts)| hosts.first().copied());
-
-        let mut pool = Self {
-            classes: Vec::new(),
-            topology: Topology::new(),
-            architectures: offers.iter().map(|offer| offer.architecture.as_str()).collect(),
-            class_of: BTreeMap::new(),
+        let class = |((path, speed, _, wanted), hosts): ((_, _, _, Vec<bool>), _)| Class {
+            hosts,
+            path,
+            speed,
+            wanted_by: wanted.into_iter().filter(|&is| is).count(),
         };
-        for ((offer, selected), hosts) in members {
-            let class = ClassId(pool.classes.len());
-            pool.topology.insert(&offer.place, class);
-            pool.class_of.extend(hosts.iter().map(|&host| (host, class)));
-            pool.classes.push(Class { offer, selected, size: hosts.len(), free_now: hosts });
+        let mut classes: Vec<_> = members.into_iter().map(class).collect();
+        // Where nothing else decides, the hosts that fewest ask for go first, and then the order of the offers.
+        classes.sort_by(|a, b| {
+            (&a.path, a.wanted_by, a.hosts[0]).cmp(&(&b.path, b.wanted_by, b.hosts[0]))
+        });
+
+        let (mut class_of, mut openings) = (vec![ClassId(0); offers.len()], Vec::new());
+        for (index, class) in classes.iter().enumerate() {
+            for host in &class.hosts {
+                class_of[host.0] = ClassId(index);
+            }
+            openings.extend(offers[class.hosts[0].0].windows.iter().map(|window| window.from));
         }
-        pool
+        openings.sort_unstable();
+        openings.dedup();
+        Self { classes, class_of, openings }
     }
 
-    pub fn are_alike(&self, shares: &Shares) -> bool {
-        let speeds = || shares.iter().map(|(class, _)| self.classes[class.0].offer.speed);
-        speeds().max().zip(speeds().min()).is_none_or(|(fastest, slowest)| fastest.is_like(slowest))
+    pub fn class_of(&self, host: HostId) -> ClassId {
+        self.class_of[host.0]
     }
 
-    /// Marks a host as held now, and gives its class if it has one.
-    pub fn take(&mut self, host: HostId) -> Option<ClassId> {
-        let class = *self.class_of.get(&host)?;
-        self.classes[class.0].free_now.remove(&host);
-        Some(class)
+    pub fn is_cut_by(&self, set: &HostSet) -> bool {
+        let differ = |pair: &[HostId]| set.contains(pair[0]) != set.contains(pair[1]);
+        self.classes.iter().any(|class| class.hosts.windows(2).any(differ))
     }
 
-    /// Takes `count` members of a class that are free now.
-    pub fn name(&mut self, class: ClassId, count: usize) -> Vec<HostId> {
-        let free = &mut self.classes[class.0].free_now;
-        std::iter::from_fn(|| free.pop_first()).take(count).collect()
+    /// The widest domain of a class that `within` allows a request to span.
+    pub fn group(&self, class: ClassId, within: Option<Level>) -> Option<Domain> {
+        self[class].path.iter().skip(depth_of(within)).find(|domain| domain.is_named).copied()
+    }
+
+    pub fn next_opening(&self, after: Instant) -> Option<Instant> {
+        self.openings.get(self.openings.partition_point(|&time| time <= after)).copied()
+    }
+}
+
+/// Where a level is in a class's path.
+pub(crate) fn depth_of(level: Option<Level>) -> usize {
+    level.map_or(0, |level| level.0 + 1)
+}
+
+impl std::ops::Index<ClassId> for Pool {
+    type Output = Class;
+
+    fn index(&self, class: ClassId) -> &Class {
+        &self.classes[class.0]
     }
 }

@@ -1,11 +1,10 @@
 //! Why a request has no option, as data for the edge to put into words.
 
+use std::collections::BTreeMap;
+
 use gleaner_units::Quantity;
 
-use crate::{
-    Level, Request,
-    pool::{Class, Pool},
-};
+use crate::{Absence, HostId, Level, Request, board::Board};
 
 /// The first of a request's demands that the pool cannot meet.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,56 +21,53 @@ pub enum Refusal {
     MixedArchitectures { largest: usize },
     /// No one domain of the level holds enough suitable hosts.
     NoDomain { level: Level, largest: usize },
-    /// Enough suitable hosts are never open together for long enough.
+    /// Enough suitable hosts are never open, and promised to nobody, together for long enough.
     NoWindow,
 }
 
 impl Refusal {
-    pub(crate) fn explain(pool: &Pool<'_>, request: &Request) -> Self {
-        let census = |test: &dyn Fn(&Class<'_>) -> bool| {
-            let sizes = pool.classes.iter().map(|class| if test(class) { class.size } else { 0 });
-            pool.topology.census(sizes.collect())
-        };
-        let is_lent = |class: &Class<'_>| !class.windows().is_empty();
-        let is_selected = |class: &Class<'_>| is_lent(class) && class.is_in(request.selection);
-
-        let lent = census(&is_lent).largest(None);
-        if lent < request.hosts {
-            return Self::TooFewLent { lent };
+    pub(crate) fn explain(board: &Board, request: &Request) -> Self {
+        let (needs, offer) = (request.fewest(), |host: &HostId| &board.offers[host.0]);
+        let mut hosts: Vec<_> =
+            (0..board.offers.len()).map(HostId).filter(|&host| board.lends(host)).collect();
+        if hosts.len() < needs {
+            return Self::TooFewLent { lent: hosts.len() };
         }
-        let selected = census(&is_selected).largest(None);
-        if selected < request.hosts {
-            return Self::TooFewSelected { selected };
+        hosts.retain(|&host| request.selects(host));
+        if hosts.len() < needs {
+            return Self::TooFewSelected { selected: hosts.len() };
         }
         for (resource, &asked) in &request.resources {
-            let amount = |class: &Class<'_>| {
-                let amounts = class.windows().iter().map(|window| window.amount_of(resource));
-                amounts.max().filter(|_| is_selected(class))
-            };
-            let having = census(&|class| amount(class) >= Some(asked)).largest(None);
-            if having < request.hosts {
-                let most = pool.classes.iter().filter_map(amount).max().unwrap_or_default();
+            let amounts = hosts.iter().map(|host| offer(host).amount_of(resource));
+            let having = amounts.clone().filter(|&amount| amount >= asked).count();
+            if having < needs {
+                let most = amounts.max().unwrap_or_default();
                 return Self::LacksResource { resource: resource.clone(), asked, having, most };
             }
         }
-        let is_suitable = |class: &Class<'_>| {
-            is_selected(class) && class.windows().iter().any(|w| w.has(&request.resources))
-        };
-        let having = census(&is_suitable).largest(None);
-        let of_one_architecture = |within| {
-            let largest = |&architecture: &&str| {
-                census(&|class| is_suitable(class) && class.offer.architecture == architecture)
-                    .largest(within)
-            };
-            pool.architectures.iter().map(largest).max().unwrap_or(0)
-        };
-        match (of_one_architecture(None), request.within, of_one_architecture(request.within)) {
-            _ if having < request.hosts => Self::LacksResources { having },
-            (largest, ..) if largest < request.hosts => Self::MixedArchitectures { largest },
-            (_, Some(level), largest) if largest < request.hosts => {
-                Self::NoDomain { level, largest }
+        hosts.retain(|host| offer(host).lacks(&request.resources).is_none());
+        let largest = |within| {
+            let mut sizes = BTreeMap::new();
+            for group in
+                hosts.iter().filter_map(|&host| board.pool.group(board.pool.class_of(host), within))
+            {
+                *sizes.entry(group).or_insert(0) += 1;
             }
+            sizes.into_values().max().unwrap_or(0)
+        };
+        match (largest(None), request.within, largest(request.within)) {
+            _ if hosts.len() < needs => Self::LacksResources { having: hosts.len() },
+            (largest, ..) if largest < needs => Self::MixedArchitectures { largest },
+            (_, Some(level), largest) if largest < needs => Self::NoDomain { level, largest },
             _ => Self::NoWindow,
         }
+    }
+}
+
+impl Board {
+    /// Whether a host is expected to be of use at some time.
+    pub(crate) fn lends(&self, host: HostId) -> bool {
+        self.seats[host.0].absence != Some(Absence::Gone)
+            && self.offers[host.0].window_from(self.now()).is_some()
     }
 }

@@ -3,7 +3,7 @@
 use std::iter::successors;
 
 /// Each step is a tenth faster than the one below. A host that has not been measured is on the lowest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Speed(usize);
 
 impl Speed {

@@ -1,73 +1,91 @@
 //! How many hosts of each class are free, at every time from now on.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use gleaner_units::Instant;
+use gleaner_units::{Instant, Span};
 
 use crate::{
-    Span,
-    pool::{ClassId, Pool},
+    Offer,
+    frontier::Frontier,
+    lane::{Lane, signed},
+    pool::{ClassId, Pool, Share, Shares},
+    scope::ScopeId,
 };
 
-/// One class's share of the timeline.
-struct Lane {
-    /// The free count from each time until the next.
-    free: BTreeMap<Instant, usize>,
-    /// Nothing new starts here before this time.
-    reserved_until: Instant,
+/// Hosts by class, set apart for a time.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Booking {
+    pub span: Span,
+    pub shares: Shares,
 }
 
-impl Lane {
-    fn free_at(&self, time: Instant) -> usize {
-        self.free.range(..=time).next_back().map_or(0, |(_, &count)| count)
-    }
-}
-
+#[derive(Clone)]
 pub(crate) struct Timeline {
+    pub now: Instant,
     lanes: Vec<Lane>,
-    /// Every time at which something could start that could not a moment before.
-    openings: BTreeSet<Instant>,
+    frontiers: Vec<Frontier>,
 }
 
 impl Timeline {
-    pub fn new(now: Instant, pool: &Pool<'_>) -> Self {
-        let lane = |size| Lane { free: BTreeMap::from([(now, size)]), reserved_until: now };
-        let windows = pool.classes.iter().flat_map(crate::pool::Class::windows);
-        Self {
-            lanes: pool.classes.iter().map(|class| lane(class.size)).collect(),
-            openings: windows.map(|window| window.span.from.max(now)).collect(),
+    pub fn new(now: Instant, pool: &Pool, offers: &[Offer]) -> Self {
+        let lanes = pool
+            .classes
+            .iter()
+            .map(|class| Lane::new(class.hosts.len(), &offers[class.hosts[0].0].windows));
+        Self { now, lanes: lanes.collect(), frontiers: Vec::new() }
+    }
+
+    pub fn lane(&self, class: ClassId) -> &Lane {
+        &self.lanes[class.0]
+    }
+
+    pub fn frontier(&mut self, scope: ScopeId) -> &mut Frontier {
+        if self.frontiers.len() <= scope.0 {
+            self.frontiers.resize_with(scope.0 + 1, Frontier::default);
         }
+        &mut self.frontiers[scope.0]
     }
 
-    pub fn openings(&self) -> impl Iterator<Item = Instant> {
-        self.openings.iter().copied()
+    /// The fewest hosts of a class that are free in what is left of `span`. Below zero, it is overbooked.
+    pub fn least(&self, class: ClassId, span: Span) -> i32 {
+        self.lane(class).least(self.rest_of(span))
     }
 
-    /// How many hosts of a class a new booking could have throughout `span`.
     pub fn free(&self, class: ClassId, span: Span) -> usize {
-        let lane = &self.lanes[class.0];
-        if span.from < lane.reserved_until {
-            return 0;
-        }
-        let later = lane.free.range(span.from..span.until).map(|(_, &count)| count);
-        later.fold(lane.free_at(span.from), usize::min)
+        self.least(class, span).try_into().unwrap_or(0)
     }
 
-    /// Books hosts that [`Self::free`] has shown to be there.
-    pub fn book(&mut self, class: ClassId, count: usize, span: Span) {
-        let lane = &mut self.lanes[class.0];
-        for edge in [span.from, span.until] {
-            lane.free.insert(edge, lane.free_at(edge));
-        }
-        for (_, free) in lane.free.range_mut(span.from..span.until) {
-            *free -= count;
-        }
-        self.openings.insert(span.until);
+    pub fn has_room(&self, Booking { span, shares }: &Booking) -> bool {
+        shares.iter().all(|&(class, count)| count <= self.free(class, *span))
     }
 
-    /// Keeps later bookings from starting on a class before `time`.
-    pub fn reserve_until(&mut self, class: ClassId, time: Instant) {
-        let lane = &mut self.lanes[class.0];
-        lane.reserved_until = lane.reserved_until.max(time);
+    pub fn book(&mut self, span: Span, shares: &[Share]) {
+        self.change(span, shares, -1);
+    }
+
+    pub fn release(&mut self, span: Span, shares: &[Share]) {
+        self.lift(span, shares);
+        self.loosen(span.from);
+    }
+
+    /// Takes a booking out for a moment. Unless it goes back as it was, [`Self::loosen`] must follow.
+    pub fn lift(&mut self, span: Span, shares: &[Share]) {
+        self.change(span, shares, 1);
+    }
+
+    pub fn loosen(&mut self, from: Instant) {
+        for frontier in &mut self.frontiers {
+            frontier.loosen(from, self.now);
+        }
+    }
+
+    fn change(&mut self, span: Span, shares: &[Share], sign: i32) {
+        let span = self.rest_of(span);
+        for &(class, count) in shares {
+            self.lanes[class.0].forget_before(self.now);
+            self.lanes[class.0].add(span, sign * signed(count));
+        }
+    }
+
+    fn rest_of(&self, span: Span) -> Span {
+        Span { from: span.from.max(self.now), ..span }
     }
 }

@@ -3,7 +3,7 @@
 
 use std::{fmt, str::FromStr};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 /// The name of the service's port that serves it.
 pub const PORT_NAME: &str = "api";
@@ -14,6 +14,20 @@ pub const TOKEN_HEADER: &str = "gleaner-token";
 pub const AUDIENCE: &str = "gleaner.dev";
 /// The service account whose token proves a right to a namespace.
 pub const SERVICE_ACCOUNT: &str = "default";
+
+/// Answers with a list of [`HostGroup`]s in JSON, which is empty unless the cluster holds hosts or waits for them.
+pub fn account_path(namespace: &str, cluster: &str) -> String {
+    format!("/v1/namespaces/{namespace}/virtualclusters/{cluster}/account")
+}
+
+/// Hosts that a request is kept from for the same reason, or that it has.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostGroup {
+    /// In one word, for programs.
+    pub verdict: String,
+    pub why: String,
+    pub names: Vec<String>,
+}
 
 /// Answers with the next piece of a job's output, as an octet stream.
 pub fn log_path(namespace: &str, job: &str) -> String {

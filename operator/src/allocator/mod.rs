@@ -1,158 +1,212 @@
 //! The one serial allocator, and the only writer of a VirtualCluster's status.
 
-mod lending;
-mod snapshot;
+mod answer;
+mod book;
+mod books;
+mod desk;
+mod memory;
 mod standing;
+mod survey;
 mod wish;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use gleaner_crds::{VirtualCluster, VirtualClusterStatus};
-use gleaner_planner::{Decision, plan};
+use gleaner_protocol::api::HostGroup;
 use gleaner_units::{Duration, Instant};
-use kube::{ResourceExt, runtime::reflector::ObjectRef};
+use kube::{Resource, ResourceExt};
 use tracing::warn;
 
 use self::{
-    snapshot::Snapshot,
-    standing::{Answer, Standing},
+    answer::{Answer, Urgency},
+    books::Books,
+    memory::Memory,
+    standing::Standing,
+    survey::{ByBook, Survey},
 };
 use crate::{
     cache::is_stale,
     clock::{self, instant},
-    cluster::{Cluster, node_of},
+    cluster::{Cluster, beside},
+    events,
     pace::{Pace, write_all},
     settings::Settings,
+    store::Store,
 };
 
 /// How long a host that would not start a job is left out of grants.
 const SET_ASIDE: Duration = Duration::from_secs(30);
-
-/// How many statuses a second are rewritten only because their words have
-/// changed. One login changes a count in that of every job that does not fit.
-const REWORDINGS: usize = 16;
-
+/// How many statuses a second are rewritten only because the plan has shifted.
+const SHIFTS: usize = 16;
+/// Estimates that take longer than this are not made again until four times as long has passed.
+const QUICK: std::time::Duration = std::time::Duration::from_millis(20);
 const RETRY_PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
+
+type News<'a> = Vec<(&'a VirtualCluster, VirtualClusterStatus)>;
 
 pub struct Allocator {
     cluster: Arc<Cluster>,
     settings: Arc<Settings>,
-    /// Until when, by host. Forgetting it costs one more refusal.
-    set_aside: Mutex<HashMap<String, Instant>>,
+    store: Store,
+    books: Mutex<Books>,
+}
+
+/// What one cycle hands on to the next.
+#[derive(Default)]
+struct Recall {
+    stored: ByBook<Memory>,
+    shifted_at: Option<Instant>,
+    next_estimates: Option<std::time::Instant>,
 }
 
 impl Allocator {
-    pub fn new(cluster: Arc<Cluster>, settings: Arc<Settings>) -> Self {
-        Self { cluster, settings, set_aside: Mutex::default() }
+    /// A plan that cannot be read costs only the order of the promises.
+    pub async fn new(cluster: Arc<Cluster>, settings: Arc<Settings>, store: Store) -> Self {
+        let read = async {
+            anyhow::Ok(store.plan().await?.map(|plan| serde_json::from_slice(&plan)).transpose()?)
+        };
+        let remembered =
+            read.await.inspect_err(|cause| warn!(%cause, "cannot read the stored plan"));
+        let books =
+            Mutex::new(Books::new(remembered.ok().flatten().unwrap_or_default(), clock::now()));
+        Self { cluster, settings, store, books }
     }
 
     pub fn set_aside<'a>(&self, hosts: impl Iterator<Item = &'a String>) {
         let until = clock::now() + SET_ASIDE;
-        self.hosts_set_aside().extend(hosts.map(|host| (host.clone(), until)));
+        self.books().set_aside.extend(hosts.map(|host| (host.clone(), until)));
+    }
+
+    /// What stood between a cluster and each host at the last plan.
+    pub fn account(&self, cluster: &VirtualCluster) -> Vec<HostGroup> {
+        self.books().account(cluster)
     }
 
     pub async fn run(self: Arc<Self>) -> anyhow::Result<()> {
         let Cluster { clusters, hosts, nodes, job_pods, .. } = &*self.cluster;
         let changes = [clusters.ticks(), hosts.ticks(), nodes.ticks(), job_pods.ticks()];
-        let mut pace = Pace::new("allocator", changes);
-        let mut reworded_at = None;
+        let (mut pace, mut recall) = (Pace::new("allocator", changes), Recall::default());
         loop {
-            pace.rest(self.cycle(&mut reworded_at).await).await;
+            pace.rest(self.cycle(&mut recall).await).await;
         }
     }
 
-    async fn cycle(
-        &self,
-        reworded_at: &mut Option<Instant>,
-    ) -> kube::Result<Option<std::time::Duration>> {
+    async fn cycle(&self, recall: &mut Recall) -> kube::Result<Option<std::time::Duration>> {
         // 1. Take back the grants that are over, so that no host is ever seen granted twice.
         let now = clock::now();
-        let clusters = self.cluster.clusters.all();
-        let holders = clusters.iter().filter(|cluster| cluster.grant().is_some());
-        let over = holders.filter_map(|cluster| {
-            let answer = match Standing::of(cluster, &self.settings.levels, now) {
-                Standing::Holds(grant) => Answer::Granted(grant.clone()),
-                Standing::Asks(_) => Answer::Released,
-                Standing::Rests(answer) => answer,
-            };
-            Some(self.write(cluster, answer.news_for(cluster)?))
-        });
-        let taken_back = write_all(over.collect()).await;
+        let taken_back = self.take_back(now).await;
 
-        // 2. Take a snapshot, in which whatever still shows a grant holds its hosts.
-        let mut clusters = self.cluster.clusters.all();
-        clusters.sort_by_cached_key(|cluster| standing::place_in_queue(cluster));
-        let mut snapshot = self.snapshot(&clusters, now);
-        let (mut asking, mut answers) = (Vec::new(), Vec::new());
-        for cluster in clusters.iter().filter(|cluster| cluster.grant().is_none()) {
-            match Standing::of(cluster, &self.settings.levels, now) {
-                Standing::Asks(ask) => {
-                    snapshot.ask(ask);
-                    asking.push(cluster);
-                }
-                Standing::Rests(answer) => answers.push((cluster, answer)),
-                Standing::Holds(_) => {}
-            }
-        }
+        // 2. Take a survey, in which whatever still shows a grant holds its hosts.
+        let (clusters, pods) = (self.cluster.clusters.all(), self.cluster.job_pods.all());
+        let (survey, mut answers) =
+            Survey::take(&self.cluster, &self.settings.levels, &clusters, &pods, now);
 
-        // 3. Decide.
-        let mut grants = Vec::new();
-        for (cluster, decision) in asking.into_iter().zip(plan(&snapshot.situation)) {
-            let list =
-                if matches!(decision, Decision::Grant { .. }) { &mut grants } else { &mut answers };
-            list.push((cluster, snapshot.answer(cluster, decision)));
-        }
+        // 3. Plan, and write the grants.
+        let grants = self.books().plan(&self.settings, &survey);
+        let granted = self.write_all(news(grants)).await;
 
-        // 4. Write: the grants first, and new words for an old reason last.
-        let news = grants.into_iter().chain(answers);
-        let (mut writes, mut rewordings): (Vec<_>, Vec<_>) = news
-            .filter_map(|(cluster, answer)| Some((cluster, answer.news_for(cluster)?)))
-            .partition(|(cluster, status)| !standing::is_rewording(cluster, status));
-        if !rewordings.is_empty() && reworded_at.replace(now) != Some(now) {
-            writes.extend(rewordings.drain(..REWORDINGS.min(rewordings.len())));
+        // 4. Keep the promises, and only then tell of them.
+        self.keep_plan(&mut recall.stored).await;
+        let began = std::time::Instant::now();
+        let makes_estimates = recall.next_estimates.is_none_or(|next| next <= began);
+        if makes_estimates {
+            answers.extend(self.books().prospects(&survey));
+            let took = began.elapsed();
+            recall.next_estimates = (took > QUICK).then(|| began + 5 * took);
         }
-        write_all(writes.into_iter().map(|(cluster, new)| self.write(cluster, new)).collect())
-            .await?;
-        taken_back?;
+        let allowance = if recall.shifted_at == Some(now) { 0 } else { SHIFTS };
+        let (told, shifts) = self.tell(news(answers), allowance, now).await;
+        if shifts > 0 {
+            recall.shifted_at = Some(now);
+        }
+        taken_back.and(granted).and(told)?;
 
         // 5. Say when time alone will call for another cycle.
-        let ends = self.cluster.clusters.all().into_iter().filter_map(|c| standing::expiry(&c));
-        let backlog = (!rewordings.is_empty()).then(|| now + Duration::from_secs(1));
-        let next = ends.chain(backlog).chain(self.hosts_set_aside().values().copied()).min();
+        let backlog = (shifts > allowance || !makes_estimates).then(|| now + Instant::TICK);
+        let ends =
+            clusters.iter().filter_map(|cluster| standing::end(cluster)).filter(|&end| end > now);
+        let next = ends.chain(backlog).chain(self.books().next_review(&survey)).min();
         Ok(next.map(|next| next.since(now).into()))
     }
 
-    fn snapshot(&self, clusters: &[Arc<VirtualCluster>], now: Instant) -> Snapshot<'_> {
-        let mut nodes = self.cluster.nodes.all();
-        nodes.sort_by_cached_key(|node| node.name_any());
-        let desktops = nodes.into_iter().map(|node| {
-            let host = self.cluster.hosts.get(&ObjectRef::new(&node.name_any()));
-            let lending = lending::of(&node, host.as_deref(), now);
-            (node, lending)
+    async fn take_back(&self, now: Instant) -> kube::Result<()> {
+        let clusters = self.cluster.clusters.all();
+        let holders = clusters.iter().filter(|cluster| cluster.grant().is_some());
+        let over = holders.filter_map(|cluster| {
+            let home = cluster
+                .inside()
+                .and_then(|name| self.cluster.clusters.get(&beside(&**cluster, name)));
+            match Standing::of(cluster, home.as_deref(), &self.settings.levels, now) {
+                Standing::Holds(_) | Standing::Closed => None,
+                Standing::Asks => Some((&**cluster, Answer::Released)),
+                Standing::Rests(answer) => Some((&**cluster, answer)),
+            }
         });
-        let mut snapshot = Snapshot::new(now, &self.settings.levels, desktops);
+        self.write_all(news(over.collect())).await
+    }
 
-        for grant in clusters.iter().filter_map(|cluster| cluster.grant()) {
-            for host in &grant.host_names {
-                snapshot.hold(host, instant(&grant.ends_at));
+    async fn keep_plan(&self, stored: &mut ByBook<Memory>) {
+        let memory = self.books().memory();
+        if memory != *stored {
+            match self.store.keep_plan(serde_json::json!(memory).to_string().into()).await {
+                Ok(()) => *stored = memory,
+                Err(cause) => warn!(%cause, "cannot store the plan"),
             }
         }
-        // A host is free only when its kubelet says that the last job has left.
-        // One that has been switched off so stays out, long before its node is missed.
-        for pod in self.cluster.job_pods.all() {
-            if !gleaner_crds::pods::has_finished(&pod) {
-                snapshot.hold(node_of(&pod), now);
+    }
+
+    /// Writes what is urgent, and the `allowance` nearest shifts. Says how many shifts there were.
+    async fn tell(
+        &self,
+        news: News<'_>,
+        allowance: usize,
+        now: Instant,
+    ) -> (kube::Result<()>, usize) {
+        let (mut urgent, mut shifts) = (News::new(), News::new());
+        for (cluster, status) in news {
+            match answer::urgency(cluster, &status, now) {
+                Urgency::Now => urgent.push((cluster, status)),
+                Urgency::InTurn => shifts.push((cluster, status)),
+                Urgency::Never => {}
             }
         }
-        let mut set_aside = self.hosts_set_aside();
-        set_aside.retain(|_, until| *until > now);
-        for (host, &until) in &*set_aside {
-            snapshot.hold(host, until);
+        for (cluster, status) in
+            urgent.iter().filter(|(cluster, status)| answer::breaks_a_promise(cluster, status, now))
+        {
+            self.own_up(cluster, status);
         }
-        snapshot
+        let count = shifts.len();
+        shifts.sort_by_key(|(_, status)| {
+            status.prospect.planned_start.as_ref().map_or(Instant::NEVER, instant)
+        });
+        urgent.extend(shifts.into_iter().take(allowance));
+        (self.write_all(urgent).await, count)
+    }
+
+    /// Names the cause of a broken promise in an Event, on the job if there is one.
+    fn own_up(&self, cluster: &VirtualCluster, status: &VirtualClusterStatus) {
+        let Some((told, cause)) = answer::promise_of(cluster).zip(self.books().delay(cluster))
+        else {
+            return;
+        };
+        let fate = status
+            .prospect
+            .promised_start
+            .as_ref()
+            .map_or("is withdrawn".to_owned(), |new| format!("has moved to {}", new.0));
+        let job = cluster
+            .spec
+            .job
+            .as_ref()
+            .and_then(|_| self.cluster.job(&beside(cluster, &cluster.name_any())));
+        let about = job.map_or_else(|| cluster.object_ref(&()), |job| job.object_ref(&()));
+        let message = format!("Its promised start of {} {fate}: {cause}.", told.0);
+        events::record(&self.cluster.client, about, true, ("PromiseDelayed", &message));
+    }
+
+    async fn write_all(&self, news: News<'_>) -> kube::Result<()> {
+        write_all(news.into_iter().map(|(cluster, status)| self.write(cluster, status)).collect())
+            .await
     }
 
     /// A write that got no answer may still have landed, and may be a grant. So
@@ -181,7 +235,14 @@ impl Allocator {
         }
     }
 
-    fn hosts_set_aside(&self) -> MutexGuard<'_, HashMap<String, Instant>> {
-        self.set_aside.lock().unwrap_or_else(PoisonError::into_inner)
+    fn books(&self) -> MutexGuard<'_, Books> {
+        self.books.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn news(answers: Vec<(&VirtualCluster, Answer)>) -> News<'_> {
+    answers
+        .into_iter()
+        .filter_map(|(cluster, answer)| Some((cluster, answer.news_for(cluster)?)))
+        .collect()
 }

@@ -1,14 +1,11 @@
-//! Where one VirtualCluster stands, and the status that answers it.
+//! Where one VirtualCluster stands, before any plan is made.
 
-use gleaner_crds::{
-    ClusterPhase, ConditionType, Grant, JobWish, VirtualCluster, VirtualClusterStatus,
-};
-use gleaner_planner::Level;
-use gleaner_units::{Duration, Instant, Resources};
-use jiff::Timestamp;
+use gleaner_crds::{ClusterPhase, Grant, JobWish, Sharing, VirtualCluster};
+use gleaner_planner::{Kind, Level, Namespace, PATIENCE, Request, Ticket};
+use gleaner_units::{Duration, Instant};
 use kube::ResourceExt;
 
-use super::wish::Wish;
+use super::answer::Answer;
 use crate::{clock::instant, settings::LevelLabel, words};
 
 /// What a job's grant allows for pulling the image and starting, beyond its walltime.
@@ -17,68 +14,112 @@ const STAGING: Duration = Duration::from_mins(2);
 #[derive(Debug, PartialEq)]
 pub enum Standing<'a> {
     Holds(&'a Grant),
-    Asks(Ask<'a>),
+    Asks,
     /// It needs no plan.
     Rests(Answer),
-}
-
-/// A demand that has been checked.
-#[derive(Debug, PartialEq)]
-pub struct Ask<'a> {
-    pub hosts: usize,
-    pub resources: Resources,
-    pub duration: Duration,
-    pub wish: Wish<'a>,
-    pub within: Option<Level>,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Answer {
-    Granted(Grant),
-    Waiting { reason: &'static str, message: String },
-    Released,
-    Suspended,
-    Ended,
-    Invalid(String),
+    /// It has had its last answer.
+    Closed,
 }
 
 impl<'a> Standing<'a> {
-    pub fn of(cluster: &'a VirtualCluster, levels: &[LevelLabel], now: Instant) -> Self {
-        let has_ended = cluster.status.as_ref().is_some_and(|s| s.phase == ClusterPhase::Ended);
-        let wants = match &cluster.spec.job {
-            Some(job) => job.wants,
-            None if has_ended || expiry(cluster).is_some_and(|end| end <= now) => JobWish::Never,
-            None => JobWish::Now,
-        };
-        match (wants, cluster.grant()) {
-            (JobWish::Never, _) => Self::Rests(Answer::Ended),
-            (JobWish::Later, _) => Self::Rests(Answer::Suspended),
-            (JobWish::Now, Some(grant)) if grant.serial == next_serial(cluster) => {
-                Self::Holds(grant)
+    /// `home` is the cluster that its job names, if there is such a one.
+    pub fn of(
+        cluster: &'a VirtualCluster,
+        home: Option<&VirtualCluster>,
+        levels: &[LevelLabel],
+        now: Instant,
+    ) -> Self {
+        let grant = cluster.grant().filter(|grant| grant.serial == next_serial(cluster));
+        match cluster.spec.job.as_ref().map(|job| job.wants) {
+            None if matches!(cluster.phase(), ClusterPhase::Ended | ClusterPhase::Refused) => {
+                return Self::Closed;
             }
-            (JobWish::Now, _) => match ask(cluster, levels) {
-                Ok(ask) => Self::Asks(ask),
-                Err(cause) => Self::Rests(Answer::Invalid(cause)),
-            },
+            None if starts_in_the_past(cluster) => {
+                let message = "Its startAt had passed when it was applied.".to_owned();
+                return Self::Rests(Answer::Refused {
+                    reason: "InThePast",
+                    message,
+                    earliest: None,
+                });
+            }
+            None if is_over(cluster, now) => return Self::Rests(Answer::Ended),
+            Some(JobWish::Never) => return Self::Rests(Answer::Ended),
+            Some(JobWish::Later) => return Self::Rests(Answer::Suspended),
+            Some(JobWish::Now) if cluster.phase() == ClusterPhase::Refused => return Self::Closed,
+            None | Some(JobWish::Now) => {}
+        }
+        let homeless = cluster.inside().and_then(|name| homeless(name, home, grant.is_some(), now));
+        match (homeless, grant, request(cluster, levels)) {
+            (Some(answer), ..) => Self::Rests(answer),
+            (None, Some(grant), _) => Self::Holds(grant),
+            (None, None, Ok(_)) => Self::Asks,
+            (None, None, Err(cause)) => Self::Rests(Answer::invalid(&cause)),
         }
     }
 }
 
-fn ask<'a>(cluster: &'a VirtualCluster, levels: &[LevelLabel]) -> Result<Ask<'a>, String> {
-    let demand = &cluster.spec.demand;
+/// The answer to a job whose standing cluster has no hosts for it.
+fn homeless(
+    name: &str,
+    home: Option<&VirtualCluster>,
+    is_running: bool,
+    now: Instant,
+) -> Option<Answer> {
+    let ended = |what| {
+        let message = format!("Its VirtualCluster {name} {what}.");
+        Some(Answer::Refused { reason: "VirtualClusterEnded", message, earliest: None })
+    };
+    match home {
+        Some(home) if home.spec.job.is_some() => {
+            Some(Answer::invalid(&format!("virtualCluster: {name} belongs to another job")))
+        }
+        Some(home) if home.phase() == ClusterPhase::Refused => ended("was refused"),
+        Some(home) if home.phase() == ClusterPhase::Ended || is_over(home, now) => {
+            ended("has ended")
+        }
+        Some(home) if home.grant().is_some() => None,
+        _ if is_running => ended("was deleted"),
+        Some(home) => {
+            let mut prospect = home.status.clone().unwrap_or_default().prospect;
+            (prospect.promised_start, prospect.wait) = (None, None);
+            let message = format!("Waiting for its VirtualCluster {name} to begin.");
+            Some(Answer::Waiting { reason: "VirtualClusterNotActive", message, prospect })
+        }
+        None => Some(Answer::waiting(
+            "NoVirtualCluster",
+            format!("There is no VirtualCluster {name} in its namespace yet."),
+        )),
+    }
+}
+
+/// All but the selection, which takes the desktops to work out.
+pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Request, String> {
+    let (spec, demand) = (&cluster.spec, &cluster.spec.demand);
     let level = |name: &String| {
         levels.iter().position(|level| level.name == *name).map(Level).ok_or_else(|| {
             let known: Vec<_> = levels.iter().map(|level| &level.name).collect();
             format!("placement.within: {name:?} is none of the levels {}", words::list(&known))
         })
     };
-    let staging = if cluster.spec.job.is_some() { STAGING } else { Duration::default() };
-    Ok(Ask {
-        hosts: demand.hosts as usize,
+    let kind = match (&spec.job, &spec.start_at, demand.sharing) {
+        (Some(_), _, Sharing::Exclusive) => Kind::Exclusive,
+        (Some(_), _, Sharing::Shared) => Kind::Shared,
+        (None, None, _) => Kind::Standing,
+        (None, Some(start), _) => Kind::Reservation {
+            start: instant(start),
+            is_confirmed: cluster.phase() != ClusterPhase::Pending,
+        },
+    };
+    let staging = if spec.job.is_some() { STAGING } else { Duration::default() };
+    Ok(Request {
+        namespace: Namespace(digest(cluster.metadata.namespace.as_deref())),
+        hosts: demand.min_hosts.unwrap_or(u32::MAX).min(demand.hosts) as usize
+            ..=demand.hosts as usize,
         resources: demand.checked_resources().map_err(|cause| cause.to_string())?,
         duration: demand.walltime.0 + staging,
-        wish: Wish::of(&demand.placement),
+        selection: None,
         within: demand.placement.within.as_ref().map(level).transpose()?,
+        kind,
     })
 }
 
@@ -87,56 +128,39 @@ pub fn next_serial(cluster: &VirtualCluster) -> u32 {
     cluster.spec.job.as_ref().map_or(0, |job| job.released) + 1
 }
 
-/// When its grant ends by itself. A job's does not: the job gives it back.
-pub fn expiry(cluster: &VirtualCluster) -> Option<Instant> {
-    cluster.grant().filter(|_| cluster.spec.job.is_none()).map(|grant| instant(&grant.ends_at))
+/// When it ends by itself. A job's does not: the job gives its grant back.
+pub fn end(cluster: &VirtualCluster) -> Option<Instant> {
+    let reserved =
+        cluster.spec.start_at.as_ref().map(|start| instant(start) + cluster.spec.demand.walltime.0);
+    cluster
+        .grant()
+        .map(|grant| instant(&grant.ends_at))
+        .or(reserved)
+        .filter(|_| cluster.spec.job.is_none())
 }
 
-/// Sorts in order of arrival, which no interruption changes.
-pub fn place_in_queue(cluster: &VirtualCluster) -> impl Ord + use<> {
-    let arrival = match &cluster.spec.job {
-        Some(job) => (Some(job.submitted_at.clone()), job.sequence),
-        None => (cluster.creation_timestamp(), i64::MAX),
+fn is_over(cluster: &VirtualCluster, now: Instant) -> bool {
+    end(cluster).is_some_and(|end| end <= now)
+}
+
+/// A script that reserves from this moment on is a little late by the time it is heard.
+fn starts_in_the_past(cluster: &VirtualCluster) -> bool {
+    let times = cluster.spec.start_at.as_ref().zip(cluster.metadata.creation_timestamp.as_ref());
+    times.is_some_and(|(start, applied)| instant(start) + PATIENCE < instant(applied))
+}
+
+/// In order of arrival, which no interruption or restart changes.
+pub fn ticket(cluster: &VirtualCluster) -> Ticket {
+    let Some(job) = &cluster.spec.job else {
+        let arrived = cluster.creation_timestamp().map_or(Instant::NEVER, |time| instant(&time));
+        return Ticket { arrived, sequence: digest(cluster.metadata.uid.as_deref()) | 1 << 63 };
     };
-    (arrival, cluster.namespace(), cluster.name_any())
+    Ticket { arrived: instant(&job.submitted_at), sequence: job.sequence.unsigned_abs() }
 }
 
-/// Whether `status` differs from the cluster's only in its message.
-pub fn is_rewording(cluster: &VirtualCluster, status: &VirtualClusterStatus) -> bool {
-    cluster.status.as_ref().is_some_and(|before| {
-        (&before.grant, &before.summary.reason, before.summary.observed_generation)
-            == (&status.grant, &status.summary.reason, status.summary.observed_generation)
-    })
-}
-
-impl Answer {
-    /// The status that gives this answer, unless the cluster has it already.
-    pub fn news_for(self, cluster: &VirtualCluster) -> Option<VirtualClusterStatus> {
-        Some(self.status(cluster, Timestamp::now()))
-            .filter(|new| cluster.status.as_ref() != Some(new))
-    }
-
-    fn status(self, cluster: &VirtualCluster, now: Timestamp) -> VirtualClusterStatus {
-        use {
-            ClusterPhase::{Active, Ended, Pending, Refused},
-            ConditionType::{Ready, Reconciling, Stalled},
-        };
-        let (phase, condition, reason, message) = match &self {
-            Self::Granted(grant) => {
-                (Active, Ready, "Granted", format!("It holds {}.", words::list(&grant.host_names)))
-            }
-            Self::Waiting { reason, message } => (Pending, Reconciling, *reason, message.clone()),
-            Self::Released => (Pending, Reconciling, "Queued", "Waiting for hosts again.".into()),
-            Self::Suspended => (Pending, Ready, "Suspended", "Its job wants no hosts now.".into()),
-            Self::Ended => (Ended, Ready, "Ended", "It needs no more hosts.".into()),
-            Self::Invalid(cause) => (Refused, Stalled, "InvalidSpec", format!("{cause}.")),
-        };
-        let before = cluster.status.clone().unwrap_or_default().summary;
-        let generation = cluster.metadata.generation;
-        let summary = before.followed_by(generation, &[condition], (reason, &message), now);
-        let grant = if let Self::Granted(grant) = self { Some(grant) } else { None };
-        VirtualClusterStatus { phase, summary, grant }
-    }
+fn digest(text: Option<&str>) -> u64 {
+    let hash = blake3::hash(text.unwrap_or_default().as_bytes());
+    hash.as_bytes().first_chunk().copied().map_or(0, u64::from_le_bytes)
 }
 
 #[cfg(test)]
@@ -145,56 +169,89 @@ mod tests {
 
     use super::*;
 
-    /// A cluster with this spec, whose first grant ends at second 100.
+    /// A cluster with this spec, applied at second 600, whose first grant ends at second 1000.
     fn granted(spec: &Value) -> VirtualCluster {
-        let grant = json!({"serial": 1, "hostNames": ["a"], "endsAt": "1970-01-01T00:01:40Z"});
-        let status = json!({"phase": "Active", "grant": grant});
-        from_value(json!({"metadata": {}, "spec": spec, "status": status})).unwrap()
+        let grant = json!({"serial": 1, "hostNames": ["a"], "endsAt": "1970-01-01T00:16:40Z"});
+        let (metadata, status) = (
+            json!({"creationTimestamp": "1970-01-01T00:10:00Z"}),
+            json!({"phase": "Active", "grant": grant}),
+        );
+        from_value(json!({"metadata": metadata, "spec": spec, "status": status})).unwrap()
     }
 
-    fn of_job(wants: &str, released: u32) -> Value {
+    fn new(spec: &Value) -> VirtualCluster {
+        VirtualCluster { status: None, ..granted(spec) }
+    }
+
+    fn of_job(wants: &str, released: u32, inside: Option<&str>) -> Value {
         let time = "1970-01-01T00:00:00Z";
-        json!({"job": {"submittedAt": time, "sequence": 1, "wants": wants, "released": released}})
+        json!({"job": {"submittedAt": time, "sequence": 1, "wants": wants, "released": released, "inside": inside}})
     }
 
-    fn at(cluster: &VirtualCluster, second: i64) -> Standing<'_> {
-        Standing::of(cluster, &["room=r".parse().unwrap()], Instant::from_unix(second))
+    fn at(cluster: &VirtualCluster, home: Option<&VirtualCluster>, second: i64) -> &'static str {
+        match Standing::of(cluster, home, &["room=r".parse().unwrap()], Instant::from_unix(second))
+        {
+            Standing::Holds(_) => "holds",
+            Standing::Asks => "asks",
+            Standing::Closed => "closed",
+            Standing::Rests(Answer::Refused { reason, .. } | Answer::Waiting { reason, .. }) => {
+                reason
+            }
+            Standing::Rests(Answer::Suspended) => "suspended",
+            Standing::Rests(Answer::Ended) => "ended",
+            Standing::Rests(other) => panic!("{other:?}"),
+        }
     }
 
     #[test]
     fn a_job_holds_its_grant_until_it_gives_it_back() {
-        assert!(matches!(at(&granted(&of_job("Now", 0)), 500), Standing::Holds(_)));
-        assert!(matches!(at(&granted(&of_job("Now", 1)), 0), Standing::Asks(_)));
-        assert_eq!(at(&granted(&of_job("Later", 0)), 0), Standing::Rests(Answer::Suspended));
-        assert_eq!(at(&granted(&of_job("Never", 1)), 0), Standing::Rests(Answer::Ended));
+        let cases = [
+            ("Now", 0, "holds"),
+            ("Now", 1, "asks"),
+            ("Later", 0, "suspended"),
+            ("Never", 1, "ended"),
+        ];
+        for (wants, released, expected) in cases {
+            assert_eq!(at(&granted(&of_job(wants, released, None)), None, 5000), expected);
+        }
     }
 
     #[test]
     fn a_cluster_of_its_own_ends_with_its_grant_and_stays_ended() {
         let mut cluster = granted(&json!({}));
-        assert!(matches!(at(&cluster, 99), Standing::Holds(_)));
-        assert_eq!(at(&cluster, 100), Standing::Rests(Answer::Ended));
-        cluster.status = Some(Answer::Ended.status(&cluster, Timestamp::UNIX_EPOCH));
-        assert_eq!(at(&cluster, 101), Standing::Rests(Answer::Ended));
+        assert_eq!([999, 1000].map(|second| at(&cluster, None, second)), ["holds", "ended"]);
+        cluster.status = Answer::Ended.news_for(&cluster);
+        assert_eq!(at(&cluster, None, 1001), "closed");
     }
 
     #[test]
-    fn a_held_grant_is_stated_again_only_for_a_new_generation() {
-        let mut cluster = granted(&of_job("Now", 0));
-        let again = |cluster: &VirtualCluster| {
-            Answer::Granted(cluster.grant().unwrap().clone()).news_for(cluster)
-        };
-        cluster.status = again(&cluster);
-        assert_eq!(again(&cluster), None);
-        cluster.metadata.generation = Some(2);
-        assert!(!is_rewording(&cluster, &again(&cluster).unwrap()));
+    fn what_cannot_be_planned_is_refused() {
+        let cases = [
+            (json!({"placement": {"within": "rack"}}), "InvalidSpec"),
+            (json!({"startAt": "1970-01-01T00:08:59Z"}), "InThePast"),
+            (json!({"startAt": "1970-01-01T00:09:59Z"}), "asks"),
+        ];
+        for (spec, expected) in cases {
+            assert_eq!(at(&new(&spec), None, 600), expected);
+        }
     }
 
     #[test]
-    fn an_unknown_level_is_named() {
-        let mut cluster = granted(&json!({"placement": {"within": "rack"}}));
-        cluster.status = None;
-        let cause = r#"placement.within: "rack" is none of the levels room"#;
-        assert_eq!(at(&cluster, 0), Standing::Rests(Answer::Invalid(cause.into())));
+    fn a_job_inside_a_cluster_waits_for_it_and_ends_with_it() {
+        let spec = of_job("Now", 0, Some("home"));
+        let (waiting, running, pending, active) =
+            (new(&spec), granted(&spec), new(&json!({})), granted(&json!({})));
+        let cases = [
+            (&waiting, None, 0, "NoVirtualCluster"),
+            (&waiting, Some(&pending), 0, "VirtualClusterNotActive"),
+            (&waiting, Some(&running), 0, "InvalidSpec"),
+            (&waiting, Some(&active), 999, "asks"),
+            (&running, Some(&active), 999, "holds"),
+            (&running, Some(&active), 1000, "VirtualClusterEnded"),
+            (&running, None, 0, "VirtualClusterEnded"),
+        ];
+        for (job, home, second, expected) in cases {
+            assert_eq!(at(job, home, second), expected);
+        }
     }
 }

@@ -38,6 +38,10 @@ impl<'a> Wish<'a> {
             && self.min_gflops.is_none_or(|least| card.gflops >= Some(f64::from_bits(least)))
     }
 
+    pub fn admits_all(self) -> bool {
+        self.selector.is_empty() && self.features.is_empty() && self.min_gflops.is_none()
+    }
+
     /// The fields that narrow it, with their verb, as in `hostSelector matches`.
     pub fn words(self) -> String {
         let fields = [

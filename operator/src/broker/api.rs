@@ -62,7 +62,9 @@ impl IntoResponse for Error {
 }
 
 pub async fn serve(broker: &Arc<Broker>, listener: TcpListener, acceptor: Acceptor) {
-    let routes = Router::new().route(&api::log_path("{namespace}", "{job}"), get(log));
+    let routes = Router::new()
+        .route(&api::log_path("{namespace}", "{job}"), get(log))
+        .route(&api::account_path("{namespace}", "{cluster}"), get(account));
     let service = TowerToHyperService::new(routes.with_state(broker.clone()));
     loop {
         let (stream, service, acceptor) =
@@ -77,6 +79,17 @@ pub async fn serve(broker: &Arc<Broker>, listener: TcpListener, acceptor: Accept
                 .ok()
         });
     }
+}
+
+async fn account(
+    State(broker): State<Arc<Broker>>,
+    Path((namespace, name)): Path<(String, String)>,
+    headers: HeaderMap,
+) -> Result<Vec<u8>, Error> {
+    authorize(&broker, &headers, &namespace).await?;
+    let cluster = broker.cluster.clusters.get(&ObjectRef::new(&name).within(&namespace));
+    let groups = cluster.map(|cluster| broker.allocator.account(&cluster)).unwrap_or_default();
+    Ok(serde_json::json!(groups).to_string().into_bytes())
 }
 
 async fn log(

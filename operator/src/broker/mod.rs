@@ -21,7 +21,7 @@ use gleaner_protocol::{tls::Credentials, wire};
 use k8s_openapi::api::core::v1::Service;
 use kube::{Api, Client, runtime::reflector::ObjectRef};
 
-use crate::{cluster::Cluster, job, settings::Settings, store::Store};
+use crate::{allocator::Allocator, cluster::Cluster, job, settings::Settings, store::Store};
 
 const LAUNCHER_PORT: u16 = 7475;
 const API_PORT: u16 = 7443;
@@ -31,6 +31,7 @@ type JobKey = ObjectRef<HarvestJob>;
 pub struct Broker {
     cluster: Arc<Cluster>,
     store: Store,
+    allocator: Arc<Allocator>,
     gangs: Mutex<HashMap<JobKey, Arc<Gang>>>,
     news: mpsc::UnboundedSender<JobKey>,
 }
@@ -53,9 +54,10 @@ impl Broker {
     pub fn new(
         cluster: Arc<Cluster>,
         store: Store,
+        allocator: Arc<Allocator>,
     ) -> (Arc<Self>, mpsc::UnboundedReceiver<JobKey>) {
         let (news, receiver) = mpsc::unbounded();
-        (Arc::new(Self { cluster, store, gangs: Mutex::default(), news }), receiver)
+        (Arc::new(Self { cluster, store, allocator, gangs: Mutex::default(), news }), receiver)
     }
 
     pub async fn serve(self: Arc<Self>, credentials: Credentials) -> anyhow::Result<()> {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use gleaner_crds::{
-    ClusterPhase, Grant, HarvestJob, JobClaim, JobWish, Summary, VirtualCluster, VirtualClusterSpec,
+    ClusterPhase, Grant, HarvestJob, JobClaim, JobWish, Prospect, Summary, VirtualCluster,
+    VirtualClusterSpec, names::EXPIRED,
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -25,9 +26,11 @@ pub enum Claim<'a> {
     NameTaken,
     /// The allocator has not yet answered what the job now wants.
     Unanswered(Option<&'a Grant>),
-    Waiting(&'a Summary),
+    Waiting(&'a Summary, &'a Prospect),
     Refused(&'a Summary),
     Granted(&'a Grant),
+    /// The hosts are due back, and other work or a closing is waiting.
+    Expired(&'a Summary),
 }
 
 impl<'a> Claim<'a> {
@@ -43,11 +46,14 @@ impl<'a> Claim<'a> {
         });
         match (status, cluster.grant()) {
             (None, grant) => Self::Unanswered(grant),
+            (Some(status), Some(_)) if status.summary.reason == EXPIRED => {
+                Self::Expired(&status.summary)
+            }
             (Some(_), Some(grant)) => Self::Granted(grant),
             (Some(status), None) if status.phase == ClusterPhase::Refused => {
                 Self::Refused(&status.summary)
             }
-            (Some(status), None) => Self::Waiting(&status.summary),
+            (Some(status), None) => Self::Waiting(&status.summary, &status.prospect),
         }
     }
 
@@ -75,8 +81,14 @@ fn spec(job: &HarvestJob, existing: Option<&VirtualCluster>) -> VirtualClusterSp
         (false, false) => JobWish::Now,
     };
     let released = attempts.saturating_sub(phase.holds_hosts().into());
-    let claim = JobClaim { submitted_at, sequence, wants, released };
-    VirtualClusterSpec { demand: job.spec.demand.clone(), job: Some(claim) }
+    let claim = JobClaim {
+        submitted_at,
+        sequence,
+        wants,
+        released,
+        inside: job.spec.virtual_cluster.clone(),
+    };
+    VirtualClusterSpec { demand: job.spec.demand.clone(), start_at: None, job: Some(claim) }
 }
 
 /// Creation times are whole seconds. Within one, the version of a new object tells the order.

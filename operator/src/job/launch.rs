@@ -25,14 +25,14 @@ pub async fn create_missing(
     attempt: &AttemptId,
 ) -> Result<Option<Rejection>, Error> {
     let JobController { cluster, site, .. } = controller;
-    let hosts = job.live_attempt().into_iter().flat_map(|status| &status.host_names);
+    let hosts = job.live_attempt().map_or(&[][..], |status| &status.host_names);
     let mut pods = Vec::new();
-    for (index, (node, key)) in hosts.zip(names::pod_keys(job)).enumerate() {
+    for (index, (node, key)) in hosts.iter().zip(names::pod_keys(job)).enumerate() {
         if cluster.job_pods.get(&key).is_none() {
             let host = cluster.hosts.get(&ObjectRef::new(node));
             let lends =
                 host.and_then(|host| host.status.as_ref()?.card.as_ref()?.lends.parse().ok());
-            let post = Post { index, node, lends: lends.unwrap_or_default() };
+            let post = Post { index, hosts: hosts.len(), node, lends: lends.unwrap_or_default() };
             pods.push(pod::build(site, job, attempt, &post)?);
         }
     }

@@ -5,7 +5,9 @@ mod tests;
 
 use std::time::Duration;
 
-use gleaner_crds::{ConditionType, Grant, HarvestJob, HarvestJobStatus, JobPhase};
+use gleaner_crds::{
+    ConditionType, Grant, HarvestJob, HarvestJobStatus, JobPhase, Prospect, names::EXPIRED,
+};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -43,6 +45,10 @@ pub fn next(
             draft.enter(Suspended, "Suspended", "It holds no hosts until resumed.");
         }
 
+        (Some(_), Claim::Expired(why)) => {
+            ended = Some(End::Interrupted { reason: EXPIRED, message: why.message.clone() });
+        }
+        (_, Claim::Refused(why)) => draft.enter(Failed, &why.reason, &why.message),
         (Some(_), _) if !claim.covers(attempt) => {
             let message = "Its VirtualCluster was deleted.".to_owned();
             ended = Some(End::Interrupted { reason: "GrantLost", message });
@@ -67,8 +73,12 @@ pub fn next(
         (None, _) if rest_left(job, now).is_some() => draft.restate(),
         (None, _) if draft.status.resting_until.is_some() => draft.status.resting_until = None,
         (None, Claim::Granted(grant)) if grant.serial > attempt => draft.begin(grant),
-        (None, Claim::Waiting(why)) => draft.enter(Pending, &why.reason, &why.message),
-        (None, Claim::Refused(why)) => draft.enter(Failed, &why.reason, &why.message),
+        (None, Claim::Waiting(why, prospect)) => {
+            draft.enter(Pending, &why.reason, &why.message);
+            draft.status.prospect = Prospect::clone(prospect);
+        }
+        // The grant ran out while nothing could start the attempt. Counting it gives it back.
+        (None, Claim::Expired(_)) => draft.status.attempts += 1,
         (None, Claim::NameTaken) => {
             let message = "A VirtualCluster of the same name exists. Delete it, or rename the job.";
             draft.enter(Pending, "NotQueued", message);
@@ -119,7 +129,7 @@ impl<'a> Draft<'a> {
             JobPhase::Cancelled => &[Ready, Failed],
         };
         let (status, generation) = (&mut self.status, self.job.metadata.generation);
-        status.phase = phase;
+        (status.phase, status.prospect) = (phase, Prospect::default());
         status.resting_until.take_if(|_| phase != JobPhase::Pending);
         status.paused_since.take_if(|_| phase != JobPhase::Paused);
         status.summary =

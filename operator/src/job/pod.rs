@@ -2,7 +2,8 @@
 
 use std::{net::SocketAddr, path::Path};
 
-use gleaner_crds::{Amounts, HarvestJob, names as known};
+use gleaner_crds::{Amounts, HarvestJob, Sharing, names as known};
+use gleaner_planner::Rules;
 use gleaner_protocol::{Assignment, AttemptId, layout};
 use gleaner_units::{Quantity, Resources};
 use k8s_openapi::api::core::v1::Pod;
@@ -18,11 +19,14 @@ pub struct Site {
     /// Gleaner's image.
     pub image: String,
     pub broker: SocketAddr,
+    pub rules: Rules,
 }
 
 /// The host that a pod is for.
 pub struct Post<'a> {
     pub index: usize,
+    /// How many the attempt has.
+    pub hosts: usize,
     pub node: &'a str,
     pub lends: Resources,
 }
@@ -36,7 +40,10 @@ pub fn build(
     let (spec, container) = (&job.spec, &job.spec.container);
     // Hosts are granted only to resources that have been checked.
     let asked = spec.demand.checked_resources().unwrap_or_default();
-    let (requests, limits) = requests_and_limits(&asked, &post.lends);
+    let (requests, limits) = match spec.demand.sharing {
+        Sharing::Exclusive => requests_and_limits(&asked, &post.lends),
+        Sharing::Shared => requests_and_limits(&asked, &part_of(&post.lends, &asked, site.rules)),
+    };
     let whole_cpus =
         |resources: &Resources| resources.get("cpu").map_or(1, |cpu| cpu.whole().max(1));
     let slots = spec.slots_per_host.unwrap_or(whole_cpus(&asked).try_into().unwrap_or(1));
@@ -44,7 +51,7 @@ pub fn build(
     let share = Share {
         attempt: attempt.serial,
         host: post.index,
-        hosts: spec.demand.hosts as usize,
+        hosts: post.hosts,
         slots,
         cpus: whole_cpus(&limits),
     };
@@ -136,8 +143,19 @@ pub fn build(
     }))
 }
 
+/// What a host lends to one shared job. The plan counts whole cores, so each job leaves its part of what daemons request.
+fn part_of(lends: &Resources, asked: &Resources, rules: Rules) -> Resources {
+    let mut part = rules.share(asked, lends);
+    if let (Some(cpu), Some(lent)) = (asked.get("cpu"), lends.get("cpu")) {
+        let thousandths = cpu.thousandths().saturating_mul(lent.thousandths())
+            / lent.rounded_up().thousandths().max(1);
+        part.insert("cpu".to_owned(), Quantity::from_thousandths(thousandths));
+    }
+    part
+}
+
 /// What is asked for is both request and limit. CPU, memory or disk that is not is
-/// limited to what the host lends, and not requested: the host is the job's alone.
+/// limited to what the host lends, and not requested: the plan has set it aside.
 fn requests_and_limits(asked: &Resources, lends: &Resources) -> (Resources, Resources) {
     let (mut requests, mut limits) = (asked.clone(), asked.clone());
     for (name, &lent) in
@@ -167,8 +185,12 @@ mod tests {
             AttemptId { namespace: "n".into(), job: "j".into(), job_uid: "u".into(), serial: 2 };
         let lends: Amounts =
             from_value(json!({"cpu": "7950m", "memory": "8Gi", "a.b/gpu": 2})).unwrap();
-        let site = Site { image: "gleaner".into(), broker: ([10, 0, 0, 1], 1).into() };
-        let post = Post { index: 1, node: "desk", lends: lends.parse().unwrap() };
+        let site = Site {
+            image: "gleaner".into(),
+            broker: ([10, 0, 0, 1], 1).into(),
+            rules: Rules::DEFAULT,
+        };
+        let post = Post { index: 1, hosts: 3, node: "desk", lends: lends.parse().unwrap() };
         json!(build(&site, &job, &attempt, &post).unwrap())["spec"]["containers"][0].clone()
     }
 
@@ -191,6 +213,14 @@ mod tests {
         let requests = json!({"cpu": "7950m", "memory": "1Gi", "a.b/gpu": "1"});
         let resources = &container(json!({"resources": asked}))["resources"];
         assert_eq!(*resources, json!({"requests": requests, "limits": asked}));
+    }
+
+    #[test]
+    fn a_shared_job_has_its_part_of_what_it_does_not_name_and_two_halves_fit_the_kubelet() {
+        assert_eq!(
+            container(json!({"sharing": "Shared", "resources": {"cpu": 4}}))["resources"],
+            json!({"requests": {"cpu": "3975m", "memory": "0"}, "limits": {"cpu": "4", "memory": "2Gi"}})
+        );
     }
 
     #[test]

@@ -4,6 +4,7 @@
 //! FORMAT                          the version of this layout
 //! calendars/KEY                   the last good text of a policy's calendar
 //! jobs/UID/logs/ATTEMPT/BLOCK     an attempt's output, in blocks of one size
+//! plan                            the promises and reservations, as they are booked
 //! ```
 
 mod log;
@@ -84,6 +85,14 @@ impl Store {
 
     pub async fn remove_calendar(&self, key: &str) -> object_store::Result<()> {
         self.0.delete(&calendar(key)).await
+    }
+
+    pub async fn plan(&self) -> object_store::Result<Option<Bytes>> {
+        self.read(&"plan".into()).await
+    }
+
+    pub async fn keep_plan(&self, plan: Bytes) -> object_store::Result<()> {
+        self.0.put(&"plan".into(), plan.into()).await.map(drop)
     }
 
     async fn read(&self, path: &Path) -> object_store::Result<Option<Bytes>> {

@@ -1,7 +1,8 @@
 //! Builders that make each case a line or two.
 
 use gleaner_planner::{
-    Decision, Holding, HostId, Level, Offer, Request, SelectionId, Situation, Span, Speed, Window,
+    Absence, Grant, HostId, Level, Offer, Outlook, Planner, Refusal, Request, Rules, Span, State,
+    Ticket,
 };
 use gleaner_units::{Duration, Instant, Resources};
 
@@ -12,52 +13,112 @@ pub fn at(seconds: i64) -> Instant {
     Instant::from_unix(seconds)
 }
 
+pub fn span(from: i64, until: i64) -> Span {
+    Span { from: at(from), until: at(until) }
+}
+
+pub fn ticket(sequence: u64) -> Ticket {
+    Ticket { arrived: at(0), sequence }
+}
+
 pub fn resources(amounts: &[(&str, &str)]) -> Resources {
     amounts.iter().map(|(name, amount)| ((*name).to_owned(), amount.parse().unwrap())).collect()
 }
 
-/// A host that is always open, at a place such as `a/1`, where `-` is a missing label.
-pub fn offer(place: &str) -> Offer {
-    let span = Span { from: at(0), until: Instant::NEVER };
-    Offer {
+/// Hosts that are always open, at places such as `a/1`, where `-` is a missing label.
+pub fn offers(places: &str) -> Vec<Offer> {
+    let offer = |place: &str| Offer {
         place: place.split('/').map(|name| (name != "-").then(|| name.to_owned())).collect(),
-        architecture: "amd64".to_owned(),
-        speed: Speed::default(),
-        windows: vec![Window { span, capacity: resources(&[("cpu", "4")]) }],
+        capacity: resources(&[("cpu", "4")]),
+        windows: [span(0, i64::MAX)].into(),
+        ..Offer::default()
+    };
+    places.split_whitespace().map(offer).collect()
+}
+
+/// So many hosts for so many seconds.
+pub fn job(hosts: usize, seconds: u64) -> Request {
+    Request::new(hosts, Duration::from_secs(seconds))
+}
+
+pub fn only(hosts: &[usize], request: Request) -> Request {
+    Request { selection: Some(hosts.iter().copied().map(HostId).collect()), ..request }
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Fate {
+    On(Vec<usize>),
+    Promised(i64),
+    Estimated(i64),
+    Refused(Refusal),
+    Declined(Option<i64>),
+}
+
+pub fn on(hosts: &[usize]) -> Fate {
+    Fate::On(hosts.into())
+}
+
+/// A planner at time 0, whose requests are numbered from 0 as they come.
+pub struct Campus {
+    pub planner: Planner,
+    requests: u64,
+}
+
+pub fn campus(places: &str) -> Campus {
+    Campus::new(Rules::DEFAULT, offers(places))
+}
+
+impl Campus {
+    pub fn new(rules: Rules, offers: Vec<Offer>) -> Self {
+        Self { planner: Planner::new(rules, offers, at(0)), requests: 0 }
     }
-}
 
-/// A campus at time 0 with one host for each word of `places`.
-pub fn campus(places: &str) -> Situation {
-    let offers: Vec<_> = places.split_whitespace().map(offer).collect();
-    let everyone = (0..offers.len()).map(HostId).collect();
-    Situation { now: at(0), offers, selections: vec![everyone], holdings: vec![], requests: vec![] }
-}
-
-pub fn hosts(hosts: usize) -> Request {
-    Request {
-        hosts,
-        resources: Resources::new(),
-        duration: Duration::from_secs(100),
-        selection: SelectionId(0),
-        within: None,
+    pub fn hold(&mut self, hosts: &[usize], until: i64) {
+        let grant = Grant { hosts: hosts.iter().copied().map(HostId).collect(), until: at(until) };
+        self.planner.hold(ticket(self.requests), job(hosts.len(), 1), &grant);
+        self.requests += 1;
     }
-}
 
-pub fn hold(situation: &mut Situation, hosts: &[usize], until: i64) {
-    let holdings = hosts.iter().map(|&host| Holding { host: HostId(host), until: at(until) });
-    situation.holdings.extend(holdings);
-}
+    pub fn ask<const N: usize>(&mut self, requests: [Request; N]) -> [Fate; N] {
+        let numbers = requests.map(|request| {
+            self.planner.submit(ticket(self.requests), request);
+            self.requests += 1;
+            self.requests - 1
+        });
+        self.fates(numbers)
+    }
 
-pub fn decide<const N: usize>(situation: &Situation, requests: [Request; N]) -> [Decision; N] {
-    let situation = Situation { requests: requests.into(), ..situation.clone() };
-    gleaner_planner::plan(&situation).try_into().unwrap()
-}
+    pub fn finish(&mut self, number: u64, second: i64) {
+        self.planner.advance(at(second));
+        self.planner.remove(ticket(number));
+    }
 
-pub fn grant(hosts: &[usize]) -> Decision {
-    Decision::Grant { hosts: hosts.iter().copied().map(HostId).collect(), until: at(100) }
-}
+    pub fn set(&mut self, host: usize, absence: Option<Absence>) {
+        self.planner.set_absence(HostId(host), absence);
+    }
 
-pub fn wait(start: i64) -> Decision {
-    Decision::Wait { start: at(start) }
+    pub fn login(&mut self, host: usize, second: i64) {
+        self.planner.advance(at(second));
+        self.set(host, Some(Absence::InUse { since: at(second) }));
+    }
+
+    /// After a plan.
+    pub fn fates<const N: usize>(&mut self, numbers: [u64; N]) -> [Fate; N] {
+        self.planner.plan();
+        let outlook = self.planner.outlook();
+        numbers.map(ticket).map(|ticket| {
+            match (self.planner.state(ticket).unwrap(), outlook.get(&ticket)) {
+                (State::Granted(grant), _) => {
+                    Fate::On(grant.hosts.iter().map(|host| host.0).collect())
+                }
+                (State::Declined { earliest }, _) => Fate::Declined(earliest.map(Instant::as_unix)),
+                (_, Some(Outlook::Planned(wait))) if wait.is_promised => {
+                    Fate::Promised(wait.start.as_unix())
+                }
+                (_, Some(Outlook::Planned(wait))) => Fate::Estimated(wait.start.as_unix()),
+                (_, Some(Outlook::Refused(refusal))) => Fate::Refused(refusal.clone()),
+                (state, None) => panic!("{state:?} has no outlook"),
+            }
+        })
+    }
 }

@@ -1,7 +1,16 @@
-//! The planner, judged from outside: by cases, and by properties of random plans.
+//! The planner, judged from outside: by cases, by a checker of random histories, and against exhaustive search.
 
 #![cfg(test)]
 
 mod campus;
-mod cases;
+mod checker;
+mod clusters;
+mod placement;
+mod promises;
 mod properties;
+
+use proptest::test_runner::{Config, RngSeed};
+
+fn seeded(cases: u32) -> Config {
+    Config { rng_seed: RngSeed::Fixed(1), cases, failure_persistence: None, ..Config::default() }
+}

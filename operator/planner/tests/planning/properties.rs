@@ -1,111 +1,274 @@
-//! What holds of every plan, checked host by host with none of the planner's code.
+//! Random histories of arrivals, finishes, logins and restarts, with the checker after every step.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use gleaner_planner::{Decision, HostId, Level, Request, SelectionId, Situation, plan};
-use gleaner_units::Duration;
-use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+use gleaner_planner::{
+    Absence, HostId, Kind, Level, Namespace, Offer, Plan, Planner, Request, Rules, State, Ticket,
+};
+use gleaner_units::{Duration, Instant};
+use proptest::{
+    collection::vec,
+    option,
+    prelude::*,
+    sample::{Index, select},
+};
 
-use crate::campus::{campus, hold, resources};
+use crate::{
+    campus::{at, job, offers, resources, span, ticket},
+    checker::World,
+};
 
-fn request() -> impl Strategy<Value = Request> {
-    let within = proptest::option::of((0..2_usize).prop_map(Level));
-    (1..6_usize, "[1-4]", 1..200_u64, 0..2_usize, within).prop_map(
-        |(hosts, cpu, seconds, selection, within)| Request {
-            hosts,
-            resources: resources(&[("cpu", &cpu)]),
-            duration: Duration::from_secs(seconds),
-            selection: SelectionId(selection),
-            within,
-        },
-    )
+#[derive(Clone, Debug)]
+enum Step {
+    Arrive(Request),
+    /// One that holds hosts finishes early, or one that waits is withdrawn.
+    Leave(Index),
+    Login(Index),
+    SwitchOff(Index),
+    Return(Index),
+    Pass(u64),
+    Restart,
 }
 
-fn situation() -> impl Strategy<Value = Situation> {
-    let host = ("[ab]/[12-]", "[24]", any::<bool>(), proptest::option::weighted(0.3, -5..100_i64));
-    (vec(host, 0..14), vec(request(), 1..8)).prop_map(|(hosts, requests)| {
-        let places: Vec<_> = hosts.iter().map(|host| host.0.as_str()).collect();
-        let mut situation = Situation { requests, ..campus(&places.join(" ")) };
-        situation.selections.push((0..hosts.len()).filter(|&i| hosts[i].2).map(HostId).collect());
-        for (index, (_, cpu, _, held)) in hosts.iter().enumerate() {
-            situation.offers[index].windows[0].capacity = resources(&[("cpu", cpu)]);
-            if let Some(until) = held {
-                hold(&mut situation, &[index], *until);
-            }
-        }
-        situation
+fn offer() -> impl Strategy<Value = Offer> {
+    let hours = select(vec![
+        vec![span(0, i64::MAX)],
+        vec![span(0, 2000), span(3000, i64::MAX)],
+        vec![span(1000, 4000), span(4500, 9000), span(9100, i64::MAX)],
+    ]);
+    ("[ab]/[12-]", "[24]", "x|x|x|y", hours).prop_map(|(place, cpu, architecture, hours)| Offer {
+        architecture,
+        capacity: resources(&[("cpu", &cpu)]),
+        windows: hours.into(),
+        ..offers(&place).remove(0)
     })
 }
 
-fn suitable(situation: &Situation, request: &Request) -> Vec<HostId> {
-    let suits = |host: &HostId| {
-        situation.selections[request.selection.0].contains(*host)
-            && situation.offers[host.0].windows[0].capacity["cpu"] >= request.resources["cpu"]
-    };
-    (0..situation.offers.len()).map(HostId).filter(suits).collect()
+fn request() -> impl Strategy<Value = Request> {
+    let kind = prop_oneof![
+        5 => Just(Kind::Exclusive),
+        3 => Just(Kind::Shared),
+        1 => Just(Kind::Standing),
+        1 => (0..5000_i64).prop_map(|lead| Kind::Reservation { start: at(lead), is_confirmed: false }),
+    ];
+    let (selection, within) =
+        (option::weighted(0.2, vec(0..12_usize, 6..12)), option::weighted(0.3, 0..2_usize));
+    (kind, 1..4_usize, select(vec![0, 0, 2]), 100..3000_u64, "[1123]", selection, within, 0..2_u64)
+        .prop_map(|(kind, fewest, more, seconds, cpu, selection, within, namespace)| Request {
+            namespace: Namespace(namespace),
+            hosts: fewest..=fewest + more,
+            resources: resources(&[("cpu", &cpu)]),
+            selection: selection.map(|hosts| hosts.into_iter().map(HostId).collect()),
+            within: within.map(Level),
+            kind,
+            ..job(0, seconds)
+        })
 }
 
-/// None if `hosts` has no `count` members, else the tightest level at which
-/// that many share a domain, if any.
-#[expect(clippy::option_option)]
-fn tightest(situation: &Situation, hosts: &[HostId], count: usize) -> Option<Option<Level>> {
-    let place = |host: &HostId, level: usize| &situation.offers[host.0].place[..=level];
-    let gathers = |&level: &usize| {
-        hosts.iter().filter(|host| place(host, level)[level].is_some()).any(|host| {
-            hosts.iter().filter(|other| place(other, level) == place(host, level)).count() >= count
-        })
-    };
-    (hosts.len() >= count).then(|| (0..2).rev().find(gathers).map(Level))
+fn step() -> impl Strategy<Value = Step> {
+    prop_oneof![
+        8 => request().prop_map(Step::Arrive),
+        2 => any::<Index>().prop_map(Step::Leave),
+        2 => any::<Index>().prop_map(Step::Login),
+        1 => any::<Index>().prop_map(Step::SwitchOff),
+        2 => any::<Index>().prop_map(Step::Return),
+        3 => (1..3000_u64).prop_map(Step::Pass),
+        1 => Just(Step::Restart),
+    ]
+}
+
+struct History {
+    world: World,
+    planner: Planner,
+    arrivals: u64,
+    /// The plan after the last step.
+    plan: Plan,
+}
+
+impl History {
+    fn take(&mut self, step: Step) {
+        let hosts = self.world.offers.len();
+        let host = |index: Index| HostId(index.index(hosts));
+        match step {
+            Step::Arrive(mut request) => {
+                if let Kind::Reservation { start, .. } = &mut request.kind {
+                    *start = self.world.now + start.since(at(0));
+                }
+                self.arrivals += 1;
+                self.world.requests.insert(ticket(self.arrivals), request.clone());
+                self.planner.submit(ticket(self.arrivals), request);
+            }
+            Step::Leave(index) if !self.world.requests.is_empty() => {
+                self.remove(*index.get(&self.world.requests.keys().copied().collect::<Vec<_>>()));
+            }
+            Step::Leave(_) => {}
+            Step::Login(index) => {
+                return self.lose(host(index), Absence::InUse { since: self.world.now });
+            }
+            Step::SwitchOff(index) => return self.lose(host(index), Absence::Gone),
+            Step::Return(index) => {
+                self.world.absences.remove(&host(index));
+                self.planner.set_absence(host(index), None);
+            }
+            Step::Pass(seconds) => return self.pass(self.world.now + Duration::from_secs(seconds)),
+            Step::Restart => self.restart(),
+        }
+        self.check(&[]);
+    }
+
+    fn remove(&mut self, ticket: Ticket) {
+        self.world.requests.remove(&ticket);
+        self.world.grants.remove(&ticket);
+        self.planner.remove(ticket);
+    }
+
+    /// The jobs on the host are interrupted, and keep their tickets.
+    fn lose(&mut self, host: HostId, absence: Absence) {
+        self.world.absences.insert(host, absence);
+        self.planner.set_absence(host, Some(absence));
+        for (&ticket, request) in &self.world.requests {
+            let is_there =
+                self.world.grants.get(&ticket).is_some_and(|grant| grant.hosts.contains(&host));
+            if is_there && matches!(request.kind, Kind::Exclusive | Kind::Shared) {
+                self.world.grants.remove(&ticket);
+                self.planner.submit(ticket, request.clone());
+            }
+        }
+        self.check(&[host]);
+    }
+
+    fn pass(&mut self, until: Instant) {
+        while self.world.now < until {
+            let reserved =
+                self.plan.bookings.iter().map(|booked| (booked.ticket, booked.span.until));
+            let ends: Vec<_> = self
+                .world
+                .grants
+                .iter()
+                .map(|(&ticket, grant)| (ticket, grant.until))
+                .chain(reserved)
+                .collect();
+            let now = ends
+                .iter()
+                .map(|end| end.1)
+                .chain(self.planner.next_review())
+                .fold(until, Instant::min);
+            self.world.now = now;
+            self.planner.advance(now);
+            for (ticket, _) in ends.into_iter().filter(|end| end.1 <= now) {
+                self.remove(ticket);
+            }
+            // Owners may have stayed for longer than was assumed.
+            let owners =
+                self.world.absences.iter().filter(|(_, absence)| **absence != Absence::Gone);
+            self.check(&owners.map(|(&host, _)| host).collect::<Vec<_>>());
+        }
+    }
+
+    fn restart(&mut self) {
+        let World { rules, now, offers, absences, requests, grants } = &self.world;
+        self.planner = Planner::new(*rules, offers.clone(), *now);
+        self.planner.resume(self.plan.clone());
+        for (&host, &absence) in absences {
+            self.planner.set_absence(host, Some(absence));
+        }
+        for (&ticket, request) in requests {
+            match grants.get(&ticket) {
+                Some(grant) => self.planner.hold(ticket, request.clone(), grant),
+                None => self.planner.submit(ticket, request.clone()),
+            }
+        }
+    }
+
+    /// Plans, and checks. Only a promise that counted on the like of a host in `taken` may move later.
+    fn check(&mut self, taken: &[HostId]) {
+        let needed_replacing = self
+            .world
+            .requests
+            .values()
+            .any(|request| !matches!(request.kind, Kind::Exclusive | Kind::Shared))
+            && self.a_cluster_may_be_short(taken);
+        self.planner.plan();
+        let tickets: Vec<_> = self.world.requests.keys().copied().collect();
+        for &ticket in &tickets {
+            match self.planner.state(ticket).unwrap().clone() {
+                State::Granted(grant) if self.world.grants.get(&ticket) != Some(&grant) => {
+                    // Hosts that a cluster has dropped are absent, so nobody else has them yet.
+                    self.world.admit(ticket, &grant);
+                }
+                State::Declined { .. } => self.remove(ticket),
+                _ => {}
+            }
+        }
+        let before = std::mem::replace(&mut self.plan, self.planner.remember());
+        self.world.check_plan(&self.plan);
+
+        for booked in
+            before.bookings.iter().filter(|booked| self.world.requests.contains_key(&booked.ticket))
+        {
+            let is_kept = self.world.grants.contains_key(&booked.ticket)
+                || self
+                    .planner
+                    .promised_start(booked.ticket)
+                    .is_some_and(|start| start <= booked.span.from.max(self.world.now));
+            let mut counted_on =
+                booked.shares.iter().flat_map(|&(class, _)| &before.classes[class]);
+            let is_excused = needed_replacing || counted_on.any(|host| taken.contains(host));
+            assert!(
+                is_kept || (is_excused && self.planner.delay(booked.ticket).is_some()),
+                "{booked:?} is broken"
+            );
+        }
+
+        let mut served = BTreeSet::new();
+        for (ticket, request) in
+            self.world.requests.iter().filter(|(ticket, _)| !self.world.grants.contains_key(ticket))
+        {
+            let is_queued =
+                !matches!(request.kind, Kind::Reservation { .. }) && self.world.could_fit(request);
+            if is_queued && served.insert(request.namespace) {
+                assert!(
+                    self.planner.promised_start(*ticket).is_some(),
+                    "{ticket:?} is the oldest, and has no promise"
+                );
+            }
+        }
+    }
+
+    /// Whether a cluster may have cause to put promises aside.
+    fn a_cluster_may_be_short(&self, taken: &[HostId]) -> bool {
+        let World { requests, grants, absences, .. } = &self.world;
+        let present = grants.iter().map(|(ticket, grant)| {
+            (ticket, grant.hosts.iter().filter(|host| !absences.contains_key(host)).count())
+        });
+        let booked = self
+            .plan
+            .bookings
+            .iter()
+            .map(|booked| (&booked.ticket, booked.shares.iter().map(|share| share.1).sum()));
+        let is_short = |(ticket, hosts): (&Ticket, usize)| {
+            requests.get(ticket).is_some_and(|request| hosts < *request.hosts.start())
+        };
+        !taken.is_empty() || present.chain(booked).any(is_short)
+    }
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: RngSeed::Fixed(1),
-        cases: 2000,
-        failure_persistence: None,
-        ..Default::default()
-    })]
+    #![proptest_config(crate::seeded(1000))]
 
     #[test]
-    fn grants_are_whole_suitable_and_never_share_a_host(situation in situation()) {
-        let mut taken: BTreeSet<_> = situation.holdings.iter().map(|held| held.host).collect();
-        for (request, decision) in situation.requests.iter().zip(plan(&situation)) {
-            let Decision::Grant { hosts, .. } = decision else { continue };
-            prop_assert_eq!(hosts.len(), request.hosts);
-            prop_assert!(tightest(&situation, &hosts, hosts.len()) >= Some(request.within));
-            for host in hosts {
-                prop_assert!(suitable(&situation, request).contains(&host));
-                prop_assert!(taken.insert(host));
-            }
+    fn no_host_is_booked_twice_no_promise_is_broken_and_every_constraint_holds(
+        offers in vec(offer(), 3..12),
+        promised_work in select(vec![0, 5000, u64::MAX]),
+        steps in vec(step(), 1..60),
+    ) {
+        let rules = Rules { promised_work: Duration::from_secs(promised_work), backfills: true, jobs_per_host: 3 };
+        let planner = Planner::new(rules, offers.clone(), at(0));
+        let (absences, requests, grants) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        let world = World { rules, now: at(0), offers, absences, requests, grants };
+        let mut history = History { world, planner, arrivals: 0, plan: Plan::default() };
+        for step in steps {
+            history.take(step);
         }
-    }
-
-    #[test]
-    fn only_what_cannot_fit_an_empty_pool_is_refused(situation in situation()) {
-        for (request, decision) in situation.requests.iter().zip(plan(&situation)) {
-            let best = tightest(&situation, &suitable(&situation, request), request.hosts);
-            prop_assert_eq!(matches!(decision, Decision::Refuse(_)), best < Some(request.within));
-        }
-    }
-
-    #[test]
-    fn the_first_request_starts_now_if_it_can_and_as_tightly_as_it_can(situation in situation()) {
-        let request = &situation.requests[0];
-        let mut free = suitable(&situation, request);
-        free.retain(|host| situation.holdings.iter().all(|held| held.host != *host));
-        let best = tightest(&situation, &free, request.hosts);
-        match &plan(&situation)[0] {
-            Decision::Grant { hosts, .. } => {
-                prop_assert_eq!(tightest(&situation, hosts, hosts.len()), best);
-            }
-            _ => prop_assert!(best < Some(request.within)),
-        }
-    }
-
-    #[test]
-    fn a_later_arrival_changes_no_earlier_decision(situation in situation()) {
-        let mut before = situation.clone();
-        before.requests.pop();
-        prop_assert!(plan(&situation).starts_with(&plan(&before)));
     }
 }

@@ -99,8 +99,13 @@ fn an_attempt_ends_with_its_grant() {
 fn a_waiting_job_says_why_once() {
     let why = Summary { reason: "PoolTooSmall".into(), ..Summary::default() };
     let mut job = job(0);
-    assert_eq!(step(&mut job, &Claim::Waiting(&why), None).summary.reason, "PoolTooSmall");
-    assert!(next(&job, &Claim::Waiting(&why), None, Timestamp::MAX).is_none());
+    assert_eq!(
+        step(&mut job, &Claim::Waiting(&why, &Prospect::default()), None).summary.reason,
+        "PoolTooSmall"
+    );
+    assert!(
+        next(&job, &Claim::Waiting(&why, &Prospect::default()), None, Timestamp::MAX).is_none()
+    );
 }
 
 #[test]
@@ -151,4 +156,19 @@ fn a_pause_keeps_the_attempt_unless_it_outlasts_its_limit() {
     assert!(after(299).is_none());
     let status = after(300).unwrap().status;
     assert_eq!((status.phase, status.paused_since, status.interruptions), (Pending, None, 1));
+}
+
+#[test]
+fn a_grant_that_expires_is_an_interruption_and_the_end_of_a_cluster_is_final() {
+    let why = Summary { reason: "Why".into(), ..Summary::default() };
+    let mut job = job(5);
+    start(&mut job);
+    let status = step(&mut job, &Claim::Expired(&why), Some(Progress::Underway));
+    assert_eq!(
+        (status.phase, status.interruptions, &*status.summary.reason),
+        (Pending, 1, EXPIRED)
+    );
+    start(&mut job);
+    let status = step(&mut job, &Claim::Refused(&why), Some(Progress::Underway));
+    assert_eq!((status.phase, &*status.summary.reason), (Failed, "Why"));
 }

@@ -1,0 +1,86 @@
+//! `gleaner explain`: why a job waits, and what stands between it and each host.
+
+use anyhow::Context;
+use gleaner_crds::{HarvestJob, Prospect, VirtualCluster};
+use gleaner_protocol::api::{self, HostGroup};
+use kube::{Api, Client};
+use serde::Serialize;
+
+use crate::{
+    broker::Broker,
+    connection::plainly,
+    name::job_name,
+    output::{self, Format},
+};
+
+/// How many of a group's hosts the table names.
+const NAMED: usize = 6;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The name of a HarvestJob, or of a VirtualCluster
+    #[arg(value_parser = job_name)]
+    job: String,
+    /// The form of the output. All but the table name every host
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+}
+
+#[derive(Serialize)]
+struct Explanation {
+    phase: String,
+    reason: String,
+    message: String,
+    #[serde(flatten)]
+    prospect: Prospect,
+    hosts: Vec<HostGroup>,
+}
+
+pub async fn print(client: Client, Options { job: name, output }: &Options) -> anyhow::Result<()> {
+    let namespace = client.default_namespace().to_owned();
+    let mut broker = Broker::find(client.clone()).await?;
+    let job = Api::<HarvestJob>::default_namespaced(client.clone())
+        .get_opt(name)
+        .await
+        .map_err(plainly)?;
+    let (phase, summary, prospect) =
+        if let Some(status) = job.map(|job| job.status.unwrap_or_default()) {
+            (format!("{:?}", status.phase), status.summary, status.prospect)
+        } else {
+            let cluster = Api::<VirtualCluster>::default_namespaced(client)
+                .get_opt(name)
+                .await
+                .map_err(plainly)?;
+            let cluster = cluster.with_context(|| {
+                format!("namespace {namespace} has no HarvestJob or VirtualCluster {name}")
+            })?;
+            let status = cluster.status.unwrap_or_default();
+            (format!("{:?}", status.phase), status.summary, status.prospect)
+        };
+    let hosts =
+        serde_json::from_slice(broker.get(&api::account_path(&namespace, name)).await?.body())?;
+    let whole =
+        Explanation { phase, reason: summary.reason, message: summary.message, prospect, hosts };
+
+    if *output != Format::Table {
+        let rows = whole.hosts.iter().flat_map(|HostGroup { verdict, why, names }| {
+            names.iter().map(|name| [name, verdict, why].map(String::clone))
+        });
+        return output::print(*output, &whole, ["host", "verdict", "why"], rows);
+    }
+    println!("{name} is {}. {}", whole.phase, whole.message);
+    match (&whole.prospect.planned_start, &whole.prospect.promised_start) {
+        (_, Some(promised)) => println!("It is promised a start by {}.", promised.0),
+        (Some(planned), None) => println!("It is planned for {}, with no promise yet.", planned.0),
+        (None, None) => {}
+    }
+    if whole.hosts.is_empty() {
+        return Ok(());
+    }
+    println!();
+    let rows = whole.hosts.iter().map(|HostGroup { why, names, .. }| {
+        let more = if names.len() > NAMED { ", ..." } else { "" };
+        [names.len().to_string(), why.clone(), names[..names.len().min(NAMED)].join(", ") + more]
+    });
+    output::print(*output, &whole, ["hosts", "are", "which"], rows)
+}

@@ -1,0 +1,244 @@
+//! `gleaner simulate`: what a campus would yield. It needs no cluster.
+
+use std::{
+    fs::File,
+    io::{self, BufWriter, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, ensure};
+use clap::{ValueEnum, builder::RangedU64ValueParser};
+use gleaner_calendar::{SIZE_LIMIT, Timetable, Zone};
+use gleaner_simulator::{
+    self as simulator, Campus, DateOrder, LOGINS_LIMIT, Logins, Settings, Workload,
+};
+use gleaner_units::Duration;
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::{
+    input,
+    output::{self, Format},
+};
+
+const HOUR: u64 = 3600;
+/// A run that is over sooner shows no progress.
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("pool").required(true))]
+pub struct Options {
+    /// The jobs, in the Standard Workload Format, plain or gzipped
+    #[arg(long, value_name = "SWF")]
+    workload: PathBuf,
+    /// A pool of so many hosts that nobody else uses
+    #[arg(long, value_name = "N", group = "pool", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1_000_000))]
+    hosts: Option<usize>,
+    /// The desktops and their logins, with the columns host, room, login and logout
+    #[arg(long, value_name = "CSV", group = "pool")]
+    sessions: Option<PathBuf>,
+    /// An iCalendar file whose events close the rooms that they are in
+    #[arg(long, value_name = "ICS")]
+    timetable: Option<PathBuf>,
+    /// One queue under this rule, in place of a bound on each user's promises
+    #[arg(long, value_name = "RULE")]
+    backfill: Option<Backfill>,
+    /// How much of each user's waiting work holds promises, as the chart's queue.promisedHostHours
+    #[arg(long, value_name = "N", conflicts_with = "backfill", default_value_t = Settings::default().promised_work.as_secs() / HOUR)]
+    promised_host_hours: u64,
+    /// How long after a logout a desktop is lent
+    #[arg(long, value_name = "DURATION", default_value_t = Settings::default().idle_after)]
+    idle_after: Duration,
+    /// How long before an event of the timetable a desktop is handed back
+    #[arg(long, value_name = "DURATION", default_value = "15m")]
+    hand_back: Duration,
+    /// The zone of times that name none, in the logins and the timetable; by default UTC
+    #[arg(long)]
+    zone: Option<Zone>,
+    /// How to read a date such as 03/02/2026, if no other in the logins settles it
+    #[arg(long, value_name = "ORDER")]
+    dates: Option<Dates>,
+    /// Write every attempt of every job here
+    #[arg(long, value_name = "CSV")]
+    attempts: Option<PathBuf>,
+    /// Write a page with charts here
+    #[arg(long, value_name = "HTML")]
+    report: Option<PathBuf>,
+    /// The form of the figures
+    #[arg(short, long, value_name = "FORMAT", default_value = "json")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Backfill {
+    /// Jobs start strictly in order
+    None,
+    /// Only the oldest job is promised a start
+    Easy,
+    /// Every job is
+    Conservative,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Dates {
+    DayFirst,
+    MonthFirst,
+}
+
+pub fn run(options: &Options) -> anyhow::Result<()> {
+    let name = options.workload.display();
+    let workload =
+        Workload::read(input::open(&options.workload)?).with_context(|| name.to_string())?;
+    let campus = options.campus(&workload)?;
+    options.check_outputs()?;
+
+    let bar = ProgressBar::new(0)
+        .with_style(ProgressStyle::with_template("{wide_bar} {pos} of {len} jobs")?);
+    let mut tenths = 0;
+    let outcome = simulator::replay(workload, campus, options.settings(), |finished, jobs| {
+        if bar.elapsed() < PATIENCE {
+            return;
+        }
+        bar.set_length(jobs as u64);
+        bar.set_position(finished as u64);
+        if bar.is_hidden() && std::mem::replace(&mut tenths, finished * 10 / jobs) != tenths {
+            eprintln!("gleaner: {finished} of {jobs} jobs have finished");
+        }
+    });
+    bar.finish_and_clear();
+
+    let (unusable, too_large, hosts) =
+        (outcome.workload.unusable, outcome.too_large, outcome.desktops.len());
+    ensure!(
+        !outcome.workload.jobs.is_empty(),
+        "every job of {name} needs more hosts than the pool's {hosts}"
+    );
+    if unusable + too_large > 0 {
+        eprintln!(
+            "gleaner: jobs left out: {unusable} with no run time, size or submission; {too_large} too large for the pool"
+        );
+    }
+    write(options.attempts.as_deref(), |file| outcome.write_attempts(file))?;
+    write(options.report.as_deref(), |file| outcome.write_report(&options.described(), file))?;
+
+    let figures = outcome.figures();
+    let names = [
+        "jobs",
+        "meanWait",
+        "maxWait",
+        "meanTurnaround",
+        "meanBoundedSlowdown",
+        "wastedPercent",
+        "interruptions",
+    ];
+    let values = serde_json::to_value(figures)?;
+    let rows = names.map(|name| [name.to_owned(), values[name].to_string()]);
+    output::print(options.output, &figures, ["figure", "value"], rows)
+}
+
+impl Options {
+    fn campus(&self, workload: &Workload) -> anyhow::Result<Campus> {
+        let zone = self.zone.as_ref();
+        let mut campus = match &self.sessions {
+            None => Campus::unattended(self.hosts.unwrap_or_default()),
+            Some(file) => {
+                let order = self.dates.map(|dates| match dates {
+                    Dates::DayFirst => DateOrder::DayFirst,
+                    Dates::MonthFirst => DateOrder::MonthFirst,
+                });
+                let logins = Logins::read(&input::read(file, LOGINS_LIMIT)?, zone, order);
+                let Logins { desktops } = logins.with_context(|| file.display().to_string())?;
+                let mut sessions = desktops.iter().flat_map(|desktop| &desktop.sessions);
+                let (first, last) = (workload.jobs.first(), workload.jobs.last());
+                let is_before = sessions.clone().all(|session| {
+                    last.is_some_and(|job| job.submitted + job.walltime < session.from)
+                });
+                if is_before
+                    || sessions
+                        .all(|session| first.is_some_and(|job| session.until < job.submitted))
+                {
+                    eprintln!(
+                        "gleaner: the logins are of another time than the jobs; see the workload's UnixStartTime"
+                    );
+                }
+                Campus::new(desktops)
+            }
+        };
+        if let Some(file) = &self.timetable {
+            let timetable =
+                Timetable::read(&input::read(file, SIZE_LIMIT)?, zone, Campus::term(workload));
+            let unnamed = campus
+                .close(&timetable.with_context(|| file.display().to_string())?, self.hand_back);
+            if !unnamed.is_empty() {
+                eprintln!(
+                    "gleaner: no event's LOCATION in {} matches the rooms {unnamed:?}",
+                    file.display()
+                );
+            }
+        }
+        Ok(campus)
+    }
+
+    /// Before the run, which may be long.
+    fn check_outputs(&self) -> anyhow::Result<()> {
+        let inputs = [Some(&self.workload), self.sessions.as_ref(), self.timetable.as_ref()];
+        let mut taken: Vec<_> =
+            inputs.into_iter().flatten().filter_map(|file| file.canonicalize().ok()).collect();
+        for file in [&self.attempts, &self.report].into_iter().flatten() {
+            let opened = File::options()
+                .append(true)
+                .create(true)
+                .open(file)
+                .and_then(|_| file.canonicalize());
+            let path = opened.with_context(|| format!("cannot write {}", file.display()))?;
+            ensure!(
+                !taken.contains(&path),
+                "{} is named twice, and would be overwritten",
+                file.display()
+            );
+            taken.push(path);
+        }
+        Ok(())
+    }
+
+    fn settings(&self) -> Settings {
+        let backfill = self.backfill.map(|rule| match rule {
+            Backfill::None => simulator::Backfill::None,
+            Backfill::Easy => simulator::Backfill::Easy,
+            Backfill::Conservative => simulator::Backfill::Conservative,
+        });
+        let promised_work = Duration::from_secs(self.promised_host_hours.saturating_mul(HOUR));
+        Settings { backfill, promised_work, idle_after: self.idle_after }
+    }
+
+    fn described(&self) -> Vec<(&'static str, String)> {
+        let name = |file: &PathBuf| file.file_name().unwrap_or_default().display().to_string();
+        let rule =
+            self.backfill.and_then(|rule| Some(rule.to_possible_value()?.get_name().to_owned()));
+        let rule = rule.unwrap_or_else(|| {
+            format!("{} host-hours promised to each user", self.promised_host_hours)
+        });
+        let settings = [
+            ("Workload", Some(name(&self.workload))),
+            ("Logins", self.sessions.as_ref().map(name)),
+            ("Lent after a logout", self.sessions.as_ref().map(|_| self.idle_after.to_string())),
+            ("Timetable", self.timetable.as_ref().map(name)),
+            (
+                "Handed back before a class",
+                self.timetable.as_ref().map(|_| self.hand_back.to_string()),
+            ),
+            ("Backfill", Some(rule)),
+        ];
+        settings.into_iter().filter_map(|(setting, value)| Some((setting, value?))).collect()
+    }
+}
+
+fn write(
+    file: Option<&Path>,
+    content: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
+) -> anyhow::Result<()> {
+    let Some(file) = file else { return Ok(()) };
+    let writing = File::create(file)
+        .map(BufWriter::new)
+        .and_then(|mut out| content(&mut out).and_then(|()| out.flush()));
+    writing.with_context(|| format!("cannot write {}", file.display()))
+}

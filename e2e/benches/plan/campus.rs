@@ -1,0 +1,60 @@
+//! Seeded campuses and queues of any size.
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+use gleaner_planner::{Level, Offer, Request, Span, Speed};
+use gleaner_units::{Duration, Instant};
+
+const HOUR: i64 = 3600;
+const DAYS: i64 = 28;
+const ROOM: usize = 40;
+
+/// Switches of 20, rooms of 40, buildings of 400 and sites of 2,000. Rooms differ in speed.
+pub fn offers(hosts: usize, has_hours: bool) -> Vec<Offer> {
+    let mut random = Rng::with_seed(1);
+    let mut room = |_| {
+        let always = || [Span { from: Instant::from_unix(0), until: Instant::NEVER }].into();
+        (
+            if has_hours { hours(&mut random) } else { always() },
+            Speed::from_gflops(random.u32(100..300).into()),
+        )
+    };
+    let rooms: Vec<_> = (0..hosts.div_ceil(ROOM)).map(&mut room).collect();
+    let offer = |host: usize| {
+        let (windows, speed) = rooms[host / ROOM].clone();
+        let place = [2000, 400, ROOM, 20].map(|size| Some((host / size).to_string())).into();
+        Offer { place, speed, windows, ..Offer::default() }
+    };
+    (0..hosts).map(offer).collect()
+}
+
+/// Open but for two classes of one to three hours on each weekday, at times of the room's own.
+fn hours(random: &mut Rng) -> Arc<[Span]> {
+    let mut edges = vec![0];
+    for day in (0..DAYS).filter(|day| day % 7 < 5) {
+        for first_hour in [8, 14] {
+            let start = (day * 24 + first_hour) * HOUR + random.i64(0..8) * HOUR / 4;
+            edges.extend([start, start + random.i64(1..=3) * HOUR]);
+        }
+    }
+    edges.push(DAYS * 24 * HOUR);
+    let span = |edges: &[i64]| Span {
+        from: Instant::from_unix(edges[0]),
+        until: Instant::from_unix(edges[1]),
+    };
+    edges.chunks(2).map(span).collect()
+}
+
+/// Of 1 to 64 hosts, as many in each doubling, for any number of minutes from 15 to 480.
+/// With `within`, a quarter of those that fit in a room must keep to one.
+pub fn requests(within: bool) -> impl Iterator<Item = Request> {
+    let mut random = Rng::with_seed(2);
+    std::iter::repeat_with(move || {
+        let most = 1_usize << random.u8(0..=6);
+        let hosts = random.usize(most / 2 + 1..=most);
+        let is_confined = random.u8(0..4) == 0 && hosts <= ROOM && within;
+        let request = Request::new(hosts, Duration::from_mins(random.u64(15..=480)));
+        Request { within: is_confined.then_some(Level(2)), ..request }
+    })
+}

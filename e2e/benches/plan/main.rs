@@ -1,0 +1,35 @@
+//! The planner and the simulator, beside Slurm. They need no lab. docs/figures.md has the method.
+//!
+//! Arguments choose among the parts: large, slurm, growth and kth.
+
+mod campus;
+mod planning;
+mod simulating;
+
+use std::time::Duration;
+
+use gleaner_e2e::run_parts;
+use rustix::time::{ClockId, clock_gettime};
+
+fn main() {
+    // The largest plan comes first, while the process's peak memory is still its own.
+    run_parts(&[
+        ("large", planning::large),
+        ("slurm", planning::beside_slurm),
+        ("growth", simulating::growth),
+        ("kth", simulating::kth),
+    ]);
+}
+
+/// The CPU time that some work takes, and its result.
+fn timed<T>(work: impl FnOnce() -> T) -> (Duration, T) {
+    let clock =
+        || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).expect("it is positive");
+    let (before, result) = (clock(), work());
+    (clock().saturating_sub(before), result)
+}
+
+fn median(mut times: Vec<Duration>) -> Duration {
+    times.sort();
+    times[times.len() / 2]
+}

@@ -1,0 +1,101 @@
+//! Promising every job of a queue a start.
+
+use std::{fmt::Write, fs, time::Duration};
+
+use gleaner_e2e::{slurm, verdict};
+use gleaner_planner::{Offer, Planner, Request, Rules, State, Ticket};
+use gleaner_units::Instant;
+
+use crate::{campus, median, timed};
+
+const ROUNDS: usize = 5;
+const ARRIVALS: usize = 1000;
+
+fn ticket(number: usize) -> Ticket {
+    Ticket { arrived: Instant::from_unix(0), sequence: number as u64 }
+}
+
+/// From the offers to the whole plan: the median time, and how many jobs start at once.
+fn plan(offers: &[Offer], requests: &[Request]) -> (Duration, usize, Planner) {
+    let rules =
+        Rules { promised_work: gleaner_units::Duration::from_secs(u64::MAX), ..Rules::DEFAULT };
+    let round = || {
+        timed(|| {
+            let mut planner = Planner::new(rules, offers.to_vec(), Instant::from_unix(0));
+            for (number, request) in requests.iter().enumerate() {
+                planner.submit(ticket(number), request.clone());
+            }
+            (planner.plan().len(), planner)
+        })
+    };
+    let mut times: Vec<_> = (1..ROUNDS).map(|_| round().0).collect();
+    let (time, (started, planner)) = round();
+    times.push(time);
+    let promised =
+        (0..requests.len()).filter(|&number| planner.state(ticket(number)) == Some(&State::Booked));
+    assert_eq!(started + promised.count(), requests.len(), "a job has no promise");
+    (median(times), started, planner)
+}
+
+pub fn large() {
+    const SIZE: usize = 10_000;
+    let mut requests = campus::requests(true);
+    // Enough start at once for as many again to be promised.
+    let offers = campus::offers(SIZE, true);
+    let queue: Vec<_> = requests.by_ref().take(SIZE + SIZE / 10).collect();
+    let (time, started, mut planner) = plan(&offers, &queue);
+    assert!(queue.len() - started >= SIZE);
+    let mebibytes = peak_mebibytes();
+    println!(
+        "\n{} promised and {started} started jobs on {SIZE} hosts, with topology and hours",
+        queue.len() - started
+    );
+    println!("  the plan    {time:>9.1?}  goal 1 s: {}", verdict(time.as_secs_f64() <= 1.0));
+    println!("  peak memory {mebibytes:>5} MiB  goal 100 MiB: {}", verdict(mebibytes <= 100));
+
+    let arrive = |(number, request)| {
+        let (time, _) = timed(|| {
+            planner.submit(ticket(number), request);
+            planner.plan()
+        });
+        assert_ne!(planner.state(ticket(number)), Some(&State::Aside));
+        time
+    };
+    let times: Vec<_> = (queue.len()..).zip(requests).take(ARRIVALS).map(arrive).collect();
+    let worst = *times.iter().max().expect("there were arrivals");
+    println!(
+        "  one arrival {:>9.1?}, the worst of {ARRIVALS} {worst:.1?}  goal 10 ms: {}",
+        median(times),
+        verdict(worst <= Duration::from_millis(10))
+    );
+}
+
+pub fn beside_slurm() {
+    const SIZE: usize = 1000;
+    let queue: Vec<_> = campus::requests(false).take(SIZE).collect();
+    let (ours, started, _) = plan(&campus::offers(SIZE, false), &queue);
+
+    let mut jobs = String::new();
+    for request in &queue {
+        writeln!(jobs, "{} {}", request.hosts.start(), request.duration.as_secs() / 60)
+            .expect("it is a string");
+    }
+    let answer = slurm(&format!("backfill {SIZE}")).input(&jobs).ok();
+    let [seconds, _, running, _] = answer.split(' ').collect::<Vec<_>>()[..] else {
+        panic!("Slurm: {answer}")
+    };
+    let theirs = Duration::from_secs_f64(seconds.parse().expect("it is a number"));
+    let ratio = theirs.div_duration_f64(ours);
+    println!("\nThe CPU time of a plan for {SIZE} jobs on {SIZE} hosts");
+    println!("  Gleaner {ours:>9.1?}, with {started} started");
+    println!("  Slurm   {theirs:>9.1?}, with {running} started");
+    println!("  Slurm takes {ratio:.0} times as long.  goal 100: {}", verdict(ratio >= 100.0));
+}
+
+fn peak_mebibytes() -> u64 {
+    let status = fs::read_to_string("/proc/self/status").expect("there is a /proc");
+    let peak = status.lines().find_map(|line| {
+        line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse::<u64>().ok()
+    });
+    peak.expect("the kernel gives the peak").div_ceil(1024)
+}

@@ -1,0 +1,94 @@
+//! Why a request is or is not on each host at this moment.
+
+use gleaner_units::Instant;
+
+use crate::{Absence, HostId, Planner, State, Ticket, planner::Work};
+
+/// The first thing that stands between a request and one host.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    /// The request holds it.
+    Granted,
+    /// Nothing does. It is too few, or the request has its hosts.
+    Free,
+    /// Other work is promised hosts like it before the request would be over.
+    Promised,
+    Held {
+        until: Instant,
+    },
+    /// It should be ready at any moment.
+    Late,
+    InUse {
+        expected: Instant,
+    },
+    /// It is open, but closes before the request would be over.
+    Closes {
+        at: Instant,
+    },
+    Closed {
+        opens: Instant,
+    },
+    /// Too few suitable hosts share its domain and its architecture.
+    TooFewBeside,
+    Lacks {
+        resource: String,
+    },
+    NotLent,
+    NotSelected,
+}
+
+impl Planner {
+    /// A verdict for every host, in the order of the offers.
+    pub fn account(&self, ticket: Ticket) -> Option<Vec<Verdict>> {
+        let work = self.work.get(&ticket)?;
+        let (board, span) = (&self.board, work.request.starting(self.board.now()));
+        let mut timeline = board.timeline.clone();
+        if let Some(own) = self.bookings.get(&ticket) {
+            timeline.lift(own.span, &own.shares);
+        }
+        let mut verdicts = vec![Verdict::Promised; board.offers.len()];
+        for (class, members) in board.pool.classes.iter().enumerate() {
+            let mut free = timeline.free(crate::pool::ClassId(class), span);
+            for &host in &members.hosts {
+                if let Some(obstacle) = self.obstacle(work, host) {
+                    verdicts[host.0] = obstacle;
+                } else if free > 0 {
+                    (verdicts[host.0], free) = (Verdict::Free, free - 1);
+                }
+            }
+        }
+        if let State::Granted(grant) = &work.state {
+            for host in &grant.hosts {
+                verdicts[host.0] = Verdict::Granted;
+            }
+        }
+        Some(verdicts)
+    }
+
+    fn obstacle(&self, Work { request, scope, .. }: &Work, host: HostId) -> Option<Verdict> {
+        let (board, now) = (&self.board, self.board.now());
+        let (offer, seat, scope) =
+            (&board.offers[host.0], &board.seats[host.0], &board.scopes[*scope]);
+        if !request.selects(host) {
+            return Some(Verdict::NotSelected);
+        }
+        let Some(window) = offer.window_from(now).filter(|_| board.lends(host)) else {
+            return Some(Verdict::NotLent);
+        };
+        if let Some(resource) = offer.lacks(&request.resources) {
+            return Some(Verdict::Lacks { resource: resource.clone() });
+        }
+        let member = scope.member(board.pool.class_of(host));
+        Some(match seat.absence {
+            _ if member.is_none_or(|member| scope.groups[member.group].size < request.fewest()) => {
+                Verdict::TooFewBeside
+            }
+            _ if window.from > now => Verdict::Closed { opens: window.from },
+            Some(Absence::InUse { .. }) => Verdict::InUse { expected: seat.taken_until },
+            _ if !seat.tenants.is_empty() => Verdict::Held { until: seat.taken_until },
+            Some(_) => Verdict::Late,
+            None if window.until < now + request.duration => Verdict::Closes { at: window.until },
+            None => return None,
+        })
+    }
+}

@@ -1,0 +1,48 @@
+//! What earlier searches of one scope have ruled out.
+//!
+//! Bookings only ever take room away, and a request that is no smaller and no
+//! shorter than another cannot start before it. So each search begins about
+//! where the last of its like ended, and not at the present.
+
+use gleaner_units::{Duration, Instant};
+
+/// How many hosts, for how long.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Shape {
+    pub hosts: usize,
+    pub duration: Duration,
+}
+
+impl Shape {
+    fn fits_in(self, other: Self) -> bool {
+        self.hosts <= other.hosts && self.duration <= other.duration
+    }
+
+    /// The first start from which it would last past `time`.
+    pub fn reaching(self, time: Instant) -> Instant {
+        Instant::from_unix(time.as_unix().saturating_sub_unsigned(self.duration.as_secs()) + 1)
+    }
+}
+
+/// Shapes, each with a time before which it cannot start.
+#[derive(Clone, Default)]
+pub(crate) struct Frontier(Vec<(Shape, Instant)>);
+
+impl Frontier {
+    pub fn bound(&self, shape: Shape) -> Option<Instant> {
+        self.0.iter().filter(|(known, _)| known.fits_in(shape)).map(|&(_, bound)| bound).max()
+    }
+
+    pub fn learn(&mut self, shape: Shape, bound: Instant) {
+        self.0.retain(|&(known, earlier)| !(shape.fits_in(known) && earlier <= bound));
+        self.0.push((shape, bound));
+    }
+
+    /// Hosts have been freed from `time` on.
+    pub fn loosen(&mut self, time: Instant, now: Instant) {
+        self.0.retain_mut(|(shape, bound)| {
+            *bound = shape.reaching(time).min(*bound);
+            *bound > now
+        });
+    }
+}

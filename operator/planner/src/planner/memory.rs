@@ -1,0 +1,99 @@
+//! Carrying bookings over to other classes: after a restart, a change of the pool, or a new selector.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gleaner_units::Span;
+
+use super::{Planner, State, Work};
+use crate::{
+    Cause, HostId, Ticket,
+    pool::{ClassId, Shares},
+    timeline::Booking,
+};
+
+/// The bookings, in terms that outlast a planner.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Plan {
+    /// The hosts of each class that a booking uses.
+    pub classes: Vec<Vec<HostId>>,
+    pub bookings: Vec<Booked>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Booked {
+    pub ticket: Ticket,
+    pub span: Span,
+    /// How many hosts it has of which of [`Plan::classes`].
+    pub shares: Vec<(usize, usize)>,
+}
+
+impl Planner {
+    pub fn remember(&self) -> Plan {
+        let (mut plan, mut indices) = (Plan::default(), BTreeMap::new());
+        for (&ticket, Booking { span, shares }) in &self.bookings {
+            let share = |&(class, count): &(ClassId, usize)| {
+                let index = indices.entry(class).or_insert_with(|| {
+                    plan.classes.push(self.board.pool[class].hosts.clone());
+                    plan.classes.len() - 1
+                });
+                (*index, count)
+            };
+            let shares = shares.iter().map(share).collect();
+            plan.bookings.push(Booked { ticket, span: *span, shares });
+        }
+        plan
+    }
+
+    /// Gives a new planner the bookings of an earlier one. They hold for the requests that it has by its first plan.
+    pub fn resume(&mut self, previous: Plan) {
+        self.previous = Some(previous);
+    }
+
+    /// Bookings that only counted hosts can always be given hosts in the order of
+    /// their starts. So where classes have only been split, every one is kept.
+    pub(super) fn carry_over(&mut self) {
+        let Some(Plan { classes, bookings: mut earlier }) = self.previous.take() else { return };
+        self.bookings.clear();
+        self.board.classify();
+        let heirs = |hosts: &Vec<HostId>| {
+            hosts.iter().map(|&host| self.board.pool.class_of(host)).collect()
+        };
+        let heirs: Vec<BTreeSet<_>> = classes.iter().map(heirs).collect();
+
+        let is_waiting =
+            |work: &Work| matches!(work.state, State::Queued | State::Booked | State::Applied);
+        earlier.retain(|booked| self.work.get(&booked.ticket).is_some_and(is_waiting));
+        earlier.sort_by_key(|booked| (booked.span.from, booked.ticket));
+        earlier.retain(|booked| {
+            let booking = self.inherit(booked, &heirs);
+            booking.map(|booking| self.book(booked.ticket, booking)).is_none()
+        });
+        earlier.sort_by_key(|booked| {
+            (!self.work[&booked.ticket].request.is_reservation(), booked.ticket)
+        });
+        for Booked { ticket, span, .. } in earlier {
+            self.relocate(ticket, span.from, Cause::PoolChanged);
+        }
+    }
+
+    fn inherit(&self, booked: &Booked, heirs: &[BTreeSet<ClassId>]) -> Option<Booking> {
+        let Work { request, scope, .. } = &self.work[&booked.ticket];
+        let (scope, span) = (&self.board.scopes[*scope], booked.span);
+        let (mut taken, mut group) = (BTreeMap::new(), None);
+        for &(ancestor, mut count) in &booked.shares {
+            for member in heirs.get(ancestor)?.iter().filter_map(|&class| scope.member(class)) {
+                let already = taken.entry(member.class).or_insert(0);
+                let more = count.min(self.board.timeline.free(member.class, span) - *already);
+                if more > 0 && *group.get_or_insert(member.group) == member.group {
+                    (*already, count) = (*already + more, count - more);
+                }
+            }
+            if count > 0 {
+                return None;
+            }
+        }
+        let shares: Shares = taken.into_iter().filter(|&(_, count)| count > 0).collect();
+        let is_the_same = request.is_reservation() || span == request.starting(span.from);
+        is_the_same.then_some(Booking { span, shares })
+    }
+}

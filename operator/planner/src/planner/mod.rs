@@ -1,0 +1,270 @@
+//! The plan, what it is told, and the steps by which it is mended.
+
+mod memory;
+mod outlook;
+mod promises;
+mod sharing;
+mod standing;
+mod starting;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gleaner_units::{Instant, Span};
+pub use memory::{Booked, Plan};
+pub use outlook::{Outlook, Wait};
+
+use crate::{
+    Absence, Cause, Grant, HostId, Kind, Offer, PATIENCE, Request, Rules, Ticket, board::Board,
+    pool::ClassId, queue::Queue, scope::ScopeId, timeline::Booking,
+};
+
+/// Where a request stands.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum State {
+    /// It has no promise, and may start in any gap.
+    Queued,
+    /// It has no option at all, and so blocks nobody.
+    Aside,
+    /// It has a promise, or is a confirmed reservation.
+    Booked,
+    Granted(Grant),
+    /// A reservation that has not been looked at yet.
+    Applied,
+    /// A reservation that cannot be had, with the first start from then on that could, or else the first of all.
+    Declined {
+        earliest: Option<Instant>,
+    },
+}
+
+pub(crate) struct Work {
+    pub request: Request,
+    pub scope: ScopeId,
+    pub state: State,
+    /// Why its promise last moved later.
+    delay: Option<Cause>,
+}
+
+pub struct Planner {
+    rules: Rules,
+    pub(crate) board: Board,
+    pub(crate) work: BTreeMap<Ticket, Work>,
+    pub(crate) bookings: BTreeMap<Ticket, Booking>,
+    queue: Queue,
+    aside: BTreeSet<Ticket>,
+    /// Standing clusters and reservations.
+    clusters: BTreeSet<Ticket>,
+    /// Shared jobs, waiting or not.
+    shared: BTreeSet<Ticket>,
+    /// Bookings that were made on other classes, and are yet to be carried over.
+    previous: Option<Plan>,
+    /// Requests that have just given their hosts back and want others, with the hosts that they lost.
+    returning: BTreeMap<Ticket, Vec<HostId>>,
+    started: Vec<Ticket>,
+    has_relocated: bool,
+}
+
+impl Planner {
+    pub fn new(rules: Rules, offers: Vec<Offer>, now: Instant) -> Self {
+        Self {
+            rules,
+            board: Board::new(offers, now),
+            work: BTreeMap::new(),
+            bookings: BTreeMap::new(),
+            queue: Queue::new(rules.promised_work),
+            aside: BTreeSet::new(),
+            clusters: BTreeSet::new(),
+            shared: BTreeSet::new(),
+            previous: None,
+            returning: BTreeMap::new(),
+            started: Vec::new(),
+            has_relocated: false,
+        }
+    }
+
+    /// Time never runs backwards, whatever a clock may say.
+    pub fn advance(&mut self, now: Instant) {
+        self.board.advance(now);
+    }
+
+    pub fn absence(&self, host: HostId) -> Option<Absence> {
+        self.board.seats[host.0].absence
+    }
+
+    pub fn set_absence(&mut self, host: HostId, absence: Option<Absence>) {
+        if absence != self.absence(host) {
+            self.board.set_absence(host, absence);
+        }
+    }
+
+    /// It takes the place of any request with that ticket. One that held hosts is promised others at once.
+    pub fn submit(&mut self, ticket: Ticket, request: Request) {
+        if let Some(State::Granted(grant)) = self.state(ticket) {
+            let lost = grant.hosts.iter().filter(|host| self.board.seats[host.0].is_lost());
+            self.returning.insert(ticket, lost.copied().collect());
+        }
+        let state = if request.is_reservation() { State::Applied } else { State::Queued };
+        self.enter(ticket, request, state);
+    }
+
+    /// Records a grant that was made before this planner was.
+    pub fn hold(&mut self, ticket: Ticket, request: Request, grant: &Grant) {
+        self.enter(ticket, request, State::Granted(grant.clone()));
+        self.board.seat(ticket, grant, Some(Cause::PoolChanged));
+    }
+
+    /// The request is over or withdrawn, and gives up what it holds or was promised.
+    pub fn remove(&mut self, ticket: Ticket) {
+        let Some(Work { request, scope, state, .. }) = self.work.remove(&ticket) else { return };
+        match state {
+            State::Granted(grant) => self.board.unseat(ticket, &grant.hosts),
+            _ => self.queue.leave(ticket, &request, scope),
+        }
+        if let Some(Booking { span, shares }) = self.bookings.remove(&ticket) {
+            self.board.timeline.release(span, &shares);
+            self.board.has_slack = true;
+        }
+        for tickets in [&mut self.aside, &mut self.clusters, &mut self.shared] {
+            tickets.remove(&ticket);
+        }
+    }
+
+    /// Lets a grant last longer, but only into time that is open and promised to nobody.
+    pub fn extend(&mut self, ticket: Ticket, until: Instant) -> bool {
+        let Some(Work { state: State::Granted(grant), .. }) = self.work.get_mut(&ticket) else {
+            return false;
+        };
+        let mut needs = BTreeMap::<ClassId, (usize, Instant)>::new();
+        for &host in &grant.hosts {
+            let taken_until = self.board.seats[host.0].taken_until;
+            if taken_until < until {
+                let (count, from) =
+                    needs.entry(self.board.pool.class_of(host)).or_insert((0, taken_until));
+                (*count, *from) = (*count + 1, taken_until.min(*from));
+            }
+        }
+        let has_room = needs.into_iter().all(|(class, (count, from))| {
+            count <= self.board.timeline.free(class, Span { from, until })
+        });
+        if has_room {
+            grant.until = until;
+            self.board.seat(ticket, grant, None);
+        }
+        has_room
+    }
+
+    /// Mends the plan after all that it has been told, and gives the requests that have got their hosts.
+    pub fn plan(&mut self) -> Vec<Ticket> {
+        // 1. Keep every booking that can be kept, and move the others.
+        self.carry_over();
+        self.repair();
+        // 2. Room that has come back goes to standing clusters, to interrupted jobs, and then to the promises.
+        self.replenish();
+        self.readmit();
+        if std::mem::take(&mut self.board.has_slack) {
+            self.compress();
+            // What has had to move behind others follows them forward.
+            if std::mem::take(&mut self.has_relocated) {
+                self.compress();
+            }
+            self.recall_those_aside();
+        }
+        // 3. Start what is due, answer reservations, make new promises, and fill the gaps.
+        loop {
+            let before = self.started.len();
+            self.answer_reservations();
+            self.start_due();
+            self.promise();
+            self.backfill();
+            if self.started.len() == before {
+                break;
+            }
+        }
+        let mut started = std::mem::take(&mut self.started);
+        started.retain(|&ticket| matches!(self.state(ticket), Some(State::Granted(_))));
+        started
+    }
+
+    /// When time alone calls for the next plan.
+    pub fn next_review(&self) -> Option<Instant> {
+        let now = self.board.now();
+        let starts = self.bookings.values().map(|booking| booking.span.from);
+        let starts = starts.map(|start| if start > now { start } else { start + PATIENCE });
+        let opening = self
+            .board
+            .pool
+            .next_opening(now)
+            .filter(|_| self.queue.has_unpromised() || !self.clusters.is_empty());
+        starts.chain(opening).chain(self.board.next_review()).filter(|&time| time > now).min()
+    }
+
+    pub fn request(&self, ticket: Ticket) -> Option<&Request> {
+        self.work.get(&ticket).map(|work| &work.request)
+    }
+
+    pub fn state(&self, ticket: Ticket) -> Option<&State> {
+        self.work.get(&ticket).map(|work| &work.state)
+    }
+
+    pub fn promised_start(&self, ticket: Ticket) -> Option<Instant> {
+        self.bookings.get(&ticket).map(|booking| booking.span.from)
+    }
+
+    /// Why a request's promise last moved later, or was lost.
+    pub fn delay(&self, ticket: Ticket) -> Option<Cause> {
+        self.work.get(&ticket)?.delay
+    }
+
+    fn enter(&mut self, ticket: Ticket, request: Request, state: State) {
+        self.remove(ticket);
+        let (scope, needs_finer_classes) =
+            self.board.scopes.of(&request, &self.board.offers, &self.board.pool);
+        if needs_finer_classes && self.previous.is_none() {
+            // What is overbooked is mended first, while the cause is known.
+            self.repair();
+            self.previous = Some(self.remember());
+        }
+        match request.kind {
+            Kind::Exclusive => {}
+            Kind::Shared => drop(self.shared.insert(ticket)),
+            Kind::Standing | Kind::Reservation { .. } => drop(self.clusters.insert(ticket)),
+        }
+        if state == State::Queued {
+            self.queue.join(ticket, &request, scope);
+        }
+        self.work.insert(ticket, Work { request, scope, state, delay: None });
+    }
+
+    /// Moves a request on, and keeps the queue in step.
+    fn transfer(&mut self, ticket: Ticket, next: State) {
+        let Work { request, scope, state, .. } =
+            self.work.get_mut(&ticket).expect("the ticket is known");
+        match next {
+            _ if request.is_reservation() || *state == next => {}
+            State::Queued => self.queue.join(ticket, request, *scope),
+            State::Booked => self.queue.promise(ticket, request, *scope),
+            _ => self.queue.leave(ticket, request, *scope),
+        }
+        if next == State::Aside {
+            self.aside.insert(ticket);
+        }
+        *state = next;
+    }
+
+    fn book(&mut self, ticket: Ticket, booking: Booking) {
+        self.board.timeline.book(booking.span, &booking.shares);
+        self.bookings.insert(ticket, booking);
+        self.transfer(ticket, State::Booked);
+    }
+
+    fn unbook(&mut self, ticket: Ticket) -> Option<Booking> {
+        let booking = self.bookings.remove(&ticket)?;
+        self.board.timeline.release(booking.span, &booking.shares);
+        Some(booking)
+    }
+
+    fn grant(&mut self, ticket: Ticket, grant: Grant) {
+        self.board.seat(ticket, &grant, None);
+        self.transfer(ticket, State::Granted(grant));
+        self.started.push(ticket);
+    }
+}

@@ -1,0 +1,99 @@
+//! When each waiting request will start, and what it waits for.
+
+use std::collections::BTreeMap;
+
+use gleaner_units::Instant;
+
+use super::{Planner, State, Work};
+use crate::{
+    Level, Refusal, Ticket,
+    pool::{ClassId, total},
+    timeline::Booking,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outlook {
+    Planned(Wait),
+    Refused(Refusal),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Wait {
+    pub start: Instant,
+    /// If not, the start is what it would be promised if all the older requests were.
+    pub is_promised: bool,
+    /// How many hosts it is planned on.
+    pub hosts: usize,
+    /// Where it is planned, if it must keep within one domain.
+    pub domain: Option<(Level, String)>,
+    /// How many hosts there would suit it, and are open and vacant now.
+    pub idle: usize,
+}
+
+impl Planner {
+    /// For every request that waits. It costs a search for each one that has no promise.
+    pub fn outlook(&mut self) -> BTreeMap<Ticket, Outlook> {
+        let (now, promised) = (self.board.now(), self.board.timeline.clone());
+        let (mut refusals, mut idle, mut outlook) =
+            (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        for (&ticket, Work { request, scope, state, .. }) in &self.work {
+            let estimate = match state {
+                State::Granted(_) | State::Applied => continue,
+                State::Queued => self.board.option(*scope, request, Instant::NEVER, None),
+                State::Booked | State::Aside | State::Declined { .. } => None,
+            };
+            if let Some(Booking { span, shares }) = &estimate {
+                self.board.timeline.book(*span, shares);
+            }
+            let Some(Booking { span, shares }) = estimate.as_ref().or(self.bookings.get(&ticket))
+            else {
+                let key = (*scope, request.fewest(), request.resources.clone());
+                let refusal =
+                    refusals.entry(key).or_insert_with(|| Refusal::explain(&self.board, request));
+                outlook.insert(ticket, Outlook::Refused(refusal.clone()));
+                continue;
+            };
+            let member =
+                shares.first().and_then(|&(class, _)| self.board.scopes[*scope].member(class));
+            let count_idle = |group: usize| {
+                let scope = &self.board.scopes[*scope];
+                let members = &scope.members[scope.groups[group].members.clone()];
+                members.iter().map(|member| self.idle(member.class, now)).sum::<usize>()
+            };
+            let idle = member.map_or(0, |member| {
+                *idle.entry((*scope, member.group)).or_insert_with(|| count_idle(member.group))
+            });
+            let domain = member
+                .zip(request.within)
+                .and_then(|(member, within)| self.domain(member.class, within));
+            let wait = Wait {
+                start: span.from,
+                is_promised: estimate.is_none(),
+                hosts: total(shares),
+                domain,
+                idle,
+            };
+            outlook.insert(ticket, Outlook::Planned(wait));
+        }
+        self.board.timeline = promised;
+        outlook
+    }
+
+    fn idle(&self, class: ClassId, now: Instant) -> usize {
+        let window = self.board.offers[self.board.pool[class].hosts[0].0].window_from(now);
+        if window.is_some_and(|window| window.from <= now) {
+            self.board.vacant(class).len()
+        } else {
+            0
+        }
+    }
+
+    fn domain(&self, class: ClassId, within: Level) -> Option<(Level, String)> {
+        let place = &self.board.offers[self.board.pool[class].hosts[0].0].place;
+        place
+            .iter()
+            .enumerate()
+            .skip(within.0)
+            .find_map(|(level, name)| Some((Level(level), name.clone()?)))
+    }
+}

@@ -1,0 +1,149 @@
+//! Making promises, moving them earlier, and moving as few as possible later.
+
+use std::mem;
+
+use gleaner_units::{Instant, Span};
+
+use super::{Planner, State, Work};
+use crate::{Cause, HostId, Ticket, frontier::Shape, timeline::Booking};
+
+/// A booking that is out of the timeline, with what would be to blame if it could not go back.
+pub(super) type Lifted = (Ticket, Booking, Cause);
+
+pub(super) fn overlap(a: Span, b: Span) -> bool {
+    a.from < b.until && b.from < a.until
+}
+
+impl Planner {
+    /// Books each request that is owed a promise at its earliest option.
+    pub(super) fn promise(&mut self) {
+        while let Some(ticket) = self.queue.entitled() {
+            self.book_earliest(ticket);
+        }
+    }
+
+    /// An interrupted job keeps its age. It goes before the younger promises
+    /// that counted on the hosts that it lost, and moves no other.
+    pub(super) fn readmit(&mut self) {
+        for (ticket, lost) in mem::take(&mut self.returning) {
+            if self.state(ticket) != Some(&State::Queued) {
+                continue;
+            }
+            let cause = |booking: &Booking| {
+                let has = |&&host: &&HostId| {
+                    booking.shares.iter().any(|share| share.0 == self.board.pool.class_of(host))
+                };
+                lost.iter().find(has).map(|&host| self.board.seats[host.0].cause(host))
+            };
+            let younger = self
+                .bookings
+                .range(ticket..)
+                .filter(|(other, _)| !self.work[other].request.is_reservation());
+            let behind: Vec<_> =
+                younger.filter_map(|(&other, booking)| Some((other, cause(booking)?))).collect();
+            let lift = |(other, cause)| Some((other, self.unbook(other)?, cause));
+            let lifted = behind.into_iter().filter_map(lift).collect();
+            self.book_earliest(ticket);
+            self.put_back(lifted);
+        }
+    }
+
+    fn book_earliest(&mut self, ticket: Ticket) {
+        if self.join_shared(ticket) {
+            return;
+        }
+        let Work { request, scope, .. } = &self.work[&ticket];
+        match self.board.option(*scope, request, Instant::NEVER, None) {
+            None => self.transfer(ticket, State::Aside),
+            Some(booking) if booking.span.from == self.board.now() => self.start(ticket, &booking),
+            Some(booking) => self.book(ticket, booking),
+        }
+    }
+
+    /// Takes the promises out and puts them back one at a time, oldest first.
+    /// Each has its own place to go back to, so none moves later.
+    pub(super) fn compress(&mut self) {
+        let now = self.board.now();
+        for (ticket, booking) in &mut self.bookings {
+            let (Work { request, scope, .. }, start) = (&self.work[ticket], booking.span.from);
+            if start <= now || request.is_reservation() {
+                continue;
+            }
+            // With no room just before its start, it can only leap into a gap that ends by then.
+            let (hosts, duration) = (request.fewest(), request.duration);
+            let may_slide = self.board.has_room_before(*scope, hosts, start);
+            let last_leap = Shape { hosts, duration }.reaching(start).previous();
+            if !may_slide
+                && (last_leap < now
+                    || self.board.option(*scope, request, last_leap, None).is_none())
+            {
+                continue;
+            }
+            self.board.timeline.lift(booking.span, &booking.shares);
+            if let Some(sooner) = self.board.option(*scope, request, start.previous(), Some(start))
+            {
+                self.board.timeline.loosen(start);
+                *booking = sooner;
+            }
+            self.board.timeline.book(booking.span, &booking.shares);
+        }
+    }
+
+    pub(super) fn recall_those_aside(&mut self) {
+        for ticket in mem::take(&mut self.aside) {
+            self.transfer(ticket, State::Queued);
+        }
+    }
+
+    /// Where a class has become overbooked, the youngest promises give way, and reservations last.
+    pub(super) fn repair(&mut self) {
+        let mut lifted = Vec::new();
+        for (class, span, cause) in mem::take(&mut self.board.squeezes) {
+            if self.board.timeline.least(class, span) >= 0 {
+                continue;
+            }
+            let is_there = |booking: &Booking| {
+                overlap(booking.span, span) && booking.shares.iter().any(|share| share.0 == class)
+            };
+            let there = self.bookings.iter().rev().filter(|(_, booking)| is_there(booking));
+            let mut there: Vec<_> =
+                there.map(|(&ticket, booking)| (ticket, booking.span)).collect();
+            there.sort_by_key(|(ticket, _)| self.work[ticket].request.is_reservation());
+            for (ticket, span) in there {
+                if self.board.timeline.least(class, span) < 0 {
+                    lifted.extend(self.unbook(ticket).map(|booking| (ticket, booking, cause)));
+                }
+            }
+        }
+        self.put_back(lifted);
+    }
+
+    /// Each goes back to its place if that is still there, and otherwise to its earliest option.
+    pub(super) fn put_back(&mut self, mut lifted: Vec<Lifted>) {
+        lifted.sort_by_key(|(ticket, ..)| (!self.work[ticket].request.is_reservation(), *ticket));
+        lifted.retain(|(ticket, booking, _)| {
+            let has_room = self.board.timeline.has_room(booking);
+            if has_room {
+                self.book(*ticket, booking.clone());
+            }
+            !has_room
+        });
+        for (ticket, booking, cause) in lifted {
+            self.relocate(ticket, booking.span.from, cause);
+        }
+    }
+
+    /// Finds another place for a request that was promised `start`, and has no booking now.
+    pub(super) fn relocate(&mut self, ticket: Ticket, start: Instant, cause: Cause) {
+        // The place that it has left may suit others.
+        (self.board.has_slack, self.has_relocated) = (true, true);
+        if self.work[&ticket].request.is_reservation() {
+            return self.secure(ticket);
+        }
+        self.book_earliest(ticket);
+        let is_kept = self.promised_start(ticket).is_some_and(|new| new <= start);
+        if let Some(work) = self.work.get_mut(&ticket).filter(|_| !is_kept) {
+            work.delay = Some(cause);
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Packing shared jobs onto the hosts that others of their kind already have.
+//!
+//! A shared job is promised whole hosts, like any other. Joining only ever starts it sooner.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use gleaner_units::{Quantity, Span};
+
+use super::{Planner, State, Work};
+use crate::{
+    Grant, HostId, Request, Ticket,
+    pool::{ClassId, Shares},
+};
+
+impl Planner {
+    /// Starts a shared job now if hosts that are shared can take some or all of it. It must have no booking.
+    pub(super) fn join_shared(&mut self, ticket: Ticket) -> bool {
+        let grant =
+            self.shared.contains(&ticket).then(|| self.packing(&self.work[&ticket])).flatten();
+        grant.map(|grant| self.grant(ticket, grant)).is_some()
+    }
+
+    fn packing(&self, work @ Work { request, scope, .. }: &Work) -> Option<Grant> {
+        let span = request.starting(self.board.now());
+        let (mut hosts, prolonged) = self.joinable(work, span);
+        if hosts.is_empty() {
+            return None;
+        }
+        let place = |hosts: &BTreeMap<ClassId, Vec<HostId>>, fewest| {
+            let usable: Shares = hosts.iter().map(|(&class, hosts)| (class, hosts.len())).collect();
+            self.board.place(*scope, &usable, &(fewest..=request.most()))
+        };
+        let shares = place(&hosts, request.most()).or_else(|| {
+            for (class, free) in self.board.usable(*scope, span) {
+                let left = free.saturating_sub(prolonged.get(&class).copied().unwrap_or(0));
+                for &host in self.board.vacant(class).iter().take(left) {
+                    hosts.entry(class).or_default().push(host);
+                }
+            }
+            place(&hosts, request.fewest())
+        })?;
+        let hosts = shares.iter().flat_map(|(class, count)| &hosts[class][..*count]);
+        Some(Grant { hosts: hosts.copied().collect(), until: span.until })
+    }
+
+    /// By class, the hosts that it could join, fullest first, and how many of them it would keep for longer.
+    fn joinable(
+        &self,
+        work: &Work,
+        span: Span,
+    ) -> (BTreeMap<ClassId, Vec<HostId>>, BTreeMap<ClassId, usize>) {
+        let grants = self.shared.iter().filter_map(|ticket| match &self.work[ticket].state {
+            State::Granted(grant) => Some(&grant.hosts),
+            _ => None,
+        });
+        let shared: BTreeSet<_> = grants.flatten().copied().collect();
+        let mut open: Vec<_> =
+            shared.into_iter().filter(|&host| self.has_room(host, &work.request)).collect();
+        open.sort_by_key(|host| Reverse(self.board.seats[host.0].tenants.len()));
+
+        let (mut hosts, mut prolonged) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
+        // The hosts of a class are prolonged from different times, and the earliest counts for all.
+        let mut earliest = BTreeMap::new();
+        for host in open {
+            let (class, taken_until) =
+                (self.board.pool.class_of(host), self.board.seats[host.0].taken_until);
+            let window = self.board.offers[host.0].window_from(span.from);
+            if self.board.scopes[work.scope].member(class).is_none()
+                || !window
+                    .is_some_and(|window| window.from <= span.from && span.until <= window.until)
+            {
+                continue;
+            }
+            if taken_until < span.until {
+                let from = earliest.get(&class).map_or(taken_until, |&from| taken_until.min(from));
+                let count = prolonged.entry(class).or_insert(0);
+                if *count >= self.board.timeline.free(class, Span { from, ..span }) {
+                    continue;
+                }
+                *count += 1;
+                earliest.insert(class, from);
+            }
+            hosts.entry(class).or_default().push(host);
+        }
+        (hosts, prolonged)
+    }
+
+    /// Whether a host that shared jobs hold could take this one too.
+    fn has_room(&self, host: HostId, request: &Request) -> bool {
+        let (seat, offer) = (&self.board.seats[host.0], &self.board.offers[host.0]);
+        let mut taken = self.rules.share(&request.resources, &offer.capacity);
+        for (tenant, _) in &seat.tenants {
+            for (name, amount) in
+                self.rules.share(&self.work[tenant].request.resources, &offer.capacity)
+            {
+                let sum = taken.entry(name).or_insert(Quantity::ZERO);
+                *sum = sum.saturating_add(amount);
+            }
+        }
+        seat.absence.is_none()
+            && seat.tenants.len() < self.rules.jobs_per_host
+            && offer.lacks(&taken).is_none()
+    }
+}

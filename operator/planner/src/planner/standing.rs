@@ -1,0 +1,165 @@
+//! Reservations, and keeping standing clusters at their size.
+
+use std::cmp::Reverse;
+
+use gleaner_units::{Instant, Span};
+
+use super::{Planner, State, Work, promises::overlap};
+use crate::{
+    Cause, Grant, HostId, Kind, Request, Ticket,
+    pool::{Share, Shares, total},
+    timeline::Booking,
+};
+
+impl Planner {
+    /// Confirms a new reservation only if that delays no promise.
+    pub(super) fn answer_reservations(&mut self) {
+        for ticket in self.clusters_that(|state| *state == State::Applied) {
+            let (Work { request, scope, .. }, span) =
+                (&self.work[&ticket], self.reserved_span(ticket));
+            if matches!(request.kind, Kind::Reservation { is_confirmed: true, .. }) {
+                self.secure(ticket);
+            } else if let Some(shares) =
+                self.board.place(*scope, &self.board.usable(*scope, span), &request.hosts)
+            {
+                self.book(ticket, Booking { span, shares });
+            } else {
+                let from = |time| self.board.option_among(*scope, request, time..=Instant::NEVER);
+                let earliest = from(span.from).or_else(|| from(self.board.now()));
+                self.transfer(
+                    ticket,
+                    State::Declined { earliest: earliest.map(|option| option.span.from) },
+                );
+            }
+        }
+    }
+
+    /// Books a confirmed reservation that has no booking on as many hosts as it can have.
+    pub(super) fn secure(&mut self, ticket: Ticket) {
+        let (Work { request, scope, .. }, span) = (&self.work[&ticket], self.reserved_span(ticket));
+        let (scope, fewest, hosts) = (*scope, request.fewest(), 1..=request.most());
+        let find = |this: &Self| {
+            this.board.place(scope, &this.board.usable(scope, span), &hosts).unwrap_or_default()
+        };
+        self.obtain(span, fewest, find, |this, shares| this.book(ticket, Booking { span, shares }));
+    }
+
+    /// Makes up what reservations and standing clusters lack.
+    pub(super) fn replenish(&mut self) {
+        for ticket in self.clusters_that(|state| matches!(state, State::Booked | State::Granted(_)))
+        {
+            match &self.work[&ticket] {
+                Work { state: State::Granted(grant), .. } => {
+                    self.replace_lost(ticket, &grant.clone());
+                }
+                Work { request, .. } => {
+                    let is_short = self
+                        .bookings
+                        .get(&ticket)
+                        .is_some_and(|booking| total(&booking.shares) < request.fewest());
+                    if is_short && self.board.has_slack && self.unbook(ticket).is_some() {
+                        self.secure(ticket);
+                    }
+                }
+            }
+        }
+    }
+
+    /// A lost host stays in the grant until another is found, since it may come back first.
+    fn replace_lost(&mut self, ticket: Ticket, grant: &Grant) {
+        let (Work { request, .. }, span) =
+            (&self.work[&ticket], Span { from: self.board.now(), until: grant.until });
+        let (mut lost, mut kept): (Vec<HostId>, Vec<_>) =
+            grant.hosts.iter().partition(|host| self.board.seats[host.0].is_lost());
+        let (needed, most) = (request.fewest().saturating_sub(kept.len()), request.most());
+        if kept.len() >= most || self.board.vacancies == 0 || span.from >= span.until {
+            return;
+        }
+        let (beside, within) = (kept.clone(), request.within);
+        let find = |this: &Self| this.nearest(&this.work[&ticket], grant, &beside, span);
+        self.obtain(span, needed, find, |this, shares| {
+            if shares.is_empty() {
+                return;
+            }
+            kept.extend(this.board.name(&shares));
+            // A cluster that had lost every host may have moved to another domain.
+            let group = |host| this.board.pool.group(this.board.pool.class_of(host), within);
+            let (home, room) = (group(kept[0]), most - kept.len());
+            kept.extend(lost.extract_if(.., |host| group(*host) == home).take(room));
+            kept.sort_by_key(|&host| (this.board.pool.class_of(host), host));
+            let grant = Grant { hosts: kept, until: grant.until };
+            this.board.seat(ticket, &grant, None);
+            this.board.unseat(ticket, &lost);
+            this.transfer(ticket, State::Granted(grant));
+        });
+    }
+
+    /// Hosts at hand to stand beside `kept`, the closest first. With none kept, enough anywhere will do.
+    fn nearest(
+        &self,
+        Work { request, scope, .. }: &Work,
+        grant: &Grant,
+        kept: &[HostId],
+        span: Span,
+    ) -> Shares {
+        let (pool, Request { within, .. }) = (&self.board.pool, request);
+        let mut at_hand = self.board.at_hand(self.board.usable(*scope, span));
+        let anywhere =
+            kept.is_empty().then(|| self.board.place(*scope, &at_hand, &request.hosts)).flatten();
+        let Some(&first) = kept.first().or(grant.hosts.first()).filter(|_| anywhere.is_none())
+        else {
+            return anywhere.unwrap_or_default();
+        };
+        at_hand.retain(|&(class, _)| {
+            pool.group(class, *within) == pool.group(pool.class_of(first), *within)
+        });
+        let closeness = |&(class, _): &Share| -> usize {
+            let paths = kept
+                .iter()
+                .flat_map(|&host| pool[pool.class_of(host)].path.iter().zip(&pool[class].path));
+            paths.filter(|(theirs, own)| theirs == own && own.is_named).count()
+        };
+        at_hand.sort_by_cached_key(|share| Reverse(closeness(share)));
+        let mut wanted = request.most() - kept.len();
+        at_hand.retain_mut(|(_, count)| {
+            *count = wanted.min(*count);
+            wanted -= *count;
+            *count > 0
+        });
+        at_hand
+    }
+
+    /// Takes what `find` finds free. If that is fewer than `needed`, promises give way.
+    fn obtain(
+        &mut self,
+        span: Span,
+        needed: usize,
+        find: impl Fn(&Self) -> Shares,
+        take: impl FnOnce(&mut Self, Shares),
+    ) {
+        let free = find(self);
+        if total(&free) >= needed {
+            return take(self, free);
+        }
+        let promises = self.bookings.iter().filter(|(ticket, booking)| {
+            overlap(booking.span, span) && !self.work[ticket].request.is_reservation()
+        });
+        let tickets: Vec<_> = promises.map(|(&ticket, _)| ticket).collect();
+        let lift = |ticket| Some((ticket, self.unbook(ticket)?, Cause::Replacement));
+        let lifted = tickets.into_iter().filter_map(lift).collect();
+        let all = find(self);
+        take(self, if total(&all) > total(&free) { all } else { free });
+        self.put_back(lifted);
+    }
+
+    /// What is left of a reservation's time.
+    fn reserved_span(&self, ticket: Ticket) -> Span {
+        let (request, now) = (&self.work[&ticket].request, self.board.now());
+        let start = if let Kind::Reservation { start, .. } = request.kind { start } else { now };
+        Span { from: start.max(now), ..request.starting(start) }
+    }
+
+    fn clusters_that(&self, are: impl Fn(&State) -> bool) -> Vec<Ticket> {
+        self.clusters.iter().filter(|ticket| are(&self.work[ticket].state)).copied().collect()
+    }
+}

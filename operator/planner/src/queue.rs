@@ -1,0 +1,118 @@
+//! The order of service: who gets the next promise, and who may try for a gap.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, btree_map::Entry};
+
+use gleaner_units::Duration;
+
+use crate::{Namespace, Request, Ticket, scope::ScopeId};
+
+/// The fewest hosts that some requests need, and where.
+pub(crate) type Size = (usize, ScopeId);
+
+/// One namespace's waiting requests, each with its work in host-seconds.
+#[derive(Default)]
+struct Account {
+    promised: BTreeMap<Ticket, u64>,
+    promised_work: u128,
+    unpromised: BTreeMap<Ticket, u64>,
+}
+
+impl Account {
+    fn next_in_line(&self, bound: Duration) -> Option<Ticket> {
+        let (&ticket, &work) = self.unpromised.first_key_value()?;
+        let is_oldest = self.promised.first_key_value().is_none_or(|(&first, _)| ticket < first);
+        (is_oldest || self.promised_work + u128::from(work) <= bound.as_secs().into())
+            .then_some(ticket)
+    }
+}
+
+pub(crate) struct Queue {
+    bound: Duration,
+    accounts: HashMap<Namespace, Account>,
+    /// Of each namespace, the request that is owed a promise, if one is.
+    entitled: BTreeSet<Ticket>,
+    /// By size and duration: where one finds no gap, no longer one does.
+    unpromised: BTreeMap<Size, BTreeMap<Duration, BTreeSet<Ticket>>>,
+}
+
+impl Queue {
+    pub fn new(bound: Duration) -> Self {
+        let (accounts, entitled, unpromised) = Default::default();
+        Self { bound, accounts, entitled, unpromised }
+    }
+
+    pub fn join(&mut self, ticket: Ticket, request: &Request, scope: ScopeId) {
+        self.unpromised
+            .entry((request.fewest(), scope))
+            .or_default()
+            .entry(request.duration)
+            .or_default()
+            .insert(ticket);
+        self.edit(request.namespace, |account| account.unpromised.insert(ticket, work(request)));
+    }
+
+    pub fn promise(&mut self, ticket: Ticket, request: &Request, scope: ScopeId) {
+        self.leave(ticket, request, scope);
+        self.edit(request.namespace, |account| {
+            account.promised.insert(ticket, work(request));
+            account.promised_work += u128::from(work(request));
+        });
+    }
+
+    pub fn leave(&mut self, ticket: Ticket, request: &Request, scope: ScopeId) {
+        if let Entry::Occupied(mut size) = self.unpromised.entry((request.fewest(), scope)) {
+            let durations = size.get_mut();
+            if durations
+                .get_mut(&request.duration)
+                .is_some_and(|alike| alike.remove(&ticket) && alike.is_empty())
+            {
+                durations.remove(&request.duration);
+            }
+            if durations.is_empty() {
+                size.remove();
+            }
+        }
+        self.edit(request.namespace, |account| {
+            account.unpromised.remove(&ticket);
+            account.promised_work -= u128::from(account.promised.remove(&ticket).unwrap_or(0));
+        });
+    }
+
+    /// The oldest request that is owed a promise.
+    pub fn entitled(&self) -> Option<Ticket> {
+        self.entitled.first().copied()
+    }
+
+    pub fn has_unpromised(&self) -> bool {
+        !self.unpromised.is_empty()
+    }
+
+    /// The requests with no promise that need at most so many hosts.
+    pub fn unpromised(
+        &self,
+        hosts: usize,
+    ) -> impl Iterator<Item = (Size, &BTreeMap<Duration, BTreeSet<Ticket>>)> {
+        self.unpromised
+            .iter()
+            .map(|(&size, durations)| (size, durations))
+            .take_while(move |(size, _)| size.0 <= hosts)
+    }
+
+    /// The oldest request with no promise that is of this one's size and duration.
+    pub fn first_like(&self, request: &Request, scope: ScopeId) -> Option<Ticket> {
+        self.unpromised.get(&(request.fewest(), scope))?.get(&request.duration)?.first().copied()
+    }
+
+    fn edit<T>(&mut self, namespace: Namespace, change: impl FnOnce(&mut Account) -> T) {
+        let account = self.accounts.entry(namespace).or_default();
+        if let Some(ticket) = account.next_in_line(self.bound) {
+            self.entitled.remove(&ticket);
+        }
+        change(account);
+        self.entitled.extend(account.next_in_line(self.bound));
+    }
+}
+
+fn work(request: &Request) -> u64 {
+    request.duration.as_secs().saturating_mul(request.most() as u64)
+}

@@ -1,0 +1,111 @@
+//! The part of the pool that a request could use, worked out once for all that ask alike.
+
+use std::{collections::HashMap, ops::Range};
+
+use gleaner_units::Resources;
+
+use crate::{
+    HostId, HostSet, Level, Offer, Request,
+    pool::{ClassId, Pool},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ScopeId(pub usize);
+
+pub(crate) struct Scope {
+    /// Those that are selected, and have the resources.
+    pub hosts: HostSet,
+    pub within: Option<Level>,
+    /// In the pool's order.
+    pub members: Vec<Member>,
+    /// All of a request's hosts come from one group.
+    pub groups: Vec<Group>,
+}
+
+pub(crate) struct Member {
+    pub class: ClassId,
+    pub group: usize,
+    /// How many hosts the rest of its group has.
+    pub others: usize,
+}
+
+pub(crate) struct Group {
+    pub members: Range<usize>,
+    pub size: usize,
+}
+
+impl Scope {
+    fn lay_out(&mut self, pool: &Pool) {
+        let classes = (0..pool.classes.len()).map(ClassId);
+        let suitable = classes.filter(|&class| self.hosts.contains(pool[class].hosts[0]));
+        let placed: Vec<_> =
+            suitable.filter_map(|class| Some((pool.group(class, self.within)?, class))).collect();
+        (self.members, self.groups) = Default::default();
+        for classes in placed.chunk_by(|a, b| a.0 == b.0) {
+            let size = classes.iter().map(|&(_, class)| pool[class].hosts.len()).sum();
+            let (group, first) = (self.groups.len(), self.members.len());
+            let member = |&(_, class): &(_, ClassId)| Member {
+                class,
+                group,
+                others: size - pool[class].hosts.len(),
+            };
+            self.members.extend(classes.iter().map(member));
+            self.groups.push(Group { members: first..self.members.len(), size });
+        }
+    }
+
+    pub fn member(&self, class: ClassId) -> Option<&Member> {
+        Some(&self.members[self.members.binary_search_by_key(&class, |member| member.class).ok()?])
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Scopes {
+    scopes: Vec<Scope>,
+    known: HashMap<(Option<HostSet>, Resources, Option<Level>), ScopeId>,
+}
+
+impl Scopes {
+    /// Also says whether the pool's classes are too coarse for it.
+    pub fn of(&mut self, request: &Request, offers: &[Offer], pool: &Pool) -> (ScopeId, bool) {
+        let key = (request.selection.clone(), request.resources.clone(), request.within);
+        if let Some(&id) = self.known.get(&key) {
+            return (id, false);
+        }
+        let suits = |&host: &HostId| {
+            request.selects(host) && offers[host.0].lacks(&request.resources).is_none()
+        };
+        let (hosts, within) =
+            ((0..offers.len()).map(HostId).filter(suits).collect(), request.within);
+        let cuts = pool.is_cut_by(&hosts);
+        // Requests that differ only in amounts that the same hosts have share what is known of them.
+        let same =
+            self.scopes.iter().position(|scope| scope.hosts == hosts && scope.within == within);
+        let id = ScopeId(same.unwrap_or_else(|| {
+            let mut scope = Scope { hosts, within, members: Vec::new(), groups: Vec::new() };
+            scope.lay_out(pool);
+            self.scopes.push(scope);
+            self.scopes.len() - 1
+        }));
+        self.known.insert(key, id);
+        (id, cuts)
+    }
+
+    /// Makes the classes that all the scopes need.
+    pub fn classify(&mut self, offers: &[Offer]) -> Pool {
+        let pool =
+            Pool::new(offers, &self.scopes.iter().map(|scope| &scope.hosts).collect::<Vec<_>>());
+        for scope in &mut self.scopes {
+            scope.lay_out(&pool);
+        }
+        pool
+    }
+}
+
+impl std::ops::Index<ScopeId> for Scopes {
+    type Output = Scope;
+
+    fn index(&self, scope: ScopeId) -> &Scope {
+        &self.scopes[scope.0]
+    }
+}

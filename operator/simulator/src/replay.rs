@@ -1,0 +1,178 @@
+//! Telling the planner what happens, in order. It alone decides what runs where, and never learns a run time.
+
+use std::{collections::BTreeSet, iter::Peekable, vec};
+
+use gleaner_planner::{Absence, HostId, Namespace, Planner, Request, Rules, State, Ticket};
+use gleaner_units::{Duration, Instant, Span};
+
+use crate::{Attempt, Campus, Desktop, Outcome, Workload};
+
+/// Each is the one planner with other bounds, and one queue for all users.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backfill {
+    None,
+    Easy,
+    Conservative,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// With none, each user is a namespace under `promised_work`, as in a cluster.
+    pub backfill: Option<Backfill>,
+    pub promised_work: Duration,
+    pub idle_after: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            backfill: None,
+            promised_work: Rules::DEFAULT.promised_work,
+            idle_after: Duration::from_mins(5),
+        }
+    }
+}
+
+impl Settings {
+    fn rules(self) -> Rules {
+        let promised_work = match self.backfill {
+            None => self.promised_work,
+            Some(Backfill::None | Backfill::Easy) => Duration::default(),
+            Some(Backfill::Conservative) => Duration::from_secs(u64::MAX),
+        };
+        Rules { promised_work, backfills: self.backfill != Some(Backfill::None), ..Rules::DEFAULT }
+    }
+}
+
+/// Runs until every job has finished. `progress` hears how many have, and of how many.
+pub fn replay(
+    mut workload: Workload,
+    campus: Campus,
+    settings: Settings,
+    mut progress: impl FnMut(usize, usize),
+) -> Outcome {
+    let submitted = workload.jobs.len();
+    workload.jobs.retain(|job| job.hosts <= campus.desktops.len());
+    let mut run = Run {
+        planner: Planner::new(settings.rules(), campus.offers(), workload.zero),
+        workload: &workload,
+        has_namespaces: settings.backfill.is_none(),
+        visits: visits(&campus.desktops, settings.idle_after).into_iter().peekable(),
+        arrived: 0,
+        finished: 0,
+        attempts: Vec::new(),
+        running: BTreeSet::new(),
+        tenants: vec![None; campus.desktops.len()],
+    };
+    while run.finished < workload.jobs.len() {
+        let now = run.next_event().expect("every desktop is free and open in the end");
+        run.step(now.max(workload.zero));
+        progress(run.finished, workload.jobs.len());
+    }
+    let (attempts, too_large) = (run.attempts, submitted - workload.jobs.len());
+    Outcome { workload, too_large, desktops: campus.desktops, open: campus.open, attempts }
+}
+
+/// From a time on, whether a desktop is in use.
+type Visit = (Instant, HostId, Option<Absence>);
+
+/// A desktop is due once its user has left, and back after `idle_after`.
+fn visits(desktops: &[Desktop], idle_after: Duration) -> Vec<Visit> {
+    let mut visits = Vec::new();
+    for (host, Desktop { sessions, .. }) in desktops.iter().enumerate() {
+        for (index, &Span { from, until }) in sessions.iter().enumerate() {
+            let back = until + idle_after;
+            visits.push((from, HostId(host), Some(Absence::InUse { since: from })));
+            visits.push((until, HostId(host), Some(Absence::Due(back))));
+            if sessions.get(index + 1).is_none_or(|next| back < next.from) {
+                visits.push((back, HostId(host), None));
+            }
+        }
+    }
+    visits.sort_by_key(|visit| visit.0);
+    visits
+}
+
+struct Run<'a> {
+    planner: Planner,
+    workload: &'a Workload,
+    has_namespaces: bool,
+    visits: Peekable<vec::IntoIter<Visit>>,
+    arrived: usize,
+    finished: usize,
+    attempts: Vec<Attempt>,
+    /// Attempts, by when they will finish.
+    running: BTreeSet<(Instant, usize)>,
+    /// The attempt on each host.
+    tenants: Vec<Option<usize>>,
+}
+
+impl Run<'_> {
+    fn next_event(&mut self) -> Option<Instant> {
+        let arrival = self.workload.jobs.get(self.arrived).map(|job| job.submitted);
+        let (finish, visit) =
+            (self.running.first().map(|run| run.0), self.visits.peek().map(|visit| visit.0));
+        [arrival, finish, visit, self.planner.next_review()].into_iter().flatten().min()
+    }
+
+    fn step(&mut self, now: Instant) {
+        self.planner.advance(now);
+        while let Some(&(_, attempt)) = self.running.first().filter(|run| run.0 <= now) {
+            let job = self.end(attempt, now);
+            self.attempts[attempt].is_finished = true;
+            self.planner.remove(self.ticket(job));
+            self.finished += 1;
+        }
+        while let Some((_, host, absence)) = self.visits.next_if(|visit| visit.0 <= now) {
+            self.planner.set_absence(host, absence);
+            if let Some(attempt) = self.tenants[host.0] {
+                let job = self.end(attempt, now);
+                self.submit(job);
+            }
+        }
+        while self.workload.jobs.get(self.arrived).is_some_and(|job| job.submitted <= now) {
+            self.submit(self.arrived);
+            self.arrived += 1;
+        }
+        for ticket in self.planner.plan() {
+            self.begin(ticket, now);
+        }
+    }
+
+    fn ticket(&self, job: usize) -> Ticket {
+        Ticket { arrived: self.workload.jobs[job].submitted, sequence: job as u64 }
+    }
+
+    fn submit(&mut self, index: usize) {
+        let job = &self.workload.jobs[index];
+        let namespace = Namespace(if self.has_namespaces { job.user.cast_unsigned() } else { 0 });
+        self.planner.submit(
+            self.ticket(index),
+            Request { namespace, ..Request::new(job.hosts, job.walltime) },
+        );
+    }
+
+    fn begin(&mut self, ticket: Ticket, now: Instant) {
+        let Some(State::Granted(grant)) = self.planner.state(ticket) else { return };
+        let (job, attempt) =
+            (usize::try_from(ticket.sequence).expect("it is an index"), self.attempts.len());
+        let span = Span { from: now, until: now + self.workload.jobs[job].run_time };
+        let hosts: Vec<_> = grant.hosts.iter().map(|host| host.0).collect();
+        for &host in &hosts {
+            self.tenants[host] = Some(attempt);
+        }
+        self.running.insert((span.until, attempt));
+        self.attempts.push(Attempt { job, span, hosts, is_finished: false });
+    }
+
+    /// Gives the attempt's job.
+    fn end(&mut self, index: usize, now: Instant) -> usize {
+        let attempt = &mut self.attempts[index];
+        self.running.remove(&(attempt.span.until, index));
+        attempt.span.until = now;
+        for &host in &attempt.hosts {
+            self.tenants[host] = None;
+        }
+        attempt.job
+    }
+}

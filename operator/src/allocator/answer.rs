@@ -1,0 +1,196 @@
+//! What a VirtualCluster is told, the status that tells it, and how soon that must be written.
+
+use gleaner_crds::{
+    ClusterPhase, ConditionType, Grant, Prospect, VirtualCluster, VirtualClusterStatus,
+    names::EXPIRED,
+};
+use gleaner_units::{Duration, Instant};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use crate::{
+    clock::{instant, time},
+    words,
+};
+
+/// A start that is further off is not rewritten for a change in what it waits for.
+const NEAR: Duration = Duration::from_mins(60);
+const LEAST_SHIFT: Duration = Duration::from_mins(1);
+
+#[derive(Debug, PartialEq)]
+pub enum Answer {
+    /// `lacking` is how many of a standing cluster's hosts are lost, and not replaced yet.
+    Granted {
+        grant: Grant,
+        lacking: usize,
+    },
+    Expired(Grant),
+    Reserved {
+        message: String,
+        prospect: Prospect,
+    },
+    Waiting {
+        reason: &'static str,
+        message: String,
+        prospect: Prospect,
+    },
+    Released,
+    Suspended,
+    Ended,
+    Refused {
+        reason: &'static str,
+        message: String,
+        earliest: Option<Instant>,
+    },
+}
+
+impl Answer {
+    pub fn waiting(reason: &'static str, message: String) -> Self {
+        Self::Waiting { reason, message, prospect: Prospect::default() }
+    }
+
+    pub fn invalid(cause: &str) -> Self {
+        Self::Refused { reason: "InvalidSpec", message: format!("{cause}."), earliest: None }
+    }
+
+    /// The status that gives this answer, unless the cluster has it already.
+    pub fn news_for(self, cluster: &VirtualCluster) -> Option<VirtualClusterStatus> {
+        Some(self.status(cluster, Timestamp::now()))
+            .filter(|new| cluster.status.as_ref() != Some(new))
+    }
+
+    fn status(self, cluster: &VirtualCluster, now: Timestamp) -> VirtualClusterStatus {
+        use {
+            ClusterPhase::{Active, Ended, Pending, Refused, Reserved},
+            ConditionType::{Ready, Reconciling, Stalled},
+        };
+        let mut status = VirtualClusterStatus::default();
+        let (phase, condition, reason, message) = match self {
+            Self::Granted { grant, lacking } => {
+                let holds =
+                    format!("It holds {}.", words::list(&status.grant.insert(grant).host_names));
+                if lacking == 0 {
+                    (Active, Ready, "Granted", holds)
+                } else {
+                    let lacks = format!(
+                        "It lacks {} until a desktop is free.",
+                        words::count(lacking, "usable host")
+                    );
+                    (Active, Reconciling, "ShortOfHosts", format!("{holds} {lacks}"))
+                }
+            }
+            Self::Expired(grant) => {
+                status.grant = Some(grant);
+                let message = "Pauses or a slow start have used up its grant, and its hosts close or are promised to other work.";
+                (Active, Reconciling, EXPIRED, message.into())
+            }
+            Self::Reserved { message, prospect } => {
+                status.prospect = prospect;
+                (Reserved, Ready, "Confirmed", message)
+            }
+            Self::Waiting { reason, message, prospect } => {
+                status.prospect = prospect;
+                (Pending, Reconciling, reason, message)
+            }
+            Self::Released => (Pending, Reconciling, "Released", "Waiting for hosts again.".into()),
+            Self::Suspended => (Pending, Ready, "Suspended", "Its job wants no hosts now.".into()),
+            Self::Ended => (Ended, Ready, "Ended", "It needs no more hosts.".into()),
+            Self::Refused { reason, message, earliest } => {
+                status.earliest_start = earliest.map(time);
+                (Refused, Stalled, reason, message)
+            }
+        };
+        let before = cluster.status.clone().unwrap_or_default().summary;
+        let summary =
+            before.followed_by(cluster.metadata.generation, &[condition], (reason, &message), now);
+        VirtualClusterStatus { phase, summary, ..status }
+    }
+}
+
+/// One login shifts the plan of every job, and writing each shift would flood the API server.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Urgency {
+    Now,
+    /// A few a second, the nearest first.
+    InTurn,
+    Never,
+}
+
+pub fn urgency(cluster: &VirtualCluster, new: &VirtualClusterStatus, now: Instant) -> Urgency {
+    let Some(old) = &cluster.status else { return Urgency::Now };
+    let gist = |status: &VirtualClusterStatus| {
+        let VirtualClusterStatus { summary, grant, prospect, .. } = status;
+        (
+            grant.clone(),
+            summary.reason.clone(),
+            summary.observed_generation,
+            prospect.promised_start.is_some(),
+        )
+    };
+    if gist(old) != gist(new) || breaks_a_promise(cluster, new, now) {
+        return Urgency::Now;
+    }
+    let start = |status: &VirtualClusterStatus| status.prospect.planned_start.as_ref().map(instant);
+    let Some((before, after)) = start(old).zip(start(new)) else { return Urgency::InTurn };
+    let (shift, distance) = (before.since(after).max(after.since(before)), after.since(now));
+    let has_shifted = shift >= LEAST_SHIFT && shift.as_secs() >= distance.as_secs() / 10;
+    if has_shifted || (distance < NEAR && old.prospect.wait != new.prospect.wait) {
+        Urgency::InTurn
+    } else {
+        Urgency::Never
+    }
+}
+
+pub fn promise_of(cluster: &VirtualCluster) -> Option<&Time> {
+    cluster.status.as_ref()?.prospect.promised_start.as_ref()
+}
+
+/// Whether it goes on waiting, past the start that it was told.
+pub fn breaks_a_promise(
+    cluster: &VirtualCluster,
+    new: &VirtualClusterStatus,
+    now: Instant,
+) -> bool {
+    let is_waiting = new.phase == ClusterPhase::Pending && new.summary.reason != "Suspended";
+    let promised = new.prospect.promised_start.as_ref().map_or(Instant::NEVER, instant);
+    is_waiting
+        && promise_of(cluster).is_some_and(|told| promised > instant(told).max(now + Instant::TICK))
+}
+
+#[cfg(test)]
+mod tests {
+    use gleaner_crds::Wait;
+    use serde_json::{from_value, json};
+
+    use super::{Urgency::*, *};
+
+    fn planned(start: i64, is_promised: bool, idle: u32) -> Answer {
+        let start = Some(time(Instant::from_unix(start)));
+        let wait = Some(Wait { hosts: 8, idle, level: None, domain: None });
+        let prospect = Prospect {
+            promised_start: start.clone().filter(|_| is_promised),
+            planned_start: start,
+            wait,
+        };
+        Answer::Waiting { reason: "Queued", message: String::new(), prospect }
+    }
+
+    #[test]
+    fn a_broken_promise_is_written_at_once_and_a_shift_only_if_a_reader_would_care() {
+        let cases = [
+            (planned(600, true, 0), planned(601, true, 0), Now),
+            (planned(600, false, 0), planned(600, true, 0), Now),
+            (planned(600, true, 0), planned(590, true, 0), Never),
+            (planned(600, true, 0), planned(500, true, 0), InTurn),
+            (planned(600, false, 0), planned(600, false, 1), InTurn),
+            (planned(90_000, false, 0), planned(95_000, false, 1), Never),
+            (planned(90_000, false, 0), planned(110_000, false, 0), InTurn),
+        ];
+        for (index, (before, after, expected)) in cases.into_iter().enumerate() {
+            let mut cluster = VirtualCluster::new("x", from_value(json!({})).unwrap());
+            cluster.status = before.news_for(&cluster);
+            let news = after.news_for(&cluster).unwrap();
+            assert_eq!(urgency(&cluster, &news, Instant::from_unix(0)), expected, "case {index}");
+        }
+    }
+}

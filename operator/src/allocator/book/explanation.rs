@@ -1,0 +1,57 @@
+//! Every host, in groups by what stands between it and one request.
+
+use std::collections::BTreeMap;
+
+use gleaner_crds::VirtualCluster;
+use gleaner_planner::Verdict;
+use gleaner_protocol::api::HostGroup;
+
+use super::Book;
+use crate::{
+    allocator::{desk::Lending, standing},
+    words::moment,
+};
+
+impl Book {
+    pub fn account(&self, cluster: &VirtualCluster) -> Option<Vec<HostGroup>> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for (verdict, desk) in
+            self.planner.account(standing::ticket(cluster))?.into_iter().zip(&self.desks)
+        {
+            let withheld = match desk.lending {
+                Lending::Withheld(why) if verdict == Verdict::NotLent => why.words(),
+                _ => "",
+            };
+            groups.entry((verdict, withheld)).or_default().push(desk.name().to_owned());
+        }
+        let group = |((verdict, withheld), names)| {
+            let (verdict, why) = match verdict {
+                Verdict::Granted => ("Granted", "its own".to_owned()),
+                Verdict::Free => ("Free", "free for its whole walltime".to_owned()),
+                Verdict::Promised => {
+                    ("Promised", "idle, but promised to other work too soon".to_owned())
+                }
+                Verdict::Held { until } => {
+                    ("Held", format!("held by other work until {}", moment(until)))
+                }
+                Verdict::Late => ("NotReady", "not ready yet, and expected shortly".to_owned()),
+                Verdict::InUse { expected } => {
+                    ("InUse", format!("in use, and expected back at {}", moment(expected)))
+                }
+                Verdict::Closes { at } => {
+                    ("Closing", format!("closing too soon, at {}", moment(at)))
+                }
+                Verdict::Closed { opens } => ("Closed", format!("closed until {}", moment(opens))),
+                Verdict::TooFewBeside => (
+                    "TooFewBeside",
+                    "among too few of one architecture, or in too small a domain".to_owned(),
+                ),
+                Verdict::Lacks { resource } => ("LacksResource", format!("short of {resource}")),
+                Verdict::NotLent => ("NotLent", format!("not lent: {withheld}")),
+                Verdict::NotSelected => ("NotSelected", "not admitted by its placement".to_owned()),
+            };
+            HostGroup { verdict: verdict.to_owned(), why, names }
+        };
+        Some(groups.into_iter().map(group).collect())
+    }
+}

@@ -1,0 +1,208 @@
+//! One planner, kept in line with the cluster: the campus has one, and so has each standing cluster.
+
+mod explanation;
+#[cfg(test)]
+mod tests;
+mod wording;
+
+use std::collections::{BTreeMap, HashMap};
+
+use gleaner_crds::{Grant, VirtualCluster, names::EXPIRED};
+use gleaner_planner::{
+    self as planner, Absence, HostId, HostSet, Outlook, Planner, Request, Rules, State, Ticket,
+};
+use gleaner_units::{Duration, Instant};
+
+use super::{answer::Answer, desk::Desk, memory::Memory, standing, wish::Wish};
+use crate::{
+    clock::{instant, time},
+    settings::LevelLabel,
+};
+
+/// A job that outlasts its grant gets this much more at a time.
+const EXTENSION: Duration = Duration::from_mins(1);
+/// How long it has to end by itself if it cannot, and its launchers to find a new
+/// operator. Whatever waits for its hosts has the patience for that.
+const GRACE: Duration = Duration::from_secs(45);
+/// A planner never forgets a selector, so it is made anew this often.
+const LIFETIME: Duration = Duration::from_mins(60);
+
+/// A cluster that holds hosts, or else asks for them.
+pub type Claim<'a> = (&'a VirtualCluster, Option<&'a Grant>);
+
+pub struct Book {
+    planner: Planner,
+    desks: Vec<Desk>,
+    ids: HashMap<String, HostId>,
+    levels: Vec<LevelLabel>,
+    /// The generation of each request that the planner has, and the serial of the grant in question.
+    known: HashMap<Ticket, (Option<i64>, u32)>,
+    made: Instant,
+    /// When a standing cluster ends.
+    pub end: Instant,
+}
+
+impl Book {
+    pub fn new(
+        rules: Rules,
+        levels: &[LevelLabel],
+        desks: Vec<Desk>,
+        memory: Memory,
+        now: Instant,
+    ) -> Self {
+        let ids: HashMap<_, _> = desks
+            .iter()
+            .enumerate()
+            .map(|(id, desk)| (desk.name().to_owned(), HostId(id)))
+            .collect();
+        let mut planner =
+            Planner::new(rules, desks.iter().map(|desk| desk.offer.clone()).collect(), now);
+        planner.resume(memory.plan(|name| ids.get(name).copied()));
+        Self {
+            planner,
+            desks,
+            ids,
+            levels: levels.to_vec(),
+            known: HashMap::new(),
+            made: now,
+            end: Instant::NEVER,
+        }
+    }
+
+    /// Goes on with the same planner for as long as the desktops offer the same.
+    pub fn renew(mut self, rules: Rules, desks: Vec<Desk>, now: Instant) -> Self {
+        let is_the_same = desks.len() == self.desks.len()
+            && desks.iter().zip(&self.desks).all(|(new, old)| new.offers_the_same(old));
+        if is_the_same && now < self.made + LIFETIME {
+            self.desks = desks;
+            return self;
+        }
+        Self::new(rules, &self.levels, desks, self.memory(), now)
+    }
+
+    pub fn knows(&self, cluster: &VirtualCluster) -> bool {
+        self.known.contains_key(&standing::ticket(cluster))
+    }
+
+    pub fn memory(&self) -> Memory {
+        Memory::of(self.planner.remember(), |host| self.desks[host.0].name())
+    }
+
+    /// Tells the planner what has changed, and has it plan. `claims` are all that there are.
+    pub fn plan(
+        &mut self,
+        absence: impl Fn(&str) -> Option<Absence>,
+        claims: &[Claim<'_>],
+        now: Instant,
+    ) {
+        self.planner.advance(now);
+        for (host, desk) in self.desks.iter().enumerate() {
+            self.planner.set_absence(HostId(host), absence(desk.name()));
+        }
+        let (mut before, mut selections) = (std::mem::take(&mut self.known), BTreeMap::new());
+        for &(cluster, grant) in claims {
+            let serial = grant.map_or(standing::next_serial(cluster), |grant| grant.serial);
+            let (ticket, version) =
+                (standing::ticket(cluster), (cluster.metadata.generation, serial));
+            self.known.insert(ticket, version);
+            if before.remove(&ticket) == Some(version) {
+                continue;
+            }
+            // A grant stands even if the chart has since dropped the level that it names.
+            let request = standing::request(cluster, &self.levels);
+            let request = request
+                .unwrap_or_else(|_| Request::new(cluster.spec.demand.hosts as usize, EXTENSION));
+            let wish = Wish::of(&cluster.spec.demand.placement);
+            let selection = selections.entry(wish).or_insert_with(|| self.selection(wish)).clone();
+            match grant {
+                Some(grant) => self.planner.hold(
+                    ticket,
+                    Request { selection, ..request },
+                    &self.known_hosts(grant),
+                ),
+                None => self.planner.submit(ticket, Request { selection, ..request }),
+            }
+        }
+        for ticket in before.into_keys() {
+            self.planner.remove(ticket);
+        }
+        self.planner.plan();
+    }
+
+    /// The answer to a cluster that the planner has given hosts. `awake_since` is when the allocator began.
+    pub fn grant(
+        &mut self,
+        (cluster, held): Claim<'_>,
+        awake_since: Instant,
+        now: Instant,
+    ) -> Option<Answer> {
+        let ticket = standing::ticket(cluster);
+        if let Some(held) = held.filter(|_| cluster.spec.job.is_some()) {
+            let end = instant(&held.ends_at);
+            let was_expired =
+                cluster.status.as_ref().is_some_and(|status| status.summary.reason == EXPIRED);
+            let is_extended =
+                end <= now && !was_expired && self.planner.extend(ticket, now + EXTENSION);
+            if was_expired || (!is_extended && end.max(awake_since) + GRACE <= now) {
+                return Some(Answer::Expired(held.clone()));
+            }
+            let ends_at = if is_extended { time(now + EXTENSION) } else { held.ends_at.clone() };
+            return Some(Answer::Granted { grant: Grant { ends_at, ..held.clone() }, lacking: 0 });
+        }
+
+        let Some(State::Granted(planner::Grant { hosts, until })) = self.planner.state(ticket)
+        else {
+            return None;
+        };
+        let is_usable =
+            |&&host: &&HostId| matches!(self.planner.absence(host), None | Some(Absence::Due(_)));
+        let fewest = self
+            .planner
+            .request(ticket)
+            .filter(|_| cluster.spec.job.is_none())
+            .map_or(0, |request| *request.hosts.start());
+        let host_names = hosts.iter().map(|host| self.desks[host.0].name().to_owned()).collect();
+        let grant =
+            Grant { serial: standing::next_serial(cluster), host_names, ends_at: time(*until) };
+        Some(Answer::Granted {
+            grant,
+            lacking: fewest.saturating_sub(hosts.iter().filter(is_usable).count()),
+        })
+    }
+
+    /// The answers to the clusters that have no hosts.
+    pub fn prospects<'a>(&mut self, claims: &[Claim<'a>]) -> Vec<(&'a VirtualCluster, Answer)> {
+        let mut outlook = self.planner.outlook();
+        let answer = |&(cluster, _): &Claim<'a>| {
+            let ticket = standing::ticket(cluster);
+            let answer = match (outlook.remove(&ticket)?, self.planner.state(ticket)?) {
+                (Outlook::Refused(refusal), &State::Declined { earliest }) => {
+                    self.declined(cluster, refusal, earliest)
+                }
+                (Outlook::Refused(refusal), _) => self.refused(cluster, refusal),
+                (Outlook::Planned(wait), _) => self.planned(cluster, wait),
+            };
+            Some((cluster, answer))
+        };
+        claims.iter().filter_map(answer).collect()
+    }
+
+    /// When time alone calls for another plan.
+    pub fn next_review(&self, claims: &[Claim<'_>], now: Instant) -> Option<Instant> {
+        let ends = claims
+            .iter()
+            .filter_map(|(_, grant)| Some(instant(&(*grant)?.ends_at).max(now + Instant::TICK)));
+        ends.chain(self.planner.next_review()).min()
+    }
+
+    fn selection(&self, wish: Wish<'_>) -> Option<HostSet> {
+        let admitted = (0..self.desks.len())
+            .filter(|&id| wish.admits(&self.desks[id].node, self.desks[id].card()));
+        (!wish.admits_all()).then(|| admitted.map(HostId).collect())
+    }
+
+    fn known_hosts(&self, Grant { host_names, ends_at, .. }: &Grant) -> planner::Grant {
+        let hosts = host_names.iter().filter_map(|name| self.ids.get(name)).copied().collect();
+        planner::Grant { hosts, until: instant(ends_at) }
+    }
+}

@@ -1,0 +1,174 @@
+//! The planner's reasons, in words.
+
+use std::collections::BTreeMap;
+
+use gleaner_crds::{Prospect, VirtualCluster};
+use gleaner_planner::{Cause, HostId, Refusal, Wait};
+use gleaner_units::Instant;
+
+use super::Book;
+use crate::{
+    allocator::{answer::Answer, desk::Lending, standing, wish::Wish},
+    clock::time,
+    settings::LevelLabel,
+    words::{count, moment},
+};
+
+impl Book {
+    pub(super) fn planned(
+        &self,
+        cluster: &VirtualCluster,
+        Wait { start, is_promised, hosts, domain, idle }: Wait,
+    ) -> Answer {
+        if start >= self.end {
+            return Answer::waiting(
+                "NoTimeLeft",
+                "Its VirtualCluster ends first, unless other jobs in it finish early.".to_owned(),
+            );
+        }
+        let (level, domain) =
+            domain.map(|(level, name)| (self.levels[level.0].name.clone(), name)).unzip();
+        let (needs, when) = (count(hosts, "host"), moment(start));
+        let place = level.as_ref().zip(domain.as_ref());
+        let has = match (place, cluster.inside()) {
+            (Some((level, domain)), _) => {
+                format!("Needs {needs} in one {level}; {level} {domain} has {idle} idle")
+            }
+            (None, Some(home)) => format!("Needs {needs}; {home} has {idle} idle"),
+            (None, None) => format!("Needs {needs}; the pool has {idle} idle that would do"),
+        };
+        let number = |number: usize| number.try_into().unwrap_or(u32::MAX);
+        let mut prospect = Prospect {
+            planned_start: Some(time(start)),
+            promised_start: is_promised.then(|| time(start)),
+            wait: None,
+        };
+        if cluster.spec.start_at.is_some() {
+            let demand = &cluster.spec.demand;
+            let is_short = number(hosts) < demand.min_hosts.unwrap_or(demand.hosts);
+            let short = if is_short {
+                " The others have been lost, and are replaced when desktops are free."
+            } else {
+                ""
+            };
+            return Answer::Reserved {
+                message: format!("It has {needs} reserved from {when}.{short}"),
+                prospect,
+            };
+        }
+        prospect.wait =
+            Some(gleaner_crds::Wait { hosts: number(hosts), idle: number(idle), level, domain });
+        let message = match hosts.saturating_sub(idle) {
+            0 => format!(
+                "{has}, but a closing or promised work leaves too little time before {when}."
+            ),
+            more => format!("{has}, and {more} more at {when}."),
+        };
+        Answer::Waiting { reason: "Queued", message, prospect }
+    }
+
+    pub(super) fn refused(&self, cluster: &VirtualCluster, refusal: Refusal) -> Answer {
+        let (reason, message) = self.lack(cluster, refusal);
+        Answer::waiting(reason, message)
+    }
+
+    pub(super) fn declined(
+        &self,
+        cluster: &VirtualCluster,
+        refusal: Refusal,
+        earliest: Option<Instant>,
+    ) -> Answer {
+        let (reason, message) = earliest.map_or_else(
+            || self.lack(cluster, refusal),
+            |earliest| {
+                let would =
+                    format!("The earliest startAt that would work is {}.", moment(earliest));
+                (
+                    "NotFreeThen",
+                    format!("Too few desktops are open and free for all of that time. {would}"),
+                )
+            },
+        );
+        Answer::Refused { reason, message, earliest }
+    }
+
+    /// Why a promise has moved later.
+    pub fn delay(&self, cluster: &VirtualCluster) -> String {
+        let name = |host: HostId| self.desks[host.0].name();
+        match self.planner.delay(standing::ticket(cluster)) {
+            Some(Cause::Taken(host)) => format!("somebody is using {}", name(host)),
+            Some(Cause::Lost(host)) => format!("{} is not lent any more", name(host)),
+            Some(Cause::Late(host)) => format!("{} was not ready in time", name(host)),
+            Some(Cause::Replacement) => {
+                "a VirtualCluster needed hosts in place of those that it lost".into()
+            }
+            Some(Cause::Overdue) => {
+                "its hosts were not handed back in time, or the operator was down".into()
+            }
+            Some(Cause::PoolChanged) | None => {
+                "the desktops, their hours or their policies have changed".into()
+            }
+        }
+    }
+
+    fn lack(&self, cluster: &VirtualCluster, refusal: Refusal) -> (&'static str, String) {
+        let (demand, wish) = (&cluster.spec.demand, Wish::of(&cluster.spec.demand.placement));
+        let pool = cluster.inside().unwrap_or("the pool");
+        let lent = |number| match number {
+            0 => "no lent desktop".to_owned(),
+            _ => format!("only {}", count(number, "lent desktop")),
+        };
+        let has = |number| if number > 1 { "have" } else { "has" };
+        let (reason, lack) = match refusal {
+            Refusal::TooFewLent { lent: 0 } => ("NoDesktopLent", ", but no desktop is lent".into()),
+            Refusal::TooFewLent { lent } => {
+                ("PoolTooSmall", format!(", but {pool} lends only {}", count(lent, "desktop")))
+            }
+            Refusal::TooFewSelected { selected } => {
+                ("TooFewMatch", format!(", but its {} {}", wish.words(), lent(selected)))
+            }
+            Refusal::LacksResource { resource, asked, having, most } => {
+                let most =
+                    if having == 0 { format!("; the most is {most}") } else { String::new() };
+                let lack = format!("{} {} that{most}", lent(having), has(having));
+                ("LacksResources", format!(" with {resource}: {asked}, but {lack}"))
+            }
+            Refusal::LacksResources { having } => (
+                "LacksResources",
+                format!(", but {} {} all of its resources", lent(having), has(having)),
+            ),
+            Refusal::MixedArchitectures { largest } => (
+                "MixedArchitectures",
+                format!(", but at most {largest} that would do share an architecture"),
+            ),
+            Refusal::NoDomain { level, largest } => {
+                let LevelLabel { name, label } = &self.levels[level.0];
+                let lack = match largest {
+                    0 => format!("no suitable desktop has the label {label}"),
+                    _ => format!("no {name} has more than {largest} that would do"),
+                };
+                ("NoDomainFits", format!(" within one {name}, but {lack}"))
+            }
+            Refusal::NoWindow => {
+                ("NoWindow", ", but too few are ever open and free for long enough".into())
+            }
+        };
+        let needs = count(demand.min_hosts.unwrap_or(demand.hosts) as usize, "host");
+        (reason, format!("Needs {needs}{lack}.{}", self.not_lent(wish)))
+    }
+
+    /// Of those that would be of use.
+    fn not_lent(&self, wish: Wish<'_>) -> String {
+        let mut withheld = BTreeMap::new();
+        for desk in &self.desks {
+            if let Lending::Withheld(why) = desk.lending
+                && wish.admits(&desk.node, desk.card())
+            {
+                *withheld.entry(why).or_insert(0) += 1;
+            }
+        }
+        let groups: Vec<_> =
+            withheld.iter().map(|(why, number)| format!("{number} {}", why.words())).collect();
+        if groups.is_empty() { String::new() } else { format!(" Not lent: {}.", groups.join(", ")) }
+    }
+}

@@ -1,0 +1,149 @@
+//! All the planners, and which desktops, absences and requests are whose.
+
+use std::collections::{HashMap, HashSet};
+
+use gleaner_crds::VirtualCluster;
+use gleaner_planner::Absence;
+use gleaner_protocol::api::HostGroup;
+use gleaner_units::Instant;
+
+use super::{
+    answer::Answer,
+    book::Book,
+    desk::{ALWAYS, Desk},
+    memory::Memory,
+    survey::{ByBook, Survey},
+};
+use crate::{clock::instant, settings::Settings};
+
+pub struct Books {
+    open: ByBook<Book>,
+    /// From the store, for the first cycle.
+    remembered: ByBook<Memory>,
+    /// When each desktop that is not ready was due.
+    due: HashMap<String, Instant>,
+    /// Until when, by desktop. Forgetting it costs one more refusal.
+    pub set_aside: HashMap<String, Instant>,
+    awake_since: Instant,
+}
+
+impl Books {
+    pub fn new(remembered: ByBook<Memory>, now: Instant) -> Self {
+        let (open, due, set_aside) = Default::default();
+        Self { open, remembered, due, set_aside, awake_since: now }
+    }
+
+    /// Plans, and gives the answers to those that have hosts.
+    pub fn plan<'a>(
+        &mut self,
+        settings: &Settings,
+        survey: &Survey<'a>,
+    ) -> Vec<(&'a VirtualCluster, Answer)> {
+        let (now, rules, absences) = (survey.now, settings.rules(), self.absences(survey));
+        // A standing cluster keeps a host for as long as a job of its own is paused there.
+        let inner = survey
+            .claims
+            .values()
+            .filter(|(home, _)| home.is_some())
+            .flat_map(|(_, claims)| claims);
+        let pinned: HashSet<_> = inner
+            .filter_map(|(_, grant)| *grant)
+            .flat_map(|grant| &grant.host_names)
+            .map(String::as_str)
+            .collect();
+
+        let (mut before, mut remembered) =
+            (std::mem::take(&mut self.open), std::mem::take(&mut self.remembered));
+        let mut grants = Vec::new();
+        for (key, (home, claims)) in &survey.claims {
+            let held = home.and_then(VirtualCluster::grant);
+            let desks = held.map_or_else(
+                || survey.desks.clone(),
+                |grant| inside(&survey.desks, &grant.host_names),
+            );
+            let mut book = match before.remove(key) {
+                Some(book) => book.renew(rules, desks, now),
+                None => Book::new(
+                    rules,
+                    &settings.levels,
+                    desks,
+                    remembered.remove(key).unwrap_or_default(),
+                    now,
+                ),
+            };
+            book.end = held.map_or(Instant::NEVER, |grant| instant(&grant.ends_at));
+            book.plan(
+                |name| {
+                    absences.get(name).copied().filter(|_| home.is_some() || !pinned.contains(name))
+                },
+                claims,
+                now,
+            );
+            grants.extend(
+                claims.iter().filter_map(|&claim| {
+                    Some((claim.0, book.grant(claim, self.awake_since, now)?))
+                }),
+            );
+            self.open.insert(key.clone(), book);
+        }
+        grants
+    }
+
+    /// The answers to those that have none.
+    pub fn prospects<'a>(&mut self, survey: &Survey<'a>) -> Vec<(&'a VirtualCluster, Answer)> {
+        let books = self.open.values_mut().zip(survey.claims.values());
+        books.flat_map(|(book, (_, claims))| book.prospects(claims)).collect()
+    }
+
+    pub fn next_review(&self, survey: &Survey<'_>) -> Option<Instant> {
+        let books = self.open.values().zip(survey.claims.values());
+        let reviews = books.filter_map(|(book, (_, claims))| book.next_review(claims, survey.now));
+        reviews.chain(self.set_aside.values().copied()).min()
+    }
+
+    pub fn memory(&self) -> ByBook<Memory> {
+        self.open.iter().map(|(key, book)| (key.clone(), book.memory())).collect()
+    }
+
+    pub fn account(&self, cluster: &VirtualCluster) -> Vec<HostGroup> {
+        self.open.values().find_map(|book| book.account(cluster)).unwrap_or_default()
+    }
+
+    /// Why its promise has moved later.
+    pub fn delay(&self, cluster: &VirtualCluster) -> Option<String> {
+        self.open.values().find(|book| book.knows(cluster)).map(|book| book.delay(cluster))
+    }
+
+    fn absences<'a>(
+        &mut self,
+        Survey { now, desks, lingering, .. }: &'a Survey<'_>,
+    ) -> HashMap<&'a str, Absence> {
+        self.set_aside.retain(|_, until| *until > *now);
+        let before = std::mem::take(&mut self.due);
+        let absence = |desk: &'a Desk| {
+            let (name, due) = (desk.name(), before.get(desk.name()).copied());
+            let due = self.set_aside.get(name).copied().or(due);
+            // A host is free only when its kubelet says that the last job has left.
+            // One that has been switched off so stays out, long before its node is missed.
+            let is_kept = lingering.contains(name) || self.set_aside.contains_key(name);
+            let absence =
+                desk.absence(due, *now).or(is_kept.then(|| Absence::Due(due.unwrap_or(*now))))?;
+            if let Absence::Due(time) = absence {
+                self.due.insert(name.to_owned(), time);
+            }
+            Some((name, absence))
+        };
+        desks.iter().filter_map(absence).collect()
+    }
+}
+
+/// A standing cluster's desktops. Its own grant has seen to their hours, and its end kills what is left.
+fn inside(desks: &[Desk], names: &[String]) -> Vec<Desk> {
+    let names: HashSet<_> = names.iter().map(String::as_str).collect();
+    let mut desks: Vec<_> =
+        desks.iter().filter(|desk| names.contains(desk.name())).cloned().collect();
+    for desk in &mut desks {
+        desk.offer.windows = [ALWAYS].into();
+    }
+    desks
+}

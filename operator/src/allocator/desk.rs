@@ -1,0 +1,252 @@
+//! One desktop in the planner's terms: what it offers, and why it cannot be had now.
+
+use std::sync::{Arc, LazyLock};
+
+use gleaner_crds::{Card, HostState, IdleHost, Mode, Opening, names};
+use gleaner_planner::{Absence, Offer, PATIENCE, Span, Speed};
+use gleaner_units::{Duration, Instant, Quantity, Resources};
+use k8s_openapi::api::core::v1::{Node, Taint};
+use kube::ResourceExt;
+
+use crate::{
+    clock::{instant, time},
+    settings::LevelLabel,
+};
+
+/// The launcher and its copy of the output need room before the job has written anything.
+const LEAST_DISK: Quantity = Quantity::from_whole(512 << 20);
+pub const ALWAYS: Span = Span { from: Instant::from_unix(0), until: Instant::NEVER };
+
+#[derive(Clone)]
+pub struct Desk {
+    pub node: Arc<Node>,
+    host: Option<Arc<IdleHost>>,
+    pub offer: Offer,
+    pub lending: Lending,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lending {
+    /// Whenever it is open.
+    Ready,
+    /// It should be ready within this time.
+    Soon(Duration),
+    InUse {
+        since: Instant,
+    },
+    Withheld(Withheld),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Withheld {
+    Observed,
+    Closed,
+    Cordoned,
+    ShortOfDisk,
+    Offline,
+    Unknown,
+}
+
+impl Withheld {
+    /// Follows a number of desktops.
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Observed => "only observed by their HostPolicy",
+            Self::Closed => "closed",
+            Self::Cordoned => "cordoned or tainted",
+            Self::ShortOfDisk => "short of disk space",
+            Self::Offline => "offline",
+            Self::Unknown => "in an unknown state",
+        }
+    }
+}
+
+impl Desk {
+    pub fn of(
+        node: Arc<Node>,
+        host: Option<Arc<IdleHost>>,
+        levels: &[LevelLabel],
+        now: Instant,
+    ) -> Self {
+        let mut desk = Self { node, host, offer: Offer::default(), lending: Lending::Ready };
+        let window = |Opening { from, until }: &Opening| Span {
+            from: from.as_ref().map_or(ALWAYS.from, instant),
+            until: until.as_ref().map_or(ALWAYS.until, instant),
+        };
+        desk.offer = Offer {
+            place: levels
+                .iter()
+                .map(|level| desk.node.labels().get(&level.label).cloned())
+                .collect(),
+            architecture: desk.card().architecture.clone(),
+            speed: desk.card().gflops.map(Speed::from_gflops).unwrap_or_default(),
+            capacity: desk.capacity().unwrap_or_default(),
+            windows: desk.host.iter().flat_map(|host| &host.spec.open).map(window).collect(),
+        };
+        desk.lending = desk.judge(now).unwrap_or_else(Lending::Withheld);
+        desk
+    }
+
+    pub fn name(&self) -> &str {
+        self.node.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn card(&self) -> &Card {
+        static NONE: LazyLock<Card> = LazyLock::new(Card::default);
+        self.host.as_ref().and_then(|host| host.status.as_ref()?.card.as_ref()).unwrap_or(&NONE)
+    }
+
+    /// Whether no request could tell it from the other, but by who is on it.
+    pub fn offers_the_same(&self, other: &Self) -> bool {
+        (self.name(), &self.offer, self.node.labels())
+            == (other.name(), &other.offer, other.node.labels())
+            && (&self.card().cpu_features, self.card().gflops)
+                == (&other.card().cpu_features, other.card().gflops)
+    }
+
+    /// `due` is when it should have been ready, if that is known already.
+    pub fn absence(&self, due: Option<Instant>, now: Instant) -> Option<Absence> {
+        match self.lending {
+            Lending::Ready => None,
+            Lending::Soon(delay) => Some(Absence::Due(due.unwrap_or(now + delay))),
+            Lending::InUse { since } => Some(Absence::InUse { since }),
+            Lending::Withheld(_) => Some(Absence::Gone),
+        }
+    }
+
+    fn capacity(&self) -> Option<Resources> {
+        let (terms, mut capacity) =
+            (self.host.as_ref()?.spec.terms()?, self.card().lends.parse().ok()?);
+        // The slivers of CPU that daemons request must not keep `cpu: 8` off a desktop of eight cores.
+        let share = terms.lend.cpu.0.of(Quantity::from_whole(self.card().cpus.into()));
+        capacity.entry("cpu".to_owned()).and_modify(|cpu| *cpu = cpu.rounded_up().min(share));
+        Some(capacity)
+    }
+
+    fn judge(&self, now: Instant) -> Result<Lending, Withheld> {
+        let host = self.host.as_ref().ok_or(Withheld::Unknown)?;
+        let terms = host.spec.terms().ok_or(Withheld::Closed)?;
+        let status = host.status.as_ref().ok_or(Withheld::Unknown)?;
+        let (since, reason) =
+            (status.since.as_ref().map_or(now, instant), status.summary.reason.as_str());
+        let spec = self.node.spec.as_ref();
+        let is_cordoned = spec.is_some_and(|spec| spec.unschedulable == Some(true));
+        let is_kept_off = (is_cordoned
+            && !self.node.annotations().contains_key(names::CORDON_MARK))
+            || spec.is_some_and(|spec| spec.taints.iter().flatten().any(repels_jobs));
+        let is_open = host.spec.opening_at(time(now).0).is_some();
+        // A report counts only once the agent has judged under the terms in force.
+        let is_current = status.summary.observed_generation == host.metadata.generation;
+        let at_once = Lending::Soon(Duration::default());
+
+        match status.state {
+            _ if terms.mode != Mode::Lend => Err(Withheld::Observed),
+            HostState::Asleep | HostState::Offline => Err(Withheld::Offline),
+            // An agent that is being replaced is back before that.
+            HostState::Unknown if now >= since + PATIENCE => Err(Withheld::Unknown),
+            _ if self.offer.windows.last().is_none_or(|last| last.until <= now) => {
+                Err(Withheld::Closed)
+            }
+            HostState::Closed if is_current && reason != names::OUT_OF_HOURS => {
+                Err(Withheld::Closed)
+            }
+            _ if is_kept_off => Err(Withheld::Cordoned),
+            _ if self.offer.capacity.is_empty() => Err(Withheld::Unknown),
+            _ if self.offer.capacity.get(names::DISK).is_some_and(|&disk| disk < LEAST_DISK) => {
+                Err(Withheld::ShortOfDisk)
+            }
+            HostState::InUse if reason == names::RECENTLY_USED => {
+                Ok(Lending::Soon(terms.idle_after.0))
+            }
+            HostState::InUse => Ok(Lending::InUse { since }),
+            HostState::Closed if !is_open => Ok(Lending::Ready),
+            HostState::Idle if is_current && !is_cordoned => Ok(Lending::Ready),
+            HostState::Idle | HostState::Closed | HostState::Unknown => Ok(at_once),
+        }
+    }
+}
+
+fn repels_jobs(taint: &Taint) -> bool {
+    // The second follows every cordon, Gleaner's own too.
+    ![names::DESKTOP, "node.kubernetes.io/unschedulable"].contains(&&*taint.key)
+        && taint.effect != "PreferNoSchedule"
+}
+
+#[cfg(test)]
+pub mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    /// At second 100, an idle desktop with eight cores that is open until second 7200, after a `change` of node and host.
+    pub fn desk(name: &str, change: impl FnOnce(&mut Value, &mut Value)) -> Desk {
+        let card = json!({"architecture": "", "cpus": 8, "memory": "", "lends": {"cpu": "7900m"}});
+        let mut node = json!({
+            "metadata": {"name": name, "labels": {"room": name}},
+            "spec": {"taints": [{"key": names::DESKTOP, "effect": "NoSchedule"}]},
+        });
+        let mut host = json!({
+            "metadata": {"generation": 1},
+            "spec": {"terms": {"policy": "p", "mode": "Lend"}, "open": [{"until": "1970-01-01T02:00:00Z"}]},
+            "status": {"state": "Idle", "since": "1970-01-01T00:00:10Z", "observedGeneration": 1, "card": card},
+        });
+        change(&mut node, &mut host);
+        let (node, host) = (from_value(node).unwrap(), from_value(host).unwrap());
+        Desk::of(Arc::new(node), Some(Arc::new(host)), &levels(), Instant::from_unix(100))
+    }
+
+    pub fn levels() -> [LevelLabel; 2] {
+        ["room=room", "switch=switch"].map(|level| level.parse().unwrap())
+    }
+
+    #[test]
+    fn a_desktop_offers_its_whole_cores_but_never_more_than_its_share() {
+        let cpu = |lend| {
+            desk("a", |_, host| host["spec"]["terms"]["lend"] = lend).offer.capacity["cpu"]
+                .to_string()
+        };
+        assert_eq!([cpu(json!({})), cpu(json!({"cpu": "90%"}))], ["8", "7200m"]);
+    }
+
+    #[test]
+    fn what_passes_by_itself_is_waited_for_and_the_rest_is_withheld() {
+        let lending = |change: fn(&mut Value, &mut Value)| desk("a", change).lending;
+        let state = |state: &str, reason: &str| {
+            desk("a", |_, host| {
+                (host["status"]["state"], host["status"]["reason"]) = (json!(state), json!(reason))
+            })
+            .lending
+        };
+        let (at_once, withheld) = (Lending::Soon(Duration::default()), Lending::Withheld);
+        let cases = [
+            (state("Idle", ""), Lending::Ready),
+            (state("InUse", "LoggedIn"), Lending::InUse { since: Instant::from_unix(10) }),
+            (state("InUse", names::RECENTLY_USED), Lending::Soon(Duration::from_mins(5))),
+            (state("Closed", names::OUT_OF_HOURS), at_once),
+            (state("Closed", "OnBattery"), withheld(Withheld::Closed)),
+            (state("Unknown", ""), withheld(Withheld::Unknown)),
+            (state("Offline", ""), withheld(Withheld::Offline)),
+            (lending(|_, host| host["metadata"]["generation"] = json!(2)), at_once),
+            (
+                lending(|_, host| host["spec"]["terms"]["mode"] = json!("Observe")),
+                withheld(Withheld::Observed),
+            ),
+            (lending(|_, host| host["spec"]["open"] = json!([])), withheld(Withheld::Closed)),
+            (
+                lending(|node, _| node["spec"]["unschedulable"] = json!(true)),
+                withheld(Withheld::Cordoned),
+            ),
+            (
+                lending(|node, _| node["spec"]["taints"][0]["key"] = json!("repair")),
+                withheld(Withheld::Cordoned),
+            ),
+            (
+                lending(|_, host| host["status"]["card"]["lends"][names::DISK] = json!(0)),
+                withheld(Withheld::ShortOfDisk),
+            ),
+        ];
+        for (index, (lending, expected)) in cases.into_iter().enumerate() {
+            assert_eq!(lending, expected, "case {index}");
+        }
+    }
+}

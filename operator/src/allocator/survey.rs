@@ -1,0 +1,85 @@
+//! The cluster as one cycle sees it.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
+
+use gleaner_crds::{VirtualCluster, pods::has_finished};
+use gleaner_units::Instant;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Resource, ResourceExt, runtime::reflector::ObjectRef};
+
+use super::{answer::Answer, book::Claim, desk::Desk, standing::Standing};
+use crate::{
+    cluster::{Cluster, is_leaving, node_of},
+    settings::LevelLabel,
+};
+
+/// By the UID of a standing cluster, and under [`CAMPUS`].
+pub type ByBook<T> = BTreeMap<String, T>;
+const CAMPUS: &str = "campus";
+
+/// What one cycle plans from.
+pub struct Survey<'a> {
+    pub now: Instant,
+    pub desks: Vec<Desk>,
+    /// The desktops that still have a pod of a grant that is over.
+    pub lingering: HashSet<&'a str>,
+    /// Each with its standing cluster, which the campus has none of.
+    pub claims: ByBook<(Option<&'a VirtualCluster>, Vec<Claim<'a>>)>,
+}
+
+impl<'a> Survey<'a> {
+    /// Also gives the answers that need no plan.
+    pub fn take(
+        caches: &Cluster,
+        levels: &[LevelLabel],
+        clusters: &'a [Arc<VirtualCluster>],
+        pods: &'a [Arc<Pod>],
+        now: Instant,
+    ) -> (Self, Vec<(&'a VirtualCluster, Answer)>) {
+        let mut desks: Vec<_> = (caches.nodes.all().into_iter())
+            .map(|node| {
+                let host = caches.hosts.get(&ObjectRef::new(&node.name_any()));
+                Desk::of(node, host, levels, now)
+            })
+            .collect();
+        desks.sort_by(|a, b| a.name().cmp(b.name()));
+
+        let by_name: HashMap<_, _> = clusters
+            .iter()
+            .map(|cluster| (key(&**cluster, cluster.meta().name.as_deref()), &**cluster))
+            .collect();
+        let (mut claims, mut answers) =
+            (ByBook::from([(CAMPUS.to_owned(), (None, Vec::new()))]), Vec::new());
+        for cluster in clusters.iter().map(Arc::as_ref) {
+            let home = by_name.get(&key(cluster, cluster.inside())).copied();
+            match (Standing::of(cluster, home, levels, now), cluster.grant()) {
+                (Standing::Rests(answer), None) => answers.push((cluster, answer)),
+                (Standing::Closed, None) => {}
+                // Its grant could not be taken back. What is inside a cluster keeps its hosts by its pods.
+                (Standing::Rests(_) | Standing::Closed, Some(_)) if cluster.inside().is_some() => {}
+                (_, grant) => {
+                    let book = home.and_then(ResourceExt::uid).unwrap_or_else(|| CAMPUS.to_owned());
+                    claims.entry(book).or_insert((home, Vec::new())).1.push((cluster, grant));
+                }
+            }
+        }
+
+        let lingers = |pod: &&Arc<Pod>| {
+            let owner = pod.owner_references().first().map(|owner| owner.name.as_str());
+            let grant = by_name.get(&key(&***pod, owner)).and_then(|cluster| cluster.grant());
+            let is_granted =
+                grant.is_some_and(|grant| grant.host_names.iter().any(|name| name == node_of(pod)));
+            !has_finished(pod) && (is_leaving(&***pod) || !is_granted)
+        };
+        let lingering: HashSet<_> = pods.iter().filter(lingers).map(|pod| node_of(pod)).collect();
+        (Self { now, desks, lingering, claims }, answers)
+    }
+}
+
+/// A name in the namespace of an object.
+fn key<'a>(object: &'a impl Resource, name: Option<&'a str>) -> (Option<&'a str>, Option<&'a str>) {
+    (object.meta().namespace.as_deref(), name)
+}

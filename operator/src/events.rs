@@ -1,0 +1,50 @@
+//! Recording Events. Nothing waits for one.
+
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::core::v1::{Event, EventSource, ObjectReference},
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
+};
+use kube::{Api, Client, api::PostParams, core::Status};
+use tracing::{info, warn};
+
+pub fn record(
+    client: &Client,
+    about: ObjectReference,
+    is_setback: bool,
+    (reason, message): (&str, &str),
+) {
+    let namespace = about.namespace.clone().unwrap_or_default();
+    info!(namespace, name = about.name, reason, "{message}");
+    let now = Timestamp::now();
+    // kube's Recorder would fold a second grant into the first, and lose its hosts.
+    let event = Event {
+        metadata: ObjectMeta {
+            name: about.uid.as_ref().map(|uid| format!("{uid}.{:x}", now.as_nanosecond())),
+            ..ObjectMeta::default()
+        },
+        involved_object: about,
+        type_: Some(if is_setback { "Warning" } else { "Normal" }.to_owned()),
+        reason: Some(reason.to_owned()),
+        message: Some(message.to_owned()),
+        source: Some(EventSource { component: Some("gleaner".to_owned()), host: None }),
+        first_timestamp: Some(Time(now)),
+        last_timestamp: Some(Time(now)),
+        count: Some(1),
+        ..Event::default()
+    };
+    let events = Api::namespaced(client.clone(), &namespace);
+    tokio::spawn(async move {
+        match events.create(&PostParams::default(), &event).await {
+            Err(kube::Error::Api(refusal)) if is_terminating(&refusal) => {}
+            Err(cause) => warn!(namespace, %cause, "cannot record an event"),
+            Ok(_) => {}
+        }
+    });
+}
+
+/// Whether the namespace is being deleted, so that nobody would read the event.
+fn is_terminating(refusal: &Status) -> bool {
+    let mut causes = refusal.details.iter().flat_map(|details| &details.causes);
+    causes.any(|cause| cause.reason == "NamespaceTerminating")
+}
