@@ -28,6 +28,7 @@ source "$PARTS/recipes/kernel.sh"
 source "$PARTS/recipes/guest.sh"
 source "$PARTS/recipes/vm.sh"
 source "$PARTS/recipes/condor.sh"
+source "$PARTS/recipes/slurm.sh"
 
 # What runs.
 source "$PARTS/cgroups.sh"

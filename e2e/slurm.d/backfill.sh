@@ -1,0 +1,71 @@
+# shellcheck shell=bash
+# Measuring slurmctld's backfill cycles, from inside the cluster's namespaces.
+
+readonly MEASURED_CYCLES=3
+
+backfill_measure() {
+  local thread running waiting before spent measured=0 least peak
+  thread=$(grep --files-with-matches --line-regexp bckfl /proc/"$CONTROLLER"/task/*/comm) ||
+    cluster_fail "slurmctld has no backfill thread"
+  thread=${thread%/comm}
+
+  # The first cycle starts the jobs that fit into gaps. No cycle that starts one is counted.
+  say "starting the jobs that fit"
+  CYCLES=0
+  backfill_await "$thread"
+  while ((measured < MEASURED_CYCLES)); do
+    running=$(cluster_count RUNNING)
+    before=$CLOCK
+    # Slurm skips a cycle when nothing has changed since the last, and this counts as a change.
+    cluster_open
+    backfill_await "$thread"
+    (($(cluster_count RUNNING) == running)) || continue
+
+    waiting=$((SUBMITTED - running))
+    backfill_verify "$waiting"
+    spent=$((CLOCK - before))
+    say "a cycle planned $waiting jobs in $((spent / 1000000)) ms of processor time"
+    if ((measured++ == 0 || spent < least)); then least=$spent; fi
+  done
+
+  peak=$(awk '$1 == "VmHWM:" { printf "%.1f", $2 / 1024 }' "/proc/$CONTROLLER/status")
+  printf '%.6f %s %d %d\n' "${least}e-9" "$peak" "$running" "$waiting"
+}
+
+# backfill_await THREAD: waits for the end of the next cycle, and counts it in CYCLES. Sets CLOCK to
+# the nanoseconds for which the thread has run, and REPORT to what sdiag says of the cycle.
+backfill_await() {
+  local deadline=$((SECONDS + 3600 + LAB_TIMEOUT)) # The hour is bf_max_time.
+  until backfill_has_ended $((CYCLES + 1)) && [[ $(<"$1/stat") == *') S '* ]]; do
+    ((SECONDS < deadline)) || cluster_fail "gave up waiting for a backfill cycle"
+    sleep 0.25
+  done
+  read -r CLOCK _ <"$1/schedstat"
+  backfill_has_ended $((++CYCLES)) || fail "the next cycle began before the thread's clock was read"
+}
+
+# backfill_has_ended COUNT: whether that many cycles have ended and none is under way. Sets REPORT.
+backfill_has_ended() {
+  local count
+  REPORT=$(sdiag | sed --quiet '/^Backfilling stats/,/^$/p') || cluster_fail "slurmctld does not answer"
+  count=$(backfill_statistic 'Total cycles')
+  ((count <= $1)) || fail "a cycle ended unseen"
+  ((count == $1)) && [[ $REPORT != *'in the middle of backfilling'* ]]
+}
+
+# backfill_statistic NAME: prints a number from REPORT.
+backfill_statistic() { sed --quiet "s/^\t$1: *//p" <<<"$REPORT"; }
+
+# backfill_verify WAITING: fails unless the last cycle planned that many jobs.
+backfill_verify() {
+  local name count
+  count=$(cluster_count PENDING)
+  ((count == $1)) || cluster_fail "$(($1 - count)) jobs neither run nor wait"
+  for name in 'Last depth cycle' 'Last depth cycle (try sched)'; do
+    count=$(backfill_statistic "$name")
+    ((count == $1)) || fail "$1 jobs wait, but sdiag's '$name' is $count"
+  done
+  # A start time alone is no plan: a job beyond the window has no hosts set aside.
+  count=$(squeue --noheader --states=PENDING --format='%S %Y' | awk '/^[0-9].* desk/' | wc --lines)
+  ((count == $1)) || fail "$1 jobs wait, but only $count have a start time and hosts"
+}
