@@ -1,6 +1,6 @@
 //! The planner and the simulator, beside Slurm. They need no lab. docs/figures.md has the method.
 //!
-//! Arguments choose among the parts: large, slurm, growth and kth.
+//! Arguments choose among the parts: large, slurm, growth, unbounded and kth.
 
 mod campus;
 mod planning;
@@ -17,6 +17,7 @@ fn main() {
         ("large", planning::large),
         ("slurm", planning::beside_slurm),
         ("growth", simulating::growth),
+        ("unbounded", simulating::unbounded_growth),
         ("kth", simulating::kth),
     ]);
 }

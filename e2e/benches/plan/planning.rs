@@ -70,9 +70,22 @@ pub fn large() {
     );
 }
 
+/// Slurm is several times quicker when walltimes take only a few values.
 pub fn beside_slurm() {
+    let rounded = |request: Request| {
+        let quarters = request.duration.as_secs().div_ceil(900).next_power_of_two();
+        Request { duration: gleaner_units::Duration::from_mins(quarters * 15), ..request }
+    };
+    race("any walltime", campus::requests(false));
+    race(
+        "walltimes rounded up to 15m, 30m, 1h, 2h, 4h or 8h",
+        campus::requests(false).map(rounded),
+    );
+}
+
+fn race(name: &str, requests: impl Iterator<Item = Request>) {
     const SIZE: usize = 1000;
-    let queue: Vec<_> = campus::requests(false).take(SIZE).collect();
+    let queue: Vec<_> = requests.take(SIZE).collect();
     let (ours, started, _) = plan(&campus::offers(SIZE, false), &queue);
 
     let mut jobs = String::new();
@@ -86,7 +99,7 @@ pub fn beside_slurm() {
     };
     let theirs = Duration::from_secs_f64(seconds.parse().expect("it is a number"));
     let ratio = theirs.div_duration_f64(ours);
-    println!("\nThe CPU time of a plan for {SIZE} jobs on {SIZE} hosts");
+    println!("\nThe CPU time of a plan for {SIZE} jobs on {SIZE} hosts, with {name}");
     println!("  Gleaner {ours:>9.1?}, with {started} started");
     println!("  Slurm   {theirs:>9.1?}, with {running} started");
     println!("  Slurm takes {ratio:.0} times as long.  goal 100: {}", verdict(ratio >= 100.0));

@@ -46,18 +46,21 @@ fn simulate(
 }
 
 pub fn growth() {
-    println!("\nThe CPU time of simulating a queue to its end");
-    for (name, backfill, rounds) in
-        [("the chart's bound", None, 5), ("every job promised", Some(Backfill::Conservative), 1)]
-    {
-        let [small, large] =
-            [1000, 10_000].map(|size| simulate(&queue(size), size, backfill, rounds));
-        let ratio = large.div_duration_f64(small);
-        println!(
-            "  {name:<20}1,000 on 1,000 {small:>8.1?}, 10,000 on 10,000 {large:>8.1?}: {ratio:.0} times.  goal 40: {}",
-            verdict(ratio <= 40.0)
-        );
-    }
+    compare("the chart's bound on promises", None, 5);
+}
+
+pub fn unbounded_growth() {
+    compare("every job promised", Some(Backfill::Conservative), 1);
+}
+
+fn compare(name: &str, backfill: Option<Backfill>, rounds: usize) {
+    let [small, large] = [1000, 10_000].map(|size| simulate(&queue(size), size, backfill, rounds));
+    let ratio = large.div_duration_f64(small);
+    println!("\nThe CPU time of simulating a queue to its end, with {name}");
+    println!(
+        "  1,000 on 1,000 {small:.1?}, 10,000 on 10,000 {large:.1?}: {ratio:.0} times.  goal 40: {}",
+        verdict(ratio <= 40.0)
+    );
 }
 
 pub fn kth() {

@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, ops::RangeInclusive};
 use gleaner_units::{Instant, Span};
 
 use crate::{
-    Absence, Cause, Grant, HostId, Offer, Request, Ticket,
+    Absence, Cause, Grant, HostId, Offer, PATIENCE, Request, Ticket,
     frontier::Shape,
     placement::place,
     pool::{ClassId, Pool, Share, Shares},
@@ -136,17 +136,31 @@ impl Board {
         }
     }
 
+    /// Whether work that holds the host cannot use it, for more than a moment.
+    pub fn is_lost(&self, host: HostId) -> bool {
+        match self.seats[host.0].absence {
+            _ if !self.offers[host.0].is_open_at(self.now()) => true,
+            None => false,
+            Some(Absence::Due(time)) => time + PATIENCE <= self.now(),
+            Some(Absence::InUse { .. } | Absence::Gone) => true,
+        }
+    }
+
     pub fn vacant(&self, class: ClassId) -> &BTreeSet<HostId> {
         &self.vacant[class.0]
     }
 
-    /// Vacant hosts for these shares.
+    /// Vacant hosts for these shares. Those of one place are in the order of the offers, whatever their classes.
     pub fn name(&self, shares: &[Share]) -> Vec<HostId> {
-        shares
-            .iter()
-            .flat_map(|&(class, count)| self.vacant(class).iter().take(count))
-            .copied()
-            .collect()
+        let mut hosts = Vec::new();
+        for neighbours in shares.chunk_by(|a, b| self.pool[a.0].path == self.pool[b.0].path) {
+            let first = hosts.len();
+            hosts.extend(
+                neighbours.iter().flat_map(|&(class, count)| self.vacant(class).iter().take(count)),
+            );
+            hosts[first..].sort_unstable();
+        }
+        hosts
     }
 
     /// What the timeline has free in a scope throughout `span`.

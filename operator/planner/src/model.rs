@@ -65,6 +65,10 @@ impl Offer {
         resources.iter().find(|&(name, &asked)| asked > self.amount_of(name)).map(|(name, _)| name)
     }
 
+    pub fn is_open_at(&self, time: Instant) -> bool {
+        self.window_from(time).is_some_and(|window| window.from <= time)
+    }
+
     /// The window that is open at `time`, or else the next.
     pub(crate) fn window_from(&self, time: Instant) -> Option<Span> {
         self.windows.get(self.windows.partition_point(|window| window.until <= time)).copied()

@@ -68,10 +68,8 @@ impl Pool {
             wanted_by: wanted.into_iter().filter(|&is| is).count(),
         };
         let mut classes: Vec<_> = members.into_iter().map(class).collect();
-        // Where nothing else decides, the hosts that fewest ask for go first, and then the order of the offers.
-        classes.sort_by(|a, b| {
-            (&a.path, a.wanted_by, a.hosts[0]).cmp(&(&b.path, b.wanted_by, b.hosts[0]))
-        });
+        // Where nothing else decides, the order of the offers does.
+        classes.sort_by(|a, b| (&a.path, a.hosts[0]).cmp(&(&b.path, b.hosts[0])));
 
         let (mut class_of, mut openings) = (vec![ClassId(0); offers.len()], Vec::new());
         for (index, class) in classes.iter().enumerate() {

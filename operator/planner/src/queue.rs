@@ -15,30 +15,41 @@ struct Account {
     promised: BTreeMap<Ticket, u64>,
     promised_work: u128,
     unpromised: BTreeMap<Ticket, u64>,
+    /// The one that waits for the bound, and is known to have an option.
+    vetted: Option<Ticket>,
 }
 
 impl Account {
-    fn next_in_line(&self, bound: Duration) -> Option<Ticket> {
+    fn next_in_line(&self, bound: Duration) -> Option<(Ticket, Turn)> {
         let (&ticket, &work) = self.unpromised.first_key_value()?;
         let is_oldest = self.promised.first_key_value().is_none_or(|(&first, _)| ticket < first);
-        (is_oldest || self.promised_work + u128::from(work) <= bound.as_secs().into())
-            .then_some(ticket)
+        if is_oldest || self.promised_work + u128::from(work) <= bound.as_secs().into() {
+            return Some((ticket, Turn::Promise));
+        }
+        (self.vetted != Some(ticket)).then_some((ticket, Turn::Vetting))
     }
+}
+
+/// What the first of a namespace's requests with no promise is owed.
+#[derive(Clone, Copy)]
+pub(crate) enum Turn {
+    Promise,
+    /// It holds up those behind it until the bound has room for it, unless it has no option at all.
+    Vetting,
 }
 
 pub(crate) struct Queue {
     bound: Duration,
     accounts: HashMap<Namespace, Account>,
-    /// Of each namespace, the request that is owed a promise, if one is.
-    entitled: BTreeSet<Ticket>,
+    turns: BTreeMap<Ticket, Turn>,
     /// By size and duration: where one finds no gap, no longer one does.
     unpromised: BTreeMap<Size, BTreeMap<Duration, BTreeSet<Ticket>>>,
 }
 
 impl Queue {
     pub fn new(bound: Duration) -> Self {
-        let (accounts, entitled, unpromised) = Default::default();
-        Self { bound, accounts, entitled, unpromised }
+        let (accounts, turns, unpromised) = Default::default();
+        Self { bound, accounts, turns, unpromised }
     }
 
     pub fn join(&mut self, ticket: Ticket, request: &Request, scope: ScopeId) {
@@ -78,9 +89,12 @@ impl Queue {
         });
     }
 
-    /// The oldest request that is owed a promise.
-    pub fn entitled(&self) -> Option<Ticket> {
-        self.entitled.first().copied()
+    pub fn next_turn(&self) -> Option<(Ticket, Turn)> {
+        self.turns.first_key_value().map(|(&ticket, &turn)| (ticket, turn))
+    }
+
+    pub fn vouch_for(&mut self, ticket: Ticket, namespace: Namespace) {
+        self.edit(namespace, |account| account.vetted = Some(ticket));
     }
 
     pub fn has_unpromised(&self) -> bool {
@@ -105,11 +119,11 @@ impl Queue {
 
     fn edit<T>(&mut self, namespace: Namespace, change: impl FnOnce(&mut Account) -> T) {
         let account = self.accounts.entry(namespace).or_default();
-        if let Some(ticket) = account.next_in_line(self.bound) {
-            self.entitled.remove(&ticket);
+        if let Some((ticket, _)) = account.next_in_line(self.bound) {
+            self.turns.remove(&ticket);
         }
         change(account);
-        self.entitled.extend(account.next_in_line(self.bound));
+        self.turns.extend(account.next_in_line(self.bound));
     }
 }
 

@@ -28,10 +28,6 @@ impl Seat {
         self.absence.is_none() && self.tenants.is_empty()
     }
 
-    pub fn is_lost(&self) -> bool {
-        matches!(self.absence, Some(Absence::InUse { .. } | Absence::Gone))
-    }
-
     /// Brings `taken_until` and `review` in line with who is here.
     pub fn reckon(&mut self, now: Instant) {
         let (back, review) = match self.absence {
@@ -49,7 +45,8 @@ impl Seat {
         match self.absence {
             Some(Absence::InUse { .. }) => Cause::Taken(host),
             Some(Absence::Gone) => Cause::Lost(host),
-            Some(Absence::Due(_)) | None => Cause::Late(host),
+            Some(Absence::Due(_)) => Cause::Late(host),
+            None => Cause::PoolChanged,
         }
     }
 }

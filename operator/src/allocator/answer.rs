@@ -4,6 +4,7 @@ use gleaner_crds::{
     ClusterPhase, ConditionType, Grant, Prospect, VirtualCluster, VirtualClusterStatus,
     names::EXPIRED,
 };
+use gleaner_planner::PATIENCE;
 use gleaner_units::{Duration, Instant};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -26,6 +27,7 @@ pub enum Answer {
     },
     Expired(Grant),
     Reserved {
+        is_short: bool,
         message: String,
         prospect: Prospect,
     },
@@ -84,9 +86,13 @@ impl Answer {
                 let message = "Pauses or a slow start have used up its grant, and its hosts close or are promised to other work.";
                 (Active, Reconciling, EXPIRED, message.into())
             }
-            Self::Reserved { message, prospect } => {
+            Self::Reserved { is_short, message, prospect } => {
                 status.prospect = prospect;
-                (Reserved, Ready, "Confirmed", message)
+                if is_short {
+                    (Reserved, Reconciling, "ShortOfHosts", message)
+                } else {
+                    (Reserved, Ready, "Confirmed", message)
+                }
             }
             Self::Waiting { reason, message, prospect } => {
                 status.prospect = prospect;
@@ -153,8 +159,10 @@ pub fn breaks_a_promise(
 ) -> bool {
     let is_waiting = new.phase == ClusterPhase::Pending && new.summary.reason != "Suspended";
     let promised = new.prospect.promised_start.as_ref().map_or(Instant::NEVER, instant);
-    is_waiting
-        && promise_of(cluster).is_some_and(|told| promised > instant(told).max(now + Instant::TICK))
+    // One that is about to start is on time for as long as it may wait for a late host.
+    let is_late =
+        |told| promised > told && (promised > now + Instant::TICK || now >= told + PATIENCE);
+    is_waiting && promise_of(cluster).map(instant).is_some_and(is_late)
 }
 
 #[cfg(test)]
@@ -179,6 +187,8 @@ mod tests {
     fn a_broken_promise_is_written_at_once_and_a_shift_only_if_a_reader_would_care() {
         let cases = [
             (planned(600, true, 0), planned(601, true, 0), Now),
+            (planned(-60, true, 0), planned(1, true, 0), Now),
+            (planned(-30, true, 0), planned(1, true, 0), Never),
             (planned(600, false, 0), planned(600, true, 0), Now),
             (planned(600, true, 0), planned(590, true, 0), Never),
             (planned(600, true, 0), planned(500, true, 0), InTurn),

@@ -59,7 +59,7 @@ impl Books {
             let held = home.and_then(VirtualCluster::grant);
             let desks = held.map_or_else(
                 || survey.desks.clone(),
-                |grant| inside(&survey.desks, &grant.host_names),
+                |grant| inside(&survey.desks, &grant.host_names, now),
             );
             let mut book = match before.remove(key) {
                 Some(book) => book.renew(rules, desks, now),
@@ -137,13 +137,14 @@ impl Books {
     }
 }
 
-/// A standing cluster's desktops. Its own grant has seen to their hours, and its end kills what is left.
-fn inside(desks: &[Desk], names: &[String]) -> Vec<Desk> {
+/// A standing cluster's desktops. Those that are open count as staying so: its own grant
+/// has seen to their hours, and its end kills what is left.
+fn inside(desks: &[Desk], names: &[String], now: Instant) -> Vec<Desk> {
     let names: HashSet<_> = names.iter().map(String::as_str).collect();
     let mut desks: Vec<_> =
         desks.iter().filter(|desk| names.contains(desk.name())).cloned().collect();
     for desk in &mut desks {
-        desk.offer.windows = [ALWAYS].into();
+        desk.offer.windows = desk.offer.is_open_at(now).then_some(ALWAYS).into_iter().collect();
     }
     desks
 }

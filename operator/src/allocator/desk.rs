@@ -213,7 +213,7 @@ pub mod tests {
         let lending = |change: fn(&mut Value, &mut Value)| desk("a", change).lending;
         let state = |state: &str, reason: &str| {
             desk("a", |_, host| {
-                (host["status"]["state"], host["status"]["reason"]) = (json!(state), json!(reason))
+                (host["status"]["state"], host["status"]["reason"]) = (json!(state), json!(reason));
             })
             .lending
         };

@@ -30,6 +30,8 @@ impl<'a> Standing<'a> {
         now: Instant,
     ) -> Self {
         let grant = cluster.grant().filter(|grant| grant.serial == next_serial(cluster));
+        let answered = cluster.status.as_ref().map(|status| status.summary.observed_generation);
+        let is_answered = answered == Some(cluster.metadata.generation);
         match cluster.spec.job.as_ref().map(|job| job.wants) {
             None if matches!(cluster.phase(), ClusterPhase::Ended | ClusterPhase::Refused) => {
                 return Self::Closed;
@@ -45,7 +47,9 @@ impl<'a> Standing<'a> {
             None if is_over(cluster, now) => return Self::Rests(Answer::Ended),
             Some(JobWish::Never) => return Self::Rests(Answer::Ended),
             Some(JobWish::Later) => return Self::Rests(Answer::Suspended),
-            Some(JobWish::Now) if cluster.phase() == ClusterPhase::Refused => return Self::Closed,
+            Some(JobWish::Now) if cluster.phase() == ClusterPhase::Refused && is_answered => {
+                return Self::Closed;
+            }
             None | Some(JobWish::Now) => {}
         }
         let homeless = cluster.inside().and_then(|name| homeless(name, home, grant.is_some(), now));
@@ -222,6 +226,15 @@ mod tests {
         assert_eq!([999, 1000].map(|second| at(&cluster, None, second)), ["holds", "ended"]);
         cluster.status = Answer::Ended.news_for(&cluster);
         assert_eq!(at(&cluster, None, 1001), "closed");
+    }
+
+    #[test]
+    fn a_job_that_asks_again_after_a_refusal_is_answered_again() {
+        let (mut job, home) = (granted(&of_job("Now", 0, Some("home"))), granted(&json!({})));
+        job.status = Answer::invalid("").news_for(&job);
+        assert_eq!(at(&job, Some(&home), 1000), "closed");
+        job.metadata.generation = Some(2);
+        assert_eq!(at(&job, Some(&home), 1000), "VirtualClusterEnded");
     }
 
     #[test]

@@ -53,13 +53,18 @@ impl<'a> Survey<'a> {
             .collect();
         let (mut claims, mut answers) =
             (ByBook::from([(CAMPUS.to_owned(), (None, Vec::new()))]), Vec::new());
+        let mut lingering = HashSet::new();
         for cluster in clusters.iter().map(Arc::as_ref) {
             let home = by_name.get(&key(cluster, cluster.inside())).copied();
             match (Standing::of(cluster, home, levels, now), cluster.grant()) {
                 (Standing::Rests(answer), None) => answers.push((cluster, answer)),
                 (Standing::Closed, None) => {}
-                // Its grant could not be taken back. What is inside a cluster keeps its hosts by its pods.
-                (Standing::Rests(_) | Standing::Closed, Some(_)) if cluster.inside().is_some() => {}
+                // Its grant has not been taken back yet, and its standing cluster has no planner any more.
+                (Standing::Rests(_) | Standing::Closed, Some(grant))
+                    if cluster.inside().is_some() =>
+                {
+                    lingering.extend(grant.host_names.iter().map(String::as_str));
+                }
                 (_, grant) => {
                     let book = home.and_then(ResourceExt::uid).unwrap_or_else(|| CAMPUS.to_owned());
                     claims.entry(book).or_insert((home, Vec::new())).1.push((cluster, grant));
@@ -74,7 +79,7 @@ impl<'a> Survey<'a> {
                 grant.is_some_and(|grant| grant.host_names.iter().any(|name| name == node_of(pod)));
             !has_finished(pod) && (is_leaving(&***pod) || !is_granted)
         };
-        let lingering: HashSet<_> = pods.iter().filter(lingers).map(|pod| node_of(pod)).collect();
+        lingering.extend(pods.iter().filter(lingers).map(|pod| node_of(pod)));
         (Self { now, desks, lingering, claims }, answers)
     }
 }

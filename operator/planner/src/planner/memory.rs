@@ -55,8 +55,11 @@ impl Planner {
         let Some(Plan { classes, bookings: mut earlier }) = self.previous.take() else { return };
         self.bookings.clear();
         self.board.classify();
+        // Of the parts of a class, bookings get those that the fewest ask for.
+        let pool = &self.board.pool;
         let heirs = |hosts: &Vec<HostId>| {
-            hosts.iter().map(|&host| self.board.pool.class_of(host)).collect()
+            let classes = hosts.iter().map(|&host| pool.class_of(host));
+            classes.map(|class| (pool[class].wanted_by, class)).collect()
         };
         let heirs: Vec<BTreeSet<_>> = classes.iter().map(heirs).collect();
 
@@ -76,12 +79,13 @@ impl Planner {
         }
     }
 
-    fn inherit(&self, booked: &Booked, heirs: &[BTreeSet<ClassId>]) -> Option<Booking> {
+    fn inherit(&self, booked: &Booked, heirs: &[BTreeSet<(usize, ClassId)>]) -> Option<Booking> {
         let Work { request, scope, .. } = &self.work[&booked.ticket];
         let (scope, span) = (&self.board.scopes[*scope], booked.span);
         let (mut taken, mut group) = (BTreeMap::new(), None);
         for &(ancestor, mut count) in &booked.shares {
-            for member in heirs.get(ancestor)?.iter().filter_map(|&class| scope.member(class)) {
+            for member in heirs.get(ancestor)?.iter().filter_map(|&(_, class)| scope.member(class))
+            {
                 let already = taken.entry(member.class).or_insert(0);
                 let more = count.min(self.board.timeline.free(member.class, span) - *already);
                 if more > 0 && *group.get_or_insert(member.group) == member.group {

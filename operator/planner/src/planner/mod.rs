@@ -86,12 +86,13 @@ impl Planner {
         self.board.advance(now);
     }
 
-    pub fn absence(&self, host: HostId) -> Option<Absence> {
-        self.board.seats[host.0].absence
+    /// Whether work that holds the host cannot use it, for more than a moment.
+    pub fn is_lost(&self, host: HostId) -> bool {
+        self.board.is_lost(host)
     }
 
     pub fn set_absence(&mut self, host: HostId, absence: Option<Absence>) {
-        if absence != self.absence(host) {
+        if absence != self.board.seats[host.0].absence {
             self.board.set_absence(host, absence);
         }
     }
@@ -99,7 +100,7 @@ impl Planner {
     /// It takes the place of any request with that ticket. One that held hosts is promised others at once.
     pub fn submit(&mut self, ticket: Ticket, request: Request) {
         if let Some(State::Granted(grant)) = self.state(ticket) {
-            let lost = grant.hosts.iter().filter(|host| self.board.seats[host.0].is_lost());
+            let lost = grant.hosts.iter().filter(|&&host| self.board.is_lost(host));
             self.returning.insert(ticket, lost.copied().collect());
         }
         let state = if request.is_reservation() { State::Applied } else { State::Queued };

@@ -80,12 +80,8 @@ impl Planner {
     }
 
     fn idle(&self, class: ClassId, now: Instant) -> usize {
-        let window = self.board.offers[self.board.pool[class].hosts[0].0].window_from(now);
-        if window.is_some_and(|window| window.from <= now) {
-            self.board.vacant(class).len()
-        } else {
-            0
-        }
+        let offer = &self.board.offers[self.board.pool[class].hosts[0].0];
+        if offer.is_open_at(now) { self.board.vacant(class).len() } else { 0 }
     }
 
     fn domain(&self, class: ClassId, within: Level) -> Option<(Level, String)> {

@@ -5,7 +5,7 @@ use std::mem;
 use gleaner_units::{Instant, Span};
 
 use super::{Planner, State, Work};
-use crate::{Cause, HostId, Ticket, frontier::Shape, timeline::Booking};
+use crate::{Cause, HostId, Ticket, frontier::Shape, queue::Turn, timeline::Booking};
 
 /// A booking that is out of the timeline, with what would be to blame if it could not go back.
 pub(super) type Lifted = (Ticket, Booking, Cause);
@@ -17,35 +17,45 @@ pub(super) fn overlap(a: Span, b: Span) -> bool {
 impl Planner {
     /// Books each request that is owed a promise at its earliest option.
     pub(super) fn promise(&mut self) {
-        while let Some(ticket) = self.queue.entitled() {
-            self.book_earliest(ticket);
+        while let Some((ticket, turn)) = self.queue.next_turn() {
+            let Work { request, scope, .. } = &self.work[&ticket];
+            match turn {
+                Turn::Promise => self.book_earliest(ticket),
+                Turn::Vetting => match self.board.option(*scope, request, Instant::NEVER, None) {
+                    Some(_) => self.queue.vouch_for(ticket, request.namespace),
+                    None => self.transfer(ticket, State::Aside),
+                },
+            }
         }
     }
 
-    /// An interrupted job keeps its age. It goes before the younger promises
-    /// that counted on the hosts that it lost, and moves no other.
+    /// An interrupted job keeps its age.
     pub(super) fn readmit(&mut self) {
         for (ticket, lost) in mem::take(&mut self.returning) {
-            if self.state(ticket) != Some(&State::Queued) {
-                continue;
+            if self.state(ticket) == Some(&State::Queued) {
+                self.book_first(ticket, &lost);
             }
-            let cause = |booking: &Booking| {
-                let has = |&&host: &&HostId| {
-                    booking.shares.iter().any(|share| share.0 == self.board.pool.class_of(host))
-                };
-                lost.iter().find(has).map(|&host| self.board.seats[host.0].cause(host))
-            };
-            let younger = self
-                .bookings
-                .range(ticket..)
-                .filter(|(other, _)| !self.work[other].request.is_reservation());
-            let behind: Vec<_> =
-                younger.filter_map(|(&other, booking)| Some((other, cause(booking)?))).collect();
-            let lift = |(other, cause)| Some((other, self.unbook(other)?, cause));
-            let lifted = behind.into_iter().filter_map(lift).collect();
-            self.book_earliest(ticket);
-            self.put_back(lifted);
         }
+    }
+
+    /// Books a request ahead of the younger promises that counted on the like of `lost`, and moves no other.
+    fn book_first(&mut self, ticket: Ticket, lost: &[HostId]) {
+        let cause = |booking: &Booking| {
+            let has = |&&host: &&HostId| {
+                booking.shares.iter().any(|share| share.0 == self.board.pool.class_of(host))
+            };
+            lost.iter().find(has).map(|&host| self.board.seats[host.0].cause(host))
+        };
+        let younger = self
+            .bookings
+            .range(ticket..)
+            .filter(|(other, _)| !self.work[other].request.is_reservation());
+        let behind: Vec<_> =
+            younger.filter_map(|(&other, booking)| Some((other, cause(booking)?))).collect();
+        let lift = |(other, cause)| Some((other, self.unbook(other)?, cause));
+        let lifted = behind.into_iter().filter_map(lift).collect();
+        self.book_earliest(ticket);
+        self.put_back(lifted);
     }
 
     fn book_earliest(&mut self, ticket: Ticket) {
@@ -141,9 +151,24 @@ impl Planner {
             return self.secure(ticket);
         }
         self.book_earliest(ticket);
-        let is_kept = self.promised_start(ticket).is_some_and(|new| new <= start);
-        if let Some(work) = self.work.get_mut(&ticket).filter(|_| !is_kept) {
-            work.delay = Some(cause);
+        let is_later = |this: &Self| match this.state(ticket) {
+            Some(State::Granted(_)) => false,
+            _ => this.promised_start(ticket).is_none_or(|new| new > start),
+        };
+        // If the oldest of all went to the back at every login, smaller jobs would starve it.
+        let is_oldest = self
+            .bookings
+            .range(..ticket)
+            .all(|(other, _)| self.work[other].request.is_reservation());
+        if let Cause::Taken(host) | Cause::Lost(host) | Cause::Late(host) = cause
+            && is_oldest
+            && is_later(self)
+            && self.unbook(ticket).is_some()
+        {
+            self.book_first(ticket, &[host]);
+        }
+        if is_later(self) {
+            self.work.entry(ticket).and_modify(|work| work.delay = Some(cause));
         }
     }
 }

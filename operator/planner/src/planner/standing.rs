@@ -70,7 +70,7 @@ impl Planner {
         let (Work { request, .. }, span) =
             (&self.work[&ticket], Span { from: self.board.now(), until: grant.until });
         let (mut lost, mut kept): (Vec<HostId>, Vec<_>) =
-            grant.hosts.iter().partition(|host| self.board.seats[host.0].is_lost());
+            grant.hosts.iter().partition(|&&host| self.board.is_lost(host));
         let (needed, most) = (request.fewest().saturating_sub(kept.len()), request.most());
         if kept.len() >= most || self.board.vacancies == 0 || span.from >= span.until {
             return;

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_planner::{
-    Absence, Booked, Grant, HostId, Kind, Offer, Plan, Request, Rules, Span, Ticket,
+    Absence, Booked, Grant, HostId, Kind, Offer, PATIENCE, Plan, Request, Rules, Span, Ticket,
 };
 use gleaner_units::{Duration, Instant};
 
@@ -15,6 +15,7 @@ pub struct World {
     pub absences: BTreeMap<HostId, Absence>,
     pub requests: BTreeMap<Ticket, Request>,
     pub grants: BTreeMap<Ticket, Grant>,
+    pub has_had_a_late_host: bool,
 }
 
 impl World {
@@ -39,7 +40,10 @@ impl World {
             assert!(cpu <= self.offers[host.0].capacity["cpu"].thousandths());
         }
         if matches!(request.kind, Kind::Exclusive | Kind::Shared) {
-            assert_eq!(grant.until, self.now + request.duration);
+            // One that has waited for a late host may keep the end that it was booked to.
+            let shortfall = (self.now + request.duration).since(grant.until);
+            assert!(grant.until <= self.now + request.duration);
+            assert!(shortfall.as_secs() == 0 || (self.has_had_a_late_host && shortfall < PATIENCE));
         }
         self.grants.insert(ticket, grant.clone());
     }
@@ -63,11 +67,12 @@ impl World {
             for host in hosts {
                 free_from[host.0] = span.until;
             }
-            match request.kind {
-                Kind::Reservation { start, .. } => {
-                    assert_eq!((from, span.until), (start.max(self.now), start + request.duration))
-                }
-                _ => assert!(span.from > self.now && span.until == span.from + request.duration),
+            if let Kind::Reservation { start, .. } = request.kind {
+                assert_eq!((from, span.until), (start.max(self.now), start + request.duration));
+            } else {
+                assert_eq!(span.until, span.from + request.duration);
+                let may_be_due = self.has_a_late_host() && span.from + PATIENCE > self.now;
+                assert!(span.from > self.now || may_be_due);
             }
         }
     }
@@ -84,6 +89,10 @@ impl World {
             hosts.iter().filter(|&&other| self.are_together(request, host, other)).count()
                 >= *request.hosts.start()
         })
+    }
+
+    pub fn has_a_late_host(&self) -> bool {
+        self.absences.values().any(|absence| matches!(absence, Absence::Due(_)))
     }
 
     fn check_hosts(&self, request: &Request, hosts: &[HostId], span: Span) {
@@ -120,14 +129,16 @@ impl World {
     }
 
     fn free_from(&self, host: HostId) -> Instant {
+        let guess = |since: Instant, first: u64| {
+            let guesses = (0..20).map(|doublings| since + Duration::from_secs(first << doublings));
+            guesses.filter(|&guess| guess > self.now).min().unwrap()
+        };
         let back = match self.absences.get(&host) {
             None => self.now,
-            Some(Absence::InUse { since }) => {
-                let guesses =
-                    (0..20).map(|doublings| *since + Duration::from_secs(3600 << doublings));
-                guesses.filter(|&guess| guess > self.now).min().unwrap()
-            }
-            Some(_) => Instant::NEVER,
+            Some(&Absence::InUse { since }) => guess(since, 3600),
+            Some(&Absence::Due(time)) if self.now < time + PATIENCE => time,
+            Some(&Absence::Due(time)) => guess(time, 120),
+            Some(Absence::Gone) => Instant::NEVER,
         };
         let held = self.grants.values().filter(|grant| grant.hosts.contains(&host));
         held.map(|grant| grant.until).fold(back, Instant::max)

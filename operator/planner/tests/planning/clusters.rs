@@ -1,10 +1,11 @@
 //! Reservations and standing clusters.
 
-use gleaner_planner::{Absence, Cause, Kind, Request};
+use gleaner_planner::{Absence, Cause, Grant, HostId, Kind, Request, Rules};
 
 use crate::campus::{
+    Campus,
     Fate::{Declined, Promised},
-    ROOM, at, campus, job, on, ticket,
+    ROOM, at, campus, job, offers, on, span, ticket,
 };
 
 fn reservation(hosts: usize, start: i64) -> Request {
@@ -64,4 +65,17 @@ fn a_lost_host_is_replaced_by_the_nearest_within_the_domain() {
         pool.login(taken, 10);
         assert_eq!(pool.fates([0]), [on(&expected)]);
     }
+}
+
+#[test]
+fn a_host_that_has_closed_or_is_stuck_is_replaced_too() {
+    let mut offers = offers("a a a a");
+    offers[0].windows = [span(500, 9000)].into();
+    let mut pool = Campus::new(Rules::DEFAULT, offers);
+    let grant = Grant { hosts: vec![HostId(0), HostId(1)], until: at(9000) };
+    pool.planner.hold(ticket(0), Request { kind: Kind::Standing, ..job(2, 9000) }, &grant);
+    pool.set(1, Some(Absence::Due(at(0))));
+    assert_eq!(pool.fates([0]), [on(&[1, 2])]);
+    pool.planner.advance(at(60));
+    assert_eq!(pool.fates([0]), [on(&[2, 3])]);
 }

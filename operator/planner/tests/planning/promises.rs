@@ -69,6 +69,22 @@ fn an_interrupted_job_goes_before_the_promises_that_counted_on_its_hosts_and_no_
 }
 
 #[test]
+fn a_job_that_can_never_fit_keeps_nobody_from_a_promise() {
+    let [.., last] =
+        bounded(250, true, "a").ask([job(1, 100), job(1, 100), job(5000, 100), job(1, 100)]);
+    assert_eq!(last, Promised(200));
+}
+
+#[test]
+fn a_login_does_not_send_the_oldest_promise_to_the_back() {
+    let mut pool = campus("a a");
+    pool.hold(&[0], 100);
+    pool.ask([job(2, 5000), job(1, 50_000)]);
+    pool.login(1, 0);
+    assert_eq!(pool.fates([1, 2]), [Promised(3600), Promised(8600)]);
+}
+
+#[test]
 fn an_early_finish_moves_promises_earlier() {
     let mut pool = campus("a a");
     pool.ask([job(2, 100), job(2, 100), job(1, 50)]);
@@ -116,7 +132,7 @@ fn a_promise_waits_in_its_place_for_a_late_host_and_then_gives_up_on_it() {
 
     let mut pool = late();
     pool.planner.advance(at(160));
-    assert_eq!(pool.fates([1, 2]), [Promised(720), Promised(220)]);
+    assert_eq!(pool.fates([1, 2]), [Promised(220), Promised(720)]);
     assert_eq!(pool.planner.delay(ticket(1)), Some(Cause::Late(HostId(0))));
 }
 

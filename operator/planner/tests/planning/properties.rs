@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_planner::{
-    Absence, HostId, Kind, Level, Namespace, Offer, Plan, Planner, Request, Rules, State, Ticket,
+    Absence, HostId, Kind, Level, Namespace, Offer, PATIENCE, Plan, Planner, Request, Rules, State,
+    Ticket,
 };
 use gleaner_units::{Duration, Instant};
 use proptest::{
@@ -25,6 +26,8 @@ enum Step {
     Leave(Index),
     Login(Index),
     SwitchOff(Index),
+    /// It will be ready at any moment, or so it seems.
+    Linger(Index),
     Return(Index),
     Pass(u64),
     Restart,
@@ -67,14 +70,16 @@ fn request() -> impl Strategy<Value = Request> {
 
 fn step() -> impl Strategy<Value = Step> {
     prop_oneof![
-        8 => request().prop_map(Step::Arrive),
-        2 => any::<Index>().prop_map(Step::Leave),
-        2 => any::<Index>().prop_map(Step::Login),
-        1 => any::<Index>().prop_map(Step::SwitchOff),
-        2 => any::<Index>().prop_map(Step::Return),
-        3 => (1..3000_u64).prop_map(Step::Pass),
-        1 => Just(Step::Restart),
-    ]
+            8 => request().prop_map(Step::Arrive),
+            2 => any::<Index>().prop_map(Step::Leave),
+            2 => any::<Index>().prop_map(Step::Login),
+            1 => any::<Index>().prop_map(Step::SwitchOff),
+            1 => any::<Index>().prop_map(Step::Linger),
+            2 => any::<Index>().prop_map(Step::Return),
+            3 => (1..3000_u64).prop_map(Step::Pass),
+    1 => (1..60_u64).prop_map(Step::Pass),
+            1 => Just(Step::Restart),
+        ]
 }
 
 struct History {
@@ -106,6 +111,10 @@ impl History {
                 return self.lose(host(index), Absence::InUse { since: self.world.now });
             }
             Step::SwitchOff(index) => return self.lose(host(index), Absence::Gone),
+            Step::Linger(index) => {
+                self.world.has_had_a_late_host = true;
+                return self.lose(host(index), Absence::Due(self.world.now));
+            }
             Step::Return(index) => {
                 self.world.absences.remove(&host(index));
                 self.planner.set_absence(host(index), None);
@@ -166,7 +175,7 @@ impl History {
     }
 
     fn restart(&mut self) {
-        let World { rules, now, offers, absences, requests, grants } = &self.world;
+        let World { rules, now, offers, absences, requests, grants, .. } = &self.world;
         self.planner = Planner::new(*rules, offers.clone(), *now);
         self.planner.resume(self.plan.clone());
         for (&host, &absence) in absences {
@@ -213,7 +222,10 @@ impl History {
                     .is_some_and(|start| start <= booked.span.from.max(self.world.now));
             let mut counted_on =
                 booked.shares.iter().flat_map(|&(class, _)| &before.classes[class]);
-            let is_excused = needed_replacing || counted_on.any(|host| taken.contains(host));
+            let is_overdue =
+                self.world.has_a_late_host() && booked.span.from + PATIENCE <= self.world.now;
+            let is_excused =
+                needed_replacing || is_overdue || counted_on.any(|host| taken.contains(host));
             assert!(
                 is_kept || (is_excused && self.planner.delay(booked.ticket).is_some()),
                 "{booked:?} is broken"
@@ -265,7 +277,7 @@ proptest! {
         let rules = Rules { promised_work: Duration::from_secs(promised_work), backfills: true, jobs_per_host: 3 };
         let planner = Planner::new(rules, offers.clone(), at(0));
         let (absences, requests, grants) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-        let world = World { rules, now: at(0), offers, absences, requests, grants };
+        let world = World { rules, now: at(0), offers, absences, requests, grants, has_had_a_late_host: false };
         let mut history = History { world, planner, arrivals: 0, plan: Plan::default() };
         for step in steps {
             history.take(step);

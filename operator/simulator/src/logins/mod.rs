@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 
 use gleaner_calendar::Zone;
 use gleaner_units::Span;
+use unicode_normalization::UnicodeNormalization;
 
 use self::{
     clock::Clock,
@@ -73,7 +74,9 @@ struct Seen {
 }
 
 fn add(known: &mut BTreeMap<String, Seen>, row: &Row, clock: &Clock) -> Result<(), Cause> {
-    let (host, room) = (name("host", row.host())?, name("room", row.room())?);
+    // One program writes an accent as part of its letter, and another after it.
+    let [host, room] = [row.host(), row.room()].map(|cell| cell.nfc().collect::<String>());
+    let (host, room) = (name("host", &host)?, name("room", &room)?);
     let host = host.ok_or(Cause::Empty("host"))?;
     let from = clock.instant("login", row.login())?;
     let until = clock.instant("logout", row.logout())?;

@@ -151,3 +151,10 @@ fn refusals_name_the_line_and_the_cause() {
     }
     assert!(read(vec![0; LOGINS_LIMIT + 1]).unwrap_err().contains("larger than 128 MiB"));
 }
+
+#[test]
+fn an_accent_is_the_same_however_it_is_encoded() {
+    let times = "2026-02-13T14:05:00Z,2026-02-13T14:06:00Z";
+    let text = format!("host,room,login,logout\nré,é,{times}\nre\u{301},e\u{301},{times}\n");
+    assert_eq!(Logins::read(text.as_bytes(), None, None).unwrap().desktops.len(), 1);
+}

@@ -154,8 +154,7 @@ impl Book {
         else {
             return None;
         };
-        let is_usable =
-            |&&host: &&HostId| matches!(self.planner.absence(host), None | Some(Absence::Due(_)));
+        let is_usable = |&&host: &&HostId| !self.planner.is_lost(host);
         let fewest = self
             .planner
             .request(ticket)

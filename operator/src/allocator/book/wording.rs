@@ -52,6 +52,7 @@ impl Book {
                 ""
             };
             return Answer::Reserved {
+                is_short,
                 message: format!("It has {needs} reserved from {when}.{short}"),
                 prospect,
             };
