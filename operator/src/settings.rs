@@ -73,3 +73,18 @@ impl FromStr for LevelLabel {
 fn mode(text: &str) -> serde_json::Result<Mode> {
     serde_json::from_value(text.into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_simulators_defaults_are_the_charts() {
+        let Rules { promised_work, jobs_per_host, .. } = Rules::DEFAULT;
+        let values = include_str!("../../charts/gleaner/values.yaml");
+        assert!(
+            values.contains(&format!("promisedHostHours: {}\n", promised_work.as_secs() / 3600))
+        );
+        assert!(values.contains(&format!("jobsPerHost: {jobs_per_host}\n")));
+    }
+}

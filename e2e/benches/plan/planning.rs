@@ -3,7 +3,7 @@
 use std::{fmt::Write, fs, time::Duration};
 
 use gleaner_e2e::{slurm, verdict};
-use gleaner_planner::{Offer, Planner, Request, Rules, State, Ticket};
+use gleaner_planner::{HostId, Offer, Planner, Request, Rules, State, Ticket};
 use gleaner_units::Instant;
 
 use crate::{campus, median, timed};
@@ -68,6 +68,19 @@ pub fn large() {
         median(times),
         verdict(worst <= Duration::from_millis(10))
     );
+
+    let selection = Some((0..SIZE).step_by(7).map(HostId).collect());
+    let picky = Request { selection, ..queue[0].clone() };
+    let (time, _) = timed(|| {
+        planner.submit(ticket(usize::MAX), picky);
+        planner.plan()
+    });
+    println!("  one whose new selector splits every class {time:.1?}");
+    let (time, _) = timed(|| {
+        planner.remove(ticket(0));
+        planner.plan()
+    });
+    println!("  one early finish {time:.1?}");
 }
 
 /// Slurm is several times quicker when walltimes take only a few values.
