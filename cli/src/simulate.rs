@@ -170,7 +170,7 @@ impl Options {
                 .close(&timetable.with_context(|| file.display().to_string())?, self.hand_back);
             if !unnamed.is_empty() {
                 eprintln!(
-                    "gleaner: no event's LOCATION in {} matches the rooms {unnamed:?}",
+                    "gleaner: no event's LOCATION in {} matches the rooms {unnamed:?}; if none matches any room, every event closes all",
                     file.display()
                 );
             }

@@ -84,10 +84,10 @@ impl Planner {
                 Verdict::TooFewBeside
             }
             _ if window.from > now => Verdict::Closed { opens: window.from },
+            _ if window.until < now + request.duration => Verdict::Closes { at: window.until },
             Some(Absence::InUse { .. }) => Verdict::InUse { expected: seat.taken_until },
             _ if !seat.tenants.is_empty() => Verdict::Held { until: seat.taken_until },
             Some(_) => Verdict::Late,
-            None if window.until < now + request.duration => Verdict::Closes { at: window.until },
             None => return None,
         })
     }

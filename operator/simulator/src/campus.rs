@@ -36,10 +36,11 @@ impl Campus {
     }
 
     /// As a policy's calendar does: by room if it names any, and otherwise all
-    /// desktops at once. Gives the rooms that it would have to name, and does not.
+    /// desktops at once. Gives the rooms that it does not name, unless it names no place at all.
     pub fn close(&mut self, timetable: &Timetable, hand_back: Duration) -> Vec<String> {
         let mut rooms = self.desktops.iter().filter_map(|desktop| desktop.room.as_deref());
         let is_campus_wide = rooms.any(|room| timetable.mentions(room));
+        let has_places = timetable.locations().next().is_some();
         let mut known = BTreeMap::new();
         for (desktop, open) in self.desktops.iter().zip(&mut self.open) {
             let room = desktop.room.as_deref();
@@ -50,7 +51,7 @@ impl Campus {
             }));
         }
         let unnamed =
-            known.into_keys().flatten().filter(|room| is_campus_wide && !timetable.mentions(room));
+            known.into_keys().flatten().filter(|room| has_places && !timetable.mentions(room));
         unnamed.map(str::to_owned).collect()
     }
 

@@ -75,7 +75,7 @@ impl Answer {
                     (Active, Ready, "Granted", holds)
                 } else {
                     let lacks = format!(
-                        "It lacks {} until a desktop is free.",
+                        "It lacks {} until a desktop that suits its placement is free.",
                         words::count(lacking, "usable host")
                     );
                     (Active, Reconciling, "ShortOfHosts", format!("{holds} {lacks}"))
@@ -100,6 +100,9 @@ impl Answer {
             }
             Self::Released => (Pending, Reconciling, "Released", "Waiting for hosts again.".into()),
             Self::Suspended => (Pending, Ready, "Suspended", "Its job wants no hosts now.".into()),
+            Self::Ended if cluster.spec.job.is_none() => {
+                (Ended, Ready, "Ended", "Its time is up.".into())
+            }
             Self::Ended => (Ended, Ready, "Ended", "It needs no more hosts.".into()),
             Self::Refused { reason, message, earliest } => {
                 status.earliest_start = earliest.map(time);

@@ -91,7 +91,7 @@ fn homeless(
         }
         None => Some(Answer::waiting(
             "NoVirtualCluster",
-            format!("There is no VirtualCluster {name} in its namespace yet."),
+            format!("There is no VirtualCluster {name} in its namespace."),
         )),
     }
 }

@@ -71,9 +71,7 @@ impl Planner {
             let booking = self.inherit(booked, &heirs);
             booking.map(|booking| self.book(booked.ticket, booking)).is_none()
         });
-        earlier.sort_by_key(|booked| {
-            (!self.work[&booked.ticket].request.is_reservation(), booked.ticket)
-        });
+        earlier.sort_by_key(|booked| self.precedence(booked.ticket));
         for Booked { ticket, span, .. } in earlier {
             self.relocate(ticket, span.from, Cause::PoolChanged);
         }

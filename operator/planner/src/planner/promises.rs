@@ -1,6 +1,6 @@
 //! Making promises, moving them earlier, and moving as few as possible later.
 
-use std::mem;
+use std::{collections::BTreeMap, mem};
 
 use gleaner_units::{Instant, Span};
 
@@ -33,13 +33,14 @@ impl Planner {
     pub(super) fn readmit(&mut self) {
         for (ticket, lost) in mem::take(&mut self.returning) {
             if self.state(ticket) == Some(&State::Queued) {
-                self.book_first(ticket, &lost);
+                let lifted = self.book_first(ticket, &lost);
+                self.put_back(lifted);
             }
         }
     }
 
-    /// Books a request ahead of the younger promises that counted on the like of `lost`, and moves no other.
-    fn book_first(&mut self, ticket: Ticket, lost: &[HostId]) {
+    /// Books a request ahead of the younger promises that counted on the like of `lost`, which it lifts.
+    fn book_first(&mut self, ticket: Ticket, lost: &[HostId]) -> Vec<Lifted> {
         let cause = |booking: &Booking| {
             let has = |&&host: &&HostId| {
                 booking.shares.iter().any(|share| share.0 == self.board.pool.class_of(host))
@@ -55,7 +56,7 @@ impl Planner {
         let lift = |(other, cause)| Some((other, self.unbook(other)?, cause));
         let lifted = behind.into_iter().filter_map(lift).collect();
         self.book_earliest(ticket);
-        self.put_back(lifted);
+        lifted
     }
 
     fn book_earliest(&mut self, ticket: Ticket) {
@@ -128,46 +129,60 @@ impl Planner {
         self.put_back(lifted);
     }
 
-    /// Each goes back to its place if that is still there, and otherwise to its earliest option.
+    /// Each goes back to its place if that is still there. The others move, reservations and the oldest first.
     pub(super) fn put_back(&mut self, mut lifted: Vec<Lifted>) {
-        lifted.sort_by_key(|(ticket, ..)| (!self.work[ticket].request.is_reservation(), *ticket));
-        lifted.retain(|(ticket, booking, _)| {
-            let has_room = self.board.timeline.has_room(booking);
-            if has_room {
-                self.book(*ticket, booking.clone());
+        let mut displaced = BTreeMap::new();
+        loop {
+            lifted.sort_by_key(|&(ticket, ..)| self.precedence(ticket));
+            for (ticket, booking, cause) in lifted {
+                if self.board.timeline.has_room(&booking) {
+                    self.book(ticket, booking);
+                } else {
+                    displaced.insert(self.precedence(ticket), (booking.span.from, cause));
+                }
             }
-            !has_room
-        });
-        for (ticket, booking, cause) in lifted {
-            self.relocate(ticket, booking.span.from, cause);
+            let Some(((_, ticket), (start, cause))) = displaced.pop_first() else { return };
+            // Or a moment's login would send it behind every younger job for good.
+            lifted = match cause {
+                Cause::Taken(host) | Cause::Lost(host) | Cause::Late(host)
+                    if !self.can_keep(ticket, start) =>
+                {
+                    let lifted = self.book_first(ticket, &[host]);
+                    self.note_move(ticket, start, cause);
+                    lifted
+                }
+                _ => {
+                    self.relocate(ticket, start, cause);
+                    Vec::new()
+                }
+            };
         }
     }
 
-    /// Finds another place for a request that was promised `start`, and has no booking now.
+    pub(super) fn precedence(&self, ticket: Ticket) -> (bool, Ticket) {
+        (!self.work[&ticket].request.is_reservation(), ticket)
+    }
+
+    /// Whether it can have its start on other hosts. A reservation always does.
+    fn can_keep(&mut self, ticket: Ticket, start: Instant) -> bool {
+        let Work { request, scope, .. } = &self.work[&ticket];
+        request.is_reservation() || self.board.option(*scope, request, start, None).is_some()
+    }
+
+    /// Gives its earliest option to a request that was promised `start`, and has no booking now.
     pub(super) fn relocate(&mut self, ticket: Ticket, start: Instant, cause: Cause) {
+        if self.work[&ticket].request.is_reservation() {
+            self.secure(ticket);
+        } else {
+            self.book_earliest(ticket);
+        }
+        self.note_move(ticket, start, cause);
+    }
+
+    fn note_move(&mut self, ticket: Ticket, start: Instant, cause: Cause) {
         // The place that it has left may suit others.
         (self.board.has_slack, self.has_relocated) = (true, true);
-        if self.work[&ticket].request.is_reservation() {
-            return self.secure(ticket);
-        }
-        self.book_earliest(ticket);
-        let is_later = |this: &Self| match this.state(ticket) {
-            Some(State::Granted(_)) => false,
-            _ => this.promised_start(ticket).is_none_or(|new| new > start),
-        };
-        // If the oldest of all went to the back at every login, smaller jobs would starve it.
-        let is_oldest = self
-            .bookings
-            .range(..ticket)
-            .all(|(other, _)| self.work[other].request.is_reservation());
-        if let Cause::Taken(host) | Cause::Lost(host) | Cause::Late(host) = cause
-            && is_oldest
-            && is_later(self)
-            && self.unbook(ticket).is_some()
-        {
-            self.book_first(ticket, &[host]);
-        }
-        if is_later(self) {
+        if self.promised_start(ticket).is_none_or(|new| new > start) {
             self.work.entry(ticket).and_modify(|work| work.delay = Some(cause));
         }
     }

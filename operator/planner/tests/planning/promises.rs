@@ -85,6 +85,17 @@ fn a_login_does_not_send_the_oldest_promise_to_the_back() {
 }
 
 #[test]
+fn a_moments_login_leaves_the_plan_as_it_was() {
+    let mut pool = campus("a a");
+    pool.hold(&[0], 100);
+    let before = pool.ask([job(2, 1000), job(2, 40_000), job(2, 40_000)]);
+    pool.login(1, 0);
+    assert_eq!(pool.fates([1, 2, 3]), [Promised(3600), Promised(4600), Promised(44_600)]);
+    pool.set(1, None);
+    assert_eq!(pool.fates([1, 2, 3]), before);
+}
+
+#[test]
 fn an_early_finish_moves_promises_earlier() {
     let mut pool = campus("a a");
     pool.ask([job(2, 100), job(2, 100), job(1, 50)]);

@@ -44,7 +44,8 @@ impl Book {
                 Verdict::Closed { opens } => ("Closed", format!("closed until {}", moment(opens))),
                 Verdict::TooFewBeside => (
                     "TooFewBeside",
-                    "among too few of one architecture, or in too small a domain".to_owned(),
+                    "fit for it, but with too few others of their architecture and domain"
+                        .to_owned(),
                 ),
                 Verdict::Lacks { resource } => ("LacksResource", format!("short of {resource}")),
                 Verdict::NotLent => ("NotLent", format!("not lent: {withheld}")),
