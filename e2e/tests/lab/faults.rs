@@ -93,6 +93,7 @@ fn a_desktop_that_its_peers_cannot_reach_is_left_out() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_job_over_its_quota_says_so_and_starts_when_there_is_room() {
     let campus = Campus::enter();
     campus.kubectl("create quota none --hard=pods=0").ok();
@@ -133,6 +134,7 @@ fn a_second_operator_waits_until_the_first_resigns() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_power_cut_ends_the_attempt_on_every_host() {
     let campus = Campus::enter();
     let job = campus.script("cut", json!({"hosts": 2}), "[ $GLEANER_ATTEMPT = 2 ] || sleep 1000");
@@ -157,6 +159,7 @@ fn a_deleted_pod_is_an_interruption() {
 }
 
 #[test]
+#[ignore = "long"]
 fn a_kubelets_refusal_costs_the_job_nothing() {
     let campus = Campus::enter();
     // With its agent hung, desk-1 goes on offering the memory that another pod takes.

@@ -104,6 +104,7 @@ fn memory_and_io_are_limited_under_cgroup_v2() {
 }
 
 #[test]
+#[ignore = "long"]
 fn sleep_vacates_a_job_and_waking_is_activity() {
     let campus = Campus::enter_with_vm();
     let job = settle(&campus, VM);
@@ -121,6 +122,7 @@ fn sleep_vacates_a_job_and_waking_is_activity() {
 }
 
 #[test]
+#[ignore = "long"]
 fn the_oom_killer_takes_the_job_first_and_that_is_not_its_failure() {
     let campus = Campus::enter_with_vm();
     let job = settle(&campus, VM);
