@@ -107,14 +107,14 @@ fn race(name: &str, requests: impl Iterator<Item = Request>) {
             .expect("it is a string");
     }
     let answer = slurm(&format!("backfill {SIZE}")).input(&jobs).ok();
-    let [seconds, _, running, _] = answer.split(' ').collect::<Vec<_>>()[..] else {
+    let [seconds, _, running, planned] = answer.split(' ').collect::<Vec<_>>()[..] else {
         panic!("Slurm: {answer}")
     };
     let theirs = Duration::from_secs_f64(seconds.parse().expect("it is a number"));
     let ratio = theirs.div_duration_f64(ours);
     println!("\nThe CPU time of a plan for {SIZE} jobs on {SIZE} hosts, with {name}");
-    println!("  Gleaner {ours:>9.1?}, with {started} started");
-    println!("  Slurm   {theirs:>9.1?}, with {running} started");
+    println!("  Gleaner {ours:>9.1?}, with {started} started and {} planned", SIZE - started);
+    println!("  Slurm   {theirs:>9.1?}, with {running} started and {planned} planned");
     println!("  Slurm takes {ratio:.0} times as long.  goal 100: {}", verdict(ratio >= 100.0));
 }
 
