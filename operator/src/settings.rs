@@ -79,6 +79,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_queues_flags_become_the_planners_rules() {
+        let line = "operator --namespace=n --pod=p --service=s --image=i --store=/ --default-mode=Lend \
+            --default-idle-after=5m --promised-host-hours=3 --jobs-per-host=2";
+        let Rules { promised_work, jobs_per_host, .. } =
+            Settings::parse_from(line.split_whitespace()).rules();
+        assert_eq!((promised_work.to_string(), jobs_per_host), ("3h".to_owned(), 2));
+    }
+
+    #[test]
     fn the_simulators_defaults_are_the_charts() {
         let Rules { promised_work, jobs_per_host, .. } = Rules::DEFAULT;
         let values = include_str!("../../charts/gleaner/values.yaml");

@@ -4,6 +4,7 @@
 
 mod logins;
 mod outcome;
+mod progress;
 mod samples;
 mod workload;
 
