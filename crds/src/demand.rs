@@ -79,6 +79,10 @@ const LEAST: [(&str, Quantity); 2] =
     [("cpu", Quantity::from_thousandths(10)), ("memory", Quantity::from_whole(16 << 20))];
 
 impl Demand {
+    pub fn fewest_hosts(&self) -> usize {
+        self.min_hosts.map_or(self.hosts, |fewest| fewest.min(self.hosts)) as usize
+    }
+
     /// The resources, checked further than a schema can.
     pub fn checked_resources(&self) -> Result<Resources, DemandError> {
         let resources = self.resources.parse()?;

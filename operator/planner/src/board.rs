@@ -199,8 +199,7 @@ impl Board {
         latest: Instant,
         lifted: Option<Instant>,
     ) -> Option<Booking> {
-        let (now, shape) =
-            (self.now(), Shape { hosts: request.fewest(), duration: request.duration });
+        let (now, shape) = (self.now(), request.shape());
         let bound = self.timeline.frontier(scope).bound(shape).unwrap_or(now);
         let from = lifted.map_or(bound, |start| shape.reaching(start).min(bound)).max(now);
         let found = search::earliest(&self.timeline, &self.scopes[scope], shape, from..=latest);
@@ -218,8 +217,9 @@ impl Board {
         }
     }
 
-    pub fn has_gap(&self, scope: ScopeId, shape: Shape, starts: RangeInclusive<Instant>) -> bool {
-        search::earliest(&self.timeline, &self.scopes[scope], shape, starts).is_ok()
+    pub fn has_gap_now(&self, scope: ScopeId, shape: Shape) -> bool {
+        search::earliest(&self.timeline, &self.scopes[scope], shape, self.now()..=self.now())
+            .is_ok()
     }
 
     /// Whether a booking that starts at `start` could begin a moment sooner, if it stayed as long.
@@ -238,7 +238,7 @@ impl Board {
         request: &Request,
         starts: RangeInclusive<Instant>,
     ) -> Option<Booking> {
-        let shape = Shape { hosts: request.fewest(), duration: request.duration };
+        let shape = request.shape();
         let Opening { start, usable } =
             search::earliest(&self.timeline, &self.scopes[scope], shape, starts).ok()?;
         Some(Booking {

@@ -5,7 +5,7 @@ use std::{ops::RangeInclusive, sync::Arc};
 use fixedbitset::FixedBitSet;
 use gleaner_units::{Duration, Instant, Quantity, Resources, Span};
 
-use crate::Speed;
+use crate::{Speed, frontier::Shape};
 
 /// A host, as the index of its offer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -128,6 +128,10 @@ impl Request {
 
     pub(crate) fn most(&self) -> usize {
         *self.hosts.end()
+    }
+
+    pub(crate) fn shape(&self) -> Shape {
+        Shape { hosts: self.fewest(), duration: self.duration }
     }
 
     pub(crate) fn starting(&self, from: Instant) -> Span {

@@ -42,7 +42,7 @@ pub(crate) struct Queue {
     bound: Duration,
     accounts: HashMap<Namespace, Account>,
     turns: BTreeMap<Ticket, Turn>,
-    /// By size and duration: where one finds no gap, no longer one does.
+    /// By size and duration: where one finds no gap, none of a greater duration does.
     unpromised: BTreeMap<Size, BTreeMap<Duration, BTreeSet<Ticket>>>,
 }
 

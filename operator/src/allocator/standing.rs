@@ -53,11 +53,11 @@ impl<'a> Standing<'a> {
             None | Some(JobWish::Now) => {}
         }
         let homeless = cluster.inside().and_then(|name| homeless(name, home, grant.is_some(), now));
-        match (homeless, grant, request(cluster, levels)) {
-            (Some(answer), ..) => Self::Rests(answer),
-            (None, Some(grant), _) => Self::Holds(grant),
-            (None, None, Ok(_)) => Self::Asks,
-            (None, None, Err(cause)) => Self::Rests(Answer::invalid(&cause)),
+        match (homeless, grant) {
+            (Some(answer), _) => Self::Rests(answer),
+            (None, Some(grant)) => Self::Holds(grant),
+            (None, None) => request(cluster, levels)
+                .map_or_else(|cause| Self::Rests(Answer::invalid(&cause)), |_| Self::Asks),
         }
     }
 }
@@ -117,8 +117,7 @@ pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Reques
     let staging = if spec.job.is_some() { STAGING } else { Duration::default() };
     Ok(Request {
         namespace: Namespace(digest(cluster.metadata.namespace.as_deref())),
-        hosts: demand.min_hosts.unwrap_or(u32::MAX).min(demand.hosts) as usize
-            ..=demand.hosts as usize,
+        hosts: demand.fewest_hosts()..=demand.hosts as usize,
         resources: demand.checked_resources().map_err(|cause| cause.to_string())?,
         duration: demand.walltime.0 + staging,
         selection: None,

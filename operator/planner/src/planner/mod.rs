@@ -198,10 +198,6 @@ impl Planner {
         starts.chain(opening).chain(self.board.next_review()).filter(|&time| time > now).min()
     }
 
-    pub fn request(&self, ticket: Ticket) -> Option<&Request> {
-        self.work.get(&ticket).map(|work| &work.request)
-    }
-
     pub fn state(&self, ticket: Ticket) -> Option<&State> {
         self.work.get(&ticket).map(|work| &work.state)
     }

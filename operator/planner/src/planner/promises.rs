@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, mem};
 use gleaner_units::{Instant, Span};
 
 use super::{Planner, State, Work};
-use crate::{Cause, HostId, Ticket, frontier::Shape, queue::Turn, timeline::Booking};
+use crate::{Cause, HostId, Ticket, queue::Turn, timeline::Booking};
 
 /// A booking that is out of the timeline, with what would be to blame if it could not go back.
 pub(super) type Lifted = (Ticket, Booking, Cause);
@@ -81,9 +81,8 @@ impl Planner {
                 continue;
             }
             // With no room just before its start, it can only leap into a gap that ends by then.
-            let (hosts, duration) = (request.fewest(), request.duration);
-            let may_slide = self.board.has_room_before(*scope, hosts, start);
-            let last_leap = Shape { hosts, duration }.reaching(start).previous();
+            let may_slide = self.board.has_room_before(*scope, request.fewest(), start);
+            let last_leap = request.shape().reaching(start).previous();
             if !may_slide
                 && (last_leap < now
                     || self.board.option(*scope, request, last_leap, None).is_none())

@@ -93,13 +93,7 @@ impl Planner {
     fn candidates(&self) -> Vec<Ticket> {
         let mut candidates: Vec<_> = self.shared.iter().copied().collect();
         for ((hosts, scope), durations) in self.queue.unpromised(self.board.vacancies) {
-            let has_gap = |duration| {
-                self.board.has_gap(
-                    scope,
-                    Shape { hosts, duration },
-                    self.board.now()..=self.board.now(),
-                )
-            };
+            let has_gap = |duration| self.board.has_gap_now(scope, Shape { hosts, duration });
             if durations.first_key_value().is_some_and(|(&shortest, _)| has_gap(shortest)) {
                 let durations: Vec<_> = durations.iter().collect();
                 let fitting =

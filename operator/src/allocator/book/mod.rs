@@ -155,11 +155,8 @@ impl Book {
             return None;
         };
         let is_usable = |&&host: &&HostId| !self.planner.is_lost(host);
-        let fewest = self
-            .planner
-            .request(ticket)
-            .filter(|_| cluster.spec.job.is_none())
-            .map_or(0, |request| *request.hosts.start());
+        let fewest =
+            if cluster.spec.job.is_none() { cluster.spec.demand.fewest_hosts() } else { 0 };
         let host_names = hosts.iter().map(|host| self.desks[host.0].name().to_owned()).collect();
         let grant =
             Grant { serial: standing::next_serial(cluster), host_names, ends_at: time(*until) };

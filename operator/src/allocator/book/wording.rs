@@ -44,8 +44,7 @@ impl Book {
             wait: None,
         };
         if cluster.spec.start_at.is_some() {
-            let demand = &cluster.spec.demand;
-            let is_short = number(hosts) < demand.min_hosts.unwrap_or(demand.hosts);
+            let is_short = hosts < cluster.spec.demand.fewest_hosts();
             let short = if is_short {
                 " The others have been lost, and are replaced when desktops are free."
             } else {
@@ -154,7 +153,7 @@ impl Book {
                 ("NoWindow", ", but too few are ever open and free for long enough".into())
             }
         };
-        let needs = count(demand.min_hosts.unwrap_or(demand.hosts) as usize, "host");
+        let needs = count(demand.fewest_hosts(), "host");
         (reason, format!("Needs {needs}{lack}.{}", self.not_lent(wish)))
     }
 
