@@ -2,19 +2,25 @@
 
 #![expect(clippy::cast_precision_loss, reason = "a page shows only a few digits")]
 
+mod bands;
 mod bars;
+mod calibration;
 mod pool;
 mod usage;
+mod weeks;
 mod words;
 
 use std::io::{self, Write};
 
 use askama::Template;
 
+pub use self::bands::RiskBand;
 use self::{
     bars::Bars,
+    calibration::Calibration,
     pool::Pool,
     usage::{State, Usage},
+    weeks::Weeks,
     words::{count, hours, length, moment, shortened},
 };
 use crate::Outcome;
@@ -28,6 +34,8 @@ struct Page {
     headlines: Vec<Headline>,
     pool: Pool,
     charts: Vec<Bars>,
+    calibration: Option<Calibration>,
+    weeks: Option<Weeks>,
     settings: Vec<(String, String)>,
     too_large: String,
     unusable: String,
@@ -59,6 +67,8 @@ impl Outcome {
             headlines: self.headlines(&usage),
             pool: Pool::draw(&usage, self.desktops.len()),
             charts: charts.into_iter().flatten().collect(),
+            calibration: Calibration::draw(self),
+            weeks: Weeks::draw(self),
             settings: settings
                 .map(|(name, value)| (shortened(name, 60), shortened(value, 300)))
                 .collect(),

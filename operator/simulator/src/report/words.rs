@@ -1,6 +1,6 @@
 //! Numbers, times and names as a reader wants them.
 
-use gleaner_units::Instant;
+use gleaner_units::{Instant, Percent};
 use jiff::Timestamp;
 
 /// Whole, with commas between the thousands.
@@ -24,6 +24,18 @@ pub(super) fn length(seconds: f64) -> String {
         ..86_400.0 => format!("{:.1} h", seconds / 3_600.0).replace(".0", ""),
         _ => format!("{:.1} d", seconds / 86_400.0).replace(".0", ""),
     }
+}
+
+/// With a decimal only where it matters.
+pub(super) fn percent(fraction: f64) -> String {
+    match 100.0 * fraction {
+        percent @ ..9.95 => format!("{percent:.1}%"),
+        percent => format!("{percent:.0}%"),
+    }
+}
+
+pub(super) fn between(from: Percent, until: Percent) -> String {
+    format!("{}–{until}", from.to_string().trim_end_matches('%'))
 }
 
 /// In UTC.
