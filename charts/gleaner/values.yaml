@@ -20,14 +20,20 @@ topology:
   - {name: room, label: gleaner.dev/room}
   - {name: switch, label: gleaner.dev/switch}
 
+# The campus's time zone, such as Europe/Paris, so that its rooms' habits hold when the clocks change.
+timeZone: UTC
+
 queue:
   # How much of one namespace's waiting work is promised a start, as hosts times walltime in hours. Its
-  # oldest job always is. More makes starts surer, and lets one namespace book the pool further ahead.
-  promisedHostHours: 200
+  # oldest job always is. More makes starts surer, and waits longer on average.
+  promisedHostHours: 50
+  # The chance of interruption that a job accepts, unless it names its own. Less wastes less work,
+  # and holds more of it back for the night. With 100% such jobs start as soon as they fit.
+  maxRisk: 20%
   # How many jobs with `sharing: Shared` one desktop takes.
   jobsPerHost: 4
 
-# The volume that holds jobs' logs, the plan, and the last good copy of each calendar. Uninstalling keeps it.
+# The volume that holds jobs' logs, the plan, the rooms' history, and the last good copy of each calendar. Uninstalling keeps it.
 store:
   size: 20Gi
   # By default, the cluster's default class.

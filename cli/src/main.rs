@@ -3,6 +3,7 @@
 mod broker;
 mod connection;
 mod explain;
+mod hosts;
 mod input;
 mod logs;
 mod name;
@@ -27,6 +28,8 @@ struct Arguments {
 enum Command {
     /// Say when a job will start, and what stands between it and each desktop
     Explain(explain::Options),
+    /// List the desktops, each with its chance of staying free for the next hour
+    Hosts(hosts::Options),
     /// Print a job's output, during or after its run
     Logs(logs::Options),
     /// Replay a workload through the planner, to see what a campus would yield
@@ -53,6 +56,9 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
         }
         Command::Explain(options) => {
             explain::print(arguments.connection.connect().await?, &options).await
+        }
+        Command::Hosts(options) => {
+            hosts::print(arguments.connection.connect().await?, &options).await
         }
         Command::Simulate(options) => simulate::run(&options),
         Command::Timetable(options) => timetable::print(&options),

@@ -12,7 +12,7 @@ use gleaner_calendar::{SIZE_LIMIT, Timetable, Zone};
 use gleaner_simulator::{
     self as simulator, Campus, DateOrder, LOGINS_LIMIT, Logins, Settings, Workload,
 };
-use gleaner_units::Duration;
+use gleaner_units::{Duration, Percent};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::{
@@ -45,13 +45,19 @@ pub struct Options {
     /// How much of each user's waiting work holds promises, as the chart's queue.promisedHostHours
     #[arg(long, value_name = "N", conflicts_with = "backfill", default_value_t = Settings::default().promised_work.as_secs() / HOUR)]
     promised_host_hours: u64,
+    /// Whether jobs are planned by what has been learned of the logins so far
+    #[arg(long, value_name = "SWITCH", default_value = "on")]
+    forecast: Switch,
+    /// The chance of interruption that every job accepts, as the chart's queue.maxRisk
+    #[arg(long, value_name = "PERCENT", default_value_t = Settings::default().max_risk)]
+    max_risk: Percent,
     /// How long after a logout a desktop is lent
     #[arg(long, value_name = "DURATION", default_value_t = Settings::default().idle_after)]
     idle_after: Duration,
     /// How long before an event of the timetable a desktop is handed back
     #[arg(long, value_name = "DURATION", default_value = "15m")]
     hand_back: Duration,
-    /// The zone of times that name none, in the logins and the timetable; by default UTC
+    /// The zone of the campus's week, and of times that name none in the logins and the timetable; by default UTC
     #[arg(long)]
     zone: Option<Zone>,
     /// How to read a date such as 03/02/2026, if no other in the logins settles it
@@ -78,6 +84,12 @@ enum Backfill {
     Conservative,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Switch {
+    On,
+    Off,
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 enum Dates {
     DayFirst,
@@ -94,7 +106,7 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
     let bar = ProgressBar::new(0)
         .with_style(ProgressStyle::with_template("{wide_bar} {pos} of {len} jobs")?);
     let mut tenths = 0;
-    let outcome = simulator::replay(workload, campus, options.settings(), |finished, jobs| {
+    let outcome = simulator::replay(workload, campus, &options.settings(), |finished, jobs| {
         if bar.elapsed() < PATIENCE {
             return;
         }
@@ -207,7 +219,9 @@ impl Options {
             Backfill::Conservative => simulator::Backfill::Conservative,
         });
         let promised_work = Duration::from_secs(self.promised_host_hours.saturating_mul(HOUR));
-        Settings { backfill, promised_work, idle_after: self.idle_after }
+        let max_risk = if self.forecast == Switch::On { self.max_risk } else { Percent::ALL };
+        let zone = self.zone.clone().unwrap_or(Zone::UTC);
+        Settings { backfill, promised_work, idle_after: self.idle_after, max_risk, zone }
     }
 
     fn described(&self) -> Vec<(&'static str, String)> {
@@ -227,6 +241,10 @@ impl Options {
                 self.timetable.as_ref().map(|_| self.hand_back.to_string()),
             ),
             ("Backfill", Some(rule)),
+            (
+                "Chance of interruption accepted",
+                self.sessions.as_ref().map(|_| self.settings().max_risk.to_string()),
+            ),
         ];
         settings.into_iter().filter_map(|(setting, value)| Some((setting, value?))).collect()
     }

@@ -52,9 +52,9 @@ fn judged(pool: &str, options: &str) -> Option<Value> {
 fn the_example_runs_and_its_timetable_saves_work() {
     let directory = tempfile::tempdir().unwrap();
     let report = directory.path().join("report.html");
-    let blind = figures(simulate(EXAMPLE));
+    let blind = figures(simulate(&format!("{EXAMPLE} --forecast off")));
     let told = figures(simulate(&format!(
-        "{EXAMPLE} --timetable manifests/simulation/timetable.ics --report {}",
+        "{EXAMPLE} --forecast off --timetable manifests/simulation/timetable.ics --report {}",
         report.display()
     )));
     assert_eq!(blind["jobs"], told["jobs"]);
@@ -83,6 +83,36 @@ fn the_kth_log_gives_the_published_answers() {
 }
 
 #[test]
+fn the_less_risk_jobs_accept_the_fewer_are_interrupted() {
+    let interruptions =
+        |options| figures(simulate(&format!("{EXAMPLE} {options}")))["interruptions"].as_u64();
+    let counts = ["--max-risk 5%", "", "--forecast off"].map(interruptions);
+    assert!(counts.is_sorted_by(|fewer, more| fewer < more), "{counts:?}");
+}
+
+#[test]
+fn on_real_logins_the_defaults_waste_little_and_wait_about_as_long_as_blind_harvesting() {
+    let blind = [
+        ("autumn", [17.56, 5182.0, 14_040.0, 204_941.0]),
+        ("winter", [17.71, 4440.0, 13_894.0, 273_118.0]),
+    ];
+    let bounds = [
+        ("wastedPercent", 0.2),
+        ("interruptions", 0.25),
+        ("meanTurnaround", 1.1),
+        ("maxWait", 1.0),
+    ];
+    for (term, blind) in blind {
+        let data = format!("../shared/data/campus-{term}");
+        let pool = format!("--workload {data}/workload.swf --sessions {data}/sessions.csv");
+        let Some(figures) = judged(&pool, "") else { return };
+        for ((name, bound), blind) in bounds.into_iter().zip(blind) {
+            assert!(figures[name].as_f64().unwrap() <= bound * blind, "{term}: {figures}");
+        }
+    }
+}
+
+#[test]
 fn a_schedule_around_logins_and_classes_is_valid() {
     judged(EXAMPLE, "--timetable manifests/simulation/timetable.ics");
 }
@@ -95,6 +125,7 @@ fn what_cannot_be_run_is_refused_with_its_cause_and_no_input_is_overwritten() {
     let cases = [
         (job, "--hosts 1".to_owned(), "needs more hosts than the pool's 1"),
         (&job[..20], "--hosts 2".to_owned(), "jobs.swf: line 1"),
+        (job, "--hosts 2 --max-risk 0.2".to_owned(), "not a percentage"),
         (job, "--hosts 0".to_owned(), "--hosts"),
         (job, format!("--hosts 2 --attempts {}", file.display()), "would be overwritten"),
     ];

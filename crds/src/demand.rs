@@ -4,7 +4,9 @@ use gleaner_units::{Duration, Quantity, Resources};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Amounts, AmountsError, DurationField, Selector, Written, field::not_zero};
+use crate::{
+    Amounts, AmountsError, DurationField, PercentField, Selector, Written, field::not_zero,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -35,6 +37,11 @@ pub struct Demand {
     /// is preferred in any case.
     #[serde(default, skip_serializing_if = "Placement::is_empty")]
     pub placement: Placement,
+    /// The chance of interruption that is acceptable, such as 30%. The work waits for a time
+    /// and desktops that are so safe, and with 100% for none. By default it is the
+    /// administrator's for a job, and 100% for a VirtualCluster and the jobs inside one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_risk: Option<PercentField>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,8 +1,11 @@
-//! The part of a status that says when waiting work will start.
+//! The part of a status that says when waiting work will start, and at what risk.
 
+use gleaner_units::Percent;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::PercentField;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -17,6 +20,28 @@ pub struct Prospect {
     /// What it waits for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait: Option<Wait>,
+    /// The chance of interruption that is accepted: the spec's, or else the default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_risk: Option<PercentField>,
+    /// The chance of interruption from its planned start, or of a job's current or last attempt.
+    /// There is none until the desktops have been watched for a day.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub risk: Option<PercentField>,
+    /// While only that holds it back, the chance of interruption if it started now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub risk_now: Option<PercentField>,
+}
+
+impl Prospect {
+    /// What stays of it once the wait is over.
+    pub fn of_risk(max_risk: Option<PercentField>, risk: Option<PercentField>) -> Self {
+        Self { max_risk, risk, ..Self::default() }
+    }
+
+    /// Its risk and the most that it wanted, if that could not be had.
+    pub fn excess_risk(&self) -> Option<(Percent, Percent)> {
+        Some((self.risk?.0, self.max_risk?.0)).filter(|(risk, most)| *risk > most.rounded())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -36,8 +36,10 @@ gleaner_install() {
   say "installing $GLEANER_IMAGE:$tag"
   as_root gleaner_distribute "$build" "$GLEANER_IMAGE:$tag"
   gleaner_free_volume
+  # With a lower maxRisk, the logins of one trial would hold back the jobs of the next.
   admin helm upgrade --install gleaner "$CHECKOUT/charts/gleaner" --namespace "$GLEANER_NAMESPACE" \
-    --create-namespace --set "image.repository=$GLEANER_IMAGE" --set "image.tag=$tag" >/dev/null
+    --create-namespace --set "image.repository=$GLEANER_IMAGE" --set "image.tag=$tag" \
+    --set queue.maxRisk=100% >/dev/null
   await "the HostPolicy kind" admin kubectl wait --for=condition=Established --timeout=5s crd/hostpolicies.gleaner.dev
   await "the lab's policy" admin kubectl apply --filename="$PARTS/config/policy.yaml"
   gleaner_await "$GLEANER_IMAGE:$tag"

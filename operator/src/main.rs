@@ -75,7 +75,7 @@ async fn lead(
     let address = broker::address(&clients.requests, &settings).await?;
     let cluster = Arc::new(Cluster::watch(&clients, &settings).await?);
     let allocator =
-        Arc::new(Allocator::new(cluster.clone(), settings.clone(), store.clone()).await);
+        Arc::new(Allocator::new(cluster.clone(), settings.clone(), store.clone()).await?);
     let (broker, news) = Broker::new(cluster.clone(), store.clone(), allocator.clone());
 
     work.spawn(broker.clone().serve(authority.broker_credentials()?));

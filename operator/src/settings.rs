@@ -3,9 +3,10 @@
 use std::{num::NonZeroUsize, path::PathBuf, str::FromStr};
 
 use clap::Parser;
+use gleaner_calendar::Zone;
 use gleaner_crds::Mode;
 use gleaner_planner::Rules;
-use gleaner_units::Duration;
+use gleaner_units::{Duration, Percent};
 
 #[derive(Parser)]
 #[command(version, about = "Runs HarvestJobs on idle desktops")]
@@ -40,12 +41,26 @@ pub struct Settings {
     /// How many shared jobs one desktop takes.
     #[arg(long)]
     jobs_per_host: NonZeroUsize,
+    /// The maxRisk of a job that names none.
+    #[arg(long)]
+    pub max_risk: Percent,
+    /// The zone by whose clocks the rooms' weeks are learned.
+    #[arg(long)]
+    pub time_zone: Zone,
 }
 
 impl Settings {
     pub fn rules(&self) -> Rules {
-        let promised_work = Duration::from_mins(u64::from(self.promised_host_hours) * 60);
-        Rules { promised_work, backfills: true, jobs_per_host: self.jobs_per_host.get() }
+        let promised_work = Duration::from_hours(self.promised_host_hours.into());
+        Rules { promised_work, jobs_per_host: self.jobs_per_host.get(), ..Rules::DEFAULT }
+    }
+
+    /// How many of the levels it takes to name a room. With none of that name, the tightest stands in.
+    pub fn levels_to_room(&self) -> usize {
+        self.levels
+            .iter()
+            .position(|level| level.name == "room")
+            .map_or(self.levels.len(), |room| room + 1)
     }
 
     /// The label that names a desktop's room, for calendars.
@@ -75,15 +90,18 @@ fn mode(text: &str) -> serde_json::Result<Mode> {
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
+
+    pub fn settings() -> Settings {
+        let line = "operator --namespace=n --pod=p --service=s --image=i --store=/ --default-mode=Lend \
+            --default-idle-after=5m --promised-host-hours=3 --jobs-per-host=2 --max-risk=9% --time-zone=UTC";
+        Settings::parse_from(line.split_whitespace())
+    }
 
     #[test]
     fn the_queues_flags_become_the_planners_rules() {
-        let line = "operator --namespace=n --pod=p --service=s --image=i --store=/ --default-mode=Lend \
-            --default-idle-after=5m --promised-host-hours=3 --jobs-per-host=2";
-        let Rules { promised_work, jobs_per_host, .. } =
-            Settings::parse_from(line.split_whitespace()).rules();
+        let Rules { promised_work, jobs_per_host, .. } = settings().rules();
         assert_eq!((promised_work.to_string(), jobs_per_host), ("3h".to_owned(), 2));
     }
 
@@ -95,5 +113,6 @@ mod tests {
             values.contains(&format!("promisedHostHours: {}\n", promised_work.as_secs() / 3600))
         );
         assert!(values.contains(&format!("jobsPerHost: {jobs_per_host}\n")));
+        assert!(values.contains(&format!("maxRisk: {}\n", gleaner_planner::Request::MAX_RISK)));
     }
 }

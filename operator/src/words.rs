@@ -1,6 +1,7 @@
 //! Small pieces of the sentences in statuses and events.
 
-use gleaner_units::Instant;
+use gleaner_crds::Prospect;
+use gleaner_units::{Instant, Percent};
 
 /// `1 host`, `2 hosts`.
 pub fn count(number: usize, noun: &str) -> String {
@@ -10,6 +11,24 @@ pub fn count(number: usize, noun: &str) -> String {
 /// As a status writes it, so that it can be pasted into a manifest.
 pub fn moment(instant: Instant) -> String {
     crate::clock::time(instant).0.to_string()
+}
+
+/// `a 64% chance`, `an 8% chance`.
+pub fn chance(risk: Percent) -> String {
+    let risk = risk.to_string();
+    let is_vowel = risk.starts_with('8') || ["11%", "18%"].contains(&risk.as_str());
+    format!("{} {risk} chance", if is_vowel { "an" } else { "a" })
+}
+
+/// A further sentence, for work that cannot be as safe as it wants.
+pub fn best_time(prospect: &Prospect) -> String {
+    let sentence = |(risk, most)| {
+        format!(
+            " No time within a week is as safe as its maxRisk of {most}, so this is its best time, with {} of interruption.",
+            chance(risk)
+        )
+    };
+    prospect.excess_risk().map(sentence).unwrap_or_default()
 }
 
 /// Names joined by commas. A long list is cut, since the status holds it whole.

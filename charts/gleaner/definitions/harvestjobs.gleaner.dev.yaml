@@ -180,6 +180,17 @@ spec:
                   - name
                   type: object
                 type: array
+              maxRisk:
+                description: |-
+                  The chance of interruption that is acceptable, such as 30%. The work waits for a time
+                  and desktops that are so safe, and with 100% for none. By default it is the
+                  administrator's for a job, and 100% for a VirtualCluster and the jobs inside one.
+                maxLength: 64
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a percentage from 0% to 100%
+                  rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
               minHosts:
                 description: Fewer than `hosts` will do, down to this many, if that starts it sooner.
                 format: int32
@@ -416,6 +427,14 @@ spec:
               logTail:
                 description: The end of the output of the last attempt that failed.
                 type: string
+              maxRisk:
+                description: 'The chance of interruption that is accepted: the spec''s, or else the default.'
+                maxLength: 64
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a percentage from 0% to 100%
+                  rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
               message:
                 description: The same, in a sentence.
                 type: string
@@ -466,6 +485,24 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              risk:
+                description: |-
+                  The chance of interruption from its planned start, or of a job's current or last attempt.
+                  There is none until the desktops have been watched for a day.
+                maxLength: 64
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a percentage from 0% to 100%
+                  rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+              riskNow:
+                description: While only that holds it back, the chance of interruption if it started now.
+                maxLength: 64
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: must be a percentage from 0% to 100%
+                  rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
               startTime:
                 description: When the command of the current or last attempt started.
                 format: date-time

@@ -56,6 +56,11 @@ spec:
             {{- end }}
             - --{{ kebabcase $name }}={{ int $value }}
             {{- end }}
+            {{- if not (regexMatch "^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$" (toString .Values.queue.maxRisk)) }}
+            {{- fail (printf "queue.maxRisk is a percentage from 0%% to 100%%, not %v" .Values.queue.maxRisk) }}
+            {{- end }}
+            - --max-risk={{ .Values.queue.maxRisk }}
+            - {{ printf "--time-zone=%v" .Values.timeZone | quote }}
             {{- range .Values.topology }}
             - {{ printf "--level=%s=%s" .name .label | quote }}
             {{- end }}

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::Quantity;
+use crate::{Duration, Quantity};
 
 /// A share of a whole, in hundredths of a per cent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,10 +28,30 @@ impl Percent {
         hundredths.try_into().map_or(Self::ALL, Self).min(Self::ALL)
     }
 
+    /// The nearest to a fraction between 0 and 1.
+    #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it is clamped")]
+    pub fn from_fraction(fraction: f64) -> Self {
+        Self((fraction.clamp(0.0, 1.0) * f64::from(Self::ALL.0) + 0.5) as u16)
+    }
+
+    /// To the nearest whole per cent.
+    #[must_use]
+    pub fn rounded(self) -> Self {
+        Self((self.0 + 50) / 100 * 100)
+    }
+
+    pub fn as_fraction(self) -> f64 {
+        f64::from(self.0) / f64::from(Self::ALL.0)
+    }
+
     /// This share of `whole`, rounded down.
     pub fn of(self, whole: Quantity) -> Quantity {
         let share = u128::from(whole.thousandths()) * u128::from(self.0) / u128::from(Self::ALL.0);
         share.try_into().map_or(whole, Quantity::from_thousandths)
+    }
+
+    pub fn of_time(self, whole: Duration) -> Duration {
+        Duration::from_secs(whole.as_secs().saturating_mul(self.0.into()) / u64::from(Self::ALL.0))
     }
 }
 

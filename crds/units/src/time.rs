@@ -27,8 +27,17 @@ impl Duration {
         Self(minutes * 60)
     }
 
+    pub const fn from_hours(hours: u64) -> Self {
+        Self(hours * 3600)
+    }
+
     pub const fn as_secs(self) -> u64 {
         self.0
+    }
+
+    #[expect(clippy::cast_precision_loss, reason = "it is exact for millions of years")]
+    pub const fn as_hours(self) -> f64 {
+        self.0 as f64 / 3600.0
     }
 }
 
@@ -106,6 +115,18 @@ impl Instant {
     #[must_use]
     pub const fn previous(self) -> Self {
         Self(self.0.saturating_sub(1))
+    }
+
+    /// The last multiple of `step` that is not after it.
+    #[must_use]
+    pub fn rounded_down(self, step: Duration) -> Self {
+        Self(self.0.saturating_sub(self.0.rem_euclid(step.0.cast_signed())))
+    }
+
+    /// The first multiple of `step` after it.
+    #[must_use]
+    pub fn next(self, step: Duration) -> Self {
+        self.rounded_down(step) + step
     }
 
     /// The time from `earlier` to this instant, or none if it is not earlier.

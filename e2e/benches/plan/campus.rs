@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use fastrand::Rng;
-use gleaner_planner::{Level, Offer, Request, Span, Speed};
-use gleaner_units::{Duration, Instant};
+use gleaner_planner::{HostId, Level, Offer, Request, Span, Speed};
+use gleaner_units::{Duration, Hazard, Instant};
 
 const HOUR: i64 = 3600;
 const DAYS: i64 = 28;
@@ -57,4 +57,27 @@ pub fn requests(within: bool) -> impl Iterator<Item = Request> {
         let request = Request::new(hosts, Duration::from_mins(random.u64(15..=480)));
         Request { within: is_confined.then_some(Level(2)), ..request }
     })
+}
+
+/// For each room, its hosts with their multiples of a hazard. From 08:00 to 18:00 on
+/// weekdays a desktop is taken every 4 to 20 hours, and at other times hardly ever.
+pub fn hazards(hosts: usize) -> Vec<(Hazard, Vec<(HostId, f64)>)> {
+    let mut random = Rng::with_seed(4);
+    let room = |first: usize| {
+        let busy = 0.05 + 0.2 * random.f64();
+        let rate = |hour: usize| {
+            if hour < 5 * 24 && (8..18).contains(&(hour % 24)) { busy } else { 0.000_1 }
+        };
+        let hazard = Hazard::new(
+            Instant::from_unix(0),
+            (0..Hazard::STEPS_IN_A_WEEK).map(|step| rate(step / 4) / 4.0),
+        );
+        (
+            hazard,
+            (first..hosts.min(first + ROOM))
+                .map(|host| (HostId(host), 0.5 + random.f64()))
+                .collect(),
+        )
+    };
+    (0..hosts).step_by(ROOM).map(room).collect()
 }

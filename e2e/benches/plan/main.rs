@@ -1,10 +1,11 @@
 //! The planner and the simulator, beside Slurm. They need no lab. docs/figures.md has the method.
 //!
-//! Arguments choose among the parts: large, slurm, growth, unbounded and kth.
+//! Arguments choose among the parts: large, wary, slurm, growth, unbounded, kth and terms.
 
 mod campus;
 mod planning;
 mod simulating;
+mod terms;
 
 use std::time::Duration;
 
@@ -15,10 +16,12 @@ fn main() {
     // The largest plan comes first, while the process's peak memory is still its own.
     run_parts(&[
         ("large", planning::large),
+        ("wary", planning::wary),
         ("slurm", planning::beside_slurm),
         ("growth", simulating::growth),
         ("unbounded", simulating::unbounded_growth),
         ("kth", simulating::kth),
+        ("terms", terms::compare),
     ]);
 }
 

@@ -4,10 +4,11 @@ use std::{fmt::Write, fs, time::Duration};
 
 use gleaner_e2e::{slurm, verdict};
 use gleaner_planner::{HostId, Offer, Planner, Request, Rules, State, Ticket};
-use gleaner_units::Instant;
+use gleaner_units::{Hazard, Instant};
 
 use crate::{campus, median, timed};
 
+const SIZE: usize = 10_000;
 const ROUNDS: usize = 5;
 const ARRIVALS: usize = 1000;
 
@@ -16,12 +17,19 @@ fn ticket(number: usize) -> Ticket {
 }
 
 /// From the offers to the whole plan: the median time, and how many jobs start at once.
-fn plan(offers: &[Offer], requests: &[Request]) -> (Duration, usize, Planner) {
+fn plan(
+    offers: &[Offer],
+    hazards: &[(Hazard, Vec<(HostId, f64)>)],
+    requests: &[Request],
+) -> (Duration, usize, Planner) {
     let rules =
         Rules { promised_work: gleaner_units::Duration::from_secs(u64::MAX), ..Rules::DEFAULT };
     let round = || {
         timed(|| {
             let mut planner = Planner::new(rules, offers.to_vec(), Instant::from_unix(0));
+            for (hazard, scales) in hazards {
+                planner.set_hazard(hazard, scales.iter().copied());
+            }
             for (number, request) in requests.iter().enumerate() {
                 planner.submit(ticket(number), request.clone());
             }
@@ -38,16 +46,31 @@ fn plan(offers: &[Offer], requests: &[Request]) -> (Duration, usize, Planner) {
 }
 
 pub fn large() {
-    const SIZE: usize = 10_000;
-    let mut requests = campus::requests(true);
+    at_scale("topology and hours", &[], campus::requests(true));
+}
+
+pub fn wary() {
+    let wary = |request| Request { max_risk: Request::MAX_RISK, ..request };
+    at_scale(
+        "topology, hours and a forecast",
+        &campus::hazards(SIZE),
+        campus::requests(true).map(wary),
+    );
+}
+
+fn at_scale(
+    name: &str,
+    hazards: &[(Hazard, Vec<(HostId, f64)>)],
+    mut requests: impl Iterator<Item = Request>,
+) {
     // Enough start at once for as many again to be promised.
     let offers = campus::offers(SIZE, true);
     let queue: Vec<_> = requests.by_ref().take(SIZE + SIZE / 10).collect();
-    let (time, started, mut planner) = plan(&offers, &queue);
+    let (time, started, mut planner) = plan(&offers, hazards, &queue);
     assert!(queue.len() - started >= SIZE);
     let mebibytes = peak_mebibytes();
     println!(
-        "\n{} promised and {started} started jobs on {SIZE} hosts, with topology and hours",
+        "\n{} promised and {started} started jobs on {SIZE} hosts, with {name}",
         queue.len() - started
     );
     println!("  the plan    {time:>9.1?}  goal 1 s: {}", verdict(time.as_secs_f64() <= 1.0));
@@ -99,7 +122,7 @@ pub fn beside_slurm() {
 fn race(name: &str, requests: impl Iterator<Item = Request>) {
     const SIZE: usize = 1000;
     let queue: Vec<_> = requests.take(SIZE).collect();
-    let (ours, started, _) = plan(&campus::offers(SIZE, false), &queue);
+    let (ours, started, _) = plan(&campus::offers(SIZE, false), &[], &queue);
 
     let mut jobs = String::new();
     for request in &queue {

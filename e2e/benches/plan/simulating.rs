@@ -41,7 +41,7 @@ fn simulate(
 ) -> Duration {
     let settings = Settings { backfill, ..Settings::default() };
     let round =
-        |_| timed(|| replay(workload.clone(), Campus::unattended(hosts), settings, |_, _| ())).0;
+        |_| timed(|| replay(workload.clone(), Campus::unattended(hosts), &settings, |_, _| ())).0;
     median((0..rounds).map(round).collect())
 }
 

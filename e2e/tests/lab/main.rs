@@ -8,6 +8,7 @@ mod cgroups;
 mod clusters;
 mod container;
 mod faults;
+mod forecast;
 mod giving_back;
 mod hours;
 mod limits;

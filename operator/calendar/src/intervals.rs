@@ -11,6 +11,12 @@ impl Intervals {
         &self.0
     }
 
+    pub fn contains(&self, time: Instant) -> bool {
+        self.0
+            .get(self.0.partition_point(|span| span.until <= time))
+            .is_some_and(|span| span.from <= time)
+    }
+
     #[must_use]
     pub fn union(&self, other: &Self) -> Self {
         self.0.iter().chain(&other.0).copied().collect()

@@ -29,8 +29,13 @@ impl Zone {
         Some(Instant::from_unix(self.0.to_timestamp(time).ok()?.as_second()))
     }
 
+    /// How many seconds its clocks are ahead of UTC.
+    pub fn offset(&self, instant: Instant) -> i64 {
+        seconds(self.0.to_offset(Wall::at(instant, 0).in_utc()))
+    }
+
     pub(crate) fn wall(&self, instant: Instant) -> Wall {
-        Wall::at(instant, seconds(self.0.to_offset(Wall::at(instant, 0).in_utc())))
+        Wall::at(instant, self.offset(instant))
     }
 
     /// When the clock shows `wall`. As iCalendar has it, a time that is skipped

@@ -2,7 +2,7 @@
 
 use gleaner_units::Instant;
 
-use crate::{Absence, HostId, Planner, State, Ticket, planner::Work};
+use crate::{Absence, HostId, Planner, State, Ticket, work::Work};
 
 /// The first thing that stands between a request and one host.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -11,6 +11,8 @@ pub enum Verdict {
     Granted,
     /// Nothing does. It is too few, or the request has its hosts.
     Free,
+    /// It is free, but the request would too likely be interrupted on the best hosts that are.
+    Risky,
     /// Other work is promised hosts like it before the request would be over.
     Promised,
     Held {
@@ -46,6 +48,10 @@ impl Planner {
         if let Some(own) = self.bookings.get(&ticket) {
             timeline.lift(own.span, &own.shares);
         }
+        let is_risky = !matches!(work.state, State::Granted(_))
+            && board.holds_back(work)
+            && board.risk_now(work).is_some_and(|risk| risk > work.request.max_risk);
+        let idle = if is_risky { Verdict::Risky } else { Verdict::Free };
         let mut verdicts = vec![Verdict::Promised; board.offers.len()];
         for (class, members) in board.pool.classes.iter().enumerate() {
             let mut free = timeline.free(crate::pool::ClassId(class), span);
@@ -53,7 +59,7 @@ impl Planner {
                 if let Some(obstacle) = self.obstacle(work, host) {
                     verdicts[host.0] = obstacle;
                 } else if free > 0 {
-                    (verdicts[host.0], free) = (Verdict::Free, free - 1);
+                    (verdicts[host.0], free) = (idle.clone(), free - 1);
                 }
             }
         }

@@ -1,21 +1,18 @@
 //! The hosts and their time, kept in step: who sits where, and what is free when.
 
-#[cfg(test)]
-mod tests;
-
 use std::{collections::BTreeSet, ops::RangeInclusive};
 
-use gleaner_units::{Instant, Span};
+use gleaner_units::{Hazard, Instant, Span};
 
 use crate::{
-    Absence, Cause, Grant, HostId, Offer, PATIENCE, Request, Ticket,
-    frontier::Shape,
+    Absence, Cause, Grant, HostId, Offer, PATIENCE, Ticket,
+    exposure::Exposures,
     placement::place,
     pool::{ClassId, Pool, Share, Shares},
     scope::{ScopeId, Scopes},
-    search::{self, Opening},
     seat::Seat,
-    timeline::{Booking, Timeline},
+    timeline::Timeline,
+    work::Work,
 };
 
 pub(crate) struct Board {
@@ -24,6 +21,7 @@ pub(crate) struct Board {
     pub scopes: Scopes,
     pub pool: Pool,
     pub timeline: Timeline,
+    pub exposures: Exposures,
     /// By class, the hosts that could be named this moment if they are open.
     vacant: Vec<BTreeSet<HostId>>,
     pub vacancies: usize,
@@ -40,6 +38,7 @@ impl Board {
         let (scopes, vacant, vacancies, reviews, squeezes, has_slack) = Default::default();
         let timeline = Timeline::new(now, &pool, &offers);
         let mut board = Self {
+            exposures: Exposures::new(offers.len()),
             offers,
             seats,
             scopes,
@@ -64,6 +63,7 @@ impl Board {
         let now = self.now();
         self.pool = self.scopes.classify(&self.offers);
         self.timeline = Timeline::new(now, &self.pool, &self.offers);
+        self.exposures.classify(&self.pool);
         (self.vacant, self.vacancies) = (vec![BTreeSet::new(); self.pool.classes.len()], 0);
         for seat in &mut self.seats {
             seat.taken_until = now;
@@ -86,6 +86,11 @@ impl Board {
     pub fn set_absence(&mut self, host: HostId, absence: Option<Absence>) {
         self.seats[host.0].absence = absence;
         self.settle(&[host], Some(self.seats[host.0].cause(host)));
+    }
+
+    pub fn set_hazard(&mut self, hazard: &Hazard, scales: impl Iterator<Item = (HostId, f64)>) {
+        self.exposures.set(&self.pool, hazard, scales);
+        self.timeline.forget_risks();
     }
 
     /// Seats a grant, or gives it a new end. `cause` is for one that the timeline may have no room for.
@@ -150,14 +155,30 @@ impl Board {
         &self.vacant[class.0]
     }
 
+    /// How many hosts of a class are open and vacant.
+    pub fn idle(&self, class: ClassId) -> usize {
+        let offer = &self.offers[self.pool[class].hosts[0].0];
+        if offer.is_open_at(self.now()) { self.vacant(class).len() } else { 0 }
+    }
+
+    /// The vacant hosts of a class, the least often taken first.
+    pub fn safest(&self, class: ClassId) -> impl Iterator<Item = HostId> {
+        let hosts = self.exposures[class].safest_first.iter().copied();
+        hosts.filter(|host| self.seats[host.0].is_vacant())
+    }
+
     /// Vacant hosts for these shares. Those of one place are in the order of the offers, whatever their classes.
-    pub fn name(&self, shares: &[Share]) -> Vec<HostId> {
+    pub fn name(&self, work: &Work, shares: &[Share]) -> Vec<HostId> {
         let mut hosts = Vec::new();
         for neighbours in shares.chunk_by(|a, b| self.pool[a.0].path == self.pool[b.0].path) {
             let first = hosts.len();
-            hosts.extend(
-                neighbours.iter().flat_map(|&(class, count)| self.vacant(class).iter().take(count)),
-            );
+            for &(class, count) in neighbours {
+                if self.heeds(work) {
+                    hosts.extend(self.safest(class).take(count));
+                } else {
+                    hosts.extend(self.vacant(class).iter().take(count));
+                }
+            }
             hosts[first..].sort_unstable();
         }
         hosts
@@ -188,62 +209,5 @@ impl Board {
         hosts: &RangeInclusive<usize>,
     ) -> Option<Shares> {
         place(&self.pool, usable, hosts, self.scopes[scope].within)
-    }
-
-    /// A request's earliest option that starts by `latest`. One that starts now has its hosts at hand.
-    /// `lifted` is the start of a booking that is out of the timeline for this search.
-    pub fn option(
-        &mut self,
-        scope: ScopeId,
-        request: &Request,
-        latest: Instant,
-        lifted: Option<Instant>,
-    ) -> Option<Booking> {
-        let (now, shape) = (self.now(), request.shape());
-        let bound = self.timeline.frontier(scope).bound(shape).unwrap_or(now);
-        let from = lifted.map_or(bound, |start| shape.reaching(start).min(bound)).max(now);
-        let found = search::earliest(&self.timeline, &self.scopes[scope], shape, from..=latest);
-        let reached =
-            found.as_ref().map_or_else(|&none_before| none_before, |opening| opening.start);
-        if reached > bound.max(now) {
-            self.timeline.frontier(scope).learn(shape, reached);
-        }
-
-        let Opening { start, usable } = found.ok()?;
-        let usable = if start == now { self.at_hand(usable) } else { usable };
-        match self.place(scope, &usable, &request.hosts) {
-            Some(shares) => Some(Booking { span: request.starting(start), shares }),
-            None => self.option_among(scope, request, now + Instant::TICK..=latest),
-        }
-    }
-
-    pub fn has_gap_now(&self, scope: ScopeId, shape: Shape) -> bool {
-        search::earliest(&self.timeline, &self.scopes[scope], shape, self.now()..=self.now())
-            .is_ok()
-    }
-
-    /// Whether a booking that starts at `start` could begin a moment sooner, if it stayed as long.
-    pub fn has_room_before(&self, scope: ScopeId, hosts: usize, start: Instant) -> bool {
-        let (scope, moment) = (&self.scopes[scope], Span { from: start.previous(), until: start });
-        scope.groups.iter().filter(|group| group.size >= hosts).any(|group| {
-            let members = scope.members[group.members.clone()].iter();
-            members.map(|member| self.timeline.free(member.class, moment)).sum::<usize>() >= hosts
-        })
-    }
-
-    /// The same as [`Self::option`] among any starts, by the timeline's counts alone.
-    pub fn option_among(
-        &self,
-        scope: ScopeId,
-        request: &Request,
-        starts: RangeInclusive<Instant>,
-    ) -> Option<Booking> {
-        let shape = request.shape();
-        let Opening { start, usable } =
-            search::earliest(&self.timeline, &self.scopes[scope], shape, starts).ok()?;
-        Some(Booking {
-            span: request.starting(start),
-            shares: self.place(scope, &usable, &request.hosts)?,
-        })
     }
 }

@@ -1,21 +1,38 @@
 //! What earlier searches of one scope have ruled out.
 //!
-//! Bookings only ever take room away, and a request that is no smaller and no
-//! shorter than another cannot start before it. So each search begins about
+//! Bookings only ever take room away, and a request that is no smaller, no shorter
+//! and no bolder than another cannot start before it. So each search begins about
 //! where the last of its like ended, and not at the present.
 
-use gleaner_units::{Duration, Instant};
+use gleaner_units::{Duration, Instant, Percent};
 
-/// How many hosts, for how long.
+use crate::risk::Lengths;
+
+/// How many hosts, for how long, and at what risk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Shape {
     pub hosts: usize,
     pub duration: Duration,
+    pub limit: Percent,
+    lengths: Lengths,
 }
 
 impl Shape {
-    fn fits_in(self, other: Self) -> bool {
-        self.hosts <= other.hosts && self.duration <= other.duration
+    /// At any risk.
+    pub fn new(hosts: usize, duration: Duration) -> Self {
+        Self { hosts, duration, limit: Percent::ALL, lengths: Lengths::default() }
+    }
+
+    pub fn at_risk(self, limit: Percent, lengths: Lengths) -> Self {
+        if limit == Percent::ALL { self } else { Self { limit, lengths, ..self } }
+    }
+
+    /// Whether it can start wherever the other can.
+    pub fn fits_in(&self, other: &Self) -> bool {
+        self.hosts <= other.hosts
+            && self.duration <= other.duration
+            && self.limit >= other.limit
+            && self.lengths.iter().zip(&other.lengths).all(|(own, other)| own <= other)
     }
 
     /// The first start from which it would last past `time`.
@@ -30,12 +47,17 @@ pub(crate) struct Frontier(Vec<(Shape, Instant)>);
 
 impl Frontier {
     pub fn bound(&self, shape: Shape) -> Option<Instant> {
-        self.0.iter().filter(|(known, _)| known.fits_in(shape)).map(|&(_, bound)| bound).max()
+        self.0.iter().filter(|(known, _)| known.fits_in(&shape)).map(|&(_, bound)| bound).max()
     }
 
     pub fn learn(&mut self, shape: Shape, bound: Instant) {
-        self.0.retain(|&(known, earlier)| !(shape.fits_in(known) && earlier <= bound));
+        self.0.retain(|(known, earlier)| !(*earlier <= bound && shape.fits_in(known)));
         self.0.push((shape, bound));
+    }
+
+    /// The forecast has changed.
+    pub fn forget_risks(&mut self) {
+        self.0.retain(|(shape, _)| shape.limit == Percent::ALL);
     }
 
     /// Hosts have been freed from `time` on.

@@ -10,26 +10,33 @@
 
 mod account;
 mod board;
+mod exposure;
 mod frontier;
 mod lane;
 mod model;
+mod options;
 mod placement;
 mod planner;
 mod pool;
 mod queue;
 mod refusal;
+mod risk;
 mod scope;
 mod search;
 mod seat;
 mod speed;
 mod timeline;
+mod tolerance;
+mod work;
 
 pub use account::Verdict;
 pub use gleaner_units::Span;
 pub use model::{
-    Absence, Cause, Grant, HostId, HostSet, Kind, Level, Namespace, Offer, Request, Rules, Ticket,
+    Absence, Backfill, Cause, Grant, HostId, HostSet, Kind, Level, Namespace, Offer, Request,
+    Rules, Ticket, Usage,
 };
-pub use planner::{Booked, Outlook, Plan, Planner, State, Wait};
+pub use planner::{Booked, Outlook, Plan, Planner, Wait};
 pub use refusal::Refusal;
 pub use seat::PATIENCE;
 pub use speed::Speed;
+pub use work::State;

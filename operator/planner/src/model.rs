@@ -3,9 +3,9 @@
 use std::{ops::RangeInclusive, sync::Arc};
 
 use fixedbitset::FixedBitSet;
-use gleaner_units::{Duration, Instant, Quantity, Resources, Span};
+use gleaner_units::{Duration, Instant, Percent, Quantity, Resources, Span};
 
-use crate::{Speed, frontier::Shape};
+use crate::{Speed, risk::Lengths};
 
 /// A host, as the index of its offer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -50,6 +50,8 @@ pub struct Offer {
     /// No request gets hosts of two architectures.
     pub architecture: String,
     pub speed: Speed,
+    /// Tells apart the hosts of one place that do not share a hazard.
+    pub habit: u8,
     pub capacity: Resources,
     /// When it is open, in order and apart. Work must fit inside one window.
     pub windows: Arc<[Span]>,
@@ -70,7 +72,7 @@ impl Offer {
     }
 
     /// The window that is open at `time`, or else the next.
-    pub(crate) fn window_from(&self, time: Instant) -> Option<Span> {
+    pub fn window_from(&self, time: Instant) -> Option<Span> {
         self.windows.get(self.windows.partition_point(|window| window.until <= time)).copied()
     }
 }
@@ -100,7 +102,13 @@ pub struct Request {
     /// The level of which one domain must hold all the hosts.
     pub within: Option<Level>,
     pub kind: Kind,
+    /// The chance of interruption that is acceptable. With all, the forecast plays no part.
+    pub max_risk: Percent,
+    pub usage: Usage,
 }
+
+/// Shares of its duration that a request is equally likely to use, in order.
+pub type Usage = [Percent; 5];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -115,11 +123,15 @@ pub enum Kind {
 }
 
 impl Request {
+    /// The chart's default.
+    pub const MAX_RISK: Percent = Percent::from_whole(20);
+
     /// For so many hosts of any kind, each to itself.
     pub fn new(hosts: usize, duration: Duration) -> Self {
         let (namespace, resources, selection, within) = Default::default();
         let (hosts, kind) = (hosts..=hosts, Kind::Exclusive);
-        Self { namespace, hosts, resources, duration, selection, within, kind }
+        let (max_risk, usage) = (Percent::ALL, Usage::default().map(|_| Percent::ALL));
+        Self { namespace, hosts, resources, duration, selection, within, kind, max_risk, usage }
     }
 
     pub(crate) fn fewest(&self) -> usize {
@@ -130,8 +142,9 @@ impl Request {
         *self.hosts.end()
     }
 
-    pub(crate) fn shape(&self) -> Shape {
-        Shape { hosts: self.fewest(), duration: self.duration }
+    /// How long it is likely to run.
+    pub(crate) fn lengths(&self) -> Lengths {
+        self.usage.map(|share| share.of_time(self.duration))
     }
 
     pub(crate) fn starting(&self, from: Instant) -> Span {
@@ -153,16 +166,27 @@ pub struct Rules {
     /// How much of one namespace's waiting work holds promises, as hosts times
     /// duration. Its oldest request holds one in any case, so none at all is EASY backfill.
     pub promised_work: Duration,
-    /// Whether a request with no promise may start in a gap.
-    pub backfills: bool,
+    pub backfill: Backfill,
     /// How many shared jobs one host takes.
     pub jobs_per_host: usize,
 }
 
+/// Which of the requests with no promise get a gap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Backfill {
+    Never,
+    OldestFirst,
+    /// Those of the fewest hosts, and then the shortest. They get hosts that come free before promises move up.
+    SmallestFirst,
+}
+
 impl Rules {
     /// The chart's defaults.
-    pub const DEFAULT: Self =
-        Self { promised_work: Duration::from_mins(200 * 60), backfills: true, jobs_per_host: 4 };
+    pub const DEFAULT: Self = Self {
+        promised_work: Duration::from_hours(50),
+        backfill: Backfill::SmallestFirst,
+        jobs_per_host: 4,
+    };
 
     /// What a shared job takes of a host: what it names, and an equal part of the CPU, memory and disk that it does not.
     pub fn share(&self, asked: &Resources, capacity: &Resources) -> Resources {
@@ -197,6 +221,8 @@ pub enum Cause {
     Late(HostId),
     /// A standing cluster or a reservation needed hosts in place of those that it lost.
     Replacement,
+    /// Its chance of interruption at that time rose sharply.
+    Risk,
     /// Hours, labels or resources have changed.
     PoolChanged,
     /// Its time passed with no plan made, or with its hosts not handed back.

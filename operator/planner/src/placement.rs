@@ -2,10 +2,16 @@
 
 use std::ops::RangeInclusive;
 
+use gleaner_units::Percent;
+
 use crate::{
     Level,
     pool::{Pool, Share, Shares, depth_of, total},
+    risk::Gauge,
 };
+
+/// A difference in risk that is not worth a worse fit.
+const SLIGHT: f64 = 0.02;
 
 /// Takes as many hosts as it can from the tightest domain that has them. Among
 /// those it prefers hosts of like speed, since every rank waits for the
@@ -18,26 +24,87 @@ pub(crate) fn place(
     hosts: &RangeInclusive<usize>,
     within: Option<Level>,
 ) -> Option<Shares> {
-    let groups = usable.chunk_by(|a, b| pool.group(a.0, within) == pool.group(b.0, within));
-    let hosts =
-        Some(groups.map(total).max()?.min(*hosts.end())).filter(|most| most >= hosts.start())?;
+    let hosts = Some(groups(pool, usable, within).map(total).max()?.min(*hosts.end()))
+        .filter(|most| most >= hosts.start())?;
     if let &[(class, _)] = usable {
         return Some(vec![(class, hosts)]);
     }
-    (depth_of(within)..pool[usable[0].0].path.len()).rev().find_map(|depth| {
-        let mut fitting = Vec::new();
-        for parent in domains(pool, usable, depth.saturating_sub(1)) {
-            let around = total(parent);
-            let named = domains(pool, parent, depth)
-                .filter(|domain| pool[domain[0].0].path[depth].is_named);
-            fitting.extend(
-                named.map(|domain| (total(domain), around, domain)).filter(|fit| fit.0 >= hosts),
-            );
-        }
-        fitting.sort_by_key(|&(size, around, _)| (size, around));
-        let alike = fitting.iter().find_map(|(.., domain)| take_alike(pool, domain, depth, hosts));
-        alike.or_else(|| Some(take(pool, fitting.first()?.2, depth, hosts)))
+    depths(pool, usable, within).find_map(|depth| {
+        let fitting = fitting(pool, usable, depth, hosts);
+        let alike = fitting.iter().find_map(|domain| take_alike(pool, domain, depth, hosts));
+        alike.or_else(|| Some(take(pool, fitting.first()?, depth, hosts)))
     })
+}
+
+/// The same at a risk of at most `limit`. Of equally tight domains, it passes over those that are clearly less safe than the best.
+pub(crate) fn place_safely(
+    pool: &Pool,
+    usable: &[Share],
+    hosts: &RangeInclusive<usize>,
+    within: Option<Level>,
+    (gauge, limit): (&Gauge<'_>, Percent),
+) -> Option<Shares> {
+    let least_risk = |domain: &[Share], hosts| gauge.of_shares(&gauge.safest(domain, hosts));
+    let is_possible = |hosts: usize| {
+        groups(pool, usable, within)
+            .any(|group| total(group) >= hosts && least_risk(group, hosts) <= limit)
+    };
+    let (mut hosts, mut most) =
+        (Some(*hosts.start()).filter(|&fewest| is_possible(fewest))?, *hosts.end());
+    while hosts < most {
+        let middle = (hosts + most).div_ceil(2);
+        if is_possible(middle) { hosts = middle } else { most = middle - 1 }
+    }
+    depths(pool, usable, within).find_map(|depth| {
+        let mut fitting: Vec<_> = fitting(pool, usable, depth, hosts)
+            .into_iter()
+            .map(|domain| (domain, least_risk(domain, hosts)))
+            .collect();
+        let best = fitting.iter().map(|&(_, risk)| risk).min()?;
+        let bar = Percent::from_fraction(best.as_fraction() + SLIGHT).min(limit);
+        fitting.retain(|&(_, risk)| risk <= bar);
+        let is_safe = |shares: &Shares| gauge.of_shares(shares) <= bar;
+        let mut alike =
+            fitting.iter().filter_map(|(domain, _)| take_alike(pool, domain, depth, hosts));
+        let (smallest, _) = fitting.first()?;
+        let tight = alike
+            .find(is_safe)
+            .or_else(|| Some(take(pool, smallest, depth, hosts)).filter(is_safe));
+        Some(tight.unwrap_or_else(|| gauge.safest(smallest, hosts)))
+    })
+}
+
+fn groups<'a>(
+    pool: &'a Pool,
+    usable: &'a [Share],
+    within: Option<Level>,
+) -> impl Iterator<Item = &'a [Share]> {
+    usable.chunk_by(move |a, b| pool.group(a.0, within) == pool.group(b.0, within))
+}
+
+/// From the tightest.
+fn depths(pool: &Pool, usable: &[Share], within: Option<Level>) -> impl Iterator<Item = usize> {
+    (depth_of(within)..pool[usable[0].0].path.len()).rev()
+}
+
+/// The domains at a depth that have enough, the smallest first.
+fn fitting<'a>(
+    pool: &'a Pool,
+    usable: &'a [Share],
+    depth: usize,
+    hosts: usize,
+) -> Vec<&'a [Share]> {
+    let mut fitting = Vec::new();
+    for parent in domains(pool, usable, depth.saturating_sub(1)) {
+        let around = total(parent);
+        let named =
+            domains(pool, parent, depth).filter(|domain| pool[domain[0].0].path[depth].is_named);
+        fitting.extend(
+            named.map(|domain| (total(domain), around, domain)).filter(|fit| fit.0 >= hosts),
+        );
+    }
+    fitting.sort_by_key(|&(size, around, _)| (size, around));
+    fitting.into_iter().map(|(.., domain)| domain).collect()
 }
 
 fn domains<'a>(

@@ -56,7 +56,7 @@ impl Pool {
             }
             let wanted: Vec<_> = sets.iter().map(|set| set.contains(HostId(index))).collect();
             members
-                .entry((path, offer.speed, &offer.windows, wanted))
+                .entry((path, offer.speed, (offer.habit, &offer.windows), wanted))
                 .or_default()
                 .push(HostId(index));
         }

@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, btree_map::Entry};
 
-use gleaner_units::Duration;
+use gleaner_units::{Duration, Percent};
 
-use crate::{Namespace, Request, Ticket, scope::ScopeId};
+use crate::{Namespace, Request, Ticket, Usage, scope::ScopeId};
 
 /// The fewest hosts that some requests need, and where.
 pub(crate) type Size = (usize, ScopeId);
+
+/// For how long, and at what risk.
+pub(crate) type Term = (Duration, Usage, Percent);
 
 /// One namespace's waiting requests, each with its work in host-seconds.
 #[derive(Default)]
@@ -42,8 +45,8 @@ pub(crate) struct Queue {
     bound: Duration,
     accounts: HashMap<Namespace, Account>,
     turns: BTreeMap<Ticket, Turn>,
-    /// By size and duration: where one finds no gap, none of a greater duration does.
-    unpromised: BTreeMap<Size, BTreeMap<Duration, BTreeSet<Ticket>>>,
+    /// By size and term: where one finds no gap, none of a greater duration does.
+    unpromised: BTreeMap<Size, BTreeMap<Term, BTreeSet<Ticket>>>,
 }
 
 impl Queue {
@@ -56,7 +59,7 @@ impl Queue {
         self.unpromised
             .entry((request.fewest(), scope))
             .or_default()
-            .entry(request.duration)
+            .entry(term(request))
             .or_default()
             .insert(ticket);
         self.edit(request.namespace, |account| account.unpromised.insert(ticket, work(request)));
@@ -74,10 +77,10 @@ impl Queue {
         if let Entry::Occupied(mut size) = self.unpromised.entry((request.fewest(), scope)) {
             let durations = size.get_mut();
             if durations
-                .get_mut(&request.duration)
+                .get_mut(&term(request))
                 .is_some_and(|alike| alike.remove(&ticket) && alike.is_empty())
             {
-                durations.remove(&request.duration);
+                durations.remove(&term(request));
             }
             if durations.is_empty() {
                 size.remove();
@@ -105,16 +108,16 @@ impl Queue {
     pub fn unpromised(
         &self,
         hosts: usize,
-    ) -> impl Iterator<Item = (Size, &BTreeMap<Duration, BTreeSet<Ticket>>)> {
+    ) -> impl Iterator<Item = (Size, &BTreeMap<Term, BTreeSet<Ticket>>)> {
         self.unpromised
             .iter()
             .map(|(&size, durations)| (size, durations))
             .take_while(move |(size, _)| size.0 <= hosts)
     }
 
-    /// The oldest request with no promise that is of this one's size and duration.
+    /// The oldest request with no promise that is of this one's size and term.
     pub fn first_like(&self, request: &Request, scope: ScopeId) -> Option<Ticket> {
-        self.unpromised.get(&(request.fewest(), scope))?.get(&request.duration)?.first().copied()
+        self.unpromised.get(&(request.fewest(), scope))?.get(&term(request))?.first().copied()
     }
 
     fn edit<T>(&mut self, namespace: Namespace, change: impl FnOnce(&mut Account) -> T) {
@@ -129,4 +132,8 @@ impl Queue {
 
 fn work(request: &Request) -> u64 {
     request.duration.as_secs().saturating_mul(request.most() as u64)
+}
+
+fn term(request: &Request) -> Term {
+    (request.duration, request.usage, request.max_risk)
 }

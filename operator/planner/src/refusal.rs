@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_units::Quantity;
+use gleaner_units::{Percent, Quantity};
 
 use crate::{Absence, HostId, Level, Request, board::Board};
 
@@ -23,6 +23,8 @@ pub enum Refusal {
     NoDomain { level: Level, largest: usize },
     /// Enough suitable hosts are never open, and promised to nobody, together for long enough.
     NoWindow,
+    /// A reservation would have its hosts, at this risk.
+    TooRisky { risk: Percent },
 }
 
 impl Refusal {

@@ -63,7 +63,7 @@ struct Sweep<'a> {
 impl Sweep<'_> {
     /// Makes a member's bound exact, and says when it may next rise.
     fn probe(&mut self, index: usize) -> Instant {
-        let (member, Shape { hosts, duration }) = (&self.scope.members[index], self.shape);
+        let (member, Shape { hosts, duration, .. }) = (&self.scope.members[index], self.shape);
         let need = signed(hosts.saturating_sub(member.others).max(1));
         let span = Span { from: self.start, until: self.start + duration };
         let probe = self.timeline.lane(member.class).probe(span, need);

@@ -77,6 +77,10 @@ impl Timeline {
         }
     }
 
+    pub fn forget_risks(&mut self) {
+        self.frontiers.iter_mut().for_each(Frontier::forget_risks);
+    }
+
     fn change(&mut self, span: Span, shares: &[Share], sign: i32) {
         let span = self.rest_of(span);
         for &(class, count) in shares {

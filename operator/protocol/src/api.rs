@@ -29,6 +29,30 @@ pub struct HostGroup {
     pub names: Vec<String>,
 }
 
+/// Answers with [`Hosts`] in JSON. The namespace is only the one to which the caller proves a right.
+pub fn hosts_path(namespace: &str) -> String {
+    format!("/v1/namespaces/{namespace}/hosts")
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hosts {
+    /// Whether the desktops have been watched for less than a day.
+    pub is_learning: bool,
+    pub hosts: Vec<HostOutlook>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HostOutlook {
+    pub name: String,
+    pub room: String,
+    pub state: String,
+    pub reason: String,
+    /// If it is idle, its chance of staying so for the next hour, such as `85%`.
+    pub stays_free: Option<String>,
+}
+
 /// Answers with the next piece of a job's output, as an octet stream.
 pub fn log_path(namespace: &str, job: &str) -> String {
     format!("/v1/namespaces/{namespace}/jobs/{job}/log")

@@ -11,11 +11,13 @@ mod logins;
 mod outcome;
 mod replay;
 mod report;
+mod watch;
 mod workload;
 
 pub use campus::Campus;
 pub use figures::Figures;
 pub use logins::{DateOrder, Desktop, LOGINS_LIMIT, Logins, LoginsError};
-pub use outcome::{Attempt, Outcome};
+pub use outcome::{Attempt, Outcome, RoomWeek};
 pub use replay::{Backfill, Settings, replay};
+pub use report::RiskBand;
 pub use workload::{Job, Workload, WorkloadError};

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use gleaner_units::{Duration, Span};
+use gleaner_forecast::HOURS_IN_A_WEEK;
+use gleaner_units::{Duration, Percent, Span};
 
 use crate::{Desktop, Job, Workload};
 
@@ -14,7 +15,17 @@ pub struct Attempt {
     pub span: Span,
     /// Indices in [`Outcome::desktops`].
     pub hosts: Vec<usize>,
+    /// What the forecast said at its start of the chance that it would not get to the end of its job's run time.
+    pub risk: Percent,
     pub is_finished: bool,
+}
+
+/// A room's habits, as they had been learned by the end of the run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RoomWeek {
+    pub room: Option<String>,
+    /// For each hour from midnight on Monday by the campus's clocks, the chance that a free desktop is taken in it.
+    pub chances: [Percent; HOURS_IN_A_WEEK],
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +38,8 @@ pub struct Outcome {
     /// For each desktop, when it was open. An end may be `Instant::NEVER`.
     pub open: Vec<Arc<[Span]>>,
     pub attempts: Vec<Attempt>,
+    /// None if there were no logins.
+    pub weeks: Vec<RoomWeek>,
 }
 
 impl Attempt {

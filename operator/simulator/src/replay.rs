@@ -2,10 +2,14 @@
 
 use std::{collections::BTreeSet, iter::Peekable, vec};
 
-use gleaner_planner::{Absence, HostId, Namespace, Planner, Request, Rules, State, Ticket};
-use gleaner_units::{Duration, Instant, Span};
+use gleaner_calendar::Zone;
+use gleaner_forecast::Runs;
+use gleaner_planner::{
+    self as planner, Absence, HostId, Namespace, Planner, Request, Rules, State, Ticket,
+};
+use gleaner_units::{Duration, Instant, Percent, Span};
 
-use crate::{Attempt, Campus, Desktop, Outcome, Workload};
+use crate::{Attempt, Campus, Desktop, Outcome, Workload, watch::Watch};
 
 /// Each is the one planner with other bounds, and one queue for all users.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,12 +19,16 @@ pub enum Backfill {
     Conservative,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Settings {
     /// With none, each user is a namespace under `promised_work`, as in a cluster.
     pub backfill: Option<Backfill>,
     pub promised_work: Duration,
     pub idle_after: Duration,
+    /// Of every job. With all, the forecast plays no part.
+    pub max_risk: Percent,
+    /// That of the campus's clocks.
+    pub zone: Zone,
 }
 
 impl Default for Settings {
@@ -29,18 +37,25 @@ impl Default for Settings {
             backfill: None,
             promised_work: Rules::DEFAULT.promised_work,
             idle_after: Duration::from_mins(5),
+            max_risk: Request::MAX_RISK,
+            zone: Zone::UTC,
         }
     }
 }
 
 impl Settings {
-    fn rules(self) -> Rules {
+    fn rules(&self) -> Rules {
         let promised_work = match self.backfill {
             None => self.promised_work,
             Some(Backfill::None | Backfill::Easy) => Duration::default(),
             Some(Backfill::Conservative) => Duration::from_secs(u64::MAX),
         };
-        Rules { promised_work, backfills: self.backfill != Some(Backfill::None), ..Rules::DEFAULT }
+        let backfill = match self.backfill {
+            None => Rules::DEFAULT.backfill,
+            Some(Backfill::None) => planner::Backfill::Never,
+            Some(Backfill::Easy | Backfill::Conservative) => planner::Backfill::OldestFirst,
+        };
+        Rules { promised_work, backfill, ..Rules::DEFAULT }
     }
 }
 
@@ -48,7 +63,7 @@ impl Settings {
 pub fn replay(
     mut workload: Workload,
     campus: Campus,
-    settings: Settings,
+    settings: &Settings,
     mut progress: impl FnMut(usize, usize),
 ) -> Outcome {
     let submitted = workload.jobs.len();
@@ -56,7 +71,13 @@ pub fn replay(
     let mut run = Run {
         planner: Planner::new(settings.rules(), campus.offers(), workload.zero),
         workload: &workload,
-        has_namespaces: settings.backfill.is_none(),
+        settings,
+        watch: Watch::new(
+            &campus,
+            settings,
+            workload.jobs.first().map_or(workload.zero, |job| job.submitted),
+        ),
+        runs: Runs::default(),
         visits: visits(&campus.desktops, settings.idle_after).into_iter().peekable(),
         arrived: 0,
         finished: 0,
@@ -69,8 +90,9 @@ pub fn replay(
         run.step(now.max(workload.zero));
         progress(run.finished, workload.jobs.len());
     }
-    let (attempts, too_large) = (run.attempts, submitted - workload.jobs.len());
-    Outcome { workload, too_large, desktops: campus.desktops, open: campus.open, attempts }
+    let (weeks, attempts, too_large) =
+        (run.watch.weeks(), run.attempts, submitted - workload.jobs.len());
+    Outcome { workload, too_large, desktops: campus.desktops, open: campus.open, attempts, weeks }
 }
 
 /// From a time on, whether a desktop is in use.
@@ -96,7 +118,9 @@ fn visits(desktops: &[Desktop], idle_after: Duration) -> Vec<Visit> {
 struct Run<'a> {
     planner: Planner,
     workload: &'a Workload,
-    has_namespaces: bool,
+    settings: &'a Settings,
+    watch: Watch<'a>,
+    runs: Runs,
     visits: Peekable<vec::IntoIter<Visit>>,
     arrived: usize,
     finished: usize,
@@ -121,6 +145,8 @@ impl Run<'_> {
             let job = self.end(attempt, now);
             self.attempts[attempt].is_finished = true;
             self.planner.remove(self.ticket(job));
+            let job = &self.workload.jobs[job];
+            self.runs.record(&job.user.to_string(), job.walltime, job.run_time);
             self.finished += 1;
         }
         while let Some((_, host, absence)) = self.visits.next_if(|visit| visit.0 <= now) {
@@ -134,6 +160,9 @@ impl Run<'_> {
             self.submit(self.arrived);
             self.arrived += 1;
         }
+        if self.finished < self.arrived {
+            self.watch.brief(&mut self.planner, now);
+        }
         for ticket in self.planner.plan() {
             self.begin(ticket, now);
         }
@@ -145,11 +174,14 @@ impl Run<'_> {
 
     fn submit(&mut self, index: usize) {
         let job = &self.workload.jobs[index];
-        let namespace = Namespace(if self.has_namespaces { job.user.cast_unsigned() } else { 0 });
-        self.planner.submit(
-            self.ticket(index),
-            Request { namespace, ..Request::new(job.hosts, job.walltime) },
-        );
+        let has_namespaces = self.settings.backfill.is_none();
+        let request = Request {
+            namespace: Namespace(if has_namespaces { job.user.cast_unsigned() } else { 0 }),
+            max_risk: self.settings.max_risk,
+            usage: self.runs.usage(&job.user.to_string(), job.walltime),
+            ..Request::new(job.hosts, job.walltime)
+        };
+        self.planner.submit(self.ticket(index), request);
     }
 
     fn begin(&mut self, ticket: Ticket, now: Instant) {
@@ -162,7 +194,8 @@ impl Run<'_> {
             self.tenants[host] = Some(attempt);
         }
         self.running.insert((span.until, attempt));
-        self.attempts.push(Attempt { job, span, hosts, is_finished: false });
+        let risk = self.watch.risk(&hosts, span);
+        self.attempts.push(Attempt { job, span, hosts, risk, is_finished: false });
     }
 
     /// Gives the attempt's job.

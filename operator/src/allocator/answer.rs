@@ -17,6 +17,12 @@ use crate::{
 /// A start that is further off is not rewritten for a change in what it waits for.
 const NEAR: Duration = Duration::from_mins(60);
 const LEAST_SHIFT: Duration = Duration::from_mins(1);
+/// A change of risk that a reader would care about.
+const LEAST_RISK_SHIFT: f64 = 0.1;
+
+/// Work goes to and fro between these two reasons as desktops come and go.
+pub const QUEUED: &str = "Queued";
+pub const TOO_RISKY: &str = "TooRisky";
 
 #[derive(Debug, PartialEq)]
 pub enum Answer {
@@ -24,6 +30,7 @@ pub enum Answer {
     Granted {
         grant: Grant,
         lacking: usize,
+        prospect: Prospect,
     },
     Expired(Grant),
     Reserved {
@@ -68,11 +75,12 @@ impl Answer {
         };
         let mut status = VirtualClusterStatus::default();
         let (phase, condition, reason, message) = match self {
-            Self::Granted { grant, lacking } => {
+            Self::Granted { grant, lacking, prospect } => {
+                status.prospect = prospect;
                 let holds =
                     format!("It holds {}.", words::list(&status.grant.insert(grant).host_names));
                 if lacking == 0 {
-                    (Active, Ready, "Granted", holds)
+                    (Active, Ready, "Granted", holds + &words::best_time(&status.prospect))
                 } else {
                     let lacks = format!(
                         "It lacks {} until a desktop that suits its placement is free.",
@@ -131,7 +139,7 @@ pub fn urgency(cluster: &VirtualCluster, new: &VirtualClusterStatus, now: Instan
         let VirtualClusterStatus { summary, grant, prospect, .. } = status;
         (
             grant.clone(),
-            summary.reason.clone(),
+            if summary.reason == TOO_RISKY { QUEUED.to_owned() } else { summary.reason.clone() },
             summary.observed_generation,
             prospect.promised_start.is_some(),
         )
@@ -143,7 +151,18 @@ pub fn urgency(cluster: &VirtualCluster, new: &VirtualClusterStatus, now: Instan
     let Some((before, after)) = start(old).zip(start(new)) else { return Urgency::InTurn };
     let (shift, distance) = (before.since(after).max(after.since(before)), after.since(now));
     let has_shifted = shift >= LEAST_SHIFT && shift.as_secs() >= distance.as_secs() / 10;
-    if has_shifted || (distance < NEAR && old.prospect.wait != new.prospect.wait) {
+    let risks = |status: &VirtualClusterStatus| {
+        [status.prospect.risk, status.prospect.risk_now]
+            .map(|risk| risk.map_or(-1.0, |risk| risk.0.as_fraction()))
+    };
+    let is_riskier_or_safer = risks(old)
+        .into_iter()
+        .zip(risks(new))
+        .any(|(old, new)| (old - new).abs() >= LEAST_RISK_SHIFT);
+    if has_shifted
+        || is_riskier_or_safer
+        || (distance < NEAR && old.prospect.wait != new.prospect.wait)
+    {
         Urgency::InTurn
     } else {
         Urgency::Never
@@ -170,7 +189,8 @@ pub fn breaks_a_promise(
 
 #[cfg(test)]
 mod tests {
-    use gleaner_crds::Wait;
+    use gleaner_crds::{Wait, Written};
+    use gleaner_units::Percent;
     use serde_json::{from_value, json};
 
     use super::{Urgency::*, *};
@@ -182,8 +202,17 @@ mod tests {
             promised_start: start.clone().filter(|_| is_promised),
             planned_start: start,
             wait,
+            ..Prospect::default()
         };
         Answer::Waiting { reason: "Queued", message: String::new(), prospect }
+    }
+
+    fn risky(percent: u8) -> Answer {
+        let Answer::Waiting { message, mut prospect, .. } = planned(90_000, false, 0) else {
+            unreachable!()
+        };
+        prospect.risk_now = Some(Written(Percent::from_whole(percent)));
+        Answer::Waiting { reason: TOO_RISKY, message, prospect }
     }
 
     #[test]
@@ -198,6 +227,9 @@ mod tests {
             (planned(600, false, 0), planned(600, false, 1), InTurn),
             (planned(90_000, false, 0), planned(95_000, false, 1), Never),
             (planned(90_000, false, 0), planned(110_000, false, 0), InTurn),
+            (planned(90_000, false, 0), risky(60), InTurn),
+            (risky(60), risky(65), Never),
+            (risky(60), risky(40), InTurn),
         ];
         for (index, (before, after, expected)) in cases.into_iter().enumerate() {
             let mut cluster = VirtualCluster::new("x", from_value(json!({})).unwrap());

@@ -5,12 +5,13 @@ use std::collections::{HashMap, HashSet};
 use gleaner_crds::VirtualCluster;
 use gleaner_planner::Absence;
 use gleaner_protocol::api::HostGroup;
-use gleaner_units::Instant;
+use gleaner_units::{Instant, Percent};
 
 use super::{
     answer::Answer,
     book::Book,
     desk::{ALWAYS, Desk},
+    habits::Habits,
     memory::Memory,
     survey::{ByBook, Survey},
 };
@@ -24,13 +25,14 @@ pub struct Books {
     due: HashMap<String, Instant>,
     /// Until when, by desktop. Forgetting it costs one more refusal.
     pub set_aside: HashMap<String, Instant>,
+    pub habits: Habits,
     awake_since: Instant,
 }
 
 impl Books {
-    pub fn new(remembered: ByBook<Memory>, now: Instant) -> Self {
+    pub fn new(remembered: ByBook<Memory>, habits: Habits, now: Instant) -> Self {
         let (open, due, set_aside) = Default::default();
-        Self { open, remembered, due, set_aside, awake_since: now }
+        Self { open, remembered, due, set_aside, habits, awake_since: now }
     }
 
     /// Plans, and gives the answers to those that have hosts.
@@ -54,13 +56,17 @@ impl Books {
 
         let (mut before, mut remembered) =
             (std::mem::take(&mut self.open), std::mem::take(&mut self.remembered));
+        self.habits.watch(&survey.desks, settings, now);
         let mut grants = Vec::new();
         for (key, (home, claims)) in &survey.claims {
             let held = home.and_then(VirtualCluster::grant);
-            let desks = held.map_or_else(
+            let mut desks = held.map_or_else(
                 || survey.desks.clone(),
                 |grant| inside(&survey.desks, &grant.host_names, now),
             );
+            for desk in &mut desks {
+                desk.offer.habit = self.habits.history.is_often_off(desk.name()).into();
+            }
             let mut book = match before.remove(key) {
                 Some(book) => book.renew(rules, desks, now),
                 None => Book::new(
@@ -71,11 +77,15 @@ impl Books {
                     now,
                 ),
             };
+            book.brief(&self.habits.history);
+            // A standing cluster's time is fixed already, so waiting for a safer one would only lose it.
+            book.max_risk = if home.is_some() { Percent::ALL } else { settings.max_risk };
             book.end = held.map_or(Instant::NEVER, |grant| instant(&grant.ends_at));
             book.plan(
                 |name| {
                     absences.get(name).copied().filter(|_| home.is_some() || !pinned.contains(name))
                 },
+                |cluster| self.habits.usage(cluster),
                 claims,
                 now,
             );
@@ -98,7 +108,7 @@ impl Books {
     pub fn next_review(&self, survey: &Survey<'_>) -> Option<Instant> {
         let books = self.open.values().zip(survey.claims.values());
         let reviews = books.filter_map(|(book, (_, claims))| book.next_review(claims, survey.now));
-        reviews.chain(self.set_aside.values().copied()).min()
+        reviews.chain(self.set_aside.values().copied()).chain(self.habits.next_write()).min()
     }
 
     pub fn memory(&self) -> ByBook<Memory> {

@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
-use gleaner_crds::{Card, HostState, IdleHost, Mode, Opening, names};
+use gleaner_crds::{Card, HostState, IdleHost, Mode, OnActivity, Opening, names};
+use gleaner_forecast::Presence;
 use gleaner_planner::{Absence, Offer, PATIENCE, Span, Speed};
 use gleaner_units::{Duration, Instant, Quantity, Resources};
 use k8s_openapi::api::core::v1::{Node, Taint};
@@ -10,7 +11,7 @@ use kube::ResourceExt;
 
 use crate::{
     clock::{instant, time},
-    settings::LevelLabel,
+    settings::{LevelLabel, Settings},
 };
 
 /// The launcher and its copy of the output need room before the job has written anything.
@@ -80,6 +81,7 @@ impl Desk {
                 .collect(),
             architecture: desk.card().architecture.clone(),
             speed: desk.card().gflops.map(Speed::from_gflops).unwrap_or_default(),
+            habit: 0,
             capacity: desk.capacity().unwrap_or_default(),
             windows: desk.host.iter().flat_map(|host| &host.spec.open).map(window).collect(),
         };
@@ -94,6 +96,35 @@ impl Desk {
     pub fn card(&self) -> &Card {
         static NONE: LazyLock<Card> = LazyLock::new(Card::default);
         self.host.as_ref().and_then(|host| host.status.as_ref()?.card.as_ref()).unwrap_or(&NONE)
+    }
+
+    pub fn state(&self) -> (HostState, &str) {
+        let status = self.host.as_ref().and_then(|host| host.status.as_ref());
+        status.map(|status| (status.state, status.summary.reason.as_str())).unwrap_or_default()
+    }
+
+    /// Its place down to its room, such as `north/library/a`.
+    pub fn room(&self, settings: &Settings) -> String {
+        let names = self.offer.place.iter().take(settings.levels_to_room()).flatten();
+        names.map(String::as_str).collect::<Vec<_>>().join("/")
+    }
+
+    /// Somebody who lets a job run on beside them does not take the desktop from it.
+    pub fn presence(&self) -> Presence {
+        let terms = self.host.as_ref().and_then(|host| host.spec.terms());
+        match self.state().0 {
+            HostState::Idle => Presence::Free,
+            HostState::InUse
+                if terms.is_some_and(|terms| {
+                    terms.mode == Mode::Lend && terms.on_activity == OnActivity::Nice
+                }) =>
+            {
+                Presence::Unseen
+            }
+            HostState::InUse => Presence::InUse,
+            HostState::Asleep | HostState::Offline => Presence::Off,
+            HostState::Closed | HostState::Unknown => Presence::Unseen,
+        }
     }
 
     /// Whether no request could tell it from the other, but by who is on it.

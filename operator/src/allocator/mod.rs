@@ -4,6 +4,7 @@ mod answer;
 mod book;
 mod books;
 mod desk;
+mod habits;
 mod memory;
 mod standing;
 mod survey;
@@ -12,7 +13,7 @@ mod wish;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use gleaner_crds::{VirtualCluster, VirtualClusterStatus};
-use gleaner_protocol::api::HostGroup;
+use gleaner_protocol::api::{HostGroup, Hosts};
 use gleaner_units::{Duration, Instant};
 use kube::{Resource, ResourceExt};
 use tracing::warn;
@@ -20,6 +21,7 @@ use tracing::warn;
 use self::{
     answer::{Answer, Urgency},
     books::Books,
+    habits::Habits,
     memory::Memory,
     standing::Standing,
     survey::{ByBook, Survey},
@@ -61,15 +63,24 @@ struct Recall {
 
 impl Allocator {
     /// A plan that cannot be read costs only the order of the promises.
-    pub async fn new(cluster: Arc<Cluster>, settings: Arc<Settings>, store: Store) -> Self {
+    pub async fn new(
+        cluster: Arc<Cluster>,
+        settings: Arc<Settings>,
+        store: Store,
+    ) -> anyhow::Result<Self> {
         let read = async {
             anyhow::Ok(store.plan().await?.map(|plan| serde_json::from_slice(&plan)).transpose()?)
         };
         let remembered =
             read.await.inspect_err(|cause| warn!(%cause, "cannot read the stored plan"));
-        let books =
-            Mutex::new(Books::new(remembered.ok().flatten().unwrap_or_default(), clock::now()));
-        Self { cluster, settings, store, books }
+        let (remembered, habits) =
+            (remembered.ok().flatten().unwrap_or_default(), Habits::load(&store).await?);
+        Ok(Self {
+            cluster,
+            settings,
+            store,
+            books: Mutex::new(Books::new(remembered, habits, clock::now())),
+        })
     }
 
     pub fn set_aside<'a>(&self, hosts: impl Iterator<Item = &'a String>) {
@@ -80,6 +91,19 @@ impl Allocator {
     /// What stood between a cluster and each host at the last plan.
     pub fn account(&self, cluster: &VirtualCluster) -> Vec<HostGroup> {
         self.books().account(cluster)
+    }
+
+    /// Each desktop as it is now, with its chance of staying free.
+    pub fn hosts(&self) -> Hosts {
+        let (now, habits) = (clock::now(), &mut self.books().habits);
+        let desks = survey::desks(&self.cluster, &self.settings.levels, now);
+        habits.watch(&desks, &self.settings, now);
+        habits.hosts(&desks, &self.settings, now)
+    }
+
+    /// A job has run to its own end.
+    pub fn record_run(&self, namespace: &str, walltime: Duration, ran: Duration) {
+        self.books().habits.record_run(namespace, walltime, ran);
     }
 
     pub async fn run(self: Arc<Self>) -> anyhow::Result<()> {
@@ -119,6 +143,7 @@ impl Allocator {
         if shifts > 0 {
             recall.shifted_at = Some(now);
         }
+        self.keep_history(now).await;
         taken_back.and(granted).and(told)?;
 
         // 5. Say when time alone will call for another cycle.
@@ -152,6 +177,13 @@ impl Allocator {
                 Ok(()) => *stored = memory,
                 Err(cause) => warn!(%cause, "cannot store the plan"),
             }
+        }
+    }
+
+    async fn keep_history(&self, now: Instant) {
+        let Some(history) = self.books().habits.take_due(now) else { return };
+        if let Err(cause) = self.store.keep_history(history).await {
+            warn!(%cause, "cannot store the history");
         }
     }
 

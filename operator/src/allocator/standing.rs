@@ -1,6 +1,6 @@
 //! Where one VirtualCluster stands, before any plan is made.
 
-use gleaner_crds::{ClusterPhase, Grant, JobWish, Sharing, VirtualCluster};
+use gleaner_crds::{ClusterPhase, Grant, JobWish, Prospect, Sharing, VirtualCluster};
 use gleaner_planner::{Kind, Level, Namespace, PATIENCE, Request, Ticket};
 use gleaner_units::{Duration, Instant};
 use kube::ResourceExt;
@@ -84,8 +84,9 @@ fn homeless(
         Some(home) if home.grant().is_some() => None,
         _ if is_running => ended("was deleted"),
         Some(home) => {
-            let mut prospect = home.status.clone().unwrap_or_default().prospect;
-            (prospect.promised_start, prospect.wait) = (None, None);
+            let planned_start =
+                home.status.as_ref().and_then(|status| status.prospect.planned_start.clone());
+            let prospect = Prospect { planned_start, ..Prospect::default() };
             let message = format!("Waiting for its VirtualCluster {name} to begin.");
             Some(Answer::Waiting { reason: "VirtualClusterNotActive", message, prospect })
         }
@@ -96,7 +97,7 @@ fn homeless(
     }
 }
 
-/// All but the selection, which takes the desktops to work out.
+/// All but the selection and the risk, which take the desktops and their history to work out.
 pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Request, String> {
     let (spec, demand) = (&cluster.spec, &cluster.spec.demand);
     let level = |name: &String| {
@@ -120,9 +121,9 @@ pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Reques
         hosts: demand.fewest_hosts()..=demand.hosts as usize,
         resources: demand.checked_resources().map_err(|cause| cause.to_string())?,
         duration: demand.walltime.0 + staging,
-        selection: None,
         within: demand.placement.within.as_ref().map(level).transpose()?,
         kind,
+        ..Request::new(1, Duration::default())
     })
 }
 

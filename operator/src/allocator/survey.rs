@@ -7,7 +7,7 @@ use std::{
 
 use gleaner_crds::{VirtualCluster, pods::has_finished};
 use gleaner_units::Instant;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Resource, ResourceExt, runtime::reflector::ObjectRef};
 
 use super::{answer::Answer, book::Claim, desk::Desk, standing::Standing};
@@ -39,14 +39,7 @@ impl<'a> Survey<'a> {
         pods: &'a [Arc<Pod>],
         now: Instant,
     ) -> (Self, Vec<(&'a VirtualCluster, Answer)>) {
-        let mut desks: Vec<_> = (caches.nodes.all().into_iter())
-            .map(|node| {
-                let host = caches.hosts.get(&ObjectRef::new(&node.name_any()));
-                Desk::of(node, host, levels, now)
-            })
-            .collect();
-        desks.sort_by(|a, b| a.name().cmp(b.name()));
-
+        let desks = desks(caches, levels, now);
         let by_name: HashMap<_, _> = clusters
             .iter()
             .map(|cluster| (key(&**cluster, cluster.meta().name.as_deref()), &**cluster))
@@ -82,6 +75,17 @@ impl<'a> Survey<'a> {
         lingering.extend(pods.iter().filter(lingers).map(|pod| node_of(pod)));
         (Self { now, desks, lingering, claims }, answers)
     }
+}
+
+/// In the order of their names.
+pub fn desks(caches: &Cluster, levels: &[LevelLabel], now: Instant) -> Vec<Desk> {
+    let desk = |node: Arc<Node>| {
+        let host = caches.hosts.get(&ObjectRef::new(&node.name_any()));
+        Desk::of(node, host, levels, now)
+    };
+    let mut desks: Vec<_> = caches.nodes.all().into_iter().map(desk).collect();
+    desks.sort_by(|a, b| a.name().cmp(b.name()));
+    desks
 }
 
 /// A name in the namespace of an object.

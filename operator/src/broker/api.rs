@@ -64,7 +64,8 @@ impl IntoResponse for Error {
 pub async fn serve(broker: &Arc<Broker>, listener: TcpListener, acceptor: Acceptor) {
     let routes = Router::new()
         .route(&api::log_path("{namespace}", "{job}"), get(log))
-        .route(&api::account_path("{namespace}", "{cluster}"), get(account));
+        .route(&api::account_path("{namespace}", "{cluster}"), get(account))
+        .route(&api::hosts_path("{namespace}"), get(hosts));
     let service = TowerToHyperService::new(routes.with_state(broker.clone()));
     loop {
         let (stream, service, acceptor) =
@@ -90,6 +91,15 @@ async fn account(
     let cluster = broker.cluster.clusters.get(&ObjectRef::new(&name).within(&namespace));
     let groups = cluster.map(|cluster| broker.allocator.account(&cluster)).unwrap_or_default();
     Ok(serde_json::json!(groups).to_string().into_bytes())
+}
+
+async fn hosts(
+    State(broker): State<Arc<Broker>>,
+    Path(namespace): Path<String>,
+    headers: HeaderMap,
+) -> Result<Vec<u8>, Error> {
+    authorize(&broker, &headers, &namespace).await?;
+    Ok(serde_json::json!(broker.allocator.hosts()).to_string().into_bytes())
 }
 
 async fn log(

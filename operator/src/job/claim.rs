@@ -28,7 +28,7 @@ pub enum Claim<'a> {
     Unanswered(Option<&'a Grant>),
     Waiting(&'a Summary, &'a Prospect),
     Refused(&'a Summary),
-    Granted(&'a Grant),
+    Granted(&'a Grant, &'a Prospect),
     /// The hosts are due back, and other work or a closing is waiting.
     Expired(&'a Summary),
 }
@@ -49,7 +49,7 @@ impl<'a> Claim<'a> {
             (Some(status), Some(_)) if status.summary.reason == EXPIRED => {
                 Self::Expired(&status.summary)
             }
-            (Some(_), Some(grant)) => Self::Granted(grant),
+            (Some(status), Some(grant)) => Self::Granted(grant, &status.prospect),
             (Some(status), None) if status.phase == ClusterPhase::Refused => {
                 Self::Refused(&status.summary)
             }
@@ -59,7 +59,7 @@ impl<'a> Claim<'a> {
 
     /// Whether the hosts of this attempt are still the job's.
     pub fn covers(&self, attempt: u32) -> bool {
-        matches!(self, Self::Granted(grant) | Self::Unanswered(Some(grant)) if grant.serial == attempt)
+        matches!(self, Self::Granted(grant, _) | Self::Unanswered(Some(grant)) if grant.serial == attempt)
     }
 }
 

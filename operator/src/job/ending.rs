@@ -31,6 +31,7 @@ pub enum End {
 
 /// What shells exit with when they cannot find a program.
 const NOT_FOUND: i32 = 127;
+const OUT_OF_TIME: &str = "WalltimeExceeded";
 
 impl End {
     pub fn failed(reason: &'static str, message: String) -> Self {
@@ -84,17 +85,18 @@ impl End {
             }
             Outcome::OutOfTime => {
                 let walltime = spec.demand.walltime.0;
-                (
-                    "WalltimeExceeded",
-                    format!("The command ran past its walltime of {walltime}."),
-                    None,
-                )
+                (OUT_OF_TIME, format!("The command ran past its walltime of {walltime}."), None)
             }
         };
         match starved {
             Some(host) => Self::out_of_memory(spec, host, exit_code),
             None => Self::Failed { reason, message, exit_code },
         }
+    }
+
+    /// Whether the attempt shows how long such work takes. One that crashed does not.
+    pub fn shows_length(&self) -> bool {
+        matches!(self, Self::Succeeded { .. } | Self::Failed { reason: OUT_OF_TIME, .. })
     }
 
     pub fn words(&self) -> (&'static str, &str) {

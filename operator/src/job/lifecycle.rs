@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{claim::Claim, ending::End, progress::Progress};
-use crate::words::list;
+use crate::words::{best_time, list};
 
 /// How often a job is granted hosts again at once when it could not start. After
 /// that it rests, longer each time, so that it cannot keep the pool to itself.
@@ -33,7 +33,7 @@ pub fn next(
     progress: Option<Progress>,
     now: Timestamp,
 ) -> Option<Step> {
-    use JobPhase::{Cancelled, Failed, Paused, Pending, Running, Suspended};
+    use JobPhase::{Cancelled, Failed, Paused, Pending, Suspended};
     let mut draft = Draft::of(job, now);
     let (phase, attempt) = (draft.status.phase, draft.status.attempts);
     let mut ended = None;
@@ -55,16 +55,12 @@ pub fn next(
         }
         (Some(Progress::Ready), _) => {
             (draft.status.start_time, draft.status.refusals) = (Some(Time(now)), 0);
-            let hosts = list(&draft.status.host_names);
-            draft.enter(Running, "Started", &format!("Attempt {attempt} is running on {hosts}."));
+            draft.run("Started");
         }
         (Some(Progress::Slow { message }), _) => draft.delay(("SlowStart", &message)),
         (Some(Progress::Obstructed(end)), _) => draft.delay(end.words()),
         (Some(Progress::Paused { message, limit }), _) => ended = draft.pause(&message, limit),
-        (Some(Progress::Underway), _) if phase == Paused => {
-            let hosts = list(&draft.status.host_names);
-            draft.enter(Running, "Continued", &format!("Attempt {attempt} is running on {hosts}."));
-        }
+        (Some(Progress::Underway), _) if phase == Paused => draft.run("Continued"),
         (Some(Progress::Underway), _) => draft.restate(),
 
         (None, _) if phase == Suspended => {
@@ -72,7 +68,9 @@ pub fn next(
         }
         (None, _) if rest_left(job, now).is_some() => draft.restate(),
         (None, _) if draft.status.resting_until.is_some() => draft.status.resting_until = None,
-        (None, Claim::Granted(grant)) if grant.serial > attempt => draft.begin(grant),
+        (None, Claim::Granted(grant, prospect)) if grant.serial > attempt => {
+            draft.begin(grant, prospect)
+        }
         (None, Claim::Waiting(why, prospect)) => {
             draft.enter(Pending, &why.reason, &why.message);
             draft.status.prospect = Prospect::clone(prospect);
@@ -83,7 +81,7 @@ pub fn next(
             let message = "A VirtualCluster of the same name exists. Delete it, or rename the job.";
             draft.enter(Pending, "NotQueued", message);
         }
-        (None, Claim::Missing | Claim::Unanswered(_) | Claim::Granted(_)) => return None,
+        (None, Claim::Missing | Claim::Unanswered(_) | Claim::Granted(..)) => return None,
     }
     if let Some(end) = &ended {
         draft.close(end);
@@ -129,7 +127,8 @@ impl<'a> Draft<'a> {
             JobPhase::Cancelled => &[Ready, Failed],
         };
         let (status, generation) = (&mut self.status, self.job.metadata.generation);
-        (status.phase, status.prospect) = (phase, Prospect::default());
+        status.phase = phase;
+        status.prospect = Prospect::of_risk(status.prospect.max_risk, status.prospect.risk);
         status.resting_until.take_if(|_| phase != JobPhase::Pending);
         status.paused_since.take_if(|_| phase != JobPhase::Paused);
         status.summary =
@@ -167,12 +166,24 @@ impl<'a> Draft<'a> {
         })
     }
 
-    fn begin(&mut self, Grant { serial, host_names, .. }: &Grant) {
+    fn begin(&mut self, Grant { serial, host_names, .. }: &Grant, prospect: &Prospect) {
+        self.status.prospect = prospect.clone();
         self.status.attempts = *serial;
         self.status.host_names.clone_from(host_names);
         self.status.start_time = None;
-        let message = format!("Attempt {serial} is starting on {}.", list(host_names));
+        let message =
+            format!("Attempt {serial} is starting on {}.{}", list(host_names), best_time(prospect));
         self.enter(JobPhase::Starting, "Granted", &message);
+    }
+
+    fn run(&mut self, reason: &str) {
+        let HarvestJobStatus { attempts, host_names, prospect, .. } = &self.status;
+        let message = format!(
+            "Attempt {attempts} is running on {}.{}",
+            list(host_names),
+            best_time(prospect)
+        );
+        self.enter(JobPhase::Running, reason, &message);
     }
 
     fn close(&mut self, end: &End) {

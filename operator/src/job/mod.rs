@@ -39,8 +39,8 @@ use self::{
     progress::{Host, Progress, Start},
 };
 use crate::{
-    allocator::Allocator, authority::Authority, broker::Broker, cache::is_stale, cluster::Cluster,
-    store::Store,
+    allocator::Allocator, authority::Authority, broker::Broker, cache::is_stale, clock,
+    cluster::Cluster, store::Store,
 };
 
 const JOBS_AT_ONCE: u16 = 32;
@@ -157,6 +157,19 @@ impl JobController {
         let next = HarvestJob { status: Some(step.status.clone()), ..job.clone() };
         self.cluster.jobs.replace_status(&next).await?;
         events::record(&self.cluster.client, job, &step);
+        if let Some(start) = step
+            .status
+            .start_time
+            .as_ref()
+            .filter(|_| step.end.as_ref().is_some_and(End::shows_length))
+        {
+            let ran = clock::now().since(clock::instant(start));
+            self.allocator.record_run(
+                &job.namespace().unwrap_or_default(),
+                job.spec.demand.walltime.0,
+                ran,
+            );
+        }
         if let Some(attempt) = attempt_id(job).filter(|_| !step.status.phase.holds_hosts()) {
             launch::delete_credentials(&self.cluster.client, &attempt);
         }

@@ -3,6 +3,7 @@
 //! ```text
 //! FORMAT                          the version of this layout
 //! calendars/KEY                   the last good text of a policy's calendar
+//! history                         counts of when desktops were taken, and of the walltime that jobs used
 //! jobs/UID/logs/ATTEMPT/BLOCK     an attempt's output, in blocks of one size
 //! plan                            the promises and reservations, as they are booked
 //! ```
@@ -93,6 +94,19 @@ impl Store {
 
     pub async fn keep_plan(&self, plan: Bytes) -> object_store::Result<()> {
         self.0.put(&"plan".into(), plan.into()).await.map(drop)
+    }
+
+    pub async fn history(&self) -> object_store::Result<Option<Bytes>> {
+        self.read(&"history".into()).await
+    }
+
+    pub async fn keep_history(&self, history: Bytes) -> object_store::Result<()> {
+        self.0.put(&"history".into(), history.into()).await.map(drop)
+    }
+
+    /// Moves one that cannot be read out of the way of the next.
+    pub async fn set_history_aside(&self) -> object_store::Result<()> {
+        self.0.rename(&"history".into(), &"history.unreadable".into()).await
     }
 
     async fn read(&self, path: &Path) -> object_store::Result<Option<Bytes>> {

@@ -1,5 +1,7 @@
 //! The plan, what it is told, and the steps by which it is mended.
 
+mod backfill;
+mod forecast;
 mod memory;
 mod outlook;
 mod promises;
@@ -14,35 +16,13 @@ pub use memory::{Booked, Plan};
 pub use outlook::{Outlook, Wait};
 
 use crate::{
-    Absence, Cause, Grant, HostId, Kind, Offer, PATIENCE, Request, Rules, Ticket, board::Board,
-    pool::ClassId, queue::Queue, scope::ScopeId, timeline::Booking,
+    Absence, Backfill, Cause, Grant, HostId, Kind, Offer, PATIENCE, Request, Rules, Ticket,
+    board::Board,
+    pool::ClassId,
+    queue::Queue,
+    timeline::Booking,
+    work::{State, Work},
 };
-
-/// Where a request stands.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum State {
-    /// It has no promise, and may start in any gap.
-    Queued,
-    /// It has no option at all, and so blocks nobody.
-    Aside,
-    /// It has a promise, or is a confirmed reservation.
-    Booked,
-    Granted(Grant),
-    /// A reservation that has not been looked at yet.
-    Applied,
-    /// A reservation that cannot be had, with the first start from then on that could, or else the first of all.
-    Declined {
-        earliest: Option<Instant>,
-    },
-}
-
-pub(crate) struct Work {
-    pub request: Request,
-    pub scope: ScopeId,
-    pub state: State,
-    /// Why its promise last moved later.
-    delay: Option<Cause>,
-}
 
 pub struct Planner {
     rules: Rules,
@@ -59,8 +39,12 @@ pub struct Planner {
     previous: Option<Plan>,
     /// Requests that have just given their hosts back and want others, with the hosts that they lost.
     returning: BTreeMap<Ticket, Vec<HostId>>,
+    /// Requests that have not yet had their chance of a promise.
+    arrivals: BTreeSet<Ticket>,
     started: Vec<Ticket>,
     has_relocated: bool,
+    /// When the promises are next held against the forecast.
+    next_check: Instant,
 }
 
 impl Planner {
@@ -76,8 +60,10 @@ impl Planner {
             shared: BTreeSet::new(),
             previous: None,
             returning: BTreeMap::new(),
+            arrivals: BTreeSet::new(),
             started: Vec::new(),
             has_relocated: false,
+            next_check: now,
         }
     }
 
@@ -158,14 +144,19 @@ impl Planner {
         // 1. Keep every booking that can be kept, and move the others.
         self.carry_over();
         self.repair();
-        // 2. Room that has come back goes to standing clusters, to interrupted jobs, and then to the promises.
+        let is_checking = self.check_risks();
+        // 2. Room that has come back goes to standing clusters, to interrupted jobs, to small ones, and then to the promises.
         self.replenish();
         self.readmit();
+        if self.board.has_slack && self.rules.backfill == Backfill::SmallestFirst {
+            self.start_due();
+            self.backfill();
+        }
         if std::mem::take(&mut self.board.has_slack) {
-            self.compress();
+            self.compress(is_checking);
             // What has had to move behind others follows them forward.
             if std::mem::take(&mut self.has_relocated) {
-                self.compress();
+                self.compress(is_checking);
             }
             self.recall_those_aside();
         }
@@ -175,6 +166,7 @@ impl Planner {
             self.answer_reservations();
             self.start_due();
             self.promise();
+            self.arrivals.clear();
             self.backfill();
             if self.started.len() == before {
                 break;
@@ -195,7 +187,14 @@ impl Planner {
             .pool
             .next_opening(now)
             .filter(|_| self.queue.has_unpromised() || !self.clusters.is_empty());
-        starts.chain(opening).chain(self.board.next_review()).filter(|&time| time > now).min()
+        let is_waiting = self.queue.has_unpromised() || !self.bookings.is_empty();
+        let check = (is_waiting && self.board.exposures.are_known).then_some(self.next_check);
+        starts
+            .chain(opening)
+            .chain(check)
+            .chain(self.board.next_review())
+            .filter(|&time| time > now)
+            .min()
     }
 
     pub fn state(&self, ticket: Ticket) -> Option<&State> {
@@ -227,8 +226,9 @@ impl Planner {
         }
         if state == State::Queued {
             self.queue.join(ticket, &request, scope);
+            self.arrivals.insert(ticket);
         }
-        self.work.insert(ticket, Work { request, scope, state, delay: None });
+        self.work.insert(ticket, Work::new(request, scope, state));
     }
 
     /// Moves a request on, and keeps the queue in step.

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_units::Instant;
+use gleaner_units::{Instant, Percent};
 
 use super::{Planner, State, Work};
 use crate::{
     Level, Refusal, Ticket,
     pool::{ClassId, total},
+    risk::Gauge,
     timeline::Booking,
 };
 
@@ -28,18 +29,24 @@ pub struct Wait {
     pub domain: Option<(Level, String)>,
     /// How many hosts there would suit it, and are open and vacant now.
     pub idle: usize,
+    /// Its chance of interruption from that start, if there is a forecast to trust.
+    pub risk: Option<Percent>,
+    /// The same on the safest hosts that are idle now, if there are enough and they are not safe enough.
+    pub risk_now: Option<Percent>,
 }
 
 impl Planner {
     /// For every request that waits. It costs a search for each one that has no promise.
     pub fn outlook(&mut self) -> BTreeMap<Ticket, Outlook> {
-        let (now, promised) = (self.board.now(), self.board.timeline.clone());
+        let promised = self.board.timeline.clone();
         let (mut refusals, mut idle, mut outlook) =
             (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-        for (&ticket, Work { request, scope, state, .. }) in &self.work {
+        for (&ticket, work @ Work { request, scope, state, .. }) in &self.work {
             let estimate = match state {
                 State::Granted(_) | State::Applied => continue,
-                State::Queued => self.board.option(*scope, request, Instant::NEVER, None),
+                State::Queued => {
+                    self.board.best_option(work, ticket.arrived).map(|(booking, _)| booking)
+                }
                 State::Booked | State::Aside | State::Declined { .. } => None,
             };
             if let Some(Booking { span, shares }) = &estimate {
@@ -50,7 +57,12 @@ impl Planner {
                 let key = (*scope, request.fewest(), request.resources.clone());
                 let refusal =
                     refusals.entry(key).or_insert_with(|| Refusal::explain(&self.board, request));
-                outlook.insert(ticket, Outlook::Refused(refusal.clone()));
+                let risky =
+                    matches!(state, State::Declined { .. }).then(|| self.reserved_risk(ticket));
+                let refusal = risky
+                    .flatten()
+                    .map_or_else(|| refusal.clone(), |risk| Refusal::TooRisky { risk });
+                outlook.insert(ticket, Outlook::Refused(refusal));
                 continue;
             };
             let member =
@@ -58,7 +70,7 @@ impl Planner {
             let count_idle = |group: usize| {
                 let scope = &self.board.scopes[*scope];
                 let members = &scope.members[scope.groups[group].members.clone()];
-                members.iter().map(|member| self.idle(member.class, now)).sum::<usize>()
+                members.iter().map(|member| self.board.idle(member.class)).sum::<usize>()
             };
             let idle = member.map_or(0, |member| {
                 *idle.entry((*scope, member.group)).or_insert_with(|| count_idle(member.group))
@@ -66,22 +78,25 @@ impl Planner {
             let domain = member
                 .zip(request.within)
                 .and_then(|(member, within)| self.domain(member.class, within));
+            let risk_now = self.board.holds_back(work).then(|| self.board.risk_now(work)).flatten();
             let wait = Wait {
                 start: span.from,
                 is_promised: estimate.is_none(),
                 hosts: total(shares),
                 domain,
                 idle,
+                risk: self
+                    .board
+                    .exposures
+                    .are_sound()
+                    .then(|| Gauge::new(&self.board, request, span.from).of_shares(shares)),
+                risk_now: risk_now.filter(|&risk| risk > request.max_risk),
             };
+
             outlook.insert(ticket, Outlook::Planned(wait));
         }
         self.board.timeline = promised;
         outlook
-    }
-
-    fn idle(&self, class: ClassId, now: Instant) -> usize {
-        let offer = &self.board.offers[self.board.pool[class].hosts[0].0];
-        if offer.is_open_at(now) { self.board.vacant(class).len() } else { 0 }
     }
 
     fn domain(&self, class: ClassId, within: Level) -> Option<(Level, String)> {

@@ -18,11 +18,10 @@ impl Planner {
     /// Books each request that is owed a promise at its earliest option.
     pub(super) fn promise(&mut self) {
         while let Some((ticket, turn)) = self.queue.next_turn() {
-            let Work { request, scope, .. } = &self.work[&ticket];
             match turn {
                 Turn::Promise => self.book_earliest(ticket),
-                Turn::Vetting => match self.board.option(*scope, request, Instant::NEVER, None) {
-                    Some(_) => self.queue.vouch_for(ticket, request.namespace),
+                Turn::Vetting => match self.assess(ticket) {
+                    Some(_) => self.queue.vouch_for(ticket, self.work[&ticket].request.namespace),
                     None => self.transfer(ticket, State::Aside),
                 },
             }
@@ -63,8 +62,7 @@ impl Planner {
         if self.join_shared(ticket) {
             return;
         }
-        let Work { request, scope, .. } = &self.work[&ticket];
-        match self.board.option(*scope, request, Instant::NEVER, None) {
+        match self.assess(ticket) {
             None => self.transfer(ticket, State::Aside),
             Some(booking) if booking.span.from == self.board.now() => self.start(ticket, &booking),
             Some(booking) => self.book(ticket, booking),
@@ -73,25 +71,29 @@ impl Planner {
 
     /// Takes the promises out and puts them back one at a time, oldest first.
     /// Each has its own place to go back to, so none moves later.
-    pub(super) fn compress(&mut self) {
+    ///
+    /// One that risk holds back is only tried for the present, unless the search `is_thorough`.
+    pub(super) fn compress(&mut self, is_thorough: bool) {
         let now = self.board.now();
         for (ticket, booking) in &mut self.bookings {
-            let (Work { request, scope, .. }, start) = (&self.work[ticket], booking.span.from);
+            let (work @ Work { request, scope, tolerance, .. }, start) =
+                (&self.work[ticket], booking.span.from);
             if start <= now || request.is_reservation() {
                 continue;
             }
+            let is_held = !is_thorough && self.board.holds_back(work);
+            let latest = if is_held { now } else { start.previous() };
             // With no room just before its start, it can only leap into a gap that ends by then.
             let may_slide = self.board.has_room_before(*scope, request.fewest(), start);
-            let last_leap = request.shape().reaching(start).previous();
+            let last_leap = work.shape(tolerance.aim).reaching(start).previous().min(latest);
             if !may_slide
                 && (last_leap < now
-                    || self.board.option(*scope, request, last_leap, None).is_none())
+                    || self.board.option(work, *tolerance, last_leap, None).is_none())
             {
                 continue;
             }
             self.board.timeline.lift(booking.span, &booking.shares);
-            if let Some(sooner) = self.board.option(*scope, request, start.previous(), Some(start))
-            {
+            if let Some(sooner) = self.board.option(work, *tolerance, latest, Some(start)) {
                 self.board.timeline.loosen(start);
                 *booking = sooner;
             }
@@ -164,8 +166,9 @@ impl Planner {
 
     /// Whether it can have its start on other hosts. A reservation always does.
     fn can_keep(&mut self, ticket: Ticket, start: Instant) -> bool {
-        let Work { request, scope, .. } = &self.work[&ticket];
-        request.is_reservation() || self.board.option(*scope, request, start, None).is_some()
+        let work = &self.work[&ticket];
+        work.request.is_reservation()
+            || self.board.option(work, work.tolerance, start, None).is_some()
     }
 
     /// Gives its earliest option to a request that was promised `start`, and has no booking now.

@@ -13,6 +13,7 @@ use super::{Planner, State, Work};
 use crate::{
     Grant, HostId, Request, Ticket,
     pool::{ClassId, Shares},
+    risk::Gauge,
 };
 
 impl Planner {
@@ -43,7 +44,10 @@ impl Planner {
             place(&hosts, request.fewest())
         })?;
         let hosts = shares.iter().flat_map(|(class, count)| &hosts[class][..*count]);
-        Some(Grant { hosts: hosts.copied().collect(), until: span.until })
+        let hosts: Vec<_> = hosts.copied().collect();
+        let is_too_risky = self.board.holds_back(work)
+            && Gauge::new(&self.board, request, span.from).of_hosts(&hosts) > work.tolerance.limit;
+        (!is_too_risky).then_some(Grant { hosts, until: span.until })
     }
 
     /// By class, the hosts that it could join, fullest first, and how many of them it would keep for longer.

@@ -2,12 +2,14 @@
 
 use std::cmp::Reverse;
 
-use gleaner_units::{Instant, Span};
+use gleaner_units::{Instant, Percent, Span};
 
 use super::{Planner, State, Work, promises::overlap};
 use crate::{
     Cause, Grant, HostId, Kind, Request, Ticket,
+    options::WEEK,
     pool::{Share, Shares, total},
+    risk::Gauge,
     timeline::Booking,
 };
 
@@ -15,16 +17,27 @@ impl Planner {
     /// Confirms a new reservation only if that delays no promise.
     pub(super) fn answer_reservations(&mut self) {
         for ticket in self.clusters_that(|state| *state == State::Applied) {
-            let (Work { request, scope, .. }, span) =
+            let (work @ Work { request, scope, .. }, span) =
                 (&self.work[&ticket], self.reserved_span(ticket));
             if matches!(request.kind, Kind::Reservation { is_confirmed: true, .. }) {
                 self.secure(ticket);
-            } else if let Some(shares) =
-                self.board.place(*scope, &self.board.usable(*scope, span), &request.hosts)
-            {
+            } else if let Some(shares) = self.board.choose(
+                work,
+                &self.board.usable(*scope, span),
+                span.from,
+                request.max_risk,
+            ) {
                 self.book(ticket, Booking { span, shares });
             } else {
-                let from = |time| self.board.option_among(*scope, request, time..=Instant::NEVER);
+                let from = |time| {
+                    let first = self
+                        .board
+                        .option_among(work, Percent::ALL, time..=Instant::NEVER)
+                        .ok()?
+                        .span
+                        .from;
+                    self.board.option_among(work, request.max_risk, first..=first + WEEK).ok()
+                };
                 let earliest = from(span.from).or_else(|| from(self.board.now()));
                 self.transfer(
                     ticket,
@@ -81,7 +94,7 @@ impl Planner {
             if shares.is_empty() {
                 return;
             }
-            kept.extend(this.board.name(&shares));
+            kept.extend(this.board.name(&this.work[&ticket], &shares));
             // A cluster that had lost every host may have moved to another domain.
             let group = |host| this.board.pool.group(this.board.pool.class_of(host), within);
             let (home, room) = (group(kept[0]), most - kept.len());
@@ -150,6 +163,19 @@ impl Planner {
         let all = find(self);
         take(self, if total(&all) > total(&free) { all } else { free });
         self.put_back(lifted);
+    }
+
+    /// The risk of a reservation that would have hosts, if it is too high.
+    pub(super) fn reserved_risk(&self, ticket: Ticket) -> Option<Percent> {
+        let (work, span) = (&self.work[&ticket], self.reserved_span(ticket));
+        let shares = self.board.choose(
+            work,
+            &self.board.usable(work.scope, span),
+            span.from,
+            Percent::ALL,
+        )?;
+        let risk = Gauge::new(&self.board, &work.request, span.from).of_shares(&shares);
+        (risk > work.request.max_risk).then_some(risk)
     }
 
     /// What is left of a reservation's time.

@@ -1,15 +1,18 @@
-//! Naming hosts: for the bookings whose time has come, and for requests that fit a gap.
+//! Naming hosts for the bookings whose time has come.
 
-use std::{cmp::Reverse, collections::BinaryHeap};
+use gleaner_units::{Percent, Span};
 
-use gleaner_units::Span;
-
-use super::{Planner, State, Work};
-use crate::{Cause, Grant, PATIENCE, Ticket, frontier::Shape, pool::total, timeline::Booking};
+use super::{Planner, Work};
+use crate::{
+    Cause, Grant, PATIENCE, Ticket,
+    pool::{Share, total},
+    timeline::Booking,
+};
 
 impl Planner {
     pub(super) fn start(&mut self, ticket: Ticket, Booking { span, shares }: &Booking) {
-        self.grant(ticket, Grant { hosts: self.board.name(shares), until: span.until });
+        let hosts = self.board.name(&self.work[&ticket], shares);
+        self.grant(ticket, Grant { hosts, until: span.until });
     }
 
     pub(super) fn start_due(&mut self) {
@@ -26,26 +29,39 @@ impl Planner {
             if self.join_shared(ticket) {
                 self.board.timeline.loosen(now);
                 self.board.has_slack = true;
-            } else if let Some(actual) = self.realise(ticket, &booked) {
+            } else if let Some(actual) =
+                self.realise(ticket, &booked, self.work[&ticket].tolerance.utmost)
+            {
                 if actual.shares != booked.shares {
                     self.board.timeline.loosen(now);
                 }
                 self.start(ticket, &actual);
-            } else if now < (booked.span.from + PATIENCE).min(booked.span.until)
-                || self.work[&ticket].request.is_reservation()
-            {
-                self.book(ticket, booked);
-            } else {
+            } else if let Some(cause) = self.hindrance(ticket, &booked) {
                 self.board.timeline.loosen(now);
-                self.relocate(ticket, booked.span.from, Cause::Overdue);
+                self.relocate(ticket, booked.span.from, cause);
+            } else {
+                self.book(ticket, booked);
             }
         }
     }
 
+    /// Why a booking that cannot start now has to move, unless it may wait in its place.
+    fn hindrance(&self, ticket: Ticket, booked: &Booking) -> Option<Cause> {
+        let is_late = |&(class, count): &Share| self.board.vacant(class).len() < count;
+        let is_risky = self.realise(ticket, booked, Percent::ALL).is_some();
+        let is_patient = self.board.now() < (booked.span.from + PATIENCE).min(booked.span.until);
+        if self.work[&ticket].request.is_reservation()
+            || (is_patient && (!is_risky || booked.shares.iter().any(is_late)))
+        {
+            return None;
+        }
+        Some(if is_risky { Cause::Risk } else { Cause::Overdue })
+    }
+
     /// The best hosts at hand for a booking that is due, and out of the timeline. One
     /// that is a little late keeps its end if it must, and so delays no other.
-    fn realise(&self, ticket: Ticket, booked: &Booking) -> Option<Booking> {
-        let (Work { request, scope, .. }, now) = (&self.work[&ticket], self.board.now());
+    fn realise(&self, ticket: Ticket, booked: &Booking, limit: Percent) -> Option<Booking> {
+        let (work @ Work { request, scope, .. }, now) = (&self.work[&ticket], self.board.now());
         if booked.span.from > now {
             return None;
         }
@@ -59,48 +75,14 @@ impl Planner {
         };
         spans.into_iter().flatten().filter(|span| span.from < span.until).find_map(|span| {
             let at_hand = self.board.at_hand(self.board.usable(*scope, span));
-            Some(Booking {
-                span,
-                shares: self.board.place(*scope, &at_hand, &(fewest..=request.most()))?,
-            })
+            let shares = if request.is_reservation() {
+                self.board
+                    .choose(work, &at_hand, now, Percent::ALL)
+                    .or_else(|| self.board.place(*scope, &at_hand, &(fewest..=request.most())))
+            } else {
+                self.board.choose(work, &at_hand, now, limit)
+            };
+            Some(Booking { span, shares: shares? })
         })
-    }
-
-    /// Starts the requests with no promise that fit now, oldest first.
-    pub(super) fn backfill(&mut self) {
-        if !self.rules.backfills {
-            return;
-        }
-        let mut candidates: BinaryHeap<_> = self.candidates().into_iter().map(Reverse).collect();
-        while let Some(Reverse(ticket)) = candidates.pop() {
-            if self.state(ticket) != Some(&State::Queued) {
-                continue;
-            }
-            if !self.join_shared(ticket) {
-                let Work { request, scope, .. } = &self.work[&ticket];
-                let fits = request.fewest() <= self.board.vacancies;
-                let option =
-                    fits.then(|| self.board.option(*scope, request, self.board.now(), None));
-                let Some(booking) = option.flatten() else { continue };
-                self.start(ticket, &booking);
-            }
-            let Work { request, scope, .. } = &self.work[&ticket];
-            candidates.extend(self.queue.first_like(request, *scope).map(Reverse));
-        }
-    }
-
-    /// The oldest of each size and duration for which there is a gap, and the shared jobs, which may need none.
-    fn candidates(&self) -> Vec<Ticket> {
-        let mut candidates: Vec<_> = self.shared.iter().copied().collect();
-        for ((hosts, scope), durations) in self.queue.unpromised(self.board.vacancies) {
-            let has_gap = |duration| self.board.has_gap_now(scope, Shape { hosts, duration });
-            if durations.first_key_value().is_some_and(|(&shortest, _)| has_gap(shortest)) {
-                let durations: Vec<_> = durations.iter().collect();
-                let fitting =
-                    &durations[..durations.partition_point(|&(&duration, _)| has_gap(duration))];
-                candidates.extend(fitting.iter().filter_map(|(_, alike)| alike.first()));
-            }
-        }
-        candidates
     }
 }

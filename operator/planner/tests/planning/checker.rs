@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gleaner_planner::{
     Absence, Booked, Grant, HostId, Kind, Offer, PATIENCE, Plan, Request, Rules, Span, Ticket,
 };
-use gleaner_units::{Duration, Instant};
+use gleaner_units::{Duration, Hazard, Instant};
 
 pub struct World {
     pub rules: Rules,
@@ -15,6 +15,8 @@ pub struct World {
     pub absences: BTreeMap<HostId, Absence>,
     pub requests: BTreeMap<Ticket, Request>,
     pub grants: BTreeMap<Ticket, Grant>,
+    /// They all die away within hours, so that every request can be as safe as it wants.
+    pub hazards: BTreeMap<HostId, (Hazard, f64)>,
     pub has_had_a_late_host: bool,
 }
 
@@ -43,6 +45,11 @@ impl World {
             // One that has waited for a late host may keep the end that it was booked to.
             let shortfall = (self.now + request.duration).since(grant.until);
             assert!(grant.until <= self.now + request.duration);
+            let span = Span { from: self.now, until: self.now + request.duration };
+            let hazards = grant.hosts.iter().filter_map(|host| self.hazards.get(host));
+            let risk =
+                Hazard::chance(hazards.map(|(hazard, scale)| scale * hazard.over(span)).sum());
+            assert!(risk <= request.max_risk.as_fraction() + 1e-4, "{ticket:?} starts at {risk}");
             assert!(shortfall.as_secs() == 0 || (self.has_had_a_late_host && shortfall < PATIENCE));
         }
         self.grants.insert(ticket, grant.clone());

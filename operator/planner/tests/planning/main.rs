@@ -8,6 +8,7 @@ mod clusters;
 mod placement;
 mod promises;
 mod properties;
+mod risk;
 
 use proptest::test_runner::{Config, RngSeed};
 

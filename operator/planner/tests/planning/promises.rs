@@ -1,7 +1,8 @@
 //! When a request starts, and what may change that.
 
 use gleaner_planner::{
-    Absence, Cause, HostId, Kind, Level, Namespace, Outlook, Request, Rules, Verdict, Wait,
+    Absence, Backfill, Cause, HostId, Kind, Level, Namespace, Outlook, Request, Rules, Verdict,
+    Wait,
 };
 use gleaner_units::Duration;
 
@@ -12,7 +13,8 @@ use crate::campus::{
 };
 
 fn bounded(seconds: u64, backfills: bool, places: &str) -> Campus {
-    let rules = Rules { promised_work: Duration::from_secs(seconds), backfills, ..Rules::DEFAULT };
+    let backfill = if backfills { Backfill::OldestFirst } else { Backfill::Never };
+    let rules = Rules { promised_work: Duration::from_secs(seconds), backfill, ..Rules::DEFAULT };
     Campus::new(rules, offers(places))
 }
 
@@ -191,6 +193,8 @@ fn a_wait_says_where_it_is_planned_and_how_many_are_idle_there() {
     pool.hold(&[0], 70);
     pool.ask([Request { within: ROOM, ..job(3, 100) }]);
     let wait = Wait {
+        risk: None,
+        risk_now: None,
         start: at(70),
         is_promised: true,
         hosts: 3,

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_planner::{
-    Absence, HostId, Kind, Level, Namespace, Offer, PATIENCE, Plan, Planner, Request, Rules, State,
-    Ticket,
+    Absence, Backfill, Cause, HostId, Kind, Level, Namespace, Offer, PATIENCE, Plan, Planner,
+    Request, Rules, State, Ticket,
 };
-use gleaner_units::{Duration, Instant};
+use gleaner_units::{Duration, Hazard, Instant, Percent};
 use proptest::{
     collection::vec,
     option,
@@ -31,6 +31,8 @@ enum Step {
     Return(Index),
     Pass(u64),
     Restart,
+    /// For the room of a host: the takings in each quarter of the next hours, and each host's multiple.
+    Foresee(Index, Vec<f64>, Vec<f64>),
 }
 
 fn offer() -> impl Strategy<Value = Offer> {
@@ -56,30 +58,45 @@ fn request() -> impl Strategy<Value = Request> {
     ];
     let (selection, within) =
         (option::weighted(0.2, vec(0..12_usize, 6..12)), option::weighted(0.3, 0..2_usize));
-    (kind, 1..4_usize, select(vec![0, 0, 2]), 100..3000_u64, "[1123]", selection, within, 0..2_u64)
-        .prop_map(|(kind, fewest, more, seconds, cpu, selection, within, namespace)| Request {
-            namespace: Namespace(namespace),
-            hosts: fewest..=fewest + more,
-            resources: resources(&[("cpu", &cpu)]),
-            selection: selection.map(|hosts| hosts.into_iter().map(HostId).collect()),
-            within: within.map(Level),
-            kind,
-            ..job(0, seconds)
-        })
+    let risk = select(vec![10, 30, 100]).prop_map(Percent::from_whole);
+    (
+        kind,
+        1..4_usize,
+        select(vec![0, 0, 2]),
+        100..3000_u64,
+        "[1123]",
+        selection,
+        within,
+        0..2_u64,
+        risk,
+    )
+        .prop_map(
+            |(kind, fewest, more, seconds, cpu, selection, within, namespace, max_risk)| Request {
+                max_risk,
+                namespace: Namespace(namespace),
+                hosts: fewest..=fewest + more,
+                resources: resources(&[("cpu", &cpu)]),
+                selection: selection.map(|hosts| hosts.into_iter().map(HostId).collect()),
+                within: within.map(Level),
+                kind,
+                ..job(0, seconds)
+            },
+        )
 }
 
 fn step() -> impl Strategy<Value = Step> {
     prop_oneof![
-            8 => request().prop_map(Step::Arrive),
-            2 => any::<Index>().prop_map(Step::Leave),
-            2 => any::<Index>().prop_map(Step::Login),
-            1 => any::<Index>().prop_map(Step::SwitchOff),
-            1 => any::<Index>().prop_map(Step::Linger),
-            2 => any::<Index>().prop_map(Step::Return),
-            3 => (1..3000_u64).prop_map(Step::Pass),
-    1 => (1..60_u64).prop_map(Step::Pass),
-            1 => Just(Step::Restart),
-        ]
+        8 => request().prop_map(Step::Arrive),
+        2 => any::<Index>().prop_map(Step::Leave),
+        2 => any::<Index>().prop_map(Step::Login),
+        1 => any::<Index>().prop_map(Step::SwitchOff),
+        1 => any::<Index>().prop_map(Step::Linger),
+        2 => any::<Index>().prop_map(Step::Return),
+        3 => (1..3000_u64).prop_map(Step::Pass),
+        1 => (1..60_u64).prop_map(Step::Pass),
+        2 => (any::<Index>(), vec(0.0..0.3, 0..12), vec(0.2..3.0, 12)).prop_map(|(host, steps, scales)| Step::Foresee(host, steps, scales)),
+        1 => Just(Step::Restart),
+    ]
 }
 
 struct History {
@@ -121,6 +138,17 @@ impl History {
             }
             Step::Pass(seconds) => return self.pass(self.world.now + Duration::from_secs(seconds)),
             Step::Restart => self.restart(),
+            Step::Foresee(index, steps, scales) => {
+                let steps = steps.into_iter().chain([0.0; Hazard::STEPS_IN_A_WEEK]);
+                let (hazard, offers) = (Hazard::new(self.world.now, steps), &self.world.offers);
+                let room = (0..hosts)
+                    .filter(|&other| offers[other].place[0] == offers[host(index).0].place[0]);
+                let scales: Vec<_> = room.map(|host| (HostId(host), scales[host])).collect();
+                self.world
+                    .hazards
+                    .extend(scales.iter().map(|&(host, scale)| (host, (hazard.clone(), scale))));
+                self.planner.set_hazard(&hazard, scales);
+            }
         }
         self.check(&[]);
     }
@@ -178,6 +206,9 @@ impl History {
         let World { rules, now, offers, absences, requests, grants, .. } = &self.world;
         self.planner = Planner::new(*rules, offers.clone(), *now);
         self.planner.resume(self.plan.clone());
+        for (&host, (hazard, scale)) in &self.world.hazards {
+            self.planner.set_hazard(hazard, [(host, *scale)]);
+        }
         for (&host, &absence) in absences {
             self.planner.set_absence(host, Some(absence));
         }
@@ -224,8 +255,13 @@ impl History {
                 booked.shares.iter().flat_map(|&(class, _)| &before.classes[class]);
             let is_overdue =
                 self.world.has_a_late_host() && booked.span.from + PATIENCE <= self.world.now;
-            let is_excused =
-                needed_replacing || is_overdue || counted_on.any(|host| taken.contains(host));
+            let is_risky = self.planner.delay(booked.ticket) == Some(Cause::Risk)
+                && self.world.requests[&booked.ticket].max_risk < Percent::ALL
+                && !self.world.hazards.is_empty();
+            let is_excused = is_risky
+                || needed_replacing
+                || is_overdue
+                || counted_on.any(|host| taken.contains(host));
             assert!(
                 is_kept || (is_excused && self.planner.delay(booked.ticket).is_some()),
                 "{booked:?} is broken"
@@ -272,12 +308,13 @@ proptest! {
     fn no_host_is_booked_twice_no_promise_is_broken_and_every_constraint_holds(
         offers in vec(offer(), 3..12),
         promised_work in select(vec![0, 5000, u64::MAX]),
+        backfill in select(vec![Backfill::OldestFirst, Backfill::SmallestFirst]),
         steps in vec(step(), 1..60),
     ) {
-        let rules = Rules { promised_work: Duration::from_secs(promised_work), backfills: true, jobs_per_host: 3 };
+        let rules = Rules { promised_work: Duration::from_secs(promised_work), backfill, jobs_per_host: 3 };
         let planner = Planner::new(rules, offers.clone(), at(0));
         let (absences, requests, grants) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
-        let world = World { rules, now: at(0), offers, absences, requests, grants, has_had_a_late_host: false };
+        let world = World { rules, now: at(0), offers, absences, requests, grants, hazards: BTreeMap::new(), has_had_a_late_host: false };
         let mut history = History { world, planner, arrivals: 0, plan: Plan::default() };
         for step in steps {
             history.take(step);

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod foresight;
 mod logins;
 mod outcome;
 mod progress;

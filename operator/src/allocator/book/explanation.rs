@@ -28,6 +28,9 @@ impl Book {
             let (verdict, why) = match verdict {
                 Verdict::Granted => ("Granted", "its own".to_owned()),
                 Verdict::Free => ("Free", "free for its whole walltime".to_owned()),
+                Verdict::Risky => {
+                    ("TooRisky", "free, but too likely to be taken before it ends".to_owned())
+                }
                 Verdict::Promised => {
                     ("Promised", "idle, but promised to other work too soon".to_owned())
                 }

@@ -7,11 +7,13 @@ mod wording;
 
 use std::collections::{BTreeMap, HashMap};
 
-use gleaner_crds::{Grant, VirtualCluster, names::EXPIRED};
+use gleaner_crds::{Grant, Prospect, VirtualCluster, Written, names::EXPIRED};
+use gleaner_forecast::{Forecast, History};
 use gleaner_planner::{
     self as planner, Absence, HostId, HostSet, Outlook, Planner, Request, Rules, State, Ticket,
+    Usage,
 };
-use gleaner_units::{Duration, Instant};
+use gleaner_units::{Duration, Instant, Percent};
 
 use super::{answer::Answer, desk::Desk, memory::Memory, standing, wish::Wish};
 use crate::{
@@ -40,6 +42,10 @@ pub struct Book {
     made: Instant,
     /// When a standing cluster ends.
     pub end: Instant,
+    /// That of a job that names none.
+    pub max_risk: Percent,
+    /// Of the forecast that the planner has.
+    edition: u64,
 }
 
 impl Book {
@@ -66,6 +72,8 @@ impl Book {
             known: HashMap::new(),
             made: now,
             end: Instant::NEVER,
+            max_risk: Percent::ALL,
+            edition: 0,
         }
     }
 
@@ -88,10 +96,21 @@ impl Book {
         Memory::of(self.planner.remember(), |host| self.desks[host.0].name())
     }
 
+    /// Brings the planner's forecast up to date.
+    pub fn brief(&mut self, history: &History) {
+        self.planner.trust_forecast(history.is_ripe());
+        for Forecast { hazard, scales } in history.news(&mut self.edition) {
+            let own =
+                scales.into_iter().filter_map(|(name, scale)| Some((*self.ids.get(name)?, scale)));
+            self.planner.set_hazard(&hazard, own);
+        }
+    }
+
     /// Tells the planner what has changed, and has it plan. `claims` are all that there are.
     pub fn plan(
         &mut self,
         absence: impl Fn(&str) -> Option<Absence>,
+        usage: impl Fn(&VirtualCluster) -> Usage,
         claims: &[Claim<'_>],
         now: Instant,
     ) {
@@ -114,13 +133,15 @@ impl Book {
                 .unwrap_or_else(|_| Request::new(cluster.spec.demand.hosts as usize, EXTENSION));
             let wish = Wish::of(&cluster.spec.demand.placement);
             let selection = selections.entry(wish).or_insert_with(|| self.selection(wish)).clone();
+            let request = Request {
+                selection,
+                max_risk: self.max_risk_of(cluster),
+                usage: usage(cluster),
+                ..request
+            };
             match grant {
-                Some(grant) => self.planner.hold(
-                    ticket,
-                    Request { selection, ..request },
-                    &self.known_hosts(grant),
-                ),
-                None => self.planner.submit(ticket, Request { selection, ..request }),
+                Some(grant) => self.planner.hold(ticket, request, &self.known_hosts(grant)),
+                None => self.planner.submit(ticket, request),
             }
         }
         for ticket in before.into_keys() {
@@ -137,6 +158,11 @@ impl Book {
         now: Instant,
     ) -> Option<Answer> {
         let ticket = standing::ticket(cluster);
+        // A grant keeps the risk at which it was made.
+        let prospect = match held.and(cluster.status.as_ref()) {
+            Some(status) => status.prospect.clone(),
+            None => self.prospect_at(cluster, self.planner.risk(ticket)),
+        };
         if let Some(held) = held.filter(|_| cluster.spec.job.is_some()) {
             let end = instant(&held.ends_at);
             let was_expired =
@@ -147,7 +173,11 @@ impl Book {
                 return Some(Answer::Expired(held.clone()));
             }
             let ends_at = if is_extended { time(now + EXTENSION) } else { held.ends_at.clone() };
-            return Some(Answer::Granted { grant: Grant { ends_at, ..held.clone() }, lacking: 0 });
+            return Some(Answer::Granted {
+                grant: Grant { ends_at, ..held.clone() },
+                lacking: 0,
+                prospect,
+            });
         }
 
         let Some(State::Granted(planner::Grant { hosts, until })) = self.planner.state(ticket)
@@ -162,6 +192,7 @@ impl Book {
             Grant { serial: standing::next_serial(cluster), host_names, ends_at: time(*until) };
         Some(Answer::Granted {
             grant,
+            prospect,
             lacking: fewest.saturating_sub(hosts.iter().filter(is_usable).count()),
         })
     }
@@ -189,6 +220,19 @@ impl Book {
             .iter()
             .filter_map(|(_, grant)| Some(instant(&(*grant)?.ends_at).max(now + Instant::TICK)));
         ends.chain(self.planner.next_review()).min()
+    }
+
+    /// A standing cluster has its lost hosts replaced, and so by default does not wait for safe ones.
+    fn max_risk_of(&self, VirtualCluster { spec, .. }: &VirtualCluster) -> Percent {
+        let default = if spec.job.is_some() { self.max_risk } else { Percent::ALL };
+        spec.demand.max_risk.map_or(default, |own| own.0)
+    }
+
+    fn prospect_at(&self, cluster: &VirtualCluster, risk: Option<Percent>) -> Prospect {
+        Prospect::of_risk(
+            Some(Written(self.max_risk_of(cluster))),
+            risk.map(|risk| Written(risk.rounded())),
+        )
     }
 
     fn selection(&self, wish: Wish<'_>) -> Option<HostSet> {

@@ -1,3 +1,5 @@
+use gleaner_crds::VirtualClusterStatus;
+use gleaner_forecast::Presence;
 use serde_json::{Value, from_value, json};
 
 use super::*;
@@ -36,6 +38,7 @@ fn settle(book: &mut Book, clusters: &mut [VirtualCluster], now: Instant) {
     let claims: Vec<_> = copies.iter().map(|cluster| (cluster, cluster.grant())).collect();
     book.plan(
         |name| desks.iter().find(|desk| desk.name() == name)?.absence(None, now),
+        |_| [Percent::ALL; 5],
         &claims,
         now,
     );
@@ -140,4 +143,55 @@ fn a_grant_that_has_run_out_is_extended_into_free_time_and_else_expires() {
     assert_eq!(at(NOW), [(end, false); 2]);
     assert_eq!(at(end), [(end + EXTENSION, false), (end, false)]);
     assert_eq!(at(end + GRACE), [(end + EXTENSION, false), (end, true)]);
+}
+
+/// A week in which desktops a and b were taken every hour, or only in the first three after midnight.
+fn history(is_always_busy: bool) -> History {
+    let mut history = History::default();
+    for half in -7 * 48..=0_i64 {
+        history.advance(Instant::from_unix(half * 1800), 0);
+        let is_busy = half % 2 != 0 && (is_always_busy || half.rem_euclid(48) < 6);
+        for name in ["a", "b"] {
+            history.observe(name, name, if is_busy { Presence::InUse } else { Presence::Free });
+        }
+    }
+    history
+}
+
+fn wary(spec: Value, history: &History) -> VirtualClusterStatus {
+    let open = |name| desk(name, |_, host| host["spec"]["open"] = json!([{}]));
+    let mut book =
+        Book::new(Rules::DEFAULT, &levels(), ["a", "b"].map(open).into(), Memory::default(), NOW);
+    book.max_risk = Percent::from_whole(20);
+    book.brief(history);
+    let mut clusters = [cluster(1, spec.clone())];
+    clusters[0].spec.job.take_if(|_| spec["job"] == false);
+    settle(&mut book, &mut clusters, NOW);
+    clusters[0].status.take().unwrap()
+}
+
+#[test]
+fn an_answer_gives_the_risks_plainly() {
+    let (nights, always) = (history(false), history(true));
+    let cases = [
+        (
+            json!({"walltime": "1h"}),
+            &nights,
+            "Starting now has a 61% chance of interruption; planned for 1970-01-01T03:00:00Z, at 1%.",
+        ),
+        (json!({"walltime": "1h", "maxRisk": "90%"}), &nights, "It holds a."),
+        (json!({"walltime": "1h", "job": false}), &nights, "It holds a."),
+        (
+            json!({"walltime": "1h"}),
+            &always,
+            "It holds a. No time within a week is as safe as its maxRisk of 20%, so this is its best time, with an 80% chance of interruption.",
+        ),
+        (
+            json!({"startAt": "1970-01-01T01:00:00Z", "maxRisk": "10%", "job": false}),
+            &nights,
+            "That time has an 18% chance of interruption, and its maxRisk is 10%. The earliest startAt that would work is 1970-01-01T03:00:00Z.",
+        ),
+    ];
+    let messages = cases.clone().map(|(spec, history, _)| wary(spec, history).summary.message);
+    assert_eq!(messages, cases.map(|case| case.2));
 }

@@ -2,23 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_crds::{Prospect, VirtualCluster};
+use gleaner_crds::{Prospect, VirtualCluster, Written};
 use gleaner_planner::{Cause, HostId, Refusal, Wait};
 use gleaner_units::Instant;
 
 use super::Book;
 use crate::{
-    allocator::{answer::Answer, desk::Lending, standing, wish::Wish},
+    allocator::{
+        answer::{Answer, QUEUED, TOO_RISKY},
+        desk::Lending,
+        standing,
+        wish::Wish,
+    },
     clock::time,
     settings::LevelLabel,
-    words::{count, moment},
+    words::{best_time, chance, count, moment},
 };
 
 impl Book {
     pub(super) fn planned(
         &self,
         cluster: &VirtualCluster,
-        Wait { start, is_promised, hosts, domain, idle }: Wait,
+        Wait { start, is_promised, hosts, domain, idle, risk, risk_now }: Wait,
     ) -> Answer {
         if start >= self.end {
             return Answer::waiting(
@@ -41,9 +46,11 @@ impl Book {
         let mut prospect = Prospect {
             planned_start: Some(time(start)),
             promised_start: is_promised.then(|| time(start)),
-            wait: None,
+            risk_now: risk_now.map(|risk| Written(risk.rounded())),
+            ..self.prospect_at(cluster, risk)
         };
         if cluster.spec.start_at.is_some() {
+            prospect.risk_now = None;
             let is_short = hosts < cluster.spec.demand.fewest_hosts();
             let short = if is_short {
                 " The others have been lost, and are replaced when desktops are free."
@@ -58,13 +65,28 @@ impl Book {
         }
         prospect.wait =
             Some(gleaner_crds::Wait { hosts: number(hosts), idle: number(idle), level, domain });
-        let message = match hosts.saturating_sub(idle) {
-            0 => format!(
-                "{has}, but a closing or promised work leaves too little time before {when}."
+        let (reason, message) = match (
+            prospect.risk_now.zip(prospect.risk),
+            hosts.saturating_sub(idle),
+        ) {
+            (Some((now, then)), _) => {
+                let (now, then) = (chance(now.0), then.0);
+                (
+                    TOO_RISKY,
+                    format!(
+                        "Starting now has {now} of interruption; planned for {when}, at {then}."
+                    ),
+                )
+            }
+            (None, 0) => (
+                QUEUED,
+                format!(
+                    "{has}, but a closing or promised work leaves too little time before {when}."
+                ),
             ),
-            more => format!("{has}, and {more} more at {when}."),
+            (None, more) => (QUEUED, format!("{has}, and {more} more at {when}.")),
         };
-        Answer::Waiting { reason: "Queued", message, prospect }
+        Answer::Waiting { reason, message: message + &best_time(&prospect), prospect }
     }
 
     pub(super) fn refused(&self, cluster: &VirtualCluster, refusal: Refusal) -> Answer {
@@ -78,16 +100,18 @@ impl Book {
         refusal: Refusal,
         earliest: Option<Instant>,
     ) -> Answer {
-        let (reason, message) = earliest.map_or_else(
-            || self.lack(cluster, refusal),
-            |earliest| {
-                let would =
-                    format!("The earliest startAt that would work is {}.", moment(earliest));
-                (
-                    "NotFreeThen",
-                    format!("Too few desktops are open and free for all of that time. {would}"),
-                )
-            },
+        let (reason, mut message) = match (earliest, refusal) {
+            (None, refusal) | (_, refusal @ Refusal::TooRisky { .. }) => {
+                self.lack(cluster, refusal)
+            }
+            (Some(_), _) => (
+                "NotFreeThen",
+                "Too few desktops are open and free for all of that time.".to_owned(),
+            ),
+        };
+        message.extend(
+            earliest
+                .map(|time| format!(" The earliest startAt that would work is {}.", moment(time))),
         );
         Answer::Refused { reason, message, earliest }
     }
@@ -102,6 +126,7 @@ impl Book {
             Some(Cause::Replacement) => {
                 "a VirtualCluster needed hosts in place of those that it lost".into()
             }
+            Some(Cause::Risk) => "its chance of interruption at that time has risen sharply".into(),
             Some(Cause::Overdue) => {
                 "its hosts were not handed back in time, or the operator was down".into()
             }
@@ -148,6 +173,13 @@ impl Book {
                     _ => format!("no {name} has more than {largest} that would do"),
                 };
                 ("NoDomainFits", format!(" within one {name}, but {lack}"))
+            }
+            Refusal::TooRisky { risk } => {
+                let (risk, most) = (chance(risk.rounded()), self.max_risk_of(cluster));
+                return (
+                    TOO_RISKY,
+                    format!("That time has {risk} of interruption, and its maxRisk is {most}."),
+                );
             }
             Refusal::NoWindow => {
                 ("NoWindow", ", but too few are ever open and free for long enough".into())

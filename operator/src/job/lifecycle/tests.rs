@@ -3,6 +3,11 @@ use serde_json::{from_value, json};
 
 use super::*;
 
+fn granted(grant: &Grant) -> Claim<'_> {
+    static NONE: std::sync::LazyLock<Prospect> = std::sync::LazyLock::new(Prospect::default);
+    Claim::Granted(grant, &NONE)
+}
+
 fn job(retries: u32) -> HarvestJob {
     let spec = json!({"image": "i", "command": ["c"], "retries": retries});
     HarvestJob::new("j", from_value(spec).unwrap())
@@ -22,14 +27,14 @@ fn step(job: &mut HarvestJob, claim: &Claim<'_>, progress: Option<Progress>) -> 
 
 fn start(job: &mut HarvestJob) -> Grant {
     let grant = grant(job.status.as_ref().map_or(1, |status| status.attempts + 1));
-    assert_eq!(step(job, &Claim::Granted(&grant), None).phase, Starting);
-    assert_eq!(step(job, &Claim::Granted(&grant), Some(Progress::Ready)).phase, Running);
+    assert_eq!(step(job, &granted(&grant), None).phase, Starting);
+    assert_eq!(step(job, &granted(&grant), Some(Progress::Ready)).phase, Running);
     grant
 }
 
 fn attempt(job: &mut HarvestJob, end: End) -> HarvestJobStatus {
     let grant = start(job);
-    step(job, &Claim::Granted(&grant), Some(Progress::Over(end)))
+    step(job, &granted(&grant), Some(Progress::Over(end)))
 }
 
 fn true_conditions(status: &HarvestJobStatus) -> Vec<&str> {
@@ -60,14 +65,14 @@ fn a_finished_job_stays_finished() {
     let finished = attempt(&mut job, End::Succeeded { message: String::new() });
     assert_eq!(true_conditions(&finished), ["Ready", "Complete"]);
     (job.spec.cancel, job.spec.suspend) = (true, true);
-    assert_eq!(step(&mut job, &Claim::Granted(&grant(2)), None), finished);
+    assert_eq!(step(&mut job, &granted(&grant(2)), None), finished);
 }
 
 #[test]
 fn a_grant_is_used_once() {
     let mut job = job(0);
     attempt(&mut job, End::lost("a", ""));
-    assert_eq!(step(&mut job, &Claim::Granted(&grant(1)), None).phase, Pending);
+    assert_eq!(step(&mut job, &granted(&grant(1)), None).phase, Pending);
 }
 
 #[test]
@@ -112,12 +117,12 @@ fn a_waiting_job_says_why_once() {
 fn a_job_that_keeps_being_refused_rests_longer_each_time() {
     let mut job = job(0);
     let rests = (1..=10).map(|serial| {
-        step(&mut job, &Claim::Granted(&grant(serial)), None);
+        step(&mut job, &granted(&grant(serial)), None);
         let refused = Some(Progress::Over(End::refused("a", "")));
-        let until = step(&mut job, &Claim::Granted(&grant(serial)), refused).resting_until?.0;
+        let until = step(&mut job, &granted(&grant(serial)), refused).resting_until?.0;
 
         let offered = grant(serial + 1);
-        assert!(next(&job, &Claim::Granted(&offered), None, Timestamp::UNIX_EPOCH).is_none());
+        assert!(next(&job, &granted(&offered), None, Timestamp::UNIX_EPOCH).is_none());
         job.status = Some(next(&job, &Claim::Unanswered(None), None, until).unwrap().status);
         Some(until.as_second() / 60)
     });
@@ -132,10 +137,10 @@ fn a_job_that_keeps_being_refused_rests_longer_each_time() {
 fn an_obstacle_is_told_once_however_its_words_change() {
     let mut job = job(0);
     let grant = grant(1);
-    step(&mut job, &Claim::Granted(&grant), None);
+    step(&mut job, &granted(&grant), None);
     let mut told = |cause| {
         let obstructed = Some(Progress::Obstructed(End::refused("a", cause)));
-        step(&mut job, &Claim::Granted(&grant), obstructed).summary.message
+        step(&mut job, &granted(&grant), obstructed).summary.message
     };
     assert_eq!([told("one"), told("two")], ["Could not start on a: one."; 2]);
 }
@@ -144,7 +149,7 @@ fn an_obstacle_is_told_once_however_its_words_change() {
 fn a_pause_keeps_the_attempt_unless_it_outlasts_its_limit() {
     let mut job = job(0);
     let grant = start(&mut job);
-    let claim = Claim::Granted(&grant);
+    let claim = granted(&grant);
     let paused =
         || Some(Progress::Paused { message: String::new(), limit: Duration::from_mins(5) });
     assert_eq!(step(&mut job, &claim, paused()).phase, Paused);

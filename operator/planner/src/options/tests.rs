@@ -2,7 +2,7 @@ use gleaner_units::Duration;
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
 use super::*;
-use crate::Level;
+use crate::{Level, Offer, Request, State};
 
 fn at(second: i64) -> Instant {
     Instant::from_unix(second)
@@ -42,7 +42,8 @@ proptest! {
                 let shares = board.place(scope, &board.usable(scope, span), &request.hosts)?;
                 Some(Booking { span, shares })
             });
-            let found = board.option(scope, &request, Instant::NEVER, None);
+            let work = Work::new(request, scope, State::Queued);
+            let found = board.option(&work, Tolerance::ANY, Instant::NEVER, None);
             prop_assert_eq!(found.as_ref().map(|it| it.span), expected.map(|it| it.span));
             if let Some(booking) = found {
                 prop_assert!(board.timeline.has_room(&booking));

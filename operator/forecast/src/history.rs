@@ -1,0 +1,231 @@
+//! The whole campus's counts, kept in step with time.
+
+use std::collections::BTreeMap;
+
+use gleaner_units::{Duration, Hazard, Instant, Percent, Span};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    desktop::{Desktop, Presence},
+    room::Room,
+    tally::Tally,
+    week::{HOURS_IN_A_WEEK, Week, hour_of},
+};
+
+/// For how many hours a busy or a quiet day counts as evidence.
+const SPELL_HOURS: f64 = 12.0;
+/// A desktop or a room is forgotten when it has been away for so many hours: half a year.
+const FORGOTTEN: u32 = 26 * 7 * 24;
+
+/// It serializes as its counts. One that is read back has every desktop unseen.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct History {
+    rooms: BTreeMap<String, Room>,
+    desktops: BTreeMap<String, Desktop>,
+    /// The last day's takings, beside the usual ones.
+    spell: Tally,
+    /// The hours in which any desktop was free.
+    hours_watched: u32,
+    /// The time, and how many seconds the campus's clocks are ahead of UTC.
+    #[serde(skip)]
+    clock: Option<(Instant, i64)>,
+    /// Counts the changes to forecasts.
+    #[serde(skip)]
+    edition: u64,
+}
+
+/// For some desktops of one room.
+pub struct Forecast<'a> {
+    pub hazard: Hazard,
+    /// Each desktop, with its own multiple of that.
+    pub scales: Vec<(&'a str, f64)>,
+}
+
+impl History {
+    /// Comes before all else. `offset` is how many seconds the campus's clocks are ahead of UTC.
+    pub fn advance(&mut self, now: Instant, offset: i64) {
+        let Some((mut time, before)) = self.clock else {
+            self.clock = Some((now, offset));
+            for (name, desktop) in &self.desktops {
+                self.rooms
+                    .entry(desktop.room.clone())
+                    .or_default()
+                    .live
+                    .desktops
+                    .insert(name.clone());
+            }
+            return self.fit();
+        };
+        while time.next(Hazard::STEP) <= now {
+            let hour = hour_of(time, before);
+            time = time.next(Hazard::STEP);
+            self.edition += 1;
+            for room in self.rooms.values_mut() {
+                room.count_up_to(time, hour);
+                room.live.edition = self.edition;
+            }
+            if hour_of(time, before) != hour {
+                self.end_hour(hour);
+            }
+        }
+        self.clock = Some((time.max(now), offset));
+    }
+
+    /// From now on. Says whether the desktop has been taken: it was free, and is in use or off.
+    pub fn observe(&mut self, name: &str, room: &str, presence: Presence) -> bool {
+        let known =
+            self.desktops.get(name).map(|desktop| (desktop.room.as_str(), desktop.presence));
+        if known == Some((room, presence)) {
+            return false;
+        }
+        if known.is_none_or(|(before, _)| before != room) {
+            self.move_to(name, room);
+        }
+        self.change(name, presence) == Some(true)
+    }
+
+    /// The desktops that this does not name have left, at least for now.
+    pub fn lose_sight_of_all_but(&mut self, is_there: impl Fn(&str) -> bool) {
+        let seen = self.desktops.iter().filter(|(_, desktop)| desktop.presence != Presence::Unseen);
+        for name in
+            seen.map(|(name, _)| name.clone()).filter(|name| !is_there(name)).collect::<Vec<_>>()
+        {
+            self.change(&name, Presence::Unseen);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.desktops.is_empty()
+    }
+
+    /// Whether it has seen a day's worth of hours, and so could tell a better time from a worse.
+    pub fn is_ripe(&self) -> bool {
+        self.hours_watched >= 24
+    }
+
+    /// Such a desktop has another hazard than the rest of its room.
+    pub fn is_often_off(&self, name: &str) -> bool {
+        self.desktops.get(name).is_some_and(Desktop::is_often_off)
+    }
+
+    /// The forecasts that have changed since an edition, which is then the latest. All have since edition 0.
+    pub fn news(&self, edition: &mut u64) -> impl Iterator<Item = Forecast<'_>> + use<'_> {
+        let known = std::mem::replace(edition, self.edition);
+        let rooms = self.rooms.values().filter(move |room| room.live.edition > known);
+        rooms.flat_map(|room| self.forecasts_in(room))
+    }
+
+    /// The chance that a desktop that is free now is taken within some time.
+    pub fn risks(&self, within: Duration) -> impl Iterator<Item = (&str, Percent)> {
+        let from = self.clock.map_or(Instant::NEVER, |(now, _)| now);
+        self.news(&mut 0).flat_map(move |Forecast { hazard, scales }| {
+            let takings = hazard.over(Span { from, until: from + within });
+            scales.into_iter().map(move |(name, scale)| {
+                (name, Percent::from_fraction(Hazard::chance(scale * takings)))
+            })
+        })
+    }
+
+    /// For each room and each hour from midnight on Monday, the chance that a free desktop is taken in it.
+    pub fn weeks(&self) -> impl Iterator<Item = (&str, [Percent; HOURS_IN_A_WEEK])> {
+        let chance = |rate| Percent::from_fraction(Hazard::chance(rate));
+        self.rooms.iter().map(move |(name, room)| (name.as_str(), room.live.rates.map(chance)))
+    }
+
+    fn forecasts_in<'a>(&'a self, room: &'a Room) -> impl Iterator<Item = Forecast<'a>> {
+        [false, true].into_iter().filter_map(move |is_often_off| {
+            let desktops =
+                room.live.desktops.iter().map(|name| (name.as_str(), &self.desktops[name]));
+            let alike = desktops.filter(|(_, desktop)| desktop.is_often_off() == is_often_off);
+            let scales: Vec<_> = alike.map(|(name, desktop)| (name, desktop.scale())).collect();
+            let (now, offset) = self.clock.filter(|_| !scales.is_empty())?;
+            Some(Forecast {
+                hazard: room.hazard(now, offset, self.spell.factor(3.0), is_often_off),
+                scales,
+            })
+        })
+    }
+
+    /// A desktop keeps its own counts, since it may only have lost its labels for a while.
+    fn move_to(&mut self, name: &str, room: &str) {
+        self.change(name, Presence::Unseen);
+        let desktop = self.desktops.entry(name.to_owned()).or_default();
+        if let Some(before) =
+            self.rooms.get_mut(&std::mem::replace(&mut desktop.room, room.to_owned()))
+        {
+            before.live.desktops.remove(name);
+        }
+        let live = &mut self.rooms.entry(room.to_owned()).or_default().live;
+        live.desktops.insert(name.to_owned());
+        self.edition += 1;
+        live.edition = self.edition;
+    }
+
+    /// Says whether that was a taking, if it knows the desktop.
+    fn change(&mut self, name: &str, presence: Presence) -> Option<bool> {
+        let ((now, offset), desktop) = (self.clock?, self.desktops.get_mut(name)?);
+        let (room, hour) = (self.rooms.get_mut(&desktop.room)?, hour_of(now, offset));
+        room.count_up_to(now, hour);
+        desktop.count_up_to(room.live.meter);
+        let was_free = std::mem::replace(&mut desktop.presence, presence) == Presence::Free;
+        room.live.free =
+            room.live.free + u32::from(presence == Presence::Free) - u32::from(was_free);
+        let counts = presence == Presence::InUse
+            || (presence == Presence::Off && !room.has_had_an_outage(hour));
+        if was_free && counts {
+            desktop.tally.taken += room.weight(hour);
+            room.count_taking();
+            self.edition += 1;
+            room.live.edition = self.edition;
+            if !self.is_ripe() {
+                self.fit();
+            }
+        }
+        Some(was_free && counts)
+    }
+
+    fn end_hour(&mut self, hour: usize) {
+        let (mut all, desktops) = (Tally::default(), &mut self.desktops);
+        self.spell = self.spell.faded((-1.0 / SPELL_HOURS).exp());
+        self.rooms.retain(|_, room| {
+            let (seen, mut off) = (std::mem::take(&mut room.hour), Tally::default());
+            room.live.desktops.retain(|name| {
+                let Some(desktop) = desktops.get_mut(name) else { return false };
+                desktop.count_up_to(room.live.meter);
+                off += desktop.end_hour();
+                desktop.hours_away < FORGOTTEN || desktops.remove(name).is_none()
+            });
+            room.week.record(hour, seen);
+            room.off.record(hour, off);
+            self.spell += seen.at_rate(room.live.rates[hour]);
+            all += seen;
+            room.hours_empty = if room.live.desktops.is_empty() { room.hours_empty + 1 } else { 0 };
+            room.hours_empty < FORGOTTEN
+        });
+        self.hours_watched = self.hours_watched.saturating_add(u32::from(all.exposure > 0.0));
+        self.fit();
+    }
+
+    /// A room is taken to be like the campus, as far as its own counts do not say otherwise.
+    fn fit(&mut self) {
+        // Later on, an hour that is not over counts only as a rush or a lull.
+        let open_hour =
+            self.clock.filter(|_| !self.is_ripe()).map(|(now, offset)| hour_of(now, offset));
+        let week = |room: &Room| {
+            let mut week = room.week.clone();
+            open_hour.inspect(|&hour| week.record(hour, room.hour));
+            week
+        };
+        let (weeks, mut campus): (Vec<_>, _) =
+            (self.rooms.values().map(week).collect(), Week::default());
+        for week in &weeks {
+            campus.include(week);
+        }
+        let rates = campus.rates();
+        self.edition += 1;
+        for (room, week) in self.rooms.values_mut().zip(weeks) {
+            (room.live.rates, room.live.edition) = (week.correct(rates), self.edition);
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! The forecast, by host and by class.
+
+use gleaner_units::Hazard;
+
+use crate::{
+    HostId,
+    pool::{ClassId, Pool},
+};
+
+pub(crate) struct Exposures {
+    /// Each host's hazard, which is that of all in its place, and its own multiple of that.
+    hosts: Vec<(Hazard, f64)>,
+    classes: Vec<Ranking>,
+    /// Whether any host has been given a hazard.
+    pub are_known: bool,
+    /// Whether work may be held back on their word.
+    pub are_trusted: bool,
+}
+
+pub(crate) struct Ranking {
+    pub mean_scale: f64,
+    pub safest_first: Vec<HostId>,
+}
+
+impl Exposures {
+    pub fn new(hosts: usize) -> Self {
+        let hosts = vec![(Hazard::default(), 1.0); hosts];
+        Self { hosts, classes: Vec::new(), are_known: false, are_trusted: true }
+    }
+
+    pub fn classify(&mut self, pool: &Pool) {
+        self.classes = pool.classes.iter().map(|class| self.rank(&class.hosts)).collect();
+    }
+
+    pub fn set(
+        &mut self,
+        pool: &Pool,
+        hazard: &Hazard,
+        scales: impl Iterator<Item = (HostId, f64)>,
+    ) {
+        let mut classes = Vec::new();
+        for (host, scale) in scales {
+            self.hosts[host.0] = (hazard.clone(), scale);
+            classes.push(pool.class_of(host));
+        }
+        classes.sort_unstable();
+        classes.dedup();
+        for class in classes {
+            self.classes[class.0] = self.rank(&pool[class].hosts);
+            self.are_known = true;
+        }
+    }
+
+    pub fn are_sound(&self) -> bool {
+        self.are_known && self.are_trusted
+    }
+
+    pub fn hazard(&self, host: HostId) -> &Hazard {
+        &self.hosts[host.0].0
+    }
+
+    pub fn scale(&self, host: HostId) -> f64 {
+        self.hosts[host.0].1
+    }
+
+    fn rank(&self, hosts: &[HostId]) -> Ranking {
+        let mut safest_first = hosts.to_vec();
+        safest_first.sort_by(|&a, &b| self.scale(a).total_cmp(&self.scale(b)));
+        let sum: f64 = hosts.iter().map(|&host| self.scale(host)).sum();
+        Ranking { mean_scale: sum / crate::risk::many(hosts.len()), safest_first }
+    }
+}
+
+impl std::ops::Index<ClassId> for Exposures {
+    type Output = Ranking;
+
+    fn index(&self, class: ClassId) -> &Ranking {
+        &self.classes[class.0]
+    }
+}

@@ -1,0 +1,185 @@
+//! A request's options: the times at which it has enough hosts, and is safe enough on them.
+
+#[cfg(test)]
+mod tests;
+
+use std::ops::RangeInclusive;
+
+use gleaner_units::{Duration, Hazard, Instant, Percent, Span};
+
+use crate::{
+    board::Board,
+    frontier::Shape,
+    placement::place_safely,
+    pool::{Share, Shares, total},
+    risk::Gauge,
+    scope::{Group, ScopeId},
+    search::{self, Opening},
+    timeline::Booking,
+    tolerance::Tolerance,
+    work::Work,
+};
+
+const HOUR: Duration = Duration::from_hours(1);
+const DAY: Duration = Duration::from_hours(24);
+pub(crate) const WEEK: Duration = Duration::from_hours(7 * 24);
+
+impl Board {
+    /// Its earliest option, and what it must tolerate to have one. That is what it wants, if it can have
+    /// that within a week of its arrival or a day of its first chance, and otherwise the least of that time.
+    pub fn best_option(&mut self, work: &Work, arrived: Instant) -> Option<(Booking, Tolerance)> {
+        let wanted = Tolerance::of(work.request.max_risk);
+        if !self.holds_back(work) {
+            return Some((self.option(work, wanted, Instant::NEVER, None)?, wanted));
+        }
+        let first = self.option(work, Tolerance::ANY, Instant::NEVER, None)?.span.from;
+        let latest = (arrived + WEEK).max(first + DAY);
+        if let Some(booking) = self.option(work, wanted, latest, None) {
+            return Some((booking, wanted));
+        }
+        let ladder = wanted.ladder();
+        let rung = ladder.partition_point(|&risk| {
+            self.option(work, Tolerance::exactly(risk), latest, None).is_none()
+        });
+        let tolerance = wanted.eased(*ladder.get(rung)?);
+        Some((self.option(work, tolerance, latest, None)?, tolerance))
+    }
+
+    /// Its earliest option that starts by `latest`. One that starts now has its hosts at hand.
+    /// `lifted` is the start of a booking that is out of the timeline for this search.
+    pub fn option(
+        &mut self,
+        work: &Work,
+        tolerance: Tolerance,
+        latest: Instant,
+        lifted: Option<Instant>,
+    ) -> Option<Booking> {
+        let (now, aim) = (self.now(), self.binding(work, tolerance.aim));
+        let (Opening { mut start, usable }, Work { request, scope, .. }) =
+            (self.opening(work, latest, lifted)?, work);
+        let (usable, limit) =
+            if start == now { (self.at_hand(usable), tolerance.limit) } else { (usable, aim) };
+        if let Some(shares) = self.choose(work, &usable, start, limit) {
+            return Some(Booking { span: request.starting(start), shares });
+        }
+        let is_too_risky = self.place(*scope, &usable, &request.hosts).is_some();
+        start = start.next(if is_too_risky { Hazard::STEP } else { Instant::TICK });
+        if aim == Percent::ALL {
+            return self.option_among(work, aim, start..=latest).ok();
+        }
+        self.recall(work.scope, work.shape(aim), start, lifted, |board, from| {
+            board.option_among(work, aim, from..=latest).map(|booking| (booking.span.from, booking))
+        })
+    }
+
+    /// When it first has enough hosts, at whatever risk.
+    fn opening(
+        &mut self,
+        work: &Work,
+        latest: Instant,
+        lifted: Option<Instant>,
+    ) -> Option<Opening> {
+        let shape = work.shape(Percent::ALL);
+        self.recall(work.scope, shape, self.now(), lifted, |board, from| {
+            let opening =
+                search::earliest(&board.timeline, &board.scopes[work.scope], shape, from..=latest)?;
+            Ok((opening.start, opening))
+        })
+    }
+
+    /// Hosts from among `usable` on which it can start then.
+    pub fn choose(
+        &self,
+        work: &Work,
+        usable: &[Share],
+        start: Instant,
+        limit: Percent,
+    ) -> Option<Shares> {
+        let Work { request, scope, .. } = work;
+        if !self.heeds(work) {
+            return self.place(*scope, usable, &request.hosts);
+        }
+        let caution = (&Gauge::new(self, request, start), self.binding(work, limit));
+        place_safely(&self.pool, usable, &request.hosts, self.scopes[*scope].within, caution)
+    }
+
+    /// The least risk at which it could start on the hosts that are open and vacant, whoever is promised them.
+    pub fn risk_now(&self, Work { request, scope, .. }: &Work) -> Option<Percent> {
+        let (now, scope) = (self.now(), &self.scopes[*scope]);
+        let gauge = Gauge::new(self, request, now);
+        let least = |group: &Group| {
+            let classes = scope.members[group.members.clone()].iter().map(|member| member.class);
+            let idle: Shares = classes.map(|class| (class, self.idle(class))).collect();
+            (total(&idle) >= request.fewest())
+                .then(|| gauge.of_shares(&gauge.safest(&idle, request.fewest())))
+        };
+        scope.groups.iter().filter_map(least).min()
+    }
+
+    /// Whether the forecast has a say in which hosts it gets.
+    pub fn heeds(&self, work: &Work) -> bool {
+        self.exposures.are_known && work.request.max_risk < Percent::ALL
+    }
+
+    /// Whether it also has a say in when.
+    pub fn holds_back(&self, work: &Work) -> bool {
+        self.heeds(work) && self.exposures.are_trusted
+    }
+
+    pub fn binding(&self, work: &Work, limit: Percent) -> Percent {
+        if self.holds_back(work) { limit } else { Percent::ALL }
+    }
+
+    pub fn has_gap_now(&self, scope: ScopeId, shape: Shape) -> bool {
+        search::earliest(&self.timeline, &self.scopes[scope], shape, self.now()..=self.now())
+            .is_ok()
+    }
+
+    /// Whether a booking that starts at `start` could begin a moment sooner, if it stayed as long.
+    pub fn has_room_before(&self, scope: ScopeId, hosts: usize, start: Instant) -> bool {
+        let (scope, moment) = (&self.scopes[scope], Span { from: start.previous(), until: start });
+        scope.groups.iter().filter(|group| group.size >= hosts).any(|group| {
+            let members = scope.members[group.members.clone()].iter();
+            members.map(|member| self.timeline.free(member.class, moment)).sum::<usize>() >= hosts
+        })
+    }
+
+    /// The first option among any starts, by the timeline's counts alone.
+    pub fn option_among(
+        &self,
+        work: &Work,
+        limit: Percent,
+        starts: RangeInclusive<Instant>,
+    ) -> Result<Booking, Instant> {
+        let (scope, shape, (mut from, latest)) =
+            (&self.scopes[work.scope], work.shape(limit), starts.into_inner());
+        loop {
+            let Opening { start, usable } =
+                search::earliest(&self.timeline, scope, shape, from..=latest)?;
+            if let Some(shares) = self.choose(work, &usable, start, limit) {
+                return Ok(Booking { span: work.request.starting(start), shares });
+            }
+            // The forecast is by the hour, and a start that is days off will be planned again.
+            from = start.next(if start < self.now() + DAY { Hazard::STEP } else { HOUR });
+        }
+    }
+
+    /// Has a search begin past what earlier ones have ruled out, and notes how far it got.
+    fn recall<T>(
+        &mut self,
+        scope: ScopeId,
+        shape: Shape,
+        first: Instant,
+        lifted: Option<Instant>,
+        search: impl FnOnce(&Self, Instant) -> Result<(Instant, T), Instant>,
+    ) -> Option<T> {
+        let bound = self.timeline.frontier(scope).bound(shape).unwrap_or(first);
+        let from = lifted.map_or(bound, |start| shape.reaching(start).min(bound)).max(first);
+        let found = search(self, from);
+        let (Ok((reached, _)) | Err(reached)) = found;
+        if reached > bound.max(first) {
+            self.timeline.frontier(scope).learn(shape, reached);
+        }
+        found.ok().map(|(_, found)| found)
+    }
+}

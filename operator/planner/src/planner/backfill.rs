@@ -1,0 +1,78 @@
+//! Starting the requests with no promise that fit a gap.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, BinaryHeap},
+};
+
+use gleaner_units::Duration;
+
+use super::{Planner, State, Work};
+use crate::{Backfill, Ticket, frontier::Shape, queue::Term, scope::ScopeId};
+
+/// The greatest goes first.
+type Rank = Reverse<((usize, Duration), Ticket)>;
+
+impl Planner {
+    pub(super) fn backfill(&mut self) {
+        if self.rules.backfill == Backfill::Never {
+            return;
+        }
+        let (mut candidates, mut unfit) = (self.candidates(), Vec::new());
+        while let Some(Reverse((_, ticket))) = candidates.pop() {
+            if self.state(ticket) != Some(&State::Queued) || self.arrivals.contains(&ticket) {
+                continue;
+            }
+            if self.join_shared(ticket) || self.start_in_gap(ticket, &mut unfit) {
+                let Work { request, scope, .. } = &self.work[&ticket];
+                let next = self.queue.first_like(request, *scope);
+                candidates
+                    .extend(next.map(|next| self.rank(next, request.fewest(), request.duration)));
+            }
+        }
+    }
+
+    /// `unfit` are the shapes that have just found no gap, or no safe one.
+    fn start_in_gap(&mut self, ticket: Ticket, unfit: &mut Vec<(ScopeId, Shape)>) -> bool {
+        if self.work[&ticket].request.fewest() > self.board.vacancies {
+            return false;
+        }
+        self.reassess(ticket);
+        let work = &self.work[&ticket];
+        let shape = work.shape(self.board.binding(work, work.tolerance.limit));
+        if unfit.iter().any(|(scope, known)| *scope == work.scope && known.fits_in(&shape)) {
+            return false;
+        }
+        let option = self.board.option(work, work.tolerance, self.board.now(), None);
+        match &option {
+            Some(booking) => self.start(ticket, booking),
+            None => unfit.push((work.scope, shape)),
+        }
+        option.is_some()
+    }
+
+    fn rank(&self, ticket: Ticket, hosts: usize, duration: Duration) -> Rank {
+        let size = (self.rules.backfill == Backfill::SmallestFirst).then_some((hosts, duration));
+        Reverse((size.unwrap_or_default(), ticket))
+    }
+
+    /// The oldest of each size and term for which there is a gap, and the shared jobs, which may need none.
+    fn candidates(&self) -> BinaryHeap<Rank> {
+        let shared = self.shared.iter().map(|ticket| (ticket, &self.work[ticket].request));
+        let mut candidates: Vec<_> = shared
+            .map(|(&ticket, request)| self.rank(ticket, request.fewest(), request.duration))
+            .collect();
+        for ((hosts, scope), terms) in self.queue.unpromised(self.board.vacancies) {
+            let has_gap = |duration| self.board.has_gap_now(scope, Shape::new(hosts, duration));
+            if terms.first_key_value().is_some_and(|(shortest, _)| has_gap(shortest.0)) {
+                let terms: Vec<_> = terms.iter().collect();
+                let fitting = &terms[..terms.partition_point(|(term, _)| has_gap(term.0))];
+                let first = |(term, alike): &(&Term, &BTreeSet<_>)| {
+                    Some(self.rank(*alike.first()?, hosts, term.0))
+                };
+                candidates.extend(fitting.iter().filter_map(first));
+            }
+        }
+        candidates.into()
+    }
+}

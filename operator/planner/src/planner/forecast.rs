@@ -1,0 +1,81 @@
+//! Following the forecast as it changes.
+
+use gleaner_units::{Duration, Hazard, Percent};
+
+use super::{Planner, State};
+use crate::{Cause, HostId, Ticket, risk::Gauge, timeline::Booking, work::Work};
+
+/// How long it holds that a request can, or cannot, ever be as safe as it wants.
+const SETTLED: Duration = Duration::from_hours(12);
+
+impl Planner {
+    /// For all the hosts of one place and habit, or of several, each with its own multiple of it.
+    pub fn set_hazard(&mut self, hazard: &Hazard, scales: impl IntoIterator<Item = (HostId, f64)>) {
+        self.board.set_hazard(hazard, scales.into_iter());
+    }
+
+    /// A forecast that is not trusted chooses among hosts, but holds nothing back.
+    pub fn trust_forecast(&mut self, is_trusted: bool) {
+        self.board.exposures.are_trusted = is_trusted;
+    }
+
+    /// The chance that a request is interrupted on the hosts that it holds, if it starts now and there is a forecast to trust.
+    pub fn risk(&self, ticket: Ticket) -> Option<Percent> {
+        let Work { request, state: State::Granted(grant), .. } = self.work.get(&ticket)? else {
+            return None;
+        };
+        self.board
+            .exposures
+            .are_sound()
+            .then(|| Gauge::new(&self.board, request, self.board.now()).of_hosts(&grant.hosts))
+    }
+
+    /// Once in each step of the forecast, moves the promises whose risk has
+    /// risen sharply, and has the others look for a sooner time. Says whether it did.
+    pub(super) fn check_risks(&mut self) -> bool {
+        let now = self.board.now();
+        if now < self.next_check || !self.board.exposures.are_known {
+            return false;
+        }
+        (self.next_check, self.board.has_slack) = (now.next(Hazard::STEP), true);
+        let is_too_risky = |work: &Work, Booking { span, shares }: &Booking| {
+            self.board.holds_back(work)
+                && !work.request.is_reservation()
+                && Gauge::new(&self.board, &work.request, span.from).of_shares(shares)
+                    > work.tolerance.utmost
+        };
+        let risky = self
+            .bookings
+            .iter()
+            .filter(|(ticket, booking)| is_too_risky(&self.work[ticket], booking));
+        for ticket in risky.map(|(&ticket, _)| ticket).collect::<Vec<_>>() {
+            let Some(booking @ Booking { span, .. }) = self.unbook(ticket) else { continue };
+            // It stays if other hosts are safe then, or if no other time is any more.
+            self.assess(ticket);
+            let work = &self.work[&ticket];
+            let usable = self.board.usable(work.scope, span);
+            match self.board.choose(work, &usable, span.from, work.tolerance.utmost) {
+                Some(shares) => self.book(ticket, Booking { shares, ..booking }),
+                None => self.relocate(ticket, span.from, Cause::Risk),
+            }
+        }
+        true
+    }
+
+    /// Settles what risk a request with no booking must tolerate, and gives its earliest option.
+    pub(super) fn assess(&mut self, ticket: Ticket) -> Option<Booking> {
+        let work = self.work.get_mut(&ticket)?;
+        work.assessed = self.board.holds_back(work).then(|| self.board.now());
+        let (booking, tolerance) = self.board.best_option(work, ticket.arrived)?;
+        work.tolerance = tolerance;
+        Some(booking)
+    }
+
+    /// The same for one that waits for a gap, unless it is settled.
+    pub(super) fn reassess(&mut self, ticket: Ticket) {
+        let (work, now) = (&self.work[&ticket], self.board.now());
+        if self.board.holds_back(work) && work.assessed.is_none_or(|time| time + SETTLED <= now) {
+            self.assess(ticket);
+        }
+    }
+}

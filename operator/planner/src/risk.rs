@@ -1,0 +1,97 @@
+//! A request's chance of interruption on some hosts from some time.
+
+use gleaner_units::{Duration, Hazard, Instant, Percent};
+
+use crate::{
+    HostId, Request, Usage,
+    board::Board,
+    pool::{ClassId, Share, Shares},
+};
+
+const LENGTHS: usize = size_of::<Usage>() / size_of::<Percent>();
+
+/// Equally likely run times.
+pub(crate) type Lengths = [Duration; LENGTHS];
+/// The takings that are expected in each of them.
+type Takings = [f64; LENGTHS];
+
+pub(crate) fn many(count: usize) -> f64 {
+    u32::try_from(count).map_or(f64::MAX, f64::from)
+}
+
+/// Measures one request's risk from one start. For the present it knows
+/// which hosts would be named, and for later times only their classes.
+pub(crate) struct Gauge<'a> {
+    board: &'a Board,
+    start: Instant,
+    lengths: Lengths,
+}
+
+impl<'a> Gauge<'a> {
+    pub fn new(board: &'a Board, request: &Request, start: Instant) -> Self {
+        Self { board, start, lengths: request.lengths() }
+    }
+
+    pub fn of_hosts(&self, hosts: &[HostId]) -> Percent {
+        chance(hosts.iter().map(|&host| (self.takings(host), self.board.exposures.scale(host))))
+    }
+
+    pub fn of_shares(&self, shares: &[Share]) -> Percent {
+        let exposures = &self.board.exposures;
+        chance(shares.iter().map(|&(class, count)| {
+            let weight = if self.is_now() {
+                self.board.safest(class).take(count).map(|host| exposures.scale(host)).sum()
+            } else {
+                many(count) * exposures[class].mean_scale
+            };
+            (self.takings_in(class), weight)
+        }))
+    }
+
+    /// The safest so many of these, in the same order.
+    pub fn safest(&self, usable: &[Share], hosts: usize) -> Shares {
+        let (exposures, mut lots) = (&self.board.exposures, Vec::with_capacity(usable.len()));
+        for (index, &(class, count)) in usable.iter().enumerate() {
+            let each: f64 = self.takings_in(class).iter().sum();
+            if self.is_now() {
+                let named = self.board.safest(class).take(count.min(hosts));
+                lots.extend(named.map(|host| (each * exposures.scale(host), index, 1)));
+            } else {
+                lots.push((each * exposures[class].mean_scale, index, count));
+            }
+        }
+        lots.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let (mut shares, mut wanted): (Shares, _) =
+            (usable.iter().map(|share| (share.0, 0)).collect(), hosts);
+        for (_, index, count) in lots {
+            shares[index].1 += count.min(wanted);
+            wanted -= count.min(wanted);
+        }
+        shares.retain(|share| share.1 > 0);
+        shares
+    }
+
+    fn is_now(&self) -> bool {
+        self.start <= self.board.now()
+    }
+
+    fn takings_in(&self, class: ClassId) -> Takings {
+        self.takings(self.board.pool[class].hosts[0])
+    }
+
+    fn takings(&self, host: HostId) -> Takings {
+        let hazard = self.board.exposures.hazard(host);
+        let before = hazard.until(self.start);
+        self.lengths.map(|length| hazard.until(self.start + length) - before)
+    }
+}
+
+fn chance(parts: impl Iterator<Item = (Takings, f64)>) -> Percent {
+    let mut all = Takings::default();
+    for (takings, weight) in parts {
+        for (sum, part) in all.iter_mut().zip(takings) {
+            *sum += weight * part;
+        }
+    }
+    Percent::from_fraction(all.map(Hazard::chance).iter().sum::<f64>() / many(LENGTHS))
+}

@@ -1,0 +1,166 @@
+//! What has been learned of the desktops and the jobs: kept up from each survey, and in the store.
+
+use std::collections::HashSet;
+
+use anyhow::Context;
+use bytes::Bytes;
+use gleaner_crds::{HostState, VirtualCluster};
+use gleaner_forecast::{History, Runs};
+use gleaner_planner::Usage;
+use gleaner_protocol::api::{HostOutlook, Hosts};
+use gleaner_units::{Duration, Hazard, Instant, Percent};
+use serde::{Deserialize, Serialize};
+use tracing::warn;
+
+use super::desk::Desk;
+use crate::{settings::Settings, store::Store};
+
+/// The most bytes a second that are written to the store, on average.
+const WRITE_RATE: usize = 10_000;
+const HOUR: Duration = Duration::from_hours(1);
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Habits {
+    pub history: History,
+    runs: Runs,
+    /// When it is next written if nothing happens, and the soonest if something does.
+    #[serde(skip)]
+    due: Option<(Instant, Instant)>,
+}
+
+impl Habits {
+    pub async fn load(store: &Store) -> anyhow::Result<Self> {
+        let Some(stored) = store.history().await.context("cannot read the stored history")? else {
+            return Ok(Self::default());
+        };
+        match serde_json::from_slice(&stored) {
+            Ok(habits) => Ok(habits),
+            Err(cause) => {
+                warn!(%cause, "the stored history is damaged; it is set aside, and learning begins anew");
+                store.set_history_aside().await.context("cannot set the history aside")?;
+                Ok(Self::default())
+            }
+        }
+    }
+
+    pub fn watch(&mut self, desks: &[Desk], settings: &Settings, now: Instant) {
+        self.history.advance(now, settings.time_zone.offset(now));
+        let mut is_taken = false;
+        for desk in desks {
+            is_taken |= self.history.observe(desk.name(), &desk.room(settings), desk.presence());
+        }
+        let names: HashSet<_> = desks.iter().map(Desk::name).collect();
+        self.history.lose_sight_of_all_but(|name| names.contains(name));
+        if is_taken {
+            self.hasten();
+        }
+    }
+
+    pub fn record_run(&mut self, namespace: &str, walltime: Duration, ran: Duration) {
+        self.runs.record(namespace, walltime, ran);
+        self.hasten();
+    }
+
+    /// A cluster of its own holds its hosts to its end.
+    pub fn usage(&self, cluster: &VirtualCluster) -> Usage {
+        let namespace = cluster.spec.job.as_ref().and(cluster.metadata.namespace.as_deref());
+        self.runs.usage(namespace.unwrap_or_default(), cluster.spec.demand.walltime.0)
+    }
+
+    /// What to store, if the time has come.
+    pub fn take_due(&mut self, now: Instant) -> Option<Bytes> {
+        if self.next_write().is_some_and(|due| now < due) {
+            return None;
+        }
+        let text = serde_json::to_vec(self).ok()?;
+        let soonest = now + Duration::from_secs((1 + text.len() / WRITE_RATE) as u64);
+        self.due = Some((now.next(Hazard::STEP).max(soonest), soonest));
+        Some(text.into())
+    }
+
+    pub fn next_write(&self) -> Option<Instant> {
+        self.due.map(|(due, _)| due)
+    }
+
+    pub fn hosts(&self, desks: &[Desk], settings: &Settings, now: Instant) -> Hosts {
+        let risks: std::collections::HashMap<_, _> = self.history.risks(HOUR).collect();
+        let outlook = |desk: &Desk| {
+            let (state, reason) = desk.state();
+            let closes =
+                desk.offer.window_from(now).is_some_and(|window| window.until < now + HOUR);
+            let risk = if closes { Some(Percent::ALL) } else { risks.get(desk.name()).copied() };
+            HostOutlook {
+                name: desk.name().to_owned(),
+                room: desk.room(settings),
+                state: format!("{state:?}"),
+                reason: reason.to_owned(),
+                stays_free: risk.filter(|_| state == HostState::Idle).map(|risk| {
+                    Percent::from_fraction(1.0 - risk.as_fraction()).rounded().to_string()
+                }),
+            }
+        };
+        Hosts { is_learning: !self.history.is_ripe(), hosts: desks.iter().map(outlook).collect() }
+    }
+
+    fn hasten(&mut self) {
+        self.due = self.due.map(|(_, soonest)| (soonest, soonest));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{allocator::desk::tests::desk, settings::tests::settings};
+
+    fn at(second: i64) -> Instant {
+        Instant::from_unix(second)
+    }
+
+    fn in_state(state: &str) -> [Desk; 1] {
+        [desk("a", |_, host| host["status"]["state"] = json!(state))]
+    }
+
+    #[test]
+    fn it_is_stored_soon_after_a_taking_and_otherwise_each_quarter_of_an_hour() {
+        let mut habits = Habits::default();
+        let mut is_stored = |state, second| {
+            habits.watch(&in_state(state), &settings(), at(second));
+            habits.take_due(at(second)).is_some()
+        };
+        let steps = [
+            ("Idle", 0),
+            ("Idle", 899),
+            ("Idle", 900),
+            ("Closed", 910),
+            ("InUse", 920),
+            ("Idle", 930),
+            ("Offline", 940),
+        ];
+        assert_eq!(
+            steps.map(|(state, second)| is_stored(state, second)),
+            [true, false, true, false, false, false, true]
+        );
+    }
+
+    #[test]
+    fn only_an_idle_desktop_that_stays_open_has_a_chance_of_staying_free() {
+        let chance = |state, second| {
+            let mut habits = Habits::default();
+            habits.watch(&in_state(state), &settings(), at(second));
+            habits.hosts(&in_state(state), &settings(), at(second)).hosts.remove(0).stays_free
+        };
+        let chances = [chance("Idle", 100), chance("Idle", 3601), chance("InUse", 100)];
+        assert_eq!(chances, [Some("100%".into()), Some("0%".into()), None]);
+    }
+
+    #[tokio::test]
+    async fn a_damaged_history_is_set_aside() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Store::open(directory.path()).await.unwrap();
+        store.keep_history("{".into()).await.unwrap();
+        assert!(Habits::load(&store).await.unwrap().history.is_empty());
+        assert_eq!(std::fs::read(directory.path().join("history.unreadable")).unwrap(), b"{");
+    }
+}
