@@ -69,7 +69,7 @@ pub fn next(
         (None, _) if rest_left(job, now).is_some() => draft.restate(),
         (None, _) if draft.status.resting_until.is_some() => draft.status.resting_until = None,
         (None, Claim::Granted(grant, prospect)) if grant.serial > attempt => {
-            draft.begin(grant, prospect)
+            draft.begin(grant, prospect);
         }
         (None, Claim::Waiting(why, prospect)) => {
             draft.enter(Pending, &why.reason, &why.message);

@@ -1,4 +1,4 @@
-//! Two made-up weeks in three rooms, the same on every run.
+//! Two made-up weeks of jobs in three rooms, the same on every run.
 
 use jiff::Timestamp;
 
@@ -8,6 +8,8 @@ const MINUTE: i64 = 60;
 const HOUR: i64 = 3_600;
 const DAY: i64 = 86_400;
 const DAYS: i64 = 14;
+/// The logins begin three weeks before the jobs, for the forecast to learn from.
+const FIRST_DAY: i64 = -21;
 
 /// Each with its desktops, and the most visits to one of them on a weekday.
 const ROOMS: [(&str, i64, i64); 3] = [("ada", 12, 1), ("bohr", 8, 1), ("curie", 6, 3)];
@@ -70,8 +72,8 @@ fn workload(dice: &mut Dice) -> String {
 fn logins(dice: &mut Dice) -> String {
     let mut rows = Vec::new();
     for (room, desktops, visits) in ROOMS {
-        for (seat, day) in (1..=desktops).flat_map(|seat| (0..DAYS).map(move |day| (seat, day))) {
-            for (login, logout) in sessions(dice, room, visits, day % 7) {
+        for (seat, day) in (1..=desktops).flat_map(|seat| (FIRST_DAY..DAYS).map(move |day| (seat, day))) {
+            for (login, logout) in sessions(dice, room, visits, day.rem_euclid(7)) {
                 let time = |seconds| written(day * DAY + seconds, "%FT%TZ");
                 let row = format!("{room}-{seat:02},{room},{},{}\n", time(login), time(logout));
                 rows.push((day, login, row));
@@ -104,11 +106,11 @@ fn sessions(dice: &mut Dice, room: &str, visits: i64, weekday: i64) -> Vec<(i64,
 
 fn timetable() -> String {
     let events = CLASSES.map(|(room, day, start, end)| {
-        let time = |hour| written(day * DAY + hour * HOUR, "%Y%m%dT%H%M%SZ");
+        let time = |hour| written((FIRST_DAY + day) * DAY + hour * HOUR, "%Y%m%dT%H%M%SZ");
         let (start, end) = (time(start), time(end));
         format!(
             "BEGIN:VEVENT\nUID:{room}-{start}\nDTSTAMP:{start}\nSUMMARY:Class\nLOCATION:{room}\n\
-             DTSTART:{start}\nDTEND:{end}\nRRULE:FREQ=WEEKLY;COUNT=2\nEND:VEVENT\n"
+             DTSTART:{start}\nDTEND:{end}\nRRULE:FREQ=WEEKLY;COUNT=5\nEND:VEVENT\n"
         )
     });
     let head = "BEGIN:VCALENDAR\nVERSION:2.0\nPRODID:-//Gleaner//Example campus//EN\n";

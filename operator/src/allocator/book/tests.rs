@@ -158,7 +158,7 @@ fn history(is_always_busy: bool) -> History {
     history
 }
 
-fn wary(spec: Value, history: &History) -> VirtualClusterStatus {
+fn wary(spec: &Value, history: &History) -> VirtualClusterStatus {
     let open = |name| desk(name, |_, host| host["spec"]["open"] = json!([{}]));
     let mut book =
         Book::new(Rules::DEFAULT, &levels(), ["a", "b"].map(open).into(), Memory::default(), NOW);
@@ -192,6 +192,6 @@ fn an_answer_gives_the_risks_plainly() {
             "That time has an 18% chance of interruption, and its maxRisk is 10%. The earliest startAt that would work is 1970-01-01T03:00:00Z.",
         ),
     ];
-    let messages = cases.clone().map(|(spec, history, _)| wary(spec, history).summary.message);
+    let messages = cases.clone().map(|(spec, history, _)| wary(&spec, history).summary.message);
     assert_eq!(messages, cases.map(|case| case.2));
 }
