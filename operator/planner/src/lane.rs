@@ -90,7 +90,9 @@ impl Lane {
 
     fn steps(&self, span: Span) -> Range<usize> {
         let first = self.step_at(span.from);
-        first..self.starts.partition_point(|&start| start < span.until).max(first + 1)
+        // A span has few steps, which are quicker to walk than to halve.
+        let later = self.starts[first + 1..].iter().take_while(|&&start| start < span.until);
+        first..first + 1 + later.count()
     }
 
     /// Has a step begin at `time`, and gives it.

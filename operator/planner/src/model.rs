@@ -5,7 +5,10 @@ use std::{ops::RangeInclusive, sync::Arc};
 use fixedbitset::FixedBitSet;
 use gleaner_units::{Duration, Instant, Percent, Quantity, Resources, Span};
 
-use crate::{Speed, risk::Lengths};
+use crate::{
+    Speed,
+    risk::{LENGTHS, Lengths},
+};
 
 /// A host, as the index of its offer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -108,7 +111,7 @@ pub struct Request {
 }
 
 /// Shares of its duration that a request is equally likely to use, in order.
-pub type Usage = [Percent; 5];
+pub type Usage = [Percent; LENGTHS];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {

@@ -32,6 +32,9 @@ impl Board {
         if !self.holds_back(work) {
             return Some((self.option(work, wanted, Instant::NEVER, None)?, wanted));
         }
+        if let Some(booking) = self.option(work, wanted, arrived + WEEK, None) {
+            return Some((booking, wanted));
+        }
         let first = self.option(work, Tolerance::ANY, Instant::NEVER, None)?.span.from;
         let latest = (arrived + WEEK).max(first + DAY);
         if let Some(booking) = self.option(work, wanted, latest, None) {
@@ -55,19 +58,26 @@ impl Board {
         lifted: Option<Instant>,
     ) -> Option<Booking> {
         let (now, aim) = (self.now(), self.binding(work, tolerance.aim));
-        let (Opening { mut start, usable }, Work { request, scope, .. }) =
-            (self.opening(work, latest, lifted)?, work);
-        let (usable, limit) =
-            if start == now { (self.at_hand(usable), tolerance.limit) } else { (usable, aim) };
-        if let Some(shares) = self.choose(work, &usable, start, limit) {
-            return Some(Booking { span: request.starting(start), shares });
+        let is_bold = aim == Percent::ALL;
+        // Past the present, its first hosts only matter if it takes any risk.
+        let last = if is_bold { latest } else { latest.min(now) };
+        let mut next = now.next(Instant::TICK);
+        if let Some(Opening { start, usable }) = self.opening(work, last, lifted) {
+            let (usable, limit) =
+                if start == now { (self.at_hand(usable), tolerance.limit) } else { (usable, aim) };
+            if let Some(shares) = self.choose(work, &usable, start, limit) {
+                return Some(Booking { span: work.request.starting(start), shares });
+            }
+            if is_bold {
+                return self.option_among(work, aim, start.next(Instant::TICK)..=latest).ok();
+            }
+            if self.place(work.scope, &usable, &work.request.hosts).is_some() {
+                next = now.next(Hazard::STEP);
+            }
+        } else if is_bold {
+            return None;
         }
-        let is_too_risky = self.place(*scope, &usable, &request.hosts).is_some();
-        start = start.next(if is_too_risky { Hazard::STEP } else { Instant::TICK });
-        if aim == Percent::ALL {
-            return self.option_among(work, aim, start..=latest).ok();
-        }
-        self.recall(work.scope, work.shape(aim), start, lifted, |board, from| {
+        self.recall(work.scope, work.shape(aim), next, lifted, |board, from| {
             board.option_among(work, aim, from..=latest).map(|booking| (booking.span.from, booking))
         })
     }

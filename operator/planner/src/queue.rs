@@ -1,6 +1,9 @@
 //! The order of service: who gets the next promise, and who may try for a gap.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, btree_map::Entry};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, btree_map::Entry},
+    ops::RangeInclusive,
+};
 
 use gleaner_units::{Duration, Percent};
 
@@ -104,15 +107,15 @@ impl Queue {
         !self.unpromised.is_empty()
     }
 
-    /// The requests with no promise that need at most so many hosts.
+    /// The requests with no promise that need so many hosts, the smallest first.
     pub fn unpromised(
         &self,
-        hosts: usize,
+        hosts: RangeInclusive<usize>,
     ) -> impl Iterator<Item = (Size, &BTreeMap<Term, BTreeSet<Ticket>>)> {
         self.unpromised
-            .iter()
+            .range((*hosts.start(), ScopeId(0))..)
             .map(|(&size, durations)| (size, durations))
-            .take_while(move |(size, _)| size.0 <= hosts)
+            .take_while(move |(size, _)| size.0 <= *hosts.end())
     }
 
     /// The oldest request with no promise that is of this one's size and term.

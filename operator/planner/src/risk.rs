@@ -3,12 +3,13 @@
 use gleaner_units::{Duration, Hazard, Instant, Percent};
 
 use crate::{
-    HostId, Request, Usage,
+    HostId, Request,
     board::Board,
     pool::{ClassId, Share, Shares},
 };
 
-const LENGTHS: usize = size_of::<Usage>() / size_of::<Percent>();
+/// How many run times stand for all that a request may have.
+pub(crate) const LENGTHS: usize = 5;
 
 /// Equally likely run times.
 pub(crate) type Lengths = [Duration; LENGTHS];
@@ -56,11 +57,19 @@ impl<'a> Gauge<'a> {
             if self.is_now() {
                 let named = self.board.safest(class).take(count.min(hosts));
                 lots.extend(named.map(|host| (each * exposures.scale(host), index, 1)));
-            } else {
+            } else if count > 0 {
                 lots.push((each * exposures[class].mean_scale, index, count));
             }
         }
-        lots.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let by_risk = |a: &(f64, usize, usize), b: &(f64, usize, usize)| {
+            a.0.total_cmp(&b.0).then(a.1.cmp(&b.1))
+        };
+        // No more lots can be needed than hosts.
+        if lots.len() > hosts {
+            lots.select_nth_unstable_by(hosts, by_risk);
+            lots.truncate(hosts);
+        }
+        lots.sort_unstable_by(by_risk);
         let (mut shares, mut wanted): (Shares, _) =
             (usable.iter().map(|share| (share.0, 0)).collect(), hosts);
         for (_, index, count) in lots {

@@ -3,6 +3,7 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeSet, BinaryHeap},
+    ops::RangeInclusive,
 };
 
 use gleaner_units::Duration;
@@ -15,10 +16,27 @@ type Rank = Reverse<((usize, Duration), Ticket)>;
 
 impl Planner {
     pub(super) fn backfill(&mut self) {
-        if self.rules.backfill == Backfill::Never {
-            return;
+        let mut fewest = 0;
+        match self.rules.backfill {
+            Backfill::Never => return,
+            Backfill::OldestFirst => {}
+            // One size at a time, since the hosts are mostly gone before the larger ones have a turn.
+            Backfill::SmallestFirst => {
+                while let Some(hosts) = self.next_size(fewest) {
+                    self.fill_gaps(fewest..=hosts);
+                    fewest = hosts + 1;
+                }
+            }
         }
-        let (mut candidates, mut unfit) = (self.candidates(), Vec::new());
+        self.fill_gaps(fewest..=usize::MAX);
+    }
+
+    fn next_size(&self, fewest: usize) -> Option<usize> {
+        self.queue.unpromised(fewest..=self.board.vacancies).next().map(|(size, _)| size.0)
+    }
+
+    fn fill_gaps(&mut self, sizes: RangeInclusive<usize>) {
+        let (mut candidates, mut unfit) = (self.candidates(sizes), Vec::new());
         while let Some(Reverse((_, ticket))) = candidates.pop() {
             if self.state(ticket) != Some(&State::Queued) || self.arrivals.contains(&ticket) {
                 continue;
@@ -57,12 +75,16 @@ impl Planner {
     }
 
     /// The oldest of each size and term for which there is a gap, and the shared jobs, which may need none.
-    fn candidates(&self) -> BinaryHeap<Rank> {
+    fn candidates(&self, sizes: RangeInclusive<usize>) -> BinaryHeap<Rank> {
         let shared = self.shared.iter().map(|ticket| (ticket, &self.work[ticket].request));
         let mut candidates: Vec<_> = shared
+            .filter(|(_, request)| sizes.contains(&request.fewest()))
             .map(|(&ticket, request)| self.rank(ticket, request.fewest(), request.duration))
             .collect();
-        for ((hosts, scope), terms) in self.queue.unpromised(self.board.vacancies) {
+        let (fewest, most) = sizes.into_inner();
+        for ((hosts, scope), terms) in
+            self.queue.unpromised(fewest..=most.min(self.board.vacancies))
+        {
             let has_gap = |duration| self.board.has_gap_now(scope, Shape::new(hosts, duration));
             if terms.first_key_value().is_some_and(|(shortest, _)| has_gap(shortest.0)) {
                 let terms: Vec<_> = terms.iter().collect();

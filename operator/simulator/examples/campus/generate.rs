@@ -72,7 +72,9 @@ fn workload(dice: &mut Dice) -> String {
 fn logins(dice: &mut Dice) -> String {
     let mut rows = Vec::new();
     for (room, desktops, visits) in ROOMS {
-        for (seat, day) in (1..=desktops).flat_map(|seat| (FIRST_DAY..DAYS).map(move |day| (seat, day))) {
+        for (seat, day) in
+            (1..=desktops).flat_map(|seat| (FIRST_DAY..DAYS).map(move |day| (seat, day)))
+        {
             for (login, logout) in sessions(dice, room, visits, day.rem_euclid(7)) {
                 let time = |seconds| written(day * DAY + seconds, "%FT%TZ");
                 let row = format!("{room}-{seat:02},{room},{},{}\n", time(login), time(logout));
