@@ -12,6 +12,8 @@ pub const AGENT_LABEL: (&str, &str) = ("app.kubernetes.io/name", "gleaner-agent"
 
 /// The reason of an IdleHost that is InUse though nobody may be there, as after a boot.
 pub const RECENTLY_USED: &str = "RecentlyUsed";
+/// The reason of an IdleHost that is Closed, and about to be Offline.
+pub const SHUTTING_DOWN: &str = "ShuttingDown";
 
 /// The resource that a job's files count against.
 pub const DISK: &str = "ephemeral-storage";

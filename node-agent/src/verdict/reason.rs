@@ -2,7 +2,7 @@
 
 use gleaner_crds::{
     Handling, HostState,
-    names::{OUT_OF_HOURS, RECENTLY_USED},
+    names::{OUT_OF_HOURS, RECENTLY_USED, SHUTTING_DOWN},
 };
 
 use crate::sensors::Fault;
@@ -56,7 +56,7 @@ impl Reason {
             Self::NoPolicy => (Closed, "NoPolicy", "No HostPolicy selects this desktop."),
             Self::OutOfHours => (Closed, OUT_OF_HOURS, "Its policies do not open the desktop now."),
             Self::OnBattery => (Closed, "OnBattery", "The desktop runs on its battery."),
-            Self::ShuttingDown => (Closed, "ShuttingDown", "The desktop is shutting down."),
+            Self::ShuttingDown => (Closed, SHUTTING_DOWN, "The desktop is shutting down."),
             Self::FallingAsleep => (Asleep, "Suspended", "The desktop has gone to sleep."),
             Self::CannotTell(fault) => (Unknown, fault.reason, fault.message.as_str()),
         };

@@ -22,7 +22,7 @@ pub enum Presence {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Desktop {
     pub room: String,
     /// Its takings, beside those of its room's usual desktop in the same free time.

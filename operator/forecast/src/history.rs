@@ -19,7 +19,7 @@ const FORGOTTEN: u32 = 26 * 7 * 24;
 
 /// It serializes as its counts. One that is read back has every desktop unseen.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub struct History {
     rooms: BTreeMap<String, Room>,
     desktops: BTreeMap<String, Desktop>,
@@ -27,6 +27,8 @@ pub struct History {
     spell: Tally,
     /// The hours in which any desktop was free.
     hours_watched: u32,
+    /// The clock as it is stored, in seconds.
+    counted_until: Option<(i64, i64)>,
     /// The time, and how many seconds the campus's clocks are ahead of UTC.
     #[serde(skip)]
     clock: Option<(Instant, i64)>,
@@ -45,17 +47,10 @@ pub struct Forecast<'a> {
 impl History {
     /// Comes before all else. `offset` is how many seconds the campus's clocks are ahead of UTC.
     pub fn advance(&mut self, now: Instant, offset: i64) {
+        let stored = self.counted_until.replace((now.as_unix(), offset));
         let Some((mut time, before)) = self.clock else {
             self.clock = Some((now, offset));
-            for (name, desktop) in &self.desktops {
-                self.rooms
-                    .entry(desktop.room.clone())
-                    .or_default()
-                    .live
-                    .desktops
-                    .insert(name.clone());
-            }
-            return self.fit();
+            return self.wake(stored.map(|(time, offset)| (Instant::from_unix(time), offset)), now);
         };
         while time.next(Hazard::STEP) <= now {
             let hour = hour_of(time, before);
@@ -131,6 +126,24 @@ impl History {
     pub fn weeks(&self) -> impl Iterator<Item = (&str, [Percent; HOURS_IN_A_WEEK])> {
         let chance = |rate| Percent::from_fraction(Hazard::chance(rate));
         self.rooms.iter().map(move |(name, room)| (name.as_str(), room.live.rates.map(chance)))
+    }
+
+    /// Takes up counts that were stored at some time. The hour that was open then ends as its own.
+    fn wake(&mut self, stored: Option<(Instant, i64)>, now: Instant) {
+        for (name, desktop) in &self.desktops {
+            self.rooms.entry(desktop.room.clone()).or_default().live.desktops.insert(name.clone());
+        }
+        self.fit();
+        let Some((then, offset)) = stored else { return };
+        let (hour, gap) = (hour_of(then, offset), now.since(then).as_hours());
+        for room in self.rooms.values_mut() {
+            room.count_up_to(then, hour);
+            room.count_up_to(now, hour);
+        }
+        if gap >= 1.0 || hour_of(now, offset) != hour {
+            self.end_hour(hour);
+            self.spell = self.spell.faded((-gap / SPELL_HOURS).exp());
+        }
     }
 
     fn forecasts_in<'a>(&'a self, room: &'a Room) -> impl Iterator<Item = Forecast<'a>> {

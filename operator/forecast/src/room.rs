@@ -18,7 +18,7 @@ const SPELL_HOURS: f64 = 48.0;
 const WHILE_OFF: f64 = 4.0;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Room {
     /// Takings, and hours of free desktops.
     pub week: Week,

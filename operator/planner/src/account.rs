@@ -50,7 +50,9 @@ impl Planner {
         }
         let is_risky = !matches!(work.state, State::Granted(_))
             && board.holds_back(work)
-            && board.risk_now(work).is_some_and(|risk| risk > work.request.max_risk);
+            && board
+                .risk_now(work, self.bookings.get(&ticket))
+                .is_some_and(|risk| risk > work.request.max_risk);
         let idle = if is_risky { Verdict::Risky } else { Verdict::Free };
         let mut verdicts = vec![Verdict::Promised; board.offers.len()];
         for (class, members) in board.pool.classes.iter().enumerate() {

@@ -30,6 +30,8 @@ pub(crate) struct Board {
     pub squeezes: Vec<(ClassId, Span, Cause)>,
     /// Whether room has come back, so that promises might move earlier.
     pub has_slack: bool,
+    /// Work is not held back so long that it would last past this.
+    pub end: Instant,
 }
 
 impl Board {
@@ -49,6 +51,7 @@ impl Board {
             reviews,
             squeezes,
             has_slack,
+            end: Instant::NEVER,
         };
         board.classify();
         board

@@ -32,11 +32,12 @@ impl Board {
         if !self.holds_back(work) {
             return Some((self.option(work, wanted, Instant::NEVER, None)?, wanted));
         }
-        if let Some(booking) = self.option(work, wanted, arrived + WEEK, None) {
+        let last = work.shape(Percent::ALL).reaching(self.end).previous();
+        if let Some(booking) = self.option(work, wanted, last.min(arrived + WEEK), None) {
             return Some((booking, wanted));
         }
         let first = self.option(work, Tolerance::ANY, Instant::NEVER, None)?.span.from;
-        let latest = (arrived + WEEK).max(first + DAY);
+        let latest = (arrived + WEEK).max(first + DAY).min(last).max(first);
         if let Some(booking) = self.option(work, wanted, latest, None) {
             return Some((booking, wanted));
         }
@@ -46,6 +47,19 @@ impl Board {
         });
         let tolerance = wanted.eased(*ladder.get(rung)?);
         Some((self.option(work, tolerance, latest, None)?, tolerance))
+    }
+
+    /// The option that a request with no promise would get, behind other work that lasts until some time.
+    pub fn estimate(
+        &mut self,
+        work: &Work,
+        arrived: Instant,
+        busy_until: Instant,
+    ) -> Option<Booking> {
+        // The forecast repeats each week, so what is not safe by then never is.
+        let latest = if self.holds_back(work) { busy_until + WEEK } else { Instant::NEVER };
+        self.option(work, work.tolerance, latest, None)
+            .or_else(|| Some(self.best_option(work, arrived)?.0))
     }
 
     /// Its earliest option that starts by `latest`. One that starts now has its hosts at hand.
@@ -113,13 +127,30 @@ impl Board {
         place_safely(&self.pool, usable, &request.hosts, self.scopes[*scope].within, caution)
     }
 
-    /// The least risk at which it could start on the hosts that are open and vacant, whoever is promised them.
-    pub fn risk_now(&self, Work { request, scope, .. }: &Work) -> Option<Percent> {
+    /// The least risk at which it could start now, if it could at all. `own` is its booking, which is not in its way.
+    pub fn risk_now(
+        &self,
+        Work { request, scope, .. }: &Work,
+        own: Option<&Booking>,
+    ) -> Option<Percent> {
         let (now, scope) = (self.now(), &self.scopes[*scope]);
+        let span = request.starting(now);
+        let free = |class| {
+            let share = own.and_then(|own| {
+                Some((own.span, own.shares.iter().find(|share| share.0 == class)?.1))
+            });
+            let Some((booked, count)) = share.filter(|(booked, _)| booked.from < span.until) else {
+                return self.timeline.free(class, span);
+            };
+            let (before, during) =
+                (Span { until: booked.from, ..span }, Span { from: booked.from, ..span });
+            self.timeline.free(class, before).min(self.timeline.free(class, during) + count)
+        };
         let gauge = Gauge::new(self, request, now);
         let least = |group: &Group| {
             let classes = scope.members[group.members.clone()].iter().map(|member| member.class);
-            let idle: Shares = classes.map(|class| (class, self.idle(class))).collect();
+            let idle: Shares =
+                classes.map(|class| (class, self.idle(class).min(free(class)))).collect();
             (total(&idle) >= request.fewest())
                 .then(|| gauge.of_shares(&gauge.safest(&idle, request.fewest())))
         };

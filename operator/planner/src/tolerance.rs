@@ -45,8 +45,13 @@ impl Tolerance {
         if least <= self.limit {
             Self { aim: aim.min(self.limit), ..self }
         } else {
-            Self { aim, limit: aim, utmost: times(aim, 2.0) }
+            Self::excess(aim)
         }
+    }
+
+    /// For a request that has to bear more than it wants.
+    pub fn excess(aim: Percent) -> Self {
+        Self { aim, limit: aim, utmost: times(aim, 2.0) }
     }
 }
 

@@ -1,8 +1,8 @@
 //! What a VirtualCluster is told, the status that tells it, and how soon that must be written.
 
 use gleaner_crds::{
-    ClusterPhase, ConditionType, Grant, Prospect, VirtualCluster, VirtualClusterStatus,
-    names::EXPIRED,
+    ClusterPhase, ConditionType, Grant, PercentField, Prospect, VirtualCluster,
+    VirtualClusterStatus, names::EXPIRED,
 };
 use gleaner_planner::PATIENCE;
 use gleaner_units::{Duration, Instant};
@@ -151,14 +151,16 @@ pub fn urgency(cluster: &VirtualCluster, new: &VirtualClusterStatus, now: Instan
     let Some((before, after)) = start(old).zip(start(new)) else { return Urgency::InTurn };
     let (shift, distance) = (before.since(after).max(after.since(before)), after.since(now));
     let has_shifted = shift >= LEAST_SHIFT && shift.as_secs() >= distance.as_secs() / 10;
-    let risks = |status: &VirtualClusterStatus| {
-        [status.prospect.risk, status.prospect.risk_now]
-            .map(|risk| risk.map_or(-1.0, |risk| risk.0.as_fraction()))
-    };
-    let is_riskier_or_safer = risks(old)
-        .into_iter()
-        .zip(risks(new))
-        .any(|(old, new)| (old - new).abs() >= LEAST_RISK_SHIFT);
+    // One that goes is no news, since the gap that it is about opens and closes with each login.
+    let risks = |status: &VirtualClusterStatus| [status.prospect.risk, status.prospect.risk_now];
+    let is_riskier_or_safer = risks(old).into_iter().zip(risks(new)).any(|(old, new)| {
+        let differs = |new: PercentField| {
+            old.is_none_or(|old| {
+                (old.0.as_fraction() - new.0.as_fraction()).abs() >= LEAST_RISK_SHIFT
+            })
+        };
+        new.is_some_and(differs)
+    });
     if has_shifted
         || is_riskier_or_safer
         || (distance < NEAR && old.prospect.wait != new.prospect.wait)
@@ -229,6 +231,7 @@ mod tests {
             (planned(90_000, false, 0), planned(110_000, false, 0), InTurn),
             (planned(90_000, false, 0), risky(60), InTurn),
             (risky(60), risky(65), Never),
+            (risky(60), planned(90_000, false, 0), Never),
             (risky(60), risky(40), InTurn),
         ];
         for (index, (before, after, expected)) in cases.into_iter().enumerate() {

@@ -112,7 +112,8 @@ impl Desk {
     /// Somebody who lets a job run on beside them does not take the desktop from it.
     pub fn presence(&self) -> Presence {
         let terms = self.host.as_ref().and_then(|host| host.spec.terms());
-        match self.state().0 {
+        let (state, reason) = self.state();
+        match state {
             HostState::Idle => Presence::Free,
             HostState::InUse
                 if terms.is_some_and(|terms| {
@@ -123,6 +124,7 @@ impl Desk {
             }
             HostState::InUse => Presence::InUse,
             HostState::Asleep | HostState::Offline => Presence::Off,
+            HostState::Closed if reason == names::SHUTTING_DOWN => Presence::Off,
             HostState::Closed | HostState::Unknown => Presence::Unseen,
         }
     }

@@ -20,6 +20,7 @@ const WRITE_RATE: usize = 10_000;
 const HOUR: Duration = Duration::from_hours(1);
 
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Habits {
     pub history: History,
     runs: Runs,
@@ -142,6 +143,35 @@ mod tests {
             steps.map(|(state, second)| is_stored(state, second)),
             [true, false, true, false, false, false, true]
         );
+    }
+
+    #[test]
+    fn an_orderly_shutdown_takes_a_desktop() {
+        let closing = desk("a", |_, host| {
+            (host["status"]["state"], host["status"]["reason"]) =
+                (json!("Closed"), json!("ShuttingDown"));
+        });
+        let mut habits = Habits::default();
+        habits.watch(&in_state("Idle"), &settings(), at(0));
+        habits.watch(&[closing], &settings(), at(600));
+        habits.watch(&in_state("Offline"), &settings(), at(640));
+        assert!(json!(habits)["history"]["desktops"]["a"]["tally"][0].as_f64() > Some(0.0));
+    }
+
+    #[test]
+    fn a_history_of_the_first_format_is_read() {
+        let week = json!(vec![[1.0, 9.0]; 168]);
+        let room =
+            json!({"week": week, "hour": [0, 1], "off": week, "rush": [1, 1], "hoursEmpty": 0});
+        let desktop = json!({"room": "r", "tally": [1, 2], "hoursOff": 9.5, "hoursAway": 0});
+        let history = json!({
+            "rooms": {"r": room}, "desktops": {"a": desktop}, "spell": [1, 1], "hoursWatched": 30, "countedUntil": [60, 0],
+        });
+        let Habits { history, .. } = serde_json::from_value(
+            json!({"history": history, "runs": {"namespaces": {}, "recorded": 0}}),
+        )
+        .unwrap();
+        assert!(history.is_ripe() && history.is_often_off("a"));
     }
 
     #[test]

@@ -3,6 +3,7 @@
 //! A status says only when a promise starts. To find places for them all again
 //! would be a packing problem, and could fail where the plan had not.
 
+use gleaner_crds::{PercentField, Written};
 use gleaner_planner::{Booked, HostId, Plan, Span, Ticket};
 use gleaner_units::Instant;
 use serde::{Deserialize, Serialize};
@@ -22,15 +23,18 @@ struct Entry {
     until: i64,
     /// How many hosts of which class.
     shares: Vec<(usize, usize)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    excess_risk: Option<PercentField>,
 }
 
 impl Memory {
     pub fn of<'a>(Plan { classes, bookings }: Plan, name: impl Fn(HostId) -> &'a str) -> Self {
-        let entry = |Booked { ticket, span, shares }| Entry {
+        let entry = |Booked { ticket, span, shares, excess_risk }| Entry {
             arrived: ticket.arrived.as_unix(),
             sequence: ticket.sequence,
             from: span.from.as_unix(),
             until: span.until.as_unix(),
+            excess_risk: excess_risk.map(Written),
             shares,
         };
         let names =
@@ -43,7 +47,8 @@ impl Memory {
 
     /// Without the hosts that have gone.
     pub fn plan(self, id: impl Fn(&str) -> Option<HostId>) -> Plan {
-        let booked = |Entry { arrived, sequence, from, until, shares }| Booked {
+        let booked = |Entry { arrived, sequence, from, until, shares, excess_risk }| Booked {
+            excess_risk: excess_risk.map(|risk| risk.0),
             ticket: Ticket { arrived: Instant::from_unix(arrived), sequence },
             span: Span { from: Instant::from_unix(from), until: Instant::from_unix(until) },
             shares,

@@ -179,6 +179,21 @@ fn the_counts_outlast_a_restart_and_a_reimaging() {
 }
 
 #[test]
+fn logins_just_before_a_restart_are_not_counted_in_the_hour_after_it() {
+    let mut before = after(3, term);
+    before.live(10, term);
+    let night = before.risk("a1", 17);
+    for seat in 0..10 {
+        before.history.observe(&format!("a{seat}"), "a", Free);
+        before.history.observe(&format!("a{seat}"), "a", InUse);
+    }
+    let history = serde_json::from_str(&before.stored()).unwrap();
+    let mut campus = Campus { history, hour: before.hour + 17, offset: 0 };
+    campus.live(1, term);
+    assert_within(campus.risk("a1", 23) - night, -0.01, 0.01);
+}
+
+#[test]
 fn the_history_stops_growing_and_forgets_what_is_gone() {
     let mut campus = after(2, term);
     let size = campus.stored().len();

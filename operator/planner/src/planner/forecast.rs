@@ -1,6 +1,6 @@
 //! Following the forecast as it changes.
 
-use gleaner_units::{Duration, Hazard, Percent};
+use gleaner_units::{Duration, Hazard, Instant, Percent};
 
 use super::{Planner, State};
 use crate::{Cause, HostId, Ticket, risk::Gauge, timeline::Booking, work::Work};
@@ -17,6 +17,11 @@ impl Planner {
     /// A forecast that is not trusted chooses among hosts, but holds nothing back.
     pub fn trust_forecast(&mut self, is_trusted: bool) {
         self.board.exposures.are_trusted = is_trusted;
+    }
+
+    /// When all the hosts go, as a standing cluster's do. No work waits for a safer time past that.
+    pub fn set_end(&mut self, end: Instant) {
+        self.board.end = end;
     }
 
     /// The chance that a request is interrupted on the hosts that it holds, if it starts now and there is a forecast to trust.

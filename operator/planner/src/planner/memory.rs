@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gleaner_units::Span;
+use gleaner_units::{Percent, Span};
 
 use super::{Planner, State, Work};
 use crate::{
     Cause, HostId, Ticket,
     pool::{ClassId, Shares},
     timeline::Booking,
+    tolerance::Tolerance,
 };
 
 /// The bookings, in terms that outlast a planner.
@@ -25,6 +26,8 @@ pub struct Booked {
     pub span: Span,
     /// How many hosts it has of which of [`Plan::classes`].
     pub shares: Vec<(usize, usize)>,
+    /// The risk that it bears, if that has to be more than its request's.
+    pub excess_risk: Option<Percent>,
 }
 
 impl Planner {
@@ -39,7 +42,9 @@ impl Planner {
                 (*index, count)
             };
             let shares = shares.iter().map(share).collect();
-            plan.bookings.push(Booked { ticket, span: *span, shares });
+            let Work { request, tolerance, .. } = &self.work[&ticket];
+            let excess_risk = Some(tolerance.limit).filter(|&limit| limit > request.max_risk);
+            plan.bookings.push(Booked { ticket, span: *span, shares, excess_risk });
         }
         plan
     }
@@ -68,6 +73,9 @@ impl Planner {
         earlier.retain(|booked| self.work.get(&booked.ticket).is_some_and(is_waiting));
         earlier.sort_by_key(|booked| (booked.span.from, booked.ticket));
         earlier.retain(|booked| {
+            if let Some((risk, work)) = booked.excess_risk.zip(self.work.get_mut(&booked.ticket)) {
+                work.tolerance = Tolerance::excess(risk);
+            }
             let booking = self.inherit(booked, &heirs);
             booking.map(|booking| self.book(booked.ticket, booking)).is_none()
         });

@@ -38,19 +38,22 @@ pub struct Wait {
 impl Planner {
     /// For every request that waits. It costs a search for each one that has no promise.
     pub fn outlook(&mut self) -> BTreeMap<Ticket, Outlook> {
+        // A job's tolerance and its gaps depend on the promises alone, and not on the others' estimates.
+        let risks_now = self.risks_now();
         let promised = self.board.timeline.clone();
+        let ends = self.bookings.values().map(|booking| booking.span.until);
+        let mut busy_until = ends.fold(self.board.now(), Instant::max);
         let (mut refusals, mut idle, mut outlook) =
             (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
         for (&ticket, work @ Work { request, scope, state, .. }) in &self.work {
             let estimate = match state {
                 State::Granted(_) | State::Applied => continue,
-                State::Queued => {
-                    self.board.best_option(work, ticket.arrived).map(|(booking, _)| booking)
-                }
+                State::Queued => self.board.estimate(work, ticket.arrived, busy_until),
                 State::Booked | State::Aside | State::Declined { .. } => None,
             };
             if let Some(Booking { span, shares }) = &estimate {
                 self.board.timeline.book(*span, shares);
+                busy_until = busy_until.max(span.until);
             }
             let Some(Booking { span, shares }) = estimate.as_ref().or(self.bookings.get(&ticket))
             else {
@@ -78,7 +81,6 @@ impl Planner {
             let domain = member
                 .zip(request.within)
                 .and_then(|(member, within)| self.domain(member.class, within));
-            let risk_now = self.board.holds_back(work).then(|| self.board.risk_now(work)).flatten();
             let wait = Wait {
                 start: span.from,
                 is_promised: estimate.is_none(),
@@ -90,13 +92,29 @@ impl Planner {
                     .exposures
                     .are_sound()
                     .then(|| Gauge::new(&self.board, request, span.from).of_shares(shares)),
-                risk_now: risk_now.filter(|&risk| risk > request.max_risk),
+                risk_now: risks_now.get(&ticket).copied(),
             };
-
             outlook.insert(ticket, Outlook::Planned(wait));
         }
         self.board.timeline = promised;
         outlook
+    }
+
+    /// Of the requests that nothing but their risk keeps from starting now.
+    fn risks_now(&mut self) -> BTreeMap<Ticket, Percent> {
+        let is_waiting = |work: &Work| matches!(work.state, State::Queued | State::Booked);
+        let wary =
+            self.work.iter().filter(|(_, work)| is_waiting(work) && self.board.holds_back(work));
+        let tickets: Vec<_> = wary.map(|(&ticket, _)| ticket).collect();
+        let risk = |ticket| {
+            if !self.bookings.contains_key(&ticket) {
+                self.reassess(ticket);
+            }
+            let work = &self.work[&ticket];
+            let risk = self.board.risk_now(work, self.bookings.get(&ticket))?;
+            (risk > work.request.max_risk).then_some((ticket, risk))
+        };
+        tickets.into_iter().filter_map(risk).collect()
     }
 
     fn domain(&self, class: ClassId, within: Level) -> Option<(Level, String)> {

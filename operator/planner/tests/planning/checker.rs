@@ -61,7 +61,7 @@ impl World {
             (0..self.offers.len()).map(|host| self.free_from(HostId(host))).collect();
         let mut bookings: Vec<_> = plan.bookings.iter().collect();
         bookings.sort_by_key(|booked| booked.span.from);
-        for Booked { ticket, span, shares } in bookings {
+        for Booked { ticket, span, shares, .. } in bookings {
             let (request, from) = (&self.requests[ticket], span.from.max(self.now));
             let mut hosts = Vec::new();
             for &(class, count) in shares {

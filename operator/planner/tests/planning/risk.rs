@@ -137,6 +137,44 @@ fn a_job_that_has_waited_a_week_takes_the_best_time_of_the_next_day() {
 }
 
 #[test]
+fn a_backlog_is_estimated_at_safe_times_however_long_it_is() {
+    let mut campus = morning();
+    campus.ask(std::array::from_fn::<_, 20, _>(|_| wary(2, 7)));
+    for number in 0..20 {
+        let Wait { start, risk, .. } = campus.wait(number);
+        assert!(start >= at(18 * HOUR) && risk <= Some(Percent::from_whole(20)), "job {number}");
+    }
+}
+
+#[test]
+fn a_promise_of_a_best_time_stands_in_a_new_planner() {
+    let bad = |hour| if (20..28).contains(&hour) { 0.05 } else { 2.0 };
+    let mut before = campus("a");
+    before.foresee(&[0], bad);
+    assert_eq!(before.ask([wary(1, 8)]), [Promised(20 * HOUR)]);
+
+    let mut campus = campus("a");
+    campus.foresee(&[0], |hour| if (120..130).contains(&hour) { 0.0 } else { bad(hour) });
+    campus.planner.resume(before.planner.remember());
+    assert_eq!(campus.ask([wary(1, 8)]), [Promised(20 * HOUR)]);
+}
+
+#[test]
+fn no_job_waits_for_a_safe_time_that_comes_after_the_end() {
+    let mut campus = morning();
+    campus.planner.set_end(at(13 * HOUR));
+    assert_eq!(campus.ask([wary(2, 2)]), [on(&[0, 1])]);
+}
+
+#[test]
+fn risk_is_not_blamed_where_there_is_no_gap() {
+    let mut campus = morning();
+    campus.at_hour(16);
+    assert_eq!(campus.ask([wary(2, 3), wary(2, 4)]), [Promised(18 * HOUR), Promised(21 * HOUR)]);
+    assert_eq!([0, 1].map(|number| campus.wait(number).risk_now.is_some()), [true, false]);
+}
+
+#[test]
 fn a_forecast_that_is_not_trusted_chooses_hosts_but_holds_nothing_back() {
     let mut campus = campus("a b");
     campus.foresee(&[0], |hour| if hour < 5 { 2.0 } else { 0.0 });

@@ -113,14 +113,15 @@ fn of_the_attempts_that_start_at_about_a_fifth_about_a_fifth_are_interrupted() {
 }
 
 #[test]
-fn a_campus_with_no_history_starts_its_jobs_as_if_there_were_no_forecast() {
-    let first_day = |max_risk| -> Vec<_> {
-        let attempts = run(desktops(1, 2), 1, max_risk).attempts.into_iter();
+fn a_campus_holds_no_job_back_until_it_has_been_watched_for_a_day() {
+    let starts = |max_risk, until| -> Vec<_> {
+        let attempts = run(desktops(1, 2), 2, max_risk).attempts.into_iter();
         attempts
-            .filter(|attempt| attempt.span.from < Instant::from_unix(8 * HOUR))
+            .filter(|attempt| attempt.span.from < Instant::from_unix(until))
             .map(|attempt| (attempt.job, attempt.span.from))
             .collect()
     };
-    assert!(first_day(0).len() > 20);
-    assert_eq!(first_day(0), first_day(100));
+    assert!(starts(0, DAY).len() > 80);
+    assert_eq!(starts(0, DAY), starts(99, DAY));
+    assert_ne!(starts(0, 2 * DAY), starts(99, 2 * DAY));
 }

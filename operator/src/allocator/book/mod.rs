@@ -115,6 +115,7 @@ impl Book {
         now: Instant,
     ) {
         self.planner.advance(now);
+        self.planner.set_end(self.end);
         for (host, desk) in self.desks.iter().enumerate() {
             self.planner.set_absence(HostId(host), absence(desk.name()));
         }
