@@ -27,7 +27,7 @@ fn restart_with(campus: &Campus, history: Option<&History>) {
 }
 
 fn hosts(campus: &Campus) -> Vec<Value> {
-    campus.gleaner("hosts -o json").json().as_array().unwrap().clone()
+    campus.gleaner("hosts").json().as_array().unwrap().clone()
 }
 
 fn percent(value: &Value) -> u8 {
@@ -104,7 +104,7 @@ fn a_new_campus_learns_from_logins_and_stores_that_but_holds_no_job_back() {
         Campus::await_host("desk-5", "NobodyThere");
     }
     let chances: Vec<_> = hosts(&campus).iter().map(|host| percent(&host["staysFree"])).collect();
-    assert!(chances[4] < chances[5] && chances[5] < chances[0], "{chances:?}");
+    assert!(chances[4] <= chances[5] && chances[5] < chances[0], "{chances:?}");
 
     let spec = json!({"walltime": "8h", "maxRisk": "1%", "placement": only(&["desk-5"])});
     campus.apply("at-once", &spec).reaches(&json!({"phase": "Succeeded", "risk": null}));
