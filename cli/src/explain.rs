@@ -74,6 +74,9 @@ pub async fn print(client: Client, Options { job: name, output }: &Options) -> a
         (Some(planned), None) => println!("It is planned for {}, with no promise yet.", planned.0),
         (None, None) => {}
     }
+    if let Some(advice) = advice(&whole.prospect) {
+        println!("{advice}");
+    }
     if whole.hosts.is_empty() {
         return Ok(());
     }
@@ -83,4 +86,16 @@ pub async fn print(client: Client, Options { job: name, output }: &Options) -> a
         [names.len().to_string(), why.clone(), names[..names.len().min(NAMED)].join(", ") + more]
     });
     output::print(*output, &whole, ["hosts", "are", "which"], rows)
+}
+
+/// What the message leaves unsaid about the risk.
+fn advice(prospect: &Prospect) -> Option<String> {
+    let (risk, most) = (prospect.risk?.0, prospect.max_risk?.0);
+    Some(if prospect.excess_risk().is_some() {
+        "Fewer hosts or a shorter walltime would lower the risk.".to_owned()
+    } else if prospect.risk_now.is_some() {
+        format!("Its maxRisk is {most}. To accept more, apply it again with a higher one.")
+    } else {
+        format!("Its chance of interruption is {risk}.")
+    })
 }

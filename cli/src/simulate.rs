@@ -48,7 +48,7 @@ pub struct Options {
     /// Whether jobs are planned by what has been learned of the logins so far
     #[arg(long, value_name = "SWITCH", default_value = "on")]
     forecast: Switch,
-    /// The chance of interruption that every job accepts, as the chart's queue.maxRisk
+    /// The chance of interruption that every job accepts, as the chart's queue.maxRisk. With --forecast off, any
     #[arg(long, value_name = "PERCENT", default_value_t = Settings::default().max_risk)]
     max_risk: Percent,
     /// How long after a logout a desktop is lent
@@ -226,6 +226,10 @@ impl Options {
 
     fn described(&self) -> Vec<(&'static str, String)> {
         let name = |file: &PathBuf| file.file_name().unwrap_or_default().display().to_string();
+        let forecast = match self.forecast {
+            Switch::On => format!("on, accepting a risk of {}", self.max_risk),
+            Switch::Off => "off".to_owned(),
+        };
         let rule =
             self.backfill.and_then(|rule| Some(rule.to_possible_value()?.get_name().to_owned()));
         let rule = rule.unwrap_or_else(|| {
@@ -241,10 +245,7 @@ impl Options {
                 self.timetable.as_ref().map(|_| self.hand_back.to_string()),
             ),
             ("Backfill", Some(rule)),
-            (
-                "Chance of interruption accepted",
-                self.sessions.as_ref().map(|_| self.settings().max_risk.to_string()),
-            ),
+            ("Forecast", self.sessions.as_ref().map(|_| forecast)),
         ];
         settings.into_iter().filter_map(|(setting, value)| Some((setting, value?))).collect()
     }

@@ -37,8 +37,8 @@ pub struct Demand {
     /// is preferred in any case.
     #[serde(default, skip_serializing_if = "Placement::is_empty")]
     pub placement: Placement,
-    /// The chance of interruption that is acceptable, such as 30%. The work waits for a time
-    /// and desktops that are so safe, and with 100% for none. By default it is the
+    /// The chance of interruption that is acceptable, such as 30%. The work waits until
+    /// desktops are that safe. With 100% it starts as soon as it fits. By default it is the
     /// administrator's for a job, and 100% for a VirtualCluster and the jobs inside one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_risk: Option<PercentField>,

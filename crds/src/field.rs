@@ -45,7 +45,7 @@ impl JsonSchema for PercentField {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        text(Percent::PATTERN, "a percentage from 0% to 100%")
+        text(Percent::PATTERN, "a percentage from 0% to 100%, with its sign")
     }
 }
 

@@ -24,7 +24,7 @@ pub fn chance(risk: Percent) -> String {
 pub fn best_time(prospect: &Prospect) -> String {
     let sentence = |(risk, most)| {
         format!(
-            " No free time soon enough is as safe as its maxRisk of {most}, so this is its best time, with {} of interruption.",
+            " No free time soon enough is as safe as its maxRisk of {most}, so it takes the best there is, with {} of interruption.",
             chance(risk)
         )
     };

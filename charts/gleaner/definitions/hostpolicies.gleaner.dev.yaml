@@ -244,7 +244,7 @@ spec:
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a percentage from 0% to 100%
+                    - message: must be a percentage from 0% to 100%, with its sign
                       rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                     - message: must not be zero
                       rule: '!self.matches(''^([0.]+[dhms%])+$'')'
@@ -254,7 +254,7 @@ spec:
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a percentage from 0% to 100%
+                    - message: must be a percentage from 0% to 100%, with its sign
                       rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                     - message: must not be zero
                       rule: '!self.matches(''^([0.]+[dhms%])+$'')'
@@ -268,7 +268,7 @@ spec:
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a percentage from 0% to 100%
+                    - message: must be a percentage from 0% to 100%, with its sign
                       rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                     - message: must not be zero
                       rule: '!self.matches(''^([0.]+[dhms%])+$'')'
@@ -378,7 +378,7 @@ spec:
                     nullable: true
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a percentage from 0% to 100%
+                    - message: must be a percentage from 0% to 100%, with its sign
                       rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                   io:
                     description: The share of the time in which some of them wait for a disk.
@@ -386,7 +386,7 @@ spec:
                     nullable: true
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a percentage from 0% to 100%
+                    - message: must be a percentage from 0% to 100%, with its sign
                       rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                   memory:
                     description: The share of its memory that they use, caches aside.
@@ -394,7 +394,7 @@ spec:
                     nullable: true
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a percentage from 0% to 100%
+                    - message: must be a percentage from 0% to 100%, with its sign
                       rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                 type: object
               stopAbove:
@@ -408,7 +408,7 @@ spec:
                     nullable: true
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a percentage from 0% to 100%
+                    - message: must be a percentage from 0% to 100%, with its sign
                       rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                   io:
                     description: The share of the time in which some of them wait for a disk.
@@ -416,7 +416,7 @@ spec:
                     nullable: true
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a percentage from 0% to 100%
+                    - message: must be a percentage from 0% to 100%, with its sign
                       rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                   memory:
                     description: The share of its memory that they use, caches aside.
@@ -424,7 +424,7 @@ spec:
                     nullable: true
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a percentage from 0% to 100%
+                    - message: must be a percentage from 0% to 100%, with its sign
                       rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                 type: object
               timeZone:

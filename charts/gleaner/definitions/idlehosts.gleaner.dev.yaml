@@ -99,7 +99,7 @@ spec:
                         maxLength: 64
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a percentage from 0% to 100%
+                        - message: must be a percentage from 0% to 100%, with its sign
                           rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                         - message: must not be zero
                           rule: '!self.matches(''^([0.]+[dhms%])+$'')'
@@ -109,7 +109,7 @@ spec:
                         maxLength: 64
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a percentage from 0% to 100%
+                        - message: must be a percentage from 0% to 100%, with its sign
                           rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                         - message: must not be zero
                           rule: '!self.matches(''^([0.]+[dhms%])+$'')'
@@ -123,7 +123,7 @@ spec:
                         maxLength: 64
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a percentage from 0% to 100%
+                        - message: must be a percentage from 0% to 100%, with its sign
                           rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                         - message: must not be zero
                           rule: '!self.matches(''^([0.]+[dhms%])+$'')'
@@ -189,7 +189,7 @@ spec:
                         nullable: true
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a percentage from 0% to 100%
+                        - message: must be a percentage from 0% to 100%, with its sign
                           rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                       io:
                         description: The share of the time in which some of them wait for a disk.
@@ -197,7 +197,7 @@ spec:
                         nullable: true
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a percentage from 0% to 100%
+                        - message: must be a percentage from 0% to 100%, with its sign
                           rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                       memory:
                         description: The share of its memory that they use, caches aside.
@@ -205,7 +205,7 @@ spec:
                         nullable: true
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a percentage from 0% to 100%
+                        - message: must be a percentage from 0% to 100%, with its sign
                           rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                     type: object
                   stopAbove:
@@ -219,7 +219,7 @@ spec:
                         nullable: true
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a percentage from 0% to 100%
+                        - message: must be a percentage from 0% to 100%, with its sign
                           rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                       io:
                         description: The share of the time in which some of them wait for a disk.
@@ -227,7 +227,7 @@ spec:
                         nullable: true
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a percentage from 0% to 100%
+                        - message: must be a percentage from 0% to 100%, with its sign
                           rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                       memory:
                         description: The share of its memory that they use, caches aside.
@@ -235,7 +235,7 @@ spec:
                         nullable: true
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a percentage from 0% to 100%
+                        - message: must be a percentage from 0% to 100%, with its sign
                           rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                     type: object
                   whileLoggedIn:

@@ -91,14 +91,14 @@ spec:
                 type: object
               maxRisk:
                 description: |-
-                  The chance of interruption that is acceptable, such as 30%. The work waits for a time
-                  and desktops that are so safe, and with 100% for none. By default it is the
+                  The chance of interruption that is acceptable, such as 30%. The work waits until
+                  desktops are that safe. With 100% it starts as soon as it fits. By default it is the
                   administrator's for a job, and 100% for a VirtualCluster and the jobs inside one.
                 maxLength: 64
                 nullable: true
                 type: string
                 x-kubernetes-validations:
-                - message: must be a percentage from 0% to 100%
+                - message: must be a percentage from 0% to 100%, with its sign
                   rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
               minHosts:
                 description: Fewer than `hosts` will do, down to this many, if that starts it sooner.
@@ -284,7 +284,7 @@ spec:
                 nullable: true
                 type: string
                 x-kubernetes-validations:
-                - message: must be a percentage from 0% to 100%
+                - message: must be a percentage from 0% to 100%, with its sign
                   rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
               message:
                 description: The same, in a sentence.
@@ -328,7 +328,7 @@ spec:
                 nullable: true
                 type: string
                 x-kubernetes-validations:
-                - message: must be a percentage from 0% to 100%
+                - message: must be a percentage from 0% to 100%, with its sign
                   rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
               riskNow:
                 description: While only that holds it back, the chance of interruption if it started now.
@@ -336,7 +336,7 @@ spec:
                 nullable: true
                 type: string
                 x-kubernetes-validations:
-                - message: must be a percentage from 0% to 100%
+                - message: must be a percentage from 0% to 100%, with its sign
                   rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
               wait:
                 description: What it waits for.

@@ -4,6 +4,8 @@ use gleaner_units::Percent;
 
 /// From one tolerance that is tried to the next, in odds.
 const RUNG: f64 = 1.1;
+/// A fall in risk that is not worth any wait.
+const LEAST_GAIN: f64 = 0.01;
 /// Of a chance that is higher still, one time is as bad as another.
 const HOPELESS: Percent = Percent::from_whole(99);
 
@@ -45,7 +47,7 @@ impl Tolerance {
         if least <= self.limit {
             Self { aim: aim.min(self.limit), ..self }
         } else {
-            Self::excess(aim)
+            Self::excess(aim.max(Percent::from_fraction(least.as_fraction() + LEAST_GAIN)))
         }
     }
 

@@ -137,6 +137,16 @@ fn a_job_that_has_waited_a_week_takes_the_best_time_of_the_next_day() {
 }
 
 #[test]
+fn a_job_that_is_never_safe_does_not_wait_for_less_than_a_point_of_risk() {
+    let mut campus = campus("a");
+    campus.foresee(&[0], |hour| if hour < 3 { 0.045 } else { 0.037 });
+    assert_eq!(
+        campus.ask([Request { max_risk: Percent::from_whole(1), ..wary(1, 1) }]),
+        [on(&[0])]
+    );
+}
+
+#[test]
 fn a_backlog_is_estimated_at_safe_times_however_long_it_is() {
     let mut campus = morning();
     campus.ask(std::array::from_fn::<_, 20, _>(|_| wary(2, 7)));

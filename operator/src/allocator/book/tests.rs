@@ -184,7 +184,7 @@ fn an_answer_gives_the_risks_plainly() {
         (
             json!({"walltime": "1h"}),
             &always,
-            "It holds a. No free time soon enough is as safe as its maxRisk of 20%, so this is its best time, with an 80% chance of interruption.",
+            "It holds a. No free time soon enough is as safe as its maxRisk of 20%, so it takes the best there is, with an 80% chance of interruption.",
         ),
         (
             json!({"startAt": "1970-01-01T01:00:00Z", "maxRisk": "10%", "job": false}),
