@@ -43,6 +43,8 @@ campus_provide() {
     say "the lab is already up"
     control_signal_api_server CONT
     vm_remove
+    shape_record off
+    campus_each shape_node
     campus_each campus_restore_node
   else
     campus_remove

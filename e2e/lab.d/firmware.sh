@@ -4,6 +4,7 @@
 # firmware_start NODE: begins in new network and cgroup namespaces.
 firmware_start() {
   network_attach "$1"
+  if [[ -e $SHAPE ]]; then shape_link "$1" $$; fi
   # This process stays as the parent of PID 1. Left in the node's root cgroup, it would keep systemd
   # from passing any controller down.
   if cgroups_are_v2; then cgroups_join "$1/init.scope"; fi

@@ -29,11 +29,13 @@ source "$PARTS/recipes/guest.sh"
 source "$PARTS/recipes/vm.sh"
 source "$PARTS/recipes/condor.sh"
 source "$PARTS/recipes/slurm.sh"
+source "$PARTS/recipes/seaweedfs.sh"
 
 # What runs.
 source "$PARTS/cgroups.sh"
 source "$PARTS/daemons.sh"
 source "$PARTS/network.sh"
+source "$PARTS/shape.sh"
 source "$PARTS/pki.sh"
 source "$PARTS/admin.sh"
 source "$PARTS/control-plane.sh"
@@ -42,6 +44,7 @@ source "$PARTS/firmware.sh"
 source "$PARTS/nodes.sh"
 source "$PARTS/campus.sh"
 source "$PARTS/gleaner.sh"
+source "$PARTS/s3.sh"
 
 # What runs under QEMU.
 source "$PARTS/qemu.sh"

@@ -19,6 +19,7 @@ readonly SYSTEM_PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 
 readonly DEFAULT_DESKS=6
 readonly MAX_DESKS=32
+readonly MAX_MBITS=10000
 
 readonly VM=desk-vm
 readonly VM_NUMBER=99 # It has the addresses that desk-99 would have.
