@@ -1,0 +1,38 @@
+# shellcheck shell=bash
+# Giving desktops an image that they do not boot with.
+
+# load_image NAME [DESK...]
+load_image() {
+  local name=$1 desk
+  shift
+  [[ $name == gromacs || $name == openfoam ]] || refuse "load takes gromacs or openfoam, not '$name'"
+  campus_require
+  local desks=("$@")
+  (($#)) || mapfile -t desks < <(campus_desks)
+  for desk in "${desks[@]}"; do
+    desk_require "$desk"
+    [[ $desk != "$VM" ]] || refuse "$VM takes no further images"
+  done
+  prepare "$name"
+  as_root load_everywhere "$name" "${desks[@]}"
+}
+
+# load_everywhere NAME DESK...
+load_everywhere() {
+  lock "$CAMPUS_LOCK"
+  printf '%s\n' "${@:2}" | sort --unique | xargs --max-args=1 --max-procs="$(nproc)" "$CALL" load_on "$1" || exit 1
+}
+
+# load_on NAME DESK: does nothing if the desktop has that very image.
+load_on() {
+  cache_resolve
+  local image=lab.local/$1:1 archive=${ENTRY[$1]}/image.tar ctr=(node_run "$2" ctr --namespace k8s.io) digest held
+  digest=$(tar --extract --to-stdout --file "$archive" index.json | jq --raw-output '.manifests[0].digest')
+  held=$("${ctr[@]}" images list "name==$image")
+  [[ $held != *"$digest"* ]] || return 0
+  say "loading $image on $2"
+  "${ctr[@]}" images import - <"$archive" >/dev/null && return
+  # An image that has its name but was not unpacked would pass for loaded the next time.
+  "${ctr[@]}" images remove "$image" &>/dev/null || true
+  fail "could not load $image on $2"
+}
