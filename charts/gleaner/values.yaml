@@ -33,11 +33,29 @@ queue:
   # How many jobs with `sharing: Shared` one desktop takes.
   jobsPerHost: 4
 
-# The volume that holds jobs' logs, the plan, the rooms' history, and the last good copy of each calendar. Uninstalling keeps it.
+# What holds the namespaces' files, jobs' logs and checkpoints, the plan, the rooms' history, and the last good copy of each calendar.
 store:
+  # How much one namespace may keep, and the same for some by name: {physics: 100Gi}.
+  quota: 5Gi
+  quotas: {}
+  # The volume. Uninstalling keeps it.
   size: 20Gi
   # By default, the cluster's default class.
   storageClassName: ""
+  # With a bucket, an S3 service takes the volume's place.
+  s3:
+    bucket: ""
+    # A folder in the bucket that is Gleaner's alone.
+    prefix: ""
+    # Such as https://s3.example.edu. By default, Amazon's.
+    endpoint: ""
+    region: us-east-1
+    # A Secret in Gleaner's namespace, with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+    credentialsSecret: ""
+
+# A prepare and a cleanup that stand around every job's own, in its container and as its user:
+# {prepare: {command: [sh, -c, "..."], timeout: 1m}}
+scripts: {}
 
 # The groups that may list desktops and policies, and reach the broker. The
 # broker shows them only the namespaces that they may edit.

@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow};
 use bytes::Bytes;
 use gleaner_crds::{HarvestJob, names::BROKER_ANNOTATION};
 use gleaner_protocol::api;
-use http::{Request, Response, StatusCode};
+use http::{Method, Request, Response, StatusCode};
 use k8s_openapi::{
     api::{
         authentication::v1::{TokenRequest, TokenRequestSpec},
@@ -15,6 +15,7 @@ use k8s_openapi::{
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::{Api, Client, CustomResourceExt, ResourceExt, api::PostParams, client::Body};
+use tokio::sync::Mutex;
 
 use crate::connection::plainly;
 
@@ -33,7 +34,7 @@ pub enum Error {
 pub struct Broker {
     client: Client,
     proxy: String,
-    token: Option<(String, Instant)>,
+    token: Mutex<Option<(String, Instant)>>,
 }
 
 impl Broker {
@@ -49,12 +50,20 @@ impl Broker {
             .context("Gleaner's chart is not installed in this cluster")?;
         let port = api::PORT_NAME;
         let proxy = format!("/api/v1/namespaces/{namespace}/services/https:{service}:{port}/proxy");
-        Ok(Self { client, proxy, token: None })
+        Ok(Self { client, proxy, token: Mutex::default() })
     }
 
-    pub async fn get(&mut self, path: &str) -> Result<Response<Bytes>, Error> {
-        let request = Request::get(format!("{}{path}", self.proxy));
-        let request = request.header(api::TOKEN_HEADER, self.token().await?).body(Body::empty());
+    pub async fn get(&self, path: &str) -> Result<Response<Bytes>, Error> {
+        self.call(Method::GET, path, Body::empty()).await
+    }
+
+    pub async fn post(&self, path: &str, body: Bytes) -> Result<Response<Bytes>, Error> {
+        self.call(Method::POST, path, body.into()).await
+    }
+
+    async fn call(&self, method: Method, path: &str, body: Body) -> Result<Response<Bytes>, Error> {
+        let request = Request::builder().method(method).uri(format!("{}{path}", self.proxy));
+        let request = request.header(api::TOKEN_HEADER, self.token().await?).body(body);
         let request = request.map_err(|error| Error::Refused(error.into()))?;
         let unavailable = |error| Error::Unavailable(plainly(error).to_string());
         let (head, body) = self.client.send(request).await.map_err(unavailable)?.into_parts();
@@ -70,10 +79,10 @@ impl Broker {
     }
 
     /// Proves the caller's right to the namespace. It is renewed at half of its life.
-    async fn token(&mut self) -> Result<String, Error> {
+    async fn token(&self) -> Result<String, Error> {
+        let mut known = self.token.lock().await;
         let half_life = Duration::from_secs(u64::from(TOKEN_SECONDS / 2));
-        if let Some((token, _)) = self.token.as_ref().filter(|(_, made)| made.elapsed() < half_life)
-        {
+        if let Some((token, _)) = known.as_ref().filter(|(_, made)| made.elapsed() < half_life) {
             return Ok(token.clone());
         }
         let spec = TokenRequestSpec {
@@ -87,7 +96,7 @@ impl Broker {
         match accounts.create_token_request(api::SERVICE_ACCOUNT, &params, &request).await {
             Ok(granted) => {
                 let token = granted.status.map(|status| status.token).unwrap_or_default();
-                Ok(self.token.insert((token, Instant::now())).0.clone())
+                Ok(known.insert((token, Instant::now())).0.clone())
             }
             Err(error @ kube::Error::Api(_)) => {
                 let need =

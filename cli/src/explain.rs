@@ -38,7 +38,7 @@ struct Explanation {
 
 pub async fn print(client: Client, Options { job: name, output }: &Options) -> anyhow::Result<()> {
     let namespace = client.default_namespace().to_owned();
-    let mut broker = Broker::find(client.clone()).await?;
+    let broker = Broker::find(client.clone()).await?;
     let job = Api::<HarvestJob>::default_namespaced(client.clone())
         .get_opt(name)
         .await

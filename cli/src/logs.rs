@@ -36,7 +36,7 @@ pub async fn print(
     Options { job, follow, attempt }: &Options,
 ) -> anyhow::Result<()> {
     let namespace = client.default_namespace().to_owned();
-    let mut broker = Broker::find(client.clone()).await?;
+    let broker = Broker::find(client.clone()).await?;
     let found =
         Api::<HarvestJob>::default_namespaced(client).get_opt(job).await.map_err(plainly)?;
     let found = found.with_context(|| format!("namespace {namespace} has no HarvestJob {job}"))?;

@@ -3,6 +3,7 @@
 mod broker;
 mod connection;
 mod explain;
+mod files;
 mod hosts;
 mod input;
 mod logs;
@@ -28,10 +29,20 @@ struct Arguments {
 enum Command {
     /// Say when a job will start, and what stands between it and each desktop
     Explain(explain::Options),
+    /// Download a job's outputs
+    Fetch(files::fetch::Options),
+    /// Download a file or a folder from the namespace's store
+    Get(files::fetch::GetOptions),
     /// List the desktops, each with its chance of staying free for the next hour
     Hosts(hosts::Options),
     /// Print a job's output, during or after its run
     Logs(logs::Options),
+    /// List the namespace's files, and how much of its quota they take
+    Ls(files::list::Options),
+    /// Upload a file or a folder to the namespace's store, for jobs' inputs
+    Put(files::put::Options),
+    /// Remove files from the namespace's store
+    Rm(files::RemoveOptions),
     /// Replay a workload through the planner, to see what a campus would yield
     Simulate(simulate::Options),
     /// Print the times at which an iCalendar file is busy, as Gleaner understands it
@@ -50,16 +61,16 @@ async fn main() -> ExitCode {
 }
 
 async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let client = async || arguments.connection.connect().await;
     match arguments.command {
-        Command::Logs(options) => {
-            logs::print(arguments.connection.connect().await?, &options).await
-        }
-        Command::Explain(options) => {
-            explain::print(arguments.connection.connect().await?, &options).await
-        }
-        Command::Hosts(options) => {
-            hosts::print(arguments.connection.connect().await?, &options).await
-        }
+        Command::Explain(options) => explain::print(client().await?, &options).await,
+        Command::Fetch(options) => files::fetch::outputs(client().await?, &options).await,
+        Command::Get(options) => files::fetch::path(client().await?, &options).await,
+        Command::Hosts(options) => hosts::print(client().await?, &options).await,
+        Command::Logs(options) => logs::print(client().await?, &options).await,
+        Command::Ls(options) => files::list::print(client().await?, options).await,
+        Command::Put(options) => files::put::run(client().await?, &options).await,
+        Command::Rm(options) => files::remove(client().await?, options).await,
         Command::Simulate(options) => simulate::run(&options),
         Command::Timetable(options) => timetable::print(&options),
     }

@@ -26,7 +26,7 @@ pub fn print<const N: usize>(
         Format::Csv => {
             let mut sheet = csv::Writer::from_writer(Vec::new());
             for row in [columns.map(str::to_owned)].into_iter().chain(rows) {
-                sheet.write_record(row)?;
+                sheet.write_record(row.map(as_text))?;
             }
             out.write_all(&sheet.into_inner()?)?;
         }
@@ -44,4 +44,17 @@ pub fn print<const N: usize>(
         }
     }
     Ok(out.flush()?)
+}
+
+/// A spreadsheet would run a cell that begins like a formula, such as a file's name.
+fn as_text(cell: String) -> String {
+    if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{cell}") } else { cell }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_cell_is_a_formula() {
+        assert_eq!(["=1+1", "a=1"].map(String::from).map(super::as_text), ["'=1+1", "a=1"]);
+    }
 }

@@ -25,7 +25,7 @@ pub struct Demand {
     #[serde(default, skip_serializing_if = "Amounts::is_empty")]
     pub resources: Amounts,
     /// The longest time that the work may run, such as 90s, 1h30m or 2d.
-    /// Pauses do not count.
+    /// Pauses do not count. Of earlier attempts, the work that a checkpoint keeps does.
     #[serde(default = "one_hour")]
     #[schemars(transform = not_zero)]
     pub walltime: DurationField,

@@ -8,7 +8,9 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Demand, Prospect, Summary, field::undocumented_items};
+use crate::{
+    Demand, FilesSpec, FilesStatus, Prospect, Scripts, Summary, field::undocumented_items,
+};
 
 /// What to run, and on how much. Only `suspend` and `cancel` can be changed,
 /// and `walltime` and `resources` while the job is suspended.
@@ -36,6 +38,10 @@ pub struct HarvestJobSpec {
     pub container: ContainerSpec,
     #[serde(flatten)]
     pub demand: Demand,
+    #[serde(flatten)]
+    pub files: FilesSpec,
+    #[serde(flatten)]
+    pub scripts: Scripts,
     /// MPI ranks on each host. By default the whole CPUs in `resources`, or 1.
     /// When it is set, `OMP_NUM_THREADS` divides the CPUs among the slots.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -51,10 +57,10 @@ pub struct HarvestJobSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub virtual_cluster: Option<String>,
-    /// Gives the hosts back until it is unset. The job keeps its place in the queue.
+    /// Gives the hosts back until it is unset. The job keeps its place in the queue, and its checkpoint.
     #[serde(default)]
     pub suspend: bool,
-    /// Ends the job for good, and keeps its logs.
+    /// Ends the job for good, and keeps its logs and outputs.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-validations" = [{
         "rule": "self || !oldSelf",
@@ -76,8 +82,8 @@ pub struct ContainerSpec {
         "message": "must begin with the name of a program",
     }]))]
     pub command: Vec<String>,
-    /// Words put before the command and before every remote shell, for an image
-    /// whose own entrypoint sets up the environment.
+    /// Words put before the command, the job's scripts and every remote shell, for an
+    /// image whose own entrypoint sets up the environment.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub entrypoint: Vec<String>,
     /// Environment variables, as in a pod. They win over those that Gleaner sets.
@@ -131,6 +137,11 @@ pub struct HarvestJobStatus {
     pub summary: Summary,
     #[serde(flatten)]
     pub prospect: Prospect,
+    #[serde(flatten)]
+    pub files: FilesStatus,
+    /// Of a job with checkpoints, the digest that its image had at first. Later attempts keep to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pinned_image: Option<String>,
     /// The hosts of the current or last attempt. The first runs the command.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub host_names: Vec<String>,

@@ -8,6 +8,7 @@
 pub mod absence;
 mod demand;
 mod field;
+mod files;
 mod harvest_job;
 mod host_policy;
 mod idle_host;
@@ -23,6 +24,10 @@ pub mod yaml;
 
 pub use demand::{Demand, DemandError, Placement, Sharing};
 pub use field::{Amounts, AmountsError, DurationField, PercentField, Written};
+pub use files::{
+    Amount, Checkpoint, CheckpointStatus, FilesSpec, FilesStatus, Input, Kept, Mount, Outputs,
+    OutputsStatus, Script, Scripts, Signal,
+};
 pub use harvest_job::{
     ContainerSpec, HarvestJob, HarvestJobSpec, HarvestJobStatus, JobPhase, PullPolicy,
 };

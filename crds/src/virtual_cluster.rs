@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Demand, Prospect, Summary};
+use crate::{Demand, DurationField, Kept, Prospect, Summary};
 
 /// The hosts that are wanted, and for how long.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -54,6 +54,18 @@ pub struct JobClaim {
     /// The standing VirtualCluster whose hosts the job uses.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inside: Option<String>,
+    /// Hosts that hold this image are preferred.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// What the job's files and scripts may take, beyond its walltime.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub overhead: Option<DurationField>,
+    /// Of a job with checkpoints, the longest that it runs from one to the next.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interval: Option<DurationField>,
+    /// What its checkpoint keeps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept: Option<Kept>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

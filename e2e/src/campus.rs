@@ -110,6 +110,25 @@ impl Campus {
         self.apply(name, &spec)
     }
 
+    /// Applies one of `manifests/examples` under this name, with the tests' user and then `spec`.
+    pub fn example(&self, example: &str, name: &str, spec: &Value) -> Job<'_> {
+        let file = format!("create --dry-run=client -f manifests/examples/{example}.yaml");
+        self.apply(name, &merged(self.kubectl(&file).json()["spec"].take(), spec))
+    }
+
+    /// Changes the chart's values until the test is over. `settings` are Helm's `--set-json`.
+    pub fn configure(&self, settings: &str) {
+        let helm = |line: &str| lab(&format!("run helm -n gleaner-system {line}"));
+        let upgrade = "upgrade gleaner charts/gleaner";
+        let before = helm("get values gleaner").json();
+        let settled = || kubectl("rollout status -n gleaner-system deployment/gleaner-operator");
+        self.afterwards(settled());
+        self.afterwards(helm(&format!("{upgrade} --values -")).input(&before));
+        helm(&format!("{upgrade} --reuse-values --set-json")).arg(settings).ok();
+        settled().ok();
+        eventually("the operator answers", || self.gleaner("hosts").output().status.success());
+    }
+
     pub fn job(&self, name: &str) -> Job<'_> {
         Job { campus: self, name: name.to_owned() }
     }

@@ -45,6 +45,21 @@ impl Job<'_> {
         serde_json::from_value(status["hostNames"].clone()).expect("a running job has hosts")
     }
 
+    /// Waits for a checkpoint of this attempt that has at least this number, and gives it.
+    #[track_caller]
+    pub fn saves(&self, attempt: u32, number: u64) -> Value {
+        eventually_some(
+            &format!("{} has checkpoint {number} of attempt {attempt}", self.name),
+            || {
+                let mut status = self.status();
+                assert!(status["completionTime"].is_null(), "{} has ended: {status:#}", self.name);
+                Some(status["checkpoint"].take()).filter(|saved| {
+                    saved["attempt"] == attempt && saved["number"].as_u64() >= Some(number)
+                })
+            },
+        )
+    }
+
     /// Waits for success, and gives the output.
     #[track_caller]
     pub fn succeeds(&self) -> String {

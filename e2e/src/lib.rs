@@ -6,6 +6,7 @@ mod campus;
 mod job;
 mod kernel;
 mod lab;
+mod laptop;
 mod wait;
 
 pub use bench::{run_parts, verdict};
@@ -13,4 +14,5 @@ pub use campus::Campus;
 pub use job::{Job, only};
 pub use kernel::{VM, is_frozen, job_setting, monitor, pods_setting};
 pub use lab::{Run, checkout, condor, kubectl, lab, on, slurm};
+pub use laptop::Laptop;
 pub use wait::{eventually, eventually_some};

@@ -5,20 +5,26 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt};
 use gleaner_crds::{HarvestJob, HostState};
 use kube::{Api, ResourceExt, api::ListParams, runtime::reflector::ObjectRef};
 use tracing::{info, warn};
 
 use crate::{
+    cache::Change,
     calendars,
     cluster::{Cluster, beside, is_leaving, is_owned_by, node_of},
     job,
     pace::{Pace, write_all},
-    store::Store,
+    store::{
+        Store,
+        files::{Files, Life},
+    },
 };
 
 const STORE_SWEEP: Duration = Duration::from_mins(1);
+/// Deletions come in bunches.
+const AFTER_DELETION: Duration = Duration::from_secs(3);
 
 pub async fn clear_objects(cluster: Arc<Cluster>) -> anyhow::Result<()> {
     let Cluster { jobs, job_pods, clusters, hosts, .. } = &*cluster;
@@ -54,34 +60,86 @@ async fn pass(cluster: &Cluster) -> kube::Result<()> {
     write_all(writes).await
 }
 
-pub async fn clear_store(cluster: Arc<Cluster>, store: Store) -> anyhow::Result<()> {
+pub async fn clear_store(
+    cluster: Arc<Cluster>,
+    store: Store,
+    files: Arc<Files>,
+) -> anyhow::Result<()> {
     loop {
-        if let Err(cause) = sweep_jobs(&cluster, &store).await {
-            warn!(%cause, "cannot clear the store of deleted jobs");
+        if let Err(cause) = sweep_logs(&cluster, &store).await {
+            warn!(%cause, "cannot clear the store of deleted jobs' logs");
         }
         if let Err(cause) = sweep_calendars(&cluster, &store).await {
             warn!(%cause, "cannot clear the store of unused calendars");
         }
-        tokio::time::sleep(STORE_SWEEP).await;
+        for namespace in files.namespaces().await.unwrap_or_default() {
+            if let Err(cause) = sweep_files(&cluster, &files, &namespace).await {
+                warn!(namespace, %cause, "cannot clear the store of unused files");
+            }
+        }
+        if let Err(cause) = store.keep_reserve().await {
+            warn!(%cause, "cannot keep room in the store");
+        }
+        tokio::select! {
+            () = tokio::time::sleep(STORE_SWEEP) => {}
+            () = deletion(&cluster) => {}
+        }
     }
 }
 
-async fn sweep_jobs(cluster: &Cluster, store: &Store) -> anyhow::Result<()> {
-    let mut stored = store.jobs().await?;
-    let cached: HashSet<_> = cluster.jobs.all().iter().filter_map(|job| job.uid()).collect();
-    stored.retain(|uid| !cached.contains(uid));
-    if stored.is_empty() {
-        return Ok(());
+/// Returns soon after a job has been deleted, since its owner may be waiting for the room.
+async fn deletion(cluster: &Cluster) {
+    let mut changes = cluster.jobs.changes();
+    while let Some(change) = changes.next().await {
+        if matches!(change, Change::One(job) if cluster.jobs.get(&ObjectRef::from_obj(&*job)).is_none())
+        {
+            break;
+        }
     }
-    // The cache lacks a job that does not decode, so the API server has the last word.
-    let jobs = Api::<HarvestJob>::all(cluster.client.clone());
-    let listed = jobs.list_metadata(&ListParams::default()).await?;
-    let existing: HashSet<_> = listed.iter().filter_map(ResourceExt::uid).collect();
-    for uid in stored.iter().filter(|&uid| !existing.contains(uid)) {
-        store.remove_job(uid).await?;
+    tokio::time::sleep(AFTER_DELETION).await;
+}
+
+async fn sweep_logs(cluster: &Cluster, store: &Store) -> anyhow::Result<()> {
+    for uid in deleted(cluster, store.jobs().await?).await? {
+        store.remove_job(&uid).await?;
         info!(uid, "removed a deleted job's logs");
     }
     Ok(())
+}
+
+async fn sweep_files(cluster: &Cluster, files: &Files, namespace: &str) -> anyhow::Result<()> {
+    let space = files.space(namespace).await?;
+    let shelved: HashSet<_> = space.jobs().await.into_iter().collect();
+    for job in cluster.jobs.all() {
+        if let Some(uid) = job.metadata.uid.as_ref().filter(|&uid| shelved.contains(uid)) {
+            space.tidy(uid, job::life(&job)).await?;
+        }
+    }
+    for uid in deleted(cluster, shelved).await? {
+        space.tidy(&uid, Life::Deleted).await?;
+    }
+    Ok(space.collect_garbage().await?)
+}
+
+/// Those of these UIDs that no job has.
+async fn deleted(
+    cluster: &Cluster,
+    uids: impl IntoIterator<Item = String>,
+) -> kube::Result<HashSet<String>> {
+    let mut uids: HashSet<_> = uids.into_iter().collect();
+    for uid in cluster.jobs.all().iter().filter_map(|job| job.metadata.uid.as_ref()) {
+        uids.remove(uid);
+    }
+    if !uids.is_empty() {
+        // The cache lacks a job that does not decode, so the API server has the last word.
+        let jobs = Api::<HarvestJob>::all(cluster.client.clone());
+        for uid in
+            jobs.list_metadata(&ListParams::default()).await?.iter().filter_map(ResourceExt::uid)
+        {
+            uids.remove(&uid);
+        }
+    }
+    Ok(uids)
 }
 
 async fn sweep_calendars(cluster: &Cluster, store: &Store) -> object_store::Result<()> {

@@ -10,6 +10,7 @@ mod cluster;
 mod desktops;
 mod election;
 mod events;
+mod image;
 mod janitor;
 mod job;
 mod pace;
@@ -37,7 +38,7 @@ use crate::{
     election::Election,
     job::JobController,
     settings::Settings,
-    store::Store,
+    store::{Store, files::Files},
 };
 
 #[tokio::main]
@@ -71,23 +72,31 @@ async fn lead(
     settings: Arc<Settings>,
 ) -> anyhow::Result<()> {
     let store = Store::open(&settings.store).await?;
+    let files = Arc::new(Files::new(store.clone(), settings.quotas.clone()));
     let authority = Authority::load(&clients.requests, &settings).await?;
     let address = broker::address(&clients.requests, &settings).await?;
     let cluster = Arc::new(Cluster::watch(&clients, &settings).await?);
     let allocator =
         Arc::new(Allocator::new(cluster.clone(), settings.clone(), store.clone()).await?);
-    let (broker, news) = Broker::new(cluster.clone(), store.clone(), allocator.clone());
+    let (broker, news) =
+        Broker::new(cluster.clone(), store.clone(), files.clone(), allocator.clone());
 
     work.spawn(broker.clone().serve(authority.broker_credentials()?));
     let calendars = Calendars::new(cluster.clone(), store.clone(), &settings.namespace);
     work.spawn(desktops::run(cluster.clone(), settings.clone(), calendars));
     work.spawn(allocator.clone().run());
-    work.spawn(job::admit(cluster.clone()));
+    work.spawn(job::admit(cluster.clone(), settings.scripts.clone()));
     work.spawn(janitor::clear_objects(cluster.clone()));
-    work.spawn(janitor::clear_store(cluster.clone(), store.clone()));
-    let site =
-        job::Site { image: settings.image.clone(), broker: address, rules: settings.rules() };
-    work.spawn(JobController { cluster, broker, allocator, authority, store, site }.run(news));
+    work.spawn(janitor::clear_store(cluster.clone(), store.clone(), files.clone()));
+    let site = job::Site {
+        image: settings.image.clone(),
+        broker: address,
+        rules: settings.rules(),
+        scripts: settings.scripts.clone(),
+    };
+    work.spawn(
+        JobController { cluster, broker, allocator, authority, store, files, site }.run(news),
+    );
 
     info!("leading");
     work.join_next().await.context("nothing was started")???;

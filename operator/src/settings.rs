@@ -4,9 +4,9 @@ use std::{num::NonZeroUsize, path::PathBuf, str::FromStr};
 
 use clap::Parser;
 use gleaner_calendar::Zone;
-use gleaner_crds::Mode;
+use gleaner_crds::{Mode, Scripts};
 use gleaner_planner::Rules;
-use gleaner_units::{Duration, Percent};
+use gleaner_units::{Duration, Percent, Quantity};
 
 #[derive(Parser)]
 #[command(version, about = "Runs HarvestJobs on idle desktops")]
@@ -23,9 +23,14 @@ pub struct Settings {
     /// Gleaner's image, from which job pods copy the launcher.
     #[arg(long)]
     pub image: String,
-    /// The directory of the store.
+    /// The directory of the store, or its place on an S3 service as `s3://BUCKET/PREFIX`.
     #[arg(long)]
     pub store: PathBuf,
+    #[command(flatten)]
+    pub quotas: Quotas,
+    /// The administrator's prepare and cleanup, in JSON as a job has them.
+    #[arg(long, value_parser = scripts, default_value = "{}")]
+    pub scripts: Scripts,
     /// A level of the topology and its node label. Repeat it, from widest to tightest.
     #[arg(long = "level", value_name = "NAME=LABEL")]
     pub levels: Vec<LevelLabel>,
@@ -70,6 +75,32 @@ impl Settings {
     }
 }
 
+#[derive(Clone, clap::Args)]
+pub struct Quotas {
+    /// How much a namespace may keep in the store.
+    #[arg(long)]
+    quota: Quantity,
+    /// The same for one namespace. Repeat it.
+    #[arg(long = "quota-of", value_name = "NAMESPACE=SIZE", value_parser = own_quota)]
+    own: Vec<(String, Quantity)>,
+}
+
+impl Quotas {
+    /// In bytes.
+    pub fn of(&self, namespace: &str) -> u64 {
+        self.own.iter().find(|(name, _)| name == namespace).map_or(self.quota, |own| own.1).whole()
+    }
+}
+
+fn own_quota(text: &str) -> Result<(String, Quantity), String> {
+    let (namespace, size) = text.split_once('=').ok_or("expected NAMESPACE=SIZE")?;
+    Ok((namespace.to_owned(), size.parse::<Quantity>().map_err(|error| error.to_string())?))
+}
+
+fn scripts(text: &str) -> serde_json::Result<Scripts> {
+    serde_json::from_str(text)
+}
+
 #[derive(Clone)]
 pub struct LevelLabel {
     pub name: String,
@@ -94,7 +125,7 @@ pub mod tests {
     use super::*;
 
     pub fn settings() -> Settings {
-        let line = "operator --namespace=n --pod=p --service=s --image=i --store=/ --default-mode=Lend \
+        let line = "operator --namespace=n --pod=p --service=s --image=i --store=/ --quota=1Ki --quota-of=big=2Ki --default-mode=Lend \
             --default-idle-after=5m --promised-host-hours=3 --jobs-per-host=2 --max-risk=9% --time-zone=UTC";
         Settings::parse_from(line.split_whitespace())
     }
@@ -103,6 +134,11 @@ pub mod tests {
     fn the_queues_flags_become_the_planners_rules() {
         let Rules { promised_work, jobs_per_host, .. } = settings().rules();
         assert_eq!((promised_work.to_string(), jobs_per_host), ("3h".to_owned(), 2));
+    }
+
+    #[test]
+    fn a_namespaces_own_quota_comes_first() {
+        assert_eq!(["big", "other"].map(|name| settings().quotas.of(name)), [2048, 1024]);
     }
 
     #[test]

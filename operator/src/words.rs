@@ -41,6 +41,15 @@ pub fn list(names: &[impl AsRef<str>]) -> String {
     }
 }
 
+/// `11 B`, `1.5 GiB`.
+pub fn size(bytes: u64) -> String {
+    let power = (bytes.max(1).ilog2() / 10).min(4);
+    let tenths = (u128::from(bytes) * 10 + (1 << (10 * power)) / 2) >> (10 * power);
+    let fraction =
+        if tenths.is_multiple_of(10) { String::new() } else { format!(".{}", tenths % 10) };
+    format!("{}{fraction} {}", tenths / 10, ["B", "KiB", "MiB", "GiB", "TiB"][power as usize])
+}
+
 /// Text from elsewhere, on one line and short enough for an event.
 pub fn quote(text: &str) -> String {
     const MOST: usize = 700;
@@ -52,6 +61,11 @@ pub fn quote(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn sizes_have_at_most_one_decimal() {
+        assert_eq!([0, 1023, 3 << 19, 5 << 30].map(size), ["0 B", "1023 B", "1.5 MiB", "5 GiB"]);
+    }
 
     #[test]
     fn long_lists_and_quotes_are_cut() {

@@ -50,11 +50,82 @@ spec:
             properties:
               cancel:
                 default: false
-                description: Ends the job for good, and keeps its logs.
+                description: Ends the job for good, and keeps its logs and outputs.
                 type: boolean
                 x-kubernetes-validations:
                 - message: a cancelled job stays cancelled; apply it under another name to run it again
                   rule: self || !oldSelf
+              checkpoint:
+                description: Keeps the program's restart files, so that the next attempt finds them in place.
+                nullable: true
+                properties:
+                  every:
+                    default: 10m
+                    description: The running time between two. One is also taken before a known closing.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 2d
+                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
+                    - message: must not be zero
+                      rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                  grace:
+                    default: 30s
+                    description: How long a capture waits for files that are being written, and for an answer to the signal.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 2d
+                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
+                  paths:
+                    description: As in `outputs`, whose files are always captured too. By default, all that has changed in the working directory.
+                    items:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a relative path without `..`
+                        rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                    maxItems: 256
+                    type: array
+                  signal:
+                    description: Sent first, to the innermost processes on each host that handle it.
+                    enum:
+                    - SIGUSR1
+                    - SIGUSR2
+                    - SIGHUP
+                    - SIGINT
+                    - SIGTERM
+                    - SIGALRM
+                    - null
+                    nullable: true
+                    type: string
+                type: object
+              cleanup:
+                description: |-
+                  Runs on every host after the command, and before the outputs are collected. It does not
+                  run after an interruption. If it fails, the status says so and the command's result stands.
+                nullable: true
+                properties:
+                  command:
+                    description: The program and its arguments, as they are written.
+                    items:
+                      type: string
+                    minItems: 1
+                    type: array
+                  timeout:
+                    default: 5m
+                    description: The longest that it may run. The plan sets this much aside.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 2d
+                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
+                    - message: must not be zero
+                      rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                required:
+                - command
+                type: object
               command:
                 description: |-
                   The program and its arguments. It runs once, on the first host.
@@ -68,8 +139,8 @@ spec:
                   rule: size(self) == 0 || self[0] != ''
               entrypoint:
                 description: |-
-                  Words put before the command and before every remote shell, for an image
-                  whose own entrypoint sets up the environment.
+                  Words put before the command, the job's scripts and every remote shell, for an
+                  image whose own entrypoint sets up the environment.
                 items:
                   type: string
                 type: array
@@ -180,6 +251,44 @@ spec:
                   - name
                   type: object
                 type: array
+              inputs:
+                description: |-
+                  Files and folders that every host has in its working directory before anything
+                  runs. They are taken as they are when the job is applied.
+                items:
+                  properties:
+                    from:
+                      description: Its path in the namespace's store, or among the outputs of `job`, which by default are all taken.
+                      maxLength: 1024
+                      minLength: 1
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a relative path without `..`
+                        rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                    job:
+                      description: Takes it from the outputs of this HarvestJob, and waits for that to succeed.
+                      maxLength: 253
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    to:
+                      description: |-
+                        The copy's own path in the working directory, by default the last name in `from`.
+                        With `.`, a folder's files go into the working directory itself.
+                      maxLength: 1024
+                      minLength: 1
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a relative path without `..`
+                        rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                  type: object
+                  x-kubernetes-validations:
+                  - message: must have from, job or both
+                    rule: has(self.from) || has(self.job)
+                maxItems: 256
+                type: array
               maxRisk:
                 description: |-
                   The chance of interruption that is acceptable, such as 30%. The work waits until
@@ -198,6 +307,96 @@ spec:
                 minimum: 1.0
                 nullable: true
                 type: integer
+              mounts:
+                description: Volumes, ConfigMaps and Secrets of the job's namespace, on every host.
+                items:
+                  properties:
+                    claim:
+                      description: The name of a PersistentVolumeClaim that is bound, and that every desktop can mount.
+                      maxLength: 253
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    configMap:
+                      description: The name of a ConfigMap.
+                      maxLength: 253
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    path:
+                      description: Where it is in the container.
+                      maxLength: 1024
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a plain absolute path below /, and outside /.gleaner
+                        rule: self.matches('^/[^/]') && !self.matches('^/[.]gleaner(/|$)|/[.][.]?(/|$)')
+                    readOnly:
+                      default: false
+                      description: As in a pod.
+                      type: boolean
+                    secret:
+                      description: The name of a Secret. Whoever gets root on one of the job's desktops can read it.
+                      maxLength: 253
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    subPath:
+                      description: Mounts only this file or folder of it.
+                      maxLength: 1024
+                      minLength: 1
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a relative path without `..`
+                        rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                  required:
+                  - path
+                  type: object
+                  x-kubernetes-validations:
+                  - message: must have one of claim, configMap and secret
+                    rule: '[has(self.claim), has(self.configMap), has(self.secret)].exists_one(is, is)'
+                maxItems: 32
+                type: array
+              outputs:
+                description: |-
+                  Files that are collected from every host when the command ends, after a failure too.
+                  Without this field, none are. `gleaner fetch` downloads them.
+                nullable: true
+                properties:
+                  exclude:
+                    description: Those that are left out, in the same form.
+                    items:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a relative path without `..`
+                        rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                    maxItems: 256
+                    type: array
+                  paths:
+                    description: |-
+                      Files and folders in the working directory, or patterns such as `*.out` and `**/*.csv`.
+                      By default, all that has changed there.
+                    items:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a relative path without `..`
+                        rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                    maxItems: 256
+                    type: array
+                  to:
+                    description: Their folder in the store. By default, and wherever they would replace other files, it is one of this job's alone.
+                    maxLength: 1024
+                    minLength: 1
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a relative path without `..`
+                      rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                type: object
               placement:
                 description: |-
                   Which desktops will do. The tightest switch, room or building that fits
@@ -267,6 +466,31 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              prepare:
+                description: |-
+                  Runs on every host before the command, at every attempt, once the inputs
+                  and the checkpoint are in place. If it fails, so does the job.
+                nullable: true
+                properties:
+                  command:
+                    description: The program and its arguments, as they are written.
+                    items:
+                      type: string
+                    minItems: 1
+                    type: array
+                  timeout:
+                    default: 5m
+                    description: The longest that it may run. The plan sets this much aside.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 2d
+                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
+                    - message: must not be zero
+                      rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                required:
+                - command
+                type: object
               resources:
                 additionalProperties:
                   maxLength: 32
@@ -328,7 +552,7 @@ spec:
                 type: integer
               suspend:
                 default: false
-                description: Gives the hosts back until it is unset. The job keeps its place in the queue.
+                description: Gives the hosts back until it is unset. The job keeps its place in the queue, and its checkpoint.
                 type: boolean
               virtualCluster:
                 description: |-
@@ -342,7 +566,7 @@ spec:
                 default: 1h
                 description: |-
                   The longest time that the work may run, such as 90s, 1h30m or 2d.
-                  Pauses do not count.
+                  Pauses do not count. Of earlier attempts, the work that a checkpoint keeps does.
                 maxLength: 64
                 type: string
                 x-kubernetes-validations:
@@ -370,6 +594,53 @@ spec:
                 format: int32
                 minimum: 0.0
                 type: integer
+              checkpoint:
+                description: The checkpoint that a next attempt would go on from.
+                nullable: true
+                properties:
+                  attempt:
+                    description: The attempt that it was taken from.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  bytes:
+                    description: Their size.
+                    format: int64
+                    type: integer
+                  files:
+                    description: How many files there are.
+                    format: int64
+                    type: integer
+                  hosts:
+                    description: How many hosts it has a part of. The next attempt gets as many.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  number:
+                    description: Which of that attempt's it is.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  time:
+                    description: When it was stored.
+                    format: date-time
+                    type: string
+                  work:
+                    description: The running time that it keeps, which counts against the walltime.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 2d
+                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
+                required:
+                - attempt
+                - bytes
+                - files
+                - hosts
+                - number
+                - time
+                - work
+                type: object
               completionTime:
                 description: When the job ended.
                 format: date-time
@@ -419,6 +690,22 @@ spec:
                 items:
                   type: string
                 type: array
+              inputs:
+                description: The inputs, once they have been found.
+                nullable: true
+                properties:
+                  bytes:
+                    description: Their size.
+                    format: int64
+                    type: integer
+                  files:
+                    description: How many files there are.
+                    format: int64
+                    type: integer
+                required:
+                - bytes
+                - files
+                type: object
               interruptions:
                 description: How many attempts ended because a desktop was taken back or lost.
                 format: int32
@@ -443,6 +730,26 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              outputs:
+                description: The outputs, once they are safe.
+                nullable: true
+                properties:
+                  bytes:
+                    description: Their size.
+                    format: int64
+                    type: integer
+                  files:
+                    description: How many files there are.
+                    format: int64
+                    type: integer
+                  path:
+                    description: Their folder in the namespace's store.
+                    type: string
+                required:
+                - bytes
+                - files
+                - path
+                type: object
               pausedSince:
                 description: While it is Paused, since when.
                 format: date-time
@@ -459,6 +766,10 @@ spec:
                 - Succeeded
                 - Failed
                 - Cancelled
+                type: string
+              pinnedImage:
+                description: Of a job with checkpoints, the digest that its image had at first. Later attempts keep to it.
+                nullable: true
                 type: string
               plannedStart:
                 description: While it waits, when it is expected to get its hosts. This is an estimate.

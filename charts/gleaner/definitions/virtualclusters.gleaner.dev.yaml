@@ -59,10 +59,50 @@ spec:
                   without it holds its hosts for its walltime, for the jobs that name it.
                 nullable: true
                 properties:
+                  image:
+                    description: Hosts that hold this image are preferred.
+                    nullable: true
+                    type: string
                   inside:
                     description: The standing VirtualCluster whose hosts the job uses.
                     nullable: true
                     type: string
+                  interval:
+                    description: Of a job with checkpoints, the longest that it runs from one to the next.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 2d
+                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
+                  kept:
+                    description: What its checkpoint keeps.
+                    nullable: true
+                    properties:
+                      hosts:
+                        description: How many hosts it has a part of. The next attempt gets as many.
+                        format: int32
+                        minimum: 0.0
+                        type: integer
+                      work:
+                        description: The running time that it keeps, which counts against the walltime.
+                        maxLength: 64
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 1h30m or 2d
+                          rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
+                    required:
+                    - hosts
+                    - work
+                    type: object
+                  overhead:
+                    description: What the job's files and scripts may take, beyond its walltime.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 2d
+                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                   released:
                     description: The job has finished with every grant up to this serial.
                     format: int32
@@ -208,7 +248,7 @@ spec:
                 default: 1h
                 description: |-
                   The longest time that the work may run, such as 90s, 1h30m or 2d.
-                  Pauses do not count.
+                  Pauses do not count. Of earlier attempts, the work that a checkpoint keeps does.
                 maxLength: 64
                 type: string
                 x-kubernetes-validations:

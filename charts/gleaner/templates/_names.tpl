@@ -58,3 +58,12 @@ spec:
   part[0].all(key, key in part[2] || (key in part[1] && part[0][key] == part[1][key]))
   && part[1].all(key, key in part[2] || key in part[0]))
 {{- end }}
+
+{{- /* Takes a value's name and the value, which must be a number of bytes. */ -}}
+{{- define "gleaner.size" -}}
+{{- $size := toJson (index . 1) | trimAll "\"" -}}
+{{- if not (regexMatch "^[0-9]{1,15}([.][0-9]{1,3})?([KMGT]i|[kMGT])?$" $size) -}}
+{{- fail (printf "%s is a size such as 500Mi or 5Gi, not %v" (first .) (index . 1)) -}}
+{{- end -}}
+{{- $size -}}
+{{- end }}

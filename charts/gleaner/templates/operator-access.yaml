@@ -20,7 +20,8 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, delete]}
   - {apiGroups: [""], resources: [secrets], verbs: [create, delete]}
-  - {apiGroups: [""], resources: [events], verbs: [create]}
+  # Only an Event says why a volume cannot be mounted.
+  - {apiGroups: [""], resources: [events], verbs: [create, list]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 ---
 {{ include "gleaner.binding" (list . "gleaner-operator" "ClusterRole") }}

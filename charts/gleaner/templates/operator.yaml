@@ -1,9 +1,10 @@
+{{- $s3 := .Values.store.s3 -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "gleaner.namespaced" (list . "gleaner-operator") | nindent 2 }}
 spec:
-  # The store's volume takes one pod at a time. Jobs run on in between.
+  # The store takes one writer at a time. Jobs run on in between.
   replicas: 1
   strategy: {type: Recreate}
   selector:
@@ -37,7 +38,22 @@ spec:
           command: [gleaner-operator]
           args:
             - --service=gleaner
-            - --store=/store
+            - {{ ternary (printf "--store=s3://%v/%v" $s3.bucket $s3.prefix) "--store=/store" (not (empty $s3.bucket)) | quote }}
+            - --quota={{ include "gleaner.size" (list "store.quota" .Values.store.quota) }}
+            {{- range $namespace, $size := .Values.store.quotas }}
+            - --quota-of={{ $namespace }}={{ include "gleaner.size" (list (printf "store.quotas.%s" $namespace) $size) }}
+            {{- end }}
+            {{- range $name, $script := .Values.scripts }}
+            {{- if not (and (has $name (list "prepare" "cleanup")) (kindIs "map" $script) (kindIs "slice" $script.command) $script.command) }}
+            {{- fail (printf "scripts.%s: scripts are prepare and cleanup, each with a command that is a list of words" $name) }}
+            {{- end }}
+            {{- if not (regexMatch "^([0-9]+[dhms])+$" (toString (default "5m" $script.timeout))) }}
+            {{- fail (printf "scripts.%s.timeout is a duration such as 90s or 5m, not %v" $name $script.timeout) }}
+            {{- end }}
+            {{- $_ := set $script "command" (toStrings $script.command) }}
+            {{- end }}
+            {{- /* The kubelet reads $$ as $, and would expand $(NAME). */}}
+            - {{ printf "--scripts=%s" (toJson (default dict .Values.scripts)) | replace "$" "$$" | quote }}
             - {{ printf "--image=%s" (include "gleaner.image" .) | quote }}
             {{- with .Values.defaultPolicy }}
             {{- if not (has .mode (list "Observe" "Lend")) }}
@@ -67,6 +83,16 @@ spec:
           env:
             - {name: GLEANER_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
             - {name: GLEANER_POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            {{- if $s3.bucket }}
+            - {name: AWS_REGION, value: {{ quote $s3.region }}}
+            {{- with $s3.endpoint }}
+            - {name: AWS_ENDPOINT, value: {{ quote . }}}
+            {{- end }}
+            {{- $secret := required "store.s3.credentialsSecret must name a Secret" $s3.credentialsSecret }}
+            {{- range list "AWS_ACCESS_KEY_ID" "AWS_SECRET_ACCESS_KEY" }}
+            - {name: {{ . }}, valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: {{ . }}}}}
+            {{- end }}
+            {{- end }}
           ports:
             - {name: launchers, containerPort: 7475}
             - {name: api, containerPort: 7443}
@@ -80,11 +106,13 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           terminationMessagePolicy: FallbackToLogsOnError
+          {{- if not $s3.bucket }}
           volumeMounts:
             - {name: store, mountPath: /store}
       volumes:
         - name: store
           persistentVolumeClaim: {claimName: gleaner-store}
+          {{- end }}
 ---
 apiVersion: v1
 kind: Service
@@ -95,6 +123,7 @@ spec:
   ports:
     - {name: launchers, port: 7475, targetPort: launchers}
     - {name: api, port: 443, targetPort: api}
+{{- if not $s3.bucket }}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -108,3 +137,4 @@ spec:
   {{- end }}
   resources:
     requests: {storage: {{ quote .Values.store.size }}}
+{{- end }}

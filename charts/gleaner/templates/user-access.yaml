@@ -38,7 +38,7 @@ kind: Role
 metadata:
   {{- include "gleaner.namespaced" (list . "gleaner-users") | nindent 2 }}
 rules:
-  - {apiGroups: [""], resources: [services/proxy], resourceNames: ["https:gleaner:api"], verbs: [get]}
+  - {apiGroups: [""], resources: [services/proxy], resourceNames: ["https:gleaner:api"], verbs: [get, create]}
 {{- range $kind, $metadata := dict "ClusterRole" "gleaner.metadata" "Role" "gleaner.namespaced" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

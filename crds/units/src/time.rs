@@ -31,6 +31,11 @@ impl Duration {
         Self(hours * 3600)
     }
 
+    #[must_use]
+    pub const fn saturating_sub(self, other: Self) -> Self {
+        Self(self.0.saturating_sub(other.0))
+    }
+
     pub const fn as_secs(self) -> u64 {
         self.0
     }

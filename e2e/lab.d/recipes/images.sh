@@ -3,6 +3,7 @@
 # Ranks spin while they wait, and the whole campus shares a few cores, so each MPI is told to yield.
 
 readonly OCI_WRITER=../../../packaging/oci.sh
+readonly HEAT=../../../manifests/examples/heat.c
 
 recipe busybox system "$OCI_WRITER"
 build_busybox() {
@@ -29,13 +30,15 @@ build_compiler() {
 recipe hpcc debian
 build_hpcc() { debian_derive "$1/root" openmpi-bin hpcc povray; }
 
-recipe openmpi hpcc compiler mpi-hello.c "$OCI_WRITER"
+recipe openmpi hpcc compiler mpi-hello.c "$HEAT" "$OCI_WRITER"
 build_openmpi() {
-  local libraries
+  local libraries program
   libraries=usr/lib/$(uname -m)-linux-gnu
   mkdir root
-  image_compile_hello "${ENTRY[hpcc]}/root" "-I/openmpi-dev/$libraries/openmpi/include" \
-    "/image/$libraries/libmpi.so.40" "-Wl,-rpath-link,/image/$libraries"
+  for program in mpi-hello.c "$HEAT"; do
+    image_compile "$program" "${ENTRY[hpcc]}/root" "-I/openmpi-dev/$libraries/openmpi/include" \
+      "/image/$libraries/libmpi.so.40" "-Wl,-rpath-link,/image/$libraries"
+  done
   image_write openmpi "${ENTRY[hpcc]}/root" "PATH=$SYSTEM_PATH" OMPI_MCA_mpi_yield_when_idle=1
 }
 
@@ -49,20 +52,19 @@ build_mpich() { image_from_conda mpich mpich=5.0 MPIR_CVAR_CH4_PROGRESS_THROTTLE
 image_from_conda() {
   mkdir -p root/opt
   conda_install "$PWD/root/opt/conda" /opt/conda "$2"
-  image_compile_hello root -I/image/opt/conda/include -L/image/opt/conda/lib -lmpi \
+  image_compile mpi-hello.c root -I/image/opt/conda/include -L/image/opt/conda/lib -lmpi \
     -Wl,-rpath-link,/image/opt/conda/lib -Wl,-rpath,/opt/conda/lib
   image_write "$1" "${ENTRY[debian]}/root" "PATH=/opt/conda/bin:$SYSTEM_PATH" "$3"
 }
 
-# image_compile_hello TREE FLAG...: adds mpi-hello to ./root. The compiler sees TREE as /image.
-image_compile_hello() {
-  local compiler=${ENTRY[compiler]}/root
+# image_compile SOURCE TREE FLAG...: adds a program to ./root. The compiler sees TREE as /image.
+image_compile() {
+  local compiler=${ENTRY[compiler]}/root source=$PARTS/recipes/$1
   mkdir -p root/usr/local/bin
-  mount --bind -o ro "$1" "$compiler/image"
+  mount --bind -o ro "$2" "$compiler/image"
   mount --bind root/usr/local/bin "$compiler/mnt"
-  shift
-  debian_run "$compiler" gcc -O2 -Wall -Wextra -Werror -o /mnt/mpi-hello -x c - -x none "$@" \
-    <"$PARTS/recipes/mpi-hello.c"
+  debian_run "$compiler" gcc -O2 -Wall -Wextra -Werror -o "/mnt/$(basename "$source" .c)" -x c - -x none "${@:3}" \
+    <"$source"
   umount "$compiler/image" "$compiler/mnt"
 }
 

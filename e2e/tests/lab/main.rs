@@ -5,9 +5,11 @@
 mod access;
 mod bad_input;
 mod cgroups;
+mod checkpoints;
 mod clusters;
 mod container;
 mod faults;
+mod files;
 mod forecast;
 mod giving_back;
 mod hours;
@@ -18,6 +20,9 @@ mod pausing;
 mod presence;
 mod promises;
 mod queue;
+mod science;
+mod scripts;
+mod store;
 mod vm;
 
 use gleaner_e2e::{Campus, Job, Run, eventually, kubectl, on, only};
@@ -46,6 +51,21 @@ fn operators() -> usize {
 
 fn scale_operator(replicas: u32) -> Run {
     kubectl(&format!("scale -n gleaner-system deployment/gleaner-operator --replicas={replicas}"))
+}
+
+/// Bytes of which no two chunks are alike.
+fn noise(mebibytes: usize) -> Vec<u8> {
+    let mut bytes = vec![0; mebibytes << 20];
+    fastrand::Rng::with_seed(mebibytes as u64).fill(&mut bytes);
+    bytes
+}
+
+/// Changes the chunk that has these bytes, in the store's volume.
+fn damage(campus: &Campus, bytes: &[u8]) {
+    let digest = gleaner_files::Digest::of(bytes).to_string();
+    let path =
+        format!("/srv/store/namespaces/{}/chunks/{}/{digest}", campus.namespace, &digest[..2]);
+    on("server", &format!("printf '?' | dd of={path} conv=notrunc,nocreat")).ok();
 }
 
 /// The lines that begin with `prefix`, sorted.

@@ -1,6 +1,6 @@
-//! Whether job code may run: only with the agent's go, and only while every other host's may.
+//! Whether job code may run: only with the agent's go, only while every other host's may, and not during a capture.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
 use anyhow::anyhow;
 use tokio::{sync::watch, time::sleep};
@@ -8,6 +8,7 @@ use tokio::{sync::watch, time::sleep};
 use crate::{awake, counters, processes::Processes};
 
 const SECOND: Duration = Duration::from_secs(1);
+const TICK: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Words {
@@ -15,19 +16,50 @@ pub struct Words {
     pub agent: bool,
     /// No other host stands still.
     pub gang: bool,
+    /// The command is over, so the other hosts have no say.
+    alone: bool,
+    /// How many captures hold the job still.
+    holds: usize,
 }
 
 impl Words {
+    /// A capture is too short to count as a pause.
     pub fn allow(self) -> bool {
-        self.agent && self.gang
+        self.agent && (self.gang || self.alone)
+    }
+
+    fn run(self) -> bool {
+        self.allow() && self.holds == 0
     }
 }
 
 pub struct Clearance(watch::Sender<Words>);
 
+/// The job stands still until this is dropped.
+pub struct Hold<'a>(&'a Clearance, &'a Processes);
+
+impl Drop for Hold<'_> {
+    fn drop(&mut self) {
+        self.0.0.send_modify(|words| words.holds -= 1);
+        if self.0.words().run() {
+            self.1.resume_all();
+        }
+    }
+}
+
 impl Clearance {
     pub fn new() -> Self {
-        Self(watch::Sender::new(Words { agent: false, gang: true }))
+        Self(watch::Sender::new(Words { agent: false, gang: true, alone: false, holds: 0 }))
+    }
+
+    pub fn hold<'a>(&'a self, processes: &'a Processes) -> Hold<'a> {
+        self.0.send_modify(|words| words.holds += 1);
+        processes.stop_all();
+        Hold(self, processes)
+    }
+
+    pub fn leave_gang(&self) {
+        self.0.send_modify(|words| words.alone = true);
     }
 
     pub fn words(&self) -> Words {
@@ -48,16 +80,24 @@ impl Clearance {
 
     /// Returns at a moment when job code may run.
     pub async fn granted(&self) {
-        self.becomes(true).await;
+        self.until(Words::run).await;
     }
 
     pub async fn withheld(&self) {
-        self.becomes(false).await;
+        self.until(|words| !words.run()).await;
     }
 
-    async fn becomes(&self, allowed: bool) {
+    pub async fn until(&self, holds: impl Fn(Words) -> bool) {
         // The sender is right here, so this cannot fail.
-        self.changes().wait_for(|words| words.allow() == allowed).await.ok();
+        self.changes().wait_for(|&words| holds(words)).await.ok();
+    }
+
+    /// Adds to `ran` the time in which job code is allowed to run.
+    pub async fn count(&self, ran: &Cell<Duration>) -> ! {
+        loop {
+            self.has_lasted(TICK).await;
+            ran.set(ran.get() + TICK);
+        }
     }
 
     /// Returns when job code has been allowed to run for `duration` in all.

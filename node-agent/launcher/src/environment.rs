@@ -46,10 +46,18 @@ impl Environment {
 
     /// A command for `words`, wrapped in the job's entrypoint.
     pub fn command(&self, words: &[OsString]) -> Command {
-        let mut words = self.entrypoint.iter().chain(words);
+        self.bare_command(self.entrypoint.iter().chain(words))
+    }
+
+    pub fn bare_command<'a>(&self, words: impl IntoIterator<Item = &'a OsString>) -> Command {
+        let mut words = words.into_iter();
         let mut command = Command::new(words.next().map_or(OsStr::new(""), OsString::as_os_str));
         command.args(words).envs(&self.variables).current_dir(&self.directory);
         command
+    }
+
+    pub fn directory(&self) -> &Path {
+        &self.directory
     }
 
     /// Where programs are looked for.

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::Context;
+use futures::SinkExt;
 use gleaner_protocol::{
     AttemptId,
     broker::Peer,
@@ -18,15 +19,19 @@ use gleaner_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::environment::Baseline;
+use crate::{environment::Baseline, transfer::FileLink};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(15);
 
-/// What the launcher leaves for the remote shell, which is another process.
+/// What the launcher leaves for the remote shell and `gleaner-sync`, which are other processes.
 #[derive(Serialize, Deserialize)]
 pub struct Gang {
     pub attempt: AttemptId,
     pub peers: Vec<Peer>,
+    /// This host's index among them.
+    pub own: usize,
+    /// The working directory.
+    pub folder: PathBuf,
     pub baseline: Baseline,
 }
 
@@ -63,6 +68,14 @@ impl Gang {
         let address = SocketAddr::new(peer.address, PORT);
         let stream = dialer.dial(address, &self.attempt.certificate_name(), CONNECT_LIMIT).await;
         Ok(wire::link(stream.with_context(|| format!("cannot reach {} at {address}", peer.name))?))
+    }
+
+    /// A connection about files, to the host with this index.
+    pub async fn call_for_files(&self, dialer: &Dialer, host: usize) -> anyhow::Result<FileLink> {
+        let mut link =
+            self.call(dialer, self.peers.get(host).context("there is no such host")?).await?;
+        link.send(Call::Files).await?;
+        Ok(wire::turn_to_files(link))
     }
 }
 

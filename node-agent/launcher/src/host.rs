@@ -1,44 +1,79 @@
 //! One host's part in an attempt: the steps that it takes at the broker's orders.
 
-use std::{ffi::OsString, future::pending, path::Path, time::Duration};
+use std::{
+    cell::{Cell, OnceCell, RefCell},
+    ffi::OsString,
+    future::pending,
+    path::Path,
+    rc::Rc,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Context;
 use futures::{StreamExt, TryStreamExt, stream};
 use gleaner_protocol::{
     Assignment,
-    broker::{Ending, OUTPUT_LIMIT, Order, Roster, Stage},
+    broker::{Ending, OUTPUT_LIMIT, Order, Outcome, Roster, Setback, Stage},
     layout, shell,
     tls::Dialer,
     wire,
 };
-use tokio::sync::watch;
+use tokio::{io::AsyncWriteExt, sync::watch};
 
 use crate::{
     agent::Agent,
     awake,
-    clearance::Clearance,
+    checkpoint::{self, Keeper},
+    clearance::{Clearance, Words},
     command, counters,
     environment::Environment,
     gang::{self, Gang},
+    outputs,
     processes::Processes,
-    pulse,
+    pulse, scripts,
     shell::{Server, greet},
     spool::Spool,
+    staging::{self, Relay},
     uplink::Uplink,
+    workspace::Workspace,
 };
 
 const GREETINGS_AT_ONCE: usize = 32;
 /// A standstill that is shorter is not worth a change of the job's status.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(3);
+const NO_ORDERS: &str = "no more orders can come";
 
 pub struct Host {
     pub assignment: Assignment,
     pub clearance: Clearance,
     pub environment: Environment,
     pub processes: Processes,
-    pub spool: Spool,
-    dialer: Dialer,
+    pub dialer: Dialer,
+    pub workspace: Arc<Workspace>,
+    /// Once the roster has come.
+    pub gang: RefCell<Option<Rc<Gang>>>,
+    pub relay: Relay,
+    pub keeper: OnceCell<Keeper>,
+    /// How long the job has run, with what its checkpoint has kept of earlier attempts.
+    pub work: Cell<Duration>,
+    /// Why the last checkpoint has failed, if it has.
+    pub unsaved: watch::Sender<Option<String>>,
+    spool: Spool,
     stage: watch::Sender<Stage>,
+}
+
+/// Why a host does not come to the end of the command.
+enum Halt {
+    Setback(Setback),
+    /// The launcher's own.
+    Fault(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Halt {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Fault(error)
+    }
 }
 
 /// Serves until the attempt is over. When PID 1 exits, the kernel kills the rest.
@@ -49,8 +84,16 @@ pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result
         words.split_at_checked(assignment.entrypoint_words).context("the command is missing")?;
     let credentials = gang::credentials()?;
     let listener = wire::listen(shell::PORT).await.context("cannot listen for the other hosts")?;
+    let environment = Environment::of_container(entrypoint, assignment.working_dir.as_deref());
+    let (gang, relay, keeper, unsaved) = Default::default();
     let host = Host {
-        environment: Environment::of_container(entrypoint, assignment.working_dir.as_deref()),
+        workspace: Arc::new(Workspace::new(environment.directory(), &assignment.duties.mounts)),
+        work: Cell::new(assignment.duties.resume.map(|resume| resume.work).unwrap_or_default()),
+        environment,
+        gang,
+        relay,
+        keeper,
+        unsaved,
         spool: Spool::create(Path::new(layout::RUN), OUTPUT_LIMIT).context("cannot keep output")?,
         dialer: credentials.dialer()?,
         stage: watch::Sender::new(Stage::AwaitingGo),
@@ -67,13 +110,7 @@ pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result
         stage: host.stage.subscribe(),
         orders,
     };
-    let server = Server {
-        acceptor: credentials.mutual_acceptor()?,
-        attempt_name: host.assignment.attempt.certificate_name(),
-        clearance: &host.clearance,
-        environment: &host.environment,
-        processes: &host.processes,
-    };
+    let server = Server { acceptor: credentials.mutual_acceptor()?, host: &host };
     tokio::select! {
         result = uplink.maintain() => result,
         () = server.serve(listener) => Ok(()),
@@ -85,65 +122,166 @@ pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result
 }
 
 impl Host {
+    /// Adds to the container's log, for `kubectl logs`, and on the first host to the output that is stored.
+    pub async fn print(&self, bytes: &[u8]) {
+        if self.assignment.host == 0 {
+            self.spool.append(bytes);
+        }
+        // The job goes on even if the container's log does not.
+        let mut log = tokio::io::stdout();
+        log.write_all(bytes).await.ok();
+        log.flush().await.ok();
+    }
+
     async fn obey(
         &self,
-        mut orders: watch::Receiver<Order>,
+        orders: watch::Receiver<Order>,
         command: &[OsString],
     ) -> anyhow::Result<()> {
-        self.clearance.granted().await;
-        self.stage.send_replace(Stage::Cleared);
-
-        let mut gang = None;
-        loop {
-            let order = orders.borrow_and_update().clone();
-            match order {
-                Order::Wait => {}
-                Order::Meet(roster) => gang = Some(self.meet(roster).await?),
-                Order::Run | Order::End => break,
-            }
-            orders.changed().await?;
-        }
-
-        let is_first = self.assignment.host == 0;
-        let leading = async {
-            if let Some(gang) = gang.as_ref().filter(|_| is_first) {
-                pulse::lead(gang, &self.dialer, &self.clearance).await;
-            }
-            pending().await
+        let (mut ending, has_begun, mut end) =
+            (Ending::default(), Cell::new(false), orders.clone());
+        let steps = async {
+            self.arrive(orders.clone()).await?;
+            self.stage.send_replace(Stage::Preparing);
+            self.prepare(&has_begun).await?;
+            self.stage.send_replace(Stage::Prepared);
+            orders
+                .clone()
+                .wait_for(|order| matches!(order, Order::Run { .. }))
+                .await
+                .context(NO_ORDERS)?;
+            Ok(self.run(orders, command).await?)
         };
-        let outcome = tokio::select! {
+        tokio::select! {
             biased;
-            _ = orders.wait_for(|order| *order == Order::End) => None,
-            never = self.report_pauses() => never,
-            never = leading => never,
-            outcome = command::run(self, command), if is_first => Some(outcome?),
-        };
+            _ = end.wait_for(|order| *order == Order::End) => {}
+            result = steps => match result {
+                Ok(outcome) => ending.outcome = Some(outcome),
+                Err(Halt::Setback(setback)) => ending.setbacks.push(setback),
+                Err(Halt::Fault(error)) => return Err(error),
+            },
+        }
+        self.processes.kill_all();
+        (ending.out_of_memory, ending.work) = (counters::ran_out_of_memory(), self.work.get());
+        if has_begun.get() {
+            self.finish(&mut ending.setbacks).await;
+        }
         self.processes.end_all();
-        self.stage.send_replace(Stage::Ended(Ending {
-            outcome,
-            out_of_memory: counters::ran_out_of_memory(),
-        }));
+        if let Err(error) = self.spool.close() {
+            eprintln!("gleaner-launcher: cannot keep the end of the output: {error}");
+        }
+        self.stage.send_replace(Stage::Ended(ending));
         Ok(())
     }
 
-    async fn report_pauses(&self) -> ! {
+    /// Returns when every host has its go, has met the others and has the inputs.
+    async fn arrive(&self, mut orders: watch::Receiver<Order>) -> Result<(), Halt> {
+        self.clearance.granted().await;
+        self.stage.send_replace(Stage::Cleared);
+        let mut lacks_inputs = self.assignment.duties.has_inputs;
         loop {
-            self.stage.send_replace(Stage::Running);
-            self.clearance.withheld().await;
-            if awake::timeout(SHORTEST_PAUSE, self.clearance.granted()).await.is_none() {
-                self.stage.send_replace(Stage::Paused);
-                self.clearance.granted().await;
+            let order = orders.borrow_and_update().clone();
+            match order {
+                Order::Wait | Order::End => {}
+                Order::Meet(roster) => {
+                    let (gang, stage) = self.meet(roster).await?;
+                    if matches!(stage, Stage::Met { .. }) && std::mem::take(&mut lacks_inputs) {
+                        self.stage.send_replace(Stage::Fetching);
+                        staging::fetch_inputs(self, &gang).await.map_err(Halt::Setback)?;
+                    }
+                    self.stage.send_replace(stage);
+                }
+                Order::Prepare | Order::Run { .. } => return Ok(()),
+            }
+            orders.changed().await.context(NO_ORDERS)?;
+        }
+    }
+
+    /// `has_begun` is set once job code may have run.
+    async fn prepare(&self, has_begun: &Cell<bool>) -> Result<(), Halt> {
+        let restored = staging::settle(self).await.map_err(Halt::Setback)?;
+        has_begun.set(true);
+        for script in &self.assignment.duties.prepare {
+            scripts::run(self, script)
+                .await
+                .map_err(|failure| Halt::Setback(Setback::Prepare(failure)))?;
+        }
+        if let Some(rule) = &self.assignment.duties.checkpoint {
+            self.keeper.set(Keeper::new(self, rule, restored).await?).ok();
+        }
+        Ok(())
+    }
+
+    /// Returns only on the first host.
+    async fn run(
+        &self,
+        orders: watch::Receiver<Order>,
+        command: &[OsString],
+    ) -> anyhow::Result<Outcome> {
+        let gang = self.gang.borrow().clone().filter(|gang| gang.own == 0);
+        let leading = async {
+            if let Some(gang) = &gang {
+                let checkpoints = async {
+                    if let Some(rule) = &self.assignment.duties.checkpoint {
+                        checkpoint::lead(self, gang, rule, orders).await;
+                    }
+                };
+                tokio::join!(pulse::lead(gang, &self.dialer, &self.clearance), checkpoints);
+            }
+            pending().await
+        };
+        tokio::select! {
+            biased;
+            never = self.report_running() => never,
+            never = leading => never,
+            outcome = command::run(self, command), if gang.is_some() => outcome,
+            never = self.clearance.count(&self.work) => never,
+        }
+    }
+
+    async fn finish(&self, setbacks: &mut Vec<Setback>) {
+        let duties = &self.assignment.duties;
+        self.stage.send_replace(Stage::Finishing);
+        self.clearance.leave_gang();
+        for script in &duties.cleanup {
+            setbacks.extend(scripts::run(self, script).await.err().map(Setback::Cleanup));
+        }
+        self.processes.end_all();
+        if let Some(choice) = &duties.outputs {
+            setbacks.extend(outputs::collect(self, choice).await);
+        }
+    }
+
+    async fn report_running(&self) -> ! {
+        let mut unsaved = self.unsaved.subscribe();
+        loop {
+            let why = unsaved.borrow_and_update().clone();
+            self.stage.send_replace(why.map_or(Stage::Running, |why| Stage::Unsaved { why }));
+            tokio::select! {
+                _ = unsaved.changed() => {}
+                () = self.clearance.until(|words| !words.allow()) => {
+                    if awake::timeout(SHORTEST_PAUSE, self.clearance.until(Words::allow)).await.is_none() {
+                        self.stage.send_replace(Stage::Paused);
+                        self.clearance.until(Words::allow).await;
+                    }
+                }
             }
         }
     }
 
     /// The first host greets all the others. Each of those greets the first and
     /// the next, which tries every host both ways without a call for each pair.
-    async fn meet(&self, roster: Roster) -> anyhow::Result<Gang> {
+    async fn meet(&self, roster: Roster) -> anyhow::Result<(Rc<Gang>, Stage)> {
         let Assignment { attempt, host, slots, .. } = &self.assignment;
-        let baseline = self.environment.baseline();
-        let gang = Gang { attempt: attempt.clone(), peers: roster.peers, baseline };
+        let gang = Rc::new(Gang {
+            attempt: attempt.clone(),
+            peers: roster.peers,
+            own: *host,
+            folder: self.workspace.folder.clone(),
+            baseline: self.environment.baseline(),
+        });
         gang.write(*slots)?;
+        self.gang.replace(Some(gang.clone()));
 
         let is_mine =
             |&other: &usize| other != *host && (*host == 0 || [0, host + 1].contains(&other));
@@ -155,8 +293,7 @@ impl Host {
                     cause: error.root_cause().to_string(),
                 })
             });
-        self.stage
-            .send_replace(greeted.await.err().unwrap_or(Stage::Met { roster: roster.number }));
-        Ok(gang)
+        let stage = greeted.await.err().unwrap_or(Stage::Met { roster: roster.number });
+        Ok((gang, stage))
     }
 }

@@ -1,10 +1,11 @@
-//! PID 1 of every job container, and the remote shell by which MPI starts ranks.
+//! PID 1 of every job container, the remote shell by which MPI starts ranks, and `gleaner-sync`.
 //!
 //! It runs inside researchers' images, so it is static and small, and it has no
 //! Kubernetes client.
 
 mod agent;
 mod awake;
+mod checkpoint;
 mod clearance;
 mod command;
 mod counters;
@@ -12,11 +13,18 @@ mod environment;
 mod gang;
 mod host;
 mod install;
+mod outputs;
 mod processes;
 mod pulse;
+mod scripts;
 mod shell;
 mod spool;
+mod staging;
+mod store;
+mod sync;
+mod transfer;
 mod uplink;
+mod workspace;
 
 use std::{env, ffi::OsString, path::Path, process};
 
@@ -33,6 +41,8 @@ async fn main() {
     let name = Path::new(&invoked_as).file_name().unwrap_or_default();
     let result = if Some(name) == Path::new(layout::REMOTE_SHELL).file_name() {
         shell::call(arguments.collect()).await
+    } else if Some(name) == Path::new(layout::SYNC).file_name() {
+        sync::call(arguments.collect()).await.map(|()| 0)
     } else {
         launcher(arguments.collect()).await.map(|()| 0)
     };

@@ -73,10 +73,14 @@ impl Processes {
         self.signal_all(Signal::CONT);
     }
 
+    pub fn kill_all(&self) {
+        self.signal_all(Signal::KILL);
+    }
+
     /// Kills all job code, for good.
     pub fn end_all(&self) {
         self.awaited.take();
-        self.signal_all(Signal::KILL);
+        self.kill_all();
     }
 
     #[expect(clippy::unused_self, reason = "holding a Processes proves that this is PID 1")]

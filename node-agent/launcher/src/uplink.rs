@@ -44,7 +44,7 @@ impl Uplink<'_> {
     pub async fn maintain(mut self) -> anyhow::Result<()> {
         let (mut stored, mut give_up_at) = (0, Some(Instant::now() + FIRST_CONTACT_LIMIT));
         loop {
-            match self.connect().await {
+            match connect(self.assignment, self.dialer, FromLauncher::Hello).await {
                 Ok(link) => {
                     give_up_at = None;
                     if self.session(link, &mut stored).await.is_ok() {
@@ -58,18 +58,6 @@ impl Uplink<'_> {
             }
             sleep(RECONNECT_PAUSE).await;
         }
-    }
-
-    async fn connect(&self) -> io::Result<Link<FromBroker, FromLauncher>> {
-        let Assignment { attempt, host, broker, .. } = self.assignment;
-        let stream = self.dialer.dial(*broker, BROKER_NAME, CONNECT_LIMIT).await?;
-        let socket = stream.get_ref().0;
-        wire::detect_loss(socket)?;
-        let address = socket.local_addr()?.ip();
-        let mut link = wire::link(stream);
-        let hello = Hello { version: VERSION, attempt: attempt.clone(), host: *host, address };
-        link.send(FromLauncher::Hello(hello)).await?;
-        Ok(link)
     }
 
     async fn session(
@@ -88,7 +76,7 @@ impl Uplink<'_> {
             }
             // The end waits for the output, unless the store will not take it.
             let stage = match self.stage.borrow_and_update().clone() {
-                Stage::Ended(_) if upload == Upload::Sent => Stage::Running,
+                Stage::Ended(_) if upload == Upload::Sent => Stage::Finishing,
                 stage => stage,
             };
             if reported.as_ref() != Some(&stage) {
@@ -120,6 +108,22 @@ impl Uplink<'_> {
             self.orders.send_replace(order);
         }
     }
+}
+
+/// `greeting` says what the connection is for.
+pub async fn connect(
+    Assignment { attempt, host, broker, .. }: &Assignment,
+    dialer: &Dialer,
+    greeting: fn(Hello) -> FromLauncher,
+) -> io::Result<Link<FromBroker, FromLauncher>> {
+    let stream = dialer.dial(*broker, BROKER_NAME, CONNECT_LIMIT).await?;
+    let socket = stream.get_ref().0;
+    wire::detect_loss(socket)?;
+    let address = socket.local_addr()?.ip();
+    let mut link = wire::link(stream);
+    link.send(greeting(Hello { version: VERSION, attempt: attempt.clone(), host: *host, address }))
+        .await?;
+    Ok(link)
 }
 
 async fn retry_time(upload: Upload) {

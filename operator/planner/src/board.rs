@@ -12,7 +12,6 @@ use crate::{
     scope::{ScopeId, Scopes},
     seat::Seat,
     timeline::Timeline,
-    work::Work,
 };
 
 pub(crate) struct Board {
@@ -168,23 +167,6 @@ impl Board {
     pub fn safest(&self, class: ClassId) -> impl Iterator<Item = HostId> {
         let hosts = self.exposures[class].safest_first.iter().copied();
         hosts.filter(|host| self.seats[host.0].is_vacant())
-    }
-
-    /// Vacant hosts for these shares. Those of one place are in the order of the offers, whatever their classes.
-    pub fn name(&self, work: &Work, shares: &[Share]) -> Vec<HostId> {
-        let mut hosts = Vec::new();
-        for neighbours in shares.chunk_by(|a, b| self.pool[a.0].path == self.pool[b.0].path) {
-            let first = hosts.len();
-            for &(class, count) in neighbours {
-                if self.heeds(work) {
-                    hosts.extend(self.safest(class).take(count));
-                } else {
-                    hosts.extend(self.vacant(class).iter().take(count));
-                }
-            }
-            hosts[first..].sort_unstable();
-        }
-        hosts
     }
 
     /// What the timeline has free in a scope throughout `span`.

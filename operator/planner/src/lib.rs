@@ -14,6 +14,7 @@ mod exposure;
 mod frontier;
 mod lane;
 mod model;
+mod naming;
 mod options;
 mod placement;
 mod planner;

@@ -100,8 +100,12 @@ pub struct Request {
     /// What each host must have.
     pub resources: Resources,
     pub duration: Duration,
+    /// Work that can stop and go on later makes do with its duration, and keeps its hosts up to this long if they are free.
+    pub longest: Duration,
     /// The hosts that may be used, if not all.
     pub selection: Option<HostSet>,
+    /// Those that it gets where they fit as tightly and are as safe.
+    pub preferred: Option<HostSet>,
     /// The level of which one domain must hold all the hosts.
     pub within: Option<Level>,
     pub kind: Kind,
@@ -131,10 +135,22 @@ impl Request {
 
     /// For so many hosts of any kind, each to itself.
     pub fn new(hosts: usize, duration: Duration) -> Self {
-        let (namespace, resources, selection, within) = Default::default();
+        let (namespace, resources, longest, selection, preferred, within) = Default::default();
         let (hosts, kind) = (hosts..=hosts, Kind::Exclusive);
         let (max_risk, usage) = (Percent::ALL, Usage::default().map(|_| Percent::ALL));
-        Self { namespace, hosts, resources, duration, selection, within, kind, max_risk, usage }
+        Self {
+            namespace,
+            hosts,
+            resources,
+            duration,
+            longest,
+            selection,
+            preferred,
+            within,
+            kind,
+            max_risk,
+            usage,
+        }
     }
 
     pub(crate) fn fewest(&self) -> usize {
@@ -148,6 +164,10 @@ impl Request {
     /// How long it is likely to run.
     pub(crate) fn lengths(&self) -> Lengths {
         self.usage.map(|share| share.of_time(self.duration))
+    }
+
+    pub(crate) fn durations(&self) -> RangeInclusive<Duration> {
+        self.duration..=self.longest.max(self.duration)
     }
 
     pub(crate) fn starting(&self, from: Instant) -> Span {

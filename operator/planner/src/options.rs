@@ -80,7 +80,11 @@ impl Board {
             let (usable, limit) =
                 if start == now { (self.at_hand(usable), tolerance.limit) } else { (usable, aim) };
             if let Some(shares) = self.choose(work, &usable, start, limit) {
-                return Some(Booking { span: work.request.starting(start), shares });
+                return Some(self.stretch(
+                    work,
+                    Booking { span: work.request.starting(start), shares },
+                    limit,
+                ));
             }
             if is_bold {
                 return self.option_among(work, aim, start.next(Instant::TICK)..=latest).ok();
@@ -125,6 +129,25 @@ impl Board {
         }
         let caution = (&Gauge::new(self, request, start), self.binding(work, limit));
         place_safely(&self.pool, usable, &request.hosts, self.scopes[*scope].within, caution)
+    }
+
+    /// The longest booking from the same start, of as many hosts, that the request has a use for.
+    pub fn stretch(&self, work: &Work, mut booking: Booking, limit: Percent) -> Booking {
+        let (from, hosts) = (booking.span.from, total(&booking.shares));
+        let mut most = work.request.longest.as_secs();
+        while let least = booking.span.until.since(from).as_secs()
+            && least < most
+        {
+            let middle = least + (most - least).div_ceil(2);
+            let span = Span { from, until: from + Duration::from_secs(middle) };
+            let usable = self.usable(work.scope, span);
+            let usable = if from == self.now() { self.at_hand(usable) } else { usable };
+            match self.choose(work, &usable, from, limit).filter(|shares| total(shares) >= hosts) {
+                Some(shares) => booking = Booking { span, shares },
+                None => most = middle - 1,
+            }
+        }
+        booking
     }
 
     /// The least risk at which it could start now, if it could at all. `own` is its booking, which is not in its way.
@@ -198,7 +221,11 @@ impl Board {
             let Opening { start, usable } =
                 search::earliest(&self.timeline, scope, shape, from..=latest)?;
             if let Some(shares) = self.choose(work, &usable, start, limit) {
-                return Ok(Booking { span: work.request.starting(start), shares });
+                return Ok(self.stretch(
+                    work,
+                    Booking { span: work.request.starting(start), shares },
+                    limit,
+                ));
             }
             // The forecast is by the hour, and a start that is days off will be planned again.
             from = start.next(if start < self.now() + DAY { Hazard::STEP } else { HOUR });

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// A difference in risk that is not worth a worse fit.
-const SLIGHT: f64 = 0.02;
+pub(crate) const SLIGHT: f64 = 0.02;
 
 /// Takes as many hosts as it can from the tightest domain that has them. Among
 /// those it prefers hosts of like speed, since every rank waits for the

@@ -134,7 +134,7 @@ impl Queue {
 }
 
 fn work(request: &Request) -> u64 {
-    request.duration.as_secs().saturating_mul(request.most() as u64)
+    request.durations().end().as_secs().saturating_mul(request.most() as u64)
 }
 
 fn term(request: &Request) -> Term {

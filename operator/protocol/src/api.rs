@@ -53,6 +53,11 @@ pub struct HostOutlook {
     pub stays_free: Option<String>,
 }
 
+/// Takes a POST of a [`crate::files::Request`] and answers with its reply, both in CBOR.
+pub fn files_path(namespace: &str) -> String {
+    format!("/v1/namespaces/{namespace}/files")
+}
+
 /// Answers with the next piece of a job's output, as an octet stream.
 pub fn log_path(namespace: &str, job: &str) -> String {
     format!("/v1/namespaces/{namespace}/jobs/{job}/log")

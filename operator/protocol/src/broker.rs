@@ -3,12 +3,15 @@
 //! Both sides state where they stand and never what has changed, so after a
 //! reconnection each says its last word again and nothing is lost.
 
-use std::{net::IpAddr, time::Duration};
+use std::{
+    net::IpAddr,
+    time::{Duration, SystemTime},
+};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::AttemptId;
+use crate::{AttemptId, duties::Author};
 
 /// The most output that one message carries.
 pub const OUTPUT_CHUNK: usize = 256 << 10;
@@ -24,6 +27,8 @@ pub const SILENCE_LIMIT: Duration = Duration::from_secs(10);
 pub enum FromLauncher {
     /// The first message, whose shape no version may change.
     Hello(Hello),
+    /// The first message of a further connection, which then carries [`crate::files`].
+    Files(Hello),
     Report(Stage),
     /// The command's output from `offset` on. The next waits for this one's answer.
     Output {
@@ -47,7 +52,9 @@ pub enum Stage {
     AwaitingGo,
     /// The desktop's agent has said go.
     Cleared,
-    /// Its peers on the roster with this number have answered.
+    /// Its peers have answered, and the inputs are on their way.
+    Fetching,
+    /// Its peers on the roster with this number have answered, and it has the inputs.
     Met {
         roster: u64,
     },
@@ -56,9 +63,18 @@ pub enum Stage {
         peer: String,
         cause: String,
     },
+    /// It puts its checkpoint in place, and runs the scripts.
+    Preparing,
+    Prepared,
     Running,
+    /// It runs, but the last checkpoint has failed.
+    Unsaved {
+        why: String,
+    },
     /// The job stands still, because one of its hosts is frozen or has no go.
     Paused,
+    /// The command is over. The scripts run, and the outputs are stored.
+    Finishing,
     /// No job code is left here, and the desktop was not taken back before that.
     Ended(Ending),
 }
@@ -69,6 +85,41 @@ pub struct Ending {
     pub outcome: Option<Outcome>,
     /// Whether the kernel killed any process here for lack of memory.
     pub out_of_memory: bool,
+    /// How long the job has run, in all of its attempts that count.
+    pub work: Duration,
+    pub setbacks: Vec<Setback>,
+}
+
+/// What went wrong on one host, before the command or after it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Setback {
+    /// The files that it begins with cannot be put in place.
+    Staging {
+        cause: String,
+        is_hosts_fault: bool,
+    },
+    InputDamaged {
+        name: String,
+    },
+    CheckpointDamaged,
+    Prepare(ScriptFailure),
+    Cleanup(ScriptFailure),
+    OutputsNotStored {
+        cause: String,
+    },
+    /// So many of the outputs were passed over, the first for this cause.
+    LeftOut {
+        count: usize,
+        cause: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ScriptFailure {
+    pub author: Author,
+    pub outcome: Outcome,
+    /// The end of its output.
+    pub last_words: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -98,11 +149,16 @@ pub enum FromBroker {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Order {
     Wait,
-    /// Write the host file, and see that the peers answer.
+    /// Write the host file, see that the peers answer, and fetch the inputs.
     Meet(Roster),
+    /// Every host has the inputs, so none needs another's any more.
+    Prepare,
     /// Run the command, on host 0, and serve remote shells.
-    Run,
-    /// Kill all job code, and report.
+    Run {
+        /// When the first of the hosts has to be given back.
+        until: Option<SystemTime>,
+    },
+    /// Kill the command, clean up, store the outputs, and report.
     End,
 }
 

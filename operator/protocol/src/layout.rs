@@ -3,11 +3,16 @@
 /// The launcher's path in Gleaner's own image.
 pub const LAUNCHER_IN_IMAGE: &str = "/usr/bin/gleaner-launcher";
 
+/// Holds all the folders that follow, but for the home.
+pub const OWN: &str = "/.gleaner";
+
 /// Filled by the init container, and read-only after that.
 pub const BIN: &str = "/.gleaner/bin";
 pub const LAUNCHER: &str = "/.gleaner/bin/gleaner-launcher";
 /// A link to the launcher. Open MPI 4 needs it at the same path on every host.
 pub const REMOTE_SHELL: &str = "/.gleaner/bin/gleaner-rsh";
+/// Another.
+pub const SYNC: &str = "/.gleaner/bin/gleaner-sync";
 
 /// The attempt's Secret, with one file for each of the keys that follow.
 pub const CREDENTIALS: &str = "/.gleaner/credentials";

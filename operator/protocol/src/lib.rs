@@ -5,6 +5,8 @@
 
 pub mod api;
 pub mod broker;
+pub mod duties;
+pub mod files;
 pub mod go;
 pub mod layout;
 pub mod shell;
@@ -60,6 +62,7 @@ pub struct Assignment {
     pub host: usize,
     pub broker: SocketAddr,
     pub slots: u32,
+    /// Of all the job's attempts that count.
     pub walltime: Duration,
     /// How many of the words that follow are the entrypoint. The rest are the
     /// command. They travel as the container's arguments so that the kubelet
@@ -67,6 +70,7 @@ pub struct Assignment {
     pub entrypoint_words: usize,
     /// The working directory, if the job chose one.
     pub working_dir: Option<PathBuf>,
+    pub duties: duties::Duties,
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! What the hosts of one attempt say to each other: a greeting, a pulse, or a remote shell.
+//! What the hosts of one attempt say to each other: a greeting, a pulse, a remote shell, a capture or a copy.
 
 use std::{ffi::OsString, path::PathBuf};
 
@@ -19,6 +19,37 @@ pub enum Call {
     Run(Script),
     Stdin(Bytes),
     StdinClosed,
+    /// The rest of the connection carries [`crate::files`].
+    Files,
+    /// Copy what these patterns match in the working directory of the host with this index.
+    Sync {
+        from: usize,
+        patterns: Vec<String>,
+        keeps_newer: bool,
+    },
+    /// From the first host. The first of these on a connection begins a capture, and sends the job its signal.
+    Capture(CaptureStep),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CaptureStep {
+    /// Let the job run, and look at its files.
+    Look,
+    /// Stop it, and look.
+    Stop,
+    /// Copy its files, let it go on, and store them as the checkpoint of this number.
+    Take { number: u32 },
+}
+
+/// How a host's files for a checkpoint stand. Those that stay open for good, as logs do, count only as changes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Look {
+    /// Whether any differs from the last checkpoint.
+    pub has_changes: bool,
+    /// Whether any is open for writing, or has only just been written at the signal.
+    pub is_writing: bool,
+    /// If the signal has reached a process here, whether any has been written since.
+    pub has_answered: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,6 +74,12 @@ pub enum Answer {
     Exited {
         code: u8,
     },
+    /// With the patterns that matched nothing.
+    Synced {
+        unmatched: Vec<String>,
+    },
+    Looked(Look),
+    Stored,
     Refused {
         why: String,
     },

@@ -18,6 +18,8 @@ use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 /// The name in the broker's certificate.
 pub const BROKER_NAME: &str = "broker.gleaner.dev";
 
+pub type Stream = TlsStream<TcpStream>;
+
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(20);
 
 /// A certificate, its key and its authority's certificate, each in PEM.
@@ -97,7 +99,7 @@ impl Dialer {
         address: SocketAddr,
         name: &str,
         patience: Duration,
-    ) -> io::Result<TlsStream<TcpStream>> {
+    ) -> io::Result<Stream> {
         let name = ServerName::try_from(name.to_owned()).map_err(io::Error::other)?;
         let stream = timeout(patience, TcpStream::connect(address)).await??;
         stream.set_nodelay(true)?;
@@ -109,14 +111,14 @@ impl Dialer {
 pub struct Acceptor(TlsAcceptor);
 
 impl Acceptor {
-    pub async fn accept(&self, stream: TcpStream) -> io::Result<TlsStream<TcpStream>> {
+    pub async fn accept(&self, stream: TcpStream) -> io::Result<Stream> {
         stream.set_nodelay(true)?;
         Ok(timeout(HANDSHAKE_LIMIT, self.0.accept(stream)).await??.into())
     }
 }
 
 /// Whether the other end has proved that it holds the certificate for `name`.
-pub fn holds_certificate(stream: &TlsStream<TcpStream>, name: &str) -> bool {
+pub fn holds_certificate(stream: &Stream, name: &str) -> bool {
     let verified = || {
         let certificate = stream.get_ref().1.peer_certificates()?.first()?;
         let certificate = ParsedCertificate::try_from(certificate).ok()?;

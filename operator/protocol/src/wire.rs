@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use serde::{Serialize, de::DeserializeOwned};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream};
@@ -23,7 +23,23 @@ const LARGEST_MESSAGE: usize = 5 << 20;
 pub type Link<In, Out> = Framed<TlsStream<TcpStream>, Codec<In, Out>>;
 
 pub fn link<In, Out>(stream: TlsStream<TcpStream>) -> Link<In, Out> {
-    Framed::new(stream, Codec::default())
+    Framed::new(stream, Codec::up_to(LARGEST_MESSAGE))
+}
+
+/// The same connection, from now on about files.
+pub fn turn_to_files<In, Out, A, B>(link: Link<A, B>) -> Link<In, Out> {
+    link.map_codec(|_| Codec::up_to(crate::files::LARGEST_MESSAGE))
+}
+
+pub fn encode(message: &impl Serialize) -> io::Result<Bytes> {
+    let mut bytes = Vec::new();
+    ciborium::into_writer(message, &mut bytes).map_err(io::Error::other)?;
+    Ok(bytes.into())
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
+    ciborium::from_reader(bytes)
+        .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error.to_string()))
 }
 
 /// Listens on every address, of both families where the pod has both.
@@ -58,9 +74,9 @@ pub struct Codec<In, Out> {
     messages: PhantomData<fn(Out) -> In>,
 }
 
-impl<In, Out> Default for Codec<In, Out> {
-    fn default() -> Self {
-        let frames = LengthDelimitedCodec::builder().max_frame_length(LARGEST_MESSAGE).new_codec();
+impl<In, Out> Codec<In, Out> {
+    fn up_to(bytes: usize) -> Self {
+        let frames = LengthDelimitedCodec::builder().max_frame_length(bytes).new_codec();
         Self { frames, messages: PhantomData }
     }
 }
@@ -70,10 +86,7 @@ impl<In: DeserializeOwned, Out> Decoder for Codec<In, Out> {
     type Error = io::Error;
 
     fn decode(&mut self, buffer: &mut BytesMut) -> io::Result<Option<In>> {
-        let Some(frame) = self.frames.decode(buffer)? else { return Ok(None) };
-        ciborium::from_reader(&frame[..])
-            .map(Some)
-            .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error.to_string()))
+        self.frames.decode(buffer)?.map(|frame| decode(&frame)).transpose()
     }
 }
 
@@ -81,9 +94,7 @@ impl<In, Out: Serialize> Encoder<Out> for Codec<In, Out> {
     type Error = io::Error;
 
     fn encode(&mut self, message: Out, buffer: &mut BytesMut) -> io::Result<()> {
-        let mut frame = Vec::new();
-        ciborium::into_writer(&message, &mut frame).map_err(io::Error::other)?;
-        self.frames.encode(bytes::Bytes::from(frame), buffer)
+        self.frames.encode(encode(&message)?, buffer)
     }
 }
 
@@ -93,7 +104,7 @@ mod tests {
     use crate::broker::{FromLauncher, OUTPUT_CHUNK};
 
     fn codec() -> Codec<FromLauncher, FromLauncher> {
-        Codec::default()
+        Codec::up_to(LARGEST_MESSAGE)
     }
 
     #[test]

@@ -91,7 +91,8 @@ impl Answer {
             }
             Self::Expired(grant) => {
                 status.grant = Some(grant);
-                let message = "Pauses or a slow start have used up its grant, and its hosts close or are promised to other work.";
+                let message =
+                    "Its grant is used up, and its hosts close or are promised to other work.";
                 (Active, Reconciling, EXPIRED, message.into())
             }
             Self::Reserved { is_short, message, prospect } => {

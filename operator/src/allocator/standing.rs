@@ -1,6 +1,6 @@
 //! Where one VirtualCluster stands, before any plan is made.
 
-use gleaner_crds::{ClusterPhase, Grant, JobWish, Prospect, Sharing, VirtualCluster};
+use gleaner_crds::{ClusterPhase, Grant, JobClaim, JobWish, Prospect, Sharing, VirtualCluster};
 use gleaner_planner::{Kind, Level, Namespace, PATIENCE, Request, Ticket};
 use gleaner_units::{Duration, Instant};
 use kube::ResourceExt;
@@ -97,7 +97,7 @@ fn homeless(
     }
 }
 
-/// All but the selection and the risk, which take the desktops and their history to work out.
+/// All but the selection, the preference and the risk, which take the desktops and their history to work out.
 pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Request, String> {
     let (spec, demand) = (&cluster.spec, &cluster.spec.demand);
     let level = |name: &String| {
@@ -115,16 +115,32 @@ pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Reques
             is_confirmed: cluster.phase() != ClusterPhase::Pending,
         },
     };
-    let staging = if spec.job.is_some() { STAGING } else { Duration::default() };
+    let kept = spec.job.as_ref().and_then(|job| job.kept);
+    let hosts = kept.map_or(demand.fewest_hosts()..=demand.hosts as usize, |kept| {
+        kept.hosts as usize..=kept.hosts as usize
+    });
+    let left = demand.walltime.0.saturating_sub(kept.map(|kept| kept.work.0).unwrap_or_default());
+    let longest = left + overhead(cluster);
     Ok(Request {
         namespace: Namespace(digest(cluster.metadata.namespace.as_deref())),
-        hosts: demand.fewest_hosts()..=demand.hosts as usize,
+        hosts,
         resources: demand.checked_resources().map_err(|cause| cause.to_string())?,
-        duration: demand.walltime.0 + staging,
+        duration: stint(cluster).map_or(longest, |stint| stint.min(longest)),
+        longest,
         within: demand.placement.within.as_ref().map(level).transpose()?,
         kind,
         ..Request::new(1, Duration::default())
     })
+}
+
+fn overhead(cluster: &VirtualCluster) -> Duration {
+    let own = |job: &JobClaim| STAGING + job.overhead.map(|time| time.0).unwrap_or_default();
+    cluster.spec.job.as_ref().map(own).unwrap_or_default()
+}
+
+/// The shortest grant in which a job with checkpoints keeps any work.
+pub fn stint(cluster: &VirtualCluster) -> Option<Duration> {
+    Some(cluster.spec.job.as_ref()?.interval?.0 + overhead(cluster))
 }
 
 /// The serial of the grant that the cluster holds or waits for.

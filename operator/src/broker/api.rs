@@ -4,14 +4,16 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     Router,
+    body::{self, Body},
     extract::{Path, Query, State},
     response::{AppendHeaders, IntoResponse, Response},
-    routing::get,
+    routing::{get, post},
 };
 use bytes::Bytes;
 use gleaner_crds::HarvestJobStatus;
 use gleaner_protocol::{
     api::{self, Cursor, LogQuery},
+    files::LARGEST_MESSAGE,
     tls::Acceptor,
     wire,
 };
@@ -21,14 +23,13 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
-use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec};
-use kube::{Api, ResourceExt, api::PostParams, runtime::reflector::ObjectRef};
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use tokio::{
     net::TcpListener,
     time::{Instant, sleep, timeout_at},
 };
 
-use super::{Broker, JobKey};
+use super::{Broker, JobKey, files::Caller};
 
 /// Well under the time after which the API server's proxy gives up.
 const WAIT_LIMIT: Duration = Duration::from_secs(20);
@@ -43,6 +44,10 @@ enum Error {
     OtherNamespace(String),
     #[error("there is no HarvestJob {0}")]
     NoJob(String),
+    #[error("the broker cannot read the request: {0}")]
+    Malformed(#[from] std::io::Error),
+    #[error("the request was cut off or is too large: {0}")]
+    Body(#[from] axum::Error),
     #[error("the broker cannot check the token: {0}")]
     Review(#[from] kube::Error),
     #[error("the broker cannot read the store: {0}")]
@@ -54,6 +59,7 @@ impl IntoResponse for Error {
         let status = match self {
             Self::NoToken | Self::OtherNamespace(_) => StatusCode::FORBIDDEN,
             Self::NoJob(_) => StatusCode::NOT_FOUND,
+            Self::Malformed(_) | Self::Body(_) => StatusCode::BAD_REQUEST,
             Self::Review(_) => StatusCode::SERVICE_UNAVAILABLE,
             Self::Store(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
@@ -65,6 +71,7 @@ pub async fn serve(broker: &Arc<Broker>, listener: TcpListener, acceptor: Accept
     let routes = Router::new()
         .route(&api::log_path("{namespace}", "{job}"), get(log))
         .route(&api::account_path("{namespace}", "{cluster}"), get(account))
+        .route(&api::files_path("{namespace}"), post(files))
         .route(&api::hosts_path("{namespace}"), get(hosts));
     let service = TowerToHyperService::new(routes.with_state(broker.clone()));
     loop {
@@ -100,6 +107,21 @@ async fn hosts(
 ) -> Result<Vec<u8>, Error> {
     authorize(&broker, &headers, &namespace).await?;
     Ok(serde_json::json!(broker.allocator.hosts()).to_string().into_bytes())
+}
+
+async fn files(
+    State(broker): State<Arc<Broker>>,
+    Path(namespace): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Bytes, Error> {
+    authorize(&broker, &headers, &namespace).await?;
+    let request = wire::decode(&body::to_bytes(body, LARGEST_MESSAGE).await?)?;
+    // A change to the store is seen through, even if the caller hangs up.
+    let answering = tokio::spawn(async move {
+        broker.answer(Caller::User { namespace: &namespace }, request).await
+    });
+    Ok(wire::encode(&answering.await.map_err(std::io::Error::from)?)?)
 }
 
 async fn log(
@@ -159,18 +181,9 @@ fn advance(from: Cursor, read: usize, status: &HarvestJobStatus) -> Option<Curso
 /// Whoever can make a token of a namespace's service account may edit that namespace.
 async fn authorize(broker: &Broker, headers: &HeaderMap, namespace: &str) -> Result<(), Error> {
     let token = headers.get(api::TOKEN_HEADER).and_then(|token| token.to_str().ok());
-    let spec = TokenReviewSpec {
-        token: Some(token.filter(|token| !token.is_empty()).ok_or(Error::NoToken)?.to_owned()),
-        audiences: Some(vec![api::AUDIENCE.to_owned()]),
-    };
-    let reviews = Api::all(broker.cluster.client.clone());
-    let review = TokenReview { spec, ..TokenReview::default() };
-    let status = reviews.create(&PostParams::default(), &review).await?.status.unwrap_or_default();
-
-    let for_gleaner = status.audiences.iter().flatten().any(|audience| audience == api::AUDIENCE);
-    let user = status.user.filter(|_| status.authenticated == Some(true) && for_gleaner);
-    let expected = format!("system:serviceaccount:{namespace}:{}", api::SERVICE_ACCOUNT);
-    if user.ok_or(Error::NoToken)?.username == Some(expected) {
+    let token = token.filter(|token| !token.is_empty()).ok_or(Error::NoToken)?;
+    let user = broker.tokens.user(&broker.cluster.client, token).await?.ok_or(Error::NoToken)?;
+    if user == format!("system:serviceaccount:{namespace}:{}", api::SERVICE_ACCOUNT) {
         Ok(())
     } else {
         Err(Error::OtherNamespace(namespace.to_owned()))

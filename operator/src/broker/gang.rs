@@ -4,7 +4,7 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
     net::IpAddr,
     sync::{Mutex, MutexGuard, PoisonError},
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use gleaner_protocol::{
@@ -28,6 +28,7 @@ struct State {
     places: Vec<Place>,
     opened: Instant,
     started: bool,
+    until: Option<SystemTime>,
     first_ending: Option<Instant>,
     obstructed_since: Option<Instant>,
     store_fault: Option<String>,
@@ -65,9 +66,7 @@ pub struct Muster {
     pub seats: Vec<Seat>,
     /// How long this operator has known of the attempt.
     pub age: Duration,
-    /// Whether every host has its go and has been answered by its peers.
-    pub all_met: bool,
-    /// The time since the first host reported its end.
+    /// The time since the hosts were told to end.
     pub ending_for: Option<Duration>,
     /// How long something has been in the way of the start.
     pub obstructed_for: Duration,
@@ -98,6 +97,7 @@ impl Gang {
             places,
             opened,
             started: false,
+            until: None,
             first_ending: None,
             obstructed_since: None,
             store_fault: None,
@@ -117,11 +117,9 @@ impl Gang {
             stage: place.stage.clone(),
             absent: place.absent.map(|(why, since)| (why, since.elapsed())),
         };
-        let met = state.roster().map(|roster| Stage::Met { roster: roster.number });
         Muster {
             seats: state.places.iter().map(seat).collect(),
             age: state.opened.elapsed(),
-            all_met: met.is_some() && state.places.iter().all(|place| place.stage == met),
             ending_for: state.first_ending.map(|since| since.elapsed()),
             obstructed_for: state.obstructed_since.map(|since| since.elapsed()).unwrap_or_default(),
             store_fault: state.store_fault.clone(),
@@ -131,6 +129,20 @@ impl Gang {
     pub fn set_obstructed(&self, obstructed: bool) {
         let since = &mut self.state().obstructed_since;
         *since = obstructed.then(|| since.unwrap_or_else(Instant::now));
+    }
+
+    /// When the first of its hosts has to be given back.
+    pub fn set_until(&self, until: Option<SystemTime>) {
+        self.change(|state| state.until = until);
+    }
+
+    /// Has every host end, though none has by itself.
+    pub fn end(&self) {
+        self.change(|state| *state.first_ending.get_or_insert_with(Instant::now));
+    }
+
+    pub(super) fn hosts(&self) -> usize {
+        self.state().places.len()
     }
 
     pub(super) fn start(&self) {
@@ -164,7 +176,7 @@ impl Gang {
 
     pub(super) fn report(&self, ticket: Ticket, stage: Stage) {
         self.change(|state| {
-            let has_ended = matches!(stage, Stage::Ended(_));
+            let has_ended = matches!(stage, Stage::Finishing | Stage::Ended(_));
             state.place(ticket)?.stage = Some(stage);
             has_ended.then(|| *state.first_ending.get_or_insert_with(Instant::now))
         });
@@ -223,10 +235,18 @@ impl State {
     }
 
     fn order(&self) -> Order {
-        match (self.first_ending, self.started) {
-            (Some(_), _) => Order::End,
-            (None, true) => Order::Run,
-            (None, false) => self.roster().map_or(Order::Wait, Order::Meet),
+        let stages = || self.places.iter().map(|place| place.stage.as_ref());
+        let is_preparing =
+            stages().any(|stage| matches!(stage, Some(Stage::Preparing | Stage::Prepared)));
+        let have_met = |roster: &Roster| {
+            stages().all(|stage| stage == Some(&Stage::Met { roster: roster.number }))
+        };
+        match self.roster() {
+            _ if self.first_ending.is_some() => Order::End,
+            _ if self.started => Order::Run { until: self.until },
+            _ if is_preparing => Order::Prepare,
+            Some(roster) if have_met(&roster) => Order::Prepare,
+            roster => roster.map_or(Order::Wait, Order::Meet),
         }
     }
 
@@ -246,8 +266,6 @@ impl State {
 
 #[cfg(test)]
 mod tests {
-    use gleaner_protocol::broker::Ending;
-
     use super::*;
 
     fn gang() -> Gang {
@@ -278,13 +296,15 @@ mod tests {
         assert_eq!(order(&gang), Some(Order::Wait));
         gang.report(b, Stage::Cleared);
         gang.report(a, met(&gang));
-        assert!(!gang.muster().all_met);
+        assert!(matches!(order(&gang), Some(Order::Meet(_))));
         gang.report(b, met(&gang));
-        assert!(gang.muster().all_met);
+        assert_eq!(order(&gang), Some(Order::Prepare));
 
+        gang.report(a, Stage::Preparing);
+        assert_eq!(order(&gang), Some(Order::Prepare));
         gang.start();
-        assert_eq!(order(&gang), Some(Order::Run));
-        gang.report(a, Stage::Ended(Ending::default()));
+        assert_eq!(order(&gang), Some(Order::Run { until: None }));
+        gang.report(a, Stage::Finishing);
         assert_eq!(order(&gang), Some(Order::End));
     }
 
@@ -298,9 +318,9 @@ mod tests {
         let new = arrive(&gang, 1, 3, Stage::Cleared);
         gang.leave(old, Absent::HungUp);
         gang.report(new, met(&gang));
-        assert!(!gang.muster().all_met);
+        assert!(matches!(order(&gang), Some(Order::Meet(_))));
         gang.report(a, met(&gang));
-        assert!(gang.muster().all_met);
+        assert_eq!(order(&gang), Some(Order::Prepare));
     }
 
     #[test]

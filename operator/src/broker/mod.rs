@@ -4,8 +4,10 @@
 //! statuses, output is in the store, and launchers say again where they stand.
 
 mod api;
+mod files;
 mod gang;
 mod session;
+mod tokens;
 
 use std::{
     collections::HashMap,
@@ -21,7 +23,13 @@ use gleaner_protocol::{tls::Credentials, wire};
 use k8s_openapi::api::core::v1::Service;
 use kube::{Api, Client, runtime::reflector::ObjectRef};
 
-use crate::{allocator::Allocator, cluster::Cluster, job, settings::Settings, store::Store};
+use crate::{
+    allocator::Allocator,
+    cluster::Cluster,
+    job,
+    settings::Settings,
+    store::{Store, files::Files},
+};
 
 const LAUNCHER_PORT: u16 = 7475;
 const API_PORT: u16 = 7443;
@@ -31,7 +39,9 @@ type JobKey = ObjectRef<HarvestJob>;
 pub struct Broker {
     cluster: Arc<Cluster>,
     store: Store,
+    files: Arc<Files>,
     allocator: Arc<Allocator>,
+    tokens: tokens::Tokens,
     gangs: Mutex<HashMap<JobKey, Arc<Gang>>>,
     news: mpsc::UnboundedSender<JobKey>,
 }
@@ -54,10 +64,12 @@ impl Broker {
     pub fn new(
         cluster: Arc<Cluster>,
         store: Store,
+        files: Arc<Files>,
         allocator: Arc<Allocator>,
     ) -> (Arc<Self>, mpsc::UnboundedReceiver<JobKey>) {
         let (news, receiver) = mpsc::unbounded();
-        (Arc::new(Self { cluster, store, allocator, gangs: Mutex::default(), news }), receiver)
+        let (tokens, gangs) = Default::default();
+        (Arc::new(Self { cluster, store, files, allocator, tokens, gangs, news }), receiver)
     }
 
     pub async fn serve(self: Arc<Self>, credentials: Credentials) -> anyhow::Result<()> {
@@ -93,5 +105,11 @@ impl Broker {
             gang.start();
         }
         Some(gang.clone())
+    }
+
+    /// Has the job's controller look again.
+    fn announce(&self, key: &JobKey) {
+        // Nobody listens only when the operator is stopping.
+        self.news.unbounded_send(key.clone()).ok();
     }
 }

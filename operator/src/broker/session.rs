@@ -1,10 +1,11 @@
-//! The broker's side of one launcher's connection.
+//! The broker's side of a launcher's connections: one for orders and output, and others for files.
 
 use std::{io, sync::Arc, time::Duration};
 
 use futures::{SinkExt, TryStreamExt};
 use gleaner_protocol::{
     broker::{FromBroker, FromLauncher, Hello, OUTPUT_CHUNK, OUTPUT_LIMIT},
+    files::{Reply, Request},
     tls::{self, Acceptor},
     wire::{self, Link},
 };
@@ -17,6 +18,7 @@ use tracing::debug;
 
 use super::{
     Broker, JobKey,
+    files::Caller,
     gang::{Absent, Gang, Ticket},
 };
 
@@ -24,6 +26,8 @@ const HELLO_LIMIT: Duration = Duration::from_secs(20);
 
 /// The least time between two small writes to one log. Output gathers meanwhile.
 const LOG_PACE: Duration = Duration::from_millis(200);
+
+const OVER: &str = "this attempt is over";
 
 type Launcher = Link<FromLauncher, FromBroker>;
 
@@ -42,38 +46,60 @@ pub async fn serve(broker: &Arc<Broker>, listener: TcpListener, acceptor: Accept
 async fn attend(broker: &Broker, acceptor: &Acceptor, stream: TcpStream) -> io::Result<()> {
     wire::detect_loss(&stream)?;
     let mut link: Launcher = wire::link(acceptor.accept(stream).await?);
-    let Some(FromLauncher::Hello(hello)) = timeout(HELLO_LIMIT, link.try_next()).await?? else {
-        return Err(io::ErrorKind::InvalidData.into());
-    };
-    let key = ObjectRef::new(&hello.attempt.job).within(&hello.attempt.namespace);
+    match timeout(HELLO_LIMIT, link.try_next()).await?? {
+        Some(FromLauncher::Hello(hello)) => direct(broker, &hello, link).await,
+        Some(FromLauncher::Files(hello)) => {
+            serve_files(broker, &hello, wire::turn_to_files(link)).await
+        }
+        _ => Err(io::ErrorKind::InvalidData.into()),
+    }
+}
 
-    let why = match admit(broker, &key, &hello, &link) {
-        Ok((gang, ticket)) => {
+async fn direct(broker: &Broker, hello: &Hello, mut link: Launcher) -> io::Result<()> {
+    let why = match admit(broker, hello, link.get_ref()) {
+        Ok((key, gang)) => {
+            let ticket = gang.join(hello.host, hello.address).ok_or(io::ErrorKind::InvalidData)?;
             let session = Session { broker, key: &key, gang: &gang, ticket };
             session.converse(&mut link).await.inspect_err(|error| session.lost(error))?;
-            "this attempt is over".to_owned()
+            OVER.to_owned()
         }
         Err(why) => why,
     };
     link.send(FromBroker::Dismissed { why }).await
 }
 
+/// Each request is admitted afresh, so nothing is taken from an attempt that is over.
+async fn serve_files(
+    broker: &Broker,
+    hello: &Hello,
+    mut link: Link<Request, Reply>,
+) -> io::Result<()> {
+    loop {
+        // A stranger is turned away before it can send anything large.
+        admit(broker, hello, link.get_ref()).map_err(io::Error::other)?;
+        let Some(request) = link.try_next().await? else { return Ok(()) };
+        let (_, gang) = admit(broker, hello, link.get_ref()).map_err(io::Error::other)?;
+        let caller = Caller::Host { attempt: &gang.attempt, host: hello.host, hosts: gang.hosts() };
+        link.send(broker.answer(caller, request).await).await?;
+    }
+}
+
 fn admit(
     broker: &Broker,
-    key: &JobKey,
     hello: &Hello,
-    link: &Launcher,
-) -> Result<(Arc<Gang>, Ticket), String> {
-    let Hello { version, attempt, host, address } = hello;
+    stream: &tls::Stream,
+) -> Result<(JobKey, Arc<Gang>), String> {
+    let Hello { version, attempt, host, .. } = hello;
     gleaner_protocol::check_version(*version).map_err(|error| error.to_string())?;
-    if !tls::holds_certificate(link.get_ref(), &attempt.certificate_name()) {
+    if !tls::holds_certificate(stream, &attempt.certificate_name()) {
         return Err(format!("these are not the credentials of {attempt}"));
     }
-    let gang = broker.gang(key).filter(|gang| gang.attempt == *attempt);
-    let gang = gang.ok_or("this attempt is over")?;
-    let ticket =
-        gang.join(*host, *address).ok_or_else(|| format!("{attempt} has no host {host}"))?;
-    Ok((gang, ticket))
+    let key = ObjectRef::new(&attempt.job).within(&attempt.namespace);
+    let gang = broker.gang(&key).filter(|gang| gang.attempt == *attempt).ok_or(OVER)?;
+    if *host >= gang.hosts() {
+        return Err(format!("{attempt} has no host {host}"));
+    }
+    Ok((key, gang))
 }
 
 struct Session<'a> {
@@ -98,7 +124,7 @@ impl Session<'_> {
                 message = link.try_next() => match message?.ok_or(io::ErrorKind::UnexpectedEof)? {
                     FromLauncher::Report(stage) => {
                         self.gang.report(self.ticket, stage);
-                        self.announce();
+                        self.broker.announce(self.key);
                     }
                     FromLauncher::Output { offset, bytes } if self.ticket.host == 0 => {
                         if bytes.len() < OUTPUT_CHUNK {
@@ -107,7 +133,7 @@ impl Session<'_> {
                         next_write = Instant::now() + LOG_PACE;
                         link.send(self.store(offset, &bytes).await).await?;
                     }
-                    FromLauncher::Hello(_) | FromLauncher::Output { .. } => {
+                    FromLauncher::Hello(_) | FromLauncher::Files(_) | FromLauncher::Output { .. } => {
                         return Err(io::ErrorKind::InvalidData.into());
                     }
                 },
@@ -131,11 +157,6 @@ impl Session<'_> {
             _ => Absent::HungUp,
         };
         self.gang.leave(self.ticket, why);
-        self.announce();
-    }
-
-    fn announce(&self) {
-        // Nobody listens only when the operator is stopping.
-        self.broker.news.unbounded_send(self.key.clone()).ok();
+        self.broker.announce(self.key);
     }
 }

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use gleaner_crds::{
-    ClusterPhase, Grant, HarvestJob, JobClaim, JobWish, Prospect, Summary, VirtualCluster,
-    VirtualClusterSpec, names::EXPIRED,
+    ClusterPhase, Grant, HarvestJob, JobClaim, JobWish, Prospect, Scripts, Summary, VirtualCluster,
+    VirtualClusterSpec, Written, names::EXPIRED,
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
-use super::{lifecycle, names};
+use super::{duties, lifecycle, names};
 use crate::{
     cache::version,
     cluster::{Cluster, beside, is_owned_by},
@@ -34,14 +34,14 @@ pub enum Claim<'a> {
 }
 
 impl<'a> Claim<'a> {
-    pub fn of(job: &HarvestJob, cluster: Option<&'a VirtualCluster>) -> Self {
+    pub fn of(job: &HarvestJob, site: &Scripts, cluster: Option<&'a VirtualCluster>) -> Self {
         let cluster = match cluster {
             Some(cluster) if cluster.spec.job.is_none() => return Self::NameTaken,
             Some(cluster) if is_owned_by(cluster, job) => cluster,
             _ => return Self::Missing,
         };
         let status = cluster.status.as_ref().filter(|status| {
-            cluster.spec == spec(job, Some(cluster))
+            cluster.spec == spec(job, site, Some(cluster))
                 && status.summary.observed_generation == cluster.metadata.generation
         });
         match (status, cluster.grant()) {
@@ -68,25 +68,43 @@ pub fn key(job: &HarvestJob) -> ObjectRef<VirtualCluster> {
 }
 
 /// What the job's VirtualCluster should say. Its arrival, once recorded, stays.
-fn spec(job: &HarvestJob, existing: Option<&VirtualCluster>) -> VirtualClusterSpec {
-    let (submitted_at, sequence) = match existing.and_then(|cluster| cluster.spec.job.as_ref()) {
+fn spec(job: &HarvestJob, site: &Scripts, existing: Option<&VirtualCluster>) -> VirtualClusterSpec {
+    let before = existing.and_then(|cluster| cluster.spec.job.as_ref());
+    let (submitted_at, sequence) = match before {
         Some(claim) => (claim.submitted_at.clone(), claim.sequence),
         None => arrival(job),
     };
     let (phase, attempts) = (job.phase(), job.status.as_ref().map_or(0, |status| status.attempts));
     let is_resting = job.status.as_ref().is_some_and(|status| status.resting_until.is_some());
-    let wants = match (phase.is_final() || job.spec.cancel, job.spec.suspend || is_resting) {
+    let files = job.status.as_ref().map(|status| &status.files);
+    let lacks_inputs =
+        !job.spec.files.inputs.is_empty() && files.is_none_or(|files| files.inputs.is_none());
+    // A job that is cancelled keeps its hosts until they have stored its outputs.
+    let is_over = phase.is_final() || (job.spec.cancel && !phase.holds_hosts());
+    let wants = match (is_over, job.spec.suspend || is_resting || lacks_inputs) {
         (true, _) => JobWish::Never,
         (false, true) => JobWish::Later,
         (false, false) => JobWish::Now,
     };
     let released = attempts.saturating_sub(phase.holds_hosts().into());
+    // The checkpoints of a live attempt matter only to the next.
+    let (overhead, kept) = match before.filter(|_| phase.holds_hosts()) {
+        Some(claim) => (claim.overhead, claim.kept),
+        None => (
+            Some(Written(duties::overhead(job, site))).filter(|time| time.0.as_secs() > 0),
+            files.and_then(|files| Some(files.checkpoint.as_ref()?.kept)),
+        ),
+    };
     let claim = JobClaim {
         submitted_at,
         sequence,
         wants,
         released,
         inside: job.spec.virtual_cluster.clone(),
+        image: Some(job.spec.container.image.clone()),
+        overhead,
+        interval: job.spec.files.checkpoint.as_ref().map(|it| Written(it.every.0 + it.grace.0)),
+        kept,
     };
     VirtualClusterSpec { demand: job.spec.demand.clone(), start_at: None, job: Some(claim) }
 }
@@ -98,10 +116,10 @@ fn arrival(job: &HarvestJob) -> (Time, i64) {
 }
 
 /// Tells the allocator what the job's status means for its hosts.
-pub async fn update(cluster: &Cluster, job: &HarvestJob) -> kube::Result<()> {
+pub async fn update(cluster: &Cluster, site: &Scripts, job: &HarvestJob) -> kube::Result<()> {
     let own = cluster.clusters.get(&key(job)).filter(|own| is_owned_by(&**own, job));
     let Some(own) = own else { return Ok(()) };
-    let spec = spec(job, Some(&own));
+    let spec = spec(job, site, Some(&own));
     if spec != own.spec {
         cluster.clusters.replace(&VirtualCluster { spec, ..(*own).clone() }).await?;
     }
@@ -110,7 +128,7 @@ pub async fn update(cluster: &Cluster, job: &HarvestJob) -> kube::Result<()> {
 
 /// Gives each new job its VirtualCluster. It takes them one by one, in order of
 /// arrival, so that the allocator never sees a job before an earlier one.
-pub async fn admit(cluster: Arc<Cluster>) -> anyhow::Result<()> {
+pub async fn admit(cluster: Arc<Cluster>, site: Scripts) -> anyhow::Result<()> {
     let mut pace = Pace::new("admission", [cluster.jobs.ticks(), cluster.clusters.ticks()]);
     loop {
         let mut jobs = cluster.all_jobs();
@@ -121,17 +139,17 @@ pub async fn admit(cluster: Arc<Cluster>) -> anyhow::Result<()> {
         jobs.sort_by_cached_key(|job| arrival(job));
         let mut result = Ok(None);
         for job in jobs {
-            result = create(&cluster, &job).await.and(result);
+            result = create(&cluster, &site, &job).await.and(result);
         }
         pace.rest(result).await;
     }
 }
 
-async fn create(cluster: &Cluster, job: &HarvestJob) -> kube::Result<()> {
+async fn create(cluster: &Cluster, site: &Scripts, job: &HarvestJob) -> kube::Result<()> {
     let metadata = names::owned_by(job, job.name_any());
     let created = cluster
         .clusters
-        .create(&VirtualCluster { metadata, spec: spec(job, None), status: None })
+        .create(&VirtualCluster { metadata, spec: spec(job, site, None), status: None })
         .await;
     if let Err(kube::Error::Api(refusal)) = &created
         && (refusal.is_forbidden() || refusal.is_invalid())

@@ -108,6 +108,18 @@ impl End {
         }
     }
 
+    /// A job has succeeded only when its outputs are safe.
+    pub fn lose_outputs(&mut self, cause: &str) {
+        if let Self::Succeeded { message } = self {
+            *self = Self::Failed {
+                reason: "OutputsNotStored",
+                message: std::mem::take(message),
+                exit_code: Some(0),
+            };
+        }
+        self.note(&format!("Its outputs could not all be stored: {cause}."));
+    }
+
     /// Adds a sentence to the message.
     pub fn note(&mut self, sentence: &str) {
         let (Self::Succeeded { message }

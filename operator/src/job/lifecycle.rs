@@ -11,8 +11,8 @@ use gleaner_crds::{
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::{claim::Claim, ending::End, progress::Progress};
-use crate::words::{best_time, list};
+use super::{claim::Claim, ending::End, inputs::Hindrance, progress::Progress, stock::Stock};
+use crate::words::{best_time, list, quote};
 
 /// How often a job is granted hosts again at once when it could not start. After
 /// that it rests, longer each time, so that it cannot keep the pool to itself.
@@ -20,26 +20,43 @@ const FREE_REFUSALS: u32 = 2;
 const FIRST_REST: Duration = Duration::from_mins(1);
 const LONGEST_REST: Duration = Duration::from_hours(1);
 
+pub const UNSAVED: &str = "CheckpointFailed";
+
 pub struct Step {
     pub status: HarvestJobStatus,
     /// How the attempt ended, if this step ends one.
     pub end: Option<End>,
 }
 
-/// The job's next status, if that differs. `progress` is that of its live attempt.
-pub fn next(
-    job: &HarvestJob,
-    claim: &Claim<'_>,
-    progress: Option<Progress>,
-    now: Timestamp,
-) -> Option<Step> {
-    use JobPhase::{Cancelled, Failed, Paused, Pending, Suspended};
+/// What is known of a job beyond its own object and its claim.
+#[derive(Default)]
+pub struct Facts {
+    /// That of its live attempt.
+    pub progress: Option<Progress>,
+    pub stock: Stock,
+    /// The image that its first host runs, by digest.
+    pub image: Option<String>,
+}
+
+/// The job's next status, if that differs.
+pub fn next(job: &HarvestJob, claim: &Claim<'_>, facts: Facts, now: Timestamp) -> Option<Step> {
+    use JobPhase::{Cancelled, Failed, Paused, Pending, Running, Suspended};
+    let Facts { progress, stock: Stock { files, hindrance }, image } = facts;
     let mut draft = Draft::of(job, now);
+    let has_new_files = std::mem::replace(&mut draft.status.files, files) != draft.status.files;
+    if job.spec.files.checkpoint.is_some() && draft.status.pinned_image.is_none() {
+        draft.status.pinned_image = image;
+    }
     let (phase, attempt) = (draft.status.phase, draft.status.attempts);
     let mut ended = None;
     match (progress, claim) {
         _ if phase.is_final() => draft.restate(),
         (Some(Progress::Over(end)), _) => ended = Some(end),
+        (Some(Progress::Finishing { is_slow }), _)
+            if claim.covers(attempt) && !job.spec.suspend =>
+        {
+            draft.wind_down(is_slow);
+        }
         _ if job.spec.cancel => draft.enter(Cancelled, "Cancelled", "It was cancelled."),
         _ if job.spec.suspend => {
             draft.enter(Suspended, "Suspended", "It holds no hosts until resumed.");
@@ -57,15 +74,26 @@ pub fn next(
             (draft.status.start_time, draft.status.refusals) = (Some(Time(now)), 0);
             draft.run("Started");
         }
-        (Some(Progress::Slow { message }), _) => draft.delay(("SlowStart", &message)),
+        (Some(Progress::Slow { reason, message }), _) => draft.delay((reason, &message)),
         (Some(Progress::Obstructed(end)), _) => draft.delay(end.words()),
         (Some(Progress::Paused { message, limit }), _) => ended = draft.pause(&message, limit),
-        (Some(Progress::Underway), _) if phase == Paused => draft.run("Continued"),
-        (Some(Progress::Underway), _) => draft.restate(),
+        (Some(Progress::Unsaved { message }), _) => draft.enter(Running, UNSAVED, &message),
+        (Some(Progress::Underway), _)
+            if phase == Paused || draft.status.summary.reason == UNSAVED =>
+        {
+            draft.run("Continued");
+        }
+        (Some(Progress::Underway | Progress::Finishing { .. }), _) => draft.restate(),
 
         (None, _) if phase == Suspended => {
             draft.enter(Pending, "Resumed", "It is back in the queue.");
         }
+        (None, _) if let Some(hindrance) = &hindrance => draft.hinder(hindrance),
+        // Its claim has to follow from its files before any answer counts.
+        (None, _) if has_new_files && draft.status.summary.reason.is_empty() => {
+            draft.enter(Pending, "Queued", "It has its inputs, and joins the queue.");
+        }
+        (None, _) if has_new_files => draft.restate(),
         (None, _) if rest_left(job, now).is_some() => draft.restate(),
         (None, _) if draft.status.resting_until.is_some() => draft.status.resting_until = None,
         (None, Claim::Granted(grant, prospect)) if grant.serial > attempt => {
@@ -153,6 +181,42 @@ impl<'a> Draft<'a> {
         }
     }
 
+    fn hinder(&mut self, hindrance: &Hindrance) {
+        match hindrance {
+            Hindrance::Unknown { job } | Hindrance::Unfinished { job } => {
+                self.enter(
+                    JobPhase::Pending,
+                    "WaitingForInput",
+                    &format!("Waiting for the outputs of {job}."),
+                );
+            }
+            Hindrance::Unavailable { .. } if self.status.summary.reason == "StoreUnavailable" => {
+                self.restate();
+            }
+            Hindrance::Unavailable { cause } => {
+                self.enter(
+                    JobPhase::Pending,
+                    "StoreUnavailable",
+                    &format!("Cannot get at its files: {}.", quote(cause)),
+                );
+            }
+            Hindrance::Fatal { reason, message } => self.enter(JobPhase::Failed, reason, message),
+        }
+    }
+
+    fn wind_down(&mut self, is_slow: bool) {
+        if is_slow {
+            let phase = if self.status.start_time.is_some() {
+                JobPhase::Running
+            } else {
+                JobPhase::Starting
+            };
+            self.enter(phase, "Finishing", "Its hosts are cleaning up and storing its outputs.");
+        } else {
+            self.restate();
+        }
+    }
+
     /// Ends the attempt only if its desktops have failed to, as when an agent dies over a frozen job.
     fn pause(&mut self, message: &str, limit: Duration) -> Option<End> {
         let since = self.status.paused_since.get_or_insert(Time(self.now)).0;
@@ -171,8 +235,15 @@ impl<'a> Draft<'a> {
         self.status.attempts = *serial;
         self.status.host_names.clone_from(host_names);
         self.status.start_time = None;
-        let message =
-            format!("Attempt {serial} is starting on {}.{}", list(host_names), best_time(prospect));
+        let saved = self.status.files.checkpoint.as_ref();
+        let from = saved
+            .map(|saved| format!(", from its checkpoint of {}", saved.time.0))
+            .unwrap_or_default();
+        let message = format!(
+            "Attempt {serial} is starting on {}{from}.{}",
+            list(host_names),
+            best_time(prospect)
+        );
         self.enter(JobPhase::Starting, "Granted", &message);
     }
 

@@ -3,22 +3,27 @@
 
 mod claim;
 mod desktop;
+mod duties;
 mod ending;
 mod environment;
 mod events;
+mod inputs;
 mod launch;
 mod lifecycle;
+mod mounts;
 mod names;
+mod observation;
 mod pod;
 mod pod_state;
 mod progress;
+mod stock;
 mod triggers;
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 pub use claim::admit;
 use futures::{FutureExt, Stream, StreamExt};
-use gleaner_crds::{HarvestJob, JobPhase};
+use gleaner_crds::HarvestJob;
 use jiff::Timestamp;
 use kube::{
     ResourceExt,
@@ -29,18 +34,26 @@ use kube::{
 };
 pub use names::{attempt_id, pod_keys};
 pub use pod::Site;
+pub use stock::life;
 use tracing::warn;
 
 use self::{
     claim::Claim,
-    desktop::Desktop,
     ending::End,
-    lifecycle::Step,
-    progress::{Host, Progress, Start},
+    inputs::Hindrance,
+    lifecycle::{Facts, Step},
+    observation::Observation,
 };
 use crate::{
-    allocator::Allocator, authority::Authority, broker::Broker, cache::is_stale, clock,
-    cluster::Cluster, store::Store,
+    allocator::Allocator,
+    authority::Authority,
+    broker::Broker,
+    cache::is_stale,
+    cluster::Cluster,
+    store::{
+        Store,
+        files::{self, Files},
+    },
 };
 
 const JOBS_AT_ONCE: u16 = 32;
@@ -56,6 +69,8 @@ enum Error {
     Credentials(#[from] rcgen::Error),
     #[error("cannot describe the attempt's pods: {0}")]
     Pod(#[from] serde_json::Error),
+    #[error(transparent)]
+    Files(#[from] files::Error),
 }
 
 pub struct JobController {
@@ -64,6 +79,7 @@ pub struct JobController {
     pub allocator: Arc<Allocator>,
     pub authority: Authority,
     pub store: Store,
+    pub files: Arc<Files>,
     pub site: Site,
 }
 
@@ -97,54 +113,35 @@ impl JobController {
 
     async fn reconcile(&self, key: ObjectRef<HarvestJob>) -> Result<Action, Error> {
         while let Some(job) = self.cluster.job(&key) {
-            let (progress, unsettled) = self.observe(&job).await?.unzip();
+            let Observation { mut progress, is_unsettled, work, image } =
+                self.observe(&job).await?;
+            let stock = self.take_stock(&job, progress.as_mut()).await?;
+            let is_unsettled = is_unsettled
+                || matches!(
+                    stock.hindrance,
+                    Some(Hindrance::Unknown { .. } | Hindrance::Unavailable { .. })
+                );
             let cluster = self.cluster.clusters.get(&claim::key(&job));
-            let claim = Claim::of(&job, cluster.as_deref());
-            let Some(step) = lifecycle::next(&job, &claim, progress, Timestamp::now()) else {
-                claim::update(&self.cluster, &job).await?;
+            let claim = Claim::of(&job, &self.site.scripts, cluster.as_deref());
+            let facts = Facts { progress, stock, image };
+            let Some(step) = lifecycle::next(&job, &claim, facts, Timestamp::now()) else {
+                claim::update(&self.cluster, &self.site.scripts, &job).await?;
                 let rest = lifecycle::rest_left(&job, Timestamp::now());
-                let next_look = rest.or((unsettled == Some(true)).then_some(TICK));
+                let next_look = rest.or(is_unsettled.then_some(TICK));
                 return Ok(next_look.map_or_else(Action::await_change, Action::requeue));
             };
-            self.take(&job, step).await?;
+            self.take(&job, step, work).await?;
         }
         Ok(Action::await_change())
     }
 
-    /// How the live attempt is going, and whether time alone can change that.
-    async fn observe(&self, job: &HarvestJob) -> Result<Option<(Progress, bool)>, Error> {
-        let gang = self.broker.gang(&ObjectRef::from_obj(job));
-        let (Some(status), Some(gang)) = (job.live_attempt(), gang) else { return Ok(None) };
-        let mut start = None;
-        if status.phase == JobPhase::Starting {
-            let rejection = launch::create_missing(self, job, &gang.attempt).await?;
-            start = Some(Start { rejection, follows_refusal: status.refusals > 0 });
-        }
-
-        let muster = gang.muster();
-        let hosts = status.host_names.iter().zip(pod_keys(job)).zip(&muster.seats);
-        let hosts = hosts.map(|((name, pod), seat)| {
-            let (host, pod) =
-                (self.cluster.hosts.get(&ObjectRef::new(name)), self.cluster.job_pods.get(&pod));
-            let uid = pod.as_ref().and_then(|pod| pod.metadata.uid.as_deref());
-            Host {
-                name,
-                desktop: Desktop::of(host.as_deref(), uid),
-                pause_for: desktop::pause_for(host.as_deref()),
-                pod: pod_state::of(pod.as_deref()),
-                seat,
-            }
-        });
-        let hosts: Vec<_> = hosts.collect();
-        let progress = progress::judge(&job.spec, start.as_ref(), &hosts, &muster);
-        gang.set_obstructed(matches!(progress, Progress::Obstructed(_) | Progress::Over(_)));
-        let anyone_absent = muster.seats.iter().any(|seat| seat.absent.is_some());
-        let is_unsettled =
-            status.phase != JobPhase::Running || anyone_absent || muster.ending_for.is_some();
-        Ok(Some((progress, is_unsettled)))
-    }
-
-    async fn take(&self, job: &HarvestJob, mut step: Step) -> Result<(), Error> {
+    /// `work` is how long the job has run in all, if its command is over.
+    async fn take(
+        &self,
+        job: &HarvestJob,
+        mut step: Step,
+        work: Option<Duration>,
+    ) -> Result<(), Error> {
         match &step.end {
             Some(End::Failed { .. }) => step.status.log_tail = self.log_tail(job).await,
             Some(End::Refused { hosts, .. }) => {
@@ -157,18 +154,15 @@ impl JobController {
         let next = HarvestJob { status: Some(step.status.clone()), ..job.clone() };
         self.cluster.jobs.replace_status(&next).await?;
         events::record(&self.cluster.client, job, &step);
-        if let Some(start) = step
-            .status
-            .start_time
-            .as_ref()
-            .filter(|_| step.end.as_ref().is_some_and(End::shows_length))
-        {
-            let ran = clock::now().since(clock::instant(start));
-            self.allocator.record_run(
-                &job.namespace().unwrap_or_default(),
-                job.spec.demand.walltime.0,
-                ran,
+        if let Some(work) = work.filter(|_| step.end.as_ref().is_some_and(End::shows_length)) {
+            let (namespace, ran) = (
+                job.namespace().unwrap_or_default(),
+                gleaner_units::Duration::from_secs(work.as_secs()),
             );
+            self.allocator.record_run(&namespace, job.spec.demand.walltime.0, ran);
+        }
+        if !step.status.phase.holds_hosts() {
+            self.tidy(&next).await;
         }
         if let Some(attempt) = attempt_id(job).filter(|_| !step.status.phase.holds_hosts()) {
             launch::delete_credentials(&self.cluster.client, &attempt);

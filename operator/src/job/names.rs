@@ -30,6 +30,11 @@ pub fn attempt(attempt: &AttemptId) -> String {
     format!("{}-{}-{serial}", cut(job, 36).replace('.', "-"), cut(job_uid, 8))
 }
 
+/// The folder in the store that is this job's alone.
+pub fn outputs(AttemptId { job, job_uid, .. }: &AttemptId) -> String {
+    format!("outputs/{}-{}", cut(job, 200), cut(job_uid, 8))
+}
+
 pub fn pod(id: &AttemptId, host: usize) -> String {
     format!("{}-{host}", attempt(id))
 }

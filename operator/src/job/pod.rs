@@ -2,16 +2,17 @@
 
 use std::{net::SocketAddr, path::Path};
 
-use gleaner_crds::{Amounts, HarvestJob, Sharing, names as known};
+use gleaner_crds::{Amounts, HarvestJob, Scripts, Sharing, names as known};
 use gleaner_planner::Rules;
 use gleaner_protocol::{Assignment, AttemptId, layout};
 use gleaner_units::{Quantity, Resources};
-use k8s_openapi::api::core::v1::Pod;
-use serde_json::json;
+use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use serde_json::{Value, json};
 
 use super::{
+    duties,
     environment::{self, Share},
-    names,
+    mounts, names,
 };
 
 /// What job pods need to know of this installation.
@@ -20,6 +21,8 @@ pub struct Site {
     pub image: String,
     pub broker: SocketAddr,
     pub rules: Rules,
+    /// The administrator's.
+    pub scripts: Scripts,
 }
 
 /// The host that a pod is for.
@@ -63,14 +66,8 @@ pub fn build(
         walltime: spec.demand.walltime.0.into(),
         entrypoint_words: container.entrypoint.len(),
         working_dir: container.working_dir.as_ref().map(Into::into),
+        duties: duties::of(job, &site.scripts, post.hosts),
     };
-    let mut metadata = names::owned_by(job, names::pod(attempt, post.index));
-    let labels = metadata.labels.get_or_insert_default();
-    labels.insert(names::HOST_INDEX_LABEL.to_owned(), post.index.to_string());
-    let default_container =
-        ("kubectl.kubernetes.io/default-container".to_owned(), "job".to_owned());
-    metadata.annotations = Some([default_container].into());
-
     // An init container that requests nothing keeps the pod out of the
     // Guaranteed class, which the OOM killer would spare at the owner's cost.
     let (init_requests, init_limits) = requests_and_limits(&Resources::new(), &limits);
@@ -91,9 +88,11 @@ pub fn build(
         container.working_dir.as_ref().filter(|dir| !Path::new(dir).starts_with(layout::HOME));
     // The kubelet reads `$$` as `$`, and would expand `$(NAME)`.
     let assignment = serde_json::to_string(&assignment)?.replace('$', "$$");
+    let (volumes, places) = volumes(job, attempt, &limits);
+    let pinned = job.status.as_ref().and_then(|status| status.pinned_image.as_ref());
     let job_container = json!({
         "name": "job",
-        "image": container.image,
+        "image": pinned.unwrap_or(&container.image),
         "imagePullPolicy": container.image_pull_policy,
         "command": [layout::LAUNCHER, "serve", assignment],
         "args": container.entrypoint.iter().chain(&container.command).collect::<Vec<_>>(),
@@ -102,17 +101,10 @@ pub fn build(
         "resources": {"requests": Amounts::from(&requests), "limits": Amounts::from(&limits)},
         "securityContext": restricted,
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": [
-            {"name": "bin", "mountPath": layout::BIN, "readOnly": true},
-            {"name": "credentials", "mountPath": layout::CREDENTIALS, "readOnly": true},
-            {"name": "run", "mountPath": layout::RUN},
-            {"name": "home", "mountPath": layout::HOME},
-            {"name": "shm", "mountPath": "/dev/shm"},
-        ],
+        "volumeMounts": places,
     });
-    let memory = limits.get("memory").map(ToString::to_string);
     serde_json::from_value(json!({
-        "metadata": metadata,
+        "metadata": metadata(job, attempt, post.index),
         "spec": {
             "nodeName": post.node,
             "schedulerName": known::SCHEDULER,
@@ -132,15 +124,40 @@ pub fn build(
             },
             "initContainers": [init_container],
             "containers": [job_container],
-            "volumes": [
-                {"name": "bin", "emptyDir": {}},
-                {"name": "credentials", "secret": {"secretName": names::attempt(attempt)}},
-                {"name": "run", "emptyDir": {}},
-                {"name": "home", "emptyDir": {}},
-                {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": memory}},
-            ],
+            "volumes": volumes,
         },
     }))
+}
+
+fn metadata(job: &HarvestJob, attempt: &AttemptId, host: usize) -> ObjectMeta {
+    let mut metadata = names::owned_by(job, names::pod(attempt, host));
+    let labels = metadata.labels.get_or_insert_default();
+    labels.insert(names::HOST_INDEX_LABEL.to_owned(), host.to_string());
+    let default_container =
+        ("kubectl.kubernetes.io/default-container".to_owned(), "job".to_owned());
+    metadata.annotations = Some([default_container].into());
+    metadata
+}
+
+/// The pod's volumes, and where the job's container has them.
+fn volumes(job: &HarvestJob, attempt: &AttemptId, limits: &Resources) -> (Vec<Value>, Vec<Value>) {
+    let memory = limits.get("memory").map(ToString::to_string);
+    let (mut volumes, mut places) = mounts::volumes(&job.spec.files.mounts);
+    volumes.extend([
+        json!({"name": "bin", "emptyDir": {}}),
+        json!({"name": "credentials", "secret": {"secretName": names::attempt(attempt)}}),
+        json!({"name": "run", "emptyDir": {}}),
+        json!({"name": "home", "emptyDir": {}}),
+        json!({"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": memory}}),
+    ]);
+    places.extend([
+        json!({"name": "bin", "mountPath": layout::BIN, "readOnly": true}),
+        json!({"name": "credentials", "mountPath": layout::CREDENTIALS, "readOnly": true}),
+        json!({"name": "run", "mountPath": layout::RUN}),
+        json!({"name": "home", "mountPath": layout::HOME}),
+        json!({"name": "shm", "mountPath": "/dev/shm"}),
+    ]);
+    (volumes, places)
 }
 
 /// What a host lends to one shared job. The plan counts whole cores, so each job leaves its part of what daemons request.
@@ -173,7 +190,7 @@ fn requests_and_limits(asked: &Resources, lends: &Resources) -> (Resources, Reso
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, from_value};
+    use serde_json::from_value;
 
     use super::*;
 
@@ -189,6 +206,7 @@ mod tests {
             image: "gleaner".into(),
             broker: ([10, 0, 0, 1], 1).into(),
             rules: Rules::DEFAULT,
+            scripts: Scripts::default(),
         };
         let post = Post { index: 1, hosts: 3, node: "desk", lends: lends.parse().unwrap() };
         json!(build(&site, &job, &attempt, &post).unwrap())["spec"]["containers"][0].clone()

@@ -33,6 +33,7 @@ pub enum PodState {
 pub enum Obstacle {
     Image,
     Container,
+    Volume,
 }
 
 pub fn of(pod: Option<&Pod>) -> PodState {

@@ -4,6 +4,7 @@
 //! succeed, before the news of a login arrives. So the command's outcome counts
 //! only when every launcher has lived to report its end.
 
+mod conclusion;
 mod start;
 #[cfg(test)]
 mod tests;
@@ -12,10 +13,11 @@ use std::time::Duration;
 
 use gleaner_crds::HarvestJobSpec;
 use gleaner_protocol::{
-    broker::{Ending, Outcome, Stage},
+    broker::{Ending, Stage},
     go,
 };
 
+use conclusion::concluded;
 pub use start::{Rejection, Start};
 
 use super::{desktop::Desktop, ending::End, pod_state::PodState};
@@ -32,6 +34,8 @@ const HANG_UP_LIMIT: Duration = Duration::from_secs(20);
 const UNHEARD_LIMIT: Duration = Duration::from_secs(45);
 /// How long every host has to report its end, once one has.
 const ROLL_CALL_LIMIT: Duration = Duration::from_secs(30);
+/// After this, the status says that the hosts are finishing.
+const SLOW_FINISH: Duration = Duration::from_secs(5);
 /// How long a pause may outlast the limits that agents and launchers keep for themselves.
 const PAUSE_MARGIN: Duration = Duration::from_secs(30);
 
@@ -40,6 +44,7 @@ pub enum Progress {
     Underway,
     /// The start takes long, but nothing is known to be wrong.
     Slow {
+        reason: &'static str,
         message: String,
     },
     /// The start is held up, and the attempt will end like this unless that passes.
@@ -50,6 +55,14 @@ pub enum Progress {
     Paused {
         message: String,
         limit: Duration,
+    },
+    /// It runs, but its last checkpoint has failed.
+    Unsaved {
+        message: String,
+    },
+    /// The hosts are to end, and some have yet to clean up or to store their outputs.
+    Finishing {
+        is_slow: bool,
     },
     Over(End),
 }
@@ -62,30 +75,54 @@ pub struct Host<'a> {
     pub seat: &'a Seat,
 }
 
-/// `start` is there until the command has been told to run.
+/// `start` is there until the command has been told to run. `has_last_steps` says whether hosts have work to do after it.
 pub fn judge(
     spec: &HarvestJobSpec,
-    start: Option<&Start>,
+    (start, has_last_steps): (Option<&Start>, bool),
     hosts: &[Host<'_>],
     muster: &Muster,
 ) -> Progress {
     // What befalls a host after it has reported its end is of no consequence.
     let unfinished = || hosts.iter().filter(|host| host.ending().is_none());
-    let end = (unfinished().find_map(|host| host.taken_back(start.is_none())))
-        .or_else(|| unfinished().find_map(|host| host.over_its_limits(spec)))
-        .or_else(|| unfinished().find_map(|host| host.lost(start.is_none(), muster)))
-        .or_else(|| concluded(spec, hosts, muster));
-    match (end, start) {
-        (Some(end), _) => Progress::Over(end),
-        (None, None) => pause(hosts).unwrap_or(Progress::Underway),
-        (None, Some(_)) if muster.all_met => Progress::Ready,
-        (None, Some(start)) => start::judge(start, hosts, muster),
+    let finishing = Progress::Finishing { is_slow: muster.ending_for >= Some(SLOW_FINISH) };
+    if let Some(end) = unfinished().find_map(|host| host.taken_back(start.is_none())) {
+        return Progress::Over(end);
+    }
+    if let Some(end) = unfinished().find_map(|host| host.over_its_limits(spec)) {
+        let can_finish = |host: &Host<'_>| {
+            host.pod == PodState::Running && host.seat.absent.is_none() && !host.is_overdue(muster)
+        };
+        return if has_last_steps && unfinished().any(can_finish) {
+            finishing
+        } else {
+            Progress::Over(end)
+        };
+    }
+    let lost = unfinished().find_map(|host| host.lost(start.is_none(), muster));
+    if let Some(end) = lost.or_else(|| concluded(spec, hosts, muster)) {
+        return Progress::Over(end);
+    }
+    let is_to_end = muster.ending_for.is_some() || (spec.cancel && start.is_none());
+    let is_finishing = has_last_steps && is_to_end && unfinished().next().is_some();
+    let is_prepared =
+        |host: &Host<'_>| host.seat.stage == Some(Stage::Prepared) && host.seat.absent.is_none();
+    match (start, pause(hosts)) {
+        (None, Some(paused)) => paused,
+        _ if is_finishing => finishing,
+        (None, None) => unsaved(hosts).unwrap_or(Progress::Underway),
+        (Some(_), _) if hosts.iter().all(is_prepared) => Progress::Ready,
+        (Some(start), _) => start::judge(start, hosts, muster),
     }
 }
 
 impl Host<'_> {
     fn ending(&self) -> Option<&Ending> {
         if let Some(Stage::Ended(ending)) = &self.seat.stage { Some(ending) } else { None }
+    }
+
+    /// A script has a limit of its own, and an upload has the grant's.
+    fn is_overdue(&self, muster: &Muster) -> bool {
+        muster.ending_for >= Some(ROLL_CALL_LIMIT) && self.seat.stage != Some(Stage::Finishing)
     }
 
     /// A desktop that is not idle may let a job run on, but none starts there.
@@ -138,7 +175,7 @@ impl Host<'_> {
             (_, Some(Absent::Unheard)) if running && is_gone_for(UNHEARD_LIMIT) => {
                 "its launcher did not come back"
             }
-            (_, None) if muster.ending_for >= Some(ROLL_CALL_LIMIT) => "it did not report its end",
+            (_, None) if self.is_overdue(muster) => "it did not report its end",
             _ => return None,
         };
         Some(End::lost(self.name, cause))
@@ -159,22 +196,9 @@ fn pause(hosts: &[Host<'_>]) -> Option<Progress> {
     Some(Progress::Paused { message, limit: limit + PAUSE_MARGIN })
 }
 
-fn concluded(spec: &HarvestJobSpec, hosts: &[Host<'_>], muster: &Muster) -> Option<End> {
-    let endings: Vec<_> = hosts.iter().map(Host::ending).collect::<Option<_>>()?;
-    let Some(outcome) = &endings.first()?.outcome else {
-        return Some(End::lost(hosts[0].name, "it was told to stop before the command had ended"));
-    };
-    let starved = endings.iter().position(|ending| ending.out_of_memory);
-    if let Some(index) = starved.filter(|_| *outcome != Outcome::Exited { code: 0 }) {
-        // Its agent knows whether it was the job or the desktop that ran out.
-        let taken_back = hosts[index].taken_back(true);
-        if taken_back.is_some() || muster.ending_for < Some(NEWS_DELAY) {
-            return taken_back;
-        }
-    }
-    let mut end = End::of_command(spec, outcome, starved.map(|index| hosts[index].name));
-    if let Some(fault) = &muster.store_fault {
-        end.note(&format!("Not all of its output could be stored: {}.", quote(fault)));
-    }
-    Some(end)
+fn unsaved(hosts: &[Host<'_>]) -> Option<Progress> {
+    let Some(Stage::Unsaved { why }) = &hosts.first()?.seat.stage else { return None };
+    Some(Progress::Unsaved {
+        message: format!("It runs on, but its last checkpoint has failed: {}.", quote(why)),
+    })
 }

@@ -16,7 +16,18 @@ type JobKey = ObjectRef<HarvestJob>;
 /// Every job once, and then each job whenever something of its own changes.
 pub fn changed_jobs(cluster: &Arc<Cluster>) -> impl Stream<Item = JobKey> + use<> {
     let changes = stream::select_all([
-        concerning(cluster, &cluster.jobs, |_, job| vec![ObjectRef::from_obj(job)]),
+        concerning(cluster, &cluster.jobs, |cluster, job| {
+            let key = ObjectRef::from_obj(job);
+            let is_over = job.phase().is_final() || cluster.job(&key).is_none();
+            let has_news = is_over && job.spec.files.outputs.is_some();
+            let mut keys = if has_news {
+                jobs(cluster, |other| takes_input_from(other, job))
+            } else {
+                Vec::new()
+            };
+            keys.push(key);
+            keys
+        }),
         concerning(cluster, &cluster.clusters, |_, claim| vec![beside(claim, &claim.name_any())]),
         concerning(cluster, &cluster.job_pods, |_, pod| {
             pod.owner_references().iter().map(|owner| beside(pod, &owner.name)).collect()
@@ -27,6 +38,11 @@ pub fn changed_jobs(cluster: &Arc<Cluster>) -> impl Stream<Item = JobKey> + use<
         }),
     ]);
     stream::iter(jobs(cluster, |_| true)).chain(changes)
+}
+
+fn takes_input_from(job: &HarvestJob, source: &HarvestJob) -> bool {
+    job.metadata.namespace == source.metadata.namespace
+        && job.spec.files.inputs.iter().any(|input| input.job == source.metadata.name)
 }
 
 fn concerning<K: Kind>(

@@ -5,24 +5,29 @@
 //! calendars/KEY                   the last good text of a policy's calendar
 //! history                         counts of when desktops were taken, and of the walltime that jobs used
 //! jobs/UID/logs/ATTEMPT/BLOCK     an attempt's output, in blocks of one size
+//! namespaces/NAME/                a namespace's files, as the module `files` lays them out
 //! plan                            the promises and reservations, as they are booked
+//! reserve                         room that is given up when the store is full, so that files can still be removed
 //! ```
 
+mod backend;
+pub mod files;
 mod log;
 
 use std::{path::PathBuf, sync::Arc};
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 pub use log::{Log, LogWriter};
-use object_store::{ObjectStore, ObjectStoreExt, local::LocalFileSystem, path::Path};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, path::Path};
 
 const FORMAT: &str = "1";
+const RESERVE: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
-    #[error("cannot open the store in {}: {cause}", directory.display())]
-    Unusable { directory: PathBuf, cause: object_store::Error },
+    #[error("cannot open the store in {}: {cause}", place.display())]
+    Unusable { place: PathBuf, cause: object_store::Error },
     #[error("the store has format {0:?}, and this Gleaner reads format {FORMAT}; upgrade Gleaner")]
     Format(String),
 }
@@ -31,10 +36,10 @@ pub enum OpenError {
 pub struct Store(Arc<dyn ObjectStore>);
 
 impl Store {
-    pub async fn open(directory: &std::path::Path) -> Result<Self, OpenError> {
-        let unusable = |cause| OpenError::Unusable { directory: directory.to_owned(), cause };
-        let files = LocalFileSystem::new_with_prefix(directory).map_err(unusable)?;
-        let store = Self(Arc::new(files.with_fsync(true).with_automatic_cleanup(true)));
+    /// `place` is a directory, or `s3://BUCKET/PREFIX`.
+    pub async fn open(place: &std::path::Path) -> Result<Self, OpenError> {
+        let unusable = |cause| OpenError::Unusable { place: place.to_owned(), cause };
+        let store = Self(backend::connect(place).map_err(unusable)?);
         match store.format().await.map_err(unusable)? {
             format if format.trim() == FORMAT => Ok(store),
             format => Err(OpenError::Format(format.trim().to_owned())),
@@ -57,14 +62,21 @@ impl Store {
 
     /// The UIDs of the jobs that have anything here.
     pub async fn jobs(&self) -> object_store::Result<Vec<String>> {
-        let folders = self.0.list_with_delimiter(Some(&"jobs".into())).await?.common_prefixes;
-        Ok(folders.iter().filter_map(|folder| Some(folder.filename()?.to_owned())).collect())
+        self.folders_in(&"jobs".into()).await
     }
 
     pub async fn remove_job(&self, uid: &str) -> object_store::Result<()> {
-        let objects = self.0.list(Some(&Path::from_iter(["jobs", uid])));
-        let paths = objects.map_ok(|object| object.location).boxed();
-        self.0.delete_stream(paths).try_for_each(|_| std::future::ready(Ok(()))).await
+        self.remove_folder(&Path::from_iter(["jobs", uid])).await
+    }
+
+    pub async fn keep_reserve(&self) -> object_store::Result<()> {
+        if self.0.head(&"reserve".into()).await.is_err() {
+            // A file system might not give zeros any room.
+            let mut noise = vec![0; RESERVE];
+            blake3::Hasher::new().finalize_xof().fill(&mut noise);
+            self.0.put(&"reserve".into(), noise.into()).await?;
+        }
+        Ok(())
     }
 
     pub async fn calendar(&self, key: &str) -> object_store::Result<Option<Bytes>> {
@@ -107,6 +119,32 @@ impl Store {
     /// Moves one that cannot be read out of the way of the next.
     pub async fn set_history_aside(&self) -> object_store::Result<()> {
         self.0.rename(&"history".into(), &"history.unreadable".into()).await
+    }
+
+    async fn folders_in(&self, folder: &Path) -> object_store::Result<Vec<String>> {
+        let folders = self.0.list_with_delimiter(Some(folder)).await?.common_prefixes;
+        Ok(folders.iter().filter_map(|folder| Some(folder.filename()?.to_owned())).collect())
+    }
+
+    async fn objects_in(&self, folder: &Path) -> object_store::Result<Vec<ObjectMeta>> {
+        self.0.list(Some(folder)).try_collect().await
+    }
+
+    async fn remove_folder(&self, folder: &Path) -> object_store::Result<()> {
+        let objects = self.objects_in(folder).await?;
+        self.remove(objects.into_iter().map(|object| object.location).collect()).await
+    }
+
+    /// Those that are gone already are no error.
+    async fn remove(&self, paths: Vec<Path>) -> object_store::Result<()> {
+        let mut results = self.0.delete_stream(stream::iter(paths).map(Ok).boxed());
+        while let Some(result) = results.next().await {
+            match result {
+                Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
     }
 
     async fn read(&self, path: &Path) -> object_store::Result<Option<Bytes>> {

@@ -69,9 +69,7 @@ async fn relay(mut answers: impl Stream<Item = io::Result<Answer>> + Unpin) -> a
             Some(Answer::Stderr(bytes)) => write(&mut stderr, &bytes).await?,
             Some(Answer::Exited { code }) => return Ok(code),
             Some(Answer::Refused { why }) => bail!("{why}"),
-            Some(Answer::Greeted | Answer::Pulse { .. }) | None => {
-                bail!("the connection was closed")
-            }
+            _ => bail!("the connection was closed"),
         }
     }
 }

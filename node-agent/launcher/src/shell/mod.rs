@@ -1,6 +1,7 @@
 //! The remote shell, which stands in for ssh between the hosts of one attempt.
 
 mod client;
+mod files;
 mod server;
 
 use std::io;

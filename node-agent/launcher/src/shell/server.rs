@@ -1,4 +1,4 @@
-//! The answering side, which runs commands for the holders of this attempt's certificate.
+//! The answering side, which runs commands and moves files for the holders of this attempt's certificate.
 
 use std::{
     fs, io,
@@ -21,13 +21,8 @@ use tokio::{
     time::timeout,
 };
 
-use super::pieces;
-use crate::{
-    clearance::Clearance,
-    environment::Environment,
-    processes::{Process, Processes},
-    pulse,
-};
+use super::{files, pieces};
+use crate::{checkpoint, host::Host, processes::Process, pulse, sync};
 
 /// Further callers wait their turn.
 const MOST_CALLERS: usize = 256;
@@ -37,11 +32,7 @@ const FAREWELL: Duration = Duration::from_secs(30);
 
 pub struct Server<'a> {
     pub acceptor: Acceptor,
-    /// The name that a caller's certificate must hold.
-    pub attempt_name: String,
-    pub clearance: &'a Clearance,
-    pub environment: &'a Environment,
-    pub processes: &'a Processes,
+    pub host: &'a Host,
 }
 
 impl Server<'_> {
@@ -56,7 +47,7 @@ impl Server<'_> {
 
     async fn answer(&self, caller: TcpStream) -> anyhow::Result<()> {
         let stream = self.acceptor.accept(caller).await?;
-        if !tls::holds_certificate(&stream, &self.attempt_name) {
+        if !tls::holds_certificate(&stream, &self.host.assignment.attempt.certificate_name()) {
             bail!("the caller belongs to another attempt");
         }
         let mut link: Link<Call, Answer> = wire::link(stream);
@@ -64,8 +55,18 @@ impl Server<'_> {
             Some(Call::Greet) => Answer::Greeted,
             Some(Call::Pulse { run }) => {
                 wire::detect_loss(link.get_ref().get_ref().0)?;
-                pulse::follow(link, run, self.clearance).await;
+                pulse::follow(link, run, &self.host.clearance).await;
                 return Ok(());
+            }
+            Some(Call::Files) => {
+                return Ok(files::serve(self.host, wire::turn_to_files(link)).await?);
+            }
+            Some(Call::Capture(step)) => return checkpoint::follow(self.host, link, step).await,
+            Some(Call::Sync { from, patterns, keeps_newer }) => {
+                match sync::pull(self.host, from, patterns, keeps_newer).await {
+                    Ok(unmatched) => Answer::Synced { unmatched },
+                    Err(error) => Answer::Refused { why: format!("{error:#}") },
+                }
             }
             Some(Call::Run(script)) => match self.start(script).await {
                 Ok(mut process) => {
@@ -81,8 +82,9 @@ impl Server<'_> {
     }
 
     async fn start(&self, script: Script) -> anyhow::Result<Process> {
-        self.clearance.granted().await;
-        let mut command = self.environment.command(&["/bin/sh".into(), "-c".into(), script.text]);
+        self.host.clearance.granted().await;
+        let mut command =
+            self.host.environment.command(&["/bin/sh".into(), "-c".into(), script.text]);
         // Hosts share no files, so a directory that the caller made is not here yet.
         if let Some(directory) = script.directory.filter(|path| fs::create_dir_all(path).is_ok()) {
             command.current_dir(directory);
@@ -95,7 +97,10 @@ impl Server<'_> {
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let program = command.get_program().to_owned();
-        self.processes.spawn(command).with_context(|| format!("cannot run {}", program.display()))
+        self.host
+            .processes
+            .spawn(command)
+            .with_context(|| format!("cannot run {}", program.display()))
     }
 }
 

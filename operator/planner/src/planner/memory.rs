@@ -103,7 +103,8 @@ impl Planner {
             }
         }
         let shares: Shares = taken.into_iter().filter(|&(_, count)| count > 0).collect();
-        let is_the_same = request.is_reservation() || span == request.starting(span.from);
+        let is_the_same =
+            request.is_reservation() || request.durations().contains(&span.until.since(span.from));
         is_the_same.then_some(Booking { span, shares })
     }
 }

@@ -94,7 +94,7 @@ impl Planner {
             if shares.is_empty() {
                 return;
             }
-            kept.extend(this.board.name(&this.work[&ticket], &shares));
+            kept.extend(this.board.name(&this.work[&ticket], &shares, |_| true));
             // A cluster that had lost every host may have moved to another domain.
             let group = |host| this.board.pool.group(this.board.pool.class_of(host), within);
             let (home, room) = (group(kept[0]), most - kept.len());

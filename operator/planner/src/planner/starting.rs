@@ -10,9 +10,14 @@ use crate::{
 };
 
 impl Planner {
-    pub(super) fn start(&mut self, ticket: Ticket, Booking { span, shares }: &Booking) {
-        let hosts = self.board.name(&self.work[&ticket], shares);
-        self.grant(ticket, Grant { hosts, until: span.until });
+    pub(super) fn start(&mut self, ticket: Ticket, booking: &Booking) {
+        let work = &self.work[&ticket];
+        let mut hosts = self.board.name(work, &booking.shares, |_| true);
+        if let Some(preferred) = self.board.name_preferred(work, booking, &hosts) {
+            self.board.timeline.loosen(booking.span.from);
+            hosts = preferred;
+        }
+        self.grant(ticket, Grant { hosts, until: booking.span.until });
     }
 
     pub(super) fn start_due(&mut self) {
@@ -82,7 +87,7 @@ impl Planner {
             } else {
                 self.board.choose(work, &at_hand, now, limit)
             };
-            Some(Booking { span, shares: shares? })
+            Some(self.board.stretch(work, Booking { span, shares: shares? }, limit))
         })
     }
 }

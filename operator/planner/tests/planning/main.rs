@@ -9,6 +9,7 @@ mod placement;
 mod promises;
 mod properties;
 mod risk;
+mod stints;
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -119,7 +119,8 @@ impl Book {
         for (host, desk) in self.desks.iter().enumerate() {
             self.planner.set_absence(HostId(host), absence(desk.name()));
         }
-        let (mut before, mut selections) = (std::mem::take(&mut self.known), BTreeMap::new());
+        let mut before = std::mem::take(&mut self.known);
+        let (mut selections, mut holders) = (BTreeMap::new(), BTreeMap::new());
         for &(cluster, grant) in claims {
             let serial = grant.map_or(standing::next_serial(cluster), |grant| grant.serial);
             let (ticket, version) =
@@ -134,10 +135,21 @@ impl Book {
                 .unwrap_or_else(|_| Request::new(cluster.spec.demand.hosts as usize, EXTENSION));
             let wish = Wish::of(&cluster.spec.demand.placement);
             let selection = selections.entry(wish).or_insert_with(|| self.selection(wish)).clone();
+            let job = cluster.spec.job.as_ref();
+            let preferred = job.and_then(|job| job.image.as_ref()).and_then(|image| {
+                holders.entry(image).or_insert_with(|| self.holders_of(image)).clone()
+            });
+            // A job with checkpoints risks only the work from one to the next.
+            let at_risk =
+                job.and_then(|job| job.interval).filter(|_| request.duration < request.longest);
+            let share =
+                at_risk.map(|time| Percent::ratio(time.0.as_secs(), request.duration.as_secs()));
             let request = Request {
                 selection,
+                preferred,
                 max_risk: self.max_risk_of(cluster),
-                usage: usage(cluster),
+                usage: share
+                    .map_or_else(|| usage(cluster), |share| Usage::default().map(|_| share)),
                 ..request
             };
             match grant {
@@ -168,12 +180,16 @@ impl Book {
             let end = instant(&held.ends_at);
             let was_expired =
                 cluster.status.as_ref().is_some_and(|status| status.summary.reason == EXPIRED);
-            let is_extended =
-                end <= now && !was_expired && self.planner.extend(ticket, now + EXTENSION);
-            if was_expired || (!is_extended && end.max(awake_since) + GRACE <= now) {
+            // One with checkpoints gets it early, or it would take one before each of its ends.
+            let early = standing::stint(cluster)
+                .filter(|&stint| end <= now + stint)
+                .map(|stint| end.max(now) + stint);
+            let mut ends = early.into_iter().chain((end <= now).then(|| now + EXTENSION));
+            let extended = ends.find(|&until| !was_expired && self.planner.extend(ticket, until));
+            if was_expired || (extended.is_none() && end.max(awake_since) + GRACE <= now) {
                 return Some(Answer::Expired(held.clone()));
             }
-            let ends_at = if is_extended { time(now + EXTENSION) } else { held.ends_at.clone() };
+            let ends_at = extended.map_or_else(|| held.ends_at.clone(), time);
             return Some(Answer::Granted {
                 grant: Grant { ends_at, ..held.clone() },
                 lacking: 0,
@@ -217,9 +233,13 @@ impl Book {
 
     /// When time alone calls for another plan.
     pub fn next_review(&self, claims: &[Claim<'_>], now: Instant) -> Option<Instant> {
-        let ends = claims
-            .iter()
-            .filter_map(|(_, grant)| Some(instant(&(*grant)?.ends_at).max(now + Instant::TICK)));
+        let ends = claims.iter().filter_map(|(cluster, grant)| {
+            let left = instant(&(*grant)?.ends_at).since(now);
+            let until_notice = standing::stint(cluster)
+                .filter(|&stint| stint < left)
+                .map(|stint| left.saturating_sub(stint));
+            Some(now + until_notice.unwrap_or(left).max(Instant::TICK))
+        });
         ends.chain(self.planner.next_review()).min()
     }
 
@@ -240,6 +260,19 @@ impl Book {
         let admitted = (0..self.desks.len())
             .filter(|&id| wish.admits(&self.desks[id].node, self.desks[id].card()));
         (!wish.admits_all()).then(|| admitted.map(HostId).collect())
+    }
+
+    /// The hosts whose kubelets list an image, if that tells any from the others.
+    fn holders_of(&self, image: &str) -> Option<HostSet> {
+        let name = crate::image::full_name(image);
+        let holds = |desk: &Desk| {
+            let images = desk.node.status.iter().flat_map(|status| status.images.iter().flatten());
+            images.flat_map(|image| image.names.iter().flatten()).any(|known| *known == name)
+        };
+        let holders: Vec<_> = (0..self.desks.len()).filter(|&id| holds(&self.desks[id])).collect();
+        (1..self.desks.len())
+            .contains(&holders.len())
+            .then(|| holders.into_iter().map(HostId).collect())
     }
 
     fn known_hosts(&self, Grant { host_names, ends_at, .. }: &Grant) -> planner::Grant {

@@ -19,7 +19,9 @@ fn grant(serial: u32) -> Grant {
 
 /// Takes the next step, if there is one, and gives the status.
 fn step(job: &mut HarvestJob, claim: &Claim<'_>, progress: Option<Progress>) -> HarvestJobStatus {
-    if let Some(step) = next(job, claim, progress, Timestamp::UNIX_EPOCH) {
+    if let Some(step) =
+        next(job, claim, Facts { progress, ..Facts::default() }, Timestamp::UNIX_EPOCH)
+    {
         job.status = Some(step.status);
     }
     job.status.clone().unwrap_or_default()
@@ -109,7 +111,8 @@ fn a_waiting_job_says_why_once() {
         "PoolTooSmall"
     );
     assert!(
-        next(&job, &Claim::Waiting(&why, &Prospect::default()), None, Timestamp::MAX).is_none()
+        next(&job, &Claim::Waiting(&why, &Prospect::default()), Facts::default(), Timestamp::MAX)
+            .is_none()
     );
 }
 
@@ -122,8 +125,9 @@ fn a_job_that_keeps_being_refused_rests_longer_each_time() {
         let until = step(&mut job, &granted(&grant(serial)), refused).resting_until?.0;
 
         let offered = grant(serial + 1);
-        assert!(next(&job, &granted(&offered), None, Timestamp::UNIX_EPOCH).is_none());
-        job.status = Some(next(&job, &Claim::Unanswered(None), None, until).unwrap().status);
+        assert!(next(&job, &granted(&offered), Facts::default(), Timestamp::UNIX_EPOCH).is_none());
+        job.status =
+            Some(next(&job, &Claim::Unanswered(None), Facts::default(), until).unwrap().status);
         Some(until.as_second() / 60)
     });
     let minutes: Vec<_> = rests.map(Option::unwrap_or_default).collect();
@@ -157,7 +161,14 @@ fn a_pause_keeps_the_attempt_unless_it_outlasts_its_limit() {
     assert_eq!((status.phase, status.paused_since, status.attempts), (Running, None, 1));
 
     step(&mut job, &claim, paused());
-    let after = |seconds| next(&job, &claim, paused(), Timestamp::from_second(seconds).unwrap());
+    let after = |seconds| {
+        next(
+            &job,
+            &claim,
+            Facts { progress: paused(), ..Facts::default() },
+            Timestamp::from_second(seconds).unwrap(),
+        )
+    };
     assert!(after(299).is_none());
     let status = after(300).unwrap().status;
     assert_eq!((status.phase, status.paused_since, status.interruptions), (Pending, None, 1));
@@ -176,4 +187,31 @@ fn a_grant_that_expires_is_an_interruption_and_the_end_of_a_cluster_is_final() {
     start(&mut job);
     let status = step(&mut job, &Claim::Refused(&why), Some(Progress::Underway));
     assert_eq!((status.phase, &*status.summary.reason), (Failed, "Why"));
+}
+
+#[test]
+fn a_job_whose_input_is_missing_fails_before_it_begins_and_one_that_is_to_come_waits() {
+    let cases = [
+        (Hindrance::Fatal { reason: "InputMissing", message: String::new() }, Failed),
+        (Hindrance::Unfinished { job: "mesh".into() }, Pending),
+    ];
+    for (hindrance, phase) in cases {
+        let facts = Facts {
+            stock: Stock { hindrance: Some(hindrance), ..Stock::default() },
+            ..Facts::default()
+        };
+        let status =
+            next(&job(3), &granted(&grant(1)), facts, Timestamp::UNIX_EPOCH).unwrap().status;
+        assert_eq!((status.phase, status.attempts), (phase, 0));
+    }
+}
+
+#[test]
+fn a_cancelled_job_keeps_its_hosts_until_they_have_finished() {
+    let mut job = job(0);
+    let grant = start(&mut job);
+    job.spec.cancel = true;
+    let status = step(&mut job, &granted(&grant), Some(Progress::Finishing { is_slow: true }));
+    assert_eq!((status.phase, status.summary.reason.as_str()), (Running, "Finishing"));
+    assert_eq!(step(&mut job, &granted(&grant), Some(Progress::Underway)).phase, Cancelled);
 }

@@ -77,6 +77,7 @@ fn blocked(start: &Start, host: &Host<'_>, hosts: &[Host<'_>]) -> Option<(End, D
     let (reason, what) = match obstacle {
         Obstacle::Image => ("ImageUnavailable", "get the image"),
         Obstacle::Container => ("ContainerNotStarted", "start the container"),
+        Obstacle::Volume => ("MountFailed", "mount a volume"),
     };
     let message = format!("Cannot {what} on {}: {message}.", host.name);
 
@@ -105,9 +106,17 @@ fn slowness(hosts: &[Host<'_>], age: Duration) -> Progress {
             return Progress::Over(End::refused(host.name, cause));
         }
     }
-    if awaited.is_empty() || age < SLOW_START {
-        return Progress::Underway;
-    }
-    let names: Vec<_> = awaited.iter().map(|host| host.name).collect();
-    Progress::Slow { message: format!("Waiting for {} to get the image and start.", list(&names)) }
+    let at = |stage: Stage| {
+        hosts.iter().filter(|host| host.seat.stage.as_ref() == Some(&stage)).collect()
+    };
+    let steps = [
+        (awaited, "SlowStart", "get the image and start"),
+        (at(Stage::Fetching), "CopyingInputs", "get the inputs"),
+        (at(Stage::Preparing), "Preparing", "get any checkpoint and run prepare"),
+    ];
+    let slowest = steps.into_iter().find(|(hosts, ..)| age >= SLOW_START && !hosts.is_empty());
+    slowest.map_or(Progress::Underway, |(hosts, reason, step)| {
+        let names: Vec<_> = hosts.iter().map(|host| host.name).collect();
+        Progress::Slow { reason, message: format!("Waiting for {} to {step}.", list(&names)) }
+    })
 }

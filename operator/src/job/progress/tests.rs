@@ -1,3 +1,7 @@
+use gleaner_protocol::{
+    broker::{Outcome, ScriptFailure, Setback},
+    duties::Author,
+};
 use serde_json::{from_value, json};
 
 use super::*;
@@ -6,6 +10,8 @@ use crate::job::pod_state::Obstacle;
 /// An attempt on two hosts, `a` and `b`, whose facts a test changes one by one.
 struct Attempt {
     start: Option<Start>,
+    has_last_steps: bool,
+    is_cancelled: bool,
     desktops: [Desktop; 2],
     pods: [PodState; 2],
     muster: Muster,
@@ -20,6 +26,8 @@ fn running() -> Attempt {
     let muster = Muster { seats, ..Muster::default() };
     Attempt {
         start: None,
+        has_last_steps: false,
+        is_cancelled: false,
         desktops: [Desktop::Lent; 2],
         pods: [const { PodState::Running }; 2],
         muster,
@@ -35,12 +43,20 @@ fn starting_for(age: u64, pods: [PodState; 2]) -> Attempt {
 
 impl Attempt {
     fn ends(mut self, host: usize, outcome: Option<Outcome>, out_of_memory: bool) -> Self {
-        self.muster.seats[host].stage = Some(Stage::Ended(Ending { outcome, out_of_memory }));
+        self.muster.seats[host].stage =
+            Some(Stage::Ended(Ending { outcome, out_of_memory, ..Ending::default() }));
         self
     }
 
     fn exits(self, code: i32) -> Self {
         self.ends(0, Some(Outcome::Exited { code }), false)
+    }
+
+    /// Both hosts have ended, `a` with this outcome and `b` with this setback.
+    fn b_suffers(mut self, outcome: Option<Outcome>, setback: Setback) -> Self {
+        self.muster.seats[1].stage =
+            Some(Stage::Ended(Ending { setbacks: vec![setback], ..Ending::default() }));
+        self.ends(0, outcome, false)
     }
 
     fn b_is(mut self, desktop: Desktop, pod: PodState) -> Self {
@@ -54,7 +70,8 @@ impl Attempt {
     }
 
     fn judged(&self) -> Progress {
-        let spec = from_value(json!({"image": "i", "command": ["c"]})).unwrap();
+        let spec = from_value(json!({"image": "i", "command": ["c"], "cancel": self.is_cancelled}))
+            .unwrap();
         let host = |(i, seat)| Host {
             name: ["a", "b"][i],
             desktop: self.desktops[i],
@@ -63,7 +80,7 @@ impl Attempt {
             seat,
         };
         let hosts: Vec<_> = self.muster.seats.iter().enumerate().map(host).collect();
-        judge(&spec, self.start.as_ref(), &hosts, &self.muster)
+        judge(&spec, (self.start.as_ref(), self.has_last_steps), &hosts, &self.muster)
     }
 
     fn verdict(&self) -> String {
@@ -77,6 +94,8 @@ fn summarize(progress: Progress) -> String {
         Progress::Ready => "ready".into(),
         Progress::Paused { limit, .. } => format!("paused for at most {limit:?}"),
         Progress::Slow { .. } => "slow".into(),
+        Progress::Unsaved { .. } => "unsaved".into(),
+        Progress::Finishing { .. } => "finishing".into(),
         Progress::Obstructed(end) => format!("obstructed: {}", end.words().0),
         Progress::Over(End::Succeeded { .. }) => "succeeded".into(),
         Progress::Over(End::Failed { reason, .. }) => format!("failed: {reason}"),
@@ -257,4 +276,42 @@ fn lost_output_is_told() {
     let message =
         "The command exited with code 0. Not all of its output could be stored: disk full.";
     assert_eq!(done.judged(), Progress::Over(End::Succeeded { message: message.into() }));
+}
+
+#[test]
+fn a_setback_on_any_host_is_laid_at_the_right_door() {
+    let failure =
+        |author| ScriptFailure { author, outcome: Outcome::OutOfTime, last_words: String::new() };
+    let staging = |is_hosts_fault| Setback::Staging { cause: String::new(), is_hosts_fault };
+    let exited = |code| Some(Outcome::Exited { code });
+    let cases = [
+        (None, Setback::Prepare(failure(Author::Researcher)), "failed: PrepareFailed"),
+        (None, Setback::Prepare(failure(Author::Administrator)), "refused by b"),
+        (None, staging(false), "failed: StagingFailed"),
+        (None, staging(true), "refused by b"),
+        (None, Setback::CheckpointDamaged, "refused by "),
+        (exited(0), Setback::Cleanup(failure(Author::Researcher)), "succeeded"),
+        (exited(0), Setback::OutputsNotStored { cause: String::new() }, "failed: OutputsNotStored"),
+        (exited(3), Setback::OutputsNotStored { cause: String::new() }, "failed: NonZeroExit"),
+    ];
+    for (outcome, setback, verdict) in cases {
+        assert_eq!(running().b_suffers(outcome, setback).verdict(), verdict);
+    }
+}
+
+#[test]
+fn hosts_get_the_time_to_store_their_outputs_whatever_ends_the_job() {
+    let keeping = || Attempt { has_last_steps: true, ..running() };
+    let mut slow = keeping().exits(0);
+    (slow.muster.seats[1].stage, slow.muster.ending_for) =
+        (Some(Stage::Finishing), Some(seconds(600)));
+    assert_eq!(slow.verdict(), "finishing");
+
+    let starved = || keeping().b_is(Desktop::Lent, PodState::OutOfMemory).b_left(Absent::HungUp, 5);
+    assert_eq!(starved().verdict(), "finishing");
+    assert_eq!(starved().ends(0, None, false).verdict(), "failed: OutOfMemory");
+
+    let cancelled = || Attempt { is_cancelled: true, ..keeping() };
+    assert_eq!(cancelled().verdict(), "finishing");
+    assert_eq!(cancelled().ends(0, None, false).ends(1, None, false).verdict(), "underway");
 }

@@ -1,0 +1,107 @@
+//! The commands that work on a namespace's files.
+
+pub mod fetch;
+pub mod list;
+pub mod put;
+
+use std::time::{Duration, Instant};
+
+use anyhow::{anyhow, bail};
+use gleaner_files::{Digest, Name};
+use gleaner_protocol::{
+    api,
+    files::{Reply, Request, UserRequest},
+    wire,
+};
+use indicatif::{ProgressBar, ProgressStyle};
+use kube::Client;
+
+use crate::broker::{self, Broker};
+
+/// Enough to keep a link busy across the API server's proxy.
+const CALLS_AT_ONCE: usize = 4;
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// Long enough for the operator to restart.
+const PATIENCE: Duration = Duration::from_mins(1);
+
+#[derive(clap::Args)]
+pub struct RemoveOptions {
+    /// Paths in the store
+    #[arg(required = true, value_name = "REMOTE")]
+    paths: Vec<Name>,
+    /// Remove folders, with all that is in them
+    #[arg(short, long)]
+    recursive: bool,
+}
+
+pub async fn remove(
+    client: Client,
+    RemoveOptions { paths, recursive }: RemoveOptions,
+) -> anyhow::Result<()> {
+    let store = Store::find(client).await?;
+    for name in paths {
+        store.ask(Request::User(UserRequest::Remove { name, is_recursive: recursive })).await?;
+    }
+    Ok(())
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("a chunk is damaged in the store")]
+struct Damaged(Digest);
+
+/// The files of the caller's namespace.
+struct Store {
+    broker: Broker,
+    path: String,
+}
+
+impl Store {
+    async fn find(client: Client) -> anyhow::Result<Self> {
+        let path = api::files_path(client.default_namespace());
+        Ok(Self { broker: Broker::find(client).await?, path })
+    }
+
+    /// A reply that says no is an error.
+    async fn ask(&self, request: Request) -> anyhow::Result<Reply> {
+        let (body, began) = (wire::encode(&request)?, Instant::now());
+        drop(request);
+        loop {
+            let why = match self.broker.post(&self.path, body.clone()).await {
+                Ok(response) => match wire::decode(response.body())? {
+                    Reply::Unavailable { why } => why,
+                    Reply::Refused { why } => bail!(why),
+                    Reply::Damaged(digest) => bail!(Damaged(digest)),
+                    reply => return Ok(reply),
+                },
+                Err(error @ broker::Error::Unavailable(_)) => error.to_string(),
+                Err(error) => return Err(error.into()),
+            };
+            if began.elapsed() >= PATIENCE {
+                bail!("{why}; the same command will go on from here");
+            }
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+    }
+}
+
+fn unexpected() -> anyhow::Error {
+    anyhow!("the operator's reply makes no sense to this version of gleaner")
+}
+
+/// It shows only on a terminal.
+fn progress(doing: &'static str, bytes: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template(
+        "{msg} {wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta}",
+    );
+    let bar = ProgressBar::new(bytes).with_style(style.expect("the template is valid"));
+    bar.with_message(doing).with_finish(indicatif::ProgressFinish::AndClear)
+}
+
+fn summary(tree: &gleaner_files::Tree) -> String {
+    let files = tree.files().count();
+    format!(
+        "{files} file{} ({})",
+        if files == 1 { "" } else { "s" },
+        indicatif::HumanBytes(tree.size())
+    )
+}

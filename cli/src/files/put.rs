@@ -1,0 +1,120 @@
+//! `gleaner put`: a file or a folder, into the store.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, bail, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use gleaner_files::{Kind, MOST_ENTRIES, Name, Reader, Stamp, Tree, batches, describe, walk};
+use gleaner_protocol::files::{MOST_OFFERS, Reply, Request, UserRequest};
+use indicatif::HumanBytes;
+use kube::Client;
+
+use super::{CALLS_AT_ONCE, Store, progress, summary, unexpected};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A file or a folder
+    local: PathBuf,
+    /// The copy's own path in the store. Files of the same names are replaced, and others stay
+    remote: Name,
+}
+
+pub async fn run(client: Client, Options { local, remote }: &Options) -> anyhow::Result<()> {
+    let store = Store::find(client).await?;
+    let (reader, tree) = scan(local, remote)?;
+    let mut sent = 0;
+    for _ in 0..MOST_OFFERS {
+        let lacking = match store.ask(Request::User(UserRequest::Put(tree.clone()))).await? {
+            Reply::Lacking(lacking) => lacking,
+            Reply::Done => {
+                println!(
+                    "Stored {} as {remote}, of which {} had to be sent.",
+                    summary(&tree),
+                    HumanBytes(sent)
+                );
+                return Ok(());
+            }
+            _ => return Err(unexpected()),
+        };
+        let bar = progress("Sending", lacking.iter().map(|chunk| chunk.length).sum());
+        let send = async |batch: &[gleaner_files::Chunk]| {
+            let bytes = batch.iter().map(|&chunk| reader.read(chunk)).collect::<Result<_, _>>()?;
+            store.ask(Request::Write(bytes)).await?;
+            bar.inc(batch.iter().map(|chunk| chunk.length).sum());
+            anyhow::Ok(())
+        };
+        stream::iter(batches(&lacking))
+            .map(Ok)
+            .try_for_each_concurrent(CALLS_AT_ONCE, send)
+            .await?;
+        sent += bar.position();
+    }
+    bail!("the store does not keep what it is sent; it may be full")
+}
+
+/// What is at `local`, named as it will be in the store, and where to read it.
+fn scan(local: &Path, remote: &Name) -> anyhow::Result<(Reader, Tree)> {
+    let unreadable = || format!("cannot read {}", local.display());
+    let path = local.canonicalize().with_context(unreadable)?;
+    let own = Stamp::from(&fs::metadata(&path).with_context(unreadable)?);
+    let (folder, top, stamps) = if let (Kind::File | Kind::Special, Some(folder), Some(name)) =
+        (own.kind, path.parent(), path.file_name())
+    {
+        ensure!(!remote.is_top(), "REMOTE is the copy's own path, such as {}", name.display());
+        (folder, Name::new(name)?, vec![(Name::new(name)?, own)])
+    } else {
+        (
+            &*path,
+            Name::default(),
+            walk(&path, |_| false).take(MOST_ENTRIES + 1).collect::<Result<_, _>>()?,
+        )
+    };
+    let size = stamps.iter().fold(0, |size: u64, (_, stamp)| size.saturating_add(stamp.size));
+    Tree::check_size(stamps.len(), size)?;
+
+    let (bar, mut tree) = (progress("Reading", size), Tree::default());
+    for (name, stamp) in stamps {
+        let entry = describe(&name.under(folder), &stamp, |chunk, _| {
+            bar.inc(chunk.length);
+            Ok(())
+        })?;
+        entry.check(&name)?;
+        tree.insert(name, entry);
+    }
+    let mut copy = tree.copied(&top, remote)?;
+    if own.kind == Kind::Folder && !remote.is_top() {
+        copy.insert(remote.clone(), gleaner_files::Entry::Folder { mode: own.mode });
+    }
+    Ok((Reader::new(folder, &tree), copy))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn remote_is_the_copys_own_path_and_a_link_out_of_the_folder_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name| folder.path().join(name);
+        fs::create_dir_all(path("case/empty")).unwrap();
+        fs::write(path("case/a b"), "text").unwrap();
+        symlink("case/a b", path("link")).unwrap();
+        let names = |local, remote: &str| match scan(&path(local), &remote.parse().unwrap()) {
+            Ok((_, tree)) => {
+                tree.iter().map(|(name, _)| name.to_string()).collect::<Vec<_>>().join(", ")
+            }
+            Err(error) => error.to_string(),
+        };
+        assert_eq!(names("case", "x/y"), "x/y, x/y/a b, x/y/empty");
+        assert_eq!(names("case/", "."), "a b, empty");
+        assert_eq!(names("link", "x"), "x");
+        assert_eq!(names("link", "."), "REMOTE is the copy's own path, such as a b");
+        symlink("../link", path("case/up")).unwrap();
+        assert_eq!(names("case", "x/y"), "the link \"up\" points out of the folder that is copied");
+    }
+}

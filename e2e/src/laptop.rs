@@ -1,0 +1,54 @@
+//! A researcher's own folder, from which files are put and to which they are fetched.
+
+use std::{fs, path::PathBuf};
+
+use tempfile::TempDir;
+
+use crate::{Campus, Job, Run};
+
+pub struct Laptop<'a> {
+    campus: &'a Campus,
+    folder: TempDir,
+}
+
+impl<'a> Laptop<'a> {
+    pub fn of(campus: &'a Campus) -> Self {
+        Self { campus, folder: tempfile::tempdir().expect("there is a folder for temporary files") }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        let path = self.path(name);
+        let written = fs::create_dir_all(path.parent().unwrap_or(&path))
+            .and_then(|()| fs::write(&path, bytes));
+        written.expect("the folder is the test's own");
+    }
+
+    #[track_caller]
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap_or_else(|cause| panic!("{name}: {cause}"))
+    }
+
+    /// Without the last line's end.
+    #[track_caller]
+    pub fn text(&self, name: &str) -> String {
+        String::from_utf8_lossy(&self.read(name)).trim_end().to_owned()
+    }
+
+    /// Under the same name in the store.
+    pub fn put(&self, name: &str) -> Run {
+        self.campus.gleaner("put").arg(&self.path(name).display()).arg(name)
+    }
+
+    pub fn get(&self, remote: &str, local: &str) -> Run {
+        self.campus.gleaner("get").arg(remote).arg(&self.path(local).display())
+    }
+
+    /// Into a folder of the job's name.
+    pub fn fetch(&self, job: &Job<'_>) -> Run {
+        self.campus.gleaner(&format!("fetch {}", job.name)).arg(&self.path(&job.name).display())
+    }
+}

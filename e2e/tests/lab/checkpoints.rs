@@ -1,0 +1,172 @@
+//! Work that survives an interruption.
+
+use gleaner_e2e::{Campus, Job, Laptop, eventually, lab, on, only};
+use jiff::{SignedDuration, Timestamp};
+use serde_json::json;
+
+use crate::{damage, lines};
+
+fn restart(job: &Job<'_>, meanwhile: impl FnOnce()) {
+    job.patch(&json!({"suspend": true})).ok();
+    job.reaches(&json!({"phase": "Suspended"}));
+    meanwhile();
+    job.patch(&json!({"suspend": false})).ok();
+}
+
+#[test]
+fn a_render_has_the_same_pixels_after_a_login_and_a_power_cut() {
+    let campus = Campus::enter();
+    campus.gleaner("put manifests/examples/scene.pov scene.pov").ok();
+    let calm = campus.example("povray", "calm", &json!({"placement": only(&["desk-6"])}));
+    let job = campus.example(
+        "povray",
+        "disturbed",
+        &json!({"placement": only(&["desk-1", "desk-2", "desk-3"])}),
+    );
+    let first = job.runs(1).remove(0);
+    job.saves(1, 1);
+    campus.login(&first);
+    let second = job.runs(2).remove(0);
+    job.saves(2, 1);
+    campus.afterwards(lab(&format!("power {second} on")));
+    lab(&format!("power {second} off")).ok();
+    job.reaches(&json!({"phase": "Succeeded", "attempts": 3, "interruptions": 2, "failures": 0}));
+    assert!(job.describe().contains(&format!("Lost {second}: it stopped answering.")));
+    calm.succeeds();
+
+    // The files' headers hold the time.
+    let laptop = Laptop::of(&campus);
+    let pixels = |job: &Job<'_>| {
+        laptop.fetch(job).ok();
+        let image = laptop.read(&format!("{}/scene.ppm", job.name));
+        image[image.len() - 640 * 480 * 3..].to_vec()
+    };
+    assert!(pixels(&job) == pixels(&calm));
+    let traced = |job: &Job<'_>| {
+        let logs = job.logs();
+        lines(&logs, "Pixels:")[0].split_whitespace().nth(1).unwrap().parse::<u32>().unwrap()
+    };
+    assert!(traced(&job) < traced(&calm), "the last attempt rendered all of it");
+
+    lab(&format!("power {second} on")).ok();
+    for desk in [first, second] {
+        eventually("no file of the job is left", || {
+            on(&desk, "find /var -name 'scene.p*' || true").ok().is_empty()
+        });
+    }
+}
+
+#[test]
+fn an_mpi_program_goes_on_from_its_checkpoint_on_other_hosts() {
+    let campus = Campus::enter();
+    let calm = campus.example(
+        "heat",
+        "calm",
+        &json!({"placement": only(&["desk-5", "desk-6"]), "checkpoint": null}),
+    );
+    let job = campus.example(
+        "heat",
+        "moved",
+        &json!({"placement": only(&["desk-1", "desk-2", "desk-3", "desk-4"])}),
+    );
+    let before = job.runs(1);
+    job.saves(1, 1);
+    campus.login(&before[1]);
+    let logs = job.succeeds();
+    assert!(
+        job.status()["hostNames"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|host| !before.iter().any(|old| host == old))
+    );
+    let steps = [0, 1].map(|rank| {
+        lines(&logs, &format!("rank {rank} begins")).last().unwrap().rsplit(' ').next().unwrap()
+    });
+    assert!(steps[0] == steps[1] && steps[0] != "0" && !logs.contains("signal"), "{logs}");
+
+    calm.succeeds();
+    let laptop = Laptop::of(&campus);
+    for job in [&calm, &job] {
+        laptop.fetch(job).ok();
+    }
+    for name in ["result.0", "result.1"] {
+        assert!(laptop.read(&format!("calm/{name}")) == laptop.read(&format!("moved/{name}")));
+    }
+}
+
+#[test]
+fn a_capture_waits_for_a_write_and_a_damaged_one_falls_back_and_all_go_with_the_job() {
+    let campus = Campus::enter();
+    let script = "if [ -e state ]; then cat state; exit; fi
+        { printf 'slowly '; sleep 3; echo written; } >state
+        until [ -e next ]; do sleep 0.2; done; echo second >state; sleep 1000";
+    let job =
+        campus.script("slow", json!({"checkpoint": {"every": "1s", "paths": ["state"]}}), script);
+    let first = job.saves(1, 1);
+    assert_eq!(first["bytes"], "slowly written\n".len());
+    job.exec("touch ~/next").ok();
+    job.saves(1, first["number"].as_u64().unwrap() + 1);
+    restart(&job, || damage(&campus, b"second\n"));
+    assert_eq!(job.succeeds(), "slowly written");
+    assert!(job.events().contains(&"CheckpointDamaged".to_owned()));
+
+    let uid = campus.kubectl("get harvestjob slow -o jsonpath={.metadata.uid}").ok();
+    job.delete();
+    let search = format!(
+        "find /srv/store -type f -path '*/{}/*' -o -type f -path '*/{uid}/*'",
+        campus.namespace
+    );
+    eventually("its logs and checkpoints are gone", || on("server", &search).ok().is_empty());
+}
+
+#[test]
+fn a_long_job_takes_a_short_gap_and_is_captured_before_the_closing_and_walltime_counts_what_is_kept()
+ {
+    let campus = Campus::enter();
+    let closing = Timestamp::now() + SignedDuration::from_hours(1);
+    let clock = |time: Timestamp| time.strftime("%R").to_string();
+    let hours =
+        json!([{"from": clock(closing - SignedDuration::from_hours(3)), "to": clock(closing)}]);
+    let policy = |hand_back: &str| json!({"timeZone": "UTC", "open": hours, "handBack": hand_back});
+    campus.policy("hours", &policy("0s"));
+    let spec = json!({"walltime": "12h", "checkpoint": {"every": "10m", "grace": "5m"}});
+    let job = campus.script(
+        "nights",
+        spec,
+        "[ -e state ] || { sleep 4; echo >state; }; echo written; sleep 1000",
+    );
+    job.prints("written");
+    assert!(job.status()["checkpoint"].is_null());
+    campus.policy("hours", &policy("55m"));
+    let work = job.saves(1, 1)["work"].take();
+    assert!(["3s", "4s", "5s"].iter().any(|about| work == *about), "{work}");
+
+    // The next attempt has none of this left.
+    restart(&job, || drop(job.patch(&json!({"walltime": "3s"})).ok()));
+    job.reaches(&json!({"phase": "Failed", "reason": "WalltimeExceeded"}));
+    let time = |field: &str| job.status()[field].as_str().unwrap().parse::<Timestamp>().unwrap();
+    assert!(time("completionTime").duration_since(time("startTime")).as_secs() < 3);
+}
+
+#[test]
+#[ignore = "long"]
+fn a_host_that_comes_back_loses_its_processes_and_its_results() {
+    let campus = Campus::enter();
+    // The first attempt succeeds while nobody can hear of it.
+    let script =
+        format!("hostname >out; if [ $GLEANER_ATTEMPT = 1 ]; then sleep 8; else {}; fi", Job::WAIT);
+    let job = campus.script("unplugged", json!({"outputs": {}}), &script);
+    let lost = job.runs(1).remove(0);
+    campus.afterwards(lab(&format!("plug {lost}")));
+    lab(&format!("unplug {lost}")).ok();
+    let next = job.runs(2).remove(0);
+    lab(&format!("plug {lost}")).ok();
+    eventually("its processes are gone", || Campus::job_processes(&lost).is_empty());
+    assert!(job.status()["outputs"].is_null());
+    job.finish();
+    job.succeeds();
+    let laptop = Laptop::of(&campus);
+    laptop.fetch(&job).ok();
+    assert_eq!(laptop.text("unplugged/out"), next);
+}

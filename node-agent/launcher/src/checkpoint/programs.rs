@@ -1,0 +1,153 @@
+//! What `/proc` shows of the job's processes. Any may end while it is read.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    ffi::OsStr,
+    fs,
+    os::unix::{ffi::OsStrExt, fs::PermissionsExt},
+    path::{Path, PathBuf},
+    thread,
+    time::{Duration, Instant},
+};
+
+use gleaner_files::Name;
+use rustix::process::{Pid, Signal, getpid, kill_process};
+
+/// A process stops only when it has come back from the kernel, as from a write.
+const STANDSTILL_LIMIT: Duration = Duration::from_secs(2);
+
+/// All but the launcher.
+fn all() -> impl Iterator<Item = (Pid, PathBuf)> {
+    entries(Path::new("/proc")).filter_map(|path| {
+        let pid = Pid::from_raw(path.file_name()?.to_str()?.parse().ok()?)?;
+        (pid != getpid()).then_some((pid, path))
+    })
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn field(process: &Path, name: &str) -> Option<String> {
+    let status = fs::read(process.join("status")).ok()?;
+    String::from_utf8_lossy(&status)
+        .lines()
+        .find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()))
+}
+
+pub fn await_standstill() {
+    let is_still = |task: PathBuf| {
+        field(&task, "State:").is_none_or(|state| state.starts_with(['T', 't', 'Z', 'X']))
+    };
+    let began = Instant::now();
+    while !all().flat_map(|(_, process)| entries(&process.join("task"))).all(is_still)
+        && began.elapsed() < STANDSTILL_LIMIT
+    {
+        thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// The files in a folder that any process has open or mapped for writing.
+pub fn open_for_writing(folder: &Path) -> BTreeSet<Name> {
+    let mut paths = Vec::new();
+    for (_, process) in all() {
+        // A descriptor's link has the mode that it was opened with.
+        let is_written = |link: &PathBuf| {
+            fs::symlink_metadata(link).is_ok_and(|it| it.permissions().mode() & 0o200 != 0)
+        };
+        paths.extend(
+            entries(&process.join("fd"))
+                .filter(is_written)
+                .filter_map(|link| fs::read_link(link).ok()),
+        );
+        let maps = fs::read(process.join("maps")).unwrap_or_default();
+        paths.extend(
+            maps.split(|&byte| byte == b'\n').filter_map(shared_for_writing).map(Path::to_owned),
+        );
+    }
+    paths.iter().filter_map(|path| Name::new(path.strip_prefix(folder).ok()?).ok()).collect()
+}
+
+fn shared_for_writing(map: &[u8]) -> Option<&Path> {
+    let rights = map.split(|&byte| byte == b' ').nth(1)?;
+    let path = &map[map.iter().position(|&byte| byte == b'/')?..];
+    matches!(rights, [_, b'w', _, b's']).then(|| Path::new(OsStr::from_bytes(path)))
+}
+
+/// Sends a signal to the innermost processes that handle it, and says whether there are any. To any other
+/// it would be deadly, and a shell or `mpirun` around those would die of it or pass it on a second time.
+pub fn send(name: &str) -> bool {
+    let signal = match name {
+        "SIGUSR1" => Signal::USR1,
+        "SIGUSR2" => Signal::USR2,
+        "SIGHUP" => Signal::HUP,
+        "SIGINT" => Signal::INT,
+        "SIGTERM" => Signal::TERM,
+        "SIGALRM" => Signal::ALARM,
+        _ => return false,
+    };
+    let family = all().filter_map(|(pid, process)| {
+        let caught = u64::from_str_radix(&field(&process, "SigCgt:")?, 16).ok()?;
+        Some((
+            pid,
+            (
+                Pid::from_raw(field(&process, "PPid:")?.parse().ok()?),
+                caught >> (signal.as_raw() - 1) & 1 == 1,
+            ),
+        ))
+    });
+    innermost(&family.collect())
+        .into_iter()
+        .filter(|&pid| kill_process(pid, signal).is_ok())
+        .count()
+        > 0
+}
+
+/// `family` has each process's parent, and whether it handles the signal.
+fn innermost(family: &HashMap<Pid, (Option<Pid>, bool)>) -> Vec<Pid> {
+    let parent = |pid: &Pid| family.get(pid)?.0;
+    let handlers = || family.iter().filter(|(_, (_, handles))| *handles).map(|(&pid, _)| pid);
+    let ancestors = |pid| std::iter::successors(parent(&pid), parent).take(family.len());
+    let outer: Vec<_> = handlers().flat_map(ancestors).collect();
+    handlers().filter(|pid| !outer.contains(pid)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_signal_passes_over_what_is_around_a_handler_and_what_has_none() {
+        // A shell with a trap, mpirun, a wrapper, a rank with a child, and a helper.
+        let family =
+            [(2, 1, true), (3, 2, true), (4, 3, false), (5, 4, true), (6, 5, false), (7, 2, false)];
+        let pid = |raw| Pid::from_raw(raw).unwrap();
+        let family = family.map(|(own, parent, handles)| (pid(own), (Some(pid(parent)), handles)));
+        assert_eq!(innermost(&family.into()), [pid(5)]);
+    }
+
+    #[test]
+    fn only_a_shared_writable_map_can_change_a_file() {
+        let path = |rights| {
+            let map = format!("7f00-7f01 {rights} 00000000 08:01 42    /home/a b");
+            shared_for_writing(map.as_bytes()).map(Path::to_owned)
+        };
+        assert_eq!(["rw-s", "rw-p", "r--s"].map(path), [Some("/home/a b".into()), None, None]);
+    }
+
+    #[test]
+    fn a_file_that_is_only_read_is_not_open_for_writing() {
+        let folder = tempfile::tempdir().unwrap();
+        let folder = folder.path().canonicalize().unwrap();
+        let written = fs::File::create(folder.join("é written")).unwrap();
+        fs::write(folder.join("read"), "").unwrap();
+        let read = fs::File::open(folder.join("read")).unwrap();
+        let mut cat =
+            Command::new("cat").stdin(Stdio::piped()).stdout(written).stderr(read).spawn().unwrap();
+        assert_eq!(open_for_writing(&folder), ["é written".parse().unwrap()].into());
+        drop(cat.stdin.take());
+        cat.wait().unwrap();
+    }
+}

@@ -1,0 +1,59 @@
+//! Watching a host's files during one capture, for a moment at which none is half written.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use gleaner_files::{Kind, Name};
+use gleaner_protocol::shell::Look;
+
+use super::{
+    part::{Memory, age},
+    programs,
+};
+use crate::workspace::Stamps;
+
+/// After the signal, a program that has written one file gets this long to open the next.
+const SETTLING: Duration = Duration::from_millis(500);
+
+pub struct Watch {
+    /// The files as they were when the signal was sent, if a process took it.
+    signalled: Option<Stamps>,
+    /// Those that have been open for writing at every look.
+    pub open_throughout: BTreeSet<Name>,
+    /// Those that were at the last.
+    pub open: BTreeSet<Name>,
+}
+
+impl Watch {
+    pub fn begin(memory: &Memory, signal: Option<&str>) -> Self {
+        let open = programs::open_for_writing(&memory.workspace.folder);
+        let before = signal.map(|signal| (memory.survey().0, signal));
+        let signalled =
+            before.filter(|(_, signal)| programs::send(signal)).map(|(stamps, _)| stamps);
+        Self { signalled, open_throughout: open.clone(), open }
+    }
+
+    pub fn look(&mut self, memory: &mut Memory) -> Look {
+        self.open = programs::open_for_writing(&memory.workspace.folder);
+        for names in [&mut self.open_throughout, &mut memory.logs] {
+            names.retain(|name| self.open.contains(name));
+        }
+        let (stamps, gone) = memory.survey();
+        let files = || {
+            stamps
+                .iter()
+                .filter(|(name, stamp)| stamp.kind == Kind::File && !memory.logs.contains(name))
+        };
+        let answers = self.signalled.as_ref().map(|before| {
+            files()
+                .filter(|(name, stamp)| before.get(name) != Some(stamp))
+                .map(|(_, stamp)| age(stamp))
+                .min()
+        });
+        Look {
+            has_changes: memory.differs(&stamps, &gone),
+            is_writing: files().any(|(name, _)| self.open.contains(name))
+                || answers.flatten().is_some_and(|age| age < SETTLING),
+            has_answered: answers.map(|newest| newest.is_some()),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Running `prepare` and `cleanup`.
+
+use std::{
+    ffi::OsString, fs::File, io, os::unix::fs::FileExt, pin::pin, process::Stdio, time::Duration,
+};
+
+use gleaner_protocol::{
+    broker::{Outcome, ScriptFailure},
+    duties::{Author, Script},
+    layout,
+};
+use tokio::time::sleep;
+
+use crate::{command, host::Host};
+
+const COPY_PAUSE: Duration = Duration::from_millis(200);
+/// How much of a failed script's output is quoted.
+const LAST_WORDS: u64 = 400;
+
+/// What a script starts in the background lives on, and may go on writing. So its output is a file, and no pipe.
+pub async fn run(host: &Host, script: &Script) -> Result<(), ScriptFailure> {
+    let ran = async {
+        let output = tempfile::tempfile_in(layout::RUN)?;
+        let outcome = attend(host, script, &output).await?;
+        let start = output.metadata()?.len().saturating_sub(LAST_WORDS);
+        io::Result::Ok((outcome, String::from_utf8_lossy(&read(&output, start)?).into_owned()))
+    };
+    let (outcome, last_words) = ran.await.unwrap_or_else(|cause| {
+        let program = script.words.first().cloned().unwrap_or_default();
+        (Outcome::NotStarted { program, cause: cause.to_string() }, String::new())
+    });
+    if outcome == (Outcome::Exited { code: 0 }) {
+        return Ok(());
+    }
+    Err(ScriptFailure { author: script.author, outcome, last_words })
+}
+
+async fn attend(host: &Host, script: &Script, output: &File) -> io::Result<Outcome> {
+    let words: Vec<_> = script.words.iter().map(OsString::from).collect();
+    let mut command = match script.author {
+        Author::Researcher => host.environment.command(&words),
+        Author::Administrator => host.environment.bare_command(&words),
+    };
+    command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
+    let mut process = match command::start(host, command).await {
+        Ok(process) => process,
+        Err(outcome) => return Ok(outcome),
+    };
+    let (mut limit, mut copied) = (pin!(host.clearance.has_lasted(script.timeout)), 0);
+    loop {
+        let outcome = tokio::select! {
+            status = &mut process.exit => Some(command::outcome_of(status.map_err(io::Error::other)?)),
+            () = &mut limit => {
+                host.processes.kill_all();
+                Some(Outcome::OutOfTime)
+            }
+            () = sleep(COPY_PAUSE) => None,
+        };
+        let written = output.metadata()?.len();
+        while let piece = read(output, copied)?
+            && copied < written
+            && !piece.is_empty()
+        {
+            host.print(&piece).await;
+            copied += piece.len() as u64;
+        }
+        if let Some(outcome) = outcome {
+            return Ok(outcome);
+        }
+    }
+}
+
+fn read(file: &File, offset: u64) -> io::Result<Vec<u8>> {
+    let mut piece = vec![0; 32 << 10];
+    let length = file.read_at(&mut piece, offset)?;
+    piece.truncate(length);
+    Ok(piece)
+}

@@ -1,0 +1,120 @@
+//! Putting the inputs and the checkpoint in place.
+//!
+//! The inputs pass down the hosts in their order, in which neighbours stand together. Each host takes them
+//! from the one before while that is still getting them, so every link carries one copy each way, all at once.
+
+use std::{fs, io, sync::Arc, time::Duration};
+
+use gleaner_files::{Chunk, DiskError, Tree, Unpacker};
+use gleaner_protocol::{
+    broker::Setback,
+    files::{HostRequest, Part, Round},
+};
+use tokio::sync::watch;
+
+use crate::{
+    awake,
+    gang::Gang,
+    host::Host,
+    store,
+    transfer::{self, Fault, Source, aside},
+};
+
+/// How long a host may be silent before the one before it is asked. One that waits itself says so far more often.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// How many hosts are tried before the store.
+const MOST_RELAYS: usize = 3;
+
+/// The inputs, as far as they have come.
+#[derive(Default)]
+pub struct Relay(watch::Sender<Option<Arc<Unpacker>>>);
+
+impl Relay {
+    /// Returns once these have come.
+    pub async fn source_of(&self, chunks: &[Chunk]) -> Source {
+        let has_all = |unpacker: &Arc<Unpacker>| !chunks.iter().any(|&chunk| unpacker.lacks(chunk));
+        let mut arrivals = self.0.subscribe();
+        loop {
+            if let Some(unpacker) = arrivals.borrow_and_update().clone().filter(has_all) {
+                return Arc::new(move |chunk| unpacker.read(chunk));
+            }
+            // The sender is right here, so this cannot fail.
+            arrivals.changed().await.ok();
+        }
+    }
+}
+
+/// They keep other names until [`settle`], so that nothing changes them while another host needs them.
+pub async fn fetch_inputs(host: &Host, gang: &Gang) -> Result<(), Setback> {
+    let tree = store::part(host, HostRequest::Inputs).await.map_err(setback)?.tree;
+    let unpacker = begin(host, tree).await.map_err(setback)?;
+    host.relay.0.send_replace(Some(unpacker.clone()));
+    let on_arrival = || host.relay.0.send_modify(|_| ());
+    for earlier in (0..gang.own).rev().take(MOST_RELAYS) {
+        let Some(Ok(mut link)) =
+            awake::timeout(PATIENCE, gang.call_for_files(&host.dialer, earlier)).await
+        else {
+            continue;
+        };
+        if transfer::download(&mut link, &unpacker, PATIENCE, on_arrival).await.is_ok() {
+            return Ok(());
+        }
+    }
+    store::download(host, &unpacker, on_arrival).await.map_err(|fault| match fault {
+        Fault::Damaged(digest) => Setback::InputDamaged {
+            name: unpacker.tree().holder_of(digest).map(ToString::to_string).unwrap_or_default(),
+        },
+        fault => setback(fault),
+    })
+}
+
+/// Gives the inputs their names, and lays the checkpoint over them. Gives what that has.
+pub async fn settle(host: &Host) -> Result<Tree, Setback> {
+    let duties = &host.assignment.duties;
+    let (inputs, workspace) = (host.relay.0.send_replace(None), host.workspace.clone());
+    let tracks_changes = duties.checkpoint.is_some() || duties.outputs.is_some();
+    let settled = aside(move || {
+        inputs.map_or(Ok(()), |inputs| inputs.finish())?;
+        if tracks_changes {
+            workspace.mark_beginning();
+        }
+        Ok::<_, DiskError>(())
+    });
+    settled.await.map_err(|error| setback(error.into()))?;
+    let Some(resume) = duties.resume else { return Ok(Tree::default()) };
+    restore(host, resume.round).await.map_err(|fault| match fault {
+        Fault::Damaged(_) | Fault::Missing => Setback::CheckpointDamaged,
+        fault => setback(fault),
+    })
+}
+
+async fn restore(host: &Host, round: Round) -> Result<Tree, Fault> {
+    let Part { tree, gone, .. } = store::part(host, HostRequest::Restore(round)).await?;
+    let folder = host.workspace.folder.clone();
+    aside(move || {
+        for path in gone.iter().filter(|name| !name.is_top()).map(|name| name.under(&folder)) {
+            // Its folder may have gone before it.
+            fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).ok();
+        }
+    })
+    .await;
+    let unpacker = begin(host, tree).await?;
+    store::download(host, &unpacker, || ()).await?;
+    Ok(aside(move || unpacker.finish().map(|()| unpacker.tree().clone())).await?)
+}
+
+pub async fn begin(host: &Host, tree: Tree) -> Result<Arc<Unpacker>, Fault> {
+    let folder = host.workspace.folder.clone();
+    Ok(aside(move || Unpacker::begin(&folder, tree)).await?.into())
+}
+
+/// A full disk and an absent store are nothing that the job can help.
+#[expect(clippy::needless_pass_by_value, reason = "it is what `map_err` takes")]
+fn setback(fault: Fault) -> Setback {
+    let is_hosts_fault = match &fault {
+        Fault::Disk(DiskError::Write(_, cause)) => cause.kind() == io::ErrorKind::StorageFull,
+        Fault::Unavailable(_) | Fault::Missing => true,
+        _ => false,
+    };
+    Setback::Staging { cause: fault.to_string(), is_hosts_fault }
+}

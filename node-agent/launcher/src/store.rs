@@ -1,0 +1,78 @@
+//! The store, as a launcher reaches it through the broker. An absent broker is waited for.
+
+use std::{sync::Arc, time::Duration};
+
+use gleaner_files::Unpacker;
+use gleaner_protocol::{
+    broker::FromLauncher,
+    files::{HostRequest, MOST_OFFERS, Part, Reply, Request},
+    wire,
+};
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    host::Host,
+    transfer::{self, Fault, FileLink, Source},
+    uplink,
+};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// How long the broker may say that the store does not answer.
+const UNAVAILABLE_LIMIT: Duration = Duration::from_mins(10);
+
+pub async fn part(host: &Host, request: HostRequest) -> Result<Part, Fault> {
+    persistently(host, async |link| {
+        match transfer::ask(link, Request::Host(request.clone())).await? {
+            Reply::Part(part) => Ok(part),
+            other => Err(Fault::of(other)),
+        }
+    })
+    .await
+}
+
+pub async fn download(
+    host: &Host,
+    unpacker: &Arc<Unpacker>,
+    on_arrival: impl Fn(),
+) -> Result<(), Fault> {
+    persistently(host, async |link| {
+        transfer::download(link, unpacker, Duration::MAX, &on_arrival).await
+    })
+    .await
+}
+
+/// Hands in a part, with those of its chunks that the store lacks.
+pub async fn keep(host: &Host, request: HostRequest, source: &Source) -> Result<(), Fault> {
+    persistently(host, async |link| {
+        for _ in 0..MOST_OFFERS {
+            match transfer::ask(link, Request::Host(request.clone())).await? {
+                Reply::Done => return Ok(()),
+                Reply::Lacking(chunks) => transfer::upload(link, &chunks, source).await?,
+                other => return Err(Fault::of(other)),
+            }
+        }
+        Err(Fault::Unavailable("the store does not keep what it is sent".to_owned()))
+    })
+    .await
+}
+
+async fn persistently<T>(
+    host: &Host,
+    work: impl AsyncFn(&mut FileLink) -> Result<T, Fault>,
+) -> Result<T, Fault> {
+    let mut unavailable_since = None;
+    loop {
+        let attempt = async {
+            let link = uplink::connect(&host.assignment, &host.dialer, FromLauncher::Files).await?;
+            work(&mut wire::turn_to_files(link)).await
+        };
+        match attempt.await {
+            Err(Fault::Lost(_)) => {}
+            Err(Fault::Unavailable(_))
+                if unavailable_since.get_or_insert_with(Instant::now).elapsed()
+                    < UNAVAILABLE_LIMIT => {}
+            result => return result,
+        }
+        sleep(RETRY_PAUSE).await;
+    }
+}

@@ -1,0 +1,143 @@
+//! Moving chunks over one connection, with the next requests on their way while a reply is dealt with.
+
+use std::{io, pin::pin, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use futures::{SinkExt, Stream, StreamExt, TryStreamExt, stream};
+use gleaner_files::{Chunk, Digest, DiskError, Unpacker, batches};
+use gleaner_protocol::{
+    files::{Reply, Request},
+    wire::Link,
+};
+
+use crate::awake;
+
+pub type FileLink = Link<Reply, Request>;
+/// Gives a chunk that has been checked against its hash. It may block.
+pub type Source = Arc<dyn Fn(Chunk) -> Result<Bytes, DiskError> + Send + Sync>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    /// Another connection may do better.
+    #[error("the connection was lost: {0}")]
+    Lost(io::Error),
+    #[error("{0}")]
+    Unavailable(String),
+    #[error("{0}")]
+    Refused(String),
+    #[error("a chunk is damaged in the store")]
+    Damaged(Digest),
+    #[error("the store has lost them")]
+    Missing,
+    #[error(transparent)]
+    Disk(#[from] DiskError),
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::InvalidInput => {
+                Self::Refused("the list of the files is too long".to_owned())
+            }
+            _ => Self::Lost(error),
+        }
+    }
+}
+
+impl Fault {
+    /// A reply that is not the one that was asked for.
+    pub fn of(reply: Reply) -> Self {
+        match reply {
+            Reply::Unavailable { why } => Self::Unavailable(why),
+            Reply::Refused { why } => Self::Refused(why),
+            Reply::Damaged(digest) => Self::Damaged(digest),
+            Reply::Missing => Self::Missing,
+            _ => Self::Refused("the reply does not fit the request".to_owned()),
+        }
+    }
+}
+
+/// Keeps a slow disk from holding up the pulse.
+pub async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work).await.expect("it is not cancelled, and a panic aborts")
+}
+
+pub async fn ask(link: &mut FileLink, request: Request) -> Result<Reply, Fault> {
+    link.send(request).await?;
+    next_reply(link, Duration::MAX).await
+}
+
+/// Asks once for all that the unpacker lacks. The other side may be silent for as long as `patience`.
+pub async fn download(
+    link: &mut FileLink,
+    unpacker: &Arc<Unpacker>,
+    patience: Duration,
+    on_arrival: impl Fn(),
+) -> Result<(), Fault> {
+    let lacking = unpacker.lacking();
+    let requests = stream::iter(batches(&lacking)).map(|batch| Ok(Request::Read(batch.to_vec())));
+    exchange(link, requests, batches(&lacking).count(), patience, async |reply| {
+        let Reply::Chunks(batch) = reply else { return Err(Fault::of(reply)) };
+        let unpacker = unpacker.clone();
+        aside(move || batch.iter().try_for_each(|bytes| unpacker.write(bytes))).await?;
+        on_arrival();
+        Ok(())
+    })
+    .await?;
+    match unpacker.lacking().len() {
+        0 => Ok(()),
+        left => Err(Fault::Unavailable(format!("{left} chunks were damaged on their way"))),
+    }
+}
+
+pub async fn upload(link: &mut FileLink, chunks: &[Chunk], source: &Source) -> Result<(), Fault> {
+    let requests = stream::iter(batches(chunks))
+        .then(async |batch| Ok(Request::Write(read(source, batch.to_vec()).await?)));
+    let is_done =
+        async |reply| if let Reply::Done = reply { Ok(()) } else { Err(Fault::of(reply)) };
+    exchange(link, requests, batches(chunks).count(), Duration::MAX, is_done).await
+}
+
+pub async fn read(source: &Source, batch: Vec<Chunk>) -> Result<Vec<Bytes>, DiskError> {
+    let source = source.clone();
+    aside(move || batch.into_iter().map(&*source).collect()).await
+}
+
+async fn exchange(
+    link: &mut FileLink,
+    requests: impl Stream<Item = Result<Request, Fault>>,
+    count: usize,
+    patience: Duration,
+    take: impl AsyncFn(Reply) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    let (mut sink, mut replies) = link.split();
+    let sending = async {
+        let mut requests = pin!(requests);
+        while let Some(request) = requests.try_next().await? {
+            sink.send(request).await?;
+        }
+        Ok(())
+    };
+    let receiving = async {
+        for _ in 0..count {
+            take(next_reply(&mut replies, patience).await?).await?;
+        }
+        Ok(())
+    };
+    tokio::try_join!(sending, receiving).map(drop)
+}
+
+async fn next_reply(
+    replies: &mut (impl Stream<Item = io::Result<Reply>> + Unpin),
+    patience: Duration,
+) -> Result<Reply, Fault> {
+    loop {
+        let reply = awake::timeout(patience, replies.next())
+            .await
+            .ok_or(io::Error::from(io::ErrorKind::TimedOut))?;
+        match reply.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?? {
+            Reply::Waiting => {}
+            reply => return Ok(reply),
+        }
+    }
+}

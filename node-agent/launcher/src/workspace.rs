@@ -1,0 +1,80 @@
+//! The working directory: what is in it, and what of that the job has changed.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
+
+use gleaner_files::{DiskError, Entry, Kind, Name, PatternError, Patterns, Stamp, describe, walk};
+use gleaner_protocol::{duties::Choice, layout};
+
+pub type Stamps = BTreeMap<Name, Stamp>;
+
+pub struct Workspace {
+    pub folder: PathBuf,
+    /// What may be inside the folder, and is not the job's own.
+    foreign: Vec<PathBuf>,
+    /// What was there with the inputs alone.
+    beginning: OnceLock<Stamps>,
+}
+
+/// A [`Choice`], ready for use.
+pub struct Chooser {
+    paths: Option<Patterns>,
+    exclude: Patterns,
+}
+
+impl Workspace {
+    pub fn new(folder: &Path, mounts: &[PathBuf]) -> Self {
+        let system = [layout::OWN, "/proc", "/sys", "/dev"].map(PathBuf::from);
+        let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+        Self { folder, foreign: [mounts, &system].concat(), beginning: OnceLock::new() }
+    }
+
+    /// Files come and go while a job runs, and an image may hold folders that its user cannot read.
+    pub fn stamps(&self) -> Stamps {
+        let found = walk(&self.folder, |path| self.foreign.iter().any(|foreign| foreign == path));
+        found.flatten().filter(|(_, stamp)| stamp.kind != Kind::Special).collect()
+    }
+
+    pub fn mark_beginning(&self) {
+        self.beginning.get_or_init(|| self.stamps());
+    }
+
+    pub fn has_changed(&self, name: &Name, stamp: &Stamp) -> bool {
+        self.beginning.get().and_then(|stamps| stamps.get(name)) != Some(stamp)
+    }
+
+    /// What was there at the beginning, and is gone or has become another kind of thing.
+    pub fn gone<'a>(&'a self, now: &'a Stamps) -> impl Iterator<Item = &'a Name> {
+        let before = self.beginning.get().into_iter().flatten();
+        before
+            .filter(|(name, stamp)| now.get(name).is_none_or(|now| now.kind != stamp.kind))
+            .map(|(name, _)| name)
+    }
+
+    /// A link that leads out of the folder is an error.
+    pub fn describe(
+        &self,
+        name: &Name,
+        stamp: &Stamp,
+        each: impl FnMut(gleaner_files::Chunk, &[u8]) -> Result<(), DiskError>,
+    ) -> Result<Entry, DiskError> {
+        let entry = describe(&name.under(&self.folder), stamp, each)?;
+        entry.check(name)?;
+        Ok(entry)
+    }
+}
+
+impl Chooser {
+    pub fn new(Choice { paths, exclude }: &Choice) -> Result<Self, PatternError> {
+        let paths = (!paths.is_empty()).then(|| Patterns::new(paths)).transpose()?;
+        Ok(Self { paths, exclude: Patterns::new(exclude)? })
+    }
+
+    pub fn takes(&self, name: &Name, has_changed: bool) -> bool {
+        self.paths.as_ref().map_or(has_changed, |paths| paths.matches(name))
+            && !self.exclude.matches(name)
+    }
+}

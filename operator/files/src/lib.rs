@@ -1,0 +1,20 @@
+//! Trees of files as chunks that are named by their hashes.
+//!
+//! A [`Tree`] says what files there are and holds none of their content. So whoever moves one sends only
+//! the chunks that the other side lacks, checks each on arrival, and can go on after any cut.
+
+mod chunk;
+mod disk;
+mod name;
+mod pattern;
+mod scan;
+mod tree;
+mod unpack;
+
+pub use chunk::{CHUNK, Chunk, Digest, batches};
+pub use disk::{DiskError, Reader};
+pub use name::{Name, NameError};
+pub use pattern::{PatternError, Patterns};
+pub use scan::{Kind, Stamp, describe, walk};
+pub use tree::{Entry, File, MOST_ENTRIES, Tree, TreeError};
+pub use unpack::Unpacker;

@@ -1,0 +1,152 @@
+//! A path that cannot leave its tree.
+
+use std::{
+    borrow::Cow,
+    ffi::OsStr,
+    fmt,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+/// In bytes. It leaves half of what Linux allows to the folder that the tree is put in.
+const LONGEST: usize = 2048;
+const LONGEST_PART: usize = 255;
+
+/// Parts joined by single slashes, in whatever bytes they came in. The default is the tree's own top.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "Bytes", into = "Bytes")]
+pub struct Name(Vec<u8>);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NameError {
+    #[error("{0:?} is absolute; give a path with no slash in front")]
+    Absolute(String),
+    #[error("{0:?} has `..` in it, which could lead out of its folder")]
+    Leaves(String),
+    #[error("{0:?} has a NUL character in it")]
+    Nul(String),
+    #[error("{0:?}… is too long: a path takes {LONGEST} bytes, and each name in it {LONGEST_PART}")]
+    TooLong(String),
+}
+
+impl Name {
+    /// Takes `./a//b/` for `a/b`.
+    pub fn new(path: impl AsRef<OsStr>) -> Result<Self, NameError> {
+        let (bytes, text) = (path.as_ref().as_bytes(), || path.as_ref().display().to_string());
+        let parts: Vec<_> = parts(bytes).collect();
+        if bytes.len() > LONGEST || parts.iter().any(|part| part.len() > LONGEST_PART) {
+            Err(NameError::TooLong(text().chars().take(60).collect()))
+        } else if bytes.starts_with(b"/") {
+            Err(NameError::Absolute(text()))
+        } else if parts.contains(&&b".."[..]) {
+            Err(NameError::Leaves(text()))
+        } else if bytes.contains(&0) {
+            Err(NameError::Nul(text()))
+        } else {
+            Ok(Self(parts.join(&b'/')))
+        }
+    }
+
+    pub fn is_top(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn as_path(&self) -> &Path {
+        Path::new(OsStr::from_bytes(&self.0))
+    }
+
+    /// Where it is on a disk, in a tree whose top is `folder`.
+    pub fn under(&self, folder: &Path) -> PathBuf {
+        if self.is_top() { folder.to_owned() } else { folder.join(self.as_path()) }
+    }
+
+    pub fn join(&self, rest: &Self) -> Result<Self, NameError> {
+        Self::new(rest.under(self.as_path()))
+    }
+
+    /// The rest of it, if it is `folder` or inside it.
+    pub fn within(&self, folder: &Self) -> Option<Self> {
+        let rest = self.as_path().strip_prefix(folder.as_path()).ok()?;
+        Some(Self(rest.as_os_str().as_bytes().to_owned()))
+    }
+
+    /// The folders that it is in, from the outermost, but for the top.
+    pub fn folders(&self) -> impl Iterator<Item = Self> {
+        let slashes = self.0.iter().enumerate().filter(|&(_, &byte)| byte == b'/');
+        slashes.map(|(end, _)| Self(self.0[..end].to_owned()))
+    }
+
+    #[must_use]
+    pub fn last_part(&self) -> Self {
+        Self(parts(&self.0).last().unwrap_or_default().to_owned())
+    }
+
+    pub(crate) fn text(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(&self.0)
+    }
+
+    /// Bounds, in the order of names, between which all that is inside it lies.
+    pub(crate) fn inside(&self) -> std::ops::Range<Self> {
+        let followed_by = |byte| Self([&self.0[..], &[byte]].concat());
+        if self.is_top() {
+            Self(vec![0])..Self(vec![u8::MAX; LONGEST + 1])
+        } else {
+            followed_by(b'/')..followed_by(b'/' + 1)
+        }
+    }
+
+    /// Whether a link of this name stays inside the tree. It may go up only at first,
+    /// since after a part that is itself a link, `..` could lead anywhere.
+    pub(crate) fn can_link_to(&self, target: &[u8]) -> bool {
+        let is_up = |part: &&[u8]| *part == b"..";
+        let ups = parts(target).take_while(is_up).count();
+        !target.starts_with(b"/")
+            && (1..=LONGEST).contains(&target.len())
+            && !target.contains(&0)
+            && ups <= self.folders().count()
+            && !parts(target).skip(ups).any(|part| is_up(&part))
+    }
+}
+
+fn parts(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    path.split(|&byte| byte == b'/').filter(|part| !matches!(*part, b"" | b"."))
+}
+
+/// With nothing that could steer a terminal.
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&if self.is_top() { ".".into() } else { self.text().replace(char::is_control, "?") })
+    }
+}
+
+impl fmt::Debug for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\"{self}\"")
+    }
+}
+
+impl FromStr for Name {
+    type Err = NameError;
+
+    fn from_str(text: &str) -> Result<Self, NameError> {
+        Self::new(text)
+    }
+}
+
+impl TryFrom<Bytes> for Name {
+    type Error = NameError;
+
+    fn try_from(bytes: Bytes) -> Result<Self, NameError> {
+        Self::new(OsStr::from_bytes(&bytes))
+    }
+}
+
+impl From<Name> for Bytes {
+    fn from(name: Name) -> Self {
+        name.0.into()
+    }
+}

@@ -1,0 +1,37 @@
+//! Choosing files by the shell's patterns.
+
+use glob::{MatchOptions, Pattern};
+
+use crate::{Name, NameError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum PatternError {
+    #[error(transparent)]
+    Name(#[from] NameError),
+    #[error("{pattern:?} is not a pattern: {why}")]
+    Form { pattern: String, why: &'static str },
+}
+
+/// `*`, `?` and `[a-z]` match within one name, and `**` any number of folders. A folder brings all that is in it.
+#[derive(Clone, Debug, Default)]
+pub struct Patterns(Vec<Pattern>);
+
+impl Patterns {
+    pub fn new(texts: &[impl AsRef<str>]) -> Result<Self, PatternError> {
+        let pattern = |text: &str| {
+            let name = Name::new(text)?;
+            Pattern::new(&if name.is_top() { "*".into() } else { name.text() })
+                .map_err(|error| PatternError::Form { pattern: text.to_owned(), why: error.msg })
+        };
+        texts.iter().map(|text| pattern(text.as_ref())).collect::<Result<_, _>>().map(Self)
+    }
+
+    pub fn matches(&self, name: &Name) -> bool {
+        let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
+        let is_named = |name: &Name| {
+            let text = name.text();
+            self.0.iter().any(|it| it.as_str() == text || it.matches_with(&text, options))
+        };
+        is_named(name) || name.folders().any(|folder| is_named(&folder))
+    }
+}

@@ -1,0 +1,110 @@
+//! Looking at what is on a disk.
+
+use std::{
+    fs::{self, Metadata},
+    io::{self, Read},
+    os::unix::{ffi::OsStringExt, fs::MetadataExt},
+    path::Path,
+};
+
+use walkdir::WalkDir;
+
+use crate::{CHUNK, Chunk, DiskError, Entry, File, Name, TreeError};
+
+/// Permissions alone: no file is made set-uid elsewhere.
+pub(crate) const MODE_BITS: u32 = 0o777;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    File,
+    Folder,
+    Link,
+    /// A pipe, a socket or a device.
+    Special,
+}
+
+/// What can be told without reading. While it stays the same, so has the content. Times are in nanoseconds since 1970.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub kind: Kind,
+    pub size: u64,
+    pub mode: u32,
+    pub modified: i64,
+    /// No program can set this one back.
+    pub changed: i64,
+    pub inode: u64,
+}
+
+impl From<&Metadata> for Stamp {
+    fn from(data: &Metadata) -> Self {
+        let kind = match data.file_type() {
+            kind if kind.is_file() => Kind::File,
+            kind if kind.is_dir() => Kind::Folder,
+            kind if kind.is_symlink() => Kind::Link,
+            _ => Kind::Special,
+        };
+        let nanoseconds =
+            |whole: i64, rest| whole.saturating_mul(1_000_000_000).saturating_add(rest);
+        Self {
+            kind,
+            size: if kind == Kind::File { data.size() } else { 0 },
+            mode: data.mode() & MODE_BITS,
+            modified: nanoseconds(data.mtime(), data.mtime_nsec()),
+            changed: nanoseconds(data.ctime(), data.ctime_nsec()),
+            inode: data.ino(),
+        }
+    }
+}
+
+/// All that is inside a folder, but for the paths that it `skips` and what is inside those. It follows no link.
+pub fn walk(
+    folder: &Path,
+    skips: impl Fn(&Path) -> bool,
+) -> impl Iterator<Item = Result<(Name, Stamp), DiskError>> {
+    let found = WalkDir::new(folder).min_depth(1).into_iter();
+    found.filter_entry(move |entry| !skips(entry.path())).map(move |entry| {
+        let unreadable = |error: walkdir::Error| {
+            let path = error.path().unwrap_or(folder).to_owned();
+            DiskError::Read(path, error.into_io_error().unwrap_or(io::ErrorKind::Other.into()))
+        };
+        let entry = entry.map_err(unreadable)?;
+        let name = Name::new(entry.path().strip_prefix(folder).unwrap_or(entry.path()));
+        Ok((name.map_err(TreeError::from)?, Stamp::from(&entry.metadata().map_err(unreadable)?)))
+    })
+}
+
+/// The entry for what is at `path`. Each chunk of a file is shown to `each` as it is read.
+pub fn describe(
+    path: &Path,
+    stamp: &Stamp,
+    mut each: impl FnMut(Chunk, &[u8]) -> Result<(), DiskError>,
+) -> Result<Entry, DiskError> {
+    let (unreadable, &Stamp { mode, modified, .. }) =
+        (|cause| DiskError::Read(path.to_owned(), cause), stamp);
+    match stamp.kind {
+        Kind::Special => Err(DiskError::Special(path.to_owned())),
+        Kind::Folder => Ok(Entry::Folder { mode }),
+        Kind::Link => {
+            let target = fs::read_link(path).map_err(unreadable)?;
+            Ok(Entry::Link { target: target.into_os_string().into_vec().into() })
+        }
+        Kind::File => {
+            // What is appended meanwhile is left out.
+            let mut source = fs::File::open(path).map_err(unreadable)?.take(stamp.size);
+            let mut file = File { size: 0, mode, modified, digests: Vec::new() };
+            let mut bytes = Vec::with_capacity(stamp.size.min(CHUNK).try_into().unwrap_or(0));
+            while file.size < stamp.size {
+                bytes.clear();
+                source.by_ref().take(CHUNK).read_to_end(&mut bytes).map_err(unreadable)?;
+                let chunk = Chunk::of(&bytes);
+                if chunk.length < CHUNK.min(stamp.size - file.size) {
+                    return Err(DiskError::Changed(path.to_owned()));
+                }
+                each(chunk, &bytes)?;
+                file.size += chunk.length;
+                file.digests.push(chunk.digest);
+            }
+            Ok(Entry::File(file))
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! What files, folders and links there are, without their content.
+
+use std::collections::{BTreeMap, HashSet};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::{CHUNK, Chunk, Digest, Name, NameError};
+
+/// The most files, folders and links that are moved at once.
+pub const MOST_ENTRIES: usize = 100_000;
+/// The most bytes of them: 256 GiB.
+const LARGEST: u64 = 256 << 30;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Entry {
+    File(File),
+    Folder { mode: u32 },
+    Link { target: Bytes },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct File {
+    pub size: u64,
+    pub mode: u32,
+    /// In nanoseconds since 1970.
+    pub modified: i64,
+    pub digests: Vec<Digest>,
+}
+
+/// A folder needs no entry of its own to hold others.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tree(BTreeMap<Name, Entry>);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TreeError {
+    #[error(transparent)]
+    Name(#[from] NameError),
+    #[error("the link {0:?} points out of the folder that is copied")]
+    LinkLeaves(Name),
+    #[error("{0:?} would be both a file and a folder")]
+    Clash(Name),
+    #[error("the size of {0:?} does not match its chunks")]
+    Malformed(Name),
+    #[error("there are more than {MOST_ENTRIES} files; pack them into an archive")]
+    TooMany,
+    #[error("the files are larger than {} GiB in all", LARGEST >> 30)]
+    TooLarge,
+}
+
+impl File {
+    /// Each with its offset.
+    pub fn chunks(&self) -> impl Iterator<Item = (u64, Chunk)> {
+        (0..).map(|index| index * CHUNK).zip(&self.digests).map(|(offset, &digest)| {
+            (offset, Chunk { digest, length: self.size.saturating_sub(offset).min(CHUNK) })
+        })
+    }
+}
+
+impl Entry {
+    pub fn file(&self) -> Option<&File> {
+        if let Self::File(file) = self { Some(file) } else { None }
+    }
+
+    pub fn is_folder(&self) -> bool {
+        matches!(self, Self::Folder { .. })
+    }
+
+    /// Whatever their modes and times.
+    pub fn holds_the_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::File(own), Self::File(other)) => own.digests == other.digests,
+            (Self::Folder { .. }, Self::Folder { .. }) => true,
+            _ => self == other,
+        }
+    }
+
+    /// Whether it can have this name in some tree.
+    pub fn check(&self, name: &Name) -> Result<(), TreeError> {
+        match self {
+            _ if name.is_top() => Err(TreeError::Clash(name.clone())),
+            Self::Link { target } if !name.can_link_to(target) => {
+                Err(TreeError::LinkLeaves(name.clone()))
+            }
+            Self::File(file) if file.digests.len() as u64 != file.size.div_ceil(CHUNK) => {
+                Err(TreeError::Malformed(name.clone()))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Tree {
+    /// Refuses so many entries, of so many bytes in all, if they are past the limits.
+    pub fn check_size(entries: usize, bytes: u64) -> Result<(), TreeError> {
+        match (entries, bytes) {
+            (..=MOST_ENTRIES, ..=LARGEST) => Ok(()),
+            (..=MOST_ENTRIES, _) => Err(TreeError::TooLarge),
+            _ => Err(TreeError::TooMany),
+        }
+    }
+
+    /// Whether it could be put on a disk, and nothing in it would lead out of its top.
+    pub fn check(&self) -> Result<(), TreeError> {
+        Self::check_size(self.len(), self.size())?;
+        self.iter().try_for_each(|(name, entry)| {
+            entry.check(name)?;
+            self.check_room(name, entry)
+        })
+    }
+
+    /// Whether an entry can be added, in place of any of its own kind.
+    pub fn check_room(&self, name: &Name, entry: &Entry) -> Result<(), TreeError> {
+        let is_file = |name: &Name| self.get(name).is_some_and(|entry| !entry.is_folder());
+        let clashes = if entry.is_folder() { is_file(name) } else { self.is_folder(name) };
+        let clash = name.folders().find(is_file).or_else(|| clashes.then(|| name.clone()));
+        clash.map_or(Ok(()), |name| Err(TreeError::Clash(name)))
+    }
+
+    pub fn get(&self, name: &Name) -> Option<&Entry> {
+        self.0.get(name)
+    }
+
+    pub fn is_folder(&self, name: &Name) -> bool {
+        name.is_top()
+            || self.get(name).is_some_and(Entry::is_folder)
+            || self.0.range(name.inside()).next().is_some()
+    }
+
+    pub fn insert(&mut self, name: Name, entry: Entry) -> Option<Entry> {
+        self.0.insert(name, entry)
+    }
+
+    pub fn remove(&mut self, name: &Name) -> Option<Entry> {
+        self.0.remove(name)
+    }
+
+    pub fn retain(&mut self, mut keeps: impl FnMut(&Name, &Entry) -> bool) {
+        self.0.retain(|name, entry| keeps(name, entry));
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// In bytes.
+    pub fn size(&self) -> u64 {
+        self.files().fold(0, |size, (_, file)| size.saturating_add(file.size))
+    }
+
+    /// A folder comes before what is in it.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&Name, &Entry)> {
+        self.0.iter()
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = (&Name, &File)> {
+        self.iter().filter_map(|(name, entry)| Some((name, entry.file()?)))
+    }
+
+    /// The entry of that name, and all that is inside it.
+    pub fn at(&self, name: &Name) -> impl Iterator<Item = (&Name, &Entry)> + use<'_> {
+        self.0.get_key_value(name).into_iter().chain(self.0.range(name.inside()))
+    }
+
+    /// A copy of what is at `from`, that is at `to`.
+    pub fn copied(&self, from: &Name, to: &Name) -> Result<Self, TreeError> {
+        let mut copy = Self::default();
+        for (name, entry) in self.at(from) {
+            let name = to.join(&name.within(from).unwrap_or_default())?;
+            if !(name.is_top() && entry.is_folder()) {
+                entry.check(&name)?;
+                copy.insert(name, entry.clone());
+            }
+        }
+        Ok(copy)
+    }
+
+    /// Each once, in the order of the files.
+    pub fn chunks(&self) -> Vec<Chunk> {
+        let (all, mut seen) = (self.files().flat_map(|(_, file)| file.chunks()), HashSet::new());
+        all.map(|(_, chunk)| chunk).filter(|&chunk| seen.insert(chunk)).collect()
+    }
+
+    /// The first file that has this chunk.
+    pub fn holder_of(&self, digest: Digest) -> Option<&Name> {
+        self.files().find(|(_, file)| file.digests.contains(&digest)).map(|(name, _)| name)
+    }
+}
+
+impl FromIterator<(Name, Entry)> for Tree {
+    fn from_iter<I: IntoIterator<Item = (Name, Entry)>>(entries: I) -> Self {
+        Self(entries.into_iter().collect())
+    }
+}
+
+impl IntoIterator for Tree {
+    type Item = (Name, Entry);
+    type IntoIter = std::collections::btree_map::IntoIter<Name, Entry>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}

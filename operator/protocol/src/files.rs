@@ -1,0 +1,134 @@
+//! Asking for files and handing them in: of the store, or of another host of the same attempt.
+//!
+//! Each request has one reply, in order. One that hands in a tree is answered with the chunks that the store
+//! lacks, and takes effect only when there are none. So it can be made again after any cut.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use gleaner_files::{Chunk, Digest, Name, Tree};
+use serde::{Deserialize, Serialize};
+
+/// Room for the largest tree.
+pub const LARGEST_MESSAGE: usize = 32 << 20;
+
+/// How often a tree is handed in before its sender gives up on chunks that do not stay.
+pub const MOST_OFFERS: usize = 4;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// One batch of chunks.
+    Read(Vec<Chunk>),
+    Write(Vec<Bytes>),
+    /// Only from the command line.
+    User(UserRequest),
+    /// Only from a launcher, to the broker.
+    Host(HostRequest),
+    /// Only from another host: what these patterns match in the working directory.
+    Select(Vec<String>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum UserRequest {
+    /// Adds files to the namespace's, in place of those of the same names.
+    Put(Tree),
+    /// What is at a path, under its whole names.
+    Get(Name),
+    /// What is left of a job's outputs, named from their folder on.
+    Outputs {
+        job: String,
+    },
+    List(Name),
+    Remove {
+        name: Name,
+        is_recursive: bool,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum HostRequest {
+    Inputs,
+    /// This host's part of a checkpoint.
+    Restore(Round),
+    /// Hands in this host's part of the attempt's checkpoint of this number.
+    KeepCheckpoint(u32, Part),
+    KeepOutputs(Part),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Done,
+    Lacking(Vec<Chunk>),
+    Chunks(Vec<Bytes>),
+    Tree(Tree),
+    Part(Part),
+    Listing(Listing),
+    /// The store no longer has that part.
+    Missing,
+    /// The store no longer has this chunk whole.
+    Damaged(Digest),
+    Refused {
+        why: String,
+    },
+    /// Asking again may help.
+    Unavailable {
+        why: String,
+    },
+    /// Not yet the reply: a host that waits for the chunks itself is still there.
+    Waiting,
+}
+
+/// Names one checkpoint of a job. A later one is greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Round {
+    pub attempt: u32,
+    pub number: u32,
+}
+
+/// What one host has of a checkpoint, or of the outputs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Part {
+    pub tree: Tree,
+    /// What it began with, and has removed.
+    pub gone: Vec<Name>,
+    /// How long the job had run, in all of its attempts, when it last wrote to these files.
+    pub work: Duration,
+}
+
+/// One folder of a namespace, or one file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Listing {
+    pub items: Vec<Item>,
+    /// Bytes, of the whole namespace.
+    pub used: u64,
+    pub quota: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Item {
+    pub name: Name,
+    pub kind: ItemKind,
+    /// Of a folder, that of all the files in it.
+    pub bytes: u64,
+    /// In seconds since 1970. Of a folder, that of its newest file.
+    pub modified: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ItemKind {
+    File,
+    Folder,
+    Link,
+}
+
+impl Reply {
+    pub fn refused(why: &impl ToString) -> Self {
+        Self::Refused { why: why.to_string() }
+    }
+}
+
+impl From<Tree> for Part {
+    fn from(tree: Tree) -> Self {
+        Self { tree, ..Self::default() }
+    }
+}

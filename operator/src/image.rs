@@ -1,0 +1,66 @@
+//! The names that an image goes by.
+
+use k8s_openapi::api::core::v1::Pod;
+
+/// Its registry and repository, and then its `@digest` or else its `:tag`, as container runtimes spell them out.
+fn parts(image: &str) -> (String, &str) {
+    let (name, digest) =
+        image.find('@').map_or((image, None), |at| (&image[..at], Some(&image[at..])));
+    let colon = name.rfind(':').filter(|&colon| !name[colon..].contains('/'));
+    let (name, tag) = colon.map_or((name, ":latest"), |colon| name.split_at(colon));
+    let repository = match name.split_once('/') {
+        Some(("docker.io", rest)) if !rest.contains('/') => format!("docker.io/library/{rest}"),
+        Some((host, _)) if host.contains(['.', ':']) || host == "localhost" => name.to_owned(),
+        Some(_) => format!("docker.io/{name}"),
+        None => format!("docker.io/library/{name}"),
+    };
+    (repository, digest.unwrap_or(tag))
+}
+
+/// As a node's status lists it.
+pub fn full_name(image: &str) -> String {
+    let (repository, version) = parts(image);
+    repository + version
+}
+
+/// The name by digest of the image that a job's pod runs. One that no registry has served may have none.
+pub fn pinned(image: &str, pod: &Pod) -> Option<String> {
+    let id = &pod.status.as_ref()?.container_statuses.as_ref()?.first()?.image_id;
+    let id = id.split_once("://").map_or(id.as_str(), |(_, id)| id);
+    (id.contains('@') && parts(id).0 == parts(image).0).then(|| id.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn short_names_are_spelled_out() {
+        let cases = [
+            ("python", "docker.io/library/python:latest"),
+            ("docker.io/python:3", "docker.io/library/python:3"),
+            ("me/solver:1", "docker.io/me/solver:1"),
+            ("lab:5000/solver", "lab:5000/solver:latest"),
+            ("lab.local/solver:1@sha256:ab", "lab.local/solver@sha256:ab"),
+        ];
+        for (image, expected) in cases {
+            assert_eq!(full_name(image), expected);
+        }
+    }
+
+    #[test]
+    fn only_a_digest_of_the_same_repository_is_pinned() {
+        let cases = [
+            ("lab.local/a@sha256:ab", true),
+            ("lab.local/b@sha256:ab", false),
+            ("sha256:ab", false),
+        ];
+        for (id, is_pinned) in cases {
+            let container = json!({"name": "job", "image": "", "imageID": id, "ready": true, "restartCount": 0});
+            let pod = from_value(json!({"status": {"containerStatuses": [container]}})).unwrap();
+            assert_eq!(pinned("lab.local/a:1", &pod).as_deref(), is_pinned.then_some(id));
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Gathering what the desktops, pods and launchers say of a live attempt.
+
+use std::time::{Duration, SystemTime};
+
+use gleaner_crds::{HarvestJob, HarvestJobStatus, JobPhase};
+use gleaner_protocol::broker::Stage;
+use kube::runtime::reflector::ObjectRef;
+
+use super::{
+    Error, JobController, claim,
+    desktop::{self, Desktop},
+    duties, launch, mounts, pod_keys,
+    pod_state::{self, Obstacle, PodState},
+    progress::{self, Host, Progress, Start},
+};
+use crate::image;
+
+/// A pod with volumes of its own is looked into if it has not begun by then.
+const MOUNTING_TIME: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Observation {
+    pub progress: Option<Progress>,
+    /// Whether time alone can change that.
+    pub is_unsettled: bool,
+    /// How long the job has run in all, once its command is over.
+    pub work: Option<Duration>,
+    /// The image that its first host runs, by digest.
+    pub image: Option<String>,
+}
+
+impl JobController {
+    pub(super) async fn observe(&self, job: &HarvestJob) -> Result<Observation, Error> {
+        let gang = self.broker.gang(&ObjectRef::from_obj(job));
+        let (Some(status), Some(gang)) = (job.live_attempt(), gang) else {
+            return Ok(Observation::default());
+        };
+        let mut start = None;
+        if status.phase == JobPhase::Starting {
+            let rejection = launch::create_missing(self, job, &gang.attempt).await?;
+            start = Some(Start { rejection, follows_refusal: status.refusals > 0 });
+        }
+        let pods: Vec<_> = pod_keys(job).iter().map(|key| self.cluster.job_pods.get(key)).collect();
+        let stuck = pods.iter().flatten().find(|pod| pod_state::of(Some(pod)) == PodState::Claimed);
+        let complaint = match stuck {
+            Some(pod)
+                if !job.spec.files.mounts.is_empty() && gang.muster().age >= MOUNTING_TIME =>
+            {
+                mounts::complaint(&self.cluster.client, pod).await
+            }
+            _ => None,
+        };
+
+        let muster = gang.muster();
+        let hosts =
+            status.host_names.iter().zip(&pods).zip(&muster.seats).map(|((name, pod), seat)| {
+                let host = self.cluster.hosts.get(&ObjectRef::new(name));
+                let uid = pod.as_ref().and_then(|pod| pod.metadata.uid.as_deref());
+                let pod = match (pod_state::of(pod.as_deref()), complaint.clone()) {
+                    (PodState::Claimed, Some(message)) => {
+                        PodState::Blocked { obstacle: Obstacle::Volume, message, for_good: false }
+                    }
+                    (state, _) => state,
+                };
+                Host {
+                    name,
+                    desktop: Desktop::of(host.as_deref(), uid),
+                    pause_for: desktop::pause_for(host.as_deref()),
+                    pod,
+                    seat,
+                }
+            });
+        let hosts: Vec<_> = hosts.collect();
+        let has_last_steps = duties::outlast_the_command(job, &self.site.scripts);
+        let progress =
+            progress::judge(&job.spec, (start.as_ref(), has_last_steps), &hosts, &muster);
+
+        gang.set_obstructed(matches!(progress, Progress::Obstructed(_) | Progress::Over(_)));
+        gang.set_until(self.until(job, status));
+        let is_finishing = matches!(progress, Progress::Finishing { .. });
+        if is_finishing {
+            gang.end();
+        }
+        let anyone_absent = muster.seats.iter().any(|seat| seat.absent.is_some());
+        let work = muster.seats.first().and_then(|seat| match &seat.stage {
+            Some(Stage::Ended(ending)) => Some(ending.work),
+            _ => None,
+        });
+        let first_pod = pods.first().and_then(Option::as_deref);
+        Ok(Observation {
+            progress: Some(progress),
+            is_unsettled: status.phase != JobPhase::Running
+                || anyone_absent
+                || is_finishing
+                || muster.ending_for.is_some(),
+            work,
+            image: first_pod.and_then(|pod| image::pinned(&job.spec.container.image, pod)),
+        })
+    }
+
+    /// When a job with checkpoints has to give back the first of its hosts, as far as is known.
+    fn until(&self, job: &HarvestJob, status: &HarvestJobStatus) -> Option<SystemTime> {
+        job.spec.files.checkpoint.as_ref()?;
+        let closing = |name: &String| {
+            self.cluster.hosts.get(&ObjectRef::new(name))?.status.as_ref()?.open_until.clone()
+        };
+        let end_of = |key| Some(self.cluster.clusters.get(&key)?.grant()?.ends_at.clone());
+        let home = job.spec.virtual_cluster.as_ref().map(|name| crate::cluster::beside(job, name));
+        let ends = [Some(claim::key(job)), home].into_iter().flatten().filter_map(end_of);
+        status.host_names.iter().filter_map(closing).chain(ends).map(|time| time.0.into()).min()
+    }
+}

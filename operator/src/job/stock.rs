@@ -1,0 +1,185 @@
+//! What the store holds of a job, brought up to date before its next status is decided.
+
+use gleaner_crds::{
+    Amount, CheckpointStatus, FilesStatus, HarvestJob, Kept, OutputsStatus, Written,
+};
+use gleaner_files::{Name, TreeError};
+use gleaner_units::{Duration, Instant};
+use kube::ResourceExt;
+
+use super::{
+    JobController,
+    ending::End,
+    inputs::{self, Hindrance},
+    names,
+    progress::Progress,
+};
+use crate::{
+    clock,
+    store::files::{Delivery, Error, Life, Saved, Space},
+    words::{count, quote},
+};
+
+const DAMAGED: &str = "a host's part of them is damaged";
+
+#[derive(Debug, Default)]
+pub struct Stock {
+    pub files: FilesStatus,
+    pub hindrance: Option<Hindrance>,
+}
+
+pub fn life(job: &HarvestJob) -> Life {
+    let attempts = job.status.as_ref().map_or(0, |status| status.attempts);
+    match job.phase() {
+        phase if phase.is_final() => Life::Finished,
+        phase => Life::From { attempt: attempts + u32::from(!phase.holds_hosts()) },
+    }
+}
+
+pub fn amount(files: usize, bytes: u64) -> Amount {
+    Amount {
+        files: files.try_into().unwrap_or(i64::MAX),
+        bytes: bytes.try_into().unwrap_or(i64::MAX),
+    }
+}
+
+fn uses_the_store(job: &HarvestJob) -> bool {
+    let files = &job.spec.files;
+    !files.inputs.is_empty() || files.outputs.is_some() || files.checkpoint.is_some()
+}
+
+impl JobController {
+    /// An attempt that is over by the job's own doing has its outputs delivered first, and its end says what came of that.
+    pub(super) async fn take_stock(
+        &self,
+        job: &HarvestJob,
+        progress: Option<&mut Progress>,
+    ) -> Result<Stock, Error> {
+        let files = job.status.as_ref().map(|status| status.files.clone()).unwrap_or_default();
+        let mut stock = Stock { files, hindrance: None };
+        if !uses_the_store(job) || job.phase().is_final() {
+            return Ok(stock);
+        }
+        let space = match self.files.space(&job.namespace().unwrap_or_default()).await {
+            Err(error) if progress.is_none() => {
+                return Ok(Stock { hindrance: Some(error.into()), ..stock });
+            }
+            space => space?,
+        };
+        // The pods of one attempt are all made for the same checkpoint.
+        if job.phase() != gleaner_crds::JobPhase::Starting {
+            stock.files.checkpoint =
+                space.latest_checkpoint(&job.uid().unwrap_or_default()).await.map(status_of);
+        }
+        match progress {
+            None => {
+                let has_inputs = !job.spec.files.inputs.is_empty();
+                let secured = match inputs::check_paths(job) {
+                    Ok(()) if has_inputs => {
+                        inputs::secure(&self.cluster, &space, job).await.map(Some)
+                    }
+                    checked => checked.map(|()| None),
+                };
+                (stock.files.inputs, stock.hindrance) =
+                    secured.map_or_else(|why| (None, Some(why)), |it| (it, None));
+            }
+            Some(Progress::Over(end @ (End::Succeeded { .. } | End::Failed { .. }))) => {
+                conclude(&space, job, end, &mut stock.files).await?;
+            }
+            Some(Progress::Finishing { .. }) => {}
+            Some(_) if job.spec.cancel => match deliver(&space, job).await {
+                Err(error @ Error::Unavailable(_)) => return Err(error),
+                delivered => record(delivered.ok().flatten().as_ref(), &mut stock.files),
+            },
+            Some(_) => {}
+        }
+        Ok(stock)
+    }
+
+    /// Frees at once what the janitor otherwise would.
+    pub(super) async fn tidy(&self, job: &HarvestJob) {
+        if uses_the_store(job)
+            && let Ok(space) = self.files.space(&job.namespace().unwrap_or_default()).await
+        {
+            space.tidy(&job.uid().unwrap_or_default(), life(job)).await.ok();
+        }
+    }
+}
+
+fn status_of(Saved { round, hosts, work, time, files, bytes }: Saved) -> CheckpointStatus {
+    CheckpointStatus {
+        attempt: round.attempt,
+        number: round.number,
+        time: clock::time(Instant::from_unix(time)),
+        kept: Kept {
+            hosts: hosts.try_into().unwrap_or(u32::MAX),
+            work: Written(Duration::from_secs(work.as_secs())),
+        },
+        amount: amount(files, bytes),
+    }
+}
+
+async fn conclude(
+    space: &Space,
+    job: &HarvestJob,
+    end: &mut End,
+    files: &mut FilesStatus,
+) -> Result<(), Error> {
+    let hosts = job.status.as_ref().map_or(0, |status| status.host_names.len());
+    match deliver(space, job).await {
+        Err(error @ Error::Unavailable(_)) => return Err(error),
+        Err(error) => end.lose_outputs(&quote(&error.to_string())),
+        Ok(None) if job.spec.files.outputs.is_some() && matches!(end, End::Succeeded { .. }) => {
+            end.lose_outputs(DAMAGED);
+        }
+        Ok(None) => {}
+        Ok(Some(delivery)) => {
+            if delivery.hosts < hosts && matches!(end, End::Succeeded { .. }) {
+                end.lose_outputs(DAMAGED);
+            }
+            record(Some(&delivery), files);
+            end.note(&words(&delivery, hosts));
+        }
+    }
+    Ok(())
+}
+
+async fn deliver(space: &Space, job: &HarvestJob) -> Result<Option<Delivery>, Error> {
+    let Some((outputs, attempt)) = job.spec.files.outputs.as_ref().zip(names::attempt_id(job))
+    else {
+        return Ok(None);
+    };
+    let own = names::outputs(&attempt);
+    let [wanted, own] = [outputs.to.as_ref().unwrap_or(&own), &own]
+        .map(|text| Name::new(text).map_err(TreeError::from));
+    space.deliver(&attempt.job_uid, attempt.serial, &wanted?, &own?).await
+}
+
+fn record(delivery: Option<&Delivery>, files: &mut FilesStatus) {
+    if let Some(Delivery { folder, files: count, bytes, .. }) = delivery {
+        let path = folder.as_path().display().to_string();
+        files.outputs = Some(OutputsStatus { path, amount: amount(*count, *bytes) });
+    }
+}
+
+fn words(
+    Delivery { folder, files, hosts: handed_in, contested, obstacle, .. }: &Delivery,
+    hosts: usize,
+) -> String {
+    let mut sentences = vec![match (files, obstacle) {
+        (0, _) => "No file matched its outputs.".to_owned(),
+        (_, None) => format!("It has {} in {folder:?}.", count(*files, "output file")),
+        (_, Some(obstacle)) => format!(
+            "It has {} in {folder:?}, since {obstacle:?} exists.",
+            count(*files, "output file")
+        ),
+    }];
+    if *handed_in < hosts {
+        sentences.push(format!("They are from {handed_in} of its {hosts} hosts."));
+    }
+    if let Some(first) = contested.first() {
+        let paths = count(contested.len(), "path");
+        sentences.push(format!("Hosts wrote {paths} differently, such as {first:?}; the later hosts' are under gleaner-host-N."));
+    }
+    sentences.join(" ")
+}

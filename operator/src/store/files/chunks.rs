@@ -1,0 +1,96 @@
+//! Which of a namespace's chunks are stored, and which of those anything needs.
+
+use std::{collections::HashMap, time::Duration};
+
+use gleaner_files::{Chunk, Digest, Entry, Tree};
+use tokio::time::Instant;
+
+#[derive(Default)]
+pub struct Chunks {
+    all: HashMap<Digest, Standing>,
+    /// The bytes that files need, which is what a quota counts.
+    pub kept: u64,
+    /// The bytes that are stored and that none needs, as of an upload that is under way or was cut.
+    pub loose: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Standing {
+    /// The length of its object.
+    stored: Option<u64>,
+    /// The length that files take it to have.
+    length: u64,
+    references: usize,
+    /// When an upload last counted on it, unless a file has had it since.
+    wanted: Option<Instant>,
+}
+
+impl Standing {
+    /// What it adds to the kept bytes, and to the loose.
+    fn weight(self) -> (u64, u64) {
+        if self.references > 0 { (self.length, 0) } else { (0, self.stored.unwrap_or(0)) }
+    }
+}
+
+impl Chunks {
+    pub fn has(&self, chunk: Chunk) -> bool {
+        self.all.get(&chunk.digest).is_some_and(|standing| standing.stored == Some(chunk.length))
+    }
+
+    pub fn has_all(&self, tree: &Tree) -> bool {
+        tree.files().all(|(_, file)| file.chunks().all(|(_, chunk)| self.has(chunk)))
+    }
+
+    /// How many bytes these would add to those that are kept.
+    pub fn cost(&self, chunks: &[Chunk]) -> u64 {
+        let is_kept =
+            |chunk: &Chunk| self.all.get(&chunk.digest).is_some_and(|it| it.references > 0);
+        chunks.iter().filter(|chunk| !is_kept(chunk)).map(|chunk| chunk.length).sum()
+    }
+
+    /// Notes that it is stored, and that an upload counts on it.
+    pub fn want(&mut self, chunk: Chunk) {
+        self.edit(chunk.digest, |it| {
+            (it.stored, it.wanted) = (Some(chunk.length), Some(Instant::now()));
+        });
+    }
+
+    pub fn lose(&mut self, digest: Digest) {
+        self.edit(digest, |it| it.stored = None);
+    }
+
+    pub fn hold(&mut self, entry: &Entry) {
+        for (_, Chunk { digest, length }) in
+            entry.file().into_iter().flat_map(gleaner_files::File::chunks)
+        {
+            self.edit(digest, |it| {
+                *it = Standing { length, references: it.references + 1, wanted: None, ..*it }
+            });
+        }
+    }
+
+    pub fn release(&mut self, entry: &Entry) {
+        for &digest in entry.file().into_iter().flat_map(|file| &file.digests) {
+            self.edit(digest, |it| it.references = it.references.saturating_sub(1));
+        }
+    }
+
+    /// Those that no file needs, and that no upload has counted on for so long.
+    pub fn garbage(&self, idle: Duration) -> Vec<Digest> {
+        let is_garbage = |it: &Standing| {
+            it.references == 0 && it.wanted.is_none_or(|time| time.elapsed() >= idle)
+        };
+        self.all.iter().filter(|(_, it)| is_garbage(it)).map(|(&digest, _)| digest).collect()
+    }
+
+    fn edit(&mut self, digest: Digest, change: impl FnOnce(&mut Standing)) {
+        let standing = self.all.entry(digest).or_default();
+        let before = standing.weight();
+        change(standing);
+        let after = standing.weight();
+        (self.kept, self.loose) = (self.kept + after.0 - before.0, self.loose + after.1 - before.1);
+        if standing.references == 0 && standing.stored.is_none() {
+            self.all.remove(&digest);
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! What a namespace's jobs keep beside its tree. Each shelf is one object, so damage to one harms no other.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use futures::TryStreamExt;
+use gleaner_files::{Chunk, Entry, Tree};
+use gleaner_protocol::files::{Part, Round};
+use jiff::Timestamp;
+use object_store::path::Path;
+use serde::{Deserialize, Serialize};
+use tracing::warn;
+
+use super::{Error, Space, chunks::Chunks, space::State};
+use crate::store::Store;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Shelf {
+    /// As they were when the job was applied.
+    Inputs,
+    Checkpoint {
+        round: Round,
+        host: usize,
+        hosts: usize,
+    },
+    /// Until all hosts' are in the tree.
+    Outputs {
+        attempt: u32,
+        host: usize,
+    },
+    /// What the job has put in the tree. It keeps no chunk from being removed.
+    Delivered,
+}
+
+/// How far a job has come, as far as its shelves care.
+#[derive(Clone, Copy)]
+pub enum Life {
+    /// All attempts before this one are over.
+    From {
+        attempt: u32,
+    },
+    Finished,
+    Deleted,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Record {
+    job: String,
+    shelf: Shelf,
+    pub part: Part,
+    /// In seconds since 1970.
+    pub time: i64,
+}
+
+pub(super) struct Shelves {
+    store: Store,
+    folder: Path,
+    /// By the jobs' UIDs.
+    jobs: BTreeMap<String, BTreeMap<Shelf, Arc<Record>>>,
+}
+
+impl Record {
+    fn held(&self) -> impl Iterator<Item = &Entry> {
+        self.part.tree.iter().map(|(_, entry)| entry).filter(|_| self.shelf != Shelf::Delivered)
+    }
+}
+
+impl Shelves {
+    pub async fn load(store: &Store, folder: Path, chunks: &mut Chunks) -> Result<Self, Error> {
+        let mut records = store.read_sealed(store.objects_in(&folder).await?);
+        let mut shelves = Self { store: store.clone(), folder, jobs: BTreeMap::new() };
+        while let Some((object, record)) = records.try_next().await? {
+            if let Some(record) = record {
+                shelves.insert(record, chunks);
+            } else {
+                warn!(path = %object.location, "an object is damaged, and is passed over");
+                // It still goes with its job.
+                if let Some(job) = object.location.parts().nth(shelves.folder.parts().count()) {
+                    shelves.jobs.entry(job.as_ref().to_owned()).or_default();
+                }
+            }
+        }
+        Ok(shelves)
+    }
+
+    pub fn of(&self, job: &str) -> impl Iterator<Item = (Shelf, &Arc<Record>)> {
+        self.jobs.get(job).into_iter().flatten().map(|(&shelf, record)| (shelf, record))
+    }
+
+    pub fn get(&self, job: &str, shelf: Shelf) -> Option<&Part> {
+        Some(&self.jobs.get(job)?.get(&shelf)?.part)
+    }
+
+    pub async fn put(
+        &mut self,
+        job: &str,
+        shelf: Shelf,
+        part: Part,
+        chunks: &mut Chunks,
+    ) -> Result<(), Error> {
+        let record =
+            Record { job: job.to_owned(), shelf, part, time: Timestamp::now().as_second() };
+        self.store.put_sealed(&self.path(job, shelf), &record).await?;
+        self.insert(record, chunks);
+        Ok(())
+    }
+
+    pub async fn clear(
+        &mut self,
+        job: &str,
+        is_cleared: impl Fn(Shelf) -> bool,
+        chunks: &mut Chunks,
+    ) -> Result<(), Error> {
+        let cleared: Vec<_> =
+            self.of(job).map(|(shelf, _)| shelf).filter(|&shelf| is_cleared(shelf)).collect();
+        self.store.remove(cleared.iter().map(|&shelf| self.path(job, shelf)).collect()).await?;
+        for record in cleared.iter().filter_map(|shelf| self.jobs.get_mut(job)?.remove(shelf)) {
+            record.held().for_each(|entry| chunks.release(entry));
+        }
+        Ok(())
+    }
+
+    fn insert(&mut self, record: Record, chunks: &mut Chunks) {
+        record.held().for_each(|entry| chunks.hold(entry));
+        let shelves = self.jobs.entry(record.job.clone()).or_default();
+        if let Some(before) = shelves.insert(record.shelf, Arc::new(record)) {
+            before.held().for_each(|entry| chunks.release(entry));
+        }
+    }
+
+    fn path(&self, job: &str, shelf: Shelf) -> Path {
+        self.folder.clone().join(job).join(match shelf {
+            Shelf::Inputs => "inputs".to_owned(),
+            Shelf::Checkpoint { round: Round { attempt, number }, host, .. } => {
+                format!("checkpoint-{attempt}-{number}-{host}")
+            }
+            Shelf::Outputs { attempt, host } => format!("outputs-{attempt}-{host}"),
+            Shelf::Delivered => "delivered".to_owned(),
+        })
+    }
+}
+
+impl Space {
+    /// The UIDs of the jobs that have shelves.
+    pub async fn jobs(&self) -> Vec<String> {
+        self.state.lock().await.shelves.jobs.keys().cloned().collect()
+    }
+
+    pub async fn shelved(&self, job: &str, shelf: Shelf) -> Option<Part> {
+        self.state.lock().await.shelves.get(job, shelf).cloned()
+    }
+
+    /// Keeps a job's inputs, which are made of the namespace's own files and so take no more room.
+    pub async fn keep_inputs(&self, job: &str, tree: Tree) -> Result<(), Error> {
+        let state = &mut *self.state.lock().await;
+        state.shelves.put(job, Shelf::Inputs, tree.into(), &mut state.chunks).await
+    }
+
+    /// Keeps a host's part, unless the store lacks chunks of it, which it then gives.
+    pub async fn keep(&self, job: &str, shelf: Shelf, part: Part) -> Result<Vec<Chunk>, Error> {
+        let state = &mut *self.state.lock().await;
+        let lacking = self.lacking(&mut state.chunks, &part.tree)?;
+        if lacking.is_empty() {
+            state.shelves.put(job, shelf, part, &mut state.chunks).await?;
+            state.prune_checkpoints(job).await?;
+        }
+        Ok(lacking)
+    }
+
+    /// Clears the shelves that a job needs no more.
+    pub async fn tidy(&self, job: &str, life: Life) -> Result<(), Error> {
+        let State { chunks, shelves, .. } = &mut *self.state.lock().await;
+        let is_done_with = |shelf| match (life, shelf) {
+            (Life::Deleted, _) | (Life::Finished, Shelf::Inputs | Shelf::Outputs { .. }) => true,
+            (Life::From { attempt: next }, Shelf::Outputs { attempt, .. }) => attempt < next,
+            _ => false,
+        };
+        shelves.clear(job, is_done_with, chunks).await?;
+        if matches!(life, Life::Deleted) {
+            shelves.store.remove_folder(&shelves.folder.clone().join(job)).await?;
+            shelves.jobs.remove(job);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,216 @@
+//! One namespace's part of the store: its chunks, and what its users do with its tree.
+
+use std::{borrow::Cow, time::Duration};
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use gleaner_files::{CHUNK, Chunk, Digest, Name, Tree, batches};
+use gleaner_protocol::files::Listing;
+use object_store::{ObjectStoreExt, path::Path};
+use tokio::sync::{Mutex, RwLock};
+use tracing::warn;
+
+use super::{
+    Error,
+    catalog::{Catalog, Change},
+    chunks::Chunks,
+    shelves::Shelves,
+};
+use crate::store::Store;
+
+const OBJECTS_AT_ONCE: usize = 16;
+/// How long a cut upload can be resumed, and how long if its room is needed.
+const RESUMABLE: Duration = Duration::from_hours(24);
+const RESUMABLE_AT_LEAST: Duration = Duration::from_mins(10);
+
+pub struct Space {
+    store: Store,
+    chunk_folder: Path,
+    quota: u64,
+    pub(super) state: Mutex<State>,
+    /// Writers share it and a sweep has it alone, or one might remove what the other has just written. It is taken before `state`.
+    writing: RwLock<()>,
+}
+
+pub(super) struct State {
+    pub chunks: Chunks,
+    pub catalog: Catalog,
+    pub shelves: Shelves,
+}
+
+impl Space {
+    pub(super) async fn load(store: &Store, namespace: &str, quota: u64) -> Result<Self, Error> {
+        let folder = |name| Path::from_iter(["namespaces", namespace, name]);
+        let mut chunks = Chunks::default();
+        for object in store.objects_in(&folder("chunks")).await? {
+            if let Some(digest) = object.location.filename().and_then(|name| name.parse().ok()) {
+                chunks.want(Chunk { digest, length: object.size });
+            }
+        }
+        let catalog = Catalog::load(store, folder("catalog"), &mut chunks).await?;
+        let shelves = Shelves::load(store, folder("jobs"), &mut chunks).await?;
+        let state = Mutex::new(State { chunks, catalog, shelves });
+        Ok(Self {
+            store: store.clone(),
+            chunk_folder: folder("chunks"),
+            quota,
+            state,
+            writing: RwLock::new(()),
+        })
+    }
+
+    /// One batch, checked against its hashes.
+    pub async fn read(&self, chunks: &[Chunk]) -> Result<Vec<Bytes>, Error> {
+        check_batch(chunks)?;
+        let reads: Vec<_> = chunks.iter().map(|&chunk| self.read_one(chunk)).collect();
+        stream::iter(reads).buffered(OBJECTS_AT_ONCE).try_collect().await
+    }
+
+    /// One batch, which is loose until a tree that has it is handed in.
+    pub async fn write(&self, batch: Vec<Bytes>) -> Result<(), Error> {
+        let chunks: Vec<_> = batch.iter().map(|bytes| Chunk::of(bytes)).collect();
+        check_batch(&chunks)?;
+        let is_crowded = async || self.state.lock().await.chunks.loose > self.quota;
+        if is_crowded().await {
+            self.sweep(RESUMABLE_AT_LEAST).await?;
+            if is_crowded().await {
+                return Err(Error::TooMuchLoose);
+            }
+        }
+        let written = {
+            let _shared = self.writing.read().await;
+            let writes: Vec<_> = chunks
+                .into_iter()
+                .zip(batch)
+                .map(|(chunk, bytes)| self.write_one(chunk, bytes))
+                .collect();
+            stream::iter(writes).buffer_unordered(OBJECTS_AT_ONCE).try_collect().await
+        };
+        if matches!(written, Err(Error::Full)) {
+            // Or an upload that can never be finished would keep the store full.
+            self.sweep(Duration::ZERO).await?;
+        }
+        written
+    }
+
+    /// Adds a tree to the namespace's, unless the store lacks chunks of it, which it then gives.
+    pub async fn put(&self, tree: Tree) -> Result<Vec<Chunk>, Error> {
+        let state = &mut *self.state.lock().await;
+        state.catalog.check_room(&tree)?;
+        let lacking = self.lacking(&mut state.chunks, &tree)?;
+        if lacking.is_empty() {
+            let change = Change { added: Cow::Owned(tree), ..Change::default() };
+            state.catalog.commit(change, &mut state.chunks).await?;
+        }
+        Ok(lacking)
+    }
+
+    /// What is at a path, under its whole names.
+    pub async fn get(&self, name: &Name) -> Result<Tree, Error> {
+        let tree = &self.state.lock().await.catalog.tree;
+        let found: Tree =
+            tree.at(name).map(|(name, entry)| (name.clone(), entry.clone())).collect();
+        Tree::check_size(found.len(), found.size())?;
+        if found.is_empty() && !name.is_top() {
+            Err(Error::NotFound(name.clone()))
+        } else {
+            Ok(found)
+        }
+    }
+
+    pub async fn list(&self, name: &Name) -> Result<Listing, Error> {
+        let state = self.state.lock().await;
+        Ok(Listing { items: state.catalog.list(name)?, used: state.chunks.kept, quota: self.quota })
+    }
+
+    pub async fn remove(&self, name: Name, is_recursive: bool) -> Result<(), Error> {
+        {
+            let State { chunks, catalog, .. } = &mut *self.state.lock().await;
+            match (catalog.tree.is_folder(&name), catalog.tree.get(&name)) {
+                (true, _) if !is_recursive => return Err(Error::IsFolder(name)),
+                (false, None) => return Err(Error::NotFound(name)),
+                _ => {
+                    catalog
+                        .commit(Change { removed: vec![name], ..Change::default() }, chunks)
+                        .await?;
+                }
+            }
+        }
+        // The file is gone in any case, and the next sweep tries again.
+        self.collect_garbage().await.or(Ok(()))
+    }
+
+    pub async fn collect_garbage(&self) -> Result<(), Error> {
+        self.sweep(RESUMABLE).await
+    }
+
+    /// Refuses a tree that is malformed or over the quota before any of it is sent.
+    pub(super) fn lacking(&self, chunks: &mut Chunks, tree: &Tree) -> Result<Vec<Chunk>, Error> {
+        tree.check()?;
+        let mut all = tree.chunks();
+        let (needed, left) = (chunks.cost(&all), self.quota.saturating_sub(chunks.kept));
+        if needed > left {
+            return Err(Error::Quota { needed, left, quota: self.quota });
+        }
+        all.retain(|&chunk| {
+            let is_there = chunks.has(chunk);
+            if is_there {
+                chunks.want(chunk);
+            }
+            !is_there
+        });
+        Ok(all)
+    }
+
+    /// A chunk that is damaged twice over is dropped, so that it can be put again and no checkpoint counts on it.
+    async fn read_one(&self, chunk: Chunk) -> Result<Bytes, Error> {
+        let path = self.path(chunk.digest);
+        if self.state.lock().await.chunks.has(chunk) {
+            for _ in 0..2 {
+                if let Some(bytes) =
+                    self.store.read(&path).await?.filter(|bytes| Chunk::of(bytes) == chunk)
+                {
+                    return Ok(bytes);
+                }
+            }
+            warn!(%path, "a chunk is damaged");
+            let mut state = self.state.lock().await;
+            state.chunks.lose(chunk.digest);
+            self.store.remove(vec![path]).await?;
+        }
+        Err(Error::Damaged(chunk.digest))
+    }
+
+    async fn write_one(&self, chunk: Chunk, bytes: Bytes) -> Result<(), Error> {
+        if !self.state.lock().await.chunks.has(chunk) {
+            self.store.0.put(&self.path(chunk.digest), bytes.into()).await?;
+        }
+        self.state.lock().await.chunks.want(chunk);
+        Ok(())
+    }
+
+    async fn sweep(&self, idle: Duration) -> Result<(), Error> {
+        let _alone = self.writing.write().await;
+        let garbage = {
+            let chunks = &mut self.state.lock().await.chunks;
+            let garbage = chunks.garbage(idle);
+            for &digest in &garbage {
+                chunks.lose(digest);
+            }
+            garbage
+        };
+        Ok(self.store.remove(garbage.into_iter().map(|digest| self.path(digest)).collect()).await?)
+    }
+
+    fn path(&self, digest: Digest) -> Path {
+        let name = digest.to_string();
+        self.chunk_folder.clone().join(&name[..2]).join(name)
+    }
+}
+
+fn check_batch(chunks: &[Chunk]) -> Result<(), Error> {
+    if batches(chunks).nth(1).is_some() || chunks.iter().any(|chunk| chunk.length > CHUNK) {
+        return Err(Error::Unexpected("these chunks are more than one batch"));
+    }
+    Ok(())
+}

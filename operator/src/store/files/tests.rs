@@ -1,0 +1,266 @@
+use std::{fs, time::Duration};
+
+use bytes::Bytes;
+use gleaner_files::{Chunk, Entry, File, Tree};
+use gleaner_protocol::files::{Part, Round};
+use tempfile::TempDir;
+
+use super::*;
+
+fn name(text: &str) -> Name {
+    text.parse().unwrap()
+}
+
+/// Of files that are written `NAME=TEXT`.
+fn tree(files: &str) -> Tree {
+    let entry = |(path, text): (&str, &str)| {
+        let digests = vec![Digest::of(text.as_bytes())];
+        (
+            name(path),
+            Entry::File(File { size: text.len() as u64, mode: 0o644, modified: 0, digests }),
+        )
+    };
+    files.split_whitespace().filter_map(|file| file.split_once('=')).map(entry).collect()
+}
+
+struct Fixture {
+    directory: TempDir,
+    space: Space,
+}
+
+impl Fixture {
+    /// The quota is 100 bytes.
+    async fn new() -> Self {
+        Self::open(tempfile::tempdir().unwrap()).await
+    }
+
+    async fn open(directory: TempDir) -> Self {
+        let store = Store::open(directory.path()).await.unwrap();
+        Self { space: Space::load(&store, "n", 100).await.unwrap(), directory }
+    }
+
+    async fn restarted(self) -> Self {
+        Self::open(self.directory).await
+    }
+
+    async fn write(&self, files: &str) {
+        let texts = files.split_whitespace().filter_map(|file| file.split_once('='));
+        self.space
+            .write(texts.map(|(_, text)| Bytes::from(text.to_owned())).collect())
+            .await
+            .unwrap();
+    }
+
+    async fn put(&self, files: &str) {
+        self.write(files).await;
+        assert_eq!(self.space.put(tree(files)).await.unwrap(), []);
+    }
+
+    async fn keep(&self, job: &str, shelf: Shelf, files: &str) {
+        self.write(files).await;
+        let part = Part { work: Duration::from_secs(files.len() as u64), ..tree(files).into() };
+        assert_eq!(self.space.keep(job, shelf, part).await.unwrap(), []);
+    }
+
+    async fn checkpoint(&self, number: u32, host: usize, files: &str) {
+        self.keep(
+            "j",
+            Shelf::Checkpoint { round: Round { attempt: 1, number }, host, hosts: 2 },
+            files,
+        )
+        .await;
+    }
+
+    async fn latest(&self) -> Option<u32> {
+        self.space.latest_checkpoint("j").await.map(|saved| saved.round.number)
+    }
+
+    async fn deliver(&self, job: &str, attempt: u32, hosts: &[&str]) -> Delivery {
+        for (host, files) in hosts.iter().enumerate() {
+            self.keep(job, Shelf::Outputs { attempt, host }, files).await;
+        }
+        self.space.deliver(job, attempt, &name("to"), &name(job)).await.unwrap().unwrap()
+    }
+
+    async fn contents(&self) -> String {
+        let mut files = Vec::new();
+        for (name, file) in self.space.get(&Name::default()).await.unwrap().files() {
+            let chunks: Vec<_> = file.chunks().map(|(_, chunk)| chunk).collect();
+            let bytes = self.space.read(&chunks).await.unwrap().concat();
+            files.push(format!("{name}={}", String::from_utf8_lossy(&bytes)));
+        }
+        files.join(" ")
+    }
+
+    fn objects(&self, folder: &str) -> usize {
+        let folder = self.directory.path().join("namespaces/n").join(folder);
+        let found = gleaner_files::walk(&folder, |_| false).flatten();
+        found.filter(|(_, stamp)| stamp.kind == gleaner_files::Kind::File).count()
+    }
+
+    fn damage(&self, path: &str) {
+        let path = self.directory.path().join("namespaces/n").join(path);
+        let mut bytes = fs::read(&path).unwrap();
+        *bytes.last_mut().unwrap() ^= 1;
+        fs::write(path, bytes).unwrap();
+    }
+
+    fn damage_chunk(&self, text: &str) {
+        let digest = Digest::of(text.as_bytes()).to_string();
+        self.damage(&format!("chunks/{}/{digest}", &digest[..2]));
+    }
+}
+
+#[tokio::test]
+async fn a_cut_upload_shows_nothing_and_resumes_after_a_restart() {
+    let store = Fixture::new().await;
+    store.put("a=old").await;
+    store.write("a=new").await;
+    let store = store.restarted().await;
+    store.space.collect_garbage().await.unwrap();
+    assert_eq!(store.space.put(tree("a=new b=more")).await.unwrap(), [Chunk::of(b"more")]);
+    assert_eq!(store.contents().await, "a=old");
+
+    store.put("a=new b=more").await;
+    store.space.collect_garbage().await.unwrap();
+    assert_eq!((store.contents().await.as_str(), store.objects("chunks")), ("a=new b=more", 2));
+}
+
+#[tokio::test]
+async fn the_quota_counts_content_once_and_refuses_before_anything_is_sent() {
+    let (store, large) = (Fixture::new().await, "x".repeat(90));
+    store.put(&format!("a={large} b={large}")).await;
+    let refusal = store.space.put(tree("a=elevenbytes")).await.unwrap_err().to_string();
+    assert!(
+        refusal.starts_with("this takes 11 B more, and the namespace has 10 B left"),
+        "{refusal}"
+    );
+
+    store.space.remove(name("a"), false).await.unwrap();
+    assert_eq!(store.contents().await, format!("b={large}"));
+    store.space.remove(name("b"), false).await.unwrap();
+    assert_eq!((store.space.list(&name(".")).await.unwrap().used, store.objects("chunks")), (0, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn uploads_that_are_never_finished_take_a_bounded_room_for_a_bounded_time() {
+    let store = Fixture::new().await;
+    store.write(&format!("a={}", "x".repeat(101))).await;
+    assert!(matches!(store.space.write(vec!["y".into()]).await, Err(Error::TooMuchLoose)));
+    tokio::time::advance(Duration::from_mins(10)).await;
+    store.put("a=y").await;
+    assert_eq!(store.objects("chunks"), 1);
+}
+
+#[tokio::test]
+async fn folders_are_listed_and_removed_whole_and_never_replaced_by_a_file() {
+    let store = Fixture::new().await;
+    store.put("a/b/c=1 a/b/d=22 a/b.txt=333 e=4").await;
+    let items = store.space.list(&name("a")).await.unwrap().items;
+    let items: Vec<_> =
+        items.iter().map(|it| format!("{} {:?} {}", it.name, it.kind, it.bytes)).collect();
+    assert_eq!(items, ["b Folder 3", "b.txt File 3"]);
+
+    assert!(matches!(store.space.put(tree("a/b=4")).await, Err(Error::Tree(TreeError::Clash(_)))));
+    assert!(matches!(store.space.remove(name("a"), false).await, Err(Error::IsFolder(_))));
+    store.space.remove(name("a/b"), true).await.unwrap();
+    assert!(matches!(store.space.list(&name("a/b")).await, Err(Error::NotFound(_))));
+    assert_eq!(store.restarted().await.contents().await, "a/b.txt=333 e=4");
+}
+
+#[tokio::test]
+async fn a_long_journal_is_restated_and_a_damaged_one_is_not_guessed_at() {
+    let store = Fixture::new().await;
+    for number in 0..150 {
+        store.put(&format!("{}={}", number % 2, number % 7)).await;
+    }
+    assert!(store.objects("catalog") < 70);
+    let store = store.restarted().await;
+    store.put("2=x").await;
+    let store = store.restarted().await;
+    assert_eq!(store.contents().await, "0=1 1=2 2=x");
+
+    store.damage("catalog/000000000150");
+    let reopened = Space::load(&Store::open(store.directory.path()).await.unwrap(), "n", 100).await;
+    assert!(matches!(reopened, Err(Error::DamagedCatalog(path)) if path.ends_with("150")));
+}
+
+#[tokio::test]
+async fn a_damaged_chunk_is_never_served_and_putting_the_file_again_mends_it() {
+    let store = Fixture::new().await;
+    store.put("a=text").await;
+    store.damage_chunk("text");
+    assert!(matches!(store.space.read(&[Chunk::of(b"text")]).await, Err(Error::Damaged(_))));
+    assert_eq!(store.space.put(tree("a=text")).await.unwrap(), [Chunk::of(b"text")]);
+    store.put("a=text").await;
+    assert_eq!(store.contents().await, "a=text");
+}
+
+#[tokio::test]
+async fn a_checkpoint_counts_with_every_part_and_the_last_two_are_kept() {
+    let store = Fixture::new().await;
+    for number in 1..=3 {
+        store.checkpoint(number, 1, &format!("s=b{number}")).await;
+        assert_eq!(store.latest().await, Some(number - 1).filter(|&before| before > 0));
+        store.checkpoint(number, 0, &format!("state=a{number}")).await;
+    }
+    let Saved { hosts, work, files, .. } = store.space.latest_checkpoint("j").await.unwrap();
+    assert_eq!((hosts, work.as_secs(), files, store.objects("jobs")), (2, 8, 2, 4));
+
+    store.space.tidy("j", Life::Deleted).await.unwrap();
+    store.space.collect_garbage().await.unwrap();
+    assert_eq!(store.objects(""), 0);
+}
+
+#[tokio::test]
+async fn a_damaged_checkpoint_falls_back_to_the_one_before() {
+    let store = Fixture::new().await;
+    for (number, host) in [(1, 0), (1, 1), (2, 0), (2, 1)] {
+        store.checkpoint(number, host, &format!("s={number}{host}")).await;
+    }
+    store.damage_chunk("21");
+    assert!(store.space.read(&[Chunk::of(b"21")]).await.is_err());
+    assert_eq!(store.latest().await, Some(1));
+    store.damage("jobs/j/checkpoint-1-1-0");
+    assert_eq!(store.restarted().await.latest().await, None);
+}
+
+#[tokio::test]
+async fn inputs_outlast_their_files_until_the_job_is_finished() {
+    let store = Fixture::new().await;
+    store.put("a=text").await;
+    store.space.keep_inputs("j", tree("in=text")).await.unwrap();
+    store.space.remove(name("a"), false).await.unwrap();
+    assert_eq!(store.space.read(&[Chunk::of(b"text")]).await.unwrap(), ["text"]);
+    store.space.tidy("j", Life::Finished).await.unwrap();
+    assert_eq!(store.space.list(&name(".")).await.unwrap().used, 0);
+}
+
+#[tokio::test]
+async fn the_first_host_that_wrote_a_path_keeps_it_and_nothing_is_lost() {
+    let store = Fixture::new().await;
+    store.space.keep_inputs("j", tree("in=i mesh=m")).await.unwrap();
+    let hosts = ["in=i mesh=m log=0 same=s d=0", "in=changed log=1 same=s own=1 d/e=1"];
+    assert_eq!(store.deliver("j", 1, &hosts).await.contested, [name("d/e"), name("log")]);
+    assert_eq!(
+        store.contents().await,
+        "to/d=0 to/gleaner-host-1/d/e=1 to/gleaner-host-1/log=1 to/in=changed to/log=0 to/mesh=m to/own=1 to/same=s"
+    );
+}
+
+#[tokio::test]
+async fn outputs_replace_only_the_jobs_own_and_stay_until_they_are_removed() {
+    let store = Fixture::new().await;
+    store.deliver("j", 1, &["out=failed"]).await;
+    assert_eq!(store.deliver("j", 2, &["out=j"]).await.folder, name("to"));
+    assert_eq!(store.deliver("k", 1, &["other=k"]).await.folder, name("to"));
+    for _ in 0..2 {
+        let Delivery { folder, obstacle, .. } = store.deliver("l", 1, &["new=l out=l"]).await;
+        assert_eq!((folder, obstacle), (name("l"), Some(name("to/out"))));
+    }
+    store.space.remove(name("l/new"), false).await.unwrap();
+    assert_eq!(store.space.outputs("l").await, tree("l/out=l"));
+    store.space.tidy("j", Life::Deleted).await.unwrap();
+    store.space.collect_garbage().await.unwrap();
+    assert_eq!(store.contents().await, "l/out=l to/other=k to/out=j");
+}
