@@ -12,7 +12,7 @@ fn scripts_run_on_every_host_inside_the_administrators_and_the_plan_counts_them(
     let campus = Campus::enter();
     let noting = |word: &str| {
         script(&format!(
-            "echo {word} $(printenv GLEANER_HOST_INDEX) | tee -a order.$GLEANER_HOST_INDEX"
+            "echo {word} $(echo $GLEANER_HOST_INDEX) | tee -a order.$GLEANER_HOST_INDEX"
         ))
     };
     campus.configure(&format!(

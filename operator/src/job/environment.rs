@@ -48,6 +48,11 @@ const FIXED: &[(&str, &str)] = &[
     ("I_MPI_HYDRA_ENV", "none"),
 ];
 
+/// Open MPI would pass on the `SIGCONT` that ends each capture, and say so in the
+/// job's output. It can only be told to pass on no signal at all.
+const FOR_CHECKPOINTS: &[(&str, &str)] =
+    &[("OMPI_MCA_ess_base_forward_signals", "none"), ("PRTE_MCA_ess_base_forward_signals", "none")];
+
 /// One host's part in an attempt.
 pub struct Share {
     pub attempt: u32,
@@ -73,7 +78,8 @@ pub fn variables(spec: &HarvestJobSpec, share: &Share) -> Vec<EnvVar> {
     let numbers =
         counts.into_iter().chain(threads).map(|(name, number)| (name, number.to_string()));
     let own = &spec.container.env;
-    (FIXED.iter().map(|&(name, value)| (name, value.to_owned())).chain(numbers))
+    let quiet = FOR_CHECKPOINTS.iter().filter(|_| spec.files.checkpoint.is_some());
+    (FIXED.iter().chain(quiet).map(|&(name, value)| (name, value.to_owned())).chain(numbers))
         .filter(|(name, _)| own.iter().all(|variable| variable.name != *name))
         .map(|(name, value)| EnvVar { name: name.to_owned(), value: Some(value), value_from: None })
         .chain(own.iter().cloned())
