@@ -95,7 +95,10 @@ fn edit_runs_jobs_and_reads_their_logs_and_view_only_looks() {
     editor("kubectl apply -f -").input(&manifest).ok();
     assert_eq!(editor("gleaner logs -f mine").ok(), "private");
     assert!(viewer("kubectl get gleaner").ok().contains("Succeeded"));
-    viewer("gleaner logs mine").fails_with("takes the role edit");
+    editor("gleaner put README.md notes").ok();
+    for command in ["logs mine", "ls", "rm notes", "put README.md more"] {
+        viewer(&format!("gleaner {command}")).fails_with("takes the role edit");
+    }
 
     editor(r#"kubectl patch virtualcluster mine --type=merge -p {"spec":{"hosts":6}}"#)
         .fails_with("only the operator");

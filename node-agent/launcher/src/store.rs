@@ -1,6 +1,6 @@
 //! The store, as a launcher reaches it through the broker. An absent broker is waited for.
 
-use std::{sync::Arc, time::Duration};
+use std::{cell::Cell, sync::Arc, time::Duration};
 
 use gleaner_files::Unpacker;
 use gleaner_protocol::{
@@ -21,7 +21,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const UNAVAILABLE_LIMIT: Duration = Duration::from_mins(10);
 
 pub async fn part(host: &Host, request: HostRequest) -> Result<Part, Fault> {
-    persistently(host, async |link| {
+    persistently(host, async |link, _| {
         match transfer::ask(link, Request::Host(request.clone())).await? {
             Reply::Part(part) => Ok(part),
             other => Err(Fault::of(other)),
@@ -35,7 +35,8 @@ pub async fn download(
     unpacker: &Arc<Unpacker>,
     on_arrival: impl Fn(),
 ) -> Result<(), Fault> {
-    persistently(host, async |link| {
+    persistently(host, async |link, left| {
+        left.set(unpacker.lacking().len());
         transfer::download(link, unpacker, Duration::MAX, &on_arrival).await
     })
     .await
@@ -43,11 +44,14 @@ pub async fn download(
 
 /// Hands in a part, with those of its chunks that the store lacks.
 pub async fn keep(host: &Host, request: HostRequest, source: &Source) -> Result<(), Fault> {
-    persistently(host, async |link| {
+    persistently(host, async |link, left| {
         for _ in 0..MOST_OFFERS {
             match transfer::ask(link, Request::Host(request.clone())).await? {
                 Reply::Done => return Ok(()),
-                Reply::Lacking(chunks) => transfer::upload(link, &chunks, source).await?,
+                Reply::Lacking(chunks) => {
+                    left.set(chunks.len());
+                    transfer::upload(link, &chunks, source).await?;
+                }
                 other => return Err(Fault::of(other)),
             }
         }
@@ -56,17 +60,21 @@ pub async fn keep(host: &Host, request: HostRequest, source: &Source) -> Result<
     .await
 }
 
+/// The work says how many chunks are left. While those get fewer, it is not given up.
 async fn persistently<T>(
     host: &Host,
-    work: impl AsyncFn(&mut FileLink) -> Result<T, Fault>,
+    work: impl AsyncFn(&mut FileLink, &Cell<usize>) -> Result<T, Fault>,
 ) -> Result<T, Fault> {
-    let mut unavailable_since = None;
+    let (left, mut unavailable_since) = (Cell::new(usize::MAX), None);
     loop {
+        let before = left.get();
         let attempt = async {
             let link = uplink::connect(&host.assignment, &host.dialer, FromLauncher::Files).await?;
-            work(&mut wire::turn_to_files(link)).await
+            work(&mut wire::turn_to_files(link), &left).await
         };
-        match attempt.await {
+        let result = attempt.await;
+        unavailable_since.take_if(|_| left.get() < before);
+        match result {
             Err(Fault::Lost(_)) => {}
             Err(Fault::Unavailable(_))
                 if unavailable_since.get_or_insert_with(Instant::now).elapsed()

@@ -6,8 +6,8 @@ use std::{
     sync::OnceLock,
 };
 
-use gleaner_files::{DiskError, Entry, Kind, Name, PatternError, Patterns, Stamp, describe, walk};
-use gleaner_protocol::{duties::Choice, layout};
+use gleaner_files::{DiskError, Entry, Kind, Name, Stamp, describe, walk};
+use gleaner_protocol::layout;
 
 pub type Stamps = BTreeMap<Name, Stamp>;
 
@@ -19,12 +19,6 @@ pub struct Workspace {
     beginning: OnceLock<Stamps>,
 }
 
-/// A [`Choice`], ready for use.
-pub struct Chooser {
-    paths: Option<Patterns>,
-    exclude: Patterns,
-}
-
 impl Workspace {
     pub fn new(folder: &Path, mounts: &[PathBuf]) -> Self {
         let system = [layout::OWN, "/proc", "/sys", "/dev"].map(PathBuf::from);
@@ -34,8 +28,12 @@ impl Workspace {
 
     /// Files come and go while a job runs, and an image may hold folders that its user cannot read.
     pub fn stamps(&self) -> Stamps {
-        let found = walk(&self.folder, |path| self.foreign.iter().any(|foreign| foreign == path));
-        found.flatten().filter(|(_, stamp)| stamp.kind != Kind::Special).collect()
+        self.walk().flatten().collect()
+    }
+
+    pub fn walk(&self) -> impl Iterator<Item = Result<(Name, Stamp), DiskError>> {
+        walk(&self.folder, |path| self.foreign.iter().any(|foreign| foreign == path))
+            .filter(|found| !matches!(found, Ok((_, stamp)) if stamp.kind == Kind::Special))
     }
 
     pub fn mark_beginning(&self) {
@@ -64,17 +62,5 @@ impl Workspace {
         let entry = describe(&name.under(&self.folder), stamp, each)?;
         entry.check(name)?;
         Ok(entry)
-    }
-}
-
-impl Chooser {
-    pub fn new(Choice { paths, exclude }: &Choice) -> Result<Self, PatternError> {
-        let paths = (!paths.is_empty()).then(|| Patterns::new(paths)).transpose()?;
-        Ok(Self { paths, exclude: Patterns::new(exclude)? })
-    }
-
-    pub fn takes(&self, name: &Name, has_changed: bool) -> bool {
-        self.paths.as_ref().map_or(has_changed, |paths| paths.matches(name))
-            && !self.exclude.matches(name)
     }
 }

@@ -14,7 +14,7 @@ mod unpack;
 pub use chunk::{CHUNK, Chunk, Digest, batches};
 pub use disk::{DiskError, Reader};
 pub use name::{Name, NameError};
-pub use pattern::{PatternError, Patterns};
+pub use pattern::{Chooser, PatternError, Patterns};
 pub use scan::{Kind, Stamp, describe, walk};
 pub use tree::{Entry, File, MOST_ENTRIES, Tree, TreeError};
 pub use unpack::Unpacker;

@@ -35,3 +35,21 @@ impl Patterns {
         is_named(name) || name.folders().any(|folder| is_named(&folder))
     }
 }
+
+/// With no `paths`, it takes all that has changed.
+pub struct Chooser {
+    paths: Option<Patterns>,
+    exclude: Patterns,
+}
+
+impl Chooser {
+    pub fn new(paths: &[String], exclude: &[String]) -> Result<Self, PatternError> {
+        let paths = (!paths.is_empty()).then(|| Patterns::new(paths)).transpose()?;
+        Ok(Self { paths, exclude: Patterns::new(exclude)? })
+    }
+
+    pub fn takes(&self, name: &Name, has_changed: bool) -> bool {
+        self.paths.as_ref().map_or(has_changed, |paths| paths.matches(name))
+            && !self.exclude.matches(name)
+    }
+}

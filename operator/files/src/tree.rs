@@ -11,6 +11,8 @@ use crate::{CHUNK, Chunk, Digest, Name, NameError};
 pub const MOST_ENTRIES: usize = 100_000;
 /// The most bytes of them: 256 GiB.
 const LARGEST: u64 = 256 << 30;
+/// The most bytes of their paths, so that any tree fits in one message.
+const MOST_TEXT: usize = 12 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Entry {
@@ -46,6 +48,8 @@ pub enum TreeError {
     TooMany,
     #[error("the files are larger than {} GiB in all", LARGEST >> 30)]
     TooLarge,
+    #[error("the files' paths are longer than {} MiB in all; pack them into an archive", MOST_TEXT >> 20)]
+    TooMuchText,
 }
 
 impl File {
@@ -103,6 +107,13 @@ impl Tree {
     /// Whether it could be put on a disk, and nothing in it would lead out of its top.
     pub fn check(&self) -> Result<(), TreeError> {
         Self::check_size(self.len(), self.size())?;
+        let text = |(name, entry): (&Name, &Entry)| {
+            name.as_path().as_os_str().len()
+                + if let Entry::Link { target } = entry { target.len() } else { 0 }
+        };
+        if self.iter().map(text).sum::<usize>() > MOST_TEXT {
+            return Err(TreeError::TooMuchText);
+        }
         self.iter().try_for_each(|(name, entry)| {
             entry.check(name)?;
             self.check_room(name, entry)

@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use gleaner_files::{Chooser, PatternError};
 use serde::{Deserialize, Serialize};
 
 use crate::files::Round;
@@ -54,4 +55,10 @@ pub struct Checkpointing {
 pub struct Choice {
     pub paths: Vec<String>,
     pub exclude: Vec<String>,
+}
+
+impl Choice {
+    pub fn chooser(&self) -> Result<Chooser, PatternError> {
+        Chooser::new(&self.paths, &self.exclude)
+    }
 }

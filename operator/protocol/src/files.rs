@@ -93,6 +93,8 @@ pub struct Part {
     pub gone: Vec<Name>,
     /// How long the job had run, in all of its attempts, when it last wrote to these files.
     pub work: Duration,
+    /// Whether any of them is more than a log. If not, its `work` counts only where no host's is.
+    pub has_state: bool,
 }
 
 /// One folder of a namespace, or one file.

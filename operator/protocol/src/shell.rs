@@ -35,6 +35,8 @@ pub enum Call {
 pub enum CaptureStep {
     /// Let the job run, and look at its files.
     Look,
+    /// Wait no more for the files that have been open at every look, and look.
+    Overlook,
     /// Stop it, and look.
     Stop,
     /// Copy its files, let it go on, and store them as the checkpoint of this number.
@@ -48,6 +50,8 @@ pub struct Look {
     pub has_changes: bool,
     /// Whether any is open for writing, or has only just been written at the signal.
     pub is_writing: bool,
+    /// Whether any has been open at every look, and is still waited for.
+    pub is_held_open: bool,
     /// If the signal has reached a process here, whether any has been written since.
     pub has_answered: Option<bool>,
 }

@@ -56,14 +56,11 @@ pub fn outlast_the_command(job: &HarvestJob, site: &Scripts) -> bool {
     job.spec.files.outputs.is_some() || job.spec.scripts.cleanup.is_some() || site.cleanup.is_some()
 }
 
-/// The time limits of its scripts, and what it takes to bring its inputs and its checkpoint.
+/// The time limits of its scripts, and what it takes to bring its inputs and its checkpoint, and to store as much as that again.
 pub fn overhead(job: &HarvestJob, site: &Scripts) -> Duration {
     let files = job.status.iter().flat_map(|status| {
-        status
-            .files
-            .inputs
-            .into_iter()
-            .chain(status.files.checkpoint.as_ref().map(|saved| saved.amount))
+        let saved = status.files.checkpoint.as_ref().map(|saved| saved.amount);
+        [status.files.inputs, saved, saved].into_iter().flatten()
     });
     let bytes: u64 = files.map(|amount| amount.bytes.unsigned_abs()).sum();
     job.spec.scripts.time() + site.time() + Duration::from_secs(bytes / PLANNED_RATE)

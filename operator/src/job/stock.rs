@@ -1,11 +1,12 @@
 //! What the store holds of a job, brought up to date before its next status is decided.
 
 use gleaner_crds::{
-    Amount, CheckpointStatus, FilesStatus, HarvestJob, Kept, OutputsStatus, Written,
+    Amount, CheckpointStatus, FilesStatus, HarvestJob, JobPhase, Kept, OutputsStatus, Written,
 };
-use gleaner_files::{Name, TreeError};
+use gleaner_files::{Chooser, Name, TreeError};
 use gleaner_units::{Duration, Instant};
 use kube::ResourceExt;
+use tokio::time::timeout;
 
 use super::{
     JobController,
@@ -20,6 +21,8 @@ use crate::{
     words::{count, quote},
 };
 
+/// A slow store must not keep a running job's status from following its desktops.
+const GLANCE: std::time::Duration = std::time::Duration::from_millis(500);
 const DAMAGED: &str = "a host's part of them is damaged";
 
 #[derive(Debug, Default)]
@@ -60,40 +63,45 @@ impl JobController {
         if !uses_the_store(job) || job.phase().is_final() {
             return Ok(stock);
         }
-        let space = match self.files.space(&job.namespace().unwrap_or_default()).await {
-            Err(error) if progress.is_none() => {
-                return Ok(Stock { hindrance: Some(error.into()), ..stock });
-            }
-            space => space?,
-        };
-        // The pods of one attempt are all made for the same checkpoint.
-        if job.phase() != gleaner_crds::JobPhase::Starting {
-            stock.files.checkpoint =
-                space.latest_checkpoint(&job.uid().unwrap_or_default()).await.map(status_of);
-        }
+        let (namespace, uid) = (job.namespace().unwrap_or_default(), job.uid().unwrap_or_default());
         match progress {
-            None => {
-                let has_inputs = !job.spec.files.inputs.is_empty();
-                let secured = match inputs::check_paths(job) {
-                    Ok(()) if has_inputs => {
-                        inputs::secure(&self.cluster, &space, job).await.map(Some)
-                    }
-                    checked => checked.map(|()| None),
-                };
-                (stock.files.inputs, stock.hindrance) =
-                    secured.map_or_else(|why| (None, Some(why)), |it| (it, None));
-            }
+            None => stock.hindrance = self.gather(job, &mut stock.files).await.err(),
             Some(Progress::Over(end @ (End::Succeeded { .. } | End::Failed { .. }))) => {
+                let space = self.files.space(&namespace).await?;
+                stock.files.checkpoint = space.latest_checkpoint(&uid).await.map(status_of);
                 conclude(&space, job, end, &mut stock.files).await?;
             }
             Some(Progress::Finishing { .. }) => {}
-            Some(_) if job.spec.cancel => match deliver(&space, job).await {
-                Err(error @ Error::Unavailable(_)) => return Err(error),
-                delivered => record(delivered.ok().flatten().as_ref(), &mut stock.files),
-            },
-            Some(_) => {}
+            Some(_) if job.spec.cancel => {
+                wind_up(&*self.files.space(&namespace).await?, job, &mut stock.files).await?;
+            }
+            // The pods of one attempt are all made for the same checkpoint.
+            Some(_) if job.phase() == JobPhase::Starting => {}
+            Some(_) => {
+                if let Some(space) = self.files.loaded(&namespace)
+                    && let Ok(saved) = timeout(GLANCE, space.latest_checkpoint(&uid)).await
+                {
+                    stock.files.checkpoint = saved.map(status_of);
+                }
+            }
         }
         Ok(stock)
+    }
+
+    /// What a job needs for its next attempt.
+    async fn gather(&self, job: &HarvestJob, files: &mut FilesStatus) -> Result<(), Hindrance> {
+        let space = self.files.space(&job.namespace().unwrap_or_default()).await?;
+        files.checkpoint =
+            space.latest_checkpoint(&job.uid().unwrap_or_default()).await.map(status_of);
+        if job.spec.cancel {
+            return Ok(wind_up(&space, job, files).await?);
+        }
+        files.inputs = None;
+        inputs::check_paths(job)?;
+        if !job.spec.files.inputs.is_empty() {
+            files.inputs = Some(inputs::secure(&self.cluster, &space, job).await?);
+        }
+        Ok(())
     }
 
     /// Frees at once what the janitor otherwise would.
@@ -126,7 +134,7 @@ async fn conclude(
     files: &mut FilesStatus,
 ) -> Result<(), Error> {
     let hosts = job.status.as_ref().map_or(0, |status| status.host_names.len());
-    match deliver(space, job).await {
+    match deliver(space, job, matches!(end, End::Succeeded { .. })).await {
         Err(error @ Error::Unavailable(_)) => return Err(error),
         Err(error) => end.lose_outputs(&quote(&error.to_string())),
         Ok(None) if job.spec.files.outputs.is_some() && matches!(end, End::Succeeded { .. }) => {
@@ -144,7 +152,36 @@ async fn conclude(
     Ok(())
 }
 
-async fn deliver(space: &Space, job: &HarvestJob) -> Result<Option<Delivery>, Error> {
+/// Delivers what a cancelled job's hosts have handed in, or else what its checkpoint has of its outputs.
+async fn wind_up(space: &Space, job: &HarvestJob, files: &mut FilesStatus) -> Result<(), Error> {
+    let delivered = async {
+        let delivery = deliver(space, job, false).await?;
+        let chooser = job
+            .spec
+            .files
+            .outputs
+            .as_ref()
+            .and_then(|it| Chooser::new(&it.paths, &it.exclude).ok());
+        let attempt =
+            names::attempt_id(job).filter(|_| delivery.is_none() && files.outputs.is_none());
+        let Some((chooser, attempt)) = chooser.zip(attempt) else {
+            return Ok(delivery);
+        };
+        space.salvage(&attempt.job_uid, attempt.serial, |name| chooser.takes(name, true)).await?;
+        deliver(space, job, false).await
+    };
+    match delivered.await {
+        Err(error @ Error::Unavailable(_)) => return Err(error),
+        delivered => record(delivered.ok().flatten().as_ref(), files),
+    }
+    Ok(())
+}
+
+async fn deliver(
+    space: &Space,
+    job: &HarvestJob,
+    has_succeeded: bool,
+) -> Result<Option<Delivery>, Error> {
     let Some((outputs, attempt)) = job.spec.files.outputs.as_ref().zip(names::attempt_id(job))
     else {
         return Ok(None);
@@ -152,7 +189,7 @@ async fn deliver(space: &Space, job: &HarvestJob) -> Result<Option<Delivery>, Er
     let own = names::outputs(&attempt);
     let [wanted, own] = [outputs.to.as_ref().unwrap_or(&own), &own]
         .map(|text| Name::new(text).map_err(TreeError::from));
-    space.deliver(&attempt.job_uid, attempt.serial, &wanted?, &own?).await
+    space.deliver(&attempt.job_uid, (attempt.serial, has_succeeded), &wanted?, &own?).await
 }
 
 fn record(delivery: Option<&Delivery>, files: &mut FilesStatus) {

@@ -55,7 +55,11 @@ pub async fn lead(
         number += 1;
         let taken = capture(host, gang, rule, number).await;
         slowest = slowest.max(*taken.as_ref().unwrap_or(&None));
-        host.unsaved.send_replace(taken.err().map(|cause| format!("{cause:#}")));
+        let has_none = slowest.is_none() && host.assignment.duties.resume.is_none();
+        host.unsaved.send_replace(match taken {
+            Err(cause) => Some(format!("{cause:#}")),
+            Ok(_) => has_none.then(|| "it has written no file to capture yet".to_owned()),
+        });
     }
 }
 
@@ -68,21 +72,21 @@ async fn capture(
 ) -> anyhow::Result<Option<Duration>> {
     host.clearance.granted().await;
     let links = try_join_all(gang.peers.iter().map(|peer| gang.call(&host.dialer, peer))).await?;
-    let (mut round, began) = (Round { gang, links }, Instant::now());
+    let mut round = Round { gang, links };
+    let mut patience = Patience::new(rule.grace);
     loop {
-        let (looks, is_overdue) =
-            (round.look(CaptureStep::Look).await?, began.elapsed() >= rule.grace);
-        if is_overdue || is_settled(&looks) {
+        let looks = round.look(CaptureStep::Look).await?;
+        if patience.begins_anew(&looks) {
+            round.look(CaptureStep::Overlook).await?;
+        } else if patience.allows(&looks) {
             if !looks.iter().any(|look| look.has_changes) {
                 return Ok(None);
             }
             // A write may have begun since that look.
-            if is_settled(&round.look(CaptureStep::Stop).await?) || is_overdue {
+            if patience.allows(&round.look(CaptureStep::Stop).await?) {
                 let stopped = Instant::now();
-                return round
-                    .ask(CaptureStep::Take { number })
-                    .await
-                    .map(|_| Some(stopped.elapsed()));
+                round.ask(CaptureStep::Take { number }).await?;
+                return Ok(Some(stopped.elapsed()));
             }
             round.look(CaptureStep::Look).await?;
         }
@@ -90,10 +94,44 @@ async fn capture(
     }
 }
 
+/// How long a capture waits. If a log has used up the grace, any other file that is then being written gets one of its own.
+struct Patience {
+    grace: Duration,
+    end: Instant,
+    is_renewed: bool,
+}
+
+impl Patience {
+    fn new(grace: Duration) -> Self {
+        Self { grace, end: Instant::now() + grace, is_renewed: false }
+    }
+
+    fn begins_anew(&mut self, looks: &[Look]) -> bool {
+        let is_due = self.is_over() && self.is_renewable(looks);
+        if is_due {
+            *self = Self { is_renewed: true, ..Self::new(self.grace) };
+        }
+        is_due
+    }
+
+    fn allows(&self, looks: &[Look]) -> bool {
+        let is_quiet = !looks.iter().any(|look| look.is_writing);
+        (is_quiet && (self.is_renewed || is_answered(looks)))
+            || (self.is_over() && !self.is_renewable(looks))
+    }
+
+    fn is_over(&self) -> bool {
+        Instant::now() >= self.end
+    }
+
+    fn is_renewable(&self, looks: &[Look]) -> bool {
+        !self.is_renewed && looks.iter().any(|look| look.is_held_open)
+    }
+}
+
 /// One host's answer to the signal is enough, since many programs write from one rank alone.
-fn is_settled(looks: &[Look]) -> bool {
-    let answered = looks.iter().filter_map(|look| look.has_answered).max();
-    answered != Some(false) && !looks.iter().any(|look| look.is_writing)
+fn is_answered(looks: &[Look]) -> bool {
+    looks.iter().filter_map(|look| look.has_answered).max() != Some(false)
 }
 
 struct Round<'a> {
@@ -127,10 +165,12 @@ impl Round<'_> {
 mod tests {
     use super::*;
 
+    const GRACE: Duration = Duration::from_hours(1);
+
     #[test]
     fn a_capture_waits_for_every_writer_and_for_one_answer_to_its_signal() {
         let look =
-            |(is_writing, has_answered)| Look { has_changes: true, is_writing, has_answered };
+            |(is_writing, has_answered)| Look { is_writing, has_answered, ..Look::default() };
         let cases = [
             ([(false, None), (false, None)], true),
             ([(false, None), (true, None)], false),
@@ -139,7 +179,20 @@ mod tests {
             ([(false, Some(true)), (true, Some(true))], false),
         ];
         for (looks, expected) in cases {
-            assert_eq!(is_settled(&looks.map(look)), expected, "{looks:?}");
+            assert_eq!(Patience::new(GRACE).allows(&looks.map(look)), expected, "{looks:?}");
         }
+    }
+
+    #[test]
+    fn a_log_does_not_use_up_the_grace_of_a_file_that_is_being_written() {
+        let writing = |is_held_open| [Look { is_writing: true, is_held_open, ..Look::default() }];
+        let mut patience = Patience { end: Instant::now(), ..Patience::new(GRACE) };
+        assert!(patience.allows(&writing(false)) && !patience.allows(&writing(true)));
+        assert!(patience.begins_anew(&writing(true)));
+        assert!(!patience.allows(&writing(false)));
+        assert!(patience.allows(&[Look { has_answered: Some(false), ..Look::default() }]));
+
+        patience.end = Instant::now();
+        assert!(!patience.begins_anew(&writing(true)) && patience.allows(&writing(true)));
     }
 }

@@ -13,7 +13,7 @@ use anyhow::Context;
 use futures::{SinkExt, TryStreamExt};
 use gleaner_files::Tree;
 use gleaner_protocol::{
-    duties::Checkpointing,
+    duties::{Checkpointing, Choice},
     files::HostRequest,
     shell::{Answer, Call, CaptureStep},
     wire::Link,
@@ -21,7 +21,7 @@ use gleaner_protocol::{
 pub use lead::lead;
 
 use self::{part::Memory, watch::Watch};
-use crate::{host::Host, store, transfer::aside, workspace::Chooser};
+use crate::{host::Host, store, transfer::aside};
 
 /// What a host knows from one capture to the next.
 #[derive(Clone)]
@@ -30,9 +30,9 @@ pub struct Keeper(Arc<Mutex<Memory>>);
 impl Keeper {
     /// Just before the command starts. `restored` is the checkpoint that the attempt goes on from.
     pub async fn new(host: &Host, rule: &Checkpointing, restored: Tree) -> anyhow::Result<Self> {
-        let outputs = host.assignment.duties.outputs.as_ref().map(Chooser::new).transpose()?;
+        let outputs = host.assignment.duties.outputs.as_ref().map(Choice::chooser).transpose()?;
         let (workspace, chooser, work) =
-            (host.workspace.clone(), Chooser::new(&rule.choice)?, host.work.get());
+            (host.workspace.clone(), rule.choice.chooser()?, host.work.get());
         Ok(Self(Arc::new(Mutex::new(
             aside(move || Memory::new(workspace, (chooser, outputs), restored, work)).await,
         ))))
@@ -61,6 +61,10 @@ pub async fn follow(
     loop {
         match step {
             CaptureStep::Look => hold = None,
+            CaptureStep::Overlook => {
+                let logs = watch.open_throughout.clone();
+                keeper.with(|memory| memory.logs.extend(logs)).await;
+            }
             CaptureStep::Stop => {
                 // Whoever has come to this desktop has it first.
                 host.clearance.until(|words| words.agent).await;

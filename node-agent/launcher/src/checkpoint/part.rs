@@ -9,13 +9,13 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use gleaner_files::{Chunk, DiskError, Entry, Kind, Name, Reader, Stamp, Tree};
+use gleaner_files::{Chooser, Chunk, DiskError, Entry, Kind, Name, Reader, Stamp, Tree};
 use gleaner_protocol::{files::Part, layout};
 
 use super::watch::Watch;
 use crate::{
     transfer::Source,
-    workspace::{Chooser, Stamps, Workspace},
+    workspace::{Stamps, Workspace},
 };
 
 /// Two writes within one tick of the kernel's clock leave the same stamp.
@@ -130,10 +130,8 @@ impl Memory {
                 Err(cause) => return Err(cause),
             }
         }
-        self.logs.extend(watch.open_throughout.iter().cloned());
-        self.work = self
-            .work
-            .max(self.last_write(&stamps).map_or(Duration::ZERO, |age| ran.saturating_sub(age)));
+        let (last_write, has_state) = self.last_write(&stamps);
+        self.work = self.work.max(last_write.map_or(Duration::ZERO, |age| ran.saturating_sub(age)));
         let left_out = left_out.filter(|_| !std::mem::replace(&mut self.has_left_out, true));
         self.last = Some(Last {
             stamps,
@@ -145,19 +143,20 @@ impl Memory {
         // The store may have lost a chunk that it had, which the file then may still hold.
         let files = Reader::new(&self.workspace.folder, &tree);
         let source = Arc::new(move |chunk| spool.read(chunk).unwrap_or_else(|| files.read(chunk)));
-        Ok((Part { tree, gone, work: self.work }, source, left_out))
+        Ok((Part { tree, gone, work: self.work, has_state }, source, left_out))
     }
 
-    /// How long ago this attempt last wrote its state. A log says nothing of that, unless there is no other file.
-    fn last_write(&self, stamps: &Stamps) -> Option<Duration> {
+    /// How long ago this attempt last wrote its state, and whether it has any. If not, its logs stand in.
+    fn last_write(&self, stamps: &Stamps) -> (Option<Duration>, bool) {
         let own = stamps
             .iter()
             .filter(|(name, stamp)| stamp.kind == Kind::File && self.choosers.0.takes(name, true));
         let (logs, others): (Vec<_>, Vec<_>) = own.partition(|(name, _)| self.logs.contains(name));
-        let state = if others.is_empty() { logs } else { others };
+        let has_state = !others.is_empty();
+        let state = if has_state { others } else { logs };
         let written =
             state.into_iter().filter(|(name, stamp)| self.at_start.get(name) != Some(stamp));
-        written.map(|(_, stamp)| age(stamp)).min()
+        (written.map(|(_, stamp)| age(stamp)).min(), has_state)
     }
 }
 
@@ -201,8 +200,6 @@ impl Spool {
 mod tests {
     use std::fs;
 
-    use gleaner_protocol::duties::Choice;
-
     use super::*;
 
     const MINUTE: Duration = Duration::from_mins(1);
@@ -220,11 +217,8 @@ mod tests {
             let workspace = Arc::new(Workspace::new(folder.path(), &[]));
             workspace.mark_beginning();
             let chooser = |paths: &[&str]| {
-                Chooser::new(&Choice {
-                    paths: paths.iter().map(ToString::to_string).collect(),
-                    exclude: Vec::new(),
-                })
-                .unwrap()
+                Chooser::new(&paths.iter().map(ToString::to_string).collect::<Vec<_>>(), &[])
+                    .unwrap()
             };
             let memory = Memory::new(
                 workspace,

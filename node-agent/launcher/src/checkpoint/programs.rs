@@ -16,6 +16,19 @@ use rustix::process::{Pid, Signal, getpid, kill_process};
 /// A process stops only when it has come back from the kernel, as from a write.
 const STANDSTILL_LIMIT: Duration = Duration::from_secs(2);
 
+/// These handle a signal by ending the job, or by passing it to ranks that may have no handler yet.
+const MPI_LAUNCHERS: [&str; 9] = [
+    "mpirun",
+    "mpiexec",
+    "orterun",
+    "orted",
+    "prterun",
+    "prted",
+    "mpiexec.hydra",
+    "mpirun.openmpi",
+    "hydra_pmi_proxy",
+];
+
 /// All but the launcher.
 fn all() -> impl Iterator<Item = (Pid, PathBuf)> {
     entries(Path::new("/proc")).filter_map(|path| {
@@ -88,13 +101,9 @@ pub fn send(name: &str) -> bool {
     };
     let family = all().filter_map(|(pid, process)| {
         let caught = u64::from_str_radix(&field(&process, "SigCgt:")?, 16).ok()?;
-        Some((
-            pid,
-            (
-                Pid::from_raw(field(&process, "PPid:")?.parse().ok()?),
-                caught >> (signal.as_raw() - 1) & 1 == 1,
-            ),
-        ))
+        let parent = Pid::from_raw(field(&process, "PPid:")?.parse().ok()?);
+        let handles = caught >> (signal.as_raw() - 1) & 1 == 1;
+        Some((pid, Member { parent, program: field(&process, "Name:")?, handles }))
     });
     innermost(&family.collect())
         .into_iter()
@@ -103,13 +112,26 @@ pub fn send(name: &str) -> bool {
         > 0
 }
 
-/// `family` has each process's parent, and whether it handles the signal.
-fn innermost(family: &HashMap<Pid, (Option<Pid>, bool)>) -> Vec<Pid> {
-    let parent = |pid: &Pid| family.get(pid)?.0;
-    let handlers = || family.iter().filter(|(_, (_, handles))| *handles).map(|(&pid, _)| pid);
-    let ancestors = |pid| std::iter::successors(parent(&pid), parent).take(family.len());
-    let outer: Vec<_> = handlers().flat_map(ancestors).collect();
-    handlers().filter(|pid| !outer.contains(pid)).collect()
+struct Member {
+    parent: Option<Pid>,
+    program: String,
+    /// Whether it has a handler for the signal.
+    handles: bool,
+}
+
+/// A program's own workers have only inherited its handler, so it counts with them.
+fn innermost(family: &HashMap<Pid, Member>) -> Vec<Pid> {
+    let parent = |pid: &Pid| family.get(pid)?.parent;
+    let handlers = || {
+        family.iter().filter(|(_, it)| it.handles && !MPI_LAUNCHERS.contains(&it.program.as_str()))
+    };
+    let around = |(pid, inner): (&Pid, &Member)| {
+        let ancestors = std::iter::successors(parent(pid), parent).take(family.len());
+        let is_another = |pid: &Pid| family.get(pid).is_some_and(|it| it.program != inner.program);
+        ancestors.filter(is_another).collect::<Vec<_>>()
+    };
+    let outer: Vec<_> = handlers().flat_map(around).collect();
+    handlers().map(|(&pid, _)| pid).filter(|pid| !outer.contains(pid)).collect()
 }
 
 #[cfg(test)]
@@ -120,12 +142,25 @@ mod tests {
 
     #[test]
     fn a_signal_passes_over_what_is_around_a_handler_and_what_has_none() {
-        // A shell with a trap, mpirun, a wrapper, a rank with a child, and a helper.
-        let family =
-            [(2, 1, true), (3, 2, true), (4, 3, false), (5, 4, true), (6, 5, false), (7, 2, false)];
-        let pid = |raw| Pid::from_raw(raw).unwrap();
-        let family = family.map(|(own, parent, handles)| (pid(own), (Some(pid(parent)), handles)));
-        assert_eq!(innermost(&family.into()), [pid(5)]);
+        let chosen = |family: &[(i32, &str, bool)]| {
+            let member = |(own, &(parent, program, handles)): (i32, &(i32, &str, bool))| {
+                let member =
+                    Member { parent: Pid::from_raw(parent), program: program.to_owned(), handles };
+                (Pid::from_raw(own).unwrap(), member)
+            };
+            let chosen = innermost(&(1..).zip(family).map(member).collect());
+            chosen.into_iter().map(|pid| pid.as_raw_pid()).collect::<BTreeSet<_>>()
+        };
+        let mpi = [
+            (0, "sh", true),
+            (1, "mpirun", true),
+            (2, "env", false),
+            (3, "rank", true),
+            (4, "gzip", false),
+        ];
+        assert_eq!(chosen(&mpi), [4].into());
+        assert_eq!(chosen(&[(0, "mpirun", true), (1, "rank", false)]), [].into());
+        assert_eq!(chosen(&[(0, "python", true), (1, "python", true)]), [1, 2].into());
     }
 
     #[test]

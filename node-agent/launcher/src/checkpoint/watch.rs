@@ -53,6 +53,7 @@ impl Watch {
             has_changes: memory.differs(&stamps, &gone),
             is_writing: files().any(|(name, _)| self.open.contains(name))
                 || answers.flatten().is_some_and(|age| age < SETTLING),
+            is_held_open: files().any(|(name, _)| self.open_throughout.contains(name)),
             has_answered: answers.map(|newest| newest.is_some()),
         }
     }

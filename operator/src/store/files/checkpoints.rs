@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use gleaner_files::Name;
 use gleaner_protocol::files::Round;
 
 use super::{Error, Shelf, Space, shelves::Record, space::State};
 
 /// How many are kept.
-const KEPT: usize = 2;
+pub(super) const KEPT: usize = 2;
 
 /// A checkpoint that counts.
 #[derive(Debug, PartialEq, Eq)]
@@ -25,6 +26,27 @@ impl Space {
     pub async fn latest_checkpoint(&self, job: &str) -> Option<Saved> {
         self.state.lock().await.checkpoints(job).next()
     }
+
+    /// Hands in the chosen files of the latest checkpoint as an attempt's outputs.
+    pub async fn salvage(
+        &self,
+        job: &str,
+        attempt: u32,
+        is_chosen: impl Fn(&Name) -> bool,
+    ) -> Result<(), Error> {
+        let state = &mut *self.state.lock().await;
+        let Some(Saved { round, hosts, .. }) = state.checkpoints(job).next() else { return Ok(()) };
+        for host in 0..hosts {
+            let part = state.shelves.get(job, Shelf::Checkpoint { round, host, hosts });
+            let mut tree = part.map(|part| part.tree.clone()).unwrap_or_default();
+            tree.retain(|name, _| is_chosen(name));
+            state
+                .shelves
+                .put(job, Shelf::Outputs { attempt, host }, tree.into(), &mut state.chunks)
+                .await?;
+        }
+        Ok(())
+    }
 }
 
 impl State {
@@ -33,10 +55,11 @@ impl State {
         self.rounds(job).into_iter().rev().filter_map(|((round, hosts), records)| {
             let trees = || records.iter().map(|record| &record.part.tree);
             let is_whole = records.len() == hosts && trees().all(|tree| self.chunks.has_all(tree));
+            let works = records.iter().map(|record| (record.part.has_state, record.part.work));
             is_whole.then(|| Saved {
                 round,
                 hosts,
-                work: records.iter().map(|record| record.part.work).max().unwrap_or_default(),
+                work: works.max().unwrap_or_default().1,
                 time: records.iter().map(|record| record.time).max().unwrap_or_default(),
                 files: trees().map(|tree| tree.files().count()).sum(),
                 bytes: trees().map(gleaner_files::Tree::size).sum(),
@@ -44,12 +67,17 @@ impl State {
         })
     }
 
-    /// Leaves the last that count, and the newest, whose parts may still be coming.
-    pub(super) async fn prune_checkpoints(&mut self, job: &str) -> Result<(), Error> {
-        let mut kept: Vec<_> = self.checkpoints(job).take(KEPT).map(|saved| saved.round).collect();
-        kept.extend(self.rounds(job).last_key_value().map(|(&(round, _), _)| round));
-        let is_old =
-            |shelf| matches!(shelf, Shelf::Checkpoint { round, .. } if !kept.contains(&round));
+    /// Leaves the last `count` that count, and any from the round of the part that is `coming` on.
+    pub(super) async fn prune_checkpoints(
+        &mut self,
+        job: &str,
+        count: usize,
+        coming: Shelf,
+    ) -> Result<(), Error> {
+        let kept: Vec<_> = self.checkpoints(job).take(count).map(|saved| saved.round).collect();
+        let is_coming =
+            |round| matches!(coming, Shelf::Checkpoint { round: first, .. } if round >= first);
+        let is_old = |shelf| matches!(shelf, Shelf::Checkpoint { round, .. } if !kept.contains(&round) && !is_coming(round));
         self.shelves.clear(job, is_old, &mut self.chunks).await
     }
 

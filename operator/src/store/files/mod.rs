@@ -94,6 +94,11 @@ impl Files {
         cell.get_or_try_init(load).await.cloned()
     }
 
+    /// Only if that takes no reading.
+    pub fn loaded(&self, namespace: &str) -> Option<Arc<Space>> {
+        self.spaces.lock().unwrap_or_else(PoisonError::into_inner).get(namespace)?.get().cloned()
+    }
+
     /// Those that have anything in the store.
     pub async fn namespaces(&self) -> Result<Vec<String>, Error> {
         Ok(self.store.folders_in(&"namespaces".into()).await?)

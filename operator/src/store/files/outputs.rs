@@ -21,12 +21,12 @@ pub struct Delivery {
 }
 
 impl Space {
-    /// Puts them in `wanted` if they replace nothing there but the job's own, and otherwise in `own`. It can be done twice.
-    /// If no host has handed any in, an earlier attempt's stay.
+    /// Puts them in `wanted` if they replace nothing there but the job's own, and otherwise in `own`, or beside a file that is
+    /// in the way of that. It can be done twice. An earlier attempt's go only if this one `has_succeeded`.
     pub async fn deliver(
         &self,
         job: &str,
-        attempt: u32,
+        (attempt, has_succeeded): (u32, bool),
         wanted: &Name,
         own: &Name,
     ) -> Result<Option<Delivery>, Error> {
@@ -45,29 +45,31 @@ impl Space {
         let (gathered, contested) = gather(&parts, tree_on(Shelf::Inputs))?;
         let earlier = still_there(tree_on(Shelf::Delivered), &catalog.tree);
 
-        let mut added = gathered.copied(&Name::default(), wanted)?;
         let is_in_the_way = |(name, entry): &(&Name, &Entry)| {
             let is_others =
                 |there: &Entry| !there.holds_the_same(entry) && earlier.get(name).is_none();
             catalog.tree.get(name).is_some_and(is_others)
                 || catalog.tree.check_room(name, entry).is_err()
         };
-        let obstacle = added.iter().find(is_in_the_way).map(|(name, _)| name.clone());
-        let folder = if obstacle.is_some() { own } else { wanted }.clone();
-        if obstacle.is_some() {
-            added = gathered.copied(&Name::default(), own)?;
+        let (mut folder, mut added, mut obstacle) = Default::default();
+        for next in [wanted, own, &own.last_part()] {
+            (folder, added) = (next.clone(), gathered.copied(&Name::default(), next)?);
+            let Some((name, _)) = Tree::iter(&added).find(is_in_the_way) else { break };
+            obstacle = Option::or(obstacle, Some(name.clone()));
         }
         catalog.check_room(&added)?;
 
         let (files, bytes, hosts) = (added.files().count(), added.size(), parts.len());
         // An earlier attempt's go only from the job's own folder. Elsewhere another job may have delivered the same.
-        let files_before = earlier
+        let (removed, left): (Vec<_>, Vec<_>) = earlier
             .into_iter()
-            .filter(|(name, entry)| !entry.is_folder() && added.get(name).is_none());
-        let removed =
-            files_before.map(|(name, _)| name).filter(|name| name.within(own).is_some()).collect();
+            .filter(|(name, entry)| !entry.is_folder() && added.get(name).is_none())
+            .partition(|(name, _)| has_succeeded && name.within(own).is_some());
+        let removed = removed.into_iter().map(|(name, _)| name).collect();
         catalog.commit(Change { removed, added: Cow::Borrowed(&added) }, chunks).await?;
-        shelves.put(job, Shelf::Delivered, added.into(), chunks).await?;
+        let left = left.into_iter().filter(|_| !has_succeeded);
+        let delivered: Tree = left.chain(added).collect();
+        shelves.put(job, Shelf::Delivered, delivered.into(), chunks).await?;
         Ok(Some(Delivery { folder, files, bytes, hosts, contested, obstacle }))
     }
 

@@ -10,7 +10,7 @@ use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
-use super::{Error, Space, chunks::Chunks, space::State};
+use super::{Error, Space, checkpoints::KEPT, chunks::Chunks, space::State};
 use crate::store::Store;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -46,7 +46,7 @@ pub enum Life {
 pub(super) struct Record {
     job: String,
     shelf: Shelf,
-    pub part: Part,
+    pub part: Arc<Part>,
     /// In seconds since 1970.
     pub time: i64,
 }
@@ -97,8 +97,12 @@ impl Shelves {
         part: Part,
         chunks: &mut Chunks,
     ) -> Result<(), Error> {
-        let record =
-            Record { job: job.to_owned(), shelf, part, time: Timestamp::now().as_second() };
+        let record = Record {
+            job: job.to_owned(),
+            shelf,
+            part: part.into(),
+            time: Timestamp::now().as_second(),
+        };
         self.store.put_sealed(&self.path(job, shelf), &record).await?;
         self.insert(record, chunks);
         Ok(())
@@ -119,7 +123,15 @@ impl Shelves {
         Ok(())
     }
 
-    fn insert(&mut self, record: Record, chunks: &mut Chunks) {
+    fn insert(&mut self, mut record: Record, chunks: &mut Chunks) {
+        // A thousand jobs may wait with the same inputs.
+        if record.shelf == Shelf::Inputs {
+            let mut others =
+                self.jobs.values().rev().filter_map(|shelves| shelves.get(&Shelf::Inputs));
+            if let Some(same) = others.find(|other| other.part == record.part) {
+                record.part = same.part.clone();
+            }
+        }
         record.held().for_each(|entry| chunks.hold(entry));
         let shelves = self.jobs.entry(record.job.clone()).or_default();
         if let Some(before) = shelves.insert(record.shelf, Arc::new(record)) {
@@ -155,13 +167,19 @@ impl Space {
         state.shelves.put(job, Shelf::Inputs, tree.into(), &mut state.chunks).await
     }
 
-    /// Keeps a host's part, unless the store lacks chunks of it, which it then gives.
+    /// Keeps a host's part, unless the store lacks chunks of it, which it then gives. The job's checkpoint before the last makes room for it.
     pub async fn keep(&self, job: &str, shelf: Shelf, part: Part) -> Result<Vec<Chunk>, Error> {
         let state = &mut *self.state.lock().await;
-        let lacking = self.lacking(&mut state.chunks, &part.tree)?;
+        let lacking = match self.lacking(&mut state.chunks, &part.tree) {
+            Err(Error::Quota { .. }) => {
+                state.prune_checkpoints(job, 1, shelf).await?;
+                self.lacking(&mut state.chunks, &part.tree)?
+            }
+            lacking => lacking?,
+        };
         if lacking.is_empty() {
             state.shelves.put(job, shelf, part, &mut state.chunks).await?;
-            state.prune_checkpoints(job).await?;
+            state.prune_checkpoints(job, KEPT, shelf).await?;
         }
         Ok(lacking)
     }

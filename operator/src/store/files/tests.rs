@@ -79,7 +79,7 @@ impl Fixture {
         for (host, files) in hosts.iter().enumerate() {
             self.keep(job, Shelf::Outputs { attempt, host }, files).await;
         }
-        self.space.deliver(job, attempt, &name("to"), &name(job)).await.unwrap().unwrap()
+        self.space.deliver(job, (attempt, true), &name("to"), &name(job)).await.unwrap().unwrap()
     }
 
     async fn contents(&self) -> String {
@@ -263,4 +263,56 @@ async fn outputs_replace_only_the_jobs_own_and_stay_until_they_are_removed() {
     store.space.tidy("j", Life::Deleted).await.unwrap();
     store.space.collect_garbage().await.unwrap();
     assert_eq!(store.contents().await, "l/out=l to/other=k to/out=j");
+}
+
+#[tokio::test]
+async fn only_a_success_clears_an_earlier_attempts_outputs_and_no_file_is_in_their_way() {
+    let (store, own) = (Fixture::new().await, name("outputs/j"));
+    for (attempt, files, expected) in [
+        (1, "a=1", "outputs/j/a=1"),
+        (2, "b=2", "outputs/j/a=1 outputs/j/b=2"),
+        (3, "c=3", "outputs/j/c=3"),
+    ] {
+        store.keep("j", Shelf::Outputs { attempt, host: 0 }, files).await;
+        store.space.deliver("j", (attempt, attempt == 3), &own, &own).await.unwrap();
+        assert_eq!(store.contents().await, expected);
+    }
+
+    let store = Fixture::new().await;
+    store.put("outputs=file").await;
+    store.keep("j", Shelf::Outputs { attempt: 1, host: 0 }, "a=1").await;
+    store.space.deliver("j", (1, true), &own, &own).await.unwrap();
+    assert_eq!(store.contents().await, "j/a=1 outputs=file");
+}
+
+#[tokio::test]
+async fn the_checkpoint_before_the_last_makes_room_under_the_quota() {
+    let store = Fixture::new().await;
+    for number in 1..=3 {
+        store.checkpoint(number, 0, &format!("s={}", number.to_string().repeat(40))).await;
+        store.checkpoint(number, 1, "").await;
+        store.space.collect_garbage().await.unwrap();
+    }
+    store.deliver("j", 1, &[&format!("out={}", "x".repeat(40))]).await;
+    assert_eq!(store.latest().await, Some(3));
+}
+
+#[tokio::test]
+async fn a_host_that_has_only_logs_does_not_say_how_much_work_is_kept() {
+    let (store, round) = (Fixture::new().await, Round { attempt: 1, number: 1 });
+    for (host, seconds, has_state) in [(0, 40, true), (1, 60, false)] {
+        let part = Part { work: Duration::from_secs(seconds), has_state, ..Part::default() };
+        store.space.keep("j", Shelf::Checkpoint { round, host, hosts: 2 }, part).await.unwrap();
+    }
+    assert_eq!(store.space.latest_checkpoint("j").await.unwrap().work.as_secs(), 40);
+}
+
+#[tokio::test]
+async fn a_checkpoint_can_stand_in_for_the_outputs() {
+    let store = Fixture::new().await;
+    store.checkpoint(1, 0, "state=s a.out=0").await;
+    store.checkpoint(1, 1, "b.out=1").await;
+    store.space.salvage("j", 2, |file| *file != name("state")).await.unwrap();
+    store.deliver("j", 2, &[]).await;
+    assert_eq!(store.contents().await, "to/a.out=0 to/b.out=1");
 }
