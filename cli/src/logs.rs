@@ -13,6 +13,7 @@ use kube::{Api, Client};
 use crate::{
     broker::{self, Broker},
     connection::plainly,
+    files,
     name::job_name,
 };
 
@@ -29,18 +30,36 @@ pub struct Options {
     /// Print only this attempt, and not all of them in order
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     attempt: Option<u32>,
+    /// Print the output of this task of a sweep, once it has ended
+    #[arg(long, value_name = "N", conflicts_with_all = ["follow", "attempt"])]
+    task: Option<u32>,
 }
 
 pub async fn print(
     client: Client,
-    Options { job, follow, attempt }: &Options,
+    Options { job, follow, attempt, task }: &Options,
 ) -> anyhow::Result<()> {
     let namespace = client.default_namespace().to_owned();
     let broker = Broker::find(client.clone()).await?;
-    let found =
-        Api::<HarvestJob>::default_namespaced(client).get_opt(job).await.map_err(plainly)?;
+    let found = Api::<HarvestJob>::default_namespaced(client.clone())
+        .get_opt(job)
+        .await
+        .map_err(plainly)?;
     let found = found.with_context(|| format!("namespace {namespace} has no HarvestJob {job}"))?;
     let status = found.status.unwrap_or_default();
+    if let Some(task) = *task {
+        ensure!(found.spec.sweep.is_some(), "{job} is not a sweep, and has no tasks");
+        ensure!(status.sweep.tasks.is_some(), "{job} has not started. {}", status.summary.message);
+        let (log, failure) = files::task_log(client, job.clone(), task).await?;
+        io::stdout().write_all(&log)?;
+        failure.inspect(|failure| eprintln!("gleaner: task {task} {failure}"));
+        return Ok(());
+    }
+    if found.spec.sweep.is_some() {
+        eprintln!(
+            "gleaner: {job} is a sweep, so this is only what its scripts print; --task N shows a task's output"
+        );
+    }
     let may_come = *follow && !status.phase.is_final();
     if let Some(attempt) = attempt {
         let made = status.attempts;

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use gleaner_sweep::as_text;
 use serde::Serialize;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -26,7 +27,7 @@ pub fn print<const N: usize>(
         Format::Csv => {
             let mut sheet = csv::Writer::from_writer(Vec::new());
             for row in [columns.map(str::to_owned)].into_iter().chain(rows) {
-                sheet.write_record(row.map(as_text))?;
+                sheet.write_record(row.iter().map(|cell| as_text(cell).into_owned()))?;
             }
             out.write_all(&sheet.into_inner()?)?;
         }
@@ -44,17 +45,4 @@ pub fn print<const N: usize>(
         }
     }
     Ok(out.flush()?)
-}
-
-/// A spreadsheet would run a cell that begins like a formula, such as a file's name.
-fn as_text(cell: String) -> String {
-    if cell.starts_with(['=', '+', '-', '@', '\t', '\r']) { format!("'{cell}") } else { cell }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn no_cell_is_a_formula() {
-        assert_eq!(["=1+1", "a=1"].map(String::from).map(super::as_text), ["'=1+1", "a=1"]);
-    }
 }

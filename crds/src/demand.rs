@@ -11,10 +11,11 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Demand {
-    /// How many desktops to hold, all at once.
-    #[serde(default = "one_host")]
+    /// How many desktops to hold, all at once: 1 by default. For a sweep, the
+    /// most that it holds at once, with no bound by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 10_000))]
-    pub hosts: u32,
+    pub hosts: Option<u32>,
     /// Fewer than `hosts` will do, down to this many, if that starts it sooner.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 10_000))]
@@ -24,7 +25,7 @@ pub struct Demand {
     /// named, the limit is all that the host lends, or under Shared one job's part of it.
     #[serde(default, skip_serializing_if = "Amounts::is_empty")]
     pub resources: Amounts,
-    /// The longest time that the work may run, such as 90s, 1h30m or 2d.
+    /// The longest time that the work may run, such as 90s, 1h30m or 2d. For a sweep, each task.
     /// Pauses do not count. Of earlier attempts, the work that a checkpoint keeps does.
     #[serde(default = "one_hour")]
     #[schemars(transform = not_zero)]
@@ -87,7 +88,12 @@ const LEAST: [(&str, Quantity); 2] =
 
 impl Demand {
     pub fn fewest_hosts(&self) -> usize {
-        self.min_hosts.map_or(self.hosts, |fewest| fewest.min(self.hosts)) as usize
+        self.most_hosts().min(self.min_hosts.unwrap_or(u32::MAX) as usize)
+    }
+
+    /// Of anything but a sweep.
+    pub fn most_hosts(&self) -> usize {
+        self.hosts.unwrap_or(1) as usize
     }
 
     /// The resources, checked further than a schema can.
@@ -106,10 +112,6 @@ impl Placement {
     fn is_empty(&self) -> bool {
         *self == Self::default()
     }
-}
-
-fn one_host() -> u32 {
-    1
 }
 
 fn one_hour() -> DurationField {

@@ -214,7 +214,7 @@ pub struct OutputsStatus {
     pub amount: Amount,
 }
 
-fn inner_path(path: &mut Schema) {
+pub(crate) fn inner_path(path: &mut Schema) {
     let rule = json!({
         "rule": "!self.matches('^/|(^|/)[.][.](/|$)')",
         "message": "must be a relative path without `..`",

@@ -9,17 +9,18 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Demand, FilesSpec, FilesStatus, Prospect, Scripts, Summary, field::undocumented_items,
+    Demand, Dependency, FilesSpec, FilesStatus, Prospect, Scripts, Summary, Sweep, SweepStatus,
+    field::undocumented_items,
 };
 
-/// What to run, and on how much. Only `suspend` and `cancel` can be changed,
+/// What to run, and on how much. Only `suspend`, `cancel` and a sweep's `hosts` can be changed,
 /// and `walltime` and `resources` while the job is suspended.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "gleaner.dev",
     version = "v1",
     kind = "HarvestJob",
-    doc = "A command, such as mpirun, that runs across idle desktops.",
+    doc = "A command, such as mpirun, that runs across idle desktops, or once for each task of a sweep.",
     namespaced,
     status = "HarvestJobStatus",
     category = "gleaner",
@@ -27,6 +28,8 @@ use crate::{
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
     printcolumn(name = "Hosts", type_ = "integer", json_path = ".spec.hosts"),
     printcolumn(name = "Attempts", type_ = "integer", json_path = ".status.attempts"),
+    printcolumn(name = "Done", type_ = "integer", json_path = ".status.tasks.succeeded"),
+    printcolumn(name = "Tasks", type_ = "integer", json_path = ".status.tasks.total"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"),
     printcolumn(name = "Planned", type_ = "string", json_path = ".status.plannedStart"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
@@ -42,12 +45,19 @@ pub struct HarvestJobSpec {
     pub files: FilesSpec,
     #[serde(flatten)]
     pub scripts: Scripts,
-    /// MPI ranks on each host. By default the whole CPUs in `resources`, or 1.
+    /// Runs the command once for each combination of some parameters, on whatever hosts are free.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sweep: Option<Sweep>,
+    /// Holds the job until these have ended. Its inputs are taken only then.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub after: Vec<Dependency>,
+    /// MPI ranks on each host, or a sweep's tasks at once. By default the whole CPUs in `resources`, or 1.
     /// When it is set, `OMP_NUM_THREADS` divides the CPUs among the slots.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 4096))]
     pub slots_per_host: Option<u32>,
-    /// How often to start again after the job's own failure. An interruption
+    /// How often to start again after the job's own failure, or a task's. An interruption
     /// is no failure, and is always followed by another attempt.
     #[serde(default)]
     #[schemars(range(max = 1000))]
@@ -139,13 +149,18 @@ pub struct HarvestJobStatus {
     pub prospect: Prospect,
     #[serde(flatten)]
     pub files: FilesStatus,
+    #[serde(flatten)]
+    pub sweep: SweepStatus,
+    /// Of a job with `after`, when those jobs had ended as it asks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub eligible_time: Option<Time>,
     /// Of a job with checkpoints, the digest that its image had at first. Later attempts keep to it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pinned_image: Option<String>,
-    /// The hosts of the current or last attempt. The first runs the command.
+    /// The hosts of the current or last attempt. The first runs the command. Of a sweep, those that it holds now.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub host_names: Vec<String>,
-    /// How often the job has been given hosts.
+    /// How often the job has been given hosts, or a sweep one host.
     pub attempts: u32,
     /// How many attempts ended because a desktop was taken back or lost.
     pub interruptions: u32,

@@ -18,6 +18,7 @@ mod prospect;
 mod schedule;
 mod selector;
 mod summary;
+mod sweep;
 mod terms;
 mod virtual_cluster;
 pub mod yaml;
@@ -39,6 +40,9 @@ pub use prospect::{Prospect, Wait};
 pub use schedule::{Calendar, CalendarEffect, CalendarSource, Hours, KeyReference, Schedule};
 pub use selector::Selector;
 pub use summary::{ConditionType, Summary};
+pub use sweep::{
+    Appetite, Dependency, Parameter, Range, Scalar, Sweep, SweepStatus, Table, Tasks, When,
+};
 pub use terms::{Lend, Load, Mode, OnActivity, RemoteEffect, RemoteLogins, Terms, WhileLoggedIn};
 pub use virtual_cluster::{
     ClusterPhase, Grant, JobClaim, JobWish, VirtualCluster, VirtualClusterSpec,

@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Demand, DurationField, Kept, Prospect, Summary};
+use crate::{Appetite, Demand, DurationField, Kept, Prospect, Summary};
 
 /// The hosts that are wanted, and for how long.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -66,6 +66,9 @@ pub struct JobClaim {
     /// What its checkpoint keeps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kept: Option<Kept>,
+    /// Makes it a sweep's, whose hosts come and go.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub appetite: Option<Appetite>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -112,6 +115,7 @@ pub struct Grant {
     /// The hosts, of which neighbours stand together.
     pub host_names: Vec<String>,
     /// When the hosts are due back. A job's grant is extended while nothing else needs them.
+    /// A sweep has its first host until then, and any host for as long as nothing else needs it.
     pub ends_at: Time,
 }
 
@@ -123,6 +127,10 @@ impl VirtualCluster {
     /// The name of the standing cluster that its job runs in.
     pub fn inside(&self) -> Option<&str> {
         self.spec.job.as_ref()?.inside.as_deref()
+    }
+
+    pub fn appetite(&self) -> Option<&Appetite> {
+        self.spec.job.as_ref()?.appetite.as_ref()
     }
 
     pub fn grant(&self) -> Option<&Grant> {

@@ -30,6 +30,7 @@ source "$PARTS/recipes/guest.sh"
 source "$PARTS/recipes/vm.sh"
 source "$PARTS/recipes/condor.sh"
 source "$PARTS/recipes/slurm.sh"
+source "$PARTS/recipes/hyperqueue.sh"
 source "$PARTS/recipes/seaweedfs.sh"
 
 # What runs.

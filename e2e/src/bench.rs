@@ -2,6 +2,8 @@
 
 use std::env;
 
+use crate::on;
+
 /// Runs the parts that the arguments name, or all of them.
 pub fn run_parts(parts: &[(&str, fn())]) {
     let chosen: Vec<_> = env::args().skip(1).filter(|word| word != "--bench").collect();
@@ -17,4 +19,19 @@ pub fn run_parts(parts: &[(&str, fn())]) {
 
 pub fn verdict(is_met: bool) -> &'static str {
     if is_met { "met" } else { "missed" }
+}
+
+pub fn median(mut figures: Vec<f64>) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
+}
+
+/// The greatest resident size that a process's status names, in MiB.
+pub fn peak_in(status: &str) -> Option<f64> {
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(line.trim_end_matches("kB").trim().parse::<f64>().ok()? / 1024.0)
+}
+
+pub fn peak_on(node: &str, program: &str) -> Option<f64> {
+    peak_in(&on(node, &format!("cat /proc/$(pidof -s {program})/status || true")).ok())
 }

@@ -10,6 +10,11 @@ pub fn only(desks: &[&str]) -> Value {
     json!({"hostSelector": {"matchExpressions": [named]}})
 }
 
+/// A sweep whose variable `N` counts from 1 to this.
+pub fn count_to(tasks: u32) -> Value {
+    json!({"parameters": [{"name": "N", "range": {"from": 1, "to": tasks}}]})
+}
+
 pub struct Job<'a> {
     pub(crate) campus: &'a Campus,
     pub name: String,

@@ -34,6 +34,11 @@ pub fn slurm(line: &str) -> Run {
     script("e2e/slurm", line)
 }
 
+/// And for their HyperQueue.
+pub fn hyperqueue(line: &str) -> Run {
+    script("e2e/hyperqueue", line)
+}
+
 fn script(path: &str, line: &str) -> Run {
     let mut command = Command::new(checkout().join(path));
     command.args(line.split_whitespace()).current_dir(checkout());

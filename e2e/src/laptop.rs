@@ -1,6 +1,6 @@
 //! A researcher's own folder, from which files are put and to which they are fetched.
 
-use std::{fs, path::PathBuf};
+use std::{collections::HashMap, fs, path::PathBuf};
 
 use tempfile::TempDir;
 
@@ -45,6 +45,17 @@ impl<'a> Laptop<'a> {
 
     pub fn get(&self, remote: &str, local: &str) -> Run {
         self.campus.gleaner("get").arg(remote).arg(&self.path(local).display())
+    }
+
+    /// Fetches a sweep's outputs, and gives the rows of its `results.csv`.
+    #[track_caller]
+    pub fn results(&self, sweep: &Job<'_>) -> Vec<HashMap<String, String>> {
+        self.fetch(sweep).ok();
+        let sheet = self.read(&format!("{}/results.csv", sweep.name));
+        csv::Reader::from_reader(&sheet[..])
+            .deserialize()
+            .map(|row| row.expect("it is CSV"))
+            .collect()
     }
 
     /// Into a folder of the job's name.

@@ -9,10 +9,10 @@ mod lab;
 mod laptop;
 mod wait;
 
-pub use bench::{run_parts, verdict};
+pub use bench::{median, peak_in, peak_on, run_parts, verdict};
 pub use campus::Campus;
-pub use job::{Job, only};
+pub use job::{Job, count_to, only};
 pub use kernel::{VM, is_frozen, job_setting, monitor, pods_setting};
-pub use lab::{Run, checkout, condor, kubectl, lab, on, slurm};
+pub use lab::{Run, checkout, condor, hyperqueue, kubectl, lab, on, slurm};
 pub use laptop::Laptop;
 pub use wait::{eventually, eventually_some};

@@ -11,6 +11,6 @@ plane { y, 0 pigment { checker rgb 0.9, rgb 0.2 } }
     pigment { rgbf <0.6 + Turn / 900, 0.8, 1 - Turn / 900, 0.8> }
     finish { reflection 0.2 specular 0.6 }
     interior { ior 1.4 }
-    rotate y * Turn
+    rotate y * (Turn + 60 * clock)
   }
 #end

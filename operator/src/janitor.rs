@@ -22,7 +22,7 @@ use crate::{
     },
 };
 
-const STORE_SWEEP: Duration = Duration::from_mins(1);
+const STORE_ROUND: Duration = Duration::from_mins(1);
 /// Deletions come in bunches.
 const AFTER_DELETION: Duration = Duration::from_secs(3);
 
@@ -38,7 +38,12 @@ pub async fn clear_objects(cluster: Arc<Cluster>) -> anyhow::Result<()> {
 async fn pass(cluster: &Cluster) -> kube::Result<()> {
     // A job's status precedes what is made for it, so the jobs are read last.
     let (pods, clusters) = (cluster.job_pods.all(), cluster.clusters.all());
-    let wanted: HashSet<_> = cluster.all_jobs().iter().flat_map(|job| job::pod_keys(job)).collect();
+    let jobs = cluster.all_jobs();
+    let wanted: HashSet<_> = jobs
+        .iter()
+        .flat_map(|job| job::attempts(job))
+        .flat_map(|attempt| attempt.pod_keys())
+        .collect();
 
     let mut writes = Vec::new();
     for pod in pods.iter().filter(|pod| !wanted.contains(&ObjectRef::from_obj(&***pod))) {
@@ -66,14 +71,14 @@ pub async fn clear_store(
     files: Arc<Files>,
 ) -> anyhow::Result<()> {
     loop {
-        if let Err(cause) = sweep_logs(&cluster, &store).await {
+        if let Err(cause) = clear_logs(&cluster, &store).await {
             warn!(%cause, "cannot clear the store of deleted jobs' logs");
         }
-        if let Err(cause) = sweep_calendars(&cluster, &store).await {
+        if let Err(cause) = clear_calendars(&cluster, &store).await {
             warn!(%cause, "cannot clear the store of unused calendars");
         }
         for namespace in files.namespaces().await.unwrap_or_default() {
-            if let Err(cause) = sweep_files(&cluster, &files, &namespace).await {
+            if let Err(cause) = clear_files(&cluster, &files, &namespace).await {
                 warn!(namespace, %cause, "cannot clear the store of unused files");
             }
         }
@@ -81,7 +86,7 @@ pub async fn clear_store(
             warn!(%cause, "cannot keep room in the store");
         }
         tokio::select! {
-            () = tokio::time::sleep(STORE_SWEEP) => {}
+            () = tokio::time::sleep(STORE_ROUND) => {}
             () = deletion(&cluster) => {}
         }
     }
@@ -99,7 +104,7 @@ async fn deletion(cluster: &Cluster) {
     tokio::time::sleep(AFTER_DELETION).await;
 }
 
-async fn sweep_logs(cluster: &Cluster, store: &Store) -> anyhow::Result<()> {
+async fn clear_logs(cluster: &Cluster, store: &Store) -> anyhow::Result<()> {
     for uid in deleted(cluster, store.jobs().await?).await? {
         store.remove_job(&uid).await?;
         info!(uid, "removed a deleted job's logs");
@@ -107,7 +112,7 @@ async fn sweep_logs(cluster: &Cluster, store: &Store) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn sweep_files(cluster: &Cluster, files: &Files, namespace: &str) -> anyhow::Result<()> {
+async fn clear_files(cluster: &Cluster, files: &Files, namespace: &str) -> anyhow::Result<()> {
     let space = files.space(namespace).await?;
     let shelved: HashSet<_> = space.jobs().await.into_iter().collect();
     for job in cluster.jobs.all() {
@@ -142,7 +147,7 @@ async fn deleted(
     Ok(uids)
 }
 
-async fn sweep_calendars(cluster: &Cluster, store: &Store) -> object_store::Result<()> {
+async fn clear_calendars(cluster: &Cluster, store: &Store) -> object_store::Result<()> {
     // A policy precedes its calendars, so the policies are read last.
     let stored = store.calendars().await?;
     let mut used = HashSet::new();

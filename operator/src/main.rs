@@ -94,8 +94,10 @@ async fn lead(
         rules: settings.rules(),
         scripts: settings.scripts.clone(),
     };
+    let pacing = job::Pacing::default();
     work.spawn(
-        JobController { cluster, broker, allocator, authority, store, files, site }.run(news),
+        JobController { cluster, broker, allocator, authority, store, files, site, pacing }
+            .run(news),
     );
 
     info!("leading");

@@ -25,6 +25,12 @@ spec:
     - jsonPath: .status.attempts
       name: Attempts
       type: integer
+    - jsonPath: .status.tasks.succeeded
+      name: Done
+      type: integer
+    - jsonPath: .status.tasks.total
+      name: Tasks
+      type: integer
     - jsonPath: .status.reason
       name: Reason
       type: string
@@ -41,13 +47,35 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: A command, such as mpirun, that runs across idle desktops.
+        description: A command, such as mpirun, that runs across idle desktops, or once for each task of a sweep.
         properties:
           spec:
             description: |-
-              What to run, and on how much. Only `suspend` and `cancel` can be changed,
+              What to run, and on how much. Only `suspend`, `cancel` and a sweep's `hosts` can be changed,
               and `walltime` and `resources` while the job is suspended.
             properties:
+              after:
+                description: Holds the job until these have ended. Its inputs are taken only then.
+                items:
+                  properties:
+                    job:
+                      description: The name of a HarvestJob in the same namespace. It need not exist yet.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    when:
+                      default: Succeeded
+                      description: How it must end. Finished is any end, a cancellation too. After another end, this job fails.
+                      enum:
+                      - Succeeded
+                      - Failed
+                      - Finished
+                      type: string
+                  required:
+                  - job
+                  type: object
+                maxItems: 256
+                type: array
               cancel:
                 default: false
                 description: Ends the job for good, and keeps its logs and outputs.
@@ -220,11 +248,13 @@ spec:
                   type: object
                 type: array
               hosts:
-                default: 1
-                description: How many desktops to hold, all at once.
+                description: |-
+                  How many desktops to hold, all at once: 1 by default. For a sweep, the
+                  most that it holds at once, with no bound by default.
                 format: int32
                 maximum: 10000.0
                 minimum: 1.0
+                nullable: true
                 type: integer
               image:
                 description: The image to run on every host. It needs no sshd, key or Gleaner code.
@@ -506,7 +536,7 @@ spec:
               retries:
                 default: 0
                 description: |-
-                  How often to start again after the job's own failure. An interruption
+                  How often to start again after the job's own failure, or a task's. An interruption
                   is no failure, and is always followed by another attempt.
                 format: int32
                 maximum: 1000.0
@@ -543,7 +573,7 @@ spec:
                 type: string
               slotsPerHost:
                 description: |-
-                  MPI ranks on each host. By default the whole CPUs in `resources`, or 1.
+                  MPI ranks on each host, or a sweep's tasks at once. By default the whole CPUs in `resources`, or 1.
                   When it is set, `OMP_NUM_THREADS` divides the CPUs among the slots.
                 format: int32
                 maximum: 4096.0
@@ -554,6 +584,104 @@ spec:
                 default: false
                 description: Gives the hosts back until it is unset. The job keeps its place in the queue, and its checkpoint.
                 type: boolean
+              sweep:
+                description: Runs the command once for each combination of some parameters, on whatever hosts are free.
+                nullable: true
+                properties:
+                  failedTasksOf:
+                    description: |-
+                      Waits for this sweep to end, and runs only the tasks that have not succeeded there, under the same indices.
+                      With no parameters or table of its own, it has that sweep's.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  maxRunning:
+                    description: The most tasks that run at once, on all hosts together.
+                    format: int32
+                    maximum: 10000000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  parameters:
+                    description: Environment variables. There is a task for each combination of their values, of which the last varies fastest.
+                    items:
+                      properties:
+                        files:
+                          description: |-
+                            A pattern for files of the store, such as `ligands/*.sdf`. The value is one file's
+                            path, and the task has that file under that path in its own directory.
+                          maxLength: 1024
+                          minLength: 1
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a relative path without `..`
+                            rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                        name:
+                          description: The variable's name.
+                          maxLength: 255
+                          type: string
+                        range:
+                          description: Numbers at equal steps, in exact decimals.
+                          nullable: true
+                          properties:
+                            from:
+                              description: The first number.
+                              x-kubernetes-preserve-unknown-fields: true
+                            step:
+                              description: Above zero, and 1 by default.
+                              x-kubernetes-preserve-unknown-fields: true
+                            to:
+                              description: The last, if a step lands on it.
+                              x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - from
+                          - to
+                          type: object
+                        values:
+                          description: A list. Quote a number to keep it as it is written, such as "7.50".
+                          items:
+                            x-kubernetes-preserve-unknown-fields: true
+                          minItems: 1
+                          nullable: true
+                          type: array
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - fieldPath: .name
+                        message: must be a variable's name, of letters, digits and _, that begins with neither a digit nor GLEANER_
+                        rule: self.name.matches('^[A-Za-z_][A-Za-z0-9_]*$') && !self.name.startsWith('GLEANER_')
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                  quorum:
+                    description: A result counts when so many different desktops agree on it, byte for byte. 1 by default.
+                    format: int32
+                    maximum: 16.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  table:
+                    description: A CSV file with a variable in each column, and a case in each row. Each case is combined with all the parameters.
+                    nullable: true
+                    properties:
+                      from:
+                        description: Its path in the namespace's store.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a relative path without `..`
+                          rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                    required:
+                    - from
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: must have parameters, a table or failedTasksOf
+                  rule: has(self.parameters) || has(self.table) || has(self.failedTasksOf)
               virtualCluster:
                 description: |-
                   Runs it on the hosts of this VirtualCluster of the same namespace. It is
@@ -565,7 +693,7 @@ spec:
               walltime:
                 default: 1h
                 description: |-
-                  The longest time that the work may run, such as 90s, 1h30m or 2d.
+                  The longest time that the work may run, such as 90s, 1h30m or 2d. For a sweep, each task.
                   Pauses do not count. Of earlier attempts, the work that a checkpoint keeps does.
                 maxLength: 64
                 type: string
@@ -590,7 +718,7 @@ spec:
             nullable: true
             properties:
               attempts:
-                description: How often the job has been given hosts.
+                description: How often the job has been given hosts, or a sweep one host.
                 format: int32
                 minimum: 0.0
                 type: integer
@@ -675,6 +803,16 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              eligibleTime:
+                description: Of a job with `after`, when those jobs had ended as it asks.
+                format: date-time
+                nullable: true
+                type: string
+              estimatedFinish:
+                description: When a sweep will end, if it keeps its hosts and its tasks stay as long as they have been.
+                format: date-time
+                nullable: true
+                type: string
               exitCode:
                 description: The command's exit code, from the last attempt that succeeded or failed.
                 format: int32
@@ -685,8 +823,15 @@ spec:
                 format: int32
                 minimum: 0.0
                 type: integer
+              hostAttempts:
+                description: A sweep's stay on one host is an attempt of its own. These are the numbers of those on `hostNames`.
+                items:
+                  format: int32
+                  minimum: 0.0
+                  type: integer
+                type: array
               hostNames:
-                description: The hosts of the current or last attempt. The first runs the command.
+                description: The hosts of the current or last attempt. The first runs the command. Of a sweep, those that it holds now.
                 items:
                   type: string
                 type: array
@@ -750,6 +895,11 @@ spec:
                 - files
                 - path
                 type: object
+              outvoted:
+                description: The desktops that have given a result which a quorum of others did not bear out.
+                items:
+                  type: string
+                type: array
               pausedSince:
                 description: While it is Paused, since when.
                 format: date-time
@@ -814,11 +964,40 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a percentage from 0% to 100%, with its sign
                   rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+              setAside:
+                description: The desktops that a sweep no longer uses, since what works elsewhere fails there. Suspending it clears the list.
+                items:
+                  type: string
+                type: array
               startTime:
                 description: When the command of the current or last attempt started.
                 format: date-time
                 nullable: true
                 type: string
+              tasks:
+                description: A sweep's tasks. One counts when its result is in the store.
+                nullable: true
+                properties:
+                  failed:
+                    description: How many have used up their retries.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  succeeded:
+                    description: How many have a result that counts.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  total:
+                    description: How many there are.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                required:
+                - failed
+                - succeeded
+                - total
+                type: object
               wait:
                 description: What it waits for.
                 nullable: true

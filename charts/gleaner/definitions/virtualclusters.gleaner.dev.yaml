@@ -47,11 +47,13 @@ spec:
             description: The hosts that are wanted, and for how long.
             properties:
               hosts:
-                default: 1
-                description: How many desktops to hold, all at once.
+                description: |-
+                  How many desktops to hold, all at once: 1 by default. For a sweep, the
+                  most that it holds at once, with no bound by default.
                 format: int32
                 maximum: 10000.0
                 minimum: 1.0
+                nullable: true
                 type: integer
               job:
                 description: |-
@@ -59,6 +61,34 @@ spec:
                   without it holds its hosts for its walltime, for the jobs that name it.
                 nullable: true
                 properties:
+                  appetite:
+                    description: Makes it a sweep's, whose hosts come and go.
+                    nullable: true
+                    properties:
+                      returned:
+                        description: The hosts of its grant that it has no use for.
+                        items:
+                          type: string
+                        type: array
+                      shunned:
+                        description: Those that it must not be given.
+                        items:
+                          type: string
+                        type: array
+                      taskSeconds:
+                        description: About how long a task takes, in seconds.
+                        format: int32
+                        minimum: 0.0
+                        type: integer
+                      wanted:
+                        description: It grows up to so many hosts.
+                        format: int32
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - taskSeconds
+                    - wanted
+                    type: object
                   image:
                     description: Hosts that hold this image are preferred.
                     nullable: true
@@ -247,7 +277,7 @@ spec:
               walltime:
                 default: 1h
                 description: |-
-                  The longest time that the work may run, such as 90s, 1h30m or 2d.
+                  The longest time that the work may run, such as 90s, 1h30m or 2d. For a sweep, each task.
                   Pauses do not count. Of earlier attempts, the work that a checkpoint keeps does.
                 maxLength: 64
                 type: string
@@ -300,7 +330,9 @@ spec:
                 nullable: true
                 properties:
                   endsAt:
-                    description: When the hosts are due back. A job's grant is extended while nothing else needs them.
+                    description: |-
+                      When the hosts are due back. A job's grant is extended while nothing else needs them.
+                      A sweep has its first host until then, and any host for as long as nothing else needs it.
                     format: date-time
                     type: string
                   hostNames:

@@ -25,8 +25,8 @@ spec:
     - name: mutable
       expression: >-
         request.resource.resource != 'harvestjobs' ? []
-        : variables.spec.suspend || variables.old.suspend ? ['suspend', 'cancel', 'walltime', 'resources']
-        : ['suspend', 'cancel']
+        : ['suspend', 'cancel'] + (has(variables.old.sweep) ? ['hosts'] : [])
+          + (variables.spec.suspend || variables.old.suspend ? ['walltime', 'resources'] : [])
     - name: changed
       expression: >-
         (variables.spec.filter(key, !(key in variables.old) || variables.spec[key] != variables.old[key])
@@ -37,6 +37,17 @@ spec:
       expression: >-
         variables.amounts.filter(name,
           !(dyn(type(variables.amounts[name])) in [dyn(string), dyn(int), dyn(double)]))
+    - name: parameters
+      expression: variables.spec.?sweep.?parameters.orValue([])
+    - name: shapeless
+      expression: variables.parameters.filter(it, !['values', 'range', 'files'].exists_one(key, key in it))
+    - name: backward
+      expression: >-
+        variables.parameters.filter(it, has(it.range)
+          && [it.range.from, it.range.to, it.range.?step.orValue(1)].all(number, dyn(type(number)) in [dyn(int), dyn(double)])
+          && (it.range.?step.orValue(1) <= 0 || it.range.to < it.range.from))
+    - name: quorum
+      expression: variables.spec.?sweep.?quorum.orValue(1)
   validations:
     - expression: "!has(variables.spec.job) && !has(variables.old.job)"
       message: "spec.job: only the operator may write a job's own VirtualCluster; change the HarvestJob"
@@ -45,12 +56,26 @@ spec:
         'spec.' + variables.changed[0] + ': cannot be changed' + (
           size(variables.mutable) > 0 && variables.changed[0] in ['walltime', 'resources']
           ? ' unless the job is suspended' : '; delete this and apply it again, or use another name')
-    - expression: "!has(variables.spec.minHosts) || variables.spec.minHosts <= variables.spec.hosts"
+    - expression: "!has(variables.spec.minHosts) || variables.spec.minHosts <= variables.spec.?hosts.orValue(1)"
       message: "spec.minHosts: must not be more than spec.hosts"
     - expression: request.resource.resource == 'harvestjobs' || variables.spec.sharing != 'Shared'
       message: "spec.sharing: a VirtualCluster has its hosts to itself; the jobs inside it may be Shared"
     - expression: "!has(variables.spec.virtualCluster) || variables.spec.virtualCluster != object.metadata.name"
       message: "spec.virtualCluster: must differ from the job's own name"
+    - expression: "!has(variables.spec.sweep) || !has(variables.spec.minHosts)"
+      message: "spec.minHosts: a sweep starts as soon as it has one host"
+    - expression: "!has(variables.spec.sweep) || variables.spec.sharing != 'Shared'"
+      message: "spec.sharing: a sweep has each host to itself; fill it with slotsPerHost"
+    - expression: size(variables.shapeless) == 0
+      messageExpression: "'spec.sweep.parameters: ' + variables.shapeless[0].name + ' must have one of values, range and files'"
+    - expression: size(variables.backward) == 0
+      messageExpression: >-
+        'spec.sweep.parameters: the range of ' + variables.backward[0].name
+        + ' must go upwards, by a step above zero'
+    - expression: variables.quorum <= variables.spec.?hosts.orValue(variables.quorum)
+      message: "spec.sweep.quorum: must not be more than spec.hosts"
+    - expression: variables.quorum == 1 || !has(variables.spec.checkpoint)
+      message: "spec.sweep.quorum: copies that go on from one checkpoint would prove nothing; leave out either"
     - expression: size(variables.malformed) == 0
       messageExpression: "'spec.resources.' + variables.malformed[0] + ': must be a quantity such as 2, 0.5 or 4Gi'"
     - expression: >-

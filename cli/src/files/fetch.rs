@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, anyhow, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use gleaner_crds::HarvestJob;
-use gleaner_files::{Chunk, Name, Tree, Unpacker, batches};
+use gleaner_files::{Chunk, MOST_ENTRIES, Name, Tree, Unpacker, batches, is_pack, open_packs};
 use gleaner_protocol::files::{MOST_OFFERS, Reply, Request, UserRequest};
 use kube::{Api, Client};
 
@@ -38,38 +38,76 @@ pub async fn outputs(client: Client, Options { job, dir }: &Options) -> anyhow::
         format!("namespace {namespace} has no HarvestJob {job}; `gleaner ls` and `gleaner get` reach a deleted job's outputs")
     })?;
     ensure!(
-        found.spec.files.outputs.is_some(),
+        found.spec.files.outputs.is_some() || found.spec.sweep.is_some(),
         "{job} keeps no outputs, since its spec has no `outputs`"
     );
     let status = found.status.unwrap_or_default();
     let Some(outputs) = status.files.outputs else {
         bail!("{job} is {:?}, and has stored no outputs. {}", status.phase, status.summary.message);
     };
-    let tree = tree(&store, UserRequest::Outputs { job: job.clone() }).await?;
-    let lost =
-        usize::try_from(outputs.amount.files).unwrap_or(0).saturating_sub(tree.files().count());
-    ensure!(
-        lost == 0 || tree.files().next().is_some(),
-        "the outputs of {job} have been removed or replaced"
-    );
-    if lost > 0 {
+    let (mut after, mut stored, mut fetched) = (Name::default(), 0, Fetched::default());
+    loop {
+        let tree =
+            tree(&store, UserRequest::Outputs { job: job.clone(), after: after.clone() }).await?;
+        let is_last = tree.len() < MOST_ENTRIES;
+        after = tree.iter().next_back().map_or(after, |(name, _)| name.clone());
+        stored += tree.files().count();
+        ensure!(
+            stored > 0 || outputs.amount.files == 0,
+            "the outputs of {job} have been removed or replaced"
+        );
+        download(&store, tree, dir, &mut fetched).await?;
+        if is_last {
+            break;
+        }
+    }
+    if let lost @ 1.. = usize::try_from(outputs.amount.files).unwrap_or(0).saturating_sub(stored) {
         eprintln!("gleaner: {lost} of the outputs have been removed or replaced");
     }
-    download(&store, tree, dir, dir).await
+    if let Some(tasks) = status.sweep.tasks.filter(|_| !status.phase.is_final()) {
+        eprintln!(
+            "gleaner: {job} has not ended; about {} of its {} tasks have",
+            tasks.succeeded + tasks.failed,
+            tasks.total
+        );
+    }
+    fetched.report(dir);
+    Ok(())
+}
+
+#[derive(Default)]
+struct Fetched {
+    files: usize,
+    bytes: u64,
+}
+
+impl Fetched {
+    fn report(&self, place: &Path) {
+        println!("Fetched {} to {}.", summary(self.files, self.bytes), place.display());
+    }
 }
 
 pub async fn path(client: Client, GetOptions { remote, local }: &GetOptions) -> anyhow::Result<()> {
     let store = Store::find(client).await?;
     let tree = tree(&store, UserRequest::Get(remote.clone())).await?;
+    let (mut local, mut fetched) = (local.clone(), Fetched::default());
     if tree.is_folder(remote) {
-        return download(&store, tree.copied(remote, &Name::default())?, local, local).await;
+        download(&store, tree.copied(remote, &Name::default())?, &local, &mut fetched).await?;
+    } else {
+        // A file cannot take a folder's place, so it goes inside.
+        local = if local.is_dir() { remote.last_part().under(&local) } else { local };
+        let (folder, name) =
+            local.parent().zip(local.file_name()).context("LOCAL is the copy's own path")?;
+        download(
+            &store,
+            tree.copied(remote, &Name::new(name)?)?,
+            &Path::new(".").join(folder),
+            &mut fetched,
+        )
+        .await?;
     }
-    // A file cannot take a folder's place, so it goes inside.
-    let local = if local.is_dir() { remote.last_part().under(local) } else { local.clone() };
-    let (folder, name) =
-        local.parent().zip(local.file_name()).context("LOCAL is the copy's own path")?;
-    download(&store, tree.copied(remote, &Name::new(name)?)?, &Path::new(".").join(folder), &local)
-        .await
+    fetched.report(&local);
+    Ok(())
 }
 
 async fn tree(store: &Store, request: UserRequest) -> anyhow::Result<Tree> {
@@ -80,7 +118,12 @@ async fn tree(store: &Store, request: UserRequest) -> anyhow::Result<Tree> {
     }
 }
 
-async fn download(store: &Store, tree: Tree, folder: &Path, shown: &Path) -> anyhow::Result<()> {
+async fn download(
+    store: &Store,
+    tree: Tree,
+    folder: &Path,
+    fetched: &mut Fetched,
+) -> anyhow::Result<()> {
     let unpacker = Unpacker::begin(folder, tree)?;
     let bar = progress("Fetching", unpacker.lacking().iter().map(|chunk| chunk.length).sum());
     let fetch = async |batch: &[Chunk]| {
@@ -94,11 +137,11 @@ async fn download(store: &Store, tree: Tree, folder: &Path, shown: &Path) -> any
     // A chunk that is damaged on its way is still lacking in the next round.
     for _ in 0..MOST_OFFERS {
         let lacking = unpacker.lacking();
-        let fetched = stream::iter(batches(&lacking))
+        let round = stream::iter(batches(&lacking))
             .map(Ok)
             .try_for_each_concurrent(CALLS_AT_ONCE, fetch)
             .await;
-        fetched.map_err(|error| {
+        round.map_err(|error| {
             match error
                 .downcast_ref()
                 .and_then(|Damaged(digest)| unpacker.tree().holder_of(*digest))
@@ -110,7 +153,9 @@ async fn download(store: &Store, tree: Tree, folder: &Path, shown: &Path) -> any
     }
     ensure!(unpacker.lacking().is_empty(), "chunks keep being damaged on their way");
     unpacker.finish()?;
-    drop(bar);
-    println!("Fetched {} to {}.", summary(unpacker.tree()), shown.display());
+    let tree = unpacker.tree();
+    fetched.files +=
+        open_packs(folder, tree)? + tree.files().filter(|(name, _)| !is_pack(name)).count();
+    fetched.bytes += tree.size();
     Ok(())
 }

@@ -45,6 +45,18 @@ pub async fn remove(
     Ok(())
 }
 
+/// What a task has printed, and how it has failed.
+pub async fn task_log(
+    client: Client,
+    job: String,
+    task: u32,
+) -> anyhow::Result<(bytes::Bytes, Option<String>)> {
+    match Store::find(client).await?.ask(Request::User(UserRequest::TaskLog { job, task })).await? {
+        Reply::TaskLog { log, failure } => Ok((log, failure)),
+        _ => Err(unexpected()),
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("a chunk is damaged in the store")]
 struct Damaged(Digest);
@@ -97,11 +109,6 @@ fn progress(doing: &'static str, bytes: u64) -> ProgressBar {
     bar.with_message(doing).with_finish(indicatif::ProgressFinish::AndClear)
 }
 
-fn summary(tree: &gleaner_files::Tree) -> String {
-    let files = tree.files().count();
-    format!(
-        "{files} file{} ({})",
-        if files == 1 { "" } else { "s" },
-        indicatif::HumanBytes(tree.size())
-    )
+fn summary(files: usize, bytes: u64) -> String {
+    format!("{files} file{} ({})", if files == 1 { "" } else { "s" }, indicatif::HumanBytes(bytes))
 }

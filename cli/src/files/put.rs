@@ -32,7 +32,7 @@ pub async fn run(client: Client, Options { local, remote }: &Options) -> anyhow:
             Reply::Done => {
                 println!(
                     "Stored {} as {remote}, of which {} had to be sent.",
-                    summary(&tree),
+                    summary(tree.files().count(), tree.size()),
                     HumanBytes(sent)
                 );
                 return Ok(());

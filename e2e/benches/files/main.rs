@@ -9,7 +9,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use gleaner_e2e::{Campus, Job, Laptop, Run, eventually, lab, on, only, run_parts, verdict};
+use gleaner_e2e::{
+    Campus, Job, Laptop, Run, eventually, lab, median, only, peak_in, peak_on, run_parts, verdict,
+};
 use serde_json::{Value, json};
 
 const ROUNDS: usize = 3;
@@ -43,11 +45,6 @@ fn await_field(campus: &Campus, job: &Job<'_>, field: &str, value: &str) {
             job.name
         ))
         .ok();
-}
-
-fn median(mut figures: Vec<f64>) -> f64 {
-    figures.sort_by(f64::total_cmp);
-    figures[figures.len() / 2]
 }
 
 fn relay() {
@@ -87,16 +84,6 @@ fn relay() {
         "  six take {whole:.2} times as long as one; the input alone {net:.2}.  goal 1.5: {}",
         verdict(whole.max(net) <= 1.5)
     );
-}
-
-/// The greatest resident size that a process's status names, in MiB.
-fn peak_in(status: &str) -> Option<f64> {
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
-    Some(line.trim_end_matches("kB").trim().parse::<f64>().ok()? / 1024.0)
-}
-
-fn peak_on(node: &str, program: &str) -> Option<f64> {
-    peak_in(&on(node, &format!("cat /proc/$(pidof -s {program})/status || true")).ok())
 }
 
 /// The lab's script becomes the command, so its process is the command's.

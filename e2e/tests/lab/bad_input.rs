@@ -8,6 +8,7 @@ fn a_bad_spec_is_refused_at_apply_and_the_field_is_named() {
     let campus = Campus::enter();
     let nothing_in =
         json!({"hostSelector": {"matchExpressions": [{"key": "a", "operator": "In"}]}});
+    let sweep = |parameter: serde_json::Value| json!({"sweep": {"parameters": [parameter]}});
     let cases = [
         (json!({"hosts": 0}), "spec.hosts"),
         (json!({"hosts": 2, "minHosts": 3}), "spec.minHosts: must not be more than spec.hosts"),
@@ -28,6 +29,23 @@ fn a_bad_spec_is_refused_at_apply_and_the_field_is_named() {
         (json!({"resources": {"cpu": true}}), "spec.resources.cpu"),
         (json!({"placement": {"within": "rack"}}), "spec.placement.within"),
         (json!({"placement": nothing_in}), "In and NotIn need values"),
+        (json!({"sweep": {}}), "must have parameters, a table or failedTasksOf"),
+        (sweep(json!({"name": "A", "values": []})), "spec.sweep.parameters[0].values"),
+        (sweep(json!({"name": "A"})), "A must have one of values, range and files"),
+        (sweep(json!({"name": "A-B", "values": [1]})), "must be a variable's name"),
+        (
+            sweep(json!({"name": "A", "range": {"from": 0, "to": 1, "step": 0}})),
+            "the range of A must go upwards",
+        ),
+        (
+            sweep(json!({"name": "A", "range": {"from": 1, "to": 0.5}})),
+            "the range of A must go upwards",
+        ),
+        (
+            json!({"hosts": 2, "sweep": {"failedTasksOf": "a", "quorum": 3}}),
+            "spec.sweep.quorum: must not be more",
+        ),
+        (json!({"after": [{"job": "a", "when": "Done"}]}), "spec.after[0].when"),
         (json!({"host": 2}), "unknown field \"spec.host\""),
     ];
     for (spec, complaint) in cases {

@@ -17,12 +17,14 @@ mod limits;
 mod logs;
 mod mpi;
 mod pausing;
+mod pipelines;
 mod presence;
 mod promises;
 mod queue;
 mod science;
 mod scripts;
 mod store;
+mod sweeps;
 mod vm;
 
 use gleaner_e2e::{Campus, Job, Run, eventually, kubectl, on, only};

@@ -16,7 +16,7 @@ use tokio::{net::unix::pipe, time::timeout};
 use crate::{host::Host, processes::Process, shell::pieces};
 
 /// How long helpers such as `tee` get to pass on what the command printed last.
-const LAST_WORDS: Duration = Duration::from_secs(1);
+pub const LAST_WORDS: Duration = Duration::from_secs(1);
 
 /// Runs the command until it exits or its walltime is spent, and then kills whatever is left.
 pub async fn run(host: &Host, words: &[OsString]) -> anyhow::Result<Outcome> {
@@ -31,14 +31,15 @@ pub async fn run(host: &Host, words: &[OsString]) -> anyhow::Result<Outcome> {
 
     let copying = copy(pipe::Receiver::from_owned_fd(reader.into())?, host).shared();
     let waiting = async {
+        let left = host.assignment.walltime.saturating_sub(host.work.get());
         let outcome = tokio::select! {
-                    status = process.exit => {
-                        let status = status?;
-                        timeout(LAST_WORDS, copying.clone()).await.ok();
-        outcome_of(status)
-                    }
-                    () = host.clearance.has_lasted(host.assignment.walltime.saturating_sub(host.work.get())) => Outcome::OutOfTime,
-                };
+            status = process.exit => {
+                let status = status?;
+                timeout(LAST_WORDS, copying.clone()).await.ok();
+                outcome_of(status)
+            }
+            () = host.clearance.has_lasted(left) => Outcome::OutOfTime,
+        };
         host.processes.kill_all();
         Ok(outcome)
     };

@@ -56,6 +56,10 @@ impl Environment {
         command
     }
 
+    pub fn entrypoint(&self) -> &[OsString] {
+        &self.entrypoint
+    }
+
     pub fn directory(&self) -> &Path {
         &self.directory
     }

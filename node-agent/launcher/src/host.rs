@@ -35,6 +35,7 @@ use crate::{
     shell::{Server, greet},
     spool::Spool,
     staging::{self, Relay},
+    tasks,
     uplink::Uplink,
     workspace::Workspace,
 };
@@ -56,7 +57,7 @@ pub struct Host {
     pub relay: Relay,
     pub keeper: OnceCell<Keeper>,
     /// How long the job has run, with what its checkpoint has kept of earlier attempts.
-    pub work: Cell<Duration>,
+    pub work: Rc<Cell<Duration>>,
     /// Why the last checkpoint has failed, if it has.
     pub unsaved: watch::Sender<Option<String>>,
     spool: Spool,
@@ -88,7 +89,8 @@ pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result
     let (gang, relay, keeper, unsaved) = Default::default();
     let host = Host {
         workspace: Arc::new(Workspace::new(environment.directory(), &assignment.duties.mounts)),
-        work: Cell::new(assignment.duties.resume.map(|resume| resume.work).unwrap_or_default()),
+        work: Cell::new(assignment.duties.resume.map(|resume| resume.work).unwrap_or_default())
+            .into(),
         environment,
         gang,
         relay,
@@ -206,24 +208,35 @@ impl Host {
                 .await
                 .map_err(|failure| Halt::Setback(Setback::Prepare(failure)))?;
         }
-        if let Some(rule) = &self.assignment.duties.checkpoint {
-            self.keeper.set(Keeper::new(self, rule, restored).await?).ok();
+        let duties = &self.assignment.duties;
+        if let Some(rule) = duties.checkpoint.as_ref().filter(|_| duties.tasks.is_none()) {
+            let rules = (rule, duties.outputs.as_ref());
+            self.keeper
+                .set(Keeper::new(self.workspace.clone(), rules, restored, self.work.clone()).await?)
+                .ok();
         }
         Ok(())
     }
 
-    /// Returns only on the first host.
+    /// Returns only on the first host, and not on a sweep's.
     async fn run(
         &self,
         orders: watch::Receiver<Order>,
         command: &[OsString],
     ) -> anyhow::Result<Outcome> {
+        if let Some(choice) = &self.assignment.duties.tasks {
+            tokio::select! {
+                biased;
+                never = self.report_running() => never,
+                result = tasks::work(self, choice, command, orders.clone()) => match result? {},
+            }
+        }
         let gang = self.gang.borrow().clone().filter(|gang| gang.own == 0);
         let leading = async {
             if let Some(gang) = &gang {
                 let checkpoints = async {
                     if let Some(rule) = &self.assignment.duties.checkpoint {
-                        checkpoint::lead(self, gang, rule, orders).await;
+                        checkpoint::lead_gang(self, gang, rule, orders).await;
                     }
                 };
                 tokio::join!(pulse::lead(gang, &self.dialer, &self.clearance), checkpoints);

@@ -27,7 +27,7 @@ pub async fn collect(host: &Host, choice: &Choice) -> Option<Setback> {
 }
 
 /// A link holds no result, and anything else may.
-fn setback(left_out: &[DiskError]) -> Option<Setback> {
+pub fn setback(left_out: &[DiskError]) -> Option<Setback> {
     let is_link = |cause: &&DiskError| matches!(cause, DiskError::Tree(TreeError::LinkLeaves(_)));
     Some(match left_out.iter().find(|cause| !is_link(cause)) {
         Some(cause) => Setback::OutputsNotStored { cause: cause.to_string() },
@@ -36,7 +36,7 @@ fn setback(left_out: &[DiskError]) -> Option<Setback> {
 }
 
 /// One file that cannot be had does not cost the others.
-fn scan(workspace: &Workspace, chooser: &Chooser) -> Result<(Tree, Vec<DiskError>), TreeError> {
+pub fn scan(workspace: &Workspace, chooser: &Chooser) -> Result<(Tree, Vec<DiskError>), TreeError> {
     let (mut stamps, mut left_out) = (Stamps::new(), Vec::new());
     for found in workspace.walk() {
         match found {

@@ -3,12 +3,12 @@
 //! The inputs pass down the hosts in their order, in which neighbours stand together. Each host takes them
 //! from the one before while that is still getting them, so every link carries one copy each way, all at once.
 
-use std::{fs, io, sync::Arc, time::Duration};
+use std::{fs, io, path::Path, sync::Arc, time::Duration};
 
-use gleaner_files::{Chunk, DiskError, Tree, Unpacker};
+use gleaner_files::{Chunk, DiskError, Tree, Unpacker, open_packs};
 use gleaner_protocol::{
     broker::Setback,
-    files::{HostRequest, Part, Round},
+    files::{HostRequest, Part},
 };
 use tokio::sync::watch;
 
@@ -47,7 +47,7 @@ impl Relay {
 /// They keep other names until [`settle`], so that nothing changes them while another host needs them.
 pub async fn fetch_inputs(host: &Host, gang: &Gang) -> Result<(), Setback> {
     let tree = store::part(host, HostRequest::Inputs).await.map_err(setback)?.tree;
-    let unpacker = begin(host, tree).await.map_err(setback)?;
+    let unpacker = begin(&host.workspace.folder, tree).await.map_err(setback)?;
     host.relay.0.send_replace(Some(unpacker.clone()));
     let on_arrival = || host.relay.0.send_modify(|_| ());
     for earlier in (0..gang.own).rev().take(MOST_RELAYS) {
@@ -74,7 +74,10 @@ pub async fn settle(host: &Host) -> Result<Tree, Setback> {
     let (inputs, workspace) = (host.relay.0.send_replace(None), host.workspace.clone());
     let tracks_changes = duties.checkpoint.is_some() || duties.outputs.is_some();
     let settled = aside(move || {
-        inputs.map_or(Ok(()), |inputs| inputs.finish())?;
+        if let Some(inputs) = inputs {
+            inputs.finish()?;
+            open_packs(&workspace.folder, inputs.tree())?;
+        }
         if tracks_changes {
             workspace.mark_beginning();
         }
@@ -82,29 +85,40 @@ pub async fn settle(host: &Host) -> Result<Tree, Setback> {
     });
     settled.await.map_err(|error| setback(error.into()))?;
     let Some(resume) = duties.resume else { return Ok(Tree::default()) };
-    restore(host, resume.round).await.map_err(|fault| match fault {
-        Fault::Damaged(_) | Fault::Missing => Setback::CheckpointDamaged,
-        fault => setback(fault),
-    })
+    restore(host, &host.workspace.folder, HostRequest::Restore(resume.round))
+        .await
+        .map(|part| part.tree)
+        .map_err(|fault| match fault {
+            Fault::Damaged(_) | Fault::Missing => Setback::CheckpointDamaged,
+            fault => setback(fault),
+        })
 }
 
-async fn restore(host: &Host, round: Round) -> Result<Tree, Fault> {
-    let Part { tree, gone, .. } = store::part(host, HostRequest::Restore(round)).await?;
-    let folder = host.workspace.folder.clone();
+/// Lays a checkpoint over a folder.
+pub async fn restore(host: &Host, folder: &Path, request: HostRequest) -> Result<Part, Fault> {
+    let mut part = store::part(host, request).await?;
+    let gone: Vec<_> =
+        part.gone.iter().filter(|name| !name.is_top()).map(|name| name.under(folder)).collect();
     aside(move || {
-        for path in gone.iter().filter(|name| !name.is_top()).map(|name| name.under(&folder)) {
+        for path in gone {
             // Its folder may have gone before it.
             fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).ok();
         }
     })
     .await;
-    let unpacker = begin(host, tree).await?;
+    part.tree = fetch(host, folder, part.tree).await?;
+    Ok(part)
+}
+
+/// Puts a tree in place, from the store, and gives it back.
+pub async fn fetch(host: &Host, folder: &Path, tree: Tree) -> Result<Tree, Fault> {
+    let unpacker = begin(folder, tree).await?;
     store::download(host, &unpacker, || ()).await?;
     Ok(aside(move || unpacker.finish().map(|()| unpacker.tree().clone())).await?)
 }
 
-pub async fn begin(host: &Host, tree: Tree) -> Result<Arc<Unpacker>, Fault> {
-    let folder = host.workspace.folder.clone();
+pub async fn begin(folder: &Path, tree: Tree) -> Result<Arc<Unpacker>, Fault> {
+    let folder = folder.to_owned();
     Ok(aside(move || Unpacker::begin(&folder, tree)).await?.into())
 }
 

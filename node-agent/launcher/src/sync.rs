@@ -113,7 +113,7 @@ pub async fn pull(
         tree.retain(|name, entry| !(keeps_newer && is_newer_here(name, entry)));
         tree
     });
-    let unpacker = staging::begin(host, tree.await).await?;
+    let unpacker = staging::begin(&host.workspace.folder, tree.await).await?;
     transfer::download(&mut link, &unpacker, Duration::MAX, || ()).await?;
     // Not while a capture reads the files.
     host.clearance.granted().await;

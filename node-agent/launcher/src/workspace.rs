@@ -26,6 +26,11 @@ impl Workspace {
         Self { folder, foreign: [mounts, &system].concat(), beginning: OnceLock::new() }
     }
 
+    /// One that has just been made inside another.
+    pub fn at(folder: PathBuf) -> Self {
+        Self { folder, foreign: Vec::new(), beginning: OnceLock::new() }
+    }
+
     /// Files come and go while a job runs, and an image may hold folders that its user cannot read.
     pub fn stamps(&self) -> Stamps {
         self.walk().flatten().collect()

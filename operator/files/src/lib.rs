@@ -6,6 +6,7 @@
 mod chunk;
 mod disk;
 mod name;
+mod pack;
 mod pattern;
 mod scan;
 mod tree;
@@ -14,6 +15,7 @@ mod unpack;
 pub use chunk::{CHUNK, Chunk, Digest, batches};
 pub use disk::{DiskError, Reader};
 pub use name::{Name, NameError};
+pub use pack::{Bundle, PACK_SUFFIX, Parcel, is_pack, open_packs, parcels};
 pub use pattern::{Chooser, PatternError, Patterns};
 pub use scan::{Kind, Stamp, describe, walk};
 pub use tree::{Entry, File, MOST_ENTRIES, Tree, TreeError};

@@ -1,6 +1,9 @@
 //! What files, folders and links there are, without their content.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    time::SystemTime,
+};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -53,6 +56,23 @@ pub enum TreeError {
 }
 
 impl File {
+    /// An ordinary file that is written now, with its chunks.
+    pub fn of(bytes: &Bytes) -> (Self, Vec<Bytes>) {
+        let pieces = bytes.chunks(CHUNK.try_into().unwrap_or(usize::MAX));
+        let chunks: Vec<_> = pieces.map(|piece| bytes.slice_ref(piece)).collect();
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let digests = chunks.iter().map(|bytes| Digest::of(bytes)).collect();
+        (
+            Self {
+                size: bytes.len() as u64,
+                mode: 0o644,
+                modified: now.as_nanos().try_into().unwrap_or(0),
+                digests,
+            },
+            chunks,
+        )
+    }
+
     /// Each with its offset.
     pub fn chunks(&self) -> impl Iterator<Item = (u64, Chunk)> {
         (0..).map(|index| index * CHUNK).zip(&self.digests).map(|(offset, &digest)| {

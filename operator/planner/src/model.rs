@@ -123,6 +123,9 @@ pub enum Kind {
     Exclusive,
     /// A job that joins others of its kind where there is room.
     Shared,
+    /// A sweep. It waits its turn for one host like any job, and beside that borrows hosts
+    /// that are free for at least `gap`, until it has as many as it has `wanted`.
+    Elastic { wanted: usize, gap: Duration },
     /// A cluster that waits its turn, and has a host that it loses replaced.
     Standing,
     /// The same at a fixed time. Once confirmed it is never refused, and keeps what hosts it can.
@@ -231,6 +234,7 @@ impl Rules {
 pub struct Grant {
     /// Neighbours stand together.
     pub hosts: Vec<HostId>,
+    /// Of an elastic request, this is for the first host alone. Its others, and that one afterwards, can be revoked.
     pub until: Instant,
 }
 

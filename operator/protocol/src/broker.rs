@@ -29,6 +29,8 @@ pub enum FromLauncher {
     Hello(Hello),
     /// The first message of a further connection, which then carries [`crate::files`].
     Files(Hello),
+    /// Likewise for [`crate::tasks`].
+    Tasks(Hello),
     Report(Stage),
     /// The command's output from `offset` on. The next waits for this one's answer.
     Output {

@@ -16,6 +16,8 @@ pub struct Duties {
     pub cleanup: Vec<Script>,
     pub checkpoint: Option<Checkpointing>,
     pub outputs: Option<Choice>,
+    /// Makes it a sweep's host, which keeps these of each task's files.
+    pub tasks: Option<Choice>,
     /// Where volumes are mounted. Nothing is collected from them.
     pub mounts: Vec<PathBuf>,
 }

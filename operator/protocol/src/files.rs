@@ -34,9 +34,15 @@ pub enum UserRequest {
     Put(Tree),
     /// What is at a path, under its whole names.
     Get(Name),
-    /// What is left of a job's outputs, named from their folder on.
+    /// What is left of a job's outputs, named from their folder on: as many as a tree holds, from those `after` a name.
     Outputs {
         job: String,
+        after: Name,
+    },
+    /// What a task of a sweep has printed, once it has ended.
+    TaskLog {
+        job: String,
+        task: u32,
     },
     List(Name),
     Remove {
@@ -53,6 +59,11 @@ pub enum HostRequest {
     /// Hands in this host's part of the attempt's checkpoint of this number.
     KeepCheckpoint(u32, Part),
     KeepOutputs(Part),
+    /// The checkpoint of this task.
+    RestoreTask(u32),
+    KeepTask(u32, Part),
+    /// Has the store take the chunks of files that a task's report is about to name.
+    Offer(Tree),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -63,6 +74,11 @@ pub enum Reply {
     Tree(Tree),
     Part(Part),
     Listing(Listing),
+    /// With a sentence on how the task has ended, unless it has succeeded.
+    TaskLog {
+        log: Bytes,
+        failure: Option<String>,
+    },
     /// The store no longer has that part.
     Missing,
     /// The store no longer has this chunk whole.

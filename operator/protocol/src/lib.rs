@@ -10,6 +10,7 @@ pub mod files;
 pub mod go;
 pub mod layout;
 pub mod shell;
+pub mod tasks;
 pub mod tls;
 pub mod wire;
 
@@ -32,7 +33,7 @@ pub fn check_version(version: u32) -> Result<(), VersionError> {
 }
 
 /// One attempt of one job.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AttemptId {
     pub namespace: String,
     pub job: String,

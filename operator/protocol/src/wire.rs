@@ -26,7 +26,7 @@ pub fn link<In, Out>(stream: TlsStream<TcpStream>) -> Link<In, Out> {
     Framed::new(stream, Codec::up_to(LARGEST_MESSAGE))
 }
 
-/// The same connection, from now on about files.
+/// The same connection, from now on about files or tasks.
 pub fn turn_to_files<In, Out, A, B>(link: Link<A, B>) -> Link<In, Out> {
     link.map_codec(|_| Codec::up_to(crate::files::LARGEST_MESSAGE))
 }

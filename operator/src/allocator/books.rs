@@ -86,6 +86,7 @@ impl Books {
                     absences.get(name).copied().filter(|_| home.is_some() || !pinned.contains(name))
                 },
                 |cluster| self.habits.usage(cluster),
+                |cluster, host| survey.is_occupied(cluster, host),
                 claims,
                 now,
             );

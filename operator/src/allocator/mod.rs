@@ -88,6 +88,10 @@ impl Allocator {
         self.books().set_aside.extend(hosts.map(|host| (host.clone(), until)));
     }
 
+    pub fn is_set_aside(&self, host: &str) -> bool {
+        self.books().set_aside.get(host).is_some_and(|&until| until > clock::now())
+    }
+
     /// What stood between a cluster and each host at the last plan.
     pub fn account(&self, cluster: &VirtualCluster) -> Vec<HostGroup> {
         self.books().account(cluster)

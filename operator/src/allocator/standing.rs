@@ -10,6 +10,8 @@ use crate::{clock::instant, settings::LevelLabel, words};
 
 /// What a job's grant allows for pulling the image and starting, beyond its walltime.
 const STAGING: Duration = Duration::from_mins(2);
+/// What a sweep needs of a gap before its first task there begins.
+const SWEEP_START: Duration = Duration::from_secs(10);
 
 #[derive(Debug, PartialEq)]
 pub enum Standing<'a> {
@@ -107,6 +109,12 @@ pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Reques
         })
     };
     let kind = match (&spec.job, &spec.start_at, demand.sharing) {
+        (Some(JobClaim { appetite: Some(appetite), overhead, .. }), ..) => Kind::Elastic {
+            wanted: appetite.wanted.min(demand.hosts.unwrap_or(u32::MAX)) as usize,
+            gap: SWEEP_START
+                + overhead.map(|time| time.0).unwrap_or_default()
+                + at_stake(cluster).unwrap_or_default(),
+        },
         (Some(_), _, Sharing::Exclusive) => Kind::Exclusive,
         (Some(_), _, Sharing::Shared) => Kind::Shared,
         (None, None, _) => Kind::Standing,
@@ -116,10 +124,14 @@ pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Reques
         },
     };
     let kept = spec.job.as_ref().and_then(|job| job.kept);
-    let hosts = kept.map_or(demand.fewest_hosts()..=demand.hosts as usize, |kept| {
-        kept.hosts as usize..=kept.hosts as usize
-    });
-    let left = demand.walltime.0.saturating_sub(kept.map(|kept| kept.work.0).unwrap_or_default());
+    let (hosts, left) = match (kept, cluster.appetite().and(at_stake(cluster))) {
+        (_, Some(task)) => (1..=1, (task + task).min(demand.walltime.0)),
+        (Some(kept), _) => (
+            kept.hosts as usize..=kept.hosts as usize,
+            demand.walltime.0.saturating_sub(kept.work.0),
+        ),
+        (None, None) => (demand.fewest_hosts()..=demand.most_hosts(), demand.walltime.0),
+    };
     let longest = left + overhead(cluster);
     Ok(Request {
         namespace: Namespace(digest(cluster.metadata.namespace.as_deref())),
@@ -136,6 +148,14 @@ pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Reques
 fn overhead(cluster: &VirtualCluster) -> Duration {
     let own = |job: &JobClaim| STAGING + job.overhead.map(|time| time.0).unwrap_or_default();
     cluster.spec.job.as_ref().map(own).unwrap_or_default()
+}
+
+/// The work that an interruption costs, where that is less than all: a task, or the time from one checkpoint to the next.
+pub fn at_stake(cluster: &VirtualCluster) -> Option<Duration> {
+    let task = cluster.appetite().map(|appetite| {
+        Duration::from_secs(appetite.task_seconds.into()).min(cluster.spec.demand.walltime.0)
+    });
+    cluster.spec.job.as_ref()?.interval.map(|time| time.0).into_iter().chain(task).min()
 }
 
 /// The shortest grant in which a job with checkpoints keeps any work.

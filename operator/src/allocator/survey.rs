@@ -26,6 +26,8 @@ pub struct Survey<'a> {
     pub desks: Vec<Desk>,
     /// The desktops that still have a pod of a grant that is over.
     pub lingering: HashSet<&'a str>,
+    /// The desktops with a live pod, and the namespace and name of its job.
+    occupied: HashSet<(&'a str, Key<'a>)>,
     /// Each with its standing cluster, which the campus has none of.
     pub claims: ByBook<(Option<&'a VirtualCluster>, Vec<Claim<'a>>)>,
 }
@@ -66,14 +68,20 @@ impl<'a> Survey<'a> {
         }
 
         let lingers = |pod: &&Arc<Pod>| {
-            let owner = pod.owner_references().first().map(|owner| owner.name.as_str());
-            let grant = by_name.get(&key(&***pod, owner)).and_then(|cluster| cluster.grant());
+            let grant = by_name.get(&job_of(pod)).and_then(|cluster| cluster.grant());
             let is_granted =
                 grant.is_some_and(|grant| grant.host_names.iter().any(|name| name == node_of(pod)));
             !has_finished(pod) && (is_leaving(&***pod) || !is_granted)
         };
         lingering.extend(pods.iter().filter(lingers).map(|pod| node_of(pod)));
-        (Self { now, desks, lingering, claims }, answers)
+        let live =
+            pods.iter().map(Arc::as_ref).filter(|&pod| !has_finished(pod) && !is_leaving(pod));
+        let occupied = live.map(|pod| (node_of(pod), job_of(pod))).collect();
+        (Self { now, desks, lingering, occupied, claims }, answers)
+    }
+
+    pub fn is_occupied(&self, cluster: &VirtualCluster, host: &str) -> bool {
+        self.occupied.contains(&(host, key(cluster, cluster.meta().name.as_deref())))
     }
 }
 
@@ -88,7 +96,13 @@ pub fn desks(caches: &Cluster, levels: &[LevelLabel], now: Instant) -> Vec<Desk>
     desks
 }
 
-/// A name in the namespace of an object.
-fn key<'a>(object: &'a impl Resource, name: Option<&'a str>) -> (Option<&'a str>, Option<&'a str>) {
+/// A namespace, and a name in it.
+type Key<'a> = (Option<&'a str>, Option<&'a str>);
+
+fn key<'a>(object: &'a impl Resource, name: Option<&'a str>) -> Key<'a> {
     (object.meta().namespace.as_deref(), name)
+}
+
+fn job_of(pod: &Pod) -> Key<'_> {
+    key(pod, pod.owner_references().first().map(|owner| owner.name.as_str()))
 }

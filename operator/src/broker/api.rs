@@ -134,7 +134,11 @@ async fn log(
     let key = ObjectRef::new(&job).within(&namespace);
     let deadline = Instant::now() + if wait { WAIT_LIMIT } else { Duration::ZERO };
     loop {
-        let growth = broker.gang(&key).map(|gang| gang.log_growth());
+        let growth = broker
+            .gangs(&key)
+            .iter()
+            .find(|gang| gang.attempt.serial == from.attempt)
+            .map(|gang| gang.log_growth());
         let (bytes, next) = read(&broker, &key, from).await?;
         let more = async {
             match growth {
@@ -166,7 +170,9 @@ async fn read(
 
 /// Where a reader goes on after getting `read` bytes.
 fn advance(from: Cursor, read: usize, status: &HarvestJobStatus) -> Option<Cursor> {
-    let finished_attempts = status.attempts - u32::from(status.phase.holds_hosts());
+    // A sweep's attempts are side by side, so a reader waits for none of them.
+    let finished_attempts =
+        status.attempts - u32::from(status.phase.holds_hosts() && status.sweep.tasks.is_none());
     if read > 0 {
         Some(Cursor { offset: from.offset + read as u64, ..from })
     } else if status.phase.is_final() && from.attempt >= status.attempts {

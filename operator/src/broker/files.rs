@@ -1,14 +1,20 @@
 //! Answering requests about files, each within what its caller may do.
 
-use gleaner_files::{Chunk, Name};
+use std::sync::Arc;
+
+use gleaner_crds::HarvestJob;
+use gleaner_files::{Chunk, MOST_ENTRIES};
 use gleaner_protocol::{
     AttemptId,
     files::{HostRequest, Reply, Request, Round, UserRequest},
 };
-use kube::{ResourceExt, runtime::reflector::ObjectRef};
+use kube::runtime::reflector::ObjectRef;
 
-use super::Broker;
-use crate::store::files::{Error, Shelf, Space};
+use super::{Broker, JobKey};
+use crate::{
+    job,
+    store::files::{Error, Shelf, Space},
+};
 
 #[derive(Clone, Copy)]
 pub enum Caller<'a> {
@@ -49,7 +55,7 @@ impl Broker {
 
     async fn answer_user(
         &self,
-        space: &Space,
+        space: &Arc<Space>,
         namespace: &str,
         request: UserRequest,
     ) -> Result<Reply, Error> {
@@ -60,16 +66,29 @@ impl Broker {
             UserRequest::Remove { name, is_recursive } => {
                 space.remove(name, is_recursive).await.map(|()| Reply::Done)
             }
-            UserRequest::Outputs { job } => {
-                let job = self.cluster.job(&ObjectRef::new(&job).within(namespace));
-                let found = job.and_then(|job| {
-                    Some((job.uid()?, job.status.as_ref()?.files.outputs.clone()?))
-                });
-                let (uid, outputs) = found.ok_or(Error::Unexpected("the job has no outputs"))?;
-                let folder = Name::new(&outputs.path).map_err(gleaner_files::TreeError::from)?;
-                Ok(Reply::Tree(space.outputs(&uid).await.copied(&folder, &Name::default())?))
+            UserRequest::Outputs { job, after } => {
+                let (key, job) = self.job(namespace, &job)?;
+                if let Some(sweep) = self.dispatch(&key).await?.filter(|_| after.is_top()) {
+                    sweep.write_sheet().await?;
+                }
+                let rest =
+                    job::outputs(space, &job).await?.into_iter().filter(|(name, _)| *name > after);
+                Ok(Reply::Tree(rest.take(MOST_ENTRIES).collect()))
+            }
+            UserRequest::TaskLog { job, task } => {
+                let results = job::results(space, &self.job(namespace, &job)?.1)?;
+                let (log, failure) = results.log(task).await?.ok_or(Error::Unexpected(
+                    "the sweep has no such task that has ended; they count from 0",
+                ))?;
+                Ok(Reply::TaskLog { log: log.into(), failure: failure.map(|it| it.to_string()) })
             }
         }
+    }
+
+    fn job(&self, namespace: &str, name: &str) -> Result<(JobKey, Arc<HarvestJob>), Error> {
+        let key = ObjectRef::new(name).within(namespace);
+        let job = self.cluster.job(&key).ok_or(Error::Unexpected("there is no such job"))?;
+        Ok((key, job))
     }
 
     async fn answer_host(
@@ -86,6 +105,11 @@ impl Broker {
             HostRequest::Restore(round) => {
                 Ok(shelved(Shelf::Checkpoint { round, host, hosts }).await)
             }
+            HostRequest::RestoreTask(task) => Ok(shelved(Shelf::Task(task)).await),
+            HostRequest::KeepTask(task, part) => {
+                space.keep_task(job_uid, task, part).await.map(taken)
+            }
+            HostRequest::Offer(tree) => space.offer(&tree).await.map(taken),
             HostRequest::KeepOutputs(part) => space
                 .keep(job_uid, Shelf::Outputs { attempt: *attempt, host }, part)
                 .await

@@ -145,7 +145,15 @@ impl Gang {
         self.state().places.len()
     }
 
-    pub(super) fn start(&self) {
+    pub(super) fn first_host(&self) -> String {
+        self.state().places.first().map(|place| place.name.clone()).unwrap_or_default()
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.state().started
+    }
+
+    pub fn start(&self) {
         self.change(|state| state.started = true);
     }
 

@@ -4,6 +4,7 @@
 //! statuses, output is in the store, and launchers say again where they stand.
 
 mod api;
+mod dispatch;
 mod files;
 mod gang;
 mod session;
@@ -12,29 +13,35 @@ mod tokens;
 use std::{
     collections::HashMap,
     net::SocketAddr,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use anyhow::Context;
+pub use dispatch::{Dispatch, Standing};
 use futures::channel::mpsc;
 pub use gang::{Absent, Gang, Muster, Seat};
 use gleaner_crds::{HarvestJob, JobPhase};
 use gleaner_protocol::{tls::Credentials, wire};
 use k8s_openapi::api::core::v1::Service;
-use kube::{Api, Client, runtime::reflector::ObjectRef};
+use kube::{Api, Client, ResourceExt, runtime::reflector::ObjectRef};
+use tokio::sync::OnceCell;
 
 use crate::{
     allocator::Allocator,
     cluster::Cluster,
     job,
     settings::Settings,
-    store::{Store, files::Files},
+    store::{
+        Store,
+        files::{Error, Files},
+    },
 };
 
 const LAUNCHER_PORT: u16 = 7475;
 const API_PORT: u16 = 7443;
 
 type JobKey = ObjectRef<HarvestJob>;
+type DispatchCell = Arc<OnceCell<Arc<Dispatch>>>;
 
 pub struct Broker {
     cluster: Arc<Cluster>,
@@ -42,7 +49,9 @@ pub struct Broker {
     files: Arc<Files>,
     allocator: Arc<Allocator>,
     tokens: tokens::Tokens,
-    gangs: Mutex<HashMap<JobKey, Arc<Gang>>>,
+    gangs: Mutex<HashMap<JobKey, Vec<Arc<Gang>>>>,
+    /// Each with its job's UID.
+    sweeps: Mutex<HashMap<JobKey, (String, DispatchCell)>>,
     news: mpsc::UnboundedSender<JobKey>,
 }
 
@@ -68,8 +77,8 @@ impl Broker {
         allocator: Arc<Allocator>,
     ) -> (Arc<Self>, mpsc::UnboundedReceiver<JobKey>) {
         let (news, receiver) = mpsc::unbounded();
-        let (tokens, gangs) = Default::default();
-        (Arc::new(Self { cluster, store, files, allocator, tokens, gangs, news }), receiver)
+        let (tokens, gangs, sweeps) = Default::default();
+        (Arc::new(Self { cluster, store, files, allocator, tokens, gangs, sweeps, news }), receiver)
     }
 
     pub async fn serve(self: Arc<Self>, credentials: Credentials) -> anyhow::Result<()> {
@@ -83,28 +92,79 @@ impl Broker {
         Ok(())
     }
 
-    /// The gang of the job's live attempt. Asking brings the broker in line with
-    /// the job's status: a past attempt is dismissed, and a running one told to run.
-    pub fn gang(&self, key: &JobKey) -> Option<Arc<Gang>> {
-        let mut gangs = self.gangs.lock().unwrap_or_else(PoisonError::into_inner);
+    /// The gangs of the job's live attempts, of which only a sweep has several. Asking brings the broker in line
+    /// with the job's status: a past attempt is dismissed, a running one told to run, and a finished sweep closed.
+    pub fn gangs(&self, key: &JobKey) -> Vec<Arc<Gang>> {
+        let mut all = self.gangs.lock().unwrap_or_else(PoisonError::into_inner);
         let job = self.cluster.job(key);
-        let live =
-            job.as_deref().and_then(|job| Some((job::attempt_id(job)?, job.live_attempt()?)));
+        let mut before: HashMap<_, _> = all
+            .remove(key)
+            .into_iter()
+            .flatten()
+            .map(|gang| (gang.attempt.clone(), gang))
+            .collect();
+        let current = |job::Attempt { id, hosts }| {
+            before.remove(&id).unwrap_or_else(|| Arc::new(Gang::new(id, hosts)))
+        };
+        let gangs: Vec<_> = job
+            .as_deref()
+            .map(job::attempts)
+            .unwrap_or_default()
+            .into_iter()
+            .map(current)
+            .collect();
+        before.into_values().for_each(|past| past.dismiss());
+        // A sweep's hosts start one by one, at its controller's word.
+        if job
+            .as_ref()
+            .is_some_and(|job| job.spec.sweep.is_none() && job.phase() != JobPhase::Starting)
+        {
+            gangs.iter().for_each(|gang| gang.start());
+        }
+        all.extend((!gangs.is_empty()).then(|| (key.clone(), gangs.clone())));
 
-        let is_current =
-            |gang: &Arc<Gang>| live.as_ref().is_some_and(|(id, _)| *id == gang.attempt);
-        if let Some(past) = gangs.get(key).filter(|gang| !is_current(gang)) {
-            past.dismiss();
-            gangs.remove(key);
+        let (mut sweeps, live) =
+            (self.sweeps(), job.filter(|job| !job.phase().is_final()).and_then(|job| job.uid()));
+        if sweeps.get(key).is_some_and(|(uid, _)| Some(uid) != live.as_ref()) {
+            sweeps
+                .remove(key)
+                .iter()
+                .filter_map(|(_, cell)| cell.get())
+                .for_each(|dispatch| dispatch.close());
         }
-        let (attempt, status) = live?;
-        let gang = gangs
+        gangs
+    }
+
+    /// That of a sweep that has a plan, and has not ended. It is read from the store when it is first asked for.
+    pub async fn dispatch(&self, key: &JobKey) -> Result<Option<Arc<Dispatch>>, Error> {
+        self.gangs(key);
+        let Some(job) =
+            self.cluster.job(key).filter(|job| job.spec.sweep.is_some() && !job.phase().is_final())
+        else {
+            return Ok(None);
+        };
+        let cell = self
+            .sweeps()
             .entry(key.clone())
-            .or_insert_with(|| Arc::new(Gang::new(attempt, &status.host_names)));
-        if status.phase != JobPhase::Starting {
-            gang.start();
-        }
-        Some(gang.clone())
+            .or_insert_with(|| (job.uid().unwrap_or_default(), Arc::default()))
+            .1
+            .clone();
+        let load = async || {
+            let dispatch = Dispatch::load(&self.store, &self.files, &job).await?.ok_or(None)?;
+            let (packer, news, key) =
+                (dispatch.results.clone().packer().await?, self.news.clone(), key.clone());
+            tokio::spawn(
+                dispatch.clone().keep(packer, move || drop(news.unbounded_send(key.clone()))),
+            );
+            Ok::<_, Option<Error>>(dispatch)
+        };
+        cell.get_or_try_init(load)
+            .await
+            .map_or_else(|error| error.map_or(Ok(None), Err), |dispatch| Ok(Some(dispatch.clone())))
+    }
+
+    fn sweeps(&self) -> MutexGuard<'_, HashMap<JobKey, (String, DispatchCell)>> {
+        self.sweeps.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Has the job's controller look again.

@@ -1,4 +1,4 @@
-//! The broker's side of a launcher's connections: one for orders and output, and others for files.
+//! The broker's side of a launcher's connections: one for orders and output, one for a sweep's tasks, and others for files.
 
 use std::{io, sync::Arc, time::Duration};
 
@@ -17,7 +17,7 @@ use tokio::{
 use tracing::debug;
 
 use super::{
-    Broker, JobKey,
+    Broker, JobKey, dispatch,
     files::Caller,
     gang::{Absent, Gang, Ticket},
 };
@@ -50,6 +50,16 @@ async fn attend(broker: &Broker, acceptor: &Acceptor, stream: TcpStream) -> io::
         Some(FromLauncher::Hello(hello)) => direct(broker, &hello, link).await,
         Some(FromLauncher::Files(hello)) => {
             serve_files(broker, &hello, wire::turn_to_files(link)).await
+        }
+        Some(FromLauncher::Tasks(hello)) => {
+            let (key, gang) = admit(broker, &hello, link.get_ref()).map_err(io::Error::other)?;
+            let sweep = broker.dispatch(&key).await.map_err(io::Error::other)?;
+            dispatch::serve(
+                &*sweep.ok_or(io::ErrorKind::InvalidData)?,
+                &gang,
+                wire::turn_to_files(link),
+            )
+            .await
         }
         _ => Err(io::ErrorKind::InvalidData.into()),
     }
@@ -95,7 +105,7 @@ fn admit(
         return Err(format!("these are not the credentials of {attempt}"));
     }
     let key = ObjectRef::new(&attempt.job).within(&attempt.namespace);
-    let gang = broker.gang(&key).filter(|gang| gang.attempt == *attempt).ok_or(OVER)?;
+    let gang = broker.gangs(&key).into_iter().find(|gang| gang.attempt == *attempt).ok_or(OVER)?;
     if *host >= gang.hosts() {
         return Err(format!("{attempt} has no host {host}"));
     }
@@ -133,7 +143,7 @@ impl Session<'_> {
                         next_write = Instant::now() + LOG_PACE;
                         link.send(self.store(offset, &bytes).await).await?;
                     }
-                    FromLauncher::Hello(_) | FromLauncher::Files(_) | FromLauncher::Output { .. } => {
+                    FromLauncher::Hello(_) | FromLauncher::Files(_) | FromLauncher::Tasks(_) | FromLauncher::Output { .. } => {
                         return Err(io::ErrorKind::InvalidData.into());
                     }
                 },

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use gleaner_crds::{
-    ClusterPhase, Grant, HarvestJob, JobClaim, JobWish, Prospect, Scripts, Summary, VirtualCluster,
-    VirtualClusterSpec, Written, names::EXPIRED,
+    Appetite, ClusterPhase, Demand, Grant, HarvestJob, JobClaim, JobWish, Prospect, Scripts,
+    Summary, VirtualCluster, VirtualClusterSpec, Written, names::EXPIRED,
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -77,16 +77,19 @@ fn spec(job: &HarvestJob, site: &Scripts, existing: Option<&VirtualCluster>) -> 
     let (phase, attempts) = (job.phase(), job.status.as_ref().map_or(0, |status| status.attempts));
     let is_resting = job.status.as_ref().is_some_and(|status| status.resting_until.is_some());
     let files = job.status.as_ref().map(|status| &status.files);
-    let lacks_inputs =
-        !job.spec.files.inputs.is_empty() && files.is_none_or(|files| files.inputs.is_none());
     // A job that is cancelled keeps its hosts until they have stored its outputs.
     let is_over = phase.is_final() || (job.spec.cancel && !phase.holds_hosts());
-    let wants = match (is_over, job.spec.suspend || is_resting || lacks_inputs) {
+    let wants = match (is_over, job.spec.suspend || is_resting || !is_equipped(job)) {
         (true, _) => JobWish::Never,
         (false, true) => JobWish::Later,
         (false, false) => JobWish::Now,
     };
-    let released = attempts.saturating_sub(phase.holds_hosts().into());
+    // A sweep has one grant, whose hosts change.
+    let released = if job.spec.sweep.is_some() {
+        0
+    } else {
+        attempts.saturating_sub(phase.holds_hosts().into())
+    };
     // The checkpoints of a live attempt matter only to the next.
     let (overhead, kept) = match before.filter(|_| phase.holds_hosts()) {
         Some(claim) => (claim.overhead, claim.kept),
@@ -105,8 +108,27 @@ fn spec(job: &HarvestJob, site: &Scripts, existing: Option<&VirtualCluster>) -> 
         overhead,
         interval: job.spec.files.checkpoint.as_ref().map(|it| Written(it.every.0 + it.grace.0)),
         kept,
+        appetite: job
+            .spec
+            .sweep
+            .as_ref()
+            .map(|_| before.and_then(|claim| claim.appetite.clone()).unwrap_or_default()),
     };
-    VirtualClusterSpec { demand: job.spec.demand.clone(), start_at: None, job: Some(claim) }
+    let min_hosts = if job.spec.sweep.is_some() { Some(1) } else { job.spec.demand.min_hosts };
+    VirtualClusterSpec {
+        demand: Demand { min_hosts, ..job.spec.demand.clone() },
+        start_at: None,
+        job: Some(claim),
+    }
+}
+
+/// Whether its status shows all that it needs before it can ask for hosts.
+fn is_equipped(job: &HarvestJob) -> bool {
+    let (spec, status) = (&job.spec, job.status.as_ref());
+    (spec.after.is_empty() || status.is_some_and(|status| status.eligible_time.is_some()))
+        && (spec.files.inputs.is_empty()
+            || status.is_some_and(|status| status.files.inputs.is_some()))
+        && (spec.sweep.is_none() || status.is_some_and(|status| status.sweep.tasks.is_some()))
 }
 
 /// Creation times are whole seconds. Within one, the version of a new object tells the order.
@@ -116,10 +138,18 @@ fn arrival(job: &HarvestJob) -> (Time, i64) {
 }
 
 /// Tells the allocator what the job's status means for its hosts.
-pub async fn update(cluster: &Cluster, site: &Scripts, job: &HarvestJob) -> kube::Result<()> {
+pub async fn update(
+    cluster: &Cluster,
+    site: &Scripts,
+    job: &HarvestJob,
+    appetite: Option<Appetite>,
+) -> kube::Result<()> {
     let own = cluster.clusters.get(&key(job)).filter(|own| is_owned_by(&**own, job));
     let Some(own) = own else { return Ok(()) };
-    let spec = spec(job, site, Some(&own));
+    let mut spec = spec(job, site, Some(&own));
+    if let Some(claim) = spec.job.as_mut().filter(|_| appetite.is_some()) {
+        claim.appetite = appetite;
+    }
     if spec != own.spec {
         cluster.clusters.replace(&VirtualCluster { spec, ..(*own).clone() }).await?;
     }

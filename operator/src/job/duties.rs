@@ -37,23 +37,26 @@ pub fn of(job: &HarvestJob, site: &Scripts, hosts: usize) -> Duties {
         [script(Author::Administrator, &site.prepare), script(Author::Researcher, &own.prepare)];
     let cleanup =
         [script(Author::Researcher, &own.cleanup), script(Author::Administrator, &site.cleanup)];
+    let outputs = files
+        .outputs
+        .as_ref()
+        .map(|it| Choice { paths: it.paths.clone(), exclude: it.exclude.clone() });
     Duties {
         has_inputs: !files.inputs.is_empty(),
         resume,
         prepare: prepare.into_iter().flatten().collect(),
         cleanup: cleanup.into_iter().flatten().collect(),
         checkpoint,
-        outputs: files
-            .outputs
-            .as_ref()
-            .map(|it| Choice { paths: it.paths.clone(), exclude: it.exclude.clone() }),
+        tasks: job.spec.sweep.as_ref().map(|_| outputs.clone().unwrap_or_default()),
+        outputs: outputs.filter(|_| job.spec.sweep.is_none()),
         mounts: files.mounts.iter().map(|mount| mount.path.as_str().into()).collect(),
     }
 }
 
 /// Whether its hosts have anything to do once the command is over.
 pub fn outlast_the_command(job: &HarvestJob, site: &Scripts) -> bool {
-    job.spec.files.outputs.is_some() || job.spec.scripts.cleanup.is_some() || site.cleanup.is_some()
+    let has_outputs = job.spec.files.outputs.is_some() && job.spec.sweep.is_none();
+    has_outputs || job.spec.scripts.cleanup.is_some() || site.cleanup.is_some()
 }
 
 /// The time limits of its scripts, and what it takes to bring its inputs and its checkpoint, and to store as much as that again.

@@ -1,66 +1,20 @@
 //! Finding a job's inputs in the store, before it asks for any host.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use gleaner_crds::{Amount, HarvestJob, Input, JobPhase};
-use gleaner_files::{Name, Patterns, Tree, TreeError};
+use gleaner_files::{Name, Patterns, Tree, TreeError, is_pack};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
+use super::{hindrance::Hindrance, stock};
 use crate::{
     cluster::{Cluster, beside},
-    store::files::{self, Shelf, Space},
+    store::files::{Shelf, Space},
 };
 
 /// Jobs that are applied together come one by one, in any order.
 const ARRIVAL_LIMIT: Duration = Duration::from_secs(5);
-
-/// Why a job cannot ask for hosts.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Hindrance {
-    /// Only time tells whether the job that it names will come.
-    Unknown {
-        job: String,
-    },
-    Unfinished {
-        job: String,
-    },
-    Unavailable {
-        cause: String,
-    },
-    Fatal {
-        reason: &'static str,
-        message: String,
-    },
-}
-
-impl Hindrance {
-    fn missing(message: String) -> Self {
-        Self::Fatal { reason: "InputMissing", message }
-    }
-
-    fn invalid(field: &str, cause: &impl ToString) -> Self {
-        Self::Fatal { reason: "InvalidSpec", message: format!("{field}: {}.", cause.to_string()) }
-    }
-}
-
-impl From<files::Error> for Hindrance {
-    fn from(error: files::Error) -> Self {
-        match error {
-            files::Error::NotFound(name) => Self::missing(format!(
-                "The namespace's store has no {name:?}. Upload it with `gleaner put`, and apply the job anew."
-            )),
-            files::Error::Tree(cause) => cause.into(),
-            error => Self::Unavailable { cause: error.to_string() },
-        }
-    }
-}
-
-impl From<TreeError> for Hindrance {
-    fn from(cause: TreeError) -> Self {
-        Self::invalid("inputs", &cause)
-    }
-}
 
 /// What a schema cannot check of the paths that a job names.
 pub fn check_paths(job: &HarvestJob) -> Result<(), Hindrance> {
@@ -83,7 +37,7 @@ pub fn check_paths(job: &HarvestJob) -> Result<(), Hindrance> {
 /// Sets them aside as they are now, unless that has been done.
 pub async fn secure(
     cluster: &Cluster,
-    space: &Space,
+    space: &Arc<Space>,
     job: &HarvestJob,
 ) -> Result<Amount, Hindrance> {
     let uid = job.uid().unwrap_or_default();
@@ -98,18 +52,18 @@ pub async fn secure(
         all.check()?;
     }
     let amount = amount_of(&all);
-    space.keep_inputs(&uid, all).await?;
+    space.keep_inputs(&uid, Shelf::Inputs, all).await?;
     Ok(amount)
 }
 
 fn amount_of(tree: &Tree) -> Amount {
-    super::stock::amount(tree.files().count(), tree.size())
+    stock::amount(tree.files().count(), tree.size())
 }
 
 /// As it will be in the working directory.
 async fn find(
     cluster: &Cluster,
-    space: &Space,
+    space: &Arc<Space>,
     job: &HarvestJob,
     input: &Input,
 ) -> Result<Tree, Hindrance> {
@@ -118,20 +72,21 @@ async fn find(
     let to = name(input.to.as_ref())?.unwrap_or_else(|| from.last_part());
     let Some(source) = &input.job else { return Ok(space.get(&from).await?.copied(&from, &to)?) };
 
-    let (uid, folder) = outputs_of(cluster, job, source)?;
-    let (outputs, path) = (space.outputs(&uid).await, folder.join(&from).map_err(TreeError::from)?);
-    if outputs.at(&path).next().is_none() {
-        return Err(Hindrance::missing(format!("The outputs of {source} have no {from:?}.")));
+    let outputs = stock::outputs(space, &*source_of(cluster, job, source)?).await?;
+    if !from.is_top() && outputs.at(&from).next().is_none() {
+        let is_packed = outputs.files().any(|(name, _)| is_pack(name));
+        let hint = if is_packed { " Of a sweep, take all, `tasks` or `results.csv`." } else { "" };
+        return Err(Hindrance::missing(format!("The outputs of {source} have no {from:?}.{hint}")));
     }
-    Ok(outputs.copied(&path, &to)?)
+    Ok(outputs.copied(&from, &to)?)
 }
 
-/// The UID of the job called `source`, and the folder of its outputs.
-fn outputs_of(
+/// The job called `source`, once its outputs can be taken. It must have succeeded, unless `after` says otherwise.
+fn source_of(
     cluster: &Cluster,
     job: &HarvestJob,
     source: &str,
-) -> Result<(String, Name), Hindrance> {
+) -> Result<Arc<HarvestJob>, Hindrance> {
     let missing = |what: &str| {
         Err(Hindrance::missing(format!("Its input comes from {source}, which {what}.")))
     };
@@ -144,15 +99,15 @@ fn outputs_of(
         }
         return missing("is no HarvestJob of this namespace");
     };
-    let outputs = found.status.as_ref().and_then(|status| status.files.outputs.as_ref());
-    match (found.phase(), outputs) {
-        _ if found.uid() == job.uid() => missing("is this job itself"),
-        _ if found.spec.files.outputs.is_none() => missing("keeps no outputs"),
-        (JobPhase::Succeeded, Some(outputs)) => Ok((
-            found.uid().unwrap_or_default(),
-            Name::new(&outputs.path).map_err(TreeError::from)?,
-        )),
-        (phase, _) if phase.is_final() => missing("has not succeeded"),
-        _ => Err(Hindrance::Unfinished { job: source.to_owned() }),
+    let has_outputs = found.status.as_ref().is_some_and(|status| status.files.outputs.is_some());
+    let is_named = job.spec.after.iter().any(|dependency| dependency.job == source);
+    match found.phase() {
+        _ if found.spec.files.outputs.is_none() && found.spec.sweep.is_none() => {
+            missing("keeps no outputs")
+        }
+        phase if !phase.is_final() => Err(Hindrance::Unfinished { job: source.to_owned() }),
+        phase if phase != JobPhase::Succeeded && !is_named => missing("has not succeeded"),
+        _ if !has_outputs => missing("has stored no outputs"),
+        _ => Ok(found),
     }
 }

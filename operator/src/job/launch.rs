@@ -12,7 +12,8 @@ use kube::{
 use tracing::warn;
 
 use super::{
-    Error, JobController, names,
+    Error, JobController,
+    names::{self, Attempt},
     pod::{self, Post},
     progress::Rejection,
 };
@@ -22,12 +23,12 @@ use crate::cache::is_stale;
 pub async fn create_missing(
     controller: &JobController,
     job: &HarvestJob,
-    attempt: &AttemptId,
+    live: &Attempt<'_>,
 ) -> Result<Option<Rejection>, Error> {
     let JobController { cluster, site, .. } = controller;
-    let hosts = job.live_attempt().map_or(&[][..], |status| &status.host_names);
+    let Attempt { id: attempt, hosts } = live;
     let mut pods = Vec::new();
-    for (index, (node, key)) in hosts.iter().zip(names::pod_keys(job)).enumerate() {
+    for (index, (node, key)) in hosts.iter().zip(live.pod_keys()).enumerate() {
         if cluster.job_pods.get(&key).is_none() {
             let host = cluster.hosts.get(&ObjectRef::new(node));
             let lends =

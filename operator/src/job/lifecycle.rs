@@ -5,14 +5,12 @@ mod tests;
 
 use std::time::Duration;
 
-use gleaner_crds::{
-    ConditionType, Grant, HarvestJob, HarvestJobStatus, JobPhase, Prospect, names::EXPIRED,
-};
+use gleaner_crds::{Grant, HarvestJob, HarvestJobStatus, JobPhase, Prospect, names::EXPIRED};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::{claim::Claim, ending::End, inputs::Hindrance, progress::Progress, stock::Stock};
-use crate::words::{best_time, list, quote};
+use super::{claim::Claim, draft::Draft, ending::End, progress::Progress, stock::Stock};
+use crate::words::{best_time, list};
 
 /// How often a job is granted hosts again at once when it could not start. After
 /// that it rests, longer each time, so that it cannot keep the pool to itself.
@@ -41,12 +39,9 @@ pub struct Facts {
 /// The job's next status, if that differs.
 pub fn next(job: &HarvestJob, claim: &Claim<'_>, facts: Facts, now: Timestamp) -> Option<Step> {
     use JobPhase::{Cancelled, Failed, Paused, Pending, Running, Suspended};
-    let Facts { progress, stock: Stock { files, hindrance }, image } = facts;
+    let Facts { progress, stock: Stock { files, hindrance, is_eligible }, image } = facts;
     let mut draft = Draft::of(job, now);
-    let has_new_files = std::mem::replace(&mut draft.status.files, files) != draft.status.files;
-    if job.spec.files.checkpoint.is_some() && draft.status.pinned_image.is_none() {
-        draft.status.pinned_image = image;
-    }
+    let has_new_files = draft.equip(files, is_eligible, image);
     let (phase, attempt) = (draft.status.phase, draft.status.attempts);
     let mut ended = None;
     match (progress, claim) {
@@ -90,25 +85,15 @@ pub fn next(job: &HarvestJob, claim: &Claim<'_>, facts: Facts, now: Timestamp) -
         }
         (None, _) if let Some(hindrance) = &hindrance => draft.hinder(hindrance),
         // Its claim has to follow from its files before any answer counts.
-        (None, _) if has_new_files && draft.status.summary.reason.is_empty() => {
-            draft.enter(Pending, "Queued", "It has its inputs, and joins the queue.");
-        }
-        (None, _) if has_new_files => draft.restate(),
+        (None, _) if has_new_files => draft.join_queue(),
         (None, _) if rest_left(job, now).is_some() => draft.restate(),
         (None, _) if draft.status.resting_until.is_some() => draft.status.resting_until = None,
         (None, Claim::Granted(grant, prospect)) if grant.serial > attempt => {
             draft.begin(grant, prospect);
         }
-        (None, Claim::Waiting(why, prospect)) => {
-            draft.enter(Pending, &why.reason, &why.message);
-            draft.status.prospect = Prospect::clone(prospect);
-        }
+        (None, Claim::Waiting(..) | Claim::NameTaken) => draft.wait(claim),
         // The grant ran out while nothing could start the attempt. Counting it gives it back.
         (None, Claim::Expired(_)) => draft.status.attempts += 1,
-        (None, Claim::NameTaken) => {
-            let message = "A VirtualCluster of the same name exists. Delete it, or rename the job.";
-            draft.enter(Pending, "NotQueued", message);
-        }
         (None, Claim::Missing | Claim::Unanswered(_) | Claim::Granted(..)) => return None,
     }
     if let Some(end) = &ended {
@@ -130,80 +115,7 @@ pub fn not_queued(job: &HarvestJob, message: &str, now: Timestamp) -> Option<Har
     draft.finish().filter(|_| !job.spec.suspend)
 }
 
-struct Draft<'a> {
-    job: &'a HarvestJob,
-    status: HarvestJobStatus,
-    now: Timestamp,
-}
-
-impl<'a> Draft<'a> {
-    fn of(job: &'a HarvestJob, now: Timestamp) -> Self {
-        Self { job, status: job.status.clone().unwrap_or_default(), now }
-    }
-
-    fn finish(self) -> Option<HarvestJobStatus> {
-        Some(self.status).filter(|status| self.job.status.as_ref() != Some(status))
-    }
-
-    fn enter(&mut self, phase: JobPhase, reason: &str, message: &str) {
-        use ConditionType::{Complete, Failed, Ready, Reconciling, Stalled};
-        let holding: &[_] = match phase {
-            JobPhase::Pending | JobPhase::Starting | JobPhase::Paused => &[Reconciling],
-            JobPhase::Running | JobPhase::Suspended => &[Ready],
-            JobPhase::Succeeded => &[Ready, Complete],
-            JobPhase::Failed => &[Stalled, Failed],
-            JobPhase::Cancelled => &[Ready, Failed],
-        };
-        let (status, generation) = (&mut self.status, self.job.metadata.generation);
-        status.phase = phase;
-        status.prospect = Prospect::of_risk(status.prospect.max_risk, status.prospect.risk);
-        status.resting_until.take_if(|_| phase != JobPhase::Pending);
-        status.paused_since.take_if(|_| phase != JobPhase::Paused);
-        status.summary =
-            status.summary.followed_by(generation, holding, (reason, message), self.now);
-        if phase.is_final() {
-            status.completion_time.get_or_insert(Time(self.now));
-        }
-    }
-
-    /// Says the same, of the spec's current generation.
-    fn restate(&mut self) {
-        let summary = self.status.summary.clone();
-        self.enter(self.status.phase, &summary.reason, &summary.message);
-    }
-
-    /// The first words for a reason stay, since others' may differ at every retry.
-    fn delay(&mut self, (reason, message): (&str, &str)) {
-        if self.status.summary.reason == reason {
-            self.restate();
-        } else {
-            self.enter(JobPhase::Starting, reason, message);
-        }
-    }
-
-    fn hinder(&mut self, hindrance: &Hindrance) {
-        match hindrance {
-            Hindrance::Unknown { job } | Hindrance::Unfinished { job } => {
-                self.enter(
-                    JobPhase::Pending,
-                    "WaitingForInput",
-                    &format!("Waiting for the outputs of {job}."),
-                );
-            }
-            Hindrance::Unavailable { .. } if self.status.summary.reason == "StoreUnavailable" => {
-                self.restate();
-            }
-            Hindrance::Unavailable { cause } => {
-                self.enter(
-                    JobPhase::Pending,
-                    "StoreUnavailable",
-                    &format!("Cannot get at its files: {}.", quote(cause)),
-                );
-            }
-            Hindrance::Fatal { reason, message } => self.enter(JobPhase::Failed, reason, message),
-        }
-    }
-
+impl Draft<'_> {
     fn wind_down(&mut self, is_slow: bool) {
         if is_slow {
             let phase = if self.status.start_time.is_some() {

@@ -2,11 +2,14 @@
 //! next status, writes that, and only then acts on it.
 
 mod claim;
+mod dependencies;
 mod desktop;
+mod draft;
 mod duties;
 mod ending;
 mod environment;
 mod events;
+mod hindrance;
 mod inputs;
 mod launch;
 mod lifecycle;
@@ -17,13 +20,14 @@ mod pod;
 mod pod_state;
 mod progress;
 mod stock;
+mod sweep;
 mod triggers;
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{collections::HashSet, convert::Infallible, sync::Arc, time::Duration};
 
 pub use claim::admit;
 use futures::{FutureExt, Stream, StreamExt};
-use gleaner_crds::HarvestJob;
+use gleaner_crds::{HarvestJob, HarvestJobStatus, JobPhase};
 use jiff::Timestamp;
 use kube::{
     ResourceExt,
@@ -32,17 +36,19 @@ use kube::{
         reflector::ObjectRef,
     },
 };
-pub use names::{attempt_id, pod_keys};
-pub use pod::Site;
-pub use stock::life;
+pub use names::{Attempt, attempts};
+pub use pod::{Site, slots};
+pub use stock::{life, outputs, results};
+pub use sweep::Pacing;
 use tracing::warn;
 
 use self::{
     claim::Claim,
     ending::End,
-    inputs::Hindrance,
+    hindrance::Hindrance,
     lifecycle::{Facts, Step},
     observation::Observation,
+    progress::Start,
 };
 use crate::{
     allocator::Allocator,
@@ -81,6 +87,7 @@ pub struct JobController {
     pub store: Store,
     pub files: Arc<Files>,
     pub site: Site,
+    pub pacing: Pacing,
 }
 
 impl JobController {
@@ -92,7 +99,7 @@ impl JobController {
         let (jobs, broker) = (self.cluster.jobs.watched(), self.broker.clone());
         let triggers = futures::stream::select(triggers::changed_jobs(&self.cluster), news);
         // A deleted job is not reconciled, but its launchers must be dismissed.
-        let triggers = triggers.inspect(move |key| drop(broker.gang(key)));
+        let triggers = triggers.inspect(move |key| drop(broker.gangs(key)));
         controller::applier(
             |job, this: Arc<Self>| async move { this.reconcile(ObjectRef::from_obj(&*job)).await }.boxed(),
             |job, cause, _| {
@@ -113,26 +120,45 @@ impl JobController {
 
     async fn reconcile(&self, key: ObjectRef<HarvestJob>) -> Result<Action, Error> {
         while let Some(job) = self.cluster.job(&key) {
-            let Observation { mut progress, is_unsettled, work, image } =
-                self.observe(&job).await?;
-            let stock = self.take_stock(&job, progress.as_mut()).await?;
-            let is_unsettled = is_unsettled
-                || matches!(
-                    stock.hindrance,
-                    Some(Hindrance::Unknown { .. } | Hindrance::Unavailable { .. })
-                );
-            let cluster = self.cluster.clusters.get(&claim::key(&job));
-            let claim = Claim::of(&job, &self.site.scripts, cluster.as_deref());
-            let facts = Facts { progress, stock, image };
-            let Some(step) = lifecycle::next(&job, &claim, facts, Timestamp::now()) else {
-                claim::update(&self.cluster, &self.site.scripts, &job).await?;
-                let rest = lifecycle::rest_left(&job, Timestamp::now());
-                let next_look = rest.or(is_unsettled.then_some(TICK));
-                return Ok(next_look.map_or_else(Action::await_change, Action::requeue));
+            let rest = if job.spec.sweep.is_some() {
+                self.tend_sweep(&job).await
+            } else {
+                self.tend(&job).await
             };
-            self.take(&job, step, work).await?;
+            if let Some(action) = rest? {
+                return Ok(action);
+            }
         }
         Ok(Action::await_change())
+    }
+
+    /// Takes one step, or else says when to look again.
+    async fn tend(&self, job: &HarvestJob) -> Result<Option<Action>, Error> {
+        let start = job.live_attempt().filter(|status| status.phase == JobPhase::Starting);
+        let start =
+            start.map(|status| Start { rejection: None, follows_refusal: status.refusals > 0 });
+        let (attempt, gang) =
+            (attempts(job).pop(), self.broker.gangs(&ObjectRef::from_obj(job)).pop());
+        let Observation { mut progress, is_unsettled, work, image } = match attempt.zip(gang) {
+            Some((attempt, gang)) if attempt.id == gang.attempt => {
+                self.observe(job, (&attempt, &gang), start).await?
+            }
+            _ => Observation::default(),
+        };
+        let stock = self.take_stock(job, progress.as_mut()).await?;
+        let is_unsettled =
+            is_unsettled || stock.hindrance.as_ref().is_some_and(Hindrance::may_pass_unseen);
+        let cluster = self.cluster.clusters.get(&claim::key(job));
+        let claim = Claim::of(job, &self.site.scripts, cluster.as_deref());
+        if let Some(step) =
+            lifecycle::next(job, &claim, Facts { progress, stock, image }, Timestamp::now())
+        {
+            return self.take(job, step, work).await.map(|()| None);
+        }
+        claim::update(&self.cluster, &self.site.scripts, job, None).await?;
+        let next_look =
+            lifecycle::rest_left(job, Timestamp::now()).or(is_unsettled.then_some(TICK));
+        Ok(Some(next_look.map_or_else(Action::await_change, Action::requeue)))
     }
 
     /// `work` is how long the job has run in all, if its command is over.
@@ -151,8 +177,7 @@ impl JobController {
             }
             _ => {}
         }
-        let next = HarvestJob { status: Some(step.status.clone()), ..job.clone() };
-        self.cluster.jobs.replace_status(&next).await?;
+        self.write(job, step.status.clone()).await?;
         events::record(&self.cluster.client, job, &step);
         if let Some(work) = work.filter(|_| step.end.as_ref().is_some_and(End::shows_length)) {
             let (namespace, ran) = (
@@ -161,17 +186,25 @@ impl JobController {
             );
             self.allocator.record_run(&namespace, job.spec.demand.walltime.0, ran);
         }
-        if !step.status.phase.holds_hosts() {
-            self.tidy(&next).await;
+        Ok(())
+    }
+
+    /// Also frees what the attempts that this ends have held.
+    async fn write(&self, job: &HarvestJob, status: HarvestJobStatus) -> Result<(), Error> {
+        let next = HarvestJob { status: Some(status), ..job.clone() };
+        self.cluster.jobs.replace_status(&next).await?;
+        let live: HashSet<_> = attempts(&next).into_iter().map(|attempt| attempt.id).collect();
+        for attempt in attempts(job).iter().filter(|attempt| !live.contains(&attempt.id)) {
+            launch::delete_credentials(&self.cluster.client, &attempt.id);
         }
-        if let Some(attempt) = attempt_id(job).filter(|_| !step.status.phase.holds_hosts()) {
-            launch::delete_credentials(&self.cluster.client, &attempt);
+        if !next.phase().holds_hosts() {
+            self.tidy(&next).await;
         }
         Ok(())
     }
 
     async fn log_tail(&self, job: &HarvestJob) -> String {
-        let Some(attempt) = attempt_id(job) else { return String::new() };
+        let Some(attempt) = names::attempt_id(job) else { return String::new() };
         match self.store.log(&attempt.job_uid, attempt.serial).tail(LOG_TAIL).await {
             Ok(tail) => whole_lines(&tail),
             Err(cause) => format!("[gleaner: cannot read the output: {cause}]"),

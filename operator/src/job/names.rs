@@ -5,18 +5,35 @@ use gleaner_protocol::AttemptId;
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::{Resource, ResourceExt, runtime::reflector::ObjectRef};
 
-use crate::cluster::beside;
-
 /// Holds the job's name, cut to the length of a label.
 const JOB_LABEL: &str = "gleaner.dev/job";
 pub const HOST_INDEX_LABEL: &str = "gleaner.dev/host-index";
 
 const LONGEST_LABEL: usize = 63;
 
-/// The attempt that holds hosts now.
+/// An attempt that holds hosts now.
+pub struct Attempt<'a> {
+    pub id: AttemptId,
+    pub hosts: &'a [String],
+}
+
+/// A sweep has one on each of its hosts, and any other job at most one.
+pub fn attempts(job: &HarvestJob) -> Vec<Attempt<'_>> {
+    let (Some(status), Some(latest)) = (job.live_attempt(), attempt_id(job)) else {
+        return Vec::new();
+    };
+    if job.spec.sweep.is_none() {
+        return vec![Attempt { id: latest, hosts: &status.host_names }];
+    }
+    let each = status.sweep.host_attempts.iter().zip(status.host_names.chunks(1));
+    each.map(|(&serial, hosts)| Attempt { id: AttemptId { serial, ..latest.clone() }, hosts })
+        .collect()
+}
+
+/// Of the latest attempt, whether or not it is over.
 pub fn attempt_id(job: &HarvestJob) -> Option<AttemptId> {
     Some(AttemptId {
-        serial: job.live_attempt()?.attempts,
+        serial: job.status.as_ref().map_or(0, |status| status.attempts),
         namespace: job.namespace()?,
         job: job.name_any(),
         job_uid: job.uid()?,
@@ -39,10 +56,13 @@ pub fn pod(id: &AttemptId, host: usize) -> String {
     format!("{}-{host}", attempt(id))
 }
 
-/// The pods of the attempt that holds hosts now, in the order of its hosts.
-pub fn pod_keys(job: &HarvestJob) -> Vec<ObjectRef<Pod>> {
-    let (Some(id), Some(status)) = (attempt_id(job), job.live_attempt()) else { return Vec::new() };
-    (0..status.host_names.len()).map(|host| beside(job, &pod(&id, host))).collect()
+impl Attempt<'_> {
+    /// In the order of its hosts.
+    pub fn pod_keys(&self) -> Vec<ObjectRef<Pod>> {
+        (0..self.hosts.len())
+            .map(|host| ObjectRef::new(&pod(&self.id, host)).within(&self.id.namespace))
+            .collect()
+    }
 }
 
 /// The desktop's own name where that is a valid host name. MPI takes ranks with

@@ -2,18 +2,19 @@
 
 use std::time::{Duration, SystemTime};
 
-use gleaner_crds::{HarvestJob, HarvestJobStatus, JobPhase};
+use gleaner_crds::{HarvestJob, JobPhase};
 use gleaner_protocol::broker::Stage;
 use kube::runtime::reflector::ObjectRef;
 
 use super::{
     Error, JobController, claim,
     desktop::{self, Desktop},
-    duties, launch, mounts, pod_keys,
+    duties, launch, mounts,
+    names::Attempt,
     pod_state::{self, Obstacle, PodState},
     progress::{self, Host, Progress, Start},
 };
-use crate::image;
+use crate::{broker::Gang, image};
 
 /// A pod with volumes of its own is looked into if it has not begun by then.
 const MOUNTING_TIME: Duration = Duration::from_secs(5);
@@ -30,17 +31,18 @@ pub struct Observation {
 }
 
 impl JobController {
-    pub(super) async fn observe(&self, job: &HarvestJob) -> Result<Observation, Error> {
-        let gang = self.broker.gang(&ObjectRef::from_obj(job));
-        let (Some(status), Some(gang)) = (job.live_attempt(), gang) else {
-            return Ok(Observation::default());
-        };
-        let mut start = None;
-        if status.phase == JobPhase::Starting {
-            let rejection = launch::create_missing(self, job, &gang.attempt).await?;
-            start = Some(Start { rejection, follows_refusal: status.refusals > 0 });
+    /// `start` is there until the attempt has been told to run.
+    pub(super) async fn observe(
+        &self,
+        job: &HarvestJob,
+        (attempt, gang): (&Attempt<'_>, &Gang),
+        mut start: Option<Start>,
+    ) -> Result<Observation, Error> {
+        if let Some(start) = &mut start {
+            start.rejection = launch::create_missing(self, job, attempt).await?;
         }
-        let pods: Vec<_> = pod_keys(job).iter().map(|key| self.cluster.job_pods.get(key)).collect();
+        let pods: Vec<_> =
+            attempt.pod_keys().iter().map(|key| self.cluster.job_pods.get(key)).collect();
         let stuck = pods.iter().flatten().find(|pod| pod_state::of(Some(pod)) == PodState::Claimed);
         let complaint = match stuck {
             Some(pod)
@@ -53,7 +55,7 @@ impl JobController {
 
         let muster = gang.muster();
         let hosts =
-            status.host_names.iter().zip(&pods).zip(&muster.seats).map(|((name, pod), seat)| {
+            attempt.hosts.iter().zip(&pods).zip(&muster.seats).map(|((name, pod), seat)| {
                 let host = self.cluster.hosts.get(&ObjectRef::new(name));
                 let uid = pod.as_ref().and_then(|pod| pod.metadata.uid.as_deref());
                 let pod = match (pod_state::of(pod.as_deref()), complaint.clone()) {
@@ -76,7 +78,7 @@ impl JobController {
             progress::judge(&job.spec, (start.as_ref(), has_last_steps), &hosts, &muster);
 
         gang.set_obstructed(matches!(progress, Progress::Obstructed(_) | Progress::Over(_)));
-        gang.set_until(self.until(job, status));
+        gang.set_until(self.until(job, attempt.hosts));
         let is_finishing = matches!(progress, Progress::Finishing { .. });
         if is_finishing {
             gang.end();
@@ -89,7 +91,7 @@ impl JobController {
         let first_pod = pods.first().and_then(Option::as_deref);
         Ok(Observation {
             progress: Some(progress),
-            is_unsettled: status.phase != JobPhase::Running
+            is_unsettled: job.phase() != JobPhase::Running
                 || anyone_absent
                 || is_finishing
                 || muster.ending_for.is_some(),
@@ -99,14 +101,17 @@ impl JobController {
     }
 
     /// When a job with checkpoints has to give back the first of its hosts, as far as is known.
-    fn until(&self, job: &HarvestJob, status: &HarvestJobStatus) -> Option<SystemTime> {
+    fn until(&self, job: &HarvestJob, hosts: &[String]) -> Option<SystemTime> {
         job.spec.files.checkpoint.as_ref()?;
         let closing = |name: &String| {
             self.cluster.hosts.get(&ObjectRef::new(name))?.status.as_ref()?.open_until.clone()
         };
         let end_of = |key| Some(self.cluster.clusters.get(&key)?.grant()?.ends_at.clone());
         let home = job.spec.virtual_cluster.as_ref().map(|name| crate::cluster::beside(job, name));
-        let ends = [Some(claim::key(job)), home].into_iter().flatten().filter_map(end_of);
-        status.host_names.iter().filter_map(closing).chain(ends).map(|time| time.0.into()).min()
+        let ends = [job.spec.sweep.is_none().then(|| claim::key(job)), home]
+            .into_iter()
+            .flatten()
+            .filter_map(end_of);
+        hosts.iter().filter_map(closing).chain(ends).map(|time| time.0.into()).min()
     }
 }

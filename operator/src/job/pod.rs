@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, path::Path};
 
-use gleaner_crds::{Amounts, HarvestJob, Scripts, Sharing, names as known};
+use gleaner_crds::{Amounts, HarvestJob, HarvestJobSpec, Scripts, Sharing, names as known};
 use gleaner_planner::Rules;
 use gleaner_protocol::{Assignment, AttemptId, layout};
 use gleaner_units::{Quantity, Resources};
@@ -47,9 +47,7 @@ pub fn build(
         Sharing::Exclusive => requests_and_limits(&asked, &post.lends),
         Sharing::Shared => requests_and_limits(&asked, &part_of(&post.lends, &asked, site.rules)),
     };
-    let whole_cpus =
-        |resources: &Resources| resources.get("cpu").map_or(1, |cpu| cpu.whole().max(1));
-    let slots = spec.slots_per_host.unwrap_or(whole_cpus(&asked).try_into().unwrap_or(1));
+    let slots = slots(spec);
 
     let share = Share {
         attempt: attempt.serial,
@@ -95,7 +93,7 @@ pub fn build(
         "image": pinned.unwrap_or(&container.image),
         "imagePullPolicy": container.image_pull_policy,
         "command": [layout::LAUNCHER, "serve", assignment],
-        "args": container.entrypoint.iter().chain(&container.command).collect::<Vec<_>>(),
+        "args": words(spec),
         "env": environment::variables(spec, &share),
         "workingDir": working_dir,
         "resources": {"requests": Amounts::from(&requests), "limits": Amounts::from(&limits)},
@@ -127,6 +125,24 @@ pub fn build(
             "volumes": volumes,
         },
     }))
+}
+
+/// On each host.
+pub fn slots(spec: &HarvestJobSpec) -> u32 {
+    let asked = spec.demand.checked_resources().unwrap_or_default();
+    spec.slots_per_host.unwrap_or(whole_cpus(&asked).try_into().unwrap_or(1))
+}
+
+fn whole_cpus(resources: &Resources) -> u64 {
+    resources.get("cpu").map_or(1, |cpu| cpu.whole().max(1))
+}
+
+/// A sweep's launcher expands `$(NAME)` a second time, so an escape has to outlast the first.
+fn words(spec: &HarvestJobSpec) -> Vec<String> {
+    let words = spec.container.entrypoint.iter().chain(&spec.container.command);
+    words
+        .map(|word| if spec.sweep.is_some() { word.replace("$$(", "$$$$(") } else { word.clone() })
+        .collect()
 }
 
 fn metadata(job: &HarvestJob, attempt: &AttemptId, host: usize) -> ObjectMeta {

@@ -1,23 +1,23 @@
 //! What the store holds of a job, brought up to date before its next status is decided.
 
+use std::sync::Arc;
+
 use gleaner_crds::{
     Amount, CheckpointStatus, FilesStatus, HarvestJob, JobPhase, Kept, OutputsStatus, Written,
 };
-use gleaner_files::{Chooser, Name, TreeError};
+use gleaner_files::{Chooser, Name, Tree, TreeError};
 use gleaner_units::{Duration, Instant};
 use kube::ResourceExt;
 use tokio::time::timeout;
 
 use super::{
-    JobController,
-    ending::End,
-    inputs::{self, Hindrance},
-    names,
+    JobController, dependencies, ending::End, hindrance::Hindrance, inputs, names,
     progress::Progress,
 };
 use crate::{
     clock,
-    store::files::{Delivery, Error, Life, Saved, Space},
+    cluster::beside,
+    store::files::{Delivery, Error, Life, Results, Saved, Space},
     words::{count, quote},
 };
 
@@ -29,6 +29,8 @@ const DAMAGED: &str = "a host's part of them is damaged";
 pub struct Stock {
     pub files: FilesStatus,
     pub hindrance: Option<Hindrance>,
+    /// Whether the jobs that it comes after have just been found to have ended.
+    pub is_eligible: bool,
 }
 
 pub fn life(job: &HarvestJob) -> Life {
@@ -46,9 +48,40 @@ pub fn amount(files: usize, bytes: u64) -> Amount {
     }
 }
 
+/// What is left of a job's outputs, named from their folder on.
+pub async fn outputs(space: &Arc<Space>, job: &HarvestJob) -> Result<Tree, Error> {
+    if job.spec.sweep.is_some() {
+        return results(space, job)?.tree().await;
+    }
+    Ok(space
+        .outputs(&job.uid().unwrap_or_default())
+        .await
+        .copied(&folder(job)?, &Name::default())?)
+}
+
+pub fn results(space: &Arc<Space>, sweep: &HarvestJob) -> Result<Results, Error> {
+    Ok(Results::new(space.clone(), folder(sweep)?))
+}
+
+fn folder(job: &HarvestJob) -> Result<Name, Error> {
+    let outputs = job.status.as_ref().and_then(|status| status.files.outputs.as_ref());
+    Ok(Name::new(&outputs.ok_or(Error::Unexpected("the job has no outputs"))?.path)
+        .map_err(TreeError::from)?)
+}
+
+/// Where its outputs go, in order of preference: where it asks, and a folder of its own.
+pub fn folders(job: &HarvestJob) -> Result<[Name; 2], TreeError> {
+    let own = Name::new(names::attempt_id(job).as_ref().map(names::outputs).unwrap_or_default())?;
+    let asked = job.spec.files.outputs.as_ref().and_then(|outputs| outputs.to.as_ref());
+    Ok([asked.map_or(Ok(own.clone()), Name::new)?, own])
+}
+
 fn uses_the_store(job: &HarvestJob) -> bool {
     let files = &job.spec.files;
-    !files.inputs.is_empty() || files.outputs.is_some() || files.checkpoint.is_some()
+    !files.inputs.is_empty()
+        || files.outputs.is_some()
+        || files.checkpoint.is_some()
+        || job.spec.sweep.is_some()
 }
 
 impl JobController {
@@ -59,8 +92,20 @@ impl JobController {
         progress: Option<&mut Progress>,
     ) -> Result<Stock, Error> {
         let files = job.status.as_ref().map(|status| status.files.clone()).unwrap_or_default();
-        let mut stock = Stock { files, hindrance: None };
-        if !uses_the_store(job) || job.phase().is_final() {
+        let mut stock = Stock { files, ..Stock::default() };
+        if job.phase().is_final() {
+            return Ok(stock);
+        }
+        if job
+            .status
+            .as_ref()
+            .is_none_or(|status| status.eligible_time.is_none() && status.attempts == 0)
+        {
+            stock.hindrance =
+                dependencies::check(job, |name| self.cluster.job(&beside(job, name))).err();
+            stock.is_eligible = stock.hindrance.is_none() && !job.spec.after.is_empty();
+        }
+        if stock.hindrance.is_some() || !uses_the_store(job) {
             return Ok(stock);
         }
         let (namespace, uid) = (job.namespace().unwrap_or_default(), job.uid().unwrap_or_default());
@@ -182,14 +227,11 @@ async fn deliver(
     job: &HarvestJob,
     has_succeeded: bool,
 ) -> Result<Option<Delivery>, Error> {
-    let Some((outputs, attempt)) = job.spec.files.outputs.as_ref().zip(names::attempt_id(job))
-    else {
+    let Some(attempt) = names::attempt_id(job).filter(|_| job.spec.files.outputs.is_some()) else {
         return Ok(None);
     };
-    let own = names::outputs(&attempt);
-    let [wanted, own] = [outputs.to.as_ref().unwrap_or(&own), &own]
-        .map(|text| Name::new(text).map_err(TreeError::from));
-    space.deliver(&attempt.job_uid, (attempt.serial, has_succeeded), &wanted?, &own?).await
+    let [wanted, own] = folders(job)?;
+    space.deliver(&attempt.job_uid, (attempt.serial, has_succeeded), &wanted, &own).await
 }
 
 fn record(delivery: Option<&Delivery>, files: &mut FilesStatus) {

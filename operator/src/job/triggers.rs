@@ -6,6 +6,7 @@ use futures::{Stream, StreamExt, stream};
 use gleaner_crds::HarvestJob;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
+use super::dependencies;
 use crate::{
     cache::{Cache, Change, Kind},
     cluster::{Cluster, beside},
@@ -18,13 +19,11 @@ pub fn changed_jobs(cluster: &Arc<Cluster>) -> impl Stream<Item = JobKey> + use<
     let changes = stream::select_all([
         concerning(cluster, &cluster.jobs, |cluster, job| {
             let key = ObjectRef::from_obj(job);
-            let is_over = job.phase().is_final() || cluster.job(&key).is_none();
-            let has_news = is_over && job.spec.files.outputs.is_some();
-            let mut keys = if has_news {
-                jobs(cluster, |other| takes_input_from(other, job))
-            } else {
-                Vec::new()
-            };
+            // One that has just come may be missed, or close a cycle.
+            let has_news =
+                job.phase().is_final() || cluster.job(&key).is_none() || job.status.is_none();
+            let mut keys =
+                if has_news { jobs(cluster, |other| waits_for(other, job)) } else { Vec::new() };
             keys.push(key);
             keys
         }),
@@ -40,9 +39,9 @@ pub fn changed_jobs(cluster: &Arc<Cluster>) -> impl Stream<Item = JobKey> + use<
     stream::iter(jobs(cluster, |_| true)).chain(changes)
 }
 
-fn takes_input_from(job: &HarvestJob, source: &HarvestJob) -> bool {
-    job.metadata.namespace == source.metadata.namespace
-        && job.spec.files.inputs.iter().any(|input| input.job == source.metadata.name)
+fn waits_for(job: &HarvestJob, other: &HarvestJob) -> bool {
+    job.metadata.namespace == other.metadata.namespace
+        && dependencies::named_by(job).any(|name| Some(name) == other.metadata.name.as_ref())
 }
 
 fn concerning<K: Kind>(

@@ -5,6 +5,7 @@
 //! calendars/KEY                   the last good text of a policy's calendar
 //! history                         counts of when desktops were taken, and of the walltime that jobs used
 //! jobs/UID/logs/ATTEMPT/BLOCK     an attempt's output, in blocks of one size
+//! jobs/UID/sweep                  a sweep's tasks, and where their results are
 //! namespaces/NAME/                a namespace's files, as the module `files` lays them out
 //! plan                            the promises and reservations, as they are booked
 //! reserve                         room that is given up when the store is full, so that files can still be removed
@@ -13,6 +14,7 @@
 mod backend;
 pub mod files;
 mod log;
+mod sweep;
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -20,6 +22,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 pub use log::{Log, LogWriter};
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, path::Path};
+pub use sweep::SweepPlan;
 
 const FORMAT: &str = "1";
 const RESERVE: usize = 1 << 20;

@@ -1,4 +1,4 @@
-//! The first host's side: when to capture, and bringing all hosts to one moment at which no file is half written.
+//! The leader's side: when to capture, and bringing all hosts to one moment at which no file is half written.
 
 use std::time::{Duration, SystemTime};
 
@@ -18,6 +18,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 
+use super::follow::{Follower, Subject};
 use crate::{gang::Gang, host::Host};
 
 const LOOK_PAUSE: Duration = Duration::from_millis(100);
@@ -28,11 +29,35 @@ const MARGIN: Duration = Duration::from_secs(15);
 /// What the first capture is expected to take, beyond its grace.
 const FIRST_GUESS: Duration = Duration::from_secs(15);
 
-pub async fn lead(
+pub async fn lead_gang(
     host: &Host,
     gang: &Gang,
     rule: &Checkpointing,
     orders: watch::Receiver<Order>,
+) -> ! {
+    let begin = async || {
+        let links =
+            try_join_all(gang.peers.iter().map(|peer| gang.call(&host.dialer, peer))).await?;
+        Ok(Hosts { gang, links })
+    };
+    lead(host, (rule, host.assignment.duties.resume.is_some()), orders, begin).await
+}
+
+pub async fn lead_task(
+    host: &Host,
+    subject: Subject<'_>,
+    rule: &Checkpointing,
+    orders: watch::Receiver<Order>,
+) -> ! {
+    let is_resumed = !subject.keeper.work.get().is_zero();
+    lead(host, (rule, is_resumed), orders, async || Ok(Follower::begin(host, subject).await)).await
+}
+
+async fn lead<R: Round>(
+    host: &Host,
+    (rule, is_resumed): (&Checkpointing, bool),
+    orders: watch::Receiver<Order>,
+    begin: impl AsyncFn() -> anyhow::Result<R>,
 ) -> ! {
     let (mut number, mut slowest, mut served) = (0, None::<Duration>, None);
     loop {
@@ -53,9 +78,10 @@ pub async fn lead(
             until = closing => served = Some(until),
         }
         number += 1;
-        let taken = capture(host, gang, rule, number).await;
+        host.clearance.granted().await;
+        let taken = async { capture(begin().await?, rule, number).await }.await;
         slowest = slowest.max(*taken.as_ref().unwrap_or(&None));
-        let has_none = slowest.is_none() && host.assignment.duties.resume.is_none();
+        let has_none = slowest.is_none() && !is_resumed;
         host.unsaved.send_replace(match taken {
             Err(cause) => Some(format!("{cause:#}")),
             Ok(_) => has_none.then(|| "it has written no file to capture yet".to_owned()),
@@ -65,14 +91,10 @@ pub async fn lead(
 
 /// Gives how long it took to copy and store, unless nothing has changed since the last.
 async fn capture(
-    host: &Host,
-    gang: &Gang,
+    mut round: impl Round,
     rule: &Checkpointing,
     number: u32,
 ) -> anyhow::Result<Option<Duration>> {
-    host.clearance.granted().await;
-    let links = try_join_all(gang.peers.iter().map(|peer| gang.call(&host.dialer, peer))).await?;
-    let mut round = Round { gang, links };
     let mut patience = Patience::new(rule.grace);
     loop {
         let looks = round.look(CaptureStep::Look).await?;
@@ -134,17 +156,32 @@ fn is_answered(looks: &[Look]) -> bool {
     looks.iter().filter_map(|look| look.has_answered).max() != Some(false)
 }
 
-struct Round<'a> {
-    gang: &'a Gang,
-    links: Vec<Link<Answer, Call>>,
-}
+/// Those who take part in one capture.
+trait Round {
+    /// A refusal is an error.
+    async fn ask(&mut self, step: CaptureStep) -> anyhow::Result<Vec<Answer>>;
 
-impl Round<'_> {
     async fn look(&mut self, step: CaptureStep) -> anyhow::Result<Vec<Look>> {
         let look = |answer| if let Answer::Looked(look) = answer { Some(look) } else { None };
         Ok(self.ask(step).await?.into_iter().filter_map(look).collect())
     }
+}
 
+impl Round for Follower<'_> {
+    async fn ask(&mut self, step: CaptureStep) -> anyhow::Result<Vec<Answer>> {
+        match self.take(step).await {
+            Answer::Refused { why } => bail!(why),
+            answer => Ok(vec![answer]),
+        }
+    }
+}
+
+struct Hosts<'a> {
+    gang: &'a Gang,
+    links: Vec<Link<Answer, Call>>,
+}
+
+impl Round for Hosts<'_> {
     /// Waits for every host, so that none is still at one capture when the next begins.
     async fn ask(&mut self, step: CaptureStep) -> anyhow::Result<Vec<Answer>> {
         let answers = self.links.iter_mut().zip(&self.gang.peers).map(async |(link, peer)| {

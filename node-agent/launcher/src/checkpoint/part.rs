@@ -240,7 +240,7 @@ mod tests {
 
         /// After an hour's work.
         fn take(&mut self) -> (Part, Source) {
-            let watch = Watch::begin(&self.memory, None);
+            let watch = Watch::begin(&self.memory, None, None);
             let (part, source, _) = self.memory.take(&watch, 60 * MINUTE).unwrap();
             (part, source)
         }

@@ -5,15 +5,15 @@ use std::{collections::BTreeSet, time::Duration};
 use gleaner_files::{Kind, Name};
 use gleaner_protocol::shell::Look;
 
-use super::{
-    part::{Memory, age},
-    programs,
-};
-use crate::workspace::Stamps;
+use rustix::process::Pid;
+
+use super::part::{Memory, age};
+use crate::{programs, workspace::Stamps};
 
 /// After the signal, a program that has written one file gets this long to open the next.
 const SETTLING: Duration = Duration::from_millis(500);
 
+#[derive(Default)]
 pub struct Watch {
     /// The files as they were when the signal was sent, if a process took it.
     signalled: Option<Stamps>,
@@ -24,11 +24,12 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn begin(memory: &Memory, signal: Option<&str>) -> Self {
+    /// With a `root`, the signal is only for that process and its descendants.
+    pub fn begin(memory: &Memory, signal: Option<&str>, root: Option<Pid>) -> Self {
         let open = programs::open_for_writing(&memory.workspace.folder);
         let before = signal.map(|signal| (memory.survey().0, signal));
         let signalled =
-            before.filter(|(_, signal)| programs::send(signal)).map(|(stamps, _)| stamps);
+            before.filter(|(_, signal)| programs::send(signal, root)).map(|(stamps, _)| stamps);
         Self { signalled, open_throughout: open.clone(), open }
     }
 

@@ -1,6 +1,7 @@
 //! The plan, what it is told, and the steps by which it is mended.
 
 mod backfill;
+mod elastic;
 mod forecast;
 mod memory;
 mod outlook;
@@ -35,6 +36,8 @@ pub struct Planner {
     clusters: BTreeSet<Ticket>,
     /// Shared jobs, waiting or not.
     shared: BTreeSet<Ticket>,
+    /// Elastic requests, each with the time since which it has been as it is: with hosts, or with none.
+    elastic: BTreeMap<Ticket, Instant>,
     /// Bookings that were made on other classes, and are yet to be carried over.
     previous: Option<Plan>,
     /// Requests that have just given their hosts back and want others, with the hosts that they lost.
@@ -58,6 +61,7 @@ impl Planner {
             aside: BTreeSet::new(),
             clusters: BTreeSet::new(),
             shared: BTreeSet::new(),
+            elastic: BTreeMap::new(),
             previous: None,
             returning: BTreeMap::new(),
             arrivals: BTreeSet::new(),
@@ -96,7 +100,7 @@ impl Planner {
     /// Records a grant that was made before this planner was.
     pub fn hold(&mut self, ticket: Ticket, request: Request, grant: &Grant) {
         self.enter(ticket, request, State::Granted(grant.clone()));
-        self.board.seat(ticket, grant, Some(Cause::PoolChanged));
+        self.seat(ticket, grant, Some(Cause::PoolChanged));
     }
 
     /// The request is over or withdrawn, and gives up what it holds or was promised.
@@ -113,6 +117,7 @@ impl Planner {
         for tickets in [&mut self.aside, &mut self.clusters, &mut self.shared] {
             tickets.remove(&ticket);
         }
+        self.elastic.remove(&ticket);
     }
 
     /// Lets a grant last longer, but only into time that is open and promised to nobody.
@@ -172,6 +177,8 @@ impl Planner {
                 break;
             }
         }
+        // 4. Lend out what is left.
+        self.lend();
         let mut started = std::mem::take(&mut self.started);
         started.retain(|&ticket| matches!(self.state(ticket), Some(State::Granted(_))));
         started
@@ -182,16 +189,15 @@ impl Planner {
         let now = self.board.now();
         let starts = self.bookings.values().map(|booking| booking.span.from);
         let starts = starts.map(|start| if start > now { start } else { start + PATIENCE });
-        let opening = self
-            .board
-            .pool
-            .next_opening(now)
-            .filter(|_| self.queue.has_unpromised() || !self.clusters.is_empty());
-        let is_waiting = self.queue.has_unpromised() || !self.bookings.is_empty();
+        let has_appetite = self.queue.has_unpromised() || !self.elastic.is_empty();
+        let opening =
+            self.board.pool.next_opening(now).filter(|_| has_appetite || !self.clusters.is_empty());
+        let is_waiting = has_appetite || !self.bookings.is_empty();
         let check = (is_waiting && self.board.exposures.are_known).then_some(self.next_check);
         starts
             .chain(opening)
             .chain(check)
+            .chain(self.notices())
             .chain(self.board.next_review())
             .filter(|&time| time > now)
             .min()
@@ -222,6 +228,7 @@ impl Planner {
         match request.kind {
             Kind::Exclusive => {}
             Kind::Shared => drop(self.shared.insert(ticket)),
+            Kind::Elastic { .. } => drop(self.elastic.insert(ticket, self.board.now())),
             Kind::Standing | Kind::Reservation { .. } => drop(self.clusters.insert(ticket)),
         }
         if state == State::Queued {
@@ -260,7 +267,8 @@ impl Planner {
     }
 
     fn grant(&mut self, ticket: Ticket, grant: Grant) {
-        self.board.seat(ticket, &grant, None);
+        let grant = self.soften(ticket, grant);
+        self.seat(ticket, &grant, None);
         self.transfer(ticket, State::Granted(grant));
         self.started.push(ticket);
     }

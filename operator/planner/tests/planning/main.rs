@@ -5,6 +5,7 @@
 mod campus;
 mod checker;
 mod clusters;
+mod elastic;
 mod placement;
 mod promises;
 mod properties;

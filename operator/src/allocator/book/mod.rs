@@ -1,5 +1,6 @@
 //! One planner, kept in line with the cluster: the campus has one, and so has each standing cluster.
 
+mod elastic;
 mod explanation;
 #[cfg(test)]
 mod tests;
@@ -111,6 +112,7 @@ impl Book {
         &mut self,
         absence: impl Fn(&str) -> Option<Absence>,
         usage: impl Fn(&VirtualCluster) -> Usage,
+        is_occupied: impl Fn(&VirtualCluster, &str) -> bool,
         claims: &[Claim<'_>],
         now: Instant,
     ) {
@@ -126,24 +128,28 @@ impl Book {
             let (ticket, version) =
                 (standing::ticket(cluster), (cluster.metadata.generation, serial));
             self.known.insert(ticket, version);
-            if before.remove(&ticket) == Some(version) {
+            let is_usable = |host: &str| absence(host).is_none() || is_occupied(cluster, host);
+            let held = grant.and_then(|grant| self.still_held(cluster, grant, is_usable, now));
+            let is_in_step =
+                cluster.appetite().is_none() || self.planned_grant(ticket) == held.as_ref();
+            if before.remove(&ticket) == Some(version) && is_in_step {
                 continue;
             }
             // A grant stands even if the chart has since dropped the level that it names.
             let request = standing::request(cluster, &self.levels);
             let request = request
-                .unwrap_or_else(|_| Request::new(cluster.spec.demand.hosts as usize, EXTENSION));
+                .unwrap_or_else(|_| Request::new(cluster.spec.demand.most_hosts(), EXTENSION));
             let wish = Wish::of(&cluster.spec.demand.placement);
             let selection = selections.entry(wish).or_insert_with(|| self.selection(wish)).clone();
+            let selection = self.without_shunned(cluster, selection);
             let job = cluster.spec.job.as_ref();
             let preferred = job.and_then(|job| job.image.as_ref()).and_then(|image| {
                 holders.entry(image).or_insert_with(|| self.holders_of(image)).clone()
             });
-            // A job with checkpoints risks only the work from one to the next.
-            let at_risk =
-                job.and_then(|job| job.interval).filter(|_| request.duration < request.longest);
+            let is_partial = cluster.appetite().is_some() || request.duration < request.longest;
+            let share = standing::at_stake(cluster).filter(|_| is_partial);
             let share =
-                at_risk.map(|time| Percent::ratio(time.0.as_secs(), request.duration.as_secs()));
+                share.map(|time| Percent::ratio(time.as_secs(), request.duration.as_secs()));
             let request = Request {
                 selection,
                 preferred,
@@ -152,8 +158,8 @@ impl Book {
                     .map_or_else(|| usage(cluster), |share| Usage::default().map(|_| share)),
                 ..request
             };
-            match grant {
-                Some(grant) => self.planner.hold(ticket, request, &self.known_hosts(grant)),
+            match held {
+                Some(grant) => self.planner.hold(ticket, request, &grant),
                 None => self.planner.submit(ticket, request),
             }
         }
@@ -176,7 +182,9 @@ impl Book {
             Some(status) => status.prospect.clone(),
             None => self.prospect_at(cluster, self.planner.risk(ticket)),
         };
-        if let Some(held) = held.filter(|_| cluster.spec.job.is_some()) {
+        if let Some(held) =
+            held.filter(|_| cluster.spec.job.is_some() && cluster.appetite().is_none())
+        {
             let end = instant(&held.ends_at);
             let was_expired =
                 cluster.status.as_ref().is_some_and(|status| status.summary.reason == EXPIRED);
@@ -197,9 +205,9 @@ impl Book {
             });
         }
 
-        let Some(State::Granted(planner::Grant { hosts, until })) = self.planner.state(ticket)
-        else {
-            return None;
+        let Some(planner::Grant { hosts, until }) = self.planned_grant(ticket) else {
+            // A sweep has given up its last host.
+            return held.map(|_| Answer::Released);
         };
         let is_usable = |&&host: &&HostId| !self.planner.is_lost(host);
         let fewest =
@@ -233,7 +241,8 @@ impl Book {
 
     /// When time alone calls for another plan.
     pub fn next_review(&self, claims: &[Claim<'_>], now: Instant) -> Option<Instant> {
-        let ends = claims.iter().filter_map(|(cluster, grant)| {
+        let rigid = claims.iter().filter(|(cluster, _)| cluster.appetite().is_none());
+        let ends = rigid.filter_map(|(cluster, grant)| {
             let left = instant(&(*grant)?.ends_at).since(now);
             let until_notice = standing::stint(cluster)
                 .filter(|&stint| stint < left)
@@ -273,6 +282,10 @@ impl Book {
         (1..self.desks.len())
             .contains(&holders.len())
             .then(|| holders.into_iter().map(HostId).collect())
+    }
+
+    fn planned_grant(&self, ticket: Ticket) -> Option<&planner::Grant> {
+        if let State::Granted(grant) = self.planner.state(ticket)? { Some(grant) } else { None }
     }
 
     fn known_hosts(&self, Grant { host_names, ends_at, .. }: &Grant) -> planner::Grant {

@@ -39,6 +39,7 @@ fn settle(book: &mut Book, clusters: &mut [VirtualCluster], now: Instant) {
     book.plan(
         |name| desks.iter().find(|desk| desk.name() == name)?.absence(None, now),
         |_| [Percent::ALL; 5],
+        |_, _| false,
         &claims,
         now,
     );

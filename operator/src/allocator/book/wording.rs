@@ -149,6 +149,10 @@ impl Book {
             Refusal::TooFewLent { lent } => {
                 ("PoolTooSmall", format!(", but {pool} lends only {}", count(lent, "desktop")))
             }
+            Refusal::TooFewSelected { .. } if cluster.appetite().is_some_and(|it| !it.shunned.is_empty()) => (
+                "NoOtherDesktop",
+                ", but every desktop that would do is set aside, or has had its say on the tasks that are left".into(),
+            ),
             Refusal::TooFewSelected { selected } => {
                 ("TooFewMatch", format!(", but its {} {}", wish.words(), lent(selected)))
             }

@@ -2,6 +2,7 @@ use gleaner_crds::{JobPhase::*, Summary};
 use serde_json::{from_value, json};
 
 use super::*;
+use crate::job::hindrance::Hindrance;
 
 fn granted(grant: &Grant) -> Claim<'_> {
     static NONE: std::sync::LazyLock<Prospect> = std::sync::LazyLock::new(Prospect::default);

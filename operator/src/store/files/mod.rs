@@ -3,7 +3,7 @@
 //! ```text
 //! namespaces/NAME/chunks/XX/DIGEST    content, shared by all that follows
 //! namespaces/NAME/catalog/NUMBER      changes to the tree, in order
-//! namespaces/NAME/jobs/UID/SHELF      a job's inputs, a host's part of a checkpoint or of the outputs, or the outputs' names
+//! namespaces/NAME/jobs/UID/SHELF      a job's inputs, a part of a checkpoint or of the outputs, or the outputs' names
 //! ```
 //!
 //! Chunks are written first, and one object then makes them files. So every write is all or nothing.
@@ -12,7 +12,8 @@ mod catalog;
 mod checkpoints;
 mod chunks;
 mod outputs;
-mod sealed;
+mod results;
+pub(super) mod sealed;
 mod shelves;
 mod space;
 #[cfg(test)]
@@ -26,6 +27,7 @@ use std::{
 pub use checkpoints::Saved;
 use gleaner_files::{Digest, Name, TreeError};
 pub use outputs::Delivery;
+pub use results::{Packer, Results};
 pub use shelves::{Life, Shelf};
 pub use space::Space;
 use tokio::sync::OnceCell;

@@ -13,7 +13,7 @@ const READS_AT_ONCE: usize = 16;
 
 impl Store {
     /// Gives the object's length.
-    pub(super) async fn put_sealed(
+    pub(in crate::store) async fn put_sealed(
         &self,
         path: &Path,
         value: &impl Serialize,
@@ -31,11 +31,14 @@ impl Store {
         objects: Vec<ObjectMeta>,
     ) -> impl Stream<Item = Result<(ObjectMeta, Option<T>), Error>> + Unpin {
         let read = move |object: ObjectMeta| async move {
-            let bytes = self.read(&object.location).await?.unwrap_or_default();
-            let whole =
-                bytes.split_last_chunk().filter(|(body, seal)| blake3::hash(body) == **seal);
-            Ok((object, whole.and_then(|(body, _)| wire::decode(body).ok())))
+            let value = unseal(&self.read(&object.location).await?.unwrap_or_default());
+            Ok((object, value))
         };
         stream::iter(objects).map(read).buffered(READS_AT_ONCE)
     }
+}
+
+pub(in crate::store) fn unseal<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    let whole = bytes.split_last_chunk().filter(|(body, seal)| blake3::hash(body) == **seal);
+    whole.and_then(|(body, _)| wire::decode(body).ok())
 }

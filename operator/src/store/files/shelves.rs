@@ -17,6 +17,10 @@ use crate::store::Store;
 pub enum Shelf {
     /// As they were when the job was applied.
     Inputs,
+    /// Likewise the files that are a sweep's parameters.
+    Cases,
+    /// The latest checkpoint of the task with this index.
+    Task(u32),
     Checkpoint {
         round: Round,
         host: usize,
@@ -142,6 +146,8 @@ impl Shelves {
     fn path(&self, job: &str, shelf: Shelf) -> Path {
         self.folder.clone().join(job).join(match shelf {
             Shelf::Inputs => "inputs".to_owned(),
+            Shelf::Cases => "cases".to_owned(),
+            Shelf::Task(task) => format!("task-{task}"),
             Shelf::Checkpoint { round: Round { attempt, number }, host, .. } => {
                 format!("checkpoint-{attempt}-{number}-{host}")
             }
@@ -162,9 +168,9 @@ impl Space {
     }
 
     /// Keeps a job's inputs, which are made of the namespace's own files and so take no more room.
-    pub async fn keep_inputs(&self, job: &str, tree: Tree) -> Result<(), Error> {
+    pub async fn keep_inputs(&self, job: &str, shelf: Shelf, tree: Tree) -> Result<(), Error> {
         let state = &mut *self.state.lock().await;
-        state.shelves.put(job, Shelf::Inputs, tree.into(), &mut state.chunks).await
+        state.shelves.put(job, shelf, tree.into(), &mut state.chunks).await
     }
 
     /// Keeps a host's part, unless the store lacks chunks of it, which it then gives. The job's checkpoint before the last makes room for it.
@@ -184,11 +190,38 @@ impl Space {
         Ok(lacking)
     }
 
+    /// The same for a task's checkpoint. Of two copies of a task, the one that is further has it.
+    pub async fn keep_task(&self, job: &str, task: u32, part: Part) -> Result<Vec<Chunk>, Error> {
+        let is_behind = {
+            let state = self.state.lock().await;
+            state
+                .shelves
+                .get(job, Shelf::Task(task))
+                .is_some_and(|kept| kept.work > part.work && state.chunks.has_all(&kept.tree))
+        };
+        if is_behind { Ok(Vec::new()) } else { self.keep(job, Shelf::Task(task), part).await }
+    }
+
+    pub async fn clear_tasks(
+        &self,
+        job: &str,
+        is_settled: impl Fn(u32) -> bool,
+    ) -> Result<(), Error> {
+        let State { chunks, shelves, .. } = &mut *self.state.lock().await;
+        shelves
+            .clear(job, |shelf| matches!(shelf, Shelf::Task(task) if is_settled(task)), chunks)
+            .await
+    }
+
     /// Clears the shelves that a job needs no more.
     pub async fn tidy(&self, job: &str, life: Life) -> Result<(), Error> {
         let State { chunks, shelves, .. } = &mut *self.state.lock().await;
         let is_done_with = |shelf| match (life, shelf) {
-            (Life::Deleted, _) | (Life::Finished, Shelf::Inputs | Shelf::Outputs { .. }) => true,
+            (Life::Deleted, _)
+            | (
+                Life::Finished,
+                Shelf::Inputs | Shelf::Cases | Shelf::Task(_) | Shelf::Outputs { .. },
+            ) => true,
             (Life::From { attempt: next }, Shelf::Outputs { attempt, .. }) => attempt < next,
             _ => false,
         };

@@ -4,7 +4,7 @@ use std::{borrow::Cow, time::Duration};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use gleaner_files::{CHUNK, Chunk, Digest, Name, Tree, batches};
+use gleaner_files::{CHUNK, Chunk, Digest, File, Name, Patterns, Tree, batches};
 use gleaner_protocol::files::Listing;
 use object_store::{ObjectStoreExt, path::Path};
 use tokio::sync::{Mutex, RwLock};
@@ -28,7 +28,7 @@ pub struct Space {
     chunk_folder: Path,
     quota: u64,
     pub(super) state: Mutex<State>,
-    /// Writers share it and a sweep has it alone, or one might remove what the other has just written. It is taken before `state`.
+    /// Writers share it and the collection of garbage has it alone, or one might remove what the other has just written. It is taken before `state`.
     writing: RwLock<()>,
 }
 
@@ -72,7 +72,7 @@ impl Space {
         check_batch(&chunks)?;
         let is_crowded = async || self.state.lock().await.chunks.loose > self.quota;
         if is_crowded().await {
-            self.sweep(RESUMABLE_AT_LEAST).await?;
+            self.collect_idle(RESUMABLE_AT_LEAST).await?;
             if is_crowded().await {
                 return Err(Error::TooMuchLoose);
             }
@@ -88,7 +88,7 @@ impl Space {
         };
         if matches!(written, Err(Error::Full)) {
             // Or an upload that can never be finished would keep the store full.
-            self.sweep(Duration::ZERO).await?;
+            self.collect_idle(Duration::ZERO).await?;
         }
         written
     }
@@ -103,6 +103,43 @@ impl Space {
             state.catalog.commit(change, &mut state.chunks).await?;
         }
         Ok(lacking)
+    }
+
+    /// The chunks of a tree that the store lacks. The others stay for a while.
+    pub async fn offer(&self, tree: &Tree) -> Result<Vec<Chunk>, Error> {
+        self.lacking(&mut self.state.lock().await.chunks, tree)
+    }
+
+    pub async fn read_file(&self, file: &File) -> Result<Vec<u8>, Error> {
+        let mut bytes = Vec::new();
+        for (_, chunk) in file.chunks().collect::<Vec<_>>() {
+            bytes.extend_from_slice(&self.read_one(chunk).await?);
+        }
+        Ok(bytes)
+    }
+
+    /// For a file that the operator writes itself. It must so far be of whole chunks.
+    pub(super) async fn extend_file(&self, file: &mut File, bytes: Bytes) -> Result<(), Error> {
+        let (more, chunks) = File::of(&bytes);
+        for chunk in chunks {
+            self.write(vec![chunk]).await?;
+        }
+        file.size += more.size;
+        file.digests.extend(more.digests);
+        Ok(())
+    }
+
+    /// The store must have all of the chunks.
+    pub(super) async fn replace(&self, removed: Vec<Name>, added: Tree) -> Result<(), Error> {
+        let State { chunks, catalog, .. } = &mut *self.state.lock().await;
+        catalog.check_room(&added)?;
+        catalog.commit(Change { removed, added: Cow::Owned(added) }, chunks).await
+    }
+
+    /// The files that a pattern matches.
+    pub async fn matching(&self, patterns: &Patterns) -> Vec<Name> {
+        let tree = &self.state.lock().await.catalog.tree;
+        tree.files().map(|(name, _)| name).filter(|name| patterns.matches(name)).cloned().collect()
     }
 
     /// What is at a path, under its whole names.
@@ -136,12 +173,12 @@ impl Space {
                 }
             }
         }
-        // The file is gone in any case, and the next sweep tries again.
+        // The file is gone in any case, and the janitor tries again.
         self.collect_garbage().await.or(Ok(()))
     }
 
     pub async fn collect_garbage(&self) -> Result<(), Error> {
-        self.sweep(RESUMABLE).await
+        self.collect_idle(RESUMABLE).await
     }
 
     /// Refuses a tree that is malformed or over the quota before any of it is sent.
@@ -189,7 +226,7 @@ impl Space {
         Ok(())
     }
 
-    async fn sweep(&self, idle: Duration) -> Result<(), Error> {
+    async fn collect_idle(&self, idle: Duration) -> Result<(), Error> {
         let _alone = self.writing.write().await;
         let garbage = {
             let chunks = &mut self.state.lock().await.chunks;

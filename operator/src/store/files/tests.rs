@@ -229,7 +229,7 @@ async fn a_damaged_checkpoint_falls_back_to_the_one_before() {
 async fn inputs_outlast_their_files_until_the_job_is_finished() {
     let store = Fixture::new().await;
     store.put("a=text").await;
-    store.space.keep_inputs("j", tree("in=text")).await.unwrap();
+    store.space.keep_inputs("j", Shelf::Inputs, tree("in=text")).await.unwrap();
     store.space.remove(name("a"), false).await.unwrap();
     assert_eq!(store.space.read(&[Chunk::of(b"text")]).await.unwrap(), ["text"]);
     store.space.tidy("j", Life::Finished).await.unwrap();
@@ -239,7 +239,7 @@ async fn inputs_outlast_their_files_until_the_job_is_finished() {
 #[tokio::test]
 async fn the_first_host_that_wrote_a_path_keeps_it_and_nothing_is_lost() {
     let store = Fixture::new().await;
-    store.space.keep_inputs("j", tree("in=i mesh=m")).await.unwrap();
+    store.space.keep_inputs("j", Shelf::Inputs, tree("in=i mesh=m")).await.unwrap();
     let hosts = ["in=i mesh=m log=0 same=s d=0", "in=changed log=1 same=s own=1 d/e=1"];
     assert_eq!(store.deliver("j", 1, &hosts).await.contested, [name("d/e"), name("log")]);
     assert_eq!(
@@ -315,4 +315,34 @@ async fn a_checkpoint_can_stand_in_for_the_outputs() {
     store.space.salvage("j", 2, |file| *file != name("state")).await.unwrap();
     store.deliver("j", 2, &[]).await;
     assert_eq!(store.contents().await, "to/a.out=0 to/b.out=1");
+}
+
+#[tokio::test]
+async fn a_sweeps_results_share_one_object_and_a_folder_with_no_other_sweeps() {
+    use gleaner_files::{Bundle, Parcel};
+    use gleaner_sweep::{Fate, Note};
+
+    let directory = tempfile::tempdir().unwrap();
+    let store = Store::open(directory.path()).await.unwrap();
+    let space = Arc::new(Space::load(&store, "n", 1 << 20).await.unwrap());
+    let folders = [name("asked"), name("own")];
+    for expected in &folders {
+        assert_eq!(Results::claim(&space, &folders).await.unwrap(), *expected);
+    }
+    let results = Results::new(space.clone(), name("own"));
+    let mut packer = results.clone().packer().await.unwrap();
+    for task in [5, 3, 9] {
+        let mut bytes = Vec::new();
+        Parcel(task, Note(Fate::Succeeded, "desk".into(), 1), Bundle::default())
+            .append_to(&mut bytes);
+        packer.add(&bytes, task..task + 1, &Tree::default()).await.unwrap();
+    }
+    let tree = results.tree().await.unwrap();
+    assert_eq!(
+        tree.files().map(|(name, _)| name.to_string()).collect::<Vec<_>>(),
+        ["tasks/000001-3-9.gleaner-pack"]
+    );
+    let mut found = Vec::new();
+    results.scan(4..100, |parcel| found.push(parcel.0)).await.unwrap();
+    assert_eq!(found, [5, 9]);
 }

@@ -48,6 +48,21 @@ fn field(process: &Path, name: &str) -> Option<String> {
         .find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()))
 }
 
+/// With the process itself.
+pub fn descendants(root: Pid) -> Vec<Pid> {
+    let parents: Vec<_> = all()
+        .filter_map(|(pid, process)| Some((pid, field(&process, "PPid:")?.parse().ok()?)))
+        .collect();
+    let (mut found, mut next) = (vec![root], 0);
+    while let Some(parent) =
+        found.get(next).filter(|_| next <= parents.len()).map(|pid| pid.as_raw_pid())
+    {
+        found.extend(parents.iter().filter(|it: &&(Pid, i32)| it.1 == parent).map(|it| it.0));
+        next += 1;
+    }
+    found
+}
+
 pub fn await_standstill() {
     let is_still = |task: PathBuf| {
         field(&task, "State:").is_none_or(|state| state.starts_with(['T', 't', 'Z', 'X']))
@@ -89,7 +104,7 @@ fn shared_for_writing(map: &[u8]) -> Option<&Path> {
 
 /// Sends a signal to the innermost processes that handle it, and says whether there are any. To any other
 /// it would be deadly, and a shell or `mpirun` around those would die of it or pass it on a second time.
-pub fn send(name: &str) -> bool {
+pub fn send(name: &str, root: Option<Pid>) -> bool {
     let signal = match name {
         "SIGUSR1" => Signal::USR1,
         "SIGUSR2" => Signal::USR2,
@@ -99,12 +114,15 @@ pub fn send(name: &str) -> bool {
         "SIGALRM" => Signal::ALARM,
         _ => return false,
     };
-    let family = all().filter_map(|(pid, process)| {
-        let caught = u64::from_str_radix(&field(&process, "SigCgt:")?, 16).ok()?;
-        let parent = Pid::from_raw(field(&process, "PPid:")?.parse().ok()?);
-        let handles = caught >> (signal.as_raw() - 1) & 1 == 1;
-        Some((pid, Member { parent, program: field(&process, "Name:")?, handles }))
-    });
+    let own = root.map(descendants);
+    let family = all()
+        .filter(|(pid, _)| own.as_ref().is_none_or(|own| own.contains(pid)))
+        .filter_map(|(pid, process)| {
+            let caught = u64::from_str_radix(&field(&process, "SigCgt:")?, 16).ok()?;
+            let parent = Pid::from_raw(field(&process, "PPid:")?.parse().ok()?);
+            let handles = caught >> (signal.as_raw() - 1) & 1 == 1;
+            Some((pid, Member { parent, program: field(&process, "Name:")?, handles }))
+        });
     innermost(&family.collect())
         .into_iter()
         .filter(|&pid| kill_process(pid, signal).is_ok())

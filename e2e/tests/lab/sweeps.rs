@@ -1,0 +1,240 @@
+//! Many tasks from one manifest, on desktops that come and go.
+
+use std::collections::{BTreeSet, HashMap};
+
+use gleaner_e2e::{Campus, Job, Laptop, count_to, eventually, eventually_some, lab, on, only};
+use serde_json::json;
+
+use crate::operators;
+
+fn column<'a>(rows: &'a [HashMap<String, String>], name: &str) -> Vec<&'a str> {
+    rows.iter().map(|row| row[name].as_str()).collect()
+}
+
+/// Waits until it runs on so many hosts, and gives them.
+#[track_caller]
+fn holds(sweep: &Job<'_>, count: usize) -> Vec<String> {
+    eventually_some(&format!("{} runs on {count} hosts", sweep.name), || {
+        let status = Some(sweep.status()).filter(|status| status["phase"] == "Running")?;
+        serde_json::from_value(status["hostNames"].clone())
+            .ok()
+            .filter(|hosts: &Vec<_>| hosts.len() == count)
+    })
+}
+
+#[track_caller]
+fn passes(sweep: &Job<'_>, tasks: u64) -> u64 {
+    eventually_some(&format!("{tasks} tasks have succeeded"), || {
+        sweep.status()["tasks"]["succeeded"].as_u64().filter(|&count| count >= tasks)
+    })
+}
+
+#[test]
+fn each_task_has_its_values_as_text_and_its_results_are_kept_and_the_failed_ones_run_again() {
+    let campus = Campus::enter();
+    let laptop = Laptop::of(&campus);
+    laptop.write(
+        "cases.csv",
+        "\u{feff}WORD;CODE\r\n=1+1 $(CODE) 'é';0\r\n;\r\n\"a;\"\"b\"\"\";3\r\n",
+    );
+    laptop.write("in/a b.txt", "first");
+    laptop.write("in/c.txt", "second");
+    laptop.put("cases.csv").ok();
+    laptop.put("in").ok();
+    let parameters = json!([{"name": "FILE", "files": "in/*.txt"}, {"name": "X", "range": {"from": 0.1, "to": 0.3, "step": 0.2}}]);
+    let script = r#"test "$(ls)" = in -a -e ../cases.csv; echo "$GLEANER_TASK $0 $X"; cp "$FILE" copy
+        case $GLEANER_TASK in 1) head -c 300k /dev/urandom >large;; 2) yes | head -c 3m;; esac; exit $CODE"#;
+    let spec = json!({
+        "command": ["sh", "-ec", script, "$(WORD)"], "inputs": [{"from": "cases.csv"}], "hosts": 2, "retries": 1,
+        "sweep": {"table": {"from": "cases.csv"}, "parameters": parameters},
+    });
+    let sweep = campus.apply("first", &spec);
+    let again =
+        campus.script("again", json!({"sweep": {"failedTasksOf": "first"}}), r#"cat "$FILE""#);
+    let huge = campus.apply("huge", &json!({"sweep": count_to(10_000_001)}));
+    assert!(
+        huge.reaches(&json!({"reason": "InvalidSpec"}))["message"]
+            .to_string()
+            .contains("more than 10000000 tasks")
+    );
+
+    let tasks = json!({"total": 8, "succeeded": 4, "failed": 4});
+    sweep.reaches(
+        &json!({"phase": "Failed", "reason": "TasksFailed", "tasks": tasks, "exitCode": 3}),
+    );
+    let rows = laptop.results(&sweep);
+    assert_eq!(column(&rows, "X")[..3], ["0.1", "0.3", "0.1"]);
+    assert_eq!(column(&rows, "WORD")[3..5], ["'=1+1 $(CODE) 'é'", "a;\"b\""]);
+    assert_eq!(column(&rows, "exit_code").concat(), "00003333");
+    assert_eq!(
+        [laptop.text("first/tasks/0/copy"), laptop.text("first/tasks/7/copy")],
+        ["first", "second"]
+    );
+    assert_eq!(laptop.read("first/tasks/1/large").len(), 300 << 10);
+    assert!(
+        laptop.text("first/tasks/2/gleaner.log").contains("cut at 1 MiB")
+            && !laptop.path("first/tasks/0/in").exists()
+    );
+    assert_eq!(campus.gleaner("logs first --task 1").ok(), "1 =1+1 $(CODE) 'é' 0.3");
+    campus.gleaner("logs first --task 8").fails_with("no such task");
+
+    again.reaches(&json!({"phase": "Succeeded"}));
+    assert_eq!(column(&laptop.results(&again), "task"), ["4", "5", "6", "7"]);
+    assert_eq!(campus.gleaner("logs again --task 6").ok(), "second");
+}
+
+#[test]
+fn sweeps_fill_the_pool_and_divide_it_and_give_way_to_a_job_and_to_a_student() {
+    let campus = Campus::enter();
+    let endless = json!({"command": ["sleep", "1"], "sweep": count_to(1_000_000)});
+    let first = campus.apply("first", &endless);
+    holds(&first, 6);
+    let second = campus.apply("second", &endless);
+    holds(&second, 3);
+    holds(&first, 3);
+    second.patch(&json!({"cancel": true})).ok();
+    campus.apply("wide", &json!({"hosts": 6})).succeeds();
+    campus.login(&holds(&first, 6)[0]);
+    holds(&first, 5);
+    first.patch(&json!({"hosts": 2})).ok();
+    holds(&first, 2);
+    let status = first.status();
+    assert!(status["tasks"]["failed"] == 0 && status["estimatedFinish"].is_string(), "{status}");
+    second.reaches(&json!({"phase": "Cancelled"}));
+}
+
+#[test]
+fn a_broken_host_is_set_aside_a_liar_is_outvoted_and_a_straggler_is_overtaken() {
+    let campus = Campus::enter();
+    let (laptop, three) = (Laptop::of(&campus), only(&["desk-1", "desk-2", "desk-3"]));
+    let spec = json!({"sweep": count_to(60), "placement": three});
+    let broken = campus.script("broken", spec, "test $(hostname) != desk-1; sleep 0.2");
+    let mut quorum = count_to(30);
+    quorum["quorum"] = json!(2);
+    let spec = json!({"sweep": quorum, "placement": only(&["desk-4", "desk-5", "desk-6"])});
+    let voted = campus.script(
+        "voted",
+        spec,
+        "sleep 0.1; if [ $(hostname) = desk-4 ]; then echo lie; else echo $N; fi",
+    );
+    broken.reaches(&json!({"phase": "Succeeded", "setAside": ["desk-1"]}));
+    let slow = campus.script(
+        "slow",
+        json!({"sweep": count_to(30), "placement": three}),
+        "[ $(hostname) != desk-2 ] || sleep 1000; sleep 0.2",
+    );
+    voted.reaches(&json!({"phase": "Succeeded", "outvoted": ["desk-4"]}));
+    let doomed = campus.script("doomed", json!({"sweep": count_to(100_000)}), "solver");
+
+    laptop.fetch(&voted).ok();
+    assert!(
+        (0..30).all(|task| laptop.text(&format!("voted/tasks/{task}/gleaner.log"))
+            == (task + 1).to_string())
+    );
+    assert!(broken.events().contains(&"HostSetAside".to_owned()));
+    slow.reaches(&json!({"phase": "Succeeded"}));
+    assert!(!column(&laptop.results(&slow), "host").contains(&"desk-2"));
+    let status =
+        doomed.reaches(&json!({"phase": "Failed", "reason": "AllTasksFailed", "exitCode": 127}));
+    assert!(status["logTail"].to_string().contains("solver: not found"), "{status}");
+}
+
+#[test]
+fn every_task_has_one_result_though_the_operator_is_killed_and_desktops_lose_power() {
+    const TASKS: u32 = 10_000;
+    let campus = Campus::enter();
+    let laptop = Laptop::of(&campus);
+    // Each run leaves its mark in its result, and on its host.
+    let script = "read run </proc/sys/kernel/random/uuid; echo $N $run; echo $GLEANER_TASK >>../ran; usleep 5000";
+    let sweep = campus.script(
+        "many",
+        json!({"sweep": count_to(TASKS), "cleanup": {"command": ["cat", "ran"]}}),
+        script,
+    );
+    passes(&sweep, 500);
+    let cut = |desk: &str| {
+        campus.afterwards(lab(&format!("power {desk} on")));
+        lab(&format!("power {desk} off")).ok();
+    };
+    cut("desk-5");
+    let acknowledged: Vec<_> =
+        laptop.results(&sweep).into_iter().filter(|row| row["outcome"] == "Succeeded").collect();
+    let log = |task: &str| laptop.text(&format!("many/tasks/{task}/gleaner.log"));
+    let before: Vec<_> = acknowledged.iter().map(|row| log(&row["task"])).collect();
+    assert!((500..TASKS as usize).contains(&before.len()), "{} had ended", before.len());
+    on("server", "kill -KILL $(pidof gleaner-operator)").ok();
+    cut("desk-6");
+    eventually("the operator is back", || operators() == 1);
+
+    let tasks = json!({"total": TASKS, "succeeded": TASKS, "failed": 0});
+    sweep.reaches(&json!({"phase": "Succeeded", "tasks": tasks}));
+    assert_eq!(laptop.results(&sweep).len(), TASKS as usize);
+    assert!((0..TASKS).all(|task| log(&task.to_string()).starts_with(&format!("{} ", task + 1))));
+    assert!(acknowledged.iter().map(|row| log(&row["task"])).eq(before));
+    let (ran, mut seen) = (sweep.logs(), BTreeSet::new());
+    let repeated: BTreeSet<_> = ran.lines().filter(|&task| !seen.insert(task)).collect();
+    assert!(
+        !seen.is_empty() && acknowledged.iter().all(|row| !repeated.contains(row["task"].as_str()))
+    );
+    let objects =
+        on("server", &format!("find /srv/store/namespaces/{} -type f | wc -l", campus.namespace))
+            .ok();
+    assert!(objects.parse::<u32>().unwrap() < TASKS / 20, "{objects} objects");
+}
+
+#[test]
+#[ignore = "long"]
+fn a_long_task_goes_on_from_its_checkpoint_on_another_host() {
+    let campus = Campus::enter();
+    let script = "if [ -e state ]; then cat state; exit; fi; echo saved $N >state; sleep 1000";
+    let spec =
+        json!({"sweep": count_to(2), "hosts": 1, "slotsPerHost": 2, "checkpoint": {"every": "1s"}});
+    let sweep = campus.script("long", spec, script);
+    let first = holds(&sweep, 1).remove(0);
+    let count =
+        format!("ls /srv/store/namespaces/{}/jobs/*/task-* 2>/dev/null | wc -l", campus.namespace);
+    eventually("both tasks have a checkpoint", || on("server", &count).ok() == "2");
+    campus.login(&first);
+    sweep.reaches(&json!({"phase": "Succeeded"}));
+    assert_eq!(campus.gleaner("logs long --task 1").ok(), "saved 2");
+}
+
+#[test]
+#[ignore = "long"]
+fn an_animation_has_a_frame_from_each_task() {
+    let campus = Campus::enter();
+    campus.gleaner("put manifests/examples/scene.pov scene.pov").ok();
+    let (sweep, laptop) = (campus.example("animation", "film", &json!({})), Laptop::of(&campus));
+    sweep.reaches(&json!({"phase": "Succeeded"}));
+    laptop.fetch(&sweep).ok();
+    let frames: BTreeSet<_> =
+        (0..20).map(|task| laptop.read(&format!("film/tasks/{task}/frame.png"))).collect();
+    assert!(frames.len() == 20 && frames.iter().all(|frame| frame.starts_with(b"\x89PNG")));
+}
+
+#[test]
+#[ignore = "long"]
+fn what_keeps_a_sweep_from_starting_or_kills_a_task_has_its_reason() {
+    let campus = Campus::enter();
+    let cases = [
+        (json!({"image": "lab.local/absent:1"}), "ImageUnavailable", "lab.local/absent:1"),
+        (json!({"prepare": {"command": ["false"]}}), "PrepareFailed", "exited with code 1"),
+        (
+            json!({"command": ["sleep", "100"], "walltime": "1s"}),
+            "TasksFailed",
+            "ran past its walltime",
+        ),
+        (
+            json!({"command": ["tail", "/dev/zero"], "resources": {"memory": "64Mi"}}),
+            "TasksFailed",
+            "ran out of memory",
+        ),
+    ];
+    for (index, (mut spec, reason, words)) in cases.into_iter().enumerate() {
+        spec["sweep"] = count_to(2);
+        let status = campus
+            .apply(&format!("sweep-{index}"), &spec)
+            .reaches(&json!({"phase": "Failed", "reason": reason}));
+        assert!(status["message"].to_string().contains(words), "{status}");
+    }
+}

@@ -1,0 +1,98 @@
+//! One host's side of one capture. The job goes on however that ends.
+
+use anyhow::Context;
+use futures::{SinkExt, TryStreamExt};
+use gleaner_protocol::{
+    files::HostRequest,
+    shell::{Answer, Call, CaptureStep},
+    wire::Link,
+};
+use rustix::process::Pid;
+
+use super::{Keeper, part::Memory, watch::Watch};
+use crate::{clearance::Hold, host::Host, programs, store, transfer::aside};
+
+/// Whose files are captured.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub keeper: &'a Keeper,
+    /// A task's index and its first process, or else all of the job on this host.
+    pub task: Option<(u32, Pid)>,
+}
+
+pub(super) struct Follower<'a> {
+    host: &'a Host,
+    subject: Subject<'a>,
+    watch: Watch,
+    hold: Option<Hold<'a>>,
+}
+
+/// From the first host's first step on.
+pub async fn follow(
+    host: &Host,
+    mut link: Link<Call, Answer>,
+    mut step: CaptureStep,
+) -> anyhow::Result<()> {
+    let keeper = host.keeper.get().context("the job takes no checkpoints")?;
+    let mut follower = Follower::begin(host, Subject { keeper, task: None }).await;
+    loop {
+        link.send(follower.take(step).await).await?;
+        let Some(Call::Capture(next)) = link.try_next().await? else { return Ok(()) };
+        step = next;
+    }
+}
+
+impl<'a> Follower<'a> {
+    /// Sends the program its signal.
+    pub async fn begin(host: &'a Host, subject: Subject<'a>) -> Self {
+        let signal =
+            host.assignment.duties.checkpoint.as_ref().and_then(|rule| rule.signal.clone());
+        let root = subject.task.map(|(_, pid)| pid);
+        host.clearance.granted().await;
+        let watch =
+            subject.keeper.with(move |memory| Watch::begin(memory, signal.as_deref(), root)).await;
+        Self { host, subject, watch, hold: None }
+    }
+
+    pub async fn take(&mut self, step: CaptureStep) -> Answer {
+        let (keeper, mut watch) = (self.subject.keeper, std::mem::take(&mut self.watch));
+        match step {
+            CaptureStep::Look => self.hold = None,
+            CaptureStep::Overlook => {
+                let logs = watch.open_throughout.clone();
+                keeper.with(|memory| memory.logs.extend(logs)).await;
+            }
+            CaptureStep::Stop => {
+                // Whoever has come to this desktop has it first.
+                self.host.clearance.until(|words| words.agent).await;
+                self.hold = Some(self.host.clearance.hold(&self.host.processes));
+                aside(programs::await_standstill).await;
+            }
+            CaptureStep::Take { number } => {
+                let Err(cause) = self.store(number, watch).await else { return Answer::Stored };
+                keeper.with(Memory::forget).await;
+                return Answer::Refused { why: cause.to_string() };
+            }
+        }
+        let look;
+        (look, self.watch) = keeper.with(move |memory| (watch.look(memory), watch)).await;
+        Answer::Looked(look)
+    }
+
+    async fn store(&mut self, number: u32, watch: Watch) -> anyhow::Result<()> {
+        let (Subject { keeper, task }, work) = (self.subject, self.subject.keeper.work.get());
+        let taken = keeper.with(move |memory| memory.take(&watch, work)).await;
+        self.hold = None;
+        let (part, source, news) = taken?;
+        if let Some(news) = news {
+            self.host
+                .print(format!("[gleaner: checkpoints leave out some files: {news}]\n").as_bytes())
+                .await;
+        }
+        let request = match task {
+            Some((index, _)) => HostRequest::KeepTask(index, part),
+            None => HostRequest::KeepCheckpoint(number, part),
+        };
+        Ok(store::keep(self.host, request, &source).await?)
+    }
+}

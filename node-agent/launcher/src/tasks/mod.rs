@@ -1,0 +1,199 @@
+//! A sweep's host: it keeps its slots busy with the tasks that the broker hands out, whether or not that is there.
+
+mod log;
+mod results;
+mod run;
+mod words;
+
+use std::{
+    cell::OnceCell,
+    collections::{HashMap, VecDeque},
+    convert::Infallible,
+    ffi::OsString,
+    io,
+    time::Duration,
+};
+
+use futures::{
+    FutureExt, SinkExt, StreamExt, TryStreamExt,
+    future::{AbortHandle, abortable},
+    stream::FuturesUnordered,
+};
+use gleaner_protocol::{
+    broker::{FromLauncher, Order},
+    duties::Choice,
+    tasks::{FromWorker, Report, Task, ToWorker},
+    wire::{self, Link},
+};
+use tokio::{
+    sync::{mpsc, watch},
+    time::{Instant, sleep, sleep_until},
+};
+
+use self::run::Runner;
+use crate::{host::Host, uplink};
+
+const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
+/// While there are tasks in hand, reports gather for this long.
+const GATHERING: Duration = Duration::from_millis(20);
+/// No task starts while so many bytes of results wait to be stored.
+const MOST_UNSTORED: usize = 8 << 20;
+
+/// What the slots and the connection share.
+#[derive(Default)]
+struct Desk {
+    waiting: VecDeque<Task>,
+    running: HashMap<u32, AbortHandle>,
+    unstored: VecDeque<Report>,
+    unstored_bytes: usize,
+    reports: u32,
+}
+
+pub async fn work(
+    host: &Host,
+    choice: &Choice,
+    words: &[OsString],
+    orders: watch::Receiver<Order>,
+) -> anyhow::Result<Infallible> {
+    let runner = Runner {
+        host,
+        choice,
+        chooser: choice.chooser()?.into(),
+        words,
+        names: OnceCell::new(),
+        orders,
+    };
+    let (desk, (news, mut heard)) =
+        (watch::Sender::new(Desk::default()), mpsc::unbounded_channel());
+    let connecting = async {
+        loop {
+            converse(host, &desk, &news).await.ok();
+            sleep(RECONNECT_PAUSE).await;
+        }
+    };
+    let running = async {
+        let mut runs = FuturesUnordered::new();
+        loop {
+            desk.send_if_modified(|desk| {
+                while let Some(task) = desk.next(host.assignment.slots as usize) {
+                    let index = task.index;
+                    let (run, handle) = abortable(runner.run(task));
+                    desk.running.insert(index, handle);
+                    runs.push(run.map(Result::ok));
+                }
+                false
+            });
+            tokio::select! {
+                Some(message) = heard.recv() => desk.send_modify(|desk| desk.obey(message, &runner)),
+                Some(ended) = runs.next() => ended.into_iter().for_each(|report| desk.send_modify(|desk| desk.finish(report))),
+            }
+        }
+    };
+    tokio::select! {
+        never = connecting => never,
+        never = running => never,
+    }
+}
+
+impl Desk {
+    fn next(&mut self, slots: usize) -> Option<Task> {
+        (self.running.len() < slots && self.unstored_bytes < MOST_UNSTORED)
+            .then(|| self.waiting.pop_front())?
+    }
+
+    fn obey(&mut self, message: ToWorker, runner: &Runner<'_>) {
+        match message {
+            ToWorker::Variables(names) => drop(runner.names.set(names)),
+            ToWorker::Run(mut tasks) => {
+                tasks.retain(|task| !self.holding().any(|held| held == task.index));
+                self.waiting.extend(tasks);
+            }
+            ToWorker::Abandon(tasks) => {
+                self.waiting.retain(|task| !tasks.contains(&task.index));
+                tasks
+                    .iter()
+                    .filter_map(|task| self.running.remove(task))
+                    .for_each(|handle| handle.abort());
+            }
+            ToWorker::Stored(number) => {
+                while let Some(report) =
+                    self.unstored.pop_front_if(|report| report.number <= number)
+                {
+                    self.unstored_bytes -= weight(&report);
+                }
+            }
+        }
+    }
+
+    fn finish(&mut self, report: Report) {
+        self.running.remove(&report.task);
+        self.reports += 1;
+        self.unstored_bytes += weight(&report);
+        self.unstored.push_back(Report { number: self.reports, ..report });
+    }
+
+    fn holding(&self) -> impl Iterator<Item = u32> {
+        self.running.keys().copied().chain(self.waiting.iter().map(|task| task.index))
+    }
+
+    /// As many of those after a number as suit one message.
+    fn reports_after(&self, number: u32) -> Vec<Report> {
+        let (first, mut bytes) =
+            (self.unstored.partition_point(|report| report.number <= number), 0);
+        let fits = |report: &&Report| {
+            let before = bytes;
+            bytes += weight(report);
+            before < MOST_UNSTORED / 8
+        };
+        self.unstored.range(first..).take_while(fits).cloned().collect()
+    }
+}
+
+/// About its size in memory.
+fn weight(Report { small, large, .. }: &Report) -> usize {
+    256 * (1 + small.0.len() + large.len()) + small.1.iter().map(bytes::Bytes::len).sum::<usize>()
+}
+
+/// One connection, until it is lost.
+async fn converse(
+    host: &Host,
+    desk: &watch::Sender<Desk>,
+    news: &mpsc::UnboundedSender<ToWorker>,
+) -> io::Result<()> {
+    let link = uplink::connect(&host.assignment, &host.dialer, FromLauncher::Tasks).await?;
+    let link: Link<ToWorker, FromWorker> = wire::turn_to_files(link);
+    let ((mut sink, mut stream), mut changes) = (link.split(), desk.subscribe());
+    let sending = async {
+        let holding = {
+            let desk = desk.borrow();
+            desk.unstored.iter().map(|report| report.task).chain(desk.holding()).collect()
+        };
+        sink.send(FromWorker::Holding(holding)).await?;
+        let (mut sent, mut next) = (0, Instant::now());
+        loop {
+            changes
+                .wait_for(|desk| desk.unstored.back().is_some_and(|last| last.number > sent))
+                .await
+                .ok();
+            tokio::select! {
+                biased;
+                _ = changes.wait_for(|desk| desk.waiting.len() < 2 * desk.running.len().max(1)) => {}
+                () = sleep_until(next) => {}
+            }
+            let reports = desk.borrow().reports_after(sent);
+            (sent, next) =
+                (reports.last().map_or(sent, |last| last.number), Instant::now() + GATHERING);
+            sink.send(FromWorker::Reports(reports)).await?;
+        }
+    };
+    let receiving = async {
+        while let Some(message) = stream.try_next().await? {
+            news.send(message).ok();
+        }
+        Ok(())
+    };
+    tokio::select! {
+        result = sending => result,
+        result = receiving => result,
+    }
+}

@@ -1,0 +1,36 @@
+//! `$(NAME)` in a task's command. The kubelet has expanded the job's own variables, and left these.
+
+use std::ffi::OsString;
+
+/// A value is put in as it is, and is not looked into again. `$$(` stands for `$(`.
+pub fn expand(word: &OsString, variables: &[(&str, &str)]) -> OsString {
+    let Some(mut rest) = word.to_str() else { return word.clone() };
+    let mut expanded = String::new();
+    while let Some((before, after)) = rest.split_once("$(") {
+        let value = |(name, tail)| Some((variables.iter().find(|it| it.0 == name)?.1, tail));
+        let (text, tail) = match (before.ends_with('$'), after.split_once(')').and_then(value)) {
+            (true, _) => ("(", after),
+            (false, known) => known.unwrap_or(("$(", after)),
+        };
+        expanded.extend([before, text]);
+        rest = tail;
+    }
+    (expanded + rest).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_stay_text_and_all_else_stays_as_it_is() {
+        let cases = [
+            ("-a$(A)$(B)", "-a$(B) 'x'2"),
+            ("$$(A) $(date $(B)) $(", "$(A) $(date 2) $("),
+            ("$B $$", "$B $$"),
+        ];
+        for (word, expected) in cases {
+            assert_eq!(expand(&word.into(), &[("A", "$(B) 'x'"), ("B", "2")]), expected);
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Many small trees in one file, so that the store needs no object for each.
+//!
+//! A pack is parcels in CBOR, one after another. Whoever puts one on a disk opens it: each parcel becomes a folder beside it.
+
+use std::{collections::HashMap, fs, io, path::Path};
+
+use bytes::Bytes;
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+
+use crate::{Chunk, DiskError, Name, Tree, TreeError, Unpacker};
+
+pub const PACK_SUFFIX: &str = ".gleaner-pack";
+
+/// A tree with all of its chunks.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bundle(pub Tree, pub Vec<Bytes>);
+
+/// The number that is its folder's name, whatever its maker notes of it, and its files. No field's name is stored.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Parcel<Note>(pub u32, pub Note, pub Bundle);
+
+impl Bundle {
+    pub fn is_whole(&self) -> bool {
+        let has = self.by_chunk();
+        self.0.check().is_ok() && self.0.chunks().iter().all(|chunk| has.contains_key(chunk))
+    }
+
+    /// The content of one file, or nothing.
+    pub fn read(&self, name: &Name) -> Vec<u8> {
+        let (has, file) = (self.by_chunk(), self.0.get(name).and_then(|entry| entry.file()));
+        let chunks = file.into_iter().flat_map(crate::File::chunks);
+        chunks
+            .filter_map(|(_, chunk)| has.get(&chunk))
+            .flat_map(|bytes| bytes.iter().copied())
+            .collect()
+    }
+
+    fn by_chunk(&self) -> HashMap<Chunk, &Bytes> {
+        self.1.iter().map(|bytes| (Chunk::of(bytes), bytes)).collect()
+    }
+}
+
+impl<Note: Serialize> Parcel<Note> {
+    pub fn append_to(&self, pack: &mut Vec<u8>) {
+        ciborium::into_writer(self, pack).expect("plain data can be written to memory");
+    }
+}
+
+/// They end at the first error.
+pub fn parcels<Note: DeserializeOwned>(
+    mut pack: &[u8],
+) -> impl Iterator<Item = io::Result<Parcel<Note>>> {
+    std::iter::from_fn(move || {
+        let read = (!pack.is_empty()).then(|| ciborium::from_reader(&mut pack))?;
+        Some(read.map_err(|cause| {
+            pack = &[];
+            io::Error::new(io::ErrorKind::InvalidData, format!("it is not a whole pack: {cause}"))
+        }))
+    })
+}
+
+pub fn is_pack(name: &Name) -> bool {
+    name.as_path().as_os_str().as_encoded_bytes().ends_with(PACK_SUFFIX.as_bytes())
+}
+
+/// Replaces the packs of a tree that is in `folder` by what they hold. Gives how many files that is.
+pub fn open_packs(folder: &Path, tree: &Tree) -> Result<usize, DiskError> {
+    let mut files = 0;
+    for (name, _) in tree.files().filter(|(name, _)| is_pack(name)) {
+        let path = name.under(folder);
+        let unreadable = |cause| DiskError::Read(path.clone(), cause);
+        for parcel in parcels::<IgnoredAny>(&fs::read(&path).map_err(unreadable)?) {
+            let Parcel(number, _, Bundle(tree, chunks)) = parcel.map_err(unreadable)?;
+            if !tree.is_empty() {
+                tree.check()?;
+                files += tree.files().count();
+                let own = Name::new(number.to_string()).map_err(TreeError::from)?;
+                let unpacker = Unpacker::begin(
+                    path.parent().unwrap_or(folder),
+                    tree.copied(&Name::default(), &own)?,
+                )?;
+                chunks.iter().try_for_each(|bytes| unpacker.write(bytes))?;
+                unpacker.finish()?;
+            }
+        }
+        fs::remove_file(&path).map_err(|cause| DiskError::Write(path.clone(), cause))?;
+    }
+    Ok(files)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Entry, File};
+
+    fn bundle(name: &str, bytes: &[u8]) -> Bundle {
+        let (file, chunks) = File::of(&Bytes::copy_from_slice(bytes));
+        Bundle([(name.parse().unwrap(), Entry::File(file))].into_iter().collect(), chunks)
+    }
+
+    #[test]
+    fn a_pack_becomes_folders_and_a_cut_one_is_an_error() {
+        let (folder, mut pack) = (tempfile::tempdir().unwrap(), Vec::new());
+        Parcel(7, "a note", bundle("a/é", b"seven")).append_to(&mut pack);
+        Parcel(8, 1.5, Bundle::default()).append_to(&mut pack);
+        let open = |bytes: &[u8]| {
+            fs::write(folder.path().join("1.gleaner-pack"), bytes).unwrap();
+            open_packs(folder.path(), &bundle("1.gleaner-pack", bytes).0)
+        };
+        assert_eq!(open(&pack).unwrap(), 1);
+        assert_eq!(fs::read(folder.path().join("7/a/é")).unwrap(), b"seven");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+        assert!(
+            open(&pack[..pack.len() - 1]).unwrap_err().to_string().contains("not a whole pack")
+        );
+    }
+
+    #[test]
+    fn a_bundle_is_whole_only_with_the_content_that_its_tree_names() {
+        let Bundle(tree, chunks) = bundle("a", b"one");
+        assert!(!Bundle(tree.clone(), vec!["two".into()]).is_whole());
+        assert!(Bundle(tree, chunks).is_whole());
+    }
+}

@@ -1,0 +1,216 @@
+//! A sweep's results, which are also its progress. They are ordinary files of the namespace:
+//!
+//! ```text
+//! FOLDER/results.csv
+//! FOLDER/tasks/NUMBER-FIRST-LAST.gleaner-pack    a parcel for each run, in order, of tasks from FIRST to LAST
+//! FOLDER/tasks/TASK/PATH                         a large file
+//! ```
+//!
+//! The last pack is written anew as it grows, so that slow sweeps too leave few objects.
+
+use std::{borrow::Cow, ops::Range, sync::Arc};
+
+use bytes::Bytes;
+use gleaner_files::{CHUNK, Entry, File, Name, PACK_SUFFIX, Parcel, Tree, TreeError, parcels};
+use gleaner_protocol::tasks::{Failure, log_name};
+use gleaner_sweep::{Fate, Grid, Note};
+
+use super::{Error, Space, catalog::Change};
+
+const TASKS: &str = "tasks";
+const SHEET: &str = "results.csv";
+/// A pack of so many bytes is not added to.
+const FULL: usize = 256 << 10;
+/// How many of the sheet's rows are in memory at once.
+const STRETCH: u32 = 1 << 18;
+
+#[derive(Clone)]
+pub struct Results {
+    space: Arc<Space>,
+    folder: Name,
+}
+
+/// Adds to them. There must be only one at a time.
+pub struct Packer {
+    results: Results,
+    number: u32,
+    /// The last pack, unless it is full.
+    open: Option<(Pack, Vec<u8>)>,
+}
+
+#[derive(Clone)]
+struct Pack {
+    name: Name,
+    number: u32,
+    tasks: Range<u32>,
+    file: File,
+}
+
+impl Results {
+    pub fn new(space: Arc<Space>, folder: Name) -> Self {
+        Self { space, folder }
+    }
+
+    /// Takes the first of these folders in which nothing would be replaced, or else the last, and gives it.
+    pub async fn claim(space: &Space, folders: &[Name]) -> Result<Name, Error> {
+        let state = &mut *space.state.lock().await;
+        let (tree, mark) = (&state.catalog.tree, Entry::Folder { mode: 0o755 });
+        let is_free = |folder: &&Name| {
+            let is_free = |name: Name| {
+                tree.at(&name).next().is_none() && tree.check_room(&name, &mark).is_ok()
+            };
+            [TASKS, SHEET].iter().all(|own| inside(folder, own).is_ok_and(is_free))
+        };
+        let folder = folders.iter().find(is_free).or(folders.last()).cloned().unwrap_or_default();
+        let added: Tree = [(inside(&folder, TASKS)?, mark)].into_iter().collect();
+        state.catalog.check_room(&added)?;
+        state
+            .catalog
+            .commit(Change { added: Cow::Owned(added), ..Change::default() }, &mut state.chunks)
+            .await?;
+        Ok(folder)
+    }
+
+    /// All that is left of them, named from their folder on.
+    pub async fn tree(&self) -> Result<Tree, Error> {
+        let (all, own) = (
+            &self.space.state.lock().await.catalog.tree,
+            [inside(&self.folder, TASKS)?, inside(&self.folder, SHEET)?],
+        );
+        let entries = own.iter().flat_map(|name| all.at(name));
+        Ok(entries
+            .filter_map(|(name, entry)| Some((name.within(&self.folder)?, entry.clone())))
+            .collect())
+    }
+
+    /// Shows every parcel of these tasks, in order. Those of a damaged pack are lost.
+    pub async fn scan(
+        &self,
+        tasks: Range<u32>,
+        mut each: impl FnMut(Parcel<Note>),
+    ) -> Result<(), Error> {
+        let overlaps = |pack: &Pack| pack.tasks.start < tasks.end && tasks.start < pack.tasks.end;
+        for pack in self.packs().await?.into_iter().filter(overlaps) {
+            let mut read = self.space.read_file(&pack.file).await;
+            // The last may have been written anew meanwhile.
+            if read.is_err()
+                && let Some(newer) = self.packs().await?.iter().find(|it| it.number == pack.number)
+            {
+                read = self.space.read_file(&newer.file).await;
+            }
+            match read {
+                Err(Error::Damaged(_)) => {}
+                bytes => parcels(&bytes?)
+                    .flatten()
+                    .filter(|parcel| tasks.contains(&parcel.0))
+                    .for_each(&mut each),
+            }
+        }
+        Ok(())
+    }
+
+    /// What a task that has ended has printed, and how it has failed.
+    pub async fn log(&self, task: u32) -> Result<Option<(Vec<u8>, Option<Failure>)>, Error> {
+        let mut found = None;
+        let look = |Parcel(_, Note(fate, ..), bundle): Parcel<Note>| match fate {
+            Fate::Succeeded => found = Some((bundle.read(&log_name()), None)),
+            Fate::Failed(failure) => found = Some((bundle.read(&log_name()), Some(failure))),
+            Fate::Vote(_) | Fate::Setback(_) => {}
+        };
+        self.scan(task..task.saturating_add(1), look).await?;
+        Ok(found)
+    }
+
+    pub async fn packer(self) -> Result<Packer, Error> {
+        let number = self.packs().await?.last().map_or(0, |pack| pack.number);
+        Ok(Packer { results: self, number, open: None })
+    }
+
+    /// It has a row for each of `tasks`, and is written even past the quota, since it says what has become of them.
+    pub async fn write_sheet(&self, grid: &Grid, tasks: &[Range<u32>]) -> Result<(), Error> {
+        let (mut rest, mut sheet) = (Vec::new(), File::of(&Bytes::new()).0);
+        gleaner_sweep::Results::write_header(grid, &mut rest);
+        for first in (0..grid.size()).step_by(STRETCH as usize) {
+            let stretch = first..grid.size().min(first + STRETCH);
+            let mut rows = gleaner_sweep::Results::new(stretch.clone());
+            self.scan(stretch.clone(), |Parcel(task, note, _)| rows.add(task, note)).await?;
+            for task in
+                tasks.iter().flat_map(|run| run.start.max(stretch.start)..run.end.min(stretch.end))
+            {
+                rows.write_row(grid, task, &mut rest);
+                while rest.len() as u64 >= CHUNK {
+                    let chunk: Vec<_> = rest.drain(..CHUNK.try_into().unwrap_or(0)).collect();
+                    self.space.extend_file(&mut sheet, chunk.into()).await?;
+                }
+            }
+        }
+        self.space.extend_file(&mut sheet, rest.into()).await?;
+        self.space
+            .replace(
+                Vec::new(),
+                [(inside(&self.folder, SHEET)?, Entry::File(sheet))].into_iter().collect(),
+            )
+            .await
+    }
+
+    async fn packs(&self) -> Result<Vec<Pack>, Error> {
+        let (tree, folder) =
+            (&self.space.state.lock().await.catalog.tree, inside(&self.folder, TASKS)?);
+        let pack = |(name, entry): (&Name, &Entry)| {
+            let own = name.within(&folder)?.to_string();
+            let mut numbers = own
+                .strip_suffix(PACK_SUFFIX)?
+                .splitn(3, '-')
+                .map(|number| number.parse::<u32>().ok());
+            let (number, first, last) = (numbers.next()??, numbers.next()??, numbers.next()??);
+            Some(Pack {
+                name: name.clone(),
+                number,
+                tasks: first..last.checked_add(1)?,
+                file: entry.file()?.clone(),
+            })
+        };
+        let mut packs: Vec<_> = tree.at(&folder).filter_map(pack).collect();
+        packs.sort_by_key(|pack| pack.number);
+        Ok(packs)
+    }
+}
+
+impl Packer {
+    /// Stores parcels of these tasks, and their large files, which are named from `TASK` on. It is all or nothing.
+    pub async fn add(
+        &mut self,
+        parcels: &[u8],
+        mut tasks: Range<u32>,
+        large: &Tree,
+    ) -> Result<(), Error> {
+        let Results { space, folder } = &self.results;
+        let (mut number, mut bytes, mut removed) = (self.number + 1, Vec::new(), Vec::new());
+        if let Some((last, before)) = &self.open {
+            (number, tasks) =
+                (last.number, tasks.start.min(last.tasks.start)..tasks.end.max(last.tasks.end));
+            bytes.clone_from(before);
+            removed.push(last.name.clone());
+        }
+        bytes.extend(parcels);
+        let (folder, mut file) = (inside(folder, TASKS)?, File::of(&Bytes::new()).0);
+        space.extend_file(&mut file, bytes.clone().into()).await?;
+        let name = inside(
+            &folder,
+            &format!("{number:06}-{}-{}{PACK_SUFFIX}", tasks.start, tasks.end - 1),
+        )?;
+        let mut added = large.copied(&Name::default(), &folder)?;
+        added.insert(name.clone(), Entry::File(file.clone()));
+        if let Some(lost) = space.offer(&added).await?.first() {
+            return Err(Error::Damaged(lost.digest));
+        }
+        space.replace(removed, added).await?;
+        (self.number, self.open) =
+            (number, (bytes.len() < FULL).then_some((Pack { name, number, tasks, file }, bytes)));
+        Ok(())
+    }
+}
+
+fn inside(folder: &Name, name: &str) -> Result<Name, TreeError> {
+    Ok(folder.join(&Name::new(name)?)?)
+}

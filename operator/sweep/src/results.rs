@@ -1,0 +1,125 @@
+//! The rows of `results.csv`, for one stretch of tasks at a time.
+
+use std::{borrow::Cow, collections::HashMap, ops::Range};
+
+use gleaner_protocol::tasks::Failure;
+
+use crate::{Fate, Grid, Note, decimal::Decimal};
+
+const COLUMNS: [&str; 5] = ["outcome", "reason", "exit_code", "host", "seconds"];
+
+pub struct Results {
+    first: u32,
+    rows: Vec<Option<Row>>,
+    hosts: Vec<String>,
+    places: HashMap<String, u32>,
+}
+
+#[derive(Clone, Copy)]
+struct Row {
+    failure: Option<Failure>,
+    host: u32,
+    milliseconds: u32,
+}
+
+impl Results {
+    pub fn new(tasks: Range<u32>) -> Self {
+        Self {
+            first: tasks.start,
+            rows: vec![None; tasks.len()],
+            hosts: Vec::new(),
+            places: HashMap::new(),
+        }
+    }
+
+    pub fn add(&mut self, task: u32, Note(fate, host, milliseconds): Note) {
+        let row = task.checked_sub(self.first).and_then(|place| self.rows.get_mut(place as usize));
+        let Some(row) = row.filter(|_| fate.is_final()) else { return };
+        let host = *self.places.entry(host).or_insert_with_key(|name| {
+            self.hosts.push(name.clone());
+            (self.hosts.len() - 1).try_into().unwrap_or(0)
+        });
+        let failure = if let Fate::Failed(failure) = fate { Some(failure) } else { None };
+        *row = Some(Row { failure, host, milliseconds });
+    }
+
+    pub fn write_header(grid: &Grid, sheet: &mut Vec<u8>) {
+        write_line(["task"].into_iter().chain(grid.names()).chain(COLUMNS), sheet);
+    }
+
+    /// `task` must be in the stretch.
+    pub fn write_row(&self, grid: &Grid, task: u32, sheet: &mut Vec<u8>) {
+        let own = match self.rows[(task - self.first) as usize] {
+            None => ["NotRun", "", "", "", ""].map(str::to_owned),
+            Some(Row { failure, host, milliseconds }) => [
+                failure.map_or("Succeeded", |_| "Failed").to_owned(),
+                failure.map_or("", Failure::reason).to_owned(),
+                failure
+                    .map_or(Some(0), Failure::exit_code)
+                    .map(|code| code.to_string())
+                    .unwrap_or_default(),
+                self.hosts[host as usize].clone(),
+                Decimal { units: milliseconds.into(), places: 3 }.to_string(),
+            ],
+        };
+        let (index, values) = (task.to_string(), grid.values(task));
+        write_line([&index].into_iter().chain(&values).chain(&own).map(String::as_str), sheet);
+    }
+}
+
+/// Where the separator is a semicolon, a spreadsheet would begin a new cell at any that is not quoted.
+fn write_line<'a>(cells: impl Iterator<Item = &'a str>, sheet: &mut Vec<u8>) {
+    for cell in cells.map(as_text) {
+        if cell.contains([',', ';', '"', '\t', '\r', '\n']) {
+            sheet.extend(format!("\"{}\"", cell.replace('"', "\"\"")).bytes());
+        } else {
+            sheet.extend(cell.bytes());
+        }
+        sheet.push(b',');
+    }
+    sheet.pop();
+    sheet.push(b'\n');
+}
+
+/// A spreadsheet would run a cell that begins like a formula, so that gets an apostrophe. A number stays one.
+pub fn as_text(cell: &str) -> Cow<'_, str> {
+    let is_formula =
+        cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
+    if is_formula && !cell.parse::<f64>().is_ok_and(f64::is_finite) {
+        format!("'{cell}").into()
+    } else {
+        cell.into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Axis;
+
+    #[test]
+    fn every_task_has_a_row_and_no_cell_is_a_formula() {
+        let grid = Grid::new(vec![Axis::list("X", ["-1.5", "=1+1", " @a,\"b\"", "-inf"]).unwrap()])
+            .unwrap();
+        let (mut results, mut sheet) = (Results::new(0..4), Vec::new());
+        let fates = [
+            (0, Fate::Succeeded),
+            (0, Fate::Setback(1)),
+            (1, Fate::Failed(Failure::KilledBySignal(9))),
+            (9, Fate::Succeeded),
+        ];
+        for (task, fate) in fates {
+            results.add(task, Note(fate, "desk".into(), 1500));
+        }
+        Results::write_header(&grid, &mut sheet);
+        (0..4).for_each(|task| results.write_row(&grid, task, &mut sheet));
+        let expected = [
+            "task,X,outcome,reason,exit_code,host,seconds",
+            "0,-1.5,Succeeded,,0,desk,1.500",
+            "1,'=1+1,Failed,KilledBySignal,137,desk,1.500",
+            r#"2,"' @a,""b""",NotRun,,,,"#,
+            "3,'-inf,NotRun,,,,",
+        ];
+        assert_eq!(String::from_utf8(sheet).unwrap().lines().collect::<Vec<_>>(), expected);
+    }
+}

@@ -1,0 +1,185 @@
+//! A table of cases, as a spreadsheet or a person has saved it.
+
+use csv::{ReaderBuilder, StringRecord};
+use encoding_rs::{UTF_8, WINDOWS_1252};
+
+use crate::{Axis, GridError};
+
+/// In bytes.
+pub const LARGEST_TABLE: u64 = 32 << 20;
+/// No variable's name has any of these, so the header shows which it is.
+const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TableError {
+    #[error("it has no cases; it needs a line of names, and a line for each case")]
+    Empty,
+    #[error("it is not text; save it as CSV")]
+    Binary,
+    #[error("line {0}: a quotation mark opens here and is never closed")]
+    OpenQuote(usize),
+    #[error(
+        "line {line} has {cells} cells, and the header {names}; quote a value that has a {separator:?} in it"
+    )]
+    Width { line: usize, cells: usize, names: usize, separator: char },
+    #[error("line {0}: column {1} has a value, but no name in the header")]
+    Unnamed(usize, usize),
+    #[error("line {0}: {1}")]
+    Cell(usize, GridError),
+}
+
+impl Axis {
+    pub fn table(bytes: &[u8]) -> Result<Self, TableError> {
+        // A byte order mark overrides either encoding.
+        let encoding = if str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
+        let text = encoding.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n");
+        if text.contains('\0') {
+            return Err(TableError::Binary);
+        }
+        let (separator, text) =
+            separator(text.trim_start_matches('\u{feff}').trim_end_matches('\x1a'));
+        let mut rows = rows(&text, separator);
+        let (line, header) = rows.next().ok_or(TableError::Empty)??;
+        let names: Vec<_> = header.iter().map(str::trim).collect();
+        let width = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let named = names.iter().filter(|name| !name.is_empty()).map(|&name| name.to_owned());
+        let mut axis =
+            Self::columns(named.collect()).map_err(|cause| TableError::Cell(line, cause))?;
+        for row in rows {
+            let (line, cells) = row?;
+            let is_named = |column: usize| names.get(column).is_some_and(|name| !name.is_empty());
+            match cells
+                .iter()
+                .enumerate()
+                .position(|(column, cell)| !is_named(column) && !cell.trim().is_empty())
+            {
+                Some(column) if column < names.len() => {
+                    return Err(TableError::Unnamed(line, column + 1));
+                }
+                None if cells.len() >= width => {}
+                _ => {
+                    return Err(TableError::Width {
+                        line,
+                        cells: cells.len(),
+                        names: width,
+                        separator,
+                    });
+                }
+            }
+            // Joined exports repeat it.
+            if !cells.iter().map(str::trim).eq(names.iter().copied()) {
+                let values = cells
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(column, cell)| is_named(column).then_some(cell));
+                axis.push(values).map_err(|cause| TableError::Cell(line, cause))?;
+            }
+        }
+        if axis.len() == 0 { Err(TableError::Empty) } else { Ok(axis) }
+    }
+}
+
+/// Also gives the text in a form that the reader takes as it is meant, with its lines where they were.
+fn separator(text: &str) -> (char, String) {
+    // Excel's own hint.
+    let (first, rest) = text.split_at(text.find('\n').unwrap_or(text.len()));
+    let text = if first.trim_matches('"').to_lowercase().starts_with("sep=") { rest } else { text };
+    let header = text.lines().find(|line| line.contains(char::is_alphanumeric)).unwrap_or_default();
+    let separator = header.chars().find(|it| SEPARATORS.contains(it)).unwrap_or(',');
+    let is_spaced = header.trim_end().contains(&format!("{separator} "));
+    (separator, if is_spaced { without_padding(text, separator) } else { text.to_owned() })
+}
+
+/// Where the header has a space after a separator, those are for the eye, and so are any before one.
+fn without_padding(text: &str, separator: char) -> String {
+    let (mut plain, mut is_quoted) = (String::with_capacity(text.len()), false);
+    for next in text.chars() {
+        let is_at_start = !is_quoted && (plain.is_empty() || plain.ends_with([separator, '\n']));
+        if !is_quoted && [separator, '\n'].contains(&next) {
+            plain.truncate(plain.trim_end_matches(' ').len());
+        }
+        is_quoted ^= next == '"' && (is_quoted || is_at_start || plain.ends_with('"'));
+        plain.extend((next != ' ' || !is_at_start).then_some(next));
+    }
+    plain
+}
+
+/// Those that are not empty, each with its line.
+fn rows(
+    text: &str,
+    separator: char,
+) -> impl Iterator<Item = Result<(usize, StringRecord), TableError>> {
+    let mut builder = ReaderBuilder::new();
+    let mut reader = builder
+        .delimiter(separator as u8)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes());
+    let (mut start, mut lines) = (0, 0);
+    let all = std::iter::from_fn(move || {
+        let mut cells = StringRecord::new();
+        reader.read_record(&mut cells).ok().filter(|&is_read| is_read)?;
+        let raw = text.get(start..reader.position().byte().try_into().ok()?)?;
+        let line = lines + 1 + raw.bytes().take_while(|&byte| byte == b'\n').count();
+        (start, lines) = (start + raw.len(), lines + raw.matches('\n').count());
+        // The reader ends an open cell at the end of the text, and says nothing.
+        let last = cells.iter().next_back().unwrap_or_default().replace('"', "\"\"");
+        let is_open = start == text.len()
+            && raw.ends_with(&format!("\"{last}"))
+            && raw.matches('"').count() % 2 == 1;
+        Some(if is_open { Err(TableError::OpenQuote(line)) } else { Ok((line, cells)) })
+    });
+    all.filter(
+        |row| !matches!(row, Ok((_, cells)) if cells.iter().all(|cell| cell.trim().is_empty())),
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Grid;
+
+    #[test]
+    fn a_table_from_a_spreadsheet_reads_like_a_clean_one() {
+        let clean = "A,B\n1,\"é, \"\"x\"\"\"\n$(A),5\" disk\n";
+        let grid = Grid::new(vec![Axis::table(clean.as_bytes()).unwrap()]).unwrap();
+        assert_eq!([grid.values(0), grid.values(1)], [["1", "é, \"x\""], ["$(A)", "5\" disk"]]);
+
+        let semicolons = ";;\r\nA;B;\r\n\r\n1;\"é, \"\"x\"\"\";\r\n;;\r\n$(A);5\" disk";
+        let tabs = "\u{feff}A\tB\r1\t\"é, \"\"x\"\"\"\r$(A)\t5\" disk\r";
+        let saved = [
+            format!("\u{feff}sep=;\r\n{semicolons}").into_bytes(),
+            WINDOWS_1252.encode(semicolons).0.into_owned(),
+            tabs.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            "A,     B\n1   , \"é, \"\"x\"\"\" \nA, B\n$(A), 5\" disk\n\n".into(),
+        ];
+        for bytes in saved {
+            assert_eq!(
+                Axis::table(&bytes),
+                Axis::table(clean.as_bytes()),
+                "{}",
+                bytes.escape_ascii()
+            );
+        }
+    }
+
+    #[test]
+    fn a_fault_is_named_with_its_line() {
+        let cases = [
+            ("", "it has no cases"),
+            ("A,B\n,\n", "it has no cases"),
+            ("PK\x03\x04\0", "it is not text"),
+            ("\nA,wind speed\n1,2", r#"line 2: "wind speed" cannot be a variable's name"#),
+            ("A,A\n1,2", "line 1: A is named twice"),
+            ("A,B\n\"1\n\",2\n\n3", "line 5 has 1 cells, and the header 2"),
+            ("A\n1,5", "line 2 has 2 cells"),
+            (",A\n0,1", "line 2: column 1 has a value"),
+            ("A,B\n1,2\n3,\"4\n5,6\n", "line 3: a quotation mark"),
+            ("A,B\n1,\"2", "line 2: a quotation mark"),
+        ];
+        for (text, expected) in cases {
+            let refusal = Axis::table(text.as_bytes()).unwrap_err().to_string();
+            assert!(refusal.starts_with(expected), "{text:?}: {refusal}");
+        }
+    }
+}
