@@ -1,4 +1,4 @@
-# Three stages from one `kubectl apply`, in any order: cut a quarter circle into strips, measure
+# Three stages from one `kubectl apply`, in any order: cut the area under 1/(1+x²) into strips, measure
 # it at several widths, and sum up how well each width gives pi.
 #
 #   kubectl apply -f manifests/examples/pipeline.yaml
@@ -40,6 +40,6 @@ spec:
   command:
     - sh
     - -c
-    - awk 'BEGIN { for (i = 0.5; i < 10000; i++) print sqrt(1 - (i / 10000) ^ 2) }' >heights
+    - awk 'BEGIN { for (i = 0.5; i < 10000; i++) print 1 / (1 + i * i / 1e8) }' >heights
   walltime: 1m
   outputs: {paths: [heights]}

@@ -22,5 +22,5 @@ fn three_stages_run_in_order_and_a_broken_dependency_is_named() {
         let status = job.reaches(&json!({"reason": reason, "attempts": 0}));
         assert!(status["message"].to_string().contains(words), "{status}");
     }
-    assert_eq!(campus.job("summary").succeeds(), "1 3.142\n10 3.140\n100 3.121\n1000 2.909");
+    assert_eq!(campus.job("summary").succeeds(), "1 3.142\n10 3.141\n100 3.132\n1000 3.040");
 }

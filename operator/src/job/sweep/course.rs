@@ -12,8 +12,6 @@ use crate::{
     words::{count, list, quote},
 };
 
-/// A sweep that has run nothing gives up when so many hosts have failed to start it.
-const MOST_FAILED_STARTS: u32 = 8;
 const MOST_HOSTS: usize = 10_000;
 /// The most hosts that its status names as set aside, or as outvoted.
 const MOST_NAMED: usize = 1000;
@@ -183,10 +181,9 @@ impl Draft<'_> {
             status.start_time.get_or_insert(Time(self.now));
             status.refusals = 0;
         }
-        let is_in_vain = status.host_names.is_empty() || status.failures >= MOST_FAILED_STARTS;
-        let end = last_failure.filter(|_| status.start_time.is_none() && is_in_vain)?;
-        (status.host_names, status.sweep.host_attempts, status.sweep.set_aside) =
-            Default::default();
+        let end =
+            last_failure.filter(|_| status.start_time.is_none() && status.host_names.is_empty())?;
+        status.sweep.set_aside.clear();
         Some(end)
     }
 

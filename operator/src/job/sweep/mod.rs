@@ -208,7 +208,7 @@ impl JobController {
                 "HostSetAside",
                 &before.set_aside,
                 &status.sweep.set_aside,
-                "fails what works on other desktops, and is not used any more",
+                "is not used any more: it could not start the sweep, or failed tasks that others complete",
             ),
             (
                 "HostOutvoted",
