@@ -138,9 +138,12 @@ pub struct SweepStatus {
     /// A sweep's stay on one host is an attempt of its own. These are the numbers of those on `hostNames`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub host_attempts: Vec<u32>,
-    /// The desktops that a sweep no longer uses, since what works elsewhere fails there. Suspending it clears the list.
+    /// The desktops that a sweep no longer uses, since it could not start there, or they failed what others complete.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub set_aside: Vec<String>,
+    /// When those get another chance. So they do if the sweep is suspended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub set_aside_until: Option<Time>,
     /// The desktops that have given a result which a quorum of others did not bear out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outvoted: Vec<String>,
@@ -164,6 +167,9 @@ pub struct Appetite {
     pub wanted: u32,
     /// About how long a task takes, in seconds.
     pub task_seconds: u32,
+    /// Whether it has lost a long run, and finished none since. Its next first host is then its own for a time.
+    #[serde(default)]
+    pub is_owed: bool,
     /// The hosts of its grant that it has no use for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub returned: Vec<String>,

@@ -167,7 +167,7 @@ mod tests {
                 (Pid::from_raw(own).unwrap(), member)
             };
             let chosen = innermost(&(1..).zip(family).map(member).collect());
-            chosen.into_iter().map(|pid| pid.as_raw_pid()).collect::<BTreeSet<_>>()
+            chosen.into_iter().map(Pid::as_raw_pid).collect::<BTreeSet<_>>()
         };
         let mpi = [
             (0, "sh", true),

@@ -125,7 +125,7 @@ pub enum Kind {
     Shared,
     /// A sweep. It waits its turn for one host like any job, and beside that borrows hosts
     /// that are free for at least `gap`, until it has as many as it has `wanted`.
-    Elastic { wanted: usize, gap: Duration },
+    Elastic { wanted: usize, gap: Duration, is_owed: bool },
     /// A cluster that waits its turn, and has a host that it loses replaced.
     Standing,
     /// The same at a fixed time. Once confirmed it is never refused, and keeps what hosts it can.

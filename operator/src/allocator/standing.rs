@@ -111,6 +111,7 @@ pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Reques
     let kind = match (&spec.job, &spec.start_at, demand.sharing) {
         (Some(JobClaim { appetite: Some(appetite), overhead, .. }), ..) => Kind::Elastic {
             wanted: appetite.wanted.min(demand.hosts.unwrap_or(u32::MAX)) as usize,
+            is_owed: appetite.is_owed,
             gap: SWEEP_START
                 + overhead.map(|time| time.0).unwrap_or_default()
                 + at_stake(cluster).unwrap_or_default(),
@@ -125,7 +126,9 @@ pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Reques
     };
     let kept = spec.job.as_ref().and_then(|job| job.kept);
     let (hosts, left) = match (kept, cluster.appetite().and(at_stake(cluster))) {
-        (_, Some(task)) => (1..=1, (task + task).min(demand.walltime.0)),
+        (_, Some(task)) => {
+            (1..=1, (task + Duration::from_secs(task.as_secs() / 4)).min(demand.walltime.0))
+        }
         (Some(kept), _) => (
             kept.hosts as usize..=kept.hosts as usize,
             demand.walltime.0.saturating_sub(kept.work.0),

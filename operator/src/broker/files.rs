@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gleaner_crds::HarvestJob;
-use gleaner_files::{Chunk, MOST_ENTRIES};
+use gleaner_files::{Chunk, MOST_ENTRIES, Tree, is_pack};
 use gleaner_protocol::{
     AttemptId,
     files::{HostRequest, Reply, Request, Round, UserRequest},
@@ -26,7 +26,19 @@ pub enum Caller<'a> {
 
 impl Broker {
     pub(super) async fn answer(&self, caller: Caller<'_>, request: Request) -> Reply {
-        match self.try_to_answer(caller, request).await {
+        let is_result = matches!(request, Request::Host(HostRequest::Offer(_)) | Request::Write(_));
+        let answer = self.try_to_answer(caller, request).await;
+        if let (
+            true,
+            Err(cause @ (Error::Quota { .. } | Error::Full)),
+            Caller::Host { attempt, .. },
+        ) = (is_result, &answer, caller)
+            && let Ok(Some(sweep)) =
+                self.dispatch(&ObjectRef::new(&attempt.job).within(&attempt.namespace)).await
+        {
+            sweep.give_up(cause);
+        }
+        match answer {
             Ok(reply) => reply,
             Err(Error::Damaged(digest)) => Reply::Damaged(digest),
             Err(error @ Error::Unavailable(_)) => Reply::Unavailable { why: error.to_string() },
@@ -67,13 +79,21 @@ impl Broker {
                 space.remove(name, is_recursive).await.map(|()| Reply::Done)
             }
             UserRequest::Outputs { job, after } => {
-                let (key, job) = self.job(namespace, &job)?;
+                let ((key, job), mut is_growing) = (self.job(namespace, &job)?, false);
                 if let Some(sweep) = self.dispatch(&key).await?.filter(|_| after.is_top()) {
                     sweep.write_sheet().await?;
+                    is_growing = true;
                 }
                 let rest =
                     job::outputs(space, &job).await?.into_iter().filter(|(name, _)| *name > after);
-                Ok(Reply::Tree(rest.take(MOST_ENTRIES).collect()))
+                let tree: Tree = rest.take(MOST_ENTRIES).collect();
+                // The last pack is about to be written anew, and its chunks would then be garbage.
+                if let Some((name, last)) =
+                    tree.iter().rev().find(|(name, _)| is_growing && is_pack(name))
+                {
+                    space.offer(&[(name.clone(), last.clone())].into_iter().collect()).await?;
+                }
+                Ok(Reply::Tree(tree))
             }
             UserRequest::TaskLog { job, task } => {
                 let results = job::results(space, &self.job(namespace, &job)?.1)?;

@@ -113,13 +113,17 @@ impl Broker {
             .into_iter()
             .map(current)
             .collect();
-        before.into_values().for_each(|past| past.dismiss());
+        for past in before.into_values() {
+            past.dismiss();
+        }
         // A sweep's hosts start one by one, at its controller's word.
         if job
             .as_ref()
             .is_some_and(|job| job.spec.sweep.is_none() && job.phase() != JobPhase::Starting)
         {
-            gangs.iter().for_each(|gang| gang.start());
+            for gang in &gangs {
+                gang.start();
+            }
         }
         all.extend((!gangs.is_empty()).then(|| (key.clone(), gangs.clone())));
 

@@ -75,7 +75,8 @@ fn spec(job: &HarvestJob, site: &Scripts, existing: Option<&VirtualCluster>) -> 
         None => arrival(job),
     };
     let (phase, attempts) = (job.phase(), job.status.as_ref().map_or(0, |status| status.attempts));
-    let is_resting = job.status.as_ref().is_some_and(|status| status.resting_until.is_some());
+    let is_resting = job.status.as_ref().is_some_and(|status| status.resting_until.is_some())
+        && !phase.holds_hosts();
     let files = job.status.as_ref().map(|status| &status.files);
     // A job that is cancelled keeps its hosts until they have stored its outputs.
     let is_over = phase.is_final() || (job.spec.cancel && !phase.holds_hosts());

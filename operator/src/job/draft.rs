@@ -34,7 +34,10 @@ impl<'a> Draft<'a> {
         let (status, generation) = (&mut self.status, self.job.metadata.generation);
         status.phase = phase;
         status.prospect = Prospect::of_risk(status.prospect.max_risk, status.prospect.risk);
-        status.resting_until.take_if(|_| phase != JobPhase::Pending);
+        // A sweep rests with the hosts that it has.
+        let can_rest =
+            phase == JobPhase::Pending || (phase.holds_hosts() && self.job.spec.sweep.is_some());
+        status.resting_until.take_if(|_| !can_rest);
         status.paused_since.take_if(|_| phase != JobPhase::Paused);
         status.summary =
             status.summary.followed_by(generation, holding, (reason, message), self.now);
@@ -68,7 +71,7 @@ impl<'a> Draft<'a> {
                 );
             }
             Hindrance::Waiting { reason, message } => {
-                self.enter(JobPhase::Pending, reason, message)
+                self.enter(JobPhase::Pending, reason, message);
             }
             Hindrance::Unavailable { .. } if self.status.summary.reason == "StoreUnavailable" => {
                 self.restate();

@@ -18,6 +18,7 @@ use gleaner_protocol::{
 };
 
 use conclusion::concluded;
+pub use conclusion::script_words;
 pub use start::{Rejection, Start};
 
 use super::{desktop::Desktop, ending::End, pod_state::PodState};

@@ -149,7 +149,9 @@ fn an_idle_slot_runs_one_second_copy_of_the_slowest_task_and_the_first_result_wi
     }
     sweep.end("c", 2, 1);
     assert!(sweep.pull("c").is_empty());
+    assert_eq!(sweep.tally.hosts_wanted(sweep.now), 2);
     sweep.now += Duration::from_secs(8);
+    assert_eq!(sweep.tally.hosts_wanted(sweep.now), 4);
     assert_eq!(["c", "d", "e"].map(|host| sweep.pull(host)), [vec![0], vec![1], vec![]]);
     assert_eq!((sweep.end("c", 0, 1), sweep.end("a", 0, 1)), (SUCCEEDED, None));
     let slow = sweep.tally.worker("a");
@@ -157,9 +159,18 @@ fn an_idle_slot_runs_one_second_copy_of_the_slowest_task_and_the_first_result_wi
 }
 
 #[test]
+fn a_second_copy_that_fails_does_not_end_the_first() {
+    let mut sweep = Sweep::new(2, "abc", PLAIN);
+    assert_eq!((sweep.pull("a"), sweep.run("b", |_, _| 1)), (vec![0], (1, 0)));
+    sweep.now += Duration::from_mins(1);
+    assert_eq!((sweep.run("bc", |_, _| 0), sweep.runs), ((1, 0), 2));
+    assert_eq!(sweep.end("a", 0, 1), SUCCEEDED);
+}
+
+#[test]
 fn a_disagreement_brings_in_another_desktop_and_the_outvoted_one_is_reported() {
     let mut sweep = Sweep::new(1, "ab", Rules { quorum: 2, slots: 2, ..PLAIN });
-    assert_eq!(sweep.tally.hosts_wanted(), 2);
+    assert_eq!(sweep.tally.hosts_wanted(sweep.now), 2);
     assert_eq!(sweep.run("aab", |host, _| if host == "a" { 1 } else { 2 }), (0, 0));
     sweep.restart();
     assert_eq!((sweep.end("a", 0, 2), sweep.tally.spent().count()), (None, 2));

@@ -40,10 +40,12 @@ impl Planner {
         }
     }
 
-    /// An elastic request keeps its first host against other work only if it has had to wait for it. So it cannot starve.
+    /// An elastic request keeps its first host against other work only if it has had to wait, or `is_owed` that. So it cannot starve.
     pub(super) fn soften(&mut self, ticket: Ticket, grant: Grant) -> Grant {
         let now = self.board.now();
-        if self.elastic.get(&ticket).is_none_or(|&since| since + PATIENCE <= now) {
+        let is_owed =
+            matches!(self.work[&ticket].request.kind, Kind::Elastic { is_owed: true, .. });
+        if is_owed || self.elastic.get(&ticket).is_none_or(|&since| since + PATIENCE <= now) {
             return grant;
         }
         self.board.timeline.loosen(now);

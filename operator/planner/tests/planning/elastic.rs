@@ -7,7 +7,10 @@ use crate::campus::{Campus, Fate::*, ROOM, at, campus, job, offers, on};
 
 /// Its first host is for 100 s, and it has a use for any gap of 30.
 fn sweep(wanted: usize) -> Request {
-    Request { kind: Kind::Elastic { wanted, gap: Duration::from_secs(30) }, ..job(1, 100) }
+    Request {
+        kind: Kind::Elastic { wanted, gap: Duration::from_secs(30), is_owed: false },
+        ..job(1, 100)
+    }
 }
 
 fn pods_leave(campus: &mut Campus, hosts: usize, second: i64) {
@@ -68,4 +71,12 @@ fn a_sweep_that_has_waited_keeps_one_host_for_its_time() {
     campus.planner.plan();
     pods_leave(&mut campus, 2, 302);
     assert_eq!(campus.fates([2]), [on(&[0, 1])]);
+}
+
+#[test]
+fn so_does_one_whose_tasks_are_always_cut_short() {
+    let (mut campus, kind) =
+        (campus("a a"), Kind::Elastic { wanted: 9, gap: Duration::from_secs(30), is_owed: true });
+    campus.ask([Request { kind, ..sweep(9) }]);
+    assert_eq!(campus.ask([job(2, 10)]), [Promised(100)]);
 }

@@ -56,7 +56,9 @@ impl Dispatch {
                 }
                 sleep(RETRY_PAUSE).await;
             }
-            self.stored.send_replace(stored);
+            self.stored.send_modify(|last| {
+                *last = Stored { fault: last.fault.take().filter(|fault| !fault.1), ..stored }
+            });
             if is_over {
                 announce();
             }

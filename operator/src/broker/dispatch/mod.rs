@@ -97,10 +97,13 @@ pub struct Standing {
     pub first_failure: Option<(u32, Failure)>,
     pub hosts_wanted: usize,
     pub task_length: Duration,
+    pub longest_lost: Duration,
     pub time_left: Option<Duration>,
     pub set_aside: Vec<String>,
     pub outvoted: Vec<String>,
     pub spent: Vec<String>,
+    /// The attempts that an earlier operator has begun, and that have not called for tasks since.
+    pub unheard: Vec<u32>,
     /// For how long each attempt has had nothing to do.
     pub idle: HashMap<u32, Duration>,
 }
@@ -171,8 +174,10 @@ impl Dispatch {
             stored,
             is_hopeless: tally.is_hopeless(),
             first_failure: state.first_failure,
-            hosts_wanted: tally.hosts_wanted(),
+            unheard: state.awaited.0.clone(),
+            hosts_wanted: tally.hosts_wanted(Instant::now()),
             task_length: tally.task_length(),
+            longest_lost: tally.longest_lost(),
             time_left: tally.time_left(),
             set_aside: names(&mut tally.set_aside()),
             outvoted: names(&mut tally.outvoted()),
@@ -183,6 +188,11 @@ impl Dispatch {
                 .filter_map(|(&serial, post)| Some((serial, post.idle_since?.elapsed())))
                 .collect(),
         }
+    }
+
+    /// Ends the sweep, since it would only go on to compute what cannot be kept.
+    pub(super) fn give_up(&self, cause: &Error) {
+        self.stored.send_modify(|stored| stored.fault = Some((cause.to_string(), false)));
     }
 
     pub fn pardon(&self) {
@@ -199,7 +209,7 @@ impl Dispatch {
             if let Some(fate) = state.tally.blame(worker, task, failure) {
                 self.record(
                     state,
-                    Parcel(task, Note(fate, host.to_owned(), 0), Bundle::default()),
+                    &Parcel(task, Note(fate, host.to_owned(), 0), Bundle::default()),
                     &Tree::default(),
                 );
             }
@@ -207,7 +217,8 @@ impl Dispatch {
         self.news.send_replace(());
     }
 
-    pub async fn write_sheet(&self) -> Result<(), Error> {
+    /// Gives how many tasks it has a result of.
+    pub async fn write_sheet(&self) -> Result<u32, Error> {
         self.results.write_sheet(&self.plan.grid, &self.plan.tasks).await
     }
 
@@ -248,11 +259,11 @@ impl Dispatch {
         let Some(fate) = state.tally.report(worker, run) else { return };
         let (small, large) = if fate.is_final() { (small, large) } else { Default::default() };
         let note = Note(fate, host.to_owned(), time.as_millis().try_into().unwrap_or(u32::MAX));
-        self.record(state, Parcel(task, note, small), &large);
+        self.record(state, &Parcel(task, note, small), &large);
     }
 
-    fn record(&self, state: &mut State, parcel: Parcel<Note>, large: &Tree) {
-        let (Parcel(task, Note(fate, ..), _), batch) = (&parcel, &mut state.unstored);
+    fn record(&self, state: &mut State, parcel: &Parcel<Note>, large: &Tree) {
+        let (Parcel(task, Note(fate, ..), _), batch) = (parcel, &mut state.unstored);
         parcel.append_to(&mut batch.parcels);
         let tasks = batch.tasks.take().unwrap_or(*task..*task);
         batch.tasks = Some(tasks.start.min(*task)..tasks.end.max(task + 1));

@@ -109,7 +109,7 @@ fn after_the_command(host: &str, setback: &Setback, end: &mut End) {
     }
 }
 
-fn script_words(
+pub fn script_words(
     step: &str,
     host: &str,
     ScriptFailure { author, outcome, last_words }: &ScriptFailure,

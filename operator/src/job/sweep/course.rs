@@ -2,7 +2,7 @@
 
 use gleaner_crds::{Appetite, Grant, HarvestJob, HarvestJobStatus, JobPhase, Tasks};
 use gleaner_sweep::Counts;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::crew::{Post, Shift};
@@ -12,6 +12,11 @@ use crate::{
     words::{count, list, quote},
 };
 
+/// How long a sweep asks for no further host after its pods have been refused.
+const REST: SignedDuration = SignedDuration::from_mins(2);
+/// How long hosts stay set aside after the last has been, since the fault may not have been theirs.
+const BAN: SignedDuration = SignedDuration::from_mins(30);
+const NOTABLE_LOSS: std::time::Duration = std::time::Duration::from_mins(1);
 const MOST_HOSTS: usize = 10_000;
 /// The most hosts that its status names as set aside, or as outvoted.
 const MOST_NAMED: usize = 1000;
@@ -28,6 +33,12 @@ pub struct Facts<'a> {
 /// Whether no more tasks will run.
 pub fn is_closing(job: &HarvestJob, standing: &Standing) -> bool {
     job.spec.cancel || verdict(standing).is_some()
+}
+
+/// Whether the hosts that are set aside get another chance.
+pub fn is_pardoned(job: &HarvestJob, now: Timestamp) -> bool {
+    let until = job.status.as_ref().and_then(|status| status.sweep.set_aside_until.as_ref());
+    job.spec.suspend || until.is_some_and(|until| until.0 <= now)
 }
 
 /// The sweep's next status, if that differs.
@@ -48,24 +59,31 @@ pub fn next(
     }
     let is_new = draft.equip(files, is_eligible, image)
         || (standing.is_some() && draft.status.sweep.tasks.is_none());
+    draft.status.resting_until.take_if(|until| until.0 <= now);
+    if is_pardoned(job, now) {
+        (draft.status.sweep.set_aside, draft.status.sweep.set_aside_until) = Default::default();
+    }
+    let banned = draft.status.sweep.set_aside.len();
     standing.inspect(|standing| draft.count_tasks(standing));
     let fatal = draft.release(posts);
+    if draft.status.sweep.set_aside.len() > banned {
+        draft.status.sweep.set_aside_until = now.checked_add(BAN).ok().map(Time);
+    }
     let is_manned = !draft.status.host_names.is_empty();
     match (standing.and_then(verdict).or(fatal), claim) {
         (Some(_), _) if is_manned => draft.enter(phase, "Finishing", "Its hosts are cleaning up."),
         (Some(End::Succeeded { message }), _) => {
-            draft.end(JobPhase::Succeeded, "Succeeded", &message)
+            draft.end(JobPhase::Succeeded, "Succeeded", &message);
         }
         (Some(end), _) => draft.end(Failed, end.words().0, end.words().1),
         _ if job.spec.cancel
             && (is_manned
                 || standing.is_some_and(|it| !it.is_stored && it.stored.fault.is_none())) =>
         {
-            draft.restate()
+            draft.restate();
         }
         _ if job.spec.cancel => draft.end(Cancelled, "Cancelled", "It was cancelled."),
         _ if job.spec.suspend => {
-            draft.status.sweep.set_aside.clear();
             draft.enter(Suspended, "Suspended", "It holds no hosts until resumed.");
         }
         (_, Claim::Refused(why)) => draft.end(Failed, &why.reason, &why.message),
@@ -89,13 +107,16 @@ pub fn appetite(job: &HarvestJob, grant: Option<&Grant>, standing: &Standing) ->
         standing.hosts_wanted
     };
     let wanted = wanted.min(job.spec.demand.hosts.map_or(MOST_HOSTS, |most| most as usize));
-    let is_full = status.host_names.len() >= standing.hosts_wanted;
+    let is_full =
+        status.host_names.len() >= standing.hosts_wanted || status.resting_until.is_some();
     let granted = grant.iter().flat_map(|grant| &grant.host_names);
     let spent = standing.spent.iter().filter(|host| !status.host_names.contains(host));
+    let seconds = standing.task_length.as_secs();
     let number = |number: u64| number.try_into().unwrap_or(u32::MAX);
     Appetite {
         wanted: number(if is_full { wanted.min(status.host_names.len()) } else { wanted } as u64),
-        task_seconds: number(standing.task_length.as_secs().next_power_of_two()),
+        task_seconds: number(seconds.next_multiple_of((seconds.next_power_of_two() / 16).max(5))),
+        is_owed: standing.longest_lost >= NOTABLE_LOSS,
         returned: granted
             .filter(|host| is_full && !status.host_names.contains(host))
             .cloned()
@@ -159,7 +180,7 @@ impl Draft<'_> {
     fn release(&mut self, posts: &[Post]) -> Option<End> {
         let (status, mut last_failure) = (&mut self.status, None);
         (status.host_names, status.sweep.host_attempts) = Default::default();
-        for Post { host, serial, has_started, shift } in posts {
+        for Post { host, serial, has_started, shift, .. } in posts {
             match shift {
                 Shift::On(_) => {
                     status.host_names.push(host.clone());
@@ -167,7 +188,13 @@ impl Draft<'_> {
                 }
                 Shift::Over(None | Some(End::Succeeded { .. })) => {}
                 Shift::Over(Some(End::Interrupted { .. })) => status.interruptions += 1,
-                Shift::Over(Some(End::Refused { .. })) => status.refusals += 1,
+                Shift::Over(Some(End::Refused { hosts, .. })) => {
+                    status.refusals += 1;
+                    // No other host would do better, as under a quota on pods.
+                    if hosts.is_empty() {
+                        status.resting_until = self.now.checked_add(REST).ok().map(Time);
+                    }
+                }
                 Shift::Over(Some(end @ End::Failed { .. })) => {
                     status.failures += 1;
                     if !has_started {
@@ -198,10 +225,12 @@ impl Draft<'_> {
         vacancies.retain(|host| {
             !status.sweep.set_aside.contains(host) && !standing.spent.contains(host)
         });
-        for host in vacancies
-            .into_iter()
-            .take(standing.hosts_wanted.saturating_sub(status.host_names.len()))
-        {
+        // Where it has only failed to start so far, the hosts that are still trying settle that.
+        let is_on_trial =
+            status.start_time.is_none() && status.failures > 0 && !status.host_names.is_empty();
+        let room =
+            if is_on_trial || status.resting_until.is_some() { 0 } else { standing.hosts_wanted };
+        for host in vacancies.into_iter().take(room.saturating_sub(status.host_names.len())) {
             status.attempts += 1;
             status.host_names.push(host);
             status.sweep.host_attempts.push(status.attempts);
@@ -225,6 +254,15 @@ impl Draft<'_> {
         let hosts = list(&status.host_names);
         match (fault.or(trouble), is_running) {
             _ if status.host_names.is_empty() => {
+                let refusal = posts.iter().find_map(|post| match &post.shift {
+                    Shift::Over(Some(end @ End::Refused { .. })) => Some(end.words()),
+                    _ => None,
+                });
+                if status.resting_until.is_some() {
+                    let summary = status.summary.clone();
+                    let (reason, message) = refusal.unwrap_or((&summary.reason, &summary.message));
+                    return self.enter(JobPhase::Pending, reason, message);
+                }
                 if status.phase.holds_hosts() {
                     self.enter(
                         JobPhase::Pending,
@@ -243,7 +281,7 @@ impl Draft<'_> {
                 &format!("It is running on {hosts}.{}", self.warnings()),
             ),
             (None, false) => {
-                self.enter(JobPhase::Starting, "Granted", &format!("It is starting on {hosts}."))
+                self.enter(JobPhase::Starting, "Granted", &format!("It is starting on {hosts}."));
             }
         }
     }

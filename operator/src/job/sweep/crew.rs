@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use gleaner_crds::{Grant, HarvestJob, HostState};
-use gleaner_protocol::broker::Stage;
+use gleaner_protocol::broker::{Setback, Stage};
 use kube::runtime::reflector::ObjectRef;
 
 use super::course;
@@ -14,7 +14,8 @@ use crate::{
         Attempt, Error, JobController, attempts, duties,
         ending::End,
         observation::Observation,
-        progress::{Progress, Start},
+        pod_state::{self, PodState},
+        progress::{Progress, Start, script_words},
     },
 };
 
@@ -29,6 +30,7 @@ pub struct Post {
     /// Whether it has been told to run tasks.
     pub has_started: bool,
     pub shift: Shift,
+    pub cleanup_failure: Option<String>,
 }
 
 #[derive(Debug)]
@@ -61,7 +63,14 @@ impl JobController {
             let is_dismissed = is_closing || is_spare || standing.set_aside.contains(host);
             let is_held =
                 !job.spec.suspend && grant.is_some_and(|grant| grant.host_names.contains(host));
-            looks.push(self.inspect(job, (attempt, gang), is_held, is_dismissed));
+            // It may be frozen, or on its way to this operator. Its pod is all that shows it to have started.
+            let pod = standing
+                .unheard
+                .contains(&serial)
+                .then(|| self.cluster.job_pods.get(&attempt.pod_keys()[0]))
+                .flatten();
+            let is_presumed = pod_state::of(pod.as_deref()) == PodState::Running;
+            looks.push(self.inspect(job, (attempt, gang), is_held, (is_dismissed, is_presumed)));
         }
         let mut posts = Vec::new();
         for (post, pinned) in
@@ -78,7 +87,7 @@ impl JobController {
         job: &HarvestJob,
         (attempt, gang): (&Attempt<'_>, &Gang),
         is_held: bool,
-        is_dismissed: bool,
+        (is_dismissed, is_presumed): (bool, bool),
     ) -> Result<(Post, Option<String>), Error> {
         let stage = gang.muster().seats.pop().and_then(|seat| seat.stage);
         if matches!(
@@ -87,12 +96,15 @@ impl JobController {
         ) {
             gang.start();
         }
-        let has_started = gang.has_started();
+        let has_started = gang.has_started() || (is_presumed && stage.is_none());
         let post = |shift| Post {
             host: attempt.hosts[0].clone(),
             serial: attempt.id.serial,
             has_started,
             shift,
+            cleanup_failure: stage
+                .as_ref()
+                .and_then(|stage| cleanup_failure(&attempt.hosts[0], stage)),
         };
         let cleans_up = has_started && duties::outlast_the_command(job, &self.site.scripts);
         let has_cleaned_up = has_started && matches!(stage, Some(Stage::Ended(_)));
@@ -110,6 +122,9 @@ impl JobController {
         let Observation { progress, image, .. } = self.observe(job, (attempt, gang), start).await?;
         let shift = match progress {
             Some(Progress::Over(end)) => Shift::Over(Some(end)),
+            Some(Progress::Obstructed(end @ End::Refused { reason: "PodRefused", .. })) => {
+                Shift::Over(Some(end))
+            }
             Some(Progress::Slow { reason, message }) => Shift::On(Some((reason, message))),
             Some(Progress::Obstructed(end)) => {
                 Shift::On(Some((end.words().0, end.words().1.to_owned())))
@@ -139,4 +154,12 @@ impl JobController {
             .cloned()
             .collect()
     }
+}
+
+fn cleanup_failure(host: &str, stage: &Stage) -> Option<String> {
+    let Stage::Ended(ending) = stage else { return None };
+    ending.setbacks.iter().find_map(|setback| match setback {
+        Setback::Cleanup(failure) => Some(script_words("cleanup", host, failure)),
+        _ => None,
+    })
 }

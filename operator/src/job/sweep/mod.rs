@@ -5,7 +5,7 @@ mod crew;
 mod plan;
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant},
 };
@@ -36,7 +36,7 @@ use crate::{
     broker::{Dispatch, Standing},
     cluster::is_owned_by,
     store::files,
-    words::quote,
+    words::{count, list, quote},
 };
 
 /// The least time between two writes of one sweep's status within a phase, and between two of its appetite.
@@ -66,7 +66,11 @@ impl JobController {
     pub(super) async fn tend_sweep(&self, job: &HarvestJob) -> Result<Option<Action>, Error> {
         let (stock, dispatch) = self.equip(job).await?;
         let status = job.status.clone().unwrap_or_default();
-        dispatch.iter().filter(|_| job.spec.suspend).for_each(|dispatch| dispatch.pardon());
+        if let Some(dispatch) =
+            dispatch.as_ref().filter(|_| course::is_pardoned(job, Timestamp::now()))
+        {
+            dispatch.pardon();
+        }
         let standing = dispatch
             .as_ref()
             .map(|dispatch| dispatch.standing(&status.host_names, &status.sweep.host_attempts));
@@ -83,6 +87,8 @@ impl JobController {
         let is_unsettled = status.phase.holds_hosts()
             || grant.is_some()
             || job.spec.cancel
+            || status.resting_until.is_some()
+            || status.sweep.set_aside_until.is_some()
             || stock.hindrance.as_ref().is_some_and(Hindrance::may_pass_unseen);
         let facts = Facts {
             stock,
@@ -176,7 +182,7 @@ impl JobController {
             conclude(dispatch, standing, &mut status).await?;
         }
         // Before the hosts leave the status, or they could be taken up again at once.
-        for Post { host, serial, has_started, shift } in posts {
+        for Post { host, serial, has_started, shift, .. } in posts {
             match shift {
                 Shift::Over(Some(End::Failed { reason, .. })) if *has_started => {
                     let failure = if *reason == "OutOfDisk" {
@@ -186,6 +192,7 @@ impl JobController {
                     };
                     live.inspect(|(dispatch, _)| dispatch.blame((host, *serial), failure));
                 }
+                Shift::Over(Some(End::Refused { hosts, .. })) if hosts.is_empty() => {}
                 Shift::Over(Some(
                     End::Refused { .. } | End::Interrupted { reason: "HostLost", .. },
                 )) => self.allocator.set_aside([host].into_iter()),
@@ -194,42 +201,48 @@ impl JobController {
         }
         self.write(job, status.clone()).await?;
         self.pacing.note(job);
-
-        let warn =
-            |words| crate::events::record(&self.cluster.client, job.object_ref(&()), true, words);
-        for post in posts {
-            if let Shift::Over(Some(end)) = &post.shift {
-                warn(end.words());
-            }
-        }
-        let before = job.status.as_ref().map(|before| before.sweep.clone()).unwrap_or_default();
-        let findings = [
-            (
-                "HostSetAside",
-                &before.set_aside,
-                &status.sweep.set_aside,
-                "is not used any more: it could not start the sweep, or failed tasks that others complete",
-            ),
-            (
-                "HostOutvoted",
-                &before.outvoted,
-                &status.sweep.outvoted,
-                "gave a result that a quorum of other desktops did not bear out",
-            ),
-        ];
-        for (reason, before, now, what) in findings {
-            for host in now.iter().filter(|host| !before.contains(host)) {
-                crate::events::record(
-                    &self.cluster.client,
-                    job.object_ref(&()),
-                    true,
-                    (reason, &format!("{host} {what}.")),
-                );
-            }
+        for (reason, message) in warnings(job, &status, posts) {
+            crate::events::record(
+                &self.cluster.client,
+                job.object_ref(&()),
+                true,
+                (reason, &message),
+            );
         }
         events::record(&self.cluster.client, job, &Step { status, end: None });
         Ok(())
     }
+}
+
+/// The Events for what has become of its hosts in one step: one of each kind, however many hosts there are.
+fn warnings(
+    job: &HarvestJob,
+    status: &HarvestJobStatus,
+    posts: &[Post],
+) -> BTreeMap<&'static str, String> {
+    let mut warnings = BTreeMap::new();
+    for post in posts {
+        if let Shift::Over(Some(end)) = &post.shift {
+            warnings.insert(end.words().0, end.words().1.to_owned());
+        }
+        warnings.extend(post.cleanup_failure.clone().map(|words| ("CleanupFailed", words)));
+    }
+    let (before, now) =
+        (job.status.as_ref().map(|before| before.sweep.clone()).unwrap_or_default(), &status.sweep);
+    let findings = [
+        (
+            "HostSetAside",
+            &before.set_aside,
+            &now.set_aside,
+            "Set aside, for failing to start or failing tasks that others complete",
+        ),
+        ("HostOutvoted", &before.outvoted, &now.outvoted, "Outvoted by a quorum of other desktops"),
+    ];
+    for (reason, before, now, what) in findings {
+        let new: Vec<_> = now.iter().filter(|host| !before.contains(host)).collect();
+        warnings.extend((!new.is_empty()).then(|| (reason, format!("{what}: {}.", list(&new)))));
+    }
+    warnings
 }
 
 /// A sweep has ended only when `results.csv` is stored.
@@ -238,14 +251,19 @@ async fn conclude(
     standing: &Standing,
     status: &mut HarvestJobStatus,
 ) -> Result<(), Error> {
-    match dispatch.write_sheet().await {
+    let ended = standing.stored.counts.succeeded + standing.stored.counts.failed;
+    let remark = match dispatch.write_sheet().await {
         Err(error @ files::Error::Unavailable(_)) => return Err(error.into()),
         Err(error) => {
-            status.summary.message +=
-                &format!(" Its results.csv could not be stored: {}.", quote(&error.to_string()))
+            format!(" Its results.csv could not be stored: {}.", quote(&error.to_string()))
         }
-        Ok(()) => {}
-    }
+        Ok(found) if found < ended => format!(
+            " The results of {} have been removed or damaged.",
+            count((ended - found) as usize, "task")
+        ),
+        Ok(_) => String::new(),
+    };
+    status.summary.message += &remark;
     let tree = dispatch.results.tree().await?;
     if let Some(outputs) = &mut status.files.outputs {
         outputs.amount = stock::amount(tree.files().count(), tree.size());

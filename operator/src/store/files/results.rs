@@ -127,13 +127,19 @@ impl Results {
     }
 
     /// It has a row for each of `tasks`, and is written even past the quota, since it says what has become of them.
-    pub async fn write_sheet(&self, grid: &Grid, tasks: &[Range<u32>]) -> Result<(), Error> {
+    /// Gives how many have a result.
+    pub async fn write_sheet(&self, grid: &Grid, tasks: &[Range<u32>]) -> Result<u32, Error> {
+        let mut found = 0;
         let (mut rest, mut sheet) = (Vec::new(), File::of(&Bytes::new()).0);
         gleaner_sweep::Results::write_header(grid, &mut rest);
         for first in (0..grid.size()).step_by(STRETCH as usize) {
             let stretch = first..grid.size().min(first + STRETCH);
             let mut rows = gleaner_sweep::Results::new(stretch.clone());
-            self.scan(stretch.clone(), |Parcel(task, note, _)| rows.add(task, note)).await?;
+            self.scan(stretch.clone(), |Parcel(task, note, _)| {
+                found += u32::from(note.0.is_final());
+                rows.add(task, note);
+            })
+            .await?;
             for task in
                 tasks.iter().flat_map(|run| run.start.max(stretch.start)..run.end.min(stretch.end))
             {
@@ -150,7 +156,8 @@ impl Results {
                 Vec::new(),
                 [(inside(&self.folder, SHEET)?, Entry::File(sheet))].into_iter().collect(),
             )
-            .await
+            .await?;
+        Ok(found)
     }
 
     async fn packs(&self) -> Result<Vec<Pack>, Error> {

@@ -50,11 +50,13 @@ impl Tally {
     }
 
     /// How many hosts it has work for.
-    pub fn hosts_wanted(&self) -> usize {
+    pub fn hosts_wanted(&self, now: Instant) -> usize {
         let super::Rules { slots, quorum, max_running, .. } = self.rules;
         let lacking = |task| self.open[task].wanted(quorum, false) - self.open[task].copies.len();
         let fresh = self.counts.left() as usize - self.open.len();
-        let waiting = self.wanting.iter().map(lacking).sum::<usize>() + fresh * quorum;
+        let waiting = self.wanting.iter().map(lacking).sum::<usize>()
+            + fresh * quorum
+            + self.slow(now).count();
         let busy = self.workers.iter().filter(|worker| !worker.held.is_empty()).count();
         let fewest = if fresh > 0 { quorum } else { 1 };
         (busy + waiting.div_ceil(slots))
@@ -116,18 +118,27 @@ impl Tally {
         task.try_into().ok()
     }
 
-    /// So many of the slow tasks that want one more copy, the oldest first.
+    /// So many of the slow tasks that this worker could take, the oldest first.
     fn slowest(&self, id: WorkerId, count: usize, now: Instant) -> Vec<u32> {
-        let Some(mean) = self.mean().filter(|_| count > 0) else { return Vec::new() };
-        let since = |(&task, open): (&u32, &Open)| {
-            let since = open.copies.iter().map(|copy| copy.1).min()?;
-            let is_slow = now.saturating_duration_since(since) >= SLOW.max(mean + mean / 2);
-            let is_short = open.copies.len() < open.wanted(self.rules.quorum, is_slow)
-                && !self.wanting.contains(&task);
-            (is_short && !open.has(id) && !open.has_failed_on(id)).then_some((since, task))
-        };
-        let mut slow: Vec<_> = self.open.iter().filter_map(since).collect();
+        if count == 0 {
+            return Vec::new();
+        }
+        let suits =
+            |(_, task): &(_, u32)| !self.open[task].has(id) && !self.open[task].has_failed_on(id);
+        let mut slow: Vec<_> = self.slow(now).filter(suits).collect();
         slow.sort_unstable();
         slow.into_iter().take(count).map(|(_, task)| task).collect()
+    }
+
+    /// The tasks that want one more copy only for being slow, each with the time since which it has run.
+    fn slow(&self, now: Instant) -> impl Iterator<Item = (Instant, u32)> {
+        let limit = self.mean().map_or(Duration::MAX, |mean| SLOW.max(mean + mean / 2));
+        self.open.iter().filter_map(move |(&task, open)| {
+            let since = open.copies.iter().map(|copy| copy.1).min()?;
+            let is_slow = now.saturating_duration_since(since) >= limit
+                && open.failures.len() <= self.rules.retries;
+            let is_short = open.copies.len() < open.wanted(self.rules.quorum, is_slow);
+            (is_short && !self.wanting.contains(&task)).then_some((since, task))
+        })
     }
 }

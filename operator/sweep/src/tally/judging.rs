@@ -57,19 +57,13 @@ impl Tally {
         Some(fate)
     }
 
-    /// A failure that has taken its whole host along, and so is beyond doubt.
+    /// A failure that has taken its whole host along, so that no report of it comes.
     pub fn blame(&mut self, id: WorkerId, task: u32, failure: Failure) -> Option<Fate> {
-        if !self.is_unsettled(task) {
-            return None;
+        let fate = self.is_unsettled(task).then(|| self.count_failure(id, task, (failure, 0)))?;
+        if fate.is_final() {
+            self.settle(task, fate);
         }
-        self.edit(task, |open| {
-            open.failures.push(Setback { worker: id, id: 0, is_credible: true })
-        });
-        if self.open[&task].failures.len() <= self.rules.retries {
-            return Some(Fate::Setback(0));
-        }
-        self.settle(task, Fate::Failed(failure));
-        Some(Fate::Failed(failure))
+        Some(fate)
     }
 
     /// Takes in what an earlier tally has given, in the same order.
@@ -101,7 +95,9 @@ impl Tally {
             self.workers[other.0].is_outvoted = true;
         }
         let refuted: Vec<_> = open.failures.iter().map(|failure| failure.worker).collect();
-        refuted.into_iter().for_each(|other| self.refute(other));
+        for other in refuted {
+            self.refute(other);
+        }
         Fate::Succeeded
     }
 
@@ -123,9 +119,11 @@ impl Tally {
         witnesses.sort_unstable();
         witnesses.dedup();
         let can_say_more = |worker: &Worker| worker.is_believed() || witnesses.len() < WITNESSES;
-        open.failures.len() > self.rules.retries
-            && (open.failures.iter().any(|failure| failure.is_credible)
-                || !self.untried(open).any(can_say_more))
+        let is_confirmed = open.failures.iter().any(|failure| failure.is_credible)
+            && (open.votes.is_empty() || witnesses.len() > 1);
+        // A copy that is still running has its say, but it is the last.
+        let spared = self.rules.retries + usize::from(!open.copies.is_empty());
+        open.failures.len() > spared && (is_confirmed || !self.untried(open).any(can_say_more))
     }
 
     fn credit(&mut self, id: WorkerId, time: Duration) {
