@@ -167,7 +167,7 @@ pub struct Appetite {
     pub wanted: u32,
     /// About how long a task takes, in seconds.
     pub task_seconds: u32,
-    /// Whether it has lost a long run, and finished none since. Its next first host is then its own for a time.
+    /// Whether it has had hosts, and lost them all. Its next is then its own for a time.
     #[serde(default)]
     pub is_owed: bool,
     /// The hosts of its grant that it has no use for.

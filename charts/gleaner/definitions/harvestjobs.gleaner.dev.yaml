@@ -965,10 +965,15 @@ spec:
                 - message: must be a percentage from 0% to 100%, with its sign
                   rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
               setAside:
-                description: The desktops that a sweep no longer uses, since what works elsewhere fails there. Suspending it clears the list.
+                description: The desktops that a sweep no longer uses, since it could not start there, or they failed what others complete.
                 items:
                   type: string
                 type: array
+              setAsideUntil:
+                description: When those get another chance. So they do if the sweep is suspended.
+                format: date-time
+                nullable: true
+                type: string
               startTime:
                 description: When the command of the current or last attempt started.
                 format: date-time

@@ -65,6 +65,10 @@ spec:
                     description: Makes it a sweep's, whose hosts come and go.
                     nullable: true
                     properties:
+                      isOwed:
+                        default: false
+                        description: Whether it has had hosts, and lost them all. Its next is then its own for a time.
+                        type: boolean
                       returned:
                         description: The hosts of its grant that it has no use for.
                         items:

@@ -1,6 +1,7 @@
 //! `gleaner put`: a file or a folder, into the store.
 
 use std::{
+    ffi::OsString,
     fs,
     path::{Path, PathBuf},
 };
@@ -18,11 +19,15 @@ use super::{CALLS_AT_ONCE, Store, progress, summary, unexpected};
 pub struct Options {
     /// A file or a folder
     local: PathBuf,
-    /// The copy's own path in the store. Files of the same names are replaced, and others stay
-    remote: Name,
+    /// The copy's own path in the store. Files of the same names are replaced, and others stay.
+    /// After a slash, a single file keeps its name
+    remote: OsString,
 }
 
 pub async fn run(client: Client, Options { local, remote }: &Options) -> anyhow::Result<()> {
+    let is_into = local.is_file() && remote.as_encoded_bytes().ends_with(b"/");
+    let own = Name::new(local.file_name().filter(|_| is_into).unwrap_or_default())?;
+    let remote = &Name::new(remote)?.join(&own)?;
     let store = Store::find(client).await?;
     let (reader, tree) = scan(local, remote)?;
     let mut sent = 0;

@@ -95,7 +95,7 @@ fn edit_runs_jobs_and_reads_their_logs_and_view_only_looks() {
     editor("kubectl apply -f -").input(&manifest).ok();
     assert_eq!(editor("gleaner logs -f mine").ok(), "private");
     assert!(viewer("kubectl get gleaner").ok().contains("Succeeded"));
-    editor("gleaner put README.md notes").ok();
+    assert!(editor("gleaner put README.md notes/").ok().contains("as notes/README.md"));
     for command in ["logs mine", "ls", "rm notes", "put README.md more"] {
         viewer(&format!("gleaner {command}")).fails_with("takes the role edit");
     }

@@ -107,6 +107,12 @@ impl Answer {
                 status.prospect = prospect;
                 (Pending, Reconciling, reason, message)
             }
+            Self::Released if cluster.appetite().is_some() => (
+                Pending,
+                Reconciling,
+                "Released",
+                "Its hosts have gone to other work, or back to their users.".into(),
+            ),
             Self::Released => (Pending, Reconciling, "Released", "Waiting for hosts again.".into()),
             Self::Suspended => (Pending, Ready, "Suspended", "Its job wants no hosts now.".into()),
             Self::Ended if cluster.spec.job.is_none() => {

@@ -98,7 +98,7 @@ impl Broker {
             UserRequest::TaskLog { job, task } => {
                 let results = job::results(space, &self.job(namespace, &job)?.1)?;
                 let (log, failure) = results.log(task).await?.ok_or(Error::Unexpected(
-                    "the sweep has no such task that has ended; they count from 0",
+                    "the sweep has no result of that task: there is no such task, it has not ended, or the results have been removed",
                 ))?;
                 Ok(Reply::TaskLog { log: log.into(), failure: failure.map(|it| it.to_string()) })
             }

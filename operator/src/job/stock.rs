@@ -249,7 +249,7 @@ fn words(
         (0, _) => "No file matched its outputs.".to_owned(),
         (_, None) => format!("It has {} in {folder:?}.", count(*files, "output file")),
         (_, Some(obstacle)) => format!(
-            "It has {} in {folder:?}, since {obstacle:?} exists.",
+            "It has {} in {folder:?}, since {obstacle:?} was taken.",
             count(*files, "output file")
         ),
     }];

@@ -19,7 +19,7 @@ pub enum TableError {
     #[error("line {0}: a quotation mark opens here and is never closed")]
     OpenQuote(usize),
     #[error(
-        "line {line} has {cells} cells, and the header {names}; quote a value that has a {separator:?} in it"
+        "line {line} is {cells} wide, and the header {names}; quote a value that has a {separator:?} in it"
     )]
     Width { line: usize, cells: usize, names: usize, separator: char },
     #[error("line {0}: column {1} has a value, but no name in the header")]
@@ -171,8 +171,8 @@ mod tests {
             ("PK\x03\x04\0", "it is not text"),
             ("\nA,wind speed\n1,2", r#"line 2: "wind speed" cannot be a variable's name"#),
             ("A,A\n1,2", "line 1: A is named twice"),
-            ("A,B\n\"1\n\",2\n\n3", "line 5 has 1 cells, and the header 2"),
-            ("A\n1,5", "line 2 has 2 cells"),
+            ("A,B\n\"1\n\",2\n\n3", "line 5 is 1 wide, and the header 2"),
+            ("A\n1,5", "line 2 is 2 wide"),
             (",A\n0,1", "line 2: column 1 has a value"),
             ("A,B\n1,2\n3,\"4\n5,6\n", "line 3: a quotation mark"),
             ("A,B\n1,\"2", "line 2: a quotation mark"),

@@ -84,7 +84,8 @@ async fn lead<R: Round>(
         let has_none = slowest.is_none() && !is_resumed;
         host.unsaved.send_replace(match taken {
             Err(cause) => Some(format!("{cause:#}")),
-            Ok(_) => has_none.then(|| "it has written no file to capture yet".to_owned()),
+            Ok(_) => has_none
+                .then(|| "it has written no file yet that the checkpoint's paths name".to_owned()),
         });
     }
 }

@@ -29,8 +29,10 @@ pub async fn collect(
     chooser: Arc<Chooser>,
 ) -> anyhow::Result<Results> {
     let (results, reader) = aside(move || {
-        let (mut tree, left_out) = outputs::scan(&workspace, &chooser)?;
-        tree.retain(|name, _| name.within(&log_name()).is_none());
+        // What the task prints has that name.
+        let own = log_name().under(&workspace.folder);
+        std::fs::rename(&own, own.with_extension("log.own")).ok();
+        let (tree, left_out) = outputs::scan(&workspace, &chooser)?;
         tree.check()?;
         let (reader, mut room) = (Reader::new(&workspace.folder, &tree), ALL_SMALL);
         let (mut small, mut large) = (Tree::default(), Tree::default());

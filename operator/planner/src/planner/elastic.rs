@@ -8,10 +8,12 @@ use std::collections::BTreeMap;
 use gleaner_units::{Duration, Instant, Span};
 
 use super::{Planner, State, Work};
-use crate::{Absence, Cause, Grant, HostId, Kind, PATIENCE, Ticket, pool::ClassId, risk::Gauge};
+use crate::{Absence, Cause, Grant, HostId, Kind, Ticket, pool::ClassId, risk::Gauge};
 
 /// How long before a booking's start its hosts are taken back.
 const NOTICE: Duration = Duration::from_secs(15);
+/// Anything shorter is only the time that the last pods take to leave.
+const WAIT: Duration = Duration::from_secs(10);
 
 /// The borrowed hosts of each class, in the order in which each request got them.
 type Loans = BTreeMap<ClassId, Vec<(Ticket, HostId)>>;
@@ -45,7 +47,7 @@ impl Planner {
         let now = self.board.now();
         let is_owed =
             matches!(self.work[&ticket].request.kind, Kind::Elastic { is_owed: true, .. });
-        if is_owed || self.elastic.get(&ticket).is_none_or(|&since| since + PATIENCE <= now) {
+        if is_owed || self.elastic.get(&ticket).is_none_or(|&since| since + WAIT <= now) {
             return grant;
         }
         self.board.timeline.loosen(now);
@@ -219,7 +221,8 @@ impl Planner {
         let grant = self.grant_mut(ticket)?;
         grant.hosts.retain(|&other| other != host);
         if grant.hosts.is_empty() {
-            self.elastic.insert(ticket, now);
+            self.elastic
+                .insert(ticket, Instant::from_unix(now.as_unix() - WAIT.as_secs().cast_signed()));
             self.transfer(ticket, State::Queued);
         }
         Some(class)

@@ -36,7 +36,7 @@ pub struct Planner {
     clusters: BTreeSet<Ticket>,
     /// Shared jobs, waiting or not.
     shared: BTreeSet<Ticket>,
-    /// Elastic requests, each with the time since which it has been as it is: with hosts, or with none.
+    /// Elastic requests, each with the time from which its wait counts. To lose the last host counts as a wait.
     elastic: BTreeMap<Ticket, Instant>,
     /// Bookings that were made on other classes, and are yet to be carried over.
     previous: Option<Plan>,

@@ -34,6 +34,8 @@ fn a_later_job_gets_all_its_hosts_as_soon_as_the_pods_have_left() {
     assert_eq!(campus.ask([job(3, 500)]), [Promised(1)]);
     pods_leave(&mut campus, 3, 2);
     assert_eq!(campus.fates([0, 1]), [Promised(502), on(&[0, 1, 2])]);
+    campus.finish(1, 3);
+    assert_eq!(campus.ask([job(3, 500)]), [Promised(103)]);
 }
 
 #[test]
@@ -74,7 +76,7 @@ fn a_sweep_that_has_waited_keeps_one_host_for_its_time() {
 }
 
 #[test]
-fn so_does_one_whose_tasks_are_always_cut_short() {
+fn so_does_one_that_has_lost_all_its_hosts() {
     let (mut campus, kind) =
         (campus("a a"), Kind::Elastic { wanted: 9, gap: Duration::from_secs(30), is_owed: true });
     campus.ask([Request { kind, ..sweep(9) }]);

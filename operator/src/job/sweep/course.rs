@@ -16,7 +16,6 @@ use crate::{
 const REST: SignedDuration = SignedDuration::from_mins(2);
 /// How long hosts stay set aside after the last has been, since the fault may not have been theirs.
 const BAN: SignedDuration = SignedDuration::from_mins(30);
-const NOTABLE_LOSS: std::time::Duration = std::time::Duration::from_mins(1);
 const MOST_HOSTS: usize = 10_000;
 /// The most hosts that its status names as set aside, or as outvoted.
 const MOST_NAMED: usize = 1000;
@@ -116,7 +115,7 @@ pub fn appetite(job: &HarvestJob, grant: Option<&Grant>, standing: &Standing) ->
     Appetite {
         wanted: number(if is_full { wanted.min(status.host_names.len()) } else { wanted } as u64),
         task_seconds: number(seconds.next_multiple_of((seconds.next_power_of_two() / 16).max(5))),
-        is_owed: standing.longest_lost >= NOTABLE_LOSS,
+        is_owed: status.attempts > 0 && status.host_names.is_empty(),
         returned: granted
             .filter(|host| is_full && !status.host_names.contains(host))
             .cloned()
@@ -131,7 +130,7 @@ fn verdict(
 ) -> Option<End> {
     let Counts { total, failed, .. } = stored.counts;
     let first = first_failure
-        .map(|(task, failure)| format!(" The first, task {task}, {failure}."))
+        .map(|(task, failure)| format!(" The first to fail, task {task}, {failure}."))
         .unwrap_or_default();
     let failure = |reason, message: String| End::Failed {
         reason,
@@ -151,10 +150,9 @@ fn verdict(
             ),
         ),
         _ if stored.counts.left() > 0 => return None,
-        _ if failed > 0 => failure(
-            "TasksFailed",
-            format!("{failed} of its {} failed.", count(total as usize, "task")),
-        ),
+        _ if failed > 0 => {
+            failure("TasksFailed", format!("{} of {total} failed.", count(failed as usize, "task")))
+        }
         _ if total == 0 => End::Succeeded { message: "It had no task to run.".to_owned() },
         _ => {
             End::Succeeded { message: format!("Its {} succeeded.", count(total as usize, "task")) }

@@ -180,6 +180,15 @@ impl JobController {
     ) -> Result<(), Error> {
         if let Some((dispatch, standing)) = live.filter(|_| status.phase.is_final()) {
             conclude(dispatch, standing, &mut status).await?;
+            if let Ok([asked, _]) = stock::folders(job)
+                && asked != dispatch.plan.folder
+            {
+                let remark = format!(
+                    " Its results are in {:?}, since {asked:?} was taken.",
+                    dispatch.plan.folder
+                );
+                status.summary.message += &remark;
+            }
         }
         // Before the hosts leave the status, or they could be taken up again at once.
         for Post { host, serial, has_started, shift, .. } in posts {

@@ -187,11 +187,6 @@ impl Tally {
         self.mean().unwrap_or_default().max(self.longest_lost)
     }
 
-    /// The most work that a task has lost since any has ended well.
-    pub fn longest_lost(&self) -> Duration {
-        self.longest_lost
-    }
-
     /// On the hosts that it has.
     pub fn time_left(&self) -> Option<Duration> {
         let slots =
