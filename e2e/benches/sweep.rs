@@ -38,7 +38,8 @@ fn sweep<'a>(campus: &'a Campus, spec: &Value) -> (Job<'a>, f64) {
 /// The seconds that HyperQueue takes, and xargs.
 fn peers(slots: u32, tasks: u32, command: &[&str]) -> [f64; 2] {
     let run = command.iter().fold(hyperqueue(&format!("{slots} {tasks}")), gleaner_e2e::Run::arg);
-    let queued = run.ok().parse().expect("it prints a number");
+    let queued =
+        run.ok().lines().last().and_then(|line| line.parse().ok()).expect("it ends with a number");
     let mut xargs = Command::new("xargs");
     xargs
         .args(["-n1", &format!("-P{slots}")])

@@ -3,7 +3,6 @@
 import sys
 import tempfile
 import time
-from pathlib import Path
 
 import hyperqueue  # type: ignore[import-not-found]
 
@@ -12,7 +11,7 @@ def main() -> None:
     slots, tasks, *command = sys.argv[1:]
     with (
         tempfile.TemporaryDirectory() as folder,
-        hyperqueue.LocalCluster(Path(folder)) as cluster,
+        hyperqueue.LocalCluster(folder) as cluster,
     ):
         cluster.start_worker(hyperqueue.cluster.WorkerConfig(cores=int(slots)))
         client = cluster.client()

@@ -1,6 +1,10 @@
 //! Many tasks from one manifest, on desktops that come and go.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    fs,
+    os::unix::fs::PermissionsExt,
+};
 
 use gleaner_e2e::{Campus, Job, Laptop, count_to, eventually, eventually_some, lab, on, only};
 use serde_json::json;
@@ -51,6 +55,14 @@ fn each_task_has_its_values_as_text_and_its_results_are_kept_and_the_failed_ones
     let sweep = campus.apply("first", &spec);
     let again =
         campus.script("again", json!({"sweep": {"failedTasksOf": "first"}}), r#"cat "$FILE""#);
+    // A script with no `#!`, among the inputs.
+    laptop.write("plain", "echo plain $N");
+    fs::set_permissions(laptop.path("plain"), fs::Permissions::from_mode(0o755)).unwrap();
+    laptop.put("plain").ok();
+    let plain = campus.apply(
+        "plain",
+        &json!({"command": ["./plain"], "inputs": [{"from": "plain"}], "sweep": count_to(1)}),
+    );
     let huge = campus.apply("huge", &json!({"sweep": count_to(10_000_001)}));
     assert!(
         huge.reaches(&json!({"reason": "InvalidSpec"}))["message"]
@@ -78,6 +90,7 @@ fn each_task_has_its_values_as_text_and_its_results_are_kept_and_the_failed_ones
     assert_eq!(campus.gleaner("logs first --task 1").ok(), "1 =1+1 $(CODE) 'é' 0.3");
     campus.gleaner("logs first --task 8").fails_with("no such task");
 
+    plain.reaches(&json!({"phase": "Succeeded"}));
     again.reaches(&json!({"phase": "Succeeded"}));
     assert_eq!(column(&laptop.results(&again), "task"), ["4", "5", "6", "7"]);
     assert_eq!(campus.gleaner("logs again --task 6").ok(), "second");

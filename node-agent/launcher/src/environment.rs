@@ -6,6 +6,7 @@ use std::{
     ffi::{OsStr, OsString},
     fs,
     hash::{DefaultHasher, Hash, Hasher},
+    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -51,9 +52,23 @@ impl Environment {
 
     pub fn bare_command<'a>(&self, words: impl IntoIterator<Item = &'a OsString>) -> Command {
         let mut words = words.into_iter();
-        let mut command = Command::new(words.next().map_or(OsStr::new(""), OsString::as_os_str));
-        command.args(words).envs(&self.variables).current_dir(&self.directory);
+        let program = words.next().map_or(OsStr::new(""), OsString::as_os_str);
+        let mut command =
+            Command::new(self.find(program).as_deref().map_or(program, Path::as_os_str));
+        command.arg0(program).args(words).envs(&self.variables).current_dir(&self.directory);
         command
+    }
+
+    /// A program that still has to be looked for is started by a fork, which is slow.
+    fn find(&self, program: &OsStr) -> Option<PathBuf> {
+        let path = self
+            .variables
+            .get(OsStr::new("PATH"))
+            .filter(|_| !program.as_encoded_bytes().contains(&b'/'))?;
+        let mut places = env::split_paths(path)
+            .take_while(|folder| folder.is_absolute())
+            .map(|folder| folder.join(program));
+        places.find(|place| place.is_file() && access(place, Access::EXEC_OK).is_ok())
     }
 
     pub fn entrypoint(&self) -> &[OsString] {

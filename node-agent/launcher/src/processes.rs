@@ -9,9 +9,10 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use rustix::io::Errno;
 use rustix::process::{
-    DumpableBehavior, Pid, Signal, WaitOptions, getpid, kill_process_group, set_dumpable_behavior,
-    wait,
+    DumpableBehavior, Pid, Signal, WaitOptions, getgid, getpid, kill_process_group,
+    set_dumpable_behavior, wait,
 };
 use tokio::{
     signal::unix::{self, SignalKind},
@@ -45,7 +46,13 @@ impl Processes {
     pub fn spawn(&self, mut command: Command) -> io::Result<Process> {
         let mut awaited = self.awaited.borrow_mut();
         let awaited = awaited.as_mut().ok_or_else(|| io::Error::other("the attempt is over"))?;
-        let child = command.process_group(0).spawn()?;
+        let child = match command.process_group(0).spawn() {
+            // Naming a group has it fork and call `execvp`, which gives a script with no `#!` to the shell.
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::NOEXEC) => {
+                command.gid(getgid().as_raw()).spawn()?
+            }
+            child => child?,
+        };
         let (sender, exit) = oneshot::channel();
         awaited.insert(Pid::from_child(&child), sender);
         Ok(Process { child, exit })

@@ -1,5 +1,6 @@
 //! A sweep's host: it keeps its slots busy with the tasks that the broker hands out, whether or not that is there.
 
+mod directory;
 mod log;
 mod results;
 mod run;
@@ -30,7 +31,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-use self::run::Runner;
+use self::{directory::Directories, run::Runner};
 use crate::{host::Host, uplink};
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
@@ -61,6 +62,7 @@ pub async fn work(
         chooser: choice.chooser()?.into(),
         words,
         names: OnceCell::new(),
+        directories: Directories::inside(&host.workspace.folder),
         orders,
     };
     let (desk, (news, mut heard)) =

@@ -3,17 +3,16 @@
 use std::{
     cell::{Cell, OnceCell},
     ffi::OsString,
-    fs,
     future::pending,
     io,
-    path::{Path, PathBuf},
+    path::Path,
     process::{Command, Stdio},
     rc::Rc,
     sync::Arc,
     time::Duration,
 };
 
-use gleaner_files::{Chooser, Entry, File, Tree};
+use gleaner_files::{Chooser, DiskError, Entry, File, Tree};
 use gleaner_protocol::{
     broker::{Order, Outcome, Setback},
     duties::Choice,
@@ -29,6 +28,7 @@ use tokio::{
 };
 
 use super::{
+    directory::{Directories, Directory},
     log::Log,
     results::{self, Results},
     words,
@@ -53,16 +53,8 @@ pub struct Runner<'a> {
     pub words: &'a [OsString],
     /// Of the variables. They come before the first task.
     pub names: OnceCell<Vec<String>>,
+    pub directories: Directories,
     pub orders: watch::Receiver<Order>,
-}
-
-struct Directory(PathBuf);
-
-impl Drop for Directory {
-    fn drop(&mut self) {
-        // What is left goes with the pod.
-        fs::remove_dir_all(&self.0).ok();
-    }
 }
 
 /// A task's processes, by the first of them.
@@ -86,15 +78,15 @@ impl Drop for Family {
 impl Runner<'_> {
     /// The report has no number yet.
     pub async fn run(&self, task: Task) -> Report {
-        let directory =
-            Directory(self.host.workspace.folder.join(format!("gleaner-task-{}", task.index)));
+        let directory = self.directories.of(task.index);
         let (began, mut log, mut kept) = (Instant::now(), Log::default(), Duration::ZERO);
         let ran = async {
-            let (workspace, Part { tree, work, .. }) = self.set_up(&directory.0, &task).await?;
+            let (workspace, Part { tree, work, .. }) = self.set_up(&directory, &task).await?;
             kept = work;
             let outcome = self.execute(&task, &workspace, (tree, work), &mut log).await?;
             let failure = judge(outcome, &mut log).await;
-            if fs::remove_dir(&directory.0).is_ok() {
+            if directory.is_untouched() {
+                directory.set_aside();
                 return Ok((failure, Results::default()));
             }
             anyhow::Ok((
@@ -127,14 +119,15 @@ impl Runner<'_> {
     }
 
     /// Also gives the checkpoint that it goes on from. One that is damaged is as good as none.
-    async fn set_up(&self, folder: &Path, task: &Task) -> anyhow::Result<(Arc<Workspace>, Part)> {
+    async fn set_up(
+        &self,
+        directory: &Directory<'_>,
+        task: &Task,
+    ) -> anyhow::Result<(Arc<Workspace>, Part)> {
+        let folder = &directory.path;
         let begin = async || {
-            fs::create_dir(folder)
-                .or_else(|_| {
-                    fs::remove_dir_all(folder).or(Ok(())).and_then(|()| fs::create_dir(folder))
-                })
-                .map_err(|cause| gleaner_files::DiskError::Write(folder.to_owned(), cause))?;
-            let workspace = Workspace::at(folder.to_owned());
+            directory.make().map_err(|cause| DiskError::Write(folder.clone(), cause))?;
+            let workspace = Workspace::at(folder.clone());
             if !task.files.is_empty() {
                 staging::fetch(self.host, folder, task.files.clone()).await?;
                 workspace.mark_beginning();
