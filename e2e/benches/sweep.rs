@@ -1,4 +1,4 @@
-//! Sweeps, beside HyperQueue and xargs on as many slots. docs/figures.md has the method.
+//! Sweeps, beside HyperQueue and xargs on as many slots.
 //!
 //! Arguments choose among the parts: empty, busy, start and million.
 
@@ -35,11 +35,14 @@ fn sweep<'a>(campus: &'a Campus, spec: &Value) -> (Job<'a>, f64) {
     (sweep, began.elapsed().as_secs_f64())
 }
 
-/// The seconds that HyperQueue takes, and xargs.
-fn peers(slots: u32, tasks: u32, command: &[&str]) -> [f64; 2] {
+/// The seconds that it takes.
+fn queued(slots: u32, tasks: u32, command: &[&str]) -> f64 {
     let run = command.iter().fold(hyperqueue(&format!("{slots} {tasks}")), gleaner_e2e::Run::arg);
-    let queued =
-        run.ok().lines().last().and_then(|line| line.parse().ok()).expect("it ends with a number");
+    run.ok().lines().last().and_then(|line| line.parse().ok()).expect("it ends with a number")
+}
+
+/// The same.
+fn xargs(slots: u32, tasks: u32, command: &[&str]) -> f64 {
     let mut xargs = Command::new("xargs");
     xargs
         .args(["-n1", &format!("-P{slots}")])
@@ -51,18 +54,22 @@ fn peers(slots: u32, tasks: u32, command: &[&str]) -> [f64; 2] {
     let lines = "1\n".repeat(tasks as usize);
     child.stdin.take().expect("it is piped").write_all(lines.as_bytes()).expect("it reads them");
     assert!(child.wait().expect("it is our child").success());
-    [queued, began.elapsed().as_secs_f64()]
+    began.elapsed().as_secs_f64()
 }
 
 fn empty() {
     const TASKS: u32 = 40_000;
+    // Driven from Python, it is several times slower with a large job than with a small one.
+    const QUEUED_TASKS: u32 = 2000;
     let (campus, command) = (Campus::enter(), ["/bin/true"]);
     let round = |_| {
         let (sweep, seconds) = sweep(&campus, &on_one_host(TASKS, &command));
         sweep.delete();
         campus.await_calm();
-        let [queued, bare] = peers(SLOTS, TASKS, &command);
-        [seconds, queued, bare].map(|seconds| f64::from(TASKS) / seconds)
+        let rate = |tasks, time: fn(u32, u32, &[&str]) -> f64| {
+            f64::from(tasks) / time(SLOTS, tasks, &command)
+        };
+        [f64::from(TASKS) / seconds, rate(QUEUED_TASKS, queued), rate(TASKS, xargs)]
     };
     let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
     let [own, queued, bare] =
@@ -70,7 +77,7 @@ fn empty() {
     println!("\nEmpty tasks a second, over {TASKS} on {SLOTS} slots");
     println!("  Gleaner, with its start {own:5.0}");
     println!(
-        "  HyperQueue              {queued:5.0}  ratio {:.2}, goal 2: {}",
+        "  HyperQueue, over {QUEUED_TASKS}   {queued:5.0}  ratio {:.2}, goal 2: {}",
         own / queued,
         verdict(own >= 2.0 * queued)
     );
@@ -103,7 +110,7 @@ fn busy() {
         }
         let held: f64 = spans.values().map(|(first, last)| last + 1.0 - first).sum();
         sweep.delete();
-        let [queued, bare] = peers(slots, 60 * slots, &command).map(|seconds| 6000.0 / seconds);
+        let [queued, bare] = [queued, xargs].map(|time| 6000.0 / time(slots, 60 * slots, &command));
         let own = 6000.0 * f64::from(hosts) / held;
         println!(
             "  {slots:2} slots: Gleaner {own:.1}%, HyperQueue {queued:.1}%, xargs {bare:.1}%  goal 98%: {}",
