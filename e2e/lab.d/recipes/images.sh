@@ -59,12 +59,11 @@ image_from_conda() {
 
 # image_compile SOURCE TREE FLAG...: adds a program to ./root. The compiler sees TREE as /image.
 image_compile() {
-  local compiler=${ENTRY[compiler]}/root source=$PARTS/recipes/$1
+  local compiler=${ENTRY[compiler]}/root source=$PARTS/recipes/$1 name=${1##*/}
   mkdir -p root/usr/local/bin
   mount --bind -o ro "$2" "$compiler/image"
   mount --bind root/usr/local/bin "$compiler/mnt"
-  debian_run "$compiler" gcc -O2 -Wall -Wextra -Werror -o "/mnt/$(basename "$source" .c)" -x c - -x none "${@:3}" \
-    <"$source"
+  debian_run "$compiler" gcc -O2 -Wall -Wextra -Werror -o "/mnt/${name%.c}" -x c - -x none "${@:3}" <"$source"
   umount "$compiler/image" "$compiler/mnt"
 }
 
