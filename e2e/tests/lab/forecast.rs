@@ -55,7 +55,8 @@ fn a_long_job_avoids_a_room_whose_history_is_bad_or_waits_for_its_quiet_hours() 
     let chances: Vec<_> = hosts(&campus).iter().map(|host| percent(&host["staysFree"])).collect();
     assert!(chances[0] > 90 && chances[4] < 60, "{chances:?}");
 
-    // Room b is the tighter fit for two hosts, and a job that heeds no risk gets it.
+    // Of these, only room b has two on one switch. So a job that heeds no risk gets it, whatever speeds were measured.
+    let four = only(&["desk-1", "desk-3", "desk-5", "desk-6"]);
     let long = |name, max_risk, placement| {
         campus.apply(
             name,
@@ -63,7 +64,8 @@ fn a_long_job_avoids_a_room_whose_history_is_bad_or_waits_for_its_quiet_hours() 
         )
     };
     let done = |name, max_risk| {
-        long(name, max_risk, json!({})).reaches(&json!({"phase": "Succeeded", "maxRisk": max_risk}))
+        long(name, max_risk, four.clone())
+            .reaches(&json!({"phase": "Succeeded", "maxRisk": max_risk}))
     };
     let blind = done("blind", "100%");
     assert!(
