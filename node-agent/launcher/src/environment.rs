@@ -20,6 +20,8 @@ const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbi
 
 pub struct Environment {
     variables: BTreeMap<OsString, OsString>,
+    /// Those that a program would not inherit. Setting all of them anew is slow for a short task.
+    added: Vec<(OsString, OsString)>,
     directory: PathBuf,
     entrypoint: Vec<OsString>,
 }
@@ -42,7 +44,9 @@ impl Environment {
             working_dir.map(Path::to_owned).or_else(of_image).unwrap_or(layout::HOME.into());
         // If it cannot be made, starting the command says so.
         fs::create_dir_all(&directory).ok();
-        Self { variables, directory, entrypoint: entrypoint.to_vec() }
+        let mut added: Vec<_> = variables.clone().into_iter().collect();
+        added.retain(|(name, value)| env::var_os(name).as_ref() != Some(value));
+        Self { variables, added, directory, entrypoint: entrypoint.to_vec() }
     }
 
     /// A command for `words`, wrapped in the job's entrypoint.
@@ -55,7 +59,8 @@ impl Environment {
         let program = words.next().map_or(OsStr::new(""), OsString::as_os_str);
         let mut command =
             Command::new(self.find(program).as_deref().map_or(program, Path::as_os_str));
-        command.arg0(program).args(words).envs(&self.variables).current_dir(&self.directory);
+        command.arg0(program).args(words).current_dir(&self.directory);
+        command.envs(self.added.iter().map(|(name, value)| (name, value)));
         command
     }
 
@@ -127,6 +132,7 @@ mod tests {
     fn only_what_the_caller_changed_travels() {
         let environment = Environment {
             variables: variables(&[("GLEANER_HOST_INDEX", "0"), ("GONE", "1"), ("PATH", "/bin")]),
+            added: vec![],
             directory: "/".into(),
             entrypoint: vec![],
         };

@@ -1,16 +1,16 @@
 //! Tasks' directories. One that is left empty is used again, since freeing its block can wait for the disk.
 
 use std::{
-    cell::Cell,
-    fs, io,
+    cell::{Cell, RefCell},
+    fs, io, mem,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
 pub struct Directories {
     parent: PathBuf,
-    /// How many empty ones are set aside.
-    spares: Cell<usize>,
+    /// The empty ones, under the names of the tasks that have had them.
+    spares: RefCell<Vec<PathBuf>>,
 }
 
 /// It goes when this is dropped.
@@ -22,28 +22,30 @@ pub struct Directory<'a> {
 
 impl Directories {
     pub fn inside(parent: &Path) -> Self {
-        Self { parent: parent.to_owned(), spares: Cell::new(0) }
+        Self { parent: parent.to_owned(), spares: RefCell::default() }
     }
 
     /// It has the same path on every host, and is yet to be made.
     pub fn of(&self, task: u32) -> Directory<'_> {
-        Directory {
-            all: self,
-            path: self.parent.join(format!("gleaner-task-{task}")),
-            mode: Cell::new(None),
-        }
+        let path = self.parent.join(format!("gleaner-task-{task}"));
+        self.spares.borrow_mut().retain(|spare| *spare != path);
+        Directory { all: self, path, mode: Cell::new(None) }
     }
+}
 
-    fn spare(&self, number: usize) -> PathBuf {
-        self.parent.join(format!(".gleaner-spare-{number}"))
+impl Drop for Directories {
+    fn drop(&mut self) {
+        for spare in self.spares.take() {
+            fs::remove_dir(spare).ok();
+        }
     }
 }
 
 impl Directory<'_> {
     /// In place of anything that is there.
     pub fn make(&self) -> io::Result<()> {
-        let spare = self.all.spares.get().checked_sub(1).inspect(|&last| self.all.spares.set(last));
-        if spare.is_none_or(|last| fs::rename(self.all.spare(last), &self.path).is_err()) {
+        let spare = self.all.spares.borrow_mut().pop();
+        if spare.is_none_or(|spare| fs::rename(spare, &self.path).is_err()) {
             fs::remove_dir_all(&self.path).ok();
             fs::create_dir(&self.path)?;
         }
@@ -57,18 +59,17 @@ impl Directory<'_> {
     }
 
     /// For one that is untouched, and whose task has no process left.
-    pub fn set_aside(self) {
-        let spares = self.all.spares.get();
-        if fs::rename(&self.path, self.all.spare(spares)).is_ok() {
-            self.all.spares.set(spares + 1);
-        }
+    pub fn set_aside(mut self) {
+        self.all.spares.borrow_mut().push(mem::take(&mut self.path));
     }
 }
 
 impl Drop for Directory<'_> {
     fn drop(&mut self) {
-        // What is left goes with the pod.
-        fs::remove_dir_all(&self.path).ok();
+        if !self.path.as_os_str().is_empty() {
+            // What is left goes with the pod.
+            fs::remove_dir_all(&self.path).ok();
+        }
     }
 }
 
@@ -90,6 +91,22 @@ mod tests {
             assert!(!second.is_untouched());
         }
         drop(second);
+        assert_eq!(fs::read_dir(parent.path()).unwrap().count(), 0);
+    }
+
+    #[test]
+    fn a_task_that_runs_again_does_not_lose_its_directory_to_the_next() {
+        let parent = tempfile::tempdir().unwrap();
+        let directories = Directories::inside(parent.path());
+        let made = |tasks: [u32; 2]| {
+            tasks.map(|task| directories.of(task)).map(|it| it.make().map(|()| it).unwrap())
+        };
+        for tasks in [[1, 2], [1, 3]] {
+            let both = made(tasks);
+            assert!(both.iter().all(Directory::is_untouched));
+            both.into_iter().for_each(Directory::set_aside);
+        }
+        drop(directories);
         assert_eq!(fs::read_dir(parent.path()).unwrap().count(), 0);
     }
 }

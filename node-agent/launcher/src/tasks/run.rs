@@ -210,7 +210,10 @@ impl Runner<'_> {
         // A program that has come with the inputs is named as in any job.
         for program in [0, words.len() - self.words.len()] {
             if let Some(word) = words.get_mut(program).filter(|word| {
-                word.as_encoded_bytes().contains(&b'/') && !folder.join(word).exists()
+                let is_relative = Path::new(word).is_relative();
+                is_relative
+                    && word.as_encoded_bytes().contains(&b'/')
+                    && !folder.join(word).exists()
             }) {
                 *word = self.host.workspace.folder.join(&word).into();
             }
