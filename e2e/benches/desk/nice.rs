@@ -2,7 +2,7 @@
 
 use std::{thread, time::Duration};
 
-use gleaner_e2e::{Campus, eventually, lab, only, verdict};
+use gleaner_e2e::{Campus, eventually, lab, median, only, verdict};
 use serde_json::json;
 
 use crate::machine::{SPIN, as_owner};
@@ -57,8 +57,9 @@ pub fn slowdown() {
     );
     for (index, (name, _)) in WIDTHS.into_iter().enumerate() {
         let [[alone, waits_alone], [beside, waits_beside]] = [&alone, &beside].map(|samples| {
-            [Sample::total, |sample: Sample| sample.waiting]
-                .map(|time| median(samples.iter().map(|widths| time(widths[index]))) * 1000.0)
+            [Sample::total, |sample: Sample| sample.waiting].map(|time| {
+                median(samples.iter().map(|widths| time(widths[index])).collect()) * 1000.0
+            })
         });
         let slower = (beside / alone - 1.0) * 100.0;
         println!(
@@ -85,10 +86,4 @@ fn work(width: &str) -> Sample {
     let reports = as_owner(DESK, "--pipe", &script).ok();
     let samples = reports.lines().map(|line| sample(line).expect("the kernel gives two times"));
     samples.max_by(|a, b| a.total().total_cmp(&b.total())).expect("a process has reported")
-}
-
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }

@@ -9,7 +9,7 @@ mod terms;
 
 use std::time::Duration;
 
-use gleaner_e2e::run_parts;
+use gleaner_e2e::{median, run_parts};
 use rustix::time::{ClockId, clock_gettime};
 
 fn main() {
@@ -31,9 +31,4 @@ fn timed<T>(work: impl FnOnce() -> T) -> (Duration, T) {
         || Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).expect("it is positive");
     let (before, result) = (clock(), work());
     (clock().saturating_sub(before), result)
-}
-
-fn median(mut times: Vec<Duration>) -> Duration {
-    times.sort();
-    times[times.len() / 2]
 }

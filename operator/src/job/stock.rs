@@ -69,11 +69,12 @@ fn folder(job: &HarvestJob) -> Result<Name, Error> {
         .map_err(TreeError::from)?)
 }
 
-/// Where its outputs go, in order of preference: where it asks, and a folder of its own.
-pub fn folders(job: &HarvestJob) -> Result<[Name; 2], TreeError> {
+/// Where its outputs go, in order of preference: where it asks, a folder of its own, and beside a file that is in the way of that.
+pub fn folders(job: &HarvestJob) -> Result<[Name; 3], TreeError> {
     let own = Name::new(names::attempt_id(job).as_ref().map(names::outputs).unwrap_or_default())?;
     let asked = job.spec.files.outputs.as_ref().and_then(|outputs| outputs.to.as_ref());
-    Ok([asked.map_or(Ok(own.clone()), Name::new)?, own])
+    let beside = own.last_part();
+    Ok([asked.map_or(Ok(own.clone()), Name::new)?, own, beside])
 }
 
 fn uses_the_store(job: &HarvestJob) -> bool {
@@ -230,8 +231,7 @@ async fn deliver(
     let Some(attempt) = names::attempt_id(job).filter(|_| job.spec.files.outputs.is_some()) else {
         return Ok(None);
     };
-    let [wanted, own] = folders(job)?;
-    space.deliver(&attempt.job_uid, (attempt.serial, has_succeeded), &wanted, &own).await
+    space.deliver(&attempt.job_uid, (attempt.serial, has_succeeded), &folders(job)?).await
 }
 
 fn record(delivery: Option<&Delivery>, files: &mut FilesStatus) {

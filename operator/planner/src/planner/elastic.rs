@@ -232,10 +232,6 @@ impl Planner {
         self.grant_of(ticket).map_or(&[], |grant| &grant.hosts)
     }
 
-    fn grant_of(&self, ticket: Ticket) -> Option<&Grant> {
-        if let State::Granted(grant) = self.state(ticket)? { Some(grant) } else { None }
-    }
-
     fn grant_mut(&mut self, ticket: Ticket) -> Option<&mut Grant> {
         if let State::Granted(grant) = &mut self.work.get_mut(&ticket)?.state {
             Some(grant)

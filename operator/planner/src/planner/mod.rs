@@ -207,6 +207,10 @@ impl Planner {
         self.work.get(&ticket).map(|work| &work.state)
     }
 
+    pub fn grant_of(&self, ticket: Ticket) -> Option<&Grant> {
+        if let State::Granted(grant) = self.state(ticket)? { Some(grant) } else { None }
+    }
+
     pub fn promised_start(&self, ticket: Ticket) -> Option<Instant> {
         self.bookings.get(&ticket).map(|booking| booking.span.from)
     }

@@ -131,7 +131,7 @@ impl Book {
             let is_usable = |host: &str| absence(host).is_none() || is_occupied(cluster, host);
             let held = grant.and_then(|grant| self.still_held(cluster, grant, is_usable, now));
             let is_in_step =
-                cluster.appetite().is_none() || self.planned_grant(ticket) == held.as_ref();
+                cluster.appetite().is_none() || self.planner.grant_of(ticket) == held.as_ref();
             if before.remove(&ticket) == Some(version) && is_in_step {
                 continue;
             }
@@ -205,7 +205,7 @@ impl Book {
             });
         }
 
-        let Some(planner::Grant { hosts, until }) = self.planned_grant(ticket) else {
+        let Some(planner::Grant { hosts, until }) = self.planner.grant_of(ticket) else {
             // A sweep has given up its last host.
             return held.map(|_| Answer::Released);
         };
@@ -282,10 +282,6 @@ impl Book {
         (1..self.desks.len())
             .contains(&holders.len())
             .then(|| holders.into_iter().map(HostId).collect())
-    }
-
-    fn planned_grant(&self, ticket: Ticket) -> Option<&planner::Grant> {
-        if let State::Granted(grant) = self.planner.state(ticket)? { Some(grant) } else { None }
     }
 
     fn known_hosts(&self, Grant { host_names, ends_at, .. }: &Grant) -> planner::Grant {

@@ -1,5 +1,8 @@
 //! The life of a sweep: the pure functions from its status and the facts to its next status, and to the hosts that it wants.
 
+#[cfg(test)]
+mod tests;
+
 use gleaner_crds::{Appetite, Grant, HarvestJob, HarvestJobStatus, JobPhase, Tasks};
 use gleaner_sweep::Counts;
 use jiff::{SignedDuration, Timestamp};

@@ -87,8 +87,6 @@ impl JobController {
         let is_unsettled = status.phase.holds_hosts()
             || grant.is_some()
             || job.spec.cancel
-            || status.resting_until.is_some()
-            || status.sweep.set_aside_until.is_some()
             || stock.hindrance.as_ref().is_some_and(Hindrance::may_pass_unseen);
         let facts = Facts {
             stock,
@@ -97,7 +95,12 @@ impl JobController {
             vacancies: self.vacancies(job, grant),
             image,
         };
-        let mut next_look = (is_unsettled && !status.phase.is_final()).then_some(TICK);
+        let alarms = [&status.resting_until, &status.sweep.set_aside_until].into_iter().flatten();
+        let mut next_look = alarms
+            .map(|time| Duration::try_from(time.0.duration_since(Timestamp::now())).unwrap_or(TICK))
+            .chain(is_unsettled.then_some(TICK))
+            .min()
+            .filter(|_| !status.phase.is_final());
 
         if let Some(next) = course::next(job, &claim, facts, Timestamp::now()) {
             let is_urgent = next.phase != status.phase
@@ -180,7 +183,7 @@ impl JobController {
     ) -> Result<(), Error> {
         if let Some((dispatch, standing)) = live.filter(|_| status.phase.is_final()) {
             conclude(dispatch, standing, &mut status).await?;
-            if let Ok([asked, _]) = stock::folders(job)
+            if let Ok([asked, ..]) = stock::folders(job)
                 && asked != dispatch.plan.folder
             {
                 let remark = format!(

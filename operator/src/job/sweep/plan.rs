@@ -55,9 +55,7 @@ impl JobController {
         if !cases.is_empty() {
             space.keep_inputs(&uid, Shelf::Cases, cases).await?;
         }
-        let [asked, own] = stock::folders(job)?;
-        let beside_a_file = own.last_part();
-        let folder = Results::claim(&space, &[asked, own, beside_a_file]).await?;
+        let folder = Results::claim(&space, &stock::folders(job)?).await?;
         Ok(self.store.keep_sweep_plan(&uid, &SweepPlan { grid, tasks, folder }).await?)
     }
 

@@ -21,14 +21,13 @@ pub struct Delivery {
 }
 
 impl Space {
-    /// Puts them in `wanted` if they replace nothing there but the job's own, and otherwise in `own`, or beside a file that is
-    /// in the way of that. It can be done twice. An earlier attempt's go only if this one `has_succeeded`.
+    /// Puts them in the first of the folders where they replace nothing but the job's own, or else in the last.
+    /// It can be done twice. An earlier attempt's go only if this one `has_succeeded`.
     pub async fn deliver(
         &self,
         job: &str,
         (attempt, has_succeeded): (u32, bool),
-        wanted: &Name,
-        own: &Name,
+        folders @ [_, own, _]: &[Name; 3],
     ) -> Result<Option<Delivery>, Error> {
         let State { chunks, catalog, shelves } = &mut *self.state.lock().await;
         let parts = shelves.of(job).filter_map(|(shelf, record)| match shelf {
@@ -52,7 +51,7 @@ impl Space {
                 || catalog.tree.check_room(name, entry).is_err()
         };
         let (mut folder, mut added, mut obstacle) = Default::default();
-        for next in [wanted, own, &own.last_part()] {
+        for next in folders {
             (folder, added) = (next.clone(), gathered.copied(&Name::default(), next)?);
             let Some((name, _)) = Tree::iter(&added).find(is_in_the_way) else { break };
             obstacle = Option::or(obstacle, Some(name.clone()));

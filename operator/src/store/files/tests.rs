@@ -79,7 +79,11 @@ impl Fixture {
         for (host, files) in hosts.iter().enumerate() {
             self.keep(job, Shelf::Outputs { attempt, host }, files).await;
         }
-        self.space.deliver(job, (attempt, true), &name("to"), &name(job)).await.unwrap().unwrap()
+        self.space
+            .deliver(job, (attempt, true), &["to", job, job].map(name))
+            .await
+            .unwrap()
+            .unwrap()
     }
 
     async fn contents(&self) -> String {
@@ -267,21 +271,21 @@ async fn outputs_replace_only_the_jobs_own_and_stay_until_they_are_removed() {
 
 #[tokio::test]
 async fn only_a_success_clears_an_earlier_attempts_outputs_and_no_file_is_in_their_way() {
-    let (store, own) = (Fixture::new().await, name("outputs/j"));
+    let (store, own) = (Fixture::new().await, ["outputs/j", "outputs/j", "j"].map(name));
     for (attempt, files, expected) in [
         (1, "a=1", "outputs/j/a=1"),
         (2, "b=2", "outputs/j/a=1 outputs/j/b=2"),
         (3, "c=3", "outputs/j/c=3"),
     ] {
         store.keep("j", Shelf::Outputs { attempt, host: 0 }, files).await;
-        store.space.deliver("j", (attempt, attempt == 3), &own, &own).await.unwrap();
+        store.space.deliver("j", (attempt, attempt == 3), &own).await.unwrap();
         assert_eq!(store.contents().await, expected);
     }
 
     let store = Fixture::new().await;
     store.put("outputs=file").await;
     store.keep("j", Shelf::Outputs { attempt: 1, host: 0 }, "a=1").await;
-    store.space.deliver("j", (1, true), &own, &own).await.unwrap();
+    store.space.deliver("j", (1, true), &own).await.unwrap();
     assert_eq!(store.contents().await, "j/a=1 outputs=file");
 }
 
