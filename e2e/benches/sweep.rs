@@ -1,4 +1,4 @@
-//! Sweeps, beside HyperQueue and xargs on as many slots.
+//! Sweeps, beside HyperQueue and xargs on as many slots. docs/figures.md has the method.
 //!
 //! Arguments choose among the parts: empty, busy, start and million.
 
