@@ -31,9 +31,9 @@ disk_configure() {
 
 # desk_labels DESK: two desks to a switch, and two switches to a room.
 desk_labels() {
-  local rooms=({a..z}) index room switch
-  index=$(($(node_number "$1") - 1))
-  if [[ $1 == "$VM" ]]; then room=v switch=1; else room=${rooms[index / 4]} switch=$((index / 2 % 2 + 1)); fi
+  local room switch=1
+  room=$(desk_room "$1")
+  [[ $1 == "$VM" ]] || switch=$((($(node_number "$1") - 1) / 2 % 2 + 1))
   local labels=(desktop=true site=campus building=main "room=$room" "switch=$room$switch")
   local IFS=,
   echo "${labels[*]/#/gleaner.dev/}"

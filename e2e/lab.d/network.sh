@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The campus network: one bridge, in a namespace that has no route out and no link to the machine.
+# The campus network: a bridge, and one for each room, in a namespace with no route out and no link to the machine.
 # Namespaces are held by processes, not by mounts, so a lab that dies leaves none behind.
 
 # node_number NODE: 0 for the server.
@@ -13,6 +13,12 @@ node_number() {
 
 # The same card at every boot, or the neighbours would send to the old one for a while.
 node_mac() { printf '02:00:00:00:00:%02x\n' "$(node_number "$1")"; }
+
+# desk_room DESK: four desks to a room.
+desk_room() {
+  local rooms=({a..z})
+  if [[ $1 == "$VM" ]]; then echo v; else echo "${rooms[($(node_number "$1") - 1) / 4]}"; fi
+}
 
 node_address() { echo "$CAMPUS_NET.$((10 + $(node_number "$1")))"; }
 
@@ -34,9 +40,25 @@ link add campus up type bridge
 link set campus address 02:00:00:00:01:00
 address add $CONTROL_ADDRESS/24 dev campus
 $(network_pod_routes)
+$(network_rooms)
 END
   ln -s "/proc/$$/ns/net" "$STATE/network"
   exec sleep infinity
+}
+
+network_rooms() {
+  local desk room
+  for desk in $(campus_nodes); do [[ $desk == server ]] || desk_room "$desk"; done | uniq | while read -r room; do
+    echo "link add room-$room up type bridge"
+    echo "link add uplink-$room master room-$room up type veth peer name to-room-$room"
+    echo "link set to-room-$room master campus up"
+  done
+}
+
+# network_uplink ROOM: prints the bytes that have entered the room, and those that have left it.
+network_uplink() {
+  network_has_port "uplink-$1" || refuse "no room '$1' has an uplink"
+  "${ON_CAMPUS[@]}" ip -json -statistics link show "uplink-$1" | jq --raw-output '.[0].stats64 | "\(.rx.bytes) \(.tx.bytes)"'
 }
 
 # network_pod_routes [NODE]: routes to the pods of every node but that one. Nothing is translated.
@@ -51,10 +73,11 @@ network_pod_routes() {
 # The words that run a command on the campus network.
 readonly ON_CAMPUS=(nsenter "--net=$STATE/network")
 
-# network_attach NODE: cables this process's new namespace to the bridge, whose port is named NODE.
+# network_attach NODE: cables this process's new namespace to its bridge, whose port is named NODE.
 network_attach() {
-  local node=$1
-  "${ON_CAMPUS[@]}" ip link add "$node" master campus type veth peer name eth0 address "$(node_mac "$node")" netns $$
+  local node=$1 bridge=campus
+  [[ $node == server ]] || bridge=room-$(desk_room "$node")
+  "${ON_CAMPUS[@]}" ip link add "$node" master "$bridge" type veth peer name eth0 address "$(node_mac "$node")" netns $$
   [[ -e $STATE/nodes/$node/unplugged ]] || network_set_port "$node" up
   echo 1 >/proc/sys/net/ipv4/ip_forward
   ip -batch - <<END

@@ -24,13 +24,19 @@ fn a_program_and_its_data_reach_six_hosts_from_one_copy_and_nothing_stays_on_the
     fs::set_permissions(laptop.path("un cas/run"), fs::Permissions::from_mode(0o755)).unwrap();
     laptop.put("un cas").ok();
 
-    let sent =
-        || on("server", "cat /sys/class/net/eth0/statistics/tx_bytes").ok().parse::<u64>().unwrap();
-    let before = sent();
+    // By the store, and into each room.
+    let carried = || {
+        let store = on("server", "cat /sys/class/net/eth0/statistics/tx_bytes");
+        [store, lab("uplink a"), lab("uplink b")]
+            .map(|link| link.ok().split(' ').next().unwrap().parse::<u64>().unwrap())
+    };
+    let before = carried();
     let spec = json!({"hosts": 6, "inputs": [{"from": "un cas", "to": "case"}], "outputs": {"exclude": ["*.[1-4]"]}});
     let job = campus.script("all", spec, &everywhere("case/run"));
     let status = job.reaches(&json!({"phase": "Succeeded"}));
-    assert!((24..30).contains(&((sent() - before) >> 20)), "{} bytes", sent() - before);
+    let mebibytes: Vec<_> =
+        carried().iter().zip(before).map(|(now, then)| (now - then) >> 20).collect();
+    assert!(mebibytes.iter().all(|amount| (24..30).contains(amount)), "{mebibytes:?}");
     assert!(
         status["message"].as_str().unwrap().contains("differently, such as \"who\""),
         "{status}"
