@@ -61,6 +61,23 @@ impl Run {
         self
     }
 
+    /// The same command with a terminal, on which all that it prints is its output.
+    pub fn on_terminal(self) -> Self {
+        let words = std::iter::once(self.command.get_program()).chain(self.command.get_args());
+        let quoted =
+            words.map(|word| format!("'{}' ", word.to_string_lossy().replace('\'', r"'\''")));
+        let mut command = Command::new("script");
+        command.args([
+            "--quiet",
+            "--return",
+            "--command",
+            &quoted.collect::<Vec<_>>().concat(),
+            "/dev/null",
+        ]);
+        command.envs([("TERM", "xterm"), ("SHELL", "/bin/sh")]).current_dir(checkout());
+        Self { command, ..self }
+    }
+
     pub fn input(self, input: &(impl ToString + ?Sized)) -> Self {
         self.raw_input(input.to_string().into())
     }

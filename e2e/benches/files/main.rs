@@ -100,7 +100,7 @@ fn watch(mut command: Run) -> (f64, Duration) {
 }
 
 fn large() {
-    let campus = Campus::enter();
+    let campus = shaped();
     campus.configure(r#"store.quota="9Gi""#);
     let laptop = Laptop::of(&campus);
     let (put, putting) = watch(put_noise(&laptop, 4096));

@@ -1,7 +1,7 @@
 //! Work that survives an interruption.
 
 use gleaner_e2e::{Campus, Job, Laptop, eventually, lab, on, only};
-use jiff::{SignedDuration, Timestamp};
+use jiff::{SignedDuration, Timestamp, Unit};
 use serde_json::json;
 
 use crate::{damage, lines};
@@ -147,6 +147,54 @@ fn a_long_job_takes_a_short_gap_and_is_captured_before_the_closing_and_walltime_
     job.reaches(&json!({"phase": "Failed", "reason": "WalltimeExceeded"}));
     let time = |field: &str| job.status()[field].as_str().unwrap().parse::<Timestamp>().unwrap();
     assert!(time("completionTime").duration_since(time("startTime")).as_secs() < 3);
+}
+
+#[test]
+#[ignore = "long"]
+fn a_job_that_is_longer_than_any_night_goes_on_by_itself_over_three() {
+    const STEPS: u32 = 430;
+    let (campus, desk) = (Campus::enter(), only(&["desk-6"]));
+    // Nights of three minutes or a little more, and days of one.
+    let dawn = (Timestamp::now() + SignedDuration::from_secs(200)).round(Unit::Minute).unwrap();
+    let clock = |minutes| (dawn + SignedDuration::from_mins(minutes)).strftime("%R").to_string();
+    let nights =
+        [(-10, 0), (1, 4), (5, 8)].map(|(from, to)| json!({"from": clock(from), "to": clock(to)}));
+    let policy = json!({"timeZone": "UTC", "open": nights, "handBack": "0s", "hostSelector": desk["hostSelector"]});
+    campus.policy("nights", &policy);
+    let script = format!(
+        "step=$(cat state || echo 0); echo begins at $step; while [ $step -lt {STEPS} ]; do
+           sleep 1; step=$((step + 1)); echo $step >new; mv new state; done; echo ends at $step"
+    );
+    let checkpoint = json!({"every": "20s", "grace": "1s", "paths": ["state"]});
+    let job = campus.script(
+        "nights",
+        json!({"walltime": "8m", "checkpoint": checkpoint, "placement": desk}),
+        &script,
+    );
+    let await_interruption = |count: u32| {
+        let wait = format!(
+            "wait harvestjob/nights --for=jsonpath={{.status.interruptions}}={count} --timeout=5m"
+        );
+        campus.kubectl(&wait).ok();
+    };
+    for (night, dusk) in [(1, 1), (2, 5)] {
+        await_interruption(night);
+        let promise = (dawn + SignedDuration::from_mins(dusk)).to_string();
+        job.reaches(&json!({"phase": "Pending", "promisedStart": promise}));
+        eventually("the desktop is clear", || Campus::job_processes("desk-6").is_empty());
+        job.runs(night + 1);
+    }
+    let logs = job.succeeds();
+    job.reaches(&json!({"attempts": 3, "interruptions": 2, "failures": 0}));
+    let begins: Vec<u32> =
+        logs.lines().filter_map(|line| line.strip_prefix("begins at ")?.parse().ok()).collect();
+    // Each night has kept all but its start and its last interval.
+    assert!(
+        begins[1] > 120
+            && begins[2] > begins[1] + 120
+            && logs.ends_with(&format!("ends at {STEPS}")),
+        "{logs}"
+    );
 }
 
 #[test]

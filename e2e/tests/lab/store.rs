@@ -47,6 +47,28 @@ fn files_are_put_listed_got_and_removed_within_one_namespace() {
 }
 
 #[test]
+fn a_terminal_shows_how_far_a_transfer_has_come_and_a_pipe_does_not() {
+    let campus = Campus::enter();
+    let laptop = Laptop::of(&campus);
+    laptop.write("data", noise(24));
+    let has_bar = |screen: &str, doing: &str| {
+        let is_partway = |frame: &str| frame.contains('█') && frame.contains('░');
+        let mut frames = screen.split('\r').filter(|frame| frame.contains(doing));
+        assert!(frames.any(|it| is_partway(it) && it.contains("/24.00 MiB")), "{screen}");
+    };
+    let screen = laptop.put("data").on_terminal().ok();
+    has_bar(&screen, "Reading");
+    has_bar(&screen, "Sending");
+    let job =
+        campus.script("copy", json!({"inputs": [{"from": "data"}], "outputs": {}}), "cp data out");
+    job.succeeds();
+    has_bar(&laptop.fetch(&job).on_terminal().ok(), "Fetching");
+
+    let piped = laptop.get("data", "again").output();
+    assert!(piped.stdout.starts_with(b"Fetched 1 file") && piped.stderr.is_empty(), "{piped:?}");
+}
+
+#[test]
 fn an_s3_service_keeps_everything_and_the_quota_is_enforced() {
     let campus = Campus::enter();
     campus.afterwards(lab("s3 down"));

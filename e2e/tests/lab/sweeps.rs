@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeSet, HashMap},
     fs,
     os::unix::fs::PermissionsExt,
+    time::Instant,
 };
 
 use gleaner_e2e::{Campus, Job, Laptop, count_to, eventually, eventually_some, lab, on, only};
@@ -114,6 +115,90 @@ fn sweeps_fill_the_pool_and_divide_it_and_give_way_to_a_job_and_to_a_student() {
     let status = first.status();
     assert!(status["tasks"]["failed"] == 0 && status["estimatedFinish"].is_string(), "{status}");
     second.reaches(&json!({"phase": "Cancelled"}));
+}
+
+#[test]
+fn no_more_tasks_run_than_allowed_and_a_fast_host_pulls_more_and_the_status_keeps_its_pace() {
+    let campus = Campus::enter();
+    let (laptop, mut tasks) = (Laptop::of(&campus), count_to(60));
+    tasks["maxRunning"] = json!(3);
+    let script = "read began _ </proc/uptime; if [ $(hostname) = desk-1 ]; then sleep 0.9; else sleep 0.3; fi
+        read ended _ </proc/uptime; echo $began $ended";
+    let spec = json!({"sweep": tasks, "slotsPerHost": 2, "placement": only(&["desk-1", "desk-2"]), "cleanup": {"command": ["false"]}});
+    let sweep = campus.script("paced", spec, script);
+    let mut watch = campus
+        .kubectl("get harvestjob paced --watch -o")
+        .arg("jsonpath={.status.phase}{'\\n'}")
+        .spawn();
+    let began = Instant::now();
+    sweep.reaches(&json!({"phase": "Succeeded"}));
+    watch.kill().unwrap();
+    let writes = String::from_utf8(watch.wait_with_output().unwrap().stdout)
+        .unwrap()
+        .matches("Running")
+        .count();
+    assert!((2..=began.elapsed().as_secs() / 3 + 1).contains(&(writes as u64)), "{writes} writes");
+    assert!(sweep.events().contains(&"CleanupFailed".to_owned()));
+
+    let rows = laptop.results(&sweep);
+    let span = |task| {
+        let log = laptop.text(&format!("paced/tasks/{task}/gleaner.log"));
+        log.split(' ').map(|time| time.parse().unwrap()).collect::<Vec<f64>>()
+    };
+    let spans: Vec<_> = (0..60).map(span).collect();
+    let running_at =
+        |time: f64| spans.iter().filter(|span| (span[0]..span[1]).contains(&time)).count();
+    assert_eq!(spans.iter().map(|span| running_at(span[0])).max(), Some(3));
+    let slow = column(&rows, "host").into_iter().filter(|&host| host == "desk-1").count();
+    assert!((1..30).contains(&slow), "the slow host has run {slow}");
+}
+
+#[test]
+#[ignore = "long"]
+fn short_jobs_pass_through_a_sweep_and_no_promise_is_broken() {
+    let campus = Campus::enter();
+    let sweep =
+        campus.apply("endless", &json!({"command": ["sleep", "1"], "sweep": count_to(1_000_000)}));
+    holds(&sweep, 6);
+    let jobs: Vec<_> = (0..10)
+        .map(|number| campus.apply(&format!("job-{number}"), &json!({"hosts": 2})))
+        .collect();
+    for job in &jobs {
+        job.reaches(&json!({"phase": "Succeeded", "attempts": 1}));
+    }
+    for job in jobs.iter().chain([&sweep]) {
+        assert!(!job.events().contains(&"PromiseDelayed".to_owned()), "{}", job.describe());
+    }
+    holds(&sweep, 6);
+    let status = sweep.status();
+    assert!(
+        status["tasks"]["failed"] == 0 && status["attempts"].as_u64() <= Some(6 + 20),
+        "{status}"
+    );
+}
+
+#[test]
+#[ignore = "long"]
+fn a_sweep_makes_do_with_a_quota_on_pods_and_stops_at_one_on_the_store() {
+    let campus = Campus::enter();
+    campus.configure(&format!("store.quotas={}", json!({&campus.namespace: "8Mi"})));
+    campus.kubectl("create quota few --hard=pods=2").ok();
+    campus.kubectl("wait quota/few --for=jsonpath={.status.used.pods}=0").ok();
+    let cramped =
+        campus.apply("cramped", &json!({"command": ["sleep", "0.5"], "sweep": count_to(60)}));
+    let status = cramped.reaches(&json!({"phase": "Succeeded"}));
+    assert!((3..=12).contains(&status["attempts"].as_u64().unwrap()), "{status}");
+
+    let large = campus.script(
+        "large",
+        json!({"sweep": count_to(100), "hosts": 1}),
+        "head -c 1m /dev/urandom >out",
+    );
+    let status = large.reaches(&json!({"phase": "Failed", "reason": "OutputsNotStored"}));
+    let laptop = Laptop::of(&campus);
+    laptop.fetch(&large).ok();
+    assert!(status["message"].to_string().contains("quota"), "{status}");
+    assert_eq!(laptop.read("large/tasks/0/out").len(), 1 << 20);
 }
 
 #[test]
