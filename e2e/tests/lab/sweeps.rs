@@ -122,7 +122,7 @@ fn no_more_tasks_run_than_allowed_and_a_fast_host_pulls_more_and_the_status_keep
     let campus = Campus::enter();
     let (laptop, mut tasks) = (Laptop::of(&campus), count_to(60));
     tasks["maxRunning"] = json!(3);
-    let script = "read began _ </proc/uptime; if [ $(hostname) = desk-1 ]; then sleep 0.9; else sleep 0.3; fi
+    let script = "read began _ </proc/uptime; if [ $(hostname) = desk-1 ]; then sleep 1.5; else sleep 0.2; fi
         read ended _ </proc/uptime; echo $began $ended";
     let spec = json!({"sweep": tasks, "slotsPerHost": 2, "placement": only(&["desk-1", "desk-2"]), "cleanup": {"command": ["false"]}});
     let sweep = campus.script("paced", spec, script);
@@ -150,7 +150,7 @@ fn no_more_tasks_run_than_allowed_and_a_fast_host_pulls_more_and_the_status_keep
         |time: f64| spans.iter().filter(|span| (span[0]..span[1]).contains(&time)).count();
     assert_eq!(spans.iter().map(|span| running_at(span[0])).max(), Some(3));
     let slow = column(&rows, "host").into_iter().filter(|&host| host == "desk-1").count();
-    assert!((1..30).contains(&slow), "the slow host has run {slow}");
+    assert!((1..25).contains(&slow), "the slow host has run {slow}");
 }
 
 #[test]

@@ -10,6 +10,8 @@ use crate::store::files::{Error, Packer};
 /// How long results gather, unless there are many or no more can come.
 const GATHERING: Duration = Duration::from_secs(1);
 const MANY_BYTES: usize = 1 << 20;
+/// A write that is past the quota is refused whole, so it must not hold much that would have fitted.
+const MANY_LARGE_BYTES: u64 = 2 << 20;
 const MANY_FILES: usize = 1000;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
@@ -27,6 +29,7 @@ impl State {
         self.is_over()
             || self.unstored.parcels.len() >= MANY_BYTES
             || self.unstored.large.len() >= MANY_FILES
+            || self.unstored.large.size() >= MANY_LARGE_BYTES
     }
 }
 

@@ -192,6 +192,8 @@ impl Packer {
         large: &Tree,
     ) -> Result<(), Error> {
         let Results { space, folder } = &self.results;
+        // Files that are past the quota would otherwise crowd out the pack, as if that could pass.
+        space.offer(large).await?;
         let (mut number, mut bytes, mut removed) = (self.number + 1, Vec::new(), Vec::new());
         if let Some((last, before)) = &self.open {
             (number, tasks) =
