@@ -34,6 +34,9 @@ pub enum Error {
 pub struct Broker {
     client: Client,
     proxy: String,
+    /// The one to which the caller proves a right, and Gleaner's own.
+    namespace: String,
+    home: String,
     token: Mutex<Option<(String, Instant)>>,
 }
 
@@ -50,7 +53,17 @@ impl Broker {
             .context("Gleaner's chart is not installed in this cluster")?;
         let port = api::PORT_NAME;
         let proxy = format!("/api/v1/namespaces/{namespace}/services/https:{service}:{port}/proxy");
-        Ok(Self { client, proxy, token: Mutex::default() })
+        let (home, namespace) = (namespace.to_owned(), client.default_namespace().to_owned());
+        Ok(Self { client, proxy, namespace, home, token: Mutex::default() })
+    }
+
+    /// Calls it as an administrator, who has a right to Gleaner's own namespace.
+    pub fn at_home(self) -> Self {
+        Self { namespace: self.home.clone(), token: Mutex::default(), ..self }
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.namespace
     }
 
     pub async fn get(&self, path: &str) -> Result<Response<Bytes>, Error> {
@@ -90,7 +103,7 @@ impl Broker {
             expiration_seconds: Some(TOKEN_SECONDS.into()),
             bound_object_ref: None,
         };
-        let accounts = Api::<ServiceAccount>::default_namespaced(self.client.clone());
+        let accounts = Api::<ServiceAccount>::namespaced(self.client.clone(), &self.namespace);
         let (params, request) =
             (PostParams::default(), TokenRequest { spec, ..Default::default() });
         match accounts.create_token_request(api::SERVICE_ACCOUNT, &params, &request).await {
@@ -99,8 +112,7 @@ impl Broker {
                 Ok(known.insert((token, Instant::now())).0.clone())
             }
             Err(error @ kube::Error::Api(_)) => {
-                let need =
-                    format!("this takes the role edit in {}", self.client.default_namespace());
+                let need = format!("this takes the role edit in {}", self.namespace);
                 Err(Error::Refused(plainly(error).context(need)))
             }
             Err(error) => Err(Error::Unavailable(plainly(error).to_string())),

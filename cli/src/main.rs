@@ -9,8 +9,10 @@ mod input;
 mod logs;
 mod name;
 mod output;
+mod quote;
 mod simulate;
 mod timetable;
+mod usage;
 
 use std::{io, process::ExitCode};
 
@@ -41,12 +43,16 @@ enum Command {
     Ls(files::list::Options),
     /// Upload a file or a folder to the namespace's store, for jobs' inputs
     Put(files::put::Options),
+    /// Say when a job could run and what it would cost, from the soonest to the cheapest
+    Quote(quote::Options),
     /// Remove files from the namespace's store
     Rm(files::RemoveOptions),
     /// Replay a workload through the planner, to see what a campus would yield
     Simulate(simulate::Options),
     /// Print the times at which an iCalendar file is busy, as Gleaner understands it
     Timetable(timetable::Options),
+    /// Report CPU hours and credits by namespace, job, room or month
+    Usage(usage::Options),
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -70,9 +76,11 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
         Command::Logs(options) => logs::print(client().await?, &options).await,
         Command::Ls(options) => files::list::print(client().await?, options).await,
         Command::Put(options) => files::put::run(client().await?, &options).await,
+        Command::Quote(options) => quote::run(client().await?, &options).await,
         Command::Rm(options) => files::remove(client().await?, options).await,
         Command::Simulate(options) => simulate::run(&options),
         Command::Timetable(options) => timetable::print(&options),
+        Command::Usage(options) => usage::print(client().await?, &options).await,
     }
 }
 

@@ -45,6 +45,9 @@ pub struct Options {
     /// How much of each user's waiting work holds promises, as the chart's queue.promisedHostHours
     #[arg(long, value_name = "N", conflicts_with = "backfill", default_value_t = Settings::default().promised_work.as_secs() / HOUR)]
     promised_host_hours: u64,
+    /// Turns fair share on, and gives a user of the workload a weight other than 1. Repeat it
+    #[arg(long = "weight", value_name = "USER=WEIGHT", conflicts_with = "backfill", value_parser = weight)]
+    weights: Vec<(i64, f64)>,
     /// Whether jobs are planned by what has been learned of the logins so far
     #[arg(long, value_name = "SWITCH", default_value = "on")]
     forecast: Switch,
@@ -94,6 +97,13 @@ enum Switch {
 enum Dates {
     DayFirst,
     MonthFirst,
+}
+
+fn weight(text: &str) -> Result<(i64, f64), &'static str> {
+    let parse = |(user, weight): (&str, &str)| Some((user.parse().ok()?, weight.parse().ok()?));
+    let parsed =
+        text.split_once('=').and_then(parse).filter(|(_, weight)| (0.001..=1e6).contains(weight));
+    parsed.ok_or("expected a user's number and a weight from 0.001 to 1000000, such as 7=2")
 }
 
 pub fn run(options: &Options) -> anyhow::Result<()> {
@@ -221,7 +231,8 @@ impl Options {
         let promised_work = Duration::from_secs(self.promised_host_hours.saturating_mul(HOUR));
         let max_risk = if self.forecast == Switch::On { self.max_risk } else { Percent::ALL };
         let zone = self.zone.clone().unwrap_or(Zone::UTC);
-        Settings { backfill, promised_work, idle_after: self.idle_after, max_risk, zone }
+        let weights = self.weights.iter().copied().collect();
+        Settings { backfill, promised_work, weights, idle_after: self.idle_after, max_risk, zone }
     }
 
     fn described(&self) -> Vec<(&'static str, String)> {

@@ -1,11 +1,13 @@
-//! What a HarvestJob and a VirtualCluster both say about hosts and time.
+//! What a HarvestJob and a VirtualCluster both say about hosts, time and money.
 
 use gleaner_units::{Duration, Quantity, Resources};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amounts, AmountsError, DurationField, PercentField, Selector, Written, field::not_zero,
+    Amounts, AmountsError, CreditsField, DurationField, PercentField, Selector, Written,
+    field::not_zero,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -43,6 +45,13 @@ pub struct Demand {
     /// administrator's for a job, and 100% for a VirtualCluster and the jobs inside one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_risk: Option<PercentField>,
+    /// It takes the cheapest desktops and hours that have it done by then, such as "2027-03-01T08:00:00Z".
+    /// If none does, it runs as soon as it can, and the status says so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Time>,
+    /// The most credits that it may cost, over all attempts. With no deadline, it is done as early as that allows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<CreditsField>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

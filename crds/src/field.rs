@@ -1,8 +1,8 @@
-//! Durations, percentages and quantities as they stand in manifests.
+//! Durations, percentages, credits and quantities as they stand in manifests.
 
 use std::{borrow::Cow, collections::BTreeMap, fmt::Display, str::FromStr};
 
-use gleaner_units::{Duration, Percent, Quantity, QuantityError, Resources};
+use gleaner_units::{Credits, Duration, Percent, Quantity, QuantityError, Resources};
 use schemars::{
     JsonSchema, Schema, SchemaGenerator, json_schema,
     transform::{RecursiveTransform, transform_subschemas},
@@ -46,6 +46,42 @@ impl JsonSchema for PercentField {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         text(Percent::PATTERN, "a percentage from 0% to 100%, with its sign")
+    }
+}
+
+impl JsonSchema for Written<Credits> {
+    fn schema_name() -> Cow<'static, str> {
+        "Charge".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string"})
+    }
+}
+
+/// Credits that a manifest writes as a number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CreditsField(pub Credits);
+
+impl Serialize for CreditsField {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.as_number().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for CreditsField {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        f64::deserialize(deserializer).map(Credits::from_number).map(Self)
+    }
+}
+
+impl JsonSchema for CreditsField {
+    fn schema_name() -> Cow<'static, str> {
+        "Credits".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "number", "minimum": 0, "maximum": 1_000_000_000})
     }
 }
 

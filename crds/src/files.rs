@@ -155,6 +155,14 @@ pub struct Script {
 }
 
 impl Scripts {
+    /// What their timeouts allow beyond the default.
+    pub fn extra_time(&self) -> Duration {
+        let both = self.prepare.iter().chain(&self.cleanup);
+        both.fold(Duration::default(), |sum, it| {
+            sum + it.timeout.0.saturating_sub(five_minutes().0)
+        })
+    }
+
     /// The longest that they take together.
     pub fn time(&self) -> Duration {
         let both = self.prepare.iter().chain(&self.cleanup);

@@ -1,5 +1,6 @@
 //! HarvestJob: what a researcher applies.
 
+use gleaner_units::Credits;
 use k8s_openapi::{
     api::core::v1::{EnvVar, LocalObjectReference},
     apimachinery::pkg::apis::meta::v1::Time,
@@ -10,10 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Demand, Dependency, FilesSpec, FilesStatus, Prospect, Scripts, Summary, Sweep, SweepStatus,
-    field::undocumented_items,
+    Written, field::undocumented_items,
 };
 
-/// What to run, and on how much. Only `suspend`, `cancel` and a sweep's `hosts` can be changed,
+/// What to run, and on how much. Only `suspend`, `cancel`, `deadline`, `budget` and a sweep's `hosts` can be changed,
 /// and `walltime` and `resources` while the job is suspended.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -33,6 +34,7 @@ use crate::{
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"),
     printcolumn(name = "Planned", type_ = "string", json_path = ".status.plannedStart"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Cost", type_ = "string", json_path = ".status.cost", priority = "1"),
     printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = "1")
 )]
 #[serde(rename_all = "camelCase")]
@@ -180,6 +182,9 @@ pub struct HarvestJobStatus {
     /// When the job ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub completion_time: Option<Time>,
+    /// The credits that it has been charged so far, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Written<Credits>>,
     /// The command's exit code, from the last attempt that succeeded or failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,

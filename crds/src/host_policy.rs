@@ -32,6 +32,16 @@ use crate::{Schedule, Selector, Summary, Terms};
         "message": "is required with open or closed hours",
     },
     {
+        "rule": "has(self.timeZone) || !has(self.price) || !has(self.price.periods)",
+        "fieldPath": ".timeZone",
+        "message": "is required with a price's periods",
+    },
+    {
+        "rule": "self.mode != 'ClosingsOnly' || !has(self.price)",
+        "fieldPath": ".price",
+        "message": "a ClosingsOnly policy sets no terms, so it takes no price",
+    },
+    {
         "rule": "self.mode != 'ClosingsOnly' || !has(self.open) && (!has(self.calendars) || self.calendars.all(c, c.effect == 'Close'))",
         "fieldPath": ".mode",
         "message": "a ClosingsOnly policy opens nothing, so it takes no open hours and no calendar with effect Open",

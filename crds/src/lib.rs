@@ -6,6 +6,8 @@
 #![expect(clippy::duplicated_attributes, reason = "printer columns repeat their types")]
 
 pub mod absence;
+mod access_policy;
+mod account;
 mod demand;
 mod field;
 mod files;
@@ -14,6 +16,7 @@ mod host_policy;
 mod idle_host;
 pub mod names;
 pub mod pods;
+mod price;
 mod prospect;
 mod schedule;
 mod selector;
@@ -23,8 +26,13 @@ mod terms;
 mod virtual_cluster;
 pub mod yaml;
 
+pub use access_policy::{
+    AccessPolicy, AccessPolicySpec, AccessPolicyStatus, Allowance, Egress, HostLimits, Limits, Per,
+    Period, UserIds,
+};
+pub use account::{Account, AccountSpec, AccountStatus};
 pub use demand::{Demand, DemandError, Placement, Sharing};
-pub use field::{Amounts, AmountsError, DurationField, PercentField, Written};
+pub use field::{Amounts, AmountsError, CreditsField, DurationField, PercentField, Written};
 pub use files::{
     Amount, Checkpoint, CheckpointStatus, FilesSpec, FilesStatus, Input, Kept, Mount, Outputs,
     OutputsStatus, Script, Scripts, Signal,
@@ -36,6 +44,7 @@ pub use host_policy::{HostPolicy, HostPolicySpec, HostPolicyStatus};
 pub use idle_host::{
     Card, Handling, HostState, IdleHost, IdleHostSpec, IdleHostStatus, Opening, TermsInForce,
 };
+pub use price::{ByDemand, Price, PricePeriod};
 pub use prospect::{Prospect, Wait};
 pub use schedule::{Calendar, CalendarEffect, CalendarSource, Hours, KeyReference, Schedule};
 pub use selector::Selector;

@@ -29,3 +29,6 @@ pub const OUT_OF_HOURS: &str = "OutOfHours";
 
 /// The reason of a job's VirtualCluster whose grant has run out, and cannot be extended.
 pub const EXPIRED: &str = "GrantExpired";
+
+/// The name of every namespace's Account.
+pub const ACCOUNT: &str = "gleaner";

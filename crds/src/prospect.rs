@@ -1,11 +1,11 @@
-//! The part of a status that says when waiting work will start, and at what risk.
+//! The part of a status that says when waiting work will start, at what risk, and what it cannot meet.
 
-use gleaner_units::Percent;
+use gleaner_units::{Credits, Percent};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::PercentField;
+use crate::{PercentField, Written};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -30,12 +30,26 @@ pub struct Prospect {
     /// While only that holds it back, the chance of interruption if it started now.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub risk_now: Option<PercentField>,
+    /// If its deadline cannot be met, the nearest that can.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nearest_deadline: Option<Time>,
+    /// If its budget is too small for its deadline, or for any, the nearest that would do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub nearest_budget: Option<Written<Credits>>,
 }
 
 impl Prospect {
     /// What stays of it once the wait is over.
     pub fn of_risk(max_risk: Option<PercentField>, risk: Option<PercentField>) -> Self {
         Self { max_risk, risk, ..Self::default() }
+    }
+
+    /// Takes on what another cannot meet, and says whether that is news.
+    pub fn share_shortfall(&mut self, other: &Self) -> bool {
+        let before = (self.nearest_deadline.take(), self.nearest_budget);
+        (self.nearest_deadline, self.nearest_budget) =
+            (other.nearest_deadline.clone(), other.nearest_budget);
+        before != (self.nearest_deadline.clone(), self.nearest_budget)
     }
 
     /// Its risk and the most that it wanted, if that could not be had.

@@ -1,4 +1,4 @@
-//! When a HostPolicy's desktops are open: its hours and its calendars.
+//! What a HostPolicy says by the clock: its hours, its calendars and its prices.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    DurationField,
+    DurationField, Price,
     field::{not_zero, text},
     terms::minutes,
 };
@@ -14,7 +14,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Schedule {
-    /// The zone of `open` and `closed`, such as Europe/Paris, and of calendars'
+    /// The zone of `open`, `closed` and `price`, such as Europe/Paris, and of calendars'
     /// times that name none.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 64))]
@@ -36,12 +36,15 @@ pub struct Schedule {
     /// How long before a closing a desktop is handed back.
     #[serde(default = "minutes::<15>")]
     pub hand_back: DurationField,
+    /// What the desktops cost. By default they are free.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub price: Option<Price>,
 }
 
 impl Default for Schedule {
     fn default() -> Self {
-        let (time_zone, open, closed, calendars) = Default::default();
-        Self { time_zone, open, closed, calendars, hand_back: minutes::<15>() }
+        let (time_zone, open, closed, calendars, price) = Default::default();
+        Self { time_zone, open, closed, calendars, hand_back: minutes::<15>(), price }
     }
 }
 

@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct Selector {
-    /// Labels that the node must have, each with this value.
+    /// Labels that it must have, each with this value.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     match_labels: BTreeMap<String, String>,
-    /// Tests that the node's labels must all pass.
+    /// Tests that its labels must all pass.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     match_expressions: Vec<Expression>,

@@ -167,6 +167,9 @@ pub struct Appetite {
     pub wanted: u32,
     /// About how long a task takes, in seconds.
     pub task_seconds: u32,
+    /// With a deadline, a budget or a price, about how many seconds one host would need for the tasks that are left, once that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub work_seconds: Option<i64>,
     /// Whether it has had hosts, and lost them all. Its next is then its own for a time.
     #[serde(default)]
     pub is_owed: bool,

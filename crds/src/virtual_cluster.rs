@@ -1,11 +1,12 @@
 //! VirtualCluster: the allocator's only kind of request.
 
+use gleaner_units::Credits;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Appetite, Demand, DurationField, Kept, Prospect, Summary};
+use crate::{Appetite, Demand, DurationField, Kept, Prospect, Summary, Written};
 
 /// The hosts that are wanted, and for how long.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -57,9 +58,15 @@ pub struct JobClaim {
     /// Hosts that hold this image are preferred.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
+    /// The user id that the job runs as.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<u32>,
     /// What the job's files and scripts may take, beyond its walltime.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overhead: Option<DurationField>,
+    /// What its own scripts may take beyond their default timeouts. A limit on walltime counts it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extra_time: Option<DurationField>,
     /// Of a job with checkpoints, the longest that it runs from one to the next.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interval: Option<DurationField>,
@@ -95,6 +102,9 @@ pub struct VirtualClusterStatus {
     /// The hosts that it holds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grant: Option<Grant>,
+    /// The credits that it has been charged so far, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost: Option<Written<Credits>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -117,6 +127,18 @@ pub struct Grant {
     /// When the hosts are due back. A job's grant is extended while nothing else needs them.
     /// A sweep has its first host until then, and any host for as long as nothing else needs it.
     pub ends_at: Time,
+    /// What the hosts together cost an hour when they were granted, unless they were free.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub price: Option<Written<Credits>>,
+    /// Of a sweep, the hosts that get no more tasks, because they are too dear or its money is running out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub draining: Vec<String>,
+}
+
+impl Grant {
+    pub fn new(serial: u32, host_names: Vec<String>, ends_at: Time) -> Self {
+        Self { serial, host_names, ends_at, price: None, draining: Vec::new() }
+    }
 }
 
 impl VirtualCluster {

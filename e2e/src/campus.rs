@@ -155,6 +155,20 @@ impl Campus {
         policy["status"].take()
     }
 
+    /// Applies an AccessPolicy for the test's namespace alone until the test is over, and waits until it holds.
+    pub fn access(&self, spec: &Value) {
+        let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": self.namespace}});
+        let whole = merged(json!({"namespaceSelector": selector}), spec);
+        self.afterwards(kubectl("delete accesspolicy test --ignore-not-found"));
+        let policy = json!({"apiVersion": "gleaner.dev/v1", "kind": "AccessPolicy", "metadata": {"name": "test"}, "spec": whole});
+        let generation =
+            kubectl("apply -f -").input(&policy).json()["metadata"]["generation"].take();
+        kubectl(&format!(
+            "wait accesspolicy/test --for=jsonpath={{.status.observedGeneration}}={generation}"
+        ))
+        .ok();
+    }
+
     /// Runs a shell script as a service of a desktop until the test is over, and gives the command that stops it.
     pub fn service(&self, desk: &str, name: &str, script: &str) -> Run {
         let stop = || on(desk, &format!("systemctl stop {name}"));

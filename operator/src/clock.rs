@@ -1,7 +1,8 @@
 //! Between the API's times and the planner's.
 
+use gleaner_calendar::Zone;
 use gleaner_units::Instant;
-use jiff::Timestamp;
+use jiff::{Timestamp, civil::Date, tz::Offset};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 pub fn now() -> Instant {
@@ -14,4 +15,10 @@ pub fn instant(time: &Time) -> Instant {
 
 pub fn time(instant: Instant) -> Time {
     Time(Timestamp::from_second(instant.as_unix()).unwrap_or(Timestamp::MAX))
+}
+
+/// By the clocks of a zone.
+pub fn date(instant: Instant, zone: &Zone) -> Date {
+    let shifted = Instant::from_unix(instant.as_unix().saturating_add(zone.offset(instant)));
+    Offset::UTC.to_datetime(time(shifted).0).date()
 }

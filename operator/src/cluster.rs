@@ -1,16 +1,28 @@
 //! The operator's view of the cluster, which all of its parts share.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
 use anyhow::Context;
-use gleaner_crds::{HarvestJob, HostPolicy, IdleHost, VirtualCluster, names};
-use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod};
+use gleaner_crds::{
+    AccessPolicy, Account, HarvestJob, HostPolicy, IdleHost, VirtualCluster, names,
+};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Node, Pod};
 use kube::{
-    Client, Config, Resource,
+    Client, Config, Resource, ResourceExt,
     runtime::{reflector::ObjectRef, watcher},
 };
 
-use crate::{cache::Cache, settings::Settings};
+use crate::{
+    cache::Cache,
+    calendars::horizon,
+    clock,
+    rulebook::{Rights, Rulebook},
+    settings::Settings,
+};
 
 const ANSWER_LIMIT: Option<Duration> = Some(Duration::from_secs(15));
 
@@ -46,6 +58,10 @@ pub struct Cluster {
     pub agent_pods: Arc<Cache<Pod>>,
     /// Those of Gleaner's own namespace.
     pub config_maps: Arc<Cache<ConfigMap>>,
+    pub namespaces: Arc<Cache<Namespace>>,
+    pub access_policies: Arc<Cache<AccessPolicy>>,
+    pub accounts: Arc<Cache<Account>>,
+    rulebook: Mutex<Arc<Rulebook>>,
 }
 
 impl Cluster {
@@ -66,6 +82,11 @@ impl Cluster {
             Cache::watch(clients, all().labels(&format!("{key}={agent}")).fields(&own_namespace)),
             Cache::watch_in(clients, &settings.namespace),
         )?;
+        let (namespaces, access_policies, accounts) = tokio::try_join!(
+            Cache::watch(clients, all()),
+            Cache::watch(clients, all()),
+            Cache::watch(clients, all())
+        )?;
         let client = clients.requests.clone();
         Ok(Self {
             client,
@@ -77,7 +98,35 @@ impl Cluster {
             job_pods,
             agent_pods,
             config_maps,
+            namespaces,
+            access_policies,
+            accounts,
+            rulebook: Mutex::default(),
         })
+    }
+
+    /// As the policies are now.
+    pub fn rulebook(&self) -> Arc<Rulebook> {
+        let mut known = self.rulebook.lock().unwrap_or_else(PoisonError::into_inner);
+        let (access, hosts) = (self.access_policies.all(), self.policies.all());
+        if let Some(revised) = known.revised(access, &hosts, horizon(clock::now())) {
+            *known = Arc::new(revised);
+        }
+        known.clone()
+    }
+
+    /// Those of every namespace, by its name.
+    pub fn all_rights(&self, rulebook: &Rulebook) -> HashMap<String, Rights> {
+        self.namespaces
+            .all()
+            .iter()
+            .map(|it| (it.name_any(), rulebook.rights(it.labels())))
+            .collect()
+    }
+
+    pub fn rights(&self, namespace: &str) -> Rights {
+        let namespace = self.namespaces.get(&ObjectRef::new(namespace)).unwrap_or_default();
+        self.rulebook().rights(namespace.labels())
     }
 
     /// The job, unless it is being deleted, which counts as gone.

@@ -1,5 +1,6 @@
-//! Gleaner's operator: the controllers, the allocator, the broker and the store.
+//! Gleaner's operator: the controllers, the allocator, the broker, the store and the ledger.
 
+mod accounts;
 mod allocator;
 mod authority;
 mod broker;
@@ -10,10 +11,13 @@ mod cluster;
 mod desktops;
 mod election;
 mod events;
+mod hours;
 mod image;
 mod janitor;
 mod job;
+mod ledger;
 mod pace;
+mod rulebook;
 mod settings;
 mod store;
 mod words;
@@ -37,6 +41,7 @@ use crate::{
     cluster::{Clients, Cluster},
     election::Election,
     job::JobController,
+    ledger::Ledger,
     settings::Settings,
     store::{Store, files::Files},
 };
@@ -76,15 +81,23 @@ async fn lead(
     let authority = Authority::load(&clients.requests, &settings).await?;
     let address = broker::address(&clients.requests, &settings).await?;
     let cluster = Arc::new(Cluster::watch(&clients, &settings).await?);
-    let allocator =
-        Arc::new(Allocator::new(cluster.clone(), settings.clone(), store.clone()).await?);
-    let (broker, news) =
-        Broker::new(cluster.clone(), store.clone(), files.clone(), allocator.clone());
+    let ledger = Arc::new(Ledger::load(store.clone()).await?);
+    let allocator = Arc::new(
+        Allocator::new(cluster.clone(), settings.clone(), store.clone(), ledger.clone()).await?,
+    );
+    let (broker, news) = Broker::new(
+        cluster.clone(),
+        settings.clone(),
+        store.clone(),
+        files.clone(),
+        allocator.clone(),
+    );
 
     work.spawn(broker.clone().serve(authority.broker_credentials()?));
     let calendars = Calendars::new(cluster.clone(), store.clone(), &settings.namespace);
     work.spawn(desktops::run(cluster.clone(), settings.clone(), calendars));
     work.spawn(allocator.clone().run());
+    work.spawn(accounts::run(cluster.clone(), ledger));
     work.spawn(job::admit(cluster.clone(), settings.scripts.clone()));
     work.spawn(janitor::clear_objects(cluster.clone()));
     work.spawn(janitor::clear_store(cluster.clone(), store.clone(), files.clone()));

@@ -20,15 +20,31 @@ pub fn chance(risk: Percent) -> String {
     format!("{} {risk} chance", if is_vowel { "an" } else { "a" })
 }
 
-/// A further sentence, for work that cannot be as safe as it wants.
-pub fn best_time(prospect: &Prospect) -> String {
-    let sentence = |(risk, most)| {
+/// Further sentences, for work that cannot be as safe, as early or as cheap as it wants.
+pub fn caveats(prospect: &Prospect) -> String {
+    let risk = |(risk, most)| {
         format!(
             " No free time soon enough is as safe as its maxRisk of {most}, so it takes the best there is, with {} of interruption.",
             chance(risk)
         )
     };
-    prospect.excess_risk().map(sentence).unwrap_or_default()
+    prospect.excess_risk().map(risk).unwrap_or_default() + &shortfall(prospect)
+}
+
+/// The same of its deadline and its budget alone.
+pub fn shortfall(Prospect { nearest_deadline, nearest_budget, .. }: &Prospect) -> String {
+    match (nearest_deadline, nearest_budget) {
+        (Some(time), Some(budget)) => format!(
+            " Its deadline and its budget cannot both be met; the nearest deadline is {}, and the nearest budget {}.",
+            time.0, budget.0
+        ),
+        (Some(time), None) => format!(
+            " It cannot be sure to meet its deadline; the nearest that it can is {}.",
+            time.0
+        ),
+        (None, Some(budget)) => format!(" The nearest budget that would do is {}.", budget.0),
+        (None, None) => String::new(),
+    }
 }
 
 /// Names joined by commas. A long list is cut, since the status holds it whole.

@@ -40,6 +40,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.cost
+      name: Cost
+      priority: 1
+      type: string
     - jsonPath: .status.message
       name: Message
       priority: 1
@@ -51,7 +55,7 @@ spec:
         properties:
           spec:
             description: |-
-              What to run, and on how much. Only `suspend`, `cancel` and a sweep's `hosts` can be changed,
+              What to run, and on how much. Only `suspend`, `cancel`, `deadline`, `budget` and a sweep's `hosts` can be changed,
               and `walltime` and `resources` while the job is suspended.
             properties:
               after:
@@ -76,6 +80,12 @@ spec:
                   type: object
                 maxItems: 256
                 type: array
+              budget:
+                description: The most credits that it may cost, over all attempts. With no deadline, it is done as early as that allows.
+                maximum: 1000000000.0
+                minimum: 0.0
+                nullable: true
+                type: number
               cancel:
                 default: false
                 description: Ends the job for good, and keeps its logs and outputs.
@@ -165,6 +175,13 @@ spec:
                 x-kubernetes-validations:
                 - message: must begin with the name of a program
                   rule: size(self) == 0 || self[0] != ''
+              deadline:
+                description: |-
+                  It takes the cheapest desktops and hours that have it done by then, such as "2027-03-01T08:00:00Z".
+                  If none does, it runs as soon as it can, and the status says so.
+                format: date-time
+                nullable: true
+                type: string
               entrypoint:
                 description: |-
                   Words put before the command, the job's scripts and every remote shell, for an
@@ -446,7 +463,7 @@ spec:
                     description: Only desktops whose node labels match.
                     properties:
                       matchExpressions:
-                        description: Tests that the node's labels must all pass.
+                        description: Tests that its labels must all pass.
                         items:
                           properties:
                             key:
@@ -477,7 +494,7 @@ spec:
                       matchLabels:
                         additionalProperties:
                           type: string
-                        description: Labels that the node must have, each with this value.
+                        description: Labels that it must have, each with this value.
                         type: object
                     type: object
                     x-kubernetes-map-type: atomic
@@ -803,6 +820,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              cost:
+                description: The credits that it has been charged so far, if any.
+                nullable: true
+                type: string
               eligibleTime:
                 description: Of a job with `after`, when those jobs had ended as it asks.
                 format: date-time
@@ -869,6 +890,15 @@ spec:
                   rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
               message:
                 description: The same, in a sentence.
+                type: string
+              nearestBudget:
+                description: If its budget is too small for its deadline, or for any, the nearest that would do.
+                nullable: true
+                type: string
+              nearestDeadline:
+                description: If its deadline cannot be met, the nearest that can.
+                format: date-time
+                nullable: true
                 type: string
               observedGeneration:
                 description: The generation of the spec that this status answers.

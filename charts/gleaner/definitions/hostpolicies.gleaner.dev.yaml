@@ -187,7 +187,7 @@ spec:
                 description: The desktops whose node labels match. By default, all of them.
                 properties:
                   matchExpressions:
-                    description: Tests that the node's labels must all pass.
+                    description: Tests that its labels must all pass.
                     items:
                       properties:
                         key:
@@ -218,7 +218,7 @@ spec:
                   matchLabels:
                     additionalProperties:
                       type: string
-                    description: Labels that the node must have, each with this value.
+                    description: Labels that it must have, each with this value.
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
@@ -341,6 +341,98 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration such as 90s, 1h30m or 2d
                   rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
+              price:
+                description: What the desktops cost. By default they are free.
+                nullable: true
+                properties:
+                  byDemand:
+                    description: Multiplies every price by how many of the policy's desktops are granted.
+                    nullable: true
+                    properties:
+                      least:
+                        description: The factor while none is granted, such as 0.5.
+                        format: double
+                        maximum: 1000.0
+                        minimum: 0.0
+                        type: number
+                      most:
+                        description: The factor while all are, such as 2. It gets there in four equal steps.
+                        format: double
+                        maximum: 1000.0
+                        minimum: 0.0
+                        type: number
+                    required:
+                    - least
+                    - most
+                    type: object
+                    x-kubernetes-validations:
+                    - message: least must not be more than most
+                      rule: self.least <= self.most
+                  perCpuHour:
+                    description: |-
+                      Credits for one CPU for an hour, to a thousandth. A job pays for all
+                      the CPUs that a desktop lends, or under Shared for its own.
+                    maximum: 1000000000.0
+                    minimum: 0.0
+                    type: number
+                  periods:
+                    description: Other prices at some hours. Where two periods overlap, the first holds.
+                    items:
+                      properties:
+                        hours:
+                          description: When it holds, by the policy's `timeZone`.
+                          items:
+                            description: A window in the week. It belongs to the day on which it starts.
+                            properties:
+                              days:
+                                description: Days such as Mon-Fri or Sat,Sun. By default, every day.
+                                maxLength: 64
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be days such as Mon, Mon-Fri or Sat,Sun
+                                  rule: self != '' && self.matches('(?i)^((mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?)( *[-,] *((mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?))*$')
+                              end:
+                                description: The last date on which it holds.
+                                format: date
+                                nullable: true
+                                type: string
+                              from:
+                                description: When it starts, such as "19:00". By default, at midnight.
+                                maxLength: 64
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be a time from 00:00 to 23:59
+                                  rule: self != '' && self.matches('^([01]?[0-9]|2[0-3]):[0-5][0-9]$')
+                              start:
+                                description: The first date on which it holds, such as "2027-01-11".
+                                format: date
+                                nullable: true
+                                type: string
+                              to:
+                                description: When it ends, on the next day unless this is after `from`. By default, at midnight.
+                                maxLength: 64
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be a time from 00:00 to 24:00
+                                  rule: self != '' && self.matches('^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$')
+                            type: object
+                          maxItems: 32
+                          minItems: 1
+                          type: array
+                        perCpuHour:
+                          description: The price then.
+                          maximum: 1000000000.0
+                          minimum: 0.0
+                          type: number
+                      required:
+                      - hours
+                      - perCpuHour
+                      type: object
+                    maxItems: 16
+                    type: array
+                required:
+                - perCpuHour
+                type: object
               priority:
                 default: 0
                 description: |-
@@ -429,7 +521,7 @@ spec:
                 type: object
               timeZone:
                 description: |-
-                  The zone of `open` and `closed`, such as Europe/Paris, and of calendars'
+                  The zone of `open`, `closed` and `price`, such as Europe/Paris, and of calendars'
                   times that name none.
                 maxLength: 64
                 minLength: 1
@@ -452,6 +544,12 @@ spec:
             - fieldPath: .timeZone
               message: is required with open or closed hours
               rule: has(self.timeZone) || (!has(self.open) || size(self.open) == 0) && !has(self.closed)
+            - fieldPath: .timeZone
+              message: is required with a price's periods
+              rule: has(self.timeZone) || !has(self.price) || !has(self.price.periods)
+            - fieldPath: .price
+              message: a ClosingsOnly policy sets no terms, so it takes no price
+              rule: self.mode != 'ClosingsOnly' || !has(self.price)
             - fieldPath: .mode
               message: a ClosingsOnly policy opens nothing, so it takes no open hours and no calendar with effect Open
               rule: self.mode != 'ClosingsOnly' || !has(self.open) && (!has(self.calendars) || self.calendars.all(c, c.effect == 'Close'))

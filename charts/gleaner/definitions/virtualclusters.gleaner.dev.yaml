@@ -46,6 +46,19 @@ spec:
           spec:
             description: The hosts that are wanted, and for how long.
             properties:
+              budget:
+                description: The most credits that it may cost, over all attempts. With no deadline, it is done as early as that allows.
+                maximum: 1000000000.0
+                minimum: 0.0
+                nullable: true
+                type: number
+              deadline:
+                description: |-
+                  It takes the cheapest desktops and hours that have it done by then, such as "2027-03-01T08:00:00Z".
+                  If none does, it runs as soon as it can, and the status says so.
+                format: date-time
+                nullable: true
+                type: string
               hosts:
                 description: |-
                   How many desktops to hold, all at once: 1 by default. For a sweep, the
@@ -89,10 +102,23 @@ spec:
                         format: int32
                         minimum: 0.0
                         type: integer
+                      workSeconds:
+                        description: With a deadline, a budget or a price, about how many seconds one host would need for the tasks that are left, once that is known.
+                        format: int64
+                        nullable: true
+                        type: integer
                     required:
                     - taskSeconds
                     - wanted
                     type: object
+                  extraTime:
+                    description: What its own scripts may take beyond their default timeouts. A limit on walltime counts it.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 2d
+                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                   image:
                     description: Hosts that hold this image are preferred.
                     nullable: true
@@ -150,6 +176,12 @@ spec:
                     description: When the job was applied, which is its place in the queue.
                     format: date-time
                     type: string
+                  user:
+                    description: The user id that the job runs as.
+                    format: int32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   wants:
                     description: Whether the job wants hosts now, later or never again.
                     enum:
@@ -200,7 +232,7 @@ spec:
                     description: Only desktops whose node labels match.
                     properties:
                       matchExpressions:
-                        description: Tests that the node's labels must all pass.
+                        description: Tests that its labels must all pass.
                         items:
                           properties:
                             key:
@@ -231,7 +263,7 @@ spec:
                       matchLabels:
                         additionalProperties:
                           type: string
-                        description: Labels that the node must have, each with this value.
+                        description: Labels that it must have, each with this value.
                         type: object
                     type: object
                     x-kubernetes-map-type: atomic
@@ -324,6 +356,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              cost:
+                description: The credits that it has been charged so far, if any.
+                nullable: true
+                type: string
               earliestStart:
                 description: Of a reservation that is refused, the earliest `startAt` from then on that would have worked.
                 format: date-time
@@ -333,6 +369,11 @@ spec:
                 description: The hosts that it holds.
                 nullable: true
                 properties:
+                  draining:
+                    description: Of a sweep, the hosts that get no more tasks, because they are too dear or its money is running out.
+                    items:
+                      type: string
+                    type: array
                   endsAt:
                     description: |-
                       When the hosts are due back. A job's grant is extended while nothing else needs them.
@@ -344,6 +385,10 @@ spec:
                     items:
                       type: string
                     type: array
+                  price:
+                    description: What the hosts together cost an hour when they were granted, unless they were free.
+                    nullable: true
+                    type: string
                   serial:
                     description: Counts this cluster's grants from 1. A job's attempt has the same number.
                     format: int32
@@ -364,6 +409,15 @@ spec:
                   rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
               message:
                 description: The same, in a sentence.
+                type: string
+              nearestBudget:
+                description: If its budget is too small for its deadline, or for any, the nearest that would do.
+                nullable: true
+                type: string
+              nearestDeadline:
+                description: If its deadline cannot be met, the nearest that can.
+                format: date-time
+                nullable: true
                 type: string
               observedGeneration:
                 description: The generation of the spec that this status answers.

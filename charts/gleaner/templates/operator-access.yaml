@@ -9,15 +9,17 @@ metadata:
   {{- include "gleaner.metadata" (list . "gleaner-operator") | nindent 2 }}
 rules:
   - apiGroups: [gleaner.dev]
-    resources: [harvestjobs, hostpolicies, idlehosts, virtualclusters]
+    resources: [accesspolicies, accounts, harvestjobs, hostpolicies, idlehosts, virtualclusters]
     verbs: [get, list, watch]
   - apiGroups: [gleaner.dev]
-    resources: [harvestjobs/status, hostpolicies/status, idlehosts/status, virtualclusters/status]
+    resources: [accesspolicies/status, accounts/status, harvestjobs/status, hostpolicies/status, idlehosts/status, virtualclusters/status]
     verbs: [update]
   - {apiGroups: [gleaner.dev], resources: [idlehosts, virtualclusters], verbs: [create, update, delete]}
-  - {apiGroups: [gleaner.dev], resources: [hostpolicies], verbs: [create]}
+  - {apiGroups: [gleaner.dev], resources: [accounts, hostpolicies], verbs: [create]}
   - {apiGroups: [gleaner.dev], resources: [hostpolicies], resourceNames: [gleaner-default], verbs: [update]}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, delete]}
   - {apiGroups: [""], resources: [secrets], verbs: [create, delete]}
   # Only an Event says why a volume cannot be mounted.
@@ -49,6 +51,7 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods, secrets], operations: [CREATE, DELETE]}
+      - {apiGroups: [networking.k8s.io], apiVersions: [v1], resources: [networkpolicies], operations: [CREATE]}
   matchConditions:
     - name: operator
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:gleaner-operator'
@@ -64,6 +67,10 @@ spec:
         || (variables.target.type == 'kubernetes.io/tls'
           && 'gleaner.dev/job' in variables.target.metadata.?labels.orValue({}))
       message: Gleaner's operator may create and delete only its own Secrets
+    - expression: >-
+        request.resource.resource != 'networkpolicies'
+        || 'gleaner.dev/job' in variables.target.spec.podSelector.?matchLabels.orValue({})
+      message: Gleaner's operator may create NetworkPolicies only for job pods
 ---
 {{ include "gleaner.enforce" (list . "gleaner-operator") }}
 ---

@@ -6,7 +6,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
     {{- include "gleaner.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [gleaner.dev], resources: [harvestjobs, virtualclusters], verbs: [get, list, watch]}
+  - {apiGroups: [gleaner.dev], resources: [accounts, harvestjobs, virtualclusters], verbs: [get, list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -26,7 +26,7 @@ kind: ClusterRole
 metadata:
   {{- include "gleaner.metadata" (list . "gleaner-users") | nindent 2 }}
 rules:
-  - {apiGroups: [gleaner.dev], resources: [hostpolicies, idlehosts], verbs: [get, list, watch]}
+  - {apiGroups: [gleaner.dev], resources: [accesspolicies, hostpolicies, idlehosts], verbs: [get, list, watch]}
   # It tells the command line where the broker is.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

@@ -25,7 +25,7 @@ spec:
     - name: mutable
       expression: >-
         request.resource.resource != 'harvestjobs' ? []
-        : ['suspend', 'cancel'] + (has(variables.old.sweep) ? ['hosts'] : [])
+        : ['suspend', 'cancel', 'deadline', 'budget'] + (has(variables.old.sweep) ? ['hosts'] : [])
           + (variables.spec.suspend || variables.old.suspend ? ['walltime', 'resources'] : [])
     - name: changed
       expression: >-

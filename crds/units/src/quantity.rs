@@ -17,7 +17,19 @@ const DECIMAL: [(&str, i32); 10] = [
 ];
 
 /// An amount of a resource, in thousandths. Finer amounts round up, as in a pod.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 pub struct Quantity(u64);
 
 /// Amounts by resource name: `cpu`, `memory`, `nvidia.com/gpu` and so on.

@@ -2,13 +2,17 @@
 
 use std::{fmt, ops::Add, str::FromStr};
 
+use serde::{Deserialize, Serialize};
+
 /// Each unit with its seconds and the most digits that it takes. The bound on
 /// digits keeps every duration under three centuries, so no sum overflows.
 const UNITS: [(char, u64, usize); 4] =
     [('d', 86_400, 4), ('h', 3_600, 6), ('m', 60, 7), ('s', 1, 9)];
 
 /// A length of time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Duration(u64);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -100,7 +104,7 @@ impl From<Duration> for std::time::Duration {
 }
 
 /// A moment, counted from the Unix epoch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Instant(i64);
 
 impl Instant {
@@ -120,6 +124,11 @@ impl Instant {
     #[must_use]
     pub const fn previous(self) -> Self {
         Self(self.0.saturating_sub(1))
+    }
+
+    #[must_use]
+    pub const fn earlier_by(self, duration: Duration) -> Self {
+        if self.0 == i64::MAX { self } else { Self(self.0.saturating_sub_unsigned(duration.0)) }
     }
 
     /// The last multiple of `step` that is not after it.

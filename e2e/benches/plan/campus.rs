@@ -1,14 +1,18 @@
 //! Seeded campuses and queues of any size.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use fastrand::Rng;
-use gleaner_planner::{HostId, Level, Offer, Request, Span, Speed};
-use gleaner_units::{Duration, Hazard, Instant};
+use gleaner_planner::{
+    Access, HostId, Lender, Level, Limits, Namespace, Offer, Request, Span, Speed,
+};
+use gleaner_units::{Credits, Duration, Hazard, Instant, Quantity, Steps, Tariff};
 
 const HOUR: i64 = 3600;
 const DAYS: i64 = 28;
 const ROOM: usize = 40;
+const BUILDING: usize = 400;
+const NAMESPACES: u64 = 100;
 
 /// Switches of 20, rooms of 40, buildings of 400 and sites of 2,000. Rooms differ in speed.
 pub fn offers(hosts: usize, has_hours: bool) -> Vec<Offer> {
@@ -23,7 +27,7 @@ pub fn offers(hosts: usize, has_hours: bool) -> Vec<Offer> {
     let rooms: Vec<_> = (0..hosts.div_ceil(ROOM)).map(&mut room).collect();
     let offer = |host: usize| {
         let (windows, speed) = rooms[host / ROOM].clone();
-        let place = [2000, 400, ROOM, 20].map(|size| Some((host / size).to_string())).into();
+        let place = [2000, BUILDING, ROOM, 20].map(|size| Some((host / size).to_string())).into();
         Offer { place, speed, windows, ..Offer::default() }
     };
     (0..hosts).map(offer).collect()
@@ -80,4 +84,48 @@ pub fn hazards(hosts: usize) -> Vec<(Hazard, Vec<(HostId, f64)>)> {
         )
     };
     (0..hosts).step_by(ROOM).map(room).collect()
+}
+
+#[derive(Default)]
+pub struct Terms {
+    pub access: Vec<(Namespace, Access)>,
+    pub tariffs: HashMap<Lender, Tariff>,
+}
+
+/// Each namespace has a weight, an allowance and limits. Each building has a price by day, and a quarter of that by night.
+pub fn terms(hosts: usize) -> Terms {
+    let mut random = Rng::with_seed(5);
+    let limits = Limits {
+        hosts_per_job: Some(64),
+        hosts_at_once: Some(hosts / 10),
+        walltime: Some(Duration::from_hours(8)),
+    };
+    let access = |number| {
+        let (weight, funds) = (random.u8(1..=4).into(), Some(Credits::from_number(1e6)));
+        (
+            Namespace(number),
+            Access { limits: Steps::always(limits), weight, funds, ..Access::default() },
+        )
+    };
+    let access = (0..NAMESPACES).map(access).collect();
+    let tariff = |building| {
+        let price = random.u64(1..=5) * 1000;
+        let day = |day| {
+            [(7, price), (19, price / 4)].map(|(hour, price)| {
+                (Instant::from_unix((day * 24 + hour) * HOUR), Credits::from_thousandths(price))
+            })
+        };
+        (Lender(building as u64), (-1..DAYS).flat_map(day).collect())
+    };
+    Terms { access, tariffs: (0..hosts.div_ceil(BUILDING)).map(tariff).collect() }
+}
+
+pub fn put_under_terms(offers: &mut [Offer], requests: &mut [Request]) {
+    for (host, offer) in offers.iter_mut().enumerate() {
+        offer.lender = Some(Lender((host / BUILDING) as u64));
+        offer.capacity.insert("cpu".to_owned(), Quantity::from_whole(8));
+    }
+    for (number, request) in (0..).zip(requests) {
+        request.namespace = Namespace(number % NAMESPACES);
+    }
 }

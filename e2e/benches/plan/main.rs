@@ -1,6 +1,6 @@
 //! The planner and the simulator, beside Slurm. They need no lab. docs/figures.md has the method.
 //!
-//! Arguments choose among the parts: large, wary, slurm, growth, unbounded, kth and terms.
+//! Arguments choose among the parts: large, wary, priced, slurm, growth, unbounded, kth and terms.
 
 mod campus;
 mod planning;
@@ -17,6 +17,7 @@ fn main() {
     run_parts(&[
         ("large", planning::large),
         ("wary", planning::wary),
+        ("priced", planning::priced),
         ("slurm", planning::beside_slurm),
         ("growth", simulating::growth),
         ("unbounded", simulating::unbounded_growth),

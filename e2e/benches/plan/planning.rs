@@ -6,7 +6,10 @@ use gleaner_e2e::{slurm, verdict};
 use gleaner_planner::{HostId, Offer, Planner, Request, Rules, State, Ticket};
 use gleaner_units::{Hazard, Instant};
 
-use crate::{campus, median, timed};
+use crate::{
+    campus::{self, Terms},
+    median, timed,
+};
 
 const SIZE: usize = 10_000;
 const ROUNDS: usize = 5;
@@ -22,11 +25,25 @@ fn plan(
     hazards: &[(Hazard, Vec<(HostId, f64)>)],
     requests: &[Request],
 ) -> (Duration, usize, Planner) {
-    let rules =
-        Rules { promised_work: gleaner_units::Duration::from_secs(u64::MAX), ..Rules::DEFAULT };
+    plan_under(&Terms::default(), offers, hazards, requests)
+}
+
+fn plan_under(
+    terms: &Terms,
+    offers: &[Offer],
+    hazards: &[(Hazard, Vec<(HostId, f64)>)],
+    requests: &[Request],
+) -> (Duration, usize, Planner) {
+    let (promised_work, is_fair) =
+        (gleaner_units::Duration::from_secs(u64::MAX), !terms.access.is_empty());
+    let rules = Rules { promised_work, is_fair, ..Rules::DEFAULT };
     let round = || {
         timed(|| {
             let mut planner = Planner::new(rules, offers.to_vec(), Instant::from_unix(0));
+            planner.set_tariffs(&terms.tariffs);
+            for (namespace, access) in &terms.access {
+                planner.set_access(*namespace, access.clone());
+            }
             for (hazard, scales) in hazards {
                 planner.set_hazard(hazard, scales.iter().copied());
             }
@@ -55,6 +72,31 @@ pub fn wary() {
         "topology, hours and a forecast",
         &campus::hazards(SIZE),
         campus::requests(true).map(wary),
+    );
+}
+
+/// The same plan with and without namespaces and prices.
+pub fn priced() {
+    let (mut offers, terms) = (campus::offers(SIZE, true), campus::terms(SIZE));
+    let mut queue: Vec<_> = campus::requests(true).take(SIZE + SIZE / 10).collect();
+    let (plain, ..) = plan(&offers, &[], &queue);
+    println!("\nThe plan for {} jobs on {SIZE} hosts", queue.len());
+    println!("  with no policy and no price{plain:>28.1?}");
+    campus::put_under_terms(&mut offers, &mut queue);
+    let (time, ..) = plan_under(&terms, &offers, &[], &queue);
+    let ratio = time.div_duration_f64(plain);
+    println!(
+        "  with {} namespaces and prices{time:>25.1?}  ratio {ratio:.2}, goal 2: {}",
+        terms.access.len(),
+        verdict(ratio <= 2.0)
+    );
+    for request in queue.iter_mut().step_by(10) {
+        request.deadline = Some(Instant::from_unix(7 * 24 * 3600));
+    }
+    let (time, ..) = plan_under(&terms, &offers, &[], &queue);
+    println!(
+        "  and a deadline for every tenth job{time:>21.1?}  ratio {:.2}",
+        time.div_duration_f64(plain)
     );
 }
 

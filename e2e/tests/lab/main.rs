@@ -15,6 +15,7 @@ mod giving_back;
 mod hours;
 mod limits;
 mod logs;
+mod money;
 mod mpi;
 mod pausing;
 mod pipelines;
@@ -23,12 +24,14 @@ mod promises;
 mod queue;
 mod science;
 mod scripts;
+mod shares;
 mod store;
 mod sweeps;
 mod vm;
 
 use gleaner_e2e::{Campus, Job, Run, eventually, kubectl, on, only};
-use serde_json::json;
+use jiff::{SignedDuration, Timestamp, Unit};
+use serde_json::{Value, json};
 
 /// A job that runs on this desktop until it is told to finish.
 fn settle<'a>(campus: &'a Campus, desk: &str) -> Job<'a> {
@@ -45,6 +48,26 @@ fn await_vacated(job: &Job<'_>, desk: &str, reason: &str) {
     });
     job.reaches(&json!({"interruptions": 1, "failures": 0}));
     eventually("the job is gone", || Campus::job_processes(desk).is_empty());
+}
+
+/// Applies a VirtualCluster, and gives its status once it has an answer.
+fn cluster(campus: &Campus, name: &str, spec: &Value) -> Value {
+    let manifest = json!({"apiVersion": "gleaner.dev/v1", "kind": "VirtualCluster", "metadata": {"name": name}, "spec": spec});
+    campus.kubectl("apply -f -").input(&manifest).ok();
+    campus.kubectl(&format!("wait virtualcluster/{name} --for=jsonpath={{.status.phase}}")).ok();
+    campus.kubectl(&format!("get virtualcluster {name}")).json()["status"].take()
+}
+
+/// So many seconds from now, in whole ones.
+fn after(seconds: i64) -> Timestamp {
+    Timestamp::from_second(Timestamp::now().as_second() + seconds).unwrap()
+}
+
+/// Hours that begin at a whole minute in two hours, and last for three. Also gives that minute.
+fn night() -> (Value, Timestamp) {
+    let dusk = after(2 * 3600).round(Unit::Minute).unwrap();
+    let clock = |hours| (dusk + SignedDuration::from_hours(hours)).strftime("%R").to_string();
+    (json!([{"from": clock(0), "to": clock(3)}]), dusk)
 }
 
 fn operators() -> usize {

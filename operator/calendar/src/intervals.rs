@@ -45,11 +45,7 @@ impl Intervals {
     /// ends still never does.
     #[must_use]
     pub fn ending_early(&self, by: Duration) -> Self {
-        let sooner = |until: Instant| match until {
-            Instant::NEVER => until,
-            _ => Instant::from_unix(until.as_unix().saturating_sub_unsigned(by.as_secs())),
-        };
-        self.0.iter().map(|&span| Span { until: sooner(span.until), ..span }).collect()
+        self.0.iter().map(|&span| Span { until: span.until.earlier_by(by), ..span }).collect()
     }
 
     fn meeting(&self, window: Span) -> impl Iterator<Item = Span> {

@@ -1,6 +1,6 @@
 //! Why a request is or is not on each host at this moment.
 
-use gleaner_units::Instant;
+use gleaner_units::{Credits, Instant};
 
 use crate::{Absence, HostId, Planner, State, Ticket, work::Work};
 
@@ -13,6 +13,12 @@ pub enum Verdict {
     Free,
     /// It is free, but the request would too likely be interrupted on the best hosts that are.
     Risky,
+    /// It is free, but the namespace's limits do not let the request start now.
+    OverLimit,
+    /// It is free, but the request cannot pay for it now, or waits for a cheaper one.
+    TooDear,
+    /// It is free, but its own department has work waiting for it.
+    Called,
     /// Other work is promised hosts like it before the request would be over.
     Promised,
     Held {
@@ -46,17 +52,40 @@ impl Planner {
         let (board, span) = (&self.board, work.request.starting(self.board.now()));
         let mut timeline = board.timeline.clone();
         if let Some(own) = self.bookings.get(&ticket) {
-            timeline.lift(own.span, &own.shares);
+            timeline.lift(work.request.namespace, own, Credits::ZERO);
         }
         let is_risky = !matches!(work.state, State::Granted(_))
             && board.holds_back(work)
             && board
                 .risk_now(work, self.bookings.get(&ticket))
                 .is_some_and(|risk| risk > work.request.max_risk);
-        let idle = if is_risky { Verdict::Risky } else { Verdict::Free };
+        let (request, is_waiting) = (&work.request, !matches!(work.state, State::Granted(_)));
+        let planned =
+            self.bookings.get(&ticket).filter(|_| board.wants(work, request.max_risk).is_thrifty);
+        let most = planned.map(|own| board.cost(request, own)).or(request.budget).into_iter();
+        let most = most.chain(board.access_of(request).and_then(|access| access.funds)).min();
+        let idle = |class| {
+            let cost = board.price(request, class, request.paid_for(span)).times(request.fewest());
+            match () {
+                () if is_waiting && board.allowed(request, span) < request.fewest() => {
+                    Verdict::OverLimit
+                }
+                () if board.is_guest(request, class) && board.called.contains(&class) => {
+                    Verdict::Called
+                }
+                () if !board.is_open_to(work, class, span.from)
+                    || (is_waiting && most.is_some_and(|most| cost > most)) =>
+                {
+                    Verdict::TooDear
+                }
+                () if is_risky => Verdict::Risky,
+                () => Verdict::Free,
+            }
+        };
         let mut verdicts = vec![Verdict::Promised; board.offers.len()];
         for (class, members) in board.pool.classes.iter().enumerate() {
-            let mut free = timeline.free(crate::pool::ClassId(class), span);
+            let class = crate::pool::ClassId(class);
+            let (mut free, idle) = (timeline.free(class, span), idle(class));
             for &host in &members.hosts {
                 if let Some(obstacle) = self.obstacle(work, host) {
                     verdicts[host.0] = obstacle;

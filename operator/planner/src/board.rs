@@ -1,11 +1,14 @@
 //! The hosts and their time, kept in step: who sits where, and what is free when.
 
-use std::{collections::BTreeSet, ops::RangeInclusive};
+use std::{
+    collections::{BTreeSet, HashMap},
+    ops::RangeInclusive,
+};
 
-use gleaner_units::{Hazard, Instant, Span};
+use gleaner_units::{Hazard, Instant, Span, Tariff};
 
 use crate::{
-    Absence, Cause, Grant, HostId, Offer, PATIENCE, Ticket,
+    Absence, Access, Cause, Grant, HostId, Lender, Namespace, Offer, PATIENCE, Rules, Ticket,
     exposure::Exposures,
     placement::place,
     pool::{ClassId, Pool, Share, Shares},
@@ -15,7 +18,12 @@ use crate::{
 };
 
 pub(crate) struct Board {
+    pub rules: Rules,
     pub offers: Vec<Offer>,
+    pub tariffs: HashMap<Lender, Tariff>,
+    pub access: HashMap<Namespace, Access>,
+    /// The classes for which their own department has work waiting.
+    pub called: BTreeSet<ClassId>,
     pub seats: Vec<Seat>,
     pub scopes: Scopes,
     pub pool: Pool,
@@ -34,11 +42,16 @@ pub(crate) struct Board {
 }
 
 impl Board {
-    pub fn new(offers: Vec<Offer>, now: Instant) -> Self {
+    pub fn new(rules: Rules, offers: Vec<Offer>, now: Instant) -> Self {
         let (pool, seats) = (Pool::new(&[], &[]), offers.iter().map(|_| Seat::new(now)).collect());
         let (scopes, vacant, vacancies, reviews, squeezes, has_slack) = Default::default();
-        let timeline = Timeline::new(now, &pool, &offers);
+        let (tariffs, access, called) = Default::default();
+        let timeline = Timeline::new(now, &pool, &offers, std::iter::empty());
         let mut board = Self {
+            rules,
+            tariffs,
+            access,
+            called,
             exposures: Exposures::new(offers.len()),
             offers,
             seats,
@@ -64,7 +77,11 @@ impl Board {
     pub fn classify(&mut self) {
         let now = self.now();
         self.pool = self.scopes.classify(&self.offers);
-        self.timeline = Timeline::new(now, &self.pool, &self.offers);
+        let is_limited =
+            |access: &Access| access.limits.iter().any(|it| it.1.hosts_at_once.is_some());
+        let limited = self.access.iter().filter(|(_, access)| is_limited(access));
+        self.timeline = Timeline::new(now, &self.pool, &self.offers, limited.map(|it| *it.0));
+        self.called.clear();
         self.exposures.classify(&self.pool);
         (self.vacant, self.vacancies) = (vec![BTreeSet::new(); self.pool.classes.len()], 0);
         for seat in &mut self.seats {
@@ -134,10 +151,10 @@ impl Board {
             let (class, before, after) = alike[0];
             let span = Span { from: before.min(after), until: before.max(after) };
             if after > before {
-                self.timeline.book(span, &[(class, alike.len())]);
+                self.timeline.occupy(span, (class, alike.len()));
                 self.squeezes.extend(cause.map(|cause| (class, span, cause)));
             } else if after < before {
-                self.timeline.release(span, &[(class, alike.len())]);
+                self.timeline.vacate(span, (class, alike.len()));
                 self.has_slack = true;
             }
         }
@@ -159,8 +176,7 @@ impl Board {
 
     /// How many hosts of a class are open and vacant.
     pub fn idle(&self, class: ClassId) -> usize {
-        let offer = &self.offers[self.pool[class].hosts[0].0];
-        if offer.is_open_at(self.now()) { self.vacant(class).len() } else { 0 }
+        if self.offer_of(class).is_open_at(self.now()) { self.vacant(class).len() } else { 0 }
     }
 
     /// The vacant hosts of a class, the least often taken first.

@@ -84,6 +84,10 @@ impl Lane {
         Probe { free: least.try_into().unwrap_or(0), rises }
     }
 
+    pub fn next_change(&self, time: Instant) -> Instant {
+        self.starts.get(self.step_at(time) + 1).copied().unwrap_or(Instant::NEVER)
+    }
+
     fn step_at(&self, time: Instant) -> usize {
         self.starts.partition_point(|&start| start <= time) - 1
     }

@@ -3,19 +3,24 @@
 //! Each host makes an [`Offer`]. Interchangeable hosts form a class, and a
 //! timeline counts the free hosts of each class. One search gives a
 //! [`Request`]'s earliest option, and the [`Planner`] books it as a promise.
+//! Limits, prices and deadlines narrow those options, and [`Access`] also orders the queue.
 //! Hosts are named only when a booking starts.
 //!
 //! The planner is told what has changed, and mends the plan that it has. The
 //! same calls in the same order always give the same plan.
 
+mod access;
 mod account;
+mod bargain;
 mod board;
+mod deals;
 mod exposure;
 mod frontier;
 mod lane;
 mod model;
 mod naming;
 mod options;
+mod pace;
 mod placement;
 mod planner;
 mod pool;
@@ -26,17 +31,19 @@ mod scope;
 mod search;
 mod seat;
 mod speed;
+mod terms;
 mod timeline;
 mod tolerance;
 mod work;
 
+pub use access::{Access, Limits, RecentUse};
 pub use account::Verdict;
 pub use gleaner_units::Span;
 pub use model::{
-    Absence, Backfill, Cause, Grant, HostId, HostSet, Kind, Level, Namespace, Offer, Request,
-    Rules, Ticket, Usage,
+    Absence, Backfill, Cause, Department, Grant, HostId, HostSet, Kind, Lender, Level, Namespace,
+    Offer, Request, Rules, Ticket, Usage,
 };
-pub use planner::{Booked, Outlook, Plan, Planner, Wait};
+pub use planner::{Booked, Choice, Outlook, Plan, Planner, Rate, Shortfall, Wait};
 pub use refusal::Refusal;
 pub use seat::PATIENCE;
 pub use speed::Speed;

@@ -3,7 +3,7 @@
 use std::{ops::RangeInclusive, sync::Arc};
 
 use fixedbitset::FixedBitSet;
-use gleaner_units::{Duration, Instant, Percent, Quantity, Resources, Span};
+use gleaner_units::{Credits, Duration, Instant, Percent, Quantity, Resources, Span};
 
 use crate::{
     Speed,
@@ -28,6 +28,14 @@ pub struct Ticket {
 /// Whose work a request is. Each namespace has its own bound on promises.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Namespace(pub u64);
+
+/// Whose prices a host has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Lender(pub u64);
+
+/// Namespaces that have first call on some hosts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Department(pub u64);
 
 /// The hosts that a selector admits.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -58,6 +66,8 @@ pub struct Offer {
     pub capacity: Resources,
     /// When it is open, in order and apart. Work must fit inside one window.
     pub windows: Arc<[Span]>,
+    pub lender: Option<Lender>,
+    pub department: Option<Department>,
 }
 
 impl Offer {
@@ -112,6 +122,14 @@ pub struct Request {
     /// The chance of interruption that is acceptable. With all, the forecast plays no part.
     pub max_risk: Percent,
     pub usage: Usage,
+    /// What a limit on walltime is held against.
+    pub walltime: Duration,
+    /// It takes the cheapest option that ends by then, or with none the soonest.
+    pub deadline: Option<Instant>,
+    /// What it has left to spend.
+    pub budget: Option<Credits>,
+    /// Of an elastic request that knows it, as hosts times time.
+    pub work_left: Option<Duration>,
 }
 
 /// Shares of its duration that a request is equally likely to use, in order.
@@ -153,6 +171,10 @@ impl Request {
             kind,
             max_risk,
             usage,
+            walltime: duration,
+            deadline: None,
+            budget: None,
+            work_left: None,
         }
     }
 
@@ -170,7 +192,44 @@ impl Request {
     }
 
     pub(crate) fn durations(&self) -> RangeInclusive<Duration> {
-        self.duration..=self.longest.max(self.duration)
+        self.duration..=self.whole()
+    }
+
+    /// How long all of it takes.
+    pub(crate) fn whole(&self) -> Duration {
+        self.longest.max(self.duration)
+    }
+
+    /// The time whose cost a booking holds. A job's may be extended to all of its work.
+    pub(crate) fn paid_for(&self, span: Span) -> Span {
+        let is_cluster = matches!(self.kind, Kind::Standing | Kind::Reservation { .. });
+        // Until its tasks' length is known, each may take its whole walltime.
+        let task = if self.is_elastic() && self.work_left.is_none() {
+            self.walltime
+        } else {
+            Duration::default()
+        };
+        if is_cluster { span } else { Span { until: span.from + self.whole() + task, ..span } }
+    }
+
+    /// The last that meets its deadline.
+    pub(crate) fn last_start(&self) -> Instant {
+        self.deadline
+            .filter(|_| !self.is_elastic())
+            .unwrap_or(Instant::NEVER)
+            .earlier_by(self.whole())
+    }
+
+    pub(crate) fn is_thrifty(&self) -> bool {
+        self.deadline.is_some() || self.budget.is_some()
+    }
+
+    pub(crate) fn is_elastic(&self) -> bool {
+        matches!(self.kind, Kind::Elastic { .. })
+    }
+
+    pub(crate) fn reserved_start(&self) -> Option<Instant> {
+        if let Kind::Reservation { start, .. } = self.kind { Some(start) } else { None }
     }
 
     pub(crate) fn starting(&self, from: Instant) -> Span {
@@ -195,6 +254,8 @@ pub struct Rules {
     pub backfill: Backfill,
     /// How many shared jobs one host takes.
     pub jobs_per_host: usize,
+    /// Whether the namespace that has had the least for its weight goes first, and not the oldest request.
+    pub is_fair: bool,
 }
 
 /// Which of the requests with no promise get a gap.
@@ -212,6 +273,7 @@ impl Rules {
         promised_work: Duration::from_hours(50),
         backfill: Backfill::SmallestFirst,
         jobs_per_host: 4,
+        is_fair: false,
     };
 
     /// What a shared job takes of a host: what it names, and an equal part of the CPU, memory and disk that it does not.
@@ -250,7 +312,9 @@ pub enum Cause {
     Replacement,
     /// Its chance of interruption at that time rose sharply.
     Risk,
-    /// Hours, labels or resources have changed.
+    /// Prices have risen, or its funds have fallen.
+    Money,
+    /// Hours, limits, labels or resources have changed.
     PoolChanged,
     /// Its time passed with no plan made, or with its hosts not handed back.
     Overdue,

@@ -55,25 +55,29 @@ impl Board {
         }
         let narrowed = |(class, free): Share| {
             let count = self.vacant(class).iter().filter(|host| is_preferred(host)).count();
-            (count > 0).then_some((class, count.min(free)))
+            (count > 0 && self.is_open_to(work, class, self.now()))
+                .then_some((class, count.min(free)))
         };
         let usable: Shares =
             self.usable(work.scope, booking.span).into_iter().filter_map(narrowed).collect();
         let count = total(&booking.shares);
+        let cost =
+            |shares| self.cost_of(&work.request, shares, work.request.paid_for(booking.span));
         let elsewhere = self
             .place(work.scope, &usable, &(count..=count))
             .filter(|shares| self.looseness(shares) <= self.looseness(&booking.shares));
+        let elsewhere = elsewhere.as_ref().filter(|shares| cost(shares) <= cost(&booking.shares));
 
         let risk = |hosts: &[HostId]| Gauge::new(self, &work.request, self.now()).of_hosts(hosts);
         let slightly_more = Percent::from_fraction(risk(usual).as_fraction() + SLIGHT);
         let most = slightly_more.min(self.binding(work, work.tolerance.limit)).max(risk(usual));
-        (elsewhere.iter().chain([&booking.shares]))
+        (elsewhere.into_iter().chain([&booking.shares]))
             .map(|shares| self.name(work, shares, |host| preferred.contains(host)))
             .find(|hosts| !self.heeds(work) || risk(hosts) <= most)
     }
 
     /// How many domains of each level the shares span, from the widest, and whether their speeds are unlike.
-    fn looseness(&self, shares: &[Share]) -> (Vec<usize>, bool) {
+    pub fn looseness(&self, shares: &[Share]) -> (Vec<usize>, bool) {
         let classes = || shares.iter().map(|share| &self.pool[share.0]);
         let depths = classes().map(|class| class.path.len()).max().unwrap_or(0);
         let spanned = |depth| {

@@ -62,9 +62,27 @@ impl Board {
             .or_else(|| Some(self.best_option(work, arrived)?.0))
     }
 
-    /// Its earliest option that starts by `latest`. One that starts now has its hosts at hand.
+    /// Its best option, if that starts by `latest`. One that starts now has its hosts at hand.
     /// `lifted` is the start of a booking that is out of the timeline for this search.
     pub fn option(
+        &mut self,
+        work: &Work,
+        tolerance: Tolerance,
+        latest: Instant,
+        lifted: Option<Instant>,
+    ) -> Option<Booking> {
+        let first = self.earliest(work, tolerance, latest, lifted)?;
+        // Cheaper hosts that fit as well are looked for only when they are about to be named.
+        let looks_at_prices = self.wants(work, Percent::ALL).is_thrifty
+            || (self.is_priced() && first.span.from == self.now());
+        if !self.has_terms(&work.request) || (!looks_at_prices && self.permits(work, &first)) {
+            return Some(first);
+        }
+        self.best_deal(work, tolerance, first.span.from..=latest)
+    }
+
+    /// The first start at which it has hosts that are safe enough. What this finds holds for any namespace, and is remembered.
+    pub fn earliest(
         &mut self,
         work: &Work,
         tolerance: Tolerance,
@@ -123,18 +141,34 @@ impl Board {
         start: Instant,
         limit: Percent,
     ) -> Option<Shares> {
+        self.choose_among(work, usable, &work.request.hosts, (start, limit))
+    }
+
+    pub fn choose_among(
+        &self,
+        work: &Work,
+        usable: &[Share],
+        hosts: &RangeInclusive<usize>,
+        (start, limit): (Instant, Percent),
+    ) -> Option<Shares> {
         let Work { request, scope, .. } = work;
+        if hosts.is_empty() {
+            return None;
+        }
         if !self.heeds(work) {
-            return self.place(*scope, usable, &request.hosts);
+            return self.place(*scope, usable, hosts);
         }
         let caution = (&Gauge::new(self, request, start), self.binding(work, limit));
-        place_safely(&self.pool, usable, &request.hosts, self.scopes[*scope].within, caution)
+        place_safely(&self.pool, usable, hosts, self.scopes[*scope].within, caution)
     }
 
     /// The longest booking from the same start, of as many hosts, that the request has a use for.
     pub fn stretch(&self, work: &Work, mut booking: Booking, limit: Percent) -> Booking {
         let (from, hosts) = (booking.span.from, total(&booking.shares));
-        let mut most = work.request.longest.as_secs();
+        let (mut most, mut wants) = (work.request.longest.as_secs(), self.wants(work, limit));
+        if wants.is_thrifty {
+            wants.cost = self.cost(&work.request, &booking);
+        }
         while let least = booking.span.until.since(from).as_secs()
             && least < most
         {
@@ -142,7 +176,7 @@ impl Board {
             let span = Span { from, until: from + Duration::from_secs(middle) };
             let usable = self.usable(work.scope, span);
             let usable = if from == self.now() { self.at_hand(usable) } else { usable };
-            match self.choose(work, &usable, from, limit).filter(|shares| total(shares) >= hosts) {
+            match self.bargain(work, &usable, span, wants).filter(|shares| total(shares) >= hosts) {
                 Some(shares) => booking = Booking { span, shares },
                 None => most = middle - 1,
             }

@@ -74,7 +74,7 @@ pub(crate) fn place_safely(
     })
 }
 
-fn groups<'a>(
+pub(crate) fn groups<'a>(
     pool: &'a Pool,
     usable: &'a [Share],
     within: Option<Level>,

@@ -37,6 +37,7 @@ pub(crate) struct Class {
 
 pub(crate) struct Pool {
     pub classes: Vec<Class>,
+    pub has_departments: bool,
     class_of: Vec<ClassId>,
     /// Every time at which a window opens, in order.
     openings: Vec<Instant>,
@@ -55,8 +56,14 @@ impl Pool {
                 path.push(*domains.entry((path.last().copied(), name)).or_insert(unused));
             }
             let wanted: Vec<_> = sets.iter().map(|set| set.contains(HostId(index))).collect();
+            let price = offer.lender.map(|lender| (lender, offer.amount_of("cpu")));
             members
-                .entry((path, offer.speed, (offer.habit, &offer.windows), wanted))
+                .entry((
+                    path,
+                    offer.speed,
+                    (offer.habit, &offer.windows, price, offer.department),
+                    wanted,
+                ))
                 .or_default()
                 .push(HostId(index));
         }
@@ -80,7 +87,8 @@ impl Pool {
         }
         openings.sort_unstable();
         openings.dedup();
-        Self { classes, class_of, openings }
+        let has_departments = offers.iter().any(|offer| offer.department.is_some());
+        Self { classes, has_departments, class_of, openings }
     }
 
     pub fn class_of(&self, host: HostId) -> ClassId {

@@ -7,15 +7,20 @@ use std::{
 
 use gleaner_units::{Duration, Percent};
 
-use crate::{Namespace, Request, Ticket, Usage, scope::ScopeId};
+use crate::{Namespace, Request, Rules, Ticket, Usage, scope::ScopeId};
 
 /// The fewest hosts that some requests need, and where.
 pub(crate) type Size = (usize, ScopeId);
 
-/// For how long, and at what risk.
-pub(crate) type Term = (Duration, Usage, Percent);
+/// For how long, at what risk, and on whose terms.
+pub(crate) type Term = (Duration, Usage, Percent, Terms);
+/// Limits are a namespace's, and a deadline or a budget one request's.
+type Terms = (Option<(Namespace, Duration)>, Option<Ticket>);
 
-/// One namespace's waiting requests, each with its work in host-seconds.
+/// How much a namespace has had, has and is promised, for its weight. Without fair share it is always none.
+pub(crate) type Load = u64;
+
+/// One namespace's requests, each with its work in host-seconds.
 #[derive(Default)]
 struct Account {
     promised: BTreeMap<Ticket, u64>,
@@ -23,16 +28,33 @@ struct Account {
     unpromised: BTreeMap<Ticket, u64>,
     /// The one that waits for the bound, and is known to have an option.
     vetted: Option<Ticket>,
+    running: HashMap<Ticket, u64>,
+    running_work: u128,
+    /// Its weight, and what it has used.
+    share: Option<(f64, Duration)>,
 }
 
 impl Account {
-    fn next_in_line(&self, bound: Duration) -> Option<(Ticket, Turn)> {
+    /// Also says whether it is the oldest that waits.
+    fn next_in_line(&self, bound: Duration) -> Option<(Ticket, Turn, bool)> {
         let (&ticket, &work) = self.unpromised.first_key_value()?;
         let is_oldest = self.promised.first_key_value().is_none_or(|(&first, _)| ticket < first);
         if is_oldest || self.promised_work + u128::from(work) <= bound.as_secs().into() {
-            return Some((ticket, Turn::Promise));
+            return Some((ticket, Turn::Promise, is_oldest));
         }
-        (self.vetted != Some(ticket)).then_some((ticket, Turn::Vetting))
+        (self.vetted != Some(ticket)).then_some((ticket, Turn::Vetting, false))
+    }
+
+    #[expect(
+        clippy::cast_precision_loss,
+        clippy::cast_possible_truncation,
+        clippy::cast_sign_loss,
+        reason = "it only orders"
+    )]
+    fn load(&self) -> Load {
+        let (weight, used) = self.share.unwrap_or((1.0, Duration::default()));
+        ((u128::from(used.as_secs()) + self.running_work + self.promised_work) as f64 / weight)
+            as u64
     }
 }
 
@@ -45,24 +67,28 @@ pub(crate) enum Turn {
 }
 
 pub(crate) struct Queue {
-    bound: Duration,
+    rules: Rules,
     accounts: HashMap<Namespace, Account>,
-    turns: BTreeMap<Ticket, Turn>,
+    /// Those of requests that are their namespace's oldest, and the others.
+    turns: [BTreeMap<(Load, Ticket), Turn>; 2],
+    /// The namespaces that have requests with no promise.
+    loads: BTreeSet<(Load, Namespace)>,
     /// By size and term: where one finds no gap, none of a greater duration does.
     unpromised: BTreeMap<Size, BTreeMap<Term, BTreeSet<Ticket>>>,
 }
 
 impl Queue {
-    pub fn new(bound: Duration) -> Self {
-        let (accounts, turns, unpromised) = Default::default();
-        Self { bound, accounts, turns, unpromised }
+    pub fn new(rules: Rules) -> Self {
+        let (accounts, turns, loads, unpromised) = Default::default();
+        Self { rules, accounts, turns, loads, unpromised }
     }
 
     pub fn join(&mut self, ticket: Ticket, request: &Request, scope: ScopeId) {
+        let term = self.term(ticket, request);
         self.unpromised
             .entry((request.fewest(), scope))
             .or_default()
-            .entry(term(request))
+            .entry(term)
             .or_default()
             .insert(ticket);
         self.edit(request.namespace, |account| account.unpromised.insert(ticket, work(request)));
@@ -77,13 +103,14 @@ impl Queue {
     }
 
     pub fn leave(&mut self, ticket: Ticket, request: &Request, scope: ScopeId) {
+        let term = self.term(ticket, request);
         if let Entry::Occupied(mut size) = self.unpromised.entry((request.fewest(), scope)) {
             let durations = size.get_mut();
             if durations
-                .get_mut(&term(request))
+                .get_mut(&term)
                 .is_some_and(|alike| alike.remove(&ticket) && alike.is_empty())
             {
-                durations.remove(&term(request));
+                durations.remove(&term);
             }
             if durations.is_empty() {
                 size.remove();
@@ -95,8 +122,36 @@ impl Queue {
         });
     }
 
+    pub fn set_running(&mut self, ticket: Ticket, request: &Request, is_running: bool) {
+        if self.rules.is_fair {
+            self.edit(request.namespace, |account| {
+                account.running_work -= u128::from(account.running.remove(&ticket).unwrap_or(0));
+                if is_running {
+                    account.running.insert(ticket, work(request));
+                    account.running_work += u128::from(work(request));
+                }
+            });
+        }
+    }
+
+    pub fn set_share(&mut self, namespace: Namespace, weight: f64, used: Duration) {
+        self.edit(namespace, |account| account.share = Some((weight, used)));
+    }
+
+    /// A namespace's oldest request is owed its turn in any case. Its others have one only while no waiting namespace has had less.
     pub fn next_turn(&self) -> Option<(Ticket, Turn)> {
-        self.turns.first_key_value().map(|(&ticket, &turn)| (ticket, turn))
+        let [oldest, others] = self.turns.each_ref().map(BTreeMap::first_key_value);
+        let others = others.filter(|((load, _), _)| *load <= self.least_load());
+        let (&(_, ticket), &turn) = oldest.into_iter().chain(others).min_by_key(|(key, _)| *key)?;
+        Some((ticket, turn))
+    }
+
+    pub fn load(&self, namespace: Namespace) -> Load {
+        self.accounts.get(&namespace).filter(|_| self.rules.is_fair).map_or(0, Account::load)
+    }
+
+    pub fn least_load(&self) -> Load {
+        self.loads.first().map_or(0, |&(load, _)| load)
     }
 
     pub fn vouch_for(&mut self, ticket: Ticket, namespace: Namespace) {
@@ -119,24 +174,36 @@ impl Queue {
     }
 
     /// The oldest request with no promise that is of this one's size and term.
-    pub fn first_like(&self, request: &Request, scope: ScopeId) -> Option<Ticket> {
-        self.unpromised.get(&(request.fewest(), scope))?.get(&term(request))?.first().copied()
+    pub fn first_like(&self, ticket: Ticket, request: &Request, scope: ScopeId) -> Option<Ticket> {
+        let alike =
+            self.unpromised.get(&(request.fewest(), scope))?.get(&self.term(ticket, request))?;
+        alike.first().copied()
+    }
+
+    fn term(&self, ticket: Ticket, request: &Request) -> Term {
+        let limited = self.rules.is_fair.then_some((request.namespace, request.walltime));
+        let terms = (limited, request.is_thrifty().then_some(ticket));
+        (request.duration, request.usage, request.max_risk, terms)
     }
 
     fn edit<T>(&mut self, namespace: Namespace, change: impl FnOnce(&mut Account) -> T) {
-        let account = self.accounts.entry(namespace).or_default();
-        if let Some((ticket, _)) = account.next_in_line(self.bound) {
-            self.turns.remove(&ticket);
+        let (account, Rules { promised_work, is_fair, .. }) =
+            (self.accounts.entry(namespace).or_default(), self.rules);
+        let load = |account: &Account| if is_fair { account.load() } else { 0 };
+        if let Some((ticket, _, is_oldest)) = account.next_in_line(promised_work) {
+            self.turns[usize::from(!is_oldest)].remove(&(load(account), ticket));
         }
+        self.loads.remove(&(load(account), namespace));
         change(account);
-        self.turns.extend(account.next_in_line(self.bound));
+        if let Some((ticket, turn, is_oldest)) = account.next_in_line(promised_work) {
+            self.turns[usize::from(!is_oldest)].insert((load(account), ticket), turn);
+        }
+        if is_fair && !account.unpromised.is_empty() {
+            self.loads.insert((load(account), namespace));
+        }
     }
 }
 
 fn work(request: &Request) -> u64 {
     request.durations().end().as_secs().saturating_mul(request.most() as u64)
-}
-
-fn term(request: &Request) -> Term {
-    (request.duration, request.usage, request.max_risk)
 }

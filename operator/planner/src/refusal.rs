@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_units::{Percent, Quantity};
+use gleaner_units::{Credits, Instant, Percent, Quantity};
 
 use crate::{Absence, HostId, Level, Request, board::Board};
 
@@ -23,6 +23,12 @@ pub enum Refusal {
     NoDomain { level: Level, largest: usize },
     /// Enough suitable hosts are never open, and promised to nobody, together for long enough.
     NoWindow,
+    /// Its namespace's limits never allow so many hosts for so long.
+    OverLimit,
+    /// It needs hosts on which a department has first call, and so can only start in a gap.
+    FirstCall,
+    /// It would have its hosts for this much, at the least, and be done then if that is after its deadline.
+    TooDear { cost: Credits, finish: Option<Instant> },
     /// A reservation would have its hosts, at this risk.
     TooRisky { risk: Percent },
 }

@@ -1,12 +1,14 @@
-//! How many hosts of each class are free, at every time from now on.
+//! How many hosts of each class are free at every time from now on, and how many each namespace holds.
 
-use gleaner_units::{Instant, Span};
+use std::collections::HashMap;
+
+use gleaner_units::{Credits, Instant, Span};
 
 use crate::{
-    Offer,
+    Namespace, Offer,
     frontier::Frontier,
     lane::{Lane, signed},
-    pool::{ClassId, Pool, Share, Shares},
+    pool::{ClassId, Pool, Share, Shares, total},
     scope::ScopeId,
 };
 
@@ -22,15 +24,31 @@ pub(crate) struct Timeline {
     pub now: Instant,
     lanes: Vec<Lane>,
     frontiers: Vec<Frontier>,
+    /// Only of the namespaces that have a limit on it. What they hold counts as less than none free.
+    holdings: HashMap<Namespace, Lane>,
+    /// What their bookings may cost.
+    earmarks: HashMap<Namespace, Credits>,
 }
 
 impl Timeline {
-    pub fn new(now: Instant, pool: &Pool, offers: &[Offer]) -> Self {
+    pub fn new(
+        now: Instant,
+        pool: &Pool,
+        offers: &[Offer],
+        limited: impl Iterator<Item = Namespace>,
+    ) -> Self {
         let lanes = pool
             .classes
             .iter()
             .map(|class| Lane::new(class.hosts.len(), &offers[class.hosts[0].0].windows));
-        Self { now, lanes: lanes.collect(), frontiers: Vec::new() }
+        let holdings = limited.map(|namespace| (namespace, Lane::new(0, &[]))).collect();
+        Self {
+            now,
+            lanes: lanes.collect(),
+            frontiers: Vec::new(),
+            holdings,
+            earmarks: HashMap::new(),
+        }
     }
 
     pub fn lane(&self, class: ClassId) -> &Lane {
@@ -57,18 +75,61 @@ impl Timeline {
         shares.iter().all(|&(class, count)| count <= self.free(class, *span))
     }
 
-    pub fn book(&mut self, span: Span, shares: &[Share]) {
-        self.change(span, shares, -1);
+    /// The most hosts that a namespace has at any moment of a span.
+    pub fn held(&self, owner: Namespace, span: Span) -> usize {
+        let least = self.holdings.get(&owner).map_or(0, |lane| lane.least(self.rest_of(span)));
+        (-least).try_into().unwrap_or(0)
     }
 
-    pub fn release(&mut self, span: Span, shares: &[Share]) {
-        self.lift(span, shares);
+    /// When that next changes.
+    pub fn next_held(&self, owner: Namespace, time: Instant) -> Instant {
+        self.holdings.get(&owner).map_or(Instant::NEVER, |lane| lane.next_change(time))
+    }
+
+    pub fn earmarked(&self, owner: Namespace) -> Credits {
+        self.earmarks.get(&owner).copied().unwrap_or_default()
+    }
+
+    pub fn book(&mut self, owner: Namespace, Booking { span, shares }: &Booking, cost: Credits) {
+        self.change(*span, shares, -1);
+        self.count(owner, *span, signed(total(shares)));
+        self.set_apart(owner, cost);
+    }
+
+    pub fn lift(&mut self, owner: Namespace, Booking { span, shares }: &Booking, cost: Credits) {
+        self.change(*span, shares, 1);
+        self.count(owner, *span, -signed(total(shares)));
+        if let Some(earmark) = self.earmarks.get_mut(&owner) {
+            *earmark = earmark.saturating_sub(cost);
+        }
+    }
+
+    /// For hosts that have a name: granted ones, and those that are absent.
+    pub fn occupy(&mut self, span: Span, share: Share) {
+        self.change(span, &[share], -1);
+    }
+
+    pub fn vacate(&mut self, span: Span, share: Share) {
+        self.change(span, &[share], 1);
         self.loosen(span.from);
     }
 
-    /// Takes a booking out for a moment. Unless it goes back as it was, [`Self::loosen`] must follow.
-    pub fn lift(&mut self, span: Span, shares: &[Share]) {
-        self.change(span, shares, 1);
+    pub fn count(&mut self, owner: Namespace, span: Span, hosts: i32) {
+        let span = self.rest_of(span);
+        if let Some(lane) = self.holdings.get_mut(&owner) {
+            lane.forget_before(self.now);
+            lane.add(span, -hosts);
+        }
+    }
+
+    pub fn set_apart(&mut self, owner: Namespace, cost: Credits) {
+        if cost > Credits::ZERO {
+            *self.earmarks.entry(owner).or_default() += cost;
+        }
+    }
+
+    pub fn forget_earmarks(&mut self) {
+        self.earmarks.clear();
     }
 
     pub fn loosen(&mut self, from: Instant) {

@@ -2,7 +2,9 @@
 
 use gleaner_units::{Instant, Percent};
 
-use crate::{Cause, Grant, Request, frontier::Shape, scope::ScopeId, tolerance::Tolerance};
+use crate::{
+    Cause, Grant, Request, frontier::Shape, pace::Pace, scope::ScopeId, tolerance::Tolerance,
+};
 
 /// Where a request stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,12 +33,16 @@ pub(crate) struct Work {
     pub tolerance: Tolerance,
     /// When it was last asked whether it can ever be as safe as it wants.
     pub assessed: Option<Instant>,
+    pub pace: Pace,
+    /// Until when its namespace is counted to hold how many hosts for it.
+    pub counted: Option<(Instant, usize)>,
 }
 
 impl Work {
     pub fn new(request: Request, scope: ScopeId, state: State) -> Self {
         let tolerance = Tolerance::of(request.max_risk);
-        Self { request, scope, state, delay: None, tolerance, assessed: None }
+        let (delay, assessed, pace, counted) = Default::default();
+        Self { request, scope, state, delay, tolerance, assessed, pace, counted }
     }
 
     pub fn shape(&self, limit: Percent) -> Shape {

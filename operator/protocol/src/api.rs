@@ -53,6 +53,59 @@ pub struct HostOutlook {
     pub stays_free: Option<String>,
 }
 
+/// Takes a [`UsageQuery`], and answers with a list of [`Usage`]s in JSON.
+pub fn usage_path(namespace: &str) -> String {
+    format!("/v1/namespaces/{namespace}/usage")
+}
+
+#[derive(Debug, Deserialize)]
+pub struct UsageQuery {
+    pub by: UsageBy,
+    /// Of every namespace. Only a right to Gleaner's own shows their names and their jobs'.
+    #[serde(default)]
+    pub all: bool,
+    /// Such as `2027-03`.
+    pub month: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum UsageBy {
+    Namespace,
+    Job,
+    Room,
+    Month,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Usage {
+    pub name: String,
+    pub cpu_hours: f64,
+    /// To owners' returns and failed desktops. They are not among the others, and are not charged.
+    pub lost_cpu_hours: f64,
+    pub credits: f64,
+}
+
+/// Takes a POST of a HarvestJob's spec, and answers with a list of [`Choice`]s, both in JSON.
+pub fn quote_path(namespace: &str) -> String {
+    format!("/v1/namespaces/{namespace}/quote")
+}
+
+/// One way to run a job, as a reservation would have it.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Choice {
+    pub start: String,
+    pub finish: String,
+    pub hosts: u32,
+    /// The reservation's, which has room for the job's start.
+    pub walltime: String,
+    pub risk: Option<String>,
+    /// The most credits that it can cost.
+    pub cost: f64,
+}
+
 /// Takes a POST of a [`crate::files::Request`] and answers with its reply, both in CBOR.
 pub fn files_path(namespace: &str) -> String {
     format!("/v1/namespaces/{namespace}/files")

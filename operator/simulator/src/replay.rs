@@ -1,11 +1,16 @@
 //! Telling the planner what happens, in order. It alone decides what runs where, and never learns a run time.
 
-use std::{collections::BTreeSet, iter::Peekable, vec};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    iter::Peekable,
+    vec,
+};
 
 use gleaner_calendar::Zone;
 use gleaner_forecast::Runs;
 use gleaner_planner::{
-    self as planner, Absence, HostId, Namespace, Planner, Request, Rules, State, Ticket,
+    self as planner, Absence, Access, HostId, Namespace, Planner, RecentUse, Request, Rules, State,
+    Ticket,
 };
 use gleaner_units::{Duration, Instant, Percent, Span};
 
@@ -24,6 +29,8 @@ pub struct Settings {
     /// With none, each user is a namespace under `promised_work`, as in a cluster.
     pub backfill: Option<Backfill>,
     pub promised_work: Duration,
+    /// By user, where it is not 1. With any, there is fair share.
+    pub weights: BTreeMap<i64, f64>,
     pub idle_after: Duration,
     /// Of every job. With all, the forecast plays no part.
     pub max_risk: Percent,
@@ -36,6 +43,7 @@ impl Default for Settings {
         Self {
             backfill: None,
             promised_work: Rules::DEFAULT.promised_work,
+            weights: BTreeMap::new(),
             idle_after: Duration::from_mins(5),
             max_risk: Request::MAX_RISK,
             zone: Zone::UTC,
@@ -55,7 +63,7 @@ impl Settings {
             Some(Backfill::None) => planner::Backfill::Never,
             Some(Backfill::Easy | Backfill::Conservative) => planner::Backfill::OldestFirst,
         };
-        Rules { promised_work, backfill, ..Rules::DEFAULT }
+        Rules { promised_work, backfill, is_fair: !self.weights.is_empty(), ..Rules::DEFAULT }
     }
 }
 
@@ -78,6 +86,7 @@ pub fn replay(
             workload.jobs.first().map_or(workload.zero, |job| job.submitted),
         ),
         runs: Runs::default(),
+        used: settings.weights.keys().map(|&user| (user, RecentUse::default())).collect(),
         visits: visits(&campus.desktops, settings.idle_after).into_iter().peekable(),
         arrived: 0,
         finished: 0,
@@ -121,6 +130,8 @@ struct Run<'a> {
     settings: &'a Settings,
     watch: Watch<'a>,
     runs: Runs,
+    /// By user, under fair share.
+    used: BTreeMap<i64, RecentUse>,
     visits: Peekable<vec::IntoIter<Visit>>,
     arrived: usize,
     finished: usize,
@@ -147,6 +158,10 @@ impl Run<'_> {
             self.planner.remove(self.ticket(job));
             let job = &self.workload.jobs[job];
             self.runs.record(&job.user.to_string(), job.walltime, job.run_time);
+            if !self.settings.weights.is_empty() {
+                let work = Duration::from_secs(job.run_time.as_secs() * job.hosts as u64);
+                self.used.entry(job.user).or_default().add(work, now);
+            }
             self.finished += 1;
         }
         while let Some((_, host, absence)) = self.visits.next_if(|visit| visit.0 <= now) {
@@ -162,6 +177,11 @@ impl Run<'_> {
         }
         if self.finished < self.arrived {
             self.watch.brief(&mut self.planner, now);
+        }
+        for (user, used) in &self.used {
+            let weight = self.settings.weights.get(user).copied().unwrap_or(1.0);
+            let access = Access { weight, used: used.at(now), ..Access::default() };
+            self.planner.set_access(Namespace(user.cast_unsigned()), access);
         }
         for ticket in self.planner.plan() {
             self.begin(ticket, now);

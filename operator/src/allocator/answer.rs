@@ -32,7 +32,8 @@ pub enum Answer {
         lacking: usize,
         prospect: Prospect,
     },
-    Expired(Grant),
+    /// With the words for why. The first stay.
+    Expired(Grant, &'static str),
     Reserved {
         is_short: bool,
         message: String,
@@ -80,7 +81,7 @@ impl Answer {
                 let holds =
                     format!("It holds {}.", words::list(&status.grant.insert(grant).host_names));
                 if lacking == 0 {
-                    (Active, Ready, "Granted", holds + &words::best_time(&status.prospect))
+                    (Active, Ready, "Granted", holds + &words::caveats(&status.prospect))
                 } else {
                     let lacks = format!(
                         "It lacks {} until a desktop that suits its placement is free.",
@@ -89,11 +90,11 @@ impl Answer {
                     (Active, Reconciling, "ShortOfHosts", format!("{holds} {lacks}"))
                 }
             }
-            Self::Expired(grant) => {
+            Self::Expired(grant, message) => {
                 status.grant = Some(grant);
-                let message =
-                    "Its grant is used up, and its hosts close or are promised to other work.";
-                (Active, Reconciling, EXPIRED, message.into())
+                let told =
+                    cluster.status.as_ref().map(|it| &it.summary).filter(|it| it.reason == EXPIRED);
+                (Active, Reconciling, EXPIRED, told.map_or(message, |it| &it.message).to_owned())
             }
             Self::Reserved { is_short, message, prospect } => {
                 status.prospect = prospect;
@@ -127,7 +128,12 @@ impl Answer {
         let before = cluster.status.clone().unwrap_or_default().summary;
         let summary =
             before.followed_by(cluster.metadata.generation, &[condition], (reason, &message), now);
-        VirtualClusterStatus { phase, summary, ..status }
+        VirtualClusterStatus {
+            phase,
+            summary,
+            cost: cluster.status.as_ref().and_then(|it| it.cost),
+            ..status
+        }
     }
 }
 
@@ -148,7 +154,8 @@ pub fn urgency(cluster: &VirtualCluster, new: &VirtualClusterStatus, now: Instan
             grant.clone(),
             if summary.reason == TOO_RISKY { QUEUED.to_owned() } else { summary.reason.clone() },
             summary.observed_generation,
-            prospect.promised_start.is_some(),
+            [&prospect.promised_start, &prospect.nearest_deadline].map(Option::is_some),
+            prospect.nearest_budget.is_some(),
         )
     };
     if gist(old) != gist(new) || breaks_a_promise(cluster, new, now) {
@@ -169,6 +176,7 @@ pub fn urgency(cluster: &VirtualCluster, new: &VirtualClusterStatus, now: Instan
         new.is_some_and(differs)
     });
     if has_shifted
+        || old.prospect.clone().share_shortfall(&new.prospect)
         || is_riskier_or_safer
         || (distance < NEAR && old.prospect.wait != new.prospect.wait)
     {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use gleaner_crds::VirtualCluster;
-use gleaner_planner::Absence;
+use gleaner_planner::{Absence, Rules};
 use gleaner_protocol::api::HostGroup;
 use gleaner_units::{Instant, Percent};
 
@@ -11,11 +11,12 @@ use super::{
     answer::Answer,
     book::Book,
     desk::{ALWAYS, Desk},
+    governance::Governance,
     habits::Habits,
     memory::Memory,
-    survey::{ByBook, Survey},
+    survey::{ByBook, CAMPUS, Survey},
 };
-use crate::{clock::instant, settings::Settings};
+use crate::{clock::instant, ledger::Sheet, settings::Settings};
 
 pub struct Books {
     open: ByBook<Book>,
@@ -40,8 +41,9 @@ impl Books {
         &mut self,
         settings: &Settings,
         survey: &Survey<'a>,
+        sheet: &Sheet,
     ) -> Vec<(&'a VirtualCluster, Answer)> {
-        let (now, rules, absences) = (survey.now, settings.rules(), self.absences(survey));
+        let (now, absences) = (survey.now, self.absences(survey));
         // A standing cluster keeps a host for as long as a job of its own is paused there.
         let inner = survey
             .claims
@@ -67,6 +69,8 @@ impl Books {
             for desk in &mut desks {
                 desk.offer.habit = self.habits.history.is_often_off(desk.name()).into();
             }
+            let is_fair = home.is_none() && !survey.rulebook.policies.is_empty();
+            let rules = Rules { is_fair, ..settings.rules() };
             let mut book = match before.remove(key) {
                 Some(book) => book.renew(rules, desks, now),
                 None => Book::new(
@@ -78,6 +82,9 @@ impl Books {
                 ),
             };
             book.brief(&self.habits.history);
+            if home.is_none() {
+                book.govern(Governance::of(survey, sheet));
+            }
             // A standing cluster's time is fixed already, so waiting for a safer one would only lose it.
             book.max_risk = if home.is_some() { Percent::ALL } else { settings.max_risk };
             book.end = held.map_or(Instant::NEVER, |grant| instant(&grant.ends_at));
@@ -110,6 +117,11 @@ impl Books {
         let books = self.open.values().zip(survey.claims.values());
         let reviews = books.filter_map(|(book, (_, claims))| book.next_review(claims, survey.now));
         reviews.chain(self.set_aside.values().copied()).chain(self.habits.next_write()).min()
+    }
+
+    /// After the first plan.
+    pub fn campus(&mut self) -> Option<(&mut Book, &HashMap<String, Instant>)> {
+        Some((self.open.get_mut(CAMPUS)?, &self.set_aside))
     }
 
     pub fn memory(&self) -> ByBook<Memory> {
@@ -156,6 +168,7 @@ fn inside(desks: &[Desk], names: &[String], now: Instant) -> Vec<Desk> {
         desks.iter().filter(|desk| names.contains(desk.name())).cloned().collect();
     for desk in &mut desks {
         desk.offer.windows = desk.offer.is_open_at(now).then_some(ALWAYS).into_iter().collect();
+        (desk.offer.lender, desk.offer.department) = (None, None);
     }
     desks
 }

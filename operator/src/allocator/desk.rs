@@ -81,9 +81,9 @@ impl Desk {
                 .collect(),
             architecture: desk.card().architecture.clone(),
             speed: desk.card().gflops.map(Speed::from_gflops).unwrap_or_default(),
-            habit: 0,
             capacity: desk.capacity().unwrap_or_default(),
             windows: desk.host.iter().flat_map(|host| &host.spec.open).map(window).collect(),
+            ..Offer::default()
         };
         desk.lending = desk.judge(now).unwrap_or_else(Lending::Withheld);
         desk
@@ -91,6 +91,11 @@ impl Desk {
 
     pub fn name(&self) -> &str {
         self.node.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    /// The HostPolicy that sets its terms.
+    pub fn policy(&self) -> Option<&str> {
+        Some(&self.host.as_ref()?.spec.terms.as_ref()?.policy)
     }
 
     pub fn card(&self) -> &Card {

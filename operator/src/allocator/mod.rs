@@ -1,25 +1,32 @@
 //! The one serial allocator, and the only writer of a VirtualCluster's status.
 
+mod admission;
 mod answer;
+mod billing;
 mod book;
 mod books;
 mod desk;
+mod governance;
 mod habits;
 mod memory;
 mod standing;
 mod survey;
 mod wish;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
-use gleaner_crds::{VirtualCluster, VirtualClusterStatus};
-use gleaner_protocol::api::{HostGroup, Hosts};
-use gleaner_units::{Duration, Instant};
+use gleaner_crds::{VirtualCluster, VirtualClusterStatus, Written};
+use gleaner_protocol::api::{Choice, HostGroup, Hosts};
+use gleaner_units::{Credits, Duration, Instant};
 use kube::{Resource, ResourceExt};
 use tracing::warn;
 
 use self::{
     answer::{Answer, Urgency},
+    billing::Billing,
     books::Books,
     habits::Habits,
     memory::Memory,
@@ -31,7 +38,9 @@ use crate::{
     clock::{self, instant},
     cluster::{Cluster, beside},
     events,
+    ledger::{Hold, Ledger, Sheet},
     pace::{Pace, write_all},
+    rulebook::Rights,
     settings::Settings,
     store::Store,
 };
@@ -50,6 +59,7 @@ pub struct Allocator {
     cluster: Arc<Cluster>,
     settings: Arc<Settings>,
     store: Store,
+    pub ledger: Arc<Ledger>,
     books: Mutex<Books>,
 }
 
@@ -67,6 +77,7 @@ impl Allocator {
         cluster: Arc<Cluster>,
         settings: Arc<Settings>,
         store: Store,
+        ledger: Arc<Ledger>,
     ) -> anyhow::Result<Self> {
         let read = async {
             anyhow::Ok(store.plan().await?.map(|plan| serde_json::from_slice(&plan)).transpose()?)
@@ -79,6 +90,7 @@ impl Allocator {
             cluster,
             settings,
             store,
+            ledger,
             books: Mutex::new(Books::new(remembered, habits, clock::now())),
         })
     }
@@ -105,14 +117,45 @@ impl Allocator {
         habits.hosts(&desks, &self.settings, now)
     }
 
+    /// The ways to have a reservation for a job of this walltime, to which room for its start is added. Or else why there is none.
+    pub fn quote(
+        &self,
+        mut cluster: VirtualCluster,
+        walltime: Duration,
+    ) -> Result<Vec<Choice>, String> {
+        let rights = self.cluster.rights(&cluster.namespace().unwrap_or_default());
+        if let Some(Answer::Waiting { message, .. }) =
+            admission::objection(&cluster, &rights, 0, clock::now())
+        {
+            return Err(message);
+        }
+        let asked = &mut cluster.spec.demand.walltime.0;
+        *asked = *asked + standing::STAGING;
+        self.books()
+            .campus()
+            .ok_or("The operator has only just started.")?
+            .0
+            .quote(&cluster, walltime)
+    }
+
     /// A job has run to its own end.
     pub fn record_run(&self, namespace: &str, walltime: Duration, ran: Duration) {
         self.books().habits.record_run(namespace, walltime, ran);
     }
 
     pub async fn run(self: Arc<Self>) -> anyhow::Result<()> {
-        let Cluster { clusters, hosts, nodes, job_pods, .. } = &*self.cluster;
-        let changes = [clusters.ticks(), hosts.ticks(), nodes.ticks(), job_pods.ticks()];
+        let Cluster {
+            clusters, hosts, nodes, job_pods, policies, access_policies, namespaces, ..
+        } = &*self.cluster;
+        let changes = [
+            clusters.ticks(),
+            hosts.ticks(),
+            nodes.ticks(),
+            job_pods.ticks(),
+            policies.ticks(),
+            access_policies.ticks(),
+            namespaces.ticks(),
+        ];
         let (mut pace, mut recall) = (Pace::new("allocator", changes), Recall::default());
         loop {
             pace.rest(self.cycle(&mut recall).await).await;
@@ -120,8 +163,9 @@ impl Allocator {
     }
 
     async fn cycle(&self, recall: &mut Recall) -> kube::Result<Option<std::time::Duration>> {
-        // 1. Take back the grants that are over, so that no host is ever seen granted twice.
+        // 1. Settle and take back the grants that are over, so that no host is ever seen granted twice.
         let now = clock::now();
+        self.settle(now);
         let taken_back = self.take_back(now).await;
 
         // 2. Take a survey, in which whatever still shows a grant holds its hosts.
@@ -129,9 +173,15 @@ impl Allocator {
         let (survey, mut answers) =
             Survey::take(&self.cluster, &self.settings.levels, &clusters, &pods, now);
 
-        // 3. Plan, and write the grants.
-        let grants = self.books().plan(&self.settings, &survey);
-        let granted = self.write_all(news(grants)).await;
+        // 3. Plan, store what the grants hold, and write them.
+        let mut grants = self.books().plan(&self.settings, &survey, &self.ledger.sheet());
+        self.bill(&survey, &mut grants);
+        let (free, priced) = grants.into_iter().partition(|(cluster, _)| self.is_covered(cluster));
+        let mut granted = self.write_all(news(free)).await;
+        let is_kept = self.keep_ledger().await;
+        if is_kept {
+            granted = granted.and(self.write_all(news(priced)).await);
+        }
 
         // 4. Keep the promises, and only then tell of them.
         self.keep_plan(&mut recall.stored).await;
@@ -142,20 +192,94 @@ impl Allocator {
             let took = began.elapsed();
             recall.next_estimates = (took > QUICK).then(|| began + 5 * took);
         }
+        answers.retain(|(cluster, _)| is_kept || self.is_covered(cluster));
         let allowance = if recall.shifted_at == Some(now) { 0 } else { SHIFTS };
         let (told, shifts) = self.tell(news(answers), allowance, now).await;
         if shifts > 0 {
             recall.shifted_at = Some(now);
         }
         self.keep_history(now).await;
-        taken_back.and(granted).and(told)?;
+        taken_back.and(granted).and(told).and(self.tell_costs().await)?;
 
         // 5. Say when time alone will call for another cycle.
-        let backlog = (shifts > allowance || !makes_estimates).then(|| now + Instant::TICK);
+        let backlog =
+            (shifts > allowance || !makes_estimates || !is_kept).then(|| now + Instant::TICK);
         let ends =
             clusters.iter().filter_map(|cluster| standing::end(cluster)).filter(|&end| end > now);
-        let next = ends.chain(backlog).chain(self.books().next_review(&survey)).min();
+        let allowances = survey.rights.values().filter(|rights| rights.allowance().is_some());
+        let renewals = allowances.map(|rights| rights.period(now).until);
+        let bills = Billing::next_review(&self.ledger.sheet(), now);
+        let next = ends
+            .chain(backlog)
+            .chain(renewals)
+            .chain(bills)
+            .chain(self.books().next_review(&survey))
+            .min();
         Ok(next.map(|next| next.since(now).into()))
+    }
+
+    fn settle(&self, now: Instant) {
+        let (books, rights) = (self.books(), self.cluster.all_rights(&self.cluster.rulebook()));
+        self.billing(&rights, &books.set_aside, &mut self.ledger.sheet(), now)
+            .settle(&self.cluster.clusters.all());
+    }
+
+    /// The hosts inside a standing cluster are paid for by that.
+    fn bill(&self, survey: &Survey<'_>, grants: &mut [(&VirtualCluster, Answer)]) {
+        let (mut books, mut sheet) = (self.books(), self.ledger.sheet());
+        let Some((book, set_aside)) = books.campus() else { return };
+        let mut billing = self.billing(&survey.rights, set_aside, &mut sheet, survey.now);
+        for (cluster, answer) in grants.iter_mut().filter(|(cluster, _)| cluster.inside().is_none())
+        {
+            billing.bill(book, cluster, answer);
+        }
+        for (cluster, _) in survey.campus() {
+            billing.reserve(book, cluster);
+        }
+    }
+
+    fn billing<'a>(
+        &'a self,
+        rights: &'a HashMap<String, Rights>,
+        set_aside: &'a HashMap<String, Instant>,
+        sheet: &'a mut Sheet,
+        now: Instant,
+    ) -> Billing<'a> {
+        Billing { caches: &self.cluster, settings: &self.settings, rights, set_aside, sheet, now }
+    }
+
+    async fn keep_ledger(&self) -> bool {
+        self.ledger
+            .keep()
+            .await
+            .inspect_err(|cause| warn!(%cause, "cannot store the ledger"))
+            .is_ok()
+    }
+
+    /// Whether the store has all that it holds. While that cannot be written, only free hosts are granted.
+    fn is_covered(&self, cluster: &VirtualCluster) -> bool {
+        let held = |sheet: &Sheet| {
+            sheet.holds.get(governance::uid(cluster)).map(Hold::held).unwrap_or_default()
+        };
+        let stored = held(&self.ledger.stored());
+        held(&self.ledger.sheet()) <= stored
+    }
+
+    /// Of charges that are stored.
+    async fn tell_costs(&self) -> kube::Result<()> {
+        let clusters = self.cluster.clusters.all();
+        let news: News<'_> = {
+            let sheet = self.ledger.stored();
+            let news = clusters.iter().filter_map(|cluster| {
+                let cost = Some(sheet.cost(governance::payer(cluster)))
+                    .filter(|&it| it > Credits::ZERO)
+                    .map(Written);
+                let status = cluster.status.as_ref().filter(|status| status.cost != cost)?;
+                Some((&**cluster, VirtualClusterStatus { cost, ..status.clone() }))
+            });
+            news.collect()
+        };
+        self.write_all(news).await
     }
 
     async fn take_back(&self, now: Instant) -> kube::Result<()> {

@@ -9,11 +9,12 @@ use super::answer::Answer;
 use crate::{clock::instant, settings::LevelLabel, words};
 
 /// What a job's grant allows for pulling the image and starting, beyond its walltime.
-const STAGING: Duration = Duration::from_mins(2);
+pub const STAGING: Duration = Duration::from_mins(2);
 /// What a sweep needs of a gap before its first task there begins.
 const SWEEP_START: Duration = Duration::from_secs(10);
 
 #[derive(Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "none is kept")]
 pub enum Standing<'a> {
     Holds(&'a Grant),
     Asks,
@@ -99,7 +100,7 @@ fn homeless(
     }
 }
 
-/// All but the selection, the preference and the risk, which take the desktops and their history to work out.
+/// All but the selection, the preference, the risk and what is left of the budget.
 pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Request, String> {
     let (spec, demand) = (&cluster.spec, &cluster.spec.demand);
     let level = |name: &String| {
@@ -144,8 +145,20 @@ pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Reques
         longest,
         within: demand.placement.within.as_ref().map(level).transpose()?,
         kind,
+        walltime: walltime(cluster),
+        deadline: demand.deadline.as_ref().map(instant),
+        work_left: cluster
+            .appetite()
+            .and_then(|it| it.work_seconds)
+            .map(|it| Duration::from_secs(it.unsigned_abs())),
         ..Request::new(1, Duration::default())
     })
+}
+
+/// As a limit counts it.
+pub fn walltime(cluster: &VirtualCluster) -> Duration {
+    let extra = cluster.spec.job.as_ref().and_then(|job| job.extra_time);
+    cluster.spec.demand.walltime.0 + extra.map(|time| time.0).unwrap_or_default()
 }
 
 fn overhead(cluster: &VirtualCluster) -> Duration {
@@ -201,7 +214,7 @@ pub fn ticket(cluster: &VirtualCluster) -> Ticket {
     Ticket { arrived: instant(&job.submitted_at), sequence: job.sequence.unsigned_abs() }
 }
 
-fn digest(text: Option<&str>) -> u64 {
+pub fn digest(text: Option<&str>) -> u64 {
     let hash = blake3::hash(text.unwrap_or_default().as_bytes());
     hash.as_bytes().first_chunk().copied().map_or(0, u64::from_le_bytes)
 }

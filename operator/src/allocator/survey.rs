@@ -6,24 +6,35 @@ use std::{
 };
 
 use gleaner_crds::{VirtualCluster, pods::has_finished};
+use gleaner_planner::{Department, Lender};
 use gleaner_units::Instant;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Resource, ResourceExt, runtime::reflector::ObjectRef};
 
-use super::{answer::Answer, book::Claim, desk::Desk, standing::Standing};
+use super::{
+    admission,
+    answer::Answer,
+    book::Claim,
+    desk::Desk,
+    standing::{self, Standing, digest},
+};
 use crate::{
     cluster::{Cluster, is_leaving, node_of},
+    rulebook::{Rights, Rulebook},
     settings::LevelLabel,
 };
 
 /// By the UID of a standing cluster, and under [`CAMPUS`].
 pub type ByBook<T> = BTreeMap<String, T>;
-const CAMPUS: &str = "campus";
+pub const CAMPUS: &str = "campus";
 
 /// What one cycle plans from.
 pub struct Survey<'a> {
     pub now: Instant,
     pub desks: Vec<Desk>,
+    pub rulebook: Arc<Rulebook>,
+    /// By namespace.
+    pub rights: HashMap<String, Rights>,
     /// The desktops that still have a pod of a grant that is over.
     pub lingering: HashSet<&'a str>,
     /// The desktops with a live pod, and the namespace and name of its job.
@@ -41,17 +52,37 @@ impl<'a> Survey<'a> {
         pods: &'a [Arc<Pod>],
         now: Instant,
     ) -> (Self, Vec<(&'a VirtualCluster, Answer)>) {
-        let desks = desks(caches, levels, now);
+        let (rulebook, mut desks) = (caches.rulebook(), desks(caches, levels, now));
+        for desk in &mut desks {
+            let lender = desk.policy().filter(|policy| rulebook.has_price(policy));
+            desk.offer.lender = lender.map(|policy| Lender(digest(Some(policy))));
+            let department = rulebook.first_call(desk.node.labels());
+            desk.offer.department = department.map(|policy| Department(digest(Some(&policy.name))));
+        }
+        let rights = caches.all_rights(&rulebook);
         let by_name: HashMap<_, _> = clusters
             .iter()
             .map(|cluster| (key(&**cluster, cluster.meta().name.as_deref()), &**cluster))
             .collect();
         let (mut claims, mut answers) =
             (ByBook::from([(CAMPUS.to_owned(), (None, Vec::new()))]), Vec::new());
-        let mut lingering = HashSet::new();
-        for cluster in clusters.iter().map(Arc::as_ref) {
+        let (mut lingering, mut queued) = (HashSet::new(), HashMap::<_, usize>::new());
+        let mut by_age: Vec<_> = clusters.iter().map(Arc::as_ref).collect();
+        by_age.sort_by_cached_key(|cluster| standing::ticket(cluster));
+        for cluster in by_age {
             let home = by_name.get(&key(cluster, cluster.inside())).copied();
-            match (Standing::of(cluster, home, levels, now), cluster.grant()) {
+            let mut standing = Standing::of(cluster, home, levels, now);
+            if standing == Standing::Asks && !rulebook.policies.is_empty() {
+                let namespace = cluster.metadata.namespace.as_deref().unwrap_or_default();
+                // The watch has yet to show its namespace.
+                let Some(rights) = rights.get(namespace) else { continue };
+                let ahead = queued.entry(namespace).or_default();
+                match admission::objection(cluster, rights, *ahead, now) {
+                    Some(answer) => standing = Standing::Rests(answer),
+                    None => *ahead += usize::from(admission::takes_a_place(cluster)),
+                }
+            }
+            match (standing, cluster.grant()) {
                 (Standing::Rests(answer), None) => answers.push((cluster, answer)),
                 (Standing::Closed, None) => {}
                 // Its grant has not been taken back yet, and its standing cluster has no planner any more.
@@ -77,7 +108,12 @@ impl<'a> Survey<'a> {
         let live =
             pods.iter().map(Arc::as_ref).filter(|&pod| !has_finished(pod) && !is_leaving(pod));
         let occupied = live.map(|pod| (node_of(pod), job_of(pod))).collect();
-        (Self { now, desks, lingering, occupied, claims }, answers)
+        (Self { now, desks, rulebook, rights, lingering, occupied, claims }, answers)
+    }
+
+    /// The claims that are inside no standing cluster.
+    pub fn campus(&self) -> &[Claim<'a>] {
+        &self.claims[CAMPUS].1
     }
 
     pub fn is_occupied(&self, cluster: &VirtualCluster, host: &str) -> bool {

@@ -10,9 +10,9 @@ use axum::{
     routing::{get, post},
 };
 use bytes::Bytes;
-use gleaner_crds::HarvestJobStatus;
+use gleaner_crds::{HarvestJobSpec, HarvestJobStatus};
 use gleaner_protocol::{
-    api::{self, Cursor, LogQuery},
+    api::{self, Cursor, LogQuery, UsageBy, UsageQuery},
     files::LARGEST_MESSAGE,
     tls::Acceptor,
     wire,
@@ -30,9 +30,12 @@ use tokio::{
 };
 
 use super::{Broker, JobKey, files::Caller};
+use crate::job;
 
 /// Well under the time after which the API server's proxy gives up.
 const WAIT_LIMIT: Duration = Duration::from_secs(20);
+/// The API server takes no larger object.
+const LARGEST_SPEC: usize = 3 << 20;
 /// How often to look at a job that holds no hosts, for a reader who waits.
 const QUEUE_CHECK: Duration = Duration::from_millis(250);
 
@@ -42,6 +45,12 @@ enum Error {
     NoToken,
     #[error("the token gives no right to namespace {0}")]
     OtherNamespace(String),
+    #[error("other namespaces' names and jobs are shown only to those who may edit {0}")]
+    NotAdministrator(String),
+    #[error("{0}")]
+    NoQuote(String),
+    #[error("the broker cannot read the ledger: {0:#}")]
+    Ledger(anyhow::Error),
     #[error("there is no HarvestJob {0}")]
     NoJob(String),
     #[error("the broker cannot read the request: {0}")]
@@ -57,11 +66,14 @@ enum Error {
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let status = match self {
-            Self::NoToken | Self::OtherNamespace(_) => StatusCode::FORBIDDEN,
+            Self::NoToken | Self::OtherNamespace(_) | Self::NotAdministrator(_) => {
+                StatusCode::FORBIDDEN
+            }
+            Self::NoQuote(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Self::NoJob(_) => StatusCode::NOT_FOUND,
             Self::Malformed(_) | Self::Body(_) => StatusCode::BAD_REQUEST,
             Self::Review(_) => StatusCode::SERVICE_UNAVAILABLE,
-            Self::Store(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::Store(_) | Self::Ledger(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         (status, self.to_string()).into_response()
     }
@@ -72,7 +84,9 @@ pub async fn serve(broker: &Arc<Broker>, listener: TcpListener, acceptor: Accept
         .route(&api::log_path("{namespace}", "{job}"), get(log))
         .route(&api::account_path("{namespace}", "{cluster}"), get(account))
         .route(&api::files_path("{namespace}"), post(files))
-        .route(&api::hosts_path("{namespace}"), get(hosts));
+        .route(&api::hosts_path("{namespace}"), get(hosts))
+        .route(&api::quote_path("{namespace}"), post(quote))
+        .route(&api::usage_path("{namespace}"), get(usage));
     let service = TowerToHyperService::new(routes.with_state(broker.clone()));
     loop {
         let (stream, service, acceptor) =
@@ -107,6 +121,47 @@ async fn hosts(
 ) -> Result<Vec<u8>, Error> {
     authorize(&broker, &headers, &namespace).await?;
     Ok(serde_json::json!(broker.allocator.hosts()).to_string().into_bytes())
+}
+
+async fn quote(
+    State(broker): State<Arc<Broker>>,
+    Path(namespace): Path<String>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Vec<u8>, Error> {
+    authorize(&broker, &headers, &namespace).await?;
+    let spec: HarvestJobSpec = serde_json::from_slice(&body::to_bytes(body, LARGEST_SPEC).await?)
+        .map_err(std::io::Error::from)?;
+    let (rights, container) = (broker.cluster.rights(&namespace), &spec.container);
+    if let Some(policy) = rights.policy()
+        && let Some((_, rule)) = policy.forbids(&container.image, container.run_as_user)
+    {
+        return Err(Error::NoQuote(format!("The AccessPolicy {} {rule}.", policy.name)));
+    }
+    let (walltime, is_sweep) =
+        (spec.demand.walltime.0 + spec.scripts.extra_time(), spec.sweep.is_some());
+    let wanted =
+        job::reservation(&namespace, spec, (&broker.files, &broker.settings.scripts)).await;
+    let choices = wanted.and_then(|cluster| {
+        let walltime = if is_sweep { cluster.spec.demand.walltime.0 } else { walltime };
+        broker.allocator.quote(cluster, walltime)
+    });
+    Ok(serde_json::json!(choices.map_err(Error::NoQuote)?).to_string().into_bytes())
+}
+
+async fn usage(
+    State(broker): State<Arc<Broker>>,
+    Path(namespace): Path<String>,
+    Query(query): Query<UsageQuery>,
+    headers: HeaderMap,
+) -> Result<Vec<u8>, Error> {
+    authorize(&broker, &headers, &namespace).await?;
+    let own = &broker.settings.namespace;
+    if query.all && matches!(query.by, UsageBy::Namespace | UsageBy::Job) && namespace != *own {
+        return Err(Error::NotAdministrator(own.clone()));
+    }
+    let rows = broker.allocator.ledger.usage(&namespace, &query).await.map_err(Error::Ledger)?;
+    Ok(serde_json::json!(rows).to_string().into_bytes())
 }
 
 async fn files(

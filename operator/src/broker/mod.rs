@@ -45,6 +45,7 @@ type DispatchCell = Arc<OnceCell<Arc<Dispatch>>>;
 
 pub struct Broker {
     cluster: Arc<Cluster>,
+    settings: Arc<Settings>,
     store: Store,
     files: Arc<Files>,
     allocator: Arc<Allocator>,
@@ -72,13 +73,27 @@ impl Broker {
     /// Also gives the jobs whose launchers have news, as they get it.
     pub fn new(
         cluster: Arc<Cluster>,
+        settings: Arc<Settings>,
         store: Store,
         files: Arc<Files>,
         allocator: Arc<Allocator>,
     ) -> (Arc<Self>, mpsc::UnboundedReceiver<JobKey>) {
         let (news, receiver) = mpsc::unbounded();
         let (tokens, gangs, sweeps) = Default::default();
-        (Arc::new(Self { cluster, store, files, allocator, tokens, gangs, sweeps, news }), receiver)
+        (
+            Arc::new(Self {
+                cluster,
+                settings,
+                store,
+                files,
+                allocator,
+                tokens,
+                gangs,
+                sweeps,
+                news,
+            }),
+            receiver,
+        )
     }
 
     pub async fn serve(self: Arc<Self>, credentials: Credentials) -> anyhow::Result<()> {

@@ -5,13 +5,14 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use gleaner_calendar::{Hours, Intervals, Timetable, Written, Zone};
+use gleaner_calendar::{Intervals, Timetable};
 use gleaner_crds::{Calendar, CalendarEffect, Opening, Schedule};
 use gleaner_units::Span;
 
 use crate::{
     calendars::{self, Fault, Reading},
     clock::time,
+    hours, rulebook,
     words::{list, quote},
 };
 
@@ -78,22 +79,9 @@ impl<'a> Diary<'a> {
     }
 
     fn read_hours(&mut self, horizon: Span) -> Result<(), Fault> {
-        let zone = self.schedule.time_zone.as_deref().map_or(Ok(Zone::UTC), str::parse);
-        let zone = zone.map_err(|cause| Fault {
-            reason: "UnknownTimeZone",
-            cause: format!("timeZone: {cause}"),
-        })?;
-        let read = |field: &str, list: &[gleaner_crds::Hours]| {
-            list.iter().enumerate().try_fold(Intervals::default(), |all, (index, hours)| {
-                let invalid = |cause| Fault {
-                    reason: "InvalidHours",
-                    cause: format!("{field}[{index}].{cause}"),
-                };
-                Ok(all.union(
-                    &Hours::parse(written(hours)).map_err(invalid)?.intervals(&zone, horizon),
-                ))
-            })
-        };
+        let zone = hours::zone(self.schedule.time_zone.as_deref())?;
+        let read = |field, list: &[_]| hours::intervals(field, list, &zone, horizon);
+        rulebook::tariff(self.schedule, horizon)?;
         self.open = self.schedule.open.as_ref().map(|open| read("open", open)).transpose()?;
         self.closed = read("closed", &self.schedule.closed)?;
         Ok(())
@@ -166,12 +154,6 @@ impl Events<'_> {
 
 fn has_closings(schedule: &Schedule) -> bool {
     !schedule.closed.is_empty() || !schedule.calendars.is_empty()
-}
-
-fn written(hours: &gleaner_crds::Hours) -> Written<'_> {
-    let gleaner_crds::Hours { days, from, to, start, end } = hours;
-    let [days, from, to, start, end] = [days, from, to, start, end].map(Option::as_deref);
-    Written { days, from, to, start, end }
 }
 
 /// The openings of a desktop in `room`. All the policies that select it close

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use gleaner_crds::{
-    Appetite, ClusterPhase, Demand, Grant, HarvestJob, JobClaim, JobWish, Prospect, Scripts,
-    Summary, VirtualCluster, VirtualClusterSpec, Written, names::EXPIRED,
+    Appetite, ClusterPhase, Demand, Grant, HarvestJob, HarvestJobStatus, JobClaim, JobWish,
+    Prospect, Scripts, Summary, VirtualCluster, VirtualClusterSpec, Written, names::EXPIRED,
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -106,7 +106,10 @@ fn spec(job: &HarvestJob, site: &Scripts, existing: Option<&VirtualCluster>) -> 
         released,
         inside: job.spec.virtual_cluster.clone(),
         image: Some(job.spec.container.image.clone()),
+        user: Some(job.spec.container.run_as_user),
         overhead,
+        extra_time: Some(Written(job.spec.scripts.extra_time()))
+            .filter(|time| time.0.as_secs() > 0),
         interval: job.spec.files.checkpoint.as_ref().map(|it| Written(it.every.0 + it.grace.0)),
         kept,
         appetite: job
@@ -136,6 +139,15 @@ fn is_equipped(job: &HarvestJob) -> bool {
 fn arrival(job: &HarvestJob) -> (Time, i64) {
     let created = job.creation_timestamp().unwrap_or(Time(Timestamp::UNIX_EPOCH));
     (created, version(job).try_into().unwrap_or(i64::MAX))
+}
+
+/// The job's status with what it has been charged, if that is news. A sweep that runs has that at its own pace.
+pub fn with_cost(cluster: &Cluster, job: &HarvestJob) -> Option<HarvestJobStatus> {
+    let status =
+        job.status.as_ref().filter(|it| job.spec.sweep.is_none() || !it.phase.holds_hosts())?;
+    let own = cluster.clusters.get(&key(job)).filter(|own| is_owned_by(&**own, job))?;
+    let cost = own.status.as_ref()?.cost.filter(|&cost| status.cost != Some(cost))?;
+    Some(HarvestJobStatus { cost: Some(cost), ..status.clone() })
 }
 
 /// Tells the allocator what the job's status means for its hosts.

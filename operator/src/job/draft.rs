@@ -18,6 +18,11 @@ impl<'a> Draft<'a> {
         Self { job, status: job.status.clone().unwrap_or_default(), now }
     }
 
+    /// Takes on what a grant cannot meet, and says whether that is news.
+    pub fn heed(&mut self, claim: &Claim<'_>) -> bool {
+        matches!(claim, Claim::Granted(_, prospect) if self.status.prospect.share_shortfall(prospect))
+    }
+
     pub fn finish(self) -> Option<HarvestJobStatus> {
         Some(self.status).filter(|status| self.job.status.as_ref() != Some(status))
     }
@@ -33,7 +38,11 @@ impl<'a> Draft<'a> {
         };
         let (status, generation) = (&mut self.status, self.job.metadata.generation);
         status.phase = phase;
-        status.prospect = Prospect::of_risk(status.prospect.max_risk, status.prospect.risk);
+        let before = std::mem::take(&mut status.prospect);
+        status.prospect = Prospect::of_risk(before.max_risk, before.risk);
+        if phase.holds_hosts() {
+            status.prospect.share_shortfall(&before);
+        }
         // A sweep rests with the hosts that it has.
         let can_rest =
             phase == JobPhase::Pending || (phase.holds_hosts() && self.job.spec.sweep.is_some());

@@ -1,14 +1,15 @@
-//! Creating an attempt's credentials and pods.
+//! Creating an attempt's credentials and pods, and what keeps those inside the cluster.
 
 use futures::future::join_all;
-use gleaner_crds::HarvestJob;
+use gleaner_crds::{Egress, HarvestJob};
 use gleaner_protocol::{AttemptId, layout};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::{core::v1::Secret, networking::v1::NetworkPolicy};
 use kube::{
     Api, Client,
     api::{DeleteParams, PostParams},
     runtime::reflector::ObjectRef,
 };
+use serde_json::json;
 use tracing::warn;
 
 use super::{
@@ -41,6 +42,18 @@ pub async fn create_missing(
         return Ok(None);
     }
 
+    if cluster
+        .rights(&attempt.namespace)
+        .policy()
+        .is_some_and(|it| it.spec.egress == Egress::Cluster)
+    {
+        let policies = Api::namespaced(cluster.client.clone(), &attempt.namespace);
+        if let Some(rejection) =
+            objection(policies.create(&PostParams::default(), &fence(job, attempt)?).await)
+        {
+            return Ok(Some(rejection));
+        }
+    }
     // The Secret comes first: a kubelet that does not find it waits before it looks again.
     let secrets = Api::namespaced(cluster.client.clone(), &attempt.namespace);
     let secret = secret(controller, job, attempt)?;
@@ -49,6 +62,17 @@ pub async fn create_missing(
     }
     let created = join_all(pods.iter().map(|pod| cluster.job_pods.create(pod))).await;
     Ok(created.into_iter().find_map(objection))
+}
+
+/// It lets the job's pods connect to pods alone, among which are the operator and the cluster's DNS.
+fn fence(job: &HarvestJob, attempt: &AttemptId) -> serde_json::Result<NetworkPolicy> {
+    let metadata = names::owned_by(job, names::of_job(attempt));
+    let spec = json!({
+        "podSelector": {"matchLabels": metadata.labels},
+        "policyTypes": ["Egress"],
+        "egress": [{"to": [{"namespaceSelector": {}}]}],
+    });
+    serde_json::from_value(json!({"metadata": metadata, "spec": spec}))
 }
 
 fn secret(

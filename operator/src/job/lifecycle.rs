@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{claim::Claim, draft::Draft, ending::End, progress::Progress, stock::Stock};
-use crate::words::{best_time, list};
+use crate::words::{caveats, list};
 
 /// How often a job is granted hosts again at once when it could not start. After
 /// that it rests, longer each time, so that it cannot keep the pool to itself.
@@ -43,7 +43,7 @@ pub fn next(job: &HarvestJob, claim: &Claim<'_>, facts: Facts, now: Timestamp) -
     let mut draft = Draft::of(job, now);
     let has_new_files = draft.equip(files, is_eligible, image);
     let (phase, attempt) = (draft.status.phase, draft.status.attempts);
-    let mut ended = None;
+    let (mut ended, has_new_caveats) = (None, phase == Running && draft.heed(claim));
     match (progress, claim) {
         _ if phase.is_final() => draft.restate(),
         (Some(Progress::Over(end)), _) => ended = Some(end),
@@ -77,6 +77,9 @@ pub fn next(job: &HarvestJob, claim: &Claim<'_>, facts: Facts, now: Timestamp) -
             if phase == Paused || draft.status.summary.reason == UNSAVED =>
         {
             draft.run("Continued");
+        }
+        (Some(Progress::Underway), _) if has_new_caveats => {
+            draft.run(&draft.status.summary.reason.clone());
         }
         (Some(Progress::Underway | Progress::Finishing { .. }), _) => draft.restate(),
 
@@ -154,18 +157,15 @@ impl Draft<'_> {
         let message = format!(
             "Attempt {serial} is starting on {}{from}.{}",
             list(host_names),
-            best_time(prospect)
+            caveats(prospect)
         );
         self.enter(JobPhase::Starting, "Granted", &message);
     }
 
     fn run(&mut self, reason: &str) {
         let HarvestJobStatus { attempts, host_names, prospect, .. } = &self.status;
-        let message = format!(
-            "Attempt {attempts} is running on {}.{}",
-            list(host_names),
-            best_time(prospect)
-        );
+        let message =
+            format!("Attempt {attempts} is running on {}.{}", list(host_names), caveats(prospect));
         self.enter(JobPhase::Running, reason, &message);
     }
 

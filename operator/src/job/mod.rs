@@ -19,6 +19,7 @@ mod observation;
 mod pod;
 mod pod_state;
 mod progress;
+mod quote;
 mod stock;
 mod sweep;
 mod triggers;
@@ -38,6 +39,7 @@ use kube::{
 };
 pub use names::{Attempt, attempts};
 pub use pod::{Site, slots};
+pub use quote::reservation;
 pub use stock::{life, outputs, results};
 pub use sweep::Pacing;
 use tracing::warn;
@@ -120,7 +122,13 @@ impl JobController {
 
     async fn reconcile(&self, key: ObjectRef<HarvestJob>) -> Result<Action, Error> {
         while let Some(job) = self.cluster.job(&key) {
-            let rest = if job.spec.sweep.is_some() {
+            let rest = if let Some(status) = claim::with_cost(&self.cluster, &job) {
+                self.cluster
+                    .jobs
+                    .replace_status(&HarvestJob { status: Some(status), ..(*job).clone() })
+                    .await?;
+                continue;
+            } else if job.spec.sweep.is_some() {
                 self.tend_sweep(&job).await
             } else {
                 self.tend(&job).await

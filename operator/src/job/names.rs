@@ -40,11 +40,14 @@ pub fn attempt_id(job: &HarvestJob) -> Option<AttemptId> {
     })
 }
 
-/// The name of the attempt's Secret. Part of the UID keeps it apart from those
-/// of an earlier job of the same name, and of jobs whose names begin alike.
+/// Part of the UID keeps it apart from those of an earlier job of the same name, and of jobs whose names begin alike.
+pub fn of_job(AttemptId { job, job_uid, .. }: &AttemptId) -> String {
+    format!("{}-{}", cut(job, 36).replace('.', "-"), cut(job_uid, 8))
+}
+
+/// The name of the attempt's Secret.
 pub fn attempt(attempt: &AttemptId) -> String {
-    let AttemptId { job, job_uid, serial, .. } = attempt;
-    format!("{}-{}-{serial}", cut(job, 36).replace('.', "-"), cut(job_uid, 8))
+    format!("{}-{}", of_job(attempt), attempt.serial)
 }
 
 /// The folder in the store that is this job's alone.

@@ -157,9 +157,15 @@ impl Host<'_> {
     fn lost(&self, running: bool, muster: &Muster) -> Option<End> {
         let (why, absent_for) = self.seat.absent.unzip();
         let is_gone_for = |limit| absent_for >= Some(limit);
+        let is_deleted =
+            self.pod == PodState::Leaving || (self.pod == PodState::Missing && running);
         let cause = match (&self.pod, why) {
-            (PodState::Leaving, _) => "its pod was deleted",
-            (PodState::Missing, _) if running => "its pod was deleted",
+            // Its user can do that, so it must not pass for a desktop's fault.
+            _ if is_deleted && self.desktop != Desktop::Offline => {
+                let message = format!("Its pod on {} was deleted.", self.name);
+                return Some(End::Interrupted { reason: "PodDeleted", message });
+            }
+            _ if is_deleted => "its pod was deleted",
             (PodState::Ended(cause), _) if is_gone_for(NEWS_DELAY) => {
                 return Some(if running {
                     End::lost(self.name, cause)

@@ -6,6 +6,8 @@
 //! history                         counts of when desktops were taken, and of the walltime that jobs used
 //! jobs/UID/logs/ATTEMPT/BLOCK     an attempt's output, in blocks of one size
 //! jobs/UID/sweep                  a sweep's tasks, and where their results are
+//! ledger/sheet                    the holds, what each namespace has spent, and the latest charges
+//! ledger/pages/NUMBER             earlier charges
 //! namespaces/NAME/                a namespace's files, as the module `files` lays them out
 //! plan                            the promises and reservations, as they are booked
 //! reserve                         room that is given up when the store is full, so that files can still be removed
@@ -111,6 +113,22 @@ impl Store {
         self.0.put(&"plan".into(), plan.into()).await.map(drop)
     }
 
+    pub async fn ledger(&self) -> object_store::Result<Option<Bytes>> {
+        self.read(&"ledger/sheet".into()).await
+    }
+
+    pub async fn keep_ledger(&self, sheet: Bytes) -> object_store::Result<()> {
+        self.0.put(&"ledger/sheet".into(), sheet.into()).await.map(drop)
+    }
+
+    pub async fn ledger_page(&self, number: u32) -> object_store::Result<Option<Bytes>> {
+        self.read(&ledger_page(number)).await
+    }
+
+    pub async fn keep_ledger_page(&self, number: u32, page: Bytes) -> object_store::Result<()> {
+        self.0.put(&ledger_page(number), page.into()).await.map(drop)
+    }
+
     pub async fn history(&self) -> object_store::Result<Option<Bytes>> {
         self.read(&"history".into()).await
     }
@@ -157,6 +175,10 @@ impl Store {
             Err(error) => Err(error),
         }
     }
+}
+
+fn ledger_page(number: u32) -> Path {
+    Path::from_iter(["ledger", "pages", &number.to_string()])
 }
 
 fn calendar(key: &str) -> Path {

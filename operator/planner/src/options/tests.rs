@@ -2,7 +2,7 @@ use gleaner_units::Duration;
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
 use super::*;
-use crate::{Level, Offer, Request, State};
+use crate::{Level, Offer, Request, Rules, State};
 
 fn at(second: i64) -> Instant {
     Instant::from_unix(second)
@@ -29,11 +29,10 @@ proptest! {
         offers in vec(offer(), 1..10),
         steps in vec((1..6_usize, 1..40_u64, any::<bool>(), 0..30_usize), 1..30),
     ) {
-        let (mut board, mut booked) = (Board::new(offers, at(0)), Vec::<Booking>::new());
+        let (mut board, mut booked) = (Board::new(Rules::DEFAULT, offers, at(0)), Vec::<Booking>::new());
         for (hosts, seconds, in_a_room, cancelled) in steps {
             if cancelled < booked.len() {
-                let Booking { span, shares } = booked.remove(cancelled);
-                board.timeline.release(span, &shares);
+                board.release(&Request::new(1, Duration::default()), &booked.remove(cancelled));
             }
             let within = in_a_room.then_some(Level(0));
             let request = Request { within, ..Request::new(hosts, Duration::from_secs(seconds)) };
@@ -47,7 +46,7 @@ proptest! {
             prop_assert_eq!(found.as_ref().map(|it| it.span), expected.map(|it| it.span));
             if let Some(booking) = found {
                 prop_assert!(board.timeline.has_room(&booking));
-                board.timeline.book(booking.span, &booking.shares);
+                board.book(&work.request, &booking);
                 booked.push(booking);
             }
         }

@@ -9,44 +9,64 @@ use std::{
 use gleaner_units::Duration;
 
 use super::{Planner, State, Work};
-use crate::{Backfill, Ticket, frontier::Shape, queue::Term, scope::ScopeId};
+use crate::{
+    Backfill, Ticket,
+    frontier::Shape,
+    queue::{Load, Term},
+    scope::ScopeId,
+};
 
 /// The greatest goes first.
-type Rank = Reverse<((usize, Duration), Ticket)>;
+type Rank = Reverse<(Load, (usize, Duration), Ticket)>;
 
 impl Planner {
-    pub(super) fn backfill(&mut self) {
+    /// Ahead of promises that could move up, only the namespace that has had the least gets a gap.
+    pub(super) fn backfill(&mut self, is_ahead: bool) {
         let mut fewest = 0;
-        match self.rules.backfill {
+        match self.board.rules.backfill {
             Backfill::Never => return,
             Backfill::OldestFirst => {}
+            Backfill::SmallestFirst if self.board.rules.is_fair => {}
             // One size at a time, since the hosts are mostly gone before the larger ones have a turn.
             Backfill::SmallestFirst => {
                 while let Some(hosts) = self.next_size(fewest) {
-                    self.fill_gaps(fewest..=hosts);
+                    self.fill_gaps(fewest..=hosts, is_ahead);
                     fewest = hosts + 1;
                 }
             }
         }
-        self.fill_gaps(fewest..=usize::MAX);
+        self.fill_gaps(fewest..=usize::MAX, is_ahead);
     }
 
     fn next_size(&self, fewest: usize) -> Option<usize> {
         self.queue.unpromised(fewest..=self.board.vacancies).next().map(|(size, _)| size.0)
     }
 
-    fn fill_gaps(&mut self, sizes: RangeInclusive<usize>) {
+    fn fill_gaps(&mut self, sizes: RangeInclusive<usize>, is_ahead: bool) {
         let (mut candidates, mut unfit) = (self.candidates(sizes), Vec::new());
-        while let Some(Reverse((_, ticket))) = candidates.pop() {
+        while let Some(Reverse((load, size, ticket))) = candidates.pop() {
             if self.state(ticket) != Some(&State::Queued) || self.arrivals.contains(&ticket) {
                 continue;
             }
-            if self.join_shared(ticket) || self.start_in_gap(ticket, &mut unfit) {
+            let present = self.load(ticket);
+            if present > load {
+                candidates.push(Reverse((present, size, ticket)));
+            } else if is_ahead && load > self.queue.least_load() {
+                return;
+            } else if self.join_shared(ticket) || self.start_in_gap(ticket, &mut unfit) {
                 let Work { request, scope, .. } = &self.work[&ticket];
-                let next = self.queue.first_like(request, *scope);
+                let next = self.queue.first_like(ticket, request, *scope);
                 candidates
                     .extend(next.map(|next| self.rank(next, request.fewest(), request.duration)));
             }
+        }
+    }
+
+    fn load(&self, ticket: Ticket) -> Load {
+        if self.board.rules.is_fair {
+            self.queue.load(self.work[&ticket].request.namespace)
+        } else {
+            0
         }
     }
 
@@ -64,14 +84,18 @@ impl Planner {
         let option = self.board.option(work, work.tolerance, self.board.now(), None);
         match &option {
             Some(booking) => self.start(ticket, booking),
+            // What its terms forbid, another's may allow.
+            None if self.board.has_terms(&work.request)
+                && self.board.has_gap_now(work.scope, shape) => {}
             None => unfit.push((work.scope, shape)),
         }
         option.is_some()
     }
 
     fn rank(&self, ticket: Ticket, hosts: usize, duration: Duration) -> Rank {
-        let size = (self.rules.backfill == Backfill::SmallestFirst).then_some((hosts, duration));
-        Reverse((size.unwrap_or_default(), ticket))
+        let size =
+            (self.board.rules.backfill == Backfill::SmallestFirst).then_some((hosts, duration));
+        Reverse((self.load(ticket), size.unwrap_or_default(), ticket))
     }
 
     /// The oldest of each size and term for which there is a gap, and the shared jobs, which may need none.

@@ -3,12 +3,15 @@
 //! A borrowed host is seated with an end that has passed. So it is not vacant, but the timeline has it free, and all
 //! else is planned as if the borrowers were not there.
 
-use std::collections::BTreeMap;
+use std::{cmp::Ordering, collections::BTreeMap};
 
-use gleaner_units::{Duration, Instant, Span};
+use gleaner_units::{Credits, Duration, Instant, Span};
 
 use super::{Planner, State, Work};
-use crate::{Absence, Cause, Grant, HostId, Kind, Ticket, pool::ClassId, risk::Gauge};
+use crate::{
+    Absence, Cause, Grant, HostId, Kind, Namespace, Ticket, lane::signed, pool::ClassId,
+    risk::Gauge,
+};
 
 /// How long before a booking's start its hosts are taken back.
 const NOTICE: Duration = Duration::from_secs(15);
@@ -23,8 +26,25 @@ struct Division {
     loans: Loans,
     /// By class, the hosts that are on their way to somebody: those that a last job has yet to leave.
     coming: BTreeMap<ClassId, usize>,
+    /// What those will cost each request.
+    owed: BTreeMap<Ticket, Credits>,
     /// How many hosts each request has, with those.
     counts: BTreeMap<Ticket, usize>,
+    /// How many of those each namespace has only borrowed.
+    borrowed: BTreeMap<Namespace, usize>,
+    /// What one host counts for in each request's wealth. Under fair share, a namespace's requests have one share between them.
+    burdens: BTreeMap<Ticket, f64>,
+}
+
+impl Division {
+    /// With so many hosts more than it has.
+    fn wealth(&self, ticket: Ticket, more: i32) -> f64 {
+        f64::from(signed(self.counts[&ticket]) + more) * self.burdens[&ticket]
+    }
+
+    fn compare(&self, one: Ticket, other: Ticket) -> Ordering {
+        self.wealth(one, 0).total_cmp(&self.wealth(other, 0))
+    }
 }
 
 impl Planner {
@@ -59,15 +79,32 @@ impl Planner {
         if self.elastic.is_empty() {
             return;
         }
-        let counts = self.elastic.keys().map(|&ticket| (ticket, self.hosts_of(ticket).len()));
-        let mut division =
-            Division { loans: self.loans(), coming: BTreeMap::new(), counts: counts.collect() };
+        let mut division = self.division();
         self.give_way(&mut division);
-        let mut hungry: BTreeMap<_, _> =
+        let pastures: BTreeMap<_, _> =
             self.elastic.keys().map(|&ticket| (ticket, self.pastures(ticket))).collect();
-        while let Some(ticket) = hungry.keys().copied().min_by_key(|ticket| division.counts[ticket])
-        {
-            if !self.feed(ticket, &hungry[&ticket], &mut division) {
+        // A department's own hosts go first, or a guest would be given one only to lose it.
+        if self.board.pool.has_departments {
+            let mut own = pastures.clone();
+            for (ticket, pastures) in &mut own {
+                pastures.retain(|&(class, _)| {
+                    self.board.offer_of(class).department.is_some()
+                        && !self.board.is_guest(&self.work[ticket].request, class)
+                });
+            }
+            self.share_out(own, &mut division);
+        }
+        self.share_out(pastures, &mut division);
+    }
+
+    /// The poorest is fed first.
+    fn share_out(
+        &mut self,
+        mut hungry: BTreeMap<Ticket, Vec<(ClassId, usize)>>,
+        division: &mut Division,
+    ) {
+        while let Some(ticket) = hungry.keys().copied().min_by(|&a, &b| division.compare(a, b)) {
+            if !self.feed(ticket, &hungry[&ticket], division) {
                 hungry.remove(&ticket);
             }
         }
@@ -80,14 +117,53 @@ impl Planner {
         let ends = self.elastic.keys().filter_map(|&ticket| Some(self.grant_of(ticket)?.until));
         let starts =
             bookings.map(|booking| booking.span.from).filter(move |&start| start >= now + NOTICE);
+        let limits = (!self.elastic.is_empty()).then(|| self.next_terms(now + NOTICE));
+        let starts = starts.chain(limits.filter(|&time| time < Instant::NEVER));
         starts.map(move |start| now + start.since(now + NOTICE) + Instant::TICK).chain(ends)
+    }
+
+    fn division(&self) -> Division {
+        let namespace = |ticket: &Ticket| self.work[ticket].request.namespace;
+        let (loans, mut borrowed, mut sweeps) = (self.loans(), BTreeMap::new(), BTreeMap::new());
+        for (ticket, _) in loans.values().flatten() {
+            *borrowed.entry(namespace(ticket)).or_default() += 1;
+        }
+        for ticket in self.elastic.keys() {
+            *sweeps.entry(namespace(ticket)).or_insert(0.0) += 1.0;
+        }
+        let burden = |ticket: &Ticket| {
+            let weight = self.board.access.get(&namespace(ticket)).map_or(1.0, |it| it.weight);
+            if self.board.rules.is_fair { sweeps[&namespace(ticket)] / weight } else { 1.0 }
+        };
+        Division {
+            loans,
+            coming: BTreeMap::new(),
+            owed: BTreeMap::new(),
+            counts: self.elastic.keys().map(|&it| (it, self.hosts_of(it).len())).collect(),
+            borrowed,
+            burdens: self.elastic.keys().map(|ticket| (*ticket, burden(ticket))).collect(),
+        }
     }
 
     fn give_way(&mut self, division: &mut Division) {
         let classes: Vec<_> = division.loans.keys().copied().collect();
-        for class in classes {
+        for &class in &classes {
             for _ in self.room(class, Duration::default())..division.loans[&class].len() {
-                self.revoke_from_richest(&[class], 0, division);
+                self.revoke_from_richest(&[class], |_, _, _, _| true, division);
+            }
+        }
+        for ticket in self.elastic.keys().copied().collect::<Vec<_>>() {
+            let (request, soon) = (&self.work[&ticket].request, self.ahead(Duration::default()));
+            let (namespace, most) = (request.namespace, self.board.allowed_alone(request, soon));
+            let headroom = self.board.headroom(request, soon);
+            for _ in most..division.counts[&ticket] {
+                self.revoke_from_richest(&classes, |_, _, holder, _| holder == ticket, division);
+            }
+            for _ in headroom..division.borrowed.get(&namespace).copied().unwrap_or(0) {
+                let is_own = |this: &Self, _: &_, holder, _| {
+                    this.work[&holder].request.namespace == namespace
+                };
+                self.revoke_from_richest(&classes, is_own, division);
             }
         }
     }
@@ -100,20 +176,37 @@ impl Planner {
         division: &mut Division,
     ) -> bool {
         let (Work { request, .. }, count) = (&self.work[&ticket], division.counts[&ticket]);
-        if !matches!(request.kind, Kind::Elastic { wanted, .. } if count < wanted) {
+        let Kind::Elastic { wanted, gap, .. } = request.kind else { return false };
+        if count >= wanted.min(self.board.allowed_alone(request, self.ahead(gap))) {
             return false;
         }
+        let namespace = request.namespace;
+        // At its namespace's limit, it can only have a host of that namespace's.
+        let is_at_limit = division.borrowed.get(&namespace).copied().unwrap_or(0)
+            >= self.board.headroom(request, self.ahead(gap));
+        let (paid, purse) =
+            (request.paid_for(request.starting(self.board.now())), self.board.purse(request));
+        let purse = purse
+            .map(|it| it.saturating_sub(division.owed.get(&ticket).copied().unwrap_or_default()));
+        let is_affordable =
+            |class| purse.is_none_or(|purse| self.board.price(request, class, paid) <= purse);
         let group = |class| self.board.pool.group(class, request.within);
         let home = request
             .within
             .and(self.hosts_of(ticket).first())
             .map(|&host| group(self.board.pool.class_of(host)));
-        let near =
-            || pastures.iter().filter(|&&(class, _)| home.is_none_or(|home| home == group(class)));
+        let near = || {
+            pastures.iter().filter(|&&(class, _)| {
+                home.is_none_or(|home| home == group(class)) && is_affordable(class)
+            })
+        };
         let coming = |class| division.coming.get(&class).copied().unwrap_or(0);
         let taken = |class| division.loans.get(&class).map_or(0, Vec::len) + coming(class);
-        let roomy =
-            || near().filter(|&&(class, room)| taken(class) < room).map(|&(class, _)| class);
+        let roomy = || {
+            near()
+                .filter(|&&(class, room)| taken(class) < room && !is_at_limit)
+                .map(|&(class, _)| class)
+        };
 
         if let Some((class, host)) =
             roomy().find_map(|class| Some((class, *self.board.vacant(class).first()?)))
@@ -126,18 +219,30 @@ impl Planner {
                 .map(|&(class, _)| class)
                 .collect();
             let freeing = roomy().find(|&class| coming(class) < self.being_left(class));
-            let Some(class) =
-                freeing.or_else(|| self.revoke_from_richest(&full, count + 2, division))
+            let yields = |this: &Self, division: &Division, holder: Ticket, class| {
+                let is_guest = |it: Ticket| this.board.is_guest(&this.work[&it].request, class);
+                let is_richer = division.wealth(holder, -1) >= division.wealth(ticket, 1);
+                (!is_at_limit || this.work[&holder].request.namespace == namespace)
+                    && if is_guest(holder) == is_guest(ticket) {
+                        is_richer
+                    } else {
+                        is_guest(holder)
+                    }
+            };
+            let Some(class) = freeing.or_else(|| self.revoke_from_richest(&full, yields, division))
             else {
                 return false;
             };
             *division.coming.entry(class).or_default() += 1;
+            *division.owed.entry(ticket).or_default() +=
+                self.board.price(&self.work[&ticket].request, class, paid);
         }
         division.counts.insert(ticket, count + 1);
+        *division.borrowed.entry(namespace).or_default() += 1;
         true
     }
 
-    /// The classes that suit a request now, the fastest first, each with how many of its hosts are free for long enough.
+    /// The classes that suit a request now, the fastest or else the cheapest first, each with how many of its hosts are free for long enough.
     fn pastures(&self, ticket: Ticket) -> Vec<(ClassId, usize)> {
         let work @ Work { request, scope, tolerance, .. } = &self.work[&ticket];
         let Kind::Elastic { gap, .. } = request.kind else { return Vec::new() };
@@ -149,16 +254,29 @@ impl Planner {
         let mut pastures: Vec<_> = classes
             .map(|class| (class, self.room(class, gap)))
             .filter(|&(class, room)| {
-                room > 0 && gauge.of_hosts(&self.board.pool[class].hosts[..1]) <= limit
+                room > 0
+                    && self.board.is_open_to(work, class, self.board.now())
+                    && gauge.of_hosts(&self.board.pool[class].hosts[..1]) <= limit
             })
             .collect();
-        pastures.sort_by_key(|&(class, _)| std::cmp::Reverse(self.board.pool[class].speed));
+        pastures.sort_by_cached_key(|&(class, _)| {
+            let rate = self.board.rate(request, class, self.board.now());
+            (
+                request.is_thrifty().then_some(rate),
+                std::cmp::Reverse(self.board.pool[class].speed),
+                rate,
+            )
+        });
         pastures
     }
 
     fn room(&self, class: ClassId, gap: Duration) -> usize {
+        self.board.timeline.free(class, self.ahead(gap))
+    }
+
+    fn ahead(&self, gap: Duration) -> Span {
         let from = self.board.now();
-        self.board.timeline.free(class, Span { from, until: from + gap + NOTICE })
+        Span { from, until: from + gap + NOTICE }
     }
 
     fn being_left(&self, class: ClassId) -> usize {
@@ -186,6 +304,7 @@ impl Planner {
     fn borrow(&mut self, ticket: Ticket, host: HostId) {
         let loan = Grant { hosts: vec![host], until: self.board.now() };
         self.board.seat(ticket, &loan, None);
+        self.spend(ticket, &loan.hosts, self.ahead(Duration::default()));
         if let Some(grant) = self.grant_mut(ticket) {
             grant.hosts.push(host);
         } else {
@@ -196,23 +315,22 @@ impl Planner {
         }
     }
 
-    /// Takes its latest host in these classes from the request that has the most, if that is at least `least`.
+    /// Takes its latest host in these classes from the richest of the requests that would yield one.
     fn revoke_from_richest(
         &mut self,
         classes: &[ClassId],
-        least: usize,
+        yields: impl Fn(&Self, &Division, Ticket, ClassId) -> bool,
         division: &mut Division,
     ) -> Option<ClassId> {
-        let Division { loans, counts, .. } = division;
         let of_class = |&class: &ClassId| {
-            loans.get(&class).into_iter().flatten().enumerate().map(move |it| (class, it))
+            division.loans.get(&class).into_iter().flatten().enumerate().map(move |it| (class, it))
         };
-        let richest =
-            classes.iter().flat_map(of_class).max_by_key(|(_, (_, (ticket, _)))| counts[ticket]);
-        let (class, (place, &(ticket, host))) =
-            richest.filter(|(_, (_, (ticket, _)))| counts[ticket] >= least)?;
-        loans.get_mut(&class)?.remove(place);
-        *counts.get_mut(&ticket)? -= 1;
+        let (class, (place, &(ticket, host))) = (classes.iter().flat_map(of_class))
+            .filter(|&(class, (_, &(holder, _)))| yields(self, division, holder, class))
+            .max_by(|(_, (_, one)), (_, (_, other))| division.compare(one.0, other.0))?;
+        division.loans.get_mut(&class)?.remove(place);
+        *division.counts.get_mut(&ticket)? -= 1;
+        *division.borrowed.get_mut(&self.work[&ticket].request.namespace)? -= 1;
 
         // Its pod has yet to go.
         let now = self.board.now();
@@ -221,8 +339,7 @@ impl Planner {
         let grant = self.grant_mut(ticket)?;
         grant.hosts.retain(|&other| other != host);
         if grant.hosts.is_empty() {
-            self.elastic
-                .insert(ticket, Instant::from_unix(now.as_unix() - WAIT.as_secs().cast_signed()));
+            self.elastic.insert(ticket, now.earlier_by(WAIT));
             self.transfer(ticket, State::Queued);
         }
         Some(class)

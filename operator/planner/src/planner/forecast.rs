@@ -59,7 +59,12 @@ impl Planner {
             self.assess(ticket);
             let work = &self.work[&ticket];
             let usable = self.board.usable(work.scope, span);
-            match self.board.choose(work, &usable, span.from, work.tolerance.utmost) {
+            match self.board.bargain(
+                work,
+                &usable,
+                span,
+                self.board.wants(work, work.tolerance.utmost),
+            ) {
                 Some(shares) => self.book(ticket, Booking { shares, ..booking }),
                 None => self.relocate(ticket, span.from, Cause::Risk),
             }

@@ -60,6 +60,9 @@ impl Planner {
         let Some(Plan { classes, bookings: mut earlier }) = self.previous.take() else { return };
         self.bookings.clear();
         self.board.classify();
+        self.count_grants();
+        (self.board.has_slack, self.has_money_news) =
+            (self.board.has_slack || !self.aside.is_empty(), true);
         // Of the parts of a class, bookings get those that the fewest ask for.
         let pool = &self.board.pool;
         let heirs = |hosts: &Vec<HostId>| {
@@ -103,8 +106,12 @@ impl Planner {
             }
         }
         let shares: Shares = taken.into_iter().filter(|&(_, count)| count > 0).collect();
-        let is_the_same =
-            request.is_reservation() || request.durations().contains(&span.until.since(span.from));
-        is_the_same.then_some(Booking { span, shares })
+        let is_the_same = request.is_reservation()
+            || request.is_elastic()
+            || request.durations().contains(&span.until.since(span.from));
+        let is_guest = shares.iter().any(|share| self.board.is_guest(request, share.0));
+        let is_welcome = !is_guest || request.is_reservation();
+        Some(Booking { span, shares })
+            .filter(|it| is_the_same && is_welcome && self.board.keeps(request, it))
     }
 }

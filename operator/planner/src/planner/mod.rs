@@ -3,30 +3,37 @@
 mod backfill;
 mod elastic;
 mod forecast;
+mod governing;
 mod memory;
 mod outlook;
 mod promises;
+mod quoting;
 mod sharing;
 mod standing;
 mod starting;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gleaner_units::{Instant, Span};
+use gleaner_units::{Duration, Instant, Span};
+pub use governing::Rate;
 pub use memory::{Booked, Plan};
 pub use outlook::{Outlook, Wait};
+pub use quoting::{Choice, Shortfall};
 
 use crate::{
     Absence, Backfill, Cause, Grant, HostId, Kind, Offer, PATIENCE, Request, Rules, Ticket,
     board::Board,
     pool::ClassId,
     queue::Queue,
+    scope::ScopeId,
     timeline::Booking,
     work::{State, Work},
 };
 
+/// How often requests with a deadline or a budget are looked at for no cause but time.
+const THRIFT_CHECK: Duration = Duration::from_secs(30);
+
 pub struct Planner {
-    rules: Rules,
     pub(crate) board: Board,
     pub(crate) work: BTreeMap<Ticket, Work>,
     pub(crate) bookings: BTreeMap<Ticket, Booking>,
@@ -38,6 +45,10 @@ pub struct Planner {
     shared: BTreeSet<Ticket>,
     /// Elastic requests, each with the time from which its wait counts. To lose the last host counts as a wait.
     elastic: BTreeMap<Ticket, Instant>,
+    /// Those with a deadline or a budget.
+    thrifty: BTreeSet<Ticket>,
+    /// Whether a promise may have lost its means.
+    has_money_news: bool,
     /// Bookings that were made on other classes, and are yet to be carried over.
     previous: Option<Plan>,
     /// Requests that have just given their hosts back and want others, with the hosts that they lost.
@@ -53,15 +64,16 @@ pub struct Planner {
 impl Planner {
     pub fn new(rules: Rules, offers: Vec<Offer>, now: Instant) -> Self {
         Self {
-            rules,
-            board: Board::new(offers, now),
+            board: Board::new(rules, offers, now),
             work: BTreeMap::new(),
             bookings: BTreeMap::new(),
-            queue: Queue::new(rules.promised_work),
+            queue: Queue::new(rules),
             aside: BTreeSet::new(),
             clusters: BTreeSet::new(),
             shared: BTreeSet::new(),
             elastic: BTreeMap::new(),
+            thrifty: BTreeSet::new(),
+            has_money_news: false,
             previous: None,
             returning: BTreeMap::new(),
             arrivals: BTreeSet::new(),
@@ -88,13 +100,20 @@ impl Planner {
     }
 
     /// It takes the place of any request with that ticket. One that held hosts is promised others at once.
+    /// An elastic one, which changes as it learns of its tasks, keeps its promise if it can use the same hosts.
     pub fn submit(&mut self, ticket: Ticket, request: Request) {
         if let Some(State::Granted(grant)) = self.state(ticket) {
             let lost = grant.hosts.iter().filter(|&&host| self.board.is_lost(host));
             self.returning.insert(ticket, lost.copied().collect());
         }
         let state = if request.is_reservation() { State::Applied } else { State::Queued };
+        let promise = self.bookings.get(&ticket).filter(|_| request.is_elastic());
+        let promise = promise.map(|booking| (self.work[&ticket].scope, booking.clone()));
         self.enter(ticket, request, state);
+        if let Some((_, booking)) = promise.filter(|(scope, _)| *scope == self.work[&ticket].scope)
+        {
+            self.book(ticket, booking);
+        }
     }
 
     /// Records a grant that was made before this planner was.
@@ -105,24 +124,24 @@ impl Planner {
 
     /// The request is over or withdrawn, and gives up what it holds or was promised.
     pub fn remove(&mut self, ticket: Ticket) {
-        let Some(Work { request, scope, state, .. }) = self.work.remove(&ticket) else { return };
-        match state {
+        self.board.has_slack |= self.unbook(ticket).is_some();
+        let Some(work) = self.work.get_mut(&ticket) else { return };
+        match std::mem::replace(&mut work.state, State::Aside) {
             State::Granted(grant) => self.board.unseat(ticket, &grant.hosts),
-            _ => self.queue.leave(ticket, &request, scope),
+            _ => self.queue.leave(ticket, &work.request, work.scope),
         }
-        if let Some(Booking { span, shares }) = self.bookings.remove(&ticket) {
-            self.board.timeline.release(span, &shares);
-            self.board.has_slack = true;
-        }
-        for tickets in [&mut self.aside, &mut self.clusters, &mut self.shared] {
+        self.recount(ticket);
+        self.work.remove(&ticket);
+        for tickets in [&mut self.aside, &mut self.clusters, &mut self.shared, &mut self.thrifty] {
             tickets.remove(&ticket);
         }
         self.elastic.remove(&ticket);
     }
 
-    /// Lets a grant last longer, but only into time that is open and promised to nobody.
+    /// Lets a grant last longer, but only into time that is open, promised to nobody and within its limits.
     pub fn extend(&mut self, ticket: Ticket, until: Instant) -> bool {
-        let Some(Work { state: State::Granted(grant), .. }) = self.work.get_mut(&ticket) else {
+        let Some(Work { request, state: State::Granted(grant), .. }) = self.work.get_mut(&ticket)
+        else {
             return false;
         };
         let mut needs = BTreeMap::<ClassId, (usize, Instant)>::new();
@@ -137,11 +156,14 @@ impl Planner {
         let has_room = needs.into_iter().all(|(class, (count, from))| {
             count <= self.board.timeline.free(class, Span { from, until })
         });
-        if has_room {
-            grant.until = until;
-            self.board.seat(ticket, grant, None);
+        let more = Span { from: grant.until.max(self.board.now()), until };
+        if !has_room || self.board.allowed(request, more) < grant.hosts.len() {
+            return false;
         }
-        has_room
+        grant.until = until;
+        self.board.seat(ticket, grant, None);
+        self.recount(ticket);
+        true
     }
 
     /// Mends the plan after all that it has been told, and gives the requests that have got their hosts.
@@ -149,13 +171,16 @@ impl Planner {
         // 1. Keep every booking that can be kept, and move the others.
         self.carry_over();
         self.repair();
+        self.hear_calls();
+        self.set_paces();
+        self.check_money();
         let is_checking = self.check_risks();
         // 2. Room that has come back goes to standing clusters, to interrupted jobs, to small ones, and then to the promises.
         self.replenish();
         self.readmit();
-        if self.board.has_slack && self.rules.backfill == Backfill::SmallestFirst {
+        if self.board.has_slack && self.board.rules.backfill == Backfill::SmallestFirst {
             self.start_due();
-            self.backfill();
+            self.backfill(true);
         }
         if std::mem::take(&mut self.board.has_slack) {
             self.compress(is_checking);
@@ -163,6 +188,9 @@ impl Planner {
             if std::mem::take(&mut self.has_relocated) {
                 self.compress(is_checking);
             }
+            self.recall_those_aside();
+        } else if self.board.pool.has_departments && self.board.vacancies > 0 {
+            // A guest with no promise waits aside for a gap.
             self.recall_those_aside();
         }
         // 3. Start what is due, answer reservations, make new promises, and fill the gaps.
@@ -172,7 +200,8 @@ impl Planner {
             self.start_due();
             self.promise();
             self.arrivals.clear();
-            self.backfill();
+            self.hear_calls();
+            self.backfill(false);
             if self.started.len() == before {
                 break;
             }
@@ -189,7 +218,10 @@ impl Planner {
         let now = self.board.now();
         let starts = self.bookings.values().map(|booking| booking.span.from);
         let starts = starts.map(|start| if start > now { start } else { start + PATIENCE });
-        let has_appetite = self.queue.has_unpromised() || !self.elastic.is_empty();
+        let has_guests = self.board.pool.has_departments && !self.aside.is_empty();
+        let has_appetite = self.queue.has_unpromised() || !self.elastic.is_empty() || has_guests;
+        let terms = has_appetite.then(|| self.next_terms(now));
+        let thrift = (has_appetite && !self.thrifty.is_empty()).then(|| now.next(THRIFT_CHECK));
         let opening =
             self.board.pool.next_opening(now).filter(|_| has_appetite || !self.clusters.is_empty());
         let is_waiting = has_appetite || !self.bookings.is_empty();
@@ -197,6 +229,7 @@ impl Planner {
         starts
             .chain(opening)
             .chain(check)
+            .chain(terms.into_iter().chain(thrift).filter(|&time| time < Instant::NEVER))
             .chain(self.notices())
             .chain(self.board.next_review())
             .filter(|&time| time > now)
@@ -222,12 +255,9 @@ impl Planner {
 
     fn enter(&mut self, ticket: Ticket, request: Request, state: State) {
         self.remove(ticket);
-        let (scope, needs_finer_classes) =
-            self.board.scopes.of(&request, &self.board.offers, &self.board.pool);
-        if needs_finer_classes && self.previous.is_none() {
-            // What is overbooked is mended first, while the cause is known.
-            self.repair();
-            self.previous = Some(self.remember());
+        let scope = self.scope_for(&request);
+        if request.is_thrifty() {
+            self.thrifty.insert(ticket);
         }
         match request.kind {
             Kind::Exclusive => {}
@@ -240,6 +270,25 @@ impl Planner {
             self.arrivals.insert(ticket);
         }
         self.work.insert(ticket, Work::new(request, scope, state));
+        self.recount(ticket);
+    }
+
+    fn scope_for(&mut self, request: &Request) -> ScopeId {
+        let (scope, needs_finer_classes) =
+            self.board.scopes.of(request, &self.board.offers, &self.board.pool);
+        if needs_finer_classes {
+            self.replan();
+        }
+        scope
+    }
+
+    /// Has the next plan begin with a new timeline, to which the bookings are carried over.
+    fn replan(&mut self) {
+        if self.previous.is_none() {
+            // What is overbooked is mended first, while the cause is known.
+            self.repair();
+            self.previous = Some(self.remember());
+        }
     }
 
     /// Moves a request on, and keeps the queue in step.
@@ -256,21 +305,25 @@ impl Planner {
             self.aside.insert(ticket);
         }
         *state = next;
+        self.recount(ticket);
     }
 
     fn book(&mut self, ticket: Ticket, booking: Booking) {
-        self.board.timeline.book(booking.span, &booking.shares);
+        self.board.book(&self.work[&ticket].request, &booking);
         self.bookings.insert(ticket, booking);
         self.transfer(ticket, State::Booked);
     }
 
     fn unbook(&mut self, ticket: Ticket) -> Option<Booking> {
         let booking = self.bookings.remove(&ticket)?;
-        self.board.timeline.release(booking.span, &booking.shares);
+        self.board.release(&self.work[&ticket].request, &booking);
         Some(booking)
     }
 
     fn grant(&mut self, ticket: Ticket, grant: Grant) {
+        if !self.work[&ticket].request.is_reservation() {
+            self.spend(ticket, &grant.hosts, Span { from: self.board.now(), until: grant.until });
+        }
         let grant = self.soften(ticket, grant);
         self.seat(ticket, &grant, None);
         self.transfer(ticket, State::Granted(grant));

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_units::{Instant, Percent};
+use gleaner_units::{Credits, Duration, Instant, Percent, Resources};
 
 use super::{Planner, State, Work};
 use crate::{
-    Level, Refusal, Ticket,
+    Level, Namespace, Refusal, Shortfall, Ticket,
     pool::{ClassId, total},
     risk::Gauge,
+    scope::ScopeId,
     timeline::Booking,
 };
 
@@ -33,7 +34,18 @@ pub struct Wait {
     pub risk: Option<Percent>,
     /// The same on the safest hosts that are idle now, if there are enough and they are not safe enough.
     pub risk_now: Option<Percent>,
+    /// The most that it would cost.
+    pub cost: Credits,
+    pub shortfall: Shortfall,
+    /// Whether its namespace's limits keep it from starting now.
+    pub is_limited: bool,
+    /// Whether it would have hosts now, and waits only for cheaper ones.
+    pub waits_for_price: bool,
 }
+
+/// All that a refusal depends on.
+type Likeness = (ScopeId, usize, Resources, Option<Terms>);
+type Terms = (Namespace, (Duration, Duration, Duration), Option<Instant>, Option<Credits>);
 
 impl Planner {
     /// For every request that waits. It costs a search for each one that has no promise.
@@ -51,23 +63,34 @@ impl Planner {
                 State::Queued => self.board.estimate(work, ticket.arrived, busy_until),
                 State::Booked | State::Aside | State::Declined { .. } => None,
             };
-            if let Some(Booking { span, shares }) = &estimate {
-                self.board.timeline.book(*span, shares);
-                busy_until = busy_until.max(span.until);
-            }
-            let Some(Booking { span, shares }) = estimate.as_ref().or(self.bookings.get(&ticket))
+            let Some(booking @ Booking { span, shares }) =
+                estimate.as_ref().or(self.bookings.get(&ticket))
             else {
-                let key = (*scope, request.fewest(), request.resources.clone());
-                let refusal =
-                    refusals.entry(key).or_insert_with(|| Refusal::explain(&self.board, request));
-                let risky =
-                    matches!(state, State::Declined { .. }).then(|| self.reserved_risk(ticket));
-                let refusal = risky
-                    .flatten()
-                    .map_or_else(|| refusal.clone(), |risk| Refusal::TooRisky { risk });
-                outlook.insert(ticket, Outlook::Refused(refusal));
+                outlook.insert(ticket, Outlook::Refused(self.refusal(ticket, &mut refusals)));
                 continue;
             };
+            let (mut shortfall, mut is_limited, mut waits_for_price) =
+                (work.pace.shortfall, false, false);
+            if request.is_thrifty() || self.board.access_of(request).is_some() {
+                let (board, present) = (&mut self.board, request.starting(promised.now));
+                if estimate.is_none() {
+                    board.lift(request, booking);
+                }
+                if span.from > request.last_start() {
+                    shortfall = board.shortfall(work, span.from);
+                }
+                is_limited = board.allowed(request, present) < request.fewest();
+                waits_for_price = board.is_priced()
+                    && (request.is_thrifty() || board.purse(request).is_some())
+                    && board.has_gap_now(*scope, work.shape(Percent::ALL));
+                if estimate.is_none() {
+                    board.book(request, booking);
+                }
+            }
+            if estimate.is_some() {
+                self.board.book(request, booking);
+                busy_until = busy_until.max(span.until);
+            }
             let member =
                 shares.first().and_then(|&(class, _)| self.board.scopes[*scope].member(class));
             let count_idle = |group: usize| {
@@ -93,11 +116,35 @@ impl Planner {
                     .are_sound()
                     .then(|| Gauge::new(&self.board, request, span.from).of_shares(shares)),
                 risk_now: risks_now.get(&ticket).copied(),
+                cost: self.board.cost(request, booking),
+                shortfall,
+                is_limited,
+                waits_for_price,
             };
             outlook.insert(ticket, Outlook::Planned(wait));
         }
         self.board.timeline = promised;
         outlook
+    }
+
+    /// `known` are those of the requests before it, which may be like it.
+    fn refusal(&self, ticket: Ticket, known: &mut BTreeMap<Likeness, Refusal>) -> Refusal {
+        let work @ Work { request, scope, state, .. } = &self.work[&ticket];
+        let explain = || {
+            let by_terms = self.board.refusal_by_terms(work);
+            by_terms.unwrap_or_else(|| Refusal::explain(&self.board, request))
+        };
+        if matches!(state, State::Declined { .. }) {
+            return self
+                .reserved_risk(ticket)
+                .map_or_else(explain, |risk| Refusal::TooRisky { risk });
+        }
+        let terms = self.board.has_terms(request).then(|| {
+            let times = (request.duration, request.whole(), request.walltime);
+            (request.namespace, times, request.deadline, self.board.purse(request))
+        });
+        let likeness = (*scope, request.fewest(), request.resources.clone(), terms);
+        known.entry(likeness).or_insert_with(explain).clone()
     }
 
     /// Of the requests that nothing but their risk keeps from starting now.
@@ -118,7 +165,7 @@ impl Planner {
     }
 
     fn domain(&self, class: ClassId, within: Level) -> Option<(Level, String)> {
-        let place = &self.board.offers[self.board.pool[class].hosts[0].0].place;
+        let place = &self.board.offer_of(class).place;
         place
             .iter()
             .enumerate()

@@ -84,20 +84,21 @@ impl Planner {
             let is_held = !is_thorough && self.board.holds_back(work);
             let latest = if is_held { now } else { start.previous() };
             // With no room just before its start, it can only leap into a gap that ends by then.
-            let may_slide = self.board.has_room_before(*scope, request.fewest(), start);
+            let may_slide =
+                request.is_thrifty() || self.board.has_room_before(*scope, request.fewest(), start);
             let last_leap = work.shape(tolerance.aim).reaching(start).previous().min(latest);
             if !may_slide
                 && (last_leap < now
-                    || self.board.option(work, *tolerance, last_leap, None).is_none())
+                    || self.board.earliest(work, *tolerance, last_leap, None).is_none())
             {
                 continue;
             }
-            self.board.timeline.lift(booking.span, &booking.shares);
+            self.board.lift(request, booking);
             if let Some(sooner) = self.board.option(work, *tolerance, latest, Some(start)) {
                 self.board.timeline.loosen(start);
                 *booking = sooner;
             }
-            self.board.timeline.book(booking.span, &booking.shares);
+            self.board.book(request, booking);
         }
     }
 
@@ -136,7 +137,10 @@ impl Planner {
         loop {
             lifted.sort_by_key(|&(ticket, ..)| self.precedence(ticket));
             for (ticket, booking, cause) in lifted {
-                if self.board.timeline.has_room(&booking) {
+                let work = &self.work[&ticket];
+                if self.board.timeline.has_room(&booking)
+                    && self.board.keeps(&work.request, &booking)
+                {
                     self.book(ticket, booking);
                 } else {
                     displaced.insert(self.precedence(ticket), (booking.span.from, cause));

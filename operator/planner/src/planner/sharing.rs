@@ -14,6 +14,7 @@ use crate::{
     Grant, HostId, Request, Ticket,
     pool::{ClassId, Shares},
     risk::Gauge,
+    timeline::Booking,
 };
 
 impl Planner {
@@ -44,10 +45,25 @@ impl Planner {
             place(&hosts, request.fewest())
         })?;
         let hosts = shares.iter().flat_map(|(class, count)| &hosts[class][..*count]);
-        let hosts: Vec<_> = hosts.copied().collect();
+        let (hosts, booking): (Vec<_>, _) = (hosts.copied().collect(), Booking { span, shares });
+        if !self.board.permits(work, &booking) || self.can_wait_for_less(work, &booking) {
+            return None;
+        }
         let is_too_risky = self.board.holds_back(work)
             && Gauge::new(&self.board, request, span.from).of_hosts(&hosts) > work.tolerance.limit;
         (!is_too_risky).then_some(Grant { hosts, until: span.until })
+    }
+
+    fn can_wait_for_less(&self, work: &Work, booking: &Booking) -> bool {
+        let (board, request) = (&self.board, &work.request);
+        let (wants, starts) =
+            (board.wants(work, request.max_risk), board.now()..=request.last_start());
+        let cheapest = wants
+            .is_thrifty
+            .then(|| board.bargains(work, work.tolerance, starts, wants.cost).pop());
+        cheapest
+            .flatten()
+            .is_some_and(|other| board.cost(request, &other) < board.cost(request, booking))
     }
 
     /// By class, the hosts that it could join, fullest first, and how many of them it would keep for longer.
@@ -95,17 +111,17 @@ impl Planner {
     /// Whether a host that shared jobs hold could take this one too.
     fn has_room(&self, host: HostId, request: &Request) -> bool {
         let (seat, offer) = (&self.board.seats[host.0], &self.board.offers[host.0]);
-        let mut taken = self.rules.share(&request.resources, &offer.capacity);
+        let mut taken = self.board.rules.share(&request.resources, &offer.capacity);
         for (tenant, _) in &seat.tenants {
             for (name, amount) in
-                self.rules.share(&self.work[tenant].request.resources, &offer.capacity)
+                self.board.rules.share(&self.work[tenant].request.resources, &offer.capacity)
             {
                 let sum = taken.entry(name).or_insert(Quantity::ZERO);
                 *sum = sum.saturating_add(amount);
             }
         }
         seat.absence.is_none()
-            && seat.tenants.len() < self.rules.jobs_per_host
+            && seat.tenants.len() < self.board.rules.jobs_per_host
             && offer.lacks(&taken).is_none()
     }
 }

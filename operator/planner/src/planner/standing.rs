@@ -11,6 +11,7 @@ use crate::{
     pool::{Share, Shares, total},
     risk::Gauge,
     timeline::Booking,
+    tolerance::Tolerance,
 };
 
 impl Planner {
@@ -21,13 +22,18 @@ impl Planner {
                 (&self.work[&ticket], self.reserved_span(ticket));
             if matches!(request.kind, Kind::Reservation { is_confirmed: true, .. }) {
                 self.secure(ticket);
-            } else if let Some(shares) = self.board.choose(
+            } else if let Some(shares) = self.board.bargain(
                 work,
                 &self.board.usable(*scope, span),
-                span.from,
-                request.max_risk,
+                span,
+                self.board.wants(work, request.max_risk),
             ) {
-                self.book(ticket, Booking { span, shares });
+                let booking = Booking { span, shares };
+                if let Some(Work { request, .. }) = self.work.get_mut(&ticket) {
+                    let cost = self.board.cost(request, &booking);
+                    self.board.spend(request, cost);
+                }
+                self.book(ticket, booking);
             } else {
                 let from = |time| {
                     let first = self
@@ -36,7 +42,11 @@ impl Planner {
                         .ok()?
                         .span
                         .from;
-                    self.board.option_among(work, request.max_risk, first..=first + WEEK).ok()
+                    let (limit, starts) = (request.max_risk, first..=first + WEEK);
+                    if self.board.has_terms(request) {
+                        return self.board.best_deal(work, Tolerance::exactly(limit), starts);
+                    }
+                    self.board.option_among(work, limit, starts).ok()
                 };
                 let earliest = from(span.from).or_else(|| from(self.board.now()));
                 self.transfer(
@@ -50,9 +60,12 @@ impl Planner {
     /// Books a confirmed reservation that has no booking on as many hosts as it can have.
     pub(super) fn secure(&mut self, ticket: Ticket) {
         let (Work { request, scope, .. }, span) = (&self.work[&ticket], self.reserved_span(ticket));
-        let (scope, fewest, hosts) = (*scope, request.fewest(), 1..=request.most());
+        let most = self.board.allowed(request, span).clamp(request.fewest(), request.most());
+        let (scope, fewest, hosts) = (*scope, request.fewest(), 1..=most);
         let find = |this: &Self| {
-            this.board.place(scope, &this.board.usable(scope, span), &hosts).unwrap_or_default()
+            this.board
+                .place(scope, &this.replacements(&this.work[&ticket], span), &hosts)
+                .unwrap_or_default()
         };
         self.obtain(span, fewest, find, |this, shares| this.book(ticket, Booking { span, shares }));
     }
@@ -84,12 +97,18 @@ impl Planner {
             (&self.work[&ticket], Span { from: self.board.now(), until: grant.until });
         let (mut lost, mut kept): (Vec<HostId>, Vec<_>) =
             grant.hosts.iter().partition(|&&host| self.board.is_lost(host));
-        let (needed, most) = (request.fewest().saturating_sub(kept.len()), request.most());
+        // Under limits and prices, it does not grow past what it was granted.
+        let most = if self.board.has_terms(request) {
+            grant.hosts.len().max(request.fewest())
+        } else {
+            request.most()
+        };
+        let needed = request.fewest().saturating_sub(kept.len());
         if kept.len() >= most || self.board.vacancies == 0 || span.from >= span.until {
             return;
         }
         let (beside, within) = (kept.clone(), request.within);
-        let find = |this: &Self| this.nearest(&this.work[&ticket], grant, &beside, span);
+        let find = |this: &Self| this.nearest(&this.work[&ticket], grant, &beside, (most, span));
         self.obtain(span, needed, find, |this, shares| {
             if shares.is_empty() {
                 return;
@@ -110,15 +129,17 @@ impl Planner {
     /// Hosts at hand to stand beside `kept`, the closest first. With none kept, enough anywhere will do.
     fn nearest(
         &self,
-        Work { request, scope, .. }: &Work,
+        work @ Work { request, scope, .. }: &Work,
         grant: &Grant,
         kept: &[HostId],
-        span: Span,
+        (most, span): (usize, Span),
     ) -> Shares {
         let (pool, Request { within, .. }) = (&self.board.pool, request);
-        let mut at_hand = self.board.at_hand(self.board.usable(*scope, span));
-        let anywhere =
-            kept.is_empty().then(|| self.board.place(*scope, &at_hand, &request.hosts)).flatten();
+        let mut at_hand = self.board.at_hand(self.replacements(work, span));
+        let anywhere = kept
+            .is_empty()
+            .then(|| self.board.place(*scope, &at_hand, &(request.fewest()..=most)))
+            .flatten();
         let Some(&first) = kept.first().or(grant.hosts.first()).filter(|_| anywhere.is_none())
         else {
             return anywhere.unwrap_or_default();
@@ -133,13 +154,20 @@ impl Planner {
             paths.filter(|(theirs, own)| theirs == own && own.is_named).count()
         };
         at_hand.sort_by_cached_key(|share| Reverse(closeness(share)));
-        let mut wanted = request.most() - kept.len();
+        let mut wanted = most - kept.len();
         at_hand.retain_mut(|(_, count)| {
             *count = wanted.min(*count);
             wanted -= *count;
             *count > 0
         });
         at_hand
+    }
+
+    /// They may come ahead of promises, so none is another department's.
+    fn replacements(&self, work: &Work, span: Span) -> Shares {
+        let mut usable = self.board.usable(work.scope, span);
+        usable.retain(|&(class, _)| !self.board.is_guest(&work.request, class));
+        usable
     }
 
     /// Takes what `find` finds free. If that is fewer than `needed`, promises give way.
@@ -181,7 +209,7 @@ impl Planner {
     /// What is left of a reservation's time.
     fn reserved_span(&self, ticket: Ticket) -> Span {
         let (request, now) = (&self.work[&ticket].request, self.board.now());
-        let start = if let Kind::Reservation { start, .. } = request.kind { start } else { now };
+        let start = request.reserved_start().unwrap_or(now);
         Span { from: start.max(now), ..request.starting(start) }
     }
 

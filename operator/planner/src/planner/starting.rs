@@ -30,7 +30,7 @@ impl Planner {
         for ticket in tickets {
             // Another's move may have started it.
             let Some(booked) = self.bookings.remove(&ticket) else { continue };
-            self.board.timeline.lift(booked.span, &booked.shares);
+            self.board.lift(&self.work[&ticket].request, &booked);
             if self.join_shared(ticket) {
                 self.board.timeline.loosen(now);
                 self.board.has_slack = true;
@@ -80,14 +80,31 @@ impl Planner {
         };
         spans.into_iter().flatten().filter(|span| span.from < span.until).find_map(|span| {
             let at_hand = self.board.at_hand(self.board.usable(*scope, span));
-            let shares = if request.is_reservation() {
-                self.board
-                    .choose(work, &at_hand, now, Percent::ALL)
-                    .or_else(|| self.board.place(*scope, &at_hand, &(fewest..=request.most())))
+            if !request.is_reservation() {
+                let shares =
+                    self.board.bargain(work, &at_hand, span, self.board.wants(work, limit))?;
+                return Some(self.board.stretch(work, Booking { span, shares }, limit));
+            }
+            // Under limits and prices, it has what was confirmed and no more.
+            let has_terms = self.board.has_terms(request);
+            let is_at_hand =
+                |&(class, count): &Share| at_hand.iter().any(|it| it.0 == class && it.1 >= count);
+            if has_terms && !booked.shares.is_empty() && booked.shares.iter().all(is_at_hand) {
+                return Some(Booking { span, ..booked.clone() });
+            }
+            let most = if has_terms {
+                total(&booked.shares).max(request.fewest())
             } else {
-                self.board.choose(work, &at_hand, now, limit)
+                request.most()
             };
-            Some(self.board.stretch(work, Booking { span, shares: shares? }, limit))
+            let shares = (self.board.choose_among(
+                work,
+                &at_hand,
+                &(request.fewest()..=most),
+                (now, Percent::ALL),
+            ))
+            .or_else(|| self.board.place(*scope, &at_hand, &(fewest..=most)))?;
+            Some(Booking { span, shares })
         })
     }
 }

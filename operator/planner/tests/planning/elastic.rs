@@ -3,7 +3,7 @@
 use gleaner_planner::{Kind, Request, Rules};
 use gleaner_units::Duration;
 
-use crate::campus::{Campus, Fate::*, ROOM, at, campus, job, offers, on};
+use crate::campus::{Campus, Fate::*, ROOM, at, campus, job, offers, on, ticket};
 
 /// Its first host is for 100 s, and it has a use for any gap of 30.
 fn sweep(wanted: usize) -> Request {
@@ -81,4 +81,15 @@ fn so_does_one_that_has_lost_all_its_hosts() {
         (campus("a a"), Kind::Elastic { wanted: 9, gap: Duration::from_secs(30), is_owed: true });
     campus.ask([Request { kind, ..sweep(9) }]);
     assert_eq!(campus.ask([job(2, 10)]), [Promised(100)]);
+}
+
+#[test]
+fn a_sweep_keeps_its_promise_while_its_appetite_changes() {
+    let mut campus = campus("a");
+    campus.hold(&[0], 200);
+    assert_eq!(campus.ask([sweep(9), job(1, 500)]), [Promised(200), Promised(300)]);
+    campus.planner.submit(ticket(1), Request { duration: Duration::from_secs(110), ..sweep(2) });
+    assert_eq!(campus.fates([1, 2]), [Promised(200), Promised(300)]);
+    campus.finish(0, 200);
+    assert_eq!(campus.fates([1, 2]), [on(&[0]), Promised(300)]);
 }

@@ -2,10 +2,12 @@
 
 #![cfg(test)]
 
+mod access;
 mod campus;
 mod checker;
 mod clusters;
 mod elastic;
+mod money;
 mod placement;
 mod promises;
 mod properties;

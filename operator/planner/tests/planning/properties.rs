@@ -311,7 +311,7 @@ proptest! {
         backfill in select(vec![Backfill::OldestFirst, Backfill::SmallestFirst]),
         steps in vec(step(), 1..60),
     ) {
-        let rules = Rules { promised_work: Duration::from_secs(promised_work), backfill, jobs_per_host: 3 };
+        let rules = Rules { promised_work: Duration::from_secs(promised_work), backfill, jobs_per_host: 3, is_fair: false };
         let planner = Planner::new(rules, offers.clone(), at(0));
         let (absences, requests, grants) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
         let world = World { rules, now: at(0), offers, absences, requests, grants, hazards: BTreeMap::new(), has_had_a_late_host: false };

@@ -7,6 +7,7 @@ mod logins;
 mod outcome;
 mod progress;
 mod samples;
+mod shares;
 mod workload;
 
 use gleaner_units::{Instant, Span};

@@ -31,6 +31,13 @@ impl Book {
                 Verdict::Risky => {
                     ("TooRisky", "free, but too likely to be taken before it ends".to_owned())
                 }
+                Verdict::OverLimit => {
+                    ("OverLimit", "free, but past its namespace's limits".to_owned())
+                }
+                Verdict::TooDear => ("TooDear", "free, but too dear for it now".to_owned()),
+                Verdict::Called => {
+                    ("FirstCall", "free, but their own department waits for them".to_owned())
+                }
                 Verdict::Promised => {
                     ("Promised", "idle, but promised to other work too soon".to_owned())
                 }
@@ -52,7 +59,14 @@ impl Book {
                 ),
                 Verdict::Lacks { resource } => ("LacksResource", format!("short of {resource}")),
                 Verdict::NotLent => ("NotLent", format!("not lent: {withheld}")),
-                Verdict::NotSelected => ("NotSelected", "not admitted by its placement".to_owned()),
+                Verdict::NotSelected => (
+                    "NotSelected",
+                    match self.allowed_hosts(cluster) {
+                        Some(_) => "not admitted by its placement or its AccessPolicy",
+                        None => "not admitted by its placement",
+                    }
+                    .to_owned(),
+                ),
             };
             HostGroup { verdict: verdict.to_owned(), why, names }
         };

@@ -2,21 +2,23 @@
 
 mod elastic;
 mod explanation;
+mod money;
+mod requests;
 #[cfg(test)]
 mod tests;
 mod wording;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
-use gleaner_crds::{Grant, Prospect, VirtualCluster, Written, names::EXPIRED};
+use gleaner_crds::{Grant, Prospect, Selector, VirtualCluster, Written, names::EXPIRED};
 use gleaner_forecast::{Forecast, History};
 use gleaner_planner::{
-    self as planner, Absence, HostId, HostSet, Outlook, Planner, Request, Rules, State, Ticket,
-    Usage,
+    self as planner, Absence, HostId, Outlook, Planner, Request, Rules, State, Ticket, Usage,
 };
 use gleaner_units::{Duration, Instant, Percent};
 
-use super::{answer::Answer, desk::Desk, memory::Memory, standing, wish::Wish};
+use self::requests::Known;
+use super::{answer::Answer, desk::Desk, governance::Governance, memory::Memory, standing};
 use crate::{
     clock::{instant, time},
     settings::LevelLabel,
@@ -38,9 +40,13 @@ pub struct Book {
     desks: Vec<Desk>,
     ids: HashMap<String, HostId>,
     levels: Vec<LevelLabel>,
-    /// The generation of each request that the planner has, and the serial of the grant in question.
-    known: HashMap<Ticket, (Option<i64>, u32)>,
+    /// The generation of each request that the planner has, the serial of the grant in question, and the hosts that it may use.
+    known: HashMap<Ticket, (Option<i64>, u32, Option<Selector>)>,
+    rules: Rules,
+    governance: Governance,
     made: Instant,
+    /// The time of its last plan.
+    now: Instant,
     /// When a standing cluster ends.
     pub end: Instant,
     /// That of a job that names none.
@@ -71,7 +77,10 @@ impl Book {
             ids,
             levels: levels.to_vec(),
             known: HashMap::new(),
+            rules,
+            governance: Governance::default(),
             made: now,
+            now,
             end: Instant::NEVER,
             max_risk: Percent::ALL,
             edition: 0,
@@ -82,7 +91,7 @@ impl Book {
     pub fn renew(mut self, rules: Rules, desks: Vec<Desk>, now: Instant) -> Self {
         let is_the_same = desks.len() == self.desks.len()
             && desks.iter().zip(&self.desks).all(|(new, old)| new.offers_the_same(old));
-        if is_the_same && now < self.made + LIFETIME {
+        if is_the_same && rules == self.rules && now < self.made + LIFETIME {
             self.desks = desks;
             return self;
         }
@@ -107,6 +116,14 @@ impl Book {
         }
     }
 
+    pub fn govern(&mut self, mut governance: Governance) {
+        for (namespace, access) in governance.access.drain(..) {
+            self.planner.set_access(namespace, access);
+        }
+        self.planner.set_tariffs(&governance.tariffs);
+        self.governance = governance;
+    }
+
     /// Tells the planner what has changed, and has it plan. `claims` are all that there are.
     pub fn plan(
         &mut self,
@@ -116,48 +133,41 @@ impl Book {
         claims: &[Claim<'_>],
         now: Instant,
     ) {
+        self.now = now;
         self.planner.advance(now);
         self.planner.set_end(self.end);
         for (host, desk) in self.desks.iter().enumerate() {
             self.planner.set_absence(HostId(host), absence(desk.name()));
         }
-        let mut before = std::mem::take(&mut self.known);
-        let (mut selections, mut holders) = (BTreeMap::new(), BTreeMap::new());
+        let (mut before, mut worked_out) = (std::mem::take(&mut self.known), Known::default());
         for &(cluster, grant) in claims {
             let serial = grant.map_or(standing::next_serial(cluster), |grant| grant.serial);
-            let (ticket, version) =
-                (standing::ticket(cluster), (cluster.metadata.generation, serial));
+            let version =
+                (cluster.metadata.generation, serial, self.allowed_hosts(cluster).cloned());
+            let ticket = standing::ticket(cluster);
+            let is_known = before.remove(&ticket).as_ref() == Some(&version);
             self.known.insert(ticket, version);
-            let is_usable = |host: &str| absence(host).is_none() || is_occupied(cluster, host);
+            let is_usable = |host: &str| match self.governance.drains_until(cluster, host) {
+                Some(until) => now < until && is_occupied(cluster, host),
+                None => absence(host).is_none() || is_occupied(cluster, host),
+            };
             let held = grant.and_then(|grant| self.still_held(cluster, grant, is_usable, now));
-            let is_in_step =
-                cluster.appetite().is_none() || self.planner.grant_of(ticket) == held.as_ref();
-            if before.remove(&ticket) == Some(version) && is_in_step {
+            // A priced grant that was not written has lost its hold, and is made anew.
+            let may_differ = cluster.appetite().is_some()
+                || (grant.is_none()
+                    && cluster.spec.start_at.is_none()
+                    && !self.governance.tariffs.is_empty());
+            if is_known && (!may_differ || self.planner.grant_of(ticket) == held.as_ref()) {
+                if let Some(left) = self.governance.budget_left(cluster) {
+                    self.planner.set_budget(ticket, left);
+                }
                 continue;
             }
             // A grant stands even if the chart has since dropped the level that it names.
             let request = standing::request(cluster, &self.levels);
             let request = request
                 .unwrap_or_else(|_| Request::new(cluster.spec.demand.most_hosts(), EXTENSION));
-            let wish = Wish::of(&cluster.spec.demand.placement);
-            let selection = selections.entry(wish).or_insert_with(|| self.selection(wish)).clone();
-            let selection = self.without_shunned(cluster, selection);
-            let job = cluster.spec.job.as_ref();
-            let preferred = job.and_then(|job| job.image.as_ref()).and_then(|image| {
-                holders.entry(image).or_insert_with(|| self.holders_of(image)).clone()
-            });
-            let is_partial = cluster.appetite().is_some() || request.duration < request.longest;
-            let share = standing::at_stake(cluster).filter(|_| is_partial);
-            let share =
-                share.map(|time| Percent::ratio(time.as_secs(), request.duration.as_secs()));
-            let request = Request {
-                selection,
-                preferred,
-                max_risk: self.max_risk_of(cluster),
-                usage: share
-                    .map_or_else(|| usage(cluster), |share| Usage::default().map(|_| share)),
-                ..request
-            };
+            let request = self.complete(cluster, request, || usage(cluster), &mut worked_out);
             match held {
                 Some(grant) => self.planner.hold(ticket, request, &grant),
                 None => self.planner.submit(ticket, request),
@@ -178,10 +188,13 @@ impl Book {
     ) -> Option<Answer> {
         let ticket = standing::ticket(cluster);
         // A grant keeps the risk at which it was made.
-        let prospect = match held.and(cluster.status.as_ref()) {
+        let mut prospect = match held.and(cluster.status.as_ref()) {
             Some(status) => status.prospect.clone(),
             None => self.prospect_at(cluster, self.planner.risk(ticket)),
         };
+        if let Some(grant) = self.planner.grant_of(ticket) {
+            self.tell(cluster, self.shortfall_on(cluster, grant.until), &mut prospect);
+        }
         if let Some(held) =
             held.filter(|_| cluster.spec.job.is_some() && cluster.appetite().is_none())
         {
@@ -195,7 +208,8 @@ impl Book {
             let mut ends = early.into_iter().chain((end <= now).then(|| now + EXTENSION));
             let extended = ends.find(|&until| !was_expired && self.planner.extend(ticket, until));
             if was_expired || (extended.is_none() && end.max(awake_since) + GRACE <= now) {
-                return Some(Answer::Expired(held.clone()));
+                let message = "Its grant is used up, and its hosts close, are promised to other work, or are past its limits.";
+                return Some(Answer::Expired(held.clone(), message));
             }
             let ends_at = extended.map_or_else(|| held.ends_at.clone(), time);
             return Some(Answer::Granted {
@@ -213,8 +227,7 @@ impl Book {
         let fewest =
             if cluster.spec.job.is_none() { cluster.spec.demand.fewest_hosts() } else { 0 };
         let host_names = hosts.iter().map(|host| self.desks[host.0].name().to_owned()).collect();
-        let grant =
-            Grant { serial: standing::next_serial(cluster), host_names, ends_at: time(*until) };
+        let grant = Grant::new(standing::next_serial(cluster), host_names, time(*until));
         Some(Answer::Granted {
             grant,
             prospect,
@@ -263,25 +276,6 @@ impl Book {
             Some(Written(self.max_risk_of(cluster))),
             risk.map(|risk| Written(risk.rounded())),
         )
-    }
-
-    fn selection(&self, wish: Wish<'_>) -> Option<HostSet> {
-        let admitted = (0..self.desks.len())
-            .filter(|&id| wish.admits(&self.desks[id].node, self.desks[id].card()));
-        (!wish.admits_all()).then(|| admitted.map(HostId).collect())
-    }
-
-    /// The hosts whose kubelets list an image, if that tells any from the others.
-    fn holders_of(&self, image: &str) -> Option<HostSet> {
-        let name = crate::image::full_name(image);
-        let holds = |desk: &Desk| {
-            let images = desk.node.status.iter().flat_map(|status| status.images.iter().flatten());
-            images.flat_map(|image| image.names.iter().flatten()).any(|known| *known == name)
-        };
-        let holders: Vec<_> = (0..self.desks.len()).filter(|&id| holds(&self.desks[id])).collect();
-        (1..self.desks.len())
-            .contains(&holders.len())
-            .then(|| holders.into_iter().map(HostId).collect())
     }
 
     fn known_hosts(&self, Grant { host_names, ends_at, .. }: &Grant) -> planner::Grant {

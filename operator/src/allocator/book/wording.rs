@@ -1,10 +1,10 @@
 //! The planner's reasons, in words.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_crds::{Prospect, VirtualCluster, Written};
-use gleaner_planner::{Cause, HostId, Refusal, Wait};
-use gleaner_units::Instant;
+use gleaner_planner::{Cause, HostId, Limits, Refusal, Shortfall, Wait};
+use gleaner_units::{Credits, Instant, Span};
 
 use super::Book;
 use crate::{
@@ -16,14 +16,26 @@ use crate::{
     },
     clock::time,
     settings::LevelLabel,
-    words::{best_time, chance, count, moment},
+    words::{caveats, chance, count, moment},
 };
 
 impl Book {
     pub(super) fn planned(
         &self,
         cluster: &VirtualCluster,
-        Wait { start, is_promised, hosts, domain, idle, risk, risk_now }: Wait,
+        Wait {
+            start,
+            is_promised,
+            hosts,
+            domain,
+            idle,
+            risk,
+            risk_now,
+            cost,
+            shortfall,
+            is_limited,
+            waits_for_price,
+        }: Wait,
     ) -> Answer {
         if start >= self.end {
             return Answer::waiting(
@@ -49,6 +61,7 @@ impl Book {
             risk_now: risk_now.map(|risk| Written(risk.rounded())),
             ..self.prospect_at(cluster, risk)
         };
+        self.tell(cluster, shortfall, &mut prospect);
         if cluster.spec.start_at.is_some() {
             prospect.risk_now = None;
             let is_short = hosts < cluster.spec.demand.fewest_hosts();
@@ -78,6 +91,19 @@ impl Book {
                     ),
                 )
             }
+            (None, _) if is_limited => (
+                QUEUED,
+                format!(
+                    "Needs {needs} for {}, which its namespace's limits do not allow now; planned for {when}.",
+                    standing::walltime(cluster)
+                ),
+            ),
+            (None, 0) if waits_for_price => (
+                QUEUED,
+                format!(
+                    "{has}, but it waits for cheaper ones at {when}, for at most {cost} credits."
+                ),
+            ),
             (None, 0) => (
                 QUEUED,
                 format!(
@@ -86,12 +112,47 @@ impl Book {
             ),
             (None, more) => (QUEUED, format!("{has}, and {more} more at {when}.")),
         };
-        Answer::Waiting { reason, message: message + &best_time(&prospect), prospect }
+        Answer::Waiting { reason, message: message + &caveats(&prospect), prospect }
     }
 
     pub(super) fn refused(&self, cluster: &VirtualCluster, refusal: Refusal) -> Answer {
+        let mut prospect = Prospect::default();
+        if let Refusal::TooDear { cost, finish } = refusal {
+            let whole = self.planner.shortfall(standing::ticket(cluster));
+            let shortfall =
+                Shortfall { finish: finish.or(whole.finish), cost: whole.cost.max(Some(cost)) };
+            self.tell(cluster, shortfall, &mut prospect);
+        }
         let (reason, message) = self.lack(cluster, refusal);
-        Answer::waiting(reason, message)
+        Answer::Waiting { reason, message: message + &caveats(&prospect), prospect }
+    }
+
+    fn too_dear(&self, cluster: &VirtualCluster, cost: Credits) -> (&'static str, String) {
+        let needs = format!("A start would hold at least {cost} credits");
+        if let Some(left) = self.governance.budget_left(cluster).filter(|&left| left < cost) {
+            return ("OverBudget", format!("{needs}, and its budget has {left} left."));
+        }
+        let renewal = moment(self.governance.rights(cluster).period(self.now).until);
+        let lack = "more than its namespace's balance has left beside the jobs before it";
+        ("NoCredits", format!("{needs}, which is {lack}. The allowance renews at {renewal}."))
+    }
+
+    fn over_limit(&self, cluster: &VirtualCluster) -> String {
+        let (rights, demand) = (self.governance.rights(cluster), &cluster.spec.demand);
+        let words = |(_, limits): (Span, Limits)| {
+            let hosts = limits.hosts_per_job.into_iter().chain(limits.hosts_at_once).min();
+            let hosts = hosts.map_or("any number of hosts".to_owned(), |most| count(most, "host"));
+            limits.walltime.map_or(hosts.clone(), |most| format!("{hosts} for {most}"))
+        };
+        let future = Span { from: self.now, until: Instant::NEVER };
+        let allowed: BTreeSet<_> = rights.limits().over(future).map(words).collect();
+        format!(
+            "Needs {} for {}, but the AccessPolicy {} allows at most {}.",
+            count(demand.fewest_hosts(), "host"),
+            standing::walltime(cluster),
+            rights.policy().map_or("", |policy| &policy.name),
+            Vec::from_iter(allowed).join(", or at other hours "),
+        )
     }
 
     pub(super) fn declined(
@@ -101,12 +162,14 @@ impl Book {
         earliest: Option<Instant>,
     ) -> Answer {
         let (reason, mut message) = match (earliest, refusal) {
-            (None, refusal) | (_, refusal @ Refusal::TooRisky { .. }) => {
+            (None, refusal)
+            | (_, refusal @ (Refusal::TooRisky { .. } | Refusal::TooDear { .. })) => {
                 self.lack(cluster, refusal)
             }
             (Some(_), _) => (
                 "NotFreeThen",
-                "Too few desktops are open and free for all of that time.".to_owned(),
+                "Too few desktops are open, free and within its limits for all of that time."
+                    .to_owned(),
             ),
         };
         message.extend(
@@ -127,16 +190,21 @@ impl Book {
                 "a VirtualCluster needed hosts in place of those that it lost".into()
             }
             Some(Cause::Risk) => "its chance of interruption at that time has risen sharply".into(),
+            Some(Cause::Money) => "prices have risen, or its namespace's balance has fallen".into(),
             Some(Cause::Overdue) => {
                 "its hosts were not handed back in time, or the operator was down".into()
             }
             Some(Cause::PoolChanged) | None => {
-                "the desktops, their hours or their policies have changed".into()
+                "the desktops, their hours or the policies have changed".into()
             }
         }
     }
 
-    fn lack(&self, cluster: &VirtualCluster, refusal: Refusal) -> (&'static str, String) {
+    pub(super) fn lack(
+        &self,
+        cluster: &VirtualCluster,
+        refusal: Refusal,
+    ) -> (&'static str, String) {
         let (demand, wish) = (&cluster.spec.demand, Wish::of(&cluster.spec.demand.placement));
         let pool = cluster.inside().unwrap_or("the pool");
         let lent = |number| match number {
@@ -153,6 +221,9 @@ impl Book {
                 "NoOtherDesktop",
                 ", but every desktop that would do is set aside, or has had its say on the tasks that are left".into(),
             ),
+            Refusal::TooFewSelected { selected } if self.allowed_hosts(cluster).is_some() => {
+                ("TooFewMatch", format!(", but its placement and its AccessPolicy admit {}", lent(selected)))
+            }
             Refusal::TooFewSelected { selected } => {
                 ("TooFewMatch", format!(", but its {} {}", wish.words(), lent(selected)))
             }
@@ -185,6 +256,12 @@ impl Book {
                     format!("That time has {risk} of interruption, and its maxRisk is {most}."),
                 );
             }
+            Refusal::OverLimit => return ("OverLimit", self.over_limit(cluster)),
+            Refusal::TooDear { cost, .. } => return self.too_dear(cluster, cost),
+            Refusal::FirstCall => (
+                "FirstCall",
+                ", among them some on which another department has first call, and so starts only in a gap".into(),
+            ),
             Refusal::NoWindow => {
                 ("NoWindow", ", but too few are ever open and free for long enough".into())
             }

@@ -98,6 +98,7 @@ pub struct Standing {
     pub hosts_wanted: usize,
     pub task_length: Duration,
     pub time_left: Option<Duration>,
+    pub work_left: Option<Duration>,
     pub set_aside: Vec<String>,
     pub outvoted: Vec<String>,
     pub spent: Vec<String>,
@@ -177,6 +178,7 @@ impl Dispatch {
             hosts_wanted: tally.hosts_wanted(Instant::now()),
             task_length: tally.task_length(),
             time_left: tally.time_left(),
+            work_left: tally.work_left(),
             set_aside: names(&mut tally.set_aside()),
             outvoted: names(&mut tally.outvoted()),
             spent: names(&mut tally.spent()),
@@ -191,6 +193,11 @@ impl Dispatch {
     /// Ends the sweep, since it would only go on to compute what cannot be kept.
     pub(super) fn give_up(&self, cause: &Error) {
         self.stored.send_modify(|stored| stored.fault = Some((cause.to_string(), false)));
+    }
+
+    /// These hosts get no more tasks, and all others do.
+    pub fn drain(&self, hosts: &[String]) {
+        self.state().tally.drain(hosts);
     }
 
     pub fn pardon(&self) {

@@ -15,7 +15,7 @@ fn job(retries: u32) -> HarvestJob {
 }
 
 fn grant(serial: u32) -> Grant {
-    Grant { serial, host_names: vec!["a".into()], ends_at: Time(Timestamp::UNIX_EPOCH) }
+    Grant::new(serial, vec!["a".into()], Time(Timestamp::UNIX_EPOCH))
 }
 
 /// Takes the next step, if there is one, and gives the status.

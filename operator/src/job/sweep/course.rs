@@ -3,8 +3,11 @@
 #[cfg(test)]
 mod tests;
 
-use gleaner_crds::{Appetite, Grant, HarvestJob, HarvestJobStatus, JobPhase, Tasks};
+use gleaner_crds::{
+    Appetite, Demand, Grant, HarvestJob, HarvestJobStatus, JobPhase, Tasks, Written,
+};
 use gleaner_sweep::Counts;
+use gleaner_units::Credits;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -12,7 +15,7 @@ use super::crew::{Post, Shift};
 use crate::{
     broker::Standing,
     job::{claim::Claim, draft::Draft, ending::End, stock::Stock},
-    words::{count, list, quote},
+    words::{count, list, quote, shortfall},
 };
 
 /// How long a sweep asks for no further host after its pods have been refused.
@@ -30,6 +33,7 @@ pub struct Facts<'a> {
     pub posts: &'a [Post],
     pub vacancies: Vec<String>,
     pub image: Option<String>,
+    pub cost: Option<Written<Credits>>,
 }
 
 /// Whether no more tasks will run.
@@ -51,10 +55,17 @@ pub fn next(
     now: Timestamp,
 ) -> Option<HarvestJobStatus> {
     use JobPhase::{Cancelled, Failed, Pending, Suspended};
-    let Facts { stock: Stock { files, hindrance, is_eligible }, standing, posts, vacancies, image } =
-        facts;
+    let Facts {
+        stock: Stock { files, hindrance, is_eligible },
+        standing,
+        posts,
+        vacancies,
+        image,
+        cost,
+    } = facts;
     let mut draft = Draft::of(job, now);
     let phase = draft.status.phase;
+    draft.status.cost = cost.or(draft.status.cost);
     if phase.is_final() {
         draft.restate();
         return draft.finish();
@@ -113,11 +124,21 @@ pub fn appetite(job: &HarvestJob, grant: Option<&Grant>, standing: &Standing) ->
         status.host_names.len() >= standing.hosts_wanted || status.resting_until.is_some();
     let granted = grant.iter().flat_map(|grant| &grant.host_names);
     let spent = standing.spent.iter().filter(|host| !status.host_names.contains(host));
-    let seconds = standing.task_length.as_secs();
+    let Demand { deadline, budget, .. } = &job.spec.demand;
+    let is_thrifty = deadline.is_some()
+        || budget.is_some()
+        || status.cost.is_some()
+        || grant.is_some_and(|it| it.price.is_some());
+    let round_up =
+        |seconds: u64| seconds.next_multiple_of((seconds.next_power_of_two() / 16).max(5));
     let number = |number: u64| number.try_into().unwrap_or(u32::MAX);
     Appetite {
         wanted: number(if is_full { wanted.min(status.host_names.len()) } else { wanted } as u64),
-        task_seconds: number(seconds.next_multiple_of((seconds.next_power_of_two() / 16).max(5))),
+        task_seconds: number(round_up(standing.task_length.as_secs())),
+        work_seconds: standing
+            .work_left
+            .filter(|_| is_thrifty)
+            .map(|left| round_up(left.as_secs()).try_into().unwrap_or(i64::MAX)),
         is_owed: status.attempts > 0 && status.host_names.is_empty(),
         returned: granted
             .filter(|host| is_full && !status.host_names.contains(host))
@@ -222,6 +243,7 @@ impl Draft<'_> {
         posts: &[Post],
         mut vacancies: Vec<String>,
     ) {
+        self.heed(claim);
         let status = &mut self.status;
         vacancies.retain(|host| {
             !status.sweep.set_aside.contains(host) && !standing.spent.contains(host)
@@ -279,7 +301,11 @@ impl Draft<'_> {
             (None, true) => self.enter(
                 JobPhase::Running,
                 "Started",
-                &format!("It is running on {hosts}.{}", self.warnings()),
+                &format!(
+                    "It is running on {hosts}.{}{}",
+                    self.warnings(),
+                    shortfall(&self.status.prospect)
+                ),
             ),
             (None, false) => {
                 self.enter(JobPhase::Starting, "Granted", &format!("It is starting on {hosts}."));

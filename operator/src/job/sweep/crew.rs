@@ -60,7 +60,11 @@ impl JobController {
             let is_spare = standing.idle.get(&serial).is_some_and(|&idle| idle >= SPARE_FOR)
                 && (surplus > 0 || standing.spent.contains(host));
             surplus -= usize::from(is_spare && surplus > 0);
-            let is_dismissed = is_closing || is_spare || standing.set_aside.contains(host);
+            let is_drained = grant.is_some_and(|grant| grant.draining.contains(host))
+                && (standing.idle.contains_key(&serial)
+                    || !(gang.has_started() || standing.unheard.contains(&serial)));
+            let is_dismissed =
+                is_closing || is_spare || is_drained || standing.set_aside.contains(host);
             let is_held =
                 !job.spec.suspend && grant.is_some_and(|grant| grant.host_names.contains(host));
             // It may be frozen, or on its way to this operator. Its pod is all that shows it to have started.
@@ -146,7 +150,9 @@ impl JobController {
                 .get(&ObjectRef::new(name))
                 .is_some_and(|host| host.state() == HostState::Idle)
         };
-        let hosts = grant.iter().flat_map(|grant| &grant.host_names);
+        let hosts = grant
+            .iter()
+            .flat_map(|grant| grant.host_names.iter().filter(|it| !grant.draining.contains(it)));
         hosts
             .filter(|&name| {
                 !held.contains(name) && is_idle(name) && !self.allocator.is_set_aside(name)

@@ -18,6 +18,7 @@ use kube::{
     runtime::{controller::Action, reflector::ObjectRef},
 };
 
+pub use self::plan::grid;
 use self::{
     course::Facts,
     crew::{Post, Shift},
@@ -71,15 +72,16 @@ impl JobController {
         {
             dispatch.pardon();
         }
-        let standing = dispatch
-            .as_ref()
-            .map(|dispatch| dispatch.standing(&status.host_names, &status.sweep.host_attempts));
         let cluster = self.cluster.clusters.get(&claim::key(job));
         let own = cluster.as_deref().filter(|&cluster| is_owned_by(cluster, job));
         let (claim, grant) = (
             Claim::of(job, &self.site.scripts, cluster.as_deref()),
             own.and_then(|own| own.grant()),
         );
+        let standing = dispatch.as_ref().map(|dispatch| {
+            dispatch.drain(grant.map_or(&[], |grant| &grant.draining));
+            dispatch.standing(&status.host_names, &status.sweep.host_attempts)
+        });
         let (posts, image) = match &standing {
             Some(standing) => self.muster(job, grant, standing).await?,
             None => Default::default(),
@@ -94,6 +96,7 @@ impl JobController {
             posts: &posts,
             vacancies: self.vacancies(job, grant),
             image,
+            cost: own.and_then(|own| own.status.as_ref()?.cost),
         };
         let alarms = [&status.resting_until, &status.sweep.set_aside_until].into_iter().flatten();
         let mut next_look = alarms

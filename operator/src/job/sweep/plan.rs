@@ -111,7 +111,7 @@ impl JobController {
 }
 
 /// The table's cases vary slowest.
-async fn grid(space: &Space, sweep: &Sweep) -> Result<Grid, Hindrance> {
+pub async fn grid(space: &Space, sweep: &Sweep) -> Result<Grid, Hindrance> {
     let mut axes = Vec::new();
     if let Some(table) = &sweep.table {
         let (path, refuse) = (name("sweep.table", &table.from)?, |cause: String| {

@@ -21,7 +21,7 @@ impl Tally {
         let (worker, slots) = (&self.workers[id.0], self.rules.slots);
         let (held, spare) = (worker.held.len(), self.in_hand(worker));
         // They go in batches, when half of those in hand are gone.
-        if worker.is_set_aside || held >= slots + spare.div_ceil(2) {
+        if worker.is_set_aside || worker.is_draining || held >= slots + spare.div_ceil(2) {
             return Vec::new();
         }
         let allowed =

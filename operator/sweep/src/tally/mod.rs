@@ -41,12 +41,14 @@ impl Counts {
 pub struct WorkerId(usize);
 
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is independent of the others")]
 struct Worker {
     name: String,
     /// Whether the sweep has it now. It may still be starting.
     is_in_crew: bool,
     is_set_aside: bool,
     is_outvoted: bool,
+    is_draining: bool,
     /// In the order in which it runs them.
     held: Vec<u32>,
     /// Those that it has yet to be told to give up.
@@ -125,6 +127,13 @@ impl Tally {
         }
     }
 
+    /// These hosts run the tasks that they have, and get no more.
+    pub fn drain(&mut self, names: &[String]) {
+        for worker in &mut self.workers {
+            worker.is_draining = names.contains(&worker.name);
+        }
+    }
+
     /// Gives every host that is set aside another chance.
     pub fn pardon(&mut self) {
         for worker in &mut self.workers {
@@ -194,6 +203,15 @@ impl Tally {
         let slots = u32::try_from(slots.min(self.rules.max_running.unwrap_or(slots)))
             .ok()
             .filter(|&slots| slots > 0)?;
+        self.time_on(slots)
+    }
+
+    /// On one host.
+    pub fn work_left(&self) -> Option<Duration> {
+        self.time_on(self.rules.slots.try_into().ok()?)
+    }
+
+    fn time_on(&self, slots: u32) -> Option<Duration> {
         let runs = self.counts.left().saturating_mul(self.rules.quorum.try_into().ok()?);
         self.mean()?.checked_mul(runs.div_ceil(slots))
     }
@@ -234,6 +252,6 @@ impl Tally {
 
 impl Worker {
     fn is_usable(&self) -> bool {
-        self.is_in_crew && !self.is_set_aside
+        self.is_in_crew && !self.is_set_aside && !self.is_draining
     }
 }

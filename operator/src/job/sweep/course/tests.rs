@@ -26,7 +26,14 @@ impl Sweep {
         let hosts = ["a", "b", "c"].map(str::to_owned);
         let vacancies = hosts.into_iter().filter(|host| posts.iter().all(|it| it.host != *host));
         let (stock, standing) = (Stock::default(), Some(&self.standing));
-        let facts = Facts { stock, standing, posts, vacancies: vacancies.collect(), image: None };
+        let facts = Facts {
+            stock,
+            standing,
+            posts,
+            vacancies: vacancies.collect(),
+            image: None,
+            cost: None,
+        };
         let status = next(&self.job, &Claim::Unanswered(None), facts, self.now);
         self.job.status = status.or(self.job.status.take());
         self.job.status.clone().unwrap()

@@ -1,0 +1,52 @@
+//! Account: a namespace's view of the ledger.
+
+use gleaner_units::Credits;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Summary, Written};
+
+/// It is empty. To change an allowance, change an AccessPolicy.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "gleaner.dev",
+    version = "v1",
+    kind = "Account",
+    doc = "What a namespace may spend, and what it has. It is a view of the ledger, so deleting it changes nothing.",
+    namespaced,
+    status = "AccountStatus",
+    category = "gleaner",
+    printcolumn(name = "Allowance", type_ = "string", json_path = ".status.allowance"),
+    printcolumn(name = "Held", type_ = "string", json_path = ".status.held"),
+    printcolumn(name = "Charged", type_ = "string", json_path = ".status.charged"),
+    printcolumn(name = "Balance", type_ = "string", json_path = ".status.balance"),
+    printcolumn(name = "Renews", type_ = "string", json_path = ".status.renewsAt"),
+    printcolumn(name = "Policy", type_ = "string", json_path = ".status.policy"),
+    printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = "1")
+)]
+pub struct AccountSpec {}
+
+/// All amounts are credits.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AccountStatus {
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// The AccessPolicy that holds for the namespace.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
+    /// For this period. With none, it may spend any amount.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allowance: Option<Written<Credits>>,
+    /// The most that its running jobs and its reservations can still cost.
+    pub held: Written<Credits>,
+    /// In this period, which without an allowance is the month.
+    pub charged: Written<Credits>,
+    /// The allowance, less what is held and charged. Tasks that run to their end can take it below zero.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub balance: Option<String>,
+    /// When the next period begins.
+    pub renews_at: Time,
+}

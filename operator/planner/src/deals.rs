@@ -1,0 +1,203 @@
+//! A request's options under limits and prices: the soonest that it can afford, and the cheapest in time.
+//!
+//! Between two turning points, at which the start or the end of a span passes a change of hosts, limits or prices, the same hosts
+//! are free and each one's cost is linear. So the least cost is at a turning point, and only those are looked at.
+
+use std::ops::RangeInclusive;
+
+use gleaner_units::{Credits, Duration, Hazard, Instant, Percent, Span};
+
+use crate::{
+    bargain::Wants,
+    board::Board,
+    pool::total,
+    search::{self, Opening},
+    timeline::Booking,
+    tolerance::Tolerance,
+    work::Work,
+};
+
+/// Past so many turning points, changes of hosts count only once an hour.
+const CLOSE_LOOKS: usize = 200;
+const HOUR: Duration = Duration::from_hours(1);
+/// No hours or prices are known further ahead.
+const HORIZON: Duration = Duration::from_hours(28 * 24);
+/// A later start must cost less than this share of a sooner one.
+const WORTH_WAITING: f64 = 0.99;
+
+/// A walk through the starts of one request, in order.
+struct Walk<'a> {
+    board: &'a Board,
+    work: &'a Work,
+    tolerance: Tolerance,
+    wants: Wants,
+    /// The next start to look at, and the last.
+    starts: (Instant, Instant),
+    /// The last start that has been ruled out.
+    passed: Instant,
+    looks: usize,
+}
+
+impl Board {
+    /// Its best option among starts that begin with the first at which it has hosts.
+    pub fn best_deal(
+        &self,
+        work: &Work,
+        tolerance: Tolerance,
+        starts: RangeInclusive<Instant>,
+    ) -> Option<Booking> {
+        let (wants, (first, latest)) = (self.wants(work, Percent::ALL), starts.into_inner());
+        let in_time = first..=work.request.last_start();
+        let timely =
+            wants.is_thrifty.then(|| self.bargains(work, tolerance, in_time, wants.cost).pop());
+        let booking = match timely.flatten() {
+            Some(booking) => Some(booking).filter(|booking| booking.span.from <= latest),
+            None => Walk::new(self, work, tolerance, first..=latest, wants).soonest(),
+        }?;
+        let limit = self.risk_at(work, tolerance, booking.span.from);
+        Some(self.stretch(work, booking, limit))
+    }
+
+    /// From the soonest option to the cheapest, each better than the one before: it has more hosts, or as many for less.
+    pub fn bargains(
+        &self,
+        work: &Work,
+        tolerance: Tolerance,
+        starts: RangeInclusive<Instant>,
+        most: Credits,
+    ) -> Vec<Booking> {
+        let (request, (first, last)) = (&work.request, starts.into_inner());
+        let wants = Wants { risk: Percent::ALL, cost: most, is_thrifty: true };
+        let mut walk = Walk::new(self, work, tolerance, first..=last.min(first + HORIZON), wants);
+        let (mut found, mut best) = (Vec::new(), (0, Credits::ZERO));
+        while let Some(booking) = walk.next(if best.0 == request.most() { best.1 } else { most }) {
+            let (hosts, cost) = (total(&booking.shares), self.cost(request, &booking));
+            if hosts > best.0 || (hosts == best.0 && cost <= best.1) {
+                best = (
+                    hosts,
+                    cost.scaled(WORTH_WAITING).saturating_sub(Credits::from_thousandths(1)),
+                );
+                found.push(booking);
+                if cost == Credits::ZERO && hosts == request.most() {
+                    break;
+                }
+            }
+        }
+        found
+    }
+
+    fn risk_at(&self, work: &Work, tolerance: Tolerance, start: Instant) -> Percent {
+        if start == self.now() { tolerance.limit } else { self.binding(work, tolerance.aim) }
+    }
+}
+
+impl<'a> Walk<'a> {
+    fn new(
+        board: &'a Board,
+        work: &'a Work,
+        tolerance: Tolerance,
+        starts: RangeInclusive<Instant>,
+        wants: Wants,
+    ) -> Self {
+        let (first, last) = starts.into_inner();
+        let last = if board.can_be_promised(work) { last } else { last.min(board.now()) };
+        Self { board, work, tolerance, wants, starts: (first, last), passed: first, looks: 0 }
+    }
+
+    /// Where prices fall, it can afford to start some way before the turning point.
+    fn soonest(mut self) -> Option<Booking> {
+        let mut booking = self.next(self.wants.cost)?;
+        while self.wants.cost < Credits::MAX && self.passed < booking.span.from.previous() {
+            let half = booking.span.from.since(self.passed).as_secs() / 2;
+            let middle = self.passed + Duration::from_secs(half);
+            match self.try_at(middle) {
+                Some(sooner) => booking = sooner,
+                None => self.passed = middle,
+            }
+        }
+        Some(booking)
+    }
+
+    /// The next option. Starts at which nothing can cost as little as `worth` may be passed over.
+    fn next(&mut self, worth: Credits) -> Option<Booking> {
+        let (board, Work { request, scope, .. }) = (self.board, self.work);
+        let shape = self.work.shape(Percent::ALL);
+        loop {
+            let (from, last) = self.starts;
+            let Opening { start, .. } =
+                search::earliest(&board.timeline, &board.scopes[*scope], shape, from..=last)
+                    .ok()?;
+            let (limits, prices) = (self.turn_of_limits(start), self.turn_of_prices(start));
+            let (found, turn) =
+                if board.allowed(request, request.starting(start)) < request.fewest() {
+                    (None, limits)
+                } else if self.least_cost(start).min(self.least_cost(prices.min(last))) > worth {
+                    (None, prices)
+                } else {
+                    (self.try_at(start), self.turn_of_hosts(start).min(limits).min(prices))
+                };
+            self.starts.0 = if start < last { turn.min(last) } else { Instant::NEVER };
+            if found.is_some() {
+                return found;
+            }
+            self.passed = start;
+        }
+    }
+
+    fn try_at(&self, start: Instant) -> Option<Booking> {
+        let Self { board, work, .. } = *self;
+        let span = work.request.starting(start);
+        let usable = board.usable(work.scope, span);
+        let usable = if start == board.now() { board.at_hand(usable) } else { usable };
+        let wants = Wants { risk: board.risk_at(work, self.tolerance, start), ..self.wants };
+        Some(Booking { span, shares: board.bargain(work, &usable, span, wants)? })
+    }
+
+    /// Whether the hosts are free or not.
+    fn least_cost(&self, start: Instant) -> Credits {
+        let (board, Work { request, scope, .. }) = (self.board, self.work);
+        if start == Instant::NEVER {
+            return Credits::MAX;
+        }
+        let paid = request.paid_for(request.starting(start));
+        let prices =
+            board.scopes[*scope].members.iter().map(|it| board.price(request, it.class, paid));
+        prices.min().unwrap_or_default().times(request.fewest())
+    }
+
+    fn turn_of_limits(&self, start: Instant) -> Instant {
+        let (board, request) = (self.board, &self.work.request);
+        let Some(access) = board.access_of(request) else { return Instant::NEVER };
+        turn(request.starting(start), |time| {
+            access.limits.next_change(time).min(board.timeline.next_held(request.namespace, time))
+        })
+    }
+
+    fn turn_of_prices(&self, start: Instant) -> Instant {
+        let request = &self.work.request;
+        turn(request.paid_for(request.starting(start)), |time| self.board.next_price(time))
+    }
+
+    /// A change of risk is one too, and so is the end of the present, in which hosts must be at hand.
+    fn turn_of_hosts(&mut self, start: Instant) -> Instant {
+        let (board, work) = (self.board, self.work);
+        if start == board.now() {
+            return start + Instant::TICK;
+        }
+        let lanes =
+            || board.scopes[work.scope].members.iter().map(|it| board.timeline.lane(it.class));
+        let mut next = turn(work.request.starting(start), |time| {
+            lanes().map(|lane| lane.next_change(time)).min().unwrap_or(Instant::NEVER)
+        });
+        if board.binding(work, self.tolerance.aim) < Percent::ALL {
+            next = next.min(start.next(Hazard::STEP));
+        }
+        self.looks += 1;
+        if self.looks > CLOSE_LOOKS { next.max(start.next(HOUR)) } else { next }
+    }
+}
+
+/// The next start at which either end of a span is at a change.
+fn turn(span: Span, next_change: impl Fn(Instant) -> Instant) -> Instant {
+    next_change(span.from).min(next_change(span.until).earlier_by(span.until.since(span.from)))
+}

@@ -1,0 +1,182 @@
+//! Following limits, funds and prices as they change, and keeping count of what each namespace holds.
+
+use std::collections::{BTreeSet, HashMap};
+
+use gleaner_units::{Credits, Instant, Quantity, Span, Tariff};
+
+use super::{Planner, State, Work};
+use crate::{Access, Cause, HostId, Lender, Namespace, Ticket, lane::signed, pace::Pace};
+
+/// What one host costs one request.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rate {
+    pub cpus: Quantity,
+    pub tariff: Tariff,
+}
+
+impl Planner {
+    /// A namespace of which nothing is said has no limits, and a weight of one.
+    pub fn set_access(&mut self, namespace: Namespace, access: Access) {
+        let before = self.board.access.get(&namespace).cloned().unwrap_or_default();
+        if (&before.limits, before.department) != (&access.limits, access.department) {
+            self.replan();
+        }
+        let [old, new] = [before.funds, access.funds].map(|funds| funds.unwrap_or(Credits::MAX));
+        self.board.has_slack |= new > old;
+        self.has_money_news |= new < old || before.funds.is_some() != access.funds.is_some();
+        self.queue.set_share(namespace, access.weight, access.used);
+        self.board.access.insert(namespace, access);
+    }
+
+    /// The hosts of any other lender are free.
+    pub fn set_tariffs(&mut self, tariffs: &HashMap<Lender, Tariff>) {
+        if self.board.tariffs != *tariffs {
+            self.board.tariffs.clone_from(tariffs);
+            (self.board.has_slack, self.has_money_news) = (true, true);
+        }
+    }
+
+    /// What is left of it, for a request that has one.
+    pub fn set_budget(&mut self, ticket: Ticket, left: Credits) {
+        if let Some(budget) = self.work.get_mut(&ticket).and_then(|it| it.request.budget.as_mut()) {
+            self.board.has_slack |= left > *budget;
+            self.has_money_news |= left < *budget;
+            *budget = left;
+        }
+    }
+
+    pub fn rate(&self, ticket: Ticket, host: HostId) -> Option<Rate> {
+        let (request, offer) = (&self.work.get(&ticket)?.request, &self.board.offers[host.0]);
+        let tariff = self.board.tariff(offer).cloned().unwrap_or_default();
+        Some(Rate { cpus: self.board.cpus(request, offer), tariff })
+    }
+
+    /// The time whose cost a grant that begins now must hold. An elastic request pays for so long at a time.
+    pub fn paid_for(&self, ticket: Ticket) -> Option<Span> {
+        let Work { request, state: State::Granted(grant), .. } = self.work.get(&ticket)? else {
+            return None;
+        };
+        Some(request.paid_for(Span { from: self.board.now(), until: grant.until }))
+    }
+
+    /// The most that a promise or a reservation can cost.
+    pub fn booked_cost(&self, ticket: Ticket) -> Option<Credits> {
+        Some(self.board.cost(&self.work.get(&ticket)?.request, self.bookings.get(&ticket)?))
+    }
+
+    /// What the promises of its namespace may cost, if that has funds.
+    pub fn earmarked(&self, ticket: Ticket) -> Option<Credits> {
+        Some(self.board.timeline.earmarked(self.work.get(&ticket)?.request.namespace))
+    }
+
+    /// Whether an elastic request would not take this host at its present price.
+    pub fn is_too_dear(&self, ticket: Ticket, host: HostId) -> bool {
+        self.work.get(&ticket).is_some_and(|Work { request, pace, .. }| {
+            let rate = self.board.rate(request, self.board.pool.class_of(host), self.board.now());
+            pace.ceiling.is_some_and(|ceiling| rate > ceiling)
+        })
+    }
+
+    /// Brings what a namespace is counted to hold in line with one request's state.
+    pub(super) fn recount(&mut self, ticket: Ticket) {
+        let Some(work) = self.work.get_mut(&ticket) else { return };
+        let (namespace, from) = (work.request.namespace, self.board.now());
+        let firm = if work.request.is_elastic() { 1 } else { usize::MAX };
+        let holds = match &work.state {
+            State::Granted(grant) => Some((grant.until, grant.hosts.len().min(firm))),
+            _ => None,
+        };
+        let held = std::mem::replace(&mut work.counted, holds);
+        if held == holds {
+            return;
+        }
+        for ((until, hosts), sign) in [held.zip(Some(-1)), holds.zip(Some(1))].into_iter().flatten()
+        {
+            self.board.timeline.count(namespace, Span { from, until }, sign * signed(hosts));
+        }
+        self.queue.set_running(ticket, &work.request, holds.is_some());
+    }
+
+    /// For a timeline that is new.
+    pub(super) fn count_grants(&mut self) {
+        let from = self.board.now();
+        for Work { request, counted, .. } in self.work.values() {
+            if let &Some((until, hosts)) = counted {
+                self.board.timeline.count(request.namespace, Span { from, until }, signed(hosts));
+            }
+        }
+    }
+
+    /// Takes the cost of hosts that it has just got from its budget and its namespace's funds.
+    pub(super) fn spend(&mut self, ticket: Ticket, hosts: &[HostId], span: Span) {
+        let Some(Work { request, .. }) =
+            self.work.get_mut(&ticket).filter(|_| self.board.is_priced())
+        else {
+            return;
+        };
+        let price = |&host| {
+            self.board.price(request, self.board.pool.class_of(host), request.paid_for(span))
+        };
+        let cost = hosts.iter().map(price).sum();
+        self.board.spend(request, cost);
+    }
+
+    /// Where money has become short, the oldest promises keep theirs.
+    pub(super) fn check_money(&mut self) {
+        if !std::mem::take(&mut self.has_money_news) {
+            return;
+        }
+        self.board.timeline.forget_earmarks();
+        let mut unfunded = Vec::new();
+        for (&ticket, booking) in &self.bookings {
+            let request = &self.work[&ticket].request;
+            let is_funded = |purse| self.board.cost(request, booking) <= purse;
+            if request.is_reservation() || self.board.purse(request).is_none_or(is_funded) {
+                let earmark = self.board.earmark(request, booking);
+                self.board.timeline.set_apart(request.namespace, earmark);
+            } else {
+                self.board.timeline.lift(request.namespace, booking, Credits::ZERO);
+                self.board.timeline.loosen(booking.span.from);
+                unfunded.push((ticket, booking.span.from));
+            }
+        }
+        for (ticket, start) in unfunded {
+            self.bookings.remove(&ticket);
+            self.relocate(ticket, start, Cause::Money);
+        }
+    }
+
+    /// Settles how dear a host each elastic request with a deadline or a budget takes.
+    pub(super) fn set_paces(&mut self) {
+        for &ticket in self.thrifty.iter().filter(|ticket| self.elastic.contains_key(ticket)) {
+            let pace = self.board.pace(&self.work[&ticket]);
+            if let Some(work) = self.work.get_mut(&ticket) {
+                let before: Pace = std::mem::replace(&mut work.pace, pace);
+                self.board.has_slack |= pace.ceiling > before.ceiling;
+            }
+        }
+    }
+
+    /// Notes the hosts for which their own department has work waiting with no promise.
+    pub(super) fn hear_calls(&mut self) {
+        if !self.board.pool.has_departments {
+            return;
+        }
+        let waiting = self.work.values().filter(|it| it.state == State::Queued);
+        let calls: BTreeSet<_> = waiting
+            .filter_map(|it| Some((self.board.access_of(&it.request)?.department?, it.scope)))
+            .collect();
+        let board = &self.board;
+        let called = calls.into_iter().flat_map(|(department, scope)| {
+            let classes = board.scopes[scope].members.iter().map(|member| member.class);
+            classes.filter(move |&class| board.offer_of(class).department == Some(department))
+        });
+        self.board.called = called.collect();
+    }
+
+    /// When a limit or a price next changes.
+    pub(super) fn next_terms(&self, time: Instant) -> Instant {
+        let limits = self.board.access.values().map(|access| access.limits.next_change(time));
+        limits.fold(self.board.next_price(time), Instant::min)
+    }
+}

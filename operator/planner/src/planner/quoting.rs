@@ -1,0 +1,122 @@
+//! What a request could have and for how much, and what it lacks to meet both its deadline and its budget.
+
+use gleaner_units::{Credits, Instant, Percent, Span};
+
+use super::{Planner, State, Work};
+use crate::{
+    Refusal, Request, Ticket, board::Board, pool::total, risk::Gauge, timeline::Booking,
+    tolerance::Tolerance,
+};
+
+/// One way to run a request.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Choice {
+    pub span: Span,
+    pub hosts: usize,
+    /// If there is a forecast to trust.
+    pub risk: Option<Percent>,
+    pub cost: Credits,
+}
+
+/// By default there is none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Shortfall {
+    /// When it can be done, if that is after its deadline.
+    pub finish: Option<Instant>,
+    /// What it would need from now on, if that is more than it has.
+    pub cost: Option<Credits>,
+}
+
+impl Planner {
+    /// From the soonest to the cheapest, whatever its deadline and its means. It books nothing.
+    pub fn quote(&mut self, request: Request) -> Result<Vec<Choice>, Refusal> {
+        let scope = self.scope_for(&request);
+        self.carry_over();
+        let work =
+            Work::new(Request { deadline: None, budget: None, ..request }, scope, State::Queued);
+        let (board, request) = (&mut self.board, &work.request);
+        let funds = board.access.get_mut(&request.namespace).and_then(|access| access.funds.take());
+        let option = board.best_option(&work, board.now());
+        board.access.entry(request.namespace).and_modify(|access| access.funds = funds);
+        let Some((first, tolerance)) = option else {
+            return Err(board.refusal_by_terms(&work).unwrap_or(Refusal::explain(board, request)));
+        };
+        let choice = |booking: Booking| Choice {
+            hosts: total(&booking.shares),
+            risk: board
+                .exposures
+                .are_sound()
+                .then(|| Gauge::new(board, request, booking.span.from).of_shares(&booking.shares)),
+            cost: board.cost(request, &booking),
+            span: booking.span,
+        };
+        let starts = first.span.from..=Instant::NEVER;
+        Ok(board.bargains(&work, tolerance, starts, Credits::MAX).into_iter().map(choice).collect())
+    }
+
+    /// Of an elastic request, whether or not it has hosts.
+    pub fn shortfall(&self, ticket: Ticket) -> Shortfall {
+        self.work.get(&ticket).map(|work| work.pace.shortfall).unwrap_or_default()
+    }
+}
+
+impl Board {
+    /// Of a request that is planned for `start`, and is out of the timeline.
+    pub(super) fn shortfall(&self, work: &Work, start: Instant) -> Shortfall {
+        let timely = self.cheapest_by(work, work.request.last_start());
+        Shortfall {
+            finish: Some(start + work.request.whole()),
+            cost: self.excess(work, timely.as_ref()),
+        }
+    }
+
+    /// Why a request has no option, if it is not for want of hosts.
+    pub(super) fn refusal_by_terms(&self, work: &Work) -> Option<Refusal> {
+        let (request, future) = (&work.request, Span { from: self.now(), until: Instant::NEVER });
+        let mut limits = self.access_of(request).map(|access| access.limits.over(future));
+        let fits = |(_, limits): (Span, crate::Limits)| {
+            limits.hosts_for(request.walltime) >= request.fewest()
+        };
+        if limits.as_mut().is_some_and(|limits| !limits.any(fits)) {
+            return Some(Refusal::OverLimit);
+        }
+        if !self.can_be_promised(work) && Refusal::explain(self, request) == Refusal::NoWindow {
+            return Some(Refusal::FirstCall);
+        }
+        self.purse(request).filter(|_| self.is_priced())?;
+        let cheapest = match work.state {
+            State::Declined { .. } => {
+                let start = request.reserved_start()?.max(self.now());
+                self.cheapest_of(work, start..=start)
+            }
+            _ => (self.cheapest_by(work, request.last_start()))
+                .or_else(|| self.cheapest_by(work, Instant::NEVER)),
+        }?;
+        let finish = Some(cheapest.span.from + request.whole())
+            .filter(|_| cheapest.span.from > request.last_start());
+        self.excess(work, Some(&cheapest)).map(|cost| Refusal::TooDear { cost, finish })
+    }
+
+    fn cheapest_by(&self, work: &Work, last: Instant) -> Option<Booking> {
+        self.cheapest_of(work, self.now()..=last)
+    }
+
+    /// With the fewest hosts that will do.
+    fn cheapest_of(
+        &self,
+        work: &Work,
+        starts: std::ops::RangeInclusive<Instant>,
+    ) -> Option<Booking> {
+        let fewest = work.request.fewest();
+        let request = Request { hosts: fewest..=fewest, ..work.request.clone() };
+        let least = Work::new(request, work.scope, State::Queued);
+        (self.bargains(&least, work.tolerance, starts.clone(), Credits::MAX).pop())
+            .or_else(|| self.bargains(&least, Tolerance::ANY, starts, Credits::MAX).pop())
+    }
+
+    /// Its cost, if the request cannot pay that.
+    fn excess(&self, Work { request, .. }: &Work, booking: Option<&Booking>) -> Option<Credits> {
+        let (cost, purse) = (self.cost(request, booking?), self.purse(request)?);
+        (cost > purse).then_some(cost)
+    }
+}

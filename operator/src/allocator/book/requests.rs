@@ -1,0 +1,77 @@
+//! The parts of a request that take the desktops, their history and the policies to work out.
+
+use std::collections::BTreeMap;
+
+use gleaner_crds::{Selector, VirtualCluster};
+use gleaner_planner::{HostId, HostSet, Request, Usage};
+use gleaner_units::Percent;
+use kube::ResourceExt;
+
+use super::Book;
+use crate::allocator::{desk::Desk, standing, wish::Wish};
+
+/// What has been worked out for the requests before.
+#[derive(Default)]
+pub struct Known<'a> {
+    selections: BTreeMap<(Wish<'a>, Option<Selector>), Option<HostSet>>,
+    holders: BTreeMap<&'a str, Option<HostSet>>,
+}
+
+impl Book {
+    pub(super) fn complete<'a>(
+        &self,
+        cluster: &'a VirtualCluster,
+        request: Request,
+        usage: impl FnOnce() -> Usage,
+        known: &mut Known<'a>,
+    ) -> Request {
+        let key = (Wish::of(&cluster.spec.demand.placement), self.allowed_hosts(cluster).cloned());
+        let selection = known
+            .selections
+            .entry(key)
+            .or_insert_with_key(|(wish, allowed)| self.selection(*wish, allowed.as_ref()));
+        let image = cluster.spec.job.as_ref().and_then(|job| job.image.as_deref());
+        let preferred = image.and_then(|image| {
+            known.holders.entry(image).or_insert_with(|| self.holders_of(image)).clone()
+        });
+        let is_partial = cluster.appetite().is_some() || request.duration < request.longest;
+        let share = standing::at_stake(cluster).filter(|_| is_partial);
+        let share = share.map(|time| Percent::ratio(time.as_secs(), request.duration.as_secs()));
+        Request {
+            selection: self.without_shunned(cluster, selection.clone()),
+            preferred,
+            max_risk: self.max_risk_of(cluster),
+            usage: share.map_or_else(usage, |share| Usage::default().map(|_| share)),
+            budget: self.governance.budget_left(cluster),
+            ..request
+        }
+    }
+
+    /// By its AccessPolicy, if not all.
+    pub(super) fn allowed_hosts(&self, cluster: &VirtualCluster) -> Option<&Selector> {
+        Some(&self.governance.rights(cluster).policy()?.spec.host_selector)
+            .filter(|it| !it.is_empty())
+    }
+
+    fn selection(&self, wish: Wish<'_>, allowed: Option<&Selector>) -> Option<HostSet> {
+        let admits = |desk: &Desk| {
+            wish.admits(&desk.node, desk.card())
+                && allowed.is_none_or(|it| it.matches(desk.node.labels()))
+        };
+        let admitted = (0..self.desks.len()).filter(|&id| admits(&self.desks[id]));
+        (!wish.admits_all() || allowed.is_some()).then(|| admitted.map(HostId).collect())
+    }
+
+    /// The hosts whose kubelets list an image, if that tells any from the others.
+    fn holders_of(&self, image: &str) -> Option<HostSet> {
+        let name = crate::image::full_name(image);
+        let holds = |desk: &Desk| {
+            let images = desk.node.status.iter().flat_map(|status| status.images.iter().flatten());
+            images.flat_map(|image| image.names.iter().flatten()).any(|known| *known == name)
+        };
+        let holders: Vec<_> = (0..self.desks.len()).filter(|&id| holds(&self.desks[id])).collect();
+        (1..self.desks.len())
+            .contains(&holders.len())
+            .then(|| holders.into_iter().map(HostId).collect())
+    }
+}

@@ -1,0 +1,89 @@
+//! The ledger: holds and charges, which outlive jobs, Accounts and the operator. Only the allocator writes in it.
+
+mod report;
+mod sheet;
+mod stay;
+#[cfg(test)]
+mod tests;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::Context;
+use futures::{StreamExt, stream::BoxStream};
+use gleaner_protocol::api::{Usage, UsageQuery};
+pub use sheet::{Date, Hold, Marks, Sheet};
+pub use stay::Stay;
+use tokio::sync::watch;
+
+use self::report::Report;
+use crate::store::Store;
+
+/// So many entries make a page, which is never written again.
+const PAGE: usize = 500;
+
+pub struct Ledger {
+    store: Store,
+    sheet: Mutex<Sheet>,
+    /// As the store has it.
+    stored: watch::Sender<Sheet>,
+}
+
+impl Ledger {
+    /// One that cannot be read stops the operator, since beginning anew would hand out every allowance again.
+    pub async fn load(store: Store) -> anyhow::Result<Self> {
+        let stored = store.ledger().await.context("cannot read the ledger")?;
+        let sheet: Sheet = stored
+            .map_or_else(|| Ok(Sheet::default()), |bytes| serde_json::from_slice(&bytes))
+            .context("ledger/sheet in the store is damaged; restore it, or remove the folder ledger to begin anew")?;
+        Ok(Self { store, stored: watch::Sender::new(sheet.clone()), sheet: Mutex::new(sheet) })
+    }
+
+    pub fn sheet(&self) -> MutexGuard<'_, Sheet> {
+        self.sheet.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn stored(&self) -> watch::Ref<'_, Sheet> {
+        self.stored.borrow()
+    }
+
+    /// One for each change to what is stored.
+    pub fn ticks(&self) -> BoxStream<'static, ()> {
+        let next = |mut changes: watch::Receiver<_>| async move {
+            changes.changed().await.ok().map(|()| ((), changes))
+        };
+        futures::stream::unfold(self.stored.subscribe(), next).boxed()
+    }
+
+    /// Stores what has changed. Nothing else may change it meanwhile.
+    pub async fn keep(&self) -> object_store::Result<()> {
+        if *self.sheet() == *self.stored() {
+            return Ok(());
+        }
+        let mut sheet = self.sheet().clone();
+        // A page counts only once the sheet says so.
+        if sheet.entries.len() >= PAGE {
+            let page = serde_json::json!(std::mem::take(&mut sheet.entries)).to_string();
+            self.store.keep_ledger_page(sheet.pages, page.into()).await?;
+            sheet.pages += 1;
+            self.sheet().clone_from(&sheet);
+        }
+        self.store.keep_ledger(serde_json::json!(sheet).to_string().into()).await?;
+        self.stored.send_replace(sheet);
+        Ok(())
+    }
+
+    pub async fn usage(&self, namespace: &str, query: &UsageQuery) -> anyhow::Result<Vec<Usage>> {
+        let mut report = Report::new(namespace, query);
+        let pages = {
+            let sheet = self.sheet();
+            report.add(sheet.entries.clone());
+            sheet.pages
+        };
+        for number in 0..pages {
+            let damaged = || format!("page {number} of the ledger is missing or damaged");
+            let page = self.store.ledger_page(number).await?.with_context(damaged)?;
+            report.add(serde_json::from_slice(&page).with_context(damaged)?);
+        }
+        Ok(report.finish())
+    }
+}

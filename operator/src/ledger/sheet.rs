@@ -1,0 +1,224 @@
+//! What is held and what has been charged. It has no I/O or clock, and is stored whole, so no charge can be made twice or by half.
+
+use std::collections::{BTreeMap, HashMap};
+
+use gleaner_planner::RecentUse;
+use gleaner_units::{Credits, Duration, Instant, Span};
+use serde::{Deserialize, Serialize};
+
+use super::{report::Entry, stay::Stay};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sheet {
+    /// By the UID of a VirtualCluster.
+    pub holds: BTreeMap<String, Hold>,
+    /// By namespace.
+    spending: BTreeMap<String, Spending>,
+    /// What each payer that still exists has been charged.
+    costs: BTreeMap<String, Credits>,
+    /// The charges that are in no page yet.
+    pub entries: Vec<Entry>,
+    pub pages: u32,
+}
+
+/// What one grant or reservation may still cost.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hold {
+    pub namespace: String,
+    pub name: String,
+    /// The UID of its job, or its own.
+    pub payer: String,
+    pub serial: u32,
+    /// It is stored before the grant is written, and costs nothing until that has been seen.
+    pub is_confirmed: bool,
+    /// By host.
+    pub stays: BTreeMap<String, Stay>,
+    /// What a cluster holds for hosts that it has yet to get.
+    pub spare: Credits,
+    /// Its budget as last seen, and what it may still be charged if that has been lowered.
+    pub budget: Option<Credits>,
+    pub cap: Option<Credits>,
+    /// Its job's, when it began.
+    pub marks: Marks,
+}
+
+/// The counts in a job's status by which an attempt's end is told from the others.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Marks {
+    pub interruptions: u32,
+    pub refusals: u32,
+    /// The work in its checkpoint.
+    pub kept: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spending {
+    /// The beginning of the period that `charged` is for.
+    since: Instant,
+    charged: Credits,
+    recent_use: (f64, i64),
+}
+
+/// When something is settled.
+#[derive(Clone, Copy)]
+pub struct Date<'a> {
+    pub now: Instant,
+    /// Such as `2027-03`.
+    pub month: &'a str,
+    /// When the namespace's period began.
+    pub period: Instant,
+}
+
+impl Hold {
+    pub fn held(&self) -> Credits {
+        let held = self.stays.values().map(Stay::held).sum::<Credits>() + self.spare;
+        held.min(self.cap.unwrap_or(held))
+    }
+
+    /// Whether a budget that has been lowered is used up.
+    pub fn has_run_out(&self, now: Instant) -> bool {
+        self.cap.is_some_and(|cap| self.accrued(now + Instant::TICK) >= cap)
+    }
+
+    /// When that will be so, unless it is already.
+    pub fn runs_out(&self, now: Instant) -> Option<Instant> {
+        let mut by = self
+            .stays
+            .values()
+            .map(|stay| stay.until)
+            .max()
+            .filter(|&end| self.has_run_out(end))?;
+        let mut before = Some(now).filter(|_| !self.has_run_out(now))?;
+        while let half @ 1.. = by.since(before).as_secs() / 2 {
+            let middle = before + Duration::from_secs(half);
+            *if self.has_run_out(middle) { &mut by } else { &mut before } = middle;
+        }
+        Some(by)
+    }
+
+    fn accrued(&self, now: Instant) -> Credits {
+        self.stays.values().map(|stay| stay.cost(now)).sum()
+    }
+}
+
+impl Sheet {
+    /// By namespace.
+    pub fn held(&self) -> HashMap<&str, Credits> {
+        let mut held = HashMap::<_, Credits>::new();
+        for hold in self.holds.values() {
+            *held.entry(&*hold.namespace).or_default() += hold.held();
+        }
+        held
+    }
+
+    /// In the period that began then.
+    pub fn charged(&self, namespace: &str, period: Instant) -> Credits {
+        let spending = self.spending.get(namespace).filter(|it| it.since >= period);
+        spending.map(|it| it.charged).unwrap_or_default()
+    }
+
+    pub fn has_charged(&self, namespace: &str) -> bool {
+        self.spending.contains_key(namespace)
+    }
+
+    /// As hosts times time.
+    pub fn used(&self, namespace: &str, now: Instant) -> Duration {
+        self.spending.get(namespace).map(|it| it.recent().at(now)).unwrap_or_default()
+    }
+
+    pub fn cost(&self, payer: &str) -> Credits {
+        self.costs.get(payer).copied().unwrap_or_default()
+    }
+
+    /// What is left of a hold's budget, beyond what it holds.
+    pub fn unspent(&self, hold: &Hold) -> Credits {
+        hold.budget
+            .map_or(Credits::MAX, |it| it.saturating_sub(self.cost(&hold.payer) + hold.held()))
+    }
+
+    /// A budget that falls below what is held caps that, though never below what has been used already.
+    pub fn heed_budget(&mut self, id: &str, budget: Option<Credits>, now: Instant) {
+        let Some(hold) = self.holds.get_mut(id).filter(|hold| hold.budget != budget) else {
+            return;
+        };
+        let cost = self.costs.get(&hold.payer).copied().unwrap_or_default();
+        let used = hold.accrued(now).min(hold.held());
+        (hold.budget, hold.cap) = (budget, None);
+        hold.cap =
+            budget.map(|it| it.saturating_sub(cost).max(used)).filter(|&cap| cap < hold.held());
+    }
+
+    /// Charges a stay up to a time, and lets it go on from there.
+    pub fn charge(&mut self, id: &str, host: &str, until: Instant, date: Date<'_>) {
+        let Some(hold) = self.holds.get_mut(id) else { return };
+        let Some(stay) = hold.stays.get_mut(host).filter(|stay| stay.since < until) else { return };
+        let credits = stay.cost(until).min(hold.cap.unwrap_or(Credits::MAX));
+        let time = until.since(std::mem::replace(&mut stay.since, until));
+        stay.until = stay.until.max(until);
+        hold.cap = hold.cap.map(|cap| cap.saturating_sub(credits));
+        if credits > Credits::ZERO {
+            *self.costs.entry(hold.payer.clone()).or_default() += credits;
+        }
+        let fresh = Spending { since: date.period, charged: Credits::ZERO, recent_use: (0.0, 0) };
+        self.spending.entry(hold.namespace.clone()).or_insert(fresh).add(credits, time, date);
+        let entry =
+            Entry::among(&mut self.entries, (&hold.namespace, &hold.name), &stay.room, date.month);
+        entry.credits += credits;
+        entry.cpu_seconds += cpu_seconds(stay, time);
+    }
+
+    /// Ends a stay. The work after `kept` is lost, and is not charged. Gives what it has held in vain.
+    pub fn close(&mut self, id: &str, host: &str, kept: Instant, date: Date<'_>) -> Credits {
+        self.charge(id, host, kept.min(date.now), date);
+        let Some(hold) = self.holds.get_mut(id) else { return Credits::ZERO };
+        let Some(stay) = hold.stays.remove(host) else { return Credits::ZERO };
+        if stay.since < date.now {
+            let entry = Entry::among(
+                &mut self.entries,
+                (&hold.namespace, &hold.name),
+                &stay.room,
+                date.month,
+            );
+            entry.lost_cpu_seconds += cpu_seconds(&stay, date.now.since(stay.since));
+        }
+        stay.held()
+    }
+
+    /// Ends a hold. `kept` says of each host's stay until when its work is not lost.
+    pub fn settle(&mut self, id: &str, kept: impl Fn(&str, Span) -> Instant, date: Date<'_>) {
+        let stays = self.holds.get(id).filter(|hold| hold.is_confirmed).map(|hold| &hold.stays);
+        let end = |(host, stay): (&String, &Stay)| {
+            (host.clone(), kept(host, Span { from: stay.since, until: date.now }))
+        };
+        for (host, kept) in stays.into_iter().flatten().map(end).collect::<Vec<_>>() {
+            self.close(id, &host, kept, date);
+        }
+        self.holds.remove(id);
+    }
+
+    pub fn forget_payers_but(&mut self, exists: impl Fn(&str) -> bool) {
+        self.costs.retain(|payer, _| exists(payer));
+    }
+}
+
+impl Spending {
+    fn add(&mut self, credits: Credits, time: Duration, Date { now, period, .. }: Date<'_>) {
+        if self.since < period {
+            (self.since, self.charged) = (period, Credits::ZERO);
+        }
+        let mut recent = self.recent();
+        recent.add(time, now);
+        (self.charged, self.recent_use) =
+            (self.charged + credits, (recent.host_hours, recent.as_of));
+    }
+
+    fn recent(&self) -> RecentUse {
+        RecentUse { host_hours: self.recent_use.0, as_of: self.recent_use.1 }
+    }
+}
+
+fn cpu_seconds(stay: &Stay, time: Duration) -> u64 {
+    stay.cpus.thousandths().saturating_mul(time.as_secs()) / 1000
+}

@@ -1,0 +1,112 @@
+//! One AccessPolicy, and what it gives a namespace.
+
+use std::sync::Arc;
+
+use gleaner_calendar::Zone;
+use gleaner_crds::{AccessPolicy, AccessPolicySpec, HostLimits, Per};
+use gleaner_planner::Limits;
+use gleaner_units::{Credits, Instant, Span, Steps};
+use jiff::{ToSpan, civil::Date};
+use kube::ResourceExt;
+
+use crate::{calendars::Fault, clock, hours, image, words::quote};
+
+pub struct Policy {
+    pub name: String,
+    pub spec: AccessPolicySpec,
+    /// With a fault, its namespaces get nothing.
+    pub limits: Result<Steps<Limits>, Fault>,
+    zone: Zone,
+}
+
+#[derive(Clone, Default)]
+pub enum Rights {
+    /// There is no AccessPolicy.
+    #[default]
+    Unlimited,
+    Under(Arc<Policy>),
+    /// There are some, and none selects it.
+    None,
+}
+
+impl Policy {
+    pub fn of(policy: &AccessPolicy, horizon: Span) -> Self {
+        let (spec, zone) = (&policy.spec, hours::zone(policy.spec.time_zone.as_deref()));
+        let usual = spec.limits.hosts;
+        let planned = |own: HostLimits| Limits {
+            hosts_per_job: own.hosts_per_job.or(usual.hosts_per_job).map(|most| most as usize),
+            hosts_at_once: own.hosts_at_once.or(usual.hosts_at_once).map(|most| most as usize),
+            walltime: own.walltime.or(usual.walltime).map(|most| most.0),
+        };
+        let periods = spec.periods.iter().map(|period| (&period.hours[..], planned(period.limits)));
+        let limits = zone
+            .clone()
+            .and_then(|zone| hours::steps(("periods", planned(usual)), periods, &zone, horizon));
+        Self {
+            name: policy.name_any(),
+            spec: spec.clone(),
+            limits,
+            zone: zone.unwrap_or(Zone::UTC),
+        }
+    }
+
+    /// A reason, and words that follow the policy's name.
+    pub fn forbids(&self, image: &str, user: u32) -> Option<(&'static str, String)> {
+        if !self.allows_image(image) {
+            return Some(("ImageNotAllowed", format!("does not allow the image {}", quote(image))));
+        }
+        (!self.allows_user(user))
+            .then(|| ("UserNotAllowed", format!("does not allow runAsUser {user}")))
+    }
+
+    fn allows_image(&self, name: &str) -> bool {
+        let name = image::full_name(name);
+        let admits = |allowed: &String| match allowed.strip_suffix('*') {
+            Some(beginning) => name.starts_with(beginning),
+            None => name == image::full_name(allowed),
+        };
+        self.spec.images.as_ref().is_none_or(|all| all.iter().any(admits))
+    }
+
+    fn allows_user(&self, id: u32) -> bool {
+        let ranges = self.spec.user_ids.as_ref();
+        ranges.is_none_or(|all| all.iter().any(|range| (range.from..=range.to).contains(&id)))
+    }
+}
+
+impl Rights {
+    pub fn policy(&self) -> Option<&Policy> {
+        if let Self::Under(policy) = self { Some(policy) } else { None }
+    }
+
+    pub fn limits(&self) -> Steps<Limits> {
+        let nothing = || Steps::always(Limits { hosts_per_job: Some(0), ..Limits::default() });
+        match self {
+            Self::Unlimited => Steps::default(),
+            Self::Under(policy) => policy.limits.clone().unwrap_or_else(|_| nothing()),
+            Self::None => nothing(),
+        }
+    }
+
+    pub fn allowance(&self) -> Option<Credits> {
+        Some(self.policy()?.spec.allowance?.credits.0)
+    }
+
+    /// That of its allowance, or else the month.
+    pub fn period(&self, now: Instant) -> Span {
+        let zone = self.policy().map_or(Zone::UTC, |policy| policy.zone.clone());
+        let per =
+            self.policy().and_then(|it| it.spec.allowance).map(|it| it.per).unwrap_or_default();
+        let today = clock::date(now, &zone);
+        let (first, length) = match per {
+            Per::Day => (today, 1.day()),
+            Per::Week => {
+                (today.saturating_sub(today.weekday().to_monday_zero_offset().days()), 1.week())
+            }
+            Per::Month => (today.first_of_month(), 1.month()),
+            Per::Year => (today.first_of_year(), 1.year()),
+        };
+        let midnight = |date: Date| zone.at(date.into()).unwrap_or(Instant::NEVER);
+        Span { from: midnight(first), until: midnight(first.saturating_add(length)) }
+    }
+}
