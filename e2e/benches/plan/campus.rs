@@ -1,6 +1,6 @@
 //! Seeded campuses and queues of any size.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use fastrand::Rng;
 use gleaner_planner::{
@@ -89,7 +89,7 @@ pub fn hazards(hosts: usize) -> Vec<(Hazard, Vec<(HostId, f64)>)> {
 #[derive(Default)]
 pub struct Terms {
     pub access: Vec<(Namespace, Access)>,
-    pub tariffs: HashMap<Lender, Tariff>,
+    pub tariffs: BTreeMap<Lender, Tariff>,
 }
 
 /// Each namespace has a weight, an allowance and limits. Each building has a price by day, and a quarter of that by night.

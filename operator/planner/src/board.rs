@@ -1,7 +1,7 @@
 //! The hosts and their time, kept in step: who sits where, and what is free when.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     ops::RangeInclusive,
 };
 
@@ -20,8 +20,8 @@ use crate::{
 pub(crate) struct Board {
     pub rules: Rules,
     pub offers: Vec<Offer>,
-    pub tariffs: HashMap<Lender, Tariff>,
-    pub access: HashMap<Namespace, Access>,
+    pub tariffs: BTreeMap<Lender, Tariff>,
+    pub access: BTreeMap<Namespace, Access>,
     /// The classes for which their own department has work waiting.
     pub called: BTreeSet<ClassId>,
     pub seats: Vec<Seat>,

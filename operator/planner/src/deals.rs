@@ -17,8 +17,9 @@ use crate::{
     work::Work,
 };
 
-/// Past so many turning points, changes of hosts count only once an hour.
-const CLOSE_LOOKS: usize = 200;
+/// Past so many turning points, changes of hosts count only once an hour, or in this share of their distance.
+const CLOSE_LOOKS: usize = 48;
+const BLUR: u64 = 8;
 const HOUR: Duration = Duration::from_hours(1);
 /// No hours or prices are known further ahead.
 const HORIZON: Duration = Duration::from_hours(28 * 24);
@@ -160,8 +161,10 @@ impl<'a> Walk<'a> {
             return Credits::MAX;
         }
         let paid = request.paid_for(request.starting(start));
-        let prices =
-            board.scopes[*scope].members.iter().map(|it| board.price(request, it.class, paid));
+        // Neighbours mostly cost the same.
+        let members = &board.scopes[*scope].members;
+        let alike = members.chunk_by(|a, b| board.pool[a.class].price == board.pool[b.class].price);
+        let prices = alike.map(|alike| board.price(request, alike[0].class, paid));
         prices.min().unwrap_or_default().times(request.fewest())
     }
 
@@ -193,7 +196,8 @@ impl<'a> Walk<'a> {
             next = next.min(start.next(Hazard::STEP));
         }
         self.looks += 1;
-        if self.looks > CLOSE_LOOKS { next.max(start.next(HOUR)) } else { next }
+        let step = HOUR.max(Duration::from_secs(start.since(board.now()).as_secs() / BLUR));
+        if self.looks > CLOSE_LOOKS { next.max(start + step) } else { next }
     }
 }
 

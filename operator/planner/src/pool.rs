@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use gleaner_units::Instant;
+use gleaner_units::{Instant, Quantity};
 
-use crate::{HostId, HostSet, Level, Offer, Speed};
+use crate::{HostId, HostSet, Lender, Level, Offer, Speed};
 
 /// A class, as its index in the pool. The classes of any domain have consecutive indices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,6 +31,8 @@ pub(crate) struct Class {
     /// Its architecture, which no job spans, and then its domain at each level.
     pub path: Vec<Domain>,
     pub speed: Speed,
+    /// Whose prices it has, and for how many CPUs.
+    pub price: Option<(Lender, Quantity)>,
     /// How many of the sets of suitable hosts it is in.
     pub wanted_by: usize,
 }
@@ -68,12 +70,14 @@ impl Pool {
                 .push(HostId(index));
         }
 
-        let class = |((path, speed, _, wanted), hosts): ((_, _, _, Vec<bool>), _)| Class {
-            hosts,
-            path,
-            speed,
-            wanted_by: wanted.into_iter().filter(|&is| is).count(),
-        };
+        let class =
+            |((path, speed, (_, _, price, _), wanted), hosts): ((_, _, _, Vec<bool>), _)| Class {
+                price,
+                hosts,
+                path,
+                speed,
+                wanted_by: wanted.into_iter().filter(|&is| is).count(),
+            };
         let mut classes: Vec<_> = members.into_iter().map(class).collect();
         // Where nothing else decides, the order of the offers does.
         classes.sort_by(|a, b| (&a.path, a.hosts[0]).cmp(&(&b.path, b.hosts[0])));

@@ -104,8 +104,13 @@ impl Board {
 
     /// Of one host.
     pub fn price(&self, request: &Request, class: ClassId, paid: Span) -> Credits {
-        let offer = self.offer_of(class);
-        self.tariff(offer).map_or(Credits::ZERO, |it| it.cost(self.cpus(request, offer), paid))
+        let Some((lender, cpus)) = self.pool[class].price else { return Credits::ZERO };
+        let cpus = if request.kind == Kind::Shared {
+            self.cpus(request, self.offer_of(class))
+        } else {
+            cpus
+        };
+        self.tariffs.get(&lender).map_or(Credits::ZERO, |tariff| tariff.cost(cpus, paid))
     }
 
     /// What one host costs an hour at one moment.

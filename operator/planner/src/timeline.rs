@@ -1,6 +1,6 @@
 //! How many hosts of each class are free at every time from now on, and how many each namespace holds.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use gleaner_units::{Credits, Instant, Span};
 
@@ -25,9 +25,9 @@ pub(crate) struct Timeline {
     lanes: Vec<Lane>,
     frontiers: Vec<Frontier>,
     /// Only of the namespaces that have a limit on it. What they hold counts as less than none free.
-    holdings: HashMap<Namespace, Lane>,
+    holdings: BTreeMap<Namespace, Lane>,
     /// What their bookings may cost.
-    earmarks: HashMap<Namespace, Credits>,
+    earmarks: BTreeMap<Namespace, Credits>,
 }
 
 impl Timeline {
@@ -47,7 +47,7 @@ impl Timeline {
             lanes: lanes.collect(),
             frontiers: Vec::new(),
             holdings,
-            earmarks: HashMap::new(),
+            earmarks: BTreeMap::new(),
         }
     }
 

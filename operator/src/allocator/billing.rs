@@ -5,7 +5,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use gleaner_crds::{Grant, HarvestJob, HostState, VirtualCluster, Written, names::EXPIRED};
+use gleaner_crds::{Grant, HarvestJob, HostState, Per, VirtualCluster, Written, names::EXPIRED};
 use gleaner_planner::Rate;
 use gleaner_units::{Credits, Duration, Instant, Span, Tariff};
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
@@ -276,7 +276,15 @@ impl Billing<'_> {
     ) -> T {
         let rights = namespace.and_then(|name| self.rights.get(name)).unwrap_or(&Rights::Unlimited);
         let month = clock::date(self.now, &self.settings.time_zone).strftime("%Y-%m").to_string();
-        act(self.sheet, Date { now: self.now, month: &month, period: rights.period(self.now).from })
+        act(
+            self.sheet,
+            Date {
+                now: self.now,
+                month: &month,
+                day: rights.current(Per::Day, self.now).from,
+                period: rights.period(self.now).from,
+            },
+        )
     }
 }
 

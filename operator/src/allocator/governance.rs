@@ -1,6 +1,6 @@
 //! What the policies and the ledger say of one cycle, in the planner's terms.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use gleaner_crds::VirtualCluster;
 use gleaner_planner::{Access, Department, Lender, Namespace};
@@ -15,7 +15,7 @@ use crate::{ledger::Sheet, rulebook::Rights};
 pub struct Governance {
     rights: HashMap<String, Rights>,
     pub access: Vec<(Namespace, Access)>,
-    pub tariffs: HashMap<Lender, Tariff>,
+    pub tariffs: BTreeMap<Lender, Tariff>,
     /// By payer, of those with a budget: what has been charged, and what is held.
     spent: HashMap<String, (Credits, Credits)>,
     /// The UIDs of sweeps' clusters, each with a host: those that get no more tasks, and when their money runs out.
@@ -99,7 +99,7 @@ pub fn payer(cluster: &VirtualCluster) -> &str {
     job.map_or(uid(cluster), |job| &job.uid)
 }
 
-fn tariffs(survey: &Survey<'_>) -> HashMap<Lender, Tariff> {
+fn tariffs(survey: &Survey<'_>) -> BTreeMap<Lender, Tariff> {
     let grants = survey.campus().iter().filter_map(|(_, grant)| *grant);
     let granted: HashSet<_> =
         grants.flat_map(|grant| &grant.host_names).map(String::as_str).collect();

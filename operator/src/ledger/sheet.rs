@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{report::Entry, stay::Stay};
 
+/// Earlier days are added to the first of these, while their period lasts.
+const DAYS_APART: usize = 32;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sheet {
     /// By the UID of a VirtualCluster.
@@ -52,12 +55,11 @@ pub struct Marks {
     pub kept: Duration,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Spending {
-    /// The beginning of the period that `charged` is for.
-    since: Instant,
-    charged: Credits,
+    /// For each day, the time of its last charge and their sum. So a policy can change its period, and forget nothing.
+    days: Vec<(Instant, Credits)>,
     recent_use: (f64, i64),
 }
 
@@ -67,7 +69,8 @@ pub struct Date<'a> {
     pub now: Instant,
     /// Such as `2027-03`.
     pub month: &'a str,
-    /// When the namespace's period began.
+    /// When the namespace's day began, and its period.
+    pub day: Instant,
     pub period: Instant,
 }
 
@@ -115,8 +118,8 @@ impl Sheet {
 
     /// In the period that began then.
     pub fn charged(&self, namespace: &str, period: Instant) -> Credits {
-        let spending = self.spending.get(namespace).filter(|it| it.since >= period);
-        spending.map(|it| it.charged).unwrap_or_default()
+        let days = self.spending.get(namespace).into_iter().flat_map(|it| &it.days);
+        days.filter(|day| day.0 >= period).map(|day| day.1).sum()
     }
 
     pub fn has_charged(&self, namespace: &str) -> bool {
@@ -161,8 +164,7 @@ impl Sheet {
         if credits > Credits::ZERO {
             *self.costs.entry(hold.payer.clone()).or_default() += credits;
         }
-        let fresh = Spending { since: date.period, charged: Credits::ZERO, recent_use: (0.0, 0) };
-        self.spending.entry(hold.namespace.clone()).or_insert(fresh).add(credits, time, date);
+        self.spending.entry(hold.namespace.clone()).or_default().add(credits, time, date);
         let entry =
             Entry::among(&mut self.entries, (&hold.namespace, &hold.name), &stay.room, date.month);
         entry.credits += credits;
@@ -204,14 +206,16 @@ impl Sheet {
 }
 
 impl Spending {
-    fn add(&mut self, credits: Credits, time: Duration, Date { now, period, .. }: Date<'_>) {
-        if self.since < period {
-            (self.since, self.charged) = (period, Credits::ZERO);
+    fn add(&mut self, credits: Credits, time: Duration, Date { now, day, period, .. }: Date<'_>) {
+        let today = self.days.pop_if(|last| last.0 >= day).map(|last| last.1).unwrap_or_default();
+        self.days.push((now, today + credits));
+        if self.days.len() > DAYS_APART {
+            let (time, oldest) = self.days.remove(0);
+            self.days[0].1 += if time >= period { oldest } else { Credits::ZERO };
         }
         let mut recent = self.recent();
         recent.add(time, now);
-        (self.charged, self.recent_use) =
-            (self.charged + credits, (recent.host_hours, recent.as_of));
+        self.recent_use = (recent.host_hours, recent.as_of);
     }
 
     fn recent(&self) -> RecentUse {

@@ -10,7 +10,7 @@ fn at(second: i64) -> Instant {
 }
 
 fn date(second: i64) -> Date<'static> {
-    Date { now: at(second), month: "2027-03", period: at(0) }
+    Date { now: at(second), month: "2027-03", day: at(0), period: at(0) }
 }
 
 fn credits(whole: u64) -> Credits {
@@ -82,10 +82,31 @@ fn an_allowance_begins_anew_with_its_period() {
     for (second, period) in [(0, 0), (1000, 1000)] {
         assert_eq!(sheet.charged("n", at(period)), Credits::ZERO);
         start(&mut sheet, "j", second);
-        sheet.settle("j", |_, stay| stay.until, Date { period: at(period), ..date(second + 7) });
+        sheet.settle(
+            "j",
+            |_, stay| stay.until,
+            Date { day: at(period), period: at(period), ..date(second + 7) },
+        );
         assert_eq!(sheet.charged("n", at(period)), credits(7));
     }
     assert_eq!(sheet.cost("j"), credits(14));
+}
+
+#[test]
+fn a_year_counts_every_day_and_another_period_counts_those_in_it() {
+    let mut sheet = Sheet::default();
+    for second in (0..100).flat_map(|day| [day * 1000, day * 1000 + 500]) {
+        start(&mut sheet, "j", second);
+        sheet.settle(
+            "j",
+            |_, stay| stay.until,
+            Date { day: at(second / 1000 * 1000), ..date(second + 1) },
+        );
+    }
+    assert_eq!(
+        [0, 93_000, 99_000].map(|since| sheet.charged("n", at(since))),
+        [200, 14, 2].map(credits)
+    );
 }
 
 #[test]

@@ -94,9 +94,13 @@ impl Rights {
 
     /// That of its allowance, or else the month.
     pub fn period(&self, now: Instant) -> Span {
+        let allowance = self.policy().and_then(|policy| policy.spec.allowance);
+        self.current(allowance.map(|it| it.per).unwrap_or_default(), now)
+    }
+
+    /// By its policy's clocks.
+    pub fn current(&self, per: Per, now: Instant) -> Span {
         let zone = self.policy().map_or(Zone::UTC, |policy| policy.zone.clone());
-        let per =
-            self.policy().and_then(|it| it.spec.allowance).map(|it| it.per).unwrap_or_default();
         let today = clock::date(now, &zone);
         let (first, length) = match per {
             Per::Day => (today, 1.day()),

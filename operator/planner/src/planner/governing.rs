@@ -1,6 +1,6 @@
 //! Following limits, funds and prices as they change, and keeping count of what each namespace holds.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_units::{Credits, Instant, Quantity, Span, Tariff};
 
@@ -29,7 +29,7 @@ impl Planner {
     }
 
     /// The hosts of any other lender are free.
-    pub fn set_tariffs(&mut self, tariffs: &HashMap<Lender, Tariff>) {
+    pub fn set_tariffs(&mut self, tariffs: &BTreeMap<Lender, Tariff>) {
         if self.board.tariffs != *tariffs {
             self.board.tariffs.clone_from(tariffs);
             (self.board.has_slack, self.has_money_news) = (true, true);

@@ -104,7 +104,10 @@ impl Planner {
                 (now, Percent::ALL),
             ))
             .or_else(|| self.board.place(*scope, &at_hand, &(fewest..=most)))?;
-            Some(Booking { span, shares })
+            // It waits for its own hosts, which a sweep may be leaving, before it takes dearer ones.
+            let cost = |shares| self.board.cost_of(request, shares, span);
+            let is_dearer = !booked.shares.is_empty() && cost(&shares) > cost(&booked.shares);
+            (is_overdue || !is_dearer).then_some(Booking { span, shares })
         })
     }
 }

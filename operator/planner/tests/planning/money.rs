@@ -1,6 +1,6 @@
 //! Prices, deadlines, budgets and quotes.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use gleaner_planner::{
     Access, Cause, HostId, Kind, Lender, Namespace, Offer, Outlook, Refusal, Request, Rules,
@@ -25,7 +25,7 @@ fn lent(mut offers: Vec<Offer>, lenders: impl Iterator<Item = u64>, tariffs: &[T
         (offer.lender, offer.capacity) = (Some(Lender(lender)), resources(&[("cpu", "1")]));
     }
     let mut campus = Campus::new(Rules::DEFAULT, offers);
-    let tariffs: HashMap<_, _> = (0..).map(Lender).zip(tariffs.iter().cloned()).collect();
+    let tariffs: BTreeMap<_, _> = (0..).map(Lender).zip(tariffs.iter().cloned()).collect();
     campus.planner.set_tariffs(&tariffs);
     campus
 }
@@ -161,6 +161,17 @@ fn a_sweep_that_falls_behind_spreads_and_one_that_is_ahead_finds_hosts_too_dear(
         [0, 2].map(|host| campus.planner.is_too_dear(ticket(0), HostId(host))),
         [true, false]
     );
+}
+
+#[test]
+fn a_reservation_waits_for_a_sweep_to_leave_the_hosts_that_it_was_quoted() {
+    let mut campus = priced();
+    assert_eq!(campus.ask([by(400, sweep())]), [on(&[2, 3])]);
+    let kind = Kind::Reservation { start: at(0), is_confirmed: false };
+    assert_eq!(campus.ask([within(300, Request { kind, ..job(1, 100) })]), [Promised(0)]);
+    campus.planner.advance(at(2));
+    (2..4).for_each(|host| campus.set(host, None));
+    assert_eq!(campus.fates([1]), [on(&[3])]);
 }
 
 #[test]

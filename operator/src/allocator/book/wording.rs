@@ -98,6 +98,12 @@ impl Book {
                     standing::walltime(cluster)
                 ),
             ),
+            (None, 0) if waits_for_price && cluster.spec.demand.deadline.is_none() => (
+                QUEUED,
+                format!(
+                    "{has}, but its budget or its namespace's balance covers only the cheaper ones at {when}, for at most {cost} credits."
+                ),
+            ),
             (None, 0) if waits_for_price => (
                 QUEUED,
                 format!(
