@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
@@ -10,7 +10,7 @@ use kube::{
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
-pub struct Options {
+pub struct Connection {
     /// The namespace, by default the context's
     #[arg(short, long, global = true)]
     namespace: Option<String>,
@@ -22,8 +22,16 @@ pub struct Options {
     kubeconfig: Option<PathBuf>,
 }
 
-impl Options {
+impl Connection {
     pub async fn connect(&self) -> anyhow::Result<Client> {
+        self.connect_for(None).await
+    }
+
+    /// For a manifest that may name a namespace of its own.
+    pub async fn connect_for(&self, own: Option<&str>) -> anyhow::Result<Client> {
+        if let Some((asked, own)) = self.namespace.as_deref().zip(own) {
+            ensure!(asked == own, "the manifest is for the namespace {own}, and -n names {asked}");
+        }
         let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
         let loading = async {
             anyhow::Ok(match (&self.kubeconfig, &self.context) {
@@ -37,8 +45,8 @@ impl Options {
         // These errors repeat their causes in their own words.
         let loaded = loading.await.map_err(|error| anyhow!("{error}"));
         let mut config = loaded.context("cannot use the kubeconfig")?;
-        if let Some(namespace) = &self.namespace {
-            config.default_namespace.clone_from(namespace);
+        if let Some(namespace) = self.namespace.as_deref().or(own) {
+            namespace.clone_into(&mut config.default_namespace);
         }
         // Left to itself, the client would retry in silence for minutes.
         config.default_retry = false;

@@ -22,7 +22,7 @@ use clap::{Parser, Subcommand};
 #[command(name = "gleaner", version, about = "Works with jobs on a campus's idle desktops")]
 struct Arguments {
     #[command(flatten)]
-    connection: connection::Options,
+    connection: connection::Connection,
     #[command(subcommand)]
     command: Command,
 }
@@ -76,7 +76,7 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
         Command::Logs(options) => logs::print(client().await?, &options).await,
         Command::Ls(options) => files::list::print(client().await?, options).await,
         Command::Put(options) => files::put::run(client().await?, &options).await,
-        Command::Quote(options) => quote::run(client().await?, &options).await,
+        Command::Quote(options) => quote::run(&arguments.connection, &options).await,
         Command::Rm(options) => files::remove(client().await?, options).await,
         Command::Simulate(options) => simulate::run(&options),
         Command::Timetable(options) => timetable::print(&options),

@@ -12,14 +12,14 @@ use gleaner_units::Credits;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{
     Api, Client, ResourceExt,
-    api::{ApiResource, DeleteParams, DynamicObject, PostParams},
+    api::{DeleteParams, PostParams},
     runtime::wait::await_condition,
 };
 use serde_json::{Value, json};
 
 use crate::{
     broker::Broker,
-    connection::plainly,
+    connection::{Connection, plainly},
     input,
     output::{self, Format},
 };
@@ -45,13 +45,18 @@ pub struct Options {
 }
 
 pub async fn run(
-    client: Client,
+    connection: &Connection,
     Options { filename, take, max_cost, output }: &Options,
 ) -> anyhow::Result<()> {
     let manifest =
         read(&input::read(filename, LARGEST)?).with_context(|| filename.display().to_string())?;
     let name = manifest["metadata"]["name"].as_str().unwrap_or("quote").to_owned();
-    let (broker, job) = (Broker::find(client.clone()).await?, check(&client, manifest).await?);
+    let client = connection.connect_for(manifest["metadata"]["namespace"].as_str()).await?;
+    let (broker, job) =
+        (Broker::find(client.clone()).await?, check(&client, &name, manifest).await?);
+    if let Some(home) = &job.spec.virtual_cluster {
+        eprintln!("gleaner: inside {home} the job costs nothing; this is for other hosts");
+    }
     let answer = broker
         .post(&api::quote_path(broker.namespace()), serde_json::to_vec(&job.spec)?.into())
         .await?;
@@ -94,20 +99,22 @@ fn read(bytes: &[u8]) -> anyhow::Result<Value> {
     Ok(jobs.remove(0))
 }
 
-/// Has the API server check it and fill in its defaults, in a dry run under another name.
-async fn check(client: &Client, mut manifest: Value) -> anyhow::Result<HarvestJob> {
-    let own = client.default_namespace();
-    if let Some(other) = manifest["metadata"]["namespace"].as_str().filter(|&other| other != own) {
-        bail!("the job is for the namespace {other}; add -n {other}");
-    }
-    manifest["metadata"] = json!({"generateName": "quote-"});
-    let jobs = Api::<DynamicObject>::default_namespaced_with(
-        client.clone(),
-        &ApiResource::erase::<HarvestJob>(&()),
-    );
+/// Has the API server check it and fill in its defaults, in a dry run.
+async fn check(client: &Client, name: &str, mut manifest: Value) -> anyhow::Result<HarvestJob> {
+    let jobs = Api::<HarvestJob>::default_namespaced(client.clone());
     let path = format!("{}?dryRun=All&fieldValidation=Strict", jobs.resource_url());
-    let request = http::Request::post(path).header("content-type", "application/json");
-    client.request(request.body(serde_json::to_vec(&manifest)?)?).await.map_err(plainly)
+    let mut try_as = async |metadata| {
+        manifest["metadata"] = metadata;
+        let request = http::Request::post(&path).header("content-type", "application/json");
+        anyhow::Ok(client.request(request.body(serde_json::to_vec(&manifest)?)?).await)
+    };
+    match try_as(json!({"name": name})).await? {
+        Err(kube::Error::Api(status)) if status.is_already_exists() => {
+            try_as(json!({"generateName": "quote-"})).await?
+        }
+        answer => answer,
+    }
+    .map_err(plainly)
 }
 
 /// The choice's cost is its budget, so it is refused if the price has risen meanwhile.

@@ -1,6 +1,6 @@
 //! Small pieces of the sentences in statuses and events.
 
-use gleaner_crds::Prospect;
+use gleaner_crds::{Demand, Prospect};
 use gleaner_units::{Instant, Percent};
 
 /// `1 host`, `2 hosts`.
@@ -21,19 +21,28 @@ pub fn chance(risk: Percent) -> String {
 }
 
 /// Further sentences, for work that cannot be as safe, as early or as cheap as it wants.
-pub fn caveats(prospect: &Prospect) -> String {
+pub fn caveats(prospect: &Prospect, demand: &Demand, now: Instant) -> String {
     let risk = |(risk, most)| {
         format!(
             " No free time soon enough is as safe as its maxRisk of {most}, so it takes the best there is, with {} of interruption.",
             chance(risk)
         )
     };
-    prospect.excess_risk().map(risk).unwrap_or_default() + &shortfall(prospect)
+    prospect.excess_risk().map(risk).unwrap_or_default() + &shortfall(prospect, demand, now)
 }
 
 /// The same of its deadline and its budget alone.
-pub fn shortfall(Prospect { nearest_deadline, nearest_budget, .. }: &Prospect) -> String {
-    match (nearest_deadline, nearest_budget) {
+pub fn shortfall(prospect: &Prospect, demand: &Demand, now: Instant) -> String {
+    let has_passed = demand.deadline.as_ref().is_some_and(|it| crate::clock::instant(it) < now);
+    match (&prospect.nearest_deadline, &prospect.nearest_budget) {
+        (Some(time), budget) if has_passed => {
+            let budget = budget.map(|it| format!(", and the nearest budget is {}", it.0));
+            format!(
+                " Its deadline has passed; it can be done by {}{}.",
+                time.0,
+                budget.unwrap_or_default()
+            )
+        }
         (Some(time), Some(budget)) => format!(
             " Its deadline and its budget cannot both be met; the nearest deadline is {}, and the nearest budget {}.",
             time.0, budget.0

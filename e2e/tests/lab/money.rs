@@ -153,7 +153,7 @@ fn a_relaxed_deadline_buys_the_night_and_what_cannot_be_met_is_named_and_can_be_
 
     job.patch(&json!({"deadline": after(-60).to_string()})).ok();
     eventually("it names the deadline", || {
-        job.status()["message"].to_string().contains("cannot be sure to meet its deadline")
+        job.status()["message"].to_string().contains("Its deadline has passed")
     });
     let granted = campus
         .kubectl("get harvestjob night -o jsonpath={.status.startTime}")

@@ -23,6 +23,8 @@ const BLUR: u64 = 8;
 const HOUR: Duration = Duration::from_hours(1);
 /// No hours or prices are known further ahead.
 const HORIZON: Duration = Duration::from_hours(28 * 24);
+/// Work that needs more is taken to run on without one.
+const MOST_BREAKS: usize = 64;
 /// A later start must cost less than this share of a sooner one.
 const WORTH_WAITING: f64 = 0.99;
 
@@ -49,8 +51,10 @@ impl Board {
     ) -> Option<Booking> {
         let (wants, (first, latest)) = (self.wants(work, Percent::ALL), starts.into_inner());
         let in_time = first..=work.request.last_start();
-        let timely =
-            wants.is_thrifty.then(|| self.bargains(work, tolerance, in_time, wants.cost).pop());
+        let timely = wants.is_thrifty.then(|| {
+            let bargains = self.bargains(work, tolerance, in_time, wants.cost);
+            bargains.into_iter().rfind(|booking| self.is_in_time(work, booking))
+        });
         let booking = match timely.flatten() {
             Some(booking) => Some(booking).filter(|booking| booking.span.from <= latest),
             None => Walk::new(self, work, tolerance, first..=latest, wants).soonest(),
@@ -85,6 +89,32 @@ impl Board {
             }
         }
         found
+    }
+
+    /// When all of the work is over, if it begins with this span. Work that can stop goes on at each next chance.
+    pub fn finish(&self, work: &Work, mut span: Span) -> Instant {
+        let (request, wants) =
+            (&work.request, Wants { cost: Credits::MAX, ..self.wants(work, Percent::ALL) });
+        // A break costs a new start, and the work since the last checkpoint.
+        let (mut left, loss) =
+            (request.whole(), Duration::from_secs(request.duration.as_secs() / 2));
+        for _ in 0..MOST_BREAKS {
+            let length = span.until.since(span.from);
+            if length >= left {
+                break;
+            }
+            let mut walk =
+                Walk::new(self, work, Tolerance::ANY, span.until..=Instant::NEVER, wants);
+            let Some(next) = walk.next(Credits::MAX) else { break };
+            left = left.saturating_sub(length.saturating_sub(loss));
+            span = self.stretch(work, next, Percent::ALL).span;
+        }
+        span.from + left
+    }
+
+    pub fn is_in_time(&self, work: &Work, booking: &Booking) -> bool {
+        let span = || self.stretch(work, booking.clone(), Percent::ALL).span;
+        work.request.due().is_none_or(|deadline| self.finish(work, span()) <= deadline)
     }
 
     fn risk_at(&self, work: &Work, tolerance: Tolerance, start: Instant) -> Percent {

@@ -212,12 +212,14 @@ impl Request {
         if is_cluster { span } else { Span { until: span.from + self.whole() + task, ..span } }
     }
 
-    /// The last that meets its deadline.
+    /// The deadline of its booking. An elastic request meets its own by its pace.
+    pub(crate) fn due(&self) -> Option<Instant> {
+        self.deadline.filter(|_| !self.is_elastic())
+    }
+
+    /// The last that can meet its deadline.
     pub(crate) fn last_start(&self) -> Instant {
-        self.deadline
-            .filter(|_| !self.is_elastic())
-            .unwrap_or(Instant::NEVER)
-            .earlier_by(self.whole())
+        self.due().unwrap_or(Instant::NEVER).earlier_by(self.whole())
     }
 
     pub(crate) fn is_thrifty(&self) -> bool {

@@ -1,10 +1,10 @@
 //! How dear a host an elastic request takes: the least that meets its deadline, or else the most that its money allows.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_units::{Credits, Duration, Instant, Percent, Span};
 
-use crate::{Kind, Shortfall, State, board::Board, work::Work};
+use crate::{HostId, Kind, Shortfall, State, board::Board, work::Work};
 
 const HORIZON: Duration = Duration::from_hours(28 * 24);
 /// It aims to be done after this share of its time, since desktops are taken and tasks vary.
@@ -26,26 +26,73 @@ struct Course {
     cost: Credits,
 }
 
+/// Another elastic request, with the hosts that it has until its work should be over.
+pub(crate) struct Rival<'a> {
+    hosts: &'a [HostId],
+    until: Instant,
+}
+
+impl<'a> Rival<'a> {
+    pub fn of(Work { request, state, .. }: &'a Work, now: Instant) -> Option<Self> {
+        let State::Granted(grant) = state else { return None };
+        let each =
+            |left: Duration| Duration::from_secs(left.as_secs() / grant.hosts.len().max(1) as u64);
+        Some(Self {
+            hosts: &grant.hosts,
+            until: request.work_left.map_or(Instant::NEVER, |left| now + each(left)),
+        })
+    }
+}
+
 /// A time in which prices and hosts stay about the same.
 struct Slice {
     span: Span,
-    /// What it could have, from the cheapest: a price an hour, and how many hosts.
-    hosts: Vec<(Credits, usize)>,
+    /// From the cheapest.
+    tiers: Vec<Tier>,
+    /// How many hosts it has a use for, and may have.
+    most: usize,
+    /// How many rivals there are, and how many hosts they have anywhere.
+    rivals: (usize, usize),
+}
+
+/// Hosts of one class that no booking needs.
+struct Tier {
+    /// For an hour.
+    price: Credits,
+    vacant: usize,
+    /// By rivals.
+    borrowed: usize,
+}
+
+impl Slice {
+    /// How many hosts it gets up to a price, and what they cost an hour: the vacant ones, and then its part of the rivals'.
+    fn take(&self, ceiling: Credits) -> (usize, Credits) {
+        let tiers = &self.tiers[..self.tiers.partition_point(|tier| tier.price <= ceiling)];
+        let vacant: usize = tiers.iter().map(|tier| tier.vacant).sum();
+        let most = self.most.min(vacant.max((vacant + self.rivals.1).div_ceil(self.rivals.0 + 1)));
+        let offers = (tiers.iter().map(|tier| (tier.price, tier.vacant)))
+            .chain(tiers.iter().map(|tier| (tier.price, tier.borrowed)));
+        offers.fold((0, Credits::ZERO), |(hosts, hourly), (price, count)| {
+            let count = count.min(most - hosts);
+            (hosts + count, hourly + price.times(count))
+        })
+    }
 }
 
 impl Board {
-    pub fn pace(&self, work: &Work) -> Pace {
-        let (request, now, slices) = (&work.request, self.now(), self.slices(work));
+    pub fn pace(&self, work: &Work, rivals: &[Rival<'_>]) -> Pace {
+        let (request, now, slices) = (&work.request, self.now(), self.slices(work, rivals));
         let Some(left) = request.work_left else {
             // It has to run somewhere now, to learn how long its tasks are.
             let first =
-                slices.iter().find_map(|slice| Some((slice.span.from, slice.hosts.first()?.0)));
+                slices.iter().find_map(|slice| Some((slice.span.from, slice.tiers.first()?.price)));
             let late = first.filter(|it| request.deadline.is_some_and(|deadline| deadline <= it.0));
             let shortfall =
                 Shortfall { finish: late.map(|it| it.0 + request.walltime), cost: None };
             return Pace { ceiling: first.filter(|_| late.is_none()).map(|it| it.1), shortfall };
         };
-        let prices: BTreeSet<_> = slices.iter().flat_map(|it| &it.hosts).map(|it| it.0).collect();
+        let prices: BTreeSet<_> =
+            slices.iter().flat_map(|it| &it.tiers).map(|it| it.price).collect();
         let courses: Vec<_> =
             prices.into_iter().map(|price| course(&slices, price, left)).collect();
         let (purse, deadline) = (self.means(work), request.deadline.unwrap_or(Instant::NEVER));
@@ -80,7 +127,7 @@ impl Board {
         self.purse(request).unwrap_or(Credits::MAX) + held.sum()
     }
 
-    fn slices(&self, work: &Work) -> Vec<Slice> {
+    fn slices(&self, work: &Work, rivals: &[Rival<'_>]) -> Vec<Slice> {
         let (now, classes) = (self.now(), &self.scopes[work.scope].members);
         let mut from = now;
         let slice = || {
@@ -88,18 +135,19 @@ impl Board {
             let blurred = from + Duration::from_secs(from.since(now).as_secs() / BLUR);
             let limits =
                 self.access_of(&work.request).map(|access| access.limits.next_change(from));
-            let hosts = lanes.min().unwrap_or(Instant::NEVER).max(blurred);
+            let ends = rivals.iter().map(|rival| rival.until).filter(|&until| until > from);
+            let hosts = lanes.chain(ends).min().unwrap_or(Instant::NEVER).max(blurred);
             let until = limits.into_iter().fold(hosts.min(self.next_price(from)), Instant::min);
             let span = Span { from: std::mem::replace(&mut from, until), until };
-            (span.from < now + HORIZON)
-                .then(|| Slice { span, hosts: self.on_offer(work, span.from) })
+            (span.from < now + HORIZON).then(|| self.slice(work, rivals, span))
         };
         std::iter::from_fn(slice).collect()
     }
 
-    fn on_offer(&self, work: &Work, time: Instant) -> Vec<(Credits, usize)> {
+    fn slice(&self, work: &Work, rivals: &[Rival<'_>], span: Span) -> Slice {
         let Work { request, scope, state, .. } = work;
-        let Kind::Elastic { wanted, .. } = request.kind else { return Vec::new() };
+        let wanted = if let Kind::Elastic { wanted, .. } = request.kind { wanted } else { 1 };
+        let time = span.from;
         let moment = Span { from: time, until: time + Instant::TICK };
         // The timeline has its own first host taken.
         let own = match state {
@@ -109,30 +157,33 @@ impl Board {
         let own = own.map(|&host| self.pool.class_of(host));
         let classes = self.scopes[*scope].members.iter().map(|member| member.class);
         let free = |class| self.timeline.free(class, moment) + usize::from(own == Some(class));
-        let mut hosts: Vec<_> =
-            classes.map(|class| (self.rate(request, class, time), free(class))).collect();
-        hosts.sort_unstable();
-        let mut room = wanted.max(1).min(self.allowed_alone(request, moment));
-        hosts.retain_mut(|(_, count)| {
-            *count = room.min(*count);
-            room -= *count;
-            *count > 0
-        });
-        hosts
+        let rivals: Vec<_> = rivals.iter().filter(|rival| time < rival.until).collect();
+        let mut loans = BTreeMap::new();
+        for &host in rivals.iter().flat_map(|rival| rival.hosts) {
+            *loans.entry(self.pool.class_of(host)).or_insert(0) += 1;
+        }
+        let most = wanted.max(1).min(self.allowed_alone(request, moment));
+        let tier = |class| {
+            let free = Some(free(class)).filter(|&free| free > 0 && most > 0)?;
+            let borrowed = free.min(loans.get(&class).copied().unwrap_or(0));
+            Some(Tier { price: self.rate(request, class, time), vacant: free - borrowed, borrowed })
+        };
+        let mut tiers: Vec<_> = classes.filter_map(tier).collect();
+        tiers.sort_unstable_by_key(|tier| tier.price);
+        Slice { span, tiers, most, rivals: (rivals.len(), loans.values().sum()) }
     }
 }
 
 /// `left` is in hosts times time.
 fn course(slices: &[Slice], ceiling: Credits, left: Duration) -> Course {
     let (mut left, mut cost) = (left.as_secs(), Credits::ZERO);
-    for Slice { span, hosts } in slices {
-        let hosts = &hosts[..hosts.partition_point(|&(price, _)| price <= ceiling)];
-        let count: u64 = hosts.iter().map(|&(_, count)| count as u64).sum();
+    for slice @ Slice { span, .. } in slices {
+        let (count, hourly) = slice.take(ceiling);
+        let count = count as u64;
         if count == 0 {
             continue;
         }
         let time = span.until.since(span.from).min(Duration::from_secs(left.div_ceil(count)));
-        let hourly: Credits = hosts.iter().map(|&(price, count)| price.times(count)).sum();
         cost += hourly.scaled(time.as_hours());
         left = left.saturating_sub(time.as_secs().saturating_mul(count));
         if left == 0 {

@@ -81,7 +81,9 @@ impl Answer {
                 let holds =
                     format!("It holds {}.", words::list(&status.grant.insert(grant).host_names));
                 if lacking == 0 {
-                    (Active, Ready, "Granted", holds + &words::caveats(&status.prospect))
+                    let caveats =
+                        words::caveats(&status.prospect, &cluster.spec.demand, instant(&Time(now)));
+                    (Active, Ready, "Granted", holds + &caveats)
                 } else {
                     let lacks = format!(
                         "It lacks {} until a desktop that suits its placement is free.",

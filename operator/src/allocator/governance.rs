@@ -18,6 +18,8 @@ pub struct Governance {
     pub tariffs: BTreeMap<Lender, Tariff>,
     /// By payer, of those with a budget: what has been charged, and what is held.
     spent: HashMap<String, (Credits, Credits)>,
+    /// By UID, of the clusters that have hosts and a deadline.
+    granted_at: HashMap<String, Instant>,
     /// The UIDs of sweeps' clusters, each with a host: those that get no more tasks, and when their money runs out.
     draining: HashMap<(String, String), Instant>,
 }
@@ -39,6 +41,11 @@ impl Governance {
         let governed =
             survey.rights.iter().filter(|(_, rights)| !matches!(rights, Rights::Unlimited));
         let clusters = survey.campus().iter().map(|&(cluster, _)| cluster);
+        let granted_at =
+            clusters.clone().filter(|it| it.spec.demand.deadline.is_some()).filter_map(|cluster| {
+                let stays = sheet.holds.get(uid(cluster))?.stays.values();
+                Some((uid(cluster).to_owned(), stays.map(|stay| stay.since).min()?))
+            });
         let spent = clusters.filter(|it| it.spec.demand.budget.is_some()).map(|cluster| {
             let held = sheet.holds.get(uid(cluster)).map(crate::ledger::Hold::held);
             (payer(cluster).to_owned(), (sheet.cost(payer(cluster)), held.unwrap_or_default()))
@@ -52,6 +59,7 @@ impl Governance {
             access: governed.map(access).collect(),
             tariffs: tariffs(survey),
             spent: spent.collect(),
+            granted_at: granted_at.collect(),
             draining: draining.collect(),
         }
     }
@@ -68,6 +76,10 @@ impl Governance {
     pub fn budget_left(&self, cluster: &VirtualCluster) -> Option<Credits> {
         let (charged, held) = self.spent.get(payer(cluster)).copied().unwrap_or_default();
         Some(cluster.spec.demand.budget?.0.saturating_sub(charged + held))
+    }
+
+    pub fn granted_at(&self, cluster: &VirtualCluster) -> Option<Instant> {
+        self.granted_at.get(uid(cluster)).copied()
     }
 
     /// Of a sweep's host that gets no more tasks, until when it is paid for.

@@ -4,6 +4,7 @@ mod admission;
 mod answer;
 mod billing;
 mod book;
+mod bookkeeping;
 mod books;
 mod desk;
 mod governance;
@@ -11,36 +12,32 @@ mod habits;
 mod memory;
 mod standing;
 mod survey;
+mod telling;
 mod wish;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use gleaner_crds::{VirtualCluster, VirtualClusterStatus, Written};
+use gleaner_crds::VirtualCluster;
 use gleaner_protocol::api::{Choice, HostGroup, Hosts};
-use gleaner_units::{Credits, Duration, Instant};
-use kube::{Resource, ResourceExt};
+use gleaner_units::{Duration, Instant};
+use kube::ResourceExt;
 use tracing::warn;
 
 use self::{
-    answer::{Answer, Urgency},
+    answer::Answer,
     billing::Billing,
     books::Books,
     habits::Habits,
     memory::Memory,
     standing::Standing,
     survey::{ByBook, Survey},
+    telling::news,
 };
 use crate::{
-    cache::is_stale,
-    clock::{self, instant},
+    clock,
     cluster::{Cluster, beside},
-    events,
-    ledger::{Hold, Ledger, Sheet},
-    pace::{Pace, write_all},
-    rulebook::Rights,
+    ledger::Ledger,
+    pace::Pace,
     settings::Settings,
     store::Store,
 };
@@ -51,9 +48,6 @@ const SET_ASIDE: Duration = Duration::from_secs(30);
 const SHIFTS: usize = 16;
 /// Estimates that take longer than this are not made again until four times as long has passed.
 const QUICK: std::time::Duration = std::time::Duration::from_millis(20);
-const RETRY_PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
-
-type News<'a> = Vec<(&'a VirtualCluster, VirtualClusterStatus)>;
 
 pub struct Allocator {
     cluster: Arc<Cluster>,
@@ -218,70 +212,6 @@ impl Allocator {
         Ok(next.map(|next| next.since(now).into()))
     }
 
-    fn settle(&self, now: Instant) {
-        let (books, rights) = (self.books(), self.cluster.all_rights(&self.cluster.rulebook()));
-        self.billing(&rights, &books.set_aside, &mut self.ledger.sheet(), now)
-            .settle(&self.cluster.clusters.all());
-    }
-
-    /// The hosts inside a standing cluster are paid for by that.
-    fn bill(&self, survey: &Survey<'_>, grants: &mut [(&VirtualCluster, Answer)]) {
-        let (mut books, mut sheet) = (self.books(), self.ledger.sheet());
-        let Some((book, set_aside)) = books.campus() else { return };
-        let mut billing = self.billing(&survey.rights, set_aside, &mut sheet, survey.now);
-        for (cluster, answer) in grants.iter_mut().filter(|(cluster, _)| cluster.inside().is_none())
-        {
-            billing.bill(book, cluster, answer);
-        }
-        for (cluster, _) in survey.campus() {
-            billing.reserve(book, cluster);
-        }
-    }
-
-    fn billing<'a>(
-        &'a self,
-        rights: &'a HashMap<String, Rights>,
-        set_aside: &'a HashMap<String, Instant>,
-        sheet: &'a mut Sheet,
-        now: Instant,
-    ) -> Billing<'a> {
-        Billing { caches: &self.cluster, settings: &self.settings, rights, set_aside, sheet, now }
-    }
-
-    async fn keep_ledger(&self) -> bool {
-        self.ledger
-            .keep()
-            .await
-            .inspect_err(|cause| warn!(%cause, "cannot store the ledger"))
-            .is_ok()
-    }
-
-    /// Whether the store has all that it holds. While that cannot be written, only free hosts are granted.
-    fn is_covered(&self, cluster: &VirtualCluster) -> bool {
-        let held = |sheet: &Sheet| {
-            sheet.holds.get(governance::uid(cluster)).map(Hold::held).unwrap_or_default()
-        };
-        let stored = held(&self.ledger.stored());
-        held(&self.ledger.sheet()) <= stored
-    }
-
-    /// Of charges that are stored.
-    async fn tell_costs(&self) -> kube::Result<()> {
-        let clusters = self.cluster.clusters.all();
-        let news: News<'_> = {
-            let sheet = self.ledger.stored();
-            let news = clusters.iter().filter_map(|cluster| {
-                let cost = Some(sheet.cost(governance::payer(cluster)))
-                    .filter(|&it| it > Credits::ZERO)
-                    .map(Written);
-                let status = cluster.status.as_ref().filter(|status| status.cost != cost)?;
-                Some((&**cluster, VirtualClusterStatus { cost, ..status.clone() }))
-            });
-            news.collect()
-        };
-        self.write_all(news).await
-    }
-
     async fn take_back(&self, now: Instant) -> kube::Result<()> {
         let clusters = self.cluster.clusters.all();
         let holders = clusters.iter().filter(|cluster| cluster.grant().is_some());
@@ -315,94 +245,7 @@ impl Allocator {
         }
     }
 
-    /// Writes what is urgent, and the `allowance` nearest shifts. Says how many shifts there were.
-    async fn tell(
-        &self,
-        news: News<'_>,
-        allowance: usize,
-        now: Instant,
-    ) -> (kube::Result<()>, usize) {
-        let (mut urgent, mut shifts) = (News::new(), News::new());
-        for (cluster, status) in news {
-            match answer::urgency(cluster, &status, now) {
-                Urgency::Now => urgent.push((cluster, status)),
-                Urgency::InTurn => shifts.push((cluster, status)),
-                Urgency::Never => {}
-            }
-        }
-        for (cluster, status) in
-            urgent.iter().filter(|(cluster, status)| answer::breaks_a_promise(cluster, status, now))
-        {
-            self.own_up(cluster, status);
-        }
-        let count = shifts.len();
-        shifts.sort_by_key(|(_, status)| {
-            status.prospect.planned_start.as_ref().map_or(Instant::NEVER, instant)
-        });
-        urgent.extend(shifts.into_iter().take(allowance));
-        (self.write_all(urgent).await, count)
-    }
-
-    /// Names the cause of a broken promise in an Event, on the job if there is one.
-    fn own_up(&self, cluster: &VirtualCluster, status: &VirtualClusterStatus) {
-        let Some((told, cause)) = answer::promise_of(cluster).zip(self.books().delay(cluster))
-        else {
-            return;
-        };
-        let fate = status
-            .prospect
-            .promised_start
-            .as_ref()
-            .map_or("is withdrawn".to_owned(), |new| format!("has moved to {}", new.0));
-        let job = cluster
-            .spec
-            .job
-            .as_ref()
-            .and_then(|_| self.cluster.job(&beside(cluster, &cluster.name_any())));
-        let about = job.map_or_else(|| cluster.object_ref(&()), |job| job.object_ref(&()));
-        let message = format!("Its promised start of {} {fate}: {cause}.", told.0);
-        events::record(&self.cluster.client, about, true, ("PromiseDelayed", &message));
-    }
-
-    async fn write_all(&self, news: News<'_>) -> kube::Result<()> {
-        write_all(news.into_iter().map(|(cluster, status)| self.write(cluster, status)).collect())
-            .await
-    }
-
-    /// A write that got no answer may still have landed, and may be a grant. So
-    /// it is repeated until the API server has either taken it or shown a newer
-    /// object, and only then does planning go on.
-    async fn write(
-        &self,
-        cluster: &VirtualCluster,
-        status: VirtualClusterStatus,
-    ) -> kube::Result<()> {
-        let clusters = &self.cluster.clusters;
-        let answered = VirtualCluster { status: Some(status), ..cluster.clone() };
-        loop {
-            let settled = match clusters.replace_status(&answered).await {
-                Err(error) if is_stale(&error) => clusters.refresh(cluster).await,
-                written => written,
-            };
-            match settled {
-                Ok(_) => return Ok(()),
-                Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400..=428) => {
-                    return Err(kube::Error::Api(refusal));
-                }
-                Err(cause) => warn!(%cause, "cannot tell whether an answer was recorded"),
-            }
-            tokio::time::sleep(RETRY_PAUSE).await;
-        }
-    }
-
     fn books(&self) -> MutexGuard<'_, Books> {
         self.books.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-fn news(answers: Vec<(&VirtualCluster, Answer)>) -> News<'_> {
-    answers
-        .into_iter()
-        .filter_map(|(cluster, answer)| Some((cluster, answer.news_for(cluster)?)))
-        .collect()
 }

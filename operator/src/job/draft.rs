@@ -1,6 +1,7 @@
 //! A job's next status, while it is being worked out.
 
 use gleaner_crds::{ConditionType, FilesStatus, HarvestJob, HarvestJobStatus, JobPhase, Prospect};
+use gleaner_units::Instant;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -21,6 +22,10 @@ impl<'a> Draft<'a> {
     /// Takes on what a grant cannot meet, and says whether that is news.
     pub fn heed(&mut self, claim: &Claim<'_>) -> bool {
         matches!(claim, Claim::Granted(_, prospect) if self.status.prospect.share_shortfall(prospect))
+    }
+
+    pub fn second(&self) -> Instant {
+        Instant::from_unix(self.now.as_second())
     }
 
     pub fn finish(self) -> Option<HarvestJobStatus> {
@@ -48,8 +53,13 @@ impl<'a> Draft<'a> {
             phase == JobPhase::Pending || (phase.holds_hosts() && self.job.spec.sweep.is_some());
         status.resting_until.take_if(|_| !can_rest);
         status.paused_since.take_if(|_| phase != JobPhase::Paused);
+        let is_ending = phase == JobPhase::Succeeded && status.completion_time.is_none();
+        let missed =
+            self.job.spec.demand.deadline.as_ref().filter(|it| is_ending && it.0 < self.now);
+        let note = missed.map(|it| format!(" It has missed its deadline of {}.", it.0));
+        let message = message.to_owned() + note.as_deref().unwrap_or_default();
         status.summary =
-            status.summary.followed_by(generation, holding, (reason, message), self.now);
+            status.summary.followed_by(generation, holding, (reason, &message), self.now);
         if phase.is_final() {
             status.completion_time.get_or_insert(Time(self.now));
         }

@@ -157,15 +157,18 @@ impl Draft<'_> {
         let message = format!(
             "Attempt {serial} is starting on {}{from}.{}",
             list(host_names),
-            caveats(prospect)
+            caveats(prospect, &self.job.spec.demand, self.second())
         );
         self.enter(JobPhase::Starting, "Granted", &message);
     }
 
     fn run(&mut self, reason: &str) {
         let HarvestJobStatus { attempts, host_names, prospect, .. } = &self.status;
-        let message =
-            format!("Attempt {attempts} is running on {}.{}", list(host_names), caveats(prospect));
+        let message = format!(
+            "Attempt {attempts} is running on {}.{}",
+            list(host_names),
+            caveats(prospect, &self.job.spec.demand, self.second())
+        );
         self.enter(JobPhase::Running, reason, &message);
     }
 

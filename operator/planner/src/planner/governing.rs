@@ -5,7 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use gleaner_units::{Credits, Instant, Quantity, Span, Tariff};
 
 use super::{Planner, State, Work};
-use crate::{Access, Cause, HostId, Lender, Namespace, Ticket, lane::signed, pace::Pace};
+use crate::{
+    Access, Cause, HostId, Lender, Namespace, Ticket,
+    lane::signed,
+    pace::{Pace, Rival},
+};
 
 /// What one host costs one request.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -149,7 +153,10 @@ impl Planner {
     /// Settles how dear a host each elastic request with a deadline or a budget takes.
     pub(super) fn set_paces(&mut self) {
         for &ticket in self.thrifty.iter().filter(|ticket| self.elastic.contains_key(ticket)) {
-            let pace = self.board.pace(&self.work[&ticket]);
+            let others = self.elastic.keys().filter(|&&other| other != ticket);
+            let rivals: Vec<_> =
+                others.filter_map(|it| Rival::of(&self.work[it], self.board.now())).collect();
+            let pace = self.board.pace(&self.work[&ticket], &rivals);
             if let Some(work) = self.work.get_mut(&ticket) {
                 let before: Pace = std::mem::replace(&mut work.pace, pace);
                 self.board.has_slack |= pace.ceiling > before.ceiling;

@@ -76,9 +76,7 @@ impl Planner {
                 if estimate.is_none() {
                     board.lift(request, booking);
                 }
-                if span.from > request.last_start() {
-                    shortfall = board.shortfall(work, span.from);
-                }
+                shortfall = board.shortfall(work, *span).unwrap_or(shortfall);
                 is_limited = board.allowed(request, present) < request.fewest();
                 waits_for_price = board.is_priced()
                     && (request.is_thrifty() || board.purse(request).is_some())

@@ -54,6 +54,12 @@ impl Planner {
         Ok(board.bargains(&work, tolerance, starts, Credits::MAX).into_iter().map(choice).collect())
     }
 
+    /// When all the work of a request will be over, whose grant began then.
+    pub fn finish(&self, ticket: Ticket, from: Instant) -> Option<Instant> {
+        let until = self.grant_of(ticket)?.until;
+        Some(self.board.finish(&self.work[&ticket], Span { from, until }).max(until))
+    }
+
     /// Of an elastic request, whether or not it has hosts.
     pub fn shortfall(&self, ticket: Ticket) -> Shortfall {
         self.work.get(&ticket).map(|work| work.pace.shortfall).unwrap_or_default()
@@ -61,13 +67,13 @@ impl Planner {
 }
 
 impl Board {
-    /// Of a request that is planned for `start`, and is out of the timeline.
-    pub(super) fn shortfall(&self, work: &Work, start: Instant) -> Shortfall {
+    /// Of a request that is planned for a span, and is out of the timeline, if that is too late.
+    pub(super) fn shortfall(&self, work: &Work, span: Span) -> Option<Shortfall> {
+        let deadline = work.request.due()?;
+        let finish = Some(self.finish(work, span)).filter(|&finish| finish > deadline)?;
         let timely = self.cheapest_by(work, work.request.last_start());
-        Shortfall {
-            finish: Some(start + work.request.whole()),
-            cost: self.excess(work, timely.as_ref()),
-        }
+        let timely = timely.filter(|booking| self.is_in_time(work, booking));
+        Some(Shortfall { finish: Some(finish), cost: self.excess(work, timely.as_ref()) })
     }
 
     /// Why a request has no option, if it is not for want of hosts.

@@ -164,6 +164,44 @@ fn a_sweep_that_falls_behind_spreads_and_one_that_is_ahead_finds_hosts_too_dear(
 }
 
 #[test]
+fn a_sweep_counts_only_on_its_part_of_the_hosts_that_another_has() {
+    let long = Request { work_left: Some(Duration::from_hours(1)), ..sweep() };
+    for (rival, finish) in
+        [(long, 300), (Request { work_left: Some(Duration::from_secs(80)), ..sweep() }, 160)]
+    {
+        let mut campus = priced();
+        campus.ask([rival]);
+        campus.ask([by(100, sweep())]);
+        assert_eq!(campus.planner.shortfall(ticket(1)), shortfall(Some(finish), None));
+    }
+}
+
+#[test]
+fn work_that_can_stop_counts_its_breaks_against_its_deadline() {
+    let nights = || {
+        let windows = [span(100, 500), span(1000, 1400), span(2000, 2400), span(3000, 3400)].into();
+        let offers = vec![Offer { windows, ..offers("a").remove(0) }];
+        lent(offers, [0].into_iter(), &[tariff(&[(0, 3), (1000, 1)])])
+    };
+    let long = Request { longest: Duration::from_secs(600), ..job(1, 100) };
+    // It needs two nights, and the break loses half of a stint.
+    for (deadline, start, finish) in
+        [(2250, 1000, None), (2249, 100, None), (1200, 100, Some(1250))]
+    {
+        let mut campus = nights();
+        assert_eq!(campus.ask([by(deadline, long.clone())]), [Promised(start)]);
+        let Outlook::Planned(wait) = &campus.planner.outlook()[&ticket(0)] else { panic!() };
+        assert_eq!(wait.shortfall, shortfall(finish, None), "by {deadline}");
+        campus.planner.advance(at(start));
+        campus.planner.plan();
+        assert_eq!(
+            campus.planner.finish(ticket(0), at(start)),
+            Some(at(if start == 100 { 1250 } else { 2250 }))
+        );
+    }
+}
+
+#[test]
 fn a_reservation_waits_for_a_sweep_to_leave_the_hosts_that_it_was_quoted() {
     let mut campus = priced();
     assert_eq!(campus.ask([by(400, sweep())]), [on(&[2, 3])]);

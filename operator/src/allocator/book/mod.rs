@@ -192,8 +192,8 @@ impl Book {
             Some(status) => status.prospect.clone(),
             None => self.prospect_at(cluster, self.planner.risk(ticket)),
         };
-        if let Some(grant) = self.planner.grant_of(ticket) {
-            self.tell(cluster, self.shortfall_on(cluster, grant.until), &mut prospect);
+        if self.planner.grant_of(ticket).is_some() {
+            self.tell(cluster, self.shortfall_on(cluster), &mut prospect);
         }
         if let Some(held) =
             held.filter(|_| cluster.spec.job.is_some() && cluster.appetite().is_none())

@@ -3,7 +3,7 @@
 use gleaner_crds::{Grant, Prospect, VirtualCluster, Written};
 use gleaner_planner::{Request, Shortfall};
 use gleaner_protocol::api::Choice;
-use gleaner_units::{Credits, Duration, Instant, Span};
+use gleaner_units::{Credits, Duration, Span};
 
 use super::{Book, requests::Known};
 use crate::{
@@ -72,20 +72,25 @@ impl Book {
                 cost: cost.as_number(),
             }
         };
-        Ok(choices
-            .map_err(|refusal| self.lack(cluster, refusal).1)?
-            .into_iter()
-            .map(choice)
-            .collect())
+        let words = |refusal| {
+            let mut job = cluster.clone();
+            job.spec.demand.walltime.0 = walltime;
+            self.lack(&job, refusal).1
+        };
+        Ok(choices.map_err(words)?.into_iter().map(choice).collect())
     }
 
     /// Of one that has hosts.
-    pub(super) fn shortfall_on(&self, cluster: &VirtualCluster, end: Instant) -> Shortfall {
+    pub(super) fn shortfall_on(&self, cluster: &VirtualCluster) -> Shortfall {
+        let ticket = standing::ticket(cluster);
         if cluster.appetite().is_some() {
-            return self.planner.shortfall(standing::ticket(cluster));
+            return self.planner.shortfall(ticket);
         }
-        let deadline = cluster.spec.demand.deadline.as_ref().map_or(Instant::NEVER, instant);
-        Shortfall { finish: Some(end).filter(|&end| end > deadline), cost: None }
+        let late = |deadline| {
+            let began = self.governance.granted_at(cluster).unwrap_or(self.now);
+            self.planner.finish(ticket, began).filter(|&end| end > instant(deadline))
+        };
+        Shortfall { finish: cluster.spec.demand.deadline.as_ref().and_then(late), cost: None }
     }
 
     /// Figures that move with every second are rounded up, and stand for as long as they would do.

@@ -118,7 +118,11 @@ impl Book {
             ),
             (None, more) => (QUEUED, format!("{has}, and {more} more at {when}.")),
         };
-        Answer::Waiting { reason, message: message + &caveats(&prospect), prospect }
+        Answer::Waiting {
+            reason,
+            message: message + &caveats(&prospect, &cluster.spec.demand, self.now),
+            prospect,
+        }
     }
 
     pub(super) fn refused(&self, cluster: &VirtualCluster, refusal: Refusal) -> Answer {
@@ -130,7 +134,11 @@ impl Book {
             self.tell(cluster, shortfall, &mut prospect);
         }
         let (reason, message) = self.lack(cluster, refusal);
-        Answer::Waiting { reason, message: message + &caveats(&prospect), prospect }
+        Answer::Waiting {
+            reason,
+            message: message + &caveats(&prospect, &cluster.spec.demand, self.now),
+            prospect,
+        }
     }
 
     fn too_dear(&self, cluster: &VirtualCluster, cost: Credits) -> (&'static str, String) {

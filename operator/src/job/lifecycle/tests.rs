@@ -51,6 +51,16 @@ fn failure() -> End {
 }
 
 #[test]
+fn a_job_that_ends_past_its_deadline_says_so_once() {
+    for (second, note) in [(0, ""), (-1, " It has missed its deadline of 1969-12-31T23:59:59Z.")] {
+        let mut job = job(0);
+        job.spec.demand.deadline = Some(Time(Timestamp::from_second(second).unwrap()));
+        attempt(&mut job, End::Succeeded { message: "Done.".into() });
+        assert_eq!(step(&mut job, &Claim::Missing, None).summary.message, format!("Done.{note}"));
+    }
+}
+
+#[test]
 fn only_the_jobs_own_failures_use_up_retries() {
     let mut job = job(1);
     for end in [End::lost("a", ""), End::refused("a", ""), failure(), End::lost("a", "")] {

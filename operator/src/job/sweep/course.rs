@@ -304,7 +304,7 @@ impl Draft<'_> {
                 &format!(
                     "It is running on {hosts}.{}{}",
                     self.warnings(),
-                    shortfall(&self.status.prospect)
+                    shortfall(&self.status.prospect, &self.job.spec.demand, self.second())
                 ),
             ),
             (None, false) => {

@@ -1,0 +1,81 @@
+//! The steps of the allocator's cycle that keep the ledger.
+
+use std::collections::HashMap;
+
+use gleaner_crds::{VirtualCluster, VirtualClusterStatus, Written};
+use gleaner_units::{Credits, Instant};
+use tracing::warn;
+
+use super::{
+    Allocator, answer::Answer, billing::Billing, governance, survey::Survey, telling::News,
+};
+use crate::{
+    ledger::{Hold, Sheet},
+    rulebook::Rights,
+};
+
+impl Allocator {
+    pub(super) fn settle(&self, now: Instant) {
+        let (books, rights) = (self.books(), self.cluster.all_rights(&self.cluster.rulebook()));
+        self.billing(&rights, &books.set_aside, &mut self.ledger.sheet(), now)
+            .settle(&self.cluster.clusters.all());
+    }
+
+    /// The hosts inside a standing cluster are paid for by that.
+    pub(super) fn bill(&self, survey: &Survey<'_>, grants: &mut [(&VirtualCluster, Answer)]) {
+        let (mut books, mut sheet) = (self.books(), self.ledger.sheet());
+        let Some((book, set_aside)) = books.campus() else { return };
+        let mut billing = self.billing(&survey.rights, set_aside, &mut sheet, survey.now);
+        for (cluster, answer) in grants.iter_mut().filter(|(cluster, _)| cluster.inside().is_none())
+        {
+            billing.bill(book, cluster, answer);
+        }
+        for (cluster, _) in survey.campus() {
+            billing.reserve(book, cluster);
+        }
+    }
+
+    fn billing<'a>(
+        &'a self,
+        rights: &'a HashMap<String, Rights>,
+        set_aside: &'a HashMap<String, Instant>,
+        sheet: &'a mut Sheet,
+        now: Instant,
+    ) -> Billing<'a> {
+        Billing { caches: &self.cluster, settings: &self.settings, rights, set_aside, sheet, now }
+    }
+
+    pub(super) async fn keep_ledger(&self) -> bool {
+        self.ledger
+            .keep()
+            .await
+            .inspect_err(|cause| warn!(%cause, "cannot store the ledger"))
+            .is_ok()
+    }
+
+    /// Whether the store has all that it holds. While that cannot be written, only free hosts are granted.
+    pub(super) fn is_covered(&self, cluster: &VirtualCluster) -> bool {
+        let held = |sheet: &Sheet| {
+            sheet.holds.get(governance::uid(cluster)).map(Hold::held).unwrap_or_default()
+        };
+        let stored = held(&self.ledger.stored());
+        held(&self.ledger.sheet()) <= stored
+    }
+
+    /// Of charges that are stored.
+    pub(super) async fn tell_costs(&self) -> kube::Result<()> {
+        let clusters = self.cluster.clusters.all();
+        let news: News<'_> = {
+            let sheet = self.ledger.stored();
+            let news = clusters.iter().filter_map(|cluster| {
+                let cost = Some(sheet.cost(governance::payer(cluster)))
+                    .filter(|&it| it > Credits::ZERO)
+                    .map(Written);
+                let status = cluster.status.as_ref().filter(|status| status.cost != cost)?;
+                Some((&**cluster, VirtualClusterStatus { cost, ..status.clone() }))
+            });
+            news.collect()
+        };
+        self.write_all(news).await
+    }
+}
