@@ -26,7 +26,7 @@ unit:
 
 bench:
 	cargo bench --locked --workspace --bench plan
-	e2e/with-lab cargo bench --locked --workspace --bench launch --bench desk --bench files --bench sweep
+	e2e/with-lab cargo bench --locked --workspace --bench launch --bench desk --bench files --bench sweep --bench queue
 
 image:
 	packaging/image

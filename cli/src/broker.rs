@@ -50,7 +50,7 @@ impl Broker {
             definition.as_ref().and_then(|found| found.annotations().get(BROKER_ANNOTATION));
         let (namespace, service) = place
             .and_then(|place| place.split_once('/'))
-            .context("Gleaner's chart is not installed in this cluster")?;
+            .context("Gleaner is not installed in this cluster, though its kinds are")?;
         let port = api::PORT_NAME;
         let proxy = format!("/api/v1/namespaces/{namespace}/services/https:{service}:{port}/proxy");
         let (home, namespace) = (namespace.to_owned(), client.default_namespace().to_owned());
@@ -60,6 +60,11 @@ impl Broker {
     /// Calls it as an administrator, who has a right to Gleaner's own namespace.
     pub fn at_home(self) -> Self {
         Self { namespace: self.home.clone(), token: Mutex::default(), ..self }
+    }
+
+    /// Gleaner's own namespace.
+    pub fn home(&self) -> &str {
+        &self.home
     }
 
     pub fn namespace(&self) -> &str {
@@ -87,6 +92,10 @@ impl Broker {
             | StatusCode::SERVICE_UNAVAILABLE
             | StatusCode::GATEWAY_TIMEOUT
             | StatusCode::TOO_MANY_REQUESTS => Err(Error::Unavailable(sentence(&body))),
+            StatusCode::NOT_FOUND if body.starts_with(b"{") => Err(Error::Refused(anyhow!(
+                "Gleaner is not installed in this cluster any more: {}",
+                sentence(&body)
+            ))),
             _ => Err(Error::Refused(anyhow!(sentence(&body)))),
         }
     }

@@ -10,11 +10,8 @@ use crate::{
     broker::Broker,
     connection::plainly,
     name::job_name,
-    output::{self, Format},
+    output::{self, Format, say, some_of},
 };
-
-/// How many of a group's hosts the table names.
-const NAMED: usize = 6;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -62,29 +59,29 @@ pub async fn print(client: Client, Options { job: name, output }: &Options) -> a
     let whole =
         Explanation { phase, reason: summary.reason, message: summary.message, prospect, hosts };
 
-    if *output != Format::Table {
+    if !output.is_table() {
         let rows = whole.hosts.iter().flat_map(|HostGroup { verdict, why, names }| {
             names.iter().map(|name| [name, verdict, why].map(String::clone))
         });
         return output::print(*output, &whole, ["host", "verdict", "why"], rows);
     }
-    println!("{name} is {}. {}", whole.phase, whole.message);
+    say(format_args!("{name} is {}. {}", whole.phase, whole.message))?;
     match (&whole.prospect.planned_start, &whole.prospect.promised_start) {
-        (_, Some(promised)) => println!("It is promised a start by {}.", promised.0),
-        (Some(planned), None) => println!("It is planned for {}, with no promise yet.", planned.0),
+        (_, Some(promised)) => say(format_args!("It is promised a start by {}.", promised.0))?,
+        (Some(planned), None) => {
+            say(format_args!("It is planned for {}, with no promise yet.", planned.0))?;
+        }
         (None, None) => {}
     }
-    if let Some(advice) = advice(&whole.prospect) {
-        println!("{advice}");
-    }
+    advice(&whole.prospect).map(say).transpose()?;
     if whole.hosts.is_empty() {
         return Ok(());
     }
-    println!();
-    let rows = whole.hosts.iter().map(|HostGroup { why, names, .. }| {
-        let more = if names.len() > NAMED { ", ..." } else { "" };
-        [names.len().to_string(), why.clone(), names[..names.len().min(NAMED)].join(", ") + more]
-    });
+    say("")?;
+    let rows = whole
+        .hosts
+        .iter()
+        .map(|HostGroup { why, names, .. }| [names.len().to_string(), why.clone(), some_of(names)]);
     output::print(*output, &whole, ["hosts", "are", "which"], rows)
 }
 

@@ -1,35 +1,110 @@
-//! `gleaner hosts`: the desktops, and how likely each is to stay free.
+//! `gleaner hosts`: the desktops, how likely each is to stay free, and their sums by room.
+
+use std::collections::BTreeMap;
 
 use gleaner_protocol::api::{self, HostOutlook, Hosts};
 use kube::Client;
+use serde::Serialize;
 
 use crate::{
     broker::Broker,
-    output::{self, Format},
+    output::{self, Format, note, say},
 };
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// What each row is for. By default a table shows both, and the other forms hosts
+    #[arg(long, value_name = "WHAT")]
+    by: Option<By>,
     /// The form of the output
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
 }
 
-pub async fn print(client: Client, Options { output }: &Options) -> anyhow::Result<()> {
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum By {
+    Host,
+    Room,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Sum {
+    room: String,
+    hosts: u64,
+    idle: u64,
+    in_use: u64,
+    closed: u64,
+    /// Asleep, offline or unknown.
+    away: u64,
+    idle_cpus: u64,
+}
+
+pub async fn print(client: Client, &Options { by, output }: &Options) -> anyhow::Result<()> {
     let path = api::hosts_path(client.default_namespace());
     let Hosts { is_learning, hosts } =
         serde_json::from_slice(Broker::find(client).await?.get(&path).await?.body())?;
     if hosts.is_empty() {
-        eprintln!("gleaner: no node has the label gleaner.dev/desktop=true");
-    } else if is_learning {
-        eprintln!(
-            "gleaner: the desktops have been watched for less than a day, so the chances are rough, and no job waits on them"
+        note("no node has the label gleaner.dev/desktop=true");
+    } else if is_learning && by != Some(By::Room) {
+        note(
+            "the desktops have been watched for less than a day, so the chances are rough, and no job waits on them",
         );
     }
-    let blank = if *output == Format::Table { "-" } else { "" };
-    let rows = hosts.iter().map(|HostOutlook { name, room, state, reason, stays_free }| {
-        let cells = [name, room, state, reason, stays_free.as_deref().unwrap_or_default()];
-        cells.map(|cell| if cell.is_empty() { blank } else { cell }.to_owned())
+    if by != Some(By::Room) {
+        let rows =
+            hosts.iter().map(|HostOutlook { name, room, state, reason, cpus, stays_free }| {
+                [
+                    name,
+                    room,
+                    state,
+                    reason,
+                    &cpus.to_string(),
+                    stays_free.as_deref().unwrap_or_default(),
+                ]
+                .map(str::to_owned)
+            });
+        output::print(
+            output,
+            &hosts,
+            ["host", "room", "state", "reason", "cpus", "stays-free-1h"],
+            rows,
+        )?;
+        if by.is_some() || !output.is_table() {
+            return Ok(());
+        }
+        say("")?;
+    }
+    let mut rooms = BTreeMap::<_, Vec<_>>::new();
+    for host in &hosts {
+        rooms.entry(host.room.as_str()).or_default().push(host);
+    }
+    let mut sums: Vec<_> = rooms.into_iter().map(|(room, hosts)| Sum::of(room, hosts)).collect();
+    sums.extend(output.is_table().then(|| Sum::of("(all)", &hosts)));
+    let rows = sums.iter().map(|Sum { room, hosts, idle, in_use, closed, away, idle_cpus }| {
+        let numbers = [hosts, idle, in_use, closed, away, idle_cpus].map(u64::to_string);
+        [std::slice::from_ref(room), &numbers].concat()
     });
-    output::print(*output, &hosts, ["host", "room", "state", "reason", "stays-free-1h"], rows)
+    output::print(
+        output,
+        &sums,
+        ["room", "hosts", "idle", "in-use", "closed", "away", "idle-cpus"],
+        rows,
+    )
+}
+
+impl Sum {
+    fn of<'a>(room: &str, hosts: impl IntoIterator<Item = &'a HostOutlook>) -> Self {
+        let mut sum = Self { room: room.to_owned(), ..Self::default() };
+        for host in hosts {
+            sum.hosts += 1;
+            match &*host.state {
+                "Idle" => (sum.idle, sum.idle_cpus) = (sum.idle + 1, sum.idle_cpus + host.cpus),
+                "InUse" => sum.in_use += 1,
+                "Closed" => sum.closed += 1,
+                _ => sum.away += 1,
+            }
+        }
+        sum
+    }
 }

@@ -6,7 +6,9 @@ use std::{
     path::Path,
 };
 
-use anyhow::Context;
+use anyhow::{Context, anyhow, ensure};
+use encoding_rs::{UTF_8, WINDOWS_1252};
+use gleaner_slurm::Remark;
 
 pub fn open(file: &Path) -> anyhow::Result<Box<dyn Read>> {
     if file == "-" {
@@ -21,4 +23,24 @@ pub fn read(file: &Path, limit: usize) -> anyhow::Result<Vec<u8>> {
     let read = open(file)?.take(limit as u64 + 1).read_to_end(&mut text);
     read.with_context(|| format!("cannot read {}", file.display()))?;
     Ok(text)
+}
+
+/// However an editor has saved it.
+pub fn text(file: &Path, mebibytes: usize) -> anyhow::Result<String> {
+    let bytes = read(file, mebibytes << 20)?;
+    ensure!(bytes.len() <= mebibytes << 20, "{} is larger than {mebibytes} MiB", file.display());
+    // A byte order mark overrides either encoding.
+    let text = if str::from_utf8(&bytes).is_ok() { UTF_8 } else { WINDOWS_1252 }.decode(&bytes).0;
+    ensure!(!text.contains('\0'), "{} is not text", file.display());
+    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\x1a');
+    if !text.contains('\n') {
+        return Ok(text.replace('\r', "\n"));
+    }
+    // A script may have a use for a carriage return inside a line.
+    Ok(text.split('\n').map(|line| line.trim_end_matches('\r')).collect::<Vec<_>>().join("\n"))
+}
+
+/// As compilers say it.
+pub fn at_line(file: &Path, Remark { line, message }: &Remark) -> anyhow::Error {
+    anyhow!("{}:{line}: {message}", file.display())
 }

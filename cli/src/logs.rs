@@ -15,6 +15,7 @@ use crate::{
     connection::plainly,
     files,
     name::job_name,
+    output::note,
 };
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -52,30 +53,40 @@ pub async fn print(
         ensure!(status.sweep.tasks.is_some(), "{job} has not started. {}", status.summary.message);
         let (log, failure) = files::task_log(client, job.clone(), task).await?;
         io::stdout().write_all(&log)?;
-        failure.inspect(|failure| eprintln!("gleaner: task {task} {failure}"));
+        failure.inspect(|failure| note(format_args!("task {task} {failure}")));
         return Ok(());
     }
     if found.spec.sweep.is_some() {
-        eprintln!(
-            "gleaner: {job} is a sweep, so this is only what its scripts print; --task N shows a task's output"
-        );
+        note(format_args!(
+            "{job} is a sweep, so this is only what its scripts print; --task N shows a task's output"
+        ));
     }
     let may_come = *follow && !status.phase.is_final();
     if let Some(attempt) = attempt {
         let made = status.attempts;
         ensure!(may_come || *attempt <= made, "{job} has no attempt {attempt}; it has made {made}");
     } else if status.attempts == 0 {
-        eprintln!("gleaner: {job} has not started. {}", status.summary.message);
+        note(format_args!("{job} has not started. {}", status.summary.message));
     }
 
-    let path = api::log_path(&namespace, job);
+    copy(&broker, job, *attempt, *follow).await
+}
+
+/// To standard output: one attempt's, or else those of all.
+pub async fn copy(
+    broker: &Broker,
+    job: &str,
+    attempt: Option<u32>,
+    follow: bool,
+) -> anyhow::Result<()> {
+    let path = api::log_path(broker.namespace(), job);
     let mut cursor = Cursor { attempt: attempt.unwrap_or(1), offset: 0 };
     let mut has_warned = false;
     loop {
         let piece = match broker.get(&format!("{path}?from={cursor}&wait={follow}")).await {
-            Err(error @ broker::Error::Unavailable(_)) if *follow => {
+            Err(error @ broker::Error::Unavailable(_)) if follow => {
                 if !std::mem::replace(&mut has_warned, true) {
-                    eprintln!("gleaner: {error}; waiting for it");
+                    note(format_args!("{error}; waiting for it"));
                 }
                 tokio::time::sleep(RETRY_PAUSE).await;
                 continue;
@@ -85,7 +96,7 @@ pub async fn print(
         has_warned = false;
         if attempt.is_none() && cursor.attempt > 1 && cursor.offset == 0 && !piece.body().is_empty()
         {
-            eprintln!("gleaner: attempt {}", cursor.attempt);
+            note(format_args!("attempt {}", cursor.attempt));
         }
         let mut stdout = io::stdout();
         stdout.write_all(piece.body())?;

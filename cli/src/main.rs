@@ -1,22 +1,37 @@
 //! `gleaner`, also usable as `kubectl gleaner`.
 
 mod broker;
+mod cancel;
+mod clock;
 mod connection;
+mod doctor;
 mod explain;
 mod files;
+mod follow;
 mod hosts;
 mod input;
+mod limits;
 mod logs;
+mod manifest;
 mod name;
 mod output;
+mod queue;
 mod quote;
+mod reserve;
+mod session;
 mod simulate;
+mod submit;
+mod table;
 mod timetable;
+mod topology;
 mod usage;
 
-use std::{io, process::ExitCode};
+use std::{
+    io::{self, Write},
+    process,
+};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 #[derive(Parser)]
 #[command(name = "gleaner", version, about = "Works with jobs on a campus's idle desktops")]
@@ -29,62 +44,126 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a command, an sbatch script or an MPIJob
+    Submit(Box<submit::Options>),
+    /// Follow a job to its end, fetch its outputs, and exit as it did
+    Wait(follow::Options),
+    /// List the jobs that run or wait, with their planned starts
+    Queue(queue::Options),
     /// Say when a job will start, and what stands between it and each desktop
     Explain(explain::Options),
-    /// Download a job's outputs
-    Fetch(files::fetch::Options),
-    /// Download a file or a folder from the namespace's store
-    Get(files::fetch::GetOptions),
-    /// List the desktops, each with its chance of staying free for the next hour
-    Hosts(hosts::Options),
     /// Print a job's output, during or after its run
     Logs(logs::Options),
-    /// List the namespace's files, and how much of its quota they take
-    Ls(files::list::Options),
+    /// Download a job's outputs
+    Fetch(files::fetch::Options),
+    /// End jobs, and keep their logs and outputs. Or give up a reservation
+    Cancel(cancel::Options),
+    /// Hold desktops for interactive work, as soon as possible or at a set time
+    Reserve(Box<reserve::Options>),
+    /// Open a terminal on the first host of a reservation or a running job
+    Shell(session::shell::Options),
+    /// Run a command on every host of a reservation or a running job
+    Exec(session::exec::Options),
     /// Upload a file or a folder to the namespace's store, for jobs' inputs
     Put(files::put::Options),
-    /// Say when a job could run and what it would cost, from the soonest to the cheapest
-    Quote(quote::Options),
+    /// Download a file or a folder from the namespace's store
+    Get(files::fetch::GetOptions),
+    /// List the namespace's files, and how much of its quota they take
+    Ls(files::list::Options),
     /// Remove files from the namespace's store
     Rm(files::RemoveOptions),
-    /// Replay a workload through the planner, to see what a campus would yield
-    Simulate(simulate::Options),
-    /// Print the times at which an iCalendar file is busy, as Gleaner understands it
-    Timetable(timetable::Options),
+    /// List the desktops with their chances of staying free, and sum them by room
+    Hosts(hosts::Options),
+    /// Show what the namespace may have and spend
+    Limits(limits::Options),
+    /// Say when a job could run and what it would cost, from the soonest to the cheapest
+    Quote(quote::Options),
     /// Report CPU hours and credits by namespace, job, room or month
     Usage(usage::Options),
+    /// Check the installation and your rights, and say how to mend each fault
+    Doctor(doctor::Options),
+    /// Print the HarvestJob for an sbatch script or an MPIJob
+    Convert(Box<manifest::ConvertOptions>),
+    /// Read a Slurm topology.conf, and label the nodes by it
+    Topology(topology::Options),
+    /// Print the times at which an iCalendar file is busy, as Gleaner understands it
+    Timetable(timetable::Options),
+    /// Replay a workload through the planner, to see what a campus would yield
+    Simulate(simulate::Options),
+    /// Print a shell's completions, as for: source <(gleaner completion bash)
+    Completion { shell: clap_complete::Shell },
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> ExitCode {
-    match run(Arguments::parse()).await {
-        Err(error) if !reader_has_left(&error) => {
-            eprintln!("gleaner: {error:#}");
-            ExitCode::FAILURE
-        }
-        _ => ExitCode::SUCCESS,
+/// Ends the program with this code. All has been said.
+#[derive(Debug, thiserror::Error)]
+#[error("exit code {0}")]
+struct Exit(i32);
+
+impl Exit {
+    fn with(code: i32) -> anyhow::Result<()> {
+        if code == 0 { Ok(()) } else { Err(Self(code).into()) }
     }
 }
 
-async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let client = async || arguments.connection.connect().await;
-    match arguments.command {
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let code = match Box::pin(run(Arguments::parse())).await.map_err(anyhow::Error::downcast) {
+        Err(Ok(Exit(code))) => code,
+        Err(Err(error)) if !reader_has_left(&error) => {
+            output::note(format_args!("{error:#}"));
+            1
+        }
+        _ => 0,
+    };
+    // Returning would wait for a thread that may be reading standard input.
+    process::exit(code);
+}
+
+async fn run(Arguments { connection, command }: Arguments) -> anyhow::Result<()> {
+    let client = async || connection.connect().await;
+    match command {
+        Command::Submit(options) => Box::pin(submit::run(&connection, &options)).await,
+        Command::Wait(options) => follow::run(client().await?, &options).await,
+        Command::Queue(options) => queue::print(client().await?, &options).await,
         Command::Explain(options) => explain::print(client().await?, &options).await,
-        Command::Fetch(options) => files::fetch::outputs(client().await?, &options).await,
-        Command::Get(options) => files::fetch::path(client().await?, &options).await,
-        Command::Hosts(options) => hosts::print(client().await?, &options).await,
         Command::Logs(options) => logs::print(client().await?, &options).await,
-        Command::Ls(options) => files::list::print(client().await?, options).await,
+        Command::Fetch(options) => files::fetch::outputs(client().await?, &options).await,
+        Command::Cancel(options) => cancel::run(client().await?, &options).await,
+        Command::Reserve(options) => reserve::run(&connection, &options).await,
+        Command::Shell(options) => Box::pin(session::shell::run(client().await?, &options)).await,
+        Command::Exec(options) => session::exec::run(client().await?, &options).await,
         Command::Put(options) => files::put::run(client().await?, &options).await,
-        Command::Quote(options) => quote::run(&arguments.connection, &options).await,
+        Command::Get(options) => files::fetch::path(client().await?, &options).await,
+        Command::Ls(options) => files::list::print(client().await?, options).await,
         Command::Rm(options) => files::remove(client().await?, options).await,
-        Command::Simulate(options) => simulate::run(&options),
-        Command::Timetable(options) => timetable::print(&options),
+        Command::Hosts(options) => hosts::print(client().await?, &options).await,
+        Command::Limits(options) => limits::print(client().await?, &options).await,
+        Command::Quote(options) => quote::run(&connection, &options).await,
         Command::Usage(options) => usage::print(client().await?, &options).await,
+        Command::Doctor(options) => doctor::run(&connection, &options).await,
+        Command::Convert(options) => manifest::convert(&connection, &options),
+        Command::Topology(options) => topology::run(&connection, &options).await,
+        Command::Timetable(options) => timetable::print(&options),
+        Command::Simulate(options) => simulate::run(&options),
+        Command::Completion { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "gleaner", &mut script);
+            Ok(io::stdout().write_all(&script)?)
+        }
     }
 }
 
 /// As when the output is piped into `head`.
 fn reader_has_left(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_options_of_a_command_clash() {
+        Arguments::command().debug_assert();
+    }
 }

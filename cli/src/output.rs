@@ -1,48 +1,120 @@
-//! A result, in the form that `-o` asks for.
+//! A result in the form that `-o` asks for, and sentences for the user.
 
-use std::io::{self, Write};
+use std::{
+    borrow::Cow,
+    fmt::Display,
+    io::{self, Write},
+};
 
 use gleaner_sweep::as_text;
 use serde::Serialize;
 
+use crate::table;
+
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Table,
+    /// A table that is not cut to the terminal's width
+    Wide,
     Json,
     Yaml,
     Csv,
 }
 
+impl Format {
+    pub fn is_table(self) -> bool {
+        matches!(self, Self::Table | Self::Wide)
+    }
+}
+
+/// For an object of the API.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum ObjectFormat {
+    Name,
+    Json,
+    Yaml,
+}
+
+impl ObjectFormat {
+    pub fn print(self, object: &impl Serialize) -> anyhow::Result<()> {
+        let object = serde_json::to_value(object)?;
+        let text = match self {
+            Self::Name => {
+                let text = |pointer| {
+                    object.pointer(pointer).and_then(|it| it.as_str()).unwrap_or_default()
+                };
+                format!("{}.gleaner.dev/{}\n", text("/kind").to_lowercase(), text("/metadata/name"))
+            }
+            Self::Json => serde_json::to_string_pretty(&object)? + "\n",
+            Self::Yaml => gleaner_crds::yaml::to_string(&object)?,
+        };
+        Ok(io::stdout().write_all(text.as_bytes())?)
+    }
+}
+
 /// JSON and YAML show `whole`, and the others the rows.
-pub fn print<const N: usize>(
+pub fn print<Row: AsRef<[String]>>(
     format: Format,
     whole: &impl Serialize,
-    columns: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
+    columns: impl IntoIterator<Item = impl AsRef<str>>,
+    rows: impl IntoIterator<Item = Row>,
 ) -> anyhow::Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
+    let columns = columns.into_iter().map(|column| column.as_ref().to_owned());
     match format {
         Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(whole)?)?,
         Format::Yaml => write!(out, "{}", gleaner_crds::yaml::to_string(whole)?)?,
         Format::Csv => {
             let mut sheet = csv::Writer::from_writer(Vec::new());
-            for row in [columns.map(str::to_owned)].into_iter().chain(rows) {
-                sheet.write_record(row.iter().map(|cell| as_text(cell).into_owned()))?;
+            sheet.write_record(columns)?;
+            for row in rows {
+                sheet.write_record(row.as_ref().iter().map(|cell| as_text(cell).into_owned()))?;
             }
             out.write_all(&sheet.into_inner()?)?;
         }
-        Format::Table => {
-            let rows: Vec<_> = [columns.map(str::to_uppercase)].into_iter().chain(rows).collect();
-            let width = |column: usize| {
-                rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-            };
-            let widths: [usize; N] = std::array::from_fn(width);
-            for row in &rows {
-                let cells: Vec<_> =
-                    row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-                writeln!(out, "{}", cells.join("   ").trim_end())?;
-            }
+        Format::Table | Format::Wide => {
+            let rows: Vec<_> = rows.into_iter().collect();
+            let size = console::Term::stdout().size_checked().filter(|_| format == Format::Table);
+            let header: Vec<_> = columns.map(|column| column.to_uppercase()).collect();
+            table::write(&mut out, &header, &rows, size.map(|(_, width)| width.into()))?;
         }
     }
     Ok(out.flush()?)
+}
+
+/// A result, on standard output.
+pub fn say(sentence: impl Display) -> anyhow::Result<()> {
+    Ok(writeln!(io::stdout(), "{}", harmless(&sentence.to_string()))?)
+}
+
+/// A warning, or news on the way to a result. It does not matter if nobody reads it.
+pub fn note(sentence: impl Display) {
+    writeln!(io::stderr(), "gleaner: {}", harmless(&sentence.to_string())).ok();
+}
+
+/// One line, in which nothing can steer a terminal or turn the text around.
+pub fn harmless(text: &str) -> Cow<'_, str> {
+    let steers =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(steers) {
+        return text.into();
+    }
+    let shown = |c: char| match c {
+        '\n' | '\t' => " ".to_owned(),
+        _ if steers(c) => c.escape_default().to_string(),
+        _ => c.to_string(),
+    };
+    text.chars().map(shown).collect()
+}
+
+/// Such as `1 host` and `2 hosts`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first few.
+pub fn some_of(names: &[impl AsRef<str>]) -> String {
+    const NAMED: usize = 6;
+    let first: Vec<_> = names.iter().take(NAMED).map(AsRef::as_ref).collect();
+    first.join(", ") + if names.len() > NAMED { ", ..." } else { "" }
 }

@@ -2,31 +2,20 @@
 
 use std::{num::NonZeroUsize, path::PathBuf};
 
-use anyhow::{Context, bail, ensure};
-use gleaner_crds::{
-    ClusterPhase, CreditsField, Demand, HarvestJob, Sharing, VirtualCluster, VirtualClusterSpec,
-    Written, yaml,
-};
+use anyhow::{Context, ensure};
+use gleaner_crds::{CreditsField, Demand, Sharing, VirtualCluster, VirtualClusterSpec, Written};
 use gleaner_protocol::api::{self, Choice};
 use gleaner_units::Credits;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::{
-    Api, Client, ResourceExt,
-    api::{DeleteParams, PostParams},
-    runtime::wait::await_condition,
-};
-use serde_json::{Value, json};
+use kube::{Client, ResourceExt};
 
 use crate::{
     broker::Broker,
-    connection::{Connection, plainly},
-    input,
-    output::{self, Format},
+    connection::Connection,
+    input, manifest,
+    output::{self, Format, note, say},
+    reserve, submit,
 };
-
-/// The API server takes no larger object.
-const LARGEST: usize = 3 << 20;
-const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -48,14 +37,18 @@ pub async fn run(
     connection: &Connection,
     Options { filename, take, max_cost, output }: &Options,
 ) -> anyhow::Result<()> {
-    let manifest =
-        read(&input::read(filename, LARGEST)?).with_context(|| filename.display().to_string())?;
+    let text = input::text(filename, manifest::LARGEST)?;
+    let mut manifest = manifest::only_one(&text, &["HarvestJob"])
+        .with_context(|| filename.display().to_string())?;
     let name = manifest["metadata"]["name"].as_str().unwrap_or("quote").to_owned();
     let client = connection.connect_for(manifest["metadata"]["namespace"].as_str()).await?;
-    let (broker, job) =
-        (Broker::find(client.clone()).await?, check(&client, &name, manifest).await?);
+    manifest["metadata"] = serde_json::json!({"name": name});
+    let broker = Broker::find(client.clone()).await?;
+    let job =
+        submit::create(&client, &manifest, submit::Manner { is_dry_run: true, may_rename: true })
+            .await?;
     if let Some(home) = &job.spec.virtual_cluster {
-        eprintln!("gleaner: inside {home} the job costs nothing; this is for other hosts");
+        note(format_args!("inside {home} the job costs nothing; this is for other hosts"));
     }
     let answer = broker
         .post(&api::quote_path(broker.namespace()), serde_json::to_vec(&job.spec)?.into())
@@ -71,12 +64,11 @@ pub async fn run(
             max_cost.is_none_or(|most| cost <= most),
             "choice {number} now costs {cost} credits"
         );
-        return reserve(client, &format!("{name}-hosts"), job.spec.demand, choice).await;
+        return take_choice(client, &format!("{name}-hosts"), job.spec.demand, choice).await;
     }
-    let blank = if *output == Format::Table { "-" } else { "" };
     let rows = (1..).zip(&choices).map(
         |(number, Choice { start, finish, hosts, risk, cost, .. }): (u32, _)| {
-            let risk = risk.as_deref().unwrap_or(blank).to_owned();
+            let risk = risk.clone().unwrap_or_default();
             [
                 number.to_string(),
                 start.clone(),
@@ -90,35 +82,8 @@ pub async fn run(
     output::print(*output, &choices, ["choice", "start", "finish", "hosts", "risk", "cost"], rows)
 }
 
-fn read(bytes: &[u8]) -> anyhow::Result<Value> {
-    ensure!(bytes.len() <= LARGEST, "it is larger than 3 MiB");
-    // A byte order mark overrides the encoding.
-    let mut jobs = yaml::documents(&encoding_rs::UTF_8.decode(bytes).0)?;
-    jobs.retain(|document| document["kind"] == "HarvestJob");
-    ensure!(jobs.len() == 1, "it must have one HarvestJob, and has {}", jobs.len());
-    Ok(jobs.remove(0))
-}
-
-/// Has the API server check it and fill in its defaults, in a dry run.
-async fn check(client: &Client, name: &str, mut manifest: Value) -> anyhow::Result<HarvestJob> {
-    let jobs = Api::<HarvestJob>::default_namespaced(client.clone());
-    let path = format!("{}?dryRun=All&fieldValidation=Strict", jobs.resource_url());
-    let mut try_as = async |metadata| {
-        manifest["metadata"] = metadata;
-        let request = http::Request::post(&path).header("content-type", "application/json");
-        anyhow::Ok(client.request(request.body(serde_json::to_vec(&manifest)?)?).await)
-    };
-    match try_as(json!({"name": name})).await? {
-        Err(kube::Error::Api(status)) if status.is_already_exists() => {
-            try_as(json!({"generateName": "quote-"})).await?
-        }
-        answer => answer,
-    }
-    .map_err(plainly)
-}
-
 /// The choice's cost is its budget, so it is refused if the price has risen meanwhile.
-async fn reserve(
+async fn take_choice(
     client: Client,
     name: &str,
     demand: Demand,
@@ -134,52 +99,18 @@ async fn reserve(
         budget: Some(CreditsField(Credits::from_number(choice.cost))),
         ..demand
     };
-    let spec =
-        VirtualClusterSpec { demand, start_at: Some(Time(choice.start.parse()?)), job: None };
-    let clusters = Api::default_namespaced(client);
-    clusters
-        .create(&PostParams::default(), &VirtualCluster::new(name, spec))
-        .await
-        .map_err(plainly)?;
-    let is_answered = |cluster: Option<&VirtualCluster>| {
-        cluster.is_none_or(|it| it.phase() != ClusterPhase::Pending)
+    let spec = VirtualClusterSpec {
+        demand,
+        start_at: Some(Time(choice.start.parse()?)),
+        image: None,
+        job: None,
     };
-    let answered =
-        tokio::time::timeout(PATIENCE, await_condition(clusters.clone(), name, is_answered)).await;
-    let cluster = answered
-        .with_context(|| format!("the VirtualCluster {name} is made, but has no answer yet"))??;
-    let cluster = cluster.with_context(|| format!("the VirtualCluster {name} has been deleted"))?;
-    if cluster.phase() == ClusterPhase::Refused {
-        clusters.delete(name, &DeleteParams::default()).await.map_err(plainly)?;
-        bail!("{}", cluster.status.unwrap_or_default().summary.message);
-    }
+    let cluster = reserve::make(client, &VirtualCluster::new(name, spec)).await?;
     let Choice { start, finish, cost, .. } = choice;
-    println!("Reserved from {start} to {finish}, for at most {cost} credits.");
-    println!("Add `virtualCluster: {}` to the job's spec, and apply it.", cluster.name_any());
-    println!(
-        "To cancel: kubectl delete virtualcluster {name} -n {}",
+    say(format_args!("Reserved from {start} to {finish}, for at most {cost} credits."))?;
+    say(format_args!("Add `virtualCluster: {name}` to the job's spec, and apply it."))?;
+    say(format_args!(
+        "To cancel: gleaner cancel {name} -n {}",
         cluster.namespace().unwrap_or_default()
-    );
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_one_job_of_a_file_is_read_however_that_was_saved() {
-        let text =
-            "---\n# a note\n---\nkind: ConfigMap\n---\nkind: HarvestJob\nspec: {image: é}\n---\n";
-        let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-        let wide: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in [text.as_bytes(), windows.as_bytes(), &wide] {
-            assert_eq!(read(bytes).unwrap()["spec"]["image"], "é");
-        }
-        assert_eq!(
-            read(text.repeat(2).as_bytes()).unwrap_err().to_string(),
-            "it must have one HarvestJob, and has 2"
-        );
-        assert!(read(b"kind: [\n").unwrap_err().to_string().contains("line"));
-    }
+    ))
 }

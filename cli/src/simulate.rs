@@ -17,7 +17,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::{
     input,
-    output::{self, Format},
+    output::{self, Format, note},
 };
 
 const HOUR: u64 = 3600;
@@ -123,7 +123,7 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
         bar.set_length(jobs as u64);
         bar.set_position(finished as u64);
         if bar.is_hidden() && std::mem::replace(&mut tenths, finished * 10 / jobs) != tenths {
-            eprintln!("gleaner: {finished} of {jobs} jobs have finished");
+            note(format_args!("{finished} of {jobs} jobs have finished"));
         }
     });
     bar.finish_and_clear();
@@ -135,9 +135,9 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
         "every job of {name} needs more hosts than the pool's {hosts}"
     );
     if unusable + too_large > 0 {
-        eprintln!(
-            "gleaner: jobs left out: {unusable} with no run time, size or submission; {too_large} too large for the pool"
-        );
+        note(format_args!(
+            "jobs left out: {unusable} with no run time, size or submission; {too_large} too large for the pool"
+        ));
     }
     write(options.attempts.as_deref(), |file| outcome.write_attempts(file))?;
     write(options.report.as_deref(), |file| outcome.write_report(&options.described(), file))?;
@@ -178,8 +178,8 @@ impl Options {
                     || sessions
                         .all(|session| first.is_some_and(|job| session.until < job.submitted))
                 {
-                    eprintln!(
-                        "gleaner: the logins are of another time than the jobs; see the workload's UnixStartTime"
+                    note(
+                        "the logins are of another time than the jobs; see the workload's UnixStartTime",
                     );
                 }
                 Campus::new(desktops)
@@ -191,10 +191,10 @@ impl Options {
             let unnamed = campus
                 .close(&timetable.with_context(|| file.display().to_string())?, self.hand_back);
             if !unnamed.is_empty() {
-                eprintln!(
-                    "gleaner: no event's LOCATION in {} matches the rooms {unnamed:?}; if none matches any room, every event closes all",
+                note(format_args!(
+                    "no event's LOCATION in {} matches the rooms {unnamed:?}; if none matches any room, every event closes all",
                     file.display()
-                );
+                ));
             }
         }
         Ok(campus)

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::{
     input,
-    output::{self, Format},
+    output::{self, Format, note},
 };
 
 #[derive(clap::Args)]
@@ -45,9 +45,9 @@ pub fn print(options: &Options) -> anyhow::Result<()> {
     let text = input::read(&options.file, SIZE_LIMIT)?;
     let timetable = Timetable::read(&text, zone, window).with_context(|| file.to_string())?;
     if let Some(line) = timetable.assumed_utc() {
-        eprintln!(
-            "gleaner: {file}: line {line} has no time zone, and is taken as UTC; --zone names another"
-        );
+        note(format_args!(
+            "{file}: line {line} has no time zone, and is taken as UTC; --zone names another"
+        ));
     }
 
     let busy = match &options.room {
@@ -55,9 +55,9 @@ pub fn print(options: &Options) -> anyhow::Result<()> {
         Some(room) => {
             if !timetable.mentions(room) {
                 let some: Vec<_> = timetable.locations().take(10).collect();
-                eprintln!(
-                    "gleaner: no event's LOCATION is {room:?}; among those of {file} are {some:?}"
-                );
+                note(format_args!(
+                    "no event's LOCATION is {room:?}; among those of {file} are {some:?}"
+                ));
             }
             timetable.at(&[room])
         }

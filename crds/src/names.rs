@@ -7,6 +7,11 @@ pub const DESKTOP: &str = "gleaner.dev/desktop";
 /// The `schedulerName` of job pods. Unlike a label, nobody can change it.
 pub const SCHEDULER: &str = "gleaner.dev";
 
+/// On a job's pods and Secrets: its name, cut to the length of a label.
+pub const JOB_LABEL: &str = "gleaner.dev/job";
+/// On a job's pods: the host's place among the attempt's.
+pub const HOST_INDEX_LABEL: &str = "gleaner.dev/host-index";
+
 /// The label, and its value, that the chart puts on the agents' pods.
 pub const AGENT_LABEL: (&str, &str) = ("app.kubernetes.io/name", "gleaner-agent");
 

@@ -35,6 +35,10 @@ pub struct VirtualClusterSpec {
     /// which is confirmed or refused at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_at: Option<Time>,
+    /// The image that `gleaner shell` and `gleaner exec` run on its hosts. Those that hold it are preferred.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 1024), pattern(r"^\S+$"))]
+    pub image: Option<String>,
     /// Set by the operator alone, on the VirtualCluster of a HarvestJob. One
     /// without it holds its hosts for its walltime, for the jobs that name it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -149,6 +153,11 @@ impl VirtualCluster {
     /// The name of the standing cluster that its job runs in.
     pub fn inside(&self) -> Option<&str> {
         self.spec.job.as_ref()?.inside.as_deref()
+    }
+
+    /// Its own, or its job's.
+    pub fn image(&self) -> Option<&str> {
+        self.spec.image.as_deref().or_else(|| self.spec.job.as_ref()?.image.as_deref())
     }
 
     pub fn appetite(&self) -> Option<&Appetite> {

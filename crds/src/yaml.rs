@@ -8,8 +8,41 @@ use crate::{AccessPolicy, Account, HarvestJob, HostPolicy, IdleHost, VirtualClus
 
 const HEADER: &str = "# Generated from the types in crds/src by `make crds`. Do not edit.\n";
 
+/// kubectl reads YAML 1.1, in which more words are truth values or numbers than the library knows of.
+/// That cannot be told to quote a text, but does so for one with a control character, which is then taken out.
 pub fn to_string(value: &impl serde::Serialize) -> Result<String, serde_yaml::Error> {
-    serde_yaml::to_string(value)
+    let (plain, mut marks) = (serde_yaml::to_string(value)?, 1);
+    while plain.contains(&r"\x01".repeat(marks)) {
+        marks += 1;
+    }
+    let mut value = serde_yaml::to_value(value)?;
+    mark_ambiguous(&mut value, &"\x01".repeat(marks));
+    Ok(serde_yaml::to_string(&value)?.replace(&r"\x01".repeat(marks), ""))
+}
+
+fn mark_ambiguous(value: &mut serde_yaml::Value, mark: &str) {
+    use serde_yaml::Value::{Mapping, Sequence, String};
+    match value {
+        String(text) => {
+            let is_truth =
+                ["y", "n", "yes", "no", "on", "off"].iter().any(|it| text.eq_ignore_ascii_case(it));
+            let is_number = text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c))
+                && text.contains(['_', 'X', 'O', 'B'])
+                && text.chars().all(|c| c.is_ascii_hexdigit() || "+-._xXoO".contains(c));
+            if is_truth || is_number {
+                text.insert_str(0, mark);
+            }
+        }
+        Sequence(items) => items.iter_mut().for_each(|item| mark_ambiguous(item, mark)),
+        Mapping(fields) => {
+            for (mut key, mut field) in std::mem::take(fields) {
+                mark_ambiguous(&mut key, mark);
+                mark_ambiguous(&mut field, mark);
+                fields.insert(key, field);
+            }
+        }
+        _ => {}
+    }
 }
 
 /// Those of a file that are not empty, as kubectl would send them.
@@ -40,4 +73,19 @@ pub fn definitions() -> Result<Vec<(String, String)>, serde_yaml::Error> {
     .iter()
     .map(file)
     .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn what_kubectl_would_not_read_as_text_is_quoted() {
+        let value = json!({"N": ["off", "1_000", "north", "echo \"\\x01\"\n"]});
+        let text = to_string(&value).unwrap();
+        assert!(text.starts_with("\"N\":\n- \"off\"\n- \"1_000\"\n- north\n"), "{text}");
+        assert_eq!(documents(&text).unwrap(), [value]);
+    }
 }

@@ -86,9 +86,14 @@ impl Run {
         Self { input, ..self }
     }
 
-    pub fn spawn(&mut self) -> Child {
+    /// Its input stays open.
+    pub(crate) fn start(&mut self) -> Child {
         self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = self.command.spawn().expect("the script is executable");
+        self.command.spawn().expect("the script is executable")
+    }
+
+    pub fn spawn(&mut self) -> Child {
+        let mut child = self.start();
         let mut stdin = child.stdin.take().expect("it was piped");
         stdin.write_all(&self.input).expect("the command reads its input");
         child
@@ -110,6 +115,13 @@ impl Run {
     #[track_caller]
     pub fn ok(self) -> String {
         String::from_utf8_lossy(&self.bytes()).trim_end().to_owned()
+    }
+
+    /// Its exit code, its output and its complaints.
+    pub fn outcome(mut self) -> (i32, String, String) {
+        let Output { status, stdout, stderr } = self.output();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end().to_owned();
+        (status.code().unwrap_or(-1), text(&stdout), text(&stderr))
     }
 
     /// What kubectl prints with `-o json`.

@@ -2,9 +2,10 @@
 
 use std::{collections::HashMap, fs, path::PathBuf};
 
+use serde_json::json;
 use tempfile::TempDir;
 
-use crate::{Campus, Job, Run};
+use crate::{Campus, Job, Run, kubectl, lab};
 
 pub struct Laptop<'a> {
     campus: &'a Campus,
@@ -14,6 +15,32 @@ pub struct Laptop<'a> {
 impl<'a> Laptop<'a> {
     pub fn of(campus: &'a Campus) -> Self {
         Self { campus, folder: tempfile::tempdir().expect("there is a folder for temporary files") }
+    }
+
+    /// Of a user who has this role in the test's namespace, and no other right.
+    pub fn of_user(campus: &'a Campus, role: &str) -> Self {
+        let (laptop, namespace) = (Self::of(campus), &campus.namespace);
+        campus.kubectl(&format!("create serviceaccount {role}")).ok();
+        campus
+            .kubectl(&format!(
+                "create rolebinding {role} --clusterrole={role} --serviceaccount={namespace}:{role}"
+            ))
+            .ok();
+        let mut config = kubectl("config view --raw").json();
+        config["users"][0]["user"] =
+            json!({"token": campus.kubectl(&format!("create token {role}")).ok()});
+        config["contexts"][0]["context"]["namespace"] = json!(namespace);
+        laptop.write(".kube/config", config.to_string());
+        laptop
+    }
+
+    /// A Bash script that such a user runs, with the folder for a home.
+    pub fn run(&self, script: &str) -> Run {
+        let home = self.folder.path().display();
+        let shell =
+            lab("run env -u KUBECONFIG -u XDG_CONFIG_HOME -u GLEANER_SETTINGS -u NO_COLOR -C")
+                .arg(&home);
+        shell.arg(&format!("HOME={home}")).arg("bash").arg("-ec").arg(script)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

@@ -7,6 +7,7 @@ mod job;
 mod kernel;
 mod lab;
 mod laptop;
+mod terminal;
 mod wait;
 
 pub use bench::{median, peak_in, peak_on, run_parts, verdict};
@@ -15,4 +16,5 @@ pub use job::{Job, count_to, only};
 pub use kernel::{VM, is_frozen, job_setting, monitor, pods_setting};
 pub use lab::{Run, checkout, condor, hyperqueue, kubectl, lab, on, slurm};
 pub use laptop::Laptop;
+pub use terminal::Terminal;
 pub use wait::{eventually, eventually_some};

@@ -8,6 +8,7 @@ use std::{
 /// The pause between looks is this many times what a look took. Looking more
 /// often would take the machine's few cores from what is looked at.
 const PAUSE: u32 = 4;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 
 fn limit() -> Duration {
@@ -24,7 +25,7 @@ pub fn eventually_some<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T 
             return found;
         }
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        thread::sleep((began.elapsed() * PAUSE).min(LONGEST_PAUSE));
+        thread::sleep((began.elapsed() * PAUSE).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
     }
 }
 

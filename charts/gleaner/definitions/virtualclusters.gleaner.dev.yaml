@@ -68,6 +68,13 @@ spec:
                 minimum: 1.0
                 nullable: true
                 type: integer
+              image:
+                description: The image that `gleaner shell` and `gleaner exec` run on its hosts. Those that hold it are preferred.
+                maxLength: 1024
+                minLength: 1
+                nullable: true
+                pattern: ^\S+$
+                type: string
               job:
                 description: |-
                   Set by the operator alone, on the VirtualCluster of a HarvestJob. One

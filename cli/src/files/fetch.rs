@@ -10,7 +10,11 @@ use gleaner_protocol::files::{MOST_OFFERS, Reply, Request, UserRequest};
 use kube::{Api, Client};
 
 use super::{CALLS_AT_ONCE, Damaged, Store, progress, summary, unexpected};
-use crate::{connection::plainly, name::job_name};
+use crate::{
+    connection::plainly,
+    name::job_name,
+    output::{note, say},
+};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -30,6 +34,11 @@ pub struct GetOptions {
 }
 
 pub async fn outputs(client: Client, Options { job, dir }: &Options) -> anyhow::Result<()> {
+    say(download_outputs(client, job, dir).await?)
+}
+
+/// Gives a sentence on what has come.
+pub async fn download_outputs(client: Client, job: &str, dir: &Path) -> anyhow::Result<String> {
     let (store, namespace) =
         (Store::find(client.clone()).await?, client.default_namespace().to_owned());
     let found =
@@ -47,8 +56,8 @@ pub async fn outputs(client: Client, Options { job, dir }: &Options) -> anyhow::
     };
     let (mut after, mut stored, mut fetched) = (Name::default(), 0, Fetched::default());
     loop {
-        let tree =
-            tree(&store, UserRequest::Outputs { job: job.clone(), after: after.clone() }).await?;
+        let tree = tree(&store, UserRequest::Outputs { job: job.to_owned(), after: after.clone() })
+            .await?;
         let is_last = tree.len() < MOST_ENTRIES;
         after = tree.iter().next_back().map_or(after, |(name, _)| name.clone());
         stored += tree.files().count();
@@ -62,17 +71,16 @@ pub async fn outputs(client: Client, Options { job, dir }: &Options) -> anyhow::
         }
     }
     if let lost @ 1.. = usize::try_from(outputs.amount.files).unwrap_or(0).saturating_sub(stored) {
-        eprintln!("gleaner: {lost} of the outputs have been removed or replaced");
+        note(format_args!("{lost} of the outputs have been removed or replaced"));
     }
     if let Some(tasks) = status.sweep.tasks.filter(|_| !status.phase.is_final()) {
-        eprintln!(
-            "gleaner: {job} has not ended; about {} of its {} tasks have",
+        note(format_args!(
+            "{job} has not ended; about {} of its {} tasks have",
             tasks.succeeded + tasks.failed,
             tasks.total
-        );
+        ));
     }
-    fetched.report(dir);
-    Ok(())
+    Ok(fetched.report(dir))
 }
 
 #[derive(Default)]
@@ -82,8 +90,10 @@ struct Fetched {
 }
 
 impl Fetched {
-    fn report(&self, place: &Path) {
-        println!("Fetched {} to {}.", summary(self.files, self.bytes), place.display());
+    fn report(&self, place: &Path) -> String {
+        let place =
+            if place == "." { "this folder".to_owned() } else { place.display().to_string() };
+        format!("Fetched {} to {place}.", summary(self.files, self.bytes))
     }
 }
 
@@ -106,8 +116,7 @@ pub async fn path(client: Client, GetOptions { remote, local }: &GetOptions) -> 
         )
         .await?;
     }
-    fetched.report(&local);
-    Ok(())
+    say(fetched.report(&local))
 }
 
 async fn tree(store: &Store, request: UserRequest) -> anyhow::Result<Tree> {

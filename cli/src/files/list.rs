@@ -8,7 +8,7 @@ use kube::Client;
 use serde::Serialize;
 
 use super::{Store, unexpected};
-use crate::output::{self, Format};
+use crate::output::{self, Format, note};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -31,7 +31,7 @@ struct Row {
 pub async fn print(client: Client, Options { remote, output }: Options) -> anyhow::Result<()> {
     let reply = Store::find(client).await?.ask(Request::User(UserRequest::List(remote))).await?;
     let Reply::Listing(listing) = reply else { return Err(unexpected()) };
-    let is_table = output == Format::Table;
+    let is_table = output.is_table();
     let row = |Item { name, kind, bytes, modified }| Row {
         name: if is_table { name.to_string() } else { name.as_path().display().to_string() },
         kind,
@@ -51,11 +51,11 @@ pub async fn print(client: Client, Options { remote, output }: Options) -> anyho
         cells,
     )?;
     if is_table {
-        eprintln!(
-            "The namespace uses {} of {}.",
+        note(format_args!(
+            "the namespace uses {} of {}",
             HumanBytes(listing.used),
             HumanBytes(listing.quota)
-        );
+        ));
     }
     Ok(())
 }

@@ -16,7 +16,10 @@ use gleaner_protocol::{
 use indicatif::{ProgressBar, ProgressStyle};
 use kube::Client;
 
-use crate::broker::{self, Broker};
+use crate::{
+    broker::{self, Broker},
+    output::{count, note},
+};
 
 /// Enough to keep a link busy across the API server's proxy.
 const CALLS_AT_ONCE: usize = 4;
@@ -40,7 +43,7 @@ pub async fn remove(
 ) -> anyhow::Result<()> {
     let store = Store::find(client).await?;
     for name in paths {
-        store.ask(Request::User(UserRequest::Remove { name, is_recursive: recursive })).await?;
+        store.remove(name, recursive).await?;
     }
     Ok(())
 }
@@ -62,21 +65,26 @@ pub async fn task_log(
 struct Damaged(Digest);
 
 /// The files of the caller's namespace.
-struct Store {
+pub struct Store {
     broker: Broker,
     path: String,
 }
 
 impl Store {
-    async fn find(client: Client) -> anyhow::Result<Self> {
+    pub async fn find(client: Client) -> anyhow::Result<Self> {
         let path = api::files_path(client.default_namespace());
         Ok(Self { broker: Broker::find(client).await?, path })
+    }
+
+    pub async fn remove(&self, name: Name, is_recursive: bool) -> anyhow::Result<()> {
+        self.ask(Request::User(UserRequest::Remove { name, is_recursive })).await.map(drop)
     }
 
     /// A reply that says no is an error.
     async fn ask(&self, request: Request) -> anyhow::Result<Reply> {
         let (body, began) = (wire::encode(&request)?, Instant::now());
         drop(request);
+        let mut has_warned = false;
         loop {
             let why = match self.broker.post(&self.path, body.clone()).await {
                 Ok(response) => match wire::decode(response.body())? {
@@ -88,6 +96,9 @@ impl Store {
                 Err(error @ broker::Error::Unavailable(_)) => error.to_string(),
                 Err(error) => return Err(error.into()),
             };
+            if !std::mem::replace(&mut has_warned, true) {
+                note(format_args!("{why}; trying again"));
+            }
             if began.elapsed() >= PATIENCE {
                 bail!("{why}; the same command will go on from here");
             }
@@ -110,5 +121,5 @@ fn progress(doing: &'static str, bytes: u64) -> ProgressBar {
 }
 
 fn summary(files: usize, bytes: u64) -> String {
-    format!("{files} file{} ({})", if files == 1 { "" } else { "s" }, indicatif::HumanBytes(bytes))
+    format!("{} ({})", count(files, "file"), indicatif::HumanBytes(bytes))
 }

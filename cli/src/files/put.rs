@@ -14,6 +14,7 @@ use indicatif::HumanBytes;
 use kube::Client;
 
 use super::{CALLS_AT_ONCE, Store, progress, summary, unexpected};
+use crate::output::say;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -28,19 +29,22 @@ pub async fn run(client: Client, Options { local, remote }: &Options) -> anyhow:
     let is_into = local.is_file() && remote.as_encoded_bytes().ends_with(b"/");
     let own = Name::new(local.file_name().filter(|_| is_into).unwrap_or_default())?;
     let remote = &Name::new(remote)?.join(&own)?;
-    let store = Store::find(client).await?;
+    say(upload(&Store::find(client).await?, local, remote).await?)
+}
+
+/// Gives a sentence on what has gone.
+pub async fn upload(store: &Store, local: &Path, remote: &Name) -> anyhow::Result<String> {
     let (reader, tree) = scan(local, remote)?;
     let mut sent = 0;
     for _ in 0..MOST_OFFERS {
         let lacking = match store.ask(Request::User(UserRequest::Put(tree.clone()))).await? {
             Reply::Lacking(lacking) => lacking,
             Reply::Done => {
-                println!(
-                    "Stored {} as {remote}, of which {} had to be sent.",
-                    summary(tree.files().count(), tree.size()),
+                let all = summary(tree.files().count(), tree.size());
+                return Ok(format!(
+                    "Stored {all} as {remote}, of which {} had to be sent.",
                     HumanBytes(sent)
-                );
-                return Ok(());
+                ));
             }
             _ => return Err(unexpected()),
         };

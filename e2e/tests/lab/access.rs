@@ -1,6 +1,6 @@
 //! What each kind of credential can and cannot do.
 
-use gleaner_e2e::{Campus, Job, Run, kubectl, lab};
+use gleaner_e2e::{Campus, Job, Laptop, Run, kubectl, lab};
 use serde_json::{Value, json};
 
 /// Runs `command` with a kubeconfig that holds only `token`.
@@ -79,17 +79,11 @@ fn the_operator_touches_only_its_own_pods_secrets_and_taint() {
 #[test]
 fn edit_runs_jobs_and_reads_their_logs_and_view_only_looks() {
     let campus = Campus::enter();
-    let namespace = &campus.namespace;
-    let [editor, viewer] = ["edit", "view"].map(|role| {
-        campus.kubectl(&format!("create serviceaccount {role}")).ok();
-        campus
-            .kubectl(&format!(
-                "create rolebinding {role} --clusterrole={role} --serviceaccount={namespace}:{role}"
-            ))
-            .ok();
-        let token = campus.kubectl(&format!("create token {role}")).ok();
-        move |command: &str| with_token(&token, &format!("{command} -n {namespace}"))
-    });
+    let [editor, viewer] = ["edit", "view"].map(|role| Laptop::of_user(&campus, role));
+    editor.write("README.md", "notes");
+    viewer.write("README.md", "notes");
+    let (editor, viewer) =
+        (|command: &str| editor.run(command), |command: &str| viewer.run(command));
     let manifest = Campus::manifest("mine", &json!({"command": ["echo", "private"]}));
     viewer("kubectl apply -f -").input(&manifest).fails_with("forbidden");
     editor("kubectl apply -f -").input(&manifest).ok();
@@ -100,7 +94,7 @@ fn edit_runs_jobs_and_reads_their_logs_and_view_only_looks() {
         viewer(&format!("gleaner {command}")).fails_with("takes the role edit");
     }
 
-    editor(r#"kubectl patch virtualcluster mine --type=merge -p {"spec":{"hosts":6}}"#)
+    editor(r#"kubectl patch virtualcluster mine --type=merge -p '{"spec":{"hosts":6}}'"#)
         .fails_with("only the operator");
     editor(r#"kubectl patch harvestjob mine --subresource=status --type=merge -p {}"#)
         .fails_with("forbidden");

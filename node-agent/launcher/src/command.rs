@@ -63,6 +63,12 @@ pub fn outcome_of(status: ExitStatus) -> Outcome {
     )
 }
 
+/// As a shell gives it.
+pub fn code_of(status: ExitStatus) -> u8 {
+    let code = status.code().or_else(|| status.signal().map(|signal| 128 + signal));
+    code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX)
+}
+
 async fn copy(output: pipe::Receiver, host: &Host) {
     let mut pieces = pin!(pieces(output));
     while let Ok(Some(piece)) = pieces.try_next().await {

@@ -65,15 +65,12 @@ impl Environment {
     }
 
     /// A program that still has to be looked for is started by a fork, which is slow.
-    fn find(&self, program: &OsStr) -> Option<PathBuf> {
+    pub fn find(&self, program: &OsStr) -> Option<PathBuf> {
         let path = self
             .variables
             .get(OsStr::new("PATH"))
             .filter(|_| !program.as_encoded_bytes().contains(&b'/'))?;
-        let mut places = env::split_paths(path)
-            .take_while(|folder| folder.is_absolute())
-            .map(|folder| folder.join(program));
-        places.find(|place| place.is_file() && access(place, Access::EXEC_OK).is_ok())
+        find_in(env::split_paths(path).take_while(|folder| folder.is_absolute()), program)
     }
 
     pub fn entrypoint(&self) -> &[OsString] {
@@ -93,6 +90,11 @@ impl Environment {
     pub fn baseline(&self) -> Baseline {
         Baseline(self.variables.iter().map(|(name, value)| (name.clone(), digest(value))).collect())
     }
+}
+
+pub fn find_in(folders: impl Iterator<Item = PathBuf>, program: &OsStr) -> Option<PathBuf> {
+    let mut places = folders.map(|folder| folder.join(program));
+    places.find(|place| place.is_file() && access(place, Access::EXEC_OK).is_ok())
 }
 
 /// The variables that a host began with. It holds digests, since it is written

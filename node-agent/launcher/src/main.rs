@@ -1,4 +1,5 @@
-//! PID 1 of every job container, the remote shell by which MPI starts ranks, and `gleaner-sync`.
+//! PID 1 of every job container and, under other names, the programs that a job can call:
+//! the remote shell by which MPI starts ranks, `gleaner-sync`, and stand-ins for Slurm's.
 //!
 //! It runs inside researchers' images, so it is static and small, and it has no
 //! Kubernetes client.
@@ -18,7 +19,9 @@ mod processes;
 mod programs;
 mod pulse;
 mod scripts;
+mod session;
 mod shell;
+mod slurm;
 mod spool;
 mod staging;
 mod store;
@@ -36,33 +39,49 @@ use gleaner_protocol::layout;
 /// What ssh exits with when the fault is its own, which MPI understands.
 const OWN_FAULT: u8 = 255;
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() {
+fn main() {
     let mut arguments = env::args_os();
     let invoked_as = arguments.next().unwrap_or_default();
-    let name = Path::new(&invoked_as).file_name().unwrap_or_default();
-    let result = if Some(name) == Path::new(layout::REMOTE_SHELL).file_name() {
-        shell::call(arguments.collect()).await
-    } else if Some(name) == Path::new(layout::SYNC).file_name() {
-        sync::call(arguments.collect()).await.map(|()| 0)
+    let (name, arguments) =
+        (Path::new(&invoked_as).file_name().unwrap_or_default(), arguments.collect());
+    let is = |link: &str| Some(name) == Path::new(link).file_name();
+    let result = if is(layout::REMOTE_SHELL) {
+        block_on(shell::call(arguments))
+    } else if is(layout::SYNC) {
+        block_on(sync::call(arguments)).map(|()| 0)
+    } else if is(layout::SBATCH) {
+        slurm::run_script(&arguments)
+    } else if is(layout::SESSION) {
+        session::call(&arguments)
+    } else if let Some((_, stand_in)) = slurm::STAND_INS.iter().find(|(known, _)| name == *known) {
+        stand_in(name, &arguments)
     } else {
-        launcher(arguments.collect()).await.map(|()| 0)
+        launcher(&arguments)
     };
     let code = result.unwrap_or_else(|error| {
         eprintln!("{}: {error:#}", name.display());
         OWN_FAULT
     });
-    // Returning would wait for a thread that may be reading standard input.
     process::exit(code.into());
 }
 
-async fn launcher(arguments: Vec<OsString>) -> anyhow::Result<()> {
-    match arguments.as_slice() {
-        [step] if step == "install" => install::install(),
+fn launcher(arguments: &[OsString]) -> anyhow::Result<u8> {
+    match arguments {
+        [step] if step == "install" => install::install().map(|()| 0),
         [step, assignment, words @ ..] if step == "serve" => {
             let assignment = serde_json::from_slice(assignment.as_encoded_bytes());
-            host::serve(assignment.context("cannot read the assignment")?, words).await
+            block_on(host::serve(assignment.context("cannot read the assignment")?, words))
+                .map(|()| 0)
         }
+        [step, plan, words @ ..] if step == slurm::RANK => slurm::run_rank(plan, words),
         _ => bail!("usage: install | serve ASSIGNMENT WORD..., as the operator's pods call it"),
     }
+}
+
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(work);
+    // Dropping it would wait for a thread that may be reading standard input.
+    runtime.shutdown_background();
+    result
 }

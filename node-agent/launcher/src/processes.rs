@@ -31,12 +31,15 @@ pub struct Process {
     pub exit: oneshot::Receiver<ExitStatus>,
 }
 
+/// Every process that this one starts inherits it.
+pub fn go_first_to_the_oom_killer() -> anyhow::Result<()> {
+    fs::write("/proc/self/oom_score_adj", "1000").context("cannot go first to the OOM killer")
+}
+
 impl Processes {
     pub fn take_charge() -> anyhow::Result<Self> {
         ensure!(getpid().is_init(), "the launcher must be PID 1 of its container");
-        // Every process of the job inherits this.
-        fs::write("/proc/self/oom_score_adj", "1000")
-            .context("cannot go first to the OOM killer")?;
+        go_first_to_the_oom_killer()?;
         // The job has the same user id, and could otherwise trace the launcher.
         set_dumpable_behavior(DumpableBehavior::NotDumpable).context("cannot forbid tracing")?;
         Ok(Self { awaited: RefCell::new(Some(HashMap::new())) })

@@ -5,7 +5,6 @@
 use std::{
     env,
     ffi::OsString,
-    fs,
     path::{Component, Path, PathBuf},
     sync::Arc,
     time::Duration,
@@ -13,7 +12,7 @@ use std::{
 
 use anyhow::{Context, anyhow, bail};
 use futures::{SinkExt, StreamExt, TryStreamExt, stream};
-use gleaner_files::{DiskError, Entry, Name, Patterns, Reader, Stamp, Tree};
+use gleaner_files::{DiskError, Entry, Name, Patterns, Reader, Tree};
 use gleaner_protocol::{
     files::{Reply, Request},
     shell::{Answer, Call},
@@ -36,17 +35,41 @@ pub async fn call(arguments: Vec<OsString>) -> anyhow::Result<()> {
         }
         _ => bail!(USAGE),
     };
-    let (gang, dialer, here) = (Gang::read()?, gang::credentials()?.dialer()?, env::current_dir()?);
+    let (gang, here) = (Gang::read()?, env::current_dir()?);
     let patterns: Vec<_> = paths
         .iter()
         .map(|path| inside(&gang.folder, &here.join(path)))
         .collect::<Result<_, _>>()?;
     Patterns::new(&patterns)?;
+    let way = if is_push { Way::Push } else { Way::Pull };
+    let unmatched = copy(&gang, 0..gang.peers.len(), way, &patterns).await?;
+    match patterns.iter().find(|pattern| unmatched.iter().all(|all| all.contains(pattern))) {
+        Some(pattern) => bail!("nothing matches {pattern:?}"),
+        None => Ok(()),
+    }
+}
 
-    let copy = async |other: usize| {
-        let (to, from) = if is_push { (other, gang.own) } else { (gang.own, other) };
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Way {
+    Push,
+    /// A push that replaces no newer file.
+    Offer,
+    Pull,
+}
+
+/// Between this host and each of the `others`, for each of which it gives the patterns that matched nothing.
+pub async fn copy(
+    gang: &Gang,
+    others: impl IntoIterator<Item = usize>,
+    way: Way,
+    patterns: &[String],
+) -> anyhow::Result<Vec<Vec<String>>> {
+    let dialer = gang::credentials()?.dialer()?;
+    let one = async |other: usize| {
+        let (to, from) = if way == Way::Pull { (gang.own, other) } else { (other, gang.own) };
         let mut link = gang.call(&dialer, &gang.peers[to]).await?;
-        link.send(Call::Sync { from, patterns: patterns.clone(), keeps_newer: !is_push }).await?;
+        let (patterns, keeps_newer) = (patterns.to_vec(), way != Way::Push);
+        link.send(Call::Sync { from, patterns, keeps_newer }).await?;
         let why = match link.try_next().await {
             Ok(Some(Answer::Synced { unmatched })) => return Ok(unmatched),
             Ok(Some(Answer::Refused { why })) => why,
@@ -55,20 +78,12 @@ pub async fn call(arguments: Vec<OsString>) -> anyhow::Result<()> {
         bail!("from {} to {}: {why}", gang.peers[from].name, gang.peers[to].name)
     };
     // Pulls take turns, since they write to the same files.
-    let copies = stream::iter(0..gang.peers.len()).map(copy).buffered(if is_push {
-        PUSHES_AT_ONCE
-    } else {
-        1
-    });
-    let unmatched: Vec<Vec<String>> = copies.try_collect().await?;
-    match patterns.iter().find(|pattern| unmatched.iter().all(|all| all.contains(pattern))) {
-        Some(pattern) => bail!("nothing matches {pattern:?}"),
-        None => Ok(()),
-    }
+    let at_once = if way == Way::Pull { 1 } else { PUSHES_AT_ONCE };
+    stream::iter(others).map(one).buffered(at_once).try_collect().await
 }
 
 /// An absolute path, as it is named from the working directory on.
-fn inside(folder: &Path, path: &Path) -> anyhow::Result<String> {
+pub fn inside(folder: &Path, path: &Path) -> anyhow::Result<String> {
     let mut plain = PathBuf::new();
     for part in path.components() {
         if part == Component::ParentDir {
@@ -96,6 +111,7 @@ pub async fn pull(
         Reply::Tree(tree) => tree,
         other => return Err(Fault::of(other).into()),
     };
+    let wants_news = patterns.is_empty();
     patterns.retain(|text| {
         Patterns::new(&[text]).is_ok_and(|pattern| {
             !text.is_empty() && !tree.iter().any(|(name, _)| pattern.matches(name))
@@ -104,33 +120,53 @@ pub async fn pull(
     if from == gang.own {
         return Ok(patterns);
     }
-    let folder = host.workspace.folder.clone();
-    let is_newer_here = move |name: &Name, entry: &Entry| {
-        let here = fs::symlink_metadata(name.under(&folder)).ok().map(|data| Stamp::from(&data));
-        here.zip(entry.file()).is_some_and(|(here, file)| here.modified >= file.modified)
+    let workspace = host.workspace.clone();
+    let stays = move |name: &Name, entry: &Entry| {
+        workspace.stamp(name).zip(entry.file()).is_some_and(|(here, file)| {
+            // Nobody has asked for news by name, so they replace nothing that is only here.
+            (keeps_newer && here.modified >= file.modified)
+                || (wants_news && workspace.is_news(name, &here))
+        })
     };
     let tree = aside(move || {
-        tree.retain(|name, entry| !(keeps_newer && is_newer_here(name, entry)));
+        tree.retain(|name, entry| !stays(name, entry));
         tree
     });
     let unpacker = staging::begin(&host.workspace.folder, tree.await).await?;
     transfer::download(&mut link, &unpacker, Duration::MAX, || ()).await?;
     // Not while a capture reads the files.
     host.clearance.granted().await;
-    aside(move || unpacker.finish()).await?;
+    let workspace = host.workspace.clone();
+    let finishing = aside(move || {
+        unpacker.finish()?;
+        let names = unpacker.tree().iter().map(|(name, _)| name);
+        let stamps: Vec<_> =
+            names.filter_map(|name| Some((name.clone(), workspace.stamp(name)?))).collect();
+        workspace.exchanged().extend(stamps);
+        anyhow::Ok(())
+    });
+    finishing.await?;
     Ok(patterns)
 }
 
 /// The other side of [`pull`].
 pub async fn select(host: &Host, patterns: &[String]) -> anyhow::Result<(Tree, Source)> {
-    let (workspace, patterns) = (host.workspace.clone(), Patterns::new(patterns)?);
+    let workspace = host.workspace.clone();
+    let patterns = (!patterns.is_empty()).then(|| Patterns::new(patterns)).transpose()?;
     let tree = aside(move || {
-        let chosen = workspace.stamps().into_iter().filter(|(name, _)| patterns.matches(name));
-        chosen
-            .map(|(name, stamp)| {
-                Ok((name.clone(), workspace.describe(&name, &stamp, |_, _| Ok(()))?))
-            })
-            .collect::<Result<Tree, DiskError>>()
+        let (mut chosen, mut tree) = (workspace.stamps(), Tree::default());
+        chosen.retain(|name, stamp| {
+            patterns.as_ref().map_or_else(|| workspace.is_news(name, stamp), |it| it.matches(name))
+        });
+        for (name, stamp) in chosen {
+            match workspace.describe(&name, &stamp, |_, _| Ok(())) {
+                Ok(entry) => drop(tree.insert(name.clone(), entry)),
+                Err(_) if patterns.is_none() => continue,
+                Err(cause) => return Err(cause),
+            }
+            workspace.exchanged().insert(name, stamp);
+        }
+        Ok::<_, DiskError>(tree)
     });
     let tree = tree.await?;
     tree.check()?;

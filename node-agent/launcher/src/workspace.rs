@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
-    sync::OnceLock,
+    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
 use gleaner_files::{DiskError, Entry, Kind, Name, Stamp, describe, walk};
@@ -17,18 +17,25 @@ pub struct Workspace {
     foreign: Vec<PathBuf>,
     /// What was there with the inputs alone.
     beginning: OnceLock<Stamps>,
+    /// What has been copied to or from another host, as it was then.
+    exchanged: Mutex<Stamps>,
 }
 
 impl Workspace {
     pub fn new(folder: &Path, mounts: &[PathBuf]) -> Self {
         let system = [layout::OWN, "/proc", "/sys", "/dev"].map(PathBuf::from);
         let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
-        Self { folder, foreign: [mounts, &system].concat(), beginning: OnceLock::new() }
+        Self { foreign: [mounts, &system].concat(), ..Self::at(folder) }
     }
 
     /// One that has just been made inside another.
     pub fn at(folder: PathBuf) -> Self {
-        Self { folder, foreign: Vec::new(), beginning: OnceLock::new() }
+        Self {
+            folder,
+            foreign: Vec::new(),
+            beginning: OnceLock::new(),
+            exchanged: Mutex::default(),
+        }
     }
 
     /// Files come and go while a job runs, and an image may hold folders that its user cannot read.
@@ -47,6 +54,19 @@ impl Workspace {
 
     pub fn has_changed(&self, name: &Name, stamp: &Stamp) -> bool {
         self.beginning.get().and_then(|stamps| stamps.get(name)) != Some(stamp)
+    }
+
+    /// Whether it has changed in a way that no other host has seen.
+    pub fn is_news(&self, name: &Name, stamp: &Stamp) -> bool {
+        self.has_changed(name, stamp) && self.exchanged().get(name) != Some(stamp)
+    }
+
+    pub fn exchanged(&self) -> MutexGuard<'_, Stamps> {
+        self.exchanged.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn stamp(&self, name: &Name) -> Option<Stamp> {
+        name.under(&self.folder).symlink_metadata().ok().map(|data| Stamp::from(&data))
     }
 
     /// What was there at the beginning, and is gone or has become another kind of thing.

@@ -49,8 +49,27 @@ pub struct HostOutlook {
     pub room: String,
     pub state: String,
     pub reason: String,
+    /// The whole ones that it lends.
+    pub cpus: u64,
     /// If it is idle, its chance of staying so for the next hour, such as `85%`.
     pub stays_free: Option<String>,
+}
+
+/// Answers with [`Health`] in JSON.
+pub fn health_path(namespace: &str) -> String {
+    format!("/v1/namespaces/{namespace}/health")
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Health {
+    pub version: String,
+    /// Why the store could not be written and read just now.
+    pub store_fault: Option<String>,
+    /// The node label that names a desktop's room.
+    pub room_label: String,
+    /// The desktops that have no label of any level.
+    pub unplaced: Vec<String>,
 }
 
 /// Takes a [`UsageQuery`], and answers with a list of [`Usage`]s in JSON.

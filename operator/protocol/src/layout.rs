@@ -11,8 +11,12 @@ pub const BIN: &str = "/.gleaner/bin";
 pub const LAUNCHER: &str = "/.gleaner/bin/gleaner-launcher";
 /// A link to the launcher. Open MPI 4 needs it at the same path on every host.
 pub const REMOTE_SHELL: &str = "/.gleaner/bin/gleaner-rsh";
-/// Another.
+/// More of them.
 pub const SYNC: &str = "/.gleaner/bin/gleaner-sync";
+pub const SBATCH: &str = "/.gleaner/bin/gleaner-sbatch";
+pub const SESSION: &str = "/.gleaner/bin/gleaner-session";
+/// Holds links that stand in for Slurm's programs. Only a batch script has it in its `PATH`.
+pub const SLURM_BIN: &str = "/.gleaner/bin/slurm";
 
 /// The attempt's Secret, with one file for each of the keys that follow.
 pub const CREDENTIALS: &str = "/.gleaner/credentials";

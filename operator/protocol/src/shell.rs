@@ -22,6 +22,7 @@ pub enum Call {
     /// The rest of the connection carries [`crate::files`].
     Files,
     /// Copy what these patterns match in the working directory of the host with this index.
+    /// With none, what has changed there and has not been copied to or from it since.
     Sync {
         from: usize,
         patterns: Vec<String>,

@@ -95,6 +95,7 @@ impl Habits {
                 room: desk.room(settings),
                 state: format!("{state:?}"),
                 reason: reason.to_owned(),
+                cpus: desk.offer.capacity.get("cpu").map_or(0, |cpu| cpu.whole()),
                 stays_free: risk.filter(|_| state == HostState::Idle).map(|risk| {
                     Percent::from_fraction(1.0 - risk.as_fraction()).rounded().to_string()
                 }),

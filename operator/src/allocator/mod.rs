@@ -111,6 +111,18 @@ impl Allocator {
         habits.hosts(&desks, &self.settings, now)
     }
 
+    /// The desktops of whose place nothing is known.
+    pub fn unplaced(&self) -> Vec<String> {
+        let desks = survey::desks(&self.cluster, &self.settings.levels, clock::now());
+        let is_unplaced =
+            |place: &[Option<String>]| !place.is_empty() && place.iter().all(Option::is_none);
+        desks
+            .iter()
+            .filter(|desk| is_unplaced(&desk.offer.place))
+            .map(|desk| desk.name().to_owned())
+            .collect()
+    }
+
     /// The ways to have a reservation for a job of this walltime, to which room for its start is added. Or else why there is none.
     pub fn quote(
         &self,

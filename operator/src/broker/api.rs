@@ -26,7 +26,7 @@ use hyper_util::{
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use tokio::{
     net::TcpListener,
-    time::{Instant, sleep, timeout_at},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 
 use super::{Broker, JobKey, files::Caller};
@@ -34,6 +34,7 @@ use crate::job;
 
 /// Well under the time after which the API server's proxy gives up.
 const WAIT_LIMIT: Duration = Duration::from_secs(20);
+const PROBE_LIMIT: Duration = Duration::from_secs(3);
 /// The API server takes no larger object.
 const LARGEST_SPEC: usize = 3 << 20;
 /// How often to look at a job that holds no hosts, for a reader who waits.
@@ -84,6 +85,7 @@ pub async fn serve(broker: &Arc<Broker>, listener: TcpListener, acceptor: Accept
         .route(&api::log_path("{namespace}", "{job}"), get(log))
         .route(&api::account_path("{namespace}", "{cluster}"), get(account))
         .route(&api::files_path("{namespace}"), post(files))
+        .route(&api::health_path("{namespace}"), get(health))
         .route(&api::hosts_path("{namespace}"), get(hosts))
         .route(&api::quote_path("{namespace}"), post(quote))
         .route(&api::usage_path("{namespace}"), get(usage));
@@ -112,6 +114,25 @@ async fn account(
     let cluster = broker.cluster.clusters.get(&ObjectRef::new(&name).within(&namespace));
     let groups = cluster.map(|cluster| broker.allocator.account(&cluster)).unwrap_or_default();
     Ok(serde_json::json!(groups).to_string().into_bytes())
+}
+
+async fn health(
+    State(broker): State<Arc<Broker>>,
+    Path(namespace): Path<String>,
+    headers: HeaderMap,
+) -> Result<Vec<u8>, Error> {
+    authorize(&broker, &headers, &namespace).await?;
+    let store_fault = match timeout(PROBE_LIMIT, broker.store.probe()).await {
+        Ok(result) => result.err().map(|cause| cause.to_string()),
+        Err(_) => Some(format!("it has not answered in {PROBE_LIMIT:?}")),
+    };
+    let health = api::Health {
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        store_fault,
+        room_label: broker.settings.room_label().to_owned(),
+        unplaced: broker.allocator.unplaced(),
+    };
+    Ok(serde_json::json!(health).to_string().into_bytes())
 }
 
 async fn hosts(

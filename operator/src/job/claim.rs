@@ -120,6 +120,7 @@ fn spec(job: &HarvestJob, site: &Scripts, existing: Option<&VirtualCluster>) -> 
     };
     let min_hosts = if job.spec.sweep.is_some() { Some(1) } else { job.spec.demand.min_hosts };
     VirtualClusterSpec {
+        image: None,
         demand: Demand { min_hosts, ..job.spec.demand.clone() },
         start_at: None,
         job: Some(claim),

@@ -1,13 +1,9 @@
 //! The names and metadata of what is made for a job. Any valid job name gives valid ones.
 
-use gleaner_crds::HarvestJob;
+use gleaner_crds::{HarvestJob, names::JOB_LABEL};
 use gleaner_protocol::AttemptId;
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::{Resource, ResourceExt, runtime::reflector::ObjectRef};
-
-/// Holds the job's name, cut to the length of a label.
-const JOB_LABEL: &str = "gleaner.dev/job";
-pub const HOST_INDEX_LABEL: &str = "gleaner.dev/host-index";
 
 const LONGEST_LABEL: usize = 63;
 

@@ -148,7 +148,7 @@ fn words(spec: &HarvestJobSpec) -> Vec<String> {
 fn metadata(job: &HarvestJob, attempt: &AttemptId, host: usize) -> ObjectMeta {
     let mut metadata = names::owned_by(job, names::pod(attempt, host));
     let labels = metadata.labels.get_or_insert_default();
-    labels.insert(names::HOST_INDEX_LABEL.to_owned(), host.to_string());
+    labels.insert(known::HOST_INDEX_LABEL.to_owned(), host.to_string());
     let default_container =
         ("kubectl.kubernetes.io/default-container".to_owned(), "job".to_owned());
     metadata.annotations = Some([default_container].into());

@@ -37,8 +37,10 @@ pub async fn reservation(
     }
     let walltime = Written(demand.walltime.0 + duties::overhead(&job, site));
     let demand = Demand { walltime, sharing: Sharing::Exclusive, ..demand };
-    let mut cluster =
-        VirtualCluster::new("quote", VirtualClusterSpec { demand, start_at: None, job: None });
+    let mut cluster = VirtualCluster::new(
+        "quote",
+        VirtualClusterSpec { demand, start_at: None, image: None, job: None },
+    );
     cluster.metadata.namespace = Some(namespace.to_owned());
     Ok(cluster)
 }

@@ -10,6 +10,7 @@
 //! ledger/pages/NUMBER             earlier charges
 //! namespaces/NAME/                a namespace's files, as the module `files` lays them out
 //! plan                            the promises and reservations, as they are booked
+//! probe                           written and read to see that the store works
 //! reserve                         room that is given up when the store is full, so that files can still be removed
 //! ```
 
@@ -72,6 +73,11 @@ impl Store {
 
     pub async fn remove_job(&self, uid: &str) -> object_store::Result<()> {
         self.remove_folder(&Path::from_iter(["jobs", uid])).await
+    }
+
+    pub async fn probe(&self) -> object_store::Result<()> {
+        self.0.put(&"probe".into(), vec![1; 4096].into()).await?;
+        self.0.get(&"probe".into()).await?.bytes().await.map(drop)
     }
 
     pub async fn keep_reserve(&self) -> object_store::Result<()> {

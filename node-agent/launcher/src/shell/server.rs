@@ -1,12 +1,6 @@
 //! The answering side, which runs commands and moves files for the holders of this attempt's certificate.
 
-use std::{
-    fs, io,
-    os::{fd::OwnedFd, unix::process::ExitStatusExt},
-    pin::pin,
-    process::Stdio,
-    time::Duration,
-};
+use std::{fs, io, os::fd::OwnedFd, pin::pin, process::Stdio, time::Duration};
 
 use anyhow::{Context, bail};
 use futures::{SinkExt, Stream, StreamExt, TryStreamExt, stream};
@@ -22,7 +16,7 @@ use tokio::{
 };
 
 use super::{files, pieces};
-use crate::{checkpoint, host::Host, processes::Process, pulse, sync};
+use crate::{checkpoint, command::code_of, host::Host, processes::Process, pulse, sync};
 
 /// Further callers wait their turn.
 const MOST_CALLERS: usize = 256;
@@ -116,8 +110,7 @@ async fn attend(process: &mut Process, link: &mut Link<Call, Answer>) -> anyhow:
         let both = stream::select(stdout.map_ok(Answer::Stdout), stderr.map_ok(Answer::Stderr));
         answers.send_all(&mut pin!(both)).await?;
         let status = (&mut process.exit).await?;
-        let code = status.code().or_else(|| status.signal().map(|signal| 128 + signal));
-        Ok(Answer::Exited { code: code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX) })
+        Ok(Answer::Exited { code: code_of(status) })
     };
     tokio::select! {
         answer = output => answer,

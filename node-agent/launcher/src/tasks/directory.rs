@@ -7,6 +7,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+/// A task's index follows it.
+pub const PREFIX: &str = "gleaner-task-";
+
 pub struct Directories {
     parent: PathBuf,
     /// The empty ones, under the names of the tasks that have had them.
@@ -27,7 +30,7 @@ impl Directories {
 
     /// It has the same path on every host, and is yet to be made.
     pub fn of(&self, task: u32) -> Directory<'_> {
-        let path = self.parent.join(format!("gleaner-task-{task}"));
+        let path = self.parent.join(format!("{PREFIX}{task}"));
         self.spares.borrow_mut().retain(|spare| *spare != path);
         Directory { all: self, path, mode: Cell::new(None) }
     }

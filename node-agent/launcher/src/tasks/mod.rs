@@ -1,6 +1,6 @@
 //! A sweep's host: it keeps its slots busy with the tasks that the broker hands out, whether or not that is there.
 
-mod directory;
+pub mod directory;
 mod log;
 mod results;
 mod run;

@@ -30,8 +30,7 @@ impl Book {
             .selections
             .entry(key)
             .or_insert_with_key(|(wish, allowed)| self.selection(*wish, allowed.as_ref()));
-        let image = cluster.spec.job.as_ref().and_then(|job| job.image.as_deref());
-        let preferred = image.and_then(|image| {
+        let preferred = cluster.image().and_then(|image| {
             known.holders.entry(image).or_insert_with(|| self.holders_of(image)).clone()
         });
         let is_partial = cluster.appetite().is_some() || request.duration < request.longest;

@@ -1,0 +1,213 @@
+//! What a batch script asks for.
+
+use std::{collections::HashSet, ops::RangeInclusive};
+
+use crate::{
+    Array, Dependency, Remark, directives,
+    getopt::Given,
+    values::{self, Expected, count, mebibytes},
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Batch {
+    pub name: Option<String>,
+    pub nodes: Option<RangeInclusive<u32>>,
+    pub tasks: Option<u32>,
+    pub tasks_per_node: Option<u32>,
+    pub tasks_per_gpu: Option<u32>,
+    pub cpus_per_task: Option<u32>,
+    pub cpus_per_gpu: Option<u32>,
+    pub least_cpus: Option<u32>,
+    pub memory: Option<Memory>,
+    pub gpus: Option<Gpus>,
+    /// On each node, in MiB.
+    pub disk: Option<u64>,
+    pub minutes: Option<u64>,
+    pub array: Option<Array>,
+    /// Patterns for [`crate::file_name`].
+    pub output: Option<String>,
+    pub error: Option<String>,
+    pub dependencies: Vec<Dependency>,
+    pub variables: Vec<(String, String)>,
+    /// Whether it wants whole nodes, or would share them.
+    pub is_exclusive: Option<bool>,
+    pub is_held: bool,
+    /// In the order of their lines, and no two alike.
+    pub warnings: Vec<Remark>,
+    /// The last that says anything of nodes or tasks, for errors that come of several together.
+    pub(crate) size_line: usize,
+}
+
+/// In MiB. With 0 it is all that a node has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Memory {
+    PerNode(u64),
+    PerCpu(u64),
+    PerGpu(u64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gpus {
+    InAll(u32),
+    PerNode(u32),
+    PerTask(u32),
+}
+
+impl Batch {
+    pub fn read(script: &str) -> Result<Self, Remark> {
+        let mut batch = Self { size_line: 1, ..Self::default() };
+        for option in directives::read(script, &mut batch.warnings)? {
+            batch.take(&option).map_err(|expected| {
+                let name = format!("--{}", option.name);
+                Remark::new(option.at, values::mismatch(&name, expected, &option.value))
+            })?;
+        }
+        let mut seen = HashSet::new();
+        batch.warnings.sort_by_key(|warning| warning.line);
+        batch.warnings.retain(|warning| seen.insert(warning.message.clone()));
+        Ok(batch)
+    }
+
+    /// When an option is repeated, the last wins.
+    fn take(&mut self, option: &Given) -> Result<(), Expected> {
+        let value = option.value.as_str();
+        let size = (self.nodes.clone(), self.tasks, self.tasks_per_node, self.gpus);
+        match option.name {
+            "job-name" => self.name = Some(value.to_owned()),
+            "nodes" => self.nodes = Some(values::nodes(value)?),
+            "ntasks" => self.tasks = Some(count(value)?),
+            "ntasks-per-node" | "tasks-per-node" => self.tasks_per_node = Some(count(value)?),
+            "ntasks-per-gpu" => self.tasks_per_gpu = Some(count(value)?),
+            "cpus-per-task" => self.cpus_per_task = Some(count(value)?),
+            "cpus-per-gpu" => self.cpus_per_gpu = Some(count(value)?),
+            "mincpus" => self.least_cpus = Some(count(value)?),
+            "mem" => self.take_memory(Memory::PerNode(mebibytes(value)?))?,
+            "mem-per-cpu" => self.take_memory(Memory::PerCpu(mebibytes(value)?))?,
+            "mem-per-gpu" => self.take_memory(Memory::PerGpu(mebibytes(value)?))?,
+            "gpus" => self.take_gpus(option, value, Gpus::InAll)?,
+            "gpus-per-node" => self.take_gpus(option, value, Gpus::PerNode)?,
+            "gpus-per-task" => self.take_gpus(option, value, Gpus::PerTask)?,
+            "gres" => self.take_resources(option)?,
+            "tmp" => self.disk = Some(mebibytes(value)?).filter(|&size| size > 0),
+            "time" => {
+                self.minutes = values::minutes(value)?;
+                if self.minutes.is_none() {
+                    self.warn(option, "cannot be unlimited here, so the default walltime holds");
+                }
+            }
+            "array" => self.array = Some(Array::parse(value)?),
+            "output" => self.output = self.file(option),
+            "error" => self.error = self.file(option),
+            "dependency" => {
+                let (all, caveats) = values::dependencies(value)?;
+                self.dependencies = all;
+                for caveat in caveats {
+                    self.warn(option, &format!("is not as in Slurm: {caveat}"));
+                }
+            }
+            "export" => self.take_variables(option),
+            "exclusive" => self.is_exclusive = Some(true),
+            "oversubscribe" => self.is_exclusive = Some(false),
+            "hold" => self.is_held = true,
+            "ignore-pbs" => {}
+            name => self.warn(option, &format!("has no meaning here{}", advice(name))),
+        }
+        if size != (self.nodes.clone(), self.tasks, self.tasks_per_node, self.gpus) {
+            self.size_line = option.at;
+        }
+        Ok(())
+    }
+
+    fn warn(&mut self, option: &Given, words: &str) {
+        self.warnings.push(Remark::new(option.at, format!("--{} {words}", option.name)));
+    }
+
+    fn take_memory(&mut self, memory: Memory) -> Result<(), Expected> {
+        let kind = std::mem::discriminant;
+        match self.memory.replace(memory) {
+            Some(before) if kind(&before) != kind(&memory) => {
+                Err("only one of --mem, --mem-per-cpu and --mem-per-gpu")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn take_gpus(
+        &mut self,
+        option: &Given,
+        text: &str,
+        per: fn(u32) -> Gpus,
+    ) -> Result<(), Expected> {
+        let (count, model) = values::gpus(text)?;
+        if model.is_some() {
+            self.warn(
+                option,
+                "names a model of GPU, which is ignored; --host-selector chooses desktops",
+            );
+        }
+        self.gpus = (count > 0).then(|| per(count));
+        Ok(())
+    }
+
+    fn take_resources(&mut self, option: &Given) -> Result<(), Expected> {
+        for resource in option.value.split(',') {
+            match resource.strip_prefix("gres:").unwrap_or(resource).split_once(':') {
+                None if resource == "gpu" => self.gpus = Some(Gpus::PerNode(1)),
+                None if resource.eq_ignore_ascii_case("none") => self.gpus = None,
+                Some(("gpu", model))
+                    if model.starts_with(char::is_alphabetic) && !model.contains(':') =>
+                {
+                    self.take_gpus(option, &format!("{model}:1"), Gpus::PerNode)?;
+                }
+                Some(("gpu", rest)) => self.take_gpus(option, rest, Gpus::PerNode)?,
+                _ => self.warn(option, "has no meaning here, but for GPUs"),
+            }
+        }
+        Ok(())
+    }
+
+    fn take_variables(&mut self, option: &Given) {
+        self.variables.clear();
+        for part in option.value.split(',').filter(|part| !part.eq_ignore_ascii_case("none")) {
+            match part.split_once('=') {
+                Some((name, value)) => self.variables.push((name.to_owned(), value.to_owned())),
+                None => self.warn(
+                    option,
+                    "brings only what it gives a value; the job has its image's environment",
+                ),
+            }
+        }
+    }
+
+    /// Only the working directory comes back from a job.
+    fn file(&mut self, option: &Given) -> Option<String> {
+        let path = option.value.as_str();
+        if path == "/dev/null" || path.eq_ignore_ascii_case("none") {
+            return Some("/dev/null".to_owned());
+        }
+        let mut kept = path;
+        if path.starts_with('/') || path.split('/').any(|part| part == "..") {
+            self.warn(option, "leads out of the working directory, so only its last name is used");
+            kept = path.rsplit('/').next().unwrap_or_default();
+        }
+        (!kept.is_empty()).then(|| kept.to_owned())
+    }
+}
+
+/// What to do in place of an option that is ignored.
+fn advice(option: &str) -> &'static str {
+    match option {
+        "partition" | "constraint" | "nodelist" | "exclude" | "prefer" => {
+            "; --host-selector chooses desktops"
+        }
+        "account" | "qos" => "; the namespace has the limits and the account",
+        "mail-type" | "mail-user" => "; --wait tells of the start and the end",
+        "requeue" | "no-requeue" => "; an interrupted job always starts again",
+        "reservation" | "begin" => "; see gleaner reserve and --virtual-cluster",
+        "switches" | "contiguous" => "; see --within",
+        "container" => "; see --image",
+        "deadline" => "; give it to gleaner",
+        "signal" => "; see checkpoint.signal",
+        _ => "",
+    }
+}

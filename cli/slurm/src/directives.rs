@@ -1,0 +1,92 @@
+//! The options that a batch script holds in its comments.
+
+use crate::{
+    Remark,
+    getopt::{COMMON, Given, Misuse, Table},
+    pbs, quoted,
+};
+
+const SBATCH: Table = Table(&[
+    COMMON,
+    "array/a= batch= export-file= get-user-env? ignore-pbs kill-on-invalid-dep= no-requeue parsable requeue \
+    wait/W wait-all-nodes= wrap=",
+]);
+/// Slurm looks for PBS's directives past this many other lines.
+const PBS_DEPTH: usize = 100;
+
+/// In the order in which they take effect. Each one's `at` is its line.
+pub fn read(script: &str, warnings: &mut Vec<Remark>) -> Result<Vec<Given>, Remark> {
+    if !script.starts_with("#!") {
+        return Err(Remark::new(1, "expected #! and an interpreter, such as #!/bin/bash"));
+    }
+    let (mut own, mut foreign, mut commands, mut others) = (Vec::new(), Vec::new(), false, 0);
+    for (line, text) in (1..).zip(script.lines()) {
+        if let Some(rest) = text.strip_prefix("#SBATCH").or_else(|| text.strip_prefix("#SLURM")) {
+            if commands {
+                let late = "it comes after the first command, so it is ignored, as by sbatch";
+                warnings.push(Remark::new(line, format!("{}: {late}", quoted(text))));
+            } else {
+                own.extend(words(rest, line)?);
+            }
+        } else if let Some(rest) = text.strip_prefix("#PBS").filter(|_| others < PBS_DEPTH) {
+            foreign.push((line, rest));
+        } else if text.starts_with("#BSUB") {
+            warnings.push(Remark::new(line, "LSF's directives are ignored"));
+        } else if !text.starts_with('#') {
+            others += 1;
+            commands |= text.trim_ascii_start().bytes().next().is_some_and(|first| first != b'#');
+        }
+    }
+    let mut given = options(SBATCH, &own)?;
+    if given.iter().all(|option| option.name != "ignore-pbs") {
+        let foreign = foreign.into_iter().map(|(line, rest)| words(rest, line));
+        let foreign = foreign.collect::<Result<Vec<_>, _>>()?.concat();
+        for option in options(pbs::OPTIONS, &foreign)? {
+            given.extend(pbs::translate(&option, warnings)?);
+        }
+    }
+    Ok(given)
+}
+
+/// The words of all lines are one command line, so a value may stand on the next.
+fn options(table: Table, words: &[(usize, String)]) -> Result<Vec<Given>, Remark> {
+    let texts: Vec<_> = words.iter().map(|(_, word)| word).collect();
+    let (given, rest) =
+        table.parse(&texts).map_err(|Misuse { at, message }| Remark::new(words[at].0, message))?;
+    if let Some((line, word)) = words.get(rest) {
+        return Err(Remark::new(*line, format!("expected an option, and found {}", quoted(word))));
+    }
+    Ok(given.into_iter().map(|option| Given { at: words[option.at].0, ..option }).collect())
+}
+
+/// Quotes group, a backslash keeps the next character, and `#` begins a comment even inside a word.
+fn words(text: &str, line: usize) -> Result<Vec<(usize, String)>, Remark> {
+    let (mut words, mut rest) = (Vec::new(), text);
+    loop {
+        rest = rest.trim_ascii_start();
+        let (mut word, mut quote, mut is_escaped, mut end) =
+            (String::new(), None, false, rest.len());
+        for (index, next) in rest.char_indices() {
+            let is_kept = std::mem::take(&mut is_escaped);
+            match (next, quote) {
+                (_, None) if next.is_ascii_whitespace() || (next == '#' && !is_kept) => {
+                    end = index;
+                    break;
+                }
+                _ if is_kept => word.push(next),
+                ('\\', _) => is_escaped = true,
+                ('"' | '\'', None) => quote = Some(next),
+                (_, Some(open)) if open == next => quote = None,
+                _ => word.push(next),
+            }
+        }
+        if let Some(open) = quote {
+            return Err(Remark::new(line, format!("expected a closing {open}")));
+        }
+        if word.is_empty() {
+            return Ok(words);
+        }
+        words.push((line, word));
+        rest = &rest[end..];
+    }
+}

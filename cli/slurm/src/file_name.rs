@@ -1,0 +1,58 @@
+//! The patterns of `--output` and `--error`.
+
+/// Slurm pads to no more.
+const WIDEST: usize = 10;
+
+/// Puts in what `value` gives for each letter after a `%`. A backslash anywhere turns that off.
+pub fn expand(pattern: &str, value: impl Fn(char) -> Option<String>) -> String {
+    if pattern.contains('\\') {
+        return pattern.replace('\\', "");
+    }
+    let (mut name, mut rest) = (String::new(), pattern);
+    while let Some((before, after)) = rest.split_once('%') {
+        let mut letters = after.trim_start_matches(|c: char| c.is_ascii_digit()).chars();
+        let width = after[..after.len() - letters.as_str().len()].parse().unwrap_or(0).min(WIDEST);
+        let text = letters.next().and_then(|letter| match letter {
+            '%' => Some("%".to_owned()),
+            'x' | 'u' | 'N' => value(letter).map(|text| text.replace('/', "_")),
+            _ => value(letter).map(|number| format!("{number:0>width$}")),
+        });
+        name.extend([before, text.as_deref().unwrap_or("%")]);
+        rest = if text.is_some() { letters.as_str() } else { after };
+    }
+    name + rest
+}
+
+/// Whether the tasks of a step write to different files.
+pub fn is_per_task(pattern: &str) -> bool {
+    expand(pattern, |letter| "tnN".contains(letter).then(String::new)) != expand(pattern, |_| None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn letters_are_replaced_and_numbers_padded() {
+        let value = |letter| {
+            Some(
+                match letter {
+                    'j' => "42",
+                    'x' => "../a",
+                    _ => return None,
+                }
+                .to_owned(),
+            )
+        };
+        let cases = [
+            ("out/%x-%j.%4j", "out/.._a-42.0042"),
+            ("100%%j %q %5 %", "100%j %q %5 %"),
+            ("%99j", "0000000042"),
+            (r"a\%j", "a%j"),
+        ];
+        for (pattern, expected) in cases {
+            assert_eq!(expand(pattern, value), expected);
+        }
+        assert_eq!(["%j-%2t", "%j%%t"].map(is_per_task), [true, false]);
+    }
+}

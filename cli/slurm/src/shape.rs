@@ -1,0 +1,90 @@
+//! A script's nodes, tasks and resources, as a number of hosts that are all alike.
+
+use std::ops::RangeInclusive;
+
+use crate::{Batch, Gpus, Memory, Remark};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shape {
+    pub hosts: RangeInclusive<u32>,
+    /// On all hosts together, unless that follows from how many it gets.
+    pub tasks: Option<u32>,
+    /// This and the rest are for each host.
+    pub slots: u32,
+    pub cpus: Option<u64>,
+    pub mebibytes: Option<u64>,
+    pub gpus: u32,
+    pub warning: Option<Remark>,
+}
+
+impl Batch {
+    pub fn shape(&self) -> Result<Shape, Remark> {
+        let remark = |message: String| Remark::new(self.size_line, message);
+        let tasks = match (self.tasks, self.tasks_per_gpu, self.gpus) {
+            (None, Some(each), Some(Gpus::InAll(gpus))) => Some(each.saturating_mul(gpus)),
+            (tasks, ..) => tasks,
+        };
+        let per_node = match (self.tasks_per_node, self.tasks_per_gpu, self.gpus) {
+            (None, Some(each), Some(Gpus::PerNode(gpus))) => Some(each.saturating_mul(gpus)),
+            (per_node, ..) => per_node,
+        };
+        let (mut least, mut most) = match (&self.nodes, tasks) {
+            (Some(nodes), _) => (*nodes.start(), *nodes.end()),
+            (None, Some(tasks)) if self.array.is_none() => {
+                let each = per_node.or(self.tasks_per_gpu).unwrap_or(1);
+                (tasks.div_ceil(each), tasks.div_ceil(each))
+            }
+            (None, _) => (1, 1),
+        };
+        let warning = tasks.filter(|&tasks| tasks < least).map(|tasks| {
+            remark(format!("--nodes is more than --ntasks, so it gets {tasks} and not {least}"))
+        });
+        if let Some(tasks) = tasks {
+            let needed = per_node.map_or(1, |each| tasks.div_ceil(each));
+            if needed > most {
+                let message =
+                    format!("expected {needed} nodes or more for so many tasks, and found {most}");
+                return Err(remark(message));
+            }
+            (least, most) = (least.clamp(needed, tasks), most.min(tasks));
+        }
+        if self.array.is_some() {
+            if least > 1 {
+                return Err(remark(format!(
+                    "expected 1 node for each task of an array, and found {least}"
+                )));
+            }
+            most = 1;
+        }
+        let slots = tasks.map_or(per_node.unwrap_or(1), |tasks| tasks.div_ceil(least));
+        let gpus = match self.gpus {
+            None => 0,
+            Some(Gpus::InAll(count)) => count.div_ceil(least),
+            Some(Gpus::PerNode(count)) => count,
+            Some(Gpus::PerTask(count)) => count.saturating_mul(slots),
+        };
+        let product = |a: Option<u32>, b: u32| u64::from(a.unwrap_or(1)) * u64::from(b);
+        let by_gpus = self.cpus_per_gpu.map_or(0, |each| product(Some(each), gpus));
+        let cpus = product(self.cpus_per_task, slots).max(by_gpus).max(product(self.least_cpus, 1));
+        let mebibytes = self.memory.map(|memory| match memory {
+            Memory::PerNode(size) => size,
+            Memory::PerCpu(size) => size.saturating_mul(cpus),
+            Memory::PerGpu(size) => size.saturating_mul(gpus.into()),
+        });
+        let is_whole = self.is_exclusive == Some(true) && cpus == 1;
+        Ok(Shape {
+            hosts: least..=most,
+            tasks,
+            slots,
+            cpus: (!is_whole).then_some(cpus),
+            mebibytes: mebibytes.filter(|&size| size > 0),
+            gpus,
+            warning,
+        })
+    }
+}
+
+/// So many tasks on each of so many hosts, as evenly as can be. The first have more.
+pub fn spread(tasks: u32, hosts: u32) -> Vec<u32> {
+    (0..hosts).map(|host| tasks / hosts + u32::from(host < tasks % hosts)).collect()
+}

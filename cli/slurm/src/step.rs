@@ -1,0 +1,171 @@
+//! One call of `srun` inside a job: its options, and where its tasks go.
+
+use std::{cmp::Reverse, ops::RangeInclusive};
+
+use crate::{
+    getopt::{COMMON, Table},
+    host_list,
+    values::{self, count},
+};
+
+const SRUN: Table = Table(&[
+    COMMON,
+    "bcast? bcast-exclude= compress? cpu-bind= cpu_bind= disable-status/X epilog= exact het-group= immediate/I? \
+    jobid= kill-on-bad-exit/K? label/l mem_bind= mpi= msg-timeout= multi-prog no-allocate/Z overlap preserve-env/E \
+    prolog= pty quit-on-interrupt relative/r= resv-ports? send-libs? slurmd-debug= task-epilog= task-prolog= \
+    threads/T= unbuffered/u wait/W=",
+]);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Step {
+    nodes: Option<RangeInclusive<u32>>,
+    tasks: Option<u32>,
+    tasks_per_node: Option<u32>,
+    only: Vec<String>,
+    without: Vec<String>,
+    first: usize,
+    pub cpus_per_task: Option<u32>,
+    pub output: Option<String>,
+    pub error: Option<String>,
+    pub directory: Option<String>,
+    pub variables: Vec<(String, String)>,
+    pub is_labelled: bool,
+    /// Whether it may use slots that other steps have.
+    pub overlaps: bool,
+    pub is_without_mpi: bool,
+    /// The names of the options that have no meaning here.
+    pub ignored: Vec<&'static str>,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct StepError(String);
+
+impl Step {
+    /// Also gives the index of the program's word.
+    pub fn read(words: &[impl AsRef<str>]) -> Result<(Self, usize), StepError> {
+        let (options, program) = SRUN.parse(words).map_err(|it| StepError(it.message))?;
+        let mut step = Self::default();
+        for option in options {
+            step.take(option.name, &option.value).map_err(StepError)?;
+        }
+        if program == words.len() {
+            return Err(StepError("expected a program to run".to_owned()));
+        }
+        Ok((step, program))
+    }
+
+    fn take(&mut self, name: &'static str, value: &str) -> Result<(), String> {
+        let mismatch = |expected| values::mismatch(&format!("--{name}"), expected, value);
+        let names = || host_list::expand(value, host_list::MOST_NAMES).map_err(|it| it.to_string());
+        match name {
+            "nodes" => self.nodes = Some(values::nodes(value).map_err(mismatch)?),
+            "ntasks" => self.tasks = Some(count(value).map_err(mismatch)?),
+            "ntasks-per-node" | "tasks-per-node" => {
+                self.tasks_per_node = Some(count(value).map_err(mismatch)?);
+            }
+            "cpus-per-task" => self.cpus_per_task = Some(count(value).map_err(mismatch)?),
+            "nodelist" => self.only = names()?,
+            "exclude" => self.without = names()?,
+            "relative" => self.first = value.parse().map_err(|_| mismatch("a node's index"))?,
+            "output" => self.output = Some(value.to_owned()),
+            "error" => self.error = Some(value.to_owned()),
+            "chdir" => self.directory = Some(value.to_owned()),
+            "export" => {
+                let pairs = value.split(',').filter_map(|part| part.split_once('='));
+                self.variables =
+                    pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+            }
+            "label" => self.is_labelled = true,
+            "overlap" | "oversubscribe" => self.overlaps = true,
+            "mpi" => self.is_without_mpi = value == "none",
+            "multi-prog" | "het-group" => return Err(format!("--{name} does not work here")),
+            // Every step is so.
+            "exact" | "exclusive" | "overcommit" | "quiet" | "unbuffered" => {}
+            _ => self.ignored.push(name),
+        }
+        Ok(())
+    }
+
+    /// How many tasks go to each of the job's hosts, given their names, their slots and how many of those are free.
+    /// None, until other steps have ended. With more tasks than a host has slots, it takes them all.
+    pub fn place(
+        &self,
+        names: &[String],
+        slots: &[u32],
+        free: &[u32],
+    ) -> Result<Option<Vec<u32>>, StepError> {
+        if let Some(stranger) = self.only.iter().find(|name| !names.contains(name)) {
+            return Err(StepError(format!("{stranger} is not one of the job's hosts")));
+        }
+        let is_allowed = |&host: &usize| {
+            (self.only.is_empty() || self.only.contains(&names[host]))
+                && !self.without.contains(&names[host])
+        };
+        let mut hosts: Vec<_> = (self.first..names.len()).filter(is_allowed).collect();
+        let (least, most) = self.nodes.clone().map_or((1, u32::MAX), RangeInclusive::into_inner);
+        if hosts.len() < least as usize {
+            return Err(StepError(format!(
+                "it needs {least} of the job's hosts, and can have {}",
+                hosts.len()
+            )));
+        }
+        if self.first == 0 {
+            hosts.sort_by_key(|&host| Reverse(free[host]));
+        }
+        let filled = self.tasks.map(|tasks| tasks.div_ceil(self.tasks_per_node.unwrap_or(1)));
+        hosts.truncate(
+            self.nodes.as_ref().and(self.tasks).or(filled).unwrap_or(most).min(most) as usize
+        );
+
+        let mut counts = vec![0; names.len()];
+        for &host in &hosts {
+            counts[host] = self.tasks.map_or(self.tasks_per_node.unwrap_or(slots[host]), |_| 1);
+        }
+        for _ in hosts.len()..self.tasks.unwrap_or(0) as usize {
+            let next = hosts.iter().min_by_key(|&&host| (counts[host] >= free[host], counts[host]));
+            counts[*next.expect("there is a host")] += 1;
+        }
+        let fits = hosts.iter().all(|&host| counts[host].min(slots[host]) <= free[host]);
+        Ok(fits.then_some(counts))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tasks_spread_over_free_slots_and_wait_for_those_that_are_taken() {
+        let (names, slots) = (["a", "b", "c"].map(String::from), [2, 2, 1]);
+        let cases = [
+            ("", slots, "[2, 2, 1]"),
+            ("-n3", slots, "[1, 1, 1]"),
+            ("-n 4 -N2", slots, "[2, 2, 0]"),
+            ("-N2", slots, "[2, 2, 0]"),
+            ("--ntasks-per-node=1", slots, "[1, 1, 1]"),
+            ("-n2 --ntasks-per-node=2", slots, "[2, 0, 0]"),
+            ("-n8", slots, "[3, 3, 2]"),
+            ("-N1 -n1 -r2", slots, "[0, 0, 1]"),
+            ("-w b,c -x c", slots, "[0, 2, 0]"),
+            ("-N1 -n1 --exclusive", [0, 1, 0], "[0, 1, 0]"),
+            ("-n2", [0, 1, 0], "waits"),
+            ("-N4", slots, "it needs 4 of the job's hosts, and can have 3"),
+            ("-w d", slots, "d is not one of the job's hosts"),
+            (
+                "-n=2",
+                slots,
+                "--ntasks: expected a whole number from 1 to 1000000, and found \"=2\"",
+            ),
+        ];
+        for (line, free, expected) in cases {
+            let words: Vec<_> = line.split_whitespace().chain(["program", "-n9"]).collect();
+            let seen =
+                match Step::read(&words).and_then(|(step, _)| step.place(&names, &slots, &free)) {
+                    Ok(counts) => counts.map_or("waits".to_owned(), |counts| format!("{counts:?}")),
+                    Err(error) => error.to_string(),
+                };
+            assert_eq!(seen, expected, "{line}");
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! The values of options. Each reader's error says what was expected.
+
+use std::ops::RangeInclusive;
+
+use crate::quoted;
+
+pub type Expected = &'static str;
+
+/// The largest index that Slurm can be set up to take.
+const LAST_INDEX: u32 = 4_000_000;
+const UNITS: [(&str, u64); 4] = [("k", 1), ("m", 1 << 10), ("g", 1 << 20), ("t", 1 << 30)];
+
+pub fn mismatch(option: &str, expected: Expected, found: &str) -> String {
+    format!("{option}: expected {expected}, and found {}", quoted(found))
+}
+
+fn digits(text: &str) -> Option<u32> {
+    text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
+}
+
+pub fn count(text: &str) -> Result<u32, Expected> {
+    let count = text.trim_ascii_start().parse().ok();
+    count.filter(|count| (1..=1_000_000).contains(count)).ok_or("a whole number from 1 to 1000000")
+}
+
+pub fn nodes(text: &str) -> Result<RangeInclusive<u32>, Expected> {
+    let (least, most) = text.split_once('-').unwrap_or((text, text));
+    let range = count(least).ok().zip(count(most).ok()).map(|(least, most)| least..=most);
+    range
+        .filter(|range| !range.is_empty())
+        .ok_or("a number of nodes such as 4, or a range such as 2-4")
+}
+
+/// Rounded up. There may be no limit.
+pub fn minutes(text: &str) -> Result<Option<u64>, Expected> {
+    if ["-1", "infinite", "unlimited"].iter().any(|word| text.eq_ignore_ascii_case(word)) {
+        return Ok(None);
+    }
+    let seconds = || {
+        let (days, clock) = text.split_once('-').map_or((None, text), |(a, b)| (Some(a), b));
+        let clock = if days.is_some() && clock.is_empty() { "0" } else { clock };
+        let parts: Vec<_> =
+            clock.split(':').map(|it| digits(it).map(u64::from)).collect::<Option<_>>()?;
+        let units: &[u64] = match (days, parts.len()) {
+            (None, 1 | 2) => &[60, 1],
+            (_, 1..=3) => &[3600, 60, 1],
+            _ => return None,
+        };
+        let days = u64::from(days.map_or(Some(0), digits)?);
+        Some(days * 86_400 + parts.iter().zip(units).map(|(part, unit)| part * unit).sum::<u64>())
+    };
+    let seconds = seconds().ok_or("a time as M, M:S, H:M:S, D-H, D-H:M or D-H:M:S")?;
+    if seconds > 9999 * 86_400 {
+        return Err("a time under 10000 days");
+    }
+    Ok(Some(seconds.div_ceil(60)).filter(|&minutes| minutes > 0))
+}
+
+/// Rounded up.
+pub fn mebibytes(text: &str) -> Result<u64, Expected> {
+    let text = text.to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = if unit.is_empty() { "m" } else { unit.strip_suffix('b').unwrap_or(unit) };
+    let factor = UNITS.iter().find(|(name, _)| *name == unit).map(|(_, factor)| factor);
+    let kibibytes = digits(number).zip(factor).map(|(number, factor)| u64::from(number) * factor);
+    let size =
+        kibibytes.ok_or("a whole number with K, M, G or T, such as 500M or 4G")?.div_ceil(1024);
+    (size < 1 << 30).then_some(size).ok_or("less than 1024T")
+}
+
+/// `2`, or `a100:2`. Also gives the model.
+pub fn gpus(text: &str) -> Result<(u32, Option<&str>), Expected> {
+    let (model, count) = text.rsplit_once(':').map_or((None, text), |(a, b)| (Some(a), b));
+    let count = digits(count).filter(|&count| count <= 1_000_000);
+    Ok((count.ok_or("a number of GPUs such as 2, or a100:2")?, model))
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Array {
+    /// Rising, and never empty.
+    pub indices: Vec<u32>,
+    pub most_running: Option<u32>,
+}
+
+impl Array {
+    pub(crate) fn parse(text: &str) -> Result<Self, Expected> {
+        const FORM: Expected = "indices up to 4000000 such as 1-10, 0-15:4, 1,3,7 or 1-100%10";
+        let (list, limit) = text.split_once('%').unwrap_or((text, ""));
+        let most_running = if limit.is_empty() { 0 } else { digits(limit).ok_or(FORM)? };
+        let list = list.strip_prefix('[').and_then(|it| it.strip_suffix(']')).unwrap_or(list);
+        let range = |part: &str| {
+            let (ends, step) = part.split_once(':').map_or((part, None), |(a, b)| (a, Some(b)));
+            let (first, last) = ends.split_once('-').or(step.is_none().then_some((ends, ends)))?;
+            let (first, last, step) =
+                (digits(first)?, digits(last)?, step.map_or(Some(1), digits)?);
+            (first <= last && last <= LAST_INDEX && step > 0)
+                .then(|| (first..=last).step_by(step as usize))
+        };
+        let parts = list.strip_suffix(',').unwrap_or(list).split(',');
+        let ranges: Vec<_> = parts.map(range).collect::<Option<_>>().ok_or(FORM)?;
+        if ranges.iter().map(|range| range.size_hint().0).sum::<usize>() > LAST_INDEX as usize + 1 {
+            return Err("at most 4000001 indices");
+        }
+        let mut indices: Vec<_> = ranges.into_iter().flatten().collect();
+        indices.sort_unstable();
+        indices.dedup();
+        Ok(Self { indices, most_running: Some(most_running).filter(|&most| most > 0) })
+    }
+
+    /// The distance between indices, if it is always the same.
+    pub fn step(&self) -> Option<u32> {
+        let mut steps = self.indices.windows(2).map(|pair| pair[1] - pair[0]);
+        let first = steps.next().unwrap_or(1);
+        steps.all(|step| step == first).then_some(first)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Dependency {
+    /// Slurm has a number here, and Gleaner a name.
+    pub job: String,
+    pub ending: Ending,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Succeeded,
+    Failed,
+    Finished,
+}
+
+/// Also gives a warning for each kind that cannot be had as it is.
+pub fn dependencies(text: &str) -> Result<(Vec<Dependency>, Vec<&'static str>), Expected> {
+    const FORM: Expected = "a list such as afterok:mesh,afterany:other";
+    if text.contains('?') {
+        return Err("jobs parted by commas, since a job cannot wait for just one of several");
+    }
+    let (mut all, mut caveats) = (Vec::new(), Vec::new());
+    for part in text.split(',').filter(|part| !part.is_empty() && *part != "0") {
+        let bare = if digits(part).is_some() { ("afterany", part) } else { (part, "") };
+        let (kind, jobs) = part.split_once(':').unwrap_or(bare);
+        let (ending, caveat) = match &*kind.to_ascii_lowercase() {
+            "afterok" => (Ending::Succeeded, None),
+            "afternotok" => (Ending::Failed, None),
+            "afterany" | "afterburstbuffer" => (Ending::Finished, None),
+            "after" => (Ending::Finished, Some("after waits here for the job's end")),
+            "aftercorr" => (Ending::Succeeded, Some("aftercorr waits here for the whole array")),
+            "singleton" => {
+                caveats.push("singleton has no meaning here; name the job to wait for");
+                continue;
+            }
+            _ => return Err(FORM),
+        };
+        caveats.extend(caveat);
+        for job in jobs.split(':').map(|job| job.split_once('+').map_or(job, |(job, _)| job)) {
+            let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+            if !job.starts_with(char::is_alphanumeric) || !job.chars().all(is_plain) {
+                return Err(FORM);
+            }
+            caveats.extend(digits(job).map(
+                |_| "jobs go by name here, so it waits for one that has this number for a name",
+            ));
+            all.push(Dependency { job: job.to_owned(), ending });
+        }
+    }
+    Ok((all, caveats))
+}

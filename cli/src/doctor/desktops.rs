@@ -1,0 +1,118 @@
+//! The checks of the desktops' agents and policies.
+
+use gleaner_crds::{HostState, IdleHost, Mode, names::DESKTOP};
+use kube::{Api, Client, ResourceExt, api::ListParams};
+
+use super::{
+    Finding,
+    Verdict::{Fault, Warning},
+};
+use crate::{
+    connection::plainly,
+    output::{count, some_of},
+};
+
+pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
+    Ok(judge(&Api::all(client.clone()).list(&ListParams::default()).await.map_err(plainly)?.items))
+}
+
+fn judge(hosts: &[IdleHost]) -> Vec<Finding> {
+    if hosts.is_empty() {
+        let remedy = format!("Mark each one: kubectl label node NAME {DESKTOP}=true");
+        return vec![Finding::new(Fault, "agents", "There are no desktops.", remedy)];
+    }
+    let those = |is_one: &dyn Fn(&IdleHost) -> bool| {
+        let names: Vec<_> =
+            hosts.iter().filter(|host| is_one(host)).map(ResourceExt::name_any).collect();
+        (!names.is_empty())
+            .then(|| format!("{} ({})", count(names.len(), "desktop"), some_of(&names)))
+    };
+    let lacks_agent = |host: &IdleHost| {
+        host.status.as_ref().is_none_or(|it| it.summary.reason == "AgentNotRunning")
+    };
+    let is_unknown = |host: &IdleHost| host.state() == HostState::Unknown && !lacks_agent(host);
+    let pods = "`kubectl get pods -A -l app.kubernetes.io/name=gleaner-agent -o wide`";
+    let agents = [
+        those(&lacks_agent).map(|some| {
+            let remedy = format!("Find its pod with {pods}, and describe it. If it has none, look for a taint on the node.");
+            Finding::new(Fault, "agents", format_args!("None runs on {some}."), remedy)
+        }),
+        those(&is_unknown).map(|some| {
+            let first = hosts.iter().find(|host| is_unknown(host)).and_then(|host| host.status.as_ref());
+            let why = first.map(|status| status.summary.message.as_str()).unwrap_or_default();
+            let remedy = "The agent needs systemd-logind and the desktop's cgroups. `kubectl get idlehosts -o wide` says what each lacks.";
+            Finding::new(Fault, "agents", format_args!("The state of {some} is Unknown. {why}"), remedy)
+        }),
+        those(&|host| host.state() == HostState::Offline).map(|some| {
+            Finding::new(Warning, "agents", format_args!("Nothing is heard from {some}."), "If it is switched on, check its network and its kubelet.")
+        }),
+    ];
+    let is_lent = |host: &IdleHost| host.spec.mode() == Some(Mode::Lend);
+    let policies = [
+        those(&|host| host.spec.terms.is_none()).map(|some| {
+            let remedy = "Apply a HostPolicy whose hostSelector matches; `kubectl get hostpolicies` shows those that there are.";
+            Finding::new(Warning, "policies", format_args!("No HostPolicy selects {some}."), remedy)
+        }),
+        (!hosts.iter().any(is_lent)).then(|| {
+            Finding::new(Fault, "policies", "No desktop is lent, so no job can run.", "Apply a HostPolicy with `mode: Lend`.")
+        }),
+    ];
+    let all = count(hosts.len(), "desktop");
+    let lent = hosts.iter().filter(|host| is_lent(host)).count();
+    let or_ok = |faults: &mut dyn Iterator<Item = Finding>, ok| {
+        Some(faults.collect::<Vec<_>>()).filter(|all| !all.is_empty()).unwrap_or(vec![ok])
+    };
+    let mut findings = or_ok(
+        &mut agents.into_iter().flatten(),
+        Finding::ok("agents", format_args!("They report from {all}.")),
+    );
+    findings.extend(or_ok(
+        &mut policies.into_iter().flatten(),
+        Finding::ok("policies", format_args!("Of {all}, they lend {lent}.")),
+    ));
+    findings
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn each_fault_names_its_desktops_and_has_a_remedy() {
+        let host = |name: &str, mode: Option<&str>, state: &str, reason: &str| -> IdleHost {
+            let (terms, status) = (
+                mode.map(|mode| json!({"policy": "p", "mode": mode})),
+                json!({"state": state, "reason": reason, "message": "No logind."}),
+            );
+            from_value(
+                json!({"metadata": {"name": name}, "spec": {"terms": terms}, "status": status}),
+            )
+            .unwrap()
+        };
+        let observed = Some("Observe");
+        let hosts = [
+            host("a", observed, "Unknown", "AgentNotRunning"),
+            host("b", observed, "Unknown", "SensorFailed"),
+            host("c", observed, "Offline", "NodeNotReady"),
+            host("d", None, "Closed", "NoPolicy"),
+        ];
+        let findings = judge(&hosts);
+        let expected = [
+            "Fault: None runs on 1 desktop (a).",
+            "Fault: The state of 1 desktop (b) is Unknown. No logind.",
+            "Warning: Nothing is heard from 1 desktop (c).",
+            "Warning: No HostPolicy selects 1 desktop (d).",
+            "Fault: No desktop is lent, so no job can run.",
+        ];
+        assert_eq!(
+            findings
+                .iter()
+                .map(|it| format!("{:?}: {}", it.verdict, it.message))
+                .collect::<Vec<_>>(),
+            expected
+        );
+        assert!(findings.iter().all(|it| !it.remedy.is_empty()));
+    }
+}

@@ -1,0 +1,99 @@
+//! The checks of the definitions, the operator, its store, and what it knows of the desktops' places.
+
+use gleaner_protocol::api::{self, Health};
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, Client, api::ListParams};
+
+use super::{
+    Finding,
+    Verdict::{Fault, Warning},
+};
+use crate::{
+    broker::{self, Broker},
+    output::{count, some_of},
+};
+
+const KINDS: [&str; 6] =
+    ["accesspolicies", "accounts", "harvestjobs", "hostpolicies", "idlehosts", "virtualclusters"];
+
+pub fn definitions(kinds: &[String]) -> Finding {
+    let missing: Vec<_> =
+        KINDS.into_iter().filter(|kind| !kinds.iter().any(|it| it == kind)).collect();
+    let remedy = "Install or upgrade the chart, which has them: helm upgrade --install gleaner CHART -n gleaner-system --create-namespace";
+    match missing.len() {
+        0 => Finding::ok("CRDs", "All are there."),
+        all if all == KINDS.len() => {
+            Finding::new(Fault, "CRDs", "Gleaner is not installed in this cluster.", remedy)
+        }
+        _ => Finding::new(
+            Fault,
+            "CRDs",
+            format_args!("These are missing: {}.", missing.join(", ")),
+            remedy,
+        ),
+    }
+}
+
+pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
+    let broker = Broker::find(client.clone()).await?;
+    let home = broker.home();
+    let health: Health = match broker.get(&api::health_path(broker.namespace())).await {
+        Ok(answer) => serde_json::from_slice(answer.body())?,
+        Err(broker::Error::Unavailable(cause)) => {
+            let finding =
+                format!("It does not answer: {}.", hindrance(client, home).await.unwrap_or(cause));
+            let remedy = format!(
+                "See `kubectl -n {home} get deployment,pods,pvc` and `kubectl -n {home} logs deployment/gleaner-operator`. It needs one replica, a node that is no desktop, and its store."
+            );
+            return Ok(vec![Finding::new(Fault, "operator", finding, remedy)]);
+        }
+        Err(error) => return Err(error.into()),
+    };
+    let (Health { version, store_fault, room_label, unplaced }, own) =
+        (health, env!("CARGO_PKG_VERSION"));
+    let operator = if version == own {
+        Finding::ok("operator", format_args!("Version {version} answers."))
+    } else {
+        Finding::new(
+            Warning,
+            "operator",
+            format_args!("It has version {version}, and this program {own}."),
+            "Upgrade the older one.",
+        )
+    };
+    let store = store_fault.map_or(Finding::ok("store", "It can be written and read."), |fault| {
+        let remedy = "Make room on its volume, or check the bucket and the credentials in the chart's store.s3.";
+        Finding::new(Fault, "store", format_args!("It cannot be used: {fault}"), remedy)
+    });
+    let places = if unplaced.is_empty() {
+        Finding::ok("places", "Every desktop has one.")
+    } else {
+        let finding = format!(
+            "The place of {} is not known: {}.",
+            count(unplaced.len(), "desktop"),
+            some_of(&unplaced)
+        );
+        let remedy = format!(
+            "Give each one: `kubectl label node NAME {room_label}=ROOM`, or `gleaner topology FILE --apply`."
+        );
+        Finding::new(Warning, "places", finding, remedy)
+    };
+    Ok(vec![operator, store, places])
+}
+
+/// What keeps the operator's pod from running, for a user who may see it.
+async fn hindrance(client: &Client, home: &str) -> Option<String> {
+    let params = ListParams::default().labels("app.kubernetes.io/name=gleaner-operator");
+    let pods = Api::<Pod>::namespaced(client.clone(), home).list(&params).await.ok()?;
+    let Some(pod) = pods.items.into_iter().next() else { return Some("it has no pod".to_owned()) };
+    let status = pod.status?;
+    let of_container = status.container_statuses.into_iter().flatten().find_map(|container| {
+        container
+            .last_state
+            .and_then(|state| state.terminated?.message)
+            .or(container.state?.waiting?.message)
+    });
+    let of_pod =
+        || status.conditions.into_iter().flatten().find(|it| it.type_ == "PodScheduled")?.message;
+    of_container.or_else(of_pod)
+}

@@ -1,0 +1,65 @@
+//! The checks of what the user, and the user's namespace, may do.
+
+use futures::future::try_join_all;
+use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
+use kube::{Api, Client, ResourceExt, api::PostParams};
+use serde_json::json;
+
+use super::{Finding, Verdict::Fault};
+use crate::{connection::plainly, limits::Rights};
+
+/// What a user does, and the verb, group, resource and subresource that it takes.
+const NEEDS: [(&str, [&str; 4]); 6] = [
+    ("submit jobs", ["create", "gleaner.dev", "harvestjobs", ""]),
+    ("follow jobs", ["watch", "gleaner.dev", "harvestjobs", ""]),
+    ("cancel jobs", ["patch", "gleaner.dev", "harvestjobs", ""]),
+    ("reserve hosts", ["create", "gleaner.dev", "virtualclusters", ""]),
+    ("reach logs and files", ["create", "", "serviceaccounts", "token"]),
+    ("open a shell", ["get", "", "pods", "exec"]),
+];
+
+pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
+    let (namespace, reviews) =
+        (client.default_namespace(), Api::<SelfSubjectAccessReview>::all(client.clone()));
+    let lack = async |(deed, [verb, group, resource, subresource]): (&'static str, [&str; 4])| {
+        let attributes = json!({"namespace": namespace, "verb": verb, "group": group, "resource": resource, "subresource": subresource});
+        let review = serde_json::from_value(json!({"spec": {"resourceAttributes": attributes}}))?;
+        let answer = reviews.create(&PostParams::default(), &review).await.map_err(plainly)?;
+        anyhow::Ok(answer.status.is_none_or(|status| !status.allowed).then_some(deed))
+    };
+    let lacks: Vec<_> = try_join_all(NEEDS.map(lack)).await?.into_iter().flatten().collect();
+    if !lacks.is_empty() {
+        let remedy = format!(
+            "Name your own namespace with -n, or have an administrator run: kubectl -n {namespace} create rolebinding NAME --clusterrole=edit --user=NAME"
+        );
+        return Ok(vec![Finding::new(
+            Fault,
+            "rights",
+            format_args!("In {namespace} you may not {}.", lacks.join(", ")),
+            remedy,
+        )]);
+    }
+    let limits = match Rights::of(client).await? {
+        Rights::Unlimited => Finding::ok("limits", "There are none."),
+        Rights::Under(found) => Finding::ok(
+            "limits",
+            format_args!(
+                "The AccessPolicy {} sets them; see `gleaner limits`.",
+                found.0.name_any()
+            ),
+        ),
+        Rights::None => {
+            let remedy = "Have an administrator label the namespace for one of `kubectl get accesspolicies`.";
+            Finding::new(
+                Fault,
+                "limits",
+                format_args!("No AccessPolicy selects {namespace}, so it gets no hosts."),
+                remedy,
+            )
+        }
+    };
+    Ok(vec![
+        Finding::ok("rights", format_args!("You have all that it takes in {namespace}.")),
+        limits,
+    ])
+}

@@ -1,0 +1,267 @@
+//! `gleaner wait` and `submit --wait`: following a job to its end.
+
+use std::{
+    path::{Path, PathBuf},
+    pin::pin,
+};
+
+use anyhow::{Context, bail};
+use futures::{Stream, StreamExt, future::ready};
+use gleaner_crds::{HarvestJob, HarvestJobStatus, JobPhase};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    runtime::{WatchStreamExt, watcher::watch_object},
+};
+
+use crate::{
+    Exit,
+    broker::Broker,
+    clock,
+    connection::plainly,
+    files::fetch,
+    logs,
+    name::job_name,
+    output::{count, note, some_of},
+};
+
+/// As a shell has it for Ctrl-C.
+const INTERRUPTED: i32 = 130;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The HarvestJob's name
+    #[arg(value_parser = job_name)]
+    job: String,
+    /// Where the outputs go: by default here, or for a sweep into a folder of its name
+    #[arg(long, value_name = "DIR")]
+    into: Option<PathBuf>,
+}
+
+pub async fn run(client: Client, Options { job, into }: &Options) -> anyhow::Result<()> {
+    let found = Api::<HarvestJob>::default_namespaced(client.clone())
+        .get_opt(job)
+        .await
+        .map_err(plainly)?;
+    let found = found.with_context(|| {
+        format!("namespace {} has no HarvestJob {job}", client.default_namespace())
+    })?;
+    if !found.phase().is_final() {
+        note(format_args!(
+            "{job} is {:?}. {}",
+            found.phase(),
+            prospect(&found.status.clone().unwrap_or_default())
+        ));
+    }
+    to_the_end(client, found, into.as_deref(), true).await
+}
+
+/// Tells what happens to the job, fetches its outputs, and ends with its exit code.
+pub async fn to_the_end(
+    client: Client,
+    job: HarvestJob,
+    into: Option<&Path>,
+    shows_log: bool,
+) -> anyhow::Result<()> {
+    let (name, is_sweep) = (job.name_any(), job.spec.sweep.is_some());
+    let log = async {
+        if shows_log && !is_sweep {
+            logs::copy(&Broker::find(client.clone()).await?, &name, None, true).await?;
+        }
+        Ok(())
+    };
+    let following = async {
+        let (status, ()) = tokio::try_join!(report(&client, &job), log)?;
+        note(format_args!("{name} {}. {}", ending(status.phase), status.summary.message));
+        if status.files.outputs.as_ref().is_some_and(|outputs| outputs.amount.files > 0) {
+            let into = into.unwrap_or(Path::new(if is_sweep { name.as_str() } else { "." }));
+            note(fetch::download_outputs(client.clone(), &name, into).await?);
+        }
+        Exit::with(match status.phase {
+            JobPhase::Succeeded => 0,
+            JobPhase::Failed => {
+                status.exit_code.filter(|code| (1..=255).contains(code)).unwrap_or(1)
+            }
+            _ => 1,
+        })
+    };
+    tokio::select! {
+        result = Box::pin(following) => result,
+        _ = tokio::signal::ctrl_c() => {
+            note(format_args!("{name} goes on: `gleaner wait {name}` follows it, and `gleaner cancel {name}` ends it"));
+            Exit::with(INTERRUPTED)
+        }
+    }
+}
+
+/// Each version of an object, or None once it is gone. It outlasts a lost connection.
+pub fn versions<K>(client: &Client, name: &str) -> impl Stream<Item = Option<K>> + use<K>
+where
+    K: Resource<DynamicType = (), Scope = kube::core::NamespaceResourceScope>
+        + Clone
+        + std::fmt::Debug
+        + serde::de::DeserializeOwned
+        + Send
+        + 'static,
+{
+    let mut is_lost = false;
+    watch_object(Api::<K>::default_namespaced(client.clone()), name).default_backoff().filter_map(
+        move |version| {
+            if let (Err(cause), false) =
+                (&version, std::mem::replace(&mut is_lost, version.is_err()))
+            {
+                note(format_args!("{cause}; trying again"));
+            }
+            ready(version.ok())
+        },
+    )
+}
+
+/// Gives the final status.
+async fn report(client: &Client, job: &HarvestJob) -> anyhow::Result<HarvestJobStatus> {
+    let (name, mut before) = (job.name_any(), job.status.clone().unwrap_or_default());
+    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} tasks{msg}")
+        .expect("the template is valid");
+    let bar =
+        ProgressBar::hidden().with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
+    let mut versions = pin!(versions::<HarvestJob>(client, &name));
+    while let Some(now) = versions.next().await.flatten().filter(|now| now.uid() == job.uid()) {
+        let now = now.status.unwrap_or_default();
+        if let Some(news) = news(&before, &now) {
+            bar.suspend(|| note(format_args!("{name} {news}")));
+        }
+        if let Some(tasks) = now.sweep.tasks {
+            if bar.length().is_none() {
+                bar.set_draw_target(ProgressDrawTarget::stderr());
+            }
+            let failed = (tasks.failed > 0).then(|| format!(", {} failed", tasks.failed));
+            let finish = now
+                .sweep
+                .estimated_finish
+                .as_ref()
+                .map(|time| format!(", done by {}", clock::show(time.0)));
+            bar.set_length(tasks.total.into());
+            bar.set_position((tasks.succeeded + tasks.failed).into());
+            bar.set_message(failed.into_iter().chain(finish).collect::<String>());
+        }
+        if now.phase.is_final() {
+            return Ok(now);
+        }
+        before = now;
+    }
+    bail!("{name} has been deleted")
+}
+
+/// Whether the operator has said when it will start, or why it cannot tell.
+pub fn is_answered(status: &HarvestJobStatus) -> bool {
+    !["", "Queued"].contains(&&*status.summary.reason) || status.prospect.planned_start.is_some()
+}
+
+/// Sentences on when it starts.
+pub fn prospect(status: &HarvestJobStatus) -> String {
+    let message = &status.summary.message;
+    match (status.phase, &status.prospect.planned_start) {
+        _ if !is_answered(status) => {
+            "The operator has not answered yet; if that lasts, run `gleaner doctor`.".to_owned()
+        }
+        (JobPhase::Starting, _) => {
+            format!("Its planned start is now, on {}.", some_of(&status.host_names))
+        }
+        (JobPhase::Pending, Some(start)) => {
+            format!("Its planned start is {}. {message}", clock::show(start.0))
+        }
+        (JobPhase::Pending, None) => format!("It has no planned start. {message}"),
+        _ => message.clone(),
+    }
+}
+
+/// Words that follow the job's name, if anything has happened that its user would want to hear.
+fn news(before: &HarvestJobStatus, now: &HarvestJobStatus) -> Option<String> {
+    let (message, is_sweep) = (&now.summary.message, now.sweep.tasks.is_some());
+    let hosts =
+        || format!("{} ({})", count(now.host_names.len(), "host"), some_of(&now.host_names));
+    let is_new = now.phase != before.phase || (now.attempts != before.attempts && !is_sweep);
+    Some(match now.phase {
+        phase if phase.is_final() => return None,
+        JobPhase::Running if is_sweep && now.interruptions > before.interruptions => {
+            format!("is interrupted on a host, and goes on with {}.", hosts())
+        }
+        _ if now.interruptions > before.interruptions => format!("is interrupted. {message}"),
+        JobPhase::Running if is_new && before.phase == JobPhase::Paused => {
+            "has resumed.".to_owned()
+        }
+        JobPhase::Running if is_new && now.interruptions + now.failures == 0 => {
+            format!("has started on {}.", hosts())
+        }
+        JobPhase::Running if is_new => {
+            let is_kept = now.files.checkpoint.is_some() || is_sweep;
+            format!(
+                "has resumed on {}, from {}.",
+                hosts(),
+                if is_kept { "where it was stored" } else { "its beginning" }
+            )
+        }
+        JobPhase::Paused | JobPhase::Suspended if is_new => {
+            format!("is {}. {message}", format!("{:?}", now.phase).to_lowercase())
+        }
+        JobPhase::Pending
+            if is_answered(now)
+                && (!is_answered(before) || now.summary.reason != before.summary.reason) =>
+        {
+            format!("waits. {}", prospect(now))
+        }
+        _ => return None,
+    })
+}
+
+fn ending(phase: JobPhase) -> &'static str {
+    match phase {
+        JobPhase::Succeeded => "has succeeded",
+        JobPhase::Failed => "has failed",
+        _ => "has ended",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gleaner_crds::JobPhase::*;
+
+    use super::*;
+
+    #[test]
+    fn a_start_a_pause_an_interruption_and_a_new_start_are_each_told_once() {
+        let life = [
+            (Pending, "Queued", 0, 0),
+            (Pending, "NoWindow", 0, 0),
+            (Starting, "Granted", 1, 0),
+            (Running, "Running", 1, 0),
+            (Running, "Running", 1, 0),
+            (Paused, "Paused", 1, 0),
+            (Running, "Resumed", 1, 0),
+            (Pending, "OwnerReturned", 1, 1),
+            (Running, "Running", 2, 1),
+            (Succeeded, "Succeeded", 2, 1),
+        ];
+        let life = life.map(|(phase, reason, attempts, interruptions)| {
+            let mut status = HarvestJobStatus {
+                phase,
+                attempts,
+                interruptions,
+                host_names: vec!["a".into()],
+                ..Default::default()
+            };
+            (status.summary.reason, status.summary.message) = (reason.into(), format!("{reason}."));
+            status
+        });
+        let told: Vec<_> = life.windows(2).filter_map(|pair| news(&pair[0], &pair[1])).collect();
+        let expected = [
+            "waits. It has no planned start. NoWindow.",
+            "has started on 1 host (a).",
+            "is paused. Paused.",
+            "has resumed.",
+            "is interrupted. OwnerReturned.",
+            "has resumed on 1 host (a), from its beginning.",
+        ];
+        assert_eq!(told, expected);
+    }
+}

@@ -1,0 +1,164 @@
+//! The flags that stand for fields of a manifest.
+
+use gleaner_units::{Credits, Duration, Percent, Quantity};
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
+
+use super::{list, literally, merge, variable};
+use crate::{clock, name::job_name};
+
+/// What a job and a reservation both ask for.
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Desktops")]
+pub struct DemandFlags {
+    /// The container image
+    #[arg(long)]
+    pub image: Option<String>,
+    /// How many desktops: 1 by default. For a sweep or an array, the most at once
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    pub hosts: Option<u32>,
+    /// Fewer will do, down to this many, if that starts it sooner
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    pub min_hosts: Option<u32>,
+    /// The longest that it may run, such as 10m or 1h30m: 1h by default
+    #[arg(long, value_name = "DURATION")]
+    walltime: Option<Duration>,
+    /// On each host, with a rank for each. By default all that the host lends, with one rank
+    #[arg(long, value_name = "N")]
+    cpus: Option<Quantity>,
+    /// On each host, such as 4Gi. By default all that the host lends
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Quantity>,
+    /// NVIDIA GPUs on each host
+    #[arg(long, value_name = "N")]
+    gpus: Option<u32>,
+    /// All hosts must share one switch, room, building or site
+    #[arg(long, value_name = "LEVEL")]
+    within: Option<String>,
+    /// Only desktops with this node label. It can be repeated
+    #[arg(long, value_name = "LABEL=VALUE", value_parser = pair)]
+    host_selector: Vec<(String, String)>,
+    /// The chance of interruption that is acceptable, such as 30%
+    #[arg(long, value_name = "PERCENT")]
+    max_risk: Option<Percent>,
+    /// Take the cheapest desktops and hours that have it done by then
+    #[arg(long, value_name = "TIME", value_parser = clock::moment)]
+    deadline: Option<Timestamp>,
+    /// The most that it may cost
+    #[arg(long, value_name = "CREDITS")]
+    budget: Option<Credits>,
+}
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Job")]
+pub struct JobFlags {
+    /// By default the script's or the program's, with an ending if that is taken
+    #[arg(long, value_parser = job_name)]
+    pub name: Option<String>,
+    /// MPI ranks on each host, or a sweep's tasks at once
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=4096))]
+    pub slots_per_host: Option<u32>,
+    /// An environment variable. This and the next four can be repeated
+    #[arg(short, long, value_name = "NAME=VALUE", value_parser = pair)]
+    env: Vec<(String, String)>,
+    /// A label for the job
+    #[arg(short, long, value_name = "LABEL=VALUE", value_parser = pair)]
+    label: Vec<(String, String)>,
+    /// Run a task for each value, as in SEED=1..100, X=0..1:0.25 or CASE=a,b,c
+    #[arg(long, value_name = "NAME=VALUES", value_parser = pair)]
+    sweep: Vec<(String, String)>,
+    /// Start once this job has succeeded
+    #[arg(long, value_name = "JOB", value_parser = job_name)]
+    after: Vec<String>,
+    /// Keep only these files as outputs, and not all that the job has written
+    #[arg(long, value_name = "PATTERN")]
+    keep: Vec<String>,
+    /// Store the program's restart files this often, for it to go on after an interruption
+    #[arg(long, value_name = "DURATION")]
+    checkpoint: Option<Duration>,
+    /// How often to start again after the job's own failure
+    #[arg(long, value_name = "N")]
+    retries: Option<u32>,
+    /// Run inside this reservation
+    #[arg(long, value_name = "NAME", value_parser = job_name)]
+    virtual_cluster: Option<String>,
+    #[command(flatten)]
+    pub demand: DemandFlags,
+}
+
+pub const GPU: &str = "nvidia.com/gpu";
+
+impl DemandFlags {
+    /// For [`merge`].
+    pub fn spec(&self) -> Value {
+        json!({
+            "image": self.image,
+            "hosts": self.hosts,
+            "minHosts": self.min_hosts,
+            "walltime": text(self.walltime),
+            "resources": {"cpu": text(self.cpus), "memory": text(self.memory), GPU: text(self.gpus)},
+            "placement": {"within": self.within, "hostSelector": {"matchLabels": map(&self.host_selector)}},
+            "maxRisk": text(self.max_risk),
+            "deadline": text(self.deadline),
+            "budget": self.budget.map(Credits::as_number),
+        })
+    }
+}
+
+impl JobFlags {
+    /// For [`merge`].
+    pub fn layer(&self) -> Value {
+        let spec = json!({
+            "slotsPerHost": self.slots_per_host,
+            "env": list(self.env.iter().map(|(name, value)| variable(name, value))),
+            "sweep": {"parameters": list(self.sweep.iter().map(|(name, values)| parameter(name, values)))},
+            "after": list(self.after.iter().map(|job| json!({"job": job}))),
+            "outputs": {"paths": list(self.keep.clone())},
+            "checkpoint": {"every": text(self.checkpoint)},
+            "retries": self.retries,
+            "virtualCluster": self.virtual_cluster,
+        });
+        let mut layer =
+            json!({"metadata": {"name": self.name, "labels": map(&self.label)}, "spec": spec});
+        merge(&mut layer["spec"], self.demand.spec());
+        layer
+    }
+
+    /// A word of the command stays as it is, but for `$(NAME)` of a sweep's parameters.
+    pub fn word(&self, word: &str) -> String {
+        let free = |word: String, (name, _): &(String, String)| {
+            word.replace(&format!("$$({name})"), &format!("$({name})"))
+        };
+        self.sweep.iter().fold(literally(word), free)
+    }
+}
+
+fn parameter(name: &str, values: &str) -> Value {
+    let range = values
+        .split_once("..")
+        .map(|(from, rest)| (from, rest.split_once(':').unwrap_or((rest, "1"))));
+    match range.filter(|(from, (to, _))| [from, to].iter().all(|end| end.parse::<f64>().is_ok())) {
+        Some((from, (to, step))) => {
+            // The API server checks the order of numbers, and only a text keeps its decimals exact.
+            let [from, to, step] =
+                [from, to, step].map(|it| it.parse::<i64>().map_or(json!(it), |it| json!(it)));
+            json!({"name": name, "range": {"from": from, "to": to, "step": step}})
+        }
+        None => json!({"name": name, "values": values.split(',').collect::<Vec<_>>()}),
+    }
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    pair.map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .ok_or("expected a name, = and a value")
+}
+
+fn text(value: Option<impl ToString>) -> Option<String> {
+    value.map(|value| value.to_string())
+}
+
+fn map(pairs: &[(String, String)]) -> Option<Map<String, Value>> {
+    (!pairs.is_empty())
+        .then(|| pairs.iter().map(|(name, value)| (name.clone(), value.as_str().into())).collect())
+}

@@ -1,0 +1,163 @@
+//! The HarvestJob for an sbatch script. The script itself is an argument of the job's command.
+
+use std::path::Path;
+
+use anyhow::ensure;
+use gleaner_protocol::layout::SBATCH;
+use gleaner_slurm::{Array, Batch, Dependency, Ending, Memory, Shape};
+use gleaner_units::Duration;
+use serde_json::{Value, json};
+
+use super::{JobFlags, flags::GPU, list, literally, variable};
+use crate::{input::at_line, name, output::note};
+
+/// In KiB. Linux takes no argument of more than 128.
+const LONGEST_SCRIPT: usize = 120;
+/// Of an array whose indices have to be listed.
+const MOST_LISTED: usize = 100_000;
+
+/// As on sbatch's command line, flags win over directives.
+pub fn convert(
+    file: &Path,
+    script: &str,
+    arguments: &[String],
+    flags: &mut JobFlags,
+) -> anyhow::Result<Value> {
+    let mut batch = Batch::read(script).map_err(|fault| at_line(file, &fault))?;
+    ensure!(
+        script.len() <= LONGEST_SCRIPT << 10,
+        "{} is larger than {LONGEST_SCRIPT} KiB; move its data to an input",
+        file.display()
+    );
+    let at_once = if batch.array.is_some() {
+        flags.slots_per_host.take()
+    } else {
+        let (least, most) = (flags.demand.min_hosts.take(), flags.demand.hosts.take());
+        if let Some(most) =
+            most.or(batch.nodes.as_ref().map(|nodes| *nodes.end()).filter(|_| least.is_some()))
+        {
+            ensure!(least <= Some(most), "--min-hosts must not be more than the hosts");
+            batch.nodes = Some(least.unwrap_or(most)..=most);
+        }
+        batch.tasks_per_node = flags.slots_per_host.take().or(batch.tasks_per_node);
+        None
+    };
+    let shape = batch.shape().map_err(|fault| at_line(file, &fault))?;
+    let (least, most) = shape.hosts.clone().into_inner();
+    ensure!(
+        most <= 10_000 && shape.slots <= 4096,
+        "{}: expected at most 10000 nodes, and 4096 tasks on each",
+        file.display()
+    );
+    let is_shared = batch.is_exclusive == Some(false);
+    if is_shared && batch.array.is_some() {
+        note(format_args!(
+            "{}: --oversubscribe has no meaning for an array; see --slots-per-host",
+            file.display()
+        ));
+    }
+    for warning in batch.warnings.iter().chain(&shape.warning) {
+        note(at_line(file, warning));
+    }
+
+    let shown = |name: Option<&std::ffi::OsStr>| {
+        name.filter(|_| file != "-").map_or("sbatch".into(), |it| it.to_string_lossy().into_owned())
+    };
+    let name = name::made_of(&batch.name.clone().unwrap_or_else(|| shown(file.file_stem())));
+    let title =
+        flags.name.clone().or(batch.name.clone()).unwrap_or_else(|| shown(file.file_name()));
+    let times = |amount: u64| amount.saturating_mul(at_once.unwrap_or(1).into());
+    let words = [SBATCH.to_owned(), literally(script)]
+        .into_iter()
+        .chain(arguments.iter().map(|word| flags.word(word)));
+    let mut spec = json!({
+        "command": list(words),
+        "env": variables(&batch, &shape, &title),
+        "resources": {
+            "cpu": shape.cpus.map(|cpus| times(cpus).to_string()),
+            "memory": shape.mebibytes.map(times).map(size),
+            "ephemeral-storage": batch.disk.map(times).map(size),
+            GPU: (shape.gpus > 0).then(|| times(shape.gpus.into()).to_string()),
+        },
+        "walltime": batch.minutes.map(|minutes| Duration::from_mins(minutes).to_string()),
+        "after": list(batch.dependencies.iter().map(dependency)),
+        "suspend": batch.is_held.then_some(true),
+        "outputs": {},
+    });
+    if let Some(array) = &batch.array {
+        ensure!(
+            array.step().is_some() || array.indices.len() <= MOST_LISTED,
+            "{}: expected at most {MOST_LISTED} indices in an array whose steps differ",
+            file.display()
+        );
+        spec["sweep"] = json!({"parameters": [parameter(array)], "maxRunning": array.most_running});
+        spec["slotsPerHost"] = at_once.unwrap_or(1).into();
+    } else {
+        (spec["hosts"], spec["slotsPerHost"]) = (most.into(), shape.slots.into());
+        spec["minHosts"] = (least < most).then_some(least).into();
+        spec["sharing"] =
+            batch.is_exclusive.map(|_| if is_shared { "Shared" } else { "Exclusive" }).into();
+    }
+    Ok(json!({"metadata": {"name": name}, "spec": spec}))
+}
+
+/// Those that follow from the directives. The launcher adds those that follow from the hosts.
+fn variables(batch: &Batch, shape: &Shape, name: &str) -> Value {
+    let number = |number: Option<u32>| number.map(|it| it.to_string());
+    let indices = batch.array.as_ref().map(|array| &array.indices);
+    let per_node =
+        batch.tasks_per_node.or((shape.tasks.is_none() && shape.slots > 1).then_some(shape.slots));
+    let mut all = vec![
+        ("SLURM_JOB_NAME", Some(name.to_owned())),
+        ("SLURM_NTASKS", number(shape.tasks)),
+        ("SLURM_NTASKS_PER_NODE", number(per_node)),
+        ("SLURM_CPUS_PER_TASK", number(batch.cpus_per_task)),
+        ("SLURM_GPUS_ON_NODE", number(Some(shape.gpus).filter(|&gpus| gpus > 0))),
+        ("SLURM_ARRAY_TASK_COUNT", indices.map(|all| all.len().to_string())),
+        ("SLURM_ARRAY_TASK_MIN", number(indices.and_then(|all| all.first().copied()))),
+        ("SLURM_ARRAY_TASK_MAX", number(indices.and_then(|all| all.last().copied()))),
+        ("SLURM_ARRAY_TASK_STEP", number(batch.array.as_ref().map(|it| it.step().unwrap_or(1)))),
+        // Gleaner would divide the CPUs by the array's tasks, and not by their ranks.
+        (
+            "OMP_NUM_THREADS",
+            number(indices.filter(|_| shape.slots > 1).map(|_| batch.cpus_per_task.unwrap_or(1))),
+        ),
+        ("SBATCH_OUTPUT", batch.output.clone()),
+        ("SBATCH_ERROR", batch.error.clone()),
+    ];
+    all.extend(batch.memory.map(|memory| match memory {
+        Memory::PerNode(size) => ("SLURM_MEM_PER_NODE", Some(size.to_string())),
+        Memory::PerCpu(size) => ("SLURM_MEM_PER_CPU", Some(size.to_string())),
+        Memory::PerGpu(size) => ("SLURM_MEM_PER_GPU", Some(size.to_string())),
+    }));
+    all.retain(|(name, _)| batch.variables.iter().all(|(own, _)| own != name));
+    let known = all.iter().filter_map(|(name, value)| Some(variable(name, value.as_ref()?)));
+    list(known.chain(batch.variables.iter().map(|(name, value)| variable(name, value))))
+}
+
+fn parameter(array: &Array) -> Value {
+    const NAME: &str = "SLURM_ARRAY_TASK_ID";
+    match array.step() {
+        Some(step) => {
+            json!({"name": NAME, "range": {"from": array.indices.first(), "to": array.indices.last(), "step": step}})
+        }
+        None => json!({"name": NAME, "values": array.indices}),
+    }
+}
+
+fn dependency(Dependency { job, ending }: &Dependency) -> Value {
+    let when = match ending {
+        Ending::Succeeded => "Succeeded",
+        Ending::Failed => "Failed",
+        Ending::Finished => "Finished",
+    };
+    json!({"job": name::job_name(job).unwrap_or_else(|_| name::made_of(job)), "when": when})
+}
+
+fn size(mebibytes: u64) -> String {
+    if mebibytes.is_multiple_of(1024) {
+        format!("{}Gi", mebibytes / 1024)
+    } else {
+        format!("{mebibytes}Mi")
+    }
+}

@@ -1,0 +1,187 @@
+//! `gleaner queue`: the jobs, when each starts, and why it waits.
+
+use gleaner_crds::{HarvestJob, JobPhase, Tasks};
+use jiff::{Timestamp, Zoned};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::{Api, Client, api::ListParams, core::Request};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
+
+use crate::{
+    clock,
+    connection::plainly,
+    output::{self, Format, note},
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    choice: Choice,
+    /// Those that have ended, too
+    #[arg(short, long)]
+    all: bool,
+    /// The form of the output
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+}
+
+#[derive(clap::Args)]
+pub struct Choice {
+    /// Only the jobs whose labels match, as in kubectl
+    #[arg(short = 'l', long)]
+    pub selector: Option<String>,
+    /// Of every namespace
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+}
+
+/// The few fields of a HarvestJob that are shown. The rest is passed over unread, which is what makes a long queue quick.
+#[derive(Deserialize)]
+pub struct Job {
+    pub metadata: Metadata,
+    spec: Spec,
+    #[serde(default)]
+    pub status: Status,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Metadata {
+    pub namespace: String,
+    pub name: String,
+    creation_timestamp: Time,
+}
+
+#[derive(Deserialize)]
+struct Spec {
+    hosts: Option<usize>,
+    walltime: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    pub phase: JobPhase,
+    reason: String,
+    message: String,
+    host_names: Vec<IgnoredAny>,
+    tasks: Option<Tasks>,
+    start_time: Option<Time>,
+    planned_start: Option<Time>,
+    promised_start: Option<Time>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    namespace: String,
+    name: String,
+    phase: JobPhase,
+    /// Those that it has, or else those that it asks for.
+    hosts: Option<usize>,
+    walltime: String,
+    tasks: Option<Tasks>,
+    start_time: Option<Time>,
+    planned_start: Option<Time>,
+    promised_start: Option<Time>,
+    reason: String,
+    message: String,
+}
+
+impl Choice {
+    pub async fn jobs(&self, client: &Client) -> anyhow::Result<Vec<Job>> {
+        #[derive(Deserialize)]
+        struct List {
+            items: Vec<Job>,
+        }
+        let jobs: Api<HarvestJob> = if self.all_namespaces {
+            Api::all(client.clone())
+        } else {
+            Api::default_namespaced(client.clone())
+        };
+        let params = ListParams { label_selector: self.selector.clone(), ..ListParams::default() };
+        let request = Request::new(jobs.resource_url()).list(&params)?;
+        Ok(client.request::<List>(request).await.map_err(plainly)?.items)
+    }
+}
+
+pub async fn print(
+    client: Client,
+    Options { choice, all, output }: &Options,
+) -> anyhow::Result<()> {
+    let mut jobs = choice.jobs(&client).await?;
+    let known = jobs.len();
+    jobs.retain(|job| *all || !job.status.phase.is_final());
+    jobs.sort_by_cached_key(|Job { metadata, status, .. }| {
+        let planned = status.planned_start.as_ref().map_or(Timestamp::MAX, |time| time.0);
+        (
+            status.phase.is_final(),
+            !status.phase.holds_hosts(),
+            planned,
+            metadata.creation_timestamp.0,
+        )
+    });
+    if jobs.is_empty() && output.is_table() {
+        let place =
+            if choice.all_namespaces { "any namespace" } else { client.default_namespace() };
+        let more = if known > 0 { "; --all shows those that have ended" } else { "" };
+        note(format_args!("no job runs or waits in {place}{more}"));
+        return Ok(());
+    }
+    let (rows, now): (Vec<_>, _) = (jobs.into_iter().map(Row::from).collect(), Zoned::now());
+    let (has_tasks, is_table) = (rows.iter().any(|row| row.tasks.is_some()), output.is_table());
+    let is_shown = |column: &str| match column {
+        "namespace" => choice.all_namespaces || !is_table,
+        "tasks" => has_tasks || !is_table,
+        "reason" => *output != Format::Table,
+        _ => true,
+    };
+    let columns =
+        ["namespace", "name", "phase", "hosts", "walltime", "tasks", "start", "reason", "why"];
+    let cells = rows.iter().map(|row| {
+        let start = row
+            .planned_start
+            .as_ref()
+            .or(row.start_time.as_ref().filter(|_| row.phase != JobPhase::Pending));
+        let all = [
+            row.namespace.clone(),
+            row.name.clone(),
+            format!("{:?}", row.phase),
+            row.hosts.map(|hosts| hosts.to_string()).unwrap_or_default(),
+            row.walltime.clone(),
+            row.tasks
+                .map(|it| format!("{} of {}", it.succeeded + it.failed, it.total))
+                .unwrap_or_default(),
+            start
+                .map(
+                    |time| if is_table { clock::briefly(time.0, &now) } else { time.0.to_string() },
+                )
+                .unwrap_or_default(),
+            row.reason.clone(),
+            row.message.clone(),
+        ];
+        all.into_iter()
+            .zip(columns)
+            .filter_map(|(cell, column)| is_shown(column).then_some(cell))
+            .collect::<Vec<_>>()
+    });
+    output::print(*output, &rows, columns.into_iter().filter(|column| is_shown(column)), cells)
+}
+
+impl From<Job> for Row {
+    fn from(Job { metadata, spec, status }: Job) -> Self {
+        let asked = spec.hosts.or(status.tasks.is_none().then_some(1));
+        Self {
+            namespace: metadata.namespace,
+            name: metadata.name,
+            phase: status.phase,
+            hosts: if status.phase.holds_hosts() { Some(status.host_names.len()) } else { asked },
+            walltime: spec.walltime,
+            tasks: status.tasks,
+            start_time: status.start_time,
+            planned_start: status.planned_start,
+            promised_start: status.promised_start,
+            reason: status.reason,
+            message: status.message,
+        }
+    }
+}

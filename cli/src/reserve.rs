@@ -1,0 +1,113 @@
+//! `gleaner reserve`: a VirtualCluster for interactive work.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use gleaner_crds::{ClusterPhase, VirtualCluster};
+use jiff::Timestamp;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DeleteParams, PostParams},
+    runtime::wait::await_condition,
+};
+use serde_json::{Value, json};
+
+use crate::{
+    clock,
+    connection::{Connection, plainly},
+    manifest::{DemandFlags, merge, settings},
+    name::job_name,
+    output::{ObjectFormat, note, say, some_of},
+};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+/// The settings that a cluster takes too.
+const DEFAULTS: [&str; 5] = ["image", "hosts", "walltime", "resources", "placement"];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// By default one is made up
+    #[arg(long, value_parser = job_name)]
+    name: Option<String>,
+    /// When it begins, such as 19:00 or "2027-03-01 19:00". By default as soon as it can
+    #[arg(long, value_name = "TIME", value_parser = clock::moment)]
+    at: Option<Timestamp>,
+    /// Print the manifest, and create nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Print the VirtualCluster in this form
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<ObjectFormat>,
+    #[command(flatten)]
+    demand: DemandFlags,
+}
+
+pub async fn run(
+    connection: &Connection,
+    Options { name, at, dry_run, output, demand }: &Options,
+) -> anyhow::Result<()> {
+    let mut defaults = settings::read()?;
+    defaults.retain(|field, _| DEFAULTS.contains(&&**field));
+    let metadata = json!({"name": name, "generateName": name.is_none().then_some("hosts-"), "namespace": connection.namespace(None)?});
+    let mut manifest = json!({"apiVersion": "gleaner.dev/v1", "kind": "VirtualCluster", "spec": Value::Object(defaults)});
+    merge(
+        &mut manifest,
+        json!({"metadata": metadata, "spec": {"startAt": at.map(|time| time.to_string())}}),
+    );
+    merge(&mut manifest["spec"], demand.spec());
+    if *dry_run {
+        return output.unwrap_or(ObjectFormat::Yaml).print(&manifest);
+    }
+    let cluster = make(connection.connect().await?, &serde_json::from_value(manifest)?).await?;
+    let (name, image) =
+        (cluster.name_any(), if cluster.spec.image.is_some() { "" } else { " --image IMAGE" });
+    let news = format!(
+        "Reserved {name}. {} For a terminal there: gleaner shell {name}{image}",
+        prospect(&cluster)
+    );
+    match output {
+        Some(format) => format.print(&cluster).map(|()| note(news)),
+        None => say(news),
+    }
+}
+
+/// Sentences on when it has its hosts.
+pub fn prospect(cluster: &VirtualCluster) -> String {
+    let status = cluster.status.clone().unwrap_or_default();
+    match (&status.grant, cluster.spec.start_at.as_ref(), &status.prospect.planned_start) {
+        (Some(grant), ..) => {
+            format!("It has {} until {}.", some_of(&grant.host_names), clock::show(grant.ends_at.0))
+        }
+        (None, Some(start), _) => format!(
+            "It begins at {}, for {}.",
+            clock::show(start.0),
+            cluster.spec.demand.walltime.0
+        ),
+        (None, None, Some(start)) => {
+            format!("Its planned start is {}. {}", clock::show(start.0), status.summary.message)
+        }
+        (None, None, None) => format!("It has no planned start. {}", status.summary.message),
+    }
+}
+
+/// Gives it with the operator's answer. One that is refused is an error, and is not left behind.
+pub async fn make(client: Client, cluster: &VirtualCluster) -> anyhow::Result<VirtualCluster> {
+    let clusters = Api::default_namespaced(client);
+    let name = clusters.create(&PostParams::default(), cluster).await.map_err(plainly)?.name_any();
+    let is_answered = |cluster: Option<&VirtualCluster>| {
+        cluster.is_none_or(|it| {
+            it.status.is_some()
+                && (it.spec.start_at.is_none() || it.phase() != ClusterPhase::Pending)
+        })
+    };
+    let answered =
+        tokio::time::timeout(PATIENCE, await_condition(clusters.clone(), &name, is_answered)).await;
+    let cluster = answered
+        .with_context(|| format!("the VirtualCluster {name} is made, but has no answer yet"))??;
+    let cluster = cluster.with_context(|| format!("the VirtualCluster {name} has been deleted"))?;
+    if cluster.phase() == ClusterPhase::Refused {
+        clusters.delete(&name, &DeleteParams::default()).await.map_err(plainly)?;
+        bail!("{}", cluster.status.unwrap_or_default().summary.message);
+    }
+    Ok(cluster)
+}

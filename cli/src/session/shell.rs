@@ -1,0 +1,157 @@
+//! `gleaner shell`: a terminal on the first host.
+
+use std::{future::pending, io::Write};
+
+use anyhow::Context;
+use futures::{SinkExt, channel::mpsc};
+use gleaner_crds::HarvestJob;
+use jiff::{SignedDuration, Timestamp};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{AttachParams, AttachedProcess, TerminalSize},
+};
+use tokio::{
+    io::{self, AsyncRead, AsyncReadExt, AsyncWriteExt},
+    signal::unix::{SignalKind, signal},
+    time::sleep,
+};
+
+use super::{Session, Target, exit_code, terminal};
+use crate::{
+    Exit, clock,
+    output::{count, note},
+};
+
+/// So many seconds before the end.
+const WARNINGS: [(i64, &str); 3] = [(300, "5 minutes"), (60, "1 minute"), (10, "10 seconds")];
+/// What a shell that is killed exits with.
+const KILLED: i32 = 137;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    target: Target,
+    /// What to run in place of the image's shell
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+pub async fn run(client: Client, Options { target, command }: &Options) -> anyhow::Result<()> {
+    let session = Session::open(client, target).await?;
+    let ((host, pod), name) = (&session.hosts[0], session.job.name_any());
+    let until =
+        session.end().map(|end| format!(", until {}", clock::show(end))).unwrap_or_default();
+    note(format_args!(
+        "you are on {host}, the first of {}{until}",
+        count(session.hosts.len(), "host")
+    ));
+
+    let has_terminal = terminal::is_there();
+    let params = AttachParams::default().stdin(true).tty(has_terminal).stderr(!has_terminal);
+    let process = session.enter(pod, command, params).await?;
+    let code = {
+        let _raw = terminal::Raw::begin()?;
+        let mut ending = signal(SignalKind::terminate())?;
+        tokio::select! {
+            code = attend(process) => code,
+            never = warn(session.end()) => never,
+            _ = ending.recv() => return Exit::with(143),
+        }
+    };
+    if session.end().is_some_and(|end| Timestamp::now() + SignedDuration::from_secs(2) >= end) {
+        note(format_args!(
+            "the time is up; for the files that were written: gleaner fetch {name} DIR"
+        ));
+    } else if code.as_ref().is_ok_and(|&code| code != KILLED) {
+        if session.end().is_some() {
+            note(format_args!(
+                "the hosts and their files stay{until}; to end sooner and keep the files: gleaner cancel {name}"
+            ));
+        }
+    } else {
+        explain_end(&session).await;
+    }
+    Exit::with(code?)
+}
+
+/// Says why the job's containers have gone, once the operator knows.
+async fn explain_end(Session { client, job, .. }: &Session) {
+    let before = job.status.clone().unwrap_or_default();
+    let has_left = |job: Option<&HarvestJob>| {
+        job.and_then(|job| job.status.as_ref())
+            .is_none_or(|now| !now.phase.holds_hosts() || now.attempts != before.attempts)
+    };
+    let (jobs, name) = (Api::default_namespaced(client.clone()), job.name_any());
+    let waiting = kube::runtime::wait::await_condition(jobs, &name, has_left);
+    if let Ok(Ok(Some(HarvestJob { status: Some(now), .. }))) =
+        tokio::time::timeout(crate::connection::PATIENCE, waiting).await
+    {
+        if now.interruptions > before.interruptions {
+            note(
+                "a desktop was taken back or lost, so the session and its files are gone; the same command opens another",
+            );
+        } else {
+            note(format_args!("{name} is {:?}. {}", now.phase, now.summary.message));
+        }
+    }
+}
+
+async fn attend(mut process: AttachedProcess) -> anyhow::Result<i32> {
+    let status = process.take_status().context("the shell has no status")?;
+    let (keys, sizes) = (process.stdin(), process.terminal_size());
+    let typing = async {
+        if let Some(mut keys) = keys {
+            // The shell may end before its input does.
+            io::copy(&mut io::stdin(), &mut keys).await.ok();
+            keys.shutdown().await.ok();
+        }
+        pending::<()>().await;
+    };
+    let showing = async {
+        tokio::try_join!(
+            show(process.stdout(), std::io::stdout()),
+            show(process.stderr(), std::io::stderr())
+        )
+    };
+    tokio::select! {
+        shown = showing => shown.map(drop)?,
+        () = typing => {}
+        failed = resize(sizes) => failed?,
+    }
+    exit_code(status.await)
+}
+
+async fn show(source: Option<impl AsyncRead + Unpin>, mut sink: impl Write) -> io::Result<()> {
+    let (Some(mut source), mut piece) = (source, vec![0; 8 << 10]) else { return Ok(()) };
+    while let length @ 1.. = source.read(&mut piece).await? {
+        sink.write_all(&piece[..length])?;
+        sink.flush()?;
+    }
+    Ok(())
+}
+
+/// Returns only if it fails.
+async fn resize(sizes: Option<mpsc::Sender<TerminalSize>>) -> io::Result<()> {
+    let (Some(mut sizes), mut changes) = (sizes, signal(SignalKind::window_change())?) else {
+        return pending().await;
+    };
+    loop {
+        if let Some(size) = terminal::size() {
+            sizes.send(size).await.ok();
+        }
+        changes.recv().await;
+    }
+}
+
+async fn warn(end: Option<Timestamp>) -> ! {
+    for (seconds, words) in WARNINGS {
+        let wait = end
+            .map(|end| end.duration_since(Timestamp::now()) - SignedDuration::from_secs(seconds));
+        if let Some(Ok(wait)) = wait.map(TryInto::try_into) {
+            sleep(wait).await;
+            // The terminal is raw, so a line needs its own return.
+            write!(std::io::stderr(), "\r\n\x07gleaner: the time is up in {words}\r\n").ok();
+        }
+    }
+    pending().await
+}

@@ -1,0 +1,114 @@
+//! Tables that fit a terminal.
+
+use std::io::{self, Write};
+
+use console::{Style, measure_text_width, truncate_str};
+
+use crate::output::harmless;
+
+const GAP: usize = 3;
+/// The last column has the sentences, so it gives way first, down to this width.
+const SHORTEST_SENTENCE: usize = 24;
+
+/// An empty cell shows a dash.
+pub fn write(
+    out: &mut impl Write,
+    header: &[String],
+    rows: &[impl AsRef<[String]>],
+    room: Option<usize>,
+) -> io::Result<()> {
+    let lines = || std::iter::once(header).chain(rows.iter().map(AsRef::as_ref));
+    let mut widths = vec![1; header.len()];
+    for line in lines() {
+        for (width, cell) in widths.iter_mut().zip(line) {
+            *width = width_of(&harmless(cell)).max(*width);
+        }
+    }
+    let gap = room.map_or(GAP, |room| fit(&mut widths, room));
+    for line in lines() {
+        let mut owed = 0;
+        for ((cell, &width), column) in line.iter().zip(&widths).zip(header) {
+            let whole = harmless(if cell.is_empty() { "-" } else { cell });
+            let text = if width_of(&whole) > width {
+                truncate_str(&whole, width, "…")
+            } else {
+                (*whole).into()
+            };
+            write!(out, "{:owed$}{}", "", style(column, cell).apply_to(&text))?;
+            owed = width.saturating_sub(width_of(&text)) + gap;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+fn width_of(text: &str) -> usize {
+    if text.is_ascii() { text.len() } else { measure_text_width(text) }
+}
+
+/// Also gives the gap between columns.
+fn fit(widths: &mut [usize], room: usize) -> usize {
+    let excess = |widths: &[usize], gap: usize| {
+        (widths.iter().sum::<usize>() + gap * (widths.len() - 1)).saturating_sub(room)
+    };
+    if excess(widths, GAP) == 0 {
+        return GAP;
+    }
+    let (gap, last) = (GAP - 1, widths.len() - 1);
+    widths[last] -= excess(widths, gap).min(widths[last].saturating_sub(SHORTEST_SENTENCE));
+    for _ in 0..excess(widths, gap) {
+        if let Some(widest) = widths.iter_mut().max().filter(|widest| **widest > 1) {
+            *widest -= 1;
+        }
+    }
+    gap
+}
+
+/// It shows only on a terminal, and not under `NO_COLOR`.
+fn style(column: &str, cell: &str) -> Style {
+    match (column, cell) {
+        ("PHASE", "Running" | "Succeeded") | ("STATE", "Idle") => Style::new().green(),
+        ("PHASE", "Paused" | "Suspended") | ("STATE", "InUse") => Style::new().yellow(),
+        ("PHASE", "Failed") | ("STATE", "Offline" | "Unknown") => Style::new().red(),
+        _ => Style::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn table(cells: [&str; 3], room: Option<usize>) -> String {
+        let mut text = Vec::new();
+        write(
+            &mut text,
+            &["NAME", "AGE", "WHY"].map(String::from),
+            &[cells.map(String::from)],
+            room,
+        )
+        .unwrap();
+        String::from_utf8(text).unwrap()
+    }
+
+    #[test]
+    fn sentences_are_cut_before_names_and_no_line_is_too_wide() {
+        let cells =
+            ["a-rather-long-name", "", "待機中 because every desktop of the room is in use"];
+        assert_eq!(
+            table(cells, Some(52)),
+            "NAME                AGE  WHY\na-rather-long-name  -    待機中 because every deskt…\n"
+        );
+        for room in 7..90 {
+            assert!(
+                table(cells, Some(room)).lines().all(|line| measure_text_width(line) <= room),
+                "{room}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_cell_cannot_steer_the_terminal() {
+        let shown = table(["a", "b", "\x1b[2J\r\nx\u{9b}\u{202e}"], None);
+        assert_eq!(shown.lines().last(), Some(r"a      b     \u{1b}[2J\r x\u{9b}\u{202e}"));
+    }
+}

@@ -1,0 +1,257 @@
+//! The commands that read Slurm's and Kubeflow's files, and what a user is told with no cluster.
+
+#![cfg(test)]
+
+use std::{
+    fs,
+    io::{Read, Write},
+    net::TcpListener,
+    process::{Command, Stdio},
+    thread,
+};
+
+use serde_json::{Value, json};
+
+fn command(home: &tempfile::TempDir, line: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_gleaner"));
+    command.current_dir(home).env_clear().env("HOME", home.path()).args(line.split(' '));
+    command
+}
+
+/// The output or else nothing, and the complaints.
+fn gleaner(files: &[(&str, &[u8])], line: &str) -> (Option<String>, String) {
+    let home = tempfile::tempdir().unwrap();
+    for (name, bytes) in files {
+        let path = home.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, bytes)).unwrap();
+    }
+    let output = command(&home, line).output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    (output.status.success().then(|| text(output.stdout)), text(output.stderr))
+}
+
+fn convert(text: &str, flags: &str) -> (Value, String) {
+    let (output, notes) = gleaner(
+        &[("job.sh", text.as_bytes())],
+        format!("convert job.sh -ojson --image=i {flags}").trim_end(),
+    );
+    (
+        output
+            .map(|text| serde_json::from_str::<Value>(&text).unwrap()["spec"].take())
+            .unwrap_or_default(),
+        notes,
+    )
+}
+
+fn sbatch(directives: &str, flags: &str) -> (Value, String) {
+    convert(&format!("#!/bin/sh\n#SBATCH {directives}\n"), flags)
+}
+
+#[test]
+fn directives_and_then_flags_map_to_a_job() {
+    let range = json!({"name": "SLURM_ARRAY_TASK_ID", "range": {"from": 0, "to": 12, "step": 4}});
+    let cases = [
+        (
+            "-N2 --ntasks-per-node=4 -c2 --mem-per-cpu=512 -t 1-2:30",
+            "",
+            json!({"hosts": 2, "slotsPerHost": 4, "resources": {"cpu": "8", "memory": "4Gi"}, "walltime": "1d2h30m"}),
+        ),
+        (
+            "-N2-4 -n7 --gres=gpu:2 --mem=0",
+            "",
+            json!({"hosts": 4, "minHosts": 2, "slotsPerHost": 4, "resources": {"cpu": "4", "nvidia.com/gpu": "2"}}),
+        ),
+        ("-n8", "", json!({"hosts": 8, "slotsPerHost": 1})),
+        (
+            "-n8 -t5",
+            "--slots-per-host=4 --walltime=1m",
+            json!({"hosts": 2, "slotsPerHost": 4, "walltime": "1m"}),
+        ),
+        ("-n8 -N8", "--hosts=3", json!({"hosts": 3, "slotsPerHost": 3})),
+        ("--exclusive -H", "", json!({"resources": null, "sharing": "Exclusive", "suspend": true})),
+        (
+            "-a 0-15:4%2 -n2",
+            "",
+            json!({"hosts": null, "resources": {"cpu": "2"}, "sweep": {"parameters": [range], "maxRunning": 2}}),
+        ),
+        (
+            "-a 7,2-3 --mem=1G",
+            "--slots-per-host=3",
+            json!({"resources": {"cpu": "3", "memory": "3Gi"}, "sweep": {"parameters": [{"name": "SLURM_ARRAY_TASK_ID", "values": [2, 3, 7]}]}}),
+        ),
+        (
+            "-d afterok:a:My_Mesh,afternotok:c",
+            "",
+            json!({"after": [{"job": "a", "when": "Succeeded"}, {"job": "my-mesh", "when": "Succeeded"}, {"job": "c", "when": "Failed"}]}),
+        ),
+    ];
+    for (directives, flags, fields) in cases {
+        let (spec, notes) = sbatch(directives, flags);
+        assert_eq!(notes, "", "{directives}");
+        for (field, value) in fields.as_object().unwrap() {
+            assert_eq!(spec[field], *value, "{field} of {directives}");
+        }
+    }
+}
+
+#[test]
+fn each_option_with_no_meaning_gets_one_warning() {
+    let (spec, notes) =
+        sbatch("-p a --qos=b\n#SBATCH --partition=c -o /scratch/me/%j.log\ntrue\n#SBATCH -N9", "");
+    let beginnings = [
+        "2: --partition has no",
+        "2: --qos has no",
+        "3: --output leads out",
+        "5: \"#SBATCH -N9\": it comes after",
+    ];
+    assert_eq!((notes.lines().count(), &spec["hosts"]), (4, &json!(1)), "{notes}");
+    for (line, beginning) in notes.lines().zip(beginnings) {
+        assert!(line.starts_with(&format!("gleaner: job.sh:{beginning}")), "{line}");
+    }
+    assert!(
+        spec["env"]
+            .as_array()
+            .unwrap()
+            .contains(&json!({"name": "SBATCH_OUTPUT", "value": "%j.log"}))
+    );
+}
+
+#[test]
+fn a_fault_names_the_file_the_line_and_what_was_expected() {
+    let cases = [
+        (
+            "-t 1h",
+            "job.sh:2: --time: expected a time as M, M:S, H:M:S, D-H, D-H:M or D-H:M:S, and found \"1h\"",
+        ),
+        ("-N2\n#SBATCH -a 1-2", "job.sh:2: expected 1 node for each task of an array, and found 2"),
+        (
+            "-a 0-4000000,0-9",
+            "job.sh:2: --array: expected at most 4000001 indices, and found \"0-4000000,0-9\"",
+        ),
+        ("-n 20000", "job.sh: expected at most 10000 nodes, and 4096 tasks on each"),
+    ];
+    for (directives, expected) in cases {
+        assert_eq!(sbatch(directives, ""), (Value::Null, format!("gleaner: {expected}\n")));
+    }
+    assert!(convert("echo hello", "").1.contains("job.sh:1: expected #!"));
+    assert!(gleaner(&[("a", b"#!/bin/sh")], "convert a").1.contains("give --image"));
+}
+
+#[test]
+fn files_read_alike_however_they_were_saved() {
+    let files = [
+        ("#!/bin/sh\n#SBATCH\t-N 2 # é\necho 'a\rb'\n", "convert file --image=i"),
+        (include_str!("../../manifests/examples/mpijob.yaml"), "convert file"),
+        ("# é\nSwitchName=s\tNodes=a[1-2] # two\n", "topology file"),
+    ];
+    for (text, line) in files {
+        let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+        let wide: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let latin: Vec<_> = text.chars().map(|c| u8::try_from(c).unwrap()).collect();
+        let clean = gleaner(&[("file", text.as_bytes())], line);
+        assert!(clean.0.is_some(), "{clean:?}");
+        for bytes in [windows.as_bytes(), &wide, &latin] {
+            assert_eq!(gleaner(&[("file", bytes)], line), clean);
+        }
+    }
+}
+
+#[test]
+fn an_mpi_job_keeps_what_has_a_meaning_and_names_the_rest() {
+    let role = |replicas: u32, container: Value| {
+        let volumes = json!([{"name": "d", "persistentVolumeClaim": {"claimName": "data"}}, {"name": "t", "emptyDir": {"medium": "Memory"}}]);
+        json!({"replicas": replicas, "template": {"spec": {"containers": [container], "volumes": volumes, "nodeSelector": {"a": "b"}}}})
+    };
+    let mounts =
+        json!([{"name": "d", "mountPath": "/data"}, {"name": "t", "mountPath": "/dev/shm"}]);
+    let launcher = json!({"image": "x", "command": ["mpirun"], "args": ["pi"], "env": [{"name": "A", "value": "1"}], "volumeMounts": [mounts[0]]});
+    let worker = json!({"securityContext": {"runAsUser": 0}, "volumeMounts": mounts, "resources": {"requests": {"cpu": 1, "memory": "1Gi"}, "limits": {"cpu": 2}}});
+    let policy = json!({"backoffLimit": 2, "activeDeadlineSeconds": 90, "cleanPodPolicy": "All"});
+    let spec = json!({"runPolicy": policy, "mpiReplicaSpecs": {"Launcher": role(1, launcher), "Worker": role(3, worker)}});
+    let (spec, notes) = convert(
+        &json!({"apiVersion": "kubeflow.org/v1", "kind": "MPIJob", "spec": spec}).to_string(),
+        "",
+    );
+    let expected = json!({
+        "image": "i", "command": ["mpirun", "pi"], "env": [{"name": "A", "value": "1"}], "hosts": 3, "slotsPerHost": 1, "retries": 2, "walltime": "1m30s",
+        "resources": {"cpu": 2, "memory": "1Gi"}, "mounts": [{"claim": "data", "path": "/data"}], "outputs": {}, "placement": {"hostSelector": {"matchLabels": {"a": "b"}}},
+    });
+    assert_eq!(spec, expected);
+    for words in [
+        "runAsUser is 0",
+        "spec.runPolicy.cleanPodPolicy has no",
+        "the Worker's volumeMounts has no",
+        "the Launcher's nodeSelector has no",
+    ] {
+        assert!(notes.contains(words), "{notes}");
+    }
+}
+
+#[test]
+fn settings_lie_beneath_flags_and_a_forgotten_input_is_named() {
+    let files = [
+        (".config/gleaner/settings.yaml", &b"image: mine\nwalltime: 2h\n"[..]),
+        ("solver", b""),
+        ("mesh", b""),
+    ];
+    let (manifest, notes) = gleaner(
+        &files,
+        "submit --dry-run -ojson -n lab --walltime=5m -i mesh -- mpirun ./solver mesh",
+    );
+    let manifest: Value = serde_json::from_str(&manifest.unwrap()).unwrap();
+    assert_eq!(manifest["metadata"], json!({"name": "solver", "namespace": "lab"}));
+    assert_eq!([&manifest["spec"]["image"], &manifest["spec"]["walltime"]], ["mine", "5m"]);
+    assert!(
+        notes.contains("only with --input: solver\n")
+            && notes.contains("gleaner put mesh inputs/solver/mesh"),
+        "{notes}"
+    );
+}
+
+#[test]
+fn a_topology_is_printed_by_host_and_a_closed_pipe_ends_it_quietly() {
+    let conf = b"SwitchName=s Nodes=a[9-10]\nSwitchName=top Switches=s";
+    assert_eq!(
+        gleaner(&[("t", conf)], "topology t").0.unwrap(),
+        "host,path\na10,top/s\na9,top/s\n"
+    );
+    let home = tempfile::tempdir().unwrap();
+    fs::write(home.path().join("t"), "SwitchName=s Nodes=a[1-20000]").unwrap();
+    for line in ["topology t", "topology t -otable", "completion bash"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let output = command(&home, line).stdout(writer).stderr(Stdio::piped()).output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{line}: {output:?}");
+    }
+}
+
+#[test]
+fn bash_completes_commands_and_flags() {
+    let script = gleaner(&[], "completion bash").0.unwrap();
+    let ask = "COMP_WORDS=(gleaner submit --wal); COMP_CWORD=2; _gleaner gleaner --wal submit; echo $COMPREPLY";
+    let mut bash =
+        Command::new("bash").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    write!(bash.stdin.take().unwrap(), "{script}\n{ask}").unwrap();
+    assert_eq!(bash.wait_with_output().unwrap().stdout, b"--walltime\n");
+}
+
+#[test]
+fn no_cluster_and_no_gleaner_are_told_apart() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (address, names) = (
+        server.local_addr().unwrap(),
+        "current-context: c\ncontexts: [{name: c, context: {cluster: c}}]",
+    );
+    let config =
+        format!("{names}\nclusters: [{{name: c, cluster: {{server: 'http://{address}'}}}}]");
+    let queue = || gleaner(&[(".kube/config", config.as_bytes())], "queue").1;
+    let serving = thread::spawn(move || {
+        let (mut caller, _) = server.accept().unwrap();
+        assert!(caller.read(&mut [0; 4096]).unwrap() > 0);
+        caller.write_all(b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n").unwrap();
+    });
+    assert!(queue().starts_with("gleaner: Gleaner is not installed in this cluster"));
+    serving.join().unwrap();
+    assert!(queue().starts_with(&format!("gleaner: no cluster answers at http://{address}")));
+    assert!(gleaner(&[], "queue").1.starts_with("gleaner: no cluster: cannot use the kubeconfig"));
+}

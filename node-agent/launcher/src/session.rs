@@ -1,0 +1,39 @@
+//! `gleaner-session`: what `gleaner shell` and `gleaner exec` run in a job's container.
+
+use std::{
+    ffi::OsString,
+    os::unix::process::CommandExt,
+    thread,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use anyhow::{Context, bail};
+
+use crate::{environment::Environment, gang::Gang, processes, slurm};
+
+const USAGE: &str = "usage: gleaner-session wait UNIX_TIME | enter [COMMAND...]";
+
+pub fn call(arguments: &[OsString]) -> anyhow::Result<u8> {
+    match arguments {
+        [step, until] if step == "wait" => {
+            let until = until.to_str().and_then(|text| text.parse().ok()).context(USAGE)?;
+            // The clock on the wall counts, whatever pauses there are.
+            while SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs() < until {
+                thread::sleep(Duration::from_secs(1));
+            }
+            Ok(0)
+        }
+        [step, words @ ..] if step == "enter" => enter(words),
+        _ => bail!(USAGE),
+    }
+}
+
+/// Becomes the command, or the image's best shell, in the surroundings that the job's own command has.
+fn enter(words: &[OsString]) -> anyhow::Result<u8> {
+    processes::go_first_to_the_oom_killer()?;
+    let environment = Environment::of_container(&[], Some(&Gang::read()?.folder));
+    let shell = [environment.find("bash".as_ref()).map_or("/bin/sh".into(), Into::into)];
+    let words = if words.is_empty() { &shell } else { words };
+    let cause = environment.command(words).exec();
+    Ok(slurm::cannot_run(&words[0], &cause))
+}

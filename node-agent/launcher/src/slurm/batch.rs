@@ -1,0 +1,115 @@
+//! `gleaner-sbatch SCRIPT [ARGUMENT...]`: the command of a job that was made from an sbatch script.
+
+use std::{
+    collections::HashMap,
+    env,
+    ffi::{OsStr, OsString},
+    fs, io,
+    os::unix::ffi::{OsStrExt, OsStringExt},
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use anyhow::Context;
+use gleaner_protocol::layout::{RUN, SLURM_BIN};
+
+use super::{allocation::Allocation, cannot_run, mirror::Mirror, streams};
+use crate::command::code_of;
+
+pub const SCRIPT: &str = "script";
+const USAGE: &str =
+    "usage: gleaner-sbatch SCRIPT [ARGUMENT...], where SCRIPT is a text that begins with #!";
+
+pub fn run_script(arguments: &[OsString]) -> anyhow::Result<u8> {
+    let (text, arguments) = arguments.split_first().context(USAGE)?;
+    let (interpreter, option) = interpreter(text.as_bytes()).context(USAGE)?;
+    let folder = tempfile::Builder::new().prefix("batch-").tempdir_in(RUN)?;
+    let (allocation, script) = (Allocation::begin(folder.path())?, folder.path().join(SCRIPT));
+    fs::write(&script, text.as_bytes())?;
+    let mut variables: HashMap<_, _> = allocation.variables()?.into_iter().collect();
+    variables.extend(stand_ins_first(folder.path())?);
+    let _mirror = env::var_os("GLEANER_INPUTS")
+        .map(|inputs| Mirror::of(inputs.as_ref(), ".".as_ref()))
+        .transpose()?;
+
+    let look_up = |name: &str| variables.get(name).cloned().or_else(|| env::var_os(name));
+    let usual =
+        if look_up("SLURM_ARRAY_JOB_ID").is_some() { "slurm-%A_%a.out" } else { "slurm-%j.out" };
+    let output =
+        streams::name(&env::var("SBATCH_OUTPUT").unwrap_or_else(|_| usual.to_owned()), look_up);
+    let error = env::var("SBATCH_ERROR").ok().map(|pattern| streams::name(&pattern, look_up));
+    // After an interruption, a checkpoint may have brought the file back.
+    let appends = allocation.gang.attempt.serial > 1;
+
+    let mut command = Command::new(interpreter);
+    command.args(option).arg(script).args(arguments).envs(&variables).stdin(Stdio::null());
+    let tees = streams::tee(&mut command, &output, error.as_deref(), appends)?;
+    let status = command.status();
+    drop(command);
+    tees.finish();
+    Ok(status.map_or_else(|cause| cannot_run(interpreter, &cause), code_of))
+}
+
+/// As the kernel reads a first line: all that follows the program is one argument.
+fn interpreter(script: &[u8]) -> Option<(&OsStr, Option<&OsStr>)> {
+    let line = script.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?.trim_ascii();
+    let mut words =
+        line.splitn(2, u8::is_ascii_whitespace).map(|word| OsStr::from_bytes(word.trim_ascii()));
+    Some((words.next().filter(|program| !program.is_empty())?, words.next()))
+}
+
+/// A login shell's profile sets `PATH` anew, but Bash reads `BASH_ENV` after that.
+fn stand_ins_first(folder: &Path) -> io::Result<[(String, OsString); 3]> {
+    let mut path = OsString::from(format!("{SLURM_BIN}:"));
+    path.push(env::var_os("PATH").unwrap_or_default());
+    let mut text =
+        format!("case :$PATH: in *:{SLURM_BIN}:*) ;; *) PATH=$GLEANER_PATH:$PATH ;; esac\n")
+            .into_bytes();
+    text.extend(
+        env::var_os("BASH_ENV")
+            .map(|own| [b". ", &*quote(&own).into_vec()].concat())
+            .unwrap_or_default(),
+    );
+    let start_up = folder.join("start-up");
+    fs::write(&start_up, text)?;
+    Ok([
+        ("PATH".to_owned(), path.clone()),
+        ("GLEANER_PATH".to_owned(), path),
+        ("BASH_ENV".to_owned(), start_up.into()),
+    ])
+}
+
+/// For `sh`.
+pub fn quote(word: &OsStr) -> OsString {
+    let parts: Vec<_> = word.as_bytes().split(|&byte| byte == b'\'').collect();
+    OsString::from_vec([b"'", &*parts.join(&br"'\''"[..]), b"'"].concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_line_names_a_program_and_at_most_one_argument() {
+        let read = |text: &'static str| interpreter(text.as_bytes());
+        assert_eq!(
+            read("#! /usr/bin/env \t-S a b \nx"),
+            Some(("/usr/bin/env".as_ref(), Some("-S a b".as_ref())))
+        );
+        assert_eq!(
+            [read("#!/bin/sh"), read("#!\n/bin/sh"), read("echo")],
+            [Some(("/bin/sh".as_ref(), None)), None, None]
+        );
+    }
+
+    #[test]
+    fn a_quoted_word_reaches_a_program_as_it_is() {
+        let word = "it's $(a) \"b\"\n\\";
+        let mut script = OsString::from("printf %s ");
+        script.push(quote(word.as_ref()));
+        assert_eq!(
+            Command::new("sh").arg("-c").arg(script).output().unwrap().stdout,
+            word.as_bytes()
+        );
+    }
+}

@@ -1,0 +1,89 @@
+//! Running an sbatch script as it is: its variables, its output files, and the programs that it calls.
+
+mod allocation;
+mod batch;
+mod mirror;
+mod rank;
+mod sharing;
+mod step;
+mod streams;
+
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    io::{self, Write},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, bail};
+pub use batch::run_script;
+use gleaner_protocol::layout::SLURM_BIN;
+use gleaner_slurm::host_list;
+pub use rank::{RANK, run_rank};
+
+use self::allocation::Allocation;
+use crate::{command::code_of, environment::find_in};
+
+/// It is given the name that it was called by, and gives an exit code.
+type Program = fn(&OsStr, &[OsString]) -> anyhow::Result<u8>;
+
+pub const STAND_INS: [(&str, Program); 6] = [
+    ("srun", step::run),
+    ("mpirun", mpirun),
+    ("mpiexec", mpirun),
+    ("scontrol", scontrol),
+    ("module", module),
+    ("ml", module),
+];
+
+/// The image's own, with the files that a shared file system would show to every rank.
+fn mpirun(name: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
+    let Some(program) = of_image(name) else {
+        return Ok(cannot_run(name, &io::ErrorKind::NotFound.into()));
+    };
+    let allocation = Allocation::find()?;
+    let hosts: Vec<_> = (0..allocation.gang.peers.len()).collect();
+    sharing::around(&allocation, &hosts, arguments, || {
+        Ok(code_of(Command::new(program).args(arguments).status()?))
+    })
+}
+
+fn scontrol(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
+    let words: Vec<_> = arguments.iter().map(|word| word.to_string_lossy()).collect();
+    let list = match words.iter().map(AsRef::as_ref).collect::<Vec<_>>()[..] {
+        ["show", "hostnames" | "hostname"] => {
+            env::var("SLURM_JOB_NODELIST").context("it needs a host list")?
+        }
+        ["show", "hostnames" | "hostname", list] => list.to_owned(),
+        _ => bail!("only `scontrol show hostnames` works here"),
+    };
+    // Its reader is often `head`.
+    writeln!(io::stdout(), "{}", host_list::expand(&list, host_list::MOST_NAMES)?.join("\n")).ok();
+    Ok(0)
+}
+
+fn module(_: &OsStr, _: &[OsString]) -> anyhow::Result<u8> {
+    Allocation::find()?.say_once("module", "module does nothing here; the image has the software");
+    Ok(0)
+}
+
+/// Passes over the stand-ins.
+fn of_image(program: &OsStr) -> Option<PathBuf> {
+    let path = env::var_os("PATH")?;
+    find_in(env::split_paths(&path).filter(|folder| folder != Path::new(SLURM_BIN)), program)
+}
+
+/// Says so, and gives the code that a shell would.
+pub fn cannot_run(program: &OsStr, cause: &io::Error) -> u8 {
+    if cause.kind() == io::ErrorKind::NotFound {
+        eprintln!("gleaner: {} is neither in the image nor among the inputs", program.display());
+        return 127;
+    }
+    eprintln!("gleaner: cannot run {}: {cause}", program.display());
+    126
+}
+
+fn number(variable: &str) -> Option<u32> {
+    env::var(variable).ok()?.parse().ok()
+}

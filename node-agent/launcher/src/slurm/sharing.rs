@@ -1,0 +1,129 @@
+//! A script expects one file system on all hosts. Around each step, files are copied to make up for that.
+
+use std::{
+    collections::BTreeSet,
+    env,
+    ffi::OsString,
+    fs::{self, File},
+    path::Path,
+};
+
+use gleaner_files::{Kind, Name, Stamp};
+
+use super::{allocation::Allocation, batch::SCRIPT};
+use crate::{
+    block_on, programs,
+    sync::{self, Way},
+    workspace::Workspace,
+};
+
+/// A larger file is more often a result than something that every rank reads.
+const LARGEST_UNNAMED: u64 = 16 << 20;
+const NAMES_AT_ONCE: usize = 1000;
+
+/// Before the step, all other hosts get what the script has written. After it, this host gets what its `hosts` have written.
+pub fn around(
+    allocation: &Allocation,
+    hosts: &[usize],
+    words: &[OsString],
+    step: impl FnOnce() -> anyhow::Result<u8>,
+) -> anyhow::Result<u8> {
+    let gang = &allocation.gang;
+    let is_other = |host: &usize| *host != gang.own;
+    if !hosts.iter().any(is_other) {
+        return step();
+    }
+    // Steps that run side by side may change a file under a copy, so a failure ends none of them.
+    let in_turn = |copy: &dyn Fn() -> anyhow::Result<()>| {
+        let turn = File::create(allocation.folder.join("sharing"));
+        if let Err(cause) = turn
+            .and_then(|turn| turn.lock().map(|()| turn))
+            .map_err(Into::into)
+            .and_then(|_turn| copy())
+        {
+            eprintln!("gleaner: cannot copy the script's files between its hosts: {cause:#}");
+        }
+    };
+    in_turn(&|| {
+        let (mark, next) = (allocation.folder.join("offered"), allocation.folder.join("offering"));
+        let begun = changed(&allocation.folder.join(SCRIPT)).unwrap_or(0);
+        let since = fs::metadata(&mark).map_or(begun, |data| Stamp::from(&data).modified);
+        fs::write(&next, "-")?;
+        for names in written(&gang.folder, words, begun, since).chunks(NAMES_AT_ONCE) {
+            block_on(sync::copy(gang, (0..gang.peers.len()).filter(is_other), Way::Offer, names))?;
+        }
+        Ok(fs::rename(next, mark)?)
+    });
+    let code = step();
+    in_turn(&|| {
+        block_on(sync::copy(gang, hosts.iter().copied().filter(is_other), Way::Pull, &[])).map(drop)
+    });
+    code
+}
+
+fn changed(path: &Path) -> Option<i64> {
+    fs::metadata(path).ok().map(|data| Stamp::from(&data).changed)
+}
+
+/// Patterns for what `words` name and has changed since the script has `begun`, and for all that is small and has changed `since`.
+fn written(folder: &Path, words: &[OsString], begun: i64, since: i64) -> Vec<String> {
+    let here = env::current_dir().unwrap_or_default();
+    let parts = words
+        .iter()
+        .filter_map(|word| word.to_str())
+        .flat_map(|word| word.split([' ', '=']).chain([word]));
+    let named: BTreeSet<_> = parts
+        .filter_map(|part| Name::new(sync::inside(folder, &here.join(part)).ok()?).ok())
+        .filter(|name| !name.is_top())
+        .collect();
+    let (stamps, open) = (Workspace::new(folder, &[]).stamps(), programs::open_for_writing(folder));
+    let is_wanted = |(name, stamp): &(&Name, &Stamp)| {
+        let is_named = named.contains(name) || name.folders().any(|folder| named.contains(&folder));
+        // A folder's name would bring all that is in it.
+        let is_leaf = match stamp.kind {
+            Kind::Folder => {
+                fs::read_dir(name.under(folder)).is_ok_and(|mut all| all.next().is_none())
+            }
+            Kind::Link => {
+                fs::read_link(name.under(folder)).is_ok_and(|target| target.is_relative())
+            }
+            _ => !open.contains(name),
+        };
+        let is_new = if stamp.size <= LARGEST_UNNAMED {
+            stamp.changed >= since
+        } else {
+            is_named && stamp.changed >= begun
+        };
+        is_new && is_leaf
+    };
+    stamps
+        .iter()
+        .filter(is_wanted)
+        .filter_map(|(name, _)| name.as_path().to_str().map(literally))
+        .collect()
+}
+
+fn literally(name: &str) -> String {
+    name.replace('[', "[[]").replace('*', "[*]").replace('?', "[?]")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_file_travels_only_if_the_step_names_it_and_nothing_old_does() {
+        let folder = tempfile::tempdir().unwrap();
+        let folder = &folder.path().canonicalize().unwrap();
+        fs::create_dir_all(folder.join("out/empty")).unwrap();
+        for (name, size) in
+            [("a[1]*", 1), ("mesh", LARGEST_UNNAMED + 1), ("out/result", LARGEST_UNNAMED + 1)]
+        {
+            File::create(folder.join(name)).unwrap().set_len(size).unwrap();
+        }
+        let words = [format!("--mesh={}/mesh", folder.display()).into()];
+        assert_eq!(written(folder, &words, 0, 0), ["a[[]1][*]", "mesh", "out/empty"]);
+        assert_eq!(written(folder, &words, 0, i64::MAX), ["mesh"]);
+        assert_eq!(written(folder, &words, i64::MAX, i64::MAX), [""; 0]);
+    }
+}

@@ -1,0 +1,157 @@
+//! `srun`: one step of a batch script.
+
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    fs::File,
+    io::{self, Write},
+    process::{Command, Stdio},
+    thread,
+    time::Duration,
+};
+
+use gleaner_protocol::layout::{LAUNCHER, REMOTE_SHELL};
+use gleaner_slurm::{Step, file_name};
+
+use super::{RANK, allocation::Allocation, batch::quote, of_image, rank::Plan, sharing, streams};
+use crate::command::code_of;
+
+const NEXT_LOOK: Duration = Duration::from_millis(100);
+
+pub fn run(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
+    let texts: Vec<_> = arguments.iter().map(|word| word.to_string_lossy()).collect();
+    let (allocation, (step, program)) = (Allocation::find()?, Step::read(&texts)?);
+    for option in &step.ignored {
+        allocation.say_once(option, &format!("srun's --{option} has no meaning here"));
+    }
+    let (counts, _slots) = take_slots(&allocation, &step)?;
+    let hosts: Vec<_> = (0..counts.len()).filter(|&host| counts[host] > 0).collect();
+    let (names, id) = (allocation.names(), next_id(&allocation)?);
+    let per_task =
+        |pattern: &Option<String>| pattern.clone().filter(|it| file_name::is_per_task(it));
+    let plan = Plan {
+        id,
+        hosts: hosts.iter().map(|&host| (names[host].clone(), counts[host])).collect(),
+        cpus_per_task: step.cpus_per_task,
+        is_labelled: step.is_labelled,
+        output: per_task(&step.output),
+        error: per_task(&step.error.clone().or(step.output.clone())),
+        variables: step.variables.clone(),
+        directory: step.directory.clone(),
+    };
+    let own = [LAUNCHER.into(), RANK.into(), serde_json::to_string(&plan)?.into()];
+    let words = [&own, &arguments[program..]].concat();
+
+    let mpirun = of_image("mpirun".as_ref()).or_else(|| of_image("mpiexec".as_ref()));
+    let mut commands = match mpirun.filter(|_| plan.tasks() > 1 && !step.is_without_mpi) {
+        Some(mpirun) => {
+            let hostfile = allocation.folder.join(format!("step-{id}"));
+            let mut command = Command::new(mpirun);
+            command.envs(allocation.write_hostfile(&hostfile, &counts)?);
+            command.arg("-n").arg(plan.tasks().to_string()).args(&words);
+            vec![command]
+        }
+        None => one_by_one(&allocation, &counts, &words),
+    };
+    redirect(&mut commands, &step, id)?;
+    sharing::around(&allocation, &hosts, &arguments[program..], || {
+        let children: Vec<_> = commands.iter_mut().map(Command::spawn).collect::<Result<_, _>>()?;
+        children.into_iter().try_fold(0, |worst, mut child| Ok(code_of(child.wait()?).max(worst)))
+    })
+}
+
+/// Without MPI, a command for each task. The first has the step's input.
+fn one_by_one(allocation: &Allocation, counts: &[u32], words: &[OsString]) -> Vec<Command> {
+    let hosts = counts.iter().enumerate().flat_map(|(host, &count)| (0..count).map(move |_| host));
+    let task = |(rank, host): (usize, usize)| {
+        let is_here = host == allocation.gang.own;
+        let mut command = Command::new(if is_here { LAUNCHER } else { REMOTE_SHELL });
+        if is_here {
+            command.args(&words[1..]);
+        } else {
+            command
+                .arg(allocation.gang.peers[host].address.to_string())
+                .args(words.iter().map(|word| quote(word)));
+        }
+        command.env(Plan::OWN_RANK, rank.to_string()).stdin(if rank == 0 {
+            Stdio::inherit()
+        } else {
+            Stdio::null()
+        });
+        command
+    };
+    hosts.enumerate().map(task).collect()
+}
+
+/// To the files that all tasks share.
+fn redirect(commands: &mut [Command], step: &Step, id: u64) -> anyhow::Result<()> {
+    let look_up = |name: &str| {
+        if name == "SLURM_STEP_ID" { Some(id.to_string().into()) } else { env::var_os(name) }
+    };
+    let open = |pattern: &Option<String>| {
+        let shared = pattern.as_deref().filter(|it| !file_name::is_per_task(it));
+        shared.map(|pattern| streams::open(&streams::name(pattern, look_up), false)).transpose()
+    };
+    let output = open(&step.output)?;
+    let error = if step.error.is_none() || step.error == step.output {
+        output.as_ref().map(File::try_clone).transpose()?
+    } else {
+        open(&step.error)?
+    };
+    for command in commands {
+        if let Some(file) = &output {
+            command.stdout(file.try_clone()?);
+        }
+        if let Some(file) = &error {
+            command.stderr(file.try_clone()?);
+        }
+    }
+    Ok(())
+}
+
+/// Waits until the step fits beside the others. Gives its tasks on each host, and a file that holds their slots while it is open.
+fn take_slots(
+    allocation: &Allocation,
+    step: &Step,
+) -> anyhow::Result<(Vec<u32>, Option<tempfile::NamedTempFile>)> {
+    let (names, slots) = (allocation.names(), &allocation.slots);
+    loop {
+        let turn = File::create(allocation.folder.join("turn"))?;
+        turn.lock()?;
+        let free = if step.overlaps { slots.clone() } else { free_slots(allocation)? };
+        if let Some(counts) = step.place(&names, slots, &free)? {
+            let mut claim =
+                tempfile::Builder::new().prefix("claim-").tempfile_in(&allocation.folder)?;
+            claim.as_file().lock()?;
+            claim.write_all(&serde_json::to_vec(&counts)?)?;
+            return Ok((counts, (!step.overlaps).then_some(claim)));
+        }
+        drop(turn);
+        thread::sleep(NEXT_LOOK);
+    }
+}
+
+/// A claim counts while it is locked, so one of a step that was killed does not.
+fn free_slots(allocation: &Allocation) -> io::Result<Vec<u32>> {
+    let mut free = allocation.slots.clone();
+    for entry in allocation.folder.read_dir()?.flatten() {
+        let is_claim = entry.file_name().as_encoded_bytes().starts_with(b"claim-");
+        let claim = is_claim.then(|| File::open(entry.path()).ok()).flatten();
+        let counts = claim.filter(|claim| claim.try_lock().is_err()).and_then(|claim| {
+            serde_json::from_reader::<_, Vec<u32>>(io::BufReader::new(claim)).ok()
+        });
+        for (free, taken) in free.iter_mut().zip(counts.unwrap_or_default()) {
+            *free = free.saturating_sub(taken);
+        }
+    }
+    Ok(free)
+}
+
+/// The file grows by a byte for each step.
+fn next_id(allocation: &Allocation) -> io::Result<u64> {
+    let mut steps =
+        File::options().create(true).append(true).open(allocation.folder.join("steps"))?;
+    steps.lock()?;
+    let id = steps.metadata()?.len();
+    steps.write_all(b".").map(|()| id)
+}

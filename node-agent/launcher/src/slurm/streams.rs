@@ -1,0 +1,132 @@
+//! Where a script's and a task's output goes.
+
+use std::{
+    ffi::OsString,
+    fs::{self, File},
+    io::{self, BufRead, BufReader, PipeReader, PipeWriter, Read, Write},
+    path::{Path, PathBuf},
+    process::Command,
+    sync::mpsc,
+    thread,
+};
+
+use anyhow::Context;
+use gleaner_slurm::file_name;
+
+use crate::command::LAST_WORDS;
+
+/// A line that is longer is labelled in pieces.
+const LONGEST_LINE: u64 = 1 << 20;
+
+/// What a pattern stands for among these variables.
+pub fn name(pattern: &str, look_up: impl Fn(&str) -> Option<OsString>) -> PathBuf {
+    let text = |name: &str| look_up(name).and_then(|value| value.into_string().ok());
+    let (job, step) = (|| text("SLURM_JOB_ID"), || text("SLURM_STEP_ID"));
+    let value = |letter| match letter {
+        'j' => job(),
+        'J' => Some(job()? + &step().map(|step| format!(".{step}")).unwrap_or_default()),
+        'A' => text("SLURM_ARRAY_JOB_ID").or_else(job),
+        // What Slurm has for a job that is no array.
+        'a' => text("SLURM_ARRAY_TASK_ID").or_else(|| Some((u32::MAX - 1).to_string())),
+        's' => step().or_else(|| Some("batch".to_owned())),
+        'x' => text("SLURM_JOB_NAME"),
+        'u' => text("USER"),
+        'N' => text("SLURMD_NODENAME"),
+        'n' => text("SLURM_NODEID"),
+        't' => text("SLURM_PROCID"),
+        _ => None,
+    };
+    file_name::expand(pattern, value).into()
+}
+
+/// Its folder is made if need be.
+pub fn open(path: &Path, appends: bool) -> anyhow::Result<File> {
+    let opened = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| {
+        // An array's task sees each input through a link, and must not write to that.
+        if path.is_symlink() && path.is_relative() {
+            fs::remove_file(path)?;
+        }
+        File::options().create(true).write(true).append(appends).truncate(!appends).open(path)
+    });
+    opened.with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Threads that pass a command's output on.
+pub struct Relays(mpsc::Sender<()>, mpsc::Receiver<()>);
+
+impl Relays {
+    fn new() -> Self {
+        let (sender, receiver) = mpsc::channel();
+        Self(sender, receiver)
+    }
+
+    fn add(
+        &self,
+        relay: impl FnOnce(PipeReader) -> io::Result<()> + Send + 'static,
+    ) -> io::Result<PipeWriter> {
+        let ((reader, writer), busy) = (io::pipe()?, self.0.clone());
+        thread::spawn(move || drop((relay(reader), busy)));
+        Ok(writer)
+    }
+
+    /// A process that was left in the background may hold a pipe open for good.
+    pub fn finish(self) {
+        drop(self.0);
+        self.1.recv_timeout(LAST_WORDS).ok();
+    }
+
+    pub fn drain(self) {
+        drop(self.0);
+        self.1.recv().ok();
+    }
+}
+
+/// Sends the command's two streams to their files, and both to the job's log.
+pub fn tee(
+    command: &mut Command,
+    output: &Path,
+    error: Option<&Path>,
+    appends: bool,
+) -> anyhow::Result<Relays> {
+    let relays = Relays::new();
+    let to = |path: &Path| {
+        let (mut file, path) = (Some(open(path, appends)?), path.to_owned());
+        let relay = move |mut source: PipeReader| {
+            let (mut piece, mut log) = (vec![0; 64 << 10], io::stdout());
+            while let length @ 1.. = source.read(&mut piece)? {
+                if let Some(Err(cause)) = file.as_mut().map(|file| file.write_all(&piece[..length]))
+                {
+                    eprintln!("gleaner: cannot write {}: {cause}", path.display());
+                    file = None;
+                }
+                log.write_all(&piece[..length]).and_then(|()| log.flush())?;
+            }
+            Ok(())
+        };
+        anyhow::Ok(relays.add(relay)?)
+    };
+    let first = to(output)?;
+    let second =
+        error.filter(|&error| error != output).map_or_else(|| Ok(first.try_clone()?), to)?;
+    command.stdout(first).stderr(second);
+    Ok(relays)
+}
+
+/// Sends them on with a label before each line.
+pub fn label(command: &mut Command, label: &str, [output, error]: [File; 2]) -> io::Result<Relays> {
+    let relays = Relays::new();
+    let to = |mut sink: File| {
+        let (mut line, length) = (label.as_bytes().to_vec(), label.len());
+        relays.add(move |source| {
+            let mut source = BufReader::new(source);
+            while source.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? > 0 {
+                line.extend((!line.ends_with(b"\n")).then_some(b'\n'));
+                sink.write_all(&line)?;
+                line.truncate(length);
+            }
+            Ok(())
+        })
+    };
+    command.stdout(to(output)?).stderr(to(error)?);
+    Ok(relays)
+}
