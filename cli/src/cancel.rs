@@ -1,13 +1,17 @@
 //! `gleaner cancel`: ending jobs, and giving up reservations.
 
-use anyhow::{bail, ensure};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
 use futures::{StreamExt, stream};
 use gleaner_crds::{HarvestJob, VirtualCluster};
 use kube::{
     Api, Client,
     api::{DeleteParams, Patch, PatchParams},
+    runtime::wait::await_condition,
 };
 use serde_json::json;
+use tokio::time::timeout;
 
 use crate::{
     Exit,
@@ -15,9 +19,11 @@ use crate::{
     name::job_name,
     output::{note, say},
     queue::Choice,
+    session,
 };
 
 const AT_ONCE: usize = 8;
+const STORING: Duration = Duration::from_mins(1);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -65,19 +71,37 @@ async fn cancel(client: &Client, namespace: &str, name: &str) -> anyhow::Result<
         Some(job) if job.phase().is_final() => {
             Ok(format!("{name} has already ended, as {:?}.", job.phase()))
         }
-        Some(_) => {
-            let patch = Patch::Merge(json!({"spec": {"cancel": true}}));
-            jobs.patch(name, &PatchParams::default(), &patch).await.map_err(plainly)?;
-            Ok(format!("Cancelled {name}."))
-        }
-        None => match Api::<VirtualCluster>::namespaced(client.clone(), namespace)
-            .delete(name, &DeleteParams::default())
-            .await
-        {
-            Err(kube::Error::Api(status)) if status.is_not_found() => {
-                bail!("namespace {namespace} has no job or reservation {name}")
-            }
-            result => result.map(|_| format!("Gave up {name}.")).map_err(plainly),
-        },
+        Some(_) => end(&jobs, name).await.map(|()| format!("Cancelled {name}.")),
+        None => give_up(client, namespace, name).await,
     }
+}
+
+async fn end(jobs: &Api<HarvestJob>, name: &str) -> anyhow::Result<()> {
+    let patch = Patch::Merge(json!({"spec": {"cancel": true}}));
+    jobs.patch(name, &PatchParams::default(), &patch).await.map(drop).map_err(plainly)
+}
+
+/// What its shells have written is stored first.
+async fn give_up(client: &Client, namespace: &str, name: &str) -> anyhow::Result<String> {
+    let clusters = Api::<VirtualCluster>::namespaced(client.clone(), namespace);
+    let cluster = clusters.get_opt(name).await.map_err(plainly)?;
+    let cluster = cluster
+        .with_context(|| format!("namespace {namespace} has no job or reservation {name}"))?;
+    let (jobs, shell) = (Api::namespaced(client.clone(), namespace), session::job_of(&cluster));
+    let (found, mut files) = (jobs.get_opt(&shell).await.map_err(plainly)?, String::new());
+    if let Some(job) = found.filter(|job| session::is_of(job, &cluster)) {
+        if !job.phase().is_final() {
+            end(&jobs, &shell).await?;
+        }
+        let has_ended = |job: Option<&HarvestJob>| job.is_none_or(|job| job.phase().is_final());
+        let ended = timeout(STORING, await_condition(jobs, &shell, has_ended)).await.with_context(
+            || format!("{shell} has not stored its files yet; try again, or lose them with: kubectl delete virtualcluster {name}"),
+        )??;
+        let outputs = ended.and_then(|job| job.status?.files.outputs);
+        if outputs.is_some_and(|outputs| outputs.amount.files > 0) {
+            files = format!(" `gleaner fetch {shell} DIR` brings its files.");
+        }
+    }
+    clusters.delete(name, &DeleteParams::default()).await.map_err(plainly)?;
+    Ok(format!("Gave up {name}.{files}"))
 }

@@ -23,6 +23,7 @@ use crate::{
     logs,
     name::job_name,
     output::{count, note, some_of},
+    reader_has_left,
 };
 
 /// As a shell has it for Ctrl-C.
@@ -66,7 +67,10 @@ pub async fn to_the_end(
     let (name, is_sweep) = (job.name_any(), job.spec.sweep.is_some());
     let log = async {
         if shows_log && !is_sweep {
-            logs::copy(&Broker::find(client.clone()).await?, &name, None, true).await?;
+            let copied = logs::copy(&Broker::find(client.clone()).await?, &name, None, true).await;
+            // The outputs and the exit code are still wanted.
+            return copied
+                .or_else(|error| if reader_has_left(&error) { Ok(()) } else { Err(error) });
         }
         Ok(())
     };

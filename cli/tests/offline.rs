@@ -67,6 +67,11 @@ fn directives_and_then_flags_map_to_a_job() {
             "--slots-per-host=4 --walltime=1m",
             json!({"hosts": 2, "slotsPerHost": 4, "walltime": "1m"}),
         ),
+        (
+            "-n2",
+            "--sweep=A=a --hosts=5",
+            json!({"hosts": 5, "slotsPerHost": 1, "resources": {"cpu": "2"}}),
+        ),
         ("-n8 -N8", "--hosts=3", json!({"hosts": 3, "slotsPerHost": 3})),
         ("--exclusive -H", "", json!({"resources": null, "sharing": "Exclusive", "suspend": true})),
         (
@@ -117,13 +122,60 @@ fn each_option_with_no_meaning_gets_one_warning() {
 }
 
 #[test]
+fn what_is_changed_or_left_out_is_said() {
+    let cases = [
+        (
+            "--mem-per-gpu=1G",
+            "--mem-per-gpu has no meaning without GPUs",
+            "/resources/memory",
+            json!(null),
+        ),
+        (
+            "--gres=gpu:a100:1,gpu:v100",
+            "--gres names a model",
+            "/resources/nvidia.com~1gpu",
+            json!("2"),
+        ),
+        (
+            "-G4 --gpus-per-node=2",
+            "--gpus-per-node takes the place",
+            "/resources/nvidia.com~1gpu",
+            json!("2"),
+        ),
+        ("-o ~/logs/a", "--output leads out", "/env/2/value", json!("a")),
+        ("-o $HOME/a", "--output leads out", "/env/2/value", json!("a")),
+        ("-o logs/", "--output names a folder", "/env/2", json!(null)),
+    ];
+    for (directives, warning, pointer, value) in cases {
+        let (spec, notes) = sbatch(directives, "");
+        assert!(notes.contains(warning) && notes.lines().count() == 1, "{notes}");
+        assert_eq!(spec.pointer(pointer).unwrap_or(&Value::Null), &value, "{directives}");
+    }
+}
+
+#[test]
+fn a_folder_that_a_script_reads_and_no_input_brings_is_named() {
+    let files = [
+        ("job.sh", &b"#!/bin/sh\ncat data/$N.txt mesh/$N >out/a"[..]),
+        ("data/1.txt", b""),
+        ("mesh/1", b""),
+        ("out/a", b""),
+    ];
+    let (_, notes) = gleaner(&files, "submit job.sh --image=i --dry-run -i mesh/1");
+    assert!(notes.contains("only with --input: data\n"), "{notes}");
+}
+
+#[test]
 fn a_fault_names_the_file_the_line_and_what_was_expected() {
     let cases = [
         (
             "-t 1h",
             "job.sh:2: --time: expected a time as M, M:S, H:M:S, D-H, D-H:M or D-H:M:S, and found \"1h\"",
         ),
-        ("-N2\n#SBATCH -a 1-2", "job.sh:2: expected 1 node for each task of an array, and found 2"),
+        (
+            "-N2\n#SBATCH -a 1-2",
+            "job.sh:2: expected 1 node for each task of an array or a sweep, and found 2",
+        ),
         (
             "-a 0-4000000,0-9",
             "job.sh:2: --array: expected at most 4000001 indices, and found \"0-4000000,0-9\"",

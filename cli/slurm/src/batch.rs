@@ -3,7 +3,7 @@
 use std::{collections::HashSet, ops::RangeInclusive};
 
 use crate::{
-    Array, Dependency, Remark, directives,
+    Array, Dependency, Remark, directives, file_name,
     getopt::Given,
     values::{self, Expected, count, mebibytes},
 };
@@ -56,11 +56,17 @@ pub enum Gpus {
 impl Batch {
     pub fn read(script: &str) -> Result<Self, Remark> {
         let mut batch = Self { size_line: 1, ..Self::default() };
-        for option in directives::read(script, &mut batch.warnings)? {
-            batch.take(&option).map_err(|expected| {
+        let options = directives::read(script, &mut batch.warnings)?;
+        for option in &options {
+            batch.take(option).map_err(|expected| {
                 let name = format!("--{}", option.name);
                 Remark::new(option.at, values::mismatch(&name, expected, &option.value))
             })?;
+        }
+        for option in options.iter().filter(|option| option.name.ends_with("-per-gpu")) {
+            if batch.gpus.is_none() {
+                batch.warn(option, "has no meaning without GPUs");
+            }
         }
         let mut seen = HashSet::new();
         batch.warnings.sort_by_key(|warning| warning.line);
@@ -138,32 +144,45 @@ impl Batch {
         text: &str,
         per: fn(u32) -> Gpus,
     ) -> Result<(), Expected> {
-        let (count, model) = values::gpus(text)?;
-        if model.is_some() {
-            self.warn(
-                option,
-                "names a model of GPU, which is ignored; --host-selector chooses desktops",
-            );
+        let mut sum = 0_u32;
+        for part in text.split(',') {
+            let (count, model) = values::gpus(part)?;
+            if model.is_some() {
+                self.warn(
+                    option,
+                    "names a model of GPU, which is ignored; --host-selector chooses desktops",
+                );
+            }
+            sum = sum.saturating_add(count);
         }
-        self.gpus = (count > 0).then(|| per(count));
+        let (gpus, kind) = (per(sum), std::mem::discriminant);
+        if self.gpus.is_some_and(|before| kind(&before) != kind(&gpus)) {
+            self.warn(option, "takes the place of the earlier option for GPUs");
+        }
+        self.gpus = (sum > 0).then_some(gpus);
         Ok(())
     }
 
     fn take_resources(&mut self, option: &Given) -> Result<(), Expected> {
+        let mut gpus = Vec::new();
         for resource in option.value.split(',') {
             match resource.strip_prefix("gres:").unwrap_or(resource).split_once(':') {
-                None if resource == "gpu" => self.gpus = Some(Gpus::PerNode(1)),
+                None if resource == "gpu" => gpus.push("1".to_owned()),
                 None if resource.eq_ignore_ascii_case("none") => self.gpus = None,
                 Some(("gpu", model))
                     if model.starts_with(char::is_alphabetic) && !model.contains(':') =>
                 {
-                    self.take_gpus(option, &format!("{model}:1"), Gpus::PerNode)?;
+                    gpus.push(format!("{model}:1"));
                 }
-                Some(("gpu", rest)) => self.take_gpus(option, rest, Gpus::PerNode)?,
+                Some(("gpu", rest)) => gpus.push(rest.to_owned()),
                 _ => self.warn(option, "has no meaning here, but for GPUs"),
             }
         }
-        Ok(())
+        if gpus.is_empty() {
+            Ok(())
+        } else {
+            self.take_gpus(option, &gpus.join(","), Gpus::PerNode)
+        }
     }
 
     fn take_variables(&mut self, option: &Given) {
@@ -181,12 +200,15 @@ impl Batch {
 
     /// Only the working directory comes back from a job.
     fn file(&mut self, option: &Given) -> Option<String> {
-        let path = option.value.as_str();
-        if path == "/dev/null" || path.eq_ignore_ascii_case("none") {
-            return Some("/dev/null".to_owned());
+        let path = file_name::or_null(&option.value);
+        if path.ends_with('/') {
+            self.warn(option, "names a folder, so the default file is used");
+            return None;
         }
+        let is_outside = path.starts_with(['/', '~', '$']) && path.contains('/')
+            || path.split('/').any(|part| part == "..");
         let mut kept = path;
-        if path.starts_with('/') || path.split('/').any(|part| part == "..") {
+        if is_outside && path != file_name::NULL {
             self.warn(option, "leads out of the working directory, so only its last name is used");
             kept = path.rsplit('/').next().unwrap_or_default();
         }

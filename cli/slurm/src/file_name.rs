@@ -1,5 +1,6 @@
 //! The patterns of `--output` and `--error`.
 
+pub(crate) const NULL: &str = "/dev/null";
 /// Slurm pads to no more.
 const WIDEST: usize = 10;
 
@@ -21,6 +22,11 @@ pub fn expand(pattern: &str, value: impl Fn(char) -> Option<String>) -> String {
         rest = if text.is_some() { letters.as_str() } else { after };
     }
     name + rest
+}
+
+/// Slurm has `none` for no file.
+pub(crate) fn or_null(pattern: &str) -> &str {
+    if pattern.eq_ignore_ascii_case("none") { NULL } else { pattern }
 }
 
 /// Whether the tasks of a step write to different files.

@@ -18,7 +18,8 @@ pub struct Shape {
 }
 
 impl Batch {
-    pub fn shape(&self) -> Result<Shape, Remark> {
+    /// Each task of a sweep, as of an array, has one host.
+    pub fn shape(&self, is_sweep: bool) -> Result<Shape, Remark> {
         let remark = |message: String| Remark::new(self.size_line, message);
         let tasks = match (self.tasks, self.tasks_per_gpu, self.gpus) {
             (None, Some(each), Some(Gpus::InAll(gpus))) => Some(each.saturating_mul(gpus)),
@@ -30,7 +31,7 @@ impl Batch {
         };
         let (mut least, mut most) = match (&self.nodes, tasks) {
             (Some(nodes), _) => (*nodes.start(), *nodes.end()),
-            (None, Some(tasks)) if self.array.is_none() => {
+            (None, Some(tasks)) if !is_sweep => {
                 let each = per_node.or(self.tasks_per_gpu).unwrap_or(1);
                 (tasks.div_ceil(each), tasks.div_ceil(each))
             }
@@ -48,10 +49,10 @@ impl Batch {
             }
             (least, most) = (least.clamp(needed, tasks), most.min(tasks));
         }
-        if self.array.is_some() {
+        if is_sweep {
             if least > 1 {
                 return Err(remark(format!(
-                    "expected 1 node for each task of an array, and found {least}"
+                    "expected 1 node for each task of an array or a sweep, and found {least}"
                 )));
             }
             most = 1;

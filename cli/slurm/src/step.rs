@@ -3,6 +3,7 @@
 use std::{cmp::Reverse, ops::RangeInclusive};
 
 use crate::{
+    file_name,
     getopt::{COMMON, Table},
     host_list,
     values::{self, count},
@@ -21,8 +22,8 @@ pub struct Step {
     nodes: Option<RangeInclusive<u32>>,
     tasks: Option<u32>,
     tasks_per_node: Option<u32>,
-    only: Vec<String>,
-    without: Vec<String>,
+    pub only: Vec<String>,
+    pub without: Vec<String>,
     first: usize,
     pub cpus_per_task: Option<u32>,
     pub output: Option<String>,
@@ -42,6 +43,9 @@ pub struct Step {
 pub struct StepError(String);
 
 impl Step {
+    /// The room on a host that no other step is on. It takes any number of tasks.
+    pub const UNUSED: u32 = u32::MAX;
+
     /// Also gives the index of the program's word.
     pub fn read(words: &[impl AsRef<str>]) -> Result<(Self, usize), StepError> {
         let (options, program) = SRUN.parse(words).map_err(|it| StepError(it.message))?;
@@ -68,9 +72,10 @@ impl Step {
             "nodelist" => self.only = names()?,
             "exclude" => self.without = names()?,
             "relative" => self.first = value.parse().map_err(|_| mismatch("a node's index"))?,
-            "output" => self.output = Some(value.to_owned()),
-            "error" => self.error = Some(value.to_owned()),
+            "output" => self.output = Some(file_name::or_null(value).to_owned()),
+            "error" => self.error = Some(file_name::or_null(value).to_owned()),
             "chdir" => self.directory = Some(value.to_owned()),
+            "export" if value.eq_ignore_ascii_case("none") => self.ignored.push("export=NONE"),
             "export" => {
                 let pairs = value.split(',').filter_map(|part| part.split_once('='));
                 self.variables =
@@ -87,8 +92,8 @@ impl Step {
         Ok(())
     }
 
-    /// How many tasks go to each of the job's hosts, given their names, their slots and how many of those are free.
-    /// None, until other steps have ended. With more tasks than a host has slots, it takes them all.
+    /// How many tasks go to each of the job's hosts, given their names, their slots and for how many of its tasks they have room.
+    /// None, until other steps have ended.
     pub fn place(
         &self,
         names: &[String],
@@ -126,7 +131,7 @@ impl Step {
             let next = hosts.iter().min_by_key(|&&host| (counts[host] >= free[host], counts[host]));
             counts[*next.expect("there is a host")] += 1;
         }
-        let fits = hosts.iter().all(|&host| counts[host].min(slots[host]) <= free[host]);
+        let fits = hosts.iter().all(|&host| counts[host] <= free[host]);
         Ok(fits.then_some(counts))
     }
 }
@@ -138,25 +143,22 @@ mod tests {
     #[test]
     fn tasks_spread_over_free_slots_and_wait_for_those_that_are_taken() {
         let (names, slots) = (["a", "b", "c"].map(String::from), [2, 2, 1]);
+        let idle = [Step::UNUSED; 3];
         let cases = [
-            ("", slots, "[2, 2, 1]"),
-            ("-n3", slots, "[1, 1, 1]"),
-            ("-n 4 -N2", slots, "[2, 2, 0]"),
-            ("-N2", slots, "[2, 2, 0]"),
-            ("--ntasks-per-node=1", slots, "[1, 1, 1]"),
-            ("-n2 --ntasks-per-node=2", slots, "[2, 0, 0]"),
-            ("-n8", slots, "[3, 3, 2]"),
-            ("-N1 -n1 -r2", slots, "[0, 0, 1]"),
-            ("-w b,c -x c", slots, "[0, 2, 0]"),
+            ("", idle, "[2, 2, 1]"),
+            ("-n3", idle, "[1, 1, 1]"),
+            ("-n 4 -N2", idle, "[2, 2, 0]"),
+            ("-N2", idle, "[2, 2, 0]"),
+            ("--ntasks-per-node=1", idle, "[1, 1, 1]"),
+            ("-n2 --ntasks-per-node=2", idle, "[2, 0, 0]"),
+            ("-n8", idle, "[3, 3, 2]"),
+            ("-N1 -n1 -r2", idle, "[0, 0, 1]"),
+            ("-w b,c -x c", idle, "[0, 2, 0]"),
             ("-N1 -n1 --exclusive", [0, 1, 0], "[0, 1, 0]"),
             ("-n2", [0, 1, 0], "waits"),
-            ("-N4", slots, "it needs 4 of the job's hosts, and can have 3"),
-            ("-w d", slots, "d is not one of the job's hosts"),
-            (
-                "-n=2",
-                slots,
-                "--ntasks: expected a whole number from 1 to 1000000, and found \"=2\"",
-            ),
+            ("-N4", idle, "it needs 4 of the job's hosts, and can have 3"),
+            ("-w d", idle, "d is not one of the job's hosts"),
+            ("-n=2", idle, "--ntasks: expected a whole number from 1 to 1000000, and found \"=2\""),
         ];
         for (line, free, expected) in cases {
             let words: Vec<_> = line.split_whitespace().chain(["program", "-n9"]).collect();

@@ -25,7 +25,7 @@ pub struct DemandFlags {
     walltime: Option<Duration>,
     /// On each host, with a rank for each. By default all that the host lends, with one rank
     #[arg(long, value_name = "N")]
-    cpus: Option<Quantity>,
+    pub cpus: Option<Quantity>,
     /// On each host, such as 4Gi. By default all that the host lends
     #[arg(long, value_name = "SIZE")]
     memory: Option<Quantity>,
@@ -58,7 +58,7 @@ pub struct JobFlags {
     /// MPI ranks on each host, or a sweep's tasks at once
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=4096))]
     pub slots_per_host: Option<u32>,
-    /// An environment variable. This and the next four can be repeated
+    /// An environment variable. This and the next five can be repeated
     #[arg(short, long, value_name = "NAME=VALUE", value_parser = pair)]
     env: Vec<(String, String)>,
     /// A label for the job
@@ -66,10 +66,13 @@ pub struct JobFlags {
     label: Vec<(String, String)>,
     /// Run a task for each value, as in SEED=1..100, X=0..1:0.25 or CASE=a,b,c
     #[arg(long, value_name = "NAME=VALUES", value_parser = pair)]
-    sweep: Vec<(String, String)>,
+    pub sweep: Vec<(String, String)>,
     /// Start once this job has succeeded
     #[arg(long, value_name = "JOB", value_parser = job_name)]
     after: Vec<String>,
+    /// Wait for this job too, and begin with its outputs in the working directory
+    #[arg(long, value_name = "JOB", value_parser = job_name)]
+    input_from: Vec<String>,
     /// Keep only these files as outputs, and not all that the job has written
     #[arg(long, value_name = "PATTERN")]
     keep: Vec<String>,
@@ -113,6 +116,7 @@ impl JobFlags {
             "env": list(self.env.iter().map(|(name, value)| variable(name, value))),
             "sweep": {"parameters": list(self.sweep.iter().map(|(name, values)| parameter(name, values)))},
             "after": list(self.after.iter().map(|job| json!({"job": job}))),
+            "inputs": list(self.input_from.iter().map(|job| json!({"job": job}))),
             "outputs": {"paths": list(self.keep.clone())},
             "checkpoint": {"every": text(self.checkpoint)},
             "retries": self.retries,

@@ -26,7 +26,7 @@ pub const LARGEST: usize = 3;
 pub struct ConvertOptions {
     /// An sbatch script or an MPIJob, or - for standard input
     file: PathBuf,
-    /// The script's arguments
+    /// The script's arguments. Put -- before them if any begins with -
     arguments: Vec<String>,
     /// The form of the output
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
@@ -47,7 +47,7 @@ pub fn build(
     words: &[String],
     flags: &JobFlags,
 ) -> anyhow::Result<Value> {
-    let (mut flags, defaults) = (flags.clone(), settings::read()?);
+    let (mut flags, mut defaults) = (flags.clone(), settings::read()?);
     let own = if let Some(file) = file {
         read(file, words, &mut flags)?
     } else {
@@ -57,6 +57,10 @@ pub fn build(
         let command: Vec<_> = words.iter().map(|word| flags.word(word)).collect();
         json!({"metadata": {"name": name}, "spec": {"command": command, "outputs": {}}})
     };
+    // The two are one range.
+    if !own["spec"]["hosts"].is_null() || flags.demand.hosts.is_some() {
+        defaults.remove("minHosts");
+    }
     let mut manifest =
         json!({"apiVersion": "gleaner.dev/v1", "kind": "HarvestJob", "spec": defaults});
     for layer in [own, flags.layer()] {
@@ -124,14 +128,14 @@ pub fn only_one(text: &str, kinds: &[&str]) -> anyhow::Result<Value> {
     Ok(found.remove(0))
 }
 
-/// Maps are merged and lists replaced, but for the variables, the dependencies and a sweep's parameters, which add up. A null says nothing.
+/// Maps are merged and lists replaced, but for the variables, the dependencies, the inputs and a sweep's parameters, which add up. A null says nothing.
 pub fn merge(whole: &mut Value, layer: Value) {
     let Value::Object(fields) = layer else { return };
     for (field, value) in fields {
         match (whole.get_mut(&field), value) {
             (_, Value::Null) => {}
             (Some(Value::Array(items)), Value::Array(more))
-                if ["env", "after", "parameters"].contains(&&*field) =>
+                if ["env", "after", "inputs", "parameters"].contains(&&*field) =>
             {
                 items.retain(|item| {
                     item["name"].is_null() || more.iter().all(|new| new["name"] != item["name"])

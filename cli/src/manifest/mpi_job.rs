@@ -199,7 +199,7 @@ impl Source {
         self.take(&format!("{LAUNCHER}/replicas"));
         let mut left = Vec::new();
         leftovers(&self.rest, "", &mut left);
-        let warning = |pointer: &String| format!("{} has no meaning here", path(pointer));
+        let warning = |pointer: &String| format!("the field {} has no meaning here", path(pointer));
         self.warnings.extend(left.iter().map(warning));
         self.warnings
     }

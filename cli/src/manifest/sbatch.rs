@@ -29,7 +29,8 @@ pub fn convert(
         "{} is larger than {LONGEST_SCRIPT} KiB; move its data to an input",
         file.display()
     );
-    let at_once = if batch.array.is_some() {
+    let is_sweep = batch.array.is_some() || !flags.sweep.is_empty();
+    let at_once = if is_sweep {
         flags.slots_per_host.take()
     } else {
         let (least, most) = (flags.demand.min_hosts.take(), flags.demand.hosts.take());
@@ -42,7 +43,10 @@ pub fn convert(
         batch.tasks_per_node = flags.slots_per_host.take().or(batch.tasks_per_node);
         None
     };
-    let shape = batch.shape().map_err(|fault| at_line(file, &fault))?;
+    let mut shape = batch.shape(is_sweep).map_err(|fault| at_line(file, &fault))?;
+    if let Some(cpus) = flags.demand.cpus {
+        shape.cpus = Some((cpus.whole() / u64::from(at_once.unwrap_or(1))).max(1));
+    }
     let (least, most) = shape.hosts.clone().into_inner();
     ensure!(
         most <= 10_000 && shape.slots <= 4096,
@@ -50,7 +54,7 @@ pub fn convert(
         file.display()
     );
     let is_shared = batch.is_exclusive == Some(false);
-    if is_shared && batch.array.is_some() {
+    if is_shared && is_sweep {
         note(format_args!(
             "{}: --oversubscribe has no meaning for an array; see --slots-per-host",
             file.display()
@@ -72,7 +76,7 @@ pub fn convert(
         .chain(arguments.iter().map(|word| flags.word(word)));
     let mut spec = json!({
         "command": list(words),
-        "env": variables(&batch, &shape, &title),
+        "env": variables(&batch, &shape, &title, is_sweep),
         "resources": {
             "cpu": shape.cpus.map(|cpus| times(cpus).to_string()),
             "memory": shape.mebibytes.map(times).map(size),
@@ -91,6 +95,8 @@ pub fn convert(
             file.display()
         );
         spec["sweep"] = json!({"parameters": [parameter(array)], "maxRunning": array.most_running});
+    }
+    if is_sweep {
         spec["slotsPerHost"] = at_once.unwrap_or(1).into();
     } else {
         (spec["hosts"], spec["slotsPerHost"]) = (most.into(), shape.slots.into());
@@ -102,7 +108,7 @@ pub fn convert(
 }
 
 /// Those that follow from the directives. The launcher adds those that follow from the hosts.
-fn variables(batch: &Batch, shape: &Shape, name: &str) -> Value {
+fn variables(batch: &Batch, shape: &Shape, name: &str, is_sweep: bool) -> Value {
     let number = |number: Option<u32>| number.map(|it| it.to_string());
     let indices = batch.array.as_ref().map(|array| &array.indices);
     let per_node =
@@ -112,6 +118,7 @@ fn variables(batch: &Batch, shape: &Shape, name: &str) -> Value {
         ("SLURM_NTASKS", number(shape.tasks)),
         ("SLURM_NTASKS_PER_NODE", number(per_node)),
         ("SLURM_CPUS_PER_TASK", number(batch.cpus_per_task)),
+        ("SLURM_CPUS_ON_NODE", shape.cpus.map(|cpus| cpus.to_string())),
         ("SLURM_GPUS_ON_NODE", number(Some(shape.gpus).filter(|&gpus| gpus > 0))),
         ("SLURM_ARRAY_TASK_COUNT", indices.map(|all| all.len().to_string())),
         ("SLURM_ARRAY_TASK_MIN", number(indices.and_then(|all| all.first().copied()))),
@@ -120,7 +127,7 @@ fn variables(batch: &Batch, shape: &Shape, name: &str) -> Value {
         // Gleaner would divide the CPUs by the array's tasks, and not by their ranks.
         (
             "OMP_NUM_THREADS",
-            number(indices.filter(|_| shape.slots > 1).map(|_| batch.cpus_per_task.unwrap_or(1))),
+            number((is_sweep && shape.slots > 1).then(|| batch.cpus_per_task.unwrap_or(1))),
         ),
         ("SBATCH_OUTPUT", batch.output.clone()),
         ("SBATCH_ERROR", batch.error.clone()),

@@ -142,26 +142,29 @@ async fn await_hosts(client: &Client, name: &str) -> anyhow::Result<(VirtualClus
     bail!("{name} has been deleted")
 }
 
+/// The name of the job that waits.
+pub fn job_of(cluster: &VirtualCluster) -> String {
+    format!("{}-shell", cluster.name_any())
+}
+
+pub fn is_of(job: &HarvestJob, cluster: &VirtualCluster) -> bool {
+    job.labels().get(OWNER_LABEL).is_some_and(|uid| Some(uid) == cluster.metadata.uid.as_ref())
+}
+
 /// Gives the name of the cluster's job, which is made unless it is there and of use.
 async fn provide_job(
     client: &Client,
     (cluster, grant): &(VirtualCluster, Grant),
     image: Option<&str>,
 ) -> anyhow::Result<String> {
-    let (name, jobs) = (
-        format!("{}-shell", cluster.name_any()),
-        Api::<HarvestJob>::default_namespaced(client.clone()),
-    );
+    let (name, jobs) = (job_of(cluster), Api::<HarvestJob>::default_namespaced(client.clone()));
     let end = grant.ends_at.0 - PACKING;
     ensure!(Timestamp::now() < end, "the time of {} is up", cluster.name_any());
     if let Some(job) = jobs.get_opt(&name).await.map_err(plainly)? {
-        let owner = job
-            .labels()
-            .get(OWNER_LABEL)
-            .with_context(|| format!("another job has the name {name}"))?;
+        ensure!(job.labels().contains_key(OWNER_LABEL), "another job has the name {name}");
         let lacks_hosts = job.phase() == JobPhase::Pending
             && job.spec.demand.most_hosts() > grant.host_names.len();
-        if Some(owner) == cluster.metadata.uid.as_ref() && !job.phase().is_final() && !lacks_hosts {
+        if is_of(&job, cluster) && !job.phase().is_final() && !lacks_hosts {
             let own = &job.spec.container.image;
             ensure!(
                 image.is_none_or(|image| image == own),

@@ -69,12 +69,21 @@ impl Inputs {
                 .unwrap_or_default()
                 .split(|c: char| c.is_whitespace() || "\"'=;<|&()".contains(c))
         });
+        // Of a path such as `data/$N.txt`, the folder is all that can be found.
+        let found = |name: Name| {
+            let outermost = name.folders().filter(|it| !it.is_top()).min();
+            [Some(name), outermost]
+                .into_iter()
+                .flatten()
+                .find(|it| !it.is_top() && it.as_path().exists())
+        };
         let is_forgotten = |name: &Name| {
-            name.as_path().is_file()
-                && self.files.iter().all(|(_, place)| name != place && name.within(place).is_none())
+            self.files.iter().all(|(_, place)| {
+                name != place && name.within(place).is_none() && place.within(name).is_none()
+            })
         };
         let forgotten: BTreeSet<_> = words
-            .filter_map(|word| Name::new(word).ok())
+            .filter_map(|word| found(Name::new(word).ok()?))
             .filter(is_forgotten)
             .map(|name| name.to_string())
             .collect();

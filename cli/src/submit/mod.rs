@@ -1,6 +1,7 @@
 //! `gleaner submit`: from a command or a file, and local inputs, to a job in the queue.
 
 mod inputs;
+mod surprises;
 
 use std::path::PathBuf;
 
@@ -20,7 +21,7 @@ use crate::{
 
 #[derive(clap::Args)]
 #[command(
-    override_usage = "gleaner submit [OPTIONS] -- COMMAND...\n       gleaner submit [OPTIONS] FILE [ARGUMENT...]"
+    override_usage = "gleaner submit [OPTIONS] -- COMMAND...\n       gleaner submit [OPTIONS] FILE [-- ARGUMENT...]"
 )]
 pub struct Options {
     /// An sbatch script, an MPIJob or a HarvestJob, or - for standard input
@@ -65,6 +66,7 @@ pub async fn run(connection: &Connection, options: &Options) -> anyhow::Result<(
     }
 
     let client = connection.connect_for(manifest["metadata"]["namespace"].as_str()).await?;
+    surprises::warn(&client, &manifest["spec"]).await;
     let may_rename = flags.name.is_none();
     if !input.is_empty() {
         // A refusal should not have to wait for the upload.

@@ -153,7 +153,8 @@ fn scripts_mean_what_they_do_to_sbatch_and_the_same_are_refused() {
 }
 
 fn difference(script: &str, answer: &str) -> Option<String> {
-    let ours = Batch::read(script).and_then(|batch| Ok((batch.shape()?, batch)));
+    let ours =
+        Batch::read(script).and_then(|batch| Ok((batch.shape(batch.array.is_some())?, batch)));
     let (shape, batch) = match (ours, answer.starts_with("refused:")) {
         (Err(_), true) => return None,
         (Ok(read), false) => read,

@@ -16,15 +16,22 @@ module purge
 module load openmpi/4
 cd "$SLURM_SUBMIT_DIR"
 echo "job $SLURM_JOB_ID has $SLURM_NTASKS as $SLURM_TASKS_PER_NODE, and $(( $$ > 0 )) argument: $1"
-scontrol show hostnames | sed 's/^/host /'
+echo "$SLURM_JOB_NODELIST" | tr , '\n' | sed 's/^/host /'
+echo "second $(srun -n1 -w "$(scontrol show hostnames | tail -1)" hostname)"
+[ "$(scontrol show hostnames)" = "$(uniq "$GLEANER_HOSTFILE")" ] && echo addresses
 
 cp "$(command -v mpi-hello)" built
 srun --mpi=pmi2 ./built
-mpirun mpi-hello | sed 's/^/bare /'
+PATH=/usr/bin:$PATH
+cp built again
+mpirun ./again | sed 's/^/bare /'
+echo new >state; srun true; echo old >state; touch -d 2020-01-01 state
+echo states $(srun cat state)
 srun -n2 -l sh -c 'echo "task $SLURM_PROCID on node $SLURM_NODEID"'
 srun sh -c 'echo "$SLURM_PROCID" >part.$SLURM_PROCID'
 echo parts $(cat part.*)
 srun -n1 mpi-hello | sed 's/^/alone /'
+mpi-hello | sed 's/^/plain /'
 rm built
 exit 3
 "#;
@@ -64,6 +71,10 @@ fn an_mpi_script_runs_as_under_slurm_with_each_mpi() {
             "1: task 1 on node 1\n",
             "parts 0 1 2\n",
             "alone rank 0 of 1 ",
+            "plain rank 0 of 1 ",
+            "states old old old\n",
+            "addresses\n",
+            &format!("second {}\n", hosts[1]),
         ] {
             assert!(output.contains(line), "{image} lacks {line}: {log}");
         }
@@ -85,7 +96,8 @@ fn steps_run_side_by_side_in_free_slots_of_an_image_with_no_mpi() {
 srun -n1 --exclusive sh -c 'hostname; touch ~/begun; until [ -e /tmp/go ]; do sleep 0.1; done; echo first' &
 until [ -e ~/begun ]; do sleep 0.1; done
 srun -n1 --exclusive hostname
-srun -n2 -o 'task-%t' --cpu-bind=cores printenv SLURM_PROCID && echo third &
+srun -n2 -o 'task-%t' --cpu-bind=cores sh -c 'echo $SLURM_PROCID' && echo third &
+until grep -q waits all.out; do sleep 0.1; done
 srun -n1 --cpu-bind=none true
 touch /tmp/go
 wait
@@ -101,8 +113,29 @@ srun missing 2>/dev/null
         hosts.len() == 2 && hosts[0] != hosts[1] && log.ends_with("first\nthird\ncode 7"),
         "{log}"
     );
-    assert_eq!(lines(&log, "gleaner"), ["gleaner: srun's --cpu-bind has no meaning here"]);
+    assert_eq!(
+        lines(&log, "gleaner"),
+        [
+            "gleaner: a step waits for CPUs that other steps have; see --overlap",
+            "gleaner: srun's --cpu-bind has no meaning here"
+        ]
+    );
     assert_eq!([laptop.text("task-0"), laptop.text("task-1")], ["0", "1"]);
+}
+
+#[test]
+fn steps_divide_the_cpus_of_one_task() {
+    let campus = Campus::enter();
+    let laptop = Laptop::of_user(&campus, "edit");
+    let script = r"#!/bin/sh
+#SBATCH -c 2 -t 1
+srun -c1 sh -c 'touch a; until [ -e b ]; do sleep 0.1; done' &
+srun -c1 sh -c 'touch b; until [ -e a ]; do sleep 0.1; done'
+wait
+echo $SLURM_CPUS_ON_NODE
+";
+    laptop.write("halves.sh", script);
+    assert_eq!(laptop.run("gleaner submit --image lab.local/busybox:1 --wait halves.sh").ok(), "2");
 }
 
 #[test]
@@ -118,9 +151,14 @@ srun echo "$word of $SLURM_ARRAY_TASK_COUNT to $((SLURM_ARRAY_TASK_MAX))"
 "#;
     laptop.write("array.sh", script);
     laptop.write("data/words", "one\ntwo\nthree\nfour\nfive\nsix\nseven\n");
-    laptop.write("later.sh", "#!/bin/sh\n#SBATCH --dependency=afterok:array\necho later\n");
+    laptop.write("later.sh", "#!/bin/sh\n#SBATCH --dependency=afterok:array\ncat tasks/1/out_*\n");
     laptop.write(".config/gleaner/settings.yaml", "image: lab.local/busybox:1\n");
-    assert!(laptop.run("gleaner submit later.sh").ok().contains("It has no planned start"));
+    assert!(
+        laptop
+            .run("gleaner submit --input-from array later.sh")
+            .ok()
+            .contains("It has no planned start")
+    );
 
     let screen =
         laptop.run("stty cols 100; gleaner submit --input data --wait array.sh").on_terminal().ok();
@@ -132,5 +170,9 @@ srun echo "$word of $SLURM_ARRAY_TASK_COUNT to $((SLURM_ARRAY_TASK_MAX))"
         );
         assert!(!laptop.path(&format!("array/tasks/{task}/data")).exists());
     }
-    assert_eq!(laptop.run("gleaner wait later").ok(), "later");
+    assert_eq!(laptop.run("gleaner wait later").ok(), "four of 3 to 7");
+    let (_, _, notes) = laptop.run("gleaner submit later.sh").outcome();
+    for surprise in ["it has one hour", "only with --input-from array", "has already ended"] {
+        assert!(notes.contains(surprise), "{notes}");
+    }
 }

@@ -39,9 +39,8 @@ fn a_class_reserves_hosts_and_runs_mpi_from_a_real_terminal() {
     assert_eq!(lines(&notes, &hosts[0]), [format!("{}: kept", hosts[0])]);
     assert_eq!(laptop.run("echo cat notes | gleaner shell class").ok(), "kept");
 
-    laptop
-        .run("gleaner cancel class-shell; gleaner wait class-shell || true; gleaner cancel class")
-        .ok();
+    assert!(laptop.run("gleaner cancel class").ok().contains("gleaner fetch class-shell DIR"));
+    laptop.run("gleaner fetch class-shell .").ok();
     assert_eq!(laptop.text("notes"), "kept");
     laptop.run("gleaner shell class").fails_with("has no reservation or job class");
 }

@@ -29,9 +29,13 @@ fn one_command_takes_local_files_to_a_result_and_leaves_no_upload_behind() {
         .fails_with("must be one of the cluster's levels");
 
     // What it prints, kubectl reads as it was meant.
-    let printed = "gleaner submit --image lab.local/busybox:1 -e N=no -e M=1_0 --dry-run -o yaml -- printenv N M";
+    let printed = "gleaner submit --image lab.local/busybox:1 -e N=no -e M=1_0 --dry-run -o yaml -- sh -c 'echo $N $M'";
     laptop.run(&format!("{printed} | kubectl apply -f -")).ok();
-    assert_eq!(campus.job("printenv").succeeds(), "no\n1_0");
+    assert_eq!(campus.job("sh").succeeds(), "no 1_0");
+
+    let piped = "gleaner submit --image lab.local/busybox:1 --wait -- sh -c 'seq 100000; echo kept >late; exit 4'";
+    assert_eq!(laptop.run(&format!("({piped} || echo $? >code) | head -1")).ok(), "1");
+    assert_eq!([laptop.text("late"), laptop.text("code")], ["kept", "4"]);
 }
 
 #[test]

@@ -15,7 +15,7 @@ use futures::{SinkExt, StreamExt, TryStreamExt, stream};
 use gleaner_files::{DiskError, Entry, Name, Patterns, Reader, Tree};
 use gleaner_protocol::{
     files::{Reply, Request},
-    shell::{Answer, Call},
+    shell::{Answer, Call, Keep},
 };
 
 use crate::{
@@ -41,8 +41,8 @@ pub async fn call(arguments: Vec<OsString>) -> anyhow::Result<()> {
         .map(|path| inside(&gang.folder, &here.join(path)))
         .collect::<Result<_, _>>()?;
     Patterns::new(&patterns)?;
-    let way = if is_push { Way::Push } else { Way::Pull };
-    let unmatched = copy(&gang, 0..gang.peers.len(), way, &patterns).await?;
+    let (way, keep) = if is_push { (Way::Push, Keep::Nothing) } else { (Way::Pull, Keep::Newer) };
+    let unmatched = copy(&gang, 0..gang.peers.len(), way, keep, &patterns).await?;
     match patterns.iter().find(|pattern| unmatched.iter().all(|all| all.contains(pattern))) {
         Some(pattern) => bail!("nothing matches {pattern:?}"),
         None => Ok(()),
@@ -52,8 +52,7 @@ pub async fn call(arguments: Vec<OsString>) -> anyhow::Result<()> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Way {
     Push,
-    /// A push that replaces no newer file.
-    Offer,
+
     Pull,
 }
 
@@ -62,14 +61,14 @@ pub async fn copy(
     gang: &Gang,
     others: impl IntoIterator<Item = usize>,
     way: Way,
+    keep: Keep,
     patterns: &[String],
 ) -> anyhow::Result<Vec<Vec<String>>> {
     let dialer = gang::credentials()?.dialer()?;
     let one = async |other: usize| {
         let (to, from) = if way == Way::Pull { (gang.own, other) } else { (other, gang.own) };
         let mut link = gang.call(&dialer, &gang.peers[to]).await?;
-        let (patterns, keeps_newer) = (patterns.to_vec(), way != Way::Push);
-        link.send(Call::Sync { from, patterns, keeps_newer }).await?;
+        link.send(Call::Sync { from, patterns: patterns.to_vec(), keep }).await?;
         let why = match link.try_next().await {
             Ok(Some(Answer::Synced { unmatched })) => return Ok(unmatched),
             Ok(Some(Answer::Refused { why })) => why,
@@ -103,7 +102,7 @@ pub async fn pull(
     host: &Host,
     from: usize,
     mut patterns: Vec<String>,
-    keeps_newer: bool,
+    keep: Keep,
 ) -> anyhow::Result<Vec<String>> {
     let gang = host.gang.borrow().clone().context("the job has not begun")?;
     let mut link = gang.call_for_files(&host.dialer, from).await?;
@@ -111,7 +110,7 @@ pub async fn pull(
         Reply::Tree(tree) => tree,
         other => return Err(Fault::of(other).into()),
     };
-    let wants_news = patterns.is_empty();
+
     patterns.retain(|text| {
         Patterns::new(&[text]).is_ok_and(|pattern| {
             !text.is_empty() && !tree.iter().any(|(name, _)| pattern.matches(name))
@@ -122,10 +121,10 @@ pub async fn pull(
     }
     let workspace = host.workspace.clone();
     let stays = move |name: &Name, entry: &Entry| {
-        workspace.stamp(name).zip(entry.file()).is_some_and(|(here, file)| {
-            // Nobody has asked for news by name, so they replace nothing that is only here.
-            (keeps_newer && here.modified >= file.modified)
-                || (wants_news && workspace.is_news(name, &here))
+        workspace.stamp(name).zip(entry.file()).is_some_and(|(here, file)| match keep {
+            Keep::Nothing => false,
+            Keep::Newer => here.modified >= file.modified,
+            Keep::News => workspace.is_news(name, &here),
         })
     };
     let tree = aside(move || {

@@ -26,10 +26,19 @@ pub enum Call {
     Sync {
         from: usize,
         patterns: Vec<String>,
-        keeps_newer: bool,
+        keep: Keep,
     },
     /// From the first host. The first of these on a connection begins a capture, and sends the job its signal.
     Capture(CaptureStep),
+}
+
+/// Which of the receiver's files a copy leaves as they are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Keep {
+    Nothing,
+    Newer,
+    /// Those with changes that no other host has seen.
+    News,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

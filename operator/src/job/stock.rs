@@ -246,7 +246,7 @@ fn words(
     hosts: usize,
 ) -> String {
     let mut sentences = vec![match (files, obstacle) {
-        (0, _) => "No file matched its outputs.".to_owned(),
+        (0, _) => "It has no output files.".to_owned(),
         (_, None) => format!("It has {} in {folder:?}.", count(*files, "output file")),
         (_, Some(obstacle)) => format!(
             "It has {} in {folder:?}, since {obstacle:?} was taken.",

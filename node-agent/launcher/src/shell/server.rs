@@ -56,8 +56,8 @@ impl Server<'_> {
                 return Ok(files::serve(self.host, wire::turn_to_files(link)).await?);
             }
             Some(Call::Capture(step)) => return checkpoint::follow(self.host, link, step).await,
-            Some(Call::Sync { from, patterns, keeps_newer }) => {
-                match sync::pull(self.host, from, patterns, keeps_newer).await {
+            Some(Call::Sync { from, patterns, keep }) => {
+                match sync::pull(self.host, from, patterns, keep).await {
                     Ok(unmatched) => Answer::Synced { unmatched },
                     Err(error) => Answer::Refused { why: format!("{error:#}") },
                 }

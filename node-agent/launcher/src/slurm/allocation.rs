@@ -6,6 +6,7 @@ use std::{
     fs::{self, File},
     io,
     path::{Path, PathBuf},
+    thread,
 };
 
 use anyhow::Context;
@@ -18,11 +19,10 @@ use crate::gang::Gang;
 const FOLDER: &str = "GLEANER_BATCH";
 
 /// An MPI that sees Slurm's variables would ask Slurm for its hosts, and start its ranks with `srun`.
-const NO_SLURM: [(&str, &str); 11] = [
+const NO_SLURM: [(&str, &str); 10] = [
     ("OMPI_MCA_ras", "^slurm"),
     ("OMPI_MCA_plm", "^slurm"),
     ("OMPI_MCA_ess", "^slurm"),
-    ("OMPI_MCA_schizo", "^slurm"),
     ("PRTE_MCA_ras", "^slurm"),
     ("PRTE_MCA_plm", "^slurm"),
     ("PRTE_MCA_ess", "^slurm"),
@@ -30,7 +30,7 @@ const NO_SLURM: [(&str, &str); 11] = [
     ("I_MPI_HYDRA_RMK", "user"),
     // Slurm lets `mpirun` and `srun` start a rank on each CPU of a task.
     ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
-    ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+    ("PRTE_MCA_rmaps_default_mapping_policy", "slot:oversubscribe"),
 ];
 
 pub struct Allocation {
@@ -61,6 +61,16 @@ impl Allocation {
         self.gang.peers.iter().map(|peer| peer.name.clone()).collect()
     }
 
+    /// The desktops' names do not resolve in a job.
+    pub fn address_of(&self, name: &str) -> Option<String> {
+        let peer = self.gang.peers.iter().find(|peer| peer.name == name);
+        peer.map(|peer| peer.address.to_string())
+    }
+
+    pub fn name_of(&self, address: &str) -> Option<String> {
+        self.names().into_iter().find(|name| self.address_of(name).is_some_and(|it| it == address))
+    }
+
     /// Slurm's, and what else the script needs. Those that follow from its directives are in the job's `env`.
     pub fn variables(&self) -> io::Result<Vec<(String, OsString)>> {
         let (names, attempt) = (self.names(), &self.gang.attempt);
@@ -68,8 +78,9 @@ impl Allocation {
         let id =
             attempt.job_uid.get(..6).and_then(|hex| u32::from_str_radix(hex, 16).ok()).unwrap_or(0)
                 + 1;
-        let per_task = number("SLURM_CPUS_PER_TASK").unwrap_or(1);
-        let cpus: Vec<_> = self.slots.iter().map(|tasks| tasks * per_task).collect();
+        let cpus = number("SLURM_CPUS_ON_NODE").unwrap_or_else(|| {
+            thread::available_parallelism().map_or(1, |lent| lent.get().try_into().unwrap_or(1))
+        });
         let array = number("SLURM_ARRAY_TASK_ID").and(number("GLEANER_TASK"));
         let mut slurm: Vec<(&[&str], String)> = vec![
             (&["SLURM_JOB_ID", "SLURM_JOBID"], (id + array.unwrap_or(0)).to_string()),
@@ -77,8 +88,8 @@ impl Allocation {
             (&["SLURM_JOB_NUM_NODES", "SLURM_NNODES"], names.len().to_string()),
             (&["SLURM_NTASKS", "SLURM_NPROCS"], self.slots.iter().sum::<u32>().to_string()),
             (&["SLURM_TASKS_PER_NODE"], runs(&self.slots)),
-            (&["SLURM_JOB_CPUS_PER_NODE"], runs(&cpus)),
-            (&["SLURM_CPUS_ON_NODE"], cpus[0].to_string()),
+            (&["SLURM_JOB_CPUS_PER_NODE"], runs(&vec![cpus; names.len()])),
+            (&["SLURM_CPUS_ON_NODE"], cpus.to_string()),
             (&["SLURMD_NODENAME", "SLURM_SUBMIT_HOST"], names[0].clone()),
             (&["SLURM_LAUNCH_NODE_IPADDR"], self.gang.peers[0].address.to_string()),
             (&["SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID"], "0".to_owned()),

@@ -59,12 +59,16 @@ fn interpreter(script: &[u8]) -> Option<(&OsStr, Option<&OsStr>)> {
 }
 
 /// A login shell's profile sets `PATH` anew, but Bash reads `BASH_ENV` after that.
+/// A script may put an MPI first in `PATH`, but not before a function.
 fn stand_ins_first(folder: &Path) -> io::Result<[(String, OsString); 3]> {
     let mut path = OsString::from(format!("{SLURM_BIN}:"));
     path.push(env::var_os("PATH").unwrap_or_default());
     let mut text =
         format!("case :$PATH: in *:{SLURM_BIN}:*) ;; *) PATH=$GLEANER_PATH:$PATH ;; esac\n")
             .into_bytes();
+    for name in ["mpirun", "mpiexec"] {
+        text.extend(format!("{name}() {{ {SLURM_BIN}/{name} \"$@\"; }}\n").bytes());
+    }
     text.extend(
         env::var_os("BASH_ENV")
             .map(|own| [b". ", &*quote(&own).into_vec()].concat())

@@ -1,51 +1,77 @@
 //! Showing the job's inputs in the directory of an array's task, where its script expects them.
 
 use std::{
-    fs,
-    os::unix::fs::symlink,
+    fs::{self, File, Metadata, Permissions},
+    io,
+    os::unix::fs::{MetadataExt, PermissionsExt, symlink},
     path::{Path, PathBuf},
 };
 
 use anyhow::Context;
-use gleaner_files::{Kind, walk};
 
 use crate::tasks::directory::PREFIX;
 
-/// Folders are made anew, so that what a task writes into them is its own. What is left unused goes when this is dropped.
+/// All tasks of a host share a larger file, which none of them may write to.
+const LARGEST_COPIED: u64 = 4 << 20;
+
+/// What the task has not changed goes when this is dropped, and so is not among its results.
 pub struct Mirror {
-    /// Each with the target of its link, if it is one.
-    made: Vec<(PathBuf, Option<PathBuf>)>,
+    made: Vec<(PathBuf, Metadata)>,
 }
 
 impl Mirror {
     pub fn of(inputs: &Path, task: &Path) -> anyhow::Result<Self> {
-        let is_a_task = |path: &Path| {
-            path.strip_prefix(inputs).is_ok_and(|name| {
-                name.as_os_str().as_encoded_bytes().starts_with(PREFIX.as_bytes())
-            })
-        };
         let mut mirror = Self { made: Vec::new() };
-        for (name, stamp) in walk(inputs, is_a_task).flatten() {
-            let (place, target) =
-                (name.under(task), (stamp.kind != Kind::Folder).then(|| name.under(inputs)));
+        mirror.fill(inputs, task, fs::metadata(inputs)?.dev())?;
+        Ok(mirror)
+    }
+
+    fn fill(&mut self, from: &Path, to: &Path, device: u64) -> anyhow::Result<()> {
+        // An image may hold folders that its user cannot read.
+        for entry in fs::read_dir(from).into_iter().flatten().flatten() {
+            let (source, place) = (entry.path(), to.join(entry.file_name()));
+            let is_a_task = entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes());
+            let Some(data) = entry.metadata().ok().filter(|_| !is_a_task) else { continue };
+            // A checkpoint may have brought it back.
             if place.symlink_metadata().is_err() {
-                let made = target
-                    .as_ref()
-                    .map_or_else(|| fs::create_dir(&place), |it| symlink(it, &place));
-                made.with_context(|| format!("cannot make {}", place.display()))?;
-                mirror.made.push((place, target));
+                let made = show(&source, &data, &place, device)
+                    .and_then(|()| place.symlink_metadata())
+                    .with_context(|| format!("cannot make {}", place.display()))?;
+                self.made.push((place.clone(), made));
+            }
+            if data.is_dir() && !place.is_symlink() {
+                self.fill(&source, &place, device)?;
             }
         }
-        Ok(mirror)
+        Ok(())
+    }
+}
+
+/// A mounted volume, and whatever else cannot be copied or shared, is only pointed to.
+fn show(source: &Path, data: &Metadata, place: &Path, device: u64) -> io::Result<()> {
+    if data.is_symlink() {
+        symlink(fs::read_link(source)?, place)
+    } else if data.is_dir() && data.dev() == device {
+        fs::create_dir(place)
+    } else if data.is_file() && data.len() <= LARGEST_COPIED && File::open(source).is_ok() {
+        fs::copy(source, place)?;
+        // A write within the clock's same tick has to show.
+        File::open(place)?.set_modified(data.modified()?)
+    } else if data.is_file() && fs::hard_link(source, place).is_ok() {
+        fs::set_permissions(place, Permissions::from_mode(data.mode() & !0o222)).ok();
+        Ok(())
+    } else {
+        symlink(source, place)
     }
 }
 
 impl Drop for Mirror {
     fn drop(&mut self) {
-        for (place, target) in self.made.iter().rev() {
-            if target.is_none() {
+        let marks = |data: &Metadata| (data.ino(), data.len(), data.modified().ok());
+        for (place, made) in self.made.iter().rev() {
+            if made.is_dir() {
                 fs::remove_dir(place).ok();
-            } else if fs::read_link(place).ok() == *target {
+            } else if place.symlink_metadata().is_ok_and(|now| marks(&now) == marks(made)) {
                 fs::remove_file(place).ok();
             }
         }
@@ -54,22 +80,35 @@ impl Drop for Mirror {
 
 #[cfg(test)]
 mod tests {
+    use std::{process::Command, time::UNIX_EPOCH};
+
+    use gleaner_files::walk;
+
     use super::*;
 
     #[test]
-    fn a_task_sees_the_inputs_and_keeps_only_what_it_has_written() {
+    fn a_task_has_the_inputs_as_files_and_keeps_only_what_it_has_written() {
         let inputs = tempfile::tempdir().unwrap();
         let (inputs, task) = (inputs.path(), &inputs.path().join(format!("{PREFIX}3")));
-        for folder in [task, &inputs.join("data"), &inputs.join("out")] {
+        for folder in [task, &inputs.join("case"), &inputs.join("unused")] {
             fs::create_dir(folder).unwrap();
         }
-        fs::write(inputs.join("data/in"), "input").unwrap();
+        for (name, size) in [("case/in", 4), ("log", 4), ("mesh", LARGEST_COPIED + 1)] {
+            let file = File::create(inputs.join(name)).unwrap();
+            file.set_len(size).and_then(|()| file.set_modified(UNIX_EPOCH)).unwrap();
+        }
         let mirror = Mirror::of(inputs, task).unwrap();
-        fs::copy(task.join("data/in"), task.join("out/copy")).unwrap();
+        let script = "cp -r case run; find . -type f ! -perm -200 >found; echo new >log";
+        assert!(
+            Command::new("sh").args(["-c", script]).current_dir(task).status().unwrap().success()
+        );
         drop(mirror);
-        let left: Vec<_> =
+        let mut left: Vec<_> =
             walk(task, |_| false).map(|found| found.unwrap().0.to_string()).collect();
-        assert_eq!(left, ["out", "out/copy"]);
-        assert!(inputs.join("data/in").exists() && !inputs.join("out/copy").exists());
+        left.sort();
+        assert_eq!(left, ["found", "log", "run", "run/in"]);
+        assert_eq!(fs::read(task.join("found")).unwrap(), b"./mesh\n");
+        assert!(!task.join("run/in").is_symlink());
+        assert_eq!(fs::read(inputs.join("log")).unwrap(), [0; 4]);
     }
 }

@@ -49,6 +49,7 @@ fn mpirun(name: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
     })
 }
 
+/// Scripts connect to what it prints, so it gives the job's own hosts by their addresses.
 fn scontrol(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
     let words: Vec<_> = arguments.iter().map(|word| word.to_string_lossy()).collect();
     let list = match words.iter().map(AsRef::as_ref).collect::<Vec<_>>()[..] {
@@ -58,8 +59,13 @@ fn scontrol(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
         ["show", "hostnames" | "hostname", list] => list.to_owned(),
         _ => bail!("only `scontrol show hostnames` works here"),
     };
+    let (allocation, names) =
+        (Allocation::find().ok(), host_list::expand(&list, host_list::MOST_NAMES)?);
+    let reachable =
+        |name: String| allocation.as_ref().and_then(|it| it.address_of(&name)).unwrap_or(name);
     // Its reader is often `head`.
-    writeln!(io::stdout(), "{}", host_list::expand(&list, host_list::MOST_NAMES)?.join("\n")).ok();
+    writeln!(io::stdout(), "{}", names.into_iter().map(reachable).collect::<Vec<_>>().join("\n"))
+        .ok();
     Ok(0)
 }
 

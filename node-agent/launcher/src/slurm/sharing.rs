@@ -10,6 +10,8 @@ use std::{
 
 use gleaner_files::{Kind, Name, Stamp};
 
+use gleaner_protocol::shell::Keep;
+
 use super::{allocation::Allocation, batch::SCRIPT};
 use crate::{
     block_on, programs,
@@ -49,14 +51,30 @@ pub fn around(
         let begun = changed(&allocation.folder.join(SCRIPT)).unwrap_or(0);
         let since = fs::metadata(&mark).map_or(begun, |data| Stamp::from(&data).modified);
         fs::write(&next, "-")?;
-        for names in written(&gang.folder, words, begun, since).chunks(NAMES_AT_ONCE) {
-            block_on(sync::copy(gang, (0..gang.peers.len()).filter(is_other), Way::Offer, names))?;
+        let (patterns, too_large) = written(&gang.folder, words, begun, since);
+        if let Some(name) = too_large.first() {
+            let words = format!(
+                "{name} has over {} MiB, so the other hosts get it only if a step names it, or after: gleaner-sync push {name}",
+                LARGEST_UNNAMED >> 20
+            );
+            allocation.say_once("large", &words);
+        }
+        for names in patterns.chunks(NAMES_AT_ONCE) {
+            let others = (0..gang.peers.len()).filter(is_other);
+            block_on(sync::copy(gang, others, Way::Push, Keep::News, names))?;
         }
         Ok(fs::rename(next, mark)?)
     });
     let code = step();
     in_turn(&|| {
-        block_on(sync::copy(gang, hosts.iter().copied().filter(is_other), Way::Pull, &[])).map(drop)
+        block_on(sync::copy(
+            gang,
+            hosts.iter().copied().filter(is_other),
+            Way::Pull,
+            Keep::News,
+            &[],
+        ))
+        .map(drop)
     });
     code
 }
@@ -66,7 +84,8 @@ fn changed(path: &Path) -> Option<i64> {
 }
 
 /// Patterns for what `words` name and has changed since the script has `begun`, and for all that is small and has changed `since`.
-fn written(folder: &Path, words: &[OsString], begun: i64, since: i64) -> Vec<String> {
+/// Also gives the files that only their size keeps here.
+fn written(folder: &Path, words: &[OsString], begun: i64, since: i64) -> (Vec<String>, Vec<Name>) {
     let here = env::current_dir().unwrap_or_default();
     let parts = words
         .iter()
@@ -77,7 +96,8 @@ fn written(folder: &Path, words: &[OsString], begun: i64, since: i64) -> Vec<Str
         .filter(|name| !name.is_top())
         .collect();
     let (stamps, open) = (Workspace::new(folder, &[]).stamps(), programs::open_for_writing(folder));
-    let is_wanted = |(name, stamp): &(&Name, &Stamp)| {
+    let (mut patterns, mut too_large) = (Vec::new(), Vec::new());
+    for (name, stamp) in &stamps {
         let is_named = named.contains(name) || name.folders().any(|folder| named.contains(&folder));
         // A folder's name would bring all that is in it.
         let is_leaf = match stamp.kind {
@@ -89,18 +109,17 @@ fn written(folder: &Path, words: &[OsString], begun: i64, since: i64) -> Vec<Str
             }
             _ => !open.contains(name),
         };
-        let is_new = if stamp.size <= LARGEST_UNNAMED {
-            stamp.changed >= since
+        let is_large = stamp.size > LARGEST_UNNAMED;
+        if !is_leaf || stamp.changed < if is_large && is_named { begun } else { since } {
+            continue;
+        }
+        if is_large && !is_named {
+            too_large.push(name.clone());
         } else {
-            is_named && stamp.changed >= begun
-        };
-        is_new && is_leaf
-    };
-    stamps
-        .iter()
-        .filter(is_wanted)
-        .filter_map(|(name, _)| name.as_path().to_str().map(literally))
-        .collect()
+            patterns.extend(name.as_path().to_str().map(literally));
+        }
+    }
+    (patterns, too_large)
 }
 
 fn literally(name: &str) -> String {
@@ -122,8 +141,10 @@ mod tests {
             File::create(folder.join(name)).unwrap().set_len(size).unwrap();
         }
         let words = [format!("--mesh={}/mesh", folder.display()).into()];
-        assert_eq!(written(folder, &words, 0, 0), ["a[[]1][*]", "mesh", "out/empty"]);
-        assert_eq!(written(folder, &words, 0, i64::MAX), ["mesh"]);
-        assert_eq!(written(folder, &words, i64::MAX, i64::MAX), [""; 0]);
+        let (patterns, too_large) = written(folder, &words, 0, 0);
+        assert_eq!(patterns, ["a[[]1][*]", "mesh", "out/empty"]);
+        assert_eq!(too_large, [Name::new("out/result").unwrap()]);
+        assert_eq!(written(folder, &words, 0, i64::MAX), (vec!["mesh".to_owned()], vec![]));
+        assert_eq!(written(folder, &words, i64::MAX, i64::MAX), (vec![], vec![]));
     }
 }

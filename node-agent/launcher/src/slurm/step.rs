@@ -13,14 +13,19 @@ use std::{
 use gleaner_protocol::layout::{LAUNCHER, REMOTE_SHELL};
 use gleaner_slurm::{Step, file_name};
 
-use super::{RANK, allocation::Allocation, batch::quote, of_image, rank::Plan, sharing, streams};
+use super::{
+    RANK, allocation::Allocation, batch::quote, number, of_image, rank::Plan, sharing, streams,
+};
 use crate::command::code_of;
 
 const NEXT_LOOK: Duration = Duration::from_millis(100);
 
 pub fn run(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
     let texts: Vec<_> = arguments.iter().map(|word| word.to_string_lossy()).collect();
-    let (allocation, (step, program)) = (Allocation::find()?, Step::read(&texts)?);
+    let (allocation, (mut step, program)) = (Allocation::find()?, Step::read(&texts)?);
+    for host in step.only.iter_mut().chain(&mut step.without) {
+        *host = allocation.name_of(host).unwrap_or_else(|| host.clone());
+    }
     for option in &step.ignored {
         allocation.say_once(option, &format!("srun's --{option} has no meaning here"));
     }
@@ -43,7 +48,7 @@ pub fn run(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
     let words = [&own, &arguments[program..]].concat();
 
     let mpirun = of_image("mpirun".as_ref()).or_else(|| of_image("mpiexec".as_ref()));
-    let mut commands = match mpirun.filter(|_| plan.tasks() > 1 && !step.is_without_mpi) {
+    let mut commands = match mpirun.filter(|_| !step.is_without_mpi) {
         Some(mpirun) => {
             let hostfile = allocation.folder.join(format!("step-{id}"));
             let mut command = Command::new(mpirun);
@@ -109,42 +114,53 @@ fn redirect(commands: &mut [Command], step: &Step, id: u64) -> anyhow::Result<()
     Ok(())
 }
 
-/// Waits until the step fits beside the others. Gives its tasks on each host, and a file that holds their slots while it is open.
+/// Waits until the step fits beside the others. Gives its tasks on each host, and a file that holds their CPUs while it is open.
 fn take_slots(
     allocation: &Allocation,
     step: &Step,
 ) -> anyhow::Result<(Vec<u32>, Option<tempfile::NamedTempFile>)> {
     let (names, slots) = (allocation.names(), &allocation.slots);
+    let per_slot = number("SLURM_CPUS_PER_TASK").unwrap_or(1);
+    let per_task = step.cpus_per_task.unwrap_or(per_slot).max(1);
     loop {
         let turn = File::create(allocation.folder.join("turn"))?;
         turn.lock()?;
-        let free = if step.overlaps { slots.clone() } else { free_slots(allocation)? };
+        let room = |(&slots, taken): (&u32, u32)| match taken {
+            1.. if !step.overlaps => {
+                slots.saturating_mul(per_slot).saturating_sub(taken) / per_task
+            }
+            _ => Step::UNUSED,
+        };
+        let free: Vec<_> = slots.iter().zip(taken_cpus(allocation)?).map(room).collect();
         if let Some(counts) = step.place(&names, slots, &free)? {
             let mut claim =
                 tempfile::Builder::new().prefix("claim-").tempfile_in(&allocation.folder)?;
             claim.as_file().lock()?;
-            claim.write_all(&serde_json::to_vec(&counts)?)?;
+            let cpus: Vec<_> = counts.iter().map(|tasks| tasks.saturating_mul(per_task)).collect();
+            claim.write_all(&serde_json::to_vec(&cpus)?)?;
             return Ok((counts, (!step.overlaps).then_some(claim)));
         }
         drop(turn);
+        allocation
+            .say_once("waiting", "a step waits for CPUs that other steps have; see --overlap");
         thread::sleep(NEXT_LOOK);
     }
 }
 
 /// A claim counts while it is locked, so one of a step that was killed does not.
-fn free_slots(allocation: &Allocation) -> io::Result<Vec<u32>> {
-    let mut free = allocation.slots.clone();
+fn taken_cpus(allocation: &Allocation) -> io::Result<Vec<u32>> {
+    let mut taken = vec![0_u32; allocation.slots.len()];
     for entry in allocation.folder.read_dir()?.flatten() {
         let is_claim = entry.file_name().as_encoded_bytes().starts_with(b"claim-");
         let claim = is_claim.then(|| File::open(entry.path()).ok()).flatten();
-        let counts = claim.filter(|claim| claim.try_lock().is_err()).and_then(|claim| {
+        let cpus = claim.filter(|claim| claim.try_lock().is_err()).and_then(|claim| {
             serde_json::from_reader::<_, Vec<u32>>(io::BufReader::new(claim)).ok()
         });
-        for (free, taken) in free.iter_mut().zip(counts.unwrap_or_default()) {
-            *free = free.saturating_sub(taken);
+        for (taken, more) in taken.iter_mut().zip(cpus.unwrap_or_default()) {
+            *taken = taken.saturating_add(more);
         }
     }
-    Ok(free)
+    Ok(taken)
 }
 
 /// The file grows by a byte for each step.

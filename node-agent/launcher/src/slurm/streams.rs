@@ -42,8 +42,8 @@ pub fn name(pattern: &str, look_up: impl Fn(&str) -> Option<OsString>) -> PathBu
 /// Its folder is made if need be.
 pub fn open(path: &Path, appends: bool) -> anyhow::Result<File> {
     let opened = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| {
-        // An array's task sees each input through a link, and must not write to that.
-        if path.is_symlink() && path.is_relative() {
+        // It may be a large input, which an array's tasks share.
+        if path.is_relative() && path.metadata().is_ok_and(|it| it.permissions().readonly()) {
             fs::remove_file(path)?;
         }
         File::options().create(true).write(true).append(appends).truncate(!appends).open(path)

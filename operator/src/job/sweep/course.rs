@@ -189,7 +189,8 @@ impl Draft<'_> {
         let (Counts { total, succeeded, failed }, sweep) =
             (standing.stored.counts, &mut self.status.sweep);
         // It changes with the counts, and not with the clock alone.
-        if sweep.tasks.replace(Tasks { total, succeeded, failed }) != sweep.tasks {
+        let has_changed = sweep.tasks.replace(Tasks { total, succeeded, failed }) != sweep.tasks;
+        if has_changed || sweep.estimated_finish.is_none() {
             let finish = standing.time_left.and_then(|left| self.now.checked_add(left).ok());
             sweep.estimated_finish =
                 finish.and_then(|time| Timestamp::from_second(time.as_second() + 1).ok()).map(Time);

@@ -1,0 +1,34 @@
+//! What a Slurm user would expect of a job, and will not get.
+
+use std::collections::BTreeSet;
+
+use gleaner_crds::HarvestJob;
+use gleaner_protocol::layout::SBATCH;
+use kube::{Api, Client};
+use serde_json::Value;
+
+use crate::output::note;
+
+pub async fn warn(client: &Client, spec: &Value) {
+    if spec["command"][0] == SBATCH && spec["walltime"].is_null() {
+        note("the script sets no limit with --time, so it has one hour; see --walltime");
+    }
+    let jobs_of = |field: &str| {
+        spec[field].as_array().into_iter().flatten().filter_map(|item| item["job"].as_str())
+    };
+    if let Some(job) = jobs_of("after").next().filter(|_| jobs_of("inputs").next().is_none()) {
+        note(format_args!("it waits for {job}, and gets its files only with --input-from {job}"));
+    }
+    // A second run of a pipeline has other names than the first.
+    let jobs = Api::<HarvestJob>::default_namespaced(client.clone());
+    for name in jobs_of("after").collect::<BTreeSet<_>>() {
+        if let Ok(job) = jobs.get(name).await
+            && job.phase().is_final()
+        {
+            note(format_args!(
+                "{name}, which it waits for, has already ended, as {:?}",
+                job.phase()
+            ));
+        }
+    }
+}
