@@ -33,11 +33,12 @@ pub fn no_image() -> String {
 }
 
 fn parse(text: &str) -> anyhow::Result<Map<String, Value>> {
-    let settings = match &mut yaml::documents(text)?[..] {
+    let mut settings = match &mut yaml::documents(text)?[..] {
         [] => return Ok(Map::new()),
         [Value::Object(settings)] => std::mem::take(settings),
         _ => bail!("expected fields of a HarvestJob's spec, such as `image: NAME`"),
     };
+    settings.retain(|_, value| !value.is_null());
     let definition = json!(HarvestJob::crd());
     let known = &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
         ["properties"];
@@ -63,6 +64,6 @@ mod tests {
             "walltime: \"1:00\" is not a duration such as 90s, 1h30m or 2d"
         );
         assert!(fault("image=a").starts_with("expected fields"));
-        assert!(parse("# nothing yet\n").unwrap().is_empty());
+        assert!(parse("# nothing yet\nimage:\n").unwrap().is_empty());
     }
 }
