@@ -115,9 +115,15 @@ pub fn plainly(error: kube::Error) -> anyhow::Error {
         kube::Error::Api(status)
             if status.is_forbidden() && status.message.contains(" cannot ") =>
         {
-            anyhow!("no rights: {}; `gleaner doctor` says what you lack", status.message)
+            anyhow!("no rights: {}", status.message)
         }
-        kube::Error::Api(status) => anyhow!("{}", status.message),
+        // An admission policy's own words follow its name and its binding's.
+        kube::Error::Api(status) => {
+            anyhow!(
+                "{}",
+                status.message.split_once("denied request: ").map_or(&*status.message, |it| it.1)
+            )
+        }
         other => anyhow!("cannot reach the cluster: {}", anyhow::Error::from(other).root_cause()),
     }
 }

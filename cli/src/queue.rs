@@ -1,15 +1,15 @@
 //! `gleaner queue`: the jobs, when each starts, and why it waits.
 
-use gleaner_crds::{HarvestJob, JobPhase, Tasks};
+use gleaner_crds::{ClusterPhase, HarvestJob, JobPhase, Tasks, VirtualCluster, names::JOB_LABEL};
 use jiff::{Timestamp, Zoned};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::{Api, Client, api::ListParams, core::Request};
+use kube::{Api, Client, ResourceExt, api::ListParams, core::Request};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use crate::{
     clock,
     connection::plainly,
-    output::{self, Format, note},
+    output::{self, Format, note, some_of},
 };
 
 #[derive(clap::Args)]
@@ -102,13 +102,37 @@ impl Choice {
         let request = Request::new(jobs.resource_url()).list(&params)?;
         Ok(client.request::<List>(request).await.map_err(plainly)?.items)
     }
+
+    /// The names of those that have not ended.
+    async fn reservations(&self, client: &Client) -> kube::Result<Vec<String>> {
+        let clusters: Api<VirtualCluster> = if self.all_namespaces {
+            Api::all(client.clone())
+        } else {
+            Api::default_namespaced(client.clone())
+        };
+        let own = [format!("!{JOB_LABEL}")].into_iter().chain(self.selector.clone());
+        let found = clusters
+            .list(&ListParams::default().labels(&own.collect::<Vec<_>>().join(",")))
+            .await?;
+        let is_live = |it: &&VirtualCluster| {
+            !matches!(it.phase(), ClusterPhase::Ended | ClusterPhase::Refused)
+        };
+        Ok(found.iter().filter(is_live).map(ResourceExt::name_any).collect())
+    }
 }
 
 pub async fn print(
     client: Client,
     Options { choice, all, output }: &Options,
 ) -> anyhow::Result<()> {
-    let mut jobs = choice.jobs(&client).await?;
+    let (jobs, reservations) = tokio::join!(choice.jobs(&client), choice.reservations(&client));
+    let mut jobs = jobs?;
+    if let Some(names) = reservations.ok().filter(|names| !names.is_empty() && output.is_table()) {
+        note(format_args!(
+            "reservations, which `gleaner cancel NAME` gives up: {}",
+            some_of(&names)
+        ));
+    }
     let known = jobs.len();
     jobs.retain(|job| *all || !job.status.phase.is_final());
     jobs.sort_by_cached_key(|Job { metadata, status, .. }| {

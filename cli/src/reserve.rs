@@ -61,10 +61,15 @@ pub async fn run(
     let cluster = make(connection.connect().await?, &serde_json::from_value(manifest)?).await?;
     let (name, image) =
         (cluster.name_any(), if cluster.spec.image.is_some() { "" } else { " --image IMAGE" });
-    let news = format!(
-        "Reserved {name}. {} For a terminal there: gleaner shell {name}{image}",
-        prospect(&cluster)
+    let (prospect, is_planned) = (
+        prospect(&cluster),
+        cluster.status.as_ref().is_some_and(|it| it.prospect.planned_start.is_some()),
     );
+    let news = if cluster.phase() == ClusterPhase::Pending && !is_planned {
+        format!("Queued {name}. {prospect} To give it up: gleaner cancel {name}")
+    } else {
+        format!("Reserved {name}. {prospect} For a terminal there: gleaner shell {name}{image}")
+    };
     match output {
         Some(format) => format.print(&cluster).map(|()| note(news)),
         None => say(news),

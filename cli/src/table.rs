@@ -8,7 +8,7 @@ use crate::output::harmless;
 
 const GAP: usize = 3;
 /// The last column has the sentences, so it gives way first, down to this width.
-const SHORTEST_SENTENCE: usize = 24;
+const SHORTEST_SENTENCE: usize = 5;
 
 /// An empty cell shows a dash.
 pub fn write(

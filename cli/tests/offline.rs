@@ -180,6 +180,10 @@ fn a_fault_names_the_file_the_line_and_what_was_expected() {
             "-a 0-4000000,0-9",
             "job.sh:2: --array: expected at most 4000001 indices, and found \"0-4000000,0-9\"",
         ),
+        (
+            "-w a[1-",
+            "job.sh:2: --nodelist: expected a host list such as desk[1-8], of at most 1000000 names, and found \"a[1-\"",
+        ),
         ("-n 20000", "job.sh: expected at most 10000 nodes, and 4096 tasks on each"),
     ];
     for (directives, expected) in cases {
@@ -231,9 +235,9 @@ fn an_mpi_job_keeps_what_has_a_meaning_and_names_the_rest() {
     assert_eq!(spec, expected);
     for words in [
         "runAsUser is 0",
-        "spec.runPolicy.cleanPodPolicy has no",
-        "the Worker's volumeMounts has no",
-        "the Launcher's nodeSelector has no",
+        "no meaning here: spec.runPolicy.cleanPodPolicy",
+        "no meaning here: the Worker's volumeMounts",
+        "no meaning here: the Launcher's nodeSelector",
     ] {
         assert!(notes.contains(words), "{notes}");
     }

@@ -5,6 +5,7 @@ use std::{collections::HashSet, ops::RangeInclusive};
 use crate::{
     Array, Dependency, Remark, directives, file_name,
     getopt::Given,
+    host_list,
     values::{self, Expected, count, mebibytes},
 };
 
@@ -115,6 +116,20 @@ impl Batch {
             "exclusive" => self.is_exclusive = Some(true),
             "oversubscribe" => self.is_exclusive = Some(false),
             "hold" => self.is_held = true,
+            // With a slash it names a file.
+            "nodelist" | "exclude" if !value.is_empty() && !value.contains('/') => {
+                let names = host_list::expand(value, host_list::MOST_NAMES)
+                    .map_err(|_| "a host list such as desk[1-8], of at most 1000000 names")?;
+                let size = if option.name == "nodelist" && names.len() > 1 {
+                    ", and does not set the number of nodes"
+                } else {
+                    ""
+                };
+                self.warn(
+                    option,
+                    &format!("has no meaning here{size}; --host-selector chooses desktops"),
+                );
+            }
             "ignore-pbs" => {}
             name => self.warn(option, &format!("has no meaning here{}", advice(name))),
         }

@@ -15,13 +15,13 @@ pub struct DemandFlags {
     #[arg(long)]
     pub image: Option<String>,
     /// How many desktops: 1 by default. For a sweep or an array, the most at once
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
+    #[arg(short = 'N', long, alias = "nodes", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     pub hosts: Option<u32>,
     /// Fewer will do, down to this many, if that starts it sooner
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     pub min_hosts: Option<u32>,
     /// The longest that it may run, such as 10m or 1h30m: 1h by default
-    #[arg(long, value_name = "DURATION")]
+    #[arg(long, alias = "time", value_name = "DURATION")]
     walltime: Option<Duration>,
     /// On each host, with a rank for each. By default all that the host lends, with one rank
     #[arg(long, value_name = "N")]

@@ -199,7 +199,8 @@ impl Source {
         self.take(&format!("{LAUNCHER}/replicas"));
         let mut left = Vec::new();
         leftovers(&self.rest, "", &mut left);
-        let warning = |pointer: &String| format!("the field {} has no meaning here", path(pointer));
+        let warning =
+            |pointer: &String| format!("left out, as it has no meaning here: {}", path(pointer));
         self.warnings.extend(left.iter().map(warning));
         self.warnings
     }

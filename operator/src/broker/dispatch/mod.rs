@@ -95,6 +95,8 @@ pub struct Standing {
     pub is_stored: bool,
     pub is_hopeless: bool,
     pub first_failure: Option<(u32, Failure)>,
+    /// That task's variables, as `NAME=VALUE`.
+    pub failed_case: Vec<String>,
     pub hosts_wanted: usize,
     pub task_length: Duration,
     pub time_left: Option<Duration>,
@@ -174,6 +176,10 @@ impl Dispatch {
             stored,
             is_hopeless: tally.is_hopeless(),
             first_failure: state.first_failure,
+            failed_case: state.first_failure.map_or_else(Vec::new, |(task, _)| {
+                let values = self.plan.grid.names().zip(self.plan.grid.values(task));
+                values.map(|(name, value)| format!("{name}={value}")).collect()
+            }),
             unheard: state.awaited.0.clone(),
             hosts_wanted: tally.hosts_wanted(Instant::now()),
             task_length: tally.task_length(),

@@ -150,11 +150,12 @@ pub fn appetite(job: &HarvestJob, grant: Option<&Grant>, standing: &Standing) ->
 
 /// How it ends by its tasks, once the store has them all.
 fn verdict(
-    Standing { stored, is_stored, is_hopeless, first_failure, .. }: &Standing,
+    Standing { stored, is_stored, is_hopeless, first_failure, failed_case, .. }: &Standing,
 ) -> Option<End> {
     let Counts { total, failed, .. } = stored.counts;
+    let case = quote(&list(failed_case));
     let first = first_failure
-        .map(|(task, failure)| format!(" The first to fail, task {task}, {failure}."))
+        .map(|(task, failure)| format!(" The first to fail, task {task} ({case}), {failure}."))
         .unwrap_or_default();
     let failure = |reason, message: String| End::Failed {
         reason,
