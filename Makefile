@@ -1,4 +1,4 @@
-.PHONY: demo test test-long lint unit bench image crds
+.PHONY: demo test test-long lint unit bench image package crds
 
 # The tests share Cargo's debug build with the lab. All else runs the release build.
 test test-long: export LAB_PROFILE = dev
@@ -25,11 +25,15 @@ unit:
 	cargo test --locked --workspace
 
 bench:
-	cargo bench --locked --workspace --bench plan
+	cargo bench --locked --workspace --bench plan --bench dashboard
 	e2e/with-lab cargo bench --locked --workspace --bench launch --bench desk --bench files --bench sweep --bench queue
 
 image:
 	packaging/image
+
+# IMAGE is where the image will be pushed, for install.yaml.
+package:
+	packaging/package $(if $(IMAGE),--image $(IMAGE))
 
 crds:
 	REWRITE_CRDS=1 cargo test --workspace --test generated

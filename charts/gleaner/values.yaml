@@ -1,5 +1,5 @@
 image:
-  # Required: where you pushed the archive that `make image` writes.
+  # Required: where you pushed the image.
   repository: ""
   # By default, the chart's appVersion.
   tag: ""
@@ -62,10 +62,28 @@ scripts: {}
 userGroups:
   - system:authenticated
 
+dashboard:
+  # `gleaner dashboard` always works, under the caller's own rights. With true, the Service gleaner-dashboard
+  # also shows every namespace's jobs to whoever reaches it, such as an Ingress with a login, and any pod.
+  open: false
+
+monitoring:
+  # A PodMonitor for the operator and the agents, and a PrometheusRule. Both need the Prometheus Operator.
+  podMonitor: false
+  alerts: false
+  # A ConfigMap with the label grafana_dashboard, which Grafana's sidecar looks for.
+  grafana: false
+  # On those three, for whatever selects them: {release: prometheus}.
+  labels: {}
+
+# Of the operator and the agents: text or json.
+logFormat: text
+
 operator:
+  # As in a container.
   resources:
     requests: {cpu: 100m, memory: 128Mi}
-  # It never runs on a desktop, whatever these say.
+  # As in a pod, also for those of `helm test` and `helm uninstall`. None of them runs on a desktop, whatever these say.
   nodeSelector: {}
   tolerations: []
 

@@ -4,6 +4,7 @@ mod broker;
 mod cancel;
 mod clock;
 mod connection;
+mod dashboard;
 mod doctor;
 mod explain;
 mod files;
@@ -74,6 +75,8 @@ enum Command {
     Rm(files::RemoveOptions),
     /// List the desktops with their chances of staying free, and sum them by room
     Hosts(hosts::Options),
+    /// Show the campus, the plan and the jobs in your browser
+    Dashboard(dashboard::Options),
     /// Show what the namespace may have and spend
     Limits(limits::Options),
     /// Say when a job could run and what it would cost, from the soonest to the cheapest
@@ -137,6 +140,7 @@ async fn run(Arguments { connection, command }: Arguments) -> anyhow::Result<()>
         Command::Ls(options) => files::list::print(client().await?, options).await,
         Command::Rm(options) => files::remove(client().await?, options).await,
         Command::Hosts(options) => hosts::print(client().await?, &options).await,
+        Command::Dashboard(options) => dashboard::serve(client().await?, &options).await,
         Command::Limits(options) => limits::print(client().await?, &options).await,
         Command::Quote(options) => quote::run(&connection, &options).await,
         Command::Usage(options) => usage::print(client().await?, &options).await,

@@ -38,12 +38,13 @@ impl Absence {
     }
 }
 
+/// Its readiness would not do: that lapses whenever the kubelet restarts.
 fn is_running_agent(pod: &Pod) -> bool {
     let (key, value) = AGENT_LABEL;
     let containers =
         pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
     pod.labels().get(key).is_some_and(|label| label == value)
-        && containers.into_iter().any(|container| container.ready)
+        && containers.into_iter().any(|it| it.state.as_ref().is_some_and(|it| it.running.is_some()))
 }
 
 #[cfg(test)]
@@ -53,20 +54,23 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_agent_is_present_when_its_node_and_its_container_are_ready() {
+    fn an_agent_is_present_when_its_node_is_ready_and_its_container_runs() {
         let node = |ready| -> Node {
             from_value(json!({"status": {"conditions": [{"type": "Ready", "status": ready}]}}))
                 .unwrap()
         };
-        let pod = |name, ready| -> Pod {
+        let pod = |name, state: &str| -> Pod {
             from_value(json!({
                 "metadata": {"labels": {AGENT_LABEL.0: name}},
-                "status": {"containerStatuses": [{"ready": ready}]},
+                "status": {"containerStatuses": [{"state": {state: {}}}]},
             }))
             .unwrap()
         };
-        let (agent, crashed, other) =
-            (pod("gleaner-agent", true), pod("gleaner-agent", false), pod("other", true));
+        let (agent, crashed, other) = (
+            pod("gleaner-agent", "running"),
+            pod("gleaner-agent", "waiting"),
+            pod("other", "running"),
+        );
         assert_eq!(Absence::of(&node("True"), [&other, &agent]), None);
         assert_eq!(Absence::of(&node("True"), [&other, &crashed]), Some(Absence::AgentNotRunning));
         assert_eq!(Absence::of(&node("Unknown"), [&agent]), Some(Absence::NodeNotReady));

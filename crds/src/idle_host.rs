@@ -76,6 +76,9 @@ pub struct IdleHostStatus {
     /// While it is open, when it will be handed back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub open_until: Option<Time>,
+    /// How long the last give-back took: from the agent's noticing somebody, until the jobs stood still or were gone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub give_back_seconds: Option<f64>,
     /// What the agent has done with each job pod, by its UID, unless that simply runs on an idle desktop.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub pods: BTreeMap<String, Handling>,

@@ -29,6 +29,9 @@ pub const BROKER_ANNOTATION: &str = "gleaner.dev/broker";
 /// The annotation with which an agent marks its own cordon.
 pub const CORDON_MARK: &str = "gleaner.dev/cordon";
 
+/// The field manager under which it places that.
+pub const CORDON_MANAGER: &str = "gleaner-agent";
+
 /// The reason of an IdleHost that is Closed only by its hours.
 pub const OUT_OF_HOURS: &str = "OutOfHours";
 

@@ -32,6 +32,7 @@ source "$PARTS/recipes/condor.sh"
 source "$PARTS/recipes/slurm.sh"
 source "$PARTS/recipes/hyperqueue.sh"
 source "$PARTS/recipes/seaweedfs.sh"
+source "$PARTS/recipes/prometheus.sh"
 
 # What runs.
 source "$PARTS/cgroups.sh"
@@ -48,6 +49,7 @@ source "$PARTS/campus.sh"
 source "$PARTS/gleaner.sh"
 source "$PARTS/load.sh"
 source "$PARTS/s3.sh"
+source "$PARTS/watching.sh"
 
 # What runs under QEMU.
 source "$PARTS/qemu.sh"

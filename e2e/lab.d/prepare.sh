@@ -12,9 +12,9 @@ prepare() {
 }
 
 prepare_tools() {
-  machine_provide cppcheck shellcheck
-  prepare tools linters
-  echo "${ENTRY[tools]}/bin:${ENTRY[linters]}/prefix/bin"
+  machine_provide cppcheck lua-check lua5.1 shellcheck
+  prepare tools linters prometheus
+  echo "${ENTRY[tools]}/bin:${ENTRY[linters]}/prefix/bin:${ENTRY[prometheus]}/bin"
 }
 
 # prepare_lab [NAME...]: builds these entries too, side by side with the lab's.

@@ -39,6 +39,17 @@ pub fn hyperqueue(line: &str) -> Run {
     script("e2e/hyperqueue", line)
 }
 
+/// `packaging/package`, from the lab's own build.
+pub fn package(line: &str) -> Run {
+    let profile = std::env::var("LAB_PROFILE").unwrap_or_else(|_| "release".to_owned());
+    script("packaging/package", &format!("--profile {profile} {line}"))
+}
+
+/// A program of the machine itself.
+pub fn tool(line: &str) -> Run {
+    script("/usr/bin/env", line)
+}
+
 fn script(path: &str, line: &str) -> Run {
     let mut command = Command::new(checkout().join(path));
     command.args(line.split_whitespace()).current_dir(checkout());

@@ -2,6 +2,7 @@
 //! the commands that a person would type.
 
 mod bench;
+mod browser;
 mod campus;
 mod job;
 mod kernel;
@@ -11,10 +12,11 @@ mod terminal;
 mod wait;
 
 pub use bench::{median, peak_in, peak_on, run_parts, verdict};
+pub use browser::{Browser, Server};
 pub use campus::Campus;
 pub use job::{Job, count_to, only};
 pub use kernel::{VM, is_frozen, job_setting, monitor, pods_setting};
-pub use lab::{Run, checkout, condor, hyperqueue, kubectl, lab, on, slurm};
+pub use lab::{Run, checkout, condor, hyperqueue, kubectl, lab, on, package, slurm, tool};
 pub use laptop::Laptop;
 pub use terminal::Terminal;
 pub use wait::{eventually, eventually_some};

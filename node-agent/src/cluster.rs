@@ -1,6 +1,10 @@
 //! The agent's dealings with the cluster: hearing the terms, and telling how the desktop stands.
 
-use std::{fmt::Debug, sync::Arc, time::Duration};
+use std::{
+    fmt::Debug,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use anyhow::Context;
 use futures::{StreamExt, future::OptionFuture};
@@ -35,6 +39,7 @@ use crate::{
     guard::{Briefing, Report},
     settings::Settings,
     verdict::Reason,
+    vitals::Vitals,
 };
 
 const WRITE_LIMIT: Duration = Duration::from_secs(10);
@@ -51,6 +56,7 @@ struct Cluster {
 /// Runs until `stop`.
 pub async fn run(
     settings: &Settings,
+    vitals: &Vitals,
     stop: impl Future,
     briefings: watch::Sender<Option<Briefing>>,
     reports: watch::Receiver<Option<Report>>,
@@ -72,9 +78,10 @@ pub async fn run(
         cluster.node.wait_until_ready().await?;
         cluster.host.wait_until_ready().await?;
         cluster.pods.wait_until_ready().await?;
+        vitals.is_briefed.store(true, Ordering::Relaxed);
         tokio::try_join!(
             cluster.brief(changes.clone(), briefings),
-            cluster.tell(settings, changes, reports)
+            cluster.tell(settings, vitals, changes, reports)
         )
     };
     tokio::select! {
@@ -129,6 +136,7 @@ impl Cluster {
     async fn tell(
         &self,
         settings: &Settings,
+        vitals: &Vitals,
         mut changes: watch::Receiver<()>,
         mut reports: watch::Receiver<Option<Report>>,
     ) -> anyhow::Result<()> {
@@ -146,6 +154,7 @@ impl Cluster {
             let writing = self.write(report.as_ref().map(|report| (report, &hardware)));
             let written = async { anyhow::Ok(timeout(WRITE_LIMIT, writing).await??) };
             let failed = written.await.inspect_err(|cause| warn!(%cause, "cannot report")).is_err();
+            vitals.failed_reports.inc_by(failed.into());
             tokio::select! {
                 changed = changes.changed() => changed?,
                 changed = reports.changed() => changed.context("the guard has stopped")?,
@@ -190,6 +199,9 @@ impl Cluster {
         status.card = card(node, hardware, lend, others);
         status.open_until = report.open_until.clone();
         status.pods = report.pods.clone();
+        // In microseconds, which JSON gives back as they were.
+        let seconds = report.give_back.map(|took| (took.as_secs_f64() * 1e6).round() / 1e6);
+        status.give_back_seconds = seconds.or(status.give_back_seconds);
         if host.status.as_ref() == Some(&status) {
             return Ok(());
         }

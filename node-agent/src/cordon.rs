@@ -3,7 +3,7 @@
 //! The agent states its wish by server-side apply. The API server records who
 //! else wishes the same, and keeps the cordon until none of them does.
 
-use gleaner_crds::names::CORDON_MARK;
+use gleaner_crds::names::{CORDON_MANAGER, CORDON_MARK};
 use k8s_openapi::api::core::v1::Node;
 use kube::{
     Api, ResourceExt,
@@ -24,6 +24,6 @@ pub async fn set(nodes: &Api<Node>, node: &Node, wanted: bool) -> kube::Result<(
             wish["spec"] = json!({"unschedulable": true});
         }
     }
-    let as_agent = PatchParams::apply("gleaner-agent").force();
+    let as_agent = PatchParams::apply(CORDON_MANAGER).force();
     nodes.patch(&node.name_any(), &as_agent, &Patch::Apply(wish)).await.map(drop)
 }

@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use gleaner_crds::{Handling, IdleHostSpec};
+use gleaner_crds::{Handling, HostState, IdleHostSpec};
 use gleaner_protocol::go;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use tokio::{
     sync::{Notify, watch},
+    task::JoinSet,
     time::{sleep, timeout},
 };
 use tracing::{error, info};
@@ -19,8 +20,10 @@ use crate::{
     record::{Record, RecordFile},
     sensors::{self, Gauges, Readings, Sensed},
     settings::Settings,
+    stopwatch::Stopwatch,
     systemd, uptime,
     verdict::{History, Now, Reason, Treatment, Verdict, judge, minds_a_login},
+    vitals::Vitals,
 };
 
 /// Too short for the other hosts of a job to take it for a pause.
@@ -42,6 +45,8 @@ pub struct Report {
     pub reason: Reason,
     pub open_until: Option<Time>,
     pub pods: BTreeMap<String, Handling>,
+    /// How long the last one took.
+    pub give_back: Option<Duration>,
 }
 
 pub struct Guard {
@@ -51,14 +56,20 @@ pub struct Guard {
     spec: Arc<IdleHostSpec>,
     history: History,
     guests: Guests,
+    vitals: Arc<Vitals>,
+    stopwatch: Option<Stopwatch>,
+    /// The give-backs that are being timed, and the last one's time.
+    timing: JoinSet<Duration>,
+    give_back: Option<Duration>,
 }
 
 impl Guard {
-    pub fn new(root: Cgroup, settings: Settings) -> Self {
+    pub fn new(root: Cgroup, settings: Settings, vitals: Arc<Vitals>) -> Self {
         let (record, Record { spec, frozen_since, guests }) = RecordFile::open(&settings.state);
         let history = History { frozen_since, ..History::default() };
         let (guests, spec) = (Guests::resume(root.clone(), guests), Arc::new(spec));
-        Self { settings, root, record, spec, history, guests }
+        let (stopwatch, timing, give_back) = (None, JoinSet::new(), None);
+        Self { settings, root, record, spec, history, guests, vitals, stopwatch, timing, give_back }
     }
 
     /// When the briefings end the agent is leaving, and no job may run unwatched.
@@ -105,6 +116,11 @@ impl Guard {
                     Err(_) => break,
                 },
                 () = self.guests.departure(), if next_look.is_some() => {}
+                Some(Ok(took)) = self.timing.join_next() => {
+                    self.vitals.give_backs.observe(took.as_secs_f64());
+                    self.give_back = Some(took);
+                }
+                () = self.vitals.call.notified() => self.vitals.answer.notify_waiters(),
                 () = sleep(next_look.unwrap_or(Duration::MAX)) => {}
             }
         }
@@ -123,6 +139,7 @@ impl Guard {
     /// say who it is. Jobs stand still meanwhile, and lose only that if it is cron.
     async fn flinch(&mut self, readings: &mut watch::Receiver<Option<Sensed<Readings>>>) {
         if self.spec.terms().is_some_and(minds_a_login) {
+            self.stopwatch = Stopwatch::start(self.guests.running());
             self.guests.freeze();
             timeout(FLINCH_LIMIT, readings.changed()).await.ok();
         }
@@ -130,6 +147,7 @@ impl Guard {
 
     /// Judges, and acts.
     fn look(&mut self, readings: &Sensed<Readings>) -> Verdict {
+        let stopwatch = self.stopwatch.take().or_else(|| Stopwatch::start(self.guests.running()));
         let now = Now { uptime: uptime::now(), time: Timestamp::now() };
         let verdict = judge(readings, &self.spec, self.history, now);
         self.history = verdict.history;
@@ -141,6 +159,9 @@ impl Guard {
                 self.guests.receive_arrivals();
                 self.guests.take_stock();
             }
+        }
+        if verdict.treatment >= Treatment::Freeze && verdict.reason.state() == HostState::InUse {
+            self.timing.extend(stopwatch.map(|it| it.stop(verdict.treatment)));
         }
         // Nothing is let run or changed before a successor could find and undo it.
         if self.save() && verdict.treatment <= Treatment::Tolerate {
@@ -163,7 +184,10 @@ impl Guard {
         pods.retain(|_, handling| (*handling, treatment) != (Handling::RunsOn, Treatment::Admit));
         let opening = self.spec.opening_at(Timestamp::now());
         let open_until = opening.and_then(|opening| opening.until.clone());
-        let report = Report { spec: self.spec.clone(), reason: reason.clone(), open_until, pods };
+        self.vitals.jobs.set(self.guests.count().try_into().unwrap_or(0));
+        self.vitals.can_tell.set((reason.state() != HostState::Unknown).into());
+        let (spec, give_back) = (self.spec.clone(), self.give_back);
+        let report = Report { spec, reason: reason.clone(), open_until, pods, give_back };
         if update(reports, Some(report)) {
             info!(verdict = ?reason, jobs = ?treatment);
         }

@@ -10,12 +10,14 @@ mod guests;
 mod record;
 mod sensors;
 mod settings;
+mod stopwatch;
 mod systemd;
 mod uptime;
 mod verdict;
+mod vitals;
 mod waiting;
 
-use std::thread;
+use std::{sync::Arc, thread};
 
 use anyhow::{Context, anyhow};
 use clap::Parser;
@@ -26,16 +28,17 @@ use tokio::{
     sync::watch,
 };
 
-use crate::{cgroup::Cgroup, guard::Guard, settings::Settings};
+use crate::{cgroup::Cgroup, guard::Guard, settings::Settings, vitals::Vitals};
 
 fn main() -> anyhow::Result<()> {
     let settings = Settings::parse();
-    tracing_subscriber::fmt().with_ansi(false).init();
+    settings.logs.begin();
     set_parent_process_death_signal(Some(Signal::KILL)).context("cannot hold on to the tether")?;
 
     let (briefings, briefed) = watch::channel(None);
     let (reports, reported) = watch::channel(None);
-    let guard = Guard::new(Cgroup::root(&settings.sys.join("fs/cgroup"))?, settings.clone());
+    let (root, vitals) = (Cgroup::root(&settings.sys.join("fs/cgroup"))?, Arc::new(Vitals::new()));
+    let guard = Guard::new(root, settings.clone(), vitals.clone());
 
     // The guard has a thread to itself, so that no work for the cluster ever
     // stands between a touch and the freeze.
@@ -44,7 +47,11 @@ fn main() -> anyhow::Result<()> {
 
     let result = runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
-        cluster::run(&settings, terminate.recv(), briefings, reported).await
+        let told = vitals.clone();
+        tokio::select! {
+            result = cluster::run(&settings, &vitals, terminate.recv(), briefings, reported) => result,
+            result = gleaner_telemetry::serve(move |it| told.clone().tell(it)) => result.context("cannot serve the probes"),
+        }
     });
     guarding.join().map_err(|_| anyhow!("the guard has panicked"))?;
     result

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Parser;
+use gleaner_telemetry::Logs;
 
 #[derive(Clone, Parser)]
 #[command(version, about)]
@@ -22,4 +23,6 @@ pub struct Settings {
     /// A directory that outlasts the agent, and is empty after a boot.
     #[arg(long)]
     pub state: PathBuf,
+    #[command(flatten)]
+    pub logs: Logs,
 }

@@ -8,9 +8,11 @@ mod cache;
 mod calendars;
 mod clock;
 mod cluster;
+mod dashboard;
 mod desktops;
 mod election;
 mod events;
+mod hooks;
 mod hours;
 mod image;
 mod janitor;
@@ -20,18 +22,19 @@ mod pace;
 mod rulebook;
 mod settings;
 mod store;
+mod vitals;
 mod words;
 
-use std::sync::Arc;
+use std::{process::ExitCode, sync::Arc};
 
 use anyhow::Context;
-use clap::Parser;
+use clap::{Parser, Subcommand};
+use gleaner_telemetry::Logs;
 use tokio::{
     signal::unix::{SignalKind, signal},
     task::JoinSet,
 };
-use tracing::{Level, info};
-use tracing_subscriber::{filter::Targets, prelude::*};
+use tracing::{error, info};
 
 use crate::{
     allocator::Allocator,
@@ -39,31 +42,67 @@ use crate::{
     broker::Broker,
     calendars::Calendars,
     cluster::{Clients, Cluster},
+    dashboard::Dashboard,
     election::Election,
     job::JobController,
     ledger::Ledger,
     settings::Settings,
     store::{Store, files::Files},
+    vitals::{Sources, Vitals},
 };
 
+#[derive(Parser)]
+#[command(version, about = "Runs HarvestJobs on idle desktops")]
+struct Arguments {
+    #[command(flatten)]
+    logs: Logs,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Be the operator.
+    Run(Box<Settings>),
+    /// Run one small job, and say whether that has worked.
+    Trial(hooks::trial::Options),
+    /// Give every desktop back, once the operator and the agents have been deleted.
+    Withdraw,
+}
+
 #[tokio::main]
-async fn main() -> anyhow::Result<()> {
-    let settings = Arc::new(Settings::parse());
-    // At INFO, kube's controller would put its own long prefix on every line.
-    let levels = Targets::new().with_default(Level::WARN).with_target(module_path!(), Level::INFO);
-    tracing_subscriber::fmt().with_ansi(false).finish().with(levels).init();
+async fn main() -> ExitCode {
+    let Arguments { logs, command } = Arguments::parse();
+    logs.begin();
+    let doing = async {
+        let clients = Clients::infer().await?;
+        match command {
+            Command::Run(settings) => Box::pin(run(clients, Arc::from(settings))).await,
+            Command::Trial(options) => Box::pin(hooks::trial::run(clients.requests, options)).await,
+            Command::Withdraw => Box::pin(hooks::withdrawal::run(clients.requests)).await,
+        }
+    };
+    doing
+        .await
+        .inspect_err(|cause| error!("{cause:#}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+async fn run(clients: Clients, settings: Arc<Settings>) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
-    let clients = Clients::infer().await?;
-    let election = Election::new(&clients.requests, &settings);
+    let (election, vitals) = (Election::new(&clients.requests, &settings), Arc::new(Vitals::new()));
+    let told = vitals.clone();
+    let probes = tokio::spawn(gleaner_telemetry::serve(move |it| told.clone().tell(it)));
 
     // Whatever ends the leadership ends the process, and so all of its work.
     let mut work = JoinSet::new();
     let leading = async {
         election.win().await;
-        tokio::try_join!(election.hold(), lead(&mut work, clients, settings)).map(drop)
+        tokio::try_join!(election.hold(), lead(&mut work, clients, settings, vitals)).map(drop)
     };
     tokio::select! {
         result = leading => return result,
+        result = probes => return result?.context("cannot serve the probes"),
         _ = terminate.recv() => {}
     }
     work.shutdown().await;
@@ -75,6 +114,7 @@ async fn lead(
     work: &mut JoinSet<anyhow::Result<()>>,
     clients: Clients,
     settings: Arc<Settings>,
+    vitals: Arc<Vitals>,
 ) -> anyhow::Result<()> {
     let store = Store::open(&settings.store).await?;
     let files = Arc::new(Files::new(store.clone(), settings.quotas.clone()));
@@ -85,19 +125,28 @@ async fn lead(
     let allocator = Arc::new(
         Allocator::new(cluster.clone(), settings.clone(), store.clone(), ledger.clone()).await?,
     );
+    let dashboard = Arc::new(
+        Dashboard::new(cluster.clone(), settings.clone(), store.clone(), ledger.clone()).await?,
+    );
     let (broker, news) = Broker::new(
         cluster.clone(),
         settings.clone(),
         store.clone(),
         files.clone(),
         allocator.clone(),
+        dashboard.clone(),
     );
 
     work.spawn(broker.clone().serve(authority.broker_credentials()?));
     let calendars = Calendars::new(cluster.clone(), store.clone(), &settings.namespace);
     work.spawn(desktops::run(cluster.clone(), settings.clone(), calendars));
-    work.spawn(allocator.clone().run());
-    work.spawn(accounts::run(cluster.clone(), ledger));
+    work.spawn(allocator.clone().run(vitals.clone()));
+    work.spawn(dashboard.clone().keep_census(vitals.clone()));
+    if settings.open_dashboard {
+        work.spawn(dashboard.serve_openly());
+    }
+    work.spawn(vitals.clone().check_store(store.clone()));
+    work.spawn(accounts::run(cluster.clone(), ledger.clone()));
     work.spawn(job::admit(cluster.clone(), settings.scripts.clone()));
     work.spawn(janitor::clear_objects(cluster.clone()));
     work.spawn(janitor::clear_store(cluster.clone(), store.clone(), files.clone()));
@@ -107,12 +156,14 @@ async fn lead(
         rules: settings.rules(),
         scripts: settings.scripts.clone(),
     };
+    let sources = Sources { cluster: cluster.clone(), ledger, volume: settings.store.clone() };
     let pacing = job::Pacing::default();
     work.spawn(
         JobController { cluster, broker, allocator, authority, store, files, site, pacing }
             .run(news),
     );
 
+    vitals.sources.get_or_init(|| sources);
     info!("leading");
     work.join_next().await.context("nothing was started")???;
     anyhow::bail!("a part of the operator has stopped")

@@ -9,7 +9,6 @@ use gleaner_planner::Rules;
 use gleaner_units::{Duration, Percent, Quantity};
 
 #[derive(Parser)]
-#[command(version, about = "Runs HarvestJobs on idle desktops")]
 pub struct Settings {
     /// The namespace of the operator and the agents.
     #[arg(long, env = "GLEANER_NAMESPACE")]
@@ -52,6 +51,9 @@ pub struct Settings {
     /// The zone by whose clocks the rooms' weeks are learned.
     #[arg(long)]
     pub time_zone: Zone,
+    /// Also serves the dashboard to anybody who reaches its port.
+    #[arg(long)]
+    pub open_dashboard: bool,
 }
 
 impl Settings {

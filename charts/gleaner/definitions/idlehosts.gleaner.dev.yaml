@@ -342,6 +342,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              giveBackSeconds:
+                description: 'How long the last give-back took: from the agent''s noticing somebody, until the jobs stood still or were gone.'
+                format: double
+                nullable: true
+                type: number
               message:
                 description: The same, in a sentence.
                 type: string

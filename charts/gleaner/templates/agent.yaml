@@ -1,6 +1,3 @@
-{{- if not (kindIs "bool" .Values.agent.inputDevices) }}
-{{- fail (printf "agent.inputDevices is true or false, not %#v" .Values.agent.inputDevices) }}
-{{- end -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -20,7 +17,11 @@ spec:
       serviceAccountName: gleaner-agent
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
       nodeSelector: {gleaner.dev/desktop: "true"}
-      tolerations: [{operator: Exists}]
+      # Nothing evicts it. But a desktop that is off has a NoSchedule taint which is not tolerated here,
+      # so it does not count as wanting an agent, and neither Helm nor Argo CD waits for it.
+      tolerations:
+        - {operator: Exists, effect: NoExecute}
+        - {operator: Exists, key: gleaner.dev/desktop}
       priorityClassName: system-node-critical
       # To find each job's launcher, and signal it from outside its container.
       hostPID: true
@@ -38,6 +39,7 @@ spec:
           image: {{ include "gleaner.image" . | quote }}
           command: [gleaner-tether, gleaner-agent]
           args:
+            - --log-format={{ .Values.logFormat }}
             - --sys=/desktop/sys
             - --scratch=/scratch
             - --state=/run/gleaner
@@ -47,6 +49,16 @@ spec:
           env:
             - {name: GLEANER_NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             - {name: DBUS_SYSTEM_BUS_ADDRESS, value: "unix:path=/desktop/dbus/system_bus_socket"}
+          ports:
+            - {name: metrics, containerPort: 9476}
+          readinessProbe:
+            httpGet: {port: metrics, path: /readyz}
+            timeoutSeconds: 10
+          # It passes with no API server, since the agent must guard the desktop then too.
+          livenessProbe:
+            httpGet: {port: metrics, path: /livez}
+            timeoutSeconds: 10
+            periodSeconds: 60
           resources: {{ toJson .Values.agent.resources }}
           securityContext:
             allowPrivilegeEscalation: false

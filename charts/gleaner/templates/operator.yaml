@@ -16,27 +16,16 @@ spec:
         {{- include "gleaner.labels" . | nindent 8 }}
     spec:
       serviceAccountName: gleaner-operator
-      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
-      nodeSelector: {{ toJson .Values.operator.nodeSelector }}
-      tolerations: {{ toJson .Values.operator.tolerations }}
-      affinity:
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-              - matchExpressions:
-                  - {key: gleaner.dev/desktop, operator: NotIn, values: ["true"]}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile: {type: RuntimeDefault}
+      {{- include "gleaner.server" . | nindent 6 }}
       containers:
         - name: operator
           image: {{ include "gleaner.image" . | quote }}
-          command: [gleaner-operator]
+          command: [gleaner-operator, run]
           args:
+            - --log-format={{ .Values.logFormat }}
+            {{- if .Values.dashboard.open }}
+            - --open-dashboard
+            {{- end }}
             - --service=gleaner
             - {{ ternary (printf "--store=s3://%v/%v" $s3.bucket $s3.prefix) "--store=/store" (not (empty $s3.bucket)) | quote }}
             - --quota={{ include "gleaner.size" (list "store.quota" .Values.store.quota) }}
@@ -44,8 +33,8 @@ spec:
             - --quota-of={{ $namespace }}={{ include "gleaner.size" (list (printf "store.quotas.%s" $namespace) $size) }}
             {{- end }}
             {{- range $name, $script := .Values.scripts }}
-            {{- if not (and (has $name (list "prepare" "cleanup")) (kindIs "map" $script) (kindIs "slice" $script.command) $script.command) }}
-            {{- fail (printf "scripts.%s: scripts are prepare and cleanup, each with a command that is a list of words" $name) }}
+            {{- if not $script.command }}
+            {{- fail (printf "scripts.%s.command is a list of at least one word" $name) }}
             {{- end }}
             {{- if not (regexMatch "^([0-9]+[dhms])+$" (toString (default "5m" $script.timeout))) }}
             {{- fail (printf "scripts.%s.timeout is a duration such as 90s or 5m, not %v" $name $script.timeout) }}
@@ -96,10 +85,15 @@ spec:
           ports:
             - {name: launchers, containerPort: 7475}
             - {name: api, containerPort: 7443}
-          # Only the leader listens, and only once it has read the cluster.
+            - {name: metrics, containerPort: 9476}
           readinessProbe:
-            tcpSocket: {port: api}
+            httpGet: {port: metrics, path: /readyz}
             periodSeconds: 2
+            timeoutSeconds: 10
+          livenessProbe:
+            httpGet: {port: metrics, path: /livez}
+            periodSeconds: 30
+            timeoutSeconds: 10
           resources: {{ toJson .Values.operator.resources }}
           securityContext:
             allowPrivilegeEscalation: false
@@ -123,6 +117,17 @@ spec:
   ports:
     - {name: launchers, port: 7475, targetPort: launchers}
     - {name: api, port: 443, targetPort: api}
+{{- if .Values.dashboard.open }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "gleaner.namespaced" (list . "gleaner-dashboard") | nindent 2 }}
+spec:
+  selector: {app.kubernetes.io/name: gleaner-operator}
+  ports:
+    - {name: http, port: 80, targetPort: 8080}
+{{- end }}
 {{- if not $s3.bucket }}
 ---
 apiVersion: v1

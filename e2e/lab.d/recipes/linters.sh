@@ -1,5 +1,7 @@
 # shellcheck shell=bash
-# The linters of the lab's own Python, with the library whose types it uses.
+# The linters of the Ansible role and of the lab's own Python, with the library whose types that uses.
 
 recipe linters conda.sh
-build_linters() { conda_install "$1/prefix" "${ENTRY[linters]}/prefix" ruff=0 mypy 'py-rattler>=0.15,<1'; }
+build_linters() {
+  conda_install "$1/prefix" "${ENTRY[linters]}/prefix" ruff=0 mypy 'py-rattler>=0.15,<1' ansible-lint=26
+}

@@ -5,13 +5,16 @@
 mod access;
 mod bad_input;
 mod cgroups;
+mod chart;
 mod checkpoints;
 mod clusters;
 mod container;
+mod dashboard;
 mod doctor;
 mod faults;
 mod files;
 mod forecast;
+mod gitops;
 mod giving_back;
 mod guide;
 mod hours;
@@ -19,7 +22,9 @@ mod limits;
 mod logs;
 mod looking;
 mod money;
+mod monitoring;
 mod mpi;
+mod packages;
 mod pausing;
 mod pipelines;
 mod presence;
@@ -75,6 +80,10 @@ fn night() -> (Value, Timestamp) {
     let dusk = after(2 * 3600).round(Unit::Minute).unwrap();
     let clock = |hours| (dusk + SignedDuration::from_hours(hours)).strftime("%R").to_string();
     (json!([{"from": clock(0), "to": clock(3)}]), dusk)
+}
+
+fn helm(line: &str) -> Run {
+    gleaner_e2e::lab(&format!("run helm -n gleaner-system {line}"))
 }
 
 fn operators() -> usize {

@@ -17,7 +17,7 @@ use crate::{allowance::Allowance, cgroup::Cgroup};
 const LEAST_QUOTA: u64 = 1000;
 
 pub struct Guest {
-    pod: Cgroup,
+    pub pod: Cgroup,
     /// The job's own container. Limits go here, since cgroup v1 refuses a pod less than its containers.
     container: Cgroup,
     launcher: Launcher,

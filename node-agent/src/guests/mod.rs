@@ -91,6 +91,14 @@ impl Guests {
         !self.present.is_empty()
     }
 
+    pub fn count(&self) -> usize {
+        self.present.len()
+    }
+
+    pub fn running(&self) -> Vec<Cgroup> {
+        self.present.values().filter(|guest| !guest.is_frozen).map(|it| it.pod.clone()).collect()
+    }
+
     pub fn are_running(&self) -> bool {
         self.present.values().any(|guest| !guest.is_frozen)
     }

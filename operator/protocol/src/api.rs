@@ -55,6 +55,11 @@ pub struct HostOutlook {
     pub stays_free: Option<String>,
 }
 
+/// Takes a page's query, and answers with its HTML. Only Gleaner's own namespace is shown the names of all others.
+pub fn dashboard_path(namespace: &str) -> String {
+    format!("/v1/namespaces/{namespace}/dashboard")
+}
+
 /// Answers with [`Health`] in JSON.
 pub fn health_path(namespace: &str) -> String {
     format!("/v1/namespaces/{namespace}/health")

@@ -40,6 +40,7 @@ use crate::{
     pace::Pace,
     settings::Settings,
     store::Store,
+    vitals::Vitals,
 };
 
 /// How long a host that would not start a job is left out of grants.
@@ -149,7 +150,7 @@ impl Allocator {
         self.books().habits.record_run(namespace, walltime, ran);
     }
 
-    pub async fn run(self: Arc<Self>) -> anyhow::Result<()> {
+    pub async fn run(self: Arc<Self>, vitals: Arc<Vitals>) -> anyhow::Result<()> {
         let Cluster {
             clusters, hosts, nodes, job_pods, policies, access_policies, namespaces, ..
         } = &*self.cluster;
@@ -164,7 +165,7 @@ impl Allocator {
         ];
         let (mut pace, mut recall) = (Pace::new("allocator", changes), Recall::default());
         loop {
-            pace.rest(self.cycle(&mut recall).await).await;
+            pace.rest(vitals.time_cycle(self.cycle(&mut recall)).await).await;
         }
     }
 

@@ -11,6 +11,7 @@ use axum::{
 };
 use bytes::Bytes;
 use gleaner_crds::{HarvestJobSpec, HarvestJobStatus};
+use gleaner_dashboard::{Address, Viewer};
 use gleaner_protocol::{
     api::{self, Cursor, LogQuery, UsageBy, UsageQuery},
     files::LARGEST_MESSAGE,
@@ -52,6 +53,8 @@ enum Error {
     NoQuote(String),
     #[error("the broker cannot read the ledger: {0:#}")]
     Ledger(anyhow::Error),
+    #[error("the broker cannot make the page: {0:#}")]
+    Page(anyhow::Error),
     #[error("there is no HarvestJob {0}")]
     NoJob(String),
     #[error("the broker cannot read the request: {0}")]
@@ -74,7 +77,7 @@ impl IntoResponse for Error {
             Self::NoJob(_) => StatusCode::NOT_FOUND,
             Self::Malformed(_) | Self::Body(_) => StatusCode::BAD_REQUEST,
             Self::Review(_) => StatusCode::SERVICE_UNAVAILABLE,
-            Self::Store(_) | Self::Ledger(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::Store(_) | Self::Ledger(_) | Self::Page(_) => StatusCode::INTERNAL_SERVER_ERROR,
         };
         (status, self.to_string()).into_response()
     }
@@ -84,6 +87,7 @@ pub async fn serve(broker: &Arc<Broker>, listener: TcpListener, acceptor: Accept
     let routes = Router::new()
         .route(&api::log_path("{namespace}", "{job}"), get(log))
         .route(&api::account_path("{namespace}", "{cluster}"), get(account))
+        .route(&api::dashboard_path("{namespace}"), get(dashboard))
         .route(&api::files_path("{namespace}"), post(files))
         .route(&api::health_path("{namespace}"), get(health))
         .route(&api::hosts_path("{namespace}"), get(hosts))
@@ -114,6 +118,19 @@ async fn account(
     let cluster = broker.cluster.clusters.get(&ObjectRef::new(&name).within(&namespace));
     let groups = cluster.map(|cluster| broker.allocator.account(&cluster)).unwrap_or_default();
     Ok(serde_json::json!(groups).to_string().into_bytes())
+}
+
+/// It goes as an octet stream, since the proxy would rewrite HTML.
+async fn dashboard(
+    State(broker): State<Arc<Broker>>,
+    Path(namespace): Path<String>,
+    Query(address): Query<Address>,
+    headers: HeaderMap,
+) -> Result<Vec<u8>, Error> {
+    authorize(&broker, &headers, &namespace).await?;
+    let is_administrator = namespace == broker.settings.namespace;
+    let viewer = if is_administrator { Viewer::Everybody } else { Viewer::Namespace(&namespace) };
+    Ok(broker.dashboard.page(viewer, &address).await.map_err(Error::Page)?.into_bytes())
 }
 
 async fn health(

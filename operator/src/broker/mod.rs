@@ -29,6 +29,7 @@ use tokio::sync::OnceCell;
 use crate::{
     allocator::Allocator,
     cluster::Cluster,
+    dashboard::Dashboard,
     job,
     settings::Settings,
     store::{
@@ -49,6 +50,7 @@ pub struct Broker {
     store: Store,
     files: Arc<Files>,
     allocator: Arc<Allocator>,
+    dashboard: Arc<Dashboard>,
     tokens: tokens::Tokens,
     gangs: Mutex<HashMap<JobKey, Vec<Arc<Gang>>>>,
     /// Each with its job's UID.
@@ -77,6 +79,7 @@ impl Broker {
         store: Store,
         files: Arc<Files>,
         allocator: Arc<Allocator>,
+        dashboard: Arc<Dashboard>,
     ) -> (Arc<Self>, mpsc::UnboundedReceiver<JobKey>) {
         let (news, receiver) = mpsc::unbounded();
         let (tokens, gangs, sweeps) = Default::default();
@@ -87,6 +90,7 @@ impl Broker {
                 store,
                 files,
                 allocator,
+                dashboard,
                 tokens,
                 gangs,
                 sweeps,

@@ -2,7 +2,7 @@
 
 mod hours;
 mod survey;
-mod taint;
+pub mod taint;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 

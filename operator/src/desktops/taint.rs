@@ -10,29 +10,46 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-/// On a node whose taint is the operator's own. No other is ever removed.
+/// On a node whose taint is the operator's own. Only an uninstallation removes any other.
 const MARK: &str = "gleaner.dev/taint";
 
 pub async fn set(client: &Client, node: &Node, wanted: bool) -> kube::Result<()> {
     let Some(patch) = patch(node, wanted) else { return Ok(()) };
+    write(client, node, patch).await
+}
+
+/// Also one that the node has registered with.
+pub async fn lift_any(client: &Client, node: &Node) -> kube::Result<()> {
+    let others = taints(node).filter(|taint| taint.key != DESKTOP);
+    write(client, node, replacement(node, &others.collect::<Vec<_>>(), false)).await
+}
+
+async fn write(client: &Client, node: &Node, patch: Value) -> kube::Result<()> {
     let nodes = Api::<Node>::all(client.clone());
     nodes.patch(&node.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
 }
 
+pub fn taints(node: &Node) -> impl Iterator<Item = Taint> {
+    node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).cloned()
+}
+
 fn patch(node: &Node, wanted: bool) -> Option<Value> {
-    let taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).cloned();
     let (ours, mut others): (Vec<_>, Vec<_>) =
-        taints.partition(|taint| taint.key == DESKTOP && taint.effect == "NoSchedule");
+        taints(node).partition(|taint| taint.key == DESKTOP && taint.effect == "NoSchedule");
     if wanted && ours.is_empty() {
         let (key, value, effect) = (DESKTOP.into(), Some("true".into()), "NoSchedule".into());
         others.push(Taint { key, value, effect, time_added: None });
     } else if wanted || !node.annotations().contains_key(MARK) {
         return None;
     }
-    let mark = wanted.then_some("placed by Gleaner");
+    Some(replacement(node, &others, wanted))
+}
+
+fn replacement(node: &Node, taints: &[Taint], is_marked: bool) -> Value {
+    let mark = is_marked.then_some("placed by Gleaner");
     // The list is replaced whole, so the patch names the version that it was made from.
     let metadata = json!({"annotations": {MARK: mark}, "resourceVersion": node.resource_version()});
-    Some(json!({"metadata": metadata, "spec": {"taints": others}}))
+    json!({"metadata": metadata, "spec": {"taints": taints}})
 }
 
 #[cfg(test)]

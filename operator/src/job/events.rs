@@ -1,12 +1,15 @@
-//! The Events that record each step of a job.
+//! The record of a job: an Event for each step, and each past attempt in the store. Nothing waits for either.
 
-use gleaner_crds::{HarvestJob, JobPhase};
-use kube::{Client, Resource};
+use gleaner_crds::{HarvestJob, HarvestJobStatus, JobPhase};
+use gleaner_dashboard::PastAttempt;
+use kube::{Client, Resource, ResourceExt};
+use tracing::warn;
 
 use super::{
     ending::End,
     lifecycle::{Step, UNSAVED},
 };
+use crate::{clock, store::Store};
 
 /// Records the step from the job's present status, unless only the words have changed.
 pub fn record(client: &Client, job: &HarvestJob, Step { status, end }: &Step) {
@@ -18,4 +21,22 @@ pub fn record(client: &Client, job: &HarvestJob, Step { status, end }: &Step) {
     if before != Some((status.phase, reason)) {
         crate::events::record(client, job.object_ref(&()), is_setback, (reason, message));
     }
+}
+
+/// If the job's next status ends one.
+pub fn keep_attempt(store: &Store, job: &HarvestJob, next: &HarvestJobStatus) {
+    let Some(live) = job.live_attempt().filter(|_| !next.phase.holds_hosts()) else { return };
+    let attempt = PastAttempt {
+        number: live.attempts,
+        hosts: live.host_names.clone(),
+        started: live.start_time.clone().filter(|_| live.phase != JobPhase::Starting),
+        ended: clock::time(clock::now()),
+        reason: next.summary.reason.clone(),
+    };
+    let (store, uid) = (store.clone(), job.uid().unwrap_or_default());
+    tokio::spawn(async move {
+        if let Err(cause) = store.keep_attempt(&uid, &attempt).await {
+            warn!(uid, %cause, "cannot store an attempt's record");
+        }
+    });
 }

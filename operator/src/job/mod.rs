@@ -187,6 +187,7 @@ impl JobController {
         }
         self.write(job, step.status.clone()).await?;
         events::record(&self.cluster.client, job, &step);
+        events::keep_attempt(&self.store, job, &step.status);
         if let Some(work) = work.filter(|_| step.end.as_ref().is_some_and(End::shows_length)) {
             let (namespace, ran) = (
                 job.namespace().unwrap_or_default(),

@@ -10,22 +10,26 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Context;
 use futures::{StreamExt, stream::BoxStream};
-use gleaner_protocol::api::{Usage, UsageQuery};
+use gleaner_protocol::api::{Usage, UsageBy, UsageQuery};
 pub use sheet::{Date, Hold, Marks, Sheet};
 pub use stay::Stay;
 use tokio::sync::watch;
 
-use self::report::Report;
+use self::report::{Entry, Report};
 use crate::store::Store;
 
 /// So many entries make a page, which is never written again.
 const PAGE: usize = 500;
+
+static TOTALS: UsageQuery = UsageQuery { by: UsageBy::Namespace, all: true, month: None };
 
 pub struct Ledger {
     store: Store,
     sheet: Mutex<Sheet>,
     /// As the store has it.
     stored: watch::Sender<Sheet>,
+    /// How many pages have been read, and their sums by namespace.
+    summed: tokio::sync::Mutex<(u32, Report<'static>)>,
 }
 
 impl Ledger {
@@ -35,7 +39,13 @@ impl Ledger {
         let sheet: Sheet = stored
             .map_or_else(|| Ok(Sheet::default()), |bytes| serde_json::from_slice(&bytes))
             .context("ledger/sheet in the store is damaged; restore it, or remove the folder ledger to begin anew")?;
-        Ok(Self { store, stored: watch::Sender::new(sheet.clone()), sheet: Mutex::new(sheet) })
+        let summed = (0, Report::new("", &TOTALS)).into();
+        Ok(Self {
+            store,
+            stored: watch::Sender::new(sheet.clone()),
+            sheet: Mutex::new(sheet),
+            summed,
+        })
     }
 
     pub fn sheet(&self) -> MutexGuard<'_, Sheet> {
@@ -80,10 +90,30 @@ impl Ledger {
             sheet.pages
         };
         for number in 0..pages {
-            let damaged = || format!("page {number} of the ledger is missing or damaged");
-            let page = self.store.ledger_page(number).await?.with_context(damaged)?;
-            report.add(serde_json::from_slice(&page).with_context(damaged)?);
+            report.add(self.page(number).await?);
         }
         Ok(report.finish())
+    }
+
+    /// By namespace, of what is stored. It reads each page only once.
+    pub async fn totals(&self) -> anyhow::Result<Vec<Usage>> {
+        let (read, sums) = &mut *self.summed.lock().await;
+        let (pages, latest) = {
+            let sheet = self.stored();
+            (sheet.pages, sheet.entries.clone())
+        };
+        while *read < pages {
+            sums.add(self.page(*read).await?);
+            *read += 1;
+        }
+        let mut all = sums.clone();
+        all.add(latest);
+        Ok(all.finish())
+    }
+
+    async fn page(&self, number: u32) -> anyhow::Result<Vec<Entry>> {
+        let damaged = || format!("page {number} of the ledger is missing or damaged");
+        let page = self.store.ledger_page(number).await?.with_context(damaged)?;
+        serde_json::from_slice(&page).with_context(damaged)
     }
 }

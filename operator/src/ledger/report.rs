@@ -39,6 +39,7 @@ impl Entry {
     }
 }
 
+#[derive(Clone)]
 pub struct Report<'a> {
     /// With none, all of them.
     namespace: Option<&'a str>,

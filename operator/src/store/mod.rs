@@ -3,7 +3,9 @@
 //! ```text
 //! FORMAT                          the version of this layout
 //! calendars/KEY                   the last good text of a policy's calendar
+//! census                          each room's last week, and how fast desktops were given back
 //! history                         counts of when desktops were taken, and of the walltime that jobs used
+//! jobs/UID/attempts/ATTEMPT       an attempt's hosts, times and outcome
 //! jobs/UID/logs/ATTEMPT/BLOCK     an attempt's output, in blocks of one size
 //! jobs/UID/sweep                  a sweep's tasks, and where their results are
 //! ledger/sheet                    the holds, what each namespace has spent, and the latest charges
@@ -14,6 +16,7 @@
 //! reserve                         room that is given up when the store is full, so that files can still be removed
 //! ```
 
+mod attempts;
 mod backend;
 pub mod files;
 mod log;
@@ -146,6 +149,18 @@ impl Store {
     /// Moves one that cannot be read out of the way of the next.
     pub async fn set_history_aside(&self) -> object_store::Result<()> {
         self.0.rename(&"history".into(), &"history.unreadable".into()).await
+    }
+
+    pub async fn census(&self) -> object_store::Result<Option<Bytes>> {
+        self.read(&"census".into()).await
+    }
+
+    pub async fn keep_census(&self, census: Bytes) -> object_store::Result<()> {
+        self.0.put(&"census".into(), census.into()).await.map(drop)
+    }
+
+    pub async fn set_census_aside(&self) -> object_store::Result<()> {
+        self.0.rename(&"census".into(), &"census.unreadable".into()).await
     }
 
     async fn folders_in(&self, folder: &Path) -> object_store::Result<Vec<String>> {

@@ -1,0 +1,28 @@
+{{- /* `helm test`. */ -}}
+{{- $arguments := list "trial" (printf "--image=%s" (include "gleaner.image" .)) }}
+{{- range .Values.image.pullSecrets }}
+{{- $arguments = append $arguments (printf "--pull-secret=%s" .name) }}
+{{- end -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "gleaner.namespaced" (list . "gleaner-trial") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "gleaner.namespaced" (list . "gleaner-trial") | nindent 2 }}
+rules:
+  - {apiGroups: [gleaner.dev], resources: [harvestjobs], verbs: [get, create, delete]}
+---
+{{ include "gleaner.binding" (list . "gleaner-trial" "Role") }}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  {{- include "gleaner.namespaced" (list . "gleaner-trial") | nindent 2 }}
+  annotations:
+    helm.sh/hook: test
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+spec:
+  {{- include "gleaner.hookPod" (list . "gleaner-trial" $arguments) | nindent 2 }}

@@ -1,0 +1,66 @@
+//! `gleaner dashboard`: the operator's pages on this machine's loopback, under the caller's own rights.
+
+use std::{net::Ipv4Addr, sync::Arc};
+
+use anyhow::Context;
+use axum::{
+    Router,
+    extract::State,
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use gleaner_dashboard::HEADERS;
+use gleaner_protocol::api;
+use http::{HeaderMap, StatusCode, Uri, header::HOST, uri::Authority};
+use kube::Client;
+use tokio::net::TcpListener;
+
+use crate::{
+    broker::{Broker, Error},
+    output::{note, say},
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The local port, or 0 for any that is free
+    #[arg(long, default_value = "7480")]
+    port: u16,
+    /// Name every namespace's jobs. That takes the role edit in Gleaner's own
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+}
+
+pub async fn serve(
+    client: Client,
+    Options { port, all_namespaces }: &Options,
+) -> anyhow::Result<()> {
+    let broker = Broker::find(client).await?;
+    let broker = if *all_namespaces { broker.at_home() } else { broker };
+    broker.get(&api::dashboard_path(broker.namespace())).await?;
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).await;
+    let listener = listener.with_context(|| format!("cannot listen on port {port}; see --port"))?;
+    say(format_args!("http://{}/", listener.local_addr()?))?;
+    note("open that in a browser; Ctrl-C ends it");
+    Ok(axum::serve(listener, Router::new().route("/", get(page)).with_state(Arc::new(broker)))
+        .await?)
+}
+
+async fn page(State(broker): State<Arc<Broker>>, uri: Uri, headers: HeaderMap) -> Response {
+    // A site could make its own name lead here, and then read the pages.
+    let host = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    if !host.is_some_and(|it| ["127.0.0.1", "localhost", "[::1]"].contains(&it.host())) {
+        return (StatusCode::FORBIDDEN, "This answers only as localhost.").into_response();
+    }
+    let path =
+        format!("{}?{}", api::dashboard_path(broker.namespace()), uri.query().unwrap_or_default());
+    match broker.get(&path).await {
+        Ok(page) => (HEADERS, page.into_body()).into_response(),
+        Err(error @ Error::Refused(_)) => {
+            (StatusCode::BAD_GATEWAY, error.to_string()).into_response()
+        }
+        // A screen on a wall has to outlast the operator's restart.
+        Err(error) => {
+            (StatusCode::SERVICE_UNAVAILABLE, [("refresh", "5")], error.to_string()).into_response()
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Holds the definitions, the editors' schemas and the API reference against the types. `make crds` rewrites them.
+
+#![cfg(test)]
+
+mod reference;
+mod schema;
+
+use std::{env, fs, path::Path};
+
+use gleaner_crds::{AccessPolicy, Account, HarvestJob, HostPolicy, IdleHost, VirtualCluster, yaml};
+use kube::{CustomResourceExt, ResourceExt};
+use serde_json::{Value, json};
+
+#[test]
+fn the_files_are_what_the_types_generate() {
+    let kinds = [
+        HarvestJob::crd(),
+        VirtualCluster::crd(),
+        HostPolicy::crd(),
+        AccessPolicy::crd(),
+        IdleHost::crd(),
+        Account::crd(),
+    ];
+    let (definitions, schemas) = ("crds/yaml", "manifests/schemas/gleaner.dev");
+    let mut files =
+        vec![("docs/api.md".to_owned(), reference::page(&kinds.each_ref().map(|it| json!(it))))];
+    for kind in &kinds {
+        files.push((
+            format!("{definitions}/{}.yaml", kind.name_any()),
+            yaml::definition(kind).unwrap(),
+        ));
+        let name = kind.spec.names.kind.to_lowercase();
+        files.push((
+            format!("{schemas}/{name}_v1.json"),
+            format!("{:#}\n", schema::for_editors(&json!(kind))),
+        ));
+    }
+    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    for (name, generated) in files {
+        if env::var_os("REWRITE_CRDS").is_some() {
+            fs::write(checkout.join(&name), &generated).unwrap();
+        }
+        let stored = fs::read_to_string(checkout.join(&name)).unwrap_or_default();
+        assert!(stored == generated, "{name} differs from the types: run `make crds`");
+    }
+    for folder in [definitions, schemas] {
+        assert_eq!(
+            fs::read_dir(checkout.join(folder)).unwrap().count(),
+            kinds.len(),
+            "a file in {folder} has no type"
+        );
+    }
+}
+
+fn schema_of(definition: &Value) -> &Value {
+    &definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+}

@@ -1,0 +1,127 @@
+//! The tree in `manifests/gitops`, and the other examples.
+
+use std::fs;
+
+use gleaner_e2e::{Campus, Run, checkout, eventually, kubectl, lab, only, tool};
+use serde_json::{Value, json};
+
+/// As Flux and Argo CD do. The set's parent remembers what to prune.
+fn apply(campus: &Campus, tree: &str) -> Run {
+    let kubectl = format!("run env KUBECTL_APPLYSET=true kubectl apply --server-side -k {tree}");
+    lab(&format!(
+        "{kubectl} --prune --applyset=configmap/gitops -n gleaner-system --field-manager={}",
+        campus.namespace
+    ))
+}
+
+/// What Argo CD would say.
+fn health(object: &Value) -> String {
+    fn lua(value: &Value) -> String {
+        match value {
+            Value::Array(items) => {
+                format!("{{{}}}", items.iter().map(lua).collect::<Vec<_>>().join(","))
+            }
+            Value::Object(fields) => format!(
+                "{{{}}}",
+                fields
+                    .iter()
+                    .map(|(name, it)| format!("[{name:?}]={}", lua(it)))
+                    .collect::<Vec<_>>()
+                    .join(",")
+            ),
+            Value::Null => "nil".to_owned(),
+            plain => plain.to_string(),
+        }
+    }
+    let script = format!(
+        "obj = {} print(dofile('manifests/gitops/argocd/health/health.lua').status)",
+        lua(object)
+    );
+    tool("lua5.1 -").input(&script).ok()
+}
+
+#[test]
+fn the_tree_shows_no_drift_after_jobs_and_follows_a_change_and_a_removal() {
+    let (campus, copy) = (Campus::enter(), tempfile::tempdir().unwrap());
+    let (tree, library) =
+        (copy.path().display().to_string(), copy.path().join("rooms/library.yaml"));
+    tool(&format!("cp --recursive manifests/gitops/. {tree}")).ok();
+    campus.afterwards(kubectl("delete configmap gitops -n gleaner-system"));
+    campus.afterwards(kubectl("delete -k manifests/gitops --ignore-not-found --wait=false"));
+    apply(&campus, &tree).ok();
+    kubectl("wait --for=condition=Ready hostpolicies,accesspolicies --all").ok();
+    let terms = || kubectl("get idlehost desk-5").json()["spec"]["terms"].take();
+    assert_eq!(terms()["policy"], "library");
+
+    // Whatever the hour, this lends one desktop.
+    kubectl(&format!("label namespace {} profile=research", campus.namespace)).ok();
+    let edit = |file: &str, old: &str, new: &str| {
+        let text = fs::read_to_string(copy.path().join(file)).unwrap();
+        assert!(text.contains(old), "{file} lacks {old}");
+        fs::write(copy.path().join(file), text.replace(old, new)).unwrap();
+    };
+    edit("rooms/library.yaml", "priority: 10", "priority: 10\n  idleAfter: 2s");
+    edit("rooms/library.yaml", "{days: Sun}", "{days: Mon-Sun}");
+    edit("kustomization.yaml", "  - rooms/closings.yaml\n", "");
+    for (name, command) in [("good", "true"), ("bad", "false")] {
+        let job =
+            Campus::manifest(name, &json!({"command": [command], "placement": only(&["desk-5"])}));
+        let job = json!({"apiVersion": job["apiVersion"], "kind": job["kind"], "spec": job["spec"], "metadata": {"name": name, "namespace": campus.namespace}});
+        fs::write(copy.path().join(format!("{name}.json")), job.to_string()).unwrap();
+        edit("kustomization.yaml", "resources:\n", &format!("resources:\n  - {name}.json\n"));
+    }
+    apply(&campus, &tree).ok();
+    eventually("the change holds", || terms()["idleAfter"] == "2s");
+    campus.job("good").succeeds();
+    campus.job("bad").reaches(&json!({"phase": "Failed"}));
+
+    let versions = || {
+        let objects = kubectl(&format!("get -k {tree}")).items();
+        objects
+            .iter()
+            .map(|it| (it["metadata"]["generation"].clone(), it["spec"].clone()))
+            .collect::<Vec<_>>()
+    };
+    let before = versions();
+    apply(&campus, &tree).ok();
+    assert_eq!(versions(), before);
+    let (code, difference, _) =
+        kubectl(&format!("diff --server-side --field-manager=another -k {tree}")).outcome();
+    assert_eq!((code, difference), (0, String::new()));
+
+    campus.apply("held", &json!({"suspend": true})).reaches(&json!({"phase": "Suspended"}));
+    campus.apply("huge", &json!({"hosts": 99})).reaches(&json!({"phase": "Pending"}));
+    let objects = "get harvestjob/good harvestjob/bad harvestjob/held harvestjob/huge hostpolicy/library accesspolicy/research";
+    let seen: Vec<_> = campus.kubectl(objects).items().iter().map(health).collect();
+    assert_eq!(seen, ["Healthy", "Degraded", "Suspended", "Progressing", "Healthy", "Healthy"]);
+    assert_eq!(health(&json!({"metadata": {"generation": 1}})), "Progressing");
+
+    fs::remove_file(library).unwrap();
+    edit("kustomization.yaml", "  - rooms/library.yaml\n", "");
+    apply(&campus, &tree).ok();
+    eventually("the pruned policy holds no more", || terms()["policy"] == "lab");
+    assert!(
+        kubectl("kustomize manifests/gitops/argocd/health")
+            .ok()
+            .contains("health.gleaner.dev_HarvestJob")
+    );
+}
+
+#[test]
+fn the_api_server_takes_every_example() {
+    let campus = Campus::enter();
+    let files = fs::read_dir(checkout().join("manifests/examples"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let manifests: Vec<_> =
+        files.filter(|path| path.extension().is_some_and(|it| it == "yaml")).collect();
+    assert!(manifests.len() > 10);
+    for path in manifests {
+        let text = if path.ends_with("mpijob.yaml") {
+            lab("run gleaner convert").arg(&path.display()).ok()
+        } else {
+            fs::read_to_string(&path).unwrap()
+        };
+        campus.kubectl("create --dry-run=server --validate=strict -f -").input(&text).ok();
+    }
+}

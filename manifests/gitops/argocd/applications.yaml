@@ -1,0 +1,39 @@
+# Argo CD installs the chart and applies the policies. It tries the second again until the first has brought the kinds.
+apiVersion: argoproj.io/v1alpha1
+kind: Application
+metadata:
+  name: gleaner
+  namespace: argocd
+spec:
+  project: default
+  source:
+    repoURL: https://git.example.edu/it/gleaner.git
+    targetRevision: main
+    path: charts/gleaner
+    helm:
+      releaseName: gleaner
+      valuesObject:
+        image: {repository: registry.example.edu/gleaner}
+        timeZone: Europe/Paris
+  destination: {server: "https://kubernetes.default.svc", namespace: gleaner-system}
+  syncPolicy:
+    automated: {prune: true, selfHeal: true}
+    retry: {limit: 10}
+    syncOptions: [ServerSideApply=true, CreateNamespace=true]
+---
+apiVersion: argoproj.io/v1alpha1
+kind: Application
+metadata:
+  name: gleaner-policies
+  namespace: argocd
+spec:
+  project: default
+  source:
+    repoURL: https://git.example.edu/it/gleaner.git
+    targetRevision: main
+    path: manifests/gitops
+  destination: {server: "https://kubernetes.default.svc"}
+  syncPolicy:
+    automated: {prune: true, selfHeal: true}
+    retry: {limit: 10}
+    syncOptions: [ServerSideApply=true, SkipDryRunOnMissingResource=true]

@@ -1,0 +1,130 @@
+//! The campus room by room, and one room desktop by desktop.
+
+use std::collections::BTreeMap;
+
+use askama::Template;
+use gleaner_crds::JobPhase;
+
+use crate::{
+    Address, Desktop, Scene,
+    frame::{Figure, Frame, Link, Parts},
+    scene::{Holders, Look, holders, instant},
+    totals,
+    week::Week,
+    words::{self, number},
+};
+
+const ROOMS_IN_A_PART: usize = 60;
+const DESKTOPS_IN_A_PART: usize = 200;
+/// A larger room shows only its counts.
+const MOST_DRAWN: usize = 120;
+
+#[derive(Template)]
+#[template(path = "campus.html")]
+struct Overview<'a> {
+    frame: Frame,
+    figures: Vec<Figure>,
+    counts: Counts,
+    rooms: Vec<Room<'a>>,
+    parts: Option<Parts>,
+}
+
+struct Room<'a> {
+    link: Link,
+    counts: Counts,
+    desktops: Vec<(&'a str, Look)>,
+}
+
+/// Of the looks that there are.
+type Counts = Vec<(Look, String)>;
+
+#[derive(Template)]
+#[template(path = "room.html")]
+struct Inside<'a> {
+    frame: Frame,
+    counts: Counts,
+    rows: Vec<Row<'a>>,
+    parts: Option<Parts>,
+    week: Week,
+}
+
+struct Row<'a> {
+    name: &'a str,
+    look: Look,
+    reason: &'a str,
+    since: String,
+    is_observed: bool,
+    holders: Vec<Link>,
+}
+
+pub fn overview(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
+    let (holders, rooms) = (holders(&scene.clusters), Vec::from_iter(by_room(scene)));
+    let (shown, parts) = Parts::of(&rooms, ROOMS_IN_A_PART, address);
+    let rooms = shown.iter().map(|(name, desktops)| {
+        let drawn = desktops.iter().filter(|_| desktops.len() <= MOST_DRAWN);
+        Room {
+            link: Link::room(address, name),
+            counts: counts(desktops.iter().copied(), &holders),
+            desktops: drawn.map(|desktop| (desktop.name(), desktop.look(&holders))).collect(),
+        }
+    });
+    let jobs = |is_so: fn(JobPhase) -> bool| {
+        number(scene.jobs.iter().filter(|job| is_so(job.phase())).count())
+    };
+    let mut figures = vec![
+        Figure::new(jobs(JobPhase::holds_hosts), "jobs running"),
+        Figure::new(jobs(|phase| phase == JobPhase::Pending), "jobs waiting"),
+    ];
+    figures.extend(totals::headlines(scene));
+    let (frame, counts) = (Frame::new(scene, address, "Campus"), counts(&scene.desktops, &holders));
+    Overview { frame, figures, counts, rooms: rooms.collect(), parts }.render()
+}
+
+pub fn room(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
+    let (holders, desktops) =
+        (holders(&scene.clusters), by_room(scene).remove(&*address.name).unwrap_or_default());
+    let (shown, parts) = Parts::of(&desktops, DESKTOPS_IN_A_PART, address);
+    let rows = shown.iter().map(|desktop| {
+        let (status, own) =
+            (desktop.host.status.as_ref(), holders.get(desktop.name()).into_iter().flatten());
+        Row {
+            name: desktop.name(),
+            look: desktop.look(&holders),
+            reason: status.map_or("", |status| &status.summary.message),
+            since: status
+                .and_then(|it| Some(scene.moment(instant(it.since.as_ref()?))))
+                .unwrap_or_default(),
+            is_observed: desktop.is_observed(),
+            holders: own.map(|cluster| Link::cluster(scene, address, cluster)).collect(),
+        }
+    });
+    Inside {
+        frame: Frame::new(scene, address, words::room(&address.name)),
+        counts: counts(desktops.iter().copied(), &holders),
+        rows: rows.collect(),
+        parts,
+        week: Week::of(scene, Some(&address.name)),
+    }
+    .render()
+}
+
+/// `desk-2` comes before `desk-10`.
+pub fn by_room<'a>(scene: &'a Scene<'_>) -> BTreeMap<&'a str, Vec<&'a Desktop>> {
+    let mut rooms = BTreeMap::<_, Vec<&Desktop>>::new();
+    for desktop in &scene.desktops {
+        rooms.entry(&*desktop.room).or_default().push(desktop);
+    }
+    for desktops in rooms.values_mut() {
+        desktops.sort_unstable_by_key(|&it| (it.name().len(), it.name()));
+    }
+    rooms
+}
+
+fn counts<'a>(desktops: impl IntoIterator<Item = &'a Desktop>, holders: &Holders<'_>) -> Counts {
+    let mut counts = [0_usize; Look::ALL.len()];
+    for desktop in desktops {
+        counts[desktop.look(holders) as usize] += 1;
+    }
+    let all = Look::ALL.into_iter().zip(counts);
+    all.filter(|&(_, count)| count > 0).map(|(look, count)| (look, number(count))).collect()
+}

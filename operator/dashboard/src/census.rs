@@ -1,0 +1,132 @@
+//! What the desktops have done in each of the last 168 hours, by room, and how fast they were given back.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use gleaner_crds::VirtualCluster;
+use gleaner_telemetry::GIVE_BACK_BOUNDS;
+use gleaner_units::{Duration, Instant};
+use serde::{Deserialize, Serialize};
+
+use crate::scene::{Desktop, Look, holders};
+
+pub const HOURS: i64 = 7 * 24;
+/// Of a longer gap between two counts, nothing is known.
+const LONGEST_GAP: Duration = Duration::from_mins(2);
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Census {
+    /// By room, and by hours since 1970.
+    rooms: BTreeMap<String, BTreeMap<i64, Hour>>,
+    /// How many were within each bound and not the one before, and then how many were in none.
+    give_backs: [u64; GIVE_BACK_BOUNDS.len() + 1],
+    #[serde(skip)]
+    counted_at: Option<Instant>,
+    /// By desktop, as last seen.
+    #[serde(skip)]
+    last_give_backs: HashMap<String, Option<f64>>,
+}
+
+/// In CPU seconds. Each is a part of the one before it, but for the last, which is a part of the free.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "[u64; 4]", into = "[u64; 4]")]
+pub(crate) struct Hour {
+    pub watched: u64,
+    /// Idle and open.
+    pub free: u64,
+    pub working: u64,
+    /// Under a policy that only observes.
+    pub forgone: u64,
+}
+
+impl Census {
+    /// Takes the desktops to have been as they are since the last count. Gives the seconds of the give-backs that are new.
+    pub fn count(
+        &mut self,
+        desktops: &[Desktop],
+        clusters: &[Arc<VirtualCluster>],
+        now: Instant,
+    ) -> Vec<f64> {
+        let gap = self.counted_at.replace(now).map(|before| now.since(before));
+        let seconds = gap.filter(|&gap| gap <= LONGEST_GAP).map_or(0, Duration::as_secs);
+        let (hour, holders) = (hour_of(now.previous()), holders(clusters));
+        let (before, mut news) = (std::mem::take(&mut self.last_give_backs), Vec::new());
+        for desktop in desktops {
+            let (time, look) = (desktop.cpus() * seconds, desktop.look(&holders));
+            let part = |is_so: bool| if is_so { time } else { 0 };
+            let (free, working) =
+                (part(matches!(look, Look::Idle | Look::Working)), part(look == Look::Working));
+            let forgone = part(look == Look::Idle && desktop.is_observed());
+            let tally =
+                self.rooms.entry(desktop.room.clone()).or_default().entry(hour).or_default();
+            *tally = *tally + Hour { watched: time, free, working, forgone };
+
+            let last = desktop.host.status.as_ref().and_then(|status| status.give_back_seconds);
+            news.extend(
+                last.filter(|_| before.get(desktop.name()).is_some_and(|&seen| seen != last)),
+            );
+            self.last_give_backs.insert(desktop.name().to_owned(), last);
+        }
+        for &seconds in &news {
+            self.give_backs[GIVE_BACK_BOUNDS.partition_point(|&bound| bound < seconds)] += 1;
+        }
+        self.rooms.retain(|_, hours| {
+            *hours = hours.split_off(&(hour + 1 - HOURS));
+            !hours.is_empty()
+        });
+        news
+    }
+
+    pub(crate) fn give_backs(&self) -> &[u64] {
+        &self.give_backs
+    }
+
+    /// By hours since 1970, of one room or of all.
+    pub(crate) fn hours(&self, room: Option<&str>) -> BTreeMap<i64, Hour> {
+        let mut sums = BTreeMap::<_, Hour>::new();
+        let rooms = self.rooms.iter().filter(|(name, _)| room.is_none_or(|room| room == *name));
+        for (&hour, &tally) in rooms.flat_map(|(_, hours)| hours) {
+            sums.entry(hour).and_modify(|sum| *sum = *sum + tally).or_insert(tally);
+        }
+        sums
+    }
+
+    /// Each room, with the sum of its hours.
+    pub(crate) fn rooms(&self) -> impl Iterator<Item = (&str, Hour)> {
+        self.rooms.iter().map(|(name, hours)| (&**name, hours.values().copied().sum()))
+    }
+}
+
+pub fn hour_of(time: Instant) -> i64 {
+    time.as_unix().div_euclid(3600)
+}
+
+impl std::ops::Add for Hour {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        let (own, other) = (<[u64; 4]>::from(self), <[u64; 4]>::from(other));
+        std::array::from_fn(|index| own[index].saturating_add(other[index])).into()
+    }
+}
+
+impl std::iter::Sum for Hour {
+    fn sum<I: Iterator<Item = Self>>(hours: I) -> Self {
+        hours.fold(Self::default(), |sum, hour| sum + hour)
+    }
+}
+
+impl From<[u64; 4]> for Hour {
+    fn from([watched, free, working, forgone]: [u64; 4]) -> Self {
+        Self { watched, free, working, forgone }
+    }
+}
+
+impl From<Hour> for [u64; 4] {
+    fn from(Hour { watched, free, working, forgone }: Hour) -> Self {
+        [watched, free, working, forgone]
+    }
+}

@@ -1,0 +1,138 @@
+//! What a page is made from.
+
+use std::{collections::HashMap, sync::Arc};
+
+use gleaner_calendar::Zone;
+use gleaner_crds::{Grant, HarvestJob, HostState, IdleHost, Mode, VirtualCluster};
+use gleaner_units::{Instant, Quantity};
+use k8s_openapi::{api::core::v1::Node, apimachinery::pkg::apis::meta::v1::Time};
+use kube::ResourceExt;
+use serde::{Deserialize, Serialize};
+
+use crate::Census;
+
+pub struct Scene<'a> {
+    pub now: Instant,
+    pub zone: &'a Zone,
+    pub viewer: Viewer<'a>,
+    pub desktops: Vec<Desktop>,
+    pub jobs: Vec<Arc<HarvestJob>>,
+    pub clusters: Vec<Arc<VirtualCluster>>,
+    pub census: &'a Census,
+    /// By namespace.
+    pub spent: Vec<Spent>,
+    /// Of the job that the address names.
+    pub attempts: Vec<PastAttempt>,
+}
+
+/// Whose names may be shown.
+#[derive(Clone, Copy)]
+pub enum Viewer<'a> {
+    Everybody,
+    Namespace(&'a str),
+}
+
+pub struct Desktop {
+    pub host: Arc<IdleHost>,
+    /// Its place down to its room, such as `north/library/a`. It is empty if it has none.
+    pub room: String,
+}
+
+#[derive(Clone, Default)]
+pub struct Spent {
+    pub namespace: String,
+    pub cpu_hours: f64,
+    pub lost_cpu_hours: f64,
+}
+
+/// As the store has it. It has no message, since that may quote the command.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PastAttempt {
+    pub number: u32,
+    pub hosts: Vec<String>,
+    pub started: Option<Time>,
+    pub ended: Time,
+    pub reason: String,
+}
+
+impl Viewer<'_> {
+    pub fn sees(self, namespace: &str) -> bool {
+        !matches!(self, Self::Namespace(own) if own != namespace)
+    }
+}
+
+impl Desktop {
+    /// `labels` name the levels, down to the room.
+    pub fn new(host: Arc<IdleHost>, node: &Node, labels: &[&str]) -> Self {
+        let place = labels.iter().filter_map(|&label| node.labels().get(label).map(String::as_str));
+        Self { host, room: place.collect::<Vec<_>>().join("/") }
+    }
+
+    pub fn name(&self) -> &str {
+        self.host.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    /// Those that it lends, or would.
+    pub(crate) fn cpus(&self) -> u64 {
+        let card = self.host.status.as_ref().and_then(|status| status.card.as_ref());
+        let all = Quantity::from_whole(card.map_or(0, |card| card.cpus).into());
+        self.host.spec.terms().map_or(0, |terms| terms.lend.cpu.0.of(all).rounded_up().whole())
+    }
+
+    pub(crate) fn is_observed(&self) -> bool {
+        self.host.spec.mode() == Some(Mode::Observe)
+    }
+
+    pub(crate) fn look(&self, holders: &Holders<'_>) -> Look {
+        match self.host.state() {
+            HostState::Idle if holders.contains_key(self.name()) => Look::Working,
+            HostState::Idle => Look::Idle,
+            HostState::InUse => Look::InUse,
+            HostState::Closed => Look::Closed,
+            HostState::Asleep | HostState::Offline => Look::Off,
+            HostState::Unknown => Look::Unknown,
+        }
+    }
+}
+
+/// How a desktop stands, as the pages tell it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Look {
+    Working,
+    Idle,
+    InUse,
+    Closed,
+    Off,
+    Unknown,
+}
+
+impl Look {
+    pub const ALL: [Self; 6] =
+        [Self::Working, Self::Idle, Self::InUse, Self::Closed, Self::Off, Self::Unknown];
+
+    pub fn word(self) -> &'static str {
+        ["Working", "Idle", "In use", "Closed", "Off", "Unknown"][self as usize]
+    }
+
+    /// Each has a shape of its own, as well as a colour.
+    pub fn class(self) -> &'static str {
+        ["working", "idle", "used", "closed", "off", "unknown"][self as usize]
+    }
+}
+
+/// By desktop.
+pub(crate) type Holders<'a> = HashMap<&'a str, Vec<&'a VirtualCluster>>;
+
+pub(crate) fn holders(clusters: &[Arc<VirtualCluster>]) -> Holders<'_> {
+    let mut holders = Holders::new();
+    for cluster in clusters {
+        for host in cluster.grant().iter().flat_map(|Grant { host_names, .. }| host_names) {
+            holders.entry(host).or_default().push(cluster);
+        }
+    }
+    holders
+}
+
+pub(crate) fn instant(time: &Time) -> Instant {
+    Instant::from_unix(time.0.as_second())
+}

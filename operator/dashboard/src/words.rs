@@ -1,0 +1,66 @@
+//! Times and numbers as the pages write them.
+
+use gleaner_units::{Duration, Instant};
+use jiff::{Timestamp, civil::DateTime, tz::Offset};
+
+use crate::Scene;
+
+impl Scene<'_> {
+    /// By the campus's clocks.
+    pub(crate) fn local(&self, time: Instant) -> DateTime {
+        let shifted = time.as_unix().saturating_add(self.zone.offset(time));
+        Offset::UTC.to_datetime(Timestamp::from_second(shifted).unwrap_or(Timestamp::MAX))
+    }
+
+    /// `19:00`, or on another day `Mon 1 Mar 19:00`.
+    pub(crate) fn moment(&self, time: Instant) -> String {
+        let local = self.local(time);
+        let is_today = local.date() == self.local(self.now).date();
+        local.strftime(if is_today { "%R" } else { "%a %-d %b %R" }).to_string()
+    }
+}
+
+/// `12,345`.
+pub fn number(value: impl TryInto<u64>) -> String {
+    let digits = value.try_into().unwrap_or(0).to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    groups.collect::<Vec<_>>().join(",")
+}
+
+pub fn count(amount: usize, noun: &str) -> String {
+    format!("{} {noun}{}", number(amount), if amount == 1 { "" } else { "s" })
+}
+
+/// With decimals only while they matter.
+pub fn hours(hours: f64) -> String {
+    match hours {
+        ..=0.0 => "0".to_owned(),
+        ..0.01 => "< 0.01".to_owned(),
+        ..10.0 => format!("{hours:.2}"),
+        _ => number(format!("{hours:.0}").parse::<u64>().unwrap_or(0)),
+    }
+}
+
+pub fn cpu_hours(seconds: u64) -> String {
+    hours(Duration::from_secs(seconds).as_hours())
+}
+
+/// Rounded, and 0 of nothing.
+pub fn percent(part: u64, whole: u64) -> u64 {
+    part.saturating_mul(100).saturating_add(whole / 2).checked_div(whole).unwrap_or(0).min(100)
+}
+
+pub fn room(name: &str) -> &str {
+    if name.is_empty() { "No place given" } else { name }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_as_exact_as_a_reader_needs() {
+        assert_eq!([0.0, 0.004, 1.5, 12_345.6].map(hours), ["0", "< 0.01", "1.50", "12,346"]);
+        assert_eq!([percent(2, 3), percent(1, 0), percent(u64::MAX, 1)], [67, 0, 100]);
+    }
+}

@@ -1,0 +1,137 @@
+//! Gathering what the dashboard shows, and keeping its census.
+
+use std::{
+    sync::{Arc, PoisonError, RwLock},
+    time::Duration,
+};
+
+use anyhow::Context;
+use axum::{
+    Router,
+    extract::{Query, State},
+    response::IntoResponse,
+    routing::get,
+};
+use gleaner_dashboard::{Address, Census, Desktop, HEADERS, Scene, Spent, Viewer};
+use gleaner_protocol::wire;
+use http::StatusCode;
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
+use tokio::time::{MissedTickBehavior, interval};
+use tracing::warn;
+
+use crate::{
+    clock, cluster::Cluster, ledger::Ledger, settings::Settings, store::Store, vitals::Vitals,
+};
+
+const OPEN_PORT: u16 = 8080;
+const COUNT_EVERY: Duration = Duration::from_secs(5);
+/// A restart loses what has been counted since, unless there has been a give-back.
+const STORE_EVERY: Duration = Duration::from_mins(5);
+const SOONEST_STORE: Duration = Duration::from_secs(30);
+
+pub struct Dashboard {
+    cluster: Arc<Cluster>,
+    settings: Arc<Settings>,
+    store: Store,
+    ledger: Arc<Ledger>,
+    census: RwLock<Census>,
+}
+
+impl Dashboard {
+    pub async fn new(
+        cluster: Arc<Cluster>,
+        settings: Arc<Settings>,
+        store: Store,
+        ledger: Arc<Ledger>,
+    ) -> anyhow::Result<Self> {
+        let stored = store.census().await.context("cannot read the stored census")?;
+        let census = match stored.map(|bytes| serde_json::from_slice(&bytes)).transpose() {
+            Ok(census) => census.unwrap_or_default(),
+            Err(cause) => {
+                warn!(%cause, "the stored census is damaged; it is set aside, and counting begins anew");
+                store.set_census_aside().await.context("cannot set the census aside")?;
+                Census::default()
+            }
+        };
+        Ok(Self { cluster, settings, store, ledger, census: RwLock::new(census) })
+    }
+
+    pub async fn page(&self, viewer: Viewer<'_>, address: &Address) -> anyhow::Result<String> {
+        let job = address.job().and_then(|(namespace, name)| {
+            self.cluster.job(&ObjectRef::new(name).within(namespace))
+        });
+        let attempts = match job.and_then(|job| job.uid()) {
+            Some(uid) => self.store.attempts(&uid).await?,
+            None => Vec::new(),
+        };
+        let spent = self.ledger.totals().await?.into_iter().map(|usage| Spent {
+            namespace: usage.name,
+            cpu_hours: usage.cpu_hours,
+            lost_cpu_hours: usage.lost_cpu_hours,
+        });
+        tokio::task::block_in_place(|| {
+            let scene = Scene {
+                now: clock::now(),
+                zone: &self.settings.time_zone,
+                viewer,
+                desktops: self.desktops(),
+                jobs: self.cluster.all_jobs(),
+                clusters: self.cluster.clusters.all(),
+                census: &self.census.read().unwrap_or_else(PoisonError::into_inner),
+                spent: spent.collect(),
+                attempts,
+            };
+            Ok(gleaner_dashboard::render(&scene, address)?)
+        })
+    }
+
+    pub async fn keep_census(self: Arc<Self>, vitals: Arc<Vitals>) -> anyhow::Result<()> {
+        let (mut ticks, mut stored_at, mut has_news) =
+            (interval(COUNT_EVERY), tokio::time::Instant::now(), false);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let (now, clusters) = (ticks.tick().await, self.cluster.clusters.all());
+            let text = {
+                let (desktops, mut census) =
+                    (self.desktops(), self.census.write().unwrap_or_else(PoisonError::into_inner));
+                for seconds in census.count(&desktops, &clusters, clock::now()) {
+                    vitals.give_backs.observe(seconds);
+                    has_news = true;
+                }
+                if now < stored_at + if has_news { SOONEST_STORE } else { STORE_EVERY } {
+                    continue;
+                }
+                serde_json::to_vec(&*census)?
+            };
+            (stored_at, has_news) = (now, false);
+            if let Err(cause) = self.store.keep_census(text.into()).await {
+                warn!(%cause, "cannot store the census");
+            }
+        }
+    }
+
+    /// To anybody who reaches the port.
+    pub async fn serve_openly(self: Arc<Self>) -> anyhow::Result<()> {
+        let listener = wire::listen(OPEN_PORT).await.context("cannot listen for the dashboard")?;
+        Ok(axum::serve(listener, Router::new().route("/", get(open_page)).with_state(self)).await?)
+    }
+
+    fn desktops(&self) -> Vec<Desktop> {
+        let levels = &self.settings.levels[..self.settings.levels_to_room()];
+        let labels: Vec<_> = levels.iter().map(|level| &*level.label).collect();
+        let desktop = |node: Arc<_>| {
+            let host = self.cluster.hosts.get(&ObjectRef::new(&ResourceExt::name_any(&*node)))?;
+            Some(Desktop::new(host, &node, &labels))
+        };
+        self.cluster.nodes.all().into_iter().filter_map(desktop).collect()
+    }
+}
+
+async fn open_page(
+    State(dashboard): State<Arc<Dashboard>>,
+    Query(address): Query<Address>,
+) -> impl IntoResponse {
+    let page = dashboard.page(Viewer::Everybody, &address).await;
+    page.map(|page| (HEADERS, page))
+        .map_err(|cause| (StatusCode::INTERNAL_SERVER_ERROR, format!("{cause:#}")))
+}

@@ -1,0 +1,73 @@
+//! `helm test`: one small job, in Gleaner's own image.
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use gleaner_crds::{HarvestJob, JobPhase};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DeleteParams, PostParams},
+};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+use tracing::info;
+
+/// Helm itself waits for five minutes.
+const LIMIT: Duration = Duration::from_mins(4);
+/// For a job with no planned start.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Gleaner's image.
+    #[arg(long)]
+    image: String,
+    /// A Secret with which to pull it. Repeat it.
+    #[arg(long)]
+    pull_secret: Vec<String>,
+}
+
+pub async fn run(client: Client, Options { image, pull_secret }: Options) -> anyhow::Result<()> {
+    let secrets: Vec<_> = pull_secret.iter().map(|name| json!({"name": name})).collect();
+    let spec = json!({
+        "image": image, "imagePullSecrets": secrets, "command": ["gleaner-operator", "--version"],
+        "walltime": "1m", "maxRisk": "100%",
+    });
+    let job =
+        serde_json::from_value(json!({"metadata": {"generateName": "trial-"}, "spec": spec}))?;
+    let jobs = Api::<HarvestJob>::default_namespaced(client);
+    let name =
+        jobs.create(&PostParams::default(), &job).await.context("cannot create a job")?.name_any();
+    let result = follow(&jobs, &name).await;
+    jobs.delete(&name, &DeleteParams::default()).await.context("cannot delete the job")?;
+    result
+}
+
+async fn follow(jobs: &Api<HarvestJob>, name: &str) -> anyhow::Result<()> {
+    let began = Instant::now();
+    loop {
+        let status = jobs.get(name).await.context("cannot read the job")?.status;
+        ensure!(
+            status.is_some() || began.elapsed() < LIMIT,
+            "the operator does not answer; run: gleaner doctor"
+        );
+        if let Some(status) = status {
+            let is_unplanned =
+                status.phase == JobPhase::Pending && status.prospect.planned_start.is_none();
+            if status.phase == JobPhase::Succeeded {
+                info!("a job has run on {}", status.host_names.join(", "));
+                return Ok(());
+            }
+            if status.phase.is_final()
+                || began.elapsed() > if is_unplanned { PATIENCE } else { LIMIT }
+            {
+                bail!(
+                    "the test takes one desktop that is lent and idle. Its job is {:?}: {}",
+                    status.phase,
+                    status.summary.message
+                );
+            }
+        }
+        sleep(Duration::from_millis(500)).await;
+    }
+}

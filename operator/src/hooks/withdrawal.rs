@@ -1,0 +1,85 @@
+//! After `helm uninstall`: every desktop is given back, whether it is on or not. Jobs and the store stay.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use gleaner_crds::{
+    IdleHost,
+    names::{CORDON_MANAGER, CORDON_MARK, DESKTOP, SCHEDULER},
+};
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DeleteParams, ListParams, Patch, PatchParams},
+};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+use tracing::info;
+
+use crate::{cache::is_stale, desktops::taint, pace::write_all};
+
+/// Those of desktops that are off never go, and can do nothing.
+const WAIT_FOR_PODS: Duration = Duration::from_secs(20);
+const OWN_PODS: &str = "app.kubernetes.io/name in (gleaner-operator, gleaner-agent)";
+
+pub async fn run(client: Client) -> anyhow::Result<()> {
+    // They would undo it. An agent that leaves thaws its jobs, and restores the weights.
+    let (own, all) = (Api::default_namespaced(client.clone()), Api::<Pod>::all(client.clone()));
+    let left = await_end(&own, &ListParams::default().labels(OWN_PODS)).await?;
+    ensure!(
+        left.iter().all(|pod| pod.metadata.deletion_timestamp.is_some()),
+        "Gleaner still runs; delete its Deployment and its DaemonSet first"
+    );
+
+    let of_jobs = ListParams::default().fields(&format!("spec.schedulerName={SCHEDULER}"));
+    let pods = all.list(&of_jobs).await.context("cannot list the jobs' pods")?.items;
+    let delete = async |pod: &Pod| {
+        let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
+        pods.delete(&pod.name_any(), &DeleteParams::default()).await.map(drop).or_else(unless_gone)
+    };
+    write_all(pods.iter().map(delete).collect()).await.context("cannot delete a job's pod")?;
+    await_end(&all, &of_jobs).await?;
+
+    let nodes = Api::<Node>::all(client.clone()).list(&ListParams::default()).await?.items;
+    let releases = nodes.iter().map(|node| release(&client, node));
+    write_all(releases.collect()).await.context("cannot give a node back")?;
+    // Nobody would keep them true.
+    Api::<IdleHost>::all(client)
+        .delete_collection(&DeleteParams::default(), &ListParams::default())
+        .await?;
+    info!("every desktop has been given back");
+    Ok(())
+}
+
+/// Gives those that are still there.
+async fn await_end(
+    pods: &Api<Pod>,
+    which: &ListParams,
+) -> anyhow::Result<Vec<kube::core::PartialObjectMeta<Pod>>> {
+    let began = Instant::now();
+    loop {
+        let left = pods.list_metadata(which).await.context("cannot list pods")?.items;
+        if left.is_empty() || began.elapsed() > WAIT_FOR_PODS {
+            return Ok(left);
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// A cordon that somebody else wants too stays.
+async fn release(client: &Client, node: &Node) -> kube::Result<()> {
+    let (nodes, mut node) = (Api::<Node>::all(client.clone()), node.clone());
+    if node.annotations().contains_key(CORDON_MARK) {
+        let nothing = Patch::Apply(json!({"apiVersion": "v1", "kind": "Node"}));
+        node = nodes.patch(&node.name_any(), &PatchParams::apply(CORDON_MANAGER), &nothing).await?;
+    }
+    while taint::taints(&node).any(|it| it.key == DESKTOP) {
+        taint::lift_any(client, &node).await.or_else(unless_gone)?;
+        node = nodes.get(&node.name_any()).await?;
+    }
+    Ok(())
+}
+
+fn unless_gone(error: kube::Error) -> kube::Result<()> {
+    if is_stale(&error) { Ok(()) } else { Err(error) }
+}

@@ -1,0 +1,29 @@
+//! A job's past attempts. Its status has only the last, and Events soon go.
+
+use gleaner_dashboard::PastAttempt;
+use object_store::{ObjectStoreExt, path::Path};
+
+use super::Store;
+
+const MOST_READ: usize = 50;
+
+impl Store {
+    pub async fn keep_attempt(
+        &self,
+        job_uid: &str,
+        attempt: &PastAttempt,
+    ) -> object_store::Result<()> {
+        let path =
+            Path::from_iter(["jobs", job_uid, "attempts", &format!("{:010}", attempt.number)]);
+        self.0.put(&path, serde_json::json!(attempt).to_string().into()).await.map(drop)
+    }
+
+    /// The latest, in order.
+    pub async fn attempts(&self, job_uid: &str) -> object_store::Result<Vec<PastAttempt>> {
+        let mut objects = self.objects_in(&Path::from_iter(["jobs", job_uid, "attempts"])).await?;
+        objects.sort_by(|a, b| a.location.cmp(&b.location));
+        let latest = objects.iter().skip(objects.len().saturating_sub(MOST_READ));
+        let texts = futures::future::try_join_all(latest.map(|it| self.read(&it.location))).await?;
+        Ok(texts.iter().flatten().filter_map(|text| serde_json::from_slice(text).ok()).collect())
+    }
+}

@@ -1,0 +1,4 @@
+---
+gleaner_desktop_name: "{{ inventory_hostname_short | lower }}"
+gleaner_desktop_place: {}
+gleaner_desktop_reimaged: false

@@ -1,0 +1,36 @@
+---
+- name: Install k3s
+  ansible.builtin.copy:
+    src: "{{ gleaner_desktop_k3s_binary }}"
+    dest: /usr/local/bin/k3s
+    mode: "0755"
+  notify: Restart the node
+
+- name: Make the folder of its settings
+  ansible.builtin.file:
+    path: /etc/rancher/k3s
+    state: directory
+    mode: "0755"
+
+- name: Write its settings
+  ansible.builtin.copy:
+    content: "{{ gleaner_desktop_settings | to_nice_yaml }}"
+    dest: /etc/rancher/k3s/config.yaml
+    mode: "0600"
+  vars:
+    gleaner_desktop_settings:
+      server: https://{{ gleaner_desktop_server }}
+      token: "{{ gleaner_desktop_token }}"
+      node-name: "{{ gleaner_desktop_name }}"
+      node-label: "{{ gleaner_desktop_labels }}"
+      node-taint: [gleaner.dev/desktop=true:NoSchedule]
+      kubelet-arg: [fail-swap-on=false]
+  no_log: true
+  notify: Restart the node
+
+- name: Install its service
+  ansible.builtin.copy:
+    src: k3s-agent.service
+    dest: /etc/systemd/system/k3s-agent.service
+    mode: "0644"
+  notify: Restart the node
