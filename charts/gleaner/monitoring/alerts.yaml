@@ -5,7 +5,7 @@ groups:
         # One slow one is not yet a pattern.
         expr: >-
           sum(increase(gleaner_give_back_seconds_count[1h]))
-          - sum(increase(gleaner_give_back_seconds_bucket{le=~"3([.]0)?"}[1h]))
+          - sum(increase(gleaner_give_back_seconds_bucket{le=~"3|3.0"}[1h]))
           > clamp_min(0.05 * sum(increase(gleaner_give_back_seconds_count[1h])), 1.5)
         labels: {severity: critical}
         annotations:

@@ -1,4 +1,4 @@
-//! The dashboard, in a real browser. Screenshots are left in `target/tmp/dashboard`.
+//! The dashboard, in a real browser. Screenshots are left in `tmp/dashboard` of Cargo's target directory.
 
 use std::{fs, path::Path};
 
@@ -100,7 +100,7 @@ fn it_shows_the_campus_the_plan_and_a_jobs_attempts_on_any_screen_and_by_keyboar
         ),
         ("jobs", at("page=jobs"), &["2 of 5 tasks", "later Pending Planned for"]),
         ("job", job("wing"), &["Interruptions 1", &format!("1 {desk}, "), "OwnerReturned"]),
-        ("waiting", job("later"), &["Pending", "Waiting for 2 hosts"]),
+        ("waiting", job("later"), &["Pending", "Needs 2 hosts"]),
         ("totals", at("page=totals"), &["core-hours harvested", namespace, "≤ 10 ms"]),
     ];
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("dashboard");

@@ -2,16 +2,16 @@
 
 use std::fs;
 
-use gleaner_e2e::{Campus, Run, checkout, eventually, kubectl, lab, only, tool};
+use gleaner_e2e::{Campus, checkout, eventually, kubectl, lab, only, tool};
 use serde_json::{Value, json};
 
-/// As Flux and Argo CD do. The set's parent remembers what to prune.
-fn apply(campus: &Campus, tree: &str) -> Run {
-    let kubectl = format!("run env KUBECTL_APPLYSET=true kubectl apply --server-side -k {tree}");
-    lab(&format!(
-        "{kubectl} --prune --applyset=configmap/gitops -n gleaner-system --field-manager={}",
-        campus.namespace
-    ))
+/// As Flux does: what the `inventory` of the last time has, and the tree has no more, is pruned.
+fn apply(tree: &str, inventory: &mut Vec<String>) {
+    let applied = kubectl(&format!("apply --server-side -o name -k {tree}")).ok();
+    let before = std::mem::replace(inventory, applied.lines().map(str::to_owned).collect());
+    for gone in before.iter().filter(|name| !inventory.contains(name)) {
+        kubectl(&format!("delete {gone}")).ok();
+    }
 }
 
 /// What Argo CD would say.
@@ -46,9 +46,9 @@ fn the_tree_shows_no_drift_after_jobs_and_follows_a_change_and_a_removal() {
     let (tree, library) =
         (copy.path().display().to_string(), copy.path().join("rooms/library.yaml"));
     tool(&format!("cp --recursive manifests/gitops/. {tree}")).ok();
-    campus.afterwards(kubectl("delete configmap gitops -n gleaner-system"));
+    let mut inventory = Vec::new();
     campus.afterwards(kubectl("delete -k manifests/gitops --ignore-not-found --wait=false"));
-    apply(&campus, &tree).ok();
+    apply(&tree, &mut inventory);
     kubectl("wait --for=condition=Ready hostpolicies,accesspolicies --all").ok();
     let terms = || kubectl("get idlehost desk-5").json()["spec"]["terms"].take();
     assert_eq!(terms()["policy"], "library");
@@ -70,7 +70,7 @@ fn the_tree_shows_no_drift_after_jobs_and_follows_a_change_and_a_removal() {
         fs::write(copy.path().join(format!("{name}.json")), job.to_string()).unwrap();
         edit("kustomization.yaml", "resources:\n", &format!("resources:\n  - {name}.json\n"));
     }
-    apply(&campus, &tree).ok();
+    apply(&tree, &mut inventory);
     eventually("the change holds", || terms()["idleAfter"] == "2s");
     campus.job("good").succeeds();
     campus.job("bad").reaches(&json!({"phase": "Failed"}));
@@ -83,11 +83,9 @@ fn the_tree_shows_no_drift_after_jobs_and_follows_a_change_and_a_removal() {
             .collect::<Vec<_>>()
     };
     let before = versions();
-    apply(&campus, &tree).ok();
+    apply(&tree, &mut inventory);
     assert_eq!(versions(), before);
-    let (code, difference, _) =
-        kubectl(&format!("diff --server-side --field-manager=another -k {tree}")).outcome();
-    assert_eq!((code, difference), (0, String::new()));
+    assert_eq!(kubectl(&format!("diff --server-side -k {tree}")).ok(), "");
 
     campus.apply("held", &json!({"suspend": true})).reaches(&json!({"phase": "Suspended"}));
     campus.apply("huge", &json!({"hosts": 99})).reaches(&json!({"phase": "Pending"}));
@@ -98,7 +96,7 @@ fn the_tree_shows_no_drift_after_jobs_and_follows_a_change_and_a_removal() {
 
     fs::remove_file(library).unwrap();
     edit("kustomization.yaml", "  - rooms/library.yaml\n", "");
-    apply(&campus, &tree).ok();
+    apply(&tree, &mut inventory);
     eventually("the pruned policy holds no more", || terms()["policy"] == "lab");
     assert!(
         kubectl("kustomize manifests/gitops/argocd/health")

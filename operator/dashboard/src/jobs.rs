@@ -110,7 +110,7 @@ impl Summary {
                 .as_ref()
                 .map(|it| format!("{verb} {}", scene.moment(instant(it))))
                 .unwrap_or_default(),
-            why: if *why == phase || why == "Started" { String::new() } else { why.clone() },
+            why: if *why == phase || why == "Started" { String::new() } else { scene.retold(why) },
             progress: progress(scene, job, &status),
             phase,
         }

@@ -72,7 +72,10 @@ pub fn page(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
     let (shown, parts) = Parts::of(&bookings, ROWS_IN_A_PART, address);
     let row = |Booking { cluster, kind, span, hosts }: &Booking<'_>| Row {
         link: Link::cluster(scene, address, cluster),
-        words: format!("{}, {kind} {}", count(*hosts, "host"), ruler.words(*span)),
+        words: match cluster.appetite().and(cluster.grant()) {
+            Some(_) => format!("{}, held while no other work needs them", count(*hosts, "host")),
+            None => format!("{}, {kind} {}", count(*hosts, "host"), ruler.words(*span)),
+        },
         bars: ruler.bar(kind, *span).into_iter().collect(),
     };
     let is_unplanned = |cluster: &&std::sync::Arc<VirtualCluster>| {

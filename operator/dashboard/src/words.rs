@@ -18,6 +18,18 @@ impl Scene<'_> {
         let is_today = local.date() == self.local(self.now).date();
         local.strftime(if is_today { "%R" } else { "%a %-d %b %R" }).to_string()
     }
+
+    /// A status's message, with its times as the pages write them.
+    pub(crate) fn retold(&self, message: &str) -> String {
+        let retell = |word: &str| {
+            let time = word.trim_end_matches([' ', '.', ',', ';']);
+            time.parse::<Timestamp>().map_or_else(
+                |_| word.to_owned(),
+                |it| self.moment(Instant::from_unix(it.as_second())) + &word[time.len()..],
+            )
+        };
+        message.split_inclusive(' ').map(retell).collect()
+    }
 }
 
 /// `12,345`.

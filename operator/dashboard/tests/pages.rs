@@ -111,8 +111,9 @@ fn the_plan_has_closings_and_starts_in_their_places() {
     add_job(
         &mut scene,
         json!({"phase": "Pending"}),
-        &json!({"phase": "Pending", "plannedStart": "2027-03-01T18:00:00Z"}),
+        &json!({"phase": "Pending", "plannedStart": "2027-03-01T18:00:00Z", "message": "2 more at 2027-03-01T18:00:00Z."}),
     );
+    assert!(page(&scene, "jobs").contains("2 more at 18:00."));
     let plan = page(&scene, "plan");
     for words in [
         "1 desktop, closed from 15:00 to 18:00",
