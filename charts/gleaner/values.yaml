@@ -38,7 +38,7 @@ store:
   # How much one namespace may keep, and the same for some by name: {physics: 100Gi}.
   quota: 5Gi
   quotas: {}
-  # The volume. Uninstalling keeps it.
+  # The volume. Uninstalling keeps it, and an upgrade grows it if its class allows that.
   size: 20Gi
   # By default, the cluster's default class.
   storageClassName: ""
@@ -84,13 +84,17 @@ operator:
   resources:
     requests: {cpu: 100m, memory: 128Mi}
   # As in a pod, also for those of `helm test` and `helm uninstall`. None of them runs on a desktop, whatever these say.
+  # But a desktop can lie about being one, so select a label that no kubelet can set: {node-role.kubernetes.io/control-plane: "true"}.
   nodeSelector: {}
-  tolerations: []
+  tolerations:
+    - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
 
 agent:
   # Whether it reads keyboards and mice, of which it keeps only the time of the last touch.
   # With false it is given no device, and a job runs on until a login.
   inputDevices: true
+  # As in a pod, for desktops with taints of your own.
+  tolerations: []
   # What the kubelet sets aside for it. It leaves its pod's cgroup, so limits would have no effect.
   resources:
     requests: {cpu: 50m, memory: 32Mi}

@@ -5,18 +5,18 @@ use std::{net::Ipv4Addr, sync::Arc};
 use anyhow::Context;
 use axum::{
     Router,
-    extract::State,
+    extract::{Query, State},
     response::{IntoResponse, Response},
     routing::get,
 };
-use gleaner_dashboard::HEADERS;
+use gleaner_dashboard::{Address, HEADERS, TRY_AGAIN};
 use gleaner_protocol::api;
 use http::{HeaderMap, StatusCode, Uri, header::HOST, uri::Authority};
 use kube::Client;
 use tokio::net::TcpListener;
 
 use crate::{
-    broker::{Broker, Error},
+    broker::Broker,
     output::{note, say},
 };
 
@@ -45,7 +45,13 @@ pub async fn serve(
         .await?)
 }
 
-async fn page(State(broker): State<Arc<Broker>>, uri: Uri, headers: HeaderMap) -> Response {
+/// The query is read only so that a wrong one is refused here.
+async fn page(
+    State(broker): State<Arc<Broker>>,
+    _: Query<Address>,
+    uri: Uri,
+    headers: HeaderMap,
+) -> Response {
     // A site could make its own name lead here, and then read the pages.
     let host = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
     if !host.is_some_and(|it| ["127.0.0.1", "localhost", "[::1]"].contains(&it.host())) {
@@ -55,12 +61,6 @@ async fn page(State(broker): State<Arc<Broker>>, uri: Uri, headers: HeaderMap) -
         format!("{}?{}", api::dashboard_path(broker.namespace()), uri.query().unwrap_or_default());
     match broker.get(&path).await {
         Ok(page) => (HEADERS, page.into_body()).into_response(),
-        Err(error @ Error::Refused(_)) => {
-            (StatusCode::BAD_GATEWAY, error.to_string()).into_response()
-        }
-        // A screen on a wall has to outlast the operator's restart.
-        Err(error) => {
-            (StatusCode::SERVICE_UNAVAILABLE, [("refresh", "5")], error.to_string()).into_response()
-        }
+        Err(error) => (StatusCode::BAD_GATEWAY, TRY_AGAIN, error.to_string()).into_response(),
     }
 }

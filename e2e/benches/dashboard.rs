@@ -63,12 +63,15 @@ fn job(number: i64) -> (Arc<HarvestJob>, Arc<VirtualCluster>) {
 fn main() {
     let hosts: Vec<_> = (0..SIZE).map(host).collect();
     let (jobs, clusters): (Vec<_>, Vec<_>) = (0..SIZE + 1000).map(job).unzip();
+    let labels = ["gleaner.dev/building", "gleaner.dev/room"];
+    let node = |number: i64| {
+        let place = json!({labels[0]: "main", labels[1]: (number % ROOMS).to_string()});
+        from_value(json!({"metadata": {"labels": place}})).expect("it is a Node")
+    };
+    let nodes: Vec<_> = (0..SIZE).map(node).collect();
     let desktops = || {
-        let desktop = |(host, number): (&Arc<IdleHost>, i64)| Desktop {
-            host: host.clone(),
-            room: format!("main/{}", number % ROOMS),
-        };
-        hosts.iter().zip(0..).map(desktop).collect::<Vec<_>>()
+        let desktop = |(host, node): (&Arc<IdleHost>, _)| Desktop::new(host.clone(), node, &labels);
+        hosts.iter().zip(&nodes).map(desktop).collect::<Vec<_>>()
     };
     let (mut census, now) = (Census::default(), gleaner_units::Instant::from_unix(NOW));
     for hour in -168..0 {
@@ -88,7 +91,7 @@ fn main() {
     let make = |address: &Value| {
         let began = Instant::now();
         let (jobs, clusters, spent) =
-            (jobs.clone(), clusters.clone(), (0..100).map(spent).collect());
+            (jobs.clone(), clusters.clone(), Some((0..100).map(spent).collect()));
         let (zone, viewer, attempts) = (&Zone::UTC, Viewer::Everybody, Vec::new());
         let scene = Scene {
             now,

@@ -218,7 +218,7 @@ impl Campus {
     }
 }
 
-fn merged(mut whole: Value, fields: &Value) -> Value {
+pub fn merged(mut whole: Value, fields: &Value) -> Value {
     for (field, value) in fields.as_object().into_iter().flatten() {
         whole[field] = value.clone();
     }

@@ -6,7 +6,7 @@ metadata:
 spec:
   mode: Lend
   hostSelector:
-    matchLabels: {gleaner.dev/room: a}
+    matchLabels: {gleaner.dev/building: main, gleaner.dev/room: a}
   priority: 10
   idleAfter: 10m
   remoteLogins: {exempt: [ansible]}

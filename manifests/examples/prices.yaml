@@ -7,7 +7,7 @@ metadata:
 spec:
   mode: Lend
   hostSelector:
-    matchLabels: {gleaner.dev/room: a}
+    matchLabels: {gleaner.dev/building: main, gleaner.dev/room: a}
   priority: 20
   timeZone: Europe/Paris
   price:

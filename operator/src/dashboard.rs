@@ -12,11 +12,11 @@ use axum::{
     response::IntoResponse,
     routing::get,
 };
-use gleaner_dashboard::{Address, Census, Desktop, HEADERS, Scene, Spent, Viewer};
+use gleaner_dashboard::{Address, Census, Desktop, HEADERS, Scene, Spent, TRY_AGAIN, Viewer};
 use gleaner_protocol::wire;
 use http::StatusCode;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
-use tokio::time::{MissedTickBehavior, interval};
+use tokio::time::{MissedTickBehavior, interval, timeout};
 use tracing::warn;
 
 use crate::{
@@ -24,6 +24,7 @@ use crate::{
 };
 
 const OPEN_PORT: u16 = 8080;
+const LEDGER_LIMIT: Duration = Duration::from_secs(5);
 const COUNT_EVERY: Duration = Duration::from_secs(5);
 /// A restart loses what has been counted since, unless there has been a give-back.
 const STORE_EVERY: Duration = Duration::from_mins(5);
@@ -64,11 +65,7 @@ impl Dashboard {
             Some(uid) => self.store.attempts(&uid).await?,
             None => Vec::new(),
         };
-        let spent = self.ledger.totals().await?.into_iter().map(|usage| Spent {
-            namespace: usage.name,
-            cpu_hours: usage.cpu_hours,
-            lost_cpu_hours: usage.lost_cpu_hours,
-        });
+        let spent = if address.has_totals() { self.spent().await } else { None };
         tokio::task::block_in_place(|| {
             let scene = Scene {
                 now: clock::now(),
@@ -78,7 +75,7 @@ impl Dashboard {
                 jobs: self.cluster.all_jobs(),
                 clusters: self.cluster.clusters.all(),
                 census: &self.census.read().unwrap_or_else(PoisonError::into_inner),
-                spent: spent.collect(),
+                spent,
                 attempts,
             };
             Ok(gleaner_dashboard::render(&scene, address)?)
@@ -116,6 +113,18 @@ impl Dashboard {
         Ok(axum::serve(listener, Router::new().route("/", get(open_page)).with_state(self)).await?)
     }
 
+    /// The rest of a page is wanted most when the store has failed.
+    async fn spent(&self) -> Option<Vec<Spent>> {
+        let totals = timeout(LEDGER_LIMIT, self.ledger.totals()).await.ok()?;
+        let totals = totals.inspect_err(|cause| warn!(%cause, "cannot read the ledger")).ok()?;
+        let spent = totals.into_iter().map(|usage| Spent {
+            namespace: usage.name,
+            cpu_hours: usage.cpu_hours,
+            lost_cpu_hours: usage.lost_cpu_hours,
+        });
+        Some(spent.collect())
+    }
+
     fn desktops(&self) -> Vec<Desktop> {
         let levels = &self.settings.levels[..self.settings.levels_to_room()];
         let labels: Vec<_> = levels.iter().map(|level| &*level.label).collect();
@@ -133,5 +142,5 @@ async fn open_page(
 ) -> impl IntoResponse {
     let page = dashboard.page(Viewer::Everybody, &address).await;
     page.map(|page| (HEADERS, page))
-        .map_err(|cause| (StatusCode::INTERNAL_SERVER_ERROR, format!("{cause:#}")))
+        .map_err(|cause| (StatusCode::INTERNAL_SERVER_ERROR, TRY_AGAIN, format!("{cause:#}")))
 }

@@ -5,8 +5,8 @@ desktops:
     gleaner_desktop_server: cluster.example.edu:6443
     gleaner_desktop_k3s_binary: k3s
   children:
-    library_a:
+    main_a:
       vars:
-        gleaner_desktop_place: {site: north, building: library, room: a}
+        gleaner_desktop_place: {site: north, building: main, room: a}
       hosts:
-        library-a-[01:24].example.edu:
+        main-a-[01:24].example.edu:

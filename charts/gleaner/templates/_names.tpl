@@ -1,6 +1,9 @@
 {{/* Gleaner's kinds are cluster-wide, so a cluster has one release, and names are fixed. */}}
 
 {{- define "gleaner.image" -}}
+{{- if regexMatch "[:@][^/]*$" .Values.image.repository }}
+{{- fail "image.repository has a tag; give that as image.tag" }}
+{{- end -}}
 {{ required "set image.repository to where you pushed Gleaner's image" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
 

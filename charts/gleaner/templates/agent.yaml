@@ -22,6 +22,9 @@ spec:
       tolerations:
         - {operator: Exists, effect: NoExecute}
         - {operator: Exists, key: gleaner.dev/desktop}
+        {{- range .Values.agent.tolerations }}
+        - {{ toJson . }}
+        {{- end }}
       priorityClassName: system-node-critical
       # To find each job's launcher, and signal it from outside its container.
       hostPID: true

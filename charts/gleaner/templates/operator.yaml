@@ -1,4 +1,7 @@
 {{- $s3 := .Values.store.s3 -}}
+{{- if and (not $s3.bucket) (or $s3.endpoint $s3.prefix $s3.credentialsSecret) }}
+{{- fail "store.s3 needs a bucket" }}
+{{- end -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -65,6 +68,11 @@ spec:
             {{- fail (printf "queue.maxRisk is a percentage from 0%% to 100%%, not %v" .Values.queue.maxRisk) }}
             {{- end }}
             - --max-risk={{ .Values.queue.maxRisk }}
+            {{- /* Helm takes a zone that it does not know for UTC, and on some systems it knows none. */}}
+            {{- $knowsZones := ne (dateInZone "MST" now "Europe/Paris") "UTC" }}
+            {{- if and $knowsZones (eq (dateInZone "MST" now .Values.timeZone) "UTC") (not (regexMatch "^(Etc/)?(UTC|UCT|Universal|Zulu)$" .Values.timeZone)) }}
+            {{- fail (printf "timeZone is a name such as Europe/Paris, not %q" .Values.timeZone) }}
+            {{- end }}
             - {{ printf "--time-zone=%v" .Values.timeZone | quote }}
             {{- range .Values.topology }}
             - {{ printf "--level=%s=%s" .name .label | quote }}
@@ -141,5 +149,5 @@ spec:
   storageClassName: {{ quote . }}
   {{- end }}
   resources:
-    requests: {storage: {{ quote .Values.store.size }}}
+    requests: {storage: {{ include "gleaner.size" (list "store.size" .Values.store.size) | quote }}}
 {{- end }}

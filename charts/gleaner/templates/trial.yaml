@@ -23,6 +23,7 @@ metadata:
   {{- include "gleaner.namespaced" (list . "gleaner-trial") | nindent 2 }}
   annotations:
     helm.sh/hook: test
-    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+    # It stays, since `helm test --logs` reads its log afterwards.
+    helm.sh/hook-delete-policy: before-hook-creation
 spec:
   {{- include "gleaner.hookPod" (list . "gleaner-trial" $arguments) | nindent 2 }}

@@ -54,7 +54,9 @@ fn judge(hosts: &[IdleHost]) -> Vec<Finding> {
             Finding::new(Warning, "policies", format_args!("No HostPolicy selects {some}."), remedy)
         }),
         (!hosts.iter().any(is_lent)).then(|| {
-            Finding::new(Fault, "policies", "No desktop is lent, so no job can run.", "Apply a HostPolicy with `mode: Lend`.")
+            // Observing is how every installation begins.
+            let verdict = if hosts.iter().any(|it| it.spec.mode() == Some(Mode::Observe)) { Warning } else { Fault };
+            Finding::new(verdict, "policies", "No desktop is lent, so no job can run.", "To lend some, apply a HostPolicy with `mode: Lend`.")
         }),
     ];
     let all = count(hosts.len(), "desktop");
@@ -104,7 +106,7 @@ mod tests {
             "Fault: The state of 1 desktop (b) is Unknown. No logind.",
             "Warning: Nothing is heard from 1 desktop (c).",
             "Warning: No HostPolicy selects 1 desktop (d).",
-            "Fault: No desktop is lent, so no job can run.",
+            "Warning: No desktop is lent, so no job can run.",
         ];
         assert_eq!(
             findings
@@ -113,6 +115,7 @@ mod tests {
                 .collect::<Vec<_>>(),
             expected
         );
+        assert_eq!(judge(&hosts[3..]).last().unwrap().verdict, Fault);
         assert!(findings.iter().all(|it| !it.remedy.is_empty()));
     }
 }

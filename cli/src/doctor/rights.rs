@@ -49,7 +49,7 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
             ),
         ),
         Rights::None => {
-            let remedy = "Have an administrator label the namespace for one of `kubectl get accesspolicies`.";
+            let remedy = "Name your own namespace with -n, or have an administrator label this one for one of `kubectl get accesspolicies`.";
             Finding::new(
                 Fault,
                 "limits",

@@ -16,18 +16,31 @@ fn it_needs_only_the_image_and_refuses_a_misspelt_key() {
         "image.tags",
         "store.s3.buckett",
         "agent.resources.request.cpu",
+        "operator.resources.requests.memroy",
         "scripts.prepar.timeout",
     ] {
         render(&format!(",{key}=1")).fails_with("not allowed");
     }
-    render(",queue.maxRisk=low").fails_with("queue.maxRisk is a percentage");
+    for (value, words) in [
+        ("queue.maxRisk=20", "queue.maxRisk is a percentage"),
+        ("defaultPolicy.idleAfter=300", "is a duration such as"),
+        ("timeZone=Europe/Pariss", "timeZone is a name such as"),
+        ("store.size=20GB", "store.size is a size such as"),
+        ("store.s3.endpoint=https://s3.example.edu", "needs a bucket"),
+        ("image.repository=a:1", "has a tag"),
+    ] {
+        render(&format!(",{value}")).fails_with(words);
+    }
+    let values =
+        ",timeZone=Europe/London,image.repository=a:5000/b,agent.tolerations[0].key=repair";
+    assert!(render(values).ok().contains(r#"- {"key":"repair"}"#));
 }
 
 #[test]
 fn helm_test_runs_a_job_and_says_so_when_no_desktop_is_lent() {
     let campus = Campus::enter();
-    helm("test gleaner").ok();
     campus.afterwards(kubectl("delete pod -n gleaner-system gleaner-trial"));
+    assert!(helm("test gleaner --logs").ok().contains("a job has run on desk-"));
     campus.policy("trial", &json!({"mode": "Observe"}));
     let (code, report, _) = helm("test gleaner --logs").outcome();
     assert!(

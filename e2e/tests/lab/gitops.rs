@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use gleaner_e2e::{Campus, checkout, eventually, kubectl, lab, only, tool};
+use gleaner_crds::yaml;
+use gleaner_e2e::{Campus, checkout, eventually, kubectl, lab, merged, only, tool};
 use serde_json::{Value, json};
 
 /// As Flux does: what the `inventory` of the last time has, and the tree has no more, is pruned.
@@ -121,5 +122,29 @@ fn the_api_server_takes_every_example() {
             fs::read_to_string(&path).unwrap()
         };
         campus.kubectl("create --dry-run=server --validate=strict -f -").input(&text).ok();
+    }
+}
+
+/// Most are a part of a spec, and are laid over the least that their kind needs.
+#[test]
+fn the_api_server_takes_every_manifest_in_the_manual() {
+    let campus = Campus::enter();
+    let job = ("HarvestJob", json!({"image": "a", "command": ["a"]}));
+    let pages =
+        ["docs/checkpoints", "docs/files", "docs/money", "docs/queue", "docs/sweeps", "README"];
+    let others = [
+        ("docs/access", ("AccessPolicy", json!({}))),
+        ("docs/policies", ("HostPolicy", json!({"mode": "Lend"}))),
+    ];
+    for (page, (kind, least)) in pages.map(|page| (page, job.clone())).into_iter().chain(others) {
+        let text = fs::read_to_string(checkout().join(format!("{page}.md"))).unwrap();
+        let blocks: Vec<_> = text.split("```yaml\n").skip(1).collect();
+        assert!(!blocks.is_empty(), "{page}");
+        for block in blocks {
+            let part = yaml::documents(block.split_once("```").unwrap().0).unwrap().remove(0);
+            let spec = merged(least.clone(), part.get("spec").unwrap_or(&part));
+            let object = json!({"apiVersion": "gleaner.dev/v1", "kind": kind, "metadata": {"name": "a"}, "spec": spec});
+            campus.kubectl("create --dry-run=server --validate=strict -f -").input(&object).ok();
+        }
     }
 }

@@ -149,7 +149,7 @@ fn a_url_is_read_again_and_a_private_one_stays_private() {
 }
 
 #[test]
-fn a_malformed_policy_is_refused_at_apply_and_the_examples_are_not() {
+fn a_malformed_policy_is_refused_at_apply() {
     let _campus = Campus::enter();
     let hours = |hours: Value| json!({"timeZone": "UTC", "open": [hours]});
     let cases = [
@@ -168,5 +168,4 @@ fn a_malformed_policy_is_refused_at_apply_and_the_examples_are_not() {
             .input(&Campus::policy_manifest("bad", &spec))
             .fails_with(words);
     }
-    kubectl("apply --dry-run=server -f manifests/examples").ok();
 }

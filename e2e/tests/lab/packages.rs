@@ -54,10 +54,15 @@ fn uninstalling_gives_every_desktop_back_and_the_packages_take_up_the_jobs_and_f
             .ok();
     }
 
-    // One desktop has a job, one a person, and one is off with its cordon.
+    // One desktop has a job, one a paused job, one a person, and one is off with its cordon.
     let before = weight();
     let job = settle(&campus, "desk-1");
     assert_ne!(weight(), before);
+    let paused = settle(&campus, "desk-4");
+    let terms = json!({"hostSelector": only(&["desk-4"])["hostSelector"], "stopAbove": {"cpu": "5%"}, "pauseFor": "10m"});
+    campus.policy("sensitive", &terms);
+    let calm = campus.service("desk-4", "busy", "while :; do :; done");
+    paused.reaches(&json!({"phase": "Paused"}));
     campus.login("desk-2");
     campus.login("desk-6");
     eventually("both are cordoned", || ["desk-2", "desk-6"].into_iter().all(Campus::is_cordoned));
@@ -67,6 +72,9 @@ fn uninstalling_gives_every_desktop_back_and_the_packages_take_up_the_jobs_and_f
     helm("uninstall gleaner").ok();
     assert_every_node_is_given_back();
     assert_eq!((weight(), Campus::job_processes("desk-1")), (before, vec![]));
+    assert_eq!(Campus::job_processes("desk-4"), [""; 0]);
+    calm.ok();
+    campus.kubectl("delete harvestjob desk-4").ok();
 
     lab("power desk-6 on").ok();
     lab("logout desk-2").ok();

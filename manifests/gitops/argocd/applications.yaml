@@ -4,6 +4,8 @@ kind: Application
 metadata:
   name: gleaner
   namespace: argocd
+  # Without it, deleting this would leave Gleaner running.
+  finalizers: [resources-finalizer.argocd.argoproj.io]
 spec:
   project: default
   source:

@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../../schemas/gleaner.dev/hostpolicy_v1.json
-# The library is lent only while it is shut: at night, on Sundays and on holidays.
+# The library, room b, is lent only while it is shut: at night, on Sundays and on holidays.
 apiVersion: gleaner.dev/v1
 kind: HostPolicy
 metadata:
@@ -7,7 +7,7 @@ metadata:
 spec:
   mode: Lend
   hostSelector:
-    matchLabels: {gleaner.dev/room: b}
+    matchLabels: {gleaner.dev/building: main, gleaner.dev/room: b}
   priority: 10
   remoteLogins: {exempt: [ansible]}
   timeZone: Europe/Paris

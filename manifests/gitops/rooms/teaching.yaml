@@ -7,6 +7,7 @@ metadata:
 spec:
   mode: Lend
   hostSelector:
+    matchLabels: {gleaner.dev/building: main}
     matchExpressions:
       - {key: gleaner.dev/room, operator: In, values: [a, c]}
   priority: 10

@@ -35,6 +35,11 @@ impl Address {
         (self.page == Page::Job).then_some((&self.namespace, &self.name))
     }
 
+    /// Whether the page shows what has been spent.
+    pub fn has_totals(&self) -> bool {
+        matches!(self.page, Page::Campus | Page::Totals)
+    }
+
     pub(crate) fn to(&self, page: Page, namespace: &str, name: &str) -> String {
         let (namespace, name) = (namespace.to_owned(), name.to_owned());
         Self { page, namespace, name, paused: self.paused, ..Self::default() }.link()

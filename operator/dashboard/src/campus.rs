@@ -33,6 +33,7 @@ struct Room<'a> {
     link: Link,
     counts: Counts,
     desktops: Vec<(&'a str, Look)>,
+    observed: usize,
 }
 
 /// Of the looks that there are.
@@ -65,16 +66,16 @@ pub fn overview(scene: &Scene<'_>, address: &Address) -> askama::Result<String> 
         Room {
             link: Link::room(address, name),
             counts: counts(desktops.iter().copied(), &holders),
+            observed: desktops.iter().filter(|desktop| desktop.is_observed()).count(),
             desktops: drawn.map(|desktop| (desktop.name(), desktop.look(&holders))).collect(),
         }
     });
-    let jobs = |is_so: fn(JobPhase) -> bool| {
-        number(scene.jobs.iter().filter(|job| is_so(job.phase())).count())
+    let jobs = |is_so: fn(JobPhase) -> bool, state: &str| {
+        let count = scene.jobs.iter().filter(|job| is_so(job.phase())).count();
+        Figure::new(number(count), &format!("{} {state}", if count == 1 { "job" } else { "jobs" }))
     };
-    let mut figures = vec![
-        Figure::new(jobs(JobPhase::holds_hosts), "jobs running"),
-        Figure::new(jobs(|phase| phase == JobPhase::Pending), "jobs waiting"),
-    ];
+    let mut figures =
+        vec![jobs(JobPhase::holds_hosts, "running"), jobs(|it| it == JobPhase::Pending, "waiting")];
     figures.extend(totals::headlines(scene));
     let (frame, counts) = (Frame::new(scene, address, "Campus"), counts(&scene.desktops, &holders));
     Overview { frame, figures, counts, rooms: rooms.collect(), parts }.render()

@@ -26,6 +26,9 @@ pub const HEADERS: [(&str, &str); 4] = [
     ("cache-control", "no-store"),
 ];
 
+/// With an error in a page's place: a screen on a wall has to outlast it.
+pub const TRY_AGAIN: [(&str, &str); 1] = [("refresh", "5")];
+
 pub fn render(scene: &Scene<'_>, address: &Address) -> Result<String, askama::Error> {
     match address.page {
         Page::Campus => campus::overview(scene, address),

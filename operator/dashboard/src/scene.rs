@@ -3,7 +3,9 @@
 use std::{collections::HashMap, sync::Arc};
 
 use gleaner_calendar::Zone;
-use gleaner_crds::{Grant, HarvestJob, HostState, IdleHost, Mode, VirtualCluster};
+use gleaner_crds::{
+    Grant, HarvestJob, HostState, IdleHost, Mode, VirtualCluster, names::RECENTLY_USED,
+};
 use gleaner_units::{Instant, Quantity};
 use k8s_openapi::{api::core::v1::Node, apimachinery::pkg::apis::meta::v1::Time};
 use kube::ResourceExt;
@@ -19,8 +21,8 @@ pub struct Scene<'a> {
     pub jobs: Vec<Arc<HarvestJob>>,
     pub clusters: Vec<Arc<VirtualCluster>>,
     pub census: &'a Census,
-    /// By namespace.
-    pub spent: Vec<Spent>,
+    /// By namespace, if the ledger can be read.
+    pub spent: Option<Vec<Spent>>,
     /// Of the job that the address names.
     pub attempts: Vec<PastAttempt>,
 }
@@ -84,9 +86,14 @@ impl Desktop {
     }
 
     pub(crate) fn look(&self, holders: &Holders<'_>) -> Look {
+        let reason = self.host.status.as_ref().map(|status| &*status.summary.reason);
+        let (is_held, is_resting) =
+            (holders.contains_key(self.name()), reason == Some(RECENTLY_USED));
         match self.host.state() {
-            HostState::Idle if holders.contains_key(self.name()) => Look::Working,
+            HostState::Idle if is_held => Look::Working,
             HostState::Idle => Look::Idle,
+            HostState::InUse if is_resting && is_held => Look::Working,
+            HostState::InUse if is_resting => Look::JustLeft,
             HostState::InUse => Look::InUse,
             HostState::Closed => Look::Closed,
             HostState::Asleep | HostState::Offline => Look::Off,
@@ -100,6 +107,8 @@ impl Desktop {
 pub(crate) enum Look {
     Working,
     Idle,
+    /// Free for less than its `idleAfter`.
+    JustLeft,
     InUse,
     Closed,
     Off,
@@ -107,16 +116,23 @@ pub(crate) enum Look {
 }
 
 impl Look {
-    pub const ALL: [Self; 6] =
-        [Self::Working, Self::Idle, Self::InUse, Self::Closed, Self::Off, Self::Unknown];
+    pub const ALL: [Self; 7] = [
+        Self::Working,
+        Self::Idle,
+        Self::JustLeft,
+        Self::InUse,
+        Self::Closed,
+        Self::Off,
+        Self::Unknown,
+    ];
 
     pub fn word(self) -> &'static str {
-        ["Working", "Idle", "In use", "Closed", "Off", "Unknown"][self as usize]
+        ["Working", "Idle", "Just left", "In use", "Closed", "Off", "Unknown"][self as usize]
     }
 
     /// Each has a shape of its own, as well as a colour.
     pub fn class(self) -> &'static str {
-        ["working", "idle", "used", "closed", "off", "unknown"][self as usize]
+        ["working", "idle", "left", "used", "closed", "off", "unknown"][self as usize]
     }
 }
 

@@ -6,7 +6,7 @@ use askama::Template;
 use gleaner_telemetry::GIVE_BACK_BOUNDS;
 
 use crate::{
-    Address, Scene, Spent,
+    Address, Scene, Spent, Viewer,
     census::Hour,
     frame::{Figure, Frame, Link, Parts},
     week::Week,
@@ -24,7 +24,8 @@ struct Totals {
     week: Week,
     rooms: Vec<(Link, [String; 3])>,
     parts: Option<Parts>,
-    namespaces: Vec<Bar>,
+    /// None, if the ledger cannot be read.
+    namespaces: Option<Vec<Bar>>,
     give_backs: Vec<Bar>,
 }
 
@@ -48,23 +49,17 @@ pub fn page(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
         week: Week::of(scene, None),
         rooms: rooms.iter().map(row).collect(),
         parts,
-        namespaces: namespaces(scene),
+        namespaces: scene.spent.as_ref().map(|spent| namespaces(spent, scene.viewer)),
         give_backs: give_backs(scene.census.give_backs()),
     }
     .render()
 }
 
 pub fn headlines(scene: &Scene<'_>) -> Vec<Figure> {
-    let Spent { cpu_hours: kept, lost_cpu_hours: lost, .. } = sum(&scene.spent);
-    let share = if lost > 0.0 {
-        format!(", or {:.1}%", 100.0 * lost / (kept + lost))
-    } else {
-        String::new()
+    let mut figures = match &scene.spent {
+        Some(spent) => harvest(&sum(spent)).into(),
+        None => vec![Figure::new("?".to_owned(), "core-hours harvested: the store cannot be read")],
     };
-    let mut figures = vec![
-        Figure::new(hours(kept), "core-hours harvested"),
-        Figure::new(hours(lost), &format!("core-hours lost to interruptions{share}")),
-    ];
     let forgone = scene.census.rooms().map(|(_, week)| week).sum::<Hour>().forgone;
     if forgone > 0 {
         let meaning = "core-hours that observed desktops could have lent in the last 7 days";
@@ -87,6 +82,17 @@ pub fn headlines(scene: &Scene<'_>) -> Vec<Figure> {
     figures
 }
 
+fn harvest(&Spent { cpu_hours: kept, lost_cpu_hours: lost, .. }: &Spent) -> [Figure; 2] {
+    let share = (lost > 0.0).then(|| format!(", or {:.1}%", 100.0 * lost / (kept + lost)));
+    [
+        Figure::new(hours(kept), "core-hours harvested so far"),
+        Figure::new(
+            hours(lost),
+            &format!("core-hours lost to interruptions{}", share.unwrap_or_default()),
+        ),
+    ]
+}
+
 fn sum<'a>(all: impl IntoIterator<Item = &'a Spent>) -> Spent {
     all.into_iter().fold(Spent::default(), |sum, one| Spent {
         cpu_hours: sum.cpu_hours + one.cpu_hours,
@@ -95,9 +101,9 @@ fn sum<'a>(all: impl IntoIterator<Item = &'a Spent>) -> Spent {
     })
 }
 
-fn namespaces(scene: &Scene<'_>) -> Vec<Bar> {
+fn namespaces(spent: &[Spent], viewer: Viewer<'_>) -> Vec<Bar> {
     let (mut named, mut others): (Vec<_>, Vec<_>) =
-        scene.spent.iter().cloned().partition(|it| scene.viewer.sees(&it.namespace));
+        spent.iter().cloned().partition(|it| viewer.sees(&it.namespace));
     named.sort_by(|a, b| b.cpu_hours.total_cmp(&a.cpu_hours));
     others.extend(named.drain(named.len().min(MOST_NAMESPACES)..));
     named.extend(

@@ -13,17 +13,32 @@ use crate::{
 #[template(path = "week.html")]
 pub struct Week {
     days: Vec<Day>,
+    is_watched: bool,
 }
 
 struct Day {
     name: String,
     hours: [Option<Cell>; 24],
+    sum: Hour,
+}
+
+impl Day {
+    fn whole(&self) -> Option<Cell> {
+        Cell::of(self.sum)
+    }
 }
 
 /// In percent of the CPUs.
 struct Cell {
     free: u64,
     working: u64,
+}
+
+impl Cell {
+    fn of(Hour { watched, free, working, .. }: Hour) -> Option<Self> {
+        (watched > 0)
+            .then(|| Self { free: percent(free, watched), working: percent(working, watched) })
+    }
 }
 
 impl Week {
@@ -35,19 +50,13 @@ impl Week {
             let local = scene.local(Instant::from_unix(hour * 3600));
             let name = local.strftime("%a %-d").to_string();
             if days.last().is_none_or(|day| day.name != name) {
-                days.push(Day { name, hours: Default::default() });
+                days.push(Day { name, hours: Default::default(), sum: Hour::default() });
             }
-            let cell = |&Hour { watched, free, working, .. }: &Hour| {
-                (watched > 0).then(|| Cell {
-                    free: percent(free, watched),
-                    working: percent(working, watched),
-                })
-            };
-            if let Some(day) = days.last_mut() {
-                day.hours[usize::from(local.hour().unsigned_abs())] =
-                    counted.get(&hour).and_then(cell);
+            if let (Some(day), Some(&tally)) = (days.last_mut(), counted.get(&hour)) {
+                day.hours[usize::from(local.hour().unsigned_abs())] = Cell::of(tally);
+                day.sum = day.sum + tally;
             }
         }
-        Self { days }
+        Self { is_watched: days.iter().any(|day| day.sum.watched > 0), days }
     }
 }

@@ -27,7 +27,7 @@ fn in_state(state: &str, mode: &str) -> Desktop {
 
 fn scene(census: &Census) -> Scene<'_> {
     static ZONE: Zone = Zone::UTC;
-    let (desktops, jobs, clusters, spent, attempts) = Default::default();
+    let ((desktops, jobs, clusters, attempts), spent) = (Default::default(), Some(Vec::new()));
     let (now, viewer) = (Instant::from_unix(NOW), Viewer::Everybody);
     Scene { now, zone: &ZONE, viewer, desktops, jobs, clusters, census, spent, attempts }
 }
@@ -74,6 +74,7 @@ fn after_a_week_of_observing_it_shows_what_would_have_been_gained() {
     assert!(
         room.contains("Sun 28, 7:00: 100% free, 0% working")
             && room.contains("Sun 28, 8:00: 0% free")
+            && room.contains(r#"Sun 28</th><td class="number">58%"#)
     );
 }
 
@@ -100,6 +101,19 @@ fn with_nothing_to_show_each_page_says_so() {
     for name in PAGES {
         assert!(page(&scene(&Census::default()), name).contains(r#"class="empty""#), "{name}");
     }
+}
+
+#[test]
+fn without_the_ledger_the_desktops_are_still_shown_and_one_just_left_is_not_in_use() {
+    let census = Census::default();
+    let status = json!({"state": "InUse", "reason": "RecentlyUsed"});
+    let desktops = vec![desktop("desk", "Observe", status, &json!([]))];
+    let scene = Scene { spent: None, desktops, ..scene(&census) };
+    let campus = page(&scene, "campus");
+    for words in ["1 just left", "1 only observed", "the store cannot be read"] {
+        assert!(campus.contains(words), "{words}");
+    }
+    assert!(page(&scene, "totals").contains("The store cannot be read."));
 }
 
 #[test]
@@ -136,11 +150,8 @@ fn no_page_has_a_command_markup_from_outside_or_another_namespaces_names() {
             json!({"state": "Idle", "message": "<script>"}),
             &json!([]),
         ));
-        scene.spent.push(Spent {
-            namespace: "physics".into(),
-            cpu_hours: 1.0,
-            lost_cpu_hours: 0.0,
-        });
+        scene.spent =
+            Some(vec![Spent { namespace: "physics".into(), cpu_hours: 1.0, lost_cpu_hours: 0.0 }]);
         let status = json!({"phase": phase, "attempts": 1, "reason": "<script>", "message": "secret", "logTail": "secret"});
         let grant = json!({"serial": 1, "hostNames": ["desk"], "endsAt": "2027-03-01T13:00:00Z"});
         add_job(&mut scene, status, &json!({"phase": "Active", "grant": grant}));

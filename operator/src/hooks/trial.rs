@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use gleaner_crds::{HarvestJob, JobPhase};
+use jiff::Timestamp;
 use kube::{
     Api, Client, ResourceExt,
     api::{DeleteParams, PostParams},
@@ -14,7 +15,7 @@ use tracing::info;
 
 /// Helm itself waits for five minutes.
 const LIMIT: Duration = Duration::from_mins(4);
-/// For a job with no planned start.
+/// For a job that is not planned to start within the limit.
 const PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
@@ -52,17 +53,21 @@ async fn follow(jobs: &Api<HarvestJob>, name: &str) -> anyhow::Result<()> {
             "the operator does not answer; run: gleaner doctor"
         );
         if let Some(status) = status {
-            let is_unplanned =
-                status.phase == JobPhase::Pending && status.prospect.planned_start.is_none();
+            let planned = status.prospect.planned_start.as_ref().map(|time| time.0);
+            let end = Timestamp::now() + LIMIT.saturating_sub(began.elapsed());
+            let is_hopeless =
+                status.phase == JobPhase::Pending && planned.is_none_or(|it| it > end);
             if status.phase == JobPhase::Succeeded {
                 info!("a job has run on {}", status.host_names.join(", "));
                 return Ok(());
             }
             if status.phase.is_final()
-                || began.elapsed() > if is_unplanned { PATIENCE } else { LIMIT }
+                || began.elapsed() > if is_hopeless { PATIENCE } else { LIMIT }
             {
+                let start =
+                    planned.map(|time| format!(", and would start at {time}")).unwrap_or_default();
                 bail!(
-                    "the test takes one desktop that is lent and idle. Its job is {:?}: {}",
+                    "the test takes one desktop that is lent and idle. Its job is {:?}{start}: {}",
                     status.phase,
                     status.summary.message
                 );

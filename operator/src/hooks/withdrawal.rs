@@ -18,8 +18,10 @@ use tracing::info;
 
 use crate::{cache::is_stale, desktops::taint, pace::write_all};
 
-/// Those of desktops that are off never go, and can do nothing.
+/// Since the last has gone. Those of desktops that are off never go, and can do nothing.
 const WAIT_FOR_PODS: Duration = Duration::from_secs(20);
+/// Helm leaves it, for its log.
+const TRIAL_POD: &str = "gleaner-trial";
 const OWN_PODS: &str = "app.kubernetes.io/name in (gleaner-operator, gleaner-agent)";
 
 pub async fn run(client: Client) -> anyhow::Result<()> {
@@ -31,6 +33,8 @@ pub async fn run(client: Client) -> anyhow::Result<()> {
         "Gleaner still runs; delete its Deployment and its DaemonSet first"
     );
 
+    own.delete(TRIAL_POD, &DeleteParams::default()).await.map(drop).or_else(unless_gone)?;
+
     let of_jobs = ListParams::default().fields(&format!("spec.schedulerName={SCHEDULER}"));
     let pods = all.list(&of_jobs).await.context("cannot list the jobs' pods")?.items;
     let delete = async |pod: &Pod| {
@@ -41,7 +45,8 @@ pub async fn run(client: Client) -> anyhow::Result<()> {
     await_end(&all, &of_jobs).await?;
 
     let nodes = Api::<Node>::all(client.clone()).list(&ListParams::default()).await?.items;
-    let releases = nodes.iter().map(|node| release(&client, node));
+    let releases =
+        nodes.iter().map(async |node| release(&client, node).await.or_else(unless_deleted));
     write_all(releases.collect()).await.context("cannot give a node back")?;
     // Nobody would keep them true.
     Api::<IdleHost>::all(client)
@@ -56,10 +61,13 @@ async fn await_end(
     pods: &Api<Pod>,
     which: &ListParams,
 ) -> anyhow::Result<Vec<kube::core::PartialObjectMeta<Pod>>> {
-    let began = Instant::now();
+    let (mut fewest, mut since) = (usize::MAX, Instant::now());
     loop {
         let left = pods.list_metadata(which).await.context("cannot list pods")?.items;
-        if left.is_empty() || began.elapsed() > WAIT_FOR_PODS {
+        if left.len() < fewest {
+            (fewest, since) = (left.len(), Instant::now());
+        }
+        if left.is_empty() || since.elapsed() > WAIT_FOR_PODS {
             return Ok(left);
         }
         sleep(Duration::from_secs(1)).await;
@@ -82,4 +90,8 @@ async fn release(client: &Client, node: &Node) -> kube::Result<()> {
 
 fn unless_gone(error: kube::Error) -> kube::Result<()> {
     if is_stale(&error) { Ok(()) } else { Err(error) }
+}
+
+fn unless_deleted(error: kube::Error) -> kube::Result<()> {
+    if matches!(&error, kube::Error::Api(it) if it.code == 404) { Ok(()) } else { Err(error) }
 }

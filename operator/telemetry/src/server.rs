@@ -1,15 +1,16 @@
 //! The port on which Prometheus and the kubelet ask.
 
-use std::{convert::Infallible, io, sync::Arc, time::Duration};
+use std::{collections::VecDeque, convert::Infallible, io, sync::Arc, time::Duration};
 
 use gleaner_protocol::wire;
 use http::{Request, Response, StatusCode, header::CONTENT_TYPE};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::{net::TcpListener, task::JoinHandle, time::timeout};
 
 const PORT: u16 = 9476;
-/// Any pod can call, and must not be able to use up a desktop's memory.
+/// Any pod can call, and must be able neither to use up a desktop's memory, nor to shut the kubelet out.
+/// So one more takes the place of the oldest.
 const CALLERS_AT_ONCE: usize = 64;
 const CALL_LIMIT: Duration = Duration::from_secs(15);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -29,17 +30,29 @@ pub async fn serve<A>(answer: impl Fn(Question) -> A + Send + Sync + 'static) ->
 where
     A: Future<Output = Result<String, &'static str>> + Send + 'static,
 {
-    let (listener, answer) = (wire::listen(PORT).await?, Arc::new(answer));
-    let places = Arc::new(Semaphore::new(CALLERS_AT_ONCE));
-    while let Ok(place) = places.clone().acquire_owned().await {
+    answer_on(wire::listen(PORT).await?, answer).await
+}
+
+async fn answer_on<A>(
+    listener: TcpListener,
+    answer: impl Fn(Question) -> A + Send + Sync + 'static,
+) -> !
+where
+    A: Future<Output = Result<String, &'static str>> + Send + 'static,
+{
+    let (answer, mut calls) = (Arc::new(answer), VecDeque::<JoinHandle<()>>::new());
+    loop {
         let (stream, answer) = (wire::accept(&listener).await, answer.clone());
+        calls.retain(|call| !call.is_finished());
+        if calls.len() == CALLERS_AT_ONCE {
+            calls.pop_front().inspect(JoinHandle::abort);
+        }
         let service =
             service_fn(move |request| respond(question(&request).map(|it| (it, answer(it)))));
         let call =
             http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
-        tokio::spawn(async move { drop((timeout(CALL_LIMIT, call).await, place)) });
+        calls.push_back(tokio::spawn(async move { drop(timeout(CALL_LIMIT, call).await) }));
     }
-    Ok(())
 }
 
 fn question(request: &Request<Incoming>) -> Option<Question> {
@@ -64,4 +77,30 @@ async fn respond(
     };
     let response = Response::builder().status(status).header(CONTENT_TYPE, kind).body(text);
     Ok(response.expect("the header is valid"))
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpStream,
+    };
+
+    use super::*;
+
+    #[tokio::test]
+    async fn callers_that_say_nothing_are_turned_out_for_one_that_asks() {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(async { answer_on(listener, async |_| Ok("fine".to_owned())).await });
+        let mut silent = Vec::new();
+        for _ in 0..3 * CALLERS_AT_ONCE {
+            silent.push(TcpStream::connect(address).await.unwrap());
+        }
+        let (mut probe, mut answer) = (TcpStream::connect(address).await.unwrap(), String::new());
+        probe.write_all(b"GET /livez HTTP/1.1\r\n\r\n").await.unwrap();
+        timeout(CALL_LIMIT / 2, probe.read_to_string(&mut answer)).await.unwrap().unwrap();
+        assert!(answer.ends_with("fine"), "{answer}");
+        assert_eq!(timeout(CALL_LIMIT / 2, silent[0].read(&mut [0])).await.unwrap().unwrap(), 0);
+    }
 }

@@ -22,9 +22,9 @@
       server: https://{{ gleaner_desktop_server }}
       token: "{{ gleaner_desktop_token }}"
       node-name: "{{ gleaner_desktop_name }}"
-      node-label: "{{ gleaner_desktop_labels }}"
       node-taint: [gleaner.dev/desktop=true:NoSchedule]
-      kubelet-arg: [fail-swap-on=false]
+      # k3s would write its own node-label at every start, which a desktop may not. The kubelet's count only at registration.
+      kubelet-arg: [fail-swap-on=false, fail-cgroupv1=false, "node-labels={{ gleaner_desktop_labels | join(',') }}"]
   no_log: true
   notify: Restart the node
 

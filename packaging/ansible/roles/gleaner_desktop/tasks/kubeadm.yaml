@@ -23,6 +23,7 @@
             kubeletExtraArgs:
               - {name: node-labels, value: "{{ gleaner_desktop_labels | join(',') }}"}
               - {name: fail-swap-on, value: "false"}
+              - {name: fail-cgroupv1, value: "false"}
       no_log: true
 
     - name: Run kubeadm
