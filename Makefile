@@ -26,7 +26,7 @@ unit:
 
 bench:
 	cargo bench --locked --workspace --bench plan --bench dashboard
-	e2e/with-lab cargo bench --locked --workspace --bench launch --bench desk --bench files --bench sweep --bench queue
+	e2e/with-lab cargo bench --locked --workspace --bench launch --bench desk --bench files --bench sweep --bench queue --bench network
 
 image:
 	packaging/image

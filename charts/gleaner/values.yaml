@@ -20,6 +20,14 @@ topology:
   - {name: room, label: gleaner.dev/room}
   - {name: switch, label: gleaner.dev/switch}
 
+network:
+  # Whether desktops that are lent and idle measure latency and bandwidth to a few others, on TCP port 7477.
+  measure: true
+  # The most that one desktop sends and receives for that in a day.
+  dailyTraffic: 512Mi
+  # The bits a second of the uplinks that you know, by a domain's labels from the widest: {north/library/a: 10G}.
+  uplinks: {}
+
 # The campus's time zone, such as Europe/Paris, so that its rooms' habits hold when the clocks change.
 timeZone: UTC
 

@@ -16,6 +16,9 @@ pub struct Options {
     /// What each row is for. By default a table shows both, and the other forms hosts
     #[arg(long, value_name = "WHAT")]
     by: Option<By>,
+    /// Show the network as a tree, with its slow ports and the labels that it contradicts
+    #[arg(long, conflicts_with = "by")]
+    network: bool,
     /// The form of the output
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
@@ -40,7 +43,13 @@ struct Sum {
     idle_cpus: u64,
 }
 
-pub async fn print(client: Client, &Options { by, output }: &Options) -> anyhow::Result<()> {
+pub async fn print(
+    client: Client,
+    &Options { by, network, output }: &Options,
+) -> anyhow::Result<()> {
+    if network {
+        return crate::network::print(client, output).await;
+    }
     let path = api::hosts_path(client.default_namespace());
     let Hosts { is_learning, hosts } =
         serde_json::from_slice(Broker::find(client).await?.get(&path).await?.body())?;

@@ -15,6 +15,7 @@ mod limits;
 mod logs;
 mod manifest;
 mod name;
+mod network;
 mod output;
 mod queue;
 mod quote;

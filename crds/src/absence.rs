@@ -2,7 +2,7 @@
 //!
 //! Both judge it by this one rule, so they never write over each other for long.
 
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::{Node, Pod, Taint};
 use kube::ResourceExt;
 
 use crate::{HostState, names::AGENT_LABEL};
@@ -16,8 +16,7 @@ pub enum Absence {
 impl Absence {
     /// Why the agent of `node` is gone, if it is, given pods that are on that node.
     pub fn of<'a>(node: &Node, pods: impl IntoIterator<Item = &'a Pod>) -> Option<Self> {
-        let conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
-        if !conditions.into_iter().any(|c| c.type_ == "Ready" && c.status == "True") {
+        if !is_ready(node) {
             return Some(Self::NodeNotReady);
         }
         (!pods.into_iter().any(is_running_agent)).then_some(Self::AgentNotRunning)
@@ -36,6 +35,16 @@ impl Absence {
             ),
         }
     }
+}
+
+/// Whether Kubernetes has placed a taint only because it does not hear from the node.
+pub fn is_for_silence(taint: &Taint) -> bool {
+    ["node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready"].contains(&&*taint.key)
+}
+
+fn is_ready(node: &Node) -> bool {
+    let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    conditions.any(|it| it.type_ == "Ready" && it.status == "True")
 }
 
 /// Its readiness would not do: that lapses whenever the kubelet restarts.

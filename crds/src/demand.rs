@@ -1,13 +1,13 @@
 //! What a HarvestJob and a VirtualCluster both say about hosts, time and money.
 
-use gleaner_units::{Duration, Quantity, Resources};
+use gleaner_units::{Duration, Latency, Link, Quantity, Resources};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amounts, AmountsError, CreditsField, DurationField, PercentField, Selector, Written,
-    field::not_zero,
+    Amounts, AmountsError, BandwidthField, CreditsField, DurationField, PercentField, Selector,
+    Written, field::not_zero,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -81,6 +81,16 @@ pub struct Placement {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub min_gflops: Option<f64>,
+    /// The longest round trip between any two of its hosts, as measured, such as 500us or 2ms.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_latency: Option<Written<Latency>>,
+    /// The fewest bits a second between any two of its hosts, as measured, such as 900M.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_bandwidth: Option<BandwidthField>,
+    /// The fewest bits a second between any half of its hosts and the other half, such as 2G.
+    /// It holds its share of each uplink that it spans, which no other job's minBisection can then count on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_bisection: Option<BandwidthField>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -118,6 +128,14 @@ impl Demand {
 }
 
 impl Placement {
+    /// What every link between its hosts must be.
+    pub fn link(&self) -> Link {
+        Link {
+            latency: self.max_latency.map(|it| it.0),
+            bandwidth: self.min_bandwidth.map(|it| it.0),
+        }
+    }
+
     fn is_empty(&self) -> bool {
         *self == Self::default()
     }

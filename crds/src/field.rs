@@ -1,8 +1,10 @@
-//! Durations, percentages, credits and quantities as they stand in manifests.
+//! Durations, percentages, credits, quantities and the network's units, as they stand in manifests.
 
 use std::{borrow::Cow, collections::BTreeMap, fmt::Display, str::FromStr};
 
-use gleaner_units::{Credits, Duration, Percent, Quantity, QuantityError, Resources};
+use gleaner_units::{
+    Bandwidth, Credits, Duration, Latency, Percent, Quantity, QuantityError, Resources,
+};
 use schemars::{
     JsonSchema, Schema, SchemaGenerator, json_schema,
     transform::{RecursiveTransform, transform_subschemas},
@@ -47,6 +49,64 @@ impl JsonSchema for PercentField {
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         text(Percent::PATTERN, "a percentage from 0% to 100%, with its sign")
     }
+}
+
+impl JsonSchema for Written<Latency> {
+    fn schema_name() -> Cow<'static, str> {
+        "Latency".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        text(Latency::PATTERN, "a time such as 500us or 2ms")
+    }
+}
+
+/// Bits a second, which a manifest writes as text or as a whole number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BandwidthField(pub Bandwidth);
+
+impl Serialize for BandwidthField {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for BandwidthField {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        as_text(&Value::deserialize(deserializer)?).parse().map(Self).map_err(de::Error::custom)
+    }
+}
+
+impl JsonSchema for BandwidthField {
+    fn schema_name() -> Cow<'static, str> {
+        "Bandwidth".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let pattern = Bandwidth::PATTERN;
+        json_schema!({
+            "x-kubernetes-int-or-string": true,
+            "maxLength": 64,
+            "x-kubernetes-validations": [{
+                "rule": format!("type(self) == int ? self >= 0 && self < 1000000000000000 : self.matches('{pattern}')"),
+                "message": "must be a number of bits a second, such as 900M or 2G",
+            }],
+        })
+    }
+}
+
+impl JsonSchema for Written<Bandwidth> {
+    fn schema_name() -> Cow<'static, str> {
+        "MeasuredBandwidth".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        text(Bandwidth::PATTERN, "a number of bits a second, such as 900M or 2G")
+    }
+}
+
+fn as_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 impl JsonSchema for Written<Credits> {
@@ -127,12 +187,9 @@ impl Amounts {
     }
 
     pub fn parse(&self) -> Result<Resources, AmountsError> {
-        let parse = |(resource, value): (&String, &Value)| {
-            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-            match text.parse() {
-                Ok(amount) => Ok((resource.clone(), amount)),
-                Err(cause) => Err(AmountsError { resource: resource.clone(), cause }),
-            }
+        let parse = |(resource, value): (&String, &Value)| match as_text(value).parse() {
+            Ok(amount) => Ok((resource.clone(), amount)),
+            Err(cause) => Err(AmountsError { resource: resource.clone(), cause }),
         };
         self.0.iter().map(parse).collect()
     }

@@ -42,6 +42,11 @@ use crate::{Schedule, Selector, Summary, Terms};
         "message": "a ClosingsOnly policy sets no terms, so it takes no price",
     },
     {
+        "rule": "self.mode != 'ClosingsOnly' || !has(self.power)",
+        "fieldPath": ".power",
+        "message": "a ClosingsOnly policy sets no terms, so it takes no power",
+    },
+    {
         "rule": "self.mode != 'ClosingsOnly' || !has(self.open) && (!has(self.calendars) || self.calendars.all(c, c.effect == 'Close'))",
         "fieldPath": ".mode",
         "message": "a ClosingsOnly policy opens nothing, so it takes no open hours and no calendar with effect Open",

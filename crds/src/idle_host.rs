@@ -8,7 +8,10 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Amounts, ConditionType, Mode, Summary, Terms};
+use crate::{
+    Amounts, Assessment, ConditionType, Mode, NetworkStatus, Orders, Power, Probing, Summary,
+    Terms, names::DID_NOT_WAKE,
+};
 
 /// Written by the operator. To change it, change a HostPolicy.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,6 +42,12 @@ pub struct IdleHostSpec {
     /// past the last, it is Closed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub open: Vec<Opening>,
+    /// Whom it measures the network with, while it is lent and idle.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub probing: Option<Probing>,
+    /// What it is to do about its own sleep and its neighbours', under a policy's `power`.
+    #[serde(default, skip_serializing_if = "Orders::is_empty")]
+    pub orders: Orders,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -82,6 +91,12 @@ pub struct IdleHostStatus {
     /// What the agent has done with each job pod, by its UID, unless that simply runs on an idle desktop.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub pods: BTreeMap<String, Handling>,
+    /// Where it is on the network, and what it has measured there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network: Option<NetworkStatus>,
+    /// How waking it has gone. The operator writes this.
+    #[serde(default, skip_serializing_if = "Assessment::is_empty")]
+    pub assessment: Assessment,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -144,6 +159,11 @@ impl IdleHostSpec {
         self.terms.as_ref().map(|in_force| &in_force.terms)
     }
 
+    /// A desktop that is not lent is left alone.
+    pub fn power(&self) -> Power {
+        self.terms().filter(|it| it.mode == Mode::Lend).map(|it| it.power).unwrap_or_default()
+    }
+
     /// The opening that holds `time`.
     pub fn opening_at(&self, time: Timestamp) -> Option<&Opening> {
         self.open.iter().find(|Opening { from, until }| {
@@ -162,6 +182,17 @@ impl IdleHostSpec {
 impl IdleHost {
     pub fn state(&self) -> HostState {
         self.status.as_ref().map(|status| status.state).unwrap_or_default()
+    }
+
+    pub fn network(&self) -> Option<&NetworkStatus> {
+        self.status.as_ref()?.network.as_ref()
+    }
+
+    /// Whether it sleeps, or may: one that has not answered a call is Offline.
+    pub fn is_dormant(&self) -> bool {
+        self.status
+            .as_ref()
+            .is_some_and(|it| it.state == HostState::Asleep || it.summary.reason == DID_NOT_WAKE)
     }
 
     /// This host's status once it reports `state`, with a reason and a message.

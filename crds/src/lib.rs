@@ -15,7 +15,9 @@ mod harvest_job;
 mod host_policy;
 mod idle_host;
 pub mod names;
+mod network;
 pub mod pods;
+mod power;
 mod price;
 mod prospect;
 mod schedule;
@@ -32,7 +34,9 @@ pub use access_policy::{
 };
 pub use account::{Account, AccountSpec, AccountStatus};
 pub use demand::{Demand, DemandError, Placement, Sharing};
-pub use field::{Amounts, AmountsError, CreditsField, DurationField, PercentField, Written};
+pub use field::{
+    Amounts, AmountsError, BandwidthField, CreditsField, DurationField, PercentField, Written,
+};
 pub use files::{
     Amount, Checkpoint, CheckpointStatus, FilesSpec, FilesStatus, Input, Kept, Mount, Outputs,
     OutputsStatus, Script, Scripts, Signal,
@@ -44,6 +48,8 @@ pub use host_policy::{HostPolicy, HostPolicySpec, HostPolicyStatus};
 pub use idle_host::{
     Card, Handling, HostState, IdleHost, IdleHostSpec, IdleHostStatus, Opening, TermsInForce,
 };
+pub use network::{NetworkStatus, Peer, Probing, Reading};
+pub use power::{Assessment, Orders, Power};
 pub use price::{ByDemand, Price, PricePeriod};
 pub use prospect::{Prospect, Wait};
 pub use schedule::{Calendar, CalendarEffect, CalendarSource, Hours, KeyReference, Schedule};

@@ -20,6 +20,9 @@ pub const RECENTLY_USED: &str = "RecentlyUsed";
 /// The reason of an IdleHost that is Closed, and about to be Offline.
 pub const SHUTTING_DOWN: &str = "ShuttingDown";
 
+/// The reason of an IdleHost that is Offline since it was called in vain.
+pub const DID_NOT_WAKE: &str = "DidNotWake";
+
 /// The resource that a job's files count against.
 pub const DISK: &str = "ephemeral-storage";
 

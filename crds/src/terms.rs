@@ -4,7 +4,7 @@ use gleaner_units::{Duration, Percent};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{DurationField, PercentField, Written, field::not_zero};
+use crate::{DurationField, PercentField, Power, Written, field::not_zero};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -40,6 +40,9 @@ pub struct Terms {
     /// How much of the desktop jobs may have.
     #[serde(default)]
     pub lend: Lend,
+    /// Whether it is woken for work, and put to sleep without. By default, neither.
+    #[serde(default, skip_serializing_if = "Power::is_off")]
+    pub power: Power,
 }
 
 pub(crate) fn minutes<const N: u64>() -> DurationField {
@@ -59,6 +62,7 @@ impl Terms {
             on_activity: OnActivity::default(),
             pause_for: minutes::<2>(),
             lend: Lend::default(),
+            power: Power::default(),
         }
     }
 }

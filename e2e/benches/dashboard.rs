@@ -6,6 +6,7 @@ use gleaner_calendar::Zone;
 use gleaner_crds::{HarvestJob, IdleHost, VirtualCluster};
 use gleaner_dashboard::{Census, Desktop, Scene, Spent, Viewer, render};
 use gleaner_e2e::{median, verdict};
+use gleaner_network::{Entry, Outline};
 use jiff::Timestamp;
 use serde_json::{Value, from_value, json};
 
@@ -88,6 +89,13 @@ fn main() {
         cpu_hours: 900.0,
         lost_cpu_hours: 9.0,
     };
+    let entry = |number| Entry {
+        name: format!("desk-{number}"),
+        latency: Some("210us".into()),
+        bandwidth: Some("940M".into()),
+        ..Entry::default()
+    };
+    let network = Outline { entries: (0..SIZE).map(entry).collect(), ..Outline::default() };
     let make = |address: &Value| {
         let began = Instant::now();
         let (jobs, clusters, spent) =
@@ -101,6 +109,7 @@ fn main() {
             jobs,
             clusters,
             census: &census,
+            network: &network,
             spent,
             attempts,
         };
@@ -114,6 +123,7 @@ fn main() {
         json!({"page": "plan", "week": true}),
         json!({"page": "jobs"}),
         json!({"page": "job", "namespace": "group-99", "name": "job-9999"}),
+        json!({"page": "network"}),
         json!({"page": "totals"}),
     ];
     for address in addresses {

@@ -43,8 +43,7 @@ campus_provide() {
     say "the lab is already up"
     control_signal_api_server CONT
     vm_remove
-    shape_record off
-    campus_each shape_node
+    shape_remove
     campus_each campus_restore_node
   else
     campus_remove
@@ -69,7 +68,7 @@ campus_boot() {
   say "booting the control plane, $desks desktop(s) and the server"
   mkdir -p "$STATE"/{bin,logs,nodes,pids,release}
   echo "$desks" >"$STATE/desks"
-  for name in tools system store; do ln -s "${ENTRY[$name]}" "$STATE/$name"; done
+  for name in tools system store hardware; do ln -s "${ENTRY[$name]}" "$STATE/$name"; done
 
   cgroups_create
   network_create
@@ -87,6 +86,7 @@ campus_each() { campus_nodes | xargs --max-args=1 --max-procs=0 "$CALL" "$1" || 
 campus_restore_node() {
   desk_plug "$1"
   node_power_on "$1"
+  desk_wake "$1"
   desk_logout "$1"
 }
 

@@ -4,7 +4,7 @@
 # firmware_start NODE: begins in new network and cgroup namespaces.
 firmware_start() {
   network_attach "$1"
-  if [[ -e $SHAPE ]]; then shape_link "$1" $$; fi
+  shape_link "$1" $$
   # This process stays as the parent of PID 1. Left in the node's root cgroup, it would keep systemd
   # from passing any controller down.
   if cgroups_are_v2; then cgroups_join "$1/init.scope"; fi
@@ -35,6 +35,7 @@ firmware_mount_disk() {
   firmware_bind srv /srv rw
   firmware_bind "$STATE/tools" /opt/lab/tools ro
   firmware_bind "$STATE/store/containerd" /opt/lab/store ro
+  firmware_bind "$STATE/hardware" /opt/lab/hardware ro
   firmware_bind "$STATE/release" /opt/lab/release ro
 }
 
@@ -65,6 +66,11 @@ firmware_mount_proc() {
 firmware_mount_sys() {
   local cgroups=root$CGROUP_MOUNT controllers
   mount -t sysfs -o ro sysfs root/sys
+  # Logind looks here for whether it can sleep. The machine's own files are out of reach.
+  if [[ -d root/sys/power ]]; then
+    mount -t tmpfs -o mode=755 tmpfs root/sys/power
+    echo mem >root/sys/power/state
+  fi
   if cgroups_are_v2; then
     mount -t cgroup2 cgroup2 "$cgroups"
     return

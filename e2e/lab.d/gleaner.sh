@@ -37,12 +37,20 @@ gleaner_install() {
   as_root gleaner_distribute "$build" "$GLEANER_IMAGE:$tag"
   gleaner_free_volume
   # With a lower maxRisk, the logins of one trial would hold back the jobs of the next.
+  # Links that are not shaped are as fast as the busy cores happen to be, and measuring them would place jobs by chance.
   admin helm upgrade --install gleaner "$CHECKOUT/charts/gleaner" --namespace "$GLEANER_NAMESPACE" \
     --create-namespace --set "image.repository=$GLEANER_IMAGE" --set "image.tag=$tag" \
-    --set queue.maxRisk=100% >/dev/null
+    --set queue.maxRisk=100% --set network.measure=false >/dev/null
   await "the HostPolicy kind" admin kubectl wait --for=condition=Established --timeout=5s crd/hostpolicies.gleaner.dev
   await "the lab's policy" admin kubectl apply --filename="$PARTS/config/policy.yaml"
   gleaner_await "$GLEANER_IMAGE:$tag"
+}
+
+# gleaner_measure true|false
+gleaner_measure() {
+  admin helm upgrade gleaner "$CHECKOUT/charts/gleaner" --namespace "$GLEANER_NAMESPACE" \
+    --reuse-values --set "network.measure=$1" >/dev/null
+  admin kubectl rollout status --namespace="$GLEANER_NAMESPACE" deployment/gleaner-operator >/dev/null
 }
 
 # gleaner_distribute BUILD_DIR IMAGE: every node sees the release, and loads it now or when it boots.

@@ -46,9 +46,14 @@ END
   exec sleep infinity
 }
 
+network_room_names() {
+  local desk
+  for desk in $(campus_desks); do desk_room "$desk"; done | uniq
+}
+
 network_rooms() {
-  local desk room
-  for desk in $(campus_nodes); do [[ $desk == server ]] || desk_room "$desk"; done | uniq | while read -r room; do
+  local room
+  for room in $(network_room_names); do
     echo "link add room-$room up type bridge"
     echo "link add uplink-$room master room-$room up type veth peer name to-room-$room"
     echo "link set to-room-$room master campus up"

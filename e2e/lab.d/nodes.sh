@@ -74,6 +74,13 @@ desk_plug() {
   network_set_port "$1" up
 }
 
+desk_sleep() {
+  node_run "$1" systemctl suspend --check-inhibitors=no
+  [[ $1 == "$VM" ]] || await "$1 to sleep" node_run "$1" pidof card
+}
+
+desk_wake() { if [[ $1 == "$VM" ]]; then vm_monitor system_wakeup; else node_run "$1" pkill --exact card || true; fi; }
+
 desk_login() { node_run "$1" timeout --verbose "$LAB_TIMEOUT" seat in; }
 
 desk_logout() {

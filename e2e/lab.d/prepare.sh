@@ -21,7 +21,7 @@ prepare_tools() {
 prepare_lab() {
   machine_provide "${MACHINE_PACKAGES[@]}"
   [[ $LAB_PREBUILT == 1 ]] || prepare_compiler
-  prepare tools system store "$@"
+  prepare tools system store hardware "$@"
 }
 
 prepare_all() {

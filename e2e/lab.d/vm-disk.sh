@@ -5,6 +5,8 @@ vm_disk_create() {
   local disk=$STATE/nodes/$VM
   disk_create "$VM"
   cp --recursive --no-preserve=mode "$PARTS/vm/." "$disk/upper"
+  # It has a kernel of its own to suspend.
+  rm "$disk/upper/etc/systemd/system/systemd-suspend.service"
   vm_disk_configure "$disk/upper/etc"
   if gleaner_is_installed; then
     unshare --mount --net --pid --fork --kill-child "$CALL" store_serve "$disk/containerd" vm_disk_load_release \

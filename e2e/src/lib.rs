@@ -10,6 +10,7 @@ mod lab;
 mod laptop;
 mod terminal;
 mod wait;
+pub mod wiring;
 
 pub use bench::{median, peak_in, peak_on, run_parts, verdict};
 pub use browser::{Browser, Server};

@@ -2,14 +2,15 @@
 
 use std::{
     fmt::Debug,
+    pin::pin,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
 use anyhow::Context;
-use futures::{StreamExt, future::OptionFuture};
+use futures::{StreamExt, TryFutureExt, future::OptionFuture};
 use gleaner_crds::{
-    IdleHost, Mode,
+    HostState, IdleHost, Mode, NetworkStatus, Reading,
     absence::Absence,
     names::DESKTOP,
     pods::{has_finished, is_job},
@@ -28,15 +29,17 @@ use kube::{
 use serde::de::DeserializeOwned;
 use tokio::{
     sync::watch,
+    task::JoinSet,
     time::{sleep, timeout},
 };
 use tracing::warn;
 
 use crate::{
     allowance::Allowance,
-    card::{Hardware, capacity, card},
+    card::{Hardware, Port, capacity, card},
     cordon,
-    guard::{Briefing, Report},
+    guard::{Briefing, Report, update},
+    probing::Errand,
     settings::Settings,
     verdict::Reason,
     vitals::Vitals,
@@ -51,6 +54,18 @@ struct Cluster {
     node: Store<Node>,
     host: Store<IdleHost>,
     pods: Store<Pod>,
+    changes: watch::Receiver<()>,
+    _watches: JoinSet<()>,
+}
+
+/// To and from the agent's other parts.
+pub struct Wires {
+    pub briefings: watch::Sender<Option<Briefing>>,
+    pub reports: watch::Receiver<Option<Report>>,
+    pub errands: watch::Sender<Errand>,
+    pub readings: watch::Receiver<Option<Vec<Reading>>>,
+    /// The hardware addresses of those that are to be woken.
+    pub sleepers: watch::Sender<Vec<String>>,
 }
 
 /// Runs until `stop`.
@@ -58,48 +73,48 @@ pub async fn run(
     settings: &Settings,
     vitals: &Vitals,
     stop: impl Future,
-    briefings: watch::Sender<Option<Briefing>>,
-    reports: watch::Receiver<Option<Report>>,
+    wires: Wires,
 ) -> anyhow::Result<()> {
-    let node = &settings.node;
     let mut config = Config::infer().await.context("cannot find the cluster")?;
     config.default_retry = false;
-    let client = Client::try_from(config)?;
-
-    let (bell, changes) = watch::channel(());
-    let by_name = format!("metadata.name={node}");
-    let cluster = Cluster {
-        node: follow(&client, &by_name, &bell),
-        host: follow(&client, &by_name, &bell),
-        pods: follow(&client, &format!("spec.nodeName={node}"), &bell),
-        client,
-    };
-    let serving = async {
-        cluster.node.wait_until_ready().await?;
-        cluster.host.wait_until_ready().await?;
-        cluster.pods.wait_until_ready().await?;
-        vitals.is_briefed.store(true, Ordering::Relaxed);
-        tokio::try_join!(
-            cluster.brief(changes.clone(), briefings),
-            cluster.tell(settings, vitals, changes, reports)
-        )
-    };
-    tokio::select! {
-        result = serving => return result.map(drop),
-        _ = stop => {}
+    let (mut stop, mut reports) = (pin!(stop), wires.reports.clone());
+    loop {
+        let cluster = Cluster::watch(Client::try_from(config.clone())?, &settings.node);
+        let serving = async {
+            cluster.node.wait_until_ready().await?;
+            cluster.host.wait_until_ready().await?;
+            cluster.pods.wait_until_ready().await?;
+            vitals.is_briefed.store(true, Ordering::Relaxed);
+            tokio::try_join!(
+                cluster.brief(settings, &wires),
+                cluster.tell(settings, vitals, &wires)
+            )
+        };
+        let wakes = |report: &Option<Report>| report.as_ref().map_or(0, |it| it.wakes);
+        let known = wakes(&reports.borrow());
+        tokio::select! {
+            result = serving => return result.map(drop),
+            // The connections have died in the sleep, and it would take minutes to notice.
+            Ok(()) = reports.wait_for(|it| wakes(it) != known).map_ok(drop) => {}
+            // Losing its label stops a desktop's agent, perhaps before it has lifted the cordon.
+            _ = &mut stop => return Ok(timeout(WRITE_LIMIT, cluster.write(None)).await??),
+        }
     }
-    // Losing its label stops a desktop's agent, perhaps before it has lifted the cordon.
-    Ok(timeout(WRITE_LIMIT, cluster.write(None)).await??)
 }
 
-fn follow<K>(client: &Client, fields: &str, bell: &watch::Sender<()>) -> Store<K>
+fn follow<K>(
+    client: &Client,
+    fields: &str,
+    bell: &watch::Sender<()>,
+    watches: &mut JoinSet<()>,
+) -> Store<K>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
 {
     let (store, writer) = reflector::store();
     let events = watcher(Api::<K>::all(client.clone()), watcher::Config::default().fields(fields));
     let bell = bell.clone();
-    tokio::spawn(events.default_backoff().reflect(writer).for_each(move |event| {
+    watches.spawn(events.default_backoff().reflect(writer).for_each(move |event| {
         match event {
             Ok(_) => bell.send_replace(()),
             Err(cause) => warn!(kind = %K::kind(&()), %cause, "cannot watch"),
@@ -109,27 +124,67 @@ where
     store
 }
 
+/// What there is to tell.
+#[derive(Clone, Copy)]
+struct News<'a> {
+    report: &'a Report,
+    hardware: &'a Hardware,
+    readings: Option<&'a [Reading]>,
+}
+
 impl Cluster {
-    async fn brief(
-        &self,
-        mut changes: watch::Receiver<()>,
-        briefings: watch::Sender<Option<Briefing>>,
-    ) -> anyhow::Result<()> {
+    fn watch(client: Client, node: &str) -> Self {
+        let ((bell, changes), mut watches) = (watch::channel(()), JoinSet::new());
+        let by_name = format!("metadata.name={node}");
+        Self {
+            node: follow(&client, &by_name, &bell, &mut watches),
+            host: follow(&client, &by_name, &bell, &mut watches),
+            pods: follow(&client, &format!("spec.nodeName={node}"), &bell, &mut watches),
+            client,
+            changes,
+            _watches: watches,
+        }
+    }
+
+    /// It never waits for a write, so that a probe ends as soon as somebody comes.
+    async fn brief(&self, settings: &Settings, wires: &Wires) -> anyhow::Result<()> {
+        let (mut changes, mut reports) = (self.changes.clone(), wires.reports.clone());
         loop {
-            briefings.send_replace(Some(self.briefing()));
-            changes.changed().await?;
+            let briefing = self.briefing();
+            let errand = Errand {
+                probing: briefing.spec.probing.clone(),
+                is_free: briefing.pods.is_empty()
+                    && reports.borrow_and_update().as_ref().is_some_and(lends),
+                link_speed: Port::find(&settings.sys).speed,
+                told: self
+                    .host
+                    .state()
+                    .iter()
+                    .filter_map(|it| it.network())
+                    .flat_map(|it| it.readings.clone())
+                    .collect(),
+            };
+            update(&wires.errands, errand);
+            update(&wires.sleepers, briefing.spec.orders.wake.clone());
+            update(&wires.briefings, Some(briefing));
+            tokio::select! {
+                changed = changes.changed() => changed?,
+                changed = reports.changed() => changed.context("the guard has stopped")?,
+            }
         }
     }
 
     fn briefing(&self) -> Briefing {
-        let spec = self.host.state().pop().map(|host| host.spec.clone()).unwrap_or_default();
+        let host = self.host.state().pop();
+        let is_known_asleep = host.as_ref().is_some_and(|host| host.state() == HostState::Asleep);
+        let spec = host.map(|host| host.spec.clone()).unwrap_or_default();
         let lend = spec.terms().map(|terms| terms.lend).unwrap_or_default();
         let capacity = self.node.state().pop().map(|node| capacity(&node)).unwrap_or_default();
         let allowance =
             |pod: &Arc<Pod>| Some((pod.uid()?, Allowance::of(pod.spec.as_ref()?, lend, &capacity)));
         // One that has finished is kept too, for what was done with it to stay on record until it is deleted.
         let pods = self.pods.state_filter(is_job).iter().filter_map(allowance).collect();
-        Briefing { spec: Arc::new(spec), pods }
+        Briefing { spec: Arc::new(spec), pods, is_known_asleep }
     }
 
     /// Writes when something differs, and never as a heartbeat.
@@ -137,9 +192,10 @@ impl Cluster {
         &self,
         settings: &Settings,
         vitals: &Vitals,
-        mut changes: watch::Receiver<()>,
-        mut reports: watch::Receiver<Option<Report>>,
+        wires: &Wires,
     ) -> anyhow::Result<()> {
+        let (mut changes, mut reports, mut measured) =
+            (self.changes.clone(), wires.reports.clone(), wires.readings.clone());
         let mut hardware = Hardware::find(settings);
         loop {
             let report = reports.borrow_and_update().clone();
@@ -151,19 +207,22 @@ impl Cluster {
             if self.pods.state_filter(is_job).is_empty() {
                 hardware.look_again(settings);
             }
-            let writing = self.write(report.as_ref().map(|report| (report, &hardware)));
+            let readings = measured.borrow_and_update().clone();
+            let news = |report| News { report, hardware: &hardware, readings: readings.as_deref() };
+            let writing = self.write(report.as_ref().map(news));
             let written = async { anyhow::Ok(timeout(WRITE_LIMIT, writing).await??) };
             let failed = written.await.inspect_err(|cause| warn!(%cause, "cannot report")).is_err();
             vitals.failed_reports.inc_by(failed.into());
             tokio::select! {
                 changed = changes.changed() => changed?,
                 changed = reports.changed() => changed.context("the guard has stopped")?,
+                Ok(()) = measured.changed() => {}
                 () = sleep(RETRY_PAUSE), if failed => {}
             }
         }
     }
 
-    async fn write(&self, news: Option<(&Report, &Hardware)>) -> kube::Result<()> {
+    async fn write(&self, news: Option<News<'_>>) -> kube::Result<()> {
         let Some(node) = self.node.state().pop() else { return Ok(()) };
         let nodes = Api::all(self.client.clone());
         if node.labels().get(DESKTOP).is_none_or(|value| value != "true") {
@@ -171,14 +230,15 @@ impl Cluster {
         }
         let Some(host) = self.host.state().pop() else { return Ok(()) };
         // A report under another spec is about to be replaced.
-        let Some((report, hardware)) = news.filter(|(report, _)| *report.spec == host.spec) else {
+        let Some(news @ News { report, .. }) = news.filter(|it| *it.report.spec == host.spec)
+        else {
             return Ok(());
         };
         let pods = self.pods.state_filter(|pod| !has_finished(pod));
         let heard = Absence::of(&node, pods.iter().map(AsRef::as_ref)).is_none();
         let cordons = !lends(report) && report.spec.mode() != Some(Mode::Observe);
         let (reported, cordoned) = tokio::join!(
-            OptionFuture::from(heard.then(|| self.report(&host, &node, &pods, report, hardware))),
+            OptionFuture::from(heard.then(|| self.report(&host, &node, &pods, news))),
             cordon::set(&nodes, &node, cordons),
         );
         reported.transpose().and(cordoned)
@@ -189,14 +249,24 @@ impl Cluster {
         host: &IdleHost,
         node: &Node,
         pods: &[Arc<Pod>],
-        report: &Report,
-        hardware: &Hardware,
+        News { report, hardware, readings }: News<'_>,
     ) -> kube::Result<()> {
         let ((state, why), now) = (report.reason.report(), Timestamp::now());
         let mut status = host.reporting(state, why, now);
         let others = pods.iter().filter(|pod| !is_job(pod)).filter_map(|pod| pod.spec.as_ref());
         let lend = host.spec.terms().map(|terms| terms.lend).unwrap_or_default();
         status.card = card(node, hardware, lend, others);
+        let peers = || host.spec.probing.iter().flat_map(|probing| &probing.peers);
+        let readings =
+            readings.or(host.network().map(|it| &it.readings[..])).unwrap_or_default().iter();
+        status.network = Some(NetworkStatus {
+            subnet: hardware.port.subnet.map(|subnet| subnet.to_string()),
+            hardware_address: hardware.port.hardware_address.clone(),
+            readings: readings
+                .filter(|it| peers().any(|peer| peer.name == it.peer))
+                .cloned()
+                .collect(),
+        });
         status.open_until = report.open_until.clone();
         status.pods = report.pods.clone();
         // In microseconds, which JSON gives back as they were.

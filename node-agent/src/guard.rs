@@ -15,6 +15,7 @@ use tracing::{error, info};
 
 use crate::{
     allowance::Allowance,
+    bedtime::Bedtime,
     cgroup::Cgroup,
     guests::Guests,
     record::{Record, RecordFile},
@@ -35,6 +36,8 @@ pub struct Briefing {
     pub spec: Arc<IdleHostSpec>,
     /// The job pods placed on this desktop, by UID.
     pub pods: BTreeMap<String, Allowance>,
+    /// Whether the status says so.
+    pub is_known_asleep: bool,
 }
 
 /// What the guard has found, and has already acted on.
@@ -47,6 +50,8 @@ pub struct Report {
     pub pods: BTreeMap<String, Handling>,
     /// How long the last one took.
     pub give_back: Option<Duration>,
+    /// It changes after each sleep.
+    pub wakes: u32,
 }
 
 pub struct Guard {
@@ -61,6 +66,7 @@ pub struct Guard {
     /// The give-backs that are being timed, and the last one's time.
     timing: JoinSet<Duration>,
     give_back: Option<Duration>,
+    bedtime: Bedtime,
 }
 
 impl Guard {
@@ -69,7 +75,19 @@ impl Guard {
         let history = History { frozen_since, ..History::default() };
         let (guests, spec) = (Guests::resume(root.clone(), guests), Arc::new(spec));
         let (stopwatch, timing, give_back) = (None, JoinSet::new(), None);
-        Self { settings, root, record, spec, history, guests, vitals, stopwatch, timing, give_back }
+        Self {
+            settings,
+            root,
+            record,
+            spec,
+            history,
+            guests,
+            vitals,
+            stopwatch,
+            timing,
+            give_back,
+            bedtime: Bedtime::default(),
+        }
     }
 
     /// When the briefings end the agent is leaving, and no job may run unwatched.
@@ -81,6 +99,7 @@ impl Guard {
         let (gauges, wanted_gauges) = watch::channel(Gauges::default());
         let (stay_awake, wanted_awake) = watch::channel(false);
         let (give_notice, wanted_notice) = watch::channel(false);
+        let (say_goodnight, wanted_goodnight) = watch::channel(false);
         let newcomers = Arc::new(Notify::new());
         let (sensed, mut readings) = watch::channel(None);
         // A job found frozen stays so until this agent has seen the desk quiet for itself.
@@ -95,6 +114,7 @@ impl Guard {
         ));
         tokio::spawn(systemd::inhibit(systemd::NO_SLEEP, wanted_awake));
         tokio::spawn(systemd::inhibit(systemd::NOTICE, wanted_notice));
+        tokio::spawn(systemd::inhibit(systemd::GOODNIGHT, wanted_goodnight));
 
         loop {
             update(&gauges, self.spec.terms().map(Gauges::of).unwrap_or_default());
@@ -103,7 +123,14 @@ impl Guard {
             if let Some(readings) = latest {
                 let verdict = self.look(&readings);
                 next_look = self.next_look(&verdict);
-                update(&stay_awake, self.guests.are_running() && !verdict.is_attended);
+                let is_needed = self.guests.are_running() || self.spec.orders.keep_awake;
+                update(&stay_awake, is_needed && !verdict.is_attended);
+                if let Ok(readings) = &readings
+                    && self.bedtime.has_come(&self.spec, readings, &verdict)
+                {
+                    tokio::spawn(systemd::suspend());
+                }
+                update(&say_goodnight, self.bedtime.delays_sleep(&self.spec));
                 update(&give_notice, self.guests.are_present());
                 self.publish(verdict, &reports);
             }
@@ -129,8 +156,10 @@ impl Guard {
     }
 
     fn take(&mut self, briefing: Option<Briefing>) {
-        if let Some(Briefing { spec, pods }) = briefing {
+        if let Some(Briefing { spec, pods, is_known_asleep }) = briefing {
             self.spec = spec;
+            (self.bedtime.is_known_asleep, self.bedtime.has_guests) =
+                (is_known_asleep, !pods.is_empty());
             self.guests.expect(pods);
         }
     }
@@ -187,7 +216,14 @@ impl Guard {
         self.vitals.jobs.set(self.guests.count().try_into().unwrap_or(0));
         self.vitals.can_tell.set((reason.state() != HostState::Unknown).into());
         let (spec, give_back) = (self.spec.clone(), self.give_back);
-        let report = Report { spec, reason: reason.clone(), open_until, pods, give_back };
+        let report = Report {
+            spec,
+            reason: reason.clone(),
+            open_until,
+            pods,
+            give_back,
+            wakes: self.bedtime.wakes,
+        };
         if update(reports, Some(report)) {
             info!(verdict = ?reason, jobs = ?treatment);
         }
@@ -202,7 +238,7 @@ impl Guard {
 }
 
 /// Tells the receivers only of a change, and says whether there was one.
-fn update<T: PartialEq>(channel: &watch::Sender<T>, value: T) -> bool {
+pub fn update<T: PartialEq>(channel: &watch::Sender<T>, value: T) -> bool {
     let differs = *channel.borrow() != value;
     if differs {
         channel.send_replace(value);

@@ -1,12 +1,14 @@
 //! The agent of one desktop: it lets jobs run while nobody is there, and gives the desktop back.
 
 mod allowance;
+mod bedtime;
 mod card;
 mod cgroup;
 mod cluster;
 mod cordon;
 mod guard;
 mod guests;
+mod probing;
 mod record;
 mod sensors;
 mod settings;
@@ -16,6 +18,7 @@ mod uptime;
 mod verdict;
 mod vitals;
 mod waiting;
+mod waker;
 
 use std::{sync::Arc, thread};
 
@@ -28,7 +31,10 @@ use tokio::{
     sync::watch,
 };
 
-use crate::{cgroup::Cgroup, guard::Guard, settings::Settings, vitals::Vitals};
+use crate::{
+    cgroup::Cgroup, cluster::Wires, guard::Guard, probing::Errand, settings::Settings,
+    vitals::Vitals,
+};
 
 fn main() -> anyhow::Result<()> {
     let settings = Settings::parse();
@@ -48,8 +54,13 @@ fn main() -> anyhow::Result<()> {
     let result = runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
         let told = vitals.clone();
+        let ((errands, errand), (measured, readings)) = (watch::channel(Errand::default()), watch::channel(None));
+        let (sleepers, to_wake) = watch::channel(Vec::new());
+        let wires = Wires { briefings, reports: reported, errands, readings, sleepers };
         tokio::select! {
-            result = cluster::run(&settings, &vitals, terminate.recv(), briefings, reported) => result,
+            result = cluster::run(&settings, &vitals, terminate.recv(), wires) => result,
+            () = probing::run(&settings.credentials, errand, measured) => Ok(()),
+            () = waker::run(&settings.sys, to_wake) => Ok(()),
             result = gleaner_telemetry::serve(move |it| told.clone().tell(it)) => result.context("cannot serve the probes"),
         }
     });

@@ -23,6 +23,9 @@ pub struct Settings {
     /// A directory that outlasts the agent, and is empty after a boot.
     #[arg(long)]
     pub state: PathBuf,
+    /// Where the certificate that the agents share is mounted, once the operator has made it.
+    #[arg(long)]
+    pub credentials: PathBuf,
     #[command(flatten)]
     pub logs: Logs,
 }

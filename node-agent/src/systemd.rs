@@ -1,4 +1,4 @@
-//! What the agent asks of the desktop's systemd: a place of its own, and no sleep under a job.
+//! What the agent asks of the desktop's systemd: a place of its own, no sleep under a job, and sleep when it is told to.
 
 use std::{process, time::Duration};
 
@@ -68,9 +68,26 @@ async fn enter_scope() -> anyhow::Result<()> {
 /// What logind is to inhibit, who asks, why, and how.
 type Inhibitor = (&'static str, &'static str, &'static str, &'static str);
 
-pub const NO_SLEEP: Inhibitor = ("sleep", "Gleaner", "A job is running", "block");
+pub const NO_SLEEP: Inhibitor =
+    ("sleep", "Gleaner", "A job is running, or its neighbours sleep", "block");
 /// Has logind wait the moment that it takes to vacate.
 pub const NOTICE: Inhibitor = ("sleep:shutdown", "Gleaner", "A job has to leave first", "delay");
+
+/// Has logind wait until the cluster knows that the desktop is asleep, and not lost.
+pub const GOODNIGHT: Inhibitor = ("sleep", "Gleaner", "The cluster has to be told first", "delay");
+
+pub async fn suspend() {
+    let asking = async {
+        let bus = Connection::system().await?;
+        let may_ask_a_person = false;
+        Proxy::new(&bus, LOGIND, LOGIND_PATH, LOGIND_MANAGER)
+            .await?
+            .call::<_, _, ()>("Suspend", &may_ask_a_person)
+            .await
+    };
+    let asked = async { anyhow::Ok(timeout(ANSWER_LIMIT, asking).await??) };
+    asked.await.inspect_err(|cause| warn!(%cause, "cannot go to sleep")).ok();
+}
 
 /// Holds an inhibitor for as long as it is `wanted`, and no longer.
 pub async fn inhibit(inhibitor: Inhibitor, mut wanted: watch::Receiver<bool>) {

@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use gleaner_protocol::{
-    AttemptId,
+    AttemptId, probe,
     tls::{BROKER_NAME, Credentials},
 };
 use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta};
@@ -64,6 +64,37 @@ impl Authority {
             private_key: key.serialize_pem(),
         })
     }
+}
+
+/// Makes the certificate by which the agents know each other, if there is none yet.
+/// It has an authority of its own, whose key is thrown away, so it proves nothing to the broker or to a launcher.
+pub async fn provide_for_agents(client: &Client, settings: &Settings) -> anyhow::Result<()> {
+    let secrets = Api::<Secret>::namespaced(client.clone(), &settings.namespace);
+    let providing = async {
+        if secrets.get_opt(probe::SECRET).await?.is_none() {
+            let Credentials { authority, certificate, private_key } =
+                Authority::with_key(KeyPair::generate()?)?.issue(probe::AGENT_NAME)?;
+            let secret = Secret {
+                metadata: ObjectMeta {
+                    name: Some(probe::SECRET.to_owned()),
+                    ..ObjectMeta::default()
+                },
+                // No kubelet has to watch it then.
+                immutable: Some(true),
+                string_data: Some(
+                    probe::FILES
+                        .map(str::to_owned)
+                        .into_iter()
+                        .zip([authority, certificate, private_key])
+                        .collect(),
+                ),
+                ..Secret::default()
+            };
+            secrets.create(&PostParams::default(), &secret).await?;
+        }
+        anyhow::Ok(())
+    };
+    providing.await.with_context(|| format!("cannot make the Secret {}", probe::SECRET))
 }
 
 fn new_secret() -> Result<Secret, rcgen::Error> {

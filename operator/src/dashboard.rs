@@ -12,7 +12,9 @@ use axum::{
     response::IntoResponse,
     routing::get,
 };
-use gleaner_dashboard::{Address, Census, Desktop, HEADERS, Scene, Spent, TRY_AGAIN, Viewer};
+use gleaner_dashboard::{
+    Address, Census, Desktop, HEADERS, Scene, Sleep, Spent, TRY_AGAIN, Viewer,
+};
 use gleaner_protocol::wire;
 use http::StatusCode;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
@@ -20,7 +22,8 @@ use tokio::time::{MissedTickBehavior, interval, timeout};
 use tracing::warn;
 
 use crate::{
-    clock, cluster::Cluster, ledger::Ledger, settings::Settings, store::Store, vitals::Vitals,
+    clock, cluster::Cluster, ledger::Ledger, network::Network, settings::Settings, store::Store,
+    vitals::Vitals,
 };
 
 const OPEN_PORT: u16 = 8080;
@@ -35,6 +38,7 @@ pub struct Dashboard {
     settings: Arc<Settings>,
     store: Store,
     ledger: Arc<Ledger>,
+    network: Arc<Network>,
     census: RwLock<Census>,
 }
 
@@ -44,6 +48,7 @@ impl Dashboard {
         settings: Arc<Settings>,
         store: Store,
         ledger: Arc<Ledger>,
+        network: Arc<Network>,
     ) -> anyhow::Result<Self> {
         let stored = store.census().await.context("cannot read the stored census")?;
         let census = match stored.map(|bytes| serde_json::from_slice(&bytes)).transpose() {
@@ -54,7 +59,7 @@ impl Dashboard {
                 Census::default()
             }
         };
-        Ok(Self { cluster, settings, store, ledger, census: RwLock::new(census) })
+        Ok(Self { cluster, settings, store, ledger, network, census: RwLock::new(census) })
     }
 
     pub async fn page(&self, viewer: Viewer<'_>, address: &Address) -> anyhow::Result<String> {
@@ -67,7 +72,9 @@ impl Dashboard {
         };
         let spent = if address.has_totals() { self.spent().await } else { None };
         tokio::task::block_in_place(|| {
+            let model = self.network.model.read();
             let scene = Scene {
+                network: &model.outline,
                 now: clock::now(),
                 zone: &self.settings.time_zone,
                 viewer,
@@ -80,6 +87,10 @@ impl Dashboard {
             };
             Ok(gleaner_dashboard::render(&scene, address)?)
         })
+    }
+
+    pub fn sleep(&self) -> Sleep {
+        self.census.read().unwrap_or_else(PoisonError::into_inner).sleep
     }
 
     pub async fn keep_census(self: Arc<Self>, vitals: Arc<Vitals>) -> anyhow::Result<()> {

@@ -4,6 +4,7 @@ mod accounts;
 mod allocator;
 mod authority;
 mod broker;
+mod bulletin;
 mod cache;
 mod calendars;
 mod clock;
@@ -18,6 +19,7 @@ mod image;
 mod janitor;
 mod job;
 mod ledger;
+mod network;
 mod pace;
 mod rulebook;
 mod settings;
@@ -46,6 +48,7 @@ use crate::{
     election::Election,
     job::JobController,
     ledger::Ledger,
+    network::Network,
     settings::Settings,
     store::{Store, files::Files},
     vitals::{Sources, Vitals},
@@ -119,14 +122,30 @@ async fn lead(
     let store = Store::open(&settings.store).await?;
     let files = Arc::new(Files::new(store.clone(), settings.quotas.clone()));
     let authority = Authority::load(&clients.requests, &settings).await?;
+    authority::provide_for_agents(&clients.requests, &settings).await?;
     let address = broker::address(&clients.requests, &settings).await?;
     let cluster = Arc::new(Cluster::watch(&clients, &settings).await?);
     let ledger = Arc::new(Ledger::load(store.clone()).await?);
+    let network = Arc::new(Network::new(cluster.clone(), settings.clone()));
     let allocator = Arc::new(
-        Allocator::new(cluster.clone(), settings.clone(), store.clone(), ledger.clone()).await?,
+        Allocator::new(
+            cluster.clone(),
+            settings.clone(),
+            store.clone(),
+            ledger.clone(),
+            network.clone(),
+        )
+        .await?,
     );
     let dashboard = Arc::new(
-        Dashboard::new(cluster.clone(), settings.clone(), store.clone(), ledger.clone()).await?,
+        Dashboard::new(
+            cluster.clone(),
+            settings.clone(),
+            store.clone(),
+            ledger.clone(),
+            network.clone(),
+        )
+        .await?,
     );
     let (broker, news) = Broker::new(
         cluster.clone(),
@@ -139,11 +158,12 @@ async fn lead(
 
     work.spawn(broker.clone().serve(authority.broker_credentials()?));
     let calendars = Calendars::new(cluster.clone(), store.clone(), &settings.namespace);
-    work.spawn(desktops::run(cluster.clone(), settings.clone(), calendars));
+    work.spawn(network.run());
+    work.spawn(desktops::run(cluster.clone(), settings.clone(), allocator.clone(), calendars));
     work.spawn(allocator.clone().run(vitals.clone()));
     work.spawn(dashboard.clone().keep_census(vitals.clone()));
     if settings.open_dashboard {
-        work.spawn(dashboard.serve_openly());
+        work.spawn(dashboard.clone().serve_openly());
     }
     work.spawn(vitals.clone().check_store(store.clone()));
     work.spawn(accounts::run(cluster.clone(), ledger.clone()));
@@ -156,7 +176,8 @@ async fn lead(
         rules: settings.rules(),
         scripts: settings.scripts.clone(),
     };
-    let sources = Sources { cluster: cluster.clone(), ledger, volume: settings.store.clone() };
+    let sources =
+        Sources { cluster: cluster.clone(), ledger, dashboard, volume: settings.store.clone() };
     let pacing = job::Pacing::default();
     work.spawn(
         JobController { cluster, broker, allocator, authority, store, files, site, pacing }

@@ -1,12 +1,12 @@
 //! What the chart tells the operator.
 
-use std::{num::NonZeroUsize, path::PathBuf, str::FromStr};
+use std::{fmt::Display, num::NonZeroUsize, path::PathBuf, str::FromStr};
 
 use clap::Parser;
 use gleaner_calendar::Zone;
 use gleaner_crds::{Mode, Scripts};
 use gleaner_planner::Rules;
-use gleaner_units::{Duration, Percent, Quantity};
+use gleaner_units::{Bandwidth, Duration, Percent, Quantity};
 
 #[derive(Parser)]
 pub struct Settings {
@@ -27,6 +27,8 @@ pub struct Settings {
     pub store: PathBuf,
     #[command(flatten)]
     pub quotas: Quotas,
+    #[command(flatten)]
+    pub network: NetworkSettings,
     /// The administrator's prepare and cleanup, in JSON as a job has them.
     #[arg(long, value_parser = scripts, default_value = "{}")]
     pub scripts: Scripts,
@@ -77,13 +79,26 @@ impl Settings {
     }
 }
 
+#[derive(clap::Args)]
+pub struct NetworkSettings {
+    /// Has idle desktops measure the network.
+    #[arg(long)]
+    pub measure: bool,
+    /// The most bytes that each sends and receives for that in a day.
+    #[arg(long)]
+    pub daily_traffic: Quantity,
+    /// The bits a second of a domain's uplink. Repeat it.
+    #[arg(long = "uplink", value_name = "PATH=BANDWIDTH", value_parser = named::<Bandwidth>)]
+    pub uplinks: Vec<(String, Bandwidth)>,
+}
+
 #[derive(Clone, clap::Args)]
 pub struct Quotas {
     /// How much a namespace may keep in the store.
     #[arg(long)]
     quota: Quantity,
     /// The same for one namespace. Repeat it.
-    #[arg(long = "quota-of", value_name = "NAMESPACE=SIZE", value_parser = own_quota)]
+    #[arg(long = "quota-of", value_name = "NAMESPACE=SIZE", value_parser = named::<Quantity>)]
     own: Vec<(String, Quantity)>,
 }
 
@@ -94,9 +109,9 @@ impl Quotas {
     }
 }
 
-fn own_quota(text: &str) -> Result<(String, Quantity), String> {
-    let (namespace, size) = text.split_once('=').ok_or("expected NAMESPACE=SIZE")?;
-    Ok((namespace.to_owned(), size.parse::<Quantity>().map_err(|error| error.to_string())?))
+fn named<T: FromStr<Err: Display>>(text: &str) -> Result<(String, T), String> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    Ok((name.to_owned(), value.parse::<T>().map_err(|error| error.to_string())?))
 }
 
 fn scripts(text: &str) -> serde_json::Result<Scripts> {
@@ -128,7 +143,7 @@ pub mod tests {
 
     pub fn settings() -> Settings {
         let line = "operator --namespace=n --pod=p --service=s --image=i --store=/ --quota=1Ki --quota-of=big=2Ki --default-mode=Lend \
-            --default-idle-after=5m --promised-host-hours=3 --jobs-per-host=2 --max-risk=9% --time-zone=UTC";
+            --default-idle-after=5m --promised-host-hours=3 --jobs-per-host=2 --max-risk=9% --time-zone=UTC --daily-traffic=1Mi";
         Settings::parse_from(line.split_whitespace())
     }
 

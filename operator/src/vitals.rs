@@ -7,12 +7,13 @@ use std::{
 };
 
 use gleaner_crds::{HarvestJob, HostState, JobPhase};
+use gleaner_dashboard::Sleep;
 use gleaner_telemetry::{GIVE_BACK_BOUNDS, Question};
 use gleaner_units::Instant;
 use prometheus_client::{
     encoding::text::encode,
     metrics::{
-        counter::Counter,
+        counter::{ConstCounter, Counter},
         family::Family,
         gauge::{ConstGauge, Gauge},
         histogram::{Histogram, exponential_buckets},
@@ -21,7 +22,7 @@ use prometheus_client::{
 };
 use tokio::time::{sleep, timeout};
 
-use crate::{clock, cluster::Cluster, ledger::Ledger, store::Store};
+use crate::{clock, cluster::Cluster, dashboard::Dashboard, ledger::Ledger, store::Store};
 
 /// A cycle of the allocator that takes longer is stuck.
 const LONGEST_CYCLE: Duration = Duration::from_mins(5);
@@ -40,6 +41,7 @@ pub struct Vitals {
 pub struct Sources {
     pub cluster: Arc<Cluster>,
     pub ledger: Arc<Ledger>,
+    pub dashboard: Arc<Dashboard>,
     /// The store's place, which may be no directory.
     pub volume: PathBuf,
 }
@@ -101,6 +103,7 @@ impl Vitals {
                     self.store_works.clone(),
                 );
                 sources.count_objects(&mut all);
+                sources.count_sleep(&mut all);
                 sources.measure_store(&mut all).await;
                 encode(&mut text, &all).map(|()| text).map_err(|_| "cannot write the metrics")
             }
@@ -138,6 +141,30 @@ impl Sources {
         let late = jobs.iter().map(|job| lateness(job, clock::now())).max().unwrap_or(0);
         let help = "The longest that a job waits past its planned start, or for a first answer";
         all.register_with_unit("queue_overdue", help, Unit::Seconds, ConstGauge::new(late));
+    }
+
+    fn count_sleep(&self, all: &mut Registry) {
+        let Sleep { slept, woken } = self.dashboard.sleep();
+        all.register_with_unit(
+            "slept_host",
+            "Desktops' time asleep",
+            Unit::Seconds,
+            ConstCounter::new(slept),
+        );
+        all.register_with_unit(
+            "woken_host",
+            "The time that jobs have held desktops that were woken",
+            Unit::Seconds,
+            ConstCounter::new(woken),
+        );
+        let hosts = self.cluster.hosts.all();
+        let deaf =
+            hosts.iter().filter_map(|it| it.status.as_ref()?.assessment.failed_wakes).count();
+        all.register(
+            "unwakeable_desktops",
+            "Desktops that did not answer their last call",
+            ConstGauge::new(deaf as u64),
+        );
     }
 
     async fn measure_store(&self, all: &mut Registry) {

@@ -498,6 +498,32 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-map-type: atomic
+                  maxLatency:
+                    description: The longest round trip between any two of its hosts, as measured, such as 500us or 2ms.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a time such as 500us or 2ms
+                      rule: self != '' && self.matches('^[0-9]{1,7}([.][0-9]{1,3})?(us|ms|s)$')
+                  minBandwidth:
+                    description: The fewest bits a second between any two of its hosts, as measured, such as 900M.
+                    maxLength: 64
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number of bits a second, such as 900M or 2G
+                      rule: 'type(self) == int ? self >= 0 && self < 1000000000000000 : self.matches(''^([0-9]{1,15}|[0-9]{1,6}([.][0-9]{1,3})?([kMG]|[KMG]i))$'')'
+                  minBisection:
+                    description: |-
+                      The fewest bits a second between any half of its hosts and the other half, such as 2G.
+                      It holds its share of each uplink that it spans, which no other job's minBisection can then count on.
+                    maxLength: 64
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a number of bits a second, such as 900M or 2G
+                      rule: 'type(self) == int ? self >= 0 && self < 1000000000000000 : self.matches(''^([0-9]{1,15}|[0-9]{1,6}([.][0-9]{1,3})?([kMG]|[KMG]i))$'')'
                   minGflops:
                     description: Only desktops whose `status.card.gflops` is at least this.
                     format: double

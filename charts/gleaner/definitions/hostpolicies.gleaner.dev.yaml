@@ -341,6 +341,26 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a duration such as 90s, 1h30m or 2d
                   rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
+              power:
+                description: Whether it is woken for work, and put to sleep without. By default, neither.
+                properties:
+                  sleepAfter:
+                    description: An idle desktop that has had no work for so long is put to sleep. By default, none is.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 2d
+                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
+                    - message: must not be zero
+                      rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                  wake:
+                    default: false
+                    description: |-
+                      Whether a sleeping desktop is woken for work, by wake-on-LAN. One desktop
+                      of each subnet is then kept awake, to send the packets.
+                    type: boolean
+                type: object
               price:
                 description: What the desktops cost. By default they are free.
                 nullable: true
@@ -550,6 +570,9 @@ spec:
             - fieldPath: .price
               message: a ClosingsOnly policy sets no terms, so it takes no price
               rule: self.mode != 'ClosingsOnly' || !has(self.price)
+            - fieldPath: .power
+              message: a ClosingsOnly policy sets no terms, so it takes no power
+              rule: self.mode != 'ClosingsOnly' || !has(self.power)
             - fieldPath: .mode
               message: a ClosingsOnly policy opens nothing, so it takes no open hours and no calendar with effect Open
               rule: self.mode != 'ClosingsOnly' || !has(self.open) && (!has(self.calendars) || self.calendars.all(c, c.effect == 'Close'))

@@ -73,6 +73,57 @@ spec:
                       type: string
                   type: object
                 type: array
+              orders:
+                description: What it is to do about its own sleep and its neighbours', under a policy's `power`.
+                properties:
+                  called:
+                    description: Since when it is being woken. That wake does not count as somebody's activity.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  keepAwake:
+                    description: Whether it is the one that stays awake for its subnet, while nobody is at it.
+                    type: boolean
+                  sleep:
+                    description: When it was told to go to sleep. It does so once, and not with a login or an inhibitor.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  wake:
+                    description: The hardware addresses to which it sends wake-on-LAN packets.
+                    items:
+                      type: string
+                    type: array
+                type: object
+              probing:
+                description: Whom it measures the network with, while it is lent and idle.
+                nullable: true
+                properties:
+                  dailyBytes:
+                    description: The most bytes that it sends and receives for that in a day.
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  peers:
+                    description: The only desktops that it probes, and the only ones that it answers.
+                    items:
+                      properties:
+                        address:
+                          description: Its node's address.
+                          type: string
+                        name:
+                          description: Its node's name.
+                          type: string
+                      required:
+                      - address
+                      - name
+                      type: object
+                    maxItems: 16
+                    type: array
+                required:
+                - dailyBytes
+                - peers
+                type: object
               terms:
                 description: The terms in force. With none, the desktop is Closed.
                 nullable: true
@@ -159,6 +210,26 @@ spec:
                   policy:
                     description: The HostPolicy that sets them.
                     type: string
+                  power:
+                    description: Whether it is woken for work, and put to sleep without. By default, neither.
+                    properties:
+                      sleepAfter:
+                        description: An idle desktop that has had no work for so long is put to sleep. By default, none is.
+                        maxLength: 64
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 1h30m or 2d
+                          rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
+                        - message: must not be zero
+                          rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                      wake:
+                        default: false
+                        description: |-
+                          Whether a sleeping desktop is woken for work, by wake-on-LAN. One desktop
+                          of each subnet is then kept awake, to send the packets.
+                        type: boolean
+                    type: object
                   remoteLogins:
                     default:
                       effect: InUse
@@ -257,6 +328,38 @@ spec:
             description: Written by the desktop's agent, or by the operator when the agent is gone.
             nullable: true
             properties:
+              assessment:
+                description: How waking it has gone. The operator writes this.
+                properties:
+                  failedWakes:
+                    description: How many calls in a row it has not answered.
+                    format: uint8
+                    maximum: 255.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  obstacle:
+                    description: Why it cannot be woken, though it sleeps and its policy allows that.
+                    maxLength: 256
+                    nullable: true
+                    type: string
+                  retryAt:
+                    description: After such a call, it is not called again before this.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  wakingTime:
+                    description: How long it takes from a call until it can be lent, as measured.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1h30m or 2d
+                      rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
+                  woken:
+                    description: Whether it is awake because it was called.
+                    type: boolean
+                type: object
               card:
                 description: What the desktop is made of.
                 nullable: true
@@ -350,6 +453,50 @@ spec:
               message:
                 description: The same, in a sentence.
                 type: string
+              network:
+                description: Where it is on the network, and what it has measured there.
+                nullable: true
+                properties:
+                  hardwareAddress:
+                    description: That of its network card, by which it is woken.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                  readings:
+                    description: What it has measured. A figure stays until it has clearly changed.
+                    items:
+                      properties:
+                        bandwidth:
+                          description: The bits a second that came from it.
+                          maxLength: 64
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a number of bits a second, such as 900M or 2G
+                            rule: self != '' && self.matches('^([0-9]{1,15}|[0-9]{1,6}([.][0-9]{1,3})?([kMG]|[KMG]i))$')
+                        latency:
+                          description: The shortest round trip.
+                          maxLength: 64
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a time such as 500us or 2ms
+                            rule: self != '' && self.matches('^[0-9]{1,7}([.][0-9]{1,3})?(us|ms|s)$')
+                        peer:
+                          description: The other desktop.
+                          maxLength: 253
+                          type: string
+                      required:
+                      - latency
+                      - peer
+                      type: object
+                    maxItems: 16
+                    type: array
+                  subnet:
+                    description: That of its link, such as 10.1.2.0/24.
+                    maxLength: 64
+                    nullable: true
+                    type: string
+                type: object
               observedGeneration:
                 description: The generation of the spec that this status answers.
                 format: int64

@@ -28,6 +28,8 @@ spec:
       priorityClassName: system-node-critical
       # To find each job's launcher, and signal it from outside its container.
       hostPID: true
+      # To measure the desktop's own link, and to send wake-on-LAN packets on it.
+      hostNetwork: true
       enableServiceLinks: false
       terminationGracePeriodSeconds: 5
       securityContext:
@@ -46,6 +48,7 @@ spec:
             - --sys=/desktop/sys
             - --scratch=/scratch
             - --state=/run/gleaner
+            - --credentials=/credentials
             {{- if .Values.agent.inputDevices }}
             - --input=/desktop/input
             {{- end }}
@@ -73,6 +76,7 @@ spec:
             - {name: cgroup, mountPath: /desktop/sys/fs/cgroup}
             - {name: dbus, mountPath: /desktop/dbus, readOnly: true}
             - {name: state, mountPath: /run/gleaner}
+            - {name: credentials, mountPath: /credentials, readOnly: true}
             - {name: scratch, mountPath: /scratch, readOnly: true}
             {{- if .Values.agent.inputDevices }}
             - {name: input, mountPath: /desktop/input, readOnly: true}
@@ -83,6 +87,8 @@ spec:
         # The directory and not the socket, which a restart of the bus replaces.
         - {name: dbus, hostPath: {path: /run/dbus, type: DirectoryOrCreate}}
         - {name: state, hostPath: {path: /run/gleaner, type: DirectoryOrCreate}}
+        # The operator makes it, and the agent must not have to wait for that.
+        - {name: credentials, secret: {secretName: gleaner-agents, optional: true}}
         # It stays empty, and shows how much room jobs' own such volumes have.
         - {name: scratch, emptyDir: {}}
         {{- if .Values.agent.inputDevices }}

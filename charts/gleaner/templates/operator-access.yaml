@@ -63,7 +63,7 @@ spec:
       message: Gleaner's operator may create and delete only job pods
     - expression: >-
         request.resource.resource != 'secrets'
-        || (request.namespace == '{{ .Release.Namespace }}' && request.name == 'gleaner-authority')
+        || (request.namespace == '{{ .Release.Namespace }}' && request.name in ['gleaner-authority', 'gleaner-agents'])
         || (variables.target.type == 'kubernetes.io/tls'
           && 'gleaner.dev/job' in variables.target.metadata.?labels.orValue({}))
       message: Gleaner's operator may create and delete only its own Secrets

@@ -74,6 +74,17 @@ spec:
             {{- fail (printf "timeZone is a name such as Europe/Paris, not %q" .Values.timeZone) }}
             {{- end }}
             - {{ printf "--time-zone=%v" .Values.timeZone | quote }}
+            {{- if .Values.network.measure }}
+            - --measure
+            {{- end }}
+            - --daily-traffic={{ include "gleaner.size" (list "network.dailyTraffic" .Values.network.dailyTraffic) }}
+            {{- range $path, $bits := .Values.network.uplinks }}
+            {{- $bits = toJson $bits | trimAll "\"" }}
+            {{- if not (regexMatch "^([0-9]{1,15}|[0-9]{1,6}([.][0-9]{1,3})?[kMG])$" $bits) }}
+            {{- fail (printf "network.uplinks.%s is a number of bits a second, such as 1G, not %s" $path $bits) }}
+            {{- end }}
+            - {{ printf "--uplink=%s=%s" $path $bits | quote }}
+            {{- end }}
             {{- range .Values.topology }}
             - {{ printf "--level=%s=%s" .name .label | quote }}
             {{- end }}

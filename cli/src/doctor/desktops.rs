@@ -43,6 +43,10 @@ fn judge(hosts: &[IdleHost]) -> Vec<Finding> {
             let remedy = "The agent needs systemd-logind and the desktop's cgroups. `kubectl get idlehosts -o wide` says what each lacks.";
             Finding::new(Fault, "agents", format_args!("The state of {some} is Unknown. {why}"), remedy)
         }),
+        those(&|host| host.status.as_ref().is_some_and(|it| it.assessment.failed_wakes.is_some() || it.assessment.obstacle.is_some())).map(|some| {
+            let remedy = "See the IdleHost's status.assessment. Wake-on-LAN must be on in the firmware and on the card.";
+            Finding::new(Warning, "agents", format_args!("Gleaner cannot wake {some}."), remedy)
+        }),
         those(&|host| host.state() == HostState::Offline).map(|some| {
             Finding::new(Warning, "agents", format_args!("Nothing is heard from {some}."), "If it is switched on, check its network and its kubelet.")
         }),

@@ -1,6 +1,6 @@
 //! The flags that stand for fields of a manifest.
 
-use gleaner_units::{Credits, Duration, Percent, Quantity};
+use gleaner_units::{Bandwidth, Credits, Duration, Latency, Percent, Quantity};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
@@ -35,6 +35,15 @@ pub struct DemandFlags {
     /// All hosts must share one switch, room, building or site
     #[arg(long, value_name = "LEVEL")]
     within: Option<String>,
+    /// The longest round trip between two hosts, such as 500us
+    #[arg(long, value_name = "TIME")]
+    max_latency: Option<Latency>,
+    /// The fewest bits a second between two hosts, such as 900M
+    #[arg(long, value_name = "BITS")]
+    min_bandwidth: Option<Bandwidth>,
+    /// The fewest bits a second between any half of the hosts and the other, such as 2G
+    #[arg(long, value_name = "BITS")]
+    min_bisection: Option<Bandwidth>,
     /// Only desktops with this node label. It can be repeated
     #[arg(long, value_name = "LABEL=VALUE", value_parser = pair)]
     host_selector: Vec<(String, String)>,
@@ -100,7 +109,10 @@ impl DemandFlags {
             "minHosts": self.min_hosts,
             "walltime": text(self.walltime),
             "resources": {"cpu": text(self.cpus), "memory": text(self.memory), GPU: text(self.gpus)},
-            "placement": {"within": self.within, "hostSelector": {"matchLabels": map(&self.host_selector)}},
+            "placement": {
+                "within": self.within, "hostSelector": {"matchLabels": map(&self.host_selector)},
+                "maxLatency": text(self.max_latency), "minBandwidth": text(self.min_bandwidth), "minBisection": text(self.min_bisection),
+            },
             "maxRisk": text(self.max_risk),
             "deadline": text(self.deadline),
             "budget": self.budget.map(Credits::as_number),

@@ -1,8 +1,9 @@
 //! The planner and the simulator, beside Slurm. They need no lab. docs/figures.md has the method.
 //!
-//! Arguments choose among the parts: large, wary, priced, slurm, growth, unbounded, kth and terms.
+//! Arguments choose among the parts: large, wary, priced, network, slurm, growth, unbounded, kth and terms.
 
 mod campus;
+mod network;
 mod planning;
 mod simulating;
 mod terms;
@@ -18,6 +19,7 @@ fn main() {
         ("large", planning::large),
         ("wary", planning::wary),
         ("priced", planning::priced),
+        ("network", network::measured),
         ("slurm", planning::beside_slurm),
         ("growth", simulating::growth),
         ("unbounded", simulating::unbounded_growth),

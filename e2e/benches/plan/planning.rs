@@ -11,7 +11,7 @@ use crate::{
     median, timed,
 };
 
-const SIZE: usize = 10_000;
+pub const SIZE: usize = 10_000;
 const ROUNDS: usize = 5;
 const ARRIVALS: usize = 1000;
 
@@ -20,7 +20,7 @@ fn ticket(number: usize) -> Ticket {
 }
 
 /// From the offers to the whole plan: the median time, and how many jobs start at once.
-fn plan(
+pub fn plan(
     offers: &[Offer],
     hazards: &[(Hazard, Vec<(HostId, f64)>)],
     requests: &[Request],

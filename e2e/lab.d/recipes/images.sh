@@ -30,12 +30,12 @@ build_compiler() {
 recipe hpcc debian
 build_hpcc() { debian_derive "$1/root" openmpi-bin hpcc povray; }
 
-recipe openmpi hpcc compiler mpi-hello.c "$HEAT" "$OCI_WRITER"
+recipe openmpi hpcc compiler mpi-hello.c mpi-exchange.c "$HEAT" "$OCI_WRITER"
 build_openmpi() {
   local libraries program
   libraries=usr/lib/$(uname -m)-linux-gnu
   mkdir root
-  for program in mpi-hello.c "$HEAT"; do
+  for program in mpi-hello.c mpi-exchange.c "$HEAT"; do
     image_compile "$program" "${ENTRY[hpcc]}/root" "-I/openmpi-dev/$libraries/openmpi/include" \
       "/image/$libraries/libmpi.so.40" "-Wl,-rpath-link,/image/$libraries"
   done

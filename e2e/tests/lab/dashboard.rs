@@ -81,7 +81,7 @@ fn it_shows_the_campus_the_plan_and_a_jobs_attempts_on_any_screen_and_by_keyboar
 
     let job = |name| at(&format!("page=job&namespace={namespace}&name={name}"));
     let (wing, seated) = (format!("{namespace}/wing"), format!("{desk} In use"));
-    let pages: [(_, _, &[&str]); 7] = [
+    let pages: [(_, _, &[&str]); 8] = [
         ("campus", at(""), &["2 jobs running", "campus/main/a 3 working 1 in use", "give-back"]),
         (
             "room",
@@ -101,6 +101,7 @@ fn it_shows_the_campus_the_plan_and_a_jobs_attempts_on_any_screen_and_by_keyboar
         ("jobs", at("page=jobs"), &["2 of 5 tasks", "later Pending Planned for"]),
         ("job", job("wing"), &["Interruptions 1", &format!("1 {desk}, "), "OwnerReturned"]),
         ("waiting", job("later"), &["Pending", "Needs 2 hosts"]),
+        ("network", at("page=network"), &["is not measured", "a room of 4", "desk-6"]),
         ("totals", at("page=totals"), &["core-hours harvested", namespace, "≤ 10 ms"]),
     ];
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("dashboard");

@@ -130,10 +130,18 @@ fn the_api_server_takes_every_example() {
 fn the_api_server_takes_every_manifest_in_the_manual() {
     let campus = Campus::enter();
     let job = ("HarvestJob", json!({"image": "a", "command": ["a"]}));
-    let pages =
-        ["docs/checkpoints", "docs/files", "docs/money", "docs/queue", "docs/sweeps", "README"];
+    let pages = [
+        "docs/checkpoints",
+        "docs/files",
+        "docs/money",
+        "docs/network",
+        "docs/queue",
+        "docs/sweeps",
+        "README",
+    ];
     let others = [
         ("docs/access", ("AccessPolicy", json!({}))),
+        ("docs/power", ("HostPolicy", json!({"mode": "Lend"}))),
         ("docs/policies", ("HostPolicy", json!({"mode": "Lend"}))),
     ];
     for (page, (kind, least)) in pages.map(|page| (page, job.clone())).into_iter().chain(others) {

@@ -4,7 +4,7 @@
 use std::time::Instant;
 
 use gleaner_e2e::{
-    Campus, VM, eventually, is_frozen, job_setting, kubectl, lab, monitor, on, pods_setting,
+    Campus, Job, VM, eventually, is_frozen, job_setting, kubectl, lab, monitor, on, pods_setting,
 };
 use serde_json::json;
 
@@ -119,6 +119,27 @@ fn sleep_vacates_a_job_and_waking_is_activity() {
     monitor("system_wakeup");
     Campus::await_host(VM, "Activity");
     job.reaches(&json!({"interruptions": 1, "failures": 0}));
+}
+
+#[test]
+#[ignore = "long"]
+fn with_no_work_it_is_really_suspended_and_a_wake_that_was_called_for_is_no_activity() {
+    let campus = Campus::enter_with_vm();
+    let mut terms = only(&["desk-1", VM]);
+    (terms["idleAfter"], terms["power"]) =
+        (json!("30s"), json!({"wake": true, "sleepAfter": "5s"}));
+    campus.afterwards(lab("vm monitor system_wakeup"));
+    campus.policy("power", &terms);
+    eventually("the desktop sleeps", || monitor("info status").contains("suspended"));
+    Campus::await_host(VM, "Suspended");
+
+    // QEMU's card does not listen for the packet, so the test stands in for it.
+    let job = campus.script("woken", json!({"placement": only(&[VM])}), Job::WAIT);
+    let host = || kubectl(&format!("get idlehost {VM}")).json();
+    eventually("it is called", || host()["spec"]["orders"]["called"].is_string());
+    monitor("system_wakeup");
+    job.runs(1);
+    assert_eq!(host()["status"]["assessment"]["woken"], true);
 }
 
 #[test]

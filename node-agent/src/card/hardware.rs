@@ -1,12 +1,11 @@
 //! What the agent finds out about the machine for itself.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{collections::BTreeSet, fs};
 
-use gleaner_units::Quantity;
 use tokio::task::spawn_blocking;
 use tracing::warn;
 
-use super::speed;
+use super::{Port, speed};
 use crate::settings::Settings;
 
 #[derive(Default)]
@@ -15,8 +14,7 @@ pub struct Hardware {
     pub gflops: Option<f64>,
     /// In bytes.
     pub free_disk: Option<u64>,
-    /// In bits a second.
-    pub link_speed: Option<Quantity>,
+    pub port: Port,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -49,9 +47,7 @@ impl Hardware {
                 self.free_disk = Some(free);
             }
         }
-        // The first process is in the desktop's own network.
-        let routes = fs::read_to_string("/proc/1/net/route").unwrap_or_default();
-        self.link_speed = link_speed(&routes, &settings.sys.join("class/net"));
+        self.port = Port::find(&settings.sys);
     }
 
     pub async fn measure(&mut self, settings: &Settings) {
@@ -87,20 +83,6 @@ impl Processor {
     }
 }
 
-/// That of the link with the preferred default route or, with none, the first route.
-fn link_speed(routes: &str, links: &Path) -> Option<Quantity> {
-    let routes = routes.lines().skip(1).filter_map(|line| {
-        let columns: Vec<_> = line.split_whitespace().collect();
-        let (link, metric, mask) = (*columns.first()?, columns.get(6)?, *columns.get(7)?);
-        Some((link, (mask != "00000000", metric.parse::<u32>().ok()?)))
-    });
-    let (link, _) = routes.min_by_key(|&(_, rank)| rank)?;
-    // A wireless link has no speed, and one that does not know it says -1.
-    let megabits: u64 =
-        fs::read_to_string(links.join(link).join("speed")).ok()?.trim().parse().ok()?;
-    Some(Quantity::from_whole(megabits.saturating_mul(1_000_000)))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -118,24 +100,5 @@ mod tests {
 
         let arm = Processor::of("processor : 0\nFeatures : sve\n\nprocessor : 1\nFeatures : sve\n");
         assert_eq!(arm, Processor { model: None, features: vec!["sve".into()], cores: 2 });
-    }
-
-    #[test]
-    fn the_link_is_that_of_the_preferred_default_route() {
-        let links = tempfile::tempdir().unwrap();
-        for (link, speed) in [("cni0", "10000\n"), ("eno1", "1000\n"), ("ens3", "-1\n")] {
-            fs::create_dir(links.path().join(link)).unwrap();
-            fs::write(links.path().join(link).join("speed"), speed).unwrap();
-        }
-        let speed = |metric| {
-            let routes = format!(
-                "Iface Destination Gateway Flags RefCnt Use Metric Mask\n\
-                 cni0 00002A0A 00000000 0001 0 0 0 00FFFFFF\n\
-                 ens3 00000000 0100A8C0 0003 0 0 {metric} 00000000\n\
-                 eno1 00000000 0100A8C0 0003 0 0 100 00000000\n"
-            );
-            link_speed(&routes, links.path()).map(|speed| speed.to_string())
-        };
-        assert_eq!([speed(600), speed(50)], [Some("1G".into()), None]);
     }
 }

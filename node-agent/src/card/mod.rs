@@ -1,12 +1,14 @@
 //! The resource card: what the desktop is made of, and what a job can have of it.
 
 mod hardware;
+mod port;
 mod speed;
 
 use gleaner_crds::{Card, Lend, names::DISK};
 use gleaner_units::{Quantity, Resources};
 pub use hardware::Hardware;
 use k8s_openapi::api::core::v1::{Container, Node, PodSpec};
+pub use port::Port;
 
 use crate::allowance::{keep_within, resources};
 
@@ -39,7 +41,7 @@ pub fn card<'a>(
         gflops: hardware.gflops,
         memory: format!("{}Mi", whole.get("memory")?.whole() >> 20),
         free_disk: hardware.free_disk.map(|bytes| mebibytes(bytes).to_string()),
-        link_speed: hardware.link_speed.map(|bits| bits.to_string()),
+        link_speed: hardware.port.speed.map(|bits| bits.to_string()),
         lends: (&lends).into(),
     })
 }

@@ -31,6 +31,7 @@ pub struct Logins {
     pub sessions: Vec<Session>,
     /// Whether any program inhibits idleness.
     pub inhibited: bool,
+    pub blocks_sleep: bool,
     pub leaving: Option<Leaving>,
 }
 
@@ -86,6 +87,7 @@ impl Sensor for Logind {
         Ok(Logins {
             sessions,
             inhibited: inhibited.split(':').any(|what| what == "idle"),
+            blocks_sleep: inhibited.split(':').any(|what| what == "sleep"),
             leaving: shuts_down.then_some(Leaving::Shutdown).or(sleeps.then_some(Leaving::Sleep)),
         })
     }

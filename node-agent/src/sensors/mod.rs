@@ -28,8 +28,10 @@ pub struct Readings {
     pub logins: Logins,
     /// Whether keyboards and mice are read at all.
     pub hears_input: bool,
-    /// The last touch of one, or the last wake from sleep.
+    /// The last touch of one.
     pub active_at: Option<Uptime>,
+    /// The last wake from sleep, by the clocks.
+    pub woke_at: Option<Uptime>,
     pub on_battery: bool,
     pub load: Load,
 }
@@ -78,7 +80,8 @@ pub async fn run(
             Ok(Readings {
                 logins: logins.clone()?,
                 hears_input,
-                active_at: touched.clone()?.max(woke.clone()?).max(active_at),
+                active_at: touched.clone()?.max(active_at),
+                woke_at: woke.clone()?,
                 on_battery: battery.clone()?,
                 load: load.clone()?,
             })

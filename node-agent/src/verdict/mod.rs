@@ -41,6 +41,10 @@ pub struct Now {
 pub struct History {
     /// Since when the sensors have worked, with nobody logged in or inhibiting, and no sleep.
     pub free_since: Option<Uptime>,
+    /// What that was before a sleep, for as long as nobody has been seen since.
+    pub free_before_sleep: Option<Uptime>,
+    /// Wakes up to then were Gleaner's own doing.
+    pub called_at: Option<Uptime>,
     /// Since when the load has been low.
     pub calm_since: Option<Uptime>,
     /// Whether load has frozen the jobs, and has not been low for a lull since.
@@ -73,13 +77,14 @@ pub fn judge(
     match readings {
         Ok(readings) => {
             hearing.of_power(readings);
+            hearing.of_sleep(readings, spec.orders.called.is_some());
             hearing.of_people(readings);
             hearing.of_hours(spec);
             hearing.of_load(readings.load);
         }
         Err(fault) => {
             hearing.object(Reason::CannotTell(fault.clone()), Treatment::Vacate);
-            hearing.history.free_since = None;
+            (hearing.history.free_since, hearing.history.free_before_sleep) = (None, None);
         }
     }
     hearing.conclude()
@@ -116,6 +121,17 @@ impl Hearing<'_> {
         }
     }
 
+    /// A sleep that a call has ended is as if it had not been.
+    fn of_sleep(&mut self, readings: &Readings, is_called: bool) {
+        let history = &mut self.history;
+        if readings.logins.leaving == Some(Leaving::Sleep) {
+            history.free_before_sleep = history.free_since.or(history.free_before_sleep);
+        } else if is_called {
+            history.free_since = history.free_before_sleep.take().or(history.free_since);
+            history.called_at = Some(self.now.uptime);
+        }
+    }
+
     fn of_people(&mut self, readings: &Readings) {
         let (at_login, at_touch) = at_login_and_at_touch(self.terms);
         let sessions = &readings.logins.sessions;
@@ -126,9 +142,13 @@ impl Hearing<'_> {
         if readings.logins.inhibited {
             self.object(Reason::Inhibited, Treatment::Vacate);
         }
-        if let Some(active_at) = readings.active_at {
+        let woke_at = readings.woke_at.filter(|&time| Some(time) > self.history.called_at);
+        if let Some(active_at) = readings.active_at.max(woke_at) {
             self.object_for(active_at, self.lull(), Reason::Activity, at_touch);
             self.object_for(active_at, self.idle_after(), Reason::Activity, Treatment::Tolerate);
+        }
+        if logged_in || readings.logins.inhibited {
+            self.history.free_before_sleep = None;
         }
         // A sleep can be too short for the clocks to show.
         let is_free = !logged_in && !readings.logins.inhibited && readings.logins.leaving.is_none();

@@ -138,6 +138,31 @@ fn idle_after_runs_from_a_logout_a_sleep_and_the_agents_start() {
 }
 
 #[test]
+fn a_wake_is_activity_unless_it_was_called_for_and_nobody_has_been_seen() {
+    let woken = |meanwhile: fn(&mut Desk)| {
+        let mut desk = desk(&json!({}));
+        desk.readings.logins.leaving = Some(Leaving::Sleep);
+        desk.now();
+        desk.readings.logins.leaving = None;
+        desk.readings.woke_at = Some(seconds(desk.second));
+        assert_eq!(desk.now(), (Activity, Freeze));
+        meanwhile(&mut desk);
+        desk.spec.orders = from_value(json!({"called": "1970-01-01T00:00:00Z"})).unwrap();
+        let called = desk.now();
+        desk.spec.orders.called = None;
+        assert_eq!(desk.now(), called);
+        called.0
+    };
+    assert_eq!(woken(|_| {}), Idle);
+    assert_eq!(woken(|desk| drop(desk.touch())), Activity);
+    let visit = |desk: &mut Desk| {
+        desk.login(None);
+        desk.readings.logins.sessions.clear();
+    };
+    assert_eq!(woken(visit), RecentlyUsed);
+}
+
+#[test]
 fn a_locked_screen_lends_only_where_the_terms_say_so() {
     let mut never = desk(&json!({}));
     never.login(None);

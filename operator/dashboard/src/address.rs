@@ -26,6 +26,7 @@ pub(crate) enum Page {
     Plan,
     Jobs,
     Job,
+    Network,
     Totals,
 }
 

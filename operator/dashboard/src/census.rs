@@ -1,4 +1,4 @@
-//! What the desktops have done in each of the last 168 hours, by room, and how fast they were given back.
+//! What the desktops have done in each of the last 168 hours, by room, how long they have slept, and how fast they were given back.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -23,11 +23,21 @@ pub struct Census {
     rooms: BTreeMap<String, BTreeMap<i64, Hour>>,
     /// How many were within each bound and not the one before, and then how many were in none.
     give_backs: [u64; GIVE_BACK_BOUNDS.len() + 1],
+    pub sleep: Sleep,
     #[serde(skip)]
     counted_at: Option<Instant>,
     /// By desktop, as last seen.
     #[serde(skip)]
     last_give_backs: HashMap<String, Option<f64>>,
+}
+
+/// In hosts times seconds, since the store was made.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sleep {
+    pub slept: u64,
+    /// Held by work, after they were woken.
+    pub woken: u64,
 }
 
 /// In CPU seconds. Each is a part of the one before it, but for the last, which is a part of the free.
@@ -63,6 +73,11 @@ impl Census {
             let tally =
                 self.rooms.entry(desktop.room.clone()).or_default().entry(hour).or_default();
             *tally = *tally + Hour { watched: time, free, working, forgone };
+
+            let is_woken =
+                desktop.host.status.as_ref().is_some_and(|status| status.assessment.woken);
+            self.sleep.slept += seconds * u64::from(look == Look::Asleep);
+            self.sleep.woken += seconds * u64::from(look == Look::Working && is_woken);
 
             let last = desktop.host.status.as_ref().and_then(|status| status.give_back_seconds);
             news.extend(

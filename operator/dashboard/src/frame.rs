@@ -7,7 +7,7 @@ use crate::{Address, Scene, Viewer, address::Page, words};
 pub struct Frame {
     pub title: String,
     /// Each with whether it is the current one.
-    pub tabs: [(Link, bool); 4],
+    pub tabs: [(Link, bool); 5],
     pub is_paused: bool,
     pub toggle: String,
     pub clock: String,
@@ -46,7 +46,7 @@ impl Frame {
         let zone = offset.ok().filter(|it| it.seconds() != 0).map(|it| it.to_string());
         Self {
             title: title.to_owned(),
-            tabs: [Page::Campus, Page::Plan, Page::Jobs, Page::Totals].map(tab),
+            tabs: [Page::Campus, Page::Plan, Page::Jobs, Page::Network, Page::Totals].map(tab),
             is_paused: address.paused,
             toggle: Address { paused: !address.paused, ..address.clone() }.link(),
             clock: format!(

@@ -7,6 +7,7 @@ mod campus;
 mod census;
 mod frame;
 mod jobs;
+mod network;
 mod plan;
 mod scene;
 mod totals;
@@ -15,7 +16,7 @@ mod words;
 
 pub use address::Address;
 use address::Page;
-pub use census::Census;
+pub use census::{Census, Sleep};
 pub use scene::{Desktop, PastAttempt, Scene, Spent, Viewer};
 
 /// What a browser is to be told with each page.
@@ -36,6 +37,7 @@ pub fn render(scene: &Scene<'_>, address: &Address) -> Result<String, askama::Er
         Page::Plan => plan::page(scene, address),
         Page::Jobs => jobs::list(scene, address),
         Page::Job => jobs::one(scene, address),
+        Page::Network => network::page(scene, address),
         Page::Totals => totals::page(scene, address),
     }
 }

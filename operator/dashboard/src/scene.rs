@@ -6,6 +6,7 @@ use gleaner_calendar::Zone;
 use gleaner_crds::{
     Grant, HarvestJob, HostState, IdleHost, Mode, VirtualCluster, names::RECENTLY_USED,
 };
+use gleaner_network::Outline;
 use gleaner_units::{Instant, Quantity};
 use k8s_openapi::{api::core::v1::Node, apimachinery::pkg::apis::meta::v1::Time};
 use kube::ResourceExt;
@@ -21,6 +22,7 @@ pub struct Scene<'a> {
     pub jobs: Vec<Arc<HarvestJob>>,
     pub clusters: Vec<Arc<VirtualCluster>>,
     pub census: &'a Census,
+    pub network: &'a Outline,
     /// By namespace, if the ledger can be read.
     pub spent: Option<Vec<Spent>>,
     /// Of the job that the address names.
@@ -96,7 +98,8 @@ impl Desktop {
             HostState::InUse if is_resting => Look::JustLeft,
             HostState::InUse => Look::InUse,
             HostState::Closed => Look::Closed,
-            HostState::Asleep | HostState::Offline => Look::Off,
+            HostState::Asleep => Look::Asleep,
+            HostState::Offline => Look::Off,
             HostState::Unknown => Look::Unknown,
         }
     }
@@ -111,28 +114,31 @@ pub(crate) enum Look {
     JustLeft,
     InUse,
     Closed,
+    Asleep,
     Off,
     Unknown,
 }
 
 impl Look {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Working,
         Self::Idle,
         Self::JustLeft,
         Self::InUse,
         Self::Closed,
+        Self::Asleep,
         Self::Off,
         Self::Unknown,
     ];
 
     pub fn word(self) -> &'static str {
-        ["Working", "Idle", "Just left", "In use", "Closed", "Off", "Unknown"][self as usize]
+        ["Working", "Idle", "Just left", "In use", "Closed", "Asleep", "Off", "Unknown"]
+            [self as usize]
     }
 
     /// Each has a shape of its own, as well as a colour.
     pub fn class(self) -> &'static str {
-        ["working", "idle", "left", "used", "closed", "off", "unknown"][self as usize]
+        ["working", "idle", "left", "used", "closed", "asleep", "off", "unknown"][self as usize]
     }
 }
 

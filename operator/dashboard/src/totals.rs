@@ -6,11 +6,11 @@ use askama::Template;
 use gleaner_telemetry::GIVE_BACK_BOUNDS;
 
 use crate::{
-    Address, Scene, Spent, Viewer,
+    Address, Scene, Sleep, Spent, Viewer,
     census::Hour,
     frame::{Figure, Frame, Link, Parts},
     week::Week,
-    words::{count, cpu_hours, hours, number, percent},
+    words::{count, hours, in_hours, number, percent},
 };
 
 const ROOMS_IN_A_PART: usize = 100;
@@ -41,7 +41,7 @@ pub fn page(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
     rooms.sort_by_key(|(_, week)| Reverse(week.free));
     let (rooms, parts) = Parts::of(&rooms, ROOMS_IN_A_PART, address);
     let row = |&(name, week): &(&str, Hour)| {
-        (Link::room(address, name), [week.free, week.working, week.forgone].map(cpu_hours))
+        (Link::room(address, name), [week.free, week.working, week.forgone].map(in_hours))
     };
     Totals {
         frame: Frame::new(scene, address, "Totals"),
@@ -63,7 +63,12 @@ pub fn headlines(scene: &Scene<'_>) -> Vec<Figure> {
     let forgone = scene.census.rooms().map(|(_, week)| week).sum::<Hour>().forgone;
     if forgone > 0 {
         let meaning = "core-hours that observed desktops could have lent in the last 7 days";
-        figures.push(Figure::new(cpu_hours(forgone), meaning));
+        figures.push(Figure::new(in_hours(forgone), meaning));
+    }
+    let Sleep { slept, woken } = scene.census.sleep;
+    if slept > 0 {
+        figures.push(Figure::new(in_hours(slept), "host-hours slept so far"));
+        figures.push(Figure::new(in_hours(woken), "host-hours woken for jobs"));
     }
     let counts = scene.census.give_backs();
     let (all, mut within) = (counts.iter().sum::<u64>(), 0);

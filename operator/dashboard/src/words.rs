@@ -53,7 +53,7 @@ pub fn hours(hours: f64) -> String {
     }
 }
 
-pub fn cpu_hours(seconds: u64) -> String {
+pub fn in_hours(seconds: u64) -> String {
     hours(Duration::from_secs(seconds).as_hours())
 }
 

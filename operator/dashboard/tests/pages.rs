@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use gleaner_calendar::Zone;
 use gleaner_dashboard::{Census, Desktop, Scene, Spent, Viewer, render};
+use gleaner_network::{Entry, Outline};
 use gleaner_units::Instant;
 use serde_json::{Value, from_value, json};
 
 /// Noon on Monday, 1 March 2027.
 const NOW: i64 = 1_803_902_400;
-const PAGES: [&str; 6] = ["campus", "room", "plan", "jobs", "job", "totals"];
+const PAGES: [&str; 7] = ["campus", "room", "plan", "jobs", "job", "network", "totals"];
 
 fn desktop(name: &str, mode: &str, status: Value, open: &Value) -> Desktop {
     let mut host = json!({"metadata": {"name": name}, "spec": {"terms": {"policy": "p", "mode": mode}, "open": open}});
@@ -27,9 +28,22 @@ fn in_state(state: &str, mode: &str) -> Desktop {
 
 fn scene(census: &Census) -> Scene<'_> {
     static ZONE: Zone = Zone::UTC;
+    static NETWORK: Outline =
+        Outline { is_measuring: true, entries: Vec::new(), strays: Vec::new() };
     let ((desktops, jobs, clusters, attempts), spent) = (Default::default(), Some(Vec::new()));
     let (now, viewer) = (Instant::from_unix(NOW), Viewer::Everybody);
-    Scene { now, zone: &ZONE, viewer, desktops, jobs, clusters, census, spent, attempts }
+    Scene {
+        now,
+        zone: &ZONE,
+        viewer,
+        desktops,
+        jobs,
+        clusters,
+        census,
+        network: &NETWORK,
+        spent,
+        attempts,
+    }
 }
 
 fn page(scene: &Scene<'_>, page: &str) -> String {
@@ -114,6 +128,41 @@ fn without_the_ledger_the_desktops_are_still_shown_and_one_just_left_is_not_in_u
         assert!(campus.contains(words), "{words}");
     }
     assert!(page(&scene, "totals").contains("The store cannot be read."));
+}
+
+#[test]
+fn the_network_page_leads_with_what_is_wrong() {
+    let (census, notes) = (Census::default(), vec!["Slow port: <9M>.".to_owned()]);
+    let entries = vec![Entry { name: "desk".into(), notes, ..Entry::default() }];
+    let network = Outline { entries, strays: vec!["north/typo".into()], ..Outline::default() };
+    let shown = page(&Scene { network: &network, ..scene(&census) }, "network");
+    for words in ["<b>desk</b> Slow port: &#60;9M&#62;.", "<b>north/typo</b>", "is not measured"] {
+        assert!(shown.contains(words), "{words}");
+    }
+}
+
+#[test]
+fn the_hours_slept_and_those_woken_for_jobs_are_summed() {
+    let (mut census, empty) = (Census::default(), Census::default());
+    let mut held = scene(&empty);
+    let grant = json!({"serial": 1, "hostNames": ["desk"], "endsAt": "2027-03-01T13:00:00Z"});
+    add_job(&mut held, json!({"phase": "Running"}), &json!({"phase": "Active", "grant": grant}));
+    let woken = |name| {
+        desktop(name, "Lend", json!({"state": "Idle", "assessment": {"woken": true}}), &json!([]))
+    };
+    let asleep = || desktop("other", "Lend", json!({"state": "Asleep"}), &json!([]));
+    for minute in 0..=60 {
+        census.count(
+            &[woken("desk"), woken("spare"), asleep(), asleep()],
+            &held.clusters,
+            Instant::from_unix(NOW + 60 * minute),
+        );
+    }
+    let totals = page(&scene(&census), "totals");
+    assert!(
+        totals.contains("<b>2.00</b> host-hours slept")
+            && totals.contains("<b>1.00</b> host-hours woken")
+    );
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Why a request is or is not on each host at this moment.
 
-use gleaner_units::{Credits, Instant};
+use gleaner_units::Instant;
 
 use crate::{Absence, HostId, Planner, State, Ticket, work::Work};
 
@@ -17,6 +17,8 @@ pub enum Verdict {
     OverLimit,
     /// It is free, but the request cannot pay for it now, or waits for a cheaper one.
     TooDear,
+    /// It is free, but the uplinks between the free hosts have no room for the request's bisection.
+    Congested,
     /// It is free, but its own department has work waiting for it.
     Called,
     /// Other work is promised hosts like it before the request would be over.
@@ -26,6 +28,7 @@ pub enum Verdict {
     },
     /// It should be ready at any moment.
     Late,
+    Asleep,
     InUse {
         expected: Instant,
     },
@@ -52,7 +55,7 @@ impl Planner {
         let (board, span) = (&self.board, work.request.starting(self.board.now()));
         let mut timeline = board.timeline.clone();
         if let Some(own) = self.bookings.get(&ticket) {
-            timeline.lift(work.request.namespace, own, Credits::ZERO);
+            timeline.lift(work.request.namespace, own, board.claims(&work.request, own));
         }
         let is_risky = !matches!(work.state, State::Granted(_))
             && board.holds_back(work)
@@ -64,6 +67,7 @@ impl Planner {
             self.bookings.get(&ticket).filter(|_| board.wants(work, request.max_risk).is_thrifty);
         let most = planned.map(|own| board.cost(request, own)).or(request.budget).into_iter();
         let most = most.chain(board.access_of(request).and_then(|access| access.funds)).min();
+        let is_congested = is_waiting && board.is_congested(work, &timeline);
         let idle = |class| {
             let cost = board.price(request, class, request.paid_for(span)).times(request.fewest());
             match () {
@@ -78,6 +82,7 @@ impl Planner {
                 {
                     Verdict::TooDear
                 }
+                () if is_congested => Verdict::Congested,
                 () if is_risky => Verdict::Risky,
                 () => Verdict::Free,
             }
@@ -124,6 +129,7 @@ impl Planner {
             _ if window.until < now + request.duration => Verdict::Closes { at: window.until },
             Some(Absence::InUse { .. }) => Verdict::InUse { expected: seat.taken_until },
             _ if !seat.tenants.is_empty() => Verdict::Held { until: seat.taken_until },
+            Some(Absence::Asleep { .. }) => Verdict::Asleep,
             Some(_) => Verdict::Late,
             None => return None,
         })

@@ -25,7 +25,7 @@ impl Board {
         Wants { risk, cost: self.purse(request).unwrap_or(Credits::MAX), is_thrifty }
     }
 
-    /// As many hosts from among `usable` as it may have and can pay for.
+    /// As many hosts from among `usable` as it may have, can pay for, and has the uplinks for.
     pub fn bargain(
         &self,
         work: &Work,
@@ -39,15 +39,30 @@ impl Board {
         }
         let is_open = |share: &Share| self.is_open_to(work, share.0, span.from);
         let usable: Shares = usable.iter().copied().filter(is_open).collect();
-        let hosts = request.fewest()..=self.allowed(request, span).min(request.most());
-        let usual = self.choose_among(work, &usable, &hosts, (span.from, wants.risk))?;
+        let allowed = self.allowed(request, span);
+        self.choose_carried(work, &usable, span, |usable, most| {
+            self.haggle(work, usable, most.min(allowed), span, wants)
+        })
+    }
+
+    fn haggle(
+        &self,
+        work: &Work,
+        usable: &[Share],
+        most: usize,
+        span: Span,
+        wants: Wants,
+    ) -> Option<Shares> {
+        let request = &work.request;
+        let usual =
+            self.choose_among(work, usable, &(request.fewest()..=most), (span.from, wants.risk))?;
         if !self.is_priced() {
             return Some(usual);
         }
 
         let cost = |shares: &Shares| self.cost_of(request, shares, request.paid_for(span));
         let cheapest = |hosts| {
-            self.cheapest(work, &usable, hosts, (span, wants.risk))
+            self.cheapest(work, usable, hosts, (span, wants.risk))
                 .filter(|shares| cost(shares) <= wants.cost)
         };
         if cost(&usual) <= wants.cost {
@@ -97,7 +112,7 @@ impl Board {
                 })
             })
         };
-        groups(&self.pool, usable, self.scopes[work.scope].within)
+        groups(&self.pool, usable, self.scopes[work.scope].bounds)
             .filter_map(in_group)
             .min_by_key(|shares| (self.cost_of(request, shares, paid), self.looseness(shares)))
     }

@@ -13,7 +13,7 @@ use crate::{
     placement::place,
     pool::{ClassId, Pool, Share, Shares},
     scope::{ScopeId, Scopes},
-    seat::Seat,
+    seat::{SLIDE, Seat},
     timeline::Timeline,
 };
 
@@ -32,6 +32,7 @@ pub(crate) struct Board {
     /// By class, the hosts that could be named this moment if they are open.
     vacant: Vec<BTreeSet<HostId>>,
     pub vacancies: usize,
+    pub sleepers: BTreeSet<HostId>,
     reviews: BTreeSet<(Instant, HostId)>,
     /// Room that was taken from outside, and that promises may have counted on.
     pub squeezes: Vec<(ClassId, Span, Cause)>,
@@ -45,7 +46,7 @@ impl Board {
     pub fn new(rules: Rules, offers: Vec<Offer>, now: Instant) -> Self {
         let (pool, seats) = (Pool::new(&[], &[]), offers.iter().map(|_| Seat::new(now)).collect());
         let (scopes, vacant, vacancies, reviews, squeezes, has_slack) = Default::default();
-        let (tariffs, access, called) = Default::default();
+        let (tariffs, access, called, sleepers) = Default::default();
         let timeline = Timeline::new(now, &pool, &offers, std::iter::empty());
         let mut board = Self {
             rules,
@@ -60,6 +61,7 @@ impl Board {
             timeline,
             vacant,
             vacancies,
+            sleepers,
             reviews,
             squeezes,
             has_slack,
@@ -92,7 +94,13 @@ impl Board {
     }
 
     pub fn advance(&mut self, now: Instant) {
+        let has_slid = now.next(SLIDE) > self.now().next(SLIDE);
         self.timeline.now = now.max(self.now());
+        if has_slid {
+            for hosts in self.sleepers_by_class().values() {
+                self.settle(hosts, Some(Cause::Late(hosts[0])));
+            }
+        }
         while let Some(&(_, host)) = self.reviews.first().filter(|(time, _)| *time <= now) {
             self.set_absence(host, self.seats[host.0].absence);
         }
@@ -104,6 +112,11 @@ impl Board {
 
     pub fn set_absence(&mut self, host: HostId, absence: Option<Absence>) {
         self.seats[host.0].absence = absence;
+        if matches!(absence, Some(Absence::Asleep { .. })) {
+            self.sleepers.insert(host);
+        } else {
+            self.sleepers.remove(&host);
+        }
         self.settle(&[host], Some(self.seats[host.0].cause(host)));
     }
 
@@ -166,12 +179,24 @@ impl Board {
             _ if !self.offers[host.0].is_open_at(self.now()) => true,
             None => false,
             Some(Absence::Due(time)) => time + PATIENCE <= self.now(),
-            Some(Absence::InUse { .. } | Absence::Gone) => true,
+            Some(Absence::InUse { .. } | Absence::Asleep { .. } | Absence::Gone) => true,
         }
     }
 
     pub fn vacant(&self, class: ClassId) -> &BTreeSet<HostId> {
         &self.vacant[class.0]
+    }
+
+    /// Those that no grant holds, the quickest to wake first.
+    pub fn sleepers_by_class(&self) -> BTreeMap<ClassId, Vec<HostId>> {
+        let mut classes = BTreeMap::<_, Vec<_>>::new();
+        for &host in self.sleepers.iter().filter(|host| self.seats[host.0].tenants.is_empty()) {
+            classes.entry(self.pool.class_of(host)).or_default().push(host);
+        }
+        for hosts in classes.values_mut() {
+            hosts.sort_by_key(|host| self.seats[host.0].taken_until);
+        }
+        classes
     }
 
     /// How many hosts of a class are open and vacant.
@@ -209,6 +234,6 @@ impl Board {
         usable: &[Share],
         hosts: &RangeInclusive<usize>,
     ) -> Option<Shares> {
-        place(&self.pool, usable, hosts, self.scopes[scope].within)
+        place(&self.pool, usable, hosts, self.scopes[scope].bounds)
     }
 }

@@ -220,7 +220,9 @@ impl<'a> Walk<'a> {
         let lanes =
             || board.scopes[work.scope].members.iter().map(|it| board.timeline.lane(it.class));
         let mut next = turn(work.request.starting(start), |time| {
-            lanes().map(|lane| lane.next_change(time)).min().unwrap_or(Instant::NEVER)
+            let load =
+                work.request.bisection.map_or(Instant::NEVER, |_| board.timeline.next_load(time));
+            lanes().map(|lane| lane.next_change(time)).fold(load, Instant::min)
         });
         if board.binding(work, self.tolerance.aim) < Percent::ALL {
             next = next.min(start.next(Hazard::STEP));

@@ -29,11 +29,16 @@ pub(crate) fn signed(count: usize) -> i32 {
 
 impl Lane {
     pub fn new(size: usize, windows: &[Span]) -> Self {
-        let mut lane = Self { starts: vec![Instant::from_unix(i64::MIN)], free: vec![0] };
+        let mut lane = Self::level(0);
         for &window in windows {
             lane.add(window, signed(size));
         }
         lane
+    }
+
+    /// The same at all times.
+    pub fn level(free: i32) -> Self {
+        Self { starts: vec![Instant::from_unix(i64::MIN)], free: vec![free] }
     }
 
     pub fn add(&mut self, span: Span, change: i32) {

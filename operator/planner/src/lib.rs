@@ -3,7 +3,7 @@
 //! Each host makes an [`Offer`]. Interchangeable hosts form a class, and a
 //! timeline counts the free hosts of each class. One search gives a
 //! [`Request`]'s earliest option, and the [`Planner`] books it as a promise.
-//! Limits, prices and deadlines narrow those options, and [`Access`] also orders the queue.
+//! Limits, prices, deadlines and uplinks narrow those options, and [`Access`] also orders the queue.
 //! Hosts are named only when a booking starts.
 //!
 //! The planner is told what has changed, and mends the plan that it has. The
@@ -12,6 +12,7 @@
 mod access;
 mod account;
 mod bargain;
+mod bisection;
 mod board;
 mod deals;
 mod exposure;
@@ -34,6 +35,7 @@ mod speed;
 mod terms;
 mod timeline;
 mod tolerance;
+mod wiring;
 mod work;
 
 pub use access::{Access, Limits, RecentUse};
@@ -43,8 +45,9 @@ pub use model::{
     Absence, Backfill, Cause, Department, Grant, HostId, HostSet, Kind, Lender, Level, Namespace,
     Offer, Request, Rules, Ticket, Usage,
 };
-pub use planner::{Booked, Choice, Outlook, Plan, Planner, Rate, Shortfall, Wait};
+pub use planner::{Booked, Choice, Hindrance, Outlook, Plan, Planner, Rate, Shortfall, Wait};
 pub use refusal::Refusal;
 pub use seat::PATIENCE;
 pub use speed::Speed;
+pub use wiring::{Grade, Wiring, share_of_bisection};
 pub use work::State;

@@ -3,11 +3,14 @@
 use std::{ops::RangeInclusive, sync::Arc};
 
 use fixedbitset::FixedBitSet;
-use gleaner_units::{Credits, Duration, Instant, Percent, Quantity, Resources, Span};
+use gleaner_units::{
+    Bandwidth, Credits, Duration, Instant, Link, Percent, Quantity, Resources, Span,
+};
 
 use crate::{
-    Speed,
+    Speed, Wiring,
     risk::{LENGTHS, Lengths},
+    wiring::Bounds,
 };
 
 /// A host, as the index of its offer.
@@ -61,6 +64,7 @@ pub struct Offer {
     /// No request gets hosts of two architectures.
     pub architecture: String,
     pub speed: Speed,
+    pub wiring: Wiring,
     /// Tells apart the hosts of one place that do not share a hazard.
     pub habit: u8,
     pub capacity: Resources,
@@ -97,6 +101,8 @@ pub enum Absence {
     InUse { since: Instant },
     /// It should be ready at this time, and is counted on until it is [`crate::PATIENCE`] late.
     Due(Instant),
+    /// It would be ready so long after it is called, which [`crate::Planner::calls`] asks for.
+    Asleep { waking: Duration },
     /// Nothing says that it will come back.
     Gone,
 }
@@ -118,6 +124,10 @@ pub struct Request {
     pub preferred: Option<HostSet>,
     /// The level of which one domain must hold all the hosts.
     pub within: Option<Level>,
+    /// What each uplink between its hosts must be known to be. Their ports are a matter of the selection, as for the next.
+    pub link: Link,
+    /// What the uplinks must have left between any half of its hosts and the other.
+    pub bisection: Option<Bandwidth>,
     pub kind: Kind,
     /// The chance of interruption that is acceptable. With all, the forecast plays no part.
     pub max_risk: Percent,
@@ -168,6 +178,8 @@ impl Request {
             selection,
             preferred,
             within,
+            link: Link::default(),
+            bisection: None,
             kind,
             max_risk,
             usage,
@@ -176,6 +188,10 @@ impl Request {
             budget: None,
             work_left: None,
         }
+    }
+
+    pub(crate) fn bounds(&self) -> Bounds {
+        Bounds { within: self.within, link: self.link }
     }
 
     pub(crate) fn fewest(&self) -> usize {

@@ -1,16 +1,34 @@
 //! Which of a class's vacant hosts a request gets when it starts.
 
+use std::cmp::Reverse;
+
 use gleaner_units::Percent;
 
 use crate::{
-    HostId,
+    Grade, HostId,
     board::Board,
-    placement::SLIGHT,
+    placement::{SLIGHT, grade},
     pool::{Share, Shares, total},
     risk::Gauge,
     timeline::Booking,
     work::Work,
 };
+
+/// How poorly some hosts fit together. The first field counts the most.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Looseness {
+    has_slow_port: bool,
+    /// How many domains of each level, from the widest.
+    spanned: Vec<usize>,
+    network: Reverse<Grade>,
+    has_unlike_speeds: bool,
+}
+
+impl Looseness {
+    pub fn at_any_speed(self) -> Self {
+        Self { has_unlike_speeds: false, ..self }
+    }
+}
 
 impl Board {
     /// Vacant hosts for these shares, and first those that `is_preferred`.
@@ -66,7 +84,10 @@ impl Board {
         let elsewhere = self
             .place(work.scope, &usable, &(count..=count))
             .filter(|shares| self.looseness(shares) <= self.looseness(&booking.shares));
-        let elsewhere = elsewhere.as_ref().filter(|shares| cost(shares) <= cost(&booking.shares));
+        // Its bisection has been found room for on the usual ones.
+        let elsewhere = elsewhere.as_ref().filter(|shares| {
+            work.request.bisection.is_none() && cost(shares) <= cost(&booking.shares)
+        });
 
         let risk = |hosts: &[HostId]| Gauge::new(self, &work.request, self.now()).of_hosts(hosts);
         let slightly_more = Percent::from_fraction(risk(usual).as_fraction() + SLIGHT);
@@ -76,8 +97,7 @@ impl Board {
             .find(|hosts| !self.heeds(work) || risk(hosts) <= most)
     }
 
-    /// How many domains of each level the shares span, from the widest, and whether their speeds are unlike.
-    pub fn looseness(&self, shares: &[Share]) -> (Vec<usize>, bool) {
+    pub fn looseness(&self, shares: &[Share]) -> Looseness {
         let classes = || shares.iter().map(|share| &self.pool[share.0]);
         let depths = classes().map(|class| class.path.len()).max().unwrap_or(0);
         let spanned = |depth| {
@@ -87,9 +107,11 @@ impl Board {
         };
         let speeds =
             classes().map(|class| class.speed).max().zip(classes().map(|class| class.speed).min());
-        (
-            (0..depths).map(spanned).collect(),
-            speeds.is_some_and(|(most, least)| !most.is_like(least)),
-        )
+        Looseness {
+            has_slow_port: total(shares) > 1 && classes().any(|class| class.wiring.is_slow),
+            spanned: (0..depths).map(spanned).collect(),
+            network: Reverse(grade(&self.pool, shares)),
+            has_unlike_speeds: speeds.is_some_and(|(most, least)| !most.is_like(least)),
+        }
     }
 }

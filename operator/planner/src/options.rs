@@ -78,7 +78,8 @@ impl Board {
         if !self.has_terms(&work.request) || (!looks_at_prices && self.permits(work, &first)) {
             return Some(first);
         }
-        self.best_deal(work, tolerance, first.span.from..=latest)
+        self.is_ever_carried(work)
+            .then(|| self.best_deal(work, tolerance, first.span.from..=latest))?
     }
 
     /// The first start at which it has hosts that are safe enough. What this finds holds for any namespace, and is remembered.
@@ -159,7 +160,7 @@ impl Board {
             return self.place(*scope, usable, hosts);
         }
         let caution = (&Gauge::new(self, request, start), self.binding(work, limit));
-        place_safely(&self.pool, usable, hosts, self.scopes[*scope].within, caution)
+        place_safely(&self.pool, usable, hosts, self.scopes[*scope].bounds, caution)
     }
 
     /// The longest booking from the same start, of as many hosts, that the request has a use for.

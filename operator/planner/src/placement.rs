@@ -5,34 +5,39 @@ use std::ops::RangeInclusive;
 use gleaner_units::Percent;
 
 use crate::{
-    Level,
+    Grade,
     pool::{Pool, Share, Shares, depth_of, total},
     risk::Gauge,
+    wiring::Bounds,
 };
 
 /// A difference in risk that is not worth a worse fit.
 pub(crate) const SLIGHT: f64 = 0.02;
 
 /// Takes as many hosts as it can from the tightest domain that has them. Among
-/// those it prefers hosts of like speed, since every rank waits for the
-/// slowest, and then the smallest domain, which leaves large ones whole.
+/// those it prefers the faster network, then hosts of like speed, since every rank waits
+/// for the slowest, and then the smallest domain, which leaves large ones whole.
 ///
-/// `usable` is in the pool's order.
+/// `usable` is in its scope's order.
 pub(crate) fn place(
     pool: &Pool,
     usable: &[Share],
     hosts: &RangeInclusive<usize>,
-    within: Option<Level>,
+    bounds: Bounds,
 ) -> Option<Shares> {
-    let hosts = Some(groups(pool, usable, within).map(total).max()?.min(*hosts.end()))
+    let hosts = Some(groups(pool, usable, bounds).map(total).max()?.min(*hosts.end()))
         .filter(|most| most >= hosts.start())?;
     if let &[(class, _)] = usable {
         return Some(vec![(class, hosts)]);
     }
-    depths(pool, usable, within).find_map(|depth| {
-        let fitting = fitting(pool, usable, depth, hosts);
-        let alike = fitting.iter().find_map(|domain| take_alike(pool, domain, depth, hosts));
-        alike.or_else(|| Some(take(pool, fitting.first()?, depth, hosts)))
+    without_slow_ports(pool, usable, |usable| {
+        depths(pool, usable, bounds).find_map(|depth| {
+            let fitting = fitting(pool, usable, bounds, depth, hosts);
+            match fastest(pool, &fitting, depth, hosts) {
+                Some(fastest) => take_best(pool, &fastest, depth, hosts, |_| true),
+                None => take_best(pool, &fitting, depth, hosts, |_| true),
+            }
+        })
     })
 }
 
@@ -41,12 +46,12 @@ pub(crate) fn place_safely(
     pool: &Pool,
     usable: &[Share],
     hosts: &RangeInclusive<usize>,
-    within: Option<Level>,
+    bounds: Bounds,
     (gauge, limit): (&Gauge<'_>, Percent),
 ) -> Option<Shares> {
     let least_risk = |domain: &[Share], hosts| gauge.of_shares(&gauge.safest(domain, hosts));
     let is_possible = |hosts: usize| {
-        groups(pool, usable, within)
+        groups(pool, usable, bounds)
             .any(|group| total(group) >= hosts && least_risk(group, hosts) <= limit)
     };
     let (mut hosts, mut most) =
@@ -55,42 +60,110 @@ pub(crate) fn place_safely(
         let middle = (hosts + most).div_ceil(2);
         if is_possible(middle) { hosts = middle } else { most = middle - 1 }
     }
-    depths(pool, usable, within).find_map(|depth| {
-        let mut fitting: Vec<_> = fitting(pool, usable, depth, hosts)
-            .into_iter()
-            .map(|domain| (domain, least_risk(domain, hosts)))
-            .collect();
-        let best = fitting.iter().map(|&(_, risk)| risk).min()?;
-        let bar = Percent::from_fraction(best.as_fraction() + SLIGHT).min(limit);
-        fitting.retain(|&(_, risk)| risk <= bar);
-        let is_safe = |shares: &Shares| gauge.of_shares(shares) <= bar;
-        let mut alike =
-            fitting.iter().filter_map(|(domain, _)| take_alike(pool, domain, depth, hosts));
-        let (smallest, _) = fitting.first()?;
-        let tight = alike
-            .find(is_safe)
-            .or_else(|| Some(take(pool, smallest, depth, hosts)).filter(is_safe));
-        Some(tight.unwrap_or_else(|| gauge.safest(smallest, hosts)))
+    without_slow_ports(pool, usable, |usable| {
+        depths(pool, usable, bounds).find_map(|depth| {
+            let fitting = fitting(pool, usable, bounds, depth, hosts);
+            let risks: Vec<_> = fitting.iter().map(|domain| least_risk(domain, hosts)).collect();
+            let bar = Percent::from_fraction(risks.iter().min()?.as_fraction() + SLIGHT).min(limit);
+            let safe: Vec<_> = fitting
+                .into_iter()
+                .zip(risks)
+                .filter(|&(_, risk)| risk <= bar)
+                .map(|(it, _)| it)
+                .collect();
+            let is_safe = |shares: &Shares| gauge.of_shares(shares) <= bar;
+            fastest(pool, &safe, depth, hosts)
+                .and_then(|fastest| take_best(pool, &fastest, depth, hosts, is_safe))
+                .or_else(|| take_best(pool, &safe, depth, hosts, is_safe))
+                .or_else(|| Some(gauge.safest(safe.first()?, hosts)))
+        })
     })
+}
+
+/// What `find` finds, unless that has a slow port, and it finds a faster network without any.
+fn without_slow_ports(
+    pool: &Pool,
+    usable: &[Share],
+    find: impl Fn(&[Share]) -> Option<Shares>,
+) -> Option<Shares> {
+    let (usual, is_slow) = (find(usable)?, |share: &Share| pool[share.0].wiring.is_slow);
+    if total(&usual) == 1 || !usual.iter().any(is_slow) {
+        return Some(usual);
+    }
+    let sound: Shares = usable.iter().copied().filter(|share| !is_slow(share)).collect();
+    let other = (!sound.is_empty()).then(|| find(&sound)).flatten();
+    other.filter(|other| grade(pool, other) > grade(pool, &usual)).or(Some(usual))
+}
+
+/// That of the worst link between any two of the hosts.
+pub(crate) fn grade(pool: &Pool, shares: &[Share]) -> Grade {
+    let Some(first) = shares.first().filter(|_| total(shares) > 1) else { return Grade::default() };
+    let shared = |share: &Share| {
+        pool[first.0].path.iter().zip(&pool[share.0].path).take_while(|(a, b)| a == b).count()
+    };
+    let depth = shares.iter().map(shared).min().unwrap_or(1).saturating_sub(1);
+    shares.iter().map(|share| pool[share.0].grades[depth]).min().unwrap_or_default()
+}
+
+/// The domains whose network is the best for so many hosts, each with only the classes that have it. None, if all are alike.
+fn fastest(pool: &Pool, domains: &[&[Share]], depth: usize, hosts: usize) -> Option<Vec<Shares>> {
+    let grade = |share: &Share| pool[share.0].grades[depth];
+    if !pool.is_graded || hosts == 1 {
+        return None;
+    }
+    let grades = domains.iter().copied().flatten().map(grade);
+    let (worst, mut bar) = (grades.clone().min()?, grades.clone().max()?);
+    while bar > worst {
+        let is_good = |share: &&Share| grade(share) >= bar;
+        let has_enough = |domain: &&&[Share]| {
+            domain.iter().filter(is_good).map(|it| it.1).sum::<usize>() >= hosts
+        };
+        let enough: Vec<Shares> = domains
+            .iter()
+            .filter(has_enough)
+            .map(|domain| domain.iter().filter(is_good).copied().collect())
+            .collect();
+        if !enough.is_empty() {
+            return Some(enough);
+        }
+        bar = grades.clone().filter(|&it| it < bar).max()?;
+    }
+    None
+}
+
+/// From the first of the domains that has hosts of like speed, or else from the first of all.
+fn take_best(
+    pool: &Pool,
+    domains: &[impl AsRef<[Share]>],
+    depth: usize,
+    hosts: usize,
+    will_do: impl Fn(&Shares) -> bool,
+) -> Option<Shares> {
+    let mut alike =
+        domains.iter().filter_map(|domain| take_alike(pool, domain.as_ref(), depth, hosts));
+    alike
+        .find(&will_do)
+        .or_else(|| Some(take(pool, domains.first()?.as_ref(), depth, hosts)).filter(will_do))
 }
 
 pub(crate) fn groups<'a>(
     pool: &'a Pool,
     usable: &'a [Share],
-    within: Option<Level>,
+    bounds: Bounds,
 ) -> impl Iterator<Item = &'a [Share]> {
-    usable.chunk_by(move |a, b| pool.group(a.0, within) == pool.group(b.0, within))
+    usable.chunk_by(move |a, b| pool.group(a.0, bounds) == pool.group(b.0, bounds))
 }
 
 /// From the tightest.
-fn depths(pool: &Pool, usable: &[Share], within: Option<Level>) -> impl Iterator<Item = usize> {
-    (depth_of(within)..pool[usable[0].0].path.len()).rev()
+fn depths(pool: &Pool, usable: &[Share], bounds: Bounds) -> impl Iterator<Item = usize> {
+    (depth_of(bounds.within)..pool[usable[0].0].path.len()).rev()
 }
 
 /// The domains at a depth that have enough, the smallest first.
 fn fitting<'a>(
     pool: &'a Pool,
     usable: &'a [Share],
+    bounds: Bounds,
     depth: usize,
     hosts: usize,
 ) -> Vec<&'a [Share]> {
@@ -99,9 +172,12 @@ fn fitting<'a>(
         let around = total(parent);
         let named =
             domains(pool, parent, depth).filter(|domain| pool[domain[0].0].path[depth].is_named);
-        fitting.extend(
-            named.map(|domain| (total(domain), around, domain)).filter(|fit| fit.0 >= hosts),
-        );
+        for domain in named.filter(|domain| total(domain) >= hosts) {
+            let whole = groups(pool, domain, Bounds { within: None, ..bounds });
+            fitting.extend(
+                whole.map(|group| (total(group), around, group)).filter(|fit| fit.0 >= hosts),
+            );
+        }
     }
     fitting.sort_by_key(|&(size, around, _)| (size, around));
     fitting.into_iter().map(|(.., domain)| domain).collect()

@@ -2,13 +2,19 @@
 
 use std::collections::HashMap;
 
-use gleaner_units::{Instant, Quantity};
+use gleaner_units::{Instant, Link, Quantity};
 
-use crate::{HostId, HostSet, Lender, Level, Offer, Speed};
+use crate::{
+    Grade, HostId, HostSet, Lender, Level, Offer, Speed, Wiring, timeline::kilobits, wiring::Bounds,
+};
 
 /// A class, as its index in the pool. The classes of any domain have consecutive indices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ClassId(pub usize);
+
+/// An uplink, as its index in the pool. The same offers give the same indices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct UplinkId(pub usize);
 
 /// So many hosts of each of some classes.
 pub(crate) type Shares = Vec<Share>;
@@ -31,6 +37,11 @@ pub(crate) struct Class {
     /// Its architecture, which no job spans, and then its domain at each level.
     pub path: Vec<Domain>,
     pub speed: Speed,
+    pub wiring: Wiring,
+    /// Those above it, from the widest.
+    pub uplinks: Vec<UplinkId>,
+    /// At each depth of its path, the worst known link on its way up to that domain.
+    pub grades: Vec<Grade>,
     /// Whose prices it has, and for how many CPUs.
     pub price: Option<(Lender, Quantity)>,
     /// How many of the sets of suitable hosts it is in.
@@ -40,6 +51,9 @@ pub(crate) struct Class {
 pub(crate) struct Pool {
     pub classes: Vec<Class>,
     pub has_departments: bool,
+    pub uplinks: Vec<Link>,
+    /// Whether the network is better for some classes than for others.
+    pub is_graded: bool,
     class_of: Vec<ClassId>,
     /// Every time at which a window opens, in order.
     openings: Vec<Instant>,
@@ -63,21 +77,26 @@ impl Pool {
                 .entry((
                     path,
                     offer.speed,
-                    (offer.habit, &offer.windows, price, offer.department),
+                    (offer.habit, &offer.windows, price, offer.department, &offer.wiring),
                     wanted,
                 ))
                 .or_default()
                 .push(HostId(index));
         }
 
-        let class =
-            |((path, speed, (_, _, price, _), wanted), hosts): ((_, _, _, Vec<bool>), _)| Class {
-                price,
-                hosts,
-                path,
-                speed,
-                wanted_by: wanted.into_iter().filter(|&is| is).count(),
-            };
+        let class = |((path, speed, (_, _, price, _, wiring), wanted), hosts): (
+            (_, _, _, Vec<bool>),
+            _,
+        )| Class {
+            price,
+            hosts,
+            path,
+            speed,
+            wiring: Wiring::clone(wiring),
+            uplinks: Vec::new(),
+            grades: grades(wiring, levels),
+            wanted_by: wanted.into_iter().filter(|&is| is).count(),
+        };
         let mut classes: Vec<_> = members.into_iter().map(class).collect();
         // Where nothing else decides, the order of the offers does.
         classes.sort_by(|a, b| (&a.path, a.hosts[0]).cmp(&(&b.path, b.hosts[0])));
@@ -92,7 +111,14 @@ impl Pool {
         openings.sort_unstable();
         openings.dedup();
         let has_departments = offers.iter().any(|offer| offer.department.is_some());
-        Self { classes, has_departments, class_of, openings }
+        let uplinks = number_uplinks(offers, &mut classes, &class_of);
+        let is_graded = classes.windows(2).any(|pair| pair[0].grades != pair[1].grades);
+        Self { classes, has_departments, uplinks, is_graded, class_of, openings }
+    }
+
+    /// In kilobits a second. One that is not known carries nothing.
+    pub fn capacity(&self, uplink: UplinkId) -> i32 {
+        self.uplinks[uplink.0].bandwidth.map_or(0, kilobits)
     }
 
     pub fn class_of(&self, host: HostId) -> ClassId {
@@ -104,14 +130,49 @@ impl Pool {
         self.classes.iter().any(|class| class.hosts.windows(2).any(differ))
     }
 
-    /// The widest domain of a class that `within` allows a request to span.
-    pub fn group(&self, class: ClassId, within: Option<Level>) -> Option<Domain> {
-        self[class].path.iter().skip(depth_of(within)).find(|domain| domain.is_named).copied()
+    /// The widest domain of a class that `bounds` allow a request to span.
+    pub fn group(&self, class: ClassId, Bounds { within, link }: Bounds) -> Option<Domain> {
+        let Class { path, wiring, .. } = &self[class];
+        let is_cut = |uplink: &Option<Link>| uplink.is_some_and(|it| !it.meets(link));
+        let cut =
+            if link == Link::default() { None } else { wiring.uplinks.iter().rposition(is_cut) };
+        path.iter()
+            .skip(depth_of(within.max(cut.map(Level))))
+            .find(|domain| domain.is_named)
+            .copied()
     }
 
     pub fn next_opening(&self, after: Instant) -> Option<Instant> {
         self.openings.get(self.openings.partition_point(|&time| time <= after)).copied()
     }
+}
+
+fn grades(wiring: &Wiring, levels: usize) -> Vec<Grade> {
+    let up_to = |depth| {
+        let uplinks =
+            wiring.uplinks.iter().skip(depth).flatten().filter(|it| it.bandwidth.is_some());
+        uplinks.map(|&uplink| Grade::of(uplink)).fold(wiring.port, Grade::min)
+    };
+    (0..=levels).map(up_to).collect()
+}
+
+/// Hosts of two architectures may be below one uplink, so it is known by its place.
+fn number_uplinks(offers: &[Offer], classes: &mut [Class], class_of: &[ClassId]) -> Vec<Link> {
+    let (mut uplinks, mut known) = (Vec::new(), HashMap::new());
+    for (index, Offer { place, wiring, .. }) in offers.iter().enumerate() {
+        let class = &mut classes[class_of[index].0];
+        if class.hosts[0] != HostId(index) {
+            continue;
+        }
+        for (level, &link) in wiring.uplinks.iter().enumerate() {
+            let Some((link, domain)) = link.zip(place.get(..=level)) else { continue };
+            class.uplinks.push(*known.entry(domain).or_insert_with(|| {
+                uplinks.push(link);
+                UplinkId(uplinks.len() - 1)
+            }));
+        }
+    }
+    uplinks
 }
 
 /// Where a level is in a class's path.

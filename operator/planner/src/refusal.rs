@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gleaner_units::{Credits, Instant, Percent, Quantity};
 
-use crate::{Absence, HostId, Level, Request, board::Board};
+use crate::{Absence, HostId, Level, Request, board::Board, wiring::Bounds};
 
 /// The first of a request's demands that the pool cannot meet.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,6 +21,10 @@ pub enum Refusal {
     MixedArchitectures { largest: usize },
     /// No one domain of the level holds enough suitable hosts.
     NoDomain { level: Level, largest: usize },
+    /// Too few suitable hosts are joined by uplinks that are known to be good enough.
+    NoLinks { largest: usize },
+    /// The uplinks between enough suitable hosts are too narrow for its bisection, even with no other work on them.
+    NoBisection,
     /// Enough suitable hosts are never open, and promised to nobody, together for long enough.
     NoWindow,
     /// Its namespace's limits never allow so many hosts for so long.
@@ -54,19 +58,24 @@ impl Refusal {
             }
         }
         hosts.retain(|host| offer(host).lacks(&request.resources).is_none());
-        let largest = |within| {
+        let largest = |bounds| {
             let mut sizes = BTreeMap::new();
             for group in
-                hosts.iter().filter_map(|&host| board.pool.group(board.pool.class_of(host), within))
+                hosts.iter().filter_map(|&host| board.pool.group(board.pool.class_of(host), bounds))
             {
                 *sizes.entry(group).or_insert(0) += 1;
             }
             sizes.into_values().max().unwrap_or(0)
         };
-        match (largest(None), request.within, largest(request.within)) {
+        let (in_domain, linked) = (
+            largest(Bounds { within: request.within, ..Bounds::default() }),
+            largest(request.bounds()),
+        );
+        match (largest(Bounds::default()), request.within, in_domain) {
             _ if hosts.len() < needs => Self::LacksResources { having: hosts.len() },
             (largest, ..) if largest < needs => Self::MixedArchitectures { largest },
             (_, Some(level), largest) if largest < needs => Self::NoDomain { level, largest },
+            _ if linked < needs => Self::NoLinks { largest: linked },
             _ => Self::NoWindow,
         }
     }

@@ -5,8 +5,9 @@ use std::{collections::HashMap, ops::Range};
 use gleaner_units::Resources;
 
 use crate::{
-    HostId, HostSet, Level, Offer, Request,
+    HostId, HostSet, Offer, Request,
     pool::{ClassId, Pool},
+    wiring::Bounds,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,9 +16,11 @@ pub(crate) struct ScopeId(pub usize);
 pub(crate) struct Scope {
     /// Those that are selected, and have the resources.
     pub hosts: HostSet,
-    pub within: Option<Level>,
-    /// In the pool's order.
+    pub bounds: Bounds,
+    /// Group by group, and in each in the pool's order.
     pub members: Vec<Member>,
+    /// By class, which member it is.
+    places: Vec<Option<usize>>,
     /// All of a request's hosts come from one group.
     pub groups: Vec<Group>,
 }
@@ -38,8 +41,15 @@ impl Scope {
     fn lay_out(&mut self, pool: &Pool) {
         let classes = (0..pool.classes.len()).map(ClassId);
         let suitable = classes.filter(|&class| self.hosts.contains(pool[class].hosts[0]));
-        let placed: Vec<_> =
-            suitable.filter_map(|class| Some((pool.group(class, self.within)?, class))).collect();
+        let mut placed: Vec<_> =
+            suitable.filter_map(|class| Some((pool.group(class, self.bounds)?, class))).collect();
+        // A domain with a poor uplink leaves a hole in the group around it.
+        let mut firsts = HashMap::new();
+        placed.sort_by_cached_key(|&(group, class)| *firsts.entry(group).or_insert(class));
+        self.places = vec![None; pool.classes.len()];
+        for (index, &(_, class)) in placed.iter().enumerate() {
+            self.places[class.0] = Some(index);
+        }
         (self.members, self.groups) = Default::default();
         for classes in placed.chunk_by(|a, b| a.0 == b.0) {
             let size = classes.iter().map(|&(_, class)| pool[class].hosts.len()).sum();
@@ -55,34 +65,35 @@ impl Scope {
     }
 
     pub fn member(&self, class: ClassId) -> Option<&Member> {
-        Some(&self.members[self.members.binary_search_by_key(&class, |member| member.class).ok()?])
+        Some(&self.members[self.places[class.0]?])
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Scopes {
     scopes: Vec<Scope>,
-    known: HashMap<(Option<HostSet>, Resources, Option<Level>), ScopeId>,
+    known: HashMap<(Option<HostSet>, Resources, Bounds), ScopeId>,
 }
 
 impl Scopes {
     /// Also says whether the pool's classes are too coarse for it.
     pub fn of(&mut self, request: &Request, offers: &[Offer], pool: &Pool) -> (ScopeId, bool) {
-        let key = (request.selection.clone(), request.resources.clone(), request.within);
+        let key = (request.selection.clone(), request.resources.clone(), request.bounds());
         if let Some(&id) = self.known.get(&key) {
             return (id, false);
         }
         let suits = |&host: &HostId| {
             request.selects(host) && offers[host.0].lacks(&request.resources).is_none()
         };
-        let (hosts, within) =
-            ((0..offers.len()).map(HostId).filter(suits).collect(), request.within);
+        let (hosts, bounds) =
+            ((0..offers.len()).map(HostId).filter(suits).collect(), request.bounds());
         let cuts = pool.is_cut_by(&hosts);
         // Requests that differ only in amounts that the same hosts have share what is known of them.
         let same =
-            self.scopes.iter().position(|scope| scope.hosts == hosts && scope.within == within);
+            self.scopes.iter().position(|scope| scope.hosts == hosts && scope.bounds == bounds);
         let id = ScopeId(same.unwrap_or_else(|| {
-            let mut scope = Scope { hosts, within, members: Vec::new(), groups: Vec::new() };
+            let (members, places, groups) = Default::default();
+            let mut scope = Scope { hosts, bounds, members, places, groups };
             scope.lay_out(pool);
             self.scopes.push(scope);
             self.scopes.len() - 1

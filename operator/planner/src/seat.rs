@@ -7,6 +7,8 @@ use crate::{Absence, Cause, HostId, Ticket};
 /// How long work waits in its place for a host that is due, as while a kubelet
 /// removes the last job's pod. A grant's allowance for its start must cover it.
 pub const PATIENCE: Duration = Duration::from_mins(1);
+/// A sleeping host is always its waking time away. The timeline follows that in such steps.
+pub(crate) const SLIDE: Duration = Duration::from_secs(15);
 const FIRST_STAY: Duration = Duration::from_mins(60);
 
 pub(crate) struct Seat {
@@ -33,6 +35,7 @@ impl Seat {
         let (back, review) = match self.absence {
             None => (now, None),
             Some(Absence::Gone) => (Instant::NEVER, None),
+            Some(Absence::Asleep { waking }) => (now.next(SLIDE) + waking, None),
             Some(Absence::Due(time)) if now < time + PATIENCE => (time, Some(time + PATIENCE)),
             Some(Absence::Due(time)) => doubling(time, PATIENCE, now),
             Some(Absence::InUse { since }) => doubling(since, FIRST_STAY, now),
@@ -45,7 +48,7 @@ impl Seat {
         match self.absence {
             Some(Absence::InUse { .. }) => Cause::Taken(host),
             Some(Absence::Gone) => Cause::Lost(host),
-            Some(Absence::Due(_)) => Cause::Late(host),
+            Some(Absence::Due(_) | Absence::Asleep { .. }) => Cause::Late(host),
             None => Cause::PoolChanged,
         }
     }

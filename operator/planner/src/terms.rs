@@ -1,4 +1,4 @@
-//! What limits, owners and money have to say of hosts at one time.
+//! What limits, owners, money and uplinks have to say of hosts at one time.
 
 use gleaner_units::{Credits, Instant, Quantity, Span, Tariff};
 
@@ -7,14 +7,17 @@ use crate::{
     board::Board,
     pool::{ClassId, Share, total},
     scope::Group,
-    timeline::Booking,
+    timeline::{Booking, Claims},
     work::Work,
 };
 
 impl Board {
     /// Whether anything but free hosts and risk has a say in its options.
     pub fn has_terms(&self, request: &Request) -> bool {
-        self.is_priced() || self.pool.has_departments || self.access_of(request).is_some()
+        self.is_priced()
+            || self.pool.has_departments
+            || self.access_of(request).is_some()
+            || request.bisection.is_some()
     }
 
     pub fn is_priced(&self) -> bool {
@@ -42,6 +45,7 @@ impl Board {
 
     fn is_within_limits(&self, request: &Request, booking: &Booking) -> bool {
         total(&booking.shares) <= self.allowed(request, booking.span)
+            && self.carries(request, booking)
     }
 
     /// The most hosts that it may have throughout a span, beside its namespace's others.
@@ -142,17 +146,22 @@ impl Board {
     }
 
     pub fn book(&mut self, request: &Request, booking: &Booking) {
-        self.timeline.book(request.namespace, booking, self.earmark(request, booking));
+        self.timeline.book(request.namespace, booking, self.claims(request, booking));
     }
 
     /// Takes a booking out for a moment. Unless it goes back as it was, the timeline must be loosened.
     pub fn lift(&mut self, request: &Request, booking: &Booking) {
-        self.timeline.lift(request.namespace, booking, self.earmark(request, booking));
+        self.timeline.lift(request.namespace, booking, self.claims(request, booking));
     }
 
     pub fn release(&mut self, request: &Request, booking: &Booking) {
         self.lift(request, booking);
         self.timeline.loosen(booking.span.from);
+    }
+
+    /// What a booking takes beside its hosts.
+    pub fn claims(&self, request: &Request, booking: &Booking) -> Claims {
+        Claims { cost: self.earmark(request, booking), loads: self.loads(request, &booking.shares) }
     }
 
     /// A reservation has paid its hold already.

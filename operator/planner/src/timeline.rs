@@ -1,15 +1,16 @@
-//! How many hosts of each class are free at every time from now on, and how many each namespace holds.
+//! How many hosts of each class are free at every time from now on, how many each namespace holds, and what the uplinks have left.
 
 use std::collections::BTreeMap;
 
-use gleaner_units::{Credits, Instant, Span};
+use gleaner_units::{Bandwidth, Credits, Instant, Span};
 
 use crate::{
     Namespace, Offer,
     frontier::Frontier,
     lane::{Lane, signed},
-    pool::{ClassId, Pool, Share, Shares, total},
+    pool::{ClassId, Pool, Share, Shares, UplinkId, total},
     scope::ScopeId,
+    work::Held,
 };
 
 /// Hosts by class, set apart for a time.
@@ -19,10 +20,27 @@ pub(crate) struct Booking {
     pub shares: Shares,
 }
 
+/// What a booking takes beside its hosts.
+pub(crate) struct Claims {
+    pub cost: Credits,
+    pub loads: Loads,
+}
+
+/// In kilobits a second.
+pub(crate) type Loads = Vec<(UplinkId, i32)>;
+
+pub(crate) fn kilobits(bandwidth: Bandwidth) -> i32 {
+    // Far below the most that a lane counts, however overbooked it gets.
+    const MOST: i32 = 400_000_000;
+    (bandwidth.as_bits() / 1000).try_into().map_or(MOST, |it| MOST.min(it))
+}
+
 #[derive(Clone)]
 pub(crate) struct Timeline {
     pub now: Instant,
     lanes: Vec<Lane>,
+    /// By uplink, the kilobits a second that no bisection counts on.
+    uplinks: Vec<Lane>,
     frontiers: Vec<Frontier>,
     /// Only of the namespaces that have a limit on it. What they hold counts as less than none free.
     holdings: BTreeMap<Namespace, Lane>,
@@ -45,6 +63,9 @@ impl Timeline {
         Self {
             now,
             lanes: lanes.collect(),
+            uplinks: (0..pool.uplinks.len())
+                .map(|it| Lane::level(pool.capacity(UplinkId(it))))
+                .collect(),
             frontiers: Vec::new(),
             holdings,
             earmarks: BTreeMap::new(),
@@ -86,17 +107,50 @@ impl Timeline {
         self.holdings.get(&owner).map_or(Instant::NEVER, |lane| lane.next_change(time))
     }
 
+    pub fn spare(&self, uplink: UplinkId, span: Span) -> i32 {
+        self.uplinks[uplink.0].least(self.rest_of(span))
+    }
+
+    pub fn can_carry(&self, span: Span, loads: &Loads) -> bool {
+        loads.iter().all(|&(uplink, load)| load <= self.spare(uplink, span))
+    }
+
+    /// When what any uplink has left next changes.
+    pub fn next_load(&self, time: Instant) -> Instant {
+        self.uplinks.iter().map(|lane| lane.next_change(time)).min().unwrap_or(Instant::NEVER)
+    }
+
+    fn load(&mut self, span: Span, loads: &Loads, sign: i32) {
+        let span = self.rest_of(span);
+        for &(uplink, load) in loads {
+            self.uplinks[uplink.0].forget_before(self.now);
+            self.uplinks[uplink.0].add(span, -sign * load);
+        }
+    }
+
     pub fn earmarked(&self, owner: Namespace) -> Credits {
         self.earmarks.get(&owner).copied().unwrap_or_default()
     }
 
-    pub fn book(&mut self, owner: Namespace, Booking { span, shares }: &Booking, cost: Credits) {
+    pub fn book(
+        &mut self,
+        owner: Namespace,
+        Booking { span, shares }: &Booking,
+        Claims { cost, loads }: Claims,
+    ) {
+        self.load(*span, &loads, 1);
         self.change(*span, shares, -1);
         self.count(owner, *span, signed(total(shares)));
         self.set_apart(owner, cost);
     }
 
-    pub fn lift(&mut self, owner: Namespace, Booking { span, shares }: &Booking, cost: Credits) {
+    pub fn lift(
+        &mut self,
+        owner: Namespace,
+        Booking { span, shares }: &Booking,
+        Claims { cost, loads }: Claims,
+    ) {
+        self.load(*span, &loads, -1);
         self.change(*span, shares, 1);
         self.count(owner, *span, -signed(total(shares)));
         if let Some(earmark) = self.earmarks.get_mut(&owner) {
@@ -114,7 +168,14 @@ impl Timeline {
         self.loosen(span.from);
     }
 
-    pub fn count(&mut self, owner: Namespace, span: Span, hosts: i32) {
+    /// Counts a grant from now on, or with a sign of -1 no longer.
+    pub fn hold(&mut self, owner: Namespace, Held { until, hosts, loads }: &Held, sign: i32) {
+        let span = Span { from: self.now, until: *until };
+        self.count(owner, span, sign * signed(*hosts));
+        self.load(span, loads, sign);
+    }
+
+    fn count(&mut self, owner: Namespace, span: Span, hosts: i32) {
         let span = self.rest_of(span);
         if let Some(lane) = self.holdings.get_mut(&owner) {
             lane.forget_before(self.now);

@@ -3,7 +3,8 @@
 use gleaner_units::{Instant, Percent};
 
 use crate::{
-    Cause, Grant, Request, frontier::Shape, pace::Pace, scope::ScopeId, tolerance::Tolerance,
+    Cause, Grant, Request, frontier::Shape, pace::Pace, scope::ScopeId, timeline::Loads,
+    tolerance::Tolerance,
 };
 
 /// Where a request stands.
@@ -34,8 +35,16 @@ pub(crate) struct Work {
     /// When it was last asked whether it can ever be as safe as it wants.
     pub assessed: Option<Instant>,
     pub pace: Pace,
-    /// Until when its namespace is counted to hold how many hosts for it.
-    pub counted: Option<(Instant, usize)>,
+    pub counted: Option<Held>,
+}
+
+/// What the timeline counts for a grant, beside its seats.
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Held {
+    pub until: Instant,
+    /// Against its namespace's limit.
+    pub hosts: usize,
+    pub loads: Loads,
 }
 
 impl Work {

@@ -29,6 +29,11 @@ pub struct HostGroup {
     pub names: Vec<String>,
 }
 
+/// Answers with the tree of the network, as a `gleaner_network::Outline`.
+pub fn network_path(namespace: &str) -> String {
+    format!("/v1/namespaces/{namespace}/network")
+}
+
 /// Answers with [`Hosts`] in JSON. The namespace is only the one to which the caller proves a right.
 pub fn hosts_path(namespace: &str) -> String {
     format!("/v1/namespaces/{namespace}/hosts")

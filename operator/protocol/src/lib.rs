@@ -9,6 +9,7 @@ pub mod duties;
 pub mod files;
 pub mod go;
 pub mod layout;
+pub mod probe;
 pub mod shell;
 pub mod tasks;
 pub mod tls;

@@ -90,7 +90,11 @@ impl Books {
             book.end = held.map_or(Instant::NEVER, |grant| instant(&grant.ends_at));
             book.plan(
                 |name| {
-                    absences.get(name).copied().filter(|_| home.is_some() || !pinned.contains(name))
+                    match absences.get(name).copied() {
+                        // Only the campus calls sleepers.
+                        Some(Absence::Asleep { .. }) if home.is_some() => Some(Absence::Gone),
+                        absence => absence.filter(|_| home.is_some() || !pinned.contains(name)),
+                    }
                 },
                 |cluster| self.habits.usage(cluster),
                 |cluster, host| survey.is_occupied(cluster, host),
@@ -116,7 +120,13 @@ impl Books {
     pub fn next_review(&self, survey: &Survey<'_>) -> Option<Instant> {
         let books = self.open.values().zip(survey.claims.values());
         let reviews = books.filter_map(|(book, (_, claims))| book.next_review(claims, survey.now));
-        reviews.chain(self.set_aside.values().copied()).chain(self.habits.next_write()).min()
+        let retries =
+            survey.desks.iter().filter_map(Desk::retry_at).filter(|&time| time > survey.now);
+        reviews
+            .chain(retries)
+            .chain(self.set_aside.values().copied())
+            .chain(self.habits.next_write())
+            .min()
     }
 
     /// After the first plan.

@@ -2,10 +2,13 @@
 
 use std::sync::{Arc, LazyLock};
 
-use gleaner_crds::{Card, HostState, IdleHost, Mode, OnActivity, Opening, names};
+use gleaner_crds::{
+    Card, HostState, IdleHost, IdleHostStatus, Mode, OnActivity, Opening, absence, names,
+};
 use gleaner_forecast::Presence;
-use gleaner_planner::{Absence, Offer, PATIENCE, Span, Speed};
-use gleaner_units::{Duration, Instant, Quantity, Resources};
+use gleaner_network::Attachment;
+use gleaner_planner::{Absence, Grade, Offer, PATIENCE, Span, Speed, Wiring};
+use gleaner_units::{Duration, Instant, Link, Quantity, Resources};
 use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::ResourceExt;
 
@@ -23,6 +26,8 @@ pub struct Desk {
     pub node: Arc<Node>,
     host: Option<Arc<IdleHost>>,
     pub offer: Offer,
+    /// As measured.
+    pub port: Link,
     pub lending: Lending,
 }
 
@@ -35,6 +40,10 @@ pub enum Lending {
     InUse {
         since: Instant,
     },
+    /// It has been called, and should be ready then.
+    Waking(Instant),
+    /// It would be ready so long after a call.
+    Asleep(Duration),
     Withheld(Withheld),
 }
 
@@ -44,6 +53,8 @@ pub enum Withheld {
     Closed,
     Cordoned,
     ShortOfDisk,
+    Asleep,
+    DidNotWake,
     Offline,
     Unknown,
 }
@@ -56,6 +67,8 @@ impl Withheld {
             Self::Closed => "closed",
             Self::Cordoned => "cordoned or tainted",
             Self::ShortOfDisk => "short of disk space",
+            Self::Asleep => "asleep with no way to be woken",
+            Self::DidNotWake => "silent when last called",
             Self::Offline => "offline",
             Self::Unknown => "in an unknown state",
         }
@@ -69,7 +82,13 @@ impl Desk {
         levels: &[LevelLabel],
         now: Instant,
     ) -> Self {
-        let mut desk = Self { node, host, offer: Offer::default(), lending: Lending::Ready };
+        let mut desk = Self {
+            node,
+            host,
+            offer: Offer::default(),
+            port: Link::default(),
+            lending: Lending::Ready,
+        };
         let window = |Opening { from, until }: &Opening| Span {
             from: from.as_ref().map_or(ALWAYS.from, instant),
             until: until.as_ref().map_or(ALWAYS.until, instant),
@@ -87,6 +106,26 @@ impl Desk {
         };
         desk.lending = desk.judge(now).unwrap_or_else(Lending::Withheld);
         desk
+    }
+
+    /// With its place and its links in the network, unless it has come or moved since that was worked out.
+    pub fn attached(mut self, attachment: Option<&Attachment>) -> Self {
+        let is_current = |it: &&Attachment| {
+            self.offer
+                .place
+                .iter()
+                .zip(&it.place)
+                .all(|(label, name)| label.is_none() || label == name)
+        };
+        if let Some(Attachment { place, port, speed, is_slow, uplinks }) =
+            attachment.filter(is_current)
+        {
+            let grade = Grade::of(Link { bandwidth: *speed, ..*port });
+            self.offer.wiring = Wiring { port: grade, is_slow: *is_slow, uplinks: uplinks.clone() };
+            self.offer.place.clone_from(place);
+            self.port = *port;
+        }
+        self
     }
 
     pub fn name(&self) -> &str {
@@ -108,10 +147,22 @@ impl Desk {
         status.map(|status| (status.state, status.summary.reason.as_str())).unwrap_or_default()
     }
 
-    /// Its place down to its room, such as `north/library/a`.
+    /// Its labels down to its room, such as `north/library/a`. What has only been measured may change its name.
     pub fn room(&self, settings: &Settings) -> String {
-        let names = self.offer.place.iter().take(settings.levels_to_room()).flatten();
-        names.map(String::as_str).collect::<Vec<_>>().join("/")
+        let levels = settings.levels[..settings.levels_to_room()].iter();
+        levels
+            .filter_map(|level| self.node.labels().get(&level.label).map(String::as_str))
+            .collect::<Vec<_>>()
+            .join("/")
+    }
+
+    pub fn may_be_put_to_sleep(&self) -> bool {
+        self.host.as_ref().is_some_and(|host| host.spec.power().sleep_after.is_some())
+    }
+
+    /// When it is counted on again, after a call that it did not answer.
+    pub fn retry_at(&self) -> Option<Instant> {
+        self.host.as_ref()?.status.as_ref()?.assessment.retry_at.as_ref().map(instant)
     }
 
     /// Somebody who lets a job run on beside them does not take the desktop from it.
@@ -120,6 +171,7 @@ impl Desk {
         let (state, reason) = self.state();
         match state {
             HostState::Idle => Presence::Free,
+            HostState::Asleep if terms.is_some_and(|it| !it.power.is_off()) => Presence::Free,
             HostState::InUse
                 if terms.is_some_and(|terms| {
                     terms.mode == Mode::Lend && terms.on_activity == OnActivity::Nice
@@ -136,8 +188,8 @@ impl Desk {
 
     /// Whether no request could tell it from the other, but by who is on it.
     pub fn offers_the_same(&self, other: &Self) -> bool {
-        (self.name(), &self.offer, self.node.labels())
-            == (other.name(), &other.offer, other.node.labels())
+        (self.name(), &self.offer, self.port, self.node.labels())
+            == (other.name(), &other.offer, other.port, other.node.labels())
             && (&self.card().cpu_features, self.card().gflops)
                 == (&other.card().cpu_features, other.card().gflops)
     }
@@ -148,6 +200,8 @@ impl Desk {
             Lending::Ready => None,
             Lending::Soon(delay) => Some(Absence::Due(due.unwrap_or(now + delay))),
             Lending::InUse { since } => Some(Absence::InUse { since }),
+            Lending::Waking(due) => Some(Absence::Due(due)),
+            Lending::Asleep(waking) => Some(Absence::Asleep { waking }),
             Lending::Withheld(_) => Some(Absence::Gone),
         }
     }
@@ -169,9 +223,13 @@ impl Desk {
             (status.since.as_ref().map_or(now, instant), status.summary.reason.as_str());
         let spec = self.node.spec.as_ref();
         let is_cordoned = spec.is_some_and(|spec| spec.unschedulable == Some(true));
+        let sleep = sleep(host, status, now)?;
+        let repels = |taint: &Taint| {
+            repels_jobs(taint) && !(sleep.is_some() && absence::is_for_silence(taint))
+        };
         let is_kept_off = (is_cordoned
             && !self.node.annotations().contains_key(names::CORDON_MARK))
-            || spec.is_some_and(|spec| spec.taints.iter().flatten().any(repels_jobs));
+            || spec.is_some_and(|spec| spec.taints.iter().flatten().any(repels));
         let is_open = host.spec.opening_at(time(now).0).is_some();
         // A report counts only once the agent has judged under the terms in force.
         let is_current = status.summary.observed_generation == host.metadata.generation;
@@ -179,7 +237,7 @@ impl Desk {
 
         match status.state {
             _ if terms.mode != Mode::Lend => Err(Withheld::Observed),
-            HostState::Asleep | HostState::Offline => Err(Withheld::Offline),
+            HostState::Asleep | HostState::Offline if sleep.is_none() => Err(Withheld::Offline),
             // An agent that is being replaced is back before that.
             HostState::Unknown if now >= since + PATIENCE => Err(Withheld::Unknown),
             _ if self.offer.windows.last().is_none_or(|last| last.until <= now) => {
@@ -193,15 +251,40 @@ impl Desk {
             _ if self.offer.capacity.get(names::DISK).is_some_and(|&disk| disk < LEAST_DISK) => {
                 Err(Withheld::ShortOfDisk)
             }
+            _ if let Some(sleep) = sleep => Ok(sleep),
             HostState::InUse if reason == names::RECENTLY_USED => {
                 Ok(Lending::Soon(terms.idle_after.0))
             }
             HostState::InUse => Ok(Lending::InUse { since }),
             HostState::Closed if !is_open => Ok(Lending::Ready),
             HostState::Idle if is_current && !is_cordoned => Ok(Lending::Ready),
-            HostState::Idle | HostState::Closed | HostState::Unknown => Ok(at_once),
+            _ => Ok(at_once),
         }
     }
+}
+
+/// How it stands, if it sleeps, has been told to, or is being woken.
+fn sleep(
+    host: &IdleHost,
+    status: &IdleHostStatus,
+    now: Instant,
+) -> Result<Option<Lending>, Withheld> {
+    let (orders, assessment) = (&host.spec.orders, &status.assessment);
+    Ok(match &orders.called {
+        _ if status.state == HostState::InUse => None,
+        Some(called) => Some(Lending::Waking(instant(called) + assessment.waking())),
+        // In a moment it will be asleep, or have declined.
+        None if !host.is_dormant() => {
+            orders.sleep.as_ref().map(|_| Lending::Soon(Duration::default()))
+        }
+        None if !host.spec.power().wake || assessment.obstacle.is_some() => {
+            return Err(Withheld::Asleep);
+        }
+        None if assessment.retry_at.as_ref().is_some_and(|it| now < instant(it)) => {
+            return Err(Withheld::DidNotWake);
+        }
+        None => Some(Lending::Asleep(assessment.waking())),
+    })
 }
 
 fn repels_jobs(taint: &Taint) -> bool {
@@ -244,6 +327,32 @@ pub mod tests {
                 .to_string()
         };
         assert_eq!([cpu(json!({})), cpu(json!({"cpu": "90%"}))], ["8", "7200m"]);
+    }
+
+    #[test]
+    fn a_sleeper_is_lent_after_its_waking_time_if_it_can_be_woken() {
+        let lending = |wake: bool, orders: Value, assessment: Value| {
+            let desk = desk("a", |node, host| {
+                node["spec"]["taints"][0]["key"] = json!("node.kubernetes.io/unreachable");
+                (host["spec"]["terms"]["power"], host["spec"]["orders"]) =
+                    (json!({"wake": wake}), orders);
+                (host["status"]["state"], host["status"]["assessment"]) =
+                    (json!("Asleep"), assessment);
+            });
+            desk.lending
+        };
+        let (none, timed, second) =
+            (|| json!({}), || json!({"wakingTime": "9s"}), |it| time(Instant::from_unix(it)));
+        assert_eq!(lending(true, none(), timed()), Lending::Asleep(Duration::from_secs(9)));
+        assert_eq!(
+            lending(true, json!({"called": second(95)}), timed()),
+            Lending::Waking(Instant::from_unix(104))
+        );
+        assert_eq!(lending(false, none(), none()), Lending::Withheld(Withheld::Asleep));
+        assert_eq!(
+            lending(true, none(), json!({"retryAt": second(101)})),
+            Lending::Withheld(Withheld::DidNotWake)
+        );
     }
 
     #[test]

@@ -15,18 +15,23 @@ mod survey;
 mod telling;
 mod wish;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use gleaner_crds::VirtualCluster;
 use gleaner_protocol::api::{Choice, HostGroup, Hosts};
 use gleaner_units::{Duration, Instant};
-use kube::ResourceExt;
+use k8s_openapi::api::core::v1::Node;
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use tracing::warn;
 
 use self::{
     answer::Answer,
     billing::Billing,
     books::Books,
+    desk::Desk,
     habits::Habits,
     memory::Memory,
     standing::Standing,
@@ -34,9 +39,11 @@ use self::{
     telling::news,
 };
 use crate::{
+    bulletin::Bulletin,
     clock,
     cluster::{Cluster, beside},
     ledger::Ledger,
+    network::Network,
     pace::Pace,
     settings::Settings,
     store::Store,
@@ -55,7 +62,18 @@ pub struct Allocator {
     settings: Arc<Settings>,
     store: Store,
     pub ledger: Arc<Ledger>,
+    pub network: Arc<Network>,
+    pub needs: Bulletin<Needs>,
     books: Mutex<Books>,
+}
+
+/// What the plan asks of the desktops that may sleep.
+#[derive(Default, PartialEq)]
+pub struct Needs {
+    /// Sleepers that it needs soon.
+    pub wanted: HashSet<String>,
+    /// Idle ones that it has no use for.
+    pub spare: HashSet<String>,
 }
 
 /// What one cycle hands on to the next.
@@ -73,6 +91,7 @@ impl Allocator {
         settings: Arc<Settings>,
         store: Store,
         ledger: Arc<Ledger>,
+        network: Arc<Network>,
     ) -> anyhow::Result<Self> {
         let read = async {
             anyhow::Ok(store.plan().await?.map(|plan| serde_json::from_slice(&plan)).transpose()?)
@@ -86,6 +105,8 @@ impl Allocator {
             settings,
             store,
             ledger,
+            network,
+            needs: Bulletin::default(),
             books: Mutex::new(Books::new(remembered, habits, clock::now())),
         })
     }
@@ -107,14 +128,14 @@ impl Allocator {
     /// Each desktop as it is now, with its chance of staying free.
     pub fn hosts(&self) -> Hosts {
         let (now, habits) = (clock::now(), &mut self.books().habits);
-        let desks = survey::desks(&self.cluster, &self.settings.levels, now);
+        let desks = self.desks(now);
         habits.watch(&desks, &self.settings, now);
         habits.hosts(&desks, &self.settings, now)
     }
 
     /// The desktops of whose place nothing is known.
     pub fn unplaced(&self) -> Vec<String> {
-        let desks = survey::desks(&self.cluster, &self.settings.levels, clock::now());
+        let desks = self.desks(clock::now());
         let is_unplaced =
             |place: &[Option<String>]| !place.is_empty() && place.iter().all(Option::is_none);
         desks
@@ -162,6 +183,7 @@ impl Allocator {
             policies.ticks(),
             access_policies.ticks(),
             namespaces.ticks(),
+            self.network.model.ticks(),
         ];
         let (mut pace, mut recall) = (Pace::new("allocator", changes), Recall::default());
         loop {
@@ -177,11 +199,18 @@ impl Allocator {
 
         // 2. Take a survey, in which whatever still shows a grant holds its hosts.
         let (clusters, pods) = (self.cluster.clusters.all(), self.cluster.job_pods.all());
-        let (survey, mut answers) =
-            Survey::take(&self.cluster, &self.settings.levels, &clusters, &pods, now);
+        let (survey, mut answers) = Survey::take(
+            &self.cluster,
+            &self.settings.levels,
+            self.desks(now),
+            &clusters,
+            &pods,
+            now,
+        );
 
         // 3. Plan, store what the grants hold, and write them.
         let mut grants = self.books().plan(&self.settings, &survey, &self.ledger.sheet());
+        self.needs.post(self.books().campus().map(|(book, _)| book.needs()).unwrap_or_default());
         self.bill(&survey, &mut grants);
         let (free, priced) = grants.into_iter().partition(|(cluster, _)| self.is_covered(cluster));
         let mut granted = self.write_all(news(free)).await;
@@ -256,6 +285,24 @@ impl Allocator {
         if let Err(cause) = self.store.keep_history(history).await {
             warn!(%cause, "cannot store the history");
         }
+    }
+
+    /// In the order of their names.
+    fn desks(&self, now: Instant) -> Vec<Desk> {
+        let model = self.network.model.read();
+        let desk = |node: Arc<Node>| {
+            let name = node.name_any();
+            let desk = Desk::of(
+                node,
+                self.cluster.hosts.get(&ObjectRef::new(&name)),
+                &self.settings.levels,
+                now,
+            );
+            desk.attached(model.attachments.get(&name))
+        };
+        let mut desks: Vec<_> = self.cluster.nodes.all().into_iter().map(desk).collect();
+        desks.sort_by(|a, b| a.name().cmp(b.name()));
+        desks
     }
 
     fn books(&self) -> MutexGuard<'_, Books> {

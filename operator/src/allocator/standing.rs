@@ -144,6 +144,8 @@ pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Reques
         duration: stint(cluster).map_or(longest, |stint| stint.min(longest)),
         longest,
         within: demand.placement.within.as_ref().map(level).transpose()?,
+        link: demand.placement.link(),
+        bisection: demand.placement.min_bisection.map(|it| it.0),
         kind,
         walltime: walltime(cluster),
         deadline: demand.deadline.as_ref().map(instant),

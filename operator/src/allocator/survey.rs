@@ -8,8 +8,8 @@ use std::{
 use gleaner_crds::{VirtualCluster, pods::has_finished};
 use gleaner_planner::{Department, Lender};
 use gleaner_units::Instant;
-use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::{Resource, ResourceExt, runtime::reflector::ObjectRef};
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Resource, ResourceExt};
 
 use super::{
     admission,
@@ -48,11 +48,12 @@ impl<'a> Survey<'a> {
     pub fn take(
         caches: &Cluster,
         levels: &[LevelLabel],
+        mut desks: Vec<Desk>,
         clusters: &'a [Arc<VirtualCluster>],
         pods: &'a [Arc<Pod>],
         now: Instant,
     ) -> (Self, Vec<(&'a VirtualCluster, Answer)>) {
-        let (rulebook, mut desks) = (caches.rulebook(), desks(caches, levels, now));
+        let rulebook = caches.rulebook();
         for desk in &mut desks {
             let lender = desk.policy().filter(|policy| rulebook.has_price(policy));
             desk.offer.lender = lender.map(|policy| Lender(digest(Some(policy))));
@@ -119,17 +120,6 @@ impl<'a> Survey<'a> {
     pub fn is_occupied(&self, cluster: &VirtualCluster, host: &str) -> bool {
         self.occupied.contains(&(host, key(cluster, cluster.meta().name.as_deref())))
     }
-}
-
-/// In the order of their names.
-pub fn desks(caches: &Cluster, levels: &[LevelLabel], now: Instant) -> Vec<Desk> {
-    let desk = |node: Arc<Node>| {
-        let host = caches.hosts.get(&ObjectRef::new(&node.name_any()));
-        Desk::of(node, host, levels, now)
-    };
-    let mut desks: Vec<_> = caches.nodes.all().into_iter().map(desk).collect();
-    desks.sort_by(|a, b| a.name().cmp(b.name()));
-    desks
 }
 
 /// A namespace, and a name in it.

@@ -1,8 +1,11 @@
 //! What a placement asks of each host by itself.
 
-use gleaner_crds::{Card, Placement, Selector};
-use k8s_openapi::api::core::v1::Node;
+use gleaner_crds::{Demand, Selector};
+use gleaner_planner::share_of_bisection;
+use gleaner_units::{Bandwidth, Latency, Link};
 use kube::ResourceExt;
+
+use super::desk::Desk;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Wish<'a> {
@@ -10,18 +13,37 @@ pub struct Wish<'a> {
     features: &'a [String],
     /// As its bits, which can be a key.
     min_gflops: Option<u64>,
+    port: (Option<Latency>, Option<Bandwidth>),
 }
 
 impl<'a> Wish<'a> {
-    pub fn of(placement: &'a Placement) -> Self {
+    pub fn of(demand @ Demand { placement, .. }: &'a Demand) -> Self {
+        let Link { latency, bandwidth } = placement.link();
+        // The fewer its hosts, the more each has to carry.
+        let hosts = Some(demand.fewest_hosts().max(2)).filter(|_| demand.most_hosts() > 1);
+        let share = placement
+            .min_bisection
+            .zip(hosts)
+            .map(|(whole, hosts)| share_of_bisection(whole.0, hosts));
         Self {
             selector: &placement.host_selector,
             features: &placement.cpu_features,
             min_gflops: placement.min_gflops.map(f64::to_bits),
+            port: (latency, bandwidth.max(share)),
         }
     }
 
-    pub fn admits(self, node: &Node, card: &Card) -> bool {
+    /// What its port must be known to be.
+    pub fn port(self) -> Link {
+        Link { latency: self.port.0, bandwidth: self.port.1 }
+    }
+
+    pub fn with_any_port(self) -> Self {
+        Self { port: (None, None), ..self }
+    }
+
+    pub fn admits(self, desk: &Desk) -> bool {
+        let card = desk.card();
         // Makers write `SSE4.2` and `AVX-512F` for what Linux calls `sse4_2` and `avx512f`.
         let letters = |name: &'_ str| -> Vec<u8> {
             name.bytes()
@@ -33,13 +55,17 @@ impl<'a> Wish<'a> {
             card.cpu_features.contains(wanted)
                 || card.cpu_features.iter().any(|feature| letters(feature) == letters(wanted))
         };
-        self.selector.matches(node.labels())
+        self.selector.matches(desk.node.labels())
+            && desk.port.meets(self.port())
             && self.features.iter().all(has)
             && self.min_gflops.is_none_or(|least| card.gflops >= Some(f64::from_bits(least)))
     }
 
     pub fn admits_all(self) -> bool {
-        self.selector.is_empty() && self.features.is_empty() && self.min_gflops.is_none()
+        self.selector.is_empty()
+            && self.features.is_empty()
+            && self.min_gflops.is_none()
+            && self.port == (None, None)
     }
 
     /// The fields that narrow it, with their verb, as in `hostSelector matches`.

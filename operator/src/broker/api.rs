@@ -91,6 +91,7 @@ pub async fn serve(broker: &Arc<Broker>, listener: TcpListener, acceptor: Accept
         .route(&api::files_path("{namespace}"), post(files))
         .route(&api::health_path("{namespace}"), get(health))
         .route(&api::hosts_path("{namespace}"), get(hosts))
+        .route(&api::network_path("{namespace}"), get(network))
         .route(&api::quote_path("{namespace}"), post(quote))
         .route(&api::usage_path("{namespace}"), get(usage));
     let service = TowerToHyperService::new(routes.with_state(broker.clone()));
@@ -159,6 +160,15 @@ async fn hosts(
 ) -> Result<Vec<u8>, Error> {
     authorize(&broker, &headers, &namespace).await?;
     Ok(serde_json::json!(broker.allocator.hosts()).to_string().into_bytes())
+}
+
+async fn network(
+    State(broker): State<Arc<Broker>>,
+    Path(namespace): Path<String>,
+    headers: HeaderMap,
+) -> Result<Vec<u8>, Error> {
+    authorize(&broker, &headers, &namespace).await?;
+    Ok(serde_json::json!(broker.allocator.network.model.read().outline).to_string().into_bytes())
 }
 
 async fn quote(

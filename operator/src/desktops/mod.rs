@@ -1,6 +1,7 @@
-//! Keeps an IdleHost for each desktop, with the terms and the hours that its policies set.
+//! Keeps an IdleHost for each desktop, with the terms and the hours that its policies set, its peers and its orders.
 
 mod hours;
+mod power;
 mod survey;
 pub mod taint;
 
@@ -8,15 +9,19 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::{FutureExt, stream::BoxStream};
 use gleaner_crds::{
-    HostPolicy, HostPolicySpec, IdleHost, IdleHostSpec, Mode, Schedule, Selector, Terms, Written,
-    absence::Absence,
+    HostPolicy, HostPolicySpec, HostState, IdleHost, IdleHostSpec, IdleHostStatus, Mode, Probing,
+    Schedule, Selector, Terms, Written, absence::Absence, names::DID_NOT_WAKE,
 };
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Api, Resource, ResourceExt, runtime::reflector::ObjectRef};
 
-use self::survey::{Ruling, Survey, sort_by_precedence};
+use self::{
+    power::{Decision, Warden},
+    survey::{Ruling, Survey, sort_by_precedence},
+};
 use crate::{
+    allocator::Allocator,
     calendars::{Calendars, horizon, until_the_horizon_moves},
     clock::now,
     cluster::{Cluster, node_of},
@@ -31,14 +36,26 @@ const DEFAULT_POLICY: &str = "gleaner-default";
 pub async fn run(
     cluster: Arc<Cluster>,
     settings: Arc<Settings>,
+    allocator: Arc<Allocator>,
     (mut calendars, readings): (Calendars, BoxStream<'static, ()>),
 ) -> anyhow::Result<()> {
     let Cluster { nodes, hosts, policies, agent_pods, .. } = &*cluster;
-    let changes = [nodes.ticks(), hosts.ticks(), policies.ticks(), agent_pods.ticks(), readings];
-    let mut pace = Pace::new("desktops", changes);
+    let changes = [
+        nodes.ticks(),
+        hosts.ticks(),
+        policies.ticks(),
+        agent_pods.ticks(),
+        readings,
+        allocator.needs.ticks(),
+        allocator.network.probing.ticks(),
+    ];
+    let (mut pace, mut warden) = (Pace::new("desktops", changes), Warden::default());
     loop {
         let default = keep_default_policy(&cluster, &settings).await;
-        pace.rest(default.and(pass(&cluster, &settings, &mut calendars).await)).await;
+        pace.rest(
+            default.and(pass(&cluster, &settings, &allocator, &mut calendars, &mut warden).await),
+        )
+        .await;
     }
 }
 
@@ -61,7 +78,9 @@ async fn keep_default_policy(cluster: &Cluster, settings: &Settings) -> kube::Re
 async fn pass(
     cluster: &Cluster,
     settings: &Settings,
+    allocator: &Allocator,
     calendars: &mut Calendars,
+    warden: &mut Warden,
 ) -> kube::Result<Option<Duration>> {
     let (nodes, agent_pods, now) = (cluster.nodes.all(), cluster.agent_pods.all(), now());
     let mut agents = HashMap::<_, Vec<&Pod>>::new();
@@ -78,14 +97,29 @@ async fn pass(
     let mut survey =
         Survey::new(&policies, &readings, &rooms.iter().flatten().copied().collect(), horizon(now));
 
+    let hosts: Vec<_> =
+        nodes.iter().map(|node| cluster.hosts.get(&ObjectRef::new(&node.name_any()))).collect();
+    let desktops = nodes
+        .iter()
+        .zip(&hosts)
+        .filter_map(|(node, host)| Some(power::Desktop { node, host: host.as_ref()? }));
+    let mut decisions = warden.decide(&desktops.collect::<Vec<_>>(), &allocator.needs.read(), now);
+    let probing = allocator.network.probing.read();
+
     let mut writes = Vec::new();
-    for (node, room) in nodes.iter().zip(rooms) {
+    for ((node, room), host) in nodes.iter().zip(rooms).zip(hosts) {
         let ruling = survey.visit(node, room);
         let is_lent =
             ruling.terms.as_ref().is_some_and(|in_force| in_force.terms.mode == Mode::Lend);
         writes.push(taint::set(&cluster.client, node, is_lent).boxed());
-        let absence = Absence::of(node, agents.remove(&*node.name_any()).unwrap_or_default());
-        writes.push(keep_host(cluster, node, ruling, absence).boxed());
+        let name = node.name_any();
+        let news = News {
+            ruling,
+            probing: probing.get(&name).filter(|_| is_lent).cloned(),
+            decision: decisions.remove(&name).unwrap_or_default(),
+            absence: Absence::of(node, agents.remove(&*name).unwrap_or_default()),
+        };
+        writes.push(keep_host(cluster, node, host, news).boxed());
     }
     for host in cluster.hosts.all() {
         if cluster.nodes.get(&ObjectRef::new(&host.name_any())).is_none() {
@@ -101,37 +135,69 @@ async fn pass(
         }
     }
     write_all(writes).await?;
-    Ok(Some(until_the_horizon_moves(now).into()))
+    let review = warden.next_review.map(|time| time.since(now));
+    Ok(Some(review.into_iter().fold(until_the_horizon_moves(now), Ord::min).into()))
 }
 
+/// What one pass has found for one desktop.
+struct News {
+    ruling: Ruling,
+    probing: Option<Probing>,
+    decision: Decision,
+    absence: Option<Absence>,
+}
+
+/// The status goes first: once a call has left the spec, nothing could tell how it went.
 async fn keep_host(
     cluster: &Cluster,
     node: &Node,
-    Ruling { terms, open }: Ruling,
-    absence: Option<Absence>,
+    existing: Option<Arc<IdleHost>>,
+    news: News,
 ) -> kube::Result<()> {
-    let name = node.name_any();
-    let existing = cluster.hosts.get(&ObjectRef::new(&name));
+    let News { ruling: Ruling { terms, open }, probing, decision, absence } = news;
     // While a calendar is first read, jobs go on where they may already run, and nothing else is opened.
     let before = existing.as_ref().map(|host| &host.spec);
     let before = before.filter(|before| before.terms == terms || before.mode() == Some(Mode::Lend));
     let open = open.or_else(|| Some(before?.open.clone())).unwrap_or_default();
-    let spec = IdleHostSpec { terms, open };
-    let host = match existing {
-        Some(host) if host.spec == spec => host,
-        Some(host) => cluster.hosts.replace(&IdleHost { spec, ..(*host).clone() }).await?,
-        None => {
-            let mut host = IdleHost::new(&name, spec);
-            host.owner_references_mut().extend(node.owner_ref(&()));
-            cluster.hosts.create(&host).await?
-        }
+    let spec = IdleHostSpec { terms, open, probing, orders: decision.orders.clone() };
+    let Some(mut host) = existing else {
+        let mut host = IdleHost::new(&node.name_any(), spec);
+        host.owner_references_mut().extend(node.owner_ref(&()));
+        return cluster.hosts.create(&host).await.map(drop);
     };
-    let Some((state, why)) = absence.map(Absence::report) else { return Ok(()) };
-    let status = Some(host.reporting(state, why, Timestamp::now()));
-    if status != host.status {
-        cluster.hosts.replace_status(&IdleHost { status, ..(*host).clone() }).await?;
+    if let Some(status) = new_status(&host, decision, absence) {
+        host = cluster
+            .hosts
+            .replace_status(&IdleHost { status: Some(status), ..(*host).clone() })
+            .await?;
+    }
+    if host.spec != spec {
+        cluster.hosts.replace(&IdleHost { spec, ..(*host).clone() }).await?;
     }
     Ok(())
+}
+
+/// None, if there is nothing to change.
+fn new_status(
+    host: &IdleHost,
+    Decision { assessment, has_failed, .. }: Decision,
+    absence: Option<Absence>,
+) -> Option<IdleHostStatus> {
+    let no_answer = "It was called and did not answer. It may be off, in another system, or deaf to wake-on-LAN.";
+    let report = match absence {
+        _ if has_failed && host.is_dormant() => {
+            Some((HostState::Offline, (DID_NOT_WAKE, no_answer)))
+        }
+        // A sleeper's node is missed too.
+        Some(Absence::NodeNotReady) if host.is_dormant() => None,
+        absence => absence.map(Absence::report),
+    };
+    let reported = report.map(|(state, why)| host.reporting(state, why, Timestamp::now()));
+    if reported.is_none() && host.status.as_ref()?.assessment == assessment {
+        return None;
+    }
+    let status = IdleHostStatus { assessment, ..reported.or_else(|| host.status.clone())? };
+    (host.status.as_ref() != Some(&status)).then_some(status)
 }
 
 /// Lets go of a node that is a desktop no more, and so is in no cache.

@@ -9,17 +9,20 @@ use gleaner_units::{Credits, Duration, Instant, Span};
 
 use super::{Planner, State, Work};
 use crate::{
-    Absence, Cause, Grant, HostId, Kind, Namespace, Ticket, lane::signed, pool::ClassId,
+    Absence, Cause, Grant, HostId, Kind, Namespace, Ticket,
+    lane::signed,
+    pool::{ClassId, Domain},
     risk::Gauge,
+    wiring::Bounds,
 };
 
 /// How long before a booking's start its hosts are taken back.
-const NOTICE: Duration = Duration::from_secs(15);
+pub(super) const NOTICE: Duration = Duration::from_secs(15);
 /// Anything shorter is only the time that the last pods take to leave.
 const WAIT: Duration = Duration::from_secs(10);
 
 /// The borrowed hosts of each class, in the order in which each request got them.
-type Loans = BTreeMap<ClassId, Vec<(Ticket, HostId)>>;
+pub(super) type Loans = BTreeMap<ClassId, Vec<(Ticket, HostId)>>;
 
 /// One round of sharing out.
 struct Division {
@@ -190,14 +193,11 @@ impl Planner {
             .map(|it| it.saturating_sub(division.owed.get(&ticket).copied().unwrap_or_default()));
         let is_affordable =
             |class| purse.is_none_or(|purse| self.board.price(request, class, paid) <= purse);
-        let group = |class| self.board.pool.group(class, request.within);
-        let home = request
-            .within
-            .and(self.hosts_of(ticket).first())
-            .map(|&host| group(self.board.pool.class_of(host)));
+        let group = |class| self.board.pool.group(class, request.bounds());
+        let home = self.home(ticket);
         let near = || {
             pastures.iter().filter(|&&(class, _)| {
-                home.is_none_or(|home| home == group(class)) && is_affordable(class)
+                home.is_none_or(|home| Some(home) == group(class)) && is_affordable(class)
             })
         };
         let coming = |class| division.coming.get(&class).copied().unwrap_or(0);
@@ -270,6 +270,13 @@ impl Planner {
         pastures
     }
 
+    /// The group that its other hosts must be in, if it has one and is bound to it.
+    pub(super) fn home(&self, ticket: Ticket) -> Option<Domain> {
+        let (pool, bounds) = (&self.board.pool, self.work[&ticket].request.bounds());
+        let first = self.hosts_of(ticket).first().filter(|_| bounds != Bounds::default())?;
+        pool.group(pool.class_of(*first), bounds)
+    }
+
     fn room(&self, class: ClassId, gap: Duration) -> usize {
         self.board.timeline.free(class, self.ahead(gap))
     }
@@ -289,7 +296,7 @@ impl Planner {
     }
 
     /// Without a host that the timeline has taken, whether by the request itself or by somebody at the desk.
-    fn loans(&self) -> Loans {
+    pub(super) fn loans(&self) -> Loans {
         let mut loans = Loans::new();
         for &ticket in self.elastic.keys() {
             for &host in self.hosts_of(ticket) {
@@ -345,7 +352,7 @@ impl Planner {
         Some(class)
     }
 
-    fn hosts_of(&self, ticket: Ticket) -> &[HostId] {
+    pub(super) fn hosts_of(&self, ticket: Ticket) -> &[HostId] {
         self.grant_of(ticket).map_or(&[], |grant| &grant.hosts)
     }
 

@@ -7,8 +7,9 @@ use gleaner_units::{Credits, Instant, Quantity, Span, Tariff};
 use super::{Planner, State, Work};
 use crate::{
     Access, Cause, HostId, Lender, Namespace, Ticket,
-    lane::signed,
     pace::{Pace, Rival},
+    timeline::Claims,
+    work::Held,
 };
 
 /// What one host costs one request.
@@ -81,32 +82,36 @@ impl Planner {
         })
     }
 
-    /// Brings what a namespace is counted to hold in line with one request's state.
+    /// Brings what a namespace and the uplinks are counted to hold in line with one request's state.
     pub(super) fn recount(&mut self, ticket: Ticket) {
         let Some(work) = self.work.get_mut(&ticket) else { return };
-        let (namespace, from) = (work.request.namespace, self.board.now());
+        let namespace = work.request.namespace;
         let firm = if work.request.is_elastic() { 1 } else { usize::MAX };
         let holds = match &work.state {
-            State::Granted(grant) => Some((grant.until, grant.hosts.len().min(firm))),
+            State::Granted(grant) => Some(Held {
+                until: grant.until,
+                hosts: grant.hosts.len().min(firm),
+                loads: self.board.loads_of_hosts(&work.request, &grant.hosts),
+            }),
             _ => None,
         };
-        let held = std::mem::replace(&mut work.counted, holds);
-        if held == holds {
+        if work.counted == holds {
             return;
         }
-        for ((until, hosts), sign) in [held.zip(Some(-1)), holds.zip(Some(1))].into_iter().flatten()
-        {
-            self.board.timeline.count(namespace, Span { from, until }, sign * signed(hosts));
+        for (held, sign) in [(&work.counted, -1), (&holds, 1)] {
+            if let Some(held) = held {
+                self.board.timeline.hold(namespace, held, sign);
+            }
         }
         self.queue.set_running(ticket, &work.request, holds.is_some());
+        work.counted = holds;
     }
 
     /// For a timeline that is new.
     pub(super) fn count_grants(&mut self) {
-        let from = self.board.now();
         for Work { request, counted, .. } in self.work.values() {
-            if let &Some((until, hosts)) = counted {
-                self.board.timeline.count(request.namespace, Span { from, until }, signed(hosts));
+            if let Some(held) = counted {
+                self.board.timeline.hold(request.namespace, held, 1);
             }
         }
     }
@@ -139,7 +144,8 @@ impl Planner {
                 let earmark = self.board.earmark(request, booking);
                 self.board.timeline.set_apart(request.namespace, earmark);
             } else {
-                self.board.timeline.lift(request.namespace, booking, Credits::ZERO);
+                let claims = Claims { cost: Credits::ZERO, ..self.board.claims(request, booking) };
+                self.board.timeline.lift(request.namespace, booking, claims);
                 self.board.timeline.loosen(booking.span.from);
                 unfunded.push((ticket, booking.span.from));
             }

@@ -11,13 +11,14 @@ mod quoting;
 mod sharing;
 mod standing;
 mod starting;
+mod waking;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_units::{Duration, Instant, Span};
 pub use governing::Rate;
 pub use memory::{Booked, Plan};
-pub use outlook::{Outlook, Wait};
+pub use outlook::{Hindrance, Outlook, Wait};
 pub use quoting::{Choice, Shortfall};
 
 use crate::{
@@ -26,6 +27,7 @@ use crate::{
     pool::ClassId,
     queue::Queue,
     scope::ScopeId,
+    seat::SLIDE,
     timeline::Booking,
     work::{State, Work},
 };
@@ -157,7 +159,9 @@ impl Planner {
             count <= self.board.timeline.free(class, Span { from, until })
         });
         let more = Span { from: grant.until.max(self.board.now()), until };
-        if !has_room || self.board.allowed(request, more) < grant.hosts.len() {
+        let is_carried =
+            self.board.timeline.can_carry(more, &self.board.loads_of_hosts(request, &grant.hosts));
+        if !has_room || !is_carried || self.board.allowed(request, more) < grant.hosts.len() {
             return false;
         }
         grant.until = until;
@@ -226,7 +230,10 @@ impl Planner {
             self.board.pool.next_opening(now).filter(|_| has_appetite || !self.clusters.is_empty());
         let is_waiting = has_appetite || !self.bookings.is_empty();
         let check = (is_waiting && self.board.exposures.are_known).then_some(self.next_check);
+        let call = ((is_waiting || !self.clusters.is_empty()) && !self.board.sleepers.is_empty())
+            .then(|| now.next(SLIDE));
         starts
+            .chain(call)
             .chain(opening)
             .chain(check)
             .chain(terms.into_iter().chain(thrift).filter(|&time| time < Instant::NEVER))

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_units::{Credits, Duration, Instant, Percent, Resources};
+use gleaner_units::{Bandwidth, Credits, Duration, Instant, Percent, Resources};
 
 use super::{Planner, State, Work};
 use crate::{
     Level, Namespace, Refusal, Shortfall, Ticket,
+    board::Board,
     pool::{ClassId, total},
     risk::Gauge,
     scope::ScopeId,
@@ -37,22 +38,66 @@ pub struct Wait {
     /// The most that it would cost.
     pub cost: Credits,
     pub shortfall: Shortfall,
-    /// Whether its namespace's limits keep it from starting now.
-    pub is_limited: bool,
-    /// Whether it would have hosts now, and waits only for cheaper ones.
-    pub waits_for_price: bool,
+    pub hindrance: Option<Hindrance>,
+    /// How many hosts there would suit it, and are asleep.
+    pub asleep: usize,
+}
+
+/// What keeps a request from starting now, beside a want of hosts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hindrance {
+    /// Its namespace's.
+    Limits,
+    /// It would have hosts, but no room between them for its bisection.
+    Uplinks,
+    /// It would have hosts, and waits for cheaper ones.
+    Price,
 }
 
 /// All that a refusal depends on.
-type Likeness = (ScopeId, usize, Resources, Option<Terms>);
+type Likeness = (ScopeId, usize, Resources, Option<Bandwidth>, Option<Terms>);
 type Terms = (Namespace, (Duration, Duration, Duration), Option<Instant>, Option<Credits>);
+
+impl Board {
+    /// What its terms have to do with a request's wait.
+    fn hindrance(
+        &mut self,
+        work: &Work,
+        booking: &Booking,
+        is_booked: bool,
+    ) -> (Shortfall, Option<Hindrance>) {
+        let (request, shortfall) = (&work.request, work.pace.shortfall);
+        if !request.is_thrifty() && self.access_of(request).is_none() && request.bisection.is_none()
+        {
+            return (shortfall, None);
+        }
+        if is_booked {
+            self.lift(request, booking);
+        }
+        let minds_prices =
+            self.is_priced() && (request.is_thrifty() || self.purse(request).is_some());
+        let hindrance = match () {
+            () if self.allowed(request, request.starting(self.now())) < request.fewest() => {
+                Some(Hindrance::Limits)
+            }
+            () if self.is_congested(work, &self.timeline) => Some(Hindrance::Uplinks),
+            () => (minds_prices && self.has_gap_now(work.scope, work.shape(Percent::ALL)))
+                .then_some(Hindrance::Price),
+        };
+        let shortfall = self.shortfall(work, booking.span).unwrap_or(shortfall);
+        if is_booked {
+            self.book(request, booking);
+        }
+        (shortfall, hindrance)
+    }
+}
 
 impl Planner {
     /// For every request that waits. It costs a search for each one that has no promise.
     pub fn outlook(&mut self) -> BTreeMap<Ticket, Outlook> {
         // A job's tolerance and its gaps depend on the promises alone, and not on the others' estimates.
         let risks_now = self.risks_now();
-        let promised = self.board.timeline.clone();
+        let (promised, sleepers) = (self.board.timeline.clone(), self.board.sleepers_by_class());
         let ends = self.bookings.values().map(|booking| booking.span.until);
         let mut busy_until = ends.fold(self.board.now(), Instant::max);
         let (mut refusals, mut idle, mut outlook) =
@@ -69,22 +114,7 @@ impl Planner {
                 outlook.insert(ticket, Outlook::Refused(self.refusal(ticket, &mut refusals)));
                 continue;
             };
-            let (mut shortfall, mut is_limited, mut waits_for_price) =
-                (work.pace.shortfall, false, false);
-            if request.is_thrifty() || self.board.access_of(request).is_some() {
-                let (board, present) = (&mut self.board, request.starting(promised.now));
-                if estimate.is_none() {
-                    board.lift(request, booking);
-                }
-                shortfall = board.shortfall(work, *span).unwrap_or(shortfall);
-                is_limited = board.allowed(request, present) < request.fewest();
-                waits_for_price = board.is_priced()
-                    && (request.is_thrifty() || board.purse(request).is_some())
-                    && board.has_gap_now(*scope, work.shape(Percent::ALL));
-                if estimate.is_none() {
-                    board.book(request, booking);
-                }
-            }
+            let (shortfall, hindrance) = self.board.hindrance(work, booking, estimate.is_none());
             if estimate.is_some() {
                 self.board.book(request, booking);
                 busy_until = busy_until.max(span.until);
@@ -94,9 +124,15 @@ impl Planner {
             let count_idle = |group: usize| {
                 let scope = &self.board.scopes[*scope];
                 let members = &scope.members[scope.groups[group].members.clone()];
-                members.iter().map(|member| self.board.idle(member.class)).sum::<usize>()
+                let sum = |count: &dyn Fn(ClassId) -> usize| {
+                    members.iter().map(|it| count(it.class)).sum::<usize>()
+                };
+                (
+                    sum(&|class| self.board.idle(class)),
+                    sum(&|class| sleepers.get(&class).map_or(0, Vec::len)),
+                )
             };
-            let idle = member.map_or(0, |member| {
+            let (idle, asleep) = member.map_or((0, 0), |member| {
                 *idle.entry((*scope, member.group)).or_insert_with(|| count_idle(member.group))
             });
             let domain = member
@@ -116,8 +152,8 @@ impl Planner {
                 risk_now: risks_now.get(&ticket).copied(),
                 cost: self.board.cost(request, booking),
                 shortfall,
-                is_limited,
-                waits_for_price,
+                hindrance,
+                asleep,
             };
             outlook.insert(ticket, Outlook::Planned(wait));
         }
@@ -141,7 +177,8 @@ impl Planner {
             let times = (request.duration, request.whole(), request.walltime);
             (request.namespace, times, request.deadline, self.board.purse(request))
         });
-        let likeness = (*scope, request.fewest(), request.resources.clone(), terms);
+        let likeness =
+            (*scope, request.fewest(), request.resources.clone(), request.bisection, terms);
         known.entry(likeness).or_insert_with(explain).clone()
     }
 

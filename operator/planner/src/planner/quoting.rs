@@ -89,6 +89,9 @@ impl Board {
         if !self.can_be_promised(work) && Refusal::explain(self, request) == Refusal::NoWindow {
             return Some(Refusal::FirstCall);
         }
+        if !self.is_ever_carried(work) && Refusal::explain(self, request) == Refusal::NoWindow {
+            return Some(Refusal::NoBisection);
+        }
         self.purse(request).filter(|_| self.is_priced())?;
         let cheapest = match work.state {
             State::Declined { .. } => {

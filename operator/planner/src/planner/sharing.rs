@@ -32,7 +32,10 @@ impl Planner {
             return None;
         }
         let place = |hosts: &BTreeMap<ClassId, Vec<HostId>>, fewest| {
-            let usable: Shares = hosts.iter().map(|(&class, hosts)| (class, hosts.len())).collect();
+            let mut usable: Shares =
+                hosts.iter().map(|(&class, hosts)| (class, hosts.len())).collect();
+            usable
+                .sort_by_key(|share| self.board.scopes[*scope].member(share.0).map(|it| it.group));
             self.board.place(*scope, &usable, &(fewest..=request.most()))
         };
         let shares = place(&hosts, request.most()).or_else(|| {

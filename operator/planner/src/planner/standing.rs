@@ -6,7 +6,7 @@ use gleaner_units::{Instant, Percent, Span};
 
 use super::{Planner, State, Work, promises::overlap};
 use crate::{
-    Cause, Grant, HostId, Kind, Request, Ticket,
+    Cause, Grant, HostId, Kind, Ticket,
     options::WEEK,
     pool::{Share, Shares, total},
     risk::Gauge,
@@ -107,7 +107,7 @@ impl Planner {
         if kept.len() >= most || self.board.vacancies == 0 || span.from >= span.until {
             return;
         }
-        let (beside, within) = (kept.clone(), request.within);
+        let (beside, bounds) = (kept.clone(), request.bounds());
         let find = |this: &Self| this.nearest(&this.work[&ticket], grant, &beside, (most, span));
         self.obtain(span, needed, find, |this, shares| {
             if shares.is_empty() {
@@ -115,7 +115,7 @@ impl Planner {
             }
             kept.extend(this.board.name(&this.work[&ticket], &shares, |_| true));
             // A cluster that had lost every host may have moved to another domain.
-            let group = |host| this.board.pool.group(this.board.pool.class_of(host), within);
+            let group = |host| this.board.pool.group(this.board.pool.class_of(host), bounds);
             let (home, room) = (group(kept[0]), most - kept.len());
             kept.extend(lost.extract_if(.., |host| group(*host) == home).take(room));
             kept.sort_by_key(|&host| (this.board.pool.class_of(host), host));
@@ -134,7 +134,7 @@ impl Planner {
         kept: &[HostId],
         (most, span): (usize, Span),
     ) -> Shares {
-        let (pool, Request { within, .. }) = (&self.board.pool, request);
+        let (pool, bounds) = (&self.board.pool, request.bounds());
         let mut at_hand = self.board.at_hand(self.replacements(work, span));
         let anywhere = kept
             .is_empty()
@@ -145,7 +145,7 @@ impl Planner {
             return anywhere.unwrap_or_default();
         };
         at_hand.retain(|&(class, _)| {
-            pool.group(class, *within) == pool.group(pool.class_of(first), *within)
+            pool.group(class, bounds) == pool.group(pool.class_of(first), bounds)
         });
         let closeness = |&(class, _): &Share| -> usize {
             let paths = kept
@@ -153,7 +153,8 @@ impl Planner {
                 .flat_map(|&host| pool[pool.class_of(host)].path.iter().zip(&pool[class].path));
             paths.filter(|(theirs, own)| theirs == own && own.is_named).count()
         };
-        at_hand.sort_by_cached_key(|share| Reverse(closeness(share)));
+        at_hand
+            .sort_by_cached_key(|share| (pool[share.0].wiring.is_slow, Reverse(closeness(share))));
         let mut wanted = most - kept.len();
         at_hand.retain_mut(|(_, count)| {
             *count = wanted.min(*count);

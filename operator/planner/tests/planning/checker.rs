@@ -129,7 +129,11 @@ impl World {
 
     fn are_together(&self, request: &Request, one: HostId, other: HostId) -> bool {
         let (one, other) = (&self.offers[one.0], &self.offers[other.0]);
+        let is_good = |offer: &Offer| {
+            offer.wiring.uplinks[1].is_none_or(|it| it.bandwidth >= request.link.bandwidth)
+        };
         one.architecture == other.architecture
+            && (one.place == other.place || (is_good(one) && is_good(other)))
             && request.within.is_none_or(|level| {
                 one.place[level.0].is_some() && one.place[..=level.0] == other.place[..=level.0]
             })
@@ -146,6 +150,7 @@ impl World {
             Some(&Absence::Due(time)) if self.now < time + PATIENCE => time,
             Some(&Absence::Due(time)) => guess(time, 120),
             Some(Absence::Gone) => Instant::NEVER,
+            Some(Absence::Asleep { .. }) => unreachable!("no host sleeps in these histories"),
         };
         let held = self.grants.values().filter(|grant| grant.hosts.contains(&host));
         held.map(|grant| grant.until).fold(back, Instant::max)

@@ -8,10 +8,12 @@ mod checker;
 mod clusters;
 mod elastic;
 mod money;
+mod network;
 mod placement;
 mod promises;
 mod properties;
 mod risk;
+mod sleep;
 mod stints;
 
 use proptest::test_runner::{Config, RngSeed};

@@ -202,8 +202,8 @@ fn a_wait_says_where_it_is_planned_and_how_many_are_idle_there() {
         idle: 2,
         cost: gleaner_units::Credits::ZERO,
         shortfall: gleaner_planner::Shortfall::default(),
-        is_limited: false,
-        waits_for_price: false,
+        hindrance: None,
+        asleep: 0,
     };
     assert_eq!(pool.planner.outlook()[&ticket(1)], Outlook::Planned(wait));
 }

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_planner::{
-    Absence, Backfill, Cause, HostId, Kind, Level, Namespace, Offer, PATIENCE, Plan, Planner,
-    Request, Rules, State, Ticket,
+    Absence, Backfill, Cause, Grade, HostId, Kind, Level, Namespace, Offer, PATIENCE, Plan,
+    Planner, Request, Rules, State, Ticket, Wiring,
 };
-use gleaner_units::{Duration, Hazard, Instant, Percent};
+use gleaner_units::{Bandwidth, Duration, Hazard, Instant, Link, Percent};
 use proptest::{
     collection::vec,
     option,
@@ -41,12 +41,27 @@ fn offer() -> impl Strategy<Value = Offer> {
         vec![span(0, 2000), span(3000, i64::MAX)],
         vec![span(1000, 4000), span(4500, 9000), span(9100, i64::MAX)],
     ]);
-    ("[ab]/[12-]", "[24]", "x|x|x|y", hours).prop_map(|(place, cpu, architecture, hours)| Offer {
-        architecture,
-        capacity: resources(&[("cpu", &cpu)]),
-        windows: hours.into(),
-        ..offers(&place).remove(0)
+    let places = ("[ab]/[12-]", select(vec![100, 1000, 1000]));
+    (places, "[24]", "x|x|x|y", hours).prop_map(|((place, port), cpu, architecture, hours)| {
+        // The first switch of each room has a narrow uplink.
+        let uplink =
+            (!place.ends_with('-')).then(|| link(if place.ends_with('1') { 100 } else { 1000 }));
+        Offer {
+            architecture,
+            capacity: resources(&[("cpu", &cpu)]),
+            windows: hours.into(),
+            wiring: Wiring {
+                port: Grade::of(link(port)),
+                is_slow: port < 1000,
+                uplinks: [None, uplink].into(),
+            },
+            ..offers(&place).remove(0)
+        }
     })
+}
+
+fn link(megabits: u64) -> Link {
+    Link { latency: None, bandwidth: Some(Bandwidth::from_megabits(megabits)) }
 }
 
 fn request() -> impl Strategy<Value = Request> {
@@ -56,8 +71,10 @@ fn request() -> impl Strategy<Value = Request> {
         1 => Just(Kind::Standing),
         1 => (0..5000_i64).prop_map(|lead| Kind::Reservation { start: at(lead), is_confirmed: false }),
     ];
-    let (selection, within) =
-        (option::weighted(0.2, vec(0..12_usize, 6..12)), option::weighted(0.3, 0..2_usize));
+    let (selection, bounds) = (
+        option::weighted(0.2, vec(0..12_usize, 6..12)),
+        (option::weighted(0.3, 0..2_usize), option::weighted(0.3, Just(link(500)))),
+    );
     let risk = select(vec![10, 30, 100]).prop_map(Percent::from_whole);
     (
         kind,
@@ -66,20 +83,23 @@ fn request() -> impl Strategy<Value = Request> {
         100..3000_u64,
         "[1123]",
         selection,
-        within,
+        bounds,
         0..2_u64,
         risk,
     )
         .prop_map(
-            |(kind, fewest, more, seconds, cpu, selection, within, namespace, max_risk)| Request {
-                max_risk,
-                namespace: Namespace(namespace),
-                hosts: fewest..=fewest + more,
-                resources: resources(&[("cpu", &cpu)]),
-                selection: selection.map(|hosts| hosts.into_iter().map(HostId).collect()),
-                within: within.map(Level),
-                kind,
-                ..job(0, seconds)
+            |(kind, fewest, more, seconds, cpu, selection, (within, link), namespace, max_risk)| {
+                Request {
+                    max_risk,
+                    namespace: Namespace(namespace),
+                    hosts: fewest..=fewest + more,
+                    resources: resources(&[("cpu", &cpu)]),
+                    selection: selection.map(|hosts| hosts.into_iter().map(HostId).collect()),
+                    within: within.map(Level),
+                    link: link.unwrap_or_default(),
+                    kind,
+                    ..job(0, seconds)
+                }
             },
         )
 }

@@ -35,6 +35,10 @@ impl Book {
                     ("OverLimit", "free, but past its namespace's limits".to_owned())
                 }
                 Verdict::TooDear => ("TooDear", "free, but too dear for it now".to_owned()),
+                Verdict::Congested => {
+                    ("Congested", "free, but with too little uplink between them".to_owned())
+                }
+                Verdict::Asleep => ("Asleep", "asleep, and woken when they are needed".to_owned()),
                 Verdict::Called => {
                     ("FirstCall", "free, but their own department waits for them".to_owned())
                 }
@@ -54,7 +58,7 @@ impl Book {
                 Verdict::Closed { opens } => ("Closed", format!("closed until {}", moment(opens))),
                 Verdict::TooFewBeside => (
                     "TooFewBeside",
-                    "fit for it, but with too few others of their architecture and domain"
+                    "fit for it, but with too few others of their architecture, domain and network"
                         .to_owned(),
                 ),
                 Verdict::Lacks { resource } => ("LacksResource", format!("short of {resource}")),

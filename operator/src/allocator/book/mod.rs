@@ -3,6 +3,7 @@
 mod elastic;
 mod explanation;
 mod money;
+mod network;
 mod requests;
 #[cfg(test)]
 mod tests;
@@ -18,7 +19,7 @@ use gleaner_planner::{
 use gleaner_units::{Duration, Instant, Percent};
 
 use self::requests::Known;
-use super::{answer::Answer, desk::Desk, governance::Governance, memory::Memory, standing};
+use super::{Needs, answer::Answer, desk::Desk, governance::Governance, memory::Memory, standing};
 use crate::{
     clock::{instant, time},
     settings::LevelLabel,
@@ -233,6 +234,20 @@ impl Book {
             prospect,
             lacking: fewest.saturating_sub(hosts.iter().filter(is_usable).count()),
         })
+    }
+
+    /// After a plan.
+    pub fn needs(&mut self) -> Needs {
+        let (wanted, desks) = (self.planner.calls(), &self.desks);
+        let spare = if desks.iter().any(Desk::may_be_put_to_sleep) {
+            self.planner.spare()
+        } else {
+            Vec::new()
+        };
+        let names = |hosts: Vec<HostId>| {
+            hosts.into_iter().map(|host| desks[host.0].name().to_owned()).collect()
+        };
+        Needs { wanted: names(wanted), spare: names(spare) }
     }
 
     /// The answers to the clusters that have no hosts.

@@ -25,7 +25,7 @@ impl Book {
         usage: impl FnOnce() -> Usage,
         known: &mut Known<'a>,
     ) -> Request {
-        let key = (Wish::of(&cluster.spec.demand.placement), self.allowed_hosts(cluster).cloned());
+        let key = (Wish::of(&cluster.spec.demand), self.allowed_hosts(cluster).cloned());
         let selection = known
             .selections
             .entry(key)
@@ -54,8 +54,7 @@ impl Book {
 
     fn selection(&self, wish: Wish<'_>, allowed: Option<&Selector>) -> Option<HostSet> {
         let admits = |desk: &Desk| {
-            wish.admits(&desk.node, desk.card())
-                && allowed.is_none_or(|it| it.matches(desk.node.labels()))
+            wish.admits(desk) && allowed.is_none_or(|it| it.matches(desk.node.labels()))
         };
         let admitted = (0..self.desks.len()).filter(|&id| admits(&self.desks[id]));
         (!wish.admits_all() || allowed.is_some()).then(|| admitted.map(HostId).collect())

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_crds::{Prospect, VirtualCluster, Written};
-use gleaner_planner::{Cause, HostId, Limits, Refusal, Shortfall, Wait};
+use gleaner_planner::{Cause, Hindrance, HostId, Limits, Refusal, Shortfall, Wait};
 use gleaner_units::{Credits, Instant, Span};
 
 use super::Book;
@@ -33,8 +33,8 @@ impl Book {
             risk_now,
             cost,
             shortfall,
-            is_limited,
-            waits_for_price,
+            hindrance,
+            asleep,
         }: Wait,
     ) -> Answer {
         if start >= self.end {
@@ -91,20 +91,31 @@ impl Book {
                     ),
                 )
             }
-            (None, _) if is_limited => (
+            (None, _) if hindrance == Some(Hindrance::Limits) => (
                 QUEUED,
                 format!(
                     "Needs {needs} for {}, which its namespace's limits do not allow now; planned for {when}.",
                     standing::walltime(cluster)
                 ),
             ),
-            (None, 0) if waits_for_price && cluster.spec.demand.deadline.is_none() => (
+            (None, _) if hindrance == Some(Hindrance::Uplinks) => (
                 QUEUED,
                 format!(
-                    "{has}, but its budget or its namespace's balance covers only the cheaper ones at {when}, for at most {cost} credits."
+                    "{has}, but the uplinks between them have no room for its minBisection; planned for {when}."
                 ),
             ),
-            (None, 0) if waits_for_price => (
+            (None, 0)
+                if hindrance == Some(Hindrance::Price)
+                    && cluster.spec.demand.deadline.is_none() =>
+            {
+                (
+                    QUEUED,
+                    format!(
+                        "{has}, but its budget or its namespace's balance covers only the cheaper ones at {when}, for at most {cost} credits."
+                    ),
+                )
+            }
+            (None, 0) if hindrance == Some(Hindrance::Price) => (
                 QUEUED,
                 format!(
                     "{has}, but it waits for cheaper ones at {when}, for at most {cost} credits."
@@ -116,6 +127,9 @@ impl Book {
                     "{has}, but a closing or promised work leaves too little time before {when}."
                 ),
             ),
+            (None, _) if asleep > 0 => {
+                (QUEUED, format!("{has}, and {asleep} asleep; planned for {when}."))
+            }
             (None, more) => (QUEUED, format!("{has}, and {more} more at {when}.")),
         };
         Answer::Waiting {
@@ -219,7 +233,10 @@ impl Book {
         cluster: &VirtualCluster,
         refusal: Refusal,
     ) -> (&'static str, String) {
-        let (demand, wish) = (&cluster.spec.demand, Wish::of(&cluster.spec.demand.placement));
+        let (demand, wish) = (&cluster.spec.demand, Wish::of(&cluster.spec.demand));
+        if let Some(words) = self.lack_of_network(cluster, &refusal) {
+            return words;
+        }
         let pool = cluster.inside().unwrap_or("the pool");
         let lent = |number| match number {
             0 => "no lent desktop".to_owned(),
@@ -276,7 +293,7 @@ impl Book {
                 "FirstCall",
                 ", among them some on which another department has first call, and so starts only in a gap".into(),
             ),
-            Refusal::NoWindow => {
+            Refusal::NoWindow | Refusal::NoLinks { .. } | Refusal::NoBisection => {
                 ("NoWindow", ", but too few are ever open and free for long enough".into())
             }
         };
@@ -285,11 +302,11 @@ impl Book {
     }
 
     /// Of those that would be of use.
-    fn not_lent(&self, wish: Wish<'_>) -> String {
+    pub(super) fn not_lent(&self, wish: Wish<'_>) -> String {
         let mut withheld = BTreeMap::new();
         for desk in &self.desks {
             if let Lending::Withheld(why) = desk.lending
-                && wish.admits(&desk.node, desk.card())
+                && wish.admits(desk)
             {
                 *withheld.entry(why).or_insert(0) += 1;
             }

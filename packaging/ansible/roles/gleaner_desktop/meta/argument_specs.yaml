@@ -21,6 +21,9 @@ argument_specs:
       gleaner_desktop_reimaged:
         description: Whether to delete the old Node of a desktop that has not joined, with the kubectl of Ansible's own machine.
         type: bool
+      gleaner_desktop_wake_on_lan:
+        description: Whether NetworkManager has the card listen for magic packets, from the next time that its link comes up.
+        type: bool
       gleaner_desktop_k3s_binary:
         description: For k3s, the program, on Ansible's own machine.
       gleaner_desktop_ca_hash:

@@ -49,3 +49,13 @@
     dest: /etc/NetworkManager/dispatcher.d/90-gleaner
     mode: "0755"
   when: gleaner_desktop_dispatcher.stat.exists
+
+- name: Listen for wake-on-LAN
+  ansible.builtin.copy:
+    # The number is NetworkManager's flag for magic packets.
+    content: |
+      [connection]
+      ethernet.wake-on-lan=64
+    dest: /etc/NetworkManager/conf.d/gleaner-wake.conf
+    mode: "0644"
+  when: gleaner_desktop_wake_on_lan and gleaner_desktop_dispatcher.stat.exists

@@ -1,0 +1,50 @@
+//! `gleaner hosts --network`: the tree of domains and desktops, as measured.
+
+use gleaner_network::{Entry, Outline};
+use gleaner_protocol::api;
+use kube::Client;
+
+use crate::{
+    broker::Broker,
+    output::{self, Format, note},
+};
+
+const FIGURES: [&str; 6] = ["hosts", "latency", "bandwidth", "uplink", "uplink-latency", "note"];
+
+pub async fn print(client: Client, format: Format) -> anyhow::Result<()> {
+    let path = api::network_path(client.default_namespace());
+    let Outline { is_measuring, entries, strays } =
+        serde_json::from_slice(Broker::find(client).await?.get(&path).await?.body())?;
+    if !is_measuring {
+        note("the network is not measured; the chart's network.measure turns that on");
+    } else if entries.iter().any(|entry| entry.level.is_none() && entry.bandwidth.is_none()) {
+        note(
+            "two desktops measure their link only while both are lent, idle and without a job; what is blank is not known yet",
+        );
+    }
+    for path in strays {
+        note(format_args!("the chart declares an uplink for {path}, but there is no such domain"));
+    }
+    let row = |entry: &Entry| {
+        let text = |figure: &Option<String>| figure.clone().unwrap_or_default();
+        let place = if format.is_table() {
+            vec!["  ".repeat(entry.depth) + &entry.name]
+        } else {
+            vec![entry.within.clone(), entry.name.clone()]
+        };
+        let hosts = entry.level.as_ref().map(|_| entry.hosts.to_string());
+        let figures = [
+            text(&entry.level),
+            text(&hosts),
+            text(&entry.latency),
+            text(&entry.bandwidth),
+            entry.uplink_in_words(),
+            text(&entry.uplink_latency),
+            entry.notes.join(" "),
+        ];
+        [place, figures.into()].concat()
+    };
+    let place: &[_] =
+        if format.is_table() { &["place", "level"] } else { &["within", "name", "level"] };
+    output::print(format, &entries, place.iter().chain(&FIGURES), entries.iter().map(row))
+}

@@ -1,0 +1,81 @@
+/* delay ONE OTHER MICROSECONDS: makes two taps, and passes each frame from one to the other so much later. */
+#define _GNU_SOURCE
+#include <err.h>
+#include <fcntl.h>
+#include <linux/if_ether.h>
+#include <linux/if_tun.h>
+#include <net/if.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <time.h>
+#include <unistd.h>
+
+/* While so many are under way, the rest wait in their tap. */
+#define CAPACITY 8192
+
+static struct frame {
+    long long due;
+    int to;
+    ssize_t length;
+    char bytes[ETH_FRAME_LEN];
+} line[CAPACITY];
+
+static long long microseconds(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000LL + now.tv_nsec / 1000;
+}
+
+static int make_tap(const char *name)
+{
+    struct ifreq request = {.ifr_flags = IFF_TAP | IFF_NO_PI};
+    int tap = open("/dev/net/tun", O_RDWR | O_NONBLOCK);
+
+    snprintf(request.ifr_name, sizeof request.ifr_name, "%s", name);
+    if (tap < 0 || ioctl(tap, TUNSETIFF, &request) != 0)
+        err(1, "%s", name);
+    return tap;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 4)
+        errx(2, "usage: delay ONE OTHER MICROSECONDS");
+
+    struct pollfd taps[2] = {{.fd = make_tap(argv[1]), .events = POLLIN}, {.fd = make_tap(argv[2]), .events = POLLIN}};
+    const long long delay = atoll(argv[3]);
+    unsigned long first = 0, end = 0;
+
+    for (;;) {
+        for (int from = 0; from < 2; from++) {
+            while (end - first < CAPACITY) {
+                struct frame *next = &line[end % CAPACITY];
+
+                next->length = read(taps[from].fd, next->bytes, sizeof next->bytes);
+                if (next->length <= 0)
+                    break;
+                next->due = microseconds() + delay;
+                next->to = taps[1 - from].fd;
+                end++;
+            }
+        }
+        long long rest = 1000000;
+        for (; first < end; first++) {
+            const struct frame *next = &line[first % CAPACITY];
+            const long long early = next->due - microseconds();
+
+            if (early > 0) {
+                rest = early;
+                break;
+            }
+            if (write(next->to, next->bytes, next->length) < 0)
+                warn("a frame is lost");
+        }
+        const struct timespec wait = {.tv_sec = rest / 1000000, .tv_nsec = rest % 1000000 * 1000};
+        ppoll(taps, end - first < CAPACITY ? 2 : 0, &wait, NULL);
+    }
+}

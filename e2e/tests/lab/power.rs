@@ -1,0 +1,104 @@
+//! Sleeping and waking. A sleeping desktop stands still until the magic packet for its own card arrives on its link.
+
+use gleaner_e2e::{Campus, Job, eventually, kubectl, lab, on, only};
+use serde_json::{Value, json};
+
+const ROOM: [&str; 4] = ["desk-1", "desk-2", "desk-3", "desk-4"];
+
+fn sleeps(desk: &str) -> bool {
+    on(desk, "pidof card").output().status.success()
+}
+
+fn status(desk: &str) -> Value {
+    kubectl(&format!("get idlehost {desk}")).json()["status"].take()
+}
+
+fn under_power(campus: &Campus, desks: &[&str], power: Value) {
+    for desk in desks {
+        campus.afterwards(lab(&format!("wake {desk}")));
+    }
+    let mut terms = only(desks);
+    terms["power"] = power;
+    campus.policy("power", &terms);
+}
+
+#[test]
+fn a_job_for_four_hosts_wakes_the_two_that_sleep_and_they_go_back_to_sleep() {
+    let campus = Campus::enter();
+    let inhibitor = "systemd-inhibit --what=sleep sleep 1000";
+    drop(campus.service("desk-2", "download", inhibitor));
+    under_power(&campus, &ROOM, json!({"wake": true, "sleepAfter": "5s"}));
+    // The first keeps the subnet, and the second has an inhibitor.
+    let await_sleep =
+        || eventually("two are asleep", || ROOM.map(sleeps) == [false, false, true, true]);
+    await_sleep();
+    assert_eq!(ROOM.map(|desk| status(desk)["state"] == "Asleep"), [false, false, true, true]);
+
+    let run = |name, hosts: u32| {
+        campus.script(name, json!({"hosts": hosts, "placement": only(&ROOM)}), Job::WAIT)
+    };
+    let small = run("small", 1);
+    assert!(ROOM[..2].contains(&&*small.runs(1)[0]) && sleeps("desk-3") && sleeps("desk-4"));
+    small.delete();
+    let three = run("three", 3);
+    three.runs(1);
+    assert_ne!(sleeps("desk-3"), sleeps("desk-4"), "one is enough");
+    three.delete();
+    await_sleep();
+
+    eventually("Kubernetes misses their nodes", || {
+        kubectl("get node desk-4").ok().contains("NotReady")
+    });
+    assert_eq!(status("desk-4")["state"], "Asleep");
+    let four = run("four", 4);
+    assert_eq!(four.runs(1), ROOM);
+    let assessment = status("desk-4")["assessment"].take();
+    assert!(assessment["woken"] == true && assessment["wakingTime"].is_string(), "{assessment}");
+    let operator = kubectl("get pods -n gleaner-system -l app.kubernetes.io/name=gleaner-operator -o jsonpath={.items[0].metadata.name}").ok();
+    eventually("both kinds of hours are counted", || {
+        let metrics = kubectl(&format!(
+            "get --raw /api/v1/namespaces/gleaner-system/pods/{operator}:9476/proxy/metrics"
+        ))
+        .ok();
+        let is_counted = |name| {
+            metrics.lines().any(|line| line.strip_prefix(name).is_some_and(|value| value != " 0"))
+        };
+        ["gleaner_slept_host_seconds_total", "gleaner_woken_host_seconds_total"]
+            .into_iter()
+            .all(is_counted)
+    });
+    four.finish();
+    four.succeeds();
+    await_sleep();
+}
+
+#[test]
+fn a_desktop_that_does_not_wake_is_replaced_and_reported() {
+    let campus = Campus::enter();
+    under_power(&campus, &ROOM, json!({"wake": true}));
+    let pair = only(&ROOM[1..3]);
+    let run =
+        |name, hosts: u32| campus.script(name, json!({"hosts": hosts, "placement": pair}), "true");
+    let suspend = |desk| {
+        lab(&format!("sleep {desk}")).ok();
+        assert_eq!(status(desk)["state"], "Asleep");
+    };
+    // With its waking time known, it is the first to be called, and is not waited for so long.
+    suspend("desk-2");
+    run("both", 2).succeeds();
+    eventually("they are idle", || kubectl("get pods -A -l gleaner.dev/job").items().is_empty());
+    suspend("desk-2");
+    suspend("desk-3");
+    campus.afterwards(lab("power desk-2 on"));
+    lab("power desk-2 off").ok();
+
+    let job = run("one", 1);
+    job.succeeds();
+    assert_eq!(job.status()["hostNames"], json!(["desk-3"]));
+    let status = Campus::await_host("desk-2", "DidNotWake");
+    assert!(
+        status["state"] == "Offline" && status["assessment"]["retryAt"].is_string(),
+        "{status}"
+    );
+    assert!(campus.gleaner("doctor").outcome().1.contains("cannot wake 1 desktop (desk-2)"));
+}

@@ -1,0 +1,123 @@
+//! The readings that count, as each desktop sees them.
+
+use std::{collections::HashMap, ops::RangeInclusive};
+
+use gleaner_units::{Bandwidth, Latency, Link};
+
+use crate::{Desktop, Reading};
+
+/// Whatever lies outside these is no campus network.
+const LATENCIES: RangeInclusive<Latency> =
+    Latency::from_micros(1)..=Latency::from_micros(2_000_000);
+const BANDWIDTHS: RangeInclusive<Bandwidth> =
+    Bandwidth::from_bits(10_000)..=Bandwidth::from_megabits(400_000);
+
+/// A peer is near if it is no worse than the best by more than a factor of two and this, and has this share of the best bandwidth.
+const JITTER_MICROS: u64 = 300;
+const NEAR_PERCENT: u64 = 60;
+
+/// By desktop.
+pub struct Evidence(Vec<View>);
+
+#[derive(Default)]
+pub struct View {
+    pub edges: Vec<Edge>,
+    /// The best of its own readings, which no other desktop can talk down.
+    pub best: Link,
+    /// The peers of which its readings are impossible.
+    pub wild: Vec<String>,
+}
+
+/// A link that both ends have measured.
+pub struct Edge {
+    pub peer: usize,
+    /// The worse of the two readings.
+    pub agreed: Link,
+    pub own: Nearness,
+    pub theirs: Nearness,
+}
+
+/// How a peer compares with a desktop's best, by that desktop's own readings.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Nearness {
+    Far,
+    /// By latency, but with less bandwidth or none measured.
+    Narrow,
+    Near,
+}
+
+impl Edge {
+    pub fn nearness(&self) -> Nearness {
+        self.own.min(self.theirs)
+    }
+}
+
+impl Evidence {
+    pub fn of(desktops: &[Desktop]) -> Self {
+        let indices: HashMap<_, _> =
+            desktops.iter().enumerate().map(|(index, it)| (&*it.name, index)).collect();
+        let mut views: Vec<_> = desktops.iter().map(|_| View::default()).collect();
+        let mut sound = Vec::with_capacity(desktops.len());
+        for (index, (desktop, view)) in desktops.iter().zip(&mut views).enumerate() {
+            let (readings, wild): (Vec<_>, Vec<_>) =
+                desktop.readings.iter().partition(|it| is_possible(it));
+            view.wild = wild.into_iter().map(|it| it.peer.clone()).collect();
+            let known = readings.into_iter().filter_map(|it| Some((*indices.get(&*it.peer)?, it)));
+            let mut known: Vec<_> = known.filter(|&(peer, _)| peer != index).collect();
+            known.sort_by_key(|&(peer, _)| peer);
+            known.dedup_by_key(|&mut (peer, _)| peer);
+            view.best = Link {
+                latency: known.iter().map(|(_, it)| it.latency).min(),
+                bandwidth: known.iter().filter_map(|(_, it)| it.bandwidth).max(),
+            };
+            sound.push(known);
+        }
+        for (index, readings) in sound.iter().enumerate() {
+            let edge = |&(peer, own): &(usize, &Reading)| {
+                let &(_, theirs) = sound[peer].iter().find(|&&(other, _)| other == index)?;
+                let agreed = Link {
+                    latency: Some(own.latency.max(theirs.latency)),
+                    bandwidth: own.bandwidth.min(theirs.bandwidth),
+                };
+                Some(Edge {
+                    peer,
+                    agreed,
+                    own: views[index].judge(own),
+                    theirs: views[peer].judge(theirs),
+                })
+            };
+            views[index].edges = readings.iter().filter_map(edge).collect();
+        }
+        Self(views)
+    }
+}
+
+impl View {
+    /// The most that it has shown to a peer.
+    pub fn proven(&self) -> Option<Bandwidth> {
+        self.edges.iter().filter_map(|edge| edge.agreed.bandwidth).max()
+    }
+
+    fn judge(&self, reading: &Reading) -> Nearness {
+        let best = self.best.latency.map_or(0, Latency::as_micros);
+        let enough = self.best.bandwidth.map(|best| best.percent(NEAR_PERCENT));
+        match reading.bandwidth {
+            _ if reading.latency.as_micros() > 2 * best + JITTER_MICROS => Nearness::Far,
+            Some(_) if reading.bandwidth >= enough => Nearness::Near,
+            _ => Nearness::Narrow,
+        }
+    }
+}
+
+impl std::ops::Index<usize> for Evidence {
+    type Output = View;
+
+    fn index(&self, desktop: usize) -> &View {
+        &self.0[desktop]
+    }
+}
+
+fn is_possible(reading: &Reading) -> bool {
+    LATENCIES.contains(&reading.latency)
+        && reading.bandwidth.is_none_or(|it| BANDWIDTHS.contains(&it))
+}

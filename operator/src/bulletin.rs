@@ -1,0 +1,29 @@
+//! The latest of something that one part of the operator works out, for the others.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream::BoxStream};
+use tokio::sync::watch;
+
+#[derive(Default)]
+pub struct Bulletin<T>(watch::Sender<Arc<T>>);
+
+impl<T: PartialEq + Send + Sync + 'static> Bulletin<T> {
+    pub fn post(&self, news: T) {
+        if *self.read() != news {
+            self.0.send_replace(Arc::new(news));
+        }
+    }
+
+    pub fn read(&self) -> Arc<T> {
+        self.0.borrow().clone()
+    }
+
+    /// One after each change.
+    pub fn ticks(&self) -> BoxStream<'static, ()> {
+        let next = async |mut reader: watch::Receiver<_>| {
+            reader.changed().await.ok().map(|()| ((), reader))
+        };
+        futures::stream::unfold(self.0.subscribe(), next).boxed()
+    }
+}
