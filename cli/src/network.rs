@@ -11,10 +11,12 @@ use crate::{
 
 const FIGURES: [&str; 6] = ["hosts", "latency", "bandwidth", "uplink", "uplink-latency", "note"];
 
+pub async fn outline(broker: &Broker) -> anyhow::Result<Outline> {
+    Ok(serde_json::from_slice(broker.get(&api::network_path(broker.namespace())).await?.body())?)
+}
+
 pub async fn print(client: Client, format: Format) -> anyhow::Result<()> {
-    let path = api::network_path(client.default_namespace());
-    let Outline { is_measuring, entries, strays } =
-        serde_json::from_slice(Broker::find(client).await?.get(&path).await?.body())?;
+    let Outline { is_measuring, entries, strays } = outline(&Broker::find(client).await?).await?;
     if !is_measuring {
         note("the network is not measured; the chart's network.measure turns that on");
     } else if entries.iter().any(|entry| entry.level.is_none() && entry.bandwidth.is_none()) {
@@ -38,7 +40,7 @@ pub async fn print(client: Client, format: Format) -> anyhow::Result<()> {
             text(&hosts),
             text(&entry.latency),
             text(&entry.bandwidth),
-            entry.uplink_in_words(),
+            if format.is_table() { entry.uplink_in_words() } else { text(&entry.uplink) },
             text(&entry.uplink_latency),
             entry.notes.join(" "),
         ];

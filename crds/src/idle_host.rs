@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Amounts, Assessment, ConditionType, Mode, NetworkStatus, Orders, Power, Probing, Summary,
-    Terms, names::DID_NOT_WAKE,
+    Terms,
+    names::{BUSY, DID_NOT_WAKE, RECENTLY_USED},
 };
 
 /// Written by the operator. To change it, change a HostPolicy.
@@ -32,8 +33,21 @@ use crate::{
     printcolumn(name = "Memory", type_ = "string", json_path = ".status.card.memory"),
     printcolumn(name = "Gflops", type_ = "number", json_path = ".status.card.gflops"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(
+        name = "Keeper",
+        type_ = "boolean",
+        json_path = ".spec.orders.keepAwake",
+        priority = "1"
+    ),
+    printcolumn(
+        name = "Called",
+        type_ = "date",
+        json_path = ".spec.orders.called",
+        priority = "1"
+    ),
     printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = "1")
 )]
+#[serde(rename_all = "camelCase")]
 pub struct IdleHostSpec {
     /// The terms in force. With none, the desktop is Closed.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,6 +56,9 @@ pub struct IdleHostSpec {
     /// past the last, it is Closed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub open: Vec<Opening>,
+    /// The generation in which its terms or its hours last changed. It is lent once its status has observed that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub terms_generation: Option<i64>,
     /// Whom it measures the network with, while it is lent and idle.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub probing: Option<Probing>,
@@ -94,6 +111,9 @@ pub struct IdleHostStatus {
     /// Where it is on the network, and what it has measured there.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<NetworkStatus>,
+    /// Whether it was told to sleep, and a session or a program keeps it awake.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub declines_sleep: bool,
     /// How waking it has gone. The operator writes this.
     #[serde(default, skip_serializing_if = "Assessment::is_empty")]
     pub assessment: Assessment,
@@ -188,11 +208,19 @@ impl IdleHost {
         self.status.as_ref()?.network.as_ref()
     }
 
+    /// Of its state.
+    pub fn reason(&self) -> &str {
+        self.status.as_ref().map_or("", |status| &status.summary.reason)
+    }
+
+    /// Whether it is InUse though nobody has been seen, as after a boot or a wake.
+    pub fn is_settling(&self) -> bool {
+        [BUSY, RECENTLY_USED].contains(&self.reason())
+    }
+
     /// Whether it sleeps, or may: one that has not answered a call is Offline.
     pub fn is_dormant(&self) -> bool {
-        self.status
-            .as_ref()
-            .is_some_and(|it| it.state == HostState::Asleep || it.summary.reason == DID_NOT_WAKE)
+        self.state() == HostState::Asleep || self.reason() == DID_NOT_WAKE
     }
 
     /// This host's status once it reports `state`, with a reason and a message.

@@ -20,6 +20,10 @@ pub const RECENTLY_USED: &str = "RecentlyUsed";
 /// The reason of an IdleHost that is Closed, and about to be Offline.
 pub const SHUTTING_DOWN: &str = "ShuttingDown";
 
+/// The reason of an IdleHost that is InUse only by its own load.
+pub const BUSY: &str = "Busy";
+/// The reason of an IdleHost that is Asleep, and would be InUse if it were woken.
+pub const SUSPENDED_IN_USE: &str = "SuspendedInUse";
 /// The reason of an IdleHost that is Offline since it was called in vain.
 pub const DID_NOT_WAKE: &str = "DidNotWake";
 

@@ -16,7 +16,7 @@ pub struct Probing {
     pub daily_bytes: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Peer {
     /// Its node's name.
     pub name: String,

@@ -71,9 +71,10 @@ impl Orders {
 }
 
 impl Assessment {
-    /// Until a wake has been measured, and the most that is believed.
+    /// Until a wake has been measured.
     const FIRST_GUESS: Duration = Duration::from_mins(1);
-    const LONGEST: Duration = Duration::from_mins(10);
+    /// The longest waking time that is believed.
+    pub const LONGEST: Duration = Duration::from_mins(10);
 
     pub fn is_empty(&self) -> bool {
         *self == Self::default()

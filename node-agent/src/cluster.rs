@@ -95,7 +95,7 @@ pub async fn run(
         tokio::select! {
             result = serving => return result.map(drop),
             // The connections have died in the sleep, and it would take minutes to notice.
-            Ok(()) = reports.wait_for(|it| wakes(it) != known).map_ok(drop) => {}
+            Ok(()) = reports.wait_for(|it| wakes(it) != known).map_ok(drop) => wires.errands.send_modify(|it| it.is_free = false),
             // Losing its label stops a desktop's agent, perhaps before it has lifted the cordon.
             _ = &mut stop => return Ok(timeout(WRITE_LIMIT, cluster.write(None)).await??),
         }
@@ -268,6 +268,7 @@ impl Cluster {
                 .collect(),
         });
         status.open_until = report.open_until.clone();
+        status.declines_sleep = report.declines_sleep;
         status.pods = report.pods.clone();
         // In microseconds, which JSON gives back as they were.
         let seconds = report.give_back.map(|took| (took.as_secs_f64() * 1e6).round() / 1e6);

@@ -52,6 +52,7 @@ pub struct Report {
     pub give_back: Option<Duration>,
     /// It changes after each sleep.
     pub wakes: u32,
+    pub declines_sleep: bool,
 }
 
 pub struct Guard {
@@ -122,14 +123,14 @@ impl Guard {
             let mut next_look = None;
             if let Some(readings) = latest {
                 let verdict = self.look(&readings);
-                next_look = self.next_look(&verdict);
                 let is_needed = self.guests.are_running() || self.spec.orders.keep_awake;
                 update(&stay_awake, is_needed && !verdict.is_attended);
                 if let Ok(readings) = &readings
-                    && self.bedtime.has_come(&self.spec, readings, &verdict)
+                    && self.bedtime.has_come(&self.spec, readings, &verdict.reason, uptime::now())
                 {
                     tokio::spawn(systemd::suspend());
                 }
+                next_look = self.next_look(&verdict);
                 update(&say_goodnight, self.bedtime.delays_sleep(&self.spec));
                 update(&give_notice, self.guests.are_present());
                 self.publish(verdict, &reports);
@@ -204,11 +205,11 @@ impl Guard {
             self.guests.next_arrival_check().filter(|_| verdict.treatment == Treatment::Admit);
         let upkeep =
             self.guests.need_upkeep().then(|| self.guests.next_go().unwrap_or(go::INTERVAL));
-        [verdict.review_in, arrival, upkeep].into_iter().flatten().min()
+        [verdict.review_in, arrival, upkeep, self.bedtime.review_in()].into_iter().flatten().min()
     }
 
     fn publish(&self, verdict: Verdict, reports: &watch::Sender<Option<Report>>) {
-        let Verdict { reason, treatment, .. } = verdict;
+        let (reason, treatment) = (self.bedtime.report(verdict.reason), verdict.treatment);
         let mut pods = self.guests.handlings();
         pods.retain(|_, handling| (*handling, treatment) != (Handling::RunsOn, Treatment::Admit));
         let opening = self.spec.opening_at(Timestamp::now());
@@ -223,6 +224,7 @@ impl Guard {
             pods,
             give_back,
             wakes: self.bedtime.wakes,
+            declines_sleep: self.bedtime.declines,
         };
         if update(reports, Some(report)) {
             info!(verdict = ?reason, jobs = ?treatment);

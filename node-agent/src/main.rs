@@ -59,7 +59,7 @@ fn main() -> anyhow::Result<()> {
         let wires = Wires { briefings, reports: reported, errands, readings, sleepers };
         tokio::select! {
             result = cluster::run(&settings, &vitals, terminate.recv(), wires) => result,
-            () = probing::run(&settings.credentials, errand, measured) => Ok(()),
+            () = probing::run(&settings, errand, measured) => Ok(()),
             () = waker::run(&settings.sys, to_wake) => Ok(()),
             result = gleaner_telemetry::serve(move |it| told.clone().tell(it)) => result.context("cannot serve the probes"),
         }

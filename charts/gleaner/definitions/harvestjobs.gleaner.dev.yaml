@@ -505,7 +505,7 @@ spec:
                     type: string
                     x-kubernetes-validations:
                     - message: must be a time such as 500us or 2ms
-                      rule: self != '' && self.matches('^[0-9]{1,7}([.][0-9]{1,3})?(us|ms|s)$')
+                      rule: self != '' && self.matches('^[0-9]{1,7}([.][0-9]{1,3})?(us|µs|ms|s)$')
                   minBandwidth:
                     description: The fewest bits a second between any two of its hosts, as measured, such as 900M.
                     maxLength: 64

@@ -43,6 +43,14 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .spec.orders.keepAwake
+      name: Keeper
+      priority: 1
+      type: boolean
+    - jsonPath: .spec.orders.called
+      name: Called
+      priority: 1
+      type: date
     - jsonPath: .status.message
       name: Message
       priority: 1
@@ -323,6 +331,11 @@ spec:
                 - mode
                 - policy
                 type: object
+              termsGeneration:
+                description: The generation in which its terms or its hours last changed. It is lent once its status has observed that.
+                format: int64
+                nullable: true
+                type: integer
             type: object
           status:
             description: Written by the desktop's agent, or by the operator when the agent is gone.
@@ -445,6 +458,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              declinesSleep:
+                description: Whether it was told to sleep, and a session or a program keeps it awake.
+                type: boolean
               giveBackSeconds:
                 description: 'How long the last give-back took: from the agent''s noticing somebody, until the jobs stood still or were gone.'
                 format: double
@@ -480,7 +496,7 @@ spec:
                           type: string
                           x-kubernetes-validations:
                           - message: must be a time such as 500us or 2ms
-                            rule: self != '' && self.matches('^[0-9]{1,7}([.][0-9]{1,3})?(us|ms|s)$')
+                            rule: self != '' && self.matches('^[0-9]{1,7}([.][0-9]{1,3})?(us|µs|ms|s)$')
                         peer:
                           description: The other desktop.
                           maxLength: 253

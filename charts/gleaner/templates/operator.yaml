@@ -80,8 +80,8 @@ spec:
             - --daily-traffic={{ include "gleaner.size" (list "network.dailyTraffic" .Values.network.dailyTraffic) }}
             {{- range $path, $bits := .Values.network.uplinks }}
             {{- $bits = toJson $bits | trimAll "\"" }}
-            {{- if not (regexMatch "^([0-9]{1,15}|[0-9]{1,6}([.][0-9]{1,3})?[kMG])$" $bits) }}
-            {{- fail (printf "network.uplinks.%s is a number of bits a second, such as 1G, not %s" $path $bits) }}
+            {{- if not (and (regexMatch "^([0-9]{1,15}|[0-9]{1,6}([.][0-9]{1,3})?[kMG])$" $bits) (regexMatch "[1-9]" $bits)) }}
+            {{- fail (printf "network.uplinks.%s is a number of bits a second above zero, such as 1G, not %s" $path $bits) }}
             {{- end }}
             - {{ printf "--uplink=%s=%s" $path $bits | quote }}
             {{- end }}

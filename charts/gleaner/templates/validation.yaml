@@ -68,6 +68,8 @@ spec:
       message: "spec.sharing: a sweep has each host to itself; fill it with slotsPerHost"
     - expression: "!has(variables.spec.sweep) || !variables.spec.?placement.?minBisection.hasValue()"
       message: "spec.placement.minBisection: a sweep's hosts do not talk to each other"
+    - expression: "!has(variables.spec.virtualCluster) || !variables.spec.?placement.?minBisection.hasValue()"
+      message: "spec.placement.minBisection: give it to the VirtualCluster, which holds the uplinks for all jobs inside it"
     - expression: size(variables.shapeless) == 0
       messageExpression: "'spec.sweep.parameters: ' + variables.shapeless[0].name + ' must have one of values, range and files'"
     - expression: size(variables.backward) == 0

@@ -1,5 +1,6 @@
-//! The checks of the definitions, the operator, its store, and what it knows of the desktops' places.
+//! The checks of the definitions, the operator, its store, and what it knows of the desktops' places and links.
 
+use gleaner_network::Outline;
 use gleaner_protocol::api::{self, Health};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client, api::ListParams};
@@ -10,6 +11,7 @@ use super::{
 };
 use crate::{
     broker::{self, Broker},
+    network,
     output::{count, some_of},
 };
 
@@ -78,7 +80,21 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
         );
         Finding::new(Warning, "places", finding, remedy)
     };
-    Ok(vec![operator, store, places])
+    Ok([operator, store, places]
+        .into_iter()
+        .chain(flaws(&network::outline(&broker).await?))
+        .collect())
+}
+
+fn flaws(Outline { entries, strays, .. }: &Outline) -> Option<Finding> {
+    let noted = entries.iter().filter(|entry| !entry.notes.is_empty()).map(|entry| &entry.name);
+    let names: Vec<_> = noted.chain(strays).collect();
+    let finding = format!(
+        "A port, a label or a declared uplink is not as it should be: {}.",
+        some_of(&names)
+    );
+    (!names.is_empty())
+        .then(|| Finding::new(Warning, "network", finding, "See `gleaner hosts --network`."))
 }
 
 /// What keeps the operator's pod from running, for a user who may see it.

@@ -29,7 +29,7 @@ pub enum LinkError {
 
 impl Latency {
     /// Matches only texts that parse.
-    pub const PATTERN: &str = "^[0-9]{1,7}([.][0-9]{1,3})?(us|ms|s)$";
+    pub const PATTERN: &str = "^[0-9]{1,7}([.][0-9]{1,3})?(us|µs|ms|s)$";
 
     pub const fn from_micros(microseconds: u64) -> Self {
         Self(microseconds)
@@ -115,7 +115,7 @@ impl FromStr for Latency {
     type Err = LinkError;
 
     fn from_str(text: &str) -> Result<Self, LinkError> {
-        let units = [("us", ""), ("ms", "k"), ("s", "M")];
+        let units = [("us", ""), ("µs", ""), ("ms", "k"), ("s", "M")];
         let read = units.iter().find_map(|(unit, scale)| amount(text.strip_suffix(unit)?, scale));
         read.map(Self).ok_or_else(|| LinkError::Latency(text.to_owned()))
     }
@@ -151,7 +151,7 @@ mod tests {
 
     #[test]
     fn they_are_written_as_people_write_them() {
-        let latencies = ["500us", "0.5ms", "2500us", "1s"];
+        let latencies = ["500µs", "0.5ms", "2500us", "1s"];
         assert_eq!(
             latencies.map(|it| it.parse::<Latency>().unwrap().to_string()),
             ["500us", "500us", "2.5ms", "1s"]

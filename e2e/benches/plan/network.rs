@@ -3,8 +3,8 @@
 use fastrand::Rng;
 use gleaner_e2e::verdict;
 use gleaner_network::{Desktop, Layout, Model, Reading, peers};
-use gleaner_planner::{Grade, HostId, Offer, Request, Wiring};
-use gleaner_units::{Bandwidth, Latency, Link};
+use gleaner_planner::{Absence, Grade, HostId, Offer, Request, Ticket, Wiring};
+use gleaner_units::{Bandwidth, Duration, Instant, Latency, Link};
 
 use crate::{
     campus,
@@ -49,6 +49,19 @@ pub fn measured() {
         request.bisection = Some(Bandwidth::from_megabits(500));
     }
     report("and a bisection for every hundredth", &queue);
+    let (.., mut planner) = plan(&offers, &[], &queue[..SIZE / 20]);
+    let waking = Duration::from_secs(30);
+    for host in planner.spare() {
+        planner.set_absence(host, Some(Absence::Asleep { waking }));
+    }
+    for (sequence, request) in (0..).zip(&queue).skip(SIZE / 20) {
+        planner.submit(Ticket { arrived: Instant::from_unix(0), sequence }, request.clone());
+    }
+    let ((planning, _), (calling, calls)) = (timed(|| planner.plan()), timed(|| planner.calls()));
+    println!(
+        "  The last, with all asleep that 500 jobs leave: {planning:.1?}, and {calling:.1?} to call {}.",
+        calls.len()
+    );
     println!("  Its peers and its model take {modelling:.1?}.");
 }
 

@@ -25,6 +25,7 @@ fn it_needs_only_the_image_and_refuses_a_misspelt_key() {
         ("queue.maxRisk=20", "queue.maxRisk is a percentage"),
         ("defaultPolicy.idleAfter=300", "is a duration such as"),
         ("timeZone=Europe/Pariss", "timeZone is a name such as"),
+        ("network.uplinks.a=0", "above zero"),
         ("store.size=20GB", "store.size is a size such as"),
         ("store.s3.endpoint=https://s3.example.edu", "needs a bucket"),
         ("image.repository=a:1", "has a tag"),

@@ -54,6 +54,8 @@ fn rooms_are_recovered_with_no_labels_and_jobs_are_placed_by_what_was_measured()
     for words in ["\n10.77.0.0/24 ", "\n  near-desk-5 ", "\n    desk-6 ", "Slow port"] {
         assert!(tree.contains(words), "{tree}");
     }
+    assert!(campus.gleaner("doctor").ok().contains("not as it should be: desk-2."));
+    assert!(campus.gleaner("explain early").ok().contains("behind a port that is too slow"));
     let status = early.reaches(&json!({"reason": "NetworkTooSlow"}));
     assert!(status["message"].as_str().unwrap().contains("5 of 6 desktops"), "{status}");
     early.delete();
@@ -88,7 +90,7 @@ fn rooms_are_recovered_with_no_labels_and_jobs_are_placed_by_what_was_measured()
 }
 
 #[test]
-fn an_agent_answers_only_its_peers_only_while_free_and_within_its_budget() {
+fn an_agent_measures_only_while_it_is_free_and_within_its_budget() {
     let campus = Campus::enter();
     assert!(!listens("desk-1"));
     let carried =
@@ -104,14 +106,7 @@ fn an_agent_answers_only_its_peers_only_while_free_and_within_its_budget() {
         })
     });
     // Room b has two desktops, and Kubernetes has its own traffic.
-    assert!(carried() - before < 30 << 20, "{}", carried() - before);
-
-    // A peer's machine with no certificate gets at most TLS's alert, of 7 bytes.
-    for stranger in ["server", "desk-2"] {
-        let answer =
-            on(stranger, "echo 12345678 | timeout 5 busybox nc 10.77.0.11 7477 | wc --bytes").ok();
-        assert!(answer.parse::<u32>().unwrap() < 8, "{answer}");
-    }
+    assert!(carried() - before < 24 << 20, "{}", carried() - before);
 
     assert!(listens("desk-1") && listens("desk-2"));
     let job = settle(&campus, "desk-1");
@@ -127,6 +122,7 @@ fn a_malformed_requirement_is_refused_at_apply() {
     let cases = [
         (json!({"placement": {"maxLatency": "5m"}}), "such as 500us"),
         (json!({"placement": {"minBandwidth": "900m"}}), "such as 900M"),
+        (json!({"placement": {"minBisection": "1G"}, "virtualCluster": "home"}), "give it to the"),
         (json!({"placement": {"minBisection": -1}}), "such as 900M"),
         (
             json!({"placement": {"minBisection": "1G"}, "sweep": gleaner_e2e::count_to(2)}),

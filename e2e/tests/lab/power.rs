@@ -34,6 +34,8 @@ fn a_job_for_four_hosts_wakes_the_two_that_sleep_and_they_go_back_to_sleep() {
     await_sleep();
     assert_eq!(ROOM.map(|desk| status(desk)["state"] == "Asleep"), [false, false, true, true]);
 
+    assert_eq!(status("desk-2")["declinesSleep"], true);
+
     let run = |name, hosts: u32| {
         campus.script(name, json!({"hosts": hosts, "placement": only(&ROOM)}), Job::WAIT)
     };

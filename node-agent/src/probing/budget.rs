@@ -1,51 +1,56 @@
-//! The bound on a day's traffic.
+//! The bound on a day's traffic. Each peer has an equal part of it, so that none can use up the others'.
 
-use std::{
-    cell::Cell,
-    sync::atomic::{AtomicU64, Ordering},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
+use gleaner_crds::Probing;
 use tokio::time::Instant;
 
 const DAY: Duration = Duration::from_hours(24);
 
 pub struct Budget {
-    /// In bytes, since the day began.
-    pub spent: AtomicU64,
-    began: Cell<Instant>,
+    /// In bytes by peer, since the day began.
+    spent: BTreeMap<String, u64>,
+    began: Instant,
 }
 
 impl Budget {
     pub fn new() -> Self {
-        Self { spent: AtomicU64::new(0), began: Cell::new(Instant::now()) }
+        Self { spent: BTreeMap::new(), began: Instant::now() }
     }
 
-    pub fn allows(&self, bytes: u64, daily: u64) -> bool {
-        if self.began.get().elapsed() >= DAY {
-            self.began.set(Instant::now());
-            self.spent.store(0, Ordering::Relaxed);
+    /// Spends so many bytes, if `reserve` more would be left.
+    pub fn take(&mut self, probing: &Probing, peer: &str, bytes: u64, reserve: u64) -> bool {
+        if self.began.elapsed() >= DAY {
+            *self = Self::new();
         }
-        self.spent.load(Ordering::Relaxed).saturating_add(bytes) <= daily
-    }
-
-    /// Spends them, if it allows them.
-    pub fn take(&self, bytes: u64, daily: u64) -> bool {
-        let is_allowed = self.allows(bytes, daily);
-        self.spent.fetch_add(if is_allowed { bytes } else { 0 }, Ordering::Relaxed);
+        let (all, part) = (
+            self.spent.values().sum::<u64>(),
+            probing.daily_bytes / probing.peers.len().max(1) as u64,
+        );
+        let own = self.spent.entry(peer.to_owned()).or_default();
+        // Earlier peers have had parts too.
+        let is_allowed = *own + bytes + reserve <= part && all + bytes <= probing.daily_bytes;
+        *own += if is_allowed { bytes } else { 0 };
         is_allowed
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use gleaner_crds::Peer;
+
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn what_is_spent_comes_back_after_a_day() {
-        let budget = Budget::new();
-        assert_eq!([6, 6, 4, 1].map(|bytes| budget.take(bytes, 10)), [true, false, true, false]);
+    async fn each_peer_has_its_part_which_comes_back_after_a_day() {
+        let peers = vec![Peer { name: String::new(), address: String::new() }; 2];
+        let (probing, mut budget) = (Probing { peers, daily_bytes: 20 }, Budget::new());
+        let asked = [("a", 6, 0), ("a", 6, 0), ("a", 4, 1), ("a", 4, 0), ("b", 10, 0), ("c", 1, 0)];
+        assert_eq!(
+            asked.map(|(peer, bytes, reserve)| budget.take(&probing, peer, bytes, reserve)),
+            [true, false, false, true, true, false]
+        );
         tokio::time::sleep(DAY).await;
-        assert!(budget.take(10, 10));
+        assert!(budget.take(&probing, "a", 10, 0));
     }
 }

@@ -31,6 +31,7 @@ pub struct Logins {
     pub sessions: Vec<Session>,
     /// Whether any program inhibits idleness.
     pub inhibited: bool,
+    /// Whether any inhibits sleep, or somebody who has logged out has left one running.
     pub blocks_sleep: bool,
     pub leaving: Option<Leaving>,
 }
@@ -82,12 +83,13 @@ impl Sensor for Logind {
         };
         let (people, inhibited, shuts_down, sleeps) =
             timeout(ANSWER_LIMIT, asking).await.context("it gave no answer")??;
+        let has_leftovers = people.contains(&Listed::Leftover);
         let sessions;
-        (sessions, self.leaders) = people.into_iter().unzip();
+        (sessions, self.leaders) = people.into_iter().filter_map(Listed::person).unzip();
         Ok(Logins {
             sessions,
             inhibited: inhibited.split(':').any(|what| what == "idle"),
-            blocks_sleep: inhibited.split(':').any(|what| what == "sleep"),
+            blocks_sleep: has_leftovers || inhibited.split(':').any(|what| what == "sleep"),
             leaving: shuts_down.then_some(Leaving::Shutdown).or(sleeps.then_some(Leaving::Sleep)),
         })
     }
@@ -136,8 +138,7 @@ impl Logind {
             .try_into()?)
     }
 
-    /// People's sessions, each with the process that leads it.
-    async fn sessions(&self) -> zbus::Result<Vec<(Session, u32)>> {
+    async fn sessions(&self) -> zbus::Result<Vec<Listed>> {
         let listing = self.bus.call_method(
             Some(LOGIND),
             LOGIND_PATH,
@@ -147,21 +148,22 @@ impl Logind {
         );
         let listed: Vec<(String, u32, String, String, OwnedObjectPath)> =
             listing.await?.body().deserialize()?;
-        let sessions = try_join_all(listed.iter().map(|(.., path)| self.session(path))).await?;
-        Ok(sessions.into_iter().flatten().collect())
+        try_join_all(listed.iter().map(|(.., path)| self.session(path))).await
     }
 
-    async fn session(&self, path: &OwnedObjectPath) -> zbus::Result<Option<(Session, u32)>> {
+    async fn session(&self, path: &OwnedObjectPath) -> zbus::Result<Listed> {
         let (properties, wanted) =
             ("org.freedesktop.DBus.Properties", "org.freedesktop.login1.Session");
         let answer = self.bus.call_method(Some(LOGIND), path, Some(properties), "GetAll", &wanted);
         let mut all: HashMap<String, OwnedValue> = match answer.await {
-            Err(error) if systemd::is_error(&error, "UnknownObject") => return Ok(None),
+            Err(error) if systemd::is_error(&error, "UnknownObject") => return Ok(Listed::Other),
             answer => answer?.body().deserialize()?,
         };
         let mut take = |name| all.remove(name).ok_or(zbus::Error::MissingField);
-        if !is_a_person(&String::try_from(take("Class")?)?, &String::try_from(take("State")?)?) {
-            return Ok(None);
+        if let Some(other) =
+            nobody(&String::try_from(take("Class")?)?, &String::try_from(take("State")?)?)
+        {
+            return Ok(other);
         }
         let is_remote = bool::try_from(take("Remote")?)?;
         let session = Session {
@@ -172,14 +174,32 @@ impl Logind {
                 microseconds => Duration::from_micros(microseconds),
             },
         };
-        Ok(Some((session, take("Leader")?.try_into()?)))
+        Ok(Listed::Person(session, take("Leader")?.try_into()?))
     }
 }
 
-/// The login screen, cron jobs and users' service managers have sessions of
-/// other classes, and what `tmux` leaves behind is closing.
-fn is_a_person(class: &str, state: &str) -> bool {
-    class.starts_with("user") && state != "closing"
+#[derive(Debug, PartialEq)]
+enum Listed {
+    /// With the process that leads it.
+    Person(Session, u32),
+    /// What `tmux` or `nohup` has left behind.
+    Leftover,
+    Other,
+}
+
+impl Listed {
+    fn person(self) -> Option<(Session, u32)> {
+        if let Self::Person(session, leader) = self { Some((session, leader)) } else { None }
+    }
+}
+
+/// What a session is, unless it is a person's. The login screen, cron jobs and users' service managers have other classes.
+fn nobody(class: &str, state: &str) -> Option<Listed> {
+    if class.starts_with("user") {
+        (state == "closing").then_some(Listed::Leftover)
+    } else {
+        Some(Listed::Other)
+    }
 }
 
 #[cfg(test)]
@@ -189,11 +209,11 @@ mod tests {
     #[test]
     fn only_open_sessions_of_the_user_classes_are_people() {
         for (class, state) in [("user", "opening"), ("user", "online"), ("user-early", "active")] {
-            assert!(is_a_person(class, state), "{class} {state}");
+            assert_eq!(nobody(class, state), None, "{class} {state}");
         }
         for class in ["greeter", "lock-screen", "background", "manager"] {
-            assert!(!is_a_person(class, "active"), "{class}");
+            assert_eq!(nobody(class, "active"), Some(Listed::Other), "{class}");
         }
-        assert!(!is_a_person("user", "closing"));
+        assert_eq!(nobody("user", "closing"), Some(Listed::Leftover));
     }
 }

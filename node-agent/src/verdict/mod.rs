@@ -115,6 +115,9 @@ impl Hearing<'_> {
     fn of_power(&mut self, readings: &Readings) {
         match readings.logins.leaving {
             Some(Leaving::Shutdown) => self.object(Reason::ShuttingDown, Treatment::Vacate),
+            Some(Leaving::Sleep) if self.is_logged_in(readings) => {
+                self.object(Reason::FallingAsleepInUse, Treatment::Vacate);
+            }
             Some(Leaving::Sleep) => self.object(Reason::FallingAsleep, Treatment::Vacate),
             None if readings.on_battery => self.object(Reason::OnBattery, Treatment::Vacate),
             None => {}
@@ -134,8 +137,7 @@ impl Hearing<'_> {
 
     fn of_people(&mut self, readings: &Readings) {
         let (at_login, at_touch) = at_login_and_at_touch(self.terms);
-        let sessions = &readings.logins.sessions;
-        let logged_in = sessions.iter().any(|session| self.counts(session, readings.hears_input));
+        let logged_in = self.is_logged_in(readings);
         if logged_in {
             self.object(Reason::LoggedIn, at_login);
         }
@@ -156,6 +158,10 @@ impl Hearing<'_> {
         if let Some(since) = self.history.free_since {
             self.object_for(since, self.idle_after(), Reason::RecentlyUsed, Treatment::Tolerate);
         }
+    }
+
+    fn is_logged_in(&mut self, readings: &Readings) -> bool {
+        readings.logins.sessions.iter().any(|session| self.counts(session, readings.hears_input))
     }
 
     /// Whether a session keeps the desktop in use by being there.

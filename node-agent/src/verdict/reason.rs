@@ -2,7 +2,7 @@
 
 use gleaner_crds::{
     Handling, HostState,
-    names::{OUT_OF_HOURS, RECENTLY_USED, SHUTTING_DOWN},
+    names::{BUSY, OUT_OF_HOURS, RECENTLY_USED, SHUTTING_DOWN, SUSPENDED_IN_USE},
 };
 
 use crate::sensors::Fault;
@@ -21,6 +21,7 @@ pub enum Reason {
     OnBattery,
     ShuttingDown,
     FallingAsleep,
+    FallingAsleepInUse,
     CannotTell(Fault),
 }
 
@@ -48,7 +49,7 @@ impl Reason {
                 (InUse, RECENTLY_USED, "The desktop has been free for less than its idleAfter.")
             }
             Self::Busy => {
-                (InUse, "Busy", "The desktop's own load is high, or was within its idleAfter.")
+                (InUse, BUSY, "The desktop's own load is high, or was within its idleAfter.")
             }
             Self::Measuring => {
                 (Unknown, "MeasuringLoad", "The desktop's own load is not known yet.")
@@ -58,6 +59,9 @@ impl Reason {
             Self::OnBattery => (Closed, "OnBattery", "The desktop runs on its battery."),
             Self::ShuttingDown => (Closed, SHUTTING_DOWN, "The desktop is shutting down."),
             Self::FallingAsleep => (Asleep, "Suspended", "The desktop has gone to sleep."),
+            Self::FallingAsleepInUse => {
+                (Asleep, SUSPENDED_IN_USE, "The desktop has gone to sleep with somebody logged in.")
+            }
             Self::CannotTell(fault) => (Unknown, fault.reason, fault.message.as_str()),
         };
         (state, (reason, message))

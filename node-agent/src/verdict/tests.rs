@@ -142,7 +142,7 @@ fn a_wake_is_activity_unless_it_was_called_for_and_nobody_has_been_seen() {
     let woken = |meanwhile: fn(&mut Desk)| {
         let mut desk = desk(&json!({}));
         desk.readings.logins.leaving = Some(Leaving::Sleep);
-        desk.now();
+        assert_eq!(desk.now(), (FallingAsleep, Vacate));
         desk.readings.logins.leaving = None;
         desk.readings.woke_at = Some(seconds(desk.second));
         assert_eq!(desk.now(), (Activity, Freeze));
@@ -209,7 +209,7 @@ fn some_things_vacate_even_a_nice_job() {
         (|desk| desk.readings.logins.inhibited = true, LoggedIn),
         (|desk| desk.readings.on_battery = true, OnBattery),
         (|desk| desk.readings.logins.leaving = Some(Leaving::Shutdown), ShuttingDown),
-        (|desk| desk.readings.logins.leaving = Some(Leaving::Sleep), FallingAsleep),
+        (|desk| desk.readings.logins.leaving = Some(Leaving::Sleep), FallingAsleepInUse),
         (|desk| desk.spec.open.clear(), OutOfHours),
     ];
     for (change, reason) in cases {

@@ -110,6 +110,14 @@ impl Study<'_> {
                 nearer.unwrap_or_default()
             ));
         }
+        if self.places[index].iter().skip(self.room).all(Option::is_none) {
+            // It has no room whose uplink would tell of its way to the others.
+            let agreed = || view.edges.iter().map(|it| it.agreed);
+            port = Link {
+                latency: agreed().filter_map(|it| it.latency).min(),
+                bandwidth: view.proven(),
+            };
+        }
         port.bandwidth =
             port.bandwidth.map(|seen| desktop.link_speed.map_or(seen, |card| seen.min(card)));
 

@@ -169,6 +169,13 @@ impl Tree {
                 )
             });
         }
+        // A domain of one part is like that part.
+        for index in (1..self.domains.len()).rev() {
+            let Domain { parent, inside, uplink, .. } = self.domains[index];
+            if uplink.is_none() {
+                self.domains[parent].inside = inside;
+            }
+        }
     }
 
     /// The widest domain with the same desktops, whose uplink is this one's.

@@ -223,6 +223,17 @@ fn what_cannot_be_true_is_ignored_and_named() {
 }
 
 #[test]
+fn a_desktop_whose_only_roommate_denies_it_is_judged_by_its_way_to_the_others() {
+    let mut campus = campus(&[8, 2]);
+    campus.measure().desktops[9].readings.clear();
+    let port = campus.model().attachments["desk-8"].port;
+    assert!(
+        port.bandwidth <= Some(Bandwidth::from_megabits(200))
+            && port.latency > Some(Latency::from_micros(2000))
+    );
+}
+
+#[test]
 fn a_liar_moves_no_other_desktop() {
     let mut dice = fastrand::Rng::with_seed(2);
     for round in 0..300 {

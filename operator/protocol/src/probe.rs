@@ -1,11 +1,11 @@
 //! How one agent measures its way to another.
 //!
-//! The caller sends words of eight bytes, and each comes back. For a word of zeros it is sent bytes instead, until it hangs up.
+//! The caller says whom it wants, since a node can claim another's address. Then it sends words of eight bytes, and each comes back.
+//! For a word of zeros it is sent bytes instead, until it hangs up.
 
 use std::{
     hash::{BuildHasher, RandomState},
     io,
-    sync::atomic::{AtomicU64, Ordering},
     time::{Duration, Instant},
 };
 
@@ -23,7 +23,7 @@ pub const SECRET: &str = "gleaner-agents";
 pub const FILES: [&str; 3] = ["ca.crt", "tls.crt", "tls.key"];
 
 /// The most that one measuring of bandwidth sends.
-pub const MOST_BYTES: u64 = 8 << 20;
+pub const MOST_BYTES: u64 = 4 << 20;
 /// The rest of a visit takes less, with its handshake and its headers.
 pub const VISIT_BYTES: u64 = 16 << 10;
 
@@ -42,7 +42,10 @@ pub fn make_abrupt(stream: &TcpStream) -> io::Result<()> {
 /// The shortest of a few. The other end cannot answer early, since it does not know the words.
 pub async fn round_trip(
     stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
+    peer: &str,
 ) -> io::Result<Duration> {
+    stream.write_u8(peer.len().try_into().map_err(io::Error::other)?).await?;
+    stream.write_all(peer.as_bytes()).await?;
     let mut shortest = Duration::MAX;
     for _ in 0..ROUND_TRIPS {
         let word = RandomState::new().hash_one(()) | 1;
@@ -57,23 +60,24 @@ pub async fn round_trip(
 }
 
 /// In bits a second, as timed here. It ends the visit.
-pub async fn bandwidth(
-    stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
-    traffic: &AtomicU64,
-) -> io::Result<u64> {
+pub async fn bandwidth(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io::Result<u64> {
     send(stream, FLOW).await?;
     let (began, mut piece, mut bytes, mut mark) = (Instant::now(), vec![0; PIECE], 0, None);
     loop {
         stream.read_exact(&mut piece).await?;
-        traffic.fetch_add(PIECE as u64, Ordering::Relaxed);
         bytes += PIECE as u64;
         match mark {
             None if began.elapsed() > RUN_UP.0 || bytes >= RUN_UP.1 => {
                 mark = Some((Instant::now(), bytes));
             }
             Some((since, before)) if began.elapsed() > LONGEST_FLOW || bytes >= MOST_BYTES => {
-                let bits =
-                    u128::from(bytes - before) * 8_000_000 / since.elapsed().as_micros().max(1);
+                let rate = |bytes: u64, since: Instant| {
+                    u128::from(bytes) * 8_000_000 / since.elapsed().as_micros().max(1)
+                };
+                // What a lost packet has held up in the run-up comes all at once. A slow flow is long enough to be timed whole.
+                let most =
+                    if bytes < MOST_BYTES { rate(bytes, began) * 21 / 20 } else { u128::MAX };
+                let bits = rate(bytes - before, since).min(most);
                 return Ok(bits.try_into().unwrap_or(u64::MAX));
             }
             _ => {}
@@ -81,18 +85,22 @@ pub async fn bandwidth(
     }
 }
 
-/// Answers one visit. Without `may_flow`, it hangs up when it is asked for bytes.
+/// Answers one visit, as the desktop of this name. Unless `may_flow`, it hangs up when it is asked for bytes.
 pub async fn answer(
     stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
-    may_flow: bool,
-    traffic: &AtomicU64,
+    name: &str,
+    may_flow: impl Fn() -> bool,
 ) -> io::Result<()> {
+    let mut wanted = vec![0; stream.read_u8().await?.into()];
+    stream.read_exact(&mut wanted).await?;
+    if wanted != name.as_bytes() {
+        return Ok(());
+    }
     for _ in 0..=ROUND_TRIPS {
         match stream.read_u64().await? {
-            FLOW if may_flow => {
+            FLOW if may_flow() => {
                 let piece = vec![0; PIECE];
                 for _ in 0..MOST_BYTES / PIECE as u64 {
-                    traffic.fetch_add(PIECE as u64, Ordering::Relaxed);
                     stream.write_all(&piece).await?;
                 }
                 stream.flush().await?;
@@ -115,30 +123,29 @@ async fn send(stream: &mut (impl AsyncWrite + Unpin), word: u64) -> io::Result<(
 mod tests {
     use super::*;
 
-    /// Whether a bandwidth is measured, and the bytes that the answering end has counted.
-    async fn visit(may_flow: bool) -> (bool, u64) {
-        let ((mut near, mut far), [received, sent]) =
-            (tokio::io::duplex(PIECE), [0, 0].map(AtomicU64::new));
+    /// Whether a latency is measured, and a bandwidth.
+    async fn visit(wanted: &str, may_flow: bool) -> (bool, bool) {
+        let (mut near, mut far) = tokio::io::duplex(PIECE);
         let calling = async move {
-            round_trip(&mut near).await.unwrap();
-            bandwidth(&mut near, &received).await.is_ok_and(|bits| bits > 0)
+            (
+                round_trip(&mut near, wanted).await.is_ok(),
+                bandwidth(&mut near).await.is_ok_and(|bits| bits > 0),
+            )
         };
-        let counted = &sent;
-        let (is_measured, _) =
-            tokio::join!(calling, async move { answer(&mut far, may_flow, counted).await });
-        (is_measured, sent.into_inner())
+        tokio::join!(calling, async move { answer(&mut far, "desk", || may_flow).await }).0
     }
 
     #[tokio::test]
-    async fn a_flow_is_bounded_and_can_be_refused() {
-        assert!(matches!(visit(true).await, (true, 1..=MOST_BYTES)));
-        assert_eq!(visit(false).await, (false, 0));
+    async fn only_the_desktop_that_is_wanted_answers_and_it_may_refuse_a_flow() {
+        assert_eq!(visit("desk", true).await, (true, true));
+        assert_eq!(visit("desk", false).await, (true, false));
+        assert_eq!(visit("other", true).await, (false, false));
     }
 
     #[tokio::test]
     async fn answers_that_are_sent_ahead_do_not_count() {
         let (mut near, mut far) = tokio::io::duplex(PIECE);
         far.write_all(&[1; 1024]).await.unwrap();
-        assert!(round_trip(&mut near).await.is_err());
+        assert!(round_trip(&mut near, "desk").await.is_err());
     }
 }

@@ -67,7 +67,7 @@ impl Withheld {
             Self::Closed => "closed",
             Self::Cordoned => "cordoned or tainted",
             Self::ShortOfDisk => "short of disk space",
-            Self::Asleep => "asleep with no way to be woken",
+            Self::Asleep => "asleep without power.wake or a way to call them",
             Self::DidNotWake => "silent when last called",
             Self::Offline => "offline",
             Self::Unknown => "in an unknown state",
@@ -171,6 +171,7 @@ impl Desk {
         let (state, reason) = self.state();
         match state {
             HostState::Idle => Presence::Free,
+            HostState::Asleep if reason == names::SUSPENDED_IN_USE => Presence::InUse,
             HostState::Asleep if terms.is_some_and(|it| !it.power.is_off()) => Presence::Free,
             HostState::InUse
                 if terms.is_some_and(|terms| {
@@ -186,10 +187,10 @@ impl Desk {
         }
     }
 
-    /// Whether no request could tell it from the other, but by who is on it.
+    /// Whether no request could tell it from the other, but by who is on it, or by the exact figures of its port.
     pub fn offers_the_same(&self, other: &Self) -> bool {
-        (self.name(), &self.offer, self.port, self.node.labels())
-            == (other.name(), &other.offer, other.port, other.node.labels())
+        (self.name(), &self.offer, self.node.labels())
+            == (other.name(), &other.offer, other.node.labels())
             && (&self.card().cpu_features, self.card().gflops)
                 == (&other.card().cpu_features, other.card().gflops)
     }
@@ -232,7 +233,8 @@ impl Desk {
             || spec.is_some_and(|spec| spec.taints.iter().flatten().any(repels));
         let is_open = host.spec.opening_at(time(now).0).is_some();
         // A report counts only once the agent has judged under the terms in force.
-        let is_current = status.summary.observed_generation == host.metadata.generation;
+        let is_current =
+            status.summary.observed_generation >= host.spec.terms_generation.or(Some(1));
         let at_once = Lending::Soon(Duration::default());
 
         match status.state {
@@ -271,7 +273,10 @@ fn sleep(
 ) -> Result<Option<Lending>, Withheld> {
     let (orders, assessment) = (&host.spec.orders, &status.assessment);
     Ok(match &orders.called {
-        _ if status.state == HostState::InUse => None,
+        _ if status.state == HostState::InUse && !host.is_settling() => None,
+        _ if host.reason() == names::SUSPENDED_IN_USE => {
+            Some(Lending::InUse { since: status.since.as_ref().map_or(now, instant) })
+        }
         Some(called) => Some(Lending::Waking(instant(called) + assessment.waking())),
         // In a moment it will be asleep, or have declined.
         None if !host.is_dormant() => {
@@ -373,7 +378,8 @@ pub mod tests {
             (state("Closed", "OnBattery"), withheld(Withheld::Closed)),
             (state("Unknown", ""), withheld(Withheld::Unknown)),
             (state("Offline", ""), withheld(Withheld::Offline)),
-            (lending(|_, host| host["metadata"]["generation"] = json!(2)), at_once),
+            (lending(|_, host| host["spec"]["termsGeneration"] = json!(2)), at_once),
+            (lending(|_, host| host["metadata"]["generation"] = json!(2)), Lending::Ready),
             (
                 lending(|_, host| host["spec"]["terms"]["mode"] = json!("Observe")),
                 withheld(Withheld::Observed),

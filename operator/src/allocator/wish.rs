@@ -17,14 +17,15 @@ pub struct Wish<'a> {
 }
 
 impl<'a> Wish<'a> {
-    pub fn of(demand @ Demand { placement, .. }: &'a Demand) -> Self {
+    pub fn of(demand: &'a Demand) -> Self {
+        Self::among(demand, demand.fewest_hosts())
+    }
+
+    /// The fewer its hosts, the more of a bisection each has to carry.
+    pub fn among(demand @ Demand { placement, .. }: &'a Demand, fewest: usize) -> Self {
         let Link { latency, bandwidth } = placement.link();
-        // The fewer its hosts, the more each has to carry.
-        let hosts = Some(demand.fewest_hosts().max(2)).filter(|_| demand.most_hosts() > 1);
-        let share = placement
-            .min_bisection
-            .zip(hosts)
-            .map(|(whole, hosts)| share_of_bisection(whole.0, hosts));
+        let whole = placement.min_bisection.filter(|_| demand.most_hosts() > 1);
+        let share = whole.map(|whole| share_of_bisection(whole.0, fewest.max(2)));
         Self {
             selector: &placement.host_selector,
             features: &placement.cpu_features,

@@ -159,7 +159,12 @@ async fn keep_host(
     let before = existing.as_ref().map(|host| &host.spec);
     let before = before.filter(|before| before.terms == terms || before.mode() == Some(Mode::Lend));
     let open = open.or_else(|| Some(before?.open.clone())).unwrap_or_default();
-    let spec = IdleHostSpec { terms, open, probing, orders: decision.orders.clone() };
+    let terms_generation = existing.as_ref().and_then(|host| {
+        let is_the_same = (&host.spec.terms, &host.spec.open) == (&terms, &open);
+        if is_the_same { host.spec.terms_generation } else { Some(host.metadata.generation? + 1) }
+    });
+    let spec =
+        IdleHostSpec { terms, open, terms_generation, probing, orders: decision.orders.clone() };
     let Some(mut host) = existing else {
         let mut host = IdleHost::new(&node.name_any(), spec);
         host.owner_references_mut().extend(node.owner_ref(&()));

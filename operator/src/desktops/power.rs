@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use gleaner_crds::{
     Assessment, HostState, IdleHost, IdleHostSpec, Mode, Orders, Written,
     absence::is_for_silence,
-    names::{OUT_OF_HOURS, RECENTLY_USED},
+    names::{OUT_OF_HOURS, SUSPENDED_IN_USE},
 };
 use gleaner_planner::PATIENCE;
 use gleaner_units::{Duration, HardwareAddress, Instant};
@@ -27,6 +27,8 @@ const ORDER_LASTS: Duration = Duration::from_secs(10);
 /// Each further failure doubles the wait, up to the second.
 const FIRST_RETRY: Duration = Duration::from_mins(15);
 const LONGEST_RETRY: Duration = Duration::from_hours(24);
+/// One that has failed so often in a row is not put to sleep any more.
+const HOPELESS: u8 = 3;
 /// One may fall asleep itself, or fail.
 const WAKERS: usize = 2;
 
@@ -125,14 +127,16 @@ impl Round<'_> {
         let decide = |desktop: &&Desktop<'_>| {
             let (name, obstacle) = (desktop.name(), obstacle(desktop));
             let is_wanted = self.needs.wanted.contains(name) || relief == Some(name);
-            let mut decision = self.of_call(desktop, is_wanted && obstacle.is_none());
+            let mut decision = self.of_call(desktop, is_wanted, obstacle.is_none());
             decision.assessment.obstacle = obstacle
                 .filter(|_| desktop.host.spec.power().wake && desktop.host.is_dormant())
                 .map(str::to_owned);
             decision.orders.keep_awake = keeper == Some(name);
             // One that is meant to be woken again is not put to sleep unless it can be.
-            let can_return =
-                !desktop.host.spec.power().wake || (obstacle.is_none() && keeper.is_some());
+            let is_trusted =
+                decision.assessment.failed_wakes < Some(HOPELESS) && self.may_be_tried(desktop);
+            let can_return = !desktop.host.spec.power().wake
+                || (obstacle.is_none() && keeper.is_some() && is_trusted);
             if can_return && keeper != Some(name) && decision.orders.called.is_none() {
                 decision.orders.sleep = self.bedtime(desktop).map(time);
             }
@@ -156,6 +160,7 @@ impl Round<'_> {
         &mut self,
         desktop @ Desktop { host, .. }: &Desktop<'_>,
         is_wanted: bool,
+        is_in_reach: bool,
     ) -> Decision {
         let (mut decision, now) = (Decision::default(), self.now);
         let Some(status) = host.status.as_ref().filter(|_| host.spec.power().wake) else {
@@ -166,6 +171,10 @@ impl Round<'_> {
         assessment.woken &= desktop.is_awake() && status.state != HostState::InUse;
         let called = host.spec.orders.called.as_ref().map(instant);
         match called {
+            // Its waking time runs on while it catches up on its own work, or the next would be called in its place.
+            Some(called) if host.is_settling() && self.is_before(called + Assessment::LONGEST) => {
+                decision.orders.called = Some(time(called));
+            }
             Some(called) if desktop.has_answered() => {
                 if status.state == HostState::Idle && !assessment.woken {
                     let (took, usual) = (
@@ -179,9 +188,12 @@ impl Round<'_> {
                 }
                 (assessment.failed_wakes, assessment.retry_at) = (None, None);
             }
+            // It is not to blame if nobody is left to call it.
+            Some(_) if !is_in_reach => {}
             Some(called) if self.is_before(called + assessment.waking() + PATIENCE) => {
                 decision.orders.called = Some(time(called));
             }
+            Some(_) if desktop.is_awake() => {}
             // The status may have been written already, and the spec not yet.
             Some(called) if assessment.retry_at.as_ref().is_some_and(|it| instant(it) > called) => {
             }
@@ -193,7 +205,7 @@ impl Round<'_> {
                     (Some(failures.saturating_add(1)), Some(time(now + wait)));
                 decision.has_failed = true;
             }
-            None if is_wanted && self.is_callable(desktop) => {
+            None if is_wanted && is_in_reach && self.is_callable(desktop) => {
                 self.is_before(now + assessment.waking() + PATIENCE);
                 decision.orders.called = Some(time(now));
             }
@@ -209,7 +221,9 @@ impl Round<'_> {
         if let Some(ordered) = spec.orders.sleep.as_ref().map(instant) {
             return Some(ordered).filter(|&it| self.is_before(it + ORDER_LASTS));
         }
-        if !self.needs.spare.contains(name) {
+        if !self.needs.spare.contains(name)
+            || desktop.host.status.as_ref().is_some_and(|it| it.declines_sleep)
+        {
             return None;
         }
         let since = self.before.get(name).copied().unwrap_or(now);
@@ -220,11 +234,16 @@ impl Round<'_> {
         .then_some(now)
     }
 
-    fn is_callable(&self, Desktop { host, .. }: &Desktop<'_>) -> bool {
-        let retry_at = host.status.as_ref().and_then(|status| status.assessment.retry_at.as_ref());
+    fn is_callable(&self, desktop @ Desktop { host, .. }: &Desktop<'_>) -> bool {
         host.spec.power().wake
             && host.is_dormant()
-            && retry_at.is_none_or(|it| instant(it) <= self.now)
+            && host.reason() != SUSPENDED_IN_USE
+            && self.may_be_tried(desktop)
+    }
+
+    fn may_be_tried(&self, Desktop { host, .. }: &Desktop<'_>) -> bool {
+        let retry_at = host.status.as_ref().and_then(|status| status.assessment.retry_at.as_ref());
+        retry_at.is_none_or(|it| instant(it) <= self.now)
     }
 
     /// If it is, the decisions are reviewed then.
@@ -251,11 +270,11 @@ impl Desktop<'_> {
     }
 
     fn can_keep(&self) -> bool {
-        let is_left_alone = self.host.status.as_ref().is_some_and(|it| {
-            it.state == HostState::Idle
-                || [OUT_OF_HOURS, RECENTLY_USED].contains(&&*it.summary.reason)
-        });
-        is_left_alone && self.host.spec.power().wake
+        let Self { host, .. } = self;
+        host.spec.power().wake
+            && (host.state() == HostState::Idle
+                || host.is_settling()
+                || host.reason() == OUT_OF_HOURS)
     }
 
     /// Its agent has heard of the call, and Kubernetes knows that it is back.

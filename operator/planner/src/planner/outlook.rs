@@ -39,7 +39,7 @@ pub struct Wait {
     pub cost: Credits,
     pub shortfall: Shortfall,
     pub hindrance: Option<Hindrance>,
-    /// How many hosts there would suit it, and are asleep.
+    /// How many hosts there would suit it, and are asleep or waking, if any are asleep.
     pub asleep: usize,
 }
 
@@ -129,7 +129,10 @@ impl Planner {
                 };
                 (
                     sum(&|class| self.board.idle(class)),
-                    sum(&|class| sleepers.get(&class).map_or(0, Vec::len)),
+                    match sum(&|class| sleepers.get(&class).map_or(0, Vec::len)) {
+                        0 => 0,
+                        asleep => asleep + sum(&|class| self.arriving(class)),
+                    },
                 )
             };
             let (idle, asleep) = member.map_or((0, 0), |member| {

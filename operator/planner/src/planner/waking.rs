@@ -205,7 +205,7 @@ impl Planner {
     }
 
     /// How many hosts of a class are due, and not late.
-    fn arriving(&self, class: ClassId) -> usize {
+    pub(super) fn arriving(&self, class: ClassId) -> usize {
         self.board.pool[class].hosts.iter().filter(|&&host| self.is_arriving(host)).count()
     }
 

@@ -8,23 +8,30 @@ use gleaner_protocol::api::HostGroup;
 
 use super::Book;
 use crate::{
-    allocator::{desk::Lending, standing},
+    allocator::{desk::Lending, standing, wish::Wish},
     words::moment,
 };
 
 impl Book {
     pub fn account(&self, cluster: &VirtualCluster) -> Option<Vec<HostGroup>> {
-        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        let (mut groups, wish) = (BTreeMap::<_, Vec<_>>::new(), Wish::of(&cluster.spec.demand));
         for (verdict, desk) in
             self.planner.account(standing::ticket(cluster))?.into_iter().zip(&self.desks)
         {
-            let withheld = match desk.lending {
+            let lacks_port = || {
+                verdict == Verdict::NotSelected
+                    && wish.with_any_port().admits(desk)
+                    && !wish.admits(desk)
+            };
+            let detail = match desk.lending {
                 Lending::Withheld(why) if verdict == Verdict::NotLent => why.words(),
+                _ if lacks_port() && desk.port.is_unknown_to(wish.port()) => "not measured",
+                _ if lacks_port() => "too slow",
                 _ => "",
             };
-            groups.entry((verdict, withheld)).or_default().push(desk.name().to_owned());
+            groups.entry((verdict, detail)).or_default().push(desk.name().to_owned());
         }
-        let group = |((verdict, withheld), names)| {
+        let group = |((verdict, detail), names): ((_, &str), _)| {
             let (verdict, why) = match verdict {
                 Verdict::Granted => ("Granted", "its own".to_owned()),
                 Verdict::Free => ("Free", "free for its whole walltime".to_owned()),
@@ -62,7 +69,10 @@ impl Book {
                         .to_owned(),
                 ),
                 Verdict::Lacks { resource } => ("LacksResource", format!("short of {resource}")),
-                Verdict::NotLent => ("NotLent", format!("not lent: {withheld}")),
+                Verdict::NotLent => ("NotLent", format!("not lent: {detail}")),
+                Verdict::NotSelected if !detail.is_empty() => {
+                    ("LacksNetwork", format!("behind a port that is {detail}"))
+                }
                 Verdict::NotSelected => (
                     "NotSelected",
                     match self.allowed_hosts(cluster) {

@@ -16,10 +16,12 @@ use gleaner_forecast::{Forecast, History};
 use gleaner_planner::{
     self as planner, Absence, HostId, Outlook, Planner, Request, Rules, State, Ticket, Usage,
 };
-use gleaner_units::{Duration, Instant, Percent};
+use gleaner_units::{Duration, Instant, Link, Percent};
 
 use self::requests::Known;
-use super::{Needs, answer::Answer, desk::Desk, governance::Governance, memory::Memory, standing};
+use super::{
+    Needs, answer::Answer, desk::Desk, governance::Governance, memory::Memory, standing, wish::Wish,
+};
 use crate::{
     clock::{instant, time},
     settings::LevelLabel,
@@ -54,6 +56,8 @@ pub struct Book {
     pub max_risk: Percent,
     /// Of the forecast that the planner has.
     edition: u64,
+    /// Whether any request has been selected hosts by their ports.
+    minds_ports: bool,
 }
 
 impl Book {
@@ -85,13 +89,16 @@ impl Book {
             end: Instant::NEVER,
             max_risk: Percent::ALL,
             edition: 0,
+            minds_ports: false,
         }
     }
 
     /// Goes on with the same planner for as long as the desktops offer the same.
     pub fn renew(mut self, rules: Rules, desks: Vec<Desk>, now: Instant) -> Self {
         let is_the_same = desks.len() == self.desks.len()
-            && desks.iter().zip(&self.desks).all(|(new, old)| new.offers_the_same(old));
+            && desks.iter().zip(&self.desks).all(|(new, old)| {
+                new.offers_the_same(old) && (!self.minds_ports || new.port == old.port)
+            });
         if is_the_same && rules == self.rules && now < self.made + LIFETIME {
             self.desks = desks;
             return self;
@@ -164,6 +171,7 @@ impl Book {
                 }
                 continue;
             }
+            self.minds_ports |= Wish::of(&cluster.spec.demand).port() != Link::default();
             // A grant stands even if the chart has since dropped the level that it names.
             let request = standing::request(cluster, &self.levels);
             let request = request

@@ -74,7 +74,7 @@ impl Book {
             _ => (
                 "NetworkNotMeasured",
                 format!(
-                    "That has not been measured yet for {}; see `gleaner hosts --network`.",
+                    "That has not been measured for {}; `gleaner hosts --network` says why.",
                     count(unknown, "desktop")
                 ),
             ),

@@ -1,8 +1,8 @@
 //! The parts of a request that take the desktops, their history and the policies to work out.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::RangeInclusive};
 
-use gleaner_crds::{Selector, VirtualCluster};
+use gleaner_crds::{Demand, Selector, VirtualCluster};
 use gleaner_planner::{HostId, HostSet, Request, Usage};
 use gleaner_units::Percent;
 use kube::ResourceExt;
@@ -25,7 +25,12 @@ impl Book {
         usage: impl FnOnce() -> Usage,
         known: &mut Known<'a>,
     ) -> Request {
-        let key = (Wish::of(&cluster.spec.demand), self.allowed_hosts(cluster).cloned());
+        let hosts =
+            self.fewest_with_ports(&cluster.spec.demand, &request.hosts)..=*request.hosts.end();
+        let key = (
+            Wish::among(&cluster.spec.demand, *hosts.start()),
+            self.allowed_hosts(cluster).cloned(),
+        );
         let selection = known
             .selections
             .entry(key)
@@ -38,12 +43,29 @@ impl Book {
         let share = share.map(|time| Percent::ratio(time.as_secs(), request.duration.as_secs()));
         Request {
             selection: self.without_shunned(cluster, selection.clone()),
+            hosts,
             preferred,
             max_risk: self.max_risk_of(cluster),
             usage: share.map_or_else(usage, |share| Usage::default().map(|_| share)),
             budget: self.governance.budget_left(cluster),
             ..request
         }
+    }
+
+    /// The fewest of `hosts` whose ports could carry its bisection.
+    fn fewest_with_ports(&self, demand: &Demand, hosts: &RangeInclusive<usize>) -> usize {
+        if demand.placement.min_bisection.is_none() {
+            return *hosts.start();
+        }
+        let desks = self.desks.iter().filter(|desk| Wish::of(demand).with_any_port().admits(desk));
+        let mut ports: Vec<_> = desks.map(|desk| desk.port.bandwidth).collect();
+        ports.sort_unstable_by(|a, b| b.cmp(a));
+        let will_do = |&count: &usize| {
+            ports
+                .get(count - 1)
+                .is_some_and(|&it| it >= Wish::among(demand, count).port().bandwidth)
+        };
+        hosts.clone().find(will_do).unwrap_or(*hosts.start())
     }
 
     /// By its AccessPolicy, if not all.

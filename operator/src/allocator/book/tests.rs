@@ -196,3 +196,23 @@ fn an_answer_gives_the_risks_plainly() {
     let messages = cases.clone().map(|(spec, history, _)| wary(&spec, history).summary.message);
     assert_eq!(messages, cases.map(|case| case.2));
 }
+
+#[test]
+fn a_bisection_takes_as_many_hosts_as_their_ports_need_and_what_is_not_measured_is_told_apart() {
+    let ask = |port: Option<&str>, spec: Value| {
+        let mut desks: Vec<_> = ["a", "b", "c", "d"].map(|name| desk(name, |_, _| {})).into();
+        for desk in &mut desks {
+            desk.port.bandwidth = port.map(|it| it.parse().unwrap());
+        }
+        let (mut book, cluster) =
+            (Book::new(Rules::DEFAULT, &levels(), desks, Memory::default(), NOW), cluster(1, spec));
+        book.plan(|_| None, |_| [Percent::ALL; 5], |_, _| false, &[(&cluster, None)], NOW);
+        let answer = book
+            .grant((&cluster, None), NOW, NOW)
+            .unwrap_or_else(|| book.prospects(&[(&cluster, None)]).remove(0).1);
+        answer.news_for(&cluster).unwrap().summary.reason
+    };
+    let split = |hosts| json!({"hosts": hosts, "minHosts": 2, "placement": {"minBisection": "2G"}});
+    let reasons = [ask(Some("1G"), split(4)), ask(Some("1G"), split(3)), ask(None, split(4))];
+    assert_eq!(reasons, ["Granted", "NetworkTooSlow", "NetworkNotMeasured"]);
+}

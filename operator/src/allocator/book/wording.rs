@@ -128,7 +128,7 @@ impl Book {
                 ),
             ),
             (None, _) if asleep > 0 => {
-                (QUEUED, format!("{has}, and {asleep} asleep; planned for {when}."))
+                (QUEUED, format!("{has}, and {asleep} asleep or waking; planned for {when}."))
             }
             (None, more) => (QUEUED, format!("{has}, and {more} more at {when}.")),
         };

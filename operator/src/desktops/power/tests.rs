@@ -18,7 +18,7 @@ fn campus(states: &[&str]) -> Campus {
         let terms =
             json!({"policy": "p", "mode": "Lend", "power": {"wake": true, "sleepAfter": "100s"}});
         let network = json!({"subnet": "10.0.0.0/24", "hardwareAddress": format!("02:00:00:00:00:0{number}")});
-        let host = json!({"metadata": {"name": name}, "spec": {"terms": terms, "open": [{}]}, "status": {"state": state, "network": network}});
+        let host = json!({"metadata": {"name": name}, "spec": {"terms": terms, "open": [{}]}, "status": {"state": state, "reason": "Any", "network": network}});
         (
             from_value(json!({"status": {"addresses": [address]}})).unwrap(),
             from_value(host).unwrap(),
@@ -133,4 +133,47 @@ fn what_keeps_a_sleeper_from_being_called_is_named() {
 fn when_somebody_takes_the_keeper_another_gets_up() {
     let mut campus = campus(&["InUse", "Asleep", "Asleep"]);
     assert_eq!([0, 1].map(|second| campus.at(second)), [["01", "called", ""]; 2]);
+}
+
+#[test]
+fn one_that_sleeps_with_somebody_logged_in_is_never_called() {
+    let mut campus = campus(&["InUse", "Asleep"]);
+    campus.change(1, "/status/reason", json!(SUSPENDED_IN_USE));
+    campus.needs.wanted = names("b");
+    assert_eq!(campus.at(0), ["", ""]);
+}
+
+#[test]
+fn one_that_is_busy_after_its_wake_is_waited_for_and_that_counts_as_waking() {
+    let mut campus = campus(&["InUse", "Asleep", "Asleep"]);
+    campus.at(0);
+    campus.change(1, "/status/state", json!("InUse"));
+    campus.change(1, "/status/reason", json!("Busy"));
+    assert_eq!(campus.at(200), ["", "keeps called", ""]);
+    campus.change(1, "/status/state", json!("Idle"));
+    campus.change(1, "/status/reason", json!("NobodyThere"));
+    campus.at(310);
+    assert_eq!(campus.assessment(1)["wakingTime"], "5m10s");
+}
+
+#[test]
+fn a_sleeper_is_not_blamed_when_its_waker_goes() {
+    let mut campus = campus(&["Idle", "Asleep"]);
+    campus.needs.wanted = names("b");
+    campus.at(0);
+    campus.change(0, "/status/state", json!("Offline"));
+    assert_eq!(campus.at(120), ["", ""]);
+}
+
+#[test]
+fn one_that_has_not_woken_is_put_to_sleep_only_for_its_next_try_and_at_last_not_at_all() {
+    for (failures, retry_at, expected) in [(1, 100, "sleeps"), (1, 101, ""), (HOPELESS, 0, "")] {
+        let mut campus = campus(&["Idle", "Idle"]);
+        campus.needs.spare = names("b");
+        let retry_at = Some(time(Instant::from_unix(retry_at)));
+        campus.at(0);
+        campus.desktops[1].1.status.as_mut().unwrap().assessment =
+            Assessment { failed_wakes: Some(failures), retry_at, ..Assessment::default() };
+        assert_eq!(campus.at(100)[1], expected);
+    }
 }
