@@ -29,6 +29,11 @@ impl Hazard {
         hazard
     }
 
+    /// Much quicker than comparing them.
+    pub fn is_copy_of(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.totals, &other.totals)
+    }
+
     /// How often a desktop would be taken in a span, if it were free again at once.
     pub fn over(&self, Span { from, until }: Span) -> f64 {
         self.until(until) - self.until(from)

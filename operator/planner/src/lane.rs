@@ -23,6 +23,10 @@ pub(crate) struct Probe {
     pub rises: Instant,
 }
 
+/// Where in a lane the last probe began. The next, which begins no sooner, looks on from there.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Cursor(Option<usize>);
+
 pub(crate) fn signed(count: usize) -> i32 {
     count.try_into().unwrap_or(i32::MAX)
 }
@@ -72,8 +76,11 @@ impl Lane {
 
     /// Fewer than `need` count as none. It looks from the end of the span, since
     /// the last shortage says how far a search can leap.
-    pub fn probe(&self, span: Span, need: i32) -> Probe {
-        let steps = self.steps(span);
+    pub fn probe(&self, span: Span, need: i32, cursor: &mut Cursor) -> Probe {
+        let first =
+            cursor.0.map_or_else(|| self.step_at(span.from), |step| self.walk(step, span.from));
+        cursor.0 = Some(first);
+        let steps = first..self.walk(first, span.until.previous()) + 1;
         let (mut least, mut last) = (i32::MAX, steps.start);
         for (step, &free) in steps.clone().zip(&self.free[steps]).rev() {
             if free < need {
@@ -99,9 +106,12 @@ impl Lane {
 
     fn steps(&self, span: Span) -> Range<usize> {
         let first = self.step_at(span.from);
-        // A span has few steps, which are quicker to walk than to halve.
-        let later = self.starts[first + 1..].iter().take_while(|&&start| start < span.until);
-        first..first + 1 + later.count()
+        first..self.walk(first, span.until.previous()) + 1
+    }
+
+    /// From a step on to that of a time. They are few, and quicker to walk than to halve.
+    fn walk(&self, step: usize, time: Instant) -> usize {
+        step + self.starts[step + 1..].iter().take_while(|&&start| start <= time).count()
     }
 
     /// Has a step begin at `time`, and gives it.

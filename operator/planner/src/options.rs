@@ -14,7 +14,7 @@ use crate::{
     pool::{Share, Shares, total},
     risk::Gauge,
     scope::{Group, ScopeId},
-    search::{self, Opening},
+    search::{self, Opening, Search},
     timeline::Booking,
     tolerance::Tolerance,
     work::Work,
@@ -252,9 +252,9 @@ impl Board {
     ) -> Result<Booking, Instant> {
         let (scope, shape, (mut from, latest)) =
             (&self.scopes[work.scope], work.shape(limit), starts.into_inner());
+        let mut search = Search::new(&self.timeline, scope, shape);
         loop {
-            let Opening { start, usable } =
-                search::earliest(&self.timeline, scope, shape, from..=latest)?;
+            let Opening { start, usable } = search.earliest(from..=latest)?;
             if let Some(shares) = self.choose(work, &usable, start, limit) {
                 return Ok(self.stretch(
                     work,

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use gleaner_units::Percent;
+use gleaner_units::{Link, Percent};
 
 use crate::{
     Grade,
@@ -173,6 +173,10 @@ fn fitting<'a>(
         let named =
             domains(pool, parent, depth).filter(|domain| pool[domain[0].0].path[depth].is_named);
         for domain in named.filter(|domain| total(domain) >= hosts) {
+            if bounds.link == Link::default() {
+                fitting.push((total(domain), around, domain));
+                continue;
+            }
             let whole = groups(pool, domain, Bounds { within: None, ..bounds });
             fitting.extend(
                 whole.map(|group| (total(group), around, group)).filter(|fit| fit.0 >= hosts),

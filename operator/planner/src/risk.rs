@@ -1,5 +1,7 @@
 //! A request's chance of interruption on some hosts from some time.
 
+use std::cell::Cell;
+
 use gleaner_units::{Duration, Hazard, Instant, Percent};
 
 use crate::{
@@ -26,11 +28,13 @@ pub(crate) struct Gauge<'a> {
     board: &'a Board,
     start: Instant,
     lengths: Lengths,
+    /// Neighbours share a hazard, and are asked about in turn.
+    last: Cell<Option<(&'a Hazard, Takings)>>,
 }
 
 impl<'a> Gauge<'a> {
     pub fn new(board: &'a Board, request: &Request, start: Instant) -> Self {
-        Self { board, start, lengths: request.lengths() }
+        Self { board, start, lengths: request.lengths(), last: Cell::default() }
     }
 
     pub fn of_hosts(&self, hosts: &[HostId]) -> Percent {
@@ -90,8 +94,13 @@ impl<'a> Gauge<'a> {
 
     fn takings(&self, host: HostId) -> Takings {
         let hazard = self.board.exposures.hazard(host);
+        if let Some((_, takings)) = self.last.get().filter(|last| last.0.is_copy_of(hazard)) {
+            return takings;
+        }
         let before = hazard.until(self.start);
-        self.lengths.map(|length| hazard.until(self.start + length) - before)
+        let takings = self.lengths.map(|length| hazard.until(self.start + length) - before);
+        self.last.set(Some((hazard, takings)));
+        takings
     }
 }
 

@@ -8,7 +8,13 @@ use std::{cmp::Reverse, collections::BinaryHeap, ops::RangeInclusive};
 
 use gleaner_units::{Instant, Span};
 
-use crate::{frontier::Shape, lane::signed, pool::Shares, scope::Scope, timeline::Timeline};
+use crate::{
+    frontier::Shape,
+    lane::{Cursor, signed},
+    pool::Shares,
+    scope::Scope,
+    timeline::Timeline,
+};
 
 pub(crate) struct Opening {
     pub start: Instant,
@@ -23,52 +29,80 @@ pub(crate) fn earliest(
     shape: Shape,
     starts: RangeInclusive<Instant>,
 ) -> Result<Opening, Instant> {
-    let (start, latest) = starts.into_inner();
-    if start > latest || start == Instant::NEVER {
-        return Err(start);
-    }
-    let (bounds, sums) = (vec![(0, start); scope.members.len()], vec![0; scope.groups.len()]);
-    let mut sweep = Sweep { timeline, scope, shape, start, bounds, sums, ripe: Vec::new() };
-    let groups = scope.groups.iter().filter(|group| group.size >= shape.hosts);
-    let members = groups.flat_map(|group| group.members.clone());
-    let mut rises: BinaryHeap<_> =
-        members.map(|member| Reverse((sweep.probe(member), member))).collect();
-    loop {
-        if let Some(usable) = sweep.check() {
-            return Ok(Opening { start: sweep.start, usable });
-        }
-        sweep.start = rises.peek().map_or(Instant::NEVER, |rise| rise.0.0);
-        if sweep.start > latest || sweep.start == Instant::NEVER {
-            return Err(sweep.start);
-        }
-        while let Some(mut rise) = rises.peek_mut().filter(|rise| rise.0.0 == sweep.start) {
-            rise.0.0 = sweep.probe(rise.0.1);
-        }
-    }
+    Search::new(timeline, scope, shape).earliest(starts)
 }
 
-struct Sweep<'a> {
+/// It can go on past an opening that would not do, and keeps what it has learnt of each class.
+pub(crate) struct Search<'a> {
     timeline: &'a Timeline,
     scope: &'a Scope,
     shape: Shape,
     start: Instant,
-    /// For each member, the most that it can have, and the start at which that was exact.
-    bounds: Vec<(usize, Instant)>,
+    /// By member. Empty until the first start is tried.
+    bounds: Vec<Bound>,
     /// The bounds of each group, added up.
     sums: Vec<usize>,
+    /// When each member's bound may next rise.
+    rises: BinaryHeap<Reverse<(Instant, usize)>>,
     /// Groups whose sum has come to be enough.
     ripe: Vec<usize>,
 }
 
-impl Sweep<'_> {
+/// The most that a member can have.
+#[derive(Clone, Copy)]
+struct Bound {
+    free: usize,
+    exact_at: Instant,
+    cursor: Cursor,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(timeline: &'a Timeline, scope: &'a Scope, shape: Shape) -> Self {
+        let (bounds, sums, rises, ripe) = Default::default();
+        Self { timeline, scope, shape, start: timeline.now, bounds, sums, rises, ripe }
+    }
+
+    /// As [`earliest`]. The starts come after any opening that it has given.
+    pub fn earliest(&mut self, starts: RangeInclusive<Instant>) -> Result<Opening, Instant> {
+        let (mut start, latest) = starts.into_inner();
+        while start <= latest && start < Instant::NEVER {
+            self.move_to(start);
+            if let Some(usable) = self.check() {
+                return Ok(Opening { start, usable });
+            }
+            start = self.rises.peek().map_or(Instant::NEVER, |rise| rise.0.0);
+        }
+        Err(start)
+    }
+
+    fn move_to(&mut self, start: Instant) {
+        self.start = start;
+        let mut rises = std::mem::take(&mut self.rises);
+        if self.bounds.is_empty() {
+            let (scope, hosts) = (self.scope, self.shape.hosts);
+            let unknown = Bound { free: 0, exact_at: start, cursor: Cursor::default() };
+            (self.bounds, self.sums) =
+                (vec![unknown; scope.members.len()], vec![0; scope.groups.len()]);
+            let groups = scope.groups.iter().filter(|group| group.size >= hosts);
+            let members = groups.flat_map(|group| group.members.clone());
+            rises = members.map(|member| Reverse((self.probe(member), member))).collect();
+        }
+        while let Some(mut rise) = rises.peek_mut().filter(|rise| rise.0.0 <= start) {
+            rise.0.0 = self.probe(rise.0.1);
+        }
+        self.rises = rises;
+    }
+
     /// Makes a member's bound exact, and says when it may next rise.
     fn probe(&mut self, index: usize) -> Instant {
         let (member, Shape { hosts, duration, .. }) = (&self.scope.members[index], self.shape);
         let need = signed(hosts.saturating_sub(member.others).max(1));
         let span = Span { from: self.start, until: self.start + duration };
-        let probe = self.timeline.lane(member.class).probe(span, need);
+        let bound = &mut self.bounds[index];
+        let probe = self.timeline.lane(member.class).probe(span, need, &mut bound.cursor);
 
-        let (before, _) = std::mem::replace(&mut self.bounds[index], (probe.free, self.start));
+        let before = std::mem::replace(&mut bound.free, probe.free);
+        bound.exact_at = self.start;
         let sum = &mut self.sums[member.group];
         let was_short = *sum < hosts;
         *sum = *sum + probe.free - before;
@@ -86,19 +120,19 @@ impl Sweep<'_> {
             let group = self.ripe[position];
             let members = self.scope.groups[group].members.clone();
             let has_enough = members.clone().all(|member| {
-                let (free, exact_at) = self.bounds[member];
+                let Bound { free, exact_at, .. } = self.bounds[member];
                 if free > 0 && exact_at < self.start {
                     self.probe(member);
                 }
                 self.sums[group] >= self.shape.hosts
             });
             if has_enough {
-                let shares =
-                    members.map(|member| (self.scope.members[member].class, self.bounds[member].0));
+                let shares = members
+                    .map(|member| (self.scope.members[member].class, self.bounds[member].free));
                 usable.extend(shares.filter(|&(_, free)| free > 0));
             }
         }
-        self.ripe.clear();
+        self.ripe.retain(|&group| self.sums[group] >= self.shape.hosts);
         (!usable.is_empty()).then_some(usable)
     }
 }
