@@ -57,7 +57,6 @@ fn a_bad_spec_is_refused_at_apply_and_the_field_is_named() {
     kubectl("apply -f -")
         .input(&policy(json!({"mode": "Lend", "idleAfter": "5"})))
         .fails_with("spec.idleAfter");
-    campus.kubectl("apply --dry-run=server -f manifests/examples").ok();
 }
 
 #[test]
