@@ -1,8 +1,10 @@
 //! Headless Chromium, driven through its WebDriver.
 
 use std::{
-    io::{BufRead, BufReader},
+    io::{self, BufRead, BufReader, Read},
     process::Child,
+    thread,
+    time::Duration,
 };
 
 use serde_json::{Value, json};
@@ -25,11 +27,18 @@ impl Server {
     pub fn start(mut run: Run, address: impl Fn(&str) -> Option<String>) -> Self {
         let mut process = run.start();
         let mut lines = BufReader::new(process.stdout.as_mut().expect("it was piped")).lines();
-        match lines.find_map(|line| address(&line.ok()?)) {
-            Some(address) => Self { process, address },
-            None => panic!("it has not started: {:?}", process.wait_with_output()),
-        }
+        let Some(address) = lines.find_map(|line| address(&line.ok()?)) else {
+            panic!("it has not started: {:?}", process.wait_with_output())
+        };
+        discard(process.stdout.take());
+        discard(process.stderr.take());
+        Self { process, address }
     }
+}
+
+/// A full pipe would stop its writer.
+fn discard(pipe: Option<impl Read + Send + 'static>) {
+    thread::spawn(|| pipe.map(|mut pipe| io::copy(&mut pipe, &mut io::sink())));
 }
 
 impl Drop for Server {
@@ -124,7 +133,8 @@ impl Drop for Browser {
 }
 
 fn agent() -> ureq::Agent {
-    ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().into()
+    let settings = ureq::Agent::config_builder().proxy(None).http_status_as_error(false);
+    settings.timeout_global(Some(Duration::from_mins(2))).build().into()
 }
 
 fn post(address: &str, body: &Value) -> Value {

@@ -4,6 +4,7 @@ use std::{
     io::Write,
     path::Path,
     process::{Child, Command, Output, Stdio},
+    thread,
 };
 
 use serde_json::Value;
@@ -105,8 +106,9 @@ impl Run {
 
     pub fn spawn(&mut self) -> Child {
         let mut child = self.start();
-        let mut stdin = child.stdin.take().expect("it was piped");
-        stdin.write_all(&self.input).expect("the command reads its input");
+        let (mut stdin, input) = (child.stdin.take().expect("it was piped"), self.input.clone());
+        // It may take no more until its output has been read, or end without taking all.
+        thread::spawn(move || stdin.write_all(&input));
         child
     }
 
@@ -158,5 +160,15 @@ impl Run {
             self.command,
             String::from_utf8_lossy(&self.input),
         );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_takes_and_gives_more_than_a_pipe_holds() {
+        assert_eq!(tool("cat").raw_input(vec![7; 1 << 20]).bytes().len(), 1 << 20);
     }
 }
