@@ -23,7 +23,7 @@ use tracing::warn;
 
 use crate::{
     clock, cluster::Cluster, ledger::Ledger, network::Network, settings::Settings, store::Store,
-    vitals::Vitals,
+    vitals::Vitals, web,
 };
 
 const OPEN_PORT: u16 = 8080;
@@ -121,7 +121,8 @@ impl Dashboard {
     /// To anybody who reaches the port.
     pub async fn serve_openly(self: Arc<Self>) -> anyhow::Result<()> {
         let listener = wire::listen(OPEN_PORT).await.context("cannot listen for the dashboard")?;
-        Ok(axum::serve(listener, Router::new().route("/", get(open_page)).with_state(self)).await?)
+        let routes = Router::new().route("/", get(open_page)).with_state(self);
+        web::serve(listener, async |stream| Ok(stream), routes).await
     }
 
     /// The rest of a page is wanted most when the store has failed.

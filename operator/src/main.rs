@@ -25,6 +25,7 @@ mod rulebook;
 mod settings;
 mod store;
 mod vitals;
+mod web;
 mod words;
 
 use std::{process::ExitCode, sync::Arc};
@@ -32,11 +33,12 @@ use std::{process::ExitCode, sync::Arc};
 use anyhow::Context;
 use clap::{Parser, Subcommand};
 use gleaner_telemetry::Logs;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     signal::unix::{SignalKind, signal},
     task::JoinSet,
 };
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
 use crate::{
     allocator::Allocator,
@@ -92,6 +94,7 @@ async fn main() -> ExitCode {
 }
 
 async fn run(clients: Clients, settings: Arc<Settings>) -> anyhow::Result<()> {
+    allow_many_connections();
     let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
     let (election, vitals) = (Election::new(&clients.requests, &settings), Arc::new(Vitals::new()));
     let told = vitals.clone();
@@ -110,6 +113,14 @@ async fn run(clients: Clients, settings: Arc<Settings>) -> anyhow::Result<()> {
     }
     work.shutdown().await;
     election.resign().await
+}
+
+/// Every launcher holds some, and runtimes start a container with a soft limit of 1,024.
+fn allow_many_connections() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(cause) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        warn!(%cause, "cannot raise the limit on open files");
+    }
 }
 
 /// Starts every part. All state is read afresh, after the election.

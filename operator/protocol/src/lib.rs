@@ -5,6 +5,7 @@
 
 pub mod api;
 pub mod broker;
+pub mod door;
 pub mod duties;
 pub mod files;
 pub mod go;

@@ -19,11 +19,23 @@ use crate::broker::SILENCE_LIMIT;
 /// Room for the largest command line and environment that Linux allows by default.
 const LARGEST_MESSAGE: usize = 5 << 20;
 
+const LARGEST_GREETING: usize = 4 << 10;
+
 /// A stream of `In` and a sink of `Out`.
 pub type Link<In, Out> = Framed<TlsStream<TcpStream>, Codec<In, Out>>;
 
 pub fn link<In, Out>(stream: TlsStream<TcpStream>) -> Link<In, Out> {
     Framed::new(stream, Codec::up_to(LARGEST_MESSAGE))
+}
+
+/// To a caller that has yet to show its right.
+pub fn link_to_stranger<In, Out>(stream: TlsStream<TcpStream>) -> Link<In, Out> {
+    Framed::new(stream, Codec::up_to(LARGEST_GREETING))
+}
+
+/// The same connection, once it has.
+pub fn trust<In, Out>(link: Link<In, Out>) -> Link<In, Out> {
+    link.map_codec(|_| Codec::up_to(LARGEST_MESSAGE))
 }
 
 /// The same connection, from now on about files or tasks.
@@ -75,7 +87,7 @@ pub struct Codec<In, Out> {
 }
 
 impl<In, Out> Codec<In, Out> {
-    fn up_to(bytes: usize) -> Self {
+    pub fn up_to(bytes: usize) -> Self {
         let frames = LengthDelimitedCodec::builder().max_frame_length(bytes).new_codec();
         Self { frames, messages: PhantomData }
     }

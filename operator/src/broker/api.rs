@@ -19,11 +19,6 @@ use gleaner_protocol::{
     wire,
 };
 use http::{HeaderMap, StatusCode};
-use hyper::server::conn::http1;
-use hyper_util::{
-    rt::{TokioIo, TokioTimer},
-    service::TowerToHyperService,
-};
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use tokio::{
     net::TcpListener,
@@ -31,7 +26,7 @@ use tokio::{
 };
 
 use super::{Broker, JobKey, files::Caller};
-use crate::job;
+use crate::{job, web};
 
 /// Well under the time after which the API server's proxy gives up.
 const WAIT_LIMIT: Duration = Duration::from_secs(20);
@@ -83,7 +78,7 @@ impl IntoResponse for Error {
     }
 }
 
-pub async fn serve(broker: &Arc<Broker>, listener: TcpListener, acceptor: Acceptor) {
+pub async fn serve(broker: &Arc<Broker>, listener: TcpListener, acceptor: Acceptor) -> ! {
     let routes = Router::new()
         .route(&api::log_path("{namespace}", "{job}"), get(log))
         .route(&api::account_path("{namespace}", "{cluster}"), get(account))
@@ -94,20 +89,11 @@ pub async fn serve(broker: &Arc<Broker>, listener: TcpListener, acceptor: Accept
         .route(&api::network_path("{namespace}"), get(network))
         .route(&api::quote_path("{namespace}"), post(quote))
         .route(&api::usage_path("{namespace}"), get(usage));
-    let service = TowerToHyperService::new(routes.with_state(broker.clone()));
-    loop {
-        let (stream, service, acceptor) =
-            (wire::accept(&listener).await, service.clone(), acceptor.clone());
-        tokio::spawn(async move {
-            let stream = TokioIo::new(acceptor.accept(stream).await.ok()?);
-            // With a timer, hyper drops a client that is slow to send its headers.
-            http1::Builder::new()
-                .timer(TokioTimer::new())
-                .serve_connection(stream, service)
-                .await
-                .ok()
-        });
-    }
+    let open = |stream| {
+        let acceptor = acceptor.clone();
+        async move { acceptor.accept(stream).await }
+    };
+    web::serve(listener, open, routes.with_state(broker.clone())).await
 }
 
 async fn account(

@@ -3,7 +3,7 @@
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
     net::IpAddr,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant, SystemTime},
 };
 
@@ -11,9 +11,19 @@ use gleaner_protocol::{
     AttemptId,
     broker::{Order, Peer, Roster, Stage},
 };
-use tokio::sync::watch;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use crate::store::{LogWriter, Store};
+
+/// How many connections of one purpose a host may hold at once.
+const LINES: usize = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Orders,
+    Files,
+    Tasks,
+}
 
 pub struct Gang {
     pub attempt: AttemptId,
@@ -41,6 +51,8 @@ struct Place {
     address: Option<IpAddr>,
     stage: Option<Stage>,
     absent: Option<(Absent, Instant)>,
+    /// By purpose.
+    lines: [Arc<Semaphore>; 3],
 }
 
 /// The right to speak for one host.
@@ -91,6 +103,7 @@ impl Gang {
             address: None,
             stage: None,
             absent: Some((Absent::Unheard, opened)),
+            lines: std::array::from_fn(|_| Arc::new(Semaphore::new(LINES))),
         };
         let places = hosts.iter().map(place).collect();
         let state = State {
@@ -143,6 +156,17 @@ impl Gang {
 
     pub(super) fn hosts(&self) -> usize {
         self.state().places.len()
+    }
+
+    /// Waits until the host may hold one more connection, for as long as it keeps this.
+    pub(super) async fn line(&self, host: usize, purpose: Purpose) -> OwnedSemaphorePermit {
+        let lines = self.state().places[host].lines[purpose as usize].clone();
+        lines.acquire_owned().await.expect("it is never closed")
+    }
+
+    /// Returns when the attempt is over.
+    pub(super) async fn dismissal(&self) {
+        self.orders().wait_for(Option::is_none).await.ok();
     }
 
     pub(super) fn first_host(&self) -> String {

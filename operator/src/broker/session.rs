@@ -5,6 +5,7 @@ use std::{io, sync::Arc, time::Duration};
 use futures::{SinkExt, TryStreamExt};
 use gleaner_protocol::{
     broker::{FromBroker, FromLauncher, Hello, OUTPUT_CHUNK, OUTPUT_LIMIT},
+    door::{Door, Lobby, Stranger},
     files::{Reply, Request},
     tls::{self, Acceptor},
     wire::{self, Link},
@@ -12,17 +13,19 @@ use gleaner_protocol::{
 use kube::runtime::reflector::ObjectRef;
 use tokio::{
     net::{TcpListener, TcpStream},
-    time::{Instant, sleep_until, timeout},
+    sync::OwnedSemaphorePermit,
+    time::{Instant, sleep_until},
 };
 use tracing::debug;
 
 use super::{
     Broker, JobKey, dispatch,
     files::Caller,
-    gang::{Absent, Gang, Ticket},
+    gang::{Absent, Gang, Purpose, Ticket},
 };
 
-const HELLO_LIMIT: Duration = Duration::from_secs(20);
+const LOBBY: Lobby =
+    Lobby { places: 1024, grace: Duration::from_secs(2), patience: Duration::from_secs(30) };
 
 /// The least time between two small writes to one log. Output gathers meanwhile.
 const LOG_PACE: Duration = Duration::from_millis(200);
@@ -31,64 +34,89 @@ const OVER: &str = "this attempt is over";
 
 type Launcher = Link<FromLauncher, FromBroker>;
 
+/// A connection of a live attempt.
+struct Call {
+    link: Launcher,
+    purpose: Purpose,
+    hello: Hello,
+    key: JobKey,
+    gang: Arc<Gang>,
+    _line: OwnedSemaphorePermit,
+}
+
 pub async fn serve(broker: &Arc<Broker>, listener: TcpListener, acceptor: Acceptor) {
+    let mut door = Door::new(listener, LOBBY);
     loop {
-        let (stream, broker, acceptor) =
-            (wire::accept(&listener).await, broker.clone(), acceptor.clone());
+        let (caller, broker, acceptor) = (door.next().await, broker.clone(), acceptor.clone());
         tokio::spawn(async move {
-            if let Err(cause) = attend(&broker, &acceptor, stream).await {
+            if let Err(cause) = attend(&broker, &acceptor, caller).await {
                 debug!(%cause, "a launcher's connection ended");
             }
         });
     }
 }
 
-async fn attend(broker: &Broker, acceptor: &Acceptor, stream: TcpStream) -> io::Result<()> {
-    wire::detect_loss(&stream)?;
-    let mut link: Launcher = wire::link(acceptor.accept(stream).await?);
-    match timeout(HELLO_LIMIT, link.try_next()).await?? {
-        Some(FromLauncher::Hello(hello)) => direct(broker, &hello, link).await,
-        Some(FromLauncher::Files(hello)) => {
-            serve_files(broker, &hello, wire::turn_to_files(link)).await
+async fn attend(
+    broker: &Broker,
+    acceptor: &Acceptor,
+    (stream, stranger): (TcpStream, Stranger),
+) -> io::Result<()> {
+    let Call { link, purpose, hello, key, gang, _line } =
+        stranger.stays_for(receive(broker, acceptor, stream)).await?;
+    match purpose {
+        Purpose::Orders => {
+            let ticket = gang.join(hello.host, hello.address).ok_or(io::ErrorKind::InvalidData)?;
+            let (session, mut link) =
+                (Session { broker, key: &key, gang: &gang, ticket }, wire::trust(link));
+            session.converse(&mut link).await.inspect_err(|error| session.lost(error))?;
+            link.send(FromBroker::Dismissed { why: OVER.to_owned() }).await
         }
-        Some(FromLauncher::Tasks(hello)) => {
-            let (key, gang) = admit(broker, &hello, link.get_ref()).map_err(io::Error::other)?;
+        Purpose::Files => serve_files(broker, &hello, &gang, wire::turn_to_files(link)).await,
+        Purpose::Tasks => {
             let sweep = broker.dispatch(&key).await.map_err(io::Error::other)?;
-            dispatch::serve(
-                &*sweep.ok_or(io::ErrorKind::InvalidData)?,
-                &gang,
-                wire::turn_to_files(link),
-            )
-            .await
+            let sweep = sweep.ok_or(io::ErrorKind::InvalidData)?;
+            dispatch::serve(&sweep, &gang, wire::turn_to_files(link)).await
         }
-        _ => Err(io::ErrorKind::InvalidData.into()),
     }
 }
 
-async fn direct(broker: &Broker, hello: &Hello, mut link: Launcher) -> io::Result<()> {
-    let why = match admit(broker, hello, link.get_ref()) {
-        Ok((key, gang)) => {
-            let ticket = gang.join(hello.host, hello.address).ok_or(io::ErrorKind::InvalidData)?;
-            let session = Session { broker, key: &key, gang: &gang, ticket };
-            session.converse(&mut link).await.inspect_err(|error| session.lost(error))?;
-            OVER.to_owned()
-        }
-        Err(why) => why,
+async fn receive(broker: &Broker, acceptor: &Acceptor, stream: TcpStream) -> io::Result<Call> {
+    wire::detect_loss(&stream)?;
+    let mut link: Launcher = wire::link_to_stranger(acceptor.accept(stream).await?);
+    let (purpose, hello) = match link.try_next().await? {
+        Some(FromLauncher::Hello(hello)) => (Purpose::Orders, hello),
+        Some(FromLauncher::Files(hello)) => (Purpose::Files, hello),
+        Some(FromLauncher::Tasks(hello)) => (Purpose::Tasks, hello),
+        _ => return Err(io::ErrorKind::InvalidData.into()),
     };
-    link.send(FromBroker::Dismissed { why }).await
+    match admit(broker, &hello, link.get_ref()) {
+        Ok((key, gang)) => {
+            let line = gang.line(hello.host, purpose).await;
+            Ok(Call { link, purpose, hello, key, gang, _line: line })
+        }
+        Err(why) => {
+            if purpose == Purpose::Orders {
+                link.send(FromBroker::Dismissed { why: why.clone() }).await?;
+            }
+            Err(io::Error::other(why))
+        }
+    }
 }
 
 /// Each request is admitted afresh, so nothing is taken from an attempt that is over.
 async fn serve_files(
     broker: &Broker,
     hello: &Hello,
+    gang: &Gang,
     mut link: Link<Request, Reply>,
 ) -> io::Result<()> {
     loop {
-        // A stranger is turned away before it can send anything large.
+        let request = tokio::select! {
+            request = link.try_next() => request?,
+            () = gang.dismissal() => None,
+        };
+        let Some(request) = request else { return Ok(()) };
         admit(broker, hello, link.get_ref()).map_err(io::Error::other)?;
-        let Some(request) = link.try_next().await? else { return Ok(()) };
-        let (_, gang) = admit(broker, hello, link.get_ref()).map_err(io::Error::other)?;
         let caller = Caller::Host { attempt: &gang.attempt, host: hello.host, hosts: gang.hosts() };
         link.send(broker.answer(caller, request).await).await?;
     }

@@ -1,18 +1,20 @@
 //! The port on which Prometheus and the kubelet ask.
 
-use std::{collections::VecDeque, convert::Infallible, io, sync::Arc, time::Duration};
+use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
-use gleaner_protocol::wire;
+use gleaner_protocol::{
+    door::{Door, Lobby},
+    wire,
+};
 use http::{Request, Response, StatusCode, header::CONTENT_TYPE};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use tokio::{net::TcpListener, task::JoinHandle, time::timeout};
+use tokio::net::TcpListener;
 
 const PORT: u16 = 9476;
-/// Any pod can call, and must be able neither to use up a desktop's memory, nor to shut the kubelet out.
-/// So one more takes the place of the oldest.
-const CALLERS_AT_ONCE: usize = 64;
-const CALL_LIMIT: Duration = Duration::from_secs(15);
+/// With no grace, since the kubelet must never wait.
+const LOBBY: Lobby = Lobby { places: 64, grace: Duration::ZERO, patience: Duration::from_secs(15) };
+const LARGEST_HEAD: usize = 16 << 10;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,18 +42,16 @@ async fn answer_on<A>(
 where
     A: Future<Output = Result<String, &'static str>> + Send + 'static,
 {
-    let (answer, mut calls) = (Arc::new(answer), VecDeque::<JoinHandle<()>>::new());
+    let (answer, mut door) = (Arc::new(answer), Door::new(listener, LOBBY));
     loop {
-        let (stream, answer) = (wire::accept(&listener).await, answer.clone());
-        calls.retain(|call| !call.is_finished());
-        if calls.len() == CALLERS_AT_ONCE {
-            calls.pop_front().inspect(JoinHandle::abort);
-        }
+        let ((stream, stranger), answer) = (door.next().await, answer.clone());
         let service =
             service_fn(move |request| respond(question(&request).map(|it| (it, answer(it)))));
-        let call =
-            http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
-        calls.push_back(tokio::spawn(async move { drop(timeout(CALL_LIMIT, call).await) }));
+        let call = http1::Builder::new()
+            .keep_alive(false)
+            .max_buf_size(LARGEST_HEAD)
+            .serve_connection(TokioIo::new(stream), service);
+        tokio::spawn(stranger.stays_for(async { call.await.map_err(io::Error::other) }));
     }
 }
 
@@ -84,6 +84,7 @@ mod tests {
     use tokio::{
         io::{AsyncReadExt, AsyncWriteExt},
         net::TcpStream,
+        time::timeout,
     };
 
     use super::*;
@@ -94,13 +95,16 @@ mod tests {
         let address = listener.local_addr().unwrap();
         tokio::spawn(async { answer_on(listener, async |_| Ok("fine".to_owned())).await });
         let mut silent = Vec::new();
-        for _ in 0..3 * CALLERS_AT_ONCE {
+        for _ in 0..3 * LOBBY.places {
             silent.push(TcpStream::connect(address).await.unwrap());
         }
         let (mut probe, mut answer) = (TcpStream::connect(address).await.unwrap(), String::new());
         probe.write_all(b"GET /livez HTTP/1.1\r\n\r\n").await.unwrap();
-        timeout(CALL_LIMIT / 2, probe.read_to_string(&mut answer)).await.unwrap().unwrap();
+        timeout(LOBBY.patience / 2, probe.read_to_string(&mut answer)).await.unwrap().unwrap();
         assert!(answer.ends_with("fine"), "{answer}");
-        assert_eq!(timeout(CALL_LIMIT / 2, silent[0].read(&mut [0])).await.unwrap().unwrap(), 0);
+        assert_eq!(
+            timeout(LOBBY.patience / 2, silent[0].read(&mut [0])).await.unwrap().unwrap(),
+            0
+        );
     }
 }

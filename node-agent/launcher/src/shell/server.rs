@@ -5,6 +5,7 @@ use std::{fs, io, os::fd::OwnedFd, pin::pin, process::Stdio, time::Duration};
 use anyhow::{Context, bail};
 use futures::{SinkExt, Stream, StreamExt, TryStreamExt, stream};
 use gleaner_protocol::{
+    door::{Door, Lobby, Stranger},
     shell::{Answer, Call, Script},
     tls::{self, Acceptor},
     wire::{self, Link},
@@ -12,14 +13,17 @@ use gleaner_protocol::{
 use tokio::{
     io::AsyncWriteExt,
     net::{TcpListener, TcpStream, unix::pipe},
+    sync::Semaphore,
     time::timeout,
 };
 
 use super::{files, pieces};
 use crate::{checkpoint, command::code_of, host::Host, processes::Process, pulse, sync};
 
-/// Further callers wait their turn.
+/// Further callers wait their turn in the lobby.
 const MOST_CALLERS: usize = 256;
+const LOBBY: Lobby =
+    Lobby { places: 256, grace: Duration::from_secs(2), patience: Duration::from_secs(20) };
 
 /// How long a caller that has been answered may take to hang up.
 const FAREWELL: Duration = Duration::from_secs(30);
@@ -31,19 +35,30 @@ pub struct Server<'a> {
 
 impl Server<'_> {
     pub async fn serve(&self, listener: TcpListener) {
-        let callers = stream::repeat(()).then(|()| wire::accept(&listener));
+        let turns = Semaphore::new(MOST_CALLERS);
+        let callers = stream::unfold(Door::new(listener, LOBBY), async |mut door| {
+            Some((door.next().await, door))
+        });
         // What goes wrong with a call is the caller's to report. The container's
         // output is the job's, and no place for strangers' knocking.
         callers
-            .for_each_concurrent(MOST_CALLERS, async |caller| drop(self.answer(caller).await))
+            .for_each_concurrent(None, async |caller| drop(self.answer(caller, &turns).await))
             .await;
     }
 
-    async fn answer(&self, caller: TcpStream) -> anyhow::Result<()> {
-        let stream = self.acceptor.accept(caller).await?;
-        if !tls::holds_certificate(&stream, &self.host.assignment.attempt.certificate_name()) {
-            bail!("the caller belongs to another attempt");
-        }
+    async fn answer(
+        &self,
+        (caller, stranger): (TcpStream, Stranger),
+        turns: &Semaphore,
+    ) -> anyhow::Result<()> {
+        let admission = async {
+            let stream = self.acceptor.accept(caller).await?;
+            if !tls::holds_certificate(&stream, &self.host.assignment.attempt.certificate_name()) {
+                return Err(io::Error::other("the caller belongs to another attempt"));
+            }
+            Ok((stream, turns.acquire().await))
+        };
+        let (stream, _turn) = stranger.stays_for(admission).await?;
         let mut link: Link<Call, Answer> = wire::link(stream);
         let answer = match link.try_next().await? {
             Some(Call::Greet) => Answer::Greeted,

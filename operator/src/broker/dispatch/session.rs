@@ -39,7 +39,11 @@ pub async fn serve(
     mut link: Link<FromWorker, ToWorker>,
 ) -> io::Result<()> {
     link.send(ToWorker::Variables(dispatch.plan.grid.names().map(str::to_owned).collect())).await?;
-    let Some(FromWorker::Holding(holding)) = link.try_next().await? else {
+    let first = tokio::select! {
+        first = link.try_next() => first?,
+        () = gang.dismissal() => return Ok(()),
+    };
+    let Some(FromWorker::Holding(holding)) = first else {
         return Err(io::ErrorKind::InvalidData.into());
     };
     let (session, (mut sink, mut stream)) = (Session::open(dispatch, gang, &holding), link.split());
@@ -76,11 +80,10 @@ pub async fn serve(
         }
         Ok(())
     };
-    let mut orders = gang.orders();
     tokio::select! {
         result = receiving => result,
         result = sending => result,
-        _ = orders.wait_for(Option::is_none) => Ok(()),
+        () = gang.dismissal() => Ok(()),
     }
 }
 
