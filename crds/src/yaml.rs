@@ -47,9 +47,23 @@ pub fn documents(text: &str) -> Result<Vec<serde_json::Value>, serde_yaml::Error
     let read = |document| {
         let mut value = serde_yaml::Value::deserialize(document)?;
         value.apply_merge()?;
+        check_finite(&value)?;
         serde_yaml::from_value::<Option<_>>(value)
     };
     serde_yaml::Deserializer::from_str(text).map(read).filter_map(Result::transpose).collect()
+}
+
+/// JSON has no other numbers, and they would pass for nothing at all.
+fn check_finite(value: &serde_yaml::Value) -> Result<(), serde_yaml::Error> {
+    use serde_yaml::Value::{Mapping, Number, Sequence};
+    match value {
+        Number(number) if !number.is_finite() => Err(serde::de::Error::custom(format!(
+            "{number} is not a finite number; put it in quotes if it is text"
+        ))),
+        Sequence(items) => items.iter().try_for_each(check_finite),
+        Mapping(fields) => fields.values().try_for_each(check_finite),
+        _ => Ok(()),
+    }
 }
 
 /// A custom resource definition, as its file has it.
@@ -70,5 +84,13 @@ mod tests {
         let text = to_string(&value).unwrap();
         assert!(text.starts_with("\"N\":\n- \"off\"\n- \"1_000\"\n- north\n"), "{text}");
         assert_eq!(documents(&text).unwrap(), [value]);
+    }
+
+    #[test]
+    fn a_number_that_json_lacks_is_refused() {
+        for (text, number) in [(".NAN", ".nan"), ("env: [{value: -.inf}]", "-.inf")] {
+            let refusal = documents(text).unwrap_err().to_string();
+            assert!(refusal.starts_with(&format!("{number} is not a finite number")), "{refusal}");
+        }
     }
 }
