@@ -1,4 +1,4 @@
-.PHONY: demo test test-long lint unit bench image package crds
+.PHONY: demo test test-long lint unit bench image package crds released
 
 # The tests share Cargo's debug build with the lab. All else runs the release build.
 test test-long: export LAB_PROFILE = dev
@@ -12,11 +12,12 @@ test: lint unit
 	$(END_TO_END) --no-run
 	e2e/with-lab $(END_TO_END) -- --test-threads=1
 
-# The slow end-to-end tests, and the lab itself on a virtual machine with pure cgroup v2.
+# The slow end-to-end tests, the lab itself on a virtual machine with pure cgroup v2, and fuzzing.
 test-long:
 	e2e/lab prepare
 	e2e/with-lab $(END_TO_END) -- --test-threads=1 --ignored
 	e2e/guest e2e/guest.d/try-lab
+	e2e/fuzz 60
 
 lint:
 	e2e/lint
@@ -37,3 +38,10 @@ package:
 
 crds:
 	REWRITE_CRDS=1 cargo test --workspace --test generated
+
+# Adds today's messages, fields, flags and metrics to those that every later version must keep.
+released: export LAB_PROFILE = dev
+released: export RECORD_RELEASED = 1
+released:
+	cargo test --workspace --test released
+	e2e/with-lab $(END_TO_END) -- released::

@@ -12,7 +12,7 @@ prepare() {
 }
 
 prepare_tools() {
-  machine_provide cppcheck lua-check lua5.1 shellcheck
+  machine_provide cppcheck g++ lua-check lua5.1 shellcheck
   prepare tools linters prometheus
   echo "${ENTRY[tools]}/bin:${ENTRY[linters]}/prefix/bin:${ENTRY[prometheus]}/bin"
 }

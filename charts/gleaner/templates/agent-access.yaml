@@ -59,3 +59,21 @@ spec:
       message: a node may not change its gleaner.dev labels once it has registered
 ---
 {{ include "gleaner.enforce" (list . "gleaner-labels") }}
+---
+# A kubelet may show its static pods, under any name and labels. One could pass for a job's, or take the broker's calls.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  {{- include "gleaner.metadata" (list . "gleaner-mirrors") | nindent 2 }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  matchConditions:
+    - name: kubelet
+      expression: "'system:nodes' in request.userInfo.groups"
+  validations:
+    - expression: request.namespace == 'kube-system' && object.spec.schedulerName != 'gleaner.dev'
+      message: a node may show its static pods only in kube-system, and none that passes for a job's
+---
+{{ include "gleaner.enforce" (list . "gleaner-mirrors") }}

@@ -48,7 +48,14 @@ spec:
           && (it.range.?step.orValue(1) <= 0 || it.range.to < it.range.from))
     - name: quorum
       expression: variables.spec.?sweep.?quorum.orValue(1)
+    # The API server's own check lets through years, offsets and fractions that no clock has.
+    - name: untimely
+      expression: >-
+        ['deadline', 'startAt'].filter(key, key in variables.spec && !variables.spec[key].matches(
+          '(?i)^2[0-9-]{9}T[0-9:]{8}([.][0-9]{1,9})?(Z|[+-](0[0-9]|1[0-4]):[0-5][0-9])$'))
   validations:
+    - expression: size(variables.untimely) == 0
+      messageExpression: "'spec.' + variables.untimely[0] + ': must be a time in the years 2000 to 2999, such as 2027-03-01T08:00:00Z'"
     - expression: "!has(variables.spec.job) && !has(variables.old.job)"
       message: "spec.job: only the operator may write a job's own VirtualCluster; change the HarvestJob"
     - expression: size(variables.changed) == 0

@@ -1,7 +1,9 @@
 //! What each kind of credential can and cannot do.
 
-use gleaner_e2e::{Campus, Job, Laptop, Run, kubectl, lab};
+use gleaner_e2e::{Campus, Job, Laptop, Run, eventually, kubectl, lab, merged};
 use serde_json::{Value, json};
+
+use crate::{secret_of, settle};
 
 /// Runs `command` with a kubeconfig that holds only `token`.
 fn with_token(token: &str, command: &str) -> Run {
@@ -52,13 +54,49 @@ fn an_agents_credentials_write_only_its_own_cordon_and_status() {
         apply("desk-1", change).fails_with("only its node's cordon");
     }
     agent("get secrets -A").fails_with("forbidden");
+    agent("run plain -n default --image=a --dry-run=server").fails_with("forbidden");
     agent("delete idlehost desk-1 --dry-run=server").fails_with("forbidden");
+}
 
-    let kubelet = "label node desk-1 --overwrite --dry-run=server --as=system:node:desk-1 --as-group=system:nodes";
-    kubectl(&format!("{kubelet} colour=red")).ok();
+#[test]
+fn a_kubelets_credentials_reach_only_its_own_node_and_its_own_jobs_secrets() {
+    let campus = Campus::enter();
+    let kubelet = |line: &str| {
+        let kubectl = "/opt/lab/tools/bin/kubectl --kubeconfig=/etc/kubernetes/kubelet.conf";
+        lab(&format!("on desk-1 {kubectl} --cache-dir= {line}"))
+    };
+    let label =
+        |change: &str| kubelet(&format!("label --overwrite --dry-run=server node {change}"));
+    label("desk-1 colour=red").ok();
+    label("desk-2 colour=red").fails_with("forbidden");
     for change in ["gleaner.dev/room=b", "gleaner.dev/desktop-", "gleaner.dev/new=x"] {
-        kubectl(&format!("{kubelet} {change}")).fails_with("may not change its gleaner.dev labels");
+        label(&format!("desk-1 {change}")).fails_with("may not change its gleaner.dev labels");
     }
+
+    let [own, other] = ["desk-1", "desk-2"].map(|desk| {
+        let secret = secret_of(&settle(&campus, desk));
+        kubelet(&format!("get secret -n {} {secret}", campus.namespace))
+    });
+    own.ok();
+    other.fails_with("forbidden");
+    kubelet("get secret -n gleaner-system gleaner-authority").fails_with("forbidden");
+
+    let node = kubectl("get node desk-1").json()["metadata"]["uid"].take();
+    let owner = json!({"apiVersion": "v1", "kind": "Node", "name": "desk-1", "uid": node, "controller": true});
+    let mirror =
+        json!({"annotations": {"kubernetes.io/config.mirror": "a"}, "ownerReferences": [owner]});
+    let create = |namespace: &str, metadata: &Value, scheduler: &str| {
+        let containers = json!([{"name": "a", "image": "a"}]);
+        let spec =
+            json!({"nodeName": "desk-1", "schedulerName": scheduler, "containers": containers});
+        let metadata = merged(json!({"name": "a", "namespace": namespace}), metadata);
+        kubelet("create --dry-run=server --validate=false -f -")
+            .input(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}))
+    };
+    create("kube-system", &json!({}), "other").fails_with("can only create mirror pods");
+    create("kube-system", &mirror, "other").ok();
+    create("kube-system", &mirror, "gleaner.dev").fails_with("passes for a job's");
+    create("gleaner-system", &mirror, "other").fails_with("only in kube-system");
 }
 
 #[test]
@@ -99,6 +137,53 @@ fn edit_runs_jobs_and_reads_their_logs_and_view_only_looks() {
     editor(r#"kubectl patch harvestjob mine --subresource=status --type=merge -p {}"#)
         .fails_with("forbidden");
     editor("kubectl delete hostpolicy lab --dry-run=server").fails_with("forbidden");
+}
+
+#[test]
+fn a_tenant_gets_no_privilege_and_nothing_of_anothers_through_the_operator() {
+    let campus = Campus::enter();
+    // No pod security standard backs the operator up here.
+    let labels = "pod-security.kubernetes.io/enforce- gleaner.dev/tenant=true";
+    kubectl(&format!("label namespace {} {labels}", campus.namespace)).ok();
+    let laptop = Laptop::of_user(&campus, "edit");
+    let apply = |name, spec| laptop.run("kubectl apply -f -").input(&Campus::manifest(name, &spec));
+    for (spec, words) in [
+        (json!({"securityContext": {"privileged": true}}), "unknown field"),
+        (json!({"serviceAccountName": "gleaner-operator"}), "unknown field"),
+        (json!({"mounts": [{"hostPath": "/", "path": "/host"}]}), "unknown field"),
+        (json!({"runAsUser": 0}), "spec.runAsUser"),
+    ] {
+        apply("greedy", spec).fails_with(words);
+    }
+
+    let own = settle(&campus, "desk-1");
+    assert_eq!(
+        own.exec("awk '/^(CapBnd|NoNewPrivs|Seccomp):/ {print $2 + 0}' /proc/self/status | xargs")
+            .ok(),
+        "0 1 2"
+    );
+    own.exec("ls /var/run/secrets").fails_with("No such file");
+    for kind in ["harvestjob", "virtualcluster"] {
+        laptop
+            .run(&format!("kubectl patch {kind} desk-1 --subresource=status --type=merge -p {{}}"))
+            .fails_with("forbidden");
+    }
+
+    campus.afterwards(kubectl("delete -n default virtualcluster theirs"));
+    let theirs = json!({"apiVersion": "gleaner.dev/v1", "kind": "VirtualCluster", "metadata": {"name": "theirs"}, "spec": {}});
+    kubectl("apply -n default -f -").input(&theirs).ok();
+    let key = |name| json!({"env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": name, "key": "tls.key"}}}]});
+    for (name, spec, words) in [
+        ("guest", json!({"virtualCluster": "theirs"}), "no VirtualCluster theirs in its namespace"),
+        ("path", json!({"virtualCluster": "default/theirs"}), "no VirtualCluster default/theirs"),
+        ("lodger", json!({"virtualCluster": "desk-1"}), "belongs to another job"),
+        ("reader", key("gleaner-agents"), "not found"),
+    ] {
+        apply(name, spec).ok();
+        eventually(&format!("{name} is told {words:?}"), || {
+            campus.job(name).status()["message"].as_str().is_some_and(|it| it.contains(words))
+        });
+    }
 }
 
 #[test]

@@ -22,6 +22,8 @@ fn a_bad_spec_is_refused_at_apply_and_the_field_is_named() {
         (json!({"walltime": "1.5h"}), "must be a duration such as 90s, 1h30m or 2d"),
         (json!({"walltime": 600}), "spec.walltime"),
         (json!({"walltime": "0h0m"}), "must not be zero"),
+        (json!({"deadline": "9999-12-31T23:59:59Z"}), "spec.deadline: must be a time"),
+        (json!({"deadline": "2027-03-01T08:00:00+99:00"}), "spec.deadline"),
         (json!({"runAsUser": 0}), "spec.runAsUser"),
         (json!({"retries": -1}), "spec.retries"),
         (json!({"resources": {"memory": "1GB"}}), "spec.resources.memory"),

@@ -183,3 +183,33 @@ fn a_kubelets_refusal_costs_the_job_nothing() {
     );
     assert!(job.events().contains(&"HostRefused".to_owned()));
 }
+
+#[test]
+fn an_object_that_cannot_be_read_stops_no_controller() {
+    let campus = Campus::enter();
+    campus.apply("broken", &json!({"suspend": true})).reaches(&json!({"phase": "Suspended"}));
+    campus.afterwards(kubectl("delete idlehost desk-6"));
+    // The schema takes this time, and no clock has it.
+    let never = "9999-12-31T23:59:59Z";
+    for (object, field) in [
+        ("harvestjob broken", "startTime"),
+        ("virtualcluster broken", "plannedStart"),
+        ("idlehost desk-6", "since"),
+    ] {
+        let patch = json!({"status": {field: never}});
+        campus
+            .kubectl(&format!("patch {object} --subresource=status --type=merge -p {patch}"))
+            .ok();
+    }
+    let spec = json!({"hosts": 2, "placement": only(&["desk-1", "desk-2"])});
+    campus.apply("beside", &spec).succeeds();
+
+    // A new operator has never seen them whole.
+    kubectl("delete pod -n gleaner-system -l app.kubernetes.io/name=gleaner-operator").ok();
+    campus.apply("after", &spec).succeeds();
+    campus.policy("room-b", &only(&["desk-5"]));
+    let log = kubectl("logs -n gleaner-system deployment/gleaner-operator").ok();
+    assert!(log.matches("cannot read an object").count() >= 3, "{log}");
+    kubectl("delete idlehost desk-6").ok();
+    campus.apply("mended", &json!({"placement": only(&["desk-6"])})).succeeds();
+}

@@ -9,6 +9,7 @@ mod chart;
 mod checkpoints;
 mod clusters;
 mod container;
+mod credentials;
 mod dashboard;
 mod doctor;
 mod faults;
@@ -33,6 +34,7 @@ mod presence;
 mod promises;
 mod queue;
 mod real_sbatch;
+mod released;
 mod sbatch;
 mod science;
 mod scripts;
@@ -52,6 +54,14 @@ fn settle<'a>(campus: &'a Campus, desk: &str) -> Job<'a> {
     let job = campus.script(desk, json!({"placement": only(&[desk])}), Job::WAIT);
     job.runs(1);
     job
+}
+
+/// The name of the Secret with the credentials of a job's first host.
+fn secret_of(job: &Job<'_>) -> String {
+    let pod = job.pod(0);
+    let own =
+        pod["spec"]["volumes"].as_array().unwrap().iter().find(|it| it["name"] == "credentials");
+    own.unwrap()["secret"]["secretName"].as_str().unwrap().to_owned()
 }
 
 /// Waits until a job's first attempt has been interrupted for this reason, and has left `desk`.

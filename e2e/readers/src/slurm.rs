@@ -1,0 +1,37 @@
+//! Slurm's formats.
+
+use gleaner_slurm::{Batch, Step, Topology, file_name};
+
+use crate::Read;
+
+pub fn sbatch(bytes: &[u8]) -> Read {
+    let batch = Batch::read(str::from_utf8(bytes)?)?;
+    let shape = batch.shape(batch.array.is_some())?;
+    let (least, most) = shape.hosts.clone().into_inner();
+    assert!(0 < least && least <= most && shape.slots > 0, "{shape:?}");
+    let slots = u64::from(shape.slots) * u64::from(least);
+    assert!(shape.tasks.is_none_or(|tasks| (least.into()..=slots).contains(&tasks.into())));
+    Ok(())
+}
+
+/// A word on each line.
+pub fn srun(bytes: &[u8]) -> Read {
+    let words: Vec<_> = str::from_utf8(bytes)?.lines().collect();
+    let (step, program) = Step::read(&words)?;
+    assert!(program < words.len());
+    for pattern in [&step.output, &step.error].into_iter().flatten() {
+        let name = file_name::expand(pattern, |letter| (letter == 'x').then(|| "a/b".to_owned()));
+        assert_eq!(name.matches('/').count(), pattern.matches('/').count());
+    }
+    let names = ["a1", "a2", "b"].map(String::from);
+    let counts = step.place(&names, &[2, 2, 1], &[Step::UNUSED; 3])?;
+    assert!(counts.expect("no other step is there").iter().any(|&tasks| tasks > 0));
+    Ok(())
+}
+
+pub fn topology(bytes: &[u8]) -> Read {
+    for (host, path) in Topology::read(str::from_utf8(bytes)?)?.hosts() {
+        assert!(!host.is_empty() && !path.is_empty(), "{host:?} is at {path:?}");
+    }
+    Ok(())
+}
