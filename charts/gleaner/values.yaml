@@ -70,6 +70,10 @@ scripts: {}
 userGroups:
   - system:authenticated
 
+# Where any node of the cluster may show its static pods. A desktop can forge such a pod, so name only those that have some.
+staticPodNamespaces:
+  - kube-system
+
 dashboard:
   # `gleaner dashboard` always works, under the caller's own rights. With true, the Service gleaner-dashboard
   # also shows every namespace's jobs to whoever reaches it, such as an Ingress with a login, and any pod.

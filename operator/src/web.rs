@@ -1,24 +1,37 @@
 //! Serving HTTP within bounds: one request on each connection, with small headers, in a limited time.
 
-use std::{io, time::Duration};
+use std::{io, pin::pin, sync::Arc, time::Duration};
 
 use axum::Router;
 use gleaner_protocol::door::{Door, Lobby};
-use hyper::server::conn::http1;
-use hyper_util::{
-    rt::{TokioIo, TokioTimer},
-    service::TowerToHyperService,
+use hyper::{
+    server::conn::http1,
+    service::{Service, service_fn},
 };
+use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
+    sync::{OwnedSemaphorePermit, SetOnce},
+    time::timeout,
 };
 
-/// The largest request about files arrives in this time at half a Mbit/s.
 const LOBBY: Lobby =
-    Lobby { places: 1024, grace: Duration::from_secs(2), patience: Duration::from_mins(10) };
+    Lobby { places: 1024, grace: Duration::from_secs(2), patience: Duration::from_secs(30) };
+/// The largest request about files arrives in this time at half a Mbit/s.
+const REQUEST_LIMIT: Duration = Duration::from_mins(10);
 const LARGEST_HEAD: usize = 64 << 10;
-const HEAD_LIMIT: Duration = Duration::from_secs(30);
+
+/// Every request has one among its extensions.
+#[derive(Clone, Default)]
+pub struct Visit(Arc<SetOnce<OwnedSemaphorePermit>>);
+
+impl Visit {
+    /// The caller is a stranger no more. It keeps `turn` until the connection and every copy of this have gone.
+    pub fn let_in(&self, turn: OwnedSemaphorePermit) {
+        self.0.set(turn).ok();
+    }
+}
 
 /// `open` makes a connection ready for HTTP.
 pub async fn serve<Opening, Stream>(
@@ -30,42 +43,91 @@ where
     Opening: Future<Output = io::Result<Stream>> + Send + 'static,
     Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {
-    let (mut door, mut http) = (Door::new(listener, LOBBY), http1::Builder::new());
-    http.keep_alive(false).max_buf_size(LARGEST_HEAD);
-    http.timer(TokioTimer::new()).header_read_timeout(HEAD_LIMIT);
+    let mut door = Door::new(listener, LOBBY);
     loop {
         let (stream, stranger) = door.next().await;
-        let (opening, http) = (open(stream), http.clone());
-        let service = TowerToHyperService::new(routes.clone());
-        tokio::spawn(stranger.stays_for(async move {
-            let stream = TokioIo::new(opening.await?);
-            http.serve_connection(stream, service).await.map_err(io::Error::other)
-        }));
+        let (opening, routes) = (open(stream), routes.clone());
+        tokio::spawn(async move {
+            let visit = Visit::default();
+            let mut call = pin!(async { answer(opening.await?, routes, &visit).await });
+            let is_let_in = stranger.stays_for(async {
+                tokio::select! {
+                    ending = &mut call => ending.map(|()| false),
+                    _ = visit.0.wait() => Ok(true),
+                }
+            });
+            if is_let_in.await? { timeout(REQUEST_LIMIT, call).await? } else { Ok(()) }
+        });
     }
+}
+
+async fn answer(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    routes: Router,
+    visit: &Visit,
+) -> io::Result<()> {
+    let routes = TowerToHyperService::new(routes);
+    let service = service_fn(|mut request| {
+        request.extensions_mut().insert(visit.clone());
+        routes.call(request)
+    });
+    let mut http = http1::Builder::new();
+    http.keep_alive(false).max_buf_size(LARGEST_HEAD);
+    http.serve_connection(TokioIo::new(stream), service).await.map_err(io::Error::other)
 }
 
 #[cfg(test)]
 mod tests {
-    use axum::routing::get;
-    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use std::net::SocketAddr;
+
+    use axum::{Extension, routing::get};
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        sync::Semaphore,
+        time::sleep,
+    };
 
     use super::*;
 
-    #[tokio::test]
-    async fn a_connection_carries_one_request_and_a_huge_head_is_refused() {
+    async fn start(routes: Router) -> SocketAddr {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        let routes = Router::new().route("/", get(async || "fine"));
         tokio::spawn(async { serve(listener, async |stream| Ok(stream), routes).await });
-        let ask = async |requests: String| {
-            let (mut caller, mut answer) = (TcpStream::connect(address).await.unwrap(), Vec::new());
-            caller.write_all(requests.as_bytes()).await.ok();
-            caller.read_to_end(&mut answer).await.ok();
-            String::from_utf8(answer).unwrap().matches("fine").count()
-        };
+        address
+    }
+
+    async fn count_answers(address: SocketAddr, requests: &str) -> usize {
+        let (mut caller, mut answer) = (TcpStream::connect(address).await.unwrap(), Vec::new());
+        caller.write_all(requests.as_bytes()).await.ok();
+        caller.read_to_end(&mut answer).await.ok();
+        String::from_utf8(answer).unwrap().matches("fine").count()
+    }
+
+    #[tokio::test]
+    async fn a_connection_carries_one_request_and_a_huge_head_is_refused() {
+        let address = start(Router::new().route("/", get(async || "fine"))).await;
         let request = |padding| format!("GET / HTTP/1.1\r\nA: {}\r\n\r\n", "a".repeat(padding));
-        assert_eq!(ask(request(1).repeat(2)).await, 1);
-        assert_eq!(ask(request(LARGEST_HEAD / 2)).await, 1);
-        assert_eq!(ask(request(4 * LARGEST_HEAD)).await, 0);
+        assert_eq!(count_answers(address, &request(1).repeat(2)).await, 1);
+        assert_eq!(count_answers(address, &request(LARGEST_HEAD / 2)).await, 1);
+        assert_eq!(count_answers(address, &request(4 * LARGEST_HEAD)).await, 0);
+    }
+
+    #[tokio::test]
+    async fn only_a_caller_that_is_let_in_may_stay_and_not_for_ever() {
+        for (is_let_in, takes, answers) in
+            [(false, LOBBY.patience, 0), (true, LOBBY.patience, 1), (true, REQUEST_LIMIT, 0)]
+        {
+            let slow = async move |Extension(visit): Extension<Visit>| {
+                if is_let_in {
+                    visit.let_in(Arc::new(Semaphore::new(1)).try_acquire_owned().unwrap());
+                }
+                tokio::time::pause();
+                sleep(takes + Duration::from_secs(1)).await;
+                "fine"
+            };
+            let address = start(Router::new().route("/", get(slow))).await;
+            assert_eq!(count_answers(address, "GET / HTTP/1.1\r\n\r\n").await, answers);
+            tokio::time::resume();
+        }
     }
 }

@@ -73,7 +73,11 @@ spec:
     - name: kubelet
       expression: "'system:nodes' in request.userInfo.groups"
   validations:
-    - expression: request.namespace == 'kube-system' && object.spec.schedulerName != 'gleaner.dev'
-      message: a node may show its static pods only in kube-system, and none that passes for a job's
+    - expression: {{ printf "request.namespace in %s" (toJson (.Values.staticPodNamespaces | default list)) | quote }}
+      message: a node may show its static pods only in the namespaces that Gleaner's chart has in staticPodNamespaces
+    - expression: >-
+        object.spec.schedulerName != 'gleaner.dev'
+        && !object.metadata.?labels[?'app.kubernetes.io/name'].orValue('').startsWith('gleaner-')
+      message: a node may show no static pod that passes for a job's or for Gleaner's own
 ---
 {{ include "gleaner.enforce" (list . "gleaner-mirrors") }}

@@ -96,7 +96,9 @@ fn a_kubelets_credentials_reach_only_its_own_node_and_its_own_jobs_secrets() {
     create("kube-system", &json!({}), "other").fails_with("can only create mirror pods");
     create("kube-system", &mirror, "other").ok();
     create("kube-system", &mirror, "gleaner.dev").fails_with("passes for a job's");
-    create("gleaner-system", &mirror, "other").fails_with("only in kube-system");
+    create("gleaner-system", &mirror, "other").fails_with("staticPodNamespaces");
+    let labels = json!({"labels": {"app.kubernetes.io/name": "gleaner-operator"}});
+    create("kube-system", &merged(mirror, &labels), "other").fails_with("for Gleaner's own");
 }
 
 #[test]

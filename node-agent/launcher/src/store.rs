@@ -5,10 +5,13 @@ use std::{cell::Cell, sync::Arc, time::Duration};
 use gleaner_files::Unpacker;
 use gleaner_protocol::{
     broker::FromLauncher,
-    files::{HostRequest, MOST_OFFERS, Part, Reply, Request},
+    files::{HostRequest, MOST_CONNECTIONS, MOST_OFFERS, Part, Reply, Request},
     wire,
 };
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep},
+};
 
 use crate::{
     host::Host,
@@ -19,6 +22,9 @@ use crate::{
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// How long the broker may say that the store does not answer.
 const UNAVAILABLE_LIMIT: Duration = Duration::from_mins(10);
+
+/// A sweep may have more slots, which then take turns.
+static CONNECTIONS: Semaphore = Semaphore::const_new(MOST_CONNECTIONS);
 
 pub async fn part(host: &Host, request: HostRequest) -> Result<Part, Fault> {
     persistently(host, async |link, _| {
@@ -69,6 +75,7 @@ async fn persistently<T>(
     loop {
         let before = left.get();
         let attempt = async {
+            let _turn = CONNECTIONS.acquire().await;
             let link = uplink::connect(&host.assignment, &host.dialer, FromLauncher::Files).await?;
             work(&mut wire::turn_to_files(link), &left).await
         };

@@ -14,6 +14,8 @@ pub const LARGEST_MESSAGE: usize = 32 << 20;
 
 /// How often a tree is handed in before its sender gives up on chunks that do not stay.
 pub const MOST_OFFERS: usize = 4;
+/// How many connections about files a launcher holds to the broker at once.
+pub const MOST_CONNECTIONS: usize = 16;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {

@@ -3,9 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{
-    Router,
+    Extension, Router,
     body::{self, Body},
-    extract::{Path, Query, State},
+    extract::{Path, Query, Request, State},
+    middleware::{self, Next},
     response::{AppendHeaders, IntoResponse, Response},
     routing::{get, post},
 };
@@ -18,15 +19,19 @@ use gleaner_protocol::{
     tls::Acceptor,
     wire,
 };
-use http::{HeaderMap, StatusCode};
+use http::StatusCode;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
+use serde::Deserialize;
 use tokio::{
     net::TcpListener,
     time::{Instant, sleep, timeout, timeout_at},
 };
 
 use super::{Broker, JobKey, files::Caller};
-use crate::{job, web};
+use crate::{
+    job,
+    web::{self, Visit},
+};
 
 /// Well under the time after which the API server's proxy gives up.
 const WAIT_LIMIT: Duration = Duration::from_secs(20);
@@ -44,6 +49,8 @@ enum Error {
     OtherNamespace(String),
     #[error("other namespaces' names and jobs are shown only to those who may edit {0}")]
     NotAdministrator(String),
+    #[error("namespace {0} has too many requests under way; try again")]
+    TooMany(String),
     #[error("{0}")]
     NoQuote(String),
     #[error("the broker cannot read the ledger: {0:#}")]
@@ -68,6 +75,7 @@ impl IntoResponse for Error {
             Self::NoToken | Self::OtherNamespace(_) | Self::NotAdministrator(_) => {
                 StatusCode::FORBIDDEN
             }
+            Self::TooMany(_) => StatusCode::TOO_MANY_REQUESTS,
             Self::NoQuote(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Self::NoJob(_) => StatusCode::NOT_FOUND,
             Self::Malformed(_) | Self::Body(_) => StatusCode::BAD_REQUEST,
@@ -88,7 +96,8 @@ pub async fn serve(broker: &Arc<Broker>, listener: TcpListener, acceptor: Accept
         .route(&api::hosts_path("{namespace}"), get(hosts))
         .route(&api::network_path("{namespace}"), get(network))
         .route(&api::quote_path("{namespace}"), post(quote))
-        .route(&api::usage_path("{namespace}"), get(usage));
+        .route(&api::usage_path("{namespace}"), get(usage))
+        .route_layer(middleware::from_fn_with_state(broker.clone(), authorize));
     let open = |stream| {
         let acceptor = acceptor.clone();
         async move { acceptor.accept(stream).await }
@@ -96,15 +105,36 @@ pub async fn serve(broker: &Arc<Broker>, listener: TcpListener, acceptor: Accept
     web::serve(listener, open, routes.with_state(broker.clone())).await
 }
 
+#[derive(Deserialize)]
+struct Scope {
+    namespace: String,
+}
+
+/// Whoever can make a token of a namespace's service account may edit that namespace.
+async fn authorize(
+    State(broker): State<Arc<Broker>>,
+    Path(Scope { namespace }): Path<Scope>,
+    Extension(visit): Extension<Visit>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Error> {
+    let token = request.headers().get(api::TOKEN_HEADER).and_then(|token| token.to_str().ok());
+    let token = token.filter(|token| !token.is_empty()).ok_or(Error::NoToken)?;
+    let user = broker.tokens.user(&broker.cluster.client, token).await?.ok_or(Error::NoToken)?;
+    if user != format!("system:serviceaccount:{namespace}:{}", api::SERVICE_ACCOUNT) {
+        return Err(Error::OtherNamespace(namespace));
+    }
+    visit.let_in(broker.turns.take(&namespace).ok_or(Error::TooMany(namespace))?);
+    Ok(next.run(request).await)
+}
+
 async fn account(
     State(broker): State<Arc<Broker>>,
     Path((namespace, name)): Path<(String, String)>,
-    headers: HeaderMap,
-) -> Result<Vec<u8>, Error> {
-    authorize(&broker, &headers, &namespace).await?;
+) -> Vec<u8> {
     let cluster = broker.cluster.clusters.get(&ObjectRef::new(&name).within(&namespace));
     let groups = cluster.map(|cluster| broker.allocator.account(&cluster)).unwrap_or_default();
-    Ok(serde_json::json!(groups).to_string().into_bytes())
+    serde_json::json!(groups).to_string().into_bytes()
 }
 
 /// It goes as an octet stream, since the proxy would rewrite HTML.
@@ -112,20 +142,13 @@ async fn dashboard(
     State(broker): State<Arc<Broker>>,
     Path(namespace): Path<String>,
     Query(address): Query<Address>,
-    headers: HeaderMap,
 ) -> Result<Vec<u8>, Error> {
-    authorize(&broker, &headers, &namespace).await?;
     let is_administrator = namespace == broker.settings.namespace;
     let viewer = if is_administrator { Viewer::Everybody } else { Viewer::Namespace(&namespace) };
     Ok(broker.dashboard.page(viewer, &address).await.map_err(Error::Page)?.into_bytes())
 }
 
-async fn health(
-    State(broker): State<Arc<Broker>>,
-    Path(namespace): Path<String>,
-    headers: HeaderMap,
-) -> Result<Vec<u8>, Error> {
-    authorize(&broker, &headers, &namespace).await?;
+async fn health(State(broker): State<Arc<Broker>>) -> Vec<u8> {
     let store_fault = match timeout(PROBE_LIMIT, broker.store.probe()).await {
         Ok(result) => result.err().map(|cause| cause.to_string()),
         Err(_) => Some(format!("it has not answered in {PROBE_LIMIT:?}")),
@@ -136,34 +159,22 @@ async fn health(
         room_label: broker.settings.room_label().to_owned(),
         unplaced: broker.allocator.unplaced(),
     };
-    Ok(serde_json::json!(health).to_string().into_bytes())
+    serde_json::json!(health).to_string().into_bytes()
 }
 
-async fn hosts(
-    State(broker): State<Arc<Broker>>,
-    Path(namespace): Path<String>,
-    headers: HeaderMap,
-) -> Result<Vec<u8>, Error> {
-    authorize(&broker, &headers, &namespace).await?;
-    Ok(serde_json::json!(broker.allocator.hosts()).to_string().into_bytes())
+async fn hosts(State(broker): State<Arc<Broker>>) -> Vec<u8> {
+    serde_json::json!(broker.allocator.hosts()).to_string().into_bytes()
 }
 
-async fn network(
-    State(broker): State<Arc<Broker>>,
-    Path(namespace): Path<String>,
-    headers: HeaderMap,
-) -> Result<Vec<u8>, Error> {
-    authorize(&broker, &headers, &namespace).await?;
-    Ok(serde_json::json!(broker.allocator.network.model.read().outline).to_string().into_bytes())
+async fn network(State(broker): State<Arc<Broker>>) -> Vec<u8> {
+    serde_json::json!(broker.allocator.network.model.read().outline).to_string().into_bytes()
 }
 
 async fn quote(
     State(broker): State<Arc<Broker>>,
     Path(namespace): Path<String>,
-    headers: HeaderMap,
     body: Body,
 ) -> Result<Vec<u8>, Error> {
-    authorize(&broker, &headers, &namespace).await?;
     let spec: HarvestJobSpec = serde_json::from_slice(&body::to_bytes(body, LARGEST_SPEC).await?)
         .map_err(std::io::Error::from)?;
     let (rights, container) = (broker.cluster.rights(&namespace), &spec.container);
@@ -187,9 +198,7 @@ async fn usage(
     State(broker): State<Arc<Broker>>,
     Path(namespace): Path<String>,
     Query(query): Query<UsageQuery>,
-    headers: HeaderMap,
 ) -> Result<Vec<u8>, Error> {
-    authorize(&broker, &headers, &namespace).await?;
     let own = &broker.settings.namespace;
     if query.all && matches!(query.by, UsageBy::Namespace | UsageBy::Job) && namespace != *own {
         return Err(Error::NotAdministrator(own.clone()));
@@ -201,13 +210,13 @@ async fn usage(
 async fn files(
     State(broker): State<Arc<Broker>>,
     Path(namespace): Path<String>,
-    headers: HeaderMap,
+    Extension(visit): Extension<Visit>,
     body: Body,
 ) -> Result<Bytes, Error> {
-    authorize(&broker, &headers, &namespace).await?;
     let request = wire::decode(&body::to_bytes(body, LARGEST_MESSAGE).await?)?;
-    // A change to the store is seen through, even if the caller hangs up.
+    // A change to the store is seen through, even if the caller hangs up, and counts until then.
     let answering = tokio::spawn(async move {
+        let _visit = visit;
         broker.answer(Caller::User { namespace: &namespace }, request).await
     });
     Ok(wire::encode(&answering.await.map_err(std::io::Error::from)?)?)
@@ -217,9 +226,7 @@ async fn log(
     State(broker): State<Arc<Broker>>,
     Path((namespace, job)): Path<(String, String)>,
     Query(LogQuery { from, wait }): Query<LogQuery>,
-    headers: HeaderMap,
 ) -> Result<impl IntoResponse, Error> {
-    authorize(&broker, &headers, &namespace).await?;
     let key = ObjectRef::new(&job).within(&namespace);
     let deadline = Instant::now() + if wait { WAIT_LIMIT } else { Duration::ZERO };
     loop {
@@ -270,18 +277,6 @@ fn advance(from: Cursor, read: usize, status: &HarvestJobStatus) -> Option<Curso
         Some(Cursor { attempt: from.attempt + 1, offset: 0 })
     } else {
         Some(from)
-    }
-}
-
-/// Whoever can make a token of a namespace's service account may edit that namespace.
-async fn authorize(broker: &Broker, headers: &HeaderMap, namespace: &str) -> Result<(), Error> {
-    let token = headers.get(api::TOKEN_HEADER).and_then(|token| token.to_str().ok());
-    let token = token.filter(|token| !token.is_empty()).ok_or(Error::NoToken)?;
-    let user = broker.tokens.user(&broker.cluster.client, token).await?.ok_or(Error::NoToken)?;
-    if user == format!("system:serviceaccount:{namespace}:{}", api::SERVICE_ACCOUNT) {
-        Ok(())
-    } else {
-        Err(Error::OtherNamespace(namespace.to_owned()))
     }
 }
 

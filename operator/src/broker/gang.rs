@@ -10,13 +10,14 @@ use std::{
 use gleaner_protocol::{
     AttemptId,
     broker::{Order, Peer, Roster, Stage},
+    files,
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use crate::store::{LogWriter, Store};
 
-/// How many connections of one purpose a host may hold at once.
-const LINES: usize = 8;
+/// How many connections of one purpose a host may hold at once. It leaves room for those that have been lost unnoticed.
+const LINES: usize = 2 * files::MOST_CONNECTIONS;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -158,10 +159,9 @@ impl Gang {
         self.state().places.len()
     }
 
-    /// Waits until the host may hold one more connection, for as long as it keeps this.
-    pub(super) async fn line(&self, host: usize, purpose: Purpose) -> OwnedSemaphorePermit {
-        let lines = self.state().places[host].lines[purpose as usize].clone();
-        lines.acquire_owned().await.expect("it is never closed")
+    /// The right to one more connection, unless the host has too many.
+    pub(super) fn line(&self, host: usize, purpose: Purpose) -> Option<OwnedSemaphorePermit> {
+        self.state().places[host].lines[purpose as usize].clone().try_acquire_owned().ok()
     }
 
     /// Returns when the attempt is over.

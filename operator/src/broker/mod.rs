@@ -9,6 +9,7 @@ mod files;
 mod gang;
 mod session;
 mod tokens;
+mod turns;
 
 use std::{
     collections::HashMap,
@@ -52,6 +53,7 @@ pub struct Broker {
     allocator: Arc<Allocator>,
     dashboard: Arc<Dashboard>,
     tokens: tokens::Tokens,
+    turns: turns::Turns,
     gangs: Mutex<HashMap<JobKey, Vec<Arc<Gang>>>>,
     /// Each with its job's UID.
     sweeps: Mutex<HashMap<JobKey, (String, DispatchCell)>>,
@@ -82,7 +84,7 @@ impl Broker {
         dashboard: Arc<Dashboard>,
     ) -> (Arc<Self>, mpsc::UnboundedReceiver<JobKey>) {
         let (news, receiver) = mpsc::unbounded();
-        let (tokens, gangs, sweeps) = Default::default();
+        let (tokens, turns, gangs, sweeps) = Default::default();
         (
             Arc::new(Self {
                 cluster,
@@ -92,6 +94,7 @@ impl Broker {
                 allocator,
                 dashboard,
                 tokens,
+                turns,
                 gangs,
                 sweeps,
                 news,

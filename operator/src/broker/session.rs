@@ -91,7 +91,7 @@ async fn receive(broker: &Broker, acceptor: &Acceptor, stream: TcpStream) -> io:
     };
     match admit(broker, &hello, link.get_ref()) {
         Ok((key, gang)) => {
-            let line = gang.line(hello.host, purpose).await;
+            let line = gang.line(hello.host, purpose).ok_or(io::ErrorKind::QuotaExceeded)?;
             Ok(Call { link, purpose, hello, key, gang, _line: line })
         }
         Err(why) => {

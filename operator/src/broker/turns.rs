@@ -1,0 +1,38 @@
+//! How many requests each namespace has under way.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+/// A whole class may follow its jobs' logs in one namespace.
+const AT_ONCE: usize = 256;
+
+#[derive(Default)]
+pub struct Turns(Mutex<HashMap<String, Arc<Semaphore>>>);
+
+impl Turns {
+    pub fn take(&self, namespace: &str) -> Option<OwnedSemaphorePermit> {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        all.retain(|_, turns| turns.available_permits() < AT_ONCE);
+        let own = all.entry(namespace.to_owned());
+        own.or_insert_with(|| Semaphore::new(AT_ONCE).into()).clone().try_acquire_owned().ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_namespace_uses_up_only_its_own() {
+        let turns = Turns::default();
+        let mut taken: Vec<_> = std::iter::from_fn(|| turns.take("a")).collect();
+        assert_eq!(taken.len(), AT_ONCE);
+        assert!(turns.take("b").is_some());
+        taken.pop();
+        assert!(turns.take("a").is_some());
+    }
+}
