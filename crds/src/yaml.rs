@@ -46,22 +46,28 @@ fn mark_ambiguous(value: &mut serde_yaml::Value, mark: &str) {
 pub fn documents(text: &str) -> Result<Vec<serde_json::Value>, serde_yaml::Error> {
     let read = |document| {
         let mut value = serde_yaml::Value::deserialize(document)?;
-        value.apply_merge()?;
-        check_finite(&value)?;
+        check_plain(&value)?;
+        // The library leaves the `<<` of what it has merged.
+        let mut before = serde_yaml::Value::Null;
+        while value != before {
+            before.clone_from(&value);
+            value.apply_merge()?;
+        }
         serde_yaml::from_value::<Option<_>>(value)
     };
     serde_yaml::Deserializer::from_str(text).map(read).filter_map(Result::transpose).collect()
 }
 
-/// JSON has no other numbers, and they would pass for nothing at all.
-fn check_finite(value: &serde_yaml::Value) -> Result<(), serde_yaml::Error> {
-    use serde_yaml::Value::{Mapping, Number, Sequence};
+/// What JSON lacks would pass for something else.
+fn check_plain(value: &serde_yaml::Value) -> Result<(), serde_yaml::Error> {
+    use serde_yaml::Value::{Mapping, Number, Sequence, Tagged};
+    let refuse =
+        |what| Err(serde::de::Error::custom(format!("{what}; put it in quotes if it is text")));
     match value {
-        Number(number) if !number.is_finite() => Err(serde::de::Error::custom(format!(
-            "{number} is not a finite number; put it in quotes if it is text"
-        ))),
-        Sequence(items) => items.iter().try_for_each(check_finite),
-        Mapping(fields) => fields.values().try_for_each(check_finite),
+        Number(number) if !number.is_finite() => refuse(format!("{number} is not a finite number")),
+        Tagged(tagged) => refuse(format!("{} is a tag", tagged.tag)),
+        Sequence(items) => items.iter().try_for_each(check_plain),
+        Mapping(fields) => fields.iter().flat_map(<[_; 2]>::from).try_for_each(check_plain),
         _ => Ok(()),
     }
 }
@@ -87,10 +93,20 @@ mod tests {
     }
 
     #[test]
-    fn a_number_that_json_lacks_is_refused() {
-        for (text, number) in [(".NAN", ".nan"), ("env: [{value: -.inf}]", "-.inf")] {
+    fn what_is_merged_may_itself_have_merged() {
+        let read = documents("a: &a {x: 1}\nb: &b {<<: *a, y: 2}\nc: {<<: *b, x: 3}").unwrap();
+        assert_eq!(read[0]["c"], json!({"x": 3, "y": 2}));
+    }
+
+    #[test]
+    fn what_json_lacks_is_refused() {
+        for (text, words) in [
+            (".NAN", ".nan is not a finite number"),
+            ("env: [{value: -.inf}]", "-.inf is not a finite number"),
+            ("!a <<: {}", "!a is a tag"),
+        ] {
             let refusal = documents(text).unwrap_err().to_string();
-            assert!(refusal.starts_with(&format!("{number} is not a finite number")), "{refusal}");
+            assert!(refusal.starts_with(words), "{refusal}");
         }
     }
 }
