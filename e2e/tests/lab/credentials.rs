@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, time::Duration};
 
 use futures::{SinkExt, TryStreamExt};
-use gleaner_e2e::{Campus, Job, Laptop, Server, count_to, eventually, kubectl, only, tool};
+use gleaner_e2e::{Campus, Job, Laptop, Server, count_to, eventually, kubectl, lab, only, tool};
 use gleaner_files::{Chunk, Name};
 use gleaner_protocol::{
     Assignment, AttemptId, VERSION,
@@ -106,8 +106,8 @@ fn they_open_only_that_attempts_orders_tasks_and_files_and_only_while_it_lasts()
     assert!(matches!(listing, Some(Reply::Refused { .. })), "{listing:?}");
     let laptop = Laptop::of(&campus);
     laptop.write("secret", "of another namespace");
-    campus.afterwards(gleaner_e2e::lab("run gleaner -n default rm secret"));
-    gleaner_e2e::lab("run gleaner -n default put").arg(&laptop.path("secret").display()).ok();
+    campus.afterwards(lab("run gleaner -n default rm secret"));
+    lab("run gleaner -n default put").arg(&laptop.path("secret").display()).arg("secret").ok();
     let read = || Request::Read(vec![Chunk::of(b"of another namespace")]);
     let chunks = me.ask(read());
     assert!(matches!(chunks, Some(Reply::Damaged(_))), "{chunks:?}");
