@@ -39,9 +39,10 @@ package:
 crds:
 	REWRITE_CRDS=1 cargo test --workspace --test generated
 
-# Adds today's messages, fields, flags and metrics to those that every later version must keep.
+# Adds today's messages, fields, flags, metrics, objects and store to those that every later version must keep.
 released: export LAB_PROFILE = dev
 released: export RECORD_RELEASED = 1
 released:
 	cargo test --workspace --test released
 	e2e/with-lab $(END_TO_END) -- released::
+	e2e/with-lab cargo run --locked --example specimen

@@ -21,6 +21,8 @@ mod job;
 mod ledger;
 mod network;
 mod pace;
+#[cfg(test)]
+mod released;
 mod rulebook;
 mod settings;
 mod store;

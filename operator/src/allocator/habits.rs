@@ -125,6 +125,11 @@ mod tests {
     }
 
     #[test]
+    fn the_history_of_every_release_opens_whole() {
+        crate::released::assert_opens::<Habits>("history");
+    }
+
+    #[test]
     fn it_is_stored_soon_after_a_taking_and_otherwise_each_quarter_of_an_hour() {
         let mut habits = Habits::default();
         let mut is_stored = |state, second| {

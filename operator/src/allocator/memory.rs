@@ -60,3 +60,14 @@ impl Memory {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::allocator::survey::ByBook;
+
+    #[test]
+    fn the_plan_of_every_release_opens_whole() {
+        crate::released::assert_opens::<ByBook<Memory>>("plan");
+    }
+}
