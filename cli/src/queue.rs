@@ -88,7 +88,12 @@ struct Row {
 }
 
 impl Choice {
+    /// As they are at this very moment.
     pub async fn jobs(&self, client: &Client) -> anyhow::Result<Vec<Job>> {
+        self.list(client, ListParams::default()).await
+    }
+
+    async fn list(&self, client: &Client, params: ListParams) -> anyhow::Result<Vec<Job>> {
         #[derive(Deserialize)]
         struct List {
             items: Vec<Job>,
@@ -98,7 +103,7 @@ impl Choice {
         } else {
             Api::default_namespaced(client.clone())
         };
-        let params = ListParams { label_selector: self.selector.clone(), ..ListParams::default() };
+        let params = ListParams { label_selector: self.selector.clone(), ..params };
         let request = Request::new(jobs.resource_url()).list(&params)?;
         Ok(client.request::<List>(request).await.map_err(plainly)?.items)
     }
@@ -111,9 +116,7 @@ impl Choice {
             Api::default_namespaced(client.clone())
         };
         let own = [format!("!{JOB_LABEL}")].into_iter().chain(self.selector.clone());
-        let found = clusters
-            .list(&ListParams::default().labels(&own.collect::<Vec<_>>().join(",")))
-            .await?;
+        let found = clusters.list(&cached().labels(&own.collect::<Vec<_>>().join(","))).await?;
         let is_live = |it: &&VirtualCluster| {
             !matches!(it.phase(), ClusterPhase::Ended | ClusterPhase::Refused)
         };
@@ -121,11 +124,17 @@ impl Choice {
     }
 }
 
+/// From the API server's memory, which is a moment behind etcd. With 10,000 jobs that is five times as quick.
+fn cached() -> ListParams {
+    ListParams::default().match_any()
+}
+
 pub async fn print(
     client: Client,
     Options { choice, all, output }: &Options,
 ) -> anyhow::Result<()> {
-    let (jobs, reservations) = tokio::join!(choice.jobs(&client), choice.reservations(&client));
+    let (jobs, reservations) =
+        tokio::join!(choice.list(&client, cached()), choice.reservations(&client));
     let mut jobs = jobs?;
     if let Some(names) = reservations.ok().filter(|names| !names.is_empty() && output.is_table()) {
         note(format_args!(
