@@ -57,14 +57,14 @@ fn a_long_job_avoids_a_room_whose_history_is_bad_or_waits_for_its_quiet_hours() 
 
     // Of these, only room b has two on one switch. So a job that heeds no risk gets it, whatever speeds were measured.
     let four = only(&["desk-1", "desk-3", "desk-5", "desk-6"]);
-    let long = |name, max_risk, placement| {
+    let long = |name, walltime, max_risk, placement| {
         campus.apply(
             name,
-            &json!({"hosts": 2, "walltime": "3h", "maxRisk": max_risk, "placement": placement}),
+            &json!({"hosts": 2, "walltime": walltime, "maxRisk": max_risk, "placement": placement}),
         )
     };
     let done = |name, max_risk| {
-        long(name, max_risk, four.clone())
+        long(name, "3h", max_risk, four.clone())
             .reaches(&json!({"phase": "Succeeded", "maxRisk": max_risk}))
     };
     let blind = done("blind", "100%");
@@ -79,8 +79,9 @@ fn a_long_job_avoids_a_room_whose_history_is_bad_or_waits_for_its_quiet_hours() 
         "{wary}"
     );
 
-    let held =
-        long("held", "20%", only(&["desk-5", "desk-6"])).reaches(&json!({"reason": "TooRisky"}));
+    // Jobs of three hours are now known to end early, so their risk turns on the minute of the hour. Of two, nothing is known.
+    let held = long("held", "2h", "20%", only(&["desk-5", "desk-6"]))
+        .reaches(&json!({"reason": "TooRisky"}));
     let start: Timestamp = held["promisedStart"].as_str().unwrap().parse().unwrap();
     assert!(
         (2 * HOUR..5 * HOUR).contains(&(start.as_second() - Timestamp::now().as_second())),
