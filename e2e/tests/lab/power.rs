@@ -27,13 +27,21 @@ fn a_job_for_four_hosts_wakes_the_two_that_sleep_and_they_go_back_to_sleep() {
     let campus = Campus::enter();
     let inhibitor = "systemd-inhibit --what=sleep sleep 1000";
     drop(campus.service("desk-2", "download", inhibitor));
+    // The first to hear of `wake` keeps the subnet, and the second has an inhibitor.
+    under_power(&campus, &ROOM[..1], json!({"wake": true}));
     under_power(&campus, &ROOM, json!({"wake": true, "sleepAfter": "5s"}));
-    // The first keeps the subnet, and the second has an inhibitor.
     let await_sleep =
         || eventually("two are asleep", || ROOM.map(sleeps) == [false, false, true, true]);
-    await_sleep();
-    assert_eq!(ROOM.map(|desk| status(desk)["state"] == "Asleep"), [false, false, true, true]);
-
+    // A kubelet's clock runs on in the lab, so it may wake to report that its runtime is down.
+    // On a node that is still Ready, that can come after the grant, and cost the job an attempt.
+    let await_missed = || {
+        await_sleep();
+        eventually("Kubernetes misses their nodes", || {
+            kubectl("get nodes desk-3 desk-4").ok().matches("NotReady").count() == 2
+        });
+        assert_eq!(ROOM.map(|desk| status(desk)["state"] == "Asleep"), [false, false, true, true]);
+    };
+    await_missed();
     assert_eq!(status("desk-2")["declinesSleep"], true);
 
     let run = |name, hosts: u32| {
@@ -46,12 +54,8 @@ fn a_job_for_four_hosts_wakes_the_two_that_sleep_and_they_go_back_to_sleep() {
     three.runs(1);
     assert_ne!(sleeps("desk-3"), sleeps("desk-4"), "one is enough");
     three.delete();
-    await_sleep();
+    await_missed();
 
-    eventually("Kubernetes misses their nodes", || {
-        kubectl("get node desk-4").ok().contains("NotReady")
-    });
-    assert_eq!(status("desk-4")["state"], "Asleep");
     let four = run("four", 4);
     assert_eq!(four.runs(1), ROOM);
     let assessment = status("desk-4")["assessment"].take();
