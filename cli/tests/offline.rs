@@ -6,6 +6,7 @@ use std::{
     fs,
     io::{Read, Write},
     net::TcpListener,
+    path::Path,
     process::{Command, Stdio},
     thread,
 };
@@ -281,6 +282,20 @@ fn a_topology_is_printed_by_host_and_a_closed_pipe_ends_it_quietly() {
     }
 }
 
+/// The files are kept beside the checkout, with answers that were worked out elsewhere.
+#[test]
+fn the_topologies_of_real_clusters_give_the_expected_paths() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data/formats/topology");
+    if !folder.exists() {
+        return eprintln!("skipped: {} is missing", folder.display());
+    }
+    for cluster in ["colorado-janus", "nstda-tara", "unsw-abacus"] {
+        let read = |end| fs::read_to_string(folder.join(format!("{cluster}.{end}"))).unwrap();
+        let (paths, _) = gleaner(&[("t", read("conf").as_bytes())], "topology t");
+        assert_eq!(paths, Some(read("expected.csv")), "{cluster}");
+    }
+}
+
 #[test]
 fn bash_completes_commands_and_flags() {
     let script = gleaner(&[], "completion bash").0.unwrap();
@@ -310,4 +325,28 @@ fn no_cluster_and_no_gleaner_are_told_apart() {
     serving.join().unwrap();
     assert!(queue().starts_with(&format!("gleaner: no cluster answers at http://{address}")));
     assert!(gleaner(&[], "queue").1.starts_with("gleaner: no cluster: cannot use the kubeconfig"));
+}
+
+#[test]
+fn the_cluster_is_the_one_that_kubectl_would_ask() {
+    let free = || TcpListener::bind("127.0.0.1:0").unwrap();
+    let [usual, second, other] = [free(), free(), free()].map(|it| it.local_addr().unwrap());
+    let config = |a, b| {
+        let cluster =
+            |name, at| json!({"name": name, "cluster": {"server": format!("http://{at}")}});
+        let context = |name| json!({"name": name, "context": {"cluster": name}});
+        let (clusters, contexts) = ([cluster("a", a), cluster("b", b)], ["a", "b"].map(context));
+        json!({"current-context": "a", "contexts": contexts, "clusters": clusters}).to_string()
+    };
+    let (own, named) = (config(usual, second), config(other, usual));
+    let files = [(".kube/config", own.as_bytes()), ("named", named.as_bytes())];
+    for (line, asked) in [
+        ("queue", usual),
+        ("queue --context b", second),
+        ("--kubeconfig named queue", other),
+        ("queue --kubeconfig named --context b", usual),
+    ] {
+        let complaint = gleaner(&files, line).1;
+        assert!(complaint.contains(&format!("at http://{asked}/")), "{line}: {complaint}");
+    }
 }

@@ -1,6 +1,6 @@
 //! `gleaner submit`, from a user who may only edit one namespace.
 
-use gleaner_e2e::{Campus, Job, Laptop, Terminal, checkout};
+use gleaner_e2e::{Campus, Job, Laptop, Terminal, checkout, kubectl, lab};
 
 use crate::lines;
 
@@ -76,6 +76,24 @@ fn an_mpi_job_runs_as_it_was_written_for_kubeflow() {
     let ranks = [0, 1, 2, 3]
         .map(|rank| format!("rank {rank} of 4 on {}, sum 6", hosts[rank / 2].as_str().unwrap()));
     assert_eq!(lines(&log, "rank"), ranks);
+}
+
+/// They are kept beside the checkout.
+#[test]
+fn kubeflows_own_examples_convert_and_the_api_server_takes_them() {
+    let folder = checkout().join("../shared/data/formats/mpijob");
+    if !folder.exists() {
+        return eprintln!("skipped: {} is missing", folder.display());
+    }
+    let campus = Campus::enter();
+    // One of them names this namespace.
+    campus.afterwards(kubectl("delete namespace kubeflow --wait=false"));
+    kubectl("create namespace kubeflow").ok();
+    for name in ["pi", "pi-intel", "pi-mpich", "tensorflow-mnist", "tensorflow-mnist-v1"] {
+        let file = folder.join(format!("{name}.yaml"));
+        let job = lab("run gleaner convert").arg(&file.display()).ok();
+        kubectl("create --dry-run=server --validate=strict -f -").input(&job).ok();
+    }
 }
 
 #[test]
