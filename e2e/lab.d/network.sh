@@ -34,6 +34,9 @@ network_exists() { daemon_expect network && [[ -e $STATE/network ]]; }
 network_hold() {
   # As a router with nowhere to send them, it answers stray packets at once with "unreachable".
   echo 1 >/proc/sys/net/ipv4/ip_forward
+  # Or each room's bridge would answer for the control plane, with the hardware address of one of its ports,
+  # and the whole room would be cut off for a minute when that port's desktop loses power.
+  echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore
   ip -batch - <<END
 link set lo up
 link add campus up type bridge

@@ -149,6 +149,15 @@ fn a_power_cut_ends_the_attempt_on_every_host() {
     eventually("no pod is left", || campus.kubectl("get pods").items().is_empty());
 }
 
+/// An address that belongs to a desktop's port would go with that desktop's power, and cut off its whole room.
+#[test]
+fn every_room_finds_the_control_plane_at_one_hardware_address() {
+    let _campus = Campus::enter();
+    let found = |node| on(node, "ip neighbour show 10.77.0.1 | cut -d' ' -f5").ok();
+    assert!(found("server").starts_with("02:"));
+    assert_eq!(["desk-1", "desk-5"].map(found), ["server"; 2].map(found));
+}
+
 #[test]
 fn a_deleted_pod_is_an_interruption() {
     let campus = Campus::enter();
