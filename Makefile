@@ -28,6 +28,8 @@ unit:
 bench:
 	cargo bench --locked --workspace --bench plan --bench dashboard
 	e2e/with-lab cargo bench --locked --workspace --bench launch --bench desk --bench files --bench sweep --bench queue --bench network
+	e2e/lab build
+	cargo bench --locked --workspace --bench scale
 
 image:
 	packaging/image

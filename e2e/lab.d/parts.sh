@@ -49,6 +49,7 @@ source "$PARTS/nodes.sh"
 source "$PARTS/campus.sh"
 source "$PARTS/gleaner.sh"
 source "$PARTS/load.sh"
+source "$PARTS/crowd.sh"
 source "$PARTS/s3.sh"
 source "$PARTS/watching.sh"
 
