@@ -16,10 +16,15 @@ pub enum Absence {
 impl Absence {
     /// Why the agent of `node` is gone, if it is, given pods that are on that node.
     pub fn of<'a>(node: &Node, pods: impl IntoIterator<Item = &'a Pod>) -> Option<Self> {
+        Self::given(node, pods.into_iter().any(is_running_agent))
+    }
+
+    /// The same, given whether any of them [`is_running_agent`].
+    pub fn given(node: &Node, has_agent: bool) -> Option<Self> {
         if !is_ready(node) {
             return Some(Self::NodeNotReady);
         }
-        (!pods.into_iter().any(is_running_agent)).then_some(Self::AgentNotRunning)
+        (!has_agent).then_some(Self::AgentNotRunning)
     }
 
     /// The state to report, with its reason and message.
@@ -48,7 +53,7 @@ fn is_ready(node: &Node) -> bool {
 }
 
 /// Its readiness would not do: that lapses whenever the kubelet restarts.
-fn is_running_agent(pod: &Pod) -> bool {
+pub fn is_running_agent(pod: &Pod) -> bool {
     let (key, value) = AGENT_LABEL;
     let containers =
         pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());

@@ -1,6 +1,6 @@
 //! IdleHost: one desktop, with the operator's terms and its agent's report.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -152,7 +152,7 @@ pub struct Card {
     pub cpu_model: Option<String>,
     /// What the processor can do, as Linux names it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub cpu_features: Vec<String>,
+    pub cpu_features: Arc<Vec<String>>,
     /// The Gflop/s of one core at multiplying matrices, times its cores.
     /// It is measured once after each boot, when the desktop is first lent.
     #[serde(skip_serializing_if = "Option::is_none")]

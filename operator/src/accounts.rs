@@ -26,11 +26,11 @@ const PAUSE: Duration = Duration::from_secs(1);
 pub async fn run(cluster: Arc<Cluster>, ledger: Arc<Ledger>) -> anyhow::Result<()> {
     let Cluster { accounts, access_policies, namespaces, .. } = &*cluster;
     let changes = [accounts.ticks(), access_policies.ticks(), namespaces.ticks(), ledger.ticks()];
-    let mut pace = Pace::new("accounts", changes);
+    let mut pace = Pace::new("accounts", 20, changes);
     loop {
-        let pass = pass(&cluster, &ledger).await;
+        let longest = pace.pass(pass(&cluster, &ledger)).await;
         tokio::time::sleep(PAUSE).await;
-        pace.rest(pass).await;
+        pace.rest(tokio::time::sleep(longest)).await;
     }
 }
 

@@ -53,7 +53,7 @@ impl Authority {
     }
 
     fn issue(&self, name: &str) -> Result<Credentials, rcgen::Error> {
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         let mut params = CertificateParams::new([name.to_owned()])?;
         params.distinguished_name.push(DnType::CommonName, name);
         params.extended_key_usages =
@@ -66,6 +66,11 @@ impl Authority {
     }
 }
 
+/// A handshake on rcgen's own choice of curve costs many times as much, and a new operator has one with every launcher.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
 /// Makes the certificate by which the agents know each other, if there is none yet.
 /// It has an authority of its own, whose key is thrown away, so it proves nothing to the broker or to a launcher.
 pub async fn provide_for_agents(client: &Client, settings: &Settings) -> anyhow::Result<()> {
@@ -73,7 +78,7 @@ pub async fn provide_for_agents(client: &Client, settings: &Settings) -> anyhow:
     let providing = async {
         if secrets.get_opt(probe::SECRET).await?.is_none() {
             let Credentials { authority, certificate, private_key } =
-                Authority::with_key(KeyPair::generate()?)?.issue(probe::AGENT_NAME)?;
+                Authority::with_key(new_key()?)?.issue(probe::AGENT_NAME)?;
             let secret = Secret {
                 metadata: ObjectMeta {
                     name: Some(probe::SECRET.to_owned()),
@@ -100,7 +105,7 @@ pub async fn provide_for_agents(client: &Client, settings: &Settings) -> anyhow:
 fn new_secret() -> Result<Secret, rcgen::Error> {
     Ok(Secret {
         metadata: ObjectMeta { name: Some(SECRET.to_owned()), ..ObjectMeta::default() },
-        string_data: Some([(KEY.to_owned(), KeyPair::generate()?.serialize_pem())].into()),
+        string_data: Some([(KEY.to_owned(), new_key()?.serialize_pem())].into()),
         ..Secret::default()
     })
 }

@@ -1,12 +1,12 @@
 //! A watched copy of one kind of object, which never lacks the operator's own last write.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fmt::Debug,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use futures::{StreamExt, channel::mpsc, stream::BoxStream};
+use futures::{StreamExt, channel::mpsc, future::join_all, stream::BoxStream};
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{DeleteParams, PostParams, Preconditions},
@@ -18,24 +18,24 @@ use kube::{
     },
 };
 use serde::{Serialize, de::DeserializeOwned};
+use tokio::sync::Semaphore;
 use tracing::warn;
 
 use crate::cluster::Clients;
 
+/// How many requests about one kind are under way at most. The rest wait here and not in the API server,
+/// where a thousand pods would hold up a grant.
+const AT_ONCE: usize = 6;
+/// How many objects are listed at a time. Until it is slimmed, each takes tens of kilobytes.
+const PAGE: u32 = 100;
+
 pub trait Kind:
-    Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static
+    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
 {
 }
 
 impl<K> Kind for K where
-    K: Resource<DynamicType = ()>
-        + Clone
-        + Debug
-        + Serialize
-        + DeserializeOwned
-        + Send
-        + Sync
-        + 'static
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
 {
 }
 
@@ -49,6 +49,9 @@ pub enum Change<K> {
 pub struct Cache<K: Kind> {
     client: Client,
     watched: Store<K>,
+    /// Drops what need not be kept of an object.
+    slim: fn(&mut K),
+    turns: Semaphore,
     shared: Mutex<Shared<K>>,
 }
 
@@ -57,7 +60,15 @@ struct Shared<K: Kind> {
     shown: u64,
     /// Own writes that are newer still.
     written: HashMap<ObjectRef<K>, Arc<K>>,
+    /// Those that are being created together.
+    hidden: HashSet<ObjectRef<K>>,
     subscribers: Vec<mpsc::UnboundedSender<Change<K>>>,
+}
+
+impl<K: Kind> Shared<K> {
+    fn announce(&mut self, change: impl Fn() -> Change<K>) {
+        self.subscribers.retain(|subscriber| subscriber.unbounded_send(change()).is_ok());
+    }
 }
 
 /// Resource versions of one kind are integers that grow with each write.
@@ -72,8 +83,17 @@ pub fn is_stale(error: &kube::Error) -> bool {
 
 impl<K: Kind> Cache<K> {
     /// Returns once the first list is in.
-    pub async fn watch(clients: &Clients, config: watcher::Config) -> anyhow::Result<Arc<Self>> {
-        Self::follow(clients, Api::all(clients.watches.clone()), config).await
+    pub async fn watch(clients: &Clients) -> anyhow::Result<Arc<Self>> {
+        Self::watch_some(clients, watcher::Config::default(), |_| {}).await
+    }
+
+    /// The same, of those that `config` selects, and only of what `slim` leaves of each.
+    pub async fn watch_some(
+        clients: &Clients,
+        config: watcher::Config,
+        slim: fn(&mut K),
+    ) -> anyhow::Result<Arc<Self>> {
+        Self::follow(clients, Api::all(clients.watches.clone()), config, slim).await
     }
 
     /// The same, of one namespace.
@@ -82,17 +102,18 @@ impl<K: Kind> Cache<K> {
         K: Resource<Scope = NamespaceResourceScope>,
     {
         let api = Api::namespaced(clients.watches.clone(), namespace);
-        Self::follow(clients, api, watcher::Config::default()).await
+        Self::follow(clients, api, watcher::Config::default(), |_| {}).await
     }
 
     async fn follow(
         clients: &Clients,
         api: Api<DeserializeGuard<K>>,
         config: watcher::Config,
+        slim: fn(&mut K),
     ) -> anyhow::Result<Arc<Self>> {
         let (watched, mut writer) = reflector::store();
-        let cache = Arc::new(Self::new(clients.requests.clone(), watched));
-        let mut events = watcher::watcher(api, config).default_backoff().boxed();
+        let cache = Arc::new(Self::new(clients.requests.clone(), watched, slim));
+        let mut events = watcher::watcher(api, config.page_size(PAGE)).default_backoff().boxed();
         let fed = cache.clone();
         tokio::spawn(async move {
             while let Some(event) = events.next().await {
@@ -106,18 +127,22 @@ impl<K: Kind> Cache<K> {
         Ok(cache)
     }
 
-    fn new(client: Client, watched: Store<K>) -> Self {
-        let shared = Shared { shown: 0, written: HashMap::new(), subscribers: Vec::new() };
-        Self { client, watched, shared: Mutex::new(shared) }
+    fn new(client: Client, watched: Store<K>, slim: fn(&mut K)) -> Self {
+        let (written, hidden, subscribers) = Default::default();
+        let shared = Mutex::new(Shared { shown: 0, written, hidden, subscribers });
+        Self { client, watched, slim, turns: Semaphore::new(AT_ONCE), shared }
+    }
+
+    fn slimmed(&self, mut object: K) -> K {
+        object.meta_mut().managed_fields = None;
+        (self.slim)(&mut object);
+        object
     }
 
     /// An object that does not decode is left as it was last seen, and stops nothing.
     fn take_in(&self, event: Event<DeserializeGuard<K>>, writer: &mut Writer<K>) {
         let decoded = |guard: DeserializeGuard<K>| match guard.0 {
-            Ok(mut object) => {
-                object.meta_mut().managed_fields = None;
-                Some(object)
-            }
+            Ok(object) => Some(self.slimmed(object)),
             Err(invalid) => {
                 let (kind, name) = (K::kind(&()), invalid.metadata.name.unwrap_or_default());
                 warn!(%kind, name, cause = invalid.error, "cannot read an object");
@@ -149,8 +174,7 @@ impl<K: Kind> Cache<K> {
         let shown = shared.shown.max(newest);
         shared.shown = shown;
         shared.written.retain(|_, object| version(&**object) > shown);
-        let change = || object.clone().map_or(Change::All, Change::One);
-        shared.subscribers.retain(|subscriber| subscriber.unbounded_send(change()).is_ok());
+        shared.announce(|| object.clone().map_or(Change::All, Change::One));
     }
 
     fn shared(&self) -> MutexGuard<'_, Shared<K>> {
@@ -164,9 +188,17 @@ impl<K: Kind> Cache<K> {
 
     pub fn all(&self) -> Vec<Arc<K>> {
         let shared = self.shared();
+        let keys = shared.written.keys().chain(&shared.hidden);
+        let overlaid: HashSet<_> =
+            keys.map(|key| (key.namespace.as_ref(), Some(&key.name))).collect();
         let mut all = self.watched.state();
-        all.retain(|object| !shared.written.contains_key(&ObjectRef::from_obj(&**object)));
-        all.extend(shared.written.values().cloned());
+        if !overlaid.is_empty() {
+            all.retain(|it| {
+                !overlaid.contains(&(it.meta().namespace.as_ref(), it.meta().name.as_ref()))
+            });
+        }
+        let written = shared.written.iter().filter(|(key, _)| !shared.hidden.contains(key));
+        all.extend(written.map(|(_, object)| object.clone()));
         all
     }
 
@@ -187,17 +219,42 @@ impl<K: Kind> Cache<K> {
         self.changes().map(drop).boxed()
     }
 
-    pub async fn create(&self, object: &K) -> kube::Result<Arc<K>> {
+    /// `object` is of this kind, and may have more than is kept of it.
+    pub async fn create(&self, object: &(impl Kind + Serialize)) -> kube::Result<Arc<K>> {
         self.send(path(object).create(&PostParams::default(), body(object)?)).await
     }
 
+    /// [`Self::all`] shows none of them until each has had its answer. One caller at a time may use this.
+    pub async fn create_together(&self, objects: &[K]) -> Vec<kube::Result<Arc<K>>>
+    where
+        K: Serialize,
+    {
+        self.shared().hidden = objects.iter().map(ObjectRef::from_obj).collect();
+        let answers = join_all(objects.iter().map(|object| self.create(object))).await;
+        let mut shared = self.shared();
+        for key in std::mem::take(&mut shared.hidden) {
+            if let Some(object) =
+                shared.written.get(&key).cloned().or_else(|| self.watched.get(&key))
+            {
+                shared.announce(|| Change::One(object.clone()));
+            }
+        }
+        answers
+    }
+
     /// Fails with a conflict unless `object` is of the current version, as does the next.
-    pub async fn replace(&self, object: &K) -> kube::Result<Arc<K>> {
+    pub async fn replace(&self, object: &K) -> kube::Result<Arc<K>>
+    where
+        K: Serialize,
+    {
         let name = object.name_any();
         self.send(path(object).replace(&name, &PostParams::default(), body(object)?)).await
     }
 
-    pub async fn replace_status(&self, object: &K) -> kube::Result<Arc<K>> {
+    pub async fn replace_status(&self, object: &K) -> kube::Result<Arc<K>>
+    where
+        K: Serialize,
+    {
         let (name, params) = (object.name_any(), PostParams::default());
         self.send(path(object).replace_subresource("status", &name, &params, body(object)?)).await
     }
@@ -212,6 +269,7 @@ impl<K: Kind> Cache<K> {
         let preconditions = Some(Preconditions { uid: object.uid(), resource_version: None });
         let params = DeleteParams { grace_period_seconds, preconditions, ..Default::default() };
         let request = path(object).delete(&object.name_any(), &params);
+        let _turn = self.turns.acquire().await;
         match self.client.request_status::<K>(request.map_err(kube::Error::BuildRequest)?).await {
             Ok(answer) => drop(answer.map_left(|leaving| self.remember(leaving))),
             Err(error) if is_stale(&error) => {}
@@ -224,12 +282,14 @@ impl<K: Kind> Cache<K> {
         &self,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
     ) -> kube::Result<Arc<K>> {
-        Ok(self.remember(self.client.request(request.map_err(kube::Error::BuildRequest)?).await?))
+        let _turn = self.turns.acquire().await;
+        // Thousands may be waiting for their turns, and each would else have room for a whole exchange.
+        let answer = Box::pin(self.client.request(request.map_err(kube::Error::BuildRequest)?));
+        Ok(self.remember(answer.await?))
     }
 
-    fn remember(&self, mut object: K) -> Arc<K> {
-        object.meta_mut().managed_fields = None;
-        let (key, object) = (ObjectRef::from_obj(&object), Arc::new(object));
+    fn remember(&self, object: K) -> Arc<K> {
+        let (key, object) = (ObjectRef::from_obj(&object), Arc::new(self.slimmed(object)));
         let mut shared = self.shared();
         let known = shared.written.get(&key).map_or(shared.shown, |earlier| version(&**earlier));
         if version(&*object) > known {
@@ -267,7 +327,7 @@ mod tests {
     fn cache() -> (Cache<IdleHost>, Writer<IdleHost>) {
         let config = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
         let (watched, writer) = reflector::store();
-        (Cache::new(config.try_into().unwrap(), watched), writer)
+        (Cache::new(config.try_into().unwrap(), watched, |_| {}), writer)
     }
 
     fn versions(cache: &Cache<IdleHost>) -> Vec<u64> {
@@ -282,6 +342,26 @@ mod tests {
         assert_eq!(versions(&cache), [5]);
         cache.take_in(Event::Apply(good("a", 6)), &mut writer);
         assert_eq!(versions(&cache), [6]);
+    }
+
+    #[tokio::test]
+    async fn objects_that_are_created_together_show_together() {
+        let (cache, mut writer) = cache();
+        let (turns, both) = (
+            cache.turns.acquire_many(AT_ONCE.try_into().unwrap()).await,
+            [good("a", 0), good("b", 0)],
+        );
+        let both = both.map(|it| it.0.unwrap());
+        let mut creating = Box::pin(cache.create_together(&both));
+        assert!(futures::poll!(&mut creating).is_pending());
+        cache.take_in(Event::Apply(good("b", 5)), &mut writer);
+        assert!(cache.all().is_empty());
+
+        let mut changes = cache.changes();
+        drop(turns);
+        creating.await;
+        assert_eq!(versions(&cache), [5]);
+        assert!(changes.next().await.is_some());
     }
 
     #[tokio::test]

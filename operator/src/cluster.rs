@@ -10,7 +10,7 @@ use anyhow::Context;
 use gleaner_crds::{
     AccessPolicy, Account, HarvestJob, HostPolicy, IdleHost, VirtualCluster, names,
 };
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Node, Pod};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Node};
 use kube::{
     Client, Config, Resource, ResourceExt,
     runtime::{reflector::ObjectRef, watcher},
@@ -22,6 +22,7 @@ use crate::{
     clock,
     rulebook::{Rights, Rulebook},
     settings::Settings,
+    slim::{self, AgentPod, JobPod},
 };
 
 const ANSWER_LIMIT: Option<Duration> = Some(Duration::from_secs(15));
@@ -54,8 +55,8 @@ pub struct Cluster {
     pub hosts: Arc<Cache<IdleHost>>,
     /// Desktops only.
     pub nodes: Arc<Cache<Node>>,
-    pub job_pods: Arc<Cache<Pod>>,
-    pub agent_pods: Arc<Cache<Pod>>,
+    pub job_pods: Arc<Cache<JobPod>>,
+    pub agent_pods: Arc<Cache<AgentPod>>,
     /// Those of Gleaner's own namespace.
     pub config_maps: Arc<Cache<ConfigMap>>,
     pub namespaces: Arc<Cache<Namespace>>,
@@ -69,23 +70,23 @@ impl Cluster {
         let all = watcher::Config::default;
         let (key, agent) = names::AGENT_LABEL;
         let own_namespace = format!("metadata.namespace={}", settings.namespace);
-        let (jobs, clusters, policies, hosts, nodes, job_pods, agent_pods, config_maps) = tokio::try_join!(
-            Cache::watch(clients, all()),
-            Cache::watch(clients, all()),
-            Cache::watch(clients, all()),
-            Cache::watch(clients, all()),
-            Cache::watch(clients, all().labels(&format!("{}=true", names::DESKTOP))),
-            Cache::watch(
-                clients,
-                all().fields(&format!("spec.schedulerName={}", names::SCHEDULER))
-            ),
-            Cache::watch(clients, all().labels(&format!("{key}={agent}")).fields(&own_namespace)),
+        let desktops = all().labels(&format!("{}=true", names::DESKTOP));
+        let of_jobs = all().fields(&format!("spec.schedulerName={}", names::SCHEDULER));
+        let of_agents = all().labels(&format!("{key}={agent}")).fields(&own_namespace);
+        let (hosts, nodes, job_pods, agent_pods, config_maps) = tokio::try_join!(
+            Cache::watch_some(clients, all(), slim::host),
+            Cache::watch_some(clients, desktops, slim::node),
+            Cache::watch_some(clients, of_jobs, |_| {}),
+            Cache::watch_some(clients, of_agents, |_| {}),
             Cache::watch_in(clients, &settings.namespace),
         )?;
-        let (namespaces, access_policies, accounts) = tokio::try_join!(
-            Cache::watch(clients, all()),
-            Cache::watch(clients, all()),
-            Cache::watch(clients, all())
+        let (jobs, clusters, policies, namespaces, access_policies, accounts) = tokio::try_join!(
+            Cache::watch(clients),
+            Cache::watch(clients),
+            Cache::watch(clients),
+            Cache::watch(clients),
+            Cache::watch(clients),
+            Cache::watch(clients),
         )?;
         let client = clients.requests.clone();
         Ok(Self {
@@ -154,8 +155,4 @@ pub fn beside<K: Resource<DynamicType = ()>>(other: &impl Resource, name: &str) 
 pub fn is_owned_by(object: &impl Resource, owner: &impl Resource) -> bool {
     let mut owners = object.meta().owner_references.iter().flatten();
     owners.any(|reference| Some(&reference.uid) == owner.meta().uid.as_ref())
-}
-
-pub fn node_of(pod: &Pod) -> &str {
-    pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()).unwrap_or_default()
 }

@@ -22,8 +22,14 @@ use tokio::time::{MissedTickBehavior, interval, timeout};
 use tracing::warn;
 
 use crate::{
-    clock, cluster::Cluster, ledger::Ledger, network::Network, settings::Settings, store::Store,
-    vitals::Vitals, web,
+    clock,
+    cluster::Cluster,
+    ledger::Ledger,
+    network::Network,
+    settings::{Settings, levels_to_room},
+    store::Store,
+    vitals::Vitals,
+    web,
 };
 
 const OPEN_PORT: u16 = 8080;
@@ -138,7 +144,7 @@ impl Dashboard {
     }
 
     fn desktops(&self) -> Vec<Desktop> {
-        let levels = &self.settings.levels[..self.settings.levels_to_room()];
+        let levels = &self.settings.levels[..levels_to_room(&self.settings.levels)];
         let labels: Vec<_> = levels.iter().map(|level| &*level.label).collect();
         let desktop = |node: Arc<_>| {
             let host = self.cluster.hosts.get(&ObjectRef::new(&ResourceExt::name_any(&*node)))?;

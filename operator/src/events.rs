@@ -6,7 +6,11 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
 };
 use kube::{Api, Client, api::PostParams, core::Status};
+use tokio::sync::Semaphore;
 use tracing::{info, warn};
+
+/// A class that sits down causes thousands, which must not crowd out the writes that matter.
+static TURNS: Semaphore = Semaphore::const_new(2);
 
 pub fn record(
     client: &Client,
@@ -35,7 +39,8 @@ pub fn record(
     };
     let events = Api::namespaced(client.clone(), &namespace);
     tokio::spawn(async move {
-        match events.create(&PostParams::default(), &event).await {
+        let _turn = TURNS.acquire().await;
+        match Box::pin(events.create(&PostParams::default(), &event)).await {
             Err(kube::Error::Api(refusal)) if is_terminating(&refusal) => {}
             Err(cause) => warn!(namespace, %cause, "cannot record an event"),
             Ok(_) => {}

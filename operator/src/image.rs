@@ -1,7 +1,5 @@
 //! The names that an image goes by.
 
-use k8s_openapi::api::core::v1::Pod;
-
 /// Its registry and repository, and then its `@digest` or else its `:tag`, as container runtimes spell them out.
 fn parts(image: &str) -> (String, &str) {
     let (name, digest) =
@@ -23,17 +21,14 @@ pub fn full_name(image: &str) -> String {
     repository + version
 }
 
-/// The name by digest of the image that a job's pod runs. One that no registry has served may have none.
-pub fn pinned(image: &str, pod: &Pod) -> Option<String> {
-    let id = &pod.status.as_ref()?.container_statuses.as_ref()?.first()?.image_id;
-    let id = id.split_once("://").map_or(id.as_str(), |(_, id)| id);
+/// The name by digest of the image that a kubelet reports under this id. One that no registry has served may have none.
+pub fn pinned(image: &str, id: &str) -> Option<String> {
+    let id = id.split_once("://").map_or(id, |(_, id)| id);
     (id.contains('@') && parts(id).0 == parts(image).0).then(|| id.to_owned())
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{from_value, json};
-
     use super::*;
 
     #[test]
@@ -58,9 +53,7 @@ mod tests {
             ("sha256:ab", false),
         ];
         for (id, is_pinned) in cases {
-            let container = json!({"name": "job", "image": "", "imageID": id, "ready": true, "restartCount": 0});
-            let pod = from_value(json!({"status": {"containerStatuses": [container]}})).unwrap();
-            assert_eq!(pinned("lab.local/a:1", &pod).as_deref(), is_pinned.then_some(id));
+            assert_eq!(pinned("lab.local/a:1", id).as_deref(), is_pinned.then_some(id));
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, TryFutureExt};
 use gleaner_crds::{HarvestJob, HostState};
 use kube::{Api, ResourceExt, api::ListParams, runtime::reflector::ObjectRef};
 use tracing::{info, warn};
@@ -13,7 +13,7 @@ use tracing::{info, warn};
 use crate::{
     cache::Change,
     calendars,
-    cluster::{Cluster, beside, is_leaving, is_owned_by, node_of},
+    cluster::{Cluster, beside, is_leaving, is_owned_by},
     job,
     pace::{Pace, write_all},
     store::{
@@ -29,9 +29,9 @@ const AFTER_DELETION: Duration = Duration::from_secs(3);
 pub async fn clear_objects(cluster: Arc<Cluster>) -> anyhow::Result<()> {
     let Cluster { jobs, job_pods, clusters, hosts, .. } = &*cluster;
     let mut pace =
-        Pace::new("janitor", [jobs.ticks(), job_pods.ticks(), clusters.ticks(), hosts.ticks()]);
+        Pace::new("janitor", 20, [jobs.ticks(), job_pods.ticks(), clusters.ticks(), hosts.ticks()]);
     loop {
-        pace.rest(pass(&cluster).await.map(|()| None)).await;
+        pace.go(pass(&cluster).map_ok(|()| None)).await;
     }
 }
 
@@ -48,7 +48,7 @@ async fn pass(cluster: &Cluster) -> kube::Result<()> {
     let mut writes = Vec::new();
     for pod in pods.iter().filter(|pod| !wanted.contains(&ObjectRef::from_obj(&***pod))) {
         // Only its kubelet can finish a gentle deletion.
-        let host = cluster.hosts.get(&ObjectRef::new(node_of(pod)));
+        let host = cluster.hosts.get(&ObjectRef::new(&pod.node));
         if host.is_none_or(|host| host.state() == HostState::Offline) {
             writes.push(cluster.job_pods.delete(pod, Some(0)).boxed());
         } else if !is_leaving(&**pod) {

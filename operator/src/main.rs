@@ -25,6 +25,7 @@ mod pace;
 mod released;
 mod rulebook;
 mod settings;
+mod slim;
 mod store;
 mod vitals;
 mod web;
@@ -57,6 +58,10 @@ use crate::{
     store::{Store, files::Files},
     vitals::{Sources, Vitals},
 };
+
+/// The C library's own takes a fifth of the operator's time on a large campus, and leaves its heap full of holes.
+#[global_allocator]
+static HEAP: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Parser)]
 #[command(version, about = "Runs HarvestJobs on idle desktops")]

@@ -9,7 +9,11 @@ use k8s_openapi::api::core::v1::Node;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use tokio::time::sleep;
 
-use crate::{bulletin::Bulletin, cluster::Cluster, settings::Settings};
+use crate::{
+    bulletin::Bulletin,
+    cluster::Cluster,
+    settings::{Settings, levels_to_room},
+};
 
 /// A new model makes the planner begin anew, so the next waits for so many times as long as one took, and for this at least.
 const REST: u32 = 100;
@@ -96,7 +100,7 @@ impl Network {
         let settings = &self.settings.network;
         let layout = Layout {
             levels: self.settings.levels.iter().map(|level| level.name.clone()).collect(),
-            room: self.settings.levels_to_room().saturating_sub(1),
+            room: levels_to_room(&self.settings.levels).saturating_sub(1),
             uplinks: settings.uplinks.iter().cloned().collect(),
             is_measuring: settings.measure,
         };

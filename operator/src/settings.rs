@@ -64,19 +64,16 @@ impl Settings {
         Rules { promised_work, jobs_per_host: self.jobs_per_host.get(), ..Rules::DEFAULT }
     }
 
-    /// How many of the levels it takes to name a room. With none of that name, the tightest stands in.
-    pub fn levels_to_room(&self) -> usize {
-        self.levels
-            .iter()
-            .position(|level| level.name == "room")
-            .map_or(self.levels.len(), |room| room + 1)
-    }
-
     /// The label that names a desktop's room, for calendars.
     pub fn room_label(&self) -> &str {
         let room = self.levels.iter().find(|level| level.name == "room");
         room.map_or("gleaner.dev/room", |level| &level.label)
     }
+}
+
+/// How many of the levels it takes to name a room. With none of that name, the tightest stands in.
+pub fn levels_to_room(levels: &[LevelLabel]) -> usize {
+    levels.iter().position(|level| level.name == "room").map_or(levels.len(), |room| room + 1)
 }
 
 #[derive(clap::Args)]

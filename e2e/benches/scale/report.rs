@@ -18,12 +18,20 @@ pub struct Figures {
     /// Until `size` more jobs all have their planned starts.
     pub queueing: f64,
     pub quiet_writes: f64,
-    pub median_grant: f64,
-    /// At the 99th percentile.
-    pub slow_grant: f64,
+    pub calm_grants: Waits,
+    /// In the class change.
+    pub rushed_grants: Waits,
     /// In KiB.
     pub heard_by_agent: f64,
     pub restart: f64,
+}
+
+/// Of jobs that fit, for their grants.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Waits {
+    pub median: f64,
+    /// At the 99th percentile.
+    pub slow: f64,
 }
 
 type Figure = fn(&Figures) -> f64;
@@ -44,7 +52,7 @@ pub fn float(count: usize) -> f64 {
 }
 
 pub fn print(trials: &[Figures]) {
-    let rows: [(&str, usize, Figure); 13] = [
+    let rows: [(&str, usize, Figure); 15] = [
         ("Desktops, and waiting jobs", 0, |it| float(it.size)),
         ("Launchers connected", 0, |it| float(it.busy_hosts)),
         ("The operator's peak memory, MiB", 0, |it| it.peak_mebibytes),
@@ -54,8 +62,10 @@ pub fn print(trials: &[Figures]) {
         ("Admissions a second", 0, Figures::admissions),
         ("As a share of what the writes allow, %", 0, |it| 100.0 * it.share()),
         ("Writes a second at rest, anybody's", 1, |it| it.quiet_writes),
-        ("A grant in the class change, median s", 2, |it| it.median_grant),
-        ("At the 99th percentile, s", 2, |it| it.slow_grant),
+        ("A grant at rest, median s", 2, |it| it.calm_grants.median),
+        ("At the 99th percentile, s", 2, |it| it.calm_grants.slow),
+        ("A grant in the class change, median s", 2, |it| it.rushed_grants.median),
+        ("At the 99th percentile, s", 2, |it| it.rushed_grants.slow),
         ("Heard by the real agent, KiB", 0, |it| it.heard_by_agent),
         ("From a kill to the next grant, s", 1, |it| it.restart),
     ];
@@ -66,7 +76,8 @@ pub fn print(trials: &[Figures]) {
     let (Some(smallest), Some(largest)) = (trials.first(), trials.last()) else { return };
     let goals = [
         ("512 MiB", largest.peak_mebibytes <= 512.0),
-        ("a grant within 1 s", largest.slow_grant <= 1.0),
+        ("a grant within 1 s at rest", largest.calm_grants.slow <= 1.0),
+        ("the same in the class change", largest.rushed_grants.slow <= 1.0),
         ("planning within 30 s of a restart", largest.restart <= 30.0),
         ("under 5 writes a second at rest", largest.quiet_writes < 5.0),
         ("half of the admissions that the writes allow", largest.share() >= 0.5),

@@ -13,13 +13,13 @@ use crate::{
     api::{await_none, in_bulk},
     gauges,
     pool::{self, Pool},
-    report::{Figures, float},
+    report::{Figures, Waits, float},
     workload::{self, Researchers},
 };
 
 const CLASS_CHANGE: Duration = Duration::from_mins(1);
-/// How many jobs that fit are submitted in the course of it.
-const PROBES: usize = 200;
+/// Between two jobs that fit.
+const PROBE_PAUSE: Duration = Duration::from_millis(300);
 const QUIET: Duration = Duration::from_secs(30);
 /// The time that launchers have to find a new operator, and a little more.
 const ROLL_CALL: Duration = Duration::from_secs(50);
@@ -69,13 +69,13 @@ pub async fn run(size: usize) -> anyhow::Result<Figures> {
     let quiet_writes = (gauges::writes(&client).await? - before) / QUIET.as_secs_f64();
     note(&format!("at rest, there are {quiet_writes:.1} writes a second")).await?;
 
-    let grants = change_classes(&pool, &researchers).await?;
+    let calm_grants = probe(&researchers, "calm", QUIET).await?;
+    note(&format!("at rest, grants take {calm_grants:.2?}")).await?;
+    let (rushed_grants, ()) =
+        tokio::try_join!(probe(&researchers, "rushed", CLASS_CHANGE), change_classes(&pool))?;
+    await_starts(&researchers).await?;
     let heard_by_agent = gauges::heard_by_agent().await?;
-    let (median_grant, slow_grant) = (grants[PROBES / 2], grants[PROBES * 99 / 100 - 1]);
-    let old = note(&format!(
-        "classes have changed, with grants in {median_grant:.2} to {slow_grant:.2} s"
-    ))
-    .await?;
+    let old = note(&format!("classes have changed, and grants took {rushed_grants:.2?}")).await?;
 
     let restart = restart(&researchers).await?;
     let new = note(&format!("a new operator has granted after {restart:.1} s")).await?;
@@ -87,8 +87,8 @@ pub async fn run(size: usize) -> anyhow::Result<Figures> {
         write_rate,
         queueing,
         quiet_writes,
-        median_grant,
-        slow_grant,
+        calm_grants,
+        rushed_grants,
         heard_by_agent,
         restart,
     })
@@ -108,27 +108,30 @@ async fn await_starts(researchers: &Researchers) -> anyhow::Result<()> {
     .await
 }
 
-/// Gives the seconds that each job that fits has waited for its grant meanwhile, in order.
-async fn change_classes(pool: &Pool, researchers: &Researchers) -> anyhow::Result<Vec<f64>> {
-    let turn = |number, of| sleep(CLASS_CHANGE.mul_f64(float(number) / float(of)));
+/// Submits jobs that fit, evenly over this time.
+async fn probe(researchers: &Researchers, name: &str, time: Duration) -> anyhow::Result<Waits> {
+    let turns = (0..).map(|number| PROBE_PAUSE * number).take_while(|&turn| turn < time);
+    let probes = turns.map(async |turn| {
+        sleep(turn).await;
+        researchers.probe(format!("{name}-{}", turn.as_millis())).await
+    });
+    let mut waits = try_join_all(probes).await?;
+    waits.sort();
+    let percentile = |share: usize| waits[(waits.len() * share).div_ceil(100) - 1].as_secs_f64();
+    Ok(Waits { median: percentile(50), slow: percentile(99) })
+}
+
+async fn change_classes(pool: &Pool) -> anyhow::Result<()> {
     let classes = pool.classes();
     let logins = (0..classes.len()).map(async |number| {
-        turn(number, classes.len()).await;
+        sleep(CLASS_CHANGE.mul_f64(float(number) / float(classes.len()))).await;
         classes[number].clone().log_in().await
     });
-    let probes = (0..PROBES).map(async |number| {
-        turn(number, PROBES).await;
-        researchers.probe(format!("probe-{number}")).await.map(|took| took.as_secs_f64())
-    });
-    let (_, mut grants) = tokio::try_join!(try_join_all(logins), try_join_all(probes))?;
-    grants.sort_by(f64::total_cmp);
-
+    try_join_all(logins).await?;
     await_none("desktops that have not reported", || classes.len() - pool.count(HostState::InUse))
         .await?;
     await_none("pods on desktops in use", || classes.iter().filter(|it| it.has_pods()).count())
-        .await?;
-    await_starts(researchers).await?;
-    Ok(grants)
+        .await
 }
 
 /// Gives the seconds from killing the operator until a new one has granted a job. No running job may suffer.

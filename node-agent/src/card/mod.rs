@@ -37,7 +37,7 @@ pub fn card<'a>(
         architecture: status.node_info.as_ref()?.architecture.clone(),
         cpus: whole.get("cpu")?.whole().try_into().ok()?,
         cpu_model: hardware.processor.model.clone(),
-        cpu_features: hardware.processor.features.clone(),
+        cpu_features: hardware.processor.features.clone().into(),
         gflops: hardware.gflops,
         memory: format!("{}Mi", whole.get("memory")?.whole() >> 20),
         free_disk: hardware.free_disk.map(|bytes| mebibytes(bytes).to_string()),

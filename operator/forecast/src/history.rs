@@ -84,7 +84,7 @@ impl History {
     pub fn lose_sight_of_all_but(&mut self, is_there: impl Fn(&str) -> bool) {
         let seen = self.desktops.iter().filter(|(_, desktop)| desktop.presence != Presence::Unseen);
         for name in
-            seen.map(|(name, _)| name.clone()).filter(|name| !is_there(name)).collect::<Vec<_>>()
+            seen.map(|(name, _)| name).filter(|name| !is_there(name)).cloned().collect::<Vec<_>>()
         {
             self.change(&name, Presence::Unseen);
         }

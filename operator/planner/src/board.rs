@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::RangeInclusive,
+    sync::Arc,
 };
 
 use gleaner_units::{Hazard, Instant, Span, Tariff};
@@ -17,9 +18,10 @@ use crate::{
     timeline::Timeline,
 };
 
+#[derive(Clone)]
 pub(crate) struct Board {
     pub rules: Rules,
-    pub offers: Vec<Offer>,
+    pub offers: Arc<[Offer]>,
     pub tariffs: BTreeMap<Lender, Tariff>,
     pub access: BTreeMap<Namespace, Access>,
     /// The classes for which their own department has work waiting.
@@ -54,7 +56,7 @@ impl Board {
             access,
             called,
             exposures: Exposures::new(offers.len()),
-            offers,
+            offers: offers.into(),
             seats,
             scopes,
             pool,

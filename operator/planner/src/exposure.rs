@@ -7,6 +7,7 @@ use crate::{
     pool::{ClassId, Pool},
 };
 
+#[derive(Clone)]
 pub(crate) struct Exposures {
     /// Each host's hazard, which is that of all in its place, and its own multiple of that.
     hosts: Vec<(Hazard, f64)>,
@@ -17,6 +18,7 @@ pub(crate) struct Exposures {
     pub are_trusted: bool,
 }
 
+#[derive(Clone)]
 pub(crate) struct Ranking {
     pub mean_scale: f64,
     pub safest_first: Vec<HostId>,

@@ -32,6 +32,7 @@ pub(crate) struct Domain {
     pub is_named: bool,
 }
 
+#[derive(Clone)]
 pub(crate) struct Class {
     pub hosts: Vec<HostId>,
     /// Its architecture, which no job spans, and then its domain at each level.
@@ -48,6 +49,7 @@ pub(crate) struct Class {
     pub wanted_by: usize,
 }
 
+#[derive(Clone)]
 pub(crate) struct Pool {
     pub classes: Vec<Class>,
     pub has_departments: bool,

@@ -21,7 +21,7 @@ type Terms = (Option<(Namespace, Duration)>, Option<Ticket>);
 pub(crate) type Load = u64;
 
 /// One namespace's requests, each with its work in host-seconds.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Account {
     promised: BTreeMap<Ticket, u64>,
     promised_work: u128,
@@ -66,6 +66,7 @@ pub(crate) enum Turn {
     Vetting,
 }
 
+#[derive(Clone)]
 pub(crate) struct Queue {
     rules: Rules,
     accounts: HashMap<Namespace, Account>,

@@ -13,6 +13,7 @@ use crate::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ScopeId(pub usize);
 
+#[derive(Clone)]
 pub(crate) struct Scope {
     /// Those that are selected, and have the resources.
     pub hosts: HostSet,
@@ -25,6 +26,7 @@ pub(crate) struct Scope {
     pub groups: Vec<Group>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Member {
     pub class: ClassId,
     pub group: usize,
@@ -32,6 +34,7 @@ pub(crate) struct Member {
     pub others: usize,
 }
 
+#[derive(Clone)]
 pub(crate) struct Group {
     pub members: Range<usize>,
     pub size: usize,
@@ -69,7 +72,7 @@ impl Scope {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Scopes {
     scopes: Vec<Scope>,
     known: HashMap<(Option<HostSet>, Resources, Bounds), ScopeId>,

@@ -11,6 +11,7 @@ pub const PATIENCE: Duration = Duration::from_mins(1);
 pub(crate) const SLIDE: Duration = Duration::from_secs(15);
 const FIRST_STAY: Duration = Duration::from_mins(60);
 
+#[derive(Clone)]
 pub(crate) struct Seat {
     pub absence: Option<Absence>,
     /// The grants that hold it, each with its end. Only shared jobs make it more than one.

@@ -25,6 +25,7 @@ pub enum State {
     },
 }
 
+#[derive(Clone)]
 pub(crate) struct Work {
     pub request: Request,
     pub scope: ScopeId,

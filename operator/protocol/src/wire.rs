@@ -28,9 +28,9 @@ pub fn link<In, Out>(stream: TlsStream<TcpStream>) -> Link<In, Out> {
     Framed::new(stream, Codec::up_to(LARGEST_MESSAGE))
 }
 
-/// To a caller that has yet to show its right.
+/// To a caller that has yet to show its right. Its buffers begin small, since the broker has one for each desktop.
 pub fn link_to_stranger<In, Out>(stream: TlsStream<TcpStream>) -> Link<In, Out> {
-    Framed::new(stream, Codec::up_to(LARGEST_GREETING))
+    Framed::with_capacity(stream, Codec::up_to(LARGEST_GREETING), 256)
 }
 
 /// The same connection, once it has.

@@ -90,7 +90,7 @@ impl Billing<'_> {
     /// Holds what an answer's hosts can cost, and puts their price in it.
     pub fn bill(&mut self, book: &Book, cluster: &VirtualCluster, answer: &mut Answer) {
         let Answer::Granted { grant, .. } = answer else { return };
-        let Some((paid, bills)) = book.bills(cluster, grant, self.settings) else { return };
+        let Some((paid, bills)) = book.bills(cluster, grant) else { return };
         let is_new = !self.sheet.holds.contains_key(uid(cluster));
         self.open(cluster, grant.serial);
         self.leave(cluster, &bills);

@@ -1,6 +1,9 @@
 //! All the planners, and which desktops, absences and requests are whose.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use gleaner_crds::VirtualCluster;
 use gleaner_planner::{Absence, Rules};
@@ -9,7 +12,7 @@ use gleaner_units::{Instant, Percent};
 
 use super::{
     answer::Answer,
-    book::Book,
+    book::{Book, Claim},
     desk::{ALWAYS, Desk},
     governance::Governance,
     habits::Habits,
@@ -67,7 +70,9 @@ impl Books {
                 |grant| inside(&survey.desks, &grant.host_names, now),
             );
             for desk in &mut desks {
-                desk.offer.habit = self.habits.history.is_often_off(desk.name()).into();
+                if self.habits.history.is_often_off(desk.name()) {
+                    Arc::make_mut(&mut desk.offer).habit = 1;
+                }
             }
             let is_fair = home.is_none() && !survey.rulebook.policies.is_empty();
             let rules = Rules { is_fair, ..settings.rules() };
@@ -111,10 +116,13 @@ impl Books {
         grants
     }
 
-    /// The answers to those that have none.
-    pub fn prospects<'a>(&mut self, survey: &Survey<'a>) -> Vec<(&'a VirtualCluster, Answer)> {
-        let books = self.open.values_mut().zip(survey.claims.values());
-        books.flat_map(|(book, (_, claims))| book.prospects(claims)).collect()
+    /// A copy of each book, with its clusters.
+    pub fn copies(&self, survey: &Survey<'_>) -> Vec<(Book, Vec<Arc<VirtualCluster>>)> {
+        let books = self.open.values().zip(survey.claims.values());
+        let waiting = |claims: &[Claim<'_>]| -> Vec<_> {
+            claims.iter().map(|(cluster, _)| survey.share(cluster)).collect()
+        };
+        books.map(|(book, (_, claims))| (book.clone(), waiting(claims))).collect()
     }
 
     pub fn next_review(&self, survey: &Survey<'_>) -> Option<Instant> {
@@ -140,11 +148,6 @@ impl Books {
 
     pub fn account(&self, cluster: &VirtualCluster) -> Vec<HostGroup> {
         self.open.values().find_map(|book| book.account(cluster)).unwrap_or_default()
-    }
-
-    /// Why its promise has moved later.
-    pub fn delay(&self, cluster: &VirtualCluster) -> Option<String> {
-        self.open.values().find(|book| book.knows(cluster)).map(|book| book.delay(cluster))
     }
 
     fn absences<'a>(
@@ -177,8 +180,9 @@ fn inside(desks: &[Desk], names: &[String], now: Instant) -> Vec<Desk> {
     let mut desks: Vec<_> =
         desks.iter().filter(|desk| names.contains(desk.name())).cloned().collect();
     for desk in &mut desks {
-        desk.offer.windows = desk.offer.is_open_at(now).then_some(ALWAYS).into_iter().collect();
-        (desk.offer.lender, desk.offer.department) = (None, None);
+        let offer = Arc::make_mut(&mut desk.offer);
+        offer.windows = offer.is_open_at(now).then_some(ALWAYS).into_iter().collect();
+        (offer.lender, offer.department) = (None, None);
     }
     desks
 }

@@ -7,14 +7,16 @@ use gleaner_crds::{
 };
 use gleaner_forecast::Presence;
 use gleaner_network::Attachment;
-use gleaner_planner::{Absence, Grade, Offer, PATIENCE, Span, Speed, Wiring};
+use gleaner_planner::{Absence, Department, Grade, Lender, Offer, PATIENCE, Span, Speed, Wiring};
 use gleaner_units::{Duration, Instant, Link, Quantity, Resources};
 use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::ResourceExt;
 
+use super::standing::digest;
 use crate::{
     clock::{instant, time},
-    settings::{LevelLabel, Settings},
+    rulebook::Rulebook,
+    settings::{LevelLabel, levels_to_room},
 };
 
 /// The launcher and its copy of the output need room before the job has written anything.
@@ -25,7 +27,9 @@ pub const ALWAYS: Span = Span { from: Instant::from_unix(0), until: Instant::NEV
 pub struct Desk {
     pub node: Arc<Node>,
     host: Option<Arc<IdleHost>>,
-    pub offer: Offer,
+    pub offer: Arc<Offer>,
+    /// Its labels down to its room, such as `north/library/a`. What has only been measured may change its name.
+    pub room: Arc<str>,
     /// As measured.
     pub port: Link,
     pub lending: Lending,
@@ -82,10 +86,15 @@ impl Desk {
         levels: &[LevelLabel],
         now: Instant,
     ) -> Self {
+        let place: Vec<_> =
+            levels.iter().map(|level| node.labels().get(&level.label).cloned()).collect();
+        let room: Vec<_> =
+            place[..levels_to_room(levels)].iter().flatten().map(String::as_str).collect();
         let mut desk = Self {
             node,
             host,
-            offer: Offer::default(),
+            offer: Arc::default(),
+            room: room.join("/").into(),
             port: Link::default(),
             lending: Lending::Ready,
         };
@@ -93,19 +102,31 @@ impl Desk {
             from: from.as_ref().map_or(ALWAYS.from, instant),
             until: until.as_ref().map_or(ALWAYS.until, instant),
         };
-        desk.offer = Offer {
-            place: levels
-                .iter()
-                .map(|level| desk.node.labels().get(&level.label).cloned())
-                .collect(),
+        desk.offer = Arc::new(Offer {
+            place,
             architecture: desk.card().architecture.clone(),
             speed: desk.card().gflops.map(Speed::from_gflops).unwrap_or_default(),
             capacity: desk.capacity().unwrap_or_default(),
             windows: desk.host.iter().flat_map(|host| &host.spec.open).map(window).collect(),
             ..Offer::default()
-        };
-        desk.lending = desk.judge(now).unwrap_or_else(Lending::Withheld);
+        });
+        desk.advance(now);
         desk
+    }
+
+    pub fn advance(&mut self, now: Instant) {
+        self.lending = self.judge(now).unwrap_or_else(Lending::Withheld);
+    }
+
+    /// With whoever charges for it, and whoever has first call on it.
+    pub fn under(mut self, rulebook: &Rulebook) -> Self {
+        let lender = self.policy().filter(|policy| rulebook.has_price(policy));
+        let lender = lender.map(|policy| Lender(digest(Some(policy))));
+        let department = rulebook.first_call(self.node.labels());
+        let department = department.map(|policy| Department(digest(Some(&policy.name))));
+        let offer = Arc::make_mut(&mut self.offer);
+        (offer.lender, offer.department) = (lender, department);
+        self
     }
 
     /// With its place and its links in the network, unless it has come or moved since that was worked out.
@@ -121,8 +142,9 @@ impl Desk {
             attachment.filter(is_current)
         {
             let grade = Grade::of(Link { bandwidth: *speed, ..*port });
-            self.offer.wiring = Wiring { port: grade, is_slow: *is_slow, uplinks: uplinks.clone() };
-            self.offer.place.clone_from(place);
+            let offer = Arc::make_mut(&mut self.offer);
+            offer.wiring = Wiring { port: grade, is_slow: *is_slow, uplinks: uplinks.clone() };
+            offer.place.clone_from(place);
             self.port = *port;
         }
         self
@@ -145,15 +167,6 @@ impl Desk {
     pub fn state(&self) -> (HostState, &str) {
         let status = self.host.as_ref().and_then(|host| host.status.as_ref());
         status.map(|status| (status.state, status.summary.reason.as_str())).unwrap_or_default()
-    }
-
-    /// Its labels down to its room, such as `north/library/a`. What has only been measured may change its name.
-    pub fn room(&self, settings: &Settings) -> String {
-        let levels = settings.levels[..settings.levels_to_room()].iter();
-        levels
-            .filter_map(|level| self.node.labels().get(&level.label).map(String::as_str))
-            .collect::<Vec<_>>()
-            .join("/")
     }
 
     pub fn may_be_put_to_sleep(&self) -> bool {
@@ -189,10 +202,11 @@ impl Desk {
 
     /// Whether no request could tell it from the other, but by who is on it, or by the exact figures of its port.
     pub fn offers_the_same(&self, other: &Self) -> bool {
-        (self.name(), &self.offer, self.node.labels())
-            == (other.name(), &other.offer, other.node.labels())
-            && (&self.card().cpu_features, self.card().gflops)
-                == (&other.card().cpu_features, other.card().gflops)
+        Arc::ptr_eq(&self.offer, &other.offer)
+            || ((self.name(), &self.offer, self.node.labels())
+                == (other.name(), &other.offer, other.node.labels())
+                && (&self.card().cpu_features, self.card().gflops)
+                    == (&other.card().cpu_features, other.card().gflops))
     }
 
     /// `due` is when it should have been ready, if that is known already.

@@ -11,7 +11,7 @@ use super::{desk::Lending, standing::digest, survey::Survey};
 use crate::{ledger::Sheet, rulebook::Rights};
 
 /// The default is that of a standing cluster, inside which nothing is limited or charged.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Governance {
     rights: HashMap<String, Rights>,
     pub access: Vec<(Namespace, Access)>,

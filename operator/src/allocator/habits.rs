@@ -48,7 +48,7 @@ impl Habits {
         self.history.advance(now, settings.time_zone.offset(now));
         let mut is_taken = false;
         for desk in desks {
-            is_taken |= self.history.observe(desk.name(), &desk.room(settings), desk.presence());
+            is_taken |= self.history.observe(desk.name(), &desk.room, desk.presence());
         }
         let names: HashSet<_> = desks.iter().map(Desk::name).collect();
         self.history.lose_sight_of_all_but(|name| names.contains(name));
@@ -83,7 +83,7 @@ impl Habits {
         self.due.map(|(due, _)| due)
     }
 
-    pub fn hosts(&self, desks: &[Desk], settings: &Settings, now: Instant) -> Hosts {
+    pub fn hosts(&self, desks: &[Desk], now: Instant) -> Hosts {
         let risks: std::collections::HashMap<_, _> = self.history.risks(HOUR).collect();
         let outlook = |desk: &Desk| {
             let (state, reason) = desk.state();
@@ -92,7 +92,7 @@ impl Habits {
             let risk = if closes { Some(Percent::ALL) } else { risks.get(desk.name()).copied() };
             HostOutlook {
                 name: desk.name().to_owned(),
-                room: desk.room(settings),
+                room: desk.room.to_string(),
                 state: format!("{state:?}"),
                 reason: reason.to_owned(),
                 cpus: desk.offer.capacity.get("cpu").map_or(0, |cpu| cpu.whole()),
@@ -185,7 +185,7 @@ mod tests {
         let chance = |state, second| {
             let mut habits = Habits::default();
             habits.watch(&in_state(state), &settings(), at(second));
-            habits.hosts(&in_state(state), &settings(), at(second)).hosts.remove(0).stays_free
+            habits.hosts(&in_state(state), at(second)).hosts.remove(0).stays_free
         };
         let chances = [chance("Idle", 100), chance("Idle", 3601), chance("InUse", 100)];
         assert_eq!(chances, [Some("100%".into()), Some("0%".into()), None]);

@@ -7,8 +7,10 @@ mod book;
 mod bookkeeping;
 mod books;
 mod desk;
+mod desks;
 mod governance;
 mod habits;
+mod herald;
 mod memory;
 mod standing;
 mod survey;
@@ -23,8 +25,8 @@ use std::{
 use gleaner_crds::VirtualCluster;
 use gleaner_protocol::api::{Choice, HostGroup, Hosts};
 use gleaner_units::{Duration, Instant};
-use k8s_openapi::api::core::v1::Node;
-use kube::{ResourceExt, runtime::reflector::ObjectRef};
+use kube::ResourceExt;
+use tokio::task::block_in_place;
 use tracing::warn;
 
 use self::{
@@ -32,7 +34,9 @@ use self::{
     billing::Billing,
     books::Books,
     desk::Desk,
+    desks::Desks,
     habits::Habits,
+    herald::{Herald, Tidings},
     memory::Memory,
     standing::Standing,
     survey::{ByBook, Survey},
@@ -45,17 +49,14 @@ use crate::{
     ledger::Ledger,
     network::Network,
     pace::Pace,
+    rulebook::Rulebook,
     settings::Settings,
-    store::Store,
+    store::{Store, json},
     vitals::Vitals,
 };
 
 /// How long a host that would not start a job is left out of grants.
 const SET_ASIDE: Duration = Duration::from_secs(30);
-/// How many statuses a second are rewritten only because the plan has shifted.
-const SHIFTS: usize = 16;
-/// Estimates that take longer than this are not made again until four times as long has passed.
-const QUICK: std::time::Duration = std::time::Duration::from_millis(20);
 
 pub struct Allocator {
     cluster: Arc<Cluster>,
@@ -65,6 +66,7 @@ pub struct Allocator {
     pub network: Arc<Network>,
     pub needs: Bulletin<Needs>,
     books: Mutex<Books>,
+    desks: Mutex<Desks>,
 }
 
 /// What the plan asks of the desktops that may sleep.
@@ -80,8 +82,7 @@ pub struct Needs {
 #[derive(Default)]
 struct Recall {
     stored: ByBook<Memory>,
-    shifted_at: Option<Instant>,
-    next_estimates: Option<std::time::Instant>,
+    herald: Herald,
 }
 
 impl Allocator {
@@ -101,6 +102,7 @@ impl Allocator {
         let (remembered, habits) =
             (remembered.ok().flatten().unwrap_or_default(), Habits::load(&store).await?);
         Ok(Self {
+            desks: Mutex::new(Desks::new(&cluster)),
             cluster,
             settings,
             store,
@@ -128,14 +130,14 @@ impl Allocator {
     /// Each desktop as it is now, with its chance of staying free.
     pub fn hosts(&self) -> Hosts {
         let (now, habits) = (clock::now(), &mut self.books().habits);
-        let desks = self.desks(now);
+        let (_, desks) = self.desks(now);
         habits.watch(&desks, &self.settings, now);
-        habits.hosts(&desks, &self.settings, now)
+        habits.hosts(&desks, now)
     }
 
     /// The desktops of whose place nothing is known.
     pub fn unplaced(&self) -> Vec<String> {
-        let desks = self.desks(clock::now());
+        let (_, desks) = self.desks(clock::now());
         let is_unplaced =
             |place: &[Option<String>]| !place.is_empty() && place.iter().all(Option::is_none);
         desks
@@ -185,13 +187,17 @@ impl Allocator {
             namespaces.ticks(),
             self.network.model.ticks(),
         ];
-        let (mut pace, mut recall) = (Pace::new("allocator", changes), Recall::default());
+        let (mut pace, mut recall) = (Pace::new("allocator", 2, changes), Recall::default());
         loop {
-            pace.rest(vitals.time_cycle(self.cycle(&mut recall)).await).await;
+            let longest = pace.pass(vitals.time_cycle(self.cycle(&mut recall))).await;
+            pace.rest(tokio::time::timeout(longest, recall.herald.wants_more())).await;
         }
     }
 
-    async fn cycle(&self, recall: &mut Recall) -> kube::Result<Option<std::time::Duration>> {
+    async fn cycle(
+        self: &Arc<Self>,
+        recall: &mut Recall,
+    ) -> kube::Result<Option<std::time::Duration>> {
         // 1. Settle and take back the grants that are over, so that no host is ever seen granted twice.
         let now = clock::now();
         self.settle(now);
@@ -199,7 +205,7 @@ impl Allocator {
 
         // 2. Take a survey, in which whatever still shows a grant holds its hosts.
         let (clusters, pods) = (self.cluster.clusters.all(), self.cluster.job_pods.all());
-        let (survey, mut answers) = Survey::take(
+        let (survey, answers) = Survey::take(
             &self.cluster,
             &self.settings.levels,
             self.desks(now),
@@ -209,7 +215,8 @@ impl Allocator {
         );
 
         // 3. Plan, store what the grants hold, and write them.
-        let mut grants = self.books().plan(&self.settings, &survey, &self.ledger.sheet());
+        let mut grants =
+            block_in_place(|| self.books().plan(&self.settings, &survey, &self.ledger.sheet()));
         self.needs.post(self.books().campus().map(|(book, _)| book.needs()).unwrap_or_default());
         self.bill(&survey, &mut grants);
         let (free, priced) = grants.into_iter().partition(|(cluster, _)| self.is_covered(cluster));
@@ -221,25 +228,23 @@ impl Allocator {
 
         // 4. Keep the promises, and only then tell of them.
         self.keep_plan(&mut recall.stored).await;
-        let began = std::time::Instant::now();
-        let makes_estimates = recall.next_estimates.is_none_or(|next| next <= began);
-        if makes_estimates {
-            answers.extend(self.books().prospects(&survey));
-            let took = began.elapsed();
-            recall.next_estimates = (took > QUICK).then(|| began + 5 * took);
-        }
-        answers.retain(|(cluster, _)| is_kept || self.is_covered(cluster));
-        let allowance = if recall.shifted_at == Some(now) { 0 } else { SHIFTS };
-        let (told, shifts) = self.tell(news(answers), allowance, now).await;
-        if shifts > 0 {
-            recall.shifted_at = Some(now);
-        }
+        recall.herald.offer(self, || {
+            let uncovered = clusters.iter().filter(|cluster| !is_kept && !self.is_covered(cluster));
+            let withheld = uncovered.map(|cluster| governance::uid(cluster).to_owned()).collect();
+            let answers =
+                answers.into_iter().map(|(cluster, answer)| (survey.share(cluster), answer));
+            Tidings {
+                now,
+                books: self.books().copies(&survey),
+                answers: answers.collect(),
+                withheld,
+            }
+        });
         self.keep_history(now).await;
-        taken_back.and(granted).and(told).and(self.tell_costs().await)?;
+        taken_back.and(granted).and(self.tell_costs().await)?;
 
         // 5. Say when time alone will call for another cycle.
-        let backlog =
-            (shifts > allowance || !makes_estimates || !is_kept).then(|| now + Instant::TICK);
+        let backlog = (!is_kept).then(|| now + Instant::TICK);
         let ends =
             clusters.iter().filter_map(|cluster| standing::end(cluster)).filter(|&end| end > now);
         let allowances = survey.rights.values().filter(|rights| rights.allowance().is_some());
@@ -273,7 +278,7 @@ impl Allocator {
     async fn keep_plan(&self, stored: &mut ByBook<Memory>) {
         let memory = self.books().memory();
         if memory != *stored {
-            match self.store.keep_plan(serde_json::json!(memory).to_string().into()).await {
+            match self.store.keep_plan(json(&memory)).await {
                 Ok(()) => *stored = memory,
                 Err(cause) => warn!(%cause, "cannot store the plan"),
             }
@@ -287,22 +292,11 @@ impl Allocator {
         }
     }
 
-    /// In the order of their names.
-    fn desks(&self, now: Instant) -> Vec<Desk> {
-        let model = self.network.model.read();
-        let desk = |node: Arc<Node>| {
-            let name = node.name_any();
-            let desk = Desk::of(
-                node,
-                self.cluster.hosts.get(&ObjectRef::new(&name)),
-                &self.settings.levels,
-                now,
-            );
-            desk.attached(model.attachments.get(&name))
-        };
-        let mut desks: Vec<_> = self.cluster.nodes.all().into_iter().map(desk).collect();
-        desks.sort_by(|a, b| a.name().cmp(b.name()));
-        desks
+    /// In the order of their names, with the rules that they are under.
+    fn desks(&self, now: Instant) -> (Arc<Rulebook>, Vec<Desk>) {
+        let mut desks = self.desks.lock().unwrap_or_else(PoisonError::into_inner);
+        let (model, rulebook) = (self.network.model.read(), self.cluster.rulebook());
+        (rulebook.clone(), desks.at(now, &self.cluster, &self.settings.levels, (model, rulebook)))
     }
 
     fn books(&self) -> MutexGuard<'_, Books> {

@@ -5,10 +5,8 @@ use std::{
     sync::Arc,
 };
 
-use gleaner_crds::{VirtualCluster, pods::has_finished};
-use gleaner_planner::{Department, Lender};
+use gleaner_crds::VirtualCluster;
 use gleaner_units::Instant;
-use k8s_openapi::api::core::v1::Pod;
 use kube::{Resource, ResourceExt};
 
 use super::{
@@ -16,12 +14,13 @@ use super::{
     answer::Answer,
     book::Claim,
     desk::Desk,
-    standing::{self, Standing, digest},
+    standing::{self, Standing},
 };
 use crate::{
-    cluster::{Cluster, is_leaving, node_of},
+    cluster::{Cluster, is_leaving},
     rulebook::{Rights, Rulebook},
     settings::LevelLabel,
+    slim::JobPod,
 };
 
 /// By the UID of a standing cluster, and under [`CAMPUS`].
@@ -39,6 +38,7 @@ pub struct Survey<'a> {
     pub lingering: HashSet<&'a str>,
     /// The desktops with a live pod, and the namespace and name of its job.
     occupied: HashSet<(&'a str, Key<'a>)>,
+    by_name: HashMap<Key<'a>, &'a Arc<VirtualCluster>>,
     /// Each with its standing cluster, which the campus has none of.
     pub claims: ByBook<(Option<&'a VirtualCluster>, Vec<Claim<'a>>)>,
 }
@@ -48,22 +48,15 @@ impl<'a> Survey<'a> {
     pub fn take(
         caches: &Cluster,
         levels: &[LevelLabel],
-        mut desks: Vec<Desk>,
+        (rulebook, desks): (Arc<Rulebook>, Vec<Desk>),
         clusters: &'a [Arc<VirtualCluster>],
-        pods: &'a [Arc<Pod>],
+        pods: &'a [Arc<JobPod>],
         now: Instant,
     ) -> (Self, Vec<(&'a VirtualCluster, Answer)>) {
-        let rulebook = caches.rulebook();
-        for desk in &mut desks {
-            let lender = desk.policy().filter(|policy| rulebook.has_price(policy));
-            desk.offer.lender = lender.map(|policy| Lender(digest(Some(policy))));
-            let department = rulebook.first_call(desk.node.labels());
-            desk.offer.department = department.map(|policy| Department(digest(Some(&policy.name))));
-        }
         let rights = caches.all_rights(&rulebook);
         let by_name: HashMap<_, _> = clusters
             .iter()
-            .map(|cluster| (key(&**cluster, cluster.meta().name.as_deref()), &**cluster))
+            .map(|cluster| (key(&**cluster, cluster.meta().name.as_deref()), cluster))
             .collect();
         let (mut claims, mut answers) =
             (ByBook::from([(CAMPUS.to_owned(), (None, Vec::new()))]), Vec::new());
@@ -71,7 +64,7 @@ impl<'a> Survey<'a> {
         let mut by_age: Vec<_> = clusters.iter().map(Arc::as_ref).collect();
         by_age.sort_by_cached_key(|cluster| standing::ticket(cluster));
         for cluster in by_age {
-            let home = by_name.get(&key(cluster, cluster.inside())).copied();
+            let home = by_name.get(&key(cluster, cluster.inside())).map(|home| &***home);
             let mut standing = Standing::of(cluster, home, levels, now);
             if standing == Standing::Asks && !rulebook.policies.is_empty() {
                 let namespace = cluster.metadata.namespace.as_deref().unwrap_or_default();
@@ -99,22 +92,26 @@ impl<'a> Survey<'a> {
             }
         }
 
-        let lingers = |pod: &&Arc<Pod>| {
+        let lingers = |pod: &&Arc<JobPod>| {
             let grant = by_name.get(&job_of(pod)).and_then(|cluster| cluster.grant());
-            let is_granted =
-                grant.is_some_and(|grant| grant.host_names.iter().any(|name| name == node_of(pod)));
-            !has_finished(pod) && (is_leaving(&***pod) || !is_granted)
+            let is_granted = grant.is_some_and(|grant| grant.host_names.contains(&pod.node));
+            !pod.has_finished && (is_leaving(&***pod) || !is_granted)
         };
-        lingering.extend(pods.iter().filter(lingers).map(|pod| node_of(pod)));
+        lingering.extend(pods.iter().filter(lingers).map(|pod| &*pod.node));
         let live =
-            pods.iter().map(Arc::as_ref).filter(|&pod| !has_finished(pod) && !is_leaving(pod));
-        let occupied = live.map(|pod| (node_of(pod), job_of(pod))).collect();
-        (Self { now, desks, rulebook, rights, lingering, occupied, claims }, answers)
+            pods.iter().map(Arc::as_ref).filter(|&pod| !pod.has_finished && !is_leaving(pod));
+        let occupied = live.map(|pod| (&*pod.node, job_of(pod))).collect();
+        (Self { now, desks, rulebook, rights, lingering, occupied, by_name, claims }, answers)
     }
 
     /// The claims that are inside no standing cluster.
     pub fn campus(&self) -> &[Claim<'a>] {
         &self.claims[CAMPUS].1
+    }
+
+    /// One of its clusters, to keep.
+    pub fn share(&self, cluster: &VirtualCluster) -> Arc<VirtualCluster> {
+        self.by_name[&key(cluster, cluster.meta().name.as_deref())].clone()
     }
 
     pub fn is_occupied(&self, cluster: &VirtualCluster, host: &str) -> bool {
@@ -129,6 +126,6 @@ fn key<'a>(object: &'a impl Resource, name: Option<&'a str>) -> Key<'a> {
     (object.meta().namespace.as_deref(), name)
 }
 
-fn job_of(pod: &Pod) -> Key<'_> {
+fn job_of(pod: &JobPod) -> Key<'_> {
     key(pod, pod.owner_references().first().map(|owner| owner.name.as_str()))
 }

@@ -61,8 +61,9 @@ async fn attend(
     acceptor: &Acceptor,
     (stream, stranger): (TcpStream, Stranger),
 ) -> io::Result<()> {
+    // What is boxed takes no room for as long as a launcher only awaits orders, as thousands do.
     let Call { link, purpose, hello, key, gang, _line } =
-        stranger.stays_for(receive(broker, acceptor, stream)).await?;
+        Box::pin(stranger.stays_for(receive(broker, acceptor, stream))).await?;
     match purpose {
         Purpose::Orders => {
             let ticket = gang.join(hello.host, hello.address).ok_or(io::ErrorKind::InvalidData)?;
@@ -71,11 +72,13 @@ async fn attend(
             session.converse(&mut link).await.inspect_err(|error| session.lost(error))?;
             link.send(FromBroker::Dismissed { why: OVER.to_owned() }).await
         }
-        Purpose::Files => serve_files(broker, &hello, &gang, wire::turn_to_files(link)).await,
+        Purpose::Files => {
+            Box::pin(serve_files(broker, &hello, &gang, wire::turn_to_files(link))).await
+        }
         Purpose::Tasks => {
-            let sweep = broker.dispatch(&key).await.map_err(io::Error::other)?;
+            let sweep = Box::pin(broker.dispatch(&key)).await.map_err(io::Error::other)?;
             let sweep = sweep.ok_or(io::ErrorKind::InvalidData)?;
-            dispatch::serve(&sweep, &gang, wire::turn_to_files(link)).await
+            Box::pin(dispatch::serve(&sweep, &gang, wire::turn_to_files(link))).await
         }
     }
 }
@@ -169,7 +172,7 @@ impl Session<'_> {
                             sleep_until(next_write).await;
                         }
                         next_write = Instant::now() + LOG_PACE;
-                        link.send(self.store(offset, &bytes).await).await?;
+                        link.send(Box::pin(self.store(offset, &bytes)).await).await?;
                     }
                     FromLauncher::Hello(_) | FromLauncher::Files(_) | FromLauncher::Tasks(_) | FromLauncher::Output { .. } => {
                         return Err(io::ErrorKind::InvalidData.into());

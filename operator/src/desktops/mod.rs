@@ -5,15 +5,15 @@ mod power;
 mod survey;
 pub mod taint;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use futures::{FutureExt, stream::BoxStream};
+use futures::{FutureExt, future::BoxFuture, stream::BoxStream};
 use gleaner_crds::{
     HostPolicy, HostPolicySpec, HostState, IdleHost, IdleHostSpec, IdleHostStatus, Mode, Probing,
     Schedule, Selector, Terms, Written, absence::Absence, names::DID_NOT_WAKE,
 };
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::Node;
 use kube::{Api, Resource, ResourceExt, runtime::reflector::ObjectRef};
 
 use self::{
@@ -24,7 +24,7 @@ use crate::{
     allocator::Allocator,
     calendars::{Calendars, horizon, until_the_horizon_moves},
     clock::now,
-    cluster::{Cluster, node_of},
+    cluster::Cluster,
     pace::{Pace, write_all},
     settings::Settings,
 };
@@ -49,12 +49,12 @@ pub async fn run(
         allocator.needs.ticks(),
         allocator.network.probing.ticks(),
     ];
-    let (mut pace, mut warden) = (Pace::new("desktops", changes), Warden::default());
+    let (mut pace, mut warden) = (Pace::new("desktops", 20, changes), Warden::default());
     loop {
-        let default = keep_default_policy(&cluster, &settings).await;
-        pace.rest(
-            default.and(pass(&cluster, &settings, &allocator, &mut calendars, &mut warden).await),
-        )
+        pace.go(async {
+            let default = keep_default_policy(&cluster, &settings).await;
+            default.and(pass(&cluster, &settings, &allocator, &mut calendars, &mut warden).await)
+        })
         .await;
     }
 }
@@ -83,10 +83,8 @@ async fn pass(
     warden: &mut Warden,
 ) -> kube::Result<Option<Duration>> {
     let (nodes, agent_pods, now) = (cluster.nodes.all(), cluster.agent_pods.all(), now());
-    let mut agents = HashMap::<_, Vec<&Pod>>::new();
-    for pod in &agent_pods {
-        agents.entry(node_of(pod)).or_default().push(pod);
-    }
+    let guarded: HashSet<_> =
+        agent_pods.iter().filter(|pod| pod.is_running).map(|pod| &pod.node).collect();
     let rooms: Vec<_> = nodes
         .iter()
         .map(|node| node.labels().get(settings.room_label()).map(String::as_str))
@@ -111,15 +109,17 @@ async fn pass(
         let ruling = survey.visit(node, room);
         let is_lent =
             ruling.terms.as_ref().is_some_and(|in_force| in_force.terms.mode == Mode::Lend);
-        writes.push(taint::set(&cluster.client, node, is_lent).boxed());
+        if taint::is_due(node, is_lent) {
+            writes.push(taint::set(&cluster.client, node, is_lent).boxed());
+        }
         let name = node.name_any();
         let news = News {
             ruling,
             probing: probing.get(&name).filter(|_| is_lent).cloned(),
             decision: decisions.remove(&name).unwrap_or_default(),
-            absence: Absence::of(node, agents.remove(&*name).unwrap_or_default()),
+            absence: Absence::given(node, guarded.contains(&name)),
         };
-        writes.push(keep_host(cluster, node, host, news).boxed());
+        writes.extend(keep_host(cluster, node, host, news));
     }
     for host in cluster.hosts.all() {
         if cluster.nodes.get(&ObjectRef::new(&host.name_any())).is_none() {
@@ -147,13 +147,13 @@ struct News {
     absence: Option<Absence>,
 }
 
-/// The status goes first: once a call has left the spec, nothing could tell how it went.
-async fn keep_host(
-    cluster: &Cluster,
+/// The writes that are due, if any. The status goes first: once a call has left the spec, nothing could tell how it went.
+fn keep_host<'a>(
+    cluster: &'a Cluster,
     node: &Node,
     existing: Option<Arc<IdleHost>>,
     news: News,
-) -> kube::Result<()> {
+) -> Option<BoxFuture<'a, kube::Result<()>>> {
     let News { ruling: Ruling { terms, open }, probing, decision, absence } = news;
     // While a calendar is first read, jobs go on where they may already run, and nothing else is opened.
     let before = existing.as_ref().map(|host| &host.spec);
@@ -168,18 +168,22 @@ async fn keep_host(
     let Some(mut host) = existing else {
         let mut host = IdleHost::new(&node.name_any(), spec);
         host.owner_references_mut().extend(node.owner_ref(&()));
-        return cluster.hosts.create(&host).await.map(drop);
+        return Some(async move { cluster.hosts.create(&host).await.map(drop) }.boxed());
     };
-    if let Some(status) = new_status(&host, decision, absence) {
-        host = cluster
-            .hosts
-            .replace_status(&IdleHost { status: Some(status), ..(*host).clone() })
-            .await?;
+    let status = new_status(&host, decision, absence);
+    if status.is_none() && host.spec == spec {
+        return None;
     }
-    if host.spec != spec {
-        cluster.hosts.replace(&IdleHost { spec, ..(*host).clone() }).await?;
-    }
-    Ok(())
+    let writes = async move {
+        if status.is_some() {
+            host = cluster.hosts.replace_status(&IdleHost { status, ..(*host).clone() }).await?;
+        }
+        if host.spec != spec {
+            cluster.hosts.replace(&IdleHost { spec, ..(*host).clone() }).await?;
+        }
+        Ok(())
+    };
+    Some(writes.boxed())
 }
 
 /// None, if there is nothing to change.

@@ -13,6 +13,10 @@ use serde_json::{Value, json};
 /// On a node whose taint is the operator's own. Only an uninstallation removes any other.
 const MARK: &str = "gleaner.dev/taint";
 
+pub fn is_due(node: &Node, wanted: bool) -> bool {
+    patch(node, wanted).is_some()
+}
+
 pub async fn set(client: &Client, node: &Node, wanted: bool) -> kube::Result<()> {
     let Some(patch) = patch(node, wanted) else { return Ok(()) };
     write(client, node, patch).await

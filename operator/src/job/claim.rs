@@ -1,7 +1,5 @@
 //! A job's VirtualCluster, which is its place in the queue.
 
-use std::sync::Arc;
-
 use gleaner_crds::{
     Appetite, ClusterPhase, Demand, Grant, HarvestJob, HarvestJobStatus, JobClaim, JobWish,
     Prospect, Scripts, Summary, VirtualCluster, VirtualClusterSpec, Written, names::EXPIRED,
@@ -10,12 +8,10 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
-use super::{duties, lifecycle, names};
+use super::duties;
 use crate::{
     cache::version,
     cluster::{Cluster, beside, is_owned_by},
-    pace::Pace,
-    words,
 };
 
 /// What a job's VirtualCluster says.
@@ -68,7 +64,11 @@ pub fn key(job: &HarvestJob) -> ObjectRef<VirtualCluster> {
 }
 
 /// What the job's VirtualCluster should say. Its arrival, once recorded, stays.
-fn spec(job: &HarvestJob, site: &Scripts, existing: Option<&VirtualCluster>) -> VirtualClusterSpec {
+pub fn spec(
+    job: &HarvestJob,
+    site: &Scripts,
+    existing: Option<&VirtualCluster>,
+) -> VirtualClusterSpec {
     let before = existing.and_then(|cluster| cluster.spec.job.as_ref());
     let (submitted_at, sequence) = match before {
         Some(claim) => (claim.submitted_at.clone(), claim.sequence),
@@ -137,7 +137,7 @@ fn is_equipped(job: &HarvestJob) -> bool {
 }
 
 /// Creation times are whole seconds. Within one, the version of a new object tells the order.
-fn arrival(job: &HarvestJob) -> (Time, i64) {
+pub fn arrival(job: &HarvestJob) -> (Time, i64) {
     let created = job.creation_timestamp().unwrap_or(Time(Timestamp::UNIX_EPOCH));
     (created, version(job).try_into().unwrap_or(i64::MAX))
 }
@@ -168,44 +168,4 @@ pub async fn update(
         cluster.clusters.replace(&VirtualCluster { spec, ..(*own).clone() }).await?;
     }
     Ok(())
-}
-
-/// Gives each new job its VirtualCluster. It takes them one by one, in order of
-/// arrival, so that the allocator never sees a job before an earlier one.
-pub async fn admit(cluster: Arc<Cluster>, site: Scripts) -> anyhow::Result<()> {
-    let mut pace = Pace::new("admission", [cluster.jobs.ticks(), cluster.clusters.ticks()]);
-    loop {
-        let mut jobs = cluster.all_jobs();
-        jobs.retain(|job| {
-            let is_waiting = !job.phase().is_final() && !job.phase().holds_hosts();
-            is_waiting && cluster.clusters.get(&key(job)).is_none()
-        });
-        jobs.sort_by_cached_key(|job| arrival(job));
-        let mut result = Ok(None);
-        for job in jobs {
-            result = create(&cluster, &site, &job).await.and(result);
-        }
-        pace.rest(result).await;
-    }
-}
-
-async fn create(cluster: &Cluster, site: &Scripts, job: &HarvestJob) -> kube::Result<()> {
-    let metadata = names::owned_by(job, job.name_any());
-    let created = cluster
-        .clusters
-        .create(&VirtualCluster { metadata, spec: spec(job, site, None), status: None })
-        .await;
-    if let Err(kube::Error::Api(refusal)) = &created
-        && (refusal.is_forbidden() || refusal.is_invalid())
-    {
-        let message =
-            format!("Its VirtualCluster was refused: {}.", words::quote(&refusal.message));
-        if let Some(status) = lifecycle::not_queued(job, &message, Timestamp::now()) {
-            cluster
-                .jobs
-                .replace_status(&HarvestJob { status: Some(status), ..job.clone() })
-                .await?;
-        }
-    }
-    created.map(drop)
 }

@@ -1,6 +1,7 @@
 //! The controller of HarvestJobs. It gathers facts, lets `lifecycle` decide the
 //! next status, writes that, and only then acts on it.
 
+mod admission;
 mod claim;
 mod dependencies;
 mod desktop;
@@ -26,7 +27,7 @@ mod triggers;
 
 use std::{collections::HashSet, convert::Infallible, sync::Arc, time::Duration};
 
-pub use claim::admit;
+pub use admission::admit;
 use futures::{FutureExt, Stream, StreamExt};
 use gleaner_crds::{HarvestJob, HarvestJobStatus, JobPhase};
 use jiff::Timestamp;
@@ -39,6 +40,7 @@ use kube::{
 };
 pub use names::{Attempt, attempts};
 pub use pod::{Site, slots};
+pub use pod_state::PodState;
 pub use quote::reservation;
 pub use stock::{life, outputs, results};
 pub use sweep::Pacing;

@@ -1,11 +1,11 @@
 //! A job's `mounts`, in its pods' terms.
 
 use gleaner_crds::Mount;
-use k8s_openapi::api::core::v1::{Event, Pod};
+use k8s_openapi::api::core::v1::Event;
 use kube::{Api, Client, ResourceExt, api::ListParams};
 use serde_json::{Value, json};
 
-use crate::words::quote;
+use crate::{slim::JobPod, words::quote};
 
 const PREFIX: &str = "mount-";
 
@@ -34,7 +34,7 @@ pub fn volumes(mounts: &[Mount]) -> (Vec<Value>, Vec<Value>) {
 }
 
 /// Why the kubelet cannot mount one of them, which it says nowhere but in an Event.
-pub async fn complaint(client: &Client, pod: &Pod) -> Option<String> {
+pub async fn complaint(client: &Client, pod: &JobPod) -> Option<String> {
     let events = Api::<Event>::namespaced(client.clone(), &pod.namespace()?);
     let own = format!("involvedObject.uid={},reason=FailedMount", pod.uid()?);
     let events = events.list(&ListParams::default().fields(&own)).await.ok()?;

@@ -2,8 +2,10 @@
 
 use gleaner_crds::{HarvestJob, names::JOB_LABEL};
 use gleaner_protocol::AttemptId;
-use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{Resource, ResourceExt, runtime::reflector::ObjectRef};
+
+use crate::slim::JobPod;
 
 const LONGEST_LABEL: usize = 63;
 
@@ -57,7 +59,7 @@ pub fn pod(id: &AttemptId, host: usize) -> String {
 
 impl Attempt<'_> {
     /// In the order of its hosts.
-    pub fn pod_keys(&self) -> Vec<ObjectRef<Pod>> {
+    pub fn pod_keys(&self) -> Vec<ObjectRef<JobPod>> {
         (0..self.hosts.len())
             .map(|host| ObjectRef::new(&pod(&self.id, host)).within(&self.id.namespace))
             .collect()

@@ -11,7 +11,7 @@ use super::{
     desktop::{self, Desktop},
     duties, launch, mounts,
     names::Attempt,
-    pod_state::{self, Obstacle, PodState},
+    pod_state::{Obstacle, PodState},
     progress::{self, Host, Progress, Start},
 };
 use crate::{broker::Gang, image};
@@ -43,7 +43,7 @@ impl JobController {
         }
         let pods: Vec<_> =
             attempt.pod_keys().iter().map(|key| self.cluster.job_pods.get(key)).collect();
-        let stuck = pods.iter().flatten().find(|pod| pod_state::of(Some(pod)) == PodState::Claimed);
+        let stuck = pods.iter().flatten().find(|pod| pod.state == PodState::Claimed);
         let complaint = match stuck {
             Some(pod)
                 if !job.spec.files.mounts.is_empty() && gang.muster().age >= MOUNTING_TIME =>
@@ -58,7 +58,10 @@ impl JobController {
             attempt.hosts.iter().zip(&pods).zip(&muster.seats).map(|((name, pod), seat)| {
                 let host = self.cluster.hosts.get(&ObjectRef::new(name));
                 let uid = pod.as_ref().and_then(|pod| pod.metadata.uid.as_deref());
-                let pod = match (pod_state::of(pod.as_deref()), complaint.clone()) {
+                let pod = match (
+                    pod.as_ref().map(|pod| pod.state.clone()).unwrap_or_default(),
+                    complaint.clone(),
+                ) {
                     (PodState::Claimed, Some(message)) => {
                         PodState::Blocked { obstacle: Obstacle::Volume, message, for_good: false }
                     }
@@ -96,7 +99,8 @@ impl JobController {
                 || is_finishing
                 || muster.ending_for.is_some(),
             work,
-            image: first_pod.and_then(|pod| image::pinned(&job.spec.container.image, pod)),
+            image: first_pod
+                .and_then(|pod| image::pinned(&job.spec.container.image, &pod.image_id)),
         })
     }
 

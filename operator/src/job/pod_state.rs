@@ -4,8 +4,9 @@ use k8s_openapi::api::core::v1::{ContainerState, ContainerStatus, Pod, PodStatus
 
 use crate::{cluster::is_leaving, words::quote};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum PodState {
+    #[default]
     Missing,
     /// Somebody is deleting it.
     Leaving,
@@ -36,21 +37,23 @@ pub enum Obstacle {
     Volume,
 }
 
-pub fn of(pod: Option<&Pod>) -> PodState {
-    let Some(pod) = pod else { return PodState::Missing };
-    if is_leaving(pod) {
-        return PodState::Leaving;
-    }
-    let Some(status) = &pod.status else { return PodState::Unclaimed };
-    let (init, job) = (state(&status.init_container_statuses), state(&status.container_statuses));
-    if status.reason.is_some() && gleaner_crds::pods::has_finished(pod) {
-        return put_out(status);
-    }
-    match (init.and_then(of_init), job.and_then(of_job), &status.start_time) {
-        (Some(state), ..) | (None, Some(state), _) => state,
-        _ if init.is_some_and(|init| init.terminated.is_some()) => PodState::Preparing,
-        (None, None, Some(_)) => PodState::Claimed,
-        (None, None, None) => PodState::Unclaimed,
+impl PodState {
+    pub fn of(pod: &Pod) -> Self {
+        if is_leaving(pod) {
+            return Self::Leaving;
+        }
+        let Some(status) = &pod.status else { return Self::Unclaimed };
+        let (init, job) =
+            (state(&status.init_container_statuses), state(&status.container_statuses));
+        if status.reason.is_some() && gleaner_crds::pods::has_finished(pod) {
+            return put_out(status);
+        }
+        match (init.and_then(of_init), job.and_then(of_job), &status.start_time) {
+            (Some(state), ..) | (None, Some(state), _) => state,
+            _ if init.is_some_and(|init| init.terminated.is_some()) => Self::Preparing,
+            (None, None, Some(_)) => Self::Claimed,
+            (None, None, None) => Self::Unclaimed,
+        }
     }
 }
 
@@ -136,7 +139,7 @@ mod tests {
     use super::{PodState::*, *};
 
     fn read(status: &Value) -> PodState {
-        of(Some(&from_value(json!({"status": status})).unwrap()))
+        PodState::of(&from_value(json!({"status": status})).unwrap())
     }
 
     fn containers(init: &Value, job: &Value) -> Value {

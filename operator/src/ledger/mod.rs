@@ -16,7 +16,7 @@ pub use stay::Stay;
 use tokio::sync::watch;
 
 use self::report::{Entry, Report};
-use crate::store::Store;
+use crate::store::{Store, json};
 
 /// So many entries make a page, which is never written again.
 const PAGE: usize = 500;
@@ -72,12 +72,12 @@ impl Ledger {
         let mut sheet = self.sheet().clone();
         // A page counts only once the sheet says so.
         if sheet.entries.len() >= PAGE {
-            let page = serde_json::json!(std::mem::take(&mut sheet.entries)).to_string();
-            self.store.keep_ledger_page(sheet.pages, page.into()).await?;
+            let page = json(&std::mem::take(&mut sheet.entries));
+            self.store.keep_ledger_page(sheet.pages, page).await?;
             sheet.pages += 1;
             self.sheet().clone_from(&sheet);
         }
-        self.store.keep_ledger(serde_json::json!(sheet).to_string().into()).await?;
+        self.store.keep_ledger(json(&sheet)).await?;
         self.stored.send_replace(sheet);
         Ok(())
     }

@@ -41,6 +41,11 @@ pub enum OpenError {
     Format(String),
 }
 
+/// Of the operator's own records, whose maps all have text for keys.
+pub fn json(record: &impl serde::Serialize) -> Bytes {
+    serde_json::to_vec(record).expect("its keys are text").into()
+}
+
 #[derive(Clone)]
 pub struct Store(Arc<dyn ObjectStore>);
 

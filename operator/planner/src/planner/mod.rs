@@ -35,6 +35,7 @@ use crate::{
 /// How often requests with a deadline or a budget are looked at for no cause but time.
 const THRIFT_CHECK: Duration = Duration::from_secs(30);
 
+#[derive(Clone)]
 pub struct Planner {
     pub(crate) board: Board,
     pub(crate) work: BTreeMap<Ticket, Work>,

@@ -9,7 +9,7 @@ mod requests;
 mod tests;
 mod wording;
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use gleaner_crds::{Grant, Prospect, Selector, VirtualCluster, Written, names::EXPIRED};
 use gleaner_forecast::{Forecast, History};
@@ -38,10 +38,11 @@ const LIFETIME: Duration = Duration::from_mins(60);
 /// A cluster that holds hosts, or else asks for them.
 pub type Claim<'a> = (&'a VirtualCluster, Option<&'a Grant>);
 
+#[derive(Clone)]
 pub struct Book {
     planner: Planner,
     desks: Vec<Desk>,
-    ids: HashMap<String, HostId>,
+    ids: Arc<HashMap<String, HostId>>,
     levels: Vec<LevelLabel>,
     /// The generation of each request that the planner has, the serial of the grant in question, and the hosts that it may use.
     known: HashMap<Ticket, (Option<i64>, u32, Option<Selector>)>,
@@ -74,12 +75,12 @@ impl Book {
             .map(|(id, desk)| (desk.name().to_owned(), HostId(id)))
             .collect();
         let mut planner =
-            Planner::new(rules, desks.iter().map(|desk| desk.offer.clone()).collect(), now);
+            Planner::new(rules, desks.iter().map(|desk| (*desk.offer).clone()).collect(), now);
         planner.resume(memory.plan(|name| ids.get(name).copied()));
         Self {
             planner,
             desks,
-            ids,
+            ids: Arc::new(ids),
             levels: levels.to_vec(),
             known: HashMap::new(),
             rules,
@@ -104,10 +105,6 @@ impl Book {
             return self;
         }
         Self::new(rules, &self.levels, desks, self.memory(), now)
-    }
-
-    pub fn knows(&self, cluster: &VirtualCluster) -> bool {
-        self.known.contains_key(&standing::ticket(cluster))
     }
 
     pub fn memory(&self) -> Memory {
@@ -258,21 +255,23 @@ impl Book {
         Needs { wanted: names(wanted), spare: names(spare) }
     }
 
-    /// The answers to the clusters that have no hosts.
-    pub fn prospects<'a>(&mut self, claims: &[Claim<'a>]) -> Vec<(&'a VirtualCluster, Answer)> {
+    /// The answer to each of these clusters, if it has no hosts.
+    pub fn prospects<'a>(
+        &mut self,
+        clusters: impl Iterator<Item = &'a VirtualCluster>,
+    ) -> Vec<Option<Answer>> {
         let mut outlook = self.planner.outlook();
-        let answer = |&(cluster, _): &Claim<'a>| {
+        let answer = |cluster| {
             let ticket = standing::ticket(cluster);
-            let answer = match (outlook.remove(&ticket)?, self.planner.state(ticket)?) {
+            Some(match (outlook.remove(&ticket)?, self.planner.state(ticket)?) {
                 (Outlook::Refused(refusal), &State::Declined { earliest }) => {
                     self.declined(cluster, refusal, earliest)
                 }
                 (Outlook::Refused(refusal), _) => self.refused(cluster, refusal),
                 (Outlook::Planned(wait), _) => self.planned(cluster, wait),
-            };
-            Some((cluster, answer))
+            })
         };
-        claims.iter().filter_map(answer).collect()
+        clusters.map(answer).collect()
     }
 
     /// When time alone calls for another plan.

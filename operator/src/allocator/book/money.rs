@@ -9,7 +9,6 @@ use super::{Book, requests::Known};
 use crate::{
     allocator::{billing::Bill, standing},
     clock::{instant, time},
-    settings::Settings,
     words::moment,
 };
 
@@ -21,12 +20,7 @@ const MARGIN: f64 = 1.05;
 
 impl Book {
     /// The time that is paid for ahead, and the hosts. A cluster of its own pays for none that it has lost.
-    pub fn bills(
-        &self,
-        cluster: &VirtualCluster,
-        grant: &Grant,
-        settings: &Settings,
-    ) -> Option<(Span, Vec<Bill>)> {
+    pub fn bills(&self, cluster: &VirtualCluster, grant: &Grant) -> Option<(Span, Vec<Bill>)> {
         let ticket = standing::ticket(cluster);
         let bill = |name: &String| {
             let host = *self
@@ -35,7 +29,7 @@ impl Book {
                 .filter(|&&host| cluster.spec.job.is_some() || !self.planner.is_lost(host))?;
             Some(Bill {
                 host: name.clone(),
-                room: self.desks[host.0].room(settings),
+                room: self.desks[host.0].room.to_string(),
                 rate: self.planner.rate(ticket, host)?,
                 is_too_dear: self.planner.is_too_dear(ticket, host),
                 earmarked: self.planner.earmarked(ticket)?,

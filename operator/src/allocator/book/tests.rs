@@ -43,9 +43,9 @@ fn settle(book: &mut Book, clusters: &mut [VirtualCluster], now: Instant) {
         &claims,
         now,
     );
-    let mut prospects = book.prospects(&claims).into_iter();
+    let mut prospects = book.prospects(copies.iter()).into_iter().flatten();
     for (cluster, &claim) in clusters.iter_mut().zip(&claims) {
-        let answer = book.grant(claim, NOW, now).unwrap_or_else(|| prospects.next().unwrap().1);
+        let answer = book.grant(claim, NOW, now).unwrap_or_else(|| prospects.next().unwrap());
         cluster.status = answer.news_for(cluster).or(cluster.status.take());
     }
 }
@@ -209,7 +209,7 @@ fn a_bisection_takes_as_many_hosts_as_their_ports_need_and_what_is_not_measured_
         book.plan(|_| None, |_| [Percent::ALL; 5], |_, _| false, &[(&cluster, None)], NOW);
         let answer = book
             .grant((&cluster, None), NOW, NOW)
-            .unwrap_or_else(|| book.prospects(&[(&cluster, None)]).remove(0).1);
+            .unwrap_or_else(|| book.prospects([&cluster].into_iter()).remove(0).unwrap());
         answer.news_for(&cluster).unwrap().summary.reason
     };
     let split = |hosts| json!({"hosts": hosts, "minHosts": 2, "placement": {"minBisection": "2G"}});

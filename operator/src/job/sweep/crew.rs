@@ -14,7 +14,7 @@ use crate::{
         Attempt, Error, JobController, attempts, duties,
         ending::End,
         observation::Observation,
-        pod_state::{self, PodState},
+        pod_state::PodState,
         progress::{Progress, Start, script_words},
     },
 };
@@ -73,7 +73,7 @@ impl JobController {
                 .contains(&serial)
                 .then(|| self.cluster.job_pods.get(&attempt.pod_keys()[0]))
                 .flatten();
-            let is_presumed = pod_state::of(pod.as_deref()) == PodState::Running;
+            let is_presumed = pod.is_some_and(|pod| pod.state == PodState::Running);
             looks.push(self.inspect(job, (attempt, gang), is_held, (is_dismissed, is_presumed)));
         }
         let mut posts = Vec::new();
