@@ -22,8 +22,13 @@ fn the_files_are_what_the_types_generate() {
         Account::crd(),
     ];
     let (definitions, schemas) = ("crds/yaml", "manifests/schemas/gleaner.dev");
-    let mut files =
-        vec![("docs/api.md".to_owned(), reference::page(&kinds.each_ref().map(|it| json!(it))))];
+    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let manual = "docs/reference.md";
+    let page = reference::page(
+        &fs::read_to_string(checkout.join(manual)).unwrap(),
+        &kinds.each_ref().map(|it| json!(it)),
+    );
+    let mut files = vec![(manual.to_owned(), page)];
     for kind in &kinds {
         files.push((
             format!("{definitions}/{}.yaml", kind.name_any()),
@@ -35,7 +40,6 @@ fn the_files_are_what_the_types_generate() {
             format!("{:#}\n", schema::for_editors(&json!(kind))),
         ));
     }
-    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     for (name, generated) in files {
         if env::var_os("REWRITE_CRDS").is_some() {
             fs::write(checkout.join(&name), &generated).unwrap();

@@ -2,15 +2,19 @@
 
 use serde_json::Value;
 
-const INTRODUCTION: &str = "\
-# The API: `gleaner.dev/v1`
+const MARKER: &str = "<!-- `make crds` writes all that follows from the types. -->";
 
-`make crds` writes this page from the types. `kubectl explain` shows the same, and [schemas](gitops.md#editors) bring it to an editor.
+const INTRODUCTION: &str = "\
+## The API
+
+These are the kinds of `gleaner.dev/v1`. `kubectl explain` shows the same, and [schemas](researcher.md#write-a-manifest) bring it to an editor.
 A `*` marks a field that its object must have. Durations read `90s`, `1h30m` or `2d`.
 ";
 
-pub fn page(definitions: &[Value]) -> String {
-    let mut lines = vec![INTRODUCTION.to_owned()];
+/// The `stored` page as far as its marker, and then the reference.
+pub fn page(stored: &str, definitions: &[Value]) -> String {
+    let (prose, _) = stored.split_once(MARKER).expect("the page should have its marker");
+    let mut lines = vec![format!("{prose}{MARKER}\n"), INTRODUCTION.to_owned()];
     for definition in definitions {
         let (schema, spec) = (crate::schema_of(definition), &definition["spec"]);
         let scope = if spec["scope"] == "Cluster" {
@@ -19,7 +23,7 @@ pub fn page(definitions: &[Value]) -> String {
             "It is in a namespace."
         };
         lines.push(format!(
-            "## {}\n\n{} {scope}\n",
+            "### {}\n\n{} {scope}\n",
             text(&spec["names"]["kind"]),
             text(&schema["description"])
         ));

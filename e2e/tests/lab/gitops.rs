@@ -125,32 +125,23 @@ fn the_api_server_takes_every_example() {
     }
 }
 
-/// Most are a part of a spec, and are laid over the least that their kind needs.
+/// Most are a part of a spec, and are laid over the least that their kind needs. One with no kind is a job's.
 #[test]
 fn the_api_server_takes_every_manifest_in_the_manual() {
     let campus = Campus::enter();
-    let job = ("HarvestJob", json!({"image": "a", "command": ["a"]}));
-    let pages = [
-        "docs/checkpoints",
-        "docs/files",
-        "docs/money",
-        "docs/network",
-        "docs/queue",
-        "docs/sweeps",
-        "README",
-    ];
-    let others = [
-        ("docs/access", ("AccessPolicy", json!({}))),
-        ("docs/power", ("HostPolicy", json!({"mode": "Lend"}))),
-        ("docs/policies", ("HostPolicy", json!({"mode": "Lend"}))),
-    ];
-    for (page, (kind, least)) in pages.map(|page| (page, job.clone())).into_iter().chain(others) {
-        let text = fs::read_to_string(checkout().join(format!("{page}.md"))).unwrap();
+    for page in ["README.md", "docs/researcher.md", "docs/administrator.md"] {
+        let text = fs::read_to_string(checkout().join(page)).unwrap();
         let blocks: Vec<_> = text.split("```yaml\n").skip(1).collect();
         assert!(!blocks.is_empty(), "{page}");
         for block in blocks {
             let part = yaml::documents(block.split_once("```").unwrap().0).unwrap().remove(0);
-            let spec = merged(least.clone(), part.get("spec").unwrap_or(&part));
+            let kind = part["kind"].as_str().unwrap_or("HarvestJob");
+            let least = match kind {
+                "HarvestJob" => json!({"image": "a", "command": ["a"]}),
+                "HostPolicy" => json!({"mode": "Lend"}),
+                _ => json!({}),
+            };
+            let spec = merged(least, part.get("spec").unwrap_or(&part));
             let object = json!({"apiVersion": "gleaner.dev/v1", "kind": kind, "metadata": {"name": "a"}, "spec": spec});
             campus.kubectl("create --dry-run=server --validate=strict -f -").input(&object).ok();
         }

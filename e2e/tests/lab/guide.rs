@@ -1,14 +1,17 @@
-//! The researcher's guide, command by command.
+//! The first steps of the researcher's manual, command by command.
 
 use std::fs;
 
 use gleaner_e2e::{Campus, Laptop, checkout};
 
+const MARKER: &str = "<!-- e2e/tests/lab/guide.rs runs every sh block above this line. -->";
+
 #[test]
 fn the_guides_commands_take_a_user_with_only_edit_to_results() {
     let campus = Campus::enter();
     let laptop = Laptop::of_user(&campus, "edit");
-    let guide = fs::read_to_string(checkout().join("docs/guide.md")).unwrap();
+    let manual = fs::read_to_string(checkout().join("docs/researcher.md")).unwrap();
+    let (guide, _) = manual.split_once(MARKER).expect("the page should have its marker");
     let blocks = guide.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
     let output = blocks.map(|block| laptop.run(block).ok()).collect::<Vec<_>>().join("\n");
 
