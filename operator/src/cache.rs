@@ -10,7 +10,7 @@ use futures::{StreamExt, channel::mpsc, future::join_all, stream::BoxStream};
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{DeleteParams, PostParams, Preconditions},
-    core::{DeserializeGuard, NamespaceResourceScope, Request},
+    core::{NamespaceResourceScope, Request},
     runtime::{
         WatchStreamExt,
         reflector::{self, ObjectRef, Store, store::Writer},
@@ -21,13 +21,13 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::Semaphore;
 use tracing::warn;
 
-use crate::cluster::Clients;
+use crate::{cluster::Clients, guarded::Guarded};
 
 /// How many requests about one kind are under way at most. The rest wait here and not in the API server,
 /// where a thousand pods would hold up a grant.
 const AT_ONCE: usize = 6;
-/// How many objects are listed at a time. Until it is slimmed, each takes tens of kilobytes.
-const PAGE: u32 = 100;
+/// How many objects are listed at a time. Until it is slimmed, each takes some twenty kilobytes.
+const PAGE: u32 = 250;
 
 pub trait Kind:
     Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
@@ -107,7 +107,7 @@ impl<K: Kind> Cache<K> {
 
     async fn follow(
         clients: &Clients,
-        api: Api<DeserializeGuard<K>>,
+        api: Api<Guarded<K>>,
         config: watcher::Config,
         slim: fn(&mut K),
     ) -> anyhow::Result<Arc<Self>> {
@@ -140,12 +140,12 @@ impl<K: Kind> Cache<K> {
     }
 
     /// An object that does not decode is left as it was last seen, and stops nothing.
-    fn take_in(&self, event: Event<DeserializeGuard<K>>, writer: &mut Writer<K>) {
-        let decoded = |guard: DeserializeGuard<K>| match guard.0 {
+    fn take_in(&self, event: Event<Guarded<K>>, writer: &mut Writer<K>) {
+        let decoded = |guard: Guarded<K>| match guard.0 {
             Ok(object) => Some(self.slimmed(object)),
             Err(invalid) => {
                 let (kind, name) = (K::kind(&()), invalid.metadata.name.unwrap_or_default());
-                warn!(%kind, name, cause = invalid.error, "cannot read an object");
+                warn!(%kind, name, cause = invalid.cause, "cannot read an object");
                 let mut key = ObjectRef::new(&name);
                 key.namespace = invalid.metadata.namespace;
                 self.watched.get(&key).map(Arc::unwrap_or_clone)
@@ -314,12 +314,12 @@ mod tests {
 
     use super::*;
 
-    fn host(name: &str, version: u64, spec: &serde_json::Value) -> DeserializeGuard<IdleHost> {
+    fn host(name: &str, version: u64, spec: &serde_json::Value) -> Guarded<IdleHost> {
         let metadata = json!({"name": name, "resourceVersion": version.to_string()});
         from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
     }
 
-    fn good(name: &str, version: u64) -> DeserializeGuard<IdleHost> {
+    fn good(name: &str, version: u64) -> Guarded<IdleHost> {
         host(name, version, &json!({}))
     }
 

@@ -73,17 +73,17 @@ impl Cluster {
         let desktops = all().labels(&format!("{}=true", names::DESKTOP));
         let of_jobs = all().fields(&format!("spec.schedulerName={}", names::SCHEDULER));
         let of_agents = all().labels(&format!("{key}={agent}")).fields(&own_namespace);
-        let (hosts, nodes, job_pods, agent_pods, config_maps) = tokio::try_join!(
+        let (jobs, clusters, hosts, nodes, job_pods, agent_pods) = tokio::try_join!(
+            Cache::watch(clients),
+            Cache::watch(clients),
             Cache::watch_some(clients, all(), slim::host),
             Cache::watch_some(clients, desktops, slim::node),
             Cache::watch_some(clients, of_jobs, |_| {}),
             Cache::watch_some(clients, of_agents, |_| {}),
-            Cache::watch_in(clients, &settings.namespace),
         )?;
-        let (jobs, clusters, policies, namespaces, access_policies, accounts) = tokio::try_join!(
+        let (policies, config_maps, namespaces, access_policies, accounts) = tokio::try_join!(
             Cache::watch(clients),
-            Cache::watch(clients),
-            Cache::watch(clients),
+            Cache::watch_in(clients, &settings.namespace),
             Cache::watch(clients),
             Cache::watch(clients),
             Cache::watch(clients),

@@ -20,7 +20,26 @@ pub fn record(
 ) {
     let namespace = about.namespace.clone().unwrap_or_default();
     info!(namespace, name = about.name, reason, "{message}");
-    let now = Timestamp::now();
+    let (client, words, now) =
+        (client.clone(), (reason.to_owned(), message.to_owned()), Timestamp::now());
+    tokio::spawn(async move {
+        let _turn = TURNS.acquire().await;
+        match Box::pin(create(client, about, is_setback, words, now)).await {
+            Err(kube::Error::Api(refusal)) if is_terminating(&refusal) => {}
+            Err(cause) => warn!(namespace, %cause, "cannot record an event"),
+            Ok(()) => {}
+        }
+    });
+}
+
+async fn create(
+    client: Client,
+    about: ObjectReference,
+    is_setback: bool,
+    (reason, message): (String, String),
+    now: Timestamp,
+) -> kube::Result<()> {
+    let events = Api::namespaced(client, about.namespace.as_deref().unwrap_or_default());
     // kube's Recorder would fold a second grant into the first, and lose its hosts.
     let event = Event {
         metadata: ObjectMeta {
@@ -29,23 +48,15 @@ pub fn record(
         },
         involved_object: about,
         type_: Some(if is_setback { "Warning" } else { "Normal" }.to_owned()),
-        reason: Some(reason.to_owned()),
-        message: Some(message.to_owned()),
+        reason: Some(reason),
+        message: Some(message),
         source: Some(EventSource { component: Some("gleaner".to_owned()), host: None }),
         first_timestamp: Some(Time(now)),
         last_timestamp: Some(Time(now)),
         count: Some(1),
         ..Event::default()
     };
-    let events = Api::namespaced(client.clone(), &namespace);
-    tokio::spawn(async move {
-        let _turn = TURNS.acquire().await;
-        match Box::pin(events.create(&PostParams::default(), &event)).await {
-            Err(kube::Error::Api(refusal)) if is_terminating(&refusal) => {}
-            Err(cause) => warn!(namespace, %cause, "cannot record an event"),
-            Ok(_) => {}
-        }
-    });
+    events.create(&PostParams::default(), &event).await.map(drop)
 }
 
 /// Whether the namespace is being deleted, so that nobody would read the event.

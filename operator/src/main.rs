@@ -13,6 +13,7 @@ mod dashboard;
 mod desktops;
 mod election;
 mod events;
+mod guarded;
 mod hooks;
 mod hours;
 mod image;
@@ -82,7 +83,8 @@ enum Command {
     Withdraw,
 }
 
-#[tokio::main]
+// Several controllers may be in the middle of a long pass, and the watches must be read meanwhile, also on one core.
+#[tokio::main(worker_threads = 6)]
 async fn main() -> ExitCode {
     let Arguments { logs, command } = Arguments::parse();
     logs.begin();

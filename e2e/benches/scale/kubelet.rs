@@ -13,7 +13,14 @@ use kube::{
     api::{DeleteParams, PostParams},
 };
 
-use crate::{launcher, pool::Model};
+use crate::{launcher, pool::Model, ranks};
+
+#[derive(Clone, Copy)]
+pub enum Launchers {
+    StandIns,
+    /// In twins of their pods, on the lab's real desktops.
+    Real,
+}
 
 /// Makes its agent's pod and its Node.
 pub async fn register(
@@ -82,8 +89,13 @@ pub async fn run(client: Client, model: Arc<Model>, mut pod: Pod) -> anyhow::Res
     pods_beside(&client, &pod)
         .replace_status(&pod.name_any(), &PostParams::default(), &pod)
         .await?;
-    drop(pod);
-    launcher::serve(&assignment, &credentials.dialer()?, ends_at_once).await;
+    match model.launchers {
+        Launchers::StandIns => {
+            drop(pod);
+            launcher::serve(&assignment, &credentials.dialer()?, ends_at_once).await;
+        }
+        Launchers::Real => ranks::start_twin(&client, pod, assignment.host).await?,
+    }
     Ok(())
 }
 
@@ -93,6 +105,6 @@ pub async fn remove(client: Client, pod: Pod) {
     pods_beside(&client, &pod).delete(&pod.name_any(), &at_once).await.ok();
 }
 
-fn pods_beside(client: &Client, pod: &Pod) -> Api<Pod> {
+pub fn pods_beside(client: &Client, pod: &Pod) -> Api<Pod> {
     Api::namespaced(client.clone(), &pod.namespace().unwrap_or_default())
 }

@@ -1,34 +1,41 @@
 //! A stand-in's part as a launcher: a real connection to the broker, and no processes.
 
-use std::{io, time::Duration};
+use std::{
+    io,
+    time::{Duration, Instant},
+};
 
 use futures::{SinkExt, TryStreamExt};
 use gleaner_protocol::{
     Assignment, VERSION,
-    broker::{Ending, FromBroker, FromLauncher, Hello, Order, Outcome, Stage},
-    tls::{BROKER_NAME, Dialer},
+    broker::{Ending, FromBroker, FromLauncher, Hello, Order, Outcome, Stage, reconnect_pause},
+    tls::{BROKER_NAME, Dialer, Stream},
     wire::{self, Link},
 };
 
-/// As the real one has them.
+/// As the real one has it.
 const CONNECT_LIMIT: Duration = Duration::from_secs(3);
-const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 
 /// Until it is dismissed.
 pub async fn serve(assignment: &Assignment, dialer: &Dialer, ends_at_once: bool) {
-    let mut stage = Stage::Cleared;
-    while session(assignment, dialer, &mut stage, ends_at_once).await.is_err() {
-        tokio::time::sleep(RECONNECT_PAUSE).await;
+    let (mut stage, mut last_contact) = (Stage::Cleared, Instant::now());
+    loop {
+        if let Ok(stream) = dialer.dial(assignment.broker, BROKER_NAME, CONNECT_LIMIT).await {
+            if session(assignment, stream, &mut stage, ends_at_once).await.is_ok() {
+                return;
+            }
+            last_contact = Instant::now();
+        }
+        tokio::time::sleep(reconnect_pause(last_contact.elapsed())).await;
     }
 }
 
 async fn session(
-    Assignment { attempt, host, broker, .. }: &Assignment,
-    dialer: &Dialer,
+    Assignment { attempt, host, .. }: &Assignment,
+    stream: Stream,
     stage: &mut Stage,
     ends_at_once: bool,
 ) -> io::Result<()> {
-    let stream = dialer.dial(*broker, BROKER_NAME, CONNECT_LIMIT).await?;
     wire::detect_loss(stream.get_ref().0)?;
     let address = stream.get_ref().0.local_addr()?.ip();
     let mut link: Link<FromBroker, FromLauncher> = wire::link(stream);

@@ -1,6 +1,6 @@
-//! The real operator, API server and etcd, with stand-ins for 1,000 and for 10,000 desktops.
+//! The real operator, API server and etcd, with stand-ins for 1,000 and for 10,000 desktops; and a launch of 128 real ranks.
 //!
-//! Other sizes can be given as arguments. Each has a lab of its own, for which `e2e/lab build` must have run.
+//! The arguments may choose: `ranks`, or any sizes. Each has a lab of its own, for which `e2e/lab build` must have run.
 
 mod api;
 mod desktop;
@@ -8,6 +8,7 @@ mod gauges;
 mod kubelet;
 mod launcher;
 mod pool;
+mod ranks;
 mod report;
 mod trial;
 mod workload;
@@ -19,30 +20,53 @@ use std::{
 
 use anyhow::Context;
 use gleaner_e2e::{checkout, kubectl, lab, tool};
+use serde::de::DeserializeOwned;
 
-use crate::report::Figures;
-
-/// With this argument and a size, the program is the crowd of stand-ins.
+/// With this argument and a part, the program is the crowd of stand-ins.
 const AS_CROWD: &str = "--crowd";
+const RANKS: &str = "ranks";
 
 fn main() -> anyhow::Result<()> {
     let words: Vec<_> = env::args().skip(1).filter(|word| word != "--bench").collect();
-    let sizes = words.iter().filter(|&word| word != AS_CROWD).map(|word| word.parse());
-    let sizes: Vec<usize> = sizes.collect::<Result<_, _>>().context("a size is a number")?;
-    if words.iter().any(|word| word == AS_CROWD) {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        println!("{}", serde_json::to_string(&runtime.block_on(Box::pin(trial::run(sizes[0])))?)?);
-        return Ok(());
+    let parts = match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [AS_CROWD, part] => return be_the_crowd(part),
+        [] => vec![RANKS, "1000", "10000"],
+        ref chosen => chosen.to_vec(),
+    };
+    let mut trials = Vec::new();
+    for part in parts {
+        if part == RANKS {
+            in_a_new_lab(ranks::DESKS.len(), part, ranks::report)?;
+        } else {
+            in_a_new_lab(1, part, |figures| trials.push(figures))?;
+        }
     }
-    let sizes = if sizes.is_empty() { vec![1_000, 10_000] } else { sizes };
-    report::print(&sizes.into_iter().map(measure).collect::<Result<Vec<_>, _>>()?);
+    report::print(&trials);
     Ok(())
 }
 
-fn measure(size: usize) -> anyhow::Result<Figures> {
+/// It prints its findings in JSON.
+fn be_the_crowd(part: &str) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let findings = if part == RANKS {
+        serde_json::to_string(&runtime.block_on(Box::pin(ranks::run()))?)
+    } else {
+        let size = part.parse().with_context(|| format!("there is no part {part:?}"))?;
+        serde_json::to_string(&runtime.block_on(Box::pin(trial::run(size)))?)
+    };
+    println!("{}", findings?);
+    Ok(())
+}
+
+/// Has the crowd do one part, and `take` its findings while the lab is still up.
+fn in_a_new_lab<T: DeserializeOwned>(
+    desks: usize,
+    part: &str,
+    take: impl FnOnce(T),
+) -> anyhow::Result<()> {
     lab("down").ok();
     // A build under Cargo's own variables would compile everything again.
-    tool("LAB_PREBUILT=1 e2e/lab up 1").ok();
+    tool(&format!("LAB_PREBUILT=1 e2e/lab up {desks}")).ok();
     lab("run helm upgrade gleaner charts/gleaner -n gleaner-system --reuse-values --wait --set queue.maxRisk=30%").ok();
     for namespace in workload::namespaces() {
         kubectl(&format!("create namespace {namespace}")).ok();
@@ -51,11 +75,11 @@ fn measure(size: usize) -> anyhow::Result<Figures> {
     let crowd = Command::new(checkout().join("e2e/lab"))
         .arg("crowd")
         .arg(env::current_exe()?)
-        .args([AS_CROWD, &size.to_string()])
+        .args([AS_CROWD, part])
         .stderr(Stdio::inherit())
         .output();
     let log = kubectl("logs -n gleaner-system deployment/gleaner-operator --tail=20").outcome().1;
+    let taken = serde_json::from_slice(&crowd?.stdout).map(take);
     lab("down").ok();
-    serde_json::from_slice(&crowd?.stdout)
-        .with_context(|| format!("the trial has failed, and the operator's log ends with:\n{log}"))
+    taken.with_context(|| format!("{part} has failed, and the operator's log ends with:\n{log}"))
 }

@@ -17,7 +17,7 @@ use kube::{
 };
 use serde_json::{from_value, json};
 
-use crate::{api, desktop::Desktop};
+use crate::{api, desktop::Desktop, kubelet::Launchers};
 
 const ROOM: usize = 25;
 const ROOMS_TO_A_BUILDING: usize = 10;
@@ -27,11 +27,12 @@ pub const MAIN: &str = "main";
 /// The rest, which are kept for the jobs that fit.
 pub const ANNEX: &str = "annex";
 
-/// The lab's one real desktop, of which each stand-in's objects are copies.
+/// A real desktop of the lab, of which each stand-in's objects are copies.
 pub struct Model {
     pub node: Node,
     pub agent: Pod,
     pub status: IdleHostStatus,
+    pub launchers: Launchers,
 }
 
 pub struct Pool {
@@ -56,8 +57,8 @@ pub fn place(index: usize, size: usize) -> [(&'static str, String); 4] {
 
 impl Pool {
     /// Returns when all are idle and lent. They share one watch of each kind, where real ones have their own.
-    pub async fn join(client: &Client, size: usize) -> anyhow::Result<Self> {
-        let model = Arc::new(Model::read(client).await?);
+    pub async fn join(client: &Client, size: usize, launchers: Launchers) -> anyhow::Result<Self> {
+        let model = Arc::new(Model::read(client, launchers).await?);
         Api::all(client.clone()).create(&PostParams::default(), &policy()?).await?;
         let desktop = |index| Arc::new(Desktop::new(client.clone(), model.clone(), index));
         let desktops: Vec<_> = (0..size).map(desktop).collect();
@@ -110,7 +111,7 @@ impl Pool {
 }
 
 impl Model {
-    async fn read(client: &Client) -> anyhow::Result<Self> {
+    async fn read(client: &Client, launchers: Launchers) -> anyhow::Result<Self> {
         let (key, value) = names::AGENT_LABEL;
         let agents = ListParams::default().labels(&format!("{key}={value}"));
         let agent = Api::<Pod>::all(client.clone()).list(&agents).await?.items.pop();
@@ -119,6 +120,7 @@ impl Model {
             node: Api::all(client.clone()).get("desk-1").await?,
             agent: agent.context("desk-1 has no agent")?,
             status: host.status.context("desk-1 has not reported")?,
+            launchers,
         })
     }
 }

@@ -52,6 +52,7 @@ pub fn float(count: usize) -> f64 {
 }
 
 pub fn print(trials: &[Figures]) {
+    let (Some(smallest), Some(largest)) = (trials.first(), trials.last()) else { return };
     let rows: [(&str, usize, Figure); 15] = [
         ("Desktops, and waiting jobs", 0, |it| float(it.size)),
         ("Launchers connected", 0, |it| float(it.busy_hosts)),
@@ -73,7 +74,6 @@ pub fn print(trials: &[Figures]) {
         let cells: Vec<_> = trials.iter().map(|it| format!("{:8.digits$}", figure(it))).collect();
         println!("{name:40}{}", cells.concat());
     }
-    let (Some(smallest), Some(largest)) = (trials.first(), trials.last()) else { return };
     let goals = [
         ("512 MiB", largest.peak_mebibytes <= 512.0),
         ("a grant within 1 s at rest", largest.calm_grants.slow <= 1.0),

@@ -12,6 +12,7 @@ use tokio::{task::spawn_blocking, time::sleep};
 use crate::{
     api::{await_none, in_bulk},
     gauges,
+    kubelet::Launchers,
     pool::{self, Pool},
     report::{Figures, Waits, float},
     workload::{self, Researchers},
@@ -36,7 +37,8 @@ pub async fn run(size: usize) -> anyhow::Result<Figures> {
         );
         anyhow::Ok(used)
     };
-    let (pool, researchers) = (Pool::join(&client, size).await?, Researchers::new(&client));
+    let (pool, researchers) =
+        (Pool::join(&client, size, Launchers::StandIns).await?, Researchers::new(&client));
     let joined = note("all have joined").await?;
 
     let mut jobs = workload::jobs();

@@ -16,7 +16,7 @@ use crate::{api, pool};
 
 const GROUPS: usize = 20;
 /// That of the jobs that fit.
-const PROBES: &str = "probes";
+pub const PROBES: &str = "probes";
 
 pub fn namespaces() -> impl Iterator<Item = String> {
     (0..GROUPS).map(group).chain([PROBES.to_owned()])
@@ -39,8 +39,10 @@ pub fn jobs() -> impl Iterator<Item = HarvestJob> {
     })
 }
 
-fn job(namespace: &str, name: &str, site: &str, mut spec: Value) -> HarvestJob {
-    spec["image"] = json!("lab.local/busybox:1");
+pub fn job(namespace: &str, name: &str, site: &str, mut spec: Value) -> HarvestJob {
+    if spec["image"].is_null() {
+        spec["image"] = json!("lab.local/busybox:1");
+    }
     spec["placement"]["hostSelector"] = json!({"matchLabels": {"gleaner.dev/site": site}});
     let mut job = HarvestJob::new(name, from_value(spec).expect("it is a job's spec"));
     job.metadata.namespace = Some(namespace.to_owned());

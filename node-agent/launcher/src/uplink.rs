@@ -6,7 +6,7 @@ use anyhow::bail;
 use futures::{SinkExt, TryStreamExt};
 use gleaner_protocol::{
     Assignment, VERSION,
-    broker::{FromBroker, FromLauncher, Hello, Order, Stage},
+    broker::{FromBroker, FromLauncher, Hello, Order, Stage, reconnect_pause},
     tls::{BROKER_NAME, Dialer},
     wire::{self, Link},
 };
@@ -19,7 +19,6 @@ use crate::spool::Spool;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 const FIRST_CONTACT_LIMIT: Duration = Duration::from_mins(1);
-const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 const STORE_RETRY: Duration = Duration::from_secs(5);
 
 pub struct Uplink<'a> {
@@ -43,6 +42,7 @@ impl Uplink<'_> {
     /// launcher. Once it has been reached, losing it ends nothing: the job runs on.
     pub async fn maintain(mut self) -> anyhow::Result<()> {
         let (mut stored, mut give_up_at) = (0, Some(Instant::now() + FIRST_CONTACT_LIMIT));
+        let mut last_contact = Instant::now();
         loop {
             match connect(self.assignment, self.dialer, FromLauncher::Hello).await {
                 Ok(link) => {
@@ -50,13 +50,14 @@ impl Uplink<'_> {
                     if self.session(link, &mut stored).await.is_ok() {
                         return Ok(());
                     }
+                    last_contact = Instant::now();
                 }
                 Err(cause) if give_up_at.is_some_and(|time| time < Instant::now()) => {
                     bail!("cannot reach the broker at {}: {cause}", self.assignment.broker);
                 }
                 Err(_) => {}
             }
-            sleep(RECONNECT_PAUSE).await;
+            sleep(reconnect_pause(last_contact.elapsed())).await;
         }
     }
 

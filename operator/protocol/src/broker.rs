@@ -23,6 +23,12 @@ pub const OUTPUT_LIMIT: u64 = 256 << 20;
 /// launcher, so only a host that is really gone runs into this.
 pub const SILENCE_LIMIT: Duration = Duration::from_secs(10);
 
+/// How long a launcher that has been without the broker for so long waits before it calls again.
+/// Thousands that all called twice a second would slow the start of a new operator.
+pub fn reconnect_pause(without: Duration) -> Duration {
+    (without / 2).clamp(Duration::from_millis(500), Duration::from_secs(4))
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FromLauncher {
     /// The first message, whose shape no version may change.

@@ -34,8 +34,10 @@ pub fn link_to_stranger<In, Out>(stream: TlsStream<TcpStream>) -> Link<In, Out> 
 }
 
 /// The same connection, once it has.
-pub fn trust<In, Out>(link: Link<In, Out>) -> Link<In, Out> {
-    link.map_codec(|_| Codec::up_to(LARGEST_MESSAGE))
+pub fn trust<In, Out>(mut link: Link<In, Out>) -> Link<In, Out> {
+    // `map_codec` would grow both buffers.
+    *link.codec_mut() = Codec::up_to(LARGEST_MESSAGE);
+    link
 }
 
 /// The same connection, from now on about files or tasks.

@@ -28,11 +28,8 @@ impl Broker {
     pub(super) async fn answer(&self, caller: Caller<'_>, request: Request) -> Reply {
         let is_result = matches!(request, Request::Host(HostRequest::Offer(_)) | Request::Write(_));
         let answer = self.try_to_answer(caller, request).await;
-        if let (
-            true,
-            Err(cause @ (Error::Quota { .. } | Error::Full)),
-            Caller::Host { attempt, .. },
-        ) = (is_result, &answer, caller)
+        if let (true, Err(cause @ Error::Quota { .. }), Caller::Host { attempt, .. }) =
+            (is_result, &answer, caller)
             && let Ok(Some(sweep)) =
                 self.dispatch(&ObjectRef::new(&attempt.job).within(&attempt.namespace)).await
         {
@@ -41,7 +38,11 @@ impl Broker {
         match answer {
             Ok(reply) => reply,
             Err(Error::Damaged(digest)) => Reply::Damaged(digest),
-            Err(error @ Error::Unavailable(_)) => Reply::Unavailable { why: error.to_string() },
+            // A person is told at once, and can make room.
+            Err(error @ Error::Full) if matches!(caller, Caller::User { .. }) => {
+                Reply::refused(&error)
+            }
+            Err(error) if error.may_pass() => Reply::Unavailable { why: error.to_string() },
             Err(error) => Reply::refused(&error),
         }
     }

@@ -181,7 +181,7 @@ async fn conclude(
 ) -> Result<(), Error> {
     let hosts = job.status.as_ref().map_or(0, |status| status.host_names.len());
     match deliver(space, job, matches!(end, End::Succeeded { .. })).await {
-        Err(error @ Error::Unavailable(_)) => return Err(error),
+        Err(error) if error.may_pass() => return Err(error),
         Err(error) => end.lose_outputs(&quote(&error.to_string())),
         Ok(None) if job.spec.files.outputs.is_some() && matches!(end, End::Succeeded { .. }) => {
             end.lose_outputs(DAMAGED);
@@ -217,7 +217,7 @@ async fn wind_up(space: &Space, job: &HarvestJob, files: &mut FilesStatus) -> Re
         deliver(space, job, false).await
     };
     match delivered.await {
-        Err(error @ Error::Unavailable(_)) => return Err(error),
+        Err(error) if error.may_pass() => return Err(error),
         delivered => record(delivered.ok().flatten().as_ref(), files),
     }
     Ok(())

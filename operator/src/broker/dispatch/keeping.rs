@@ -51,7 +51,7 @@ impl Dispatch {
                 (std::mem::take(&mut state.unstored), stored, state.is_over())
             };
             while let Err(cause) = self.write(&mut packer, &batch).await {
-                let may_pass = matches!(cause, Error::Unavailable(_) | Error::TooMuchLoose);
+                let may_pass = cause.may_pass() || matches!(cause, Error::TooMuchLoose);
                 self.stored
                     .send_modify(|stored| stored.fault = Some((cause.to_string(), may_pass)));
                 if !may_pass || self.state().is_closed {

@@ -126,7 +126,7 @@ impl<'a> Session<'a> {
 
     async fn has_stored(&self, tree: &Tree) -> io::Result<bool> {
         match self.dispatch.space.offer(tree).await {
-            Err(error @ crate::store::files::Error::Unavailable(_)) => Err(io::Error::other(error)),
+            Err(error) if error.may_pass() => Err(io::Error::other(error)),
             lacking => Ok(lacking.is_ok_and(|chunks| chunks.is_empty())),
         }
     }

@@ -36,7 +36,6 @@ use super::{
 use crate::{
     broker::{Dispatch, Standing},
     cluster::is_owned_by,
-    store::files,
     words::{count, list, quote},
 };
 
@@ -268,7 +267,7 @@ async fn conclude(
 ) -> Result<(), Error> {
     let ended = standing.stored.counts.succeeded + standing.stored.counts.failed;
     let remark = match dispatch.write_sheet().await {
-        Err(error @ files::Error::Unavailable(_)) => return Err(error.into()),
+        Err(error) if error.may_pass() => return Err(error.into()),
         Err(error) => {
             format!(" Its results.csv could not be stored: {}.", quote(&error.to_string()))
         }

@@ -62,9 +62,15 @@ pub enum Error {
     DamagedCatalog(String),
     #[error("{0}")]
     Unexpected(&'static str),
-    /// The only one that may pass.
     #[error("the store does not answer: {0}")]
     Unavailable(object_store::Error),
+}
+
+impl Error {
+    /// Whether it is the store's own trouble, which a job's results wait out.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Unavailable(_) | Self::Full)
+    }
 }
 
 impl From<object_store::Error> for Error {
