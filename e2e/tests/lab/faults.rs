@@ -3,7 +3,7 @@
 use gleaner_e2e::{Campus, Job, eventually, eventually_some, kubectl, lab, on};
 use serde_json::{Value, json};
 
-use crate::{only, operators, scale_operator, without_fork_warning};
+use crate::{only, operators, replace_operator, scale_operator, without_fork_warning};
 
 #[test]
 fn a_job_runs_on_while_the_operator_is_killed() {
@@ -214,7 +214,7 @@ fn an_object_that_cannot_be_read_stops_no_controller() {
     campus.apply("beside", &spec).succeeds();
 
     // A new operator has never seen them whole.
-    kubectl("delete pod -n gleaner-system -l app.kubernetes.io/name=gleaner-operator").ok();
+    replace_operator().ok();
     campus.apply("after", &spec).succeeds();
     campus.policy("room-b", &only(&["desk-5"]));
     let log = kubectl("logs -n gleaner-system deployment/gleaner-operator").ok();

@@ -40,12 +40,14 @@ mod science;
 mod scripts;
 mod sessions;
 mod shares;
+mod soak;
 mod store;
 mod submit;
 mod sweeps;
+mod upgrades;
 mod vm;
 
-use gleaner_e2e::{Campus, Job, Run, eventually, kubectl, on, only};
+use gleaner_e2e::{Campus, Job, Run, eventually, eventually_some, kubectl, on, only};
 use jiff::{SignedDuration, Timestamp, Unit};
 use serde_json::{Value, json};
 
@@ -94,6 +96,26 @@ fn night() -> (Value, Timestamp) {
     (json!([{"from": clock(0), "to": clock(3)}]), dusk)
 }
 
+/// The price at which one of the lab's desktops costs so many credits a second.
+fn each_second(credits: f64) -> f64 {
+    let cpus = kubectl("get idlehost desk-1").json()["status"]["card"]["cpus"].as_f64().unwrap();
+    credits * 3600.0 / cpus
+}
+
+fn number(amount: &Value) -> f64 {
+    amount.as_str().map_or(0.0, |text| text.parse().unwrap())
+}
+
+/// Waits until the Account has these amounts.
+#[track_caller]
+fn account(campus: &Campus, holds: impl Fn(f64, f64) -> bool) -> Value {
+    eventually_some("the Account has the amounts held and charged", || {
+        let status = campus.kubectl("get accounts").items().pop()?["status"].take();
+        (status.is_object() && holds(number(&status["held"]), number(&status["charged"])))
+            .then_some(status)
+    })
+}
+
 fn helm(line: &str) -> Run {
     gleaner_e2e::lab(&format!("run helm -n gleaner-system {line}"))
 }
@@ -104,6 +126,34 @@ fn operators() -> usize {
 
 fn scale_operator(replicas: u32) -> Run {
     kubectl(&format!("scale -n gleaner-system deployment/gleaner-operator --replicas={replicas}"))
+}
+
+/// A new pod starts at once, where a container that has died often would wait.
+fn replace_operator() -> Run {
+    kubectl("delete pod -n gleaner-system -l app.kubernetes.io/name=gleaner-operator")
+}
+
+/// Runs a script on the server while there is no operator, and so no mount of its volume.
+fn without_operator(script: &str) -> Run {
+    let steps = r#"deployment='--namespace=gleaner-system deployment/gleaner-operator'
+        kubectl scale $deployment --replicas=0
+        e2e/lab on server timeout 60 sh -c 'while grep -q local-volume/store /proc/mounts; do sleep 0.2; done'
+        e2e/lab on server sh -ec "$0"
+        kubectl scale $deployment --replicas=1
+        kubectl rollout status $deployment"#;
+    gleaner_e2e::lab("run sh -ec").arg(steps).arg(script)
+}
+
+/// Gives the store a volume of so many MiB until the test is over.
+fn shrink_store(campus: &Campus, mebibytes: u32) {
+    campus.afterwards(without_operator("umount /srv/store || true"));
+    without_operator(&format!("mount -t tmpfs -o size={mebibytes}m,mode=777 small /srv/store"))
+        .ok();
+}
+
+/// With the file `filler`. It fails unless the store has been shrunk, and never fills the machine's own disk.
+fn fill_store() -> Run {
+    on("server", "! head --bytes=100M /dev/zero >/srv/store/filler")
 }
 
 /// Bytes of which no two chunks are alike.

@@ -1,18 +1,10 @@
 //! Prices, accounts, deadlines, budgets and quotes.
 
-use gleaner_e2e::{
-    Campus, Job, Laptop, count_to, eventually, eventually_some, kubectl, lab, on, only,
-};
+use gleaner_e2e::{Campus, Job, Laptop, count_to, eventually, eventually_some, lab, on, only};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{after, cluster, night, operators};
-
-/// The price at which one of the lab's desktops costs so many credits a second.
-fn each_second(credits: f64) -> f64 {
-    let cpus = kubectl("get idlehost desk-1").json()["status"]["card"]["cpus"].as_f64().unwrap();
-    credits * 3600.0 / cpus
-}
+use crate::{account, after, cluster, each_second, night, number, operators};
 
 /// Room a has the first, and room b the second.
 fn set_prices(campus: &Campus, prices: [Value; 2]) {
@@ -24,20 +16,6 @@ fn set_prices(campus: &Campus, prices: [Value; 2]) {
 
 fn flat(credits: f64) -> Value {
     json!({"perCpuHour": each_second(credits)})
-}
-
-fn number(amount: &Value) -> f64 {
-    amount.as_str().map_or(0.0, |text| text.parse().unwrap())
-}
-
-/// Waits until the Account has these amounts.
-#[track_caller]
-fn account(campus: &Campus, holds: impl Fn(f64, f64) -> bool) -> Value {
-    eventually_some("the Account has the amounts held and charged", || {
-        let status = campus.kubectl("get accounts").items().pop()?["status"].take();
-        (status.is_object() && holds(number(&status["held"]), number(&status["charged"])))
-            .then_some(status)
-    })
 }
 
 #[track_caller]

@@ -2,10 +2,10 @@
 
 use std::{fs, os::unix::fs::symlink};
 
-use gleaner_e2e::{Campus, Laptop, eventually, kubectl, lab, on};
+use gleaner_e2e::{Campus, Job, Laptop, eventually, kubectl, lab, on};
 use serde_json::json;
 
-use crate::{noise, scale_operator};
+use crate::{fill_store, noise, replace_operator, scale_operator, shrink_store};
 
 fn names(campus: &Campus, folder: &str) -> Vec<String> {
     let listed = campus.gleaner("ls").arg(folder).json();
@@ -98,7 +98,7 @@ fn an_s3_service_keeps_everything_and_the_quota_is_enforced() {
     job.saves(1, 1);
 
     job.patch(&json!({"suspend": true})).ok();
-    kubectl("delete pod -n gleaner-system -l app.kubernetes.io/name=gleaner-operator").ok();
+    replace_operator().ok();
     job.reaches(&json!({"phase": "Suspended"}));
     job.patch(&json!({"suspend": false})).ok();
     job.reaches(&json!({"phase": "Succeeded"}));
@@ -138,7 +138,7 @@ fn an_upload_that_is_cut_shows_nothing_and_goes_on_where_it_was() {
     let (before, upload) = (chunks(), laptop.put("data").spawn());
     eventually("more are stored", || chunks() > before);
     campus.afterwards(scale_operator(1));
-    kubectl("delete pod -n gleaner-system -l app.kubernetes.io/name=gleaner-operator").ok();
+    replace_operator().ok();
     let said = String::from_utf8(upload.wait_with_output().unwrap().stdout).unwrap();
     assert!(said.contains(&format!("of which {}.00 MiB had", 60 - before)), "{said}");
     laptop.get("data", "copy").ok();
@@ -149,13 +149,7 @@ fn an_upload_that_is_cut_shows_nothing_and_goes_on_where_it_was() {
 #[ignore = "long"]
 fn a_full_store_says_so_harms_no_file_and_can_be_emptied() {
     let campus = Campus::enter();
-    // The operator sees a small volume from its next start on.
-    let restart =
-        || kubectl("delete pod -n gleaner-system -l app.kubernetes.io/name=gleaner-operator");
-    campus.afterwards(restart());
-    campus.afterwards(on("server", "umount --lazy /srv/store"));
-    on("server", "mount -t tmpfs -o size=12m,mode=777 small /srv/store").ok();
-    restart().ok();
+    shrink_store(&campus, 12);
 
     let laptop = Laptop::of(&campus);
     laptop.write("first", noise(6));
@@ -165,8 +159,17 @@ fn a_full_store_says_so_harms_no_file_and_can_be_emptied() {
     laptop.get("first", "copy").ok();
     assert!(laptop.read("copy") == noise(6) && names(&campus, ".") == ["first"]);
 
-    on("server", "cat /dev/zero >/srv/store/filler || true").ok();
+    // Results wait for room.
+    let job =
+        campus.script("patient", json!({"outputs": {}}), &format!("{}; echo kept >out", Job::WAIT));
+    job.runs(1);
+    fill_store().ok();
+    job.finish();
+    job.reaches(&json!({"reason": "Finishing"}));
     campus.gleaner("rm first").ok();
     on("server", "rm /srv/store/filler").ok();
+    job.succeeds();
+    laptop.fetch(&job).ok();
+    assert_eq!(laptop.text("patient/out"), "kept");
     laptop.put("second").ok();
 }

@@ -1,0 +1,161 @@
+//! The work that goes on through the faults, and what each piece must give.
+
+use gleaner_e2e::{Campus, Laptop, count_to, eventually, merged};
+use serde_json::{Value, json};
+
+use super::witness::BEAT;
+use crate::{after, cluster};
+
+/// So many are unfinished at the start of each round.
+const UNFINISHED: usize = 5;
+const TASKS: u32 = 12;
+const STEPS: u32 = 10;
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Mpi {
+        hosts: u32,
+    },
+    Sweep,
+    /// It counts, and goes on from its checkpoints.
+    Counter,
+    /// An MPI job on two hosts, inside a reservation of its own.
+    Class,
+}
+
+pub struct Workload<'a> {
+    campus: &'a Campus,
+    random: fastrand::Rng,
+    jobs: Vec<(String, Kind)>,
+}
+
+impl<'a> Workload<'a> {
+    pub fn new(campus: &'a Campus, random: fastrand::Rng) -> Self {
+        Self { campus, random, jobs: Vec::new() }
+    }
+
+    pub fn top_up(&mut self) {
+        for _ in self.unfinished()..UNFINISHED {
+            let kind = match self.jobs.len() % 6 {
+                1 => Kind::Sweep,
+                3 => Kind::Counter,
+                0 => Kind::Class,
+                _ => Kind::Mpi { hosts: self.random.u32(2..=3) },
+            };
+            let name = format!("soak-{}", self.jobs.len());
+            self.submit(&name, kind);
+            self.jobs.push((name, kind));
+        }
+    }
+
+    fn submit(&self, name: &str, kind: Kind) {
+        let mpi = r#"mpirun bash -ec "$BEAT; beat 30"; mpirun mpi-hello >soak-result"#;
+        let (spec, script) = match kind {
+            Kind::Mpi { hosts } => (json!({"hosts": hosts}), mpi.to_owned()),
+            Kind::Sweep => (
+                json!({"sweep": count_to(TASKS), "hosts": 3}),
+                "beat 5; expr $N '*' $N >soak-result".to_owned(),
+            ),
+            Kind::Counter => (
+                json!({"checkpoint": {"every": "2s", "grace": "1s"}}),
+                format!(
+                    "touch soak-result; while read -r done < <(wc -l <soak-result); [ $done -lt {STEPS} ]; do beat 5; echo $done >>soak-result; done"
+                ),
+            ),
+            Kind::Class => (
+                json!({"hosts": 2, "virtualCluster": self.reserve(name), "walltime": "30s"}),
+                mpi.to_owned(),
+            ),
+        };
+        let env = json!([
+            {"name": "DESK", "valueFrom": {"fieldRef": {"fieldPath": "status.hostIP"}}},
+            {"name": "WORK", "value": name},
+            {"name": "BEAT", "value": BEAT},
+        ]);
+        let command = json!(["bash", "-ec", format!(r#"eval "$BEAT"; {script}"#)]);
+        let common = json!({"image": "lab.local/openmpi:1", "command": command, "env": env, "walltime": "3m", "outputs": {}});
+        self.campus.apply(name, &merged(common, &spec));
+    }
+
+    /// Gives the name of a reservation, or of a cluster that queues if that is refused.
+    fn reserve(&self, job: &str) -> String {
+        let (reserved, queued) = (format!("reserved-for-{job}"), format!("queued-for-{job}"));
+        let spec = json!({"hosts": 2, "walltime": "50s"});
+        let soon = merged(json!({"startAt": after(10).to_string()}), &spec);
+        if cluster(self.campus, &reserved, &soon)["phase"] != "Refused" {
+            return reserved;
+        }
+        cluster(self.campus, &queued, &spec);
+        queued
+    }
+
+    fn statuses(&self) -> Vec<Value> {
+        self.campus
+            .kubectl("get harvestjobs")
+            .items()
+            .iter_mut()
+            .map(|job| job["status"].take())
+            .collect()
+    }
+
+    fn unfinished(&self) -> usize {
+        self.statuses().iter().filter(|status| status["completionTime"].is_null()).count()
+    }
+
+    pub fn await_end(&self) {
+        for left in (0..self.unfinished()).rev() {
+            eventually(&format!("{left} jobs are left"), || self.unfinished() <= left);
+        }
+        let is_over =
+            |it: &Value| it["status"]["phase"] == "Ended" || it["status"]["phase"] == "Refused";
+        eventually("every cluster is over", || {
+            self.campus.kubectl("get virtualclusters").items().iter().all(is_over)
+        });
+    }
+
+    pub fn summary(&self) -> String {
+        let statuses = self.statuses();
+        let interruptions: u64 =
+            statuses.iter().filter_map(|it| it["interruptions"].as_u64()).sum();
+        let succeeded = statuses.iter().filter(|it| it["phase"] == "Succeeded").count();
+        format!(
+            "{} jobs of which {succeeded} succeeded, {interruptions} interruptions",
+            statuses.len()
+        )
+    }
+
+    pub fn wrong_results(&self, laptop: &Laptop<'_>) -> Vec<String> {
+        let wrong = |(name, kind): &(String, Kind)| {
+            let job = self.campus.job(name);
+            let status = job.status();
+            if status["phase"] != "Succeeded" {
+                // A cluster's time is fixed, and may be spent on faults.
+                let is_out_of_time =
+                    matches!(kind, Kind::Class) && status["reason"] == "VirtualClusterEnded";
+                return (!is_out_of_time)
+                    .then(|| format!("{name} has failed: {}", status["message"]));
+            }
+            laptop.fetch(&job).ok();
+            let (found, right) = results(*kind, |path| laptop.text(&format!("{name}/{path}")));
+            (found != right).then(|| format!("{name} gave {found:?}, and not {right:?}"))
+        };
+        self.jobs.iter().filter_map(wrong).collect()
+    }
+}
+
+/// What a job has given, and what it should have.
+fn results(kind: Kind, read: impl Fn(&str) -> String) -> (Vec<String>, Vec<String>) {
+    let lines = || read("soak-result").lines().map(str::to_owned).collect::<Vec<_>>();
+    match kind {
+        Kind::Class => results(Kind::Mpi { hosts: 2 }, read),
+        Kind::Mpi { hosts } => {
+            let sums =
+                lines().iter().map(|line| line.rsplit(' ').next().unwrap().to_owned()).collect();
+            (sums, (0..hosts).map(|_| (0..hosts).sum::<u32>().to_string()).collect())
+        }
+        Kind::Sweep => (0..TASKS)
+            .map(|task| (read(&format!("tasks/{task}/soak-result")), (task + 1).pow(2).to_string()))
+            .unzip(),
+        Kind::Counter => (lines(), (0..STEPS).map(|step| step.to_string()).collect()),
+    }
+}

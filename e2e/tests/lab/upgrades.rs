@@ -1,0 +1,104 @@
+//! What outlasts an upgrade, and the loss of the store's volume.
+
+use gleaner_e2e::{Campus, Job, Laptop, count_to, eventually, kubectl, on, only};
+use serde_json::{Value, json};
+
+use crate::{
+    account, after, cluster, each_second, helm, noise, number, scale_operator, without_operator,
+};
+
+/// A namespace that pays, and has a file and a finished job. Gives what that has cost.
+fn with_a_past(campus: &Campus, laptop: &Laptop<'_>) -> f64 {
+    campus.policy("priced", &json!({"price": {"perCpuHour": each_second(1.0)}}));
+    campus.access(&json!({"allowance": {"credits": 1_000_000}}));
+    laptop.write("data", noise(2));
+    laptop.put("data").ok();
+    campus.script("past", json!({"outputs": {}}), "sleep 2; echo earlier | tee out").succeeds();
+    number(&account(campus, |held, charged| held == 0.0 && charged > 0.0)["charged"])
+}
+
+#[track_caller]
+fn assert_the_past_is_whole(campus: &Campus, laptop: &Laptop<'_>) {
+    laptop.get("data", "copy").ok();
+    laptop.fetch(&campus.job("past")).ok();
+    assert!(laptop.read("copy") == noise(2));
+    assert_eq!([laptop.text("past/out"), campus.job("past").logs()], ["earlier"; 2]);
+}
+
+#[test]
+fn an_upgrade_under_load_loses_no_job_promise_file_or_credit() {
+    let campus = Campus::enter();
+    let laptop = Laptop::of(&campus);
+    with_a_past(&campus, &laptop);
+    let pair = only(&["desk-1", "desk-2"]);
+    let spec =
+        json!({"image": "lab.local/openmpi:1", "hosts": 2, "placement": pair, "outputs": {}});
+    let mpi = campus.script("mpi", spec, &format!("{}; mpirun mpi-hello >ranks", Job::WAIT));
+    let spec =
+        json!({"sweep": count_to(300), "placement": only(&["desk-3", "desk-4"]), "walltime": "1m"});
+    let sweep = campus.script("sweep", spec, "sleep 0.15");
+    mpi.runs(1);
+    let waiting = campus.apply("waiting", &json!({"hosts": 2, "placement": pair}));
+    let class =
+        cluster(&campus, "class", &json!({"hosts": 6, "startAt": after(86_400).to_string()}));
+    assert_eq!(class["phase"], "Reserved");
+    let promise = waiting.reaches(&json!({"reason": "Queued"}))["promisedStart"].take();
+    assert!(promise.is_string());
+    eventually("tasks are done", || sweep.status()["tasks"]["succeeded"].as_u64() > Some(0));
+
+    // The jobs' launchers stay those that the old installation has put there.
+    let parts = || kubectl("get pods -n gleaner-system -o name").ok();
+    let (before, launcher) = (parts(), mpi.pod(0)["metadata"]["uid"].take());
+    campus.afterwards(helm("rollback gleaner --wait"));
+    helm("upgrade gleaner charts/gleaner --reuse-values --wait --set logFormat=json").ok();
+    eventually("every part is new", || parts().lines().all(|pod| !before.contains(pod)));
+    sweep.reaches(&json!({"phase": "Succeeded", "interruptions": 0}));
+    assert_eq!(mpi.pod(0)["metadata"]["uid"], launcher);
+    assert_eq!(waiting.status()["promisedStart"], promise);
+    assert_eq!(campus.kubectl("get virtualcluster class").json()["status"]["phase"], "Reserved");
+
+    mpi.finish();
+    mpi.reaches(&json!({"phase": "Succeeded", "attempts": 1}));
+    waiting.succeeds();
+    laptop.fetch(&mpi).ok();
+    assert_eq!(laptop.text("mpi/ranks").matches("sum 1").count(), 2);
+    let rows = laptop.results(&sweep);
+    assert_eq!(rows.iter().filter(|row| row["outcome"] == "Succeeded").count(), 300);
+    assert_the_past_is_whole(&campus, &laptop);
+
+    campus.kubectl("delete virtualcluster class").ok();
+    let costs = || {
+        let cost = |job: &Value| number(&job["status"]["cost"]);
+        campus.kubectl("get harvestjobs").items().iter().map(cost).sum::<f64>()
+    };
+    account(&campus, |held, charged| held == 0.0 && (charged - costs()).abs() < 0.01);
+}
+
+#[test]
+fn a_backup_brings_back_files_logs_checkpoints_and_charges() {
+    let campus = Campus::enter();
+    let laptop = Laptop::of(&campus);
+    let charged = with_a_past(&campus, &laptop);
+    let script = "if [ -e state ]; then cat state; exit; fi; echo halfway >state; sleep 1000";
+    let job =
+        campus.script("long", json!({"checkpoint": {"every": "1s", "paths": ["state"]}}), script);
+    job.saves(1, 1);
+    job.patch(&json!({"suspend": true})).ok();
+    let charged = account(&campus, |held, now| held == 0.0 && now >= charged)["charged"].take();
+
+    campus.afterwards(scale_operator(1));
+    campus.afterwards(on("server", "rm -f /srv/backup.tar"));
+    without_operator("tar --create --file /srv/backup.tar --directory /srv/store .").ok();
+    // The volume is lost, and an operator has run on an empty one before anybody notices.
+    without_operator("find /srv/store -mindepth 1 -delete").ok();
+    laptop.get("data", "copy").fails_with("the store has no");
+    account(&campus, |_, charged| charged == 0.0);
+    without_operator(
+        "find /srv/store -mindepth 1 -delete; tar --extract --file /srv/backup.tar --directory /srv/store",
+    ).ok();
+
+    assert_the_past_is_whole(&campus, &laptop);
+    account(&campus, |_, now| (now - number(&charged)).abs() < 0.01);
+    job.patch(&json!({"suspend": false})).ok();
+    assert_eq!(job.succeeds(), "halfway");
+}
