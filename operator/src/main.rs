@@ -198,10 +198,20 @@ async fn lead(
     };
     let sources =
         Sources { cluster: cluster.clone(), ledger, dashboard, volume: settings.store.clone() };
-    let pacing = job::Pacing::default();
+    let (pacing, patience) = Default::default();
     work.spawn(
-        JobController { cluster, broker, allocator, authority, store, files, site, pacing }
-            .run(news),
+        JobController {
+            cluster,
+            broker,
+            allocator,
+            authority,
+            store,
+            files,
+            site,
+            pacing,
+            patience,
+        }
+        .run(news),
     );
 
     vitals.sources.get_or_init(|| sources);

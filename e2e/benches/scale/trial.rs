@@ -76,6 +76,10 @@ pub async fn run(size: usize) -> anyhow::Result<Figures> {
     let (rushed_grants, ()) =
         tokio::try_join!(probe(&researchers, "rushed", CLASS_CHANGE), change_classes(&pool))?;
     await_starts(&researchers).await?;
+    ensure!(
+        researchers.sum(|it| (it.refusals + it.failures) as usize) == 0,
+        "a start has been given up"
+    );
     let heard_by_agent = gauges::heard_by_agent().await?;
     let old = note(&format!("classes have changed, and grants took {rushed_grants:.2?}")).await?;
 
@@ -138,7 +142,7 @@ async fn change_classes(pool: &Pool) -> anyhow::Result<()> {
 
 /// Gives the seconds from killing the operator until a new one has granted a job. No running job may suffer.
 async fn restart(researchers: &Researchers) -> anyhow::Result<f64> {
-    let setbacks = || researchers.sum(|it| (it.interruptions + it.failures) as usize);
+    let setbacks = || researchers.sum(|it| (it.interruptions + it.refusals + it.failures) as usize);
     let (before, began) = (setbacks(), Instant::now());
     spawn_blocking(|| on("server", "kill -KILL $(pidof gleaner-operator)").ok()).await?;
     researchers.probe("after-the-restart".to_owned()).await?;

@@ -86,9 +86,16 @@ fn a_backup_brings_back_files_logs_checkpoints_and_charges() {
     job.patch(&json!({"suspend": true})).ok();
     let charged = account(&campus, |held, now| held == 0.0 && now >= charged)["charged"].take();
 
+    let running = campus.script("running", json!({}), Job::WAIT);
+    running.runs(1);
+
     campus.afterwards(scale_operator(1));
     campus.afterwards(on("server", "rm -f /srv/backup.tar"));
     without_operator("tar --create --file /srv/backup.tar --directory /srv/store .").ok();
+    running.finish();
+    running.succeeds();
+    let charged =
+        account(&campus, |held, now| held == 0.0 && now > number(&charged))["charged"].take();
     // The volume is lost, and an operator has run on an empty one before anybody notices.
     without_operator("find /srv/store -mindepth 1 -delete").ok();
     laptop.get("data", "copy").fails_with("the store has no");
@@ -98,7 +105,8 @@ fn a_backup_brings_back_files_logs_checkpoints_and_charges() {
     ).ok();
 
     assert_the_past_is_whole(&campus, &laptop);
-    account(&campus, |_, now| (now - number(&charged)).abs() < 0.01);
+    // The copy has a hold for the job that ran then, which is settled as of its end.
+    account(&campus, |held, now| held == 0.0 && (now - number(&charged)).abs() < 2.5);
     job.patch(&json!({"suspend": false})).ok();
     assert_eq!(job.succeeds(), "halfway");
 }

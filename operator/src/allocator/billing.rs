@@ -27,6 +27,9 @@ use crate::{
 /// A sweep's host gets no more tasks when it is paid for only a task's length and this.
 const LAST_CALL: Duration = Duration::from_secs(10);
 
+/// The most that a job is charged for past its end.
+const HAND_BACK: Duration = Duration::from_secs(2);
+
 /// The interruptions that are none of the job's doing.
 const FORGIVEN: [&str; 5] =
     ["OwnerReturned", "HostWithdrawn", "PausedTooLong", "HostLost", EXPIRED];
@@ -242,7 +245,12 @@ impl Billing<'_> {
         let end = |host: &str, stay: Span| {
             kept.map_or(stay.until.earlier_by(lost[host]), |kept| stay.from + kept)
         };
-        self.on_date(Some(&namespace), |sheet, date| sheet.settle(id, end, date));
+        // A ledger from a backup learns late of the job's end.
+        let completion = cluster
+            .and_then(|it| job_of(self.caches, it)?.status.as_ref()?.completion_time.clone());
+        let now =
+            completion.map_or(self.now, |time| self.now.min(clock::instant(&time) + HAND_BACK));
+        self.on_date(Some(&namespace), |sheet, date| sheet.settle(id, end, Date { now, ..date }));
     }
 
     /// The work that a sweep loses if it leaves a host now.

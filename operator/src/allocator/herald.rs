@@ -152,9 +152,12 @@ fn letters(Tidings { now, books, answers, withheld }: Tidings) -> (Vec<Letter>, 
 }
 
 async fn send(allocator: &Allocator, Letter { cluster, status, delay }: Letter) -> bool {
-    let promise = status.prospect.promised_start.clone();
+    let (promise, reason) = (status.prospect.promised_start.clone(), status.summary.reason.clone());
     let is_taken = match allocator.write(&cluster, status).await {
-        Ok(is_taken) => is_taken,
+        // A conflict may be with its own earlier try.
+        Ok(latest) => latest.status.as_ref().is_some_and(|it| {
+            (&it.prospect.promised_start, &it.summary.reason) == (&promise, &reason)
+        }),
         Err(cause) if is_stale(&cause) => false,
         Err(cause) => {
             warn!(namespace = cluster.namespace(), name = cluster.name_any(), %cause, "cannot answer");

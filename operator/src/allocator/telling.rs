@@ -1,5 +1,7 @@
 //! Writing the allocator's answers.
 
+use std::sync::Arc;
+
 use gleaner_crds::{VirtualCluster, VirtualClusterStatus};
 use tracing::warn;
 
@@ -25,21 +27,21 @@ impl Allocator {
 
     /// A write that got no answer may still have landed, and may be a grant. So
     /// it is repeated until the API server has either taken it or shown a newer
-    /// object, and only then does planning go on. Says whether it is known to have been taken.
+    /// object, and only then does planning go on. Gives the object as it then is.
     pub(super) async fn write(
         &self,
         cluster: &VirtualCluster,
         status: VirtualClusterStatus,
-    ) -> kube::Result<bool> {
+    ) -> kube::Result<Arc<VirtualCluster>> {
         let clusters = &self.cluster.clusters;
         let answered = VirtualCluster { status: Some(status), ..cluster.clone() };
         loop {
             let settled = match clusters.replace_status(&answered).await {
-                Err(error) if is_stale(&error) => clusters.refresh(cluster).await.map(|_| false),
-                written => written.map(|_| true),
+                Err(error) if is_stale(&error) => clusters.refresh(cluster).await,
+                written => written,
             };
             match settled {
-                Ok(is_taken) => return Ok(is_taken),
+                Ok(latest) => return Ok(latest),
                 Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400..=428) => {
                     return Err(kube::Error::Api(refusal));
                 }

@@ -140,6 +140,11 @@ impl Gang {
         }
     }
 
+    /// This time was the operator's own, and counts against no host.
+    pub fn excuse(&self, delay: Duration) {
+        self.state().opened += delay;
+    }
+
     pub fn set_obstructed(&self, obstructed: bool) {
         let since = &mut self.state().obstructed_since;
         *since = obstructed.then(|| since.unwrap_or_else(Instant::now));

@@ -17,6 +17,7 @@ mod lifecycle;
 mod mounts;
 mod names;
 mod observation;
+mod patience;
 mod pod;
 mod pod_state;
 mod progress;
@@ -39,6 +40,7 @@ use kube::{
     },
 };
 pub use names::{Attempt, attempts};
+pub use patience::Patience;
 pub use pod::{Site, slots};
 pub use pod_state::PodState;
 pub use quote::reservation;
@@ -92,6 +94,7 @@ pub struct JobController {
     pub files: Arc<Files>,
     pub site: Site,
     pub pacing: Pacing,
+    pub patience: Patience,
 }
 
 impl JobController {

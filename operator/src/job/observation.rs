@@ -1,6 +1,6 @@
 //! Gathering what the desktops, pods and launchers say of a live attempt.
 
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use gleaner_crds::{HarvestJob, JobPhase};
 use gleaner_protocol::broker::Stage;
@@ -39,7 +39,9 @@ impl JobController {
         mut start: Option<Start>,
     ) -> Result<Observation, Error> {
         if let Some(start) = &mut start {
+            let began = Instant::now();
             start.rejection = launch::create_missing(self, job, attempt).await?;
+            gang.excuse(began.elapsed());
         }
         let pods: Vec<_> =
             attempt.pod_keys().iter().map(|key| self.cluster.job_pods.get(key)).collect();

@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use tokio::time::timeout;
 
 use super::{
-    JobController, dependencies, ending::End, hindrance::Hindrance, inputs, names,
+    JobController, Patience, dependencies, ending::End, hindrance::Hindrance, inputs, names,
     progress::Progress,
 };
 use crate::{
@@ -115,7 +115,7 @@ impl JobController {
             Some(Progress::Over(end @ (End::Succeeded { .. } | End::Failed { .. }))) => {
                 let space = self.files.space(&namespace).await?;
                 stock.files.checkpoint = space.latest_checkpoint(&uid).await.map(status_of);
-                conclude(&space, job, end, &mut stock.files).await?;
+                conclude(&space, &self.patience, job, end, &mut stock.files).await?;
             }
             Some(Progress::Finishing { .. }) => {}
             Some(_) if job.spec.cancel => {
@@ -175,13 +175,14 @@ fn status_of(Saved { round, hosts, work, time, files, bytes }: Saved) -> Checkpo
 
 async fn conclude(
     space: &Space,
+    patience: &Patience,
     job: &HarvestJob,
     end: &mut End,
     files: &mut FilesStatus,
 ) -> Result<(), Error> {
     let hosts = job.status.as_ref().map_or(0, |status| status.host_names.len());
     match deliver(space, job, matches!(end, End::Succeeded { .. })).await {
-        Err(error) if error.may_pass() => return Err(error),
+        Err(error) if patience.bears(job, &error) => return Err(error),
         Err(error) => end.lose_outputs(&quote(&error.to_string())),
         Ok(None) if job.spec.files.outputs.is_some() && matches!(end, End::Succeeded { .. }) => {
             end.lose_outputs(DAMAGED);
@@ -217,7 +218,7 @@ async fn wind_up(space: &Space, job: &HarvestJob, files: &mut FilesStatus) -> Re
         deliver(space, job, false).await
     };
     match delivered.await {
-        Err(error) if error.may_pass() => return Err(error),
+        Err(error @ Error::Unavailable(_)) => return Err(error),
         delivered => record(delivered.ok().flatten().as_ref(), files),
     }
     Ok(())

@@ -1,6 +1,9 @@
 //! What must hold whatever the faults. It has none of the product's code. Each check gives its breaches.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use gleaner_e2e::{Campus, eventually, kubectl, on};
 
@@ -35,6 +38,16 @@ pub fn trespasses(beats: &[Beat], journal: &Journal) -> BTreeSet<String> {
     beats.iter().filter_map(trespass).collect()
 }
 
+/// How many logins found job code running.
+pub fn give_backs(beats: &[Beat], journal: &Journal) -> usize {
+    let was_running = |(desk, session): &&(&str, Range<f64>)| {
+        beats
+            .iter()
+            .any(|it| it.desk == *desk && (session.start - 1.0..session.end).contains(&it.time))
+    };
+    journal.sessions.iter().filter(was_running).count()
+}
+
 /// Attempts that took turns on one desktop.
 pub fn overlaps(beats: &[Beat]) -> BTreeSet<String> {
     let (mut seen, mut breaches) = (BTreeSet::new(), BTreeSet::new());
@@ -52,12 +65,15 @@ pub fn overlaps(beats: &[Beat]) -> BTreeSet<String> {
     breaches
 }
 
-/// Hosts that two grants named at once, on the campus or inside one cluster.
+/// Hosts that two grants named at once, but for a job and the cluster that it is inside.
 pub fn double_grants(sightings: &[Sighting]) -> BTreeSet<String> {
     let (mut latest, mut breaches) = (BTreeMap::<&str, &Sighting>::new(), BTreeSet::new());
     for new in sightings {
         latest.remove(&*new.name);
-        for other in latest.values().filter(|other| other.home == new.home) {
+        let is_inside = |job: &Sighting, home: &Sighting| job.home.as_ref() == Some(&home.name);
+        for other in
+            latest.values().filter(|other| !is_inside(other, new) && !is_inside(new, other))
+        {
             let both = new.hosts.iter().filter(|host| other.hosts.contains(host));
             breaches.extend(
                 both.map(|host| {

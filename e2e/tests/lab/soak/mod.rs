@@ -13,7 +13,7 @@ use serde_json::json;
 use self::{
     faults::{Fault, Journal},
     witness::Witness,
-    work::Workload,
+    work::{Tally, Workload},
 };
 use crate::{each_second, shrink_store};
 
@@ -66,11 +66,15 @@ fn soak(seed: u64, faults: u64) {
     breaches.extend(checker::double_grants(&testimony.grants));
     breaches.extend(checker::wrong_charges(&campus, &testimony.grants, &journal));
     assert!(breaches.is_empty(), "with SOAK_SEED={seed}:\n{}", breaches.join("\n"));
+    let give_backs = checker::give_backs(&testimony.beats, &journal);
+    let Tally { jobs, interrupted, succeeded, succeeded_inside } = workload.tally();
+    eprintln!("{} faults, of which {give_backs} were logins on running code.", journal.faults);
     eprintln!(
-        "{} faults, {}, and {} beats of job code",
-        journal.faults,
-        workload.summary(),
-        testimony.beats.len()
+        "{jobs} jobs: {interrupted} were interrupted, and {succeeded} succeeded, {succeeded_inside} of them inside clusters."
+    );
+    // So many faults must have put each check to the test.
+    assert!(
+        faults < 200 || [give_backs, interrupted, succeeded_inside].iter().all(|&count| count > 0)
     );
     checker::assert_nothing_is_left(&campus);
 }

@@ -23,6 +23,14 @@ enum Kind {
     Class,
 }
 
+pub struct Tally {
+    pub jobs: usize,
+    pub interrupted: usize,
+    pub succeeded: usize,
+    /// Inside a cluster.
+    pub succeeded_inside: usize,
+}
+
 pub struct Workload<'a> {
     campus: &'a Campus,
     random: fastrand::Rng,
@@ -113,15 +121,18 @@ impl<'a> Workload<'a> {
         });
     }
 
-    pub fn summary(&self) -> String {
-        let statuses = self.statuses();
-        let interruptions: u64 =
-            statuses.iter().filter_map(|it| it["interruptions"].as_u64()).sum();
-        let succeeded = statuses.iter().filter(|it| it["phase"] == "Succeeded").count();
-        format!(
-            "{} jobs of which {succeeded} succeeded, {interruptions} interruptions",
-            statuses.len()
-        )
+    pub fn tally(&self) -> Tally {
+        let jobs = self.campus.kubectl("get harvestjobs").items();
+        let count = |holds: &dyn Fn(&Value) -> bool| jobs.iter().filter(|job| holds(job)).count();
+        let has_succeeded = |job: &Value| job["status"]["phase"] == "Succeeded";
+        Tally {
+            interrupted: count(&|job| job["status"]["interruptions"].as_u64() > Some(0)),
+            succeeded: count(&has_succeeded),
+            succeeded_inside: count(&|job| {
+                has_succeeded(job) && job["spec"]["virtualCluster"].is_string()
+            }),
+            jobs: jobs.len(),
+        }
     }
 
     pub fn wrong_results(&self, laptop: &Laptop<'_>) -> Vec<String> {

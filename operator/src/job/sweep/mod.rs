@@ -36,6 +36,7 @@ use super::{
 use crate::{
     broker::{Dispatch, Standing},
     cluster::is_owned_by,
+    store::files,
     words::{count, list, quote},
 };
 
@@ -184,7 +185,8 @@ impl JobController {
         live: Option<(&Dispatch, &Standing)>,
     ) -> Result<(), Error> {
         if let Some((dispatch, standing)) = live.filter(|_| status.phase.is_final()) {
-            conclude(dispatch, standing, &mut status).await?;
+            conclude(dispatch, standing, &mut status, |error| self.patience.bears(job, error))
+                .await?;
             if let Ok([asked, ..]) = stock::folders(job)
                 && asked != dispatch.plan.folder
             {
@@ -264,10 +266,11 @@ async fn conclude(
     dispatch: &Dispatch,
     standing: &Standing,
     status: &mut HarvestJobStatus,
+    is_borne: impl Fn(&files::Error) -> bool,
 ) -> Result<(), Error> {
     let ended = standing.stored.counts.succeeded + standing.stored.counts.failed;
     let remark = match dispatch.write_sheet().await {
-        Err(error) if error.may_pass() => return Err(error.into()),
+        Err(error) if is_borne(&error) => return Err(error.into()),
         Err(error) => {
             format!(" Its results.csv could not be stored: {}.", quote(&error.to_string()))
         }
