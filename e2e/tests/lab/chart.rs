@@ -92,6 +92,14 @@ fn an_upgrade_finishes_while_a_desktop_is_off() {
     campus.afterwards(helm("rollback gleaner --wait"));
     campus.afterwards(lab("power desk-6 on"));
     lab("power desk-6 off").ok();
+    // A taint that comes during the rollout does not by itself have a DaemonSet count its nodes again.
+    eventually("Kubernetes has missed it", || {
+        let taints = kubectl("get node desk-6").json()["spec"]["taints"].take();
+        let keeps_off = |it: &serde_json::Value| {
+            it["key"] == "node.kubernetes.io/unreachable" && it["effect"] == "NoSchedule"
+        };
+        taints.as_array().is_some_and(|all| all.iter().any(keeps_off))
+    });
     helm("upgrade gleaner charts/gleaner --reuse-values --wait --timeout=4m --set agent.resources.requests.memory=34Mi").ok();
     lab("power desk-6 on").ok();
     eventually("it has the new agent", || {
