@@ -160,8 +160,11 @@ fn a_full_store_says_so_harms_no_file_and_can_be_emptied() {
     assert!(laptop.read("copy") == noise(6) && names(&campus, ".") == ["first"]);
 
     // Results wait for room.
-    let job =
-        campus.script("patient", json!({"outputs": {}}), &format!("{}; echo kept >out", Job::WAIT));
+    let job = campus.script(
+        "patient",
+        json!({"outputs": {}}),
+        &format!("{}; head -c 6m /dev/urandom >out", Job::WAIT),
+    );
     job.runs(1);
     fill_store().ok();
     job.finish();
@@ -170,6 +173,8 @@ fn a_full_store_says_so_harms_no_file_and_can_be_emptied() {
     on("server", "rm /srv/store/filler").ok();
     job.succeeds();
     laptop.fetch(&job).ok();
-    assert_eq!(laptop.text("patient/out"), "kept");
+    assert_eq!(laptop.read("patient/out").len(), 6 << 20);
+    job.delete();
+    campus.gleaner("rm -r outputs").ok();
     laptop.put("second").ok();
 }
