@@ -2,10 +2,9 @@
 
 use std::time::Instant;
 
-use gleaner_e2e::{Campus, median, only, verdict};
+use gleaner_e2e::{Campus, DESKS, median, only, verdict};
 use serde_json::{Value, json};
 
-const DESKS: [&str; 6] = ["desk-1", "desk-2", "desk-3", "desk-4", "desk-5", "desk-6"];
 const HOSTS: usize = 3;
 const ROUNDS: usize = 5;
 const GOAL: f64 = 2.0;

@@ -2,13 +2,16 @@
 
 use std::{
     cell::RefCell,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
     thread,
 };
 
+use jiff::{Timestamp, tz::TimeZone};
 use serde_json::{Value, json};
 
 use crate::{Job, Run, eventually, kubectl, lab, on};
+
+pub const DESKS: [&str; 6] = ["desk-1", "desk-2", "desk-3", "desk-4", "desk-5", "desk-6"];
 
 /// The user id of test jobs, by which their processes are found on a desktop.
 const JOB_USER: u32 = 4242;
@@ -42,21 +45,23 @@ impl Campus {
         let namespace = kubectl("create -f - -o jsonpath={.metadata.name}").input(&namespace).ok();
         let campus = Self { namespace, undo: RefCell::default(), _turn: turn };
         campus.await_calm();
-        campus.await_whole_pool();
+        Self::await_whole_pool();
         campus
     }
 
     /// A host that an earlier test had set aside shows nowhere but in what can be granted.
-    fn await_whole_pool(&self) {
+    /// It is asked for from another namespace, or it would be in this one's usage.
+    fn await_whole_pool() {
         let all = json!({
             "apiVersion": "gleaner.dev/v1", "kind": "VirtualCluster", "metadata": {"name": "all"},
             "spec": {"hosts": kubectl("get idlehosts").items().len()},
         });
-        self.kubectl("create -f -").input(&all).ok();
+        let (all, ask) = (all.to_string(), |verb| kubectl(&format!("{verb} -n default -f -")));
+        ask("apply").input(&all).ok();
         eventually("every desktop can be granted", || {
-            self.kubectl("get virtualcluster all").json()["status"]["phase"] == "Active"
+            ask("get").input(&all).json()["status"]["phase"] == "Active"
         });
-        self.kubectl("delete virtualcluster all").ok();
+        ask("delete").input(&all).ok();
     }
 
     pub fn await_calm(&self) {
@@ -158,7 +163,7 @@ impl Campus {
     /// Applies an AccessPolicy for the test's namespace alone until the test is over, and waits until it holds.
     pub fn access(&self, spec: &Value) {
         let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": self.namespace}});
-        let whole = merged(json!({"namespaceSelector": selector}), spec);
+        let whole = merged(json!({"namespaceSelector": selector, "timeZone": by_day()}), spec);
         self.afterwards(kubectl("delete accesspolicy test --ignore-not-found"));
         let policy = json!({"apiVersion": "gleaner.dev/v1", "kind": "AccessPolicy", "metadata": {"name": "test"}, "spec": whole});
         let generation =
@@ -216,6 +221,12 @@ impl Campus {
             .map(str::to_owned)
             .collect()
     }
+}
+
+/// A zone in which no allowance is renewed for hours. It is the same all through a run of the tests.
+fn by_day() -> &'static str {
+    static HOUR: LazyLock<i8> = LazyLock::new(|| Timestamp::now().to_zoned(TimeZone::UTC).hour());
+    if (6..18).contains(&*HOUR) { "UTC" } else { "Etc/GMT+12" }
 }
 
 pub fn merged(mut whole: Value, fields: &Value) -> Value {

@@ -24,6 +24,10 @@ impl Job<'_> {
     /// A script's line that waits for [`Self::finish`].
     pub const WAIT: &'static str = "until [ -e ~/finish ]; do sleep 0.2; done";
 
+    /// The same after it prints `worked`. By then the ledger, which counts whole seconds, has something to count.
+    pub const WORK_AND_WAIT: &'static str =
+        "sleep 1; echo worked; until [ -e ~/finish ]; do sleep 0.2; done";
+
     pub fn status(&self) -> Value {
         self.campus.kubectl(&format!("get harvestjob {}", self.name)).json()["status"].take()
     }
@@ -110,8 +114,11 @@ impl Job<'_> {
         self.campus.kubectl(&patching).arg(&json!({"spec": spec}))
     }
 
+    /// Returns when its place in the queue has gone too.
     pub fn delete(&self) {
         self.campus.kubectl(&format!("delete harvestjob {}", self.name)).ok();
+        let own = format!("get virtualcluster {} --ignore-not-found", self.name);
+        eventually("its VirtualCluster has gone", || self.campus.kubectl(&own).ok().is_empty());
     }
 
     /// The reasons of its events, in order.
@@ -119,6 +126,14 @@ impl Job<'_> {
         let own = format!("involvedObject.kind=HarvestJob,involvedObject.name={}", self.name);
         let events = self.campus.kubectl(&format!("get events --field-selector={own}")).items();
         events.iter().filter_map(|event| Some(event["reason"].as_str()?.to_owned())).collect()
+    }
+
+    /// An Event is written after the status that it tells of.
+    #[track_caller]
+    pub fn has_event(&self, reason: &str) {
+        eventually(&format!("{} has the event {reason}", self.name), || {
+            self.events().iter().any(|it| it == reason)
+        });
     }
 
     pub fn describe(&self) -> String {

@@ -14,7 +14,7 @@ pub mod wiring;
 
 pub use bench::{median, peak_in, peak_on, run_parts, verdict};
 pub use browser::{Browser, Server};
-pub use campus::{Campus, merged};
+pub use campus::{Campus, DESKS, merged};
 pub use job::{Job, count_to, only};
 pub use kernel::{VM, is_frozen, job_setting, monitor, pods_setting};
 pub use lab::{Run, checkout, condor, hyperqueue, kubectl, lab, on, package, slurm, tool};

@@ -2,7 +2,7 @@
 
 use std::{fs, thread, time::Duration};
 
-use gleaner_e2e::{Campus, Job, lab, on, only};
+use gleaner_e2e::{Campus, DESKS, Job, lab, on, only};
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::json;
 
@@ -13,7 +13,6 @@ use crate::{
 
 const TRIES: usize = 100;
 const MEMORY_TRIES: u32 = 10;
-const DESKS: [&str; 6] = ["desk-1", "desk-2", "desk-3", "desk-4", "desk-5", "desk-6"];
 
 pub fn to_frozen() {
     table::heading("From a login to the job frozen or dead, in ms");

@@ -222,3 +222,36 @@ fn a_job_cannot_use_another_jobs_shell() {
     mine.exec(&format!("echo '{their_gang}' >/.gleaner/run/gang.json")).ok();
     mine.exec(&call).fails_with("the connection was lost");
 }
+
+#[test]
+fn a_tenant_can_put_no_plain_pod_on_a_desktop_and_change_no_jobs_pod() {
+    let campus = Campus::enter();
+    let laptop = Laptop::of_user(&campus, "edit");
+    let label = "pod-security.kubernetes.io/enforce- gleaner.dev/tenant=true";
+    kubectl(&format!("label namespace {} {label}", campus.namespace)).ok();
+    let run = |spec| {
+        laptop.run(&format!(
+            "kubectl run plain --image=a --dry-run=server --overrides='{}'",
+            json!({"spec": spec})
+        ))
+    };
+    eventually("the label counts", || {
+        run(json!({"nodeName": "desk-1"})).outcome().2.contains("may not name its node")
+    });
+    run(json!({"schedulerName": "gleaner.dev"})).fails_with("pass for a job's");
+    for key in ["", "gleaner.dev/desktop"] {
+        run(json!({"tolerations": [{"key": key, "operator": "Exists"}]}))
+            .fails_with("may not tolerate");
+    }
+    run(json!({})).ok();
+
+    let job = settle(&campus, "desk-1");
+    let pod = job.pod_name(0);
+    for change in
+        [format!("set image pod/{pod} job=other"), format!("label pod {pod} gleaner.dev/job-")]
+    {
+        laptop.run(&format!("kubectl {change}")).fails_with("a job's pod cannot be changed");
+    }
+    job.finish();
+    job.succeeds();
+}

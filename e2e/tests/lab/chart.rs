@@ -1,9 +1,9 @@
-//! The chart: its values, its test, its guard for tenants, and an upgrade.
+//! The chart: its values and its test.
 
-use gleaner_e2e::{Campus, Laptop, eventually, kubectl, lab};
+use gleaner_e2e::{Campus, kubectl};
 use serde_json::json;
 
-use crate::{helm, settle};
+use crate::helm;
 
 #[test]
 fn it_needs_only_the_image_and_refuses_a_misspelt_key() {
@@ -51,63 +51,4 @@ fn helm_test_runs_a_job_and_says_so_when_no_desktop_is_lent() {
         "{report}"
     );
     assert_eq!(kubectl("get harvestjobs -n gleaner-system").items().len(), 0);
-}
-
-#[test]
-fn a_tenant_can_put_no_plain_pod_on_a_desktop_and_change_no_jobs_pod() {
-    let campus = Campus::enter();
-    let laptop = Laptop::of_user(&campus, "edit");
-    let label = "pod-security.kubernetes.io/enforce- gleaner.dev/tenant=true";
-    kubectl(&format!("label namespace {} {label}", campus.namespace)).ok();
-    let run = |spec| {
-        laptop.run(&format!(
-            "kubectl run plain --image=a --dry-run=server --overrides='{}'",
-            json!({"spec": spec})
-        ))
-    };
-    eventually("the label counts", || {
-        run(json!({"nodeName": "desk-1"})).outcome().2.contains("may not name its node")
-    });
-    run(json!({"schedulerName": "gleaner.dev"})).fails_with("pass for a job's");
-    for key in ["", "gleaner.dev/desktop"] {
-        run(json!({"tolerations": [{"key": key, "operator": "Exists"}]}))
-            .fails_with("may not tolerate");
-    }
-    run(json!({})).ok();
-
-    let job = settle(&campus, "desk-1");
-    let pod = job.pod_name(0);
-    for change in
-        [format!("set image pod/{pod} job=other"), format!("label pod {pod} gleaner.dev/job-")]
-    {
-        laptop.run(&format!("kubectl {change}")).fails_with("a job's pod cannot be changed");
-    }
-    job.finish();
-    job.succeeds();
-}
-
-#[test]
-fn an_upgrade_finishes_while_a_desktop_is_off() {
-    let campus = Campus::enter();
-    campus.afterwards(helm("rollback gleaner --wait"));
-    campus.afterwards(lab("power desk-6 on"));
-    lab("power desk-6 off").ok();
-    // A taint that comes during the rollout does not by itself have a DaemonSet count its nodes again.
-    eventually("Kubernetes has missed it", || {
-        let taints = kubectl("get node desk-6").json()["spec"]["taints"].take();
-        let keeps_off = |it: &serde_json::Value| {
-            it["key"] == "node.kubernetes.io/unreachable" && it["effect"] == "NoSchedule"
-        };
-        taints.as_array().is_some_and(|all| all.iter().any(keeps_off))
-    });
-    helm("upgrade gleaner charts/gleaner --reuse-values --wait --timeout=4m --set agent.resources.requests.memory=34Mi").ok();
-    lab("power desk-6 on").ok();
-    eventually("it has the new agent", || {
-        let pods = kubectl(
-            "get pods -n gleaner-system --field-selector=spec.nodeName=desk-6,status.phase=Running",
-        )
-        .items();
-        pods.iter()
-            .any(|pod| pod["spec"]["containers"][0]["resources"]["requests"]["memory"] == "34Mi")
-    });
 }

@@ -109,7 +109,7 @@ fn a_capture_waits_for_a_write_and_a_damaged_one_falls_back_and_all_go_with_the_
     job.saves(1, first["number"].as_u64().unwrap() + 1);
     restart(&job, || damage(&campus, b"second\n"));
     assert_eq!(job.succeeds(), "slowly written");
-    assert!(job.events().contains(&"CheckpointDamaged".to_owned()));
+    job.has_event("CheckpointDamaged");
 
     let uid = campus.kubectl("get harvestjob slow -o jsonpath={.metadata.uid}").ok();
     job.delete();

@@ -1,19 +1,10 @@
 //! Reservations, and jobs inside a standing cluster.
 
-use gleaner_e2e::{Campus, Job, eventually, eventually_some};
-use jiff::{SignedDuration, Timestamp, Unit};
+use gleaner_e2e::{Campus, Job, eventually};
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-fn after(seconds: i64) -> Timestamp {
-    Timestamp::now().round(Unit::Second).unwrap() + SignedDuration::from_secs(seconds)
-}
-
-/// Applies a cluster, and gives its first status.
-fn apply(campus: &Campus, name: &str, spec: &Value) -> Value {
-    let cluster = json!({"apiVersion": "gleaner.dev/v1", "kind": "VirtualCluster", "metadata": {"name": name}, "spec": spec});
-    campus.kubectl("apply -f -").input(&cluster).ok();
-    eventually_some("it has been answered", || Some(status(campus, name)).filter(Value::is_object))
-}
+use crate::{after, cluster};
 
 fn status(campus: &Campus, name: &str) -> Value {
     campus.kubectl(&format!("get virtualcluster {name}")).json()["status"].take()
@@ -23,7 +14,7 @@ fn status(campus: &Campus, name: &str) -> Value {
 fn a_reservation_is_confirmed_or_refused_at_once() {
     let campus = Campus::enter();
     let reserve = |name, hosts, start: Timestamp| {
-        apply(&campus, name, &json!({"hosts": hosts, "startAt": start.to_string()}))
+        cluster(&campus, name, &json!({"hosts": hosts, "startAt": start.to_string()}))
     };
     let (start, hour) = (after(600), SignedDuration::from_hours(1));
     assert_eq!(reserve("class", 5, start)["phase"], "Reserved");
@@ -49,7 +40,7 @@ fn a_job_runs_inside_a_reservation_whose_lost_host_is_replaced_and_is_killed_at_
     let campus = Campus::enter();
     let job = campus.script("inside", json!({"virtualCluster": "workshop", "hosts": 2}), Job::WAIT);
     job.reaches(&json!({"reason": "NoVirtualCluster"}));
-    apply(
+    cluster(
         &campus,
         "workshop",
         &json!({"hosts": 2, "startAt": after(2).to_string(), "walltime": "35s"}),

@@ -60,26 +60,6 @@ fn a_start_outlasts_the_operator_and_an_operator_that_loses_its_lease_exits() {
 }
 
 #[test]
-fn a_job_runs_on_through_an_upgrade_and_stands_still_while_it_has_no_agent() {
-    let campus = Campus::enter();
-    let script = format!("(echo up; exec tail -f /dev/null) & {}", Job::WAIT);
-    let job = campus.script("upgraded", json!({"placement": only(&["desk-1"])}), &script);
-    job.prints("up");
-
-    // The job stops as its agent leaves, sooner than the last go would run out.
-    let leave = "agent=$(pidof gleaner-agent); kill $agent; while [ -e /proc/$agent ]; do sleep 0.01; done; \
-        timeout 5 sh -c 'until grep -q \"^State:.T\" /proc/$(pidof tail)/status; do sleep 0.01; done'";
-    on("desk-1", leave).ok();
-
-    let upgrade = "run helm upgrade gleaner charts/gleaner -n gleaner-system --reuse-values --wait \
-        --set agent.resources.requests.memory=33Mi --set operator.resources.requests.memory=129Mi";
-    campus.afterwards(lab("run helm rollback gleaner -n gleaner-system --wait"));
-    lab(upgrade).ok();
-    job.finish();
-    job.reaches(&json!({"phase": "Succeeded", "attempts": 1}));
-}
-
-#[test]
 fn a_desktop_that_its_peers_cannot_reach_is_left_out() {
     let campus = Campus::enter();
     let firewall =
@@ -190,7 +170,7 @@ fn a_kubelets_refusal_costs_the_job_nothing() {
     job.reaches(
         &json!({"phase": "Succeeded", "hostNames": ["desk-2"], "interruptions": 0, "failures": 0}),
     );
-    assert!(job.events().contains(&"HostRefused".to_owned()));
+    job.has_event("HostRefused");
 }
 
 #[test]

@@ -24,7 +24,7 @@ fn a_login_frees_and_cordons_the_desktop_and_the_job_completes_elsewhere() {
     assert!(job.succeeds().ends_with("done"));
     let status = job.reaches(&json!({"attempts": 2, "interruptions": 1, "failures": 0}));
     assert!(!status["hostNames"].as_array().unwrap().contains(&json!(desk)));
-    assert!(job.events().contains(&"OwnerReturned".to_owned()));
+    job.has_event("OwnerReturned");
     assert!(!kubectl(&format!("get idlehost,node {desk} -o yaml")).ok().contains("student"));
 
     lab(&format!("logout {desk}")).ok();

@@ -10,6 +10,7 @@ mod checkpoints;
 mod clusters;
 mod container;
 mod credentials;
+mod credits;
 mod dashboard;
 mod doctor;
 mod faults;
@@ -19,6 +20,7 @@ mod gitops;
 mod giving_back;
 mod guide;
 mod hours;
+mod installation;
 mod limits;
 mod logs;
 mod looking;
@@ -47,9 +49,17 @@ mod sweeps;
 mod upgrades;
 mod vm;
 
-use gleaner_e2e::{Campus, Job, Run, eventually, eventually_some, kubectl, on, only};
+use gleaner_e2e::{Campus, Job, eventually, only};
 use jiff::{SignedDuration, Timestamp, Unit};
 use serde_json::{Value, json};
+
+use self::{
+    credits::{account, each_second, number},
+    installation::{
+        damage, fill_store, helm, operators, replace_operator, scale_operator, shrink_store,
+        without_operator,
+    },
+};
 
 /// A job that runs on this desktop until it is told to finish.
 fn settle<'a>(campus: &'a Campus, desk: &str) -> Job<'a> {
@@ -69,9 +79,7 @@ fn secret_of(job: &Job<'_>) -> String {
 /// Waits until a job's first attempt has been interrupted for this reason, and has left `desk`.
 #[track_caller]
 fn await_vacated(job: &Job<'_>, desk: &str, reason: &str) {
-    eventually(&format!("{} has the event {reason}", job.name), || {
-        job.events().contains(&reason.to_owned())
-    });
+    job.has_event(reason);
     job.reaches(&json!({"interruptions": 1, "failures": 0}));
     eventually("the job is gone", || Campus::job_processes(desk).is_empty());
 }
@@ -96,79 +104,11 @@ fn night() -> (Value, Timestamp) {
     (json!([{"from": clock(0), "to": clock(3)}]), dusk)
 }
 
-/// The price at which one of the lab's desktops costs so many credits a second.
-fn each_second(credits: f64) -> f64 {
-    let cpus = kubectl("get idlehost desk-1").json()["status"]["card"]["cpus"].as_f64().unwrap();
-    credits * 3600.0 / cpus
-}
-
-fn number(amount: &Value) -> f64 {
-    amount.as_str().map_or(0.0, |text| text.parse().unwrap())
-}
-
-/// Waits until the Account has these amounts.
-#[track_caller]
-fn account(campus: &Campus, holds: impl Fn(f64, f64) -> bool) -> Value {
-    eventually_some("the Account has the amounts held and charged", || {
-        let status = campus.kubectl("get accounts").items().pop()?["status"].take();
-        (status.is_object() && holds(number(&status["held"]), number(&status["charged"])))
-            .then_some(status)
-    })
-}
-
-fn helm(line: &str) -> Run {
-    gleaner_e2e::lab(&format!("run helm -n gleaner-system {line}"))
-}
-
-fn operators() -> usize {
-    on("server", "pidof gleaner-operator || true").ok().split_whitespace().count()
-}
-
-fn scale_operator(replicas: u32) -> Run {
-    kubectl(&format!("scale -n gleaner-system deployment/gleaner-operator --replicas={replicas}"))
-}
-
-/// A new pod starts at once, where a container that has died often would wait.
-fn replace_operator() -> Run {
-    kubectl("delete pod -n gleaner-system -l app.kubernetes.io/name=gleaner-operator")
-}
-
-/// Runs a script on the server while there is no operator, and so no mount of its volume.
-fn without_operator(script: &str) -> Run {
-    let steps = r#"deployment='--namespace=gleaner-system deployment/gleaner-operator'
-        kubectl scale $deployment --replicas=0
-        e2e/lab on server timeout 60 sh -c 'while grep -q local-volume/store /proc/mounts; do sleep 0.2; done'
-        e2e/lab on server sh -ec "$0"
-        kubectl scale $deployment --replicas=1
-        kubectl rollout status $deployment"#;
-    gleaner_e2e::lab("run sh -ec").arg(steps).arg(script)
-}
-
-/// Gives the store a volume of so many MiB until the test is over.
-fn shrink_store(campus: &Campus, mebibytes: u32) {
-    campus.afterwards(without_operator("umount /srv/store || true"));
-    without_operator(&format!("mount -t tmpfs -o size={mebibytes}m,mode=777 small /srv/store"))
-        .ok();
-}
-
-/// With the file `filler`. It fails unless the store has been shrunk, and never fills the machine's own disk.
-fn fill_store() -> Run {
-    on("server", "! head --bytes=100M /dev/zero >/srv/store/filler")
-}
-
 /// Bytes of which no two chunks are alike.
 fn noise(mebibytes: usize) -> Vec<u8> {
     let mut bytes = vec![0; mebibytes << 20];
     fastrand::Rng::with_seed(mebibytes as u64).fill(&mut bytes);
     bytes
-}
-
-/// Changes the chunk that has these bytes, in the store's volume.
-fn damage(campus: &Campus, bytes: &[u8]) {
-    let digest = gleaner_files::Digest::of(bytes).to_string();
-    let path =
-        format!("/srv/store/namespaces/{}/chunks/{}/{digest}", campus.namespace, &digest[..2]);
-    on("server", &format!("printf '?' | dd of={path} conv=notrunc,nocreat")).ok();
 }
 
 /// The lines that begin with `prefix`, sorted.

@@ -39,8 +39,9 @@ fn a_start_holds_and_the_end_settles_once_and_lost_work_is_free_and_an_empty_bal
     let campus = Campus::enter();
     set_prices(&campus, [flat(1.0), flat(1.0)]);
     campus.access(&json!({"allowance": {"credits": 1000}}));
-    let job = campus.script("paid", json!({"walltime": "8m"}), Job::WAIT);
+    let job = campus.script("paid", json!({"walltime": "8m"}), Job::WORK_AND_WAIT);
     let desk = job.runs(1).remove(0);
+    job.prints("worked");
     let status = account(&campus, |held, _| is_about(held, 600.0));
     assert!(is_about(number(&status["balance"]), 400.0), "{status}");
     let second = campus.apply("second", &json!({"walltime": "8m"}));
@@ -101,7 +102,8 @@ fn deleting_a_pod_does_not_make_work_free() {
     job.prints("worked");
     campus.kubectl(&format!("delete pod {}", job.pod_name(0))).ok();
     job.runs(2);
-    assert!(cost(&job) >= 2.0 && job.events().contains(&"PodDeleted".to_owned()));
+    assert!(cost(&job) >= 2.0);
+    job.has_event("PodDeleted");
 }
 
 #[test]
@@ -160,7 +162,7 @@ fn a_sweep_keeps_to_the_cheap_room_under_a_loose_deadline_and_spreads_under_a_ti
     let tight = campus.apply("tight", &spec(150, 60));
     let (cheap, dear) = rooms(&tight);
     assert!(cheap > 0 && dear > 20, "{cheap} and {dear}");
-    assert!(cost(&tight) > 100.0);
+    eventually("the dear hosts are paid for", || cost(&tight) > 100.0);
 }
 
 #[test]
@@ -171,10 +173,10 @@ fn a_sweep_stops_at_its_budget_and_goes_on_with_more() {
         "sweep",
         &json!({"command": ["sleep", "1"], "sweep": count_to(1000), "hosts": 1, "walltime": "5s", "budget": 130}),
     );
-    let status = eventually_some("it names a budget", || {
-        Some(sweep.status()).filter(|it| it["nearestBudget"].is_string())
+    // The first estimate is from a task or two.
+    let status = eventually_some("it names a budget for its thousand tasks", || {
+        Some(sweep.status()).filter(|it| (900.0..1500.0).contains(&number(&it["nearestBudget"])))
     });
-    assert!((900.0..1500.0).contains(&number(&status["nearestBudget"])), "{status}");
     let began = status["startTime"].as_str().unwrap().parse().unwrap();
     let budget = seconds_since(began).ceil() + 20.0;
     sweep.patch(&json!({"budget": budget})).ok();

@@ -3,10 +3,10 @@
 use std::fs;
 
 use gleaner_crds::yaml;
-use gleaner_e2e::{Campus, checkout, eventually, eventually_some, kubectl, lab};
+use gleaner_e2e::{Campus, Job, checkout, eventually, eventually_some, kubectl, lab, only};
 use serde_json::{Value, json};
 
-use crate::{await_vacated, helm, settle};
+use crate::{await_vacated, helm};
 
 fn query(expression: &str) -> Vec<f64> {
     let answer: Value =
@@ -77,7 +77,8 @@ fn prometheus_scrapes_the_lab_and_answers_every_query_of_the_charts() {
     eventually("the operator and six agents are scraped", || query("sum(up)") == [7.0]);
     assert_eq!(query("sum(gleaner_desktops)"), [6.0]);
 
-    let job = settle(&campus, "desk-1");
+    let job = campus.script("brief", json!({"placement": only(&["desk-1"])}), Job::WORK_AND_WAIT);
+    job.prints("worked");
     eventually("the job is counted", || {
         query(
             r#"gleaner_jobs{phase="Running"} * on() gleaner_granted_desktops * on() gleaner_agent_jobs{instance="desk-1"}"#,

@@ -16,10 +16,10 @@ fn get_busy(campus: &Campus, desk: &str) -> Run {
     campus.service(desk, "busy", "while :; do :; done")
 }
 
-/// Whether all is stopped but the launcher and the pod's sandbox.
+/// Whether all is stopped but the launcher and the pod's sandbox. A shell whose child is stopped in the midst of `vfork` waits as `D`.
 fn stands_still(desk: &str) -> bool {
     let processes = Campus::job_processes(desk);
-    processes.len() > 2 && processes.iter().filter(|process| !process.ends_with(" T")).count() == 2
+    processes.len() > 2 && processes.iter().filter(|it| !it.ends_with(['T', 'D'])).count() == 2
 }
 
 #[test]

@@ -34,6 +34,29 @@ fn passes(sweep: &Job<'_>, tasks: u64) -> u64 {
     })
 }
 
+/// A task's line that waits for [`let_all_begin`].
+const GATE: &str = "touch ../waits; until [ -e ../open ]; do sleep 0.1; done";
+
+/// Opens the [`GATE`] once a task waits at it on each of so many hosts.
+fn let_all_begin(campus: &Campus, sweep: &Job<'_>, hosts: usize) {
+    let running = format!(
+        "get pods -o name -l gleaner.dev/job={} --field-selector=status.phase=Running",
+        sweep.name
+    );
+    let pods = eventually_some("every host has its pod", || {
+        Some(campus.kubectl(&running).ok()).filter(|pods| pods.lines().count() == hosts)
+    });
+    let exec = |pod, script| campus.kubectl(&format!("exec {pod} -c job -- sh -c")).arg(script);
+    for pod in pods.lines() {
+        eventually("a task waits", || exec(pod, "test -e ~/waits").output().status.success());
+    }
+    // The sweep's end may cut one short.
+    for mut opening in pods.lines().map(|pod| exec(pod, "touch ~/open").spawn()).collect::<Vec<_>>()
+    {
+        opening.wait().unwrap();
+    }
+}
+
 #[test]
 fn each_task_has_its_values_as_text_and_its_results_are_kept_and_the_failed_ones_run_again() {
     let campus = Campus::enter();
@@ -138,7 +161,7 @@ fn no_more_tasks_run_than_allowed_and_a_fast_host_pulls_more_and_the_status_keep
         .matches("Running")
         .count();
     assert!((2..=began.elapsed().as_secs() / 3 + 1).contains(&(writes as u64)), "{writes} writes");
-    assert!(sweep.events().contains(&"CleanupFailed".to_owned()));
+    sweep.has_event("CleanupFailed");
 
     let rows = laptop.results(&sweep);
     let span = |task| {
@@ -206,15 +229,16 @@ fn a_broken_host_is_set_aside_a_liar_is_outvoted_and_a_straggler_is_overtaken() 
     let campus = Campus::enter();
     let (laptop, three) = (Laptop::of(&campus), only(&["desk-1", "desk-2", "desk-3"]));
     let spec = json!({"sweep": count_to(60), "placement": three});
-    let broken = campus.script("broken", spec, "test $(hostname) != desk-1; sleep 0.2");
+    let script = format!("{GATE}; test $(hostname) != desk-1; sleep 0.2");
+    let broken = campus.script("broken", spec, &script);
     let mut quorum = count_to(30);
     quorum["quorum"] = json!(2);
     let spec = json!({"sweep": quorum, "placement": only(&["desk-4", "desk-5", "desk-6"])});
-    let voted = campus.script(
-        "voted",
-        spec,
-        "sleep 0.1; if [ $(hostname) = desk-4 ]; then echo lie; else echo $N; fi",
-    );
+    let script = "sleep 0.1; if [ $(hostname) = desk-4 ]; then echo lie; else echo $N; fi";
+    let voted = campus.script("voted", spec, &format!("{GATE}; {script}"));
+    // A host that came late would have no part in it.
+    let_all_begin(&campus, &broken, 3);
+    let_all_begin(&campus, &voted, 3);
     broken.reaches(&json!({"phase": "Succeeded", "setAside": ["desk-1"]}));
     let slow = campus.script(
         "slow",
@@ -229,7 +253,7 @@ fn a_broken_host_is_set_aside_a_liar_is_outvoted_and_a_straggler_is_overtaken() 
         (0..30).all(|task| laptop.text(&format!("voted/tasks/{task}/gleaner.log"))
             == (task + 1).to_string())
     );
-    assert!(broken.events().contains(&"HostSetAside".to_owned()));
+    broken.has_event("HostSetAside");
     slow.reaches(&json!({"phase": "Succeeded"}));
     assert!(!column(&laptop.results(&slow), "host").contains(&"desk-2"));
     let status =

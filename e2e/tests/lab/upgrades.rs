@@ -1,6 +1,6 @@
 //! What outlasts an upgrade, and the loss of the store's volume.
 
-use gleaner_e2e::{Campus, Job, Laptop, count_to, eventually, kubectl, on, only};
+use gleaner_e2e::{Campus, Job, Laptop, count_to, eventually, kubectl, lab, on, only};
 use serde_json::{Value, json};
 
 use crate::{
@@ -72,6 +72,52 @@ fn an_upgrade_under_load_loses_no_job_promise_file_or_credit() {
         campus.kubectl("get harvestjobs").items().iter().map(cost).sum::<f64>()
     };
     account(&campus, |held, charged| held == 0.0 && (charged - costs()).abs() < 0.01);
+}
+
+#[test]
+fn a_job_runs_on_through_an_upgrade_and_stands_still_while_it_has_no_agent() {
+    let campus = Campus::enter();
+    let script = format!("(echo up; exec tail -f /dev/null) & {}", Job::WAIT);
+    let job = campus.script("upgraded", json!({"placement": only(&["desk-1"])}), &script);
+    job.prints("up");
+
+    // The job stops as its agent leaves, sooner than the last go would run out.
+    let leave = "agent=$(pidof gleaner-agent); kill $agent; while [ -e /proc/$agent ]; do sleep 0.01; done; \
+        timeout 5 sh -c 'until grep -q \"^State:.T\" /proc/$(pidof tail)/status; do sleep 0.01; done'";
+    on("desk-1", leave).ok();
+
+    let upgrade = "run helm upgrade gleaner charts/gleaner -n gleaner-system --reuse-values --wait \
+        --set agent.resources.requests.memory=33Mi --set operator.resources.requests.memory=129Mi";
+    campus.afterwards(lab("run helm rollback gleaner -n gleaner-system --wait"));
+    lab(upgrade).ok();
+    job.finish();
+    job.reaches(&json!({"phase": "Succeeded", "attempts": 1}));
+}
+
+#[test]
+fn an_upgrade_finishes_while_a_desktop_is_off() {
+    let campus = Campus::enter();
+    campus.afterwards(helm("rollback gleaner --wait"));
+    campus.afterwards(lab("power desk-6 on"));
+    lab("power desk-6 off").ok();
+    // A taint that comes during the rollout does not by itself have a DaemonSet count its nodes again.
+    eventually("Kubernetes has missed it", || {
+        let taints = kubectl("get node desk-6").json()["spec"]["taints"].take();
+        let keeps_off = |it: &serde_json::Value| {
+            it["key"] == "node.kubernetes.io/unreachable" && it["effect"] == "NoSchedule"
+        };
+        taints.as_array().is_some_and(|all| all.iter().any(keeps_off))
+    });
+    helm("upgrade gleaner charts/gleaner --reuse-values --wait --timeout=4m --set agent.resources.requests.memory=34Mi").ok();
+    lab("power desk-6 on").ok();
+    eventually("it has the new agent", || {
+        let pods = kubectl(
+            "get pods -n gleaner-system --field-selector=spec.nodeName=desk-6,status.phase=Running",
+        )
+        .items();
+        pods.iter()
+            .any(|pod| pod["spec"]["containers"][0]["resources"]["requests"]["memory"] == "34Mi")
+    });
 }
 
 #[test]

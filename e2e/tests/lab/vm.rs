@@ -149,7 +149,7 @@ fn the_oom_killer_takes_the_job_first_and_that_is_not_its_failure() {
     let job = settle(&campus, VM);
     on(VM, "echo f >/proc/sysrq-trigger").ok();
     job.reaches(&json!({"attempts": 2, "interruptions": 1, "failures": 0}));
-    assert!(job.events().contains(&"OwnerReturned".to_owned()));
+    job.has_event("OwnerReturned");
     job.delete();
 
     let spec = json!({"placement": only(&[VM]), "resources": {"memory": "32Mi"}});

@@ -1,5 +1,5 @@
 //! What was written against a release must keep working, so nothing that the lists beside this file have may disappear.
-//! `make released` adds today's names to them.
+//! `make released` adds today's names to them, but for routes.
 
 use std::{collections::BTreeSet, env, fs};
 
@@ -111,7 +111,11 @@ fn no_route_or_metric_disappears() {
     hold("metrics", metrics);
 
     let broker = format!("{own}/services/https:gleaner:api/proxy/v1/namespaces/a");
-    for route in include_str!("routes.txt").lines() {
+    let (routes, router) =
+        (include_str!("routes.txt"), checkout().join("operator/src/broker/api.rs"));
+    let served = fs::read_to_string(router).unwrap().matches(".route(").count();
+    assert_eq!(served, routes.lines().count(), "add a request for each new route to routes.txt");
+    for route in routes.lines() {
         let line = match route.split_once(' ').unwrap() {
             ("GET", path) => format!("get --raw {broker}{path}"),
             (_, path) => format!("create --raw {broker}{path} -f -"),

@@ -7,7 +7,7 @@ mod work;
 
 use std::{env, thread, time::Duration};
 
-use gleaner_e2e::{Campus, Laptop};
+use gleaner_e2e::{Campus, DESKS, Laptop};
 use serde_json::json;
 
 use self::{
@@ -17,7 +17,11 @@ use self::{
 };
 use crate::{each_second, shrink_store};
 
-const DESKS: [&str; 6] = ["desk-1", "desk-2", "desk-3", "desk-4", "desk-5", "desk-6"];
+/// One of each kind.
+#[test]
+fn a_dozen_faults_lose_nothing() {
+    soak(1, 12);
+}
 
 #[test]
 #[ignore = "long"]
@@ -60,21 +64,23 @@ fn soak(seed: u64, faults: u64) {
 
     workload.await_end();
     let testimony = witness.end();
-    let mut breaches = workload.wrong_results(&Laptop::of(&campus));
+    let laptop = Laptop::of(&campus);
+    let mut breaches = workload.wrong_results(&laptop);
     breaches.extend(checker::trespasses(&testimony.beats, &journal));
     breaches.extend(checker::overlaps(&testimony.beats));
     breaches.extend(checker::double_grants(&testimony.grants));
     breaches.extend(checker::wrong_charges(&campus, &testimony.grants, &journal));
     assert!(breaches.is_empty(), "with SOAK_SEED={seed}:\n{}", breaches.join("\n"));
     let give_backs = checker::give_backs(&testimony.beats, &journal);
-    let Tally { jobs, interrupted, succeeded, succeeded_inside } = workload.tally();
+    let Tally { jobs, interrupted, succeeded, succeeded_inside, resumed } = workload.tally(&laptop);
     eprintln!("{} faults, of which {give_backs} were logins on running code.", journal.faults);
     eprintln!(
-        "{jobs} jobs: {interrupted} were interrupted, and {succeeded} succeeded, {succeeded_inside} of them inside clusters."
+        "{jobs} jobs: {interrupted} were interrupted, and {succeeded} succeeded, {succeeded_inside} of them inside clusters and {resumed} from a checkpoint."
     );
     // So many faults must have put each check to the test.
     assert!(
-        faults < 200 || [give_backs, interrupted, succeeded_inside].iter().all(|&count| count > 0)
+        faults < 200
+            || [give_backs, interrupted, succeeded_inside, resumed].iter().all(|&count| count > 0)
     );
     checker::assert_nothing_is_left(&campus);
 }

@@ -1,5 +1,7 @@
 //! The work that goes on through the faults, and what each piece must give.
 
+use std::collections::BTreeSet;
+
 use gleaner_e2e::{Campus, Laptop, count_to, eventually, merged};
 use serde_json::{Value, json};
 
@@ -9,7 +11,7 @@ use crate::{after, cluster};
 /// So many are unfinished at the start of each round.
 const UNFINISHED: usize = 5;
 const TASKS: u32 = 12;
-const STEPS: u32 = 10;
+const STEPS: u32 = 20;
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -29,6 +31,8 @@ pub struct Tally {
     pub succeeded: usize,
     /// Inside a cluster.
     pub succeeded_inside: usize,
+    /// With work of an earlier attempt.
+    pub resumed: usize,
 }
 
 pub struct Workload<'a> {
@@ -67,7 +71,7 @@ impl<'a> Workload<'a> {
             Kind::Counter => (
                 json!({"checkpoint": {"every": "2s", "grace": "1s"}}),
                 format!(
-                    "touch soak-result; while read -r done < <(wc -l <soak-result); [ $done -lt {STEPS} ]; do beat 5; echo $done >>soak-result; done"
+                    "touch soak-result; while read -r done < <(wc -l <soak-result); [ $done -lt {STEPS} ]; do beat 5; echo $GLEANER_ATTEMPT $done >>soak-result; done"
                 ),
             ),
             Kind::Class => (
@@ -121,7 +125,14 @@ impl<'a> Workload<'a> {
         });
     }
 
-    pub fn tally(&self) -> Tally {
+    /// Once their results have been fetched.
+    pub fn tally(&self, laptop: &Laptop<'_>) -> Tally {
+        let has_resumed = |(name, _): &&(String, Kind)| {
+            let steps = laptop.text(&format!("{name}/soak-result"));
+            let attempts = steps.lines().filter_map(|line| line.split(' ').next());
+            attempts.collect::<BTreeSet<_>>().len() > 1
+        };
+        let counters = self.jobs.iter().filter(|(_, kind)| matches!(kind, Kind::Counter));
         let jobs = self.campus.kubectl("get harvestjobs").items();
         let count = |holds: &dyn Fn(&Value) -> bool| jobs.iter().filter(|job| holds(job)).count();
         let has_succeeded = |job: &Value| job["status"]["phase"] == "Succeeded";
@@ -131,6 +142,7 @@ impl<'a> Workload<'a> {
             succeeded_inside: count(&|job| {
                 has_succeeded(job) && job["spec"]["virtualCluster"].is_string()
             }),
+            resumed: counters.filter(has_resumed).count(),
             jobs: jobs.len(),
         }
     }
@@ -156,17 +168,16 @@ impl<'a> Workload<'a> {
 
 /// What a job has given, and what it should have.
 fn results(kind: Kind, read: impl Fn(&str) -> String) -> (Vec<String>, Vec<String>) {
-    let lines = || read("soak-result").lines().map(str::to_owned).collect::<Vec<_>>();
+    let last_word = |line: &str| line.rsplit(' ').next().unwrap().to_owned();
+    let last_words = || read("soak-result").lines().map(last_word).collect::<Vec<_>>();
     match kind {
         Kind::Class => results(Kind::Mpi { hosts: 2 }, read),
         Kind::Mpi { hosts } => {
-            let sums =
-                lines().iter().map(|line| line.rsplit(' ').next().unwrap().to_owned()).collect();
-            (sums, (0..hosts).map(|_| (0..hosts).sum::<u32>().to_string()).collect())
+            (last_words(), (0..hosts).map(|_| (0..hosts).sum::<u32>().to_string()).collect())
         }
         Kind::Sweep => (0..TASKS)
             .map(|task| (read(&format!("tasks/{task}/soak-result")), (task + 1).pow(2).to_string()))
             .unzip(),
-        Kind::Counter => (lines(), (0..STEPS).map(|step| step.to_string()).collect()),
+        Kind::Counter => (last_words(), (0..STEPS).map(|step| step.to_string()).collect()),
     }
 }
