@@ -13,7 +13,7 @@ pub type Reader = fn(&[u8]) -> Read;
 /// An error is a refusal of the input, which is no fault.
 type Read = Result<(), Box<dyn std::error::Error>>;
 
-pub const READERS: [(&str, Reader); 15] = [
+pub const READERS: [(&str, Reader); 16] = [
     ("hours", calendars::hours),
     ("timetable", calendars::timetable),
     ("sbatch", slurm::sbatch),
@@ -28,6 +28,7 @@ pub const READERS: [(&str, Reader); 15] = [
     ("yaml", values::yaml),
     ("message", wire::message),
     ("pack", wire::pack),
+    ("probe", wire::probe),
     ("tree", wire::tree),
 ];
 

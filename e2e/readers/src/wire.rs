@@ -1,10 +1,11 @@
-//! What launchers, the broker and the command line send each other.
+//! What launchers, agents, the broker and the command line send each other.
 
 use std::path::Component;
 
+use futures::FutureExt;
 use gleaner_files::{Entry, Name, Parcel, Tree, parcels};
 use gleaner_protocol::{
-    broker, files, shell, tasks,
+    broker, files, probe, shell, tasks,
     wire::{self, Codec},
 };
 use gleaner_sweep::Note;
@@ -46,6 +47,19 @@ pub fn pack(bytes: &[u8]) -> Read {
         }
     }
     Ok(())
+}
+
+/// An agent sends back only the words of a visit, and at most one flow.
+pub fn probe(bytes: &[u8]) -> Read {
+    let mut sent = Vec::new();
+    let mut visit = tokio::io::join(bytes, &mut sent);
+    let answer = tokio::task::unconstrained(probe::answer(&mut visit, "desk", || true));
+    let answered = answer.now_or_never().expect("nothing here waits");
+    let words = sent.len() % usize::try_from(probe::MOST_BYTES)?;
+    assert!(sent.len() as u64 <= probe::MOST_BYTES + probe::VISIT_BYTES);
+    assert!(sent.is_empty() || bytes.starts_with(&[b"\x04desk", &sent[..words]].concat()));
+    answered?;
+    (!sent.is_empty()).then_some(()).ok_or("it is for another desktop".into())
 }
 
 /// Nothing in one that passes its check may lead out of it.
