@@ -16,12 +16,12 @@ pub enum Absence {
 impl Absence {
     /// Why the agent of `node` is gone, if it is, given pods that are on that node.
     pub fn of<'a>(node: &Node, pods: impl IntoIterator<Item = &'a Pod>) -> Option<Self> {
-        Self::given(node, pods.into_iter().any(is_running_agent))
+        Self::given(is_ready(node), pods.into_iter().any(is_running_agent))
     }
 
-    /// The same, given whether any of them [`is_running_agent`].
-    pub fn given(node: &Node, has_agent: bool) -> Option<Self> {
-        if !is_ready(node) {
+    /// The same, given whether the node [`is_ready`], and whether any of them [`is_running_agent`].
+    pub fn given(is_ready: bool, has_agent: bool) -> Option<Self> {
+        if !is_ready {
             return Some(Self::NodeNotReady);
         }
         (!has_agent).then_some(Self::AgentNotRunning)
@@ -47,7 +47,7 @@ pub fn is_for_silence(taint: &Taint) -> bool {
     ["node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready"].contains(&&*taint.key)
 }
 
-fn is_ready(node: &Node) -> bool {
+pub fn is_ready(node: &Node) -> bool {
     let mut conditions = node.status.iter().flat_map(|status| status.conditions.iter().flatten());
     conditions.any(|it| it.type_ == "Ready" && it.status == "True")
 }

@@ -55,7 +55,7 @@ pub struct IdleHostSpec {
     /// When it may be lent in the coming weeks, in order. Outside these, and
     /// past the last, it is Closed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub open: Vec<Opening>,
+    pub open: Arc<Vec<Opening>>,
     /// The generation in which its terms or its hours last changed. It is lent once its status has observed that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub terms_generation: Option<i64>,
@@ -67,7 +67,9 @@ pub struct IdleHostSpec {
     pub orders: Orders,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct Opening {
     /// When it begins. With none, it has begun.
     #[serde(skip_serializing_if = "Option::is_none")]

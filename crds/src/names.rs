@@ -45,5 +45,13 @@ pub const OUT_OF_HOURS: &str = "OutOfHours";
 /// The reason of a job's VirtualCluster whose grant has run out, and cannot be extended.
 pub const EXPIRED: &str = "GrantExpired";
 
+/// The reasons of interruptions that are none of the job's doing, as is that above. What they cost it is not charged.
+pub const OWNER_RETURNED: &str = "OwnerReturned";
+pub const HOST_WITHDRAWN: &str = "HostWithdrawn";
+pub const PAUSED_TOO_LONG: &str = "PausedTooLong";
+pub const HOST_LOST: &str = "HostLost";
+pub const FORGIVEN: [&str; 5] =
+    [OWNER_RETURNED, HOST_WITHDRAWN, PAUSED_TOO_LONG, HOST_LOST, EXPIRED];
+
 /// The name of every namespace's Account.
 pub const ACCOUNT: &str = "gleaner";

@@ -8,6 +8,7 @@ use gleaner_dashboard::{Census, Desktop, Scene, Spent, Viewer, render};
 use gleaner_e2e::{median, verdict};
 use gleaner_network::{Entry, Outline};
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
 use serde_json::{Value, from_value, json};
 
 const SIZE: i64 = 10_000;
@@ -67,7 +68,7 @@ fn main() {
     let labels = ["gleaner.dev/building", "gleaner.dev/room"];
     let node = |number: i64| {
         let place = json!({labels[0]: "main", labels[1]: (number % ROOMS).to_string()});
-        from_value(json!({"metadata": {"labels": place}})).expect("it is a Node")
+        from_value::<Node>(json!({"metadata": {"labels": place}})).expect("it is a Node")
     };
     let nodes: Vec<_> = (0..SIZE).map(node).collect();
     let desktops = || {

@@ -12,10 +12,11 @@ use jiff::Timestamp;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
 use crate::{
+    cache::write_all,
     clock,
     cluster::{Cluster, is_leaving},
     ledger::{Ledger, Sheet},
-    pace::{Pace, write_all},
+    pace::Pace,
     rulebook::{Policy, Rights},
     words::{count, moment},
 };

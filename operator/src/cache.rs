@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use futures::{StreamExt, channel::mpsc, future::join_all, stream::BoxStream};
+use futures::{FutureExt, StreamExt, channel::mpsc, future::join_all, stream::BoxStream};
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{DeleteParams, PostParams, Preconditions},
@@ -21,13 +21,17 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::Semaphore;
 use tracing::warn;
 
-use crate::{cluster::Clients, guarded::Guarded};
+use crate::{
+    cluster::{Clients, beside},
+    guarded::Guarded,
+};
 
-/// How many requests about one kind are under way at most. The rest wait here and not in the API server,
-/// where a thousand pods would hold up a grant.
+/// How many requests about one kind are under way at most. The rest wait here and not in the API server, where they would hold up a grant.
 const AT_ONCE: usize = 6;
+/// Each write of a pod is dear, and has a kubelet make several more.
+const PODS_AT_ONCE: usize = 2;
 /// How many objects are listed at a time. Until it is slimmed, each takes some twenty kilobytes.
-const PAGE: u32 = 250;
+const PAGE: u32 = 500;
 
 pub trait Kind:
     Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
@@ -44,6 +48,21 @@ pub enum Change<K> {
     One(Arc<K>),
     /// The watch began again, and anything may have changed.
     All,
+}
+
+/// For those who look again at only what has changed.
+pub struct Changed<K: Kind>(BoxStream<'static, Option<ObjectRef<K>>>);
+
+impl<K: Kind> Changed<K> {
+    pub fn or(self, other: Self) -> Self {
+        Self(futures::stream::select(self.0, other.0).boxed())
+    }
+
+    /// Since the last time. None stands for all, as it does the first time.
+    pub fn take(&mut self) -> Option<HashSet<ObjectRef<K>>> {
+        let next = || self.0.next().now_or_never()?;
+        std::iter::from_fn(next).collect::<Vec<_>>().into_iter().collect()
+    }
 }
 
 pub struct Cache<K: Kind> {
@@ -76,6 +95,12 @@ pub fn version(object: &impl Resource) -> u64 {
     object.meta().resource_version.as_ref().and_then(|text| text.parse().ok()).unwrap_or(0)
 }
 
+/// Runs all the writes, a few at a time, so that one that fails holds up no other.
+pub async fn write_all<T>(writes: Vec<impl Future<Output = kube::Result<T>>>) -> kube::Result<()> {
+    let results: Vec<_> = futures::stream::iter(writes).buffer_unordered(AT_ONCE).collect().await;
+    results.into_iter().try_for_each(|result| result.map(drop))
+}
+
 /// Whether a write failed only because the object is no longer as it was seen.
 pub fn is_stale(error: &kube::Error) -> bool {
     matches!(error, kube::Error::Api(status) if matches!(status.code, 404 | 409))
@@ -96,13 +121,17 @@ impl<K: Kind> Cache<K> {
         Self::follow(clients, Api::all(clients.watches.clone()), config, slim).await
     }
 
-    /// The same, of one namespace.
-    pub async fn watch_in(clients: &Clients, namespace: &str) -> anyhow::Result<Arc<Self>>
+    /// The same, of those in one namespace that `config` selects.
+    pub async fn watch_in(
+        clients: &Clients,
+        namespace: &str,
+        config: watcher::Config,
+    ) -> anyhow::Result<Arc<Self>>
     where
         K: Resource<Scope = NamespaceResourceScope>,
     {
         let api = Api::namespaced(clients.watches.clone(), namespace);
-        Self::follow(clients, api, watcher::Config::default(), |_| {}).await
+        Self::follow(clients, api, config, |_| {}).await
     }
 
     async fn follow(
@@ -130,7 +159,8 @@ impl<K: Kind> Cache<K> {
     fn new(client: Client, watched: Store<K>, slim: fn(&mut K)) -> Self {
         let (written, hidden, subscribers) = Default::default();
         let shared = Mutex::new(Shared { shown: 0, written, hidden, subscribers });
-        Self { client, watched, slim, turns: Semaphore::new(AT_ONCE), shared }
+        let turns = Semaphore::new(if K::kind(&()) == "Pod" { PODS_AT_ONCE } else { AT_ONCE });
+        Self { client, watched, slim, turns, shared }
     }
 
     fn slimmed(&self, mut object: K) -> K {
@@ -212,6 +242,15 @@ impl<K: Kind> Cache<K> {
         let (subscriber, changes) = mpsc::unbounded();
         self.shared().subscribers.push(subscriber);
         changes
+    }
+
+    /// The same, by namespace and name.
+    pub fn changed<Other: Kind>(&self) -> Changed<Other> {
+        let key = |change| match change {
+            Change::<K>::One(object) => Some(beside(&*object, &object.name_any())),
+            Change::All => None,
+        };
+        Changed(futures::stream::iter([None]).chain(self.changes().map(key)).boxed())
     }
 
     /// The same, for those who do not care what changed.
@@ -362,6 +401,18 @@ mod tests {
         creating.await;
         assert_eq!(versions(&cache), [5]);
         assert!(changes.next().await.is_some());
+    }
+
+    #[tokio::test]
+    async fn what_has_changed_is_all_at_first_and_after_a_new_list() {
+        let (cache, mut writer) = cache();
+        let mut changed = cache.changed::<IdleHost>();
+        cache.take_in(Event::Apply(good("a", 4)), &mut writer);
+        assert_eq!([changed.take(), changed.take()], [None, Some(HashSet::new())]);
+        cache.take_in(Event::Delete(good("a", 5)), &mut writer);
+        assert_eq!(changed.take(), Some([ObjectRef::new("a")].into()));
+        cache.take_in(Event::InitDone, &mut writer);
+        assert_eq!(changed.take(), None);
     }
 
     #[tokio::test]

@@ -1,16 +1,16 @@
 //! The operator's view of the cluster, which all of its parts share.
 
 use std::{
-    collections::HashMap,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
 use anyhow::Context;
+use foldhash::HashMap;
 use gleaner_crds::{
     AccessPolicy, Account, HarvestJob, HostPolicy, IdleHost, VirtualCluster, names,
 };
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Node};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::{
     Client, Config, Resource, ResourceExt,
     runtime::{reflector::ObjectRef, watcher},
@@ -22,7 +22,7 @@ use crate::{
     clock,
     rulebook::{Rights, Rulebook},
     settings::Settings,
-    slim::{self, AgentPod, JobPod},
+    slim::{self, AgentPod, DesktopNode, JobPod},
 };
 
 const ANSWER_LIMIT: Option<Duration> = Some(Duration::from_secs(15));
@@ -53,8 +53,7 @@ pub struct Cluster {
     pub clusters: Arc<Cache<VirtualCluster>>,
     pub policies: Arc<Cache<HostPolicy>>,
     pub hosts: Arc<Cache<IdleHost>>,
-    /// Desktops only.
-    pub nodes: Arc<Cache<Node>>,
+    pub nodes: Arc<Cache<DesktopNode>>,
     pub job_pods: Arc<Cache<JobPod>>,
     pub agent_pods: Arc<Cache<AgentPod>>,
     /// Those of Gleaner's own namespace.
@@ -69,21 +68,20 @@ impl Cluster {
     pub async fn watch(clients: &Clients, settings: &Settings) -> anyhow::Result<Self> {
         let all = watcher::Config::default;
         let (key, agent) = names::AGENT_LABEL;
-        let own_namespace = format!("metadata.namespace={}", settings.namespace);
         let desktops = all().labels(&format!("{}=true", names::DESKTOP));
         let of_jobs = all().fields(&format!("spec.schedulerName={}", names::SCHEDULER));
-        let of_agents = all().labels(&format!("{key}={agent}")).fields(&own_namespace);
+        let of_agents = all().labels(&format!("{key}={agent}"));
         let (jobs, clusters, hosts, nodes, job_pods, agent_pods) = tokio::try_join!(
             Cache::watch(clients),
             Cache::watch(clients),
             Cache::watch_some(clients, all(), slim::host),
-            Cache::watch_some(clients, desktops, slim::node),
+            Cache::watch_some(clients, desktops, |_| {}),
             Cache::watch_some(clients, of_jobs, |_| {}),
-            Cache::watch_some(clients, of_agents, |_| {}),
+            Cache::watch_in(clients, &settings.namespace, of_agents),
         )?;
         let (policies, config_maps, namespaces, access_policies, accounts) = tokio::try_join!(
             Cache::watch(clients),
-            Cache::watch_in(clients, &settings.namespace),
+            Cache::watch_in(clients, &settings.namespace, all()),
             Cache::watch(clients),
             Cache::watch(clients),
             Cache::watch(clients),

@@ -1,5 +1,7 @@
 //! The names that an image goes by.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 /// Its registry and repository, and then its `@digest` or else its `:tag`, as container runtimes spell them out.
 fn parts(image: &str) -> (String, &str) {
     let (name, digest) =
@@ -13,6 +15,26 @@ fn parts(image: &str) -> (String, &str) {
         None => format!("docker.io/library/{name}"),
     };
     (repository, digest.unwrap_or(tag))
+}
+
+/// The images that a node lists. It has up to a hundred long names for them, so only their hashes are kept.
+#[derive(Clone, Debug)]
+pub struct Images(Box<[u64]>);
+
+impl Images {
+    pub fn named<'a>(names: impl Iterator<Item = &'a String>) -> Self {
+        Self(names.map(|name| hash(name)).collect())
+    }
+
+    /// Tells the lists that have an image, however it is spelt.
+    pub fn having(image: &str) -> impl Fn(&Self) -> bool {
+        let wanted = hash(&full_name(image));
+        move |images| images.0.contains(&wanted)
+    }
+}
+
+fn hash(name: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(name)
 }
 
 /// As a node's status lists it.
@@ -43,6 +65,12 @@ mod tests {
         for (image, expected) in cases {
             assert_eq!(full_name(image), expected);
         }
+    }
+
+    #[test]
+    fn a_node_has_an_image_under_its_short_name_too() {
+        let images = Images::named(["docker.io/library/python:3".to_owned()].iter());
+        assert_eq!(["python:3", "python"].map(|it| Images::having(it)(&images)), [true, false]);
     }
 
     #[test]

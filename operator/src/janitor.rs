@@ -11,11 +11,11 @@ use kube::{Api, ResourceExt, api::ListParams, runtime::reflector::ObjectRef};
 use tracing::{info, warn};
 
 use crate::{
-    cache::Change,
+    cache::{Change, write_all},
     calendars,
     cluster::{Cluster, beside, is_leaving, is_owned_by},
     job,
-    pace::{Pace, write_all},
+    pace::Pace,
     store::{
         Store,
         files::{Files, Life},

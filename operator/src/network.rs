@@ -1,11 +1,10 @@
 //! Keeps the model of the network, and each desktop's peers, in line with what the desktops report.
 
-use std::{collections::HashMap, net::IpAddr, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt};
 use gleaner_crds::{IdleHost, Mode, Peer, Probing};
 use gleaner_network::{Desktop, Layout, Model, Reading};
-use k8s_openapi::api::core::v1::Node;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use tokio::time::sleep;
 
@@ -13,6 +12,7 @@ use crate::{
     bulletin::Bulletin,
     cluster::Cluster,
     settings::{Settings, levels_to_room},
+    slim::DesktopNode,
 };
 
 /// A new model makes the planner begin anew, so the next waits for so many times as long as one took, and for this at least.
@@ -59,7 +59,7 @@ impl Network {
     fn facts(&self) -> Facts {
         let mut nodes = self.cluster.nodes.all();
         nodes.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
-        let facts = |node: &Arc<Node>| {
+        let facts = |node: &Arc<DesktopNode>| {
             let host = self.cluster.hosts.get(&ObjectRef::new(&node.name_any()));
             (
                 self.desktop(node, host.as_deref()),
@@ -69,7 +69,7 @@ impl Network {
         nodes.iter().map(facts).unzip()
     }
 
-    fn desktop(&self, node: &Node, host: Option<&IdleHost>) -> Desktop {
+    fn desktop(&self, node: &DesktopNode, host: Option<&IdleHost>) -> Desktop {
         let (network, card) = (
             host.and_then(IdleHost::network),
             host.and_then(|it| it.status.as_ref()?.card.as_ref()),
@@ -89,7 +89,7 @@ impl Network {
                 .iter()
                 .map(|level| node.labels().get(&level.label).cloned())
                 .collect(),
-            address: address_of(node),
+            address: node.address,
             subnet: network.and_then(|it| it.subnet.clone()),
             link_speed: card.and_then(|it| it.link_speed.as_ref()?.parse().ok()),
             readings: readings.map(reading).collect(),
@@ -119,13 +119,4 @@ impl Network {
         });
         self.probing.post(probing.collect());
     }
-}
-
-/// On the campus's own network, where its agent listens.
-pub fn address_of(node: &Node) -> Option<IpAddr> {
-    let addresses = node.status.iter().flat_map(|status| status.addresses.iter().flatten());
-    let internal = addresses
-        .filter(|it| it.type_ == "InternalIP")
-        .filter_map(|it| it.address.parse::<IpAddr>().ok());
-    internal.min_by_key(IpAddr::is_ipv6)
 }

@@ -8,12 +8,17 @@ use tracing::warn;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_BREAK: Duration = Duration::from_secs(2);
+/// More errands than this from one pass to the next are a crowd, which is better served together.
+const FEW: usize = 24;
 
 pub struct Pace {
     controller: &'static str,
     changes: BoxStream<'static, ()>,
+    /// The changes for whose answer somebody waits.
+    errands: BoxStream<'static, ()>,
+    is_crowded: bool,
     leisure: u32,
-    /// No pass begins before this.
+    /// No pass begins before this, but for an errand.
     break_ends: Instant,
 }
 
@@ -26,7 +31,20 @@ impl Pace {
         changes: impl IntoIterator<Item = BoxStream<'static, ()>>,
     ) -> Self {
         let changes = futures::stream::select_all(changes).boxed();
-        Self { controller, changes, leisure, break_ends: Instant::now() }
+        let errands = futures::stream::empty().boxed();
+        Self {
+            controller,
+            changes,
+            errands,
+            is_crowded: false,
+            leisure,
+            break_ends: Instant::now(),
+        }
+    }
+
+    /// Each of these cuts a break short, unless they come in crowds.
+    pub fn with_errands(self, errands: BoxStream<'static, ()>) -> Self {
+        Self { errands, ..self }
     }
 
     /// Makes a pass, and rests.
@@ -66,16 +84,18 @@ impl Pace {
             Some(()) = self.changes.next() => {}
             _ = alarm => {}
         }
-        sleep_until(self.break_ends).await;
-        while let Some(Some(())) = self.changes.next().now_or_never() {}
+        tokio::select! {
+            Some(()) = self.errands.next(), if !self.is_crowded => {}
+            () = sleep_until(self.break_ends) => {}
+        }
+        drain(&mut self.changes);
+        self.is_crowded = drain(&mut self.errands) > FEW;
     }
 }
 
-/// Runs all the writes, a few at a time, so that one that fails holds up no other.
-pub async fn write_all<T>(writes: Vec<impl Future<Output = kube::Result<T>>>) -> kube::Result<()> {
-    const AT_ONCE: usize = 8;
-    let results: Vec<_> = futures::stream::iter(writes).buffer_unordered(AT_ONCE).collect().await;
-    results.into_iter().try_for_each(|result| result.map(drop))
+/// Gives how many there were.
+fn drain(changes: &mut BoxStream<'static, ()>) -> usize {
+    std::iter::from_fn(|| changes.next().now_or_never()?).count()
 }
 
 #[cfg(test)]
@@ -92,5 +112,20 @@ mod tests {
         };
         pace.go(computing).await;
         assert!(began.elapsed() >= Duration::from_millis(50));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_errand_cuts_a_break_short_but_not_after_a_crowd() {
+        let (errand, errands) = futures::channel::mpsc::unbounded();
+        let mut pace = Pace::new("test", 0, []).with_errands(errands.boxed());
+        let mut breaks = Vec::new();
+        for count in [1, 100, 1, 1, 0] {
+            (0..count).for_each(|_| errand.unbounded_send(()).unwrap());
+            let began = Instant::now();
+            pace.break_ends = began + LONGEST_BREAK;
+            pace.rest(async {}).await;
+            breaks.push(began.elapsed().as_secs());
+        }
+        assert_eq!(breaks, [0, 0, 2, 0, 2]);
     }
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, from_value, json};
 use tempfile::TempDir;
 
 use crate::{
-    job,
+    calendars, job,
     ledger::{Ledger, Sheet},
     settings::tests::settings,
     store::{
@@ -117,6 +117,18 @@ async fn the_ledger_has_its_holds_and_its_charges() {
         let ledger = Ledger::load(store).await.unwrap();
         assert!(!ledger.sheet().holds.is_empty());
         assert!(ledger.totals().await.unwrap()[0].cpu_hours > 0.0);
+    }
+}
+
+#[tokio::test]
+async fn a_policy_has_the_last_good_text_of_its_calendar() {
+    for specimen in Specimen::all() {
+        let (_copy, store) = specimen.store().await;
+        let policies = specimen.objects("HostPolicy").into_iter().map(from_value::<HostPolicy>);
+        let policy = policies.flatten().find(|it| !it.spec.schedule.calendars.is_empty()).unwrap();
+        let source = &policy.spec.schedule.calendars[0].source;
+        let text = store.calendar(&calendars::store_key(&policy.uid().unwrap(), source)).await;
+        assert!(text.unwrap().unwrap().starts_with(b"BEGIN:VCALENDAR"));
     }
 }
 

@@ -2,29 +2,60 @@
 
 use std::{
     collections::BTreeSet,
+    net::IpAddr,
     sync::{Arc, Mutex, PoisonError},
 };
 
-use gleaner_crds::{IdleHost, absence::is_running_agent, pods::has_finished};
+use gleaner_crds::{
+    IdleHost, Opening,
+    absence::{is_ready, is_running_agent},
+    pods::has_finished,
+};
 use k8s_openapi::{
-    api::core::v1::{Node, NodeCondition, NodeStatus, Pod},
+    api::core::v1::{Node, Pod, Taint},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
 use kube::Resource;
 use serde::Deserialize;
 
-use crate::job::PodState;
+use crate::{image::Images, job::PodState};
 
-/// It loses what the operator never reads, and so may not be written back whole.
-pub fn node(node: &mut Node) {
-    let is_gleaners = |key: &String, _: &mut String| key.starts_with("gleaner.dev/");
-    node.metadata.annotations.iter_mut().for_each(|all| all.retain(is_gleaners));
-    let NodeStatus { addresses, conditions, images, .. } = node.status.take().unwrap_or_default();
-    let readiness = conditions.into_iter().flatten().filter(|it| it.type_ == "Ready");
-    let brief =
-        |NodeCondition { type_, status, .. }| NodeCondition { type_, status, ..Default::default() };
-    let conditions = Some(readiness.map(brief).collect());
-    node.status = Some(NodeStatus { addresses, conditions, images, ..Default::default() });
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = Node)]
+#[serde(from = "Node")]
+pub struct DesktopNode {
+    /// With its labels, and of its annotations only Gleaner's.
+    pub metadata: ObjectMeta,
+    pub is_cordoned: bool,
+    pub taints: Vec<Taint>,
+    pub is_ready: bool,
+    /// On the campus's own network, where its agent listens.
+    pub address: Option<IpAddr>,
+    pub images: Images,
+}
+
+impl From<Node> for DesktopNode {
+    fn from(node: Node) -> Self {
+        let is_ready = is_ready(&node);
+        let Node { mut metadata, spec, status } = node;
+        let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
+        let mut annotations = metadata.annotations.take().unwrap_or_default();
+        annotations.retain(|key, _| key.starts_with("gleaner.dev/"));
+        let internal = status.addresses.iter().flatten().filter(|it| it.type_ == "InternalIP");
+        let images = status.images.iter().flatten().flat_map(|it| it.names.iter().flatten());
+        Self {
+            metadata: ObjectMeta {
+                labels: metadata.labels.take(),
+                annotations: (!annotations.is_empty()).then_some(annotations),
+                ..identity(metadata)
+            },
+            is_cordoned: spec.unschedulable == Some(true),
+            taints: spec.taints.unwrap_or_default(),
+            is_ready,
+            address: internal.filter_map(|it| it.address.parse().ok()).min_by_key(IpAddr::is_ipv6),
+            images: Images::named(images),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, Resource)]
@@ -86,37 +117,49 @@ fn identity(
     ObjectMeta { name, namespace, uid, resource_version, deletion_timestamp, ..Default::default() }
 }
 
-/// It loses nothing. Desktops of one make share their processor's features, which are most of a card.
+/// It loses nothing. Desktops of one make share their processor's features, and those of one room their hours.
 pub fn host(host: &mut IdleHost) {
     static MAKES: Mutex<BTreeSet<Arc<Vec<String>>>> = Mutex::new(BTreeSet::new());
-    let Some(card) = host.status.as_mut().and_then(|status| status.card.as_mut()) else { return };
-    let mut makes = MAKES.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(known) = makes.get(&card.cpu_features) {
-        card.cpu_features = known.clone();
+    static HOURS: Mutex<BTreeSet<Arc<Vec<Opening>>>> = Mutex::new(BTreeSet::new());
+    share(&mut host.spec.open, &HOURS);
+    if let Some(card) = host.status.as_mut().and_then(|status| status.card.as_mut()) {
+        share(&mut card.cpu_features, &MAKES);
+    }
+}
+
+fn share<T: Ord>(value: &mut Arc<T>, known: &Mutex<BTreeSet<Arc<T>>>) {
+    let mut known = known.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(equal) = known.get(value) {
+        *value = equal.clone();
     } else {
-        makes.retain(|make| Arc::strong_count(make) > 1);
-        makes.insert(card.cpu_features.clone());
+        known.retain(|it| Arc::strong_count(it) > 1);
+        known.insert(value.clone());
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use gleaner_crds::{absence::Absence, names::AGENT_LABEL};
+    use gleaner_crds::names::AGENT_LABEL;
     use serde_json::{from_value, json};
 
     use super::*;
 
     #[test]
-    fn what_is_left_of_a_node_and_its_agent_still_shows_that_both_are_there() {
+    fn what_is_left_of_a_node_and_its_agent_still_shows_that_both_are_there_and_where() {
         let conditions = json!([{"type": "DiskPressure", "status": "False"}, {"type": "Ready", "status": "True"}]);
-        let mut desk = from_value(json!({"status": {"conditions": conditions}})).unwrap();
+        let addresses =
+            [("ExternalIP", "192.0.2.1"), ("InternalIP", "fd00::1"), ("InternalIP", "10.0.0.1")]
+                .map(|(kind, address)| json!({"type": kind, "address": address}));
+        let node: DesktopNode =
+            from_value(json!({"status": {"conditions": conditions, "addresses": addresses}}))
+                .unwrap();
         let agent: AgentPod = from_value(json!({
             "metadata": {"labels": {AGENT_LABEL.0: AGENT_LABEL.1, "other": ""}},
             "status": {"containerStatuses": [{"state": {"running": {}}}]},
         }))
         .unwrap();
-        node(&mut desk);
-        assert_eq!(Absence::given(&desk, agent.is_running), None);
+        assert!(node.is_ready && agent.is_running);
+        assert_eq!(node.address, Some([10, 0, 0, 1].into()));
     }
 
     #[test]

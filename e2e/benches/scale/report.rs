@@ -98,4 +98,12 @@ pub fn print(trials: &[Figures]) {
             verdict(growth <= most)
         );
     }
+    if trials.len() > 1 {
+        // One that watched any kind whole would hear as much more as there are desktops.
+        let growth = largest.heard_by_agent / smallest.heard_by_agent;
+        println!(
+            "What an agent hears has grown {growth:.1} times: the goal of 2 is {}.",
+            verdict(growth <= 2.0)
+        );
+    }
 }

@@ -210,7 +210,7 @@ fn some_things_vacate_even_a_nice_job() {
         (|desk| desk.readings.on_battery = true, OnBattery),
         (|desk| desk.readings.logins.leaving = Some(Leaving::Shutdown), ShuttingDown),
         (|desk| desk.readings.logins.leaving = Some(Leaving::Sleep), FallingAsleepInUse),
-        (|desk| desk.spec.open.clear(), OutOfHours),
+        (|desk| desk.spec.open = Vec::new().into(), OutOfHours),
     ];
     for (change, reason) in cases {
         let mut desk = desk(&json!({"onActivity": "Nice"}));

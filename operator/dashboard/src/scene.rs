@@ -8,8 +8,8 @@ use gleaner_crds::{
 };
 use gleaner_network::Outline;
 use gleaner_units::{Instant, Quantity};
-use k8s_openapi::{api::core::v1::Node, apimachinery::pkg::apis::meta::v1::Time};
-use kube::ResourceExt;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::{Resource, ResourceExt};
 use serde::{Deserialize, Serialize};
 
 use crate::Census;
@@ -67,7 +67,7 @@ impl Viewer<'_> {
 
 impl Desktop {
     /// `labels` name the levels, down to the room.
-    pub fn new(host: Arc<IdleHost>, node: &Node, labels: &[&str]) -> Self {
+    pub fn new(host: Arc<IdleHost>, node: &impl Resource, labels: &[&str]) -> Self {
         let place = labels.iter().filter_map(|&label| node.labels().get(label).map(String::as_str));
         Self { host, room: place.collect::<Vec<_>>().join("/") }
     }

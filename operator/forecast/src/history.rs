@@ -69,15 +69,28 @@ impl History {
 
     /// From now on. Says whether the desktop has been taken: it was free, and is in use or off.
     pub fn observe(&mut self, name: &str, room: &str, presence: Presence) -> bool {
-        let known =
-            self.desktops.get(name).map(|desktop| (desktop.room.as_str(), desktop.presence));
-        if known == Some((room, presence)) {
-            return false;
+        self.observe_all([(name, room, presence)])
+    }
+
+    /// The same for several, each with its room, and says whether any has been taken.
+    pub fn observe_all<'a>(
+        &mut self,
+        desktops: impl IntoIterator<Item = (&'a str, &'a str, Presence)>,
+    ) -> bool {
+        let mut is_taken = false;
+        for (name, room, presence) in desktops {
+            let known = self.desktops.get(name).map(|it| (it.room.as_str(), it.presence));
+            if known != Some((room, presence)) {
+                if known.is_none_or(|(before, _)| before != room) {
+                    self.move_to(name, room);
+                }
+                is_taken |= self.change(name, presence) == Some(true);
+            }
         }
-        if known.is_none_or(|(before, _)| before != room) {
-            self.move_to(name, room);
+        if is_taken && !self.is_ripe() {
+            self.fit();
         }
-        self.change(name, presence) == Some(true)
+        is_taken
     }
 
     /// The desktops that this does not name have left, at least for now.
@@ -191,9 +204,6 @@ impl History {
             room.count_taking();
             self.edition += 1;
             room.live.edition = self.edition;
-            if !self.is_ripe() {
-                self.fit();
-            }
         }
         Some(was_free && counts)
     }

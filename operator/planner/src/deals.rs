@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 use gleaner_units::{Credits, Duration, Hazard, Instant, Percent, Span};
 
 use crate::{
+    HORIZON,
     bargain::Wants,
     board::Board,
     pool::total,
@@ -21,8 +22,6 @@ use crate::{
 const CLOSE_LOOKS: usize = 48;
 const BLUR: u64 = 8;
 const HOUR: Duration = Duration::from_hours(1);
-/// No hours or prices are known further ahead.
-const HORIZON: Duration = Duration::from_hours(28 * 24);
 /// Work that needs more is taken to run on without one.
 const MOST_BREAKS: usize = 64;
 /// A later start must cost less than this share of a sooner one.

@@ -42,8 +42,8 @@ pub use access::{Access, Limits, RecentUse};
 pub use account::Verdict;
 pub use gleaner_units::Span;
 pub use model::{
-    Absence, Backfill, Cause, Department, Grant, HostId, HostSet, Kind, Lender, Level, Namespace,
-    Offer, Request, Rules, Ticket, Usage,
+    Absence, Backfill, Cause, Department, Grant, HORIZON, HostId, HostSet, Kind, Lender, Level,
+    Namespace, Offer, Request, Rules, Ticket, Usage,
 };
 pub use planner::{Booked, Choice, Hindrance, Outlook, Plan, Planner, Rate, Shortfall, Wait};
 pub use refusal::Refusal;

@@ -13,6 +13,9 @@ use crate::{
     wiring::Bounds,
 };
 
+/// No hours or prices are known further ahead.
+pub const HORIZON: Duration = Duration::from_hours(28 * 24);
+
 /// A host, as the index of its offer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HostId(pub usize);

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_units::{Credits, Duration, Instant, Percent, Span};
 
-use crate::{HostId, Kind, Shortfall, State, board::Board, work::Work};
+use crate::{HORIZON, HostId, Kind, Shortfall, State, board::Board, work::Work};
 
-const HORIZON: Duration = Duration::from_hours(28 * 24);
 /// It aims to be done after this share of its time, since desktops are taken and tasks vary.
 const AIM: Percent = Percent::from_whole(90);
 /// A slice of the future is at least this share of its distance.

@@ -15,12 +15,14 @@ use tokio::{
     net::TcpStream,
 };
 
+use crate::layout::{AUTHORITY_KEY, CERTIFICATE_KEY, PRIVATE_KEY_KEY};
+
 pub const PORT: u16 = 7477;
 /// The name in the certificate that all agents share.
 pub const AGENT_NAME: &str = "agent.gleaner.dev";
 /// Its Secret, and the files of that.
 pub const SECRET: &str = "gleaner-agents";
-pub const FILES: [&str; 3] = ["ca.crt", "tls.crt", "tls.key"];
+pub const FILES: [&str; 3] = [AUTHORITY_KEY, CERTIFICATE_KEY, PRIVATE_KEY_KEY];
 
 /// The most that one measuring of bandwidth sends.
 pub const MOST_BYTES: u64 = 4 << 20;

@@ -3,15 +3,17 @@
 //! A hold is opened before its grant is written, and is settled once that is over. Each step follows from what the
 //! clusters and the ledger show now, so after a crash it is simply taken again.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
-use gleaner_crds::{Grant, HarvestJob, HostState, Per, VirtualCluster, Written, names::EXPIRED};
+use foldhash::{HashMap, HashSet};
+use gleaner_crds::{Grant, HarvestJob, HostState, Per, VirtualCluster, Written, names::FORGIVEN};
 use gleaner_planner::Rate;
 use gleaner_units::{Credits, Duration, Instant, Span, Tariff};
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
 use super::{
     answer::Answer,
+    asking,
     book::Book,
     governance::{funds, payer, uid},
     standing::{self, Standing},
@@ -30,9 +32,6 @@ const LAST_CALL: Duration = Duration::from_secs(10);
 /// The most that a job is charged for past its end.
 const HAND_BACK: Duration = Duration::from_secs(2);
 
-/// The interruptions that are none of the job's doing.
-const FORGIVEN: [&str; 5] =
-    ["OwnerReturned", "HostWithdrawn", "PausedTooLong", "HostLost", EXPIRED];
 /// How often a sweep's host is paid for at the least: one that has a price, and one that is only counted.
 const REVIEWS: (Duration, Duration) = (Duration::from_mins(1), Duration::from_mins(30));
 
@@ -82,7 +81,7 @@ impl Billing<'_> {
                 None => self.end(&id, cluster),
             }
         }
-        let payers: std::collections::HashSet<_> = clusters.iter().map(|it| payer(it)).collect();
+        let payers: HashSet<_> = clusters.iter().map(|it| payer(it)).collect();
         let jobs = std::cell::LazyCell::new(|| self.caches.jobs.all());
         self.sheet.forget_payers_but(|payer| {
             payers.contains(payer)
@@ -170,7 +169,7 @@ impl Billing<'_> {
 
     /// Closes the stays on hosts that it has no more.
     fn leave(&mut self, cluster: &VirtualCluster, bills: &[Bill]) {
-        let hosts: std::collections::HashSet<_> = bills.iter().map(|bill| &bill.host).collect();
+        let hosts: HashSet<_> = bills.iter().map(|bill| &bill.host).collect();
         let stays = self.sheet.holds[uid(cluster)].stays.keys();
         for host in stays.filter(|host| !hosts.contains(host)).cloned().collect::<Vec<_>>() {
             let kept = self.now.earlier_by(self.lost_on(cluster, &host));
@@ -220,7 +219,7 @@ impl Billing<'_> {
         stay.review = review(stay, &bill.rate, now);
         let is_overdrawn =
             funds.is_some_and(|funds| stay.held() > before + funds.saturating_sub(bill.earmarked));
-        let task = standing::at_stake(cluster).unwrap_or_default();
+        let task = asking::at_stake(cluster).unwrap_or_default();
         let is_short = stay.until < paid.until && stay.until < now + task + LAST_CALL;
         stay.is_draining = bill.is_too_dear || is_overdrawn || is_short;
     }
@@ -272,8 +271,7 @@ impl Billing<'_> {
     fn at_stake(&self, cluster: &VirtualCluster) -> Duration {
         let tasks = job_of(self.caches, cluster).and_then(|job| job.status.as_ref()?.sweep.tasks);
         let interval = cluster.spec.job.as_ref().and_then(|job| job.interval).map(|it| it.0);
-        let known =
-            standing::at_stake(cluster).filter(|_| tasks.is_some_and(|it| it.succeeded > 0));
+        let known = asking::at_stake(cluster).filter(|_| tasks.is_some_and(|it| it.succeeded > 0));
         known.or(interval).unwrap_or(cluster.spec.demand.walltime.0)
     }
 

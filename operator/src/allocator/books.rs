@@ -1,10 +1,8 @@
 //! All the planners, and which desktops, absences and requests are whose.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 use gleaner_crds::VirtualCluster;
 use gleaner_planner::{Absence, Rules};
 use gleaner_protocol::api::HostGroup;
@@ -119,10 +117,10 @@ impl Books {
     /// A copy of each book, with its clusters.
     pub fn copies(&self, survey: &Survey<'_>) -> Vec<(Book, Vec<Arc<VirtualCluster>>)> {
         let books = self.open.values().zip(survey.claims.values());
-        let waiting = |claims: &[Claim<'_>]| -> Vec<_> {
+        let clusters = |claims: &[Claim<'_>]| -> Vec<_> {
             claims.iter().map(|(cluster, _)| survey.share(cluster)).collect()
         };
-        books.map(|(book, (_, claims))| (book.clone(), waiting(claims))).collect()
+        books.map(|(book, (_, claims))| (book.clone(), clusters(claims))).collect()
     }
 
     pub fn next_review(&self, survey: &Survey<'_>) -> Option<Instant> {

@@ -1,7 +1,8 @@
 //! The steps of the allocator's cycle that keep the ledger.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
+use foldhash::HashMap;
 use gleaner_crds::{VirtualCluster, VirtualClusterStatus, Written};
 use gleaner_units::{Credits, Instant};
 use tracing::warn;
@@ -15,10 +16,9 @@ use crate::{
 };
 
 impl Allocator {
-    pub(super) fn settle(&self, now: Instant) {
+    pub(super) fn settle(&self, clusters: &[Arc<VirtualCluster>], now: Instant) {
         let (books, rights) = (self.books(), self.cluster.all_rights(&self.cluster.rulebook()));
-        self.billing(&rights, &books.set_aside, &mut self.ledger.sheet(), now)
-            .settle(&self.cluster.clusters.all());
+        self.billing(&rights, &books.set_aside, &mut self.ledger.sheet(), now).settle(clusters);
     }
 
     /// The hosts inside a standing cluster are paid for by that.

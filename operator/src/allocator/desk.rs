@@ -9,14 +9,15 @@ use gleaner_forecast::Presence;
 use gleaner_network::Attachment;
 use gleaner_planner::{Absence, Department, Grade, Lender, Offer, PATIENCE, Span, Speed, Wiring};
 use gleaner_units::{Duration, Instant, Link, Quantity, Resources};
-use k8s_openapi::api::core::v1::{Node, Taint};
+use k8s_openapi::api::core::v1::Taint;
 use kube::ResourceExt;
 
-use super::standing::digest;
+use super::asking::digest;
 use crate::{
     clock::{instant, time},
     rulebook::Rulebook,
     settings::{LevelLabel, levels_to_room},
+    slim::DesktopNode,
 };
 
 /// The launcher and its copy of the output need room before the job has written anything.
@@ -25,7 +26,7 @@ pub const ALWAYS: Span = Span { from: Instant::from_unix(0), until: Instant::NEV
 
 #[derive(Clone)]
 pub struct Desk {
-    pub node: Arc<Node>,
+    pub node: Arc<DesktopNode>,
     host: Option<Arc<IdleHost>>,
     pub offer: Arc<Offer>,
     /// Its labels down to its room, such as `north/library/a`. What has only been measured may change its name.
@@ -81,7 +82,7 @@ impl Withheld {
 
 impl Desk {
     pub fn of(
-        node: Arc<Node>,
+        node: Arc<DesktopNode>,
         host: Option<Arc<IdleHost>>,
         levels: &[LevelLabel],
         now: Instant,
@@ -107,7 +108,7 @@ impl Desk {
             architecture: desk.card().architecture.clone(),
             speed: desk.card().gflops.map(Speed::from_gflops).unwrap_or_default(),
             capacity: desk.capacity().unwrap_or_default(),
-            windows: desk.host.iter().flat_map(|host| &host.spec.open).map(window).collect(),
+            windows: desk.host.iter().flat_map(|host| host.spec.open.iter()).map(window).collect(),
             ..Offer::default()
         });
         desk.advance(now);
@@ -236,15 +237,14 @@ impl Desk {
         let status = host.status.as_ref().ok_or(Withheld::Unknown)?;
         let (since, reason) =
             (status.since.as_ref().map_or(now, instant), status.summary.reason.as_str());
-        let spec = self.node.spec.as_ref();
-        let is_cordoned = spec.is_some_and(|spec| spec.unschedulable == Some(true));
+        let is_cordoned = self.node.is_cordoned;
         let sleep = sleep(host, status, now)?;
         let repels = |taint: &Taint| {
             repels_jobs(taint) && !(sleep.is_some() && absence::is_for_silence(taint))
         };
         let is_kept_off = (is_cordoned
             && !self.node.annotations().contains_key(names::CORDON_MARK))
-            || spec.is_some_and(|spec| spec.taints.iter().flatten().any(repels));
+            || self.node.taints.iter().any(repels);
         let is_open = host.spec.opening_at(time(now).0).is_some();
         // A report counts only once the agent has judged under the terms in force.
         let is_current =

@@ -2,31 +2,25 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use futures::{FutureExt, StreamExt, stream::BoxStream};
+use gleaner_crds::IdleHost;
 use gleaner_network::Model;
 use gleaner_units::Instant;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
 use super::desk::Desk;
-use crate::{
-    cache::{Cache, Change, Kind},
-    cluster::Cluster,
-    rulebook::Rulebook,
-    settings::LevelLabel,
-};
+use crate::{cache::Changed, cluster::Cluster, rulebook::Rulebook, settings::LevelLabel};
 
 pub struct Desks {
     by_name: BTreeMap<String, Desk>,
-    /// The name of each desktop that has changed, or none for all.
-    changes: BoxStream<'static, Option<String>>,
+    changed: Changed<IdleHost>,
     /// What they were last worked out for.
     basis: Option<(Arc<Model>, Arc<Rulebook>, Instant)>,
 }
 
 impl Desks {
     pub fn new(cluster: &Cluster) -> Self {
-        let changes = futures::stream::select(names(&cluster.nodes), names(&cluster.hosts));
-        Self { by_name: BTreeMap::new(), changes: changes.boxed(), basis: None }
+        let changed = cluster.nodes.changed().or(cluster.hosts.changed());
+        Self { by_name: BTreeMap::new(), changed, basis: None }
     }
 
     /// In the order of their names.
@@ -37,15 +31,15 @@ impl Desks {
         levels: &[LevelLabel],
         (model, rulebook): (Arc<Model>, Arc<Rulebook>),
     ) -> Vec<Desk> {
-        let changed: Vec<_> = std::iter::from_fn(|| self.changes.next().now_or_never()?).collect();
         let before = self.basis.take().filter(|(old_model, old_rulebook, _)| {
             Arc::ptr_eq(old_model, &model) && Arc::ptr_eq(old_rulebook, &rulebook)
         });
-        let changed = before.as_ref().and(changed.into_iter().collect::<Option<Vec<_>>>());
-        let changed = changed.unwrap_or_else(|| {
+        let changed: Vec<_> = if let Some(keys) = before.as_ref().and(self.changed.take()) {
+            keys.into_iter().map(|key| key.name).collect()
+        } else {
             self.by_name.clear();
             cluster.nodes.all().iter().map(|node| node.name_any()).collect()
-        });
+        };
         if before.is_some_and(|(.., then)| then != now) {
             self.by_name.values_mut().for_each(|desk| desk.advance(now));
         }
@@ -61,12 +55,4 @@ impl Desks {
         self.basis = Some((model, rulebook, now));
         self.by_name.values().cloned().collect()
     }
-}
-
-fn names<K: Kind>(cache: &Cache<K>) -> BoxStream<'static, Option<String>> {
-    let name = |change| match change {
-        Change::<K>::One(object) => Some(object.name_any()),
-        Change::All => None,
-    };
-    cache.changes().map(name).boxed()
 }

@@ -1,13 +1,14 @@
 //! What the policies and the ledger say of one cycle, in the planner's terms.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 
+use foldhash::{HashMap, HashSet};
 use gleaner_crds::VirtualCluster;
 use gleaner_planner::{Access, Department, Lender, Namespace};
 use gleaner_units::{Credits, Instant, Tariff};
 use kube::ResourceExt;
 
-use super::{desk::Lending, standing::digest, survey::Survey};
+use super::{asking::digest, desk::Lending, survey::Survey};
 use crate::{ledger::Sheet, rulebook::Rights};
 
 /// The default is that of a standing cluster, inside which nothing is limited or charged.
@@ -115,7 +116,7 @@ fn tariffs(survey: &Survey<'_>) -> BTreeMap<Lender, Tariff> {
     let grants = survey.campus().iter().filter_map(|(_, grant)| *grant);
     let granted: HashSet<_> =
         grants.flat_map(|grant| &grant.host_names).map(String::as_str).collect();
-    let mut demand = HashMap::<_, (u32, u32)>::new();
+    let mut demand = HashMap::<_, (u32, u32)>::default();
     for desk in &survey.desks {
         let Some(key) = desk.offer.lender.zip(desk.policy()) else { continue };
         let (taken, lent) = demand.entry(key).or_default();

@@ -1,9 +1,8 @@
 //! What has been learned of the desktops and the jobs: kept up from each survey, and in the store.
 
-use std::collections::HashSet;
-
 use anyhow::Context;
 use bytes::Bytes;
+use foldhash::{HashMap, HashSet};
 use gleaner_crds::{HostState, VirtualCluster};
 use gleaner_forecast::{History, Runs};
 use gleaner_planner::Usage;
@@ -46,10 +45,8 @@ impl Habits {
 
     pub fn watch(&mut self, desks: &[Desk], settings: &Settings, now: Instant) {
         self.history.advance(now, settings.time_zone.offset(now));
-        let mut is_taken = false;
-        for desk in desks {
-            is_taken |= self.history.observe(desk.name(), &desk.room, desk.presence());
-        }
+        let seen = desks.iter().map(|desk| (desk.name(), &*desk.room, desk.presence()));
+        let is_taken = self.history.observe_all(seen);
         let names: HashSet<_> = desks.iter().map(Desk::name).collect();
         self.history.lose_sight_of_all_but(|name| names.contains(name));
         if is_taken {
@@ -84,7 +81,7 @@ impl Habits {
     }
 
     pub fn hosts(&self, desks: &[Desk], now: Instant) -> Hosts {
-        let risks: std::collections::HashMap<_, _> = self.history.risks(HOUR).collect();
+        let risks: HashMap<_, _> = self.history.risks(HOUR).collect();
         let outlook = |desk: &Desk| {
             let (state, reason) = desk.state();
             let closes =

@@ -2,10 +2,11 @@
 
 mod admission;
 mod answer;
+mod asking;
 mod billing;
 mod book;
-mod bookkeeping;
 mod books;
+mod charging;
 mod desk;
 mod desks;
 mod governance;
@@ -19,9 +20,11 @@ mod wish;
 
 use std::{
     collections::HashSet,
+    future::ready,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use futures::StreamExt;
 use gleaner_crds::VirtualCluster;
 use gleaner_protocol::api::{Choice, HostGroup, Hosts};
 use gleaner_units::{Duration, Instant};
@@ -44,6 +47,7 @@ use self::{
 };
 use crate::{
     bulletin::Bulletin,
+    cache::Change,
     clock,
     cluster::{Cluster, beside},
     ledger::Ledger,
@@ -160,7 +164,7 @@ impl Allocator {
             return Err(message);
         }
         let asked = &mut cluster.spec.demand.walltime.0;
-        *asked = *asked + standing::STAGING;
+        *asked = *asked + asking::STAGING;
         self.books()
             .campus()
             .ok_or("The operator has only just started.")?
@@ -187,7 +191,10 @@ impl Allocator {
             namespaces.ticks(),
             self.network.model.ticks(),
         ];
-        let (mut pace, mut recall) = (Pace::new("allocator", 2, changes), Recall::default());
+        let is_new = |change: &Change<VirtualCluster>| matches!(change, Change::One(it) if it.status.is_none());
+        let newcomers = clusters.changes().filter(move |it| ready(is_new(it))).map(drop).boxed();
+        let mut pace = Pace::new("allocator", 2, changes).with_errands(newcomers);
+        let mut recall = Recall::default();
         loop {
             let longest = pace.pass(vitals.time_cycle(self.cycle(&mut recall))).await;
             pace.rest(tokio::time::timeout(longest, recall.herald.wants_more())).await;
@@ -199,9 +206,10 @@ impl Allocator {
         recall: &mut Recall,
     ) -> kube::Result<Option<std::time::Duration>> {
         // 1. Settle and take back the grants that are over, so that no host is ever seen granted twice.
-        let now = clock::now();
-        self.settle(now);
-        let taken_back = self.take_back(now).await;
+        // Both go by one view, or a hold could outlast its grant, and pass for that of the next.
+        let (now, clusters) = (clock::now(), self.cluster.clusters.all());
+        self.settle(&clusters, now);
+        let taken_back = self.take_back(clusters, now).await;
 
         // 2. Take a survey, in which whatever still shows a grant holds its hosts.
         let (clusters, pods) = (self.cluster.clusters.all(), self.cluster.job_pods.all());
@@ -259,8 +267,11 @@ impl Allocator {
         Ok(next.map(|next| next.since(now).into()))
     }
 
-    async fn take_back(&self, now: Instant) -> kube::Result<()> {
-        let clusters = self.cluster.clusters.all();
+    async fn take_back(
+        &self,
+        clusters: Vec<Arc<VirtualCluster>>,
+        now: Instant,
+    ) -> kube::Result<()> {
         let holders = clusters.iter().filter(|cluster| cluster.grant().is_some());
         let over = holders.filter_map(|cluster| {
             let home = cluster

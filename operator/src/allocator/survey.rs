@@ -1,21 +1,13 @@
 //! The cluster as one cycle sees it.
 
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
+use foldhash::{HashMap, HashSet};
 use gleaner_crds::VirtualCluster;
 use gleaner_units::Instant;
 use kube::{Resource, ResourceExt};
 
-use super::{
-    admission,
-    answer::Answer,
-    book::Claim,
-    desk::Desk,
-    standing::{self, Standing},
-};
+use super::{admission, answer::Answer, asking, book::Claim, desk::Desk, standing::Standing};
 use crate::{
     cluster::{Cluster, is_leaving},
     rulebook::{Rights, Rulebook},
@@ -60,9 +52,9 @@ impl<'a> Survey<'a> {
             .collect();
         let (mut claims, mut answers) =
             (ByBook::from([(CAMPUS.to_owned(), (None, Vec::new()))]), Vec::new());
-        let (mut lingering, mut queued) = (HashSet::new(), HashMap::<_, usize>::new());
+        let (mut lingering, mut queued) = (HashSet::default(), HashMap::<_, usize>::default());
         let mut by_age: Vec<_> = clusters.iter().map(Arc::as_ref).collect();
-        by_age.sort_by_cached_key(|cluster| standing::ticket(cluster));
+        by_age.sort_by_cached_key(|cluster| asking::ticket(cluster));
         for cluster in by_age {
             let home = by_name.get(&key(cluster, cluster.inside())).map(|home| &***home);
             let mut standing = Standing::of(cluster, home, levels, now);

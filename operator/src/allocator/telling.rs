@@ -6,7 +6,7 @@ use gleaner_crds::{VirtualCluster, VirtualClusterStatus};
 use tracing::warn;
 
 use super::{Allocator, answer::Answer};
-use crate::{cache::is_stale, pace::write_all};
+use crate::cache::{is_stale, write_all};
 
 const RETRY_PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
 

@@ -164,6 +164,13 @@ impl Gang {
         self.state().places.len()
     }
 
+    /// A launcher that is frozen cannot call, so its time for that begins anew.
+    pub fn await_afresh(&self, host: usize) {
+        if let Some((Absent::Unheard, since)) = &mut self.state().places[host].absent {
+            *since = Instant::now();
+        }
+    }
+
     /// The right to one more connection, unless the host has too many.
     pub(super) fn line(&self, host: usize, purpose: Purpose) -> Option<OwnedSemaphorePermit> {
         self.state().places[host].lines[purpose as usize].clone().try_acquire_owned().ok()
@@ -314,6 +321,28 @@ mod tests {
         let ticket = gang.join(host, [10, 0, 0, address].into()).unwrap();
         gang.report(ticket, stage);
         ticket
+    }
+
+    #[test]
+    fn a_host_holds_only_so_many_connections_of_one_purpose_and_takes_none_from_another() {
+        let gang = gang();
+        let lines = std::iter::from_fn(|| gang.line(0, Purpose::Files));
+        let mut held: Vec<_> = lines.take(LINES + 1).collect();
+        assert_eq!(held.len(), LINES);
+        assert!(gang.line(0, Purpose::Orders).is_some() && gang.line(1, Purpose::Files).is_some());
+        held.pop();
+        assert!(gang.line(0, Purpose::Files).is_some());
+    }
+
+    #[test]
+    fn a_host_that_is_awaited_afresh_has_its_whole_time_again() {
+        let (gang, pause) = (gang(), Duration::from_secs(50));
+        for place in &mut gang.state().places {
+            place.absent = Instant::now().checked_sub(pause).map(|then| (Absent::Unheard, then));
+        }
+        gang.await_afresh(1);
+        let is_late = |seat: &Seat| seat.absent.unwrap().1 >= pause;
+        assert_eq!(gang.muster().seats.iter().map(is_late).collect::<Vec<_>>(), [true, false]);
     }
 
     fn order(gang: &Gang) -> Option<Order> {

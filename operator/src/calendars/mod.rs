@@ -8,6 +8,7 @@ use std::{collections::HashMap, mem, sync::Arc};
 use futures::{StreamExt, channel::mpsc, stream::BoxStream};
 use gleaner_calendar::Timetable;
 use gleaner_crds::{Calendar, CalendarSource, HostPolicy};
+use gleaner_planner::HORIZON;
 use gleaner_units::{Duration, Instant, Span};
 use kube::ResourceExt;
 pub use source::name;
@@ -18,13 +19,12 @@ use self::reader::Reader;
 use crate::{cluster::Cluster, store::Store};
 
 const DAY: Duration = Duration::from_mins(24 * 60);
-const DAYS_AHEAD: u64 = 28;
 
 /// The time for which desktops are told their hours. It moves once a day, and so costs a write a day.
 pub fn horizon(now: Instant) -> Span {
     let from =
         Instant::from_unix(now.as_unix() - now.as_unix().rem_euclid(DAY.as_secs().cast_signed()));
-    Span { from, until: from + Duration::from_secs(DAYS_AHEAD * DAY.as_secs()) }
+    Span { from, until: from + HORIZON }
 }
 
 pub fn until_the_horizon_moves(now: Instant) -> Duration {

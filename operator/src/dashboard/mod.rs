@@ -1,22 +1,14 @@
 //! Gathering what the dashboard shows, and keeping its census.
 
+mod open;
+
 use std::{
     sync::{Arc, PoisonError, RwLock},
     time::Duration,
 };
 
 use anyhow::Context;
-use axum::{
-    Router,
-    extract::{Query, State},
-    response::IntoResponse,
-    routing::get,
-};
-use gleaner_dashboard::{
-    Address, Census, Desktop, HEADERS, Scene, Sleep, Spent, TRY_AGAIN, Viewer,
-};
-use gleaner_protocol::wire;
-use http::StatusCode;
+use gleaner_dashboard::{Address, Census, Desktop, Scene, Sleep, Spent, Viewer};
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use tokio::time::{MissedTickBehavior, interval, timeout};
 use tracing::warn;
@@ -29,10 +21,8 @@ use crate::{
     settings::{Settings, levels_to_room},
     store::Store,
     vitals::Vitals,
-    web,
 };
 
-const OPEN_PORT: u16 = 8080;
 const LEDGER_LIMIT: Duration = Duration::from_secs(5);
 const COUNT_EVERY: Duration = Duration::from_secs(5);
 /// A restart loses what has been counted since, unless there has been a give-back.
@@ -124,13 +114,6 @@ impl Dashboard {
         }
     }
 
-    /// To anybody who reaches the port.
-    pub async fn serve_openly(self: Arc<Self>) -> anyhow::Result<()> {
-        let listener = wire::listen(OPEN_PORT).await.context("cannot listen for the dashboard")?;
-        let routes = Router::new().route("/", get(open_page)).with_state(self);
-        web::serve(listener, async |stream| Ok(stream), routes).await
-    }
-
     /// The rest of a page is wanted most when the store has failed.
     async fn spent(&self) -> Option<Vec<Spent>> {
         let totals = timeout(LEDGER_LIMIT, self.ledger.totals()).await.ok()?;
@@ -148,17 +131,8 @@ impl Dashboard {
         let labels: Vec<_> = levels.iter().map(|level| &*level.label).collect();
         let desktop = |node: Arc<_>| {
             let host = self.cluster.hosts.get(&ObjectRef::new(&ResourceExt::name_any(&*node)))?;
-            Some(Desktop::new(host, &node, &labels))
+            Some(Desktop::new(host, &*node, &labels))
         };
         self.cluster.nodes.all().into_iter().filter_map(desktop).collect()
     }
-}
-
-async fn open_page(
-    State(dashboard): State<Arc<Dashboard>>,
-    Query(address): Query<Address>,
-) -> impl IntoResponse {
-    let page = dashboard.page(Viewer::Everybody, &address).await;
-    page.map(|page| (HEADERS, page))
-        .map_err(|cause| (StatusCode::INTERNAL_SERVER_ERROR, TRY_AGAIN, format!("{cause:#}")))
 }

@@ -13,7 +13,6 @@ use gleaner_crds::{
     Schedule, Selector, Terms, Written, absence::Absence, names::DID_NOT_WAKE,
 };
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Node;
 use kube::{Api, Resource, ResourceExt, runtime::reflector::ObjectRef};
 
 use self::{
@@ -22,11 +21,13 @@ use self::{
 };
 use crate::{
     allocator::Allocator,
+    cache::write_all,
     calendars::{Calendars, horizon, until_the_horizon_moves},
     clock::now,
     cluster::Cluster,
-    pace::{Pace, write_all},
+    pace::Pace,
     settings::Settings,
+    slim::DesktopNode,
 };
 
 /// The policy that the chart's values describe. Helm cannot create an object in
@@ -117,7 +118,7 @@ async fn pass(
             ruling,
             probing: probing.get(&name).filter(|_| is_lent).cloned(),
             decision: decisions.remove(&name).unwrap_or_default(),
-            absence: Absence::given(node, guarded.contains(&name)),
+            absence: Absence::given(node.is_ready, guarded.contains(&name)),
         };
         writes.extend(keep_host(cluster, node, host, news));
     }
@@ -150,7 +151,7 @@ struct News {
 /// The writes that are due, if any. The status goes first: once a call has left the spec, nothing could tell how it went.
 fn keep_host<'a>(
     cluster: &'a Cluster,
-    node: &Node,
+    node: &DesktopNode,
     existing: Option<Arc<IdleHost>>,
     news: News,
 ) -> Option<BoxFuture<'a, kube::Result<()>>> {
@@ -211,7 +212,9 @@ fn new_status(
 
 /// Lets go of a node that is a desktop no more, and so is in no cache.
 async fn retire(cluster: &Cluster, host: Arc<IdleHost>) -> kube::Result<()> {
-    if let Some(node) = Api::<Node>::all(cluster.client.clone()).get_opt(&host.name_any()).await? {
+    if let Some(node) =
+        Api::<DesktopNode>::all(cluster.client.clone()).get_opt(&host.name_any()).await?
+    {
         taint::set(&cluster.client, &node, false).await?;
     }
     cluster.hosts.delete(&host, None).await

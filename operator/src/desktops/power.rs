@@ -12,12 +12,11 @@ use gleaner_crds::{
 };
 use gleaner_planner::PATIENCE;
 use gleaner_units::{Duration, HardwareAddress, Instant};
-use k8s_openapi::api::core::v1::Node;
 
 use crate::{
     allocator::Needs,
     clock::{instant, time},
-    network::address_of,
+    slim::DesktopNode,
 };
 
 /// Nobody who comes to a class finds a desktop that has only just gone dark.
@@ -33,7 +32,7 @@ const HOPELESS: u8 = 3;
 const WAKERS: usize = 2;
 
 pub struct Desktop<'a> {
-    pub node: &'a Node,
+    pub node: &'a DesktopNode,
     pub host: &'a IdleHost,
 }
 
@@ -78,7 +77,7 @@ impl Warden {
             let subnet = || {
                 gleaner_network::subnet(
                     desktop.host.network()?.subnet.as_ref()?,
-                    address_of(desktop.node)?,
+                    desktop.node.address?,
                 )
             };
             subnets.entry(subnet()).or_default().push(desktop);
@@ -279,8 +278,7 @@ impl Desktop<'_> {
 
     /// Its agent has heard of the call, and Kubernetes knows that it is back.
     fn has_answered(&self) -> bool {
-        let mut taints = self.node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
-        let is_missed = taints.any(is_for_silence);
+        let is_missed = self.node.taints.iter().any(is_for_silence);
         self.is_awake()
             && !is_missed
             && self

@@ -9,7 +9,6 @@ use std::{
 use gleaner_crds::{ConditionType, HostPolicy, HostPolicyStatus, Mode, Opening, TermsInForce};
 use gleaner_units::Span;
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
 use super::{
@@ -18,6 +17,7 @@ use super::{
 };
 use crate::{
     calendars::Reading,
+    slim::DesktopNode,
     words::{count, list},
 };
 
@@ -32,7 +32,7 @@ pub fn sort_by_precedence(policies: &mut [Arc<HostPolicy>]) {
 pub struct Survey<'a> {
     policies: Vec<Entry<'a>>,
     horizon: Span,
-    known: HashMap<Case<'a>, Option<Vec<Opening>>>,
+    known: HashMap<Case<'a>, Option<Arc<Vec<Opening>>>>,
 }
 
 /// The policies that select a desktop, and its room. Its openings depend on nothing else.
@@ -49,7 +49,7 @@ struct Entry<'a> {
 pub struct Ruling {
     pub terms: Option<TermsInForce>,
     /// None while that is not known.
-    pub open: Option<Vec<Opening>>,
+    pub open: Option<Arc<Vec<Opening>>>,
 }
 
 impl<'a> Survey<'a> {
@@ -69,7 +69,7 @@ impl<'a> Survey<'a> {
         Self { policies, horizon, known: HashMap::new() }
     }
 
-    pub fn visit(&mut self, node: &Node, room: Option<&'a str>) -> Ruling {
+    pub fn visit(&mut self, node: &DesktopNode, room: Option<&'a str>) -> Ruling {
         let (mut selecting, mut governing) = (Vec::new(), None);
         for (index, entry) in self.policies.iter_mut().enumerate() {
             if entry.policy.spec.host_selector.matches(node.labels()) {
@@ -81,16 +81,12 @@ impl<'a> Survey<'a> {
             }
         }
         let Some(Entry { policy, diary, .. }) = governing.map(|index| &self.policies[index]) else {
-            return Ruling { terms: None, open: Some(Vec::new()) };
+            return Ruling { terms: None, open: Some(Arc::default()) };
         };
         let open = self.known.entry((selecting, room)).or_insert_with_key(|(selecting, _)| {
             let diaries = selecting.iter().map(|&index| self.policies[index].diary.as_ref());
-            Some(openings(
-                diary.as_ref()?,
-                &diaries.collect::<Option<Vec<_>>>()?,
-                room,
-                self.horizon,
-            ))
+            let diaries: Vec<_> = diaries.collect::<Option<_>>()?;
+            Some(Arc::new(openings(diary.as_ref()?, &diaries, room, self.horizon)))
         });
         let terms = TermsInForce { policy: policy.name_any(), terms: policy.spec.terms.clone() };
         Ruling { terms: Some(terms), open: open.clone() }

@@ -3,53 +3,52 @@
 //! The operator keeps it, because a desktop is trusted with nothing but its cordon.
 
 use gleaner_crds::names::DESKTOP;
-use k8s_openapi::api::core::v1::{Node, Taint};
+use k8s_openapi::api::core::v1::Taint;
 use kube::{
     Api, Client, ResourceExt,
     api::{Patch, PatchParams},
 };
 use serde_json::{Value, json};
 
+use crate::slim::DesktopNode;
+
 /// On a node whose taint is the operator's own. Only an uninstallation removes any other.
 const MARK: &str = "gleaner.dev/taint";
 
-pub fn is_due(node: &Node, wanted: bool) -> bool {
-    patch(node, wanted).is_some()
+pub fn is_due(node: &DesktopNode, wanted: bool) -> bool {
+    if wanted { !node.taints.iter().any(is_ours) } else { node.annotations().contains_key(MARK) }
 }
 
-pub async fn set(client: &Client, node: &Node, wanted: bool) -> kube::Result<()> {
+pub async fn set(client: &Client, node: &DesktopNode, wanted: bool) -> kube::Result<()> {
     let Some(patch) = patch(node, wanted) else { return Ok(()) };
     write(client, node, patch).await
 }
 
 /// Also one that the node has registered with.
-pub async fn lift_any(client: &Client, node: &Node) -> kube::Result<()> {
-    let others = taints(node).filter(|taint| taint.key != DESKTOP);
+pub async fn lift_any(client: &Client, node: &DesktopNode) -> kube::Result<()> {
+    let others = node.taints.iter().filter(|taint| taint.key != DESKTOP).cloned();
     write(client, node, replacement(node, &others.collect::<Vec<_>>(), false)).await
 }
 
-async fn write(client: &Client, node: &Node, patch: Value) -> kube::Result<()> {
-    let nodes = Api::<Node>::all(client.clone());
+async fn write(client: &Client, node: &DesktopNode, patch: Value) -> kube::Result<()> {
+    let nodes = Api::<DesktopNode>::all(client.clone());
     nodes.patch(&node.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
 }
 
-pub fn taints(node: &Node) -> impl Iterator<Item = Taint> {
-    node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).cloned()
+fn is_ours(taint: &Taint) -> bool {
+    taint.key == DESKTOP && taint.effect == "NoSchedule"
 }
 
-fn patch(node: &Node, wanted: bool) -> Option<Value> {
-    let (ours, mut others): (Vec<_>, Vec<_>) =
-        taints(node).partition(|taint| taint.key == DESKTOP && taint.effect == "NoSchedule");
-    if wanted && ours.is_empty() {
+fn patch(node: &DesktopNode, wanted: bool) -> Option<Value> {
+    is_due(node, wanted).then(|| {
         let (key, value, effect) = (DESKTOP.into(), Some("true".into()), "NoSchedule".into());
-        others.push(Taint { key, value, effect, time_added: None });
-    } else if wanted || !node.annotations().contains_key(MARK) {
-        return None;
-    }
-    Some(replacement(node, &others, wanted))
+        let ours = wanted.then_some(Taint { key, value, effect, time_added: None });
+        let others = node.taints.iter().filter(|taint| !is_ours(taint)).cloned();
+        replacement(node, &others.chain(ours).collect::<Vec<_>>(), wanted)
+    })
 }
 
-fn replacement(node: &Node, taints: &[Taint], is_marked: bool) -> Value {
+fn replacement(node: &DesktopNode, taints: &[Taint], is_marked: bool) -> Value {
     let mark = is_marked.then_some("placed by Gleaner");
     // The list is replaced whole, so the patch names the version that it was made from.
     let metadata = json!({"annotations": {MARK: mark}, "resourceVersion": node.resource_version()});
@@ -66,15 +65,15 @@ mod tests {
     fn the_taint_is_added_where_it_is_missing_and_lifted_only_where_it_was_added() {
         let ours = json!({"key": DESKTOP, "value": "true", "effect": "NoSchedule"});
         let other = json!({"key": "repair", "effect": "NoExecute"});
-        let node = |annotations: Value, taints: Value| -> Node {
+        let node = |annotations: Value, taints: Value| -> DesktopNode {
             from_value(
                 json!({"metadata": {"annotations": annotations}, "spec": {"taints": taints}}),
             )
             .unwrap()
         };
-        let placed: Node =
+        let placed: DesktopNode =
             from_value(patch(&node(json!({}), json!([other])), true).unwrap()).unwrap();
-        assert_eq!(json!(placed)["spec"]["taints"], json!([other, ours]));
+        assert_eq!(json!(placed.taints), json!([other, ours]));
         assert_eq!(patch(&placed, true), None);
         assert_eq!(patch(&placed, false).unwrap()["spec"]["taints"], json!([other]));
         assert_eq!(patch(&node(json!({}), json!([ours])), false), None);

@@ -7,7 +7,7 @@ use gleaner_crds::{
     IdleHost,
     names::{CORDON_MANAGER, CORDON_MARK, DESKTOP, SCHEDULER},
 };
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::Pod;
 use kube::{
     Api, Client, ResourceExt,
     api::{DeleteParams, ListParams, Patch, PatchParams},
@@ -16,7 +16,11 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tracing::info;
 
-use crate::{cache::is_stale, desktops::taint, pace::write_all};
+use crate::{
+    cache::{is_stale, write_all},
+    desktops::taint,
+    slim::DesktopNode,
+};
 
 /// Since the last has gone. Those of desktops that are off never go, and can do nothing.
 const WAIT_FOR_PODS: Duration = Duration::from_secs(20);
@@ -44,7 +48,7 @@ pub async fn run(client: Client) -> anyhow::Result<()> {
     write_all(pods.iter().map(delete).collect()).await.context("cannot delete a job's pod")?;
     await_end(&all, &of_jobs).await?;
 
-    let nodes = Api::<Node>::all(client.clone()).list(&ListParams::default()).await?.items;
+    let nodes = Api::<DesktopNode>::all(client.clone()).list(&ListParams::default()).await?.items;
     let releases =
         nodes.iter().map(async |node| release(&client, node).await.or_else(unless_deleted));
     write_all(releases.collect()).await.context("cannot give a node back")?;
@@ -75,13 +79,13 @@ async fn await_end(
 }
 
 /// A cordon that somebody else wants too stays.
-async fn release(client: &Client, node: &Node) -> kube::Result<()> {
-    let (nodes, mut node) = (Api::<Node>::all(client.clone()), node.clone());
+async fn release(client: &Client, node: &DesktopNode) -> kube::Result<()> {
+    let (nodes, mut node) = (Api::<DesktopNode>::all(client.clone()), node.clone());
     if node.annotations().contains_key(CORDON_MARK) {
         let nothing = Patch::Apply(json!({"apiVersion": "v1", "kind": "Node"}));
         node = nodes.patch(&node.name_any(), &PatchParams::apply(CORDON_MANAGER), &nothing).await?;
     }
-    while taint::taints(&node).any(|it| it.key == DESKTOP) {
+    while node.taints.iter().any(|it| it.key == DESKTOP) {
         taint::lift_any(client, &node).await.or_else(unless_gone)?;
         node = nodes.get(&node.name_any()).await?;
     }

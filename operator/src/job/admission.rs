@@ -1,31 +1,48 @@
 //! Gives each new job its VirtualCluster.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use gleaner_crds::{HarvestJob, Scripts, VirtualCluster};
 use jiff::Timestamp;
-use kube::ResourceExt;
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
 use super::{claim, lifecycle, names};
-use crate::{cluster::Cluster, pace::Pace, words};
+use crate::{
+    cluster::{Cluster, beside},
+    pace::Pace,
+    words,
+};
 
 /// So many are made together.
 const BATCH: usize = 32;
 
 /// It takes them in order of arrival, so that the allocator never sees a job before an earlier one.
 pub async fn admit(cluster: Arc<Cluster>, site: Scripts) -> anyhow::Result<()> {
-    let mut pace = Pace::new("admission", 8, [cluster.jobs.ticks(), cluster.clusters.ticks()]);
+    let Cluster { jobs, clusters, .. } = &*cluster;
+    let (mut changed, mut due) = (jobs.changed().or(clusters.changed()), HashSet::new());
+    // It subscribes last, so that whatever wakes it is among the changed already.
+    let mut pace = Pace::new("admission", 8, [jobs.ticks(), clusters.ticks()]);
     loop {
-        pace.go(Box::pin(pass(&cluster, &site))).await;
+        let all = || jobs.all().iter().map(|job| beside(&**job, &job.name_any())).collect();
+        due.extend(changed.take().unwrap_or_else(all));
+        due.retain(|key| unclaimed(&cluster, key).is_some());
+        pace.go(Box::pin(pass(&cluster, &site, &due))).await;
     }
 }
 
-async fn pass(cluster: &Cluster, site: &Scripts) -> kube::Result<Option<Duration>> {
-    let mut jobs = cluster.all_jobs();
-    jobs.retain(|job| {
-        let is_waiting = !job.phase().is_final() && !job.phase().holds_hosts();
-        is_waiting && cluster.clusters.get(&claim::key(job)).is_none()
-    });
+/// The job, if it waits and has no VirtualCluster.
+fn unclaimed(cluster: &Cluster, key: &ObjectRef<HarvestJob>) -> Option<Arc<HarvestJob>> {
+    let job =
+        cluster.job(key).filter(|job| !job.phase().is_final() && !job.phase().holds_hosts())?;
+    cluster.clusters.get(&claim::key(&job)).is_none().then_some(job)
+}
+
+async fn pass(
+    cluster: &Cluster,
+    site: &Scripts,
+    due: &HashSet<ObjectRef<HarvestJob>>,
+) -> kube::Result<Option<Duration>> {
+    let mut jobs: Vec<_> = due.iter().filter_map(|key| unclaimed(cluster, key)).collect();
     jobs.sort_by_cached_key(|job| claim::arrival(job));
     let mut result = Ok(None);
     for batch in jobs.chunks(BATCH) {

@@ -1,7 +1,7 @@
 //! The ways in which an attempt ends, each with its reason and its words.
 
-use gleaner_crds::HarvestJobSpec;
-use gleaner_protocol::broker::Outcome;
+use gleaner_crds::{HarvestJobSpec, names::HOST_LOST};
+use gleaner_protocol::{broker::Outcome, tasks::Failure};
 
 use crate::words::quote;
 
@@ -31,7 +31,6 @@ pub enum End {
 
 /// What shells exit with when they cannot find a program.
 const NOT_FOUND: i32 = 127;
-const OUT_OF_TIME: &str = "WalltimeExceeded";
 
 impl End {
     pub fn failed(reason: &'static str, message: String) -> Self {
@@ -39,7 +38,7 @@ impl End {
     }
 
     pub fn lost(host: &str, cause: &str) -> Self {
-        Self::Interrupted { reason: "HostLost", message: format!("Lost {host}: {cause}.") }
+        Self::Interrupted { reason: HOST_LOST, message: format!("Lost {host}: {cause}.") }
     }
 
     pub fn refused(host: &str, cause: &str) -> Self {
@@ -53,41 +52,43 @@ impl End {
         let limit =
             limit.map_or_else(|| "all that the host lends".into(), |limit| limit.to_string());
         let message = format!("Ran out of memory on {host}, where the limit is {limit}.");
-        Self::Failed { reason: "OutOfMemory", message, exit_code }
+        Self::Failed { reason: Failure::OutOfMemory.reason(), message, exit_code }
     }
 
     /// The end of an attempt of which every host has answered. `starved` is a
     /// host on which the kernel killed something for lack of memory.
     pub fn of_command(spec: &HarvestJobSpec, outcome: &Outcome, starved: Option<&str>) -> Self {
-        let (reason, message, exit_code) = match outcome {
+        let (failure, message) = match outcome {
             Outcome::Exited { code: 0 } => {
                 return Self::Succeeded { message: "The command exited with code 0.".into() };
             }
             Outcome::Exited { code: NOT_FOUND } => {
                 let message = "The command exited with code 127: a program was not found.";
-                ("CommandNotFound", message.into(), Some(NOT_FOUND))
+                (Failure::CommandNotFound, message.into())
             }
             Outcome::Exited { code } => {
-                ("NonZeroExit", format!("The command exited with code {code}."), Some(*code))
+                (Failure::NonZeroExit(*code), format!("The command exited with code {code}."))
             }
             Outcome::Killed { signal } => {
                 let message = format!("The command was killed by signal {signal}.");
-                ("KilledBySignal", message, Some(signal.saturating_add(128)))
+                (Failure::KilledBySignal(*signal), message)
             }
             Outcome::NotFound { program, path } => {
                 let (program, path) = (quote(program), quote(path));
                 let message = format!("Cannot find the program {program:?}. PATH is {path}.");
-                ("CommandNotFound", message, Some(NOT_FOUND))
+                (Failure::CommandNotFound, message)
             }
             Outcome::NotStarted { program, cause } => {
                 let message = format!("Cannot run {:?}: {}.", quote(program), quote(cause));
-                ("CommandNotRunnable", message, None)
+                (Failure::CommandNotRunnable, message)
             }
             Outcome::OutOfTime => {
                 let walltime = spec.demand.walltime.0;
-                (OUT_OF_TIME, format!("The command ran past its walltime of {walltime}."), None)
+                let message = format!("The command ran past its walltime of {walltime}.");
+                (Failure::WalltimeExceeded, message)
             }
         };
+        let (reason, exit_code) = (failure.reason(), failure.exit_code());
         match starved {
             Some(host) => Self::out_of_memory(spec, host, exit_code),
             None => Self::Failed { reason, message, exit_code },
@@ -96,7 +97,8 @@ impl End {
 
     /// Whether the attempt shows how long such work takes. One that crashed does not.
     pub fn shows_length(&self) -> bool {
-        matches!(self, Self::Succeeded { .. } | Self::Failed { reason: OUT_OF_TIME, .. })
+        matches!(self, Self::Succeeded { .. })
+            || self.words().0 == Failure::WalltimeExceeded.reason()
     }
 
     pub fn words(&self) -> (&'static str, &str) {

@@ -5,7 +5,10 @@ mod tests;
 
 use std::time::Duration;
 
-use gleaner_crds::{Grant, HarvestJob, HarvestJobStatus, JobPhase, Prospect, names::EXPIRED};
+use gleaner_crds::{
+    Grant, HarvestJob, HarvestJobStatus, JobPhase, Prospect,
+    names::{EXPIRED, PAUSED_TOO_LONG},
+};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -139,7 +142,7 @@ impl Draft<'_> {
         (self.now.duration_since(since).unsigned_abs() >= limit).then(|| {
             let limit = gleaner_units::Duration::from_secs(limit.as_secs());
             End::Interrupted {
-                reason: "PausedTooLong",
+                reason: PAUSED_TOO_LONG,
                 message: format!("It stood still for {limit}."),
             }
         })

@@ -82,6 +82,10 @@ impl JobController {
         let progress =
             progress::judge(&job.spec, (start.as_ref(), has_last_steps), &hosts, &muster);
 
+        for (index, _) in hosts.iter().enumerate().filter(|(_, it)| it.desktop == Desktop::Pausing)
+        {
+            gang.await_afresh(index);
+        }
         gang.set_obstructed(matches!(progress, Progress::Obstructed(_) | Progress::Over(_)));
         gang.set_until(self.until(job, attempt.hosts));
         let is_finishing = matches!(progress, Progress::Finishing { .. });

@@ -11,10 +11,14 @@ mod tests;
 
 use std::time::Duration;
 
-use gleaner_crds::HarvestJobSpec;
+use gleaner_crds::{
+    HarvestJobSpec,
+    names::{HOST_WITHDRAWN, OWNER_RETURNED},
+};
 use gleaner_protocol::{
     broker::{Ending, Stage},
     go,
+    tasks::Failure,
 };
 
 use conclusion::concluded;
@@ -132,10 +136,10 @@ impl Host<'_> {
             Desktop::Lent | Desktop::Offline => return None,
             Desktop::Tolerating | Desktop::Pausing if running => return None,
             Desktop::InUse | Desktop::Pausing => {
-                ("OwnerReturned", format!("Gave {} back to its user.", self.name))
+                (OWNER_RETURNED, format!("Gave {} back to its user.", self.name))
             }
             Desktop::Withdrawn | Desktop::Tolerating => {
-                ("HostWithdrawn", format!("{} is not lent any more.", self.name))
+                (HOST_WITHDRAWN, format!("{} is not lent any more.", self.name))
             }
         };
         Some(End::Interrupted { reason, message })
@@ -146,9 +150,10 @@ impl Host<'_> {
             PodState::OutOfMemory if self.seat.absent.is_some_and(|(_, ago)| ago >= NEWS_DELAY) => {
                 Some(End::out_of_memory(spec, self.name, None))
             }
-            PodState::OutOfDisk(cause) => {
-                Some(End::failed("OutOfDisk", format!("Evicted from {}: {cause}.", self.name)))
-            }
+            PodState::OutOfDisk(cause) => Some(End::failed(
+                Failure::OutOfDisk.reason(),
+                format!("Evicted from {}: {cause}.", self.name),
+            )),
             _ => None,
         }
     }

@@ -1,7 +1,8 @@
 //! What is held and what has been charged. It has no I/O or clock, and is stored whole, so no charge can be made twice or by half.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use gleaner_planner::RecentUse;
 use gleaner_units::{Credits, Duration, Instant, Span};
 use serde::{Deserialize, Serialize};
@@ -109,7 +110,7 @@ impl Hold {
 impl Sheet {
     /// By namespace.
     pub fn held(&self) -> HashMap<&str, Credits> {
-        let mut held = HashMap::<_, Credits>::new();
+        let mut held = HashMap::<_, Credits>::default();
         for hold in self.holds.values() {
             *held.entry(&*hold.namespace).or_default() += hold.held();
         }

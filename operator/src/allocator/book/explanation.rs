@@ -8,7 +8,7 @@ use gleaner_protocol::api::HostGroup;
 
 use super::Book;
 use crate::{
-    allocator::{desk::Lending, standing, wish::Wish},
+    allocator::{asking, desk::Lending, wish::Wish},
     words::moment,
 };
 
@@ -16,7 +16,7 @@ impl Book {
     pub fn account(&self, cluster: &VirtualCluster) -> Option<Vec<HostGroup>> {
         let (mut groups, wish) = (BTreeMap::<_, Vec<_>>::new(), Wish::of(&cluster.spec.demand));
         for (verdict, desk) in
-            self.planner.account(standing::ticket(cluster))?.into_iter().zip(&self.desks)
+            self.planner.account(asking::ticket(cluster))?.into_iter().zip(&self.desks)
         {
             let lacks_port = || {
                 verdict == Verdict::NotSelected

@@ -9,8 +9,9 @@ mod requests;
 mod tests;
 mod wording;
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
+use foldhash::HashMap;
 use gleaner_crds::{Grant, Prospect, Selector, VirtualCluster, Written, names::EXPIRED};
 use gleaner_forecast::{Forecast, History};
 use gleaner_planner::{
@@ -20,7 +21,8 @@ use gleaner_units::{Duration, Instant, Link, Percent};
 
 use self::requests::Known;
 use super::{
-    Needs, answer::Answer, desk::Desk, governance::Governance, memory::Memory, standing, wish::Wish,
+    Needs, answer::Answer, asking, desk::Desk, governance::Governance, memory::Memory, standing,
+    wish::Wish,
 };
 use crate::{
     clock::{instant, time},
@@ -82,7 +84,7 @@ impl Book {
             desks,
             ids: Arc::new(ids),
             levels: levels.to_vec(),
-            known: HashMap::new(),
+            known: HashMap::default(),
             rules,
             governance: Governance::default(),
             made: now,
@@ -149,7 +151,7 @@ impl Book {
             let serial = grant.map_or(standing::next_serial(cluster), |grant| grant.serial);
             let version =
                 (cluster.metadata.generation, serial, self.allowed_hosts(cluster).cloned());
-            let ticket = standing::ticket(cluster);
+            let ticket = asking::ticket(cluster);
             let is_known = before.remove(&ticket).as_ref() == Some(&version);
             self.known.insert(ticket, version);
             let is_usable = |host: &str| match self.governance.drains_until(cluster, host) {
@@ -170,7 +172,7 @@ impl Book {
             }
             self.minds_ports |= Wish::of(&cluster.spec.demand).port() != Link::default();
             // A grant stands even if the chart has since dropped the level that it names.
-            let request = standing::request(cluster, &self.levels);
+            let request = asking::request(cluster, &self.levels);
             let request = request
                 .unwrap_or_else(|_| Request::new(cluster.spec.demand.most_hosts(), EXTENSION));
             let request = self.complete(cluster, request, || usage(cluster), &mut worked_out);
@@ -192,7 +194,7 @@ impl Book {
         awake_since: Instant,
         now: Instant,
     ) -> Option<Answer> {
-        let ticket = standing::ticket(cluster);
+        let ticket = asking::ticket(cluster);
         // A grant keeps the risk at which it was made.
         let mut prospect = match held.and(cluster.status.as_ref()) {
             Some(status) => status.prospect.clone(),
@@ -208,7 +210,7 @@ impl Book {
             let was_expired =
                 cluster.status.as_ref().is_some_and(|status| status.summary.reason == EXPIRED);
             // One with checkpoints gets it early, or it would take one before each of its ends.
-            let early = standing::stint(cluster)
+            let early = asking::stint(cluster)
                 .filter(|&stint| end <= now + stint)
                 .map(|stint| end.max(now) + stint);
             let mut ends = early.into_iter().chain((end <= now).then(|| now + EXTENSION));
@@ -262,7 +264,7 @@ impl Book {
     ) -> Vec<Option<Answer>> {
         let mut outlook = self.planner.outlook();
         let answer = |cluster| {
-            let ticket = standing::ticket(cluster);
+            let ticket = asking::ticket(cluster);
             Some(match (outlook.remove(&ticket)?, self.planner.state(ticket)?) {
                 (Outlook::Refused(refusal), &State::Declined { earliest }) => {
                     self.declined(cluster, refusal, earliest)
@@ -279,7 +281,7 @@ impl Book {
         let rigid = claims.iter().filter(|(cluster, _)| cluster.appetite().is_none());
         let ends = rigid.filter_map(|(cluster, grant)| {
             let left = instant(&(*grant)?.ends_at).since(now);
-            let until_notice = standing::stint(cluster)
+            let until_notice = asking::stint(cluster)
                 .filter(|&stint| stint < left)
                 .map(|stint| left.saturating_sub(stint));
             Some(now + until_notice.unwrap_or(left).max(Instant::TICK))

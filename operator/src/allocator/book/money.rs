@@ -7,7 +7,7 @@ use gleaner_units::{Credits, Duration, Span};
 
 use super::{Book, requests::Known};
 use crate::{
-    allocator::{billing::Bill, standing},
+    allocator::{asking, billing::Bill},
     clock::{instant, time},
     words::moment,
 };
@@ -21,7 +21,7 @@ const MARGIN: f64 = 1.05;
 impl Book {
     /// The time that is paid for ahead, and the hosts. A cluster of its own pays for none that it has lost.
     pub fn bills(&self, cluster: &VirtualCluster, grant: &Grant) -> Option<(Span, Vec<Bill>)> {
-        let ticket = standing::ticket(cluster);
+        let ticket = asking::ticket(cluster);
         let bill = |name: &String| {
             let host = *self
                 .ids
@@ -39,7 +39,7 @@ impl Book {
     }
 
     pub fn booked_cost(&self, cluster: &VirtualCluster) -> Option<Credits> {
-        self.planner.booked_cost(standing::ticket(cluster))
+        self.planner.booked_cost(asking::ticket(cluster))
     }
 
     /// `cluster` is the reservation that a job of this walltime would need.
@@ -48,7 +48,7 @@ impl Book {
         cluster: &VirtualCluster,
         walltime: Duration,
     ) -> Result<Vec<Choice>, String> {
-        let request = standing::request(cluster, &self.levels)?;
+        let request = asking::request(cluster, &self.levels)?;
         let max_risk = cluster.spec.demand.max_risk.map_or(self.max_risk, |own| own.0);
         let usage = request.usage;
         let request = self.complete(cluster, request, || usage, &mut Known::default());
@@ -76,7 +76,7 @@ impl Book {
 
     /// Of one that has hosts.
     pub(super) fn shortfall_on(&self, cluster: &VirtualCluster) -> Shortfall {
-        let ticket = standing::ticket(cluster);
+        let ticket = asking::ticket(cluster);
         if cluster.appetite().is_some() {
             return self.planner.shortfall(ticket);
         }

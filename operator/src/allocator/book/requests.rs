@@ -8,7 +8,10 @@ use gleaner_units::Percent;
 use kube::ResourceExt;
 
 use super::Book;
-use crate::allocator::{desk::Desk, standing, wish::Wish};
+use crate::{
+    allocator::{asking, desk::Desk, wish::Wish},
+    image::Images,
+};
 
 /// What has been worked out for the requests before.
 #[derive(Default)]
@@ -39,7 +42,7 @@ impl Book {
             known.holders.entry(image).or_insert_with(|| self.holders_of(image)).clone()
         });
         let is_partial = cluster.appetite().is_some() || request.duration < request.longest;
-        let share = standing::at_stake(cluster).filter(|_| is_partial);
+        let share = asking::at_stake(cluster).filter(|_| is_partial);
         let share = share.map(|time| Percent::ratio(time.as_secs(), request.duration.as_secs()));
         Request {
             selection: self.without_shunned(cluster, selection.clone()),
@@ -84,12 +87,9 @@ impl Book {
 
     /// The hosts whose kubelets list an image, if that tells any from the others.
     fn holders_of(&self, image: &str) -> Option<HostSet> {
-        let name = crate::image::full_name(image);
-        let holds = |desk: &Desk| {
-            let images = desk.node.status.iter().flat_map(|status| status.images.iter().flatten());
-            images.flat_map(|image| image.names.iter().flatten()).any(|known| *known == name)
-        };
-        let holders: Vec<_> = (0..self.desks.len()).filter(|&id| holds(&self.desks[id])).collect();
+        let holds = Images::having(image);
+        let holders: Vec<_> =
+            (0..self.desks.len()).filter(|&id| holds(&self.desks[id].node.images)).collect();
         (1..self.desks.len())
             .contains(&holders.len())
             .then(|| holders.into_iter().map(HostId).collect())

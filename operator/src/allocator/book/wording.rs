@@ -10,8 +10,8 @@ use super::Book;
 use crate::{
     allocator::{
         answer::{Answer, QUEUED, TOO_RISKY},
+        asking,
         desk::Lending,
-        standing,
         wish::Wish,
     },
     clock::time,
@@ -95,7 +95,7 @@ impl Book {
                 QUEUED,
                 format!(
                     "Needs {needs} for {}, which its namespace's limits do not allow now; planned for {when}.",
-                    standing::walltime(cluster)
+                    asking::walltime(cluster)
                 ),
             ),
             (None, _) if hindrance == Some(Hindrance::Uplinks) => (
@@ -142,7 +142,7 @@ impl Book {
     pub(super) fn refused(&self, cluster: &VirtualCluster, refusal: Refusal) -> Answer {
         let mut prospect = Prospect::default();
         if let Refusal::TooDear { cost, finish } = refusal {
-            let whole = self.planner.shortfall(standing::ticket(cluster));
+            let whole = self.planner.shortfall(asking::ticket(cluster));
             let shortfall =
                 Shortfall { finish: finish.or(whole.finish), cost: whole.cost.max(Some(cost)) };
             self.tell(cluster, shortfall, &mut prospect);
@@ -177,7 +177,7 @@ impl Book {
         format!(
             "Needs {} for {}, but the AccessPolicy {} allows at most {}.",
             count(demand.fewest_hosts(), "host"),
-            standing::walltime(cluster),
+            asking::walltime(cluster),
             rights.policy().map_or("", |policy| &policy.name),
             Vec::from_iter(allowed).join(", or at other hours "),
         )
@@ -210,7 +210,7 @@ impl Book {
     /// Why a promise has moved later.
     pub fn delay(&self, cluster: &VirtualCluster) -> String {
         let name = |host: HostId| self.desks[host.0].name();
-        match self.planner.delay(standing::ticket(cluster)) {
+        match self.planner.delay(asking::ticket(cluster)) {
             Some(Cause::Taken(host)) => format!("somebody is using {}", name(host)),
             Some(Cause::Lost(host)) => format!("{} is not lent any more", name(host)),
             Some(Cause::Late(host)) => format!("{} was not ready in time", name(host)),

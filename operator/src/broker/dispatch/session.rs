@@ -46,6 +46,8 @@ pub async fn serve(
     let Some(FromWorker::Holding(holding)) = first else {
         return Err(io::ErrorKind::InvalidData.into());
     };
+    // After a restart of the operator, this may be the first sign that it has been told to run.
+    gang.start();
     let (session, (mut sink, mut stream)) = (Session::open(dispatch, gang, &holding), link.split());
     // Each report's number, and how many runs the store must have before it is safe.
     let unanswered = watch::Sender::new(VecDeque::new());

@@ -4,7 +4,7 @@ use super::*;
 
 /// Desktops named by letters, of one subnet, under `wake` and a `sleepAfter` of 100 s. It does as it is told.
 struct Campus {
-    desktops: Vec<(Node, IdleHost)>,
+    desktops: Vec<(DesktopNode, IdleHost)>,
     warden: Warden,
     needs: Needs,
 }
@@ -41,7 +41,7 @@ impl Campus {
         let desktops: Vec<_> =
             self.desktops.iter().map(|(node, host)| Desktop { node, host }).collect();
         let mut decisions = self.warden.decide(&desktops, &self.needs, Instant::from_unix(second));
-        let obey = |(_, host): &mut (Node, IdleHost)| {
+        let obey = |(_, host): &mut (DesktopNode, IdleHost)| {
             let Decision { orders, assessment, has_failed } =
                 decisions.remove(host.metadata.name.as_ref().unwrap()).unwrap_or_default();
             let words = [

@@ -1,0 +1,37 @@
+//! The dashboard on a port of its own, where nobody is asked who they are.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use axum::{
+    Router,
+    extract::{Query, State},
+    response::IntoResponse,
+    routing::get,
+};
+use gleaner_dashboard::{Address, HEADERS, TRY_AGAIN, Viewer};
+use gleaner_protocol::wire;
+use http::StatusCode;
+
+use super::Dashboard;
+use crate::web;
+
+const PORT: u16 = 8080;
+
+impl Dashboard {
+    /// To anybody who reaches the port.
+    pub async fn serve_openly(self: Arc<Self>) -> anyhow::Result<()> {
+        let listener = wire::listen(PORT).await.context("cannot listen for the dashboard")?;
+        let routes = Router::new().route("/", get(page)).with_state(self);
+        web::serve(listener, async |stream| Ok(stream), routes).await
+    }
+}
+
+async fn page(
+    State(dashboard): State<Arc<Dashboard>>,
+    Query(address): Query<Address>,
+) -> impl IntoResponse {
+    let page = dashboard.page(Viewer::Everybody, &address).await;
+    page.map(|page| (HEADERS, page))
+        .map_err(|cause| (StatusCode::INTERNAL_SERVER_ERROR, TRY_AGAIN, format!("{cause:#}")))
+}
