@@ -12,7 +12,7 @@ use gleaner_crds::{
 };
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::{
-    Client, Config, Resource, ResourceExt,
+    Api, Client, Config, Resource, ResourceExt,
     runtime::{reflector::ObjectRef, watcher},
 };
 
@@ -131,6 +131,18 @@ impl Cluster {
     /// The job, unless it is being deleted, which counts as gone.
     pub fn job(&self, key: &ObjectRef<HarvestJob>) -> Option<Arc<HarvestJob>> {
         self.jobs.get(key).filter(|job| !is_leaving(&**job))
+    }
+
+    /// The same, though it be so new that the watch has yet to show it.
+    pub async fn find_job(&self, key: &ObjectRef<HarvestJob>) -> Option<Arc<HarvestJob>> {
+        if let Some(job) = self.job(key) {
+            return Some(job);
+        }
+        // A name from a caller must not steer the request.
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '.');
+        let name = Some(&key.name).filter(|name| name.chars().all(is_plain))?;
+        let jobs = Api::<HarvestJob>::namespaced(self.client.clone(), key.namespace.as_ref()?);
+        jobs.get(name).await.ok().filter(|job| !is_leaving(job)).map(Arc::new)
     }
 
     /// Every job that is not being deleted.

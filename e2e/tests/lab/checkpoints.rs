@@ -114,7 +114,7 @@ fn a_capture_waits_for_a_write_and_a_damaged_one_falls_back_and_all_go_with_the_
     let uid = campus.kubectl("get harvestjob slow -o jsonpath={.metadata.uid}").ok();
     job.delete();
     let search = format!(
-        "find /srv/store -type f -path '*/{}/*' -o -type f -path '*/{uid}/*'",
+        "find /srv/store -type f -path '*/{}/*' -o -type f -path '*/{uid}/*' || echo changing",
         campus.namespace
     );
     eventually("its logs and checkpoints are gone", || on("server", &search).ok().is_empty());
@@ -134,7 +134,7 @@ fn a_long_job_takes_a_short_gap_and_is_captured_before_the_closing_and_walltime_
     let job = campus.script(
         "nights",
         spec,
-        "[ -e state ] || { sleep 4; echo >state; }; echo written; sleep 1000",
+        "if [ -e state ]; then sleep 2; echo overran; else sleep 4; echo >state; echo written; fi; sleep 1000",
     );
     job.prints("written");
     assert!(job.status()["checkpoint"].is_null());
@@ -143,10 +143,9 @@ fn a_long_job_takes_a_short_gap_and_is_captured_before_the_closing_and_walltime_
     assert!(["3s", "4s", "5s"].iter().any(|about| work == *about), "{work}");
 
     // The next attempt has none of this left.
-    restart(&job, || drop(job.patch(&json!({"walltime": "3s"})).ok()));
+    restart(&job, || drop(job.patch(&json!({"walltime": work})).ok()));
     job.reaches(&json!({"phase": "Failed", "reason": "WalltimeExceeded"}));
-    let time = |field: &str| job.status()[field].as_str().unwrap().parse::<Timestamp>().unwrap();
-    assert!(time("completionTime").duration_since(time("startTime")).as_secs() < 3);
+    assert_eq!(job.logs(), "written");
 }
 
 #[test]

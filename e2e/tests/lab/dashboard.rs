@@ -66,8 +66,9 @@ fn it_shows_the_campus_the_plan_and_a_jobs_attempts_on_any_screen_and_by_keyboar
     campus.policy("classes", &terms);
     let (namespace, in_room_a) = (&campus.namespace, only(&["desk-1", "desk-2", "desk-3"]));
     let spec = json!({"hosts": 2, "walltime": "6h", "placement": in_room_a, "env": [{"name": "KEY", "value": "secret"}]});
-    let wing = campus.script("wing", spec.clone(), &format!("echo secret; {}", Job::WAIT));
+    let wing = campus.script("wing", spec.clone(), &format!("echo secret; {}", Job::WORK_AND_WAIT));
     let desk = wing.runs(1).remove(0);
+    wing.prints("worked");
     campus.login(&desk);
     wing.runs(2);
     campus.apply("later", &spec);

@@ -177,6 +177,10 @@ fn a_kubelets_refusal_costs_the_job_nothing() {
 fn an_object_that_cannot_be_read_stops_no_controller() {
     let campus = Campus::enter();
     campus.apply("broken", &json!({"suspend": true})).reaches(&json!({"phase": "Suspended"}));
+    eventually("its VirtualCluster has been answered", || {
+        let clusters = campus.kubectl("get virtualclusters").items();
+        clusters.iter().any(|it| it["status"]["reason"] == "Suspended")
+    });
     campus.afterwards(kubectl("delete idlehost desk-6"));
     // The schema takes this time, and no clock has it.
     let never = "9999-12-31T23:59:59Z";

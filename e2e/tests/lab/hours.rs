@@ -143,8 +143,12 @@ fn a_url_is_read_again_and_a_private_one_stays_private() {
     await_closed("56");
 
     stop.ok();
-    let status = await_policy("classes", "CalendarUnreachable").to_string();
-    assert!(status.contains("refused") && !status.contains("hush"), "{status}");
+    // A request that is under way fails in other words.
+    eventually("the connection is refused", || {
+        let status = await_policy("classes", "CalendarUnreachable").to_string();
+        assert!(!status.contains("hush"), "{status}");
+        status.contains("refused")
+    });
     assert_eq!(closed_desktops(), ["5", "6"]);
 }
 

@@ -16,6 +16,7 @@ fn the_queue_shows_starts_and_reasons_in_a_table_that_fits_and_a_selector_cancel
     let planned = campus.job("second").status()["plannedStart"].as_str().unwrap().to_owned();
     assert!(told.contains("Its planned start is 2"), "{told}");
     submit("--name third --hosts 7 -l batch=a -- true");
+    campus.job("third").reaches(&json!({"reason": "PoolTooSmall"}));
     campus
         .apply("rogue", &json!({"after": [{"job": "\x1b[2J\x1b]0;title\x07"}]}))
         .reaches(&json!({"reason": "DependencyMissing"}));

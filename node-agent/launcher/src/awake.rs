@@ -14,10 +14,15 @@ const LONGEST_STEP: Duration = Duration::from_millis(500);
 /// Takes the time that passes off `left`, and returns when there is none.
 pub async fn spend(left: &mut Duration) {
     while !left.is_zero() {
-        let start = Instant::now();
-        sleep(STEP.min(*left)).await;
-        *left = left.saturating_sub(start.elapsed().min(LONGEST_STEP));
+        *left = left.saturating_sub(step(sleep(*left)).await);
     }
+}
+
+/// Gives the time of one step, which `end` may cut short.
+pub async fn step(end: impl Future) -> Duration {
+    let start = Instant::now();
+    tokio::time::timeout(STEP, end).await.ok();
+    start.elapsed().min(LONGEST_STEP)
 }
 
 pub async fn timeout<T>(mut limit: Duration, future: impl Future<Output = T>) -> Option<T> {
@@ -40,5 +45,11 @@ mod tests {
         let freeze = tokio::time::advance(Duration::from_secs(100));
         tokio::join!(timeout(Duration::from_secs(8), pending::<()>()), freeze);
         assert_eq!(start.elapsed().as_secs(), 107);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_late_step_counts_for_as_long_as_it_took() {
+        let late = Duration::from_millis(400);
+        assert_eq!(tokio::join!(step(pending::<()>()), tokio::time::advance(late)).0, late);
     }
 }

@@ -8,7 +8,6 @@ use tokio::{sync::watch, time::sleep};
 use crate::{awake, counters, processes::Processes};
 
 const SECOND: Duration = Duration::from_secs(1);
-const TICK: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Words {
@@ -95,8 +94,9 @@ impl Clearance {
     /// Adds to `ran` the time in which job code is allowed to run.
     pub async fn count(&self, ran: &Cell<Duration>) -> ! {
         loop {
-            self.has_lasted(TICK).await;
-            ran.set(ran.get() + TICK);
+            self.granted().await;
+            let step = awake::step(self.withheld()).await;
+            ran.set(ran.get() + step);
         }
     }
 

@@ -45,6 +45,8 @@ impl Allocator {
                 Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400..=428) => {
                     return Err(kube::Error::Api(refusal));
                 }
+                // There is a newer one that cannot be read, and no repeating would end.
+                Err(unreadable @ kube::Error::SerdeError(_)) => return Err(unreadable),
                 Err(cause) => warn!(%cause, "cannot tell whether an answer was recorded"),
             }
             tokio::time::sleep(RETRY_PAUSE).await;

@@ -257,7 +257,7 @@ async fn read(
     from: Cursor,
 ) -> Result<(Bytes, Option<Cursor>), Error> {
     // The status is read first, so that a log that it calls finished is whole.
-    let job = broker.cluster.job(key).ok_or_else(|| Error::NoJob(key.name.clone()))?;
+    let job = broker.cluster.find_job(key).await.ok_or_else(|| Error::NoJob(key.name.clone()))?;
     let log = broker.store.log(&job.uid().unwrap_or_default(), from.attempt);
     let bytes = log.read(from.offset).await?;
     let next = advance(from, bytes.len(), &job.status.clone().unwrap_or_default());

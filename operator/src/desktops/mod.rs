@@ -127,15 +127,16 @@ async fn pass(
             writes.push(retire(cluster, host).boxed());
         }
     }
-    for (policy, status) in survey.statuses(Timestamp::now()) {
-        if policy.status.as_ref() != Some(&status) {
-            let reported = HostPolicy { status: Some(status), ..policy.clone() };
-            writes.push(
-                async move { cluster.policies.replace_status(&reported).await.map(drop) }.boxed(),
-            );
-        }
-    }
-    write_all(writes).await?;
+    // Whoever waits for a policy's status finds its terms on the desktops.
+    let written = write_all(writes).await;
+    let news = survey.statuses(Timestamp::now());
+    let reports = news.filter(|(policy, status)| policy.status.as_ref() != Some(status));
+    let reports: Vec<_> = reports
+        .map(|(policy, status)| HostPolicy { status: Some(status), ..policy.clone() })
+        .collect();
+    written.and(
+        write_all(reports.iter().map(|it| cluster.policies.replace_status(it)).collect()).await,
+    )?;
     let review = warden.next_review.map(|time| time.since(now));
     Ok(Some(review.into_iter().fold(until_the_horizon_moves(now), Ord::min).into()))
 }
