@@ -56,12 +56,11 @@ impl Campus {
             "apiVersion": "gleaner.dev/v1", "kind": "VirtualCluster", "metadata": {"name": "all"},
             "spec": {"hosts": kubectl("get idlehosts").items().len()},
         });
-        let (all, ask) = (all.to_string(), |verb| kubectl(&format!("{verb} -n default -f -")));
-        ask("apply").input(&all).ok();
+        kubectl("apply -n default -f -").input(&all).ok();
         eventually("every desktop can be granted", || {
-            ask("get").input(&all).json()["status"]["phase"] == "Active"
+            kubectl("get -n default virtualcluster all").json()["status"]["phase"] == "Active"
         });
-        ask("delete").input(&all).ok();
+        kubectl("delete -n default virtualcluster all").ok();
     }
 
     pub fn await_calm(&self) {
