@@ -188,6 +188,7 @@ async fn lead(
     work.spawn(vitals.clone().check_store(store.clone()));
     work.spawn(accounts::run(cluster.clone(), ledger.clone()));
     work.spawn(job::admit(cluster.clone(), settings.scripts.clone()));
+    work.spawn(job::revoke(cluster.clone()));
     work.spawn(janitor::clear_objects(cluster.clone()));
     work.spawn(janitor::clear_store(cluster.clone(), store.clone(), files.clone()));
     let site = job::Site {

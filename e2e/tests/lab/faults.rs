@@ -60,6 +60,22 @@ fn a_start_outlasts_the_operator_and_an_operator_that_loses_its_lease_exits() {
 }
 
 #[test]
+fn a_secret_goes_though_the_operator_died_right_after_ending_its_attempt() {
+    let campus = Campus::enter();
+    let job = campus.script("ended", json!({}), Job::WAIT);
+    job.runs(1);
+    campus.afterwards(scale_operator(1));
+    scale_operator(0).ok();
+    eventually("no operator is left", || operators() == 0);
+    let end = json!({"status": {"phase": "Cancelled", "completionTime": crate::after(0)}});
+    campus.kubectl("patch harvestjob ended --subresource=status --type=merge -p").arg(&end).ok();
+    let secrets = || campus.kubectl("get secrets").items().len();
+    assert_eq!(secrets(), 1);
+    scale_operator(1).ok();
+    eventually("its Secret has gone", || secrets() == 0);
+}
+
+#[test]
 fn a_desktop_that_its_peers_cannot_reach_is_left_out() {
     let campus = Campus::enter();
     let firewall =

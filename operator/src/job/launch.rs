@@ -4,13 +4,8 @@ use futures::future::join_all;
 use gleaner_crds::{Egress, HarvestJob};
 use gleaner_protocol::{AttemptId, layout};
 use k8s_openapi::api::{core::v1::Secret, networking::v1::NetworkPolicy};
-use kube::{
-    Api, Client,
-    api::{DeleteParams, PostParams},
-    runtime::reflector::ObjectRef,
-};
+use kube::{Api, api::PostParams, runtime::reflector::ObjectRef};
 use serde_json::json;
-use tracing::warn;
 
 use super::{
     Error, JobController,
@@ -18,7 +13,6 @@ use super::{
     pod::{self, Post},
     progress::Rejection,
 };
-use crate::cache::is_stale;
 
 /// Creates what the attempt still lacks, and gives the API server's objection if it has one.
 pub async fn create_missing(
@@ -104,16 +98,4 @@ fn objection<T>(created: kube::Result<T>) -> Option<Rejection> {
         }),
         unanswered => Some(Rejection { may_pass: true, message: unanswered.to_string() }),
     }
-}
-
-/// The credentials are already dead, and go with the job at the latest, so one try is enough.
-pub fn delete_credentials(client: &Client, attempt: &AttemptId) {
-    let secrets = Api::<Secret>::namespaced(client.clone(), &attempt.namespace);
-    let name = names::attempt(attempt);
-    tokio::spawn(async move {
-        match secrets.delete(&name, &DeleteParams::default()).await {
-            Err(cause) if !is_stale(&cause) => warn!(name, %cause, "cannot delete a Secret"),
-            _ => {}
-        }
-    });
 }

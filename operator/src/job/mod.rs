@@ -22,11 +22,12 @@ mod pod;
 mod pod_state;
 mod progress;
 mod quote;
+mod revocation;
 mod stock;
 mod sweep;
 mod triggers;
 
-use std::{collections::HashSet, convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 pub use admission::admit;
 use futures::{FutureExt, Stream, StreamExt};
@@ -44,6 +45,7 @@ pub use patience::Patience;
 pub use pod::{Site, slots};
 pub use pod_state::PodState;
 pub use quote::reservation;
+pub use revocation::revoke;
 pub use stock::{life, outputs, results};
 pub use sweep::Pacing;
 use tracing::warn;
@@ -203,14 +205,10 @@ impl JobController {
         Ok(())
     }
 
-    /// Also frees what the attempts that this ends have held.
+    /// Also frees what the attempts that this ends have held in the store.
     async fn write(&self, job: &HarvestJob, status: HarvestJobStatus) -> Result<(), Error> {
         let next = HarvestJob { status: Some(status), ..job.clone() };
         self.cluster.jobs.replace_status(&next).await?;
-        let live: HashSet<_> = attempts(&next).into_iter().map(|attempt| attempt.id).collect();
-        for attempt in attempts(job).iter().filter(|attempt| !live.contains(&attempt.id)) {
-            launch::delete_credentials(&self.cluster.client, &attempt.id);
-        }
         if !next.phase().holds_hosts() {
             self.tidy(&next).await;
         }
