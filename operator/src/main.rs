@@ -63,6 +63,8 @@ use crate::{
 /// The C library's own takes a fifth of the operator's time on a large campus, and leaves its heap full of holes.
 #[global_allocator]
 static HEAP: mimalloc::MiMalloc = mimalloc::MiMalloc;
+/// With the default of a second, what the passes of several controllers have freed adds up.
+const PURGE_DELAY_MS: std::ffi::c_long = 25;
 
 #[derive(Parser)]
 #[command(version, about = "Runs HarvestJobs on idle desktops")]
@@ -86,6 +88,7 @@ enum Command {
 // Several controllers may be in the middle of a long pass, and the watches must be read meanwhile, also on one core.
 #[tokio::main(worker_threads = 6)]
 async fn main() -> ExitCode {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
     let Arguments { logs, command } = Arguments::parse();
     logs.begin();
     let doing = async {

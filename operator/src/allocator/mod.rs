@@ -193,7 +193,7 @@ impl Allocator {
         ];
         let is_new = |change: &Change<VirtualCluster>| matches!(change, Change::One(it) if it.status.is_none());
         let newcomers = clusters.changes().filter(move |it| ready(is_new(it))).map(drop).boxed();
-        let mut pace = Pace::new("allocator", 2, changes).with_errands(newcomers);
+        let mut pace = Pace::new("allocator", 6, changes).with_errands(newcomers);
         let mut recall = Recall::default();
         loop {
             let longest = pace.pass(vitals.time_cycle(self.cycle(&mut recall))).await;
