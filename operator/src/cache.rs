@@ -30,6 +30,8 @@ use crate::{
 const AT_ONCE: usize = 6;
 /// Each write of a pod is dear, and has a kubelet make several more.
 const PODS_AT_ONCE: usize = 2;
+/// A new job waits for the allocator's whole cycle, so the writes of one go out together.
+pub const CLUSTERS_AT_ONCE: usize = 32;
 /// How many objects are listed at a time. Until it is slimmed, each takes some twenty kilobytes.
 const PAGE: u32 = 500;
 
@@ -97,7 +99,14 @@ pub fn version(object: &impl Resource) -> u64 {
 
 /// Runs all the writes, a few at a time, so that one that fails holds up no other.
 pub async fn write_all<T>(writes: Vec<impl Future<Output = kube::Result<T>>>) -> kube::Result<()> {
-    let results: Vec<_> = futures::stream::iter(writes).buffer_unordered(AT_ONCE).collect().await;
+    write_all_by(AT_ONCE, writes).await
+}
+
+pub async fn write_all_by<T>(
+    at_once: usize,
+    writes: Vec<impl Future<Output = kube::Result<T>>>,
+) -> kube::Result<()> {
+    let results: Vec<_> = futures::stream::iter(writes).buffer_unordered(at_once).collect().await;
     results.into_iter().try_for_each(|result| result.map(drop))
 }
 
@@ -159,7 +168,11 @@ impl<K: Kind> Cache<K> {
     fn new(client: Client, watched: Store<K>, slim: fn(&mut K)) -> Self {
         let (written, hidden, subscribers) = Default::default();
         let shared = Mutex::new(Shared { shown: 0, written, hidden, subscribers });
-        let turns = Semaphore::new(if K::kind(&()) == "Pod" { PODS_AT_ONCE } else { AT_ONCE });
+        let turns = Semaphore::new(match &*K::kind(&()) {
+            "Pod" => PODS_AT_ONCE,
+            "VirtualCluster" => CLUSTERS_AT_ONCE,
+            _ => AT_ONCE,
+        });
         Self { client, watched, slim, turns, shared }
     }
 

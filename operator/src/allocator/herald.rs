@@ -27,7 +27,7 @@ use crate::{cache::is_stale, clock::instant, cluster::beside, events};
 const SHIFTS: usize = 16;
 /// Estimates that take longer than this are not made again until four times as long has passed.
 const QUICK: Duration = Duration::from_millis(20);
-/// It leaves the grants some of the turns to write.
+/// More would slow the API server down for the grants.
 const AT_ONCE: usize = 3;
 
 /// What one cycle has decided.

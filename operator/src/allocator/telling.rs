@@ -6,7 +6,7 @@ use gleaner_crds::{VirtualCluster, VirtualClusterStatus};
 use tracing::warn;
 
 use super::{Allocator, answer::Answer};
-use crate::cache::{is_stale, write_all};
+use crate::cache::{CLUSTERS_AT_ONCE, is_stale, write_all_by};
 
 const RETRY_PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
 
@@ -21,8 +21,8 @@ pub fn news(answers: Vec<(&VirtualCluster, Answer)>) -> News<'_> {
 
 impl Allocator {
     pub(super) async fn write_all(&self, news: News<'_>) -> kube::Result<()> {
-        write_all(news.into_iter().map(|(cluster, status)| self.write(cluster, status)).collect())
-            .await
+        let writes = news.into_iter().map(|(cluster, status)| self.write(cluster, status));
+        write_all_by(CLUSTERS_AT_ONCE, writes.collect()).await
     }
 
     /// A write that got no answer may still have landed, and may be a grant. So
