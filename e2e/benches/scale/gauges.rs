@@ -18,7 +18,8 @@ use tokio::{task::spawn_blocking, time::sleep};
 
 use crate::{api, workload};
 
-const COPIES: usize = 1_500;
+/// Fewer would take so short a time that it matters whether the API server collects its garbage then.
+const COPIES: usize = 6_000;
 
 #[derive(Clone, Copy)]
 pub struct Usage {

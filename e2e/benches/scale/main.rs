@@ -41,6 +41,7 @@ fn main() -> anyhow::Result<()> {
             in_a_new_lab(1, part, |figures| trials.push(figures))?;
         }
     }
+    trials.sort_by_key(|it: &report::Figures| it.size);
     report::print(&trials);
     Ok(())
 }
