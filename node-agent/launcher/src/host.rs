@@ -193,7 +193,11 @@ impl Host {
                     }
                     self.stage.send_replace(stage);
                 }
-                Order::Prepare | Order::Run { .. } => return Ok(()),
+                Order::Prepare | Order::Run { .. } => {
+                    // A kubelet starts a pod afresh that comes back with a backup of etcd.
+                    self.gang.borrow().as_ref().context("the attempt has begun without it")?;
+                    return Ok(());
+                }
             }
             orders.changed().await.context(NO_ORDERS)?;
         }
