@@ -7,11 +7,15 @@ readonly CONTROL_DAEMONS=(network forward etcd api-server controllers scheduler 
 control_start() { daemon_start "$1" "${ON_CAMPUS[@]}" "${@:2}"; }
 
 control_plane_start() {
+  control_start_etcd
+  control_start_api_server
+  network_forward
+}
+
+control_start_etcd() {
   # Only the control plane can reach this loopback. No lab outlives the machine, so etcd need not sync.
   control_start etcd etcd --data-dir="$STATE/etcd" --unsafe-no-fsync --logger=zap --log-level=warn \
     --listen-client-urls=http://127.0.0.1:2379 --advertise-client-urls=http://127.0.0.1:2379
-  control_start_api_server
-  network_forward
 }
 
 control_start_api_server() {
@@ -60,5 +64,31 @@ control_signal_api_server() {
   daemon_find api-server || fail "the API server has died; 'e2e/lab up' replaces the lab"
   kill -s "$1" "$REPLY"
 }
+
+# Copies etcd's data as of one moment.
+control_save() {
+  daemon_find etcd || fail "etcd has died; 'e2e/lab up' replaces the lab"
+  local etcd=$REPLY status=0
+  rm -rf "$STATE/etcd.saved"
+  kill -s STOP "$etcd"
+  cp --archive "$STATE/etcd" "$STATE/etcd.saved" || status=$?
+  kill -s CONT "$etcd"
+  return "$status"
+}
+
+# Versions go back in time, so every part of Kubernetes that watches must begin anew.
+control_restore() {
+  local name
+  [[ -d $STATE/etcd.saved ]] || refuse "there is nothing to restore; 'e2e/lab etcd save' comes first"
+  for name in dns scheduler controllers api-server etcd; do daemon_stop "$name"; done
+  rm -rf "$STATE/etcd"
+  cp --archive "$STATE/etcd.saved" "$STATE/etcd"
+  control_start_etcd
+  control_start_api_server
+  control_plane_finish
+  campus_each control_rejoin
+}
+
+control_rejoin() { if node_find "$1"; then node_run "$1" systemctl restart kubelet kube-proxy; fi; }
 
 control_plane_is_alive() { daemon_expect "${CONTROL_DAEMONS[@]}"; }

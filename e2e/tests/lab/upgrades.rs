@@ -1,10 +1,11 @@
-//! What outlasts an upgrade, and the loss of the store's volume.
+//! What outlasts an upgrade, and the loss of the store's volume or of etcd.
 
 use gleaner_e2e::{Campus, Job, Laptop, count_to, eventually, kubectl, lab, on, only};
 use serde_json::{Value, json};
 
 use crate::{
-    account, after, cluster, each_second, helm, noise, number, scale_operator, without_operator,
+    account, after, cluster, each_second, helm, noise, number, operators, scale_operator,
+    without_operator,
 };
 
 /// A namespace that pays, and has a file and a finished job. Gives what that has cost.
@@ -15,6 +16,21 @@ fn with_a_past(campus: &Campus, laptop: &Laptop<'_>) -> f64 {
     laptop.put("data").ok();
     campus.script("past", json!({"outputs": {}}), "sleep 2; echo earlier | tee out").succeeds();
     number(&account(campus, |held, charged| held == 0.0 && charged > 0.0)["charged"])
+}
+
+/// Resumed from its checkpoint, it prints `halfway` and ends.
+fn suspended_halfway(campus: &Campus) -> Job<'_> {
+    let script = "if [ -e state ]; then cat state; exit; fi; echo halfway >state; sleep 1000";
+    let job =
+        campus.script("long", json!({"checkpoint": {"every": "1s", "paths": ["state"]}}), script);
+    job.saves(1, 1);
+    job.patch(&json!({"suspend": true})).ok();
+    job
+}
+
+fn costs(campus: &Campus) -> f64 {
+    let cost = |job: &Value| number(&job["status"]["cost"]);
+    campus.kubectl("get harvestjobs").items().iter().map(cost).sum()
 }
 
 #[track_caller]
@@ -67,11 +83,7 @@ fn an_upgrade_under_load_loses_no_job_promise_file_or_credit() {
     assert_the_past_is_whole(&campus, &laptop);
 
     campus.kubectl("delete virtualcluster class").ok();
-    let costs = || {
-        let cost = |job: &Value| number(&job["status"]["cost"]);
-        campus.kubectl("get harvestjobs").items().iter().map(cost).sum::<f64>()
-    };
-    account(&campus, |held, charged| held == 0.0 && (charged - costs()).abs() < 0.01);
+    account(&campus, |held, charged| held == 0.0 && (charged - costs(&campus)).abs() < 0.01);
 }
 
 #[test]
@@ -125,11 +137,7 @@ fn a_backup_brings_back_files_logs_checkpoints_and_charges() {
     let campus = Campus::enter();
     let laptop = Laptop::of(&campus);
     let charged = with_a_past(&campus, &laptop);
-    let script = "if [ -e state ]; then cat state; exit; fi; echo halfway >state; sleep 1000";
-    let job =
-        campus.script("long", json!({"checkpoint": {"every": "1s", "paths": ["state"]}}), script);
-    job.saves(1, 1);
-    job.patch(&json!({"suspend": true})).ok();
+    let job = suspended_halfway(&campus);
     let charged = account(&campus, |held, now| held == 0.0 && now >= charged)["charged"].take();
 
     let running = campus.script("running", json!({}), Job::WAIT);
@@ -155,4 +163,57 @@ fn a_backup_brings_back_files_logs_checkpoints_and_charges() {
     account(&campus, |held, now| held == 0.0 && (now - number(&charged)).abs() < 2.5);
     job.patch(&json!({"suspend": false})).ok();
     assert_eq!(job.succeeds(), "halfway");
+}
+
+#[test]
+#[ignore = "long"]
+fn a_backup_with_etcd_takes_jobs_back_to_where_they_were() {
+    let campus = Campus::enter();
+    let laptop = Laptop::of(&campus);
+    with_a_past(&campus, &laptop);
+    let long = suspended_halfway(&campus);
+    let begin = |name, desk, script| {
+        let job = campus.script(name, json!({"placement": only(&[desk])}), script);
+        job.runs(1);
+        job
+    };
+    let (lasting, ended) =
+        (begin("lasting", "desk-1", Job::WAIT), begin("ended", "desk-2", Job::WAIT));
+
+    let stop_operator = || {
+        scale_operator(0).ok();
+        eventually("no operator is left", || operators() == 0);
+    };
+    campus.afterwards(scale_operator(1));
+    campus.afterwards(on("server", "rm -f /srv/backup.tar"));
+    stop_operator();
+    on("server", "tar --create --file /srv/backup.tar --directory /srv/store .").ok();
+    lab("etcd save").ok();
+    scale_operator(1).ok();
+
+    ended.finish();
+    ended.succeeds();
+    campus.kubectl("delete harvestjob long past").ok();
+    begin("later", "desk-3", "echo up; exec tail -f /dev/null").prints("up");
+
+    stop_operator();
+    lab("etcd restore").ok();
+    kubectl("rollout restart -n gleaner-system daemonset/gleaner-agent").ok();
+    kubectl("rollout status -n gleaner-system daemonset/gleaner-agent").ok();
+    without_operator(
+        "find /srv/store -mindepth 1 -delete; tar --extract --file /srv/backup.tar --directory /srv/store",
+    ).ok();
+
+    assert_the_past_is_whole(&campus, &laptop);
+    eventually("the job that the copy lacks is gone", || {
+        on("desk-3", "pidof gleaner-launcher tail || true").ok().is_empty()
+    });
+    ended.runs(2);
+    for (job, attempts) in [(lasting, 1), (ended, 2)] {
+        job.finish();
+        job.reaches(&json!({"phase": "Succeeded", "attempts": attempts, "failures": 0}));
+    }
+    long.patch(&json!({"suspend": false})).ok();
+    assert_eq!(long.succeeds(), "halfway");
+    account(&campus, |held, charged| held == 0.0 && (charged - costs(&campus)).abs() < 0.01);
 }
