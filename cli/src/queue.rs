@@ -124,7 +124,7 @@ impl Choice {
     }
 }
 
-/// From the API server's memory, which is a moment behind etcd. With 10,000 jobs that is five times as quick.
+/// From the API server's memory, which is a moment behind etcd. Beside an old etcd, that is far quicker.
 fn cached() -> ListParams {
     ListParams::default().match_any()
 }
