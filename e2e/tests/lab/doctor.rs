@@ -3,7 +3,7 @@
 use gleaner_e2e::{Campus, Laptop, eventually, eventually_some, kubectl, lab, on};
 use serde_json::json;
 
-use crate::{operators, scale_operator};
+use crate::{scale_operator, stop_operator};
 
 /// Waits until it reports all of these.
 fn finds(laptop: &Laptop<'_>, findings: &[&str]) -> i32 {
@@ -46,8 +46,7 @@ fn it_finds_each_fault_and_says_how_to_mend_it() {
     assert_eq!(finds(&editor, &["FAULT    store", "Make room on its volume"]), 1);
 
     campus.afterwards(scale_operator(1));
-    scale_operator(0).ok();
-    eventually("no operator is left", || operators() == 0);
+    stop_operator();
     assert_eq!(
         finds(
             &editor,

@@ -3,7 +3,9 @@
 use gleaner_e2e::{Campus, Job, eventually, eventually_some, kubectl, lab, on};
 use serde_json::{Value, json};
 
-use crate::{only, operators, replace_operator, scale_operator, without_fork_warning};
+use crate::{
+    only, operators, replace_operator, scale_operator, stop_operator, without_fork_warning,
+};
 
 #[test]
 fn a_job_runs_on_while_the_operator_is_killed() {
@@ -65,8 +67,7 @@ fn a_secret_goes_though_the_operator_died_right_after_ending_its_attempt() {
     let job = campus.script("ended", json!({}), Job::WAIT);
     job.runs(1);
     campus.afterwards(scale_operator(1));
-    scale_operator(0).ok();
-    eventually("no operator is left", || operators() == 0);
+    stop_operator();
     let end = json!({"status": {"phase": "Cancelled", "completionTime": crate::after(0)}});
     campus.kubectl("patch harvestjob ended --subresource=status --type=merge -p").arg(&end).ok();
     let secrets = || campus.kubectl("get secrets").items().len();

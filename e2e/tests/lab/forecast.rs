@@ -6,7 +6,7 @@ use gleaner_units::Instant;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{only, operators, scale_operator};
+use crate::{only, scale_operator, stop_operator};
 
 const STORED: &str = "/srv/store/history";
 const HOUR: i64 = 3600;
@@ -14,8 +14,7 @@ const HOUR: i64 = 3600;
 /// Restarts the operator with this history, or with none.
 fn restart_with(campus: &Campus, history: Option<&History>) {
     campus.afterwards(scale_operator(1));
-    scale_operator(0).ok();
-    eventually("the operator is gone", || operators() == 0);
+    stop_operator();
     match history {
         Some(history) => on("server", &format!("cat >{STORED}"))
             .input(&json!({"history": history, "runs": Runs::default()}))

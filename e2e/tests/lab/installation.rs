@@ -1,6 +1,6 @@
 //! What tests do to the lab's release, its operator and its store.
 
-use gleaner_e2e::{Campus, Run, kubectl, lab, on};
+use gleaner_e2e::{Campus, Run, eventually, kubectl, lab, on};
 
 pub fn helm(line: &str) -> Run {
     lab(&format!("run helm -n gleaner-system {line}"))
@@ -12,6 +12,13 @@ pub fn operators() -> usize {
 
 pub fn scale_operator(replicas: u32) -> Run {
     kubectl(&format!("scale -n gleaner-system deployment/gleaner-operator --replicas={replicas}"))
+}
+
+/// Returns once its pod has gone.
+#[track_caller]
+pub fn stop_operator() {
+    scale_operator(0).ok();
+    eventually("no operator is left", || operators() == 0);
 }
 
 /// A new pod starts at once, where a container that has died often would wait.

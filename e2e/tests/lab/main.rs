@@ -57,7 +57,7 @@ use self::{
     credits::{account, each_second, number},
     installation::{
         damage, fill_store, helm, operators, replace_operator, scale_operator, shrink_store,
-        without_operator,
+        stop_operator, without_operator,
     },
 };
 

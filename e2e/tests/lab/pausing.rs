@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use gleaner_e2e::{Campus, Job, Run, eventually, is_frozen, kubectl, lab, on};
 use serde_json::{Value, json};
 
-use crate::{await_vacated, lines, only, operators, scale_operator, settle};
+use crate::{await_vacated, lines, only, scale_operator, settle, stop_operator};
 
 /// Low, since every desktop shares the machine's few cores.
 fn sensitive() -> Value {
@@ -84,8 +84,7 @@ fn a_pause_needs_no_operator_or_api_server_and_takes_nothing_from_the_walltime()
     let started = Instant::now();
 
     campus.afterwards(scale_operator(1));
-    scale_operator(0).ok();
-    eventually("the operator is gone", || operators() == 0);
+    stop_operator();
     lab("api pause").ok();
     let calm = ["desk-1", "desk-4"].map(|desk| get_busy(&campus, desk));
     eventually("the other hosts stand still", || stands_still("desk-2") && stands_still("desk-3"));

@@ -1,9 +1,9 @@
 //! Promises, backfill, and jobs that make do with less.
 
-use gleaner_e2e::{Campus, Job, eventually, on};
+use gleaner_e2e::{Campus, Job, on};
 use serde_json::{Value, json};
 
-use crate::{only, operators, scale_operator};
+use crate::{only, scale_operator, stop_operator};
 
 #[test]
 fn a_short_job_fills_the_gap_before_a_promise_which_outlasts_the_operator() {
@@ -44,8 +44,7 @@ fn a_short_job_fills_the_gap_before_a_promise_which_outlasts_the_operator() {
 
     assert!(on("server", "cat /srv/store/plan").ok().contains("desk-2"));
     campus.afterwards(scale_operator(1));
-    scale_operator(0).ok();
-    eventually("the operator is gone", || operators() == 0);
+    stop_operator();
     let short = campus.apply("short", &room(3, "10m"));
     scale_operator(1).ok();
     short.succeeds();

@@ -4,7 +4,7 @@ use gleaner_e2e::{Campus, Job, Laptop, count_to, eventually, kubectl, lab, on, o
 use serde_json::{Value, json};
 
 use crate::{
-    account, after, cluster, each_second, helm, noise, number, operators, scale_operator,
+    account, after, cluster, each_second, helm, noise, number, scale_operator, stop_operator,
     without_operator,
 };
 
@@ -180,10 +180,6 @@ fn a_backup_with_etcd_takes_jobs_back_to_where_they_were() {
     let (lasting, ended) =
         (begin("lasting", "desk-1", Job::WAIT), begin("ended", "desk-2", Job::WAIT));
 
-    let stop_operator = || {
-        scale_operator(0).ok();
-        eventually("no operator is left", || operators() == 0);
-    };
     campus.afterwards(scale_operator(1));
     campus.afterwards(on("server", "rm -f /srv/backup.tar"));
     stop_operator();
