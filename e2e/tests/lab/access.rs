@@ -136,7 +136,7 @@ fn edit_runs_jobs_and_reads_their_logs_and_view_only_looks() {
 
     editor(r#"kubectl patch virtualcluster mine --type=merge -p '{"spec":{"hosts":6}}'"#)
         .fails_with("only the operator");
-    editor(r#"kubectl patch harvestjob mine --subresource=status --type=merge -p {}"#)
+    editor(r"kubectl patch harvestjob mine --subresource=status --type=merge -p {}")
         .fails_with("forbidden");
     editor("kubectl delete hostpolicy lab --dry-run=server").fails_with("forbidden");
 }

@@ -9,9 +9,9 @@ use crate::only;
 fn a_login_frees_and_cordons_the_desktop_and_the_job_completes_elsewhere() {
     let campus = Campus::enter();
     // The script swallows the loss of its other host, and would exit with 0.
-    let script = r#"
+    let script = r"
         [ $GLEANER_ATTEMPT = 1 ] || exec echo done
-        gleaner-rsh $(sed -n 2p $GLEANER_HOSTFILE) 'echo up; sleep 1000' || true"#;
+        gleaner-rsh $(sed -n 2p $GLEANER_HOSTFILE) 'echo up; sleep 1000' || true";
     let job = campus.script("moved", json!({"hosts": 2}), script);
     let desk = job.runs(1).remove(1);
     job.prints("up");

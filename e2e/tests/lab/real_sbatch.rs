@@ -193,8 +193,8 @@ fn difference(script: &str, answer: &str) -> Option<String> {
     {
         differences.push(format!("{:?} hosts", shape.hosts));
     }
-    let kinds: [(_, fn(u32) -> Gpus); 3] = [
-        ("TresPerNode", Gpus::PerNode),
+    let kinds = [
+        ("TresPerNode", Gpus::PerNode as fn(u32) -> Gpus),
         ("TresPerJob", Gpus::InAll),
         ("TresPerTask", Gpus::PerTask),
     ];
