@@ -7,7 +7,6 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, ensure};
-use encoding_rs::{UTF_8, WINDOWS_1252};
 use gleaner_slurm::Remark;
 
 pub fn open(file: &Path) -> anyhow::Result<Box<dyn Read>> {
@@ -29,10 +28,8 @@ pub fn read(file: &Path, limit: usize) -> anyhow::Result<Vec<u8>> {
 pub fn text(file: &Path, mebibytes: usize) -> anyhow::Result<String> {
     let bytes = read(file, mebibytes << 20)?;
     ensure!(bytes.len() <= mebibytes << 20, "{} is larger than {mebibytes} MiB", file.display());
-    // A byte order mark overrides either encoding.
-    let text = if str::from_utf8(&bytes).is_ok() { UTF_8 } else { WINDOWS_1252 }.decode(&bytes).0;
+    let text = gleaner_text::decode(&bytes);
     ensure!(!text.contains('\0'), "{} is not text", file.display());
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\x1a');
     if !text.contains('\n') {
         return Ok(text.replace('\r', "\n"));
     }

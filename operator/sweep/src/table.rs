@@ -1,7 +1,6 @@
 //! A table of cases, as a spreadsheet or a person has saved it.
 
 use csv::{ReaderBuilder, StringRecord};
-use encoding_rs::{UTF_8, WINDOWS_1252};
 
 use crate::{Axis, GridError};
 
@@ -30,14 +29,11 @@ pub enum TableError {
 
 impl Axis {
     pub fn table(bytes: &[u8]) -> Result<Self, TableError> {
-        // A byte order mark overrides either encoding.
-        let encoding = if str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
-        let text = encoding.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n");
+        let text = gleaner_text::decode_lines(bytes);
         if text.contains('\0') {
             return Err(TableError::Binary);
         }
-        let (separator, text) =
-            separator(text.trim_start_matches('\u{feff}').trim_end_matches('\x1a'));
+        let (separator, text) = separator(&text);
         let mut rows = rows(&text, separator);
         let (line, header) = rows.next().ok_or(TableError::Empty)??;
         let names: Vec<_> = header.iter().map(str::trim).collect();
@@ -149,7 +145,7 @@ mod tests {
         let tabs = "\u{feff}A\tB\r1\t\"é, \"\"x\"\"\"\r$(A)\t5\" disk\r";
         let saved = [
             format!("\u{feff}sep=;\r\n{semicolons}").into_bytes(),
-            WINDOWS_1252.encode(semicolons).0.into_owned(),
+            encoding_rs::WINDOWS_1252.encode(semicolons).0.into_owned(),
             tabs.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             "A,     B\n1   , \"é, \"\"x\"\"\" \nA, B\n$(A), 5\" disk\n\n".into(),
         ];

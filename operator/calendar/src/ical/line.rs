@@ -1,22 +1,16 @@
 //! Bytes, turned into unfolded lines of the form `NAME;PARAMETER=x:value`.
 
-use std::{borrow::Cow, iter};
-
-use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use std::{borrow::Cow, io::Read, iter};
 
 use super::{CalendarError, error::Cause, value::Time};
 
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-
 /// Turns UTF-16 into UTF-8. Other text waits until it is unfolded, since a fold
 /// may split a character.
-pub(super) fn decode(bytes: &[u8]) -> Cow<'_, [u8]> {
-    match Encoding::for_bom(bytes) {
-        Some((encoding, _)) if encoding != UTF_8 => {
-            encoding.decode(bytes).0.into_owned().into_bytes().into()
-        }
-        _ => bytes.into(),
-    }
+pub(super) fn narrow(bytes: &[u8]) -> Vec<u8> {
+    let mut text = Vec::with_capacity(bytes.len());
+    // Reading from memory cannot fail.
+    gleaner_text::narrow(bytes).read_to_end(&mut text).ok();
+    text
 }
 
 /// The lines that are not blank, each joined with its continuations.
@@ -45,15 +39,12 @@ fn rows(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
             [] if row.is_empty() => return None,
             [b'\r', b'\n', after @ ..] | [_, after @ ..] | after @ [] => after,
         };
-        // Files that were joined end to end have a mark at each seam.
-        Some(row.strip_prefix(BYTE_ORDER_MARK).unwrap_or(row))
+        Some(gleaner_text::unmarked(row))
     })
 }
 
 fn text(bytes: &[u8]) -> Cow<'_, str> {
-    let bytes = bytes.trim_ascii();
-    str::from_utf8(bytes)
-        .map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(bytes).0, Cow::from)
+    gleaner_text::decode(bytes.trim_ascii())
 }
 
 pub(super) struct Line<'a> {

@@ -52,7 +52,7 @@ pub(crate) fn read(
     if text.len() > SIZE_LIMIT {
         return Err(Cause::TooLarge.into());
     }
-    let text = line::decode(text);
+    let text = line::narrow(text);
     let calendars = component::calendars(&text)?;
 
     let budget = Budget::default();

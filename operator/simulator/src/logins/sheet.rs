@@ -1,7 +1,6 @@
 //! The table inside an export: its encoding, separator, header and rows.
 
 use csv::{Reader, ReaderBuilder, StringRecord};
-use encoding_rs::{UTF_8, WINDOWS_1252};
 
 use super::error::{Cause, LoginsError};
 
@@ -36,9 +35,7 @@ pub(super) struct Row {
 
 impl Sheet {
     pub fn read(bytes: &[u8]) -> Result<Self, LoginsError> {
-        // A byte order mark overrides either encoding.
-        let encoding = if str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
-        let mut text = encoding.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n");
+        let mut text = gleaner_text::decode_lines(bytes);
 
         let (mut start, mut nearest) = (0, None);
         for (header_line, line) in (1..=MOST_TITLE_LINES).zip(text.split_inclusive('\n')) {

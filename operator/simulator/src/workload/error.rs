@@ -20,8 +20,6 @@ pub(super) enum Cause {
     CutStream,
     #[error("the file is cut off in the middle of this line; copy it again, or remove the line")]
     CutLine,
-    #[error("the file is in UTF-16; save it as UTF-8")]
-    Utf16,
     #[error("a carriage return stands alone; save the file with LF or CRLF line ends")]
     CarriageReturn,
     #[error("a job has {expected} fields, but this line has {found}; mend or remove it")]

@@ -21,7 +21,6 @@ const MOST_LINE_BYTES: usize = 64 << 10;
 const MOST_BYTES: usize = 1 << 30;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Workload {
@@ -51,15 +50,12 @@ impl Workload {
         let mut magic = Vec::new();
         input.by_ref().take(2).read_to_end(&mut magic).map_err(|error| Cause::Io(error).at(1))?;
         let whole = magic.as_slice().chain(input);
-        match magic[..] {
-            [0xff, 0xfe] | [0xfe, 0xff] => Err(Cause::Utf16.into()),
-            _ if magic == GZIP_MAGIC => read_lines(BufReader::new(MultiGzDecoder::new(whole))),
-            _ => read_lines(BufReader::new(whole)),
-        }
+        if magic == GZIP_MAGIC { read_lines(MultiGzDecoder::new(whole)) } else { read_lines(whole) }
     }
 }
 
-fn read_lines(mut input: impl BufRead) -> Result<Workload, WorkloadError> {
+fn read_lines(input: impl Read) -> Result<Workload, WorkloadError> {
+    let mut input = BufReader::new(gleaner_text::narrow(input));
     let (mut log, mut text) = (Log::default(), Vec::new());
     for line in 1.. {
         text.clear();
@@ -90,7 +86,7 @@ impl Log {
         if text.len() > MOST_LINE_BYTES {
             return Err(Cause::LongLine);
         }
-        match Line::read(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text), self.fields)? {
+        match Line::read(gleaner_text::unmarked(text), self.fields)? {
             Line::Other => {}
             Line::Zero(zero) if *self.zero.get_or_insert(zero) == zero => {}
             Line::Zero(_) => return Err(Cause::SecondZero),

@@ -57,6 +57,7 @@ fn other_ways_of_saving_read_the_same() {
     let text = sample();
     let table = [
         format!("\u{feff}{text}").into_bytes(),
+        format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         text.replace('\n', "\r\n").into(),
         text.replace('\n', "\n \n").replace(' ', "\t").into(),
         text.trim_end().into(),
