@@ -120,6 +120,24 @@ async fn the_ledger_has_its_holds_and_its_charges() {
     }
 }
 
+/// No specimen has charges enough for a page, which is a sheet's entries, moved as they are.
+#[tokio::test]
+async fn charges_count_the_same_on_a_page_of_the_ledger() {
+    for specimen in Specimen::all() {
+        let (copy, store) = specimen.store().await;
+        let totals =
+            async || json!(Ledger::load(store.clone()).await.unwrap().totals().await.unwrap());
+        let before = totals().await;
+
+        let (mut sheet, folder) = (specimen.json("store/ledger/sheet"), copy.path().join("ledger"));
+        fs::create_dir(folder.join("pages")).unwrap();
+        fs::write(folder.join("pages/0"), sheet["entries"].to_string()).unwrap();
+        (sheet["entries"], sheet["pages"]) = (json!([]), json!(1));
+        fs::write(folder.join("sheet"), sheet.to_string()).unwrap();
+        assert_eq!(totals().await, before);
+    }
+}
+
 #[tokio::test]
 async fn a_policy_has_the_last_good_text_of_its_calendar() {
     for specimen in Specimen::all() {
