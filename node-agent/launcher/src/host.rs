@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use gleaner_protocol::{
     Assignment,
@@ -44,6 +44,8 @@ const GREETINGS_AT_ONCE: usize = 32;
 /// A standstill that is shorter is not worth a change of the job's status.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(3);
 const NO_ORDERS: &str = "no more orders can come";
+/// A kubelet starts a pod afresh that comes back with a backup of etcd.
+const TOO_LATE: &str = "the attempt has begun without it";
 
 pub struct Host {
     pub assignment: Assignment,
@@ -178,7 +180,7 @@ impl Host {
 
     /// Returns when every host has its go, has met the others and has the inputs.
     async fn arrive(&self, mut orders: watch::Receiver<Order>) -> Result<(), Halt> {
-        self.clearance.granted().await;
+        await_go(&self.clearance, &mut orders).await?;
         self.stage.send_replace(Stage::Cleared);
         let mut lacks_inputs = self.assignment.duties.has_inputs;
         loop {
@@ -194,8 +196,7 @@ impl Host {
                     self.stage.send_replace(stage);
                 }
                 Order::Prepare | Order::Run { .. } => {
-                    // A kubelet starts a pod afresh that comes back with a backup of etcd.
-                    self.gang.borrow().as_ref().context("the attempt has begun without it")?;
+                    self.gang.borrow().as_ref().context(TOO_LATE)?;
                     return Ok(());
                 }
             }
@@ -312,5 +313,31 @@ impl Host {
             });
         let stage = greeted.await.err().unwrap_or(Stage::Met { roster: roster.number });
         Ok((gang, stage))
+    }
+}
+
+async fn await_go(
+    clearance: &Clearance,
+    orders: &mut watch::Receiver<Order>,
+) -> anyhow::Result<()> {
+    tokio::select! {
+        () = clearance.granted() => Ok(()),
+        Ok(_) = orders.wait_for(|order| matches!(order, Order::Prepare | Order::Run { .. })) => bail!(TOO_LATE),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_launcher_waits_for_no_go_once_the_attempt_has_begun_without_it() {
+        let (clearance, (sender, mut orders)) = (Clearance::new(), watch::channel(Order::Wait));
+        assert!(await_go(&clearance, &mut orders).now_or_never().is_none());
+        sender.send_replace(Order::Run { until: None });
+        let ended = await_go(&clearance, &mut orders).now_or_never().unwrap();
+        assert_eq!(ended.unwrap_err().to_string(), TOO_LATE);
     }
 }
