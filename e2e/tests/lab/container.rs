@@ -80,6 +80,25 @@ fn the_remote_shell_works_between_all_hosts_as_ssh_would() {
 }
 
 #[test]
+fn a_host_runs_256_remote_shells_at_once_and_the_next_waits_its_turn() {
+    let campus = Campus::enter();
+    let script = r#"
+        count() { ls | grep -c '^began'; }
+        call() { gleaner-rsh $HOSTNAME "touch $PWD/began.$1; exec sleep $2" & }
+        for number in $(seq 256); do call $number 1000; done
+        until [ $(count) = 256 ]; do sleep 0.1; done
+        last=$!
+        call extra 0
+        sleep 2
+        echo check $(count)
+        kill $last
+        wait $!
+        echo check $? $(count)"#;
+    let output = campus.script("crowd", json!({}), script).succeeds();
+    assert_eq!(lines(&output, "check"), ["check 0 257", "check 256"], "{output}");
+}
+
+#[test]
 fn any_valid_name_works_and_nothing_is_left_afterwards() {
     let campus = Campus::enter();
     let name = format!("1.{}.{}", "a".repeat(59), "b".repeat(191));

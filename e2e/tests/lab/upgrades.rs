@@ -172,13 +172,13 @@ fn a_backup_with_etcd_takes_jobs_back_to_where_they_were() {
     let laptop = Laptop::of(&campus);
     with_a_past(&campus, &laptop);
     let long = suspended_halfway(&campus);
-    let begin = |name, desk, script| {
-        let job = campus.script(name, json!({"placement": only(&[desk])}), script);
+    let begin = |name, desks: [&str; 2], script| {
+        let job = campus.script(name, json!({"hosts": 2, "placement": only(&desks)}), script);
         job.runs(1);
         job
     };
-    let (lasting, ended) =
-        (begin("lasting", "desk-1", Job::WAIT), begin("ended", "desk-2", Job::WAIT));
+    let lasting = begin("lasting", ["desk-1", "desk-2"], Job::WAIT);
+    let ended = begin("ended", ["desk-3", "desk-4"], Job::WAIT);
 
     campus.afterwards(scale_operator(1));
     campus.afterwards(on("server", "rm -f /srv/backup.tar"));
@@ -190,7 +190,7 @@ fn a_backup_with_etcd_takes_jobs_back_to_where_they_were() {
     ended.finish();
     ended.succeeds();
     campus.kubectl("delete harvestjob long past").ok();
-    begin("later", "desk-3", "echo up; exec tail -f /dev/null").prints("up");
+    begin("later", ["desk-5", "desk-6"], "echo up; exec tail -f /dev/null").prints("up");
 
     stop_operator();
     lab("etcd restore").ok();
@@ -202,7 +202,9 @@ fn a_backup_with_etcd_takes_jobs_back_to_where_they_were() {
 
     assert_the_past_is_whole(&campus, &laptop);
     eventually("the job that the copy lacks is gone", || {
-        on("desk-3", "pidof gleaner-launcher tail || true").ok().is_empty()
+        ["desk-5", "desk-6"]
+            .iter()
+            .all(|desk| on(desk, "pidof gleaner-launcher tail || true").ok().is_empty())
     });
     ended.runs(2);
     for (job, attempts) in [(lasting, 1), (ended, 2)] {
