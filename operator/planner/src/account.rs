@@ -2,7 +2,7 @@
 
 use gleaner_units::Instant;
 
-use crate::{Absence, HostId, Planner, State, Ticket, work::Work};
+use crate::{Absence, HostId, Kind, Planner, State, Ticket, work::Work};
 
 /// The first thing that stands between a request and one host.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,10 +23,12 @@ pub enum Verdict {
     Called,
     /// Other work is promised hosts like it before the request would be over.
     Promised,
+    /// An elastic request has it, and gives it up to whatever is booked there.
+    Borrowed,
     Held {
         until: Instant,
     },
-    /// It should be ready at any moment.
+    /// It should be ready at any moment, as when the grant that holds it has run out.
     Late,
     Asleep,
     InUse {
@@ -120,6 +122,7 @@ impl Planner {
         if let Some(resource) = offer.lacks(&request.resources) {
             return Some(Verdict::Lacks { resource: resource.clone() });
         }
+        let is_elastic = |ticket| matches!(self.work[ticket].request.kind, Kind::Elastic { .. });
         let member = scope.member(board.pool.class_of(host));
         Some(match seat.absence {
             _ if member.is_none_or(|member| scope.groups[member.group].size < request.fewest()) => {
@@ -128,10 +131,13 @@ impl Planner {
             _ if window.from > now => Verdict::Closed { opens: window.from },
             _ if window.until < now + request.duration => Verdict::Closes { at: window.until },
             Some(Absence::InUse { .. }) => Verdict::InUse { expected: seat.taken_until },
-            _ if !seat.tenants.is_empty() => Verdict::Held { until: seat.taken_until },
+            _ if seat.tenants.iter().any(|&(_, until)| until > now) => {
+                Verdict::Held { until: seat.taken_until }
+            }
+            _ if seat.tenants.iter().any(|(tenant, _)| is_elastic(tenant)) => Verdict::Borrowed,
             Some(Absence::Asleep { .. }) => Verdict::Asleep,
-            Some(_) => Verdict::Late,
-            None => return None,
+            _ if seat.is_vacant() => return None,
+            _ => Verdict::Late,
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Requests that borrow what others leave.
 
-use gleaner_planner::{Kind, Request, Rules};
+use gleaner_planner::{Kind, Request, Rules, Verdict};
 use gleaner_units::Duration;
 
 use crate::campus::{Campus, Fate::*, ROOM, at, campus, job, offers, on, ticket};
@@ -48,6 +48,20 @@ fn a_sweep_fills_the_gap_before_a_promise_and_leaves_in_time() {
     campus.planner.plan();
     pods_leave(&mut campus, 3, 70);
     assert_eq!(campus.fates([1, 2]), [Promised(80), Promised(580)]);
+}
+
+#[test]
+fn no_host_is_said_to_be_held_until_a_time_that_has_passed() {
+    let mut campus = campus("a a a");
+    campus.hold(&[0], 80);
+    campus.ask([job(3, 500), sweep(9)]);
+    let mut account_at = |second| {
+        campus.planner.advance(at(second));
+        campus.planner.account(ticket(1)).unwrap()
+    };
+    let held = Verdict::Held { until: at(80) };
+    assert_eq!(account_at(20), [held, Verdict::Borrowed, Verdict::Borrowed]);
+    assert_eq!(account_at(90), [Verdict::Late, Verdict::Borrowed, Verdict::Borrowed]);
 }
 
 #[test]

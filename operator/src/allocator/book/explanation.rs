@@ -52,6 +52,9 @@ impl Book {
                 Verdict::Promised => {
                     ("Promised", "idle, but promised to other work too soon".to_owned())
                 }
+                Verdict::Borrowed => {
+                    ("Borrowed", "used by a sweep, which gives way to planned work".to_owned())
+                }
                 Verdict::Held { until } => {
                     ("Held", format!("held by other work until {}", moment(until)))
                 }
