@@ -13,6 +13,8 @@ pub enum Desktop {
     /// It has frozen the pod.
     Pausing,
     InUse,
+    /// Nobody is there, but it waits out its `idleAfter`.
+    Settling,
     Withdrawn,
     Offline,
 }
@@ -29,9 +31,11 @@ impl Desktop {
             (Some(Handling::Paused), _) => Self::Pausing,
             (Some(Handling::RunsOn), _) => Self::Tolerating,
             (None, HostState::Idle | HostState::Unknown) => Self::Lent,
-            (None, HostState::InUse) if status.summary.reason != RECENTLY_USED => Self::InUse,
-            (Some(Handling::Withdrawn), _)
-            | (None, HostState::InUse | HostState::Closed | HostState::Asleep) => Self::Withdrawn,
+            (None, HostState::InUse) if status.summary.reason == RECENTLY_USED => Self::Settling,
+            (None, HostState::InUse) => Self::InUse,
+            (Some(Handling::Withdrawn), _) | (None, HostState::Closed | HostState::Asleep) => {
+                Self::Withdrawn
+            }
         }
     }
 }
@@ -59,7 +63,7 @@ mod tests {
             ("InUse", "Activity", Some("Paused"), Pausing),
             ("InUse", "LoggedIn", None, InUse),
             // It has just booted, and nobody has returned.
-            ("InUse", RECENTLY_USED, None, Withdrawn),
+            ("InUse", RECENTLY_USED, None, Settling),
             ("Closed", "OutOfHours", None, Withdrawn),
             ("Offline", "NodeNotReady", Some("Paused"), Offline),
         ];

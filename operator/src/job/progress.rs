@@ -138,9 +138,14 @@ impl Host<'_> {
             Desktop::InUse | Desktop::Pausing => {
                 (OWNER_RETURNED, format!("Gave {} back to its user.", self.name))
             }
-            Desktop::Withdrawn | Desktop::Tolerating => {
-                (HOST_WITHDRAWN, format!("{} is not lent any more.", self.name))
-            }
+            Desktop::Settling | Desktop::Tolerating => (
+                HOST_WITHDRAWN,
+                format!(
+                    "{} does not count as idle for now, as after a touch, high load or a restart of its agent.",
+                    self.name
+                ),
+            ),
+            Desktop::Withdrawn => (HOST_WITHDRAWN, format!("{} is not lent any more.", self.name)),
         };
         Some(End::Interrupted { reason, message })
     }

@@ -208,6 +208,21 @@ fn no_job_starts_on_a_desktop_that_is_not_idle() {
 }
 
 #[test]
+fn a_desktop_that_is_only_not_idle_is_not_said_to_be_lent_no_more() {
+    let message = |desktop| {
+        let starting = starting_for(0, [const { PodState::Running }; 2]);
+        match starting.b_is(desktop, PodState::Running).judged() {
+            Progress::Over(End::Interrupted { message, .. }) => message,
+            other => panic!("{other:?}"),
+        }
+    };
+    assert_eq!(message(Desktop::Withdrawn), "b is not lent any more.");
+    for desktop in [Desktop::Settling, Desktop::Tolerating] {
+        assert!(message(desktop).starts_with("b does not count as idle for now"));
+    }
+}
+
+#[test]
 fn an_image_is_the_jobs_fault_only_when_no_host_can_get_it() {
     assert_eq!(starting_for(15, [no_image(), no_image()]).verdict(), "failed: ImageUnavailable");
     assert_eq!(starting_for(60, [PodState::Preparing, no_image()]).verdict(), "slow");
