@@ -66,7 +66,9 @@ fn an_upgrade_under_load_loses_no_job_promise_file_or_credit() {
     let parts = || kubectl("get pods -n gleaner-system -o name").ok();
     let (before, launcher) = (parts(), mpi.pod(0)["metadata"]["uid"].take());
     campus.afterwards(helm("rollback gleaner --wait"));
-    helm("upgrade gleaner charts/gleaner --reuse-values --wait --set logFormat=json").ok();
+    let notes =
+        helm("upgrade gleaner charts/gleaner --reuse-values --wait --set logFormat=json").ok();
+    assert!(notes.contains("Gleaner is upgraded") && !notes.contains("is installed"), "{notes}");
     eventually("every part is new", || parts().lines().all(|pod| !before.contains(pod)));
     sweep.reaches(&json!({"phase": "Succeeded", "interruptions": 0}));
     assert_eq!(mpi.pod(0)["metadata"]["uid"], launcher);
