@@ -44,7 +44,8 @@ const GREETINGS_AT_ONCE: usize = 32;
 /// A standstill that is shorter is not worth a change of the job's status.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(3);
 const NO_ORDERS: &str = "no more orders can come";
-/// A kubelet starts a pod afresh that comes back with a backup of etcd.
+/// Why a launcher ends that is told to run before it has had its go or met the others.
+/// That befalls a pod which comes back with a backup of etcd, since the kubelet starts it afresh.
 const TOO_LATE: &str = "the attempt has begun without it";
 
 pub struct Host {
