@@ -2,7 +2,8 @@
 
 use std::{
     io::{BufRead, BufReader},
-    process::Child,
+    process::{Child, ChildStdout},
+    sync::{Arc, Mutex},
     thread::{self, JoinHandle},
 };
 
@@ -46,8 +47,14 @@ pub struct Testimony {
 }
 
 pub struct Witness {
-    watch: Child,
+    watch: Arc<Mutex<Watch>>,
     sightings: Option<JoinHandle<Vec<Sighting>>>,
+}
+
+#[derive(Default)]
+struct Watch {
+    kubectl: Option<Child>,
+    is_over: bool,
 }
 
 impl Witness {
@@ -57,19 +64,14 @@ impl Witness {
             on(desk, LISTEN).ok();
         }
         let path = format!("/apis/gleaner.dev/v1/namespaces/{}/virtualclusters", campus.namespace);
-        let mut watch =
-            kubectl(&format!("get --raw {path}?watch=true&timeoutSeconds=86400")).spawn();
-        let events = BufReader::new(watch.stdout.take().unwrap()).lines().map_while(Result::ok);
-        let sightings =
-            events.map_while(|line| serde_json::from_str(&line).ok()).map(|it| sighting(&it));
-        Self { watch, sightings: Some(thread::spawn(|| sightings.collect())) }
+        let list = kubectl(&format!("get --raw {path}")).bytes();
+        let version = version_of(&serde_json::from_slice(&list).unwrap());
+        let watch = Arc::default();
+        let shared = Arc::clone(&watch);
+        Self { watch, sightings: Some(thread::spawn(move || follow(&shared, &path, version))) }
     }
 
     pub fn end(mut self) -> Testimony {
-        assert!(
-            self.watch.try_wait().unwrap().is_none(),
-            "the watch of the grants has ended early"
-        );
         let sightings = self.sightings.take().unwrap();
         drop(self);
         let beats = DESKS.into_iter().flat_map(|desk| {
@@ -85,8 +87,46 @@ impl Witness {
 
 impl Drop for Witness {
     fn drop(&mut self) {
-        self.watch.kill().and_then(|()| self.watch.wait()).ok();
+        let mut watch = self.watch.lock().unwrap();
+        watch.is_over = true;
+        watch.hang_up();
     }
+}
+
+impl Watch {
+    /// Gives the events after `version`, a line each, unless the watch is over.
+    fn open(&mut self, path: &str, version: &str) -> Option<ChildStdout> {
+        self.hang_up();
+        if self.is_over {
+            return None;
+        }
+        let query = format!("watch=true&resourceVersion={version}");
+        self.kubectl.insert(kubectl(&format!("get --raw {path}?{query}")).spawn()).stdout.take()
+    }
+
+    fn hang_up(&mut self) {
+        if let Some(mut kubectl) = self.kubectl.take() {
+            kubectl.kill().and_then(|()| kubectl.wait()).ok();
+        }
+    }
+}
+
+/// kubectl gives up on an API server that is paused for long, so each watch goes on where the last one ended.
+fn follow(watch: &Mutex<Watch>, path: &str, mut version: String) -> Vec<Sighting> {
+    let mut sightings = Vec::new();
+    loop {
+        let Some(events) = watch.lock().unwrap().open(path, &version) else { return sightings };
+        let lines = BufReader::new(events).lines().map_while(Result::ok);
+        for event in lines.map_while(|line| serde_json::from_str::<Value>(&line).ok()) {
+            assert!(event["type"] != "ERROR", "the watch of the grants has a gap: {event}");
+            version = version_of(&event["object"]);
+            sightings.push(sighting(&event));
+        }
+    }
+}
+
+fn version_of(object: &Value) -> String {
+    object["metadata"]["resourceVersion"].as_str().unwrap().to_owned()
 }
 
 fn sighting(event: &Value) -> Sighting {
