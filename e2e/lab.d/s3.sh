@@ -35,11 +35,12 @@ s3_start() {
 
 # s3_serve DIRECTORY: becomes the server that is there. It needs a mount namespace of its own.
 s3_serve() {
-  # It puts sockets in /tmp, and would leave them behind. The cache may be under /tmp too.
+  # It puts sockets in /tmp, and would leave them behind. The cache may be under /tmp too, so it is
+  # reached through the working directory, by `env`: Bash's own `exec` would make the path absolute.
   cd "$1" || exit
   mount -t tmpfs tmpfs /tmp
   # The parts behind the gateway check no signature, so they stay on the control plane's loopback.
-  exec ./weed -logtostderr server -dir="$S3/data" -ip=127.0.0.1 \
+  exec env ./weed -logtostderr server -dir="$S3/data" -ip=127.0.0.1 \
     -master.telemetry=false -master.peers=none -volume.max=64 -volume.minFreeSpace=100MiB \
     -s3 -s3.config="$S3/s3.json" -s3.ip.bind="$CONTROL_ADDRESS" -s3.port="$S3_PORT" -s3.port.iceberg=0 -s3.iam=false
 }
