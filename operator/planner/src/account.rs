@@ -2,7 +2,7 @@
 
 use gleaner_units::Instant;
 
-use crate::{Absence, HostId, Kind, Planner, State, Ticket, work::Work};
+use crate::{Absence, HostId, Planner, State, Ticket, work::Work};
 
 /// The first thing that stands between a request and one host.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -122,7 +122,6 @@ impl Planner {
         if let Some(resource) = offer.lacks(&request.resources) {
             return Some(Verdict::Lacks { resource: resource.clone() });
         }
-        let is_elastic = |ticket| matches!(self.work[ticket].request.kind, Kind::Elastic { .. });
         let member = scope.member(board.pool.class_of(host));
         Some(match seat.absence {
             _ if member.is_none_or(|member| scope.groups[member.group].size < request.fewest()) => {
@@ -134,7 +133,9 @@ impl Planner {
             _ if seat.tenants.iter().any(|&(_, until)| until > now) => {
                 Verdict::Held { until: seat.taken_until }
             }
-            _ if seat.tenants.iter().any(|(tenant, _)| is_elastic(tenant)) => Verdict::Borrowed,
+            _ if seat.tenants.iter().any(|(tenant, _)| self.work[tenant].request.is_elastic()) => {
+                Verdict::Borrowed
+            }
             Some(Absence::Asleep { .. }) => Verdict::Asleep,
             _ if seat.is_vacant() => return None,
             _ => Verdict::Late,
