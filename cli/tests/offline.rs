@@ -282,20 +282,6 @@ fn a_topology_is_printed_by_host_and_a_closed_pipe_ends_it_quietly() {
     }
 }
 
-/// The files are kept beside the checkout, with answers that were worked out elsewhere.
-#[test]
-fn the_topologies_of_real_clusters_give_the_expected_paths() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data/formats/topology");
-    if !folder.exists() {
-        return eprintln!("skipped: {} is missing", folder.display());
-    }
-    for cluster in ["colorado-janus", "nstda-tara", "unsw-abacus"] {
-        let read = |end| fs::read_to_string(folder.join(format!("{cluster}.{end}"))).unwrap();
-        let (paths, _) = gleaner(&[("t", read("conf").as_bytes())], "topology t");
-        assert_eq!(paths, Some(read("expected.csv")), "{cluster}");
-    }
-}
-
 #[test]
 fn bash_completes_commands_and_flags() {
     let script = gleaner(&[], "completion bash").0.unwrap();
@@ -348,5 +334,22 @@ fn the_cluster_is_the_one_that_kubectl_would_ask() {
     ] {
         let complaint = gleaner(&files, line).1;
         assert!(complaint.contains(&format!("at http://{asked}/")), "{line}: {complaint}");
+    }
+}
+
+/// The files are kept beside the checkout, with answers that were worked out elsewhere.
+mod outside_data {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs outside data"]
+    fn the_topologies_of_real_clusters_give_the_expected_paths() {
+        let folder =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data/formats/topology");
+        for cluster in ["colorado-janus", "nstda-tara", "unsw-abacus"] {
+            let read = |end| fs::read_to_string(folder.join(format!("{cluster}.{end}"))).unwrap();
+            let (paths, _) = gleaner(&[("t", read("conf").as_bytes())], "topology t");
+            assert_eq!(paths, Some(read("expected.csv")), "{cluster}");
+        }
     }
 }

@@ -34,20 +34,6 @@ fn figures(Output { status, stdout, stderr }: Output) -> Value {
     serde_json::from_slice(&stdout).unwrap()
 }
 
-/// Runs with the outside judge, if that is beside the checkout, which must print the same figures.
-fn judged(pool: &str, options: &str) -> Option<Value> {
-    let judge = checkout().join("../shared/judge");
-    if !judge.exists() {
-        eprintln!("skipped: there is no ../shared");
-        return None;
-    }
-    let directory = tempfile::tempdir().unwrap();
-    let line = format!("{pool} --attempts {}/attempts.csv", directory.path().display());
-    let ours = figures(simulate(&format!("{line} {options}")));
-    assert_eq!(figures(run(judge, &line)), ours);
-    Some(ours)
-}
-
 #[test]
 fn the_example_runs_and_its_timetable_saves_work() {
     let directory = tempfile::tempdir().unwrap();
@@ -63,58 +49,11 @@ fn the_example_runs_and_its_timetable_saves_work() {
 }
 
 #[test]
-fn the_kth_log_gives_the_published_answers() {
-    let answers = [
-        ("none", 353_776.41, 6814.97, 1e-6),
-        ("easy", 6836.87, 92.58, 0.01),
-        ("conservative", 7310.55, 89.0, 0.01),
-    ];
-    for (rule, wait, slowdown, tolerance) in answers {
-        let pool = "--workload ../shared/data/logs/KTH-SP2-1996-2.swf.gz --hosts 100";
-        let Some(figures) = judged(pool, &format!("--backfill {rule}")) else { return };
-        assert_eq!(figures["jobs"], 28_481);
-        for (name, expected) in [("meanWait", wait), ("meanBoundedSlowdown", slowdown)] {
-            assert!(
-                (figures[name].as_f64().unwrap() / expected - 1.0).abs() <= tolerance,
-                "{rule}: {figures}"
-            );
-        }
-    }
-}
-
-#[test]
 fn the_less_risk_jobs_accept_the_fewer_are_interrupted() {
     let interruptions =
         |options| figures(simulate(&format!("{EXAMPLE} {options}")))["interruptions"].as_u64();
     let counts = ["--max-risk 5%", "", "--forecast off"].map(interruptions);
     assert!(counts.is_sorted_by(|fewer, more| fewer < more), "{counts:?}");
-}
-
-#[test]
-fn on_real_logins_the_defaults_waste_little_and_wait_about_as_long_as_blind_harvesting() {
-    let blind = [
-        ("autumn", [17.56, 5182.0, 14_040.0, 204_941.0]),
-        ("winter", [17.71, 4440.0, 13_894.0, 273_118.0]),
-    ];
-    let bounds = [
-        ("wastedPercent", 0.2),
-        ("interruptions", 0.25),
-        ("meanTurnaround", 1.1),
-        ("maxWait", 1.0),
-    ];
-    for (term, blind) in blind {
-        let data = format!("../shared/data/campus-{term}");
-        let pool = format!("--workload {data}/workload.swf --sessions {data}/sessions.csv");
-        let Some(figures) = judged(&pool, "") else { return };
-        for ((name, bound), blind) in bounds.into_iter().zip(blind) {
-            assert!(figures[name].as_f64().unwrap() <= bound * blind, "{term}: {figures}");
-        }
-    }
-}
-
-#[test]
-fn a_schedule_around_logins_and_classes_is_valid() {
-    judged(EXAMPLE, "--timetable manifests/simulation/timetable.ics");
 }
 
 #[test]
@@ -136,5 +75,70 @@ fn what_cannot_be_run_is_refused_with_its_cause_and_no_input_is_overwritten() {
         let complaint = String::from_utf8_lossy(&stderr);
         assert!(!status.success() && stdout.is_empty() && complaint.contains(words), "{complaint}");
         assert_eq!(fs::read_to_string(&file).unwrap(), text);
+    }
+}
+
+/// The logs, the logins and the judge are kept beside the checkout.
+mod outside_data {
+    use super::*;
+
+    /// Runs with the outside judge, which must print the same figures.
+    fn judged(pool: &str, options: &str) -> Value {
+        let judge = checkout().join("../shared/judge");
+        let directory = tempfile::tempdir().unwrap();
+        let line = format!("{pool} --attempts {}/attempts.csv", directory.path().display());
+        let ours = figures(simulate(&format!("{line} {options}")));
+        assert_eq!(figures(run(judge, &line)), ours);
+        ours
+    }
+
+    #[test]
+    #[ignore = "needs outside data"]
+    fn the_kth_log_gives_the_published_answers() {
+        let answers = [
+            ("none", 353_776.41, 6814.97, 1e-6),
+            ("easy", 6836.87, 92.58, 0.01),
+            ("conservative", 7310.55, 89.0, 0.01),
+        ];
+        for (rule, wait, slowdown, tolerance) in answers {
+            let pool = "--workload ../shared/data/logs/KTH-SP2-1996-2.swf.gz --hosts 100";
+            let figures = judged(pool, &format!("--backfill {rule}"));
+            assert_eq!(figures["jobs"], 28_481);
+            for (name, expected) in [("meanWait", wait), ("meanBoundedSlowdown", slowdown)] {
+                assert!(
+                    (figures[name].as_f64().unwrap() / expected - 1.0).abs() <= tolerance,
+                    "{rule}: {figures}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    #[ignore = "needs outside data"]
+    fn on_real_logins_the_defaults_waste_little_and_wait_about_as_long_as_blind_harvesting() {
+        let blind = [
+            ("autumn", [17.56, 5182.0, 14_040.0, 204_941.0]),
+            ("winter", [17.71, 4440.0, 13_894.0, 273_118.0]),
+        ];
+        let bounds = [
+            ("wastedPercent", 0.2),
+            ("interruptions", 0.25),
+            ("meanTurnaround", 1.1),
+            ("maxWait", 1.0),
+        ];
+        for (term, blind) in blind {
+            let data = format!("../shared/data/campus-{term}");
+            let pool = format!("--workload {data}/workload.swf --sessions {data}/sessions.csv");
+            let figures = judged(&pool, "");
+            for ((name, bound), blind) in bounds.into_iter().zip(blind) {
+                assert!(figures[name].as_f64().unwrap() <= bound * blind, "{term}: {figures}");
+            }
+        }
+    }
+
+    #[test]
+    #[ignore = "needs outside data"]
+    fn a_schedule_around_logins_and_classes_is_valid() {
+        judged(EXAMPLE, "--timetable manifests/simulation/timetable.ics");
     }
 }

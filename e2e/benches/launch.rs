@@ -19,7 +19,7 @@ const IMAGE: &str = "lab.local/openmpi:1";
 const STAMP: &str = "date +%s.%N";
 
 fn main() {
-    let campus = Campus::enter();
+    let campus = Campus::exclusive();
     let (mut pods, mut jobs) = (Vec::new(), Vec::new());
     // Round 0 warms the caches of both.
     for round in 0..=ROUNDS {

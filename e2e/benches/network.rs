@@ -10,7 +10,7 @@ const ROUNDS: usize = 5;
 const GOAL: f64 = 2.0;
 
 fn main() {
-    let campus = Campus::enter();
+    let campus = Campus::exclusive();
     campus.rewire();
     let began = Instant::now();
     campus.measure();

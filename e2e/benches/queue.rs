@@ -9,7 +9,7 @@ const JOBS: usize = 10_000;
 const ROUNDS: usize = 11;
 
 fn main() {
-    let campus = Campus::enter();
+    let campus = Campus::exclusive();
     let all = json!({"apiVersion": "gleaner.dev/v1", "kind": "VirtualCluster", "metadata": {"name": "all"}, "spec": {"hosts": 6, "walltime": "10h"}});
     campus.kubectl("create -f -").input(&all).ok();
     let jobs: Vec<_> = (0..JOBS)

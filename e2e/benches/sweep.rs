@@ -61,7 +61,7 @@ fn empty() {
     const TASKS: u32 = 40_000;
     // Driven from Python, it is several times slower with a large job than with a small one.
     const QUEUED_TASKS: u32 = 2000;
-    let (campus, command) = (Campus::enter(), ["/bin/true"]);
+    let (campus, command) = (Campus::exclusive(), ["/bin/true"]);
     let round = |_| {
         let (sweep, seconds) = sweep(&campus, &on_one_host(TASKS, &command));
         sweep.delete();
@@ -90,7 +90,7 @@ fn empty() {
 
 fn busy() {
     let (campus, command) =
-        (Campus::enter(), ["/bin/bash", "-c", "echo $EPOCHREALTIME; exec sleep 1"]);
+        (Campus::exclusive(), ["/bin/bash", "-c", "echo $EPOCHREALTIME; exec sleep 1"]);
     println!("\nThe share of the slots' time in which tasks of one second sleep, over 60 s");
     for hosts in [1, 6] {
         let (laptop, slots) = (Laptop::of(&campus), hosts * SLOTS);
@@ -120,8 +120,10 @@ fn busy() {
 }
 
 fn start() {
-    let (campus, command) =
-        (Campus::enter(), ["/bin/bash", "-c", "echo $EPOCHREALTIME; sleep $((N > 1 ? 1000 : 0))"]);
+    let (campus, command) = (
+        Campus::exclusive(),
+        ["/bin/bash", "-c", "echo $EPOCHREALTIME; sleep $((N > 1 ? 1000 : 0))"],
+    );
     let time = |tasks| {
         campus.await_calm();
         let began = SystemTime::UNIX_EPOCH.elapsed().expect("it is past 1970").as_secs_f64();
@@ -146,7 +148,7 @@ fn start() {
 
 fn million() {
     const TASKS: u32 = 1_000_000;
-    let campus = Campus::enter();
+    let campus = Campus::exclusive();
     // A new process has no peak from earlier work.
     on("server", "kill $(pidof gleaner-operator)").ok();
     sweep(&campus, &json!({"sweep": count_to(10)})).0.delete();

@@ -15,7 +15,7 @@ fn main() {
     if folder.exists() {
         return;
     }
-    let campus = Campus::enter();
+    let campus = Campus::exclusive();
     govern(&campus);
     finish_jobs(&campus);
     interrupt_a_job(&campus);

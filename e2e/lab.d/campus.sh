@@ -37,7 +37,7 @@ campus_provide() {
   local desks=$1 owner=$2 bare=$3 design
   lock "$CAMPUS_LOCK"
   cache_resolve
-  design="$desks $owner $LAB_PORT ${ENTRY[tools]} ${ENTRY[store]} $(campus_digest)"
+  design="$desks $owner $LAB_PORT ${ENTRY[tools]} ${ENTRY[store]} $(directory_digest "$PARTS")"
 
   if campus_is "$design" && ! { $bare && gleaner_is_installed; }; then
     say "the lab is already up"
@@ -56,9 +56,8 @@ campus_provide() {
   echo "$design" >"$STATE/design"
 }
 
-campus_digest() {
-  (cd "$PARTS" && find . -type f -print0 | LC_ALL=C sort --zero-terminated | xargs --null cat | sha256sum)
-}
+# directory_digest DIRECTORY...: a digest of the contents of their files.
+directory_digest() { find "$@" -type f -print0 | LC_ALL=C sort --zero-terminated | xargs --null cat | sha256sum; }
 
 campus_is() { [[ -e $STATE/design && $(<"$STATE/design") == "$1" ]] && control_plane_is_alive >/dev/null; }
 

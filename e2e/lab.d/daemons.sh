@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # The lab's long-lived processes. Each has a name, which its cgroup, log and PID file share.
+# A private cluster has no cgroups: its PID namespace keeps track of its processes.
 
 # daemon_start NAME COMMAND...
 daemon_start() {
@@ -16,14 +17,18 @@ daemon_exec() {
     if ((descriptor > 2)); then exec {descriptor}>&-; fi
   done
   cd "$STATE" || exit
-  cgroups_join "$name"
+  is_private || cgroups_join "$name"
   echo $$ >"$STATE/pids/$name"
   exec "$@"
 }
 
 # daemon_stop NAME
 daemon_stop() {
-  cgroups_remove "$1"
+  if ! is_private; then
+    cgroups_remove "$1"
+  elif daemon_find "$1"; then
+    kill -s KILL "$REPLY"
+  fi
   rm -f "$STATE/pids/$1"
 }
 
@@ -32,6 +37,7 @@ daemon_find() {
   local line condition
   [[ -s $STATE/pids/$1 ]] && read -r REPLY <"$STATE/pids/$1" || return
   read -r _ _ condition _ 2>/dev/null <"/proc/$REPLY/stat" && [[ $condition != Z ]] || return
+  if is_private; then return 0; fi
   # A PID outlives its process and gets reused, but not in the same cgroup.
   while read -r line; do
     if [[ $line/ == 0::*/$CGROUP*/$1/* ]]; then return 0; fi

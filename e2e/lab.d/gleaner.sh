@@ -36,14 +36,19 @@ gleaner_install() {
   say "installing $GLEANER_IMAGE:$tag"
   as_root gleaner_distribute "$build" "$GLEANER_IMAGE:$tag"
   gleaner_free_volume
+  gleaner_install_chart "$tag"
+  gleaner_await "$GLEANER_IMAGE:$tag"
+}
+
+# gleaner_install_chart TAG: installs or upgrades the chart with that tag of the image, and applies the lab's policy.
+gleaner_install_chart() {
   # With a lower maxRisk, the logins of one trial would hold back the jobs of the next.
   # Links that are not shaped are as fast as the busy cores happen to be, and measuring them would place jobs by chance.
   admin helm upgrade --install gleaner "$CHECKOUT/charts/gleaner" --namespace "$GLEANER_NAMESPACE" \
-    --create-namespace --set "image.repository=$GLEANER_IMAGE" --set "image.tag=$tag" \
+    --create-namespace --set "image.repository=$GLEANER_IMAGE" --set "image.tag=$1" \
     --set queue.maxRisk=100% --set network.measure=false >/dev/null
   await "the HostPolicy kind" admin kubectl wait --for=condition=Established --timeout=5s crd/hostpolicies.gleaner.dev
   await "the lab's policy" admin kubectl apply --filename="$PARTS/config/policy.yaml"
-  gleaner_await "$GLEANER_IMAGE:$tag"
 }
 
 # gleaner_measure true|false

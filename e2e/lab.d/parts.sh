@@ -52,6 +52,7 @@ source "$PARTS/load.sh"
 source "$PARTS/crowd.sh"
 source "$PARTS/s3.sh"
 source "$PARTS/watching.sh"
+source "$PARTS/private.sh"
 
 # What runs under QEMU.
 source "$PARTS/qemu.sh"

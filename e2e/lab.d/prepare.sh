@@ -12,7 +12,7 @@ prepare() {
 }
 
 prepare_tools() {
-  machine_provide cppcheck g++ lua-check lua5.1 shellcheck
+  machine_provide "${LINTER_PACKAGES[@]}"
   prepare tools linters prometheus
   echo "${ENTRY[tools]}/bin:${ENTRY[linters]}/prefix/bin:${ENTRY[prometheus]}/bin"
 }
@@ -24,13 +24,15 @@ prepare_lab() {
   prepare tools system store hardware "$@"
 }
 
+# All that the tests use. Building it side by side is quicker than on first use, and API tests have no network.
 prepare_all() {
+  local entries=(linters prometheus seaweedfs slurm)
+  machine_provide bubblewrap "${BROWSER_PACKAGES[@]}" "${LINTER_PACKAGES[@]}"
   if qemu_is_possible; then
     qemu_provide
-    prepare_lab kernel cable vm
-  else
-    prepare_lab
+    entries+=(kernel cable vm)
   fi
+  prepare_lab "${entries[@]}"
 }
 
 prepare_vm() {

@@ -5,14 +5,23 @@
 : "${LAB_GUEST_TIMEOUT:=1800}"
 : "${LAB_PORT:=16443}"
 : "${LAB_PREBUILT:=0}"
-: "${LAB_PROFILE:=release}"
+: "${LAB_PROFILE:=dev}"
 : "${LAB_TIMEOUT:=180}"
 
 readonly CHECKOUT=${PARTS%/e2e/lab.d}
 readonly CALL=$PARTS/call
 
-# One fixed place, so that any checkout can reach the running lab or take it down.
-readonly STATE=/var/lib/gleaner-lab
+# Only the processes of a private cluster, which private.sh describes, see this directory.
+readonly PRIVATE_STATE=/run/gleaner-private
+is_private() { [[ -d $PRIVATE_STATE ]]; }
+
+if is_private; then
+  readonly STATE=$PRIVATE_STATE
+  LAB_PORT=6443 # The API server's own, since the loopback is private too.
+else
+  # One fixed place, so that any checkout can reach the running lab or take it down.
+  readonly STATE=/var/lib/gleaner-lab
+fi
 readonly TOOLS=$STATE/tools/bin
 
 readonly SYSTEM_PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin

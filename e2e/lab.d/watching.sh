@@ -23,7 +23,7 @@ dashboard_answers() {
 
 # Becomes a ChromeDriver on a free port of the loopback.
 browser_exec() {
-  machine_provide chromium chromium-driver fonts-dejavu-core
+  machine_provide "${BROWSER_PACKAGES[@]}"
   exec chromedriver --port=0
 }
 

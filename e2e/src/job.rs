@@ -1,8 +1,8 @@
-//! A job in the lab, as its researcher sees it.
+//! A job, as its researcher sees it.
 
 use serde_json::{Value, json};
 
-use crate::{Campus, Run, eventually, eventually_some};
+use crate::{Campus, Objects, Run, eventually};
 
 /// A placement, or the selector of a policy, for exactly these desktops.
 pub fn only(desks: &[&str]) -> Value {
@@ -13,6 +13,11 @@ pub fn only(desks: &[&str]) -> Value {
 /// A sweep whose variable `N` counts from 1 to this.
 pub fn count_to(tasks: u32) -> Value {
     json!({"parameters": [{"name": "N", "range": {"from": 1, "to": tasks}}]})
+}
+
+/// A script that runs a line on every host of its job, one by one.
+pub fn on_every_host(line: &str) -> String {
+    format!("for host in $(cat $GLEANER_HOSTFILE); do gleaner-rsh $host '{line}'; done")
 }
 
 pub struct Job<'a> {
@@ -28,23 +33,47 @@ impl Job<'_> {
     pub const WORK_AND_WAIT: &'static str =
         "sleep 1; echo worked; until [ -e ~/finish ]; do sleep 0.2; done";
 
-    pub fn status(&self) -> Value {
-        self.campus.kubectl(&format!("get harvestjob {}", self.name)).json()["status"].take()
+    fn object(&self) -> Objects {
+        self.campus.objects("harvestjobs").named(&self.name)
     }
 
-    /// Waits until the status has these fields, and gives all of it. A job that
-    /// ends otherwise fails the test at once.
+    pub fn status(&self) -> Value {
+        self.object().get()["status"].take()
+    }
+
+    /// Waits until `holds` is true of the status, and returns the status.
+    /// A job that ends before that fails the test at once.
+    #[track_caller]
+    pub fn until(&self, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        let what = format!("{} {what}", self.name);
+        let is_decided =
+            |job: &Value| holds(&job["status"]) || job["status"]["completionTime"].is_string();
+        let status = self.object().until_any(&what, is_decided)["status"].take();
+        assert!(holds(&status), "waited until {what}, but it has ended: {status:#}");
+        status
+    }
+
+    /// Like [`Self::until`], for what is written even after the job has ended, such as its cost.
+    #[track_caller]
+    pub fn eventually_has(&self, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        let what = format!("{} has {what}", self.name);
+        self.object().until_any(&what, |job| holds(&job["status"]))["status"].take()
+    }
+
+    /// Waits until the status has these fields, and returns all of it.
     #[track_caller]
     pub fn reaches(&self, fields: &Value) -> Value {
-        let matches = |status: &Value| {
+        self.until(&format!("has {fields}"), |status| {
             fields.as_object().into_iter().flatten().all(|(field, value)| status[field] == *value)
-        };
-        let status = eventually_some(&format!("{} has {fields}", self.name), || {
-            Some(self.status())
-                .filter(|status| matches(status) || status["completionTime"].is_string())
-        });
-        assert!(matches(&status), "{} ended without {fields}: {status:#}", self.name);
-        status
+        })
+    }
+
+    /// Waits until the status's message has these words, and returns the status.
+    #[track_caller]
+    pub fn says(&self, words: &str) -> Value {
+        self.until(&format!("says {words:?}"), |status| {
+            status["message"].as_str().is_some_and(|message| message.contains(words))
+        })
     }
 
     /// Waits until this attempt runs, and gives its hosts.
@@ -57,16 +86,30 @@ impl Job<'_> {
     /// Waits for a checkpoint of this attempt that has at least this number, and gives it.
     #[track_caller]
     pub fn saves(&self, attempt: u32, number: u64) -> Value {
-        eventually_some(
-            &format!("{} has checkpoint {number} of attempt {attempt}", self.name),
-            || {
-                let mut status = self.status();
-                assert!(status["completionTime"].is_null(), "{} has ended: {status:#}", self.name);
-                Some(status["checkpoint"].take()).filter(|saved| {
-                    saved["attempt"] == attempt && saved["number"].as_u64() >= Some(number)
-                })
-            },
-        )
+        let is_saved = |status: &Value| {
+            let saved = &status["checkpoint"];
+            saved["attempt"] == attempt && saved["number"].as_u64() >= Some(number)
+        };
+        self.until(&format!("has checkpoint {number} of attempt {attempt}"), is_saved)["checkpoint"]
+            .take()
+    }
+
+    /// Waits until a sweep runs on exactly so many hosts, and returns them.
+    #[track_caller]
+    pub fn runs_on(&self, count: usize) -> Vec<String> {
+        let status = self.until(&format!("runs on {count} hosts"), |status| {
+            status["phase"] == "Running"
+                && status["hostNames"].as_array().map(Vec::len) == Some(count)
+        });
+        serde_json::from_value(status["hostNames"].clone()).expect("a running job has hosts")
+    }
+
+    /// Waits until the first attempt has been interrupted for this reason, and has left a real desktop.
+    #[track_caller]
+    pub fn leaves(&self, desk: &str, reason: &str) {
+        self.has_event(reason);
+        self.reaches(&json!({"interruptions": 1, "failures": 0}));
+        eventually("the job is gone", || Campus::job_processes(desk).is_empty());
     }
 
     /// Waits for success, and gives the output.
@@ -76,23 +119,43 @@ impl Job<'_> {
         self.logs()
     }
 
+    /// Waits for a failure with this reason, which `kubectl describe` must show with these words.
+    #[track_caller]
+    pub fn fails(&self, reason: &str, words: &str) {
+        self.reaches(&json!({"phase": "Failed", "reason": reason, "interruptions": 0}));
+        let described = self.describe().split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(described.contains(reason) && described.contains(words), "{described}");
+    }
+
     pub fn logs(&self) -> String {
         self.campus.gleaner(&format!("logs {}", self.name)).ok()
     }
 
+    /// Follows the output until it has this text.
     #[track_caller]
     pub fn prints(&self, text: &str) {
-        eventually(&format!("{} prints {text:?}", self.name), || self.logs().contains(text));
+        self.campus.gleaner(&format!("logs --follow {}", self.name)).until_it_prints(text);
     }
 
     /// The newest pod of one of its hosts, once the kubelet says that it runs.
+    #[track_caller]
     pub fn pod(&self, host: usize) -> Value {
         let labels = format!("gleaner.dev/job={},gleaner.dev/host-index={host}", self.name);
-        let listing = format!("get pods -l {labels} --sort-by=.metadata.creationTimestamp");
-        eventually_some(&format!("{} has a running pod", self.name), || {
-            let newest = self.campus.kubectl(&listing).items().pop();
-            newest.filter(|pod| pod["status"]["phase"] == "Running")
+        let pods = self.campus.objects("pods").with_labels(&labels);
+        pods.until(&format!("{} has a running pod", self.name), |pods| {
+            let newest =
+                pods.iter().max_by_key(|pod| pod["metadata"]["creationTimestamp"].as_str());
+            newest.filter(|pod| pod["status"]["phase"] == "Running").cloned()
         })
+    }
+
+    /// The name of the Secret with the credentials of its first host.
+    pub fn secret_name(&self) -> String {
+        let pod = self.pod(0);
+        let mut volumes = pod["spec"]["volumes"].as_array().into_iter().flatten();
+        let credentials = volumes.find(|volume| volume["name"] == "credentials");
+        let name = credentials.and_then(|volume| volume["secret"]["secretName"].as_str());
+        name.expect("a job's pod has credentials").to_owned()
     }
 
     pub fn pod_name(&self, host: usize) -> String {
@@ -101,7 +164,15 @@ impl Job<'_> {
 
     /// A shell script in the container of its first host.
     pub fn exec(&self, script: &str) -> Run {
-        self.campus.kubectl(&format!("exec {} -c job -- sh -c", self.pod_name(0))).arg(script)
+        self.exec_in(&self.pod_name(0), script)
+    }
+
+    /// A shell script in the container of one of its pods.
+    pub fn exec_in(&self, pod: &str, script: &str) -> Run {
+        match self.campus.private_cluster() {
+            Some(cluster) => cluster.exec(pod, script),
+            None => self.campus.kubectl(&format!("exec {pod} -c job -- sh -c")).arg(script),
+        }
     }
 
     /// Ends the script's [`Self::WAIT`]. The end of the job may cut the touch short.
@@ -114,26 +185,36 @@ impl Job<'_> {
         self.campus.kubectl(&patching).arg(&json!({"spec": spec}))
     }
 
+    /// Suspends the job, does something, and resumes it.
+    pub fn while_suspended(&self, meanwhile: impl FnOnce()) {
+        self.patch(&json!({"suspend": true})).ok();
+        self.reaches(&json!({"phase": "Suspended"}));
+        meanwhile();
+        self.patch(&json!({"suspend": false})).ok();
+    }
+
     /// Returns when its place in the queue has gone too.
     pub fn delete(&self) {
         self.campus.kubectl(&format!("delete harvestjob {}", self.name)).ok();
-        let own = format!("get virtualcluster {} --ignore-not-found", self.name);
-        eventually("its VirtualCluster has gone", || self.campus.kubectl(&own).ok().is_empty());
+        self.campus.objects("virtualclusters").named(&self.name).until_gone();
+    }
+
+    fn own_events(&self) -> Objects {
+        let own = format!("involvedObject.kind=HarvestJob,involvedObject.name={}", self.name);
+        self.campus.objects("events").with_fields(&own)
     }
 
     /// The reasons of its events, in order.
     pub fn events(&self) -> Vec<String> {
-        let own = format!("involvedObject.kind=HarvestJob,involvedObject.name={}", self.name);
-        let events = self.campus.kubectl(&format!("get events --field-selector={own}")).items();
+        let events = self.own_events().list();
         events.iter().filter_map(|event| Some(event["reason"].as_str()?.to_owned())).collect()
     }
 
-    /// An Event is written after the status that it tells of.
+    /// Waits for an Event with this reason, which is written after the status that it reports.
     #[track_caller]
-    pub fn has_event(&self, reason: &str) {
-        eventually(&format!("{} has the event {reason}", self.name), || {
-            self.events().iter().any(|it| it == reason)
-        });
+    pub fn has_event(&self, reason: &str) -> Value {
+        let what = format!("{} has the event {reason}", self.name);
+        self.own_events().until_any(&what, |event| event["reason"] == reason)
     }
 
     pub fn describe(&self) -> String {

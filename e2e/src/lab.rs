@@ -1,13 +1,17 @@
 //! Running commands in the lab.
 
 use std::{
-    io::Write,
+    io::{Read, Write},
     path::Path,
     process::{Child, Command, Output, Stdio},
+    sync::mpsc,
     thread,
+    time::Instant,
 };
 
 use serde_json::Value;
+
+use crate::wait::limit;
 
 pub fn checkout() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
@@ -42,7 +46,7 @@ pub fn hyperqueue(line: &str) -> Run {
 
 /// `packaging/package`, from the lab's own build.
 pub fn package(line: &str) -> Run {
-    let profile = std::env::var("LAB_PROFILE").unwrap_or_else(|_| "release".to_owned());
+    let profile = std::env::var("LAB_PROFILE").unwrap_or_else(|_| "dev".to_owned());
     script("packaging/package", &format!("--profile {profile} {line}"))
 }
 
@@ -59,6 +63,11 @@ fn script(path: &str, line: &str) -> Run {
 
 pub fn kubectl(line: &str) -> Run {
     lab(&format!("run kubectl {line}"))
+}
+
+/// Helm, in Gleaner's own namespace.
+pub fn helm(line: &str) -> Run {
+    lab(&format!("run helm -n gleaner-system {line}"))
 }
 
 /// A shell script, as root on a node.
@@ -130,6 +139,32 @@ impl Run {
         String::from_utf8_lossy(&self.bytes()).trim_end().to_owned()
     }
 
+    /// Runs it until its output has this text, and then kills it.
+    #[track_caller]
+    pub fn until_it_prints(mut self, text: &str) {
+        let (mut child, (sender, pieces)) = (self.spawn(), mpsc::channel());
+        let mut stdout = child.stdout.take().expect("it was piped");
+        thread::spawn(move || {
+            let mut piece = [0; 4096];
+            while let Ok(length @ 1..) = stdout.read(&mut piece) {
+                sender.send(piece[..length].to_vec()).ok();
+            }
+        });
+        let (deadline, mut output) = (Instant::now() + limit(), Vec::new());
+        while !String::from_utf8_lossy(&output).contains(text)
+            && let Ok(piece) = pieces.recv_timeout(deadline - Instant::now())
+        {
+            output.extend(piece);
+        }
+        child.kill().ok();
+        let (output, end) = (String::from_utf8_lossy(&output), child.wait_with_output());
+        assert!(
+            output.contains(text),
+            "{:?} printed {output:?}, not {text:?}: {end:?}",
+            self.command
+        );
+    }
+
     /// Its exit code, its output and its complaints.
     pub fn outcome(mut self) -> (i32, String, String) {
         let Output { status, stdout, stderr } = self.output();
@@ -170,5 +205,18 @@ mod tests {
     #[test]
     fn a_command_takes_and_gives_more_than_a_pipe_holds() {
         assert_eq!(tool("cat").raw_input(vec![7; 1 << 20]).bytes().len(), 1 << 20);
+    }
+
+    #[test]
+    fn waiting_for_output_ends_with_the_text_and_not_with_the_command() {
+        tool("sh -c")
+            .arg("printf he; sleep 0.1; echo llo; exec sleep 1000")
+            .until_it_prints("hello");
+    }
+
+    #[test]
+    #[should_panic(expected = r#"printed "other\n", not "hello""#)]
+    fn a_command_that_ends_without_the_text_fails_the_test() {
+        tool("echo other").until_it_prints("hello");
     }
 }

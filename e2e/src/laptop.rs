@@ -74,6 +74,14 @@ impl<'a> Laptop<'a> {
         self.campus.gleaner("get").arg(remote).arg(&self.path(local).display())
     }
 
+    /// The names in a folder of the store.
+    #[track_caller]
+    pub fn list(&self, folder: &str) -> Vec<String> {
+        let listed = self.campus.gleaner("ls").arg(folder).json();
+        let items = listed.as_array().expect("it is a list").iter();
+        items.filter_map(|item| Some(item["name"].as_str()?.to_owned())).collect()
+    }
+
     /// Fetches a sweep's outputs, and gives the rows of its `results.csv`.
     #[track_caller]
     pub fn results(&self, sweep: &Job<'_>) -> Vec<HashMap<String, String>> {

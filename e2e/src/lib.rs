@@ -1,23 +1,37 @@
-//! What the end-to-end tests and benchmarks use to work the lab, always through
-//! the commands that a person would type.
+//! What the API tests, the lab tests and the benchmarks have in common.
+//!
+//! They act through the commands that a person would type, and wait on watches of the API server.
 
 mod bench;
 mod browser;
 mod campus;
+mod client;
+mod credits;
 mod job;
 mod kernel;
 mod lab;
 mod laptop;
+mod output;
+mod private;
+pub mod released;
+mod samples;
+pub mod stand_in;
 mod terminal;
 mod wait;
+mod watch;
 pub mod wiring;
 
 pub use bench::{median, peak_in, peak_on, run_parts, verdict};
 pub use browser::{Browser, Server};
 pub use campus::{Campus, DESKS, merged};
-pub use job::{Job, count_to, only};
+pub use credits::{account, each_second, number};
+pub use job::{Job, count_to, on_every_host, only};
 pub use kernel::{VM, is_frozen, job_setting, monitor, pods_setting};
-pub use lab::{Run, checkout, condor, hyperqueue, kubectl, lab, on, package, slurm, tool};
+pub use lab::{Run, checkout, condor, helm, hyperqueue, kubectl, lab, on, package, slurm, tool};
 pub use laptop::Laptop;
+pub use output::{lines, without_fork_warning};
+pub use private::{Operator, STORE};
+pub use samples::{after, night, noise};
 pub use terminal::Terminal;
 pub use wait::{eventually, eventually_some};
+pub use watch::{Objects, objects};

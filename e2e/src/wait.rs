@@ -1,27 +1,30 @@
-//! Waiting for a condition, and never for a time.
+//! Waiting for a condition that no watch reports, such as a process on a desktop.
+//!
+//! For anything in the API server, use [`crate::objects`].
 
 use std::{
     env, thread,
     time::{Duration, Instant},
 };
 
-/// The pause between looks is this many times what a look took. Looking more
-/// often would take the machine's few cores from what is looked at.
+/// The pause between two checks is this many times as long as a check took. Checking more
+/// often would take the machine's few cores from what is checked.
 const PAUSE: u32 = 4;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
-const LONGEST_PAUSE: Duration = Duration::from_secs(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
-fn limit() -> Duration {
+/// How long any one wait may take.
+pub(crate) fn limit() -> Duration {
     let seconds = env::var("LAB_TIMEOUT").ok().and_then(|text| text.parse().ok());
     Duration::from_secs(seconds.unwrap_or(180))
 }
 
 #[track_caller]
-pub fn eventually_some<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+pub fn eventually_some<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + limit();
     loop {
         let began = Instant::now();
-        if let Some(found) = look() {
+        if let Some(found) = check() {
             return found;
         }
         assert!(Instant::now() < deadline, "gave up waiting until {what}");

@@ -18,7 +18,7 @@ const DESK: &str = "desk-1";
 
 pub fn to_stopped() {
     table::heading("From the agent hanging to the job stopped, in ms");
-    let campus = Campus::enter();
+    let campus = Campus::exclusive();
     let job = campus.script("held", json!({"placement": only(&[DESK])}), "yes >/dev/null");
     job.runs(1);
     watch_until("the job has begun", || !processes("yes", DESK).is_empty());

@@ -17,7 +17,7 @@ use crate::machine::processes;
 const LENGTH: Duration = Duration::from_mins(5);
 
 pub fn footprint() {
-    let campus = Campus::enter();
+    let campus = Campus::exclusive();
     campus.afterwards(condor("down"));
     condor("up").ok();
     let ours =

@@ -22,7 +22,7 @@ const GOAL: Option<Duration> = Some(Duration::from_millis(50));
 const MONITOR: &str = "/var/lib/gleaner-lab/admin/vm-monitor";
 
 pub fn to_frozen() {
-    let campus = Campus::enter_with_vm();
+    let campus = Campus::exclusive_with_vm();
     let program = fs::read(env::current_exe().expect("it has a path")).expect("it can be read");
     on(VM, "cat >/tmp/bench; chmod +x /tmp/bench").raw_input(program).ok();
     on(VM, &format!("mountpoint -q {0} || mount -t tracefs none {0}", witness::TRACING)).ok();

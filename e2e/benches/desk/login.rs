@@ -17,7 +17,7 @@ const MEMORY_TRIES: u32 = 10;
 pub fn to_frozen() {
     table::heading("From a login to the job frozen or dead, in ms");
     for is_busy in [false, true] {
-        let campus = Campus::enter();
+        let campus = Campus::exclusive();
         // The desktops share the cores, so each job spins only when its turn has come.
         let script = format!("{}; touch spinning; {SPIN}", Job::WAIT);
         let jobs =
@@ -54,7 +54,7 @@ pub fn to_freed() {
     let fill = "dd if=/dev/zero of=/dev/shm/half bs=1M count=1024; \
         dd if=/dev/zero bs=1024M count=1 | { head -c 1 >/dev/null; echo full $GLEANER_ATTEMPT; sleep 1000; }";
     for is_busy in [false, true] {
-        let campus = Campus::enter();
+        let campus = Campus::exclusive();
         let job = campus.script("large", json!({"placement": only(&DESKS[..1])}), fill);
         let time = |attempt| {
             job.prints(&format!("full {attempt}"));

@@ -32,7 +32,7 @@ impl Sample {
 }
 
 pub fn slowdown() {
-    let campus = Campus::enter();
+    let campus = Campus::exclusive();
     campus.policy("nice", &json!({"onActivity": "Nice"}));
     let script = format!("for core in $(seq $(nproc)); do {SPIN} & done; echo up; wait");
     let (mut alone, mut beside) = (Vec::new(), Vec::new());

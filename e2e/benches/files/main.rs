@@ -22,7 +22,7 @@ fn main() {
 }
 
 fn shaped() -> Campus {
-    let campus = Campus::enter();
+    let campus = Campus::exclusive();
     campus.afterwards(lab("shape off"));
     lab("shape 100").ok();
     campus
@@ -163,7 +163,7 @@ fn loss() {
     );
     for (cut, mend) in [("unplug desk-2", "plug desk-2"), ("power desk-2 off", "power desk-2 on")] {
         let time = |_| {
-            let campus = Campus::enter();
+            let campus = Campus::exclusive();
             let job = campus.script(
                 "lost",
                 json!({"hosts": 2, "placement": only(&["desk-1", "desk-2"])}),

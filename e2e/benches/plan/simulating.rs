@@ -64,9 +64,8 @@ fn compare(name: &str, backfill: Option<Backfill>, rounds: usize) {
 }
 
 pub fn kth() {
-    let Ok(log) = File::open(checkout().join("../shared/data/logs/KTH-SP2-1996-2.swf.gz")) else {
-        return println!("\nThe KTH log is not beside the checkout, and is skipped.");
-    };
+    let log = File::open(checkout().join("../shared/data/logs/KTH-SP2-1996-2.swf.gz"));
+    let log = log.expect("the KTH log should be beside the checkout");
     let (reading, workload) = timed(|| Workload::read(log).expect("it is a workload"));
     let time = reading + simulate(&workload, 100, Some(Backfill::Conservative), 3);
     println!(

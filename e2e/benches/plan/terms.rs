@@ -12,9 +12,8 @@ use crate::timed;
 pub fn compare() {
     for term in ["autumn", "winter"] {
         let data = checkout().join(format!("../shared/data/campus-{term}"));
-        let Ok(file) = File::open(data.join("workload.swf")) else {
-            return println!("\nThe terms' logins are not beside the checkout, and are skipped.");
-        };
+        let file = File::open(data.join("workload.swf"));
+        let file = file.expect("the terms' logins should be beside the checkout");
         let read = |name| fs::read(data.join(name)).expect("it is beside the workload");
         let workload = Workload::read(file).expect("it is a workload");
         let desktops =

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use gleaner_crds::HarvestJob;
-use gleaner_e2e::{on, peak_on};
+use gleaner_e2e::{on, peak_on, stand_in::bulk};
 use k8s_openapi::{
     api::core::v1::Namespace,
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
@@ -16,7 +16,7 @@ use kube::{
 use serde_json::{from_value, json};
 use tokio::{task::spawn_blocking, time::sleep};
 
-use crate::{api, workload};
+use crate::workload;
 
 /// Fewer would take so short a time that it matters whether the API server collects its garbage then.
 const COPIES: usize = 6_000;
@@ -84,6 +84,6 @@ pub async fn write_rate(client: &Client) -> anyhow::Result<f64> {
         Ok(copies.replace_status(&job.name_any(), &params, &object).await?)
     };
     let began = Instant::now();
-    api::in_bulk(workload::jobs().take(COPIES).map(write_twice)).await?;
+    bulk::in_bulk(workload::jobs().take(COPIES).map(write_twice)).await?;
     Ok(crate::report::float(2 * COPIES) / began.elapsed().as_secs_f64())
 }

@@ -2,22 +2,61 @@
 
 use std::{
     io,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use futures::{SinkExt, TryStreamExt};
+use anyhow::Context;
+use futures::{SinkExt, TryStreamExt, future::BoxFuture};
+use gleaner_e2e::stand_in::{Desktop, Runtime, kubelet};
 use gleaner_protocol::{
     Assignment, VERSION,
     broker::{Ending, FromBroker, FromLauncher, Hello, Order, Outcome, Stage, reconnect_pause},
-    tls::{BROKER_NAME, Dialer, Stream},
+    layout,
+    tls::{BROKER_NAME, Credentials, Dialer, Stream},
     wire::{self, Link},
 };
+use k8s_openapi::api::core::v1::Pod;
 
 /// As the real one has it.
 const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 
+/// Plays the launcher of each pod.
+pub struct Launchers;
+
+impl Runtime for Launchers {
+    fn run(&self, desktop: Arc<Desktop>, pod: Pod) -> BoxFuture<'static, anyhow::Result<()>> {
+        Box::pin(run(desktop, pod))
+    }
+}
+
+pub fn assignment_of(pod: &Pod) -> anyhow::Result<Assignment> {
+    let container = &pod.spec.as_ref().context("a pod has a spec")?.containers[0];
+    let text = container.command.iter().flatten().last().context("it has no command")?;
+    Ok(serde_json::from_str(text)?)
+}
+
+/// It fails when the attempt is over before it has begun.
+async fn run(desktop: Arc<Desktop>, pod: Pod) -> anyhow::Result<()> {
+    let (assignment, spec) = (assignment_of(&pod)?, pod.spec.as_ref().context("a pod has a spec")?);
+    let ends_at_once = spec.containers[0].args.iter().flatten().eq(["true"]);
+    let mut secrets =
+        spec.volumes.iter().flatten().filter_map(|it| it.secret.as_ref()?.secret_name.as_ref());
+    let secret = secrets.next().context("it has no credentials")?;
+    let files =
+        kubelet::read_secret(&desktop.client, &assignment.attempt.namespace, secret).await?;
+    let credentials = Credentials {
+        authority: files[layout::AUTHORITY_KEY].clone(),
+        certificate: files[layout::CERTIFICATE_KEY].clone(),
+        private_key: files[layout::PRIVATE_KEY_KEY].clone(),
+    };
+    kubelet::report_running(&desktop, pod).await?;
+    serve(&assignment, &credentials.dialer()?, ends_at_once).await;
+    Ok(())
+}
+
 /// Until it is dismissed.
-pub async fn serve(assignment: &Assignment, dialer: &Dialer, ends_at_once: bool) {
+async fn serve(assignment: &Assignment, dialer: &Dialer, ends_at_once: bool) {
     let (mut stage, mut last_contact) = (Stage::Cleared, Instant::now());
     loop {
         if let Ok(stream) = dialer.dial(assignment.broker, BROKER_NAME, CONNECT_LIMIT).await {

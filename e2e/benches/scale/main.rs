@@ -2,10 +2,7 @@
 //!
 //! The arguments may choose: `ranks`, or any sizes. Each has a lab of its own, for which `e2e/lab build` must have run.
 
-mod api;
-mod desktop;
 mod gauges;
-mod kubelet;
 mod launcher;
 mod pool;
 mod ranks;

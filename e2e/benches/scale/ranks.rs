@@ -2,20 +2,23 @@
 //!
 //! The operator sees 128 desktops. Each stand-in has a twin of its pod run on one of a few real ones.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::ensure;
+use futures::future::BoxFuture;
 use gleaner_crds::{HarvestJob, JobPhase};
-use gleaner_e2e::{lab, on};
+use gleaner_e2e::{
+    lab, on,
+    stand_in::{Desktop, Runtime, kubelet},
+};
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::{Api, Client, api::PostParams};
 use serde_json::json;
 
-use crate::{
-    kubelet::{self, Launchers},
-    pool::{self, Pool},
-    workload,
-};
+use crate::{launcher::assignment_of, pool, workload};
 
 /// A kubelet takes 110 pods.
 pub const DESKS: [&str; 2] = ["desk-1", "desk-2"];
@@ -26,7 +29,7 @@ const LIMIT: Duration = Duration::from_mins(15);
 /// Gives the seconds from submitting until the command runs, and until the job has succeeded.
 pub async fn run() -> anyhow::Result<(f64, f64)> {
     let client = Client::try_default().await?;
-    let _pool = Pool::join(&client, 150, Launchers::Real).await?;
+    let _pool = pool::join(&client, 150, Twins).await?;
     // The real agents say go only to their own pods.
     for desk in DESKS {
         on(desk, "systemd-run sh -c 'while sleep 2; do pkill -USR1 --exact gleaner-pid1; done'")
@@ -53,13 +56,26 @@ pub async fn run() -> anyhow::Result<(f64, f64)> {
     }
 }
 
+/// Runs a copy of each pod on a real desktop.
+struct Twins;
+
+impl Runtime for Twins {
+    fn run(&self, desktop: Arc<Desktop>, pod: Pod) -> BoxFuture<'static, anyhow::Result<()>> {
+        Box::pin(async move {
+            let pod = kubelet::report_running(&desktop, pod).await?;
+            start_twin(&desktop.client, &pod).await
+        })
+    }
+}
+
 /// It is no job's pod, so the operator and the agents leave it alone.
-pub async fn start_twin(client: &Client, pod: Pod, host: usize) -> anyhow::Result<()> {
+async fn start_twin(client: &Client, pod: &Pod) -> anyhow::Result<()> {
+    let host = assignment_of(pod)?.host;
     let mut spec = pod.spec.clone().unwrap_or_default();
     (spec.node_name, spec.scheduler_name) = (Some(DESKS[host % DESKS.len()].to_owned()), None);
     let metadata = ObjectMeta { name: Some(format!("twin-{host}")), ..ObjectMeta::default() };
     let twin = Pod { metadata, spec: Some(spec), status: None };
-    kubelet::pods_beside(client, &pod).create(&PostParams::default(), &twin).await?;
+    kubelet::pods_beside(client, pod).create(&PostParams::default(), &twin).await?;
     Ok(())
 }
 

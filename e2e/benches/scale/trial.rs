@@ -5,15 +5,20 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use futures::future::try_join_all;
 use gleaner_crds::{HarvestJobStatus, HostState, JobPhase};
-use gleaner_e2e::on;
+use gleaner_e2e::{
+    on,
+    stand_in::{
+        StandIns,
+        bulk::{await_none, in_bulk},
+    },
+};
 use kube::Client;
 use tokio::{task::spawn_blocking, time::sleep};
 
 use crate::{
-    api::{await_none, in_bulk},
     gauges,
-    kubelet::Launchers,
-    pool::{self, Pool},
+    launcher::Launchers,
+    pool,
     report::{Figures, Waits, float},
     workload::{self, Researchers},
 };
@@ -38,7 +43,7 @@ pub async fn run(size: usize) -> anyhow::Result<Figures> {
         anyhow::Ok(used)
     };
     let (pool, researchers) =
-        (Pool::join(&client, size, Launchers::StandIns).await?, Researchers::new(&client));
+        (pool::join(&client, size, Launchers).await?, Researchers::new(&client));
     let joined = note("all have joined").await?;
 
     let mut jobs = workload::jobs();
@@ -127,11 +132,11 @@ async fn probe(researchers: &Researchers, name: &str, time: Duration) -> anyhow:
     Ok(Waits { median: percentile(50), slow: percentile(99) })
 }
 
-async fn change_classes(pool: &Pool) -> anyhow::Result<()> {
-    let classes = pool.classes();
+async fn change_classes(pool: &StandIns) -> anyhow::Result<()> {
+    let classes = pool::classes(pool);
     let logins = (0..classes.len()).map(async |number| {
         sleep(CLASS_CHANGE.mul_f64(float(number) / float(classes.len()))).await;
-        classes[number].clone().log_in().await
+        classes[number].set_in_use(true).await
     });
     try_join_all(logins).await?;
     await_none("desktops that have not reported", || classes.len() - pool.count(HostState::InUse))

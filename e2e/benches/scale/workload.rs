@@ -8,11 +8,12 @@ use std::{
 
 use anyhow::Context;
 use gleaner_crds::{HarvestJob, HarvestJobStatus, VirtualCluster};
+use gleaner_e2e::stand_in::bulk;
 use kube::{Api, Client, ResourceExt, api::PostParams, runtime::reflector::Store};
 use serde_json::{Value, from_value, json};
 use tokio::{sync::oneshot, time::timeout};
 
-use crate::{api, pool};
+use crate::pool;
 
 const GROUPS: usize = 20;
 /// That of the jobs that fit.
@@ -61,14 +62,14 @@ impl Researchers {
     pub fn new(client: &Client) -> Self {
         let awaited = Awaited::default();
         let told = awaited.clone();
-        api::follow(Api::<VirtualCluster>::namespaced(client.clone(), PROBES), move |cluster| {
+        bulk::follow(Api::<VirtualCluster>::namespaced(client.clone(), PROBES), move |cluster| {
             let mut told = told.lock().unwrap_or_else(PoisonError::into_inner);
             let waiter = cluster.grant().and_then(|_| told.remove(&cluster.name_any()));
             waiter.map(|waiter| waiter.send(Instant::now()));
         });
         Self {
             client: client.clone(),
-            jobs: api::follow(Api::all(client.clone()), |_| {}),
+            jobs: bulk::follow(Api::all(client.clone()), |_| {}),
             awaited,
         }
     }

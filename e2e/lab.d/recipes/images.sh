@@ -16,7 +16,7 @@ build_busybox() {
   oci_tar root layer.tar
   # With this command it also serves as the image that holds a pod's namespaces.
   oci_archive lab.local/busybox:1 image.tar '{"Env":["PATH=/bin"],"Cmd":["sleep","infinity"]}' layer.tar
-  rm -r root layer.tar
+  rm layer.tar # The stand-in desktops run their pods in ./root.
 }
 
 recipe compiler debian

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Slurm, which benchmarks and tests hold Gleaner against. Only e2e/slurm asks for this entry.
+# Slurm, which benchmarks and tests hold Gleaner against.
 
 recipe slurm debian
 build_slurm() {

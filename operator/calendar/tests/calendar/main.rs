@@ -7,8 +7,8 @@ mod hours;
 mod input;
 mod limits;
 mod locations;
+mod outside_data;
 mod rules;
-mod samples;
 mod zones;
 
 use gleaner_calendar::{CalendarError, Intervals, Timetable};

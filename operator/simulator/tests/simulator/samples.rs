@@ -10,11 +10,6 @@ use gleaner_simulator::{Logins, Workload};
 
 use crate::span;
 
-fn data(path: &str) -> Option<Vec<u8>> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data").join(path);
-    fs::read(&path).inspect_err(|_| eprintln!("skipped: {} is missing", path.display())).ok()
-}
-
 #[test]
 fn the_example_is_what_its_generator_writes() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../manifests/simulation");
@@ -35,19 +30,31 @@ fn the_example_reads_and_has_classes_in_every_room() {
     assert!(desktops.iter().all(|desktop| timetable.mentions(desktop.room.as_ref().unwrap())));
 }
 
-#[test]
-fn the_kth_log_has_its_known_jobs() {
-    let Some(bytes) = data("logs/KTH-SP2-1996-2.swf.gz") else { return };
-    let workload = Workload::read(bytes.as_slice()).unwrap();
-    assert_eq!(workload.jobs.iter().filter(|job| job.hosts <= 100).count(), 28_481);
-    assert_eq!(workload.zero.as_unix(), 843_480_031);
-}
+/// The traces are kept beside the checkout.
+mod outside_data {
+    use super::*;
 
-#[test]
-fn a_real_term_of_logins_reads() {
-    for term in ["autumn", "winter"] {
-        let Some(bytes) = data(&format!("campus-{term}/sessions.csv")) else { return };
-        let desktops = Logins::read(&bytes, None, None).unwrap().desktops;
-        assert!(desktops.len() > 100 && desktops.iter().all(|desktop| desktop.room.is_some()));
+    fn data(path: &str) -> Vec<u8> {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data").join(path);
+        fs::read(&path).unwrap_or_else(|cause| panic!("{}: {cause}", path.display()))
+    }
+
+    #[test]
+    #[ignore = "needs outside data"]
+    fn the_kth_log_has_its_known_jobs() {
+        let bytes = data("logs/KTH-SP2-1996-2.swf.gz");
+        let workload = Workload::read(bytes.as_slice()).unwrap();
+        assert_eq!(workload.jobs.iter().filter(|job| job.hosts <= 100).count(), 28_481);
+        assert_eq!(workload.zero.as_unix(), 843_480_031);
+    }
+
+    #[test]
+    #[ignore = "needs outside data"]
+    fn a_real_term_of_logins_reads() {
+        for term in ["autumn", "winter"] {
+            let bytes = data(&format!("campus-{term}/sessions.csv"));
+            let desktops = Logins::read(&bytes, None, None).unwrap().desktops;
+            assert!(desktops.len() > 100 && desktops.iter().all(|desktop| desktop.room.is_some()));
+        }
     }
 }

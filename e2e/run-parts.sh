@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# Runs the named parts of a long task one after another, and sums them up.
+# The script that sources this sets ALL_PARTS, and defines `run_part NAME`.
+
+# The exit code with which a part says that this machine cannot run it.
+readonly SKIPPED=77
+
+# Other people's logs, calendars and manifests, which are kept beside the checkout.
+has_outside_data() { [[ -d ../shared/data ]]; }
+
+is_part() { [[ " ${ALL_PARTS[*]} " == *" $1 "* ]]; }
+
+# choose_parts [NAME...]: sets CHOSEN to those parts, or to all of them.
+choose_parts() {
+  local name
+  for name; do
+    is_part "$name" && continue
+    if [[ $name == -h || $name == --help ]]; then usage && exit; fi
+    printf '%s: there is no part %q\n\n%s\n' "$0" "$name" "$(usage)" >&2
+    exit 2
+  done
+  # shellcheck disable=SC2034 # The caller reads it.
+  if (($#)); then CHOSEN=("$@"); else CHOSEN=("${ALL_PARTS[@]}"); fi
+}
+
+# run_parts NAME...: goes on past a part that fails, and exits with 1 in the end if any has.
+run_parts() {
+  local name began status summary='' has_failed=0
+  # Ctrl-C ends the whole run, and not only the part.
+  trap 'exit 130' INT
+  for name; do
+    printf '\n== %s\n' "$name"
+    began=$SECONDS
+    # Under `if` or `||`, Bash would ignore a failing command inside the part.
+    set +e
+    (
+      set -e
+      run_part "$name"
+    )
+    status=$?
+    set -e
+    case $status in
+      0) status=passed ;;
+      "$SKIPPED") status=skipped ;;
+      *) status=FAILED has_failed=1 ;;
+    esac
+    summary+=$(printf '\n%-16s %-8s %s' "$name" "$status" "$(minutes $((SECONDS - began)))")
+  done
+  printf '\n== Summary%s\n%-25s %s\n' "$summary" total "$(minutes $SECONDS)"
+  exit "$has_failed"
+}
+
+minutes() { printf '%3d min %2d s' $(($1 / 60)) $(($1 % 60)); }
+
+# skip_part REASON
+skip_part() {
+  echo "skipped: $1"
+  exit "$SKIPPED"
+}

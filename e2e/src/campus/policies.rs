@@ -1,0 +1,57 @@
+//! The HostPolicies and the AccessPolicy of a test.
+
+use std::sync::LazyLock;
+
+use jiff::{Timestamp, tz::TimeZone};
+use serde_json::{Value, json};
+
+use super::{Campus, Level, gleaner_object};
+use crate::{kubectl, merged, objects, only};
+
+impl Campus {
+    /// A HostPolicy that is like the lab's own but above it, and then has `spec`.
+    pub fn policy_manifest(name: &str, spec: &Value) -> Value {
+        let base = json!({"mode": "Lend", "priority": 10, "idleAfter": "2s"});
+        gleaner_object("HostPolicy", name, &merged(base, spec))
+    }
+
+    /// Applies such a HostPolicy until the test is over, and returns its status once the agents have seen it.
+    ///
+    /// In a shared lab its name begins with the namespace's, and by default it selects the test's desktops.
+    pub fn policy(&self, name: &str, spec: &Value) -> Value {
+        let (name, spec) = match self.level {
+            Level::Shared { .. } => {
+                (format!("{}-{name}", self.namespace), merged(only(&self.desks), spec))
+            }
+            Level::Api(_) | Level::Exclusive { .. } => (name.to_owned(), spec.clone()),
+        };
+        let status = self.apply_policy("hostpolicies", &name, &Self::policy_manifest(&name, &spec));
+        self.await_own("idlehosts", "the agents have seen their terms", is_observed);
+        status
+    }
+
+    /// Applies an AccessPolicy for the test's namespace alone until the test is over, and returns its status.
+    pub fn access(&self, spec: &Value) -> Value {
+        let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": self.namespace}});
+        let base = json!({"namespaceSelector": selector, "timeZone": zone_in_daytime()});
+        let policy = gleaner_object("AccessPolicy", &self.namespace, &merged(base, spec));
+        self.apply_policy("accesspolicies", &self.namespace, &policy)
+    }
+
+    fn apply_policy(&self, resource: &str, name: &str, policy: &Value) -> Value {
+        self.afterwards(kubectl(&format!("delete {resource} {name} --ignore-not-found")));
+        kubectl("apply -f -").input(policy).ok();
+        objects(resource).named(name).until_any("the policy has a status", is_observed)["status"]
+            .take()
+    }
+}
+
+fn is_observed(object: &Value) -> bool {
+    object["status"]["observedGeneration"] == object["metadata"]["generation"]
+}
+
+/// A zone in which midnight, when allowances are renewed, is hours away. It stays the same during a test.
+fn zone_in_daytime() -> &'static str {
+    static HOUR: LazyLock<i8> = LazyLock::new(|| Timestamp::now().to_zoned(TimeZone::UTC).hour());
+    if (6..18).contains(&*HOUR) { "UTC" } else { "Etc/GMT+12" }
+}

@@ -1,0 +1,228 @@
+//! Job pods as Bubblewrap sandboxes, in which the real launcher runs the job's real command.
+//!
+//! A sandbox has the image `busybox`, and a network address of its own. It has no cgroup, and
+//! so no limits. It starts in a few milliseconds, where a real pod takes over a second.
+
+use std::{
+    collections::HashMap,
+    fs::{self, File},
+    path::{Path, PathBuf},
+    process::{Child, Command, ExitStatus, Stdio},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, bail, ensure};
+use futures::{FutureExt, future::BoxFuture};
+use gleaner_protocol::{go, layout};
+use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
+use kube::{
+    ResourceExt,
+    api::{Patch, PatchParams},
+};
+use rustix::process::{Pid, kill_process};
+use serde_json::json;
+use tokio::time::sleep;
+
+use super::{STATE, container::Process};
+use crate::{
+    Run, checkout,
+    stand_in::{Desktop, Runtime, kubelet},
+    tool,
+};
+
+/// Holds a folder for each pod, with its volumes and its log.
+pub const FOLDER: &str = "/run/gleaner-private/pods";
+const IMAGE: &str = "lab.local/busybox:1";
+const CHECK_INTERVAL: Duration = Duration::from_millis(25);
+
+#[derive(Clone, Default)]
+pub struct Sandboxes(Arc<Mutex<Started>>);
+
+#[derive(Default)]
+struct Started {
+    /// How many addresses have been given out.
+    addresses: usize,
+    /// The launcher of each pod that has run, and its variables as `NAME=VALUE`, by the pod's name.
+    launchers: HashMap<String, (Pid, Vec<String>)>,
+}
+
+/// A container's process, which is killed when this is dropped.
+struct Sandbox {
+    bubblewrap: Child,
+    variables: Vec<String>,
+}
+
+impl Runtime for Sandboxes {
+    fn run(&self, desktop: Arc<Desktop>, pod: Pod) -> BoxFuture<'static, anyhow::Result<()>> {
+        let sandboxes = self.clone();
+        async move {
+            let end = match sandboxes.run_containers(&desktop, &pod).await {
+                Ok(status) => json!({"exitCode": status.code().unwrap_or(137)}),
+                Err(cause) => {
+                    json!({"exitCode": 128, "reason": "StartError", "message": format!("{cause:#}")})
+                }
+            };
+            let status = json!({"status": {
+                "phase": if end["exitCode"] == 0 { "Succeeded" } else { "Failed" },
+                "containerStatuses": [{
+                    "name": "job", "image": IMAGE, "imageID": "",
+                    "ready": false, "restartCount": 0, "state": {"terminated": end},
+                }],
+            }});
+            let pods = kubelet::pods_beside(&desktop.client, &pod);
+            pods.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Merge(status))
+                .await?;
+            Ok(())
+        }
+        .boxed()
+    }
+}
+
+impl Sandboxes {
+    /// A shell script in the container of a running pod.
+    #[track_caller]
+    pub fn exec(&self, pod: &str, script: &str) -> Run {
+        let (launcher, variables) = self.started().launchers[pod].clone();
+        let enter = format!(
+            "nsenter --target {} --mount --uts --net --pid --root --wd /bin/env -i",
+            launcher.as_raw_nonzero()
+        );
+        variables.iter().fold(tool(&enter), Run::arg).arg("sh").arg("-c").arg(script)
+    }
+
+    /// Runs the init container and then the job's, and says go to the launcher as an agent does.
+    async fn run_containers(&self, desktop: &Desktop, pod: &Pod) -> anyhow::Result<ExitStatus> {
+        let spec = pod.spec.as_ref().context("a pod has a spec")?;
+        let job = &spec.containers[0];
+        ensure!(job.image.as_deref() == Some(IMAGE), "a stand-in has only the image {IMAGE}");
+        make_volumes(desktop, pod, spec).await?;
+        for container in spec.init_containers.iter().flatten() {
+            let mut sandbox = Sandbox::start(desktop, pod, container, None).await?;
+            while sandbox.bubblewrap.try_wait()?.is_none() {
+                sleep(CHECK_INTERVAL).await;
+            }
+            ensure!(sandbox.bubblewrap.wait()?.success(), "its init container has failed");
+        }
+
+        let mut sandbox = Sandbox::start(desktop, pod, job, Some(self.next_address())).await?;
+        let (mut launcher, mut last_go) = (None, None::<Instant>);
+        loop {
+            if let Some(status) = sandbox.bubblewrap.try_wait()? {
+                return Ok(status);
+            }
+            if launcher.is_none()
+                && let Some(pid) = sandbox.listening_launcher()
+            {
+                launcher = Some(pid);
+                self.started().launchers.insert(pod.name_any(), (pid, sandbox.variables.clone()));
+                kubelet::report_running(desktop, pod.clone()).await?;
+            }
+            let is_due = last_go.is_none_or(|time| time.elapsed() >= go::INTERVAL);
+            if let Some(pid) = launcher.filter(|_| is_due && desktop.says_go()) {
+                // It may have just exited, which the next round finds.
+                kill_process(pid, go::SIGNAL).ok();
+                last_go = Some(Instant::now());
+            }
+            sleep(CHECK_INTERVAL).await;
+        }
+    }
+
+    /// The pods are on the control plane's own network, above the nodes' addresses.
+    fn next_address(&self) -> String {
+        let mut started = self.started();
+        started.addresses += 1;
+        format!("10.77.0.{}", 50 + started.addresses % 200)
+    }
+
+    fn started(&self) -> MutexGuard<'_, Started> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Sandbox {
+    /// With an address, the container has a network of its own.
+    async fn start(
+        desktop: &Desktop,
+        pod: &Pod,
+        container: &Container,
+        address: Option<String>,
+    ) -> anyhow::Result<Self> {
+        let (spec, namespace) = (pod.spec.clone().unwrap_or_default(), pod.namespace());
+        let names = (namespace.as_deref().unwrap_or_default(), &*pod.name_any());
+        let Process { mut variables, words } =
+            Process::of(&desktop.client, names, container).await?;
+        let hostname = spec.hostname.unwrap_or_default();
+        variables.entry("PATH".to_owned()).or_insert("/bin".to_owned());
+        variables.insert("HOSTNAME".to_owned(), hostname.clone());
+        let user = spec.security_context.unwrap_or_default();
+
+        let mut command = Command::new("/usr/bin/env");
+        if let Some(address) = address {
+            command.args(["unshare", "--net"]);
+            command.arg(checkout().join("e2e/lab.d/private-pod")).arg(address);
+        }
+        command.args(["bwrap", "--die-with-parent", "--new-session", "--clearenv", "--as-pid-1"]);
+        command.args(["--unshare-user", "--unshare-pid", "--unshare-uts", "--hostname", &hostname]);
+        command.args(["--uid", &user.run_as_user.unwrap_or_default().to_string()]);
+        command.args(["--gid", &user.run_as_group.unwrap_or_default().to_string()]);
+        command.args(["--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
+        for folder in ["bin", "etc"] {
+            let source = Path::new(STATE).join("image").join(folder);
+            command.arg("--bind").arg(source).arg(Path::new("/").join(folder));
+        }
+        let launcher = Path::new(STATE).join("bin/gleaner-launcher");
+        command.arg("--ro-bind").arg(launcher).arg(layout::LAUNCHER_IN_IMAGE);
+        for mount in container.volume_mounts.iter().flatten() {
+            command.arg(if mount.read_only == Some(true) { "--ro-bind" } else { "--bind" });
+            command.arg(folder_of(pod).join(&mount.name)).arg(&mount.mount_path);
+        }
+        for (name, value) in &variables {
+            command.args(["--setenv", name, value]);
+        }
+        command
+            .args(["--chdir", container.working_dir.as_deref().unwrap_or("/"), "--"])
+            .args(words);
+
+        let log = File::options().create(true).append(true).open(folder_of(pod).join("log"))?;
+        let bubblewrap =
+            command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?;
+        let variables = variables.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        Ok(Self { bubblewrap, variables })
+    }
+
+    /// The launcher's process, once its name shows that it listens for the go signal.
+    fn listening_launcher(&self) -> Option<Pid> {
+        let parent = self.bubblewrap.id();
+        let child = fs::read_to_string(format!("/proc/{parent}/task/{parent}/children")).ok()?;
+        let name = fs::read_to_string(format!("/proc/{}/comm", child.trim())).ok()?;
+        let pid = Pid::from_raw(child.trim().parse().ok()?);
+        pid.filter(|_| name.trim().as_bytes() == go::LISTENER.to_bytes())
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        self.bubblewrap.kill().and_then(|()| self.bubblewrap.wait()).ok();
+    }
+}
+
+fn folder_of(pod: &Pod) -> PathBuf {
+    Path::new(FOLDER).join(pod.name_any())
+}
+
+async fn make_volumes(desktop: &Desktop, pod: &Pod, spec: &PodSpec) -> anyhow::Result<()> {
+    let namespace = pod.namespace().unwrap_or_default();
+    for volume in spec.volumes.iter().flatten() {
+        let folder = folder_of(pod).join(&volume.name);
+        fs::create_dir_all(&folder)?;
+        if let Some(secret) = volume.secret.as_ref().and_then(|it| it.secret_name.as_ref()) {
+            for (name, text) in kubelet::read_secret(&desktop.client, &namespace, secret).await? {
+                fs::write(folder.join(name), text)?;
+            }
+        } else if volume.empty_dir.is_none() {
+            bail!("only a real kubelet can mount the volume {}", volume.name);
+        }
+    }
+    Ok(())
+}

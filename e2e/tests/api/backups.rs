@@ -1,0 +1,40 @@
+//! What outlasts the loss of the store's volume.
+
+use gleaner_e2e::{Campus, Job, Laptop, STORE, account, number, tool};
+use serde_json::json;
+
+use crate::stored_work::{assert_the_past_is_whole, suspended_halfway, with_a_past};
+
+#[test]
+fn a_backup_brings_back_files_logs_checkpoints_and_charges() {
+    let campus = Campus::with_stand_ins();
+    let laptop = Laptop::of(&campus);
+    let charged = with_a_past(&campus, &laptop);
+    let job = suspended_halfway(&campus);
+    let charged = account(&campus, |held, now| held == 0.0 && now >= charged)["charged"].take();
+
+    let running = campus.script("running", json!({}), Job::WAIT);
+    running.runs(1);
+
+    let without_operator = |script: &str| {
+        campus.operator().stop();
+        tool("sh -ec").arg(script).arg(STORE).arg(&laptop.path("backup.tar").display()).ok();
+        campus.operator().start();
+    };
+    without_operator("tar --create --file $1 --directory $0 .");
+    running.finish();
+    running.succeeds();
+    let charged =
+        account(&campus, |held, now| held == 0.0 && now > number(&charged))["charged"].take();
+    // The volume is lost, and an operator has run on an empty one before anybody notices.
+    without_operator("find $0 -mindepth 1 -delete");
+    laptop.get("data", "copy").fails_with("the store has no");
+    account(&campus, |_, charged| charged == 0.0);
+    without_operator("find $0 -mindepth 1 -delete; tar --extract --file $1 --directory $0");
+
+    assert_the_past_is_whole(&campus, &laptop);
+    // The copy has a hold for the job that ran then, which is settled as of its end.
+    account(&campus, |held, now| held == 0.0 && (now - number(&charged)).abs() < 2.5);
+    job.patch(&json!({"suspend": false})).ok();
+    assert_eq!(job.succeeds(), "halfway");
+}

@@ -1,0 +1,113 @@
+//! Jobs that heed what has been learned of the rooms.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use gleaner_e2e::{Campus, STORE, eventually, only};
+use gleaner_forecast::{History, Presence, Runs};
+use gleaner_units::Instant;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+fn stored_history() -> PathBuf {
+    Path::new(STORE).join("history")
+}
+
+const HOUR: i64 = 3600;
+
+fn hosts(campus: &Campus) -> Vec<Value> {
+    campus.gleaner("hosts").json().as_array().unwrap().clone()
+}
+
+fn percent(value: &Value) -> u8 {
+    value.as_str().unwrap().trim_end_matches('%').parse().unwrap()
+}
+
+/// Two weeks in which room b was taken hourly from two hours before this time of day to four after.
+fn bad_hours_in_room_b(hosts: &[Value]) -> History {
+    let (mut history, now) = (History::default(), Timestamp::now().as_second() / HOUR * HOUR);
+    for half in -14 * 48..0_i64 {
+        history.advance(Instant::from_unix(now + half * HOUR / 2), 0);
+        for host in hosts {
+            let [name, room] = ["name", "room"].map(|field| host[field].as_str().unwrap());
+            let is_taken = room.ends_with('b') && (half + 4).rem_euclid(48) < 12 && half % 2 != 0;
+            history.observe(name, room, if is_taken { Presence::InUse } else { Presence::Free });
+        }
+    }
+    history
+}
+
+#[test]
+fn a_long_job_avoids_a_room_whose_history_is_bad_or_waits_for_its_quiet_hours() {
+    let campus = Campus::with_stand_ins();
+    let history = json!({"history": bad_hours_in_room_b(&hosts(&campus)), "runs": Runs::default()});
+    campus.operator().stop();
+    fs::write(stored_history(), history.to_string()).unwrap();
+    campus.operator().start();
+    let chances: Vec<_> = hosts(&campus).iter().map(|host| percent(&host["staysFree"])).collect();
+    assert!(chances[0] > 90 && chances[4] < 60, "{chances:?}");
+
+    // Of these, only room b has two on one switch. So a job that heeds no risk gets it, whatever speeds were measured.
+    let four = only(&["desk-1", "desk-3", "desk-5", "desk-6"]);
+    let long = |name, walltime, max_risk, placement| {
+        campus.apply(
+            name,
+            &json!({"hosts": 2, "walltime": walltime, "maxRisk": max_risk, "placement": placement}),
+        )
+    };
+    let done = |name, max_risk| {
+        long(name, "3h", max_risk, four.clone())
+            .reaches(&json!({"phase": "Succeeded", "maxRisk": max_risk}))
+    };
+    let blind = done("blind", "100%");
+    assert!(
+        blind["hostNames"] == json!(["desk-5", "desk-6"]) && percent(&blind["risk"]) > 80,
+        "{blind}"
+    );
+    campus.objects("pods").until_gone();
+    let wary = done("wary", "20%");
+    assert!(
+        wary["hostNames"][1].as_str() < Some("desk-5") && percent(&wary["risk"]) <= 20,
+        "{wary}"
+    );
+
+    // Jobs of three hours are now known to end early, so their risk turns on the minute of the hour. Of two, nothing is known.
+    let held = long("held", "2h", "20%", only(&["desk-5", "desk-6"]))
+        .reaches(&json!({"reason": "TooRisky"}));
+    let start: Timestamp = held["promisedStart"].as_str().unwrap().parse().unwrap();
+    assert!(
+        (2 * HOUR..5 * HOUR).contains(&(start.as_second() - Timestamp::now().as_second())),
+        "{held}"
+    );
+    let explained = campus.gleaner("explain held").ok();
+    let [now, then] = ["riskNow", "risk"].map(|field| percent(&held[field]));
+    let words = format!("{now}% chance of interruption; planned for {start}, at {then}%.");
+    assert!(now > 80 && then <= 20 && explained.contains(&words), "{explained}");
+    assert!(explained.contains("too likely to be taken"), "{explained}");
+}
+
+#[test]
+fn a_new_campus_learns_from_logins_and_stores_that_but_holds_no_job_back() {
+    let campus = Campus::with_stand_ins();
+
+    assert!(hosts(&campus).iter().all(|host| host["staysFree"] == "100%"));
+    for _ in 0..2 {
+        campus.login("desk-5");
+        Campus::await_host("desk-5", "LoggedIn");
+        assert_eq!(hosts(&campus)[4]["staysFree"], Value::Null);
+        campus.logout("desk-5");
+        Campus::await_host("desk-5", "NobodyThere");
+    }
+    let chances: Vec<_> = hosts(&campus).iter().map(|host| percent(&host["staysFree"])).collect();
+    assert!(chances[4] <= chances[5] && chances[5] < chances[0], "{chances:?}");
+
+    let spec = json!({"walltime": "8h", "maxRisk": "1%", "placement": only(&["desk-5"])});
+    campus.apply("at-once", &spec).reaches(&json!({"phase": "Succeeded", "risk": null}));
+    eventually("the logins and the run are stored", || {
+        let stored: Value = serde_json::from_slice(&fs::read(stored_history()).unwrap()).unwrap();
+        stored["history"]["desktops"]["desk-5"]["tally"][0].as_f64() > Some(1.0)
+            && stored["runs"]["namespaces"][&campus.namespace].is_object()
+    });
+}

@@ -1,0 +1,57 @@
+//! Tests against a real API server and operator, with stand-ins for the desktops. `e2e/test api` runs them.
+//!
+//! Each has a cluster of its own, so it may change anything and need undo nothing.
+
+#![cfg(test)]
+
+mod access;
+mod backups;
+mod bad_input;
+mod calendars;
+mod chart;
+mod checkpoints;
+mod clusters;
+mod credentials;
+mod dashboard;
+mod faults;
+mod files;
+mod forecast;
+mod gitops;
+mod logs;
+mod looking;
+mod money;
+mod outside_data;
+mod pipelines;
+mod promises;
+mod queue;
+mod released;
+mod remote_shell;
+mod sbatch;
+mod scripts;
+mod shares;
+mod store;
+#[path = "../common/stored_work.rs"]
+mod stored_work;
+mod submit;
+mod sweeps;
+
+use std::fs;
+
+use gleaner_e2e::{Campus, STORE};
+use gleaner_files::Digest;
+use walkdir::WalkDir;
+
+/// The path of every file in the store.
+fn stored_files() -> Vec<String> {
+    let files = WalkDir::new(STORE).into_iter().flatten().filter(|it| it.file_type().is_file());
+    files.map(|file| file.path().display().to_string()).collect()
+}
+
+/// Changes the first byte of the stored chunk that has these bytes.
+fn damage(campus: &Campus, bytes: &[u8]) {
+    let digest = Digest::of(bytes).to_string();
+    let path = format!("{STORE}/namespaces/{}/chunks/{}/{digest}", campus.namespace, &digest[..2]);
+    let mut chunk = fs::read(&path).unwrap();
+    chunk[0] = b'?';
+    fs::write(path, chunk).unwrap();
+}

@@ -1,0 +1,94 @@
+//! Unmodified sbatch scripts, from a user who may only edit one namespace.
+
+use gleaner_e2e::{Campus, Laptop, lines};
+
+#[test]
+fn steps_run_side_by_side_in_free_slots_of_an_image_with_no_mpi() {
+    let campus = Campus::with_stand_ins();
+    let laptop = Laptop::of_user(&campus, "edit");
+    // The first step ends only once the second has begun, and the third has to wait for one of them.
+    let script = r#"#!/bin/sh
+#SBATCH --ntasks=2 -o all.out
+srun -n1 --exclusive sh -c 'hostname; touch ~/begun; until [ -e /tmp/go ]; do sleep 0.1; done; echo first' &
+until [ -e ~/begun ]; do sleep 0.1; done
+srun -n1 --exclusive hostname
+srun -n2 -o 'task-%t' --cpu-bind=cores sh -c 'echo $SLURM_PROCID' && echo third &
+until grep -q waits all.out; do sleep 0.1; done
+srun -n1 --cpu-bind=none true
+touch /tmp/go
+wait
+srun sh -c 'exit $((SLURM_PROCID * 7))' || echo "code $?"
+srun missing 2>/dev/null
+"#;
+    laptop.write("steps.sh", script);
+    let (code, log, notes) =
+        laptop.run("gleaner submit --image lab.local/busybox:1 --wait steps.sh").outcome();
+    assert_eq!((code, &log), (127, &laptop.text("all.out")), "{notes}");
+    let hosts = lines(&log, "desk-");
+    assert!(
+        hosts.len() == 2 && hosts[0] != hosts[1] && log.ends_with("first\nthird\ncode 7"),
+        "{log}"
+    );
+    assert_eq!(
+        lines(&log, "gleaner"),
+        [
+            "gleaner: a step waits for CPUs that other steps have; see --overlap",
+            "gleaner: srun's --cpu-bind has no meaning here"
+        ]
+    );
+    assert_eq!([laptop.text("task-0"), laptop.text("task-1")], ["0", "1"]);
+}
+
+#[test]
+fn steps_divide_the_cpus_of_one_task() {
+    let campus = Campus::with_stand_ins();
+    let laptop = Laptop::of_user(&campus, "edit");
+    let script = r"#!/bin/sh
+#SBATCH -c 2 -t 1
+srun -c1 sh -c 'touch a; until [ -e b ]; do sleep 0.1; done' &
+srun -c1 sh -c 'touch b; until [ -e a ]; do sleep 0.1; done'
+wait
+echo $SLURM_CPUS_ON_NODE
+";
+    laptop.write("halves.sh", script);
+    assert_eq!(laptop.run("gleaner submit --image lab.local/busybox:1 --wait halves.sh").ok(), "2");
+}
+
+#[test]
+fn an_array_runs_a_task_for_each_index_among_its_inputs_and_a_later_script_waits_for_it() {
+    let campus = Campus::with_stand_ins();
+    let laptop = Laptop::of_user(&campus, "edit");
+    let script = r#"#!/bin/sh
+#SBATCH --array=1-7:3%2
+#SBATCH --mem=64M -t 2
+#SBATCH -o out_%3a.txt
+word=$(sed -n "${SLURM_ARRAY_TASK_ID}p" data/words)
+srun echo "$word of $SLURM_ARRAY_TASK_COUNT to $((SLURM_ARRAY_TASK_MAX))"
+"#;
+    laptop.write("array.sh", script);
+    laptop.write("data/words", "one\ntwo\nthree\nfour\nfive\nsix\nseven\n");
+    laptop.write("later.sh", "#!/bin/sh\n#SBATCH --dependency=afterok:array\ncat tasks/1/out_*\n");
+    laptop.write(".config/gleaner/settings.yaml", "image: lab.local/busybox:1\n");
+    assert!(
+        laptop
+            .run("gleaner submit --input-from array later.sh")
+            .ok()
+            .contains("It has no planned start")
+    );
+
+    let screen =
+        laptop.run("stty cols 100; gleaner submit --input data --wait array.sh").on_terminal().ok();
+    assert!(screen.contains("/3 tasks") && screen.contains("array has succeeded"), "{screen}");
+    for (task, (index, word)) in [(1, "one"), (4, "four"), (7, "seven")].into_iter().enumerate() {
+        assert_eq!(
+            laptop.text(&format!("array/tasks/{task}/out_00{index}.txt")),
+            format!("{word} of 3 to 7")
+        );
+        assert!(!laptop.path(&format!("array/tasks/{task}/data")).exists());
+    }
+    assert_eq!(laptop.run("gleaner wait later").ok(), "four of 3 to 7");
+    let (_, _, notes) = laptop.run("gleaner submit later.sh").outcome();
+    for surprise in ["it has one hour", "only with --input-from array", "has already ended"] {
+        assert!(notes.contains(surprise), "{notes}");
+    }
+}

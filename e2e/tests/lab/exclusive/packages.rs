@@ -1,0 +1,119 @@
+//! Uninstalling, and installing from the packages alone.
+
+use gleaner_e2e::{
+    Campus, Job, Laptop, checkout, eventually, helm, kubectl, lab, on, only, package, pods_setting,
+    tool,
+};
+use serde_json::json;
+
+/// Puts the lab back as it was, whichever way Gleaner has been installed by then.
+fn restore_afterwards(campus: &Campus) {
+    campus.afterwards(kubectl("annotate nodes -l gleaner.dev/desktop gleaner.dev/taint-"));
+    campus.afterwards(lab("install"));
+    campus.afterwards(helm("uninstall gleaner --ignore-not-found --no-hooks"));
+}
+
+#[track_caller]
+fn assert_every_node_is_given_back() {
+    for node in kubectl("get nodes").items() {
+        let marks = format!("{}{}", node["metadata"]["annotations"], node["spec"]["taints"]);
+        assert!(
+            node["spec"]["unschedulable"].is_null() && !marks.contains("gleaner.dev"),
+            "{}: {marks}",
+            node["metadata"]["name"]
+        );
+    }
+}
+
+fn run_linpack(laptop: &Laptop<'_>, gleaner: &str) {
+    laptop.write("linpack.yaml", include_str!("../../../../manifests/examples/linpack.yaml"));
+    eventually("the doctor is content", || {
+        laptop.run(&format!("{gleaner} doctor")).outcome().0 == 0
+    });
+    let log = laptop.run(&format!("{gleaner} submit --wait linpack.yaml")).ok();
+    assert!(
+        log.lines().any(|line| line.starts_with("||Ax-b||") && line.ends_with("PASSED")),
+        "{log}"
+    );
+}
+
+#[test]
+fn uninstalling_gives_every_desktop_back_and_the_packages_take_up_the_jobs_and_files() {
+    let campus = Campus::exclusive();
+    let (laptop, weight) =
+        (Laptop::of_user(&campus, "edit"), || pods_setting("desk-1", "cpu.idle"));
+    let folder = laptop.path("packages").display().to_string();
+    package(&format!("--image lab.local/packaged --output {folder}")).ok();
+    laptop
+        .run("cd packages; sha256sum --check SHA256SUMS; echo kept >notes; gleaner put notes notes")
+        .ok();
+    for node in ["server", "desk-1", "desk-2", "desk-3", "desk-4", "desk-5", "desk-6"] {
+        on(node, "ctr --namespace k8s.io images import -")
+            .raw_input(laptop.read("packages/gleaner-image.tar"))
+            .ok();
+    }
+
+    // One desktop has a job, one a paused job, one a person, and one is off with its cordon.
+    let before = weight();
+    let job = campus.occupy("desk-1");
+    assert_ne!(weight(), before);
+    let paused = campus.occupy("desk-4");
+    let terms = json!({"hostSelector": only(&["desk-4"])["hostSelector"], "stopAbove": {"cpu": "5%"}, "pauseFor": "10m"});
+    campus.policy("sensitive", &terms);
+    let calm = campus.service("desk-4", "busy", "while :; do :; done");
+    paused.reaches(&json!({"phase": "Paused"}));
+    campus.login("desk-2");
+    campus.login("desk-6");
+    Campus::await_cordon("desk-2");
+    Campus::await_cordon("desk-6");
+    restore_afterwards(&campus);
+    campus.afterwards(lab("power desk-6 on"));
+    lab("power desk-6 off").ok();
+    helm("uninstall gleaner").ok();
+    assert_every_node_is_given_back();
+    assert_eq!((weight(), Campus::job_processes("desk-1")), (before, vec![]));
+    assert_eq!(Campus::job_processes("desk-4"), [""; 0]);
+    calm.ok();
+    campus.kubectl("delete harvestjob desk-4").ok();
+
+    lab("power desk-6 on").ok();
+    lab("logout desk-2").ok();
+    let chart = format!("{folder}/gleaner-{}.tgz", env!("CARGO_PKG_VERSION"));
+    let notes =
+        helm(&format!("install gleaner {chart} --wait --set image.repository=lab.local/packaged"))
+            .ok();
+    assert!(notes.contains("gleaner doctor"), "{notes}");
+    job.runs(2);
+    job.finish();
+    job.succeeds();
+    run_linpack(&laptop, "packages/gleaner");
+    assert_eq!(laptop.run("packages/gleaner get notes back >&2; cat back").ok(), "kept");
+
+    // The same with no Helm. The steps of the removal are the manual's.
+    helm("uninstall gleaner").ok();
+    let others = "-l app.kubernetes.io/part-of=gleaner -n gleaner-system";
+    campus.afterwards(kubectl(&format!("delete {others} deployments,daemonsets,jobs,services,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings")));
+    kubectl(&format!("apply --server-side --force-conflicts -f {folder}/install.yaml")).ok();
+    campus.script("plain", json!({"placement": only(&["desk-3"])}), Job::WAIT).runs(1);
+    kubectl(&format!("delete deployments,daemonsets {others}")).ok();
+    kubectl(&format!("apply -f {folder}/withdraw.yaml")).ok();
+    kubectl("wait -n gleaner-system --for=condition=Complete --timeout=3m job/gleaner-withdrawal")
+        .ok();
+    assert_every_node_is_given_back();
+    assert_eq!(Campus::job_processes("desk-3"), [""; 0]);
+}
+
+#[test]
+#[ignore = "long"]
+fn the_command_line_installs_from_git_and_runs_linpack() {
+    let campus = Campus::exclusive();
+    let laptop = Laptop::of_user(&campus, "edit");
+    let (home, source) =
+        (laptop.path("").display().to_string(), checkout().canonicalize().unwrap());
+    tool(&format!(
+        "-C {home} cargo install --locked --debug --root {home} --git file://{} gleaner",
+        source.display()
+    ))
+    .ok();
+    run_linpack(&laptop, "bin/gleaner");
+}

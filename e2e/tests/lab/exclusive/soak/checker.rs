@@ -1,0 +1,200 @@
+//! What must hold whatever the faults. It has none of the product's code. Each check gives its breaches.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
+
+use gleaner_e2e::{Campus, account, eventually, kubectl, number, on};
+
+use super::{
+    DESKS,
+    faults::Journal,
+    witness::{Beat, Sighting},
+};
+
+/// How long job code may outlast a login.
+const GIVE_BACK: f64 = 1.0;
+/// And its agent: a go lasts for six seconds.
+const LAST_GO: f64 = 7.0;
+/// Charges are in whole seconds, at both ends of a stay.
+const ROUNDING: f64 = 2.0;
+
+/// Job code that ran under a user.
+pub fn trespasses(beats: &[Beat], journal: &Journal) -> BTreeSet<String> {
+    let trespass = |Beat { desk, time, work }: &Beat| {
+        let (_, session) =
+            journal.sessions.iter().find(|(at, session)| at == desk && session.contains(time))?;
+        let is_unguarded = journal
+            .agent_deaths
+            .iter()
+            .any(|(at, death)| at == desk && (*death..death + LAST_GO).contains(time));
+        let late = time - session.start;
+        (late > GIVE_BACK && !is_unguarded).then(|| {
+            format!("{work} ran on {desk} {late:.0} s after the login at {}", session.start)
+        })
+    };
+    beats.iter().filter_map(trespass).collect()
+}
+
+/// How many logins found job code running.
+pub fn give_backs(beats: &[Beat], journal: &Journal) -> usize {
+    let was_running = |(desk, session): &&(&str, Range<f64>)| {
+        beats
+            .iter()
+            .any(|it| it.desk == *desk && (session.start - 1.0..session.end).contains(&it.time))
+    };
+    journal.sessions.iter().filter(was_running).count()
+}
+
+/// Attempts that took turns on one desktop.
+pub fn overlaps(beats: &[Beat]) -> BTreeSet<String> {
+    let (mut seen, mut breaches) = (BTreeSet::new(), BTreeSet::new());
+    for pair in
+        beats.windows(2).filter(|pair| pair[0].desk == pair[1].desk && pair[0].work != pair[1].work)
+    {
+        seen.insert((pair[0].desk, &pair[0].work));
+        if seen.contains(&(pair[1].desk, &pair[1].work)) {
+            breaches.insert(format!(
+                "{} ran on {} beside {}",
+                pair[1].work, pair[1].desk, pair[0].work
+            ));
+        }
+    }
+    breaches
+}
+
+/// Hosts that two grants named at once, but for a job and the cluster that it is inside.
+pub fn double_grants(sightings: &[Sighting]) -> BTreeSet<String> {
+    let (mut latest, mut breaches) = (BTreeMap::<&str, &Sighting>::new(), BTreeSet::new());
+    for new in sightings {
+        latest.remove(&*new.name);
+        let is_inside = |job: &Sighting, home: &Sighting| job.home.as_ref() == Some(&home.name);
+        for other in
+            latest.values().filter(|other| !is_inside(other, new) && !is_inside(new, other))
+        {
+            let both = new.hosts.iter().filter(|host| other.hosts.contains(host));
+            breaches.extend(
+                both.map(|host| {
+                    format!("{host} was granted to {} and to {}", other.name, new.name)
+                }),
+            );
+        }
+        latest.insert(&new.name, new);
+    }
+    breaches
+}
+
+/// A host costs a credit a second. Nobody pays for more than was granted, or nothing for a
+/// success, and the Account and the ledger's report each have the sum of what all have paid.
+pub fn wrong_charges(campus: &Campus, sightings: &[Sighting], journal: &Journal) -> Vec<String> {
+    let charged = number(&account(campus, |held, _| held == 0.0)["charged"]);
+    let (mut breaches, mut sum) = (Vec::new(), 0.0);
+    for cluster in campus.kubectl("get virtualclusters").items() {
+        let (name, cost) =
+            (cluster["metadata"]["name"].as_str().unwrap(), number(&cluster["status"]["cost"]));
+        let own: Vec<_> =
+            sightings.iter().filter(|it| it.name == name && it.home.is_none()).collect();
+        let granted = host_seconds(&own, journal);
+        if cost > granted || (cost == 0.0 && granted > 0.0 && cluster["spec"]["job"].is_object()) {
+            breaches.push(format!(
+                "{name} was charged {cost} for at most {granted:.0} seconds of hosts"
+            ));
+        }
+        sum += cost;
+    }
+    let rows = campus.gleaner("usage").json();
+    let reported: f64 =
+        rows.as_array().unwrap().iter().map(|row| row["credits"].as_f64().unwrap()).sum();
+    if [charged, reported].iter().any(|total| (total - sum).abs() > 0.01) {
+        breaches.push(format!(
+            "the costs come to {sum}, the Account has {charged}, and the report {reported}"
+        ));
+    }
+    breaches
+}
+
+/// At most. A stay may be paid for from before an outage that held up the writing of its grant.
+fn host_seconds(sightings: &[&Sighting], journal: &Journal) -> f64 {
+    let delay = |time: f64| {
+        let just_before =
+            journal.outages.iter().filter(|it| (it.start..it.end + 15.0).contains(&time));
+        just_before.map(|it| time - it.start).fold(0.0, f64::max)
+    };
+    let stays = sightings.windows(2).flat_map(|pair| {
+        let [before, after] = [pair[0], pair[1]];
+        let new = after.hosts.iter().filter(|host| !before.hosts.contains(host));
+        let starts = new.map(|_| ROUNDING + delay(after.time));
+        before.hosts.iter().map(|_| after.time - before.time).chain(starts)
+    });
+    stays.sum()
+}
+
+pub fn assert_nothing_is_left(campus: &Campus) {
+    // It counts as calm only under the lab's own policy.
+    kubectl("delete hostpolicy priced").ok();
+    campus.await_calm();
+    campus.objects("secrets").until_gone();
+    for desk in DESKS {
+        let leftovers = "find /var /tmp /dev/shm -name 'soak-result*' 2>/dev/null; grep -rl --include=cgroup.events 'frozen 1' /sys/fs/cgroup || true";
+        eventually(&format!("{desk} has no process, file or frozen group of a job"), || {
+            Campus::job_processes(desk).is_empty() && on(desk, leftovers).ok().is_empty()
+        });
+    }
+    campus.kubectl("delete harvestjobs --all").ok();
+    let of_jobs = "find /srv/store -type f -path '*/jobs/*' 2>/dev/null || true";
+    eventually("the store has nothing of the jobs", || on("server", of_jobs).ok().is_empty());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn beats(beats: &[(f64, &str)]) -> Vec<Beat> {
+        beats
+            .iter()
+            .map(|&(time, work)| Beat { desk: "desk-1", time, work: work.to_owned() })
+            .collect()
+    }
+
+    #[test]
+    fn a_beat_under_a_user_is_a_breach_unless_it_is_early_or_the_agent_has_just_died() {
+        let journal = Journal {
+            sessions: vec![("desk-1", 10.0..40.0), ("desk-2", 0.0..99.0)],
+            agent_deaths: vec![("desk-1", 20.0)],
+            ..Journal::default()
+        };
+        let is_breach = |time| !trespasses(&beats(&[(time, "a")]), &journal).is_empty();
+        assert_eq!(
+            [9.0, 10.9, 11.1, 26.0, 28.0, 41.0].map(is_breach),
+            [false, false, true, false, true, false]
+        );
+    }
+
+    #[test]
+    fn attempts_may_follow_each_other_and_not_take_turns() {
+        assert!(overlaps(&beats(&[(1.0, "a"), (2.0, "a"), (3.0, "b")])).is_empty());
+        assert_eq!(overlaps(&beats(&[(1.0, "a"), (2.0, "b"), (3.0, "a")])).len(), 1);
+    }
+
+    #[test]
+    fn a_host_is_granted_again_only_after_its_return_or_inside_its_cluster() {
+        let seen = |name: &str, home: Option<&str>, hosts: &[&str]| Sighting {
+            time: 0.0,
+            name: name.to_owned(),
+            home: home.map(str::to_owned),
+            hosts: hosts.iter().map(|&host| host.to_owned()).collect(),
+        };
+        let fine = [
+            seen("a", None, &["x"]),
+            seen("a", None, &[]),
+            seen("b", None, &["x"]),
+            seen("c", Some("b"), &["x"]),
+        ];
+        assert!(double_grants(&fine).is_empty());
+        assert_eq!(
+            double_grants(&[seen("a", None, &["x", "y"]), seen("b", None, &["y"])]).len(),
+            1
+        );
+    }
+}

@@ -1,0 +1,182 @@
+//! What is done to the campus, and undone.
+
+use std::ops::Range;
+
+use gleaner_e2e::{Campus, Run, eventually, kubectl, lab, on};
+
+use super::{DESKS, now};
+use crate::exclusive::installation::{fill_store, operators, scale_operator};
+
+type Desk = &'static str;
+
+/// Those of a round are inflicted in this order, so that the API server is there for the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    DeletePod,
+    DeleteNode(Desk),
+    FillStore,
+    KillOperator,
+    /// Until another has taken its lease.
+    StallOperator,
+    PauseApiServer,
+    KillAgent(Desk),
+    CutLink(Desk),
+    LogIn(Desk),
+    CutPower(Desk),
+}
+
+/// What the checker must know of the faults.
+#[derive(Default)]
+pub struct Journal {
+    pub faults: u64,
+    pub sessions: Vec<(Desk, Range<f64>)>,
+    pub agent_deaths: Vec<(Desk, f64)>,
+    /// When the operator could not work.
+    pub outages: Vec<Range<f64>>,
+}
+
+/// Every kind of fault comes once before any comes again, but for logins, which are the commonest.
+#[derive(Default)]
+pub struct Deck(Vec<Fault>);
+
+impl Deck {
+    /// Up to four that can go together.
+    pub fn deal(&mut self, random: &mut fastrand::Rng) -> Vec<Fault> {
+        use Fault::*;
+        if self.0.is_empty() {
+            self.0 = vec![DeletePod, FillStore, KillOperator, StallOperator, PauseApiServer];
+            let at_desks = [DeleteNode, KillAgent, CutLink, CutPower, LogIn, LogIn, LogIn];
+            self.0.extend(at_desks.map(|fault| fault(DESKS[random.usize(..DESKS.len())])));
+            random.shuffle(&mut self.0);
+        }
+        let mut round: Vec<Fault> = Vec::new();
+        self.0.retain(|&fault| {
+            let fits = round.len() < 4 && !round.iter().any(|&other| fault.excludes(other));
+            round.extend(fits.then_some(fault));
+            !fits
+        });
+        round.sort_unstable();
+        round
+    }
+}
+
+pub struct Wound {
+    fault: Fault,
+    since: f64,
+    /// The process that has been stopped.
+    stalled: String,
+}
+
+impl Fault {
+    fn excludes(self, other: Self) -> bool {
+        let mut both = [self, other];
+        both.sort_unstable();
+        self == other || both == [Self::KillOperator, Self::StallOperator]
+    }
+
+    pub fn inflict(
+        self,
+        campus: &Campus,
+        random: &mut fastrand::Rng,
+        journal: &mut Journal,
+    ) -> Wound {
+        let (mut since, mut stalled) = (now(), String::new());
+        match self {
+            Self::DeletePod => {
+                let (pods, which) = (campus.kubectl("get pods -o name").ok(), random.usize(..));
+                let Some(pod) = pods.lines().nth(which % pods.lines().count().max(1)) else {
+                    return Wound { fault: self, since, stalled };
+                };
+                campus.kubectl(&format!("delete {pod} --wait=false --ignore-not-found"))
+            }
+            Self::DeleteNode(desk) => kubectl(&format!("delete node {desk}")),
+            Self::FillStore => fill_store(),
+            Self::KillOperator => on("server", "kill -KILL $(pidof gleaner-operator)"),
+            Self::StallOperator => {
+                stalled = on("server", "pidof gleaner-operator").ok();
+                on("server", &format!("kill -STOP {stalled}")).ok();
+                scale_operator(2)
+            }
+            Self::PauseApiServer => lab("api pause"),
+            Self::KillAgent(desk) => {
+                journal.agent_deaths.push((desk, since));
+                on(desk, "pkill -KILL --exact gleaner-agent || true")
+            }
+            Self::CutLink(desk) => lab(&format!("unplug {desk}")),
+            Self::LogIn(desk) => lab(&format!("login {desk}")),
+            Self::CutPower(desk) => lab(&format!("power {desk} off")),
+        }
+        .ok();
+        if let Self::LogIn(_) = self {
+            since = now();
+        }
+        journal.faults += 1;
+        Wound { fault: self, since, stalled }
+    }
+}
+
+impl Wound {
+    pub fn heal(self, journal: &mut Journal) {
+        let cure: Option<Run> = match self.fault {
+            Fault::DeletePod | Fault::KillOperator | Fault::KillAgent(_) => None,
+            Fault::DeleteNode(desk) => Some(on(desk, "systemctl restart kubelet")),
+            Fault::FillStore => Some(on("server", "rm /srv/store/filler")),
+            Fault::StallOperator => {
+                let leaders = "get pods -n gleaner-system -l app.kubernetes.io/name=gleaner-operator \
+                    --sort-by=.metadata.creationTimestamp -o jsonpath={.items[0].metadata.name}";
+                let holder = "get -n gleaner-system lease/gleaner-operator -o jsonpath={.spec.holderIdentity}";
+                let first = kubectl(leaders).ok();
+                eventually("another operator leads", || kubectl(holder).ok() != first);
+                let exits = format!(
+                    "kill -CONT {0}; while [ -e /proc/{0} ]; do sleep 0.1; done",
+                    self.stalled
+                );
+                lab("on server timeout 30 sh -c").arg(&exits).ok();
+                Some(scale_operator(1))
+            }
+            Fault::PauseApiServer => Some(lab("api resume")),
+            Fault::CutLink(desk) => Some(lab(&format!("plug {desk}"))),
+            Fault::LogIn(desk) => {
+                journal.sessions.push((desk, self.since..now()));
+                Some(lab(&format!("logout {desk}")))
+            }
+            Fault::CutPower(desk) => Some(lab(&format!("power {desk} on"))),
+        };
+        cure.map(Run::ok);
+        if let Fault::KillOperator
+        | Fault::StallOperator
+        | Fault::PauseApiServer
+        | Fault::FillStore = self.fault
+        {
+            journal.outages.push(self.since..now());
+        }
+    }
+}
+
+/// Waits for one operator that leads, and for every node.
+pub fn await_recovery() {
+    eventually("the operator and the nodes are back", || {
+        let pods = kubectl("get pods -n gleaner-system").items();
+        // The kubelet would wait ever longer, up to five minutes, to start what is killed so often.
+        for pod in pods.iter().filter(|it| {
+            it["status"]["containerStatuses"][0]["state"]["waiting"]["reason"] == "CrashLoopBackOff"
+                || it["status"]["containerStatuses"][0]["restartCount"].as_u64() > Some(1)
+        }) {
+            let name = pod["metadata"]["name"].as_str().unwrap();
+            kubectl(&format!(
+                "delete pod -n gleaner-system {name} --ignore-not-found --wait=false"
+            ))
+            .ok();
+        }
+        let is_operator = |pod: &&serde_json::Value| {
+            pod["metadata"]["labels"]["app.kubernetes.io/name"] == "gleaner-operator"
+        };
+        let leads = |pod: &serde_json::Value| {
+            let status = &pod["status"]["containerStatuses"][0];
+            status["ready"] == true && status["restartCount"].as_u64() <= Some(1)
+        };
+        pods.iter().filter(is_operator).map(leads).eq([true])
+            && operators() == 1
+            && kubectl("get nodes -o name").ok().lines().count() == DESKS.len() + 1
+    });
+}

@@ -1,0 +1,49 @@
+//! Killing through cgroups, under each of the kubelet's drivers.
+
+use gleaner_e2e::{Campus, eventually, kubectl, lab, only};
+use serde_json::json;
+
+/// The desktop is unplugged first, so only its own agent can be what kills the job.
+pub fn a_login_kills_the_job_with_no_network(campus: &Campus, desk: &str) {
+    let stubborn = "trap '' TERM HUP; setsid tail -f /dev/null & echo up; wait";
+    let job = campus.script("stubborn", json!({"placement": only(&[desk])}), stubborn);
+    job.prints("up");
+    assert!(Campus::job_processes(desk).iter().any(|process| process.starts_with("tail")));
+
+    campus.afterwards(lab(&format!("plug {desk}")));
+    lab(&format!("unplug {desk}")).ok();
+    campus.login(desk);
+    eventually("the job is gone", || Campus::job_processes(desk).is_empty());
+
+    lab(&format!("plug {desk}")).ok();
+    job.reaches(&json!({"phase": "Pending", "interruptions": 1, "failures": 0}));
+    Campus::await_cordon(desk);
+    let agent = format!("get pods -n gleaner-system -o name --field-selector=spec.nodeName={desk}");
+    let log = kubectl(&format!("logs -n gleaner-system --tail=8 {}", kubectl(&agent).ok())).ok();
+    let (_, this_job) = log.rsplit_once("a job is here").expect(&log);
+    let (before_the_verdict, _) = this_job.split_once("verdict=LoggedIn").expect(&log);
+    assert!(before_the_verdict.contains("killed a job") && !log.contains("cannot freeze"), "{log}");
+}
+
+#[test]
+fn a_login_kills_the_job_under_the_systemd_driver() {
+    a_login_kills_the_job_with_no_network(&Campus::shared_on(&["desk-3"]), "desk-3");
+}
+
+#[test]
+fn a_login_kills_the_job_under_the_cgroupfs_driver() {
+    a_login_kills_the_job_with_no_network(&Campus::shared_on(&["desk-4"]), "desk-4");
+}
+
+#[test]
+fn running_out_of_memory_on_any_host_fails_the_job_and_says_so() {
+    let campus = Campus::shared_on(&["desk-5", "desk-6"]);
+    let placement = only(&["desk-5", "desk-6"]);
+    let spec = json!({"hosts": 2, "placement": placement, "resources": {"memory": "64Mi"}});
+    for desk in ["desk-5", "desk-6"] {
+        let job = campus.script(desk, spec.clone(), &format!("gleaner-rsh {desk} tail /dev/zero"));
+        let message = format!("Ran out of memory on {desk}, where the limit is 64Mi.");
+        job.reaches(&json!({"phase": "Failed", "message": message, "interruptions": 0}));
+        assert!(job.describe().contains("OutOfMemory"));
+    }
+}

@@ -1,0 +1,114 @@
+//! What a job finds inside its containers, and what a real kubelet makes of its pods.
+
+use gleaner_e2e::{Campus, Job, kubectl};
+use serde_json::json;
+
+#[test]
+fn a_bare_image_gets_a_user_a_home_shared_memory_and_its_counts() {
+    let campus = Campus::shared(2);
+    let spec = json!({"hosts": 2, "resources": {"cpu": 2, "memory": "300Mi"}, "runAsGroup": 77, "workingDir": "/home/gleaner/a/$(USER)"});
+    let script = r#"
+        echo "$(id -u):$(id -g) $USER $PWD"
+        touch file ~/file "${TMPDIR:-/tmp}/file"
+        df -m /dev/shm | awk 'NR == 2 {print $2}'
+        ls /var/run/secrets 2>/dev/null || echo no token
+        for host in $(uniq $GLEANER_HOSTFILE); do
+          gleaner-rsh $host echo '$GLEANER_HOST_INDEX $GLEANER_HOSTS $GLEANER_SLOTS $GLEANER_ATTEMPT'
+        done
+        wc -l <$GLEANER_HOSTFILE"#;
+    let expected = "4242:77 gleaner /home/gleaner/a/$(USER)\n300\nno token\n0 2 4 1\n1 2 4 1\n4";
+    assert_eq!(campus.script("bare", spec, script).succeeds(), expected);
+}
+
+#[test]
+fn the_fields_about_the_container_work_as_in_a_pod() {
+    let campus = Campus::shared(1);
+    campus.kubectl("create secret generic keys --from-literal=key=sesame").ok();
+    let class = json!({
+        "apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass",
+        "metadata": {"name": campus.namespace}, "handler": "runc",
+    });
+    campus.afterwards(campus.kubectl("delete -f -").input(&class));
+    campus.kubectl("apply -f -").input(&class).ok();
+
+    let script = format!("echo \"$0 $1 $2 $3 $WRAPPED $PWD\"; {}", Job::WAIT);
+    let spec = json!({
+        "entrypoint": ["env", "WRAPPED=$(SIZE)"],
+        "command": ["sh", "-c", script, "$(KEY)", "$$(KEY)", "$(GLEANER_SLOTS)", "a  'b'"],
+        "env": [
+            {"name": "SIZE", "value": "2000"},
+            {"name": "KEY", "valueFrom": {"secretKeyRef": {"name": "keys", "key": "key"}}},
+        ],
+        "workingDir": "/bin",
+        "imagePullPolicy": "Never",
+        "imagePullSecrets": [{"name": "registry"}],
+        "runtimeClassName": campus.namespace,
+    });
+    let job = campus.apply("fields", &spec);
+    job.prints("sesame $(KEY) 1 a  'b' 2000 /bin");
+    let pod = job.pod(0)["spec"].take();
+    assert_eq!(pod["containers"][0]["imagePullPolicy"], "Never");
+    for field in ["imagePullSecrets", "runtimeClassName"] {
+        assert_eq!(pod[field], spec[field]);
+    }
+}
+
+#[test]
+fn any_valid_name_works_and_nothing_is_left_afterwards() {
+    let campus = Campus::shared(2);
+    let name = format!("1.{}.{}", "a".repeat(59), "b".repeat(191));
+    let job = campus.apply(&name, &json!({"hosts": 2, "command": ["echo", "ran"]}));
+    assert_eq!(job.succeeds(), "ran");
+    campus.objects("pods").until_gone();
+    campus.objects("secrets").until_gone();
+    job.has_event("Succeeded");
+    assert!(job.events().ends_with(&["Granted", "Started", "Succeeded"].map(String::from)));
+    campus.kubectl(&format!("wait --for=condition=Complete harvestjob/{name}")).ok();
+}
+
+#[test]
+fn an_image_that_cannot_be_pulled_fails_the_job_and_is_named() {
+    let campus = Campus::shared(2);
+    let job = campus.apply("job", &json!({"image": "lab.local/absent:1"}));
+    job.fails("ImageUnavailable", "lab.local/absent:1");
+}
+
+#[test]
+fn a_container_that_cannot_be_made_fails_the_job_and_says_why() {
+    let campus = Campus::shared(2);
+    let key = json!({"name": "A", "valueFrom": {"secretKeyRef": {"name": "absent", "key": "a"}}});
+    let job = campus.apply("job", &json!({"env": [key], "hosts": 2}));
+    job.fails("ContainerNotStarted", "secret \"absent\" not found");
+}
+
+#[test]
+fn a_kubelet_admits_two_shared_jobs_that_fill_its_desktop() {
+    let campus = Campus::shared(1);
+    let [desk] = campus.desks();
+    let cpus = Campus::await_host(desk, "NobodyThere")["card"]["cpus"].as_u64().unwrap();
+    assert!(cpus >= 2, "the lab needs two cores");
+    let half = json!({"sharing": "Shared", "resources": {"cpu": cpus / 2}});
+    for job in ["one", "two"].map(|name| campus.script(name, half.clone(), Job::WAIT)) {
+        assert_eq!(job.runs(1), [desk]);
+    }
+}
+
+#[test]
+fn an_extended_resource_picks_the_host() {
+    let campus = Campus::shared_on(&["desk-3", "desk-4"]);
+    let job =
+        campus.script("gpu", json!({"resources": {"example.com/gpu": 1, "cpu": 0.5}}), Job::WAIT);
+    job.reaches(&json!({"reason": "LacksResources"}));
+
+    let advertise = |count: serde_json::Value| {
+        let gpus = json!({"example.com/gpu": count});
+        kubectl("patch node desk-4 --subresource=status --type=merge -p")
+            .arg(&json!({"status": {"capacity": gpus, "allocatable": gpus}}))
+    };
+    campus.afterwards(advertise(json!(null)));
+    advertise(json!("1")).ok();
+    // The kubelet may refuse the first attempt, before it has seen its own node's news.
+    job.reaches(&json!({"phase": "Running", "hostNames": ["desk-4"], "failures": 0}));
+    let limits = &job.pod(0)["spec"]["containers"][0]["resources"]["limits"];
+    assert_eq!((&limits["example.com/gpu"], &limits["cpu"]), (&json!("1"), &json!("500m")));
+}

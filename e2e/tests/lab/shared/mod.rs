@@ -1,0 +1,26 @@
+//! Tests that change nothing but their own desktops and namespace, and so share the lab.
+//!
+//! Each begins with `Campus::shared` or `Campus::shared_on`, and takes as few desktops as it can.
+
+pub mod cgroups;
+mod checkpoints;
+mod container;
+mod faults;
+mod files;
+mod giving_back;
+mod guide;
+mod hours;
+pub mod limits;
+mod logs;
+mod mpi;
+pub mod pausing;
+mod power;
+mod presence;
+mod real_sbatch;
+mod released;
+mod sbatch;
+mod science;
+mod sessions;
+mod submit;
+mod sweeps;
+mod tenants;

@@ -1,0 +1,112 @@
+//! Pauses, here for the desktop's own load. Those for a touch are in `vm`.
+
+use gleaner_e2e::{Campus, DESKS, Job, Run, eventually, is_frozen, kubectl, lines, on, only};
+use serde_json::{Value, json};
+
+/// Low, since every desktop shares the machine's few cores.
+pub fn sensitive() -> Value {
+    json!({"stopAbove": {"cpu": "5%"}})
+}
+
+pub fn get_busy(campus: &Campus, desk: &str) -> Run {
+    campus.service(desk, "busy", "while :; do :; done")
+}
+
+/// Whether all is stopped but the launcher and the pod's sandbox. A shell whose child is stopped in the midst of `vfork` waits as `D`.
+pub fn stands_still(desk: &str) -> bool {
+    let processes = Campus::job_processes(desk);
+    processes.len() > 2 && processes.iter().filter(|it| !it.ends_with(['T', 'D'])).count() == 2
+}
+
+#[test]
+fn every_mpi_stands_still_on_all_hosts_and_goes_on_and_a_jobs_own_load_is_none() {
+    let campus = Campus::shared_on(&DESKS);
+    campus.policy("sensitive", &sensitive());
+    let script = format!("mpirun sh -c 'echo up; {}; exec mpi-hello'", Job::WAIT);
+    let pairs = [
+        ("openmpi", ["desk-1", "desk-2"]),
+        ("openmpi5", ["desk-3", "desk-4"]),
+        ("mpich", ["desk-5", "desk-6"]),
+    ];
+    let jobs = pairs.map(|(mpi, desks)| {
+        let spec =
+            json!({"image": format!("lab.local/{mpi}:1"), "hosts": 2, "placement": only(&desks)});
+        campus.script(mpi, spec, &script)
+    });
+    for job in &jobs {
+        job.prints("up\nup");
+    }
+    // If this counted, the first host would pause too.
+    jobs[0].exec("while :; do :; done >/dev/null 2>&1 &").ok();
+
+    let calm = pairs.map(|(_, [_, second])| get_busy(&campus, second));
+    for (job, (_, [first, second])) in jobs.iter().zip(pairs) {
+        job.reaches(
+            &json!({"phase": "Paused", "message": format!("Paused for the user of {second}.")}),
+        );
+        eventually("both hosts stand still", || is_frozen(second) && stands_still(first));
+    }
+    for calm in calm {
+        calm.ok();
+    }
+    for job in &jobs {
+        job.runs(1);
+        job.exec("/.gleaner/bin/gleaner-rsh $(tail -n 1 $GLEANER_HOSTFILE) 'touch ~/finish'").ok();
+        job.finish();
+    }
+    for job in &jobs {
+        assert_eq!(lines(&job.succeeds(), "rank").len(), 2);
+        job.reaches(&json!({"attempts": 1}));
+    }
+}
+
+#[test]
+fn a_job_that_wakes_itself_while_its_agent_hangs_is_ended() {
+    let campus = Campus::shared(1);
+    let [desk] = campus.desks();
+    let job = campus.script(
+        "defiant",
+        json!({"placement": only(&[desk])}),
+        "echo up; while :; do :; done",
+    );
+    job.prints("up");
+    let resume = campus.hang_agent(desk);
+    eventually("the job has stopped", || stands_still(desk));
+    job.exec("kill -CONT -1").output();
+    eventually("the job is gone", || Campus::job_processes(desk).is_empty());
+    resume.ok();
+    job.reaches(&json!({"interruptions": 1, "failures": 0}));
+}
+
+#[test]
+fn a_pause_outlasts_its_agent_and_ends_after_pause_for_and_a_job_with_a_gpu_gets_none() {
+    let campus = Campus::shared_on(&["desk-1", "desk-2"]);
+    let gpus = |count: Value| {
+        kubectl("patch node desk-2 --subresource=status --type=merge -p")
+            .arg(&json!({"status": {"capacity": {"example.com/gpu": count}, "allocatable": {"example.com/gpu": count}}}))
+    };
+    campus.afterwards(gpus(Value::Null));
+    gpus(json!("1")).ok();
+    campus.policy("sensitive", &sensitive());
+    let with_gpu = campus.script("gpu", json!({"resources": {"example.com/gpu": 1}}), Job::WAIT);
+    let plain = campus.occupy("desk-1");
+    with_gpu.runs(1);
+
+    for desk in ["desk-1", "desk-2"] {
+        drop(get_busy(&campus, desk));
+    }
+    with_gpu.leaves("desk-2", "OwnerReturned");
+    assert!(!with_gpu.events().contains(&"Paused".to_owned()));
+    plain.reaches(&json!({"phase": "Paused"}));
+
+    let agent = || on("desk-1", "pidof gleaner-agent || true").ok();
+    let first = agent();
+    on("desk-1", "kill -KILL $(pidof gleaner-tether)").ok();
+    eventually("the agent has gone with its container", || agent() != first);
+    assert!(is_frozen("desk-1"));
+
+    let mut impatient = sensitive();
+    impatient["pauseFor"] = json!("3s");
+    campus.policy("sensitive", &impatient);
+    plain.leaves("desk-1", "OwnerReturned");
+}

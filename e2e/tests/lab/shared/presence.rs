@@ -1,0 +1,64 @@
+//! What logind says beyond a login: locks, inhibitors and remote sessions.
+
+use gleaner_e2e::{Campus, eventually, on};
+use serde_json::json;
+
+#[test]
+fn an_idle_inhibitor_keeps_a_desktop_and_a_job_keeps_it_awake_only_while_it_runs() {
+    let campus = Campus::shared(1);
+    let [desk] = campus.desks();
+    let keeps_awake = || on(desk, "systemd-inhibit --list").ok().contains("A job is running");
+    assert!(!keeps_awake());
+    let job = campus.occupy(desk);
+    eventually("sleep is inhibited", keeps_awake);
+
+    let release = campus.service(desk, "mine", "systemd-inhibit --what=idle sleep 1000");
+    assert_eq!(Campus::await_host(desk, "Inhibited")["state"], "InUse");
+    job.leaves(desk, "OwnerReturned");
+    assert!(!keeps_awake());
+    release.ok();
+    job.runs(2);
+}
+
+#[test]
+fn a_locked_screen_lends_the_desktop_until_it_is_unlocked() {
+    let campus = Campus::shared(1);
+    let [desk] = campus.desks();
+    let lock = |locked: bool| {
+        let session =
+            "$(busctl tree --list org.freedesktop.login1 | grep /session/ | grep -v 'auto\\|self')";
+        let call = format!("org.freedesktop.login1 {session} org.freedesktop.login1.Session");
+        on(desk, &format!("busctl call {call} SetLockedHint b {locked}")).ok();
+    };
+    campus.policy("locked", &json!({"whileLoggedIn": "WhenLocked"}));
+    campus.login(desk);
+    Campus::await_host(desk, "LoggedIn");
+
+    lock(true);
+    let job = campus.occupy(desk);
+    lock(false);
+    job.leaves(desk, "OwnerReturned");
+}
+
+#[test]
+fn a_remote_login_takes_the_desktop_unless_its_account_is_exempt() {
+    let campus = Campus::shared(1);
+    let [desk] = campus.desks();
+    campus.policy("remote", &json!({"remoteLogins": {"exempt": ["student"]}}));
+    let job = campus.occupy(desk);
+    let login = "sleep 1000 | script -qc 'login -h far.example -f student' /dev/null";
+    campus.afterwards(on(desk, "loginctl kill-user student --signal=KILL"));
+    drop(campus.service(desk, "remote", login));
+    eventually("the session is open", || {
+        on(desk, "loginctl list-sessions").ok().contains("student")
+    });
+
+    // An agent that has answered a later policy has seen the session.
+    campus.policy("remote", &json!({"remoteLogins": {"effect": "Ignore"}}));
+    Campus::await_host(desk, "NobodyThere");
+    job.reaches(&json!({"phase": "Running", "attempts": 1}));
+
+    campus.policy("remote", &json!({"remoteLogins": {"exempt": ["ansible"]}}));
+    Campus::await_host(desk, "LoggedIn");
+    job.leaves(desk, "OwnerReturned");
+}

@@ -1,0 +1,68 @@
+//! `gleaner reserve`, `shell` and `exec`, from a user who may only edit one namespace.
+
+use gleaner_e2e::{Campus, Laptop, Terminal, after, lines};
+
+#[test]
+fn a_class_reserves_hosts_and_runs_mpi_from_a_real_terminal() {
+    let campus = Campus::shared(3);
+    let laptop = Laptop::of_user(&campus, "edit");
+    let reserved = laptop
+        .run("gleaner reserve --name class --hosts 3 --walltime 1h --image lab.local/openmpi:1")
+        .ok();
+    assert!(reserved.ends_with("gleaner shell class"), "{reserved}");
+
+    // Afterwards the user's own terminal is as it was.
+    let script = "stty rows 31 cols 113; was=$(stty -g); gleaner shell class || echo code=$?; [ $(stty -g) = $was ]";
+    let mut terminal = Terminal::open(laptop.run(script));
+    terminal.shows("the first of 3 hosts");
+    terminal.shows("$ ");
+    terminal.types("stty size; echo term=$TERM; mpirun mpi-hello </dev/null; echo kept >notes\r");
+    for text in ["31 113", "term=xterm", "rank 0 of 3", "rank 1 of 3", "rank 2 of 3"] {
+        terminal.shows(text);
+    }
+    terminal.types("sh -c 'echo slee$0; exec sleep 1000' ping\r");
+    terminal.shows("sleeping");
+    terminal.types("\x03");
+    terminal.shows("^C");
+    terminal.types("exit 5\r");
+    terminal.shows("code=5");
+    assert_eq!(terminal.ends(), Some(0));
+
+    let hosts = campus.job("class-shell").runs(1);
+    assert!(laptop.run("gleaner queue").outcome().2.ends_with("gives up: class"));
+    let (code, output, notes) =
+        laptop.run("gleaner exec class -- sh -c 'printf $(hostname); cat notes >&2'").outcome();
+    let mut expected: Vec<_> = hosts.iter().map(|host| format!("{host}: {host}")).collect();
+    expected.sort();
+    assert_eq!((code, lines(&output, "")), (1, expected.iter().map(String::as_str).collect()));
+    assert_eq!(lines(&notes, &hosts[0]), [format!("{}: kept", hosts[0])]);
+    assert_eq!(laptop.run("echo cat notes | gleaner shell class").ok(), "kept");
+
+    assert!(laptop.run("gleaner cancel class").ok().contains("gleaner fetch class-shell DIR"));
+    laptop.run("gleaner fetch class-shell .").ok();
+    assert_eq!(laptop.text("notes"), "kept");
+    laptop.run("gleaner shell class").fails_with("has no reservation or job class");
+}
+
+#[test]
+fn a_shell_waits_for_its_reservation_warns_before_its_end_and_keeps_its_files() {
+    let campus = Campus::shared(1);
+    let laptop = Laptop::of_user(&campus, "edit");
+    let reserve = |hosts| {
+        laptop.run(&format!(
+            "gleaner reserve --name short --hosts {hosts} --walltime 40s --at {}",
+            after(3)
+        ))
+    };
+    reserve(7).fails_with("7 hosts");
+    reserve(1).ok();
+    laptop.run("gleaner exec short -- true").fails_with("expected an image");
+    let mut terminal =
+        Terminal::open(laptop.run("gleaner shell short --image lab.local/busybox:1"));
+    terminal.shows("$ ");
+    terminal.types("echo kept >notes\r");
+    terminal.shows("the time is up in 10 seconds");
+    terminal.shows("gleaner fetch short-shell");
+    laptop.run("gleaner wait short-shell").ok();
+    assert_eq!(laptop.text("notes"), "kept");
+}

@@ -1,0 +1,52 @@
+//! `gleaner submit` with MPI, from a user who may only edit one namespace.
+
+use gleaner_e2e::{Campus, Laptop, checkout, lines};
+
+#[test]
+fn one_command_takes_local_files_to_a_result_and_leaves_no_upload_behind() {
+    let campus = Campus::shared(2);
+    let laptop = Laptop::of_user(&campus, "edit");
+    laptop.write("solver", "#!/bin/sh\ncat case/in\necho \"$1\" >\"on-$GLEANER_HOST_INDEX\"\n");
+    laptop.write("case/in", "input\n");
+    let submit = "gleaner submit --image lab.local/openmpi:1 --hosts 2 --walltime 10m -i solver --input case/in";
+    let (code, log, notes) = laptop
+        .run(&format!("chmod +x solver; {submit} --wait -- mpirun ./solver '$$ $(HOME)'"))
+        .outcome();
+    assert_eq!((code, lines(&log, "input").len()), (0, 2), "{log}\n{notes}");
+    assert!(notes.starts_with("gleaner: Submitted solver. Its planned start is now"), "{notes}");
+    assert_eq!([laptop.text("on-0"), laptop.text("on-1")], ["$$ $(HOME)"; 2]);
+    assert!(!laptop.run("gleaner ls").ok().contains("inputs"));
+
+    let again = laptop.run(&format!("{submit} -o name -- ./solver")).ok();
+    assert!(again.starts_with("harvestjob.gleaner.dev/solver-"), "{again}");
+    laptop
+        .run(&format!("{submit} --name solver -- true"))
+        .fails_with("there is a job solver already");
+    laptop
+        .run(&format!("{submit} --within desk -- true"))
+        .fails_with("must be one of the cluster's levels");
+
+    // What it prints, kubectl reads as it was meant.
+    let printed = "gleaner submit --image lab.local/busybox:1 -e N=no -e M=1_0 --dry-run -o yaml -- sh -c 'echo $N $M'";
+    laptop.run(&format!("{printed} | kubectl apply -f -")).ok();
+    assert_eq!(campus.job("sh").succeeds(), "no 1_0");
+
+    let piped = "gleaner submit --image lab.local/busybox:1 --wait -- sh -c 'seq 100000; echo kept >late; exit 4'";
+    assert_eq!(laptop.run(&format!("({piped} || echo $? >code) | head -1")).ok(), "1");
+    assert_eq!([laptop.text("late"), laptop.text("code")], ["kept", "4"]);
+}
+
+#[test]
+fn an_mpi_job_runs_as_it_was_written_for_kubeflow() {
+    let campus = Campus::shared(2);
+    let laptop = Laptop::of_user(&campus, "edit");
+    laptop.write(
+        "hello.yaml",
+        std::fs::read(checkout().join("manifests/examples/mpijob.yaml")).unwrap(),
+    );
+    let log = laptop.run("gleaner submit --wait hello.yaml").ok();
+    let hosts = campus.job("hello").status()["hostNames"].take();
+    let ranks = [0, 1, 2, 3]
+        .map(|rank| format!("rank {rank} of 4 on {}, sum 6", hosts[rank / 2].as_str().unwrap()));
+    assert_eq!(lines(&log, "rank"), ranks);
+}
