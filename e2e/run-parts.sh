@@ -57,3 +57,12 @@ skip_part() {
   echo "skipped: $1"
   exit "$SKIPPED"
 }
+
+# run_lab_tests shared|exclusive [OPTION...]: runs those tests in a new lab. The options are nextest's.
+run_lab_tests() {
+  local desks=6
+  # With twice the desktops, twice as many tests run at once. Each node needs up to 32 inotify instances.
+  if [[ $1 == shared ]] && (($(</proc/sys/fs/inotify/max_user_instances) >= 13 * 32)); then desks=12; fi
+  e2e/lab prepare
+  e2e/with-lab --desks "$desks" e2e/nextest run --test lab --filterset "test(/^$1::/)" "${@:2}"
+}

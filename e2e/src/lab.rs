@@ -1,7 +1,9 @@
 //! Running commands in the lab.
 
 use std::{
+    env,
     io::{Read, Write},
+    os::unix::ffi::OsStrExt,
     path::Path,
     process::{Child, Command, Output, Stdio},
     sync::mpsc,
@@ -46,7 +48,7 @@ pub fn hyperqueue(line: &str) -> Run {
 
 /// `packaging/package`, from the lab's own build.
 pub fn package(line: &str) -> Run {
-    let profile = std::env::var("LAB_PROFILE").unwrap_or_else(|_| "dev".to_owned());
+    let profile = env::var("LAB_PROFILE").unwrap_or_else(|_| "dev".to_owned());
     script("packaging/package", &format!("--profile {profile} {line}"))
 }
 
@@ -58,6 +60,15 @@ pub fn tool(line: &str) -> Run {
 fn script(path: &str, line: &str) -> Run {
     let mut command = Command::new(checkout().join(path));
     command.args(line.split_whitespace()).current_dir(checkout());
+    // Cargo sets these for a test, and a build that saw them would compile nearly everything again.
+    for (name, _) in env::vars_os() {
+        if ["CARGO_MANIFEST_", "CARGO_PKG_"]
+            .iter()
+            .any(|own| name.as_bytes().starts_with(own.as_bytes()))
+        {
+            command.env_remove(name);
+        }
+    }
     Run { command, input: Vec::new() }
 }
 

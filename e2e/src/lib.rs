@@ -23,7 +23,7 @@ pub mod wiring;
 
 pub use bench::{median, peak_in, peak_on, run_parts, verdict};
 pub use browser::{Browser, Server};
-pub use campus::{Campus, DESKS, merged};
+pub use campus::{Campus, CgroupDriver, DESKS, merged};
 pub use credits::{account, each_second, number};
 pub use job::{Job, count_to, on_every_host, only};
 pub use kernel::{VM, is_frozen, job_setting, monitor, pods_setting};

@@ -1,6 +1,6 @@
 //! The real operator, API server and etcd, with stand-ins for 1,000 and for 10,000 desktops; and a launch of 128 real ranks.
 //!
-//! The arguments may choose: `ranks`, or any sizes. Each has a lab of its own, for which `e2e/lab build` must have run.
+//! The arguments may choose: `ranks`, or any sizes. Each has a lab of its own.
 
 mod gauges;
 mod launcher;
@@ -16,7 +16,7 @@ use std::{
 };
 
 use anyhow::Context;
-use gleaner_e2e::{checkout, kubectl, lab, tool};
+use gleaner_e2e::{checkout, kubectl, lab};
 use serde::de::DeserializeOwned;
 
 /// With this argument and a part, the program is the crowd of stand-ins.
@@ -63,8 +63,7 @@ fn in_a_new_lab<T: DeserializeOwned>(
     take: impl FnOnce(T),
 ) -> anyhow::Result<()> {
     lab("down").ok();
-    // A build under Cargo's own variables would compile everything again.
-    tool(&format!("LAB_PREBUILT=1 e2e/lab up {desks}")).ok();
+    lab(&format!("up {desks}")).ok();
     lab("run helm upgrade gleaner charts/gleaner -n gleaner-system --reuse-values --wait --set queue.maxRisk=30%").ok();
     for namespace in workload::namespaces() {
         kubectl(&format!("create namespace {namespace}")).ok();

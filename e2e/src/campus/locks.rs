@@ -2,48 +2,42 @@
 //!
 //! Each test is a process of its own, so it holds a lock on a file for each desktop.
 
-use std::{fs::File, thread, time::Duration};
+use std::{collections::BTreeMap, fs::File, thread, time::Duration};
 
 use crate::client::state;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
-pub struct DesktopLocks(Vec<(&'static str, File)>);
+pub struct DesktopLocks(BTreeMap<&'static str, File>);
 
 impl DesktopLocks {
-    /// Waits until `count` of the candidates are free at once.
+    /// Waits until it has `count` of the candidates.
     ///
-    /// It holds none while it waits, so tests cannot deadlock, and a small test can pass a large one.
+    /// One test at a time collects desktops as they come free. So tests cannot deadlock,
+    /// and one that needs many desktops is not passed for ever by those that need few.
     pub fn acquire(count: usize, candidates: &[&'static str]) -> Self {
-        assert!(count <= candidates.len(), "there are only {} desktops", candidates.len());
+        assert!(count <= candidates.len(), "the lab has only {} such desktops", candidates.len());
+        let turn = open("turn");
+        turn.lock().expect("the file can be locked");
+        let mut held = BTreeMap::new();
         loop {
-            if let Some(locks) = Self::try_acquire(count, candidates) {
-                return locks;
+            let free = candidates.iter().map(|&desk| (desk, open(desk)));
+            let free = free.filter(|(_, file)| file.try_lock().is_ok());
+            held.extend(free.take(count - held.len()));
+            if held.len() == count {
+                return Self(held);
             }
             thread::sleep(RETRY_PAUSE);
         }
     }
 
-    fn try_acquire(count: usize, candidates: &[&'static str]) -> Option<Self> {
-        // Two tests that tried at the same moment could each find only half of what is free.
-        let one_at_a_time = open("desktops");
-        one_at_a_time.lock().expect("the file can be locked");
-        // Tests that name their desktops mostly name the first ones, so the others go first.
-        let files = candidates.iter().rev().map(|&desk| (desk, open(desk)));
-        let mut held: Vec<_> =
-            files.filter(|(_, file)| file.try_lock().is_ok()).take(count).collect();
-        held.reverse();
-        (held.len() == count).then_some(Self(held))
-    }
-
+    /// In the order of their names.
     pub fn desks(&self) -> Vec<&'static str> {
-        self.0.iter().map(|(desk, _)| *desk).collect()
+        self.0.keys().copied().collect()
     }
 }
 
 fn open(name: &str) -> File {
     let path = state().join(format!("admin/{name}.lock"));
-    File::create(&path).unwrap_or_else(|cause| {
-        panic!("{}: {cause}; `e2e/test` boots the lab that this test needs", path.display())
-    })
+    File::create(&path).unwrap_or_else(|cause| panic!("{}: {cause}", path.display()))
 }

@@ -5,13 +5,14 @@ mod locks;
 mod policies;
 mod readiness;
 
-use std::{cell::RefCell, thread};
+use std::{cell::RefCell, fs, thread};
 
 use serde_json::{Value, json};
 
 use self::locks::DesktopLocks;
 use crate::{
-    Job, Objects, Operator, Run, VM, helm, kubectl, lab, objects, only, private::PrivateCluster,
+    Job, Objects, Operator, Run, VM, client::state, helm, kubectl, lab, objects, only,
+    private::PrivateCluster,
 };
 
 pub const DESKS: [&str; 6] = ["desk-1", "desk-2", "desk-3", "desk-4", "desk-5", "desk-6"];
@@ -25,6 +26,13 @@ pub struct Campus {
     desks: Vec<&'static str>,
     undo: RefCell<Vec<Run>>,
     level: Level,
+}
+
+/// The lab's desktops have one and the other in turn.
+#[derive(Clone, Copy)]
+pub enum CgroupDriver {
+    Systemd,
+    Cgroupfs,
 }
 
 enum Level {
@@ -48,12 +56,17 @@ impl Campus {
     ///
     /// The namespace's jobs and the test's HostPolicies reach only those desktops.
     pub fn shared(count: usize) -> Self {
-        Self::sharing(DesktopLocks::acquire(count, &DESKS))
+        Self::sharing(DesktopLocks::acquire(count, &lab_desks()))
     }
 
-    /// Like [`Self::shared`], with exactly these desktops.
-    pub fn shared_on(desks: &[&'static str]) -> Self {
-        Self::sharing(DesktopLocks::acquire(desks.len(), desks))
+    /// Like [`Self::shared`], with one desktop whose kubelet has this cgroup driver.
+    pub fn shared_with_driver(driver: CgroupDriver) -> Self {
+        let first = match driver {
+            CgroupDriver::Systemd => 0,
+            CgroupDriver::Cgroupfs => 1,
+        };
+        let candidates: Vec<_> = lab_desks().into_iter().skip(first).step_by(2).collect();
+        Self::sharing(DesktopLocks::acquire(1, &candidates))
     }
 
     /// For the tests in `tests/lab/exclusive`, and for benchmarks: the whole lab.
@@ -75,6 +88,7 @@ impl Campus {
     }
 
     fn whole_lab(vm_command: &str, desks: Vec<&'static str>) -> Self {
+        assert_eq!(lab_desks(), DESKS, "this test needs a lab of six desktops");
         let locks = DesktopLocks::acquire(DESKS.len(), &DESKS);
         lab(vm_command).ok();
         let campus = Self::with_namespace(desks, Level::Exclusive { _locks: locks });
@@ -234,6 +248,14 @@ impl Drop for Campus {
         }
         kubectl(&format!("delete namespace {} --wait=false", self.namespace)).output();
     }
+}
+
+/// The names of the running lab's desktops.
+fn lab_desks() -> Vec<&'static str> {
+    let count = fs::read_to_string(state().join("desks"));
+    let count = count.expect("the lab should be up; `e2e/test NAME` boots it for a test");
+    let count: usize = count.trim().parse().expect("the lab has written a number");
+    (1..=count).map(|number| &*format!("desk-{number}").leak()).collect()
 }
 
 fn gleaner_object(kind: &str, name: &str, spec: &Value) -> Value {

@@ -54,8 +54,10 @@ fn follow_by_keyboard(browser: &Browser, link: &str) {
 
 #[test]
 fn it_shows_the_campus_the_plan_and_a_jobs_attempts_on_any_screen_and_by_keyboard() {
-    let (campus, browser, address) =
-        (Campus::with_stand_ins(), Browser::open(), lab("dashboard").ok());
+    let campus = Campus::with_stand_ins();
+    // An operator counts the desktops as it starts, and sees give-backs only on those that it has counted.
+    campus.operator().restart();
+    let (browser, address) = (Browser::open(), lab("dashboard").ok());
     let at = |query: &str| format!("{address}?paused=true&{query}");
     let mut terms = only(&["desk-5", "desk-6"]);
     (terms["timeZone"], terms["closed"]) = (json!("UTC"), night().0);

@@ -1,6 +1,6 @@
 //! An operator that dies, and objects that it cannot read.
 
-use gleaner_e2e::{Campus, Job, after, kubectl, only};
+use gleaner_e2e::{Campus, Job, after, eventually, kubectl, on_every_host, only};
 use serde_json::{Value, json};
 
 #[test]
@@ -68,4 +68,27 @@ fn an_object_that_cannot_be_read_stops_no_controller() {
     assert!(log.matches("cannot read an object").count() >= 3, "{log}");
     kubectl("delete idlehost desk-6").ok();
     campus.apply("mended", &json!({"placement": only(&["desk-6"])})).succeeds();
+}
+
+#[test]
+fn a_job_runs_on_while_the_operator_is_killed() {
+    let campus = Campus::with_stand_ins();
+    let on_both = on_every_host("echo meanwhile $GLEANER_HOST_INDEX");
+    let script = format!("echo before; {}; {on_both}; touch ~/ended", Job::WAIT);
+    let job = campus.script("steady", json!({"hosts": 2}), &script);
+    job.prints("before");
+    let follower = campus.gleaner("logs -f steady").spawn();
+
+    // It dies without a word, and stays away until the command has ended.
+    campus.operator().kill();
+    job.finish();
+    eventually("the command has ended", || job.exec("test -e ~/ended").output().status.success());
+    let waiting = campus.apply("meanwhile", &json!({}));
+
+    campus.operator().start();
+    let output = job.succeeds();
+    job.reaches(&json!({"attempts": 1, "interruptions": 0}));
+    assert_eq!(output, "before\nmeanwhile 0\nmeanwhile 1");
+    assert_eq!(follower.wait_with_output().unwrap().stdout, format!("{output}\n").as_bytes());
+    waiting.succeeds();
 }

@@ -34,6 +34,7 @@ mod store;
 mod stored_work;
 mod submit;
 mod sweeps;
+mod taints;
 
 use std::fs;
 

@@ -1,7 +1,7 @@
 //! Prices, accounts, deadlines, budgets and quotes.
 
 use gleaner_e2e::{
-    Campus, Job, Laptop, account, after, count_to, each_second, lab, night, number, only,
+    Campus, Job, Laptop, account, after, count_to, each_second, lab, night, number, objects, only,
 };
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -84,7 +84,9 @@ fn a_start_holds_and_the_end_settles_once_and_lost_work_is_free_and_an_empty_bal
         sheet.starts_with("namespace,cpu-hours,lost-cpu-hours,credits")
             && sheet.contains(&campus.namespace)
     );
-    assert!(campus.gleaner("usage -A --by room").ok().contains("campus/main/a"));
+    let room = objects("nodes").named(&desk).get()["metadata"]["labels"]["gleaner.dev/room"].take();
+    let room = format!("campus/main/{}", room.as_str().unwrap());
+    assert!(campus.gleaner("usage -A --by room").ok().contains(&room));
     assert_eq!(campus.gleaner("usage --by month --month 2020-01").json(), json!([]));
 }
 

@@ -1,41 +1,9 @@
-//! An operator's pod that is killed, or that has a second beside it.
+//! Faults that need the whole lab to show.
 
-use gleaner_e2e::{Campus, Job, eventually, eventually_some, kubectl, on, without_fork_warning};
+use gleaner_e2e::{Campus, eventually_some, kubectl, on, only};
 use serde_json::json;
 
-use super::installation::{operators, scale_operator};
-
-#[test]
-fn a_job_runs_on_while_the_operator_is_killed() {
-    let campus = Campus::exclusive();
-    let script = format!("echo before; {}; mpirun mpi-hello", Job::WAIT);
-    let job = campus.script("steady", json!({"image": "lab.local/openmpi:1", "hosts": 2}), &script);
-    job.prints("before");
-    let follower = campus.gleaner("logs -f steady").spawn();
-
-    // It dies without a word, and stays away until the job has ended.
-    campus.afterwards(scale_operator(1));
-    on("server", "kill -STOP $(pidof gleaner-operator)").ok();
-    scale_operator(0).ok();
-    on("server", "kill -KILL $(pidof gleaner-operator)").ok();
-    eventually("no operator is left", || operators() == 0);
-    let pod = job.pod_name(0);
-    job.finish();
-    eventually("MPI has run", || {
-        campus.kubectl(&format!("logs {pod}")).ok().matches("sum 1").count() == 2
-    });
-    let waiting = campus.apply("meanwhile", &json!({}));
-
-    scale_operator(1).ok();
-    let output = job.succeeds();
-    job.reaches(&json!({"attempts": 1, "interruptions": 0}));
-    assert_eq!(without_fork_warning(&output).lines().count(), 3, "{output}");
-    assert_eq!(
-        String::from_utf8(follower.wait_with_output().unwrap().stdout).unwrap().trim_end(),
-        output
-    );
-    waiting.succeeds();
-}
+use super::installation::scale_operator;
 
 #[test]
 fn a_second_operator_waits_until_the_first_resigns() {
@@ -63,4 +31,39 @@ fn a_second_operator_waits_until_the_first_resigns() {
     kubectl(&format!("delete -n gleaner-system pod {first}")).ok();
     campus.apply("under-the-next", &json!({})).reaches(&json!({"phase": "Succeeded"}));
     assert_ne!(leader(), first);
+}
+
+/// An address that belongs to a desktop's port would go with that desktop's power, and cut off its whole room.
+#[test]
+fn every_room_finds_the_control_plane_at_one_hardware_address() {
+    let _campus = Campus::exclusive();
+    let found = |node| on(node, "ip neighbour show 10.77.0.1 | cut -d' ' -f5").ok();
+    assert!(found("server").starts_with("02:"));
+    assert_eq!(["desk-1", "desk-5"].map(found), ["server"; 2].map(found));
+}
+
+#[test]
+#[ignore = "long"]
+fn a_kubelets_refusal_costs_the_job_nothing() {
+    let campus = Campus::exclusive();
+    // With its agent hung, desk-1 goes on offering the memory that another pod takes.
+    let lends = Campus::await_host("desk-1", "NobodyThere")["card"]["lends"]["memory"].take();
+    drop(campus.hang_agent("desk-1"));
+    let hog = json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": "hog", "namespace": "default"},
+        "spec": {"nodeName": "desk-1", "terminationGracePeriodSeconds": 1, "containers": [{
+            "name": "hog", "image": "lab.local/busybox:1", "command": ["sleep", "1000"],
+            "resources": {"requests": {"memory": lends}},
+        }]},
+    });
+    campus.afterwards(kubectl("delete -f -").input(&hog));
+    kubectl("apply -f -").input(&hog).ok();
+    kubectl("wait --for=condition=Ready --timeout=2m -f -").input(&hog).ok();
+
+    let spec = json!({"placement": only(&["desk-1", "desk-2"]), "resources": {"memory": "100Mi"}});
+    let job = campus.apply("refused", &spec);
+    job.reaches(
+        &json!({"phase": "Succeeded", "hostNames": ["desk-2"], "interruptions": 0, "failures": 0}),
+    );
+    job.has_event("HostRefused");
 }

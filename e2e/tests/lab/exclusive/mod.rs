@@ -8,7 +8,10 @@ mod default_policy;
 mod doctor;
 mod faults;
 mod files;
+mod guide;
 mod installation;
+mod released;
+
 mod monitoring;
 mod network;
 mod packages;

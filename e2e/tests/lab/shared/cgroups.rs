@@ -1,6 +1,6 @@
 //! Killing through cgroups, under each of the kubelet's drivers.
 
-use gleaner_e2e::{Campus, eventually, kubectl, lab, only};
+use gleaner_e2e::{Campus, CgroupDriver, eventually, kubectl, lab, only};
 use serde_json::json;
 
 /// The desktop is unplugged first, so only its own agent can be what kills the job.
@@ -27,20 +27,23 @@ pub fn a_login_kills_the_job_with_no_network(campus: &Campus, desk: &str) {
 
 #[test]
 fn a_login_kills_the_job_under_the_systemd_driver() {
-    a_login_kills_the_job_with_no_network(&Campus::shared_on(&["desk-3"]), "desk-3");
+    let campus = Campus::shared_with_driver(CgroupDriver::Systemd);
+    let [desk] = campus.desks();
+    a_login_kills_the_job_with_no_network(&campus, desk);
 }
 
 #[test]
 fn a_login_kills_the_job_under_the_cgroupfs_driver() {
-    a_login_kills_the_job_with_no_network(&Campus::shared_on(&["desk-4"]), "desk-4");
+    let campus = Campus::shared_with_driver(CgroupDriver::Cgroupfs);
+    let [desk] = campus.desks();
+    a_login_kills_the_job_with_no_network(&campus, desk);
 }
 
 #[test]
 fn running_out_of_memory_on_any_host_fails_the_job_and_says_so() {
-    let campus = Campus::shared_on(&["desk-5", "desk-6"]);
-    let placement = only(&["desk-5", "desk-6"]);
-    let spec = json!({"hosts": 2, "placement": placement, "resources": {"memory": "64Mi"}});
-    for desk in ["desk-5", "desk-6"] {
+    let campus = Campus::shared(2);
+    let spec = json!({"hosts": 2, "resources": {"memory": "64Mi"}});
+    for desk in campus.desks::<2>() {
         let job = campus.script(desk, spec.clone(), &format!("gleaner-rsh {desk} tail /dev/zero"));
         let message = format!("Ran out of memory on {desk}, where the limit is 64Mi.");
         job.reaches(&json!({"phase": "Failed", "message": message, "interruptions": 0}));

@@ -1,6 +1,6 @@
 //! Work that survives an interruption.
 
-use gleaner_e2e::{Campus, Job, Laptop, eventually, lab, lines, on, only};
+use gleaner_e2e::{Campus, Job, Laptop, eventually, kubectl, lab, lines, on, only};
 use jiff::{SignedDuration, Timestamp, Unit};
 use serde_json::json;
 
@@ -46,12 +46,14 @@ fn a_render_has_the_same_pixels_after_a_login_and_a_power_cut() {
 
 #[test]
 fn an_mpi_program_goes_on_from_its_checkpoint_on_other_hosts() {
-    let campus = Campus::shared_on(&["desk-1", "desk-2", "desk-3", "desk-4"]);
+    let campus = Campus::shared(4);
     let calm = campus.example("heat", "calm", &json!({"checkpoint": null}));
     calm.succeeds();
     let job = campus.example("heat", "moved", &json!({}));
     let before = job.runs(1);
     job.saves(1, 1);
+    campus.afterwards(kubectl("uncordon").arg(&before[0]));
+    kubectl("cordon").arg(&before[0]).ok();
     campus.login(&before[1]);
     let logs = job.succeeds();
     assert!(

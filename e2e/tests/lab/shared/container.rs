@@ -95,20 +95,21 @@ fn a_kubelet_admits_two_shared_jobs_that_fill_its_desktop() {
 
 #[test]
 fn an_extended_resource_picks_the_host() {
-    let campus = Campus::shared_on(&["desk-3", "desk-4"]);
+    let campus = Campus::shared(2);
+    let [_, desk] = campus.desks();
     let job =
         campus.script("gpu", json!({"resources": {"example.com/gpu": 1, "cpu": 0.5}}), Job::WAIT);
     job.reaches(&json!({"reason": "LacksResources"}));
 
     let advertise = |count: serde_json::Value| {
         let gpus = json!({"example.com/gpu": count});
-        kubectl("patch node desk-4 --subresource=status --type=merge -p")
+        kubectl(&format!("patch node {desk} --subresource=status --type=merge -p"))
             .arg(&json!({"status": {"capacity": gpus, "allocatable": gpus}}))
     };
     campus.afterwards(advertise(json!(null)));
     advertise(json!("1")).ok();
     // The kubelet may refuse the first attempt, before it has seen its own node's news.
-    job.reaches(&json!({"phase": "Running", "hostNames": ["desk-4"], "failures": 0}));
+    job.reaches(&json!({"phase": "Running", "hostNames": [desk], "failures": 0}));
     let limits = &job.pod(0)["spec"]["containers"][0]["resources"]["limits"];
     assert_eq!((&limits["example.com/gpu"], &limits["cpu"]), (&json!("1"), &json!("500m")));
 }

@@ -60,14 +60,15 @@ fn a_logout_never_lifts_an_administrators_cordon() {
 
 #[test]
 fn a_desktop_that_is_retired_while_in_use_keeps_no_cordon() {
-    let campus = Campus::shared_on(&["desk-4"]);
-    campus.login("desk-4");
-    Campus::await_cordon("desk-4");
-    campus.afterwards(kubectl("wait --for=create idlehost/desk-4"));
-    campus.afterwards(kubectl("label node desk-4 gleaner.dev/desktop=true"));
-    kubectl("label node desk-4 gleaner.dev/desktop-").ok();
-    Campus::await_no_cordon("desk-4");
-    objects("idlehosts").named("desk-4").until_gone();
+    let campus = Campus::shared(1);
+    let [desk] = campus.desks();
+    campus.login(desk);
+    Campus::await_cordon(desk);
+    campus.afterwards(kubectl(&format!("wait --for=create idlehost/{desk}")));
+    campus.afterwards(kubectl(&format!("label node {desk} gleaner.dev/desktop=true")));
+    kubectl(&format!("label node {desk} gleaner.dev/desktop-")).ok();
+    Campus::await_no_cordon(desk);
+    objects("idlehosts").named(desk).until_gone();
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! How little of a desktop a job has, and how soon it is all given back.
 
-use gleaner_e2e::{Campus, Job, eventually, job_setting, kubectl, objects, on, only, pods_setting};
+use gleaner_e2e::{
+    Campus, CgroupDriver, Job, eventually, job_setting, objects, on, only, pods_setting,
+};
 use serde_json::{Value, json};
 
 fn card(desk: &str) -> Value {
@@ -76,26 +78,23 @@ pub fn memory_follows_the_policy_and_is_freed_with_no_help_from_the_kubelet(
 
 #[test]
 fn a_nice_job_is_confined_under_the_systemd_driver() {
-    a_nice_job_runs_on_below_the_user_and_within_what_is_lent(
-        &Campus::shared_on(&["desk-5"]),
-        "desk-5",
-    );
+    let campus = Campus::shared_with_driver(CgroupDriver::Systemd);
+    let [desk] = campus.desks();
+    a_nice_job_runs_on_below_the_user_and_within_what_is_lent(&campus, desk);
 }
 
 #[test]
 fn a_nice_job_is_confined_under_the_cgroupfs_driver() {
-    a_nice_job_runs_on_below_the_user_and_within_what_is_lent(
-        &Campus::shared_on(&["desk-6"]),
-        "desk-6",
-    );
+    let campus = Campus::shared_with_driver(CgroupDriver::Cgroupfs);
+    let [desk] = campus.desks();
+    a_nice_job_runs_on_below_the_user_and_within_what_is_lent(&campus, desk);
 }
 
 #[test]
 fn memory_is_limited_and_freed() {
-    memory_follows_the_policy_and_is_freed_with_no_help_from_the_kubelet(
-        &Campus::shared_on(&["desk-3"]),
-        "desk-3",
-    );
+    let campus = Campus::shared_with_driver(CgroupDriver::Systemd);
+    let [desk] = campus.desks();
+    memory_follows_the_policy_and_is_freed_with_no_help_from_the_kubelet(&campus, desk);
 }
 
 #[test]
@@ -121,17 +120,4 @@ fn the_card_describes_the_desktop_and_placement_goes_by_it() {
 
     let limits = campus.occupy(desk).pod(0)["spec"]["containers"][0]["resources"]["limits"].take();
     assert!(limits["ephemeral-storage"].is_string() && card["freeDisk"].is_string(), "{limits}");
-}
-
-#[test]
-fn a_lent_desktop_keeps_its_taint_and_an_observed_one_is_left_as_it_was() {
-    // Only a node that has its taint from registering keeps it, and no other test lifts this one's.
-    let (untainted, other) = ("desk-5", "desk-6");
-    let campus = Campus::shared_on(&[untainted, other]);
-    let is_tainted = |node: &Value| !node["spec"]["taints"].is_null();
-    kubectl(&format!("taint node {untainted} gleaner.dev/desktop-")).ok();
-    Campus::await_node(untainted, "has its taint again", is_tainted);
-    campus.policy("watching", &json!({"mode": "Observe"}));
-    Campus::await_node(untainted, "has lost Gleaner's own taint", |node| !is_tainted(node));
-    assert!(is_tainted(&objects("nodes").named(other).get()));
 }

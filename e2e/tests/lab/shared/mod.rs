@@ -1,6 +1,6 @@
 //! Tests that change nothing but their own desktops and namespace, and so share the lab.
 //!
-//! Each begins with `Campus::shared` or `Campus::shared_on`, and takes as few desktops as it can.
+//! Each begins with `Campus::shared`, and takes as few desktops as it can.
 
 pub mod cgroups;
 mod checkpoints;
@@ -8,7 +8,6 @@ mod container;
 mod faults;
 mod files;
 mod giving_back;
-mod guide;
 mod hours;
 pub mod limits;
 mod logs;
@@ -17,7 +16,6 @@ pub mod pausing;
 mod power;
 mod presence;
 mod real_sbatch;
-mod released;
 mod sbatch;
 mod science;
 mod sessions;

@@ -1,6 +1,6 @@
 //! Pauses, here for the desktop's own load. Those for a touch are in `vm`.
 
-use gleaner_e2e::{Campus, DESKS, Job, Run, eventually, is_frozen, kubectl, lines, on, only};
+use gleaner_e2e::{Campus, Job, Run, eventually, is_frozen, kubectl, lines, on, only};
 use serde_json::{Value, json};
 
 /// Low, since every desktop shares the machine's few cores.
@@ -20,27 +20,21 @@ pub fn stands_still(desk: &str) -> bool {
 
 #[test]
 fn every_mpi_stands_still_on_all_hosts_and_goes_on_and_a_jobs_own_load_is_none() {
-    let campus = Campus::shared_on(&DESKS);
+    let campus = Campus::shared(6);
     campus.policy("sensitive", &sensitive());
     let script = format!("mpirun sh -c 'echo up; {}; exec mpi-hello'", Job::WAIT);
-    let pairs = [
-        ("openmpi", ["desk-1", "desk-2"]),
-        ("openmpi5", ["desk-3", "desk-4"]),
-        ("mpich", ["desk-5", "desk-6"]),
-    ];
-    let jobs = pairs.map(|(mpi, desks)| {
-        let spec =
-            json!({"image": format!("lab.local/{mpi}:1"), "hosts": 2, "placement": only(&desks)});
-        campus.script(mpi, spec, &script)
+    let jobs = ["openmpi", "openmpi5", "mpich"].map(|mpi| {
+        campus.script(mpi, json!({"image": format!("lab.local/{mpi}:1"), "hosts": 2}), &script)
     });
     for job in &jobs {
         job.prints("up\nup");
     }
+    let pairs = jobs.each_ref().map(|job| <[String; 2]>::try_from(job.runs(1)).unwrap());
     // If this counted, the first host would pause too.
     jobs[0].exec("while :; do :; done >/dev/null 2>&1 &").ok();
 
-    let calm = pairs.map(|(_, [_, second])| get_busy(&campus, second));
-    for (job, (_, [first, second])) in jobs.iter().zip(pairs) {
+    let calm = pairs.each_ref().map(|[_, second]| get_busy(&campus, second));
+    for (job, [first, second]) in jobs.iter().zip(&pairs) {
         job.reaches(
             &json!({"phase": "Paused", "message": format!("Paused for the user of {second}.")}),
         );
@@ -80,33 +74,34 @@ fn a_job_that_wakes_itself_while_its_agent_hangs_is_ended() {
 
 #[test]
 fn a_pause_outlasts_its_agent_and_ends_after_pause_for_and_a_job_with_a_gpu_gets_none() {
-    let campus = Campus::shared_on(&["desk-1", "desk-2"]);
+    let campus = Campus::shared(2);
+    let [plain_desk, gpu_desk] = campus.desks();
     let gpus = |count: Value| {
-        kubectl("patch node desk-2 --subresource=status --type=merge -p")
+        kubectl(&format!("patch node {gpu_desk} --subresource=status --type=merge -p"))
             .arg(&json!({"status": {"capacity": {"example.com/gpu": count}, "allocatable": {"example.com/gpu": count}}}))
     };
     campus.afterwards(gpus(Value::Null));
     gpus(json!("1")).ok();
     campus.policy("sensitive", &sensitive());
     let with_gpu = campus.script("gpu", json!({"resources": {"example.com/gpu": 1}}), Job::WAIT);
-    let plain = campus.occupy("desk-1");
+    let plain = campus.occupy(plain_desk);
     with_gpu.runs(1);
 
-    for desk in ["desk-1", "desk-2"] {
+    for desk in [plain_desk, gpu_desk] {
         drop(get_busy(&campus, desk));
     }
-    with_gpu.leaves("desk-2", "OwnerReturned");
+    with_gpu.leaves(gpu_desk, "OwnerReturned");
     assert!(!with_gpu.events().contains(&"Paused".to_owned()));
     plain.reaches(&json!({"phase": "Paused"}));
 
-    let agent = || on("desk-1", "pidof gleaner-agent || true").ok();
+    let agent = || on(plain_desk, "pidof gleaner-agent || true").ok();
     let first = agent();
-    on("desk-1", "kill -KILL $(pidof gleaner-tether)").ok();
+    on(plain_desk, "kill -KILL $(pidof gleaner-tether)").ok();
     eventually("the agent has gone with its container", || agent() != first);
-    assert!(is_frozen("desk-1"));
+    assert!(is_frozen(plain_desk));
 
     let mut impatient = sensitive();
     impatient["pauseFor"] = json!("3s");
     campus.policy("sensitive", &impatient);
-    plain.leaves("desk-1", "OwnerReturned");
+    plain.leaves(plain_desk, "OwnerReturned");
 }

@@ -1,9 +1,9 @@
 //! Sleeping and waking. A sleeping desktop stands still until the magic packet for its own card arrives on its link.
+//!
+//! All desktops are on one subnet, where any may wake another, so .config/nextest.toml runs these tests one at a time.
 
 use gleaner_e2e::{Campus, Job, eventually, kubectl, lab, objects, on, only};
 use serde_json::{Value, json};
-
-const ROOM: [&str; 4] = ["desk-1", "desk-2", "desk-3", "desk-4"];
 
 fn sleeps(desk: &str) -> bool {
     on(desk, "pidof card").output().status.success()
@@ -24,44 +24,43 @@ fn under_power(campus: &Campus, desks: &[&str], power: Value) {
 
 #[test]
 fn a_job_for_four_hosts_wakes_the_two_that_sleep_and_they_go_back_to_sleep() {
-    let campus = Campus::shared_on(&["desk-1", "desk-2", "desk-3", "desk-4"]);
+    let campus = Campus::shared(4);
+    let room @ [_, inhibited, third, fourth] = campus.desks();
     let inhibitor = "systemd-inhibit --what=sleep sleep 1000";
-    drop(campus.service("desk-2", "download", inhibitor));
+    drop(campus.service(inhibited, "download", inhibitor));
     // The first to hear of `wake` keeps the subnet, and the second has an inhibitor.
-    under_power(&campus, &ROOM[..1], json!({"wake": true}));
-    under_power(&campus, &ROOM, json!({"wake": true, "sleepAfter": "5s"}));
+    under_power(&campus, &room[..1], json!({"wake": true}));
+    under_power(&campus, &room, json!({"wake": true, "sleepAfter": "5s"}));
     let await_sleep =
-        || eventually("two are asleep", || ROOM.map(sleeps) == [false, false, true, true]);
+        || eventually("two are asleep", || room.map(sleeps) == [false, false, true, true]);
     // A kubelet's clock runs on in the lab, so it may wake to report that its runtime is down.
     // On a node that is still Ready, that can come after the grant, and cost the job an attempt.
     let await_missed = || {
         await_sleep();
-        for desk in &ROOM[2..] {
+        for desk in &room[2..] {
             Campus::await_node(desk, "is missed by Kubernetes", |node| {
                 let mut conditions = node["status"]["conditions"].as_array().unwrap().iter();
                 conditions.any(|it| it["type"] == "Ready" && it["status"] != "True")
             });
         }
-        assert_eq!(ROOM.map(|desk| status(desk)["state"] == "Asleep"), [false, false, true, true]);
+        assert_eq!(room.map(|desk| status(desk)["state"] == "Asleep"), [false, false, true, true]);
     };
     await_missed();
-    assert_eq!(status("desk-2")["declinesSleep"], true);
+    assert_eq!(status(inhibited)["declinesSleep"], true);
 
-    let run = |name, hosts: u32| {
-        campus.script(name, json!({"hosts": hosts, "placement": only(&ROOM)}), Job::WAIT)
-    };
+    let run = |name, hosts: u32| campus.script(name, json!({"hosts": hosts}), Job::WAIT);
     let small = run("small", 1);
-    assert!(ROOM[..2].contains(&&*small.runs(1)[0]) && sleeps("desk-3") && sleeps("desk-4"));
+    assert!(room[..2].contains(&&*small.runs(1)[0]) && sleeps(third) && sleeps(fourth));
     small.delete();
     let three = run("three", 3);
     three.runs(1);
-    assert_ne!(sleeps("desk-3"), sleeps("desk-4"), "one is enough");
+    assert_ne!(sleeps(third), sleeps(fourth), "one is enough");
     three.delete();
     await_missed();
 
     let four = run("four", 4);
-    assert_eq!(four.runs(1), ROOM);
-    let assessment = status("desk-4")["assessment"].take();
+    assert_eq!(four.runs(1).len(), 4);
+    let assessment = status(fourth)["assessment"].take();
     assert!(assessment["woken"] == true && assessment["wakingTime"].is_string(), "{assessment}");
     let operator = kubectl("get pods -n gleaner-system -l app.kubernetes.io/name=gleaner-operator -o jsonpath={.items[0].metadata.name}").ok();
     eventually("both kinds of hours are counted", || {
@@ -83,9 +82,10 @@ fn a_job_for_four_hosts_wakes_the_two_that_sleep_and_they_go_back_to_sleep() {
 
 #[test]
 fn a_desktop_that_does_not_wake_is_replaced_and_reported() {
-    let campus = Campus::shared_on(&["desk-1", "desk-2", "desk-3"]);
-    under_power(&campus, &ROOM[..3], json!({"wake": true}));
-    let pair = only(&ROOM[1..3]);
+    let campus = Campus::shared(3);
+    let room @ [_, dead, spare] = campus.desks();
+    under_power(&campus, &room, json!({"wake": true}));
+    let pair = only(&[dead, spare]);
     let run =
         |name, hosts: u32| campus.script(name, json!({"hosts": hosts, "placement": pair}), "true");
     let suspend = |desk| {
@@ -93,21 +93,23 @@ fn a_desktop_that_does_not_wake_is_replaced_and_reported() {
         assert_eq!(status(desk)["state"], "Asleep");
     };
     // With its waking time known, it is the first to be called, and is not waited for so long.
-    suspend("desk-2");
+    suspend(dead);
     run("both", 2).succeeds();
     campus.objects("pods").until_gone();
-    suspend("desk-2");
-    suspend("desk-3");
-    campus.afterwards(lab("power desk-2 on"));
-    lab("power desk-2 off").ok();
+    suspend(dead);
+    suspend(spare);
+    campus.afterwards(lab(&format!("power {dead} on")));
+    lab(&format!("power {dead} off")).ok();
 
     let job = run("one", 1);
     job.succeeds();
-    assert_eq!(job.status()["hostNames"], json!(["desk-3"]));
-    let status = Campus::await_host("desk-2", "DidNotWake");
+    assert_eq!(job.status()["hostNames"], json!([spare]));
+    let status = Campus::await_host(dead, "DidNotWake");
     assert!(
         status["state"] == "Offline" && status["assessment"]["retryAt"].is_string(),
         "{status}"
     );
-    assert!(campus.gleaner("doctor").outcome().1.contains("cannot wake 1 desktop (desk-2)"));
+    assert!(
+        campus.gleaner("doctor").outcome().1.contains(&format!("cannot wake 1 desktop ({dead})"))
+    );
 }

@@ -1,18 +1,14 @@
 //! Real scientific programs, as `manifests/examples` has them.
 
-use gleaner_e2e::{Campus, Laptop, eventually, lab, only};
+use gleaner_e2e::{Campus, Laptop, eventually, lab};
 use serde_json::json;
 
 #[test]
 #[ignore = "long"]
 fn gromacs_resumes_after_a_login() {
-    let campus = Campus::shared_on(&["desk-1", "desk-2", "desk-3"]);
-    lab("load gromacs desk-1 desk-2 desk-3").ok();
-    let job = campus.example(
-        "gromacs",
-        "water",
-        &json!({"placement": only(&["desk-1", "desk-2", "desk-3"])}),
-    );
+    let campus = Campus::shared(3);
+    lab(&format!("load gromacs {}", campus.desks::<3>().join(" "))).ok();
+    let job = campus.example("gromacs", "water", &json!({}));
     let first = job.runs(1).remove(0);
     eventually("GROMACS has written a checkpoint", || {
         job.exec("test -e ~/md.cpt").output().status.success()
@@ -35,15 +31,14 @@ fn gromacs_resumes_after_a_login() {
 #[test]
 #[ignore = "long"]
 fn an_openfoam_case_is_decomposed_solved_and_reconstructed() {
-    let campus = Campus::shared_on(&["desk-5", "desk-6"]);
-    lab("load openfoam desk-5 desk-6").ok();
-    let job =
-        campus.example("openfoam", "cavity", &json!({"placement": only(&["desk-5", "desk-6"])}));
+    let campus = Campus::shared(2);
+    lab(&format!("load openfoam {}", campus.desks::<2>().join(" "))).ok();
+    let job = campus.example("openfoam", "cavity", &json!({}));
     job.succeeds();
     let laptop = Laptop::of(&campus);
     laptop.fetch(&job).ok();
     let solved = laptop.text("cavity/log.icoFoam");
-    assert!(solved.contains("desk-5") && solved.contains("desk-6"), "{solved}");
+    assert!(campus.desks::<2>().iter().all(|desk| solved.contains(desk)), "{solved}");
     // The whole mesh has 400 cells, and each host half of them.
     assert!(laptop.text("cavity/0.5/U").contains("List<vector> \n400\n"));
     assert!(!laptop.path("cavity/processor1").exists());

@@ -5,7 +5,7 @@ use serde_json::json;
 
 #[test]
 fn a_tenant_gets_no_privilege_and_nothing_of_anothers_through_the_operator() {
-    let campus = Campus::shared(1);
+    let campus = Campus::shared(2);
     // No pod security standard backs the operator up here.
     let labels = "pod-security.kubernetes.io/enforce- gleaner.dev/tenant=true";
     kubectl(&format!("label namespace {} {labels}", campus.namespace)).ok();
@@ -20,7 +20,7 @@ fn a_tenant_gets_no_privilege_and_nothing_of_anothers_through_the_operator() {
         apply("greedy", spec).fails_with(words);
     }
 
-    let [desk] = campus.desks();
+    let [desk, _] = campus.desks();
     let own = campus.occupy(desk);
     assert_eq!(
         own.exec("awk '/^(CapBnd|NoNewPrivs|Seccomp):/ {print $2 + 0}' /proc/self/status | xargs")

@@ -6,7 +6,7 @@ use gleaner_e2e::{Campus, checkout, kubectl, released::assert_kept};
 
 #[test]
 fn no_route_or_metric_disappears() {
-    let _campus = Campus::shared(1);
+    let _campus = Campus::exclusive();
     let (own, mut metrics) = ("/api/v1/namespaces/gleaner-system", Vec::new());
     for part in ["operator", "agent"] {
         let first = "-o jsonpath={.items[0].metadata.name}";

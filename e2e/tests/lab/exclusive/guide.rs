@@ -4,11 +4,12 @@ use std::fs;
 
 use gleaner_e2e::{Campus, Laptop, checkout};
 
-const MARKER: &str = "<!-- e2e/tests/lab/shared/guide.rs runs every sh block above this line. -->";
+const MARKER: &str =
+    "<!-- e2e/tests/lab/exclusive/guide.rs runs every sh block above this line. -->";
 
 #[test]
 fn the_guides_commands_take_a_user_with_only_edit_to_results() {
-    let campus = Campus::shared(4);
+    let campus = Campus::exclusive();
     let laptop = Laptop::of_user(&campus, "edit");
     let manual = fs::read_to_string(checkout().join("docs/researcher.md")).unwrap();
     let (guide, _) = manual.split_once(MARKER).expect("the page should have its marker");
