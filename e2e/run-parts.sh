@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Runs the named parts of a long task one after another, and sums them up.
+# Runs the named parts of a long task, and sums them up.
 # The script that sources this sets ALL_PARTS, and defines `run_part NAME`.
 
 # The exit code with which a part says that this machine cannot run it.
@@ -23,11 +23,23 @@ choose_parts() {
   if (($#)); then CHOSEN=("$@"); else CHOSEN=("${ALL_PARTS[@]}"); fi
 }
 
-# run_parts NAME...: goes on past a part that fails, and exits with 1 in the end if any has.
+# run_parts NAME...: runs them one after another, and exits with the summary.
 run_parts() {
-  local name began status summary='' has_failed=0
+  begin_summary
+  record_parts "$@"
+  end_with_summary
+}
+
+begin_summary() {
+  SUMMARY=$(mktemp)
+  trap 'rm -f "$SUMMARY"' EXIT
   # Ctrl-C ends the whole run, and not only the part.
   trap 'exit 130' INT
+}
+
+# record_parts NAME...: runs each, whether or not the last has failed, and adds its result to the summary.
+record_parts() {
+  local name began result
   for name; do
     printf '\n== %s\n' "$name"
     began=$SECONDS
@@ -37,17 +49,21 @@ run_parts() {
       set -e
       run_part "$name"
     )
-    status=$?
-    set -e
-    case $status in
-      0) status=passed ;;
-      "$SKIPPED") status=skipped ;;
-      *) status=FAILED has_failed=1 ;;
+    case $? in
+      0) result=passed ;;
+      "$SKIPPED") result=skipped ;;
+      *) result=FAILED ;;
     esac
-    summary+=$(printf '\n%-16s %-8s %s' "$name" "$status" "$(minutes $((SECONDS - began)))")
+    set -e
+    printf '%-16s %-8s %s\n' "$name" "$result" "$(minutes $((SECONDS - began)))" >>"$SUMMARY"
   done
-  printf '\n== Summary%s\n%-25s %s\n' "$summary" total "$(minutes $SECONDS)"
-  exit "$has_failed"
+}
+
+# Exits with 1 if any part has failed.
+end_with_summary() {
+  printf '\n== Summary\n%s\n%-25s %s\n' "$(<"$SUMMARY")" "in all" "$(minutes $SECONDS)"
+  if grep --quiet FAILED "$SUMMARY"; then exit 1; fi
+  exit 0
 }
 
 minutes() { printf '%3d min %2d s' $(($1 / 60)) $(($1 % 60)); }

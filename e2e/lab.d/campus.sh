@@ -37,7 +37,7 @@ campus_provide() {
   local desks=$1 owner=$2 bare=$3 design
   lock "$CAMPUS_LOCK"
   cache_resolve
-  design="$desks $owner $LAB_PORT ${ENTRY[tools]} ${ENTRY[store]} $(directory_digest "$PARTS")"
+  design="$desks $owner $LAB_PORT $LAB_NODE_GRACE ${ENTRY[tools]} ${ENTRY[store]} $(directory_digest "$PARTS")"
 
   if campus_is "$design" && ! { $bare && gleaner_is_installed; }; then
     say "the lab is already up"

@@ -44,7 +44,8 @@ control_plane_finish() {
 
   pki_kubeconfig "$PKI/controllers.conf" /CN=system:kube-controller-manager
   control_start controllers kube-controller-manager --kubeconfig="$PKI/controllers.conf" \
-    --leader-elect=false --secure-port=0 --use-service-account-credentials --root-ca-file="$PKI/ca.crt"
+    --leader-elect=false --secure-port=0 --use-service-account-credentials --root-ca-file="$PKI/ca.crt" \
+    --node-monitor-grace-period="${LAB_NODE_GRACE}s"
 
   pki_kubeconfig "$PKI/scheduler.conf" /CN=system:kube-scheduler
   control_start scheduler kube-scheduler --kubeconfig="$PKI/scheduler.conf" --leader-elect=false --secure-port=0

@@ -24,7 +24,8 @@ disk_configure() {
   fill_in "$etc/resolv.conf" "DNS=$CONTROL_ADDRESS"
   fill_in "$etc/cni/net.d/campus.conflist" "POD_RANGE=$(node_pod_range "$node")"
   fill_in "$etc/containerd/config.toml" "SYSTEMD_CGROUP=$systemd_cgroup"
-  fill_in "$etc/kubernetes/kubelet.yaml" "CGROUP_DRIVER=$driver" "DNS=$CONTROL_ADDRESS"
+  fill_in "$etc/kubernetes/kubelet.yaml" "CGROUP_DRIVER=$driver" "DNS=$CONTROL_ADDRESS" \
+    "LEASE_SECONDS=$((LAB_NODE_GRACE * 4 / 5))"
   fill_in "$etc/kubernetes/kube-proxy.yaml" "POD_RANGE=$POD_NET.0.0/16"
   fill_in "$etc/systemd/system/kubelet.service" "ADDRESS=$address" "LABELS=$labels" "TAINTS=$taints"
 }

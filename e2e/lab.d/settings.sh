@@ -3,6 +3,7 @@
 
 : "${LAB_CACHE:=/var/cache/gleaner-lab}"
 : "${LAB_GUEST_TIMEOUT:=1800}"
+: "${LAB_NODE_GRACE:=50}"
 : "${LAB_PORT:=16443}"
 : "${LAB_PREBUILT:=0}"
 : "${LAB_PROFILE:=dev}"
@@ -46,7 +47,7 @@ settings_check() {
   [[ $LAB_PREBUILT == [01] ]] || refuse "LAB_PREBUILT is 0 or 1, not '$LAB_PREBUILT'"
   [[ $LAB_PROFILE =~ ^(release|dev)$ ]] || refuse "LAB_PROFILE is release or dev, not '$LAB_PROFILE'"
   local name
-  for name in LAB_TIMEOUT LAB_GUEST_TIMEOUT; do
+  for name in LAB_TIMEOUT LAB_GUEST_TIMEOUT LAB_NODE_GRACE; do
     [[ ${!name} =~ ^[1-9][0-9]*$ ]] || refuse "$name is a number of seconds, not '${!name}'"
   done
 }

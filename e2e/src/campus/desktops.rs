@@ -19,6 +19,16 @@ impl Campus {
         self.seat(desk, false);
     }
 
+    /// Pulls a desktop's plug until the test is over.
+    pub fn cut_power(&self, desk: &str) {
+        if let Some(cluster) = self.private_cluster() {
+            cluster.cut_power(desk);
+        } else {
+            self.afterwards(lab(&format!("power {desk} on")));
+            lab(&format!("power {desk} off")).ok();
+        }
+    }
+
     fn seat(&self, desk: &str, is_in_use: bool) {
         if self.private_cluster().is_some() {
             block_on(self.stand_in(desk).set_in_use(is_in_use)).expect("its node can be cordoned");

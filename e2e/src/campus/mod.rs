@@ -224,8 +224,15 @@ impl Campus {
         if let Some(cluster) = self.private_cluster() {
             reports.push(cluster.logs());
         } else {
-            let logs = |line| print(kubectl(&format!("logs -n gleaner-system {line}")));
-            reports.push(logs("-l app.kubernetes.io/name=gleaner-agent --prefix --tail=8"));
+            let logs = |line: &str| print(kubectl(&format!("logs -n gleaner-system {line}")));
+            reports.push(print(self.kubectl("logs -l gleaner.dev/job --prefix --tail=20")));
+            for desk in &self.desks {
+                let agent = print(kubectl(&format!(
+                    "get pods -n gleaner-system -o name --field-selector=spec.nodeName={desk}"
+                )));
+                reports
+                    .push(format!("The agent of {desk}:\n{}", logs(&format!("{agent} --tail=8"))));
+            }
             reports.push(logs("deployment/gleaner-operator --tail=30"));
         }
         reports

@@ -53,6 +53,11 @@ impl PrivateCluster {
         found.unwrap_or_else(|| panic!("there is no desktop {name}"))
     }
 
+    pub fn cut_power(&self, desk: &str) {
+        self.sandboxes.disconnect(desk);
+        block_on(self.desktop(desk).switch_off()).expect("its node can be written");
+    }
+
     /// A shell script in a pod's container.
     pub fn exec(&self, pod: &str, script: &str) -> Run {
         self.sandboxes.exec(pod, script)

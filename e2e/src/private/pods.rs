@@ -43,8 +43,16 @@ pub struct Sandboxes(Arc<Mutex<Started>>);
 struct Started {
     /// How many addresses have been given out.
     addresses: usize,
-    /// The launcher of each pod that has run, and its variables as `NAME=VALUE`, by the pod's name.
-    launchers: HashMap<String, (Pid, Vec<String>)>,
+    /// Every pod that has run, by its name.
+    pods: HashMap<String, RunningPod>,
+}
+
+#[derive(Clone)]
+struct RunningPod {
+    desktop: String,
+    launcher: Pid,
+    /// Each is `NAME=VALUE`.
+    variables: Vec<String>,
 }
 
 /// A container's process, which is killed when this is dropped.
@@ -83,12 +91,21 @@ impl Sandboxes {
     /// A shell script in the container of a running pod.
     #[track_caller]
     pub fn exec(&self, pod: &str, script: &str) -> Run {
-        let (launcher, variables) = self.started().launchers[pod].clone();
+        let RunningPod { launcher, variables, .. } = self.started().pods[pod].clone();
         let enter = format!(
             "nsenter --target {} --mount --uts --net --pid --root --wd /bin/env -i",
             launcher.as_raw_nonzero()
         );
         variables.iter().fold(tool(&enter), Run::arg).arg("sh").arg("-c").arg(script)
+    }
+
+    /// Takes the network from a desktop's pods, so that their peers hear nothing more, not even a reset.
+    pub fn disconnect(&self, desktop: &str) {
+        for pod in self.started().pods.values().filter(|pod| pod.desktop == desktop) {
+            let launcher = pod.launcher.as_raw_nonzero();
+            // This fails for a pod that has ended already.
+            tool(&format!("nsenter --target {launcher} --net ip link delete eth0")).output();
+        }
     }
 
     /// Runs the init container and then the job's, and says go to the launcher as an agent does.
@@ -115,7 +132,9 @@ impl Sandboxes {
                 && let Some(pid) = sandbox.listening_launcher()
             {
                 launcher = Some(pid);
-                self.started().launchers.insert(pod.name_any(), (pid, sandbox.variables.clone()));
+                let (name, variables) = (desktop.name().to_owned(), sandbox.variables.clone());
+                let running = RunningPod { desktop: name, launcher: pid, variables };
+                self.started().pods.insert(pod.name_any(), running);
                 kubelet::report_running(desktop, pod.clone()).await?;
             }
             let is_due = last_go.is_none_or(|time| time.elapsed() >= go::INTERVAL);

@@ -38,6 +38,7 @@ pub struct Desktop {
 struct State {
     is_in_use: bool,
     withholds_go: bool,
+    is_off: bool,
     /// The job pods, by their UIDs.
     pods: HashMap<String, JobPod>,
 }
@@ -79,6 +80,17 @@ impl Desktop {
         !self.state().withholds_go
     }
 
+    /// Ends the desktop's jobs and its reports for good, and has its node marked as not ready.
+    pub(crate) async fn switch_off(&self) -> anyhow::Result<()> {
+        self.state().is_off = true;
+        self.state().pods.values().for_each(|pod| pod.task.abort());
+        let conditions =
+            json!({"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}});
+        let nodes = Api::<Node>::all(self.client.clone());
+        nodes.patch_status(self.name(), &PatchParams::default(), &Patch::Merge(conditions)).await?;
+        Ok(())
+    }
+
     /// Somebody logs in or out. A login kills the jobs first, and is then reported and cordons the node.
     pub async fn set_in_use(&self, is_in_use: bool) -> anyhow::Result<()> {
         self.state().is_in_use = is_in_use;
@@ -105,7 +117,7 @@ impl Desktop {
     pub(super) async fn boot(self: Arc<Self>, hosts: Store<IdleHost>) -> anyhow::Result<()> {
         kubelet::register(&self).await?;
         tokio::spawn(async move {
-            loop {
+            while !self.state().is_off {
                 let host = hosts.get(&ObjectRef::new(self.name()));
                 let now = Timestamp::now();
                 if let Some(host) = &host
@@ -125,6 +137,9 @@ impl Desktop {
     /// Starts a job pod that is new, and stops one that is being deleted or is gone.
     pub(super) fn sync_pod(self: &Arc<Self>, pod: Pod, is_gone: bool) {
         let (mut state, uid) = (self.state(), pod.uid().unwrap_or_default());
+        if state.is_off {
+            return;
+        }
         if is_gone || pod.metadata.deletion_timestamp.is_some() {
             let Some(JobPod { task, handling }) = state.pods.remove(&uid) else { return };
             task.abort();

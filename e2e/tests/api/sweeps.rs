@@ -1,9 +1,16 @@
 //! Many tasks from one manifest, on desktops that come and go.
 
-use std::{collections::HashMap, fs, os::unix::fs::PermissionsExt, time::Instant};
+use std::{
+    collections::{BTreeSet, HashMap},
+    fs,
+    os::unix::fs::PermissionsExt,
+    time::Instant,
+};
 
 use gleaner_e2e::{Campus, Job, Laptop, count_to, eventually, only};
 use serde_json::{Value, json};
+
+use crate::stored_files;
 
 fn column<'a>(rows: &'a [HashMap<String, String>], name: &str) -> Vec<&'a str> {
     rows.iter().map(|row| row[name].as_str()).collect()
@@ -183,4 +190,41 @@ fn a_broken_host_is_set_aside_a_liar_is_outvoted_and_a_straggler_is_overtaken() 
     let status =
         doomed.reaches(&json!({"phase": "Failed", "reason": "AllTasksFailed", "exitCode": 127}));
     assert!(status["logTail"].to_string().contains("solver: not found"), "{status}");
+}
+
+#[test]
+fn every_task_has_one_result_though_the_operator_is_killed_and_desktops_lose_power() {
+    const TASKS: u32 = 10_000;
+    let campus = Campus::with_stand_ins();
+    let laptop = Laptop::of(&campus);
+    // Each run leaves its mark in its result, and on its host.
+    let script = "read run </proc/sys/kernel/random/uuid; echo $N $run; echo $GLEANER_TASK >>../ran; usleep 5000";
+    let sweep = campus.script(
+        "many",
+        json!({"sweep": count_to(TASKS), "cleanup": {"command": ["cat", "ran"]}}),
+        script,
+    );
+    sweep.until("has done 500 tasks", |status| status["tasks"]["succeeded"].as_u64() >= Some(500));
+    campus.cut_power("desk-5");
+    let acknowledged: Vec<_> =
+        laptop.results(&sweep).into_iter().filter(|row| row["outcome"] == "Succeeded").collect();
+    let log = |task: &str| laptop.text(&format!("many/tasks/{task}/gleaner.log"));
+    let before: Vec<_> = acknowledged.iter().map(|row| log(&row["task"])).collect();
+    assert!((500..TASKS as usize).contains(&before.len()), "{} had ended", before.len());
+    campus.operator().kill();
+    campus.cut_power("desk-6");
+    campus.operator().start();
+
+    let tasks = json!({"total": TASKS, "succeeded": TASKS, "failed": 0});
+    sweep.reaches(&json!({"phase": "Succeeded", "tasks": tasks}));
+    assert_eq!(laptop.results(&sweep).len(), TASKS as usize);
+    assert!((0..TASKS).all(|task| log(&task.to_string()).starts_with(&format!("{} ", task + 1))));
+    assert!(acknowledged.iter().map(|row| log(&row["task"])).eq(before));
+    let (ran, mut seen) = (sweep.logs(), BTreeSet::new());
+    let repeated: BTreeSet<_> = ran.lines().filter(|&task| !seen.insert(task)).collect();
+    assert!(
+        !seen.is_empty() && acknowledged.iter().all(|row| !repeated.contains(row["task"].as_str()))
+    );
+    let objects = stored_files().iter().filter(|path| path.contains(&campus.namespace)).count();
+    assert!(objects < TASKS as usize / 20, "{objects} objects");
 }

@@ -67,8 +67,7 @@ fn uninstalling_gives_every_desktop_back_and_the_packages_take_up_the_jobs_and_f
     Campus::await_cordon("desk-2");
     Campus::await_cordon("desk-6");
     restore_afterwards(&campus);
-    campus.afterwards(lab("power desk-6 on"));
-    lab("power desk-6 off").ok();
+    campus.cut_power("desk-6");
     helm("uninstall gleaner").ok();
     assert_every_node_is_given_back();
     assert_eq!((weight(), Campus::job_processes("desk-1")), (before, vec![]));

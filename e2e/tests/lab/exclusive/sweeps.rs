@@ -1,17 +1,7 @@
-//! Sweeps on the whole campus: through power cuts, beside other jobs, and under quotas.
+//! Sweeps on the whole campus: beside other jobs, under quotas, and through a login.
 
-use std::collections::BTreeSet;
-
-use gleaner_e2e::{Campus, Job, Laptop, count_to, eventually, lab, on};
+use gleaner_e2e::{Campus, Laptop, count_to, eventually, on};
 use serde_json::json;
-
-use super::installation::operators;
-
-#[track_caller]
-fn passes(sweep: &Job<'_>, tasks: u64) {
-    let what = format!("has {tasks} tasks that have succeeded");
-    sweep.until(&what, |status| status["tasks"]["succeeded"].as_u64() >= Some(tasks));
-}
 
 #[test]
 #[ignore = "long"]
@@ -59,49 +49,6 @@ fn a_sweep_makes_do_with_a_quota_on_pods_and_stops_at_one_on_the_store() {
     laptop.fetch(&large).ok();
     assert!(status["message"].to_string().contains("quota"), "{status}");
     assert_eq!(laptop.read("large/tasks/0/out").len(), 1 << 20);
-}
-
-#[test]
-fn every_task_has_one_result_though_the_operator_is_killed_and_desktops_lose_power() {
-    const TASKS: u32 = 10_000;
-    let campus = Campus::exclusive();
-    let laptop = Laptop::of(&campus);
-    // Each run leaves its mark in its result, and on its host.
-    let script = "read run </proc/sys/kernel/random/uuid; echo $N $run; echo $GLEANER_TASK >>../ran; usleep 5000";
-    let sweep = campus.script(
-        "many",
-        json!({"sweep": count_to(TASKS), "cleanup": {"command": ["cat", "ran"]}}),
-        script,
-    );
-    passes(&sweep, 500);
-    let cut = |desk: &str| {
-        campus.afterwards(lab(&format!("power {desk} on")));
-        lab(&format!("power {desk} off")).ok();
-    };
-    cut("desk-5");
-    let acknowledged: Vec<_> =
-        laptop.results(&sweep).into_iter().filter(|row| row["outcome"] == "Succeeded").collect();
-    let log = |task: &str| laptop.text(&format!("many/tasks/{task}/gleaner.log"));
-    let before: Vec<_> = acknowledged.iter().map(|row| log(&row["task"])).collect();
-    assert!((500..TASKS as usize).contains(&before.len()), "{} had ended", before.len());
-    on("server", "kill -KILL $(pidof gleaner-operator)").ok();
-    cut("desk-6");
-    eventually("the operator is back", || operators() == 1);
-
-    let tasks = json!({"total": TASKS, "succeeded": TASKS, "failed": 0});
-    sweep.reaches(&json!({"phase": "Succeeded", "tasks": tasks}));
-    assert_eq!(laptop.results(&sweep).len(), TASKS as usize);
-    assert!((0..TASKS).all(|task| log(&task.to_string()).starts_with(&format!("{} ", task + 1))));
-    assert!(acknowledged.iter().map(|row| log(&row["task"])).eq(before));
-    let (ran, mut seen) = (sweep.logs(), BTreeSet::new());
-    let repeated: BTreeSet<_> = ran.lines().filter(|&task| !seen.insert(task)).collect();
-    assert!(
-        !seen.is_empty() && acknowledged.iter().all(|row| !repeated.contains(row["task"].as_str()))
-    );
-    let objects =
-        on("server", &format!("find /srv/store/namespaces/{} -type f | wc -l", campus.namespace))
-            .ok();
-    assert!(objects.parse::<u32>().unwrap() < TASKS / 20, "{objects} objects");
 }
 
 #[test]

@@ -87,8 +87,7 @@ fn a_job_runs_on_through_an_upgrade_and_stands_still_while_it_has_no_agent() {
 fn an_upgrade_finishes_while_a_desktop_is_off() {
     let campus = Campus::exclusive();
     campus.afterwards(helm("rollback gleaner --wait"));
-    campus.afterwards(lab("power desk-6 on"));
-    lab("power desk-6 off").ok();
+    campus.cut_power("desk-6");
     // A taint that comes during the rollout does not by itself have a DaemonSet count its nodes again.
     Campus::await_node("desk-6", "is missed by Kubernetes", |node| {
         let keeps_off = |it: &Value| {

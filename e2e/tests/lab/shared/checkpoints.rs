@@ -16,8 +16,7 @@ fn a_render_has_the_same_pixels_after_a_login_and_a_power_cut() {
     campus.login(&first);
     let second = job.runs(2).remove(0);
     job.saves(2, 1);
-    campus.afterwards(lab(&format!("power {second} on")));
-    lab(&format!("power {second} off")).ok();
+    campus.cut_power(&second);
     job.reaches(&json!({"phase": "Succeeded", "attempts": 3, "interruptions": 2, "failures": 0}));
     assert!(job.describe().contains(&format!("Lost {second}: it stopped answering.")));
     calm.succeeds();

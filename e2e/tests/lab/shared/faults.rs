@@ -1,6 +1,6 @@
 //! Desktops, links and pods that fail.
 
-use gleaner_e2e::{Campus, Job, lab, on};
+use gleaner_e2e::{Campus, Job, on};
 use serde_json::json;
 
 #[test]
@@ -17,9 +17,9 @@ fn a_desktop_that_its_peers_cannot_reach_is_left_out() {
     firewall("-I").ok();
 
     let job = campus.apply("walled", &json!({"hosts": 2}));
-    let others = campus.desks::<4>().into_iter().filter(|&desk| desk != first && desk != second);
-    let others: Vec<_> = others.collect();
-    job.reaches(&json!({"phase": "Succeeded", "hostNames": others, "attempts": 2, "failures": 0}));
+    let status = job.reaches(&json!({"phase": "Succeeded", "attempts": 2, "failures": 0}));
+    let hosts = status["hostNames"].as_array().unwrap();
+    assert!(hosts.iter().all(|host| *host != first && *host != second), "{status}");
     assert!(job.describe().contains(&format!("{first} cannot reach {second}")));
 }
 
@@ -42,8 +42,7 @@ fn a_power_cut_ends_the_attempt_on_every_host() {
     let campus = Campus::shared(3);
     let job = campus.script("cut", json!({"hosts": 2}), "[ $GLEANER_ATTEMPT = 2 ] || sleep 1000");
     let hosts = job.runs(1);
-    campus.afterwards(lab(&format!("power {} on", hosts[1])));
-    lab(&format!("power {} off", hosts[1])).ok();
+    campus.cut_power(&hosts[1]);
 
     let status = job.reaches(&json!({"phase": "Succeeded", "interruptions": 1, "failures": 0}));
     assert!(!status["hostNames"].as_array().unwrap().contains(&json!(hosts[1])));

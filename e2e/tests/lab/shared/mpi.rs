@@ -1,4 +1,6 @@
 //! Unmodified MPI programs, started with a plain `mpirun`.
+//!
+//! Every rank ends in `mpi-hello`. Open MPI 5's `mpirun` hangs now and then when its ranks exit as soon as they start.
 
 use gleaner_e2e::{Campus, lines, without_fork_warning};
 use serde_json::json;
@@ -11,7 +13,7 @@ fn ranks_run_on_different_desktops(image: &str) {
     let script = r#"
         mpirun mpi-hello
         mkdir case; cd case; export SET_BY_SCRIPT=yes
-        mpirun sh -c 'echo "at $NODE $PWD $SET_BY_SCRIPT $(nproc --all) $(env -u OMP_NUM_THREADS nproc)"'
+        mpirun sh -c 'echo "at $NODE $PWD $SET_BY_SCRIPT $(nproc --all) $(env -u OMP_NUM_THREADS nproc)"; exec mpi-hello >/dev/null'
         mpirun -machinefile $GLEANER_HOSTFILE -np 3 mpi-hello | sed s/^/again/"#;
     let job = campus.script("hello", spec, script);
     let output = without_fork_warning(&job.succeeds());
@@ -35,20 +37,16 @@ fn ranks_run_on_different_desktops(image: &str) {
 #[test]
 fn one_slot_on_each_host_is_one_rank_however_many_cores_there_are() {
     let campus = Campus::shared(2);
-    let script =
-        "mpirun printenv GLEANER_HOST_INDEX; mpirun -machinefile $GLEANER_HOSTFILE hostname";
+    let script = r"
+        mpirun sh -c 'printenv GLEANER_HOST_INDEX; exec mpi-hello >/dev/null'
+        mpirun -machinefile $GLEANER_HOSTFILE sh -c 'hostname; exec mpi-hello >/dev/null'";
     let jobs = ["openmpi", "openmpi5", "mpich"].map(|mpi| {
         campus.script(mpi, json!({"image": format!("lab.local/{mpi}:1"), "hosts": 2}), script)
     });
     for job in jobs {
         let output = without_fork_warning(&job.succeeds());
-        let hosts = job.status()["hostNames"].take();
-        assert_eq!(
-            json!(lines(&output, "")),
-            json!(["0", "1", hosts[0], hosts[1]]),
-            "{}",
-            job.name
-        );
+        let [one, other] = campus.desks();
+        assert_eq!(lines(&output, ""), ["0", "1", one, other], "{}", job.name);
     }
 }
 

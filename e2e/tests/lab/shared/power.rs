@@ -98,8 +98,7 @@ fn a_desktop_that_does_not_wake_is_replaced_and_reported() {
     campus.objects("pods").until_gone();
     suspend(dead);
     suspend(spare);
-    campus.afterwards(lab(&format!("power {dead} on")));
-    lab(&format!("power {dead} off")).ok();
+    campus.cut_power(dead);
 
     let job = run("one", 1);
     job.succeeds();

@@ -12,6 +12,7 @@ authorization: {mode: Webhook}
 cgroupDriver: "@CGROUP_DRIVER@"
 clusterDNS: ["@DNS@"]
 clusterDomain: cluster.local
+nodeLeaseDurationSeconds: @LEASE_SECONDS@
 
 # Swap, the OOM killer and the disk are the machine's. An image, once collected, could not be pulled again.
 failSwapOn: false
