@@ -8,7 +8,11 @@ readonly SKIPPED=77
 # Other people's logs, calendars and manifests, which are kept beside the checkout.
 has_outside_data() { [[ -d ../shared/data ]]; }
 
-is_part() { [[ " ${ALL_PARTS[*]} " == *" $1 "* ]]; }
+is_part() {
+  local part
+  for part in "${ALL_PARTS[@]}"; do [[ $part != "$1" ]] || return 0; done
+  return 1
+}
 
 # choose_parts [NAME...]: sets CHOSEN to those parts, or to all of them.
 choose_parts() {
@@ -31,8 +35,10 @@ run_parts() {
 }
 
 begin_summary() {
-  SUMMARY=$(mktemp)
-  trap 'rm -f "$SUMMARY"' EXIT
+  SCRATCH=$(mktemp --directory)
+  SUMMARY=$SCRATCH/summary
+  BACKGROUND_GROUP='' # A process group that must not outlive this script.
+  trap '[[ -z $BACKGROUND_GROUP ]] || kill -s TERM -- "-$BACKGROUND_GROUP" || true; rm -rf "$SCRATCH"' EXIT
   # Ctrl-C ends the whole run, and not only the part.
   trap 'exit 130' INT
 }
@@ -59,10 +65,12 @@ record_parts() {
   done
 }
 
+has_failed() { grep --quiet FAILED "$SUMMARY"; }
+
 # Exits with 1 if any part has failed.
 end_with_summary() {
   printf '\n== Summary\n%s\n%-25s %s\n' "$(<"$SUMMARY")" "in all" "$(minutes $SECONDS)"
-  if grep --quiet FAILED "$SUMMARY"; then exit 1; fi
+  if has_failed; then exit 1; fi
   exit 0
 }
 

@@ -79,7 +79,7 @@ fn harvest_job(campus: &Campus) -> f64 {
 }
 
 fn measure(campus: &Campus, manifest: &Value, stamps: Run) -> f64 {
-    campus.await_calm();
+    campus.await_idle();
     let start =
         SystemTime::now().duration_since(UNIX_EPOCH).expect("it is after 1970").as_secs_f64();
     campus.kubectl("apply -f -").input(manifest).ok();

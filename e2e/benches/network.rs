@@ -32,7 +32,7 @@ fn main() {
 
 /// The seconds that the program itself reports.
 fn exchange(campus: &Campus, name: &str, placement: &Value) -> f64 {
-    campus.await_calm();
+    campus.await_idle();
     let spec = json!({"image": "lab.local/openmpi:1", "command": ["mpirun", "mpi-exchange"], "hosts": HOSTS, "placement": placement});
     let job = campus.apply(name, &spec);
     let seconds = job

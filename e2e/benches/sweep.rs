@@ -9,7 +9,7 @@ use std::{
 };
 
 use gleaner_e2e::{
-    Campus, Job, Laptop, count_to, eventually_some, hyperqueue, median, on, peak_on, run_parts,
+    Campus, Job, Laptop, count_to, eventually_some, hyperqueue, median, on, peak_on, run_sections,
     verdict,
 };
 use serde_json::{Value, json};
@@ -20,7 +20,7 @@ const ROUNDS: usize = 3;
 const IMAGE: &str = "lab.local/openmpi:1";
 
 fn main() {
-    run_parts(&[("empty", empty), ("busy", busy), ("start", start), ("million", million)]);
+    run_sections(&[("empty", empty), ("busy", busy), ("start", start), ("million", million)]);
 }
 
 fn on_one_host(tasks: u32, command: &[&str]) -> Value {
@@ -29,7 +29,7 @@ fn on_one_host(tasks: u32, command: &[&str]) -> Value {
 
 /// Gives the seconds from applying it to its success.
 fn sweep<'a>(campus: &'a Campus, spec: &Value) -> (Job<'a>, f64) {
-    campus.await_calm();
+    campus.await_idle();
     let (began, sweep) = (Instant::now(), campus.apply("sweep", spec));
     campus.kubectl("wait harvestjob/sweep --for=condition=Complete --timeout=1h").ok();
     (sweep, began.elapsed().as_secs_f64())
@@ -65,7 +65,7 @@ fn empty() {
     let round = |_| {
         let (sweep, seconds) = sweep(&campus, &on_one_host(TASKS, &command));
         sweep.delete();
-        campus.await_calm();
+        campus.await_idle();
         let rate = |tasks, time: fn(u32, u32, &[&str]) -> f64| {
             f64::from(tasks) / time(SLOTS, tasks, &command)
         };
@@ -125,7 +125,7 @@ fn start() {
         ["/bin/bash", "-c", "echo $EPOCHREALTIME; sleep $((N > 1 ? 1000 : 0))"],
     );
     let time = |tasks| {
-        campus.await_calm();
+        campus.await_idle();
         let began = SystemTime::UNIX_EPOCH.elapsed().expect("it is past 1970").as_secs_f64();
         let sweep = campus.apply("sweep", &on_one_host(tasks, &command));
         campus

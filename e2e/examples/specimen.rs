@@ -64,7 +64,7 @@ fn fill_the_plan(campus: &Campus) {
     campus.kubectl("create -f -").input(&reservation).ok();
     campus.kubectl("wait virtualcluster/class --for=jsonpath={.status.phase}=Reserved").ok();
     let job = campus.apply("waiting", &json!({"hosts": 5, "walltime": "10m"}));
-    eventually("it holds a promise", || job.status()["promisedStart"].is_string());
+    job.until("holds a promise", |status| status["promisedStart"].is_string());
 }
 
 fn keep(folder: &Path) {

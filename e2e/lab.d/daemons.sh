@@ -1,10 +1,14 @@
 # shellcheck shell=bash
 # The lab's long-lived processes. Each has a name, which its cgroup, log and PID file share.
-# A private cluster has no cgroups: its PID namespace keeps track of its processes.
+# An isolated cluster has no cgroups: its PID namespace keeps track of its processes.
 
 # daemon_start NAME COMMAND...
 daemon_start() {
-  env -i PATH="$TOOLS:$SYSTEM_PATH" setsid --fork "$CALL" daemon_exec "$@" >>"$STATE/logs/$1.log" 2>&1 </dev/null
+  # Linux divides the processor between sessions first. With a session for each of their daemons,
+  # the isolated clusters would starve the lab.
+  local detach=(setsid --fork)
+  if is_isolated; then detach=(sh -c '"$@" &' -); fi
+  env -i PATH="$TOOLS:$SYSTEM_PATH" "${detach[@]}" "$CALL" daemon_exec "$@" >>"$STATE/logs/$1.log" 2>&1 </dev/null
   await "$1 to start" test -s "$STATE/pids/$1"
 }
 
@@ -17,14 +21,14 @@ daemon_exec() {
     if ((descriptor > 2)); then exec {descriptor}>&-; fi
   done
   cd "$STATE" || exit
-  is_private || cgroups_join "$name"
+  is_isolated || cgroups_join "$name"
   echo $$ >"$STATE/pids/$name"
   exec "$@"
 }
 
 # daemon_stop NAME
 daemon_stop() {
-  if ! is_private; then
+  if ! is_isolated; then
     cgroups_remove "$1"
   elif daemon_find "$1"; then
     kill -s KILL "$REPLY"
@@ -37,7 +41,7 @@ daemon_find() {
   local line condition
   [[ -s $STATE/pids/$1 ]] && read -r REPLY <"$STATE/pids/$1" || return
   read -r _ _ condition _ 2>/dev/null <"/proc/$REPLY/stat" && [[ $condition != Z ]] || return
-  if is_private; then return 0; fi
+  if is_isolated; then return 0; fi
   # A PID outlives its process and gets reused, but not in the same cgroup.
   while read -r line; do
     if [[ $line/ == 0::*/$CGROUP*/$1/* ]]; then return 0; fi

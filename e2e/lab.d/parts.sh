@@ -52,7 +52,7 @@ source "$PARTS/load.sh"
 source "$PARTS/crowd.sh"
 source "$PARTS/s3.sh"
 source "$PARTS/watching.sh"
-source "$PARTS/private.sh"
+source "$PARTS/isolated.sh"
 
 # What runs under QEMU.
 source "$PARTS/qemu.sh"

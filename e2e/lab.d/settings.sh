@@ -12,13 +12,13 @@
 readonly CHECKOUT=${PARTS%/e2e/lab.d}
 readonly CALL=$PARTS/call
 
-# Only the processes of a private cluster, which private.sh describes, see this directory.
-readonly PRIVATE_STATE=/run/gleaner-private
-is_private() { [[ -d $PRIVATE_STATE ]]; }
+# Only the processes of an isolated cluster, which isolated.sh describes, see this directory.
+readonly ISOLATED_STATE=/run/gleaner-isolated
+is_isolated() { [[ -d $ISOLATED_STATE ]]; }
 
-if is_private; then
-  readonly STATE=$PRIVATE_STATE
-  LAB_PORT=6443 # The API server's own, since the loopback is private too.
+if is_isolated; then
+  readonly STATE=$ISOLATED_STATE
+  LAB_PORT=6443 # The API server's own, since nothing else is on this loopback.
 else
   # One fixed place, so that any checkout can reach the running lab or take it down.
   readonly STATE=/var/lib/gleaner-lab

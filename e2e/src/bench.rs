@@ -4,15 +4,15 @@ use std::env;
 
 use crate::on;
 
-/// Runs the parts that the arguments name, or all of them.
-pub fn run_parts(parts: &[(&str, fn())]) {
+/// Runs the sections that the arguments name, or all of them.
+pub fn run_sections(sections: &[(&str, fn())]) {
     let chosen: Vec<_> = env::args().skip(1).filter(|word| word != "--bench").collect();
     for word in &chosen {
-        assert!(parts.iter().any(|(name, _)| name == word), "there is no part {word:?}");
+        assert!(sections.iter().any(|(name, _)| name == word), "there is no section {word:?}");
     }
-    for (name, part) in parts {
+    for (name, section) in sections {
         if chosen.is_empty() || chosen.iter().any(|word| word == name) {
-            part();
+            section();
         }
     }
 }

@@ -1,6 +1,6 @@
 //! This process's connection to the API server, as the cluster's administrator.
 
-use std::{path::Path, sync::LazyLock};
+use std::sync::LazyLock;
 
 use kube::{
     Client, Config,
@@ -8,12 +8,7 @@ use kube::{
 };
 use tokio::runtime::{Builder, Runtime};
 
-use crate::private;
-
-/// The directory of the running lab, or of this test's private cluster.
-pub(crate) fn state() -> &'static Path {
-    Path::new(if private::is_active() { private::STATE } else { "/var/lib/gleaner-lab" })
-}
+use crate::cluster_path;
 
 /// Runs a future to its end. The tasks that it spawns go on in the background.
 pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
@@ -32,7 +27,7 @@ pub(crate) fn client() -> Client {
 }
 
 async fn connect() -> anyhow::Result<Client> {
-    let file = Kubeconfig::read_from(state().join("admin/kubeconfig"))?;
+    let file = Kubeconfig::read_from(cluster_path("admin/kubeconfig"))?;
     let mut config = Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?;
     config.proxy_url = None;
     Ok(config.try_into()?)

@@ -2,7 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::{Campus, Objects, Run, eventually};
+use crate::{
+    Objects, Run, eventually, isolated::IsolatedCluster, job_processes, kubectl, lab, objects,
+};
 
 /// A placement, or the selector of a policy, for exactly these desktops.
 pub fn only(desks: &[&str]) -> Value {
@@ -21,7 +23,9 @@ pub fn on_every_host(line: &str) -> String {
 }
 
 pub struct Job<'a> {
-    pub(crate) campus: &'a Campus,
+    pub(crate) namespace: &'a str,
+    /// In an API test, the cluster whose sandboxes run its pods.
+    pub(crate) cluster: Option<&'a IsolatedCluster>,
     pub name: String,
 }
 
@@ -33,8 +37,20 @@ impl Job<'_> {
     pub const WORK_AND_WAIT: &'static str =
         "sleep 1; echo worked; until [ -e ~/finish ]; do sleep 0.2; done";
 
+    fn kubectl(&self, line: &str) -> Run {
+        kubectl(&format!("-n {} {line}", self.namespace))
+    }
+
+    fn gleaner(&self, line: &str) -> Run {
+        lab(&format!("run gleaner -n {} {line}", self.namespace))
+    }
+
+    fn objects(&self, resource: &str) -> Objects {
+        objects(resource).within(self.namespace)
+    }
+
     fn object(&self) -> Objects {
-        self.campus.objects("harvestjobs").named(&self.name)
+        self.objects("harvestjobs").named(&self.name)
     }
 
     pub fn status(&self) -> Value {
@@ -55,8 +71,8 @@ impl Job<'_> {
 
     /// Like [`Self::until`], for what is written even after the job has ended, such as its cost.
     #[track_caller]
-    pub fn eventually_has(&self, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
-        let what = format!("{} has {what}", self.name);
+    pub fn until_even_if_ended(&self, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        let what = format!("{} {what}", self.name);
         self.object().until_any(&what, |job| holds(&job["status"]))["status"].take()
     }
 
@@ -96,7 +112,7 @@ impl Job<'_> {
 
     /// Waits until a sweep runs on exactly so many hosts, and returns them.
     #[track_caller]
-    pub fn runs_on(&self, count: usize) -> Vec<String> {
+    pub fn await_host_count(&self, count: usize) -> Vec<String> {
         let status = self.until(&format!("runs on {count} hosts"), |status| {
             status["phase"] == "Running"
                 && status["hostNames"].as_array().map(Vec::len) == Some(count)
@@ -106,10 +122,10 @@ impl Job<'_> {
 
     /// Waits until the first attempt has been interrupted for this reason, and has left a real desktop.
     #[track_caller]
-    pub fn leaves(&self, desk: &str, reason: &str) {
+    pub fn await_eviction(&self, desk: &str, reason: &str) {
         self.has_event(reason);
         self.reaches(&json!({"interruptions": 1, "failures": 0}));
-        eventually("the job is gone", || Campus::job_processes(desk).is_empty());
+        eventually("the job is gone", || job_processes(desk).is_empty());
     }
 
     /// Waits for success, and gives the output.
@@ -128,20 +144,20 @@ impl Job<'_> {
     }
 
     pub fn logs(&self) -> String {
-        self.campus.gleaner(&format!("logs {}", self.name)).ok()
+        self.gleaner(&format!("logs {}", self.name)).ok()
     }
 
     /// Follows the output until it has this text.
     #[track_caller]
     pub fn prints(&self, text: &str) {
-        self.campus.gleaner(&format!("logs --follow {}", self.name)).until_it_prints(text);
+        self.gleaner(&format!("logs --follow {}", self.name)).until_it_prints(text);
     }
 
     /// The newest pod of one of its hosts, once the kubelet says that it runs.
     #[track_caller]
     pub fn pod(&self, host: usize) -> Value {
         let labels = format!("gleaner.dev/job={},gleaner.dev/host-index={host}", self.name);
-        let pods = self.campus.objects("pods").with_labels(&labels);
+        let pods = self.objects("pods").with_labels(&labels);
         pods.until(&format!("{} has a running pod", self.name), |pods| {
             let newest =
                 pods.iter().max_by_key(|pod| pod["metadata"]["creationTimestamp"].as_str());
@@ -169,9 +185,9 @@ impl Job<'_> {
 
     /// A shell script in the container of one of its pods.
     pub fn exec_in(&self, pod: &str, script: &str) -> Run {
-        match self.campus.private_cluster() {
+        match self.cluster {
             Some(cluster) => cluster.exec(pod, script),
-            None => self.campus.kubectl(&format!("exec {pod} -c job -- sh -c")).arg(script),
+            None => self.kubectl(&format!("exec {pod} -c job -- sh -c")).arg(script),
         }
     }
 
@@ -182,7 +198,7 @@ impl Job<'_> {
 
     pub fn patch(&self, spec: &Value) -> Run {
         let patching = format!("patch harvestjob {} --type=merge -p", self.name);
-        self.campus.kubectl(&patching).arg(&json!({"spec": spec}))
+        self.kubectl(&patching).arg(&json!({"spec": spec}))
     }
 
     /// Suspends the job, does something, and resumes it.
@@ -195,13 +211,13 @@ impl Job<'_> {
 
     /// Returns when its place in the queue has gone too.
     pub fn delete(&self) {
-        self.campus.kubectl(&format!("delete harvestjob {}", self.name)).ok();
-        self.campus.objects("virtualclusters").named(&self.name).until_gone();
+        self.kubectl(&format!("delete harvestjob {}", self.name)).ok();
+        self.objects("virtualclusters").named(&self.name).until_gone();
     }
 
     fn own_events(&self) -> Objects {
         let own = format!("involvedObject.kind=HarvestJob,involvedObject.name={}", self.name);
-        self.campus.objects("events").with_fields(&own)
+        self.objects("events").with_fields(&own)
     }
 
     /// The reasons of its events, in order.
@@ -218,6 +234,6 @@ impl Job<'_> {
     }
 
     pub fn describe(&self) -> String {
-        self.campus.kubectl(&format!("describe harvestjob {}", self.name)).ok()
+        self.kubectl(&format!("describe harvestjob {}", self.name)).ok()
     }
 }

@@ -5,6 +5,9 @@ use crate::{lab, on};
 /// The desktop with a kernel, a keyboard and a mouse of its own.
 pub const VM: &str = "desk-vm";
 
+/// The user id of test jobs, by which their processes are found on a desktop.
+pub(crate) const JOB_USER: u32 = 4242;
+
 /// A command of its monitor, such as `sendkey a`.
 pub fn monitor(command: &str) -> String {
     lab(&format!("vm monitor {command}")).ok()
@@ -31,4 +34,18 @@ pub fn pods_setting(desk: &str, file: &str) -> String {
 
 pub fn is_frozen(desk: &str) -> bool {
     job_setting(desk, "cgroup.events").contains("frozen 1")
+}
+
+/// The name and state of each process of the tests' jobs on a desktop, such as `sleep S`.
+pub fn job_processes(desk: &str) -> Vec<String> {
+    let script = format!(
+        "grep -ls '^Uid:.{JOB_USER}' /proc/[0-9]*/status | while read -r status; do \
+               sed -n 's/^Name:.//p; s/^State:.\\(.\\).*/\\1/p' $status | xargs; done"
+    );
+    let listed = on(desk, &script).ok();
+    listed
+        .lines()
+        .filter(|line| !line.is_empty() && !line.ends_with(" Z"))
+        .map(str::to_owned)
+        .collect()
 }

@@ -33,8 +33,10 @@ pub fn objects(resource: &str) -> Objects {
     let group = match resource {
         "accesspolicies" | "accounts" | "harvestjobs" | "hostpolicies" | "idlehosts"
         | "virtualclusters" => "gleaner.dev",
+        "leases" => "coordination.k8s.io",
         "daemonsets" | "deployments" => "apps",
-        _ => "",
+        "events" | "namespaces" | "nodes" | "pods" | "secrets" | "serviceaccounts" => "",
+        _ => panic!("the group of the resource {resource} is not listed here"),
     };
     // A request's path has only the plural, so the kind does not matter.
     let resource =
@@ -56,7 +58,8 @@ impl Objects {
     }
 
     pub fn with_fields(self, selector: &str) -> Self {
-        Self { fields: selector.to_owned(), ..self }
+        let fields = format!("{},{selector}", self.fields);
+        Self { fields: fields.trim_start_matches(',').to_owned(), ..self }
     }
 
     /// The objects as they are now.
@@ -88,7 +91,7 @@ impl Objects {
         deleted.expect("the API server should delete the object");
     }
 
-    /// Shows `find` the objects, in the order of their names, at first and after each change.
+    /// Calls `find` with the objects, in the order of their names, at first and after each change.
     /// Returns the first value that it gives.
     #[track_caller]
     pub fn until<T>(&self, what: &str, mut find: impl FnMut(&[Value]) -> Option<T>) -> T {

@@ -17,7 +17,7 @@ fn main() {
     if env::args().nth(1).is_some_and(|word| word == witness::ARGUMENT) {
         return witness::run();
     }
-    gleaner_e2e::run_parts(&[
+    gleaner_e2e::run_sections(&[
         ("idle", idle::footprint),
         ("login", login::to_frozen),
         ("memory", login::to_freed),

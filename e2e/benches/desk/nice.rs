@@ -2,7 +2,7 @@
 
 use std::{thread, time::Duration};
 
-use gleaner_e2e::{Campus, eventually, lab, median, only, verdict};
+use gleaner_e2e::{Campus, await_host, lab, median, only, verdict};
 use serde_json::json;
 
 use crate::machine::{SPIN, as_owner};
@@ -40,12 +40,12 @@ pub fn slowdown() {
         let job = campus.script("nice", json!({"placement": only(&[DESK])}), &script);
         job.prints("up");
         campus.login(DESK);
-        Campus::await_host(DESK, "LoggedIn");
+        await_host(DESK, "LoggedIn");
         beside.extend(samples());
         job.reaches(&json!({"phase": "Running", "attempts": 1}));
 
         job.delete();
-        eventually("the desktop is empty", || campus.kubectl("get pods").items().is_empty());
+        campus.objects("pods").until_gone();
         alone.extend(samples());
         lab(&format!("logout {DESK}")).ok();
     }

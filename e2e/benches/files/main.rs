@@ -10,7 +10,8 @@ use std::{
 };
 
 use gleaner_e2e::{
-    Campus, Job, Laptop, Run, eventually, lab, median, only, peak_in, peak_on, run_parts, verdict,
+    Campus, Job, Laptop, Run, eventually, lab, median, only, peak_in, peak_on, run_sections,
+    verdict,
 };
 use serde_json::{Value, json};
 
@@ -18,7 +19,7 @@ const ROUNDS: usize = 3;
 const PEAK_GOAL: f64 = 64.0;
 
 fn main() {
-    run_parts(&[("relay", relay), ("large", large), ("capture", capture), ("loss", loss)]);
+    run_sections(&[("relay", relay), ("large", large), ("capture", capture), ("loss", loss)]);
 }
 
 fn shaped() -> Campus {
@@ -51,7 +52,7 @@ fn relay() {
     let campus = shaped();
     put_noise(&Laptop::of(&campus), 100).ok();
     let time = |jobs: usize, hosts: usize, inputs: Value| {
-        campus.await_calm();
+        campus.await_idle();
         let began = Instant::now();
         let apply = |number| {
             campus.apply(&format!("job-{number}"), &json!({"hosts": hosts, "inputs": inputs}))

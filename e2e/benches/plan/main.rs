@@ -10,12 +10,12 @@ mod terms;
 
 use std::time::Duration;
 
-use gleaner_e2e::{median, run_parts};
+use gleaner_e2e::{median, run_sections};
 use rustix::time::{ClockId, clock_gettime};
 
 fn main() {
     // The largest plan comes first, while the process's peak memory is still its own.
-    run_parts(&[
+    run_sections(&[
         ("large", planning::large),
         ("wary", planning::wary),
         ("priced", planning::priced),

@@ -16,7 +16,7 @@ use std::{
 };
 
 use anyhow::Context;
-use gleaner_e2e::{checkout, kubectl, lab};
+use gleaner_e2e::{checkout, kubectl, lab, tool};
 use serde::de::DeserializeOwned;
 
 /// With this argument and a part, the program is the crowd of stand-ins.
@@ -63,7 +63,7 @@ fn in_a_new_lab<T: DeserializeOwned>(
     take: impl FnOnce(T),
 ) -> anyhow::Result<()> {
     lab("down").ok();
-    lab(&format!("up {desks}")).ok();
+    tool(&format!("LAB_PROFILE=release e2e/lab up {desks}")).ok();
     lab("run helm upgrade gleaner charts/gleaner -n gleaner-system --reuse-values --wait --set queue.maxRisk=30%").ok();
     for namespace in workload::namespaces() {
         kubectl(&format!("create namespace {namespace}")).ok();

@@ -75,7 +75,7 @@ async fn start_twin(client: &Client, pod: &Pod) -> anyhow::Result<()> {
     (spec.node_name, spec.scheduler_name) = (Some(DESKS[host % DESKS.len()].to_owned()), None);
     let metadata = ObjectMeta { name: Some(format!("twin-{host}")), ..ObjectMeta::default() };
     let twin = Pod { metadata, spec: Some(spec), status: None };
-    kubelet::pods_beside(client, pod).create(&PostParams::default(), &twin).await?;
+    kubelet::pod_api(client, pod).create(&PostParams::default(), &twin).await?;
     Ok(())
 }
 

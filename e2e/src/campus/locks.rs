@@ -1,10 +1,10 @@
 //! Which test has which of the lab's desktops.
 //!
-//! Each test is a process of its own, so it holds a lock on a file for each desktop.
+//! Each test is a process of its own, so it holds a lock on the directory of each of its desktops.
 
 use std::{collections::BTreeMap, fs::File, thread, time::Duration};
 
-use crate::client::state;
+use crate::cluster_path;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 
@@ -14,14 +14,16 @@ impl DesktopLocks {
     /// Waits until it has `count` of the candidates.
     ///
     /// One test at a time collects desktops as they come free. So tests cannot deadlock,
-    /// and one that needs many desktops is not passed for ever by those that need few.
+    /// and one that needs many desktops is not starved by those that need few.
     pub fn acquire(count: usize, candidates: &[&'static str]) -> Self {
         assert!(count <= candidates.len(), "the lab has only {} such desktops", candidates.len());
-        let turn = open("turn");
+        // The lock on the directory above them is the turn to collect.
+        let turn = open(".");
         turn.lock().expect("the file can be locked");
         let mut held = BTreeMap::new();
         loop {
-            let free = candidates.iter().map(|&desk| (desk, open(desk)));
+            // From the last, so that room a stays free for the test that needs all of it.
+            let free = candidates.iter().rev().map(|&desk| (desk, open(desk)));
             let free = free.filter(|(_, file)| file.try_lock().is_ok());
             held.extend(free.take(count - held.len()));
             if held.len() == count {
@@ -38,6 +40,6 @@ impl DesktopLocks {
 }
 
 fn open(name: &str) -> File {
-    let path = state().join(format!("admin/{name}.lock"));
-    File::create(&path).unwrap_or_else(|cause| panic!("{}: {cause}", path.display()))
+    let path = cluster_path("nodes").join(name);
+    File::open(&path).unwrap_or_else(|cause| panic!("{}: {cause}", path.display()))
 }

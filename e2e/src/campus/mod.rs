@@ -5,20 +5,15 @@ mod locks;
 mod policies;
 mod readiness;
 
-use std::{cell::RefCell, fs, thread};
+use std::{cell::RefCell, thread};
 
 use serde_json::{Value, json};
 
 use self::locks::DesktopLocks;
 use crate::{
-    Job, Objects, Operator, Run, VM, client::state, helm, kubectl, lab, objects, only,
-    private::PrivateCluster,
+    DESKS, Job, Objects, Operator, Run, VM, helm, isolated::IsolatedCluster, kernel::JOB_USER,
+    kubectl, lab, layout::lab_desks, objects, only,
 };
-
-pub const DESKS: [&str; 6] = ["desk-1", "desk-2", "desk-3", "desk-4", "desk-5", "desk-6"];
-
-/// The user id of test jobs, by which their processes are found on a desktop.
-const JOB_USER: u32 = 4242;
 
 pub struct Campus {
     /// It enforces the restricted pod security standard.
@@ -28,7 +23,7 @@ pub struct Campus {
     level: Level,
 }
 
-/// The lab's desktops have one and the other in turn.
+/// The lab's desktops with odd numbers use systemd, and the others cgroupfs.
 #[derive(Clone, Copy)]
 pub enum CgroupDriver {
     Systemd,
@@ -37,7 +32,7 @@ pub enum CgroupDriver {
 
 enum Level {
     /// A cluster of the test's own, whose desktops are stand-ins.
-    Api(PrivateCluster),
+    Api(IsolatedCluster),
     /// Some of the lab's desktops, while other tests use the rest.
     Shared { _locks: DesktopLocks },
     /// The whole lab.
@@ -48,7 +43,7 @@ enum Level {
 impl Campus {
     /// For the tests in `tests/api`: an operator of their own, and six stand-in desktops.
     pub fn with_stand_ins() -> Self {
-        let cluster = PrivateCluster::start();
+        let cluster = IsolatedCluster::start();
         Self::with_namespace(DESKS.to_vec(), Level::Api(cluster))
     }
 
@@ -56,7 +51,7 @@ impl Campus {
     ///
     /// The namespace's jobs and the test's HostPolicies reach only those desktops.
     pub fn shared(count: usize) -> Self {
-        Self::sharing(DesktopLocks::acquire(count, &lab_desks()))
+        Self::with_locked_desktops(DesktopLocks::acquire(count, &lab_desks()))
     }
 
     /// Like [`Self::shared`], with one desktop whose kubelet has this cgroup driver.
@@ -66,7 +61,12 @@ impl Campus {
             CgroupDriver::Cgroupfs => 1,
         };
         let candidates: Vec<_> = lab_desks().into_iter().skip(first).step_by(2).collect();
-        Self::sharing(DesktopLocks::acquire(1, &candidates))
+        Self::with_locked_desktops(DesktopLocks::acquire(1, &candidates))
+    }
+
+    /// Like [`Self::shared`], with the four desktops of room a.
+    pub fn shared_room() -> Self {
+        Self::with_locked_desktops(DesktopLocks::acquire(4, &DESKS[..4]))
     }
 
     /// For the tests in `tests/lab/exclusive`, and for benchmarks: the whole lab.
@@ -79,10 +79,10 @@ impl Campus {
         Self::whole_lab("vm up", [&DESKS[..], &[VM]].concat())
     }
 
-    fn sharing(locks: DesktopLocks) -> Self {
+    fn with_locked_desktops(locks: DesktopLocks) -> Self {
         let campus = Self::with_namespace(locks.desks(), Level::Shared { _locks: locks });
-        campus.access(&only(&campus.desks));
-        campus.await_calm();
+        campus.access(&json!({}));
+        campus.await_idle();
         campus.await_grantable(&campus.namespace);
         campus
     }
@@ -92,7 +92,7 @@ impl Campus {
         let locks = DesktopLocks::acquire(DESKS.len(), &DESKS);
         lab(vm_command).ok();
         let campus = Self::with_namespace(desks, Level::Exclusive { _locks: locks });
-        campus.await_calm();
+        campus.await_idle();
         // In the test's own namespace, the request would count in its usage.
         campus.await_grantable("default");
         campus
@@ -120,10 +120,10 @@ impl Campus {
     /// The operator's process, in an API test.
     #[track_caller]
     pub fn operator(&self) -> &Operator {
-        &self.private_cluster().expect("the lab's operator is a pod").operator
+        &self.isolated_cluster().expect("the lab's operator is a pod").operator
     }
 
-    pub(crate) fn private_cluster(&self) -> Option<&PrivateCluster> {
+    fn isolated_cluster(&self) -> Option<&IsolatedCluster> {
         match &self.level {
             Level::Api(cluster) => Some(cluster),
             Level::Shared { .. } | Level::Exclusive { .. } => None,
@@ -172,7 +172,7 @@ impl Campus {
         self.apply(name, &merged(self.kubectl(&file).json()["spec"].take(), spec))
     }
 
-    /// Starts a job on this desktop and with its name, which runs until [`Job::finish`].
+    /// Starts a job on this desktop, named after the desktop. It runs until [`Job::finish`].
     pub fn occupy(&self, desk: &str) -> Job<'_> {
         let job = self.script(desk, json!({"placement": only(&[desk])}), Job::WAIT);
         job.runs(1);
@@ -180,7 +180,7 @@ impl Campus {
     }
 
     pub fn job(&self, name: &str) -> Job<'_> {
-        Job { campus: self, name: name.to_owned() }
+        Job { namespace: &self.namespace, cluster: self.isolated_cluster(), name: name.to_owned() }
     }
 
     /// Applies a VirtualCluster, and returns its status once it has a phase.
@@ -221,7 +221,7 @@ impl Campus {
             print(self.kubectl("describe harvestjobs")),
             print(kubectl("get hostpolicies,idlehosts,virtualclusters,pods -A -o wide")),
         ];
-        if let Some(cluster) = self.private_cluster() {
+        if let Some(cluster) = self.isolated_cluster() {
             reports.push(cluster.logs());
         } else {
             let logs = |line: &str| print(kubectl(&format!("logs -n gleaner-system {line}")));
@@ -245,8 +245,8 @@ impl Drop for Campus {
             lab("api resume").output();
             eprintln!("{}", self.reports().join("\n\n"));
         }
-        // A private cluster ends with the test's process.
-        if self.private_cluster().is_some() {
+        // An isolated cluster ends with the test's process.
+        if self.isolated_cluster().is_some() {
             return;
         }
         self.kubectl("delete harvestjobs,virtualclusters,pods --all --wait=false").output();
@@ -255,14 +255,6 @@ impl Drop for Campus {
         }
         kubectl(&format!("delete namespace {} --wait=false", self.namespace)).output();
     }
-}
-
-/// The names of the running lab's desktops.
-fn lab_desks() -> Vec<&'static str> {
-    let count = fs::read_to_string(state().join("desks"));
-    let count = count.expect("the lab should be up; `e2e/test NAME` boots it for a test");
-    let count: usize = count.trim().parse().expect("the lab has written a number");
-    (1..=count).map(|number| &*format!("desk-{number}").leak()).collect()
 }
 
 fn gleaner_object(kind: &str, name: &str, spec: &Value) -> Value {

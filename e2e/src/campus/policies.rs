@@ -9,7 +9,7 @@ use super::{Campus, Level, gleaner_object};
 use crate::{kubectl, merged, objects, only};
 
 impl Campus {
-    /// A HostPolicy that is like the lab's own but above it, and then has `spec`.
+    /// The lab's own HostPolicy at a higher priority, with `spec` merged in.
     pub fn policy_manifest(name: &str, spec: &Value) -> Value {
         let base = json!({"mode": "Lend", "priority": 10, "idleAfter": "2s"});
         gleaner_object("HostPolicy", name, &merged(base, spec))
@@ -26,14 +26,19 @@ impl Campus {
             Level::Api(_) | Level::Exclusive { .. } => (name.to_owned(), spec.clone()),
         };
         let status = self.apply_policy("hostpolicies", &name, &Self::policy_manifest(&name, &spec));
-        self.await_own("idlehosts", "the agents have seen their terms", is_observed);
+        self.await_each_desktop("idlehosts", "the agents have seen their terms", is_observed);
         status
     }
 
     /// Applies an AccessPolicy for the test's namespace alone until the test is over, and returns its status.
+    ///
+    /// In a shared lab it allows only the test's desktops.
     pub fn access(&self, spec: &Value) -> Value {
         let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": self.namespace}});
-        let base = json!({"namespaceSelector": selector, "timeZone": zone_in_daytime()});
+        let mut base = json!({"namespaceSelector": selector, "timeZone": zone_in_daytime()});
+        if let Level::Shared { .. } = self.level {
+            base = merged(base, &only(&self.desks));
+        }
         let policy = gleaner_object("AccessPolicy", &self.namespace, &merged(base, spec));
         self.apply_policy("accesspolicies", &self.namespace, &policy)
     }

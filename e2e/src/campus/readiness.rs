@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use super::{Campus, gleaner_object};
-use crate::{eventually, objects};
+use crate::{eventually, kubectl, objects};
 
 impl Campus {
     /// Waits until Gleaner is ready, and the test's desktops are idle, empty and under the lab's own policy.
-    pub fn await_calm(&self) {
+    pub fn await_idle(&self) {
         let is_ours = |name: &Value| self.desks.iter().any(|desk| name == desk);
         objects("pods").until_all("only Gleaner's pods are left, and are ready", |pod| {
             let node = &pod["spec"]["nodeName"];
@@ -18,10 +18,10 @@ impl Campus {
                     && pod["metadata"]["deletionTimestamp"].is_null()
                     && pod["status"]["containerStatuses"][0]["ready"] == true
         });
-        self.await_own("idlehosts", "the desktops are idle", |host| {
+        self.await_each_desktop("idlehosts", "the desktops are idle", |host| {
             host["status"]["state"] == "Idle" && host["spec"]["terms"]["policy"] == "lab"
         });
-        self.await_own("nodes", "the nodes are uncordoned and have one taint", |node| {
+        self.await_each_desktop("nodes", "the nodes are uncordoned and have one taint", |node| {
             node["spec"]["unschedulable"].is_null() && node["spec"]["taints"][1].is_null()
         });
     }
@@ -33,13 +33,13 @@ impl Campus {
 
     /// The operator sets a host aside after a failed start. That shows only in what can be granted.
     pub(super) fn await_grantable(&self, namespace: &str) {
-        let (name, clusters) = ("all-desktops", objects("virtualclusters").within(namespace));
-        clusters.create(gleaner_object(
-            "VirtualCluster",
-            name,
-            &json!({"hosts": self.desks.len()}),
-        ));
-        let request = clusters.named(name);
+        let name = &format!("all-desktops-of-{}", self.namespace);
+        let spec = json!({"hosts": self.desks.len()});
+        self.afterwards(kubectl(&format!(
+            "delete -n {namespace} virtualcluster {name} --ignore-not-found"
+        )));
+        let request = objects("virtualclusters").within(namespace).named(name);
+        request.create(gleaner_object("VirtualCluster", name, &spec));
         request.until_any("every desktop can be granted", |it| it["status"]["phase"] == "Active");
         request.delete(name);
         request.until_gone();
@@ -47,10 +47,16 @@ impl Campus {
 
     /// Waits until each of the test's desktops has an object of this resource for which `holds` is true.
     #[track_caller]
-    pub(super) fn await_own(&self, resource: &str, what: &str, holds: impl Fn(&Value) -> bool) {
+    pub(super) fn await_each_desktop(
+        &self,
+        resource: &str,
+        what: &str,
+        holds: impl Fn(&Value) -> bool,
+    ) {
         objects(resource).until(what, |all| {
-            let is_so = |desk| all.iter().any(|it| it["metadata"]["name"] == desk && holds(it));
-            self.desks.iter().copied().all(is_so).then_some(())
+            let is_satisfied =
+                |desk| all.iter().any(|it| it["metadata"]["name"] == desk && holds(it));
+            self.desks.iter().copied().all(is_satisfied).then_some(())
         });
     }
 }

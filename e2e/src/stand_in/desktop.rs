@@ -1,4 +1,4 @@
-//! One stand-in, and its part as the agent. Of a policy's terms it heeds only the hours.
+//! One stand-in, which simulates the agent. Of a policy's terms it obeys only the opening hours.
 
 use std::{
     collections::{HashMap, hash_map::Entry},

@@ -1,4 +1,4 @@
-//! A stand-in's part as the kubelet. It sends no heartbeats.
+//! Simulates a stand-in's kubelet, which sends no heartbeats.
 
 use std::collections::BTreeMap;
 
@@ -28,7 +28,7 @@ pub(super) async fn register(desktop: &Desktop) -> anyhow::Result<()> {
     let mut agent = template.agent.clone();
     agent.metadata = renamed(&agent.metadata, format!("gleaner-agent-{name}"));
     agent.spec.get_or_insert_default().node_name = Some(name.clone());
-    let pods = pods_beside(&desktop.client, &agent);
+    let pods = pod_api(&desktop.client, &agent);
     let agent = Pod { status: agent.status.clone(), ..pods.create(&params, &agent).await? };
     pods.replace_status(&agent.name_any(), &params, &agent).await?;
 
@@ -66,17 +66,17 @@ pub async fn report_running(desktop: &Desktop, mut pod: Pod) -> anyhow::Result<P
         running.name.clone_from(&container.name);
     }
     pod.status = Some(status);
-    let pods = pods_beside(&desktop.client, &pod);
+    let pods = pod_api(&desktop.client, &pod);
     Ok(pods.replace_status(&pod.name_any(), &PostParams::default(), &pod).await?)
 }
 
 /// Completes a graceful deletion.
 pub(super) async fn remove(client: Client, pod: Pod) {
     let at_once = DeleteParams::default().grace_period(0);
-    pods_beside(&client, &pod).delete(&pod.name_any(), &at_once).await.ok();
+    pod_api(&client, &pod).delete(&pod.name_any(), &at_once).await.ok();
 }
 
 /// The pods of this pod's namespace.
-pub fn pods_beside(client: &Client, pod: &Pod) -> Api<Pod> {
+pub fn pod_api(client: &Client, pod: &Pod) -> Api<Pod> {
     Api::namespaced(client.clone(), &pod.namespace().unwrap_or_default())
 }

@@ -1,6 +1,6 @@
 //! What outlasts the loss of the store's volume.
 
-use gleaner_e2e::{Campus, Job, Laptop, STORE, account, number, tool};
+use gleaner_e2e::{Campus, Job, Laptop, account, number, store, tool};
 use serde_json::json;
 
 use crate::stored_work::{assert_the_past_is_whole, suspended_halfway, with_a_past};
@@ -18,7 +18,11 @@ fn a_backup_brings_back_files_logs_checkpoints_and_charges() {
 
     let without_operator = |script: &str| {
         campus.operator().stop();
-        tool("sh -ec").arg(script).arg(STORE).arg(&laptop.path("backup.tar").display()).ok();
+        tool("sh -ec")
+            .arg(script)
+            .arg(&store().display())
+            .arg(&laptop.path("backup.tar").display())
+            .ok();
         campus.operator().start();
     };
     without_operator("tar --create --file $1 --directory $0 .");

@@ -2,7 +2,7 @@
 
 use std::{fs, net::TcpStream};
 
-use gleaner_e2e::{Campus, eventually, kubectl, objects, tool};
+use gleaner_e2e::{Campus, cluster_path, eventually, kubectl, objects, tool};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
@@ -93,7 +93,8 @@ fn a_url_is_read_again_and_a_private_one_stays_private() {
         fs::rename(site.path().join("new"), site.path().join("hush.ics")).unwrap();
     };
     publish("a");
-    let serve = tool("/run/gleaner-private/image/bin/busybox httpd -f -p 8088 -h");
+    let busybox = cluster_path("image/bin/busybox");
+    let serve = tool(&format!("{} httpd -f -p 8088 -h", busybox.display()));
     let mut server = serve.arg(&site.path().display()).spawn();
     let url = "http://10.77.0.1:8088/hush.ics";
     eventually("it listens", || TcpStream::connect("10.77.0.1:8088").is_ok());

@@ -99,7 +99,7 @@ fn they_open_only_that_attempts_orders_tasks_and_files_and_only_while_it_lasts()
     assert!(matches!(listing, Some(Reply::Refused { .. })), "{listing:?}");
     let laptop = Laptop::of(&campus);
     laptop.write("secret", "of another namespace");
-    campus.afterwards(lab("run gleaner -n default rm secret"));
+
     lab("run gleaner -n default put").arg(&laptop.path("secret").display()).arg("secret").ok();
     let read = || Request::Read(vec![Chunk::of(b"of another namespace")]);
     let chunks = me.ask(read());

@@ -55,7 +55,7 @@ fn follow_by_keyboard(browser: &Browser, link: &str) {
 #[test]
 fn it_shows_the_campus_the_plan_and_a_jobs_attempts_on_any_screen_and_by_keyboard() {
     let campus = Campus::with_stand_ins();
-    // An operator counts the desktops as it starts, and sees give-backs only on those that it has counted.
+    // The census runs at the start and every 5 s. Restart, so that it has the desktops before the login.
     campus.operator().restart();
     let (browser, address) = (Browser::open(), lab("dashboard").ok());
     let at = |query: &str| format!("{address}?paused=true&{query}");

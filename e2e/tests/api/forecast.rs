@@ -1,18 +1,15 @@
 //! Jobs that heed what has been learned of the rooms.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::PathBuf};
 
-use gleaner_e2e::{Campus, STORE, eventually, only};
+use gleaner_e2e::{Campus, eventually, only, store};
 use gleaner_forecast::{History, Presence, Runs};
 use gleaner_units::Instant;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 fn stored_history() -> PathBuf {
-    Path::new(STORE).join("history")
+    store().join("history")
 }
 
 const HOUR: i64 = 3600;
@@ -91,14 +88,15 @@ fn a_long_job_avoids_a_room_whose_history_is_bad_or_waits_for_its_quiet_hours() 
 #[test]
 fn a_new_campus_learns_from_logins_and_stores_that_but_holds_no_job_back() {
     let campus = Campus::with_stand_ins();
-
     assert!(hosts(&campus).iter().all(|host| host["staysFree"] == "100%"));
+    // The operator must have seen each change, or it would take the two logins for one.
+    let await_state = |state: &str| eventually(state, || hosts(&campus)[4]["state"] == state);
     for _ in 0..2 {
         campus.login("desk-5");
-        Campus::await_host("desk-5", "LoggedIn");
+        await_state("InUse");
         assert_eq!(hosts(&campus)[4]["staysFree"], Value::Null);
         campus.logout("desk-5");
-        Campus::await_host("desk-5", "NobodyThere");
+        await_state("Idle");
     }
     let chances: Vec<_> = hosts(&campus).iter().map(|host| percent(&host["staysFree"])).collect();
     assert!(chances[4] <= chances[5] && chances[5] < chances[0], "{chances:?}");

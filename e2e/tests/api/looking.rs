@@ -1,6 +1,6 @@
 //! `gleaner queue`, `hosts`, `limits` and `cancel`, from a user who may only edit one namespace, and `topology`.
 
-use gleaner_e2e::{Campus, Job, Laptop, eventually, eventually_some, kubectl, lab};
+use gleaner_e2e::{Campus, Job, Laptop, await_host, eventually, kubectl, lab};
 use serde_json::{Value, json};
 
 #[test]
@@ -58,7 +58,7 @@ fn a_user_sees_the_pool_by_room_and_the_namespaces_limits() {
     let campus = Campus::with_stand_ins();
     let laptop = Laptop::of_user(&campus, "edit");
     campus.login("desk-1");
-    Campus::await_host("desk-1", "LoggedIn");
+    await_host("desk-1", "LoggedIn");
     eventually("the rooms are summed", || {
         let rooms: Vec<Value> =
             serde_json::from_str(&laptop.run("gleaner hosts --by room -o json").ok()).unwrap();
@@ -76,9 +76,8 @@ fn a_user_sees_the_pool_by_room_and_the_namespaces_limits() {
     assert!(laptop.run("gleaner limits -o csv").ok().contains("hostsPerJob,unlimited,"));
     let weekend = json!({"hours": [{"days": "Sat-Sun"}], "limits": {"hostsPerJob": 5}});
     campus.access(&json!({"limits": {"hostsPerJob": 2}, "timeZone": "UTC", "periods": [weekend], "allowance": {"credits": 50}}));
-    let limits = eventually_some("it has an Account", || {
-        Some(laptop.run("gleaner limits -o csv").outcome().1).filter(|it| it.contains("policy"))
-    });
+    campus.objects("accounts").until_any("it has an Account", |it| it["status"]["balance"] == "50");
+    let limits = laptop.run("gleaner limits -o csv").ok();
     for row in [
         &format!("policy,{},", campus.namespace),
         "hostsPerJob,2,at other times",
@@ -92,7 +91,6 @@ fn a_user_sees_the_pool_by_room_and_the_namespaces_limits() {
 #[test]
 fn a_topology_labels_the_nodes_and_lists_the_hosts_that_are_none() {
     let _campus = Campus::with_stand_ins();
-
     kubectl("label node desk-2 example.org/core=mine example.org/edge=old").ok();
     let conf = "SwitchName=e1 Nodes=desk-[1-2]\nSwitchName=e2 Nodes=DESK-3,gone\nSwitchName=c Switches=e[1-2]\n";
     let apply = |flag| {

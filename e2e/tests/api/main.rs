@@ -38,20 +38,21 @@ mod taints;
 
 use std::fs;
 
-use gleaner_e2e::{Campus, STORE};
+use gleaner_e2e::{Campus, store};
 use gleaner_files::Digest;
 use walkdir::WalkDir;
 
 /// The path of every file in the store.
 fn stored_files() -> Vec<String> {
-    let files = WalkDir::new(STORE).into_iter().flatten().filter(|it| it.file_type().is_file());
+    let files = WalkDir::new(store()).into_iter().flatten().filter(|it| it.file_type().is_file());
     files.map(|file| file.path().display().to_string()).collect()
 }
 
 /// Changes the first byte of the stored chunk that has these bytes.
 fn damage(campus: &Campus, bytes: &[u8]) {
     let digest = Digest::of(bytes).to_string();
-    let path = format!("{STORE}/namespaces/{}/chunks/{}/{digest}", campus.namespace, &digest[..2]);
+    let path =
+        store().join(format!("namespaces/{}/chunks/{}/{digest}", campus.namespace, &digest[..2]));
     let mut chunk = fs::read(&path).unwrap();
     chunk[0] = b'?';
     fs::write(path, chunk).unwrap();

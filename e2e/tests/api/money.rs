@@ -20,7 +20,7 @@ fn flat(credits: f64) -> Value {
 
 #[track_caller]
 fn cost(job: &Job<'_>) -> f64 {
-    number(&job.eventually_has("a cost", |status| number(&status["cost"]) > 0.0)["cost"])
+    number(&job.until_even_if_ended("has a cost", |status| number(&status["cost"]) > 0.0)["cost"])
 }
 
 fn is_about(one: f64, other: f64) -> bool {
@@ -158,7 +158,9 @@ fn a_sweep_keeps_to_the_cheap_room_under_a_loose_deadline_and_spreads_under_a_ti
     let tight = campus.apply("tight", &spec(150, 60));
     let (cheap, dear) = rooms(&tight);
     assert!(cheap > 0 && dear > 20, "{cheap} and {dear}");
-    tight.eventually_has("paid for the dear hosts", |status| number(&status["cost"]) > 100.0);
+    tight.until_even_if_ended("has paid for the dear hosts", |status| {
+        number(&status["cost"]) > 100.0
+    });
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Promises, backfill, and jobs that make do with less.
 
-use std::{fs, path::Path};
+use std::fs;
 
-use gleaner_e2e::{Campus, Job, STORE, only};
+use gleaner_e2e::{Campus, Job, only, store};
 use serde_json::{Value, json};
 
 #[test]
@@ -42,7 +42,7 @@ fn a_short_job_fills_the_gap_before_a_promise_which_outlasts_the_operator() {
     assert_eq!(groups.collect::<Value>(), expected);
     assert!(campus.gleaner("explain large").ok().contains("It is promised a start by"));
 
-    assert!(fs::read_to_string(Path::new(STORE).join("plan")).unwrap().contains("desk-2"));
+    assert!(fs::read_to_string(store().join("plan")).unwrap().contains("desk-2"));
     campus.operator().stop();
     let short = campus.apply("short", &room(3, "10m"));
     campus.operator().start();

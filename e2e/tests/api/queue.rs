@@ -89,8 +89,10 @@ fn an_interrupted_job_keeps_its_place() {
     campus.login(&desk);
     first.runs(2);
     second.reaches(&json!({"phase": "Pending", "attempts": 0}));
-    let delay = second.has_event("PromiseDelayed")["message"].to_string();
-    assert!(delay.contains(&format!("somebody is using {desk}")), "{delay}");
+    campus.objects("events").until_any("the delay is reported", |event| {
+        event["involvedObject"]["name"] == "second"
+            && event["message"].to_string().contains(&format!("somebody is using {desk}"))
+    });
 }
 
 #[test]

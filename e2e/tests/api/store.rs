@@ -57,7 +57,6 @@ fn a_terminal_shows_how_far_a_transfer_has_come_and_a_pipe_does_not() {
 #[test]
 fn an_s3_service_keeps_everything_and_the_quota_is_enforced() {
     let campus = Campus::with_stand_ins();
-
     let keys =
         "--from-literal=AWS_ACCESS_KEY_ID=lab --from-literal=AWS_SECRET_ACCESS_KEY=lab-secret";
     kubectl(&format!("create -n gleaner-system secret generic s3 {keys}")).ok();

@@ -104,16 +104,18 @@ fn sweeps_fill_the_pool_and_divide_it_and_give_way_to_a_job_and_to_a_student() {
     let campus = Campus::with_stand_ins();
     let endless = json!({"command": ["sleep", "1"], "sweep": count_to(1_000_000)});
     let first = campus.apply("first", &endless);
-    first.runs_on(6);
+    first.await_host_count(6);
     let second = campus.apply("second", &endless);
-    second.runs_on(3);
-    first.runs_on(3);
+    campus.objects("harvestjobs").until_all("each runs on three hosts", |sweep| {
+        let status = &sweep["status"];
+        status["phase"] == "Running" && status["hostNames"].as_array().map(Vec::len) == Some(3)
+    });
     second.patch(&json!({"cancel": true})).ok();
     campus.apply("wide", &json!({"hosts": 6})).succeeds();
-    campus.login(&first.runs_on(6)[0]);
-    first.runs_on(5);
+    campus.login(&first.await_host_count(6)[0]);
+    first.await_host_count(5);
     first.patch(&json!({"hosts": 2})).ok();
-    first.runs_on(2);
+    first.await_host_count(2);
     let status = first.status();
     assert!(status["tasks"]["failed"] == 0 && status["estimatedFinish"].is_string(), "{status}");
     second.reaches(&json!({"phase": "Cancelled"}));

@@ -1,6 +1,6 @@
 //! A campus with no HostPolicy but the chart's.
 
-use gleaner_e2e::{Campus, Job, eventually, kubectl};
+use gleaner_e2e::{Campus, Job, await_host, eventually, is_cordoned, job_processes, kubectl};
 use serde_json::json;
 
 #[test]
@@ -14,12 +14,12 @@ fn the_default_policy_only_observes() {
     let message =
         "Needs 1 host, but no desktop is lent. Not lent: 6 only observed by their HostPolicy.";
     running.reaches(&json!({"phase": "Pending", "reason": "NoDesktopLent", "message": message}));
-    eventually("the job is gone", || Campus::job_processes(&desk).is_empty());
+    eventually("the job is gone", || job_processes(&desk).is_empty());
     assert_eq!(kubectl("get hostpolicy gleaner-default").json()["status"]["desktops"], 6);
 
     campus.login(&desk);
-    Campus::await_host(&desk, "LoggedIn");
-    assert!(!Campus::is_cordoned(&desk));
+    await_host(&desk, "LoggedIn");
+    assert!(!is_cordoned(&desk));
 
     campus.afterwards(kubectl("delete hostpolicy room-b"));
     let room_b = json!({"matchLabels": {"gleaner.dev/room": "b"}});

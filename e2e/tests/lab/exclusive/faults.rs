@@ -1,6 +1,6 @@
 //! Faults that need the whole lab to show.
 
-use gleaner_e2e::{Campus, eventually_some, kubectl, on, only};
+use gleaner_e2e::{Campus, await_host, eventually_some, kubectl, on, only};
 use serde_json::json;
 
 use super::installation::scale_operator;
@@ -47,7 +47,7 @@ fn every_room_finds_the_control_plane_at_one_hardware_address() {
 fn a_kubelets_refusal_costs_the_job_nothing() {
     let campus = Campus::exclusive();
     // With its agent hung, desk-1 goes on offering the memory that another pod takes.
-    let lends = Campus::await_host("desk-1", "NobodyThere")["card"]["lends"]["memory"].take();
+    let lends = await_host("desk-1", "NobodyThere")["card"]["lends"]["memory"].take();
     drop(campus.hang_agent("desk-1"));
     let hog = json!({
         "apiVersion": "v1", "kind": "Pod", "metadata": {"name": "hog", "namespace": "default"},

@@ -2,7 +2,9 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
-use gleaner_e2e::{Campus, Job, Laptop, eventually, kubectl, lab, noise, on, on_every_host, only};
+use gleaner_e2e::{
+    Campus, Job, Laptop, await_node, eventually, lab, noise, on, on_every_host, only,
+};
 use serde_json::json;
 
 #[test]
@@ -65,9 +67,7 @@ fn a_host_that_holds_the_image_is_preferred_and_later_attempts_keep_to_its_diges
     let pinned = format!("lab.local/rare@{digest}");
     campus.afterwards(on("desk-4", &format!("{images} rm lab.local/rare:1 {pinned}")));
     on("desk-4", &format!("{images} tag lab.local/busybox:1 lab.local/rare:1 {pinned}")).ok();
-    eventually("the kubelet lists the image", || {
-        kubectl("get node desk-4").json().to_string().contains(&pinned)
-    });
+    await_node("desk-4", "lists the image", |node| node.to_string().contains(&pinned));
 
     let job =
         campus.script("rare", json!({"image": "lab.local/rare:1", "checkpoint": {}}), Job::WAIT);
@@ -76,7 +76,7 @@ fn a_host_that_holds_the_image_is_preferred_and_later_attempts_keep_to_its_diges
     on("desk-4", &format!("{images} tag --force lab.local/mpich:1 lab.local/rare:1")).ok();
     job.patch(&json!({"suspend": true})).ok();
     job.reaches(&json!({"phase": "Suspended"}));
-    campus.await_calm();
+    campus.await_idle();
     job.patch(&json!({"suspend": false})).ok();
     job.runs(2);
     assert_eq!(job.pod(0)["spec"]["containers"][0]["image"], pinned);

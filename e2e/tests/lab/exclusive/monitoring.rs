@@ -85,7 +85,7 @@ fn prometheus_scrapes_the_lab_and_answers_every_query_of_the_charts() {
         ) == [1.0]
     });
     campus.login("desk-1");
-    job.leaves("desk-1", "OwnerReturned");
+    job.await_eviction("desk-1", "OwnerReturned");
     eventually("the give-back is timed, and the lost work counted", || {
         let risen = |metric| query(&format!("sum(increase({metric}[5m])) > 0")).len() == 1;
         [

@@ -1,8 +1,8 @@
 //! Uninstalling, and installing from the packages alone.
 
 use gleaner_e2e::{
-    Campus, Job, Laptop, checkout, eventually, helm, kubectl, lab, on, only, package, pods_setting,
-    tool,
+    Campus, Job, Laptop, await_cordon, checkout, eventually, helm, job_processes, kubectl, lab, on,
+    only, package, pods_setting, tool,
 };
 use serde_json::json;
 
@@ -64,14 +64,14 @@ fn uninstalling_gives_every_desktop_back_and_the_packages_take_up_the_jobs_and_f
     paused.reaches(&json!({"phase": "Paused"}));
     campus.login("desk-2");
     campus.login("desk-6");
-    Campus::await_cordon("desk-2");
-    Campus::await_cordon("desk-6");
+    await_cordon("desk-2");
+    await_cordon("desk-6");
     restore_afterwards(&campus);
     campus.cut_power("desk-6");
     helm("uninstall gleaner").ok();
     assert_every_node_is_given_back();
-    assert_eq!((weight(), Campus::job_processes("desk-1")), (before, vec![]));
-    assert_eq!(Campus::job_processes("desk-4"), [""; 0]);
+    assert_eq!((weight(), job_processes("desk-1")), (before, vec![]));
+    assert_eq!(job_processes("desk-4"), [""; 0]);
     calm.ok();
     campus.kubectl("delete harvestjob desk-4").ok();
 
@@ -99,7 +99,7 @@ fn uninstalling_gives_every_desktop_back_and_the_packages_take_up_the_jobs_and_f
     kubectl("wait -n gleaner-system --for=condition=Complete --timeout=3m job/gleaner-withdrawal")
         .ok();
     assert_every_node_is_given_back();
-    assert_eq!(Campus::job_processes("desk-3"), [""; 0]);
+    assert_eq!(job_processes("desk-3"), [""; 0]);
 }
 
 #[test]

@@ -9,7 +9,7 @@ fn short_jobs_pass_through_a_sweep_and_no_promise_is_broken() {
     let campus = Campus::exclusive();
     let sweep =
         campus.apply("endless", &json!({"command": ["sleep", "1"], "sweep": count_to(1_000_000)}));
-    sweep.runs_on(6);
+    sweep.await_host_count(6);
     let jobs: Vec<_> = (0..10)
         .map(|number| campus.apply(&format!("job-{number}"), &json!({"hosts": 2})))
         .collect();
@@ -19,7 +19,7 @@ fn short_jobs_pass_through_a_sweep_and_no_promise_is_broken() {
     for job in jobs.iter().chain([&sweep]) {
         assert!(!job.events().contains(&"PromiseDelayed".to_owned()), "{}", job.describe());
     }
-    sweep.runs_on(6);
+    sweep.await_host_count(6);
     let status = sweep.status();
     assert!(
         status["tasks"]["failed"] == 0 && status["attempts"].as_u64() <= Some(6 + 20),
@@ -59,7 +59,7 @@ fn a_long_task_goes_on_from_its_checkpoint_on_another_host() {
     let spec =
         json!({"sweep": count_to(2), "hosts": 1, "slotsPerHost": 2, "checkpoint": {"every": "1s"}});
     let sweep = campus.script("long", spec, script);
-    let first = sweep.runs_on(1).remove(0);
+    let first = sweep.await_host_count(1).remove(0);
     let count =
         format!("ls /srv/store/namespaces/{}/jobs/*/task-* 2>/dev/null | wc -l", campus.namespace);
     eventually("both tasks have a checkpoint", || on("server", &count).ok() == "2");

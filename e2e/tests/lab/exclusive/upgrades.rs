@@ -1,17 +1,23 @@
 //! What outlasts an upgrade, and the loss of etcd.
 
 use gleaner_e2e::{
-    Campus, Job, Laptop, account, after, count_to, eventually, helm, kubectl, lab, number, objects,
-    on, only,
+    Campus, Job, Laptop, after, await_node, count_to, eventually, helm, kubectl, lab, number,
+    objects, on, only,
 };
 use serde_json::{Value, json};
 
 use super::installation::{scale_operator, stop_operator, without_operator};
 use crate::stored_work::{assert_the_past_is_whole, suspended_halfway, with_a_past};
 
-fn costs(campus: &Campus) -> f64 {
-    let cost = |job: &Value| number(&job["status"]["cost"]);
-    campus.kubectl("get harvestjobs").items().iter().map(cost).sum()
+/// Waits until the Account holds nothing, and its charges are the sum of the jobs' costs. Either may be written last.
+#[track_caller]
+fn await_settled(campus: &Campus) {
+    eventually("the Account agrees with the jobs", || {
+        let account = campus.objects("accounts").get()["status"].take();
+        let cost = |job: &Value| number(&job["status"]["cost"]);
+        let costs: f64 = campus.objects("harvestjobs").list().iter().map(cost).sum();
+        number(&account["held"]) == 0.0 && (number(&account["charged"]) - costs).abs() < 0.01
+    });
 }
 
 #[test]
@@ -60,7 +66,7 @@ fn an_upgrade_under_load_loses_no_job_promise_file_or_credit() {
     assert_the_past_is_whole(&campus, &laptop);
 
     campus.kubectl("delete virtualcluster class").ok();
-    account(&campus, |held, charged| held == 0.0 && (charged - costs(&campus)).abs() < 0.01);
+    await_settled(&campus);
 }
 
 #[test]
@@ -89,7 +95,7 @@ fn an_upgrade_finishes_while_a_desktop_is_off() {
     campus.afterwards(helm("rollback gleaner --wait"));
     campus.cut_power("desk-6");
     // A taint that comes during the rollout does not by itself have a DaemonSet count its nodes again.
-    Campus::await_node("desk-6", "is missed by Kubernetes", |node| {
+    await_node("desk-6", "is missed by Kubernetes", |node| {
         let keeps_off = |it: &Value| {
             it["key"] == "node.kubernetes.io/unreachable" && it["effect"] == "NoSchedule"
         };
@@ -151,5 +157,5 @@ fn a_backup_with_etcd_takes_jobs_back_to_where_they_were() {
     }
     long.patch(&json!({"suspend": false})).ok();
     assert_eq!(long.succeeds(), "halfway");
-    account(&campus, |held, charged| held == 0.0 && (charged - costs(&campus)).abs() < 0.01);
+    await_settled(&campus);
 }

@@ -4,8 +4,8 @@
 use std::time::Instant;
 
 use gleaner_e2e::{
-    Campus, Job, VM, eventually, is_frozen, job_setting, kubectl, lab, monitor, objects, on, only,
-    pods_setting,
+    Campus, Job, VM, await_host, eventually, is_frozen, job_processes, job_setting, kubectl, lab,
+    monitor, objects, on, only, pods_setting,
 };
 use serde_json::json;
 
@@ -77,9 +77,9 @@ fn keys_buttons_and_motion_pause_a_job_and_jitter_does_not() {
     campus.policy("watchful", &spec);
     campus.afterwards(lab(&format!("plug {VM}")));
     lab(&format!("unplug {VM}")).ok();
-    assert!(!Campus::job_processes(VM).is_empty());
+    assert!(!job_processes(VM).is_empty());
     monitor("sendkey c");
-    eventually("the job is gone, with no network", || Campus::job_processes(VM).is_empty());
+    eventually("the job is gone, with no network", || job_processes(VM).is_empty());
     lab(&format!("plug {VM}")).ok();
     job.reaches(&json!({"interruptions": 1, "failures": 0}));
 }
@@ -121,7 +121,7 @@ fn sleep_vacates_a_job_and_waking_is_activity() {
     let fell_asleep = Instant::now();
     eventually("it has slept", || sleeps() && fell_asleep.elapsed().as_secs() > 2);
     monitor("system_wakeup");
-    Campus::await_host(VM, "Activity");
+    await_host(VM, "Activity");
     job.reaches(&json!({"interruptions": 1, "failures": 0}));
 }
 
@@ -135,7 +135,7 @@ fn with_no_work_it_is_really_suspended_and_a_wake_that_was_called_for_is_no_acti
     campus.afterwards(lab("vm monitor system_wakeup"));
     campus.policy("power", &terms);
     eventually("the desktop sleeps", || monitor("info status").contains("suspended"));
-    Campus::await_host(VM, "Suspended");
+    await_host(VM, "Suspended");
 
     // QEMU's card does not listen for the packet, so the test stands in for it.
     let job = campus.script("woken", json!({"placement": only(&[VM])}), Job::WAIT);
@@ -180,7 +180,7 @@ fn with_device_access_off_a_key_goes_unheard_and_a_login_still_counts() {
     watchful(&campus);
     assert_eq!((is_frozen(VM), freezes()), (false, 0));
     campus.login(VM);
-    job.leaves(VM, "OwnerReturned");
+    job.await_eviction(VM, "OwnerReturned");
 }
 
 #[test]
@@ -194,7 +194,7 @@ fn a_shutdown_is_a_closing_and_costs_the_job_nothing() {
     drop(campus.service(VM, "slow", delay));
     eventually("it holds", || on(VM, "systemd-inhibit --list").ok().contains("sleep 1000"));
     on(VM, "systemctl poweroff --check-inhibitors=no").output();
-    assert_eq!(Campus::await_host(VM, "ShuttingDown")["state"], "Closed");
+    assert_eq!(await_host(VM, "ShuttingDown")["state"], "Closed");
     job.reaches(&json!({"phase": "Pending", "interruptions": 1, "failures": 0}));
     assert!(!job.events().contains(&"OwnerReturned".to_owned()));
 }

@@ -1,6 +1,8 @@
 //! Killing through cgroups, under each of the kubelet's drivers.
 
-use gleaner_e2e::{Campus, CgroupDriver, eventually, kubectl, lab, only};
+use gleaner_e2e::{
+    Campus, CgroupDriver, await_cordon, eventually, job_processes, kubectl, lab, only,
+};
 use serde_json::json;
 
 /// The desktop is unplugged first, so only its own agent can be what kills the job.
@@ -8,16 +10,16 @@ pub fn a_login_kills_the_job_with_no_network(campus: &Campus, desk: &str) {
     let stubborn = "trap '' TERM HUP; setsid tail -f /dev/null & echo up; wait";
     let job = campus.script("stubborn", json!({"placement": only(&[desk])}), stubborn);
     job.prints("up");
-    assert!(Campus::job_processes(desk).iter().any(|process| process.starts_with("tail")));
+    assert!(job_processes(desk).iter().any(|process| process.starts_with("tail")));
 
     campus.afterwards(lab(&format!("plug {desk}")));
     lab(&format!("unplug {desk}")).ok();
     campus.login(desk);
-    eventually("the job is gone", || Campus::job_processes(desk).is_empty());
+    eventually("the job is gone", || job_processes(desk).is_empty());
 
     lab(&format!("plug {desk}")).ok();
     job.reaches(&json!({"phase": "Pending", "interruptions": 1, "failures": 0}));
-    Campus::await_cordon(desk);
+    await_cordon(desk);
     let agent = format!("get pods -n gleaner-system -o name --field-selector=spec.nodeName={desk}");
     let log = kubectl(&format!("logs -n gleaner-system --tail=8 {}", kubectl(&agent).ok())).ok();
     let (_, this_job) = log.rsplit_once("a job is here").expect(&log);

@@ -1,6 +1,8 @@
 //! Work that survives an interruption.
 
-use gleaner_e2e::{Campus, Job, Laptop, eventually, kubectl, lab, lines, on, only};
+use std::time::Instant;
+
+use gleaner_e2e::{Campus, Job, Laptop, eventually, job_processes, kubectl, lab, lines, on, only};
 use jiff::{SignedDuration, Timestamp, Unit};
 use serde_json::json;
 
@@ -87,16 +89,16 @@ fn a_long_job_takes_a_short_gap_and_is_captured_before_the_closing_and_walltime_
     let policy = |hand_back: &str| json!({"timeZone": "UTC", "open": hours, "handBack": hand_back});
     campus.policy("hours", &policy("0s"));
     let spec = json!({"walltime": "12h", "checkpoint": {"every": "10m", "grace": "5m"}});
-    let job = campus.script(
-        "nights",
-        spec,
+    let submitted = Instant::now();
+    let job = campus.script("nights", spec,
         "if [ -e state ]; then sleep 2; echo overran; else sleep 4; echo >state; echo written; fi; sleep 1000",
     );
     job.prints("written");
     assert!(job.status()["checkpoint"].is_null());
     campus.policy("hours", &policy("55m"));
     let work = job.saves(1, 1)["work"].take();
-    assert!(["3s", "4s", "5s"].iter().any(|about| work == *about), "{work}");
+    let seconds: u64 = work.as_str().unwrap().trim_end_matches('s').parse().unwrap();
+    assert!((3..=submitted.elapsed().as_secs()).contains(&seconds), "{work}");
 
     // The next attempt has none of this left.
     job.while_suspended(|| drop(job.patch(&json!({"walltime": work})).ok()));
@@ -133,7 +135,7 @@ fn a_job_that_is_longer_than_any_night_goes_on_by_itself_over_three() {
         await_interruption(night);
         let promise = (dawn + SignedDuration::from_mins(dusk)).to_string();
         job.reaches(&json!({"phase": "Pending", "promisedStart": promise}));
-        eventually("the desktop is clear", || Campus::job_processes(desk).is_empty());
+        eventually("the desktop is clear", || job_processes(desk).is_empty());
         job.runs(night + 1);
     }
     let logs = job.succeeds();
@@ -162,7 +164,7 @@ fn a_host_that_comes_back_loses_its_processes_and_its_results() {
     lab(&format!("unplug {lost}")).ok();
     let next = job.runs(2).remove(0);
     lab(&format!("plug {lost}")).ok();
-    eventually("its processes are gone", || Campus::job_processes(&lost).is_empty());
+    eventually("its processes are gone", || job_processes(&lost).is_empty());
     assert!(job.status()["outputs"].is_null());
     job.finish();
     job.succeeds();

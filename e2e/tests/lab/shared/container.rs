@@ -1,6 +1,6 @@
 //! What a job finds inside its containers, and what a real kubelet makes of its pods.
 
-use gleaner_e2e::{Campus, Job, kubectl};
+use gleaner_e2e::{Campus, Job, advertise_gpus, await_host};
 use serde_json::json;
 
 #[test]
@@ -85,7 +85,7 @@ fn a_container_that_cannot_be_made_fails_the_job_and_says_why() {
 fn a_kubelet_admits_two_shared_jobs_that_fill_its_desktop() {
     let campus = Campus::shared(1);
     let [desk] = campus.desks();
-    let cpus = Campus::await_host(desk, "NobodyThere")["card"]["cpus"].as_u64().unwrap();
+    let cpus = await_host(desk, "NobodyThere")["card"]["cpus"].as_u64().unwrap();
     assert!(cpus >= 2, "the lab needs two cores");
     let half = json!({"sharing": "Shared", "resources": {"cpu": cpus / 2}});
     for job in ["one", "two"].map(|name| campus.script(name, half.clone(), Job::WAIT)) {
@@ -101,13 +101,8 @@ fn an_extended_resource_picks_the_host() {
         campus.script("gpu", json!({"resources": {"example.com/gpu": 1, "cpu": 0.5}}), Job::WAIT);
     job.reaches(&json!({"reason": "LacksResources"}));
 
-    let advertise = |count: serde_json::Value| {
-        let gpus = json!({"example.com/gpu": count});
-        kubectl(&format!("patch node {desk} --subresource=status --type=merge -p"))
-            .arg(&json!({"status": {"capacity": gpus, "allocatable": gpus}}))
-    };
-    campus.afterwards(advertise(json!(null)));
-    advertise(json!("1")).ok();
+    campus.afterwards(advertise_gpus(desk, None));
+    advertise_gpus(desk, Some(1)).ok();
     // The kubelet may refuse the first attempt, before it has seen its own node's news.
     job.reaches(&json!({"phase": "Running", "hostNames": [desk], "failures": 0}));
     let limits = &job.pod(0)["spec"]["containers"][0]["resources"]["limits"];

@@ -1,26 +1,27 @@
 //! Desktops, links and pods that fail.
 
-use gleaner_e2e::{Campus, Job, on};
+use gleaner_e2e::{Campus, Job, await_host, on};
 use serde_json::json;
 
 #[test]
 fn a_desktop_that_its_peers_cannot_reach_is_left_out() {
     let campus = Campus::shared(4);
-    // The next job of two hosts gets the same two.
-    let scout = campus.script("scout", json!({"hosts": 2}), Job::WAIT);
-    let [first, second] = <[String; 2]>::try_from(scout.runs(1)).unwrap();
-    scout.delete();
-    campus.await_calm();
+    let [first, walled, spare @ ..] = campus.desks::<4>();
     let firewall =
-        |action| on(&second, &format!("iptables {action} FORWARD -p tcp --dport 7476 -j REJECT"));
+        |action| on(walled, &format!("iptables {action} FORWARD -p tcp --dport 7476 -j REJECT"));
     campus.afterwards(firewall("-D"));
     firewall("-I").ok();
-
+    // The spare desktops are taken at first, so that the first attempt gets the other two.
+    let occupants = spare.map(|desk| campus.occupy(desk));
     let job = campus.apply("walled", &json!({"hosts": 2}));
+    let refusal = job.has_event("HostsCutOff")["message"].to_string();
+    assert!(refusal.contains(&format!("{first} cannot reach {walled}:")), "{refusal}");
+
+    occupants.iter().for_each(Job::delete);
     let status = job.reaches(&json!({"phase": "Succeeded", "attempts": 2, "failures": 0}));
-    let hosts = status["hostNames"].as_array().unwrap();
-    assert!(hosts.iter().all(|host| *host != first && *host != second), "{status}");
-    assert!(job.describe().contains(&format!("{first} cannot reach {second}")));
+    assert!(
+        spare.iter().all(|desk| status["hostNames"].as_array().unwrap().contains(&json!(desk)))
+    );
 }
 
 #[test]
@@ -47,15 +48,16 @@ fn a_power_cut_ends_the_attempt_on_every_host() {
     let status = job.reaches(&json!({"phase": "Succeeded", "interruptions": 1, "failures": 0}));
     assert!(!status["hostNames"].as_array().unwrap().contains(&json!(hosts[1])));
     assert!(job.describe().contains(&format!("Lost {}: it stopped answering.", hosts[1])));
-    assert_eq!(Campus::await_host(&hosts[1], "NodeNotReady")["state"], "Offline");
+    assert_eq!(await_host(&hosts[1], "NodeNotReady")["state"], "Offline");
     campus.objects("pods").until_gone();
 }
 
 #[test]
-fn a_deleted_pod_is_an_interruption() {
+fn a_deleted_pod_is_an_interruption_and_is_not_taken_for_a_login() {
     let campus = Campus::shared(2);
     let job = campus.script("drained", json!({"hosts": 2}), Job::WAIT);
     job.runs(1);
     campus.kubectl(&format!("delete pod {}", job.pod_name(0))).ok();
     job.reaches(&json!({"phase": "Running", "attempts": 2, "interruptions": 1, "failures": 0}));
+    job.has_event("PodDeleted");
 }

@@ -1,6 +1,9 @@
 //! Logins, logouts and cordons, and the agent's last word on every launch.
 
-use gleaner_e2e::{Campus, Job, eventually, kubectl, objects, on, only};
+use gleaner_e2e::{
+    Campus, Job, await_cordon, await_host, await_no_cordon, await_node, eventually, is_cordoned,
+    job_processes, kubectl, objects, on, only,
+};
 use serde_json::{Value, json};
 
 #[test]
@@ -15,9 +18,9 @@ fn a_login_frees_and_cordons_the_desktop_and_the_job_completes_elsewhere() {
     job.prints("up");
 
     campus.login(&desk);
-    assert_eq!(Campus::await_host(&desk, "LoggedIn")["state"], "InUse");
-    eventually("the desktop is free", || Campus::job_processes(&desk).is_empty());
-    Campus::await_cordon(&desk);
+    assert_eq!(await_host(&desk, "LoggedIn")["state"], "InUse");
+    eventually("the desktop is free", || job_processes(&desk).is_empty());
+    await_cordon(&desk);
     assert!(job.succeeds().ends_with("done"));
     let status = job.reaches(&json!({"attempts": 2, "interruptions": 1, "failures": 0}));
     assert!(!status["hostNames"].as_array().unwrap().contains(&json!(desk)));
@@ -25,7 +28,7 @@ fn a_login_frees_and_cordons_the_desktop_and_the_job_completes_elsewhere() {
     assert!(!kubectl(&format!("get idlehost,node {desk} -o yaml")).ok().contains("student"));
 
     campus.logout(&desk);
-    Campus::await_no_cordon(&desk);
+    await_no_cordon(&desk);
 }
 
 fn has_gleaners_cordon(node: &Value) -> bool {
@@ -40,7 +43,7 @@ fn a_logout_never_lifts_an_administrators_cordon() {
     kubectl(&format!("cordon {first}")).ok();
     for desk in [first, second] {
         campus.login(desk);
-        Campus::await_node(desk, "has Gleaner's cordon", has_gleaners_cordon);
+        await_node(desk, "has Gleaner's cordon", has_gleaners_cordon);
     }
     // `kubectl cordon` sends nothing to a node that is cordoned already.
     let cordon = json!({
@@ -51,8 +54,8 @@ fn a_logout_never_lifts_an_administrators_cordon() {
 
     for desk in [first, second] {
         campus.logout(desk);
-        Campus::await_node(desk, "has lost Gleaner's cordon", |node| !has_gleaners_cordon(node));
-        assert!(Campus::is_cordoned(desk));
+        await_node(desk, "has lost Gleaner's cordon", |node| !has_gleaners_cordon(node));
+        assert!(is_cordoned(desk));
     }
     let job = campus.apply("kept-off", &json!({"placement": only(&[first, second])}));
     job.says("2 cordoned or tainted");
@@ -63,11 +66,11 @@ fn a_desktop_that_is_retired_while_in_use_keeps_no_cordon() {
     let campus = Campus::shared(1);
     let [desk] = campus.desks();
     campus.login(desk);
-    Campus::await_cordon(desk);
+    await_cordon(desk);
     campus.afterwards(kubectl(&format!("wait --for=create idlehost/{desk}")));
     campus.afterwards(kubectl(&format!("label node {desk} gleaner.dev/desktop=true")));
     kubectl(&format!("label node {desk} gleaner.dev/desktop-")).ok();
-    Campus::await_no_cordon(desk);
+    await_no_cordon(desk);
     objects("idlehosts").named(desk).until_gone();
 }
 
@@ -107,7 +110,7 @@ fn job_code_stops_while_the_agent_hangs_and_a_new_agent_takes_the_job_over() {
     let script = format!("tail -f /dev/null & {}", Job::WAIT);
     let job = campus.script("held", json!({"placement": only(&[desk])}), &script);
     job.runs(1);
-    let is_stopped = || Campus::job_processes(desk).contains(&"tail T".to_owned());
+    let is_stopped = || job_processes(desk).contains(&"tail T".to_owned());
 
     drop(campus.hang_agent(desk));
     eventually("the job has stopped", is_stopped);
@@ -116,7 +119,7 @@ fn job_code_stops_while_the_agent_hangs_and_a_new_agent_takes_the_job_over() {
     job.runs(1);
 
     campus.login(desk);
-    eventually("the job is gone", || Campus::job_processes(desk).is_empty());
+    eventually("the job is gone", || job_processes(desk).is_empty());
 }
 
 #[test]
@@ -130,8 +133,8 @@ fn a_desktop_whose_logind_is_gone_lends_nothing() {
         || on(desk, "systemctl unmask --runtime systemd-logind; systemctl start systemd-logind");
     campus.afterwards(mend());
     on(desk, "systemctl mask --runtime --now systemd-logind").ok();
-    assert_eq!(Campus::await_host(desk, "LogindUnavailable")["state"], "Unknown");
-    eventually("the job is gone", || Campus::job_processes(desk).is_empty());
+    assert_eq!(await_host(desk, "LogindUnavailable")["state"], "Unknown");
+    eventually("the job is gone", || job_processes(desk).is_empty());
 
     mend().ok();
     job.runs(2);
@@ -149,10 +152,10 @@ fn a_login_screen_and_what_a_session_leaves_behind_are_nobody() {
     session("greeter", "exec sleep 1000");
     session("user", "setsid tail -f /dev/null & exec sleep 1000");
     eventually("something lingers", || on(desk, "pidof tail").output().status.success());
-    Campus::await_host(desk, "LoggedIn");
+    await_host(desk, "LoggedIn");
 
     on(desk, "systemctl stop user").ok();
-    Campus::await_host(desk, "NobodyThere");
+    await_host(desk, "NobodyThere");
     let states = "loginctl show-session --value -p State $(loginctl list-sessions --no-legend | awk '{print $1}')";
     let states = on(desk, states).ok();
     assert!(states.contains("closing") && states.split_whitespace().count() == 2, "{states}");

@@ -1,6 +1,6 @@
 //! A desktop that keeps its opening hours by itself.
 
-use gleaner_e2e::{Campus, eventually, lab, objects};
+use gleaner_e2e::{Campus, await_host, eventually, job_processes, lab, objects};
 use jiff::{SignedDuration, Timestamp, Unit};
 use serde_json::json;
 
@@ -26,12 +26,13 @@ fn a_desktop_says_until_when_it_is_open_and_hands_itself_back_with_no_network() 
     campus.apply("endless", &json!({"walltime": "3h"})).reaches(&json!({"reason": "NoWindow"}));
     long.delete();
 
-    let soon = closing.duration_since(Timestamp::now()).as_secs() - 6;
+    let soon = closing.duration_since(Timestamp::now()).as_secs() - 10;
     campus.policy("hours", &policy(format!("{soon}s")));
     campus.afterwards(lab("plug").arg(desk));
     lab("unplug").arg(desk).ok();
-    eventually("the job is gone", || Campus::job_processes(desk).is_empty());
+    assert!(!job_processes(desk).is_empty(), "the desktop has closed before it was unplugged");
+    eventually("the job is gone", || job_processes(desk).is_empty());
     lab("plug").arg(desk).ok();
-    Campus::await_host(desk, "OutOfHours");
-    job.reaches(&json!({"interruptions": 1, "failures": 0}));
+    await_host(desk, "OutOfHours");
+    job.await_eviction(desk, "HostWithdrawn");
 }

@@ -1,7 +1,7 @@
 //! How little of a desktop a job has, and how soon it is all given back.
 
 use gleaner_e2e::{
-    Campus, CgroupDriver, Job, eventually, job_setting, objects, on, only, pods_setting,
+    Campus, CgroupDriver, Job, await_host, eventually, job_setting, objects, on, only, pods_setting,
 };
 use serde_json::{Value, json};
 
@@ -25,7 +25,7 @@ pub fn a_nice_job_runs_on_below_the_user_and_within_what_is_lent(campus: &Campus
     job.prints("1000");
 
     campus.login(desk);
-    Campus::await_host(desk, "LoggedIn");
+    await_host(desk, "LoggedIn");
     assert_eq!((&*before.0, &*weight().0), ("0", "1"));
     let agent = on(desk, "grep '^0:\\|:cpu[:,]' /proc/$(pidof gleaner-agent)/cgroup").ok();
     assert!(agent.lines().all(|line| line.contains(":/gleaner-agent")), "{agent}");
@@ -43,7 +43,7 @@ pub fn a_nice_job_runs_on_below_the_user_and_within_what_is_lent(campus: &Campus
     job.reaches(&json!({"phase": "Running", "attempts": 1}));
 
     campus.policy("nice", &json!({"onActivity": "Nice", "lend": {"memory": "0.01%"}}));
-    job.leaves(desk, "HostWithdrawn");
+    job.await_eviction(desk, "HostWithdrawn");
     eventually("the pods have their weight back", || weight() == before);
 }
 

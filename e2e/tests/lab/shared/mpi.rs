@@ -2,7 +2,7 @@
 //!
 //! Every rank ends in `mpi-hello`. Open MPI 5's `mpirun` hangs now and then when its ranks exit as soon as they start.
 
-use gleaner_e2e::{Campus, lines, without_fork_warning};
+use gleaner_e2e::{Campus, is_cordoned, lines, without_fork_warning};
 use serde_json::json;
 
 /// Runs `mpirun` three times in one script, with two slots on each of three hosts.
@@ -88,5 +88,5 @@ fn linpack_leaves_at_a_login_and_passes_elsewhere() {
     let status = job.reaches(&json!({"attempts": 2, "interruptions": 1, "failures": 0}));
     assert!(!status["hostNames"].as_array().unwrap().contains(&json!(first[2])));
     assert!(lines(&output, "||Ax-b||")[0].ends_with("PASSED"), "{output}");
-    assert!(Campus::is_cordoned(&first[2]));
+    assert!(is_cordoned(&first[2]));
 }

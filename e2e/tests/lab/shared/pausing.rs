@@ -1,6 +1,8 @@
 //! Pauses, here for the desktop's own load. Those for a touch are in `vm`.
 
-use gleaner_e2e::{Campus, Job, Run, eventually, is_frozen, kubectl, lines, on, only};
+use gleaner_e2e::{
+    Campus, Job, Run, advertise_gpus, eventually, is_frozen, job_processes, lines, on, only,
+};
 use serde_json::{Value, json};
 
 /// Low, since every desktop shares the machine's few cores.
@@ -14,7 +16,7 @@ pub fn get_busy(campus: &Campus, desk: &str) -> Run {
 
 /// Whether all is stopped but the launcher and the pod's sandbox. A shell whose child is stopped in the midst of `vfork` waits as `D`.
 pub fn stands_still(desk: &str) -> bool {
-    let processes = Campus::job_processes(desk);
+    let processes = job_processes(desk);
     processes.len() > 2 && processes.iter().filter(|it| !it.ends_with(['T', 'D'])).count() == 2
 }
 
@@ -67,7 +69,7 @@ fn a_job_that_wakes_itself_while_its_agent_hangs_is_ended() {
     let resume = campus.hang_agent(desk);
     eventually("the job has stopped", || stands_still(desk));
     job.exec("kill -CONT -1").output();
-    eventually("the job is gone", || Campus::job_processes(desk).is_empty());
+    eventually("the job is gone", || job_processes(desk).is_empty());
     resume.ok();
     job.reaches(&json!({"interruptions": 1, "failures": 0}));
 }
@@ -76,12 +78,8 @@ fn a_job_that_wakes_itself_while_its_agent_hangs_is_ended() {
 fn a_pause_outlasts_its_agent_and_ends_after_pause_for_and_a_job_with_a_gpu_gets_none() {
     let campus = Campus::shared(2);
     let [plain_desk, gpu_desk] = campus.desks();
-    let gpus = |count: Value| {
-        kubectl(&format!("patch node {gpu_desk} --subresource=status --type=merge -p"))
-            .arg(&json!({"status": {"capacity": {"example.com/gpu": count}, "allocatable": {"example.com/gpu": count}}}))
-    };
-    campus.afterwards(gpus(Value::Null));
-    gpus(json!("1")).ok();
+    campus.afterwards(advertise_gpus(gpu_desk, None));
+    advertise_gpus(gpu_desk, Some(1)).ok();
     campus.policy("sensitive", &sensitive());
     let with_gpu = campus.script("gpu", json!({"resources": {"example.com/gpu": 1}}), Job::WAIT);
     let plain = campus.occupy(plain_desk);
@@ -90,7 +88,7 @@ fn a_pause_outlasts_its_agent_and_ends_after_pause_for_and_a_job_with_a_gpu_gets
     for desk in [plain_desk, gpu_desk] {
         drop(get_busy(&campus, desk));
     }
-    with_gpu.leaves(gpu_desk, "OwnerReturned");
+    with_gpu.await_eviction(gpu_desk, "OwnerReturned");
     assert!(!with_gpu.events().contains(&"Paused".to_owned()));
     plain.reaches(&json!({"phase": "Paused"}));
 
@@ -103,5 +101,5 @@ fn a_pause_outlasts_its_agent_and_ends_after_pause_for_and_a_job_with_a_gpu_gets
     let mut impatient = sensitive();
     impatient["pauseFor"] = json!("3s");
     campus.policy("sensitive", &impatient);
-    plain.leaves(plain_desk, "OwnerReturned");
+    plain.await_eviction(plain_desk, "OwnerReturned");
 }

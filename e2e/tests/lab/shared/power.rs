@@ -2,7 +2,9 @@
 //!
 //! All desktops are on one subnet, where any may wake another, so .config/nextest.toml runs these tests one at a time.
 
-use gleaner_e2e::{Campus, Job, eventually, kubectl, lab, objects, on, only};
+use gleaner_e2e::{
+    Campus, Job, await_host, await_node, eventually, kubectl, lab, objects, on, only,
+};
 use serde_json::{Value, json};
 
 fn sleeps(desk: &str) -> bool {
@@ -24,11 +26,11 @@ fn under_power(campus: &Campus, desks: &[&str], power: Value) {
 
 #[test]
 fn a_job_for_four_hosts_wakes_the_two_that_sleep_and_they_go_back_to_sleep() {
-    let campus = Campus::shared(4);
+    let campus = Campus::shared_room();
     let room @ [_, inhibited, third, fourth] = campus.desks();
     let inhibitor = "systemd-inhibit --what=sleep sleep 1000";
     drop(campus.service(inhibited, "download", inhibitor));
-    // The first to hear of `wake` keeps the subnet, and the second has an inhibitor.
+    // The first desktop gets `wake` first, and so stays awake to wake the others. The second has an inhibitor.
     under_power(&campus, &room[..1], json!({"wake": true}));
     under_power(&campus, &room, json!({"wake": true, "sleepAfter": "5s"}));
     let await_sleep =
@@ -38,7 +40,7 @@ fn a_job_for_four_hosts_wakes_the_two_that_sleep_and_they_go_back_to_sleep() {
     let await_missed = || {
         await_sleep();
         for desk in &room[2..] {
-            Campus::await_node(desk, "is missed by Kubernetes", |node| {
+            await_node(desk, "is missed by Kubernetes", |node| {
                 let mut conditions = node["status"]["conditions"].as_array().unwrap().iter();
                 conditions.any(|it| it["type"] == "Ready" && it["status"] != "True")
             });
@@ -59,7 +61,7 @@ fn a_job_for_four_hosts_wakes_the_two_that_sleep_and_they_go_back_to_sleep() {
     await_missed();
 
     let four = run("four", 4);
-    assert_eq!(four.runs(1).len(), 4);
+    assert_eq!(four.runs(1), room);
     let assessment = status(fourth)["assessment"].take();
     assert!(assessment["woken"] == true && assessment["wakingTime"].is_string(), "{assessment}");
     let operator = kubectl("get pods -n gleaner-system -l app.kubernetes.io/name=gleaner-operator -o jsonpath={.items[0].metadata.name}").ok();
@@ -103,7 +105,7 @@ fn a_desktop_that_does_not_wake_is_replaced_and_reported() {
     let job = run("one", 1);
     job.succeeds();
     assert_eq!(job.status()["hostNames"], json!([spare]));
-    let status = Campus::await_host(dead, "DidNotWake");
+    let status = await_host(dead, "DidNotWake");
     assert!(
         status["state"] == "Offline" && status["assessment"]["retryAt"].is_string(),
         "{status}"

@@ -1,6 +1,6 @@
 //! What logind says beyond a login: locks, inhibitors and remote sessions.
 
-use gleaner_e2e::{Campus, eventually, on};
+use gleaner_e2e::{Campus, await_host, eventually, on};
 use serde_json::json;
 
 #[test]
@@ -13,8 +13,8 @@ fn an_idle_inhibitor_keeps_a_desktop_and_a_job_keeps_it_awake_only_while_it_runs
     eventually("sleep is inhibited", keeps_awake);
 
     let release = campus.service(desk, "mine", "systemd-inhibit --what=idle sleep 1000");
-    assert_eq!(Campus::await_host(desk, "Inhibited")["state"], "InUse");
-    job.leaves(desk, "OwnerReturned");
+    assert_eq!(await_host(desk, "Inhibited")["state"], "InUse");
+    job.await_eviction(desk, "OwnerReturned");
     assert!(!keeps_awake());
     release.ok();
     job.runs(2);
@@ -32,12 +32,12 @@ fn a_locked_screen_lends_the_desktop_until_it_is_unlocked() {
     };
     campus.policy("locked", &json!({"whileLoggedIn": "WhenLocked"}));
     campus.login(desk);
-    Campus::await_host(desk, "LoggedIn");
+    await_host(desk, "LoggedIn");
 
     lock(true);
     let job = campus.occupy(desk);
     lock(false);
-    job.leaves(desk, "OwnerReturned");
+    job.await_eviction(desk, "OwnerReturned");
 }
 
 #[test]
@@ -55,10 +55,10 @@ fn a_remote_login_takes_the_desktop_unless_its_account_is_exempt() {
 
     // An agent that has answered a later policy has seen the session.
     campus.policy("remote", &json!({"remoteLogins": {"effect": "Ignore"}}));
-    Campus::await_host(desk, "NobodyThere");
+    await_host(desk, "NobodyThere");
     job.reaches(&json!({"phase": "Running", "attempts": 1}));
 
     campus.policy("remote", &json!({"remoteLogins": {"exempt": ["ansible"]}}));
-    Campus::await_host(desk, "LoggedIn");
-    job.leaves(desk, "OwnerReturned");
+    await_host(desk, "LoggedIn");
+    job.await_eviction(desk, "OwnerReturned");
 }

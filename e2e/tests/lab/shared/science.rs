@@ -38,7 +38,9 @@ fn an_openfoam_case_is_decomposed_solved_and_reconstructed() {
     let laptop = Laptop::of(&campus);
     laptop.fetch(&job).ok();
     let solved = laptop.text("cavity/log.icoFoam");
-    assert!(campus.desks::<2>().iter().all(|desk| solved.contains(desk)), "{solved}");
+    let is_named =
+        |desk| solved.split(|c: char| !c.is_alphanumeric() && c != '-').any(|word| word == desk);
+    assert!(campus.desks::<2>().into_iter().all(is_named), "{solved}");
     // The whole mesh has 400 cells, and each host half of them.
     assert!(laptop.text("cavity/0.5/U").contains("List<vector> \n400\n"));
     assert!(!laptop.path("cavity/processor1").exists());

@@ -35,7 +35,7 @@ fn a_class_reserves_hosts_and_runs_mpi_from_a_real_terminal() {
     let mut expected: Vec<_> = hosts.iter().map(|host| format!("{host}: {host}")).collect();
     expected.sort();
     assert_eq!((code, lines(&output, "")), (1, expected.iter().map(String::as_str).collect()));
-    assert_eq!(lines(&notes, &hosts[0]), [format!("{}: kept", hosts[0])]);
+    assert_eq!(lines(&notes, &format!("{}: ", hosts[0])), [format!("{}: kept", hosts[0])]);
     assert_eq!(laptop.run("echo cat notes | gleaner shell class").ok(), "kept");
 
     assert!(laptop.run("gleaner cancel class").ok().contains("gleaner fetch class-shell DIR"));

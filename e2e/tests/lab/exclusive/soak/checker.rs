@@ -5,7 +5,7 @@ use std::{
     ops::Range,
 };
 
-use gleaner_e2e::{Campus, account, eventually, kubectl, number, on};
+use gleaner_e2e::{Campus, account, eventually, job_processes, kubectl, number, on};
 
 use super::{
     DESKS,
@@ -133,12 +133,12 @@ fn host_seconds(sightings: &[&Sighting], journal: &Journal) -> f64 {
 pub fn assert_nothing_is_left(campus: &Campus) {
     // It counts as calm only under the lab's own policy.
     kubectl("delete hostpolicy priced").ok();
-    campus.await_calm();
+    campus.await_idle();
     campus.objects("secrets").until_gone();
     for desk in DESKS {
         let leftovers = "find /var /tmp /dev/shm -name 'soak-result*' 2>/dev/null; grep -rl --include=cgroup.events 'frozen 1' /sys/fs/cgroup || true";
         eventually(&format!("{desk} has no process, file or frozen group of a job"), || {
-            Campus::job_processes(desk).is_empty() && on(desk, leftovers).ok().is_empty()
+            job_processes(desk).is_empty() && on(desk, leftovers).ok().is_empty()
         });
     }
     campus.kubectl("delete harvestjobs --all").ok();

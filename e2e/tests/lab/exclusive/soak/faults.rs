@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gleaner_e2e::{Campus, Run, eventually, kubectl, lab, on};
+use gleaner_e2e::{Campus, Run, eventually, kubectl, lab, objects, on};
 
 use super::{DESKS, now};
 use crate::exclusive::installation::{fill_store, operators, scale_operator};
@@ -124,9 +124,12 @@ impl Wound {
             Fault::StallOperator => {
                 let leaders = "get pods -n gleaner-system -l app.kubernetes.io/name=gleaner-operator \
                     --sort-by=.metadata.creationTimestamp -o jsonpath={.items[0].metadata.name}";
-                let holder = "get -n gleaner-system lease/gleaner-operator -o jsonpath={.spec.holderIdentity}";
                 let first = kubectl(leaders).ok();
-                eventually("another operator leads", || kubectl(holder).ok() != first);
+                objects("leases")
+                    .named("gleaner-operator")
+                    .until_any("another operator leads", |lease| {
+                        lease["spec"]["holderIdentity"] != first
+                    });
                 let exits = format!(
                     "kill -CONT {0}; while [ -e /proc/{0} ]; do sleep 0.1; done",
                     self.stalled

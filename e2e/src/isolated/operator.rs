@@ -3,29 +3,32 @@
 use std::{
     cell::RefCell,
     fs::{self, File},
-    path::Path,
+    path::PathBuf,
     process::{Child, Command, ExitStatus},
 };
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::from_value;
 
-use super::{NAMESPACE, STATE, container::Process};
+use super::{NAMESPACE, container::Process};
 use crate::{
     client::{block_on, client},
-    eventually, eventually_some, objects,
+    cluster_path, eventually, eventually_some, objects,
 };
 
-/// The directory that takes the place of the store's volume.
-pub const STORE: &str = "/run/gleaner-private/volume";
-const LOG: &str = "/run/gleaner-private/logs/operator.log";
+const LOG: &str = "logs/operator.log";
 const READINESS_PROBE: &str = "http://127.0.0.1:9476/readyz";
+
+/// The directory that takes the place of the store's volume.
+pub fn store() -> PathBuf {
+    cluster_path("volume")
+}
 
 pub struct Operator(RefCell<Option<Child>>);
 
 impl Operator {
     pub(super) fn new() -> Self {
-        fs::create_dir(STORE).expect("the cluster is new");
+        fs::create_dir(store()).expect("the cluster is new");
         Self(RefCell::default())
     }
 
@@ -35,15 +38,16 @@ impl Operator {
         let container = deployment["spec"]["template"]["spec"]["containers"][0].take();
         let container = from_value(container).expect("it is a container");
         let process = block_on(Process::of(&client(), (NAMESPACE, "gleaner-operator"), &container));
-        let Process { variables, words } = process.expect("its variables can be read");
-        let with_store =
-            |word: &String| word.replace("--store=/store", &format!("--store={STORE}"));
-        let log = File::create(LOG).expect("the folder is the test's own");
-        let child = Command::new(Path::new(STATE).join("bin").join(&words[0]))
-            .args(words[1..].iter().map(with_store))
+        let Process { variables, argv } = process.expect("its variables can be read");
+        let with_store = |word: &String| {
+            word.replace("--store=/store", &format!("--store={}", store().display()))
+        };
+        let log = File::create(cluster_path(LOG)).expect("the folder is the test's own");
+        let child = Command::new(cluster_path("bin").join(&argv[0]))
+            .args(argv[1..].iter().map(with_store))
             .env_clear()
             .envs(variables)
-            .env("KUBECONFIG", Path::new(STATE).join("pki/operator.conf"))
+            .env("KUBECONFIG", cluster_path("pki/operator.conf"))
             .stdout(log.try_clone().expect("the file is open"))
             .stderr(log)
             .spawn();
@@ -79,7 +83,7 @@ impl Operator {
 
     /// What it has logged since it was last started.
     pub fn log(&self) -> String {
-        fs::read_to_string(LOG).unwrap_or_default()
+        fs::read_to_string(cluster_path(LOG)).unwrap_or_default()
     }
 
     fn end(&self, signal: Signal) {

@@ -1,44 +1,39 @@
 //! The cluster of one API test.
 //!
-//! `e2e/lab private` has put the test's process into namespaces of its own, beside etcd and an
+//! `e2e/lab isolated` has put the test's process into namespaces of its own, beside etcd and an
 //! API server that has Gleaner's chart. This module adds the operator and six stand-in desktops.
 
 mod container;
 mod operator;
 mod pods;
 
-use std::{fs, net::Ipv4Addr, path::Path, sync::Arc};
+use std::{fs, net::Ipv4Addr, sync::Arc};
 
 use gleaner_crds::names;
 use serde_json::{from_value, json};
 
-pub use self::operator::{Operator, STORE};
+pub use self::operator::{Operator, store};
 use self::pods::Sandboxes;
 use crate::{
     DESKS, Run,
     client::{block_on, client},
+    cluster_path,
+    layout::is_isolated,
     objects,
     stand_in::{Desktop, Identity, StandIns, Template},
 };
 
-/// The cluster's directory, which only the test's own processes see.
-pub(crate) const STATE: &str = "/run/gleaner-private";
 const NAMESPACE: &str = "gleaner-system";
 
-/// Whether this process runs under `e2e/lab private`.
-pub(crate) fn is_active() -> bool {
-    Path::new(STATE).exists()
-}
-
-pub(crate) struct PrivateCluster {
+pub(crate) struct IsolatedCluster {
     pub operator: Operator,
     stand_ins: StandIns,
     sandboxes: Sandboxes,
 }
 
-impl PrivateCluster {
+impl IsolatedCluster {
     pub fn start() -> Self {
-        assert!(is_active(), "this test needs a cluster of its own; run it with `e2e/test NAME`");
+        assert!(is_isolated(), "this test needs a cluster of its own; run it with `e2e/test NAME`");
         let (operator, sandboxes) = (Operator::new(), Sandboxes::default());
         let template = template(&sandboxes).expect("the objects are valid");
         operator.start();
@@ -69,10 +64,12 @@ impl PrivateCluster {
             let lines: Vec<_> = log.lines().collect();
             lines[lines.len().saturating_sub(30)..].join("\n")
         };
-        let pods = fs::read_dir(pods::FOLDER).into_iter().flatten().flatten().map(|folder| {
-            let log = fs::read_to_string(folder.path().join("log")).unwrap_or_default();
-            format!("pod {}:\n{}", folder.file_name().display(), tail(log))
-        });
+        let pods = fs::read_dir(cluster_path(pods::FOLDER)).into_iter().flatten().flatten().map(
+            |folder| {
+                let log = fs::read_to_string(folder.path().join("log")).unwrap_or_default();
+                format!("pod {}:\n{}", folder.file_name().display(), tail(log))
+            },
+        );
         pods.chain([tail(self.operator.log())]).collect::<Vec<_>>().join("\n")
     }
 }

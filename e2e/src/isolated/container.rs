@@ -12,7 +12,7 @@ type Variables = BTreeMap<String, String>;
 
 pub struct Process {
     pub variables: Variables,
-    pub words: Vec<String>,
+    pub argv: Vec<String>,
 }
 
 impl Process {
@@ -39,8 +39,8 @@ impl Process {
             };
             variables.insert(variable.name.clone(), value);
         }
-        let words = container.command.iter().chain(&container.args).flatten();
-        Ok(Self { words: words.map(|word| expand(word, &variables)).collect(), variables })
+        let argv = container.command.iter().chain(&container.args).flatten();
+        Ok(Self { argv: argv.map(|word| expand(word, &variables)).collect(), variables })
     }
 }
 

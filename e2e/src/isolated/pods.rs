@@ -24,23 +24,23 @@ use rustix::process::{Pid, kill_process};
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::{STATE, container::Process};
+use super::container::Process;
 use crate::{
-    Run, checkout,
+    Run, checkout, cluster_path,
     stand_in::{Desktop, Runtime, kubelet},
     tool,
 };
 
 /// Holds a folder for each pod, with its volumes and its log.
-pub const FOLDER: &str = "/run/gleaner-private/pods";
+pub const FOLDER: &str = "pods";
 const IMAGE: &str = "lab.local/busybox:1";
 const CHECK_INTERVAL: Duration = Duration::from_millis(25);
 
 #[derive(Clone, Default)]
-pub struct Sandboxes(Arc<Mutex<Started>>);
+pub struct Sandboxes(Arc<Mutex<SandboxState>>);
 
 #[derive(Default)]
-struct Started {
+struct SandboxState {
     /// How many addresses have been given out.
     addresses: usize,
     /// Every pod that has run, by its name.
@@ -78,7 +78,7 @@ impl Runtime for Sandboxes {
                     "ready": false, "restartCount": 0, "state": {"terminated": end},
                 }],
             }});
-            let pods = kubelet::pods_beside(&desktop.client, &pod);
+            let pods = kubelet::pod_api(&desktop.client, &pod);
             pods.patch_status(&pod.name_any(), &PatchParams::default(), &Patch::Merge(status))
                 .await?;
             Ok(())
@@ -91,7 +91,7 @@ impl Sandboxes {
     /// A shell script in the container of a running pod.
     #[track_caller]
     pub fn exec(&self, pod: &str, script: &str) -> Run {
-        let RunningPod { launcher, variables, .. } = self.started().pods[pod].clone();
+        let RunningPod { launcher, variables, .. } = self.state().pods[pod].clone();
         let enter = format!(
             "nsenter --target {} --mount --uts --net --pid --root --wd /bin/env -i",
             launcher.as_raw_nonzero()
@@ -101,7 +101,7 @@ impl Sandboxes {
 
     /// Takes the network from a desktop's pods, so that their peers hear nothing more, not even a reset.
     pub fn disconnect(&self, desktop: &str) {
-        for pod in self.started().pods.values().filter(|pod| pod.desktop == desktop) {
+        for pod in self.state().pods.values().filter(|pod| pod.desktop == desktop) {
             let launcher = pod.launcher.as_raw_nonzero();
             // This fails for a pod that has ended already.
             tool(&format!("nsenter --target {launcher} --net ip link delete eth0")).output();
@@ -134,7 +134,7 @@ impl Sandboxes {
                 launcher = Some(pid);
                 let (name, variables) = (desktop.name().to_owned(), sandbox.variables.clone());
                 let running = RunningPod { desktop: name, launcher: pid, variables };
-                self.started().pods.insert(pod.name_any(), running);
+                self.state().pods.insert(pod.name_any(), running);
                 kubelet::report_running(desktop, pod.clone()).await?;
             }
             let is_due = last_go.is_none_or(|time| time.elapsed() >= go::INTERVAL);
@@ -149,12 +149,12 @@ impl Sandboxes {
 
     /// The pods are on the control plane's own network, above the nodes' addresses.
     fn next_address(&self) -> String {
-        let mut started = self.started();
-        started.addresses += 1;
-        format!("10.77.0.{}", 50 + started.addresses % 200)
+        let mut state = self.state();
+        state.addresses += 1;
+        format!("10.77.0.{}", 50 + state.addresses % 200)
     }
 
-    fn started(&self) -> MutexGuard<'_, Started> {
+    fn state(&self) -> MutexGuard<'_, SandboxState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -169,7 +169,7 @@ impl Sandbox {
     ) -> anyhow::Result<Self> {
         let (spec, namespace) = (pod.spec.clone().unwrap_or_default(), pod.namespace());
         let names = (namespace.as_deref().unwrap_or_default(), &*pod.name_any());
-        let Process { mut variables, words } =
+        let Process { mut variables, argv } =
             Process::of(&desktop.client, names, container).await?;
         let hostname = spec.hostname.unwrap_or_default();
         variables.entry("PATH".to_owned()).or_insert("/bin".to_owned());
@@ -179,18 +179,18 @@ impl Sandbox {
         let mut command = Command::new("/usr/bin/env");
         if let Some(address) = address {
             command.args(["unshare", "--net"]);
-            command.arg(checkout().join("e2e/lab.d/private-pod")).arg(address);
+            command.arg(checkout().join("e2e/lab.d/isolated-pod")).arg(address);
         }
-        command.args(["bwrap", "--die-with-parent", "--new-session", "--clearenv", "--as-pid-1"]);
+        command.args(["bwrap", "--die-with-parent", "--clearenv", "--as-pid-1"]);
         command.args(["--unshare-user", "--unshare-pid", "--unshare-uts", "--hostname", &hostname]);
         command.args(["--uid", &user.run_as_user.unwrap_or_default().to_string()]);
         command.args(["--gid", &user.run_as_group.unwrap_or_default().to_string()]);
         command.args(["--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
         for folder in ["bin", "etc"] {
-            let source = Path::new(STATE).join("image").join(folder);
+            let source = cluster_path("image").join(folder);
             command.arg("--bind").arg(source).arg(Path::new("/").join(folder));
         }
-        let launcher = Path::new(STATE).join("bin/gleaner-launcher");
+        let launcher = cluster_path("bin/gleaner-launcher");
         command.arg("--ro-bind").arg(launcher).arg(layout::LAUNCHER_IN_IMAGE);
         for mount in container.volume_mounts.iter().flatten() {
             command.arg(if mount.read_only == Some(true) { "--ro-bind" } else { "--bind" });
@@ -199,9 +199,7 @@ impl Sandbox {
         for (name, value) in &variables {
             command.args(["--setenv", name, value]);
         }
-        command
-            .args(["--chdir", container.working_dir.as_deref().unwrap_or("/"), "--"])
-            .args(words);
+        command.args(["--chdir", container.working_dir.as_deref().unwrap_or("/"), "--"]).args(argv);
 
         let log = File::options().create(true).append(true).open(folder_of(pod).join("log"))?;
         let bubblewrap =
@@ -227,7 +225,7 @@ impl Drop for Sandbox {
 }
 
 fn folder_of(pod: &Pod) -> PathBuf {
-    Path::new(FOLDER).join(pod.name_any())
+    cluster_path(FOLDER).join(pod.name_any())
 }
 
 async fn make_volumes(desktop: &Desktop, pod: &Pod, spec: &PodSpec) -> anyhow::Result<()> {

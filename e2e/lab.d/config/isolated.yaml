@@ -1,4 +1,4 @@
-# In a private cluster the operator is a plain process on the control plane's address.
+# In an isolated cluster the operator is a plain process on the control plane's address.
 # These two let the API server's proxy find it behind the chart's Service.
 apiVersion: v1
 kind: Pod
