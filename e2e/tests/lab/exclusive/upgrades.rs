@@ -1,8 +1,8 @@
 //! What outlasts an upgrade, and the loss of etcd.
 
 use gleaner_e2e::{
-    Campus, Job, Laptop, after, await_node, count_to, eventually, helm, kubectl, lab, number,
-    objects, on, only,
+    Campus, Job, Laptop, after, await_node, count_to, eventually, helm, job_processes, kubectl,
+    lab, number, objects, on, only,
 };
 use serde_json::{Value, json};
 
@@ -31,7 +31,7 @@ fn an_upgrade_under_load_loses_no_job_promise_file_or_credit() {
     let mpi = campus.script("mpi", spec, &format!("{}; mpirun mpi-hello >ranks", Job::WAIT));
     let spec =
         json!({"sweep": count_to(300), "placement": only(&["desk-3", "desk-4"]), "walltime": "1m"});
-    let sweep = campus.script("sweep", spec, "sleep 0.15");
+    let sweep = campus.script("sweep", spec, "usleep 150000");
     mpi.runs(1);
     let waiting = campus.apply("waiting", &json!({"hosts": 2, "placement": pair}));
     let class =
@@ -40,6 +40,13 @@ fn an_upgrade_under_load_loses_no_job_promise_file_or_credit() {
     let promise = waiting.reaches(&json!({"reason": "Queued"}))["promisedStart"].take();
     assert!(promise.is_string());
     sweep.until("has done some tasks", |status| status["tasks"]["succeeded"].as_u64() > Some(0));
+    // A host that is still starting when its agent is replaced counts as an interruption.
+    for desk in ["desk-3", "desk-4"] {
+        eventually("a task runs there", || {
+            job_processes(desk).iter().any(|it| it.starts_with("usleep"))
+        });
+    }
+    sweep.await_host_count(2);
 
     // The jobs' launchers stay those that the old installation has put there.
     let parts = objects("pods").within("gleaner-system");
