@@ -2,6 +2,7 @@
 
 use std::{
     env,
+    fmt::{self, Display, Formatter},
     io::{Read, Write},
     os::unix::ffi::OsStrExt,
     path::Path,
@@ -86,6 +87,13 @@ pub fn on(node: &str, script: &str) -> Run {
     lab(&format!("on {node} sh -c")).arg(script)
 }
 
+impl Display for Run {
+    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}", self.command.get_program().display())?;
+        self.command.get_args().try_for_each(|word| write!(formatter, " '{}'", word.display()))
+    }
+}
+
 impl Run {
     /// One more argument, which may hold spaces.
     pub fn arg(mut self, argument: &(impl ToString + ?Sized)) -> Self {
@@ -140,7 +148,7 @@ impl Run {
     #[track_caller]
     pub fn bytes(mut self) -> Vec<u8> {
         let Output { status, stdout, stderr } = self.output();
-        assert!(status.success(), "{:?}: {}", self.command, String::from_utf8_lossy(&stderr));
+        assert!(status.success(), "{self}: {}", String::from_utf8_lossy(&stderr));
         stdout
     }
 
@@ -169,11 +177,7 @@ impl Run {
         }
         child.kill().ok();
         let (output, end) = (String::from_utf8_lossy(&output), child.wait_with_output());
-        assert!(
-            output.contains(text),
-            "{:?} printed {output:?}, not {text:?}: {end:?}",
-            self.command
-        );
+        assert!(output.contains(text), "{self} printed {output:?}, not {text:?}: {end:?}");
     }
 
     /// Its exit code, its output and its complaints.
@@ -202,8 +206,7 @@ impl Run {
         let complaint = String::from_utf8_lossy(&stderr);
         assert!(
             !status.success() && complaint.contains(words),
-            "{:?} {}: expected a failure with {words:?}, but got {status}: {complaint}",
-            self.command,
+            "{self} {}: expected a failure with {words:?}, but got {status}: {complaint}",
             String::from_utf8_lossy(&self.input),
         );
     }

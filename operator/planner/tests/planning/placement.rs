@@ -125,8 +125,17 @@ fn hosts_of_like_speed_are_preferred_but_not_to_a_tighter_fit() {
     assert_eq!(granted("a/1 a/1 a/1", &[100.0, 40.0, 115.0], 3), [on(&[0, 1, 2])]);
 }
 
-/// Lower is better: how wide the domain that holds the hosts is, how large, and how many of its parts they span.
-fn score(places: &[String], hosts: &[usize]) -> (usize, usize, usize) {
+/// How some hosts lie in the tree of domains.
+struct Fit<'a> {
+    /// The tightest domain that holds them all, such as `a/1/`.
+    domain: &'a str,
+    /// That domain's level and its number of hosts. Lower is tighter.
+    width: (usize, usize),
+    /// How many of its parts they span.
+    parts: usize,
+}
+
+fn fit<'a>(places: &'a [String], hosts: &[usize]) -> Fit<'a> {
     // Of a place such as `a/1/x`, the domain at a depth from 0 to 3.
     let domain = |host: usize, depth: usize| &places[host][..(2 * depth).min(5)];
     let spanned =
@@ -134,7 +143,7 @@ fn score(places: &[String], hosts: &[usize]) -> (usize, usize, usize) {
     let depth = (0..=3).rev().find(|&depth| spanned(depth) == 1).unwrap();
     let size =
         (0..places.len()).filter(|&host| domain(host, depth) == domain(hosts[0], depth)).count();
-    (3 - depth, size, spanned(depth + 1))
+    Fit { domain: domain(hosts[0], depth), width: (3 - depth, size), parts: spanned(depth + 1) }
 }
 
 proptest! {
@@ -146,7 +155,11 @@ proptest! {
         let [Fate::On(granted)] = campus(&places.join(" ")).ask([hosts(count)]) else { panic!("it fits") };
         let sets = (0..1_u32 << places.len()).filter(|set| set.count_ones() as usize == count);
         let sets = sets.map(|set| (0..places.len()).filter(|host| set >> host & 1 == 1).collect::<Vec<_>>());
-        prop_assert_eq!(Some(score(&places, &granted)), sets.map(|set| score(&places, &set)).min());
+        let (chosen, all) = (fit(&places, &granted), sets.map(|set| fit(&places, &set)));
+        prop_assert_eq!(Some(chosen.width), all.clone().map(|it| it.width).min());
+        // The number of parts does not decide between two domains that are equally wide.
+        let in_its_domain = all.filter(|it| it.domain == chosen.domain);
+        prop_assert_eq!(Some(chosen.parts), in_its_domain.map(|it| it.parts).min());
 
         for length in [1, 3, 5] {
             let mut order: Vec<_> = granted.iter().map(|&host| &places[host][..length]).collect();
