@@ -38,6 +38,37 @@ pub async fn complaint(client: &Client, pod: &JobPod) -> Option<String> {
     let events = Api::<Event>::namespaced(client.clone(), &pod.namespace()?);
     let own = format!("involvedObject.uid={},reason=FailedMount", pod.uid()?);
     let events = events.list(&ListParams::default().fields(&own)).await.ok()?;
-    let mut messages = events.into_iter().filter_map(|event| event.message);
-    messages.find(|message| message.contains(PREFIX)).map(|message| quote(&message))
+    latest_message(&events.items).map(quote)
+}
+
+/// A busy kubelet first reports a time-out of its own, and only then the real cause.
+fn latest_message(events: &[Event]) -> Option<&str> {
+    let names_a_mount =
+        |event: &&Event| event.message.as_ref().is_some_and(|it| it.contains(PREFIX));
+    events
+        .iter()
+        .filter(names_a_mount)
+        .max_by_key(|event| &event.last_timestamp)?
+        .message
+        .as_deref()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_kubelets_latest_message_about_a_jobs_volume_is_reported() {
+        let events = [
+            (1, "volume mount-0: failed to sync secret cache"),
+            (9, "volume mount-0: secret absent not found"),
+            (4, "volume mount-0: timed out"),
+            (12, "volume credentials: timed out"),
+        ];
+        let events = events.map(|(second, message)| {
+            let time = format!("2027-01-01T00:00:{second:02}Z");
+            serde_json::from_value(json!({"message": message, "lastTimestamp": time})).unwrap()
+        });
+        assert_eq!(latest_message(&events), Some("volume mount-0: secret absent not found"));
+    }
 }
