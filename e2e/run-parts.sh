@@ -14,14 +14,19 @@ is_part() {
   return 1
 }
 
+# refuse MESSAGE: the arguments make no sense.
+refuse() {
+  printf '%s: %s\n\n%s\n' "$0" "$1" "$(usage)" >&2
+  exit 2
+}
+
 # choose_parts [NAME...]: sets CHOSEN to those parts, or to all of them.
 choose_parts() {
   local name
   for name; do
     is_part "$name" && continue
     if [[ $name == -h || $name == --help ]]; then usage && exit; fi
-    printf '%s: there is no part %q\n\n%s\n' "$0" "$name" "$(usage)" >&2
-    exit 2
+    refuse "'$name' is not one of: ${ALL_PARTS[*]}"
   done
   # shellcheck disable=SC2034 # The caller reads it.
   if (($#)); then CHOSEN=("$@"); else CHOSEN=("${ALL_PARTS[@]}"); fi

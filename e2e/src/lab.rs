@@ -14,7 +14,7 @@ use std::{
 
 use serde_json::Value;
 
-use crate::wait::limit;
+use crate::wait::{gave_up, limit};
 
 pub fn checkout() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
@@ -175,8 +175,16 @@ impl Run {
         {
             output.extend(piece);
         }
+        let has_timed_out = Instant::now() >= deadline;
         child.kill().ok();
-        let (output, end) = (String::from_utf8_lossy(&output), child.wait_with_output());
+        let stderr = child.wait_with_output().expect("the command was started").stderr;
+        let [output, stderr] = [&output, &stderr].map(|bytes| String::from_utf8_lossy(bytes));
+        let end =
+            if has_timed_out { format!("the test {}", gave_up()) } else { "it ended".to_owned() };
+        assert!(
+            output.contains(text),
+            "{self} printed {output:?}, not {text:?}, and {end}\n{stderr}"
+        );
         assert!(output.contains(text), "{self} printed {output:?}, not {text:?}: {end:?}");
     }
 

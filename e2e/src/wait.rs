@@ -19,6 +19,11 @@ pub(crate) fn limit() -> Duration {
     Duration::from_secs(seconds.unwrap_or(180))
 }
 
+/// How the message of a wait that has reached its limit begins.
+pub(crate) fn gave_up() -> String {
+    format!("gave up after {:?} (LAB_TIMEOUT)", limit())
+}
+
 #[track_caller]
 pub fn eventually_some<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + limit();
@@ -27,7 +32,7 @@ pub fn eventually_some<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T
         if let Some(found) = check() {
             return found;
         }
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        assert!(Instant::now() < deadline, "{} waiting until {what}", gave_up());
         thread::sleep((began.elapsed() * PAUSE).clamp(SHORTEST_PAUSE, LONGEST_PAUSE));
     }
 }

@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::{
     client::{block_on, client},
-    wait::limit,
+    wait::{gave_up, limit},
 };
 
 /// A selection of the objects of one resource.
@@ -116,8 +116,11 @@ impl Objects {
                 return found;
             }
         }
-        let last_seen = json!(known.values().collect::<Vec<_>>());
-        panic!("gave up waiting until {what}\nlast error: {last_error:?}\nlast seen: {last_seen}");
+        let seen = known
+            .iter()
+            .map(|((_, name), object)| format!("\n{name} has the status {}", object["status"]));
+        let error = last_error.map(|cause| format!("\nThe watch last failed with: {cause}"));
+        panic!("{} waiting until {what}{}", gave_up(), seen.chain(error).collect::<String>());
     }
 
     /// Waits until `holds` is true of some object, and returns that object.

@@ -219,11 +219,12 @@ impl Campus {
         let print = |run: Run| run.outcome().1;
         let mut reports = vec![
             print(self.kubectl("describe harvestjobs")),
-            print(kubectl("get hostpolicies,idlehosts,virtualclusters,pods -A -o wide")),
+            print(kubectl("get hostpolicies,idlehosts,virtualclusters -A -o wide")),
         ];
         if let Some(cluster) = self.isolated_cluster() {
-            reports.push(cluster.logs());
+            reports.extend([print(self.kubectl("get pods -o wide")), cluster.logs()]);
         } else {
+            reports.push(print(kubectl("get pods -A -o wide")));
             let logs = |line: &str| print(kubectl(&format!("logs -n gleaner-system {line}")));
             reports.push(print(self.kubectl("logs -l gleaner.dev/job --prefix --tail=20")));
             for desk in &self.desks {
