@@ -24,6 +24,8 @@ qemu_command() {
   local accelerator cpu=host words="console=ttyS0 quiet panic=-1 mitigations=off nokaslr"
   accelerator=$(qemu_accelerator)
   if [[ $accelerator == tcg ]]; then
+    # With a thread for each of its processors, the guest has locked up with both spinning.
+    accelerator=tcg,thread=single
     # Programs use wider vectors if they find them, and those are slower to emulate than plain code.
     cpu=qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt
     # Emulation is too uneven for the kernel's checks of its timers, and every other clock is slow to read.
