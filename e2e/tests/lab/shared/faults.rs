@@ -15,7 +15,9 @@ fn a_desktop_that_its_peers_cannot_reach_is_left_out() {
     let occupants = spare.map(|desk| campus.occupy(desk));
     let job = campus.apply("walled", &json!({"hosts": 2}));
     let refusal = job.has_event("HostsCutOff")["message"].to_string();
-    assert!(refusal.contains(&format!("{first} cannot reach {walled}:")), "{refusal}");
+    // The firewall blocks both directions, and either desktop may be the first to notice.
+    let says = |from, to| refusal.contains(&format!("{from} cannot reach {to}:"));
+    assert!(says(first, walled) || says(walled, first), "{refusal}");
 
     occupants.iter().for_each(Job::delete);
     let status = job.reaches(&json!({"phase": "Succeeded", "attempts": 2, "failures": 0}));
