@@ -20,9 +20,8 @@ package:
 crds:
 	REWRITE_CRDS=1 cargo test --workspace --test generated
 
-# Adds today's messages, fields, flags, metrics, objects and store to those that every later version must keep.
+# Adds today's fields, flags, metrics, objects and store to those that every later version must keep.
 released: export RECORD_RELEASED = 1
 released:
-	cargo test --workspace --test released
 	e2e/test released::
 	e2e/with-lab cargo run --locked --example specimen

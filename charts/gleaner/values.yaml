@@ -44,13 +44,16 @@ queue:
 # What holds the namespaces' files, jobs' logs and checkpoints, the plan, the rooms' history, and the last good copy of each calendar.
 store:
   # How much one namespace may keep, and the same for some by name: {physics: 100Gi}.
+  # The results of jobs that have already started may take as much again.
   quota: 5Gi
   quotas: {}
   # The volume. Uninstalling keeps it, and an upgrade grows it if its class allows that.
   size: 20Gi
   # By default, the cluster's default class.
   storageClassName: ""
-  # With a bucket, an S3 service takes the volume's place.
+  # Mounts the volume although there is a bucket, for `gleaner store copy volume`.
+  mountVolume: false
+  # With a bucket, an S3 service takes the volume's place. Move an existing store there first, with `gleaner store copy`.
   s3:
     bucket: ""
     # A folder in the bucket that is Gleaner's alone.
@@ -69,6 +72,10 @@ scripts: {}
 # broker shows them only the namespaces that they may edit.
 userGroups:
   - system:authenticated
+
+# The namespaces that may put pods other than jobs on a desktop, beside kube-system and Gleaner's own: [kube-flannel, monitoring].
+# Such a pod can be root under a person's session, so name only those in which nobody but administrators can create pods.
+trustedNamespaces: []
 
 # Where any node of the cluster may show its static pods. A desktop can forge such a pod, so name only those that have some.
 staticPodNamespaces:
@@ -96,7 +103,8 @@ operator:
   resources:
     requests: {cpu: 100m, memory: 128Mi}
   # As in a pod, also for those of `helm test` and `helm uninstall`. None of them runs on a desktop, whatever these say.
-  # But a desktop can lie about being one, so select a label that no kubelet can set: {node-role.kubernetes.io/control-plane: "true"}.
+  # With no selector they run on a control-plane node, or on one with the label node-restriction.kubernetes.io/gleaner-operator.
+  # A selector replaces that rule, so choose a label that no kubelet can give itself.
   nodeSelector: {}
   tolerations:
     - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use crate::{
     Exit,
     connection::plainly,
-    name::job_name,
+    name::JobName,
     output::{note, say},
     queue::Choice,
     session,
@@ -28,8 +28,8 @@ const STORING: Duration = Duration::from_mins(1);
 #[derive(clap::Args)]
 pub struct Options {
     /// Jobs, or reservations
-    #[arg(value_name = "NAME", value_parser = job_name, required_unless_present_any = ["selector", "all"], conflicts_with_all = ["selector", "all", "all_namespaces"])]
-    names: Vec<String>,
+    #[arg(value_name = "NAME",  required_unless_present_any = ["selector", "all"], conflicts_with_all = ["selector", "all", "all_namespaces"])]
+    names: Vec<JobName>,
     #[command(flatten)]
     choice: Choice,
     /// Every job that has not ended
@@ -43,8 +43,10 @@ pub async fn run(client: Client, Options { names, choice, .. }: &Options) -> any
         choice.selector.as_ref().is_none_or(|it| !it.trim().is_empty()),
         "the selector is empty; --all cancels every job"
     );
-    let mut targets: Vec<_> =
-        names.iter().map(|name| (client.default_namespace().to_owned(), name.clone())).collect();
+    let mut targets = Vec::new();
+    for name in JobName::resolve_all(&client, names).await? {
+        targets.push((client.default_namespace().to_owned(), name));
+    }
     if names.is_empty() {
         let jobs =
             choice.jobs(&client).await?.into_iter().filter(|job| !job.status.phase.is_final());

@@ -9,15 +9,14 @@ use serde::Serialize;
 use crate::{
     broker::Broker,
     connection::plainly,
-    name::job_name,
+    name::JobName,
     output::{self, Format, say, some_of},
 };
 
 #[derive(clap::Args)]
 pub struct Options {
     /// The name of a HarvestJob, or of a VirtualCluster
-    #[arg(value_parser = job_name)]
-    job: String,
+    job: JobName,
     /// The form of the output. All but the table name every host
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
@@ -34,6 +33,7 @@ struct Explanation {
 }
 
 pub async fn print(client: Client, Options { job: name, output }: &Options) -> anyhow::Result<()> {
+    let name = &name.resolve(&client).await?;
     let namespace = client.default_namespace().to_owned();
     let broker = Broker::find(client.clone()).await?;
     let job = Api::<HarvestJob>::default_namespaced(client.clone())

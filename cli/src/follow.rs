@@ -21,7 +21,7 @@ use crate::{
     connection::plainly,
     files::fetch,
     logs,
-    name::job_name,
+    name::JobName,
     output::{count, note, some_of},
     reader_has_left,
 };
@@ -32,14 +32,14 @@ const INTERRUPTED: i32 = 130;
 #[derive(clap::Args)]
 pub struct Options {
     /// The HarvestJob's name
-    #[arg(value_parser = job_name)]
-    job: String,
+    job: JobName,
     /// Where the outputs go: by default here, or for a sweep into a folder of its name
     #[arg(long, value_name = "DIR")]
     into: Option<PathBuf>,
 }
 
 pub async fn run(client: Client, Options { job, into }: &Options) -> anyhow::Result<()> {
+    let job = &job.resolve(&client).await?;
     let found = Api::<HarvestJob>::default_namespaced(client.clone())
         .get_opt(job)
         .await
@@ -79,7 +79,8 @@ pub async fn to_the_end(
         note(format_args!("{name} {}. {}", ending(status.phase), status.summary.message));
         if status.files.outputs.as_ref().is_some_and(|outputs| outputs.amount.files > 0) {
             let into = into.unwrap_or(Path::new(if is_sweep { name.as_str() } else { "." }));
-            note(fetch::download_outputs(client.clone(), &name, into).await?);
+            let ended = HarvestJob { status: Some(status.clone()), ..job.clone() };
+            note(fetch::download_outputs(client.clone(), &ended, into).await?);
         }
         Exit::with(match status.phase {
             JobPhase::Succeeded => 0,

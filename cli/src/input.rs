@@ -28,7 +28,9 @@ pub fn read(file: &Path, limit: usize) -> anyhow::Result<Vec<u8>> {
 pub fn text(file: &Path, mebibytes: usize) -> anyhow::Result<String> {
     let bytes = read(file, mebibytes << 20)?;
     ensure!(bytes.len() <= mebibytes << 20, "{} is larger than {mebibytes} MiB", file.display());
-    let text = gleaner_text::decode(&bytes);
+    let text = gleaner_text::decode(&bytes).map_err(|error| {
+        anyhow!("{}:{}: {}", file.display(), error.line, gleaner_text::NOT_UTF8)
+    })?;
     ensure!(!text.contains('\0'), "{} is not text", file.display());
     if !text.contains('\n') {
         return Ok(text.replace('\r', "\n"));

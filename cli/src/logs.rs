@@ -14,7 +14,7 @@ use crate::{
     broker::{self, Broker},
     connection::plainly,
     files,
-    name::job_name,
+    name::JobName,
     output::note,
 };
 
@@ -23,8 +23,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 #[derive(clap::Args)]
 pub struct Options {
     /// The HarvestJob's name
-    #[arg(value_parser = job_name)]
-    job: String,
+    job: JobName,
     /// Go on printing until the job has ended
     #[arg(short, long)]
     follow: bool,
@@ -40,6 +39,7 @@ pub async fn print(
     client: Client,
     Options { job, follow, attempt, task }: &Options,
 ) -> anyhow::Result<()> {
+    let job = &job.resolve(&client).await?;
     let namespace = client.default_namespace().to_owned();
     let broker = Broker::find(client.clone()).await?;
     let found = Api::<HarvestJob>::default_namespaced(client.clone())

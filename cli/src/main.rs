@@ -22,6 +22,7 @@ mod quote;
 mod reserve;
 mod session;
 mod simulate;
+mod store;
 mod submit;
 mod table;
 mod timetable;
@@ -56,8 +57,10 @@ enum Command {
     Explain(explain::Options),
     /// Print a job's output, during or after its run
     Logs(logs::Options),
-    /// Download a job's outputs
+    /// Download a job's outputs, or one of its checkpoints
     Fetch(files::fetch::Options),
+    /// List a job's checkpoints, and say which one a next attempt gets
+    Checkpoints(files::checkpoints::Options),
     /// End jobs, and keep their logs and outputs. Or give up a reservation
     Cancel(cancel::Options),
     /// Hold desktops for interactive work, as soon as possible or at a set time
@@ -86,6 +89,9 @@ enum Command {
     Usage(usage::Options),
     /// Check the installation and your rights, and say how to mend each fault
     Doctor(doctor::Options),
+    /// Check, repair or move the whole store, or hand over a deleted namespace's files
+    #[command(subcommand)]
+    Store(store::Command),
     /// Print the HarvestJob for an sbatch script or an MPIJob
     Convert(Box<manifest::ConvertOptions>),
     /// Read a Slurm topology.conf, and label the nodes by it
@@ -131,7 +137,9 @@ async fn run(Arguments { connection, command }: Arguments) -> anyhow::Result<()>
         Command::Queue(options) => queue::print(client().await?, &options).await,
         Command::Explain(options) => explain::print(client().await?, &options).await,
         Command::Logs(options) => logs::print(client().await?, &options).await,
-        Command::Fetch(options) => files::fetch::outputs(client().await?, &options).await,
+        Command::Fetch(options) => files::fetch::run(client().await?, &options).await,
+        Command::Checkpoints(options) => files::checkpoints::print(client().await?, &options).await,
+        Command::Store(command) => store::run(client().await?, command).await,
         Command::Cancel(options) => cancel::run(client().await?, &options).await,
         Command::Reserve(options) => reserve::run(&connection, &options).await,
         Command::Shell(options) => Box::pin(session::shell::run(client().await?, &options)).await,

@@ -1,7 +1,101 @@
 //! The name of a job or a cluster.
+//!
+//! When a name is taken, `gleaner submit` adds an ending to it. The name without the ending then means the newest such job.
+
+use std::str::FromStr;
+
+use gleaner_crds::HarvestJob;
+use jiff::Timestamp;
+use kube::{Api, Client, Resource, ResourceExt, api::ListParams, core::PartialObjectMeta};
+use serde_json::Value;
+
+use crate::{connection::plainly, output::note};
+
+/// An annotation that orders the jobs which were created within one second.
+pub const SUBMITTED_AT: &str = "gleaner.dev/submitted-at";
 
 /// What a label's value can hold, less the ending that the API server may add.
 const LONGEST_MADE: usize = 57;
+
+/// A job that the user names.
+#[derive(Clone)]
+pub struct JobName {
+    pub name: String,
+    /// Whether it was given as `harvestjob/NAME`, which means the object of exactly that name.
+    pub is_exact: bool,
+}
+
+impl FromStr for JobName {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(Self { name: job_name(text)?, is_exact: text.contains('/') })
+    }
+}
+
+impl JobName {
+    /// Returns the name of the object that is meant.
+    pub async fn resolve(&self, client: &Client) -> anyhow::Result<String> {
+        Ok(Self::resolve_all(client, std::slice::from_ref(self)).await?.remove(0))
+    }
+
+    pub async fn resolve_all(client: &Client, names: &[Self]) -> anyhow::Result<Vec<String>> {
+        let mut jobs = Vec::new();
+        if names.iter().any(|name| !name.is_exact) {
+            let api = Api::<HarvestJob>::default_namespaced(client.clone());
+            jobs = api.list_metadata(&ListParams::default()).await.map_err(plainly)?.items;
+        }
+        Ok(names.iter().map(|name| name.newest_among(&jobs)).collect())
+    }
+
+    fn newest_among(&self, jobs: &[PartialObjectMeta<HarvestJob>]) -> String {
+        let Self { name, is_exact } = self;
+        let submissions = jobs
+            .iter()
+            .filter(|job| !is_exact && (job.name_any() == *name || submitted_name(*job) == name));
+        let newest = submissions.max_by_key(|job| {
+            let within_second =
+                job.annotations().get(SUBMITTED_AT).and_then(|time| time.parse::<Timestamp>().ok());
+            (job.creation_timestamp(), within_second)
+        });
+        let newest = newest.map_or_else(|| name.clone(), ResourceExt::name_any);
+        if newest != *name {
+            note(format_args!(
+                "{name} means its newest submission, {newest}; harvestjob/{name} would mean the first"
+            ));
+        }
+        newest
+    }
+}
+
+/// A job's name without the ending that made it unique.
+pub fn submitted_name(job: &impl Resource) -> &str {
+    let generated = job.meta().generate_name.as_deref().and_then(|prefix| prefix.strip_suffix('-'));
+    generated.or(job.meta().name.as_deref()).unwrap_or_default()
+}
+
+/// Replaces the names of other jobs in a spec by those of the objects that are meant.
+pub async fn resolve_in_spec(
+    client: &Client,
+    spec: &mut Value,
+    exact: &[&str],
+) -> anyhow::Result<()> {
+    let in_list = |list: &'static str| {
+        let length = spec[list].as_array().map_or(0, Vec::len);
+        (0..length).map(move |index| format!("/{list}/{index}/job"))
+    };
+    let pointers =
+        in_list("after").chain(in_list("inputs")).chain(["/sweep/failedTasksOf".to_owned()]);
+    let named = |pointer: String| {
+        let name = spec.pointer(&pointer)?.as_str()?.to_owned();
+        Some((pointer, JobName { is_exact: exact.contains(&&*name), name }))
+    };
+    let (pointers, names): (Vec<_>, Vec<_>) = pointers.filter_map(named).unzip();
+    for (pointer, name) in pointers.iter().zip(JobName::resolve_all(client, &names).await?) {
+        spec.pointer_mut(pointer).into_iter().for_each(|field| *field = name.clone().into());
+    }
+    Ok(())
+}
 
 /// For an argument. Also takes what `kubectl get -o name` prints.
 pub fn job_name(text: &str) -> Result<String, &'static str> {

@@ -204,13 +204,23 @@ fn files_read_alike_however_they_were_saved() {
     for (text, line) in files {
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         let wide: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let latin: Vec<_> = text.chars().map(|c| u8::try_from(c).unwrap()).collect();
+
         let clean = gleaner(&[("file", text.as_bytes())], line);
         assert!(clean.0.is_some(), "{clean:?}");
-        for bytes in [windows.as_bytes(), &wide, &latin] {
+        for bytes in [windows.as_bytes(), &wide] {
             assert_eq!(gleaner(&[("file", bytes)], line), clean);
         }
     }
+}
+
+#[test]
+fn a_stray_byte_is_refused_with_its_line_and_the_fix() {
+    let script = b"#!/bin/sh\n# caf\xe9\necho Z\xc3\xbcrich\n";
+    let (manifest, said) = gleaner(&[("file", script)], "convert file --image=i");
+    assert!(
+        manifest.is_none() && said.contains("file:2: ") && said.contains("save the file as UTF-8"),
+        "{said}"
+    );
 }
 
 #[test]

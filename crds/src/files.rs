@@ -17,7 +17,7 @@ pub struct FilesSpec {
     #[schemars(length(max = 256))]
     pub inputs: Vec<Input>,
     /// Files that are collected from every host when the command ends, after a failure too.
-    /// Without this field, none are. `gleaner fetch` downloads them.
+    /// By default, all that have changed in the working directory. `gleaner fetch` downloads them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outputs: Option<Outputs>,
     /// Keeps the program's restart files, so that the next attempt finds them in place.
@@ -50,8 +50,20 @@ pub struct Input {
     pub to: Option<String>,
 }
 
+impl FilesSpec {
+    /// The outputs to collect, or None if the job keeps none.
+    pub fn kept_outputs(&self) -> Option<&Outputs> {
+        static ALL: Outputs =
+            Outputs { keep: None, paths: Vec::new(), exclude: Vec::new(), to: None };
+        Some(self.outputs.as_ref().unwrap_or(&ALL)).filter(|outputs| outputs.keep != Some(false))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Outputs {
+    /// With false, no file is kept. A sweep then still keeps `results.csv` and what each task has printed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep: Option<bool>,
     /// Files and folders in the working directory, or patterns such as `*.out` and `**/*.csv`.
     /// By default, all that has changed there.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -172,6 +184,7 @@ impl Scripts {
 
 /// What the store holds of a job.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct FilesStatus {
     /// The inputs, once they have been found.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -182,6 +195,9 @@ pub struct FilesStatus {
     /// The outputs, once they are safe.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outputs: Option<OutputsStatus>,
+    /// Whether the job waits until its namespace is within its quota again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub over_quota: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -204,6 +220,9 @@ pub struct CheckpointStatus {
     pub kept: Kept,
     #[serde(flatten)]
     pub amount: Amount,
+    /// Says if this checkpoint or a later one is doubtful, because a file was still being written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

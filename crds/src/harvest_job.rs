@@ -64,8 +64,8 @@ pub struct HarvestJobSpec {
     #[serde(default)]
     #[schemars(range(max = 1000))]
     pub retries: u32,
-    /// Runs it on the hosts of this VirtualCluster of the same namespace. It is
-    /// killed when that ends.
+    /// Runs it on the hosts of this VirtualCluster of the same namespace. Unless it has checkpoints or is a sweep,
+    /// it fails at once if its `walltime` is longer than the time that is left there.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub virtual_cluster: Option<String>,
@@ -118,18 +118,15 @@ pub struct ContainerSpec {
     /// own kernel, or the agent cannot let it start.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime_class_name: Option<String>,
-    /// The user id, which the image need not know. Never root.
-    #[serde(default = "first_user")]
+    /// The user id. By default it is 2100000000, which no account of a desktop has. Any other must be in the `userIds` of the
+    /// namespace's AccessPolicy. 1000 means the default unless it is listed there.
+    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 2_147_483_647))]
-    pub run_as_user: u32,
+    pub run_as_user: Option<u32>,
     /// The group id, by default the same as the user id. Never root.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 2_147_483_647))]
     pub run_as_group: Option<u32>,
-}
-
-fn first_user() -> u32 {
-    1000
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -162,6 +159,9 @@ pub struct HarvestJobStatus {
     /// The hosts of the current or last attempt. The first runs the command. Of a sweep, those that it holds now.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub host_names: Vec<String>,
+    /// The user id of the current or last attempt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_as_user: Option<u32>,
     /// How often the job has been given hosts, or a sweep one host.
     pub attempts: u32,
     /// How many attempts ended because a desktop was taken back or lost.
@@ -185,12 +185,30 @@ pub struct HarvestJobStatus {
     /// The credits that it has been charged so far, if any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Written<Credits>>,
+    /// How the last attempt that ended is charged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_charge: Option<AttemptCharge>,
     /// The command's exit code, from the last attempt that succeeded or failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
     /// The end of the output of the last attempt that failed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub log_tail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct AttemptCharge {
+    /// The attempt's number.
+    pub attempt: u32,
+    /// How much of its time counts: all, the work that a checkpoint has kept, or nothing if it never began.
+    pub charged: Charged,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Charged {
+    All,
+    Checkpointed,
+    Nothing,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

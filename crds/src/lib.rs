@@ -42,7 +42,8 @@ pub use files::{
     OutputsStatus, Script, Scripts, Signal,
 };
 pub use harvest_job::{
-    ContainerSpec, HarvestJob, HarvestJobSpec, HarvestJobStatus, JobPhase, PullPolicy,
+    AttemptCharge, Charged, ContainerSpec, HarvestJob, HarvestJobSpec, HarvestJobStatus, JobPhase,
+    PullPolicy,
 };
 pub use host_policy::{HostPolicy, HostPolicySpec, HostPolicyStatus};
 pub use idle_host::{

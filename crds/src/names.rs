@@ -33,6 +33,17 @@ pub const DISK: &str = "ephemeral-storage";
 /// On the definition of HarvestJob, the broker's service as `namespace/name`.
 pub const BROKER_ANNOTATION: &str = "gleaner.dev/broker";
 
+/// In Gleaner's namespace: the ConfigMap with the certificate that the broker's is signed by, and its key there.
+pub const AUTHORITY_CONFIG_MAP: &str = "gleaner-authority";
+pub const AUTHORITY_KEY: &str = "ca.crt";
+
+/// In Gleaner's namespace: the ConfigMap with the id of the installation's store, and its key there.
+pub const STORE_RECORD: &str = "gleaner-store";
+pub const STORE_ID_KEY: &str = "id";
+
+/// The user id that jobs run as. It is above the default ranges of systemd, SSSD, directory servers and subordinate ids.
+pub const DEFAULT_USER_ID: u32 = 2_100_000_000;
+
 /// The annotation with which an agent marks its own cordon.
 pub const CORDON_MARK: &str = "gleaner.dev/cordon";
 

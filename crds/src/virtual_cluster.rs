@@ -62,9 +62,12 @@ pub struct JobClaim {
     /// Hosts that hold this image are preferred.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
-    /// The user id that the job runs as.
+    /// The job's `runAsUser`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<u32>,
+    /// Whether the job starts even if its walltime outlasts its standing VirtualCluster, as one with checkpoints does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_outlast_cluster: bool,
     /// What the job's files and scripts may take, beyond its walltime.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overhead: Option<DurationField>,

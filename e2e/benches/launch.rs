@@ -20,6 +20,8 @@ const STAMP: &str = "date +%s.%N";
 
 fn main() {
     let campus = Campus::exclusive();
+    // The plain pods need that to get onto the desktops.
+    campus.configure(&format!("trustedNamespaces={}", json!([campus.namespace])));
     let (mut pods, mut jobs) = (Vec::new(), Vec::new());
     // Round 0 warms the caches of both.
     for round in 0..=ROUNDS {

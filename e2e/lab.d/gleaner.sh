@@ -36,6 +36,8 @@ gleaner_install() {
   say "installing $GLEANER_IMAGE:$tag"
   as_root gleaner_distribute "$build" "$GLEANER_IMAGE:$tag"
   gleaner_free_volume
+  # A distribution sets this label, since a kubelet may not.
+  admin kubectl label node server --overwrite node-role.kubernetes.io/control-plane=true >/dev/null
   gleaner_install_chart "$tag"
   gleaner_await "$GLEANER_IMAGE:$tag"
 }

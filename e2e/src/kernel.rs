@@ -6,7 +6,7 @@ use crate::{lab, on};
 pub const VM: &str = "desk-vm";
 
 /// The user id of test jobs, by which their processes are found on a desktop.
-pub(crate) const JOB_USER: u32 = 4242;
+const JOB_USER: u32 = gleaner_crds::names::DEFAULT_USER_ID;
 
 /// A command of its monitor, such as `sendkey a`.
 pub fn monitor(command: &str) -> String {

@@ -79,7 +79,7 @@ impl Objects {
 
     /// Creates an object, and returns it as the API server has stored it.
     #[track_caller]
-    pub(crate) fn create(&self, object: Value) -> Value {
+    pub fn create(&self, object: Value) -> Value {
         let object = from_value(object).expect("it is an object");
         let created = block_on(self.api().create(&PostParams::default(), &object));
         json!(created.expect("the API server should take the object"))

@@ -61,7 +61,7 @@ fn main() -> anyhow::Result<()> {
             result = cluster::run(&settings, &vitals, terminate.recv(), wires) => result,
             () = probing::run(&settings, errand, measured) => Ok(()),
             () = waker::run(&settings.sys, to_wake) => Ok(()),
-            result = gleaner_telemetry::serve(move |it| told.clone().tell(it)) => result.context("cannot serve the probes"),
+            result = gleaner_telemetry::serve(Some(settings.metrics_token.clone()), move |it| told.clone().tell(it)) => result.context("cannot serve the probes"),
         }
     });
     guarding.join().map_err(|_| anyhow!("the guard has panicked"))?;

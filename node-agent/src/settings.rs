@@ -26,6 +26,9 @@ pub struct Settings {
     /// Where the certificate that the agents share is mounted, once the operator has made it.
     #[arg(long)]
     pub credentials: PathBuf,
+    /// The file with the bearer token that opens the metrics.
+    #[arg(long)]
+    pub metrics_token: PathBuf,
     #[command(flatten)]
     pub logs: Logs,
 }

@@ -1,4 +1,4 @@
-//! The agent's metrics and probes. Any pod can read them, so they do not say whether somebody is there.
+//! The agent's metrics and probes. The metrics show when somebody came to the desk, so they take a token.
 
 use std::{
     sync::{

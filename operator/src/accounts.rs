@@ -38,7 +38,8 @@ pub async fn run(cluster: Arc<Cluster>, ledger: Arc<Ledger>) -> anyhow::Result<(
 async fn pass(cluster: &Cluster, ledger: &Ledger) -> kube::Result<Option<Duration>> {
     let (rulebook, now, mut writes) = (cluster.rulebook(), clock::now(), Vec::new());
     let (mut counts, mut next) = (HashMap::<_, u32>::new(), Instant::NEVER);
-    {
+    // While the ledger is lost, the Accounts keep their last figures, from which a repair rebuilds it.
+    if !ledger.is_lost() {
         let sheet = ledger.stored();
         let held = sheet.held();
         for namespace in cluster.namespaces.all().iter().filter(|it| !is_leaving(&***it)) {

@@ -15,6 +15,7 @@ use rcgen::{
 use crate::settings::Settings;
 
 const SECRET: &str = "gleaner-authority";
+const METRICS_SECRET: &str = "gleaner-metrics";
 const KEY: &str = "ca.key";
 
 /// Its certificates do not expire, since desktops' clocks cannot be trusted. An
@@ -44,6 +45,10 @@ impl Authority {
         CertifiedIssuer::self_signed(params, key).map(Self)
     }
 
+    pub fn certificate(&self) -> String {
+        self.0.pem()
+    }
+
     pub fn broker_credentials(&self) -> Result<Credentials, rcgen::Error> {
         self.issue(BROKER_NAME)
     }
@@ -64,6 +69,34 @@ impl Authority {
             private_key: key.serialize_pem(),
         })
     }
+}
+
+/// Whether an operator of this installation has ever started.
+pub async fn exists(client: &Client, settings: &Settings) -> kube::Result<bool> {
+    let secrets = Api::<Secret>::namespaced(client.clone(), &settings.namespace);
+    Ok(secrets.get_metadata_opt(SECRET).await?.is_some())
+}
+
+/// Makes the token that opens the agents' metrics, if there is none yet.
+pub async fn provide_metrics_token(client: &Client, settings: &Settings) -> anyhow::Result<()> {
+    let secrets = Api::<Secret>::namespaced(client.clone(), &settings.namespace);
+    let providing = async {
+        if secrets.get_opt(METRICS_SECRET).await?.is_none() {
+            let token = blake3::hash(&new_key()?.serialize_der()).to_string();
+            let secret = Secret {
+                metadata: ObjectMeta {
+                    name: Some(METRICS_SECRET.to_owned()),
+                    ..ObjectMeta::default()
+                },
+                string_data: Some([("token".to_owned(), token)].into()),
+                immutable: Some(true),
+                ..Secret::default()
+            };
+            secrets.create(&PostParams::default(), &secret).await?;
+        }
+        anyhow::Ok(())
+    };
+    providing.await.with_context(|| format!("cannot make the Secret {METRICS_SECRET}"))
 }
 
 /// A handshake on rcgen's own choice of curve costs many times as much, and a new operator has one with every launcher.

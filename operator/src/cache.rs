@@ -31,7 +31,7 @@ const AT_ONCE: usize = 6;
 /// Each write of a pod is dear, and has a kubelet make several more.
 const PODS_AT_ONCE: usize = 2;
 /// A new job waits for the allocator's whole cycle, so the writes of one go out together.
-pub const CLUSTERS_AT_ONCE: usize = 32;
+const CLUSTERS_AT_ONCE: usize = 32;
 /// How many objects are listed at a time. Until it is slimmed, each takes some twenty kilobytes.
 const PAGE: u32 = 500;
 
@@ -99,14 +99,7 @@ pub fn version(object: &impl Resource) -> u64 {
 
 /// Runs all the writes, a few at a time, so that one that fails holds up no other.
 pub async fn write_all<T>(writes: Vec<impl Future<Output = kube::Result<T>>>) -> kube::Result<()> {
-    write_all_by(AT_ONCE, writes).await
-}
-
-pub async fn write_all_by<T>(
-    at_once: usize,
-    writes: Vec<impl Future<Output = kube::Result<T>>>,
-) -> kube::Result<()> {
-    let results: Vec<_> = futures::stream::iter(writes).buffer_unordered(at_once).collect().await;
+    let results: Vec<_> = futures::stream::iter(writes).buffer_unordered(AT_ONCE).collect().await;
     results.into_iter().try_for_each(|result| result.map(drop))
 }
 
@@ -309,6 +302,17 @@ impl<K: Kind> Cache<K> {
     {
         let (name, params) = (object.name_any(), PostParams::default());
         self.send(path(object).replace_subresource("status", &name, &params, body(object)?)).await
+    }
+
+    /// Asks whether [`Self::replace_status`] would succeed, and changes nothing.
+    pub async fn dry_run_status(&self, object: &K) -> kube::Result<()>
+    where
+        K: Serialize,
+    {
+        let params = PostParams { dry_run: true, ..PostParams::default() };
+        let request =
+            path(object).replace_subresource("status", &object.name_any(), &params, body(object)?);
+        self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await.map(drop)
     }
 
     /// Reads the object again from the API server.

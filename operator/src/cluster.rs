@@ -23,6 +23,7 @@ use crate::{
     rulebook::{Rights, Rulebook},
     settings::Settings,
     slim::{self, AgentPod, DesktopNode, JobPod},
+    write_guard::WriteGuard,
 };
 
 const ANSWER_LIMIT: Option<Duration> = Some(Duration::from_secs(15));
@@ -32,6 +33,9 @@ pub struct Clients {
     pub requests: Client,
     /// Bears long silences.
     pub watches: Client,
+    /// Like `requests`, but not behind the guard. The Lease must be renewed whatever else fails.
+    pub unguarded: Client,
+    pub write_guard: Arc<WriteGuard>,
 }
 
 impl Clients {
@@ -43,12 +47,15 @@ impl Clients {
         requests.read_timeout = ANSWER_LIMIT;
         requests.write_timeout = ANSWER_LIMIT;
         requests.reset_reader_on_write = true;
-        Ok(Self { requests: requests.try_into()?, watches: watches.try_into()? })
+        let unguarded = Client::try_from(requests)?;
+        let (write_guard, requests) = WriteGuard::around(unguarded.clone());
+        Ok(Self { requests, watches: watches.try_into()?, unguarded, write_guard })
     }
 }
 
 pub struct Cluster {
     pub client: Client,
+    pub write_guard: Arc<WriteGuard>,
     pub jobs: Arc<Cache<HarvestJob>>,
     pub clusters: Arc<Cache<VirtualCluster>>,
     pub policies: Arc<Cache<HostPolicy>>,
@@ -89,6 +96,7 @@ impl Cluster {
         let client = clients.requests.clone();
         Ok(Self {
             client,
+            write_guard: clients.write_guard.clone(),
             jobs,
             clusters,
             policies,

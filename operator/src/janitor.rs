@@ -19,6 +19,7 @@ use crate::{
     store::{
         Store,
         files::{Files, Life},
+        owners::{Owner, OwnerState},
     },
 };
 
@@ -77,9 +78,9 @@ pub async fn clear_store(
         if let Err(cause) = clear_calendars(&cluster, &store).await {
             warn!(%cause, "cannot clear the store of unused calendars");
         }
-        for namespace in files.namespaces().await.unwrap_or_default() {
-            if let Err(cause) = clear_files(&cluster, &files, &namespace).await {
-                warn!(namespace, %cause, "cannot clear the store of unused files");
+        for owner in files.owners_with_files().await.unwrap_or_default() {
+            if let Err(cause) = clear_files(&cluster, &files, &owner).await {
+                warn!(namespace = owner.name, %cause, "cannot clear the store of unused files");
             }
         }
         if let Err(cause) = store.keep_reserve().await {
@@ -112,8 +113,11 @@ async fn clear_logs(cluster: &Cluster, store: &Store) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn clear_files(cluster: &Cluster, files: &Files, namespace: &str) -> anyhow::Result<()> {
-    let space = files.space(namespace).await?;
+async fn clear_files(cluster: &Cluster, files: &Files, owner: &Owner) -> anyhow::Result<()> {
+    if owner.state == OwnerState::Adopted {
+        return Ok(files.remove_adopted(owner).await?);
+    }
+    let space = files.space_of(owner).await?;
     let shelved: HashSet<_> = space.jobs().await.into_iter().collect();
     for job in cluster.jobs.all() {
         if let Some(uid) = job.metadata.uid.as_ref().filter(|&uid| shelved.contains(uid)) {

@@ -9,6 +9,7 @@ mod cache;
 mod calendars;
 mod clock;
 mod cluster;
+mod config_maps;
 mod dashboard;
 mod desktops;
 mod election;
@@ -20,6 +21,7 @@ mod image;
 mod janitor;
 mod job;
 mod ledger;
+mod maintenance;
 mod network;
 mod pace;
 #[cfg(test)]
@@ -31,15 +33,21 @@ mod store;
 mod vitals;
 mod web;
 mod words;
+mod write_guard;
 
-use std::{process::ExitCode, sync::Arc};
+use std::{
+    process::ExitCode,
+    sync::{Arc, Mutex},
+};
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
 use gleaner_telemetry::Logs;
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     signal::unix::{SignalKind, signal},
+    sync::watch,
     task::JoinSet,
 };
 use tracing::{error, info, warn};
@@ -50,13 +58,15 @@ use crate::{
     broker::Broker,
     calendars::Calendars,
     cluster::{Clients, Cluster},
+    config_maps::Publisher,
     dashboard::Dashboard,
     election::Election,
     job::JobController,
     ledger::Ledger,
+    maintenance::Maintenance,
     network::Network,
     settings::Settings,
-    store::{Store, files::Files},
+    store::{Store, files::Files, identity, owners::Owners},
     vitals::{Sources, Vitals},
 };
 
@@ -108,9 +118,10 @@ async fn main() -> ExitCode {
 async fn run(clients: Clients, settings: Arc<Settings>) -> anyhow::Result<()> {
     allow_many_connections();
     let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
-    let (election, vitals) = (Election::new(&clients.requests, &settings), Arc::new(Vitals::new()));
+    let (election, vitals) =
+        (Election::new(&clients.unguarded, &settings), Arc::new(Vitals::new()));
     let told = vitals.clone();
-    let probes = tokio::spawn(gleaner_telemetry::serve(move |it| told.clone().tell(it)));
+    let probes = tokio::spawn(gleaner_telemetry::serve(None, move |it| told.clone().tell(it)));
 
     // Whatever ends the leadership ends the process, and so all of its work.
     let mut work = JoinSet::new();
@@ -127,12 +138,35 @@ async fn run(clients: Clients, settings: Arc<Settings>) -> anyhow::Result<()> {
     election.resign().await
 }
 
+async fn stop_when_deposed(store: Store) -> anyhow::Result<()> {
+    store.deposed().await;
+    anyhow::bail!("another operator has claimed the store, or the store has been replaced")
+}
+
 /// Every launcher holds some, and runtimes start a container with a soft limit of 1,024.
 fn allow_many_connections() {
     let limit = getrlimit(Resource::Nofile);
     if let Err(cause) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
         warn!(%cause, "cannot raise the limit on open files");
     }
+}
+
+/// Opens the installation's store, and brings one from an earlier release up to date.
+async fn open_store(
+    cluster: &Arc<Cluster>,
+    settings: &Settings,
+) -> anyhow::Result<(Store, Arc<Files>, Arc<Ledger>)> {
+    let opened = identity::open(&cluster.client, settings).await?;
+    let (store, namespaces) = (opened.store.clone(), cluster.namespaces.clone());
+    let ledger = Ledger::load(store.clone()).await?;
+    let uid_of = Box::new(move |name: &str| namespaces.get(&ObjectRef::new(name))?.uid());
+    let charged = opened.needs_migration.then(|| ledger.sheet().namespaces());
+    let owners = Owners::load(store.clone(), uid_of, charged)
+        .await
+        .context("cannot read who owns the store's files")?;
+    opened.record(&cluster.client, settings).await?;
+    let files = Files::new(store.clone(), owners.into(), settings.quotas.clone());
+    Ok((store, files.into(), ledger.into()))
 }
 
 /// Starts every part. All state is read afresh, after the election.
@@ -142,13 +176,16 @@ async fn lead(
     settings: Arc<Settings>,
     vitals: Arc<Vitals>,
 ) -> anyhow::Result<()> {
-    let store = Store::open(&settings.store).await?;
-    let files = Arc::new(Files::new(store.clone(), settings.quotas.clone()));
+    let cluster = Arc::new(Cluster::watch(&clients, &settings).await?);
+    let (store, files, ledger) = open_store(&cluster, &settings).await?;
     let authority = Authority::load(&clients.requests, &settings).await?;
     authority::provide_for_agents(&clients.requests, &settings).await?;
+    authority::provide_metrics_token(&clients.requests, &settings).await?;
     let address = broker::address(&clients.requests, &settings).await?;
-    let cluster = Arc::new(Cluster::watch(&clients, &settings).await?);
-    let ledger = Arc::new(Ledger::load(store.clone()).await?);
+    let (namespace, certificate) = (settings.namespace.clone(), authority.certificate());
+    let publisher = Publisher { cluster: cluster.clone(), namespace, certificate };
+    // The command line can then verify the broker as soon as the operator is ready. A failure is tried again later.
+    publisher.publish().await.ok();
     let network = Arc::new(Network::new(cluster.clone(), settings.clone()));
     let allocator = Arc::new(
         Allocator::new(
@@ -156,6 +193,7 @@ async fn lead(
             settings.clone(),
             store.clone(),
             ledger.clone(),
+            files.owners.clone(),
             network.clone(),
         )
         .await?,
@@ -170,6 +208,15 @@ async fn lead(
         )
         .await?,
     );
+    let maintenance = Arc::new(Maintenance {
+        cluster: cluster.clone(),
+        settings: settings.clone(),
+        store: store.clone(),
+        files: files.clone(),
+        ledger: ledger.clone(),
+        task: Mutex::default(),
+        quick_checks: watch::Sender::default(),
+    });
     let (broker, news) = Broker::new(
         cluster.clone(),
         settings.clone(),
@@ -177,8 +224,11 @@ async fn lead(
         files.clone(),
         allocator.clone(),
         dashboard.clone(),
+        maintenance,
     );
 
+    work.spawn(publisher.run());
+    work.spawn(stop_when_deposed(store.clone()));
     work.spawn(broker.clone().serve(authority.broker_credentials()?));
     let calendars = Calendars::new(cluster.clone(), store.clone(), &settings.namespace);
     work.spawn(network.run());
@@ -200,8 +250,7 @@ async fn lead(
         rules: settings.rules(),
         scripts: settings.scripts.clone(),
     };
-    let sources =
-        Sources { cluster: cluster.clone(), ledger, dashboard, volume: settings.store.clone() };
+    let sources = Sources { cluster: cluster.clone(), ledger, dashboard, store: store.clone() };
     let (pacing, patience) = Default::default();
     work.spawn(
         JobController {

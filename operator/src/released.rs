@@ -1,6 +1,6 @@
 //! What each release has stored must open, whole. `e2e/examples/specimen.rs` has made the folders under `operator/released`.
 
-use std::{fs, path::PathBuf, process::Command, sync::Arc};
+use std::{collections::BTreeSet, fs, path::PathBuf, process::Command, sync::Arc};
 
 use gleaner_crds::{AccessPolicy, Account, HarvestJob, HostPolicy, IdleHost, VirtualCluster};
 use gleaner_dashboard::Census;
@@ -17,6 +17,7 @@ use crate::{
     store::{
         Store,
         files::{Files, Shelf, Space},
+        owners::Owners,
     },
 };
 
@@ -50,13 +51,15 @@ impl Specimen {
         let copying =
             Command::new("cp").arg("-rT").arg(self.0.join("store")).arg(copy.path()).status();
         assert!(copying.unwrap().success());
-        let store = Store::open(copy.path()).await.unwrap();
+        let store = Store::in_directory(copy.path()).await;
         (copy, store)
     }
 
     async fn space(&self, store: &Store) -> Arc<Space> {
         let namespace = self.job("done").namespace().unwrap();
-        Files::new(store.clone(), settings().quotas).space(&namespace).await.unwrap()
+        let uid_of = Box::new(|_: &str| Some("uid".to_owned()));
+        let owners = Owners::load(store.clone(), uid_of, Some(BTreeSet::new())).await.unwrap();
+        Files::new(store.clone(), owners.into(), settings().quotas).space(&namespace).await.unwrap()
     }
 }
 
@@ -111,8 +114,16 @@ fn the_census_opens_whole() {
 
 #[tokio::test]
 async fn the_ledger_has_its_holds_and_its_charges() {
-    assert_opens::<Sheet>("ledger/sheet");
     for specimen in Specimen::all() {
+        let mut sheet = specimen.json("store/ledger/sheet");
+        // A job's status now says how an attempt is charged, so these two counts are not needed.
+        for hold in sheet["holds"].as_object_mut().unwrap().values_mut() {
+            hold["marks"]
+                .as_object_mut()
+                .unwrap()
+                .retain(|key, _| !["interruptions", "refusals"].contains(&&**key));
+        }
+        assert_whole::<Sheet>(&sheet);
         let (_copy, store) = specimen.store().await;
         let ledger = Ledger::load(store).await.unwrap();
         assert!(!ledger.sheet().holds.is_empty());
@@ -167,7 +178,7 @@ async fn an_interrupted_job_has_its_inputs_and_its_checkpoint() {
     for specimen in Specimen::all() {
         let (_copy, store) = specimen.store().await;
         let (space, uid) = (specimen.space(&store).await, specimen.job("saved").uid().unwrap());
-        let round = space.latest_checkpoint(&uid).await.unwrap().round;
+        let round = space.checkpoint_to_restore(&uid).await.unwrap().round;
         let checkpoint = Shelf::Checkpoint { round, host: 0, hosts: 1 };
         for (shelf, name, content) in
             [(Shelf::Inputs, "input", "given\n"), (checkpoint, "state", "half\n")]

@@ -25,6 +25,9 @@ pub struct Settings {
     /// The directory of the store, or its place on an S3 service as `s3://BUCKET/PREFIX`.
     #[arg(long)]
     pub store: PathBuf,
+    /// The directory of the chart's volume, if it is mounted. The store can be moved there.
+    #[arg(long)]
+    pub volume: Option<PathBuf>,
     #[command(flatten)]
     pub quotas: Quotas,
     #[command(flatten)]

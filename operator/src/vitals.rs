@@ -1,7 +1,6 @@
 //! The operator's metrics and probes. Every label has a fixed set of values.
 
 use std::{
-    path::PathBuf,
     sync::{Arc, Mutex, OnceLock, PoisonError, atomic::AtomicU64},
     time::Duration,
 };
@@ -42,8 +41,7 @@ pub struct Sources {
     pub cluster: Arc<Cluster>,
     pub ledger: Arc<Ledger>,
     pub dashboard: Arc<Dashboard>,
-    /// The store's place, which may be no directory.
-    pub volume: PathBuf,
+    pub store: Store,
 }
 
 impl Vitals {
@@ -168,7 +166,7 @@ impl Sources {
     }
 
     async fn measure_store(&self, all: &mut Registry) {
-        if let Ok(disk) = rustix::fs::statvfs(&self.volume) {
+        if let Some(Ok(disk)) = self.store.directory().map(rustix::fs::statvfs) {
             for (name, help, blocks) in [
                 ("store_size", "The store's volume", disk.f_blocks),
                 ("store_free", "What is left of it", disk.f_bavail),

@@ -1,4 +1,4 @@
-//! Serving HTTP within bounds: one request on each connection, with small headers, in a limited time.
+//! Serving HTTP within bounds: with small headers, and for a limited time.
 
 use std::{io, pin::pin, sync::Arc, time::Duration};
 
@@ -8,7 +8,10 @@ use hyper::{
     server::conn::http1,
     service::{Service, service_fn},
 };
-use hyper_util::{rt::TokioIo, service::TowerToHyperService};
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
@@ -18,9 +21,16 @@ use tokio::{
 
 const LOBBY: Lobby =
     Lobby { places: 1024, grace: Duration::from_secs(2), patience: Duration::from_secs(30) };
-/// The largest request about files arrives in this time at half a Mbit/s.
-const REQUEST_LIMIT: Duration = Duration::from_mins(10);
-const LARGEST_HEAD: usize = 64 << 10;
+/// The command line sends no request on a connection that is older than five minutes.
+/// The largest request about files arrives in the other ten at half a Mbit/s.
+const CONNECTION_LIMIT: Duration = Duration::from_mins(15);
+pub const LARGEST_HEAD: usize = 64 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reuse {
+    OneRequest,
+    ManyRequests,
+}
 
 /// Every request has one among its extensions.
 #[derive(Clone, Default)]
@@ -38,6 +48,7 @@ pub async fn serve<Opening, Stream>(
     listener: TcpListener,
     open: impl Fn(TcpStream) -> Opening,
     routes: Router,
+    reuse: Reuse,
 ) -> !
 where
     Opening: Future<Output = io::Result<Stream>> + Send + 'static,
@@ -49,14 +60,14 @@ where
         let (opening, routes) = (open(stream), routes.clone());
         tokio::spawn(async move {
             let visit = Visit::default();
-            let mut call = pin!(async { answer(opening.await?, routes, &visit).await });
+            let mut call = pin!(async { answer(opening.await?, routes, reuse, &visit).await });
             let is_let_in = stranger.stays_for(async {
                 tokio::select! {
                     ending = &mut call => ending.map(|()| false),
                     _ = visit.0.wait() => Ok(true),
                 }
             });
-            if is_let_in.await? { timeout(REQUEST_LIMIT, call).await? } else { Ok(()) }
+            if is_let_in.await? { timeout(CONNECTION_LIMIT, call).await? } else { Ok(()) }
         });
     }
 }
@@ -64,6 +75,7 @@ where
 async fn answer(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     routes: Router,
+    reuse: Reuse,
     visit: &Visit,
 ) -> io::Result<()> {
     let routes = TowerToHyperService::new(routes);
@@ -72,7 +84,9 @@ async fn answer(
         routes.call(request)
     });
     let mut http = http1::Builder::new();
-    http.keep_alive(false).max_buf_size(LARGEST_HEAD);
+    http.keep_alive(reuse == Reuse::ManyRequests).max_buf_size(LARGEST_HEAD);
+    // This also closes a connection that is idle.
+    http.timer(TokioTimer::new()).header_read_timeout(LOBBY.patience);
     http.serve_connection(TokioIo::new(stream), service).await.map_err(io::Error::other)
 }
 
@@ -92,7 +106,9 @@ mod tests {
     async fn start(routes: Router) -> SocketAddr {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        tokio::spawn(async { serve(listener, async |stream| Ok(stream), routes).await });
+        tokio::spawn(async {
+            serve(listener, async |stream| Ok(stream), routes, Reuse::OneRequest).await
+        });
         address
     }
 
@@ -115,7 +131,7 @@ mod tests {
     #[tokio::test]
     async fn only_a_caller_that_is_let_in_may_stay_and_not_for_ever() {
         for (is_let_in, takes, answers) in
-            [(false, LOBBY.patience, 0), (true, LOBBY.patience, 1), (true, REQUEST_LIMIT, 0)]
+            [(false, LOBBY.patience, 0), (true, LOBBY.patience, 1), (true, CONNECTION_LIMIT, 0)]
         {
             let slow = async move |Extension(visit): Extension<Visit>| {
                 if is_let_in {

@@ -407,7 +407,7 @@ spec:
               outputs:
                 description: |-
                   Files that are collected from every host when the command ends, after a failure too.
-                  Without this field, none are. `gleaner fetch` downloads them.
+                  By default, all that have changed in the working directory. `gleaner fetch` downloads them.
                 nullable: true
                 properties:
                   exclude:
@@ -421,6 +421,10 @@ spec:
                         rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
                     maxItems: 256
                     type: array
+                  keep:
+                    description: With false, no file is kept. A sweep then still keeps `results.csv` and what each task has printed.
+                    nullable: true
+                    type: boolean
                   paths:
                     description: |-
                       Files and folders in the working directory, or patterns such as `*.out` and `**/*.csv`.
@@ -593,11 +597,13 @@ spec:
                 nullable: true
                 type: integer
               runAsUser:
-                default: 1000
-                description: The user id, which the image need not know. Never root.
+                description: |-
+                  The user id. By default it is 2100000000, which no account of a desktop has. Any other must be in the `userIds` of the
+                  namespace's AccessPolicy. 1000 means the default unless it is listed there.
                 format: int32
                 maximum: 2147483647.0
                 minimum: 1.0
+                nullable: true
                 type: integer
               runtimeClassName:
                 description: |-
@@ -727,8 +733,8 @@ spec:
                   rule: has(self.parameters) || has(self.table) || has(self.failedTasksOf)
               virtualCluster:
                 description: |-
-                  Runs it on the hosts of this VirtualCluster of the same namespace. It is
-                  killed when that ends.
+                  Runs it on the hosts of this VirtualCluster of the same namespace. Unless it has checkpoints or is a sweep,
+                  it fails at once if its `walltime` is longer than the time that is left there.
                 maxLength: 253
                 minLength: 1
                 nullable: true
@@ -795,6 +801,10 @@ spec:
                   time:
                     description: When it was stored.
                     format: date-time
+                    type: string
+                  warning:
+                    description: Says if this checkpoint or a later one is doubtful, because a file was still being written.
+                    nullable: true
                     type: string
                   work:
                     description: The running time that it keeps, which counts against the walltime.
@@ -903,6 +913,26 @@ spec:
                 format: int32
                 minimum: 0.0
                 type: integer
+              lastCharge:
+                description: How the last attempt that ended is charged.
+                nullable: true
+                properties:
+                  attempt:
+                    description: The attempt's number.
+                    format: int32
+                    minimum: 0.0
+                    type: integer
+                  charged:
+                    description: 'How much of its time counts: all, the work that a checkpoint has kept, or nothing if it never began.'
+                    enum:
+                    - All
+                    - Checkpointed
+                    - Nothing
+                    type: string
+                required:
+                - attempt
+                - charged
+                type: object
               logTail:
                 description: The end of the output of the last attempt that failed.
                 type: string
@@ -956,6 +986,9 @@ spec:
                 items:
                   type: string
                 type: array
+              overQuota:
+                description: Whether the job waits until its namespace is within its quota again.
+                type: boolean
               pausedSince:
                 description: While it is Paused, since when.
                 format: date-time
@@ -1020,6 +1053,12 @@ spec:
                 x-kubernetes-validations:
                 - message: must be a percentage from 0% to 100%, with its sign
                   rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
+              runAsUser:
+                description: The user id of the current or last attempt.
+                format: int32
+                minimum: 0.0
+                nullable: true
+                type: integer
               setAside:
                 description: The desktops that a sweep no longer uses, since it could not start there, or they failed what others complete.
                 items:

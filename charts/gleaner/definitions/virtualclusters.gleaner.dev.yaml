@@ -162,6 +162,9 @@ spec:
                     - hosts
                     - work
                     type: object
+                  mayOutlastCluster:
+                    description: Whether the job starts even if its walltime outlasts its standing VirtualCluster, as one with checkpoints does.
+                    type: boolean
                   overhead:
                     description: What the job's files and scripts may take, beyond its walltime.
                     maxLength: 64
@@ -184,7 +187,7 @@ spec:
                     format: date-time
                     type: string
                   user:
-                    description: The user id that the job runs as.
+                    description: The job's `runAsUser`.
                     format: int32
                     minimum: 0.0
                     nullable: true

@@ -1,3 +1,35 @@
+{{/* By default the operator runs only on a node with one of these labels. No kubelet can give itself either. */}}
+{{- define "gleaner.serverLabels" -}}
+node-role.kubernetes.io/control-plane node-restriction.kubernetes.io/gleaner-operator
+{{- end }}
+
+{{/* Stops an installation or an upgrade whose operator would find no node, or would have to leave its node and perhaps its volume. */}}
+{{- define "gleaner.checkServers" -}}
+{{- if not .Values.operator.nodeSelector }}
+{{- $allowed := list }}
+{{- $others := list }}
+{{- range $node := (lookup "v1" "Node" "" "").items }}
+{{- $labels := dig "metadata" "labels" dict $node }}
+{{- if ne (get $labels "gleaner.dev/desktop") "true" }}
+{{- $others = append $others $node.metadata.name }}
+{{- range splitList " " (include "gleaner.serverLabels" $) }}
+{{- if hasKey $labels . }}{{ $allowed = append $allowed $node.metadata.name }}{{ end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- $node := ternary "NODE" "" (and (not (empty $others)) (empty $allowed)) }}
+{{- range (lookup "v1" "Pod" .Release.Namespace "").items }}
+{{- $own := dig "spec" "nodeName" "" . }}
+{{- if and (eq (dig "metadata" "labels" "app.kubernetes.io/name" "" .) "gleaner-operator") (has $own $others) (not (has $own $allowed)) }}
+{{- $node = $own }}
+{{- end }}
+{{- end }}
+{{- if $node }}
+{{- fail (printf "the operator runs only on a control-plane node, or on one that you mark: kubectl label node %s node-restriction.kubernetes.io/gleaner-operator=true" $node) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{/* Where and as whom the operator's pod runs, and those of the hooks. */}}
 {{- define "gleaner.server" -}}
 imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
@@ -7,8 +39,16 @@ affinity:
   nodeAffinity:
     requiredDuringSchedulingIgnoredDuringExecution:
       nodeSelectorTerms:
+        {{- if .Values.operator.nodeSelector }}
         - matchExpressions:
             - {key: gleaner.dev/desktop, operator: NotIn, values: ["true"]}
+        {{- else }}
+        {{- range splitList " " (include "gleaner.serverLabels" .) }}
+        - matchExpressions:
+            - {key: gleaner.dev/desktop, operator: NotIn, values: ["true"]}
+            - {key: {{ . }}, operator: Exists}
+        {{- end }}
+        {{- end }}
 securityContext:
   runAsNonRoot: true
   runAsUser: 65532

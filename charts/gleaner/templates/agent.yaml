@@ -49,6 +49,7 @@ spec:
             - --scratch=/scratch
             - --state=/run/gleaner
             - --credentials=/credentials
+            - --metrics-token=/metrics/token
             {{- if .Values.agent.inputDevices }}
             - --input=/desktop/input
             {{- end }}
@@ -77,6 +78,7 @@ spec:
             - {name: dbus, mountPath: /desktop/dbus, readOnly: true}
             - {name: state, mountPath: /run/gleaner}
             - {name: credentials, mountPath: /credentials, readOnly: true}
+            - {name: metrics, mountPath: /metrics, readOnly: true}
             - {name: scratch, mountPath: /scratch, readOnly: true}
             {{- if .Values.agent.inputDevices }}
             - {name: input, mountPath: /desktop/input, readOnly: true}
@@ -87,8 +89,9 @@ spec:
         # The directory and not the socket, which a restart of the bus replaces.
         - {name: dbus, hostPath: {path: /run/dbus, type: DirectoryOrCreate}}
         - {name: state, hostPath: {path: /run/gleaner, type: DirectoryOrCreate}}
-        # The operator makes it, and the agent must not have to wait for that.
+        # The operator makes these two, and the agent must not have to wait for that.
         - {name: credentials, secret: {secretName: gleaner-agents, optional: true}}
+        - {name: metrics, secret: {secretName: gleaner-metrics, optional: true}}
         # It stays empty, and shows how much room jobs' own such volumes have.
         - {name: scratch, emptyDir: {}}
         {{- if .Values.agent.inputDevices }}

@@ -16,6 +16,8 @@ spec:
       - {key: app.kubernetes.io/name, operator: In, values: [gleaner-operator, gleaner-agent]}
   podMetricsEndpoints:
     - port: metrics
+      authorization:
+        credentials: {name: gleaner-metrics, key: token}
       relabelings:
         # A desktop that is off is no fault, and an address that DHCP moves is no new target.
         - {sourceLabels: [__meta_kubernetes_pod_ready], action: keep, regex: "true"}

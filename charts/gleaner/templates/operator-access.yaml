@@ -36,6 +36,11 @@ rules:
   # Its own authority, and the calendars that policies name.
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+  # What it publishes: its authority's certificate, the desktops' names and its store's id.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [gleaner-authority, gleaner-desktops, gleaner-store]
+    verbs: [get, create, patch]
   - {apiGroups: [""], resources: [services], resourceNames: [gleaner], verbs: [get]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [gleaner-operator], verbs: [get, update]}
@@ -63,7 +68,7 @@ spec:
       message: Gleaner's operator may create and delete only job pods
     - expression: >-
         request.resource.resource != 'secrets'
-        || (request.namespace == '{{ .Release.Namespace }}' && request.name in ['gleaner-authority', 'gleaner-agents'])
+        || (request.namespace == '{{ .Release.Namespace }}' && request.name in ['gleaner-authority', 'gleaner-agents', 'gleaner-metrics'])
         || (variables.target.type == 'kubernetes.io/tls'
           && 'gleaner.dev/job' in variables.target.metadata.?labels.orValue({}))
       message: Gleaner's operator may create and delete only its own Secrets

@@ -1,4 +1,6 @@
 {{- $s3 := .Values.store.s3 -}}
+{{- $hasVolume := or (not $s3.bucket) .Values.store.mountVolume -}}
+{{- include "gleaner.checkServers" . -}}
 {{- if and (not $s3.bucket) (or $s3.endpoint $s3.prefix $s3.credentialsSecret) }}
 {{- fail "store.s3 needs a bucket" }}
 {{- end -}}
@@ -31,6 +33,9 @@ spec:
             {{- end }}
             - --service=gleaner
             - {{ ternary (printf "--store=s3://%v/%v" $s3.bucket $s3.prefix) "--store=/store" (not (empty $s3.bucket)) | quote }}
+            {{- if $hasVolume }}
+            - --volume=/store
+            {{- end }}
             - --quota={{ include "gleaner.size" (list "store.quota" .Values.store.quota) }}
             {{- range $namespace, $size := .Values.store.quotas }}
             - --quota-of={{ $namespace }}={{ include "gleaner.size" (list (printf "store.quotas.%s" $namespace) $size) }}
@@ -119,7 +124,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           terminationMessagePolicy: FallbackToLogsOnError
-          {{- if not $s3.bucket }}
+          {{- if $hasVolume }}
           volumeMounts:
             - {name: store, mountPath: /store}
       volumes:
@@ -147,7 +152,7 @@ spec:
   ports:
     - {name: http, port: 80, targetPort: 8080}
 {{- end }}
-{{- if not $s3.bucket }}
+{{- if $hasVolume }}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim

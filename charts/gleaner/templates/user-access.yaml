@@ -39,6 +39,8 @@ metadata:
   {{- include "gleaner.namespaced" (list . "gleaner-users") | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [services/proxy], resourceNames: ["https:gleaner:api"], verbs: [get, create]}
+  # The certificate with which the command line verifies the broker.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [gleaner-authority], verbs: [get]}
 {{- range $kind, $metadata := dict "ClusterRole" "gleaner.metadata" "Role" "gleaner.namespaced" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,4 +1,4 @@
-{{- /* It runs after an uninstallation, when nothing is left that would cordon or taint again. Its rights come and go with it. */ -}}
+{{- /* It runs after an uninstallation, when nothing is left that would cordon again. Its rights come and go with it. */ -}}
 {{- define "gleaner.withdrawal" -}}
 annotations:
   helm.sh/hook: post-delete
@@ -19,6 +19,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [gleaner-store], verbs: [create, patch]}
   - {apiGroups: [gleaner.dev], resources: [idlehosts], verbs: [deletecollection]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

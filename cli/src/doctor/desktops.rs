@@ -1,6 +1,6 @@
 //! The checks of the desktops' agents and policies.
 
-use gleaner_crds::{HostState, IdleHost, Mode, names::DESKTOP};
+use gleaner_crds::{HostPolicy, HostState, IdleHost, Mode, names::DESKTOP};
 use kube::{Api, Client, ResourceExt, api::ListParams};
 
 use super::{
@@ -13,7 +13,31 @@ use crate::{
 };
 
 pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
-    Ok(judge(&Api::all(client.clone()).list(&ListParams::default()).await.map_err(plainly)?.items))
+    let (hosts, policies, all) =
+        (Api::all(client.clone()), Api::all(client.clone()), ListParams::default());
+    let (hosts, policies) =
+        tokio::try_join!(hosts.list(&all), policies.list(&all)).map_err(plainly)?;
+    let (mut findings, broken) =
+        (judge(&hosts.items), policies.items.iter().filter_map(broken).collect::<Vec<_>>());
+    findings.retain(|it| {
+        broken.is_empty() || it.check != "policies" || it.verdict != super::Verdict::Ok
+    });
+    findings.extend(broken);
+    Ok(findings)
+}
+
+/// A policy that cannot be read closes its desktops, or leaves them with an old calendar.
+fn broken(policy: &HostPolicy) -> Option<Finding> {
+    let (name, summary) = (policy.name_any(), &policy.status.as_ref()?.summary);
+    summary.conditions.iter().find(|it| it.type_ == "Ready" && it.status == "False")?;
+    let finding =
+        format!("The HostPolicy {name} is not ready ({}). {}", summary.reason, summary.message);
+    Some(Finding::new(
+        Fault,
+        "policies",
+        finding,
+        format_args!("Mend it or its calendar. See `kubectl describe hostpolicy {name}`."),
+    ))
 }
 
 fn judge(hosts: &[IdleHost]) -> Vec<Finding> {

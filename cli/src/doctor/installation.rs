@@ -1,7 +1,10 @@
 //! The checks of the definitions, the operator, its store, and what it knows of the desktops' places and links.
 
 use gleaner_network::Outline;
-use gleaner_protocol::api::{self, Health};
+use gleaner_protocol::{
+    api::{self, FailingWrite, Health},
+    store::QuickCheck,
+};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client, api::ListParams};
 
@@ -51,7 +54,7 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
         }
         Err(error) => return Err(error.into()),
     };
-    let (Health { version, store_fault, room_label, unplaced }, own) =
+    let (Health { version, store_fault, store_check, failing_writes, room_label, unplaced }, own) =
         (health, env!("CARGO_PKG_VERSION"));
     let operator = if version == own {
         Finding::ok("operator", format_args!("Version {version} answers."))
@@ -63,7 +66,7 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
             "Upgrade the older one.",
         )
     };
-    let store = store_fault.map_or(Finding::ok("store", "It can be written and read."), |fault| {
+    let store = store_fault.map_or_else(|| contents(store_check.as_ref()), |fault| {
         let remedy = "Make room on its volume, or check the bucket and the credentials in the chart's store.s3.";
         Finding::new(Fault, "store", format_args!("It cannot be used: {fault}"), remedy)
     });
@@ -82,8 +85,57 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
     };
     Ok([operator, store, places]
         .into_iter()
+        .chain(store_check.as_ref().and_then(orphans))
+        .chain(failing_writes.iter().map(failing_write))
         .chain(flaws(&network::outline(&broker).await?))
         .collect())
+}
+
+fn contents(check: Option<&QuickCheck>) -> Finding {
+    let whole_check = "`gleaner store check` reads all of it.";
+    match check {
+        Some(QuickCheck { faults: faults @ 1.., .. }) => {
+            let remedy = "An administrator lists them with `gleaner store check`, and mends them with `gleaner store repair`.";
+            Finding::new(
+                Fault,
+                "store",
+                format_args!("It is damaged, with {}.", count(*faults, "fault")),
+                remedy,
+            )
+        }
+        Some(QuickCheck { is_partial: false, .. }) => {
+            Finding::ok("store", "It can be written and read, and is whole.")
+        }
+        Some(_) => Finding::ok(
+            "store",
+            format_args!("It can be written, and no file is missing. {whole_check}"),
+        ),
+        None => Finding::new(
+            Warning,
+            "store",
+            "It can be written, but its content has not been checked yet.",
+            whole_check,
+        ),
+    }
+}
+
+fn orphans(check: &QuickCheck) -> Option<Finding> {
+    let finding =
+        format!("It keeps files or charges of {}.", count(check.orphans, "deleted namespace"));
+    let remedy = "An administrator lists them with `gleaner store check`, and hands them over with `gleaner store adopt`.";
+    (check.orphans > 0).then(|| Finding::new(Warning, "store", finding, remedy))
+}
+
+fn failing_write(FailingWrite { namespace, resource, cause }: &FailingWrite) -> Finding {
+    let place =
+        namespace.as_ref().map(|name| format!(" in the namespace {name}")).unwrap_or_default();
+    let remedy = "The work that needs those writes waits. Look for an admission webhook or policy that fails or refuses them.";
+    Finding::new(
+        Fault,
+        "operator",
+        format_args!("It cannot write {resource}{place}: {cause}"),
+        remedy,
+    )
 }
 
 fn flaws(Outline { entries, strays, .. }: &Outline) -> Option<Finding> {

@@ -1,7 +1,10 @@
 //! The commands that work on a namespace's files.
 
+pub mod checkpoints;
+mod download;
 pub mod fetch;
 pub mod list;
+pub mod local;
 pub mod put;
 
 use std::time::{Duration, Instant};

@@ -29,11 +29,11 @@ pub async fn run(client: Client, Options { local, remote }: &Options) -> anyhow:
     let is_into = local.is_file() && remote.as_encoded_bytes().ends_with(b"/");
     let own = Name::new(local.file_name().filter(|_| is_into).unwrap_or_default())?;
     let remote = &Name::new(remote)?.join(&own)?;
-    say(upload(&Store::find(client).await?, local, remote).await?)
+    say(upload(&Store::find(client).await?, local, remote).await?.0)
 }
 
-/// Gives a sentence on what has gone.
-pub async fn upload(store: &Store, local: &Path, remote: &Name) -> anyhow::Result<String> {
+/// Gives a sentence on what has gone, and the files under their names in the store.
+pub async fn upload(store: &Store, local: &Path, remote: &Name) -> anyhow::Result<(String, Tree)> {
     let (reader, tree) = scan(local, remote)?;
     let mut sent = 0;
     for _ in 0..MOST_OFFERS {
@@ -41,9 +41,10 @@ pub async fn upload(store: &Store, local: &Path, remote: &Name) -> anyhow::Resul
             Reply::Lacking(lacking) => lacking,
             Reply::Done => {
                 let all = summary(tree.files().count(), tree.size());
-                return Ok(format!(
-                    "Stored {all} as {remote}, of which {} had to be sent.",
-                    HumanBytes(sent)
+                let sent = HumanBytes(sent);
+                return Ok((
+                    format!("Stored {all} as {remote}, of which {sent} had to be sent."),
+                    tree,
                 ));
             }
             _ => return Err(unexpected()),

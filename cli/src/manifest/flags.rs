@@ -5,7 +5,10 @@ use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use super::{list, literally, merge, variable};
-use crate::{clock, name::job_name};
+use crate::{
+    clock,
+    name::{JobName, job_name},
+};
 
 /// What a job and a reservation both ask for.
 #[derive(Clone, clap::Args)]
@@ -77,11 +80,11 @@ pub struct JobFlags {
     #[arg(long, value_name = "NAME=VALUES", value_parser = pair)]
     pub sweep: Vec<(String, String)>,
     /// Start once this job has succeeded
-    #[arg(long, value_name = "JOB", value_parser = job_name)]
-    after: Vec<String>,
+    #[arg(long, value_name = "JOB")]
+    after: Vec<JobName>,
     /// Wait for this job too, and begin with its outputs in the working directory
-    #[arg(long, value_name = "JOB", value_parser = job_name)]
-    input_from: Vec<String>,
+    #[arg(long, value_name = "JOB")]
+    input_from: Vec<JobName>,
     /// Keep only these files as outputs, and not all that the job has written
     #[arg(long, value_name = "PATTERN")]
     keep: Vec<String>,
@@ -121,14 +124,24 @@ impl DemandFlags {
 }
 
 impl JobFlags {
+    /// The other jobs that the flags name as `harvestjob/NAME`.
+    pub fn exact_jobs(&self) -> Vec<&str> {
+        self.after
+            .iter()
+            .chain(&self.input_from)
+            .filter(|job| job.is_exact)
+            .map(|job| &*job.name)
+            .collect()
+    }
+
     /// For [`merge`].
     pub fn layer(&self) -> Value {
         let spec = json!({
             "slotsPerHost": self.slots_per_host,
             "env": list(self.env.iter().map(|(name, value)| variable(name, value))),
             "sweep": {"parameters": list(self.sweep.iter().map(|(name, values)| parameter(name, values)))},
-            "after": list(self.after.iter().map(|job| json!({"job": job}))),
-            "inputs": list(self.input_from.iter().map(|job| json!({"job": job}))),
+            "after": list(self.after.iter().map(|job| json!({"job": job.name}))),
+            "inputs": list(self.input_from.iter().map(|job| json!({"job": job.name}))),
             "outputs": {"paths": list(self.keep.clone())},
             "checkpoint": {"every": text(self.checkpoint)},
             "retries": self.retries,

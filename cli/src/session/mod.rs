@@ -24,7 +24,7 @@ use crate::{
     connection::plainly,
     follow::{self, versions},
     manifest::{merge, settings},
-    name::job_name,
+    name::JobName,
     output::note,
     reserve,
     submit::{self, Manner},
@@ -53,8 +53,7 @@ const DEFAULTS: [&str; 11] = [
 #[derive(clap::Args)]
 struct Target {
     /// A reservation, or a running job
-    #[arg(value_parser = job_name)]
-    name: String,
+    name: JobName,
     /// The image, if the reservation has none
     #[arg(long)]
     image: Option<String>,
@@ -69,7 +68,8 @@ struct Session {
 
 impl Session {
     /// Waits until every host runs.
-    async fn open(client: Client, Target { name, image }: &Target) -> anyhow::Result<Self> {
+    async fn open(client: Client, Target { name: asked, image }: &Target) -> anyhow::Result<Self> {
+        let name = &asked.name;
         let found = Api::<VirtualCluster>::default_namespaced(client.clone())
             .get_opt(name)
             .await
@@ -79,7 +79,7 @@ impl Session {
                 Box::pin(provide_job(&client, &await_hosts(&client, name).await?, image.as_deref()))
                     .await?
             }
-            None => name.clone(),
+            None => asked.resolve(&client).await?,
         };
         let (jobs, mut told) =
             (Api::<HarvestJob>::default_namespaced(client.clone()), String::new());

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use gleaner_files::Name;
+use gleaner_files::{Name, Tree};
 use kube::Client;
 use serde_json::{Value, json};
 
@@ -102,14 +102,19 @@ impl Inputs {
         }
     }
 
-    pub async fn upload(&self, client: &Client) -> anyhow::Result<()> {
+    /// Returns the files under their paths in the job's working directory.
+    pub async fn upload(&self, client: &Client) -> anyhow::Result<Tree> {
+        let mut uploaded = Vec::new();
         if !self.files.is_empty() {
             let store = Store::find(client.clone()).await?;
             for (path, place) in &self.files {
-                put::upload(&store, path, &self.folder.join(place)?).await?;
+                uploaded.extend(put::upload(&store, path, &self.folder.join(place)?).await?.1);
             }
         }
-        Ok(())
+        Ok(uploaded
+            .into_iter()
+            .filter_map(|(name, entry)| Some((name.within(&self.folder)?, entry)))
+            .collect())
     }
 
     /// For when the job has set its own copy aside.

@@ -3,7 +3,7 @@
 mod inputs;
 mod surprises;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, ensure};
 use gleaner_crds::{HarvestJob, JobPhase};
@@ -15,7 +15,9 @@ use self::inputs::Inputs;
 use crate::{
     Exit,
     connection::{Connection, PATIENCE, plainly},
+    files::local::LocalFolder,
     follow, manifest,
+    name::{self, SUBMITTED_AT},
     output::{ObjectFormat, note, say},
 };
 
@@ -66,6 +68,8 @@ pub async fn run(connection: &Connection, options: &Options) -> anyhow::Result<(
     }
 
     let client = connection.connect_for(manifest["metadata"]["namespace"].as_str()).await?;
+    name::resolve_in_spec(&client, &mut manifest["spec"], &flags.exact_jobs()).await?;
+    manifest["metadata"]["annotations"][SUBMITTED_AT] = jiff::Timestamp::now().to_string().into();
     surprises::warn(&client, &manifest["spec"]).await;
     let may_rename = flags.name.is_none();
     if !input.is_empty() {
@@ -73,8 +77,12 @@ pub async fn run(connection: &Connection, options: &Options) -> anyhow::Result<(
         create(&client, &manifest, Manner { is_dry_run: true, may_rename }).await?;
     }
     let creating = async {
-        inputs.upload(&client).await?;
-        create(&client, &manifest, Manner { is_dry_run: false, may_rename }).await
+        let uploaded = inputs.upload(&client).await?;
+        let job = create(&client, &manifest, Manner { is_dry_run: false, may_rename }).await?;
+        if !uploaded.is_empty() {
+            LocalFolder::open(Path::new("."), &job, false)?.record_inputs(&uploaded);
+        }
+        anyhow::Ok(job)
     };
     let job = match creating.await {
         Ok(job) => await_answer(&client, job).await,

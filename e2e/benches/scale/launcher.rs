@@ -88,13 +88,13 @@ async fn session(
             FromBroker::Order(Order::Meet(roster)) => Stage::Met { roster: roster.number },
             FromBroker::Order(Order::Prepare) => Stage::Prepared,
             FromBroker::Order(Order::Run { .. }) if ends_at_once && *host == 0 => {
-                Stage::Ended(Ending {
+                Stage::Ended(Box::new(Ending {
                     outcome: Some(Outcome::Exited { code: 0 }),
                     ..Ending::default()
-                })
+                }))
             }
             FromBroker::Order(Order::Run { .. }) => Stage::Running,
-            FromBroker::Order(Order::End) => Stage::Ended(Ending::default()),
+            FromBroker::Order(Order::End) => Stage::Ended(Box::default()),
             _ => continue,
         };
         if next != *stage {

@@ -44,6 +44,8 @@ pub fn job(namespace: &str, name: &str, site: &str, mut spec: Value) -> HarvestJ
     if spec["image"].is_null() {
         spec["image"] = json!("lab.local/busybox:1");
     }
+    // A stand-in has no files to hand in.
+    spec["outputs"] = json!({"keep": false});
     spec["placement"]["hostSelector"] = json!({"matchLabels": {"gleaner.dev/site": site}});
     let mut job = HarvestJob::new(name, from_value(spec).expect("it is a job's spec"));
     job.metadata.namespace = Some(namespace.to_owned());

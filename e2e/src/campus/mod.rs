@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use self::locks::DesktopLocks;
 use crate::{
-    DESKS, Job, Objects, Operator, Run, VM, helm, isolated::IsolatedCluster, kernel::JOB_USER,
-    kubectl, lab, layout::lab_desks, objects, only,
+    DESKS, Job, Objects, Operator, Run, VM, helm, isolated::IsolatedCluster, kubectl, lab,
+    layout::lab_desks, objects, only,
 };
 
 pub struct Campus {
@@ -148,10 +148,9 @@ impl Campus {
         objects(resource).within(&self.namespace)
     }
 
-    /// A job whose spec has a small image, the tests' user, and then `spec`.
+    /// A job whose spec has a small image, and then `spec`.
     pub fn manifest(name: &str, spec: &Value) -> Value {
-        let base =
-            json!({"image": "lab.local/busybox:1", "command": ["true"], "runAsUser": JOB_USER});
+        let base = json!({"image": "lab.local/busybox:1", "command": ["true"]});
         gleaner_object("HarvestJob", name, &merged(base, spec))
     }
 
@@ -166,7 +165,7 @@ impl Campus {
         self.apply(name, &spec)
     }
 
-    /// Applies one of `manifests/examples` under this name, with the tests' user and then `spec`.
+    /// Applies one of `manifests/examples` under this name, with `spec` merged in.
     pub fn example(&self, example: &str, name: &str, spec: &Value) -> Job<'_> {
         let file = format!("create --dry-run=client -f manifests/examples/{example}.yaml");
         self.apply(name, &merged(self.kubectl(&file).json()["spec"].take(), spec))

@@ -34,14 +34,29 @@ impl Operator {
 
     /// Starts it as the Deployment now says, and returns when it is ready.
     pub fn start(&self) {
+        self.spawn();
+        let probe: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+        eventually("the operator is ready", || {
+            assert!(self.exit_status().is_none(), "the operator has exited:\n{}", self.log());
+            probe.get(READINESS_PROBE).call().is_ok()
+        });
+    }
+
+    /// Starts it, and expects it to exit with these words.
+    #[track_caller]
+    pub fn refuses_to_start(&self, words: &str) {
+        self.spawn();
+        assert!(!self.await_exit().success() && self.log().contains(words), "{}", self.log());
+    }
+
+    fn spawn(&self) {
         let mut deployment = objects("deployments").within(NAMESPACE).get();
         let container = deployment["spec"]["template"]["spec"]["containers"][0].take();
         let container = from_value(container).expect("it is a container");
         let process = block_on(Process::of(&client(), (NAMESPACE, "gleaner-operator"), &container));
         let Process { variables, argv } = process.expect("its variables can be read");
-        let with_store = |word: &String| {
-            word.replace("--store=/store", &format!("--store={}", store().display()))
-        };
+        let with_store =
+            |word: &String| word.replace("=/store", &format!("={}", store().display()));
         let log = File::create(cluster_path(LOG)).expect("the folder is the test's own");
         let child = Command::new(cluster_path("bin").join(&argv[0]))
             .args(argv[1..].iter().map(with_store))
@@ -53,12 +68,6 @@ impl Operator {
             .spawn();
         let earlier = self.0.replace(Some(child.expect("the operator has been built")));
         assert!(earlier.is_none(), "an operator was running already");
-
-        let probe: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
-        eventually("the operator is ready", || {
-            assert!(self.exit_status().is_none(), "the operator has exited:\n{}", self.log());
-            probe.get(READINESS_PROBE).call().is_ok()
-        });
     }
 
     /// Ends it with SIGTERM, as the deletion of its pod does.

@@ -194,7 +194,10 @@ impl Sandbox {
         command.arg("--ro-bind").arg(launcher).arg(layout::LAUNCHER_IN_IMAGE);
         for mount in container.volume_mounts.iter().flatten() {
             command.arg(if mount.read_only == Some(true) { "--ro-bind" } else { "--bind" });
-            command.arg(folder_of(pod).join(&mount.name)).arg(&mount.mount_path);
+            let source = folder_of(pod).join(&mount.name);
+            command
+                .arg(mount.sub_path.as_ref().map_or(source.clone(), |it| source.join(it)))
+                .arg(&mount.mount_path);
         }
         for (name, value) in &variables {
             command.args(["--setenv", name, value]);

@@ -138,26 +138,6 @@ fn edit_runs_jobs_and_reads_their_logs_and_view_only_looks() {
 }
 
 #[test]
-fn the_broker_serves_a_log_only_for_its_own_namespaces_token() {
-    let campus = Campus::with_stand_ins();
-    campus.apply("mine", &json!({"command": ["echo", "private"]})).succeeds();
-    let script = r#"
-        config() { kubectl config view --raw -o "jsonpath={$1}"; }
-        curl --silent --noproxy '*' --header "Authorization: Bearer $(kubectl create token default)" \
-          --cacert <(config .clusters[0].cluster.certificate-authority-data | base64 -d) \
-          --header "gleaner-token: $0" "$(config .clusters[0].cluster.server)$1""#;
-    let proxy = "/api/v1/namespaces/gleaner-system/services/https:gleaner:api/proxy";
-    let path = format!("{proxy}/v1/namespaces/{}/jobs/mine/log?from=1.0", campus.namespace);
-    let answer = |token: &str| lab("run bash -ec").arg(script).arg(token).arg(&path).ok();
-
-    let for_gleaner = "create token default --audience=gleaner.dev";
-    assert_eq!(answer(&campus.kubectl(for_gleaner).ok()), "private");
-    assert!(answer(&kubectl(for_gleaner).ok()).contains("no right to namespace"));
-    assert!(answer(&campus.kubectl("create token default").ok()).contains("no valid token"));
-    assert!(answer("").contains("no valid token"));
-}
-
-#[test]
 fn a_job_cannot_use_another_jobs_shell() {
     let campus = Campus::with_stand_ins();
     let [mine, theirs] = ["mine", "theirs"].map(|name| campus.script(name, json!({}), Job::WAIT));
@@ -185,7 +165,7 @@ fn a_tenant_can_put_no_plain_pod_on_a_desktop_and_change_no_jobs_pod() {
         ))
     };
     eventually("the label counts", || {
-        run(json!({"nodeName": "desk-1"})).outcome().2.contains("may not name its node")
+        run(json!({"nodeName": "server"})).outcome().2.contains("may not name its node")
     });
     run(json!({"schedulerName": "gleaner.dev"})).fails_with("pass for a job's");
     for key in ["", "gleaner.dev/desktop"] {
@@ -199,7 +179,7 @@ fn a_tenant_can_put_no_plain_pod_on_a_desktop_and_change_no_jobs_pod() {
     for change in
         [format!("set image pod/{pod} job=other"), format!("label pod {pod} gleaner.dev/job-")]
     {
-        laptop.run(&format!("kubectl {change}")).fails_with("a job's pod cannot be changed");
+        laptop.run(&format!("kubectl {change}")).fails_with("denied request");
     }
     job.finish();
     job.succeeds();

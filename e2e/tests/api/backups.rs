@@ -1,6 +1,8 @@
 //! What outlasts the loss of the store's volume.
 
-use gleaner_e2e::{Campus, Job, Laptop, account, number, store, tool};
+use std::fs;
+
+use gleaner_e2e::{Campus, Job, Laptop, account, kubectl, number, store, tool};
 use serde_json::json;
 
 use crate::stored_work::{assert_the_past_is_whole, suspended_halfway, with_a_past};
@@ -30,10 +32,20 @@ fn a_backup_brings_back_files_logs_checkpoints_and_charges() {
     running.succeeds();
     let charged =
         account(&campus, |held, now| held == 0.0 && now > number(&charged))["charged"].take();
-    // The volume is lost, and an operator has run on an empty one before anybody notices.
-    without_operator("find $0 -mindepth 1 -delete");
+    // The volume is lost, and the operator does not begin anew on the empty one.
+    campus.operator().stop();
+    tool("find").arg(&store().display()).arg("-mindepth").arg("1").arg("-delete").ok();
+    campus.operator().refuses_to_start("it is empty, and this installation already has a store");
+    fs::write(store().join("ID"), "another").unwrap();
+    campus.operator().refuses_to_start("it is the store \"another\"");
+    // The administrator gives the store up, and then finds the backup.
+    let give_up =
+        || kubectl(r#"patch configmap -n gleaner-system gleaner-store -p {"data":{"id":""}}"#).ok();
+    give_up();
+    campus.operator().start();
     laptop.get("data", "copy").fails_with("the store has no");
     account(&campus, |_, charged| charged == 0.0);
+    give_up();
     without_operator("find $0 -mindepth 1 -delete; tar --extract --file $1 --directory $0");
 
     assert_the_past_is_whole(&campus, &laptop);

@@ -1,6 +1,6 @@
 //! Taking a checkpoint, and falling back from a damaged one.
 
-use gleaner_e2e::{Campus, eventually};
+use gleaner_e2e::{Campus, Laptop, count_to, eventually};
 use serde_json::json;
 
 use crate::{damage, stored_files};
@@ -25,4 +25,70 @@ fn a_capture_waits_for_a_write_and_a_damaged_one_falls_back_and_all_go_with_the_
     job.delete();
     let is_its_own = |path: &String| path.contains(&campus.namespace) || path.contains(&uid);
     eventually("its logs and checkpoints are gone", || !stored_files().iter().any(is_its_own));
+}
+
+/// `write` begins the restart file anew, and never finishes it.
+fn a_torn_restart_file_never_displaces_a_whole_one(write: &str) {
+    let campus = Campus::with_stand_ins();
+    let script = format!(
+        "if [ -e state ]; then cat state; exit; fi
+        echo whole >state; until [ -e tear ]; do sleep 0.2; done; {write}"
+    );
+    let checkpoint = json!({"every": "1s", "grace": "1s", "paths": ["state"]});
+    let job = campus.script("torn", json!({"checkpoint": checkpoint}), &script);
+    job.saves(1, 1);
+    job.exec("touch ~/tear").ok();
+    job.until("warns of a doubtful checkpoint", |status| {
+        status["checkpoint"]["warning"].is_string()
+    });
+    job.while_suspended(|| {
+        let listed = campus.gleaner("checkpoints torn").json();
+        assert_eq!([&listed[0]["state"], &listed[0]["unfinishedFile"]], ["Doubtful", "state"]);
+        assert_eq!((&listed[1]["state"], &listed[1]["next"]), (&json!("Clean"), &json!(true)));
+        let (laptop, id) = (Laptop::of(&campus), listed[0]["checkpoint"].as_str().unwrap());
+        campus
+            .gleaner(&format!("fetch torn --checkpoint {id}"))
+            .arg(&laptop.path("copy").display())
+            .ok();
+        assert!(laptop.text("copy/state").starts_with("torn"));
+    });
+    assert_eq!(job.succeeds(), "whole");
+}
+
+#[test]
+fn a_restart_file_that_is_still_open_after_the_grace_is_doubtful() {
+    a_torn_restart_file_never_displaces_a_whole_one("{ echo torn; sleep 1000; } >state");
+}
+
+#[test]
+fn a_restart_file_that_is_written_through_several_opens_is_doubtful() {
+    a_torn_restart_file_never_displaces_a_whole_one(
+        "echo torn >state; while sleep 0.5; do echo more >>state; done",
+    );
+}
+
+#[test]
+fn a_job_or_a_task_that_fails_right_after_a_restore_gets_the_checkpoint_before() {
+    let campus = Campus::with_stand_ins();
+    let checkpoint = json!({"every": "1s", "paths": ["state"]});
+    let script = "if [ -e state ]; then grep good state; exit; fi
+        echo good >state; until [ -e next ]; do sleep 0.2; done; echo bad >state; sleep 1000";
+    let job = campus.script("job", json!({"checkpoint": checkpoint}), script);
+    let task = "[ ! -e state ] || exit 1; echo bad >state; [ $GLEANER_ATTEMPT != 1 ] || sleep 1000";
+    let sweep =
+        campus.script("sweep", json!({"checkpoint": checkpoint, "sweep": count_to(1)}), task);
+
+    let first = job.saves(1, 1);
+    job.exec("touch ~/next").ok();
+    job.saves(1, first["number"].as_u64().unwrap() + 1);
+    job.while_suspended(|| {});
+    assert_eq!(job.succeeds(), "good");
+    job.has_event("CheckpointRejected");
+    assert_eq!(job.status()["failures"], 0);
+
+    eventually("the task has a checkpoint", || {
+        campus.gleaner("checkpoints sweep").json()[0]["checkpoint"] == "task-0"
+    });
+    sweep.while_suspended(|| {});
+    sweep.succeeds();
 }

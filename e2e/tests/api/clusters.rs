@@ -36,11 +36,17 @@ fn a_reservation_is_confirmed_or_refused_at_once() {
 #[test]
 fn a_job_runs_inside_a_reservation_whose_lost_host_is_replaced_and_is_killed_at_its_end() {
     let campus = Campus::with_stand_ins();
-    let job = campus.script("inside", json!({"virtualCluster": "workshop", "hosts": 2}), Job::WAIT);
+    let spec = json!({"virtualCluster": "workshop", "hosts": 2, "checkpoint": {"every": "1s", "grace": "1s"}});
+    let job = campus.script("inside", spec, Job::WAIT);
+    let too_long = campus.apply("too-long", &json!({"virtualCluster": "workshop"}));
     job.reaches(&json!({"reason": "NoVirtualCluster"}));
     campus.virtual_cluster(
         "workshop",
         &json!({"hosts": 2, "startAt": after(2).to_string(), "walltime": "25s"}),
+    );
+    too_long.fails(
+        "NotEnoughTimeLeft",
+        "Its walltime is 1h, and its VirtualCluster workshop has only 2",
     );
     let held = || status(&campus, "workshop")["grant"]["hostNames"].take();
     let first = job.runs(1);

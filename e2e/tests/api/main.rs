@@ -17,9 +17,11 @@ mod faults;
 mod files;
 mod forecast;
 mod gitops;
+mod guard;
 mod logs;
 mod looking;
 mod money;
+mod outputs;
 mod outside_data;
 mod pipelines;
 mod promises;
@@ -29,12 +31,15 @@ mod remote_shell;
 mod sbatch;
 mod scripts;
 mod shares;
+mod stalls;
 mod store;
+mod store_repair;
 #[path = "../common/stored_work.rs"]
 mod stored_work;
 mod submit;
 mod sweeps;
 mod taints;
+mod tunnel;
 
 use std::fs;
 

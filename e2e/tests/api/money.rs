@@ -221,7 +221,7 @@ fn a_quote_books_nothing_and_taking_one_reserves_at_its_price_and_a_cluster_pays
     let status =
         campus.virtual_cluster("own", &json!({"walltime": "20s", "placement": only(&["desk-5"])}));
     assert!(is_about(number(&status["grant"]["price"]), 3600.0), "{status}");
-    let inside = campus.apply("inside", &json!({"virtualCluster": "own"}));
+    let inside = campus.apply("inside", &json!({"virtualCluster": "own", "walltime": "10s"}));
     inside.succeeds();
     account(&campus, |held, charged| held == 0.0 && is_about(charged, 20.0));
     assert!(inside.status()["cost"].is_null());

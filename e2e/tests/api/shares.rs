@@ -65,7 +65,7 @@ fn a_namespace_keeps_to_its_desktops_images_users_and_numbers() {
         "ImageNotAllowed",
         "mpich",
     );
-    waits(&campus.apply("user", &json!({"runAsUser": 1000})), "UserNotAllowed", "1000");
+    waits(&campus.apply("user", &json!({"runAsUser": 1001})), "UserNotAllowed", "1001");
 
     let first = campus.script("first", json!({"hosts": 2}), Job::WAIT);
     assert_eq!(first.runs(1), ["desk-3", "desk-4"]);

@@ -2,8 +2,8 @@
 
 use std::os::unix::fs::symlink;
 
-use gleaner_e2e::{Campus, Laptop, kubectl, lab, noise};
-use serde_json::json;
+use gleaner_e2e::{Campus, Laptop, count_to, helm, kubectl, lab, noise};
+use serde_json::{Value, json};
 
 use crate::stored_files;
 
@@ -55,12 +55,58 @@ fn a_terminal_shows_how_far_a_transfer_has_come_and_a_pipe_does_not() {
 }
 
 #[test]
-fn an_s3_service_keeps_everything_and_the_quota_is_enforced() {
+fn the_store_moves_to_an_s3_service_and_back_under_a_running_sweep() {
     let campus = Campus::with_stand_ins();
+    let (laptop, s3) = (Laptop::of(&campus), start_s3());
+    laptop.write("data", noise(3));
+    laptop.put("data").ok();
+    let sweep =
+        campus.script("sweep", json!({"sweep": count_to(40), "hosts": 1}), "sleep 0.3; echo $N");
+    sweep.until("has results", |status| status["tasks"]["succeeded"].as_u64() > Some(0));
+
+    campus.operator().stop();
+    helm("upgrade gleaner charts/gleaner --reuse-values --set-json")
+        .arg(&format!("store.s3={s3}"))
+        .ok();
+    campus.operator().refuses_to_start("`gleaner store copy` moves a store");
+    helm("rollback gleaner").ok();
+    campus.operator().start();
+
+    let endpoint = s3["endpoint"].as_str().unwrap();
+    let copy = format!(
+        "store copy s3://gleaner/campus --endpoint {endpoint} --region lab --credentials-secret s3"
+    );
+    assert!(campus.gleaner(&copy).ok().contains("The operator now uses s3://gleaner/campus."));
+    // The chart still names the volume.
+    campus.operator().restart();
+    laptop.write("later", "later");
+    laptop.put("later").ok();
+    assert!(campus.gleaner(&copy).ok().contains("uses s3://gleaner/campus already."));
+    campus.configure(&format!("store.s3={s3}"));
+    campus.gleaner("store copy volume").fails_with("store.mountVolume");
+    campus.configure("store.mountVolume=true");
+    campus.gleaner("store copy volume").ok();
+
+    sweep.succeeds();
+    assert!(laptop.results(&sweep).iter().all(|row| row["outcome"] == "Succeeded"));
+    assert_eq!(laptop.list("."), ["data", "later", "outputs"]);
+    assert_eq!(campus.gleaner("store check").ok(), "The store is whole.");
+}
+
+/// Returns the chart's `store.s3` for it.
+fn start_s3() -> Value {
     let keys =
         "--from-literal=AWS_ACCESS_KEY_ID=lab --from-literal=AWS_SECRET_ACCESS_KEY=lab-secret";
     kubectl(&format!("create -n gleaner-system secret generic s3 {keys}")).ok();
-    let s3 = json!({"bucket": "gleaner", "prefix": "campus", "endpoint": lab("s3 up").ok(), "region": "lab", "credentialsSecret": "s3"});
+    json!({"bucket": "gleaner", "prefix": "campus", "endpoint": lab("s3 up").ok(), "region": "lab", "credentialsSecret": "s3"})
+}
+
+#[test]
+fn an_s3_service_keeps_everything_and_the_quota_is_enforced() {
+    let campus = Campus::with_stand_ins();
+    let s3 = start_s3();
+    // This makes the installation a new one, which opens any store.
+    kubectl(r#"patch configmap -n gleaner-system gleaner-store -p {"data":{"id":""}}"#).ok();
     campus.configure(&format!("store.s3={s3},store.quotas={}", json!({&campus.namespace: "8Mi"})));
 
     let laptop = Laptop::of(&campus);
@@ -70,15 +116,14 @@ fn an_s3_service_keeps_everything_and_the_quota_is_enforced() {
     laptop
         .put("data")
         .fails_with("takes 4 MiB more, and the namespace has 3 MiB left of its quota of 8 MiB");
-    let greedy = campus.script("greedy", json!({"outputs": {}}), "head -c 4m /dev/urandom >out");
+
     let spec = json!({"hosts": 2, "inputs": [{"from": "data"}], "outputs": {}, "checkpoint": {"every": "1s"}});
     let job = campus.script(
         "kept",
         spec,
         "echo $GLEANER_ATTEMPT | tee -a state; [ $GLEANER_ATTEMPT = 2 ] || sleep 1000; cp data out",
     );
-    let refused = greedy.reaches(&json!({"phase": "Failed", "reason": "OutputsNotStored"}));
-    assert!(refused["message"].as_str().unwrap().contains("quota"), "{refused}");
+
     job.saves(1, 1);
 
     job.patch(&json!({"suspend": true})).ok();

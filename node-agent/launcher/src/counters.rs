@@ -20,13 +20,13 @@ pub fn job_cpu_time() -> Duration {
     all.unwrap_or_default().saturating_sub(own)
 }
 
-/// Whether the kernel has killed anything here for lack of memory.
-pub fn ran_out_of_memory() -> bool {
-    KILLS.iter().filter_map(|path| fs::read_to_string(path).ok()).any(|text| has_kills(&text))
+/// How many processes the kernel has killed here for lack of memory.
+pub fn oom_kills() -> u64 {
+    KILLS.iter().find_map(|path| kills_in(&fs::read_to_string(path).ok()?)).unwrap_or(0)
 }
 
-fn has_kills(counters: &str) -> bool {
-    counters.lines().filter_map(|line| line.strip_prefix("oom_kill ")).any(|count| count != "0")
+fn kills_in(counters: &str) -> Option<u64> {
+    counters.lines().find_map(|line| line.strip_prefix("oom_kill "))?.parse().ok()
 }
 
 #[cfg(test)]
@@ -35,8 +35,7 @@ mod tests {
 
     #[test]
     fn only_the_count_of_kills_matters() {
-        assert!(has_kills("oom_kill_disable 0\nunder_oom 0\noom_kill 2\n"));
-        assert!(!has_kills("oom_kill_disable 1\nunder_oom 0\noom_kill 0\n"));
-        assert!(!has_kills("low 0\nmax 31\noom 1\noom_kill 0\noom_group_kill 0\n"));
+        assert_eq!(kills_in("oom_kill_disable 1\nunder_oom 0\noom_kill 2\n"), Some(2));
+        assert_eq!(kills_in("low 0\nmax 31\noom 1\noom_kill 0\noom_group_kill 0\n"), Some(0));
     }
 }

@@ -167,7 +167,12 @@ impl Host {
             },
         }
         self.processes.kill_all();
-        (ending.out_of_memory, ending.work) = (counters::ran_out_of_memory(), self.work.get());
+        (ending.out_of_memory, ending.work) = (counters::oom_kills() > 0, self.work.get());
+        ending.restored = self
+            .assignment
+            .duties
+            .resume
+            .filter(|_| !self.keeper.get().is_some_and(Keeper::has_saved));
         if has_begun.get() {
             self.finish(&mut ending.setbacks).await;
         }
@@ -175,7 +180,7 @@ impl Host {
         if let Err(error) = self.spool.close() {
             eprintln!("gleaner-launcher: cannot keep the end of the output: {error}");
         }
-        self.stage.send_replace(Stage::Ended(ending));
+        self.stage.send_replace(Stage::Ended(ending.into()));
         Ok(())
     }
 
@@ -249,10 +254,13 @@ impl Host {
             }
             pending().await
         };
-        tokio::select! {
-            biased;
-            never = self.report_running() => never,
-            never = leading => never,
+        let sampling = async {
+            if let Some(keeper) = self.keeper.get() {
+                keeper.sample_writes(self).await;
+            }
+            pending().await
+        };
+        tokio::select! { biased; never = self.report_running() => never, never = leading => never, never = sampling => never,
             outcome = command::run(self, command), if gang.is_some() => outcome,
             never = self.clearance.count(&self.work) => never,
         }

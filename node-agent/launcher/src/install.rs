@@ -4,14 +4,18 @@ use std::{fs, io, os::unix::fs::symlink, path::Path};
 
 use anyhow::Context;
 use gleaner_protocol::layout::{
-    LAUNCHER, LAUNCHER_IN_IMAGE, REMOTE_SHELL, SBATCH, SESSION, SLURM_BIN, SYNC,
+    ACCOUNT_FILES, BIN, HOME, LAUNCHER, LAUNCHER_IN_IMAGE, REMOTE_SHELL, SBATCH, SESSION,
+    SLURM_BIN, SYNC,
 };
+
+use rustix::process::{getgid, getuid};
 
 use crate::slurm;
 
 pub fn install() -> anyhow::Result<()> {
     fs::copy(LAUNCHER_IN_IMAGE, LAUNCHER).with_context(|| format!("cannot write {LAUNCHER}"))?;
     fs::create_dir_all(SLURM_BIN).with_context(|| format!("cannot make {SLURM_BIN}"))?;
+    write_accounts().context("cannot write the job's account")?;
     let own = [REMOTE_SHELL, SYNC, SBATCH, SESSION].map(Into::into);
     let stand_ins = slurm::STAND_INS.map(|(name, _)| Path::new(SLURM_BIN).join(name));
     own.iter().chain(&stand_ins).try_for_each(|link| match symlink(LAUNCHER, link) {
@@ -19,4 +23,17 @@ pub fn install() -> anyhow::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
         linked => linked.with_context(|| format!("cannot write {}", link.display())),
     })
+}
+
+/// Programs such as Open MPI and Python look their user up, and fail if it has no name.
+fn write_accounts() -> io::Result<()> {
+    let (user, group) = (getuid().as_raw(), getgid().as_raw());
+    let users = format!(
+        "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\ngleaner:x:{user}:{group}:gleaner:{HOME}:/bin/sh\n"
+    );
+    let groups = format!("root:x:0:\nnogroup:x:65534:\ngleaner:x:{group}:\n");
+    ACCOUNT_FILES
+        .into_iter()
+        .zip([users, groups])
+        .try_for_each(|(name, text)| fs::write(Path::new(BIN).join(name), text))
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use gleaner_files::{Chooser, DiskError, Name, Reader, Tree, TreeError};
+use gleaner_files::{
+    Chooser, DiskError, LeftOut, Name, NameError, Reader, Tree, TreeError, TreeSize,
+};
 use gleaner_protocol::{broker::Setback, duties::Choice, files::HostRequest};
 
 use crate::{
@@ -15,52 +17,124 @@ use crate::{
 pub async fn collect(host: &Host, choice: &Choice) -> Option<Setback> {
     let stored = async {
         let (workspace, chooser) = (host.workspace.clone(), choice.chooser()?);
-        let (tree, left_out) = aside(move || scan(&workspace, &chooser)).await?;
+        let (tree, setback) = aside(move || scan(&workspace, &chooser)).await;
         let reader = Reader::new(&host.workspace.folder, &tree);
         let source: Source = Arc::new(move |chunk| reader.read(chunk));
-        store::keep(host, HostRequest::KeepOutputs(tree.into()), &source).await?;
-        anyhow::Ok(setback(&left_out))
+        store::keep(host, HostRequest::KeepOutputs(tree), &source).await?;
+        anyhow::Ok(setback)
     };
     stored
         .await
         .unwrap_or_else(|cause| Some(Setback::OutputsNotStored { cause: cause.to_string() }))
 }
 
-/// A link holds no result, and anything else may.
-pub fn setback(left_out: &[DiskError]) -> Option<Setback> {
-    let is_link = |cause: &&DiskError| matches!(cause, DiskError::Tree(TreeError::LinkLeaves(_)));
-    Some(match left_out.iter().find(|cause| !is_link(cause)) {
-        Some(cause) => Setback::OutputsNotStored { cause: cause.to_string() },
-        None => Setback::LeftOut { count: left_out.len(), cause: left_out.first()?.to_string() },
-    })
+/// Returns all the chosen files that can be read and are within the limits, and what to say of the rest.
+pub fn scan(workspace: &Workspace, chooser: &Chooser) -> (Tree, Option<Setback>) {
+    let mut lost = LeftOut::default();
+    let mut chosen: Vec<_> = choose(workspace, chooser, &mut lost).into_iter().collect();
+    // Past a limit, the results at the top matter more than a deep folder of countless files.
+    chosen.sort_by_key(|(name, _)| name.as_path().components().count());
+
+    let (mut tree, mut size, mut links) = (Tree::default(), TreeSize::default(), Vec::new());
+    for (name, stamp) in chosen {
+        let mut describe = || {
+            size.check_room(stamp.size)?;
+            let entry = workspace.describe(&name, &stamp, |_, _| Ok(()))?;
+            size.add(&name, &entry)?;
+            Ok(entry)
+        };
+        match describe() {
+            Ok(entry) => drop(tree.insert(name, entry)),
+            Err(cause @ DiskError::Tree(TreeError::LinkLeaves(_))) => links.push(cause),
+            Err(cause) => lost.add(name, cause),
+        }
+    }
+    // A link holds no result, so the job can succeed without it.
+    let setback = if lost.is_empty() {
+        links.first().map(|cause| Setback::LeftOut { count: links.len(), cause: cause.to_string() })
+    } else {
+        Some(Setback::OutputsNotStored { cause: lost.to_string() })
+    };
+    (tree, setback)
 }
 
-/// One file that cannot be had does not cost the others.
-pub fn scan(workspace: &Workspace, chooser: &Chooser) -> Result<(Tree, Vec<DiskError>), TreeError> {
-    let (mut stamps, mut left_out) = (Stamps::new(), Vec::new());
+fn choose(workspace: &Workspace, chooser: &Chooser, lost: &mut LeftOut) -> Stamps {
+    let mut stamps = Stamps::new();
     for found in workspace.walk() {
         match found {
             Ok((name, stamp)) if chooser.takes(&name, workspace.has_changed(&name, &stamp)) => {
                 stamps.insert(name, stamp);
             }
             Ok(_) => {}
-            Err(DiskError::Read(path, _))
-                if !path.strip_prefix(&workspace.folder).is_ok_and(|rest| {
-                    Name::new(rest).is_ok_and(|name| stamps.contains_key(&name))
-                }) => {}
-            Err(cause) => left_out.push(cause),
+            Err(DiskError::Read(path, cause)) => {
+                // An image may hold folders that the job cannot read, and has not chosen.
+                let name =
+                    path.strip_prefix(&workspace.folder).ok().and_then(|rest| Name::new(rest).ok());
+                if let Some(name) = name.filter(|name| stamps.contains_key(name)) {
+                    lost.add(name, cause);
+                }
+            }
+            Err(DiskError::Tree(TreeError::Name(NameError::TooLong(start)))) => {
+                lost.add(format_args!("{start}…"), "the path is too long");
+            }
+            Err(cause) => lost.add("a file", cause),
         }
     }
-    Tree::check_size(
-        stamps.len(),
-        stamps.values().map(|stamp| stamp.size).fold(0, u64::saturating_add),
-    )?;
-    let mut tree = Tree::default();
-    for (name, stamp) in stamps {
-        match workspace.describe(&name, &stamp, |_, _| Ok(())) {
-            Ok(entry) => drop(tree.insert(name, entry)),
-            Err(cause) => left_out.push(cause),
+    stamps
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use gleaner_files::MOST_ENTRIES;
+
+    use super::*;
+
+    fn scanned(folder: &tempfile::TempDir) -> (Tree, String) {
+        match scan(&Workspace::at(folder.path().to_owned()), &Chooser::new(&[], &[]).unwrap()) {
+            (tree, Some(Setback::OutputsNotStored { cause })) => (tree, cause),
+            (_, other) => panic!("{other:?}"),
         }
     }
-    Ok((tree, left_out))
+
+    #[test]
+    fn one_file_too_many_costs_only_that_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name: &str| folder.path().join(name);
+        fs::create_dir(path("many")).unwrap();
+        // Links to one file would pass the file system's limit, and files of their own are slow to make.
+        for number in 1..MOST_ENTRIES {
+            let (name, first) =
+                (format!("many/{number:06}"), format!("many/{:06}", number - (number - 1) % 1000));
+            if name == first {
+                fs::write(path(&name), "")
+            } else {
+                fs::hard_link(path(&first), path(&name))
+            }
+            .unwrap();
+        }
+        fs::write(path("result"), "42").unwrap();
+        let (tree, cause) = scanned(&folder);
+        assert!(tree.len() == MOST_ENTRIES && tree.get(&Name::new("result").unwrap()).is_some());
+        assert!(
+            cause.starts_with("\"many/099999\" was left out: there are more than 100000"),
+            "{cause}"
+        );
+    }
+
+    #[test]
+    fn a_path_that_is_too_long_costs_only_that_file() {
+        let folder = tempfile::tempdir().unwrap();
+        let deep = folder.path().join(vec!["d".repeat(250); 8].join("/"));
+        fs::create_dir_all(&deep).unwrap();
+        for name in ["short".to_owned(), "f".repeat(100)] {
+            fs::write(deep.join(name), "42").unwrap();
+        }
+        let (tree, cause) = scanned(&folder);
+        assert!(
+            tree.files().count() == 1 && cause.ends_with("was left out: the path is too long"),
+            "{cause}"
+        );
+    }
 }

@@ -76,7 +76,7 @@ pub async fn settle(host: &Host) -> Result<Tree, Setback> {
     let settled = aside(move || {
         if let Some(inputs) = inputs {
             inputs.finish()?;
-            open_packs(&workspace.folder, inputs.tree())?;
+            open_packs(&workspace.folder, inputs.tree(), |files| files)?;
         }
         if tracks_changes {
             workspace.mark_beginning();

@@ -5,6 +5,8 @@
 
 mod chunk;
 mod disk;
+mod left_out;
+mod limits;
 mod name;
 mod pack;
 mod pattern;
@@ -14,9 +16,11 @@ mod unpack;
 
 pub use chunk::{CHUNK, Chunk, Digest, batches};
 pub use disk::{DiskError, Reader};
+pub use left_out::LeftOut;
+pub use limits::{MOST_ENTRIES, TreeSize};
 pub use name::{Name, NameError};
 pub use pack::{Bundle, PACK_SUFFIX, Parcel, is_pack, open_packs, parcels};
 pub use pattern::{Chooser, PatternError, Patterns};
 pub use scan::{Kind, Stamp, describe, walk};
-pub use tree::{Entry, File, MOST_ENTRIES, Tree, TreeError};
+pub use tree::{Entry, File, Tree, TreeError};
 pub use unpack::Unpacker;

@@ -67,7 +67,13 @@ pub fn is_pack(name: &Name) -> bool {
 }
 
 /// Replaces the packs of a tree that is in `folder` by what they hold. Gives how many files that is.
-pub fn open_packs(folder: &Path, tree: &Tree) -> Result<usize, DiskError> {
+///
+/// `place` gets each parcel's files, named from `folder` on, and returns them under the names that they are to have.
+pub fn open_packs(
+    folder: &Path,
+    tree: &Tree,
+    mut place: impl FnMut(Tree) -> Tree,
+) -> Result<usize, DiskError> {
     let mut files = 0;
     for (name, _) in tree.files().filter(|(name, _)| is_pack(name)) {
         let path = name.under(folder);
@@ -77,11 +83,9 @@ pub fn open_packs(folder: &Path, tree: &Tree) -> Result<usize, DiskError> {
             if !tree.is_empty() {
                 tree.check()?;
                 files += tree.files().count();
-                let own = Name::new(number.to_string()).map_err(TreeError::from)?;
-                let unpacker = Unpacker::begin(
-                    path.parent().unwrap_or(folder),
-                    tree.copied(&Name::default(), &own)?,
-                )?;
+                let own = Name::new(name.as_path().with_file_name(number.to_string()));
+                let tree = tree.copied(&Name::default(), &own.map_err(TreeError::from)?)?;
+                let unpacker = Unpacker::begin(folder, place(tree))?;
                 chunks.iter().try_for_each(|bytes| unpacker.write(bytes))?;
                 unpacker.finish()?;
             }
@@ -108,7 +112,7 @@ mod tests {
         Parcel(8, 1.5, Bundle::default()).append_to(&mut pack);
         let open = |bytes: &[u8]| {
             fs::write(folder.path().join("1.gleaner-pack"), bytes).unwrap();
-            open_packs(folder.path(), &bundle("1.gleaner-pack", bytes).0)
+            open_packs(folder.path(), &bundle("1.gleaner-pack", bytes).0, |tree| tree)
         };
         assert_eq!(open(&pack).unwrap(), 1);
         assert_eq!(fs::read(folder.path().join("7/a/é")).unwrap(), b"seven");

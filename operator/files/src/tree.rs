@@ -8,14 +8,13 @@ use std::{
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{CHUNK, Chunk, Digest, Name, NameError};
+use crate::{
+    CHUNK, Chunk, Digest, Name, NameError, TreeSize,
+    limits::{LARGEST, MOST_ENTRIES, MOST_TEXT},
+};
 
-/// The most files, folders and links that are moved at once.
-pub const MOST_ENTRIES: usize = 100_000;
-/// The most bytes of them: 256 GiB.
-const LARGEST: u64 = 256 << 30;
-/// The most bytes of their paths, so that any tree fits in one message.
-const MOST_TEXT: usize = 12 << 20;
+/// About how many bytes of memory an entry takes, beside its name and its digests.
+const ENTRY_OVERHEAD: usize = 160;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Entry {
@@ -90,6 +89,18 @@ impl Entry {
         matches!(self, Self::Folder { .. })
     }
 
+    /// About how many bytes of memory it takes in a tree.
+    pub fn footprint(&self, name: &Name) -> u64 {
+        let digests = self.file().map_or(0, |file| size_of_val(&file.digests[..]));
+        (ENTRY_OVERHEAD + self.text_length(name) + digests) as u64
+    }
+
+    /// The bytes of its name, and of a link's target.
+    pub(crate) fn text_length(&self, name: &Name) -> usize {
+        name.as_path().as_os_str().len()
+            + if let Self::Link { target } = self { target.len() } else { 0 }
+    }
+
     /// Whatever their modes and times.
     pub fn holds_the_same(&self, other: &Self) -> bool {
         match (self, other) {
@@ -127,14 +138,9 @@ impl Tree {
     /// Whether it could be put on a disk, and nothing in it would lead out of its top.
     pub fn check(&self) -> Result<(), TreeError> {
         Self::check_size(self.len(), self.size())?;
-        let text = |(name, entry): (&Name, &Entry)| {
-            name.as_path().as_os_str().len()
-                + if let Entry::Link { target } = entry { target.len() } else { 0 }
-        };
-        if self.iter().map(text).sum::<usize>() > MOST_TEXT {
-            return Err(TreeError::TooMuchText);
-        }
+        let mut size = TreeSize::default();
         self.iter().try_for_each(|(name, entry)| {
+            size.add(name, entry)?;
             entry.check(name)?;
             self.check_room(name, entry)
         })
@@ -181,6 +187,11 @@ impl Tree {
     /// In bytes.
     pub fn size(&self) -> u64 {
         self.files().fold(0, |size, (_, file)| size.saturating_add(file.size))
+    }
+
+    /// About how many bytes of memory it takes.
+    pub fn footprint(&self) -> u64 {
+        self.iter().map(|(name, entry)| entry.footprint(name)).sum()
     }
 
     /// A folder comes before what is in it.

@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 /// The name of the service's port that serves it.
 pub const PORT_NAME: &str = "api";
 
-/// Carries a token of the namespace's service account, since the proxy drops `Authorization`.
+/// The `Upgrade` header with which the command line asks the proxy for a tunnel. All that follows is inside that.
+pub const TUNNEL_PROTOCOL: &str = "gleaner-2";
+
+/// Carries a token of the namespace's service account.
 pub const TOKEN_HEADER: &str = "gleaner-token";
 /// The audience of that token, so that it is good for nothing else.
 pub const AUDIENCE: &str = "gleaner.dev";
@@ -76,10 +79,26 @@ pub struct Health {
     pub version: String,
     /// Why the store could not be written and read just now.
     pub store_fault: Option<String>,
+    /// It is absent until the first check has ended.
+    pub store_check: Option<crate::store::QuickCheck>,
+    pub failing_writes: Vec<FailingWrite>,
     /// The node label that names a desktop's room.
     pub room_label: String,
     /// The desktops that have no label of any level.
     pub unplaced: Vec<String>,
+}
+
+/// Something that the API server does not let the operator write.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct FailingWrite {
+    pub namespace: Option<String>,
+    pub resource: String,
+    pub cause: String,
+}
+
+/// Takes a POST of a [`crate::store::Task`] and answers with its progress, both in JSON. The namespace must be Gleaner's own.
+pub fn store_path(namespace: &str) -> String {
+    format!("/v1/namespaces/{namespace}/store")
 }
 
 /// Takes a [`UsageQuery`], and answers with a list of [`Usage`]s in JSON.

@@ -11,7 +11,10 @@ use std::{
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, duties::Author};
+use crate::{
+    AttemptId,
+    duties::{Author, Resume},
+};
 
 /// The most output that one message carries.
 pub const OUTPUT_CHUNK: usize = 256 << 10;
@@ -84,7 +87,7 @@ pub enum Stage {
     /// The command is over. The scripts run, and the outputs are stored.
     Finishing,
     /// No job code is left here, and the desktop was not taken back before that.
-    Ended(Ending),
+    Ended(Box<Ending>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,6 +98,8 @@ pub struct Ending {
     pub out_of_memory: bool,
     /// How long the job has run, in all of its attempts that count.
     pub work: Duration,
+    /// The checkpoint that the attempt began with, unless the attempt has stored one of its own.
+    pub restored: Option<Resume>,
     pub setbacks: Vec<Setback>,
 }
 

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::files::Round;
 
+/// A failure within this much running time after a restore is blamed on the checkpoint.
+pub const FAILURE_AFTER_RESTORE: Duration = Duration::from_mins(5);
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Duties {
     pub has_inputs: bool,
@@ -60,6 +63,10 @@ pub struct Choice {
 }
 
 impl Choice {
+    pub fn nothing() -> Self {
+        Self { paths: Vec::new(), exclude: vec!["*".to_owned()] }
+    }
+
     pub fn chooser(&self) -> Result<Chooser, PatternError> {
         Chooser::new(&self.paths, &self.exclude)
     }

@@ -3,7 +3,7 @@
 //! Each request has one reply, in order. One that hands in a tree is answered with the chunks that the store
 //! lacks, and takes effect only when there are none. So it can be made again after any cut.
 
-use std::time::Duration;
+use std::{fmt, str::FromStr, time::Duration};
 
 use bytes::Bytes;
 use gleaner_files::{Chunk, Digest, Name, Tree};
@@ -46,6 +46,15 @@ pub enum UserRequest {
         job: String,
         task: u32,
     },
+    Checkpoints {
+        job: String,
+    },
+    /// Like `Outputs`, for the files of a checkpoint.
+    CheckpointFiles {
+        job: String,
+        id: CheckpointId,
+        after: Name,
+    },
     List(Name),
     Remove {
         name: Name,
@@ -60,7 +69,7 @@ pub enum HostRequest {
     Restore(Round),
     /// Hands in this host's part of the attempt's checkpoint of this number.
     KeepCheckpoint(u32, Part),
-    KeepOutputs(Part),
+    KeepOutputs(Tree),
     /// The checkpoint of this task.
     RestoreTask(u32),
     KeepTask(u32, Part),
@@ -76,6 +85,7 @@ pub enum Reply {
     Tree(Tree),
     Part(Part),
     Listing(Listing),
+    Checkpoints(Vec<CheckpointEntry>),
     /// With a sentence on how the task has ended, unless it has succeeded.
     TaskLog {
         log: Bytes,
@@ -113,6 +123,35 @@ pub struct Part {
     pub work: Duration,
     /// Whether any of them is more than a log. If not, its `work` counts only where no host's is.
     pub has_state: bool,
+    /// A file that was still being written when it was captured.
+    #[serde(default)]
+    pub unfinished_file: Option<Name>,
+    /// The same, of a file that has only ever grown, as a log does.
+    #[serde(default)]
+    pub growing_file: Option<Name>,
+}
+
+/// Names a checkpoint to a user: `ATTEMPT.NUMBER`, or `task-INDEX` in a sweep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CheckpointId {
+    Job(Round),
+    Task(u32),
+}
+
+/// One row of `gleaner checkpoints`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CheckpointEntry {
+    pub id: CheckpointId,
+    /// In seconds since 1970.
+    pub time: i64,
+    pub work: Duration,
+    pub files: usize,
+    pub bytes: u64,
+    pub unfinished_file: Option<Name>,
+    /// Whether the job has failed right after this checkpoint was restored.
+    pub is_rejected: bool,
+    /// Whether a next attempt would get it.
+    pub is_next: bool,
 }
 
 /// One folder of a namespace, or one file.
@@ -139,6 +178,48 @@ pub enum ItemKind {
     File,
     Folder,
     Link,
+}
+
+impl Request {
+    /// Whether the reply can be a whole tree or listing, and not only one batch of chunks.
+    pub fn may_have_long_reply(&self) -> bool {
+        match self {
+            Self::User(request) => {
+                !matches!(request, UserRequest::Put(_) | UserRequest::Remove { .. })
+            }
+            Self::Host(request) => {
+                matches!(
+                    request,
+                    HostRequest::Inputs | HostRequest::Restore(_) | HostRequest::RestoreTask(_)
+                )
+            }
+            Self::Read(_) | Self::Write(_) | Self::Select(_) => false,
+        }
+    }
+}
+
+impl fmt::Display for CheckpointId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Job(Round { attempt, number }) => write!(f, "{attempt}.{number}"),
+            Self::Task(index) => write!(f, "task-{index}"),
+        }
+    }
+}
+
+impl FromStr for CheckpointId {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let of_task = || Some(Self::Task(text.strip_prefix("task-")?.parse().ok()?));
+        let of_job = || {
+            let (attempt, number) = text.split_once('.')?;
+            Some(Self::Job(Round { attempt: attempt.parse().ok()?, number: number.parse().ok()? }))
+        };
+        of_task()
+            .or_else(of_job)
+            .ok_or("a checkpoint is named as `gleaner checkpoints` shows it, such as 1.3")
+    }
 }
 
 impl Reply {

@@ -18,6 +18,9 @@ pub const SESSION: &str = "/.gleaner/bin/gleaner-session";
 /// Holds links that stand in for Slurm's programs. Only a batch script has it in its `PATH`.
 pub const SLURM_BIN: &str = "/.gleaner/bin/slurm";
 
+/// The files in [`BIN`] that are mounted over the image's own in `/etc`, to give the job's user and group a name.
+pub const ACCOUNT_FILES: [&str; 2] = ["passwd", "group"];
+
 /// The attempt's Secret, with one file for each of the keys that follow.
 pub const CREDENTIALS: &str = "/.gleaner/credentials";
 pub const AUTHORITY_KEY: &str = "ca.crt";

@@ -1,7 +1,7 @@
 //! The messages between launcher, broker, agent and command line.
 //!
-//! Launchers outlive upgrades of the operator. Add only fields that have a
-//! default, and raise [`VERSION`] for anything else.
+//! The broker serves only one version. Raise [`VERSION`] and the number in [`api::TUNNEL_PROTOCOL`] with a change
+//! that an older program cannot follow. A job under an older launcher is then interrupted at no cost, and starts again.
 
 pub mod api;
 pub mod broker;
@@ -12,6 +12,7 @@ pub mod go;
 pub mod layout;
 pub mod probe;
 pub mod shell;
+pub mod store;
 pub mod tasks;
 pub mod tls;
 pub mod wire;
@@ -21,17 +22,14 @@ use std::{fmt, net::SocketAddr, path::PathBuf, time::Duration};
 use serde::{Deserialize, Serialize};
 
 /// The version of the launcher's protocol, which every connection to the broker states.
-pub const VERSION: u32 = 1;
-
-/// The oldest version that the broker still serves.
-const OLDEST_VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 #[derive(Debug, thiserror::Error)]
-#[error("the launcher speaks protocol {0}, and the broker {OLDEST_VERSION} to {VERSION}")]
+#[error("the launcher speaks protocol {0}, and the broker  {VERSION}")]
 pub struct VersionError(u32);
 
 pub fn check_version(version: u32) -> Result<(), VersionError> {
-    if (OLDEST_VERSION..=VERSION).contains(&version) { Ok(()) } else { Err(VersionError(version)) }
+    if version == VERSION { Ok(()) } else { Err(VersionError(version)) }
 }
 
 /// One attempt of one job.
@@ -81,8 +79,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_launcher_newer_than_its_broker_is_turned_away() {
+    fn a_launcher_of_another_version_is_turned_away() {
         assert!(check_version(VERSION).is_ok());
-        assert!(check_version(VERSION + 1).is_err());
+        assert!(check_version(VERSION + 1).is_err() && check_version(VERSION - 1).is_err());
     }
 }

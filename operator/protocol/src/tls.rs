@@ -12,7 +12,11 @@ use rustls::{
     server::{ParsedCertificate, WebPkiClientVerifier, danger::ClientCertVerifier},
     version::TLS13,
 };
-use tokio::{net::TcpStream, time::timeout};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+    time::timeout,
+};
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
 /// The name in the broker's certificate.
@@ -53,14 +57,14 @@ impl Credentials {
         let (chain, key) = self.identity()?;
         let config =
             ClientConfig::builder_with_provider(provider()).with_protocol_versions(&[&TLS13])?;
-        let config = config.with_root_certificates(self.roots()?);
+        let config = config.with_root_certificates(roots(&self.authority)?);
         Ok(Dialer(Arc::new(config.with_client_auth_cert(chain, key)?).into()))
     }
 
     /// Accepts callers that hold any certificate of the same authority. Which
     /// one they hold is for [`holds_certificate`] to say.
     pub fn mutual_acceptor(&self) -> Result<Acceptor, CredentialsError> {
-        let roots = self.roots()?.into();
+        let roots = roots(&self.authority)?.into();
         self.acceptor(WebPkiClientVerifier::builder_with_provider(roots, provider()).build()?)
     }
 
@@ -81,12 +85,12 @@ impl Credentials {
         let certificate = CertificateDer::from_pem_slice(self.certificate.as_bytes())?;
         Ok((vec![certificate], PrivateKeyDer::from_pem_slice(self.private_key.as_bytes())?))
     }
+}
 
-    fn roots(&self) -> Result<RootCertStore, CredentialsError> {
-        let mut roots = RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_slice(self.authority.as_bytes())?)?;
-        Ok(roots)
-    }
+fn roots(authority: &str) -> Result<RootCertStore, CredentialsError> {
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_slice(authority.as_bytes())?)?;
+    Ok(roots)
 }
 
 #[derive(Clone)]
@@ -113,7 +117,36 @@ pub struct Acceptor(TlsAcceptor);
 impl Acceptor {
     pub async fn accept(&self, stream: TcpStream) -> io::Result<Stream> {
         stream.set_nodelay(true)?;
-        Ok(timeout(HANDSHAKE_LIMIT, self.0.accept(stream)).await??.into())
+        self.accept_inside(stream).await
+    }
+
+    pub async fn accept_inside<S: AsyncRead + AsyncWrite + Unpin>(
+        &self,
+        tunnel: S,
+    ) -> io::Result<TlsStream<S>> {
+        Ok(timeout(HANDSHAKE_LIMIT, self.0.accept(tunnel)).await??.into())
+    }
+}
+
+/// Talks only to the holder of the broker's certificate, and shows no certificate itself.
+pub struct BrokerVerifier(TlsConnector);
+
+impl BrokerVerifier {
+    /// Takes the authority's certificate, in PEM.
+    pub fn new(authority: &str) -> Result<Self, CredentialsError> {
+        let config =
+            ClientConfig::builder_with_provider(provider()).with_protocol_versions(&[&TLS13])?;
+        Ok(Self(
+            Arc::new(config.with_root_certificates(roots(authority)?).with_no_client_auth()).into(),
+        ))
+    }
+
+    pub async fn connect<S: AsyncRead + AsyncWrite + Unpin>(
+        &self,
+        tunnel: S,
+    ) -> io::Result<TlsStream<S>> {
+        let name = ServerName::try_from(BROKER_NAME).map_err(io::Error::other)?;
+        Ok(timeout(HANDSHAKE_LIMIT, self.0.connect(name, tunnel)).await??.into())
     }
 }
 

@@ -8,18 +8,25 @@ use std::{
 };
 
 use bytes::{Bytes, BytesMut};
+use ciborium_ll::Header;
 use serde::{Serialize, de::DeserializeOwned};
 use socket2::{SockRef, TcpKeepalive};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite},
+    net::{TcpListener, TcpStream},
+};
 use tokio_rustls::TlsStream;
 use tokio_util::codec::{Decoder, Encoder, Framed, LengthDelimitedCodec};
 
-use crate::broker::SILENCE_LIMIT;
+use crate::broker::{OUTPUT_CHUNK, SILENCE_LIMIT};
 
 /// Room for the largest command line and environment that Linux allows by default.
 const LARGEST_MESSAGE: usize = 5 << 20;
 
 const LARGEST_GREETING: usize = 4 << 10;
+
+/// The most CBOR items in one message. The largest tree has under 1,600,000.
+const MOST_ITEMS: usize = 2_000_000;
 
 /// A stream of `In` and a sink of `Out`.
 pub type Link<In, Out> = Framed<TlsStream<TcpStream>, Codec<In, Out>>;
@@ -33,16 +40,25 @@ pub fn link_to_stranger<In, Out>(stream: TlsStream<TcpStream>) -> Link<In, Out> 
     Framed::with_capacity(stream, Codec::up_to(LARGEST_GREETING), 256)
 }
 
-/// The same connection, once it has.
+/// The same connection, once it has. It then has room for a launcher's reports and output.
 pub fn trust<In, Out>(mut link: Link<In, Out>) -> Link<In, Out> {
     // `map_codec` would grow both buffers.
-    *link.codec_mut() = Codec::up_to(LARGEST_MESSAGE);
+    *link.codec_mut() = Codec::up_to(2 * OUTPUT_CHUNK);
     link
 }
 
 /// The same connection, from now on about files or tasks.
 pub fn turn_to_files<In, Out, A, B>(link: Link<A, B>) -> Link<In, Out> {
     link.map_codec(|_| Codec::up_to(crate::files::LARGEST_MESSAGE))
+}
+
+/// The connection's bytes in both directions, for a caller that frames its messages itself.
+pub fn into_halves<In, Out>(
+    link: Link<In, Out>,
+) -> (impl AsyncRead + Unpin + Send, impl AsyncWrite + Unpin + Send) {
+    let parts = link.into_parts();
+    let (reader, writer) = tokio::io::split(parts.io);
+    (io::Cursor::new(parts.read_buf).chain(reader), writer)
 }
 
 pub fn encode(message: &impl Serialize) -> io::Result<Bytes> {
@@ -54,6 +70,25 @@ pub fn encode(message: &impl Serialize) -> io::Result<Bytes> {
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
     ciborium::from_reader(bytes)
         .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error.to_string()))
+}
+
+/// Like [`decode`], for bytes from another program. One byte can become dozens in memory, so the items are counted first.
+pub fn decode_message<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
+    let mut rest = if bytes.len() > MOST_ITEMS { bytes } else { &[] };
+    let mut items = 0;
+    while let Ok(header) = ciborium_ll::Decoder::from(&mut rest).pull() {
+        if let Header::Bytes(Some(length)) | Header::Text(Some(length)) = header {
+            rest = rest.get(length..).unwrap_or_default();
+        }
+        items += 1;
+        if items > MOST_ITEMS {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                "the message has too many items",
+            ));
+        }
+    }
+    decode(bytes)
 }
 
 /// Listens on every address, of both families where the pod has both.
@@ -100,7 +135,7 @@ impl<In: DeserializeOwned, Out> Decoder for Codec<In, Out> {
     type Error = io::Error;
 
     fn decode(&mut self, buffer: &mut BytesMut) -> io::Result<Option<In>> {
-        self.frames.decode(buffer)?.map(|frame| decode(&frame)).transpose()
+        self.frames.decode(buffer)?.map(|frame| decode_message(&frame)).transpose()
     }
 }
 
@@ -132,6 +167,13 @@ mod tests {
         assert_eq!(codec.decode(&mut buffer).unwrap(), None);
         buffer.unsplit(last);
         assert_eq!(codec.decode(&mut buffer).unwrap(), Some(message));
+    }
+
+    #[test]
+    fn a_message_of_countless_empty_items_is_refused_before_it_is_decoded() {
+        let decoded = |chunks: Vec<Bytes>| decode_message::<Vec<Bytes>>(&encode(&chunks).unwrap());
+        assert!(decoded(vec![Bytes::new(); MOST_ITEMS + 1]).is_err());
+        assert!(decoded(vec![vec![0; MOST_ITEMS + 1].into()]).is_ok());
     }
 
     #[test]

@@ -23,7 +23,11 @@ pub fn objection(
     if is_reservation && cluster.phase() != ClusterPhase::Pending {
         return None;
     }
+    let user = cluster.spec.job.as_ref().and_then(|job| job.user);
     let (reason, message) = match rights {
+        Rights::Unlimited | Rights::Under(_) if let Err(why) = rights.user_id(user) => {
+            ("UserNotAllowed", why)
+        }
         Rights::Unlimited => return None,
         Rights::None => {
             ("NoAccess", "No AccessPolicy selects its namespace, so it gets no hosts.".to_owned())
@@ -63,7 +67,7 @@ fn breach(
     if let Err(fault) = &policy.limits {
         return Some(("NoAccess", format!("cannot be read: {}", fault.cause)));
     }
-    if let Some(rule) = job.and_then(|job| policy.forbids(job.image.as_deref()?, job.user?)) {
+    if let Some(rule) = job.and_then(|job| policy.forbids(job.image.as_deref()?)) {
         return Some(rule);
     }
     if let Some(start) = &cluster.spec.start_at {
@@ -91,7 +95,7 @@ fn breach(
 mod tests {
     use std::sync::Arc;
 
-    use gleaner_crds::AccessPolicy;
+    use gleaner_crds::{AccessPolicy, names::DEFAULT_USER_ID};
     use serde_json::{Value, from_value, json};
 
     use super::*;
@@ -112,7 +116,7 @@ mod tests {
             (job("lab.local/a", 1999, Value::Null), 1, ""),
             (job("a", 1000, json!("home")), 0, "waits: ImageNotAllowed"),
             (job("lab.local/a", 2000, Value::Null), 0, "waits: UserNotAllowed"),
-            (job("lab.local/a", 1000, Value::Null), 2, "waits: TooManyWaiting"),
+            (job("lab.local/a", DEFAULT_USER_ID, Value::Null), 2, "waits: TooManyWaiting"),
             (job("lab.local/a", 1000, json!("home")), 2, ""),
             (json!({}), 2, "waits: TooManyWaiting"),
             (json!({"startAt": "1970-01-02T00:00:00Z", "hosts": 3}), 2, ""),

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use gleaner_crds::{Grant, HarvestJob, HostState, Per, VirtualCluster, Written, names::FORGIVEN};
+use gleaner_crds::{Charged, Grant, HarvestJob, HostState, Per, VirtualCluster, Written};
 use gleaner_planner::Rate;
 use gleaner_units::{Credits, Duration, Instant, Span, Tariff};
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
@@ -170,6 +170,12 @@ impl Billing<'_> {
     /// Closes the stays on hosts that it has no more.
     fn leave(&mut self, cluster: &VirtualCluster, bills: &[Bill]) {
         let hosts: HashSet<_> = bills.iter().map(|bill| &bill.host).collect();
+        let job = cluster.appetite().and_then(|_| job_of(self.caches, cluster));
+        if let Some(hold) = self.sheet.holds.get_mut(uid(cluster))
+            && job.is_some_and(|job| charged(&job, hold.serial) == Charged::Nothing)
+        {
+            hold.stays.retain(|host, _| hosts.contains(host));
+        }
         let stays = self.sheet.holds[uid(cluster)].stays.keys();
         for host in stays.filter(|host| !hosts.contains(host)).cloned().collect::<Vec<_>>() {
             let kept = self.now.earlier_by(self.lost_on(cluster, &host));
@@ -227,16 +233,14 @@ impl Billing<'_> {
     fn end(&mut self, id: &str, cluster: Option<&VirtualCluster>) {
         let hold = &self.sheet.holds[id];
         let (namespace, has_run_out) = (hold.namespace.clone(), hold.has_run_out(self.now));
-        let job =
-            cluster.filter(|it| it.appetite().is_none()).and_then(|it| job_of(self.caches, it));
-        // Of an attempt that was interrupted or never began, only what a checkpoint has kept is of any use.
-        let kept = job.filter(|_| !has_run_out).and_then(|job| {
-            let (now, before) = (marks(&job), hold.marks);
-            let is_forgiven = FORGIVEN.contains(&&*job.status.as_ref()?.summary.reason);
-            let is_lost = (now.interruptions > before.interruptions && is_forgiven)
-                || now.refusals > before.refusals;
-            is_lost.then(|| now.kept.saturating_sub(before.kept))
-        });
+        let job = cluster.and_then(|it| job_of(self.caches, it));
+        let kept = match job.as_deref().map_or(Charged::All, |job| charged(job, hold.serial)) {
+            Charged::Nothing => return self.sheet.cancel(id),
+            Charged::Checkpointed if !has_run_out => {
+                job.map(|job| marks(&job).kept.saturating_sub(hold.marks.kept))
+            }
+            Charged::Checkpointed | Charged::All => None,
+        };
         let lost = |host: &String| {
             (host.clone(), cluster.map(|it| self.lost_on(it, host)).unwrap_or_default())
         };
@@ -310,5 +314,20 @@ fn job_of(caches: &Cluster, cluster: &VirtualCluster) -> Option<Arc<HarvestJob>>
 fn marks(job: &HarvestJob) -> Marks {
     let Some(status) = &job.status else { return Marks::default() };
     let kept = status.files.checkpoint.as_ref().map(|saved| saved.kept.work.0).unwrap_or_default();
-    Marks { interruptions: status.interruptions, refusals: status.refusals, kept }
+    Marks { kept }
+}
+
+/// How much of a grant's time a job pays for. It goes by a record that no later status changes, so a crash alters no charge.
+fn charged(job: &HarvestJob, serial: u32) -> Charged {
+    let Some(status) = &job.status else { return Charged::All };
+    if job.spec.sweep.is_some() {
+        let has_run_nothing = status.start_time.is_none() && job.spec.scripts.prepare.is_none();
+        return if has_run_nothing { Charged::Nothing } else { Charged::All };
+    }
+    match status.last_charge {
+        Some(last) if last.attempt == serial => last.charged,
+        // A ledger from a backup can ask about an attempt whose record is gone. The doubt goes to the job.
+        Some(last) if last.attempt > serial => Charged::Checkpointed,
+        _ => Charged::All,
+    }
 }

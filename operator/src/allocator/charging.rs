@@ -1,6 +1,6 @@
 //! The steps of the allocator's cycle that keep the ledger.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use foldhash::HashMap;
 use gleaner_crds::{VirtualCluster, VirtualClusterStatus, Written};
@@ -8,7 +8,7 @@ use gleaner_units::{Credits, Instant};
 use tracing::warn;
 
 use super::{
-    Allocator, answer::Answer, billing::Billing, governance, survey::Survey, telling::News,
+    Allocator, answer::Answer, billing::Billing, governance, status_writer::News, survey::Survey,
 };
 use crate::{
     ledger::{Hold, Sheet},
@@ -16,6 +16,16 @@ use crate::{
 };
 
 impl Allocator {
+    /// Moves a deleted namespace's charges out of the way of the next namespace of its name, before that is charged.
+    pub(super) async fn follow_owners(&self, clusters: &[Arc<VirtualCluster>]) {
+        let in_use: BTreeSet<_> =
+            clusters.iter().filter_map(|it| it.metadata.namespace.as_deref()).collect();
+        if let Err(cause) = self.owners.refresh(&Vec::from_iter(in_use)).await {
+            warn!(%cause, "cannot record who owns the store's files and charges");
+        }
+        self.ledger.rename(&self.owners.registry().renames).await;
+    }
+
     pub(super) fn settle(&self, clusters: &[Arc<VirtualCluster>], now: Instant) {
         let (books, rights) = (self.books(), self.cluster.all_rights(&self.cluster.rulebook()));
         self.billing(&rights, &books.set_aside, &mut self.ledger.sheet(), now).settle(clusters);
@@ -46,11 +56,13 @@ impl Allocator {
     }
 
     pub(super) async fn keep_ledger(&self) -> bool {
-        self.ledger
-            .keep()
-            .await
-            .inspect_err(|cause| warn!(%cause, "cannot store the ledger"))
-            .is_ok()
+        !self.ledger.is_lost()
+            && self
+                .ledger
+                .keep()
+                .await
+                .inspect_err(|cause| warn!(%cause, "cannot store the ledger"))
+                .is_ok()
     }
 
     /// Whether the store has all that it holds. While that cannot be written, only free hosts are granted.
@@ -63,7 +75,12 @@ impl Allocator {
     }
 
     /// Of charges that are stored.
-    pub(super) async fn tell_costs(&self) -> kube::Result<()> {
+    pub(super) async fn tell_costs(&self) {
+        // The statuses then keep the costs, from which a repair rebuilds the ledger.
+        if self.ledger.is_lost() {
+            return;
+        }
+
         let clusters = self.cluster.clusters.all();
         let news: News<'_> = {
             let sheet = self.ledger.stored();
@@ -76,6 +93,6 @@ impl Allocator {
             });
             news.collect()
         };
-        self.write_all(news).await
+        self.writer.write_all(news).await;
     }
 }

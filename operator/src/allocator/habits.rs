@@ -191,7 +191,7 @@ mod tests {
     #[tokio::test]
     async fn a_damaged_history_is_set_aside() {
         let directory = tempfile::tempdir().unwrap();
-        let store = Store::open(directory.path()).await.unwrap();
+        let store = Store::in_directory(directory.path()).await;
         store.keep_history("{".into()).await.unwrap();
         assert!(Habits::load(&store).await.unwrap().history.is_empty());
         assert_eq!(std::fs::read(directory.path().join("history.unreadable")).unwrap(), b"{");

@@ -152,12 +152,10 @@ fn letters(Tidings { now, books, answers, withheld }: Tidings) -> (Vec<Letter>, 
 }
 
 async fn send(allocator: &Allocator, Letter { cluster, status, delay }: Letter) -> bool {
-    let (promise, reason) = (status.prospect.promised_start.clone(), status.summary.reason.clone());
-    let is_taken = match allocator.write(&cluster, status).await {
-        // A conflict may be with its own earlier try.
-        Ok(latest) => latest.status.as_ref().is_some_and(|it| {
-            (&it.prospect.promised_start, &it.summary.reason) == (&promise, &reason)
-        }),
+    let promise = status.prospect.promised_start.clone();
+    let written = VirtualCluster { status: Some(status), ..(*cluster).clone() };
+    let is_taken = match allocator.cluster.clusters.replace_status(&written).await {
+        Ok(_) => true,
         Err(cause) if is_stale(&cause) => false,
         Err(cause) => {
             warn!(namespace = cluster.namespace(), name = cluster.name_any(), %cause, "cannot answer");

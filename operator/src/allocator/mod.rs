@@ -14,8 +14,8 @@ mod habits;
 mod herald;
 mod memory;
 mod standing;
+mod status_writer;
 mod survey;
-mod telling;
 mod wish;
 
 use std::{
@@ -24,7 +24,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use gleaner_crds::VirtualCluster;
 use gleaner_protocol::api::{Choice, HostGroup, Hosts};
 use gleaner_units::{Duration, Instant};
@@ -32,6 +32,7 @@ use kube::ResourceExt;
 use tokio::task::block_in_place;
 use tracing::warn;
 
+pub use self::governance::payer;
 use self::{
     answer::Answer,
     billing::Billing,
@@ -42,8 +43,8 @@ use self::{
     herald::{Herald, Tidings},
     memory::Memory,
     standing::Standing,
+    status_writer::{StatusWriter, news},
     survey::{ByBook, Survey},
-    telling::news,
 };
 use crate::{
     bulletin::Bulletin,
@@ -55,7 +56,7 @@ use crate::{
     pace::Pace,
     rulebook::Rulebook,
     settings::Settings,
-    store::{Store, json},
+    store::{Store, json, owners::Owners},
     vitals::Vitals,
 };
 
@@ -67,6 +68,8 @@ pub struct Allocator {
     settings: Arc<Settings>,
     store: Store,
     pub ledger: Arc<Ledger>,
+    owners: Arc<Owners>,
+    writer: StatusWriter,
     pub network: Arc<Network>,
     pub needs: Bulletin<Needs>,
     books: Mutex<Books>,
@@ -96,6 +99,7 @@ impl Allocator {
         settings: Arc<Settings>,
         store: Store,
         ledger: Arc<Ledger>,
+        owners: Arc<Owners>,
         network: Arc<Network>,
     ) -> anyhow::Result<Self> {
         let read = async {
@@ -107,6 +111,8 @@ impl Allocator {
             (remembered.ok().flatten().unwrap_or_default(), Habits::load(&store).await?);
         Ok(Self {
             desks: Mutex::new(Desks::new(&cluster)),
+            writer: StatusWriter::new(cluster.clone()),
+            owners,
             cluster,
             settings,
             store,
@@ -190,29 +196,29 @@ impl Allocator {
             access_policies.ticks(),
             namespaces.ticks(),
             self.network.model.ticks(),
+            self.owners.ticks(),
+            self.writer.ticks(),
         ];
         let is_new = |change: &Change<VirtualCluster>| matches!(change, Change::One(it) if it.status.is_none());
         let newcomers = clusters.changes().filter(move |it| ready(is_new(it))).map(drop).boxed();
         let mut pace = Pace::new("allocator", 6, changes).with_errands(newcomers);
         let mut recall = Recall::default();
         loop {
-            let longest = pace.pass(vitals.time_cycle(self.cycle(&mut recall))).await;
+            let longest = pace.pass(vitals.time_cycle(self.cycle(&mut recall)).map(Ok)).await;
             pace.rest(tokio::time::timeout(longest, recall.herald.wants_more())).await;
         }
     }
 
-    async fn cycle(
-        self: &Arc<Self>,
-        recall: &mut Recall,
-    ) -> kube::Result<Option<std::time::Duration>> {
+    async fn cycle(self: &Arc<Self>, recall: &mut Recall) -> Option<std::time::Duration> {
         // 1. Settle and take back the grants that are over, so that no host is ever seen granted twice.
         // Both go by one view, or a hold could outlast its grant, and pass for that of the next.
         let (now, clusters) = (clock::now(), self.cluster.clusters.all());
+        self.follow_owners(&clusters).await;
         self.settle(&clusters, now);
-        let taken_back = self.take_back(clusters, now).await;
+        self.take_back(clusters, now).await;
 
         // 2. Take a survey, in which whatever still shows a grant holds its hosts.
-        let (clusters, pods) = (self.cluster.clusters.all(), self.cluster.job_pods.all());
+        let (clusters, pods) = (self.writer.view(), self.cluster.job_pods.all());
         let (survey, answers) = Survey::take(
             &self.cluster,
             &self.settings.levels,
@@ -228,10 +234,10 @@ impl Allocator {
         self.needs.post(self.books().campus().map(|(book, _)| book.needs()).unwrap_or_default());
         self.bill(&survey, &mut grants);
         let (free, priced) = grants.into_iter().partition(|(cluster, _)| self.is_covered(cluster));
-        let mut granted = self.write_all(news(free)).await;
+        self.writer.write_all(news(free)).await;
         let is_kept = self.keep_ledger().await;
         if is_kept {
-            granted = granted.and(self.write_all(news(priced)).await);
+            self.writer.write_all(news(priced)).await;
         }
 
         // 4. Keep the promises, and only then tell of them.
@@ -249,7 +255,7 @@ impl Allocator {
             }
         });
         self.keep_history(now).await;
-        taken_back.and(granted).and(self.tell_costs().await)?;
+        self.tell_costs().await;
 
         // 5. Say when time alone will call for another cycle.
         let backlog = (!is_kept).then(|| now + Instant::TICK);
@@ -264,14 +270,10 @@ impl Allocator {
             .chain(bills)
             .chain(self.books().next_review(&survey))
             .min();
-        Ok(next.map(|next| next.since(now).into()))
+        next.map(|next| next.since(now).into())
     }
 
-    async fn take_back(
-        &self,
-        clusters: Vec<Arc<VirtualCluster>>,
-        now: Instant,
-    ) -> kube::Result<()> {
+    async fn take_back(&self, clusters: Vec<Arc<VirtualCluster>>, now: Instant) {
         let holders = clusters.iter().filter(|cluster| cluster.grant().is_some());
         let over = holders.filter_map(|cluster| {
             let home = cluster
@@ -283,7 +285,7 @@ impl Allocator {
                 Standing::Rests(answer) => Some((&**cluster, answer)),
             }
         });
-        self.write_all(news(over.collect())).await
+        self.writer.write_all(news(over.collect())).await;
     }
 
     async fn keep_plan(&self, stored: &mut ByBook<Memory>) {

@@ -3,6 +3,7 @@
 use gleaner_crds::{ClusterPhase, Grant, JobWish, Prospect, VirtualCluster};
 use gleaner_planner::PATIENCE;
 use gleaner_units::Instant;
+use kube::ResourceExt;
 
 use super::{answer::Answer, asking::request};
 use crate::{clock::instant, settings::LevelLabel};
@@ -50,7 +51,11 @@ impl<'a> Standing<'a> {
             None | Some(JobWish::Now) => {}
         }
         let homeless = cluster.inside().and_then(|name| homeless(name, home, grant.is_some(), now));
-        match (homeless, grant) {
+        let is_final = matches!(homeless, Some(Answer::Refused { .. }));
+        let too_long = home
+            .filter(|_| grant.is_none() && !is_final)
+            .and_then(|home| too_long(cluster, home, now));
+        match (too_long.or(homeless), grant) {
             (Some(answer), _) => Self::Rests(answer),
             (None, Some(grant)) => Self::Holds(grant),
             (None, None) => request(cluster, levels)
@@ -92,6 +97,22 @@ fn homeless(
             format!("There is no VirtualCluster {name} in its namespace."),
         )),
     }
+}
+
+/// The answer to a job that would be killed at the end of its standing cluster, and lose its work.
+fn too_long(cluster: &VirtualCluster, home: &VirtualCluster, now: Instant) -> Option<Answer> {
+    cluster.spec.job.as_ref().filter(|job| !job.may_outlast_cluster)?;
+    let (walltime, whole) = (cluster.spec.demand.walltime.0, home.spec.demand.walltime.0);
+    let left = end(home).map_or(whole, |end| end.since(now).min(whole));
+    (walltime > left).then(|| Answer::Refused {
+        reason: "NotEnoughTimeLeft",
+        message: format!(
+            "Its walltime is {walltime}, and its VirtualCluster {} has only {left} left. \
+            Give it a shorter walltime, or checkpoints.",
+            home.name_any()
+        ),
+        earliest: None,
+    })
 }
 
 /// The serial of the grant that the cluster holds or waits for.
@@ -207,11 +228,17 @@ mod tests {
         let spec = of_job("Now", 0, Some("home"));
         let (waiting, running, pending, active) =
             (new(&spec), granted(&spec), new(&json!({})), granted(&json!({})));
+        let mut checkpointed = waiting.clone();
+        checkpointed.spec.job.as_mut().unwrap().may_outlast_cluster = true;
+        let mut short = waiting.clone();
+        short.spec.demand.walltime.0 = gleaner_units::Duration::from_secs(100);
         let cases = [
+            (&short, Some(&active), 900, "asks"),
+            (&short, Some(&active), 901, "NotEnoughTimeLeft"),
             (&waiting, None, 0, "NoVirtualCluster"),
             (&waiting, Some(&pending), 0, "VirtualClusterNotActive"),
             (&waiting, Some(&running), 0, "InvalidSpec"),
-            (&waiting, Some(&active), 999, "asks"),
+            (&checkpointed, Some(&active), 999, "asks"),
             (&running, Some(&active), 999, "holds"),
             (&running, Some(&active), 1000, "VirtualClusterEnded"),
             (&running, None, 0, "VirtualClusterEnded"),

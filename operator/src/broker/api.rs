@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     Extension, Router,
-    body::{self, Body},
+    body::{self, Body, HttpBody},
     extract::{Path, Query, Request, State},
     middleware::{self, Next},
     response::{AppendHeaders, IntoResponse, Response},
@@ -27,13 +27,13 @@ use tokio::{
     time::{Instant, sleep, timeout, timeout_at},
 };
 
-use super::{Broker, JobKey, files::Caller};
+use super::{Broker, JobKey, files::Caller, tunnel};
 use crate::{
     job,
-    web::{self, Visit},
+    web::{self, Reuse, Visit},
 };
 
-/// Well under the time after which the API server's proxy gives up.
+/// Well under the time after which the command line gives up on a silent connection.
 const WAIT_LIMIT: Duration = Duration::from_secs(20);
 const PROBE_LIMIT: Duration = Duration::from_secs(3);
 /// The API server takes no larger object.
@@ -49,6 +49,8 @@ enum Error {
     OtherNamespace(String),
     #[error("other namespaces' names and jobs are shown only to those who may edit {0}")]
     NotAdministrator(String),
+    #[error("only those who may edit {0} can work on the whole store")]
+    NotStoreAdministrator(String),
     #[error("namespace {0} has too many requests under way; try again")]
     TooMany(String),
     #[error("{0}")]
@@ -72,9 +74,10 @@ enum Error {
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let status = match self {
-            Self::NoToken | Self::OtherNamespace(_) | Self::NotAdministrator(_) => {
-                StatusCode::FORBIDDEN
-            }
+            Self::NoToken
+            | Self::OtherNamespace(_)
+            | Self::NotAdministrator(_)
+            | Self::NotStoreAdministrator(_) => StatusCode::FORBIDDEN,
             Self::TooMany(_) => StatusCode::TOO_MANY_REQUESTS,
             Self::NoQuote(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Self::NoJob(_) => StatusCode::NOT_FOUND,
@@ -96,13 +99,11 @@ pub async fn serve(broker: &Arc<Broker>, listener: TcpListener, acceptor: Accept
         .route(&api::hosts_path("{namespace}"), get(hosts))
         .route(&api::network_path("{namespace}"), get(network))
         .route(&api::quote_path("{namespace}"), post(quote))
+        .route(&api::store_path("{namespace}"), post(store))
         .route(&api::usage_path("{namespace}"), get(usage))
         .route_layer(middleware::from_fn_with_state(broker.clone(), authorize));
-    let open = |stream| {
-        let acceptor = acceptor.clone();
-        async move { acceptor.accept(stream).await }
-    };
-    web::serve(listener, open, routes.with_state(broker.clone())).await
+    let open = |stream| tunnel::accept(acceptor.clone(), stream);
+    web::serve(listener, open, routes.with_state(broker.clone()), Reuse::ManyRequests).await
 }
 
 #[derive(Deserialize)]
@@ -148,14 +149,43 @@ async fn dashboard(
     Ok(broker.dashboard.page(viewer, &address).await.map_err(Error::Page)?.into_bytes())
 }
 
-async fn health(State(broker): State<Arc<Broker>>) -> Vec<u8> {
-    let store_fault = match timeout(PROBE_LIMIT, broker.store.probe()).await {
+async fn store(
+    State(broker): State<Arc<Broker>>,
+    Path(namespace): Path<String>,
+    body: Body,
+) -> Result<Vec<u8>, Error> {
+    if namespace != broker.settings.namespace {
+        return Err(Error::NotStoreAdministrator(broker.settings.namespace.clone()));
+    }
+    let task = serde_json::from_slice(&body::to_bytes(body, LARGEST_SPEC).await?)
+        .map_err(std::io::Error::from)?;
+    Ok(serde_json::json!(broker.maintenance.follow(task).await).to_string().into_bytes())
+}
+
+async fn health(State(broker): State<Arc<Broker>>, Path(namespace): Path<String>) -> Vec<u8> {
+    let (probe, store_check) =
+        tokio::join!(timeout(PROBE_LIMIT, broker.store.probe()), broker.maintenance.quick_check());
+    let mut failing_writes = broker.cluster.write_guard.failing();
+    for write in &mut failing_writes {
+        let is_anothers = write.namespace.as_ref().is_some_and(|it| *it != namespace);
+        if is_anothers && namespace != broker.settings.namespace {
+            write.namespace = Some("of another user".to_owned());
+            write.cause = format!(
+                "`gleaner doctor -n {}` shows the cause to an administrator",
+                broker.settings.namespace
+            );
+        }
+    }
+    failing_writes.dedup();
+    let store_fault = match probe {
         Ok(result) => result.err().map(|cause| cause.to_string()),
         Err(_) => Some(format!("it has not answered in {PROBE_LIMIT:?}")),
     };
     let health = api::Health {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         store_fault,
+        store_check,
+        failing_writes,
         room_label: broker.settings.room_label().to_owned(),
         unplaced: broker.allocator.unplaced(),
     };
@@ -175,14 +205,17 @@ async fn quote(
     Path(namespace): Path<String>,
     body: Body,
 ) -> Result<Vec<u8>, Error> {
+    // A quote may read a sweep's whole table.
+    let _room = broker.memory.of(&namespace).reserve(u64::MAX).await;
     let spec: HarvestJobSpec = serde_json::from_slice(&body::to_bytes(body, LARGEST_SPEC).await?)
         .map_err(std::io::Error::from)?;
     let (rights, container) = (broker.cluster.rights(&namespace), &spec.container);
     if let Some(policy) = rights.policy()
-        && let Some((_, rule)) = policy.forbids(&container.image, container.run_as_user)
+        && let Some((_, rule)) = policy.forbids(&container.image)
     {
         return Err(Error::NoQuote(format!("The AccessPolicy {} {rule}.", policy.name)));
     }
+    rights.user_id(container.run_as_user).map_err(Error::NoQuote)?;
     let (walltime, is_sweep) =
         (spec.demand.walltime.0 + spec.scripts.extra_time(), spec.sweep.is_some());
     let wanted =
@@ -213,13 +246,15 @@ async fn files(
     Extension(visit): Extension<Visit>,
     body: Body,
 ) -> Result<Bytes, Error> {
-    let request = wire::decode(&body::to_bytes(body, LARGEST_MESSAGE).await?)?;
+    let room =
+        broker.memory.of(&namespace).reserve(body.size_hint().upper().unwrap_or(u64::MAX)).await;
+    let request = wire::decode_message(&body::to_bytes(body, LARGEST_MESSAGE).await?)?;
     // A change to the store is seen through, even if the caller hangs up, and counts until then.
     let answering = tokio::spawn(async move {
         let _visit = visit;
-        broker.answer(Caller::User { namespace: &namespace }, request).await
+        broker.answer_encoded(Caller::User { namespace: &namespace }, request, room).await
     });
-    Ok(wire::encode(&answering.await.map_err(std::io::Error::from)?)?)
+    Ok(answering.await.map_err(std::io::Error::from)??)
 }
 
 async fn log(

@@ -1,16 +1,22 @@
 //! Answering requests about files, each within what its caller may do.
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
+
+use bytes::Bytes;
 
 use gleaner_crds::HarvestJob;
-use gleaner_files::{Chunk, MOST_ENTRIES, Tree, is_pack};
+use gleaner_files::{Chunk, Name, Tree, TreeSize, is_pack};
 use gleaner_protocol::{
     AttemptId,
-    files::{HostRequest, Reply, Request, Round, UserRequest},
+    files::{HostRequest, LARGEST_MESSAGE, Reply, Request, Round, UserRequest},
+    wire,
 };
-use kube::runtime::reflector::ObjectRef;
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
-use super::{Broker, JobKey};
+use super::{
+    Broker, JobKey,
+    memory::{self, Reservation},
+};
 use crate::{
     job,
     store::files::{Error, Shelf, Space},
@@ -24,8 +30,34 @@ pub enum Caller<'a> {
     Host { attempt: &'a AttemptId, host: usize, hosts: usize },
 }
 
+impl<'a> Caller<'a> {
+    fn namespace(self) -> &'a str {
+        match self {
+            Self::User { namespace } => namespace,
+            Self::Host { attempt, .. } => &attempt.namespace,
+        }
+    }
+}
+
 impl Broker {
-    pub(super) async fn answer(&self, caller: Caller<'_>, request: Request) -> Reply {
+    /// The reply keeps its room in the namespace's memory budget until it is dropped.
+    pub(super) async fn answer_encoded(
+        &self,
+        caller: Caller<'_>,
+        request: Request,
+        mut reservation: Reservation,
+    ) -> io::Result<Bytes> {
+        // Such a request is short, unless it is malformed and has more room already.
+        if request.may_have_long_reply() && reservation.num_permits() <= LARGEST_MESSAGE / 16 {
+            drop(reservation);
+            reservation = self.memory.of(caller.namespace()).reserve(u64::MAX).await;
+        }
+        let reply = wire::encode(&self.answer(caller, request).await)?;
+        drop(reservation.split(reservation.num_permits().saturating_sub(reply.len())));
+        Ok(memory::holding(reply, reservation))
+    }
+
+    async fn answer(&self, caller: Caller<'_>, request: Request) -> Reply {
         let is_result = matches!(request, Request::Host(HostRequest::Offer(_)) | Request::Write(_));
         let answer = self.try_to_answer(caller, request).await;
         if let (true, Err(cause @ Error::Quota { .. }), Caller::Host { attempt, .. }) =
@@ -48,10 +80,7 @@ impl Broker {
     }
 
     async fn try_to_answer(&self, caller: Caller<'_>, request: Request) -> Result<Reply, Error> {
-        let namespace = match caller {
-            Caller::User { namespace } => namespace,
-            Caller::Host { attempt, .. } => &attempt.namespace,
-        };
+        let namespace = caller.namespace();
         let space = self.files.space(namespace).await?;
         match (request, caller) {
             (Request::Read(chunks), _) => space.read(&chunks).await.map(Reply::Chunks),
@@ -85,9 +114,7 @@ impl Broker {
                     sweep.write_sheet().await?;
                     is_growing = true;
                 }
-                let rest =
-                    job::outputs(space, &job).await?.into_iter().filter(|(name, _)| *name > after);
-                let tree: Tree = rest.take(MOST_ENTRIES).collect();
+                let tree = page_after(job::outputs(space, &job).await?, &after);
                 // The last pack is about to be written anew, and its chunks would then be garbage.
                 if let Some((name, last)) =
                     tree.iter().rev().find(|(name, _)| is_growing && is_pack(name))
@@ -95,6 +122,14 @@ impl Broker {
                     space.offer(&[(name.clone(), last.clone())].into_iter().collect()).await?;
                 }
                 Ok(Reply::Tree(tree))
+            }
+            UserRequest::Checkpoints { job } => {
+                let uid = self.job(namespace, &job)?.1.uid().unwrap_or_default();
+                Ok(Reply::Checkpoints(space.list_checkpoints(&uid).await))
+            }
+            UserRequest::CheckpointFiles { job, id, after } => {
+                let uid = self.job(namespace, &job)?.1.uid().unwrap_or_default();
+                Ok(Reply::Tree(page_after(space.checkpoint_files(&uid, id).await?, &after)))
             }
             UserRequest::TaskLog { job, task } => {
                 let results = job::results(space, &self.job(namespace, &job)?.1)?;
@@ -131,8 +166,8 @@ impl Broker {
                 space.keep_task(job_uid, task, part).await.map(taken)
             }
             HostRequest::Offer(tree) => space.offer(&tree).await.map(taken),
-            HostRequest::KeepOutputs(part) => space
-                .keep(job_uid, Shelf::Outputs { attempt: *attempt, host }, part)
+            HostRequest::KeepOutputs(tree) => space
+                .keep_outputs(job_uid, Shelf::Outputs { attempt: *attempt, host }, tree)
                 .await
                 .map(taken),
             HostRequest::KeepCheckpoint(number, part) => {
@@ -144,6 +179,12 @@ impl Broker {
             }
         }
     }
+}
+
+/// As many of the entries after a name as one tree may hold.
+fn page_after(tree: Tree, after: &Name) -> Tree {
+    let (rest, mut size) = (tree.into_iter().filter(|(name, _)| name > after), TreeSize::default());
+    rest.take_while(|(name, entry)| size.add(name, entry).is_ok()).collect()
 }
 
 fn taken(lacking: Vec<Chunk>) -> Reply {

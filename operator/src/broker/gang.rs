@@ -16,8 +16,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 use crate::store::{LogWriter, Store};
 
-/// How many connections of one purpose a host may hold at once. It leaves room for those that have been lost unnoticed.
-const LINES: usize = 2 * files::MOST_CONNECTIONS;
+/// How many connections of each purpose a host may hold at once. This leaves room for those that have been lost unnoticed.
+const LINES: [usize; 3] = [4, 2 * files::MOST_CONNECTIONS, 4];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -104,7 +104,7 @@ impl Gang {
             address: None,
             stage: None,
             absent: Some((Absent::Unheard, opened)),
-            lines: std::array::from_fn(|_| Arc::new(Semaphore::new(LINES))),
+            lines: LINES.map(|count| Arc::new(Semaphore::new(count))),
         };
         let places = hosts.iter().map(place).collect();
         let state = State {
@@ -327,8 +327,8 @@ mod tests {
     fn a_host_holds_only_so_many_connections_of_one_purpose_and_takes_none_from_another() {
         let gang = gang();
         let lines = std::iter::from_fn(|| gang.line(0, Purpose::Files));
-        let mut held: Vec<_> = lines.take(LINES + 1).collect();
-        assert_eq!(held.len(), LINES);
+        let mut held: Vec<_> = lines.take(1000).collect();
+        assert_eq!(held.len(), LINES[Purpose::Files as usize]);
         assert!(gang.line(0, Purpose::Orders).is_some() && gang.line(1, Purpose::Files).is_some());
         held.pop();
         assert!(gang.line(0, Purpose::Files).is_some());

@@ -7,8 +7,10 @@ mod api;
 mod dispatch;
 mod files;
 mod gang;
+mod memory;
 mod session;
 mod tokens;
+mod tunnel;
 mod turns;
 
 use std::{
@@ -32,6 +34,7 @@ use crate::{
     cluster::Cluster,
     dashboard::Dashboard,
     job,
+    maintenance::Maintenance,
     settings::Settings,
     store::{
         Store,
@@ -52,6 +55,8 @@ pub struct Broker {
     files: Arc<Files>,
     allocator: Arc<Allocator>,
     dashboard: Arc<Dashboard>,
+    maintenance: Arc<Maintenance>,
+    memory: memory::MemoryBudgets,
     tokens: tokens::Tokens,
     turns: turns::Turns,
     gangs: Mutex<HashMap<JobKey, Vec<Arc<Gang>>>>,
@@ -82,9 +87,10 @@ impl Broker {
         files: Arc<Files>,
         allocator: Arc<Allocator>,
         dashboard: Arc<Dashboard>,
+        maintenance: Arc<Maintenance>,
     ) -> (Arc<Self>, mpsc::UnboundedReceiver<JobKey>) {
         let (news, receiver) = mpsc::unbounded();
-        let (tokens, turns, gangs, sweeps) = Default::default();
+        let (memory, tokens, turns, gangs, sweeps) = Default::default();
         (
             Arc::new(Self {
                 cluster,
@@ -93,6 +99,8 @@ impl Broker {
                 files,
                 allocator,
                 dashboard,
+                maintenance,
+                memory,
                 tokens,
                 turns,
                 gangs,

@@ -6,7 +6,6 @@ use futures::{SinkExt, TryStreamExt};
 use gleaner_protocol::{
     broker::{FromBroker, FromLauncher, Hello, OUTPUT_CHUNK, OUTPUT_LIMIT},
     door::{Door, Lobby, Stranger},
-    files::{Reply, Request},
     tls::{self, Acceptor},
     wire::{self, Link},
 };
@@ -22,6 +21,7 @@ use super::{
     Broker, JobKey, dispatch,
     files::Caller,
     gang::{Absent, Gang, Purpose, Ticket},
+    memory,
 };
 
 const LOBBY: Lobby =
@@ -72,13 +72,12 @@ async fn attend(
             session.converse(&mut link).await.inspect_err(|error| session.lost(error))?;
             link.send(FromBroker::Dismissed { why: OVER.to_owned() }).await
         }
-        Purpose::Files => {
-            Box::pin(serve_files(broker, &hello, &gang, wire::turn_to_files(link))).await
-        }
+        Purpose::Files => Box::pin(serve_files(broker, &hello, &gang, link)).await,
         Purpose::Tasks => {
             let sweep = Box::pin(broker.dispatch(&key)).await.map_err(io::Error::other)?;
             let sweep = sweep.ok_or(io::ErrorKind::InvalidData)?;
-            Box::pin(dispatch::serve(&sweep, &gang, wire::turn_to_files(link))).await
+            let budget = broker.memory.of(&gang.attempt.namespace);
+            Box::pin(dispatch::serve(&sweep, &gang, &budget, wire::into_halves(link))).await
         }
     }
 }
@@ -106,22 +105,25 @@ async fn receive(broker: &Broker, acceptor: &Acceptor, stream: TcpStream) -> io:
     }
 }
 
-/// Each request is admitted afresh, so nothing is taken from an attempt that is over.
+/// The attempt is looked up for each request, so nothing is taken from one that is over.
 async fn serve_files(
     broker: &Broker,
     hello: &Hello,
     gang: &Gang,
-    mut link: Link<Request, Reply>,
+    link: Launcher,
 ) -> io::Result<()> {
+    let (budget, (mut reader, mut writer)) =
+        (broker.memory.of(&gang.attempt.namespace), wire::into_halves(link));
     loop {
         let request = tokio::select! {
-            request = link.try_next() => request?,
+            request = budget.receive(&mut reader) => request?,
             () = gang.dismissal() => None,
         };
-        let Some(request) = request else { return Ok(()) };
-        admit(broker, hello, link.get_ref()).map_err(io::Error::other)?;
+        let Some((request, reservation)) = request else { return Ok(()) };
+        live_gang(broker, hello).map_err(io::Error::other)?;
         let caller = Caller::Host { attempt: &gang.attempt, host: hello.host, hosts: gang.hosts() };
-        link.send(broker.answer(caller, request).await).await?;
+        memory::send(&mut writer, &broker.answer_encoded(caller, request, reservation).await?)
+            .await?;
     }
 }
 
@@ -130,11 +132,18 @@ fn admit(
     hello: &Hello,
     stream: &tls::Stream,
 ) -> Result<(JobKey, Arc<Gang>), String> {
-    let Hello { version, attempt, host, .. } = hello;
+    let Hello { version, attempt, .. } = hello;
     gleaner_protocol::check_version(*version).map_err(|error| error.to_string())?;
     if !tls::holds_certificate(stream, &attempt.certificate_name()) {
         return Err(format!("these are not the credentials of {attempt}"));
     }
+    live_gang(broker, hello)
+}
+
+fn live_gang(
+    broker: &Broker,
+    Hello { attempt, host, .. }: &Hello,
+) -> Result<(JobKey, Arc<Gang>), String> {
     let key = ObjectRef::new(&attempt.job).within(&attempt.namespace);
     let gang = broker.gangs(&key).into_iter().find(|gang| gang.attempt == *attempt).ok_or(OVER)?;
     if *host >= gang.hosts() {

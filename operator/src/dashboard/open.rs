@@ -23,7 +23,7 @@ impl Dashboard {
     pub async fn serve_openly(self: Arc<Self>) -> anyhow::Result<()> {
         let listener = wire::listen(PORT).await.context("cannot listen for the dashboard")?;
         let routes = Router::new().route("/", get(page)).with_state(self);
-        web::serve(listener, async |stream| Ok(stream), routes).await
+        web::serve(listener, async |stream| Ok(stream), routes, web::Reuse::OneRequest).await
     }
 }
 

@@ -110,8 +110,8 @@ async fn pass(
         let ruling = survey.visit(node, room);
         let is_lent =
             ruling.terms.as_ref().is_some_and(|in_force| in_force.terms.mode == Mode::Lend);
-        if taint::is_due(node, is_lent) {
-            writes.push(taint::set(&cluster.client, node, is_lent).boxed());
+        if taint::is_due(node, true) {
+            writes.push(taint::set(&cluster.client, node, true).boxed());
         }
         let name = node.name_any();
         let news = News {

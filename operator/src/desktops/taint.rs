@@ -1,4 +1,4 @@
-//! The taint that keeps ordinary pods, which nothing would evict, off a desktop that is lent.
+//! The taint that keeps ordinary pods, which nothing would evict, off every desktop. It outlasts an uninstallation.
 //!
 //! The operator keeps it, because a desktop is trusted with nothing but its cordon.
 
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::slim::DesktopNode;
 
-/// On a node whose taint is the operator's own. Only an uninstallation removes any other.
+/// On a node whose taint is the operator's own. It is lifted when the node is no desktop any more.
 const MARK: &str = "gleaner.dev/taint";
 
 pub fn is_due(node: &DesktopNode, wanted: bool) -> bool {
@@ -22,12 +22,6 @@ pub fn is_due(node: &DesktopNode, wanted: bool) -> bool {
 pub async fn set(client: &Client, node: &DesktopNode, wanted: bool) -> kube::Result<()> {
     let Some(patch) = patch(node, wanted) else { return Ok(()) };
     write(client, node, patch).await
-}
-
-/// Also one that the node has registered with.
-pub async fn lift_any(client: &Client, node: &DesktopNode) -> kube::Result<()> {
-    let others = node.taints.iter().filter(|taint| taint.key != DESKTOP).cloned();
-    write(client, node, replacement(node, &others.collect::<Vec<_>>(), false)).await
 }
 
 async fn write(client: &Client, node: &DesktopNode, patch: Value) -> kube::Result<()> {

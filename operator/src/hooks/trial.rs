@@ -32,7 +32,7 @@ pub async fn run(client: Client, Options { image, pull_secret }: Options) -> any
     let secrets: Vec<_> = pull_secret.iter().map(|name| json!({"name": name})).collect();
     let spec = json!({
         "image": image, "imagePullSecrets": secrets, "command": ["gleaner-operator", "--version"],
-        "walltime": "1m", "maxRisk": "100%",
+        "walltime": "1m", "maxRisk": "100%", "outputs": {"keep": false},
     });
     let job =
         serde_json::from_value(json!({"metadata": {"generateName": "trial-"}, "spec": spec}))?;

@@ -1,11 +1,11 @@
-//! After `helm uninstall`: every desktop is given back, whether it is on or not. Jobs and the store stay.
+//! After `helm uninstall`: every desktop is given back, whether it is on or not. Jobs, the store and the desktops' taint stay.
 
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use gleaner_crds::{
     IdleHost,
-    names::{CORDON_MANAGER, CORDON_MARK, DESKTOP, SCHEDULER},
+    names::{CORDON_MANAGER, CORDON_MARK, SCHEDULER, STORE_ID_KEY, STORE_RECORD},
 };
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
@@ -18,7 +18,7 @@ use tracing::info;
 
 use crate::{
     cache::{is_stale, write_all},
-    desktops::taint,
+    config_maps,
     slim::DesktopNode,
 };
 
@@ -52,6 +52,9 @@ pub async fn run(client: Client) -> anyhow::Result<()> {
     let releases =
         nodes.iter().map(async |node| release(&client, node).await.or_else(unless_deleted));
     write_all(releases.collect()).await.context("cannot give a node back")?;
+    // The next installation is a new one, and may open any store.
+    config_maps::apply(&client, client.default_namespace(), STORE_RECORD, (STORE_ID_KEY, ""))
+        .await?;
     // Nobody would keep them true.
     Api::<IdleHost>::all(client)
         .delete_collection(&DeleteParams::default(), &ListParams::default())
@@ -80,14 +83,10 @@ async fn await_end(
 
 /// A cordon that somebody else wants too stays.
 async fn release(client: &Client, node: &DesktopNode) -> kube::Result<()> {
-    let (nodes, mut node) = (Api::<DesktopNode>::all(client.clone()), node.clone());
+    let nodes = Api::<DesktopNode>::all(client.clone());
     if node.annotations().contains_key(CORDON_MARK) {
         let nothing = Patch::Apply(json!({"apiVersion": "v1", "kind": "Node"}));
-        node = nodes.patch(&node.name_any(), &PatchParams::apply(CORDON_MANAGER), &nothing).await?;
-    }
-    while node.taints.iter().any(|it| it.key == DESKTOP) {
-        taint::lift_any(client, &node).await.or_else(unless_gone)?;
-        node = nodes.get(&node.name_any()).await?;
+        nodes.patch(&node.name_any(), &PatchParams::apply(CORDON_MANAGER), &nothing).await?;
     }
     Ok(())
 }

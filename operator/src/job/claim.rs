@@ -4,6 +4,7 @@ use gleaner_crds::{
     Appetite, ClusterPhase, Demand, Grant, HarvestJob, HarvestJobStatus, JobClaim, JobWish,
     Prospect, Scripts, Summary, VirtualCluster, VirtualClusterSpec, Written, names::EXPIRED,
 };
+use gleaner_protocol::layout;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
@@ -106,7 +107,8 @@ pub fn spec(
         released,
         inside: job.spec.virtual_cluster.clone(),
         image: Some(job.spec.container.image.clone()),
-        user: Some(job.spec.container.run_as_user),
+        user: job.spec.container.run_as_user,
+        may_outlast_cluster: job.spec.virtual_cluster.is_some() && may_outlast_cluster(job),
         overhead,
         extra_time: Some(Written(job.spec.scripts.extra_time()))
             .filter(|time| time.0.as_secs() > 0),
@@ -127,12 +129,21 @@ pub fn spec(
     }
 }
 
+/// Whether the job loses little or nothing when its standing cluster ends before its walltime does.
+fn may_outlast_cluster(job: &HarvestJob) -> bool {
+    // The job behind `gleaner shell` ends by itself just before the cluster does.
+    let is_shell =
+        job.spec.container.command.first().is_some_and(|program| program == layout::SESSION);
+    job.spec.files.checkpoint.is_some() || job.spec.sweep.is_some() || is_shell
+}
+
 /// Whether its status shows all that it needs before it can ask for hosts.
 fn is_equipped(job: &HarvestJob) -> bool {
     let (spec, status) = (&job.spec, job.status.as_ref());
     (spec.after.is_empty() || status.is_some_and(|status| status.eligible_time.is_some()))
         && (spec.files.inputs.is_empty()
             || status.is_some_and(|status| status.files.inputs.is_some()))
+        && status.is_none_or(|status| !status.files.over_quota)
         && (spec.sweep.is_none() || status.is_some_and(|status| status.sweep.tasks.is_some()))
 }
 

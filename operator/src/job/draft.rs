@@ -102,6 +102,12 @@ impl<'a> Draft<'a> {
                     &format!("Cannot get at its files: {}.", quote(cause)),
                 );
             }
+            Hindrance::OverQuota { by } => {
+                let message = format!(
+                    "Its namespace is {by} over its quota in the store. It starts when `gleaner rm` has made room."
+                );
+                self.enter(JobPhase::Pending, "OverQuota", &message);
+            }
             Hindrance::Fatal { reason, message } => self.enter(JobPhase::Failed, reason, message),
         }
     }

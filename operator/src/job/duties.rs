@@ -38,8 +38,7 @@ pub fn of(job: &HarvestJob, site: &Scripts, hosts: usize) -> Duties {
     let cleanup =
         [script(Author::Researcher, &own.cleanup), script(Author::Administrator, &site.cleanup)];
     let outputs = files
-        .outputs
-        .as_ref()
+        .kept_outputs()
         .map(|it| Choice { paths: it.paths.clone(), exclude: it.exclude.clone() });
     Duties {
         has_inputs: !files.inputs.is_empty(),
@@ -47,7 +46,7 @@ pub fn of(job: &HarvestJob, site: &Scripts, hosts: usize) -> Duties {
         prepare: prepare.into_iter().flatten().collect(),
         cleanup: cleanup.into_iter().flatten().collect(),
         checkpoint,
-        tasks: job.spec.sweep.as_ref().map(|_| outputs.clone().unwrap_or_default()),
+        tasks: job.spec.sweep.as_ref().map(|_| outputs.clone().unwrap_or_else(Choice::nothing)),
         outputs: outputs.filter(|_| job.spec.sweep.is_none()),
         mounts: files.mounts.iter().map(|mount| mount.path.as_str().into()).collect(),
     }
@@ -55,7 +54,7 @@ pub fn of(job: &HarvestJob, site: &Scripts, hosts: usize) -> Duties {
 
 /// Whether its hosts have anything to do once the command is over.
 pub fn outlast_the_command(job: &HarvestJob, site: &Scripts) -> bool {
-    let has_outputs = job.spec.files.outputs.is_some() && job.spec.sweep.is_none();
+    let has_outputs = job.spec.files.kept_outputs().is_some() && job.spec.sweep.is_none();
     has_outputs || job.spec.scripts.cleanup.is_some() || site.cleanup.is_some()
 }
 

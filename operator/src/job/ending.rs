@@ -1,6 +1,9 @@
 //! The ways in which an attempt ends, each with its reason and its words.
 
-use gleaner_crds::{HarvestJobSpec, names::HOST_LOST};
+use gleaner_crds::{
+    Charged, HarvestJobSpec,
+    names::{FORGIVEN, HOST_LOST},
+};
 use gleaner_protocol::{broker::Outcome, tasks::Failure};
 
 use crate::words::quote;
@@ -32,6 +35,16 @@ pub enum End {
 /// What shells exit with when they cannot find a program.
 const NOT_FOUND: i32 = 127;
 
+/// The reasons of the failures that come before any of the job's code has run.
+const BEFORE_JOB_CODE: [&str; 6] = [
+    "PodRefused",
+    "ImageUnavailable",
+    "MountFailed",
+    "ContainerNotStarted",
+    "StagingFailed",
+    "InputDamaged",
+];
+
 impl End {
     pub fn failed(reason: &'static str, message: String) -> Self {
         Self::Failed { reason, message, exit_code: None }
@@ -60,6 +73,14 @@ impl End {
     pub fn of_command(spec: &HarvestJobSpec, outcome: &Outcome, starved: Option<&str>) -> Self {
         let (failure, message) = match outcome {
             Outcome::Exited { code: 0 } => {
+                // A script goes on after one of its programs is killed, and its results are then wrong.
+                if let Some(host) = starved {
+                    let mut end = Self::out_of_memory(spec, host, Some(0));
+                    end.note(
+                        "A program was killed for that, though the command exited with code 0.",
+                    );
+                    return end;
+                }
                 return Self::Succeeded { message: "The command exited with code 0.".into() };
             }
             Outcome::Exited { code: NOT_FOUND } => {
@@ -92,6 +113,15 @@ impl End {
         match starved {
             Some(host) => Self::out_of_memory(spec, host, exit_code),
             None => Self::Failed { reason, message, exit_code },
+        }
+    }
+
+    pub fn charged(&self) -> Charged {
+        match self {
+            Self::Refused { .. } => Charged::Nothing,
+            Self::Failed { reason, .. } if BEFORE_JOB_CODE.contains(reason) => Charged::Nothing,
+            Self::Interrupted { reason, .. } if FORGIVEN.contains(reason) => Charged::Checkpointed,
+            Self::Succeeded { .. } | Self::Failed { .. } | Self::Interrupted { .. } => Charged::All,
         }
     }
 

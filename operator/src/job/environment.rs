@@ -53,6 +53,9 @@ const FIXED: &[(&str, &str)] = &[
 const FOR_CHECKPOINTS: &[(&str, &str)] =
     &[("OMPI_MCA_ess_base_forward_signals", "none"), ("PRTE_MCA_ess_base_forward_signals", "none")];
 
+/// NVIDIA's runtime gives a container the GPUs that this variable names, and CUDA images set it to `all`.
+const VISIBLE_GPUS: &str = "NVIDIA_VISIBLE_DEVICES";
+
 /// One host's part in an attempt.
 pub struct Share {
     pub attempt: u32,
@@ -77,11 +80,28 @@ pub fn variables(spec: &HarvestJobSpec, share: &Share) -> Vec<EnvVar> {
 
     let numbers =
         counts.into_iter().chain(threads).map(|(name, number)| (name, number.to_string()));
-    let own = &spec.container.env;
+    // For a job that asks for GPUs the device plugin sets the variable, and the pod's own value would win over that.
+    let own: Vec<_> = spec
+        .container
+        .env
+        .iter()
+        .filter(|variable| variable.name != VISIBLE_GPUS)
+        .cloned()
+        .collect();
+    let asked = spec.demand.checked_resources().unwrap_or_default();
+    let has_gpus = asked
+        .iter()
+        .any(|(name, count)| name.starts_with("nvidia.com/") && count.thousandths() > 0);
+    let no_gpus = (!has_gpus).then_some(&(VISIBLE_GPUS, "void"));
     let quiet = FOR_CHECKPOINTS.iter().filter(|_| spec.files.checkpoint.is_some());
-    (FIXED.iter().chain(quiet).map(|&(name, value)| (name, value.to_owned())).chain(numbers))
-        .filter(|(name, _)| own.iter().all(|variable| variable.name != *name))
-        .map(|(name, value)| EnvVar { name: name.to_owned(), value: Some(value), value_from: None })
-        .chain(own.iter().cloned())
-        .collect()
+    (FIXED
+        .iter()
+        .chain(quiet)
+        .chain(no_gpus)
+        .map(|&(name, value)| (name, value.to_owned()))
+        .chain(numbers))
+    .filter(|(name, _)| own.iter().all(|variable| variable.name != *name))
+    .map(|(name, value)| EnvVar { name: name.to_owned(), value: Some(value), value_from: None })
+    .chain(own.iter().cloned())
+    .collect()
 }

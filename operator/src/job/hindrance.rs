@@ -21,6 +21,10 @@ pub enum Hindrance {
     Unavailable {
         cause: String,
     },
+    /// Its namespace has used its overdraft in the store.
+    OverQuota {
+        by: String,
+    },
     Fatal {
         reason: &'static str,
         message: String,
@@ -30,7 +34,7 @@ pub enum Hindrance {
 impl Hindrance {
     /// Whether no change in the cluster would tell of its end.
     pub fn may_pass_unseen(&self) -> bool {
-        matches!(self, Self::Unknown { .. } | Self::Unavailable { .. })
+        matches!(self, Self::Unknown { .. } | Self::Unavailable { .. } | Self::OverQuota { .. })
     }
 
     pub fn missing(message: String) -> Self {

@@ -102,7 +102,7 @@ fn source_of(
     let has_outputs = found.status.as_ref().is_some_and(|status| status.files.outputs.is_some());
     let is_named = job.spec.after.iter().any(|dependency| dependency.job == source);
     match found.phase() {
-        _ if found.spec.files.outputs.is_none() && found.spec.sweep.is_none() => {
+        _ if found.spec.files.kept_outputs().is_none() && found.spec.sweep.is_none() => {
             missing("keeps no outputs")
         }
         phase if !phase.is_final() => Err(Hindrance::Unfinished { job: source.to_owned() }),

@@ -6,7 +6,7 @@ mod tests;
 use std::time::Duration;
 
 use gleaner_crds::{
-    Grant, HarvestJob, HarvestJobStatus, JobPhase, Prospect,
+    AttemptCharge, Grant, HarvestJob, HarvestJobStatus, JobPhase, Prospect,
     names::{EXPIRED, PAUSED_TOO_LONG},
 };
 use jiff::Timestamp;
@@ -157,8 +157,11 @@ impl Draft<'_> {
         let from = saved
             .map(|saved| format!(", from its checkpoint of {}", saved.time.0))
             .unwrap_or_default();
+        let warning = saved
+            .and_then(|saved| Some(format!(" {}", saved.warning.as_ref()?)))
+            .unwrap_or_default();
         let message = format!(
-            "Attempt {serial} is starting on {}{from}.{}",
+            "Attempt {serial} is starting on {}{from}.{warning}{}",
             list(host_names),
             caveats(prospect, &self.job.spec.demand, self.second())
         );
@@ -178,6 +181,8 @@ impl Draft<'_> {
     fn close(&mut self, end: &End) {
         const REQUEUED: &str = " The job keeps its place in the queue.";
         let status = &mut self.status;
+        status.last_charge =
+            Some(AttemptCharge { attempt: status.attempts, charged: end.charged() });
         let (phase, sequel) = match end {
             End::Succeeded { .. } => {
                 (status.exit_code, status.log_tail) = (Some(0), String::new());

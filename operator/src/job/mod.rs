@@ -22,6 +22,7 @@ mod pod;
 mod pod_state;
 mod progress;
 mod quote;
+mod restore;
 mod revocation;
 mod stock;
 mod sweep;
@@ -154,13 +155,14 @@ impl JobController {
             start.map(|status| Start { rejection: None, follows_refusal: status.refusals > 0 });
         let (attempt, gang) =
             (attempts(job).pop(), self.broker.gangs(&ObjectRef::from_obj(job)).pop());
-        let Observation { mut progress, is_unsettled, work, image } = match attempt.zip(gang) {
-            Some((attempt, gang)) if attempt.id == gang.attempt => {
-                self.observe(job, (&attempt, &gang), start).await?
-            }
-            _ => Observation::default(),
-        };
-        let stock = self.take_stock(job, progress.as_mut()).await?;
+        let Observation { mut progress, is_unsettled, work, image, just_restored } =
+            match attempt.zip(gang) {
+                Some((attempt, gang)) if attempt.id == gang.attempt => {
+                    self.observe(job, (&attempt, &gang), start).await?
+                }
+                _ => Observation::default(),
+            };
+        let stock = self.take_stock(job, progress.as_mut(), just_restored).await?;
         let is_unsettled =
             is_unsettled || stock.hindrance.as_ref().is_some_and(Hindrance::may_pass_unseen);
         let cluster = self.cluster.clusters.get(&claim::key(job));
@@ -206,7 +208,14 @@ impl JobController {
     }
 
     /// Also frees what the attempts that this ends have held in the store.
-    async fn write(&self, job: &HarvestJob, status: HarvestJobStatus) -> Result<(), Error> {
+    async fn write(&self, job: &HarvestJob, mut status: HarvestJobStatus) -> Result<(), Error> {
+        // The user id is fixed when hosts are taken, so that all pods of an attempt have the same.
+        if status.attempts > job.status.as_ref().map_or(0, |before| before.attempts) {
+            let rights = self.cluster.rights(&job.namespace().unwrap_or_default());
+            // If the policy has changed since the grant, the grant still stands.
+            let asked = job.spec.container.run_as_user;
+            status.run_as_user = rights.user_id(asked).ok().or(asked);
+        }
         let next = HarvestJob { status: Some(status), ..job.clone() };
         self.cluster.jobs.replace_status(&next).await?;
         if !next.phase().holds_hosts() {

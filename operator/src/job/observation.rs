@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use gleaner_crds::{HarvestJob, JobPhase};
-use gleaner_protocol::broker::Stage;
+use gleaner_protocol::{broker::Stage, files::Round};
 use kube::runtime::reflector::ObjectRef;
 
 use super::{
@@ -13,6 +13,7 @@ use super::{
     names::Attempt,
     pod_state::{Obstacle, PodState},
     progress::{self, Host, Progress, Start},
+    restore,
 };
 use crate::{broker::Gang, image};
 
@@ -28,6 +29,8 @@ pub struct Observation {
     pub work: Option<Duration>,
     /// The image that its first host runs, by digest.
     pub image: Option<String>,
+    /// The checkpoint that the command has ended right after, unless the attempt has begun one of its own.
+    pub just_restored: Option<Round>,
 }
 
 impl JobController {
@@ -93,8 +96,8 @@ impl JobController {
             gang.end();
         }
         let anyone_absent = muster.seats.iter().any(|seat| seat.absent.is_some());
-        let work = muster.seats.first().and_then(|seat| match &seat.stage {
-            Some(Stage::Ended(ending)) => Some(ending.work),
+        let ending = muster.seats.first().and_then(|seat| match &seat.stage {
+            Some(Stage::Ended(ending)) => Some(&**ending),
             _ => None,
         });
         let first_pod = pods.first().and_then(Option::as_deref);
@@ -104,7 +107,8 @@ impl JobController {
                 || anyone_absent
                 || is_finishing
                 || muster.ending_for.is_some(),
-            work,
+            work: ending.map(|ending| ending.work),
+            just_restored: ending.and_then(restore::just_restored),
             image: first_pod
                 .and_then(|pod| image::pinned(&job.spec.container.image, &pod.image_id)),
         })

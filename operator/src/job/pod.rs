@@ -86,7 +86,12 @@ pub fn build(
         container.working_dir.as_ref().filter(|dir| !Path::new(dir).starts_with(layout::HOME));
     // The kubelet reads `$$` as `$`, and would expand `$(NAME)`.
     let assignment = serde_json::to_string(&assignment)?.replace('$', "$$");
-    let (volumes, places) = volumes(job, attempt, &limits);
+    let user =
+        job.status.as_ref().and_then(|status| status.run_as_user).unwrap_or(known::DEFAULT_USER_ID);
+    let (volumes, mut places) = volumes(job, attempt, &limits);
+    if user == known::DEFAULT_USER_ID {
+        places.extend(account_files(job));
+    }
     let pinned = job.status.as_ref().and_then(|status| status.pinned_image.as_ref());
     let job_container = json!({
         "name": "job",
@@ -116,8 +121,8 @@ pub fn build(
             "runtimeClassName": container.runtime_class_name,
             "securityContext": {
                 "runAsNonRoot": true,
-                "runAsUser": container.run_as_user,
-                "runAsGroup": container.run_as_group.unwrap_or(container.run_as_user),
+                "runAsUser": user,
+                "runAsGroup": container.run_as_group.unwrap_or(user),
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
             "initContainers": [init_container],
@@ -174,6 +179,16 @@ fn volumes(job: &HarvestJob, attempt: &AttemptId, limits: &Resources) -> (Vec<Va
         json!({"name": "shm", "mountPath": "/dev/shm"}),
     ]);
     (volumes, places)
+}
+
+/// Mounts the files that give the default user id a name, unless the job mounts its own. No image knows that id.
+fn account_files(job: &HarvestJob) -> impl Iterator<Item = Value> {
+    layout::ACCOUNT_FILES.into_iter().filter_map(|name| {
+        let path = Path::new("/etc").join(name);
+        let is_mounted = job.spec.files.mounts.iter().any(|mount| path.starts_with(&mount.path));
+        (!is_mounted)
+            .then(|| json!({"name": "bin", "subPath": name, "mountPath": path, "readOnly": true}))
+    })
 }
 
 /// What a host lends to one shared job. The plan counts whole cores, so each job leaves its part of what daemons request.
@@ -271,6 +286,15 @@ mod tests {
             assert_eq!(variable(&container, "GLEANER_SLOTS"), [slots]);
             assert_eq!(variable(&container, "OMP_NUM_THREADS"), threads);
         }
+    }
+
+    #[test]
+    fn only_the_device_plugin_chooses_a_jobs_gpus() {
+        let env = json!([{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]);
+        let visible = |spec| variable(&container(spec), "NVIDIA_VISIBLE_DEVICES");
+        assert_eq!(visible(json!({})), ["void"]);
+        assert_eq!(visible(json!({"env": env})), ["void"]);
+        assert_eq!(visible(json!({"env": env, "resources": {"nvidia.com/gpu": 1}})), [""; 0]);
     }
 
     #[test]

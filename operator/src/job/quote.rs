@@ -23,6 +23,7 @@ pub async fn reservation(
         let counted = async { Ok(sweep::grid(&*files.space(namespace).await?, own).await?.size()) };
         let tasks = u64::from(counted.await.map_err(|cause| match cause {
             Hindrance::Fatal { message, .. } | Hindrance::Waiting { message, .. } => message,
+            Hindrance::OverQuota { by } => format!("Its namespace is {by} over its quota."),
             Hindrance::Unavailable { cause } => format!("Cannot get at its files: {cause}."),
             Hindrance::Unknown { job } | Hindrance::Unfinished { job } => {
                 format!("It waits for {job}.")

@@ -6,19 +6,20 @@ use gleaner_crds::{
     Amount, CheckpointStatus, FilesStatus, HarvestJob, JobPhase, Kept, OutputsStatus, Written,
 };
 use gleaner_files::{Chooser, Name, Tree, TreeError};
+use gleaner_protocol::files::Round;
 use gleaner_units::{Duration, Instant};
 use kube::ResourceExt;
 use tokio::time::timeout;
 
 use super::{
     JobController, Patience, dependencies, ending::End, hindrance::Hindrance, inputs, names,
-    progress::Progress,
+    progress::Progress, restore,
 };
 use crate::{
     clock,
     cluster::beside,
     store::files::{Delivery, Error, Life, Results, Saved, Space},
-    words::{count, quote},
+    words::{count, quote, size},
 };
 
 /// A slow store must not keep a running job's status from following its desktops.
@@ -80,7 +81,7 @@ pub fn folders(job: &HarvestJob) -> Result<[Name; 3], TreeError> {
 fn uses_the_store(job: &HarvestJob) -> bool {
     let files = &job.spec.files;
     !files.inputs.is_empty()
-        || files.outputs.is_some()
+        || files.kept_outputs().is_some()
         || files.checkpoint.is_some()
         || job.spec.sweep.is_some()
 }
@@ -91,6 +92,7 @@ impl JobController {
         &self,
         job: &HarvestJob,
         progress: Option<&mut Progress>,
+        just_restored: Option<Round>,
     ) -> Result<Stock, Error> {
         let files = job.status.as_ref().map(|status| status.files.clone()).unwrap_or_default();
         let mut stock = Stock { files, ..Stock::default() };
@@ -114,8 +116,11 @@ impl JobController {
             None => stock.hindrance = self.gather(job, &mut stock.files).await.err(),
             Some(Progress::Over(end @ (End::Succeeded { .. } | End::Failed { .. }))) => {
                 let space = self.files.space(&namespace).await?;
-                stock.files.checkpoint = space.latest_checkpoint(&uid).await.map(status_of);
                 conclude(&space, &self.patience, job, end, &mut stock.files).await?;
+                if let Some(restored) = just_restored.filter(|_| !job.spec.cancel) {
+                    restore::fall_back(&space, &uid, restored, end).await?;
+                }
+                stock.files.checkpoint = checkpoint_status(&space, job).await;
             }
             Some(Progress::Finishing { .. }) => {}
             Some(_) if job.spec.cancel => {
@@ -125,9 +130,9 @@ impl JobController {
             Some(_) if job.phase() == JobPhase::Starting => {}
             Some(_) => {
                 if let Some(space) = self.files.loaded(&namespace)
-                    && let Ok(saved) = timeout(GLANCE, space.latest_checkpoint(&uid)).await
+                    && let Ok(saved) = timeout(GLANCE, checkpoint_status(&space, job)).await
                 {
-                    stock.files.checkpoint = saved.map(status_of);
+                    stock.files.checkpoint = saved;
                 }
             }
         }
@@ -137,8 +142,7 @@ impl JobController {
     /// What a job needs for its next attempt.
     async fn gather(&self, job: &HarvestJob, files: &mut FilesStatus) -> Result<(), Hindrance> {
         let space = self.files.space(&job.namespace().unwrap_or_default()).await?;
-        files.checkpoint =
-            space.latest_checkpoint(&job.uid().unwrap_or_default()).await.map(status_of);
+        files.checkpoint = checkpoint_status(&space, job).await;
         if job.spec.cancel {
             return Ok(wind_up(&space, job, files).await?);
         }
@@ -146,6 +150,11 @@ impl JobController {
         inputs::check_paths(job)?;
         if !job.spec.files.inputs.is_empty() {
             files.inputs = Some(inputs::secure(&self.cluster, &space, job).await?);
+        }
+        let is_new = job.status.as_ref().is_none_or(|status| status.attempts == 0);
+        files.over_quota = is_new && space.overdraft() > 0;
+        if files.over_quota {
+            return Err(Hindrance::OverQuota { by: size(space.overdraft()) });
         }
         Ok(())
     }
@@ -160,8 +169,27 @@ impl JobController {
     }
 }
 
-fn status_of(Saved { round, hosts, work, time, files, bytes }: Saved) -> CheckpointStatus {
-    CheckpointStatus {
+/// The checkpoint that the next attempt would get.
+async fn checkpoint_status(space: &Space, job: &HarvestJob) -> Option<CheckpointStatus> {
+    job.spec.files.checkpoint.as_ref()?;
+    let uid = job.uid().unwrap_or_default();
+    let Saved { round, hosts, work, time, files, bytes, unfinished_file, .. } =
+        space.checkpoint_to_restore(&uid).await?;
+    let passed_over = space
+        .newest_checkpoint(&uid)
+        .await
+        .filter(|it| !it.is_rejected)
+        .and_then(|it| it.unfinished_file);
+    let warning = match (unfinished_file, passed_over) {
+        (Some(file), _) => {
+            Some(format!("That checkpoint is doubtful: {file:?} was still being written."))
+        }
+        (None, Some(file)) => {
+            Some(format!("A later checkpoint is not used, since {file:?} was still being written."))
+        }
+        (None, None) => None,
+    };
+    Some(CheckpointStatus {
         attempt: round.attempt,
         number: round.number,
         time: clock::time(Instant::from_unix(time)),
@@ -170,7 +198,8 @@ fn status_of(Saved { round, hosts, work, time, files, bytes }: Saved) -> Checkpo
             work: Written(Duration::from_secs(work.as_secs())),
         },
         amount: amount(files, bytes),
-    }
+        warning,
+    })
 }
 
 async fn conclude(
@@ -184,7 +213,9 @@ async fn conclude(
     match deliver(space, job, matches!(end, End::Succeeded { .. })).await {
         Err(error) if patience.bears(job, &error) => return Err(error),
         Err(error) => end.lose_outputs(&quote(&error.to_string())),
-        Ok(None) if job.spec.files.outputs.is_some() && matches!(end, End::Succeeded { .. }) => {
+        Ok(None)
+            if job.spec.files.kept_outputs().is_some() && matches!(end, End::Succeeded { .. }) =>
+        {
             end.lose_outputs(DAMAGED);
         }
         Ok(None) => {}
@@ -192,7 +223,14 @@ async fn conclude(
             if delivery.hosts < hosts && matches!(end, End::Succeeded { .. }) {
                 end.lose_outputs(DAMAGED);
             }
+            if !delivery.left_out.is_empty() {
+                end.lose_outputs(&quote(&delivery.left_out.to_string()));
+            }
             record(Some(&delivery), files);
+            // Most jobs that write no file never meant to.
+            if delivery.files == 0 && job.spec.files.outputs.is_none() {
+                return Ok(());
+            }
             end.note(&words(&delivery, hosts));
         }
     }
@@ -203,12 +241,8 @@ async fn conclude(
 async fn wind_up(space: &Space, job: &HarvestJob, files: &mut FilesStatus) -> Result<(), Error> {
     let delivered = async {
         let delivery = deliver(space, job, false).await?;
-        let chooser = job
-            .spec
-            .files
-            .outputs
-            .as_ref()
-            .and_then(|it| Chooser::new(&it.paths, &it.exclude).ok());
+        let chooser =
+            job.spec.files.kept_outputs().and_then(|it| Chooser::new(&it.paths, &it.exclude).ok());
         let attempt =
             names::attempt_id(job).filter(|_| delivery.is_none() && files.outputs.is_none());
         let Some((chooser, attempt)) = chooser.zip(attempt) else {
@@ -229,7 +263,8 @@ async fn deliver(
     job: &HarvestJob,
     has_succeeded: bool,
 ) -> Result<Option<Delivery>, Error> {
-    let Some(attempt) = names::attempt_id(job).filter(|_| job.spec.files.outputs.is_some()) else {
+    let Some(attempt) = names::attempt_id(job).filter(|_| job.spec.files.kept_outputs().is_some())
+    else {
         return Ok(None);
     };
     space.deliver(&attempt.job_uid, (attempt.serial, has_succeeded), &folders(job)?).await

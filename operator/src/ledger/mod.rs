@@ -1,22 +1,35 @@
-//! The ledger: holds and charges, which outlive jobs, Accounts and the operator. Only the allocator writes in it.
+//! The ledger: holds and charges, which outlive jobs, Accounts and the operator. Only the allocator charges.
 
+mod audit;
 mod report;
 mod sheet;
 mod stay;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{
+    Mutex, MutexGuard, PoisonError,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
-use anyhow::Context;
+use anyhow::{Context, bail, ensure};
+pub use audit::Shown;
 use futures::{StreamExt, stream::BoxStream};
 use gleaner_protocol::api::{Usage, UsageBy, UsageQuery};
+use serde::de::DeserializeOwned;
 pub use sheet::{Date, Hold, Marks, Sheet};
 pub use stay::Stay;
 use tokio::sync::watch;
+use tracing::error;
 
 use self::report::{Entry, Report};
-use crate::store::{Store, json};
+use crate::store::{
+    Store, json,
+    mirrored::{Mirrored, Reading},
+    owners::Rename,
+};
+
+const LOST: &str = "the ledger is damaged; the administrator has to run `gleaner store repair`";
 
 /// So many entries make a page, which is never written again.
 const PAGE: usize = 500;
@@ -28,24 +41,76 @@ pub struct Ledger {
     sheet: Mutex<Sheet>,
     /// As the store has it.
     stored: watch::Sender<Sheet>,
-    /// How many pages have been read, and their sums by namespace.
-    summed: tokio::sync::Mutex<(u32, Report<'static>)>,
+    /// Whether the stored sheet could not be read. Beginning anew would hand out every allowance again,
+    /// so nothing is stored until a repair.
+    is_lost: AtomicBool,
+    /// It is held while the sheet is being stored, renamed in or repaired.
+    writing: tokio::sync::Mutex<()>,
+    sums: tokio::sync::Mutex<PageSums>,
+}
+
+/// The sums by namespace of the pages that have been read.
+struct PageSums {
+    pages: u32,
+    /// How many renames the sheet had. Another changes the sums.
+    renames: usize,
+    report: Report<'static>,
+}
+
+impl PageSums {
+    fn new(renames: usize) -> Self {
+        Self { pages: 0, renames, report: Report::new("", &TOTALS) }
+    }
+}
+
+fn sheet_object() -> Mirrored {
+    Mirrored::at("ledger/sheet")
+}
+
+fn page_object(number: u32) -> Mirrored {
+    Mirrored::at(&format!("ledger/pages/{number}"))
+}
+
+fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    serde_json::from_slice(bytes).ok()
 }
 
 impl Ledger {
-    /// One that cannot be read stops the operator, since beginning anew would hand out every allowance again.
     pub async fn load(store: Store) -> anyhow::Result<Self> {
-        let stored = store.ledger().await.context("cannot read the ledger")?;
-        let sheet: Sheet = stored
-            .map_or_else(|| Ok(Sheet::default()), |bytes| serde_json::from_slice(&bytes))
-            .context("ledger/sheet in the store is damaged; restore it, or remove the folder ledger to begin anew")?;
-        let summed = (0, Report::new("", &TOTALS)).into();
-        Ok(Self {
-            store,
-            stored: watch::Sender::new(sheet.clone()),
-            sheet: Mutex::new(sheet),
-            summed,
-        })
+        let reading = store
+            .read_mirrored(&sheet_object(), parse::<Sheet>)
+            .await
+            .context("cannot read the ledger")?;
+        let (sheet, stored, is_lost, writing) = Default::default();
+        let ledger = Self { store, sheet, stored, is_lost, writing, sums: PageSums::new(0).into() };
+        match reading {
+            Reading::Found { value, .. } => {
+                ledger.sheet().clone_from(&value);
+                ledger.stored.send_replace(value);
+            }
+            Reading::Absent if ledger.stored_pages().await? == 0 => {}
+            Reading::Absent | Reading::Lost => {
+                error!("{LOST}");
+                ledger.is_lost.store(true, Relaxed);
+            }
+        }
+        Ok(ledger)
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.is_lost.load(Relaxed)
+    }
+
+    /// Applies the renames that the sheet does not have yet. The allocator's next cycle stores them.
+    pub async fn rename(&self, renames: &[Rename]) {
+        let _writing = self.writing.lock().await;
+        self.sheet().apply_renames(renames);
+    }
+
+    /// Returns once the renames so far are stored.
+    pub async fn await_renames(&self) {
+        let count = self.sheet().renames.len();
+        self.stored.subscribe().wait_for(|stored| stored.renames.len() >= count).await.ok();
     }
 
     pub fn sheet(&self) -> MutexGuard<'_, Sheet> {
@@ -64,8 +129,10 @@ impl Ledger {
         futures::stream::unfold(self.stored.subscribe(), next).boxed()
     }
 
-    /// Stores what has changed. Nothing else may change it meanwhile.
-    pub async fn keep(&self) -> object_store::Result<()> {
+    /// Stores what has changed. Nothing may be charged meanwhile.
+    pub async fn keep(&self) -> anyhow::Result<()> {
+        let _writing = self.writing.lock().await;
+        ensure!(!self.is_lost(), LOST);
         if *self.sheet() == *self.stored() {
             return Ok(());
         }
@@ -73,16 +140,17 @@ impl Ledger {
         // A page counts only once the sheet says so.
         if sheet.entries.len() >= PAGE {
             let page = json(&std::mem::take(&mut sheet.entries));
-            self.store.keep_ledger_page(sheet.pages, page).await?;
+            self.store.put_mirrored(&page_object(sheet.pages), page).await?;
             sheet.pages += 1;
             self.sheet().clone_from(&sheet);
         }
-        self.store.keep_ledger(json(&sheet)).await?;
+        self.store.put_mirrored(&sheet_object(), json(&sheet)).await?;
         self.stored.send_replace(sheet);
         Ok(())
     }
 
     pub async fn usage(&self, namespace: &str, query: &UsageQuery) -> anyhow::Result<Vec<Usage>> {
+        ensure!(!self.is_lost(), LOST);
         let mut report = Report::new(namespace, query);
         let pages = {
             let sheet = self.sheet();
@@ -97,23 +165,37 @@ impl Ledger {
 
     /// By namespace, of what is stored. It reads each page only once.
     pub async fn totals(&self) -> anyhow::Result<Vec<Usage>> {
-        let (read, sums) = &mut *self.summed.lock().await;
-        let (pages, latest) = {
+        ensure!(!self.is_lost(), LOST);
+        let sums = &mut *self.sums.lock().await;
+        let (pages, renames, latest) = {
             let sheet = self.stored();
-            (sheet.pages, sheet.entries.clone())
+            (sheet.pages, sheet.renames.len(), sheet.entries.clone())
         };
-        while *read < pages {
-            sums.add(self.page(*read).await?);
-            *read += 1;
+        if sums.renames != renames {
+            *sums = PageSums::new(renames);
         }
-        let mut all = sums.clone();
+        while sums.pages < pages {
+            sums.report.add(self.page(sums.pages).await?);
+            sums.pages += 1;
+        }
+        let mut all = sums.report.clone();
         all.add(latest);
         Ok(all.finish())
     }
 
     async fn page(&self, number: u32) -> anyhow::Result<Vec<Entry>> {
-        let damaged = || format!("page {number} of the ledger is missing or damaged");
-        let page = self.store.ledger_page(number).await?.with_context(damaged)?;
-        serde_json::from_slice(&page).with_context(damaged)
+        let reading = self.store.read_mirrored(&page_object(number), parse::<Vec<Entry>>).await?;
+        let Reading::Found { value: mut entries, .. } = reading else { bail!(LOST) };
+        self.sheet().rename_in_page(number, &mut entries);
+        Ok(entries)
+    }
+
+    /// How many pages there are, going by the store's objects.
+    async fn stored_pages(&self) -> object_store::Result<u32> {
+        let objects = self.store.objects_in(&"ledger/pages".into()).await?;
+        let numbers = objects
+            .iter()
+            .filter_map(|it| it.location.filename()?.split('.').next()?.parse::<u32>().ok());
+        Ok(numbers.max().map_or(0, |last| last + 1))
     }
 }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
     month: String,
-    namespace: String,
+    pub namespace: String,
     job: String,
     room: String,
     pub cpu_seconds: u64,

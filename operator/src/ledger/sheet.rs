@@ -1,13 +1,14 @@
 //! What is held and what has been charged. It has no I/O or clock, and is stored whole, so no charge can be made twice or by half.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 use gleaner_planner::RecentUse;
 use gleaner_units::{Credits, Duration, Instant, Span};
 use serde::{Deserialize, Serialize};
 
-use super::{report::Entry, stay::Stay};
+use super::{Shown, report::Entry, stay::Stay};
+use crate::store::owners::Rename;
 
 /// Earlier days are added to the first of these, while their period lasts.
 const DAYS_APART: usize = 32;
@@ -23,6 +24,9 @@ pub struct Sheet {
     /// The charges that are in no page yet.
     pub entries: Vec<Entry>,
     pub pages: u32,
+    /// The renames that have been applied, each with the number of pages then. Those pages are renamed when they are read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub renames: Vec<(Rename, u32)>,
 }
 
 /// What one grant or reservation may still cost.
@@ -47,11 +51,9 @@ pub struct Hold {
     pub marks: Marks,
 }
 
-/// The counts in a job's status by which an attempt's end is told from the others.
+/// What a job's status showed when a grant began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Marks {
-    pub interruptions: u32,
-    pub refusals: u32,
     /// The work in its checkpoint.
     pub kept: Duration,
 }
@@ -201,6 +203,56 @@ impl Sheet {
         self.holds.remove(id);
     }
 
+    /// Ends a hold of which no time counts, neither as harvested nor as lost.
+    pub fn cancel(&mut self, id: &str) {
+        self.holds.remove(id);
+    }
+
+    /// The namespaces that have been charged, or have holds.
+    pub fn namespaces(&self) -> BTreeSet<String> {
+        self.spending
+            .keys()
+            .chain(self.holds.values().map(|hold| &hold.namespace))
+            .cloned()
+            .collect()
+    }
+
+    pub fn apply_renames(&mut self, renames: &[Rename]) {
+        let last = self.renames.last().map(|(rename, _)| rename);
+        let applied = renames.iter().rposition(|it| Some(it) == last).map_or(0, |index| index + 1);
+        for rename in &renames[applied..] {
+            let of_holds = self.holds.values_mut().map(|hold| &mut hold.namespace);
+            let of_entries = self.entries.iter_mut().map(|entry| &mut entry.namespace);
+            of_holds.chain(of_entries).for_each(|name| rename.apply_to(name));
+            if let Some(spending) = self.spending.remove(&rename.from) {
+                self.spending.entry(rename.to.clone()).or_default().merge(spending);
+            }
+            self.renames.push((rename.clone(), self.pages));
+        }
+    }
+
+    /// Applies the renames that came after a page was written.
+    pub fn rename_in_page(&self, number: u32, entries: &mut [Entry]) {
+        for (rename, _) in self.renames.iter().filter(|&&(_, pages)| number < pages) {
+            for entry in &mut *entries {
+                rename.apply_to(&mut entry.namespace);
+            }
+        }
+    }
+
+    /// Takes over the pages of a sheet that is lost, and what the API objects show of it.
+    pub fn restore(&mut self, pages: u32, shown: &Shown) {
+        self.pages = pages;
+        // Nothing tells which pages came before a rename, so those of a deleted namespace's name all count as its own.
+        self.renames.iter_mut().for_each(|(_, before)| *before = pages);
+        for (namespace, charged) in &shown.charged {
+            self.spending.entry(namespace.clone()).or_default().days.push((shown.now, *charged));
+        }
+        for (payer, cost) in &shown.costs {
+            *self.costs.entry(payer.clone()).or_default() += *cost;
+        }
+    }
+
     pub fn forget_payers_but(&mut self, exists: impl Fn(&str) -> bool) {
         self.costs.retain(|payer, _| exists(payer));
     }
@@ -217,6 +269,15 @@ impl Spending {
         let mut recent = self.recent();
         recent.add(time, now);
         self.recent_use = (recent.host_hours, recent.as_of);
+    }
+
+    fn merge(&mut self, other: Self) {
+        let now = Instant::from_unix(self.recent_use.1.max(other.recent_use.1));
+        let mut recent = self.recent();
+        recent.add(other.recent().at(now), now);
+        self.recent_use = (recent.host_hours, recent.as_of);
+        self.days.extend(other.days);
+        self.days.sort_by_key(|day| day.0);
     }
 
     fn recent(&self) -> RecentUse {

@@ -129,11 +129,11 @@ async fn total(ledger: &Ledger) -> Credits {
 }
 
 #[tokio::test]
-async fn a_crash_between_a_page_and_the_sheet_counts_nothing_twice_and_a_damaged_sheet_is_refused()
-{
+async fn a_crash_between_a_page_and_the_sheet_counts_nothing_twice_and_a_lost_sheet_is_not_begun_anew()
+ {
     let directory = tempfile::tempdir().unwrap();
     let (store, path) =
-        (Store::open(directory.path()).await.unwrap(), directory.path().join("ledger/sheet"));
+        (Store::in_directory(directory.path()).await, directory.path().join("ledger/sheet"));
     let ledger = Ledger::load(store.clone()).await.unwrap();
     for number in 0..PAGE {
         start(&mut ledger.sheet(), &number.to_string(), 0);
@@ -153,7 +153,34 @@ async fn a_crash_between_a_page_and_the_sheet_counts_nothing_twice_and_a_damaged
         );
     }
     std::fs::write(&path, "{").unwrap();
-    assert!(Ledger::load(store).await.is_err());
+    assert_eq!(total(&Ledger::load(store.clone()).await.unwrap()).await, credits(3).times(PAGE));
+    std::fs::remove_file(path.with_extension("copy")).unwrap();
+    assert!(Ledger::load(store).await.unwrap().keep().await.is_err());
+}
+
+#[tokio::test]
+async fn a_rename_moves_the_charges_on_earlier_pages_and_none_that_come_later() {
+    let directory = tempfile::tempdir().unwrap();
+    let ledger = Ledger::load(Store::in_directory(directory.path()).await).await.unwrap();
+    let fill_a_page = async || {
+        for id in (0..PAGE).map(|number| number.to_string()) {
+            start(&mut ledger.sheet(), &id, 0);
+            ledger.sheet().settle(&id, |_, stay| stay.until, date(3));
+        }
+        ledger.keep().await.unwrap();
+    };
+    fill_a_page().await;
+    let name = ledger.totals().await.unwrap().remove(0).name;
+    let rename = [Rename { key: "once".into(), from: name.clone(), to: "orphan.1".into() }];
+    ledger.rename(&rename).await;
+    fill_a_page().await;
+    ledger.rename(&rename).await;
+    let totals = ledger.totals().await.unwrap();
+    assert!(
+        totals.len() == 2 && totals.iter().all(|it| (it.credits - 1500.0).abs() < 0.001),
+        "{totals:?}"
+    );
+    assert_eq!(ledger.sheet().namespaces(), [name, "orphan.1".to_owned()].into());
 }
 
 #[derive(Clone, Debug)]

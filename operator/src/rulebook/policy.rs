@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use gleaner_calendar::Zone;
-use gleaner_crds::{AccessPolicy, AccessPolicySpec, HostLimits, Per};
+use gleaner_crds::{AccessPolicy, AccessPolicySpec, HostLimits, Per, names::DEFAULT_USER_ID};
 use gleaner_planner::Limits;
 use gleaner_units::{Credits, Instant, Span, Steps};
 use jiff::{ToSpan, civil::Date};
 use kube::ResourceExt;
 
 use crate::{calendars::Fault, clock, hours, image, words::quote};
+
+/// The first release wrote this into every stored job that named no `runAsUser`.
+const FORMER_DEFAULT_USER_ID: u32 = 1000;
 
 pub struct Policy {
     pub name: String,
@@ -51,12 +54,9 @@ impl Policy {
     }
 
     /// A reason, and words that follow the policy's name.
-    pub fn forbids(&self, image: &str, user: u32) -> Option<(&'static str, String)> {
-        if !self.allows_image(image) {
-            return Some(("ImageNotAllowed", format!("does not allow the image {}", quote(image))));
-        }
-        (!self.allows_user(user))
-            .then(|| ("UserNotAllowed", format!("does not allow runAsUser {user}")))
+    pub fn forbids(&self, image: &str) -> Option<(&'static str, String)> {
+        (!self.allows_image(image))
+            .then(|| ("ImageNotAllowed", format!("does not allow the image {}", quote(image))))
     }
 
     fn allows_image(&self, name: &str) -> bool {
@@ -68,15 +68,28 @@ impl Policy {
         self.spec.images.as_ref().is_none_or(|all| all.iter().any(admits))
     }
 
-    fn allows_user(&self, id: u32) -> bool {
-        let ranges = self.spec.user_ids.as_ref();
-        ranges.is_none_or(|all| all.iter().any(|range| (range.from..=range.to).contains(&id)))
+    fn lists_user(&self, id: u32) -> bool {
+        self.spec.user_ids.iter().flatten().any(|range| (range.from..=range.to).contains(&id))
     }
 }
 
 impl Rights {
     pub fn policy(&self) -> Option<&Policy> {
         if let Self::Under(policy) = self { Some(policy) } else { None }
+    }
+
+    /// Returns the user id that a job with this `runAsUser` runs as, or a sentence on why it may not run.
+    ///
+    /// An account of the desktop with the same id could read the job's files and key, so an id has to be listed.
+    pub fn user_id(&self, asked: Option<u32>) -> Result<u32, String> {
+        match asked {
+            Some(id) if self.policy().is_some_and(|policy| policy.lists_user(id)) => Ok(id),
+            None | Some(DEFAULT_USER_ID | FORMER_DEFAULT_USER_ID) => Ok(DEFAULT_USER_ID),
+            Some(id) => Err(format!(
+                "runAsUser {id} is not in the userIds of an AccessPolicy for its namespace. \
+                Leave runAsUser out, or ask the administrator to list that id."
+            )),
+        }
     }
 
     pub fn limits(&self) -> Steps<Limits> {

@@ -1,7 +1,7 @@
 //! A job's past attempts. Its status has only the last, and Events soon go.
 
 use gleaner_dashboard::PastAttempt;
-use object_store::{ObjectStoreExt, path::Path};
+use object_store::path::Path;
 
 use super::Store;
 
@@ -15,7 +15,7 @@ impl Store {
     ) -> object_store::Result<()> {
         let path =
             Path::from_iter(["jobs", job_uid, "attempts", &format!("{:010}", attempt.number)]);
-        self.0.put(&path, serde_json::json!(attempt).to_string().into()).await.map(drop)
+        self.put(&path, super::json(attempt)).await
     }
 
     /// The latest, in order.

@@ -1,34 +1,119 @@
 //! Where the store's objects are: in a directory, or in a bucket of an S3 service.
 
-use std::{env, error::Error, io, path::Path, sync::Arc, time::Duration};
+use std::{
+    env,
+    error::Error,
+    io,
+    path::{Path as FilePath, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use gleaner_protocol::store::S3Location;
 use object_store::{
-    Certificate, ClientOptions, ObjectStore, Result, RetryConfig, aws::AmazonS3Builder,
-    local::LocalFileSystem, prefix::PrefixStore,
+    Certificate, ClientOptions, ObjectMeta, ObjectStore, ObjectStoreExt, Result, RetryConfig,
+    aws::AmazonS3Builder, local::LocalFileSystem, path::Path, prefix::PrefixStore,
 };
 
 /// Callers try again for themselves, and say meanwhile what is wrong.
 const RETRY_LIMIT: Duration = Duration::from_secs(10);
 
-/// `place` is a directory or `s3://BUCKET/PREFIX`, whose service and keys the usual `AWS_` variables name.
-pub fn connect(place: &Path) -> Result<Arc<dyn ObjectStore>> {
-    let Some(rest) = place.to_str().and_then(|place| place.strip_prefix("s3://")) else {
-        let files = LocalFileSystem::new_with_prefix(place)?;
-        return Ok(Arc::new(files.with_fsync(true).with_automatic_cleanup(true)));
-    };
-    let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
-    // It fails only if it has been done.
-    Arc::unwrap_or_clone(gleaner_protocol::tls::provider()).install_default().ok();
-    let is_plain = env::var("AWS_ENDPOINT").is_ok_and(|endpoint| endpoint.starts_with("http://"));
-    // The image has no certificates of its own.
-    let mut options =
-        ClientOptions::new().with_allow_http(is_plain).with_no_system_certificates(true);
-    for root in webpki_root_certs::TLS_SERVER_ROOT_CERTS {
-        options = options.with_root_certificate(Certificate::from_der(root)?);
+#[derive(Clone)]
+pub struct Backend {
+    pub objects: Arc<dyn ObjectStore>,
+    /// Set if the objects are files.
+    pub directory: Option<PathBuf>,
+    /// The directory or the `s3://` address, for messages.
+    pub name: String,
+}
+
+pub struct S3Keys {
+    pub id: String,
+    pub secret: String,
+}
+
+impl Backend {
+    /// `place` is a directory or `s3://BUCKET/PREFIX`, whose service and keys the usual `AWS_` variables name.
+    pub fn at(place: &FilePath) -> Result<Self> {
+        let Some(rest) = place.to_str().and_then(|place| place.strip_prefix("s3://")) else {
+            let files = LocalFileSystem::new_with_prefix(place)?;
+            return Ok(Self {
+                objects: Arc::new(files.with_fsync(true).with_automatic_cleanup(true)),
+                directory: Some(place.to_owned()),
+                name: place.display().to_string(),
+            });
+        };
+        let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+        let endpoint = env::var("AWS_ENDPOINT").ok();
+        Self::in_bucket(AmazonS3Builder::from_env(), endpoint.as_deref(), bucket, prefix)
     }
-    let retry = RetryConfig { retry_timeout: RETRY_LIMIT, ..RetryConfig::default() };
-    let service = AmazonS3Builder::from_env().with_client_options(options).with_retry(retry);
-    Ok(Arc::new(PrefixStore::new(service.with_bucket_name(bucket).build()?, prefix)))
+
+    pub fn on_s3(location: &S3Location, keys: S3Keys) -> Result<Self> {
+        let service = AmazonS3Builder::new()
+            .with_region(&location.region)
+            .with_access_key_id(keys.id)
+            .with_secret_access_key(keys.secret);
+        Self::in_bucket(service, location.endpoint.as_deref(), &location.bucket, &location.prefix)
+    }
+
+    fn in_bucket(
+        mut service: AmazonS3Builder,
+        endpoint: Option<&str>,
+        bucket: &str,
+        prefix: &str,
+    ) -> Result<Self> {
+        // It fails only if it has been done.
+        Arc::unwrap_or_clone(gleaner_protocol::tls::provider()).install_default().ok();
+        if let Some(endpoint) = endpoint {
+            service = service.with_endpoint(endpoint);
+        }
+        let is_plain = endpoint.is_some_and(|endpoint| endpoint.starts_with("http://"));
+        // The image has no certificates of its own.
+        let mut options =
+            ClientOptions::new().with_allow_http(is_plain).with_no_system_certificates(true);
+        for root in webpki_root_certs::TLS_SERVER_ROOT_CERTS {
+            options = options.with_root_certificate(Certificate::from_der(root)?);
+        }
+        let retry = RetryConfig { retry_timeout: RETRY_LIMIT, ..RetryConfig::default() };
+        let service = service.with_client_options(options).with_retry(retry);
+        Ok(Self {
+            objects: Arc::new(PrefixStore::new(service.with_bucket_name(bucket).build()?, prefix)),
+            directory: None,
+            name: format!("s3://{bucket}/{prefix}"),
+        })
+    }
+
+    pub async fn read(&self, path: &Path) -> Result<Option<Bytes>> {
+        match self.objects.get(path).await {
+            Ok(object) => object.bytes().await.map(Some),
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Reads an object that holds one line of text.
+    pub async fn read_line(&self, name: &str) -> Result<Option<String>> {
+        let bytes = self.read(&name.into()).await?;
+        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()))
+    }
+
+    pub async fn list(&self, folder: &Path) -> Result<Vec<ObjectMeta>> {
+        self.objects.list(Some(folder)).try_collect().await
+    }
+
+    /// An object that is gone already is no error.
+    pub async fn remove(&self, paths: Vec<Path>) -> Result<()> {
+        let mut results = self.objects.delete_stream(stream::iter(paths).map(Ok).boxed());
+        while let Some(result) = results.next().await {
+            match result {
+                Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
 }
 
 /// S3 has no word for this, so each service has its own.

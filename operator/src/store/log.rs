@@ -1,10 +1,11 @@
 //! One attempt's output. Objects cannot be appended to, so the last block is written anew as it grows.
 
-use bytes::Bytes;
-use futures::TryStreamExt;
-use object_store::{ObjectStoreExt, Result, path::Path};
+use std::collections::BTreeMap;
 
-use super::Store;
+use bytes::Bytes;
+use object_store::{Result, path::Path};
+
+use super::{Audit, Store};
 
 /// Part of the store's format.
 const BLOCK: usize = 256 << 10;
@@ -51,9 +52,28 @@ impl Log {
         Ok(LogWriter { log: self, length, last_block })
     }
 
+    /// Takes the sizes of the stored blocks, by number. All but the last must be full, or readers would stop there.
+    pub(super) async fn audit(&self, audit: &mut Audit, sizes: &BTreeMap<u64, u64>) -> Result<()> {
+        let last = sizes.last_key_value().map_or(0, |(&number, _)| number);
+        for number in (0..last).filter(|number| sizes.get(number) != Some(&(BLOCK as u64))) {
+            let path = self.path(number);
+            if audit.repairs {
+                let mut block = Vec::from(self.store.read(&path).await?.unwrap_or_default());
+                block.extend(b"\n[gleaner: the store has lost a part of this output]");
+                block.resize(BLOCK - 1, b' ');
+                block.push(b'\n');
+                self.store.put(&path, block.into()).await?;
+            }
+            audit.lossy(
+                format!("{path} is missing or cut short."),
+                "The job's output has a note in its place.",
+            );
+        }
+        Ok(())
+    }
+
     async fn length(&self) -> Result<u64> {
-        let blocks = self.store.0.list(Some(&self.folder));
-        blocks.try_fold(0, |length, block| std::future::ready(Ok(length + block.size))).await
+        Ok(self.store.objects_in(&self.folder).await?.iter().map(|block| block.size).sum())
     }
 
     fn path(&self, block: u64) -> Path {
@@ -78,7 +98,7 @@ impl LogWriter {
             let (added, rest) = bytes.split_at(bytes.len().min(BLOCK - self.last_block.len()));
             let block = [&self.last_block, added].concat();
             let path = self.log.path(locate(self.length).0);
-            self.log.store.0.put(&path, block.clone().into()).await?;
+            self.log.store.put(&path, block.clone().into()).await?;
             self.last_block = if block.len() == BLOCK { Vec::new() } else { block };
             self.length += added.len() as u64;
             bytes = rest;
@@ -94,7 +114,7 @@ mod tests {
     #[tokio::test]
     async fn output_reads_back_whole_across_blocks_restarts_and_repeats() {
         let directory = tempfile::tempdir().unwrap();
-        let store = Store::open(directory.path()).await.unwrap();
+        let store = Store::in_directory(directory.path()).await;
         let output: Vec<u8> = (0..=250).cycle().take(3 * BLOCK + 9).collect();
 
         let mut start = 0;

@@ -1,7 +1,9 @@
 //! The store: what outlasts pods, kept as objects that are each written whole.
 //!
 //! ```text
-//! FORMAT                          the version of this layout
+//! FORMAT, ID                      the version of this layout, and which store this is
+//! LEADER, LOCK                    which operator may write, as the module `fence` explains
+//! MOVED, COPYING                  left by `gleaner store copy`, as the module `copy` explains
 //! calendars/KEY                   the last good text of a policy's calendar
 //! census                          each room's last week, and how fast desktops were given back
 //! history                         counts of when desktops were taken, and of the walltime that jobs used
@@ -11,63 +13,87 @@
 //! ledger/sheet                    the holds, what each namespace has spent, and the latest charges
 //! ledger/pages/NUMBER             earlier charges
 //! namespaces/NAME/                a namespace's files, as the module `files` lays them out
+//! owners                          which namespace has which of those folders
 //! plan                            the promises and reservations, as they are booked
 //! probe                           written and read to see that the store works
 //! reserve                         room that is given up when the store is full, so that files can still be removed
 //! ```
 
 mod attempts;
+mod audit;
 mod backend;
+pub mod copy;
+mod fence;
 pub mod files;
+pub mod identity;
 mod log;
+pub mod mirrored;
+pub mod owners;
+mod sealed;
 mod sweep;
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
+pub use audit::Audit;
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
 pub use log::{Log, LogWriter};
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, path::Path};
+use object_store::{ObjectMeta, ObjectStoreExt, path::Path};
 pub use sweep::SweepPlan;
+use tokio::sync::{RwLock, watch};
+use tracing::warn;
 
-const FORMAT: &str = "1";
-const RESERVE: usize = 1 << 20;
+use self::{backend::Backend, fence::Fence};
 
-#[derive(Debug, thiserror::Error)]
-pub enum OpenError {
-    #[error("cannot open the store in {}: {cause}", place.display())]
-    Unusable { place: PathBuf, cause: object_store::Error },
-    #[error("the store has format {0:?}, and this Gleaner reads format {FORMAT}; upgrade Gleaner")]
-    Format(String),
-}
+const RESERVE: &str = "reserve";
+const RESERVE_BYTES: usize = 1 << 20;
 
 /// Of the operator's own records, whose maps all have text for keys.
 pub fn json(record: &impl serde::Serialize) -> Bytes {
     serde_json::to_vec(record).expect("its keys are text").into()
 }
 
+fn random_id() -> String {
+    format!("{:032x}", fastrand::u128(..))
+}
+
 #[derive(Clone)]
-pub struct Store(Arc<dyn ObjectStore>);
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    /// It changes when the store is moved.
+    backend: watch::Sender<Backend>,
+    /// Each write shares this lock, and the last pass of a move has it alone.
+    writes: RwLock<()>,
+    fence: Fence,
+}
 
 impl Store {
-    /// `place` is a directory, or `s3://BUCKET/PREFIX`.
-    pub async fn open(place: &std::path::Path) -> Result<Self, OpenError> {
-        let unusable = |cause| OpenError::Unusable { place: place.to_owned(), cause };
-        let store = Self(backend::connect(place).map_err(unusable)?);
-        match store.format().await.map_err(unusable)? {
-            format if format.trim() == FORMAT => Ok(store),
-            format => Err(OpenError::Format(format.trim().to_owned())),
+    /// Claims the store for this operator. One that cannot be written can still be read, and is claimed later.
+    async fn on(backend: Backend) -> Self {
+        let fence = Fence::new();
+        if let Err(cause) = fence.claim(&backend).await {
+            warn!(%cause, "cannot write to the store");
         }
+        Self(Arc::new(Shared {
+            backend: watch::Sender::new(backend),
+            writes: RwLock::new(()),
+            fence,
+        }))
     }
 
-    /// A new store is given today's format.
-    async fn format(&self) -> object_store::Result<String> {
-        let path = Path::from("FORMAT");
-        if let Some(format) = self.read(&path).await? {
-            return Ok(String::from_utf8_lossy(&format).into_owned());
-        }
-        self.0.put(&path, format!("{FORMAT}\n").into()).await?;
-        Ok(FORMAT.to_owned())
+    #[cfg(test)]
+    pub async fn in_directory(directory: &std::path::Path) -> Self {
+        Self::on(Backend::at(directory).unwrap()).await
+    }
+
+    /// Returns once another operator has claimed the store.
+    pub async fn deposed(&self) {
+        self.0.fence.deposed().await;
+    }
+
+    /// The directory of the store, unless it is on an S3 service.
+    pub fn directory(&self) -> Option<std::path::PathBuf> {
+        self.backend().directory
     }
 
     pub fn log(&self, job_uid: &str, attempt: u32) -> Log {
@@ -84,16 +110,16 @@ impl Store {
     }
 
     pub async fn probe(&self) -> object_store::Result<()> {
-        self.0.put(&"probe".into(), vec![1; 4096].into()).await?;
-        self.0.get(&"probe".into()).await?.bytes().await.map(drop)
+        self.put(&"probe".into(), vec![1; 4096].into()).await?;
+        self.read(&"probe".into()).await.map(drop)
     }
 
     pub async fn keep_reserve(&self) -> object_store::Result<()> {
-        if self.0.head(&"reserve".into()).await.is_err() {
+        if self.backend().objects.head(&RESERVE.into()).await.is_err() {
             // A file system might not give zeros any room.
-            let mut noise = vec![0; RESERVE];
+            let mut noise = vec![0; RESERVE_BYTES];
             blake3::Hasher::new().finalize_xof().fill(&mut noise);
-            self.0.put(&"reserve".into(), noise.into()).await?;
+            self.put(&RESERVE.into(), noise.into()).await?;
         }
         Ok(())
     }
@@ -103,12 +129,12 @@ impl Store {
     }
 
     pub async fn keep_calendar(&self, key: &str, text: Bytes) -> object_store::Result<()> {
-        self.0.put(&calendar(key), text.into()).await.map(drop)
+        self.put(&calendar(key), text).await
     }
 
     /// The keys of the calendars that are kept.
     pub async fn calendars(&self) -> object_store::Result<Vec<String>> {
-        let objects = self.0.list_with_delimiter(Some(&"calendars".into())).await?.objects;
+        let objects = self.objects_in(&"calendars".into()).await?;
         Ok(objects
             .iter()
             .filter_map(|object| Some(object.location.filename()?.to_owned()))
@@ -116,7 +142,7 @@ impl Store {
     }
 
     pub async fn remove_calendar(&self, key: &str) -> object_store::Result<()> {
-        self.0.delete(&calendar(key)).await
+        self.remove(vec![calendar(key)]).await
     }
 
     pub async fn plan(&self) -> object_store::Result<Option<Bytes>> {
@@ -124,23 +150,7 @@ impl Store {
     }
 
     pub async fn keep_plan(&self, plan: Bytes) -> object_store::Result<()> {
-        self.0.put(&"plan".into(), plan.into()).await.map(drop)
-    }
-
-    pub async fn ledger(&self) -> object_store::Result<Option<Bytes>> {
-        self.read(&"ledger/sheet".into()).await
-    }
-
-    pub async fn keep_ledger(&self, sheet: Bytes) -> object_store::Result<()> {
-        self.0.put(&"ledger/sheet".into(), sheet.into()).await.map(drop)
-    }
-
-    pub async fn ledger_page(&self, number: u32) -> object_store::Result<Option<Bytes>> {
-        self.read(&ledger_page(number)).await
-    }
-
-    pub async fn keep_ledger_page(&self, number: u32, page: Bytes) -> object_store::Result<()> {
-        self.0.put(&ledger_page(number), page.into()).await.map(drop)
+        self.put(&"plan".into(), plan).await
     }
 
     pub async fn history(&self) -> object_store::Result<Option<Bytes>> {
@@ -148,12 +158,12 @@ impl Store {
     }
 
     pub async fn keep_history(&self, history: Bytes) -> object_store::Result<()> {
-        self.0.put(&"history".into(), history.into()).await.map(drop)
+        self.put(&"history".into(), history).await
     }
 
     /// Moves one that cannot be read out of the way of the next.
     pub async fn set_history_aside(&self) -> object_store::Result<()> {
-        self.0.rename(&"history".into(), &"history.unreadable".into()).await
+        self.set_aside(&"history".into()).await
     }
 
     pub async fn census(&self) -> object_store::Result<Option<Bytes>> {
@@ -161,20 +171,28 @@ impl Store {
     }
 
     pub async fn keep_census(&self, census: Bytes) -> object_store::Result<()> {
-        self.0.put(&"census".into(), census.into()).await.map(drop)
+        self.put(&"census".into(), census).await
     }
 
     pub async fn set_census_aside(&self) -> object_store::Result<()> {
-        self.0.rename(&"census".into(), &"census.unreadable".into()).await
+        self.set_aside(&"census".into()).await
+    }
+
+    /// Renames an object that cannot be read to `NAME.unreadable`.
+    pub async fn set_aside(&self, path: &Path) -> object_store::Result<()> {
+        let Some(bytes) = self.read(path).await? else { return Ok(()) };
+        self.put(&format!("{path}.unreadable").into(), bytes).await?;
+        self.remove(vec![path.clone()]).await
     }
 
     async fn folders_in(&self, folder: &Path) -> object_store::Result<Vec<String>> {
-        let folders = self.0.list_with_delimiter(Some(folder)).await?.common_prefixes;
+        let folders =
+            self.backend().objects.list_with_delimiter(Some(folder)).await?.common_prefixes;
         Ok(folders.iter().filter_map(|folder| Some(folder.filename()?.to_owned())).collect())
     }
 
-    async fn objects_in(&self, folder: &Path) -> object_store::Result<Vec<ObjectMeta>> {
-        self.0.list(Some(folder)).try_collect().await
+    pub async fn objects_in(&self, folder: &Path) -> object_store::Result<Vec<ObjectMeta>> {
+        self.backend().list(folder).await
     }
 
     async fn remove_folder(&self, folder: &Path) -> object_store::Result<()> {
@@ -182,29 +200,39 @@ impl Store {
         self.remove(objects.into_iter().map(|object| object.location).collect()).await
     }
 
-    /// Those that are gone already are no error.
+    /// An object that is gone already is no error.
     async fn remove(&self, paths: Vec<Path>) -> object_store::Result<()> {
-        let mut results = self.0.delete_stream(stream::iter(paths).map(Ok).boxed());
-        while let Some(result) = results.next().await {
-            match result {
-                Ok(_) | Err(object_store::Error::NotFound { .. }) => {}
-                Err(error) => return Err(error),
-            }
+        if paths.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        let _write = self.0.writes.read().await;
+        self.0.fence.remove(&self.backend(), paths).await
+    }
+
+    async fn put(&self, path: &Path, bytes: Bytes) -> object_store::Result<()> {
+        let _write = self.0.writes.read().await;
+        self.0.fence.put(&self.backend(), path, bytes.into()).await
+    }
+
+    /// A chunk is named by its content, so no writer can overwrite it with anything else, and it needs no fence.
+    async fn put_chunk(&self, path: &Path, bytes: Bytes) -> object_store::Result<()> {
+        let _write = self.0.writes.read().await;
+        self.backend().objects.put(path, bytes.into()).await.map(drop)
+    }
+
+    /// In a directory the copy is a hard link, and takes no room.
+    async fn copy_chunk(&self, from: &Path, to: &Path) -> object_store::Result<()> {
+        let _write = self.0.writes.read().await;
+        self.backend().objects.copy(from, to).await
     }
 
     async fn read(&self, path: &Path) -> object_store::Result<Option<Bytes>> {
-        match self.0.get(path).await {
-            Ok(object) => object.bytes().await.map(Some),
-            Err(object_store::Error::NotFound { .. }) => Ok(None),
-            Err(error) => Err(error),
-        }
+        self.backend().read(path).await
     }
-}
 
-fn ledger_page(number: u32) -> Path {
-    Path::from_iter(["ledger", "pages", &number.to_string()])
+    fn backend(&self) -> Backend {
+        self.0.backend.borrow().clone()
+    }
 }
 
 fn calendar(key: &str) -> Path {
@@ -216,21 +244,9 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_new_store_gets_a_format_and_a_later_format_is_refused() {
-        let directory = tempfile::tempdir().unwrap();
-        let file = directory.path().join("FORMAT");
-        Store::open(directory.path()).await.unwrap();
-        assert_eq!(std::fs::read_to_string(&file).unwrap(), "1\n");
-
-        std::fs::write(file, "2\n").unwrap();
-        let refusal = Store::open(directory.path()).await.err().unwrap().to_string();
-        assert!(refusal.starts_with("the store has format \"2\""), "{refusal}");
-    }
-
-    #[tokio::test]
     async fn removing_a_job_leaves_the_others() {
         let directory = tempfile::tempdir().unwrap();
-        let store = Store::open(directory.path()).await.unwrap();
+        let store = Store::in_directory(directory.path()).await;
         for (uid, attempt) in [("a", 1), ("a", 2), ("ab", 1)] {
             store.log(uid, attempt).writer().await.unwrap().append(0, b"x").await.unwrap();
         }

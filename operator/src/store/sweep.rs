@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Store,
-    files::{Error, sealed::unseal},
+    files::Error,
+    sealed::{seal, unseal},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -33,14 +34,13 @@ impl SweepPlan {
 impl Store {
     pub async fn sweep_plan(&self, job_uid: &str) -> Result<Option<SweepPlan>, Error> {
         let path = path(job_uid);
-        let unsealed = |bytes: bytes::Bytes| {
-            unseal(&bytes).ok_or_else(|| Error::DamagedCatalog(path.to_string()))
-        };
+        let unsealed =
+            |bytes: bytes::Bytes| unseal(&bytes).ok_or_else(|| Error::DamagedObject(path.clone()));
         self.read(&path).await?.map(unsealed).transpose()
     }
 
     pub async fn keep_sweep_plan(&self, job_uid: &str, plan: &SweepPlan) -> Result<(), Error> {
-        self.put_sealed(&path(job_uid), plan).await.map(drop)
+        Ok(self.put(&path(job_uid), seal(plan)).await?)
     }
 }
 

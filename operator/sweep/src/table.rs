@@ -15,6 +15,8 @@ pub enum TableError {
     Empty,
     #[error("it is not text; save it as CSV")]
     Binary,
+    #[error(transparent)]
+    Encoding(#[from] gleaner_text::NotUtf8),
     #[error("line {0}: a quotation mark opens here and is never closed")]
     OpenQuote(usize),
     #[error(
@@ -29,7 +31,7 @@ pub enum TableError {
 
 impl Axis {
     pub fn table(bytes: &[u8]) -> Result<Self, TableError> {
-        let text = gleaner_text::decode_lines(bytes);
+        let text = gleaner_text::decode_lines(bytes)?;
         if text.contains('\0') {
             return Err(TableError::Binary);
         }
@@ -145,7 +147,7 @@ mod tests {
         let tabs = "\u{feff}A\tB\r1\t\"é, \"\"x\"\"\"\r$(A)\t5\" disk\r";
         let saved = [
             format!("\u{feff}sep=;\r\n{semicolons}").into_bytes(),
-            encoding_rs::WINDOWS_1252.encode(semicolons).0.into_owned(),
+            semicolons.into(),
             tabs.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             "A,     B\n1   , \"é, \"\"x\"\"\" \nA, B\n$(A), 5\" disk\n\n".into(),
         ];

@@ -1,12 +1,21 @@
 //! The port on which Prometheus and the kubelet ask.
 
-use std::{convert::Infallible, io, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use gleaner_protocol::{
     door::{Door, Lobby},
     wire,
 };
-use http::{Request, Response, StatusCode, header::CONTENT_TYPE};
+use http::{
+    Request, Response, StatusCode,
+    header::{AUTHORIZATION, CONTENT_TYPE},
+};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
@@ -28,15 +37,21 @@ pub enum Question {
 }
 
 /// `answer` gives the text, or why the answer is no. It returns only if it cannot listen.
-pub async fn serve<A>(answer: impl Fn(Question) -> A + Send + Sync + 'static) -> io::Result<()>
+///
+/// With a `token_file`, the metrics are only for callers that show its content as a bearer token.
+pub async fn serve<A>(
+    token_file: Option<PathBuf>,
+    answer: impl Fn(Question) -> A + Send + Sync + 'static,
+) -> io::Result<()>
 where
     A: Future<Output = Result<String, &'static str>> + Send + 'static,
 {
-    answer_on(wire::listen(PORT).await?, answer).await
+    answer_on(wire::listen(PORT).await?, token_file, answer).await
 }
 
 async fn answer_on<A>(
     listener: TcpListener,
+    token_file: Option<PathBuf>,
     answer: impl Fn(Question) -> A + Send + Sync + 'static,
 ) -> !
 where
@@ -45,8 +60,10 @@ where
     let (answer, mut door) = (Arc::new(answer), Door::new(listener, LOBBY));
     loop {
         let ((stream, stranger), answer) = (door.next().await, answer.clone());
-        let service =
-            service_fn(move |request| respond(question(&request).map(|it| (it, answer(it)))));
+        let token_file = token_file.clone();
+        let service = service_fn(move |request| {
+            respond(question(&request, token_file.as_deref()).map(|it| (it, answer(it))))
+        });
         let call = http1::Builder::new()
             .keep_alive(false)
             .max_buf_size(LARGEST_HEAD)
@@ -55,21 +72,39 @@ where
     }
 }
 
-fn question(request: &Request<Incoming>) -> Option<Question> {
+/// The status and the text of an answer that says no.
+type Refusal = (StatusCode, &'static str);
+
+fn question(request: &Request<Incoming>, token_file: Option<&Path>) -> Result<Question, Refusal> {
     match request.uri().path() {
-        "/livez" => Some(Question::IsAlive),
-        "/readyz" => Some(Question::IsReady),
-        "/metrics" => Some(Question::Metrics),
-        _ => None,
+        "/livez" => Ok(Question::IsAlive),
+        "/readyz" => Ok(Question::IsReady),
+        "/metrics" if token_file.is_none_or(|file| has_token(request, file)) => {
+            Ok(Question::Metrics)
+        }
+        "/metrics" => Err((
+            StatusCode::UNAUTHORIZED,
+            "the metrics take the bearer token in the Secret gleaner-metrics",
+        )),
+        _ => Err((StatusCode::NOT_FOUND, "try /metrics, /livez or /readyz")),
     }
 }
 
+/// The file is read each time, since the kubelet may deliver it after the start. Hashes are compared in constant time.
+fn has_token(request: &Request<Incoming>, file: &Path) -> bool {
+    let shown =
+        request.headers().get(AUTHORIZATION).and_then(|it| it.as_bytes().strip_prefix(b"Bearer "));
+    shown
+        .zip(fs::read(file).ok())
+        .is_some_and(|(shown, token)| blake3::hash(shown) == blake3::hash(&token))
+}
+
 async fn respond(
-    asked: Option<(Question, impl Future<Output = Result<String, &'static str>>)>,
+    asked: Result<(Question, impl Future<Output = Result<String, &'static str>>), Refusal>,
 ) -> Result<Response<String>, Infallible> {
     let (status, kind, text) = match asked {
-        None => (StatusCode::NOT_FOUND, "text/plain", "try /metrics, /livez or /readyz".to_owned()),
-        Some((question, answer)) => match answer.await {
+        Err((status, why)) => (status, "text/plain", why.to_owned()),
+        Ok((question, answer)) => match answer.await {
             Ok(text) if question == Question::Metrics => (StatusCode::OK, OPEN_METRICS, text),
             Ok(text) => (StatusCode::OK, "text/plain", text),
             Err(why) => (StatusCode::SERVICE_UNAVAILABLE, "text/plain", why.to_owned()),
@@ -93,7 +128,7 @@ mod tests {
     async fn callers_that_say_nothing_are_turned_out_for_one_that_asks() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        tokio::spawn(async { answer_on(listener, async |_| Ok("fine".to_owned())).await });
+        tokio::spawn(async { answer_on(listener, None, async |_| Ok("fine".to_owned())).await });
         let mut silent = Vec::new();
         for _ in 0..3 * LOBBY.places {
             silent.push(TcpStream::connect(address).await.unwrap());

@@ -1,30 +1,50 @@
-//! Text as editors, shells and spreadsheets save it: in UTF-8, in Windows-1252, or in UTF-16 with a byte order mark.
+//! Text as editors, shells and spreadsheets save it: in UTF-8, or in UTF-16 with a byte order mark.
+//!
+//! No other encoding is guessed at, since a wrong guess would garble the text in silence.
 
 use std::{borrow::Cow, io::Read};
 
-use encoding_rs::{UTF_8, WINDOWS_1252};
+use encoding_rs::UTF_8;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// What `copy /a` puts at the end of a file.
 const CONTROL_Z: char = '\x1a';
 
+/// What to do about a line that [`decode`] refuses.
+pub const NOT_UTF8: &str = "this line has a byte that is not UTF-8; save the file as UTF-8 (in Excel, as \"CSV UTF-8\"), \
+    or convert it with: iconv -f WINDOWS-1252 -t UTF-8";
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {NOT_UTF8}")]
+pub struct NotUtf8 {
+    /// The first line that has such a byte, from 1.
+    pub line: usize,
+}
+
 /// The text, without the marks that tools put before and after it.
-pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotUtf8> {
     fn bare(text: &str) -> &str {
         text.trim_start_matches(BYTE_ORDER_MARK).trim_end_matches(CONTROL_Z)
     }
-    // A byte order mark overrides either encoding.
-    let encoding = if str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
-    match encoding.decode(bytes).0 {
-        Cow::Borrowed(text) => bare(text).into(),
-        Cow::Owned(text) => bare(&text).to_owned().into(),
+    // A byte order mark overrides the encoding.
+    match UTF_8.decode(bytes) {
+        (text, _, true) => {
+            let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
+            Err(NotUtf8 { line: with_line_feeds(before).matches('\n').count() + 1 })
+        }
+        (Cow::Borrowed(text), ..) => Ok(bare(text).into()),
+        (Cow::Owned(text), ..) => Ok(bare(&text).to_owned().into()),
     }
 }
 
 /// The same with LF for every line end, for a format that has no other use for a carriage return.
-pub fn decode_lines(bytes: &[u8]) -> String {
-    decode(bytes).replace("\r\n", "\n").replace('\r', "\n")
+pub fn decode_lines(bytes: &[u8]) -> Result<String, NotUtf8> {
+    Ok(with_line_feeds(&decode(bytes)?))
+}
+
+fn with_line_feeds(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// Turns UTF-16 into UTF-8 and lets other text pass, for a reader that finds its lines before it decodes them.
@@ -52,12 +72,21 @@ mod tests {
         let table = [
             CLEAN.into(),
             format!("\u{feff}\u{feff}{CLEAN}\x1a").into(),
-            b"\xe9\r\n\x80\r\x1a".into(),
+            "é\r\n€\r\x1a".into(),
             wide(u16::to_le_bytes),
             wide(u16::to_be_bytes),
         ];
         for bytes in table {
-            assert_eq!(decode_lines(&bytes), CLEAN, "{bytes:?}");
+            assert_eq!(decode_lines(&bytes).unwrap(), CLEAN, "{bytes:?}");
+        }
+    }
+
+    #[test]
+    fn a_stray_byte_is_refused_with_its_line() {
+        for bytes in
+            [&b"Z\xc3\xbcrich\n\ncaf\xe9"[..], b"a\r\nb\r\xe9\n", b"\xff\xfe\n\0\n\0\0\xd8a\0"]
+        {
+            assert_eq!(decode(bytes), Err(NotUtf8 { line: 3 }), "{bytes:?}");
         }
     }
 

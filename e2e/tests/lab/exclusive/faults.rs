@@ -50,7 +50,7 @@ fn a_kubelets_refusal_costs_the_job_nothing() {
     let lends = await_host("desk-1", "NobodyThere")["card"]["lends"]["memory"].take();
     drop(campus.hang_agent("desk-1"));
     let hog = json!({
-        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": "hog", "namespace": "default"},
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"name": "hog", "namespace": "kube-system"},
         "spec": {"nodeName": "desk-1", "terminationGracePeriodSeconds": 1, "containers": [{
             "name": "hog", "image": "lab.local/busybox:1", "command": ["sleep", "1000"],
             "resources": {"requests": {"memory": lends}},

@@ -36,11 +36,20 @@ pub fn without_operator(script: &str) -> Run {
 /// Gives the store a volume of so many MiB until the test is over.
 pub fn shrink_store(campus: &Campus, mebibytes: u32) {
     campus.afterwards(without_operator("umount /srv/store || true"));
-    without_operator(&format!("mount -t tmpfs -o size={mebibytes}m,mode=777 small /srv/store"))
-        .ok();
+    // With the same id, the operator takes it for its own.
+    let mount = format!(
+        "id=$(cat /srv/store/ID); mount -t tmpfs -o size={mebibytes}m,mode=777 small /srv/store; echo $id >/srv/store/ID"
+    );
+    without_operator(&mount).ok();
 }
 
 /// With the file `filler`. It fails unless the store has been shrunk, and never fills the machine's own disk.
 pub fn fill_store() -> Run {
     on("server", "! head --bytes=100M /dev/zero >/srv/store/filler")
+}
+
+/// One value of a Secret in Gleaner's namespace.
+pub fn secret_value(name: &str, key: &str) -> String {
+    let template = format!("go-template={{{{.data.{key}|base64decode}}}}");
+    kubectl(&format!("get secret -n gleaner-system {name} -o {template}")).ok()
 }

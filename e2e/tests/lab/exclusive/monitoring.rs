@@ -6,7 +6,7 @@ use gleaner_crds::yaml;
 use gleaner_e2e::{Campus, Job, checkout, eventually, helm, kubectl, lab, objects, only};
 use serde_json::{Value, json};
 
-use super::installation::scale_operator;
+use super::installation::{scale_operator, secret_value};
 
 fn query(expression: &str) -> Vec<f64> {
     let answer: Value =
@@ -36,11 +36,14 @@ fn settings(monitor: &Value) -> Value {
         .replace("sourceLabels", "source_labels")
         .replace("targetLabel", "target_label");
     rules.extend(serde_json::from_str::<Vec<Value>>(&own).unwrap());
+    let credentials = &endpoint["authorization"]["credentials"];
+    let token =
+        secret_value(credentials["name"].as_str().unwrap(), credentials["key"].as_str().unwrap());
     let discovery = json!({"role": "pod", "kubeconfig_file": "kubeconfig", "namespaces": {"names": [monitor["metadata"]["namespace"]]}});
     json!({
         "global": {"scrape_interval": "2s", "evaluation_interval": "2s"},
         "rule_files": ["alerts.yaml"],
-        "scrape_configs": [{"job_name": "gleaner", "kubernetes_sd_configs": [discovery], "relabel_configs": rules}],
+        "scrape_configs": [{"job_name": "gleaner", "kubernetes_sd_configs": [discovery], "relabel_configs": rules, "authorization": {"credentials": token}}],
     })
 }
 

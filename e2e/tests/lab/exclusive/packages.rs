@@ -8,7 +8,6 @@ use serde_json::json;
 
 /// Puts the lab back as it was, whichever way Gleaner has been installed by then.
 fn restore_afterwards(campus: &Campus) {
-    campus.afterwards(kubectl("annotate nodes -l gleaner.dev/desktop gleaner.dev/taint-"));
     campus.afterwards(lab("install"));
     campus.afterwards(helm("uninstall gleaner --ignore-not-found --no-hooks"));
 }
@@ -16,13 +15,19 @@ fn restore_afterwards(campus: &Campus) {
 #[track_caller]
 fn assert_every_node_is_given_back() {
     for node in kubectl("get nodes").items() {
-        let marks = format!("{}{}", node["metadata"]["annotations"], node["spec"]["taints"]);
+        let (name, annotations) =
+            (&node["metadata"]["name"], node["metadata"]["annotations"].to_string());
         assert!(
-            node["spec"]["unschedulable"].is_null() && !marks.contains("gleaner.dev"),
-            "{}: {marks}",
-            node["metadata"]["name"]
+            node["spec"]["unschedulable"].is_null() && !annotations.contains("gleaner.dev/cordon"),
+            "{name}"
+        );
+        assert!(
+            name == "server" || node["spec"]["taints"].to_string().contains("gleaner.dev/desktop"),
+            "{name}"
         );
     }
+    kubectl(r#"run plain -n default --image=a --dry-run=server --overrides={"spec":{"nodeName":"desk-1"}}"#)
+        .fails_with("desk-1 is a desktop");
 }
 
 fn run_linpack(laptop: &Laptop<'_>, gleaner: &str) {
@@ -90,7 +95,8 @@ fn uninstalling_gives_every_desktop_back_and_the_packages_take_up_the_jobs_and_f
 
     // The same with no Helm. The steps of the removal are the manual's.
     helm("uninstall gleaner").ok();
-    let others = "-l app.kubernetes.io/part-of=gleaner -n gleaner-system";
+    let others =
+        "-l app.kubernetes.io/part-of=gleaner,app.kubernetes.io/component!=guard -n gleaner-system";
     campus.afterwards(kubectl(&format!("delete {others} deployments,daemonsets,jobs,services,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings")));
     kubectl(&format!("apply --server-side --force-conflicts -f {folder}/install.yaml")).ok();
     campus.script("plain", json!({"placement": only(&["desk-3"])}), Job::WAIT).runs(1);

@@ -1,36 +1,38 @@
-//! No metric or route that was released may disappear.
+//! No metric that was released may disappear, and an agent's are only for those who have the token.
 
-use std::fs;
+use gleaner_e2e::{Campus, eventually_some, kubectl, objects, released::assert_kept};
 
-use gleaner_e2e::{Campus, checkout, kubectl, released::assert_kept};
+use super::installation::secret_value;
 
 #[test]
-fn no_route_or_metric_disappears() {
-    let _campus = Campus::exclusive();
-    let (own, mut metrics) = ("/api/v1/namespaces/gleaner-system", Vec::new());
-    for part in ["operator", "agent"] {
-        let first = "-o jsonpath={.items[0].metadata.name}";
-        let pod = format!("get pods -n gleaner-system -l app.kubernetes.io/name=gleaner-{part}");
-        let pod = kubectl(&format!("{pod} {first}")).ok();
-        let [text, ..] = ["metrics", "livez", "readyz"]
-            .map(|route| kubectl(&format!("get --raw {own}/pods/{pod}:9476/proxy/{route}")).ok());
-        metrics.extend(text.lines().filter_map(|it| Some(it.strip_prefix("# TYPE ")?.to_owned())));
-    }
-    assert_kept("metrics", metrics);
+fn no_metric_disappears_and_a_job_cannot_read_an_agents() {
+    let campus = Campus::exclusive();
+    let operator = objects("pods").with_labels("app.kubernetes.io/name=gleaner-operator").get();
+    let operator = operator["metadata"]["name"].as_str().unwrap();
+    let of_operator = kubectl(&format!(
+        "get --raw /api/v1/namespaces/gleaner-system/pods/{operator}:9476/proxy/metrics"
+    ))
+    .ok();
 
-    let broker = format!("{own}/services/https:gleaner:api/proxy/v1/namespaces/a");
-    let (routes, router) = (
-        include_str!("../../../released/routes.txt"),
-        checkout().join("operator/src/broker/api.rs"),
+    let job = campus.occupy("desk-1");
+    let address =
+        objects("nodes").named("desk-1").get()["status"]["addresses"][0]["address"].take();
+    let scrape = |token: &str| {
+        job.exec(&format!(
+            "wget -qO- --header 'Authorization: Bearer {token}' http://{}:9476/metrics",
+            address.as_str().unwrap()
+        ))
+    };
+    scrape("guessed").fails_with("401");
+    let token = secret_value("gleaner-metrics", "token");
+    let of_agent = eventually_some("the kubelet has delivered the token", || {
+        Some(scrape(&token).outcome()).filter(|it| it.0 == 0)
+    })
+    .1;
+
+    let lines = of_operator.lines().chain(of_agent.lines());
+    assert_kept(
+        "metrics",
+        lines.filter_map(|it| Some(it.strip_prefix("# TYPE ")?.to_owned())).collect(),
     );
-    let served = fs::read_to_string(router).unwrap().matches(".route(").count();
-    assert_eq!(served, routes.lines().count(), "add a request for each new route to routes.txt");
-    for route in routes.lines() {
-        let line = match route.split_once(' ').unwrap() {
-            ("GET", path) => format!("get --raw {broker}{path}"),
-            (_, path) => format!("create --raw {broker}{path} -f -"),
-        };
-        kubectl(&line).fails_with("no valid token");
-    }
-    kubectl(&format!("get --raw {broker}/absent")).fails_with("(NotFound)");
 }

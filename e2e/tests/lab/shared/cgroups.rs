@@ -1,7 +1,8 @@
 //! Killing through cgroups, under each of the kubelet's drivers.
 
 use gleaner_e2e::{
-    Campus, CgroupDriver, await_cordon, eventually, job_processes, kubectl, lab, only,
+    Campus, CgroupDriver, Laptop, await_cordon, count_to, eventually, job_processes, kubectl, lab,
+    only,
 };
 use serde_json::json;
 
@@ -51,4 +52,20 @@ fn running_out_of_memory_on_any_host_fails_the_job_and_says_so() {
         job.reaches(&json!({"phase": "Failed", "message": message, "interruptions": 0}));
         assert!(job.describe().contains("OutOfMemory"));
     }
+}
+
+#[test]
+fn a_program_that_is_killed_for_memory_fails_its_own_job_or_task_whatever_the_script_exits_with() {
+    let campus = Campus::shared(2);
+    let resources = json!({"memory": "64Mi"});
+    let job = campus.script("hidden", json!({"resources": resources}), "tail /dev/zero || true");
+    let spec = json!({"resources": resources, "hosts": 1, "slotsPerHost": 2, "sweep": count_to(4)});
+    // Task 2 runs beside the first, and task 4 is killed for another reason.
+    let script = "case $N in 1) sleep 1; tail /dev/zero || true;; 2) sleep 3;; 4) sleep 1; kill -9 $$$$;; esac";
+    let sweep = campus.script("tasks", spec, script);
+    job.fails("OutOfMemory", "though the command exited with code 0");
+    sweep.reaches(&json!({"phase": "Failed"}));
+    let reasons: Vec<_> =
+        Laptop::of(&campus).results(&sweep).iter().map(|row| row["reason"].clone()).collect();
+    assert_eq!(reasons, ["OutOfMemory", "", "", "KilledBySignal"]);
 }

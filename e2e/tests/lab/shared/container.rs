@@ -8,7 +8,7 @@ fn a_bare_image_gets_a_user_a_home_shared_memory_and_its_counts() {
     let campus = Campus::shared(2);
     let spec = json!({"hosts": 2, "resources": {"cpu": 2, "memory": "300Mi"}, "runAsGroup": 77, "workingDir": "/home/gleaner/a/$(USER)"});
     let script = r#"
-        echo "$(id -u):$(id -g) $USER $PWD"
+        echo "$(id -u):$(id -g) $(id -un) $USER $PWD"
         touch file ~/file "${TMPDIR:-/tmp}/file"
         df -m /dev/shm | awk 'NR == 2 {print $2}'
         ls /var/run/secrets 2>/dev/null || echo no token
@@ -16,7 +16,8 @@ fn a_bare_image_gets_a_user_a_home_shared_memory_and_its_counts() {
           gleaner-rsh $host echo '$GLEANER_HOST_INDEX $GLEANER_HOSTS $GLEANER_SLOTS $GLEANER_ATTEMPT'
         done
         wc -l <$GLEANER_HOSTFILE"#;
-    let expected = "4242:77 gleaner /home/gleaner/a/$(USER)\n300\nno token\n0 2 4 1\n1 2 4 1\n4";
+    let expected =
+        "2100000000:77 gleaner gleaner /home/gleaner/a/$(USER)\n300\nno token\n0 2 4 1\n1 2 4 1\n4";
     assert_eq!(campus.script("bare", spec, script).succeeds(), expected);
 }
 
@@ -67,10 +68,16 @@ fn any_valid_name_works_and_nothing_is_left_afterwards() {
 }
 
 #[test]
-fn an_image_that_cannot_be_pulled_fails_the_job_and_is_named() {
+fn an_image_that_cannot_be_pulled_fails_the_job_and_is_named_and_counts_as_no_work() {
     let campus = Campus::shared(2);
     let job = campus.apply("job", &json!({"image": "lab.local/absent:1"}));
     job.fails("ImageUnavailable", "lab.local/absent:1");
+    campus
+        .objects("virtualclusters")
+        .named("job")
+        .until_any("its grant is over", |it| it["status"]["grant"].is_null());
+    let usage = campus.gleaner("usage").json();
+    assert!(usage.as_array().unwrap().iter().all(|row| row["name"] != "job"), "{usage}");
 }
 
 #[test]

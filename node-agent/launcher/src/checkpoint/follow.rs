@@ -1,7 +1,10 @@
 //! One host's side of one capture. The job goes on however that ends.
 
-use anyhow::Context;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
 use futures::{SinkExt, TryStreamExt};
+use gleaner_files::Name;
 use gleaner_protocol::{
     files::HostRequest,
     shell::{Answer, Call, CaptureStep},
@@ -9,8 +12,13 @@ use gleaner_protocol::{
 };
 use rustix::process::Pid;
 
-use super::{Keeper, part::Memory, watch::Watch};
-use crate::{clearance::Hold, host::Host, programs, store, transfer::aside};
+use super::{
+    Keeper,
+    part::Memory,
+    watch::Watch,
+    writes::{RecentWrite, WRITE_GAP},
+};
+use crate::{clearance::Hold, counters, host::Host, programs, store, transfer::aside};
 
 /// Whose files are captured.
 #[derive(Clone, Copy)]
@@ -70,6 +78,7 @@ impl<'a> Follower<'a> {
             }
             CaptureStep::Take { number } => {
                 let Err(cause) = self.store(number, watch).await else { return Answer::Stored };
+                self.hold = None;
                 keeper.with(Memory::forget).await;
                 return Answer::Refused { why: cause.to_string() };
             }
@@ -81,9 +90,26 @@ impl<'a> Follower<'a> {
 
     async fn store(&mut self, number: u32, watch: Watch) -> anyhow::Result<()> {
         let (Subject { keeper, task }, work) = (self.subject, self.subject.keeper.work.get());
-        let taken = keeper.with(move |memory| memory.take(&watch, work)).await;
+        // A later attempt would go on from such files, and hide that the job has run out of memory.
+        ensure!(
+            task.is_some() || counters::oom_kills() == 0,
+            "one of its programs has been killed for lack of memory"
+        );
+        let taken = keeper
+            .with(move |memory| {
+                let suspects = memory.suspects(&watch.open);
+                anyhow::Ok((suspects, memory.take(&watch, work)?))
+            })
+            .await;
         self.hold = None;
-        let (part, source, news) = taken?;
+        let ((open, recent), (mut part, source, news)) = taken?;
+        let continued = self.continued(recent).await;
+        let part = keeper
+            .with(move |memory| {
+                memory.mark_unfinished(&mut part, open, continued);
+                part
+            })
+            .await;
         if let Some(news) = news {
             self.host
                 .print(format!("[gleaner: checkpoints leave out some files: {news}]\n").as_bytes())
@@ -93,6 +119,21 @@ impl<'a> Follower<'a> {
             Some((index, _)) => HostRequest::KeepTask(index, part),
             None => HostRequest::KeepCheckpoint(number, part),
         };
-        Ok(store::keep(self.host, request, &source).await?)
+        store::keep(self.host, request, &source).await?;
+        keeper.has_saved.set(true);
+        Ok(())
+    }
+
+    /// Lets the job run on, and returns the files whose writing then turns out not to have been finished.
+    async fn continued(&self, mut recent: Vec<(RecentWrite, Duration)>) -> Vec<Name> {
+        recent.sort_by_key(|(_, age)| std::cmp::Reverse(*age));
+        let (mut continued, mut waited) = (Vec::new(), Duration::ZERO);
+        for (write, age) in recent {
+            let rest_of_gap = WRITE_GAP.saturating_sub(age).saturating_sub(waited);
+            self.host.clearance.has_lasted(rest_of_gap).await;
+            waited += rest_of_gap;
+            continued.extend(write.has_gone_on().then_some(write.name));
+        }
+        continued
     }
 }

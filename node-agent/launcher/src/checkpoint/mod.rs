@@ -7,6 +7,7 @@ mod follow;
 mod lead;
 mod part;
 mod watch;
+mod writes;
 
 use std::{
     cell::Cell,
@@ -21,13 +22,16 @@ use gleaner_protocol::duties::{Checkpointing, Choice};
 pub use lead::{lead_gang, lead_task};
 
 use self::part::Memory;
-use crate::{transfer::aside, workspace::Workspace};
+use crate::{host::Host, programs, transfer::aside, workspace::Workspace};
+
+const SAMPLE_PAUSE: Duration = Duration::from_secs(20);
 
 /// What is known of a working directory from one capture to the next.
 pub struct Keeper {
     memory: Arc<Mutex<Memory>>,
     /// How long the program has run.
     work: Rc<Cell<Duration>>,
+    has_saved: Cell<bool>,
 }
 
 impl Keeper {
@@ -41,7 +45,26 @@ impl Keeper {
         let (choosers, kept) =
             ((rule.choice.chooser()?, outputs.map(Choice::chooser).transpose()?), work.get());
         let memory = aside(move || Memory::new(workspace, choosers, restored, kept)).await;
-        Ok(Self { memory: Arc::new(Mutex::new(memory)), work })
+        Ok(Self { memory: Arc::new(Mutex::new(memory)), work, has_saved: Cell::new(false) })
+    }
+
+    /// Whether a capture of this run has been stored.
+    pub fn has_saved(&self) -> bool {
+        self.has_saved.get()
+    }
+
+    /// Looks at the files that are being written between captures too, so that the first capture already knows the logs.
+    pub async fn sample_writes(&self, host: &Host) -> ! {
+        let every =
+            host.assignment.duties.checkpoint.as_ref().map(|rule| rule.every).unwrap_or_default();
+        loop {
+            host.clearance.has_lasted(SAMPLE_PAUSE.max(every / 8)).await;
+            self.with(|memory| {
+                let open = programs::open_for_writing(&memory.workspace.folder);
+                memory.sample_writes(&memory.survey().0, &open);
+            })
+            .await;
+        }
     }
 
     async fn with<T: Send + 'static>(

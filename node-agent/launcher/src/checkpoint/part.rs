@@ -6,13 +6,16 @@ use std::{
     os::unix::fs::FileExt,
     path::PathBuf,
     sync::Arc,
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use gleaner_files::{Chooser, Chunk, DiskError, Entry, Kind, Name, Reader, Stamp, Tree};
 use gleaner_protocol::{files::Part, layout};
 
-use super::watch::Watch;
+use super::{
+    watch::Watch,
+    writes::{RecentWrite, WRITE_GAP, WriteHistory},
+};
 use crate::{
     transfer::Source,
     workspace::{Stamps, Workspace},
@@ -20,6 +23,9 @@ use crate::{
 
 /// Two writes within one tick of the kernel's clock leave the same stamp.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
+
+/// So many of the files that were written just before a capture are watched afterwards.
+const MOST_WATCHED: usize = 256;
 
 pub struct Memory {
     pub workspace: Arc<Workspace>,
@@ -33,6 +39,9 @@ pub struct Memory {
     last: Option<Last>,
     /// The files that have stayed open through a whole capture's grace, and are not waited for again.
     pub logs: BTreeSet<Name>,
+    pub writes: WriteHistory,
+    /// The files that a capture has found between two of the opens through which they are written.
+    pub written_in_steps: BTreeSet<Name>,
     /// The work that its files are known to hold.
     work: Duration,
     has_left_out: bool,
@@ -44,6 +53,7 @@ struct Last {
     /// Of the files that cannot have changed while their stamps have not.
     settled: BTreeMap<Name, Entry>,
     chunks: HashSet<Chunk>,
+    is_doubtful: bool,
 }
 
 /// How long ago its content was last written.
@@ -60,10 +70,20 @@ impl Memory {
         restored: Tree,
         work: Duration,
     ) -> Self {
-        let (at_start, last, logs, has_left_out) = Default::default();
+        let (at_start, last, logs, writes, written_in_steps, has_left_out) = Default::default();
         let spool_folder = layout::RUN.into();
-        let mut memory =
-            Self { workspace, choosers, spool_folder, at_start, last, logs, work, has_left_out };
+        let mut memory = Self {
+            workspace,
+            choosers,
+            spool_folder,
+            at_start,
+            last,
+            logs,
+            writes,
+            written_in_steps,
+            work,
+            has_left_out,
+        };
         let (stamps, gone) = memory.survey();
         let chunks = restored.chunks().into_iter().collect();
         let is_as_restored = |(name, entry): &(Name, Entry)| {
@@ -73,7 +93,7 @@ impl Memory {
         };
         let settled = restored.into_iter().filter(is_as_restored).collect();
         memory.at_start = stamps.clone();
-        memory.last = Some(Last { stamps, gone, settled, chunks });
+        memory.last = Some(Last { stamps, gone, settled, chunks, is_doubtful: false });
         memory
     }
 
@@ -90,7 +110,51 @@ impl Memory {
     }
 
     pub fn differs(&self, stamps: &Stamps, gone: &[Name]) -> bool {
-        self.last.as_ref().is_none_or(|last| last.stamps != *stamps || last.gone != gone)
+        self.last
+            .as_ref()
+            .is_none_or(|last| last.is_doubtful || last.stamps != *stamps || last.gone != gone)
+    }
+
+    pub fn sample_writes(&mut self, stamps: &Stamps, open: &BTreeSet<Name>) {
+        let is_busy = |name: &Name, stamp: &Stamp| {
+            stamp.kind == Kind::File && (open.contains(name) || age(stamp) < WRITE_GAP)
+        };
+        self.writes.update(&self.workspace.folder, stamps, is_busy);
+    }
+
+    /// While the job stands still: the restart files that are open, and those that have only just been written, with their ages.
+    pub fn suspects(&self, open: &BTreeSet<Name>) -> (Vec<Name>, Vec<(RecentWrite, Duration)>) {
+        let own =
+            self.survey().0.into_iter().filter(|(name, stamp)| {
+                stamp.kind == Kind::File && self.choosers.0.takes(name, true)
+            });
+        let (open, mut closed): (Vec<_>, Vec<_>) = own.partition(|(name, _)| open.contains(name));
+        closed.retain(|(name, stamp)| {
+            age(stamp) < WRITE_GAP && self.at_start.get(name) != Some(stamp)
+        });
+        closed.sort_by_key(|(_, stamp)| std::cmp::Reverse(stamp.modified));
+        let watch = |(name, stamp)| {
+            Some((RecentWrite::open(&self.workspace.folder, &name, stamp)?, age(&stamp)))
+        };
+        let recent = closed.into_iter().take(MOST_WATCHED).filter_map(watch).collect();
+        (open.into_iter().map(|(name, _)| name).collect(), recent)
+    }
+
+    /// Records in a part which of its files were open, or were written again right after the capture.
+    pub fn mark_unfinished(&mut self, part: &mut Part, open: Vec<Name>, continued: Vec<Name>) {
+        self.written_in_steps.extend(continued.iter().cloned());
+        let (logs, others): (Vec<_>, Vec<_>) = open
+            .into_iter()
+            .chain(continued)
+            .partition(|name| self.writes.is_log(name, Instant::now()));
+        (part.growing_file, part.unfinished_file) =
+            (logs.into_iter().next(), others.into_iter().next());
+        if part.unfinished_file.is_some()
+            && let Some(last) = &mut self.last
+        {
+            // The next capture may find the same files finished, and must then count as a change.
+            last.is_doubtful = true;
+        }
     }
 
     pub fn forget(&mut self) {
@@ -138,12 +202,13 @@ impl Memory {
             gone: gone.clone(),
             settled,
             chunks: tree.chunks().into_iter().collect(),
+            is_doubtful: false,
         });
 
         // The store may have lost a chunk that it had, which the file then may still hold.
         let files = Reader::new(&self.workspace.folder, &tree);
         let source = Arc::new(move |chunk| spool.read(chunk).unwrap_or_else(|| files.read(chunk)));
-        Ok((Part { tree, gone, work: self.work, has_state }, source, left_out))
+        Ok((Part { tree, gone, work: self.work, has_state, ..Part::default() }, source, left_out))
     }
 
     /// How long ago this attempt last wrote its state, and whether it has any. If not, its logs stand in.

@@ -7,7 +7,10 @@ use gleaner_protocol::shell::Look;
 
 use rustix::process::Pid;
 
-use super::part::{Memory, age};
+use super::{
+    part::{Memory, age},
+    writes::WRITE_GAP,
+};
 use crate::{programs, workspace::Stamps};
 
 /// After the signal, a program that has written one file gets this long to open the next.
@@ -35,10 +38,16 @@ impl Watch {
 
     pub fn look(&mut self, memory: &mut Memory) -> Look {
         self.open = programs::open_for_writing(&memory.workspace.folder);
-        for names in [&mut self.open_throughout, &mut memory.logs] {
-            names.retain(|name| self.open.contains(name));
-        }
         let (stamps, gone) = memory.survey();
+        memory.sample_writes(&stamps, &self.open);
+        for names in [&mut self.open_throughout, &mut memory.logs] {
+            names.retain(|name| self.open.contains(name) && !memory.writes.was_rewritten(name));
+        }
+        let is_between_opens = |name: &Name, stamp| {
+            memory.written_in_steps.contains(name)
+                && memory.writes.was_rewritten(name)
+                && age(stamp) < WRITE_GAP / 2
+        };
         let files = || {
             stamps
                 .iter()
@@ -52,7 +61,8 @@ impl Watch {
         });
         Look {
             has_changes: memory.differs(&stamps, &gone),
-            is_writing: files().any(|(name, _)| self.open.contains(name))
+            is_writing: files()
+                .any(|(name, stamp)| self.open.contains(name) || is_between_opens(name, stamp))
                 || answers.flatten().is_some_and(|age| age < SETTLING),
             is_held_open: files().any(|(name, _)| self.open_throughout.contains(name)),
             has_answered: answers.map(|newest| newest.is_some()),

@@ -2,6 +2,7 @@
 
 pub mod directory;
 mod log;
+mod oom;
 mod results;
 mod run;
 mod words;
@@ -27,11 +28,11 @@ use gleaner_protocol::{
     wire::{self, Link},
 };
 use tokio::{
-    sync::{mpsc, watch},
+    sync::{RwLock, mpsc, watch},
     time::{Instant, sleep, sleep_until},
 };
 
-use self::{directory::Directories, run::Runner};
+use self::{directory::Directories, oom::OomKills, run::Runner};
 use crate::{host::Host, uplink};
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
@@ -64,6 +65,8 @@ pub async fn work(
         names: OnceCell::new(),
         directories: Directories::inside(&host.workspace.folder),
         orders,
+        oom_kills: OomKills::default(),
+        company: RwLock::default(),
     };
     let (desk, (news, mut heard)) =
         (watch::Sender::new(Desk::default()), mpsc::unbounded_channel());

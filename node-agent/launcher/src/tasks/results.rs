@@ -32,8 +32,7 @@ pub async fn collect(
         // What the task prints has that name.
         let own = log_name().under(&workspace.folder);
         std::fs::rename(&own, own.with_extension("log.own")).ok();
-        let (tree, left_out) = outputs::scan(&workspace, &chooser)?;
-        tree.check()?;
+        let (tree, setback) = outputs::scan(&workspace, &chooser);
         let (reader, mut room) = (Reader::new(&workspace.folder, &tree), ALL_SMALL);
         let (mut small, mut large) = (Tree::default(), Tree::default());
         for (name, entry) in tree {
@@ -44,10 +43,7 @@ pub async fn collect(
         }
         let chunks =
             small.chunks().into_iter().map(|chunk| reader.read(chunk)).collect::<Result<_, _>>()?;
-        anyhow::Ok((
-            Results { small: Bundle(small, chunks), large, setback: outputs::setback(&left_out) },
-            reader,
-        ))
+        anyhow::Ok((Results { small: Bundle(small, chunks), large, setback }, reader))
     })
     .await?;
     if !results.large.is_empty() {

@@ -15,14 +15,14 @@ use std::{
 use gleaner_files::{Chooser, DiskError, Entry, File, Tree};
 use gleaner_protocol::{
     broker::{Order, Outcome, Setback},
-    duties::Choice,
+    duties::{Choice, FAILURE_AFTER_RESTORE},
     files::{HostRequest, Part},
     tasks::{Failure, Report, Task, log_name},
 };
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::{
     net::unix::pipe,
-    sync::watch,
+    sync::{RwLock, watch},
     task::coop::consume_budget,
     time::{Instant, sleep, timeout},
 };
@@ -30,6 +30,7 @@ use tokio::{
 use super::{
     directory::{Directories, Directory},
     log::Log,
+    oom::{Baseline, OomKills},
     results::{self, Results},
     words,
 };
@@ -55,6 +56,30 @@ pub struct Runner<'a> {
     pub names: OnceCell<Vec<String>>,
     pub directories: Directories,
     pub orders: watch::Receiver<Order>,
+    pub oom_kills: OomKills,
+    /// Tasks share this lock, and one that has to run alone holds it exclusively.
+    pub company: RwLock<()>,
+}
+
+#[derive(Clone, Copy)]
+struct Conditions {
+    restores: bool,
+    is_alone: bool,
+}
+
+/// Why a run says nothing about its task, which is run again at once.
+enum Inconclusive {
+    /// It failed right after its checkpoint was restored.
+    Checkpoint,
+    /// A program was killed for lack of memory, and it may have been another task's.
+    Memory,
+}
+
+/// How a task's command has ended.
+struct Ran {
+    outcome: Outcome,
+    /// Whether it was restored, and ended soon and before any new checkpoint.
+    was_just_restored: bool,
 }
 
 /// A task's processes, by the first of them.
@@ -78,32 +103,51 @@ impl Drop for Family {
 impl Runner<'_> {
     /// The report has no number yet.
     pub async fn run(&self, task: Task) -> Report {
+        let mut conditions =
+            Conditions { restores: true, is_alone: self.host.assignment.slots == 1 };
+        loop {
+            let _company = if conditions.is_alone {
+                (None, Some(self.company.write().await))
+            } else {
+                (Some(self.company.read().await), None)
+            };
+            match self.run_once(&task, conditions).await {
+                Ok(report) => return report,
+                Err(Inconclusive::Checkpoint) => conditions.restores = false,
+                Err(Inconclusive::Memory) => {
+                    conditions = Conditions { restores: false, is_alone: true }
+                }
+            }
+        }
+    }
+
+    async fn run_once(&self, task: &Task, conditions: Conditions) -> Result<Report, Inconclusive> {
         let directory = self.directories.of(task.index);
         let (began, mut log, mut kept) = (Instant::now(), Log::default(), Duration::ZERO);
         let ran = async {
-            let (workspace, Part { tree, work, .. }) = self.set_up(&directory, &task).await?;
+            let (workspace, Part { tree, work, .. }) =
+                self.set_up(&directory, task, conditions.restores).await?;
             kept = work;
-            let outcome = self.execute(&task, &workspace, (tree, work), &mut log).await?;
-            let failure = judge(outcome, &mut log).await;
+            let baseline = self.oom_kills.baseline(counters::oom_kills());
+            let ran = self.execute(task, &workspace, (tree, work), &mut log).await?;
+            let failure = match self.judge(ran, baseline, conditions, &mut log).await {
+                Ok(failure) => failure,
+                Err(inconclusive) => return Ok(Err(inconclusive)),
+            };
             if directory.is_untouched() {
                 directory.set_aside();
-                return Ok((failure, Results::default()));
+                return Ok(Ok((failure, Results::default())));
             }
-            anyhow::Ok((
+            anyhow::Ok(Ok((
                 failure,
                 results::collect(self.host, workspace, self.chooser.clone()).await?,
-            ))
+            )))
         };
         let (mut failure, Results { mut small, large, setback }) =
             ran.await.unwrap_or_else(|cause| {
-                (
-                    None,
-                    Results {
-                        setback: Some(Setback::OutputsNotStored { cause: cause.to_string() }),
-                        ..Results::default()
-                    },
-                )
-            });
+                let setback = Some(Setback::OutputsNotStored { cause: cause.to_string() });
+                Ok((None, Results { setback, ..Results::default() }))
+            })?;
         if let Some(Setback::OutputsNotStored { cause } | Setback::LeftOut { cause, .. }) = &setback
         {
             log.remark(cause);
@@ -115,7 +159,48 @@ impl Runner<'_> {
             small.0.insert(log_name(), Entry::File(file));
             small.1.extend(chunks);
         }
-        Report { number: 0, task: task.index, time: kept + began.elapsed(), failure, small, large }
+        Ok(Report {
+            number: 0,
+            task: task.index,
+            time: kept + began.elapsed(),
+            failure,
+            small,
+            large,
+        })
+    }
+
+    /// Returns how the task has failed, or None if it has succeeded.
+    async fn judge(
+        &self,
+        ran: Ran,
+        baseline: Baseline,
+        conditions: Conditions,
+        log: &mut Log,
+    ) -> Result<Option<Failure>, Inconclusive> {
+        const KILLED: i32 = Signal::KILL.as_raw();
+        let was_killed =
+            [Outcome::Killed { signal: KILLED }, Outcome::Exited { code: 128 + KILLED }]
+                .contains(&ran.outcome);
+        let may_be_out_of_memory = || self.oom_kills.may_concern(baseline, counters::oom_kills());
+        let is_out_of_memory = (was_killed || conditions.is_alone) && may_be_out_of_memory();
+        if is_out_of_memory {
+            self.oom_kills.explain_one();
+        }
+        if was_killed || is_out_of_memory || may_be_out_of_memory() {
+            // Meanwhile another task may explain the kill too.
+            sleep(KILL_DELAY).await;
+            if is_out_of_memory {
+                return Ok(Some(Failure::OutOfMemory));
+            } else if !was_killed && may_be_out_of_memory() {
+                return Err(Inconclusive::Memory);
+            }
+        }
+        match failure_of(ran.outcome, log) {
+            Some(Failure::NonZeroExit(_) | Failure::KilledBySignal(_)) if ran.was_just_restored => {
+                Err(Inconclusive::Checkpoint)
+            }
+            failure => Ok(failure),
+        }
     }
 
     /// Also gives the checkpoint that it goes on from. One that is damaged is as good as none.
@@ -123,6 +208,7 @@ impl Runner<'_> {
         &self,
         directory: &Directory<'_>,
         task: &Task,
+        restores: bool,
     ) -> anyhow::Result<(Arc<Workspace>, Part)> {
         let folder = &directory.path;
         let begin = async || {
@@ -135,7 +221,7 @@ impl Runner<'_> {
             Ok::<_, Fault>(Arc::new(workspace))
         };
         let workspace = begin().await?;
-        if self.host.assignment.duties.checkpoint.is_none() {
+        if !restores || self.host.assignment.duties.checkpoint.is_none() {
             return Ok((workspace, Part::default()));
         }
         match staging::restore(self.host, folder, HostRequest::RestoreTask(task.index)).await {
@@ -151,8 +237,8 @@ impl Runner<'_> {
         workspace: &Arc<Workspace>,
         (restored, kept): (Tree, Duration),
         log: &mut Log,
-    ) -> anyhow::Result<Outcome> {
-        let (host, work) = (self.host, Rc::new(Cell::new(kept)));
+    ) -> anyhow::Result<Ran> {
+        let (host, work, is_restored) = (self.host, Rc::new(Cell::new(kept)), !restored.is_empty());
         let keeping = match &host.assignment.duties.checkpoint {
             Some(rule) => Some((
                 rule,
@@ -161,20 +247,26 @@ impl Runner<'_> {
             )),
             None => None,
         };
+        let ran = |outcome| {
+            let has_saved = keeping.as_ref().is_some_and(|(_, keeper)| keeper.has_saved());
+            let is_soon = work.get().saturating_sub(kept) < FAILURE_AFTER_RESTORE;
+            Ran { outcome, was_just_restored: is_restored && is_soon && !has_saved }
+        };
         let ((reader, writer), mut command) = (io::pipe()?, self.command(task, &workspace.folder));
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         let process = match command::start(host, command).await {
             Ok(process) => process,
-            Err(outcome) => return Ok(outcome),
+            Err(outcome) => return Ok(ran(outcome)),
         };
         let mut family = Family { root: Pid::from_child(&process.child), has_exited: false };
         let captures = async {
             let Some((rule, keeper)) = &keeping else { return };
             let subject = Subject { keeper, task: Some((task.index, family.root)) };
             tokio::select! {
-                never = host.clearance.count(&work) => never,
-                never = Box::pin(checkpoint::lead_task(host, subject, rule, self.orders.clone())) => never,
-            }
+                           never = host.clearance.count(&work) => never,
+            never = keeper.sample_writes(host) => never,
+                           never = Box::pin(checkpoint::lead_task(host, subject, rule, self.orders.clone())) => never,
+                       }
         };
         let output = pipe::Receiver::from_owned_fd(reader.into())?;
         let meanwhile = async {
@@ -184,12 +276,12 @@ impl Runner<'_> {
         let status = tokio::select! {
             biased;
             status = process.exit => status?,
-            () = host.clearance.has_lasted(host.assignment.walltime.saturating_sub(kept)) => return Ok(Outcome::OutOfTime),
+            () = host.clearance.has_lasted(host.assignment.walltime.saturating_sub(kept)) => return Ok(ran(Outcome::OutOfTime)),
             never = meanwhile => return never,
         };
         family.has_exited = true;
         timeout(command::LAST_WORDS, copy(&output, log)).await.ok();
-        Ok(command::outcome_of(status))
+        Ok(ran(command::outcome_of(status)))
     }
 
     fn command(&self, task: &Task, folder: &Path) -> Command {
@@ -238,16 +330,7 @@ async fn copy(output: &pipe::Receiver, log: &mut Log) {
     }
 }
 
-async fn judge(outcome: Outcome, log: &mut Log) -> Option<Failure> {
-    const KILLED: i32 = Signal::KILL.as_raw();
-    if matches!(outcome, Outcome::Killed { signal: KILLED })
-        || outcome == (Outcome::Exited { code: 128 + KILLED })
-    {
-        sleep(KILL_DELAY).await;
-        if counters::ran_out_of_memory() {
-            return Some(Failure::OutOfMemory);
-        }
-    }
+fn failure_of(outcome: Outcome, log: &mut Log) -> Option<Failure> {
     Some(match outcome {
         Outcome::Exited { code: 0 } => return None,
         Outcome::Exited { code } => Failure::NonZeroExit(code),

@@ -99,7 +99,7 @@ impl<'a> Open<'a> {
 pub(super) fn calendars(bytes: &[u8]) -> Result<Vec<Component<'_>>, CalendarError> {
     let (mut calendars, mut stack) = (Vec::new(), Vec::<Open<'_>>::new());
     let mut lines = line::unfold(bytes).peekable();
-    while let Some(line) = lines.next() {
+    while let Some(line) = lines.next().transpose()? {
         let is_last = lines.peek().is_none();
         let of_calendar = line.times().eq_ignore_ascii_case("VCALENDAR");
         let depth = stack.len();

@@ -44,6 +44,8 @@ pub(super) enum Cause {
     BadRule(Excerpt, &'static str),
     #[error("EXRULE is not supported; list the dates in EXDATE")]
     ExceptionRule,
+    #[error("{}", gleaner_text::NOT_UTF8)]
+    NotUtf8,
 }
 
 impl Cause {

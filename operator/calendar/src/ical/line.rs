@@ -14,7 +14,7 @@ pub(super) fn narrow(bytes: &[u8]) -> Vec<u8> {
 }
 
 /// The lines that are not blank, each joined with its continuations.
-pub(super) fn unfold(bytes: &[u8]) -> impl Iterator<Item = Line<'_>> {
+pub(super) fn unfold(bytes: &[u8]) -> impl Iterator<Item = Result<Line<'_>, CalendarError>> {
     let mut rows = rows(bytes).zip(1..).filter(|(row, _)| !row.is_empty()).peekable();
     let lines = iter::from_fn(move || {
         let (first, number) = rows.next()?;
@@ -24,11 +24,11 @@ pub(super) fn unfold(bytes: &[u8]) -> impl Iterator<Item = Line<'_>> {
         }
         let text = match joined {
             Cow::Borrowed(bytes) => text(bytes),
-            Cow::Owned(bytes) => text(&bytes).into_owned().into(),
+            Cow::Owned(bytes) => text(&bytes).map(|text| text.into_owned().into()),
         };
-        Some(Line { number, text })
+        Some(text.map(|text| Line { number, text }).map_err(|_| Cause::NotUtf8.on(number)))
     });
-    lines.filter(|line| !line.text.is_empty())
+    lines.filter(|line| !line.as_ref().is_ok_and(|line| line.text.is_empty()))
 }
 
 /// The physical lines, whichever way they end.
@@ -43,7 +43,7 @@ fn rows(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-fn text(bytes: &[u8]) -> Cow<'_, str> {
+fn text(bytes: &[u8]) -> Result<Cow<'_, str>, gleaner_text::NotUtf8> {
     gleaner_text::decode(bytes.trim_ascii())
 }
 

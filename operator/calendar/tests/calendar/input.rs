@@ -28,7 +28,6 @@ fn untidy_files_read_the_same_as_a_clean_one() {
         ("UTF-8 with a mark", marked.clone().into_bytes()),
         ("UTF-16LE", marked.encode_utf16().flat_map(u16::to_le_bytes).collect()),
         ("UTF-16BE", marked.encode_utf16().flat_map(u16::to_be_bytes).collect()),
-        ("Windows-1252", encoding_rs::WINDOWS_1252.encode(&clean).0.into_owned()),
         ("LF", clean.replace('\r', "").into()),
         ("CR", clean.replace('\n', "").into()),
         ("lower case", clean.to_lowercase().into()),

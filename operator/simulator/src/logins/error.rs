@@ -23,6 +23,8 @@ pub(super) enum Cause {
          save the sheet as CSV in UTF-8, with such a header"
     )]
     NoHeader,
+    #[error("{}", gleaner_text::NOT_UTF8)]
+    NotUtf8,
     #[error("the header has no column {0}; add it, or rename the one that holds it")]
     NoColumn(&'static str),
     #[error("more than one column could be {0}; give that name to exactly one")]

@@ -35,7 +35,8 @@ pub(super) struct Row {
 
 impl Sheet {
     pub fn read(bytes: &[u8]) -> Result<Self, LoginsError> {
-        let mut text = gleaner_text::decode_lines(bytes);
+        let mut text =
+            gleaner_text::decode_lines(bytes).map_err(|error| Cause::NotUtf8.at(error.line))?;
 
         let (mut start, mut nearest) = (0, None);
         for (header_line, line) in (1..=MOST_TITLE_LINES).zip(text.split_inclusive('\n')) {

@@ -39,7 +39,6 @@ fn exports_give_the_clean_result() {
         CLEAN.replace(',', " | ").into(),
         format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")).into(),
         format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        encoding_rs::WINDOWS_1252.encode(CLEAN).0.into(),
         format!("\"Logins, spring\n\n{}", CLEAN.replace('\n', "\n,,,\n\n")).into(),
         CLEAN.replace("host,room,login,logout", "Computer Name,LAB,Log-on,logout_time").into(),
         CLEAN.replace('\n', ",\"a note\non two lines\"\n").replacen("a note\non", "", 1).into(),

@@ -6,17 +6,23 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::{SinkExt, StreamExt, TryStreamExt};
+use futures::SinkExt;
 use gleaner_files::{Bundle, Tree};
 use gleaner_protocol::{
+    files::LARGEST_MESSAGE,
     tasks::{Failure, FromWorker, Report, ToWorker},
-    wire::Link,
+    wire::Codec,
 };
 use gleaner_sweep::WorkerId;
-use tokio::{sync::watch, time::sleep};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    sync::watch,
+    time::sleep,
+};
+use tokio_util::codec::FramedWrite;
 
 use super::Dispatch;
-use crate::broker::Gang;
+use crate::broker::{Gang, memory::MemoryBudget};
 
 /// How often a worker is looked at for no cause but time, by which tasks become slow.
 const TICK: Duration = Duration::from_millis(500);
@@ -36,11 +42,13 @@ struct Session<'a> {
 pub async fn serve(
     dispatch: &Dispatch,
     gang: &Gang,
-    mut link: Link<FromWorker, ToWorker>,
+    budget: &MemoryBudget,
+    (mut reader, writer): (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
 ) -> io::Result<()> {
-    link.send(ToWorker::Variables(dispatch.plan.grid.names().map(str::to_owned).collect())).await?;
+    let mut sink = FramedWrite::new(writer, Codec::<(), ToWorker>::up_to(LARGEST_MESSAGE));
+    sink.send(ToWorker::Variables(dispatch.plan.grid.names().map(str::to_owned).collect())).await?;
     let first = tokio::select! {
-        first = link.try_next() => first?,
+        first = budget.receive(&mut reader) => first?.map(|(message, _)| message),
         () = gang.dismissal() => return Ok(()),
     };
     let Some(FromWorker::Holding(holding)) = first else {
@@ -48,11 +56,11 @@ pub async fn serve(
     };
     // After a restart of the operator, this may be the first sign that it has been told to run.
     gang.start();
-    let (session, (mut sink, mut stream)) = (Session::open(dispatch, gang, &holding), link.split());
+    let session = Session::open(dispatch, gang, &holding);
     // Each report's number, and how many runs the store must have before it is safe.
     let unanswered = watch::Sender::new(VecDeque::new());
     let receiving = async {
-        while let Some(FromWorker::Reports(reports)) = stream.try_next().await? {
+        while let Some((FromWorker::Reports(reports), _room)) = budget.receive(&mut reader).await? {
             let mark = session.take_in(reports).await?;
             unanswered.send_modify(|all| all.push_back(mark));
         }

@@ -31,7 +31,7 @@ pub(super) fn concluded(spec: &HarvestJobSpec, hosts: &[Host<'_>], muster: &Must
             ));
         }
         (Some(outcome), _) => {
-            if let Some(index) = starved.filter(|_| *outcome != Outcome::Exited { code: 0 }) {
+            if let Some(index) = starved {
                 // Its agent knows whether it was the job or the desktop that ran out.
                 let taken_back = hosts[index].taken_back(true);
                 if taken_back.is_some() || muster.ending_for < Some(NEWS_DELAY) {

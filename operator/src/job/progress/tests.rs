@@ -44,7 +44,7 @@ fn starting_for(age: u64, pods: [PodState; 2]) -> Attempt {
 impl Attempt {
     fn ends(mut self, host: usize, outcome: Option<Outcome>, out_of_memory: bool) -> Self {
         self.muster.seats[host].stage =
-            Some(Stage::Ended(Ending { outcome, out_of_memory, ..Ending::default() }));
+            Some(Stage::Ended(Ending { outcome, out_of_memory, ..Ending::default() }.into()));
         self
     }
 
@@ -55,7 +55,7 @@ impl Attempt {
     /// Both hosts have ended, `a` with this outcome and `b` with this setback.
     fn b_suffers(mut self, outcome: Option<Outcome>, setback: Setback) -> Self {
         self.muster.seats[1].stage =
-            Some(Stage::Ended(Ending { setbacks: vec![setback], ..Ending::default() }));
+            Some(Stage::Ended(Ending { setbacks: vec![setback], ..Ending::default() }.into()));
         self.ends(0, outcome, false)
     }
 
@@ -150,7 +150,9 @@ fn memory_running_out_on_any_host_is_a_failure_unless_its_agent_says_otherwise()
     assert_eq!(starved(2, Desktop::Lent), "underway");
     assert_eq!(starved(3, Desktop::Lent), "failed: OutOfMemory");
     assert_eq!(starved(2, Desktop::InUse), "interrupted: OwnerReturned");
-    assert_eq!(running().exits(0).ends(1, None, true).verdict(), "succeeded");
+    let mut hidden = running().exits(0).ends(1, None, true);
+    hidden.muster.ending_for = Some(seconds(3));
+    assert_eq!(hidden.verdict(), "failed: OutOfMemory");
 }
 
 #[test]

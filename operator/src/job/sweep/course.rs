@@ -111,6 +111,23 @@ pub fn next(
     draft.finish()
 }
 
+/// Adds a loss to a final status. A sweep has succeeded only if all of its results are stored.
+pub fn with_lost_results(
+    job: &HarvestJob,
+    status: HarvestJobStatus,
+    loss: &str,
+    now: Timestamp,
+) -> HarvestJobStatus {
+    let message = format!("{} {loss}", status.summary.message);
+    let (phase, reason) = match status.phase {
+        JobPhase::Succeeded => (JobPhase::Failed, "OutputsNotStored".to_owned()),
+        phase => (phase, status.summary.reason.clone()),
+    };
+    let mut draft = Draft { job, status, now };
+    draft.enter(phase, &reason, &message);
+    draft.status
+}
+
 pub fn appetite(job: &HarvestJob, grant: Option<&Grant>, standing: &Standing) -> Appetite {
     let status = job.status.clone().unwrap_or_default();
     // Round numbers change seldom.

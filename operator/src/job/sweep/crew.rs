@@ -11,7 +11,9 @@ use super::course;
 use crate::{
     broker::{Gang, Standing},
     job::{
-        Attempt, Error, JobController, attempts, duties,
+        Attempt, Error, JobController, attempts,
+        desktop::Desktop,
+        duties,
         ending::End,
         observation::Observation,
         pod_state::PodState,
@@ -148,7 +150,11 @@ impl JobController {
             self.cluster
                 .hosts
                 .get(&ObjectRef::new(name))
-                .is_some_and(|host| host.state() == HostState::Idle)
+                // A desktop that has just been withdrawn is still Idle, and stays in the grant until the next plan.
+                .is_some_and(|host| {
+                    host.state() == HostState::Idle
+                        && Desktop::of(Some(&host), None) == Desktop::Lent
+                })
         };
         let hosts = grant
             .iter()

@@ -153,7 +153,7 @@ impl JobController {
                 dispatch => Ok((stock, dispatch?)),
             };
         }
-        let mut stock = self.take_stock(job, None).await?;
+        let mut stock = self.take_stock(job, None, None).await?;
         let Some(sweep) =
             job.spec.sweep.as_ref().filter(|_| {
                 stock.hindrance.is_none() && !job.spec.cancel && !status.phase.is_final()
@@ -185,8 +185,12 @@ impl JobController {
         live: Option<(&Dispatch, &Standing)>,
     ) -> Result<(), Error> {
         if let Some((dispatch, standing)) = live.filter(|_| status.phase.is_final()) {
-            conclude(dispatch, standing, &mut status, |error| self.patience.bears(job, error))
-                .await?;
+            let loss =
+                conclude(dispatch, standing, &mut status, |error| self.patience.bears(job, error))
+                    .await?;
+            if let Some(loss) = loss {
+                status = course::with_lost_results(job, status, &loss, Timestamp::now());
+            }
             if let Ok([asked, ..]) = stock::folders(job)
                 && asked != dispatch.plan.folder
             {
@@ -261,26 +265,25 @@ fn warnings(
     warnings
 }
 
-/// A sweep has ended only when `results.csv` is stored.
+/// A sweep has ended only when `results.csv` is stored. Returns a sentence on any results that are not.
 async fn conclude(
     dispatch: &Dispatch,
     standing: &Standing,
     status: &mut HarvestJobStatus,
     is_borne: impl Fn(&files::Error) -> bool,
-) -> Result<(), Error> {
+) -> Result<Option<String>, Error> {
     let ended = standing.stored.counts.succeeded + standing.stored.counts.failed;
-    let remark = match dispatch.write_sheet().await {
+    let loss = match dispatch.write_sheet().await {
         Err(error) if is_borne(&error) => return Err(error.into()),
         Err(error) => {
-            format!(" Its results.csv could not be stored: {}.", quote(&error.to_string()))
+            Some(format!("Its results.csv could not be stored: {}.", quote(&error.to_string())))
         }
-        Ok(found) if found < ended => format!(
-            " The results of {} have been removed or damaged.",
+        Ok(found) if found < ended => Some(format!(
+            "The results of {} have been removed or damaged.",
             count((ended - found) as usize, "task")
-        ),
-        Ok(_) => String::new(),
+        )),
+        Ok(_) => None,
     };
-    status.summary.message += &remark;
     let tree = dispatch.results.tree().await?;
     if let Some(outputs) = &mut status.files.outputs {
         outputs.amount = stock::amount(tree.files().count(), tree.size());
@@ -293,5 +296,5 @@ async fn conclude(
             whole_lines(&log[log.len().saturating_sub(LOG_TAIL.try_into().unwrap_or(0))..]);
         status.exit_code = failure.exit_code();
     }
-    Ok(())
+    Ok(loss)
 }

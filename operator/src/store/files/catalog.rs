@@ -2,61 +2,73 @@
 //!
 //! Once the changes outweigh the tree, the next entry restates all of it, and the earlier ones go.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
-use futures::TryStreamExt;
 use gleaner_files::{Name, Tree};
 use gleaner_protocol::files::{Item, ItemKind};
 use object_store::path::Path;
-use serde::{Deserialize, Serialize};
 use tracing::warn;
 
-use super::{Error, chunks::Chunks};
-use crate::store::Store;
+use super::{
+    Error,
+    chunks::Chunks,
+    journal::{Change, Journal},
+    repair::lost_entry,
+};
+use crate::store::{Audit, RESERVE};
 
 pub const MOST_FILES: usize = 1_000_000;
 /// What reading one more object is worth, in bytes.
 const OBJECT_WEIGHT: u64 = 4 << 10;
 const LEAST_WEIGHT: u64 = 64 * OBJECT_WEIGHT;
 
-#[derive(Default, Serialize, Deserialize)]
-pub struct Change<'a> {
-    /// Each with all that is inside it.
-    pub removed: Vec<Name>,
-    pub added: Cow<'a, Tree>,
-}
-
 pub struct Catalog {
     pub tree: Tree,
-    store: Store,
-    folder: Path,
+    /// About how many bytes of memory the tree takes.
+    pub footprint: u64,
+    journal: Journal,
     /// The numbers of the entries that are stored.
-    entries: std::ops::Range<u64>,
+    entries: Range<u64>,
     /// Of the first entry, and of the others.
     weights: (u64, u64),
 }
 
 impl Catalog {
-    pub async fn load(store: &Store, folder: Path, chunks: &mut Chunks) -> Result<Self, Error> {
-        let mut objects = store.objects_in(&folder).await?;
-        objects.sort_by(|a, b| a.location.cmp(&b.location));
-        let mut catalog = Self {
-            tree: Tree::default(),
-            store: store.clone(),
-            folder,
-            entries: 0..0,
-            weights: (0, 0),
-        };
-        let mut changes = store.read_sealed(objects);
-        while let Some((object, change)) = changes.try_next().await? {
-            let number = object.location.filename().and_then(|name| name.parse().ok());
-            let (number, change) = number
-                .zip(change)
-                .ok_or_else(|| Error::DamagedCatalog(object.location.to_string()))?;
-            catalog.count(number, object.size);
+    /// Applies the entries that can be read. Also returns the first that cannot, in which case the tree is wrong.
+    pub async fn load(
+        journal: Journal,
+        chunks: &mut Chunks,
+    ) -> Result<(Self, Option<Path>), Error> {
+        let (tree, footprint, entries, weights) = Default::default();
+        let mut catalog = Self { tree, footprint, journal: journal.clone(), entries, weights };
+        let apply = |change, length| {
+            catalog.count(length);
             catalog.apply(change, chunks);
+        };
+        let scan = journal.scan(apply).await?;
+        catalog.entries = scan.numbers;
+        Ok((catalog, scan.first_lost.map(|number| journal.entry(number).original)))
+    }
+
+    /// Compares the journal with the tree in memory. A repair writes the journal anew from that tree.
+    pub async fn audit(&mut self, audit: &mut Audit) -> Result<(), Error> {
+        let scan = self.journal.scan(|_, _| {}).await?;
+        let lost =
+            scan.first_lost.or((scan.numbers.end < self.entries.end).then_some(scan.numbers.end));
+        if audit.repairs && (lost.is_some() || !scan.faults.is_empty()) {
+            self.restate().await?;
         }
-        Ok(catalog)
+        for path in scan.faults {
+            audit
+                .repairable(format!("{path} is missing or damaged, and its second copy is whole."));
+        }
+        if let Some(number) = lost {
+            let problem = lost_entry(&self.journal.entry(number).original);
+            audit.repairable(format!(
+                "{problem} Until the operator restarts, it has the catalog in memory."
+            ));
+        }
+        Ok(())
     }
 
     /// Whether a tree can be added, in place of the files of the same names.
@@ -69,20 +81,20 @@ impl Catalog {
     }
 
     pub async fn commit(&mut self, change: Change<'_>, chunks: &mut Chunks) -> Result<(), Error> {
-        let (number, path) = (self.entries.end, self.path(self.entries.end));
-        let length = match self.store.put_sealed(&path, &change).await {
+        let number = self.entries.end;
+        let length = match self.journal.write(number, &change).await {
             Err(Error::Full) if change.added.is_empty() => {
-                self.store.remove(vec!["reserve".into()]).await?;
-                self.store.put_sealed(&path, &change).await?
+                self.journal.store.remove(vec![RESERVE.into()]).await?;
+                self.journal.write(number, &change).await?
             }
             written => written?,
         };
-        self.count(number, length);
+        self.count(length);
         self.apply(change, chunks);
         if self.weights.1 > self.weights.0.max(LEAST_WEIGHT)
             && let Err(cause) = self.restate().await
         {
-            warn!(folder = %self.folder, %cause, "cannot shorten a catalog");
+            warn!(folder = %self.journal.folder, %cause, "cannot shorten a catalog");
         }
         Ok(())
     }
@@ -115,40 +127,40 @@ impl Catalog {
         Ok(items.into_values().collect())
     }
 
-    fn apply(&mut self, Change { removed, added }: Change<'_>, chunks: &mut Chunks) {
+    /// Changes the tree in memory only.
+    pub fn apply(&mut self, Change { removed, added }: Change<'_>, chunks: &mut Chunks) {
         let inside = removed.iter().flat_map(|name| self.tree.at(name));
         let names: Vec<_> = inside.map(|(name, _)| name.clone()).collect();
-        let mut dropped: Vec<_> = names.iter().filter_map(|name| self.tree.remove(name)).collect();
+        let mut dropped: Vec<_> =
+            names.into_iter().filter_map(|name| Some((self.tree.remove(&name)?, name))).collect();
         for (name, entry) in added.into_owned() {
             chunks.hold(&entry);
-            dropped.extend(self.tree.insert(name, entry));
+            self.footprint += entry.footprint(&name);
+            dropped.extend(self.tree.insert(name.clone(), entry).map(|replaced| (replaced, name)));
         }
-        for entry in &dropped {
+        for (entry, name) in &dropped {
             chunks.release(entry);
+            self.footprint -= entry.footprint(name);
         }
     }
 
-    async fn restate(&mut self) -> Result<(), Error> {
+    /// Writes the whole tree as one entry, and removes the earlier entries.
+    pub async fn restate(&mut self) -> Result<(), Error> {
         let whole = Change { removed: vec![Name::default()], added: Cow::Borrowed(&self.tree) };
         let number = self.entries.end;
-        let length = self.store.put_sealed(&self.path(number), &whole).await?;
+        let length = self.journal.write(number, &whole).await?;
         (self.entries.end, self.weights) = (number + 1, (length, 0));
-        let earlier = (self.entries.start..number).map(|number| self.path(number));
-        self.store.remove(earlier.collect()).await?;
+        self.journal.remove(self.entries.start..number).await?;
         self.entries.start = number;
         Ok(())
     }
 
-    fn count(&mut self, number: u64, length: u64) {
+    fn count(&mut self, length: u64) {
         if self.entries.is_empty() {
-            (self.entries.start, self.weights) = (number, (length, 0));
+            self.weights = (length, 0);
         } else {
             self.weights.1 += length + OBJECT_WEIGHT;
         }
-        self.entries.end = number + 1;
-    }
-
-    fn path(&self, number: u64) -> Path {
-        self.folder.clone().join(format!("{number:012}"))
+        self.entries.end += 1;
     }
 }

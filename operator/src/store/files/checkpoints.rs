@@ -1,17 +1,20 @@
-//! Which of a job's checkpoints count: those with a part from every host, and every chunk of each.
+//! Which of a job's checkpoints count, and which of them the next attempt gets.
+//!
+//! A checkpoint counts when it has a part from every host, and every chunk of each. It is doubtful if a file was
+//! still being written when it was captured. A doubtful checkpoint is restored only if there is no clean one.
 
 use std::{collections::BTreeMap, time::Duration};
 
-use gleaner_files::Name;
-use gleaner_protocol::files::Round;
+use gleaner_files::{LeftOut, Name, Tree};
+use gleaner_protocol::files::{CheckpointEntry, CheckpointId, Part, Round};
 
-use super::{Error, Shelf, Space, shelves::Record, space::State};
+use super::{Error, Shelf, Space, outputs::gather, shelves::Record, space::State};
 
-/// How many are kept.
+/// How many are kept for restoring.
 pub(super) const KEPT: usize = 2;
 
 /// A checkpoint that counts.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Saved {
     pub round: Round,
     pub hosts: usize,
@@ -20,14 +23,84 @@ pub struct Saved {
     pub time: i64,
     pub files: usize,
     pub bytes: u64,
+    /// A file that may be incomplete, which makes the checkpoint doubtful.
+    pub unfinished_file: Option<Name>,
+    /// Whether the job has failed right after this checkpoint was restored.
+    pub is_rejected: bool,
 }
 
 impl Space {
-    pub async fn latest_checkpoint(&self, job: &str) -> Option<Saved> {
+    /// The checkpoint that the next attempt gets.
+    pub async fn checkpoint_to_restore(&self, job: &str) -> Option<Saved> {
+        self.state.lock().await.restorable(job).into_iter().next()
+    }
+
+    /// The newest checkpoint, even if it is doubtful or rejected.
+    pub async fn newest_checkpoint(&self, job: &str) -> Option<Saved> {
         self.state.lock().await.checkpoints(job).next()
     }
 
-    /// Hands in the chosen files of the latest checkpoint as an attempt's outputs.
+    /// Keeps a checkpoint from being restored again. It can still be fetched.
+    pub async fn reject_checkpoint(&self, job: &str, round: Round) -> Result<(), Error> {
+        let State { chunks, shelves, .. } = &mut *self.state.lock().await;
+        let is_part =
+            |shelf: &Shelf| matches!(shelf, Shelf::Checkpoint { round: of, .. } if *of == round);
+        let Some(shelf) = shelves.of(job).map(|(shelf, _)| shelf).find(is_part) else {
+            return Ok(());
+        };
+        shelves.reject(job, shelf, chunks).await
+    }
+
+    /// A job's checkpoints, the newest first, or those of a sweep's tasks.
+    pub async fn list_checkpoints(&self, job: &str) -> Vec<CheckpointEntry> {
+        let state = self.state.lock().await;
+        let next = state.restorable(job).first().map(|saved| saved.round);
+        let of_job = state.checkpoints(job).map(|saved| CheckpointEntry {
+            id: CheckpointId::Job(saved.round),
+            time: saved.time,
+            work: saved.work,
+            files: saved.files,
+            bytes: saved.bytes,
+            unfinished_file: saved.unfinished_file,
+            is_rejected: saved.is_rejected,
+            is_next: Some(saved.round) == next,
+        });
+        let of_tasks = state.shelves.of(job).filter_map(|(shelf, record)| {
+            let Shelf::Task(task) = shelf else { return None };
+            Some(CheckpointEntry {
+                id: CheckpointId::Task(task),
+                time: record.time,
+                work: record.part.work,
+                files: record.part.tree.files().count(),
+                bytes: record.part.tree.size(),
+                unfinished_file: unfinished_file(&[&record.part]),
+                is_rejected: false,
+                is_next: true,
+            })
+        });
+        of_job.chain(of_tasks).collect()
+    }
+
+    /// The files of one checkpoint. The hosts' parts are put together as outputs are.
+    pub async fn checkpoint_files(&self, job: &str, id: CheckpointId) -> Result<Tree, Error> {
+        let state = self.state.lock().await;
+        let parts = state.shelves.of(job).filter_map(|(shelf, record)| match shelf {
+            Shelf::Checkpoint { round, host, .. } if id == CheckpointId::Job(round) => {
+                Some((host, &record.part.tree))
+            }
+            Shelf::Task(task) if id == CheckpointId::Task(task) => Some((0, &record.part.tree)),
+            _ => None,
+        });
+        let parts: Vec<_> = parts.collect();
+        if parts.is_empty() {
+            return Err(Error::Unexpected(
+                "the job has no such checkpoint; `gleaner checkpoints` lists those that it has",
+            ));
+        }
+        Ok(gather(&parts, &Tree::default(), &mut LeftOut::default()).0)
+    }
+
+    /// Hands in the chosen files of the newest checkpoint as an attempt's outputs.
     pub async fn salvage(
         &self,
         job: &str,
@@ -53,28 +126,39 @@ impl State {
     /// The newest first.
     fn checkpoints(&self, job: &str) -> impl Iterator<Item = Saved> {
         self.rounds(job).into_iter().rev().filter_map(|((round, hosts), records)| {
-            let trees = || records.iter().map(|record| &record.part.tree);
+            let parts: Vec<_> = records.iter().map(|record| &*record.part).collect();
+            let trees = || parts.iter().map(|part| &part.tree);
             let is_whole = records.len() == hosts && trees().all(|tree| self.chunks.has_all(tree));
-            let works = records.iter().map(|record| (record.part.has_state, record.part.work));
+            let works = parts.iter().map(|part| (part.has_state, part.work));
             is_whole.then(|| Saved {
                 round,
                 hosts,
                 work: works.max().unwrap_or_default().1,
                 time: records.iter().map(|record| record.time).max().unwrap_or_default(),
                 files: trees().map(|tree| tree.files().count()).sum(),
-                bytes: trees().map(gleaner_files::Tree::size).sum(),
+                bytes: trees().map(Tree::size).sum(),
+                unfinished_file: unfinished_file(&parts),
+                is_rejected: records.iter().any(|record| record.is_rejected),
             })
         })
     }
 
-    /// Leaves the last `count` that count, and any from the round of the part that is `coming` on.
+    /// In the order in which they would be restored: the clean ones, and then the doubtful ones.
+    fn restorable(&self, job: &str) -> Vec<Saved> {
+        let mut all: Vec<_> = self.checkpoints(job).filter(|saved| !saved.is_rejected).collect();
+        all.sort_by_key(|saved| saved.unfinished_file.is_some());
+        all
+    }
+
+    /// Keeps the first `count` that would be restored, and any from the round of the part that is `coming` on.
     pub(super) async fn prune_checkpoints(
         &mut self,
         job: &str,
         count: usize,
         coming: Shelf,
     ) -> Result<(), Error> {
-        let kept: Vec<_> = self.checkpoints(job).take(count).map(|saved| saved.round).collect();
+        let kept: Vec<_> =
+            self.restorable(job).iter().take(count).map(|saved| saved.round).collect();
         let is_coming =
             |round| matches!(coming, Shelf::Checkpoint { round: first, .. } if round >= first);
         let is_old = |shelf| matches!(shelf, Shelf::Checkpoint { round, .. } if !kept.contains(&round) && !is_coming(round));
@@ -91,4 +175,13 @@ impl State {
         }
         rounds
     }
+}
+
+/// Returns a file that makes these parts of one checkpoint doubtful.
+///
+/// A file that only grows counts as a log, unless no host has any other file to go on from.
+pub(super) fn unfinished_file(parts: &[&Part]) -> Option<Name> {
+    let has_state = parts.iter().any(|part| part.has_state);
+    let growing = || parts.iter().find_map(|part| part.growing_file.clone()).filter(|_| !has_state);
+    parts.iter().find_map(|part| part.unfinished_file.clone()).or_else(growing)
 }

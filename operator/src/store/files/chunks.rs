@@ -1,15 +1,23 @@
 //! Which of a namespace's chunks are stored, and which of those anything needs.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
-use gleaner_files::{Chunk, Digest, Entry, Tree};
+use gleaner_files::{Chunk, Digest, Entry, File, Tree};
 use tokio::time::Instant;
 
 #[derive(Default)]
 pub struct Chunks {
     all: HashMap<Digest, Standing>,
     /// The bytes that files need, which is what a quota counts.
-    pub kept: u64,
+    /// It is shared, so that it can be read without the namespace's lock.
+    pub kept: Arc<AtomicU64>,
     /// The bytes that are stored and that none needs, as of an upload that is under way or was cut.
     pub loose: u64,
 }
@@ -38,7 +46,23 @@ impl Chunks {
     }
 
     pub fn has_all(&self, tree: &Tree) -> bool {
-        tree.files().all(|(_, file)| file.chunks().all(|(_, chunk)| self.has(chunk)))
+        tree.files().all(|(_, file)| self.has_file(file))
+    }
+
+    pub fn has_file(&self, file: &File) -> bool {
+        file.chunks().all(|(_, chunk)| self.has(chunk))
+    }
+
+    pub fn stored(&self) -> Vec<Chunk> {
+        self.all
+            .iter()
+            .filter_map(|(&digest, it)| Some(Chunk { digest, length: it.stored? }))
+            .collect()
+    }
+
+    /// Those that are stored, and that no file needs.
+    pub fn unreferenced(&self) -> Vec<Chunk> {
+        self.stored().into_iter().filter(|chunk| self.all[&chunk.digest].references == 0).collect()
     }
 
     /// How many bytes these would add to those that are kept.
@@ -88,7 +112,8 @@ impl Chunks {
         let before = standing.weight();
         change(standing);
         let after = standing.weight();
-        (self.kept, self.loose) = (self.kept + after.0 - before.0, self.loose + after.1 - before.1);
+        self.kept.store(self.kept.load(Relaxed) + after.0 - before.0, Relaxed);
+        self.loose = self.loose + after.1 - before.1;
         if standing.references == 0 && standing.stored.is_none() {
             self.all.remove(&digest);
         }

@@ -1,19 +1,23 @@
 //! Each namespace's files: the tree that its users see, and what its jobs keep beside that.
 //!
 //! ```text
-//! namespaces/NAME/chunks/XX/DIGEST    content, shared by all that follows
-//! namespaces/NAME/catalog/NUMBER      changes to the tree, in order
-//! namespaces/NAME/jobs/UID/SHELF      a job's inputs, a part of a checkpoint or of the outputs, or the outputs' names
+//! namespaces/FOLDER/chunks/XX/DIGEST       content, shared by all that follows
+//! namespaces/FOLDER/catalog/NUMBER         changes to the tree, in order
+//! namespaces/FOLDER/catalog-copy/NUMBER    the same again
+//! namespaces/FOLDER/jobs/UID/SHELF         a job's inputs, a part of a checkpoint or of the outputs, or the outputs' names
 //! ```
 //!
 //! Chunks are written first, and one object then makes them files. So every write is all or nothing.
 
+mod adoption;
 mod catalog;
 mod checkpoints;
 mod chunks;
+mod journal;
 mod outputs;
+mod repair;
 mod results;
-pub(super) mod sealed;
+
 mod shelves;
 mod space;
 #[cfg(test)]
@@ -24,15 +28,21 @@ use std::{
     sync::{Arc, Mutex, PoisonError},
 };
 
+pub use adoption::Adoption;
 pub use checkpoints::Saved;
 use gleaner_files::{Digest, Name, TreeError};
+use object_store::path::Path;
 pub use outputs::Delivery;
 pub use results::{Packer, Results};
 pub use shelves::{Life, Shelf};
 pub use space::Space;
 use tokio::sync::OnceCell;
 
-use super::{Store, backend};
+use self::space::Quota;
+use super::{
+    Audit, Store, backend,
+    owners::{Owner, OwnerState, Owners},
+};
 use crate::{settings::Quotas, words::size};
 
 #[derive(Debug, thiserror::Error)]
@@ -49,17 +59,24 @@ pub enum Error {
     )]
     Quota { needed: u64, left: u64, quota: u64 },
     #[error(
-        "unfinished uploads take as much as the namespace's whole quota; they are cleared after ten minutes"
+        "unfinished uploads take twice the namespace's whole quota; they are cleared after ten minutes"
     )]
     TooMuchLoose,
-    #[error("a namespace holds at most {} files; remove some", catalog::MOST_FILES)]
+    #[error(
+        "a namespace holds at most {} files, and fewer if their paths are long; remove files or finished jobs",
+        catalog::MOST_FILES
+    )]
     TooManyFiles,
     #[error("the store is full; remove files, or ask the administrator for more room")]
     Full,
     #[error("the chunk {0} is damaged or gone")]
     Damaged(Digest),
-    #[error("the store's object {0} is damaged; the administrator has to restore it")]
-    DamagedCatalog(String),
+    #[error(
+        "the store's object {0} is missing or damaged; the administrator has to run `gleaner store repair`"
+    )]
+    DamagedObject(Path),
+    #[error("the operator has not seen the namespace yet")]
+    UnknownNamespace,
     #[error("{0}")]
     Unexpected(&'static str),
     #[error("the store does not answer: {0}")]
@@ -69,7 +86,7 @@ pub enum Error {
 impl Error {
     /// Whether it is the store's own trouble, which a job's results wait out.
     pub fn may_pass(&self) -> bool {
-        matches!(self, Self::Unavailable(_) | Self::Full)
+        matches!(self, Self::Unavailable(_) | Self::Full | Self::UnknownNamespace)
     }
 }
 
@@ -79,36 +96,104 @@ impl From<object_store::Error> for Error {
     }
 }
 
+type SpaceCell = Arc<OnceCell<Arc<Space>>>;
+
 pub struct Files {
     store: Store,
+    pub owners: Arc<Owners>,
     quotas: Quotas,
-    spaces: Mutex<HashMap<String, Arc<OnceCell<Arc<Space>>>>>,
+    /// By folder.
+    spaces: Mutex<HashMap<String, SpaceCell>>,
 }
 
 impl Files {
-    pub fn new(store: Store, quotas: Quotas) -> Self {
-        Self { store, quotas, spaces: Mutex::default() }
+    pub fn new(store: Store, owners: Arc<Owners>, quotas: Quotas) -> Self {
+        Self { store, owners, quotas, spaces: Mutex::default() }
+    }
+
+    /// The files of the namespace that has this name now.
+    pub async fn space(&self, namespace: &str) -> Result<Arc<Space>, Error> {
+        self.space_of(&self.owners.current(namespace).await?.ok_or(Error::UnknownNamespace)?).await
     }
 
     /// It is read from the store when it is first asked for.
-    pub async fn space(&self, namespace: &str) -> Result<Arc<Space>, Error> {
-        let cell = {
-            let mut spaces = self.spaces.lock().unwrap_or_else(PoisonError::into_inner);
-            spaces.entry(namespace.to_owned()).or_default().clone()
-        };
-        let load = async || {
-            Space::load(&self.store, namespace, self.quotas.of(namespace)).await.map(Arc::new)
-        };
-        cell.get_or_try_init(load).await.cloned()
+    pub async fn space_of(&self, owner: &Owner) -> Result<Arc<Space>, Error> {
+        let load =
+            async || Space::load(&self.store, folder(owner), self.quota(owner)).await.map(Arc::new);
+        self.cell(owner).get_or_try_init(load).await.cloned()
     }
 
-    /// Only if that takes no reading.
+    /// Like [`Self::space`], for a caller that cannot wait for the store.
     pub fn loaded(&self, namespace: &str) -> Option<Arc<Space>> {
-        self.spaces.lock().unwrap_or_else(PoisonError::into_inner).get(namespace)?.get().cloned()
+        self.cell(self.owners.registry().live(namespace)?).get().cloned()
     }
 
-    /// Those that have anything in the store.
-    pub async fn namespaces(&self) -> Result<Vec<String>, Error> {
-        Ok(self.store.folders_in(&"namespaces".into()).await?)
+    /// The owners that have anything in the store, including deleted namespaces.
+    pub async fn owners_with_files(&self) -> Result<Vec<Owner>, Error> {
+        let folders = self.store.folders_in(&"namespaces".into()).await?;
+        let has_files = |owner: &&Owner| {
+            folders.contains(&owner.folder)
+                || self.cell(owner).get().is_some_and(|space| space.used() > 0)
+        };
+        Ok(self.owners.registry().all().filter(has_files).cloned().collect())
     }
+
+    /// Gives an orphan's files and charges to the namespace that has its name now.
+    pub async fn adopt(&self, orphan: &Owner) -> Result<Adoption, Error> {
+        let (heir, files) = (self.space(&orphan.name).await?, self.space_of(orphan).await?);
+        let adoption = heir.adopt(&files, &orphan.id()).await?;
+        self.owners.mark_adopted(orphan).await?;
+        self.remove_adopted(orphan).await?;
+        Ok(adoption)
+    }
+
+    /// Removes the folder of an owner whose files another has adopted.
+    pub async fn remove_adopted(&self, owner: &Owner) -> Result<(), Error> {
+        self.spaces.lock().unwrap_or_else(PoisonError::into_inner).remove(&owner.folder);
+        Ok(self.store.remove_folder(&folder(owner)).await?)
+    }
+
+    pub async fn audit(&self, audit: &mut Audit) -> Result<(), Error> {
+        for owner in
+            self.owners_with_files().await?.iter().filter(|it| it.state != OwnerState::Adopted)
+        {
+            let space = match self.space_of(owner).await {
+                Err(Error::DamagedObject(_)) if audit.repairs => {
+                    let salvage = Space::salvage_catalog(
+                        &self.store,
+                        folder(owner),
+                        self.quota(owner),
+                        audit,
+                    );
+                    self.cell(owner)
+                        .get_or_try_init(async || salvage.await.map(Arc::new))
+                        .await?
+                        .clone()
+                }
+                Err(Error::DamagedObject(path)) => {
+                    audit.repairable(format!(
+                        "{} The namespace's files are refused.",
+                        repair::lost_entry(&path)
+                    ));
+                    continue;
+                }
+                space => space?,
+            };
+            space.audit(audit).await?;
+        }
+        Ok(())
+    }
+
+    fn cell(&self, owner: &Owner) -> SpaceCell {
+        let mut spaces = self.spaces.lock().unwrap_or_else(PoisonError::into_inner);
+        spaces.entry(owner.folder.clone()).or_default().clone()
+    }
+
+    fn quota(&self, owner: &Owner) -> Quota {
+        Quota { bytes: self.quotas.of(&owner.name) }
+    }
+}
+
+fn folder(owner: &Owner) -> Path {
+    Path::from_iter(["namespaces", &owner.folder])
 }

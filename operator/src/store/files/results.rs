@@ -15,7 +15,7 @@ use gleaner_files::{CHUNK, Entry, File, Name, PACK_SUFFIX, Parcel, Tree, TreeErr
 use gleaner_protocol::tasks::{Failure, log_name};
 use gleaner_sweep::{Fate, Grid, Note};
 
-use super::{Error, Space, catalog::Change};
+use super::{Error, Space, journal::Change};
 
 const TASKS: &str = "tasks";
 const SHEET: &str = "results.csv";

@@ -1,17 +1,31 @@
 //! What a namespace's jobs keep beside its tree. Each shelf is one object, so damage to one harms no other.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
 
-use futures::TryStreamExt;
-use gleaner_files::{Chunk, Entry, Tree};
+use futures::{StreamExt, TryStreamExt, stream};
+use gleaner_files::{Chunk, Entry, LeftOut, Tree};
 use gleaner_protocol::files::{Part, Round};
 use jiff::Timestamp;
-use object_store::path::Path;
+use object_store::{ObjectMeta, path::Path};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
-use super::{Error, Space, checkpoints::KEPT, chunks::Chunks, space::State};
-use crate::store::Store;
+use super::{
+    Error, Space,
+    checkpoints::{KEPT, unfinished_file},
+    chunks::Chunks,
+    repair::loss_of,
+    space::State,
+};
+use crate::store::{
+    Audit, Store,
+    sealed::{seal, unseal},
+};
+
+const READS_AT_ONCE: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Shelf {
@@ -46,13 +60,22 @@ pub enum Life {
     Deleted,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Record {
     job: String,
     shelf: Shelf,
     pub part: Arc<Part>,
     /// In seconds since 1970.
     pub time: i64,
+    /// The outputs for which there was no room.
+    #[serde(default)]
+    pub left_out: LeftOut,
+    /// Whether the job has failed right after this checkpoint was restored.
+    #[serde(default)]
+    pub is_rejected: bool,
+    /// About how many bytes of memory the part takes.
+    #[serde(skip)]
+    footprint: u64,
 }
 
 pub(super) struct Shelves {
@@ -63,6 +86,20 @@ pub(super) struct Shelves {
 }
 
 impl Record {
+    fn new(job: &str, shelf: Shelf, part: Part) -> Self {
+        let (left_out, is_rejected, footprint) = Default::default();
+        let time = Timestamp::now().as_second();
+        Self {
+            job: job.to_owned(),
+            shelf,
+            part: part.into(),
+            time,
+            left_out,
+            is_rejected,
+            footprint,
+        }
+    }
+
     fn held(&self) -> impl Iterator<Item = &Entry> {
         self.part.tree.iter().map(|(_, entry)| entry).filter(|_| self.shelf != Shelf::Delivered)
     }
@@ -70,7 +107,12 @@ impl Record {
 
 impl Shelves {
     pub async fn load(store: &Store, folder: Path, chunks: &mut Chunks) -> Result<Self, Error> {
-        let mut records = store.read_sealed(store.objects_in(&folder).await?);
+        let read = |object: ObjectMeta| async move {
+            let record = store.read(&object.location).await?.and_then(|bytes| unseal(&bytes));
+            Ok::<_, Error>((object, record))
+        };
+        let mut records =
+            stream::iter(store.objects_in(&folder).await?).map(read).buffered(READS_AT_ONCE);
         let mut shelves = Self { store: store.clone(), folder, jobs: BTreeMap::new() };
         while let Some((object, record)) = records.try_next().await? {
             if let Some(record) = record {
@@ -91,7 +133,26 @@ impl Shelves {
     }
 
     pub fn get(&self, job: &str, shelf: Shelf) -> Option<&Part> {
-        Some(&self.jobs.get(job)?.get(&shelf)?.part)
+        Some(&self.record(job, shelf)?.part)
+    }
+
+    pub fn record(&self, job: &str, shelf: Shelf) -> Option<&Record> {
+        Some(self.jobs.get(job)?.get(&shelf)?)
+    }
+
+    /// What each job has put in the namespace's tree.
+    pub fn delivered(&self) -> impl Iterator<Item = &Tree> {
+        self.jobs.values().filter_map(|shelves| Some(&shelves.get(&Shelf::Delivered)?.part.tree))
+    }
+
+    /// About how many bytes of memory all parts take.
+    pub fn footprint(&self) -> u64 {
+        let mut counted = HashSet::new();
+        let records = self.jobs.values().flat_map(BTreeMap::values);
+        records
+            .filter(|record| counted.insert(Arc::as_ptr(&record.part)))
+            .map(|record| record.footprint)
+            .sum()
     }
 
     pub async fn put(
@@ -101,13 +162,75 @@ impl Shelves {
         part: Part,
         chunks: &mut Chunks,
     ) -> Result<(), Error> {
-        let record = Record {
-            job: job.to_owned(),
-            shelf,
-            part: part.into(),
-            time: Timestamp::now().as_second(),
-        };
-        self.store.put_sealed(&self.path(job, shelf), &record).await?;
+        self.write(Record::new(job, shelf, part), chunks).await
+    }
+
+    pub async fn put_outputs(
+        &mut self,
+        job: &str,
+        shelf: Shelf,
+        tree: Tree,
+        left_out: LeftOut,
+        chunks: &mut Chunks,
+    ) -> Result<(), Error> {
+        self.write(Record { left_out, ..Record::new(job, shelf, tree.into()) }, chunks).await
+    }
+
+    pub async fn reject(
+        &mut self,
+        job: &str,
+        shelf: Shelf,
+        chunks: &mut Chunks,
+    ) -> Result<(), Error> {
+        let Some(record) = self.record(job, shelf).cloned() else { return Ok(()) };
+        self.write(Record { is_rejected: true, ..record }, chunks).await
+    }
+
+    /// Compares the objects with the records in memory, and checks that the store has the records' chunks.
+    pub async fn audit(&mut self, audit: &mut Audit, chunks: &mut Chunks) -> Result<(), Error> {
+        let objects = self.store.objects_in(&self.folder).await?;
+        let mut sizes: HashMap<_, _> =
+            objects.into_iter().map(|it| (it.location, it.size)).collect();
+        let records: Vec<_> = self.jobs.values().flat_map(BTreeMap::values).cloned().collect();
+        for record in records {
+            let Record { job, shelf, part, .. } = &*record;
+            let path = self.path(job, *shelf);
+            let is_stored = match sizes.remove(&path) {
+                Some(size) if audit.may_read(size) => self
+                    .store
+                    .read(&path)
+                    .await?
+                    .is_some_and(|bytes| unseal::<Record>(&bytes).is_some()),
+                size => size.is_some(),
+            };
+            if !is_stored {
+                if audit.repairs {
+                    self.store.put(&path, seal(&record)).await?;
+                }
+                audit.repairable(format!("{path} is missing or damaged. Until the operator restarts, it has it in memory."));
+            }
+            // Outputs may still be on their way, and delivered ones are checked as files.
+            if !matches!(shelf, Shelf::Outputs { .. } | Shelf::Delivered)
+                && !chunks.has_all(&part.tree)
+            {
+                if audit.repairs && matches!(shelf, Shelf::Checkpoint { .. } | Shelf::Task(_)) {
+                    self.clear(job, |it| it == *shelf, chunks).await?;
+                }
+                audit.lossy(format!("A file of {path} is damaged."), loss_of(*shelf));
+            }
+        }
+        // These could not be read when the namespace was loaded.
+        for path in sizes.into_keys() {
+            if audit.repairs {
+                self.store.remove(vec![path.clone()]).await?;
+            }
+            audit.lossy(format!("{path} is damaged."), "It is removed. Outputs that the job has delivered are still among the namespace's files.");
+        }
+        Ok(())
+    }
+
+    async fn write(&mut self, record: Record, chunks: &mut Chunks) -> Result<(), Error> {
+        self.store.put(&self.path(&record.job, record.shelf), seal(&record)).await?;
         self.insert(record, chunks);
         Ok(())
     }
@@ -136,6 +259,7 @@ impl Shelves {
                 record.part = same.part.clone();
             }
         }
+        record.footprint = record.part.tree.footprint();
         record.held().for_each(|entry| chunks.hold(entry));
         let shelves = self.jobs.entry(record.job.clone()).or_default();
         if let Some(before) = shelves.insert(record.shelf, Arc::new(record)) {
@@ -170,16 +294,18 @@ impl Space {
     /// Keeps a job's inputs, which are made of the namespace's own files and so take no more room.
     pub async fn keep_inputs(&self, job: &str, shelf: Shelf, tree: Tree) -> Result<(), Error> {
         let state = &mut *self.state.lock().await;
+        state.check_index(&tree)?;
         state.shelves.put(job, shelf, tree.into(), &mut state.chunks).await
     }
 
-    /// Keeps a host's part, unless the store lacks chunks of it, which it then gives. The job's checkpoint before the last makes room for it.
+    /// Keeps a host's part of a checkpoint, unless the store lacks chunks of it, which it then gives. The job's checkpoint before the last makes room for it.
     pub async fn keep(&self, job: &str, shelf: Shelf, part: Part) -> Result<Vec<Chunk>, Error> {
         let state = &mut *self.state.lock().await;
-        let lacking = match self.lacking(&mut state.chunks, &part.tree) {
+        state.check_index(&part.tree)?;
+        let lacking = match self.lacking(&mut state.chunks, &part.tree, self.quota.bytes) {
             Err(Error::Quota { .. }) => {
                 state.prune_checkpoints(job, 1, shelf).await?;
-                self.lacking(&mut state.chunks, &part.tree)?
+                self.lacking(&mut state.chunks, &part.tree, self.quota.bytes)?
             }
             lacking => lacking?,
         };
@@ -190,14 +316,15 @@ impl Space {
         Ok(lacking)
     }
 
-    /// The same for a task's checkpoint. Of two copies of a task, the one that is further has it.
+    /// The same for a task's checkpoint. A clean one wins over a doubtful one, and then the one that is further.
     pub async fn keep_task(&self, job: &str, task: u32, part: Part) -> Result<Vec<Chunk>, Error> {
         let is_behind = {
+            let rank = |part: &Part| (unfinished_file(&[part]).is_none(), part.work);
             let state = self.state.lock().await;
             state
                 .shelves
                 .get(job, Shelf::Task(task))
-                .is_some_and(|kept| kept.work > part.work && state.chunks.has_all(&kept.tree))
+                .is_some_and(|kept| rank(kept) > rank(&part) && state.chunks.has_all(&kept.tree))
         };
         if is_behind { Ok(Vec::new()) } else { self.keep(job, Shelf::Task(task), part).await }
     }

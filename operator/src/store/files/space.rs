@@ -1,35 +1,61 @@
 //! One namespace's part of the store: its chunks, and what its users do with its tree.
 
-use std::{borrow::Cow, time::Duration};
+use std::{
+    borrow::Cow,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use gleaner_files::{CHUNK, Chunk, Digest, File, Name, Patterns, Tree, batches};
 use gleaner_protocol::files::Listing;
-use object_store::{ObjectStoreExt, path::Path};
+use object_store::path::Path;
 use tokio::sync::{Mutex, RwLock};
 use tracing::warn;
 
 use super::{
     Error,
-    catalog::{Catalog, Change},
+    catalog::Catalog,
     chunks::Chunks,
+    journal::{Change, Journal},
     shelves::Shelves,
 };
 use crate::store::Store;
 
+const CHUNKS: &str = "chunks";
 const OBJECTS_AT_ONCE: usize = 16;
 /// How long a cut upload can be resumed, and how long if its room is needed.
 const RESUMABLE: Duration = Duration::from_hours(24);
 const RESUMABLE_AT_LEAST: Duration = Duration::from_mins(10);
 
+/// About how many bytes of the operator's memory one namespace's lists of files may take.
+pub(super) const LARGEST_INDEX: u64 = 512 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Quota {
+    pub bytes: u64,
+}
+
+impl Quota {
+    /// The results of jobs that have already started may take as much again.
+    fn with_overdraft(self) -> u64 {
+        self.bytes.saturating_mul(2)
+    }
+}
+
 pub struct Space {
-    store: Store,
-    chunk_folder: Path,
-    quota: u64,
+    pub(super) store: Store,
+    pub(super) folder: Path,
+    pub(super) quota: Quota,
+    /// The bytes that count against the quota.
+    used: Arc<AtomicU64>,
     pub(super) state: Mutex<State>,
     /// Writers share it and the collection of garbage has it alone, or one might remove what the other has just written. It is taken before `state`.
-    writing: RwLock<()>,
+    pub(super) writing: RwLock<()>,
 }
 
 pub(super) struct State {
@@ -38,25 +64,66 @@ pub(super) struct State {
     pub shelves: Shelves,
 }
 
+impl State {
+    pub fn index_size(&self) -> u64 {
+        self.catalog.footprint + self.shelves.footprint()
+    }
+
+    /// Refuses a tree whose list of files would take too much of the operator's memory.
+    pub fn check_index(&self, added: &Tree) -> Result<(), Error> {
+        if self.index_size() + added.footprint() > LARGEST_INDEX {
+            Err(Error::TooManyFiles)
+        } else {
+            Ok(())
+        }
+    }
+}
+
 impl Space {
-    pub(super) async fn load(store: &Store, namespace: &str, quota: u64) -> Result<Self, Error> {
-        let folder = |name| Path::from_iter(["namespaces", namespace, name]);
+    /// Refuses a namespace whose catalog has lost an entry, since its files would then be wrong.
+    pub(super) async fn load(store: &Store, folder: Path, quota: Quota) -> Result<Self, Error> {
+        let (space, lost) = Self::load_readable(store, folder, quota).await?;
+        lost.map_or(Ok(space), |path| Err(Error::DamagedObject(path)))
+    }
+
+    /// Loads what can be read, and also returns the first lost entry of the catalog.
+    pub(super) async fn load_readable(
+        store: &Store,
+        folder: Path,
+        quota: Quota,
+    ) -> Result<(Self, Option<Path>), Error> {
         let mut chunks = Chunks::default();
-        for object in store.objects_in(&folder("chunks")).await? {
+        for object in store.objects_in(&folder.clone().join(CHUNKS)).await? {
             if let Some(digest) = object.location.filename().and_then(|name| name.parse().ok()) {
                 chunks.want(Chunk { digest, length: object.size });
             }
         }
-        let catalog = Catalog::load(store, folder("catalog"), &mut chunks).await?;
-        let shelves = Shelves::load(store, folder("jobs"), &mut chunks).await?;
+        let journal = Journal { store: store.clone(), folder: folder.clone() };
+        let (catalog, lost) = Catalog::load(journal, &mut chunks).await?;
+        let shelves = Shelves::load(store, folder.clone().join("jobs"), &mut chunks).await?;
+        let used = chunks.kept.clone();
         let state = Mutex::new(State { chunks, catalog, shelves });
-        Ok(Self {
-            store: store.clone(),
-            chunk_folder: folder("chunks"),
-            quota,
-            state,
-            writing: RwLock::new(()),
-        })
+        Ok((
+            Self { store: store.clone(), folder, quota, used, state, writing: RwLock::new(()) },
+            lost,
+        ))
+    }
+
+    pub fn used(&self) -> u64 {
+        self.used.load(Relaxed)
+    }
+
+    /// By how many bytes the namespace is over its quota.
+    pub fn overdraft(&self) -> u64 {
+        self.used().saturating_sub(self.quota.bytes)
+    }
+
+    pub(super) fn room_in_overdraft(&self) -> u64 {
+        self.quota.with_overdraft().saturating_sub(self.used())
+    }
+
+    pub async fn file_count(&self) -> usize {
+        self.state.lock().await.catalog.tree.files().count()
     }
 
     /// One batch, checked against its hashes.
@@ -70,7 +137,8 @@ impl Space {
     pub async fn write(&self, batch: Vec<Bytes>) -> Result<(), Error> {
         let chunks: Vec<_> = batch.iter().map(|bytes| Chunk::of(bytes)).collect();
         check_batch(&chunks)?;
-        let is_crowded = async || self.state.lock().await.chunks.loose > self.quota;
+        let is_crowded =
+            async || self.state.lock().await.chunks.loose > self.quota.with_overdraft();
         if is_crowded().await {
             self.collect_idle(RESUMABLE_AT_LEAST).await?;
             if is_crowded().await {
@@ -97,7 +165,8 @@ impl Space {
     pub async fn put(&self, tree: Tree) -> Result<Vec<Chunk>, Error> {
         let state = &mut *self.state.lock().await;
         state.catalog.check_room(&tree)?;
-        let lacking = self.lacking(&mut state.chunks, &tree)?;
+        state.check_index(&tree)?;
+        let lacking = self.lacking(&mut state.chunks, &tree, self.quota.bytes)?;
         if lacking.is_empty() {
             let change = Change { added: Cow::Owned(tree), ..Change::default() };
             state.catalog.commit(change, &mut state.chunks).await?;
@@ -105,9 +174,9 @@ impl Space {
         Ok(lacking)
     }
 
-    /// The chunks of a tree that the store lacks. The others stay for a while.
+    /// The chunks of a sweep's results that the store lacks. The others stay for a while.
     pub async fn offer(&self, tree: &Tree) -> Result<Vec<Chunk>, Error> {
-        self.lacking(&mut self.state.lock().await.chunks, tree)
+        self.lacking(&mut self.state.lock().await.chunks, tree, self.quota.with_overdraft())
     }
 
     pub async fn read_file(&self, file: &File) -> Result<Vec<u8>, Error> {
@@ -157,7 +226,7 @@ impl Space {
 
     pub async fn list(&self, name: &Name) -> Result<Listing, Error> {
         let state = self.state.lock().await;
-        Ok(Listing { items: state.catalog.list(name)?, used: state.chunks.kept, quota: self.quota })
+        Ok(Listing { items: state.catalog.list(name)?, used: self.used(), quota: self.quota.bytes })
     }
 
     pub async fn remove(&self, name: Name, is_recursive: bool) -> Result<(), Error> {
@@ -181,13 +250,18 @@ impl Space {
         self.collect_idle(RESUMABLE).await
     }
 
-    /// Refuses a tree that is malformed or over the quota before any of it is sent.
-    pub(super) fn lacking(&self, chunks: &mut Chunks, tree: &Tree) -> Result<Vec<Chunk>, Error> {
+    /// Refuses a tree that is malformed or would take the namespace over `limit`, before any of it is sent.
+    pub(super) fn lacking(
+        &self,
+        chunks: &mut Chunks,
+        tree: &Tree,
+        limit: u64,
+    ) -> Result<Vec<Chunk>, Error> {
         tree.check()?;
         let mut all = tree.chunks();
-        let (needed, left) = (chunks.cost(&all), self.quota.saturating_sub(chunks.kept));
+        let (needed, left) = (chunks.cost(&all), limit.saturating_sub(self.used()));
         if needed > left {
-            return Err(Error::Quota { needed, left, quota: self.quota });
+            return Err(Error::Quota { needed, left, quota: self.quota.bytes });
         }
         all.retain(|&chunk| {
             let is_there = chunks.has(chunk);
@@ -200,7 +274,7 @@ impl Space {
     }
 
     /// A chunk that is damaged twice over is dropped, so that it can be put again and no checkpoint counts on it.
-    async fn read_one(&self, chunk: Chunk) -> Result<Bytes, Error> {
+    pub(super) async fn read_one(&self, chunk: Chunk) -> Result<Bytes, Error> {
         let path = self.path(chunk.digest);
         if self.state.lock().await.chunks.has(chunk) {
             for _ in 0..2 {
@@ -220,7 +294,7 @@ impl Space {
 
     async fn write_one(&self, chunk: Chunk, bytes: Bytes) -> Result<(), Error> {
         if !self.state.lock().await.chunks.has(chunk) {
-            self.store.0.put(&self.path(chunk.digest), bytes.into()).await?;
+            self.store.put_chunk(&self.path(chunk.digest), bytes).await?;
         }
         self.state.lock().await.chunks.want(chunk);
         Ok(())
@@ -239,9 +313,13 @@ impl Space {
         Ok(self.store.remove(garbage.into_iter().map(|digest| self.path(digest)).collect()).await?)
     }
 
-    fn path(&self, digest: Digest) -> Path {
+    pub(super) fn chunk_folder(&self) -> Path {
+        self.folder.clone().join(CHUNKS)
+    }
+
+    pub(super) fn path(&self, digest: Digest) -> Path {
         let name = digest.to_string();
-        self.chunk_folder.clone().join(&name[..2]).join(name)
+        self.chunk_folder().join(&name[..2]).join(name)
     }
 }
 

@@ -7,6 +7,10 @@ use tempfile::TempDir;
 
 use super::*;
 
+fn folder() -> Path {
+    "namespaces/n".into()
+}
+
 fn name(text: &str) -> Name {
     text.parse().unwrap()
 }
@@ -35,8 +39,11 @@ impl Fixture {
     }
 
     async fn open(directory: TempDir) -> Self {
-        let store = Store::open(directory.path()).await.unwrap();
-        Self { space: Space::load(&store, "n", 100).await.unwrap(), directory }
+        let store = Store::in_directory(directory.path()).await;
+        Self {
+            space: Space::load(&store, folder(), Quota { bytes: 100 }).await.unwrap(),
+            directory,
+        }
     }
 
     async fn restarted(self) -> Self {
@@ -58,6 +65,9 @@ impl Fixture {
 
     async fn keep(&self, job: &str, shelf: Shelf, files: &str) {
         self.write(files).await;
+        if let Shelf::Outputs { .. } = shelf {
+            return assert_eq!(self.space.keep_outputs(job, shelf, tree(files)).await.unwrap(), []);
+        }
         let part = Part { work: Duration::from_secs(files.len() as u64), ..tree(files).into() };
         assert_eq!(self.space.keep(job, shelf, part).await.unwrap(), []);
     }
@@ -72,7 +82,7 @@ impl Fixture {
     }
 
     async fn latest(&self) -> Option<u32> {
-        self.space.latest_checkpoint("j").await.map(|saved| saved.round.number)
+        self.space.checkpoint_to_restore("j").await.map(|saved| saved.round.number)
     }
 
     async fn deliver(&self, job: &str, attempt: u32, hosts: &[&str]) -> Delivery {
@@ -149,7 +159,7 @@ async fn the_quota_counts_content_once_and_refuses_before_anything_is_sent() {
 #[tokio::test(start_paused = true)]
 async fn uploads_that_are_never_finished_take_a_bounded_room_for_a_bounded_time() {
     let store = Fixture::new().await;
-    store.write(&format!("a={}", "x".repeat(101))).await;
+    store.write(&format!("a={}", "x".repeat(201))).await;
     assert!(matches!(store.space.write(vec!["y".into()]).await, Err(Error::TooMuchLoose)));
     tokio::time::advance(Duration::from_mins(10)).await;
     store.put("a=y").await;
@@ -185,8 +195,16 @@ async fn a_long_journal_is_restated_and_a_damaged_one_is_not_guessed_at() {
     assert_eq!(store.contents().await, "0=1 1=2 2=x");
 
     store.damage("catalog/000000000150");
-    let reopened = Space::load(&Store::open(store.directory.path()).await.unwrap(), "n", 100).await;
-    assert!(matches!(reopened, Err(Error::DamagedCatalog(path)) if path.ends_with("150")));
+    let store = store.restarted().await;
+    assert_eq!(store.contents().await, "0=1 1=2 2=x");
+    store.damage("catalog-copy/000000000150");
+    let reopened = Space::load(
+        &Store::in_directory(store.directory.path()).await,
+        folder(),
+        Quota { bytes: 100 },
+    )
+    .await;
+    assert!(matches!(reopened, Err(Error::DamagedObject(path)) if path.as_ref().ends_with("150")));
 }
 
 #[tokio::test]
@@ -208,7 +226,7 @@ async fn a_checkpoint_counts_with_every_part_and_the_last_two_are_kept() {
         assert_eq!(store.latest().await, Some(number - 1).filter(|&before| before > 0));
         store.checkpoint(number, 0, &format!("state=a{number}")).await;
     }
-    let Saved { hosts, work, files, .. } = store.space.latest_checkpoint("j").await.unwrap();
+    let Saved { hosts, work, files, .. } = store.space.checkpoint_to_restore("j").await.unwrap();
     assert_eq!((hosts, work.as_secs(), files, store.objects("jobs")), (2, 8, 2, 4));
 
     store.space.tidy("j", Life::Deleted).await.unwrap();
@@ -302,13 +320,42 @@ async fn the_checkpoint_before_the_last_makes_room_under_the_quota() {
 }
 
 #[tokio::test]
+async fn outputs_whose_chunks_never_came_cost_only_themselves() {
+    let store = Fixture::new().await;
+    store
+        .space
+        .keep_outputs("j", Shelf::Outputs { attempt: 1, host: 0 }, tree("a=sent b=unsent"))
+        .await
+        .unwrap();
+    store.write("a=sent").await;
+    let left_out = store.deliver("j", 1, &[]).await.left_out.to_string();
+    assert_eq!(
+        [store.contents().await, left_out],
+        ["to/a=sent", "\"b\" was left out: the store did not get all of it"]
+    );
+}
+
+#[tokio::test]
+async fn a_growing_file_makes_a_checkpoint_doubtful_only_if_it_has_no_other_state() {
+    let store = Fixture::new().await;
+    for (number, has_state) in [(1, true), (2, false), (3, false), (4, false)] {
+        let part = Part { has_state, growing_file: Some(name("log")), ..Part::default() };
+        let shelf = Shelf::Checkpoint { round: Round { attempt: 1, number }, host: 0, hosts: 1 };
+        store.space.keep("j", shelf, part).await.unwrap();
+    }
+    assert_eq!(store.latest().await, Some(1));
+    store.space.reject_checkpoint("j", Round { attempt: 1, number: 1 }).await.unwrap();
+    assert_eq!(store.restarted().await.latest().await, Some(4));
+}
+
+#[tokio::test]
 async fn a_host_that_has_only_logs_does_not_say_how_much_work_is_kept() {
     let (store, round) = (Fixture::new().await, Round { attempt: 1, number: 1 });
     for (host, seconds, has_state) in [(0, 40, true), (1, 60, false)] {
         let part = Part { work: Duration::from_secs(seconds), has_state, ..Part::default() };
         store.space.keep("j", Shelf::Checkpoint { round, host, hosts: 2 }, part).await.unwrap();
     }
-    assert_eq!(store.space.latest_checkpoint("j").await.unwrap().work.as_secs(), 40);
+    assert_eq!(store.space.checkpoint_to_restore("j").await.unwrap().work.as_secs(), 40);
 }
 
 #[tokio::test]
@@ -327,8 +374,8 @@ async fn a_sweeps_results_share_one_object_and_a_folder_with_no_other_sweeps() {
     use gleaner_sweep::{Fate, Note};
 
     let directory = tempfile::tempdir().unwrap();
-    let store = Store::open(directory.path()).await.unwrap();
-    let space = Arc::new(Space::load(&store, "n", 1 << 20).await.unwrap());
+    let store = Store::in_directory(directory.path()).await;
+    let space = Arc::new(Space::load(&store, folder(), Quota { bytes: 1 << 20 }).await.unwrap());
     let folders = [name("asked"), name("own")];
     for expected in &folders {
         assert_eq!(Results::claim(&space, &folders).await.unwrap(), *expected);

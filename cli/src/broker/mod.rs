@@ -1,4 +1,6 @@
-//! Calling the broker through the API server's service proxy.
+//! Calling the broker, with a token that proves the caller's right to a namespace.
+
+mod tunnel;
 
 use std::time::{Duration, Instant};
 
@@ -17,6 +19,7 @@ use k8s_openapi::{
 use kube::{Api, Client, CustomResourceExt, ResourceExt, api::PostParams, client::Body};
 use tokio::sync::Mutex;
 
+use self::tunnel::Tunnels;
 use crate::connection::plainly;
 
 /// The shortest life that the API server gives a token.
@@ -33,7 +36,7 @@ pub enum Error {
 
 pub struct Broker {
     client: Client,
-    proxy: String,
+    tunnels: Tunnels,
     /// The one to which the caller proves a right, and Gleaner's own.
     namespace: String,
     home: String,
@@ -51,10 +54,9 @@ impl Broker {
         let (namespace, service) = place
             .and_then(|place| place.split_once('/'))
             .context("Gleaner is not installed in this cluster, though its kinds are")?;
-        let port = api::PORT_NAME;
-        let proxy = format!("/api/v1/namespaces/{namespace}/services/https:{service}:{port}/proxy");
+        let tunnels = Tunnels::new(client.clone(), namespace, service);
         let (home, namespace) = (namespace.to_owned(), client.default_namespace().to_owned());
-        Ok(Self { client, proxy, namespace, home, token: Mutex::default() })
+        Ok(Self { client, tunnels, namespace, home, token: Mutex::default() })
     }
 
     /// Calls it as an administrator, who has a right to Gleaner's own namespace.
@@ -80,23 +82,15 @@ impl Broker {
     }
 
     async fn call(&self, method: Method, path: &str, body: Body) -> Result<Response<Bytes>, Error> {
-        let request = Request::builder().method(method).uri(format!("{}{path}", self.proxy));
+        let request =
+            Request::builder().method(method).uri(path).header(http::header::HOST, "gleaner");
         let request = request.header(api::TOKEN_HEADER, self.token().await?).body(body);
         let request = request.map_err(|error| Error::Refused(error.into()))?;
-        let unavailable = |error| Error::Unavailable(plainly(error).to_string());
-        let (head, body) = self.client.send(request).await.map_err(unavailable)?.into_parts();
-        let body = body.collect_bytes().await.map_err(unavailable)?;
-        match head.status {
-            StatusCode::OK => Ok(Response::from_parts(head, body)),
-            StatusCode::BAD_GATEWAY
-            | StatusCode::SERVICE_UNAVAILABLE
-            | StatusCode::GATEWAY_TIMEOUT
-            | StatusCode::TOO_MANY_REQUESTS => Err(Error::Unavailable(sentence(&body))),
-            StatusCode::NOT_FOUND if body.starts_with(b"{") => Err(Error::Refused(anyhow!(
-                "Gleaner is not installed in this cluster any more: {}",
-                sentence(&body)
-            ))),
-            _ => Err(Error::Refused(anyhow!(sentence(&body)))),
+        let response = self.tunnels.send(request).await?;
+        if response.status() == StatusCode::OK {
+            Ok(response)
+        } else {
+            Err(refusal(response.status(), response.body()))
         }
     }
 
@@ -126,6 +120,20 @@ impl Broker {
             }
             Err(error) => Err(Error::Unavailable(plainly(error).to_string())),
         }
+    }
+}
+
+fn refusal(status: StatusCode, body: &[u8]) -> Error {
+    match status {
+        StatusCode::BAD_GATEWAY
+        | StatusCode::SERVICE_UNAVAILABLE
+        | StatusCode::GATEWAY_TIMEOUT
+        | StatusCode::TOO_MANY_REQUESTS => Error::Unavailable(sentence(body)),
+        StatusCode::NOT_FOUND if body.starts_with(b"{") => Error::Refused(anyhow!(
+            "Gleaner is not installed in this cluster any more: {}",
+            sentence(body)
+        )),
+        _ => Error::Refused(anyhow!(sentence(body))),
     }
 }
 

@@ -1,0 +1,96 @@
+//! Putting a tree of the store's files on the local disk.
+
+use std::path::Path;
+
+use anyhow::ensure;
+use futures::{StreamExt, TryStreamExt, stream};
+use gleaner_files::{Chunk, LeftOut, Tree, Unpacker, batches, is_pack, open_packs};
+use gleaner_protocol::files::{MOST_OFFERS, Reply, Request};
+
+use super::{CALLS_AT_ONCE, Damaged, Store, local::LocalFolder, progress, summary, unexpected};
+
+pub struct Download<'a> {
+    store: &'a Store,
+    folder: &'a Path,
+    /// Without it, files of the same names are replaced.
+    pub local: Option<LocalFolder>,
+    files: usize,
+    bytes: u64,
+    damaged: LeftOut,
+}
+
+impl<'a> Download<'a> {
+    pub fn new(store: &'a Store, folder: &'a Path, local: Option<LocalFolder>) -> Self {
+        Self { store, folder, local, files: 0, bytes: 0, damaged: LeftOut::default() }
+    }
+
+    /// A file that is damaged in the store does not keep the others from coming.
+    pub async fn add(&mut self, mut tree: Tree) -> anyhow::Result<()> {
+        let unpacker = loop {
+            let placed =
+                self.local.as_mut().map_or_else(|| tree.clone(), |local| local.place(&tree));
+            let unpacker = Unpacker::begin(self.folder, placed)?;
+            match self.fill(&unpacker).await.map_err(anyhow::Error::downcast) {
+                Err(Ok(Damaged(digest))) => tree.retain(|name, entry| {
+                    let is_damaged =
+                        entry.file().is_some_and(|file| file.digests.contains(&digest));
+                    if is_damaged {
+                        self.damaged
+                            .add(name, "it is damaged in the store, or has just been removed");
+                    }
+                    !is_damaged
+                }),
+                Err(Err(error)) => return Err(error),
+                // A local file may have been edited during the download.
+                Ok(())
+                    if self
+                        .local
+                        .as_mut()
+                        .is_some_and(|it| it.place(&tree) != *unpacker.tree()) => {}
+                Ok(()) => break unpacker,
+            }
+        };
+        let mut record = |files: Tree| match &mut self.local {
+            Some(local) => local.place_and_record(&files),
+            None => files,
+        };
+        record(tree);
+        unpacker.finish()?;
+        let tree = unpacker.tree();
+        self.files += open_packs(self.folder, tree, record)?
+            + tree.files().filter(|(name, _)| !is_pack(name)).count();
+        self.bytes += tree.size();
+        Ok(())
+    }
+
+    /// Returns a sentence on what has come to `place`, or fails if anything was damaged.
+    pub fn finish(self, place: &Path) -> anyhow::Result<String> {
+        let place =
+            if place == "." { "this folder".to_owned() } else { place.display().to_string() };
+        let sentence = format!("Fetched {} to {place}.", summary(self.files, self.bytes));
+        ensure!(self.damaged.is_empty(), "{}. {sentence}", self.damaged);
+        Ok(sentence)
+    }
+
+    async fn fill(&self, unpacker: &Unpacker) -> anyhow::Result<()> {
+        let bar = progress("Fetching", unpacker.lacking().iter().map(|chunk| chunk.length).sum());
+        let fetch = async |batch: &[Chunk]| {
+            let Reply::Chunks(chunks) = self.store.ask(Request::Read(batch.to_vec())).await? else {
+                return Err(unexpected());
+            };
+            chunks.iter().try_for_each(|bytes| unpacker.write(bytes))?;
+            bar.inc(batch.iter().map(|chunk| chunk.length).sum());
+            Ok(())
+        };
+        // A chunk that is damaged on its way is still lacking in the next round.
+        for _ in 0..MOST_OFFERS {
+            let lacking = unpacker.lacking();
+            stream::iter(batches(&lacking))
+                .map(Ok)
+                .try_for_each_concurrent(CALLS_AT_ONCE, fetch)
+                .await?;
+        }
+        ensure!(unpacker.lacking().is_empty(), "chunks keep being damaged on their way");
+        Ok(())
+    }
+}

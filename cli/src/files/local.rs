@@ -1,0 +1,199 @@
+//! Fetching outputs into a folder without destroying what is there.
+//!
+//! A local file is replaced only if Gleaner knows where it came from, and it has not changed since. So Gleaner records
+//! what it has fetched to each folder and uploaded from there. Without a record, both versions are kept.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    env, fs,
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+use gleaner_crds::HarvestJob;
+use gleaner_files::{Digest, Entry, Name, Stamp, Tree, describe, is_pack};
+use gleaner_protocol::wire;
+use kube::ResourceExt;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    name::submitted_name,
+    output::{count, note},
+};
+
+/// So many of the files that were kept are named.
+const MOST_NAMED: usize = 5;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Records {
+    fetched: BTreeMap<Name, (Digest, Origin)>,
+    /// The content of each input, and the UID of the last job that got it.
+    uploaded: BTreeMap<Name, (Digest, String)>,
+}
+
+/// The job that files come from.
+#[derive(Clone, Serialize, Deserialize)]
+struct Origin {
+    /// Before Gleaner made it unique.
+    name: String,
+    command: Digest,
+    /// Whether the job had succeeded, so that its files were whole.
+    is_whole: bool,
+}
+
+pub struct LocalFolder {
+    path: PathBuf,
+    records: Records,
+    job: (String, String),
+    origin: Origin,
+    /// The content of local files, which holds while their stamps stay the same.
+    contents: HashMap<Name, (Stamp, Option<Digest>)>,
+    /// The local files that were kept, each with the name that the job's version got.
+    kept: BTreeSet<(Name, Name)>,
+}
+
+impl LocalFolder {
+    pub fn open(path: &Path, job: &HarvestJob, is_whole: bool) -> anyhow::Result<Self> {
+        fs::create_dir_all(path).with_context(|| format!("cannot make {}", path.display()))?;
+        let command = Digest::of(job.spec.container.command.join("\0").as_bytes());
+        let origin = Origin { name: submitted_name(job).to_owned(), command, is_whole };
+        let bytes = records_file(path).and_then(|file| fs::read(file).ok());
+        let records = bytes.and_then(|bytes| wire::decode(&bytes).ok()).unwrap_or_default();
+        let job = (job.name_any(), job.uid().unwrap_or_default());
+        Ok(Self {
+            path: path.to_owned(),
+            records,
+            job,
+            origin,
+            contents: HashMap::new(),
+            kept: BTreeSet::new(),
+        })
+    }
+
+    /// Records the files that the job was given from this folder, so that the job's own changes to them can come back.
+    pub fn record_inputs(mut self, inputs: &Tree) {
+        for (name, entry) in inputs.iter() {
+            self.records
+                .uploaded
+                .extend(content(entry).map(|it| (name.clone(), (it, self.job.1.clone()))));
+        }
+        self.finish();
+    }
+
+    /// Returns the job's files under the names that they can have here.
+    pub fn place(&mut self, files: &Tree) -> Tree {
+        files
+            .iter()
+            .map(|(name, entry)| (self.name_for(name, entry, files), entry.clone()))
+            .collect()
+    }
+
+    /// Like [`Self::place`], for files that are about to be written. It records them.
+    pub fn place_and_record(&mut self, files: &Tree) -> Tree {
+        let mut placed = Tree::default();
+        for (name, entry) in files.iter() {
+            let place = self.name_for(name, entry, files);
+            if place != *name {
+                self.kept.insert((name.clone(), place.clone()));
+            }
+            if let Some(content) = content(entry).filter(|_| !is_pack(name)) {
+                let earlier = self.records.fetched.get(&place);
+                // A job that has failed may write a file just as one that succeeded did.
+                if !earlier.is_some_and(|(same, origin)| {
+                    *same == content && origin.is_whole && !self.origin.is_whole
+                }) {
+                    self.records.fetched.insert(place.clone(), (content, self.origin.clone()));
+                }
+            }
+            placed.insert(place, entry.clone());
+        }
+        placed
+    }
+
+    /// Says which files were kept, and saves the records.
+    pub fn finish(self) {
+        let job = &self.job.0;
+        let why = if self.origin.is_whole {
+            "has changed here, or did not come from this job"
+        } else {
+            "is not replaced by an unfinished result"
+        };
+        for (own, jobs) in self.kept.iter().take(MOST_NAMED) {
+            note(format_args!("kept your {own}, which {why}; the version from {job} is {jobs}"));
+        }
+        if let more @ 1.. = self.kept.len().saturating_sub(MOST_NAMED) {
+            note(format_args!("kept {} in the same way", count(more, "more file")));
+        }
+        if let Err(cause) = self.save() {
+            note(format_args!(
+                "cannot record this folder's files, so a later fetch will not replace them: {cause:#}"
+            ));
+        }
+    }
+
+    fn save(&self) -> anyhow::Result<()> {
+        let file = records_file(&self.path).context("there is no home folder")?;
+        let folder = file.parent().context("it has no folder")?;
+        fs::create_dir_all(folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        draft.write_all(&wire::encode(&self.records)?)?;
+        Ok(draft.persist(file).map(drop)?)
+    }
+
+    /// The first that is free of `NAME`, `NAME.JOB`, `NAME.JOB.2` and so on.
+    fn name_for(&mut self, name: &Name, entry: &Entry, files: &Tree) -> Name {
+        let Some(content) = content(entry) else { return name.clone() };
+        let (mut place, mut number) = (name.clone(), 1);
+        while !self.may_write(&place, content) || (place != *name && files.get(&place).is_some()) {
+            let ending =
+                if number == 1 { self.job.0.clone() } else { format!("{}.{number}", self.job.0) };
+            let beside = Name::new(name.as_path().with_added_extension(ending));
+            // A name that is as long as can be has no room for an ending.
+            place = beside
+                .or_else(|_| Name::new(format!("gleaner-{content}.{number}")))
+                .unwrap_or_default();
+            number += 1;
+        }
+        place
+    }
+
+    fn may_write(&mut self, name: &Name, new: Digest) -> bool {
+        let path = name.under(&self.path);
+        let Ok(metadata) = path.symlink_metadata() else { return true };
+        let stamp = Stamp::from(&metadata);
+        if self.contents.get(name).is_none_or(|(known, _)| *known != stamp) {
+            let entry = describe(&path, &stamp, |_, _| Ok(())).ok();
+            self.contents.insert(name.clone(), (stamp, entry.as_ref().and_then(content)));
+        }
+        let Some(local) = self.contents[name].1 else { return false };
+        let own = &self.origin;
+        let is_earlier_result = self.records.fetched.get(name).is_some_and(|(fetched, earlier)| {
+            let is_rerun = earlier.name == own.name || earlier.command == own.command;
+            *fetched == local && is_rerun && (own.is_whole || !earlier.is_whole)
+        });
+        let is_own_input = self
+            .records
+            .uploaded
+            .get(name)
+            .is_some_and(|(sent, job)| *sent == local && *job == self.job.1);
+        local == new || is_earlier_result || (is_own_input && own.is_whole)
+    }
+}
+
+/// A folder has none.
+fn content(entry: &Entry) -> Option<Digest> {
+    let bytes = match entry {
+        Entry::File(file) => wire::encode(&file.digests),
+        Entry::Link { target } => wire::encode(target),
+        Entry::Folder { .. } => return None,
+    };
+    Some(Digest::of(&bytes.ok()?))
+}
+
+fn records_file(folder: &Path) -> Option<PathBuf> {
+    let state = env::var_os("XDG_STATE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
+    let state = state.or_else(|| Some(env::home_dir()?.join(".local/state")))?;
+    let key = Digest::of(folder.canonicalize().ok()?.as_os_str().as_encoded_bytes());
+    Some(state.join("gleaner/folders").join(key.to_string()))
+}

@@ -1,0 +1,153 @@
+//! Telling a log from a restart file that is half written.
+//!
+//! Both may be open, or be opened again and again. But a log only ever grows, and a restart file is written anew.
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    os::unix::fs::FileExt,
+    path::Path,
+    time::{Duration, Instant},
+};
+
+use gleaner_files::{Digest, Name, Stamp};
+
+/// Two writes to a file that are closer together than this count as parts of one.
+pub const WRITE_GAP: Duration = Duration::from_secs(2);
+/// A file counts as a log once it has done nothing but grow for this long.
+const LOG_AGE: Duration = Duration::from_mins(1);
+/// So many bytes from a file's end are compared, to see that it has only been added to.
+const TAIL: u64 = 4 << 10;
+
+/// How the files that have been seen while they were being written have changed since.
+#[derive(Default)]
+pub struct WriteHistory(BTreeMap<Name, Sample>);
+
+struct Sample {
+    stamp: Stamp,
+    tail: Option<Digest>,
+    first_seen: Instant,
+    was_rewritten: bool,
+}
+
+impl WriteHistory {
+    /// Samples the files that are known already, and those for which `is_busy` holds.
+    pub fn update(
+        &mut self,
+        folder: &Path,
+        stamps: &BTreeMap<Name, Stamp>,
+        is_busy: impl Fn(&Name, &Stamp) -> bool,
+    ) {
+        self.0.retain(|name, _| stamps.contains_key(name));
+        for (name, &stamp) in stamps {
+            let tail_at = |size| tail(&name.under(folder), size);
+            match self.0.get_mut(name) {
+                Some(sample) if sample.stamp == stamp => {}
+                Some(sample) => {
+                    sample.was_rewritten |=
+                        stamp.size < sample.stamp.size || tail_at(sample.stamp.size) != sample.tail;
+                    // A write that adds nothing has changed what was there.
+                    sample.was_rewritten |=
+                        stamp.size == sample.stamp.size && stamp.modified != sample.stamp.modified;
+                    (sample.stamp, sample.tail) = (stamp, tail_at(stamp.size));
+                }
+                None if is_busy(name, &stamp) => {
+                    let sample = Sample {
+                        stamp,
+                        tail: tail_at(stamp.size),
+                        first_seen: Instant::now(),
+                        was_rewritten: false,
+                    };
+                    self.0.insert(name.clone(), sample);
+                }
+                None => {}
+            }
+        }
+    }
+
+    pub fn was_rewritten(&self, name: &Name) -> bool {
+        self.0.get(name).is_some_and(|sample| sample.was_rewritten)
+    }
+
+    pub fn is_log(&self, name: &Name, now: Instant) -> bool {
+        self.0
+            .get(name)
+            .is_some_and(|sample| !sample.was_rewritten && now >= sample.first_seen + LOG_AGE)
+    }
+}
+
+fn tail(path: &Path, size: u64) -> Option<Digest> {
+    let mut bytes = vec![0; size.min(TAIL).try_into().ok()?];
+    File::open(path).ok()?.read_exact_at(&mut bytes, size.saturating_sub(TAIL)).ok()?;
+    Some(Digest::of(&bytes))
+}
+
+/// A file that was written just before a capture. If the program writes to it again soon, the capture has only a part.
+///
+/// The file is held open, so a program that renames a new file over it does not count as writing to it.
+pub struct RecentWrite {
+    pub name: Name,
+    file: File,
+    stamp: Stamp,
+}
+
+impl RecentWrite {
+    pub fn open(folder: &Path, name: &Name, stamp: Stamp) -> Option<Self> {
+        Some(Self { name: name.clone(), file: File::open(name.under(folder)).ok()?, stamp })
+    }
+
+    pub fn has_gone_on(&self) -> bool {
+        let written = |stamp: Stamp| (stamp.modified, stamp.size);
+        self.file.metadata().is_ok_and(|now| written(Stamp::from(&now)) != written(self.stamp))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, io::Write};
+
+    use super::*;
+
+    fn stamp(path: &Path) -> Stamp {
+        Stamp::from(&path.metadata().unwrap())
+    }
+
+    #[test]
+    fn only_a_file_that_has_long_done_nothing_but_grow_is_a_log() {
+        let folder = tempfile::tempdir().unwrap();
+        let (names, mut history) =
+            (["log", "restart"].map(|it| Name::new(it).unwrap()), WriteHistory::default());
+        for texts in [["a", "1"], ["ab", "22"]] {
+            let write = |(name, text): (&Name, &str)| {
+                fs::write(name.under(folder.path()), text).unwrap();
+                (name.clone(), stamp(&name.under(folder.path())))
+            };
+            history
+                .update(folder.path(), &names.iter().zip(texts).map(write).collect(), |_, _| true);
+        }
+        let logs_at = |time| names.each_ref().map(|name| history.is_log(name, time));
+        assert_eq!(
+            [logs_at(Instant::now()), logs_at(Instant::now() + LOG_AGE)],
+            [[false, false], [true, false]]
+        );
+    }
+
+    #[test]
+    fn a_write_through_another_open_counts_and_a_rename_does_not() {
+        let folder = tempfile::tempdir().unwrap();
+        let recent = ["appended", "renamed"].map(|name| {
+            let path = folder.path().join(name);
+            fs::write(&path, "half").unwrap();
+            RecentWrite::open(folder.path(), &Name::new(name).unwrap(), stamp(&path)).unwrap()
+        });
+        File::options()
+            .append(true)
+            .open(folder.path().join("appended"))
+            .unwrap()
+            .write_all(b"more")
+            .unwrap();
+        fs::write(folder.path().join("new"), "another").unwrap();
+        fs::rename(folder.path().join("new"), folder.path().join("renamed")).unwrap();
+        assert_eq!(recent.each_ref().map(RecentWrite::has_gone_on), [true, false]);
+    }
+}

@@ -1,0 +1,37 @@
+//! How much is moved at once, so that any tree fits in one message.
+
+use crate::{Entry, Name, TreeError};
+
+/// The most files, folders and links.
+pub const MOST_ENTRIES: usize = 100_000;
+/// The most bytes of their content: 256 GiB.
+pub(crate) const LARGEST: u64 = 256 << 30;
+/// The most bytes of their paths.
+pub(crate) const MOST_TEXT: usize = 12 << 20;
+
+/// Counts the entries of a tree against those limits while it is being built.
+#[derive(Clone, Copy, Default)]
+pub struct TreeSize {
+    entries: usize,
+    bytes: u64,
+    text: usize,
+}
+
+impl TreeSize {
+    /// Fails if there is no room for one more entry of so many bytes.
+    pub fn check_room(&self, bytes: u64) -> Result<(), TreeError> {
+        crate::Tree::check_size(self.entries + 1, self.bytes.saturating_add(bytes))
+    }
+
+    /// Counts an entry, unless it would pass a limit.
+    pub fn add(&mut self, name: &Name, entry: &Entry) -> Result<(), TreeError> {
+        let bytes = entry.file().map_or(0, |file| file.size);
+        self.check_room(bytes)?;
+        let text = self.text + entry.text_length(name);
+        if text > MOST_TEXT {
+            return Err(TreeError::TooMuchText);
+        }
+        *self = Self { entries: self.entries + 1, bytes: self.bytes + bytes, text };
+        Ok(())
+    }
+}

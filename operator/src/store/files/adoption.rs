@@ -1,0 +1,55 @@
+//! Handing a deleted namespace's files to a new namespace of the same name.
+
+use std::borrow::Cow;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use gleaner_files::{Chunk, Entry, Name, Tree, TreeError};
+
+use super::{Error, Space, journal::Change, space::State};
+
+const COPIES_AT_ONCE: usize = 16;
+
+pub struct Adoption {
+    pub files: usize,
+    /// The folder that the files are in. It is the top, unless they would have replaced files of the new namespace.
+    pub folder: Name,
+}
+
+impl Space {
+    /// Adds all of the orphan's files, whatever the quota. It can be repeated after a crash.
+    pub(super) async fn adopt(&self, orphan: &Self, orphan_id: &str) -> Result<Adoption, Error> {
+        let (tree, stored) = {
+            let State { chunks, catalog, .. } = &*orphan.state.lock().await;
+            let mut stored = catalog.tree.chunks();
+            stored.retain(|&chunk| chunks.has(chunk));
+            (catalog.tree.clone(), stored)
+        };
+        // No garbage is collected until the files refer to the copies.
+        let _writing = self.writing.read().await;
+        let copies = stream::iter(stored).map(|chunk| self.copy_from(orphan, chunk));
+        copies.buffer_unordered(COPIES_AT_ONCE).try_collect::<()>().await?;
+
+        let State { chunks, catalog, .. } = &mut *self.state.lock().await;
+        let clashes = |(name, entry): (&Name, &Entry)| {
+            catalog.tree.get(name).is_some_and(|own| !own.holds_the_same(entry))
+                || catalog.tree.check_room(name, entry).is_err()
+        };
+        let mut folder = Name::default();
+        if tree.iter().any(clashes) {
+            folder = Name::new(format!("adopted-{orphan_id}")).map_err(TreeError::from)?;
+        }
+        let added: Tree = tree.copied(&Name::default(), &folder)?;
+        catalog
+            .commit(Change { added: Cow::Borrowed(&added), ..Change::default() }, chunks)
+            .await?;
+        Ok(Adoption { files: added.files().count(), folder })
+    }
+
+    async fn copy_from(&self, orphan: &Self, chunk: Chunk) -> Result<(), Error> {
+        if !self.state.lock().await.chunks.has(chunk) {
+            self.store.copy_chunk(&orphan.path(chunk.digest), &self.path(chunk.digest)).await?;
+        }
+        self.state.lock().await.chunks.want(chunk);
+        Ok(())
+    }
+}

@@ -1,0 +1,161 @@
+//! Opening the installation's own store, and no other.
+//!
+//! A store has a random id, which the installation records in a ConfigMap. An operator that was given an empty
+//! or another store would answer that files are gone and fail running sweeps, so it refuses to start.
+
+use anyhow::{Context, bail};
+use gleaner_crds::names::{STORE_ID_KEY, STORE_RECORD};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Api, Client};
+
+use super::{Store, backend::Backend, copy, random_id};
+use crate::{authority, config_maps, settings::Settings};
+
+const ID: &str = "ID";
+const FORMAT: &str = "FORMAT";
+const CURRENT_FORMAT: &str = "1";
+
+/// Which store the installation may open.
+#[derive(Debug)]
+enum Expected {
+    /// The installation is new.
+    Any,
+    /// It has run before, in a release that recorded no id.
+    NotEmpty,
+    Id(String),
+}
+
+/// What a place holds.
+#[derive(Debug)]
+enum Found {
+    Nothing,
+    /// A store, or a backup of one, from a release that gave it no id.
+    StoreWithoutId,
+    Store(String),
+}
+
+pub struct Opened {
+    pub store: Store,
+    /// Whether the store has no id yet, and so has never recorded who owns its files.
+    pub needs_migration: bool,
+    id: String,
+}
+
+pub async fn open(client: &Client, settings: &Settings) -> anyhow::Result<Opened> {
+    let opening = async {
+        let backend = copy::follow_moves(client, settings, Backend::at(&settings.store)?).await?;
+        let (expected, found) = (expected(client, settings).await?, found(&backend).await?);
+        if let Some(mismatch) = mismatch(&expected, &found) {
+            bail!(
+                "{mismatch}. Point the chart back at the installation's store, or restore its backup here. \
+                `gleaner store copy` moves a store. To give that store up and use this one, run: \
+                kubectl patch configmap {STORE_RECORD} --namespace {} --patch '{{\"data\":{{\"{STORE_ID_KEY}\":\"\"}}}}'",
+                settings.namespace
+            );
+        }
+        let needs_migration = !matches!(found, Found::Store(_));
+        let id = match (found, expected) {
+            (Found::Store(id), _) | (_, Expected::Id(id)) => id,
+            _ => random_id(),
+        };
+        Ok(Opened { store: Store::on(backend).await, needs_migration, id })
+    };
+    opening.await.with_context(|| format!("cannot open the store in {}", settings.store.display()))
+}
+
+impl Opened {
+    /// Marks the store as migrated, and as the installation's.
+    pub async fn record(&self, client: &Client, settings: &Settings) -> anyhow::Result<()> {
+        for (name, line) in [(FORMAT, CURRENT_FORMAT), (ID, &self.id)] {
+            if self.store.read(&name.into()).await?.is_none() {
+                let written = self.store.put(&name.into(), format!("{line}\n").into()).await;
+                written.with_context(|| format!("cannot write {name} to the store"))?;
+            }
+        }
+        config_maps::apply(client, &settings.namespace, STORE_RECORD, (STORE_ID_KEY, &self.id))
+            .await
+            .with_context(|| format!("cannot write the ConfigMap {STORE_RECORD}"))
+    }
+}
+
+pub(super) async fn id_of(backend: &Backend) -> object_store::Result<Option<String>> {
+    backend.read_line(ID).await
+}
+
+async fn expected(client: &Client, settings: &Settings) -> anyhow::Result<Expected> {
+    let records = Api::<ConfigMap>::namespaced(client.clone(), &settings.namespace);
+    let id =
+        records.get_opt(STORE_RECORD).await?.and_then(|record| record.data?.remove(STORE_ID_KEY));
+    Ok(match id {
+        Some(id) if id.is_empty() => Expected::Any,
+        Some(id) => Expected::Id(id),
+        None if authority::exists(client, settings).await? => {
+            // The refusal tells the administrator to patch this ConfigMap, so it has to exist.
+            config_maps::apply(client, &settings.namespace, STORE_RECORD, ("note", "no id yet"))
+                .await?;
+            Expected::NotEmpty
+        }
+        None => Expected::Any,
+    })
+}
+
+async fn found(backend: &Backend) -> anyhow::Result<Found> {
+    let format = backend.read_line(FORMAT).await?;
+    if let Some(format) = format.as_ref().filter(|&format| format != CURRENT_FORMAT) {
+        bail!(
+            "it has format {format:?}, and this Gleaner reads format {CURRENT_FORMAT}; upgrade Gleaner"
+        );
+    }
+    Ok(match (id_of(backend).await?, format) {
+        (Some(id), _) => Found::Store(id),
+        (None, Some(_)) => Found::StoreWithoutId,
+        (None, None) => Found::Nothing,
+    })
+}
+
+fn mismatch(expected: &Expected, found: &Found) -> Option<String> {
+    match (expected, found) {
+        (Expected::NotEmpty | Expected::Id(_), Found::Nothing) => {
+            Some("it is empty, and this installation already has a store".to_owned())
+        }
+        (Expected::Id(own), Found::Store(other)) if own != other => {
+            Some(format!("it is the store {other:?}, and this installation's is {own:?}"))
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_new_installation_opens_an_empty_or_another_store() {
+        let places = [
+            Found::Nothing,
+            Found::StoreWithoutId,
+            Found::Store("own".into()),
+            Found::Store("other".into()),
+        ];
+        let cases = [
+            (Expected::Any, [true, true, true, true]),
+            (Expected::NotEmpty, [false, true, true, true]),
+            (Expected::Id("own".into()), [false, true, true, false]),
+        ];
+        for (expected, opens) in cases {
+            assert_eq!(
+                places.each_ref().map(|it| mismatch(&expected, it).is_none()),
+                opens,
+                "{expected:?}"
+            );
+        }
+    }
+
+    #[tokio::test]
+    async fn a_later_format_is_refused() {
+        let directory = tempfile::tempdir().unwrap();
+        std::fs::write(directory.path().join(FORMAT), "2\n").unwrap();
+        let refusal = found(&Backend::at(directory.path()).unwrap()).await.unwrap_err().to_string();
+        assert!(refusal.starts_with("it has format \"2\""), "{refusal}");
+    }
+}
