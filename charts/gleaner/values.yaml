@@ -8,7 +8,7 @@ image:
 
 # The HostPolicy gleaner-default, which selects every desktop and is below all others.
 defaultPolicy:
-  # Observe reports each desktop's state and touches nothing. Lend runs jobs.
+  # Observe reports each desktop's state and runs no jobs. Lend runs jobs.
   mode: Observe
   # How long a desktop must have been left alone before a job starts on it.
   idleAfter: 5m
@@ -44,7 +44,7 @@ queue:
 # What holds the namespaces' files, jobs' logs and checkpoints, the plan, the rooms' history, and the last good copy of each calendar.
 store:
   # How much one namespace may keep, and the same for some by name: {physics: 100Gi}.
-  # The results of jobs that have already started may take as much again.
+  # The results of jobs that have already started may bring the total to twice that.
   quota: 5Gi
   quotas: {}
   # The volume. Uninstalling keeps it, and an upgrade grows it if its class allows that.

@@ -43,6 +43,7 @@ pub async fn run(client: Client, Options { names, choice, .. }: &Options) -> any
         choice.selector.as_ref().is_none_or(|it| !it.trim().is_empty()),
         "the selector is empty; --all cancels every job"
     );
+    JobName::refuse_ambiguous(&client, names).await?;
     let mut targets = Vec::new();
     for name in JobName::resolve_all(&client, names).await? {
         targets.push((client.default_namespace().to_owned(), name));

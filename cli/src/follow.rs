@@ -21,7 +21,7 @@ use crate::{
     connection::plainly,
     files::fetch,
     logs,
-    name::JobName,
+    name::{JobName, exact_name},
     output::{count, note, some_of},
     reader_has_left,
 };
@@ -93,7 +93,9 @@ pub async fn to_the_end(
     tokio::select! {
         result = Box::pin(following) => result,
         _ = tokio::signal::ctrl_c() => {
-            note(format_args!("{name} goes on: `gleaner wait {name}` follows it, and `gleaner cancel {name}` ends it"));
+            let exact = exact_name(&job);
+
+            note(format_args!("{name} goes on: `gleaner wait {exact}` follows it, and `gleaner cancel {exact}` ends it"));
             Exit::with(INTERRUPTED)
         }
     }

@@ -48,11 +48,42 @@ impl JobName {
         Ok(names.iter().map(|name| name.newest_among(&jobs)).collect())
     }
 
+    /// Fails if a name could mean several jobs that have not ended.
+    pub async fn refuse_ambiguous(client: &Client, names: &[Self]) -> anyhow::Result<()> {
+        let mut names = names.iter().filter(|name| !name.is_exact).peekable();
+        if names.peek().is_none() {
+            return Ok(());
+        }
+        let api = Api::<HarvestJob>::default_namespaced(client.clone());
+        let jobs = api.list_metadata(&ListParams::default()).await.map_err(plainly)?.items;
+        for name in names {
+            let submissions: Vec<_> = jobs.iter().filter(|job| name.covers(*job)).collect();
+            if submissions.len() < 2 {
+                continue;
+            }
+            let mut unfinished = Vec::new();
+            for job in submissions {
+                let job = api.get_opt(&job.name_any()).await.map_err(plainly)?;
+                unfinished
+                    .extend(job.filter(|job| !job.phase().is_final()).as_ref().map(exact_name));
+            }
+            anyhow::ensure!(
+                unfinished.len() < 2,
+                "{} could mean several jobs; name one of them: {}",
+                name.name,
+                unfinished.join(", ")
+            );
+        }
+        Ok(())
+    }
+
+    fn covers(&self, job: &impl Resource) -> bool {
+        job.name_any() == self.name || submitted_name(job) == self.name
+    }
+
     fn newest_among(&self, jobs: &[PartialObjectMeta<HarvestJob>]) -> String {
         let Self { name, is_exact } = self;
-        let submissions = jobs
-            .iter()
-            .filter(|job| !is_exact && (job.name_any() == *name || submitted_name(*job) == name));
+        let submissions = jobs.iter().filter(|job| !is_exact && self.covers(*job));
         let newest = submissions.max_by_key(|job| {
             let within_second =
                 job.annotations().get(SUBMITTED_AT).and_then(|time| time.parse::<Timestamp>().ok());
@@ -72,6 +103,12 @@ impl JobName {
 pub fn submitted_name(job: &impl Resource) -> &str {
     let generated = job.meta().generate_name.as_deref().and_then(|prefix| prefix.strip_suffix('-'));
     generated.or(job.meta().name.as_deref()).unwrap_or_default()
+}
+
+/// The name by which a later command finds this very job, whatever is submitted meanwhile.
+pub fn exact_name(job: &HarvestJob) -> String {
+    let name = job.name_any();
+    if name == submitted_name(job) { format!("harvestjob/{name}") } else { name }
 }
 
 /// Replaces the names of other jobs in a spec by those of the objects that are meant.

@@ -40,7 +40,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct CopyOptions {
-    /// `s3://BUCKET/PREFIX`, or `volume` for the chart's volume. It must be empty, or a place that the store has left
+    /// `s3://BUCKET/PREFIX`, or `volume` for the chart's volume. It must be empty, or an earlier location of this store
     destination: String,
     /// The S3 service's address. By default, Amazon's
     #[arg(long, value_name = "URL")]

@@ -67,7 +67,7 @@ pub struct AccessPolicySpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256), inner(length(min = 1, max = 1024), pattern(r"^[^*\s]*\*?$")))]
     pub images: Option<Vec<String>>,
-    /// The values that `runAsUser` may have, beside the default. List no id that an account of a desktop has, unless that person may see the jobs.
+    /// The values that `runAsUser` may have, besides the default. List no id that an account of a desktop has, unless that person may see the jobs.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256))]
     pub user_ids: Option<Vec<UserIds>>,

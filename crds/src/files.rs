@@ -195,9 +195,9 @@ pub struct FilesStatus {
     /// The outputs, once they are safe.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outputs: Option<OutputsStatus>,
-    /// Whether the job waits until its namespace is within its quota again.
+    /// Whether the job asks for no hosts because its namespace is over its quota, or its files are unavailable.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub over_quota: bool,
+    pub waits_for_store: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -98,7 +98,7 @@ pub struct ContainerSpec {
     /// image whose own entrypoint sets up the environment.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub entrypoint: Vec<String>,
-    /// Environment variables, as in a pod. They win over those that Gleaner sets.
+    /// Environment variables, as in a pod. They win over those that Gleaner sets, except `NVIDIA_VISIBLE_DEVICES`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(transform = undocumented_items)]
     pub env: Vec<EnvVar>,

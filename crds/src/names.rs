@@ -38,7 +38,7 @@ pub const AUTHORITY_CONFIG_MAP: &str = "gleaner-authority";
 pub const AUTHORITY_KEY: &str = "ca.crt";
 
 /// In Gleaner's namespace: the ConfigMap with the id of the installation's store, and its key there.
-pub const STORE_RECORD: &str = "gleaner-store";
+pub const STORE_CONFIG_MAP: &str = "gleaner-store";
 pub const STORE_ID_KEY: &str = "id";
 
 /// The user id that jobs run as. It is above the default ranges of systemd, SSSD, directory servers and subordinate ids.

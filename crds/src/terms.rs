@@ -9,8 +9,7 @@ use crate::{DurationField, PercentField, Power, Written, field::not_zero};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Terms {
-    /// Lend runs jobs on idle desktops. Observe reports their state, and touches
-    /// nothing. ClosingsOnly sets no terms, and only adds its closings to others'.
+    /// Lend runs jobs on idle desktops. Observe reports their state, and runs no jobs. ClosingsOnly sets no terms, and only adds its closings to others'.
     pub mode: Mode,
     /// How long a desktop must have been left alone before a job starts on it.
     #[serde(default = "minutes::<5>")]

@@ -18,15 +18,16 @@ use kube::{
     },
 };
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::sync::Semaphore;
+
 use tracing::warn;
 
 use crate::{
     cluster::{Clients, beside},
     guarded::Guarded,
+    write_permits::WritePermits,
 };
 
-/// How many requests about one kind are under way at most. The rest wait here and not in the API server, where they would hold up a grant.
+/// How many requests about one kind are under way at most for one namespace.
 const AT_ONCE: usize = 6;
 /// Each write of a pod is dear, and has a kubelet make several more.
 const PODS_AT_ONCE: usize = 2;
@@ -72,7 +73,7 @@ pub struct Cache<K: Kind> {
     watched: Store<K>,
     /// Drops what need not be kept of an object.
     slim: fn(&mut K),
-    turns: Semaphore,
+    permits: WritePermits,
     shared: Mutex<Shared<K>>,
 }
 
@@ -161,12 +162,12 @@ impl<K: Kind> Cache<K> {
     fn new(client: Client, watched: Store<K>, slim: fn(&mut K)) -> Self {
         let (written, hidden, subscribers) = Default::default();
         let shared = Mutex::new(Shared { shown: 0, written, hidden, subscribers });
-        let turns = Semaphore::new(match &*K::kind(&()) {
+        let permits = WritePermits::new(match &*K::kind(&()) {
             "Pod" => PODS_AT_ONCE,
             "VirtualCluster" => CLUSTERS_AT_ONCE,
             _ => AT_ONCE,
         });
-        Self { client, watched, slim, turns, shared }
+        Self { client, watched, slim, permits, shared }
     }
 
     fn slimmed(&self, mut object: K) -> K {
@@ -266,7 +267,7 @@ impl<K: Kind> Cache<K> {
 
     /// `object` is of this kind, and may have more than is kept of it.
     pub async fn create(&self, object: &(impl Kind + Serialize)) -> kube::Result<Arc<K>> {
-        self.send(path(object).create(&PostParams::default(), body(object)?)).await
+        self.send(object, path(object).create(&PostParams::default(), body(object)?)).await
     }
 
     /// [`Self::all`] shows none of them until each has had its answer. One caller at a time may use this.
@@ -293,7 +294,7 @@ impl<K: Kind> Cache<K> {
         K: Serialize,
     {
         let name = object.name_any();
-        self.send(path(object).replace(&name, &PostParams::default(), body(object)?)).await
+        self.send(object, path(object).replace(&name, &PostParams::default(), body(object)?)).await
     }
 
     pub async fn replace_status(&self, object: &K) -> kube::Result<Arc<K>>
@@ -301,7 +302,8 @@ impl<K: Kind> Cache<K> {
         K: Serialize,
     {
         let (name, params) = (object.name_any(), PostParams::default());
-        self.send(path(object).replace_subresource("status", &name, &params, body(object)?)).await
+        self.send(object, path(object).replace_subresource("status", &name, &params, body(object)?))
+            .await
     }
 
     /// Asks whether [`Self::replace_status`] would succeed, and changes nothing.
@@ -317,7 +319,8 @@ impl<K: Kind> Cache<K> {
 
     /// Reads the object again from the API server.
     pub async fn refresh(&self, object: &K) -> kube::Result<Arc<K>> {
-        self.send(path(object).get(&object.name_any(), &kube::api::GetParams::default())).await
+        self.send(object, path(object).get(&object.name_any(), &kube::api::GetParams::default()))
+            .await
     }
 
     /// Deletes this very object, and never a successor of the same name.
@@ -325,7 +328,7 @@ impl<K: Kind> Cache<K> {
         let preconditions = Some(Preconditions { uid: object.uid(), resource_version: None });
         let params = DeleteParams { grace_period_seconds, preconditions, ..Default::default() };
         let request = path(object).delete(&object.name_any(), &params);
-        let _turn = self.turns.acquire().await;
+        let _permit = self.permits.acquire(object.namespace()).await;
         match self.client.request_status::<K>(request.map_err(kube::Error::BuildRequest)?).await {
             Ok(answer) => drop(answer.map_left(|leaving| self.remember(leaving))),
             Err(error) if is_stale(&error) => {}
@@ -336,9 +339,10 @@ impl<K: Kind> Cache<K> {
 
     async fn send(
         &self,
+        object: &impl Kind,
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
     ) -> kube::Result<Arc<K>> {
-        let _turn = self.turns.acquire().await;
+        let _permit = self.permits.acquire(object.namespace()).await;
         // Thousands may be waiting for their turns, and each would else have room for a whole exchange.
         let answer = Box::pin(self.client.request(request.map_err(kube::Error::BuildRequest)?));
         Ok(self.remember(answer.await?))
@@ -403,18 +407,18 @@ mod tests {
     #[tokio::test]
     async fn objects_that_are_created_together_show_together() {
         let (cache, mut writer) = cache();
-        let (turns, both) = (
-            cache.turns.acquire_many(AT_ONCE.try_into().unwrap()).await,
-            [good("a", 0), good("b", 0)],
-        );
-        let both = both.map(|it| it.0.unwrap());
+        let both = [good("a", 0), good("b", 0)].map(|it| it.0.unwrap());
+        let permits = futures::future::join_all(
+            (0..AT_ONCE).map(|_| cache.permits.acquire(both[0].namespace())),
+        )
+        .await;
         let mut creating = Box::pin(cache.create_together(&both));
         assert!(futures::poll!(&mut creating).is_pending());
         cache.take_in(Event::Apply(good("b", 5)), &mut writer);
         assert!(cache.all().is_empty());
 
         let mut changes = cache.changes();
-        drop(turns);
+        drop(permits);
         creating.await;
         assert_eq!(versions(&cache), [5]);
         assert!(changes.next().await.is_some());

@@ -33,26 +33,39 @@ impl Publisher {
     }
 
     pub async fn publish(&self) -> kube::Result<Option<Duration>> {
-        let mut desktops: Vec<_> =
-            self.cluster.nodes.all().iter().map(|node| node.name_any()).collect();
-        desktops.sort();
-        // The policy searches this text for a name between spaces, which is much cheaper than a key for each desktop.
-        let desktops = format!(" {} ", desktops.join(" "));
+        let desktops = name_list(self.cluster.nodes.all().iter().map(|node| node.name_any()));
         let (guard, authority) = tokio::join!(
-            self.keep(DESKTOPS, ("names", &desktops)),
-            self.keep(AUTHORITY_CONFIG_MAP, (AUTHORITY_KEY, &self.certificate)),
+            keep(&self.cluster, &self.namespace, DESKTOPS, ("names", &desktops)),
+            keep(
+                &self.cluster,
+                &self.namespace,
+                AUTHORITY_CONFIG_MAP,
+                (AUTHORITY_KEY, &self.certificate)
+            ),
         );
         guard.and(authority).map(|()| None)
     }
+}
 
-    async fn keep(&self, name: &str, (key, value): (&str, &str)) -> kube::Result<()> {
-        let present = self.cluster.config_maps.get(&ObjectRef::new(name).within(&self.namespace));
-        if present.as_ref().and_then(|it| it.data.as_ref()?.get(key)).is_some_and(|it| it == value)
-        {
-            return Ok(());
-        }
-        apply(&self.cluster.client, &self.namespace, name, (key, value)).await
+/// Like [`apply`], but it writes only if the value has changed.
+pub async fn keep(
+    cluster: &Cluster,
+    namespace: &str,
+    name: &str,
+    (key, value): (&str, &str),
+) -> kube::Result<()> {
+    let present = cluster.config_maps.get(&ObjectRef::new(name).within(namespace));
+    if present.as_ref().and_then(|it| it.data.as_ref()?.get(key)).is_some_and(|it| it == value) {
+        return Ok(());
     }
+    apply(&cluster.client, namespace, name, (key, value)).await
+}
+
+/// A list for an admission policy, which searches it for a name between spaces. That is much cheaper than a key for each.
+pub fn name_list(names: impl Iterator<Item = String>) -> String {
+    let mut names: Vec<_> = names.collect();
+    names.sort();
+    format!(" {} ", names.join(" "))
 }
 
 /// Creates or updates a ConfigMap of one key.

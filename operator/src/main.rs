@@ -23,6 +23,7 @@ mod job;
 mod ledger;
 mod maintenance;
 mod network;
+mod object_limit;
 mod pace;
 #[cfg(test)]
 mod released;
@@ -34,11 +35,9 @@ mod vitals;
 mod web;
 mod words;
 mod write_guard;
+mod write_permits;
 
-use std::{
-    process::ExitCode,
-    sync::{Arc, Mutex},
-};
+use std::{process::ExitCode, sync::Arc};
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
@@ -47,7 +46,6 @@ use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{
     signal::unix::{SignalKind, signal},
-    sync::watch,
     task::JoinSet,
 };
 use tracing::{error, info, warn};
@@ -160,6 +158,9 @@ async fn open_store(
     let (store, namespaces) = (opened.store.clone(), cluster.namespaces.clone());
     let ledger = Ledger::load(store.clone()).await?;
     let uid_of = Box::new(move |name: &str| namespaces.get(&ObjectRef::new(name))?.uid());
+    if opened.needs_migration {
+        ledger.migrate().await.context("cannot migrate the ledger")?;
+    }
     let charged = opened.needs_migration.then(|| ledger.sheet().namespaces());
     let owners = Owners::load(store.clone(), uid_of, charged)
         .await
@@ -208,15 +209,13 @@ async fn lead(
         )
         .await?,
     );
-    let maintenance = Arc::new(Maintenance {
-        cluster: cluster.clone(),
-        settings: settings.clone(),
-        store: store.clone(),
-        files: files.clone(),
-        ledger: ledger.clone(),
-        task: Mutex::default(),
-        quick_checks: watch::Sender::default(),
-    });
+    let maintenance = Arc::new(Maintenance::new(
+        cluster.clone(),
+        settings.clone(),
+        store.clone(),
+        files.clone(),
+        ledger.clone(),
+    ));
     let (broker, news) = Broker::new(
         cluster.clone(),
         settings.clone(),
@@ -228,6 +227,7 @@ async fn lead(
     );
 
     work.spawn(publisher.run());
+    work.spawn(object_limit::run(cluster.clone(), settings.namespace.clone()));
     work.spawn(stop_when_deposed(store.clone()));
     work.spawn(broker.clone().serve(authority.broker_credentials()?));
     let calendars = Calendars::new(cluster.clone(), store.clone(), &settings.namespace);

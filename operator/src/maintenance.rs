@@ -16,11 +16,12 @@ use crate::{
     allocator::payer,
     clock,
     cluster::Cluster,
-    ledger::{Ledger, Shown},
+    ledger::{ApiBalances, Ledger},
     settings::Settings,
     store::{
         Audit, Store, copy,
         files::{Adoption, Files},
+        identity,
         owners::{Owner, OwnerState},
     },
     words::{count, size},
@@ -34,18 +35,18 @@ const QUICK_CHECK_BYTES: u64 = 256 << 20;
 const LEDGER_WAIT: Duration = Duration::from_secs(20);
 
 pub struct Maintenance {
-    pub cluster: Arc<Cluster>,
-    pub settings: Arc<Settings>,
-    pub store: Store,
-    pub files: Arc<Files>,
-    pub ledger: Arc<Ledger>,
+    cluster: Arc<Cluster>,
+    settings: Arc<Settings>,
+    store: Store,
+    files: Arc<Files>,
+    ledger: Arc<Ledger>,
     /// The task that runs, or else the last one.
-    pub task: Mutex<Option<(Task, watch::Receiver<Progress>)>>,
-    pub quick_checks: watch::Sender<QuickChecks>,
+    task: Mutex<Option<(Task, watch::Receiver<Progress>)>>,
+    quick_checks: watch::Sender<QuickChecks>,
 }
 
 #[derive(Default)]
-pub struct QuickChecks {
+struct QuickChecks {
     last: Option<QuickCheck>,
     is_running: bool,
     /// Any user can ask for a check, so after a slow one the next has to wait.
@@ -53,6 +54,17 @@ pub struct QuickChecks {
 }
 
 impl Maintenance {
+    pub fn new(
+        cluster: Arc<Cluster>,
+        settings: Arc<Settings>,
+        store: Store,
+        files: Arc<Files>,
+        ledger: Arc<Ledger>,
+    ) -> Self {
+        let (task, quick_checks) = Default::default();
+        Self { cluster, settings, store, files, ledger, task, quick_checks }
+    }
+
     /// Starts a task unless it has been started, and says how far it has come. Only one runs at a time.
     pub async fn follow(self: &Arc<Self>, task: Task) -> Progress {
         let mut progress = {
@@ -125,9 +137,10 @@ impl Maintenance {
 
     async fn check(&self, mut audit: Audit) -> anyhow::Result<Report> {
         self.audit(&mut audit).await?;
-        let of_kind = |kind| audit.findings.iter().filter(|it| it.kind == kind).count();
+
         let [damaged, repaired, lost] =
-            [FindingKind::Damaged, FindingKind::Repaired, FindingKind::Lost].map(of_kind);
+            [FindingKind::Damaged, FindingKind::Repaired, FindingKind::Lost]
+                .map(|kind| audit.count(kind));
         let conclusion = match (damaged, repaired + lost) {
             (0, 0) => "The store is whole.".to_owned(),
             (0, all) => format!("Repaired {}, {lost} of them with a loss.", count(all, "fault")),
@@ -142,8 +155,9 @@ impl Maintenance {
     }
 
     async fn audit(&self, audit: &mut Audit) -> anyhow::Result<()> {
+        identity::audit(&self.cluster.client, &self.settings, &self.store, audit).await?;
         self.files.owners.audit(audit).await?;
-        self.ledger.audit(audit, || self.shown()).await?;
+        self.ledger.audit(audit, || self.balances()).await?;
         self.files.audit(audit).await?;
         self.store.audit_records(audit).await?;
         for (orphan, holdings) in self.orphans().await? {
@@ -157,14 +171,14 @@ impl Maintenance {
         Ok(())
     }
 
-    fn shown(&self) -> Shown {
+    fn balances(&self) -> ApiBalances {
         let (accounts, clusters) = (self.cluster.accounts.all(), self.cluster.clusters.all());
         let charged =
             accounts.iter().filter_map(|it| Some((it.namespace()?, it.status.as_ref()?.charged.0)));
         let costs = clusters
             .iter()
             .filter_map(|it| Some((payer(it).to_owned(), it.status.as_ref()?.cost?.0)));
-        Shown { charged: charged.collect(), costs: costs.collect(), now: clock::now() }
+        ApiBalances { charged: charged.collect(), costs: costs.collect(), now: clock::now() }
     }
 
     /// The deleted namespaces that have left files or charges, each with words for what those are.
@@ -192,8 +206,8 @@ impl Maintenance {
     }
 
     async fn adopt(&self, namespace: &str, from: Option<&str>) -> anyhow::Result<Report> {
-        let heir = self.files.owners.current(namespace).await?;
-        heir.with_context(|| format!("there is no namespace {namespace}; create it first"))?;
+        let new_owner = self.files.owners.current(namespace).await?;
+        new_owner.with_context(|| format!("there is no namespace {namespace}; create it first"))?;
         let mut orphans = self.orphans().await?;
         orphans.retain(|(it, _)| it.name == namespace && from.is_none_or(|id| id == it.id()));
         let orphan = match &orphans[..] {
@@ -246,10 +260,9 @@ impl Maintenance {
 }
 
 fn summary(audit: &Audit) -> QuickCheck {
-    let of_kind = |kind| audit.findings.iter().filter(|it| it.kind == kind).count();
     QuickCheck {
-        faults: of_kind(FindingKind::Damaged),
-        orphans: of_kind(FindingKind::Orphan),
+        faults: audit.count(FindingKind::Damaged),
+        orphans: audit.count(FindingKind::Orphan),
         is_partial: audit.is_partial,
     }
 }

@@ -131,6 +131,23 @@ async fn the_ledger_has_its_holds_and_its_charges() {
     }
 }
 
+#[tokio::test]
+async fn after_the_migration_a_changed_digit_in_the_ledger_is_found_and_does_not_count() {
+    for specimen in Specimen::all() {
+        let (copy, store) = specimen.store().await;
+        let load = async || Ledger::load(store.clone()).await.unwrap();
+        let before = load().await.sheet().clone();
+        load().await.migrate().await.unwrap();
+
+        let path = copy.path().join("ledger/sheet");
+        let mut bytes = fs::read(&path).unwrap();
+        let digit = bytes.iter().position(|byte| (b'1'..b'9').contains(byte)).unwrap();
+        bytes[digit] += 1;
+        fs::write(path, bytes).unwrap();
+        assert!(*load().await.sheet() == before);
+    }
+}
+
 /// No specimen has charges enough for a page, which is a sheet's entries, moved as they are.
 #[tokio::test]
 async fn charges_count_the_same_on_a_page_of_the_ledger() {

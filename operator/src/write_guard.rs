@@ -35,22 +35,28 @@ struct State {
 }
 
 /// The writes that are suspended together: those of one resource in one namespace, or those of one cluster-wide object.
+///
+/// A webhook may match only some operations, so each method and each subresource has its own scope.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Scope {
+    method: Method,
     namespace: Option<String>,
     resource: String,
+    subresource: Option<String>,
 }
 
 impl Scope {
-    fn of(path: &str) -> Self {
+    fn of<B>(request: &Request<B>) -> Self {
+        let (method, path) = (request.method().clone(), request.uri().path());
         let parts: Vec<_> =
             path.split('/').skip(if path.starts_with("/apis/") { 4 } else { 3 }).collect();
-        match parts[..] {
+        let (namespace, resource, subresource) = match parts[..] {
             ["namespaces", namespace, resource, ..] => {
-                Self { namespace: Some(namespace.to_owned()), resource: resource.to_owned() }
+                (Some(namespace.to_owned()), resource.to_owned(), parts.get(4))
             }
-            _ => Self { namespace: None, resource: parts[..parts.len().min(2)].join("/") },
-        }
+            _ => (None, parts[..parts.len().min(2)].join("/"), parts.get(2)),
+        };
+        Self { method, namespace, resource, subresource: subresource.map(ToString::to_string) }
     }
 }
 
@@ -79,7 +85,7 @@ impl WriteGuard {
         }
         let (head, body) = request.into_parts();
         let request = Request::from_parts(head, body.collect_bytes().await?);
-        let scope = Scope::of(request.uri().path());
+        let scope = Scope::of(&request);
         if let Some(cause) = self.state().suspended.get(&scope) {
             return Ok(refusal(cause));
         }
@@ -120,7 +126,7 @@ impl WriteGuard {
         &self,
         request: Request<bytes::Bytes>,
     ) -> (kube::Result<Response<Body>>, Option<String>) {
-        let path = request.uri().path().to_owned();
+        let (path, scope) = (request.uri().path().to_owned(), Scope::of(&request));
         let (response, failure) = match self.client.send(request.map(Body::from)).await {
             Ok(response) if is_failure(&path, response.status()) => {
                 let (head, body) = response.into_parts();
@@ -137,7 +143,7 @@ impl WriteGuard {
         };
         let failures = &mut self.state().failures;
         if let Some(cause) = failure.clone() {
-            let Scope { namespace, resource } = Scope::of(&path);
+            let Scope { namespace, resource, .. } = scope;
             failures.retain(|_, (_, time)| time.elapsed() < REMEMBERED);
             failures.insert(path, (FailingWrite { namespace, resource, cause }, Instant::now()));
         } else {
@@ -187,7 +193,9 @@ mod tests {
         static HANGS: AtomicBool = AtomicBool::new(true);
         let api_server = tower::service_fn(async |request: Request<Body>| {
             let mut response = Response::new(Body::empty());
-            if request.uri().path().contains("/stuck/") && HANGS.load(Relaxed) {
+            let is_matched =
+                request.uri().path().contains("/stuck/") && request.method() == Method::POST;
+            if is_matched && HANGS.load(Relaxed) {
                 sleep(5 * SLOW).await;
                 *response.status_mut() = StatusCode::INTERNAL_SERVER_ERROR;
             }
@@ -204,6 +212,8 @@ mod tests {
             [500, 424, 200]
         );
         assert_eq!(guard.failing()[0].namespace.as_deref(), Some("stuck"));
+        let deletion = Request::delete("/api/v1/namespaces/stuck/pods/old").body(Body::empty());
+        assert_eq!(client.send(deletion.unwrap()).await.unwrap().status(), StatusCode::OK);
 
         HANGS.store(false, Relaxed);
         sleep(10 * SLOW).await;

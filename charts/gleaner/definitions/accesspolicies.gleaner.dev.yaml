@@ -336,7 +336,7 @@ spec:
                 nullable: true
                 type: string
               userIds:
-                description: The values that `runAsUser` may have, beside the default. List no id that an account of a desktop has, unless that person may see the jobs.
+                description: The values that `runAsUser` may have, besides the default. List no id that an account of a desktop has, unless that person may see the jobs.
                 items:
                   properties:
                     from:

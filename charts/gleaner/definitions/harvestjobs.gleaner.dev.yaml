@@ -190,7 +190,7 @@ spec:
                   type: string
                 type: array
               env:
-                description: Environment variables, as in a pod. They win over those that Gleaner sets.
+                description: Environment variables, as in a pod. They win over those that Gleaner sets, except `NVIDIA_VISIBLE_DEVICES`.
                 items:
                   properties:
                     name:
@@ -986,9 +986,6 @@ spec:
                 items:
                   type: string
                 type: array
-              overQuota:
-                description: Whether the job waits until its namespace is within its quota again.
-                type: boolean
               pausedSince:
                 description: While it is Paused, since when.
                 format: date-time
@@ -1124,6 +1121,9 @@ spec:
                 - hosts
                 - idle
                 type: object
+              waitsForStore:
+                description: Whether the job asks for no hosts because its namespace is over its quota, or its files are unavailable.
+                type: boolean
             required:
             - attempts
             - failures

@@ -188,9 +188,7 @@ spec:
                           rule: '!self.matches(''^([0.]+[dhms%])+$'')'
                     type: object
                   mode:
-                    description: |-
-                      Lend runs jobs on idle desktops. Observe reports their state, and touches
-                      nothing. ClosingsOnly sets no terms, and only adds its closings to others'.
+                    description: Lend runs jobs on idle desktops. Observe reports their state, and runs no jobs. ClosingsOnly sets no terms, and only adds its closings to others'.
                     enum:
                     - Lend
                     - Observe

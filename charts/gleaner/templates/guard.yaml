@@ -102,7 +102,7 @@ spec:
         ['system:kube-controller-manager', 'system:serviceaccount:kube-system:generic-garbage-collector']
   validations:
     - expression: oldObject != null
-      message: a pod may not pass for a job's; use a HarvestJob for the desktops
+      message: only Gleaner may create a pod with schedulerName gleaner.dev; use a HarvestJob for the desktops
     - expression: >-
         oldObject == null || variables.isCollector || (object.spec == oldObject.spec
           && ['labels', 'ownerReferences'].all(key, dyn(object.metadata)[?key] == dyn(oldObject.metadata)[?key]))

@@ -36,10 +36,10 @@ rules:
   # Its own authority, and the calendars that policies name.
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
-  # What it publishes: its authority's certificate, the desktops' names and its store's id.
+  # What it publishes: its authority's certificate, the admission policies' parameters and its store's id.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [gleaner-authority, gleaner-desktops, gleaner-store]
+    resourceNames: [gleaner-authority, gleaner-desktops, gleaner-full-namespaces, gleaner-store]
     verbs: [get, create, patch]
   - {apiGroups: [""], resources: [services], resourceNames: [gleaner], verbs: [get]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}

@@ -37,8 +37,9 @@ pub enum Error {
 pub struct Broker {
     client: Client,
     tunnels: Tunnels,
-    /// The one to which the caller proves a right, and Gleaner's own.
+    /// The namespace that the token is for.
     namespace: String,
+    /// Gleaner's own namespace.
     home: String,
     token: Mutex<Option<(String, Instant)>>,
 }

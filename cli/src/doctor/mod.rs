@@ -59,7 +59,7 @@ impl Finding {
 }
 
 pub async fn run(connection: &Connection, Options { output }: &Options) -> anyhow::Result<()> {
-    let findings = examine(connection).await;
+    let findings = Box::pin(examine(connection)).await;
     if output.is_table() {
         tell(&findings)?;
     } else {

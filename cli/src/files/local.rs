@@ -4,7 +4,7 @@
 //! what it has fetched to each folder and uploaded from there. Without a record, both versions are kept.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, HashMap},
     env, fs,
     io::Write,
     path::{Path, PathBuf},
@@ -22,7 +22,7 @@ use crate::{
     output::{count, note},
 };
 
-/// So many of the files that were kept are named.
+/// How many kept files the notice names.
 const MOST_NAMED: usize = 5;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -35,39 +35,45 @@ struct Records {
 /// The job that files come from.
 #[derive(Clone, Serialize, Deserialize)]
 struct Origin {
-    /// Before Gleaner made it unique.
+    /// The job's name without its generated suffix.
     name: String,
     command: Digest,
+    /// In seconds since 1970.
+    created: i64,
     /// Whether the job had succeeded, so that its files were whole.
-    is_whole: bool,
+    has_succeeded: bool,
 }
 
 pub struct LocalFolder {
     path: PathBuf,
     records: Records,
-    job: (String, String),
+    job_name: String,
+    job_uid: String,
     origin: Origin,
     /// The content of local files, which holds while their stamps stay the same.
     contents: HashMap<Name, (Stamp, Option<Digest>)>,
     /// The local files that were kept, each with the name that the job's version got.
-    kept: BTreeSet<(Name, Name)>,
+    kept: BTreeMap<Name, Name>,
 }
 
 impl LocalFolder {
-    pub fn open(path: &Path, job: &HarvestJob, is_whole: bool) -> anyhow::Result<Self> {
+    pub fn open(path: &Path, job: &HarvestJob, has_succeeded: bool) -> anyhow::Result<Self> {
         fs::create_dir_all(path).with_context(|| format!("cannot make {}", path.display()))?;
         let command = Digest::of(job.spec.container.command.join("\0").as_bytes());
-        let origin = Origin { name: submitted_name(job).to_owned(), command, is_whole };
+        let created = job.creation_timestamp().map_or(0, |time| time.0.as_second());
+        let origin =
+            Origin { name: submitted_name(job).to_owned(), command, created, has_succeeded };
         let bytes = records_file(path).and_then(|file| fs::read(file).ok());
         let records = bytes.and_then(|bytes| wire::decode(&bytes).ok()).unwrap_or_default();
-        let job = (job.name_any(), job.uid().unwrap_or_default());
+
         Ok(Self {
             path: path.to_owned(),
             records,
-            job,
+            job_name: job.name_any(),
+            job_uid: job.uid().unwrap_or_default(),
             origin,
             contents: HashMap::new(),
-            kept: BTreeSet::new(),
+            kept: BTreeMap::new(),
         })
     }
 
@@ -76,7 +82,7 @@ impl LocalFolder {
         for (name, entry) in inputs.iter() {
             self.records
                 .uploaded
-                .extend(content(entry).map(|it| (name.clone(), (it, self.job.1.clone()))));
+                .extend(content(entry).map(|it| (name.clone(), (it, self.job_uid.clone()))));
         }
         self.finish();
     }
@@ -94,14 +100,14 @@ impl LocalFolder {
         let mut placed = Tree::default();
         for (name, entry) in files.iter() {
             let place = self.name_for(name, entry, files);
-            if place != *name {
-                self.kept.insert((name.clone(), place.clone()));
+            if place != *name && !name.folders().any(|folder| self.kept.contains_key(&folder)) {
+                self.kept.insert(name.clone(), place.clone());
             }
             if let Some(content) = content(entry).filter(|_| !is_pack(name)) {
                 let earlier = self.records.fetched.get(&place);
-                // A job that has failed may write a file just as one that succeeded did.
+                // If a failed job wrote the same content, keep the successful job's record.
                 if !earlier.is_some_and(|(same, origin)| {
-                    *same == content && origin.is_whole && !self.origin.is_whole
+                    *same == content && origin.has_succeeded && !self.origin.has_succeeded
                 }) {
                     self.records.fetched.insert(place.clone(), (content, self.origin.clone()));
                 }
@@ -113,9 +119,9 @@ impl LocalFolder {
 
     /// Says which files were kept, and saves the records.
     pub fn finish(self) {
-        let job = &self.job.0;
-        let why = if self.origin.is_whole {
-            "has changed here, or did not come from this job"
+        let job = &self.job_name;
+        let why = if self.origin.has_succeeded {
+            "was edited here, or is not an earlier result of this job"
         } else {
             "is not replaced by an unfinished result"
         };
@@ -143,24 +149,36 @@ impl LocalFolder {
 
     /// The first that is free of `NAME`, `NAME.JOB`, `NAME.JOB.2` and so on.
     fn name_for(&mut self, name: &Name, entry: &Entry, files: &Tree) -> Name {
-        let Some(content) = content(entry) else { return name.clone() };
+        let as_folder = Entry::Folder { mode: 0 };
+        let is_blocked = |folder: &Name| !self.may_write(folder, &as_folder);
+        if let Some(folder) = name.folders().filter(is_blocked).min() {
+            let moved = self.name_for(&folder, &as_folder, files);
+            if let Some(name) = name.within(&folder).and_then(|rest| moved.join(&rest).ok()) {
+                return self.name_for(&name, entry, files);
+            }
+        }
         let (mut place, mut number) = (name.clone(), 1);
-        while !self.may_write(&place, content) || (place != *name && files.get(&place).is_some()) {
-            let ending =
-                if number == 1 { self.job.0.clone() } else { format!("{}.{number}", self.job.0) };
+        while !self.may_write(&place, entry) || (place != *name && files.get(&place).is_some()) {
+            let ending = if number == 1 {
+                self.job_name.clone()
+            } else {
+                format!("{}.{number}", self.job_name)
+            };
             let beside = Name::new(name.as_path().with_added_extension(ending));
             // A name that is as long as can be has no room for an ending.
+            let digest = Digest::of(name.as_path().as_os_str().as_encoded_bytes());
             place = beside
-                .or_else(|_| Name::new(format!("gleaner-{content}.{number}")))
+                .or_else(|_| Name::new(format!("gleaner-{digest}.{number}")))
                 .unwrap_or_default();
             number += 1;
         }
         place
     }
 
-    fn may_write(&mut self, name: &Name, new: Digest) -> bool {
+    fn may_write(&mut self, name: &Name, entry: &Entry) -> bool {
         let path = name.under(&self.path);
         let Ok(metadata) = path.symlink_metadata() else { return true };
+        let Some(new) = content(entry) else { return metadata.is_dir() };
         let stamp = Stamp::from(&metadata);
         if self.contents.get(name).is_none_or(|(known, _)| *known != stamp) {
             let entry = describe(&path, &stamp, |_, _| Ok(())).ok();
@@ -169,19 +187,20 @@ impl LocalFolder {
         let Some(local) = self.contents[name].1 else { return false };
         let own = &self.origin;
         let is_earlier_result = self.records.fetched.get(name).is_some_and(|(fetched, earlier)| {
-            let is_rerun = earlier.name == own.name || earlier.command == own.command;
-            *fetched == local && is_rerun && (own.is_whole || !earlier.is_whole)
+            let is_rerun = (earlier.name == own.name || earlier.command == own.command)
+                && earlier.created <= own.created;
+            *fetched == local && is_rerun && (own.has_succeeded || !earlier.has_succeeded)
         });
         let is_own_input = self
             .records
             .uploaded
             .get(name)
-            .is_some_and(|(sent, job)| *sent == local && *job == self.job.1);
-        local == new || is_earlier_result || (is_own_input && own.is_whole)
+            .is_some_and(|(sent, job)| *sent == local && *job == self.job_uid);
+        local == new || is_earlier_result || (is_own_input && own.has_succeeded)
     }
 }
 
-/// A folder has none.
+/// Returns the digest of a file or link, or None for a folder.
 fn content(entry: &Entry) -> Option<Digest> {
     let bytes = match entry {
         Entry::File(file) => wire::encode(&file.digests),

@@ -167,7 +167,7 @@ fn a_tenant_can_put_no_plain_pod_on_a_desktop_and_change_no_jobs_pod() {
     eventually("the label counts", || {
         run(json!({"nodeName": "server"})).outcome().2.contains("may not name its node")
     });
-    run(json!({"schedulerName": "gleaner.dev"})).fails_with("pass for a job's");
+    run(json!({"schedulerName": "gleaner.dev"})).fails_with("only Gleaner may create a pod");
     for key in ["", "gleaner.dev/desktop"] {
         run(json!({"tolerations": [{"key": key, "operator": "Exists"}]}))
             .fails_with("may not tolerate");

@@ -36,8 +36,9 @@ fn a_backup_brings_back_files_logs_checkpoints_and_charges() {
     campus.operator().stop();
     tool("find").arg(&store().display()).arg("-mindepth").arg("1").arg("-delete").ok();
     campus.operator().refuses_to_start("it is empty, and this installation already has a store");
-    fs::write(store().join("ID"), "another").unwrap();
-    campus.operator().refuses_to_start("it is the store \"another\"");
+    let another = "a".repeat(32);
+    fs::write(store().join("ID"), &another).unwrap();
+    campus.operator().refuses_to_start(&format!("it is the store {another:?}"));
     // The administrator gives the store up, and then finds the backup.
     let give_up =
         || kubectl(r#"patch configmap -n gleaner-system gleaner-store -p {"data":{"id":""}}"#).ok();

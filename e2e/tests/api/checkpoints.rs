@@ -11,8 +11,9 @@ fn a_capture_waits_for_a_write_and_a_damaged_one_falls_back_and_all_go_with_the_
     let script = "if [ -e state ]; then cat state; exit; fi
         { printf 'slowly '; sleep 3; echo written; } >state
         until [ -e next ]; do sleep 0.2; done; echo second >state; sleep 1000";
-    let job =
-        campus.script("slow", json!({"checkpoint": {"every": "1s", "paths": ["state"]}}), script);
+    let spec =
+        json!({"checkpoint": {"every": "1s", "paths": ["state"]}, "outputs": {"keep": false}});
+    let job = campus.script("slow", spec, script);
     let first = job.saves(1, 1);
     assert_eq!(first["bytes"], "slowly written\n".len());
     job.exec("touch ~/next").ok();

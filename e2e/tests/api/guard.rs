@@ -26,7 +26,7 @@ fn only_trusted_namespaces_get_a_plain_pod_onto_a_desktop() {
     campus.kubectl(&pod("elsewhere", &json!({"nodeName": "desk-10"}))).ok();
     campus
         .kubectl(&pod("forged", &json!({"schedulerName": "gleaner.dev"})))
-        .fails_with("pass for a job's");
+        .fails_with("only Gleaner may create a pod");
 
     // A scheduler may put a pod that tolerates everything on any node but a desktop.
     campus.kubectl(&pod("tolerant", &json!({"tolerations": [{"operator": "Exists"}]}))).ok();
@@ -93,4 +93,21 @@ fn a_job_gets_a_user_id_of_its_own_choice_only_if_a_policy_lists_it() {
     assert_runs_as(&other, 1001);
     assert_runs_as(&as_user("listed", json!(1000)), 1000);
     assert_runs_as(&as_user("still-default", Value::Null), DEFAULT_USER_ID);
+}
+
+#[test]
+fn a_namespace_whose_jobs_fill_its_share_of_memory_can_create_no_more() {
+    let campus = Campus::with_stand_ins();
+    let list = "configmap -n gleaner-system gleaner-full-namespaces";
+    eventually("no namespace is full", || {
+        kubectl(&format!("get {list} -o jsonpath=[{{.data.names}}]")).outcome().1.trim() == "[  ]"
+    });
+    // An immutable ConfigMap keeps the operator from correcting it.
+    let full = json!({"immutable": true, "data": {"names": format!(" {} ", campus.namespace)}});
+    kubectl(&format!("patch {list} -p")).arg(&full).ok();
+    let submit = || campus.gleaner("submit --image lab.local/busybox:1 -- true").outcome();
+    eventually("a job is refused", || submit().2.contains("delete some finished jobs"));
+
+    kubectl(&format!("delete {list}")).ok();
+    eventually("a job is taken", || submit().0 == 0);
 }

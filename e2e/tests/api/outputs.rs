@@ -41,6 +41,19 @@ fn past_a_limit_the_rest_is_kept_and_past_the_quota_new_work_waits() {
     assert_eq!(laptop.text("long/result"), "42");
 
     let write = |name, mebibytes| format!("head -c {mebibytes}m /dev/urandom >{name};");
+    let script =
+        format!("echo $N >small; [ $N = 2 ] || {{ {} {} }}", write("medium", 1), write("huge", 5));
+    let sweep = campus.script("sweep", json!({"sweep": count_to(2), "hosts": 1}), &script);
+    sweep.fails("TasksFailed", "1 task of 2 failed");
+    laptop.fetch(&sweep).ok();
+    assert!(laptop.text("sweep/tasks/0/gleaner.log").contains("\"huge\" was left out"));
+    assert_eq!(
+        ["sweep/tasks/0/small", "sweep/tasks/1/small"].map(|it| laptop.text(it)),
+        ["1", "2"]
+    );
+    assert_eq!(laptop.read("sweep/tasks/0/medium").len(), 1 << 20);
+    campus.gleaner("rm -r outputs").ok();
+
     let greedy = campus.script("greedy", json!({}), &[write("fits", 3), write("huge", 5)].concat());
     greedy.fails("OutputsNotStored", "\"huge\" was left out: the namespace's quota");
     laptop.fetch(&greedy).ok();
@@ -75,6 +88,13 @@ fn a_fetch_replaces_only_its_own_inputs_and_earlier_results() {
 
     laptop.run(&format!("{submit} --wait run.sh second 0")).ok();
     assert_eq!(laptop.text("table"), "second");
+    laptop.run("gleaner wait harvestjob/run").ok();
+    assert_eq!(texts(["table", "table.run"]), ["second", "first"]);
+
+    laptop
+        .run(&format!("{SUBMIT} --wait --name folder -- sh -c 'mkdir mine; echo job >mine/file'"))
+        .ok();
+    assert_eq!(texts(["mine", "mine.folder/file"]), ["mine", "job"]);
 
     laptop.run(&format!("{submit} --name cut run.sh partial 1000")).ok();
     campus.job("cut").prints("wrote");
@@ -93,6 +113,11 @@ fn a_name_that_gleaner_chose_means_the_newest_job() {
     let input =
         |name| laptop.run(&format!("{SUBMIT} --wait --input-from {name} -- cat number")).ok();
     assert_eq!(["run", "harvestjob/run"].map(input), ["5", "1"]);
+
+    laptop.run(&format!("for twice in 1 2; do {SUBMIT} -- sleep 1000; done")).ok();
+    laptop
+        .run("gleaner cancel sleep")
+        .fails_with("could mean several jobs; name one of them: harvestjob/sleep, sleep-");
 }
 
 #[test]

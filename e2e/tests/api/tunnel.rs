@@ -59,7 +59,7 @@ fn the_broker_serves_a_log_only_for_its_own_namespaces_token() {
 fn the_command_line_refuses_a_broker_of_another_authority_and_an_old_one_is_told_to_upgrade() {
     let campus = Campus::with_stand_ins();
     let proxy = "/api/v1/namespaces/gleaner-system/services/https:gleaner:api/proxy";
-    kubectl(&format!("get --raw {proxy}/v1/namespaces/default/health"))
+    kubectl(&format!("get -v=8 --raw {proxy}/v1/namespaces/default/health"))
         .fails_with("upgrade gleaner");
 
     // An immutable ConfigMap keeps the operator from putting its own certificate back.

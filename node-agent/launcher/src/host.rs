@@ -260,7 +260,11 @@ impl Host {
             }
             pending().await
         };
-        tokio::select! { biased; never = self.report_running() => never, never = leading => never, never = sampling => never,
+        tokio::select! {
+            biased;
+            never = self.report_running() => never,
+            never = leading => never,
+            never = sampling => never,
             outcome = command::run(self, command), if gang.is_some() => outcome,
             never = self.clearance.count(&self.work) => never,
         }

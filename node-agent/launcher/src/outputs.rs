@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gleaner_files::{
-    Chooser, DiskError, LeftOut, Name, NameError, Reader, Tree, TreeError, TreeSize,
+    Chooser, DiskError, LeftOut, Name, NameError, Reader, Tree, TreeError, TreeSize, shortened,
 };
 use gleaner_protocol::{broker::Setback, duties::Choice, files::HostRequest};
 
@@ -74,8 +74,11 @@ fn choose(workspace: &Workspace, chooser: &Chooser, lost: &mut LeftOut) -> Stamp
                     lost.add(name, cause);
                 }
             }
-            Err(DiskError::Tree(TreeError::Name(NameError::TooLong(start)))) => {
-                lost.add(format_args!("{start}…"), "the path is too long");
+            Err(DiskError::Tree(TreeError::Name(NameError::TooLong(path)))) => {
+                let start = shortened(&path);
+                if chooser.takes_new_path(&path) {
+                    lost.add(format_args!("{start}…"), "the path is too long");
+                }
             }
             Err(cause) => lost.add("a file", cause),
         }
@@ -136,5 +139,8 @@ mod tests {
             tree.files().count() == 1 && cause.ends_with("was left out: the path is too long"),
             "{cause}"
         );
+        let chooser = Chooser::new(&["**/short".to_owned()], &[]).unwrap();
+        let (tree, setback) = scan(&Workspace::at(folder.path().to_owned()), &chooser);
+        assert!(tree.files().count() == 1 && setback.is_none(), "{setback:?}");
     }
 }

@@ -18,7 +18,7 @@ pub use chunk::{CHUNK, Chunk, Digest, batches};
 pub use disk::{DiskError, Reader};
 pub use left_out::LeftOut;
 pub use limits::{MOST_ENTRIES, TreeSize};
-pub use name::{Name, NameError};
+pub use name::{Name, NameError, shortened};
 pub use pack::{Bundle, PACK_SUFFIX, Parcel, is_pack, open_packs, parcels};
 pub use pattern::{Chooser, PatternError, Patterns};
 pub use scan::{Kind, Stamp, describe, walk};

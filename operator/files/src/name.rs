@@ -29,8 +29,13 @@ pub enum NameError {
     Leaves(String),
     #[error("{0:?} has a NUL character in it")]
     Nul(String),
-    #[error("{0:?}… is too long: a path takes {LONGEST} bytes, and each name in it {LONGEST_PART}")]
+    #[error("{:?}… is too long: a path takes {LONGEST} bytes, and each name in it {LONGEST_PART}", shortened(.0))]
     TooLong(String),
+}
+
+/// As much of an over-long path as a message shows.
+pub fn shortened(path: &str) -> String {
+    path.chars().take(60).collect()
 }
 
 impl Name {
@@ -39,7 +44,7 @@ impl Name {
         let (bytes, text) = (path.as_ref().as_bytes(), || path.as_ref().display().to_string());
         let parts: Vec<_> = parts(bytes).collect();
         if bytes.len() > LONGEST || parts.iter().any(|part| part.len() > LONGEST_PART) {
-            Err(NameError::TooLong(text().chars().take(60).collect()))
+            Err(NameError::TooLong(text()))
         } else if bytes.starts_with(b"/") {
             Err(NameError::Absolute(text()))
         } else if parts.contains(&&b".."[..]) {

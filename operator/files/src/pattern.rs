@@ -27,12 +27,14 @@ impl Patterns {
     }
 
     pub fn matches(&self, name: &Name) -> bool {
+        self.matches_path(&name.text())
+    }
+
+    fn matches_path(&self, path: &str) -> bool {
         let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
-        let is_named = |name: &Name| {
-            let text = name.text();
-            self.0.iter().any(|it| it.as_str() == text || it.matches_with(&text, options))
-        };
-        is_named(name) || name.folders().any(|folder| is_named(&folder))
+        let is_named =
+            |text| self.0.iter().any(|it| it.as_str() == text || it.matches_with(text, options));
+        is_named(path) || path.match_indices('/').any(|(end, _)| is_named(&path[..end]))
     }
 }
 
@@ -51,5 +53,11 @@ impl Chooser {
     pub fn takes(&self, name: &Name, has_changed: bool) -> bool {
         self.paths.as_ref().map_or(has_changed, |paths| paths.matches(name))
             && !self.exclude.matches(name)
+    }
+
+    /// Like [`Self::takes`], for a new file whose path is too long for a [`Name`].
+    pub fn takes_new_path(&self, path: &str) -> bool {
+        self.paths.as_ref().is_none_or(|paths| paths.matches_path(path))
+            && !self.exclude.matches_path(path)
     }
 }

@@ -73,6 +73,8 @@ pub enum HostRequest {
     /// The checkpoint of this task.
     RestoreTask(u32),
     KeepTask(u32, Part),
+    /// Like `KeepTask`, but it also replaces a better checkpoint, after which the task has failed.
+    ReplaceTask(u32, Part),
     /// Has the store take the chunks of files that a task's report is about to name.
     Offer(Tree),
 }
@@ -126,9 +128,12 @@ pub struct Part {
     /// A file that was still being written when it was captured.
     #[serde(default)]
     pub unfinished_file: Option<Name>,
-    /// The same, of a file that has only ever grown, as a log does.
+    /// An append-only file that was being written at the capture.
     #[serde(default)]
     pub growing_file: Option<Name>,
+    /// Whether it has no file of `checkpoint.paths`.
+    #[serde(default)]
+    pub has_only_outputs: bool,
 }
 
 /// Names a checkpoint to a user: `ATTEMPT.NUMBER`, or `task-INDEX` in a sweep.

@@ -326,7 +326,7 @@ fn charged(job: &HarvestJob, serial: u32) -> Charged {
     }
     match status.last_charge {
         Some(last) if last.attempt == serial => last.charged,
-        // A ledger from a backup can ask about an attempt whose record is gone. The doubt goes to the job.
+        // A ledger from a backup can ask about an attempt whose record is gone. The job is then charged only for checkpointed work.
         Some(last) if last.attempt > serial => Charged::Checkpointed,
         _ => Charged::All,
     }

@@ -76,7 +76,7 @@ impl Allocator {
 
     /// Of charges that are stored.
     pub(super) async fn tell_costs(&self) {
-        // The statuses then keep the costs, from which a repair rebuilds the ledger.
+        // While the ledger is lost, leave the costs in the statuses: a repair rebuilds it from them.
         if self.ledger.is_lost() {
             return;
         }

@@ -46,10 +46,10 @@ pub fn news(answers: Vec<(&VirtualCluster, Answer)>) -> News<'_> {
 pub struct StatusWriter {
     cluster: Arc<Cluster>,
     /// By the object's UID.
-    unsettled: watch::Sender<HashMap<String, Unsettled>>,
+    unsettled: watch::Sender<HashMap<String, PendingWrite>>,
 }
 
-enum Unsettled {
+enum PendingWrite {
     /// This object may be stored yet.
     InDoubt(Arc<VirtualCluster>),
     Refused,
@@ -60,7 +60,7 @@ impl StatusWriter {
         Self { cluster, unsettled: watch::Sender::default() }
     }
 
-    /// One after each change to what [`Self::view`] would give.
+    /// Ticks whenever the result of [`Self::view`] changes.
     pub fn ticks(&self) -> BoxStream<'static, ()> {
         let next = async |mut changes: watch::Receiver<_>| {
             changes.changed().await.ok().map(|()| ((), changes))
@@ -73,11 +73,11 @@ impl StatusWriter {
         // A write is in the cache before it leaves this map, so the map is locked first.
         let unsettled = self.unsettled.borrow();
         let viewed = |stored: Arc<VirtualCluster>| match unsettled.get(uid(&stored)) {
-            Some(Unsettled::InDoubt(written)) if version(&**written) == version(&*stored) => {
+            Some(PendingWrite::InDoubt(written)) if version(&**written) == version(&*stored) => {
                 Some(with_hosts_of_both(stored, written))
             }
             // A confirmed reservation keeps its booking.
-            Some(Unsettled::Refused)
+            Some(PendingWrite::Refused)
                 if stored.grant().is_none() && stored.spec.start_at.is_none() =>
             {
                 None
@@ -105,7 +105,7 @@ impl StatusWriter {
         self.unsettled.send_if_modified(|all| {
             all.entry(uid(cluster).to_owned()).or_insert_with(|| {
                 is_new = true;
-                Unsettled::InDoubt(written.clone())
+                PendingWrite::InDoubt(written.clone())
             });
             false
         });
@@ -164,7 +164,7 @@ impl StatusWriter {
 
     fn refuse(&self, cluster: &VirtualCluster, error: &kube::Error) {
         self.unsettled
-            .send_modify(|all| drop(all.insert(uid(cluster).to_owned(), Unsettled::Refused)));
+            .send_modify(|all| drop(all.insert(uid(cluster).to_owned(), PendingWrite::Refused)));
         let job = cluster
             .spec
             .job

@@ -58,7 +58,7 @@ impl<'a> Survey<'a> {
         for cluster in by_age {
             let home = by_name.get(&key(cluster, cluster.inside())).map(|home| &***home);
             let mut standing = Standing::of(cluster, home, levels, now);
-            if standing == Standing::Asks && !rulebook.policies.is_empty() {
+            if standing == Standing::Asks {
                 let namespace = cluster.metadata.namespace.as_deref().unwrap_or_default();
                 // The watch has yet to show its namespace.
                 let Some(rights) = rights.get(namespace) else { continue };

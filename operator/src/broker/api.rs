@@ -206,7 +206,7 @@ async fn quote(
     body: Body,
 ) -> Result<Vec<u8>, Error> {
     // A quote may read a sweep's whole table.
-    let _room = broker.memory.of(&namespace).reserve(u64::MAX).await;
+    let _permit = broker.memory.of(&namespace).reserve(u64::MAX).await;
     let spec: HarvestJobSpec = serde_json::from_slice(&body::to_bytes(body, LARGEST_SPEC).await?)
         .map_err(std::io::Error::from)?;
     let (rights, container) = (broker.cluster.rights(&namespace), &spec.container);

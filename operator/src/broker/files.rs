@@ -15,7 +15,7 @@ use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
 use super::{
     Broker, JobKey,
-    memory::{self, Reservation},
+    memory::{self, MemoryPermit},
 };
 use crate::{
     job,
@@ -45,23 +45,25 @@ impl Broker {
         &self,
         caller: Caller<'_>,
         request: Request,
-        mut reservation: Reservation,
+        mut permit: MemoryPermit,
     ) -> io::Result<Bytes> {
-        // Such a request is short, unless it is malformed and has more room already.
-        if request.may_have_long_reply() && reservation.num_permits() <= LARGEST_MESSAGE / 16 {
-            drop(reservation);
-            reservation = self.memory.of(caller.namespace()).reserve(u64::MAX).await;
+        // Reserve memory for the largest reply, unless the request already holds a large permit.
+        if request.may_have_long_reply() && permit.num_permits() <= LARGEST_MESSAGE / 16 {
+            drop(permit);
+            permit = self.memory.of(caller.namespace()).reserve(u64::MAX).await;
         }
         let reply = wire::encode(&self.answer(caller, request).await)?;
-        drop(reservation.split(reservation.num_permits().saturating_sub(reply.len())));
-        Ok(memory::holding(reply, reservation))
+        drop(permit.split(permit.num_permits().saturating_sub(reply.len())));
+        Ok(memory::holding(reply, permit))
     }
 
     async fn answer(&self, caller: Caller<'_>, request: Request) -> Reply {
         let is_result = matches!(request, Request::Host(HostRequest::Offer(_)) | Request::Write(_));
         let answer = self.try_to_answer(caller, request).await;
+        // While the namespace is within its quota, only one task's files are too large, and only that task fails.
         if let (true, Err(cause @ Error::Quota { .. }), Caller::Host { attempt, .. }) =
             (is_result, &answer, caller)
+            && self.files.loaded(&attempt.namespace).is_some_and(|space| space.overdraft() > 0)
             && let Ok(Some(sweep)) =
                 self.dispatch(&ObjectRef::new(&attempt.job).within(&attempt.namespace)).await
         {
@@ -70,8 +72,8 @@ impl Broker {
         match answer {
             Ok(reply) => reply,
             Err(Error::Damaged(digest)) => Reply::Damaged(digest),
-            // A person is told at once, and can make room.
-            Err(error @ Error::Full) if matches!(caller, Caller::User { .. }) => {
+            // A person is told at once, and does not have to wait for that.
+            Err(error) if error.needs_administrator() && matches!(caller, Caller::User { .. }) => {
                 Reply::refused(&error)
             }
             Err(error) if error.may_pass() => Reply::Unavailable { why: error.to_string() },
@@ -164,6 +166,9 @@ impl Broker {
             HostRequest::RestoreTask(task) => Ok(shelved(Shelf::Task(task)).await),
             HostRequest::KeepTask(task, part) => {
                 space.keep_task(job_uid, task, part).await.map(taken)
+            }
+            HostRequest::ReplaceTask(task, part) => {
+                space.keep(job_uid, Shelf::Task(task), part).await.map(taken)
             }
             HostRequest::Offer(tree) => space.offer(&tree).await.map(taken),
             HostRequest::KeepOutputs(tree) => space

@@ -29,7 +29,7 @@ pub struct MemoryBudgets(Mutex<HashMap<String, MemoryBudget>>);
 #[derive(Clone)]
 pub struct MemoryBudget(Arc<Semaphore>);
 
-pub type Reservation = OwnedSemaphorePermit;
+pub type MemoryPermit = OwnedSemaphorePermit;
 
 impl MemoryBudgets {
     pub fn of(&self, namespace: &str) -> MemoryBudget {
@@ -42,7 +42,7 @@ impl MemoryBudgets {
 
 impl MemoryBudget {
     /// Waits for room for one message of at most this length, and for a reply of one batch of chunks.
-    pub async fn reserve(&self, length: u64) -> Reservation {
+    pub async fn reserve(&self, length: u64) -> MemoryPermit {
         let bytes = length.clamp(2 * CHUNK, LARGEST_MESSAGE as u64);
         let permits = bytes.try_into().expect("the largest message is far below 4 GiB");
         self.0.clone().acquire_many_owned(permits).await.expect("the semaphore is never closed")
@@ -52,7 +52,7 @@ impl MemoryBudget {
     pub async fn receive<T: DeserializeOwned>(
         &self,
         reader: &mut (impl AsyncRead + Unpin),
-    ) -> io::Result<Option<(T, Reservation)>> {
+    ) -> io::Result<Option<(T, MemoryPermit)>> {
         let length = match reader.read_u32().await {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(None),
             length => length?,
@@ -60,10 +60,10 @@ impl MemoryBudget {
         if length as usize > LARGEST_MESSAGE {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        let reservation = self.reserve(length.into()).await;
+        let permit = self.reserve(length.into()).await;
         let mut bytes = vec![0; length as usize];
         timeout(time_for(&bytes), reader.read_exact(&mut bytes)).await??;
-        Ok(Some((wire::decode_message(&bytes)?, reservation)))
+        Ok(Some((wire::decode_message(&bytes)?, permit)))
     }
 }
 
@@ -78,14 +78,14 @@ pub async fn send(writer: &mut (impl AsyncWrite + Unpin), message: &[u8]) -> io:
 }
 
 /// Returns the same bytes, which keep their room until the last copy is dropped.
-pub fn holding(bytes: Bytes, reservation: Reservation) -> Bytes {
-    struct Held(Bytes, #[expect(dead_code, reason = "it is only held")] Reservation);
+pub fn holding(bytes: Bytes, permit: MemoryPermit) -> Bytes {
+    struct Held(Bytes, #[expect(dead_code, reason = "it is only held")] MemoryPermit);
     impl AsRef<[u8]> for Held {
         fn as_ref(&self) -> &[u8] {
             &self.0
         }
     }
-    Bytes::from_owner(Held(bytes, reservation))
+    Bytes::from_owner(Held(bytes, permit))
 }
 
 fn time_for(message: &[u8]) -> Duration {

@@ -8,7 +8,7 @@ use std::{convert::Infallible, future::ready, io, sync::OnceLock};
 use gleaner_protocol::{api, tls::Acceptor};
 use http::{
     HeaderValue, Request, Response, StatusCode,
-    header::{CONNECTION, UPGRADE},
+    header::{CONNECTION, CONTENT_TYPE, UPGRADE},
 };
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
@@ -55,6 +55,7 @@ fn response(is_current: bool) -> Response<String> {
     };
     let mut response = Response::new(text.to_owned());
     *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain"));
     response.headers_mut().insert(CONNECTION, HeaderValue::from_static(connection));
     response.headers_mut().insert(UPGRADE, HeaderValue::from_static(api::TUNNEL_PROTOCOL));
     response

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use gleaner_crds::{
     IdleHost,
-    names::{CORDON_MANAGER, CORDON_MARK, SCHEDULER, STORE_ID_KEY, STORE_RECORD},
+    names::{CORDON_MANAGER, CORDON_MARK, SCHEDULER, STORE_CONFIG_MAP, STORE_ID_KEY},
 };
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
@@ -53,7 +53,7 @@ pub async fn run(client: Client) -> anyhow::Result<()> {
         nodes.iter().map(async |node| release(&client, node).await.or_else(unless_deleted));
     write_all(releases.collect()).await.context("cannot give a node back")?;
     // The next installation is a new one, and may open any store.
-    config_maps::apply(&client, client.default_namespace(), STORE_RECORD, (STORE_ID_KEY, ""))
+    config_maps::apply(&client, client.default_namespace(), STORE_CONFIG_MAP, (STORE_ID_KEY, ""))
         .await?;
     // Nobody would keep them true.
     Api::<IdleHost>::all(client)

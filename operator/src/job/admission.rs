@@ -8,9 +8,11 @@ use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
 use super::{claim, lifecycle, names};
 use crate::{
+    cache::is_stale,
     cluster::{Cluster, beside},
     pace::Pace,
     words,
+    write_guard::is_refusal,
 };
 
 /// So many are made together.
@@ -67,7 +69,8 @@ async fn tell_refusal(
     error: &kube::Error,
 ) -> kube::Result<()> {
     if let kube::Error::Api(refusal) = error
-        && (refusal.is_forbidden() || refusal.is_invalid())
+        && is_refusal(error)
+        && !is_stale(error)
     {
         let message =
             format!("Its VirtualCluster was refused: {}.", words::quote(&refusal.message));

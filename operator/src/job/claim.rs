@@ -143,7 +143,7 @@ fn is_equipped(job: &HarvestJob) -> bool {
     (spec.after.is_empty() || status.is_some_and(|status| status.eligible_time.is_some()))
         && (spec.files.inputs.is_empty()
             || status.is_some_and(|status| status.files.inputs.is_some()))
-        && status.is_none_or(|status| !status.files.over_quota)
+        && status.is_none_or(|status| !status.files.waits_for_store)
         && (spec.sweep.is_none() || status.is_some_and(|status| status.sweep.tasks.is_some()))
 }
 

@@ -77,7 +77,7 @@ impl End {
                 if let Some(host) = starved {
                     let mut end = Self::out_of_memory(spec, host, Some(0));
                     end.note(
-                        "A program was killed for that, though the command exited with code 0.",
+                        "The kernel killed one of its programs, although the command exited with code 0.",
                     );
                     return end;
                 }

@@ -21,7 +21,7 @@ pub enum Hindrance {
     Unavailable {
         cause: String,
     },
-    /// Its namespace has used its overdraft in the store.
+    /// Its namespace is over its quota.
     OverQuota {
         by: String,
     },

@@ -6,7 +6,7 @@ mod tests;
 use std::time::Duration;
 
 use gleaner_crds::{
-    AttemptCharge, Grant, HarvestJob, HarvestJobStatus, JobPhase, Prospect,
+    AttemptCharge, Charged, Grant, HarvestJob, HarvestJobStatus, JobPhase, Prospect,
     names::{EXPIRED, PAUSED_TOO_LONG},
 };
 use jiff::Timestamp;
@@ -55,9 +55,9 @@ pub fn next(job: &HarvestJob, claim: &Claim<'_>, facts: Facts, now: Timestamp) -
         {
             draft.wind_down(is_slow);
         }
-        _ if job.spec.cancel => draft.enter(Cancelled, "Cancelled", "It was cancelled."),
+        _ if job.spec.cancel => draft.stop(Cancelled, "Cancelled", "It was cancelled."),
         _ if job.spec.suspend => {
-            draft.enter(Suspended, "Suspended", "It holds no hosts until resumed.");
+            draft.stop(Suspended, "Suspended", "It holds no hosts until resumed.");
         }
 
         (Some(_), Claim::Expired(why)) => {
@@ -122,6 +122,15 @@ pub fn not_queued(job: &HarvestJob, message: &str, now: Timestamp) -> Option<Har
 }
 
 impl Draft<'_> {
+    /// Stops the job at its user's wish. An attempt in which none of the job's code has run is free.
+    fn stop(&mut self, phase: JobPhase, reason: &str, message: &str) {
+        if self.status.phase == JobPhase::Starting && self.job.spec.scripts.prepare.is_none() {
+            let attempt = self.status.attempts;
+            self.status.last_charge = Some(AttemptCharge { attempt, charged: Charged::Nothing });
+        }
+        self.enter(phase, reason, message);
+    }
+
     fn wind_down(&mut self, is_slow: bool) {
         if is_slow {
             let phase = if self.status.start_time.is_some() {

@@ -29,7 +29,7 @@ pub struct Observation {
     pub work: Option<Duration>,
     /// The image that its first host runs, by digest.
     pub image: Option<String>,
-    /// The checkpoint that the command has ended right after, unless the attempt has begun one of its own.
+    /// The restored checkpoint, if the command ended within five minutes and before a new checkpoint.
     pub just_restored: Option<Round>,
 }
 

@@ -22,7 +22,9 @@ impl Patience {
     /// Whether to try again, and not to end the job without its outputs.
     pub fn bears(&self, job: &HarvestJob, error: &Error) -> bool {
         match error {
-            Error::Full => !job.spec.cancel && self.full_for(Instant::now()) < LIMIT,
+            error if error.needs_administrator() => {
+                !job.spec.cancel && self.full_for(Instant::now()) < LIMIT
+            }
             error => error.may_pass(),
         }
     }

@@ -14,21 +14,24 @@ pub fn just_restored(ending: &Ending) -> Option<Round> {
     (ran < FAILURE_AFTER_RESTORE).then_some(restored.round)
 }
 
-/// Blames such a failure on the checkpoint.
+/// Blames a program's failure on the checkpoint that was `restored` just before it, if there is one.
 ///
-/// The job then gets the checkpoint before, at no cost. Each checkpoint is blamed only once, so a job that always fails ends.
+/// The job then gets the checkpoint before, at no cost, and at last starts from the beginning. A failure that cannot be
+/// blamed on a checkpoint uses up a retry. It also shows that the cause may lie elsewhere, so the retry gets the best
+/// checkpoint again.
 pub async fn fall_back(
     space: &Space,
     job_uid: &str,
-    restored: Round,
+    restored: Option<Round>,
     end: &mut End,
 ) -> Result<(), Error> {
     let End::Failed { reason, message, .. } = end else { return Ok(()) };
-    let is_programs =
+    let is_program_failure =
         [Failure::NonZeroExit(1).reason(), Failure::KilledBySignal(0).reason()].contains(reason);
-    if !is_programs {
+    if !is_program_failure {
         return Ok(());
     }
+    let Some(restored) = restored else { return space.clear_rejections(job_uid).await };
     space.reject_checkpoint(job_uid, restored).await?;
     let Round { attempt, number } = restored;
     let next = match space.checkpoint_to_restore(job_uid).await {

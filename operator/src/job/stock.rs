@@ -113,19 +113,32 @@ impl JobController {
         }
         let (namespace, uid) = (job.namespace().unwrap_or_default(), job.uid().unwrap_or_default());
         match progress {
-            None => stock.hindrance = self.gather(job, &mut stock.files).await.err(),
+            None => {
+                stock.hindrance = self.gather(job, &mut stock.files).await.err();
+                stock.files.waits_for_store = matches!(
+                    stock.hindrance,
+                    Some(Hindrance::Unavailable { .. } | Hindrance::OverQuota { .. })
+                );
+            }
             Some(Progress::Over(end @ (End::Succeeded { .. } | End::Failed { .. }))) => {
-                let space = self.files.space(&namespace).await?;
+                let space = match self.files.space(&namespace).await {
+                    Err(error) if !self.patience.bears(job, &error) => {
+                        end.lose_outputs(&quote(&error.to_string()));
+                        return Ok(stock);
+                    }
+                    space => space?,
+                };
                 conclude(&space, &self.patience, job, end, &mut stock.files).await?;
-                if let Some(restored) = just_restored.filter(|_| !job.spec.cancel) {
-                    restore::fall_back(&space, &uid, restored, end).await?;
+                if !job.spec.cancel {
+                    restore::fall_back(&space, &uid, just_restored, end).await?;
                 }
                 stock.files.checkpoint = checkpoint_status(&space, job).await;
             }
             Some(Progress::Finishing { .. }) => {}
-            Some(_) if job.spec.cancel => {
-                wind_up(&*self.files.space(&namespace).await?, job, &mut stock.files).await?;
-            }
+            Some(_) if job.spec.cancel => match self.files.space(&namespace).await {
+                Err(Error::DamagedObject(_)) => {}
+                space => wind_up(&*space?, job, &mut stock.files).await?,
+            },
             // The pods of one attempt are all made for the same checkpoint.
             Some(_) if job.phase() == JobPhase::Starting => {}
             Some(_) => {
@@ -152,8 +165,7 @@ impl JobController {
             files.inputs = Some(inputs::secure(&self.cluster, &space, job).await?);
         }
         let is_new = job.status.as_ref().is_none_or(|status| status.attempts == 0);
-        files.over_quota = is_new && space.overdraft() > 0;
-        if files.over_quota {
+        if is_new && space.overdraft() > 0 {
             return Err(Hindrance::OverQuota { by: size(space.overdraft()) });
         }
         Ok(())
@@ -227,7 +239,7 @@ async fn conclude(
                 end.lose_outputs(&quote(&delivery.left_out.to_string()));
             }
             record(Some(&delivery), files);
-            // Most jobs that write no file never meant to.
+            // Do not mention outputs if the job asked for none and wrote none.
             if delivery.files == 0 && job.spec.files.outputs.is_none() {
                 return Ok(());
             }

@@ -13,11 +13,15 @@ use std::sync::{
 };
 
 use anyhow::{Context, bail, ensure};
-pub use audit::Shown;
+
+use bytes::Bytes;
 use futures::{StreamExt, stream::BoxStream};
 use gleaner_protocol::api::{Usage, UsageBy, UsageQuery};
-use serde::de::DeserializeOwned;
-pub use sheet::{Date, Hold, Marks, Sheet};
+use serde::{
+    Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+pub use sheet::{ApiBalances, Date, Hold, Marks, Sheet};
 pub use stay::Stay;
 use tokio::sync::watch;
 use tracing::error;
@@ -25,8 +29,9 @@ use tracing::error;
 use self::report::{Entry, Report};
 use crate::store::{
     Store, json,
-    mirrored::{Mirrored, Reading},
+    mirrored::{Mirrored, MirroredRead},
     owners::Rename,
+    sealed::{with_checksum, without_checksum},
 };
 
 const LOST: &str = "the ledger is damaged; the administrator has to run `gleaner store repair`";
@@ -71,8 +76,13 @@ fn page_object(number: u32) -> Mirrored {
     Mirrored::at(&format!("ledger/pages/{number}"))
 }
 
+/// Returns None if the object is damaged. One that the first release has written has no checksum.
 fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    serde_json::from_slice(bytes).ok()
+    serde_json::from_slice(without_checksum(bytes).unwrap_or(bytes)).ok()
+}
+
+fn encode(value: &impl Serialize) -> Bytes {
+    with_checksum(json(value).into())
 }
 
 impl Ledger {
@@ -84,17 +94,31 @@ impl Ledger {
         let (sheet, stored, is_lost, writing) = Default::default();
         let ledger = Self { store, sheet, stored, is_lost, writing, sums: PageSums::new(0).into() };
         match reading {
-            Reading::Found { value, .. } => {
+            MirroredRead::Found { value, .. } => {
                 ledger.sheet().clone_from(&value);
                 ledger.stored.send_replace(value);
             }
-            Reading::Absent if ledger.stored_pages().await? == 0 => {}
-            Reading::Absent | Reading::Lost => {
+            MirroredRead::Absent if ledger.stored_pages().await? == 0 => {}
+            MirroredRead::Absent | MirroredRead::Lost => {
                 error!("{LOST}");
                 ledger.is_lost.store(true, Relaxed);
             }
         }
         Ok(ledger)
+    }
+
+    /// Adds a checksum to each object that has none yet.
+    pub async fn migrate(&self) -> object_store::Result<()> {
+        let pages = self.stored().pages;
+        for object in (0..pages).map(page_object).chain([sheet_object()]) {
+            let reading = self.store.read_mirrored(&object, parse::<IgnoredAny>).await?;
+            if let MirroredRead::Found { bytes, .. } = reading
+                && without_checksum(&bytes).is_none()
+            {
+                self.store.put_mirrored(&object, with_checksum(bytes.into())).await?;
+            }
+        }
+        Ok(())
     }
 
     pub fn is_lost(&self) -> bool {
@@ -139,12 +163,12 @@ impl Ledger {
         let mut sheet = self.sheet().clone();
         // A page counts only once the sheet says so.
         if sheet.entries.len() >= PAGE {
-            let page = json(&std::mem::take(&mut sheet.entries));
+            let page = encode(&std::mem::take(&mut sheet.entries));
             self.store.put_mirrored(&page_object(sheet.pages), page).await?;
             sheet.pages += 1;
             self.sheet().clone_from(&sheet);
         }
-        self.store.put_mirrored(&sheet_object(), json(&sheet)).await?;
+        self.store.put_mirrored(&sheet_object(), encode(&sheet)).await?;
         self.stored.send_replace(sheet);
         Ok(())
     }
@@ -185,7 +209,7 @@ impl Ledger {
 
     async fn page(&self, number: u32) -> anyhow::Result<Vec<Entry>> {
         let reading = self.store.read_mirrored(&page_object(number), parse::<Vec<Entry>>).await?;
-        let Reading::Found { value: mut entries, .. } = reading else { bail!(LOST) };
+        let MirroredRead::Found { value: mut entries, .. } = reading else { bail!(LOST) };
         self.sheet().rename_in_page(number, &mut entries);
         Ok(entries)
     }

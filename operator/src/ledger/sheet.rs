@@ -7,7 +7,7 @@ use gleaner_planner::RecentUse;
 use gleaner_units::{Credits, Duration, Instant, Span};
 use serde::{Deserialize, Serialize};
 
-use super::{Shown, report::Entry, stay::Stay};
+use super::{report::Entry, stay::Stay};
 use crate::store::owners::Rename;
 
 /// Earlier days are added to the first of these, while their period lasts.
@@ -107,6 +107,15 @@ impl Hold {
     fn accrued(&self, now: Instant) -> Credits {
         self.stays.values().map(|stay| stay.cost(now)).sum()
     }
+}
+
+/// What the API objects show of the ledger, from which a lost sheet is rebuilt.
+pub struct ApiBalances {
+    /// By namespace, the charges of the present period.
+    pub charged: Vec<(String, Credits)>,
+    /// By the UID of a job or a reservation.
+    pub costs: Vec<(String, Credits)>,
+    pub now: Instant,
 }
 
 impl Sheet {
@@ -241,14 +250,14 @@ impl Sheet {
     }
 
     /// Takes over the pages of a sheet that is lost, and what the API objects show of it.
-    pub fn restore(&mut self, pages: u32, shown: &Shown) {
+    pub fn restore(&mut self, pages: u32, balances: &ApiBalances) {
         self.pages = pages;
-        // Nothing tells which pages came before a rename, so those of a deleted namespace's name all count as its own.
+        // The order of pages and renames is lost, so every earlier charge under that name goes to the deleted namespace.
         self.renames.iter_mut().for_each(|(_, before)| *before = pages);
-        for (namespace, charged) in &shown.charged {
-            self.spending.entry(namespace.clone()).or_default().days.push((shown.now, *charged));
+        for (namespace, charged) in &balances.charged {
+            self.spending.entry(namespace.clone()).or_default().days.push((balances.now, *charged));
         }
-        for (payer, cost) in &shown.costs {
+        for (payer, cost) in &balances.costs {
             *self.costs.entry(payer.clone()).or_default() += *cost;
         }
     }

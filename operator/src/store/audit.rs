@@ -1,6 +1,6 @@
 //! The record of one `gleaner store check` or `repair`, and the checks of the objects that belong to no namespace.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_protocol::store::{Finding, FindingKind};
 use object_store::{ObjectMeta, Result, path::Path};
@@ -8,8 +8,7 @@ use serde::de::IgnoredAny;
 
 use super::{
     Store,
-    mirrored::{Mirrored, Reading},
-    sealed::unseal,
+    mirrored::{Mirrored, MirroredRead},
 };
 
 /// Reading one object counts as at least so many bytes.
@@ -50,6 +49,15 @@ impl Audit {
         self.findings.push(Finding { kind, message: problem });
     }
 
+    /// Records a part that could be neither checked nor repaired.
+    pub fn unchecked(&mut self, problem: String) {
+        self.findings.push(Finding { kind: FindingKind::Damaged, message: problem });
+    }
+
+    pub fn count(&self, kind: FindingKind) -> usize {
+        self.findings.iter().filter(|it| it.kind == kind).count()
+    }
+
     /// Records a fault that costs something. `loss` says what is gone after a repair.
     pub fn lossy(&mut self, problem: String, loss: &str) {
         self.findings.push(if self.repairs {
@@ -67,9 +75,9 @@ impl Store {
         audit: &mut Audit,
         object: &Mirrored,
         parse: impl Fn(&[u8]) -> Option<T>,
-    ) -> Result<Reading<T>> {
+    ) -> Result<MirroredRead<T>> {
         let reading = self.read_mirrored(object, parse).await?;
-        if let Reading::Found { bytes, fault: Some(path), .. } = &reading {
+        if let MirroredRead::Found { bytes, fault: Some(path), .. } = &reading {
             if audit.repairs {
                 self.put(path, bytes.clone()).await?;
             }
@@ -90,7 +98,7 @@ impl Store {
             self.audit_record(audit, &name.into(), is_json, loss).await?;
         }
 
-        let mut logs = BTreeMap::<_, Vec<_>>::new();
+        let (mut logs, mut sweeps) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
         for object in self.objects_in(&"jobs".into()).await? {
             let path = object.location.to_string();
             match path.split('/').collect::<Vec<_>>()[1..] {
@@ -99,11 +107,8 @@ impl Store {
                         .or_default()
                         .push(object);
                 }
-                [_, "sweep"] if audit.may_read(object.size) => {
-                    let is_whole = |bytes: &[u8]| unseal::<IgnoredAny>(bytes).is_some();
-                    let loss =
-                        "If that sweep has not ended, it has to be applied anew. Its results stay.";
-                    self.audit_record(audit, &object.location, is_whole, loss).await?;
+                [job, "sweep" | "sweep.copy"] if audit.may_read(object.size) => {
+                    sweeps.insert(job.to_owned());
                 }
                 [_, "attempts", _] if audit.may_read(object.size) => {
                     let loss = "The dashboard no longer lists that attempt.";
@@ -111,6 +116,9 @@ impl Store {
                 }
                 _ => {}
             }
+        }
+        for job in sweeps {
+            self.audit_sweep_plan(audit, &job).await?;
         }
         for ((job, attempt), blocks) in logs {
             let size =

@@ -17,6 +17,8 @@ use object_store::{
     aws::AmazonS3Builder, local::LocalFileSystem, path::Path, prefix::PrefixStore,
 };
 
+pub const ID: &str = "ID";
+
 /// Callers try again for themselves, and say meanwhile what is wrong.
 const RETRY_LIMIT: Duration = Duration::from_secs(10);
 
@@ -94,6 +96,14 @@ impl Backend {
     }
 
     /// Reads an object that holds one line of text.
+    /// The store's id, unless that is missing or damaged.
+    pub async fn id(&self) -> Result<Option<String>> {
+        Ok(self
+            .read_line(ID)
+            .await?
+            .filter(|id| id.len() == 32 && u128::from_str_radix(id, 16).is_ok()))
+    }
+
     pub async fn read_line(&self, name: &str) -> Result<Option<String>> {
         let bytes = self.read(&name.into()).await?;
         Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()))

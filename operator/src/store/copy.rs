@@ -17,7 +17,6 @@ use super::{
     RESERVE, Store,
     backend::{Backend, S3Keys},
     fence::{LEADER, LOCK},
-    identity::id_of,
     json,
 };
 use crate::settings::Settings;
@@ -112,13 +111,12 @@ impl Store {
 
     /// Marks the target as an unfinished copy. Returns false if it is the store's present place.
     async fn prepare_target(&self, source: &Backend, target: &Backend) -> anyhow::Result<bool> {
-        let id = id_of(source)
-            .await?
-            .context("the store's object ID is missing; restart the operator")?;
+        let id =
+            source.id().await?.context("the store's object ID is missing; restart the operator")?;
         let is_unfinished = target.read_line(COPYING).await?.as_ref() == Some(&id);
-        let was_left = target.read(&MOVED.into()).await?.is_some()
-            && id_of(target).await?.as_ref() == Some(&id);
-        if !is_unfinished && !was_left {
+        let is_former_location =
+            target.read(&MOVED.into()).await?.is_some() && target.id().await?.as_ref() == Some(&id);
+        if !is_unfinished && !is_former_location {
             if target.read_line(LEADER).await?.as_ref() == Some(&self.0.fence.token) {
                 return Ok(false);
             }
@@ -186,7 +184,8 @@ mod tests {
     async fn a_move_goes_on_from_an_unfinished_copy_and_later_writes_go_to_the_new_place() {
         let [old, new] = [(); 2].map(|()| tempfile::tempdir().unwrap());
         let store = Store::in_directory(old.path()).await;
-        for (name, text) in [("ID", "own"), ("plan", "whole")] {
+        let id = crate::store::random_id();
+        for (name, text) in [("ID", id.clone()), ("plan", "whole".to_owned())] {
             store.put(&name.into(), text.into()).await.unwrap();
         }
         let move_it =
@@ -196,7 +195,7 @@ mod tests {
         }
         assert!(move_it().await.unwrap_err().to_string().ends_with("is not empty"));
 
-        fs::write(new.path().join(COPYING), "own").unwrap();
+        fs::write(new.path().join(COPYING), id).unwrap();
         assert_eq!(move_it().await.unwrap(), Some(3));
         assert_eq!(move_it().await.unwrap(), None);
         store.keep_census("later".into()).await.unwrap();

@@ -5,7 +5,7 @@
 //! and the write must not be separated by a change of leader:
 //!
 //! - In a directory, a writer holds a shared lock across both. A new leader takes that lock exclusively, once.
-//! - On S3, a write names the version that the object had before the comparison.
+//! - On S3, a write names the version that the object had before the comparison. A removal cannot name one.
 
 use std::{
     fs::{self, File},
@@ -26,6 +26,7 @@ use super::{
 
 pub const LEADER: &str = "LEADER";
 pub const LOCK: &str = "LOCK";
+const MOST_TRIES: u32 = 5;
 
 pub struct Fence {
     pub token: String,
@@ -64,7 +65,12 @@ impl Fence {
     }
 
     pub async fn put(&self, backend: &Backend, path: &Path, payload: PutPayload) -> Result<()> {
-        if backend.directory.is_none() {
+        if backend.directory.is_some() {
+            let _lock = self.verify(backend).await?;
+            return backend.objects.put(path, payload).await.map(drop);
+        }
+        let mut tries = 1;
+        loop {
             let mode = match backend.objects.head(path).await {
                 Ok(object) => PutMode::Update(UpdateVersion { e_tag: object.e_tag, version: None }),
                 Err(Error::NotFound { .. }) => PutMode::Create,
@@ -73,12 +79,14 @@ impl Fence {
             self.verify(backend).await?;
             match backend.objects.put_opts(path, payload.clone(), mode.into()).await {
                 // The other writer may be this operator itself, as when a request was sent twice.
-                Err(Error::Precondition { .. } | Error::AlreadyExists { .. }) => {}
+                Err(Error::Precondition { .. } | Error::AlreadyExists { .. })
+                    if tries < MOST_TRIES =>
+                {
+                    tries += 1;
+                }
                 written => return written.map(drop),
             }
         }
-        let _lock = self.verify(backend).await?;
-        backend.objects.put(path, payload).await.map(drop)
     }
 
     pub async fn remove(&self, backend: &Backend, paths: Vec<Path>) -> Result<()> {

@@ -4,16 +4,21 @@
 //! or another store would answer that files are gone and fail running sweeps, so it refuses to start.
 
 use anyhow::{Context, bail};
-use gleaner_crds::names::{STORE_ID_KEY, STORE_RECORD};
+use gleaner_crds::names::{STORE_CONFIG_MAP, STORE_ID_KEY};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client};
 
-use super::{Store, backend::Backend, copy, random_id};
+use tracing::warn;
+
+use super::{
+    Audit, Store,
+    backend::{Backend, ID},
+    copy, random_id,
+};
 use crate::{authority, config_maps, settings::Settings};
 
-const ID: &str = "ID";
 const FORMAT: &str = "FORMAT";
-const CURRENT_FORMAT: &str = "1";
+const CURRENT_FORMAT: u32 = 1;
 
 /// Which store the installation may open.
 #[derive(Debug)]
@@ -49,8 +54,13 @@ pub async fn open(client: &Client, settings: &Settings) -> anyhow::Result<Opened
             bail!(
                 "{mismatch}. Point the chart back at the installation's store, or restore its backup here. \
                 `gleaner store copy` moves a store. To give that store up and use this one, run: \
-                kubectl patch configmap {STORE_RECORD} --namespace {} --patch '{{\"data\":{{\"{STORE_ID_KEY}\":\"\"}}}}'",
+                kubectl patch configmap {STORE_CONFIG_MAP} --namespace {} --patch '{{\"data\":{{\"{STORE_ID_KEY}\":\"\"}}}}'",
                 settings.namespace
+            );
+        }
+        if matches!((&expected, &found), (Expected::Id(_), Found::StoreWithoutId)) {
+            warn!(
+                "the store has no id, so it is taken for this installation's, as from a backup of an earlier release"
             );
         }
         let needs_migration = !matches!(found, Found::Store(_));
@@ -66,33 +76,61 @@ pub async fn open(client: &Client, settings: &Settings) -> anyhow::Result<Opened
 impl Opened {
     /// Marks the store as migrated, and as the installation's.
     pub async fn record(&self, client: &Client, settings: &Settings) -> anyhow::Result<()> {
-        for (name, line) in [(FORMAT, CURRENT_FORMAT), (ID, &self.id)] {
-            if self.store.read(&name.into()).await?.is_none() {
-                let written = self.store.put(&name.into(), format!("{line}\n").into()).await;
+        for (name, line) in markers(&self.id) {
+            if self.store.read(&name.into()).await?.is_none_or(|stored| stored != line) {
+                let written = self.store.put(&name.into(), line.into()).await;
                 written.with_context(|| format!("cannot write {name} to the store"))?;
             }
         }
-        config_maps::apply(client, &settings.namespace, STORE_RECORD, (STORE_ID_KEY, &self.id))
+        config_maps::apply(client, &settings.namespace, STORE_CONFIG_MAP, (STORE_ID_KEY, &self.id))
             .await
-            .with_context(|| format!("cannot write the ConfigMap {STORE_RECORD}"))
+            .with_context(|| format!("cannot write the ConfigMap {STORE_CONFIG_MAP}"))
     }
 }
 
-pub(super) async fn id_of(backend: &Backend) -> object_store::Result<Option<String>> {
-    backend.read_line(ID).await
+/// Checks the two objects by which the next operator will recognise the store.
+pub async fn audit(
+    client: &Client,
+    settings: &Settings,
+    store: &Store,
+    audit: &mut Audit,
+) -> anyhow::Result<()> {
+    let Some(id) = recorded_id(client, settings).await?.filter(|id| !id.is_empty()) else {
+        return Ok(());
+    };
+    for (name, line) in markers(&id) {
+        if store.read(&name.into()).await?.is_none_or(|stored| stored != line) {
+            if audit.repairs {
+                store.put(&name.into(), line.into()).await?;
+            }
+            audit.repairable(format!("{name} is missing or damaged."));
+        }
+    }
+    Ok(())
+}
+
+fn markers(id: &str) -> [(&'static str, String); 2] {
+    [(FORMAT, format!("{CURRENT_FORMAT}\n")), (ID, format!("{id}\n"))]
+}
+
+async fn recorded_id(client: &Client, settings: &Settings) -> kube::Result<Option<String>> {
+    let config_maps = Api::<ConfigMap>::namespaced(client.clone(), &settings.namespace);
+    Ok(config_maps.get_opt(STORE_CONFIG_MAP).await?.and_then(|it| it.data?.remove(STORE_ID_KEY)))
 }
 
 async fn expected(client: &Client, settings: &Settings) -> anyhow::Result<Expected> {
-    let records = Api::<ConfigMap>::namespaced(client.clone(), &settings.namespace);
-    let id =
-        records.get_opt(STORE_RECORD).await?.and_then(|record| record.data?.remove(STORE_ID_KEY));
-    Ok(match id {
+    Ok(match recorded_id(client, settings).await? {
         Some(id) if id.is_empty() => Expected::Any,
         Some(id) => Expected::Id(id),
         None if authority::exists(client, settings).await? => {
             // The refusal tells the administrator to patch this ConfigMap, so it has to exist.
-            config_maps::apply(client, &settings.namespace, STORE_RECORD, ("note", "no id yet"))
-                .await?;
+            config_maps::apply(
+                client,
+                &settings.namespace,
+                STORE_CONFIG_MAP,
+                ("note", "no id yet"),
+            )
+            .await?;
             Expected::NotEmpty
         }
         None => Expected::Any,
@@ -101,12 +139,14 @@ async fn expected(client: &Client, settings: &Settings) -> anyhow::Result<Expect
 
 async fn found(backend: &Backend) -> anyhow::Result<Found> {
     let format = backend.read_line(FORMAT).await?;
-    if let Some(format) = format.as_ref().filter(|&format| format != CURRENT_FORMAT) {
+    // Any other content is damage, and is overwritten.
+    let number = format.as_ref().and_then(|text| text.parse::<u32>().ok());
+    if let Some(format) = number.filter(|&number| number > CURRENT_FORMAT) {
         bail!(
-            "it has format {format:?}, and this Gleaner reads format {CURRENT_FORMAT}; upgrade Gleaner"
+            "it has format \"{format}\", and this Gleaner reads format {CURRENT_FORMAT}; upgrade Gleaner"
         );
     }
-    Ok(match (id_of(backend).await?, format) {
+    Ok(match (backend.id().await?, format) {
         (Some(id), _) => Found::Store(id),
         (None, Some(_)) => Found::StoreWithoutId,
         (None, None) => Found::Nothing,

@@ -1,4 +1,4 @@
-//! Objects that are stored twice, because much else depends on them: catalogs, the ledger, and who owns which files.
+//! Objects that are stored twice, because much else depends on them: catalogs, the ledger, sweeps' plans, and who owns which files.
 //!
 //! The original is written before the copy and removed after it. So a copy without its original proves a loss.
 
@@ -13,7 +13,7 @@ pub struct Mirrored {
     pub copy: Path,
 }
 
-pub enum Reading<T> {
+pub enum MirroredRead<T> {
     /// Neither object exists.
     Absent,
     /// Neither object can be read, and at least one exists.
@@ -33,6 +33,10 @@ impl Mirrored {
     }
 }
 
+pub fn both_copies_lost(path: &Path) -> String {
+    format!("{path} is missing or damaged, and has no whole copy.")
+}
+
 impl Store {
     /// The write counts once the original is stored.
     pub async fn put_mirrored(&self, object: &Mirrored, bytes: Bytes) -> Result<()> {
@@ -48,7 +52,7 @@ impl Store {
         &self,
         object: &Mirrored,
         parse: impl Fn(&[u8]) -> Option<T>,
-    ) -> Result<Reading<T>> {
+    ) -> Result<MirroredRead<T>> {
         let (original, copy) =
             tokio::try_join!(self.read(&object.original), self.read(&object.copy))?;
         let parsed = |bytes: &Option<Bytes>| Some((parse(bytes.as_ref()?)?, bytes.clone()?));
@@ -57,7 +61,7 @@ impl Store {
             if copy != original && !is_damaged {
                 self.put_copy(object, bytes.clone()).await;
             }
-            return Ok(Reading::Found {
+            return Ok(MirroredRead::Found {
                 value,
                 bytes,
                 fault: is_damaged.then(|| object.copy.clone()),
@@ -65,10 +69,10 @@ impl Store {
         }
         Ok(match parsed(&copy) {
             Some((value, bytes)) => {
-                Reading::Found { value, bytes, fault: Some(object.original.clone()) }
+                MirroredRead::Found { value, bytes, fault: Some(object.original.clone()) }
             }
-            None if original.is_none() && copy.is_none() => Reading::Absent,
-            None => Reading::Lost,
+            None if original.is_none() && copy.is_none() => MirroredRead::Absent,
+            None => MirroredRead::Lost,
         })
     }
 

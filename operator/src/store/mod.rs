@@ -29,7 +29,7 @@ pub mod identity;
 mod log;
 pub mod mirrored;
 pub mod owners;
-mod sealed;
+pub mod sealed;
 mod sweep;
 
 use std::sync::Arc;

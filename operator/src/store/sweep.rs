@@ -5,12 +5,13 @@ use std::ops::Range;
 use fixedbitset::FixedBitSet;
 use gleaner_files::Name;
 use gleaner_sweep::Grid;
-use object_store::path::Path;
-use serde::{Deserialize, Serialize};
+
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use super::{
-    Store,
+    Audit, Store,
     files::Error,
+    mirrored::{Mirrored, MirroredRead, both_copies_lost},
     sealed::{seal, unseal},
 };
 
@@ -33,17 +34,37 @@ impl SweepPlan {
 
 impl Store {
     pub async fn sweep_plan(&self, job_uid: &str) -> Result<Option<SweepPlan>, Error> {
-        let path = path(job_uid);
-        let unsealed =
-            |bytes: bytes::Bytes| unseal(&bytes).ok_or_else(|| Error::DamagedObject(path.clone()));
-        self.read(&path).await?.map(unsealed).transpose()
+        let object = object(job_uid);
+        match self.read_mirrored(&object, unseal).await? {
+            MirroredRead::Found { value, .. } => Ok(Some(value)),
+            MirroredRead::Absent => Ok(None),
+            MirroredRead::Lost => Err(Error::DamagedObject(object.original)),
+        }
     }
 
     pub async fn keep_sweep_plan(&self, job_uid: &str, plan: &SweepPlan) -> Result<(), Error> {
-        Ok(self.put(&path(job_uid), seal(plan)).await?)
+        Ok(self.put_mirrored(&object(job_uid), seal(plan)).await?)
+    }
+
+    pub(super) async fn audit_sweep_plan(
+        &self,
+        audit: &mut Audit,
+        job_uid: &str,
+    ) -> object_store::Result<()> {
+        let object = object(job_uid);
+        if let MirroredRead::Lost =
+            self.audit_mirrored(audit, &object, unseal::<IgnoredAny>).await?
+        {
+            let loss = "If that sweep has not ended, it has to be applied anew. Its results stay.";
+            audit.lossy(both_copies_lost(&object.original), loss);
+            if audit.repairs {
+                self.remove(vec![object.original, object.copy]).await?;
+            }
+        }
+        Ok(())
     }
 }
 
-fn path(job_uid: &str) -> Path {
-    Path::from_iter(["jobs", job_uid, "sweep"])
+fn object(job_uid: &str) -> Mirrored {
+    Mirrored::at(&format!("jobs/{job_uid}/sweep"))
 }

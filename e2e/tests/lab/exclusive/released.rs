@@ -31,8 +31,5 @@ fn no_metric_disappears_and_a_job_cannot_read_an_agents() {
     .1;
 
     let lines = of_operator.lines().chain(of_agent.lines());
-    assert_kept(
-        "metrics",
-        lines.filter_map(|it| Some(it.strip_prefix("# TYPE ")?.to_owned())).collect(),
-    );
+    assert_kept("metrics", lines.filter_map(|it| Some(it.strip_prefix("# TYPE ")?.to_owned())));
 }

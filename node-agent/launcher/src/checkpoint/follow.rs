@@ -24,8 +24,18 @@ use crate::{clearance::Hold, counters, host::Host, programs, store, transfer::as
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub keeper: &'a Keeper,
-    /// A task's index and its first process, or else all of the job on this host.
-    pub task: Option<(u32, Pid)>,
+    /// None stands for all of the job on this host.
+    pub task: Option<RunningTask<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct RunningTask<'a> {
+    pub index: u32,
+    pub first_process: Pid,
+    /// Whether it runs from its beginning because it has failed right after a restore.
+    pub has_rejected_checkpoint: bool,
+    /// Whether one of its programs may have been killed for lack of memory.
+    pub may_be_out_of_memory: &'a dyn Fn() -> bool,
 }
 
 pub(super) struct Follower<'a> {
@@ -55,7 +65,7 @@ impl<'a> Follower<'a> {
     pub async fn begin(host: &'a Host, subject: Subject<'a>) -> Self {
         let signal =
             host.assignment.duties.checkpoint.as_ref().and_then(|rule| rule.signal.clone());
-        let root = subject.task.map(|(_, pid)| pid);
+        let root = subject.task.map(|task| task.first_process);
         host.clearance.granted().await;
         let watch =
             subject.keeper.with(move |memory| Watch::begin(memory, signal.as_deref(), root)).await;
@@ -92,13 +102,13 @@ impl<'a> Follower<'a> {
         let (Subject { keeper, task }, work) = (self.subject, self.subject.keeper.work.get());
         // A later attempt would go on from such files, and hide that the job has run out of memory.
         ensure!(
-            task.is_some() || counters::oom_kills() == 0,
+            !task.map_or_else(|| counters::oom_kills() > 0, |task| (task.may_be_out_of_memory)()),
             "one of its programs has been killed for lack of memory"
         );
         let taken = keeper
             .with(move |memory| {
-                let suspects = memory.suspects(&watch.open);
-                anyhow::Ok((suspects, memory.take(&watch, work)?))
+                let unfinished = memory.possibly_unfinished_files(&watch.open);
+                anyhow::Ok((unfinished, memory.take(&watch, work)?))
             })
             .await;
         self.hold = None;
@@ -116,7 +126,10 @@ impl<'a> Follower<'a> {
                 .await;
         }
         let request = match task {
-            Some((index, _)) => HostRequest::KeepTask(index, part),
+            Some(task) if task.has_rejected_checkpoint && !keeper.has_saved() => {
+                HostRequest::ReplaceTask(task.index, part)
+            }
+            Some(task) => HostRequest::KeepTask(task.index, part),
             None => HostRequest::KeepCheckpoint(number, part),
         };
         store::keep(self.host, request, &source).await?;
@@ -132,7 +145,7 @@ impl<'a> Follower<'a> {
             let rest_of_gap = WRITE_GAP.saturating_sub(age).saturating_sub(waited);
             self.host.clearance.has_lasted(rest_of_gap).await;
             waited += rest_of_gap;
-            continued.extend(write.has_gone_on().then_some(write.name));
+            continued.extend(write.was_written_again().then_some(write.name));
         }
         continued
     }

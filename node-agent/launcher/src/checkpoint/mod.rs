@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-pub use follow::{Subject, follow};
+pub use follow::{RunningTask, Subject, follow};
 use gleaner_files::Tree;
 use gleaner_protocol::duties::{Checkpointing, Choice};
 pub use lead::{lead_gang, lead_task};

@@ -6,7 +6,7 @@ use std::{
     os::unix::fs::FileExt,
     path::PathBuf,
     sync::Arc,
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, SystemTime},
 };
 
 use gleaner_files::{Chooser, Chunk, DiskError, Entry, Kind, Name, Reader, Stamp, Tree};
@@ -14,7 +14,7 @@ use gleaner_protocol::{files::Part, layout};
 
 use super::{
     watch::Watch,
-    writes::{RecentWrite, WRITE_GAP, WriteHistory},
+    writes::{RecentWrite, WRITE_GAP, WriteHistory, time_of},
 };
 use crate::{
     transfer::Source,
@@ -40,7 +40,7 @@ pub struct Memory {
     /// The files that have stayed open through a whole capture's grace, and are not waited for again.
     pub logs: BTreeSet<Name>,
     pub writes: WriteHistory,
-    /// The files that a capture has found between two of the opens through which they are written.
+    /// The files that the program writes through several opens.
     pub written_in_steps: BTreeSet<Name>,
     /// The work that its files are known to hold.
     work: Duration,
@@ -58,9 +58,7 @@ struct Last {
 
 /// How long ago its content was last written.
 pub fn age(stamp: &Stamp) -> Duration {
-    let written =
-        SystemTime::UNIX_EPOCH + Duration::from_nanos(stamp.modified.try_into().unwrap_or(0));
-    written.elapsed().unwrap_or_default()
+    time_of(stamp.modified).elapsed().unwrap_or_default()
 }
 
 impl Memory {
@@ -123,7 +121,10 @@ impl Memory {
     }
 
     /// While the job stands still: the restart files that are open, and those that have only just been written, with their ages.
-    pub fn suspects(&self, open: &BTreeSet<Name>) -> (Vec<Name>, Vec<(RecentWrite, Duration)>) {
+    pub fn possibly_unfinished_files(
+        &self,
+        open: &BTreeSet<Name>,
+    ) -> (Vec<Name>, Vec<(RecentWrite, Duration)>) {
         let own =
             self.survey().0.into_iter().filter(|(name, stamp)| {
                 stamp.kind == Kind::File && self.choosers.0.takes(name, true)
@@ -143,10 +144,18 @@ impl Memory {
     /// Records in a part which of its files were open, or were written again right after the capture.
     pub fn mark_unfinished(&mut self, part: &mut Part, open: Vec<Name>, continued: Vec<Name>) {
         self.written_in_steps.extend(continued.iter().cloned());
-        let (logs, others): (Vec<_>, Vec<_>) = open
-            .into_iter()
-            .chain(continued)
-            .partition(|name| self.writes.is_log(name, Instant::now()));
+        let busy: BTreeSet<_> = open.into_iter().chain(continued).collect();
+        let is_finished = |name: &Name| !busy.contains(name) && self.choosers.0.takes(name, true);
+        let finished: Vec<_> = part
+            .tree
+            .files()
+            .filter(|(name, _)| is_finished(name))
+            .map(|(name, file)| (name, file.modified))
+            .collect();
+        let (logs, others): (Vec<_>, Vec<_>) = busy.iter().cloned().partition(|name| {
+            self.writes.is_log(name, SystemTime::now())
+                && !self.writes.is_next_in_series(name, &finished)
+        });
         (part.growing_file, part.unfinished_file) =
             (logs.into_iter().next(), others.into_iter().next());
         if part.unfinished_file.is_some()
@@ -195,6 +204,9 @@ impl Memory {
             }
         }
         let (last_write, has_state) = self.last_write(&stamps);
+        let has_only_outputs = !stamps
+            .iter()
+            .any(|(name, stamp)| stamp.kind == Kind::File && self.choosers.0.takes(name, true));
         self.work = self.work.max(last_write.map_or(Duration::ZERO, |age| ran.saturating_sub(age)));
         let left_out = left_out.filter(|_| !std::mem::replace(&mut self.has_left_out, true));
         self.last = Some(Last {
@@ -208,7 +220,11 @@ impl Memory {
         // The store may have lost a chunk that it had, which the file then may still hold.
         let files = Reader::new(&self.workspace.folder, &tree);
         let source = Arc::new(move |chunk| spool.read(chunk).unwrap_or_else(|| files.read(chunk)));
-        Ok((Part { tree, gone, work: self.work, has_state, ..Part::default() }, source, left_out))
+        Ok((
+            Part { tree, gone, work: self.work, has_state, has_only_outputs, ..Part::default() },
+            source,
+            left_out,
+        ))
     }
 
     /// How long ago this attempt last wrote its state, and whether it has any. If not, its logs stand in.

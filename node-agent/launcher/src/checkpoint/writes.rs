@@ -7,7 +7,7 @@ use std::{
     fs::File,
     os::unix::fs::FileExt,
     path::Path,
-    time::{Duration, Instant},
+    time::{Duration, SystemTime},
 };
 
 use gleaner_files::{Digest, Name, Stamp};
@@ -26,7 +26,7 @@ pub struct WriteHistory(BTreeMap<Name, Sample>);
 struct Sample {
     stamp: Stamp,
     tail: Option<Digest>,
-    first_seen: Instant,
+    first_seen: SystemTime,
     was_rewritten: bool,
 }
 
@@ -55,7 +55,7 @@ impl WriteHistory {
                     let sample = Sample {
                         stamp,
                         tail: tail_at(stamp.size),
-                        first_seen: Instant::now(),
+                        first_seen: SystemTime::now(),
                         was_rewritten: false,
                     };
                     self.0.insert(name.clone(), sample);
@@ -69,11 +69,36 @@ impl WriteHistory {
         self.0.get(name).is_some_and(|sample| sample.was_rewritten)
     }
 
-    pub fn is_log(&self, name: &Name, now: Instant) -> bool {
+    pub fn is_log(&self, name: &Name, now: SystemTime) -> bool {
         self.0
             .get(name)
             .is_some_and(|sample| !sample.was_rewritten && now >= sample.first_seen + LOG_AGE)
     }
+
+    /// Whether a growing file may be a restart file that takes long to write, such as `epoch_7.pt` after `epoch_6.pt`.
+    ///
+    /// `finished` has the files that are not being written, each with its last write in nanoseconds since 1970.
+    /// Logs are numbered too, but other files are begun and finished while a log grows.
+    pub fn is_next_in_series(&self, name: &Name, finished: &[(&Name, i64)]) -> bool {
+        let Some(began) = self.0.get(name).map(|sample| sample.first_seen) else { return false };
+        let is_newer = |&(other, modified): &(&Name, i64)| {
+            let is_older_log =
+                self.0.get(other).is_some_and(|it| !it.was_rewritten && it.first_seen <= began);
+            time_of(modified) > began && !is_older_log
+        };
+        let pattern = without_digits(name);
+        finished.iter().any(|(other, _)| without_digits(other) == pattern)
+            && !finished.iter().any(is_newer)
+    }
+}
+
+/// Converts a file's time, in nanoseconds since 1970.
+pub fn time_of(nanoseconds: i64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_nanos(nanoseconds.try_into().unwrap_or(0))
+}
+
+fn without_digits(name: &Name) -> String {
+    name.to_string().chars().filter(|it| !it.is_ascii_digit()).collect()
 }
 
 fn tail(path: &Path, size: u64) -> Option<Digest> {
@@ -96,7 +121,7 @@ impl RecentWrite {
         Some(Self { name: name.clone(), file: File::open(name.under(folder)).ok()?, stamp })
     }
 
-    pub fn has_gone_on(&self) -> bool {
+    pub fn was_written_again(&self) -> bool {
         let written = |stamp: Stamp| (stamp.modified, stamp.size);
         self.file.metadata().is_ok_and(|now| written(Stamp::from(&now)) != written(self.stamp))
     }
@@ -127,9 +152,23 @@ mod tests {
         }
         let logs_at = |time| names.each_ref().map(|name| history.is_log(name, time));
         assert_eq!(
-            [logs_at(Instant::now()), logs_at(Instant::now() + LOG_AGE)],
+            [logs_at(SystemTime::now()), logs_at(SystemTime::now() + LOG_AGE)],
             [[false, false], [true, false]]
         );
+    }
+
+    #[test]
+    fn a_growing_file_continues_a_series_unless_another_file_is_written_meanwhile() {
+        let (folder, mut history) = (tempfile::tempdir().unwrap(), WriteHistory::default());
+        let [growing, before, other] =
+            ["epoch_10.pt", "epoch_9.pt", "state"].map(|it| Name::new(it).unwrap());
+        fs::write(growing.under(folder.path()), "half").unwrap();
+        let stamps = [(growing.clone(), stamp(&growing.under(folder.path())))].into();
+        history.update(folder.path(), &stamps, |_, _| true);
+        let continues = |finished: &[_]| history.is_next_in_series(&growing, finished);
+        assert!(continues(&[(&before, 0), (&other, 0)]));
+        assert!(!continues(&[(&other, 0)]));
+        assert!(!continues(&[(&before, 0), (&other, i64::MAX)]));
     }
 
     #[test]
@@ -148,6 +187,6 @@ mod tests {
             .unwrap();
         fs::write(folder.path().join("new"), "another").unwrap();
         fs::rename(folder.path().join("new"), folder.path().join("renamed")).unwrap();
-        assert_eq!(recent.each_ref().map(RecentWrite::has_gone_on), [true, false]);
+        assert_eq!(recent.each_ref().map(RecentWrite::was_written_again), [true, false]);
     }
 }

@@ -66,7 +66,7 @@ pub async fn work(
         directories: Directories::inside(&host.workspace.folder),
         orders,
         oom_kills: OomKills::default(),
-        company: RwLock::default(),
+        run_alone_lock: RwLock::default(),
     };
     let (desk, (news, mut heard)) =
         (watch::Sender::new(Desk::default()), mpsc::unbounded_channel());

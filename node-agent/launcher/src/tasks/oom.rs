@@ -1,4 +1,4 @@
-//! Which task the kernel has killed a program of, for lack of memory.
+//! Attributes the container's out-of-memory kills to tasks.
 //!
 //! The kernel counts its kills only for the whole container. A task that is itself killed explains one of them.
 

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use gleaner_files::{Bundle, Chooser, Reader, Tree};
+use gleaner_files::{Bundle, Chooser, Entry, LeftOut, Reader, Tree};
 use gleaner_protocol::{broker::Setback, files::HostRequest, tasks::log_name};
 
 use crate::{
     host::Host,
     outputs, store,
-    transfer::{Source, aside},
+    transfer::{Fault, Source, aside},
     workspace::Workspace,
 };
 
@@ -28,7 +28,7 @@ pub async fn collect(
     workspace: Arc<Workspace>,
     chooser: Arc<Chooser>,
 ) -> anyhow::Result<Results> {
-    let (results, reader) = aside(move || {
+    let (mut results, reader) = aside(move || {
         // What the task prints has that name.
         let own = log_name().under(&workspace.folder);
         std::fs::rename(&own, own.with_extension("log.own")).ok();
@@ -46,9 +46,32 @@ pub async fn collect(
         anyhow::Ok((Results { small: Bundle(small, chunks), large, setback }, reader))
     })
     .await?;
-    if !results.large.is_empty() {
-        let source: Source = Arc::new(move |chunk| reader.read(chunk));
-        store::keep(host, HostRequest::Offer(results.large.clone()), &source).await?;
+    let source: Source = Arc::new(move |chunk| reader.read(chunk));
+    let mut left_out = LeftOut::default();
+    while !results.large.is_empty() {
+        match store::keep(host, HostRequest::Offer(results.large.clone()), &source).await {
+            Ok(()) => break,
+            Err(cause) => drop_largest(&mut results.large, &mut left_out, &cause),
+        }
+    }
+    if !left_out.is_empty() {
+        results.setback = Some(Setback::OutputsNotStored { cause: left_out.to_string() });
     }
     Ok(results)
+}
+
+/// After a refusal, the largest files go until half of the bytes have gone. After any other fault, all of them go.
+fn drop_largest(files: &mut Tree, left_out: &mut LeftOut, cause: &Fault) {
+    let size_of = |entry: &Entry| entry.file().map_or(0, |file| file.size);
+    let mut room = if matches!(cause, Fault::Refused(_)) { files.size() / 2 } else { 0 };
+    let mut entries: Vec<_> = std::mem::take(files).into_iter().collect();
+    entries.sort_by_key(|(_, entry)| size_of(entry));
+    for (name, entry) in entries {
+        if size_of(&entry) < room {
+            room -= size_of(&entry);
+            files.insert(name, entry);
+        } else {
+            left_out.add(name, cause);
+        }
+    }
 }

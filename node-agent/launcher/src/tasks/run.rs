@@ -30,12 +30,12 @@ use tokio::{
 use super::{
     directory::{Directories, Directory},
     log::Log,
-    oom::{Baseline, OomKills},
+    oom::OomKills,
     results::{self, Results},
     words,
 };
 use crate::{
-    checkpoint::{self, Keeper, Subject},
+    checkpoint::{self, Keeper, RunningTask, Subject},
     command, counters,
     host::Host,
     programs, staging,
@@ -58,7 +58,7 @@ pub struct Runner<'a> {
     pub orders: watch::Receiver<Order>,
     pub oom_kills: OomKills,
     /// Tasks share this lock, and one that has to run alone holds it exclusively.
-    pub company: RwLock<()>,
+    pub run_alone_lock: RwLock<()>,
 }
 
 #[derive(Clone, Copy)]
@@ -67,7 +67,14 @@ struct Conditions {
     is_alone: bool,
 }
 
-/// Why a run says nothing about its task, which is run again at once.
+#[derive(Clone, Copy)]
+struct Run<'a> {
+    task: &'a Task,
+    conditions: Conditions,
+    may_be_out_of_memory: &'a dyn Fn() -> bool,
+}
+
+/// Why a run's outcome is discarded and the task is run again.
 enum Inconclusive {
     /// It failed right after its checkpoint was restored.
     Checkpoint,
@@ -106,17 +113,15 @@ impl Runner<'_> {
         let mut conditions =
             Conditions { restores: true, is_alone: self.host.assignment.slots == 1 };
         loop {
-            let _company = if conditions.is_alone {
-                (None, Some(self.company.write().await))
+            let _guard = if conditions.is_alone {
+                (None, Some(self.run_alone_lock.write().await))
             } else {
-                (Some(self.company.read().await), None)
+                (Some(self.run_alone_lock.read().await), None)
             };
             match self.run_once(&task, conditions).await {
                 Ok(report) => return report,
                 Err(Inconclusive::Checkpoint) => conditions.restores = false,
-                Err(Inconclusive::Memory) => {
-                    conditions = Conditions { restores: false, is_alone: true }
-                }
+                Err(Inconclusive::Memory) => conditions.is_alone = true,
             }
         }
     }
@@ -129,8 +134,15 @@ impl Runner<'_> {
                 self.set_up(&directory, task, conditions.restores).await?;
             kept = work;
             let baseline = self.oom_kills.baseline(counters::oom_kills());
-            let ran = self.execute(task, &workspace, (tree, work), &mut log).await?;
-            let failure = match self.judge(ran, baseline, conditions, &mut log).await {
+            let run = Run {
+                task,
+                conditions,
+                may_be_out_of_memory: &|| {
+                    self.oom_kills.may_concern(baseline, counters::oom_kills())
+                },
+            };
+            let ran = self.execute(run, &workspace, (tree, work), &mut log).await?;
+            let failure = match self.judge(run, ran, &mut log).await {
                 Ok(failure) => failure,
                 Err(inconclusive) => return Ok(Err(inconclusive)),
             };
@@ -172,16 +184,15 @@ impl Runner<'_> {
     /// Returns how the task has failed, or None if it has succeeded.
     async fn judge(
         &self,
+        Run { conditions, may_be_out_of_memory, .. }: Run<'_>,
         ran: Ran,
-        baseline: Baseline,
-        conditions: Conditions,
         log: &mut Log,
     ) -> Result<Option<Failure>, Inconclusive> {
         const KILLED: i32 = Signal::KILL.as_raw();
         let was_killed =
             [Outcome::Killed { signal: KILLED }, Outcome::Exited { code: 128 + KILLED }]
                 .contains(&ran.outcome);
-        let may_be_out_of_memory = || self.oom_kills.may_concern(baseline, counters::oom_kills());
+
         let is_out_of_memory = (was_killed || conditions.is_alone) && may_be_out_of_memory();
         if is_out_of_memory {
             self.oom_kills.explain_one();
@@ -233,7 +244,7 @@ impl Runner<'_> {
 
     async fn execute(
         &self,
-        task: &Task,
+        Run { task, conditions, may_be_out_of_memory }: Run<'_>,
         workspace: &Arc<Workspace>,
         (restored, kept): (Tree, Duration),
         log: &mut Log,
@@ -261,12 +272,19 @@ impl Runner<'_> {
         let mut family = Family { root: Pid::from_child(&process.child), has_exited: false };
         let captures = async {
             let Some((rule, keeper)) = &keeping else { return };
-            let subject = Subject { keeper, task: Some((task.index, family.root)) };
+            let task = Some(RunningTask {
+                index: task.index,
+                first_process: family.root,
+                has_rejected_checkpoint: !conditions.restores,
+                may_be_out_of_memory,
+            });
+            let leading =
+                checkpoint::lead_task(host, Subject { keeper, task }, rule, self.orders.clone());
             tokio::select! {
-                           never = host.clearance.count(&work) => never,
-            never = keeper.sample_writes(host) => never,
-                           never = Box::pin(checkpoint::lead_task(host, subject, rule, self.orders.clone())) => never,
-                       }
+                never = host.clearance.count(&work) => never,
+                never = keeper.sample_writes(host) => never,
+                never = Box::pin(leading) => never,
+            }
         };
         let output = pipe::Receiver::from_owned_fd(reader.into())?;
         let meanwhile = async {

@@ -60,7 +60,9 @@ pub async fn serve(
     // Each report's number, and how many runs the store must have before it is safe.
     let unanswered = watch::Sender::new(VecDeque::new());
     let receiving = async {
-        while let Some((FromWorker::Reports(reports), _room)) = budget.receive(&mut reader).await? {
+        while let Some((FromWorker::Reports(reports), _permit)) =
+            budget.receive(&mut reader).await?
+        {
             let mark = session.take_in(reports).await?;
             unanswered.send_modify(|all| all.push_back(mark));
         }

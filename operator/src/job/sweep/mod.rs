@@ -147,7 +147,10 @@ impl JobController {
                         None,
                     ))
                 }
-                Err(error) if !status.phase.holds_hosts() => {
+                Err(error)
+                    if !status.phase.holds_hosts()
+                        || (job.spec.cancel && error.needs_administrator()) =>
+                {
                     Ok((Stock { hindrance: Some(error.into()), ..stock }, None))
                 }
                 dispatch => Ok((stock, dispatch?)),

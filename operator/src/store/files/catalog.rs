@@ -13,9 +13,8 @@ use super::{
     Error,
     chunks::Chunks,
     journal::{Change, Journal},
-    repair::lost_entry,
 };
-use crate::store::{Audit, RESERVE};
+use crate::store::{Audit, RESERVE, mirrored::both_copies_lost};
 
 pub const MOST_FILES: usize = 1_000_000;
 /// What reading one more object is worth, in bytes.
@@ -63,7 +62,7 @@ impl Catalog {
                 .repairable(format!("{path} is missing or damaged, and its second copy is whole."));
         }
         if let Some(number) = lost {
-            let problem = lost_entry(&self.journal.entry(number).original);
+            let problem = both_copies_lost(&self.journal.entry(number).original);
             audit.repairable(format!(
                 "{problem} Until the operator restarts, it has the catalog in memory."
             ));

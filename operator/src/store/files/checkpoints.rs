@@ -3,15 +3,15 @@
 //! A checkpoint counts when it has a part from every host, and every chunk of each. It is doubtful if a file was
 //! still being written when it was captured. A doubtful checkpoint is restored only if there is no clean one.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
-use gleaner_files::{LeftOut, Name, Tree};
+use gleaner_files::{Chunk, LeftOut, Name, Tree};
 use gleaner_protocol::files::{CheckpointEntry, CheckpointId, Part, Round};
 
 use super::{Error, Shelf, Space, outputs::gather, shelves::Record, space::State};
 
 /// How many are kept for restoring.
-pub(super) const KEPT: usize = 2;
+const KEPT: usize = 2;
 
 /// A checkpoint that counts.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,9 +27,67 @@ pub struct Saved {
     pub unfinished_file: Option<Name>,
     /// Whether the job has failed right after this checkpoint was restored.
     pub is_rejected: bool,
+    pub quality: Quality,
+}
+
+/// A better checkpoint is restored before a newer one. The best comes last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Quality {
+    /// It was taken before the program had written any file of `checkpoint.paths`.
+    OnlyOutputs,
+    Doubtful,
+    Clean,
+}
+
+impl Quality {
+    fn of(parts: &[&Part]) -> Self {
+        if parts.iter().all(|part| part.has_only_outputs) {
+            Self::OnlyOutputs
+        } else if unfinished_file(parts).is_some() {
+            Self::Doubtful
+        } else {
+            Self::Clean
+        }
+    }
 }
 
 impl Space {
+    /// Keeps a host's part of a checkpoint, or returns the chunks of it that the store lacks.
+    ///
+    /// At the quota, the job's second best checkpoint makes room.
+    pub async fn keep(&self, job: &str, shelf: Shelf, part: Part) -> Result<Vec<Chunk>, Error> {
+        let state = &mut *self.state.lock().await;
+        state.check_index(&part.tree)?;
+        let lacking = match self.lacking(&mut state.chunks, &part.tree, self.quota.bytes) {
+            Err(Error::Quota { .. }) => {
+                state.keep_only_best_checkpoint(job, shelf).await?;
+                self.lacking(&mut state.chunks, &part.tree, self.quota.bytes)?
+            }
+            lacking => lacking?,
+        };
+        if lacking.is_empty() {
+            state.shelves.put(job, shelf, part, &mut state.chunks).await?;
+            // The cause of a rejection may have been elsewhere, so the newest rejected checkpoint can still be fetched.
+            let rejected = state.checkpoints(job).find(|saved| saved.is_rejected);
+            let kept = state.restorable(job).into_iter().take(KEPT).chain(rejected).collect();
+            state.prune_checkpoints(job, kept, shelf).await?;
+        }
+        Ok(lacking)
+    }
+
+    /// Like [`Self::keep`], for a task's one checkpoint. The better one stays, and of equal ones the one with more work.
+    pub async fn keep_task(&self, job: &str, task: u32, part: Part) -> Result<Vec<Chunk>, Error> {
+        let is_behind = {
+            let rank = |part: &Part| (Quality::of(&[part]), part.work);
+            let state = self.state.lock().await;
+            state
+                .shelves
+                .get(job, Shelf::Task(task))
+                .is_some_and(|kept| rank(kept) > rank(&part) && state.chunks.has_all(&kept.tree))
+        };
+        if is_behind { Ok(Vec::new()) } else { self.keep(job, Shelf::Task(task), part).await }
+    }
+
     /// The checkpoint that the next attempt gets.
     pub async fn checkpoint_to_restore(&self, job: &str) -> Option<Saved> {
         self.state.lock().await.restorable(job).into_iter().next()
@@ -48,7 +106,17 @@ impl Space {
         let Some(shelf) = shelves.of(job).map(|(shelf, _)| shelf).find(is_part) else {
             return Ok(());
         };
-        shelves.reject(job, shelf, chunks).await
+        shelves.set_rejected(job, shelf, true, chunks).await
+    }
+
+    /// Lets a job's rejected checkpoints be restored again.
+    pub async fn clear_rejections(&self, job: &str) -> Result<(), Error> {
+        let State { chunks, shelves, .. } = &mut *self.state.lock().await;
+        let rejected = shelves.of(job).filter(|(_, record)| record.is_rejected);
+        for shelf in rejected.map(|(shelf, _)| shelf).collect::<Vec<_>>() {
+            shelves.set_rejected(job, shelf, false, chunks).await?;
+        }
+        Ok(())
     }
 
     /// A job's checkpoints, the newest first, or those of a sweep's tasks.
@@ -139,26 +207,36 @@ impl State {
                 bytes: trees().map(Tree::size).sum(),
                 unfinished_file: unfinished_file(&parts),
                 is_rejected: records.iter().any(|record| record.is_rejected),
+                quality: Quality::of(&parts),
             })
         })
     }
 
-    /// In the order in which they would be restored: the clean ones, and then the doubtful ones.
+    /// In the order in which they would be restored: the best first, and of equal ones the newest.
     fn restorable(&self, job: &str) -> Vec<Saved> {
         let mut all: Vec<_> = self.checkpoints(job).filter(|saved| !saved.is_rejected).collect();
-        all.sort_by_key(|saved| saved.unfinished_file.is_some());
+        all.sort_by_key(|saved| Reverse(saved.quality));
         all
     }
 
-    /// Keeps the first `count` that would be restored, and any from the round of the part that is `coming` on.
-    pub(super) async fn prune_checkpoints(
+    /// Makes room for `coming`.
+    pub(super) async fn keep_only_best_checkpoint(
         &mut self,
         job: &str,
-        count: usize,
         coming: Shelf,
     ) -> Result<(), Error> {
-        let kept: Vec<_> =
-            self.restorable(job).iter().take(count).map(|saved| saved.round).collect();
+        let best = self.restorable(job).into_iter().take(1).collect();
+        self.prune_checkpoints(job, best, coming).await
+    }
+
+    /// Removes the job's checkpoints, except `kept`, the round of `coming`, and any later round.
+    async fn prune_checkpoints(
+        &mut self,
+        job: &str,
+        kept: Vec<Saved>,
+        coming: Shelf,
+    ) -> Result<(), Error> {
+        let kept: Vec<_> = kept.into_iter().map(|saved| saved.round).collect();
         let is_coming =
             |round| matches!(coming, Shelf::Checkpoint { round: first, .. } if round >= first);
         let is_old = |shelf| matches!(shelf, Shelf::Checkpoint { round, .. } if !kept.contains(&round) && !is_coming(round));
@@ -180,7 +258,7 @@ impl State {
 /// Returns a file that makes these parts of one checkpoint doubtful.
 ///
 /// A file that only grows counts as a log, unless no host has any other file to go on from.
-pub(super) fn unfinished_file(parts: &[&Part]) -> Option<Name> {
+fn unfinished_file(parts: &[&Part]) -> Option<Name> {
     let has_state = parts.iter().any(|part| part.has_state);
     let growing = || parts.iter().find_map(|part| part.growing_file.clone()).filter(|_| !has_state);
     parts.iter().find_map(|part| part.unfinished_file.clone()).or_else(growing)

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::Error;
 use crate::store::{
     Store,
-    mirrored::{Mirrored, Reading},
+    mirrored::{Mirrored, MirroredRead},
     sealed::{seal, unseal},
 };
 
@@ -68,7 +68,7 @@ impl Journal {
                 scan.first_lost.get_or_insert(scan.numbers.end);
             }
             scan.numbers.end = number + 1;
-            let Reading::Found { value: change, bytes, fault } = reading else {
+            let MirroredRead::Found { value: change, bytes, fault } = reading else {
                 scan.first_lost.get_or_insert(number);
                 continue;
             };
@@ -100,7 +100,7 @@ impl Journal {
         Mirrored { original, copy }
     }
 
-    async fn read(&self, number: u64) -> Result<(u64, Reading<Change<'static>>), Error> {
+    async fn read(&self, number: u64) -> Result<(u64, MirroredRead<Change<'static>>), Error> {
         Ok((number, self.store.read_mirrored(&self.entry(number), unseal).await?))
     }
 

@@ -41,6 +41,7 @@ use tokio::sync::OnceCell;
 use self::space::Quota;
 use super::{
     Audit, Store, backend,
+    mirrored::both_copies_lost,
     owners::{Owner, OwnerState, Owners},
 };
 use crate::{settings::Quotas, words::size};
@@ -86,7 +87,12 @@ pub enum Error {
 impl Error {
     /// Whether it is the store's own trouble, which a job's results wait out.
     pub fn may_pass(&self) -> bool {
-        matches!(self, Self::Unavailable(_) | Self::Full | Self::UnknownNamespace)
+        matches!(self, Self::Unavailable(_) | Self::UnknownNamespace) || self.needs_administrator()
+    }
+
+    /// Whether it lasts until somebody makes room in the store, or repairs it.
+    pub fn needs_administrator(&self) -> bool {
+        matches!(self, Self::Full | Self::DamagedObject(_))
     }
 }
 
@@ -140,8 +146,8 @@ impl Files {
 
     /// Gives an orphan's files and charges to the namespace that has its name now.
     pub async fn adopt(&self, orphan: &Owner) -> Result<Adoption, Error> {
-        let (heir, files) = (self.space(&orphan.name).await?, self.space_of(orphan).await?);
-        let adoption = heir.adopt(&files, &orphan.id()).await?;
+        let (new_owner, files) = (self.space(&orphan.name).await?, self.space_of(orphan).await?);
+        let adoption = new_owner.adopt(&files, &orphan.id()).await?;
         self.owners.mark_adopted(orphan).await?;
         self.remove_adopted(orphan).await?;
         Ok(adoption)
@@ -157,31 +163,33 @@ impl Files {
         for owner in
             self.owners_with_files().await?.iter().filter(|it| it.state != OwnerState::Adopted)
         {
-            let space = match self.space_of(owner).await {
-                Err(Error::DamagedObject(_)) if audit.repairs => {
-                    let salvage = Space::salvage_catalog(
-                        &self.store,
-                        folder(owner),
-                        self.quota(owner),
-                        audit,
-                    );
-                    self.cell(owner)
-                        .get_or_try_init(async || salvage.await.map(Arc::new))
-                        .await?
-                        .clone()
-                }
-                Err(Error::DamagedObject(path)) => {
-                    audit.repairable(format!(
-                        "{} The namespace's files are refused.",
-                        repair::lost_entry(&path)
-                    ));
-                    continue;
-                }
-                space => space?,
-            };
-            space.audit(audit).await?;
+            if let Err(cause) = self.audit_one(owner, audit).await {
+                audit.unchecked(format!("{} cannot be read to its end: {cause}.", folder(owner)));
+            }
         }
         Ok(())
+    }
+
+    async fn audit_one(&self, owner: &Owner, audit: &mut Audit) -> Result<(), Error> {
+        let space = match self.space_of(owner).await {
+            Err(Error::DamagedObject(_)) if audit.repairs => {
+                let salvage =
+                    Space::salvage_catalog(&self.store, folder(owner), self.quota(owner), audit);
+                self.cell(owner)
+                    .get_or_try_init(async || salvage.await.map(Arc::new))
+                    .await?
+                    .clone()
+            }
+            Err(Error::DamagedObject(path)) => {
+                let problem = both_copies_lost(&path);
+                audit.repairable(format!(
+                    "{problem} The namespace's files are unavailable until a repair."
+                ));
+                return Ok(());
+            }
+            space => space?,
+        };
+        space.audit(audit).await
     }
 
     fn cell(&self, owner: &Owner) -> SpaceCell {

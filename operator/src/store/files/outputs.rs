@@ -47,7 +47,7 @@ impl Space {
         });
         if !is_repeated {
             if state.chunks.cost(&tree.chunks()) > self.room_in_overdraft() {
-                state.prune_checkpoints(job, 1, shelf).await?;
+                state.keep_only_best_checkpoint(job, shelf).await?;
             }
             let (fitting, left_out) = self.fit(state, tree);
             state.shelves.put_outputs(job, shelf, fitting, left_out, &mut state.chunks).await?;
@@ -119,18 +119,18 @@ impl Space {
         let tree_on = |shelf| shelves.get(job, shelf).map_or(&nothing, |part| &part.tree);
         let (mut gathered, contested) = gather(&parts, tree_on(Shelf::Inputs), &mut left_out);
         let earlier = still_there(tree_on(Shelf::Delivered), &catalog.tree);
-        let mut places =
+        let mut free_entries =
             (MOST_FILES + MOST_ENTRIES + earlier.len()).saturating_sub(catalog.tree.len());
         gathered.retain(|name, entry| {
             if entry.file().is_some_and(|file| !chunks.has_file(file)) {
                 left_out.add(name, "the store did not get all of it");
                 return false;
             }
-            let Some(left) = places.checked_sub(1) else {
+            let Some(left) = free_entries.checked_sub(1) else {
                 left_out.add(name, Error::TooManyFiles);
                 return false;
             };
-            places = left;
+            free_entries = left;
             true
         });
 

@@ -7,12 +7,12 @@ use gleaner_files::{Chunk, Entry, File, Name, Tree};
 use object_store::path::Path;
 
 use super::{
-    Error, Shelf, Space,
+    Error, Space,
     journal::Change,
     space::{Quota, State},
 };
 use crate::{
-    store::{Audit, Store},
+    store::{Audit, Store, mirrored::both_copies_lost},
     words::{count, size},
 };
 
@@ -63,7 +63,7 @@ impl Space {
             count(named, "output file"),
             size(nameless.iter().map(|chunk| chunk.length).sum()),
         );
-        audit.lossy(lost_entry(&lost), &loss);
+        audit.lossy(both_copies_lost(&lost), &loss);
         drop(state);
         Ok(space)
     }
@@ -114,6 +114,20 @@ impl Space {
         Ok(())
     }
 
+    /// The first that is free of `NAME.damaged`, `NAME.2.damaged` and so on.
+    async fn free_name_beside(&self, name: &Name) -> Option<Name> {
+        let tree = &self.state.lock().await.catalog.tree;
+        let endings =
+            (1..).map(
+                |number| {
+                    if number == 1 { "damaged".to_owned() } else { format!("{number}.damaged") }
+                },
+            );
+        let mut names =
+            endings.map_while(|ending| Name::new(name.as_path().with_added_extension(ending)).ok());
+        names.find(|name| tree.at(name).next().is_none())
+    }
+
     /// Replaces a damaged file by what is left of it, and returns a sentence on that.
     async fn remove_damaged(&self, name: Name, mut file: File) -> Result<String, Error> {
         let lost: Vec<_> = {
@@ -124,8 +138,7 @@ impl Space {
                 .filter(|&(_, it)| !chunks.has(it))
                 .collect()
         };
-        let rest = Name::new(name.as_path().with_added_extension("damaged")).ok();
-        let rest = rest.filter(|_| lost.len() < file.digests.len());
+        let rest = self.free_name_beside(&name).await.filter(|_| lost.len() < file.digests.len());
         let (mut added, mut sentence) = (Tree::default(), "It is removed.".to_owned());
         let original = Entry::File(file.clone());
         if let Some(rest) = rest {
@@ -144,17 +157,5 @@ impl Space {
         }
         catalog.commit(Change { removed: vec![name], added: Cow::Owned(added) }, chunks).await?;
         Ok(sentence)
-    }
-}
-
-pub(super) fn lost_entry(path: &Path) -> String {
-    format!("{path} is missing or damaged, and has no whole copy.")
-}
-
-/// Says what a job loses with one of its shelves.
-pub(super) fn loss_of(shelf: Shelf) -> &'static str {
-    match shelf {
-        Shelf::Checkpoint { .. } | Shelf::Task(_) => "That checkpoint is removed.",
-        _ => "That job fails unless its input is put again.",
     }
 }

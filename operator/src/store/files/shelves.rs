@@ -6,20 +6,14 @@ use std::{
 };
 
 use futures::{StreamExt, TryStreamExt, stream};
-use gleaner_files::{Chunk, Entry, LeftOut, Tree};
+use gleaner_files::{Entry, LeftOut, Tree};
 use gleaner_protocol::files::{Part, Round};
 use jiff::Timestamp;
 use object_store::{ObjectMeta, path::Path};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
-use super::{
-    Error, Space,
-    checkpoints::{KEPT, unfinished_file},
-    chunks::Chunks,
-    repair::loss_of,
-    space::State,
-};
+use super::{Error, Space, chunks::Chunks, space::State};
 use crate::store::{
     Audit, Store,
     sealed::{seal, unseal},
@@ -176,14 +170,15 @@ impl Shelves {
         self.write(Record { left_out, ..Record::new(job, shelf, tree.into()) }, chunks).await
     }
 
-    pub async fn reject(
+    pub async fn set_rejected(
         &mut self,
         job: &str,
         shelf: Shelf,
+        is_rejected: bool,
         chunks: &mut Chunks,
     ) -> Result<(), Error> {
         let Some(record) = self.record(job, shelf).cloned() else { return Ok(()) };
-        self.write(Record { is_rejected: true, ..record }, chunks).await
+        self.write(Record { is_rejected, ..record }, chunks).await
     }
 
     /// Compares the objects with the records in memory, and checks that the store has the records' chunks.
@@ -207,7 +202,7 @@ impl Shelves {
                 if audit.repairs {
                     self.store.put(&path, seal(&record)).await?;
                 }
-                audit.repairable(format!("{path} is missing or damaged. Until the operator restarts, it has it in memory."));
+                audit.repairable(format!("{path} is missing or damaged. The operator has a copy in memory, from which a repair writes it, until the operator restarts."));
             }
             // Outputs may still be on their way, and delivered ones are checked as files.
             if !matches!(shelf, Shelf::Outputs { .. } | Shelf::Delivered)
@@ -281,6 +276,14 @@ impl Shelves {
     }
 }
 
+/// Says what a job loses with one of its shelves.
+fn loss_of(shelf: Shelf) -> &'static str {
+    match shelf {
+        Shelf::Checkpoint { .. } | Shelf::Task(_) => "That checkpoint is removed.",
+        _ => "That job fails unless its input is put again.",
+    }
+}
+
 impl Space {
     /// The UIDs of the jobs that have shelves.
     pub async fn jobs(&self) -> Vec<String> {
@@ -296,37 +299,6 @@ impl Space {
         let state = &mut *self.state.lock().await;
         state.check_index(&tree)?;
         state.shelves.put(job, shelf, tree.into(), &mut state.chunks).await
-    }
-
-    /// Keeps a host's part of a checkpoint, unless the store lacks chunks of it, which it then gives. The job's checkpoint before the last makes room for it.
-    pub async fn keep(&self, job: &str, shelf: Shelf, part: Part) -> Result<Vec<Chunk>, Error> {
-        let state = &mut *self.state.lock().await;
-        state.check_index(&part.tree)?;
-        let lacking = match self.lacking(&mut state.chunks, &part.tree, self.quota.bytes) {
-            Err(Error::Quota { .. }) => {
-                state.prune_checkpoints(job, 1, shelf).await?;
-                self.lacking(&mut state.chunks, &part.tree, self.quota.bytes)?
-            }
-            lacking => lacking?,
-        };
-        if lacking.is_empty() {
-            state.shelves.put(job, shelf, part, &mut state.chunks).await?;
-            state.prune_checkpoints(job, KEPT, shelf).await?;
-        }
-        Ok(lacking)
-    }
-
-    /// The same for a task's checkpoint. A clean one wins over a doubtful one, and then the one that is further.
-    pub async fn keep_task(&self, job: &str, task: u32, part: Part) -> Result<Vec<Chunk>, Error> {
-        let is_behind = {
-            let rank = |part: &Part| (unfinished_file(&[part]).is_none(), part.work);
-            let state = self.state.lock().await;
-            state
-                .shelves
-                .get(job, Shelf::Task(task))
-                .is_some_and(|kept| rank(kept) > rank(&part) && state.chunks.has_all(&kept.tree))
-        };
-        if is_behind { Ok(Vec::new()) } else { self.keep(job, Shelf::Task(task), part).await }
     }
 
     pub async fn clear_tasks(

@@ -348,6 +348,36 @@ async fn a_growing_file_makes_a_checkpoint_doubtful_only_if_it_has_no_other_stat
     assert_eq!(store.restarted().await.latest().await, Some(4));
 }
 
+impl Fixture {
+    async fn keep_alone(&self, number: u32, part: Part) {
+        let shelf = Shelf::Checkpoint { round: Round { attempt: 1, number }, host: 0, hosts: 1 };
+        self.space.keep("j", shelf, part).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_capture_from_before_the_first_restart_file_displaces_no_later_one() {
+    let store = Fixture::new().await;
+    store.keep_alone(1, Part { has_only_outputs: true, ..Part::default() }).await;
+    store.keep_alone(2, Part { growing_file: Some(name("state")), ..Part::default() }).await;
+    assert_eq!(store.latest().await, Some(2));
+}
+
+#[tokio::test]
+async fn the_newest_rejected_checkpoint_stays_and_can_be_restored_again() {
+    let store = Fixture::new().await;
+    store.keep_alone(1, Part::default()).await;
+    store.space.reject_checkpoint("j", Round { attempt: 1, number: 1 }).await.unwrap();
+    for number in 2..5 {
+        store
+            .keep_alone(number, Part { unfinished_file: Some(name("state")), ..Part::default() })
+            .await;
+    }
+    assert_eq!(store.latest().await, Some(4));
+    store.space.clear_rejections("j").await.unwrap();
+    assert_eq!(store.restarted().await.latest().await, Some(1));
+}
+
 #[tokio::test]
 async fn a_host_that_has_only_logs_does_not_say_how_much_work_is_kept() {
     let (store, round) = (Fixture::new().await, Round { attempt: 1, number: 1 });

@@ -13,7 +13,7 @@ use tracing::warn;
 
 use super::{
     Audit, Store,
-    mirrored::{Mirrored, Reading},
+    mirrored::{Mirrored, MirroredRead},
     sealed::{seal, unseal},
 };
 use crate::bulletin::Bulletin;
@@ -34,24 +34,24 @@ fn object() -> Mirrored {
 }
 
 impl Owners {
-    /// `charged_before` is given for a store that has never recorded its owners, and names the namespaces in its ledger.
+    /// `namespaces_to_migrate` is given for a store that has never recorded its owners, and names the namespaces in its ledger.
     /// Such a store's files and charges go to the namespaces that have their names now.
     pub async fn load(
         store: Store,
         uid_of: UidLookup,
-        charged_before: Option<BTreeSet<String>>,
+        namespaces_to_migrate: Option<BTreeSet<String>>,
     ) -> object_store::Result<Self> {
         let mut registry = Registry::default();
-        if let Reading::Found { value, .. } = store.read_mirrored(&object(), unseal).await? {
+        if let MirroredRead::Found { value, .. } = store.read_mirrored(&object(), unseal).await? {
             registry = value;
         } else {
-            let is_migration = charged_before.is_some();
+            let is_migration = namespaces_to_migrate.is_some();
             if !is_migration {
                 warn!(
-                    "the store's object owners is lost; `gleaner store adopt` gives each namespace its files back"
+                    "the store's list of namespace owners is lost; `gleaner store adopt` gives each namespace its files back"
                 );
             }
-            let mut folders = charged_before.unwrap_or_default();
+            let mut folders = namespaces_to_migrate.unwrap_or_default();
             folders.extend(store.folders_in(&"namespaces".into()).await?);
             for folder in folders {
                 registry.add_found(&folder, uid_of(&folder).filter(|_| is_migration));
@@ -94,7 +94,7 @@ impl Owners {
     pub async fn audit(&self, audit: &mut Audit) -> object_store::Result<()> {
         let _writing = self.writing.lock().await;
         let reading = self.store.audit_mirrored(audit, &object(), unseal::<Registry>).await?;
-        if !matches!(reading, Reading::Found { .. }) {
+        if !matches!(reading, MirroredRead::Found { .. }) {
             if audit.repairs {
                 self.store.put_mirrored(&object(), seal(&self.registry())).await?;
             }
