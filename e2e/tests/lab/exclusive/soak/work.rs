@@ -74,7 +74,7 @@ impl<'a> Workload<'a> {
                 ),
             ),
             Kind::Class => (
-                json!({"hosts": 2, "virtualCluster": self.reserve(name), "walltime": "30s"}),
+                json!({"hosts": 2, "virtualCluster": self.reserve(name), "walltime": "25s"}),
                 mpi.to_owned(),
             ),
         };
@@ -140,8 +140,10 @@ impl<'a> Workload<'a> {
             let status = job.status();
             if status["phase"] != "Succeeded" {
                 // A cluster's time is fixed, and may be spent on faults.
-                let is_out_of_time =
-                    matches!(kind, Kind::Class) && status["reason"] == "VirtualClusterEnded";
+                let is_out_of_time = matches!(kind, Kind::Class)
+                    && ["VirtualClusterEnded", "NotEnoughTimeLeft"]
+                        .iter()
+                        .any(|&it| status["reason"] == it);
                 return (!is_out_of_time)
                     .then(|| format!("{name} has failed: {}", status["message"]));
             }
