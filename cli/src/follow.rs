@@ -201,12 +201,14 @@ fn news(before: &HarvestJobStatus, now: &HarvestJobStatus) -> Option<String> {
             format!("has started on {}.", hosts())
         }
         JobPhase::Running if is_new => {
-            let is_kept = now.files.checkpoint.is_some() || is_sweep;
-            format!(
-                "has resumed on {}, from {}.",
-                hosts(),
-                if is_kept { "where it was stored" } else { "its beginning" }
-            )
+            let from = match &now.files.restored_unfinished_file {
+                Some(file) => format!("a checkpoint in which {file:?} was still being written"),
+                None if now.files.checkpoint.is_some() || is_sweep => {
+                    "where it was stored".to_owned()
+                }
+                None => "its beginning".to_owned(),
+            };
+            format!("has resumed on {}, from {from}.", hosts())
         }
         JobPhase::Paused | JobPhase::Suspended if is_new => {
             format!("is {}. {message}", format!("{:?}", now.phase).to_lowercase())

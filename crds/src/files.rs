@@ -195,6 +195,9 @@ pub struct FilesStatus {
     /// The outputs, once they are safe.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outputs: Option<OutputsStatus>,
+    /// A file that was still being written in a checkpoint that the job has gone on from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restored_unfinished_file: Option<String>,
     /// Whether the job asks for no hosts because its namespace is over its quota, or its files are unavailable.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub waits_for_store: bool,
@@ -220,6 +223,9 @@ pub struct CheckpointStatus {
     pub kept: Kept,
     #[serde(flatten)]
     pub amount: Amount,
+    /// A file that was still being written when this checkpoint was taken.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unfinished_file: Option<String>,
     /// Says if this checkpoint or a later one is doubtful, because a file was still being written.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,

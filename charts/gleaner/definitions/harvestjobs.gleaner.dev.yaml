@@ -802,6 +802,10 @@ spec:
                     description: When it was stored.
                     format: date-time
                     type: string
+                  unfinished_file:
+                    description: A file that was still being written when this checkpoint was taken.
+                    nullable: true
+                    type: string
                   warning:
                     description: Says if this checkpoint or a later one is doubtful, because a file was still being written.
                     nullable: true
@@ -1030,6 +1034,10 @@ spec:
               restingUntil:
                 description: After several of those, the job asks for no hosts until this time.
                 format: date-time
+                nullable: true
+                type: string
+              restoredUnfinishedFile:
+                description: A file that was still being written in a checkpoint that the job has gone on from.
                 nullable: true
                 type: string
               risk:

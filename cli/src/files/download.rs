@@ -36,7 +36,7 @@ impl<'a> Download<'a> {
                         entry.file().is_some_and(|file| file.digests.contains(&digest));
                     if is_damaged {
                         self.damaged
-                            .add(name, "it is damaged in the store, or has just been removed");
+                            .add(name, "damaged in the store, or just removed; `gleaner store check` tells which");
                     }
                     !is_damaged
                 }),

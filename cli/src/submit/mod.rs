@@ -97,7 +97,7 @@ pub async fn run(connection: &Connection, options: &Options) -> anyhow::Result<(
     }
 
     if name != wanted {
-        note(format_args!("there is a {wanted} already, so this job is {name}"));
+        note(format_args!("the name {wanted} is taken, so this job is {name}"));
     }
     let news = format!("Submitted {name}. {}", follow::prospect(&status));
     match output {

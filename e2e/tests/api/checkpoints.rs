@@ -93,3 +93,15 @@ fn a_job_or_a_task_that_fails_right_after_a_restore_gets_the_checkpoint_before()
     sweep.while_suspended(|| {});
     sweep.succeeds();
 }
+
+#[test]
+fn a_job_that_has_gone_on_from_a_doubtful_checkpoint_says_so_when_it_succeeds() {
+    let campus = Campus::with_stand_ins();
+    let script = "[ -e state ] || { echo half; sleep 1000; } >state";
+    let job = campus.script("doubt", json!({"checkpoint": {"every": "1s", "grace": "1s"}}), script);
+    job.saves(1, 1);
+    job.while_suspended(|| {});
+    job.succeeds();
+    let message = job.status()["message"].to_string();
+    assert!(message.contains("was still being written, so check its results"), "{message}");
+}

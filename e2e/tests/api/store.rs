@@ -68,7 +68,7 @@ fn the_store_moves_to_an_s3_service_and_back_under_a_running_sweep() {
     helm("upgrade gleaner charts/gleaner --reuse-values --set-json")
         .arg(&format!("store.s3={s3}"))
         .ok();
-    campus.operator().refuses_to_start("`gleaner store copy` moves a store");
+    campus.operator().refuses_to_start("and then run `gleaner store copy`");
     helm("rollback gleaner").ok();
     campus.operator().start();
 

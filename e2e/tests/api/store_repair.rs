@@ -37,7 +37,7 @@ fn one_lost_object_costs_nothing_and_a_damaged_file_costs_only_itself() {
     fs::write(store().join("ledger/sheet"), "{").unwrap();
     damage(&campus, b"its end");
     campus.operator().start();
-    laptop.get("two", "copy").fails_with("\"large\" was left out: it is damaged");
+    laptop.get("two", "copy").fails_with("\"large\" was left out: damaged in the store");
     assert_eq!(laptop.text("copy/small"), "whole");
     assert_reports("doctor", 1, &["It is damaged, with 3 faults."]);
     assert_reports("store check", 1, &["catalog/000000000002", "ledger/sheet", "\"two/large\""]);

@@ -46,7 +46,7 @@ pub enum TreeError {
     Clash(Name),
     #[error("the size of {0:?} does not match its chunks")]
     Malformed(Name),
-    #[error("there are more than {MOST_ENTRIES} files; pack them into an archive")]
+    #[error("there are more than {MOST_ENTRIES} files and folders; pack them into an archive")]
     TooMany,
     #[error("the files are larger than {} GiB in all", LARGEST >> 30)]
     TooLarge,

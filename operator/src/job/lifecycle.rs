@@ -6,7 +6,7 @@ mod tests;
 use std::time::Duration;
 
 use gleaner_crds::{
-    AttemptCharge, Charged, Grant, HarvestJob, HarvestJobStatus, JobPhase, Prospect,
+    AttemptCharge, Charged, FilesStatus, Grant, HarvestJob, HarvestJobStatus, JobPhase, Prospect,
     names::{EXPIRED, PAUSED_TOO_LONG},
 };
 use jiff::Timestamp;
@@ -162,6 +162,11 @@ impl Draft<'_> {
         self.status.attempts = *serial;
         self.status.host_names.clone_from(host_names);
         self.status.start_time = None;
+        let FilesStatus { checkpoint, restored_unfinished_file, .. } = &mut self.status.files;
+        // A clean checkpoint may have been computed from a doubtful one, so only a start from the beginning ends the doubt.
+        let earlier = restored_unfinished_file.take();
+        *restored_unfinished_file =
+            checkpoint.as_ref().and_then(|it| it.unfinished_file.clone().or(earlier));
         let saved = self.status.files.checkpoint.as_ref();
         let from = saved
             .map(|saved| format!(", from its checkpoint of {}", saved.time.0))
@@ -180,22 +185,35 @@ impl Draft<'_> {
     fn run(&mut self, reason: &str) {
         let HarvestJobStatus { attempts, host_names, prospect, .. } = &self.status;
         let message = format!(
-            "Attempt {attempts} is running on {}.{}",
+            "Attempt {attempts} is running on {}.{}{}",
             list(host_names),
+            self.doubt(),
             caveats(prospect, &self.job.spec.demand, self.second())
         );
         self.enter(JobPhase::Running, reason, &message);
     }
 
+    /// A further sentence, if the job has gone on from a doubtful checkpoint.
+    fn doubt(&self) -> String {
+        let file = self.status.files.restored_unfinished_file.as_ref();
+        let sentence = |file| {
+            format!(
+                " It went on from a checkpoint in which {file:?} was still being written, so check its results."
+            )
+        };
+        file.map(sentence).unwrap_or_default()
+    }
+
     fn close(&mut self, end: &End) {
         const REQUEUED: &str = " The job keeps its place in the queue.";
+        let doubt = self.doubt();
         let status = &mut self.status;
         status.last_charge =
             Some(AttemptCharge { attempt: status.attempts, charged: end.charged() });
         let (phase, sequel) = match end {
             End::Succeeded { .. } => {
                 (status.exit_code, status.log_tail) = (Some(0), String::new());
-                (JobPhase::Succeeded, String::new())
+                (JobPhase::Succeeded, doubt)
             }
             End::Failed { exit_code, .. } => {
                 status.exit_code = *exit_code;

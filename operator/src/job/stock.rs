@@ -192,7 +192,7 @@ async fn checkpoint_status(space: &Space, job: &HarvestJob) -> Option<Checkpoint
         .await
         .filter(|it| !it.is_rejected)
         .and_then(|it| it.unfinished_file);
-    let warning = match (unfinished_file, passed_over) {
+    let warning = match (&unfinished_file, passed_over) {
         (Some(file), _) => {
             Some(format!("That checkpoint is doubtful: {file:?} was still being written."))
         }
@@ -210,6 +210,7 @@ async fn checkpoint_status(space: &Space, job: &HarvestJob) -> Option<Checkpoint
             work: Written(Duration::from_secs(work.as_secs())),
         },
         amount: amount(files, bytes),
+        unfinished_file: unfinished_file.map(|file| file.to_string()),
         warning,
     })
 }

@@ -19,7 +19,7 @@ impl Ledger {
             }
             let loss = "Balances and jobs' costs are taken from the Accounts and the statuses. \
                 `gleaner usage` lacks up to 500 of the latest charges, and fair share begins anew.";
-            let problem = "ledger/sheet is damaged, and has no whole copy. Until it is repaired, only free desktops are granted.";
+            let problem = "ledger/sheet is damaged, and has no whole copy. ";
             audit.lossy(problem.to_owned(), loss);
         } else {
             let stored = self.stored().clone();

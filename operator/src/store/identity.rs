@@ -53,7 +53,7 @@ pub async fn open(client: &Client, settings: &Settings) -> anyhow::Result<Opened
         if let Some(mismatch) = mismatch(&expected, &found) {
             bail!(
                 "{mismatch}. Point the chart back at the installation's store, or restore its backup here. \
-                `gleaner store copy` moves a store. To give that store up and use this one, run: \
+                To move a store, point the chart back first, and then run `gleaner store copy`. To give that store up and use this one, run: \
                 kubectl patch configmap {STORE_CONFIG_MAP} --namespace {} --patch '{{\"data\":{{\"{STORE_ID_KEY}\":\"\"}}}}'",
                 settings.namespace
             );

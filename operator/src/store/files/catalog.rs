@@ -64,7 +64,7 @@ impl Catalog {
         if let Some(number) = lost {
             let problem = both_copies_lost(&self.journal.entry(number).original);
             audit.repairable(format!(
-                "{problem} Until the operator restarts, it has the catalog in memory."
+                "{problem} The operator has a copy in memory, from which a repair writes it, until the operator restarts."
             ));
         }
         Ok(())

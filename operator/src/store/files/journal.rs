@@ -1,6 +1,7 @@
 //! A catalog as it is stored: numbered changes, each of them twice.
 //!
 //! The numbers have no gaps from the last entry that restates the whole tree, so a missing entry is noticed.
+//! The object `catalog-end` has the number after the last, so that holds for the newest entries too.
 
 use std::{borrow::Cow, collections::BTreeSet, ops::Range};
 
@@ -8,6 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use gleaner_files::{Entry, Name, Tree};
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
+use tracing::warn;
 
 use super::Error;
 use crate::store::{
@@ -78,6 +80,16 @@ impl Journal {
             scan.faults.extend(fault);
             each(change, bytes.len() as u64);
         }
+        let recorded_end =
+            self.store.read(&self.end_path()).await?.and_then(|bytes| unseal(&bytes));
+        match recorded_end.unwrap_or(0) {
+            end if end > scan.numbers.end => {
+                scan.first_lost.get_or_insert(scan.numbers.end);
+                scan.numbers.end = end;
+            }
+            end if end < scan.numbers.end => self.record_end(scan.numbers.end).await,
+            _ => {}
+        }
         Ok(scan)
     }
 
@@ -85,7 +97,19 @@ impl Journal {
     pub async fn write(&self, number: u64, change: &Change<'_>) -> Result<u64, Error> {
         let bytes = seal(change);
         self.store.put_mirrored(&self.entry(number), bytes.clone()).await?;
+        self.record_end(number + 1).await;
         Ok(bytes.len() as u64)
+    }
+
+    /// An entry counts without this, and the next scan tries again.
+    async fn record_end(&self, end: u64) {
+        if let Err(cause) = self.store.put(&self.end_path(), seal(&end)).await {
+            warn!(folder = %self.folder, %cause, "cannot record the end of a catalog");
+        }
+    }
+
+    fn end_path(&self) -> Path {
+        self.folder.clone().join("catalog-end")
     }
 
     pub async fn remove(&self, numbers: Range<u64>) -> Result<(), Error> {

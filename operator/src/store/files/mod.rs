@@ -4,6 +4,7 @@
 //! namespaces/FOLDER/chunks/XX/DIGEST       content, shared by all that follows
 //! namespaces/FOLDER/catalog/NUMBER         changes to the tree, in order
 //! namespaces/FOLDER/catalog-copy/NUMBER    the same again
+//! namespaces/FOLDER/catalog-end            the number after the last change
 //! namespaces/FOLDER/jobs/UID/SHELF         a job's inputs, a part of a checkpoint or of the outputs, or the outputs' names
 //! ```
 //!

@@ -41,7 +41,7 @@ pub struct Quota {
 }
 
 impl Quota {
-    /// The results of jobs that have already started may take as much again.
+    /// The results of jobs that have already started may bring the total to twice the quota.
     fn with_overdraft(self) -> u64 {
         self.bytes.saturating_mul(2)
     }

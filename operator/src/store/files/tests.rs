@@ -379,6 +379,22 @@ async fn the_newest_rejected_checkpoint_stays_and_can_be_restored_again() {
 }
 
 #[tokio::test]
+async fn the_loss_of_both_copies_of_the_newest_catalog_entry_is_noticed() {
+    let store = Fixture::new().await;
+    for file in ["a=1", "b=2"] {
+        store.write(file).await;
+        store.space.put(tree(file)).await.unwrap();
+    }
+    for name in ["catalog", "catalog-copy"] {
+        fs::remove_file(store.directory.path().join(format!("namespaces/n/{name}/000000000001")))
+            .unwrap();
+    }
+    let reopened = Store::in_directory(store.directory.path()).await;
+    let loaded = Space::load(&reopened, folder(), Quota { bytes: 100 }).await;
+    assert!(matches!(loaded, Err(Error::DamagedObject(_))));
+}
+
+#[tokio::test]
 async fn a_host_that_has_only_logs_does_not_say_how_much_work_is_kept() {
     let (store, round) = (Fixture::new().await, Round { attempt: 1, number: 1 });
     for (host, seconds, has_state) in [(0, 40, true), (1, 60, false)] {
