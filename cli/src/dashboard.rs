@@ -5,12 +5,12 @@ use std::{net::Ipv4Addr, sync::Arc};
 use anyhow::Context;
 use axum::{
     Router,
-    extract::{Query, State},
+    extract::State,
     response::{IntoResponse, Response},
     routing::get,
 };
-use gleaner_dashboard::{Address, HEADERS, TRY_AGAIN};
 use gleaner_protocol::api;
+use gleaner_protocol::dashboard::{HEADERS, TRY_AGAIN};
 use http::{HeaderMap, StatusCode, Uri, header::HOST, uri::Authority};
 use kube::Client;
 use tokio::net::TcpListener;
@@ -45,13 +45,7 @@ pub async fn serve(
         .await?)
 }
 
-/// The query is read only so that a wrong one is refused here.
-async fn page(
-    State(broker): State<Arc<Broker>>,
-    _: Query<Address>,
-    uri: Uri,
-    headers: HeaderMap,
-) -> Response {
+async fn page(State(broker): State<Arc<Broker>>, uri: Uri, headers: HeaderMap) -> Response {
     // A site could make its own name lead here, and then read the pages.
     let host = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
     if !host.is_some_and(|it| ["127.0.0.1", "localhost", "[::1]"].contains(&it.host())) {

@@ -1,7 +1,9 @@
 //! `gleaner hosts --network`: the tree of domains and desktops, as measured.
 
-use gleaner_network::{Entry, Outline};
-use gleaner_protocol::api;
+use gleaner_protocol::{
+    api,
+    network::{Entry, Outline},
+};
 use kube::Client;
 
 use crate::{

@@ -6,7 +6,7 @@ use std::{
     io::{self, Write},
 };
 
-use gleaner_sweep::as_text;
+use gleaner_text::spreadsheet_cell;
 use serde::Serialize;
 
 use crate::table;
@@ -68,7 +68,9 @@ pub fn print<Row: AsRef<[String]>>(
             let mut sheet = csv::Writer::from_writer(Vec::new());
             sheet.write_record(columns)?;
             for row in rows {
-                sheet.write_record(row.as_ref().iter().map(|cell| as_text(cell).into_owned()))?;
+                sheet.write_record(
+                    row.as_ref().iter().map(|cell| spreadsheet_cell(cell).into_owned()),
+                )?;
             }
             out.write_all(&sheet.into_inner()?)?;
         }

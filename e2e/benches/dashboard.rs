@@ -6,7 +6,7 @@ use gleaner_calendar::Zone;
 use gleaner_crds::{HarvestJob, IdleHost, VirtualCluster};
 use gleaner_dashboard::{Census, Desktop, Scene, Spent, Viewer, render};
 use gleaner_e2e::{median, verdict};
-use gleaner_network::{Entry, Outline};
+use gleaner_protocol::network::{Entry, Outline};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use serde_json::{Value, from_value, json};

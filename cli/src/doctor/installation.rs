@@ -1,8 +1,8 @@
 //! The checks of the definitions, the operator, its store, and what it knows of the desktops' places and links.
 
-use gleaner_network::Outline;
 use gleaner_protocol::{
     api::{self, FailingWrite, Health},
+    network::Outline,
     store::QuickCheck,
 };
 use k8s_openapi::api::core::v1::Pod;

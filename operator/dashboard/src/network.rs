@@ -1,7 +1,7 @@
 //! The network as a tree, with what is wrong with it first.
 
 use askama::Template;
-use gleaner_network::{Entry, Outline};
+use gleaner_protocol::network::{Entry, Outline};
 
 use crate::{
     Address, Scene,

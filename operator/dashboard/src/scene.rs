@@ -6,7 +6,7 @@ use gleaner_calendar::Zone;
 use gleaner_crds::{
     Grant, HarvestJob, HostState, IdleHost, Mode, VirtualCluster, names::RECENTLY_USED,
 };
-use gleaner_network::Outline;
+use gleaner_protocol::network::Outline;
 use gleaner_units::{Instant, Quantity};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{Resource, ResourceExt};

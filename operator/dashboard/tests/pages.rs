@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use gleaner_calendar::Zone;
 use gleaner_dashboard::{Census, Desktop, Scene, Spent, Viewer, render};
-use gleaner_network::{Entry, Outline};
+use gleaner_protocol::network::{Entry, Outline};
 use gleaner_units::Instant;
 use serde_json::{Value, from_value, json};
 

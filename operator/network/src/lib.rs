@@ -17,7 +17,6 @@ use std::net::IpAddr;
 use gleaner_units::{Bandwidth, Latency};
 use ipnet::IpNet;
 pub use model::{Attachment, Layout, Model};
-pub use outline::{Entry, Outline};
 pub use peers::{MOST_PEERS, peers};
 
 /// A domain at each level, widest first, where it is known.

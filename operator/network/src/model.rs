@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use gleaner_protocol::network::Outline;
 use gleaner_units::{Bandwidth, Link};
 
 use crate::{
-    Desktop, Outline, Place,
+    Desktop, Place,
     evidence::{Evidence, Nearness},
     grouping::{self, Doubt},
     median,
@@ -74,7 +75,7 @@ impl Model {
             }
             attachment.uplinks = uplinks.into();
         }
-        let outline = Outline::of(&tree, desktops, &attached, layout);
+        let outline = crate::outline::outline(&tree, desktops, &attached, layout);
         let names = desktops.iter().map(|desktop| desktop.name.clone());
         Self { attachments: names.zip(attached.into_iter().map(|(it, _)| it)).collect(), outline }
     }

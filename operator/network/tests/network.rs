@@ -4,7 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_network::{Attachment, Desktop, Entry, Layout, MOST_PEERS, Model, Reading, peers};
+use gleaner_network::{Attachment, Desktop, Layout, MOST_PEERS, Model, Reading, peers};
+use gleaner_protocol::network::Entry;
 use gleaner_units::{Bandwidth, Latency};
 
 /// Each desktop's true room and port, and each room's uplink in Mbit/s and microseconds.

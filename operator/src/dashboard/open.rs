@@ -9,8 +9,11 @@ use axum::{
     response::IntoResponse,
     routing::get,
 };
-use gleaner_dashboard::{Address, HEADERS, TRY_AGAIN, Viewer};
-use gleaner_protocol::wire;
+use gleaner_dashboard::{Address, Viewer};
+use gleaner_protocol::{
+    dashboard::{HEADERS, TRY_AGAIN},
+    wire,
+};
 use http::StatusCode;
 
 use super::Dashboard;

@@ -12,6 +12,6 @@ mod tally;
 
 pub use grid::{Axis, Grid, GridError, MOST_TASKS};
 pub use note::{Fate, Note, fingerprint};
-pub use results::{Results, as_text};
+pub use results::Results;
 pub use table::{LARGEST_TABLE, TableError};
 pub use tally::{Counts, Rules, Tally, Try, WorkerId};

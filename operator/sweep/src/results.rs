@@ -1,6 +1,6 @@
 //! The rows of `results.csv`, for one stretch of tasks at a time.
 
-use std::{borrow::Cow, collections::HashMap, ops::Range};
+use std::{collections::HashMap, ops::Range};
 
 use gleaner_protocol::tasks::Failure;
 
@@ -69,7 +69,7 @@ impl Results {
 
 /// Where the separator is a semicolon, a spreadsheet would begin a new cell at any that is not quoted.
 fn write_line<'a>(cells: impl Iterator<Item = &'a str>, sheet: &mut Vec<u8>) {
-    for cell in cells.map(as_text) {
+    for cell in cells.map(gleaner_text::spreadsheet_cell) {
         if cell.contains([',', ';', '"', '\t', '\r', '\n']) {
             sheet.extend(format!("\"{}\"", cell.replace('"', "\"\"")).bytes());
         } else {
@@ -79,17 +79,6 @@ fn write_line<'a>(cells: impl Iterator<Item = &'a str>, sheet: &mut Vec<u8>) {
     }
     sheet.pop();
     sheet.push(b'\n');
-}
-
-/// A spreadsheet would run a cell that begins like a formula, so that gets an apostrophe. A number stays one.
-pub fn as_text(cell: &str) -> Cow<'_, str> {
-    let is_formula =
-        cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
-    if is_formula && !cell.parse::<f64>().is_ok_and(f64::is_finite) {
-        format!("'{cell}").into()
-    } else {
-        cell.into()
-    }
 }
 
 #[cfg(test)]

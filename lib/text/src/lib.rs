@@ -57,6 +57,17 @@ pub fn unmarked(line: &[u8]) -> &[u8] {
     line.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(line)
 }
 
+/// A spreadsheet would run a cell that begins like a formula, so that gets an apostrophe. A number stays one.
+pub fn spreadsheet_cell(cell: &str) -> Cow<'_, str> {
+    let is_formula =
+        cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
+    if is_formula && !cell.parse::<f64>().is_ok_and(f64::is_finite) {
+        format!("'{cell}").into()
+    } else {
+        cell.into()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,11 +5,13 @@
 
 pub mod api;
 pub mod broker;
+pub mod dashboard;
 pub mod door;
 pub mod duties;
 pub mod files;
 pub mod go;
 pub mod layout;
+pub mod network;
 pub mod probe;
 pub mod shell;
 pub mod store;
@@ -25,7 +27,7 @@ use serde::{Deserialize, Serialize};
 pub const VERSION: u32 = 2;
 
 #[derive(Debug, thiserror::Error)]
-#[error("the launcher speaks protocol {0}, and the broker  {VERSION}")]
+#[error("the launcher speaks protocol {0}, and the broker {VERSION}")]
 pub struct VersionError(u32);
 
 pub fn check_version(version: u32) -> Result<(), VersionError> {

@@ -32,7 +32,7 @@ pub struct HostGroup {
     pub names: Vec<String>,
 }
 
-/// Answers with the tree of the network, as a `gleaner_network::Outline`.
+/// Answers with the tree of the network, as a `crate::network::Outline`.
 pub fn network_path(namespace: &str) -> String {
     format!("/v1/namespaces/{namespace}/network")
 }
