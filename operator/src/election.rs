@@ -7,6 +7,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use gleaner_common::settings::Settings;
 use jiff::Timestamp;
 use k8s_openapi::{
     api::coordination::v1::{Lease, LeaseSpec},
@@ -15,8 +16,6 @@ use k8s_openapi::{
 use kube::{Api, Client, ResourceExt, api::PostParams};
 use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
-
-use crate::settings::Settings;
 
 const NAME: &str = "gleaner-operator";
 /// How long a lease must stand still before another may take it.

@@ -1,46 +1,36 @@
 //! Gleaner's operator: the controllers, the allocator, the broker, the store and the ledger.
 
-mod accounts;
-mod allocator;
-mod authority;
-mod broker;
-mod bulletin;
-mod cache;
-mod calendars;
-mod clock;
-mod cluster;
-mod config_maps;
-mod dashboard;
-mod desktops;
 mod election;
-mod events;
-mod guarded;
 mod hooks;
-mod hours;
-mod image;
-mod janitor;
-mod job;
-mod ledger;
-mod maintenance;
-mod network;
-mod object_limit;
-mod pace;
-#[cfg(test)]
-mod released;
-mod rulebook;
-mod settings;
-mod slim;
-mod store;
-mod vitals;
-mod web;
-mod words;
-mod write_guard;
-mod write_permits;
+mod metrics;
 
 use std::{process::ExitCode, sync::Arc};
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
+use gleaner_allocator::Allocator;
+use gleaner_api::{
+    maintenance::Maintenance,
+    routes::{self, Server},
+};
+use gleaner_broker::{
+    Broker,
+    authority::{self, Authority},
+};
+use gleaner_common::settings::Settings;
+use gleaner_controllers::{
+    accounts,
+    calendars::Calendars,
+    config_maps::Publisher,
+    desktops, janitor,
+    job::{self, JobController},
+    object_limit,
+};
+use gleaner_dashboard::service::Dashboard;
+use gleaner_informers::{clients::Clients, cluster::Cluster};
+use gleaner_ledger::Ledger;
+use gleaner_network::controller::Network;
+use gleaner_store::{Store, files::Files, identity, owners::Owners};
 use gleaner_telemetry::Logs;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -51,21 +41,8 @@ use tokio::{
 use tracing::{error, info, warn};
 
 use crate::{
-    allocator::Allocator,
-    authority::Authority,
-    broker::Broker,
-    calendars::Calendars,
-    cluster::{Clients, Cluster},
-    config_maps::Publisher,
-    dashboard::Dashboard,
     election::Election,
-    job::JobController,
-    ledger::Ledger,
-    maintenance::Maintenance,
-    network::Network,
-    settings::Settings,
-    store::{Store, files::Files, identity, owners::Owners},
-    vitals::{Sources, Vitals},
+    metrics::{Sources, Vitals},
 };
 
 /// The C library's own takes a fifth of the operator's time on a large campus, and leaves its heap full of holes.
@@ -154,7 +131,8 @@ async fn open_store(
     cluster: &Arc<Cluster>,
     settings: &Settings,
 ) -> anyhow::Result<(Store, Arc<Files>, Arc<Ledger>)> {
-    let opened = identity::open(&cluster.client, settings).await?;
+    let has_run_before = authority::exists(&cluster.client, settings).await?;
+    let opened = identity::open(&cluster.client, settings, has_run_before).await?;
     let (store, namespaces) = (opened.store.clone(), cluster.namespaces.clone());
     let ledger = Ledger::load(store.clone()).await?;
     let uid_of = Box::new(move |name: &str| namespaces.get(&ObjectRef::new(name))?.uid());
@@ -182,7 +160,7 @@ async fn lead(
     let authority = Authority::load(&clients.requests, &settings).await?;
     authority::provide_for_agents(&clients.requests, &settings).await?;
     authority::provide_metrics_token(&clients.requests, &settings).await?;
-    let address = broker::address(&clients.requests, &settings).await?;
+    let address = gleaner_broker::address(&clients.requests, &settings).await?;
     let (namespace, certificate) = (settings.namespace.clone(), authority.certificate());
     let publisher = Publisher { cluster: cluster.clone(), namespace, certificate };
     // The command line can then verify the broker as soon as the operator is ready. A failure is tried again later.
@@ -216,25 +194,32 @@ async fn lead(
         files.clone(),
         ledger.clone(),
     ));
-    let (broker, news) = Broker::new(
-        cluster.clone(),
-        settings.clone(),
-        store.clone(),
-        files.clone(),
-        allocator.clone(),
-        dashboard.clone(),
+    let (broker, news) = Broker::new(cluster.clone(), store.clone(), files.clone());
+    let (tokens, turns) = Default::default();
+    let server = Arc::new(Server {
+        cluster: cluster.clone(),
+        settings: settings.clone(),
+        store: store.clone(),
+        files: files.clone(),
+        broker: broker.clone(),
+        allocator: allocator.clone(),
+        dashboard: dashboard.clone(),
         maintenance,
-    );
+        tokens,
+        turns,
+    });
+    let credentials = authority.broker_credentials()?;
 
     work.spawn(publisher.run());
     work.spawn(object_limit::run(cluster.clone(), settings.namespace.clone()));
     work.spawn(stop_when_deposed(store.clone()));
-    work.spawn(broker.clone().serve(authority.broker_credentials()?));
+    work.spawn(broker.clone().serve(credentials.mutual_acceptor()?));
+    work.spawn(routes::serve(server, credentials.open_acceptor()?));
     let calendars = Calendars::new(cluster.clone(), store.clone(), &settings.namespace);
     work.spawn(network.run());
     work.spawn(desktops::run(cluster.clone(), settings.clone(), allocator.clone(), calendars));
-    work.spawn(allocator.clone().run(vitals.clone()));
-    work.spawn(dashboard.clone().keep_census(vitals.clone()));
+    work.spawn(allocator.clone().run(vitals.cycles.clone()));
+    work.spawn(dashboard.clone().keep_census(vitals.give_backs.clone()));
     if settings.open_dashboard {
         work.spawn(dashboard.clone().serve_openly());
     }

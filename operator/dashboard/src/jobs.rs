@@ -4,11 +4,12 @@ use std::{cmp::Reverse, collections::HashMap};
 
 use askama::Template;
 use gleaner_crds::{HarvestJob, HarvestJobStatus, JobPhase, VirtualCluster};
+use gleaner_store::PastAttempt;
 use gleaner_units::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use crate::{
-    Address, PastAttempt, Scene,
+    Address, Scene,
     frame::{Frame, Link, Parts, key},
     scene::instant,
     words::{count, number, percent},

@@ -10,6 +10,7 @@ mod jobs;
 mod network;
 mod plan;
 mod scene;
+pub mod service;
 mod totals;
 mod week;
 mod words;
@@ -17,7 +18,7 @@ mod words;
 pub use address::Address;
 use address::Page;
 pub use census::{Census, Sleep};
-pub use scene::{Desktop, PastAttempt, Scene, Spent, Viewer};
+pub use scene::{Desktop, Scene, Spent, Viewer};
 
 pub fn render(scene: &Scene<'_>, address: &Address) -> Result<String, askama::Error> {
     match address.page {

@@ -7,10 +7,10 @@ use gleaner_crds::{
     Grant, HarvestJob, HostState, IdleHost, Mode, VirtualCluster, names::RECENTLY_USED,
 };
 use gleaner_protocol::network::Outline;
+use gleaner_store::PastAttempt;
 use gleaner_units::{Instant, Quantity};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{Resource, ResourceExt};
-use serde::{Deserialize, Serialize};
 
 use crate::Census;
 
@@ -47,16 +47,6 @@ pub struct Spent {
     pub namespace: String,
     pub cpu_hours: f64,
     pub lost_cpu_hours: f64,
-}
-
-/// As the store has it. It has no message, since that may quote the command.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct PastAttempt {
-    pub number: u32,
-    pub hosts: Vec<String>,
-    pub started: Option<Time>,
-    pub ended: Time,
-    pub reason: String,
 }
 
 impl Viewer<'_> {

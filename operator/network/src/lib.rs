@@ -5,6 +5,7 @@
 //!
 //! No desktop is believed about another. A link counts only when both of its ends have measured it, and then by the worse figure.
 
+pub mod controller;
 mod evidence;
 mod grouping;
 mod model;

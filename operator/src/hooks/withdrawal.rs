@@ -3,9 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use gleaner_common::config_map;
 use gleaner_crds::{
     IdleHost,
     names::{CORDON_MANAGER, CORDON_MARK, SCHEDULER, STORE_CONFIG_MAP, STORE_ID_KEY},
+};
+use gleaner_informers::{
+    cache::{is_stale, write_all},
+    trimmed::DesktopNode,
 };
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
@@ -15,12 +20,6 @@ use kube::{
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tracing::info;
-
-use crate::{
-    cache::{is_stale, write_all},
-    config_maps,
-    slim::DesktopNode,
-};
 
 /// Since the last has gone. Those of desktops that are off never go, and can do nothing.
 const WAIT_FOR_PODS: Duration = Duration::from_secs(20);
@@ -53,7 +52,7 @@ pub async fn run(client: Client) -> anyhow::Result<()> {
         nodes.iter().map(async |node| release(&client, node).await.or_else(unless_deleted));
     write_all(releases.collect()).await.context("cannot give a node back")?;
     // The next installation is a new one, and may open any store.
-    config_maps::apply(&client, client.default_namespace(), STORE_CONFIG_MAP, (STORE_ID_KEY, ""))
+    config_map::apply(&client, client.default_namespace(), STORE_CONFIG_MAP, (STORE_ID_KEY, ""))
         .await?;
     // Nobody would keep them true.
     Api::<IdleHost>::all(client)

@@ -1,0 +1,330 @@
+//! Keeping the ledger's holds in line with the grants.
+//!
+//! A hold is opened before its grant is written, and is settled once that is over. Each step follows from what the
+//! clusters and the ledger show now, so after a crash it is simply taken again.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use gleaner_common::{clock, settings::Settings};
+use gleaner_crds::{Charged, Grant, HarvestJob, HostState, Per, VirtualCluster, Written};
+use gleaner_informers::cluster::Cluster;
+use gleaner_ledger::{Date, Hold, Marks, Sheet, Stay};
+use gleaner_planner::Rate;
+use gleaner_policies::rules::Rights;
+use gleaner_units::{Credits, Duration, Instant, Span, Tariff};
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
+
+use crate::{
+    answer::Answer,
+    asking,
+    book::Book,
+    governance::{funds, payer, uid},
+    standing::{self, Standing},
+};
+
+/// A sweep's host gets no more tasks when it is paid for only a task's length and this.
+const LAST_CALL: Duration = Duration::from_secs(10);
+
+/// The most that a job is charged for past its end.
+const HAND_BACK: Duration = Duration::from_secs(2);
+
+/// How often a sweep's host is paid for at the least: one that has a price, and one that is only counted.
+const REVIEWS: (Duration, Duration) = (Duration::from_mins(1), Duration::from_mins(30));
+
+/// One of a grant's hosts, as the planner prices it now.
+pub struct Bill {
+    pub host: String,
+    pub room: String,
+    pub rate: Rate,
+    pub is_too_dear: bool,
+    /// What its namespace's promises may cost.
+    pub earmarked: Credits,
+}
+
+pub struct Billing<'a> {
+    pub caches: &'a Cluster,
+    pub settings: &'a Settings,
+    pub rights: &'a HashMap<String, Rights>,
+    pub set_aside: &'a HashMap<String, Instant>,
+    pub sheet: &'a mut Sheet,
+    pub now: Instant,
+}
+
+impl Billing<'_> {
+    /// Settles the holds whose grants are over, and confirms those whose grants have been written.
+    pub fn settle(&mut self, clusters: &[Arc<VirtualCluster>]) {
+        let by_uid: HashMap<_, _> = clusters.iter().map(|it| (uid(it), &**it)).collect();
+        for id in self.sheet.holds.keys().cloned().collect::<Vec<_>>() {
+            let (cluster, hold) = (by_uid.get(&*id).copied(), &self.sheet.holds[&id]);
+            let standing =
+                cluster.map(|it| Standing::of(it, None, &self.settings.levels, self.now));
+            let is_granted =
+                cluster.and_then(VirtualCluster::grant).is_some_and(|it| it.serial == hold.serial);
+            let is_live = match standing {
+                Some(Standing::Holds(_)) => is_granted,
+                Some(Standing::Asks) => cluster.is_some_and(|it| it.spec.start_at.is_some()),
+                _ => false,
+            };
+            self.sheet.holds.entry(id.clone()).and_modify(|hold| hold.is_confirmed |= is_granted);
+            match cluster.filter(|_| is_live) {
+                Some(cluster) => {
+                    self.sheet.heed_budget(
+                        &id,
+                        cluster.spec.demand.budget.map(|it| it.0),
+                        self.now,
+                    );
+                }
+                None => self.end(&id, cluster),
+            }
+        }
+        let payers: HashSet<_> = clusters.iter().map(|it| payer(it)).collect();
+        let jobs = std::cell::LazyCell::new(|| self.caches.jobs.all());
+        self.sheet.forget_payers_but(|payer| {
+            payers.contains(payer)
+                || jobs.iter().any(|job| job.metadata.uid.as_deref() == Some(payer))
+        });
+    }
+
+    /// Holds what an answer's hosts can cost, and puts their price in it.
+    pub fn bill(&mut self, book: &Book, cluster: &VirtualCluster, answer: &mut Answer) {
+        let Answer::Granted { grant, .. } = answer else { return };
+        let Some((paid, bills)) = book.bills(cluster, grant) else { return };
+        let is_new = !self.sheet.holds.contains_key(uid(cluster));
+        self.open(cluster, grant.serial);
+        self.leave(cluster, &bills);
+        let is_sweep = cluster.appetite().is_some();
+        for bill in bills {
+            if !self.sheet.holds[uid(cluster)].stays.contains_key(&bill.host) {
+                self.take(cluster, bill, paid, is_new || is_sweep);
+            } else if is_sweep {
+                self.renew(cluster, &bill, paid);
+            }
+        }
+        let hold = &self.sheet.holds[uid(cluster)];
+        if is_sweep || cluster.grant().is_none() {
+            let hourly: Credits = hold.stays.values().map(Stay::hourly).sum();
+            grant.price = (hourly > Credits::ZERO).then_some(Written(hourly));
+        } else {
+            grant.price = cluster.grant().and_then(|held| held.price);
+        }
+        let draining = hold.stays.iter().filter(|(_, stay)| stay.is_draining);
+        grant.draining = draining.map(|(host, _)| host.clone()).collect();
+        if !is_sweep && hold.has_run_out(self.now) {
+            let message = "Its budget has been lowered, and is used up.";
+            *answer = Answer::Expired(Grant::clone(grant), message);
+        }
+    }
+
+    /// Holds the cost of a reservation that has just been confirmed, which fixes it.
+    pub fn reserve(&mut self, book: &Book, cluster: &VirtualCluster) {
+        if cluster.spec.start_at.is_some()
+            && !self.sheet.holds.contains_key(uid(cluster))
+            && let Some(cost) = book.booked_cost(cluster)
+        {
+            self.open(cluster, standing::next_serial(cluster)).spare = cost;
+        }
+    }
+
+    /// When time alone calls for another look.
+    pub fn next_review(sheet: &Sheet, now: Instant) -> Option<Instant> {
+        let stays = sheet.holds.values().flat_map(|hold| hold.stays.values());
+        let reviews = stays.map(|stay| stay.review).filter(|&time| time < Instant::NEVER);
+        reviews
+            .chain(sheet.holds.values().filter_map(|hold| hold.runs_out(now)))
+            .min()
+            .map(|time| time.max(now + Instant::TICK))
+    }
+
+    fn open(&mut self, cluster: &VirtualCluster, serial: u32) -> &mut Hold {
+        let caches = self.caches;
+        self.sheet.holds.entry(uid(cluster).to_owned()).or_insert_with(|| Hold {
+            namespace: cluster.namespace().unwrap_or_default(),
+            name: cluster.name_any(),
+            payer: payer(cluster).to_owned(),
+            serial,
+            budget: cluster.spec.demand.budget.map(|it| it.0),
+            marks: job_of(caches, cluster).as_deref().map(marks).unwrap_or_default(),
+            ..Hold::default()
+        })
+    }
+
+    /// A cluster's later hosts are paid from what its first were held for.
+    fn take(&mut self, cluster: &VirtualCluster, bill: Bill, paid: Span, is_fresh: bool) {
+        let unspent = self.sheet.unspent(&self.sheet.holds[uid(cluster)]);
+        let Some(hold) = self.sheet.holds.get_mut(uid(cluster)) else { return };
+        let mut stay =
+            Stay::new(bill.room, &bill.rate, paid, if is_fresh { unspent } else { hold.spare });
+        hold.spare = hold.spare.saturating_sub(stay.held());
+        stay.review = if cluster.appetite().is_some() {
+            review(&stay, &bill.rate, self.now)
+        } else {
+            Instant::NEVER
+        };
+        hold.stays.insert(bill.host, stay);
+    }
+
+    /// Closes the stays on hosts that it has no more.
+    fn leave(&mut self, cluster: &VirtualCluster, bills: &[Bill]) {
+        let hosts: HashSet<_> = bills.iter().map(|bill| &bill.host).collect();
+        let job = cluster.appetite().and_then(|_| job_of(self.caches, cluster));
+        if let Some(hold) = self.sheet.holds.get_mut(uid(cluster))
+            && job.is_some_and(|job| charged(&job, hold.serial) == Charged::Nothing)
+        {
+            hold.stays.retain(|host, _| hosts.contains(host));
+        }
+        let stays = self.sheet.holds[uid(cluster)].stays.keys();
+        for host in stays.filter(|host| !hosts.contains(host)).cloned().collect::<Vec<_>>() {
+            let kept = self.now.earlier_by(self.lost_on(cluster, &host));
+            let spare = self.on_date(cluster.metadata.namespace.as_deref(), |sheet, date| {
+                sheet.close(uid(cluster), &host, kept, date)
+            });
+            if let Some(hold) =
+                self.sheet.holds.get_mut(uid(cluster)).filter(|_| cluster.spec.job.is_none())
+            {
+                hold.spare += spare;
+            }
+        }
+    }
+
+    /// A sweep pays for a few minutes at a time, and is charged for all but the task that it could yet lose.
+    /// A task is cut short only by the sweep's own budget, and so may overdraw the namespace's funds.
+    fn renew(&mut self, cluster: &VirtualCluster, bill: &Bill, paid: Span) {
+        let (id, now, namespace) = (uid(cluster), self.now, cluster.metadata.namespace.as_deref());
+        let hold = &self.sheet.holds[id];
+        let has_run_out = hold.has_run_out(now);
+        // It holds too much once its tasks have turned out shorter than their walltime.
+        let stay = &hold.stays[&bill.host];
+        if stay.review > now
+            && !has_run_out
+            && (stay.until <= paid.until || stay.held() == Credits::ZERO)
+        {
+            return;
+        }
+        let settled = now.earlier_by(self.at_stake(cluster));
+        self.on_date(namespace, |sheet, date| sheet.charge(id, &bill.host, settled, date));
+        let (sheet, name) = (&*self.sheet, namespace.unwrap_or_default());
+        let funds = self
+            .rights
+            .get(name)
+            .and_then(|rights| funds(name, rights, (sheet, &sheet.held()), now));
+        let means = if has_run_out { Credits::ZERO } else { sheet.unspent(&sheet.holds[id]) };
+        let Some(stay) =
+            self.sheet.holds.get_mut(id).and_then(|hold| hold.stays.get_mut(&bill.host))
+        else {
+            return;
+        };
+        // Time that has passed with no review, as while its host was free or the operator was down, is not bought afterwards.
+        stay.skip_to(now);
+        let before = stay.held();
+        stay.until = stay.until.min(if has_run_out { now } else { paid.until });
+        stay.prolong(&bill.rate.tariff, paid, means);
+        stay.review = review(stay, &bill.rate, now);
+        let is_overdrawn =
+            funds.is_some_and(|funds| stay.held() > before + funds.saturating_sub(bill.earmarked));
+        let task = asking::at_stake(cluster).unwrap_or_default();
+        let is_short = stay.until < paid.until && stay.until < now + task + LAST_CALL;
+        stay.is_draining = bill.is_too_dear || is_overdrawn || is_short;
+    }
+
+    fn end(&mut self, id: &str, cluster: Option<&VirtualCluster>) {
+        let hold = &self.sheet.holds[id];
+        let (namespace, has_run_out) = (hold.namespace.clone(), hold.has_run_out(self.now));
+        let job = cluster.and_then(|it| job_of(self.caches, it));
+        let kept = match job.as_deref().map_or(Charged::All, |job| charged(job, hold.serial)) {
+            Charged::Nothing => return self.sheet.cancel(id),
+            Charged::Checkpointed if !has_run_out => {
+                job.map(|job| marks(&job).kept.saturating_sub(hold.marks.kept))
+            }
+            Charged::Checkpointed | Charged::All => None,
+        };
+        let lost = |host: &String| {
+            (host.clone(), cluster.map(|it| self.lost_on(it, host)).unwrap_or_default())
+        };
+        let lost: HashMap<_, _> = hold.stays.keys().map(lost).collect();
+        let end = |host: &str, stay: Span| {
+            kept.map_or(stay.until.earlier_by(lost[host]), |kept| stay.from + kept)
+        };
+        // A ledger from a backup learns late of the job's end.
+        let completion = cluster
+            .and_then(|it| job_of(self.caches, it)?.status.as_ref()?.completion_time.clone());
+        let now =
+            completion.map_or(self.now, |time| self.now.min(clock::instant(&time) + HAND_BACK));
+        self.on_date(Some(&namespace), |sheet, date| sheet.settle(id, end, Date { now, ..date }));
+    }
+
+    /// The work that a sweep loses if it leaves a host now.
+    fn lost_on(&self, cluster: &VirtualCluster, host: &str) -> Duration {
+        let is_idle = self
+            .caches
+            .hosts
+            .get(&ObjectRef::new(host))
+            .is_some_and(|it| it.state() == HostState::Idle);
+        let is_lost = !is_idle || self.set_aside.contains_key(host);
+        if is_lost && cluster.appetite().is_some() {
+            self.at_stake(cluster)
+        } else {
+            Duration::default()
+        }
+    }
+
+    /// Until a task has succeeded, it may be as long as its walltime.
+    fn at_stake(&self, cluster: &VirtualCluster) -> Duration {
+        let tasks = job_of(self.caches, cluster).and_then(|job| job.status.as_ref()?.sweep.tasks);
+        let interval = cluster.spec.job.as_ref().and_then(|job| job.interval).map(|it| it.0);
+        let known = asking::at_stake(cluster).filter(|_| tasks.is_some_and(|it| it.succeeded > 0));
+        known.or(interval).unwrap_or(cluster.spec.demand.walltime.0)
+    }
+
+    fn on_date<T>(
+        &mut self,
+        namespace: Option<&str>,
+        act: impl FnOnce(&mut Sheet, Date<'_>) -> T,
+    ) -> T {
+        let rights = namespace.and_then(|name| self.rights.get(name)).unwrap_or(&Rights::Unlimited);
+        let month = clock::date(self.now, &self.settings.time_zone).strftime("%Y-%m").to_string();
+        act(
+            self.sheet,
+            Date {
+                now: self.now,
+                month: &month,
+                day: rights.current(Per::Day, self.now).from,
+                period: rights.period(self.now).from,
+            },
+        )
+    }
+}
+
+fn review(stay: &Stay, rate: &Rate, now: Instant) -> Instant {
+    if rate.tariff == Tariff::default() {
+        now + REVIEWS.1
+    } else {
+        stay.review.min(now + REVIEWS.0)
+    }
+}
+
+fn job_of(caches: &Cluster, cluster: &VirtualCluster) -> Option<Arc<HarvestJob>> {
+    let job = caches.jobs.get(&gleaner_informers::metadata::beside(cluster, &cluster.name_any()));
+    job.filter(|job| job.metadata.uid.as_deref() == Some(payer(cluster)))
+}
+
+fn marks(job: &HarvestJob) -> Marks {
+    let Some(status) = &job.status else { return Marks::default() };
+    let kept = status.files.checkpoint.as_ref().map(|saved| saved.kept.work.0).unwrap_or_default();
+    Marks { kept }
+}
+
+/// How much of a grant's time a job pays for. It goes by a record that no later status changes, so a crash alters no charge.
+fn charged(job: &HarvestJob, serial: u32) -> Charged {
+    let Some(status) = &job.status else { return Charged::All };
+    if job.spec.sweep.is_some() {
+        let has_run_nothing = status.start_time.is_none() && job.spec.scripts.prepare.is_none();
+        return if has_run_nothing { Charged::Nothing } else { Charged::All };
+    }
+    match status.last_charge {
+        Some(last) if last.attempt == serial => last.charged,
+        // A ledger from a backup can ask about an attempt whose record is gone. The job is then charged only for checkpointed work.
+        Some(last) if last.attempt > serial => Charged::Checkpointed,
+        _ => Charged::All,
+    }
+}

@@ -1,0 +1,203 @@
+//! Writing the allocator's answers, so that no one object can hold up a cycle.
+//!
+//! A write that is slow or gets no answer may still be stored, and may be a grant. It goes on in the background, and the
+//! cycles meanwhile plan as if its hosts were taken. An object whose writes are refused is left out of the plan until they pass.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures::{
+    StreamExt,
+    stream::{BoxStream, FuturesUnordered},
+};
+use gleaner_common::wording::quote;
+use gleaner_crds::{VirtualCluster, VirtualClusterStatus};
+use gleaner_informers::{
+    cache::{is_stale, version},
+    cluster::Cluster,
+    events,
+    metadata::beside,
+    write_guard::is_refusal,
+};
+use kube::{Resource, ResourceExt};
+use tokio::{
+    sync::{oneshot, watch},
+    time::{Instant, sleep, timeout},
+};
+use tracing::warn;
+
+use crate::{answer::Answer, governance::uid};
+
+/// A cycle goes on when none of its writes has been answered for this long.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// The API server gives a request up after a minute.
+const LONGEST_WRITE: Duration = Duration::from_secs(65);
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+
+pub type News<'a> = Vec<(&'a VirtualCluster, VirtualClusterStatus)>;
+
+pub fn news(answers: Vec<(&VirtualCluster, Answer)>) -> News<'_> {
+    answers
+        .into_iter()
+        .filter_map(|(cluster, answer)| Some((cluster, answer.news_for(cluster)?)))
+        .collect()
+}
+
+#[derive(Clone)]
+pub struct StatusWriter {
+    cluster: Arc<Cluster>,
+    /// By the object's UID.
+    unsettled: watch::Sender<HashMap<String, PendingWrite>>,
+}
+
+enum PendingWrite {
+    /// This object may be stored yet.
+    InDoubt(Arc<VirtualCluster>),
+    Refused,
+}
+
+impl StatusWriter {
+    pub fn new(cluster: Arc<Cluster>) -> Self {
+        Self { cluster, unsettled: watch::Sender::default() }
+    }
+
+    /// Ticks whenever the result of [`Self::view`] changes.
+    pub fn ticks(&self) -> BoxStream<'static, ()> {
+        let next = async |mut changes: watch::Receiver<_>| {
+            changes.changed().await.ok().map(|()| ((), changes))
+        };
+        futures::stream::unfold(self.unsettled.subscribe(), next).boxed()
+    }
+
+    /// The VirtualClusters to plan with.
+    pub fn view(&self) -> Vec<Arc<VirtualCluster>> {
+        // A write is in the cache before it leaves this map, so the map is locked first.
+        let unsettled = self.unsettled.borrow();
+        let viewed = |stored: Arc<VirtualCluster>| match unsettled.get(uid(&stored)) {
+            Some(PendingWrite::InDoubt(written)) if version(&**written) == version(&*stored) => {
+                Some(with_hosts_of_both(stored, written))
+            }
+            // A confirmed reservation keeps its booking.
+            Some(PendingWrite::Refused)
+                if stored.grant().is_none() && stored.spec.start_at.is_none() =>
+            {
+                None
+            }
+            _ => Some(stored),
+        };
+        self.cluster.clusters.all().into_iter().filter_map(viewed).collect()
+    }
+
+    /// Returns when each write has had its first answer, or none has had one for a while.
+    pub async fn write_all(&self, news: News<'_>) {
+        let mut answers: FuturesUnordered<_> =
+            news.into_iter().filter_map(|(cluster, status)| self.start(cluster, status)).collect();
+        while let Ok(Some(_)) = timeout(PATIENCE, answers.next()).await {}
+    }
+
+    /// Returns a receiver that closes at the first answer. An object has only one write under way.
+    fn start(
+        &self,
+        cluster: &VirtualCluster,
+        status: VirtualClusterStatus,
+    ) -> Option<oneshot::Receiver<()>> {
+        let written = Arc::new(VirtualCluster { status: Some(status), ..cluster.clone() });
+        let mut is_new = false;
+        self.unsettled.send_if_modified(|all| {
+            all.entry(uid(cluster).to_owned()).or_insert_with(|| {
+                is_new = true;
+                PendingWrite::InDoubt(written.clone())
+            });
+            false
+        });
+        if !is_new {
+            return None;
+        }
+        let (this, (answered, answer)) = (self.clone(), oneshot::channel());
+        tokio::spawn(async move {
+            let mut answered = Some(answered);
+            Box::pin(this.settle(&written, &mut answered)).await;
+            this.unsettled.send_modify(|all| drop(all.remove(uid(&written))));
+        });
+        Some(answer)
+    }
+
+    /// Returns when the cache shows what became of the write, and the object can be written.
+    async fn settle(
+        &self,
+        written: &Arc<VirtualCluster>,
+        answered: &mut Option<oneshot::Sender<()>>,
+    ) {
+        let (clusters, mut doubt_ends, mut pause) =
+            (&self.cluster.clusters, Instant::now(), FIRST_PAUSE);
+        loop {
+            let error = match clusters.replace_status(written).await {
+                Err(error) if is_stale(&error) => match clusters.refresh(written).await {
+                    Err(error) if !is_stale(&error) => error,
+                    _ => return,
+                },
+                Err(error) => error,
+                Ok(_) => return,
+            };
+            warn!(namespace = written.namespace(), name = written.name_any(), cause = %error, "cannot write a status");
+            // With a `SerdeError` the API server has answered, and the object cannot be read.
+            if !is_refusal(&error) && !matches!(error, kube::Error::SerdeError(_)) {
+                doubt_ends = Instant::now() + LONGEST_WRITE;
+            }
+            let mut is_refused = false;
+            loop {
+                if Instant::now() >= doubt_ends && !std::mem::replace(&mut is_refused, true) {
+                    self.refuse(written, &error);
+                }
+                answered.take();
+                sleep(pause).await;
+                pause = LONGEST_PAUSE.min(2 * pause);
+                if clusters.dry_run_status(written).await.as_ref().err().is_none_or(is_stale) {
+                    break;
+                }
+            }
+            // Its hosts may have gone to others, so it has to be planned anew.
+            if is_refused {
+                return;
+            }
+        }
+    }
+
+    fn refuse(&self, cluster: &VirtualCluster, error: &kube::Error) {
+        self.unsettled
+            .send_modify(|all| drop(all.insert(uid(cluster).to_owned(), PendingWrite::Refused)));
+        let job = cluster
+            .spec
+            .job
+            .as_ref()
+            .and_then(|_| self.cluster.job(&beside(cluster, &cluster.name_any())));
+        let about = job.map_or_else(|| cluster.object_ref(&()), |job| job.object_ref(&()));
+        let cause = if let kube::Error::Api(status) = error {
+            status.message.clone()
+        } else {
+            error.to_string()
+        };
+        let message = format!(
+            "It waits, because the API server refuses its VirtualCluster's status: {}.",
+            quote(&cause)
+        );
+        events::record(&self.cluster.client, about, true, ("StatusRefused", &message));
+    }
+}
+
+/// Either object may turn out to be the stored one, so the hosts of both count as granted.
+fn with_hosts_of_both(
+    stored: Arc<VirtualCluster>,
+    written: &VirtualCluster,
+) -> Arc<VirtualCluster> {
+    let mut assumed = written.clone();
+    let Some(grant) = assumed.status.as_mut().and_then(|status| status.grant.as_mut()) else {
+        return stored;
+    };
+    for host in stored.grant().iter().flat_map(|grant| &grant.host_names) {
+        if !grant.host_names.contains(host) {
+            grant.host_names.push(host.clone());
+        }
+    }
+    Arc::new(assumed)
+}

@@ -1,0 +1,182 @@
+//! The certificate authority, whose key the operator makes once and keeps in a Secret.
+
+use anyhow::Context;
+use gleaner_common::settings::Settings;
+use gleaner_protocol::{
+    AttemptId, probe,
+    tls::{BROKER_NAME, Credentials},
+};
+use k8s_openapi::{api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use kube::{Api, Client, api::PostParams};
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa,
+    KeyPair,
+};
+
+const SECRET: &str = "gleaner-authority";
+const METRICS_SECRET: &str = "gleaner-metrics";
+const KEY: &str = "ca.key";
+
+/// Its certificates do not expire, since desktops' clocks cannot be trusted. An
+/// attempt's is dead when the attempt is over, because nobody then accepts its name.
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+impl Authority {
+    pub async fn load(client: &Client, settings: &Settings) -> anyhow::Result<Self> {
+        let secrets = Api::<Secret>::namespaced(client.clone(), &settings.namespace);
+        let loading = async {
+            let secret = match secrets.get_opt(SECRET).await? {
+                Some(secret) => secret,
+                None => secrets.create(&PostParams::default(), &new_secret()?).await?,
+            };
+            let key = secret.data.and_then(|mut data| data.remove(KEY));
+            let key = key.with_context(|| format!("it holds no {KEY}"))?;
+            anyhow::Ok(Self::with_key(KeyPair::from_pem(str::from_utf8(&key.0)?)?)?)
+        };
+        loading.await.with_context(|| format!("cannot use the Secret {SECRET}"))
+    }
+
+    /// Trust rests on the name and the key alone, so the certificate can be made anew.
+    fn with_key(key: KeyPair) -> Result<Self, rcgen::Error> {
+        let mut params = CertificateParams::default();
+        params.distinguished_name.push(DnType::CommonName, "Gleaner");
+        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+        CertifiedIssuer::self_signed(params, key).map(Self)
+    }
+
+    pub fn certificate(&self) -> String {
+        self.0.pem()
+    }
+
+    pub fn broker_credentials(&self) -> Result<Credentials, rcgen::Error> {
+        self.issue(BROKER_NAME)
+    }
+
+    pub fn attempt_credentials(&self, attempt: &AttemptId) -> Result<Credentials, rcgen::Error> {
+        self.issue(&attempt.certificate_name())
+    }
+
+    fn issue(&self, name: &str) -> Result<Credentials, rcgen::Error> {
+        let key = new_key()?;
+        let mut params = CertificateParams::new([name.to_owned()])?;
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.extended_key_usages =
+            vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+        Ok(Credentials {
+            authority: self.0.pem(),
+            certificate: params.signed_by(&key, &self.0)?.pem(),
+            private_key: key.serialize_pem(),
+        })
+    }
+}
+
+/// Whether an operator of this installation has ever started.
+pub async fn exists(client: &Client, settings: &Settings) -> kube::Result<bool> {
+    let secrets = Api::<Secret>::namespaced(client.clone(), &settings.namespace);
+    Ok(secrets.get_metadata_opt(SECRET).await?.is_some())
+}
+
+/// Makes the token that opens the agents' metrics, if there is none yet.
+pub async fn provide_metrics_token(client: &Client, settings: &Settings) -> anyhow::Result<()> {
+    let secrets = Api::<Secret>::namespaced(client.clone(), &settings.namespace);
+    let providing = async {
+        if secrets.get_opt(METRICS_SECRET).await?.is_none() {
+            let token = blake3::hash(&new_key()?.serialize_der()).to_string();
+            let secret = Secret {
+                metadata: ObjectMeta {
+                    name: Some(METRICS_SECRET.to_owned()),
+                    ..ObjectMeta::default()
+                },
+                string_data: Some([("token".to_owned(), token)].into()),
+                immutable: Some(true),
+                ..Secret::default()
+            };
+            secrets.create(&PostParams::default(), &secret).await?;
+        }
+        anyhow::Ok(())
+    };
+    providing.await.with_context(|| format!("cannot make the Secret {METRICS_SECRET}"))
+}
+
+/// A handshake on rcgen's own choice of curve costs many times as much, and a new operator has one with every launcher.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
+/// Makes the certificate by which the agents know each other, if there is none yet.
+/// It has an authority of its own, whose key is thrown away, so it proves nothing to the broker or to a launcher.
+pub async fn provide_for_agents(client: &Client, settings: &Settings) -> anyhow::Result<()> {
+    let secrets = Api::<Secret>::namespaced(client.clone(), &settings.namespace);
+    let providing = async {
+        if secrets.get_opt(probe::SECRET).await?.is_none() {
+            let Credentials { authority, certificate, private_key } =
+                Authority::with_key(new_key()?)?.issue(probe::AGENT_NAME)?;
+            let secret = Secret {
+                metadata: ObjectMeta {
+                    name: Some(probe::SECRET.to_owned()),
+                    ..ObjectMeta::default()
+                },
+                // No kubelet has to watch it then.
+                immutable: Some(true),
+                string_data: Some(
+                    probe::FILES
+                        .map(str::to_owned)
+                        .into_iter()
+                        .zip([authority, certificate, private_key])
+                        .collect(),
+                ),
+                ..Secret::default()
+            };
+            secrets.create(&PostParams::default(), &secret).await?;
+        }
+        anyhow::Ok(())
+    };
+    providing.await.with_context(|| format!("cannot make the Secret {}", probe::SECRET))
+}
+
+fn new_secret() -> Result<Secret, rcgen::Error> {
+    Ok(Secret {
+        metadata: ObjectMeta { name: Some(SECRET.to_owned()), ..ObjectMeta::default() },
+        string_data: Some([(KEY.to_owned(), new_key()?.serialize_pem())].into()),
+        ..Secret::default()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use gleaner_protocol::tls::holds_certificate;
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    fn authority(key: &KeyPair) -> Authority {
+        Authority::with_key(KeyPair::from_pem(&key.serialize_pem()).unwrap()).unwrap()
+    }
+
+    /// Whether `caller` trusts `callee` to be `a`, and `callee` trusts `caller` to be `a`.
+    async fn both_are_a(caller: &Credentials, callee: &Credentials) -> bool {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (dialer, acceptor) = (caller.dialer().unwrap(), callee.mutual_acceptor().unwrap());
+        let (called, accepted) = tokio::join!(
+            dialer.dial(listener.local_addr().unwrap(), "a", Duration::from_secs(10)),
+            async { acceptor.accept(listener.accept().await.unwrap().0).await },
+        );
+        called.is_ok() && accepted.is_ok_and(|stream| holds_certificate(&stream, "a"))
+    }
+
+    #[tokio::test]
+    async fn credentials_outlast_a_restart_and_prove_only_their_own_name() {
+        let key = KeyPair::generate().unwrap();
+        let (before, after) = (authority(&key), authority(&key));
+        let (a, b) = (before.issue("a").unwrap(), before.issue("b").unwrap());
+        assert!(both_are_a(&a, &after.issue("a").unwrap()).await);
+        assert!(!both_are_a(&b, &a).await);
+        assert!(!both_are_a(&a, &b).await);
+
+        let stranger = authority(&KeyPair::generate().unwrap()).issue("a").unwrap();
+        let forged = Credentials { authority: a.authority.clone(), ..stranger };
+        assert!(!both_are_a(&forged, &a).await);
+    }
+}

@@ -1,0 +1,302 @@
+//! A live sweep: its tally, and the results on their way to the store.
+//!
+//! The tally runs ahead of the store by at most one write. Nobody is told of a result before that has it, so a new
+//! operator that reads the store again has lost nothing that was acknowledged.
+
+mod keeping;
+mod session;
+
+use std::{
+    collections::HashMap,
+    ops::Range,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use gleaner_crds::HarvestJob;
+use gleaner_files::{Bundle, Chooser, Name, Parcel, Tree};
+use gleaner_protocol::tasks::{Failure, Report, Task, log_name};
+use gleaner_store::{
+    Store, SweepPlan,
+    files::{Error, Files, Results, Shelf, Space},
+};
+use gleaner_sweep::{Counts, Fate, Note, Rules, Tally, Try, WorkerId, fingerprint};
+use kube::ResourceExt;
+pub use session::serve;
+use tokio::sync::{Notify, watch};
+
+/// How long a new operator waits for a sweep's hosts to say what they are running, before it hands that to others.
+const ROLL_CALL: Duration = Duration::from_secs(5);
+
+pub struct Dispatch {
+    pub plan: SweepPlan,
+    pub results: Results,
+    job_uid: String,
+    space: Arc<Space>,
+    /// The files that are its tasks' values.
+    cases: Tree,
+    /// Whether what a task prints is part of what a quorum must agree on.
+    compares_logs: bool,
+    state: Mutex<State>,
+    stored: watch::Sender<Stored>,
+    /// Changes when a worker that has asked for nothing may have something to do.
+    news: watch::Sender<()>,
+    has_unstored: Notify,
+}
+
+struct State {
+    tally: Tally,
+    unstored: Batch,
+    /// How many runs have been taken in.
+    runs: u64,
+    /// By attempt.
+    posts: HashMap<u32, Post>,
+    /// The attempts that were there before this operator, and until when they are waited for.
+    awaited: (Vec<u32>, Instant),
+    first_failure: Option<(u32, Failure)>,
+    is_closed: bool,
+}
+
+/// One attempt's connection.
+#[derive(Default)]
+struct Post {
+    /// Counts them, so that a replaced one has no more say.
+    connection: u64,
+    idle_since: Option<Instant>,
+    /// What it was running when it was last lost.
+    last_running: Vec<u32>,
+}
+
+#[derive(Default)]
+struct Batch {
+    parcels: Vec<u8>,
+    tasks: Option<Range<u32>>,
+    large: Tree,
+}
+
+/// How far the store has followed the tally.
+#[derive(Clone, Debug, Default)]
+pub struct Stored {
+    runs: u64,
+    pub counts: Counts,
+    /// Why it has not, and whether that may pass.
+    pub fault: Option<(String, bool)>,
+}
+
+/// A sweep at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct Standing {
+    pub stored: Stored,
+    /// Whether all that the tally knows is stored.
+    pub is_stored: bool,
+    pub is_hopeless: bool,
+    pub first_failure: Option<(u32, Failure)>,
+    /// That task's variables, as `NAME=VALUE`.
+    pub failed_case: Vec<String>,
+    pub hosts_wanted: usize,
+    pub task_length: Duration,
+    pub time_left: Option<Duration>,
+    pub work_left: Option<Duration>,
+    pub set_aside: Vec<String>,
+    pub outvoted: Vec<String>,
+    pub spent: Vec<String>,
+    /// The attempts that an earlier operator has begun, and that have not called for tasks since.
+    pub unheard: Vec<u32>,
+    /// For how long each attempt has had nothing to do.
+    pub idle: HashMap<u32, Duration>,
+}
+
+impl Dispatch {
+    /// Nothing, while the sweep has no plan.
+    pub(super) async fn load(
+        store: &Store,
+        files: &Files,
+        job: &HarvestJob,
+    ) -> Result<Option<Arc<Self>>, Error> {
+        let job_uid = job.uid().unwrap_or_default();
+        let Some(plan) = store.sweep_plan(&job_uid).await? else { return Ok(None) };
+        let space = files.space(&job.namespace().unwrap_or_default()).await?;
+        let results = Results::new(space.clone(), plan.folder.clone());
+        let (mut tally, mut first_failure) = (Tally::new(rules(job), plan.task_set()), None);
+        let replay = |Parcel(task, note, _): Parcel<Note>| {
+            tally.replay(task, &note);
+            if let Fate::Failed(failure) = note.0 {
+                first_failure.get_or_insert((task, failure));
+            }
+        };
+        results.scan(0..u32::MAX, replay).await?;
+
+        let exclude = job.spec.files.outputs.as_ref().map_or(&[][..], |outputs| &outputs.exclude);
+        let awaited = job
+            .status
+            .as_ref()
+            .map(|status| status.sweep.host_attempts.clone())
+            .unwrap_or_default();
+        let (unstored, runs, posts, is_closed, news, has_unstored) = Default::default();
+        let dispatch = Arc::new(Self {
+            cases: space.shelved(&job_uid, Shelf::Cases).await.unwrap_or_default().tree,
+            compares_logs: Chooser::new(&[], exclude)
+                .is_ok_and(|chooser| chooser.takes(&log_name(), true)),
+            stored: watch::Sender::new(Stored { counts: tally.counts(), ..Stored::default() }),
+            state: Mutex::new(State {
+                tally,
+                unstored,
+                runs,
+                posts,
+                awaited: (awaited, Instant::now() + ROLL_CALL),
+                first_failure,
+                is_closed,
+            }),
+            plan,
+            results,
+            job_uid,
+            space,
+            news,
+            has_unstored,
+        });
+        Ok(Some(dispatch))
+    }
+
+    /// `crew` are the hosts that it has, with their attempts.
+    pub fn standing(&self, crew: &[String], attempts: &[u32]) -> Standing {
+        let (state, stored) = (&mut *self.state(), self.stored.borrow().clone());
+        state.tally.set_crew(crew);
+        state.posts.retain(|serial, _| {
+            attempts.contains(serial) || attempts.iter().all(|other| other < serial)
+        });
+        let (tally, names) = (&state.tally, |names: &mut dyn Iterator<Item = &str>| {
+            names.map(str::to_owned).collect()
+        });
+        Standing {
+            is_stored: stored.runs == state.runs,
+            stored,
+            is_hopeless: tally.is_hopeless(),
+            first_failure: state.first_failure,
+            failed_case: state.first_failure.map_or_else(Vec::new, |(task, _)| {
+                let values = self.plan.grid.names().zip(self.plan.grid.values(task));
+                values.map(|(name, value)| format!("{name}={value}")).collect()
+            }),
+            unheard: state.awaited.0.clone(),
+            hosts_wanted: tally.hosts_wanted(Instant::now()),
+            task_length: tally.task_length(),
+            time_left: tally.time_left(),
+            work_left: tally.work_left(),
+            set_aside: names(&mut tally.set_aside()),
+            outvoted: names(&mut tally.outvoted()),
+            spent: names(&mut tally.spent()),
+            idle: state
+                .posts
+                .iter()
+                .filter_map(|(&serial, post)| Some((serial, post.idle_since?.elapsed())))
+                .collect(),
+        }
+    }
+
+    /// Ends the sweep, since it would only go on to compute what cannot be kept.
+    pub(super) fn give_up(&self, cause: &Error) {
+        self.stored.send_modify(|stored| stored.fault = Some((cause.to_string(), false)));
+    }
+
+    /// These hosts get no more tasks, and all others do.
+    pub fn drain(&self, hosts: &[String]) {
+        self.state().tally.drain(hosts);
+    }
+
+    pub fn pardon(&self) {
+        self.state().tally.pardon();
+    }
+
+    /// An attempt's container has been killed as a whole, which one of its tasks has brought about.
+    pub fn blame(&self, (host, serial): (&str, u32), failure: Failure) {
+        let state = &mut *self.state();
+        let worker = state.tally.worker(host);
+        let mut tasks = state.tally.leave(worker, Instant::now());
+        tasks.extend(state.posts.remove(&serial).unwrap_or_default().last_running);
+        for task in tasks {
+            if let Some(fate) = state.tally.blame(worker, task, failure) {
+                self.record(
+                    state,
+                    &Parcel(task, Note(fate, host.to_owned(), 0), Bundle::default()),
+                    &Tree::default(),
+                );
+            }
+        }
+        self.news.send_replace(());
+    }
+
+    /// Gives how many tasks it has a result of.
+    pub async fn write_sheet(&self) -> Result<u32, Error> {
+        self.results.write_sheet(&self.plan.grid, &self.plan.tasks).await
+    }
+
+    /// Takes in no more results.
+    pub(super) fn close(&self) {
+        self.state().is_closed = true;
+        self.has_unstored.notify_one();
+    }
+
+    fn task(&self, index: u32) -> Task {
+        let values = self.plan.grid.values(index);
+        let case = |path: &String| {
+            let name = Name::new(path).ok()?;
+            self.cases.get(&name).cloned().map(|entry| (name, entry))
+        };
+        Task {
+            index,
+            files: self.plan.grid.files_among(&values).filter_map(case).collect(),
+            values,
+        }
+    }
+
+    fn take_in(
+        &self,
+        state: &mut State,
+        (worker, host, serial): (WorkerId, &str, u32),
+        report: Report,
+    ) {
+        let Report { number, task, time, failure, small, large } = report;
+        let log = log_name();
+        let compared = small
+            .0
+            .iter()
+            .chain(large.iter())
+            .filter(|(name, _)| self.compares_logs || **name != log);
+        let result = failure.map_or_else(|| Ok(fingerprint(compared)), Err);
+        let run = Try { task, id: u64::from(serial) << 32 | u64::from(number), time, result };
+        let Some(fate) = state.tally.report(worker, run) else { return };
+        let (small, large) = if fate.is_final() { (small, large) } else { Default::default() };
+        let note = Note(fate, host.to_owned(), time.as_millis().try_into().unwrap_or(u32::MAX));
+        self.record(state, &Parcel(task, note, small), &large);
+    }
+
+    fn record(&self, state: &mut State, parcel: &Parcel<Note>, large: &Tree) {
+        let (Parcel(task, Note(fate, ..), _), batch) = (parcel, &mut state.unstored);
+        parcel.append_to(&mut batch.parcels);
+        let tasks = batch.tasks.take().unwrap_or(*task..*task);
+        batch.tasks = Some(tasks.start.min(*task)..tasks.end.max(task + 1));
+        for (name, entry) in large.iter() {
+            if let Ok(name) = Name::new(task.to_string()).and_then(|folder| folder.join(name)) {
+                batch.large.insert(name, entry.clone());
+            }
+        }
+        if let Fate::Failed(failure) = fate {
+            state.first_failure.get_or_insert((*task, *failure));
+        }
+        state.runs += 1;
+        self.has_unstored.notify_one();
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn rules(job: &HarvestJob) -> Rules {
+    let sweep = job.spec.sweep.as_ref();
+    Rules {
+        slots: crate::slots::slots(&job.spec) as usize,
+        retries: job.spec.retries as usize,
+        quorum: sweep.and_then(|sweep| sweep.quorum).unwrap_or(1) as usize,
+        max_running: sweep.and_then(|sweep| sweep.max_running).map(|most| most as usize),
+    }
+}

@@ -1,0 +1,156 @@
+//! Getting a calendar's text from a ConfigMap or a URL.
+
+use std::{io::Read, time::Duration};
+
+use bytes::Bytes;
+use gleaner_calendar::SIZE_LIMIT;
+use gleaner_crds::{CalendarSource, KeyReference};
+use gleaner_policies::hours::Fault;
+use gleaner_protocol::tls;
+use k8s_openapi::api::core::v1::Secret;
+use kube::{Api, runtime::reflector::ObjectRef};
+use tokio::task::spawn_blocking;
+use ureq::tls::TlsConfig;
+
+use super::Shared;
+
+const DOWNLOAD_LIMIT: Duration = Duration::from_secs(30);
+
+/// What to call it in a status. An address that is kept secret stays so.
+pub fn name(source: &CalendarSource) -> String {
+    match (&source.config_map, &source.url_from) {
+        (Some(KeyReference { name, key }), _) => format!("{key} in ConfigMap {name}"),
+        (_, Some(from)) => format!("the URL in Secret {}", from.secret_key_ref.name),
+        (None, None) => source.url.clone().unwrap_or_default(),
+    }
+}
+
+pub(super) async fn fetch(shared: &Shared, source: &CalendarSource) -> Result<Bytes, Fault> {
+    let fetching = async {
+        let url = match (&source.config_map, &source.url_from) {
+            (Some(reference), _) => return from_config_map(shared, reference),
+            (_, Some(from)) => secret_url(shared, &from.secret_key_ref).await?,
+            (None, None) => source.url.clone().unwrap_or_default(),
+        };
+        spawn_blocking(move || download(&url)).await.map_err(|cause| cause.to_string())?
+    };
+    fetching.await.map_err(|cause| Fault { reason: "CalendarUnreachable", cause })
+}
+
+fn from_config_map(
+    shared: &Shared,
+    KeyReference { name, key }: &KeyReference,
+) -> Result<Bytes, String> {
+    let namespace = &shared.namespace;
+    let map = shared.cluster.config_maps.get(&ObjectRef::new(name).within(namespace));
+    let map = map.ok_or_else(|| format!("the namespace {namespace} has no such ConfigMap"))?;
+    // kubectl files what is not UTF-8 under binaryData.
+    let text = map.data.as_ref().and_then(|data| Some(data.get(key)?.as_bytes()));
+    let text = text.or_else(|| Some(&map.binary_data.as_ref()?.get(key)?.0));
+    text.map(Bytes::copy_from_slice).ok_or_else(|| "the ConfigMap has no such key".to_owned())
+}
+
+async fn secret_url(
+    shared: &Shared,
+    KeyReference { name, key }: &KeyReference,
+) -> Result<String, String> {
+    let namespace = &shared.namespace;
+    let secrets = Api::<Secret>::namespaced(shared.cluster.client.clone(), namespace);
+    let secret = secrets.get_opt(name).await.map_err(|cause| cause.to_string())?;
+    let secret = secret.ok_or_else(|| format!("the namespace {namespace} has no such Secret"))?;
+    let url = secret.data.and_then(|mut data| data.remove(key));
+    let url = url.ok_or_else(|| format!("the Secret has no key {key}"))?;
+    Ok(String::from_utf8_lossy(&url.0).into_owned())
+}
+
+/// It reads one byte past the limit, and leaves the refusal to the calendar's reader.
+fn download(url: &str) -> Result<Bytes, String> {
+    let url = url.trim_start_matches('\u{feff}').trim();
+    let url = match url.split_once("://") {
+        Some((scheme, rest)) if scheme.eq_ignore_ascii_case("webcal") => format!("https://{rest}"),
+        _ => url.to_owned(),
+    };
+    let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(tls::provider()).build();
+    let request =
+        ureq::get(&url).config().tls_config(tls).timeout_global(Some(DOWNLOAD_LIMIT)).build();
+    let body = request.call().map_err(|error| describe(&error))?.into_body().into_reader();
+    let mut text = Vec::new();
+    let read = body.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut text);
+    read.map_err(|cause| describe(&cause.into()))?;
+    Ok(text.into())
+}
+
+/// The words never quote the address.
+fn describe(error: &ureq::Error) -> String {
+    match error {
+        ureq::Error::StatusCode(code) => format!("the server answers with status {code}"),
+        ureq::Error::Timeout(_) => format!("the download takes more than {DOWNLOAD_LIMIT:?}"),
+        ureq::Error::BadUri(_) | ureq::Error::Http(_) => {
+            "it is no http or https address".to_owned()
+        }
+        ureq::Error::Protocol(_) => "the server's answer is not valid HTTP".to_owned(),
+        ureq::Error::Io(cause) => cause.to_string(),
+        other => other.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        io::{BufRead, BufReader, Write},
+        net::TcpListener,
+        thread,
+    };
+
+    use super::*;
+
+    /// The address of a server that gives these answers in turn, and follows the last with `rest` for ever.
+    fn serving(answers: &'static [&str], rest: &'static [u8]) -> String {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}/secret.ics\n", listener.local_addr().unwrap());
+        thread::spawn(move || {
+            for (answer, caller) in answers.iter().zip(listener.incoming()) {
+                let mut caller = caller.unwrap();
+                BufReader::new(&caller).lines().map(Result::unwrap).find(String::is_empty);
+                write!(caller, "HTTP/1.0 {answer}").unwrap();
+                while !rest.is_empty() && caller.write_all(rest).is_ok() {}
+            }
+        });
+        url
+    }
+
+    #[test]
+    fn a_redirection_is_followed() {
+        let url = serving(
+            &["302 Found\r\nLocation: /new\r\nContent-Length: 0\r\n\r\n", "200 OK\r\n\r\ntext"],
+            b"",
+        );
+        assert_eq!(download(&url).unwrap(), "text");
+    }
+
+    #[test]
+    fn a_download_without_end_is_cut_just_past_the_limit() {
+        let url = serving(&["200 OK\r\n\r\n"], &[b'x'; 8192]);
+        assert_eq!(download(&url).unwrap().len(), SIZE_LIMIT + 1);
+    }
+
+    #[test]
+    fn webcal_means_https() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("WEBCAL://{}/", listener.local_addr().unwrap());
+        let caller = thread::spawn(move || download(&url));
+        let mut first = [0];
+        listener.accept().unwrap().0.read_exact(&mut first).unwrap();
+        assert_eq!(first, [22], "a TLS handshake begins so");
+        assert!(caller.join().unwrap().is_err());
+    }
+
+    #[test]
+    fn a_failure_is_named_and_the_address_is_not() {
+        let url = serving(&["404 Not Found\r\n\r\n"], b"");
+        assert_eq!(download(&url).unwrap_err(), "the server answers with status 404");
+        for url in ["secret.ics", "ftp://127.0.0.1/secret.ics", "http://secret .ics"] {
+            assert_eq!(download(url).unwrap_err(), "it is no http or https address");
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The ConfigMaps in which the operator publishes what others need to know.
+
+use std::{sync::Arc, time::Duration};
+
+use gleaner_common::config_map::apply;
+use gleaner_crds::names::{AUTHORITY_CONFIG_MAP, AUTHORITY_KEY};
+use gleaner_informers::{cluster::Cluster, pass_timer::Pace};
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
+
+/// The parameter of the admission policy that keeps other pods off the desktops.
+const DESKTOPS: &str = "gleaner-desktops";
+
+pub struct Publisher {
+    pub cluster: Arc<Cluster>,
+    pub namespace: String,
+    /// The authority's certificate, with which the command line verifies the broker.
+    pub certificate: String,
+}
+
+impl Publisher {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let changes = [self.cluster.nodes.ticks(), self.cluster.config_maps.ticks()];
+        let mut pace = Pace::new("config maps", 20, changes);
+        loop {
+            pace.go(self.publish()).await;
+        }
+    }
+
+    pub async fn publish(&self) -> kube::Result<Option<Duration>> {
+        let desktops = name_list(self.cluster.nodes.all().iter().map(|node| node.name_any()));
+        let (guard, authority) = tokio::join!(
+            keep(&self.cluster, &self.namespace, DESKTOPS, ("names", &desktops)),
+            keep(
+                &self.cluster,
+                &self.namespace,
+                AUTHORITY_CONFIG_MAP,
+                (AUTHORITY_KEY, &self.certificate)
+            ),
+        );
+        guard.and(authority).map(|()| None)
+    }
+}
+
+/// Like [`apply`], but it writes only if the value has changed.
+pub async fn keep(
+    cluster: &Cluster,
+    namespace: &str,
+    name: &str,
+    (key, value): (&str, &str),
+) -> kube::Result<()> {
+    let present = cluster.config_maps.get(&ObjectRef::new(name).within(namespace));
+    if present.as_ref().and_then(|it| it.data.as_ref()?.get(key)).is_some_and(|it| it == value) {
+        return Ok(());
+    }
+    apply(&cluster.client, namespace, name, (key, value)).await
+}
+
+/// A list for an admission policy, which searches it for a name between spaces. That is much cheaper than a key for each.
+pub fn name_list(names: impl Iterator<Item = String>) -> String {
+    let mut names: Vec<_> = names.collect();
+    names.sort();
+    format!(" {} ", names.join(" "))
+}

@@ -1,0 +1,186 @@
+//! From policies' hours and calendars to the times at which a desktop is open.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+
+use gleaner_calendar::{Intervals, Timetable};
+use gleaner_common::{
+    clock::time,
+    wording::{list, quote},
+};
+use gleaner_crds::{Calendar, CalendarEffect, Opening, Schedule};
+use gleaner_policies::{
+    hours::{self, Fault},
+    rules,
+};
+use gleaner_units::Span;
+
+use crate::calendars::{self, Reading};
+
+/// A desktop is told of no more openings than this at a time.
+const MOST_OPENINGS: usize = 500;
+
+/// One policy's schedule, worked out for the horizon.
+pub struct Diary<'a> {
+    schedule: &'a Schedule,
+    /// None means always.
+    open: Option<Intervals>,
+    closed: Intervals,
+    calendars: Vec<Events<'a>>,
+    pub faults: Vec<Fault>,
+    /// Sentences on what its author may not have meant.
+    pub remarks: Vec<String>,
+}
+
+struct Events<'a> {
+    calendar: &'a Calendar,
+    timetable: &'a Timetable,
+    is_campus_wide: bool,
+}
+
+impl<'a> Diary<'a> {
+    /// What cannot be understood closes the whole horizon. `rooms` are all that the campus has.
+    pub fn of(
+        schedule: &'a Schedule,
+        readings: &'a [Reading],
+        rooms: &BTreeSet<&str>,
+        horizon: Span,
+    ) -> Self {
+        let (open, closed, calendars, faults, remarks) = Default::default();
+        let mut diary = Self { schedule, open, closed, calendars, faults, remarks };
+        if let Err(Fault { reason, cause }) = diary.read_hours(horizon) {
+            diary.open = Some(Intervals::default());
+            let effect = if has_closings(schedule) {
+                diary.closed = horizon.into();
+                "The desktops stay closed."
+            } else {
+                "The desktops that it governs stay closed."
+            };
+            diary.faults.push(Fault { reason, cause: format!("{cause}. {effect}") });
+            return diary;
+        }
+        for (calendar, Reading { timetable, fault }) in schedule.calendars.iter().zip(readings) {
+            let effect = if let Some(timetable) = timetable {
+                let is_campus_wide = calendar.locations.is_some()
+                    || rooms.iter().any(|room| timetable.mentions(room));
+                let events = Events { calendar, timetable, is_campus_wide };
+                diary.remarks.extend(events.remarks(rooms));
+                diary.calendars.push(events);
+                "Its last good version stays in force."
+            } else {
+                diary.closed = horizon.into();
+                "The desktops stay closed."
+            };
+            diary.faults.extend(fault.as_ref().map(|Fault { reason, cause }| {
+                let name = quote(&calendars::name(&calendar.source));
+                Fault { reason, cause: format!("Cannot read {name}: {}. {effect}", quote(cause)) }
+            }));
+        }
+        diary
+    }
+
+    fn read_hours(&mut self, horizon: Span) -> Result<(), Fault> {
+        let zone = hours::zone(self.schedule.time_zone.as_deref())?;
+        let read = |field, list: &[_]| hours::intervals(field, list, &zone, horizon);
+        rules::tariff(self.schedule, horizon)?;
+        self.open = self.schedule.open.as_ref().map(|open| read("open", open)).transpose()?;
+        self.closed = read("closed", &self.schedule.closed)?;
+        Ok(())
+    }
+
+    fn events(
+        &self,
+        effect: CalendarEffect,
+        room: Option<&str>,
+    ) -> impl Iterator<Item = Intervals> {
+        let calendars =
+            self.calendars.iter().filter(move |events| events.calendar.effect == effect);
+        calendars.map(move |events| {
+            if events.is_campus_wide {
+                events.timetable.at(&events.names_of(room))
+            } else {
+                events.timetable.all()
+            }
+        })
+    }
+
+    /// Whether it has campus-wide calendars, and none of them knows this room.
+    pub fn overlooks(&self, room: Option<&str>) -> bool {
+        let mut campus_wide =
+            self.calendars.iter().filter(|events| events.is_campus_wide).peekable();
+        let knows = |events: &Events<'_>| {
+            events.names_of(room).iter().any(|name| events.timetable.mentions(name))
+        };
+        campus_wide.peek().is_some() && !campus_wide.any(knows)
+    }
+}
+
+impl Events<'_> {
+    fn remarks(&self, rooms: &BTreeSet<&str>) -> impl Iterator<Item = String> + use<> {
+        let name = quote(&calendars::name(&self.calendar.source));
+        let names: Vec<_> = rooms.iter().flat_map(|&room| self.names_of(Some(room))).collect();
+        let strays: Vec<_> = self.timetable.locations_besides(&names).collect();
+        let effect = if self.is_campus_wide {
+            "these concern no desktop"
+        } else {
+            "every event concerns all its desktops"
+        };
+        let strays = (!strays.is_empty()).then(|| {
+            format!(
+                "In {name}, no room goes by the LOCATION {}, so {effect}.",
+                quote(&list(&strays))
+            )
+        });
+        let targets = self.calendar.locations.iter().flatten().map(|(_, room)| room.as_str());
+        let unknown: BTreeSet<_> = targets.filter(|room| !rooms.contains(room)).collect();
+        let unknown = (!unknown.is_empty()).then(|| {
+            format!(
+                "Its locations name rooms that no desktop is in: {}.",
+                quote(&list(&Vec::from_iter(unknown)))
+            )
+        });
+        let zone = self
+            .timetable
+            .assumed_utc()
+            .map(|line| format!("Line {line} of {name} is taken as UTC; set timeZone."));
+        [unknown, strays, zone].into_iter().flatten()
+    }
+
+    fn names_of<'a>(&'a self, room: Option<&'a str>) -> Vec<&'a str> {
+        let aliases =
+            self.calendar.locations.iter().flatten().filter(|(_, of)| Some(of.as_str()) == room);
+        aliases.map(|(alias, _)| alias.as_str()).chain(room).collect()
+    }
+}
+
+fn has_closings(schedule: &Schedule) -> bool {
+    !schedule.closed.is_empty() || !schedule.calendars.is_empty()
+}
+
+/// The openings of a desktop in `room`. All the policies that select it close
+/// it, and the one that governs it opens it and says how early it is handed back.
+pub fn openings(
+    governing: &Diary<'_>,
+    selecting: &[&Diary<'_>],
+    room: Option<&str>,
+    horizon: Span,
+) -> Vec<Opening> {
+    if governing.open.is_none() && !selecting.iter().any(|diary| has_closings(diary.schedule)) {
+        return vec![Opening::default()];
+    }
+
+    let hours = governing.open.clone().unwrap_or_else(|| horizon.into());
+    let mut open =
+        governing.events(CalendarEffect::Open, room).fold(hours, |open, more| open.union(&more));
+    for diary in selecting {
+        let closings = diary.events(CalendarEffect::Close, room);
+        open = closings.fold(open.minus(&diary.closed), |open, closed| open.minus(&closed));
+    }
+    // Something may close it right after the horizon.
+    let open = open.within(horizon).ending_early(governing.schedule.hand_back.0);
+    let opening =
+        |span: &Span| Opening { from: Some(time(span.from)), until: Some(time(span.until)) };
+    open.spans().iter().take(MOST_OPENINGS).map(opening).collect()
+}

@@ -1,0 +1,183 @@
+//! A job's VirtualCluster, which is its place in the queue.
+
+use gleaner_crds::{
+    Appetite, ClusterPhase, Demand, Grant, HarvestJob, HarvestJobStatus, JobClaim, JobWish,
+    Prospect, Scripts, Summary, VirtualCluster, VirtualClusterSpec, Written, names::EXPIRED,
+};
+use gleaner_informers::{
+    cache::version,
+    cluster::Cluster,
+    metadata::{beside, is_owned_by},
+};
+use gleaner_protocol::layout;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
+
+use super::duties;
+
+/// What a job's VirtualCluster says.
+#[derive(Debug)]
+pub enum Claim<'a> {
+    Missing,
+    /// Its name belongs to a VirtualCluster that someone made by hand.
+    NameTaken,
+    /// The allocator has not yet answered what the job now wants.
+    Unanswered(Option<&'a Grant>),
+    Waiting(&'a Summary, &'a Prospect),
+    Refused(&'a Summary),
+    Granted(&'a Grant, &'a Prospect),
+    /// The hosts are due back, and other work or a closing is waiting.
+    Expired(&'a Summary),
+}
+
+impl<'a> Claim<'a> {
+    pub fn of(job: &HarvestJob, site: &Scripts, cluster: Option<&'a VirtualCluster>) -> Self {
+        let cluster = match cluster {
+            Some(cluster) if cluster.spec.job.is_none() => return Self::NameTaken,
+            Some(cluster) if is_owned_by(cluster, job) => cluster,
+            _ => return Self::Missing,
+        };
+        let status = cluster.status.as_ref().filter(|status| {
+            cluster.spec == spec(job, site, Some(cluster))
+                && status.summary.observed_generation == cluster.metadata.generation
+        });
+        match (status, cluster.grant()) {
+            (None, grant) => Self::Unanswered(grant),
+            (Some(status), Some(_)) if status.summary.reason == EXPIRED => {
+                Self::Expired(&status.summary)
+            }
+            (Some(status), Some(grant)) => Self::Granted(grant, &status.prospect),
+            (Some(status), None) if status.phase == ClusterPhase::Refused => {
+                Self::Refused(&status.summary)
+            }
+            (Some(status), None) => Self::Waiting(&status.summary, &status.prospect),
+        }
+    }
+
+    /// Whether the hosts of this attempt are still the job's.
+    pub fn covers(&self, attempt: u32) -> bool {
+        matches!(self, Self::Granted(grant, _) | Self::Unanswered(Some(grant)) if grant.serial == attempt)
+    }
+}
+
+pub fn key(job: &HarvestJob) -> ObjectRef<VirtualCluster> {
+    beside(job, &job.name_any())
+}
+
+/// What the job's VirtualCluster should say. Its arrival, once recorded, stays.
+pub fn spec(
+    job: &HarvestJob,
+    site: &Scripts,
+    existing: Option<&VirtualCluster>,
+) -> VirtualClusterSpec {
+    let before = existing.and_then(|cluster| cluster.spec.job.as_ref());
+    let (submitted_at, sequence) = match before {
+        Some(claim) => (claim.submitted_at.clone(), claim.sequence),
+        None => arrival(job),
+    };
+    let (phase, attempts) = (job.phase(), job.status.as_ref().map_or(0, |status| status.attempts));
+    let is_resting = job.status.as_ref().is_some_and(|status| status.resting_until.is_some())
+        && !phase.holds_hosts();
+    let files = job.status.as_ref().map(|status| &status.files);
+    // A job that is cancelled keeps its hosts until they have stored its outputs.
+    let is_over = phase.is_final() || (job.spec.cancel && !phase.holds_hosts());
+    let wants = match (is_over, job.spec.suspend || is_resting || !is_equipped(job)) {
+        (true, _) => JobWish::Never,
+        (false, true) => JobWish::Later,
+        (false, false) => JobWish::Now,
+    };
+    // A sweep has one grant, whose hosts change.
+    let released = if job.spec.sweep.is_some() {
+        0
+    } else {
+        attempts.saturating_sub(phase.holds_hosts().into())
+    };
+    // The checkpoints of a live attempt matter only to the next.
+    let (overhead, kept) = match before.filter(|_| phase.holds_hosts()) {
+        Some(claim) => (claim.overhead, claim.kept),
+        None => (
+            Some(Written(duties::overhead(job, site))).filter(|time| time.0.as_secs() > 0),
+            files.and_then(|files| Some(files.checkpoint.as_ref()?.kept)),
+        ),
+    };
+    let claim = JobClaim {
+        submitted_at,
+        sequence,
+        wants,
+        released,
+        inside: job.spec.virtual_cluster.clone(),
+        image: Some(job.spec.container.image.clone()),
+        user: job.spec.container.run_as_user,
+        may_outlast_cluster: job.spec.virtual_cluster.is_some() && may_outlast_cluster(job),
+        overhead,
+        extra_time: Some(Written(job.spec.scripts.extra_time()))
+            .filter(|time| time.0.as_secs() > 0),
+        interval: job.spec.files.checkpoint.as_ref().map(|it| Written(it.every.0 + it.grace.0)),
+        kept,
+        appetite: job
+            .spec
+            .sweep
+            .as_ref()
+            .map(|_| before.and_then(|claim| claim.appetite.clone()).unwrap_or_default()),
+    };
+    let min_hosts = if job.spec.sweep.is_some() { Some(1) } else { job.spec.demand.min_hosts };
+    VirtualClusterSpec {
+        image: None,
+        demand: Demand { min_hosts, ..job.spec.demand.clone() },
+        start_at: None,
+        job: Some(claim),
+    }
+}
+
+/// Whether the job loses little or nothing when its standing cluster ends before its walltime does.
+fn may_outlast_cluster(job: &HarvestJob) -> bool {
+    // The job behind `gleaner shell` ends by itself just before the cluster does.
+    let is_shell =
+        job.spec.container.command.first().is_some_and(|program| program == layout::SESSION);
+    job.spec.files.checkpoint.is_some() || job.spec.sweep.is_some() || is_shell
+}
+
+/// Whether its status shows all that it needs before it can ask for hosts.
+fn is_equipped(job: &HarvestJob) -> bool {
+    let (spec, status) = (&job.spec, job.status.as_ref());
+    (spec.after.is_empty() || status.is_some_and(|status| status.eligible_time.is_some()))
+        && (spec.files.inputs.is_empty()
+            || status.is_some_and(|status| status.files.inputs.is_some()))
+        && status.is_none_or(|status| !status.files.waits_for_store)
+        && (spec.sweep.is_none() || status.is_some_and(|status| status.sweep.tasks.is_some()))
+}
+
+/// Creation times are whole seconds. Within one, the version of a new object tells the order.
+pub fn arrival(job: &HarvestJob) -> (Time, i64) {
+    let created = job.creation_timestamp().unwrap_or(Time(Timestamp::UNIX_EPOCH));
+    (created, version(job).try_into().unwrap_or(i64::MAX))
+}
+
+/// The job's status with what it has been charged, if that is news. A sweep that runs has that at its own pace.
+pub fn with_cost(cluster: &Cluster, job: &HarvestJob) -> Option<HarvestJobStatus> {
+    let status =
+        job.status.as_ref().filter(|it| job.spec.sweep.is_none() || !it.phase.holds_hosts())?;
+    let own = cluster.clusters.get(&key(job)).filter(|own| is_owned_by(&**own, job))?;
+    let cost = own.status.as_ref()?.cost.filter(|&cost| status.cost != Some(cost))?;
+    Some(HarvestJobStatus { cost: Some(cost), ..status.clone() })
+}
+
+/// Tells the allocator what the job's status means for its hosts.
+pub async fn update(
+    cluster: &Cluster,
+    site: &Scripts,
+    job: &HarvestJob,
+    appetite: Option<Appetite>,
+) -> kube::Result<()> {
+    let own = cluster.clusters.get(&key(job)).filter(|own| is_owned_by(&**own, job));
+    let Some(own) = own else { return Ok(()) };
+    let mut spec = spec(job, site, Some(&own));
+    if let Some(claim) = spec.job.as_mut().filter(|_| appetite.is_some()) {
+        claim.appetite = appetite;
+    }
+    if spec != own.spec {
+        cluster.clusters.replace(&VirtualCluster { spec, ..(*own).clone() }).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,156 @@
+//! The jobs that a job waits for.
+
+use std::{collections::HashMap, sync::Arc};
+
+use gleaner_common::wording::list;
+use gleaner_crds::{Dependency, HarvestJob, JobPhase, When};
+use kube::ResourceExt;
+
+use super::hindrance::Hindrance;
+
+const CYCLE: &str = "DependencyCycle";
+
+/// For any cause: by `after`, for an input, or for their failed tasks.
+pub fn named_by(job: &HarvestJob) -> impl Iterator<Item = &String> {
+    let inputs = job.spec.files.inputs.iter().filter_map(|input| input.job.as_ref());
+    let earlier = job.spec.sweep.iter().filter_map(|sweep| sweep.failed_tasks_of.as_ref());
+    job.spec.after.iter().map(|dependency| &dependency.job).chain(inputs).chain(earlier)
+}
+
+/// Whether those of its `after` have ended as it asks. `find` gives a job of its namespace.
+pub fn check(
+    job: &HarvestJob,
+    find: impl Fn(&str) -> Option<Arc<HarvestJob>>,
+) -> Result<(), Hindrance> {
+    if let Some(cycle) = cycle(job, &find) {
+        let message = format!(
+            "It can never start: {} waits for {}.",
+            job.name_any(),
+            cycle.join(", which waits for ")
+        );
+        return Err(Hindrance::Fatal { reason: CYCLE, message });
+    }
+    let (mut missing, mut unfinished) = (Vec::new(), Vec::new());
+    for Dependency { job: name, when } in &job.spec.after {
+        let (ended, asked) = match (find(name).map(|other| other.phase()), when) {
+            (None, _) => {
+                missing.push(name);
+                continue;
+            }
+            (Some(phase), _) if !phase.is_final() => {
+                unfinished.push(name);
+                continue;
+            }
+            (_, When::Finished)
+            | (Some(JobPhase::Succeeded), When::Succeeded)
+            | (Some(JobPhase::Failed), When::Failed) => continue,
+            (Some(phase), when) => (phase, when),
+        };
+        let message =
+            format!("It was to run when {name} had {asked:?}, but that has ended as {ended:?}.");
+        return Err(Hindrance::Fatal { reason: "DependencyFailed", message });
+    }
+    match (&missing[..], &unfinished[..]) {
+        ([], []) => Ok(()),
+        ([], names) => Err(waiting_for(&list(names))),
+        (names, _) => Err(missing_job(&list(names))),
+    }
+}
+
+pub fn waiting_for(names: &str) -> Hindrance {
+    Hindrance::Waiting {
+        reason: "WaitingForDependency",
+        message: format!("Waiting for {names} to end."),
+    }
+}
+
+pub fn missing_job(names: &str) -> Hindrance {
+    Hindrance::Waiting {
+        reason: "DependencyMissing",
+        message: format!(
+            "Waiting for {names} to be applied: this namespace has no such HarvestJob."
+        ),
+    }
+}
+
+/// The shortest way from a job back to itself. A job that has run, or could, is on none.
+fn cycle(job: &HarvestJob, find: impl Fn(&str) -> Option<Arc<HarvestJob>>) -> Option<Vec<String>> {
+    let own = job.name_any();
+    let (mut reached, mut reached_from, mut next) = (vec![own.clone()], HashMap::new(), 0);
+    while let Some(name) = reached.get(next).cloned().filter(|_| !reached_from.contains_key(&own)) {
+        let is_stuck = |other: &Arc<HarvestJob>| {
+            other.status.as_ref().is_none_or(|status| {
+                status.summary.reason == CYCLE
+                    || (!status.phase.is_final()
+                        && status.eligible_time.is_none()
+                        && status.attempts == 0)
+            })
+        };
+        for further in find(&name).filter(is_stuck).iter().flat_map(|other| named_by(other)) {
+            reached_from.entry(further.clone()).or_insert_with(|| {
+                reached.push(further.clone());
+                name.clone()
+            });
+        }
+        next += 1;
+    }
+    let before = |name: &String| reached_from.get(name).filter(|&before| *before != own).cloned();
+    let mut cycle: Vec<_> =
+        std::iter::successors(reached_from.contains_key(&own).then(|| own.clone()), before)
+            .collect();
+    cycle.reverse();
+    Some(cycle).filter(|cycle| !cycle.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    /// Of the first of jobs that are written `NAME PHASE DEPENDENCY:WHEN...`.
+    fn verdict(jobs: &str) -> String {
+        let job = |text: &str| {
+            let words: Vec<_> = text.split_whitespace().collect();
+            let after =
+                words[2..].iter().map(|word| word.split_once(':').unwrap_or((word, "Succeeded")));
+            let after: Vec<_> =
+                after.map(|(job, when)| json!({"job": job, "when": when})).collect();
+            let mut job = HarvestJob::new(
+                words[0],
+                from_value(json!({"image": "i", "command": ["c"], "after": after})).unwrap(),
+            );
+            job.status.get_or_insert_default().phase = from_value(json!(words[1])).unwrap();
+            Arc::new(job)
+        };
+        let jobs: Vec<_> = jobs.split(',').map(job).collect();
+        match check(&jobs[0], |name| jobs.iter().find(|job| job.name_any() == name).cloned()) {
+            Err(Hindrance::Fatal { message, .. } | Hindrance::Waiting { message, .. }) => message,
+            other => format!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn a_dependency_that_is_unfinished_missing_unmet_or_circular_is_named() {
+        let cases = [
+            ("a Pending b c:Failed d:Finished, b Succeeded, c Failed, d Cancelled", "Ok(())"),
+            ("a Pending b c, b Running, c Pending", "Waiting for b, c to end."),
+            ("a Pending b c, b Running", "Waiting for c to be applied"),
+            (
+                "a Pending b c, c Failed",
+                "It was to run when c had Succeeded, but that has ended as Failed.",
+            ),
+            ("a Pending b:Failed, b Cancelled", "It was to run when b had Failed"),
+            ("a Pending a", "It can never start: a waits for a."),
+            (
+                "a Pending b, b Pending c, c Pending b a",
+                "It can never start: a waits for b, which waits for c, which waits for a.",
+            ),
+            ("a Pending b, b Pending c, c Pending b", "Waiting for b"),
+            ("a Pending b, b Succeeded a", "Ok(())"),
+        ];
+        for (jobs, expected) in cases {
+            assert!(verdict(jobs).starts_with(expected), "{jobs}: {}", verdict(jobs));
+        }
+    }
+}

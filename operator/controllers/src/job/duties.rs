@@ -1,0 +1,69 @@
+//! What a job's launchers do beside running the command, and how long that may take.
+
+use gleaner_crds::{HarvestJob, Scripts};
+use gleaner_protocol::{
+    duties::{Author, Checkpointing, Choice, Duties, Resume, Script},
+    files::Round,
+};
+use gleaner_units::Duration;
+use serde_json::json;
+
+/// The bytes a second at which the plan expects files to move: a little under 100 Mbit/s.
+const PLANNED_RATE: u64 = 10_000_000;
+
+/// For an attempt on so many hosts. The administrator's scripts stand around the job's own.
+pub fn of(job: &HarvestJob, site: &Scripts, hosts: usize) -> Duties {
+    let (files, own) = (&job.spec.files, &job.spec.scripts);
+    let script = |author, script: &Option<gleaner_crds::Script>| {
+        script.as_ref().map(|script| Script {
+            words: script.command.clone(),
+            timeout: script.timeout.0.into(),
+            author,
+        })
+    };
+    let saved = job.status.as_ref().and_then(|status| status.files.checkpoint.as_ref());
+    // One that was stored only after these hosts were granted may be for another number.
+    let resume = saved.filter(|saved| saved.kept.hosts as usize == hosts).map(|saved| Resume {
+        round: Round { attempt: saved.attempt, number: saved.number },
+        work: saved.kept.work.0.into(),
+    });
+    let checkpoint = files.checkpoint.as_ref().map(|checkpoint| Checkpointing {
+        every: checkpoint.every.0.into(),
+        choice: Choice { paths: checkpoint.paths.clone(), exclude: Vec::new() },
+        signal: json!(checkpoint.signal).as_str().map(str::to_owned),
+        grace: checkpoint.grace.0.into(),
+    });
+    let prepare =
+        [script(Author::Administrator, &site.prepare), script(Author::Researcher, &own.prepare)];
+    let cleanup =
+        [script(Author::Researcher, &own.cleanup), script(Author::Administrator, &site.cleanup)];
+    let outputs = files
+        .kept_outputs()
+        .map(|it| Choice { paths: it.paths.clone(), exclude: it.exclude.clone() });
+    Duties {
+        has_inputs: !files.inputs.is_empty(),
+        resume,
+        prepare: prepare.into_iter().flatten().collect(),
+        cleanup: cleanup.into_iter().flatten().collect(),
+        checkpoint,
+        tasks: job.spec.sweep.as_ref().map(|_| outputs.clone().unwrap_or_else(Choice::nothing)),
+        outputs: outputs.filter(|_| job.spec.sweep.is_none()),
+        mounts: files.mounts.iter().map(|mount| mount.path.as_str().into()).collect(),
+    }
+}
+
+/// Whether its hosts have anything to do once the command is over.
+pub fn outlast_the_command(job: &HarvestJob, site: &Scripts) -> bool {
+    let has_outputs = job.spec.files.kept_outputs().is_some() && job.spec.sweep.is_none();
+    has_outputs || job.spec.scripts.cleanup.is_some() || site.cleanup.is_some()
+}
+
+/// The time limits of its scripts, and what it takes to bring its inputs and its checkpoint, and to store as much as that again.
+pub fn overhead(job: &HarvestJob, site: &Scripts) -> Duration {
+    let files = job.status.iter().flat_map(|status| {
+        let saved = status.files.checkpoint.as_ref().map(|saved| saved.amount);
+        [status.files.inputs, saved, saved].into_iter().flatten()
+    });
+    let bytes: u64 = files.map(|amount| amount.bytes.unsigned_abs()).sum();
+    job.spec.scripts.time() + site.time() + Duration::from_secs(bytes / PLANNED_RATE)
+}

@@ -1,0 +1,101 @@
+//! Creating an attempt's credentials and pods, and what keeps those inside the cluster.
+
+use futures::future::join_all;
+use gleaner_crds::{Egress, HarvestJob};
+use gleaner_informers::job_names::{self, Attempt};
+use gleaner_protocol::{AttemptId, layout};
+use k8s_openapi::api::{core::v1::Secret, networking::v1::NetworkPolicy};
+use kube::{Api, api::PostParams, runtime::reflector::ObjectRef};
+use serde_json::json;
+
+use super::{
+    Error, JobController,
+    pod::{self, Post},
+    progress::Rejection,
+};
+
+/// Creates what the attempt still lacks, and gives the API server's objection if it has one.
+pub async fn create_missing(
+    controller: &JobController,
+    job: &HarvestJob,
+    live: &Attempt<'_>,
+) -> Result<Option<Rejection>, Error> {
+    let JobController { cluster, site, .. } = controller;
+    let Attempt { id: attempt, hosts } = live;
+    let mut pods = Vec::new();
+    for (index, (node, key)) in hosts.iter().zip(live.pod_keys()).enumerate() {
+        if cluster.job_pods.get(&key).is_none() {
+            let host = cluster.hosts.get(&ObjectRef::new(node));
+            let lends =
+                host.and_then(|host| host.status.as_ref()?.card.as_ref()?.lends.parse().ok());
+            let post = Post { index, hosts: hosts.len(), node, lends: lends.unwrap_or_default() };
+            pods.push(pod::build(site, job, attempt, &post)?);
+        }
+    }
+    if pods.is_empty() {
+        return Ok(None);
+    }
+
+    if cluster
+        .rights(&attempt.namespace)
+        .policy()
+        .is_some_and(|it| it.spec.egress == Egress::Cluster)
+    {
+        let policies = Api::namespaced(cluster.client.clone(), &attempt.namespace);
+        if let Some(rejection) =
+            objection(policies.create(&PostParams::default(), &fence(job, attempt)?).await)
+        {
+            return Ok(Some(rejection));
+        }
+    }
+    // The Secret comes first: a kubelet that does not find it waits before it looks again.
+    let secrets = Api::namespaced(cluster.client.clone(), &attempt.namespace);
+    let secret = secret(controller, job, attempt)?;
+    if let Some(rejection) = objection(secrets.create(&PostParams::default(), &secret).await) {
+        return Ok(Some(rejection));
+    }
+    let created = join_all(pods.iter().map(|pod| cluster.job_pods.create(pod))).await;
+    Ok(created.into_iter().find_map(objection))
+}
+
+/// It lets the job's pods connect to pods alone, among which are the operator and the cluster's DNS.
+fn fence(job: &HarvestJob, attempt: &AttemptId) -> serde_json::Result<NetworkPolicy> {
+    let metadata = job_names::owned_by(job, job_names::of_job(attempt));
+    let spec = json!({
+        "podSelector": {"matchLabels": metadata.labels},
+        "policyTypes": ["Egress"],
+        "egress": [{"to": [{"namespaceSelector": {}}]}],
+    });
+    serde_json::from_value(json!({"metadata": metadata, "spec": spec}))
+}
+
+fn secret(
+    controller: &JobController,
+    job: &HarvestJob,
+    attempt: &AttemptId,
+) -> Result<Secret, Error> {
+    let credentials = controller.authority.attempt_credentials(attempt)?;
+    let files = [
+        (layout::AUTHORITY_KEY.to_owned(), credentials.authority),
+        (layout::CERTIFICATE_KEY.to_owned(), credentials.certificate),
+        (layout::PRIVATE_KEY_KEY.to_owned(), credentials.private_key),
+    ];
+    Ok(Secret {
+        metadata: job_names::owned_by(job, job_names::attempt(attempt)),
+        type_: Some("kubernetes.io/tls".to_owned()),
+        string_data: Some(files.into()),
+        immutable: Some(true),
+        ..Secret::default()
+    })
+}
+
+fn objection<T>(created: kube::Result<T>) -> Option<Rejection> {
+    match created.err()? {
+        kube::Error::Api(status) if status.is_already_exists() => None,
+        kube::Error::Api(status) => Some(Rejection {
+            may_pass: !matches!(status.code, 400 | 413 | 422),
+            message: status.message,
+        }),
+        unanswered => Some(Rejection { may_pass: true, message: unanswered.to_string() }),
+    }
+}

@@ -1,0 +1,250 @@
+//! The life of a job: the one pure function from its status and the facts to its next status.
+
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use gleaner_common::wording::{caveats, list};
+use gleaner_crds::{
+    AttemptCharge, Charged, FilesStatus, Grant, HarvestJob, HarvestJobStatus, JobPhase, Prospect,
+    names::{EXPIRED, PAUSED_TOO_LONG},
+};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::{claim::Claim, draft::Draft, ending::End, progress::Progress, stock::Stock};
+
+/// How often a job is granted hosts again at once when it could not start. After
+/// that it rests, longer each time, so that it cannot keep the pool to itself.
+const FREE_REFUSALS: u32 = 2;
+const FIRST_REST: Duration = Duration::from_mins(1);
+const LONGEST_REST: Duration = Duration::from_hours(1);
+
+pub const UNSAVED: &str = "CheckpointFailed";
+
+pub struct Step {
+    pub status: HarvestJobStatus,
+    /// How the attempt ended, if this step ends one.
+    pub end: Option<End>,
+}
+
+/// What is known of a job beyond its own object and its claim.
+#[derive(Default)]
+pub struct Facts {
+    /// That of its live attempt.
+    pub progress: Option<Progress>,
+    pub stock: Stock,
+    /// The image that its first host runs, by digest.
+    pub image: Option<String>,
+}
+
+/// The job's next status, if that differs.
+pub fn next(job: &HarvestJob, claim: &Claim<'_>, facts: Facts, now: Timestamp) -> Option<Step> {
+    use JobPhase::{Cancelled, Failed, Paused, Pending, Running, Suspended};
+    let Facts { progress, stock: Stock { files, hindrance, is_eligible }, image } = facts;
+    let mut draft = Draft::of(job, now);
+    let has_new_files = draft.equip(files, is_eligible, image);
+    let (phase, attempt) = (draft.status.phase, draft.status.attempts);
+    let (mut ended, has_new_caveats) = (None, phase == Running && draft.heed(claim));
+    match (progress, claim) {
+        _ if phase.is_final() => draft.restate(),
+        (Some(Progress::Over(end)), _) => ended = Some(end),
+        (Some(Progress::Finishing { is_slow }), _)
+            if claim.covers(attempt) && !job.spec.suspend =>
+        {
+            draft.wind_down(is_slow);
+        }
+        _ if job.spec.cancel => draft.stop(Cancelled, "Cancelled", "It was cancelled."),
+        _ if job.spec.suspend => {
+            draft.stop(Suspended, "Suspended", "It holds no hosts until resumed.");
+        }
+
+        (Some(_), Claim::Expired(why)) => {
+            ended = Some(End::Interrupted { reason: EXPIRED, message: why.message.clone() });
+        }
+        (_, Claim::Refused(why)) => draft.enter(Failed, &why.reason, &why.message),
+        (Some(_), _) if !claim.covers(attempt) => {
+            let message = "Its VirtualCluster was deleted.".to_owned();
+            ended = Some(End::Interrupted { reason: "GrantLost", message });
+        }
+        (Some(Progress::Ready), _) => {
+            (draft.status.start_time, draft.status.refusals) = (Some(Time(now)), 0);
+            draft.run("Started");
+        }
+        (Some(Progress::Slow { reason, message }), _) => draft.delay((reason, &message)),
+        (Some(Progress::Obstructed(end)), _) => draft.delay(end.words()),
+        (Some(Progress::Paused { message, limit }), _) => ended = draft.pause(&message, limit),
+        (Some(Progress::Unsaved { message }), _) => draft.enter(Running, UNSAVED, &message),
+        (Some(Progress::Underway), _)
+            if phase == Paused || draft.status.summary.reason == UNSAVED =>
+        {
+            draft.run("Continued");
+        }
+        (Some(Progress::Underway), _) if has_new_caveats => {
+            draft.run(&draft.status.summary.reason.clone());
+        }
+        (Some(Progress::Underway | Progress::Finishing { .. }), _) => draft.restate(),
+
+        (None, _) if phase == Suspended => {
+            draft.enter(Pending, "Resumed", "It is back in the queue.");
+        }
+        (None, _) if let Some(hindrance) = &hindrance => draft.hinder(hindrance),
+        // Its claim has to follow from its files before any answer counts.
+        (None, _) if has_new_files => draft.join_queue(),
+        (None, _) if rest_left(job, now).is_some() => draft.restate(),
+        (None, _) if draft.status.resting_until.is_some() => draft.status.resting_until = None,
+        (None, Claim::Granted(grant, prospect)) if grant.serial > attempt => {
+            draft.begin(grant, prospect);
+        }
+        (None, Claim::Waiting(..) | Claim::NameTaken) => draft.wait(claim),
+        // The grant ran out while nothing could start the attempt. Counting it gives it back.
+        (None, Claim::Expired(_)) => draft.status.attempts += 1,
+        (None, Claim::Missing | Claim::Unanswered(_) | Claim::Granted(..)) => return None,
+    }
+    if let Some(end) = &ended {
+        draft.close(end);
+    }
+    draft.finish().map(|status| Step { status, end: ended })
+}
+
+/// How much longer the job rests, if it does.
+pub fn rest_left(job: &HarvestJob, now: Timestamp) -> Option<Duration> {
+    let until = job.status.as_ref()?.resting_until.as_ref()?.0;
+    Duration::try_from(until.duration_since(now)).ok().filter(|left| !left.is_zero())
+}
+
+/// The status of a job that cannot get a VirtualCluster, if that is news.
+pub fn not_queued(job: &HarvestJob, message: &str, now: Timestamp) -> Option<HarvestJobStatus> {
+    let mut draft = Draft::of(job, now);
+    draft.enter(JobPhase::Pending, "NotQueued", message);
+    draft.finish().filter(|_| !job.spec.suspend)
+}
+
+impl Draft<'_> {
+    /// Stops the job at its user's wish. An attempt in which none of the job's code has run is free.
+    fn stop(&mut self, phase: JobPhase, reason: &str, message: &str) {
+        if self.status.phase == JobPhase::Starting && self.job.spec.scripts.prepare.is_none() {
+            let attempt = self.status.attempts;
+            self.status.last_charge = Some(AttemptCharge { attempt, charged: Charged::Nothing });
+        }
+        self.enter(phase, reason, message);
+    }
+
+    fn wind_down(&mut self, is_slow: bool) {
+        if is_slow {
+            let phase = if self.status.start_time.is_some() {
+                JobPhase::Running
+            } else {
+                JobPhase::Starting
+            };
+            self.enter(phase, "Finishing", "Its hosts are cleaning up and storing its outputs.");
+        } else {
+            self.restate();
+        }
+    }
+
+    /// Ends the attempt only if its desktops have failed to, as when an agent dies over a frozen job.
+    fn pause(&mut self, message: &str, limit: Duration) -> Option<End> {
+        let since = self.status.paused_since.get_or_insert(Time(self.now)).0;
+        self.enter(JobPhase::Paused, "Paused", message);
+        (self.now.duration_since(since).unsigned_abs() >= limit).then(|| {
+            let limit = gleaner_units::Duration::from_secs(limit.as_secs());
+            End::Interrupted {
+                reason: PAUSED_TOO_LONG,
+                message: format!("It stood still for {limit}."),
+            }
+        })
+    }
+
+    fn begin(&mut self, Grant { serial, host_names, .. }: &Grant, prospect: &Prospect) {
+        self.status.prospect = prospect.clone();
+        self.status.attempts = *serial;
+        self.status.host_names.clone_from(host_names);
+        self.status.start_time = None;
+        let FilesStatus { checkpoint, restored_unfinished_file, .. } = &mut self.status.files;
+        // A clean checkpoint may have been computed from a doubtful one, so only a start from the beginning ends the doubt.
+        let earlier = restored_unfinished_file.take();
+        *restored_unfinished_file =
+            checkpoint.as_ref().and_then(|it| it.unfinished_file.clone().or(earlier));
+        let saved = self.status.files.checkpoint.as_ref();
+        let from = saved
+            .map(|saved| format!(", from its checkpoint of {}", saved.time.0))
+            .unwrap_or_default();
+        let warning = saved
+            .and_then(|saved| Some(format!(" {}", saved.warning.as_ref()?)))
+            .unwrap_or_default();
+        let message = format!(
+            "Attempt {serial} is starting on {}{from}.{warning}{}",
+            list(host_names),
+            caveats(prospect, &self.job.spec.demand, self.second())
+        );
+        self.enter(JobPhase::Starting, "Granted", &message);
+    }
+
+    fn run(&mut self, reason: &str) {
+        let HarvestJobStatus { attempts, host_names, prospect, .. } = &self.status;
+        let message = format!(
+            "Attempt {attempts} is running on {}.{}{}",
+            list(host_names),
+            self.doubt(),
+            caveats(prospect, &self.job.spec.demand, self.second())
+        );
+        self.enter(JobPhase::Running, reason, &message);
+    }
+
+    /// A further sentence, if the job has gone on from a doubtful checkpoint.
+    fn doubt(&self) -> String {
+        let file = self.status.files.restored_unfinished_file.as_ref();
+        let sentence = |file| {
+            format!(
+                " It went on from a checkpoint in which {file:?} was still being written, so check its results."
+            )
+        };
+        file.map(sentence).unwrap_or_default()
+    }
+
+    fn close(&mut self, end: &End) {
+        const REQUEUED: &str = " The job keeps its place in the queue.";
+        let doubt = self.doubt();
+        let status = &mut self.status;
+        status.last_charge =
+            Some(AttemptCharge { attempt: status.attempts, charged: end.charged() });
+        let (phase, sequel) = match end {
+            End::Succeeded { .. } => {
+                (status.exit_code, status.log_tail) = (Some(0), String::new());
+                (JobPhase::Succeeded, doubt)
+            }
+            End::Failed { exit_code, .. } => {
+                status.exit_code = *exit_code;
+                status.failures += 1;
+                match (status.failures, self.job.spec.retries) {
+                    (failures, retries) if failures > retries => (JobPhase::Failed, String::new()),
+                    (retry, retries) => {
+                        (JobPhase::Pending, format!(" Retry {retry} of {retries} follows."))
+                    }
+                }
+            }
+            End::Interrupted { .. } => {
+                status.interruptions += 1;
+                (JobPhase::Pending, REQUEUED.to_owned())
+            }
+            End::Refused { .. } => {
+                status.refusals += 1;
+                (JobPhase::Pending, self.rest().unwrap_or_else(|| REQUEUED.to_owned()))
+            }
+        };
+        let (reason, message) = end.words();
+        self.enter(phase, reason, &format!("{message}{sequel}"));
+    }
+
+    /// Begins a rest if one is due, and says so.
+    fn rest(&mut self) -> Option<String> {
+        let refusals = self.status.refusals;
+        let doublings = refusals.checked_sub(FREE_REFUSALS + 1)?;
+        let rest = FIRST_REST.saturating_mul(2_u32.saturating_pow(doublings)).min(LONGEST_REST);
+        self.status.resting_until = self.now.checked_add(rest).ok().map(Time);
+        let rest = gleaner_units::Duration::from_secs(rest.as_secs());
+        Some(format!(" After {refusals} starts in vain, the job waits {rest} before the next."))
+    }
+}

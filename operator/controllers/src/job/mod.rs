@@ -1,0 +1,250 @@
+//! The controller of HarvestJobs. It gathers facts, lets `lifecycle` decide the
+//! next status, writes that, and only then acts on it.
+
+mod admission;
+mod claim;
+mod dependencies;
+mod desktop;
+mod draft;
+mod duties;
+mod ending;
+mod environment;
+mod events;
+mod hindrance;
+mod inputs;
+mod launch;
+mod lifecycle;
+mod mounts;
+mod observation;
+mod patience;
+mod pod;
+mod progress;
+mod quote;
+mod restore;
+mod revocation;
+mod stock;
+mod sweep;
+mod triggers;
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+pub use admission::admit;
+use futures::{FutureExt, Stream, StreamExt};
+use gleaner_allocator::Allocator;
+use gleaner_broker::{Broker, authority::Authority};
+use gleaner_crds::{HarvestJob, HarvestJobStatus, JobPhase};
+use gleaner_informers::{
+    cache::is_stale,
+    cluster::Cluster,
+    job_names::{self, attempts},
+};
+use gleaner_store::{
+    Store,
+    files::{self, Files},
+};
+use jiff::Timestamp;
+use kube::{
+    ResourceExt,
+    runtime::{
+        controller::{self, Action},
+        reflector::ObjectRef,
+    },
+};
+pub use patience::Patience;
+pub use pod::Site;
+pub use quote::reservation;
+pub use revocation::revoke;
+pub use stock::life;
+pub use sweep::Pacing;
+use tracing::warn;
+
+use self::{
+    claim::Claim,
+    ending::End,
+    hindrance::Hindrance,
+    lifecycle::{Facts, Step},
+    observation::Observation,
+    progress::Start,
+};
+
+const JOBS_AT_ONCE: u16 = 32;
+/// How often to look at an attempt that is waiting for something to time out.
+const TICK: Duration = Duration::from_secs(1);
+const LOG_TAIL: u64 = 2 << 10;
+
+#[derive(Debug, thiserror::Error)]
+enum Error {
+    #[error(transparent)]
+    Api(#[from] kube::Error),
+    #[error("cannot make the attempt's credentials: {0}")]
+    Credentials(#[from] rcgen::Error),
+    #[error("cannot describe the attempt's pods: {0}")]
+    Pod(#[from] serde_json::Error),
+    #[error(transparent)]
+    Files(#[from] files::Error),
+}
+
+pub struct JobController {
+    pub cluster: Arc<Cluster>,
+    pub broker: Arc<Broker>,
+    pub allocator: Arc<Allocator>,
+    pub authority: Authority,
+    pub store: Store,
+    pub files: Arc<Files>,
+    pub site: Site,
+    pub pacing: Pacing,
+    pub patience: Patience,
+}
+
+impl JobController {
+    /// `news` names the jobs whose launchers have said something.
+    pub async fn run(
+        self,
+        news: impl Stream<Item = ObjectRef<HarvestJob>> + Send + 'static,
+    ) -> anyhow::Result<()> {
+        let (jobs, broker) = (self.cluster.jobs.watched(), self.broker.clone());
+        let triggers = futures::stream::select(triggers::changed_jobs(&self.cluster), news);
+        // A deleted job is not reconciled, but its launchers must be dismissed.
+        let triggers = triggers.inspect(move |key| drop(broker.gangs(key)));
+        controller::applier(
+            |job, this: Arc<Self>| async move { this.reconcile(ObjectRef::from_obj(&*job)).await }.boxed(),
+            |job, cause, _| {
+                if !matches!(cause, Error::Api(error) if is_stale(error)) {
+                    warn!(namespace = job.namespace(), job = job.name_any(), %cause, "will try again");
+                }
+                Action::requeue(TICK)
+            },
+            Arc::new(self),
+            jobs,
+            triggers.map(Ok::<_, Infallible>),
+            controller::Config::default().concurrency(JOBS_AT_ONCE),
+        )
+        .for_each(|_| std::future::ready(()))
+        .await;
+        Ok(())
+    }
+
+    async fn reconcile(&self, key: ObjectRef<HarvestJob>) -> Result<Action, Error> {
+        while let Some(job) = self.cluster.job(&key) {
+            let rest = if let Some(status) = claim::with_cost(&self.cluster, &job) {
+                self.cluster
+                    .jobs
+                    .replace_status(&HarvestJob { status: Some(status), ..(*job).clone() })
+                    .await?;
+                continue;
+            } else if job.spec.sweep.is_some() {
+                self.tend_sweep(&job).await
+            } else {
+                self.tend(&job).await
+            };
+            if let Some(action) = rest? {
+                return Ok(action);
+            }
+        }
+        Ok(Action::await_change())
+    }
+
+    /// Takes one step, or else says when to look again.
+    async fn tend(&self, job: &HarvestJob) -> Result<Option<Action>, Error> {
+        let start = job.live_attempt().filter(|status| status.phase == JobPhase::Starting);
+        let start =
+            start.map(|status| Start { rejection: None, follows_refusal: status.refusals > 0 });
+        let (attempt, gang) =
+            (attempts(job).pop(), self.broker.gangs(&ObjectRef::from_obj(job)).pop());
+        let Observation { mut progress, is_unsettled, work, image, just_restored } =
+            match attempt.zip(gang) {
+                Some((attempt, gang)) if attempt.id == gang.attempt => {
+                    self.observe(job, (&attempt, &gang), start).await?
+                }
+                _ => Observation::default(),
+            };
+        let stock = self.take_stock(job, progress.as_mut(), just_restored).await?;
+        let is_unsettled =
+            is_unsettled || stock.hindrance.as_ref().is_some_and(Hindrance::may_pass_unseen);
+        let cluster = self.cluster.clusters.get(&claim::key(job));
+        let claim = Claim::of(job, &self.site.scripts, cluster.as_deref());
+        if let Some(step) =
+            lifecycle::next(job, &claim, Facts { progress, stock, image }, Timestamp::now())
+        {
+            return self.take(job, step, work).await.map(|()| None);
+        }
+        claim::update(&self.cluster, &self.site.scripts, job, None).await?;
+        let next_look =
+            lifecycle::rest_left(job, Timestamp::now()).or(is_unsettled.then_some(TICK));
+        Ok(Some(next_look.map_or_else(Action::await_change, Action::requeue)))
+    }
+
+    /// `work` is how long the job has run in all, if its command is over.
+    async fn take(
+        &self,
+        job: &HarvestJob,
+        mut step: Step,
+        work: Option<Duration>,
+    ) -> Result<(), Error> {
+        match &step.end {
+            Some(End::Failed { .. }) => step.status.log_tail = self.log_tail(job).await,
+            Some(End::Refused { hosts, .. }) => {
+                // A launcher names its peer, and is not trusted to name only its own.
+                let own = &step.status.host_names;
+                self.allocator.set_aside(hosts.iter().filter(|host| own.contains(host)));
+            }
+            _ => {}
+        }
+        self.write(job, step.status.clone()).await?;
+        events::record(&self.cluster.client, job, &step);
+        events::keep_attempt(&self.store, job, &step.status);
+        if let Some(work) = work.filter(|_| step.end.as_ref().is_some_and(End::shows_length)) {
+            let (namespace, ran) = (
+                job.namespace().unwrap_or_default(),
+                gleaner_units::Duration::from_secs(work.as_secs()),
+            );
+            self.allocator.record_run(&namespace, job.spec.demand.walltime.0, ran);
+        }
+        Ok(())
+    }
+
+    /// Also frees what the attempts that this ends have held in the store.
+    async fn write(&self, job: &HarvestJob, mut status: HarvestJobStatus) -> Result<(), Error> {
+        // The user id is fixed when hosts are taken, so that all pods of an attempt have the same.
+        if status.attempts > job.status.as_ref().map_or(0, |before| before.attempts) {
+            let rights = self.cluster.rights(&job.namespace().unwrap_or_default());
+            // If the policy has changed since the grant, the grant still stands.
+            let asked = job.spec.container.run_as_user;
+            status.run_as_user = rights.user_id(asked).ok().or(asked);
+        }
+        let next = HarvestJob { status: Some(status), ..job.clone() };
+        self.cluster.jobs.replace_status(&next).await?;
+        if !next.phase().holds_hosts() {
+            self.tidy(&next).await;
+        }
+        Ok(())
+    }
+
+    async fn log_tail(&self, job: &HarvestJob) -> String {
+        let Some(attempt) = job_names::attempt_id(job) else { return String::new() };
+        match self.store.log(&attempt.job_uid, attempt.serial).tail(LOG_TAIL).await {
+            Ok(tail) => whole_lines(&tail),
+            Err(cause) => format!("[gleaner: cannot read the output: {cause}]"),
+        }
+    }
+}
+
+/// Drops the line that was cut, and what could steer the reader's terminal.
+fn whole_lines(tail: &[u8]) -> String {
+    let text = String::from_utf8_lossy(tail);
+    let was_cut = tail.len() as u64 >= LOG_TAIL;
+    let text = text.trim_end();
+    let text = text.split_once('\n').filter(|_| was_cut).map_or(text, |(_, rest)| rest);
+    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tail_is_whole_lines_of_plain_text() {
+        assert_eq!(whole_lines(b"one\r\n\x1b[2Jtwo \xff\n"), "one\n[2Jtwo \u{fffd}");
+        assert_eq!(whole_lines(format!("{}\nlast\n", "x".repeat(2048)).as_bytes()), "last");
+    }
+}

@@ -1,0 +1,138 @@
+//! Gathering what the desktops, pods and launchers say of a live attempt.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use gleaner_broker::Gang;
+use gleaner_common::image;
+use gleaner_crds::{HarvestJob, JobPhase};
+use gleaner_informers::{
+    job_names::Attempt,
+    pod_state::{Obstacle, PodState},
+};
+use gleaner_protocol::{broker::Stage, files::Round};
+use kube::runtime::reflector::ObjectRef;
+
+use super::{
+    Error, JobController, claim,
+    desktop::{self, Desktop},
+    duties, launch, mounts,
+    progress::{self, Host, Progress, Start},
+    restore,
+};
+
+/// A pod with volumes of its own is looked into if it has not begun by then.
+const MOUNTING_TIME: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Observation {
+    pub progress: Option<Progress>,
+    /// Whether time alone can change that.
+    pub is_unsettled: bool,
+    /// How long the job has run in all, once its command is over.
+    pub work: Option<Duration>,
+    /// The image that its first host runs, by digest.
+    pub image: Option<String>,
+    /// The restored checkpoint, if the command ended within five minutes and before a new checkpoint.
+    pub just_restored: Option<Round>,
+}
+
+impl JobController {
+    /// `start` is there until the attempt has been told to run.
+    pub(super) async fn observe(
+        &self,
+        job: &HarvestJob,
+        (attempt, gang): (&Attempt<'_>, &Gang),
+        mut start: Option<Start>,
+    ) -> Result<Observation, Error> {
+        if let Some(start) = &mut start {
+            let began = Instant::now();
+            start.rejection = launch::create_missing(self, job, attempt).await?;
+            gang.excuse(began.elapsed());
+        }
+        let pods: Vec<_> =
+            attempt.pod_keys().iter().map(|key| self.cluster.job_pods.get(key)).collect();
+        let stuck = pods.iter().flatten().find(|pod| pod.state == PodState::Claimed);
+        let complaint = match stuck {
+            Some(pod)
+                if !job.spec.files.mounts.is_empty() && gang.muster().age >= MOUNTING_TIME =>
+            {
+                mounts::complaint(&self.cluster.client, pod).await
+            }
+            _ => None,
+        };
+
+        let muster = gang.muster();
+        let hosts =
+            attempt.hosts.iter().zip(&pods).zip(&muster.seats).map(|((name, pod), seat)| {
+                let host = self.cluster.hosts.get(&ObjectRef::new(name));
+                let uid = pod.as_ref().and_then(|pod| pod.metadata.uid.as_deref());
+                let pod = match (
+                    pod.as_ref().map(|pod| pod.state.clone()).unwrap_or_default(),
+                    complaint.clone(),
+                ) {
+                    (PodState::Claimed, Some(message)) => {
+                        PodState::Blocked { obstacle: Obstacle::Volume, message, for_good: false }
+                    }
+                    (state, _) => state,
+                };
+                Host {
+                    name,
+                    desktop: Desktop::of(host.as_deref(), uid),
+                    pause_for: desktop::pause_for(host.as_deref()),
+                    pod,
+                    seat,
+                }
+            });
+        let hosts: Vec<_> = hosts.collect();
+        let has_last_steps = duties::outlast_the_command(job, &self.site.scripts);
+        let progress =
+            progress::judge(&job.spec, (start.as_ref(), has_last_steps), &hosts, &muster);
+
+        for (index, _) in hosts.iter().enumerate().filter(|(_, it)| it.desktop == Desktop::Pausing)
+        {
+            gang.await_afresh(index);
+        }
+        gang.set_obstructed(matches!(progress, Progress::Obstructed(_) | Progress::Over(_)));
+        gang.set_until(self.until(job, attempt.hosts));
+        let is_finishing = matches!(progress, Progress::Finishing { .. });
+        if is_finishing {
+            gang.end();
+        }
+        let anyone_absent = muster.seats.iter().any(|seat| seat.absent.is_some());
+        let ending = muster.seats.first().and_then(|seat| match &seat.stage {
+            Some(Stage::Ended(ending)) => Some(&**ending),
+            _ => None,
+        });
+        let first_pod = pods.first().and_then(Option::as_deref);
+        Ok(Observation {
+            progress: Some(progress),
+            is_unsettled: job.phase() != JobPhase::Running
+                || anyone_absent
+                || is_finishing
+                || muster.ending_for.is_some(),
+            work: ending.map(|ending| ending.work),
+            just_restored: ending.and_then(restore::just_restored),
+            image: first_pod
+                .and_then(|pod| image::pinned(&job.spec.container.image, &pod.image_id)),
+        })
+    }
+
+    /// When a job with checkpoints has to give back the first of its hosts, as far as is known.
+    fn until(&self, job: &HarvestJob, hosts: &[String]) -> Option<SystemTime> {
+        job.spec.files.checkpoint.as_ref()?;
+        let closing = |name: &String| {
+            self.cluster.hosts.get(&ObjectRef::new(name))?.status.as_ref()?.open_until.clone()
+        };
+        let end_of = |key| Some(self.cluster.clusters.get(&key)?.grant()?.ends_at.clone());
+        let home = job
+            .spec
+            .virtual_cluster
+            .as_ref()
+            .map(|name| gleaner_informers::metadata::beside(job, name));
+        let ends = [job.spec.sweep.is_none().then(|| claim::key(job)), home]
+            .into_iter()
+            .flatten()
+            .filter_map(end_of);
+        hosts.iter().filter_map(closing).chain(ends).map(|time| time.0.into()).min()
+    }
+}

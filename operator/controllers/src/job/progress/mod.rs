@@ -1,0 +1,219 @@
+//! How an attempt is going, judged from what its desktops, pods and launchers say.
+//!
+//! A vacated pod looks like any crash, and `mpirun` may fail, or a script even
+//! succeed, before the news of a login arrives. So the command's outcome counts
+//! only when every launcher has lived to report its end.
+
+mod conclusion;
+mod start;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use conclusion::concluded;
+pub use conclusion::script_words;
+use gleaner_broker::{Absent, Muster, Seat};
+use gleaner_common::wording::{list, quote};
+use gleaner_crds::{
+    HarvestJobSpec,
+    names::{HOST_WITHDRAWN, OWNER_RETURNED},
+};
+use gleaner_informers::pod_state::PodState;
+use gleaner_protocol::{
+    broker::{Ending, Stage},
+    go,
+    tasks::Failure,
+};
+pub use start::{Rejection, Start};
+
+use super::{desktop::Desktop, ending::End};
+
+/// How long after a launcher's death its desktop has to say that somebody came.
+const NEWS_DELAY: Duration = Duration::from_secs(3);
+/// How long the kubelet has to say why a launcher hung up.
+const HANG_UP_LIMIT: Duration = Duration::from_secs(20);
+/// How long launchers have to find a new operator.
+const UNHEARD_LIMIT: Duration = Duration::from_secs(45);
+/// How long every host has to report its end, once one has.
+const ROLL_CALL_LIMIT: Duration = Duration::from_secs(30);
+/// After this, the status says that the hosts are finishing.
+const SLOW_FINISH: Duration = Duration::from_secs(5);
+/// How long a pause may outlast the limits that agents and launchers keep for themselves.
+const PAUSE_MARGIN: Duration = Duration::from_secs(30);
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Progress {
+    Underway,
+    /// The start takes long, but nothing is known to be wrong.
+    Slow {
+        reason: &'static str,
+        message: String,
+    },
+    /// The start is held up, and the attempt will end like this unless that passes.
+    Obstructed(End),
+    /// The command can start.
+    Ready,
+    /// The job stands still on all of its hosts, and is given up if that lasts past `limit`.
+    Paused {
+        message: String,
+        limit: Duration,
+    },
+    /// It runs, but its last checkpoint has failed.
+    Unsaved {
+        message: String,
+    },
+    /// The hosts are to end, and some have yet to clean up or to store their outputs.
+    Finishing {
+        is_slow: bool,
+    },
+    Over(End),
+}
+
+pub struct Host<'a> {
+    pub name: &'a str,
+    pub desktop: Desktop,
+    pub pause_for: Duration,
+    pub pod: PodState,
+    pub seat: &'a Seat,
+}
+
+/// `start` is there until the command has been told to run. `has_last_steps` says whether hosts have work to do after it.
+pub fn judge(
+    spec: &HarvestJobSpec,
+    (start, has_last_steps): (Option<&Start>, bool),
+    hosts: &[Host<'_>],
+    muster: &Muster,
+) -> Progress {
+    // What befalls a host after it has reported its end is of no consequence.
+    let unfinished = || hosts.iter().filter(|host| host.ending().is_none());
+    let finishing = Progress::Finishing { is_slow: muster.ending_for >= Some(SLOW_FINISH) };
+    if let Some(end) = unfinished().find_map(|host| host.taken_back(start.is_none())) {
+        return Progress::Over(end);
+    }
+    if let Some(end) = unfinished().find_map(|host| host.over_its_limits(spec)) {
+        let can_finish = |host: &Host<'_>| {
+            host.pod == PodState::Running && host.seat.absent.is_none() && !host.is_overdue(muster)
+        };
+        return if has_last_steps && unfinished().any(can_finish) {
+            finishing
+        } else {
+            Progress::Over(end)
+        };
+    }
+    let lost = unfinished().find_map(|host| host.lost(start.is_none(), muster));
+    if let Some(end) = lost.or_else(|| concluded(spec, hosts, muster)) {
+        return Progress::Over(end);
+    }
+    let is_to_end = muster.ending_for.is_some() || (spec.cancel && start.is_none());
+    let is_finishing = has_last_steps && is_to_end && unfinished().next().is_some();
+    let is_prepared =
+        |host: &Host<'_>| host.seat.stage == Some(Stage::Prepared) && host.seat.absent.is_none();
+    match (start, pause(hosts)) {
+        (None, Some(paused)) => paused,
+        _ if is_finishing => finishing,
+        (None, None) => unsaved(hosts).unwrap_or(Progress::Underway),
+        (Some(_), _) if hosts.iter().all(is_prepared) => Progress::Ready,
+        (Some(start), _) => start::judge(start, hosts, muster),
+    }
+}
+
+impl Host<'_> {
+    fn ending(&self) -> Option<&Ending> {
+        if let Some(Stage::Ended(ending)) = &self.seat.stage { Some(ending) } else { None }
+    }
+
+    /// A script has a limit of its own, and an upload has the grant's.
+    fn is_overdue(&self, muster: &Muster) -> bool {
+        muster.ending_for >= Some(ROLL_CALL_LIMIT) && self.seat.stage != Some(Stage::Finishing)
+    }
+
+    /// A desktop that is not idle may let a job run on, but none starts there.
+    fn taken_back(&self, running: bool) -> Option<End> {
+        let (reason, message) = match self.desktop {
+            Desktop::Lent | Desktop::Offline => return None,
+            Desktop::Tolerating | Desktop::Pausing if running => return None,
+            Desktop::InUse | Desktop::Pausing => {
+                (OWNER_RETURNED, format!("Gave {} back to its user.", self.name))
+            }
+            Desktop::Settling | Desktop::Tolerating => (
+                HOST_WITHDRAWN,
+                format!(
+                    "{} does not count as idle for now, as after a touch, high load or a restart of its agent.",
+                    self.name
+                ),
+            ),
+            Desktop::Withdrawn => (HOST_WITHDRAWN, format!("{} is not lent any more.", self.name)),
+        };
+        Some(End::Interrupted { reason, message })
+    }
+
+    fn over_its_limits(&self, spec: &HarvestJobSpec) -> Option<End> {
+        match &self.pod {
+            PodState::OutOfMemory if self.seat.absent.is_some_and(|(_, ago)| ago >= NEWS_DELAY) => {
+                Some(End::out_of_memory(spec, self.name, None))
+            }
+            PodState::OutOfDisk(cause) => Some(End::failed(
+                Failure::OutOfDisk.reason(),
+                format!("Evicted from {}: {cause}.", self.name),
+            )),
+            _ => None,
+        }
+    }
+
+    /// A job cannot kill its own launcher, so the loss of one is never its failure.
+    fn lost(&self, running: bool, muster: &Muster) -> Option<End> {
+        let (why, absent_for) = self.seat.absent.unzip();
+        let is_gone_for = |limit| absent_for >= Some(limit);
+        let is_deleted =
+            self.pod == PodState::Leaving || (self.pod == PodState::Missing && running);
+        let cause = match (&self.pod, why) {
+            // Its user can do that, so it must not pass for a desktop's fault.
+            _ if is_deleted && self.desktop != Desktop::Offline => {
+                let message = format!("Its pod on {} was deleted.", self.name);
+                return Some(End::Interrupted { reason: "PodDeleted", message });
+            }
+            _ if is_deleted => "its pod was deleted",
+            (PodState::Ended(cause), _) if is_gone_for(NEWS_DELAY) => {
+                return Some(if running {
+                    End::lost(self.name, cause)
+                } else {
+                    End::refused(self.name, cause)
+                });
+            }
+            // A running launcher may be well, and on its way to a restarted operator.
+            (_, Some(_)) if self.desktop == Desktop::Offline && !running => "it is offline",
+            (_, Some(Absent::Silent)) if is_gone_for(NEWS_DELAY) => "it stopped answering",
+            (_, Some(Absent::HungUp)) if is_gone_for(HANG_UP_LIMIT) => "its launcher hung up",
+            // A frozen launcher can neither call a new operator nor report its end.
+            (_, None | Some(Absent::Unheard)) if self.desktop == Desktop::Pausing => return None,
+            (_, Some(Absent::Unheard)) if running && is_gone_for(UNHEARD_LIMIT) => {
+                "its launcher did not come back"
+            }
+            (_, None) if self.is_overdue(muster) => "it did not report its end",
+            _ => return None,
+        };
+        Some(End::lost(self.name, cause))
+    }
+}
+
+fn pause(hosts: &[Host<'_>]) -> Option<Progress> {
+    let pausing = hosts.iter().filter(|host| host.desktop == Desktop::Pausing);
+    let names: Vec<_> = pausing.map(|host| host.name).collect();
+    let message = if !names.is_empty() {
+        format!("Paused for the user of {}.", list(&names))
+    } else if hosts.iter().any(|host| host.seat.stage == Some(Stage::Paused)) {
+        "Paused until a host that is frozen, unreachable or without its agent goes on.".to_owned()
+    } else {
+        return None;
+    };
+    let limit = hosts.iter().map(|host| host.pause_for).fold(go::ABSENCE_LIMIT, Duration::max);
+    Some(Progress::Paused { message, limit: limit + PAUSE_MARGIN })
+}
+
+fn unsaved(hosts: &[Host<'_>]) -> Option<Progress> {
+    let Some(Stage::Unsaved { why }) = &hosts.first()?.seat.stage else { return None };
+    Some(Progress::Unsaved {
+        message: format!("It runs on, but its last checkpoint has failed: {}.", quote(why)),
+    })
+}

@@ -1,0 +1,334 @@
+use gleaner_informers::pod_state::Obstacle;
+use gleaner_protocol::{
+    broker::{Outcome, ScriptFailure, Setback},
+    duties::Author,
+};
+use serde_json::{from_value, json};
+
+use super::*;
+
+/// An attempt on two hosts, `a` and `b`, whose facts a test changes one by one.
+struct Attempt {
+    start: Option<Start>,
+    has_last_steps: bool,
+    is_cancelled: bool,
+    desktops: [Desktop; 2],
+    pods: [PodState; 2],
+    muster: Muster,
+}
+
+const fn seconds(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+fn running() -> Attempt {
+    let seats = vec![Seat { stage: Some(Stage::Running), absent: None }; 2];
+    let muster = Muster { seats, ..Muster::default() };
+    Attempt {
+        start: None,
+        has_last_steps: false,
+        is_cancelled: false,
+        desktops: [Desktop::Lent; 2],
+        pods: [const { PodState::Running }; 2],
+        muster,
+    }
+}
+
+fn starting_for(age: u64, pods: [PodState; 2]) -> Attempt {
+    let seats = vec![Seat { stage: None, absent: Some((Absent::Unheard, seconds(age))) }; 2];
+    let muster =
+        Muster { seats, age: seconds(age), obstructed_for: seconds(age), ..Muster::default() };
+    Attempt { start: Some(Start::default()), pods, muster, ..running() }
+}
+
+impl Attempt {
+    fn ends(mut self, host: usize, outcome: Option<Outcome>, out_of_memory: bool) -> Self {
+        self.muster.seats[host].stage =
+            Some(Stage::Ended(Ending { outcome, out_of_memory, ..Ending::default() }.into()));
+        self
+    }
+
+    fn exits(self, code: i32) -> Self {
+        self.ends(0, Some(Outcome::Exited { code }), false)
+    }
+
+    /// Both hosts have ended, `a` with this outcome and `b` with this setback.
+    fn b_suffers(mut self, outcome: Option<Outcome>, setback: Setback) -> Self {
+        self.muster.seats[1].stage =
+            Some(Stage::Ended(Ending { setbacks: vec![setback], ..Ending::default() }.into()));
+        self.ends(0, outcome, false)
+    }
+
+    fn b_is(mut self, desktop: Desktop, pod: PodState) -> Self {
+        (self.desktops[1], self.pods[1]) = (desktop, pod);
+        self
+    }
+
+    fn b_left(mut self, why: Absent, ago: u64) -> Self {
+        self.muster.seats[1].absent = Some((why, seconds(ago)));
+        self
+    }
+
+    fn judged(&self) -> Progress {
+        let spec = from_value(json!({"image": "i", "command": ["c"], "cancel": self.is_cancelled}))
+            .unwrap();
+        let host = |(i, seat)| Host {
+            name: ["a", "b"][i],
+            desktop: self.desktops[i],
+            pause_for: seconds(600),
+            pod: PodState::clone(&self.pods[i]),
+            seat,
+        };
+        let hosts: Vec<_> = self.muster.seats.iter().enumerate().map(host).collect();
+        judge(&spec, (self.start.as_ref(), self.has_last_steps), &hosts, &self.muster)
+    }
+
+    fn verdict(&self) -> String {
+        summarize(self.judged())
+    }
+}
+
+fn summarize(progress: Progress) -> String {
+    match progress {
+        Progress::Underway => "underway".into(),
+        Progress::Ready => "ready".into(),
+        Progress::Paused { limit, .. } => format!("paused for at most {limit:?}"),
+        Progress::Slow { .. } => "slow".into(),
+        Progress::Unsaved { .. } => "unsaved".into(),
+        Progress::Finishing { .. } => "finishing".into(),
+        Progress::Obstructed(end) => format!("obstructed: {}", end.words().0),
+        Progress::Over(End::Succeeded { .. }) => "succeeded".into(),
+        Progress::Over(End::Failed { reason, .. }) => format!("failed: {reason}"),
+        Progress::Over(End::Interrupted { reason, .. }) => format!("interrupted: {reason}"),
+        Progress::Over(End::Refused { hosts, .. }) => format!("refused by {}", hosts.join(", ")),
+    }
+}
+
+fn killed() -> PodState {
+    PodState::Ended("killed".into())
+}
+
+fn no_image() -> PodState {
+    PodState::Blocked { obstacle: Obstacle::Image, message: "not found".into(), for_good: false }
+}
+
+#[test]
+fn the_outcome_counts_only_when_every_host_has_reported() {
+    for (code, verdict) in
+        [(0, "succeeded"), (3, "failed: NonZeroExit"), (127, "failed: CommandNotFound")]
+    {
+        assert_eq!(running().exits(code).verdict(), "underway");
+        assert_eq!(running().exits(code).ends(1, None, false).verdict(), verdict);
+    }
+}
+
+#[test]
+fn a_login_is_an_interruption_whatever_the_command_made_of_it() {
+    for code in [0, 1, 137] {
+        let vacated = running().exits(code).b_left(Absent::HungUp, 0);
+        assert_eq!(vacated.verdict(), "underway");
+        assert_eq!(vacated.b_is(Desktop::InUse, killed()).verdict(), "interrupted: OwnerReturned");
+    }
+}
+
+#[test]
+fn a_login_after_a_hosts_end_takes_nothing_away() {
+    let done = running().exits(0).ends(1, None, false).b_is(Desktop::InUse, killed());
+    assert_eq!(done.verdict(), "succeeded");
+}
+
+#[test]
+fn memory_running_out_on_any_host_is_a_failure_unless_its_agent_says_otherwise() {
+    let starved = |ago, desktop| {
+        let mut attempt = running().exits(1).ends(1, None, true).b_is(desktop, PodState::Running);
+        attempt.muster.ending_for = Some(seconds(ago));
+        let whole_container =
+            running().b_is(desktop, PodState::OutOfMemory).b_left(Absent::HungUp, ago);
+        assert_eq!(attempt.verdict(), whole_container.verdict());
+        attempt.verdict()
+    };
+    assert_eq!(starved(2, Desktop::Lent), "underway");
+    assert_eq!(starved(3, Desktop::Lent), "failed: OutOfMemory");
+    assert_eq!(starved(2, Desktop::InUse), "interrupted: OwnerReturned");
+    let mut hidden = running().exits(0).ends(1, None, true);
+    hidden.muster.ending_for = Some(seconds(3));
+    assert_eq!(hidden.verdict(), "failed: OutOfMemory");
+}
+
+#[test]
+fn each_kind_of_absence_is_borne_for_a_bounded_time() {
+    let cases = [
+        (Absent::Silent, PodState::Running, 3),
+        (Absent::HungUp, killed(), 3),
+        (Absent::HungUp, PodState::Running, 20),
+        (Absent::Unheard, PodState::Running, 45),
+    ];
+    for (why, pod, limit) in cases {
+        let after = |ago| running().b_is(Desktop::Lent, pod.clone()).b_left(why, ago).verdict();
+        assert_eq!([after(limit - 1), after(limit)], ["underway", "interrupted: HostLost"]);
+    }
+    let mut mute = running().exits(1);
+    mute.muster.ending_for = Some(seconds(30));
+    assert_eq!(mute.verdict(), "interrupted: HostLost");
+}
+
+#[test]
+fn a_node_that_is_missed_ends_a_start_but_not_a_run() {
+    let offline = || running().b_is(Desktop::Offline, PodState::Running);
+    assert_eq!(offline().verdict(), "underway");
+    assert_eq!(offline().b_left(Absent::Unheard, 0).verdict(), "underway");
+    let starting = starting_for(0, [const { PodState::Claimed }; 2]);
+    assert_eq!(
+        starting.b_is(Desktop::Offline, PodState::Unclaimed).verdict(),
+        "interrupted: HostLost"
+    );
+}
+
+#[test]
+fn a_job_is_paused_by_the_word_of_a_desktop_or_of_a_launcher() {
+    let paused = "paused for at most 630s";
+    assert_eq!(running().b_is(Desktop::Pausing, PodState::Running).verdict(), paused);
+    assert_eq!(running().b_is(Desktop::Tolerating, PodState::Running).verdict(), "underway");
+    let unheard = running().b_is(Desktop::Pausing, PodState::Running).b_left(Absent::Unheard, 100);
+    assert_eq!(unheard.verdict(), paused);
+    let mut stopped = running();
+    stopped.muster.seats[0].stage = Some(Stage::Paused);
+    assert_eq!(stopped.verdict(), paused);
+
+    let mut finished = running().exits(0).b_is(Desktop::Pausing, PodState::Running);
+    finished.muster.ending_for = Some(seconds(100));
+    assert_eq!(finished.verdict(), paused);
+}
+
+#[test]
+fn no_job_starts_on_a_desktop_that_is_not_idle() {
+    let on = |desktop| {
+        starting_for(0, [const { PodState::Running }; 2]).b_is(desktop, PodState::Running).verdict()
+    };
+    assert_eq!(on(Desktop::Pausing), "interrupted: OwnerReturned");
+    assert_eq!(on(Desktop::Tolerating), "interrupted: HostWithdrawn");
+}
+
+#[test]
+fn a_desktop_that_is_only_not_idle_is_not_said_to_be_lent_no_more() {
+    let message = |desktop| {
+        let starting = starting_for(0, [const { PodState::Running }; 2]);
+        match starting.b_is(desktop, PodState::Running).judged() {
+            Progress::Over(End::Interrupted { message, .. }) => message,
+            other => panic!("{other:?}"),
+        }
+    };
+    assert_eq!(message(Desktop::Withdrawn), "b is not lent any more.");
+    for desktop in [Desktop::Settling, Desktop::Tolerating] {
+        assert!(message(desktop).starts_with("b does not count as idle for now"));
+    }
+}
+
+#[test]
+fn an_image_is_the_jobs_fault_only_when_no_host_can_get_it() {
+    assert_eq!(starting_for(15, [no_image(), no_image()]).verdict(), "failed: ImageUnavailable");
+    assert_eq!(starting_for(60, [PodState::Preparing, no_image()]).verdict(), "slow");
+    assert_eq!(starting_for(60, [PodState::Running, no_image()]).verdict(), "refused by b");
+
+    let mut alone = starting_for(15, [no_image(), no_image()]);
+    alone.muster.seats.pop();
+    assert_eq!(alone.verdict(), "refused by a");
+    alone.start = Some(Start { follows_refusal: true, ..Start::default() });
+    assert_eq!(alone.verdict(), "failed: ImageUnavailable");
+}
+
+#[test]
+fn a_long_download_that_breaks_gets_time_for_another_try() {
+    let mut broken = starting_for(600, [no_image(), no_image()]);
+    broken.muster.obstructed_for = seconds(1);
+    assert_eq!(broken.verdict(), "obstructed: ImageUnavailable");
+}
+
+#[test]
+fn a_desktop_that_will_not_start_the_job_refuses_it() {
+    let cases = [
+        (killed(), 3),
+        (PodState::Unclaimed, 30),
+        (PodState::Claimed, 180),
+        (PodState::Preparing, 1800),
+    ];
+    for (pod, limit) in cases {
+        let after = |age| {
+            let mut attempt = starting_for(age, [PodState::Running, pod.clone()]);
+            attempt.muster.seats[0] = Seat { stage: Some(Stage::Cleared), absent: None };
+            attempt.verdict()
+        };
+        assert!(!after(limit - 1).starts_with("refused"), "{pod:?}");
+        assert_eq!(after(limit), "refused by b", "{pod:?}");
+    }
+}
+
+#[test]
+fn both_ends_of_a_broken_path_are_suspected_once_a_login_is_ruled_out() {
+    let after = |age| {
+        let mut attempt = starting_for(age, [const { PodState::Running }; 2]);
+        attempt.muster.seats[0].stage =
+            Some(Stage::CutOff { peer: "b".into(), cause: String::new() });
+        attempt.verdict()
+    };
+    assert_eq!([after(2), after(3)], ["obstructed: HostsCutOff", "refused by a, b"]);
+}
+
+#[test]
+fn a_full_quota_costs_the_job_nothing_and_an_invalid_pod_fails_it() {
+    let rejected = |age, may_pass| {
+        let rejection = Some(Rejection { message: "no".into(), may_pass });
+        let start = Some(Start { rejection, follows_refusal: false });
+        Attempt { start, ..starting_for(age, [const { PodState::Missing }; 2]) }.verdict()
+    };
+    assert_eq!(rejected(0, true), "obstructed: PodRefused");
+    assert_eq!(rejected(15, true), "refused by ");
+    assert_eq!(rejected(0, false), "failed: PodRefused");
+}
+
+#[test]
+fn lost_output_is_told() {
+    let mut done = running().exits(0).ends(1, None, false);
+    done.muster.store_fault = Some("disk full".into());
+    let message =
+        "The command exited with code 0. Not all of its output could be stored: disk full.";
+    assert_eq!(done.judged(), Progress::Over(End::Succeeded { message: message.into() }));
+}
+
+#[test]
+fn a_setback_on_any_host_is_laid_at_the_right_door() {
+    let failure =
+        |author| ScriptFailure { author, outcome: Outcome::OutOfTime, last_words: String::new() };
+    let staging = |is_hosts_fault| Setback::Staging { cause: String::new(), is_hosts_fault };
+    let exited = |code| Some(Outcome::Exited { code });
+    let cases = [
+        (None, Setback::Prepare(failure(Author::Researcher)), "failed: PrepareFailed"),
+        (None, Setback::Prepare(failure(Author::Administrator)), "refused by b"),
+        (None, staging(false), "failed: StagingFailed"),
+        (None, staging(true), "refused by b"),
+        (None, Setback::CheckpointDamaged, "refused by "),
+        (exited(0), Setback::Cleanup(failure(Author::Researcher)), "succeeded"),
+        (exited(0), Setback::OutputsNotStored { cause: String::new() }, "failed: OutputsNotStored"),
+        (exited(3), Setback::OutputsNotStored { cause: String::new() }, "failed: NonZeroExit"),
+    ];
+    for (outcome, setback, verdict) in cases {
+        assert_eq!(running().b_suffers(outcome, setback).verdict(), verdict);
+    }
+}
+
+#[test]
+fn hosts_get_the_time_to_store_their_outputs_whatever_ends_the_job() {
+    let keeping = || Attempt { has_last_steps: true, ..running() };
+    let mut slow = keeping().exits(0);
+    (slow.muster.seats[1].stage, slow.muster.ending_for) =
+        (Some(Stage::Finishing), Some(seconds(600)));
+    assert_eq!(slow.verdict(), "finishing");
+
+    let starved = || keeping().b_is(Desktop::Lent, PodState::OutOfMemory).b_left(Absent::HungUp, 5);
+    assert_eq!(starved().verdict(), "finishing");
+    assert_eq!(starved().ends(0, None, false).verdict(), "failed: OutOfMemory");
+
+    let cancelled = || Attempt { is_cancelled: true, ..keeping() };
+    assert_eq!(cancelled().verdict(), "finishing");
+    assert_eq!(cancelled().ends(0, None, false).ends(1, None, false).verdict(), "underway");
+}

@@ -1,0 +1,48 @@
+//! The reservation in which a job that has not been applied could run.
+
+use gleaner_broker::slots::slots;
+use gleaner_crds::{
+    Demand, HarvestJob, HarvestJobSpec, Scripts, Sharing, VirtualCluster, VirtualClusterSpec,
+    Written,
+};
+use gleaner_store::files::Files;
+use gleaner_units::Duration;
+
+use super::{duties, hindrance::Hindrance, sweep};
+
+/// A sweep needs its `hosts`, or one, for as long as if every task took its whole walltime.
+pub async fn reservation(
+    namespace: &str,
+    spec: HarvestJobSpec,
+    (files, site): (&Files, &Scripts),
+) -> Result<VirtualCluster, String> {
+    let (job, mut demand) = (HarvestJob::new("quote", spec.clone()), spec.demand.clone());
+    if let Some(own) = &spec.sweep {
+        if own.failed_tasks_of.is_some() {
+            return Err("A sweep of failed tasks cannot be quoted; give it a budget.".to_owned());
+        }
+        let counted = async { Ok(sweep::grid(&*files.space(namespace).await?, own).await?.size()) };
+        let tasks = u64::from(counted.await.map_err(|cause| match cause {
+            Hindrance::Fatal { message, .. } | Hindrance::Waiting { message, .. } => message,
+            Hindrance::OverQuota { by } => format!("Its namespace is {by} over its quota."),
+            Hindrance::Unavailable { cause } => format!("Cannot get at its files: {cause}."),
+            Hindrance::Unknown { job } | Hindrance::Unfinished { job } => {
+                format!("It waits for {job}.")
+            }
+        })?);
+        let runs = tasks * u64::from(own.quorum.unwrap_or(1));
+        let at_once = (demand.most_hosts() as u64 * u64::from(slots(&spec).max(1))).max(1);
+        let rounds =
+            runs.div_ceil(own.max_running.map_or(at_once, |most| at_once.min(most.max(1).into())));
+        demand.walltime =
+            Written(Duration::from_secs(demand.walltime.0.as_secs().saturating_mul(rounds)));
+    }
+    let walltime = Written(demand.walltime.0 + duties::overhead(&job, site));
+    let demand = Demand { walltime, sharing: Sharing::Exclusive, ..demand };
+    let mut cluster = VirtualCluster::new(
+        "quote",
+        VirtualClusterSpec { demand, start_at: None, image: None, job: None },
+    );
+    cluster.metadata.namespace = Some(namespace.to_owned());
+    Ok(cluster)
+}

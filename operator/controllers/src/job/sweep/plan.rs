@@ -1,0 +1,179 @@
+//! Working out a sweep's tasks from its manifest and the store, once.
+
+use std::{ops::Range, sync::Arc};
+
+use gleaner_common::wording::size;
+use gleaner_crds::{HarvestJob, Parameter, Scalar, Sweep};
+use gleaner_files::{Name, Parcel, Patterns, Tree};
+use gleaner_informers::metadata::beside;
+use gleaner_store::{
+    SweepPlan,
+    files::{Error, Results, Shelf, Space},
+};
+use gleaner_sweep::{Axis, Fate, Grid, LARGEST_TABLE, Note};
+use kube::ResourceExt;
+
+use crate::job::{JobController, dependencies, hindrance::Hindrance, stock};
+
+const PARAMETERS: &str = "sweep.parameters";
+const EARLIER: &str = "sweep.failedTasksOf";
+
+impl JobController {
+    /// The plan is written last, so all that it counts on is there.
+    pub(super) async fn make_plan(&self, job: &HarvestJob, sweep: &Sweep) -> Result<(), Hindrance> {
+        let (space, uid) = (
+            self.files.space(&job.namespace().unwrap_or_default()).await?,
+            job.uid().unwrap_or_default(),
+        );
+        let own = if sweep.parameters.is_empty() && sweep.table.is_none() {
+            None
+        } else {
+            Some(grid(&space, sweep).await?)
+        };
+        let (grid, tasks) = match (own, &sweep.failed_tasks_of) {
+            (own, Some(name)) => self.left_by(&space, (job, name), own).await?,
+            (Some(grid), None) => {
+                let all = 0..grid.size();
+                (grid, vec![all])
+            }
+            (None, None) => return Err(Hindrance::invalid("sweep", &"it has no parameters")),
+        };
+        if let Some(name) =
+            grid.names().find(|&name| job.spec.container.env.iter().any(|it| it.name == name))
+        {
+            return Err(Hindrance::invalid("sweep", &format!("{name} is also in env")));
+        }
+        let mut cases = Tree::default();
+        for path in grid.files() {
+            for (name, entry) in space.get(&name(PARAMETERS, &path)?).await? {
+                cases.insert(name, entry);
+            }
+        }
+        cases.check().map_err(|cause| Hindrance::invalid(PARAMETERS, &cause))?;
+        if !cases.is_empty() {
+            space.keep_inputs(&uid, Shelf::Cases, cases).await?;
+        }
+        let folder = Results::claim(&space, &stock::folders(job)?).await?;
+        Ok(self.store.keep_sweep_plan(&uid, &SweepPlan { grid, tasks, folder }).await?)
+    }
+
+    /// The tasks that have not succeeded in the sweep of this name.
+    async fn left_by(
+        &self,
+        space: &Arc<Space>,
+        (job, name): (&HarvestJob, &str),
+        own: Option<Grid>,
+    ) -> Result<(Grid, Vec<Range<u32>>), Hindrance> {
+        let refuse = |what: &str| Hindrance::invalid(EARLIER, &format!("{name} {what}"));
+        let earlier =
+            self.cluster.job(&beside(job, name)).ok_or_else(|| dependencies::missing_job(name))?;
+        earlier.spec.sweep.as_ref().ok_or_else(|| refuse("is not a sweep"))?;
+        if !earlier.phase().is_final() {
+            return Err(dependencies::waiting_for(name));
+        }
+        let plan = self.store.sweep_plan(&earlier.uid().unwrap_or_default()).await?;
+        let plan = plan.ok_or_else(|| refuse("has ended before it had any tasks"))?;
+        if own.as_ref().is_some_and(|own| own.size() != plan.grid.size()) {
+            return Err(refuse(&format!(
+                "has {} combinations, and this sweep must have as many",
+                plan.grid.size()
+            )));
+        }
+        let (mut left, mut succeeded) = (plan.task_set(), 0);
+        let strike = |Parcel(task, Note(fate, ..), _)| {
+            if fate == Fate::Succeeded && left.contains(task as usize) {
+                left.remove(task as usize);
+                succeeded += 1;
+            }
+        };
+        Results::new(space.clone(), plan.folder).scan(0..u32::MAX, strike).await?;
+        if earlier
+            .status
+            .as_ref()
+            .and_then(|status| status.sweep.tasks)
+            .is_some_and(|tasks| tasks.succeeded > succeeded)
+        {
+            return Err(refuse(
+                "has had its results removed, so nothing tells which tasks have failed",
+            ));
+        }
+        let mut runs: Vec<Range<u32>> = Vec::new();
+        for task in left.ones().filter_map(|task| u32::try_from(task).ok()) {
+            match runs.last_mut() {
+                Some(run) if run.end == task => run.end += 1,
+                _ => runs.push(task..task + 1),
+            }
+        }
+        Ok((own.unwrap_or(plan.grid), runs))
+    }
+}
+
+/// The table's cases vary slowest.
+pub async fn grid(space: &Space, sweep: &Sweep) -> Result<Grid, Hindrance> {
+    let mut axes = Vec::new();
+    if let Some(table) = &sweep.table {
+        let (path, refuse) = (name("sweep.table", &table.from)?, |cause: String| {
+            Hindrance::invalid("sweep.table", &format!("{:?}: {cause}", table.from))
+        });
+        let found = space.get(&path).await?;
+        let file = found
+            .get(&path)
+            .and_then(|entry| entry.file())
+            .ok_or_else(|| refuse("it is not a file".into()))?;
+        if file.size > LARGEST_TABLE {
+            return Err(refuse(format!("it is larger than {}", size(LARGEST_TABLE))));
+        }
+        let bytes = match space.read_file(file).await {
+            Err(Error::Damaged(_)) => {
+                return Err(refuse("the store's copy is damaged; put it again".into()));
+            }
+            bytes => bytes?,
+        };
+        axes.push(Axis::table(&bytes).map_err(|cause| refuse(cause.to_string()))?);
+    }
+    for parameter in &sweep.parameters {
+        axes.push(axis(space, parameter).await?);
+    }
+    Grid::new(axes).map_err(|cause| Hindrance::invalid("sweep", &cause))
+}
+
+async fn axis(
+    space: &Space,
+    Parameter { name, values, range, files }: &Parameter,
+) -> Result<Axis, Hindrance> {
+    let refuse = |what: &str| Hindrance::invalid(PARAMETERS, &format!("{name} {what}"));
+    let text = |value: &Scalar| {
+        value.text().ok_or_else(|| refuse("has a value that is neither a text nor a number"))
+    };
+    let axis = match (values, range, files) {
+        (Some(values), None, None) => {
+            Axis::list(name, values.iter().map(text).collect::<Result<Vec<_>, _>>()?)
+        }
+        (None, Some(range), None) => {
+            let step = range.step.as_ref().map_or(Ok("1".to_owned()), text)?;
+            Axis::range(name, [&text(&range.from)?, &text(&range.to)?, &step])
+        }
+        (None, None, Some(pattern)) => {
+            let patterns = Patterns::new(&[pattern])
+                .map_err(|cause| Hindrance::invalid(PARAMETERS, &cause))?;
+            let found = space.matching(&patterns).await;
+            if found.is_empty() {
+                let advice = "Upload them with `gleaner put`, and apply the job anew.";
+                return Err(Hindrance::missing(format!(
+                    "No file of the namespace's store matches {pattern:?}. {advice}"
+                )));
+            }
+            let paths: Option<Vec<_>> = found.iter().map(|name| name.as_path().to_str()).collect();
+            Axis::files(
+                name,
+                paths.ok_or_else(|| refuse("matches a file whose name is not UTF-8"))?,
+            )
+        }
+        _ => return Err(refuse("must have one of values, range and files")),
+    };
+    axis.map_err(|cause| Hindrance::invalid(PARAMETERS, &cause))
+}
+
+fn name(field: &str, path: &str) -> Result<Name, Hindrance> {
+    Name::new(path).map_err(|cause| Hindrance::invalid(field, &cause))
+}

@@ -1,0 +1,9 @@
+//! The controllers of jobs, desktops, calendars and accounts.
+
+pub mod accounts;
+pub mod calendars;
+pub mod config_maps;
+pub mod desktops;
+pub mod janitor;
+pub mod job;
+pub mod object_limit;

@@ -1,0 +1,77 @@
+//! Keeps one namespace from filling the operator's memory with jobs and reservations.
+//!
+//! The operator holds every such object. It lists the namespaces that have reached the limit in a ConfigMap, and an
+//! admission policy refuses their new objects.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use gleaner_informers::{
+    cache::{Cache, Changed, Kind},
+    cluster::Cluster,
+    pass_timer::Pace,
+};
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
+use serde::Serialize;
+
+use crate::config_maps::{keep, name_list};
+
+const CONFIG_MAP: &str = "gleaner-full-namespaces";
+/// In bytes. The admission policy's message repeats it.
+const LIMIT: usize = 256 << 20;
+/// About what an object takes in memory besides its text.
+const OVERHEAD: usize = 2 << 10;
+/// The sizes follow the objects at most this often.
+const PAUSE: Duration = Duration::from_millis(500);
+
+pub async fn run(cluster: Arc<Cluster>, own_namespace: String) -> anyhow::Result<()> {
+    let (mut jobs, mut clusters) = (Sizes::new(&cluster.jobs), Sizes::new(&cluster.clusters));
+    let changes = [cluster.jobs.ticks(), cluster.clusters.ticks(), cluster.config_maps.ticks()];
+    let mut pace = Pace::new("object limit", 20, changes);
+    loop {
+        let pass = async {
+            let mut totals = HashMap::<_, usize>::new();
+            for (namespace, size) in
+                jobs.update(&cluster.jobs).chain(clusters.update(&cluster.clusters))
+            {
+                *totals.entry(namespace).or_default() += size;
+            }
+            let full = totals.into_iter().filter(|&(_, total)| total >= LIMIT);
+            let names = name_list(full.map(|(namespace, _)| namespace.to_owned()));
+            keep(&cluster, &own_namespace, CONFIG_MAP, ("names", &names)).await.map(|()| None)
+        };
+        pace.go(pass).await;
+        tokio::time::sleep(PAUSE).await;
+    }
+}
+
+/// The size of each object of one kind. Only those that have changed are measured again.
+struct Sizes<K: Kind> {
+    changed: Changed<K>,
+    sizes: HashMap<ObjectRef<K>, usize>,
+}
+
+impl<K: Kind + Serialize> Sizes<K> {
+    fn new(cache: &Cache<K>) -> Self {
+        Self { changed: cache.changed(), sizes: HashMap::new() }
+    }
+
+    /// Returns the namespace and the size of every object.
+    fn update(&mut self, cache: &Cache<K>) -> impl Iterator<Item = (&str, usize)> {
+        let changed = self.changed.take().unwrap_or_else(|| {
+            self.sizes.clear();
+            let key = |it: &Arc<K>| {
+                ObjectRef::new(&it.name_any()).within(&it.namespace().unwrap_or_default())
+            };
+            cache.all().iter().map(key).collect()
+        });
+        for key in changed {
+            match cache.get(&key) {
+                Some(object) => self
+                    .sizes
+                    .insert(key, OVERHEAD + serde_json::to_vec(&*object).map_or(0, |it| it.len())),
+                None => self.sizes.remove(&key),
+            };
+        }
+        self.sizes.iter().map(|(key, &size)| (key.namespace.as_deref().unwrap_or_default(), size))
+    }
+}

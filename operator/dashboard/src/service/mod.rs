@@ -1,0 +1,138 @@
+//! Gathering what the dashboard shows, and keeping its census.
+
+mod open;
+
+use std::{
+    sync::{Arc, PoisonError, RwLock},
+    time::Duration,
+};
+
+use anyhow::Context;
+use gleaner_common::{
+    clock,
+    settings::{Settings, levels_to_room},
+};
+use gleaner_informers::cluster::Cluster;
+use gleaner_ledger::Ledger;
+use gleaner_network::controller::Network;
+use gleaner_store::Store;
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
+use prometheus_client::metrics::histogram::Histogram;
+use tokio::time::{MissedTickBehavior, interval, timeout};
+use tracing::warn;
+
+use crate::{Address, Census, Desktop, Scene, Sleep, Spent, Viewer};
+
+const LEDGER_LIMIT: Duration = Duration::from_secs(5);
+const COUNT_EVERY: Duration = Duration::from_secs(5);
+/// A restart loses what has been counted since, unless there has been a give-back.
+const STORE_EVERY: Duration = Duration::from_mins(5);
+const SOONEST_STORE: Duration = Duration::from_secs(30);
+
+pub struct Dashboard {
+    cluster: Arc<Cluster>,
+    settings: Arc<Settings>,
+    store: Store,
+    ledger: Arc<Ledger>,
+    network: Arc<Network>,
+    census: RwLock<Census>,
+}
+
+impl Dashboard {
+    pub async fn new(
+        cluster: Arc<Cluster>,
+        settings: Arc<Settings>,
+        store: Store,
+        ledger: Arc<Ledger>,
+        network: Arc<Network>,
+    ) -> anyhow::Result<Self> {
+        let stored = store.census().await.context("cannot read the stored census")?;
+        let census = match stored.map(|bytes| serde_json::from_slice(&bytes)).transpose() {
+            Ok(census) => census.unwrap_or_default(),
+            Err(cause) => {
+                warn!(%cause, "the stored census is damaged; it is set aside, and counting begins anew");
+                store.set_census_aside().await.context("cannot set the census aside")?;
+                Census::default()
+            }
+        };
+        Ok(Self { cluster, settings, store, ledger, network, census: RwLock::new(census) })
+    }
+
+    pub async fn page(&self, viewer: Viewer<'_>, address: &Address) -> anyhow::Result<String> {
+        let job = address.job().and_then(|(namespace, name)| {
+            self.cluster.job(&ObjectRef::new(name).within(namespace))
+        });
+        let attempts = match job.and_then(|job| job.uid()) {
+            Some(uid) => self.store.attempts(&uid).await?,
+            None => Vec::new(),
+        };
+        let spent = if address.has_totals() { self.spent().await } else { None };
+        tokio::task::block_in_place(|| {
+            let model = self.network.model.read();
+            let scene = Scene {
+                network: &model.outline,
+                now: clock::now(),
+                zone: &self.settings.time_zone,
+                viewer,
+                desktops: self.desktops(),
+                jobs: self.cluster.all_jobs(),
+                clusters: self.cluster.clusters.all(),
+                census: &self.census.read().unwrap_or_else(PoisonError::into_inner),
+                spent,
+                attempts,
+            };
+            Ok(crate::render(&scene, address)?)
+        })
+    }
+
+    pub fn sleep(&self) -> Sleep {
+        self.census.read().unwrap_or_else(PoisonError::into_inner).sleep
+    }
+
+    pub async fn keep_census(self: Arc<Self>, give_backs: Histogram) -> anyhow::Result<()> {
+        let (mut ticks, mut stored_at, mut has_news) =
+            (interval(COUNT_EVERY), tokio::time::Instant::now(), false);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            let (now, clusters) = (ticks.tick().await, self.cluster.clusters.all());
+            let text = {
+                let (desktops, mut census) =
+                    (self.desktops(), self.census.write().unwrap_or_else(PoisonError::into_inner));
+                for seconds in census.count(&desktops, &clusters, clock::now()) {
+                    give_backs.observe(seconds);
+                    has_news = true;
+                }
+                if now < stored_at + if has_news { SOONEST_STORE } else { STORE_EVERY } {
+                    continue;
+                }
+                serde_json::to_vec(&*census)?
+            };
+            (stored_at, has_news) = (now, false);
+            if let Err(cause) = self.store.keep_census(text.into()).await {
+                warn!(%cause, "cannot store the census");
+            }
+        }
+    }
+
+    /// The rest of a page is wanted most when the store has failed.
+    async fn spent(&self) -> Option<Vec<Spent>> {
+        let totals = timeout(LEDGER_LIMIT, self.ledger.totals()).await.ok()?;
+        let totals = totals.inspect_err(|cause| warn!(%cause, "cannot read the ledger")).ok()?;
+        let spent = totals.into_iter().map(|usage| Spent {
+            namespace: usage.name,
+            cpu_hours: usage.cpu_hours,
+            lost_cpu_hours: usage.lost_cpu_hours,
+        });
+        Some(spent.collect())
+    }
+
+    fn desktops(&self) -> Vec<Desktop> {
+        let levels = &self.settings.levels[..levels_to_room(&self.settings.levels)];
+        let labels: Vec<_> = levels.iter().map(|level| &*level.label).collect();
+        let desktop = |node: Arc<_>| {
+            let host = self.cluster.hosts.get(&ObjectRef::new(&ResourceExt::name_any(&*node)))?;
+            Some(Desktop::new(host, &*node, &labels))
+        };
+        self.cluster.nodes.all().into_iter().filter_map(desktop).collect()
+    }
+}

@@ -1,0 +1,46 @@
+//! The dashboard on a port of its own, where nobody is asked who they are.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use axum::{
+    Router,
+    extract::{Query, State},
+    response::IntoResponse,
+    routing::get,
+};
+use gleaner_common::http_server;
+use gleaner_protocol::{
+    dashboard::{HEADERS, TRY_AGAIN},
+    wire,
+};
+use http::StatusCode;
+
+use super::Dashboard;
+use crate::{Address, Viewer};
+
+const PORT: u16 = 8080;
+
+impl Dashboard {
+    /// To anybody who reaches the port.
+    pub async fn serve_openly(self: Arc<Self>) -> anyhow::Result<()> {
+        let listener = wire::listen(PORT).await.context("cannot listen for the dashboard")?;
+        let routes = Router::new().route("/", get(page)).with_state(self);
+        http_server::serve(
+            listener,
+            async |stream| Ok(stream),
+            routes,
+            http_server::Reuse::OneRequest,
+        )
+        .await
+    }
+}
+
+async fn page(
+    State(dashboard): State<Arc<Dashboard>>,
+    Query(address): Query<Address>,
+) -> impl IntoResponse {
+    let page = dashboard.page(Viewer::Everybody, &address).await;
+    page.map(|page| (HEADERS, page))
+        .map_err(|cause| (StatusCode::INTERNAL_SERVER_ERROR, TRY_AGAIN, format!("{cause:#}")))
+}

@@ -1,0 +1,454 @@
+//! A watched copy of one kind of object, which never lacks the operator's own last write.
+
+use std::{
+    collections::{HashMap, HashSet},
+    fmt::Debug,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use futures::{FutureExt, StreamExt, channel::mpsc, future::join_all, stream::BoxStream};
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{DeleteParams, PostParams, Preconditions},
+    core::{NamespaceResourceScope, Request},
+    runtime::{
+        WatchStreamExt,
+        reflector::{self, ObjectRef, Store, store::Writer},
+        watcher::{self, Event},
+    },
+};
+use serde::{Serialize, de::DeserializeOwned};
+use tracing::warn;
+
+use crate::{clients::Clients, metadata::beside, parsed::Guarded, write_permits::WritePermits};
+
+/// How many requests about one kind are under way at most for one namespace.
+const AT_ONCE: usize = 6;
+/// Each write of a pod is dear, and has a kubelet make several more.
+const PODS_AT_ONCE: usize = 2;
+/// A new job waits for the allocator's whole cycle, so the writes of one go out together.
+const CLUSTERS_AT_ONCE: usize = 32;
+/// How many objects are listed at a time. Until it is slimmed, each takes some twenty kilobytes.
+const PAGE: u32 = 500;
+
+pub trait Kind:
+    Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
+{
+}
+
+impl<K> Kind for K where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
+{
+}
+
+pub enum Change<K> {
+    /// This object was added, changed or deleted.
+    One(Arc<K>),
+    /// The watch began again, and anything may have changed.
+    All,
+}
+
+/// For those who look again at only what has changed.
+pub struct Changed<K: Kind>(BoxStream<'static, Option<ObjectRef<K>>>);
+
+impl<K: Kind> Changed<K> {
+    #[must_use]
+    pub fn or(self, other: Self) -> Self {
+        Self(futures::stream::select(self.0, other.0).boxed())
+    }
+
+    /// Since the last time. None stands for all, as it does the first time.
+    pub fn take(&mut self) -> Option<HashSet<ObjectRef<K>>> {
+        let next = || self.0.next().now_or_never()?;
+        std::iter::from_fn(next).collect::<Vec<_>>().into_iter().collect()
+    }
+}
+
+pub struct Cache<K: Kind> {
+    client: Client,
+    watched: Store<K>,
+    /// Drops what need not be kept of an object.
+    slim: fn(&mut K),
+    permits: WritePermits,
+    shared: Mutex<Shared<K>>,
+}
+
+struct Shared<K: Kind> {
+    /// The newest version that the watch has shown.
+    shown: u64,
+    /// Own writes that are newer still.
+    written: HashMap<ObjectRef<K>, Arc<K>>,
+    /// Those that are being created together.
+    hidden: HashSet<ObjectRef<K>>,
+    subscribers: Vec<mpsc::UnboundedSender<Change<K>>>,
+}
+
+impl<K: Kind> Shared<K> {
+    fn announce(&mut self, change: impl Fn() -> Change<K>) {
+        self.subscribers.retain(|subscriber| subscriber.unbounded_send(change()).is_ok());
+    }
+}
+
+/// Resource versions of one kind are integers that grow with each write.
+pub fn version(object: &impl Resource) -> u64 {
+    object.meta().resource_version.as_ref().and_then(|text| text.parse().ok()).unwrap_or(0)
+}
+
+/// Runs all the writes, a few at a time, so that one that fails holds up no other.
+pub async fn write_all<T>(writes: Vec<impl Future<Output = kube::Result<T>>>) -> kube::Result<()> {
+    let results: Vec<_> = futures::stream::iter(writes).buffer_unordered(AT_ONCE).collect().await;
+    results.into_iter().try_for_each(|result| result.map(drop))
+}
+
+/// Whether a write failed only because the object is no longer as it was seen.
+pub fn is_stale(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if matches!(status.code, 404 | 409))
+}
+
+impl<K: Kind> Cache<K> {
+    /// Returns once the first list is in.
+    pub async fn watch(clients: &Clients) -> anyhow::Result<Arc<Self>> {
+        Self::watch_some(clients, watcher::Config::default(), |_| {}).await
+    }
+
+    /// The same, of those that `config` selects, and only of what `slim` leaves of each.
+    pub async fn watch_some(
+        clients: &Clients,
+        config: watcher::Config,
+        slim: fn(&mut K),
+    ) -> anyhow::Result<Arc<Self>> {
+        Self::follow(clients, Api::all(clients.watches.clone()), config, slim).await
+    }
+
+    /// The same, of those in one namespace that `config` selects.
+    pub async fn watch_in(
+        clients: &Clients,
+        namespace: &str,
+        config: watcher::Config,
+    ) -> anyhow::Result<Arc<Self>>
+    where
+        K: Resource<Scope = NamespaceResourceScope>,
+    {
+        let api = Api::namespaced(clients.watches.clone(), namespace);
+        Self::follow(clients, api, config, |_| {}).await
+    }
+
+    async fn follow(
+        clients: &Clients,
+        api: Api<Guarded<K>>,
+        config: watcher::Config,
+        slim: fn(&mut K),
+    ) -> anyhow::Result<Arc<Self>> {
+        let (watched, mut writer) = reflector::store();
+        let cache = Arc::new(Self::new(clients.requests.clone(), watched, slim));
+        let mut events = watcher::watcher(api, config.page_size(PAGE)).default_backoff().boxed();
+        let fed = cache.clone();
+        tokio::spawn(async move {
+            while let Some(event) = events.next().await {
+                match event {
+                    Ok(event) => fed.take_in(event, &mut writer),
+                    Err(cause) => warn!(kind = %K::kind(&()), %cause, "cannot watch"),
+                }
+            }
+        });
+        cache.watched.wait_until_ready().await?;
+        Ok(cache)
+    }
+
+    fn new(client: Client, watched: Store<K>, slim: fn(&mut K)) -> Self {
+        let (written, hidden, subscribers) = Default::default();
+        let shared = Mutex::new(Shared { shown: 0, written, hidden, subscribers });
+        let permits = WritePermits::new(match &*K::kind(&()) {
+            "Pod" => PODS_AT_ONCE,
+            "VirtualCluster" => CLUSTERS_AT_ONCE,
+            _ => AT_ONCE,
+        });
+        Self { client, watched, slim, permits, shared }
+    }
+
+    fn slimmed(&self, mut object: K) -> K {
+        object.meta_mut().managed_fields = None;
+        (self.slim)(&mut object);
+        object
+    }
+
+    /// An object that does not decode is left as it was last seen, and stops nothing.
+    fn take_in(&self, event: Event<Guarded<K>>, writer: &mut Writer<K>) {
+        let decoded = |guard: Guarded<K>| match guard.0 {
+            Ok(object) => Some(self.slimmed(object)),
+            Err(invalid) => {
+                let (kind, name) = (K::kind(&()), invalid.metadata.name.unwrap_or_default());
+                warn!(%kind, name, cause = invalid.cause, "cannot read an object");
+                let mut key = ObjectRef::new(&name);
+                key.namespace = invalid.metadata.namespace;
+                self.watched.get(&key).map(Arc::unwrap_or_clone)
+            }
+        };
+        let event = match event {
+            Event::Apply(guard) => decoded(guard).map(Event::Apply),
+            Event::Delete(guard) => decoded(guard).map(Event::Delete),
+            Event::InitApply(guard) => decoded(guard).map(Event::InitApply),
+            Event::Init => Some(Event::Init),
+            Event::InitDone => Some(Event::InitDone),
+        };
+        let Some(event) = event else { return };
+
+        let mut shared = self.shared();
+        writer.apply_watcher_event(&event);
+        let (newest, object) = match event {
+            Event::Apply(object) | Event::Delete(object) => {
+                (version(&object), Some(Arc::new(object)))
+            }
+            Event::InitDone => {
+                (self.watched.state().iter().map(|o| version(&**o)).max().unwrap_or(0), None)
+            }
+            Event::Init | Event::InitApply(_) => return,
+        };
+        let shown = shared.shown.max(newest);
+        shared.shown = shown;
+        shared.written.retain(|_, object| version(&**object) > shown);
+        shared.announce(|| object.clone().map_or(Change::All, Change::One));
+    }
+
+    fn shared(&self) -> MutexGuard<'_, Shared<K>> {
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn get(&self, key: &ObjectRef<K>) -> Option<Arc<K>> {
+        let shared = self.shared();
+        shared.written.get(key).cloned().or_else(|| self.watched.get(key))
+    }
+
+    pub fn all(&self) -> Vec<Arc<K>> {
+        let shared = self.shared();
+        let keys = shared.written.keys().chain(&shared.hidden);
+        let overlaid: HashSet<_> =
+            keys.map(|key| (key.namespace.as_ref(), Some(&key.name))).collect();
+        let mut all = self.watched.state();
+        if !overlaid.is_empty() {
+            all.retain(|it| {
+                !overlaid.contains(&(it.meta().namespace.as_ref(), it.meta().name.as_ref()))
+            });
+        }
+        let written = shared.written.iter().filter(|(key, _)| !shared.hidden.contains(key));
+        all.extend(written.map(|(_, object)| object.clone()));
+        all
+    }
+
+    /// The objects as the watch alone has shown them.
+    pub fn watched(&self) -> Store<K> {
+        self.watched.clone()
+    }
+
+    /// Every change from now on.
+    pub fn changes(&self) -> mpsc::UnboundedReceiver<Change<K>> {
+        let (subscriber, changes) = mpsc::unbounded();
+        self.shared().subscribers.push(subscriber);
+        changes
+    }
+
+    /// The same, by namespace and name.
+    pub fn changed<Other: Kind>(&self) -> Changed<Other> {
+        let key = |change| match change {
+            Change::<K>::One(object) => Some(beside(&*object, &object.name_any())),
+            Change::All => None,
+        };
+        Changed(futures::stream::iter([None]).chain(self.changes().map(key)).boxed())
+    }
+
+    /// The same, for those who do not care what changed.
+    pub fn ticks(&self) -> BoxStream<'static, ()> {
+        self.changes().map(drop).boxed()
+    }
+
+    /// `object` is of this kind, and may have more than is kept of it.
+    pub async fn create(&self, object: &(impl Kind + Serialize)) -> kube::Result<Arc<K>> {
+        self.send(object, path(object).create(&PostParams::default(), body(object)?)).await
+    }
+
+    /// [`Self::all`] shows none of them until each has had its answer. One caller at a time may use this.
+    pub async fn create_together(&self, objects: &[K]) -> Vec<kube::Result<Arc<K>>>
+    where
+        K: Serialize,
+    {
+        self.shared().hidden = objects.iter().map(ObjectRef::from_obj).collect();
+        let answers = join_all(objects.iter().map(|object| self.create(object))).await;
+        let mut shared = self.shared();
+        for key in std::mem::take(&mut shared.hidden) {
+            if let Some(object) =
+                shared.written.get(&key).cloned().or_else(|| self.watched.get(&key))
+            {
+                shared.announce(|| Change::One(object.clone()));
+            }
+        }
+        answers
+    }
+
+    /// Fails with a conflict unless `object` is of the current version, as does the next.
+    pub async fn replace(&self, object: &K) -> kube::Result<Arc<K>>
+    where
+        K: Serialize,
+    {
+        let name = object.name_any();
+        self.send(object, path(object).replace(&name, &PostParams::default(), body(object)?)).await
+    }
+
+    pub async fn replace_status(&self, object: &K) -> kube::Result<Arc<K>>
+    where
+        K: Serialize,
+    {
+        let (name, params) = (object.name_any(), PostParams::default());
+        self.send(object, path(object).replace_subresource("status", &name, &params, body(object)?))
+            .await
+    }
+
+    /// Asks whether [`Self::replace_status`] would succeed, and changes nothing.
+    pub async fn dry_run_status(&self, object: &K) -> kube::Result<()>
+    where
+        K: Serialize,
+    {
+        let params = PostParams { dry_run: true, ..PostParams::default() };
+        let request =
+            path(object).replace_subresource("status", &object.name_any(), &params, body(object)?);
+        self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await.map(drop)
+    }
+
+    /// Reads the object again from the API server.
+    pub async fn refresh(&self, object: &K) -> kube::Result<Arc<K>> {
+        self.send(object, path(object).get(&object.name_any(), &kube::api::GetParams::default()))
+            .await
+    }
+
+    /// Deletes this very object, and never a successor of the same name.
+    pub async fn delete(&self, object: &K, grace_period_seconds: Option<u32>) -> kube::Result<()> {
+        let preconditions = Some(Preconditions { uid: object.uid(), resource_version: None });
+        let params = DeleteParams { grace_period_seconds, preconditions, ..Default::default() };
+        let request = path(object).delete(&object.name_any(), &params);
+        let _permit = self.permits.acquire(object.namespace()).await;
+        match self.client.request_status::<K>(request.map_err(kube::Error::BuildRequest)?).await {
+            Ok(answer) => drop(answer.map_left(|leaving| self.remember(leaving))),
+            Err(error) if is_stale(&error) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    async fn send(
+        &self,
+        object: &impl Kind,
+        request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
+    ) -> kube::Result<Arc<K>> {
+        let _permit = self.permits.acquire(object.namespace()).await;
+        // Thousands may be waiting for their turns, and each would else have room for a whole exchange.
+        let answer = Box::pin(self.client.request(request.map_err(kube::Error::BuildRequest)?));
+        Ok(self.remember(answer.await?))
+    }
+
+    fn remember(&self, object: K) -> Arc<K> {
+        let (key, object) = (ObjectRef::from_obj(&object), Arc::new(self.slimmed(object)));
+        let mut shared = self.shared();
+        let known = shared.written.get(&key).map_or(shared.shown, |earlier| version(&**earlier));
+        if version(&*object) > known {
+            shared.written.insert(key, object.clone());
+        }
+        object
+    }
+}
+
+fn path<K: Kind>(object: &K) -> Request {
+    Request::new(K::url_path(&(), object.meta().namespace.as_deref()))
+}
+
+fn body(object: &impl Serialize) -> kube::Result<Vec<u8>> {
+    serde_json::to_vec(object).map_err(kube::Error::SerdeError)
+}
+
+#[cfg(test)]
+mod tests {
+    use gleaner_crds::IdleHost;
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    fn host(name: &str, version: u64, spec: &serde_json::Value) -> Guarded<IdleHost> {
+        let metadata = json!({"name": name, "resourceVersion": version.to_string()});
+        from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
+    }
+
+    fn good(name: &str, version: u64) -> Guarded<IdleHost> {
+        host(name, version, &json!({}))
+    }
+
+    /// A cache whose client is never used.
+    fn cache() -> (Cache<IdleHost>, Writer<IdleHost>) {
+        let config = kube::Config::new("http://127.0.0.1:1".parse().unwrap());
+        let (watched, writer) = reflector::store();
+        (Cache::new(config.try_into().unwrap(), watched, |_| {}), writer)
+    }
+
+    fn versions(cache: &Cache<IdleHost>) -> Vec<u64> {
+        cache.all().iter().map(|host| version(&**host)).collect()
+    }
+
+    #[tokio::test]
+    async fn an_own_write_stands_until_the_watch_has_passed_it() {
+        let (cache, mut writer) = cache();
+        cache.remember(good("a", 5).0.unwrap());
+        cache.take_in(Event::Apply(good("a", 4)), &mut writer);
+        assert_eq!(versions(&cache), [5]);
+        cache.take_in(Event::Apply(good("a", 6)), &mut writer);
+        assert_eq!(versions(&cache), [6]);
+    }
+
+    #[tokio::test]
+    async fn objects_that_are_created_together_show_together() {
+        let (cache, mut writer) = cache();
+        let both = [good("a", 0), good("b", 0)].map(|it| it.0.unwrap());
+        let permits = futures::future::join_all(
+            (0..AT_ONCE).map(|_| cache.permits.acquire(both[0].namespace())),
+        )
+        .await;
+        let mut creating = Box::pin(cache.create_together(&both));
+        assert!(futures::poll!(&mut creating).is_pending());
+        cache.take_in(Event::Apply(good("b", 5)), &mut writer);
+        assert!(cache.all().is_empty());
+
+        let mut changes = cache.changes();
+        drop(permits);
+        creating.await;
+        assert_eq!(versions(&cache), [5]);
+        assert!(changes.next().await.is_some());
+    }
+
+    #[tokio::test]
+    async fn what_has_changed_is_all_at_first_and_after_a_new_list() {
+        let (cache, mut writer) = cache();
+        let mut changed = cache.changed::<IdleHost>();
+        cache.take_in(Event::Apply(good("a", 4)), &mut writer);
+        assert_eq!([changed.take(), changed.take()], [None, Some(HashSet::new())]);
+        cache.take_in(Event::Delete(good("a", 5)), &mut writer);
+        assert_eq!(changed.take(), Some([ObjectRef::new("a")].into()));
+        cache.take_in(Event::InitDone, &mut writer);
+        assert_eq!(changed.take(), None);
+    }
+
+    #[tokio::test]
+    async fn a_write_answered_after_the_deletion_brings_nothing_back() {
+        let (cache, mut writer) = cache();
+        cache.take_in(Event::Apply(good("a", 5)), &mut writer);
+        cache.take_in(Event::Delete(good("a", 6)), &mut writer);
+        cache.remember(good("a", 5).0.unwrap());
+        assert!(cache.all().is_empty());
+    }
+
+    #[tokio::test]
+    async fn an_object_that_does_not_decode_stays_as_it_was_and_can_still_go() {
+        let (cache, mut writer) = cache();
+        let broken = |version| host("a", version, &json!({"terms": 1}));
+        cache.take_in(Event::Apply(good("a", 5)), &mut writer);
+        cache.take_in(Event::Apply(broken(6)), &mut writer);
+        assert_eq!(versions(&cache), [5]);
+        cache.take_in(Event::Delete(broken(7)), &mut writer);
+        assert!(cache.all().is_empty());
+    }
+}

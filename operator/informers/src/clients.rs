@@ -1,0 +1,35 @@
+//! The operator's connections to the API server.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Context;
+use kube::{Client, Config};
+
+use crate::write_guard::WriteGuard;
+
+const ANSWER_LIMIT: Option<Duration> = Some(Duration::from_secs(15));
+
+pub struct Clients {
+    /// Gives up on a request that gets no answer, and never repeats one by itself.
+    pub requests: Client,
+    /// Bears long silences.
+    pub watches: Client,
+    /// Like `requests`, but not behind the guard. The Lease must be renewed whatever else fails.
+    pub unguarded: Client,
+    pub write_guard: Arc<WriteGuard>,
+}
+
+impl Clients {
+    pub async fn infer() -> anyhow::Result<Self> {
+        let mut watches = Config::infer().await.context("cannot find the cluster")?;
+        watches.default_retry = false;
+        let mut requests = watches.clone();
+        requests.connect_timeout = ANSWER_LIMIT;
+        requests.read_timeout = ANSWER_LIMIT;
+        requests.write_timeout = ANSWER_LIMIT;
+        requests.reset_reader_on_write = true;
+        let unguarded = Client::try_from(requests)?;
+        let (write_guard, requests) = WriteGuard::around(unguarded.clone());
+        Ok(Self { requests, watches: watches.try_into()?, unguarded, write_guard })
+    }
+}

@@ -1,0 +1,121 @@
+//! The names and metadata of what is made for a job. Any valid job name gives valid ones.
+
+use gleaner_crds::{HarvestJob, names::JOB_LABEL};
+use gleaner_protocol::AttemptId;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::{Resource, ResourceExt, runtime::reflector::ObjectRef};
+
+use crate::trimmed::JobPod;
+
+const LONGEST_LABEL: usize = 63;
+
+/// An attempt that holds hosts now.
+pub struct Attempt<'a> {
+    pub id: AttemptId,
+    pub hosts: &'a [String],
+}
+
+/// A sweep has one on each of its hosts, and any other job at most one.
+pub fn attempts(job: &HarvestJob) -> Vec<Attempt<'_>> {
+    let (Some(status), Some(latest)) = (job.live_attempt(), attempt_id(job)) else {
+        return Vec::new();
+    };
+    if job.spec.sweep.is_none() {
+        return vec![Attempt { id: latest, hosts: &status.host_names }];
+    }
+    let each = status.sweep.host_attempts.iter().zip(status.host_names.chunks(1));
+    each.map(|(&serial, hosts)| Attempt { id: AttemptId { serial, ..latest.clone() }, hosts })
+        .collect()
+}
+
+/// Of the latest attempt, whether or not it is over.
+pub fn attempt_id(job: &HarvestJob) -> Option<AttemptId> {
+    Some(AttemptId {
+        serial: job.status.as_ref().map_or(0, |status| status.attempts),
+        namespace: job.namespace()?,
+        job: job.name_any(),
+        job_uid: job.uid()?,
+    })
+}
+
+/// Part of the UID keeps it apart from those of an earlier job of the same name, and of jobs whose names begin alike.
+pub fn of_job(AttemptId { job, job_uid, .. }: &AttemptId) -> String {
+    format!("{}-{}", cut(job, 36).replace('.', "-"), cut(job_uid, 8))
+}
+
+/// The name of the attempt's Secret.
+pub fn attempt(attempt: &AttemptId) -> String {
+    format!("{}-{}", of_job(attempt), attempt.serial)
+}
+
+/// The folder in the store that is this job's alone.
+pub fn outputs(AttemptId { job, job_uid, .. }: &AttemptId) -> String {
+    format!("outputs/{}-{}", cut(job, 200), cut(job_uid, 8))
+}
+
+pub fn pod(id: &AttemptId, host: usize) -> String {
+    format!("{}-{host}", attempt(id))
+}
+
+impl Attempt<'_> {
+    /// In the order of its hosts.
+    pub fn pod_keys(&self) -> Vec<ObjectRef<JobPod>> {
+        (0..self.hosts.len())
+            .map(|host| ObjectRef::new(&pod(&self.id, host)).within(&self.id.namespace))
+            .collect()
+    }
+}
+
+/// The desktop's own name where that is a valid host name. MPI takes ranks with
+/// equal host names for neighbours, so a name that must be changed gets the index.
+pub fn hostname(node: &str, host: usize) -> String {
+    if node.len() <= LONGEST_LABEL && !node.contains('.') {
+        return node.to_owned();
+    }
+    format!("{}-{host}", cut(node.split('.').next().unwrap_or_default(), 50))
+}
+
+pub fn owned_by(job: &HarvestJob, name: String) -> ObjectMeta {
+    let label = (JOB_LABEL.to_owned(), cut(&job.name_any(), LONGEST_LABEL).to_owned());
+    let owner = job.controller_owner_ref(&()).map(|mut owner| {
+        // Blocking would take the right to change the job's finalizers.
+        owner.block_owner_deletion = None;
+        vec![owner]
+    });
+    ObjectMeta {
+        name: Some(name),
+        namespace: job.namespace(),
+        labels: Some([label].into()),
+        owner_references: owner,
+        ..ObjectMeta::default()
+    }
+}
+
+fn cut(name: &str, longest: usize) -> &str {
+    name[..name.floor_char_boundary(longest)].trim_end_matches(['-', '.'])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pod_of(job: &str, serial: u32, host: usize) -> String {
+        let job_uid = "0123abcd-ef01-2345-6789-abcdef012345".to_owned();
+        pod(&AttemptId { namespace: "n".into(), job: job.into(), job_uid, serial }, host)
+    }
+
+    #[test]
+    fn long_and_dotted_job_names_give_short_plain_pod_names() {
+        assert_eq!(pod_of("wing.v2", 3, 0), "wing-v2-0123abcd-3-0");
+        let longest = pod_of(&"a".repeat(253), u32::MAX, 9_999);
+        assert!(longest.len() <= LONGEST_LABEL, "{longest}");
+        assert_eq!(pod_of(&format!("{}.b", "a".repeat(35)), 1, 0), pod_of(&"a".repeat(35), 1, 0));
+    }
+
+    #[test]
+    fn host_names_are_valid_and_stay_distinct() {
+        assert_eq!(hostname("desk-1", 3), "desk-1");
+        assert_eq!([hostname("pc.a.edu", 0), hostname("pc.b.edu", 1)], ["pc-0", "pc-1"]);
+        assert!(hostname(&"a".repeat(64), 9_999).len() <= LONGEST_LABEL);
+    }
+}

@@ -1,0 +1,187 @@
+//! A job pod's status, read for what it means to the attempt.
+
+use gleaner_common::wording::quote;
+use k8s_openapi::api::core::v1::{ContainerState, ContainerStatus, Pod, PodStatus};
+
+use crate::metadata::is_leaving;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum PodState {
+    #[default]
+    Missing,
+    /// Somebody is deleting it.
+    Leaving,
+    /// No kubelet has taken it up.
+    Unclaimed,
+    /// Its init container has not finished.
+    Claimed,
+    /// The job's image is on its way.
+    Preparing,
+    Running,
+    /// The job's container cannot be made, for a cause that the job names.
+    Blocked {
+        obstacle: Obstacle,
+        message: String,
+        for_good: bool,
+    },
+    OutOfMemory,
+    /// The kubelet evicted it for passing its own limit on storage.
+    OutOfDisk(String),
+    /// It has ended for a cause that is the desktop's or Gleaner's.
+    Ended(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    Image,
+    Container,
+    Volume,
+}
+
+impl PodState {
+    pub fn of(pod: &Pod) -> Self {
+        if is_leaving(pod) {
+            return Self::Leaving;
+        }
+        let Some(status) = &pod.status else { return Self::Unclaimed };
+        let (init, job) =
+            (state(&status.init_container_statuses), state(&status.container_statuses));
+        if status.reason.is_some() && gleaner_crds::pods::has_finished(pod) {
+            return put_out(status);
+        }
+        match (init.and_then(of_init), job.and_then(of_job), &status.start_time) {
+            (Some(state), ..) | (None, Some(state), _) => state,
+            _ if init.is_some_and(|init| init.terminated.is_some()) => Self::Preparing,
+            (None, None, Some(_)) => Self::Claimed,
+            (None, None, None) => Self::Unclaimed,
+        }
+    }
+}
+
+#[expect(clippy::ref_option, reason = "it is how the fields of a status come")]
+fn state(containers: &Option<Vec<ContainerStatus>>) -> Option<&ContainerState> {
+    containers.as_ref()?.first()?.state.as_ref()
+}
+
+fn describe(reason: Option<&String>, message: Option<&String>) -> String {
+    quote(message.filter(|text| !text.trim().is_empty()).or(reason).map_or("", String::as_str))
+}
+
+/// The kubelet has refused or evicted the pod as a whole.
+fn put_out(status: &PodStatus) -> PodState {
+    let message = describe(status.reason.as_ref(), status.message.as_ref());
+    // Only the words tell a pod over its own limit from a desktop short of space.
+    let is_own = message.contains("exceeds the") || message.contains("exceeded its");
+    if status.reason.as_deref() == Some("Evicted") && is_own {
+        PodState::OutOfDisk(message)
+    } else {
+        PodState::Ended(message)
+    }
+}
+
+/// What is wrong with the init container, which is never the job's doing.
+fn of_init(state: &ContainerState) -> Option<PodState> {
+    if let Some(end) = state.terminated.as_ref().filter(|end| end.exit_code != 0) {
+        let cause = describe(end.reason.as_ref(), end.message.as_ref());
+        return Some(PodState::Ended(format!("the launcher could not be installed: {cause}")));
+    }
+    let waiting = state.waiting.as_ref()?;
+    let cause = describe(waiting.reason.as_ref(), waiting.message.as_ref());
+    obstacle(waiting.reason.as_deref()?).map(|_| PodState::Ended(cause))
+}
+
+fn of_job(state: &ContainerState) -> Option<PodState> {
+    if let Some(end) = &state.terminated {
+        let message = end.message.as_deref().unwrap_or_default();
+        return Some(match end.reason.as_deref() {
+            Some("OOMKilled") => PodState::OutOfMemory,
+            Some("StartError" | "ContainerCannotRun") => PodState::Blocked {
+                obstacle: Obstacle::Container,
+                message: quote(message),
+                for_good: true,
+            },
+            // The log's tail stands in for the message, and only its last line can be the launcher's.
+            _ => match message
+                .lines()
+                .last()
+                .and_then(|line| line.strip_prefix("gleaner-launcher: "))
+            {
+                Some(cause) => PodState::Ended(quote(cause)),
+                None => PodState::Ended(format!("the launcher ended with code {}", end.exit_code)),
+            },
+        });
+    }
+    let Some(waiting) = &state.waiting else {
+        return state.running.as_ref().map(|_| PodState::Running);
+    };
+    let (obstacle, for_good) = obstacle(waiting.reason.as_deref()?)?;
+    let message = describe(waiting.reason.as_ref(), waiting.message.as_ref());
+    Some(PodState::Blocked { obstacle, message, for_good })
+}
+
+/// What a container's reason for waiting is about, and whether the kubelet's retries are in vain.
+fn obstacle(reason: &str) -> Option<(Obstacle, bool)> {
+    match reason {
+        "InvalidImageName" | "ErrImageNeverPull" => Some((Obstacle::Image, true)),
+        "ErrImagePull" | "ImagePullBackOff" | "RegistryUnavailable" | "ImageInspectError" => {
+            Some((Obstacle::Image, false))
+        }
+        "CreateContainerConfigError" | "CreateContainerError" | "RunContainerError" => {
+            Some((Obstacle::Container, false))
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::{PodState::*, *};
+
+    fn read(status: &Value) -> PodState {
+        PodState::of(&from_value(json!({"status": status})).unwrap())
+    }
+
+    fn containers(init: &Value, job: &Value) -> Value {
+        json!({
+            "startTime": "2027-01-01T00:00:00Z",
+            "initContainerStatuses": [{"state": init}],
+            "containerStatuses": [{"state": job}],
+        })
+    }
+
+    #[test]
+    fn a_status_says_whose_trouble_it_is() {
+        let done = json!({"terminated": {"exitCode": 0}});
+        let waiting = |reason| json!({"waiting": {"reason": reason}});
+        let ended = |reason, log| json!({"terminated": {"exitCode": 137, "reason": reason, "message": log}});
+        let evicted = |message| json!({"phase": "Failed", "reason": "Evicted", "message": message});
+        let over = "Pod ephemeral local storage usage exceeds the total limit of containers 1Mi";
+        let no_image =
+            Blocked { obstacle: Obstacle::Image, message: "ErrImagePull".into(), for_good: false };
+        let cases = [
+            (json!({"phase": "Pending"}), Unclaimed),
+            (json!({"phase": "Failed", "reason": "OutOfcpu"}), Ended("OutOfcpu".into())),
+            (evicted(over), OutOfDisk(over.into())),
+            (evicted("The node was low"), Ended("The node was low".into())),
+            (containers(&waiting("PodInitializing"), &waiting("PodInitializing")), Claimed),
+            (containers(&done, &waiting("PodInitializing")), Preparing),
+            (containers(&done, &waiting("ErrImagePull")), no_image),
+            (containers(&waiting("ErrImagePull"), &json!({})), Ended("ErrImagePull".into())),
+            (containers(&done, &json!({"running": {}})), Running),
+            (containers(&done, &ended("OOMKilled", "")), OutOfMemory),
+            (
+                containers(&done, &ended("Error", "42\n")),
+                Ended("the launcher ended with code 137".into()),
+            ),
+            (
+                containers(&done, &ended("Error", "42\ngleaner-launcher: no go\n")),
+                Ended("no go".into()),
+            ),
+        ];
+        for (status, expected) in cases {
+            assert_eq!(read(&status), expected, "{status}");
+        }
+    }
+}

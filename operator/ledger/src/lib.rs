@@ -1,0 +1,224 @@
+//! The ledger: holds and charges, which outlive jobs, Accounts and the operator. Only the allocator charges.
+
+mod audit;
+mod report;
+mod sheet;
+mod stay;
+#[cfg(test)]
+mod tests;
+
+use std::sync::{
+    Mutex, MutexGuard, PoisonError,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use anyhow::{Context, bail, ensure};
+use bytes::Bytes;
+use futures::{StreamExt, stream::BoxStream};
+use gleaner_protocol::api::{Usage, UsageBy, UsageQuery};
+use gleaner_store::{
+    Store, json,
+    mirrored::{Mirrored, MirroredRead},
+    owners::Rename,
+    sealed::{with_checksum, without_checksum},
+};
+use serde::{
+    Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+pub use sheet::{ApiBalances, Date, Hold, Marks, Sheet};
+pub use stay::Stay;
+use tokio::sync::watch;
+use tracing::error;
+
+use self::report::{Entry, Report};
+
+const LOST: &str = "the ledger is damaged; the administrator has to run `gleaner store repair`";
+
+/// So many entries make a page, which is never written again.
+const PAGE: usize = 500;
+
+static TOTALS: UsageQuery = UsageQuery { by: UsageBy::Namespace, all: true, month: None };
+
+pub struct Ledger {
+    store: Store,
+    sheet: Mutex<Sheet>,
+    /// As the store has it.
+    stored: watch::Sender<Sheet>,
+    /// Whether the stored sheet could not be read. Beginning anew would hand out every allowance again,
+    /// so nothing is stored until a repair.
+    is_lost: AtomicBool,
+    /// It is held while the sheet is being stored, renamed in or repaired.
+    writing: tokio::sync::Mutex<()>,
+    sums: tokio::sync::Mutex<PageSums>,
+}
+
+/// The sums by namespace of the pages that have been read.
+struct PageSums {
+    pages: u32,
+    /// How many renames the sheet had. Another changes the sums.
+    renames: usize,
+    report: Report<'static>,
+}
+
+impl PageSums {
+    fn new(renames: usize) -> Self {
+        Self { pages: 0, renames, report: Report::new("", &TOTALS) }
+    }
+}
+
+fn sheet_object() -> Mirrored {
+    Mirrored::at("ledger/sheet")
+}
+
+fn page_object(number: u32) -> Mirrored {
+    Mirrored::at(&format!("ledger/pages/{number}"))
+}
+
+/// Returns None if the object is damaged. One that the first release has written has no checksum.
+fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    serde_json::from_slice(without_checksum(bytes).unwrap_or(bytes)).ok()
+}
+
+fn encode(value: &impl Serialize) -> Bytes {
+    with_checksum(json(value).into())
+}
+
+impl Ledger {
+    pub async fn load(store: Store) -> anyhow::Result<Self> {
+        let reading = store
+            .read_mirrored(&sheet_object(), parse::<Sheet>)
+            .await
+            .context("cannot read the ledger")?;
+        let (sheet, stored, is_lost, writing) = Default::default();
+        let ledger = Self { store, sheet, stored, is_lost, writing, sums: PageSums::new(0).into() };
+        match reading {
+            MirroredRead::Found { value, .. } => {
+                ledger.sheet().clone_from(&value);
+                ledger.stored.send_replace(value);
+            }
+            MirroredRead::Absent if ledger.stored_pages().await? == 0 => {}
+            MirroredRead::Absent | MirroredRead::Lost => {
+                error!("{LOST}");
+                ledger.is_lost.store(true, Relaxed);
+            }
+        }
+        Ok(ledger)
+    }
+
+    /// Adds a checksum to each object that has none yet.
+    pub async fn migrate(&self) -> object_store::Result<()> {
+        let pages = self.stored().pages;
+        for object in (0..pages).map(page_object).chain([sheet_object()]) {
+            let reading = self.store.read_mirrored(&object, parse::<IgnoredAny>).await?;
+            if let MirroredRead::Found { bytes, .. } = reading
+                && without_checksum(&bytes).is_none()
+            {
+                self.store.put_mirrored(&object, with_checksum(bytes.into())).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.is_lost.load(Relaxed)
+    }
+
+    /// Applies the renames that the sheet does not have yet. The allocator's next cycle stores them.
+    pub async fn rename(&self, renames: &[Rename]) {
+        let _writing = self.writing.lock().await;
+        self.sheet().apply_renames(renames);
+    }
+
+    /// Returns once the renames so far are stored.
+    pub async fn await_renames(&self) {
+        let count = self.sheet().renames.len();
+        self.stored.subscribe().wait_for(|stored| stored.renames.len() >= count).await.ok();
+    }
+
+    pub fn sheet(&self) -> MutexGuard<'_, Sheet> {
+        self.sheet.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn stored(&self) -> watch::Ref<'_, Sheet> {
+        self.stored.borrow()
+    }
+
+    /// One for each change to what is stored.
+    pub fn ticks(&self) -> BoxStream<'static, ()> {
+        let next = |mut changes: watch::Receiver<_>| async move {
+            changes.changed().await.ok().map(|()| ((), changes))
+        };
+        futures::stream::unfold(self.stored.subscribe(), next).boxed()
+    }
+
+    /// Stores what has changed. Nothing may be charged meanwhile.
+    pub async fn keep(&self) -> anyhow::Result<()> {
+        let _writing = self.writing.lock().await;
+        ensure!(!self.is_lost(), LOST);
+        if *self.sheet() == *self.stored() {
+            return Ok(());
+        }
+        let mut sheet = self.sheet().clone();
+        // A page counts only once the sheet says so.
+        if sheet.entries.len() >= PAGE {
+            let page = encode(&std::mem::take(&mut sheet.entries));
+            self.store.put_mirrored(&page_object(sheet.pages), page).await?;
+            sheet.pages += 1;
+            self.sheet().clone_from(&sheet);
+        }
+        self.store.put_mirrored(&sheet_object(), encode(&sheet)).await?;
+        self.stored.send_replace(sheet);
+        Ok(())
+    }
+
+    pub async fn usage(&self, namespace: &str, query: &UsageQuery) -> anyhow::Result<Vec<Usage>> {
+        ensure!(!self.is_lost(), LOST);
+        let mut report = Report::new(namespace, query);
+        let pages = {
+            let sheet = self.sheet();
+            report.add(sheet.entries.clone());
+            sheet.pages
+        };
+        for number in 0..pages {
+            report.add(self.page(number).await?);
+        }
+        Ok(report.finish())
+    }
+
+    /// By namespace, of what is stored. It reads each page only once.
+    pub async fn totals(&self) -> anyhow::Result<Vec<Usage>> {
+        ensure!(!self.is_lost(), LOST);
+        let sums = &mut *self.sums.lock().await;
+        let (pages, renames, latest) = {
+            let sheet = self.stored();
+            (sheet.pages, sheet.renames.len(), sheet.entries.clone())
+        };
+        if sums.renames != renames {
+            *sums = PageSums::new(renames);
+        }
+        while sums.pages < pages {
+            sums.report.add(self.page(sums.pages).await?);
+            sums.pages += 1;
+        }
+        let mut all = sums.report.clone();
+        all.add(latest);
+        Ok(all.finish())
+    }
+
+    async fn page(&self, number: u32) -> anyhow::Result<Vec<Entry>> {
+        let reading = self.store.read_mirrored(&page_object(number), parse::<Vec<Entry>>).await?;
+        let MirroredRead::Found { value: mut entries, .. } = reading else { bail!(LOST) };
+        self.sheet().rename_in_page(number, &mut entries);
+        Ok(entries)
+    }
+
+    /// How many pages there are, going by the store's objects.
+    async fn stored_pages(&self) -> object_store::Result<u32> {
+        let objects = self.store.objects_in(&"ledger/pages".into()).await?;
+        let numbers = objects
+            .iter()
+            .filter_map(|it| it.location.filename()?.split('.').next()?.parse::<u32>().ok());
+        Ok(numbers.max().map_or(0, |last| last + 1))
+    }
+}

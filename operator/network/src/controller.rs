@@ -1,0 +1,121 @@
+//! Keeps the model of the network, and each desktop's peers, in line with what the desktops report.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures::{FutureExt, StreamExt};
+use gleaner_common::{
+    published::Bulletin,
+    settings::{Settings, levels_to_room},
+};
+use gleaner_crds::{IdleHost, Mode, Peer, Probing};
+use gleaner_informers::{cluster::Cluster, trimmed::DesktopNode};
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
+use tokio::time::sleep;
+
+use crate::{Desktop, Layout, Model, Reading};
+
+/// A new model makes the planner begin anew, so the next waits for so many times as long as one took, and for this at least.
+const REST: u32 = 100;
+const SHORTEST_REST: Duration = Duration::from_secs(1);
+
+pub struct Network {
+    cluster: Arc<Cluster>,
+    settings: Arc<Settings>,
+    pub model: Bulletin<Model>,
+    /// By desktop.
+    pub probing: Bulletin<HashMap<String, Probing>>,
+}
+
+/// The desktops in the order of their names, each with whether it is lent.
+type Facts = (Vec<Desktop>, Vec<bool>);
+
+impl Network {
+    /// It has a model from the start, or a restart would take every desktop's peers away.
+    pub fn new(cluster: Arc<Cluster>, settings: Arc<Settings>) -> Self {
+        let network =
+            Self { cluster, settings, model: Bulletin::default(), probing: Bulletin::default() };
+        network.publish(&network.facts());
+        network
+    }
+
+    pub async fn run(self: Arc<Self>) -> anyhow::Result<()> {
+        let (mut changes, mut known) =
+            (futures::stream::select(self.cluster.hosts.ticks(), self.cluster.nodes.ticks()), None);
+        loop {
+            let began = std::time::Instant::now();
+            tokio::task::block_in_place(|| {
+                let facts = self.facts();
+                if known.as_ref() != Some(&facts) {
+                    self.publish(known.insert(facts));
+                }
+            });
+            sleep(SHORTEST_REST.max(REST * began.elapsed())).await;
+            changes.next().await;
+            while let Some(Some(())) = changes.next().now_or_never() {}
+        }
+    }
+
+    fn facts(&self) -> Facts {
+        let mut nodes = self.cluster.nodes.all();
+        nodes.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
+        let facts = |node: &Arc<DesktopNode>| {
+            let host = self.cluster.hosts.get(&ObjectRef::new(&node.name_any()));
+            (
+                self.desktop(node, host.as_deref()),
+                host.is_some_and(|it| it.spec.mode() == Some(Mode::Lend)),
+            )
+        };
+        nodes.iter().map(facts).unzip()
+    }
+
+    fn desktop(&self, node: &DesktopNode, host: Option<&IdleHost>) -> Desktop {
+        let (network, card) = (
+            host.and_then(IdleHost::network),
+            host.and_then(|it| it.status.as_ref()?.card.as_ref()),
+        );
+        let readings =
+            network.iter().filter(|_| self.settings.network.measure).flat_map(|it| &it.readings);
+        let reading = |it: &gleaner_crds::Reading| Reading {
+            peer: it.peer.clone(),
+            latency: it.latency.0,
+            bandwidth: it.bandwidth.map(|it| it.0),
+        };
+        Desktop {
+            name: node.name_any(),
+            labels: self
+                .settings
+                .levels
+                .iter()
+                .map(|level| node.labels().get(&level.label).cloned())
+                .collect(),
+            address: node.address,
+            subnet: network.and_then(|it| it.subnet.clone()),
+            link_speed: card.and_then(|it| it.link_speed.as_ref()?.parse().ok()),
+            readings: readings.map(reading).collect(),
+        }
+    }
+
+    fn publish(&self, (desktops, are_lent): &Facts) {
+        let settings = &self.settings.network;
+        let layout = Layout {
+            levels: self.settings.levels.iter().map(|level| level.name.clone()).collect(),
+            room: levels_to_room(&self.settings.levels).saturating_sub(1),
+            uplinks: settings.uplinks.iter().cloned().collect(),
+            is_measuring: settings.measure,
+        };
+        self.model.post(Model::of(desktops, &layout));
+
+        let lent =
+            desktops.iter().zip(are_lent).filter(|&(_, &is_lent)| is_lent && settings.measure);
+        let lent: Vec<_> =
+            lent.map(|(desktop, _)| Desktop { readings: Vec::new(), ..desktop.clone() }).collect();
+        let peer = |index: usize| {
+            Some(Peer { name: lent[index].name.clone(), address: lent[index].address?.to_string() })
+        };
+        let probing = lent.iter().zip(crate::peers(&lent)).map(|(desktop, peers)| {
+            let peers = peers.into_iter().filter_map(peer).collect();
+            (desktop.name.clone(), Probing { peers, daily_bytes: settings.daily_traffic.whole() })
+        });
+        self.probing.post(probing.collect());
+    }
+}

@@ -1,0 +1,17 @@
+//! The span of time for which hours and prices are worked out.
+
+use gleaner_planner::HORIZON;
+use gleaner_units::{Duration, Instant, Span};
+
+pub const DAY: Duration = Duration::from_mins(24 * 60);
+
+/// The time for which desktops are told their hours. It moves once a day, and so costs a write a day.
+pub fn horizon(now: Instant) -> Span {
+    let from =
+        Instant::from_unix(now.as_unix() - now.as_unix().rem_euclid(DAY.as_secs().cast_signed()));
+    Span { from, until: from + HORIZON }
+}
+
+pub fn until_the_horizon_moves(now: Instant) -> Duration {
+    (horizon(now).from + DAY).since(now)
+}

@@ -1,0 +1,56 @@
+//! The hours that policies name, as times.
+
+use gleaner_calendar::{Hours, Intervals, Written, Zone};
+use gleaner_units::{Span, Steps};
+
+/// Why a policy's hours or calendar cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    pub reason: &'static str,
+    pub cause: String,
+}
+
+/// UTC by default.
+pub fn zone(name: Option<&str>) -> Result<Zone, Fault> {
+    name.map_or(Ok(Zone::UTC), str::parse)
+        .map_err(|cause| Fault { reason: "UnknownTimeZone", cause: format!("timeZone: {cause}") })
+}
+
+/// `field` is where the list stands in its manifest.
+pub fn intervals(
+    field: &str,
+    list: &[gleaner_crds::Hours],
+    zone: &Zone,
+    horizon: Span,
+) -> Result<Intervals, Fault> {
+    list.iter().enumerate().try_fold(Intervals::default(), |all, (index, hours)| {
+        let invalid =
+            |cause| Fault { reason: "InvalidHours", cause: format!("{field}[{index}].{cause}") };
+        Ok(all.union(&Hours::parse(written(hours)).map_err(invalid)?.intervals(zone, horizon)))
+    })
+}
+
+/// A value that is `usual` but in some periods, of which the first that has a time holds. Past the horizon it is usual.
+pub fn steps<'a, T: Copy + PartialEq>(
+    (field, usual): (&str, T),
+    periods: impl Iterator<Item = (&'a [gleaner_crds::Hours], T)>,
+    zone: &Zone,
+    horizon: Span,
+) -> Result<Steps<T>, Fault> {
+    let read = |(index, (hours, value))| {
+        Ok((intervals(&format!("{field}[{index}].hours"), hours, zone, horizon)?, value))
+    };
+    let periods: Vec<_> = periods.enumerate().map(read).collect::<Result<_, Fault>>()?;
+    let spans = periods.iter().flat_map(|(times, _)| times.spans());
+    let mut edges: Vec<_> = spans.flat_map(|span| [span.from, span.until]).collect();
+    edges.push(horizon.from);
+    edges.sort_unstable();
+    let at = |time| periods.iter().find(|(times, _)| times.contains(time)).map_or(usual, |it| it.1);
+    Ok(edges.into_iter().map(|edge| (edge, at(edge))).collect())
+}
+
+fn written(hours: &gleaner_crds::Hours) -> Written<'_> {
+    let gleaner_crds::Hours { days, from, to, start, end } = hours;
+    let [days, from, to, start, end] = [days, from, to, start, end].map(Option::as_deref);
+    Written { days, from, to, start, end }
+}

@@ -1,0 +1,257 @@
+//! The operator's metrics and probes. Every label has a fixed set of values.
+
+use std::{
+    sync::{Arc, OnceLock, atomic::AtomicU64},
+    time::Duration,
+};
+
+use gleaner_allocator::cycle_timer::CycleTimer;
+use gleaner_common::clock;
+use gleaner_crds::{HarvestJob, HostState, JobPhase};
+use gleaner_dashboard::{Sleep, service::Dashboard};
+use gleaner_informers::cluster::Cluster;
+use gleaner_ledger::Ledger;
+use gleaner_store::Store;
+use gleaner_telemetry::{GIVE_BACK_BOUNDS, Question};
+use gleaner_units::Instant;
+use prometheus_client::{
+    encoding::text::encode,
+    metrics::{
+        counter::{ConstCounter, Counter},
+        family::Family,
+        gauge::{ConstGauge, Gauge},
+        histogram::Histogram,
+    },
+    registry::{Registry, Unit},
+};
+use tokio::time::{sleep, timeout};
+
+const STORE_CHECK: Duration = Duration::from_mins(1);
+const STORE_LIMIT: Duration = Duration::from_secs(3);
+
+pub struct Vitals {
+    pub give_backs: Histogram,
+    pub cycles: Arc<CycleTimer>,
+    store_works: Gauge,
+    /// Set once it leads and serves.
+    pub sources: OnceLock<Sources>,
+}
+
+pub struct Sources {
+    pub cluster: Arc<Cluster>,
+    pub ledger: Arc<Ledger>,
+    pub dashboard: Arc<Dashboard>,
+    pub store: Store,
+}
+
+impl Vitals {
+    pub fn new() -> Self {
+        Self {
+            give_backs: Histogram::new(GIVE_BACK_BOUNDS),
+            cycles: Arc::default(),
+            store_works: Gauge::default(),
+            sources: OnceLock::new(),
+        }
+    }
+
+    pub async fn check_store(self: Arc<Self>, store: Store) -> anyhow::Result<()> {
+        loop {
+            self.store_works
+                .set(matches!(timeout(STORE_CHECK, store.probe()).await, Ok(Ok(()))).into());
+            sleep(STORE_CHECK).await;
+        }
+    }
+
+    pub async fn tell(self: Arc<Self>, question: Question) -> Result<String, &'static str> {
+        match (question, self.sources.get()) {
+            (Question::IsAlive, _) if self.cycles.is_stuck() => Err("the allocator is stuck"),
+            (Question::IsAlive, _) => Ok("alive".to_owned()),
+            (_, None) => Err("it does not lead, or has not read the cluster and the store yet"),
+            (Question::IsReady, Some(_)) => Ok("ready".to_owned()),
+            (Question::Metrics, Some(sources)) => {
+                let (mut all, mut text) = (Registry::with_prefix("gleaner"), String::new());
+                let help =
+                    "From an agent's noticing somebody, until the jobs stood still or were gone";
+                all.register_with_unit("give_back", help, Unit::Seconds, self.give_backs.clone());
+                all.register_with_unit(
+                    "cycle",
+                    "The allocator's cycles",
+                    Unit::Seconds,
+                    self.cycles.seconds.clone(),
+                );
+                all.register(
+                    "store_works",
+                    "Whether the store could last be written and read",
+                    self.store_works.clone(),
+                );
+                sources.count_objects(&mut all);
+                sources.count_sleep(&mut all);
+                sources.measure_store(&mut all).await;
+                encode(&mut text, &all).map(|()| text).map_err(|_| "cannot write the metrics")
+            }
+        }
+    }
+}
+
+impl Sources {
+    fn count_objects(&self, all: &mut Registry) {
+        use HostState::{Asleep, Closed, Idle, InUse, Offline, Unknown};
+        use JobPhase::{
+            Cancelled, Failed, Paused, Pending, Running, Starting, Succeeded, Suspended,
+        };
+        let (hosts, jobs, clusters) =
+            (self.cluster.hosts.all(), self.cluster.all_jobs(), self.cluster.clusters.all());
+        let states = [Idle, InUse, Closed, Asleep, Offline, Unknown];
+        all.register(
+            "desktops",
+            "Desktops",
+            tally("state", &states, || hosts.iter().map(|it| it.state())),
+        );
+        let phases = [Pending, Starting, Running, Paused, Suspended, Succeeded, Failed, Cancelled];
+        all.register(
+            "jobs",
+            "HarvestJobs",
+            tally("phase", &phases, || jobs.iter().map(|it| it.phase())),
+        );
+        let granted: std::collections::HashSet<_> =
+            clusters.iter().filter_map(|it| it.grant()).flat_map(|it| &it.host_names).collect();
+        all.register(
+            "granted_desktops",
+            "Desktops that a job or a reservation holds",
+            ConstGauge::new(granted.len() as u64),
+        );
+        let late = jobs.iter().map(|job| lateness(job, clock::now())).max().unwrap_or(0);
+        let help = "The longest that a job waits past its planned start, or for a first answer";
+        all.register_with_unit("queue_overdue", help, Unit::Seconds, ConstGauge::new(late));
+    }
+
+    fn count_sleep(&self, all: &mut Registry) {
+        let Sleep { slept, woken } = self.dashboard.sleep();
+        all.register_with_unit(
+            "slept_host",
+            "Desktops' time asleep",
+            Unit::Seconds,
+            ConstCounter::new(slept),
+        );
+        all.register_with_unit(
+            "woken_host",
+            "The time that jobs have held desktops that were woken",
+            Unit::Seconds,
+            ConstCounter::new(woken),
+        );
+        let hosts = self.cluster.hosts.all();
+        let deaf =
+            hosts.iter().filter_map(|it| it.status.as_ref()?.assessment.failed_wakes).count();
+        all.register(
+            "unwakeable_desktops",
+            "Desktops that did not answer their last call",
+            ConstGauge::new(deaf as u64),
+        );
+    }
+
+    async fn measure_store(&self, all: &mut Registry) {
+        if let Some(Ok(disk)) = self.store.directory().map(rustix::fs::statvfs) {
+            for (name, help, blocks) in [
+                ("store_size", "The store's volume", disk.f_blocks),
+                ("store_free", "What is left of it", disk.f_bavail),
+            ] {
+                all.register_with_unit(
+                    name,
+                    help,
+                    Unit::Bytes,
+                    ConstGauge::new(blocks * disk.f_frsize),
+                );
+            }
+        }
+        if let Ok(Ok(totals)) = timeout(STORE_LIMIT, self.ledger.totals()).await {
+            let (kept, lost) = <(Counter<f64, AtomicU64>, Counter<f64, AtomicU64>)>::default();
+            kept.inc_by(totals.iter().map(|it| it.cpu_hours * 3600.0).sum());
+            lost.inc_by(totals.iter().map(|it| it.lost_cpu_hours * 3600.0).sum());
+            all.register_with_unit("harvested_cpu", "Work that was kept", Unit::Seconds, kept);
+            all.register_with_unit(
+                "lost_cpu",
+                "Work that was lost to interruptions",
+                Unit::Seconds,
+                lost,
+            );
+        }
+    }
+}
+
+/// Each of the `kinds` has a count, though that be 0.
+fn tally<K: std::fmt::Debug + PartialEq, I: Iterator<Item = K>>(
+    label: &'static str,
+    kinds: &[K],
+    seen: impl Fn() -> I,
+) -> Family<[(&'static str, String); 1], Gauge> {
+    let family = Family::<_, Gauge>::default();
+    for kind in kinds {
+        let count = seen().filter(|it| it == kind).count();
+        family.get_or_create(&[(label, format!("{kind:?}"))]).set(count.try_into().unwrap_or(0));
+    }
+    family
+}
+
+/// In seconds. One that waits for a reason, with no planned start, is not late.
+fn lateness(job: &HarvestJob, now: Instant) -> u64 {
+    let due = match &job.status {
+        None => &job.metadata.creation_timestamp,
+        Some(status) if status.phase != JobPhase::Pending => &None,
+        Some(status)
+            if status.summary.reason == "Queued" && status.prospect.planned_start.is_none() =>
+        {
+            if status.eligible_time.is_some() {
+                &status.eligible_time
+            } else {
+                &job.metadata.creation_timestamp
+            }
+        }
+        Some(status) => &status.prospect.planned_start,
+    };
+    due.as_ref().map_or(0, |due| now.since(clock::instant(due)).as_secs())
+}
+
+#[cfg(test)]
+mod tests {
+    use gleaner_allocator::cycle_timer::LONGEST_CYCLE;
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn it_is_not_ready_before_it_leads_and_not_alive_once_a_cycle_is_stuck() {
+        let vitals = Arc::new(Vitals::new());
+        let is_alive_after = async |time| {
+            sleep(time).await;
+            vitals.clone().tell(Question::IsAlive).await.is_ok()
+        };
+        assert!(vitals.clone().tell(Question::IsReady).await.is_err());
+        assert!(vitals.cycles.time(is_alive_after(LONGEST_CYCLE / 2)).await);
+        assert!(!vitals.cycles.time(is_alive_after(LONGEST_CYCLE * 2)).await);
+        assert!(is_alive_after(LONGEST_CYCLE * 2).await);
+    }
+
+    #[test]
+    fn a_job_is_late_past_its_planned_start_or_with_no_answer() {
+        let time = |second| clock::time(Instant::from_unix(second));
+        let cases = [
+            ("Pending", "Queued", None, 100),
+            ("Pending", "Queued", Some(70), 30),
+            ("Pending", "Queued", Some(170), 0),
+            ("Pending", "NeverFits", None, 0),
+            ("Running", "Started", None, 0),
+        ];
+        for (phase, reason, start, expected) in cases {
+            let status = json!({
+                "phase": phase, "reason": reason, "plannedStart": start.map(time),
+                "attempts": 0, "interruptions": 0, "failures": 0, "refusals": 0,
+            });
+            let job = json!({"metadata": {"creationTimestamp": time(0)}, "spec": {"image": "i", "command": ["c"]}, "status": status});
+            assert_eq!(
+                lateness(&from_value(job).unwrap(), Instant::from_unix(100)),
+                expected,
+                "{reason}"
+            );
+        }
+    }
+}

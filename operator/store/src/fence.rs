@@ -1,0 +1,169 @@
+//! Keeps an operator that has lost its leadership from writing to the store.
+//!
+//! An operator can stall at any point and wake after its successor has begun, so checking the Lease is not enough.
+//! Each leader writes a token of its own to the object `LEADER`, and compares it before each write. The comparison
+//! and the write must not be separated by a change of leader:
+//!
+//! - In a directory, a writer holds a shared lock across both. A new leader takes that lock exclusively, once.
+//! - On S3, a write names the version that the object had before the comparison. A removal cannot name one.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::Path as FilePath,
+};
+
+use object_store::{Error, ObjectStoreExt, PutMode, PutPayload, Result, UpdateVersion, path::Path};
+use tokio::{
+    sync::{OnceCell, SetOnce},
+    task::spawn_blocking,
+};
+
+use crate::{
+    RESERVE,
+    backend::{self, Backend},
+};
+
+pub const LEADER: &str = "LEADER";
+pub const LOCK: &str = "LOCK";
+const MOST_TRIES: u32 = 5;
+
+pub struct Fence {
+    pub token: String,
+    claimed: OnceCell<()>,
+    deposed: SetOnce<()>,
+}
+
+impl Fence {
+    pub fn new() -> Self {
+        Self { token: super::random_id(), claimed: OnceCell::new(), deposed: SetOnce::new() }
+    }
+
+    /// Makes this operator the store's only writer. It succeeds only once, so a deposed leader cannot come back.
+    pub async fn claim(&self, backend: &Backend) -> Result<()> {
+        let claim = async || {
+            let write =
+                async || backend.objects.put(&LEADER.into(), self.token.clone().into()).await;
+            match write().await {
+                Err(error) if backend::is_full(&error) => {
+                    backend.remove(vec![RESERVE.into()]).await?;
+                    write().await?
+                }
+                written => written?,
+            };
+            if let Some(directory) = backend.directory.clone() {
+                on_disk(move || open_lock(&directory)?.lock()).await?;
+            }
+            Ok(())
+        };
+        self.claimed.get_or_try_init(claim).await.copied()
+    }
+
+    /// Returns once a write has been refused because another operator has claimed the store.
+    pub async fn deposed(&self) {
+        self.deposed.wait().await;
+    }
+
+    pub async fn put(&self, backend: &Backend, path: &Path, payload: PutPayload) -> Result<()> {
+        if backend.directory.is_some() {
+            let _lock = self.verify(backend).await?;
+            return backend.objects.put(path, payload).await.map(drop);
+        }
+        let mut tries = 1;
+        loop {
+            let mode = match backend.objects.head(path).await {
+                Ok(object) => PutMode::Update(UpdateVersion { e_tag: object.e_tag, version: None }),
+                Err(Error::NotFound { .. }) => PutMode::Create,
+                Err(error) => return Err(error),
+            };
+            self.verify(backend).await?;
+            match backend.objects.put_opts(path, payload.clone(), mode.into()).await {
+                // The other writer may be this operator itself, as when a request was sent twice.
+                Err(Error::Precondition { .. } | Error::AlreadyExists { .. })
+                    if tries < MOST_TRIES =>
+                {
+                    tries += 1;
+                }
+                written => return written.map(drop),
+            }
+        }
+    }
+
+    pub async fn remove(&self, backend: &Backend, paths: Vec<Path>) -> Result<()> {
+        let _lock = self.verify(backend).await?;
+        backend.remove(paths).await
+    }
+
+    /// Fails unless this operator is the leader. In a directory, that holds while the returned lock is kept.
+    async fn verify(&self, backend: &Backend) -> Result<Option<File>> {
+        self.claim(backend).await?;
+        let (lock, leader) = match backend.directory.clone() {
+            Some(directory) => on_disk(move || lock_and_read_leader(&directory)).await?,
+            None => (None, backend.read_line(LEADER).await?),
+        };
+        if leader.as_ref() != Some(&self.token) {
+            self.deposed.set(()).ok();
+            return Err(failure(io::Error::other("this operator is no longer the store's writer")));
+        }
+        Ok(lock)
+    }
+}
+
+fn open_lock(directory: &FilePath) -> io::Result<File> {
+    File::options().read(true).append(true).create(true).open(directory.join(LOCK))
+}
+
+fn lock_and_read_leader(directory: &FilePath) -> io::Result<(Option<File>, Option<String>)> {
+    let lock = open_lock(directory)?;
+    lock.lock_shared()?;
+    match fs::read(directory.join(LEADER)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok((None, None)),
+        leader => Ok((Some(lock), String::from_utf8(leader?).ok())),
+    }
+}
+
+async fn on_disk<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> Result<T> {
+    spawn_blocking(work).await.map_err(io::Error::from).flatten().map_err(failure)
+}
+
+fn failure(cause: io::Error) -> Error {
+    Error::Generic { store: "store", source: cause.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use tokio::time::timeout;
+
+    use super::*;
+    use crate::Store;
+
+    #[tokio::test]
+    async fn a_deposed_leader_can_neither_write_nor_remove() {
+        let directory = tempfile::tempdir().unwrap();
+        let deposed = Store::in_directory(directory.path()).await;
+        deposed.keep_plan("old".into()).await.unwrap();
+        let successor = Store::in_directory(directory.path()).await;
+        successor.keep_plan("new".into()).await.unwrap();
+
+        assert!(deposed.keep_plan("stale".into()).await.is_err());
+        assert!(deposed.remove(vec!["plan".into()]).await.is_err());
+        deposed.deposed().await;
+        assert_eq!(successor.plan().await.unwrap().unwrap(), "new");
+    }
+
+    #[tokio::test]
+    async fn a_new_leader_waits_for_a_write_that_has_passed_the_comparison() {
+        let directory = tempfile::tempdir().unwrap();
+        let backend = Backend::at(directory.path()).unwrap();
+        let write_under_way = Fence::new().verify(&backend).await.unwrap();
+        let successor = Fence::new();
+        let mut claim = Box::pin(successor.claim(&backend));
+        assert!(timeout(Duration::from_millis(200), &mut claim).await.is_err());
+        drop(write_under_way);
+        claim.await.unwrap();
+    }
+}

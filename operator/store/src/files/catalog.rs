@@ -1,0 +1,165 @@
+//! The tree that a namespace's users see, kept as a journal of changes.
+//!
+//! Once the changes outweigh the tree, the next entry restates all of it, and the earlier ones go.
+
+use std::{borrow::Cow, ops::Range};
+
+use gleaner_files::{Name, Tree};
+use gleaner_protocol::files::{Item, ItemKind};
+use object_store::path::Path;
+use tracing::warn;
+
+use super::{
+    Error,
+    chunks::Chunks,
+    journal::{Change, Journal},
+};
+use crate::{Audit, RESERVE, mirrored::both_copies_lost};
+
+pub const MOST_FILES: usize = 1_000_000;
+/// What reading one more object is worth, in bytes.
+const OBJECT_WEIGHT: u64 = 4 << 10;
+const LEAST_WEIGHT: u64 = 64 * OBJECT_WEIGHT;
+
+pub struct Catalog {
+    pub tree: Tree,
+    /// About how many bytes of memory the tree takes.
+    pub footprint: u64,
+    journal: Journal,
+    /// The numbers of the entries that are stored.
+    entries: Range<u64>,
+    /// Of the first entry, and of the others.
+    weights: (u64, u64),
+}
+
+impl Catalog {
+    /// Applies the entries that can be read. Also returns the first that cannot, in which case the tree is wrong.
+    pub async fn load(
+        journal: Journal,
+        chunks: &mut Chunks,
+    ) -> Result<(Self, Option<Path>), Error> {
+        let (tree, footprint, entries, weights) = Default::default();
+        let mut catalog = Self { tree, footprint, journal: journal.clone(), entries, weights };
+        let apply = |change, length| {
+            catalog.count(length);
+            catalog.apply(change, chunks);
+        };
+        let scan = journal.scan(apply).await?;
+        catalog.entries = scan.numbers;
+        Ok((catalog, scan.first_lost.map(|number| journal.entry(number).original)))
+    }
+
+    /// Compares the journal with the tree in memory. A repair writes the journal anew from that tree.
+    pub async fn audit(&mut self, audit: &mut Audit) -> Result<(), Error> {
+        let scan = self.journal.scan(|_, _| {}).await?;
+        let lost =
+            scan.first_lost.or((scan.numbers.end < self.entries.end).then_some(scan.numbers.end));
+        if audit.repairs && (lost.is_some() || !scan.faults.is_empty()) {
+            self.restate().await?;
+        }
+        for path in scan.faults {
+            audit
+                .repairable(format!("{path} is missing or damaged, and its second copy is whole."));
+        }
+        if let Some(number) = lost {
+            let problem = both_copies_lost(&self.journal.entry(number).original);
+            audit.repairable(format!(
+                "{problem} The operator has a copy in memory, from which a repair writes it, until the operator restarts."
+            ));
+        }
+        Ok(())
+    }
+
+    /// Whether a tree can be added, in place of the files of the same names.
+    pub fn check_room(&self, added: &Tree) -> Result<(), Error> {
+        let new = added.iter().filter(|(name, _)| self.tree.get(name).is_none());
+        if self.tree.len() + new.count() > MOST_FILES {
+            return Err(Error::TooManyFiles);
+        }
+        Ok(added.iter().try_for_each(|(name, entry)| self.tree.check_room(name, entry))?)
+    }
+
+    pub async fn commit(&mut self, change: Change<'_>, chunks: &mut Chunks) -> Result<(), Error> {
+        let number = self.entries.end;
+        let length = match self.journal.write(number, &change).await {
+            Err(Error::Full) if change.added.is_empty() => {
+                self.journal.store.remove(vec![RESERVE.into()]).await?;
+                self.journal.write(number, &change).await?
+            }
+            written => written?,
+        };
+        self.count(length);
+        self.apply(change, chunks);
+        if self.weights.1 > self.weights.0.max(LEAST_WEIGHT)
+            && let Err(cause) = self.restate().await
+        {
+            warn!(folder = %self.journal.folder, %cause, "cannot shorten a catalog");
+        }
+        Ok(())
+    }
+
+    /// What is in a folder, or else the one entry of that name.
+    pub fn list(&self, at: &Name) -> Result<Vec<Item>, Error> {
+        let mut items = std::collections::BTreeMap::new();
+        for (name, entry) in
+            self.tree.at(at).filter(|(name, entry)| !(*name == at && entry.is_folder()))
+        {
+            let rest =
+                name.within(at).filter(|rest| !rest.is_top()).unwrap_or_else(|| name.last_part());
+            let folder = rest.folders().next();
+            let kind = match entry.file() {
+                _ if folder.is_some() || entry.is_folder() => ItemKind::Folder,
+                Some(_) => ItemKind::File,
+                None => ItemKind::Link,
+            };
+            let name = folder.unwrap_or(rest);
+            let item =
+                items.entry(name.clone()).or_insert(Item { name, kind, bytes: 0, modified: None });
+            if let Some(file) = entry.file() {
+                item.bytes += file.size;
+                item.modified = item.modified.max(Some(file.modified / 1_000_000_000));
+            }
+        }
+        if items.is_empty() && !self.tree.is_folder(at) {
+            return Err(Error::NotFound(at.clone()));
+        }
+        Ok(items.into_values().collect())
+    }
+
+    /// Changes the tree in memory only.
+    pub fn apply(&mut self, Change { removed, added }: Change<'_>, chunks: &mut Chunks) {
+        let inside = removed.iter().flat_map(|name| self.tree.at(name));
+        let names: Vec<_> = inside.map(|(name, _)| name.clone()).collect();
+        let mut dropped: Vec<_> =
+            names.into_iter().filter_map(|name| Some((self.tree.remove(&name)?, name))).collect();
+        for (name, entry) in added.into_owned() {
+            chunks.hold(&entry);
+            self.footprint += entry.footprint(&name);
+            dropped.extend(self.tree.insert(name.clone(), entry).map(|replaced| (replaced, name)));
+        }
+        for (entry, name) in &dropped {
+            chunks.release(entry);
+            self.footprint -= entry.footprint(name);
+        }
+    }
+
+    /// Writes the whole tree as one entry, and removes the earlier entries.
+    pub async fn restate(&mut self) -> Result<(), Error> {
+        let whole = Change { removed: vec![Name::default()], added: Cow::Borrowed(&self.tree) };
+        let number = self.entries.end;
+        let length = self.journal.write(number, &whole).await?;
+        (self.entries.end, self.weights) = (number + 1, (length, 0));
+        self.journal.remove(self.entries.start..number).await?;
+        self.entries.start = number;
+        Ok(())
+    }
+
+    fn count(&mut self, length: u64) {
+        if self.entries.is_empty() {
+            self.weights = (length, 0);
+        } else {
+            self.weights.1 += length + OBJECT_WEIGHT;
+        }
+        self.entries.end += 1;
+    }
+}

@@ -1,0 +1,208 @@
+//! Each namespace's files: the tree that its users see, and what its jobs keep beside that.
+//!
+//! ```text
+//! namespaces/FOLDER/chunks/XX/DIGEST       content, shared by all that follows
+//! namespaces/FOLDER/catalog/NUMBER         changes to the tree, in order
+//! namespaces/FOLDER/catalog-copy/NUMBER    the same again
+//! namespaces/FOLDER/catalog-end            the number after the last change
+//! namespaces/FOLDER/jobs/UID/SHELF         a job's inputs, a part of a checkpoint or of the outputs, or the outputs' names
+//! ```
+//!
+//! Chunks are written first, and one object then makes them files. So every write is all or nothing.
+
+mod adoption;
+mod catalog;
+mod checkpoints;
+mod chunks;
+mod journal;
+mod outputs;
+mod repair;
+mod results;
+
+mod shelves;
+mod space;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+pub use adoption::Adoption;
+pub use checkpoints::Saved;
+use gleaner_common::{settings::Quotas, wording::size};
+use gleaner_files::{Digest, Name, TreeError};
+use object_store::path::Path;
+pub use outputs::Delivery;
+pub use results::{Packer, Results};
+pub use shelves::{Life, Shelf};
+pub use space::Space;
+use tokio::sync::OnceCell;
+
+use self::space::Quota;
+use crate::{
+    Audit, Store, backend,
+    mirrored::both_copies_lost,
+    owners::{Owner, OwnerState, Owners},
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Tree(#[from] TreeError),
+    #[error("the store has no {0:?}")]
+    NotFound(Name),
+    #[error("{0:?} is a folder; remove it with --recursive")]
+    IsFolder(Name),
+    #[error(
+        "this takes {} more, and the namespace has {} left of its quota of {}; remove files or finished jobs",
+        size(*needed), size(*left), size(*quota)
+    )]
+    Quota { needed: u64, left: u64, quota: u64 },
+    #[error(
+        "unfinished uploads take twice the namespace's whole quota; they are cleared after ten minutes"
+    )]
+    TooMuchLoose,
+    #[error(
+        "a namespace holds at most {} files, and fewer if their paths are long; remove files or finished jobs",
+        catalog::MOST_FILES
+    )]
+    TooManyFiles,
+    #[error("the store is full; remove files, or ask the administrator for more room")]
+    Full,
+    #[error("the chunk {0} is damaged or gone")]
+    Damaged(Digest),
+    #[error(
+        "the store's object {0} is missing or damaged; the administrator has to run `gleaner store repair`"
+    )]
+    DamagedObject(Path),
+    #[error("the operator has not seen the namespace yet")]
+    UnknownNamespace,
+    #[error("{0}")]
+    Unexpected(&'static str),
+    #[error("the store does not answer: {0}")]
+    Unavailable(object_store::Error),
+}
+
+impl Error {
+    /// Whether it is the store's own trouble, which a job's results wait out.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Unavailable(_) | Self::UnknownNamespace) || self.needs_administrator()
+    }
+
+    /// Whether it lasts until somebody makes room in the store, or repairs it.
+    pub fn needs_administrator(&self) -> bool {
+        matches!(self, Self::Full | Self::DamagedObject(_))
+    }
+}
+
+impl From<object_store::Error> for Error {
+    fn from(error: object_store::Error) -> Self {
+        if backend::is_full(&error) { Self::Full } else { Self::Unavailable(error) }
+    }
+}
+
+type SpaceCell = Arc<OnceCell<Arc<Space>>>;
+
+pub struct Files {
+    store: Store,
+    pub owners: Arc<Owners>,
+    quotas: Quotas,
+    /// By folder.
+    spaces: Mutex<HashMap<String, SpaceCell>>,
+}
+
+impl Files {
+    pub fn new(store: Store, owners: Arc<Owners>, quotas: Quotas) -> Self {
+        Self { store, owners, quotas, spaces: Mutex::default() }
+    }
+
+    /// The files of the namespace that has this name now.
+    pub async fn space(&self, namespace: &str) -> Result<Arc<Space>, Error> {
+        self.space_of(&self.owners.current(namespace).await?.ok_or(Error::UnknownNamespace)?).await
+    }
+
+    /// It is read from the store when it is first asked for.
+    pub async fn space_of(&self, owner: &Owner) -> Result<Arc<Space>, Error> {
+        let load =
+            async || Space::load(&self.store, folder(owner), self.quota(owner)).await.map(Arc::new);
+        self.cell(owner).get_or_try_init(load).await.cloned()
+    }
+
+    /// Like [`Self::space`], for a caller that cannot wait for the store.
+    pub fn loaded(&self, namespace: &str) -> Option<Arc<Space>> {
+        self.cell(self.owners.registry().live(namespace)?).get().cloned()
+    }
+
+    /// The owners that have anything in the store, including deleted namespaces.
+    pub async fn owners_with_files(&self) -> Result<Vec<Owner>, Error> {
+        let folders = self.store.folders_in(&"namespaces".into()).await?;
+        let has_files = |owner: &&Owner| {
+            folders.contains(&owner.folder)
+                || self.cell(owner).get().is_some_and(|space| space.used() > 0)
+        };
+        Ok(self.owners.registry().all().filter(has_files).cloned().collect())
+    }
+
+    /// Gives an orphan's files and charges to the namespace that has its name now.
+    pub async fn adopt(&self, orphan: &Owner) -> Result<Adoption, Error> {
+        let (new_owner, files) = (self.space(&orphan.name).await?, self.space_of(orphan).await?);
+        let adoption = new_owner.adopt(&files, &orphan.id()).await?;
+        self.owners.mark_adopted(orphan).await?;
+        self.remove_adopted(orphan).await?;
+        Ok(adoption)
+    }
+
+    /// Removes the folder of an owner whose files another has adopted.
+    pub async fn remove_adopted(&self, owner: &Owner) -> Result<(), Error> {
+        self.spaces.lock().unwrap_or_else(PoisonError::into_inner).remove(&owner.folder);
+        Ok(self.store.remove_folder(&folder(owner)).await?)
+    }
+
+    pub async fn audit(&self, audit: &mut Audit) -> Result<(), Error> {
+        for owner in
+            self.owners_with_files().await?.iter().filter(|it| it.state != OwnerState::Adopted)
+        {
+            if let Err(cause) = self.audit_one(owner, audit).await {
+                audit.unchecked(format!("{} cannot be read to its end: {cause}.", folder(owner)));
+            }
+        }
+        Ok(())
+    }
+
+    async fn audit_one(&self, owner: &Owner, audit: &mut Audit) -> Result<(), Error> {
+        let space = match self.space_of(owner).await {
+            Err(Error::DamagedObject(_)) if audit.repairs => {
+                let salvage =
+                    Space::salvage_catalog(&self.store, folder(owner), self.quota(owner), audit);
+                self.cell(owner)
+                    .get_or_try_init(async || salvage.await.map(Arc::new))
+                    .await?
+                    .clone()
+            }
+            Err(Error::DamagedObject(path)) => {
+                let problem = both_copies_lost(&path);
+                audit.repairable(format!(
+                    "{problem} The namespace's files are unavailable until a repair."
+                ));
+                return Ok(());
+            }
+            space => space?,
+        };
+        space.audit(audit).await
+    }
+
+    fn cell(&self, owner: &Owner) -> SpaceCell {
+        let mut spaces = self.spaces.lock().unwrap_or_else(PoisonError::into_inner);
+        spaces.entry(owner.folder.clone()).or_default().clone()
+    }
+
+    fn quota(&self, owner: &Owner) -> Quota {
+        Quota { bytes: self.quotas.of(&owner.name) }
+    }
+}
+
+fn folder(owner: &Owner) -> Path {
+    Path::from_iter(["namespaces", &owner.folder])
+}

@@ -1,0 +1,236 @@
+//! Taking in the hosts' outputs, making one tree of them, and putting that among the namespace's files.
+//!
+//! A limit never costs a job all of its outputs: what fits is kept, and the rest is named.
+
+use std::{borrow::Cow, collections::HashSet};
+
+use gleaner_common::wording::size;
+use gleaner_files::{Chunk, Entry, LeftOut, MOST_ENTRIES, Name, Tree, TreeError};
+
+use super::{
+    Error, Shelf, Space,
+    catalog::MOST_FILES,
+    journal::Change,
+    space::{LARGEST_INDEX, State},
+};
+
+/// Where an attempt's outputs have gone.
+#[derive(Debug)]
+pub struct Delivery {
+    pub folder: Name,
+    pub files: usize,
+    pub bytes: u64,
+    /// How many hosts handed theirs in.
+    pub hosts: usize,
+    /// The files that several hosts wrote differently.
+    pub contested: Vec<Name>,
+    /// What they would have replaced in the folder that was asked for.
+    pub obstacle: Option<Name>,
+    pub left_out: LeftOut,
+}
+
+impl Space {
+    /// Keeps as much of a host's outputs as the overdraft allows, and returns the chunks of that which the store lacks.
+    ///
+    /// The room is taken before any chunk is sent, so hosts that finish together cannot crowd each other out.
+    pub async fn keep_outputs(
+        &self,
+        job: &str,
+        shelf: Shelf,
+        tree: Tree,
+    ) -> Result<Vec<Chunk>, Error> {
+        tree.check()?;
+        let state = &mut *self.state.lock().await;
+        let is_repeated = state.shelves.record(job, shelf).is_some_and(|earlier| {
+            earlier.part.tree.len() + earlier.left_out.count() == tree.len()
+                && earlier.part.tree.iter().all(|(name, entry)| tree.get(name) == Some(entry))
+        });
+        if !is_repeated {
+            if state.chunks.cost(&tree.chunks()) > self.room_in_overdraft() {
+                state.keep_only_best_checkpoint(job, shelf).await?;
+            }
+            let (fitting, left_out) = self.fit(state, tree);
+            state.shelves.put_outputs(job, shelf, fitting, left_out, &mut state.chunks).await?;
+        }
+        let mut lacking =
+            state.shelves.get(job, shelf).map(|part| part.tree.chunks()).unwrap_or_default();
+        lacking.retain(|&chunk| !state.chunks.has(chunk));
+        Ok(lacking)
+    }
+
+    /// Takes the smallest files first, so that one huge file does not displace all the others.
+    fn fit(&self, state: &State, tree: Tree) -> (Tree, LeftOut) {
+        let mut entries: Vec<_> = tree.into_iter().collect();
+        entries.sort_by_key(|(_, entry)| entry.file().map(|file| file.size));
+        let mut room = self.room_in_overdraft();
+        let mut index_room = (2 * LARGEST_INDEX).saturating_sub(state.index_size());
+        let (mut fitting, mut left_out, mut counted) =
+            (Tree::default(), LeftOut::default(), HashSet::new());
+        for (name, entry) in entries {
+            let chunks =
+                entry.file().into_iter().flat_map(|file| file.chunks().map(|(_, chunk)| chunk));
+            let new: Vec<_> = chunks
+                .filter(|it| !counted.contains(it))
+                .collect::<HashSet<_>>()
+                .into_iter()
+                .collect();
+            let (cost, index_cost) = (state.chunks.cost(&new), entry.footprint(&name));
+            if cost > room {
+                let quota = size(self.quota.bytes);
+                left_out.add(
+                    &name,
+                    format_args!(
+                        "the namespace's quota of {quota} is used up, and so is its overdraft"
+                    ),
+                );
+            } else if index_cost > index_room {
+                left_out.add(&name, Error::TooManyFiles);
+            } else {
+                (room, index_room) = (room - cost, index_room - index_cost);
+                counted.extend(new);
+                fitting.insert(name, entry);
+            }
+        }
+        (fitting, left_out)
+    }
+
+    /// Puts them in the first of the folders where they replace nothing but the job's own, or else in the last.
+    /// It can be done twice. An earlier attempt's go only if this one `has_succeeded`.
+    pub async fn deliver(
+        &self,
+        job: &str,
+        (attempt, has_succeeded): (u32, bool),
+        folders @ [_, own, _]: &[Name; 3],
+    ) -> Result<Option<Delivery>, Error> {
+        let State { chunks, catalog, shelves } = &mut *self.state.lock().await;
+        let (mut parts, mut left_out) = (Vec::new(), LeftOut::default());
+        for (shelf, record) in shelves.of(job) {
+            if let Shelf::Outputs { attempt: of, host } = shelf
+                && of == attempt
+            {
+                parts.push((host, &record.part.tree));
+                left_out.extend(&record.left_out);
+            }
+        }
+        if parts.is_empty() {
+            return Ok(None);
+        }
+        let nothing = Tree::default();
+        let tree_on = |shelf| shelves.get(job, shelf).map_or(&nothing, |part| &part.tree);
+        let (mut gathered, contested) = gather(&parts, tree_on(Shelf::Inputs), &mut left_out);
+        let earlier = still_there(tree_on(Shelf::Delivered), &catalog.tree);
+        let mut free_entries =
+            (MOST_FILES + MOST_ENTRIES + earlier.len()).saturating_sub(catalog.tree.len());
+        gathered.retain(|name, entry| {
+            if entry.file().is_some_and(|file| !chunks.has_file(file)) {
+                left_out.add(name, "the store did not get all of it");
+                return false;
+            }
+            let Some(left) = free_entries.checked_sub(1) else {
+                left_out.add(name, Error::TooManyFiles);
+                return false;
+            };
+            free_entries = left;
+            true
+        });
+
+        let is_in_the_way = |(name, entry): &(&Name, &Entry)| {
+            let is_others =
+                |there: &Entry| !there.holds_the_same(entry) && earlier.get(name).is_none();
+            catalog.tree.get(name).is_some_and(is_others)
+                || catalog.tree.check_room(name, entry).is_err()
+        };
+        let (mut folder, mut added, mut too_long, mut obstacle) = Default::default();
+        for next in folders {
+            (folder, (added, too_long)) = (next.clone(), moved_into(next, &gathered));
+            let Some((name, _)) = Tree::iter(&added).find(is_in_the_way) else { break };
+            obstacle = Option::or(obstacle, Some(name.clone()));
+        }
+        left_out.extend(&too_long);
+        added.iter().try_for_each(|(name, entry)| catalog.tree.check_room(name, entry))?;
+
+        let (files, bytes, hosts) = (added.files().count(), added.size(), parts.len());
+        if !(added.is_empty() && earlier.is_empty()) {
+            let replaces_earlier = has_succeeded && left_out.is_empty();
+            // An earlier attempt's go only from the job's own folder. Elsewhere another job may have delivered the same.
+            let (removed, left): (Vec<_>, Vec<_>) = earlier
+                .into_iter()
+                .filter(|(name, entry)| !entry.is_folder() && added.get(name).is_none())
+                .partition(|(name, _)| replaces_earlier && name.within(own).is_some());
+            let removed = removed.into_iter().map(|(name, _)| name).collect();
+            catalog.commit(Change { removed, added: Cow::Borrowed(&added) }, chunks).await?;
+            let left = left.into_iter().filter(|_| !replaces_earlier);
+            let delivered: Tree = left.chain(added).collect();
+            shelves.put(job, Shelf::Delivered, delivered.into(), chunks).await?;
+        }
+        Ok(Some(Delivery { folder, files, bytes, hosts, contested, obstacle, left_out }))
+    }
+
+    /// What nobody has removed or replaced of a job's outputs, under their whole names.
+    pub async fn outputs(&self, job: &str) -> Tree {
+        let state = self.state.lock().await;
+        let delivered = state.shelves.get(job, Shelf::Delivered);
+        delivered.map(|part| still_there(&part.tree, &state.catalog.tree)).unwrap_or_default()
+    }
+}
+
+fn still_there(delivered: &Tree, all: &Tree) -> Tree {
+    let mut tree = delivered.clone();
+    tree.retain(|name, entry| all.get(name).is_some_and(|there| there.holds_the_same(entry)));
+    tree
+}
+
+/// Also returns the entries whose paths would then be too long.
+pub(super) fn moved_into(folder: &Name, tree: &Tree) -> (Tree, LeftOut) {
+    let (mut moved, mut too_long) = (Tree::default(), LeftOut::default());
+    for (name, entry) in tree.iter() {
+        match folder.join(name) {
+            Ok(name) => drop(moved.insert(name, entry.clone())),
+            Err(_) => too_long.add(name, format_args!("the path is too long inside {folder:?}")),
+        }
+    }
+    (moved, too_long)
+}
+
+/// Of the hosts that wrote one path differently, the first keeps it, and each other's goes under `gleaner-host-N`.
+/// A host that only has the input there has not written it. Also gives those paths.
+pub(super) fn gather(
+    parts: &[(usize, &Tree)],
+    inputs: &Tree,
+    left_out: &mut LeftOut,
+) -> (Tree, Vec<Name>) {
+    let entries = parts
+        .iter()
+        .flat_map(|&(host, tree)| tree.iter().map(move |(name, entry)| (host, name, entry)));
+    let (unchanged, written): (Vec<_>, Vec<_>) = entries.partition(|(_, name, entry)| {
+        inputs.get(name).is_some_and(|input| input.holds_the_same(entry))
+    });
+    let (mut all, mut contested) = (Tree::default(), Vec::new());
+    let is_free = |all: &Tree, name: &Name, entry: &Entry| {
+        all.get(name).is_none() && all.check_room(name, entry).is_ok()
+    };
+    for (host, name, entry) in written {
+        if is_free(&all, name, entry) {
+            all.insert(name.clone(), entry.clone());
+        } else if !all.get(name).is_some_and(|first| first.holds_the_same(entry)) {
+            let aside =
+                Name::new(format!("gleaner-host-{host}")).and_then(|folder| folder.join(name));
+            match aside
+                .map_err(TreeError::from)
+                .and_then(|it| all.check_room(&it, entry).map(|()| it))
+            {
+                Ok(aside) => drop(all.insert(aside, entry.clone())),
+                Err(cause) => left_out.add(name, cause),
+            }
+            contested.push(name.clone());
+        }
+    }
+    for (_, name, entry) in unchanged {
+        if is_free(&all, name, entry) {
+            all.insert(name.clone(), entry.clone());
+        }
+    }
+    contested.sort();
+    contested.dedup();
+    (all, contested)
+}

@@ -1,0 +1,84 @@
+//! Objects that are stored twice, because much else depends on them: catalogs, the ledger, sweeps' plans, and who owns which files.
+//!
+//! The original is written before the copy and removed after it. So a copy without its original proves a loss.
+
+use bytes::Bytes;
+use object_store::{Result, path::Path};
+use tracing::warn;
+
+use crate::Store;
+
+pub struct Mirrored {
+    pub original: Path,
+    pub copy: Path,
+}
+
+pub enum MirroredRead<T> {
+    /// Neither object exists.
+    Absent,
+    /// Neither object can be read, and at least one exists.
+    Lost,
+    Found {
+        value: T,
+        bytes: Bytes,
+        /// One of the two objects, if it is missing or damaged.
+        fault: Option<Path>,
+    },
+}
+
+impl Mirrored {
+    /// The copy lies beside the original, as `NAME.copy`.
+    pub fn at(path: &str) -> Self {
+        Self { original: path.into(), copy: format!("{path}.copy").into() }
+    }
+}
+
+pub fn both_copies_lost(path: &Path) -> String {
+    format!("{path} is missing or damaged, and has no whole copy.")
+}
+
+impl Store {
+    /// The write counts once the original is stored.
+    pub async fn put_mirrored(&self, object: &Mirrored, bytes: Bytes) -> Result<()> {
+        self.put(&object.original, bytes.clone()).await?;
+        self.put_copy(object, bytes).await;
+        Ok(())
+    }
+
+    /// Reads the original, or else the copy. Nothing else may write the object meanwhile.
+    ///
+    /// A copy that is missing or out of date is written anew, since a crash between the two writes leaves it so.
+    pub async fn read_mirrored<T>(
+        &self,
+        object: &Mirrored,
+        parse: impl Fn(&[u8]) -> Option<T>,
+    ) -> Result<MirroredRead<T>> {
+        let (original, copy) =
+            tokio::try_join!(self.read(&object.original), self.read(&object.copy))?;
+        let parsed = |bytes: &Option<Bytes>| Some((parse(bytes.as_ref()?)?, bytes.clone()?));
+        if let Some((value, bytes)) = parsed(&original) {
+            let is_damaged = copy != original && copy.is_some() && parsed(&copy).is_none();
+            if copy != original && !is_damaged {
+                self.put_copy(object, bytes.clone()).await;
+            }
+            return Ok(MirroredRead::Found {
+                value,
+                bytes,
+                fault: is_damaged.then(|| object.copy.clone()),
+            });
+        }
+        Ok(match parsed(&copy) {
+            Some((value, bytes)) => {
+                MirroredRead::Found { value, bytes, fault: Some(object.original.clone()) }
+            }
+            None if original.is_none() && copy.is_none() => MirroredRead::Absent,
+            None => MirroredRead::Lost,
+        })
+    }
+
+    async fn put_copy(&self, object: &Mirrored, bytes: Bytes) {
+        if let Err(cause) = self.put(&object.copy, bytes).await {
+            warn!(path = %object.copy, %cause, "cannot store a second copy");
+        }
+    }
+}

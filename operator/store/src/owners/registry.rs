@@ -1,0 +1,160 @@
+//! The list of namespaces that have used the store, with no I/O.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// Stands for the UID of a namespace that was deleted before the store recorded any.
+const UNKNOWN_UID: &str = "unknown";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Registry {
+    /// By namespace name, the oldest first.
+    owners: BTreeMap<String, Vec<Owner>>,
+    /// The ledger applies these in order, so that a namespace's charges go with its files.
+    pub renames: Vec<Rename>,
+}
+
+/// One namespace, from its creation to its deletion.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Owner {
+    pub name: String,
+    uid: String,
+    /// Its folder under `namespaces/`. The first owner of a name has the name itself, and a later one its id.
+    pub folder: String,
+    pub state: OwnerState,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum OwnerState {
+    Live,
+    /// Its files and charges are orphans.
+    Deleted,
+    /// A later namespace of the same name has taken its files and charges.
+    Adopted,
+}
+
+/// Moves charges from one name in the ledger to another. A live namespace goes by its name, and a deleted one by its id.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rename {
+    /// Lets the ledger apply it only once.
+    pub key: String,
+    pub from: String,
+    pub to: String,
+}
+
+impl Owner {
+    /// `NAME.UID`, which no namespace can be called.
+    pub fn id(&self) -> String {
+        format!("{}.{}", self.name, self.uid)
+    }
+}
+
+impl Registry {
+    /// Adds the owner of a folder that was found in the store. `uid` is the namespace that has a right to it, if known.
+    pub fn add_found(&mut self, folder: &str, uid: Option<String>) {
+        let (name, uid) = match folder.split_once('.') {
+            Some((name, uid)) => (name, uid.to_owned()),
+            None => (folder, uid.unwrap_or_else(|| UNKNOWN_UID.to_owned())),
+        };
+        // `observe` then finds out whether the namespace exists.
+        let state = if name == folder { OwnerState::Live } else { OwnerState::Deleted };
+        let owner = Owner { name: name.to_owned(), uid, folder: folder.to_owned(), state };
+        self.owners.entry(name.to_owned()).or_default().push(owner);
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Owner> {
+        self.owners.values().flatten()
+    }
+
+    pub fn live(&self, name: &str) -> Option<&Owner> {
+        self.owners.get(name)?.iter().find(|owner| owner.state == OwnerState::Live)
+    }
+
+    /// Whether the registry agrees that the namespace of this name has this UID, or does not exist.
+    pub fn agrees(&self, name: &str, uid: Option<&str>) -> bool {
+        self.live(name).map(|owner| &*owner.uid) == uid
+    }
+
+    /// Records that the namespace of this name has this UID, or does not exist.
+    pub fn observe(&mut self, name: &str, uid: Option<&str>) {
+        if self.agrees(name, uid) {
+            return;
+        }
+        let owners = self.owners.entry(name.to_owned()).or_default();
+        if let Some(gone) = owners.iter_mut().find(|owner| owner.state == OwnerState::Live) {
+            gone.state = OwnerState::Deleted;
+            self.renames.push(Rename::new(name.to_owned(), gone.id()));
+        }
+        let Some(uid) = uid else { return };
+        // A restore of etcd can bring a namespace back.
+        if let Some(back) =
+            owners.iter_mut().find(|it| it.uid == uid && it.state == OwnerState::Deleted)
+        {
+            back.state = OwnerState::Live;
+            self.renames.push(Rename::new(back.id(), name.to_owned()));
+            return;
+        }
+        let folder = if owners.is_empty() { name.to_owned() } else { format!("{name}.{uid}") };
+        owners.retain(|owner| owner.folder != folder);
+        owners.push(Owner {
+            name: name.to_owned(),
+            uid: uid.to_owned(),
+            folder,
+            state: OwnerState::Live,
+        });
+    }
+
+    pub fn adopt(&mut self, orphan: &Owner) {
+        let mut owners = self.owners.get_mut(&orphan.name).into_iter().flatten();
+        if let Some(owner) = owners.find(|owner| *owner == orphan) {
+            owner.state = OwnerState::Adopted;
+            self.renames.push(Rename::new(owner.id(), owner.name.clone()));
+        }
+    }
+}
+
+impl Rename {
+    pub fn apply_to(&self, name: &mut String) {
+        if *name == self.from {
+            name.clone_from(&self.to);
+        }
+    }
+
+    fn new(from: String, to: String) -> Self {
+        Self { key: crate::random_id(), from, to }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn renames(registry: &Registry) -> Vec<String> {
+        registry.renames.iter().map(|it| format!("{} > {}", it.from, it.to)).collect()
+    }
+
+    #[test]
+    fn a_new_namespace_gets_nothing_of_an_earlier_one_and_a_restored_one_gets_its_own_back() {
+        let mut registry = Registry::default();
+        let folders = ["1", "2", "1"].map(|uid| {
+            registry.observe("n", Some(uid));
+            registry.live("n").unwrap().folder.clone()
+        });
+        assert_eq!(folders, ["n", "n.2", "n"]);
+        assert_eq!(renames(&registry), ["n > n.1", "n > n.2", "n.1 > n"]);
+    }
+
+    #[test]
+    fn a_folder_that_is_found_goes_to_a_namespace_only_if_that_is_known_to_own_it() {
+        let mut registry = Registry::default();
+        registry.add_found("migrated", Some("1".into()));
+        registry.add_found("unproven", None);
+        registry.add_found("named.1", None);
+        let folders = ["migrated", "unproven", "named"].map(|name| {
+            registry.observe(name, Some("1"));
+            registry.live(name).unwrap().folder.clone()
+        });
+        assert_eq!(folders, ["migrated", "unproven.1", "named.1"]);
+    }
+}

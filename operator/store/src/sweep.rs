@@ -1,0 +1,69 @@
+//! What a sweep is to run, fixed once and for all before it asks for hosts.
+
+use std::ops::Range;
+
+use fixedbitset::FixedBitSet;
+use gleaner_files::Name;
+use gleaner_sweep::Grid;
+use serde::{Deserialize, Serialize, de::IgnoredAny};
+
+use crate::{
+    Audit, Store,
+    files::Error,
+    mirrored::{Mirrored, MirroredRead, both_copies_lost},
+    sealed::{seal, unseal},
+};
+
+#[derive(Serialize, Deserialize)]
+pub struct SweepPlan {
+    pub grid: Grid,
+    /// The indices that it runs, in order.
+    pub tasks: Vec<Range<u32>>,
+    /// Of its results, in the namespace's tree.
+    pub folder: Name,
+}
+
+impl SweepPlan {
+    pub fn task_set(&self) -> FixedBitSet {
+        let mut set = FixedBitSet::with_capacity(self.grid.size() as usize);
+        self.tasks.iter().for_each(|run| set.insert_range(run.start as usize..run.end as usize));
+        set
+    }
+}
+
+impl Store {
+    pub async fn sweep_plan(&self, job_uid: &str) -> Result<Option<SweepPlan>, Error> {
+        let object = object(job_uid);
+        match self.read_mirrored(&object, unseal).await? {
+            MirroredRead::Found { value, .. } => Ok(Some(value)),
+            MirroredRead::Absent => Ok(None),
+            MirroredRead::Lost => Err(Error::DamagedObject(object.original)),
+        }
+    }
+
+    pub async fn keep_sweep_plan(&self, job_uid: &str, plan: &SweepPlan) -> Result<(), Error> {
+        Ok(self.put_mirrored(&object(job_uid), seal(plan)).await?)
+    }
+
+    pub(super) async fn audit_sweep_plan(
+        &self,
+        audit: &mut Audit,
+        job_uid: &str,
+    ) -> object_store::Result<()> {
+        let object = object(job_uid);
+        if let MirroredRead::Lost =
+            self.audit_mirrored(audit, &object, unseal::<IgnoredAny>).await?
+        {
+            let loss = "If that sweep has not ended, it has to be applied anew. Its results stay.";
+            audit.lossy(both_copies_lost(&object.original), loss);
+            if audit.repairs {
+                self.remove(vec![object.original, object.copy]).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn object(job_uid: &str) -> Mirrored {
+    Mirrored::at(&format!("jobs/{job_uid}/sweep"))
+}
