@@ -55,7 +55,7 @@ pub async fn print(client: Client, Options { job: name, output }: &Options) -> a
             (format!("{:?}", status.phase), status.summary, status.prospect)
         };
     let hosts =
-        serde_json::from_slice(broker.get(&api::account_path(&namespace, name)).await?.body())?;
+        serde_json::from_slice(broker.get(&api::explanation_path(&namespace, name)).await?.body())?;
     let whole =
         Explanation { phase, reason: summary.reason, message: summary.message, prospect, hosts };
 

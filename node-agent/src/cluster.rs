@@ -38,11 +38,11 @@ use crate::{
     allowance::Allowance,
     card::{Hardware, Port, capacity, card},
     cordon,
-    guard::{Briefing, Report, update},
-    probing::Errand,
+    guard::{ClusterInput, Report, update},
+    metrics::Metrics,
+    probing::ProbeInput,
     settings::Settings,
     verdict::Reason,
-    vitals::Vitals,
 };
 
 const WRITE_LIMIT: Duration = Duration::from_secs(10);
@@ -59,10 +59,10 @@ struct Cluster {
 }
 
 /// To and from the agent's other parts.
-pub struct Wires {
-    pub briefings: watch::Sender<Option<Briefing>>,
+pub struct Channels {
+    pub briefings: watch::Sender<Option<ClusterInput>>,
     pub reports: watch::Receiver<Option<Report>>,
-    pub errands: watch::Sender<Errand>,
+    pub errands: watch::Sender<ProbeInput>,
     pub readings: watch::Receiver<Option<Vec<Reading>>>,
     /// The hardware addresses of those that are to be woken.
     pub sleepers: watch::Sender<Vec<String>>,
@@ -71,23 +71,23 @@ pub struct Wires {
 /// Runs until `stop`.
 pub async fn run(
     settings: &Settings,
-    vitals: &Vitals,
+    metrics: &Metrics,
     stop: impl Future,
-    wires: Wires,
+    channels: Channels,
 ) -> anyhow::Result<()> {
     let mut config = Config::infer().await.context("cannot find the cluster")?;
     config.default_retry = false;
-    let (mut stop, mut reports) = (pin!(stop), wires.reports.clone());
+    let (mut stop, mut reports) = (pin!(stop), channels.reports.clone());
     loop {
         let cluster = Cluster::watch(Client::try_from(config.clone())?, &settings.node);
         let serving = async {
             cluster.node.wait_until_ready().await?;
             cluster.host.wait_until_ready().await?;
             cluster.pods.wait_until_ready().await?;
-            vitals.is_briefed.store(true, Ordering::Relaxed);
+            metrics.is_briefed.store(true, Ordering::Relaxed);
             tokio::try_join!(
-                cluster.brief(settings, &wires),
-                cluster.tell(settings, vitals, &wires)
+                cluster.brief(settings, &channels),
+                cluster.tell(settings, metrics, &channels)
             )
         };
         let wakes = |report: &Option<Report>| report.as_ref().map_or(0, |it| it.wakes);
@@ -95,7 +95,7 @@ pub async fn run(
         tokio::select! {
             result = serving => return result.map(drop),
             // The connections have died in the sleep, and it would take minutes to notice.
-            Ok(()) = reports.wait_for(|it| wakes(it) != known).map_ok(drop) => wires.errands.send_modify(|it| it.is_free = false),
+            Ok(()) = reports.wait_for(|it| wakes(it) != known).map_ok(drop) => channels.errands.send_modify(|it| it.is_free = false),
             // Losing its label stops a desktop's agent, perhaps before it has lifted the cordon.
             _ = &mut stop => return Ok(timeout(WRITE_LIMIT, cluster.write(None)).await??),
         }
@@ -147,13 +147,13 @@ impl Cluster {
     }
 
     /// It never waits for a write, so that a probe ends as soon as somebody comes.
-    async fn brief(&self, settings: &Settings, wires: &Wires) -> anyhow::Result<()> {
-        let (mut changes, mut reports) = (self.changes.clone(), wires.reports.clone());
+    async fn brief(&self, settings: &Settings, channels: &Channels) -> anyhow::Result<()> {
+        let (mut changes, mut reports) = (self.changes.clone(), channels.reports.clone());
         loop {
-            let briefing = self.briefing();
-            let errand = Errand {
-                probing: briefing.spec.probing.clone(),
-                is_free: briefing.pods.is_empty()
+            let cluster_input = self.cluster_input();
+            let input = ProbeInput {
+                probing: cluster_input.spec.probing.clone(),
+                is_free: cluster_input.pods.is_empty()
                     && reports.borrow_and_update().as_ref().is_some_and(lends),
                 link_speed: Port::find(&settings.sys).speed,
                 told: self
@@ -164,9 +164,9 @@ impl Cluster {
                     .flat_map(|it| it.readings.clone())
                     .collect(),
             };
-            update(&wires.errands, errand);
-            update(&wires.sleepers, briefing.spec.orders.wake.clone());
-            update(&wires.briefings, Some(briefing));
+            update(&channels.errands, input);
+            update(&channels.sleepers, cluster_input.spec.orders.wake.clone());
+            update(&channels.briefings, Some(cluster_input));
             tokio::select! {
                 changed = changes.changed() => changed?,
                 changed = reports.changed() => changed.context("the guard has stopped")?,
@@ -174,7 +174,7 @@ impl Cluster {
         }
     }
 
-    fn briefing(&self) -> Briefing {
+    fn cluster_input(&self) -> ClusterInput {
         let host = self.host.state().pop();
         let is_known_asleep = host.as_ref().is_some_and(|host| host.state() == HostState::Asleep);
         let spec = host.map(|host| host.spec.clone()).unwrap_or_default();
@@ -184,18 +184,18 @@ impl Cluster {
             |pod: &Arc<Pod>| Some((pod.uid()?, Allowance::of(pod.spec.as_ref()?, lend, &capacity)));
         // One that has finished is kept too, for what was done with it to stay on record until it is deleted.
         let pods = self.pods.state_filter(is_job).iter().filter_map(allowance).collect();
-        Briefing { spec: Arc::new(spec), pods, is_known_asleep }
+        ClusterInput { spec: Arc::new(spec), pods, is_known_asleep }
     }
 
     /// Writes when something differs, and never as a heartbeat.
     async fn tell(
         &self,
         settings: &Settings,
-        vitals: &Vitals,
-        wires: &Wires,
+        metrics: &Metrics,
+        channels: &Channels,
     ) -> anyhow::Result<()> {
         let (mut changes, mut reports, mut measured) =
-            (self.changes.clone(), wires.reports.clone(), wires.readings.clone());
+            (self.changes.clone(), channels.reports.clone(), channels.readings.clone());
         let mut hardware = Hardware::find(settings);
         loop {
             let report = reports.borrow_and_update().clone();
@@ -212,7 +212,7 @@ impl Cluster {
             let writing = self.write(report.as_ref().map(news));
             let written = async { anyhow::Ok(timeout(WRITE_LIMIT, writing).await??) };
             let failed = written.await.inspect_err(|cause| warn!(%cause, "cannot report")).is_err();
-            vitals.failed_reports.inc_by(failed.into());
+            metrics.failed_reports.inc_by(failed.into());
             tokio::select! {
                 changed = changes.changed() => changed?,
                 changed = reports.changed() => changed.context("the guard has stopped")?,

@@ -15,16 +15,16 @@ use tracing::{error, info};
 
 use crate::{
     allowance::Allowance,
-    bedtime::Bedtime,
     cgroup::Cgroup,
-    guests::Guests,
+    job_pods::JobPods,
+    metrics::Metrics,
     record::{Record, RecordFile},
     sensors::{self, Gauges, Readings, Sensed},
     settings::Settings,
+    sleep::SleepOrder,
     stopwatch::Stopwatch,
     systemd, uptime,
-    verdict::{History, Now, Reason, Treatment, Verdict, judge, minds_a_login},
-    vitals::Vitals,
+    verdict::{History, Now, Reason, Treatment, Verdict, judge, stops_at_login},
 };
 
 /// Too short for the other hosts of a job to take it for a pause.
@@ -32,7 +32,7 @@ const FLINCH_LIMIT: Duration = Duration::from_secs(1);
 
 /// What the guard is told of the cluster.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Briefing {
+pub struct ClusterInput {
     pub spec: Arc<IdleHostSpec>,
     /// The job pods placed on this desktop, by UID.
     pub pods: BTreeMap<String, Allowance>,
@@ -61,20 +61,20 @@ pub struct Guard {
     record: RecordFile,
     spec: Arc<IdleHostSpec>,
     history: History,
-    guests: Guests,
-    vitals: Arc<Vitals>,
+    job_pods: JobPods,
+    metrics: Arc<Metrics>,
     stopwatch: Option<Stopwatch>,
     /// The give-backs that are being timed, and the last one's time.
     timing: JoinSet<Duration>,
     give_back: Option<Duration>,
-    bedtime: Bedtime,
+    sleep_order: SleepOrder,
 }
 
 impl Guard {
-    pub fn new(root: Cgroup, settings: Settings, vitals: Arc<Vitals>) -> Self {
-        let (record, Record { spec, frozen_since, guests }) = RecordFile::open(&settings.state);
+    pub fn new(root: Cgroup, settings: Settings, metrics: Arc<Metrics>) -> Self {
+        let (record, Record { spec, frozen_since, job_pods }) = RecordFile::open(&settings.state);
         let history = History { frozen_since, ..History::default() };
-        let (guests, spec) = (Guests::resume(root.clone(), guests), Arc::new(spec));
+        let (job_pods, spec) = (JobPods::resume(root.clone(), job_pods), Arc::new(spec));
         let (stopwatch, timing, give_back) = (None, JoinSet::new(), None);
         Self {
             settings,
@@ -82,19 +82,19 @@ impl Guard {
             record,
             spec,
             history,
-            guests,
-            vitals,
+            job_pods,
+            metrics,
             stopwatch,
             timing,
             give_back,
-            bedtime: Bedtime::default(),
+            sleep_order: SleepOrder::default(),
         }
     }
 
     /// When the briefings end the agent is leaving, and no job may run unwatched.
     pub async fn run(
         mut self,
-        mut briefings: watch::Receiver<Option<Briefing>>,
+        mut briefings: watch::Receiver<Option<ClusterInput>>,
         reports: watch::Sender<Option<Report>>,
     ) {
         let (gauges, wanted_gauges) = watch::channel(Gauges::default());
@@ -123,71 +123,79 @@ impl Guard {
             let mut next_look = None;
             if let Some(readings) = latest {
                 let verdict = self.look(&readings);
-                let is_needed = self.guests.are_running() || self.spec.orders.keep_awake;
+                let is_needed = self.job_pods.are_running() || self.spec.orders.keep_awake;
                 update(&stay_awake, is_needed && !verdict.is_attended);
                 if let Ok(readings) = &readings
-                    && self.bedtime.has_come(&self.spec, readings, &verdict.reason, uptime::now())
+                    && self.sleep_order.has_come(
+                        &self.spec,
+                        readings,
+                        &verdict.reason,
+                        uptime::now(),
+                    )
                 {
                     tokio::spawn(systemd::suspend());
                 }
                 next_look = self.next_look(&verdict);
-                update(&say_goodnight, self.bedtime.delays_sleep(&self.spec));
-                update(&give_notice, self.guests.are_present());
+                update(&say_goodnight, self.sleep_order.delays_sleep(&self.spec));
+                update(&give_notice, self.job_pods.are_present());
                 self.publish(verdict, &reports);
             }
             tokio::select! {
                 biased;
-                () = newcomers.notified() => self.flinch(&mut readings).await,
+                () = newcomers.notified() => self.pause_during_login(&mut readings).await,
                 Ok(()) = readings.changed() => {}
                 briefed = briefings.changed() => match briefed {
                     Ok(()) => self.take(briefings.borrow_and_update().clone()),
                     Err(_) => break,
                 },
-                () = self.guests.departure(), if next_look.is_some() => {}
+                () = self.job_pods.departure(), if next_look.is_some() => {}
                 Some(Ok(took)) = self.timing.join_next() => {
-                    self.vitals.give_backs.observe(took.as_secs_f64());
+                    self.metrics.give_backs.observe(took.as_secs_f64());
                     self.give_back = Some(took);
                 }
-                () = self.vitals.call.notified() => self.vitals.answer.notify_waiters(),
+                () = self.metrics.call.notified() => self.metrics.answer.notify_waiters(),
                 () = sleep(next_look.unwrap_or(Duration::MAX)) => {}
             }
         }
-        self.guests.hold();
+        self.job_pods.hold();
         self.save();
     }
 
-    fn take(&mut self, briefing: Option<Briefing>) {
-        if let Some(Briefing { spec, pods, is_known_asleep }) = briefing {
+    fn take(&mut self, cluster_input: Option<ClusterInput>) {
+        if let Some(ClusterInput { spec, pods, is_known_asleep }) = cluster_input {
             self.spec = spec;
-            (self.bedtime.is_known_asleep, self.bedtime.has_guests) =
+            (self.sleep_order.is_known_asleep, self.sleep_order.has_job_pods) =
                 (is_known_asleep, !pods.is_empty());
-            self.guests.expect(pods);
+            self.job_pods.expect(pods);
         }
     }
 
     /// Logind is at its busiest during a login, and takes tens of milliseconds to
     /// say who it is. Jobs stand still meanwhile, and lose only that if it is cron.
-    async fn flinch(&mut self, readings: &mut watch::Receiver<Option<Sensed<Readings>>>) {
-        if self.spec.terms().is_some_and(minds_a_login) {
-            self.stopwatch = Stopwatch::start(self.guests.running());
-            self.guests.freeze();
+    async fn pause_during_login(
+        &mut self,
+        readings: &mut watch::Receiver<Option<Sensed<Readings>>>,
+    ) {
+        if self.spec.terms().is_some_and(stops_at_login) {
+            self.stopwatch = Stopwatch::start(self.job_pods.running());
+            self.job_pods.freeze();
             timeout(FLINCH_LIMIT, readings.changed()).await.ok();
         }
     }
 
     /// Judges, and acts.
     fn look(&mut self, readings: &Sensed<Readings>) -> Verdict {
-        let stopwatch = self.stopwatch.take().or_else(|| Stopwatch::start(self.guests.running()));
+        let stopwatch = self.stopwatch.take().or_else(|| Stopwatch::start(self.job_pods.running()));
         let now = Now { uptime: uptime::now(), time: Timestamp::now() };
         let verdict = judge(readings, &self.spec, self.history, now);
         self.history = verdict.history;
         match verdict.treatment {
-            Treatment::Vacate => self.guests.vacate(verdict.reason.vacating()),
-            Treatment::Freeze => self.guests.pause(),
-            Treatment::Tolerate => self.guests.take_stock(),
+            Treatment::Vacate => self.job_pods.vacate(verdict.reason.vacating()),
+            Treatment::Freeze => self.job_pods.pause(),
+            Treatment::Tolerate => self.job_pods.remove_unfit(),
             Treatment::Admit => {
-                self.guests.receive_arrivals();
-                self.guests.take_stock();
+                self.job_pods.adopt_new_pods();
+                self.job_pods.remove_unfit();
             }
         }
         if verdict.treatment >= Treatment::Freeze && verdict.reason.state() == HostState::InUse {
@@ -195,27 +203,30 @@ impl Guard {
         }
         // Nothing is let run or changed before a successor could find and undo it.
         if self.save() && verdict.treatment <= Treatment::Tolerate {
-            self.guests.let_run();
+            self.job_pods.let_run();
         }
         verdict
     }
 
     fn next_look(&self, verdict: &Verdict) -> Option<Duration> {
         let arrival =
-            self.guests.next_arrival_check().filter(|_| verdict.treatment == Treatment::Admit);
+            self.job_pods.next_arrival_check().filter(|_| verdict.treatment == Treatment::Admit);
         let upkeep =
-            self.guests.need_upkeep().then(|| self.guests.next_go().unwrap_or(go::INTERVAL));
-        [verdict.review_in, arrival, upkeep, self.bedtime.review_in()].into_iter().flatten().min()
+            self.job_pods.need_upkeep().then(|| self.job_pods.next_go().unwrap_or(go::INTERVAL));
+        [verdict.review_in, arrival, upkeep, self.sleep_order.review_in()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn publish(&self, verdict: Verdict, reports: &watch::Sender<Option<Report>>) {
-        let (reason, treatment) = (self.bedtime.report(verdict.reason), verdict.treatment);
-        let mut pods = self.guests.handlings();
+        let (reason, treatment) = (self.sleep_order.report(verdict.reason), verdict.treatment);
+        let mut pods = self.job_pods.handlings();
         pods.retain(|_, handling| (*handling, treatment) != (Handling::RunsOn, Treatment::Admit));
         let opening = self.spec.opening_at(Timestamp::now());
         let open_until = opening.and_then(|opening| opening.until.clone());
-        self.vitals.jobs.set(self.guests.count().try_into().unwrap_or(0));
-        self.vitals.can_tell.set((reason.state() != HostState::Unknown).into());
+        self.metrics.jobs.set(self.job_pods.count().try_into().unwrap_or(0));
+        self.metrics.can_tell.set((reason.state() != HostState::Unknown).into());
         let (spec, give_back) = (self.spec.clone(), self.give_back);
         let report = Report {
             spec,
@@ -223,8 +234,8 @@ impl Guard {
             open_until,
             pods,
             give_back,
-            wakes: self.bedtime.wakes,
-            declines_sleep: self.bedtime.declines,
+            wakes: self.sleep_order.wakes,
+            declines_sleep: self.sleep_order.declines,
         };
         if update(reports, Some(report)) {
             info!(verdict = ?reason, jobs = ?treatment);
@@ -232,9 +243,9 @@ impl Guard {
     }
 
     fn save(&mut self) -> bool {
-        let guests = self.guests.handover();
-        let frozen_since = self.history.frozen_since.filter(|_| self.guests.are_present());
-        let saved = self.record.save(&self.spec, frozen_since, guests);
+        let job_pods = self.job_pods.handover();
+        let frozen_since = self.history.frozen_since.filter(|_| self.job_pods.are_present());
+        let saved = self.record.save(&self.spec, frozen_since, job_pods);
         saved.inspect_err(|cause| error!(%cause, "cannot save the agent's record")).is_ok()
     }
 }

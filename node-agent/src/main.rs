@@ -1,22 +1,22 @@
 //! The agent of one desktop: it lets jobs run while nobody is there, and gives the desktop back.
 
 mod allowance;
-mod bedtime;
 mod card;
 mod cgroup;
 mod cluster;
 mod cordon;
 mod guard;
-mod guests;
+mod job_pods;
+mod metrics;
 mod probing;
 mod record;
 mod sensors;
 mod settings;
+mod sleep;
 mod stopwatch;
 mod systemd;
 mod uptime;
 mod verdict;
-mod vitals;
 mod waiting;
 mod waker;
 
@@ -32,8 +32,8 @@ use tokio::{
 };
 
 use crate::{
-    cgroup::Cgroup, cluster::Wires, guard::Guard, probing::Errand, settings::Settings,
-    vitals::Vitals,
+    cgroup::Cgroup, cluster::Channels, guard::Guard, metrics::Metrics, probing::ProbeInput,
+    settings::Settings,
 };
 
 fn main() -> anyhow::Result<()> {
@@ -43,8 +43,9 @@ fn main() -> anyhow::Result<()> {
 
     let (briefings, briefed) = watch::channel(None);
     let (reports, reported) = watch::channel(None);
-    let (root, vitals) = (Cgroup::root(&settings.sys.join("fs/cgroup"))?, Arc::new(Vitals::new()));
-    let guard = Guard::new(root, settings.clone(), vitals.clone());
+    let (root, metrics) =
+        (Cgroup::root(&settings.sys.join("fs/cgroup"))?, Arc::new(Metrics::new()));
+    let guard = Guard::new(root, settings.clone(), metrics.clone());
 
     // The guard has a thread to itself, so that no work for the cluster ever
     // stands between a touch and the freeze.
@@ -53,13 +54,13 @@ fn main() -> anyhow::Result<()> {
 
     let result = runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
-        let told = vitals.clone();
-        let ((errands, errand), (measured, readings)) = (watch::channel(Errand::default()), watch::channel(None));
+        let told = metrics.clone();
+        let ((errands, input), (measured, readings)) = (watch::channel(ProbeInput::default()), watch::channel(None));
         let (sleepers, to_wake) = watch::channel(Vec::new());
-        let wires = Wires { briefings, reports: reported, errands, readings, sleepers };
+        let channels = Channels { briefings, reports: reported, errands, readings, sleepers };
         tokio::select! {
-            result = cluster::run(&settings, &vitals, terminate.recv(), wires) => result,
-            () = probing::run(&settings, errand, measured) => Ok(()),
+            result = cluster::run(&settings, &metrics, terminate.recv(), channels) => result,
+            () = probing::run(&settings, input, measured) => Ok(()),
             () = waker::run(&settings.sys, to_wake) => Ok(()),
             result = gleaner_telemetry::serve(Some(settings.metrics_token.clone()), move |it| told.clone().tell(it)) => result.context("cannot serve the probes"),
         }

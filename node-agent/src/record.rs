@@ -8,7 +8,7 @@ use std::{
 use gleaner_crds::IdleHostSpec;
 use serde::{Deserialize, Serialize};
 
-use crate::{guests::Handover, uptime::Uptime};
+use crate::{job_pods::Handover, uptime::Uptime};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -16,7 +16,8 @@ pub struct Record {
     pub spec: IdleHostSpec,
     /// Since when the jobs have been frozen, if they are.
     pub frozen_since: Option<Uptime>,
-    pub guests: Handover,
+    #[serde(rename = "guests")]
+    pub job_pods: Handover,
 }
 
 pub struct RecordFile {
@@ -38,11 +39,11 @@ impl RecordFile {
         &mut self,
         spec: &IdleHostSpec,
         frozen_since: Option<Uptime>,
-        guests: Handover,
+        job_pods: Handover,
     ) -> io::Result<()> {
         let saved = &self.saved;
-        if (spec, frozen_since, &guests) != (&saved.spec, saved.frozen_since, &saved.guests) {
-            let record = Record { spec: spec.clone(), frozen_since, guests };
+        if (spec, frozen_since, &job_pods) != (&saved.spec, saved.frozen_since, &saved.job_pods) {
+            let record = Record { spec: spec.clone(), frozen_since, job_pods };
             let draft = self.path.with_extension("new");
             fs::write(&draft, serde_json::to_vec(&record)?)?;
             fs::rename(draft, &self.path)?;
@@ -61,7 +62,7 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let record = Record { frozen_since: Some(Uptime::from_secs(7)), ..Record::default() };
         let (mut file, _) = RecordFile::open(directory.path());
-        file.save(&record.spec, record.frozen_since, record.guests.clone()).unwrap();
+        file.save(&record.spec, record.frozen_since, record.job_pods.clone()).unwrap();
         assert_eq!(RecordFile::open(directory.path()).1, record);
 
         fs::write(&file.path, "{\"gue").unwrap();

@@ -26,7 +26,7 @@ const SYSTEMD: &str = "org.freedesktop.systemd1";
 /// Among the pods it would share their lowered weight, and a busy owner would
 /// keep it waiting for seconds. The scope may also read input devices, which
 /// only a privileged container could.
-pub async fn leave_the_pods() -> anyhow::Result<()> {
+pub async fn move_to_own_scope() -> anyhow::Result<()> {
     timeout(ANSWER_LIMIT, enter_scope()).await.context("it gave no answer")?
 }
 

@@ -40,7 +40,7 @@ impl Election {
     pub async fn win(&self) {
         let mut seen = (None, Instant::now());
         loop {
-            match self.stand(&mut seen).await {
+            match self.try_to_acquire(&mut seen).await {
                 Ok(true) => return,
                 Ok(false) => {}
                 Err(cause) => warn!(%cause, "cannot stand for election"),
@@ -50,7 +50,7 @@ impl Election {
     }
 
     /// `seen` is the lease's last version, and since when it has stood.
-    async fn stand(&self, seen: &mut (Option<String>, Instant)) -> kube::Result<bool> {
+    async fn try_to_acquire(&self, seen: &mut (Option<String>, Instant)) -> kube::Result<bool> {
         let Some(lease) = self.leases.get_opt(NAME).await? else {
             let metadata = ObjectMeta { name: Some(NAME.to_owned()), ..ObjectMeta::default() };
             let lease = held_by(metadata, Some(&self.identity));
@@ -76,7 +76,7 @@ impl Election {
         loop {
             sleep(RENEW_PAUSE).await;
             let asked = Instant::now();
-            let renewal = timeout_at(renewed + RENEW_LIMIT, self.pass_to(Some(&self.identity)));
+            let renewal = timeout_at(renewed + RENEW_LIMIT, self.transfer_to(Some(&self.identity)));
             match renewal.await.context("the lease was not renewed in time")? {
                 Ok(true) => renewed = asked,
                 Ok(false) => bail!("another operator holds the lease"),
@@ -88,11 +88,11 @@ impl Election {
 
     /// Lets a successor lead at once.
     pub async fn resign(&self) -> anyhow::Result<()> {
-        self.pass_to(None).await.map(drop).context("cannot give up the lease")
+        self.transfer_to(None).await.map(drop).context("cannot give up the lease")
     }
 
     /// Says whether the lease was still this operator's to pass.
-    async fn pass_to(&self, next: Option<&str>) -> kube::Result<bool> {
+    async fn transfer_to(&self, next: Option<&str>) -> kube::Result<bool> {
         let lease = self.leases.get(NAME).await?;
         let is_mine = holder(&lease) == Some(&self.identity);
         if is_mine {

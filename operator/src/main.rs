@@ -27,7 +27,7 @@ use gleaner_controllers::{
     object_limit,
 };
 use gleaner_dashboard::service::Dashboard;
-use gleaner_informers::{clients::Clients, cluster::Cluster};
+use gleaner_informers::{clients::Clients, informers::Informers};
 use gleaner_ledger::Ledger;
 use gleaner_network::controller::Network;
 use gleaner_store::{Store, files::Files, identity, owners::Owners};
@@ -42,7 +42,7 @@ use tracing::{error, info, warn};
 
 use crate::{
     election::Election,
-    metrics::{Sources, Vitals},
+    metrics::{Metrics, Sources},
 };
 
 /// The C library's own takes a fifth of the operator's time on a large campus, and leaves its heap full of holes.
@@ -93,16 +93,16 @@ async fn main() -> ExitCode {
 async fn run(clients: Clients, settings: Arc<Settings>) -> anyhow::Result<()> {
     allow_many_connections();
     let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
-    let (election, vitals) =
-        (Election::new(&clients.unguarded, &settings), Arc::new(Vitals::new()));
-    let told = vitals.clone();
-    let probes = tokio::spawn(gleaner_telemetry::serve(None, move |it| told.clone().tell(it)));
+    let (election, metrics) =
+        (Election::new(&clients.unguarded, &settings), Arc::new(Metrics::new()));
+    let told = metrics.clone();
+    let probes = tokio::spawn(gleaner_telemetry::serve(None, move |it| told.clone().answer(it)));
 
     // Whatever ends the leadership ends the process, and so all of its work.
     let mut work = JoinSet::new();
     let leading = async {
         election.win().await;
-        tokio::try_join!(election.hold(), lead(&mut work, clients, settings, vitals)).map(drop)
+        tokio::try_join!(election.hold(), lead(&mut work, clients, settings, metrics)).map(drop)
     };
     tokio::select! {
         result = leading => return result,
@@ -128,12 +128,12 @@ fn allow_many_connections() {
 
 /// Opens the installation's store, and brings one from an earlier release up to date.
 async fn open_store(
-    cluster: &Arc<Cluster>,
+    informers: &Arc<Informers>,
     settings: &Settings,
 ) -> anyhow::Result<(Store, Arc<Files>, Arc<Ledger>)> {
-    let has_run_before = authority::exists(&cluster.client, settings).await?;
-    let opened = identity::open(&cluster.client, settings, has_run_before).await?;
-    let (store, namespaces) = (opened.store.clone(), cluster.namespaces.clone());
+    let has_run_before = authority::exists(&informers.client, settings).await?;
+    let opened = identity::open(&informers.client, settings, has_run_before).await?;
+    let (store, namespaces) = (opened.store.clone(), informers.namespaces.clone());
     let ledger = Ledger::load(store.clone()).await?;
     let uid_of = Box::new(move |name: &str| namespaces.get(&ObjectRef::new(name))?.uid());
     if opened.needs_migration {
@@ -143,7 +143,7 @@ async fn open_store(
     let owners = Owners::load(store.clone(), uid_of, charged)
         .await
         .context("cannot read who owns the store's files")?;
-    opened.record(&cluster.client, settings).await?;
+    opened.record(&informers.client, settings).await?;
     let files = Files::new(store.clone(), owners.into(), settings.quotas.clone());
     Ok((store, files.into(), ledger.into()))
 }
@@ -153,22 +153,22 @@ async fn lead(
     work: &mut JoinSet<anyhow::Result<()>>,
     clients: Clients,
     settings: Arc<Settings>,
-    vitals: Arc<Vitals>,
+    metrics: Arc<Metrics>,
 ) -> anyhow::Result<()> {
-    let cluster = Arc::new(Cluster::watch(&clients, &settings).await?);
-    let (store, files, ledger) = open_store(&cluster, &settings).await?;
+    let informers = Arc::new(Informers::watch(&clients, &settings).await?);
+    let (store, files, ledger) = open_store(&informers, &settings).await?;
     let authority = Authority::load(&clients.requests, &settings).await?;
     authority::provide_for_agents(&clients.requests, &settings).await?;
     authority::provide_metrics_token(&clients.requests, &settings).await?;
     let address = gleaner_broker::address(&clients.requests, &settings).await?;
     let (namespace, certificate) = (settings.namespace.clone(), authority.certificate());
-    let publisher = Publisher { cluster: cluster.clone(), namespace, certificate };
+    let publisher = Publisher { informers: informers.clone(), namespace, certificate };
     // The command line can then verify the broker as soon as the operator is ready. A failure is tried again later.
     publisher.publish().await.ok();
-    let network = Arc::new(Network::new(cluster.clone(), settings.clone()));
+    let network = Arc::new(Network::new(informers.clone(), settings.clone()));
     let allocator = Arc::new(
         Allocator::new(
-            cluster.clone(),
+            informers.clone(),
             settings.clone(),
             store.clone(),
             ledger.clone(),
@@ -179,7 +179,7 @@ async fn lead(
     );
     let dashboard = Arc::new(
         Dashboard::new(
-            cluster.clone(),
+            informers.clone(),
             settings.clone(),
             store.clone(),
             ledger.clone(),
@@ -188,16 +188,16 @@ async fn lead(
         .await?,
     );
     let maintenance = Arc::new(Maintenance::new(
-        cluster.clone(),
+        informers.clone(),
         settings.clone(),
         store.clone(),
         files.clone(),
         ledger.clone(),
     ));
-    let (broker, news) = Broker::new(cluster.clone(), store.clone(), files.clone());
-    let (tokens, turns) = Default::default();
+    let (broker, news) = Broker::new(informers.clone(), store.clone(), files.clone());
+    let (tokens, request_limits) = Default::default();
     let server = Arc::new(Server {
-        cluster: cluster.clone(),
+        informers: informers.clone(),
         settings: settings.clone(),
         store: store.clone(),
         files: files.clone(),
@@ -206,53 +206,53 @@ async fn lead(
         dashboard: dashboard.clone(),
         maintenance,
         tokens,
-        turns,
+        request_limits,
     });
     let credentials = authority.broker_credentials()?;
 
     work.spawn(publisher.run());
-    work.spawn(object_limit::run(cluster.clone(), settings.namespace.clone()));
+    work.spawn(object_limit::run(informers.clone(), settings.namespace.clone()));
     work.spawn(stop_when_deposed(store.clone()));
     work.spawn(broker.clone().serve(credentials.mutual_acceptor()?));
     work.spawn(routes::serve(server, credentials.open_acceptor()?));
-    let calendars = Calendars::new(cluster.clone(), store.clone(), &settings.namespace);
+    let calendars = Calendars::new(informers.clone(), store.clone(), &settings.namespace);
     work.spawn(network.run());
-    work.spawn(desktops::run(cluster.clone(), settings.clone(), allocator.clone(), calendars));
-    work.spawn(allocator.clone().run(vitals.cycles.clone()));
-    work.spawn(dashboard.clone().keep_census(vitals.give_backs.clone()));
+    work.spawn(desktops::run(informers.clone(), settings.clone(), allocator.clone(), calendars));
+    work.spawn(allocator.clone().run(metrics.cycles.clone()));
+    work.spawn(dashboard.clone().keep_census(metrics.give_backs.clone()));
     if settings.open_dashboard {
         work.spawn(dashboard.clone().serve_openly());
     }
-    work.spawn(vitals.clone().check_store(store.clone()));
-    work.spawn(accounts::run(cluster.clone(), ledger.clone()));
-    work.spawn(job::admit(cluster.clone(), settings.scripts.clone()));
-    work.spawn(job::revoke(cluster.clone()));
-    work.spawn(janitor::clear_objects(cluster.clone()));
-    work.spawn(janitor::clear_store(cluster.clone(), store.clone(), files.clone()));
-    let site = job::Site {
+    work.spawn(metrics.clone().check_store(store.clone()));
+    work.spawn(accounts::run(informers.clone(), ledger.clone()));
+    work.spawn(job::admit(informers.clone(), settings.scripts.clone()));
+    work.spawn(job::revoke(informers.clone()));
+    work.spawn(janitor::clear_objects(informers.clone()));
+    work.spawn(janitor::clear_store(informers.clone(), store.clone(), files.clone()));
+    let site = job::Installation {
         image: settings.image.clone(),
         broker: address,
         rules: settings.rules(),
         scripts: settings.scripts.clone(),
     };
-    let sources = Sources { cluster: cluster.clone(), ledger, dashboard, store: store.clone() };
-    let (pacing, patience) = Default::default();
+    let sources = Sources { informers: informers.clone(), ledger, dashboard, store: store.clone() };
+    let (status_throttle, store_timeout) = Default::default();
     work.spawn(
         JobController {
-            cluster,
+            informers,
             broker,
             allocator,
             authority,
             store,
             files,
             site,
-            pacing,
-            patience,
+            status_throttle,
+            store_timeout,
         }
         .run(news),
     );
 
-    vitals.sources.get_or_init(|| sources);
+    metrics.sources.get_or_init(|| sources);
     info!("leading");
     work.join_next().await.context("nothing was started")???;
     anyhow::bail!("a part of the operator has stopped")

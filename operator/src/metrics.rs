@@ -9,7 +9,7 @@ use gleaner_allocator::cycle_timer::CycleTimer;
 use gleaner_common::clock;
 use gleaner_crds::{HarvestJob, HostState, JobPhase};
 use gleaner_dashboard::{Sleep, service::Dashboard};
-use gleaner_informers::cluster::Cluster;
+use gleaner_informers::informers::Informers;
 use gleaner_ledger::Ledger;
 use gleaner_store::Store;
 use gleaner_telemetry::{GIVE_BACK_BOUNDS, Question};
@@ -29,7 +29,7 @@ use tokio::time::{sleep, timeout};
 const STORE_CHECK: Duration = Duration::from_mins(1);
 const STORE_LIMIT: Duration = Duration::from_secs(3);
 
-pub struct Vitals {
+pub struct Metrics {
     pub give_backs: Histogram,
     pub cycles: Arc<CycleTimer>,
     store_works: Gauge,
@@ -38,13 +38,13 @@ pub struct Vitals {
 }
 
 pub struct Sources {
-    pub cluster: Arc<Cluster>,
+    pub informers: Arc<Informers>,
     pub ledger: Arc<Ledger>,
     pub dashboard: Arc<Dashboard>,
     pub store: Store,
 }
 
-impl Vitals {
+impl Metrics {
     pub fn new() -> Self {
         Self {
             give_backs: Histogram::new(GIVE_BACK_BOUNDS),
@@ -62,7 +62,7 @@ impl Vitals {
         }
     }
 
-    pub async fn tell(self: Arc<Self>, question: Question) -> Result<String, &'static str> {
+    pub async fn answer(self: Arc<Self>, question: Question) -> Result<String, &'static str> {
         match (question, self.sources.get()) {
             (Question::IsAlive, _) if self.cycles.is_stuck() => Err("the allocator is stuck"),
             (Question::IsAlive, _) => Ok("alive".to_owned()),
@@ -100,7 +100,7 @@ impl Sources {
             Cancelled, Failed, Paused, Pending, Running, Starting, Succeeded, Suspended,
         };
         let (hosts, jobs, clusters) =
-            (self.cluster.hosts.all(), self.cluster.all_jobs(), self.cluster.clusters.all());
+            (self.informers.hosts.all(), self.informers.all_jobs(), self.informers.clusters.all());
         let states = [Idle, InUse, Closed, Asleep, Offline, Unknown];
         all.register(
             "desktops",
@@ -139,7 +139,7 @@ impl Sources {
             Unit::Seconds,
             ConstCounter::new(woken),
         );
-        let hosts = self.cluster.hosts.all();
+        let hosts = self.informers.hosts.all();
         let deaf =
             hosts.iter().filter_map(|it| it.status.as_ref()?.assessment.failed_wakes).count();
         all.register(
@@ -220,14 +220,14 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn it_is_not_ready_before_it_leads_and_not_alive_once_a_cycle_is_stuck() {
-        let vitals = Arc::new(Vitals::new());
+        let metrics = Arc::new(Metrics::new());
         let is_alive_after = async |time| {
             sleep(time).await;
-            vitals.clone().tell(Question::IsAlive).await.is_ok()
+            metrics.clone().answer(Question::IsAlive).await.is_ok()
         };
-        assert!(vitals.clone().tell(Question::IsReady).await.is_err());
-        assert!(vitals.cycles.time(is_alive_after(LONGEST_CYCLE / 2)).await);
-        assert!(!vitals.cycles.time(is_alive_after(LONGEST_CYCLE * 2)).await);
+        assert!(metrics.clone().answer(Question::IsReady).await.is_err());
+        assert!(metrics.cycles.time(is_alive_after(LONGEST_CYCLE / 2)).await);
+        assert!(!metrics.cycles.time(is_alive_after(LONGEST_CYCLE * 2)).await);
         assert!(is_alive_after(LONGEST_CYCLE * 2).await);
     }
 

@@ -4,16 +4,16 @@
 
 use std::{collections::BTreeSet, fs, path::PathBuf, process::Command, sync::Arc};
 
-use gleaner_allocator::{habits::Habits, memory::Memory};
+use gleaner_allocator::{forecasts::Forecasts, saved_plan::SavedPlan};
 use gleaner_common::settings::Settings;
 use gleaner_controllers::calendars;
 use gleaner_crds::{AccessPolicy, Account, HarvestJob, HostPolicy, IdleHost, VirtualCluster};
 use gleaner_dashboard::Census;
 use gleaner_files::Tree;
-use gleaner_ledger::{Ledger, Sheet};
+use gleaner_ledger::{Ledger, LedgerState};
 use gleaner_store::{
     Store,
-    files::{Files, Shelf, Space},
+    files::{Artifact, Files, NamespaceStore},
     owners::Owners,
 };
 use kube::ResourceExt;
@@ -55,7 +55,7 @@ impl Specimen {
         (copy, store)
     }
 
-    async fn space(&self, store: &Store) -> Arc<Space> {
+    async fn space(&self, store: &Store) -> Arc<NamespaceStore> {
         let namespace = self.job("done").namespace().unwrap();
         let uid_of = Box::new(|_: &str| Some("uid".to_owned()));
         let owners = Owners::load(store.clone(), uid_of, Some(BTreeSet::new())).await.unwrap();
@@ -93,7 +93,7 @@ fn assert_opens<T: Serialize + DeserializeOwned>(name: &str) {
     }
 }
 
-async fn text(space: &Space, tree: &Tree, name: &str) -> String {
+async fn text(space: &NamespaceStore, tree: &Tree, name: &str) -> String {
     let (_, file) = tree.files().find(|(own, _)| own.as_path().ends_with(name)).unwrap();
     String::from_utf8(space.read_file(file).await.unwrap()).unwrap()
 }
@@ -113,8 +113,8 @@ fn every_object_opens_whole() {
 #[test]
 fn the_census_the_history_and_the_plan_open_whole() {
     assert_opens::<Census>("census");
-    assert_opens::<Habits>("history");
-    assert_opens::<std::collections::BTreeMap<String, Memory>>("plan");
+    assert_opens::<Forecasts>("history");
+    assert_opens::<std::collections::BTreeMap<String, SavedPlan>>("plan");
 }
 
 #[tokio::test]
@@ -128,7 +128,7 @@ async fn the_ledger_has_its_holds_and_its_charges() {
                 .unwrap()
                 .retain(|key, _| !["interruptions", "refusals"].contains(&&**key));
         }
-        assert_whole::<Sheet>(&sheet);
+        assert_whole::<LedgerState>(&sheet);
         let (_copy, store) = specimen.store().await;
         let ledger = Ledger::load(store).await.unwrap();
         assert!(!ledger.sheet().holds.is_empty());
@@ -201,11 +201,11 @@ async fn an_interrupted_job_has_its_inputs_and_its_checkpoint() {
         let (_copy, store) = specimen.store().await;
         let (space, uid) = (specimen.space(&store).await, specimen.job("saved").uid().unwrap());
         let round = space.checkpoint_to_restore(&uid).await.unwrap().round;
-        let checkpoint = Shelf::Checkpoint { round, host: 0, hosts: 1 };
-        for (shelf, name, content) in
-            [(Shelf::Inputs, "input", "given\n"), (checkpoint, "state", "half\n")]
+        let checkpoint = Artifact::Checkpoint { round, host: 0, hosts: 1 };
+        for (artifact, name, content) in
+            [(Artifact::Inputs, "input", "given\n"), (checkpoint, "state", "half\n")]
         {
-            let part = space.shelved(&uid, shelf).await.unwrap();
+            let part = space.artifact(&uid, artifact).await.unwrap();
             assert_eq!(text(&space, &part.tree, name).await, content);
         }
     }

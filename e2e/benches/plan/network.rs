@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use gleaner_e2e::verdict;
 use gleaner_network::{Desktop, Layout, Model, Reading, peers};
-use gleaner_planner::{Absence, Grade, HostId, Offer, Request, Ticket, Wiring};
+use gleaner_planner::{Absence, Grade, HostId, NetworkAttachment, Offer, Request, Ticket};
 use gleaner_units::{Bandwidth, Duration, Instant, Latency, Link};
 
 use crate::{
@@ -24,8 +24,11 @@ pub fn measured() {
     let attachments: Vec<_> =
         desktops.iter().map(|desktop| &model.attachments[&desktop.name]).collect();
     for (offer, it) in offers.iter_mut().zip(&attachments) {
-        offer.wiring =
-            Wiring { port: Grade::of(it.port), is_slow: it.is_slow, uplinks: it.uplinks.clone() };
+        offer.wiring = NetworkAttachment {
+            port: Grade::of(it.port),
+            is_slow: it.is_slow,
+            uplinks: it.uplinks.clone(),
+        };
     }
     println!("\nThe plan for {} jobs on {SIZE} hosts", queue.len());
     println!("  with nothing measured{plain:>40.1?}");
@@ -57,10 +60,11 @@ pub fn measured() {
     for (sequence, request) in (0..).zip(&queue).skip(SIZE / 20) {
         planner.submit(Ticket { arrived: Instant::from_unix(0), sequence }, request.clone());
     }
-    let ((planning, _), (calling, calls)) = (timed(|| planner.plan()), timed(|| planner.calls()));
+    let ((planning, _), (calling, hosts_to_wake)) =
+        (timed(|| planner.plan()), timed(|| planner.hosts_to_wake()));
     println!(
         "  The last, with all asleep that 500 jobs leave: {planning:.1?}, and {calling:.1?} to call {}.",
-        calls.len()
+        hosts_to_wake.len()
     );
     println!("  Its peers and its model take {modelling:.1?}.");
 }

@@ -8,7 +8,7 @@ use gleaner_protocol::{
     broker, files, probe, shell, tasks,
     wire::{self, Codec},
 };
-use gleaner_sweep::Note;
+use gleaner_sweep::RunRecord;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio_util::codec::Decoder;
 
@@ -39,7 +39,7 @@ fn round_trip<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Read {
 }
 
 pub fn pack(bytes: &[u8]) -> Read {
-    for parcel in parcels::<Note>(bytes) {
+    for parcel in parcels::<RunRecord>(bytes) {
         let Parcel(_, _, bundle) = parcel?;
         bundle.is_whole().then_some(()).ok_or("it is not whole")?;
         for (name, file) in bundle.0.files() {

@@ -62,7 +62,7 @@ impl Caller<'_> {
 
     fn ask(self, request: Request) -> Option<Reply> {
         self.converse(FromLauncher::Files, async |link| {
-            let mut link: Link<Reply, Request> = wire::turn_to_files(link);
+            let mut link: Link<Reply, Request> = wire::into_file_link(link);
             link.send(request).await.ok()?;
             link.try_next().await.ok()?
         })
@@ -70,7 +70,7 @@ impl Caller<'_> {
 
     fn is_offered_tasks(self) -> bool {
         let first = self.converse(FromLauncher::Tasks, async |link| {
-            wire::turn_to_files::<ToWorker, FromWorker, _, _>(link).try_next().await.ok()?
+            wire::into_file_link::<ToWorker, FromWorker, _, _>(link).try_next().await.ok()?
         });
         first.is_some()
     }

@@ -87,14 +87,14 @@ impl History {
                 is_taken |= self.change(name, presence) == Some(true);
             }
         }
-        if is_taken && !self.is_ripe() {
+        if is_taken && !self.has_enough_data() {
             self.fit();
         }
         is_taken
     }
 
     /// The desktops that this does not name have left, at least for now.
-    pub fn lose_sight_of_all_but(&mut self, is_there: impl Fn(&str) -> bool) {
+    pub fn retain_desktops(&mut self, is_there: impl Fn(&str) -> bool) {
         let seen = self.desktops.iter().filter(|(_, desktop)| desktop.presence != Presence::Unseen);
         for name in
             seen.map(|(name, _)| name).filter(|name| !is_there(name)).cloned().collect::<Vec<_>>()
@@ -108,7 +108,7 @@ impl History {
     }
 
     /// Whether it has seen a day's worth of hours, and so could tell a better time from a worse.
-    pub fn is_ripe(&self) -> bool {
+    pub fn has_enough_data(&self) -> bool {
         self.hours_watched >= 24
     }
 
@@ -118,7 +118,10 @@ impl History {
     }
 
     /// The forecasts that have changed since an edition, which is then the latest. All have since edition 0.
-    pub fn news(&self, edition: &mut u64) -> impl Iterator<Item = Forecast<'_>> + use<'_> {
+    pub fn changed_forecasts(
+        &self,
+        edition: &mut u64,
+    ) -> impl Iterator<Item = Forecast<'_>> + use<'_> {
         let known = std::mem::replace(edition, self.edition);
         let rooms = self.rooms.values().filter(move |room| room.live.edition > known);
         rooms.flat_map(|room| self.forecasts_in(room))
@@ -127,7 +130,7 @@ impl History {
     /// The chance that a desktop that is free now is taken within some time.
     pub fn risks(&self, within: Duration) -> impl Iterator<Item = (&str, Percent)> {
         let from = self.clock.map_or(Instant::NEVER, |(now, _)| now);
-        self.news(&mut 0).flat_map(move |Forecast { hazard, scales }| {
+        self.changed_forecasts(&mut 0).flat_map(move |Forecast { hazard, scales }| {
             let takings = hazard.over(Span { from, until: from + within });
             scales.into_iter().map(move |(name, scale)| {
                 (name, Percent::from_fraction(Hazard::chance(scale * takings)))
@@ -233,8 +236,10 @@ impl History {
     /// A room is taken to be like the campus, as far as its own counts do not say otherwise.
     fn fit(&mut self) {
         // Later on, an hour that is not over counts only as a rush or a lull.
-        let open_hour =
-            self.clock.filter(|_| !self.is_ripe()).map(|(now, offset)| hour_of(now, offset));
+        let open_hour = self
+            .clock
+            .filter(|_| !self.has_enough_data())
+            .map(|(now, offset)| hour_of(now, offset));
         let week = |room: &Room| {
             let mut week = room.week.clone();
             open_hour.inspect(|&hour| week.record(hour, room.hour));

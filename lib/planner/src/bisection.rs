@@ -8,18 +8,18 @@ use gleaner_units::{Bandwidth, Span};
 
 use crate::{
     HostId, Request,
-    board::Board,
+    capacity::Capacity,
+    classes::{Share, Shares, UplinkId, total},
+    network::share_of_bisection,
     placement::groups,
-    pool::{Share, Shares, UplinkId, total},
     timeline::{Booking, Loads, Timeline, kilobits},
-    wiring::share_of_bisection,
     work::Work,
 };
 
 /// How many domains are tried as the one with most of the hosts.
 const MOST_CENTRES: usize = 8;
 
-impl Board {
+impl Capacity {
     pub fn loads(&self, request: &Request, shares: &[Share]) -> Loads {
         let Some(whole) = request.bisection else { return Loads::new() };
         let (hosts, each) = (total(shares), share_of_bisection(whole, total(shares)));
@@ -72,8 +72,8 @@ impl Board {
     ) -> bool {
         let span = request.starting(self.now());
         let members = self.scopes[*scope].members.iter().filter(|_| request.bisection.is_some());
-        let usable =
-            self.at_hand(members.map(|it| (it.class, timeline.free(it.class, span))).collect());
+        let usable = self
+            .available_now(members.map(|it| (it.class, timeline.free(it.class, span))).collect());
         let place = |usable: &[Share], most| self.place(*scope, usable, &(request.fewest()..=most));
         place(&usable, request.most()).is_some()
             && self.fit(work, &usable, &|uplink| timeline.spare(uplink, span), place).is_none()

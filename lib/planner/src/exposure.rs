@@ -4,7 +4,7 @@ use gleaner_units::Hazard;
 
 use crate::{
     HostId,
-    pool::{ClassId, Pool},
+    classes::{ClassId, ClassIndex},
 };
 
 #[derive(Clone)]
@@ -30,13 +30,13 @@ impl Exposures {
         Self { hosts, classes: Vec::new(), are_known: false, are_trusted: true }
     }
 
-    pub fn classify(&mut self, pool: &Pool) {
+    pub fn classify(&mut self, pool: &ClassIndex) {
         self.classes = pool.classes.iter().map(|class| self.rank(&class.hosts)).collect();
     }
 
     pub fn set(
         &mut self,
-        pool: &Pool,
+        pool: &ClassIndex,
         hazard: &Hazard,
         scales: impl Iterator<Item = (HostId, f64)>,
     ) {

@@ -61,7 +61,7 @@ impl Frontier {
     }
 
     /// Hosts have been freed from `time` on.
-    pub fn loosen(&mut self, time: Instant, now: Instant) {
+    pub fn invalidate_from(&mut self, time: Instant, now: Instant) {
         self.0.retain_mut(|(shape, bound)| {
             *bound = shape.reaching(time).min(*bound);
             *bound > now

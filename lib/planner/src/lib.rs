@@ -10,44 +10,44 @@
 //! same calls in the same order always give the same plan.
 
 mod access;
-mod account;
-mod bargain;
 mod bisection;
-mod board;
-mod deals;
+mod capacity;
+mod classes;
+mod explain;
 mod exposure;
+mod free_hosts;
 mod frontier;
-mod lane;
+mod host_names;
 mod model;
-mod naming;
+mod network;
+mod occupancy;
 mod options;
-mod pace;
 mod placement;
 mod planner;
-mod pool;
+mod price_ceiling;
+mod priced_options;
 mod queue;
 mod refusal;
 mod risk;
 mod scope;
 mod search;
-mod seat;
+mod selection;
 mod speed;
 mod terms;
 mod timeline;
 mod tolerance;
-mod wiring;
 mod work;
 
 pub use access::{Access, Limits, RecentUse};
-pub use account::Verdict;
+pub use explain::HostFit;
 pub use gleaner_units::Span;
 pub use model::{
     Absence, Backfill, Cause, Department, Grant, HORIZON, HostId, HostSet, Kind, Lender, Level,
     Namespace, Offer, Request, Rules, Ticket, Usage,
 };
-pub use planner::{Booked, Choice, Hindrance, Outlook, Plan, Planner, Rate, Shortfall, Wait};
+pub use network::{Grade, NetworkAttachment, share_of_bisection};
+pub use occupancy::PATIENCE;
+pub use planner::{Blocker, Booked, Choice, Outlook, Plan, Planner, Rate, Shortfall, Wait};
 pub use refusal::Refusal;
-pub use seat::PATIENCE;
 pub use speed::Speed;
-pub use wiring::{Grade, Wiring, share_of_bisection};
 pub use work::State;

@@ -8,9 +8,9 @@ use gleaner_units::{
 };
 
 use crate::{
-    Speed, Wiring,
+    NetworkAttachment, Speed,
+    network::Bounds,
     risk::{LENGTHS, Lengths},
-    wiring::Bounds,
 };
 
 /// No hours or prices are known further ahead.
@@ -67,7 +67,7 @@ pub struct Offer {
     /// No request gets hosts of two architectures.
     pub architecture: String,
     pub speed: Speed,
-    pub wiring: Wiring,
+    pub wiring: NetworkAttachment,
     /// Tells apart the hosts of one place that do not share a hazard.
     pub habit: u8,
     pub capacity: Resources,
@@ -104,7 +104,7 @@ pub enum Absence {
     InUse { since: Instant },
     /// It should be ready at this time, and is counted on until it is [`crate::PATIENCE`] late.
     Due(Instant),
-    /// It would be ready so long after it is called, which [`crate::Planner::calls`] asks for.
+    /// It would be ready so long after it is called, which [`crate::Planner::hosts_to_wake`] asks for.
     Asleep { waking: Duration },
     /// Nothing says that it will come back.
     Gone,
@@ -241,7 +241,7 @@ impl Request {
         self.due().unwrap_or(Instant::NEVER).earlier_by(self.whole())
     }
 
-    pub(crate) fn is_thrifty(&self) -> bool {
+    pub(crate) fn prefers_cheap(&self) -> bool {
         self.deadline.is_some() || self.budget.is_some()
     }
 

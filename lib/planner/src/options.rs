@@ -8,11 +8,11 @@ use std::ops::RangeInclusive;
 use gleaner_units::{Duration, Hazard, Instant, Percent, Span};
 
 use crate::{
-    board::Board,
+    capacity::Capacity,
+    classes::{Share, Shares, total},
     frontier::Shape,
     placement::place_safely,
-    pool::{Share, Shares, total},
-    risk::Gauge,
+    risk::RiskMeter,
     scope::{Group, ScopeId},
     search::{self, Opening, Search},
     timeline::Booking,
@@ -24,12 +24,12 @@ const HOUR: Duration = Duration::from_hours(1);
 const DAY: Duration = Duration::from_hours(24);
 pub(crate) const WEEK: Duration = Duration::from_hours(7 * 24);
 
-impl Board {
+impl Capacity {
     /// Its earliest option, and what it must tolerate to have one. That is what it wants, if it can have
     /// that within a week of its arrival or a day of its first chance, and otherwise the least of that time.
     pub fn best_option(&mut self, work: &Work, arrived: Instant) -> Option<(Booking, Tolerance)> {
         let wanted = Tolerance::of(work.request.max_risk);
-        if !self.holds_back(work) {
+        if !self.forecast_can_delay(work) {
             return Some((self.option(work, wanted, Instant::NEVER, None)?, wanted));
         }
         let last = work.shape(Percent::ALL).reaching(self.end).previous();
@@ -57,7 +57,7 @@ impl Board {
         busy_until: Instant,
     ) -> Option<Booking> {
         // The forecast repeats each week, so what is not safe by then never is.
-        let latest = if self.holds_back(work) { busy_until + WEEK } else { Instant::NEVER };
+        let latest = if self.forecast_can_delay(work) { busy_until + WEEK } else { Instant::NEVER };
         self.option(work, work.tolerance, latest, None)
             .or_else(|| Some(self.best_option(work, arrived)?.0))
     }
@@ -73,13 +73,13 @@ impl Board {
     ) -> Option<Booking> {
         let first = self.earliest(work, tolerance, latest, lifted)?;
         // Cheaper hosts that fit as well are looked for only when they are about to be named.
-        let looks_at_prices = self.wants(work, Percent::ALL).is_thrifty
+        let looks_at_prices = self.wants(work, Percent::ALL).prefers_cheap
             || (self.is_priced() && first.span.from == self.now());
         if !self.has_terms(&work.request) || (!looks_at_prices && self.permits(work, &first)) {
             return Some(first);
         }
         self.is_ever_carried(work)
-            .then(|| self.best_deal(work, tolerance, first.span.from..=latest))?
+            .then(|| self.best_priced_option(work, tolerance, first.span.from..=latest))?
     }
 
     /// The first start at which it has hosts that are safe enough. What this finds holds for any namespace, and is remembered.
@@ -96,8 +96,11 @@ impl Board {
         let last = if is_bold { latest } else { latest.min(now) };
         let mut next = now.next(Instant::TICK);
         if let Some(Opening { start, usable }) = self.opening(work, last, lifted) {
-            let (usable, limit) =
-                if start == now { (self.at_hand(usable), tolerance.limit) } else { (usable, aim) };
+            let (usable, limit) = if start == now {
+                (self.available_now(usable), tolerance.limit)
+            } else {
+                (usable, aim)
+            };
             if let Some(shares) = self.choose(work, &usable, start, limit) {
                 return Some(self.stretch(
                     work,
@@ -114,8 +117,10 @@ impl Board {
         } else if is_bold {
             return None;
         }
-        self.recall(work.scope, work.shape(aim), next, lifted, |board, from| {
-            board.option_among(work, aim, from..=latest).map(|booking| (booking.span.from, booking))
+        self.recall(work.scope, work.shape(aim), next, lifted, |capacity, from| {
+            capacity
+                .option_among(work, aim, from..=latest)
+                .map(|booking| (booking.span.from, booking))
         })
     }
 
@@ -127,9 +132,13 @@ impl Board {
         lifted: Option<Instant>,
     ) -> Option<Opening> {
         let shape = work.shape(Percent::ALL);
-        self.recall(work.scope, shape, self.now(), lifted, |board, from| {
-            let opening =
-                search::earliest(&board.timeline, &board.scopes[work.scope], shape, from..=latest)?;
+        self.recall(work.scope, shape, self.now(), lifted, |capacity, from| {
+            let opening = search::earliest(
+                &capacity.timeline,
+                &capacity.scopes[work.scope],
+                shape,
+                from..=latest,
+            )?;
             Ok((opening.start, opening))
         })
     }
@@ -156,10 +165,10 @@ impl Board {
         if hosts.is_empty() {
             return None;
         }
-        if !self.heeds(work) {
+        if !self.uses_forecast(work) {
             return self.place(*scope, usable, hosts);
         }
-        let caution = (&Gauge::new(self, request, start), self.binding(work, limit));
+        let caution = (&RiskMeter::new(self, request, start), self.binding(work, limit));
         place_safely(&self.pool, usable, hosts, self.scopes[*scope].bounds, caution)
     }
 
@@ -167,7 +176,7 @@ impl Board {
     pub fn stretch(&self, work: &Work, mut booking: Booking, limit: Percent) -> Booking {
         let (from, hosts) = (booking.span.from, total(&booking.shares));
         let (mut most, mut wants) = (work.request.longest.as_secs(), self.wants(work, limit));
-        if wants.is_thrifty {
+        if wants.prefers_cheap {
             wants.cost = self.cost(&work.request, &booking);
         }
         while let least = booking.span.until.since(from).as_secs()
@@ -176,8 +185,11 @@ impl Board {
             let middle = least + (most - least).div_ceil(2);
             let span = Span { from, until: from + Duration::from_secs(middle) };
             let usable = self.usable(work.scope, span);
-            let usable = if from == self.now() { self.at_hand(usable) } else { usable };
-            match self.bargain(work, &usable, span, wants).filter(|shares| total(shares) >= hosts) {
+            let usable = if from == self.now() { self.available_now(usable) } else { usable };
+            match self
+                .select_hosts(work, &usable, span, wants)
+                .filter(|shares| total(shares) >= hosts)
+            {
                 Some(shares) => booking = Booking { span, shares },
                 None => most = middle - 1,
             }
@@ -204,7 +216,7 @@ impl Board {
                 (Span { until: booked.from, ..span }, Span { from: booked.from, ..span });
             self.timeline.free(class, before).min(self.timeline.free(class, during) + count)
         };
-        let gauge = Gauge::new(self, request, now);
+        let gauge = RiskMeter::new(self, request, now);
         let least = |group: &Group| {
             let classes = scope.members[group.members.clone()].iter().map(|member| member.class);
             let idle: Shares =
@@ -216,17 +228,17 @@ impl Board {
     }
 
     /// Whether the forecast has a say in which hosts it gets.
-    pub fn heeds(&self, work: &Work) -> bool {
+    pub fn uses_forecast(&self, work: &Work) -> bool {
         self.exposures.are_known && work.request.max_risk < Percent::ALL
     }
 
     /// Whether it also has a say in when.
-    pub fn holds_back(&self, work: &Work) -> bool {
-        self.heeds(work) && self.exposures.are_trusted
+    pub fn forecast_can_delay(&self, work: &Work) -> bool {
+        self.uses_forecast(work) && self.exposures.are_trusted
     }
 
     pub fn binding(&self, work: &Work, limit: Percent) -> Percent {
-        if self.holds_back(work) { limit } else { Percent::ALL }
+        if self.forecast_can_delay(work) { limit } else { Percent::ALL }
     }
 
     pub fn has_gap_now(&self, scope: ScopeId, shape: Shape) -> bool {

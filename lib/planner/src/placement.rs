@@ -6,9 +6,9 @@ use gleaner_units::{Link, Percent};
 
 use crate::{
     Grade,
-    pool::{Pool, Share, Shares, depth_of, total},
-    risk::Gauge,
-    wiring::Bounds,
+    classes::{ClassIndex, Share, Shares, depth_of, total},
+    network::Bounds,
+    risk::RiskMeter,
 };
 
 /// A difference in risk that is not worth a worse fit.
@@ -20,7 +20,7 @@ pub(crate) const SLIGHT: f64 = 0.02;
 ///
 /// `usable` is in its scope's order.
 pub(crate) fn place(
-    pool: &Pool,
+    pool: &ClassIndex,
     usable: &[Share],
     hosts: &RangeInclusive<usize>,
     bounds: Bounds,
@@ -43,11 +43,11 @@ pub(crate) fn place(
 
 /// The same at a risk of at most `limit`. Of equally tight domains, it passes over those that are clearly less safe than the best.
 pub(crate) fn place_safely(
-    pool: &Pool,
+    pool: &ClassIndex,
     usable: &[Share],
     hosts: &RangeInclusive<usize>,
     bounds: Bounds,
-    (gauge, limit): (&Gauge<'_>, Percent),
+    (gauge, limit): (&RiskMeter<'_>, Percent),
 ) -> Option<Shares> {
     let least_risk = |domain: &[Share], hosts| gauge.of_shares(&gauge.safest(domain, hosts));
     let is_possible = |hosts: usize| {
@@ -82,7 +82,7 @@ pub(crate) fn place_safely(
 
 /// What `find` finds, unless that has a slow port, and it finds a faster network without any.
 fn without_slow_ports(
-    pool: &Pool,
+    pool: &ClassIndex,
     usable: &[Share],
     find: impl Fn(&[Share]) -> Option<Shares>,
 ) -> Option<Shares> {
@@ -96,7 +96,7 @@ fn without_slow_ports(
 }
 
 /// That of the worst link between any two of the hosts.
-pub(crate) fn grade(pool: &Pool, shares: &[Share]) -> Grade {
+pub(crate) fn grade(pool: &ClassIndex, shares: &[Share]) -> Grade {
     let Some(first) = shares.first().filter(|_| total(shares) > 1) else { return Grade::default() };
     let shared = |share: &Share| {
         pool[first.0].path.iter().zip(&pool[share.0].path).take_while(|(a, b)| a == b).count()
@@ -106,7 +106,12 @@ pub(crate) fn grade(pool: &Pool, shares: &[Share]) -> Grade {
 }
 
 /// The domains whose network is the best for so many hosts, each with only the classes that have it. None, if all are alike.
-fn fastest(pool: &Pool, domains: &[&[Share]], depth: usize, hosts: usize) -> Option<Vec<Shares>> {
+fn fastest(
+    pool: &ClassIndex,
+    domains: &[&[Share]],
+    depth: usize,
+    hosts: usize,
+) -> Option<Vec<Shares>> {
     let grade = |share: &Share| pool[share.0].grades[depth];
     if !pool.is_graded || hosts == 1 {
         return None;
@@ -133,7 +138,7 @@ fn fastest(pool: &Pool, domains: &[&[Share]], depth: usize, hosts: usize) -> Opt
 
 /// From the first of the domains that has hosts of like speed, or else from the first of all.
 fn take_best(
-    pool: &Pool,
+    pool: &ClassIndex,
     domains: &[impl AsRef<[Share]>],
     depth: usize,
     hosts: usize,
@@ -147,7 +152,7 @@ fn take_best(
 }
 
 pub(crate) fn groups<'a>(
-    pool: &'a Pool,
+    pool: &'a ClassIndex,
     usable: &'a [Share],
     bounds: Bounds,
 ) -> impl Iterator<Item = &'a [Share]> {
@@ -155,13 +160,13 @@ pub(crate) fn groups<'a>(
 }
 
 /// From the tightest.
-fn depths(pool: &Pool, usable: &[Share], bounds: Bounds) -> impl Iterator<Item = usize> {
+fn depths(pool: &ClassIndex, usable: &[Share], bounds: Bounds) -> impl Iterator<Item = usize> {
     (depth_of(bounds.within)..pool[usable[0].0].path.len()).rev()
 }
 
 /// The domains at a depth that have enough, the smallest first.
 fn fitting<'a>(
-    pool: &'a Pool,
+    pool: &'a ClassIndex,
     usable: &'a [Share],
     bounds: Bounds,
     depth: usize,
@@ -188,7 +193,7 @@ fn fitting<'a>(
 }
 
 fn domains<'a>(
-    pool: &'a Pool,
+    pool: &'a ClassIndex,
     shares: &'a [Share],
     depth: usize,
 ) -> impl Iterator<Item = &'a [Share]> {
@@ -200,7 +205,7 @@ fn domains<'a>(
 
 /// Spans as few of a domain's parts as it can: the largest ones whole, then
 /// the smallest that holds the rest. Each part's shares stand together.
-fn take(pool: &Pool, domain: &[Share], depth: usize, mut hosts: usize) -> Shares {
+fn take(pool: &ClassIndex, domain: &[Share], depth: usize, mut hosts: usize) -> Shares {
     if let &[(class, _)] = domain {
         return vec![(class, hosts)];
     }
@@ -218,7 +223,7 @@ fn take(pool: &Pool, domain: &[Share], depth: usize, mut hosts: usize) -> Shares
 }
 
 /// The same of hosts whose speeds are alike, if that spans no more parts.
-fn take_alike(pool: &Pool, domain: &[Share], depth: usize, hosts: usize) -> Option<Shares> {
+fn take_alike(pool: &ClassIndex, domain: &[Share], depth: usize, hosts: usize) -> Option<Shares> {
     let speed = |share: &Share| pool[share.0].speed;
     let any = take(pool, domain, depth, hosts);
     if any.iter().map(speed).max()?.is_like(any.iter().map(speed).min()?) {

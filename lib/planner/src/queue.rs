@@ -155,7 +155,7 @@ impl Queue {
         self.loads.first().map_or(0, |&(load, _)| load)
     }
 
-    pub fn vouch_for(&mut self, ticket: Ticket, namespace: Namespace) {
+    pub fn mark_promisable(&mut self, ticket: Ticket, namespace: Namespace) {
         self.edit(namespace, |account| account.vetted = Some(ticket));
     }
 
@@ -183,7 +183,7 @@ impl Queue {
 
     fn term(&self, ticket: Ticket, request: &Request) -> Term {
         let limited = self.rules.is_fair.then_some((request.namespace, request.walltime));
-        let terms = (limited, request.is_thrifty().then_some(ticket));
+        let terms = (limited, request.prefers_cheap().then_some(ticket));
         (request.duration, request.usage, request.max_risk, terms)
     }
 

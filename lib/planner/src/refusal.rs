@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gleaner_units::{Credits, Instant, Percent, Quantity};
 
-use crate::{Absence, HostId, Level, Request, board::Board, wiring::Bounds};
+use crate::{Absence, HostId, Level, Request, capacity::Capacity, network::Bounds};
 
 /// The first of a request's demands that the pool cannot meet.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,10 +38,10 @@ pub enum Refusal {
 }
 
 impl Refusal {
-    pub(crate) fn explain(board: &Board, request: &Request) -> Self {
-        let (needs, offer) = (request.fewest(), |host: &HostId| &board.offers[host.0]);
+    pub(crate) fn explain(capacity: &Capacity, request: &Request) -> Self {
+        let (needs, offer) = (request.fewest(), |host: &HostId| &capacity.offers[host.0]);
         let mut hosts: Vec<_> =
-            (0..board.offers.len()).map(HostId).filter(|&host| board.lends(host)).collect();
+            (0..capacity.offers.len()).map(HostId).filter(|&host| capacity.lends(host)).collect();
         if hosts.len() < needs {
             return Self::TooFewLent { lent: hosts.len() };
         }
@@ -60,8 +60,9 @@ impl Refusal {
         hosts.retain(|host| offer(host).lacks(&request.resources).is_none());
         let largest = |bounds| {
             let mut sizes = BTreeMap::new();
-            for group in
-                hosts.iter().filter_map(|&host| board.pool.group(board.pool.class_of(host), bounds))
+            for group in hosts
+                .iter()
+                .filter_map(|&host| capacity.pool.group(capacity.pool.class_of(host), bounds))
             {
                 *sizes.entry(group).or_insert(0) += 1;
             }
@@ -81,7 +82,7 @@ impl Refusal {
     }
 }
 
-impl Board {
+impl Capacity {
     /// Whether a host is expected to be of use at some time.
     pub(crate) fn lends(&self, host: HostId) -> bool {
         self.seats[host.0].absence != Some(Absence::Gone)

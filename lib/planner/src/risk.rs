@@ -6,8 +6,8 @@ use gleaner_units::{Duration, Hazard, Instant, Percent};
 
 use crate::{
     HostId, Request,
-    board::Board,
-    pool::{ClassId, Share, Shares},
+    capacity::Capacity,
+    classes::{ClassId, Share, Shares},
 };
 
 /// How many run times stand for all that a request may have.
@@ -24,28 +24,28 @@ pub(crate) fn many(count: usize) -> f64 {
 
 /// Measures one request's risk from one start. For the present it knows
 /// which hosts would be named, and for later times only their classes.
-pub(crate) struct Gauge<'a> {
-    board: &'a Board,
+pub(crate) struct RiskMeter<'a> {
+    capacity: &'a Capacity,
     start: Instant,
     lengths: Lengths,
     /// Neighbours share a hazard, and are asked about in turn.
     last: Cell<Option<(&'a Hazard, Takings)>>,
 }
 
-impl<'a> Gauge<'a> {
-    pub fn new(board: &'a Board, request: &Request, start: Instant) -> Self {
-        Self { board, start, lengths: request.lengths(), last: Cell::default() }
+impl<'a> RiskMeter<'a> {
+    pub fn new(capacity: &'a Capacity, request: &Request, start: Instant) -> Self {
+        Self { capacity, start, lengths: request.lengths(), last: Cell::default() }
     }
 
     pub fn of_hosts(&self, hosts: &[HostId]) -> Percent {
-        chance(hosts.iter().map(|&host| (self.takings(host), self.board.exposures.scale(host))))
+        chance(hosts.iter().map(|&host| (self.takings(host), self.capacity.exposures.scale(host))))
     }
 
     pub fn of_shares(&self, shares: &[Share]) -> Percent {
-        let exposures = &self.board.exposures;
+        let exposures = &self.capacity.exposures;
         chance(shares.iter().map(|&(class, count)| {
             let weight = if self.is_now() {
-                self.board.safest(class).take(count).map(|host| exposures.scale(host)).sum()
+                self.capacity.safest(class).take(count).map(|host| exposures.scale(host)).sum()
             } else {
                 many(count) * exposures[class].mean_scale
             };
@@ -55,11 +55,11 @@ impl<'a> Gauge<'a> {
 
     /// The safest so many of these, in the same order.
     pub fn safest(&self, usable: &[Share], hosts: usize) -> Shares {
-        let (exposures, mut lots) = (&self.board.exposures, Vec::with_capacity(usable.len()));
+        let (exposures, mut lots) = (&self.capacity.exposures, Vec::with_capacity(usable.len()));
         for (index, &(class, count)) in usable.iter().enumerate() {
             let each: f64 = self.takings_in(class).iter().sum();
             if self.is_now() {
-                let named = self.board.safest(class).take(count.min(hosts));
+                let named = self.capacity.safest(class).take(count.min(hosts));
                 lots.extend(named.map(|host| (each * exposures.scale(host), index, 1)));
             } else if count > 0 {
                 lots.push((each * exposures[class].mean_scale, index, count));
@@ -85,15 +85,15 @@ impl<'a> Gauge<'a> {
     }
 
     fn is_now(&self) -> bool {
-        self.start <= self.board.now()
+        self.start <= self.capacity.now()
     }
 
     fn takings_in(&self, class: ClassId) -> Takings {
-        self.takings(self.board.pool[class].hosts[0])
+        self.takings(self.capacity.pool[class].hosts[0])
     }
 
     fn takings(&self, host: HostId) -> Takings {
-        let hazard = self.board.exposures.hazard(host);
+        let hazard = self.capacity.exposures.hazard(host);
         if let Some((_, takings)) = self.last.get().filter(|last| last.0.is_copy_of(hazard)) {
             return takings;
         }

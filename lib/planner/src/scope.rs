@@ -6,8 +6,8 @@ use gleaner_units::Resources;
 
 use crate::{
     HostId, HostSet, Offer, Request,
-    pool::{ClassId, Pool},
-    wiring::Bounds,
+    classes::{ClassId, ClassIndex},
+    network::Bounds,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,7 +41,7 @@ pub(crate) struct Group {
 }
 
 impl Scope {
-    fn lay_out(&mut self, pool: &Pool) {
+    fn lay_out(&mut self, pool: &ClassIndex) {
         let classes = (0..pool.classes.len()).map(ClassId);
         let suitable = classes.filter(|&class| self.hosts.contains(pool[class].hosts[0]));
         let mut placed: Vec<_> =
@@ -80,7 +80,12 @@ pub(crate) struct Scopes {
 
 impl Scopes {
     /// Also says whether the pool's classes are too coarse for it.
-    pub fn of(&mut self, request: &Request, offers: &[Offer], pool: &Pool) -> (ScopeId, bool) {
+    pub fn of(
+        &mut self,
+        request: &Request,
+        offers: &[Offer],
+        pool: &ClassIndex,
+    ) -> (ScopeId, bool) {
         let key = (request.selection.clone(), request.resources.clone(), request.bounds());
         if let Some(&id) = self.known.get(&key) {
             return (id, false);
@@ -106,9 +111,11 @@ impl Scopes {
     }
 
     /// Makes the classes that all the scopes need.
-    pub fn classify(&mut self, offers: &[Offer]) -> Pool {
-        let pool =
-            Pool::new(offers, &self.scopes.iter().map(|scope| &scope.hosts).collect::<Vec<_>>());
+    pub fn classify(&mut self, offers: &[Offer]) -> ClassIndex {
+        let pool = ClassIndex::new(
+            offers,
+            &self.scopes.iter().map(|scope| &scope.hosts).collect::<Vec<_>>(),
+        );
         for scope in &mut self.scopes {
             scope.lay_out(&pool);
         }

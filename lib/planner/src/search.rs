@@ -9,9 +9,9 @@ use std::{cmp::Reverse, collections::BinaryHeap, ops::RangeInclusive};
 use gleaner_units::{Instant, Span};
 
 use crate::{
+    classes::Shares,
+    free_hosts::{Cursor, signed},
     frontier::Shape,
-    lane::{Cursor, signed},
-    pool::Shares,
     scope::Scope,
     timeline::Timeline,
 };

@@ -4,14 +4,14 @@ use gleaner_units::{Credits, Instant, Quantity, Span, Tariff};
 
 use crate::{
     Access, Kind, Offer, Request,
-    board::Board,
-    pool::{ClassId, Share, total},
+    capacity::Capacity,
+    classes::{ClassId, Share, total},
     scope::Group,
     timeline::{Booking, Claims},
     work::Work,
 };
 
-impl Board {
+impl Capacity {
     /// Whether anything but free hosts and risk has a say in its options.
     pub fn has_terms(&self, request: &Request) -> bool {
         self.is_priced()
@@ -34,8 +34,8 @@ impl Board {
         self.is_within_limits(&work.request, booking)
             && shares.iter().all(|share| self.is_open_to(work, share.0, span.from))
             && self
-                .purse(&work.request)
-                .is_none_or(|purse| self.cost(&work.request, booking) <= purse)
+                .spendable(&work.request)
+                .is_none_or(|spendable| self.cost(&work.request, booking) <= spendable)
     }
 
     /// Whether one that it has had may go back. A reservation that is confirmed stays, whatever has changed.
@@ -69,7 +69,7 @@ impl Board {
 
     /// Another department's hosts are promised to nobody else, and are to be had only while it has no work waiting for them.
     pub fn is_open_to(&self, work: &Work, class: ClassId, start: Instant) -> bool {
-        (!self.is_guest(&work.request, class)
+        (!self.is_outside_department(&work.request, class)
             || (start == self.now() && !self.called.contains(&class)))
             && work.pace.ceiling.is_none_or(|most| self.rate(&work.request, class, start) <= most)
     }
@@ -79,19 +79,19 @@ impl Board {
         let scope = &self.scopes[*scope];
         let own = |group: &Group| {
             let classes = scope.members[group.members.clone()].iter().map(|member| member.class);
-            let classes = classes.filter(|&class| !self.is_guest(request, class));
+            let classes = classes.filter(|&class| !self.is_outside_department(request, class));
             classes.map(|class| self.pool[class].hosts.len()).sum::<usize>()
         };
         !self.pool.has_departments || scope.groups.iter().any(|it| own(it) >= request.fewest())
     }
 
-    pub fn is_guest(&self, request: &Request, class: ClassId) -> bool {
+    pub fn is_outside_department(&self, request: &Request, class: ClassId) -> bool {
         let own = || self.access_of(request)?.department;
         self.offer_of(class).department.is_some_and(|department| Some(department) != own())
     }
 
     /// The most that its next start may hold. Promises have their costs set apart, so that no later work can spend that.
-    pub fn purse(&self, request: &Request) -> Option<Credits> {
+    pub fn spendable(&self, request: &Request) -> Option<Credits> {
         let funds = self.access_of(request).and_then(|access| access.funds);
         let free = funds.map(|it| it.saturating_sub(self.timeline.earmarked(request.namespace)));
         free.into_iter().chain(request.budget).min()
@@ -156,7 +156,7 @@ impl Board {
 
     pub fn release(&mut self, request: &Request, booking: &Booking) {
         self.lift(request, booking);
-        self.timeline.loosen(booking.span.from);
+        self.timeline.invalidate_from(booking.span.from);
     }
 
     /// What a booking takes beside its hosts.

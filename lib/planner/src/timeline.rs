@@ -6,9 +6,9 @@ use gleaner_units::{Bandwidth, Credits, Instant, Span};
 
 use crate::{
     Namespace, Offer,
+    classes::{ClassId, ClassIndex, Share, Shares, UplinkId, total},
+    free_hosts::{FreeHosts, signed},
     frontier::Frontier,
-    lane::{Lane, signed},
-    pool::{ClassId, Pool, Share, Shares, UplinkId, total},
     scope::ScopeId,
     work::Held,
 };
@@ -38,12 +38,12 @@ pub(crate) fn kilobits(bandwidth: Bandwidth) -> i32 {
 #[derive(Clone)]
 pub(crate) struct Timeline {
     pub now: Instant,
-    lanes: Vec<Lane>,
+    lanes: Vec<FreeHosts>,
     /// By uplink, the kilobits a second that no bisection counts on.
-    uplinks: Vec<Lane>,
+    uplinks: Vec<FreeHosts>,
     frontiers: Vec<Frontier>,
     /// Only of the namespaces that have a limit on it. What they hold counts as less than none free.
-    holdings: BTreeMap<Namespace, Lane>,
+    holdings: BTreeMap<Namespace, FreeHosts>,
     /// What their bookings may cost.
     earmarks: BTreeMap<Namespace, Credits>,
 }
@@ -51,20 +51,20 @@ pub(crate) struct Timeline {
 impl Timeline {
     pub fn new(
         now: Instant,
-        pool: &Pool,
+        pool: &ClassIndex,
         offers: &[Offer],
         limited: impl Iterator<Item = Namespace>,
     ) -> Self {
         let lanes = pool
             .classes
             .iter()
-            .map(|class| Lane::new(class.hosts.len(), &offers[class.hosts[0].0].windows));
-        let holdings = limited.map(|namespace| (namespace, Lane::new(0, &[]))).collect();
+            .map(|class| FreeHosts::new(class.hosts.len(), &offers[class.hosts[0].0].windows));
+        let holdings = limited.map(|namespace| (namespace, FreeHosts::new(0, &[]))).collect();
         Self {
             now,
             lanes: lanes.collect(),
             uplinks: (0..pool.uplinks.len())
-                .map(|it| Lane::level(pool.capacity(UplinkId(it))))
+                .map(|it| FreeHosts::level(pool.capacity(UplinkId(it))))
                 .collect(),
             frontiers: Vec::new(),
             holdings,
@@ -72,7 +72,7 @@ impl Timeline {
         }
     }
 
-    pub fn lane(&self, class: ClassId) -> &Lane {
+    pub fn lane(&self, class: ClassId) -> &FreeHosts {
         &self.lanes[class.0]
     }
 
@@ -141,7 +141,7 @@ impl Timeline {
         self.load(*span, &loads, 1);
         self.change(*span, shares, -1);
         self.count(owner, *span, signed(total(shares)));
-        self.set_apart(owner, cost);
+        self.earmark(owner, cost);
     }
 
     pub fn lift(
@@ -165,7 +165,7 @@ impl Timeline {
 
     pub fn vacate(&mut self, span: Span, share: Share) {
         self.change(span, &[share], 1);
-        self.loosen(span.from);
+        self.invalidate_from(span.from);
     }
 
     /// Counts a grant from now on, or with a sign of -1 no longer.
@@ -183,7 +183,7 @@ impl Timeline {
         }
     }
 
-    pub fn set_apart(&mut self, owner: Namespace, cost: Credits) {
+    pub fn earmark(&mut self, owner: Namespace, cost: Credits) {
         if cost > Credits::ZERO {
             *self.earmarks.entry(owner).or_default() += cost;
         }
@@ -193,9 +193,9 @@ impl Timeline {
         self.earmarks.clear();
     }
 
-    pub fn loosen(&mut self, from: Instant) {
+    pub fn invalidate_from(&mut self, from: Instant) {
         for frontier in &mut self.frontiers {
-            frontier.loosen(from, self.now);
+            frontier.invalidate_from(from, self.now);
         }
     }
 

@@ -3,8 +3,8 @@
 use gleaner_units::{Instant, Percent};
 
 use crate::{
-    Cause, Grant, Request, frontier::Shape, pace::Pace, scope::ScopeId, timeline::Loads,
-    tolerance::Tolerance,
+    Cause, Grant, Request, frontier::Shape, price_ceiling::PriceCeiling, scope::ScopeId,
+    timeline::Loads, tolerance::Tolerance,
 };
 
 /// Where a request stands.
@@ -35,7 +35,7 @@ pub(crate) struct Work {
     pub tolerance: Tolerance,
     /// When it was last asked whether it can ever be as safe as it wants.
     pub assessed: Option<Instant>,
-    pub pace: Pace,
+    pub pace: PriceCeiling,
     pub counted: Option<Held>,
 }
 

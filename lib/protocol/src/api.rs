@@ -19,7 +19,7 @@ pub const AUDIENCE: &str = "gleaner.dev";
 pub const SERVICE_ACCOUNT: &str = "default";
 
 /// Answers with a list of [`HostGroup`]s in JSON, which is empty unless the cluster holds hosts or waits for them.
-pub fn account_path(namespace: &str, cluster: &str) -> String {
+pub fn explanation_path(namespace: &str, cluster: &str) -> String {
     format!("/v1/namespaces/{namespace}/virtualclusters/{cluster}/account")
 }
 

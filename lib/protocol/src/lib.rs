@@ -6,11 +6,11 @@
 pub mod api;
 pub mod broker;
 pub mod dashboard;
-pub mod door;
 pub mod duties;
 pub mod files;
 pub mod go;
 pub mod layout;
+pub mod listener;
 pub mod network;
 pub mod probe;
 pub mod shell;

@@ -36,7 +36,7 @@ pub fn link<In, Out>(stream: TlsStream<TcpStream>) -> Link<In, Out> {
 }
 
 /// To a caller that has yet to show its right. Its buffers begin small, since the broker has one for each desktop.
-pub fn link_to_stranger<In, Out>(stream: TlsStream<TcpStream>) -> Link<In, Out> {
+pub fn unauthenticated_link<In, Out>(stream: TlsStream<TcpStream>) -> Link<In, Out> {
     Framed::with_capacity(stream, Codec::up_to(LARGEST_GREETING), 256)
 }
 
@@ -48,7 +48,7 @@ pub fn trust<In, Out>(mut link: Link<In, Out>) -> Link<In, Out> {
 }
 
 /// The same connection, from now on about files or tasks.
-pub fn turn_to_files<In, Out, A, B>(link: Link<A, B>) -> Link<In, Out> {
+pub fn into_file_link<In, Out, A, B>(link: Link<A, B>) -> Link<In, Out> {
     link.map_codec(|_| Codec::up_to(crate::files::LARGEST_MESSAGE))
 }
 

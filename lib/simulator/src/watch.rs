@@ -67,8 +67,8 @@ impl<'a> Watch<'a> {
             return;
         }
         self.history.advance(now, self.zone.offset(now));
-        planner.trust_forecast(self.history.is_ripe());
-        for Forecast { hazard, scales } in self.history.news(&mut self.edition) {
+        planner.trust_forecast(self.history.has_enough_data());
+        for Forecast { hazard, scales } in self.history.changed_forecasts(&mut self.edition) {
             let scales = scales.iter().map(|&(name, scale)| (self.ids[name], scale));
             for (host, scale) in scales.clone() {
                 self.hazards[host.0] = (hazard.clone(), scale);

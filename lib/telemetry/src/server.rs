@@ -9,7 +9,7 @@ use std::{
 };
 
 use gleaner_protocol::{
-    door::{Door, Lobby},
+    listener::{HandshakeLimits, Listener},
     wire,
 };
 use http::{
@@ -22,7 +22,8 @@ use tokio::net::TcpListener;
 
 const PORT: u16 = 9476;
 /// With no grace, since the kubelet must never wait.
-const LOBBY: Lobby = Lobby { places: 64, grace: Duration::ZERO, patience: Duration::from_secs(15) };
+const HANDSHAKE_LIMITS: HandshakeLimits =
+    HandshakeLimits { max_pending: 64, grace: Duration::ZERO, timeout: Duration::from_secs(15) };
 const LARGEST_HEAD: usize = 16 << 10;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -57,9 +58,9 @@ async fn answer_on<A>(
 where
     A: Future<Output = Result<String, &'static str>> + Send + 'static,
 {
-    let (answer, mut door) = (Arc::new(answer), Door::new(listener, LOBBY));
+    let (answer, mut incoming) = (Arc::new(answer), Listener::new(listener, HANDSHAKE_LIMITS));
     loop {
-        let ((stream, stranger), answer) = (door.next().await, answer.clone());
+        let ((stream, handshake), answer) = (incoming.next().await, answer.clone());
         let token_file = token_file.clone();
         let service = service_fn(move |request| {
             respond(question(&request, token_file.as_deref()).map(|it| (it, answer(it))))
@@ -68,7 +69,7 @@ where
             .keep_alive(false)
             .max_buf_size(LARGEST_HEAD)
             .serve_connection(TokioIo::new(stream), service);
-        tokio::spawn(stranger.stays_for(async { call.await.map_err(io::Error::other) }));
+        tokio::spawn(handshake.run_handshake(async { call.await.map_err(io::Error::other) }));
     }
 }
 
@@ -130,15 +131,18 @@ mod tests {
         let address = listener.local_addr().unwrap();
         tokio::spawn(async { answer_on(listener, None, async |_| Ok("fine".to_owned())).await });
         let mut silent = Vec::new();
-        for _ in 0..3 * LOBBY.places {
+        for _ in 0..3 * HANDSHAKE_LIMITS.max_pending {
             silent.push(TcpStream::connect(address).await.unwrap());
         }
         let (mut probe, mut answer) = (TcpStream::connect(address).await.unwrap(), String::new());
         probe.write_all(b"GET /livez HTTP/1.1\r\n\r\n").await.unwrap();
-        timeout(LOBBY.patience / 2, probe.read_to_string(&mut answer)).await.unwrap().unwrap();
+        timeout(HANDSHAKE_LIMITS.timeout / 2, probe.read_to_string(&mut answer))
+            .await
+            .unwrap()
+            .unwrap();
         assert!(answer.ends_with("fine"), "{answer}");
         assert_eq!(
-            timeout(LOBBY.patience / 2, silent[0].read(&mut [0])).await.unwrap().unwrap(),
+            timeout(HANDSHAKE_LIMITS.timeout / 2, silent[0].read(&mut [0])).await.unwrap().unwrap(),
             0
         );
     }

@@ -11,7 +11,7 @@ use signal_hook::{
 };
 use tokio::{sync::mpsc, time::timeout};
 
-use crate::clearance::Clearance;
+use crate::run_gate::RunGate;
 
 const GO: i32 = go::SIGNAL.as_raw();
 const HOLD: i32 = go::HOLD.as_raw();
@@ -38,18 +38,18 @@ impl Agent {
     }
 
     /// Takes the go back whenever the agent falls silent. Returns when the pod is being deleted.
-    pub async fn heed(mut self, clearance: &Clearance) -> anyhow::Result<()> {
+    pub async fn follow_signals(mut self, run_gate: &RunGate) -> anyhow::Result<()> {
         let mut limit = FIRST_GO_LIMIT;
         loop {
-            let has_go = clearance.words().agent;
+            let has_go = run_gate.state().agent;
             match self.next(if has_go { go::LIFETIME } else { limit }).await {
                 Some(SIGTERM) => return Ok(()),
                 Some(GO) => {
-                    clearance.hear_agent(true);
+                    run_gate.set_agent_allows(true);
                     limit = go::ABSENCE_LIMIT;
                 }
                 None if !has_go => bail!("the desktop's agent has not said go for {limit:?}"),
-                Some(_) | None => clearance.hear_agent(false),
+                Some(_) | None => run_gate.set_agent_allows(false),
             }
         }
     }

@@ -38,7 +38,7 @@ pub async fn run(host: &Host, words: &[OsString]) -> anyhow::Result<Outcome> {
                 timeout(LAST_WORDS, copying.clone()).await.ok();
                 outcome_of(status)
             }
-            () = host.clearance.has_lasted(left) => Outcome::OutOfTime,
+            () = host.run_gate.has_lasted(left) => Outcome::OutOfTime,
         };
         host.processes.kill_all();
         Ok(outcome)
@@ -49,7 +49,7 @@ pub async fn run(host: &Host, words: &[OsString]) -> anyhow::Result<Outcome> {
 /// Starts a process as soon as job code may run.
 pub async fn start(host: &Host, command: Command) -> Result<Process, Outcome> {
     let program = command.get_program().to_string_lossy().into_owned();
-    host.clearance.granted().await;
+    host.run_gate.granted().await;
     host.processes.spawn(command).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => Outcome::NotFound { program, path: host.environment.path() },
         _ => Outcome::NotStarted { program, cause: error.to_string() },

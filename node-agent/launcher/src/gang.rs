@@ -75,7 +75,7 @@ impl Gang {
         let mut link =
             self.call(dialer, self.peers.get(host).context("there is no such host")?).await?;
         link.send(Call::Files).await?;
-        Ok(wire::turn_to_files(link))
+        Ok(wire::into_file_link(link))
     }
 }
 

@@ -24,14 +24,14 @@ use tokio::{io::AsyncWriteExt, sync::watch};
 use crate::{
     agent::Agent,
     awake,
-    checkpoint::{self, Keeper},
-    clearance::{Clearance, Words},
+    checkpoint::{self, Checkpointer},
     command, counters,
     environment::Environment,
     gang::{self, Gang},
-    outputs,
+    heartbeat, outputs,
     processes::Processes,
-    pulse, scripts,
+    run_gate::{GateState, RunGate},
+    scripts,
     shell::{Server, greet},
     spool::Spool,
     staging::{self, Relay},
@@ -50,7 +50,7 @@ const TOO_LATE: &str = "the attempt has begun without it";
 
 pub struct Host {
     pub assignment: Assignment,
-    pub clearance: Clearance,
+    pub run_gate: RunGate,
     pub environment: Environment,
     pub processes: Processes,
     pub dialer: Dialer,
@@ -58,7 +58,7 @@ pub struct Host {
     /// Once the roster has come.
     pub gang: RefCell<Option<Rc<Gang>>>,
     pub relay: Relay,
-    pub keeper: OnceCell<Keeper>,
+    pub checkpointer: OnceCell<Checkpointer>,
     /// How long the job has run, with what its checkpoint has kept of earlier attempts.
     pub work: Rc<Cell<Duration>>,
     /// Why the last checkpoint has failed, if it has.
@@ -82,14 +82,14 @@ impl From<anyhow::Error> for Halt {
 
 /// Serves until the attempt is over. When PID 1 exits, the kernel kills the rest.
 pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result<()> {
-    let processes = Processes::take_charge()?;
+    let processes = Processes::become_init()?;
     let agent = Agent::listen()?;
     let (entrypoint, command) =
         words.split_at_checked(assignment.entrypoint_words).context("the command is missing")?;
     let credentials = gang::credentials()?;
     let listener = wire::listen(shell::PORT).await.context("cannot listen for the other hosts")?;
     let environment = Environment::of_container(entrypoint, assignment.working_dir.as_deref());
-    let (gang, relay, keeper, unsaved) = Default::default();
+    let (gang, relay, checkpointer, unsaved) = Default::default();
     let host = Host {
         workspace: Arc::new(Workspace::new(environment.directory(), &assignment.duties.mounts)),
         work: Cell::new(assignment.duties.resume.map(|resume| resume.work).unwrap_or_default())
@@ -97,13 +97,13 @@ pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result
         environment,
         gang,
         relay,
-        keeper,
+        checkpointer,
         unsaved,
         spool: Spool::create(Path::new(layout::RUN), OUTPUT_LIMIT).context("cannot keep output")?,
         dialer: credentials.dialer()?,
         stage: watch::Sender::new(Stage::AwaitingGo),
         assignment,
-        clearance: Clearance::new(),
+        run_gate: RunGate::new(),
         processes,
     };
 
@@ -119,8 +119,8 @@ pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result
     tokio::select! {
         result = uplink.maintain() => result,
         () = server.serve(listener) => Ok(()),
-        result = agent.heed(&host.clearance) => result,
-        error = host.clearance.enforce(&host.processes) => Err(error),
+        result = agent.follow_signals(&host.run_gate) => result,
+        error = host.run_gate.enforce(&host.processes) => Err(error),
         result = host.processes.reap() => result,
         Err(error) = host.obey(incoming, command) => Err(error),
     }
@@ -172,7 +172,7 @@ impl Host {
             .assignment
             .duties
             .resume
-            .filter(|_| !self.keeper.get().is_some_and(Keeper::has_saved));
+            .filter(|_| !self.checkpointer.get().is_some_and(Checkpointer::has_saved));
         if has_begun.get() {
             self.finish(&mut ending.setbacks).await;
         }
@@ -186,7 +186,7 @@ impl Host {
 
     /// Returns when every host has its go, has met the others and has the inputs.
     async fn arrive(&self, mut orders: watch::Receiver<Order>) -> Result<(), Halt> {
-        await_go(&self.clearance, &mut orders).await?;
+        await_go(&self.run_gate, &mut orders).await?;
         self.stage.send_replace(Stage::Cleared);
         let mut lacks_inputs = self.assignment.duties.has_inputs;
         loop {
@@ -222,8 +222,11 @@ impl Host {
         let duties = &self.assignment.duties;
         if let Some(rule) = duties.checkpoint.as_ref().filter(|_| duties.tasks.is_none()) {
             let rules = (rule, duties.outputs.as_ref());
-            self.keeper
-                .set(Keeper::new(self.workspace.clone(), rules, restored, self.work.clone()).await?)
+            self.checkpointer
+                .set(
+                    Checkpointer::new(self.workspace.clone(), rules, restored, self.work.clone())
+                        .await?,
+                )
                 .ok();
         }
         Ok(())
@@ -250,13 +253,13 @@ impl Host {
                         checkpoint::lead_gang(self, gang, rule, orders).await;
                     }
                 };
-                tokio::join!(pulse::lead(gang, &self.dialer, &self.clearance), checkpoints);
+                tokio::join!(heartbeat::lead(gang, &self.dialer, &self.run_gate), checkpoints);
             }
             pending().await
         };
         let sampling = async {
-            if let Some(keeper) = self.keeper.get() {
-                keeper.sample_writes(self).await;
+            if let Some(checkpointer) = self.checkpointer.get() {
+                checkpointer.sample_writes(self).await;
             }
             pending().await
         };
@@ -266,14 +269,14 @@ impl Host {
             never = leading => never,
             never = sampling => never,
             outcome = command::run(self, command), if gang.is_some() => outcome,
-            never = self.clearance.count(&self.work) => never,
+            never = self.run_gate.count(&self.work) => never,
         }
     }
 
     async fn finish(&self, setbacks: &mut Vec<Setback>) {
         let duties = &self.assignment.duties;
         self.stage.send_replace(Stage::Finishing);
-        self.clearance.leave_gang();
+        self.run_gate.leave_gang();
         for script in &duties.cleanup {
             setbacks.extend(scripts::run(self, script).await.err().map(Setback::Cleanup));
         }
@@ -290,10 +293,10 @@ impl Host {
             self.stage.send_replace(why.map_or(Stage::Running, |why| Stage::Unsaved { why }));
             tokio::select! {
                 _ = unsaved.changed() => {}
-                () = self.clearance.until(|words| !words.allow()) => {
-                    if awake::timeout(SHORTEST_PAUSE, self.clearance.until(Words::allow)).await.is_none() {
+                () = self.run_gate.until(|words| !words.allow()) => {
+                    if awake::timeout(SHORTEST_PAUSE, self.run_gate.until(GateState::allow)).await.is_none() {
                         self.stage.send_replace(Stage::Paused);
-                        self.clearance.until(Words::allow).await;
+                        self.run_gate.until(GateState::allow).await;
                     }
                 }
             }
@@ -329,12 +332,9 @@ impl Host {
     }
 }
 
-async fn await_go(
-    clearance: &Clearance,
-    orders: &mut watch::Receiver<Order>,
-) -> anyhow::Result<()> {
+async fn await_go(run_gate: &RunGate, orders: &mut watch::Receiver<Order>) -> anyhow::Result<()> {
     tokio::select! {
-        () = clearance.granted() => Ok(()),
+        () = run_gate.granted() => Ok(()),
         Ok(_) = orders.wait_for(|order| matches!(order, Order::Prepare | Order::Run { .. })) => bail!(TOO_LATE),
     }
 }
@@ -347,10 +347,10 @@ mod tests {
 
     #[tokio::test]
     async fn a_launcher_waits_for_no_go_once_the_attempt_has_begun_without_it() {
-        let (clearance, (sender, mut orders)) = (Clearance::new(), watch::channel(Order::Wait));
-        assert!(await_go(&clearance, &mut orders).now_or_never().is_none());
+        let (run_gate, (sender, mut orders)) = (RunGate::new(), watch::channel(Order::Wait));
+        assert!(await_go(&run_gate, &mut orders).now_or_never().is_none());
         sender.send_replace(Order::Run { until: None });
-        let ended = await_go(&clearance, &mut orders).now_or_never().unwrap();
+        let ended = await_go(&run_gate, &mut orders).now_or_never().unwrap();
         assert_eq!(ended.unwrap_err().to_string(), TOO_LATE);
     }
 }

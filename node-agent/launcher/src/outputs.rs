@@ -10,14 +10,14 @@ use gleaner_protocol::{broker::Setback, duties::Choice, files::HostRequest};
 use crate::{
     host::Host,
     store,
-    transfer::{Source, aside},
+    transfer::{Source, blocking},
     workspace::{Stamps, Workspace},
 };
 
 pub async fn collect(host: &Host, choice: &Choice) -> Option<Setback> {
     let stored = async {
         let (workspace, chooser) = (host.workspace.clone(), choice.chooser()?);
-        let (tree, setback) = aside(move || scan(&workspace, &chooser)).await;
+        let (tree, setback) = blocking(move || scan(&workspace, &chooser)).await;
         let reader = Reader::new(&host.workspace.folder, &tree);
         let source: Source = Arc::new(move |chunk| reader.read(chunk));
         store::keep(host, HostRequest::KeepOutputs(tree), &source).await?;

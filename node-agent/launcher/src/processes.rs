@@ -32,14 +32,14 @@ pub struct Process {
 }
 
 /// Every process that this one starts inherits it.
-pub fn go_first_to_the_oom_killer() -> anyhow::Result<()> {
+pub fn raise_oom_score() -> anyhow::Result<()> {
     fs::write("/proc/self/oom_score_adj", "1000").context("cannot go first to the OOM killer")
 }
 
 impl Processes {
-    pub fn take_charge() -> anyhow::Result<Self> {
+    pub fn become_init() -> anyhow::Result<Self> {
         ensure!(getpid().is_init(), "the launcher must be PID 1 of its container");
-        go_first_to_the_oom_killer()?;
+        raise_oom_score()?;
         // The job has the same user id, and could otherwise trace the launcher.
         set_dumpable_behavior(DumpableBehavior::NotDumpable).context("cannot forbid tracing")?;
         Ok(Self { awaited: RefCell::new(Some(HashMap::new())) })

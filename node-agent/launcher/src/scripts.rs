@@ -21,7 +21,7 @@ const LAST_WORDS: u64 = 400;
 pub async fn run(host: &Host, script: &Script) -> Result<(), ScriptFailure> {
     let ran = async {
         let output = tempfile::tempfile_in(layout::RUN)?;
-        let outcome = attend(host, script, &output).await?;
+        let outcome = supervise(host, script, &output).await?;
         let start = output.metadata()?.len().saturating_sub(LAST_WORDS);
         io::Result::Ok((outcome, String::from_utf8_lossy(&read(&output, start)?).into_owned()))
     };
@@ -35,7 +35,7 @@ pub async fn run(host: &Host, script: &Script) -> Result<(), ScriptFailure> {
     Err(ScriptFailure { author: script.author, outcome, last_words })
 }
 
-async fn attend(host: &Host, script: &Script, output: &File) -> io::Result<Outcome> {
+async fn supervise(host: &Host, script: &Script, output: &File) -> io::Result<Outcome> {
     let words: Vec<_> = script.words.iter().map(OsString::from).collect();
     let mut command = match script.author {
         Author::Researcher => host.environment.command(&words),
@@ -46,7 +46,7 @@ async fn attend(host: &Host, script: &Script, output: &File) -> io::Result<Outco
         Ok(process) => process,
         Err(outcome) => return Ok(outcome),
     };
-    let (mut limit, mut copied) = (pin!(host.clearance.has_lasted(script.timeout)), 0);
+    let (mut limit, mut copied) = (pin!(host.run_gate.has_lasted(script.timeout)), 0);
     loop {
         let outcome = tokio::select! {
             status = &mut process.exit => Some(command::outcome_of(status.map_err(io::Error::other)?)),

@@ -30,7 +30,7 @@ pub fn call(arguments: &[OsString]) -> anyhow::Result<u8> {
 
 /// Becomes the command, or the image's best shell, in the surroundings that the job's own command has.
 fn enter(words: &[OsString]) -> anyhow::Result<u8> {
-    processes::go_first_to_the_oom_killer()?;
+    processes::raise_oom_score()?;
     let environment = Environment::of_container(&[], Some(&Gang::read()?.folder));
     let shell = [environment.find("bash".as_ref()).map_or("/bin/sh".into(), Into::into)];
     let words = if words.is_empty() { &shell } else { words };

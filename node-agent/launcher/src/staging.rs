@@ -17,7 +17,7 @@ use crate::{
     gang::Gang,
     host::Host,
     store,
-    transfer::{self, Fault, Source, aside},
+    transfer::{self, Fault, Source, blocking},
 };
 
 /// How long a host may be silent before the one before it is asked. One that waits itself says so far more often.
@@ -73,7 +73,7 @@ pub async fn settle(host: &Host) -> Result<Tree, Setback> {
     let duties = &host.assignment.duties;
     let (inputs, workspace) = (host.relay.0.send_replace(None), host.workspace.clone());
     let tracks_changes = duties.checkpoint.is_some() || duties.outputs.is_some();
-    let settled = aside(move || {
+    let settled = blocking(move || {
         if let Some(inputs) = inputs {
             inputs.finish()?;
             open_packs(&workspace.folder, inputs.tree(), |files| files)?;
@@ -99,7 +99,7 @@ pub async fn restore(host: &Host, folder: &Path, request: HostRequest) -> Result
     let mut part = store::part(host, request).await?;
     let gone: Vec<_> =
         part.gone.iter().filter(|name| !name.is_top()).map(|name| name.under(folder)).collect();
-    aside(move || {
+    blocking(move || {
         for path in gone {
             // Its folder may have gone before it.
             fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).ok();
@@ -114,12 +114,12 @@ pub async fn restore(host: &Host, folder: &Path, request: HostRequest) -> Result
 pub async fn fetch(host: &Host, folder: &Path, tree: Tree) -> Result<Tree, Fault> {
     let unpacker = begin(folder, tree).await?;
     store::download(host, &unpacker, || ()).await?;
-    Ok(aside(move || unpacker.finish().map(|()| unpacker.tree().clone())).await?)
+    Ok(blocking(move || unpacker.finish().map(|()| unpacker.tree().clone())).await?)
 }
 
 pub async fn begin(folder: &Path, tree: Tree) -> Result<Arc<Unpacker>, Fault> {
     let folder = folder.to_owned();
-    Ok(aside(move || Unpacker::begin(&folder, tree)).await?.into())
+    Ok(blocking(move || Unpacker::begin(&folder, tree)).await?.into())
 }
 
 /// A full disk and an absent store are nothing that the job can help.

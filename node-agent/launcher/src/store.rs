@@ -77,7 +77,7 @@ async fn persistently<T>(
         let attempt = async {
             let _turn = CONNECTIONS.acquire().await;
             let link = uplink::connect(&host.assignment, &host.dialer, FromLauncher::Files).await?;
-            work(&mut wire::turn_to_files(link), &left).await
+            work(&mut wire::into_file_link(link), &left).await
         };
         let result = attempt.await;
         unavailable_since.take_if(|_| left.get() < before);

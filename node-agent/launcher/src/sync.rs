@@ -22,7 +22,7 @@ use crate::{
     gang::{self, Gang},
     host::Host,
     staging,
-    transfer::{self, Fault, Source, aside},
+    transfer::{self, Fault, Source, blocking},
 };
 
 const USAGE: &str = "usage: gleaner-sync push|pull PATH... (a PATH may be a pattern, in quotes)";
@@ -124,19 +124,19 @@ pub async fn pull(
         workspace.stamp(name).zip(entry.file()).is_some_and(|(here, file)| match keep {
             Keep::Nothing => false,
             Keep::Newer => here.modified >= file.modified,
-            Keep::News => workspace.is_news(name, &here),
+            Keep::News => workspace.is_unsynced(name, &here),
         })
     };
-    let tree = aside(move || {
+    let tree = blocking(move || {
         tree.retain(|name, entry| !stays(name, entry));
         tree
     });
     let unpacker = staging::begin(&host.workspace.folder, tree.await).await?;
     transfer::download(&mut link, &unpacker, Duration::MAX, || ()).await?;
     // Not while a capture reads the files.
-    host.clearance.granted().await;
+    host.run_gate.granted().await;
     let workspace = host.workspace.clone();
-    let finishing = aside(move || {
+    let finishing = blocking(move || {
         unpacker.finish()?;
         let names = unpacker.tree().iter().map(|(name, _)| name);
         let stamps: Vec<_> =
@@ -152,10 +152,12 @@ pub async fn pull(
 pub async fn select(host: &Host, patterns: &[String]) -> anyhow::Result<(Tree, Source)> {
     let workspace = host.workspace.clone();
     let patterns = (!patterns.is_empty()).then(|| Patterns::new(patterns)).transpose()?;
-    let tree = aside(move || {
+    let tree = blocking(move || {
         let (mut chosen, mut tree) = (workspace.stamps(), Tree::default());
         chosen.retain(|name, stamp| {
-            patterns.as_ref().map_or_else(|| workspace.is_news(name, stamp), |it| it.matches(name))
+            patterns
+                .as_ref()
+                .map_or_else(|| workspace.is_unsynced(name, stamp), |it| it.matches(name))
         });
         for (name, stamp) in chosen {
             match workspace.describe(&name, &stamp, |_, _| Ok(())) {

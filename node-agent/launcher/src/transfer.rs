@@ -58,7 +58,7 @@ impl Fault {
 }
 
 /// Keeps a slow disk from holding up the pulse.
-pub async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     tokio::task::spawn_blocking(work).await.expect("it is not cancelled, and a panic aborts")
 }
 
@@ -79,7 +79,7 @@ pub async fn download(
     exchange(link, requests, batches(&lacking).count(), patience, async |reply| {
         let Reply::Chunks(batch) = reply else { return Err(Fault::of(reply)) };
         let unpacker = unpacker.clone();
-        aside(move || batch.iter().try_for_each(|bytes| unpacker.write(bytes))).await?;
+        blocking(move || batch.iter().try_for_each(|bytes| unpacker.write(bytes))).await?;
         on_arrival();
         Ok(())
     })
@@ -100,7 +100,7 @@ pub async fn upload(link: &mut FileLink, chunks: &[Chunk], source: &Source) -> R
 
 pub async fn read(source: &Source, batch: Vec<Chunk>) -> Result<Vec<Bytes>, DiskError> {
     let source = source.clone();
-    aside(move || batch.into_iter().map(&*source).collect()).await
+    blocking(move || batch.into_iter().map(&*source).collect()).await
 }
 
 async fn exchange(

@@ -57,7 +57,7 @@ impl Workspace {
     }
 
     /// Whether it has changed in a way that no other host has seen.
-    pub fn is_news(&self, name: &Name, stamp: &Stamp) -> bool {
+    pub fn is_unsynced(&self, name: &Name, stamp: &Stamp) -> bool {
         self.has_changed(name, stamp) && self.exchanged().get(name) != Some(stamp)
     }
 

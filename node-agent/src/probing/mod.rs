@@ -2,7 +2,7 @@
 
 mod budget;
 mod samples;
-mod visits;
+mod sessions;
 
 use std::{cell::RefCell, collections::BTreeMap, fs, path::Path, time::Duration};
 
@@ -20,7 +20,7 @@ use tokio::{
 };
 use tracing::warn;
 
-use self::{budget::Budget, samples::Samples, visits::Visits};
+use self::{budget::Budget, samples::Samples, sessions::ProbeSessions};
 use crate::settings::Settings;
 
 /// The rounds with new peers begin this far apart, and each is twice as late as the last, up to the second.
@@ -32,7 +32,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
 /// What it is told of the desktop and the cluster.
 #[derive(Clone, Default, PartialEq)]
-pub struct Errand {
+pub struct ProbeInput {
     pub probing: Option<Probing>,
     /// Whether nobody and no job is there.
     pub is_free: bool,
@@ -43,7 +43,7 @@ pub struct Errand {
 }
 
 /// What outlasts a spell of being free.
-struct Notebook {
+struct ProbeState {
     samples: BTreeMap<Peer, Samples>,
     pause: Duration,
     next_round: Instant,
@@ -52,45 +52,44 @@ struct Notebook {
 /// Never returns while there are errands. The readings are None until it has any of its own.
 pub async fn run(
     settings: &Settings,
-    mut errands: watch::Receiver<Errand>,
+    mut errands: watch::Receiver<ProbeInput>,
     readings: watch::Sender<Option<Vec<Reading>>>,
 ) {
     let (budget, latest) = (RefCell::new(Budget::new()), errands.clone());
-    let (mut notebook, mut before) = (Notebook::new(), Errand::default());
+    let (mut probe_state, mut before) = (ProbeState::new(), ProbeInput::default());
     loop {
-        let errand = errands.borrow_and_update().clone();
-        if (&errand.probing, errand.link_speed) != (&before.probing, before.link_speed) {
-            let is_recabled = before
-                .link_speed
-                .is_some_and(|old| errand.link_speed.is_some_and(|new| old != new));
-            notebook.turn_to(&errand, is_recabled);
+        let input = errands.borrow_and_update().clone();
+        if (&input.probing, input.link_speed) != (&before.probing, before.link_speed) {
+            let is_recabled =
+                before.link_speed.is_some_and(|old| input.link_speed.is_some_and(|new| old != new));
+            probe_state.turn_to(&input, is_recabled);
             readings.send_replace(None);
         }
         let work = async {
-            let Some(probing) = errand.probing.as_ref().filter(|_| errand.is_free) else {
+            let Some(probing) = input.probing.as_ref().filter(|_| input.is_free) else {
                 return std::future::pending().await;
             };
-            let visits = Visits::new(&settings.node, probing, &budget);
+            let visits = ProbeSessions::new(&settings.node, probing, &budget);
             let (listener, dialer, acceptor) = equip(&settings.credentials).await;
             let visiting = async {
                 loop {
-                    notebook.round(&visits, &dialer).await;
-                    readings.send_replace(Some(notebook.readings(&latest.borrow().told)));
+                    probe_state.round(&visits, &dialer).await;
+                    readings.send_replace(Some(probe_state.readings(&latest.borrow().told)));
                 }
             };
             tokio::join!(visiting, visits.receive(&listener, &acceptor))
         };
         // Whatever is under way ends at once, and the port closes.
-        let differs = |new: &Errand| {
+        let differs = |new: &ProbeInput| {
             (&new.probing, new.is_free, new.link_speed)
-                != (&errand.probing, errand.is_free, errand.link_speed)
+                != (&input.probing, input.is_free, input.link_speed)
         };
         tokio::select! {
             biased;
             result = errands.wait_for(differs) => if result.is_err() { return },
             ((), ()) = work => {}
         }
-        before = errand;
+        before = input;
     }
 }
 
@@ -123,13 +122,13 @@ async fn equip(directory: &Path) -> (TcpListener, Dialer, Acceptor) {
     }
 }
 
-impl Notebook {
+impl ProbeState {
     fn new() -> Self {
         Self { samples: BTreeMap::new(), pause: FIRST_PAUSE, next_round: Instant::now() }
     }
 
     /// What was measured on another cable, or at another address, is forgotten.
-    fn turn_to(&mut self, Errand { probing, told, .. }: &Errand, is_recabled: bool) {
+    fn turn_to(&mut self, ProbeInput { probing, told, .. }: &ProbeInput, is_recabled: bool) {
         let mut before = std::mem::replace(self, Self::new()).samples;
         for peer in probing.iter().flat_map(|probing| &probing.peers) {
             let known = before.remove(peer).unwrap_or_else(|| {
@@ -140,7 +139,7 @@ impl Notebook {
         }
     }
 
-    async fn round(&mut self, visits: &Visits<'_>, dialer: &Dialer) {
+    async fn round(&mut self, visits: &ProbeSessions<'_>, dialer: &Dialer) {
         sleep_until(self.next_round).await;
         let mut peers: Vec<_> = self.samples.iter_mut().collect();
         fastrand::shuffle(&mut peers);

@@ -56,7 +56,7 @@ pub async fn run(
     newcomers: Arc<Notify>,
     readings: watch::Sender<Option<Sensed<Readings>>>,
 ) {
-    while let Err(cause) = systemd::leave_the_pods().await {
+    while let Err(cause) = systemd::move_to_own_scope().await {
         let message = format!("Cannot get a scope from systemd: {cause:#}");
         readings.send_replace(Some(Err(Fault { reason: "SystemdUnavailable", message })));
         sleep(RETRY_PAUSE).await;

@@ -73,7 +73,7 @@ pub fn judge(
     let no_policy = Terms::new(Mode::Observe);
     let terms = spec.terms().unwrap_or(&no_policy);
     let mut hearing =
-        Hearing { terms, now, history: before, objections: Vec::new(), review_in: None };
+        Evaluation { terms, now, history: before, objections: Vec::new(), review_in: None };
     match readings {
         Ok(readings) => {
             hearing.of_power(readings);
@@ -91,7 +91,7 @@ pub fn judge(
 }
 
 /// Whether a login would stop the jobs.
-pub fn minds_a_login(terms: &Terms) -> bool {
+pub fn stops_at_login(terms: &Terms) -> bool {
     at_login_and_at_touch(terms).0 > Treatment::Tolerate
 }
 
@@ -103,7 +103,7 @@ fn at_login_and_at_touch(terms: &Terms) -> (Treatment, Treatment) {
     }
 }
 
-struct Hearing<'a> {
+struct Evaluation<'a> {
     terms: &'a Terms,
     now: Now,
     history: History,
@@ -111,7 +111,7 @@ struct Hearing<'a> {
     review_in: Option<Duration>,
 }
 
-impl Hearing<'_> {
+impl Evaluation<'_> {
     fn of_power(&mut self, readings: &Readings) {
         match readings.logins.leaving {
             Some(Leaving::Shutdown) => self.object(Reason::ShuttingDown, Treatment::Vacate),

@@ -2,20 +2,20 @@
 
 use gleaner_common::{clock::instant, wording::count};
 use gleaner_crds::{ClusterPhase, VirtualCluster};
-use gleaner_policies::rules::{Policy, Rights};
+use gleaner_policies::rules::{ResolvedPolicy, Rights};
 use gleaner_units::Instant;
 
-use crate::answer::Answer;
+use crate::decision::Decision;
 
 const TOO_MANY: &str = "TooManyWaiting";
 
 /// The answer to a cluster that asks for hosts, if it may not. `ahead` is how many older ones of its namespace are in the queue.
-pub fn objection(
+pub fn refusal_by_policy(
     cluster: &VirtualCluster,
     rights: &Rights,
     ahead: usize,
     now: Instant,
-) -> Option<Answer> {
+) -> Option<Decision> {
     let is_reservation = cluster.spec.start_at.is_some();
     if is_reservation && cluster.phase() != ClusterPhase::Pending {
         return None;
@@ -30,19 +30,19 @@ pub fn objection(
             ("NoAccess", "No AccessPolicy selects its namespace, so it gets no hosts.".to_owned())
         }
         Rights::Under(policy) => {
-            let (reason, rule) = breach(cluster, policy, ahead, now)?;
+            let (reason, rule) = violated_rule(cluster, policy, ahead, now)?;
             (reason, format!("The AccessPolicy {} {rule}.", policy.name))
         }
     };
     Some(if is_reservation {
-        Answer::Refused { reason, message, earliest: None }
+        Decision::Refused { reason, message, earliest: None }
     } else {
-        Answer::waiting(reason, message)
+        Decision::waiting(reason, message)
     })
 }
 
 /// Whether it counts among its namespace's waiting jobs. One that has been told of no start at all holds up no other.
-pub fn takes_a_place(cluster: &VirtualCluster) -> bool {
+pub fn counts_as_waiting(cluster: &VirtualCluster) -> bool {
     let is_aside = cluster.status.as_ref().is_some_and(|status| {
         status.prospect.planned_start.is_none()
             && ![TOO_MANY, "Released", "Suspended"].contains(&&*status.summary.reason)
@@ -54,9 +54,9 @@ fn is_queued(cluster: &VirtualCluster) -> bool {
     cluster.spec.start_at.is_none() && cluster.inside().is_none()
 }
 
-fn breach(
+fn violated_rule(
     cluster: &VirtualCluster,
-    policy: &Policy,
+    policy: &ResolvedPolicy,
     ahead: usize,
     now: Instant,
 ) -> Option<(&'static str, String)> {
@@ -104,7 +104,7 @@ mod tests {
         let limits = json!({"waitingJobs": 2, "reservationHosts": 3, "reservationAhead": "1d"});
         let spec = json!({"images": ["lab.local/*"], "userIds": [{"from": 1000, "to": 1999}], "limits": limits});
         let policy = AccessPolicy::new("p", from_value(spec).unwrap());
-        let rights = Rights::Under(Arc::new(Policy::of(&policy, horizon(now))));
+        let rights = Rights::Under(Arc::new(ResolvedPolicy::of(&policy, horizon(now))));
         let job = |image: &str, user: u32, inside: Value| {
             let claim = json!({"submittedAt": "1970-01-01T00:00:00Z", "sequence": 1, "wants": "Now", "released": 0, "image": image, "user": user, "inside": inside});
             json!({"job": claim})
@@ -122,9 +122,9 @@ mod tests {
         ];
         for (spec, ahead, expected) in cases {
             let cluster = VirtualCluster::new("x", from_value(spec.clone()).unwrap());
-            let seen = match objection(&cluster, &rights, ahead, now) {
-                Some(Answer::Waiting { reason, .. }) => format!("waits: {reason}"),
-                Some(Answer::Refused { reason, .. }) => format!("refused: {reason}"),
+            let seen = match refusal_by_policy(&cluster, &rights, ahead, now) {
+                Some(Decision::Waiting { reason, .. }) => format!("waits: {reason}"),
+                Some(Decision::Refused { reason, .. }) => format!("refused: {reason}"),
                 _ => String::new(),
             };
             assert_eq!(seen, expected, "{spec}");

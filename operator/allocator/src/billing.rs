@@ -8,19 +8,19 @@ use std::sync::Arc;
 use foldhash::{HashMap, HashSet};
 use gleaner_common::{clock, settings::Settings};
 use gleaner_crds::{Charged, Grant, HarvestJob, HostState, Per, VirtualCluster, Written};
-use gleaner_informers::cluster::Cluster;
-use gleaner_ledger::{Date, Hold, Marks, Sheet, Stay};
+use gleaner_informers::informers::Informers;
+use gleaner_ledger::{Date, Hold, HostCharge, LedgerState, StatusAtStart};
 use gleaner_planner::Rate;
 use gleaner_policies::rules::Rights;
 use gleaner_units::{Credits, Duration, Instant, Span, Tariff};
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
 use crate::{
-    answer::Answer,
-    asking,
-    book::Book,
-    governance::{funds, payer, uid},
-    standing::{self, Standing},
+    decision::Decision,
+    policy_inputs::{funds, payer, uid},
+    pool::Pool,
+    request,
+    request_state::{self, RequestState},
 };
 
 /// A sweep's host gets no more tasks when it is paid for only a task's length and this.
@@ -37,17 +37,17 @@ pub struct Bill {
     pub host: String,
     pub room: String,
     pub rate: Rate,
-    pub is_too_dear: bool,
+    pub is_too_expensive: bool,
     /// What its namespace's promises may cost.
     pub earmarked: Credits,
 }
 
 pub struct Billing<'a> {
-    pub caches: &'a Cluster,
+    pub informers: &'a Informers,
     pub settings: &'a Settings,
     pub rights: &'a HashMap<String, Rights>,
-    pub set_aside: &'a HashMap<String, Instant>,
-    pub sheet: &'a mut Sheet,
+    pub excluded: &'a HashMap<String, Instant>,
+    pub sheet: &'a mut LedgerState,
     pub now: Instant,
 }
 
@@ -57,19 +57,19 @@ impl Billing<'_> {
         let by_uid: HashMap<_, _> = clusters.iter().map(|it| (uid(it), &**it)).collect();
         for id in self.sheet.holds.keys().cloned().collect::<Vec<_>>() {
             let (cluster, hold) = (by_uid.get(&*id).copied(), &self.sheet.holds[&id]);
-            let standing =
-                cluster.map(|it| Standing::of(it, None, &self.settings.levels, self.now));
+            let state =
+                cluster.map(|it| RequestState::of(it, None, &self.settings.levels, self.now));
             let is_granted =
                 cluster.and_then(VirtualCluster::grant).is_some_and(|it| it.serial == hold.serial);
-            let is_live = match standing {
-                Some(Standing::Holds(_)) => is_granted,
-                Some(Standing::Asks) => cluster.is_some_and(|it| it.spec.start_at.is_some()),
+            let is_live = match state {
+                Some(RequestState::Granted(_)) => is_granted,
+                Some(RequestState::Queued) => cluster.is_some_and(|it| it.spec.start_at.is_some()),
                 _ => false,
             };
             self.sheet.holds.entry(id.clone()).and_modify(|hold| hold.is_confirmed |= is_granted);
             match cluster.filter(|_| is_live) {
                 Some(cluster) => {
-                    self.sheet.heed_budget(
+                    self.sheet.apply_budget(
                         &id,
                         cluster.spec.demand.budget.map(|it| it.0),
                         self.now,
@@ -79,17 +79,17 @@ impl Billing<'_> {
             }
         }
         let payers: HashSet<_> = clusters.iter().map(|it| payer(it)).collect();
-        let jobs = std::cell::LazyCell::new(|| self.caches.jobs.all());
-        self.sheet.forget_payers_but(|payer| {
+        let jobs = std::cell::LazyCell::new(|| self.informers.jobs.all());
+        self.sheet.retain_payers(|payer| {
             payers.contains(payer)
                 || jobs.iter().any(|job| job.metadata.uid.as_deref() == Some(payer))
         });
     }
 
     /// Holds what an answer's hosts can cost, and puts their price in it.
-    pub fn bill(&mut self, book: &Book, cluster: &VirtualCluster, answer: &mut Answer) {
-        let Answer::Granted { grant, .. } = answer else { return };
-        let Some((paid, bills)) = book.bills(cluster, grant) else { return };
+    pub fn bill(&mut self, pool: &Pool, cluster: &VirtualCluster, decision: &mut Decision) {
+        let Decision::Granted { grant, .. } = decision else { return };
+        let Some((paid, bills)) = pool.bills(cluster, grant) else { return };
         let is_new = !self.sheet.holds.contains_key(uid(cluster));
         self.open(cluster, grant.serial);
         self.leave(cluster, &bills);
@@ -103,7 +103,7 @@ impl Billing<'_> {
         }
         let hold = &self.sheet.holds[uid(cluster)];
         if is_sweep || cluster.grant().is_none() {
-            let hourly: Credits = hold.stays.values().map(Stay::hourly).sum();
+            let hourly: Credits = hold.stays.values().map(HostCharge::hourly).sum();
             grant.price = (hourly > Credits::ZERO).then_some(Written(hourly));
         } else {
             grant.price = cluster.grant().and_then(|held| held.price);
@@ -112,22 +112,22 @@ impl Billing<'_> {
         grant.draining = draining.map(|(host, _)| host.clone()).collect();
         if !is_sweep && hold.has_run_out(self.now) {
             let message = "Its budget has been lowered, and is used up.";
-            *answer = Answer::Expired(Grant::clone(grant), message);
+            *decision = Decision::Expired(Grant::clone(grant), message);
         }
     }
 
     /// Holds the cost of a reservation that has just been confirmed, which fixes it.
-    pub fn reserve(&mut self, book: &Book, cluster: &VirtualCluster) {
+    pub fn reserve(&mut self, pool: &Pool, cluster: &VirtualCluster) {
         if cluster.spec.start_at.is_some()
             && !self.sheet.holds.contains_key(uid(cluster))
-            && let Some(cost) = book.booked_cost(cluster)
+            && let Some(cost) = pool.booked_cost(cluster)
         {
-            self.open(cluster, standing::next_serial(cluster)).spare = cost;
+            self.open(cluster, request_state::next_serial(cluster)).spare = cost;
         }
     }
 
     /// When time alone calls for another look.
-    pub fn next_review(sheet: &Sheet, now: Instant) -> Option<Instant> {
+    pub fn next_review(sheet: &LedgerState, now: Instant) -> Option<Instant> {
         let stays = sheet.holds.values().flat_map(|hold| hold.stays.values());
         let reviews = stays.map(|stay| stay.review).filter(|&time| time < Instant::NEVER);
         reviews
@@ -137,14 +137,14 @@ impl Billing<'_> {
     }
 
     fn open(&mut self, cluster: &VirtualCluster, serial: u32) -> &mut Hold {
-        let caches = self.caches;
+        let informers = self.informers;
         self.sheet.holds.entry(uid(cluster).to_owned()).or_insert_with(|| Hold {
             namespace: cluster.namespace().unwrap_or_default(),
             name: cluster.name_any(),
             payer: payer(cluster).to_owned(),
             serial,
             budget: cluster.spec.demand.budget.map(|it| it.0),
-            marks: job_of(caches, cluster).as_deref().map(marks).unwrap_or_default(),
+            marks: job_of(informers, cluster).as_deref().map(marks).unwrap_or_default(),
             ..Hold::default()
         })
     }
@@ -153,8 +153,12 @@ impl Billing<'_> {
     fn take(&mut self, cluster: &VirtualCluster, bill: Bill, paid: Span, is_fresh: bool) {
         let unspent = self.sheet.unspent(&self.sheet.holds[uid(cluster)]);
         let Some(hold) = self.sheet.holds.get_mut(uid(cluster)) else { return };
-        let mut stay =
-            Stay::new(bill.room, &bill.rate, paid, if is_fresh { unspent } else { hold.spare });
+        let mut stay = HostCharge::new(
+            bill.room,
+            &bill.rate,
+            paid,
+            if is_fresh { unspent } else { hold.spare },
+        );
         hold.spare = hold.spare.saturating_sub(stay.held());
         stay.review = if cluster.appetite().is_some() {
             review(&stay, &bill.rate, self.now)
@@ -167,7 +171,7 @@ impl Billing<'_> {
     /// Closes the stays on hosts that it has no more.
     fn leave(&mut self, cluster: &VirtualCluster, bills: &[Bill]) {
         let hosts: HashSet<_> = bills.iter().map(|bill| &bill.host).collect();
-        let job = cluster.appetite().and_then(|_| job_of(self.caches, cluster));
+        let job = cluster.appetite().and_then(|_| job_of(self.informers, cluster));
         if let Some(hold) = self.sheet.holds.get_mut(uid(cluster))
             && job.is_some_and(|job| charged(&job, hold.serial) == Charged::Nothing)
         {
@@ -201,7 +205,7 @@ impl Billing<'_> {
         {
             return;
         }
-        let settled = now.earlier_by(self.at_stake(cluster));
+        let settled = now.earlier_by(self.work_at_risk(cluster));
         self.on_date(namespace, |sheet, date| sheet.charge(id, &bill.host, settled, date));
         let (sheet, name) = (&*self.sheet, namespace.unwrap_or_default());
         let funds = self
@@ -222,15 +226,15 @@ impl Billing<'_> {
         stay.review = review(stay, &bill.rate, now);
         let is_overdrawn =
             funds.is_some_and(|funds| stay.held() > before + funds.saturating_sub(bill.earmarked));
-        let task = asking::at_stake(cluster).unwrap_or_default();
+        let task = request::work_at_risk(cluster).unwrap_or_default();
         let is_short = stay.until < paid.until && stay.until < now + task + LAST_CALL;
-        stay.is_draining = bill.is_too_dear || is_overdrawn || is_short;
+        stay.is_draining = bill.is_too_expensive || is_overdrawn || is_short;
     }
 
     fn end(&mut self, id: &str, cluster: Option<&VirtualCluster>) {
         let hold = &self.sheet.holds[id];
         let (namespace, has_run_out) = (hold.namespace.clone(), hold.has_run_out(self.now));
-        let job = cluster.and_then(|it| job_of(self.caches, it));
+        let job = cluster.and_then(|it| job_of(self.informers, it));
         let kept = match job.as_deref().map_or(Charged::All, |job| charged(job, hold.serial)) {
             Charged::Nothing => return self.sheet.cancel(id),
             Charged::Checkpointed if !has_run_out => {
@@ -247,7 +251,7 @@ impl Billing<'_> {
         };
         // A ledger from a backup learns late of the job's end.
         let completion = cluster
-            .and_then(|it| job_of(self.caches, it)?.status.as_ref()?.completion_time.clone());
+            .and_then(|it| job_of(self.informers, it)?.status.as_ref()?.completion_time.clone());
         let now =
             completion.map_or(self.now, |time| self.now.min(clock::instant(&time) + HAND_BACK));
         self.on_date(Some(&namespace), |sheet, date| sheet.settle(id, end, Date { now, ..date }));
@@ -256,30 +260,32 @@ impl Billing<'_> {
     /// The work that a sweep loses if it leaves a host now.
     fn lost_on(&self, cluster: &VirtualCluster, host: &str) -> Duration {
         let is_idle = self
-            .caches
+            .informers
             .hosts
             .get(&ObjectRef::new(host))
             .is_some_and(|it| it.state() == HostState::Idle);
-        let is_lost = !is_idle || self.set_aside.contains_key(host);
+        let is_lost = !is_idle || self.excluded.contains_key(host);
         if is_lost && cluster.appetite().is_some() {
-            self.at_stake(cluster)
+            self.work_at_risk(cluster)
         } else {
             Duration::default()
         }
     }
 
     /// Until a task has succeeded, it may be as long as its walltime.
-    fn at_stake(&self, cluster: &VirtualCluster) -> Duration {
-        let tasks = job_of(self.caches, cluster).and_then(|job| job.status.as_ref()?.sweep.tasks);
+    fn work_at_risk(&self, cluster: &VirtualCluster) -> Duration {
+        let tasks =
+            job_of(self.informers, cluster).and_then(|job| job.status.as_ref()?.sweep.tasks);
         let interval = cluster.spec.job.as_ref().and_then(|job| job.interval).map(|it| it.0);
-        let known = asking::at_stake(cluster).filter(|_| tasks.is_some_and(|it| it.succeeded > 0));
+        let known =
+            request::work_at_risk(cluster).filter(|_| tasks.is_some_and(|it| it.succeeded > 0));
         known.or(interval).unwrap_or(cluster.spec.demand.walltime.0)
     }
 
     fn on_date<T>(
         &mut self,
         namespace: Option<&str>,
-        act: impl FnOnce(&mut Sheet, Date<'_>) -> T,
+        act: impl FnOnce(&mut LedgerState, Date<'_>) -> T,
     ) -> T {
         let rights = namespace.and_then(|name| self.rights.get(name)).unwrap_or(&Rights::Unlimited);
         let month = clock::date(self.now, &self.settings.time_zone).strftime("%Y-%m").to_string();
@@ -295,7 +301,7 @@ impl Billing<'_> {
     }
 }
 
-fn review(stay: &Stay, rate: &Rate, now: Instant) -> Instant {
+fn review(stay: &HostCharge, rate: &Rate, now: Instant) -> Instant {
     if rate.tariff == Tariff::default() {
         now + REVIEWS.1
     } else {
@@ -303,15 +309,16 @@ fn review(stay: &Stay, rate: &Rate, now: Instant) -> Instant {
     }
 }
 
-fn job_of(caches: &Cluster, cluster: &VirtualCluster) -> Option<Arc<HarvestJob>> {
-    let job = caches.jobs.get(&gleaner_informers::metadata::beside(cluster, &cluster.name_any()));
+fn job_of(informers: &Informers, cluster: &VirtualCluster) -> Option<Arc<HarvestJob>> {
+    let job =
+        informers.jobs.get(&gleaner_informers::metadata::key_beside(cluster, &cluster.name_any()));
     job.filter(|job| job.metadata.uid.as_deref() == Some(payer(cluster)))
 }
 
-fn marks(job: &HarvestJob) -> Marks {
-    let Some(status) = &job.status else { return Marks::default() };
+fn marks(job: &HarvestJob) -> StatusAtStart {
+    let Some(status) = &job.status else { return StatusAtStart::default() };
     let kept = status.files.checkpoint.as_ref().map(|saved| saved.kept.work.0).unwrap_or_default();
-    Marks { kept }
+    StatusAtStart { kept }
 }
 
 /// How much of a grant's time a job pays for. It goes by a record that no later status changes, so a crash alters no charge.

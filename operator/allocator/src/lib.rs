@@ -1,23 +1,23 @@
 //! The one serial allocator, and the only writer of a VirtualCluster's status.
 
 mod admission;
-mod answer;
-mod asking;
 mod billing;
-mod book;
-mod books;
-mod charging;
 pub mod cycle_timer;
-mod desk;
-mod desks;
-mod governance;
-pub mod habits;
-mod herald;
-pub mod memory;
-mod standing;
+mod decision;
+mod estimator;
+pub mod forecasts;
+mod host_filter;
+mod host_index;
+mod host_view;
+mod ledger_sync;
+mod policy_inputs;
+mod pool;
+mod pools;
+mod request;
+mod request_state;
+pub mod saved_plan;
+mod snapshot;
 mod status_writer;
-mod survey;
-mod wish;
 
 use std::{
     collections::HashSet,
@@ -26,12 +26,14 @@ use std::{
 };
 
 use futures::{FutureExt, StreamExt};
-use gleaner_common::{clock, published::Bulletin, settings::Settings};
+use gleaner_common::{clock, published::Published, settings::Settings};
 use gleaner_crds::VirtualCluster;
-use gleaner_informers::{cache::Change, cluster::Cluster, metadata::beside, pass_timer::Pace};
+use gleaner_informers::{
+    cache::Change, informers::Informers, metadata::key_beside, pass_timer::PassTimer,
+};
 use gleaner_ledger::Ledger;
 use gleaner_network::controller::Network;
-use gleaner_policies::rules::Rulebook;
+use gleaner_policies::rules::PolicyRules;
 use gleaner_protocol::api::{Choice, HostGroup, Hosts};
 use gleaner_store::{Store, json, owners::Owners};
 use gleaner_units::{Duration, Instant};
@@ -39,41 +41,41 @@ use kube::ResourceExt;
 use tokio::task::block_in_place;
 use tracing::warn;
 
-pub use self::governance::payer;
+pub use self::policy_inputs::payer;
 use self::{
-    answer::Answer,
     billing::Billing,
-    books::Books,
-    desk::Desk,
-    desks::Desks,
-    habits::Habits,
-    herald::{Herald, Tidings},
-    memory::Memory,
-    standing::Standing,
-    status_writer::{StatusWriter, news},
-    survey::{ByBook, Survey},
+    decision::Decision,
+    estimator::{Estimator, PlanSnapshot},
+    forecasts::Forecasts,
+    host_index::HostIndex,
+    host_view::HostView,
+    pools::Pools,
+    request_state::RequestState,
+    saved_plan::SavedPlan,
+    snapshot::{ByPool, Snapshot},
+    status_writer::{StatusWriter, status_changes},
 };
 use crate::cycle_timer::CycleTimer;
 
 /// How long a host that would not start a job is left out of grants.
-const SET_ASIDE: Duration = Duration::from_secs(30);
+const EXCLUSION_TIME: Duration = Duration::from_secs(30);
 
 pub struct Allocator {
-    cluster: Arc<Cluster>,
+    informers: Arc<Informers>,
     settings: Arc<Settings>,
     store: Store,
     pub ledger: Arc<Ledger>,
     owners: Arc<Owners>,
     writer: StatusWriter,
     pub network: Arc<Network>,
-    pub needs: Bulletin<Needs>,
-    books: Mutex<Books>,
-    desks: Mutex<Desks>,
+    pub needs: Published<PowerNeeds>,
+    pools: Mutex<Pools>,
+    desktops: Mutex<HostIndex>,
 }
 
 /// What the plan asks of the desktops that may sleep.
 #[derive(Default, PartialEq)]
-pub struct Needs {
+pub struct PowerNeeds {
     /// Sleepers that it needs soon.
     pub wanted: HashSet<String>,
     /// Idle ones that it has no use for.
@@ -82,15 +84,15 @@ pub struct Needs {
 
 /// What one cycle hands on to the next.
 #[derive(Default)]
-struct Recall {
-    stored: ByBook<Memory>,
-    herald: Herald,
+struct CycleState {
+    stored: ByPool<SavedPlan>,
+    estimator: Estimator,
 }
 
 impl Allocator {
     /// A plan that cannot be read costs only the order of the promises.
     pub async fn new(
-        cluster: Arc<Cluster>,
+        informers: Arc<Informers>,
         settings: Arc<Settings>,
         store: Store,
         ledger: Arc<Ledger>,
@@ -100,55 +102,54 @@ impl Allocator {
         let read = async {
             anyhow::Ok(store.plan().await?.map(|plan| serde_json::from_slice(&plan)).transpose()?)
         };
-        let remembered =
-            read.await.inspect_err(|cause| warn!(%cause, "cannot read the stored plan"));
-        let (remembered, habits) =
-            (remembered.ok().flatten().unwrap_or_default(), Habits::load(&store).await?);
+        let saved = read.await.inspect_err(|cause| warn!(%cause, "cannot read the stored plan"));
+        let (saved, forecasts) =
+            (saved.ok().flatten().unwrap_or_default(), Forecasts::load(&store).await?);
         Ok(Self {
-            desks: Mutex::new(Desks::new(&cluster)),
-            writer: StatusWriter::new(cluster.clone()),
+            desktops: Mutex::new(HostIndex::new(&informers)),
+            writer: StatusWriter::new(informers.clone()),
             owners,
-            cluster,
+            informers,
             settings,
             store,
             ledger,
             network,
-            needs: Bulletin::default(),
-            books: Mutex::new(Books::new(remembered, habits, clock::now())),
+            needs: Published::default(),
+            pools: Mutex::new(Pools::new(saved, forecasts, clock::now())),
         })
     }
 
-    pub fn set_aside<'a>(&self, hosts: impl Iterator<Item = &'a String>) {
-        let until = clock::now() + SET_ASIDE;
-        self.books().set_aside.extend(hosts.map(|host| (host.clone(), until)));
+    pub fn exclude_hosts<'a>(&self, hosts: impl Iterator<Item = &'a String>) {
+        let until = clock::now() + EXCLUSION_TIME;
+        self.pools().excluded.extend(hosts.map(|host| (host.clone(), until)));
     }
 
-    pub fn is_set_aside(&self, host: &str) -> bool {
-        self.books().set_aside.get(host).is_some_and(|&until| until > clock::now())
+    pub fn is_host_excluded(&self, host: &str) -> bool {
+        self.pools().excluded.get(host).is_some_and(|&until| until > clock::now())
     }
 
     /// What stood between a cluster and each host at the last plan.
-    pub fn account(&self, cluster: &VirtualCluster) -> Vec<HostGroup> {
-        self.books().account(cluster)
+    pub fn explain(&self, cluster: &VirtualCluster) -> Vec<HostGroup> {
+        self.pools().explain(cluster)
     }
 
     /// Each desktop as it is now, with its chance of staying free.
     pub fn hosts(&self) -> Hosts {
-        let (now, habits) = (clock::now(), &mut self.books().habits);
-        let (_, desks) = self.desks(now);
-        habits.watch(&desks, &self.settings, now);
-        habits.hosts(&desks, now)
+        let (now, forecasts) = (clock::now(), &mut self.pools().forecasts);
+        let (_, desktops) = self.desktops(now);
+        forecasts.watch(&desktops, &self.settings, now);
+        forecasts.hosts(&desktops, now)
     }
 
     /// The desktops of whose place nothing is known.
     pub fn unplaced(&self) -> Vec<String> {
-        let (_, desks) = self.desks(clock::now());
+        let (_, desktops) = self.desktops(clock::now());
         let is_unplaced =
             |place: &[Option<String>]| !place.is_empty() && place.iter().all(Option::is_none);
-        desks
+        desktops
             .iter()
-            .filter(|desk| is_unplaced(&desk.offer.place))
-            .map(|desk| desk.name().to_owned())
+            .filter(|desktop| is_unplaced(&desktop.offer.place))
+            .map(|desktop| desktop.name().to_owned())
             .collect()
     }
 
@@ -158,15 +159,15 @@ impl Allocator {
         mut cluster: VirtualCluster,
         walltime: Duration,
     ) -> Result<Vec<Choice>, String> {
-        let rights = self.cluster.rights(&cluster.namespace().unwrap_or_default());
-        if let Some(Answer::Waiting { message, .. }) =
-            admission::objection(&cluster, &rights, 0, clock::now())
+        let rights = self.informers.rights(&cluster.namespace().unwrap_or_default());
+        if let Some(Decision::Waiting { message, .. }) =
+            admission::refusal_by_policy(&cluster, &rights, 0, clock::now())
         {
             return Err(message);
         }
         let asked = &mut cluster.spec.demand.walltime.0;
-        *asked = *asked + asking::STAGING;
-        self.books()
+        *asked = *asked + request::STAGING;
+        self.pools()
             .campus()
             .ok_or("The operator has only just started.")?
             .0
@@ -175,13 +176,20 @@ impl Allocator {
 
     /// A job has run to its own end.
     pub fn record_run(&self, namespace: &str, walltime: Duration, ran: Duration) {
-        self.books().habits.record_run(namespace, walltime, ran);
+        self.pools().forecasts.record_run(namespace, walltime, ran);
     }
 
     pub async fn run(self: Arc<Self>, timer: Arc<CycleTimer>) -> anyhow::Result<()> {
-        let Cluster {
-            clusters, hosts, nodes, job_pods, policies, access_policies, namespaces, ..
-        } = &*self.cluster;
+        let Informers {
+            clusters,
+            hosts,
+            nodes,
+            job_pods,
+            policies,
+            access_policies,
+            namespaces,
+            ..
+        } = &*self.informers;
         let changes = [
             clusters.ticks(),
             hosts.ticks(),
@@ -196,28 +204,30 @@ impl Allocator {
         ];
         let is_new = |change: &Change<VirtualCluster>| matches!(change, Change::One(it) if it.status.is_none());
         let newcomers = clusters.changes().filter(move |it| ready(is_new(it))).map(drop).boxed();
-        let mut pace = Pace::new("allocator", 6, changes).with_errands(newcomers);
-        let mut recall = Recall::default();
+        let mut pass_timer = PassTimer::new("allocator", 6, changes).with_urgent_changes(newcomers);
+        let mut cycle_state = CycleState::default();
         loop {
-            let longest = pace.pass(timer.time(self.cycle(&mut recall)).map(Ok)).await;
-            pace.rest(tokio::time::timeout(longest, recall.herald.wants_more())).await;
+            let longest = pass_timer.pass(timer.time(self.cycle(&mut cycle_state)).map(Ok)).await;
+            pass_timer
+                .rest(tokio::time::timeout(longest, cycle_state.estimator.ready_for_snapshot()))
+                .await;
         }
     }
 
-    async fn cycle(self: &Arc<Self>, recall: &mut Recall) -> Option<std::time::Duration> {
+    async fn cycle(self: &Arc<Self>, cycle_state: &mut CycleState) -> Option<std::time::Duration> {
         // 1. Settle and take back the grants that are over, so that no host is ever seen granted twice.
         // Both go by one view, or a hold could outlast its grant, and pass for that of the next.
-        let (now, clusters) = (clock::now(), self.cluster.clusters.all());
+        let (now, clusters) = (clock::now(), self.informers.clusters.all());
         self.follow_owners(&clusters).await;
         self.settle(&clusters, now);
         self.take_back(clusters, now).await;
 
-        // 2. Take a survey, in which whatever still shows a grant holds its hosts.
-        let (clusters, pods) = (self.writer.view(), self.cluster.job_pods.all());
-        let (survey, answers) = Survey::take(
-            &self.cluster,
+        // 2. Take a snapshot, in which whatever still shows a grant holds its hosts.
+        let (clusters, pods) = (self.writer.view(), self.informers.job_pods.all());
+        let (snapshot, decisions) = Snapshot::take(
+            &self.informers,
             &self.settings.levels,
-            self.desks(now),
+            self.desktops(now),
             &clusters,
             &pods,
             now,
@@ -225,45 +235,49 @@ impl Allocator {
 
         // 3. Plan, store what the grants hold, and write them.
         let mut grants =
-            block_in_place(|| self.books().plan(&self.settings, &survey, &self.ledger.sheet()));
-        self.needs.post(self.books().campus().map(|(book, _)| book.needs()).unwrap_or_default());
-        self.bill(&survey, &mut grants);
+            block_in_place(|| self.pools().plan(&self.settings, &snapshot, &self.ledger.sheet()));
+        self.needs.set(self.pools().campus().map(|(pool, _)| pool.needs()).unwrap_or_default());
+        self.bill(&snapshot, &mut grants);
         let (free, priced) = grants.into_iter().partition(|(cluster, _)| self.is_covered(cluster));
-        self.writer.write_all(news(free)).await;
+        self.writer.write_all(status_changes(free)).await;
         let is_kept = self.keep_ledger().await;
         if is_kept {
-            self.writer.write_all(news(priced)).await;
+            self.writer.write_all(status_changes(priced)).await;
         }
 
         // 4. Keep the promises, and only then tell of them.
-        self.keep_plan(&mut recall.stored).await;
-        recall.herald.offer(self, || {
+        self.keep_plan(&mut cycle_state.stored).await;
+        cycle_state.estimator.offer(self, || {
             let uncovered = clusters.iter().filter(|cluster| !is_kept && !self.is_covered(cluster));
-            let withheld = uncovered.map(|cluster| governance::uid(cluster).to_owned()).collect();
-            let answers =
-                answers.into_iter().map(|(cluster, answer)| (survey.share(cluster), answer));
-            Tidings {
+            let withheld =
+                uncovered.map(|cluster| policy_inputs::uid(cluster).to_owned()).collect();
+            let decisions = decisions
+                .into_iter()
+                .map(|(cluster, decision)| (snapshot.share(cluster), decision));
+            PlanSnapshot {
                 now,
-                books: self.books().copies(&survey),
-                answers: answers.collect(),
+                pools: self.pools().copies(&snapshot),
+                decisions: decisions.collect(),
                 withheld,
             }
         });
         self.keep_history(now).await;
-        self.tell_costs().await;
+        self.write_costs().await;
 
         // 5. Say when time alone will call for another cycle.
         let backlog = (!is_kept).then(|| now + Instant::TICK);
-        let ends =
-            clusters.iter().filter_map(|cluster| standing::end(cluster)).filter(|&end| end > now);
-        let allowances = survey.rights.values().filter(|rights| rights.allowance().is_some());
+        let ends = clusters
+            .iter()
+            .filter_map(|cluster| request_state::end(cluster))
+            .filter(|&end| end > now);
+        let allowances = snapshot.rights.values().filter(|rights| rights.allowance().is_some());
         let renewals = allowances.map(|rights| rights.period(now).until);
         let bills = Billing::next_review(&self.ledger.sheet(), now);
         let next = ends
             .chain(backlog)
             .chain(renewals)
             .chain(bills)
-            .chain(self.books().next_review(&survey))
+            .chain(self.pools().next_review(&snapshot))
             .min();
         next.map(|next| next.since(now).into())
     }
@@ -273,41 +287,44 @@ impl Allocator {
         let over = holders.filter_map(|cluster| {
             let home = cluster
                 .inside()
-                .and_then(|name| self.cluster.clusters.get(&beside(&**cluster, name)));
-            match Standing::of(cluster, home.as_deref(), &self.settings.levels, now) {
-                Standing::Holds(_) | Standing::Closed => None,
-                Standing::Asks => Some((&**cluster, Answer::Released)),
-                Standing::Rests(answer) => Some((&**cluster, answer)),
+                .and_then(|name| self.informers.clusters.get(&key_beside(&**cluster, name)));
+            match RequestState::of(cluster, home.as_deref(), &self.settings.levels, now) {
+                RequestState::Granted(_) | RequestState::Closed => None,
+                RequestState::Queued => Some((&**cluster, Decision::Released)),
+                RequestState::Inactive(decision) => Some((&**cluster, decision)),
             }
         });
-        self.writer.write_all(news(over.collect())).await;
+        self.writer.write_all(status_changes(over.collect())).await;
     }
 
-    async fn keep_plan(&self, stored: &mut ByBook<Memory>) {
-        let memory = self.books().memory();
-        if memory != *stored {
-            match self.store.keep_plan(json(&memory)).await {
-                Ok(()) => *stored = memory,
+    async fn keep_plan(&self, stored: &mut ByPool<SavedPlan>) {
+        let saved_plan = self.pools().saved_plan();
+        if saved_plan != *stored {
+            match self.store.keep_plan(json(&saved_plan)).await {
+                Ok(()) => *stored = saved_plan,
                 Err(cause) => warn!(%cause, "cannot store the plan"),
             }
         }
     }
 
     async fn keep_history(&self, now: Instant) {
-        let Some(history) = self.books().habits.take_due(now) else { return };
+        let Some(history) = self.pools().forecasts.take_due(now) else { return };
         if let Err(cause) = self.store.keep_history(history).await {
             warn!(%cause, "cannot store the history");
         }
     }
 
     /// In the order of their names, with the rules that they are under.
-    fn desks(&self, now: Instant) -> (Arc<Rulebook>, Vec<Desk>) {
-        let mut desks = self.desks.lock().unwrap_or_else(PoisonError::into_inner);
-        let (model, rulebook) = (self.network.model.read(), self.cluster.rulebook());
-        (rulebook.clone(), desks.at(now, &self.cluster, &self.settings.levels, (model, rulebook)))
+    fn desktops(&self, now: Instant) -> (Arc<PolicyRules>, Vec<HostView>) {
+        let mut desktops = self.desktops.lock().unwrap_or_else(PoisonError::into_inner);
+        let (model, policy_rules) = (self.network.model.read(), self.informers.policy_rules());
+        (
+            policy_rules.clone(),
+            desktops.at(now, &self.informers, &self.settings.levels, (model, policy_rules)),
+        )
     }
 
-    fn books(&self) -> MutexGuard<'_, Books> {
-        self.books.lock().unwrap_or_else(PoisonError::into_inner)
+    fn pools(&self) -> MutexGuard<'_, Pools> {
+        self.pools.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -13,9 +13,9 @@ use gleaner_common::wording::quote;
 use gleaner_crds::{VirtualCluster, VirtualClusterStatus};
 use gleaner_informers::{
     cache::{is_stale, version},
-    cluster::Cluster,
     events,
-    metadata::beside,
+    informers::Informers,
+    metadata::key_beside,
     write_guard::is_refusal,
 };
 use kube::{Resource, ResourceExt};
@@ -25,7 +25,7 @@ use tokio::{
 };
 use tracing::warn;
 
-use crate::{answer::Answer, governance::uid};
+use crate::{decision::Decision, policy_inputs::uid};
 
 /// A cycle goes on when none of its writes has been answered for this long.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -34,18 +34,18 @@ const LONGEST_WRITE: Duration = Duration::from_secs(65);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
 
-pub type News<'a> = Vec<(&'a VirtualCluster, VirtualClusterStatus)>;
+pub type StatusChanges<'a> = Vec<(&'a VirtualCluster, VirtualClusterStatus)>;
 
-pub fn news(answers: Vec<(&VirtualCluster, Answer)>) -> News<'_> {
-    answers
+pub fn status_changes(decisions: Vec<(&VirtualCluster, Decision)>) -> StatusChanges<'_> {
+    decisions
         .into_iter()
-        .filter_map(|(cluster, answer)| Some((cluster, answer.news_for(cluster)?)))
+        .filter_map(|(cluster, decision)| Some((cluster, decision.changed_status(cluster)?)))
         .collect()
 }
 
 #[derive(Clone)]
 pub struct StatusWriter {
-    cluster: Arc<Cluster>,
+    informers: Arc<Informers>,
     /// By the object's UID.
     unsettled: watch::Sender<HashMap<String, PendingWrite>>,
 }
@@ -57,8 +57,8 @@ enum PendingWrite {
 }
 
 impl StatusWriter {
-    pub fn new(cluster: Arc<Cluster>) -> Self {
-        Self { cluster, unsettled: watch::Sender::default() }
+    pub fn new(informers: Arc<Informers>) -> Self {
+        Self { informers, unsettled: watch::Sender::default() }
     }
 
     /// Ticks whenever the result of [`Self::view`] changes.
@@ -85,14 +85,16 @@ impl StatusWriter {
             }
             _ => Some(stored),
         };
-        self.cluster.clusters.all().into_iter().filter_map(viewed).collect()
+        self.informers.clusters.all().into_iter().filter_map(viewed).collect()
     }
 
     /// Returns when each write has had its first answer, or none has had one for a while.
-    pub async fn write_all(&self, news: News<'_>) {
-        let mut answers: FuturesUnordered<_> =
-            news.into_iter().filter_map(|(cluster, status)| self.start(cluster, status)).collect();
-        while let Ok(Some(_)) = timeout(PATIENCE, answers.next()).await {}
+    pub async fn write_all(&self, status_changes: StatusChanges<'_>) {
+        let mut decisions: FuturesUnordered<_> = status_changes
+            .into_iter()
+            .filter_map(|(cluster, status)| self.start(cluster, status))
+            .collect();
+        while let Ok(Some(_)) = timeout(PATIENCE, decisions.next()).await {}
     }
 
     /// Returns a receiver that closes at the first answer. An object has only one write under way.
@@ -113,13 +115,13 @@ impl StatusWriter {
         if !is_new {
             return None;
         }
-        let (this, (answered, answer)) = (self.clone(), oneshot::channel());
+        let (this, (answered, decision)) = (self.clone(), oneshot::channel());
         tokio::spawn(async move {
             let mut answered = Some(answered);
             Box::pin(this.settle(&written, &mut answered)).await;
             this.unsettled.send_modify(|all| drop(all.remove(uid(&written))));
         });
-        Some(answer)
+        Some(decision)
     }
 
     /// Returns when the cache shows what became of the write, and the object can be written.
@@ -129,7 +131,7 @@ impl StatusWriter {
         answered: &mut Option<oneshot::Sender<()>>,
     ) {
         let (clusters, mut doubt_ends, mut pause) =
-            (&self.cluster.clusters, Instant::now(), FIRST_PAUSE);
+            (&self.informers.clusters, Instant::now(), FIRST_PAUSE);
         loop {
             let error = match clusters.replace_status(written).await {
                 Err(error) if is_stale(&error) => match clusters.refresh(written).await {
@@ -170,7 +172,7 @@ impl StatusWriter {
             .spec
             .job
             .as_ref()
-            .and_then(|_| self.cluster.job(&beside(cluster, &cluster.name_any())));
+            .and_then(|_| self.informers.job(&key_beside(cluster, &cluster.name_any())));
         let about = job.map_or_else(|| cluster.object_ref(&()), |job| job.object_ref(&()));
         let cause = if let kube::Error::Api(status) = error {
             status.message.clone()
@@ -181,7 +183,7 @@ impl StatusWriter {
             "It waits, because the API server refuses its VirtualCluster's status: {}.",
             quote(&cause)
         );
-        events::record(&self.cluster.client, about, true, ("StatusRefused", &message));
+        events::record(&self.informers.client, about, true, ("StatusRefused", &message));
     }
 }
 

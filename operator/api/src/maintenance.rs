@@ -12,7 +12,7 @@ use gleaner_common::{
     settings::Settings,
     wording::{count, size},
 };
-use gleaner_informers::cluster::Cluster;
+use gleaner_informers::informers::Informers;
 use gleaner_ledger::{ApiBalances, Ledger};
 use gleaner_protocol::store::{
     Action, Finding, FindingKind, Location, Progress, QuickCheck, Report, Task,
@@ -34,7 +34,7 @@ const QUICK_CHECK_BYTES: u64 = 256 << 20;
 const LEDGER_WAIT: Duration = Duration::from_secs(20);
 
 pub struct Maintenance {
-    cluster: Arc<Cluster>,
+    informers: Arc<Informers>,
     settings: Arc<Settings>,
     store: Store,
     files: Arc<Files>,
@@ -54,14 +54,14 @@ struct QuickChecks {
 
 impl Maintenance {
     pub fn new(
-        cluster: Arc<Cluster>,
+        informers: Arc<Informers>,
         settings: Arc<Settings>,
         store: Store,
         files: Arc<Files>,
         ledger: Arc<Ledger>,
     ) -> Self {
         let (task, quick_checks) = Default::default();
-        Self { cluster, settings, store, files, ledger, task, quick_checks }
+        Self { informers, settings, store, files, ledger, task, quick_checks }
     }
 
     /// Starts a task unless it has been started, and says how far it has come. Only one runs at a time.
@@ -154,7 +154,7 @@ impl Maintenance {
     }
 
     async fn audit(&self, audit: &mut Audit) -> anyhow::Result<()> {
-        identity::audit(&self.cluster.client, &self.settings, &self.store, audit).await?;
+        identity::audit(&self.informers.client, &self.settings, &self.store, audit).await?;
         self.files.owners.audit(audit).await?;
         self.ledger.audit(audit, || self.balances()).await?;
         self.files.audit(audit).await?;
@@ -171,7 +171,7 @@ impl Maintenance {
     }
 
     fn balances(&self) -> ApiBalances {
-        let (accounts, clusters) = (self.cluster.accounts.all(), self.cluster.clusters.all());
+        let (accounts, clusters) = (self.informers.accounts.all(), self.informers.clusters.all());
         let charged =
             accounts.iter().filter_map(|it| Some((it.namespace()?, it.status.as_ref()?.charged.0)));
         let costs = clusters
@@ -244,7 +244,7 @@ impl Maintenance {
         location: &Location,
         progress: &watch::Sender<Progress>,
     ) -> anyhow::Result<Report> {
-        let target = copy::connect(&self.cluster.client, &self.settings, location).await?;
+        let target = copy::connect(&self.informers.client, &self.settings, location).await?;
         let name = target.name.clone();
         let report = |words| drop(progress.send_replace(Progress::Running(words)));
         let conclusion = match self.store.move_to(target, location, report).await? {

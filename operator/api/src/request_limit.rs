@@ -11,12 +11,12 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 const AT_ONCE: usize = 256;
 
 #[derive(Default)]
-pub struct Turns(Mutex<HashMap<String, Arc<Semaphore>>>);
+pub struct RequestLimits(Mutex<HashMap<String, Arc<Semaphore>>>);
 
-impl Turns {
+impl RequestLimits {
     pub fn take(&self, namespace: &str) -> Option<OwnedSemaphorePermit> {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        all.retain(|_, turns| turns.available_permits() < AT_ONCE);
+        all.retain(|_, request_limits| request_limits.available_permits() < AT_ONCE);
         let own = all.entry(namespace.to_owned());
         own.or_insert_with(|| Semaphore::new(AT_ONCE).into()).clone().try_acquire_owned().ok()
     }
@@ -28,11 +28,11 @@ mod tests {
 
     #[test]
     fn a_namespace_uses_up_only_its_own() {
-        let turns = Turns::default();
-        let mut taken: Vec<_> = std::iter::from_fn(|| turns.take("a")).collect();
+        let request_limits = RequestLimits::default();
+        let mut taken: Vec<_> = std::iter::from_fn(|| request_limits.take("a")).collect();
         assert_eq!(taken.len(), AT_ONCE);
-        assert!(turns.take("b").is_some());
+        assert!(request_limits.take("b").is_some());
         taken.pop();
-        assert!(turns.take("a").is_some());
+        assert!(request_limits.take("a").is_some());
     }
 }

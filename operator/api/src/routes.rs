@@ -15,13 +15,13 @@ use bytes::Bytes;
 use gleaner_allocator::Allocator;
 use gleaner_broker::{Broker, JobKey, files::Caller};
 use gleaner_common::{
-    http_server::{self, Reuse, Visit},
+    http_server::{self, Connection, Reuse},
     settings::Settings,
 };
 use gleaner_controllers::job;
 use gleaner_crds::{HarvestJobSpec, HarvestJobStatus};
 use gleaner_dashboard::{Address, Viewer, service::Dashboard};
-use gleaner_informers::cluster::Cluster;
+use gleaner_informers::informers::Informers;
 use gleaner_protocol::{
     api::{self, Cursor, LogQuery, UsageBy, UsageQuery},
     files::LARGEST_MESSAGE,
@@ -34,7 +34,7 @@ use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use serde::Deserialize;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::{maintenance::Maintenance, request_limit::Turns, tokens::Tokens, tunnel};
+use crate::{maintenance::Maintenance, request_limit::RequestLimits, tokens::Tokens, tunnel};
 
 const PORT: u16 = 7443;
 /// Well under the time after which the command line gives up on a silent connection.
@@ -46,7 +46,7 @@ const LARGEST_SPEC: usize = 3 << 20;
 const QUEUE_CHECK: Duration = Duration::from_millis(250);
 
 pub struct Server {
-    pub cluster: Arc<Cluster>,
+    pub informers: Arc<Informers>,
     pub settings: Arc<Settings>,
     pub store: Store,
     pub files: Arc<Files>,
@@ -55,7 +55,7 @@ pub struct Server {
     pub dashboard: Arc<Dashboard>,
     pub maintenance: Arc<Maintenance>,
     pub tokens: Tokens,
-    pub turns: Turns,
+    pub request_limits: RequestLimits,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -111,7 +111,7 @@ pub async fn serve(server: Arc<Server>, acceptor: Acceptor) -> anyhow::Result<()
         wire::listen(PORT).await.with_context(|| format!("cannot listen on port {PORT}"))?;
     let routes = Router::new()
         .route(&api::log_path("{namespace}", "{job}"), get(log))
-        .route(&api::account_path("{namespace}", "{cluster}"), get(account))
+        .route(&api::explanation_path("{namespace}", "{cluster}"), get(explain))
         .route(&api::dashboard_path("{namespace}"), get(dashboard))
         .route(&api::files_path("{namespace}"), post(files))
         .route(&api::health_path("{namespace}"), get(health))
@@ -134,26 +134,27 @@ struct Scope {
 async fn authorize(
     State(server): State<Arc<Server>>,
     Path(Scope { namespace }): Path<Scope>,
-    Extension(visit): Extension<Visit>,
+    Extension(connection): Extension<Connection>,
     request: Request,
     next: Next,
 ) -> Result<Response, Error> {
     let token = request.headers().get(api::TOKEN_HEADER).and_then(|token| token.to_str().ok());
     let token = token.filter(|token| !token.is_empty()).ok_or(Error::NoToken)?;
-    let user = server.tokens.user(&server.cluster.client, token).await?.ok_or(Error::NoToken)?;
+    let user = server.tokens.user(&server.informers.client, token).await?.ok_or(Error::NoToken)?;
     if user != format!("system:serviceaccount:{namespace}:{}", api::SERVICE_ACCOUNT) {
         return Err(Error::OtherNamespace(namespace));
     }
-    visit.let_in(server.turns.take(&namespace).ok_or(Error::TooMany(namespace))?);
+    connection
+        .authenticate(server.request_limits.take(&namespace).ok_or(Error::TooMany(namespace))?);
     Ok(next.run(request).await)
 }
 
-async fn account(
+async fn explain(
     State(server): State<Arc<Server>>,
     Path((namespace, name)): Path<(String, String)>,
 ) -> Vec<u8> {
-    let cluster = server.cluster.clusters.get(&ObjectRef::new(&name).within(&namespace));
-    let groups = cluster.map(|cluster| server.allocator.account(&cluster)).unwrap_or_default();
+    let cluster = server.informers.clusters.get(&ObjectRef::new(&name).within(&namespace));
+    let groups = cluster.map(|cluster| server.allocator.explain(&cluster)).unwrap_or_default();
     serde_json::json!(groups).to_string().into_bytes()
 }
 
@@ -184,7 +185,7 @@ async fn store(
 async fn health(State(server): State<Arc<Server>>, Path(namespace): Path<String>) -> Vec<u8> {
     let (probe, store_check) =
         tokio::join!(timeout(PROBE_LIMIT, server.store.probe()), server.maintenance.quick_check());
-    let mut failing_writes = server.cluster.write_guard.failing();
+    let mut failing_writes = server.informers.write_guard.failing();
     for write in &mut failing_writes {
         let is_other_namespace = write.namespace.as_ref().is_some_and(|it| *it != namespace);
         if is_other_namespace && namespace != server.settings.namespace {
@@ -228,7 +229,7 @@ async fn quote(
     let _permit = server.broker.memory.of(&namespace).reserve(u64::MAX).await;
     let spec: HarvestJobSpec = serde_json::from_slice(&body::to_bytes(body, LARGEST_SPEC).await?)
         .map_err(std::io::Error::from)?;
-    let (rights, container) = (server.cluster.rights(&namespace), &spec.container);
+    let (rights, container) = (server.informers.rights(&namespace), &spec.container);
     if let Some(policy) = rights.policy()
         && let Some((_, rule)) = policy.forbids(&container.image)
     {
@@ -262,7 +263,7 @@ async fn usage(
 async fn files(
     State(server): State<Arc<Server>>,
     Path(namespace): Path<String>,
-    Extension(visit): Extension<Visit>,
+    Extension(connection): Extension<Connection>,
     body: Body,
 ) -> Result<Bytes, Error> {
     let room = server
@@ -274,7 +275,7 @@ async fn files(
     let request = wire::decode_message(&body::to_bytes(body, LARGEST_MESSAGE).await?)?;
     // A change to the store is seen through, even if the caller hangs up, and counts until then.
     let answering = tokio::spawn(async move {
-        let _visit = visit;
+        let _connection = connection;
         server.broker.answer_encoded(Caller::User { namespace: &namespace }, request, room).await
     });
     Ok(answering.await.map_err(std::io::Error::from)??)
@@ -316,7 +317,7 @@ async fn read(
     from: Cursor,
 ) -> Result<(Bytes, Option<Cursor>), Error> {
     // The status is read first, so that a log that it calls finished is whole.
-    let job = server.cluster.find_job(key).await.ok_or_else(|| Error::NoJob(key.name.clone()))?;
+    let job = server.informers.find_job(key).await.ok_or_else(|| Error::NoJob(key.name.clone()))?;
     let log = server.store.log(&job.uid().unwrap_or_default(), from.attempt);
     let bytes = log.read(from.offset).await?;
     let next = advance(from, bytes.len(), &job.status.clone().unwrap_or_default());

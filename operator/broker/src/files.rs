@@ -10,7 +10,7 @@ use gleaner_protocol::{
     files::{HostRequest, LARGEST_MESSAGE, Reply, Request, Round, UserRequest},
     wire,
 };
-use gleaner_store::files::{Error, Shelf, Space};
+use gleaner_store::files::{Artifact, Error, NamespaceStore};
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
 use crate::{
@@ -95,7 +95,7 @@ impl Broker {
 
     async fn answer_user(
         &self,
-        space: &Arc<Space>,
+        space: &Arc<NamespaceStore>,
         namespace: &str,
         request: UserRequest,
     ) -> Result<Reply, Error> {
@@ -109,7 +109,7 @@ impl Broker {
             UserRequest::Outputs { job, after } => {
                 let ((key, job), mut is_growing) = (self.job(namespace, &job)?, false);
                 if let Some(sweep) = self.dispatch(&key).await?.filter(|_| after.is_top()) {
-                    sweep.write_sheet().await?;
+                    sweep.write_results_csv().await?;
                     is_growing = true;
                 }
                 let tree = page_after(crate::job_files::outputs(space, &job).await?, &after);
@@ -141,40 +141,44 @@ impl Broker {
 
     fn job(&self, namespace: &str, name: &str) -> Result<(JobKey, Arc<HarvestJob>), Error> {
         let key = ObjectRef::new(name).within(namespace);
-        let job = self.cluster.job(&key).ok_or(Error::Unexpected("there is no such job"))?;
+        let job = self.informers.job(&key).ok_or(Error::Unexpected("there is no such job"))?;
         Ok((key, job))
     }
 
     async fn answer_host(
         &self,
-        space: &Space,
+        space: &NamespaceStore,
         AttemptId { namespace, job, job_uid, serial: attempt }: &AttemptId,
         (host, hosts): (usize, usize),
         request: HostRequest,
     ) -> Result<Reply, Error> {
-        let shelved =
-            async |shelf| space.shelved(job_uid, shelf).await.map_or(Reply::Missing, Reply::Part);
+        let artifact = async |artifact| {
+            space.artifact(job_uid, artifact).await.map_or(Reply::Missing, Reply::Part)
+        };
         match request {
-            HostRequest::Inputs => Ok(shelved(Shelf::Inputs).await),
+            HostRequest::Inputs => Ok(artifact(Artifact::Inputs).await),
             HostRequest::Restore(round) => {
-                Ok(shelved(Shelf::Checkpoint { round, host, hosts }).await)
+                Ok(artifact(Artifact::Checkpoint { round, host, hosts }).await)
             }
-            HostRequest::RestoreTask(task) => Ok(shelved(Shelf::Task(task)).await),
+            HostRequest::RestoreTask(task) => Ok(artifact(Artifact::Task(task)).await),
             HostRequest::KeepTask(task, part) => {
                 space.keep_task(job_uid, task, part).await.map(taken)
             }
             HostRequest::ReplaceTask(task, part) => {
-                space.keep(job_uid, Shelf::Task(task), part).await.map(taken)
+                space.keep(job_uid, Artifact::Task(task), part).await.map(taken)
             }
             HostRequest::Offer(tree) => space.offer(&tree).await.map(taken),
             HostRequest::KeepOutputs(tree) => space
-                .keep_outputs(job_uid, Shelf::Outputs { attempt: *attempt, host }, tree)
+                .keep_outputs(job_uid, Artifact::Outputs { attempt: *attempt, host }, tree)
                 .await
                 .map(taken),
             HostRequest::KeepCheckpoint(number, part) => {
-                let shelf =
-                    Shelf::Checkpoint { round: Round { attempt: *attempt, number }, host, hosts };
-                let lacking = space.keep(job_uid, shelf, part).await?;
+                let artifact = Artifact::Checkpoint {
+                    round: Round { attempt: *attempt, number },
+                    host,
+                    hosts,
+                };
+                let lacking = space.keep(job_uid, artifact, part).await?;
                 self.announce(&ObjectRef::new(job).within(namespace));
                 Ok(taken(lacking))
             }

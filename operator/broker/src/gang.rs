@@ -35,7 +35,7 @@ pub struct Gang {
 }
 
 struct State {
-    places: Vec<Place>,
+    places: Vec<LauncherSlot>,
     opened: Instant,
     started: bool,
     until: Option<SystemTime>,
@@ -44,7 +44,7 @@ struct State {
     store_fault: Option<String>,
 }
 
-struct Place {
+struct LauncherSlot {
     name: String,
     /// Counts connections, so that a replaced one has no more say.
     connection: u64,
@@ -57,7 +57,7 @@ struct Place {
 
 /// The right to speak for one host.
 #[derive(Clone, Copy)]
-pub struct Ticket {
+pub struct HostToken {
     pub host: usize,
     connection: u64,
 }
@@ -74,8 +74,8 @@ pub enum Absent {
 
 /// A gang at one moment.
 #[derive(Clone, Debug, Default)]
-pub struct Muster {
-    pub seats: Vec<Seat>,
+pub struct GangStatus {
+    pub launchers: Vec<LauncherStatus>,
     /// How long this operator has known of the attempt.
     pub age: Duration,
     /// The time since the hosts were told to end.
@@ -87,7 +87,7 @@ pub struct Muster {
 }
 
 #[derive(Clone, Debug)]
-pub struct Seat {
+pub struct LauncherStatus {
     /// The launcher's last word.
     pub stage: Option<Stage>,
     /// Why it is not connected, and for how long.
@@ -97,7 +97,7 @@ pub struct Seat {
 impl Gang {
     pub(super) fn new(attempt: AttemptId, hosts: &[String]) -> Self {
         let opened = Instant::now();
-        let place = |name: &String| Place {
+        let place = |name: &String| LauncherSlot {
             name: name.clone(),
             connection: 0,
             address: None,
@@ -124,14 +124,14 @@ impl Gang {
         }
     }
 
-    pub fn muster(&self) -> Muster {
+    pub fn gang_status(&self) -> GangStatus {
         let state = self.state();
-        let seat = |place: &Place| Seat {
+        let launcher = |place: &LauncherSlot| LauncherStatus {
             stage: place.stage.clone(),
             absent: place.absent.map(|(why, since)| (why, since.elapsed())),
         };
-        Muster {
-            seats: state.places.iter().map(seat).collect(),
+        GangStatus {
+            launchers: state.places.iter().map(launcher).collect(),
             age: state.opened.elapsed(),
             ending_for: state.first_ending.map(|since| since.elapsed()),
             obstructed_for: state.obstructed_since.map(|since| since.elapsed()).unwrap_or_default(),
@@ -140,7 +140,7 @@ impl Gang {
     }
 
     /// This time was the operator's own, and counts against no host.
-    pub fn excuse(&self, delay: Duration) {
+    pub fn discount_delay(&self, delay: Duration) {
         self.state().opened += delay;
     }
 
@@ -164,7 +164,7 @@ impl Gang {
     }
 
     /// A launcher that is frozen cannot call, so its time for that begins anew.
-    pub fn await_afresh(&self, host: usize) {
+    pub fn restart_timeout(&self, host: usize) {
         if let Some((Absent::Unheard, since)) = &mut self.state().places[host].absent {
             *since = Instant::now();
         }
@@ -176,7 +176,7 @@ impl Gang {
     }
 
     /// Returns when the attempt is over.
-    pub(super) async fn dismissal(&self) {
+    pub(super) async fn wait_until_dismissed(&self) {
         self.orders().wait_for(Option::is_none).await.ok();
     }
 
@@ -206,18 +206,18 @@ impl Gang {
         self.log_growth.subscribe()
     }
 
-    pub(super) fn join(&self, host: usize, address: IpAddr) -> Option<Ticket> {
+    pub(super) fn join(&self, host: usize, address: IpAddr) -> Option<HostToken> {
         self.change(|state| {
             let place = state.places.get_mut(host)?;
             place.connection += 1;
             (place.address, place.absent) = (Some(address), None);
             // Only an end cannot be taken back. The rest it is about to say again.
             place.stage.take_if(|stage| !matches!(stage, Stage::Ended(_)));
-            Some(Ticket { host, connection: place.connection })
+            Some(HostToken { host, connection: place.connection })
         })
     }
 
-    pub(super) fn report(&self, ticket: Ticket, stage: Stage) {
+    pub(super) fn report(&self, ticket: HostToken, stage: Stage) {
         self.change(|state| {
             let has_ended = matches!(stage, Stage::Finishing | Stage::Ended(_));
             state.place(ticket)?.stage = Some(stage);
@@ -225,7 +225,7 @@ impl Gang {
         });
     }
 
-    pub(super) fn leave(&self, ticket: Ticket, why: Absent) {
+    pub(super) fn leave(&self, ticket: HostToken, why: Absent) {
         self.change(|state| {
             state.place(ticket).map(|place| place.absent = Some((why, Instant::now())))
         });
@@ -273,7 +273,7 @@ impl Gang {
 }
 
 impl State {
-    fn place(&mut self, ticket: Ticket) -> Option<&mut Place> {
+    fn place(&mut self, ticket: HostToken) -> Option<&mut LauncherSlot> {
         self.places.get_mut(ticket.host).filter(|place| place.connection == ticket.connection)
     }
 
@@ -295,7 +295,7 @@ impl State {
 
     /// There is one when every launcher is here and has its go.
     fn roster(&self) -> Option<Roster> {
-        let peer = |place: &Place| {
+        let peer = |place: &LauncherSlot| {
             let has_go = !matches!(place.stage, None | Some(Stage::AwaitingGo));
             let address = place.address.filter(|_| has_go && place.absent.is_none())?;
             Some(Peer { name: place.name.clone(), address })
@@ -316,7 +316,7 @@ mod tests {
         Gang::new(AttemptId { namespace, job, job_uid, serial: 1 }, &["a".into(), "b".into()])
     }
 
-    fn arrive(gang: &Gang, host: usize, address: u8, stage: Stage) -> Ticket {
+    fn arrive(gang: &Gang, host: usize, address: u8, stage: Stage) -> HostToken {
         let ticket = gang.join(host, [10, 0, 0, address].into()).unwrap();
         gang.report(ticket, stage);
         ticket
@@ -339,9 +339,12 @@ mod tests {
         for place in &mut gang.state().places {
             place.absent = Instant::now().checked_sub(pause).map(|then| (Absent::Unheard, then));
         }
-        gang.await_afresh(1);
-        let is_late = |seat: &Seat| seat.absent.unwrap().1 >= pause;
-        assert_eq!(gang.muster().seats.iter().map(is_late).collect::<Vec<_>>(), [true, false]);
+        gang.restart_timeout(1);
+        let is_late = |launcher: &LauncherStatus| launcher.absent.unwrap().1 >= pause;
+        assert_eq!(
+            gang.gang_status().launchers.iter().map(is_late).collect::<Vec<_>>(),
+            [true, false]
+        );
     }
 
     fn order(gang: &Gang) -> Option<Order> {
@@ -389,7 +392,7 @@ mod tests {
     }
 
     #[test]
-    fn a_dismissed_gang_gets_no_more_orders_and_has_no_extra_seats() {
+    fn a_dismissed_gang_gets_no_more_orders_and_has_no_extra_launchers() {
         let gang = gang();
         gang.dismiss();
         gang.start();

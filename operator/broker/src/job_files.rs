@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use gleaner_crds::HarvestJob;
 use gleaner_files::{Name, Tree, TreeError};
-use gleaner_store::files::{Error, Results, Space};
+use gleaner_store::files::{Error, NamespaceStore, Results};
 use kube::ResourceExt;
 
 /// What is left of a job's outputs, named from their folder on.
-pub async fn outputs(space: &Arc<Space>, job: &HarvestJob) -> Result<Tree, Error> {
+pub async fn outputs(space: &Arc<NamespaceStore>, job: &HarvestJob) -> Result<Tree, Error> {
     if job.spec.sweep.is_some() {
         return results(space, job)?.tree().await;
     }
@@ -18,7 +18,7 @@ pub async fn outputs(space: &Arc<Space>, job: &HarvestJob) -> Result<Tree, Error
         .copied(&folder(job)?, &Name::default())?)
 }
 
-pub fn results(space: &Arc<Space>, sweep: &HarvestJob) -> Result<Results, Error> {
+pub fn results(space: &Arc<NamespaceStore>, sweep: &HarvestJob) -> Result<Results, Error> {
     Ok(Results::new(space.clone(), folder(sweep)?))
 }
 

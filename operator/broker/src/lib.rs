@@ -19,12 +19,12 @@ use std::{
 };
 
 use anyhow::Context;
-pub use dispatch::{Dispatch, Standing};
+pub use dispatch::{Dispatch, DispatchStatus};
 use futures::channel::mpsc;
-pub use gang::{Absent, Gang, Muster, Seat};
+pub use gang::{Absent, Gang, GangStatus, LauncherStatus};
 use gleaner_common::settings::Settings;
 use gleaner_crds::{HarvestJob, JobPhase};
-use gleaner_informers::cluster::Cluster;
+use gleaner_informers::informers::Informers;
 use gleaner_protocol::{tls::Acceptor, wire};
 use gleaner_store::{
     Store,
@@ -40,7 +40,7 @@ pub type JobKey = ObjectRef<HarvestJob>;
 type DispatchCell = Arc<OnceCell<Arc<Dispatch>>>;
 
 pub struct Broker {
-    cluster: Arc<Cluster>,
+    informers: Arc<Informers>,
     store: Store,
     files: Arc<Files>,
     pub memory: memory::MemoryBudgets,
@@ -66,13 +66,13 @@ pub async fn address(client: &Client, settings: &Settings) -> anyhow::Result<Soc
 impl Broker {
     /// Also gives the jobs whose launchers have news, as they get it.
     pub fn new(
-        cluster: Arc<Cluster>,
+        informers: Arc<Informers>,
         store: Store,
         files: Arc<Files>,
     ) -> (Arc<Self>, mpsc::UnboundedReceiver<JobKey>) {
         let (news, receiver) = mpsc::unbounded();
         let (memory, gangs, sweeps) = Default::default();
-        (Arc::new(Self { cluster, store, files, memory, gangs, sweeps, news }), receiver)
+        (Arc::new(Self { informers, store, files, memory, gangs, sweeps, news }), receiver)
     }
 
     pub async fn serve(self: Arc<Self>, acceptor: Acceptor) -> anyhow::Result<()> {
@@ -87,7 +87,7 @@ impl Broker {
     /// with the job's status: a past attempt is dismissed, a running one told to run, and a finished sweep closed.
     pub fn gangs(&self, key: &JobKey) -> Vec<Arc<Gang>> {
         let mut all = self.gangs.lock().unwrap_or_else(PoisonError::into_inner);
-        let job = self.cluster.job(key);
+        let job = self.informers.job(key);
         let mut before: HashMap<_, _> = all
             .remove(key)
             .into_iter()
@@ -133,8 +133,10 @@ impl Broker {
     /// That of a sweep that has a plan, and has not ended. It is read from the store when it is first asked for.
     pub async fn dispatch(&self, key: &JobKey) -> Result<Option<Arc<Dispatch>>, Error> {
         self.gangs(key);
-        let Some(job) =
-            self.cluster.job(key).filter(|job| job.spec.sweep.is_some() && !job.phase().is_final())
+        let Some(job) = self
+            .informers
+            .job(key)
+            .filter(|job| job.spec.sweep.is_some() && !job.phase().is_final())
         else {
             return Ok(None);
         };

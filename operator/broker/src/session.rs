@@ -5,7 +5,7 @@ use std::{io, sync::Arc, time::Duration};
 use futures::{SinkExt, TryStreamExt};
 use gleaner_protocol::{
     broker::{FromBroker, FromLauncher, Hello, OUTPUT_CHUNK, OUTPUT_LIMIT},
-    door::{Door, Lobby, Stranger},
+    listener::{HandshakeLimits, Listener, Unauthenticated},
     tls::{self, Acceptor},
     wire::{self, Link},
 };
@@ -20,12 +20,15 @@ use tracing::debug;
 use crate::{
     Broker, JobKey, dispatch,
     files::Caller,
-    gang::{Absent, Gang, Purpose, Ticket},
+    gang::{Absent, Gang, HostToken, Purpose},
     memory,
 };
 
-const LOBBY: Lobby =
-    Lobby { places: 1024, grace: Duration::from_secs(2), patience: Duration::from_secs(30) };
+const HANDSHAKE_LIMITS: HandshakeLimits = HandshakeLimits {
+    max_pending: 1024,
+    grace: Duration::from_secs(2),
+    timeout: Duration::from_secs(30),
+};
 
 /// The least time between two small writes to one log. Output gathers meanwhile.
 const LOG_PACE: Duration = Duration::from_millis(200);
@@ -35,7 +38,7 @@ const OVER: &str = "this attempt is over";
 type Launcher = Link<FromLauncher, FromBroker>;
 
 /// A connection of a live attempt.
-struct Call {
+struct AuthenticatedConnection {
     link: Launcher,
     purpose: Purpose,
     hello: Hello,
@@ -45,31 +48,31 @@ struct Call {
 }
 
 pub async fn serve(broker: &Arc<Broker>, listener: TcpListener, acceptor: Acceptor) {
-    let mut door = Door::new(listener, LOBBY);
+    let mut incoming = Listener::new(listener, HANDSHAKE_LIMITS);
     loop {
-        let (caller, broker, acceptor) = (door.next().await, broker.clone(), acceptor.clone());
+        let (caller, broker, acceptor) = (incoming.next().await, broker.clone(), acceptor.clone());
         tokio::spawn(async move {
-            if let Err(cause) = attend(&broker, &acceptor, caller).await {
+            if let Err(cause) = handle(&broker, &acceptor, caller).await {
                 debug!(%cause, "a launcher's connection ended");
             }
         });
     }
 }
 
-async fn attend(
+async fn handle(
     broker: &Broker,
     acceptor: &Acceptor,
-    (stream, stranger): (TcpStream, Stranger),
+    (stream, handshake): (TcpStream, Unauthenticated),
 ) -> io::Result<()> {
     // What is boxed takes no room for as long as a launcher only awaits orders, as thousands do.
-    let Call { link, purpose, hello, key, gang, _line } =
-        Box::pin(stranger.stays_for(receive(broker, acceptor, stream))).await?;
+    let AuthenticatedConnection { link, purpose, hello, key, gang, _line } =
+        Box::pin(handshake.run_handshake(receive(broker, acceptor, stream))).await?;
     match purpose {
         Purpose::Orders => {
             let ticket = gang.join(hello.host, hello.address).ok_or(io::ErrorKind::InvalidData)?;
             let (session, mut link) =
                 (Session { broker, key: &key, gang: &gang, ticket }, wire::trust(link));
-            session.converse(&mut link).await.inspect_err(|error| session.lost(error))?;
+            session.exchange_messages(&mut link).await.inspect_err(|error| session.lost(error))?;
             link.send(FromBroker::Dismissed { why: OVER.to_owned() }).await
         }
         Purpose::Files => Box::pin(serve_files(broker, &hello, &gang, link)).await,
@@ -82,9 +85,13 @@ async fn attend(
     }
 }
 
-async fn receive(broker: &Broker, acceptor: &Acceptor, stream: TcpStream) -> io::Result<Call> {
+async fn receive(
+    broker: &Broker,
+    acceptor: &Acceptor,
+    stream: TcpStream,
+) -> io::Result<AuthenticatedConnection> {
     wire::detect_loss(&stream)?;
-    let mut link: Launcher = wire::link_to_stranger(acceptor.accept(stream).await?);
+    let mut link: Launcher = wire::unauthenticated_link(acceptor.accept(stream).await?);
     let (purpose, hello) = match link.try_next().await? {
         Some(FromLauncher::Hello(hello)) => (Purpose::Orders, hello),
         Some(FromLauncher::Files(hello)) => (Purpose::Files, hello),
@@ -94,7 +101,7 @@ async fn receive(broker: &Broker, acceptor: &Acceptor, stream: TcpStream) -> io:
     match admit(broker, &hello, link.get_ref()) {
         Ok((key, gang)) => {
             let line = gang.line(hello.host, purpose).ok_or(io::ErrorKind::QuotaExceeded)?;
-            Ok(Call { link, purpose, hello, key, gang, _line: line })
+            Ok(AuthenticatedConnection { link, purpose, hello, key, gang, _line: line })
         }
         Err(why) => {
             if purpose == Purpose::Orders {
@@ -117,7 +124,7 @@ async fn serve_files(
     loop {
         let request = tokio::select! {
             request = budget.receive(&mut reader) => request?,
-            () = gang.dismissal() => None,
+            () = gang.wait_until_dismissed() => None,
         };
         let Some((request, reservation)) = request else { return Ok(()) };
         live_gang(broker, hello).map_err(io::Error::other)?;
@@ -156,12 +163,12 @@ struct Session<'a> {
     broker: &'a Broker,
     key: &'a JobKey,
     gang: &'a Gang,
-    ticket: Ticket,
+    ticket: HostToken,
 }
 
 impl Session<'_> {
     /// Returns when the attempt is over.
-    async fn converse(&self, link: &mut Launcher) -> io::Result<()> {
+    async fn exchange_messages(&self, link: &mut Launcher) -> io::Result<()> {
         let mut orders = self.gang.orders();
         orders.mark_changed();
         let mut next_write = Instant::now();

@@ -3,7 +3,7 @@
 use std::{io, pin::pin, sync::Arc, time::Duration};
 
 use axum::Router;
-use gleaner_protocol::door::{Door, Lobby};
+use gleaner_protocol::listener::{HandshakeLimits, Listener};
 use hyper::{
     server::conn::http1,
     service::{Service, service_fn},
@@ -19,8 +19,11 @@ use tokio::{
     time::timeout,
 };
 
-const LOBBY: Lobby =
-    Lobby { places: 1024, grace: Duration::from_secs(2), patience: Duration::from_secs(30) };
+const HANDSHAKE_LIMITS: HandshakeLimits = HandshakeLimits {
+    max_pending: 1024,
+    grace: Duration::from_secs(2),
+    timeout: Duration::from_secs(30),
+};
 /// The command line sends no request on a connection that is older than five minutes.
 /// The largest request about files arrives in the other ten at half a Mbit/s.
 const CONNECTION_LIMIT: Duration = Duration::from_mins(15);
@@ -34,11 +37,11 @@ pub enum Reuse {
 
 /// Every request has one among its extensions.
 #[derive(Clone, Default)]
-pub struct Visit(Arc<SetOnce<OwnedSemaphorePermit>>);
+pub struct Connection(Arc<SetOnce<OwnedSemaphorePermit>>);
 
-impl Visit {
+impl Connection {
     /// The caller is a stranger no more. It keeps `turn` until the connection and every copy of this have gone.
-    pub fn let_in(&self, turn: OwnedSemaphorePermit) {
+    pub fn authenticate(&self, turn: OwnedSemaphorePermit) {
         self.0.set(turn).ok();
     }
 }
@@ -54,20 +57,20 @@ where
     Opening: Future<Output = io::Result<Stream>> + Send + 'static,
     Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {
-    let mut door = Door::new(listener, LOBBY);
+    let mut incoming = Listener::new(listener, HANDSHAKE_LIMITS);
     loop {
-        let (stream, stranger) = door.next().await;
+        let (stream, handshake) = incoming.next().await;
         let (opening, routes) = (open(stream), routes.clone());
         tokio::spawn(async move {
-            let visit = Visit::default();
-            let mut call = pin!(async { answer(opening.await?, routes, reuse, &visit).await });
-            let is_let_in = stranger.stays_for(async {
+            let connection = Connection::default();
+            let mut call = pin!(async { answer(opening.await?, routes, reuse, &connection).await });
+            let is_authenticated = handshake.run_handshake(async {
                 tokio::select! {
                     ending = &mut call => ending.map(|()| false),
-                    _ = visit.0.wait() => Ok(true),
+                    _ = connection.0.wait() => Ok(true),
                 }
             });
-            if is_let_in.await? { timeout(CONNECTION_LIMIT, call).await? } else { Ok(()) }
+            if is_authenticated.await? { timeout(CONNECTION_LIMIT, call).await? } else { Ok(()) }
         });
     }
 }
@@ -76,17 +79,17 @@ async fn answer(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     routes: Router,
     reuse: Reuse,
-    visit: &Visit,
+    connection: &Connection,
 ) -> io::Result<()> {
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(|mut request| {
-        request.extensions_mut().insert(visit.clone());
+        request.extensions_mut().insert(connection.clone());
         routes.call(request)
     });
     let mut http = http1::Builder::new();
     http.keep_alive(reuse == Reuse::ManyRequests).max_buf_size(LARGEST_HEAD);
     // This also closes a connection that is idle.
-    http.timer(TokioTimer::new()).header_read_timeout(LOBBY.patience);
+    http.timer(TokioTimer::new()).header_read_timeout(HANDSHAKE_LIMITS.timeout);
     http.serve_connection(TokioIo::new(stream), service).await.map_err(io::Error::other)
 }
 
@@ -130,12 +133,15 @@ mod tests {
 
     #[tokio::test]
     async fn only_a_caller_that_is_let_in_may_stay_and_not_for_ever() {
-        for (is_let_in, takes, answers) in
-            [(false, LOBBY.patience, 0), (true, LOBBY.patience, 1), (true, CONNECTION_LIMIT, 0)]
-        {
-            let slow = async move |Extension(visit): Extension<Visit>| {
-                if is_let_in {
-                    visit.let_in(Arc::new(Semaphore::new(1)).try_acquire_owned().unwrap());
+        for (is_authenticated, takes, answers) in [
+            (false, HANDSHAKE_LIMITS.timeout, 0),
+            (true, HANDSHAKE_LIMITS.timeout, 1),
+            (true, CONNECTION_LIMIT, 0),
+        ] {
+            let slow = async move |Extension(connection): Extension<Connection>| {
+                if is_authenticated {
+                    connection
+                        .authenticate(Arc::new(Semaphore::new(1)).try_acquire_owned().unwrap());
                 }
                 tokio::time::pause();
                 sleep(takes + Duration::from_secs(1)).await;

@@ -6,10 +6,10 @@ use futures::{StreamExt, stream::BoxStream};
 use tokio::sync::watch;
 
 #[derive(Default)]
-pub struct Bulletin<T>(watch::Sender<Arc<T>>);
+pub struct Published<T>(watch::Sender<Arc<T>>);
 
-impl<T: PartialEq + Send + Sync + 'static> Bulletin<T> {
-    pub fn post(&self, news: T) {
+impl<T: PartialEq + Send + Sync + 'static> Published<T> {
+    pub fn set(&self, news: T) {
         if *self.read() != news {
             self.0.send_replace(Arc::new(news));
         }

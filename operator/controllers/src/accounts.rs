@@ -12,10 +12,10 @@ use gleaner_crds::{
     Written, names::ACCOUNT,
 };
 use gleaner_informers::{
-    cache::write_all, cluster::Cluster, metadata::is_leaving, pass_timer::Pace,
+    cache::write_all, informers::Informers, metadata::is_being_deleted, pass_timer::PassTimer,
 };
-use gleaner_ledger::{Ledger, Sheet};
-use gleaner_policies::rules::{Policy, Rights};
+use gleaner_ledger::{Ledger, LedgerState};
+use gleaner_policies::rules::{ResolvedPolicy, Rights};
 use gleaner_units::{Credits, Instant};
 use jiff::Timestamp;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
@@ -23,28 +23,28 @@ use kube::{ResourceExt, runtime::reflector::ObjectRef};
 /// A busy namespace's Account is written no more often.
 const PAUSE: Duration = Duration::from_secs(1);
 
-pub async fn run(cluster: Arc<Cluster>, ledger: Arc<Ledger>) -> anyhow::Result<()> {
-    let Cluster { accounts, access_policies, namespaces, .. } = &*cluster;
+pub async fn run(informers: Arc<Informers>, ledger: Arc<Ledger>) -> anyhow::Result<()> {
+    let Informers { accounts, access_policies, namespaces, .. } = &*informers;
     let changes = [accounts.ticks(), access_policies.ticks(), namespaces.ticks(), ledger.ticks()];
-    let mut pace = Pace::new("accounts", 20, changes);
+    let mut pass_timer = PassTimer::new("accounts", 20, changes);
     loop {
-        let longest = pace.pass(pass(&cluster, &ledger)).await;
+        let longest = pass_timer.pass(pass(&informers, &ledger)).await;
         tokio::time::sleep(PAUSE).await;
-        pace.rest(tokio::time::sleep(longest)).await;
+        pass_timer.rest(tokio::time::sleep(longest)).await;
     }
 }
 
-async fn pass(cluster: &Cluster, ledger: &Ledger) -> kube::Result<Option<Duration>> {
-    let (rulebook, now, mut writes) = (cluster.rulebook(), clock::now(), Vec::new());
+async fn pass(informers: &Informers, ledger: &Ledger) -> kube::Result<Option<Duration>> {
+    let (policy_rules, now, mut writes) = (informers.policy_rules(), clock::now(), Vec::new());
     let (mut counts, mut next) = (HashMap::<_, u32>::new(), Instant::NEVER);
     // While the ledger is lost, the Accounts keep their last figures, from which a repair rebuilds it.
     if !ledger.is_lost() {
         let sheet = ledger.stored();
         let held = sheet.held();
-        for namespace in cluster.namespaces.all().iter().filter(|it| !is_leaving(&***it)) {
-            let (name, rights) = (namespace.name_any(), rulebook.rights(namespace.labels()));
+        for namespace in informers.namespaces.all().iter().filter(|it| !is_being_deleted(&***it)) {
+            let (name, rights) = (namespace.name_any(), policy_rules.rights(namespace.labels()));
             let (account, held) =
-                (cluster.accounts.get(&ObjectRef::new(ACCOUNT).within(&name)), held.get(&*name));
+                (informers.accounts.get(&ObjectRef::new(ACCOUNT).within(&name)), held.get(&*name));
             if let Some(policy) = rights.policy() {
                 *counts.entry(policy.name.clone()).or_default() += 1;
             } else if account.is_none() && held.is_none() && !sheet.has_charged(&name) {
@@ -56,12 +56,12 @@ async fn pass(cluster: &Cluster, ledger: &Ledger) -> kube::Result<Option<Duratio
                 status(&name, &rights, (&sheet, held.copied().unwrap_or_default()), &summary, now);
             next = next.min(clock::instant(&status.renews_at));
             if before != Some(&status) {
-                writes.push(write(cluster, name, account, status).boxed());
+                writes.push(write(informers, name, account, status).boxed());
             }
         }
     }
-    for policy in &rulebook.policies {
-        let Some(object) = cluster.access_policies.get(&ObjectRef::new(&policy.name)) else {
+    for policy in &policy_rules.policies {
+        let Some(object) = informers.access_policies.get(&ObjectRef::new(&policy.name)) else {
             continue;
         };
         let status =
@@ -69,7 +69,7 @@ async fn pass(cluster: &Cluster, ledger: &Ledger) -> kube::Result<Option<Duratio
         if object.spec == policy.spec && object.status != status {
             let reported = AccessPolicy { status, ..(*object).clone() };
             writes.push(
-                async move { cluster.access_policies.replace_status(&reported).await.map(drop) }
+                async move { informers.access_policies.replace_status(&reported).await.map(drop) }
                     .boxed(),
             );
         }
@@ -79,7 +79,7 @@ async fn pass(cluster: &Cluster, ledger: &Ledger) -> kube::Result<Option<Duratio
 }
 
 async fn write(
-    cluster: &Cluster,
+    informers: &Informers,
     namespace: String,
     account: Option<Arc<Account>>,
     status: AccountStatus,
@@ -89,9 +89,9 @@ async fn write(
     } else {
         let mut account = Account::new(ACCOUNT, AccountSpec {});
         account.metadata.namespace = Some(namespace);
-        cluster.accounts.create(&account).await?
+        informers.accounts.create(&account).await?
     };
-    cluster
+    informers
         .accounts
         .replace_status(&Account { status: Some(status), ..(*account).clone() })
         .await
@@ -101,7 +101,7 @@ async fn write(
 fn status(
     namespace: &str,
     rights: &Rights,
-    (sheet, held): (&Sheet, Credits),
+    (sheet, held): (&LedgerState, Credits),
     before: &Summary,
     now: Instant,
 ) -> AccountStatus {
@@ -137,7 +137,11 @@ fn status(
     }
 }
 
-fn policy_status(object: &AccessPolicy, policy: &Policy, namespaces: u32) -> AccessPolicyStatus {
+fn policy_status(
+    object: &AccessPolicy,
+    policy: &ResolvedPolicy,
+    namespaces: u32,
+) -> AccessPolicyStatus {
     let holds = format!("It holds for {}.", count(namespaces as usize, "namespace"));
     let (condition, reason, message) = match &policy.limits {
         Ok(_) => (ConditionType::Ready, "InForce", holds),

@@ -4,14 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use gleaner_common::config_map::apply;
 use gleaner_crds::names::{AUTHORITY_CONFIG_MAP, AUTHORITY_KEY};
-use gleaner_informers::{cluster::Cluster, pass_timer::Pace};
+use gleaner_informers::{informers::Informers, pass_timer::PassTimer};
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
 /// The parameter of the admission policy that keeps other pods off the desktops.
 const DESKTOPS: &str = "gleaner-desktops";
 
 pub struct Publisher {
-    pub cluster: Arc<Cluster>,
+    pub informers: Arc<Informers>,
     pub namespace: String,
     /// The authority's certificate, with which the command line verifies the broker.
     pub certificate: String,
@@ -19,19 +19,19 @@ pub struct Publisher {
 
 impl Publisher {
     pub async fn run(self) -> anyhow::Result<()> {
-        let changes = [self.cluster.nodes.ticks(), self.cluster.config_maps.ticks()];
-        let mut pace = Pace::new("config maps", 20, changes);
+        let changes = [self.informers.nodes.ticks(), self.informers.config_maps.ticks()];
+        let mut pass_timer = PassTimer::new("config maps", 20, changes);
         loop {
-            pace.go(self.publish()).await;
+            pass_timer.go(self.publish()).await;
         }
     }
 
     pub async fn publish(&self) -> kube::Result<Option<Duration>> {
-        let desktops = name_list(self.cluster.nodes.all().iter().map(|node| node.name_any()));
+        let desktops = name_list(self.informers.nodes.all().iter().map(|node| node.name_any()));
         let (guard, authority) = tokio::join!(
-            keep(&self.cluster, &self.namespace, DESKTOPS, ("names", &desktops)),
+            keep(&self.informers, &self.namespace, DESKTOPS, ("names", &desktops)),
             keep(
-                &self.cluster,
+                &self.informers,
                 &self.namespace,
                 AUTHORITY_CONFIG_MAP,
                 (AUTHORITY_KEY, &self.certificate)
@@ -43,16 +43,16 @@ impl Publisher {
 
 /// Like [`apply`], but it writes only if the value has changed.
 pub async fn keep(
-    cluster: &Cluster,
+    informers: &Informers,
     namespace: &str,
     name: &str,
     (key, value): (&str, &str),
 ) -> kube::Result<()> {
-    let present = cluster.config_maps.get(&ObjectRef::new(name).within(namespace));
+    let present = informers.config_maps.get(&ObjectRef::new(name).within(namespace));
     if present.as_ref().and_then(|it| it.data.as_ref()?.get(key)).is_some_and(|it| it == value) {
         return Ok(());
     }
-    apply(&cluster.client, namespace, name, (key, value)).await
+    apply(&informers.client, namespace, name, (key, value)).await
 }
 
 /// A list for an admission policy, which searches it for a name between spaces. That is much cheaper than a key for each.

@@ -9,13 +9,13 @@ use futures::{FutureExt, StreamExt, TryFutureExt};
 use gleaner_crds::{HarvestJob, HostState};
 use gleaner_informers::{
     cache::{Change, write_all},
-    cluster::Cluster,
-    metadata::{beside, is_leaving, is_owned_by},
-    pass_timer::Pace,
+    informers::Informers,
+    metadata::{is_being_deleted, is_owned_by, key_beside},
+    pass_timer::PassTimer,
 };
 use gleaner_store::{
     Store,
-    files::{Files, Life},
+    files::{Files, JobStage},
     owners::{Owner, OwnerState},
 };
 use kube::{Api, ResourceExt, api::ListParams, runtime::reflector::ObjectRef};
@@ -27,19 +27,22 @@ const STORE_ROUND: Duration = Duration::from_mins(1);
 /// Deletions come in bunches.
 const AFTER_DELETION: Duration = Duration::from_secs(3);
 
-pub async fn clear_objects(cluster: Arc<Cluster>) -> anyhow::Result<()> {
-    let Cluster { jobs, job_pods, clusters, hosts, .. } = &*cluster;
-    let mut pace =
-        Pace::new("janitor", 20, [jobs.ticks(), job_pods.ticks(), clusters.ticks(), hosts.ticks()]);
+pub async fn clear_objects(informers: Arc<Informers>) -> anyhow::Result<()> {
+    let Informers { jobs, job_pods, clusters, hosts, .. } = &*informers;
+    let mut pass_timer = PassTimer::new(
+        "janitor",
+        20,
+        [jobs.ticks(), job_pods.ticks(), clusters.ticks(), hosts.ticks()],
+    );
     loop {
-        pace.go(pass(&cluster).map_ok(|()| None)).await;
+        pass_timer.go(pass(&informers).map_ok(|()| None)).await;
     }
 }
 
-async fn pass(cluster: &Cluster) -> kube::Result<()> {
+async fn pass(informers: &Informers) -> kube::Result<()> {
     // A job's status precedes what is made for it, so the jobs are read last.
-    let (pods, clusters) = (cluster.job_pods.all(), cluster.clusters.all());
-    let jobs = cluster.all_jobs();
+    let (pods, clusters) = (informers.job_pods.all(), informers.clusters.all());
+    let jobs = informers.all_jobs();
     let wanted: HashSet<_> = jobs
         .iter()
         .flat_map(|job| gleaner_informers::job_names::attempts(job))
@@ -49,37 +52,38 @@ async fn pass(cluster: &Cluster) -> kube::Result<()> {
     let mut writes = Vec::new();
     for pod in pods.iter().filter(|pod| !wanted.contains(&ObjectRef::from_obj(&***pod))) {
         // Only its kubelet can finish a gentle deletion.
-        let host = cluster.hosts.get(&ObjectRef::new(&pod.node));
+        let host = informers.hosts.get(&ObjectRef::new(&pod.node));
         if host.is_none_or(|host| host.state() == HostState::Offline) {
-            writes.push(cluster.job_pods.delete(pod, Some(0)).boxed());
-        } else if !is_leaving(&**pod) {
-            writes.push(cluster.job_pods.delete(pod, None).boxed());
+            writes.push(informers.job_pods.delete(pod, Some(0)).boxed());
+        } else if !is_being_deleted(&**pod) {
+            writes.push(informers.job_pods.delete(pod, None).boxed());
         }
     }
-    for claim in clusters.iter().filter(|claim| claim.spec.job.is_some() && !is_leaving(&***claim))
+    for claim in
+        clusters.iter().filter(|claim| claim.spec.job.is_some() && !is_being_deleted(&***claim))
     {
-        let job = cluster.job(&beside(&**claim, &claim.name_any()));
+        let job = informers.job(&key_beside(&**claim, &claim.name_any()));
         if !job.is_some_and(|job| is_owned_by(&**claim, &*job)) {
-            writes.push(cluster.clusters.delete(claim, None).boxed());
+            writes.push(informers.clusters.delete(claim, None).boxed());
         }
     }
     write_all(writes).await
 }
 
 pub async fn clear_store(
-    cluster: Arc<Cluster>,
+    informers: Arc<Informers>,
     store: Store,
     files: Arc<Files>,
 ) -> anyhow::Result<()> {
     loop {
-        if let Err(cause) = clear_logs(&cluster, &store).await {
+        if let Err(cause) = clear_logs(&informers, &store).await {
             warn!(%cause, "cannot clear the store of deleted jobs' logs");
         }
-        if let Err(cause) = clear_calendars(&cluster, &store).await {
+        if let Err(cause) = clear_calendars(&informers, &store).await {
             warn!(%cause, "cannot clear the store of unused calendars");
         }
         for owner in files.owners_with_files().await.unwrap_or_default() {
-            if let Err(cause) = clear_files(&cluster, &files, &owner).await {
+            if let Err(cause) = clear_files(&informers, &files, &owner).await {
                 warn!(namespace = owner.name, %cause, "cannot clear the store of unused files");
             }
         }
@@ -88,16 +92,16 @@ pub async fn clear_store(
         }
         tokio::select! {
             () = tokio::time::sleep(STORE_ROUND) => {}
-            () = deletion(&cluster) => {}
+            () = deletion(&informers) => {}
         }
     }
 }
 
 /// Returns soon after a job has been deleted, since its owner may be waiting for the room.
-async fn deletion(cluster: &Cluster) {
-    let mut changes = cluster.jobs.changes();
+async fn deletion(informers: &Informers) {
+    let mut changes = informers.jobs.changes();
     while let Some(change) = changes.next().await {
-        if matches!(change, Change::One(job) if cluster.jobs.get(&ObjectRef::from_obj(&*job)).is_none())
+        if matches!(change, Change::One(job) if informers.jobs.get(&ObjectRef::from_obj(&*job)).is_none())
         {
             break;
         }
@@ -105,43 +109,43 @@ async fn deletion(cluster: &Cluster) {
     tokio::time::sleep(AFTER_DELETION).await;
 }
 
-async fn clear_logs(cluster: &Cluster, store: &Store) -> anyhow::Result<()> {
-    for uid in deleted(cluster, store.jobs().await?).await? {
+async fn clear_logs(informers: &Informers, store: &Store) -> anyhow::Result<()> {
+    for uid in deleted(informers, store.jobs().await?).await? {
         store.remove_job(&uid).await?;
         info!(uid, "removed a deleted job's logs");
     }
     Ok(())
 }
 
-async fn clear_files(cluster: &Cluster, files: &Files, owner: &Owner) -> anyhow::Result<()> {
+async fn clear_files(informers: &Informers, files: &Files, owner: &Owner) -> anyhow::Result<()> {
     if owner.state == OwnerState::Adopted {
         return Ok(files.remove_adopted(owner).await?);
     }
     let space = files.space_of(owner).await?;
-    let shelved: HashSet<_> = space.jobs().await.into_iter().collect();
-    for job in cluster.jobs.all() {
-        if let Some(uid) = job.metadata.uid.as_ref().filter(|&uid| shelved.contains(uid)) {
-            space.tidy(uid, job::life(&job)).await?;
+    let artifact: HashSet<_> = space.jobs().await.into_iter().collect();
+    for job in informers.jobs.all() {
+        if let Some(uid) = job.metadata.uid.as_ref().filter(|&uid| artifact.contains(uid)) {
+            space.remove_unneeded(uid, job::stage(&job)).await?;
         }
     }
-    for uid in deleted(cluster, shelved).await? {
-        space.tidy(&uid, Life::Deleted).await?;
+    for uid in deleted(informers, artifact).await? {
+        space.remove_unneeded(&uid, JobStage::Deleted).await?;
     }
     Ok(space.collect_garbage().await?)
 }
 
 /// Those of these UIDs that no job has.
 async fn deleted(
-    cluster: &Cluster,
+    informers: &Informers,
     uids: impl IntoIterator<Item = String>,
 ) -> kube::Result<HashSet<String>> {
     let mut uids: HashSet<_> = uids.into_iter().collect();
-    for uid in cluster.jobs.all().iter().filter_map(|job| job.metadata.uid.as_ref()) {
+    for uid in informers.jobs.all().iter().filter_map(|job| job.metadata.uid.as_ref()) {
         uids.remove(uid);
     }
     if !uids.is_empty() {
         // The cache lacks a job that does not decode, so the API server has the last word.
-        let jobs = Api::<HarvestJob>::all(cluster.client.clone());
+        let jobs = Api::<HarvestJob>::all(informers.client.clone());
         for uid in
             jobs.list_metadata(&ListParams::default()).await?.iter().filter_map(ResourceExt::uid)
         {
@@ -151,11 +155,11 @@ async fn deleted(
     Ok(uids)
 }
 
-async fn clear_calendars(cluster: &Cluster, store: &Store) -> object_store::Result<()> {
+async fn clear_calendars(informers: &Informers, store: &Store) -> object_store::Result<()> {
     // A policy precedes its calendars, so the policies are read last.
     let stored = store.calendars().await?;
     let mut used = HashSet::new();
-    for policy in cluster.policies.all() {
+    for policy in informers.policies.all() {
         let sources = policy.spec.schedule.calendars.iter().map(|calendar| &calendar.source);
         let uid = policy.uid().unwrap_or_default();
         used.extend(sources.map(|source| calendars::store_key(&uid, source)));

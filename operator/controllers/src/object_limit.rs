@@ -7,8 +7,8 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use gleaner_informers::{
     cache::{Cache, Changed, Kind},
-    cluster::Cluster,
-    pass_timer::Pace,
+    informers::Informers,
+    pass_timer::PassTimer,
 };
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use serde::Serialize;
@@ -23,23 +23,24 @@ const OVERHEAD: usize = 2 << 10;
 /// The sizes follow the objects at most this often.
 const PAUSE: Duration = Duration::from_millis(500);
 
-pub async fn run(cluster: Arc<Cluster>, own_namespace: String) -> anyhow::Result<()> {
-    let (mut jobs, mut clusters) = (Sizes::new(&cluster.jobs), Sizes::new(&cluster.clusters));
-    let changes = [cluster.jobs.ticks(), cluster.clusters.ticks(), cluster.config_maps.ticks()];
-    let mut pace = Pace::new("object limit", 20, changes);
+pub async fn run(informers: Arc<Informers>, own_namespace: String) -> anyhow::Result<()> {
+    let (mut jobs, mut clusters) = (Sizes::new(&informers.jobs), Sizes::new(&informers.clusters));
+    let changes =
+        [informers.jobs.ticks(), informers.clusters.ticks(), informers.config_maps.ticks()];
+    let mut pass_timer = PassTimer::new("object limit", 20, changes);
     loop {
         let pass = async {
             let mut totals = HashMap::<_, usize>::new();
             for (namespace, size) in
-                jobs.update(&cluster.jobs).chain(clusters.update(&cluster.clusters))
+                jobs.update(&informers.jobs).chain(clusters.update(&informers.clusters))
             {
                 *totals.entry(namespace).or_default() += size;
             }
             let full = totals.into_iter().filter(|&(_, total)| total >= LIMIT);
             let names = name_list(full.map(|(namespace, _)| namespace.to_owned()));
-            keep(&cluster, &own_namespace, CONFIG_MAP, ("names", &names)).await.map(|()| None)
+            keep(&informers, &own_namespace, CONFIG_MAP, ("names", &names)).await.map(|()| None)
         };
-        pace.go(pass).await;
+        pass_timer.go(pass).await;
         tokio::time::sleep(PAUSE).await;
     }
 }

@@ -20,7 +20,7 @@ use kube::{
 use serde::{Serialize, de::DeserializeOwned};
 use tracing::warn;
 
-use crate::{clients::Clients, metadata::beside, parsed::Guarded, write_permits::WritePermits};
+use crate::{clients::Clients, metadata::key_beside, parsed::Parsed, write_permits::WritePermits};
 
 /// How many requests about one kind are under way at most for one namespace.
 const AT_ONCE: usize = 6;
@@ -68,7 +68,7 @@ pub struct Cache<K: Kind> {
     client: Client,
     watched: Store<K>,
     /// Drops what need not be kept of an object.
-    slim: fn(&mut K),
+    trim: fn(&mut K),
     permits: WritePermits,
     shared: Mutex<Shared<K>>,
 }
@@ -115,9 +115,9 @@ impl<K: Kind> Cache<K> {
     pub async fn watch_some(
         clients: &Clients,
         config: watcher::Config,
-        slim: fn(&mut K),
+        trim: fn(&mut K),
     ) -> anyhow::Result<Arc<Self>> {
-        Self::follow(clients, Api::all(clients.watches.clone()), config, slim).await
+        Self::follow(clients, Api::all(clients.watches.clone()), config, trim).await
     }
 
     /// The same, of those in one namespace that `config` selects.
@@ -135,12 +135,12 @@ impl<K: Kind> Cache<K> {
 
     async fn follow(
         clients: &Clients,
-        api: Api<Guarded<K>>,
+        api: Api<Parsed<K>>,
         config: watcher::Config,
-        slim: fn(&mut K),
+        trim: fn(&mut K),
     ) -> anyhow::Result<Arc<Self>> {
         let (watched, mut writer) = reflector::store();
-        let cache = Arc::new(Self::new(clients.requests.clone(), watched, slim));
+        let cache = Arc::new(Self::new(clients.requests.clone(), watched, trim));
         let mut events = watcher::watcher(api, config.page_size(PAGE)).default_backoff().boxed();
         let fed = cache.clone();
         tokio::spawn(async move {
@@ -155,7 +155,7 @@ impl<K: Kind> Cache<K> {
         Ok(cache)
     }
 
-    fn new(client: Client, watched: Store<K>, slim: fn(&mut K)) -> Self {
+    fn new(client: Client, watched: Store<K>, trim: fn(&mut K)) -> Self {
         let (written, hidden, subscribers) = Default::default();
         let shared = Mutex::new(Shared { shown: 0, written, hidden, subscribers });
         let permits = WritePermits::new(match &*K::kind(&()) {
@@ -163,19 +163,19 @@ impl<K: Kind> Cache<K> {
             "VirtualCluster" => CLUSTERS_AT_ONCE,
             _ => AT_ONCE,
         });
-        Self { client, watched, slim, permits, shared }
+        Self { client, watched, trim, permits, shared }
     }
 
-    fn slimmed(&self, mut object: K) -> K {
+    fn trimmed(&self, mut object: K) -> K {
         object.meta_mut().managed_fields = None;
-        (self.slim)(&mut object);
+        (self.trim)(&mut object);
         object
     }
 
     /// An object that does not decode is left as it was last seen, and stops nothing.
-    fn take_in(&self, event: Event<Guarded<K>>, writer: &mut Writer<K>) {
-        let decoded = |guard: Guarded<K>| match guard.0 {
-            Ok(object) => Some(self.slimmed(object)),
+    fn take_in(&self, event: Event<Parsed<K>>, writer: &mut Writer<K>) {
+        let decoded = |guard: Parsed<K>| match guard.0 {
+            Ok(object) => Some(self.trimmed(object)),
             Err(invalid) => {
                 let (kind, name) = (K::kind(&()), invalid.metadata.name.unwrap_or_default());
                 warn!(%kind, name, cause = invalid.cause, "cannot read an object");
@@ -250,7 +250,7 @@ impl<K: Kind> Cache<K> {
     /// The same, by namespace and name.
     pub fn changed<Other: Kind>(&self) -> Changed<Other> {
         let key = |change| match change {
-            Change::<K>::One(object) => Some(beside(&*object, &object.name_any())),
+            Change::<K>::One(object) => Some(key_beside(&*object, &object.name_any())),
             Change::All => None,
         };
         Changed(futures::stream::iter([None]).chain(self.changes().map(key)).boxed())
@@ -345,7 +345,7 @@ impl<K: Kind> Cache<K> {
     }
 
     fn remember(&self, object: K) -> Arc<K> {
-        let (key, object) = (ObjectRef::from_obj(&object), Arc::new(self.slimmed(object)));
+        let (key, object) = (ObjectRef::from_obj(&object), Arc::new(self.trimmed(object)));
         let mut shared = self.shared();
         let known = shared.written.get(&key).map_or(shared.shown, |earlier| version(&**earlier));
         if version(&*object) > known {
@@ -370,12 +370,12 @@ mod tests {
 
     use super::*;
 
-    fn host(name: &str, version: u64, spec: &serde_json::Value) -> Guarded<IdleHost> {
+    fn host(name: &str, version: u64, spec: &serde_json::Value) -> Parsed<IdleHost> {
         let metadata = json!({"name": name, "resourceVersion": version.to_string()});
         from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
     }
 
-    fn good(name: &str, version: u64) -> Guarded<IdleHost> {
+    fn good(name: &str, version: u64) -> Parsed<IdleHost> {
         host(name, version, &json!({}))
     }
 

@@ -2,8 +2,8 @@
 
 pub mod cache;
 pub mod clients;
-pub mod cluster;
 pub mod events;
+pub mod informers;
 pub mod job_names;
 pub mod metadata;
 pub mod parsed;

@@ -2,12 +2,15 @@
 
 use kube::{Resource, runtime::reflector::ObjectRef};
 
-pub fn is_leaving(object: &impl Resource) -> bool {
+pub fn is_being_deleted(object: &impl Resource) -> bool {
     object.meta().deletion_timestamp.is_some()
 }
 
 /// The key of the object called `name` in the namespace of `other`.
-pub fn beside<K: Resource<DynamicType = ()>>(other: &impl Resource, name: &str) -> ObjectRef<K> {
+pub fn key_beside<K: Resource<DynamicType = ()>>(
+    other: &impl Resource,
+    name: &str,
+) -> ObjectRef<K> {
     let mut key = ObjectRef::new(name);
     key.namespace.clone_from(&other.meta().namespace);
     key

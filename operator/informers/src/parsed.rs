@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 
 /// It has no managed fields.
 #[derive(Clone, Debug)]
-pub struct Guarded<K>(pub Result<K, Unreadable>);
+pub struct Parsed<K>(pub Result<K, Unreadable>);
 
 #[derive(Clone, Debug)]
 pub struct Unreadable {
@@ -36,7 +36,7 @@ struct Metadata {
     rest: Map<String, Value>,
 }
 
-impl<'de, K: DeserializeOwned> Deserialize<'de> for Guarded<K> {
+impl<'de, K: DeserializeOwned> Deserialize<'de> for Parsed<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Object { metadata, rest } = Object::deserialize(deserializer)?;
         let mut object = Value::from(rest);
@@ -52,7 +52,7 @@ impl<'de, K: DeserializeOwned> Deserialize<'de> for Guarded<K> {
     }
 }
 
-impl<K: Resource> Resource for Guarded<K> {
+impl<K: Resource> Resource for Parsed<K> {
     type DynamicType = K::DynamicType;
     type Scope = K::Scope;
 

@@ -11,41 +11,41 @@ const LONGEST_BREAK: Duration = Duration::from_secs(2);
 /// More errands than this from one pass to the next are a crowd, which is better served together.
 const FEW: usize = 24;
 
-pub struct Pace {
+pub struct PassTimer {
     controller: &'static str,
     changes: BoxStream<'static, ()>,
     /// The changes for whose answer somebody waits.
-    errands: BoxStream<'static, ()>,
+    urgent_changes: BoxStream<'static, ()>,
     is_crowded: bool,
-    leisure: u32,
+    pause_factor: u32,
     /// No pass begins before this, but for an errand.
     break_ends: Instant,
 }
 
-impl Pace {
+impl PassTimer {
     /// After each pass comes a break of `leisure` times its computing. On a large campus
     /// something changes all the time, and each controller would else take a whole core.
     pub fn new(
         controller: &'static str,
-        leisure: u32,
+        pause_factor: u32,
         changes: impl IntoIterator<Item = BoxStream<'static, ()>>,
     ) -> Self {
         let changes = futures::stream::select_all(changes).boxed();
-        let errands = futures::stream::empty().boxed();
+        let urgent_changes = futures::stream::empty().boxed();
         Self {
             controller,
             changes,
-            errands,
+            urgent_changes,
             is_crowded: false,
-            leisure,
+            pause_factor,
             break_ends: Instant::now(),
         }
     }
 
     /// Each of these cuts a break short, unless they come in crowds.
     #[must_use]
-    pub fn with_errands(self, errands: BoxStream<'static, ()>) -> Self {
-        Self { errands, ..self }
+    pub fn with_urgent_changes(self, urgent_changes: BoxStream<'static, ()>) -> Self {
+        Self { urgent_changes, ..self }
     }
 
     /// Makes a pass, and rests.
@@ -67,7 +67,7 @@ impl Pace {
             progress
         });
         let result = timed.await;
-        self.break_ends = Instant::now() + (computing * self.leisure).min(LONGEST_BREAK);
+        self.break_ends = Instant::now() + (computing * self.pause_factor).min(LONGEST_BREAK);
         match result {
             Ok(longest) => longest.unwrap_or(Duration::MAX),
             // The cache was behind, and its catching up is a change.
@@ -86,11 +86,11 @@ impl Pace {
             _ = alarm => {}
         }
         tokio::select! {
-            Some(()) = self.errands.next(), if !self.is_crowded => {}
+            Some(()) = self.urgent_changes.next(), if !self.is_crowded => {}
             () = sleep_until(self.break_ends) => {}
         }
         drain(&mut self.changes);
-        self.is_crowded = drain(&mut self.errands) > FEW;
+        self.is_crowded = drain(&mut self.urgent_changes) > FEW;
     }
 }
 
@@ -106,25 +106,26 @@ mod tests {
     #[tokio::test]
     async fn a_pass_that_computes_is_followed_by_a_break_though_changes_wait() {
         let changes = futures::stream::iter([(); 9]).boxed();
-        let (mut pace, began) = (Pace::new("test", 4, [changes]), Instant::now());
+        let (mut pass_timer, began) = (PassTimer::new("test", 4, [changes]), Instant::now());
         let computing = async {
             std::thread::sleep(Duration::from_millis(10));
             Ok(None)
         };
-        pace.go(computing).await;
+        pass_timer.go(computing).await;
         assert!(began.elapsed() >= Duration::from_millis(50));
     }
 
     #[tokio::test(start_paused = true)]
     async fn an_errand_cuts_a_break_short_but_not_after_a_crowd() {
-        let (errand, errands) = futures::channel::mpsc::unbounded();
-        let mut pace = Pace::new("test", 0, []).with_errands(errands.boxed());
+        let (urgent_change, urgent_changes) = futures::channel::mpsc::unbounded();
+        let mut pass_timer =
+            PassTimer::new("test", 0, []).with_urgent_changes(urgent_changes.boxed());
         let mut breaks = Vec::new();
         for count in [1, 100, 1, 1, 0] {
-            (0..count).for_each(|_| errand.unbounded_send(()).unwrap());
+            (0..count).for_each(|_| urgent_change.unbounded_send(()).unwrap());
             let began = Instant::now();
-            pace.break_ends = began + LONGEST_BREAK;
-            pace.rest(async {}).await;
+            pass_timer.break_ends = began + LONGEST_BREAK;
+            pass_timer.rest(async {}).await;
             breaks.push(began.elapsed().as_secs());
         }
         assert_eq!(breaks, [0, 0, 2, 0, 2]);

@@ -3,7 +3,7 @@
 use gleaner_common::wording::quote;
 use k8s_openapi::api::core::v1::{ContainerState, ContainerStatus, Pod, PodStatus};
 
-use crate::metadata::is_leaving;
+use crate::metadata::is_being_deleted;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum PodState {
@@ -40,14 +40,14 @@ pub enum Obstacle {
 
 impl PodState {
     pub fn of(pod: &Pod) -> Self {
-        if is_leaving(pod) {
+        if is_being_deleted(pod) {
             return Self::Leaving;
         }
         let Some(status) = &pod.status else { return Self::Unclaimed };
         let (init, job) =
             (state(&status.init_container_statuses), state(&status.container_statuses));
         if status.reason.is_some() && gleaner_crds::pods::has_finished(pod) {
-            return put_out(status);
+            return of_rejected_pod(status);
         }
         match (init.and_then(of_init), job.and_then(of_job), &status.start_time) {
             (Some(state), ..) | (None, Some(state), _) => state,
@@ -68,7 +68,7 @@ fn describe(reason: Option<&String>, message: Option<&String>) -> String {
 }
 
 /// The kubelet has refused or evicted the pod as a whole.
-fn put_out(status: &PodStatus) -> PodState {
+fn of_rejected_pod(status: &PodStatus) -> PodState {
     let message = describe(status.reason.as_ref(), status.message.as_ref());
     // Only the words tell a pod over its own limit from a desktop short of space.
     let is_own = message.contains("exceeds the") || message.contains("exceeded its");

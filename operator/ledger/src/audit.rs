@@ -5,7 +5,7 @@ use gleaner_store::{
     mirrored::{MirroredRead, both_copies_lost},
 };
 
-use crate::{ApiBalances, Entry, Ledger, Sheet, encode, page_object, parse, sheet_object};
+use crate::{ApiBalances, Entry, Ledger, LedgerState, encode, page_object, parse, state_object};
 
 impl Ledger {
     pub async fn audit(
@@ -24,12 +24,12 @@ impl Ledger {
             audit.lossy(problem.to_owned(), loss);
         } else {
             let stored = self.stored().clone();
-            match self.store.audit_mirrored(audit, &sheet_object(), parse::<Sheet>).await? {
+            match self.store.audit_mirrored(audit, &state_object(), parse::<LedgerState>).await? {
                 MirroredRead::Found { .. } => {}
-                MirroredRead::Absent if stored == Sheet::default() => {}
+                MirroredRead::Absent if stored == LedgerState::default() => {}
                 MirroredRead::Absent | MirroredRead::Lost => {
                     if audit.repairs {
-                        self.store.put_mirrored(&sheet_object(), encode(&stored)).await?;
+                        self.store.put_mirrored(&state_object(), encode(&stored)).await?;
                     }
                     let problem = "Both copies of ledger/sheet are missing or damaged. The operator has a copy in memory, from which a repair writes them, until the operator restarts.";
                     audit.repairable(problem.to_owned());
@@ -60,8 +60,8 @@ impl Ledger {
         let pages = self.stored_pages().await?;
         let mut rebuilt = self.sheet().clone();
         rebuilt.restore(pages, balances);
-        self.store.set_aside(&sheet_object().original).await?;
-        self.store.put_mirrored(&sheet_object(), encode(&rebuilt)).await?;
+        self.store.set_aside(&state_object().original).await?;
+        self.store.put_mirrored(&state_object(), encode(&rebuilt)).await?;
         self.sheet().restore(pages, balances);
         self.is_lost.store(false, std::sync::atomic::Ordering::Relaxed);
         self.stored.send_replace(rebuilt);

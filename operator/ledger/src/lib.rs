@@ -1,9 +1,9 @@
 //! The ledger: holds and charges, which outlive jobs, Accounts and the operator. Only the allocator charges.
 
 mod audit;
+mod host_charge;
 mod report;
-mod sheet;
-mod stay;
+mod state;
 #[cfg(test)]
 mod tests;
 
@@ -17,17 +17,18 @@ use bytes::Bytes;
 use futures::{StreamExt, stream::BoxStream};
 use gleaner_protocol::api::{Usage, UsageBy, UsageQuery};
 use gleaner_store::{
-    Store, json,
+    Store,
+    checksum::{with_checksum, without_checksum},
+    json,
     mirrored::{Mirrored, MirroredRead},
     owners::Rename,
-    sealed::{with_checksum, without_checksum},
 };
+pub use host_charge::HostCharge;
 use serde::{
     Serialize,
     de::{DeserializeOwned, IgnoredAny},
 };
-pub use sheet::{ApiBalances, Date, Hold, Marks, Sheet};
-pub use stay::Stay;
+pub use state::{ApiBalances, Date, Hold, LedgerState, StatusAtStart};
 use tokio::sync::watch;
 use tracing::error;
 
@@ -42,9 +43,9 @@ static TOTALS: UsageQuery = UsageQuery { by: UsageBy::Namespace, all: true, mont
 
 pub struct Ledger {
     store: Store,
-    sheet: Mutex<Sheet>,
+    sheet: Mutex<LedgerState>,
     /// As the store has it.
-    stored: watch::Sender<Sheet>,
+    stored: watch::Sender<LedgerState>,
     /// Whether the stored sheet could not be read. Beginning anew would hand out every allowance again,
     /// so nothing is stored until a repair.
     is_lost: AtomicBool,
@@ -67,7 +68,7 @@ impl PageSums {
     }
 }
 
-fn sheet_object() -> Mirrored {
+fn state_object() -> Mirrored {
     Mirrored::at("ledger/sheet")
 }
 
@@ -87,7 +88,7 @@ fn encode(value: &impl Serialize) -> Bytes {
 impl Ledger {
     pub async fn load(store: Store) -> anyhow::Result<Self> {
         let reading = store
-            .read_mirrored(&sheet_object(), parse::<Sheet>)
+            .read_mirrored(&state_object(), parse::<LedgerState>)
             .await
             .context("cannot read the ledger")?;
         let (sheet, stored, is_lost, writing) = Default::default();
@@ -109,7 +110,7 @@ impl Ledger {
     /// Adds a checksum to each object that has none yet.
     pub async fn migrate(&self) -> object_store::Result<()> {
         let pages = self.stored().pages;
-        for object in (0..pages).map(page_object).chain([sheet_object()]) {
+        for object in (0..pages).map(page_object).chain([state_object()]) {
             let reading = self.store.read_mirrored(&object, parse::<IgnoredAny>).await?;
             if let MirroredRead::Found { bytes, .. } = reading
                 && without_checksum(&bytes).is_none()
@@ -136,11 +137,11 @@ impl Ledger {
         self.stored.subscribe().wait_for(|stored| stored.renames.len() >= count).await.ok();
     }
 
-    pub fn sheet(&self) -> MutexGuard<'_, Sheet> {
+    pub fn sheet(&self) -> MutexGuard<'_, LedgerState> {
         self.sheet.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn stored(&self) -> watch::Ref<'_, Sheet> {
+    pub fn stored(&self) -> watch::Ref<'_, LedgerState> {
         self.stored.borrow()
     }
 
@@ -167,7 +168,7 @@ impl Ledger {
             sheet.pages += 1;
             self.sheet().clone_from(&sheet);
         }
-        self.store.put_mirrored(&sheet_object(), encode(&sheet)).await?;
+        self.store.put_mirrored(&state_object(), encode(&sheet)).await?;
         self.stored.send_replace(sheet);
         Ok(())
     }

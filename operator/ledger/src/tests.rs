@@ -23,8 +23,8 @@ fn rate(price: u64) -> Rate {
 }
 
 /// A job of this name gets host `a` for 100 s, at a credit a second.
-fn start(sheet: &mut Sheet, name: &str, second: i64) {
-    let stay = Stay::new(
+fn start(sheet: &mut LedgerState, name: &str, second: i64) {
+    let stay = HostCharge::new(
         "r".into(),
         &rate(1),
         Span { from: at(second), until: at(second + 100) },
@@ -39,7 +39,7 @@ fn start(sheet: &mut Sheet, name: &str, second: i64) {
 #[test]
 fn the_end_settles_a_hold_once_and_for_no_more_than_was_held_or_kept() {
     for (end, kept, cost) in [(30, 30, 30), (500, 500, 100), (30, 10, 10), (30, 0, 0)] {
-        let mut sheet = Sheet::default();
+        let mut sheet = LedgerState::default();
         start(&mut sheet, "j", 0);
         assert_eq!(sheet.held()["n"], credits(100));
         for _ in 0..2 {
@@ -53,19 +53,19 @@ fn the_end_settles_a_hold_once_and_for_no_more_than_was_held_or_kept() {
 
 #[test]
 fn a_hold_whose_grant_was_never_written_costs_nothing() {
-    let mut sheet = Sheet::default();
+    let mut sheet = LedgerState::default();
     start(&mut sheet, "j", 0);
     sheet.holds.get_mut("j").unwrap().is_confirmed = false;
     sheet.settle("j", |_, stay| stay.until, date(50));
-    assert_eq!(sheet, Sheet::default());
+    assert_eq!(sheet, LedgerState::default());
 }
 
 #[test]
 fn a_lowered_budget_ends_the_run_and_undoes_no_charge() {
     for (budget, runs_out, cost) in [(60, 59, 60), (5, 20, 20)] {
-        let mut sheet = Sheet::default();
+        let mut sheet = LedgerState::default();
         start(&mut sheet, "j", 0);
-        sheet.heed_budget("j", Some(credits(budget)), at(20));
+        sheet.apply_budget("j", Some(credits(budget)), at(20));
         assert_eq!(
             (20..99).find(|&second| sheet.holds["j"].has_run_out(at(second))),
             Some(runs_out)
@@ -78,7 +78,7 @@ fn a_lowered_budget_ends_the_run_and_undoes_no_charge() {
 
 #[test]
 fn an_allowance_begins_anew_with_its_period() {
-    let mut sheet = Sheet::default();
+    let mut sheet = LedgerState::default();
     for (second, period) in [(0, 0), (1000, 1000)] {
         assert_eq!(sheet.charged("n", at(period)), Credits::ZERO);
         start(&mut sheet, "j", second);
@@ -94,7 +94,7 @@ fn an_allowance_begins_anew_with_its_period() {
 
 #[test]
 fn a_year_counts_every_day_and_another_period_counts_those_in_it() {
-    let mut sheet = Sheet::default();
+    let mut sheet = LedgerState::default();
     for second in (0..100).flat_map(|day| [day * 1000, day * 1000 + 500]) {
         start(&mut sheet, "j", second);
         sheet.settle(
@@ -111,8 +111,12 @@ fn a_year_counts_every_day_and_another_period_counts_those_in_it() {
 
 #[test]
 fn time_that_is_paid_for_keeps_its_price_and_more_is_bought_as_far_as_the_means_go() {
-    let mut stay =
-        Stay::new(String::new(), &rate(1), Span { from: at(0), until: at(100) }, Credits::MAX);
+    let mut stay = HostCharge::new(
+        String::new(),
+        &rate(1),
+        Span { from: at(0), until: at(100) },
+        Credits::MAX,
+    );
     stay.prolong(&rate(5).tariff, Span { from: at(50), until: at(150) }, credits(104));
     assert_eq!((stay.until, stay.held(), stay.review), (at(120), credits(200), at(85)));
 }
@@ -214,7 +218,7 @@ proptest! {
 
     #[test]
     fn credits_are_conserved_and_no_budget_is_exceeded(budget in 0..20_u64, steps in vec(step(), 1..80)) {
-        let (mut sheet, mut now) = (Sheet::default(), 0);
+        let (mut sheet, mut now) = (LedgerState::default(), 0);
         let mut stored = serde_json::json!(sheet);
         for (job, step) in steps {
             let (id, paid) = (job.to_string(), Span { from: at(now), until: at(now + 120) });
@@ -227,7 +231,7 @@ proptest! {
             match step {
                 Step::Take(host, price) => {
                     let rate = Rate { cpus: Quantity::from_thousandths(1700), tariff: tariff(price) };
-                    stays.entry(host.to_string()).or_insert(Stay::new(host.to_string(), &rate, paid, means));
+                    stays.entry(host.to_string()).or_insert(HostCharge::new(host.to_string(), &rate, paid, means));
                 }
                 Step::Prolong(host, price) => {
                     stays.entry(host.to_string()).and_modify(|stay| stay.prolong(&tariff(price), paid, means));

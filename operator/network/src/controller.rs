@@ -4,11 +4,11 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::{FutureExt, StreamExt};
 use gleaner_common::{
-    published::Bulletin,
+    published::Published,
     settings::{Settings, levels_to_room},
 };
 use gleaner_crds::{IdleHost, Mode, Peer, Probing};
-use gleaner_informers::{cluster::Cluster, trimmed::DesktopNode};
+use gleaner_informers::{informers::Informers, trimmed::DesktopNode};
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use tokio::time::sleep;
 
@@ -19,11 +19,11 @@ const REST: u32 = 100;
 const SHORTEST_REST: Duration = Duration::from_secs(1);
 
 pub struct Network {
-    cluster: Arc<Cluster>,
+    informers: Arc<Informers>,
     settings: Arc<Settings>,
-    pub model: Bulletin<Model>,
+    pub model: Published<Model>,
     /// By desktop.
-    pub probing: Bulletin<HashMap<String, Probing>>,
+    pub probing: Published<HashMap<String, Probing>>,
 }
 
 /// The desktops in the order of their names, each with whether it is lent.
@@ -31,16 +31,22 @@ type Facts = (Vec<Desktop>, Vec<bool>);
 
 impl Network {
     /// It has a model from the start, or a restart would take every desktop's peers away.
-    pub fn new(cluster: Arc<Cluster>, settings: Arc<Settings>) -> Self {
-        let network =
-            Self { cluster, settings, model: Bulletin::default(), probing: Bulletin::default() };
+    pub fn new(informers: Arc<Informers>, settings: Arc<Settings>) -> Self {
+        let network = Self {
+            informers,
+            settings,
+            model: Published::default(),
+            probing: Published::default(),
+        };
         network.publish(&network.facts());
         network
     }
 
     pub async fn run(self: Arc<Self>) -> anyhow::Result<()> {
-        let (mut changes, mut known) =
-            (futures::stream::select(self.cluster.hosts.ticks(), self.cluster.nodes.ticks()), None);
+        let (mut changes, mut known) = (
+            futures::stream::select(self.informers.hosts.ticks(), self.informers.nodes.ticks()),
+            None,
+        );
         loop {
             let began = std::time::Instant::now();
             tokio::task::block_in_place(|| {
@@ -56,10 +62,10 @@ impl Network {
     }
 
     fn facts(&self) -> Facts {
-        let mut nodes = self.cluster.nodes.all();
+        let mut nodes = self.informers.nodes.all();
         nodes.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
         let facts = |node: &Arc<DesktopNode>| {
-            let host = self.cluster.hosts.get(&ObjectRef::new(&node.name_any()));
+            let host = self.informers.hosts.get(&ObjectRef::new(&node.name_any()));
             (
                 self.desktop(node, host.as_deref()),
                 host.is_some_and(|it| it.spec.mode() == Some(Mode::Lend)),
@@ -103,7 +109,7 @@ impl Network {
             uplinks: settings.uplinks.iter().cloned().collect(),
             is_measuring: settings.measure,
         };
-        self.model.post(Model::of(desktops, &layout));
+        self.model.set(Model::of(desktops, &layout));
 
         let lent =
             desktops.iter().zip(are_lent).filter(|&(_, &is_lent)| is_lent && settings.measure);
@@ -116,6 +122,6 @@ impl Network {
             let peers = peers.into_iter().filter_map(peer).collect();
             (desktop.name.clone(), Probing { peers, daily_bytes: settings.daily_traffic.whole() })
         });
-        self.probing.post(probing.collect());
+        self.probing.set(probing.collect());
     }
 }

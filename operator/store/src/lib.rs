@@ -22,6 +22,7 @@
 mod attempts;
 mod audit;
 mod backend;
+pub mod checksum;
 pub mod copy;
 mod fence;
 pub mod files;
@@ -29,7 +30,6 @@ pub mod identity;
 mod log;
 pub mod mirrored;
 pub mod owners;
-pub mod sealed;
 mod sweep;
 
 use std::sync::Arc;

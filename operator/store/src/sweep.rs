@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use crate::{
     Audit, Store,
+    checksum::{decode_checked, encode_with_checksum},
     files::Error,
     mirrored::{Mirrored, MirroredRead, both_copies_lost},
-    sealed::{seal, unseal},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -34,7 +34,7 @@ impl SweepPlan {
 impl Store {
     pub async fn sweep_plan(&self, job_uid: &str) -> Result<Option<SweepPlan>, Error> {
         let object = object(job_uid);
-        match self.read_mirrored(&object, unseal).await? {
+        match self.read_mirrored(&object, decode_checked).await? {
             MirroredRead::Found { value, .. } => Ok(Some(value)),
             MirroredRead::Absent => Ok(None),
             MirroredRead::Lost => Err(Error::DamagedObject(object.original)),
@@ -42,7 +42,7 @@ impl Store {
     }
 
     pub async fn keep_sweep_plan(&self, job_uid: &str, plan: &SweepPlan) -> Result<(), Error> {
-        Ok(self.put_mirrored(&object(job_uid), seal(plan)).await?)
+        Ok(self.put_mirrored(&object(job_uid), encode_with_checksum(plan)).await?)
     }
 
     pub(super) async fn audit_sweep_plan(
@@ -52,7 +52,7 @@ impl Store {
     ) -> object_store::Result<()> {
         let object = object(job_uid);
         if let MirroredRead::Lost =
-            self.audit_mirrored(audit, &object, unseal::<IgnoredAny>).await?
+            self.audit_mirrored(audit, &object, decode_checked::<IgnoredAny>).await?
         {
             let loss = "If that sweep has not ended, it has to be applied anew. Its results stay.";
             audit.lossy(both_copies_lost(&object.original), loss);

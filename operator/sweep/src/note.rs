@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 /// What came of it, the host, and the milliseconds that it took.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Note(pub Fate, pub String, pub u32);
+pub struct RunRecord(pub TaskOutcome, pub String, pub u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Fate {
+pub enum TaskOutcome {
     Succeeded,
     Failed(Failure),
     /// A result that other hosts have yet to bear out.
@@ -18,7 +18,7 @@ pub enum Fate {
     Setback(u64),
 }
 
-impl Fate {
+impl TaskOutcome {
     pub fn is_final(self) -> bool {
         matches!(self, Self::Succeeded | Self::Failed(_))
     }

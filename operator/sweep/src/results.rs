@@ -4,7 +4,7 @@ use std::{collections::HashMap, ops::Range};
 
 use gleaner_protocol::tasks::Failure;
 
-use crate::{Fate, Grid, Note, decimal::Decimal};
+use crate::{Grid, RunRecord, TaskOutcome, decimal::Decimal};
 
 const COLUMNS: [&str; 5] = ["outcome", "reason", "exit_code", "host", "seconds"];
 
@@ -32,14 +32,14 @@ impl Results {
         }
     }
 
-    pub fn add(&mut self, task: u32, Note(fate, host, milliseconds): Note) {
+    pub fn add(&mut self, task: u32, RunRecord(outcome, host, milliseconds): RunRecord) {
         let row = task.checked_sub(self.first).and_then(|place| self.rows.get_mut(place as usize));
-        let Some(row) = row.filter(|_| fate.is_final()) else { return };
+        let Some(row) = row.filter(|_| outcome.is_final()) else { return };
         let host = *self.places.entry(host).or_insert_with_key(|name| {
             self.hosts.push(name.clone());
             (self.hosts.len() - 1).try_into().unwrap_or(0)
         });
-        let failure = if let Fate::Failed(failure) = fate { Some(failure) } else { None };
+        let failure = if let TaskOutcome::Failed(failure) = outcome { Some(failure) } else { None };
         *row = Some(Row { failure, host, milliseconds });
     }
 
@@ -92,13 +92,13 @@ mod tests {
             .unwrap();
         let (mut results, mut sheet) = (Results::new(0..4), Vec::new());
         let fates = [
-            (0, Fate::Succeeded),
-            (0, Fate::Setback(1)),
-            (1, Fate::Failed(Failure::KilledBySignal(9))),
-            (9, Fate::Succeeded),
+            (0, TaskOutcome::Succeeded),
+            (0, TaskOutcome::Setback(1)),
+            (1, TaskOutcome::Failed(Failure::KilledBySignal(9))),
+            (9, TaskOutcome::Succeeded),
         ];
-        for (task, fate) in fates {
-            results.add(task, Note(fate, "desk".into(), 1500));
+        for (task, outcome) in fates {
+            results.add(task, RunRecord(outcome, "desk".into(), 1500));
         }
         Results::write_header(&grid, &mut sheet);
         (0..4).for_each(|task| results.write_row(&grid, task, &mut sheet));

@@ -46,7 +46,7 @@ impl Campus {
     /// That it is taken in the hour that begins so many from now.
     fn risk(&self, desktop: &str, ahead: i64) -> f64 {
         let span = Span { from: at(self.hour + ahead), until: at(self.hour + ahead + 1) };
-        let takings = self.history.news(&mut 0).find_map(|forecast| {
+        let takings = self.history.changed_forecasts(&mut 0).find_map(|forecast| {
             let (_, scale) = forecast.scales.iter().find(|(name, _)| *name == desktop)?;
             Some(scale * forecast.hazard.over(span))
         });
@@ -82,9 +82,9 @@ fn a_new_campus_foresees_nothing_and_is_not_trusted_for_a_day() {
     campus.live(9, term);
     assert_within(campus.risk("a0", 0), 0.0, 0.0);
     campus.live(14, term);
-    assert!(campus.risk("a0", 10) > campus.risk("b0", 10) && !campus.history.is_ripe());
+    assert!(campus.risk("a0", 10) > campus.risk("b0", 10) && !campus.history.has_enough_data());
     campus.live(1, term);
-    assert!(campus.history.is_ripe());
+    assert!(campus.history.has_enough_data());
 }
 
 #[test]
@@ -168,11 +168,11 @@ fn the_counts_outlast_a_restart_and_a_reimaging() {
     let mut campus =
         Campus { history: serde_json::from_str(&before.stored()).unwrap(), ..before.clone() };
     campus.live(0, term);
-    assert!(campus.history.is_ripe());
+    assert!(campus.history.has_enough_data());
     assert_within(campus.risk("a1", 10) / before.risk("a1", 10), 0.999, 1.001);
 
     campus.history.observe("a0", "a", Free);
-    campus.history.lose_sight_of_all_but(|_| false);
+    campus.history.retain_desktops(|_| false);
     assert!(!campus.history.observe("a0", "", InUse));
     campus.live(1, term);
     assert_within(campus.risk("a0", 9) / before.risk("a0", 10), 0.9, 1.1);
@@ -200,7 +200,7 @@ fn the_history_stops_growing_and_forgets_what_is_gone() {
     campus.live(10 * WEEK, term);
     assert!(campus.stored().len() < size * 3 / 2);
 
-    campus.history.lose_sight_of_all_but(|name| name.starts_with('a'));
+    campus.history.retain_desktops(|name| name.starts_with('a'));
     campus.history.advance(at(campus.hour + 53 * WEEK), 0);
     assert!(campus.stored().contains("\"a0\"") && !campus.stored().contains("\"b"));
 }

@@ -29,24 +29,24 @@ proptest! {
         offers in vec(offer(), 1..10),
         steps in vec((1..6_usize, 1..40_u64, any::<bool>(), 0..30_usize), 1..30),
     ) {
-        let (mut board, mut booked) = (Board::new(Rules::DEFAULT, offers, at(0)), Vec::<Booking>::new());
+        let (mut capacity, mut booked) = (Capacity::new(Rules::DEFAULT, offers, at(0)), Vec::<Booking>::new());
         for (hosts, seconds, in_a_room, cancelled) in steps {
             if cancelled < booked.len() {
-                board.release(&Request::new(1, Duration::default()), &booked.remove(cancelled));
+                capacity.release(&Request::new(1, Duration::default()), &booked.remove(cancelled));
             }
             let within = in_a_room.then_some(Level(0));
             let request = Request { within, ..Request::new(hosts, Duration::from_secs(seconds)) };
-            let (scope, _) = board.scopes.of(&request, &board.offers, &board.pool);
+            let (scope, _) = capacity.scopes.of(&request, &capacity.offers, &capacity.pool);
             let expected = (0..300).map(|second| request.starting(at(second))).find_map(|span| {
-                let shares = board.place(scope, &board.usable(scope, span), &request.hosts)?;
+                let shares = capacity.place(scope, &capacity.usable(scope, span), &request.hosts)?;
                 Some(Booking { span, shares })
             });
             let work = Work::new(request, scope, State::Queued);
-            let found = board.option(&work, Tolerance::ANY, Instant::NEVER, None);
+            let found = capacity.option(&work, Tolerance::ANY, Instant::NEVER, None);
             prop_assert_eq!(found.as_ref().map(|it| it.span), expected.map(|it| it.span));
             if let Some(booking) = found {
-                prop_assert!(board.timeline.has_room(&booking));
-                board.book(&work.request, &booking);
+                prop_assert!(capacity.timeline.has_room(&booking));
+                capacity.book(&work.request, &booking);
                 booked.push(booking);
             }
         }

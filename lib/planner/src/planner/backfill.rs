@@ -23,10 +23,10 @@ impl Planner {
     /// Ahead of promises that could move up, only the namespace that has had the least gets a gap.
     pub(super) fn backfill(&mut self, is_ahead: bool) {
         let mut fewest = 0;
-        match self.board.rules.backfill {
+        match self.capacity.rules.backfill {
             Backfill::Never => return,
             Backfill::OldestFirst => {}
-            Backfill::SmallestFirst if self.board.rules.is_fair => {}
+            Backfill::SmallestFirst if self.capacity.rules.is_fair => {}
             // One size at a time, since the hosts are mostly gone before the larger ones have a turn.
             Backfill::SmallestFirst => {
                 while let Some(hosts) = self.next_size(fewest) {
@@ -39,7 +39,7 @@ impl Planner {
     }
 
     fn next_size(&self, fewest: usize) -> Option<usize> {
-        self.queue.unpromised(fewest..=self.board.vacancies).next().map(|(size, _)| size.0)
+        self.queue.unpromised(fewest..=self.capacity.vacancies).next().map(|(size, _)| size.0)
     }
 
     fn fill_gaps(&mut self, sizes: RangeInclusive<usize>, is_ahead: bool) {
@@ -63,7 +63,7 @@ impl Planner {
     }
 
     fn load(&self, ticket: Ticket) -> Load {
-        if self.board.rules.is_fair {
+        if self.capacity.rules.is_fair {
             self.queue.load(self.work[&ticket].request.namespace)
         } else {
             0
@@ -72,21 +72,21 @@ impl Planner {
 
     /// `unfit` are the shapes that have just found no gap, or no safe one.
     fn start_in_gap(&mut self, ticket: Ticket, unfit: &mut Vec<(ScopeId, Shape)>) -> bool {
-        if self.work[&ticket].request.fewest() > self.board.vacancies {
+        if self.work[&ticket].request.fewest() > self.capacity.vacancies {
             return false;
         }
         self.reassess(ticket);
         let work = &self.work[&ticket];
-        let shape = work.shape(self.board.binding(work, work.tolerance.limit));
+        let shape = work.shape(self.capacity.binding(work, work.tolerance.limit));
         if unfit.iter().any(|(scope, known)| *scope == work.scope && known.fits_in(&shape)) {
             return false;
         }
-        let option = self.board.option(work, work.tolerance, self.board.now(), None);
+        let option = self.capacity.option(work, work.tolerance, self.capacity.now(), None);
         match &option {
             Some(booking) => self.start(ticket, booking),
             // What its terms forbid, another's may allow.
-            None if self.board.has_terms(&work.request)
-                && self.board.has_gap_now(work.scope, shape) => {}
+            None if self.capacity.has_terms(&work.request)
+                && self.capacity.has_gap_now(work.scope, shape) => {}
             None => unfit.push((work.scope, shape)),
         }
         option.is_some()
@@ -94,7 +94,7 @@ impl Planner {
 
     fn rank(&self, ticket: Ticket, hosts: usize, duration: Duration) -> Rank {
         let size =
-            (self.board.rules.backfill == Backfill::SmallestFirst).then_some((hosts, duration));
+            (self.capacity.rules.backfill == Backfill::SmallestFirst).then_some((hosts, duration));
         Reverse((self.load(ticket), size.unwrap_or_default(), ticket))
     }
 
@@ -107,9 +107,9 @@ impl Planner {
             .collect();
         let (fewest, most) = sizes.into_inner();
         for ((hosts, scope), terms) in
-            self.queue.unpromised(fewest..=most.min(self.board.vacancies))
+            self.queue.unpromised(fewest..=most.min(self.capacity.vacancies))
         {
-            let has_gap = |duration| self.board.has_gap_now(scope, Shape::new(hosts, duration));
+            let has_gap = |duration| self.capacity.has_gap_now(scope, Shape::new(hosts, duration));
             if terms.first_key_value().is_some_and(|(shortest, _)| has_gap(shortest.0)) {
                 let terms: Vec<_> = terms.iter().collect();
                 let fitting = &terms[..terms.partition_point(|(term, _)| has_gap(term.0))];

@@ -10,10 +10,10 @@ use gleaner_units::{Credits, Duration, Instant, Span};
 use super::{Planner, State, Work};
 use crate::{
     Absence, Cause, Grant, HostId, Kind, Namespace, Ticket,
-    lane::signed,
-    pool::{ClassId, Domain},
-    risk::Gauge,
-    wiring::Bounds,
+    classes::{ClassId, Domain},
+    free_hosts::signed,
+    network::Bounds,
+    risk::RiskMeter,
 };
 
 /// How long before a booking's start its hosts are taken back.
@@ -41,12 +41,12 @@ struct Division {
 
 impl Division {
     /// With so many hosts more than it has.
-    fn wealth(&self, ticket: Ticket, more: i32) -> f64 {
+    fn weighted_share(&self, ticket: Ticket, more: i32) -> f64 {
         f64::from(signed(self.counts[&ticket]) + more) * self.burdens[&ticket]
     }
 
     fn compare(&self, one: Ticket, other: Ticket) -> Ordering {
-        self.wealth(one, 0).total_cmp(&self.wealth(other, 0))
+        self.weighted_share(one, 0).total_cmp(&self.weighted_share(other, 0))
     }
 }
 
@@ -54,27 +54,27 @@ impl Planner {
     pub(super) fn seat(&mut self, ticket: Ticket, grant: &Grant, cause: Option<Cause>) {
         let firm = if self.elastic.contains_key(&ticket) { 1 } else { usize::MAX };
         if let Some((own, borrowed)) = grant.hosts.split_at_checked(firm) {
-            self.board.seat(ticket, &Grant { hosts: own.into(), until: grant.until }, cause);
-            self.board.seat(
+            self.capacity.seat(ticket, &Grant { hosts: own.into(), until: grant.until }, cause);
+            self.capacity.seat(
                 ticket,
-                &Grant { hosts: borrowed.into(), until: self.board.now() },
+                &Grant { hosts: borrowed.into(), until: self.capacity.now() },
                 None,
             );
         } else {
-            self.board.seat(ticket, grant, cause);
+            self.capacity.seat(ticket, grant, cause);
         }
     }
 
     /// An elastic request keeps its first host against other work only if it has had to wait, or `is_owed` that. So it cannot starve.
-    pub(super) fn soften(&mut self, ticket: Ticket, grant: Grant) -> Grant {
-        let now = self.board.now();
+    pub(super) fn make_revocable(&mut self, ticket: Ticket, grant: Grant) -> Grant {
+        let now = self.capacity.now();
         let is_owed =
             matches!(self.work[&ticket].request.kind, Kind::Elastic { is_owed: true, .. });
         if is_owed || self.elastic.get(&ticket).is_none_or(|&since| since + WAIT <= now) {
             return grant;
         }
-        self.board.timeline.loosen(now);
-        self.board.has_slack = true;
+        self.capacity.timeline.invalidate_from(now);
+        self.capacity.has_slack = true;
         Grant { until: now, ..grant }
     }
 
@@ -84,38 +84,40 @@ impl Planner {
         }
         let mut division = self.division();
         self.give_way(&mut division);
-        let pastures: BTreeMap<_, _> =
-            self.elastic.keys().map(|&ticket| (ticket, self.pastures(ticket))).collect();
+        let eligible_classes: BTreeMap<_, _> =
+            self.elastic.keys().map(|&ticket| (ticket, self.eligible_classes(ticket))).collect();
         // A department's own hosts go first, or a guest would be given one only to lose it.
-        if self.board.pool.has_departments {
-            let mut own = pastures.clone();
-            for (ticket, pastures) in &mut own {
-                pastures.retain(|&(class, _)| {
-                    self.board.offer_of(class).department.is_some()
-                        && !self.board.is_guest(&self.work[ticket].request, class)
+        if self.capacity.pool.has_departments {
+            let mut own = eligible_classes.clone();
+            for (ticket, eligible_classes) in &mut own {
+                eligible_classes.retain(|&(class, _)| {
+                    self.capacity.offer_of(class).department.is_some()
+                        && !self.capacity.is_outside_department(&self.work[ticket].request, class)
                 });
             }
-            self.share_out(own, &mut division);
+            self.distribute(own, &mut division);
         }
-        self.share_out(pastures, &mut division);
+        self.distribute(eligible_classes, &mut division);
     }
 
     /// The poorest is fed first.
-    fn share_out(
+    fn distribute(
         &mut self,
-        mut hungry: BTreeMap<Ticket, Vec<(ClassId, usize)>>,
+        mut wanting_more: BTreeMap<Ticket, Vec<(ClassId, usize)>>,
         division: &mut Division,
     ) {
-        while let Some(ticket) = hungry.keys().copied().min_by(|&a, &b| division.compare(a, b)) {
-            if !self.feed(ticket, &hungry[&ticket], division) {
-                hungry.remove(&ticket);
+        while let Some(ticket) =
+            wanting_more.keys().copied().min_by(|&a, &b| division.compare(a, b))
+        {
+            if !self.add_host(ticket, &wanting_more[&ticket], division) {
+                wanting_more.remove(&ticket);
             }
         }
     }
 
     /// When a host may next have to be taken back.
     pub(super) fn notices(&self) -> impl Iterator<Item = Instant> {
-        let now = self.board.now();
+        let now = self.capacity.now();
         let bookings = self.bookings.values().filter(|_| !self.elastic.is_empty());
         let ends = self.elastic.keys().filter_map(|&ticket| Some(self.grant_of(ticket)?.until));
         let starts =
@@ -135,8 +137,8 @@ impl Planner {
             *sweeps.entry(namespace(ticket)).or_insert(0.0) += 1.0;
         }
         let burden = |ticket: &Ticket| {
-            let weight = self.board.access.get(&namespace(ticket)).map_or(1.0, |it| it.weight);
-            if self.board.rules.is_fair { sweeps[&namespace(ticket)] / weight } else { 1.0 }
+            let weight = self.capacity.access.get(&namespace(ticket)).map_or(1.0, |it| it.weight);
+            if self.capacity.rules.is_fair { sweeps[&namespace(ticket)] / weight } else { 1.0 }
         };
         Division {
             loans,
@@ -152,51 +154,58 @@ impl Planner {
         let classes: Vec<_> = division.loans.keys().copied().collect();
         for &class in &classes {
             for _ in self.room(class, Duration::default())..division.loans[&class].len() {
-                self.revoke_from_richest(&[class], |_, _, _, _| true, division);
+                self.revoke_from_largest_share(&[class], |_, _, _, _| true, division);
             }
         }
         for ticket in self.elastic.keys().copied().collect::<Vec<_>>() {
             let (request, soon) = (&self.work[&ticket].request, self.ahead(Duration::default()));
-            let (namespace, most) = (request.namespace, self.board.allowed_alone(request, soon));
-            let headroom = self.board.headroom(request, soon);
+            let (namespace, most) = (request.namespace, self.capacity.allowed_alone(request, soon));
+            let headroom = self.capacity.headroom(request, soon);
             for _ in most..division.counts[&ticket] {
-                self.revoke_from_richest(&classes, |_, _, holder, _| holder == ticket, division);
+                self.revoke_from_largest_share(
+                    &classes,
+                    |_, _, holder, _| holder == ticket,
+                    division,
+                );
             }
             for _ in headroom..division.borrowed.get(&namespace).copied().unwrap_or(0) {
                 let is_own = |this: &Self, _: &_, holder, _| {
                     this.work[&holder].request.namespace == namespace
                 };
-                self.revoke_from_richest(&classes, is_own, division);
+                self.revoke_from_largest_share(&classes, is_own, division);
             }
         }
     }
 
     /// Finds one more host for a request that wants it: a vacant one, one that is about to be, or a richer request's.
-    fn feed(
+    fn add_host(
         &mut self,
         ticket: Ticket,
-        pastures: &[(ClassId, usize)],
+        eligible_classes: &[(ClassId, usize)],
         division: &mut Division,
     ) -> bool {
         let (Work { request, .. }, count) = (&self.work[&ticket], division.counts[&ticket]);
         let Kind::Elastic { wanted, gap, .. } = request.kind else { return false };
-        if count >= wanted.min(self.board.allowed_alone(request, self.ahead(gap))) {
+        if count >= wanted.min(self.capacity.allowed_alone(request, self.ahead(gap))) {
             return false;
         }
         let namespace = request.namespace;
         // At its namespace's limit, it can only have a host of that namespace's.
         let is_at_limit = division.borrowed.get(&namespace).copied().unwrap_or(0)
-            >= self.board.headroom(request, self.ahead(gap));
-        let (paid, purse) =
-            (request.paid_for(request.starting(self.board.now())), self.board.purse(request));
-        let purse = purse
+            >= self.capacity.headroom(request, self.ahead(gap));
+        let (paid, spendable) = (
+            request.paid_for(request.starting(self.capacity.now())),
+            self.capacity.spendable(request),
+        );
+        let spendable = spendable
             .map(|it| it.saturating_sub(division.owed.get(&ticket).copied().unwrap_or_default()));
-        let is_affordable =
-            |class| purse.is_none_or(|purse| self.board.price(request, class, paid) <= purse);
-        let group = |class| self.board.pool.group(class, request.bounds());
+        let is_affordable = |class| {
+            spendable.is_none_or(|spendable| self.capacity.price(request, class, paid) <= spendable)
+        };
+        let group = |class| self.capacity.pool.group(class, request.bounds());
         let home = self.home(ticket);
         let near = || {
-            pastures.iter().filter(|&&(class, _)| {
+            eligible_classes.iter().filter(|&&(class, _)| {
                 home.is_none_or(|home| Some(home) == group(class)) && is_affordable(class)
             })
         };
@@ -209,7 +218,7 @@ impl Planner {
         };
 
         if let Some((class, host)) =
-            roomy().find_map(|class| Some((class, *self.board.vacant(class).first()?)))
+            roomy().find_map(|class| Some((class, *self.capacity.vacant(class).first()?)))
         {
             self.borrow(ticket, host);
             division.loans.entry(class).or_default().push((ticket, host));
@@ -220,22 +229,26 @@ impl Planner {
                 .collect();
             let freeing = roomy().find(|&class| coming(class) < self.being_left(class));
             let yields = |this: &Self, division: &Division, holder: Ticket, class| {
-                let is_guest = |it: Ticket| this.board.is_guest(&this.work[&it].request, class);
-                let is_richer = division.wealth(holder, -1) >= division.wealth(ticket, 1);
+                let is_outside_department = |it: Ticket| {
+                    this.capacity.is_outside_department(&this.work[&it].request, class)
+                };
+                let is_richer =
+                    division.weighted_share(holder, -1) >= division.weighted_share(ticket, 1);
                 (!is_at_limit || this.work[&holder].request.namespace == namespace)
-                    && if is_guest(holder) == is_guest(ticket) {
+                    && if is_outside_department(holder) == is_outside_department(ticket) {
                         is_richer
                     } else {
-                        is_guest(holder)
+                        is_outside_department(holder)
                     }
             };
-            let Some(class) = freeing.or_else(|| self.revoke_from_richest(&full, yields, division))
+            let Some(class) =
+                freeing.or_else(|| self.revoke_from_largest_share(&full, yields, division))
             else {
                 return false;
             };
             *division.coming.entry(class).or_default() += 1;
             *division.owed.entry(ticket).or_default() +=
-                self.board.price(&self.work[&ticket].request, class, paid);
+                self.capacity.price(&self.work[&ticket].request, class, paid);
         }
         division.counts.insert(ticket, count + 1);
         *division.borrowed.entry(namespace).or_default() += 1;
@@ -243,54 +256,56 @@ impl Planner {
     }
 
     /// The classes that suit a request now, the fastest or else the cheapest first, each with how many of its hosts are free for long enough.
-    fn pastures(&self, ticket: Ticket) -> Vec<(ClassId, usize)> {
+    fn eligible_classes(&self, ticket: Ticket) -> Vec<(ClassId, usize)> {
         let work @ Work { request, scope, tolerance, .. } = &self.work[&ticket];
         let Kind::Elastic { gap, .. } = request.kind else { return Vec::new() };
         let (gauge, limit) = (
-            Gauge::new(&self.board, request, self.board.now()),
-            self.board.binding(work, tolerance.limit),
+            RiskMeter::new(&self.capacity, request, self.capacity.now()),
+            self.capacity.binding(work, tolerance.limit),
         );
-        let classes = self.board.scopes[*scope].members.iter().map(|member| member.class);
-        let mut pastures: Vec<_> = classes
+        let classes = self.capacity.scopes[*scope].members.iter().map(|member| member.class);
+        let mut eligible_classes: Vec<_> = classes
             .map(|class| (class, self.room(class, gap)))
             .filter(|&(class, room)| {
                 room > 0
-                    && self.board.is_open_to(work, class, self.board.now())
-                    && gauge.of_hosts(&self.board.pool[class].hosts[..1]) <= limit
+                    && self.capacity.is_open_to(work, class, self.capacity.now())
+                    && gauge.of_hosts(&self.capacity.pool[class].hosts[..1]) <= limit
             })
             .collect();
-        pastures.sort_by_cached_key(|&(class, _)| {
-            let rate = self.board.rate(request, class, self.board.now());
+        eligible_classes.sort_by_cached_key(|&(class, _)| {
+            let rate = self.capacity.rate(request, class, self.capacity.now());
             (
-                request.is_thrifty().then_some(rate),
-                std::cmp::Reverse(self.board.pool[class].speed),
+                request.prefers_cheap().then_some(rate),
+                std::cmp::Reverse(self.capacity.pool[class].speed),
                 rate,
             )
         });
-        pastures
+        eligible_classes
     }
 
     /// The group that its other hosts must be in, if it has one and is bound to it.
     pub(super) fn home(&self, ticket: Ticket) -> Option<Domain> {
-        let (pool, bounds) = (&self.board.pool, self.work[&ticket].request.bounds());
+        let (pool, bounds) = (&self.capacity.pool, self.work[&ticket].request.bounds());
         let first = self.hosts_of(ticket).first().filter(|_| bounds != Bounds::default())?;
         pool.group(pool.class_of(*first), bounds)
     }
 
     fn room(&self, class: ClassId, gap: Duration) -> usize {
-        self.board.timeline.free(class, self.ahead(gap))
+        self.capacity.timeline.free(class, self.ahead(gap))
     }
 
     fn ahead(&self, gap: Duration) -> Span {
-        let from = self.board.now();
+        let from = self.capacity.now();
         Span { from, until: from + gap + NOTICE }
     }
 
     fn being_left(&self, class: ClassId) -> usize {
-        let seats = self.board.pool[class].hosts.iter().map(|host| &self.board.seats[host.0]);
+        let seats = self.capacity.pool[class].hosts.iter().map(|host| &self.capacity.seats[host.0]);
         seats
             .filter(|seat| {
-                seat.tenants.is_empty() && !seat.is_vacant() && seat.taken_until <= self.board.now()
+                seat.tenants.is_empty()
+                    && !seat.is_vacant()
+                    && seat.taken_until <= self.capacity.now()
             })
             .count()
     }
@@ -300,8 +315,11 @@ impl Planner {
         let mut loans = Loans::new();
         for &ticket in self.elastic.keys() {
             for &host in self.hosts_of(ticket) {
-                if self.board.seats[host.0].taken_until <= self.board.now() {
-                    loans.entry(self.board.pool.class_of(host)).or_default().push((ticket, host));
+                if self.capacity.seats[host.0].taken_until <= self.capacity.now() {
+                    loans
+                        .entry(self.capacity.pool.class_of(host))
+                        .or_default()
+                        .push((ticket, host));
                 }
             }
         }
@@ -309,13 +327,13 @@ impl Planner {
     }
 
     fn borrow(&mut self, ticket: Ticket, host: HostId) {
-        let loan = Grant { hosts: vec![host], until: self.board.now() };
-        self.board.seat(ticket, &loan, None);
+        let loan = Grant { hosts: vec![host], until: self.capacity.now() };
+        self.capacity.seat(ticket, &loan, None);
         self.spend(ticket, &loan.hosts, self.ahead(Duration::default()));
         if let Some(grant) = self.grant_mut(ticket) {
             grant.hosts.push(host);
         } else {
-            self.board.has_slack |= self.unbook(ticket).is_some();
+            self.capacity.has_slack |= self.unbook(ticket).is_some();
             self.aside.remove(&ticket);
             self.transfer(ticket, State::Granted(loan));
             self.started.push(ticket);
@@ -323,7 +341,7 @@ impl Planner {
     }
 
     /// Takes its latest host in these classes from the richest of the requests that would yield one.
-    fn revoke_from_richest(
+    fn revoke_from_largest_share(
         &mut self,
         classes: &[ClassId],
         yields: impl Fn(&Self, &Division, Ticket, ClassId) -> bool,
@@ -340,9 +358,10 @@ impl Planner {
         *division.borrowed.get_mut(&self.work[&ticket].request.namespace)? -= 1;
 
         // Its pod has yet to go.
-        let now = self.board.now();
-        self.board.set_absence(host, self.board.seats[host.0].absence.or(Some(Absence::Due(now))));
-        self.board.unseat(ticket, &[host]);
+        let now = self.capacity.now();
+        self.capacity
+            .set_absence(host, self.capacity.seats[host.0].absence.or(Some(Absence::Due(now))));
+        self.capacity.unseat(ticket, &[host]);
         let grant = self.grant_mut(ticket)?;
         grant.hosts.retain(|&other| other != host);
         if grant.hosts.is_empty() {

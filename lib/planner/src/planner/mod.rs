@@ -1,13 +1,13 @@
 //! The plan, what it is told, and the steps by which it is mended.
 
+mod accounting;
 mod backfill;
 mod elastic;
 mod forecast;
-mod governing;
-mod memory;
 mod outlook;
 mod promises;
 mod quoting;
+mod saved_plan;
 mod sharing;
 mod standing;
 mod starting;
@@ -15,19 +15,19 @@ mod waking;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use accounting::Rate;
 use gleaner_units::{Duration, Instant, Span};
-pub use governing::Rate;
-pub use memory::{Booked, Plan};
-pub use outlook::{Hindrance, Outlook, Wait};
+pub use outlook::{Blocker, Outlook, Wait};
 pub use quoting::{Choice, Shortfall};
+pub use saved_plan::{Booked, Plan};
 
 use crate::{
     Absence, Backfill, Cause, Grant, HostId, Kind, Offer, PATIENCE, Request, Rules, Ticket,
-    board::Board,
-    pool::ClassId,
+    capacity::Capacity,
+    classes::ClassId,
+    occupancy::SLIDE,
     queue::Queue,
     scope::ScopeId,
-    seat::SLIDE,
     timeline::Booking,
     work::{State, Work},
 };
@@ -37,7 +37,7 @@ const THRIFT_CHECK: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Planner {
-    pub(crate) board: Board,
+    pub(crate) capacity: Capacity,
     pub(crate) work: BTreeMap<Ticket, Work>,
     pub(crate) bookings: BTreeMap<Ticket, Booking>,
     queue: Queue,
@@ -67,7 +67,7 @@ pub struct Planner {
 impl Planner {
     pub fn new(rules: Rules, offers: Vec<Offer>, now: Instant) -> Self {
         Self {
-            board: Board::new(rules, offers, now),
+            capacity: Capacity::new(rules, offers, now),
             work: BTreeMap::new(),
             bookings: BTreeMap::new(),
             queue: Queue::new(rules),
@@ -88,17 +88,17 @@ impl Planner {
 
     /// Time never runs backwards, whatever a clock may say.
     pub fn advance(&mut self, now: Instant) {
-        self.board.advance(now);
+        self.capacity.advance(now);
     }
 
     /// Whether work that holds the host cannot use it, for more than a moment.
     pub fn is_lost(&self, host: HostId) -> bool {
-        self.board.is_lost(host)
+        self.capacity.is_lost(host)
     }
 
     pub fn set_absence(&mut self, host: HostId, absence: Option<Absence>) {
-        if absence != self.board.seats[host.0].absence {
-            self.board.set_absence(host, absence);
+        if absence != self.capacity.seats[host.0].absence {
+            self.capacity.set_absence(host, absence);
         }
     }
 
@@ -106,7 +106,7 @@ impl Planner {
     /// An elastic one, which changes as it learns of its tasks, keeps its promise if it can use the same hosts.
     pub fn submit(&mut self, ticket: Ticket, request: Request) {
         if let Some(State::Granted(grant)) = self.state(ticket) {
-            let lost = grant.hosts.iter().filter(|&&host| self.board.is_lost(host));
+            let lost = grant.hosts.iter().filter(|&&host| self.capacity.is_lost(host));
             self.returning.insert(ticket, lost.copied().collect());
         }
         let state = if request.is_reservation() { State::Applied } else { State::Queued };
@@ -127,10 +127,10 @@ impl Planner {
 
     /// The request is over or withdrawn, and gives up what it holds or was promised.
     pub fn remove(&mut self, ticket: Ticket) {
-        self.board.has_slack |= self.unbook(ticket).is_some();
+        self.capacity.has_slack |= self.unbook(ticket).is_some();
         let Some(work) = self.work.get_mut(&ticket) else { return };
         match std::mem::replace(&mut work.state, State::Aside) {
-            State::Granted(grant) => self.board.unseat(ticket, &grant.hosts),
+            State::Granted(grant) => self.capacity.unseat(ticket, &grant.hosts),
             _ => self.queue.leave(ticket, &work.request, work.scope),
         }
         self.recount(ticket);
@@ -149,24 +149,26 @@ impl Planner {
         };
         let mut needs = BTreeMap::<ClassId, (usize, Instant)>::new();
         for &host in &grant.hosts {
-            let taken_until = self.board.seats[host.0].taken_until;
+            let taken_until = self.capacity.seats[host.0].taken_until;
             if taken_until < until {
                 let (count, from) =
-                    needs.entry(self.board.pool.class_of(host)).or_insert((0, taken_until));
+                    needs.entry(self.capacity.pool.class_of(host)).or_insert((0, taken_until));
                 (*count, *from) = (*count + 1, taken_until.min(*from));
             }
         }
         let has_room = needs.into_iter().all(|(class, (count, from))| {
-            count <= self.board.timeline.free(class, Span { from, until })
+            count <= self.capacity.timeline.free(class, Span { from, until })
         });
-        let more = Span { from: grant.until.max(self.board.now()), until };
-        let is_carried =
-            self.board.timeline.can_carry(more, &self.board.loads_of_hosts(request, &grant.hosts));
-        if !has_room || !is_carried || self.board.allowed(request, more) < grant.hosts.len() {
+        let more = Span { from: grant.until.max(self.capacity.now()), until };
+        let is_carried = self
+            .capacity
+            .timeline
+            .can_carry(more, &self.capacity.loads_of_hosts(request, &grant.hosts));
+        if !has_room || !is_carried || self.capacity.allowed(request, more) < grant.hosts.len() {
             return false;
         }
         grant.until = until;
-        self.board.seat(ticket, grant, None);
+        self.capacity.seat(ticket, grant, None);
         self.recount(ticket);
         true
     }
@@ -176,27 +178,27 @@ impl Planner {
         // 1. Keep every booking that can be kept, and move the others.
         self.carry_over();
         self.repair();
-        self.hear_calls();
+        self.mark_owner_demand();
         self.set_paces();
         self.check_money();
         let is_checking = self.check_risks();
         // 2. Room that has come back goes to standing clusters, to interrupted jobs, to small ones, and then to the promises.
         self.replenish();
         self.readmit();
-        if self.board.has_slack && self.board.rules.backfill == Backfill::SmallestFirst {
+        if self.capacity.has_slack && self.capacity.rules.backfill == Backfill::SmallestFirst {
             self.start_due();
             self.backfill(true);
         }
-        if std::mem::take(&mut self.board.has_slack) {
+        if std::mem::take(&mut self.capacity.has_slack) {
             self.compress(is_checking);
             // What has had to move behind others follows them forward.
             if std::mem::take(&mut self.has_relocated) {
                 self.compress(is_checking);
             }
-            self.recall_those_aside();
-        } else if self.board.pool.has_departments && self.board.vacancies > 0 {
+            self.readmit_displaced();
+        } else if self.capacity.pool.has_departments && self.capacity.vacancies > 0 {
             // A guest with no promise waits aside for a gap.
-            self.recall_those_aside();
+            self.readmit_displaced();
         }
         // 3. Start what is due, answer reservations, make new promises, and fill the gaps.
         loop {
@@ -205,7 +207,7 @@ impl Planner {
             self.start_due();
             self.promise();
             self.arrivals.clear();
-            self.hear_calls();
+            self.mark_owner_demand();
             self.backfill(false);
             if self.started.len() == before {
                 break;
@@ -220,26 +222,30 @@ impl Planner {
 
     /// When time alone calls for the next plan.
     pub fn next_review(&self) -> Option<Instant> {
-        let now = self.board.now();
+        let now = self.capacity.now();
         let starts = self.bookings.values().map(|booking| booking.span.from);
         let starts = starts.map(|start| if start > now { start } else { start + PATIENCE });
-        let has_guests = self.board.pool.has_departments && !self.aside.is_empty();
+        let has_guests = self.capacity.pool.has_departments && !self.aside.is_empty();
         let has_appetite = self.queue.has_unpromised() || !self.elastic.is_empty() || has_guests;
         let terms = has_appetite.then(|| self.next_terms(now));
         let thrift = (has_appetite && !self.thrifty.is_empty()).then(|| now.next(THRIFT_CHECK));
-        let opening =
-            self.board.pool.next_opening(now).filter(|_| has_appetite || !self.clusters.is_empty());
+        let opening = self
+            .capacity
+            .pool
+            .next_opening(now)
+            .filter(|_| has_appetite || !self.clusters.is_empty());
         let is_waiting = has_appetite || !self.bookings.is_empty();
-        let check = (is_waiting && self.board.exposures.are_known).then_some(self.next_check);
-        let call = ((is_waiting || !self.clusters.is_empty()) && !self.board.sleepers.is_empty())
-            .then(|| now.next(SLIDE));
+        let check = (is_waiting && self.capacity.exposures.are_known).then_some(self.next_check);
+        let call = ((is_waiting || !self.clusters.is_empty())
+            && !self.capacity.sleepers.is_empty())
+        .then(|| now.next(SLIDE));
         starts
             .chain(call)
             .chain(opening)
             .chain(check)
             .chain(terms.into_iter().chain(thrift).filter(|&time| time < Instant::NEVER))
             .chain(self.notices())
-            .chain(self.board.next_review())
+            .chain(self.capacity.next_review())
             .filter(|&time| time > now)
             .min()
     }
@@ -264,13 +270,13 @@ impl Planner {
     fn enter(&mut self, ticket: Ticket, request: Request, state: State) {
         self.remove(ticket);
         let scope = self.scope_for(&request);
-        if request.is_thrifty() {
+        if request.prefers_cheap() {
             self.thrifty.insert(ticket);
         }
         match request.kind {
             Kind::Exclusive => {}
             Kind::Shared => drop(self.shared.insert(ticket)),
-            Kind::Elastic { .. } => drop(self.elastic.insert(ticket, self.board.now())),
+            Kind::Elastic { .. } => drop(self.elastic.insert(ticket, self.capacity.now())),
             Kind::Standing | Kind::Reservation { .. } => drop(self.clusters.insert(ticket)),
         }
         if state == State::Queued {
@@ -283,7 +289,7 @@ impl Planner {
 
     fn scope_for(&mut self, request: &Request) -> ScopeId {
         let (scope, needs_finer_classes) =
-            self.board.scopes.of(request, &self.board.offers, &self.board.pool);
+            self.capacity.scopes.of(request, &self.capacity.offers, &self.capacity.pool);
         if needs_finer_classes {
             self.replan();
         }
@@ -295,7 +301,7 @@ impl Planner {
         if self.previous.is_none() {
             // What is overbooked is mended first, while the cause is known.
             self.repair();
-            self.previous = Some(self.remember());
+            self.previous = Some(self.save());
         }
     }
 
@@ -317,22 +323,26 @@ impl Planner {
     }
 
     fn book(&mut self, ticket: Ticket, booking: Booking) {
-        self.board.book(&self.work[&ticket].request, &booking);
+        self.capacity.book(&self.work[&ticket].request, &booking);
         self.bookings.insert(ticket, booking);
         self.transfer(ticket, State::Booked);
     }
 
     fn unbook(&mut self, ticket: Ticket) -> Option<Booking> {
         let booking = self.bookings.remove(&ticket)?;
-        self.board.release(&self.work[&ticket].request, &booking);
+        self.capacity.release(&self.work[&ticket].request, &booking);
         Some(booking)
     }
 
     fn grant(&mut self, ticket: Ticket, grant: Grant) {
         if !self.work[&ticket].request.is_reservation() {
-            self.spend(ticket, &grant.hosts, Span { from: self.board.now(), until: grant.until });
+            self.spend(
+                ticket,
+                &grant.hosts,
+                Span { from: self.capacity.now(), until: grant.until },
+            );
         }
-        let grant = self.soften(ticket, grant);
+        let grant = self.make_revocable(ticket, grant);
         self.seat(ticket, &grant, None);
         self.transfer(ticket, State::Granted(grant));
         self.started.push(ticket);

@@ -7,9 +7,9 @@ use gleaner_units::{Bandwidth, Credits, Duration, Instant, Percent, Resources};
 use super::{Planner, State, Work};
 use crate::{
     Level, Namespace, Refusal, Shortfall, Ticket,
-    board::Board,
-    pool::{ClassId, total},
-    risk::Gauge,
+    capacity::Capacity,
+    classes::{ClassId, total},
+    risk::RiskMeter,
     scope::ScopeId,
     timeline::Booking,
 };
@@ -38,14 +38,14 @@ pub struct Wait {
     /// The most that it would cost.
     pub cost: Credits,
     pub shortfall: Shortfall,
-    pub hindrance: Option<Hindrance>,
+    pub blocker: Option<Blocker>,
     /// How many hosts there would suit it, and are asleep or waking, if any are asleep.
     pub asleep: usize,
 }
 
 /// What keeps a request from starting now, beside a want of hosts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hindrance {
+pub enum Blocker {
     /// Its namespace's.
     Limits,
     /// It would have hosts, but no room between them for its bisection.
@@ -55,19 +55,21 @@ pub enum Hindrance {
 }
 
 /// All that a refusal depends on.
-type Likeness = (ScopeId, usize, Resources, Option<Bandwidth>, Option<Terms>);
+type RefusalKey = (ScopeId, usize, Resources, Option<Bandwidth>, Option<Terms>);
 type Terms = (Namespace, (Duration, Duration, Duration), Option<Instant>, Option<Credits>);
 
-impl Board {
+impl Capacity {
     /// What its terms have to do with a request's wait.
-    fn hindrance(
+    fn blocker(
         &mut self,
         work: &Work,
         booking: &Booking,
         is_booked: bool,
-    ) -> (Shortfall, Option<Hindrance>) {
+    ) -> (Shortfall, Option<Blocker>) {
         let (request, shortfall) = (&work.request, work.pace.shortfall);
-        if !request.is_thrifty() && self.access_of(request).is_none() && request.bisection.is_none()
+        if !request.prefers_cheap()
+            && self.access_of(request).is_none()
+            && request.bisection.is_none()
         {
             return (shortfall, None);
         }
@@ -75,20 +77,20 @@ impl Board {
             self.lift(request, booking);
         }
         let minds_prices =
-            self.is_priced() && (request.is_thrifty() || self.purse(request).is_some());
-        let hindrance = match () {
+            self.is_priced() && (request.prefers_cheap() || self.spendable(request).is_some());
+        let blocker = match () {
             () if self.allowed(request, request.starting(self.now())) < request.fewest() => {
-                Some(Hindrance::Limits)
+                Some(Blocker::Limits)
             }
-            () if self.is_congested(work, &self.timeline) => Some(Hindrance::Uplinks),
+            () if self.is_congested(work, &self.timeline) => Some(Blocker::Uplinks),
             () => (minds_prices && self.has_gap_now(work.scope, work.shape(Percent::ALL)))
-                .then_some(Hindrance::Price),
+                .then_some(Blocker::Price),
         };
         let shortfall = self.shortfall(work, booking.span).unwrap_or(shortfall);
         if is_booked {
             self.book(request, booking);
         }
-        (shortfall, hindrance)
+        (shortfall, blocker)
     }
 }
 
@@ -97,15 +99,16 @@ impl Planner {
     pub fn outlook(&mut self) -> BTreeMap<Ticket, Outlook> {
         // A job's tolerance and its gaps depend on the promises alone, and not on the others' estimates.
         let risks_now = self.risks_now();
-        let (promised, sleepers) = (self.board.timeline.clone(), self.board.sleepers_by_class());
+        let (promised, sleepers) =
+            (self.capacity.timeline.clone(), self.capacity.sleepers_by_class());
         let ends = self.bookings.values().map(|booking| booking.span.until);
-        let mut busy_until = ends.fold(self.board.now(), Instant::max);
+        let mut busy_until = ends.fold(self.capacity.now(), Instant::max);
         let (mut refusals, mut idle, mut outlook) =
             (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
         for (&ticket, work @ Work { request, scope, state, .. }) in &self.work {
             let estimate = match state {
                 State::Granted(_) | State::Applied => continue,
-                State::Queued => self.board.estimate(work, ticket.arrived, busy_until),
+                State::Queued => self.capacity.estimate(work, ticket.arrived, busy_until),
                 State::Booked | State::Aside | State::Declined { .. } => None,
             };
             let Some(booking @ Booking { span, shares }) =
@@ -114,21 +117,21 @@ impl Planner {
                 outlook.insert(ticket, Outlook::Refused(self.refusal(ticket, &mut refusals)));
                 continue;
             };
-            let (shortfall, hindrance) = self.board.hindrance(work, booking, estimate.is_none());
+            let (shortfall, blocker) = self.capacity.blocker(work, booking, estimate.is_none());
             if estimate.is_some() {
-                self.board.book(request, booking);
+                self.capacity.book(request, booking);
                 busy_until = busy_until.max(span.until);
             }
             let member =
-                shares.first().and_then(|&(class, _)| self.board.scopes[*scope].member(class));
+                shares.first().and_then(|&(class, _)| self.capacity.scopes[*scope].member(class));
             let count_idle = |group: usize| {
-                let scope = &self.board.scopes[*scope];
+                let scope = &self.capacity.scopes[*scope];
                 let members = &scope.members[scope.groups[group].members.clone()];
                 let sum = |count: &dyn Fn(ClassId) -> usize| {
                     members.iter().map(|it| count(it.class)).sum::<usize>()
                 };
                 (
-                    sum(&|class| self.board.idle(class)),
+                    sum(&|class| self.capacity.idle(class)),
                     match sum(&|class| sleepers.get(&class).map_or(0, Vec::len)) {
                         0 => 0,
                         asleep => asleep + sum(&|class| self.arriving(class)),
@@ -141,44 +144,43 @@ impl Planner {
             let domain = member
                 .zip(request.within)
                 .and_then(|(member, within)| self.domain(member.class, within));
-            let wait = Wait {
-                start: span.from,
-                is_promised: estimate.is_none(),
-                hosts: total(shares),
-                domain,
-                idle,
-                risk: self
-                    .board
-                    .exposures
-                    .are_sound()
-                    .then(|| Gauge::new(&self.board, request, span.from).of_shares(shares)),
-                risk_now: risks_now.get(&ticket).copied(),
-                cost: self.board.cost(request, booking),
-                shortfall,
-                hindrance,
-                asleep,
-            };
+            let wait =
+                Wait {
+                    start: span.from,
+                    is_promised: estimate.is_none(),
+                    hosts: total(shares),
+                    domain,
+                    idle,
+                    risk: self.capacity.exposures.are_sound().then(|| {
+                        RiskMeter::new(&self.capacity, request, span.from).of_shares(shares)
+                    }),
+                    risk_now: risks_now.get(&ticket).copied(),
+                    cost: self.capacity.cost(request, booking),
+                    shortfall,
+                    blocker,
+                    asleep,
+                };
             outlook.insert(ticket, Outlook::Planned(wait));
         }
-        self.board.timeline = promised;
+        self.capacity.timeline = promised;
         outlook
     }
 
     /// `known` are those of the requests before it, which may be like it.
-    fn refusal(&self, ticket: Ticket, known: &mut BTreeMap<Likeness, Refusal>) -> Refusal {
+    fn refusal(&self, ticket: Ticket, known: &mut BTreeMap<RefusalKey, Refusal>) -> Refusal {
         let work @ Work { request, scope, state, .. } = &self.work[&ticket];
         let explain = || {
-            let by_terms = self.board.refusal_by_terms(work);
-            by_terms.unwrap_or_else(|| Refusal::explain(&self.board, request))
+            let by_terms = self.capacity.refusal_by_terms(work);
+            by_terms.unwrap_or_else(|| Refusal::explain(&self.capacity, request))
         };
         if matches!(state, State::Declined { .. }) {
             return self
                 .reserved_risk(ticket)
                 .map_or_else(explain, |risk| Refusal::TooRisky { risk });
         }
-        let terms = self.board.has_terms(request).then(|| {
+        let terms = self.capacity.has_terms(request).then(|| {
             let times = (request.duration, request.whole(), request.walltime);
-            (request.namespace, times, request.deadline, self.board.purse(request))
+            (request.namespace, times, request.deadline, self.capacity.spendable(request))
         });
         let likeness =
             (*scope, request.fewest(), request.resources.clone(), request.bisection, terms);
@@ -188,22 +190,24 @@ impl Planner {
     /// Of the requests that nothing but their risk keeps from starting now.
     fn risks_now(&mut self) -> BTreeMap<Ticket, Percent> {
         let is_waiting = |work: &Work| matches!(work.state, State::Queued | State::Booked);
-        let wary =
-            self.work.iter().filter(|(_, work)| is_waiting(work) && self.board.holds_back(work));
+        let wary = self
+            .work
+            .iter()
+            .filter(|(_, work)| is_waiting(work) && self.capacity.forecast_can_delay(work));
         let tickets: Vec<_> = wary.map(|(&ticket, _)| ticket).collect();
         let risk = |ticket| {
             if !self.bookings.contains_key(&ticket) {
                 self.reassess(ticket);
             }
             let work = &self.work[&ticket];
-            let risk = self.board.risk_now(work, self.bookings.get(&ticket))?;
+            let risk = self.capacity.risk_now(work, self.bookings.get(&ticket))?;
             (risk > work.request.max_risk).then_some((ticket, risk))
         };
         tickets.into_iter().filter_map(risk).collect()
     }
 
     fn domain(&self, class: ClassId, within: Level) -> Option<(Level, String)> {
-        let place = &self.board.offer_of(class).place;
+        let place = &self.capacity.offer_of(class).place;
         place
             .iter()
             .enumerate()

@@ -21,7 +21,9 @@ impl Planner {
             match turn {
                 Turn::Promise => self.book_earliest(ticket),
                 Turn::Vetting => match self.assess(ticket) {
-                    Some(_) => self.queue.vouch_for(ticket, self.work[&ticket].request.namespace),
+                    Some(_) => {
+                        self.queue.mark_promisable(ticket, self.work[&ticket].request.namespace);
+                    }
                     None => self.transfer(ticket, State::Aside),
                 },
             }
@@ -42,9 +44,9 @@ impl Planner {
     fn book_first(&mut self, ticket: Ticket, lost: &[HostId]) -> Vec<Lifted> {
         let cause = |booking: &Booking| {
             let has = |&&host: &&HostId| {
-                booking.shares.iter().any(|share| share.0 == self.board.pool.class_of(host))
+                booking.shares.iter().any(|share| share.0 == self.capacity.pool.class_of(host))
             };
-            lost.iter().find(has).map(|&host| self.board.seats[host.0].cause(host))
+            lost.iter().find(has).map(|&host| self.capacity.seats[host.0].cause(host))
         };
         let younger = self
             .bookings
@@ -64,7 +66,9 @@ impl Planner {
         }
         match self.assess(ticket) {
             None => self.transfer(ticket, State::Aside),
-            Some(booking) if booking.span.from == self.board.now() => self.start(ticket, &booking),
+            Some(booking) if booking.span.from == self.capacity.now() => {
+                self.start(ticket, &booking);
+            }
             Some(booking) => self.book(ticket, booking),
         }
     }
@@ -74,35 +78,35 @@ impl Planner {
     ///
     /// One that risk holds back is only tried for the present, unless the search `is_thorough`.
     pub(super) fn compress(&mut self, is_thorough: bool) {
-        let now = self.board.now();
+        let now = self.capacity.now();
         for (ticket, booking) in &mut self.bookings {
             let (work @ Work { request, scope, tolerance, .. }, start) =
                 (&self.work[ticket], booking.span.from);
             if start <= now || request.is_reservation() {
                 continue;
             }
-            let is_held = !is_thorough && self.board.holds_back(work);
+            let is_held = !is_thorough && self.capacity.forecast_can_delay(work);
             let latest = if is_held { now } else { start.previous() };
             // With no room just before its start, it can only leap into a gap that ends by then.
-            let may_slide =
-                request.is_thrifty() || self.board.has_room_before(*scope, request.fewest(), start);
+            let may_slide = request.prefers_cheap()
+                || self.capacity.has_room_before(*scope, request.fewest(), start);
             let last_leap = work.shape(tolerance.aim).reaching(start).previous().min(latest);
             if !may_slide
                 && (last_leap < now
-                    || self.board.earliest(work, *tolerance, last_leap, None).is_none())
+                    || self.capacity.earliest(work, *tolerance, last_leap, None).is_none())
             {
                 continue;
             }
-            self.board.lift(request, booking);
-            if let Some(sooner) = self.board.option(work, *tolerance, latest, Some(start)) {
-                self.board.timeline.loosen(start);
+            self.capacity.lift(request, booking);
+            if let Some(sooner) = self.capacity.option(work, *tolerance, latest, Some(start)) {
+                self.capacity.timeline.invalidate_from(start);
                 *booking = sooner;
             }
-            self.board.book(request, booking);
+            self.capacity.book(request, booking);
         }
     }
 
-    pub(super) fn recall_those_aside(&mut self) {
+    pub(super) fn readmit_displaced(&mut self) {
         for ticket in mem::take(&mut self.aside) {
             self.transfer(ticket, State::Queued);
         }
@@ -111,8 +115,8 @@ impl Planner {
     /// Where a class has become overbooked, the youngest promises give way, and reservations last.
     pub(super) fn repair(&mut self) {
         let mut lifted = Vec::new();
-        for (class, span, cause) in mem::take(&mut self.board.squeezes) {
-            if self.board.timeline.least(class, span) >= 0 {
+        for (class, span, cause) in mem::take(&mut self.capacity.squeezes) {
+            if self.capacity.timeline.least(class, span) >= 0 {
                 continue;
             }
             let is_there = |booking: &Booking| {
@@ -123,7 +127,7 @@ impl Planner {
                 there.map(|(&ticket, booking)| (ticket, booking.span)).collect();
             there.sort_by_key(|(ticket, _)| self.work[ticket].request.is_reservation());
             for (ticket, span) in there {
-                if self.board.timeline.least(class, span) < 0 {
+                if self.capacity.timeline.least(class, span) < 0 {
                     lifted.extend(self.unbook(ticket).map(|booking| (ticket, booking, cause)));
                 }
             }
@@ -138,8 +142,8 @@ impl Planner {
             lifted.sort_by_key(|&(ticket, ..)| self.precedence(ticket));
             for (ticket, booking, cause) in lifted {
                 let work = &self.work[&ticket];
-                if self.board.timeline.has_room(&booking)
-                    && self.board.keeps(&work.request, &booking)
+                if self.capacity.timeline.has_room(&booking)
+                    && self.capacity.keeps(&work.request, &booking)
                 {
                     self.book(ticket, booking);
                 } else {
@@ -172,7 +176,7 @@ impl Planner {
     fn can_keep(&mut self, ticket: Ticket, start: Instant) -> bool {
         let work = &self.work[&ticket];
         work.request.is_reservation()
-            || self.board.option(work, work.tolerance, start, None).is_some()
+            || self.capacity.option(work, work.tolerance, start, None).is_some()
     }
 
     /// Gives its earliest option to a request that was promised `start`, and has no booking now.
@@ -187,7 +191,7 @@ impl Planner {
 
     fn note_move(&mut self, ticket: Ticket, start: Instant, cause: Cause) {
         // The place that it has left may suit others.
-        (self.board.has_slack, self.has_relocated) = (true, true);
+        (self.capacity.has_slack, self.has_relocated) = (true, true);
         if self.promised_start(ticket).is_none_or(|new| new > start) {
             self.work.entry(ticket).and_modify(|work| work.delay = Some(cause));
         }

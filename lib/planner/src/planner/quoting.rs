@@ -4,8 +4,8 @@ use gleaner_units::{Credits, Instant, Percent, Span};
 
 use super::{Planner, State, Work};
 use crate::{
-    Refusal, Request, Ticket, board::Board, pool::total, risk::Gauge, timeline::Booking,
-    tolerance::Tolerance,
+    Refusal, Request, Ticket, capacity::Capacity, classes::total, risk::RiskMeter,
+    timeline::Booking, tolerance::Tolerance,
 };
 
 /// One way to run a request.
@@ -34,30 +34,36 @@ impl Planner {
         self.carry_over();
         let work =
             Work::new(Request { deadline: None, budget: None, ..request }, scope, State::Queued);
-        let (board, request) = (&mut self.board, &work.request);
-        let funds = board.access.get_mut(&request.namespace).and_then(|access| access.funds.take());
-        let option = board.best_option(&work, board.now());
-        board.access.entry(request.namespace).and_modify(|access| access.funds = funds);
+        let (capacity, request) = (&mut self.capacity, &work.request);
+        let funds =
+            capacity.access.get_mut(&request.namespace).and_then(|access| access.funds.take());
+        let option = capacity.best_option(&work, capacity.now());
+        capacity.access.entry(request.namespace).and_modify(|access| access.funds = funds);
         let Some((first, tolerance)) = option else {
-            return Err(board.refusal_by_terms(&work).unwrap_or(Refusal::explain(board, request)));
+            return Err(capacity
+                .refusal_by_terms(&work)
+                .unwrap_or(Refusal::explain(capacity, request)));
         };
         let choice = |booking: Booking| Choice {
             hosts: total(&booking.shares),
-            risk: board
-                .exposures
-                .are_sound()
-                .then(|| Gauge::new(board, request, booking.span.from).of_shares(&booking.shares)),
-            cost: board.cost(request, &booking),
+            risk: capacity.exposures.are_sound().then(|| {
+                RiskMeter::new(capacity, request, booking.span.from).of_shares(&booking.shares)
+            }),
+            cost: capacity.cost(request, &booking),
             span: booking.span,
         };
         let starts = first.span.from..=Instant::NEVER;
-        Ok(board.bargains(&work, tolerance, starts, Credits::MAX).into_iter().map(choice).collect())
+        Ok(capacity
+            .improving_options(&work, tolerance, starts, Credits::MAX)
+            .into_iter()
+            .map(choice)
+            .collect())
     }
 
     /// When all the work of a request will be over, whose grant began then.
     pub fn finish(&self, ticket: Ticket, from: Instant) -> Option<Instant> {
         let until = self.grant_of(ticket)?.until;
-        Some(self.board.finish(&self.work[&ticket], Span { from, until }).max(until))
+        Some(self.capacity.finish(&self.work[&ticket], Span { from, until }).max(until))
     }
 
     /// Of an elastic request, whether or not it has hosts.
@@ -66,7 +72,7 @@ impl Planner {
     }
 }
 
-impl Board {
+impl Capacity {
     /// Of a request that is planned for a span, and is out of the timeline, if that is too late.
     pub(super) fn shortfall(&self, work: &Work, span: Span) -> Option<Shortfall> {
         let deadline = work.request.due()?;
@@ -92,7 +98,7 @@ impl Board {
         if !self.is_ever_carried(work) && Refusal::explain(self, request) == Refusal::NoWindow {
             return Some(Refusal::NoBisection);
         }
-        self.purse(request).filter(|_| self.is_priced())?;
+        self.spendable(request).filter(|_| self.is_priced())?;
         let cheapest = match work.state {
             State::Declined { .. } => {
                 let start = request.reserved_start()?.max(self.now());
@@ -119,13 +125,13 @@ impl Board {
         let fewest = work.request.fewest();
         let request = Request { hosts: fewest..=fewest, ..work.request.clone() };
         let least = Work::new(request, work.scope, State::Queued);
-        (self.bargains(&least, work.tolerance, starts.clone(), Credits::MAX).pop())
-            .or_else(|| self.bargains(&least, Tolerance::ANY, starts, Credits::MAX).pop())
+        (self.improving_options(&least, work.tolerance, starts.clone(), Credits::MAX).pop())
+            .or_else(|| self.improving_options(&least, Tolerance::ANY, starts, Credits::MAX).pop())
     }
 
     /// Its cost, if the request cannot pay that.
     fn excess(&self, Work { request, .. }: &Work, booking: Option<&Booking>) -> Option<Credits> {
-        let (cost, purse) = (self.cost(request, booking?), self.purse(request)?);
-        (cost > purse).then_some(cost)
+        let (cost, spendable) = (self.cost(request, booking?), self.spendable(request)?);
+        (cost > spendable).then_some(cost)
     }
 }

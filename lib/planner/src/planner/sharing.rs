@@ -12,8 +12,8 @@ use gleaner_units::{Quantity, Span};
 use super::{Planner, State, Work};
 use crate::{
     Grant, HostId, Request, Ticket,
-    pool::{ClassId, Shares},
-    risk::Gauge,
+    classes::{ClassId, Shares},
+    risk::RiskMeter,
     timeline::Booking,
 };
 
@@ -26,7 +26,7 @@ impl Planner {
     }
 
     fn packing(&self, work @ Work { request, scope, .. }: &Work) -> Option<Grant> {
-        let span = request.starting(self.board.now());
+        let span = request.starting(self.capacity.now());
         let (mut hosts, prolonged) = self.joinable(work, span);
         if hosts.is_empty() {
             return None;
@@ -34,14 +34,15 @@ impl Planner {
         let place = |hosts: &BTreeMap<ClassId, Vec<HostId>>, fewest| {
             let mut usable: Shares =
                 hosts.iter().map(|(&class, hosts)| (class, hosts.len())).collect();
-            usable
-                .sort_by_key(|share| self.board.scopes[*scope].member(share.0).map(|it| it.group));
-            self.board.place(*scope, &usable, &(fewest..=request.most()))
+            usable.sort_by_key(|share| {
+                self.capacity.scopes[*scope].member(share.0).map(|it| it.group)
+            });
+            self.capacity.place(*scope, &usable, &(fewest..=request.most()))
         };
         let shares = place(&hosts, request.most()).or_else(|| {
-            for (class, free) in self.board.usable(*scope, span) {
+            for (class, free) in self.capacity.usable(*scope, span) {
                 let left = free.saturating_sub(prolonged.get(&class).copied().unwrap_or(0));
-                for &host in self.board.vacant(class).iter().take(left) {
+                for &host in self.capacity.vacant(class).iter().take(left) {
                     hosts.entry(class).or_default().push(host);
                 }
             }
@@ -49,24 +50,25 @@ impl Planner {
         })?;
         let hosts = shares.iter().flat_map(|(class, count)| &hosts[class][..*count]);
         let (hosts, booking): (Vec<_>, _) = (hosts.copied().collect(), Booking { span, shares });
-        if !self.board.permits(work, &booking) || self.can_wait_for_less(work, &booking) {
+        if !self.capacity.permits(work, &booking) || self.can_wait_for_less(work, &booking) {
             return None;
         }
-        let is_too_risky = self.board.holds_back(work)
-            && Gauge::new(&self.board, request, span.from).of_hosts(&hosts) > work.tolerance.limit;
+        let is_too_risky = self.capacity.forecast_can_delay(work)
+            && RiskMeter::new(&self.capacity, request, span.from).of_hosts(&hosts)
+                > work.tolerance.limit;
         (!is_too_risky).then_some(Grant { hosts, until: span.until })
     }
 
     fn can_wait_for_less(&self, work: &Work, booking: &Booking) -> bool {
-        let (board, request) = (&self.board, &work.request);
+        let (capacity, request) = (&self.capacity, &work.request);
         let (wants, starts) =
-            (board.wants(work, request.max_risk), board.now()..=request.last_start());
+            (capacity.wants(work, request.max_risk), capacity.now()..=request.last_start());
         let cheapest = wants
-            .is_thrifty
-            .then(|| board.bargains(work, work.tolerance, starts, wants.cost).pop());
+            .prefers_cheap
+            .then(|| capacity.improving_options(work, work.tolerance, starts, wants.cost).pop());
         cheapest
             .flatten()
-            .is_some_and(|other| board.cost(request, &other) < board.cost(request, booking))
+            .is_some_and(|other| capacity.cost(request, &other) < capacity.cost(request, booking))
     }
 
     /// By class, the hosts that it could join, fullest first, and how many of them it would keep for longer.
@@ -82,16 +84,16 @@ impl Planner {
         let shared: BTreeSet<_> = grants.flatten().copied().collect();
         let mut open: Vec<_> =
             shared.into_iter().filter(|&host| self.has_room(host, &work.request)).collect();
-        open.sort_by_key(|host| Reverse(self.board.seats[host.0].tenants.len()));
+        open.sort_by_key(|host| Reverse(self.capacity.seats[host.0].tenants.len()));
 
         let (mut hosts, mut prolonged) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
         // The hosts of a class are prolonged from different times, and the earliest counts for all.
         let mut earliest = BTreeMap::new();
         for host in open {
             let (class, taken_until) =
-                (self.board.pool.class_of(host), self.board.seats[host.0].taken_until);
-            let window = self.board.offers[host.0].window_from(span.from);
-            if self.board.scopes[work.scope].member(class).is_none()
+                (self.capacity.pool.class_of(host), self.capacity.seats[host.0].taken_until);
+            let window = self.capacity.offers[host.0].window_from(span.from);
+            if self.capacity.scopes[work.scope].member(class).is_none()
                 || !window
                     .is_some_and(|window| window.from <= span.from && span.until <= window.until)
             {
@@ -100,7 +102,7 @@ impl Planner {
             if taken_until < span.until {
                 let from = earliest.get(&class).map_or(taken_until, |&from| taken_until.min(from));
                 let count = prolonged.entry(class).or_insert(0);
-                if *count >= self.board.timeline.free(class, Span { from, ..span }) {
+                if *count >= self.capacity.timeline.free(class, Span { from, ..span }) {
                     continue;
                 }
                 *count += 1;
@@ -113,18 +115,18 @@ impl Planner {
 
     /// Whether a host that shared jobs hold could take this one too.
     fn has_room(&self, host: HostId, request: &Request) -> bool {
-        let (seat, offer) = (&self.board.seats[host.0], &self.board.offers[host.0]);
-        let mut taken = self.board.rules.share(&request.resources, &offer.capacity);
+        let (seat, offer) = (&self.capacity.seats[host.0], &self.capacity.offers[host.0]);
+        let mut taken = self.capacity.rules.share(&request.resources, &offer.capacity);
         for (tenant, _) in &seat.tenants {
             for (name, amount) in
-                self.board.rules.share(&self.work[tenant].request.resources, &offer.capacity)
+                self.capacity.rules.share(&self.work[tenant].request.resources, &offer.capacity)
             {
                 let sum = taken.entry(name).or_insert(Quantity::ZERO);
                 *sum = sum.saturating_add(amount);
             }
         }
         seat.absence.is_none()
-            && seat.tenants.len() < self.board.rules.jobs_per_host
+            && seat.tenants.len() < self.capacity.rules.jobs_per_host
             && offer.lacks(&taken).is_none()
     }
 }

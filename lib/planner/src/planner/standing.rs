@@ -7,9 +7,9 @@ use gleaner_units::{Instant, Percent, Span};
 use super::{Planner, State, Work, promises::overlap};
 use crate::{
     Cause, Grant, HostId, Kind, Ticket,
+    classes::{Share, Shares, total},
     options::WEEK,
-    pool::{Share, Shares, total},
-    risk::Gauge,
+    risk::RiskMeter,
     timeline::Booking,
     tolerance::Tolerance,
 };
@@ -22,33 +22,37 @@ impl Planner {
                 (&self.work[&ticket], self.reserved_span(ticket));
             if matches!(request.kind, Kind::Reservation { is_confirmed: true, .. }) {
                 self.secure(ticket);
-            } else if let Some(shares) = self.board.bargain(
+            } else if let Some(shares) = self.capacity.select_hosts(
                 work,
-                &self.board.usable(*scope, span),
+                &self.capacity.usable(*scope, span),
                 span,
-                self.board.wants(work, request.max_risk),
+                self.capacity.wants(work, request.max_risk),
             ) {
                 let booking = Booking { span, shares };
                 if let Some(Work { request, .. }) = self.work.get_mut(&ticket) {
-                    let cost = self.board.cost(request, &booking);
-                    self.board.spend(request, cost);
+                    let cost = self.capacity.cost(request, &booking);
+                    self.capacity.spend(request, cost);
                 }
                 self.book(ticket, booking);
             } else {
                 let from = |time| {
                     let first = self
-                        .board
+                        .capacity
                         .option_among(work, Percent::ALL, time..=Instant::NEVER)
                         .ok()?
                         .span
                         .from;
                     let (limit, starts) = (request.max_risk, first..=first + WEEK);
-                    if self.board.has_terms(request) {
-                        return self.board.best_deal(work, Tolerance::exactly(limit), starts);
+                    if self.capacity.has_terms(request) {
+                        return self.capacity.best_priced_option(
+                            work,
+                            Tolerance::exactly(limit),
+                            starts,
+                        );
                     }
-                    self.board.option_among(work, limit, starts).ok()
+                    self.capacity.option_among(work, limit, starts).ok()
                 };
-                let earliest = from(span.from).or_else(|| from(self.board.now()));
+                let earliest = from(span.from).or_else(|| from(self.capacity.now()));
                 self.transfer(
                     ticket,
                     State::Declined { earliest: earliest.map(|option| option.span.from) },
@@ -60,10 +64,10 @@ impl Planner {
     /// Books a confirmed reservation that has no booking on as many hosts as it can have.
     pub(super) fn secure(&mut self, ticket: Ticket) {
         let (Work { request, scope, .. }, span) = (&self.work[&ticket], self.reserved_span(ticket));
-        let most = self.board.allowed(request, span).clamp(request.fewest(), request.most());
+        let most = self.capacity.allowed(request, span).clamp(request.fewest(), request.most());
         let (scope, fewest, hosts) = (*scope, request.fewest(), 1..=most);
         let find = |this: &Self| {
-            this.board
+            this.capacity
                 .place(scope, &this.replacements(&this.work[&ticket], span), &hosts)
                 .unwrap_or_default()
         };
@@ -83,7 +87,7 @@ impl Planner {
                         .bookings
                         .get(&ticket)
                         .is_some_and(|booking| total(&booking.shares) < request.fewest());
-                    if is_short && self.board.has_slack && self.unbook(ticket).is_some() {
+                    if is_short && self.capacity.has_slack && self.unbook(ticket).is_some() {
                         self.secure(ticket);
                     }
                 }
@@ -94,17 +98,17 @@ impl Planner {
     /// A lost host stays in the grant until another is found, since it may come back first.
     fn replace_lost(&mut self, ticket: Ticket, grant: &Grant) {
         let (Work { request, .. }, span) =
-            (&self.work[&ticket], Span { from: self.board.now(), until: grant.until });
+            (&self.work[&ticket], Span { from: self.capacity.now(), until: grant.until });
         let (mut lost, mut kept): (Vec<HostId>, Vec<_>) =
-            grant.hosts.iter().partition(|&&host| self.board.is_lost(host));
+            grant.hosts.iter().partition(|&&host| self.capacity.is_lost(host));
         // Under limits and prices, it does not grow past what it was granted.
-        let most = if self.board.has_terms(request) {
+        let most = if self.capacity.has_terms(request) {
             grant.hosts.len().max(request.fewest())
         } else {
             request.most()
         };
         let needed = request.fewest().saturating_sub(kept.len());
-        if kept.len() >= most || self.board.vacancies == 0 || span.from >= span.until {
+        if kept.len() >= most || self.capacity.vacancies == 0 || span.from >= span.until {
             return;
         }
         let (beside, bounds) = (kept.clone(), request.bounds());
@@ -113,15 +117,15 @@ impl Planner {
             if shares.is_empty() {
                 return;
             }
-            kept.extend(this.board.name(&this.work[&ticket], &shares, |_| true));
+            kept.extend(this.capacity.name(&this.work[&ticket], &shares, |_| true));
             // A cluster that had lost every host may have moved to another domain.
-            let group = |host| this.board.pool.group(this.board.pool.class_of(host), bounds);
+            let group = |host| this.capacity.pool.group(this.capacity.pool.class_of(host), bounds);
             let (home, room) = (group(kept[0]), most - kept.len());
             kept.extend(lost.extract_if(.., |host| group(*host) == home).take(room));
-            kept.sort_by_key(|&host| (this.board.pool.class_of(host), host));
+            kept.sort_by_key(|&host| (this.capacity.pool.class_of(host), host));
             let grant = Grant { hosts: kept, until: grant.until };
-            this.board.seat(ticket, &grant, None);
-            this.board.unseat(ticket, &lost);
+            this.capacity.seat(ticket, &grant, None);
+            this.capacity.unseat(ticket, &lost);
             this.transfer(ticket, State::Granted(grant));
         });
     }
@@ -134,17 +138,17 @@ impl Planner {
         kept: &[HostId],
         (most, span): (usize, Span),
     ) -> Shares {
-        let (pool, bounds) = (&self.board.pool, request.bounds());
-        let mut at_hand = self.board.at_hand(self.replacements(work, span));
+        let (pool, bounds) = (&self.capacity.pool, request.bounds());
+        let mut available_now = self.capacity.available_now(self.replacements(work, span));
         let anywhere = kept
             .is_empty()
-            .then(|| self.board.place(*scope, &at_hand, &(request.fewest()..=most)))
+            .then(|| self.capacity.place(*scope, &available_now, &(request.fewest()..=most)))
             .flatten();
         let Some(&first) = kept.first().or(grant.hosts.first()).filter(|_| anywhere.is_none())
         else {
             return anywhere.unwrap_or_default();
         };
-        at_hand.retain(|&(class, _)| {
+        available_now.retain(|&(class, _)| {
             pool.group(class, bounds) == pool.group(pool.class_of(first), bounds)
         });
         let closeness = |&(class, _): &Share| -> usize {
@@ -153,21 +157,21 @@ impl Planner {
                 .flat_map(|&host| pool[pool.class_of(host)].path.iter().zip(&pool[class].path));
             paths.filter(|(theirs, own)| theirs == own && own.is_named).count()
         };
-        at_hand
+        available_now
             .sort_by_cached_key(|share| (pool[share.0].wiring.is_slow, Reverse(closeness(share))));
         let mut wanted = most - kept.len();
-        at_hand.retain_mut(|(_, count)| {
+        available_now.retain_mut(|(_, count)| {
             *count = wanted.min(*count);
             wanted -= *count;
             *count > 0
         });
-        at_hand
+        available_now
     }
 
     /// They may come ahead of promises, so none is another department's.
     fn replacements(&self, work: &Work, span: Span) -> Shares {
-        let mut usable = self.board.usable(work.scope, span);
-        usable.retain(|&(class, _)| !self.board.is_guest(&work.request, class));
+        let mut usable = self.capacity.usable(work.scope, span);
+        usable.retain(|&(class, _)| !self.capacity.is_outside_department(&work.request, class));
         usable
     }
 
@@ -197,19 +201,19 @@ impl Planner {
     /// The risk of a reservation that would have hosts, if it is too high.
     pub(super) fn reserved_risk(&self, ticket: Ticket) -> Option<Percent> {
         let (work, span) = (&self.work[&ticket], self.reserved_span(ticket));
-        let shares = self.board.choose(
+        let shares = self.capacity.choose(
             work,
-            &self.board.usable(work.scope, span),
+            &self.capacity.usable(work.scope, span),
             span.from,
             Percent::ALL,
         )?;
-        let risk = Gauge::new(&self.board, &work.request, span.from).of_shares(&shares);
+        let risk = RiskMeter::new(&self.capacity, &work.request, span.from).of_shares(&shares);
         (risk > work.request.max_risk).then_some(risk)
     }
 
     /// What is left of a reservation's time.
     fn reserved_span(&self, ticket: Ticket) -> Span {
-        let (request, now) = (&self.work[&ticket].request, self.board.now());
+        let (request, now) = (&self.work[&ticket].request, self.capacity.now());
         let start = request.reserved_start().unwrap_or(now);
         Span { from: start.max(now), ..request.starting(start) }
     }

@@ -5,23 +5,23 @@ use gleaner_units::{Percent, Span};
 use super::{Planner, Work};
 use crate::{
     Cause, Grant, PATIENCE, Ticket,
-    pool::{Share, total},
+    classes::{Share, total},
     timeline::Booking,
 };
 
 impl Planner {
     pub(super) fn start(&mut self, ticket: Ticket, booking: &Booking) {
         let work = &self.work[&ticket];
-        let mut hosts = self.board.name(work, &booking.shares, |_| true);
-        if let Some(preferred) = self.board.name_preferred(work, booking, &hosts) {
-            self.board.timeline.loosen(booking.span.from);
+        let mut hosts = self.capacity.name(work, &booking.shares, |_| true);
+        if let Some(preferred) = self.capacity.name_preferred(work, booking, &hosts) {
+            self.capacity.timeline.invalidate_from(booking.span.from);
             hosts = preferred;
         }
         self.grant(ticket, Grant { hosts, until: booking.span.until });
     }
 
     pub(super) fn start_due(&mut self) {
-        let now = self.board.now();
+        let now = self.capacity.now();
         let due = self.bookings.iter().filter(|(_, booking)| booking.span.from <= now);
         let sharers = self.shared.iter().filter(|ticket| self.bookings.contains_key(ticket));
         let mut tickets: Vec<_> = due.map(|(ticket, _)| ticket).chain(sharers).copied().collect();
@@ -30,19 +30,19 @@ impl Planner {
         for ticket in tickets {
             // Another's move may have started it.
             let Some(booked) = self.bookings.remove(&ticket) else { continue };
-            self.board.lift(&self.work[&ticket].request, &booked);
+            self.capacity.lift(&self.work[&ticket].request, &booked);
             if self.join_shared(ticket) {
-                self.board.timeline.loosen(now);
-                self.board.has_slack = true;
+                self.capacity.timeline.invalidate_from(now);
+                self.capacity.has_slack = true;
             } else if let Some(actual) =
-                self.realise(ticket, &booked, self.work[&ticket].tolerance.utmost)
+                self.assign_hosts(ticket, &booked, self.work[&ticket].tolerance.utmost)
             {
                 if actual.shares != booked.shares {
-                    self.board.timeline.loosen(now);
+                    self.capacity.timeline.invalidate_from(now);
                 }
                 self.start(ticket, &actual);
-            } else if let Some(cause) = self.hindrance(ticket, &booked) {
-                self.board.timeline.loosen(now);
+            } else if let Some(cause) = self.blocker(ticket, &booked) {
+                self.capacity.timeline.invalidate_from(now);
                 self.relocate(ticket, booked.span.from, cause);
             } else {
                 self.book(ticket, booked);
@@ -51,10 +51,10 @@ impl Planner {
     }
 
     /// Why a booking that cannot start now has to move, unless it may wait in its place.
-    fn hindrance(&self, ticket: Ticket, booked: &Booking) -> Option<Cause> {
-        let is_late = |&(class, count): &Share| self.board.vacant(class).len() < count;
-        let is_risky = self.realise(ticket, booked, Percent::ALL).is_some();
-        let is_patient = self.board.now() < (booked.span.from + PATIENCE).min(booked.span.until);
+    fn blocker(&self, ticket: Ticket, booked: &Booking) -> Option<Cause> {
+        let is_late = |&(class, count): &Share| self.capacity.vacant(class).len() < count;
+        let is_risky = self.assign_hosts(ticket, booked, Percent::ALL).is_some();
+        let is_patient = self.capacity.now() < (booked.span.from + PATIENCE).min(booked.span.until);
         if self.work[&ticket].request.is_reservation()
             || (is_patient && (!is_risky || booked.shares.iter().any(is_late)))
         {
@@ -65,8 +65,8 @@ impl Planner {
 
     /// The best hosts at hand for a booking that is due, and out of the timeline. One
     /// that is a little late keeps its end if it must, and so delays no other.
-    fn realise(&self, ticket: Ticket, booked: &Booking, limit: Percent) -> Option<Booking> {
-        let (work @ Work { request, scope, .. }, now) = (&self.work[&ticket], self.board.now());
+    fn assign_hosts(&self, ticket: Ticket, booked: &Booking, limit: Percent) -> Option<Booking> {
+        let (work @ Work { request, scope, .. }, now) = (&self.work[&ticket], self.capacity.now());
         if booked.span.from > now {
             return None;
         }
@@ -79,16 +79,21 @@ impl Planner {
             (true, true) => (1, [Some(rest), None]),
         };
         spans.into_iter().flatten().filter(|span| span.from < span.until).find_map(|span| {
-            let at_hand = self.board.at_hand(self.board.usable(*scope, span));
+            let available_now = self.capacity.available_now(self.capacity.usable(*scope, span));
             if !request.is_reservation() {
-                let shares =
-                    self.board.bargain(work, &at_hand, span, self.board.wants(work, limit))?;
-                return Some(self.board.stretch(work, Booking { span, shares }, limit));
+                let shares = self.capacity.select_hosts(
+                    work,
+                    &available_now,
+                    span,
+                    self.capacity.wants(work, limit),
+                )?;
+                return Some(self.capacity.stretch(work, Booking { span, shares }, limit));
             }
             // Under limits and prices, it has what was confirmed and no more.
-            let has_terms = self.board.has_terms(request);
-            let is_at_hand =
-                |&(class, count): &Share| at_hand.iter().any(|it| it.0 == class && it.1 >= count);
+            let has_terms = self.capacity.has_terms(request);
+            let is_at_hand = |&(class, count): &Share| {
+                available_now.iter().any(|it| it.0 == class && it.1 >= count)
+            };
             if has_terms && !booked.shares.is_empty() && booked.shares.iter().all(is_at_hand) {
                 return Some(Booking { span, ..booked.clone() });
             }
@@ -97,15 +102,15 @@ impl Planner {
             } else {
                 request.most()
             };
-            let shares = (self.board.choose_among(
+            let shares = (self.capacity.choose_among(
                 work,
-                &at_hand,
+                &available_now,
                 &(request.fewest()..=most),
                 (now, Percent::ALL),
             ))
-            .or_else(|| self.board.place(*scope, &at_hand, &(fewest..=most)))?;
+            .or_else(|| self.capacity.place(*scope, &available_now, &(fewest..=most)))?;
             // It waits for its own hosts, which a sweep may be leaving, before it takes dearer ones.
-            let cost = |shares| self.board.cost_of(request, shares, span);
+            let cost = |shares| self.capacity.cost_of(request, shares, span);
             let is_dearer = !booked.shares.is_empty() && cost(&shares) > cost(&booked.shares);
             (is_overdue || !is_dearer).then_some(Booking { span, shares })
         })

@@ -9,8 +9,8 @@ use gleaner_units::{Duration, Instant, Span};
 use super::{Planner, State, Work, elastic::NOTICE};
 use crate::{
     Absence, Backfill, HostId, Kind, Ticket,
-    pool::{ClassId, Share, Shares, total},
-    risk::Gauge,
+    classes::{ClassId, Share, Shares, total},
+    risk::RiskMeter,
     timeline::Booking,
 };
 
@@ -23,34 +23,34 @@ type Sleepers = BTreeMap<ClassId, Vec<HostId>>;
 
 impl Planner {
     /// The sleepers to call now, after a plan. It is then to be told when they are due.
-    pub fn calls(&mut self) -> Vec<HostId> {
-        let sleepers = self.board.sleepers_by_class();
+    pub fn hosts_to_wake(&mut self) -> Vec<HostId> {
+        let sleepers = self.capacity.sleepers_by_class();
         let ready = sleepers.values().flatten().map(|&host| self.ready(host));
         let Some(horizon) = ready.max().map(|last| last + LEAD) else { return Vec::new() };
         self.prefer_the_awake(&sleepers, horizon);
 
-        let promised = self.board.timeline.clone();
-        self.sketch_gaps(horizon);
-        self.sketch_hunger();
+        let promised = self.capacity.timeline.clone();
+        self.book_backfill(horizon);
+        self.book_unmet_demand();
         let needed =
             sleepers.iter().flat_map(|(&class, hosts)| &hosts[..self.needed(class, hosts)]);
-        let calls = needed.copied().collect();
-        self.board.timeline = promised;
-        calls
+        let hosts_to_wake = needed.copied().collect();
+        self.capacity.timeline = promised;
+        hosts_to_wake
     }
 
     /// The vacant hosts that no booking needs soon.
     pub fn spare(&self) -> Vec<HostId> {
-        let (board, now) = (&self.board, self.board.now());
+        let (capacity, now) = (&self.capacity, self.capacity.now());
         let of_class = |class: ClassId| {
             let soon = self.open_part(class, Span { from: now, until: now + SHORTEST_SLEEP });
-            board
+            capacity
                 .vacant(class)
                 .iter()
                 .rev()
-                .take(soon.map_or(0, |soon| board.timeline.free(class, soon)))
+                .take(soon.map_or(0, |soon| capacity.timeline.free(class, soon)))
         };
-        (0..board.pool.classes.len()).map(ClassId).flat_map(of_class).copied().collect()
+        (0..capacity.pool.classes.len()).map(ClassId).flat_map(of_class).copied().collect()
     }
 
     /// How many of a class's sleepers the timeline counts on.
@@ -60,7 +60,7 @@ impl Planner {
             count += alike.len();
             let from = self.ready(alike[0]);
             if let Some(soon) = self.open_part(class, Span { from, until: from + LEAD }) {
-                needed = needed.max(count.saturating_sub(self.board.timeline.free(class, soon)));
+                needed = needed.max(count.saturating_sub(self.capacity.timeline.free(class, soon)));
             }
         }
         needed
@@ -74,10 +74,10 @@ impl Planner {
                 sleepers.get(&class).is_some_and(|it| self.needed(class, it) > 0)
             };
             if booked.shares.iter().any(wakes) {
-                self.board.lift(&self.work[&ticket].request, &booked);
+                self.capacity.lift(&self.work[&ticket].request, &booked);
                 let other = self.with_fewest_sleepers(&self.work[&ticket], &booked, sleepers);
                 if other.is_some() {
-                    self.board.timeline.loosen(booked.span.from);
+                    self.capacity.timeline.invalidate_from(booked.span.from);
                 }
                 self.book(ticket, other.unwrap_or(booked));
             }
@@ -91,7 +91,7 @@ impl Planner {
         booked: &Booking,
         sleepers: &Sleepers,
     ) -> Option<Booking> {
-        let (board, span) = (&self.board, booked.span);
+        let (capacity, span) = (&self.capacity, booked.span);
         let asleep = |class| {
             sleepers
                 .get(&class)
@@ -107,11 +107,11 @@ impl Planner {
             let awake = free.saturating_sub(asleep(class));
             (class, awake, own.saturating_sub(awake))
         };
-        let classes: Vec<_> = board.usable(work.scope, span).into_iter().map(split).collect();
+        let classes: Vec<_> = capacity.usable(work.scope, span).into_iter().map(split).collect();
         let is_as_good = |other: &Booking| {
             total(&other.shares) == total(&booked.shares)
-                && board.looseness(&other.shares).at_any_speed() <= board.looseness(&booked.shares)
-                && board.cost(&work.request, other) <= board.cost(&work.request, booked)
+                && capacity.spread(&other.shares).at_any_speed() <= capacity.spread(&booked.shares)
+                && capacity.cost(&work.request, other) <= capacity.cost(&work.request, booked)
         };
         let waking = |mut left: usize| {
             let share = |&(class, awake, own): &(ClassId, usize, usize)| {
@@ -120,8 +120,12 @@ impl Planner {
                 (awake + woken > 0).then_some((class, awake + woken))
             };
             let usable: Shares = classes.iter().filter_map(share).collect();
-            let shares =
-                board.bargain(work, &usable, span, board.wants(work, work.tolerance.limit))?;
+            let shares = capacity.select_hosts(
+                work,
+                &usable,
+                span,
+                capacity.wants(work, work.tolerance.limit),
+            )?;
             Some(Booking { span, shares }).filter(is_as_good)
         };
         let fewer: Vec<_> = (0..classes.iter().map(|it| it.2).sum()).collect();
@@ -129,59 +133,62 @@ impl Planner {
     }
 
     /// Books the requests with no promise that would fit a gap by then.
-    fn sketch_gaps(&mut self, horizon: Instant) {
-        let is_allowed = self.board.rules.backfill != Backfill::Never;
+    fn book_backfill(&mut self, horizon: Instant) {
+        let is_allowed = self.capacity.rules.backfill != Backfill::Never;
         for work in self.work.values().filter(|work| is_allowed && work.state == State::Queued) {
-            if let Some(booking) = self.board.option(work, work.tolerance, horizon, None) {
-                self.board.book(&work.request, &booking);
+            if let Some(booking) = self.capacity.option(work, work.tolerance, horizon, None) {
+                self.capacity.book(&work.request, &booking);
             }
         }
     }
 
     /// Takes the hosts that sweeps and standing clusters have, and would add if those were awake.
-    fn sketch_hunger(&mut self) {
-        let now = self.board.now();
+    fn book_unmet_demand(&mut self) {
+        let now = self.capacity.now();
         let mut taken: BTreeMap<_, _> =
             self.loans().into_iter().map(|(class, loans)| (class, loans.len())).collect();
         for &ticket in self.elastic.keys().chain(&self.clusters) {
             let work @ Work { request, scope, tolerance, .. } = &self.work[&ticket];
-            let Some((mut hunger, length)) = self.hunger(ticket).filter(|it| it.0 > 0) else {
+            let Some((mut unmet_demand, length)) = self.unmet_demand(ticket).filter(|it| it.0 > 0)
+            else {
                 continue;
             };
-            let (board, home) = (&self.board, self.home(ticket));
+            let (capacity, home) = (&self.capacity, self.home(ticket));
             // Hosts that are on their way go first, or each plan would call others.
             let mut classes: Vec<_> =
-                board.scopes[*scope].members.iter().map(|member| member.class).collect();
+                capacity.scopes[*scope].members.iter().map(|member| member.class).collect();
             classes.sort_by_cached_key(|&class| std::cmp::Reverse(self.arriving(class)));
             for class in classes {
-                if hunger == 0 {
+                if unmet_demand == 0 {
                     break;
                 }
                 let from = self.all_ready(class);
                 let is_fit = {
-                    home.is_none_or(|home| Some(home) == board.pool.group(class, request.bounds()))
-                        && board.is_open_to(work, class, now)
-                        && board.purse(request).is_none_or(|purse| {
-                            board.price(request, class, request.paid_for(request.starting(from)))
-                                <= purse
+                    home.is_none_or(|home| {
+                        Some(home) == capacity.pool.group(class, request.bounds())
+                    }) && capacity.is_open_to(work, class, now)
+                        && capacity.spendable(request).is_none_or(|spendable| {
+                            capacity.price(request, class, request.paid_for(request.starting(from)))
+                                <= spendable
                         })
-                        && Gauge::new(board, request, from).of_hosts(&board.pool[class].hosts[..1])
-                            <= board.binding(work, tolerance.limit)
+                        && RiskMeter::new(capacity, request, from)
+                            .of_hosts(&capacity.pool[class].hosts[..1])
+                            <= capacity.binding(work, tolerance.limit)
                 };
                 if !is_fit {
                     continue;
                 }
                 let already = taken.entry(class).or_default();
-                let room = board
+                let room = capacity
                     .timeline
                     .free(class, Span { from, until: from + length })
                     .saturating_sub(*already);
-                let count = hunger.min(room);
-                (*already, hunger) = (*already + count, hunger - count);
+                let count = unmet_demand.min(room);
+                (*already, unmet_demand) = (*already + count, unmet_demand - count);
             }
         }
         for (class, count) in taken {
-            self.board.timeline.occupy(
+            self.capacity.timeline.occupy(
                 Span { from: self.all_ready(class), until: Instant::NEVER },
                 (class, count),
             );
@@ -189,54 +196,54 @@ impl Planner {
     }
 
     /// How many more hosts a request would take that are free for how long.
-    fn hunger(&self, ticket: Ticket) -> Option<(usize, Duration)> {
+    fn unmet_demand(&self, ticket: Ticket) -> Option<(usize, Duration)> {
         let (Work { request, .. }, now, hosts) =
-            (&self.work[&ticket], self.board.now(), self.hosts_of(ticket));
+            (&self.work[&ticket], self.capacity.now(), self.hosts_of(ticket));
         let grant = self.grant_of(ticket)?;
         let Kind::Elastic { wanted, gap, .. } = request.kind else {
-            let kept = hosts.iter().filter(|&&host| !self.board.is_lost(host)).count();
+            let kept = hosts.iter().filter(|&&host| !self.capacity.is_lost(host)).count();
             return Some((request.fewest().saturating_sub(kept), grant.until.since(now)));
         };
         let ahead = Span { from: now, until: now + gap + NOTICE };
         let most = wanted
-            .min(self.board.allowed_alone(request, ahead))
-            .min(self.board.headroom(request, ahead).saturating_add(1));
+            .min(self.capacity.allowed_alone(request, ahead))
+            .min(self.capacity.headroom(request, ahead).saturating_add(1));
         Some((most.saturating_sub(hosts.len()), gap + NOTICE))
     }
 
     /// How many hosts of a class are due, and not late.
     pub(super) fn arriving(&self, class: ClassId) -> usize {
-        self.board.pool[class].hosts.iter().filter(|&&host| self.is_arriving(host)).count()
+        self.capacity.pool[class].hosts.iter().filter(|&&host| self.is_arriving(host)).count()
     }
 
     /// When those of a class that sleep or are due will all be there.
     fn all_ready(&self, class: ClassId) -> Instant {
         let is_coming = |&&host: &&HostId| {
-            self.board.sleepers.contains(&host) && self.board.seats[host.0].tenants.is_empty()
+            self.capacity.sleepers.contains(&host) && self.capacity.seats[host.0].tenants.is_empty()
                 || self.is_arriving(host)
         };
-        self.board.pool[class]
+        self.capacity.pool[class]
             .hosts
             .iter()
             .filter(is_coming)
             .map(|&host| self.ready(host))
-            .fold(self.board.now(), Instant::max)
+            .fold(self.capacity.now(), Instant::max)
     }
 
     fn is_arriving(&self, host: HostId) -> bool {
-        let seat = &self.board.seats[host.0];
+        let seat = &self.capacity.seats[host.0];
         matches!(seat.absence, Some(Absence::Due(_)))
             && seat.tenants.is_empty()
-            && !self.board.is_lost(host)
+            && !self.capacity.is_lost(host)
     }
 
     fn ready(&self, host: HostId) -> Instant {
-        self.board.seats[host.0].taken_until
+        self.capacity.seats[host.0].taken_until
     }
 
     /// The first part of a span in which a class is open.
     fn open_part(&self, class: ClassId, span: Span) -> Option<Span> {
-        let window = self.board.offer_of(class).window_from(span.from)?;
+        let window = self.capacity.offer_of(class).window_from(span.from)?;
         Some(Span { from: window.from.max(span.from), until: window.until.min(span.until) })
             .filter(|part| part.from < part.until)
     }

@@ -1,6 +1,6 @@
 //! Requests that borrow what others leave.
 
-use gleaner_planner::{Kind, Request, Rules, Verdict};
+use gleaner_planner::{HostFit, Kind, Request, Rules};
 use gleaner_units::Duration;
 
 use crate::campus::{Campus, Fate::*, ROOM, at, campus, job, offers, on, ticket};
@@ -57,11 +57,11 @@ fn no_host_is_said_to_be_held_until_a_time_that_has_passed() {
     campus.ask([job(3, 500), sweep(9)]);
     let mut account_at = |second| {
         campus.planner.advance(at(second));
-        campus.planner.account(ticket(1)).unwrap()
+        campus.planner.explain(ticket(1)).unwrap()
     };
-    let held = Verdict::Held { until: at(80) };
-    assert_eq!(account_at(20), [held, Verdict::Borrowed, Verdict::Borrowed]);
-    assert_eq!(account_at(90), [Verdict::Late, Verdict::Borrowed, Verdict::Borrowed]);
+    let held = HostFit::Held { until: at(80) };
+    assert_eq!(account_at(20), [held, HostFit::Borrowed, HostFit::Borrowed]);
+    assert_eq!(account_at(90), [HostFit::Late, HostFit::Borrowed, HostFit::Borrowed]);
 }
 
 #[test]

@@ -104,7 +104,7 @@ fn a_quote_goes_from_soonest_to_cheapest_and_its_price_buys_a_reservation() {
     let choices = campus.planner.quote(job(2, 100)).unwrap();
     let seen: Vec<_> = choices.iter().map(|it| (it.span.from.as_unix(), it.cost)).collect();
     assert_eq!(seen, [(0, credits(800)), (400, credits(600)), (1000, credits(200))]);
-    assert!(campus.planner.remember().bookings.is_empty());
+    assert!(campus.planner.save().bookings.is_empty());
 
     let kind = Kind::Reservation { start: at(1000), is_confirmed: false };
     let reserve = |budget| within(budget, Request { kind, ..job(2, 100) });
@@ -158,7 +158,7 @@ fn a_sweep_that_falls_behind_spreads_and_one_that_is_ahead_finds_hosts_too_dear(
     campus.planner.hold(ticket(0), by(900, sweep()), &grant);
     campus.planner.plan();
     assert_eq!(
-        [0, 2].map(|host| campus.planner.is_too_dear(ticket(0), HostId(host))),
+        [0, 2].map(|host| campus.planner.is_too_expensive(ticket(0), HostId(host))),
         [true, false]
     );
 }

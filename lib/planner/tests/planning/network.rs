@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_planner::{Grade, Offer, Refusal, Request, Rules, Verdict, Wiring};
+use gleaner_planner::{Grade, HostFit, NetworkAttachment, Offer, Refusal, Request, Rules};
 use gleaner_units::{Bandwidth, Latency, Link};
 use proptest::{collection::vec, prelude::*};
 
@@ -23,7 +23,7 @@ fn link(megabits: u64) -> Link {
 fn wired(rooms: &str, uplinks: &[Link]) -> Vec<Offer> {
     let mut offers = offers(&rooms.chars().map(String::from).collect::<Vec<_>>().join(" "));
     for (offer, room) in offers.iter_mut().zip(rooms.bytes()) {
-        offer.wiring = Wiring {
+        offer.wiring = NetworkAttachment {
             port: Grade::of(link(1000)),
             is_slow: false,
             uplinks: [Some(uplinks[usize::from(room - b'a')])].into(),
@@ -86,7 +86,7 @@ fn a_bisection_waits_for_the_uplinks_that_others_hold_and_keeps_its_promise() {
         campus.ask([across(0), across(1), across(2)]),
         [on(&[0, 3]), Promised(100), Promised(200)]
     );
-    assert_eq!(campus.planner.account(ticket(1)).unwrap()[1], Verdict::Congested);
+    assert_eq!(campus.planner.explain(ticket(1)).unwrap()[1], HostFit::Congested);
     campus.finish(0, 40);
     assert_eq!(campus.fates([1, 2]), [on(&[1, 4]), Promised(140)]);
 }

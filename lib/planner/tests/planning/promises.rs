@@ -1,7 +1,7 @@
 //! When a request starts, and what may change that.
 
 use gleaner_planner::{
-    Absence, Backfill, Cause, HostId, Kind, Level, Namespace, Outlook, Request, Rules, Verdict,
+    Absence, Backfill, Cause, HostFit, HostId, Kind, Level, Namespace, Outlook, Request, Rules,
     Wait,
 };
 use gleaner_units::Duration;
@@ -202,7 +202,7 @@ fn a_wait_says_where_it_is_planned_and_how_many_are_idle_there() {
         idle: 2,
         cost: gleaner_units::Credits::ZERO,
         shortfall: gleaner_planner::Shortfall::default(),
-        hindrance: None,
+        blocker: None,
         asleep: 0,
     };
     assert_eq!(pool.planner.outlook()[&ticket(1)], Outlook::Planned(wait));
@@ -221,17 +221,17 @@ fn every_host_is_accounted_for() {
     let request = Request { within: ROOM, resources: resources(&[("cpu", "2")]), ..job(4, 100) };
     pool.ask([only(&[0, 6], job(2, 10)), only(&[0, 1, 2, 3, 4, 5, 6, 7, 8, 9], request)]);
     let expected = [
-        Verdict::Held { until: at(70) },
-        Verdict::InUse { expected: at(3600) },
-        Verdict::NotLent,
-        Verdict::Closes { at: at(50) },
-        Verdict::Closed { opens: at(900) },
-        Verdict::Lacks { resource: "cpu".into() },
-        Verdict::Promised,
-        Verdict::Free,
-        Verdict::Free,
-        Verdict::TooFewBeside,
-        Verdict::NotSelected,
+        HostFit::Held { until: at(70) },
+        HostFit::InUse { expected: at(3600) },
+        HostFit::NotLent,
+        HostFit::Closes { at: at(50) },
+        HostFit::Closed { opens: at(900) },
+        HostFit::Lacks { resource: "cpu".into() },
+        HostFit::Promised,
+        HostFit::Free,
+        HostFit::Free,
+        HostFit::TooFewBeside,
+        HostFit::NotSelected,
     ];
-    assert_eq!(pool.planner.account(ticket(2)).unwrap(), expected);
+    assert_eq!(pool.planner.explain(ticket(2)).unwrap(), expected);
 }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_planner::{
-    Absence, Backfill, Cause, Grade, HostId, Kind, Level, Namespace, Offer, PATIENCE, Plan,
-    Planner, Request, Rules, State, Ticket, Wiring,
+    Absence, Backfill, Cause, Grade, HostId, Kind, Level, Namespace, NetworkAttachment, Offer,
+    PATIENCE, Plan, Planner, Request, Rules, State, Ticket,
 };
 use gleaner_units::{Bandwidth, Duration, Hazard, Instant, Link, Percent};
 use proptest::{
@@ -50,7 +50,7 @@ fn offer() -> impl Strategy<Value = Offer> {
             architecture,
             capacity: resources(&[("cpu", &cpu)]),
             windows: hours.into(),
-            wiring: Wiring {
+            wiring: NetworkAttachment {
                 port: Grade::of(link(port)),
                 is_slow: port < 1000,
                 uplinks: [None, uplink].into(),
@@ -260,7 +260,7 @@ impl History {
                 _ => {}
             }
         }
-        let before = std::mem::replace(&mut self.plan, self.planner.remember());
+        let before = std::mem::replace(&mut self.plan, self.planner.save());
         self.world.check_plan(&self.plan);
 
         for booked in

@@ -1,6 +1,6 @@
 //! Planning by the forecast. Time 0 is a midnight.
 
-use gleaner_planner::{Cause, HostId, Kind, Outlook, Refusal, Request, Rules, Verdict, Wait};
+use gleaner_planner::{Cause, HostFit, HostId, Kind, Outlook, Refusal, Request, Rules, Wait};
 use gleaner_units::{Duration, Hazard, Percent};
 
 use crate::campus::{Campus, Fate::*, at, campus, job, offers, on, ticket};
@@ -54,7 +54,7 @@ fn a_long_job_is_promised_the_evening_and_short_ones_fill_the_day() {
 
     let Wait { risk, risk_now, .. } = campus.wait(0);
     assert_eq!([risk, risk_now], [0, 75].map(|risk| Some(Percent::from_whole(risk))));
-    assert_eq!(campus.planner.account(ticket(0)).unwrap(), [Verdict::Risky, Verdict::Risky]);
+    assert_eq!(campus.planner.explain(ticket(0)).unwrap(), [HostFit::Risky, HostFit::Risky]);
     campus.at_hour(18);
     assert_eq!(campus.fates([0]), [on(&[0, 1])]);
 }
@@ -165,7 +165,7 @@ fn a_promise_of_a_best_time_stands_in_a_new_planner() {
 
     let mut campus = campus("a");
     campus.foresee(&[0], |hour| if (120..130).contains(&hour) { 0.0 } else { bad(hour) });
-    campus.planner.resume(before.planner.remember());
+    campus.planner.resume(before.planner.save());
     assert_eq!(campus.ask([wary(1, 8)]), [Promised(20 * HOUR)]);
 }
 

@@ -28,7 +28,7 @@ fn asleep(mut campus: Campus, hosts: &[usize]) -> Campus {
 fn call(campus: &mut Campus, second: i64) -> Vec<usize> {
     campus.planner.advance(at(second));
     campus.planner.plan();
-    let called = numbers(campus.planner.calls());
+    let called = numbers(campus.planner.hosts_to_wake());
     for &host in &called {
         campus.set(host, Some(Absence::Due(at(second + 20))));
     }

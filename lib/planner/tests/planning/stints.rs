@@ -39,7 +39,7 @@ fn its_promise_is_for_all_that_it_has_a_use_for_and_outlasts_a_restart() {
     assert_eq!(before.ask([resumable(1), job(1, 10)]), [Promised(50), Promised(1050)]);
 
     let mut campus = campus("a");
-    campus.planner.resume(before.planner.remember());
+    campus.planner.resume(before.planner.save());
     campus.hold(&[0], 50);
     assert_eq!(campus.ask([resumable(1), job(1, 10)]), [Promised(50), Promised(1050)]);
     campus.planner.advance(at(50));

@@ -13,17 +13,17 @@ use gleaner_protocol::{
 use rustix::process::Pid;
 
 use super::{
-    Keeper,
-    part::Memory,
+    Checkpointer,
+    capture::CaptureState,
     watch::Watch,
     writes::{RecentWrite, WRITE_GAP},
 };
-use crate::{clearance::Hold, counters, host::Host, programs, store, transfer::aside};
+use crate::{counters, host::Host, programs, run_gate::Hold, store, transfer::blocking};
 
 /// Whose files are captured.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
-    pub keeper: &'a Keeper,
+    pub checkpointer: &'a Checkpointer,
     /// None stands for all of the job on this host.
     pub task: Option<RunningTask<'a>>,
 }
@@ -51,8 +51,8 @@ pub async fn follow(
     mut link: Link<Call, Answer>,
     mut step: CaptureStep,
 ) -> anyhow::Result<()> {
-    let keeper = host.keeper.get().context("the job takes no checkpoints")?;
-    let mut follower = Follower::begin(host, Subject { keeper, task: None }).await;
+    let checkpointer = host.checkpointer.get().context("the job takes no checkpoints")?;
+    let mut follower = Follower::begin(host, Subject { checkpointer, task: None }).await;
     loop {
         link.send(follower.take(step).await).await?;
         let Some(Call::Capture(next)) = link.try_next().await? else { return Ok(()) };
@@ -66,46 +66,50 @@ impl<'a> Follower<'a> {
         let signal =
             host.assignment.duties.checkpoint.as_ref().and_then(|rule| rule.signal.clone());
         let root = subject.task.map(|task| task.first_process);
-        host.clearance.granted().await;
-        let watch =
-            subject.keeper.with(move |memory| Watch::begin(memory, signal.as_deref(), root)).await;
+        host.run_gate.granted().await;
+        let watch = subject
+            .checkpointer
+            .with(move |memory| Watch::begin(memory, signal.as_deref(), root))
+            .await;
         Self { host, subject, watch, hold: None }
     }
 
     pub async fn take(&mut self, step: CaptureStep) -> Answer {
-        let (keeper, mut watch) = (self.subject.keeper, std::mem::take(&mut self.watch));
+        let (checkpointer, mut watch) =
+            (self.subject.checkpointer, std::mem::take(&mut self.watch));
         match step {
             CaptureStep::Look => self.hold = None,
             CaptureStep::Overlook => {
                 let logs = watch.open_throughout.clone();
-                keeper.with(|memory| memory.logs.extend(logs)).await;
+                checkpointer.with(|memory| memory.logs.extend(logs)).await;
             }
             CaptureStep::Stop => {
                 // Whoever has come to this desktop has it first.
-                self.host.clearance.until(|words| words.agent).await;
-                self.hold = Some(self.host.clearance.hold(&self.host.processes));
-                aside(programs::await_standstill).await;
+                self.host.run_gate.until(|state| state.agent).await;
+                self.hold = Some(self.host.run_gate.hold(&self.host.processes));
+                blocking(programs::await_standstill).await;
             }
             CaptureStep::Take { number } => {
                 let Err(cause) = self.store(number, watch).await else { return Answer::Stored };
                 self.hold = None;
-                keeper.with(Memory::forget).await;
+                checkpointer.with(CaptureState::forget).await;
                 return Answer::Refused { why: cause.to_string() };
             }
         }
         let look;
-        (look, self.watch) = keeper.with(move |memory| (watch.look(memory), watch)).await;
+        (look, self.watch) = checkpointer.with(move |memory| (watch.look(memory), watch)).await;
         Answer::Looked(look)
     }
 
     async fn store(&mut self, number: u32, watch: Watch) -> anyhow::Result<()> {
-        let (Subject { keeper, task }, work) = (self.subject, self.subject.keeper.work.get());
+        let (Subject { checkpointer, task }, work) =
+            (self.subject, self.subject.checkpointer.work.get());
         // A later attempt would go on from such files, and hide that the job has run out of memory.
         ensure!(
             !task.map_or_else(|| counters::oom_kills() > 0, |task| (task.may_be_out_of_memory)()),
             "one of its programs has been killed for lack of memory"
         );
-        let taken = keeper
+        let taken = checkpointer
             .with(move |memory| {
                 let unfinished = memory.possibly_unfinished_files(&watch.open);
                 anyhow::Ok((unfinished, memory.take(&watch, work)?))
@@ -114,7 +118,7 @@ impl<'a> Follower<'a> {
         self.hold = None;
         let ((open, recent), (mut part, source, news)) = taken?;
         let continued = self.continued(recent).await;
-        let part = keeper
+        let part = checkpointer
             .with(move |memory| {
                 memory.mark_unfinished(&mut part, open, continued);
                 part
@@ -126,14 +130,14 @@ impl<'a> Follower<'a> {
                 .await;
         }
         let request = match task {
-            Some(task) if task.has_rejected_checkpoint && !keeper.has_saved() => {
+            Some(task) if task.has_rejected_checkpoint && !checkpointer.has_saved() => {
                 HostRequest::ReplaceTask(task.index, part)
             }
             Some(task) => HostRequest::KeepTask(task.index, part),
             None => HostRequest::KeepCheckpoint(number, part),
         };
         store::keep(self.host, request, &source).await?;
-        keeper.has_saved.set(true);
+        checkpointer.has_saved.set(true);
         Ok(())
     }
 
@@ -143,7 +147,7 @@ impl<'a> Follower<'a> {
         let (mut continued, mut waited) = (Vec::new(), Duration::ZERO);
         for (write, age) in recent {
             let rest_of_gap = WRITE_GAP.saturating_sub(age).saturating_sub(waited);
-            self.host.clearance.has_lasted(rest_of_gap).await;
+            self.host.run_gate.has_lasted(rest_of_gap).await;
             waited += rest_of_gap;
             continued.extend(write.was_written_again().then_some(write.name));
         }

@@ -49,7 +49,7 @@ pub async fn lead_task(
     rule: &Checkpointing,
     orders: watch::Receiver<Order>,
 ) -> ! {
-    let is_resumed = !subject.keeper.work.get().is_zero();
+    let is_resumed = !subject.checkpointer.work.get().is_zero();
     lead(host, (rule, is_resumed), orders, async || Ok(Follower::begin(host, subject).await)).await
 }
 
@@ -74,11 +74,11 @@ async fn lead<R: Round>(
             }
         };
         tokio::select! {
-            () = host.clearance.has_lasted(rule.every) => {}
+            () = host.run_gate.has_lasted(rule.every) => {}
             until = closing => served = Some(until),
         }
         number += 1;
-        host.clearance.granted().await;
+        host.run_gate.granted().await;
         let taken = async { capture(begin().await?, rule, number).await }.await;
         slowest = slowest.max(*taken.as_ref().unwrap_or(&None));
         let has_none = slowest.is_none() && !is_resumed;
@@ -96,7 +96,7 @@ async fn capture(
     rule: &Checkpointing,
     number: u32,
 ) -> anyhow::Result<Option<Duration>> {
-    let mut patience = Patience::new(rule.grace);
+    let mut patience = CaptureDeadline::new(rule.grace);
     loop {
         let looks = round.look(CaptureStep::Look).await?;
         if patience.begins_anew(&looks) {
@@ -118,13 +118,13 @@ async fn capture(
 }
 
 /// How long a capture waits. If a log has used up the grace, any other file that is then being written gets one of its own.
-struct Patience {
+struct CaptureDeadline {
     grace: Duration,
     end: Instant,
     is_renewed: bool,
 }
 
-impl Patience {
+impl CaptureDeadline {
     fn new(grace: Duration) -> Self {
         Self { grace, end: Instant::now() + grace, is_renewed: false }
     }
@@ -217,14 +217,14 @@ mod tests {
             ([(false, Some(true)), (true, Some(true))], false),
         ];
         for (looks, expected) in cases {
-            assert_eq!(Patience::new(GRACE).allows(&looks.map(look)), expected, "{looks:?}");
+            assert_eq!(CaptureDeadline::new(GRACE).allows(&looks.map(look)), expected, "{looks:?}");
         }
     }
 
     #[test]
     fn a_log_does_not_use_up_the_grace_of_a_file_that_is_being_written() {
         let writing = |is_held_open| [Look { is_writing: true, is_held_open, ..Look::default() }];
-        let mut patience = Patience { end: Instant::now(), ..Patience::new(GRACE) };
+        let mut patience = CaptureDeadline { end: Instant::now(), ..CaptureDeadline::new(GRACE) };
         assert!(patience.allows(&writing(false)) && !patience.allows(&writing(true)));
         assert!(patience.begins_anew(&writing(true)));
         assert!(!patience.allows(&writing(false)));

@@ -3,9 +3,9 @@
 //!
 //! All stand still at one moment, so the parts fit together. Each goes on as soon as it has copied its files.
 
+mod capture;
 mod follow;
 mod lead;
-mod part;
 mod watch;
 mod writes;
 
@@ -21,20 +21,20 @@ use gleaner_files::Tree;
 use gleaner_protocol::duties::{Checkpointing, Choice};
 pub use lead::{lead_gang, lead_task};
 
-use self::part::Memory;
-use crate::{host::Host, programs, transfer::aside, workspace::Workspace};
+use self::capture::CaptureState;
+use crate::{host::Host, programs, transfer::blocking, workspace::Workspace};
 
 const SAMPLE_PAUSE: Duration = Duration::from_secs(20);
 
 /// What is known of a working directory from one capture to the next.
-pub struct Keeper {
-    memory: Arc<Mutex<Memory>>,
+pub struct Checkpointer {
+    memory: Arc<Mutex<CaptureState>>,
     /// How long the program has run.
     work: Rc<Cell<Duration>>,
     has_saved: Cell<bool>,
 }
 
-impl Keeper {
+impl Checkpointer {
     /// Just before the program starts. `restored` is the checkpoint that it goes on from.
     pub async fn new(
         workspace: Arc<Workspace>,
@@ -44,7 +44,7 @@ impl Keeper {
     ) -> anyhow::Result<Self> {
         let (choosers, kept) =
             ((rule.choice.chooser()?, outputs.map(Choice::chooser).transpose()?), work.get());
-        let memory = aside(move || Memory::new(workspace, choosers, restored, kept)).await;
+        let memory = blocking(move || CaptureState::new(workspace, choosers, restored, kept)).await;
         Ok(Self { memory: Arc::new(Mutex::new(memory)), work, has_saved: Cell::new(false) })
     }
 
@@ -58,7 +58,7 @@ impl Keeper {
         let every =
             host.assignment.duties.checkpoint.as_ref().map(|rule| rule.every).unwrap_or_default();
         loop {
-            host.clearance.has_lasted(SAMPLE_PAUSE.max(every / 8)).await;
+            host.run_gate.has_lasted(SAMPLE_PAUSE.max(every / 8)).await;
             self.with(|memory| {
                 let open = programs::open_for_writing(&memory.workspace.folder);
                 memory.sample_writes(&memory.survey().0, &open);
@@ -69,9 +69,9 @@ impl Keeper {
 
     async fn with<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Memory) -> T + Send + 'static,
+        work: impl FnOnce(&mut CaptureState) -> T + Send + 'static,
     ) -> T {
         let memory = self.memory.clone();
-        aside(move || work(&mut memory.lock().unwrap_or_else(PoisonError::into_inner))).await
+        blocking(move || work(&mut memory.lock().unwrap_or_else(PoisonError::into_inner))).await
     }
 }

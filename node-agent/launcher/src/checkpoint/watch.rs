@@ -4,11 +4,10 @@ use std::{collections::BTreeSet, time::Duration};
 
 use gleaner_files::{Kind, Name};
 use gleaner_protocol::shell::Look;
-
 use rustix::process::Pid;
 
 use super::{
-    part::{Memory, age},
+    capture::{CaptureState, age},
     writes::WRITE_GAP,
 };
 use crate::{programs, workspace::Stamps};
@@ -28,7 +27,7 @@ pub struct Watch {
 
 impl Watch {
     /// With a `root`, the signal is only for that process and its descendants.
-    pub fn begin(memory: &Memory, signal: Option<&str>, root: Option<Pid>) -> Self {
+    pub fn begin(memory: &CaptureState, signal: Option<&str>, root: Option<Pid>) -> Self {
         let open = programs::open_for_writing(&memory.workspace.folder);
         let before = signal.map(|signal| (memory.survey().0, signal));
         let signalled =
@@ -36,7 +35,7 @@ impl Watch {
         Self { signalled, open_throughout: open.clone(), open }
     }
 
-    pub fn look(&mut self, memory: &mut Memory) -> Look {
+    pub fn look(&mut self, memory: &mut CaptureState) -> Look {
         self.open = programs::open_for_writing(&memory.workspace.folder);
         let (stamps, gone) = memory.survey();
         memory.sample_writes(&stamps, &self.open);

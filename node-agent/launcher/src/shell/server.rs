@@ -5,7 +5,7 @@ use std::{fs, io, os::fd::OwnedFd, pin::pin, process::Stdio, time::Duration};
 use anyhow::{Context, bail};
 use futures::{SinkExt, Stream, StreamExt, TryStreamExt, stream};
 use gleaner_protocol::{
-    door::{Door, Lobby, Stranger},
+    listener::{HandshakeLimits, Listener, Unauthenticated},
     shell::{Answer, Call, Script},
     tls::{self, Acceptor},
     wire::{self, Link},
@@ -18,12 +18,15 @@ use tokio::{
 };
 
 use super::{files, pieces};
-use crate::{checkpoint, command::code_of, host::Host, processes::Process, pulse, sync};
+use crate::{checkpoint, command::code_of, heartbeat, host::Host, processes::Process, sync};
 
 /// Further callers wait their turn in the lobby.
 const MOST_CALLERS: usize = 256;
-const LOBBY: Lobby =
-    Lobby { places: 256, grace: Duration::from_secs(2), patience: Duration::from_secs(20) };
+const HANDSHAKE_LIMITS: HandshakeLimits = HandshakeLimits {
+    max_pending: 256,
+    grace: Duration::from_secs(2),
+    timeout: Duration::from_secs(20),
+};
 
 /// How long a caller that has been answered may take to hang up.
 const FAREWELL: Duration = Duration::from_secs(30);
@@ -36,9 +39,10 @@ pub struct Server<'a> {
 impl Server<'_> {
     pub async fn serve(&self, listener: TcpListener) {
         let turns = Semaphore::new(MOST_CALLERS);
-        let callers = stream::unfold(Door::new(listener, LOBBY), async |mut door| {
-            Some((door.next().await, door))
-        });
+        let callers =
+            stream::unfold(Listener::new(listener, HANDSHAKE_LIMITS), async |mut door| {
+                Some((door.next().await, door))
+            });
         // What goes wrong with a call is the caller's to report. The container's
         // output is the job's, and no place for strangers' knocking.
         callers
@@ -48,7 +52,7 @@ impl Server<'_> {
 
     async fn answer(
         &self,
-        (caller, stranger): (TcpStream, Stranger),
+        (caller, stranger): (TcpStream, Unauthenticated),
         turns: &Semaphore,
     ) -> anyhow::Result<()> {
         let admission = async {
@@ -58,17 +62,17 @@ impl Server<'_> {
             }
             Ok((stream, turns.acquire().await))
         };
-        let (stream, _turn) = stranger.stays_for(admission).await?;
+        let (stream, _turn) = stranger.run_handshake(admission).await?;
         let mut link: Link<Call, Answer> = wire::link(stream);
         let answer = match link.try_next().await? {
             Some(Call::Greet) => Answer::Greeted,
             Some(Call::Pulse { run }) => {
                 wire::detect_loss(link.get_ref().get_ref().0)?;
-                pulse::follow(link, run, &self.host.clearance).await;
+                heartbeat::follow(link, run, &self.host.run_gate).await;
                 return Ok(());
             }
             Some(Call::Files) => {
-                return Ok(files::serve(self.host, wire::turn_to_files(link)).await?);
+                return Ok(files::serve(self.host, wire::into_file_link(link)).await?);
             }
             Some(Call::Capture(step)) => return checkpoint::follow(self.host, link, step).await,
             Some(Call::Sync { from, patterns, keep }) => {
@@ -79,7 +83,7 @@ impl Server<'_> {
             }
             Some(Call::Run(script)) => match self.start(script).await {
                 Ok(mut process) => {
-                    attend(&mut process, &mut link).await.inspect_err(|_| process.hang_up())?
+                    supervise(&mut process, &mut link).await.inspect_err(|_| process.hang_up())?
                 }
                 Err(error) => Answer::Refused { why: format!("{error:#}") },
             },
@@ -91,7 +95,7 @@ impl Server<'_> {
     }
 
     async fn start(&self, script: Script) -> anyhow::Result<Process> {
-        self.host.clearance.granted().await;
+        self.host.run_gate.granted().await;
         let mut command =
             self.host.environment.command(&["/bin/sh".into(), "-c".into(), script.text]);
         // Hosts share no files, so a directory that the caller made is not here yet.
@@ -114,7 +118,7 @@ impl Server<'_> {
 }
 
 /// Carries input and output until the process has exited and closed both outputs.
-async fn attend(process: &mut Process, link: &mut Link<Call, Answer>) -> anyhow::Result<Answer> {
+async fn supervise(process: &mut Process, link: &mut Link<Call, Answer>) -> anyhow::Result<Answer> {
     let child = &mut process.child;
     let stdin = pipe::Sender::from_owned_fd(end_of(child.stdin.take())?)?;
     let stdout = pieces(pipe::Receiver::from_owned_fd(end_of(child.stdout.take())?)?);

@@ -43,7 +43,7 @@ const MOST_UNSTORED: usize = 8 << 20;
 
 /// What the slots and the connection share.
 #[derive(Default)]
-struct Desk {
+struct TaskQueue {
     waiting: VecDeque<Task>,
     running: HashMap<u32, AbortHandle>,
     unstored: VecDeque<Report>,
@@ -68,29 +68,29 @@ pub async fn work(
         oom_kills: OomKills::default(),
         run_alone_lock: RwLock::default(),
     };
-    let (desk, (news, mut heard)) =
-        (watch::Sender::new(Desk::default()), mpsc::unbounded_channel());
+    let (queue, (news, mut heard)) =
+        (watch::Sender::new(TaskQueue::default()), mpsc::unbounded_channel());
     let connecting = async {
         loop {
-            converse(host, &desk, &news).await.ok();
+            exchange_messages(host, &queue, &news).await.ok();
             sleep(RECONNECT_PAUSE).await;
         }
     };
     let running = async {
         let mut runs = FuturesUnordered::new();
         loop {
-            desk.send_if_modified(|desk| {
-                while let Some(task) = desk.next(host.assignment.slots as usize) {
+            queue.send_if_modified(|queue| {
+                while let Some(task) = queue.next(host.assignment.slots as usize) {
                     let index = task.index;
                     let (run, handle) = abortable(runner.run(task));
-                    desk.running.insert(index, handle);
+                    queue.running.insert(index, handle);
                     runs.push(run.map(Result::ok));
                 }
                 false
             });
             tokio::select! {
-                Some(message) = heard.recv() => desk.send_modify(|desk| desk.obey(message, &runner)),
-                Some(ended) = runs.next() => ended.into_iter().for_each(|report| desk.send_modify(|desk| desk.finish(report))),
+                Some(message) = heard.recv() => queue.send_modify(|queue| queue.obey(message, &runner)),
+                Some(ended) = runs.next() => ended.into_iter().for_each(|report| queue.send_modify(|queue| queue.finish(report))),
             }
         }
     };
@@ -100,7 +100,7 @@ pub async fn work(
     }
 }
 
-impl Desk {
+impl TaskQueue {
     fn next(&mut self, slots: usize) -> Option<Task> {
         (self.running.len() < slots && self.unstored_bytes < MOST_UNSTORED)
             .then(|| self.waiting.pop_front())?
@@ -160,32 +160,32 @@ fn weight(Report { small, large, .. }: &Report) -> usize {
 }
 
 /// One connection, until it is lost.
-async fn converse(
+async fn exchange_messages(
     host: &Host,
-    desk: &watch::Sender<Desk>,
+    queue: &watch::Sender<TaskQueue>,
     news: &mpsc::UnboundedSender<ToWorker>,
 ) -> io::Result<()> {
     let link = uplink::connect(&host.assignment, &host.dialer, FromLauncher::Tasks).await?;
-    let link: Link<ToWorker, FromWorker> = wire::turn_to_files(link);
-    let ((mut sink, mut stream), mut changes) = (link.split(), desk.subscribe());
+    let link: Link<ToWorker, FromWorker> = wire::into_file_link(link);
+    let ((mut sink, mut stream), mut changes) = (link.split(), queue.subscribe());
     let sending = async {
         let holding = {
-            let desk = desk.borrow();
-            desk.unstored.iter().map(|report| report.task).chain(desk.holding()).collect()
+            let queue = queue.borrow();
+            queue.unstored.iter().map(|report| report.task).chain(queue.holding()).collect()
         };
         sink.send(FromWorker::Holding(holding)).await?;
         let (mut sent, mut next) = (0, Instant::now());
         loop {
             changes
-                .wait_for(|desk| desk.unstored.back().is_some_and(|last| last.number > sent))
+                .wait_for(|queue| queue.unstored.back().is_some_and(|last| last.number > sent))
                 .await
                 .ok();
             tokio::select! {
                 biased;
-                _ = changes.wait_for(|desk| desk.waiting.len() < 2 * desk.running.len().max(1)) => {}
+                _ = changes.wait_for(|queue| queue.waiting.len() < 2 * queue.running.len().max(1)) => {}
                 () = sleep_until(next) => {}
             }
-            let reports = desk.borrow().reports_after(sent);
+            let reports = queue.borrow().reports_after(sent);
             (sent, next) =
                 (reports.last().map_or(sent, |last| last.number), Instant::now() + GATHERING);
             sink.send(FromWorker::Reports(reports)).await?;

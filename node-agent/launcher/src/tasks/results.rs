@@ -8,7 +8,7 @@ use gleaner_protocol::{broker::Setback, files::HostRequest, tasks::log_name};
 use crate::{
     host::Host,
     outputs, store,
-    transfer::{Fault, Source, aside},
+    transfer::{Fault, Source, blocking},
     workspace::Workspace,
 };
 
@@ -28,7 +28,7 @@ pub async fn collect(
     workspace: Arc<Workspace>,
     chooser: Arc<Chooser>,
 ) -> anyhow::Result<Results> {
-    let (mut results, reader) = aside(move || {
+    let (mut results, reader) = blocking(move || {
         // What the task prints has that name.
         let own = log_name().under(&workspace.folder);
         std::fs::rename(&own, own.with_extension("log.own")).ok();

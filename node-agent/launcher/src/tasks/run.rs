@@ -35,7 +35,7 @@ use super::{
     words,
 };
 use crate::{
-    checkpoint::{self, Keeper, RunningTask, Subject},
+    checkpoint::{self, Checkpointer, RunningTask, Subject},
     command, counters,
     host::Host,
     programs, staging,
@@ -79,7 +79,7 @@ enum Inconclusive {
     /// It failed right after its checkpoint was restored.
     Checkpoint,
     /// A program was killed for lack of memory, and it may have been another task's.
-    Memory,
+    OutOfMemory,
 }
 
 /// How a task's command has ended.
@@ -90,12 +90,12 @@ struct Ran {
 }
 
 /// A task's processes, by the first of them.
-struct Family {
+struct ProcessTree {
     root: Pid,
     has_exited: bool,
 }
 
-impl Drop for Family {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
         // Some, such as `timeout`, make groups of their own.
         for pid in
@@ -121,7 +121,7 @@ impl Runner<'_> {
             match self.run_once(&task, conditions).await {
                 Ok(report) => return report,
                 Err(Inconclusive::Checkpoint) => conditions.restores = false,
-                Err(Inconclusive::Memory) => conditions.is_alone = true,
+                Err(Inconclusive::OutOfMemory) => conditions.is_alone = true,
             }
         }
     }
@@ -203,7 +203,7 @@ impl Runner<'_> {
             if is_out_of_memory {
                 return Ok(Some(Failure::OutOfMemory));
             } else if !was_killed && may_be_out_of_memory() {
-                return Err(Inconclusive::Memory);
+                return Err(Inconclusive::OutOfMemory);
             }
         }
         match failure_of(ran.outcome, log) {
@@ -253,13 +253,19 @@ impl Runner<'_> {
         let keeping = match &host.assignment.duties.checkpoint {
             Some(rule) => Some((
                 rule,
-                Keeper::new(workspace.clone(), (rule, Some(self.choice)), restored, work.clone())
-                    .await?,
+                Checkpointer::new(
+                    workspace.clone(),
+                    (rule, Some(self.choice)),
+                    restored,
+                    work.clone(),
+                )
+                .await?,
             )),
             None => None,
         };
         let ran = |outcome| {
-            let has_saved = keeping.as_ref().is_some_and(|(_, keeper)| keeper.has_saved());
+            let has_saved =
+                keeping.as_ref().is_some_and(|(_, checkpointer)| checkpointer.has_saved());
             let is_soon = work.get().saturating_sub(kept) < FAILURE_AFTER_RESTORE;
             Ran { outcome, was_just_restored: is_restored && is_soon && !has_saved }
         };
@@ -269,20 +275,24 @@ impl Runner<'_> {
             Ok(process) => process,
             Err(outcome) => return Ok(ran(outcome)),
         };
-        let mut family = Family { root: Pid::from_child(&process.child), has_exited: false };
+        let mut family = ProcessTree { root: Pid::from_child(&process.child), has_exited: false };
         let captures = async {
-            let Some((rule, keeper)) = &keeping else { return };
+            let Some((rule, checkpointer)) = &keeping else { return };
             let task = Some(RunningTask {
                 index: task.index,
                 first_process: family.root,
                 has_rejected_checkpoint: !conditions.restores,
                 may_be_out_of_memory,
             });
-            let leading =
-                checkpoint::lead_task(host, Subject { keeper, task }, rule, self.orders.clone());
+            let leading = checkpoint::lead_task(
+                host,
+                Subject { checkpointer, task },
+                rule,
+                self.orders.clone(),
+            );
             tokio::select! {
-                never = host.clearance.count(&work) => never,
-                never = keeper.sample_writes(host) => never,
+                never = host.run_gate.count(&work) => never,
+                never = checkpointer.sample_writes(host) => never,
                 never = Box::pin(leading) => never,
             }
         };
@@ -294,7 +304,7 @@ impl Runner<'_> {
         let status = tokio::select! {
             biased;
             status = process.exit => status?,
-            () = host.clearance.has_lasted(host.assignment.walltime.saturating_sub(kept)) => return Ok(ran(Outcome::OutOfTime)),
+            () = host.run_gate.has_lasted(host.assignment.walltime.saturating_sub(kept)) => return Ok(ran(Outcome::OutOfTime)),
             never = meanwhile => return never,
         };
         family.has_exited = true;

@@ -1,10 +1,10 @@
-//! A live sweep: its tally, and the results on their way to the store.
+//! A live sweep: its tracker, and the results on their way to the store.
 //!
-//! The tally runs ahead of the store by at most one write. Nobody is told of a result before that has it, so a new
+//! The tracker runs ahead of the store by at most one write. Nobody is told of a result before that has it, so a new
 //! operator that reads the store again has lost nothing that was acknowledged.
 
-mod keeping;
 mod session;
+mod storing;
 
 use std::{
     collections::HashMap,
@@ -18,9 +18,11 @@ use gleaner_files::{Bundle, Chooser, Name, Parcel, Tree};
 use gleaner_protocol::tasks::{Failure, Report, Task, log_name};
 use gleaner_store::{
     Store, SweepPlan,
-    files::{Error, Files, Results, Shelf, Space},
+    files::{Artifact, Error, Files, NamespaceStore, Results},
 };
-use gleaner_sweep::{Counts, Fate, Note, Rules, Tally, Try, WorkerId, fingerprint};
+use gleaner_sweep::{
+    Counts, Rules, RunRecord, TaskOutcome, TaskTracker, Try, WorkerId, fingerprint,
+};
 use kube::ResourceExt;
 pub use session::serve;
 use tokio::sync::{Notify, watch};
@@ -32,7 +34,7 @@ pub struct Dispatch {
     pub plan: SweepPlan,
     pub results: Results,
     job_uid: String,
-    space: Arc<Space>,
+    space: Arc<NamespaceStore>,
     /// The files that are its tasks' values.
     cases: Tree,
     /// Whether what a task prints is part of what a quorum must agree on.
@@ -45,12 +47,12 @@ pub struct Dispatch {
 }
 
 struct State {
-    tally: Tally,
+    tracker: TaskTracker,
     unstored: Batch,
     /// How many runs have been taken in.
     runs: u64,
     /// By attempt.
-    posts: HashMap<u32, Post>,
+    connections: HashMap<u32, HostConnection>,
     /// The attempts that were there before this operator, and until when they are waited for.
     awaited: (Vec<u32>, Instant),
     first_failure: Option<(u32, Failure)>,
@@ -59,7 +61,7 @@ struct State {
 
 /// One attempt's connection.
 #[derive(Default)]
-struct Post {
+struct HostConnection {
     /// Counts them, so that a replaced one has no more say.
     connection: u64,
     idle_since: Option<Instant>,
@@ -74,7 +76,7 @@ struct Batch {
     large: Tree,
 }
 
-/// How far the store has followed the tally.
+/// How far the store has followed the tracker.
 #[derive(Clone, Debug, Default)]
 pub struct Stored {
     runs: u64,
@@ -85,9 +87,9 @@ pub struct Stored {
 
 /// A sweep at one moment.
 #[derive(Clone, Debug, Default)]
-pub struct Standing {
+pub struct DispatchStatus {
     pub stored: Stored,
-    /// Whether all that the tally knows is stored.
+    /// Whether all that the tracker knows is stored.
     pub is_stored: bool,
     pub is_hopeless: bool,
     pub first_failure: Option<(u32, Failure)>,
@@ -117,10 +119,11 @@ impl Dispatch {
         let Some(plan) = store.sweep_plan(&job_uid).await? else { return Ok(None) };
         let space = files.space(&job.namespace().unwrap_or_default()).await?;
         let results = Results::new(space.clone(), plan.folder.clone());
-        let (mut tally, mut first_failure) = (Tally::new(rules(job), plan.task_set()), None);
-        let replay = |Parcel(task, note, _): Parcel<Note>| {
-            tally.replay(task, &note);
-            if let Fate::Failed(failure) = note.0 {
+        let (mut tracker, mut first_failure) =
+            (TaskTracker::new(rules(job), plan.task_set()), None);
+        let replay = |Parcel(task, note, _): Parcel<RunRecord>| {
+            tracker.replay(task, &note);
+            if let TaskOutcome::Failed(failure) = note.0 {
                 first_failure.get_or_insert((task, failure));
             }
         };
@@ -132,17 +135,17 @@ impl Dispatch {
             .as_ref()
             .map(|status| status.sweep.host_attempts.clone())
             .unwrap_or_default();
-        let (unstored, runs, posts, is_closed, news, has_unstored) = Default::default();
+        let (unstored, runs, connections, is_closed, news, has_unstored) = Default::default();
         let dispatch = Arc::new(Self {
-            cases: space.shelved(&job_uid, Shelf::Cases).await.unwrap_or_default().tree,
+            cases: space.artifact(&job_uid, Artifact::Cases).await.unwrap_or_default().tree,
             compares_logs: Chooser::new(&[], exclude)
                 .is_ok_and(|chooser| chooser.takes(&log_name(), true)),
-            stored: watch::Sender::new(Stored { counts: tally.counts(), ..Stored::default() }),
+            stored: watch::Sender::new(Stored { counts: tracker.counts(), ..Stored::default() }),
             state: Mutex::new(State {
-                tally,
+                tracker,
                 unstored,
                 runs,
-                posts,
+                connections,
                 awaited: (awaited, Instant::now() + ROLL_CALL),
                 first_failure,
                 is_closed,
@@ -158,34 +161,34 @@ impl Dispatch {
     }
 
     /// `crew` are the hosts that it has, with their attempts.
-    pub fn standing(&self, crew: &[String], attempts: &[u32]) -> Standing {
+    pub fn standing(&self, crew: &[String], attempts: &[u32]) -> DispatchStatus {
         let (state, stored) = (&mut *self.state(), self.stored.borrow().clone());
-        state.tally.set_crew(crew);
-        state.posts.retain(|serial, _| {
+        state.tracker.set_hosts(crew);
+        state.connections.retain(|serial, _| {
             attempts.contains(serial) || attempts.iter().all(|other| other < serial)
         });
-        let (tally, names) = (&state.tally, |names: &mut dyn Iterator<Item = &str>| {
+        let (tracker, names) = (&state.tracker, |names: &mut dyn Iterator<Item = &str>| {
             names.map(str::to_owned).collect()
         });
-        Standing {
+        DispatchStatus {
             is_stored: stored.runs == state.runs,
             stored,
-            is_hopeless: tally.is_hopeless(),
+            is_hopeless: tracker.is_hopeless(),
             first_failure: state.first_failure,
             failed_case: state.first_failure.map_or_else(Vec::new, |(task, _)| {
                 let values = self.plan.grid.names().zip(self.plan.grid.values(task));
                 values.map(|(name, value)| format!("{name}={value}")).collect()
             }),
             unheard: state.awaited.0.clone(),
-            hosts_wanted: tally.hosts_wanted(Instant::now()),
-            task_length: tally.task_length(),
-            time_left: tally.time_left(),
-            work_left: tally.work_left(),
-            set_aside: names(&mut tally.set_aside()),
-            outvoted: names(&mut tally.outvoted()),
-            spent: names(&mut tally.spent()),
+            hosts_wanted: tracker.hosts_wanted(Instant::now()),
+            task_length: tracker.task_length(),
+            time_left: tracker.time_left(),
+            work_left: tracker.work_left(),
+            set_aside: names(&mut tracker.set_aside()),
+            outvoted: names(&mut tracker.outvoted()),
+            spent: names(&mut tracker.spent()),
             idle: state
-                .posts
+                .connections
                 .iter()
                 .filter_map(|(&serial, post)| Some((serial, post.idle_since?.elapsed())))
                 .collect(),
@@ -199,24 +202,24 @@ impl Dispatch {
 
     /// These hosts get no more tasks, and all others do.
     pub fn drain(&self, hosts: &[String]) {
-        self.state().tally.drain(hosts);
+        self.state().tracker.drain(hosts);
     }
 
-    pub fn pardon(&self) {
-        self.state().tally.pardon();
+    pub fn clear_exclusions(&self) {
+        self.state().tracker.clear_exclusions();
     }
 
     /// An attempt's container has been killed as a whole, which one of its tasks has brought about.
     pub fn blame(&self, (host, serial): (&str, u32), failure: Failure) {
         let state = &mut *self.state();
-        let worker = state.tally.worker(host);
-        let mut tasks = state.tally.leave(worker, Instant::now());
-        tasks.extend(state.posts.remove(&serial).unwrap_or_default().last_running);
+        let worker = state.tracker.worker(host);
+        let mut tasks = state.tracker.leave(worker, Instant::now());
+        tasks.extend(state.connections.remove(&serial).unwrap_or_default().last_running);
         for task in tasks {
-            if let Some(fate) = state.tally.blame(worker, task, failure) {
+            if let Some(outcome) = state.tracker.blame(worker, task, failure) {
                 self.record(
                     state,
-                    &Parcel(task, Note(fate, host.to_owned(), 0), Bundle::default()),
+                    &Parcel(task, RunRecord(outcome, host.to_owned(), 0), Bundle::default()),
                     &Tree::default(),
                 );
             }
@@ -225,8 +228,8 @@ impl Dispatch {
     }
 
     /// Gives how many tasks it has a result of.
-    pub async fn write_sheet(&self) -> Result<u32, Error> {
-        self.results.write_sheet(&self.plan.grid, &self.plan.tasks).await
+    pub async fn write_results_csv(&self) -> Result<u32, Error> {
+        self.results.write_results_csv(&self.plan.grid, &self.plan.tasks).await
     }
 
     /// Takes in no more results.
@@ -248,7 +251,7 @@ impl Dispatch {
         }
     }
 
-    fn take_in(
+    fn receive_reports(
         &self,
         state: &mut State,
         (worker, host, serial): (WorkerId, &str, u32),
@@ -263,14 +266,15 @@ impl Dispatch {
             .filter(|(name, _)| self.compares_logs || **name != log);
         let result = failure.map_or_else(|| Ok(fingerprint(compared)), Err);
         let run = Try { task, id: u64::from(serial) << 32 | u64::from(number), time, result };
-        let Some(fate) = state.tally.report(worker, run) else { return };
-        let (small, large) = if fate.is_final() { (small, large) } else { Default::default() };
-        let note = Note(fate, host.to_owned(), time.as_millis().try_into().unwrap_or(u32::MAX));
+        let Some(outcome) = state.tracker.report(worker, run) else { return };
+        let (small, large) = if outcome.is_final() { (small, large) } else { Default::default() };
+        let note =
+            RunRecord(outcome, host.to_owned(), time.as_millis().try_into().unwrap_or(u32::MAX));
         self.record(state, &Parcel(task, note, small), &large);
     }
 
-    fn record(&self, state: &mut State, parcel: &Parcel<Note>, large: &Tree) {
-        let (Parcel(task, Note(fate, ..), _), batch) = (parcel, &mut state.unstored);
+    fn record(&self, state: &mut State, parcel: &Parcel<RunRecord>, large: &Tree) {
+        let (Parcel(task, RunRecord(outcome, ..), _), batch) = (parcel, &mut state.unstored);
         parcel.append_to(&mut batch.parcels);
         let tasks = batch.tasks.take().unwrap_or(*task..*task);
         batch.tasks = Some(tasks.start.min(*task)..tasks.end.max(task + 1));
@@ -279,7 +283,7 @@ impl Dispatch {
                 batch.large.insert(name, entry.clone());
             }
         }
-        if let Fate::Failed(failure) = fate {
+        if let TaskOutcome::Failed(failure) = outcome {
             state.first_failure.get_or_insert((*task, *failure));
         }
         state.runs += 1;

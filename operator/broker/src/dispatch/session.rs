@@ -49,7 +49,7 @@ pub async fn serve(
     sink.send(ToWorker::Variables(dispatch.plan.grid.names().map(str::to_owned).collect())).await?;
     let first = tokio::select! {
         first = budget.receive(&mut reader) => first?.map(|(message, _)| message),
-        () = gang.dismissal() => return Ok(()),
+        () = gang.wait_until_dismissed() => return Ok(()),
     };
     let Some(FromWorker::Holding(holding)) = first else {
         return Err(io::ErrorKind::InvalidData.into());
@@ -63,7 +63,7 @@ pub async fn serve(
         while let Some((FromWorker::Reports(reports), _permit)) =
             budget.receive(&mut reader).await?
         {
-            let mark = session.take_in(reports).await?;
+            let mark = session.receive_reports(reports).await?;
             unanswered.send_modify(|all| all.push_back(mark));
         }
         Ok(())
@@ -95,7 +95,7 @@ pub async fn serve(
     tokio::select! {
         result = receiving => result,
         result = sending => result,
-        () = gang.dismissal() => Ok(()),
+        () = gang.wait_until_dismissed() => Ok(()),
     }
 }
 
@@ -103,16 +103,17 @@ impl<'a> Session<'a> {
     fn open(dispatch: &'a Dispatch, gang: &Gang, holding: &[u32]) -> Self {
         let (state, host, serial) =
             (&mut *dispatch.state(), gang.first_host(), gang.attempt.serial);
-        let (worker, post) = (state.tally.worker(&host), state.posts.entry(serial).or_default());
+        let (worker, post) =
+            (state.tracker.worker(&host), state.connections.entry(serial).or_default());
         post.connection += 1;
         post.last_running.clear();
-        state.tally.join(worker, holding, Instant::now());
+        state.tracker.join(worker, holding, Instant::now());
         state.awaited.0.retain(|&other| other != serial);
         Self { dispatch, worker, host, serial, connection: post.connection }
     }
 
     /// Gives the number of the last, and how many runs have then been taken in.
-    async fn take_in(&self, mut reports: Vec<Report>) -> io::Result<(u32, u64)> {
+    async fn receive_reports(&self, mut reports: Vec<Report>) -> io::Result<(u32, u64)> {
         let (dispatch, last) = (self.dispatch, reports.last().map_or(0, |report| report.number));
         for report in &mut reports {
             // One host's bad report must not keep the others' from being stored.
@@ -128,9 +129,9 @@ impl<'a> Session<'a> {
         }
         let state = &mut *dispatch.state();
         for report in reports {
-            dispatch.take_in(state, (self.worker, &self.host, self.serial), report);
+            dispatch.receive_reports(state, (self.worker, &self.host, self.serial), report);
         }
-        if state.tally.take_news() {
+        if state.tracker.take_has_changed() {
             dispatch.news.send_replace(());
         }
         Ok((last, state.runs))
@@ -148,18 +149,18 @@ impl<'a> Session<'a> {
         let (abandoned, tasks) = {
             let (state, now) = (&mut *self.dispatch.state(), Instant::now());
             let post = state
-                .posts
+                .connections
                 .get_mut(&self.serial)
                 .filter(|post| post.connection == self.connection)?;
             let is_complete = state.awaited.0.is_empty() || state.awaited.1 <= now;
             let tasks =
-                if is_complete { state.tally.hand_out(self.worker, now) } else { Vec::new() };
+                if is_complete { state.tracker.assign_tasks(self.worker, now) } else { Vec::new() };
             post.idle_since =
-                (!state.tally.is_busy(self.worker)).then(|| post.idle_since.unwrap_or(now));
-            if state.tally.take_news() {
+                (!state.tracker.is_busy(self.worker)).then(|| post.idle_since.unwrap_or(now));
+            if state.tracker.take_has_changed() {
                 self.dispatch.news.send_replace(());
             }
-            (state.tally.take_abandoned(self.worker), tasks)
+            (state.tracker.take_abandoned(self.worker), tasks)
         };
         let run = |tasks: &[u32]| {
             ToWorker::Run(tasks.iter().map(|&task| self.dispatch.task(task)).collect())
@@ -172,10 +173,11 @@ impl<'a> Session<'a> {
 impl Drop for Session<'_> {
     fn drop(&mut self) {
         let state = &mut *self.dispatch.state();
-        if state.posts.get(&self.serial).is_none_or(|post| post.connection == self.connection) {
-            let running = state.tally.leave(self.worker, Instant::now());
+        if state.connections.get(&self.serial).is_none_or(|post| post.connection == self.connection)
+        {
+            let running = state.tracker.leave(self.worker, Instant::now());
             state
-                .posts
+                .connections
                 .entry(self.serial)
                 .and_modify(|post| (post.last_running, post.idle_since) = (running, None));
             self.dispatch.news.send_replace(());

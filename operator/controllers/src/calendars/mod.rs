@@ -8,7 +8,7 @@ use std::{collections::HashMap, mem, sync::Arc};
 use futures::{StreamExt, channel::mpsc, stream::BoxStream};
 use gleaner_calendar::Timetable;
 use gleaner_crds::{Calendar, CalendarSource, HostPolicy};
-use gleaner_informers::cluster::Cluster;
+use gleaner_informers::informers::Informers;
 use gleaner_policies::hours::Fault;
 use gleaner_store::Store;
 use gleaner_units::Duration;
@@ -40,7 +40,7 @@ struct Subject {
 
 /// What the readers share.
 struct Shared {
-    cluster: Arc<Cluster>,
+    informers: Arc<Informers>,
     store: Store,
     namespace: String,
     /// A large calendar takes a core and much memory, so they take turns.
@@ -56,13 +56,13 @@ pub struct Calendars {
 impl Calendars {
     /// Also gives a tick for each change of a reading.
     pub fn new(
-        cluster: Arc<Cluster>,
+        informers: Arc<Informers>,
         store: Store,
         namespace: &str,
     ) -> (Self, BoxStream<'static, ()>) {
         let (news, ticks) = mpsc::unbounded();
         let shared = Shared {
-            cluster,
+            informers,
             store,
             namespace: namespace.to_owned(),
             turn: Semaphore::new(1),

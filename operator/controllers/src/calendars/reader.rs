@@ -55,7 +55,7 @@ impl Reader {
 
     async fn run(mut self) {
         let is_local = self.subject.source.config_map.is_some();
-        let mut config_maps = is_local.then(|| self.shared.cluster.config_maps.ticks());
+        let mut config_maps = is_local.then(|| self.shared.informers.config_maps.ticks());
         let kept = self.shared.store.calendar(&self.key).await;
         self.kept =
             kept.inspect_err(|cause| warn!(%cause, "cannot read a kept calendar")).ok().flatten();

@@ -42,7 +42,7 @@ fn from_config_map(
     KeyReference { name, key }: &KeyReference,
 ) -> Result<Bytes, String> {
     let namespace = &shared.namespace;
-    let map = shared.cluster.config_maps.get(&ObjectRef::new(name).within(namespace));
+    let map = shared.informers.config_maps.get(&ObjectRef::new(name).within(namespace));
     let map = map.ok_or_else(|| format!("the namespace {namespace} has no such ConfigMap"))?;
     // kubectl files what is not UTF-8 under binaryData.
     let text = map.data.as_ref().and_then(|data| Some(data.get(key)?.as_bytes()));
@@ -55,7 +55,7 @@ async fn secret_url(
     KeyReference { name, key }: &KeyReference,
 ) -> Result<String, String> {
     let namespace = &shared.namespace;
-    let secrets = Api::<Secret>::namespaced(shared.cluster.client.clone(), namespace);
+    let secrets = Api::<Secret>::namespaced(shared.informers.client.clone(), namespace);
     let secret = secrets.get_opt(name).await.map_err(|cause| cause.to_string())?;
     let secret = secret.ok_or_else(|| format!("the namespace {namespace} has no such Secret"))?;
     let url = secret.data.and_then(|mut data| data.remove(key));

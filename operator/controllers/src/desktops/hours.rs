@@ -23,7 +23,7 @@ use crate::calendars::{self, Reading};
 const MOST_OPENINGS: usize = 500;
 
 /// One policy's schedule, worked out for the horizon.
-pub struct Diary<'a> {
+pub struct ResolvedSchedule<'a> {
     schedule: &'a Schedule,
     /// None means always.
     open: Option<Intervals>,
@@ -40,7 +40,7 @@ struct Events<'a> {
     is_campus_wide: bool,
 }
 
-impl<'a> Diary<'a> {
+impl<'a> ResolvedSchedule<'a> {
     /// What cannot be understood closes the whole horizon. `rooms` are all that the campus has.
     pub fn of(
         schedule: &'a Schedule,
@@ -49,36 +49,36 @@ impl<'a> Diary<'a> {
         horizon: Span,
     ) -> Self {
         let (open, closed, calendars, faults, remarks) = Default::default();
-        let mut diary = Self { schedule, open, closed, calendars, faults, remarks };
-        if let Err(Fault { reason, cause }) = diary.read_hours(horizon) {
-            diary.open = Some(Intervals::default());
+        let mut resolved = Self { schedule, open, closed, calendars, faults, remarks };
+        if let Err(Fault { reason, cause }) = resolved.read_hours(horizon) {
+            resolved.open = Some(Intervals::default());
             let effect = if has_closings(schedule) {
-                diary.closed = horizon.into();
+                resolved.closed = horizon.into();
                 "The desktops stay closed."
             } else {
                 "The desktops that it governs stay closed."
             };
-            diary.faults.push(Fault { reason, cause: format!("{cause}. {effect}") });
-            return diary;
+            resolved.faults.push(Fault { reason, cause: format!("{cause}. {effect}") });
+            return resolved;
         }
         for (calendar, Reading { timetable, fault }) in schedule.calendars.iter().zip(readings) {
             let effect = if let Some(timetable) = timetable {
                 let is_campus_wide = calendar.locations.is_some()
                     || rooms.iter().any(|room| timetable.mentions(room));
                 let events = Events { calendar, timetable, is_campus_wide };
-                diary.remarks.extend(events.remarks(rooms));
-                diary.calendars.push(events);
+                resolved.remarks.extend(events.remarks(rooms));
+                resolved.calendars.push(events);
                 "Its last good version stays in force."
             } else {
-                diary.closed = horizon.into();
+                resolved.closed = horizon.into();
                 "The desktops stay closed."
             };
-            diary.faults.extend(fault.as_ref().map(|Fault { reason, cause }| {
+            resolved.faults.extend(fault.as_ref().map(|Fault { reason, cause }| {
                 let name = quote(&calendars::name(&calendar.source));
                 Fault { reason, cause: format!("Cannot read {name}: {}. {effect}", quote(cause)) }
             }));
         }
-        diary
+        resolved
     }
 
     fn read_hours(&mut self, horizon: Span) -> Result<(), Fault> {
@@ -107,7 +107,7 @@ impl<'a> Diary<'a> {
     }
 
     /// Whether it has campus-wide calendars, and none of them knows this room.
-    pub fn overlooks(&self, room: Option<&str>) -> bool {
+    pub fn lacks_room(&self, room: Option<&str>) -> bool {
         let mut campus_wide =
             self.calendars.iter().filter(|events| events.is_campus_wide).peekable();
         let knows = |events: &Events<'_>| {
@@ -162,21 +162,22 @@ fn has_closings(schedule: &Schedule) -> bool {
 /// The openings of a desktop in `room`. All the policies that select it close
 /// it, and the one that governs it opens it and says how early it is handed back.
 pub fn openings(
-    governing: &Diary<'_>,
-    selecting: &[&Diary<'_>],
+    governing: &ResolvedSchedule<'_>,
+    selecting: &[&ResolvedSchedule<'_>],
     room: Option<&str>,
     horizon: Span,
 ) -> Vec<Opening> {
-    if governing.open.is_none() && !selecting.iter().any(|diary| has_closings(diary.schedule)) {
+    if governing.open.is_none() && !selecting.iter().any(|resolved| has_closings(resolved.schedule))
+    {
         return vec![Opening::default()];
     }
 
     let hours = governing.open.clone().unwrap_or_else(|| horizon.into());
     let mut open =
         governing.events(CalendarEffect::Open, room).fold(hours, |open, more| open.union(&more));
-    for diary in selecting {
-        let closings = diary.events(CalendarEffect::Close, room);
-        open = closings.fold(open.minus(&diary.closed), |open, closed| open.minus(&closed));
+    for resolved in selecting {
+        let closings = resolved.events(CalendarEffect::Close, room);
+        open = closings.fold(open.minus(&resolved.closed), |open, closed| open.minus(&closed));
     }
     // Something may close it right after the horizon.
     let open = open.within(horizon).ending_early(governing.schedule.hand_back.0);

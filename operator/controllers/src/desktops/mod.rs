@@ -2,7 +2,7 @@
 
 mod hours;
 mod power;
-mod survey;
+mod selection;
 pub mod taint;
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
@@ -15,15 +15,15 @@ use gleaner_crds::{
     Schedule, Selector, Terms, Written, absence::Absence, names::DID_NOT_WAKE,
 };
 use gleaner_informers::{
-    cache::write_all, cluster::Cluster, pass_timer::Pace, trimmed::DesktopNode,
+    cache::write_all, informers::Informers, pass_timer::PassTimer, trimmed::DesktopNode,
 };
 use gleaner_policies::horizon::{horizon, until_the_horizon_moves};
 use jiff::Timestamp;
 use kube::{Api, Resource, ResourceExt, runtime::reflector::ObjectRef};
 
 use self::{
-    power::{Decision, Warden},
-    survey::{Ruling, Survey, sort_by_precedence},
+    power::{Decision, PowerManager},
+    selection::{PolicySelection, SelectedTerms, sort_by_precedence},
 };
 use crate::calendars::Calendars;
 
@@ -32,12 +32,12 @@ use crate::calendars::Calendars;
 const DEFAULT_POLICY: &str = "gleaner-default";
 
 pub async fn run(
-    cluster: Arc<Cluster>,
+    informers: Arc<Informers>,
     settings: Arc<Settings>,
     allocator: Arc<Allocator>,
     (mut calendars, readings): (Calendars, BoxStream<'static, ()>),
 ) -> anyhow::Result<()> {
-    let Cluster { nodes, hosts, policies, agent_pods, .. } = &*cluster;
+    let Informers { nodes, hosts, policies, agent_pods, .. } = &*informers;
     let changes = [
         nodes.ticks(),
         hosts.ticks(),
@@ -47,17 +47,22 @@ pub async fn run(
         allocator.needs.ticks(),
         allocator.network.probing.ticks(),
     ];
-    let (mut pace, mut warden) = (Pace::new("desktops", 20, changes), Warden::default());
+    let (mut pass_timer, mut power_manager) =
+        (PassTimer::new("desktops", 20, changes), PowerManager::default());
     loop {
-        pace.go(async {
-            let default = keep_default_policy(&cluster, &settings).await;
-            default.and(pass(&cluster, &settings, &allocator, &mut calendars, &mut warden).await)
-        })
-        .await;
+        pass_timer
+            .go(async {
+                let default = keep_default_policy(&informers, &settings).await;
+                default.and(
+                    pass(&informers, &settings, &allocator, &mut calendars, &mut power_manager)
+                        .await,
+                )
+            })
+            .await;
     }
 }
 
-async fn keep_default_policy(cluster: &Cluster, settings: &Settings) -> kube::Result<()> {
+async fn keep_default_policy(informers: &Informers, settings: &Settings) -> kube::Result<()> {
     let idle_after = Written(settings.default_idle_after);
     let spec = HostPolicySpec {
         host_selector: Selector::default(),
@@ -65,41 +70,46 @@ async fn keep_default_policy(cluster: &Cluster, settings: &Settings) -> kube::Re
         terms: Terms { idle_after, ..Terms::new(settings.default_mode) },
         schedule: Schedule::default(),
     };
-    match cluster.policies.get(&ObjectRef::new(DEFAULT_POLICY)) {
+    match informers.policies.get(&ObjectRef::new(DEFAULT_POLICY)) {
         Some(policy) if policy.spec == spec => return Ok(()),
-        Some(policy) => cluster.policies.replace(&HostPolicy { spec, ..(*policy).clone() }).await,
-        None => cluster.policies.create(&HostPolicy::new(DEFAULT_POLICY, spec)).await,
+        Some(policy) => informers.policies.replace(&HostPolicy { spec, ..(*policy).clone() }).await,
+        None => informers.policies.create(&HostPolicy::new(DEFAULT_POLICY, spec)).await,
     }
     .map(drop)
 }
 
 async fn pass(
-    cluster: &Cluster,
+    informers: &Informers,
     settings: &Settings,
     allocator: &Allocator,
     calendars: &mut Calendars,
-    warden: &mut Warden,
+    power_manager: &mut PowerManager,
 ) -> kube::Result<Option<Duration>> {
-    let (nodes, agent_pods, now) = (cluster.nodes.all(), cluster.agent_pods.all(), now());
+    let (nodes, agent_pods, now) = (informers.nodes.all(), informers.agent_pods.all(), now());
     let guarded: HashSet<_> =
         agent_pods.iter().filter(|pod| pod.is_running).map(|pod| &pod.node).collect();
     let rooms: Vec<_> = nodes
         .iter()
         .map(|node| node.labels().get(settings.room_label()).map(String::as_str))
         .collect();
-    let mut policies = cluster.policies.all();
+    let mut policies = informers.policies.all();
     sort_by_precedence(&mut policies);
     let readings = calendars.read(&policies);
-    let mut survey =
-        Survey::new(&policies, &readings, &rooms.iter().flatten().copied().collect(), horizon(now));
+    let mut survey = PolicySelection::new(
+        &policies,
+        &readings,
+        &rooms.iter().flatten().copied().collect(),
+        horizon(now),
+    );
 
     let hosts: Vec<_> =
-        nodes.iter().map(|node| cluster.hosts.get(&ObjectRef::new(&node.name_any()))).collect();
+        nodes.iter().map(|node| informers.hosts.get(&ObjectRef::new(&node.name_any()))).collect();
     let desktops = nodes
         .iter()
         .zip(&hosts)
         .filter_map(|(node, host)| Some(power::Desktop { node, host: host.as_ref()? }));
-    let mut decisions = warden.decide(&desktops.collect::<Vec<_>>(), &allocator.needs.read(), now);
+    let mut decisions =
+        power_manager.decide(&desktops.collect::<Vec<_>>(), &allocator.needs.read(), now);
     let probing = allocator.network.probing.read();
 
     let mut writes = Vec::new();
@@ -108,7 +118,7 @@ async fn pass(
         let is_lent =
             ruling.terms.as_ref().is_some_and(|in_force| in_force.terms.mode == Mode::Lend);
         if taint::is_due(node, true) {
-            writes.push(taint::set(&cluster.client, node, true).boxed());
+            writes.push(taint::set(&informers.client, node, true).boxed());
         }
         let name = node.name_any();
         let news = News {
@@ -117,11 +127,11 @@ async fn pass(
             decision: decisions.remove(&name).unwrap_or_default(),
             absence: Absence::given(node.is_ready, guarded.contains(&name)),
         };
-        writes.extend(keep_host(cluster, node, host, news));
+        writes.extend(keep_host(informers, node, host, news));
     }
-    for host in cluster.hosts.all() {
-        if cluster.nodes.get(&ObjectRef::new(&host.name_any())).is_none() {
-            writes.push(retire(cluster, host).boxed());
+    for host in informers.hosts.all() {
+        if informers.nodes.get(&ObjectRef::new(&host.name_any())).is_none() {
+            writes.push(retire(informers, host).boxed());
         }
     }
     // Whoever waits for a policy's status finds its terms on the desktops.
@@ -132,15 +142,15 @@ async fn pass(
         .map(|(policy, status)| HostPolicy { status: Some(status), ..policy.clone() })
         .collect();
     written.and(
-        write_all(reports.iter().map(|it| cluster.policies.replace_status(it)).collect()).await,
+        write_all(reports.iter().map(|it| informers.policies.replace_status(it)).collect()).await,
     )?;
-    let review = warden.next_review.map(|time| time.since(now));
+    let review = power_manager.next_review.map(|time| time.since(now));
     Ok(Some(review.into_iter().fold(until_the_horizon_moves(now), Ord::min).into()))
 }
 
 /// What one pass has found for one desktop.
 struct News {
-    ruling: Ruling,
+    ruling: SelectedTerms,
     probing: Option<Probing>,
     decision: Decision,
     absence: Option<Absence>,
@@ -148,12 +158,12 @@ struct News {
 
 /// The writes that are due, if any. The status goes first: once a call has left the spec, nothing could tell how it went.
 fn keep_host<'a>(
-    cluster: &'a Cluster,
+    cluster: &'a Informers,
     node: &DesktopNode,
     existing: Option<Arc<IdleHost>>,
     news: News,
 ) -> Option<BoxFuture<'a, kube::Result<()>>> {
-    let News { ruling: Ruling { terms, open }, probing, decision, absence } = news;
+    let News { ruling: SelectedTerms { terms, open }, probing, decision, absence } = news;
     // While a calendar is first read, jobs go on where they may already run, and nothing else is opened.
     let before = existing.as_ref().map(|host| &host.spec);
     let before = before.filter(|before| before.terms == terms || before.mode() == Some(Mode::Lend));
@@ -209,11 +219,11 @@ fn new_status(
 }
 
 /// Lets go of a node that is a desktop no more, and so is in no cache.
-async fn retire(cluster: &Cluster, host: Arc<IdleHost>) -> kube::Result<()> {
+async fn retire(informers: &Informers, host: Arc<IdleHost>) -> kube::Result<()> {
     if let Some(node) =
-        Api::<DesktopNode>::all(cluster.client.clone()).get_opt(&host.name_any()).await?
+        Api::<DesktopNode>::all(informers.client.clone()).get_opt(&host.name_any()).await?
     {
-        taint::set(&cluster.client, &node, false).await?;
+        taint::set(&informers.client, &node, false).await?;
     }
-    cluster.hosts.delete(&host, None).await
+    informers.hosts.delete(&host, None).await
 }

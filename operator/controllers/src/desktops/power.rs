@@ -5,7 +5,7 @@ mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 
-use gleaner_allocator::Needs;
+use gleaner_allocator::PowerNeeds;
 use gleaner_common::clock::{instant, time};
 use gleaner_crds::{
     Assessment, HostState, IdleHost, IdleHostSpec, Mode, Orders, Written,
@@ -42,7 +42,7 @@ pub struct Decision {
 }
 
 #[derive(Default)]
-pub struct Warden {
+pub struct PowerManager {
     /// Since when each idle desktop has had no work. A restart only begins that wait anew.
     spare_since: HashMap<String, Instant>,
     /// When time alone may call for other decisions.
@@ -51,18 +51,18 @@ pub struct Warden {
 
 /// One look at all desktops.
 struct Round<'a> {
-    needs: &'a Needs,
+    needs: &'a PowerNeeds,
     now: Instant,
     before: HashMap<String, Instant>,
-    warden: &'a mut Warden,
+    power_manager: &'a mut PowerManager,
 }
 
-impl Warden {
+impl PowerManager {
     /// By desktop. One that has none has neither orders nor an assessment.
     pub fn decide(
         &mut self,
         desktops: &[Desktop<'_>],
-        needs: &Needs,
+        needs: &PowerNeeds,
         now: Instant,
     ) -> HashMap<String, Decision> {
         let before = std::mem::take(self).spare_since;
@@ -79,7 +79,7 @@ impl Warden {
             };
             subnets.entry(subnet()).or_default().push(desktop);
         }
-        let mut round = Round { needs, now, before, warden: self };
+        let mut round = Round { needs, now, before, power_manager: self };
         subnets
             .into_iter()
             .flat_map(|(subnet, desktops)| round.of_subnet(desktops, subnet.is_some()))
@@ -134,7 +134,7 @@ impl Round<'_> {
             let can_return = !desktop.host.spec.power().wake
                 || (obstacle.is_none() && keeper.is_some() && is_trusted);
             if can_return && keeper != Some(name) && decision.orders.called.is_none() {
-                decision.orders.sleep = self.bedtime(desktop).map(time);
+                decision.orders.sleep = self.sleep_time(desktop).map(time);
             }
             (name.to_owned(), decision)
         };
@@ -211,7 +211,7 @@ impl Round<'_> {
     }
 
     /// When it has been told to sleep, if it is to.
-    fn bedtime(&mut self, desktop: &Desktop<'_>) -> Option<Instant> {
+    fn sleep_time(&mut self, desktop: &Desktop<'_>) -> Option<Instant> {
         let (spec, name, now) = (&desktop.host.spec, desktop.name(), self.now);
         let after = spec.power().sleep_after.filter(|_| desktop.host.state() == HostState::Idle)?.0;
         if let Some(ordered) = spec.orders.sleep.as_ref().map(instant) {
@@ -223,7 +223,7 @@ impl Round<'_> {
             return None;
         }
         let since = self.before.get(name).copied().unwrap_or(now);
-        self.warden.spare_since.insert(name.to_owned(), since);
+        self.power_manager.spare_since.insert(name.to_owned(), since);
         (!self.is_before(since + after)
             && !closes_soon(spec, now)
             && self.is_before(now + ORDER_LASTS))
@@ -245,8 +245,8 @@ impl Round<'_> {
     /// If it is, the decisions are reviewed then.
     fn is_before(&mut self, moment: Instant) -> bool {
         if self.now < moment {
-            self.warden.next_review =
-                Some(self.warden.next_review.map_or(moment, |it| it.min(moment)));
+            self.power_manager.next_review =
+                Some(self.power_manager.next_review.map_or(moment, |it| it.min(moment)));
         }
         self.now < moment
     }

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use gleaner_common::wording;
 use gleaner_crds::{HarvestJob, Scripts, VirtualCluster};
 use gleaner_informers::{
-    cache::is_stale, cluster::Cluster, job_names, metadata::beside, pass_timer::Pace,
+    cache::is_stale, informers::Informers, job_names, metadata::key_beside, pass_timer::PassTimer,
     write_guard::is_refusal,
 };
 use jiff::Timestamp;
@@ -17,32 +17,32 @@ use super::{claim, lifecycle};
 const BATCH: usize = 32;
 
 /// It takes them in order of arrival, so that the allocator never sees a job before an earlier one.
-pub async fn admit(cluster: Arc<Cluster>, site: Scripts) -> anyhow::Result<()> {
-    let Cluster { jobs, clusters, .. } = &*cluster;
+pub async fn admit(informers: Arc<Informers>, site: Scripts) -> anyhow::Result<()> {
+    let Informers { jobs, clusters, .. } = &*informers;
     let (mut changed, mut due) = (jobs.changed().or(clusters.changed()), HashSet::new());
     // It subscribes last, so that whatever wakes it is among the changed already.
-    let mut pace = Pace::new("admission", 8, [jobs.ticks(), clusters.ticks()]);
+    let mut pass_timer = PassTimer::new("admission", 8, [jobs.ticks(), clusters.ticks()]);
     loop {
-        let all = || jobs.all().iter().map(|job| beside(&**job, &job.name_any())).collect();
+        let all = || jobs.all().iter().map(|job| key_beside(&**job, &job.name_any())).collect();
         due.extend(changed.take().unwrap_or_else(all));
-        due.retain(|key| unclaimed(&cluster, key).is_some());
-        pace.go(Box::pin(pass(&cluster, &site, &due))).await;
+        due.retain(|key| unclaimed(&informers, key).is_some());
+        pass_timer.go(Box::pin(pass(&informers, &site, &due))).await;
     }
 }
 
 /// The job, if it waits and has no VirtualCluster.
-fn unclaimed(cluster: &Cluster, key: &ObjectRef<HarvestJob>) -> Option<Arc<HarvestJob>> {
+fn unclaimed(informers: &Informers, key: &ObjectRef<HarvestJob>) -> Option<Arc<HarvestJob>> {
     let job =
-        cluster.job(key).filter(|job| !job.phase().is_final() && !job.phase().holds_hosts())?;
-    cluster.clusters.get(&claim::key(&job)).is_none().then_some(job)
+        informers.job(key).filter(|job| !job.phase().is_final() && !job.phase().holds_hosts())?;
+    informers.clusters.get(&claim::key(&job)).is_none().then_some(job)
 }
 
 async fn pass(
-    cluster: &Cluster,
+    informers: &Informers,
     site: &Scripts,
     due: &HashSet<ObjectRef<HarvestJob>>,
 ) -> kube::Result<Option<Duration>> {
-    let mut jobs: Vec<_> = due.iter().filter_map(|key| unclaimed(cluster, key)).collect();
+    let mut jobs: Vec<_> = due.iter().filter_map(|key| unclaimed(informers, key)).collect();
     jobs.sort_by_cached_key(|job| claim::arrival(job));
     let mut result = Ok(None);
     for batch in jobs.chunks(BATCH) {
@@ -52,9 +52,9 @@ async fn pass(
             status: None,
         };
         let claims: Vec<_> = batch.iter().map(claim).collect();
-        for (job, answer) in batch.iter().zip(cluster.clusters.create_together(&claims).await) {
+        for (job, answer) in batch.iter().zip(informers.clusters.create_together(&claims).await) {
             if let Err(error) = answer {
-                result = tell_refusal(cluster, job, &error).await.and(Err(error));
+                result = tell_refusal(informers, job, &error).await.and(Err(error));
             }
         }
     }
@@ -62,7 +62,7 @@ async fn pass(
 }
 
 async fn tell_refusal(
-    cluster: &Cluster,
+    informers: &Informers,
     job: &HarvestJob,
     error: &kube::Error,
 ) -> kube::Result<()> {
@@ -73,7 +73,7 @@ async fn tell_refusal(
         let message =
             format!("Its VirtualCluster was refused: {}.", wording::quote(&refusal.message));
         if let Some(status) = lifecycle::not_queued(job, &message, Timestamp::now()) {
-            cluster
+            informers
                 .jobs
                 .replace_status(&HarvestJob { status: Some(status), ..job.clone() })
                 .await?;

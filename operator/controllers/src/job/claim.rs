@@ -6,8 +6,8 @@ use gleaner_crds::{
 };
 use gleaner_informers::{
     cache::version,
-    cluster::Cluster,
-    metadata::{beside, is_owned_by},
+    informers::Informers,
+    metadata::{is_owned_by, key_beside},
 };
 use gleaner_protocol::layout;
 use jiff::Timestamp;
@@ -62,7 +62,7 @@ impl<'a> Claim<'a> {
 }
 
 pub fn key(job: &HarvestJob) -> ObjectRef<VirtualCluster> {
-    beside(job, &job.name_any())
+    key_beside(job, &job.name_any())
 }
 
 /// What the job's VirtualCluster should say. Its arrival, once recorded, stays.
@@ -82,7 +82,7 @@ pub fn spec(
     let files = job.status.as_ref().map(|status| &status.files);
     // A job that is cancelled keeps its hosts until they have stored its outputs.
     let is_over = phase.is_final() || (job.spec.cancel && !phase.holds_hosts());
-    let wants = match (is_over, job.spec.suspend || is_resting || !is_equipped(job)) {
+    let wants = match (is_over, job.spec.suspend || is_resting || !is_ready_to_queue(job)) {
         (true, _) => JobWish::Never,
         (false, true) => JobWish::Later,
         (false, false) => JobWish::Now,
@@ -139,7 +139,7 @@ fn may_outlast_cluster(job: &HarvestJob) -> bool {
 }
 
 /// Whether its status shows all that it needs before it can ask for hosts.
-fn is_equipped(job: &HarvestJob) -> bool {
+fn is_ready_to_queue(job: &HarvestJob) -> bool {
     let (spec, status) = (&job.spec, job.status.as_ref());
     (spec.after.is_empty() || status.is_some_and(|status| status.eligible_time.is_some()))
         && (spec.files.inputs.is_empty()
@@ -155,29 +155,29 @@ pub fn arrival(job: &HarvestJob) -> (Time, i64) {
 }
 
 /// The job's status with what it has been charged, if that is news. A sweep that runs has that at its own pace.
-pub fn with_cost(cluster: &Cluster, job: &HarvestJob) -> Option<HarvestJobStatus> {
+pub fn with_cost(informers: &Informers, job: &HarvestJob) -> Option<HarvestJobStatus> {
     let status =
         job.status.as_ref().filter(|it| job.spec.sweep.is_none() || !it.phase.holds_hosts())?;
-    let own = cluster.clusters.get(&key(job)).filter(|own| is_owned_by(&**own, job))?;
+    let own = informers.clusters.get(&key(job)).filter(|own| is_owned_by(&**own, job))?;
     let cost = own.status.as_ref()?.cost.filter(|&cost| status.cost != Some(cost))?;
     Some(HarvestJobStatus { cost: Some(cost), ..status.clone() })
 }
 
 /// Tells the allocator what the job's status means for its hosts.
 pub async fn update(
-    cluster: &Cluster,
+    informers: &Informers,
     site: &Scripts,
     job: &HarvestJob,
     appetite: Option<Appetite>,
 ) -> kube::Result<()> {
-    let own = cluster.clusters.get(&key(job)).filter(|own| is_owned_by(&**own, job));
+    let own = informers.clusters.get(&key(job)).filter(|own| is_owned_by(&**own, job));
     let Some(own) = own else { return Ok(()) };
     let mut spec = spec(job, site, Some(&own));
     if let Some(claim) = spec.job.as_mut().filter(|_| appetite.is_some()) {
         claim.appetite = appetite;
     }
     if spec != own.spec {
-        cluster.clusters.replace(&VirtualCluster { spec, ..(*own).clone() }).await?;
+        informers.clusters.replace(&VirtualCluster { spec, ..(*own).clone() }).await?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use gleaner_common::wording::list;
 use gleaner_crds::{Dependency, HarvestJob, JobPhase, When};
 use kube::ResourceExt;
 
-use super::hindrance::Hindrance;
+use super::blocker::Blocker;
 
 const CYCLE: &str = "DependencyCycle";
 
@@ -21,14 +21,14 @@ pub fn named_by(job: &HarvestJob) -> impl Iterator<Item = &String> {
 pub fn check(
     job: &HarvestJob,
     find: impl Fn(&str) -> Option<Arc<HarvestJob>>,
-) -> Result<(), Hindrance> {
+) -> Result<(), Blocker> {
     if let Some(cycle) = cycle(job, &find) {
         let message = format!(
             "It can never start: {} waits for {}.",
             job.name_any(),
             cycle.join(", which waits for ")
         );
-        return Err(Hindrance::Fatal { reason: CYCLE, message });
+        return Err(Blocker::Fatal { reason: CYCLE, message });
     }
     let (mut missing, mut unfinished) = (Vec::new(), Vec::new());
     for Dependency { job: name, when } in &job.spec.after {
@@ -48,7 +48,7 @@ pub fn check(
         };
         let message =
             format!("It was to run when {name} had {asked:?}, but that has ended as {ended:?}.");
-        return Err(Hindrance::Fatal { reason: "DependencyFailed", message });
+        return Err(Blocker::Fatal { reason: "DependencyFailed", message });
     }
     match (&missing[..], &unfinished[..]) {
         ([], []) => Ok(()),
@@ -57,15 +57,15 @@ pub fn check(
     }
 }
 
-pub fn waiting_for(names: &str) -> Hindrance {
-    Hindrance::Waiting {
+pub fn waiting_for(names: &str) -> Blocker {
+    Blocker::Waiting {
         reason: "WaitingForDependency",
         message: format!("Waiting for {names} to end."),
     }
 }
 
-pub fn missing_job(names: &str) -> Hindrance {
-    Hindrance::Waiting {
+pub fn missing_job(names: &str) -> Blocker {
+    Blocker::Waiting {
         reason: "DependencyMissing",
         message: format!(
             "Waiting for {names} to be applied: this namespace has no such HarvestJob."
@@ -125,7 +125,7 @@ mod tests {
         };
         let jobs: Vec<_> = jobs.split(',').map(job).collect();
         match check(&jobs[0], |name| jobs.iter().find(|job| job.name_any() == name).cloned()) {
-            Err(Hindrance::Fatal { message, .. } | Hindrance::Waiting { message, .. }) => message,
+            Err(Blocker::Fatal { message, .. } | Blocker::Waiting { message, .. }) => message,
             other => format!("{other:?}"),
         }
     }

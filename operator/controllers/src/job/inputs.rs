@@ -5,26 +5,26 @@ use std::{sync::Arc, time::Duration};
 use gleaner_broker::job_files;
 use gleaner_crds::{Amount, HarvestJob, Input, JobPhase};
 use gleaner_files::{Name, Patterns, Tree, TreeError, is_pack};
-use gleaner_informers::{cluster::Cluster, metadata::beside};
-use gleaner_store::files::{Shelf, Space};
+use gleaner_informers::{informers::Informers, metadata::key_beside};
+use gleaner_store::files::{Artifact, NamespaceStore};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::{hindrance::Hindrance, stock};
+use super::{blocker::Blocker, stored_files};
 
 /// Jobs that are applied together come one by one, in any order.
 const ARRIVAL_LIMIT: Duration = Duration::from_secs(5);
 
 /// What a schema cannot check of the paths that a job names.
-pub fn check_paths(job: &HarvestJob) -> Result<(), Hindrance> {
+pub fn check_paths(job: &HarvestJob) -> Result<(), Blocker> {
     let check = |field, texts: &[String]| {
-        Patterns::new(texts).map(drop).map_err(|cause| Hindrance::invalid(field, &cause))
+        Patterns::new(texts).map(drop).map_err(|cause| Blocker::invalid(field, &cause))
     };
     if let Some(outputs) = &job.spec.files.outputs {
         check("outputs.paths", &outputs.paths)?;
         check("outputs.exclude", &outputs.exclude)?;
         Name::new(outputs.to.as_deref().unwrap_or_default())
-            .map_err(|cause| Hindrance::invalid("outputs.to", &cause))?;
+            .map_err(|cause| Blocker::invalid("outputs.to", &cause))?;
     }
     job.spec
         .files
@@ -35,66 +35,65 @@ pub fn check_paths(job: &HarvestJob) -> Result<(), Hindrance> {
 
 /// Sets them aside as they are now, unless that has been done.
 pub async fn secure(
-    cluster: &Cluster,
-    space: &Arc<Space>,
+    informers: &Informers,
+    space: &Arc<NamespaceStore>,
     job: &HarvestJob,
-) -> Result<Amount, Hindrance> {
+) -> Result<Amount, Blocker> {
     let uid = job.uid().unwrap_or_default();
-    if let Some(part) = space.shelved(&uid, Shelf::Inputs).await {
+    if let Some(part) = space.artifact(&uid, Artifact::Inputs).await {
         return Ok(amount_of(&part.tree));
     }
     let mut all = Tree::default();
     for input in &job.spec.files.inputs {
-        for (name, entry) in find(cluster, space, job, input).await? {
+        for (name, entry) in find(informers, space, job, input).await? {
             all.insert(name, entry);
         }
         all.check()?;
     }
     let amount = amount_of(&all);
-    space.keep_inputs(&uid, Shelf::Inputs, all).await?;
+    space.keep_inputs(&uid, Artifact::Inputs, all).await?;
     Ok(amount)
 }
 
 fn amount_of(tree: &Tree) -> Amount {
-    stock::amount(tree.files().count(), tree.size())
+    stored_files::amount(tree.files().count(), tree.size())
 }
 
 /// As it will be in the working directory.
 async fn find(
-    cluster: &Cluster,
-    space: &Arc<Space>,
+    informers: &Informers,
+    space: &Arc<NamespaceStore>,
     job: &HarvestJob,
     input: &Input,
-) -> Result<Tree, Hindrance> {
+) -> Result<Tree, Blocker> {
     let name = |text: Option<&String>| text.map(Name::new).transpose().map_err(TreeError::from);
     let from = name(input.from.as_ref())?.unwrap_or_default();
     let to = name(input.to.as_ref())?.unwrap_or_else(|| from.last_part());
     let Some(source) = &input.job else { return Ok(space.get(&from).await?.copied(&from, &to)?) };
 
-    let outputs = job_files::outputs(space, &*source_of(cluster, job, source)?).await?;
+    let outputs = job_files::outputs(space, &*source_of(informers, job, source)?).await?;
     if !from.is_top() && outputs.at(&from).next().is_none() {
         let is_packed = outputs.files().any(|(name, _)| is_pack(name));
         let hint = if is_packed { " Of a sweep, take all, `tasks` or `results.csv`." } else { "" };
-        return Err(Hindrance::missing(format!("The outputs of {source} have no {from:?}.{hint}")));
+        return Err(Blocker::missing(format!("The outputs of {source} have no {from:?}.{hint}")));
     }
     Ok(outputs.copied(&from, &to)?)
 }
 
 /// The job called `source`, once its outputs can be taken. It must have succeeded, unless `after` says otherwise.
 fn source_of(
-    cluster: &Cluster,
+    informers: &Informers,
     job: &HarvestJob,
     source: &str,
-) -> Result<Arc<HarvestJob>, Hindrance> {
-    let missing = |what: &str| {
-        Err(Hindrance::missing(format!("Its input comes from {source}, which {what}.")))
-    };
-    let Some(found) = cluster.job(&beside(job, source)) else {
+) -> Result<Arc<HarvestJob>, Blocker> {
+    let missing =
+        |what: &str| Err(Blocker::missing(format!("Its input comes from {source}, which {what}.")));
+    let Some(found) = informers.job(&key_beside(job, source)) else {
         let age = job
             .creation_timestamp()
             .map(|time| Timestamp::now().duration_since(time.0).unsigned_abs());
         if age < Some(ARRIVAL_LIMIT) {
-            return Err(Hindrance::Unknown { job: source.to_owned() });
+            return Err(Blocker::Unknown { job: source.to_owned() });
         }
         return missing("is no HarvestJob of this namespace");
     };
@@ -104,7 +103,7 @@ fn source_of(
         _ if found.spec.files.kept_outputs().is_none() && found.spec.sweep.is_none() => {
             missing("keeps no outputs")
         }
-        phase if !phase.is_final() => Err(Hindrance::Unfinished { job: source.to_owned() }),
+        phase if !phase.is_final() => Err(Blocker::Unfinished { job: source.to_owned() }),
         phase if phase != JobPhase::Succeeded && !is_named => missing("has not succeeded"),
         _ if !has_outputs => missing("has stored no outputs"),
         _ => Ok(found),

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::{
     Error, JobController,
-    pod::{self, Post},
+    pod::{self, PodHost},
     progress::Rejection,
 };
 
@@ -20,15 +20,16 @@ pub async fn create_missing(
     job: &HarvestJob,
     live: &Attempt<'_>,
 ) -> Result<Option<Rejection>, Error> {
-    let JobController { cluster, site, .. } = controller;
+    let JobController { informers, site, .. } = controller;
     let Attempt { id: attempt, hosts } = live;
     let mut pods = Vec::new();
     for (index, (node, key)) in hosts.iter().zip(live.pod_keys()).enumerate() {
-        if cluster.job_pods.get(&key).is_none() {
-            let host = cluster.hosts.get(&ObjectRef::new(node));
+        if informers.job_pods.get(&key).is_none() {
+            let host = informers.hosts.get(&ObjectRef::new(node));
             let lends =
                 host.and_then(|host| host.status.as_ref()?.card.as_ref()?.lends.parse().ok());
-            let post = Post { index, hosts: hosts.len(), node, lends: lends.unwrap_or_default() };
+            let post =
+                PodHost { index, hosts: hosts.len(), node, lends: lends.unwrap_or_default() };
             pods.push(pod::build(site, job, attempt, &post)?);
         }
     }
@@ -36,30 +37,30 @@ pub async fn create_missing(
         return Ok(None);
     }
 
-    if cluster
+    if informers
         .rights(&attempt.namespace)
         .policy()
         .is_some_and(|it| it.spec.egress == Egress::Cluster)
     {
-        let policies = Api::namespaced(cluster.client.clone(), &attempt.namespace);
-        if let Some(rejection) =
-            objection(policies.create(&PostParams::default(), &fence(job, attempt)?).await)
-        {
+        let policies = Api::namespaced(informers.client.clone(), &attempt.namespace);
+        if let Some(rejection) = rejection_of(
+            policies.create(&PostParams::default(), &network_policy(job, attempt)?).await,
+        ) {
             return Ok(Some(rejection));
         }
     }
     // The Secret comes first: a kubelet that does not find it waits before it looks again.
-    let secrets = Api::namespaced(cluster.client.clone(), &attempt.namespace);
+    let secrets = Api::namespaced(informers.client.clone(), &attempt.namespace);
     let secret = secret(controller, job, attempt)?;
-    if let Some(rejection) = objection(secrets.create(&PostParams::default(), &secret).await) {
+    if let Some(rejection) = rejection_of(secrets.create(&PostParams::default(), &secret).await) {
         return Ok(Some(rejection));
     }
-    let created = join_all(pods.iter().map(|pod| cluster.job_pods.create(pod))).await;
-    Ok(created.into_iter().find_map(objection))
+    let created = join_all(pods.iter().map(|pod| informers.job_pods.create(pod))).await;
+    Ok(created.into_iter().find_map(rejection_of))
 }
 
 /// It lets the job's pods connect to pods alone, among which are the operator and the cluster's DNS.
-fn fence(job: &HarvestJob, attempt: &AttemptId) -> serde_json::Result<NetworkPolicy> {
+fn network_policy(job: &HarvestJob, attempt: &AttemptId) -> serde_json::Result<NetworkPolicy> {
     let metadata = job_names::owned_by(job, job_names::of_job(attempt));
     let spec = json!({
         "podSelector": {"matchLabels": metadata.labels},
@@ -89,7 +90,7 @@ fn secret(
     })
 }
 
-fn objection<T>(created: kube::Result<T>) -> Option<Rejection> {
+fn rejection_of<T>(created: kube::Result<T>) -> Option<Rejection> {
     match created.err()? {
         kube::Error::Api(status) if status.is_already_exists() => None,
         kube::Error::Api(status) => Some(Rejection {

@@ -13,7 +13,10 @@ use gleaner_crds::{
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::{claim::Claim, draft::Draft, ending::End, progress::Progress, stock::Stock};
+use super::{
+    claim::Claim, ending::End, progress::Progress, status_draft::StatusDraft,
+    stored_files::StoredFiles,
+};
 
 /// How often a job is granted hosts again at once when it could not start. After
 /// that it rests, longer each time, so that it cannot keep the pool to itself.
@@ -34,7 +37,7 @@ pub struct Step {
 pub struct Facts {
     /// That of its live attempt.
     pub progress: Option<Progress>,
-    pub stock: Stock,
+    pub stored_files: StoredFiles,
     /// The image that its first host runs, by digest.
     pub image: Option<String>,
 }
@@ -42,18 +45,19 @@ pub struct Facts {
 /// The job's next status, if that differs.
 pub fn next(job: &HarvestJob, claim: &Claim<'_>, facts: Facts, now: Timestamp) -> Option<Step> {
     use JobPhase::{Cancelled, Failed, Paused, Pending, Running, Suspended};
-    let Facts { progress, stock: Stock { files, hindrance, is_eligible }, image } = facts;
-    let mut draft = Draft::of(job, now);
+    let Facts { progress, stored_files: StoredFiles { files, blocker, is_eligible }, image } =
+        facts;
+    let mut draft = StatusDraft::of(job, now);
     let has_new_files = draft.equip(files, is_eligible, image);
     let (phase, attempt) = (draft.status.phase, draft.status.attempts);
-    let (mut ended, has_new_caveats) = (None, phase == Running && draft.heed(claim));
+    let (mut ended, has_new_caveats) = (None, phase == Running && draft.update_shortfall(claim));
     match (progress, claim) {
-        _ if phase.is_final() => draft.restate(),
+        _ if phase.is_final() => draft.keep_phase(),
         (Some(Progress::Over(end)), _) => ended = Some(end),
         (Some(Progress::Finishing { is_slow }), _)
             if claim.covers(attempt) && !job.spec.suspend =>
         {
-            draft.wind_down(is_slow);
+            draft.show_finishing(is_slow);
         }
         _ if job.spec.cancel => draft.stop(Cancelled, "Cancelled", "It was cancelled."),
         _ if job.spec.suspend => {
@@ -84,15 +88,15 @@ pub fn next(job: &HarvestJob, claim: &Claim<'_>, facts: Facts, now: Timestamp) -
         (Some(Progress::Underway), _) if has_new_caveats => {
             draft.run(&draft.status.summary.reason.clone());
         }
-        (Some(Progress::Underway | Progress::Finishing { .. }), _) => draft.restate(),
+        (Some(Progress::Underway | Progress::Finishing { .. }), _) => draft.keep_phase(),
 
         (None, _) if phase == Suspended => {
             draft.enter(Pending, "Resumed", "It is back in the queue.");
         }
-        (None, _) if let Some(hindrance) = &hindrance => draft.hinder(hindrance),
+        (None, _) if let Some(blocker) = &blocker => draft.show_blocker(blocker),
         // Its claim has to follow from its files before any answer counts.
         (None, _) if has_new_files => draft.join_queue(),
-        (None, _) if rest_left(job, now).is_some() => draft.restate(),
+        (None, _) if rest_left(job, now).is_some() => draft.keep_phase(),
         (None, _) if draft.status.resting_until.is_some() => draft.status.resting_until = None,
         (None, Claim::Granted(grant, prospect)) if grant.serial > attempt => {
             draft.begin(grant, prospect);
@@ -116,12 +120,12 @@ pub fn rest_left(job: &HarvestJob, now: Timestamp) -> Option<Duration> {
 
 /// The status of a job that cannot get a VirtualCluster, if that is news.
 pub fn not_queued(job: &HarvestJob, message: &str, now: Timestamp) -> Option<HarvestJobStatus> {
-    let mut draft = Draft::of(job, now);
+    let mut draft = StatusDraft::of(job, now);
     draft.enter(JobPhase::Pending, "NotQueued", message);
     draft.finish().filter(|_| !job.spec.suspend)
 }
 
-impl Draft<'_> {
+impl StatusDraft<'_> {
     /// Stops the job at its user's wish. An attempt in which none of the job's code has run is free.
     fn stop(&mut self, phase: JobPhase, reason: &str, message: &str) {
         if self.status.phase == JobPhase::Starting && self.job.spec.scripts.prepare.is_none() {
@@ -131,7 +135,7 @@ impl Draft<'_> {
         self.enter(phase, reason, message);
     }
 
-    fn wind_down(&mut self, is_slow: bool) {
+    fn show_finishing(&mut self, is_slow: bool) {
         if is_slow {
             let phase = if self.status.start_time.is_some() {
                 JobPhase::Running
@@ -140,7 +144,7 @@ impl Draft<'_> {
             };
             self.enter(phase, "Finishing", "Its hosts are cleaning up and storing its outputs.");
         } else {
-            self.restate();
+            self.keep_phase();
         }
     }
 

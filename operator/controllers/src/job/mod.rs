@@ -2,27 +2,27 @@
 //! next status, writes that, and only then acts on it.
 
 mod admission;
+mod blocker;
 mod claim;
 mod dependencies;
 mod desktop;
-mod draft;
 mod duties;
 mod ending;
 mod environment;
 mod events;
-mod hindrance;
 mod inputs;
 mod launch;
 mod lifecycle;
 mod mounts;
 mod observation;
-mod patience;
 mod pod;
 mod progress;
 mod quote;
 mod restore;
 mod revocation;
-mod stock;
+mod status_draft;
+mod store_timeout;
+mod stored_files;
 mod sweep;
 mod triggers;
 
@@ -35,7 +35,7 @@ use gleaner_broker::{Broker, authority::Authority};
 use gleaner_crds::{HarvestJob, HarvestJobStatus, JobPhase};
 use gleaner_informers::{
     cache::is_stale,
-    cluster::Cluster,
+    informers::Informers,
     job_names::{self, attempts},
 };
 use gleaner_store::{
@@ -50,18 +50,18 @@ use kube::{
         reflector::ObjectRef,
     },
 };
-pub use patience::Patience;
-pub use pod::Site;
+pub use pod::Installation;
 pub use quote::reservation;
 pub use revocation::revoke;
-pub use stock::life;
-pub use sweep::Pacing;
+pub use store_timeout::StoreTimeout;
+pub use stored_files::stage;
+pub use sweep::StatusThrottle;
 use tracing::warn;
 
 use self::{
+    blocker::Blocker,
     claim::Claim,
     ending::End,
-    hindrance::Hindrance,
     lifecycle::{Facts, Step},
     observation::Observation,
     progress::Start,
@@ -85,15 +85,15 @@ enum Error {
 }
 
 pub struct JobController {
-    pub cluster: Arc<Cluster>,
+    pub informers: Arc<Informers>,
     pub broker: Arc<Broker>,
     pub allocator: Arc<Allocator>,
     pub authority: Authority,
     pub store: Store,
     pub files: Arc<Files>,
-    pub site: Site,
-    pub pacing: Pacing,
-    pub patience: Patience,
+    pub site: Installation,
+    pub status_throttle: StatusThrottle,
+    pub store_timeout: StoreTimeout,
 }
 
 impl JobController {
@@ -102,8 +102,8 @@ impl JobController {
         self,
         news: impl Stream<Item = ObjectRef<HarvestJob>> + Send + 'static,
     ) -> anyhow::Result<()> {
-        let (jobs, broker) = (self.cluster.jobs.watched(), self.broker.clone());
-        let triggers = futures::stream::select(triggers::changed_jobs(&self.cluster), news);
+        let (jobs, broker) = (self.informers.jobs.watched(), self.broker.clone());
+        let triggers = futures::stream::select(triggers::changed_jobs(&self.informers), news);
         // A deleted job is not reconciled, but its launchers must be dismissed.
         let triggers = triggers.inspect(move |key| drop(broker.gangs(key)));
         controller::applier(
@@ -125,17 +125,17 @@ impl JobController {
     }
 
     async fn reconcile(&self, key: ObjectRef<HarvestJob>) -> Result<Action, Error> {
-        while let Some(job) = self.cluster.job(&key) {
-            let rest = if let Some(status) = claim::with_cost(&self.cluster, &job) {
-                self.cluster
+        while let Some(job) = self.informers.job(&key) {
+            let rest = if let Some(status) = claim::with_cost(&self.informers, &job) {
+                self.informers
                     .jobs
                     .replace_status(&HarvestJob { status: Some(status), ..(*job).clone() })
                     .await?;
                 continue;
             } else if job.spec.sweep.is_some() {
-                self.tend_sweep(&job).await
+                self.reconcile_sweep_once(&job).await
             } else {
-                self.tend(&job).await
+                self.reconcile_once(&job).await
             };
             if let Some(action) = rest? {
                 return Ok(action);
@@ -145,7 +145,7 @@ impl JobController {
     }
 
     /// Takes one step, or else says when to look again.
-    async fn tend(&self, job: &HarvestJob) -> Result<Option<Action>, Error> {
+    async fn reconcile_once(&self, job: &HarvestJob) -> Result<Option<Action>, Error> {
         let start = job.live_attempt().filter(|status| status.phase == JobPhase::Starting);
         let start =
             start.map(|status| Start { rejection: None, follows_refusal: status.refusals > 0 });
@@ -158,17 +158,17 @@ impl JobController {
                 }
                 _ => Observation::default(),
             };
-        let stock = self.take_stock(job, progress.as_mut(), just_restored).await?;
+        let stored_files = self.update_stored_files(job, progress.as_mut(), just_restored).await?;
         let is_unsettled =
-            is_unsettled || stock.hindrance.as_ref().is_some_and(Hindrance::may_pass_unseen);
-        let cluster = self.cluster.clusters.get(&claim::key(job));
+            is_unsettled || stored_files.blocker.as_ref().is_some_and(Blocker::may_pass_unseen);
+        let cluster = self.informers.clusters.get(&claim::key(job));
         let claim = Claim::of(job, &self.site.scripts, cluster.as_deref());
         if let Some(step) =
-            lifecycle::next(job, &claim, Facts { progress, stock, image }, Timestamp::now())
+            lifecycle::next(job, &claim, Facts { progress, stored_files, image }, Timestamp::now())
         {
             return self.take(job, step, work).await.map(|()| None);
         }
-        claim::update(&self.cluster, &self.site.scripts, job, None).await?;
+        claim::update(&self.informers, &self.site.scripts, job, None).await?;
         let next_look =
             lifecycle::rest_left(job, Timestamp::now()).or(is_unsettled.then_some(TICK));
         Ok(Some(next_look.map_or_else(Action::await_change, Action::requeue)))
@@ -186,12 +186,12 @@ impl JobController {
             Some(End::Refused { hosts, .. }) => {
                 // A launcher names its peer, and is not trusted to name only its own.
                 let own = &step.status.host_names;
-                self.allocator.set_aside(hosts.iter().filter(|host| own.contains(host)));
+                self.allocator.exclude_hosts(hosts.iter().filter(|host| own.contains(host)));
             }
             _ => {}
         }
         self.write(job, step.status.clone()).await?;
-        events::record(&self.cluster.client, job, &step);
+        events::record(&self.informers.client, job, &step);
         events::keep_attempt(&self.store, job, &step.status);
         if let Some(work) = work.filter(|_| step.end.as_ref().is_some_and(End::shows_length)) {
             let (namespace, ran) = (
@@ -207,15 +207,15 @@ impl JobController {
     async fn write(&self, job: &HarvestJob, mut status: HarvestJobStatus) -> Result<(), Error> {
         // The user id is fixed when hosts are taken, so that all pods of an attempt have the same.
         if status.attempts > job.status.as_ref().map_or(0, |before| before.attempts) {
-            let rights = self.cluster.rights(&job.namespace().unwrap_or_default());
+            let rights = self.informers.rights(&job.namespace().unwrap_or_default());
             // If the policy has changed since the grant, the grant still stands.
             let asked = job.spec.container.run_as_user;
             status.run_as_user = rights.user_id(asked).ok().or(asked);
         }
         let next = HarvestJob { status: Some(status), ..job.clone() };
-        self.cluster.jobs.replace_status(&next).await?;
+        self.informers.jobs.replace_status(&next).await?;
         if !next.phase().holds_hosts() {
-            self.tidy(&next).await;
+            self.remove_unneeded(&next).await;
         }
         Ok(())
     }

@@ -34,7 +34,7 @@ pub fn volumes(mounts: &[Mount]) -> (Vec<Value>, Vec<Value>) {
 }
 
 /// Why the kubelet cannot mount one of them, which it says nowhere but in an Event.
-pub async fn complaint(client: &Client, pod: &JobPod) -> Option<String> {
+pub async fn mount_error(client: &Client, pod: &JobPod) -> Option<String> {
     let events = Api::<Event>::namespaced(client.clone(), &pod.namespace()?);
     let own = format!("involvedObject.uid={},reason=FailedMount", pod.uid()?);
     let events = events.list(&ListParams::default().fields(&own)).await.ok()?;

@@ -47,28 +47,28 @@ impl JobController {
         if let Some(start) = &mut start {
             let began = Instant::now();
             start.rejection = launch::create_missing(self, job, attempt).await?;
-            gang.excuse(began.elapsed());
+            gang.discount_delay(began.elapsed());
         }
         let pods: Vec<_> =
-            attempt.pod_keys().iter().map(|key| self.cluster.job_pods.get(key)).collect();
+            attempt.pod_keys().iter().map(|key| self.informers.job_pods.get(key)).collect();
         let stuck = pods.iter().flatten().find(|pod| pod.state == PodState::Claimed);
-        let complaint = match stuck {
+        let mount_error = match stuck {
             Some(pod)
-                if !job.spec.files.mounts.is_empty() && gang.muster().age >= MOUNTING_TIME =>
+                if !job.spec.files.mounts.is_empty() && gang.gang_status().age >= MOUNTING_TIME =>
             {
-                mounts::complaint(&self.cluster.client, pod).await
+                mounts::mount_error(&self.informers.client, pod).await
             }
             _ => None,
         };
 
-        let muster = gang.muster();
-        let hosts =
-            attempt.hosts.iter().zip(&pods).zip(&muster.seats).map(|((name, pod), seat)| {
-                let host = self.cluster.hosts.get(&ObjectRef::new(name));
+        let gang_status = gang.gang_status();
+        let hosts = attempt.hosts.iter().zip(&pods).zip(&gang_status.launchers).map(
+            |((name, pod), launcher)| {
+                let host = self.informers.hosts.get(&ObjectRef::new(name));
                 let uid = pod.as_ref().and_then(|pod| pod.metadata.uid.as_deref());
                 let pod = match (
                     pod.as_ref().map(|pod| pod.state.clone()).unwrap_or_default(),
-                    complaint.clone(),
+                    mount_error.clone(),
                 ) {
                     (PodState::Claimed, Some(message)) => {
                         PodState::Blocked { obstacle: Obstacle::Volume, message, for_good: false }
@@ -80,17 +80,18 @@ impl JobController {
                     desktop: Desktop::of(host.as_deref(), uid),
                     pause_for: desktop::pause_for(host.as_deref()),
                     pod,
-                    seat,
+                    launcher,
                 }
-            });
+            },
+        );
         let hosts: Vec<_> = hosts.collect();
         let has_last_steps = duties::outlast_the_command(job, &self.site.scripts);
         let progress =
-            progress::judge(&job.spec, (start.as_ref(), has_last_steps), &hosts, &muster);
+            progress::judge(&job.spec, (start.as_ref(), has_last_steps), &hosts, &gang_status);
 
         for (index, _) in hosts.iter().enumerate().filter(|(_, it)| it.desktop == Desktop::Pausing)
         {
-            gang.await_afresh(index);
+            gang.restart_timeout(index);
         }
         gang.set_obstructed(matches!(progress, Progress::Obstructed(_) | Progress::Over(_)));
         gang.set_until(self.until(job, attempt.hosts));
@@ -98,8 +99,8 @@ impl JobController {
         if is_finishing {
             gang.end();
         }
-        let anyone_absent = muster.seats.iter().any(|seat| seat.absent.is_some());
-        let ending = muster.seats.first().and_then(|seat| match &seat.stage {
+        let anyone_absent = gang_status.launchers.iter().any(|launcher| launcher.absent.is_some());
+        let ending = gang_status.launchers.first().and_then(|launcher| match &launcher.stage {
             Some(Stage::Ended(ending)) => Some(&**ending),
             _ => None,
         });
@@ -109,7 +110,7 @@ impl JobController {
             is_unsettled: job.phase() != JobPhase::Running
                 || anyone_absent
                 || is_finishing
-                || muster.ending_for.is_some(),
+                || gang_status.ending_for.is_some(),
             work: ending.map(|ending| ending.work),
             just_restored: ending.and_then(restore::just_restored),
             image: first_pod
@@ -121,14 +122,14 @@ impl JobController {
     fn until(&self, job: &HarvestJob, hosts: &[String]) -> Option<SystemTime> {
         job.spec.files.checkpoint.as_ref()?;
         let closing = |name: &String| {
-            self.cluster.hosts.get(&ObjectRef::new(name))?.status.as_ref()?.open_until.clone()
+            self.informers.hosts.get(&ObjectRef::new(name))?.status.as_ref()?.open_until.clone()
         };
-        let end_of = |key| Some(self.cluster.clusters.get(&key)?.grant()?.ends_at.clone());
+        let end_of = |key| Some(self.informers.clusters.get(&key)?.grant()?.ends_at.clone());
         let home = job
             .spec
             .virtual_cluster
             .as_ref()
-            .map(|name| gleaner_informers::metadata::beside(job, name));
+            .map(|name| gleaner_informers::metadata::key_beside(job, name));
         let ends = [job.spec.sweep.is_none().then(|| claim::key(job)), home]
             .into_iter()
             .flatten()

@@ -18,7 +18,7 @@ use super::{
 };
 
 /// What job pods need to know of this installation.
-pub struct Site {
+pub struct Installation {
     /// Gleaner's image.
     pub image: String,
     pub broker: SocketAddr,
@@ -28,7 +28,7 @@ pub struct Site {
 }
 
 /// The host that a pod is for.
-pub struct Post<'a> {
+pub struct PodHost<'a> {
     pub index: usize,
     /// How many the attempt has.
     pub hosts: usize,
@@ -37,10 +37,10 @@ pub struct Post<'a> {
 }
 
 pub fn build(
-    site: &Site,
+    site: &Installation,
     job: &HarvestJob,
     attempt: &AttemptId,
-    post: &Post<'_>,
+    post: &PodHost<'_>,
 ) -> serde_json::Result<Pod> {
     let (spec, container) = (&job.spec, &job.spec.container);
     // Hosts are granted only to resources that have been checked.
@@ -225,13 +225,13 @@ mod tests {
             AttemptId { namespace: "n".into(), job: "j".into(), job_uid: "u".into(), serial: 2 };
         let lends: Amounts =
             from_value(json!({"cpu": "7950m", "memory": "8Gi", "a.b/gpu": 2})).unwrap();
-        let site = Site {
+        let site = Installation {
             image: "gleaner".into(),
             broker: ([10, 0, 0, 1], 1).into(),
             rules: Rules::DEFAULT,
             scripts: Scripts::default(),
         };
-        let post = Post { index: 1, hosts: 3, node: "desk", lends: lends.parse().unwrap() };
+        let post = PodHost { index: 1, hosts: 3, node: "desk", lends: lends.parse().unwrap() };
         json!(build(&site, &job, &attempt, &post).unwrap())["spec"]["containers"][0].clone()
     }
 

@@ -8,7 +8,7 @@ use gleaner_crds::{
 use gleaner_store::files::Files;
 use gleaner_units::Duration;
 
-use super::{duties, hindrance::Hindrance, sweep};
+use super::{blocker::Blocker, duties, sweep};
 
 /// A sweep needs its `hosts`, or one, for as long as if every task took its whole walltime.
 pub async fn reservation(
@@ -23,10 +23,10 @@ pub async fn reservation(
         }
         let counted = async { Ok(sweep::grid(&*files.space(namespace).await?, own).await?.size()) };
         let tasks = u64::from(counted.await.map_err(|cause| match cause {
-            Hindrance::Fatal { message, .. } | Hindrance::Waiting { message, .. } => message,
-            Hindrance::OverQuota { by } => format!("Its namespace is {by} over its quota."),
-            Hindrance::Unavailable { cause } => format!("Cannot get at its files: {cause}."),
-            Hindrance::Unknown { job } | Hindrance::Unfinished { job } => {
+            Blocker::Fatal { message, .. } | Blocker::Waiting { message, .. } => message,
+            Blocker::OverQuota { by } => format!("Its namespace is {by} over its quota."),
+            Blocker::Unavailable { cause } => format!("Cannot get at its files: {cause}."),
+            Blocker::Unknown { job } | Blocker::Unfinished { job } => {
                 format!("It waits for {job}.")
             }
         })?);

@@ -3,7 +3,7 @@
 use gleaner_protocol::{
     broker::Ending, duties::FAILURE_AFTER_RESTORE, files::Round, tasks::Failure,
 };
-use gleaner_store::files::{Error, Space};
+use gleaner_store::files::{Error, NamespaceStore};
 
 use super::ending::End;
 
@@ -20,7 +20,7 @@ pub fn just_restored(ending: &Ending) -> Option<Round> {
 /// blamed on a checkpoint uses up a retry. It also shows that the cause may lie elsewhere, so the retry gets the best
 /// checkpoint again.
 pub async fn fall_back(
-    space: &Space,
+    space: &NamespaceStore,
     job_uid: &str,
     restored: Option<Round>,
     end: &mut End,

@@ -11,7 +11,7 @@ use std::{
 use gleaner_common::clock::instant;
 use gleaner_crds::HarvestJob;
 use gleaner_informers::{
-    cache::is_stale, cluster::Cluster, job_names, metadata::beside, pass_timer::Pace,
+    cache::is_stale, informers::Informers, job_names, metadata::key_beside, pass_timer::PassTimer,
 };
 use gleaner_protocol::AttemptId;
 use gleaner_units::Instant;
@@ -48,17 +48,17 @@ impl Issued {
     }
 }
 
-pub async fn revoke(cluster: Arc<Cluster>) -> anyhow::Result<()> {
-    let (mut changed, mut due) = (cluster.jobs.changed(), HashSet::new());
-    let mut pace = Pace::new("revocation", 8, [cluster.jobs.ticks()]);
-    let mut issued = long_over(&cluster.jobs.all());
+pub async fn revoke(informers: Arc<Informers>) -> anyhow::Result<()> {
+    let (mut changed, mut due) = (informers.jobs.changed(), HashSet::new());
+    let mut pass_timer = PassTimer::new("revocation", 8, [informers.jobs.ticks()]);
+    let mut issued = long_over(&informers.jobs.all());
     loop {
         let all = || {
-            let jobs = cluster.jobs.all();
+            let jobs = informers.jobs.all();
             jobs.iter().map(|job| key(job)).chain(issued.keys().cloned()).collect()
         };
         due.extend(changed.take().unwrap_or_else(all));
-        pace.go(Box::pin(pass(&cluster, &mut issued, &mut due))).await;
+        pass_timer.go(Box::pin(pass(&informers, &mut issued, &mut due))).await;
     }
 }
 
@@ -80,7 +80,7 @@ fn long_over(jobs: &[Arc<HarvestJob>]) -> HashMap<JobKey, Issued> {
 
 /// A job stays due until all its deletions have been answered.
 async fn pass(
-    cluster: &Cluster,
+    informers: &Informers,
     issued: &mut HashMap<JobKey, Issued>,
     due: &mut HashSet<JobKey>,
 ) -> kube::Result<Option<Duration>> {
@@ -89,11 +89,11 @@ async fn pass(
         // Those of a job that is deleted go with it.
         let has_begun =
             |job: &Arc<HarvestJob>| job.status.as_ref().is_some_and(|it| it.attempts > 0);
-        let Some(job) = cluster.job(&key).filter(has_begun) else {
+        let Some(job) = informers.job(&key).filter(has_begun) else {
             issued.remove(&key);
             continue;
         };
-        if let Err(error) = clear(cluster, &job, issued.entry(key.clone()).or_default()).await {
+        if let Err(error) = clear(informers, &job, issued.entry(key.clone()).or_default()).await {
             result = Err(error);
             due.insert(key);
         }
@@ -101,9 +101,9 @@ async fn pass(
     result
 }
 
-async fn clear(cluster: &Cluster, job: &HarvestJob, issued: &mut Issued) -> kube::Result<()> {
+async fn clear(informers: &Informers, job: &HarvestJob, issued: &mut Issued) -> kube::Result<()> {
     let Some(latest) = job_names::attempt_id(job) else { return Ok(()) };
-    let secrets = Api::<Secret>::namespaced(cluster.client.clone(), &latest.namespace);
+    let secrets = Api::<Secret>::namespaced(informers.client.clone(), &latest.namespace);
     for serial in issued.follow(job) {
         let name = job_names::attempt(&AttemptId { serial, ..latest.clone() });
         match secrets.delete(&name, &DeleteParams::default()).await {
@@ -115,7 +115,7 @@ async fn clear(cluster: &Cluster, job: &HarvestJob, issued: &mut Issued) -> kube
 }
 
 fn key(job: &HarvestJob) -> JobKey {
-    beside(job, &job.name_any())
+    key_beside(job, &job.name_any())
 }
 
 #[cfg(test)]

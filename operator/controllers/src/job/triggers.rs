@@ -10,8 +10,8 @@ use futures::{Stream, StreamExt, stream};
 use gleaner_crds::{HarvestJob, IdleHost, VirtualCluster};
 use gleaner_informers::{
     cache::{Cache, Change, Kind},
-    cluster::Cluster,
-    metadata::beside,
+    informers::Informers,
+    metadata::key_beside,
     trimmed::JobPod,
 };
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
@@ -29,16 +29,16 @@ enum News {
 }
 
 /// Every job once, and then each job whenever something of its own changes.
-pub fn changed_jobs(cluster: &Arc<Cluster>) -> impl Stream<Item = JobKey> + use<> {
+pub fn changed_jobs(informers: &Arc<Informers>) -> impl Stream<Item = JobKey> + use<> {
     let changes = stream::select_all([
-        news(&cluster.jobs, News::Job),
-        news(&cluster.clusters, News::Claim),
-        news(&cluster.job_pods, News::Pod),
-        news(&cluster.hosts, News::Host),
+        news(&informers.jobs, News::Job),
+        news(&informers.clusters, News::Claim),
+        news(&informers.job_pods, News::Pod),
+        news(&informers.hosts, News::Host),
     ]);
-    let (cluster, mut index) = (cluster.clone(), Index::default());
+    let (informers, mut index) = (informers.clone(), Index::default());
     let all = stream::iter([News::Anything]).chain(changes);
-    all.flat_map(move |news| stream::iter(index.concerned(&cluster, news)))
+    all.flat_map(move |news| stream::iter(index.concerned(&informers, news)))
 }
 
 fn news<K: Kind>(cache: &Cache<K>, one: fn(Arc<K>) -> News) -> stream::BoxStream<'static, News> {
@@ -57,11 +57,11 @@ struct Index {
 }
 
 impl Index {
-    fn concerned(&mut self, cluster: &Cluster, news: News) -> Vec<JobKey> {
+    fn concerned(&mut self, informers: &Informers, news: News) -> Vec<JobKey> {
         match news {
             News::Job(job) => {
-                let key = beside(&*job, &job.name_any());
-                let present = cluster.job(&key);
+                let key = key_beside(&*job, &job.name_any());
+                let present = informers.job(&key);
                 self.note(&key, present.as_deref());
                 // One that has just come may be missed, or close a cycle.
                 let has_news = job.phase().is_final() || present.is_none() || job.status.is_none();
@@ -69,26 +69,26 @@ impl Index {
                 keys.push(key);
                 keys
             }
-            News::Claim(claim) => vec![beside(&*claim, &claim.name_any())],
+            News::Claim(claim) => vec![key_beside(&*claim, &claim.name_any())],
             News::Pod(pod) => {
-                pod.owner_references().iter().map(|it| beside(&*pod, &it.name)).collect()
+                pod.owner_references().iter().map(|it| key_beside(&*pod, &it.name)).collect()
             }
             News::Host(host) => self.hosts.jobs_for(&host.name_any()),
             News::Anything => {
                 *self = Self::default();
                 let noted = |job: Arc<HarvestJob>| {
-                    let key = beside(&*job, &job.name_any());
+                    let key = key_beside(&*job, &job.name_any());
                     self.note(&key, Some(&job));
                     key
                 };
-                cluster.jobs.all().into_iter().map(noted).collect()
+                informers.jobs.all().into_iter().map(noted).collect()
             }
         }
     }
 
     fn note(&mut self, key: &JobKey, job: Option<&HarvestJob>) {
         let awaited =
-            job.iter().flat_map(|&job| dependencies::named_by(job).map(|it| beside(job, it)));
+            job.iter().flat_map(|&job| dependencies::named_by(job).map(|it| key_beside(job, it)));
         self.awaited.set(key, awaited.collect());
         let attempt = job.and_then(HarvestJob::live_attempt);
         self.hosts.set(key, attempt.map(|it| it.host_names.clone()).unwrap_or_default());

@@ -12,7 +12,7 @@ use gleaner_common::{
     clock,
     settings::{Settings, levels_to_room},
 };
-use gleaner_informers::cluster::Cluster;
+use gleaner_informers::informers::Informers;
 use gleaner_ledger::Ledger;
 use gleaner_network::controller::Network;
 use gleaner_store::Store;
@@ -30,7 +30,7 @@ const STORE_EVERY: Duration = Duration::from_mins(5);
 const SOONEST_STORE: Duration = Duration::from_secs(30);
 
 pub struct Dashboard {
-    cluster: Arc<Cluster>,
+    informers: Arc<Informers>,
     settings: Arc<Settings>,
     store: Store,
     ledger: Arc<Ledger>,
@@ -40,7 +40,7 @@ pub struct Dashboard {
 
 impl Dashboard {
     pub async fn new(
-        cluster: Arc<Cluster>,
+        informers: Arc<Informers>,
         settings: Arc<Settings>,
         store: Store,
         ledger: Arc<Ledger>,
@@ -55,12 +55,12 @@ impl Dashboard {
                 Census::default()
             }
         };
-        Ok(Self { cluster, settings, store, ledger, network, census: RwLock::new(census) })
+        Ok(Self { informers, settings, store, ledger, network, census: RwLock::new(census) })
     }
 
     pub async fn page(&self, viewer: Viewer<'_>, address: &Address) -> anyhow::Result<String> {
         let job = address.job().and_then(|(namespace, name)| {
-            self.cluster.job(&ObjectRef::new(name).within(namespace))
+            self.informers.job(&ObjectRef::new(name).within(namespace))
         });
         let attempts = match job.and_then(|job| job.uid()) {
             Some(uid) => self.store.attempts(&uid).await?,
@@ -75,8 +75,8 @@ impl Dashboard {
                 zone: &self.settings.time_zone,
                 viewer,
                 desktops: self.desktops(),
-                jobs: self.cluster.all_jobs(),
-                clusters: self.cluster.clusters.all(),
+                jobs: self.informers.all_jobs(),
+                clusters: self.informers.clusters.all(),
                 census: &self.census.read().unwrap_or_else(PoisonError::into_inner),
                 spent,
                 attempts,
@@ -94,7 +94,7 @@ impl Dashboard {
             (interval(COUNT_EVERY), tokio::time::Instant::now(), false);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            let (now, clusters) = (ticks.tick().await, self.cluster.clusters.all());
+            let (now, clusters) = (ticks.tick().await, self.informers.clusters.all());
             let text = {
                 let (desktops, mut census) =
                     (self.desktops(), self.census.write().unwrap_or_else(PoisonError::into_inner));
@@ -130,9 +130,9 @@ impl Dashboard {
         let levels = &self.settings.levels[..levels_to_room(&self.settings.levels)];
         let labels: Vec<_> = levels.iter().map(|level| &*level.label).collect();
         let desktop = |node: Arc<_>| {
-            let host = self.cluster.hosts.get(&ObjectRef::new(&ResourceExt::name_any(&*node)))?;
+            let host = self.informers.hosts.get(&ObjectRef::new(&ResourceExt::name_any(&*node)))?;
             Some(Desktop::new(host, &*node, &labels))
         };
-        self.cluster.nodes.all().into_iter().filter_map(desktop).collect()
+        self.informers.nodes.all().into_iter().filter_map(desktop).collect()
     }
 }

@@ -13,7 +13,7 @@ use std::{
 use gleaner_crds::{AccessPolicy, ByDemand, HostPolicy, Schedule};
 use gleaner_units::{Span, Tariff};
 use kube::{Resource, ResourceExt};
-pub use policy::{Policy, Rights};
+pub use policy::{ResolvedPolicy, Rights};
 
 use crate::hours::{self, Fault};
 
@@ -21,18 +21,18 @@ use crate::hours::{self, Fault};
 const DEMAND_STEPS: u32 = 4;
 
 #[derive(Default)]
-pub struct Rulebook {
+pub struct PolicyRules {
     /// The highest priority first, then by name.
-    pub policies: Vec<Arc<Policy>>,
+    pub policies: Vec<Arc<ResolvedPolicy>>,
     /// By the name of the HostPolicy.
     prices: HashMap<String, (Tariff, Option<ByDemand>)>,
     sources: Option<Sources>,
 }
 
-/// All that a rulebook follows from: the horizon, and the UID and generation of each policy.
+/// All that the rules follow from: the horizon, and the UID and generation of each policy.
 type Sources = (Span, BTreeMap<Option<String>, Option<i64>>);
 
-impl Rulebook {
+impl PolicyRules {
     /// Nothing, if it would be the same.
     pub fn revised(
         &self,
@@ -53,7 +53,10 @@ impl Rulebook {
             Some((policy.name_any(), (tariff(schedule, horizon).ok()?, by_demand)))
         };
         Some(Self {
-            policies: access.iter().map(|policy| Arc::new(Policy::of(policy, horizon))).collect(),
+            policies: access
+                .iter()
+                .map(|policy| Arc::new(ResolvedPolicy::of(policy, horizon)))
+                .collect(),
             prices: hosts.iter().filter_map(price).collect(),
             sources,
         })
@@ -61,7 +64,8 @@ impl Rulebook {
 
     /// Of a namespace with these labels.
     pub fn rights(&self, labels: &BTreeMap<String, String>) -> Rights {
-        let selects = |policy: &&Arc<Policy>| policy.spec.namespace_selector.matches(labels);
+        let selects =
+            |policy: &&Arc<ResolvedPolicy>| policy.spec.namespace_selector.matches(labels);
         match self.policies.iter().find(selects) {
             Some(policy) => Rights::Under(policy.clone()),
             None if self.policies.is_empty() => Rights::Unlimited,
@@ -70,8 +74,9 @@ impl Rulebook {
     }
 
     /// The policy whose namespaces have first call on a desktop with these labels.
-    pub fn first_call(&self, labels: &BTreeMap<String, String>) -> Option<&Policy> {
-        let calls = |it: &&Policy| it.spec.first_call.as_ref().is_some_and(|it| it.matches(labels));
+    pub fn first_call(&self, labels: &BTreeMap<String, String>) -> Option<&ResolvedPolicy> {
+        let calls =
+            |it: &&ResolvedPolicy| it.spec.first_call.as_ref().is_some_and(|it| it.matches(labels));
         self.policies.iter().map(Arc::as_ref).find(calls)
     }
 

@@ -15,7 +15,7 @@ use crate::hours::{self, Fault};
 /// The first release wrote this into every stored job that named no `runAsUser`.
 const FORMER_DEFAULT_USER_ID: u32 = 1000;
 
-pub struct Policy {
+pub struct ResolvedPolicy {
     pub name: String,
     pub spec: AccessPolicySpec,
     /// With a fault, its namespaces get nothing.
@@ -28,12 +28,12 @@ pub enum Rights {
     /// There is no AccessPolicy.
     #[default]
     Unlimited,
-    Under(Arc<Policy>),
+    Under(Arc<ResolvedPolicy>),
     /// There are some, and none selects it.
     None,
 }
 
-impl Policy {
+impl ResolvedPolicy {
     pub fn of(policy: &AccessPolicy, horizon: Span) -> Self {
         let (spec, zone) = (&policy.spec, hours::zone(policy.spec.time_zone.as_deref()));
         let usual = spec.limits.hosts;
@@ -75,7 +75,7 @@ impl Policy {
 }
 
 impl Rights {
-    pub fn policy(&self) -> Option<&Policy> {
+    pub fn policy(&self) -> Option<&ResolvedPolicy> {
         if let Self::Under(policy) = self { Some(policy) } else { None }
     }
 

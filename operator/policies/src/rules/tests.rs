@@ -12,28 +12,30 @@ fn at(time: &str) -> Instant {
     Instant::from_unix(time.parse::<jiff::Timestamp>().unwrap().as_second())
 }
 
-fn rulebook(access: &[(&str, Value)], hosts: &[(&str, Value)]) -> Rulebook {
+fn policy_rules(access: &[(&str, Value)], hosts: &[(&str, Value)]) -> PolicyRules {
     let access = access
         .iter()
         .map(|(name, spec)| AccessPolicy::new(name, from_value(spec.clone()).unwrap()));
     let hosts =
         hosts.iter().map(|(name, spec)| HostPolicy::new(name, from_value(spec.clone()).unwrap()));
     let hosts: Vec<_> = hosts.map(Arc::new).collect();
-    Rulebook::default().revised(access.map(Arc::new).collect(), &hosts, horizon(at(NOW))).unwrap()
+    PolicyRules::default()
+        .revised(access.map(Arc::new).collect(), &hosts, horizon(at(NOW)))
+        .unwrap()
 }
 
 fn under(spec: Value) -> Rights {
-    rulebook(&[("p", spec)], &[]).rights(&BTreeMap::new())
+    policy_rules(&[("p", spec)], &[]).rights(&BTreeMap::new())
 }
 
 #[test]
 fn the_highest_policy_holds_and_with_any_an_unselected_namespace_gets_nothing() {
     let role = |role: &str, priority| json!({"namespaceSelector": {"matchLabels": {"role": role}}, "priority": priority});
-    let book = rulebook(&[("a", role("x", 0)), ("c", role("x", 1)), ("b", role("x", 1))], &[]);
+    let book = policy_rules(&[("a", role("x", 0)), ("c", role("x", 1)), ("b", role("x", 1))], &[]);
     let labels = |role: &str| [("role".to_owned(), role.to_owned())].into();
     assert_eq!(book.rights(&labels("x")).policy().unwrap().name, "b");
     assert!(matches!(book.rights(&labels("y")), Rights::None));
-    assert!(matches!(rulebook(&[], &[]).rights(&labels("y")), Rights::Unlimited));
+    assert!(matches!(policy_rules(&[], &[]).rights(&labels("y")), Rights::Unlimited));
 }
 
 #[test]
@@ -106,7 +108,8 @@ fn a_price_follows_the_clock_and_within_its_bounds_the_demand() {
     let night = json!({"hours": [{"from": "19:00", "to": "07:00"}], "perCpuHour": 0.4});
     let price =
         json!({"perCpuHour": 2, "periods": [night], "byDemand": {"least": 0.5, "most": 2.5}});
-    let book = rulebook(&[], &[("p", json!({"mode": "Lend", "timeZone": "UTC", "price": price}))]);
+    let book =
+        policy_rules(&[], &[("p", json!({"mode": "Lend", "timeZone": "UTC", "price": price}))]);
     let price = |(time, granted)| book.tariff("p", (granted, 10)).unwrap().at(at(time)).to_string();
     let cases = [(NOW, 0), (NOW, 2), (NOW, 5), (NOW, 10), ("2027-03-26T06:59:59Z", 3)];
     assert_eq!(cases.map(price), ["1", "1", "3", "5", "0.4"]);

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use futures::{StreamExt, TryStreamExt, stream};
 use gleaner_files::{Chunk, Entry, Name, Tree, TreeError};
 
-use super::{Error, Space, journal::Change, space::State};
+use super::{Error, NamespaceStore, journal::Change, namespace_store::State};
 
 const COPIES_AT_ONCE: usize = 16;
 
@@ -15,7 +15,7 @@ pub struct Adoption {
     pub folder: Name,
 }
 
-impl Space {
+impl NamespaceStore {
     /// Adds all of the orphan's files, whatever the quota. It can be repeated after a crash.
     pub(super) async fn adopt(&self, orphan: &Self, orphan_id: &str) -> Result<Adoption, Error> {
         let (tree, stored) = {
@@ -49,7 +49,7 @@ impl Space {
         if !self.state.lock().await.chunks.has(chunk) {
             self.store.copy_chunk(&orphan.path(chunk.digest), &self.path(chunk.digest)).await?;
         }
-        self.state.lock().await.chunks.want(chunk);
+        self.state.lock().await.chunks.mark_stored(chunk);
         Ok(())
     }
 }

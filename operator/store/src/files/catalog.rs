@@ -55,7 +55,7 @@ impl Catalog {
         let lost =
             scan.first_lost.or((scan.numbers.end < self.entries.end).then_some(scan.numbers.end));
         if audit.repairs && (lost.is_some() || !scan.faults.is_empty()) {
-            self.restate().await?;
+            self.compact().await?;
         }
         for path in scan.faults {
             audit
@@ -91,7 +91,7 @@ impl Catalog {
         self.count(length);
         self.apply(change, chunks);
         if self.weights.1 > self.weights.0.max(LEAST_WEIGHT)
-            && let Err(cause) = self.restate().await
+            && let Err(cause) = self.compact().await
         {
             warn!(folder = %self.journal.folder, %cause, "cannot shorten a catalog");
         }
@@ -144,7 +144,7 @@ impl Catalog {
     }
 
     /// Writes the whole tree as one entry, and removes the earlier entries.
-    pub async fn restate(&mut self) -> Result<(), Error> {
+    pub async fn compact(&mut self) -> Result<(), Error> {
         let whole = Change { removed: vec![Name::default()], added: Cow::Borrowed(&self.tree) };
         let number = self.entries.end;
         let length = self.journal.write(number, &whole).await?;

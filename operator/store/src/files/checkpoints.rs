@@ -8,14 +8,16 @@ use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 use gleaner_files::{Chunk, LeftOut, Name, Tree};
 use gleaner_protocol::files::{CheckpointEntry, CheckpointId, Part, Round};
 
-use super::{Error, Shelf, Space, outputs::gather, shelves::Record, space::State};
+use super::{
+    Artifact, Error, NamespaceStore, artifacts::Record, namespace_store::State, outputs::gather,
+};
 
 /// How many are kept for restoring.
 const KEPT: usize = 2;
 
 /// A checkpoint that counts.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Saved {
+pub struct StoredCheckpoint {
     pub round: Round,
     pub hosts: usize,
     pub work: Duration,
@@ -51,26 +53,31 @@ impl Quality {
     }
 }
 
-impl Space {
+impl NamespaceStore {
     /// Keeps a host's part of a checkpoint, or returns the chunks of it that the store lacks.
     ///
     /// At the quota, the job's second best checkpoint makes room.
-    pub async fn keep(&self, job: &str, shelf: Shelf, part: Part) -> Result<Vec<Chunk>, Error> {
+    pub async fn keep(
+        &self,
+        job: &str,
+        artifact: Artifact,
+        part: Part,
+    ) -> Result<Vec<Chunk>, Error> {
         let state = &mut *self.state.lock().await;
         state.check_index(&part.tree)?;
         let lacking = match self.lacking(&mut state.chunks, &part.tree, self.quota.bytes) {
             Err(Error::Quota { .. }) => {
-                state.keep_only_best_checkpoint(job, shelf).await?;
+                state.keep_only_best_checkpoint(job, artifact).await?;
                 self.lacking(&mut state.chunks, &part.tree, self.quota.bytes)?
             }
             lacking => lacking?,
         };
         if lacking.is_empty() {
-            state.shelves.put(job, shelf, part, &mut state.chunks).await?;
+            state.artifacts.put(job, artifact, part, &mut state.chunks).await?;
             // The cause of a rejection may have been elsewhere, so the newest rejected checkpoint can still be fetched.
             let rejected = state.checkpoints(job).find(|saved| saved.is_rejected);
             let kept = state.restorable(job).into_iter().take(KEPT).chain(rejected).collect();
-            state.prune_checkpoints(job, kept, shelf).await?;
+            state.prune_checkpoints(job, kept, artifact).await?;
         }
         Ok(lacking)
     }
@@ -81,40 +88,39 @@ impl Space {
             let rank = |part: &Part| (Quality::of(&[part]), part.work);
             let state = self.state.lock().await;
             state
-                .shelves
-                .get(job, Shelf::Task(task))
+                .artifacts
+                .get(job, Artifact::Task(task))
                 .is_some_and(|kept| rank(kept) > rank(&part) && state.chunks.has_all(&kept.tree))
         };
-        if is_behind { Ok(Vec::new()) } else { self.keep(job, Shelf::Task(task), part).await }
+        if is_behind { Ok(Vec::new()) } else { self.keep(job, Artifact::Task(task), part).await }
     }
 
     /// The checkpoint that the next attempt gets.
-    pub async fn checkpoint_to_restore(&self, job: &str) -> Option<Saved> {
+    pub async fn checkpoint_to_restore(&self, job: &str) -> Option<StoredCheckpoint> {
         self.state.lock().await.restorable(job).into_iter().next()
     }
 
     /// The newest checkpoint, even if it is doubtful or rejected.
-    pub async fn newest_checkpoint(&self, job: &str) -> Option<Saved> {
+    pub async fn newest_checkpoint(&self, job: &str) -> Option<StoredCheckpoint> {
         self.state.lock().await.checkpoints(job).next()
     }
 
     /// Keeps a checkpoint from being restored again. It can still be fetched.
     pub async fn reject_checkpoint(&self, job: &str, round: Round) -> Result<(), Error> {
-        let State { chunks, shelves, .. } = &mut *self.state.lock().await;
-        let is_part =
-            |shelf: &Shelf| matches!(shelf, Shelf::Checkpoint { round: of, .. } if *of == round);
-        let Some(shelf) = shelves.of(job).map(|(shelf, _)| shelf).find(is_part) else {
+        let State { chunks, artifacts, .. } = &mut *self.state.lock().await;
+        let is_part = |artifact: &Artifact| matches!(artifact, Artifact::Checkpoint { round: of, .. } if *of == round);
+        let Some(artifact) = artifacts.of(job).map(|(artifact, _)| artifact).find(is_part) else {
             return Ok(());
         };
-        shelves.set_rejected(job, shelf, true, chunks).await
+        artifacts.set_rejected(job, artifact, true, chunks).await
     }
 
     /// Lets a job's rejected checkpoints be restored again.
     pub async fn clear_rejections(&self, job: &str) -> Result<(), Error> {
-        let State { chunks, shelves, .. } = &mut *self.state.lock().await;
-        let rejected = shelves.of(job).filter(|(_, record)| record.is_rejected);
-        for shelf in rejected.map(|(shelf, _)| shelf).collect::<Vec<_>>() {
-            shelves.set_rejected(job, shelf, false, chunks).await?;
+        let State { chunks, artifacts, .. } = &mut *self.state.lock().await;
+        let rejected = artifacts.of(job).filter(|(_, record)| record.is_rejected);
+        for artifact in rejected.map(|(artifact, _)| artifact).collect::<Vec<_>>() {
+            artifacts.set_rejected(job, artifact, false, chunks).await?;
         }
         Ok(())
     }
@@ -133,8 +139,8 @@ impl Space {
             is_rejected: saved.is_rejected,
             is_next: Some(saved.round) == next,
         });
-        let of_tasks = state.shelves.of(job).filter_map(|(shelf, record)| {
-            let Shelf::Task(task) = shelf else { return None };
+        let of_tasks = state.artifacts.of(job).filter_map(|(artifact, record)| {
+            let Artifact::Task(task) = artifact else { return None };
             Some(CheckpointEntry {
                 id: CheckpointId::Task(task),
                 time: record.time,
@@ -152,11 +158,11 @@ impl Space {
     /// The files of one checkpoint. The hosts' parts are put together as outputs are.
     pub async fn checkpoint_files(&self, job: &str, id: CheckpointId) -> Result<Tree, Error> {
         let state = self.state.lock().await;
-        let parts = state.shelves.of(job).filter_map(|(shelf, record)| match shelf {
-            Shelf::Checkpoint { round, host, .. } if id == CheckpointId::Job(round) => {
+        let parts = state.artifacts.of(job).filter_map(|(artifact, record)| match artifact {
+            Artifact::Checkpoint { round, host, .. } if id == CheckpointId::Job(round) => {
                 Some((host, &record.part.tree))
             }
-            Shelf::Task(task) if id == CheckpointId::Task(task) => Some((0, &record.part.tree)),
+            Artifact::Task(task) if id == CheckpointId::Task(task) => Some((0, &record.part.tree)),
             _ => None,
         });
         let parts: Vec<_> = parts.collect();
@@ -176,14 +182,16 @@ impl Space {
         is_chosen: impl Fn(&Name) -> bool,
     ) -> Result<(), Error> {
         let state = &mut *self.state.lock().await;
-        let Some(Saved { round, hosts, .. }) = state.checkpoints(job).next() else { return Ok(()) };
+        let Some(StoredCheckpoint { round, hosts, .. }) = state.checkpoints(job).next() else {
+            return Ok(());
+        };
         for host in 0..hosts {
-            let part = state.shelves.get(job, Shelf::Checkpoint { round, host, hosts });
+            let part = state.artifacts.get(job, Artifact::Checkpoint { round, host, hosts });
             let mut tree = part.map(|part| part.tree.clone()).unwrap_or_default();
             tree.retain(|name, _| is_chosen(name));
             state
-                .shelves
-                .put(job, Shelf::Outputs { attempt, host }, tree.into(), &mut state.chunks)
+                .artifacts
+                .put(job, Artifact::Outputs { attempt, host }, tree.into(), &mut state.chunks)
                 .await?;
         }
         Ok(())
@@ -192,13 +200,13 @@ impl Space {
 
 impl State {
     /// The newest first.
-    fn checkpoints(&self, job: &str) -> impl Iterator<Item = Saved> {
+    fn checkpoints(&self, job: &str) -> impl Iterator<Item = StoredCheckpoint> {
         self.rounds(job).into_iter().rev().filter_map(|((round, hosts), records)| {
             let parts: Vec<_> = records.iter().map(|record| &*record.part).collect();
             let trees = || parts.iter().map(|part| &part.tree);
             let is_whole = records.len() == hosts && trees().all(|tree| self.chunks.has_all(tree));
             let works = parts.iter().map(|part| (part.has_state, part.work));
-            is_whole.then(|| Saved {
+            is_whole.then(|| StoredCheckpoint {
                 round,
                 hosts,
                 work: works.max().unwrap_or_default().1,
@@ -213,7 +221,7 @@ impl State {
     }
 
     /// In the order in which they would be restored: the best first, and of equal ones the newest.
-    fn restorable(&self, job: &str) -> Vec<Saved> {
+    fn restorable(&self, job: &str) -> Vec<StoredCheckpoint> {
         let mut all: Vec<_> = self.checkpoints(job).filter(|saved| !saved.is_rejected).collect();
         all.sort_by_key(|saved| Reverse(saved.quality));
         all
@@ -223,7 +231,7 @@ impl State {
     pub(super) async fn keep_only_best_checkpoint(
         &mut self,
         job: &str,
-        coming: Shelf,
+        coming: Artifact,
     ) -> Result<(), Error> {
         let best = self.restorable(job).into_iter().take(1).collect();
         self.prune_checkpoints(job, best, coming).await
@@ -233,21 +241,21 @@ impl State {
     async fn prune_checkpoints(
         &mut self,
         job: &str,
-        kept: Vec<Saved>,
-        coming: Shelf,
+        kept: Vec<StoredCheckpoint>,
+        coming: Artifact,
     ) -> Result<(), Error> {
         let kept: Vec<_> = kept.into_iter().map(|saved| saved.round).collect();
         let is_coming =
-            |round| matches!(coming, Shelf::Checkpoint { round: first, .. } if round >= first);
-        let is_old = |shelf| matches!(shelf, Shelf::Checkpoint { round, .. } if !kept.contains(&round) && !is_coming(round));
-        self.shelves.clear(job, is_old, &mut self.chunks).await
+            |round| matches!(coming, Artifact::Checkpoint { round: first, .. } if round >= first);
+        let is_old = |artifact| matches!(artifact, Artifact::Checkpoint { round, .. } if !kept.contains(&round) && !is_coming(round));
+        self.artifacts.clear(job, is_old, &mut self.chunks).await
     }
 
     /// The parts of each round, with how many it takes.
     fn rounds(&self, job: &str) -> BTreeMap<(Round, usize), Vec<&Record>> {
         let mut rounds = BTreeMap::<_, Vec<_>>::new();
-        for (shelf, record) in self.shelves.of(job) {
-            if let Shelf::Checkpoint { round, hosts, .. } = shelf {
+        for (artifact, record) in self.artifacts.of(job) {
+            if let Artifact::Checkpoint { round, hosts, .. } = artifact {
                 rounds.entry((round, hosts)).or_default().push(&**record);
             }
         }

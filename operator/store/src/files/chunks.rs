@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 #[derive(Default)]
 pub struct Chunks {
-    all: HashMap<Digest, Standing>,
+    all: HashMap<Digest, ChunkState>,
     /// The bytes that files need, which is what a quota counts.
     /// It is shared, so that it can be read without the namespace's lock.
     pub kept: Arc<AtomicU64>,
@@ -23,7 +23,7 @@ pub struct Chunks {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Standing {
+struct ChunkState {
     /// The length of its object.
     stored: Option<u64>,
     /// The length that files take it to have.
@@ -33,7 +33,7 @@ struct Standing {
     wanted: Option<Instant>,
 }
 
-impl Standing {
+impl ChunkState {
     /// What it adds to the kept bytes, and to the loose.
     fn weight(self) -> (u64, u64) {
         if self.references > 0 { (self.length, 0) } else { (0, self.stored.unwrap_or(0)) }
@@ -73,13 +73,13 @@ impl Chunks {
     }
 
     /// Notes that it is stored, and that an upload counts on it.
-    pub fn want(&mut self, chunk: Chunk) {
+    pub fn mark_stored(&mut self, chunk: Chunk) {
         self.edit(chunk.digest, |it| {
             (it.stored, it.wanted) = (Some(chunk.length), Some(Instant::now()));
         });
     }
 
-    pub fn lose(&mut self, digest: Digest) {
+    pub fn mark_lost(&mut self, digest: Digest) {
         self.edit(digest, |it| it.stored = None);
     }
 
@@ -88,7 +88,7 @@ impl Chunks {
             entry.file().into_iter().flat_map(gleaner_files::File::chunks)
         {
             self.edit(digest, |it| {
-                *it = Standing { length, references: it.references + 1, wanted: None, ..*it }
+                *it = ChunkState { length, references: it.references + 1, wanted: None, ..*it }
             });
         }
     }
@@ -101,13 +101,13 @@ impl Chunks {
 
     /// Those that no file needs, and that no upload has counted on for so long.
     pub fn garbage(&self, idle: Duration) -> Vec<Digest> {
-        let is_garbage = |it: &Standing| {
+        let is_garbage = |it: &ChunkState| {
             it.references == 0 && it.wanted.is_none_or(|time| time.elapsed() >= idle)
         };
         self.all.iter().filter(|(_, it)| is_garbage(it)).map(|(&digest, _)| digest).collect()
     }
 
-    fn edit(&mut self, digest: Digest, change: impl FnOnce(&mut Standing)) {
+    fn edit(&mut self, digest: Digest, change: impl FnOnce(&mut ChunkState)) {
         let standing = self.all.entry(digest).or_default();
         let before = standing.weight();
         change(standing);

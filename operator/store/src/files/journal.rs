@@ -14,8 +14,8 @@ use tracing::warn;
 use super::Error;
 use crate::{
     Store,
+    checksum::{decode_checked, encode_with_checksum},
     mirrored::{Mirrored, MirroredRead},
-    sealed::{seal, unseal},
 };
 
 const READS_AT_ONCE: usize = 16;
@@ -81,7 +81,7 @@ impl Journal {
             each(change, bytes.len() as u64);
         }
         let recorded_end =
-            self.store.read(&self.end_path()).await?.and_then(|bytes| unseal(&bytes));
+            self.store.read(&self.end_path()).await?.and_then(|bytes| decode_checked(&bytes));
         match recorded_end.unwrap_or(0) {
             end if end > scan.numbers.end => {
                 scan.first_lost.get_or_insert(scan.numbers.end);
@@ -95,7 +95,7 @@ impl Journal {
 
     /// Returns the length of the entry's object.
     pub async fn write(&self, number: u64, change: &Change<'_>) -> Result<u64, Error> {
-        let bytes = seal(change);
+        let bytes = encode_with_checksum(change);
         self.store.put_mirrored(&self.entry(number), bytes.clone()).await?;
         self.record_end(number + 1).await;
         Ok(bytes.len() as u64)
@@ -103,7 +103,7 @@ impl Journal {
 
     /// An entry counts without this, and the next scan tries again.
     async fn record_end(&self, end: u64) {
-        if let Err(cause) = self.store.put(&self.end_path(), seal(&end)).await {
+        if let Err(cause) = self.store.put(&self.end_path(), encode_with_checksum(&end)).await {
             warn!(folder = %self.folder, %cause, "cannot record the end of a catalog");
         }
     }
@@ -125,7 +125,7 @@ impl Journal {
     }
 
     async fn read(&self, number: u64) -> Result<(u64, MirroredRead<Change<'static>>), Error> {
-        Ok((number, self.store.read_mirrored(&self.entry(number), unseal).await?))
+        Ok((number, self.store.read_mirrored(&self.entry(number), decode_checked).await?))
     }
 
     fn folders(&self) -> [Path; 2] {

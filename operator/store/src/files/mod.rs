@@ -11,16 +11,16 @@
 //! Chunks are written first, and one object then makes them files. So every write is all or nothing.
 
 mod adoption;
+mod artifacts;
 mod catalog;
 mod checkpoints;
 mod chunks;
 mod journal;
+mod namespace_store;
 mod outputs;
 mod repair;
 mod results;
 
-mod shelves;
-mod space;
 #[cfg(test)]
 mod tests;
 
@@ -30,17 +30,17 @@ use std::{
 };
 
 pub use adoption::Adoption;
-pub use checkpoints::Saved;
+pub use artifacts::{Artifact, JobStage};
+pub use checkpoints::StoredCheckpoint;
 use gleaner_common::{settings::Quotas, wording::size};
 use gleaner_files::{Digest, Name, TreeError};
+pub use namespace_store::NamespaceStore;
 use object_store::path::Path;
 pub use outputs::Delivery;
 pub use results::{Packer, Results};
-pub use shelves::{Life, Shelf};
-pub use space::Space;
 use tokio::sync::OnceCell;
 
-use self::space::Quota;
+use self::namespace_store::Quota;
 use crate::{
     Audit, Store, backend,
     mirrored::both_copies_lost,
@@ -103,14 +103,14 @@ impl From<object_store::Error> for Error {
     }
 }
 
-type SpaceCell = Arc<OnceCell<Arc<Space>>>;
+type NamespaceStoreCell = Arc<OnceCell<Arc<NamespaceStore>>>;
 
 pub struct Files {
     store: Store,
     pub owners: Arc<Owners>,
     quotas: Quotas,
     /// By folder.
-    spaces: Mutex<HashMap<String, SpaceCell>>,
+    spaces: Mutex<HashMap<String, NamespaceStoreCell>>,
 }
 
 impl Files {
@@ -119,19 +119,20 @@ impl Files {
     }
 
     /// The files of the namespace that has this name now.
-    pub async fn space(&self, namespace: &str) -> Result<Arc<Space>, Error> {
+    pub async fn space(&self, namespace: &str) -> Result<Arc<NamespaceStore>, Error> {
         self.space_of(&self.owners.current(namespace).await?.ok_or(Error::UnknownNamespace)?).await
     }
 
     /// It is read from the store when it is first asked for.
-    pub async fn space_of(&self, owner: &Owner) -> Result<Arc<Space>, Error> {
-        let load =
-            async || Space::load(&self.store, folder(owner), self.quota(owner)).await.map(Arc::new);
+    pub async fn space_of(&self, owner: &Owner) -> Result<Arc<NamespaceStore>, Error> {
+        let load = async || {
+            NamespaceStore::load(&self.store, folder(owner), self.quota(owner)).await.map(Arc::new)
+        };
         self.cell(owner).get_or_try_init(load).await.cloned()
     }
 
     /// Like [`Self::space`], for a caller that cannot wait for the store.
-    pub fn loaded(&self, namespace: &str) -> Option<Arc<Space>> {
+    pub fn loaded(&self, namespace: &str) -> Option<Arc<NamespaceStore>> {
         self.cell(self.owners.registry().live(namespace)?).get().cloned()
     }
 
@@ -174,8 +175,12 @@ impl Files {
     async fn audit_one(&self, owner: &Owner, audit: &mut Audit) -> Result<(), Error> {
         let space = match self.space_of(owner).await {
             Err(Error::DamagedObject(_)) if audit.repairs => {
-                let salvage =
-                    Space::salvage_catalog(&self.store, folder(owner), self.quota(owner), audit);
+                let salvage = NamespaceStore::salvage_catalog(
+                    &self.store,
+                    folder(owner),
+                    self.quota(owner),
+                    audit,
+                );
                 self.cell(owner)
                     .get_or_try_init(async || salvage.await.map(Arc::new))
                     .await?
@@ -193,7 +198,7 @@ impl Files {
         space.audit(audit).await
     }
 
-    fn cell(&self, owner: &Owner) -> SpaceCell {
+    fn cell(&self, owner: &Owner) -> NamespaceStoreCell {
         let mut spaces = self.spaces.lock().unwrap_or_else(PoisonError::into_inner);
         spaces.entry(owner.folder.clone()).or_default().clone()
     }

@@ -8,10 +8,10 @@ use gleaner_common::wording::size;
 use gleaner_files::{Chunk, Entry, LeftOut, MOST_ENTRIES, Name, Tree, TreeError};
 
 use super::{
-    Error, Shelf, Space,
+    Artifact, Error, NamespaceStore,
     catalog::MOST_FILES,
     journal::Change,
-    space::{LARGEST_INDEX, State},
+    namespace_store::{LARGEST_INDEX, State},
 };
 
 /// Where an attempt's outputs have gone.
@@ -29,31 +29,34 @@ pub struct Delivery {
     pub left_out: LeftOut,
 }
 
-impl Space {
+impl NamespaceStore {
     /// Keeps as much of a host's outputs as the overdraft allows, and returns the chunks of that which the store lacks.
     ///
     /// The room is taken before any chunk is sent, so hosts that finish together cannot crowd each other out.
     pub async fn keep_outputs(
         &self,
         job: &str,
-        shelf: Shelf,
+        artifact: Artifact,
         tree: Tree,
     ) -> Result<Vec<Chunk>, Error> {
         tree.check()?;
         let state = &mut *self.state.lock().await;
-        let is_repeated = state.shelves.record(job, shelf).is_some_and(|earlier| {
+        let is_repeated = state.artifacts.record(job, artifact).is_some_and(|earlier| {
             earlier.part.tree.len() + earlier.left_out.count() == tree.len()
                 && earlier.part.tree.iter().all(|(name, entry)| tree.get(name) == Some(entry))
         });
         if !is_repeated {
             if state.chunks.cost(&tree.chunks()) > self.room_in_overdraft() {
-                state.keep_only_best_checkpoint(job, shelf).await?;
+                state.keep_only_best_checkpoint(job, artifact).await?;
             }
             let (fitting, left_out) = self.fit(state, tree);
-            state.shelves.put_outputs(job, shelf, fitting, left_out, &mut state.chunks).await?;
+            state
+                .artifacts
+                .put_outputs(job, artifact, fitting, left_out, &mut state.chunks)
+                .await?;
         }
         let mut lacking =
-            state.shelves.get(job, shelf).map(|part| part.tree.chunks()).unwrap_or_default();
+            state.artifacts.get(job, artifact).map(|part| part.tree.chunks()).unwrap_or_default();
         lacking.retain(|&chunk| !state.chunks.has(chunk));
         Ok(lacking)
     }
@@ -102,10 +105,10 @@ impl Space {
         (attempt, has_succeeded): (u32, bool),
         folders @ [_, own, _]: &[Name; 3],
     ) -> Result<Option<Delivery>, Error> {
-        let State { chunks, catalog, shelves } = &mut *self.state.lock().await;
+        let State { chunks, catalog, artifacts } = &mut *self.state.lock().await;
         let (mut parts, mut left_out) = (Vec::new(), LeftOut::default());
-        for (shelf, record) in shelves.of(job) {
-            if let Shelf::Outputs { attempt: of, host } = shelf
+        for (artifact, record) in artifacts.of(job) {
+            if let Artifact::Outputs { attempt: of, host } = artifact
                 && of == attempt
             {
                 parts.push((host, &record.part.tree));
@@ -116,9 +119,9 @@ impl Space {
             return Ok(None);
         }
         let nothing = Tree::default();
-        let tree_on = |shelf| shelves.get(job, shelf).map_or(&nothing, |part| &part.tree);
-        let (mut gathered, contested) = gather(&parts, tree_on(Shelf::Inputs), &mut left_out);
-        let earlier = still_there(tree_on(Shelf::Delivered), &catalog.tree);
+        let tree_on = |artifact| artifacts.get(job, artifact).map_or(&nothing, |part| &part.tree);
+        let (mut gathered, contested) = gather(&parts, tree_on(Artifact::Inputs), &mut left_out);
+        let earlier = still_there(tree_on(Artifact::Delivered), &catalog.tree);
         let mut free_entries =
             (MOST_FILES + MOST_ENTRIES + earlier.len()).saturating_sub(catalog.tree.len());
         gathered.retain(|name, entry| {
@@ -161,7 +164,7 @@ impl Space {
             catalog.commit(Change { removed, added: Cow::Borrowed(&added) }, chunks).await?;
             let left = left.into_iter().filter(|_| !replaces_earlier);
             let delivered: Tree = left.chain(added).collect();
-            shelves.put(job, Shelf::Delivered, delivered.into(), chunks).await?;
+            artifacts.put(job, Artifact::Delivered, delivered.into(), chunks).await?;
         }
         Ok(Some(Delivery { folder, files, bytes, hosts, contested, obstacle, left_out }))
     }
@@ -169,7 +172,7 @@ impl Space {
     /// What nobody has removed or replaced of a job's outputs, under their whole names.
     pub async fn outputs(&self, job: &str) -> Tree {
         let state = self.state.lock().await;
-        let delivered = state.shelves.get(job, Shelf::Delivered);
+        let delivered = state.artifacts.get(job, Artifact::Delivered);
         delivered.map(|part| still_there(&part.tree, &state.catalog.tree)).unwrap_or_default()
     }
 }

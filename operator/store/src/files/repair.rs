@@ -8,16 +8,16 @@ use gleaner_files::{Chunk, Entry, File, Name, Tree};
 use object_store::path::Path;
 
 use super::{
-    Error, Space,
+    Error, NamespaceStore,
     journal::Change,
-    space::{Quota, State},
+    namespace_store::{Quota, State},
 };
 use crate::{Audit, Store, mirrored::both_copies_lost};
 
 const CHUNKS_AT_ONCE: usize = 8;
 const LOST_AND_FOUND: &str = "lost+found";
 
-impl Space {
+impl NamespaceStore {
     /// Loads a namespace whose catalog has lost entries, and writes a new catalog of all that can be saved.
     pub(super) async fn salvage_catalog(
         store: &Store,
@@ -28,7 +28,7 @@ impl Space {
         let (space, lost) = Self::load_readable(store, folder, quota).await?;
         let Some(lost) = lost else { return Ok(space) };
         let mut state = space.state.lock().await;
-        let State { chunks, catalog, shelves } = &mut *state;
+        let State { chunks, catalog, artifacts } = &mut *state;
         // With a removal lost, a path may be both a file and a folder.
         let clashing = catalog
             .tree
@@ -39,7 +39,7 @@ impl Space {
 
         // A job keeps a record of its outputs, under their names.
         let mut named = 0;
-        for (name, entry) in shelves.delivered().flat_map(Tree::iter) {
+        for (name, entry) in artifacts.delivered().flat_map(Tree::iter) {
             let is_free =
                 catalog.tree.get(name).is_none() && catalog.tree.check_room(name, entry).is_ok();
             if is_free && entry.file().is_some_and(|file| chunks.has_file(file)) {
@@ -54,7 +54,7 @@ impl Space {
                 .map_err(gleaner_files::TreeError::from)?;
             catalog.apply(Change::adding(name, Entry::File(file)), chunks);
         }
-        catalog.restate().await?;
+        catalog.compact().await?;
         let loss = format!(
             "The changes in the lost entries are undone. Jobs' records gave back {}. \
             Content without a name, in pieces of up to 1 MiB, is in the namespace's folder {LOST_AND_FOUND}: {}.",
@@ -69,9 +69,9 @@ impl Space {
     pub(super) async fn audit(&self, audit: &mut Audit) -> Result<(), Error> {
         self.audit_chunks(audit).await?;
         let damaged = {
-            let State { chunks, catalog, shelves } = &mut *self.state.lock().await;
+            let State { chunks, catalog, artifacts } = &mut *self.state.lock().await;
             catalog.audit(audit).await?;
-            shelves.audit(audit, chunks).await?;
+            artifacts.audit(audit, chunks).await?;
             let damaged = catalog.tree.files().filter(|(_, file)| !chunks.has_file(file));
             damaged.map(|(name, file)| (name.clone(), file.clone())).collect::<Vec<_>>()
         };

@@ -13,9 +13,9 @@ use std::{borrow::Cow, ops::Range, sync::Arc};
 use bytes::Bytes;
 use gleaner_files::{CHUNK, Entry, File, Name, PACK_SUFFIX, Parcel, Tree, TreeError, parcels};
 use gleaner_protocol::tasks::{Failure, log_name};
-use gleaner_sweep::{Fate, Grid, Note};
+use gleaner_sweep::{Grid, RunRecord, TaskOutcome};
 
-use super::{Error, Space, journal::Change};
+use super::{Error, NamespaceStore, journal::Change};
 
 const TASKS: &str = "tasks";
 const SHEET: &str = "results.csv";
@@ -26,7 +26,7 @@ const STRETCH: u32 = 1 << 18;
 
 #[derive(Clone)]
 pub struct Results {
-    space: Arc<Space>,
+    space: Arc<NamespaceStore>,
     folder: Name,
 }
 
@@ -47,12 +47,12 @@ struct Pack {
 }
 
 impl Results {
-    pub fn new(space: Arc<Space>, folder: Name) -> Self {
+    pub fn new(space: Arc<NamespaceStore>, folder: Name) -> Self {
         Self { space, folder }
     }
 
     /// Takes the first of these folders in which nothing would be replaced, or else the last, and gives it.
-    pub async fn claim(space: &Space, folders: &[Name]) -> Result<Name, Error> {
+    pub async fn claim(space: &NamespaceStore, folders: &[Name]) -> Result<Name, Error> {
         let state = &mut *space.state.lock().await;
         let (tree, mark) = (&state.catalog.tree, Entry::Folder { mode: 0o755 });
         let is_free = |folder: &&Name| {
@@ -87,7 +87,7 @@ impl Results {
     pub async fn scan(
         &self,
         tasks: Range<u32>,
-        mut each: impl FnMut(Parcel<Note>),
+        mut each: impl FnMut(Parcel<RunRecord>),
     ) -> Result<(), Error> {
         let overlaps = |pack: &Pack| pack.tasks.start < tasks.end && tasks.start < pack.tasks.end;
         for pack in self.packs().await?.into_iter().filter(overlaps) {
@@ -112,10 +112,10 @@ impl Results {
     /// What a task that has ended has printed, and how it has failed.
     pub async fn log(&self, task: u32) -> Result<Option<(Vec<u8>, Option<Failure>)>, Error> {
         let mut found = None;
-        let look = |Parcel(_, Note(fate, ..), bundle): Parcel<Note>| match fate {
-            Fate::Succeeded => found = Some((bundle.read(&log_name()), None)),
-            Fate::Failed(failure) => found = Some((bundle.read(&log_name()), Some(failure))),
-            Fate::Vote(_) | Fate::Setback(_) => {}
+        let look = |Parcel(_, RunRecord(outcome, ..), bundle): Parcel<RunRecord>| match outcome {
+            TaskOutcome::Succeeded => found = Some((bundle.read(&log_name()), None)),
+            TaskOutcome::Failed(failure) => found = Some((bundle.read(&log_name()), Some(failure))),
+            TaskOutcome::Vote(_) | TaskOutcome::Setback(_) => {}
         };
         self.scan(task..task.saturating_add(1), look).await?;
         Ok(found)
@@ -128,7 +128,7 @@ impl Results {
 
     /// It has a row for each of `tasks`, and is written even past the quota, since it says what has become of them.
     /// Gives how many have a result.
-    pub async fn write_sheet(&self, grid: &Grid, tasks: &[Range<u32>]) -> Result<u32, Error> {
+    pub async fn write_results_csv(&self, grid: &Grid, tasks: &[Range<u32>]) -> Result<u32, Error> {
         let mut found = 0;
         let (mut rest, mut sheet) = (Vec::new(), File::of(&Bytes::new()).0);
         gleaner_sweep::Results::write_header(grid, &mut rest);

@@ -29,7 +29,7 @@ fn tree(files: &str) -> Tree {
 
 struct Fixture {
     directory: TempDir,
-    space: Space,
+    space: NamespaceStore,
 }
 
 impl Fixture {
@@ -41,7 +41,7 @@ impl Fixture {
     async fn open(directory: TempDir) -> Self {
         let store = Store::in_directory(directory.path()).await;
         Self {
-            space: Space::load(&store, folder(), Quota { bytes: 100 }).await.unwrap(),
+            space: NamespaceStore::load(&store, folder(), Quota { bytes: 100 }).await.unwrap(),
             directory,
         }
     }
@@ -63,19 +63,22 @@ impl Fixture {
         assert_eq!(self.space.put(tree(files)).await.unwrap(), []);
     }
 
-    async fn keep(&self, job: &str, shelf: Shelf, files: &str) {
+    async fn keep(&self, job: &str, artifact: Artifact, files: &str) {
         self.write(files).await;
-        if let Shelf::Outputs { .. } = shelf {
-            return assert_eq!(self.space.keep_outputs(job, shelf, tree(files)).await.unwrap(), []);
+        if let Artifact::Outputs { .. } = artifact {
+            return assert_eq!(
+                self.space.keep_outputs(job, artifact, tree(files)).await.unwrap(),
+                []
+            );
         }
         let part = Part { work: Duration::from_secs(files.len() as u64), ..tree(files).into() };
-        assert_eq!(self.space.keep(job, shelf, part).await.unwrap(), []);
+        assert_eq!(self.space.keep(job, artifact, part).await.unwrap(), []);
     }
 
     async fn checkpoint(&self, number: u32, host: usize, files: &str) {
         self.keep(
             "j",
-            Shelf::Checkpoint { round: Round { attempt: 1, number }, host, hosts: 2 },
+            Artifact::Checkpoint { round: Round { attempt: 1, number }, host, hosts: 2 },
             files,
         )
         .await;
@@ -87,7 +90,7 @@ impl Fixture {
 
     async fn deliver(&self, job: &str, attempt: u32, hosts: &[&str]) -> Delivery {
         for (host, files) in hosts.iter().enumerate() {
-            self.keep(job, Shelf::Outputs { attempt, host }, files).await;
+            self.keep(job, Artifact::Outputs { attempt, host }, files).await;
         }
         self.space
             .deliver(job, (attempt, true), &["to", job, job].map(name))
@@ -198,7 +201,7 @@ async fn a_long_journal_is_restated_and_a_damaged_one_is_not_guessed_at() {
     let store = store.restarted().await;
     assert_eq!(store.contents().await, "0=1 1=2 2=x");
     store.damage("catalog-copy/000000000150");
-    let reopened = Space::load(
+    let reopened = NamespaceStore::load(
         &Store::in_directory(store.directory.path()).await,
         folder(),
         Quota { bytes: 100 },
@@ -226,10 +229,11 @@ async fn a_checkpoint_counts_with_every_part_and_the_last_two_are_kept() {
         assert_eq!(store.latest().await, Some(number - 1).filter(|&before| before > 0));
         store.checkpoint(number, 0, &format!("state=a{number}")).await;
     }
-    let Saved { hosts, work, files, .. } = store.space.checkpoint_to_restore("j").await.unwrap();
+    let StoredCheckpoint { hosts, work, files, .. } =
+        store.space.checkpoint_to_restore("j").await.unwrap();
     assert_eq!((hosts, work.as_secs(), files, store.objects("jobs")), (2, 8, 2, 4));
 
-    store.space.tidy("j", Life::Deleted).await.unwrap();
+    store.space.remove_unneeded("j", JobStage::Deleted).await.unwrap();
     store.space.collect_garbage().await.unwrap();
     assert_eq!(store.objects(""), 0);
 }
@@ -251,17 +255,17 @@ async fn a_damaged_checkpoint_falls_back_to_the_one_before() {
 async fn inputs_outlast_their_files_until_the_job_is_finished() {
     let store = Fixture::new().await;
     store.put("a=text").await;
-    store.space.keep_inputs("j", Shelf::Inputs, tree("in=text")).await.unwrap();
+    store.space.keep_inputs("j", Artifact::Inputs, tree("in=text")).await.unwrap();
     store.space.remove(name("a"), false).await.unwrap();
     assert_eq!(store.space.read(&[Chunk::of(b"text")]).await.unwrap(), ["text"]);
-    store.space.tidy("j", Life::Finished).await.unwrap();
+    store.space.remove_unneeded("j", JobStage::Finished).await.unwrap();
     assert_eq!(store.space.list(&name(".")).await.unwrap().used, 0);
 }
 
 #[tokio::test]
 async fn the_first_host_that_wrote_a_path_keeps_it_and_nothing_is_lost() {
     let store = Fixture::new().await;
-    store.space.keep_inputs("j", Shelf::Inputs, tree("in=i mesh=m")).await.unwrap();
+    store.space.keep_inputs("j", Artifact::Inputs, tree("in=i mesh=m")).await.unwrap();
     let hosts = ["in=i mesh=m log=0 same=s d=0", "in=changed log=1 same=s own=1 d/e=1"];
     assert_eq!(store.deliver("j", 1, &hosts).await.contested, [name("d/e"), name("log")]);
     assert_eq!(
@@ -282,7 +286,7 @@ async fn outputs_replace_only_the_jobs_own_and_stay_until_they_are_removed() {
     }
     store.space.remove(name("l/new"), false).await.unwrap();
     assert_eq!(store.space.outputs("l").await, tree("l/out=l"));
-    store.space.tidy("j", Life::Deleted).await.unwrap();
+    store.space.remove_unneeded("j", JobStage::Deleted).await.unwrap();
     store.space.collect_garbage().await.unwrap();
     assert_eq!(store.contents().await, "l/out=l to/other=k to/out=j");
 }
@@ -295,14 +299,14 @@ async fn only_a_success_clears_an_earlier_attempts_outputs_and_no_file_is_in_the
         (2, "b=2", "outputs/j/a=1 outputs/j/b=2"),
         (3, "c=3", "outputs/j/c=3"),
     ] {
-        store.keep("j", Shelf::Outputs { attempt, host: 0 }, files).await;
+        store.keep("j", Artifact::Outputs { attempt, host: 0 }, files).await;
         store.space.deliver("j", (attempt, attempt == 3), &own).await.unwrap();
         assert_eq!(store.contents().await, expected);
     }
 
     let store = Fixture::new().await;
     store.put("outputs=file").await;
-    store.keep("j", Shelf::Outputs { attempt: 1, host: 0 }, "a=1").await;
+    store.keep("j", Artifact::Outputs { attempt: 1, host: 0 }, "a=1").await;
     store.space.deliver("j", (1, true), &own).await.unwrap();
     assert_eq!(store.contents().await, "j/a=1 outputs=file");
 }
@@ -324,7 +328,7 @@ async fn outputs_whose_chunks_never_came_cost_only_themselves() {
     let store = Fixture::new().await;
     store
         .space
-        .keep_outputs("j", Shelf::Outputs { attempt: 1, host: 0 }, tree("a=sent b=unsent"))
+        .keep_outputs("j", Artifact::Outputs { attempt: 1, host: 0 }, tree("a=sent b=unsent"))
         .await
         .unwrap();
     store.write("a=sent").await;
@@ -340,8 +344,9 @@ async fn a_growing_file_makes_a_checkpoint_doubtful_only_if_it_has_no_other_stat
     let store = Fixture::new().await;
     for (number, has_state) in [(1, true), (2, false), (3, false), (4, false)] {
         let part = Part { has_state, growing_file: Some(name("log")), ..Part::default() };
-        let shelf = Shelf::Checkpoint { round: Round { attempt: 1, number }, host: 0, hosts: 1 };
-        store.space.keep("j", shelf, part).await.unwrap();
+        let artifact =
+            Artifact::Checkpoint { round: Round { attempt: 1, number }, host: 0, hosts: 1 };
+        store.space.keep("j", artifact, part).await.unwrap();
     }
     assert_eq!(store.latest().await, Some(1));
     store.space.reject_checkpoint("j", Round { attempt: 1, number: 1 }).await.unwrap();
@@ -350,8 +355,9 @@ async fn a_growing_file_makes_a_checkpoint_doubtful_only_if_it_has_no_other_stat
 
 impl Fixture {
     async fn keep_alone(&self, number: u32, part: Part) {
-        let shelf = Shelf::Checkpoint { round: Round { attempt: 1, number }, host: 0, hosts: 1 };
-        self.space.keep("j", shelf, part).await.unwrap();
+        let artifact =
+            Artifact::Checkpoint { round: Round { attempt: 1, number }, host: 0, hosts: 1 };
+        self.space.keep("j", artifact, part).await.unwrap();
     }
 }
 
@@ -390,7 +396,7 @@ async fn the_loss_of_both_copies_of_the_newest_catalog_entry_is_noticed() {
             .unwrap();
     }
     let reopened = Store::in_directory(store.directory.path()).await;
-    let loaded = Space::load(&reopened, folder(), Quota { bytes: 100 }).await;
+    let loaded = NamespaceStore::load(&reopened, folder(), Quota { bytes: 100 }).await;
     assert!(matches!(loaded, Err(Error::DamagedObject(_))));
 }
 
@@ -399,7 +405,7 @@ async fn a_host_that_has_only_logs_does_not_say_how_much_work_is_kept() {
     let (store, round) = (Fixture::new().await, Round { attempt: 1, number: 1 });
     for (host, seconds, has_state) in [(0, 40, true), (1, 60, false)] {
         let part = Part { work: Duration::from_secs(seconds), has_state, ..Part::default() };
-        store.space.keep("j", Shelf::Checkpoint { round, host, hosts: 2 }, part).await.unwrap();
+        store.space.keep("j", Artifact::Checkpoint { round, host, hosts: 2 }, part).await.unwrap();
     }
     assert_eq!(store.space.checkpoint_to_restore("j").await.unwrap().work.as_secs(), 40);
 }
@@ -417,11 +423,12 @@ async fn a_checkpoint_can_stand_in_for_the_outputs() {
 #[tokio::test]
 async fn a_sweeps_results_share_one_object_and_a_folder_with_no_other_sweeps() {
     use gleaner_files::{Bundle, Parcel};
-    use gleaner_sweep::{Fate, Note};
+    use gleaner_sweep::{RunRecord, TaskOutcome};
 
     let directory = tempfile::tempdir().unwrap();
     let store = Store::in_directory(directory.path()).await;
-    let space = Arc::new(Space::load(&store, folder(), Quota { bytes: 1 << 20 }).await.unwrap());
+    let space =
+        Arc::new(NamespaceStore::load(&store, folder(), Quota { bytes: 1 << 20 }).await.unwrap());
     let folders = [name("asked"), name("own")];
     for expected in &folders {
         assert_eq!(Results::claim(&space, &folders).await.unwrap(), *expected);
@@ -430,7 +437,7 @@ async fn a_sweeps_results_share_one_object_and_a_folder_with_no_other_sweeps() {
     let mut packer = results.clone().packer().await.unwrap();
     for task in [5, 3, 9] {
         let mut bytes = Vec::new();
-        Parcel(task, Note(Fate::Succeeded, "desk".into(), 1), Bundle::default())
+        Parcel(task, RunRecord(TaskOutcome::Succeeded, "desk".into(), 1), Bundle::default())
             .append_to(&mut bytes);
         packer.add(&bytes, task..task + 1, &Tree::default()).await.unwrap();
     }

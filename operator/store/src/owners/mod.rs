@@ -7,15 +7,15 @@ mod registry;
 use std::{collections::BTreeSet, sync::Arc};
 
 use futures::stream::BoxStream;
-use gleaner_common::published::Bulletin;
+use gleaner_common::published::Published;
 pub use registry::{Owner, OwnerState, Registry, Rename};
 use tokio::sync::Mutex;
 use tracing::warn;
 
 use crate::{
     Audit, Store,
+    checksum::{decode_checked, encode_with_checksum},
     mirrored::{Mirrored, MirroredRead},
-    sealed::{seal, unseal},
 };
 
 /// Gives the UID of the namespace that has a name now.
@@ -25,7 +25,7 @@ pub struct Owners {
     store: Store,
     uid_of: UidLookup,
     /// As it is stored.
-    registry: Bulletin<Registry>,
+    registry: Published<Registry>,
     writing: Mutex<()>,
 }
 
@@ -42,7 +42,9 @@ impl Owners {
         namespaces_to_migrate: Option<BTreeSet<String>>,
     ) -> object_store::Result<Self> {
         let mut registry = Registry::default();
-        if let MirroredRead::Found { value, .. } = store.read_mirrored(&object(), unseal).await? {
+        if let MirroredRead::Found { value, .. } =
+            store.read_mirrored(&object(), decode_checked).await?
+        {
             registry = value;
         } else {
             let is_migration = namespaces_to_migrate.is_some();
@@ -56,11 +58,11 @@ impl Owners {
             for folder in folders {
                 registry.add_found(&folder, uid_of(&folder).filter(|_| is_migration));
             }
-            store.put_mirrored(&object(), seal(&registry)).await?;
+            store.put_mirrored(&object(), encode_with_checksum(&registry)).await?;
         }
         let owners =
-            Self { store, uid_of, registry: Bulletin::default(), writing: Mutex::default() };
-        owners.registry.post(registry);
+            Self { store, uid_of, registry: Published::default(), writing: Mutex::default() };
+        owners.registry.set(registry);
         Ok(owners)
     }
 
@@ -93,10 +95,11 @@ impl Owners {
 
     pub async fn audit(&self, audit: &mut Audit) -> object_store::Result<()> {
         let _writing = self.writing.lock().await;
-        let reading = self.store.audit_mirrored(audit, &object(), unseal::<Registry>).await?;
+        let reading =
+            self.store.audit_mirrored(audit, &object(), decode_checked::<Registry>).await?;
         if !matches!(reading, MirroredRead::Found { .. }) {
             if audit.repairs {
-                self.store.put_mirrored(&object(), seal(&self.registry())).await?;
+                self.store.put_mirrored(&object(), encode_with_checksum(&self.registry())).await?;
             }
             audit.repairable("Both copies of owners are missing or damaged.".to_owned());
         }
@@ -121,8 +124,8 @@ impl Owners {
         let mut registry = Registry::clone(&self.registry());
         change(&mut registry);
         if registry != *self.registry() {
-            self.store.put_mirrored(&object(), seal(&registry)).await?;
-            self.registry.post(registry);
+            self.store.put_mirrored(&object(), encode_with_checksum(&registry)).await?;
+            self.registry.set(registry);
         }
         Ok(())
     }

@@ -24,8 +24,8 @@ fn calendar(events: &[(u8, &str)]) -> Reading {
     Reading { timetable: Some(Arc::new(timetable)), fault: None }
 }
 
-fn diary<'a>(schedule: &'a Schedule, readings: &'a [Reading]) -> Diary<'a> {
-    Diary::of(schedule, readings, &["a", "b"].into(), horizon())
+fn resolved<'a>(schedule: &'a Schedule, readings: &'a [Reading]) -> ResolvedSchedule<'a> {
+    ResolvedSchedule::of(schedule, readings, &["a", "b"].into(), horizon())
 }
 
 fn schedule(mut written: Value) -> Schedule {
@@ -36,15 +36,15 @@ fn schedule(mut written: Value) -> Schedule {
 /// The openings under these policies, of which the first governs, as UTC days and times.
 fn open(policies: &[Value], readings: &[Reading], room: &str) -> Vec<String> {
     let schedules: Vec<_> = policies.iter().cloned().map(schedule).collect();
-    let diaries: Vec<_> = schedules.iter().map(|schedule| diary(schedule, readings)).collect();
+    let schedules: Vec<_> = schedules.iter().map(|schedule| resolved(schedule, readings)).collect();
     let words = |Opening { from, until }| match from.zip(until) {
         Some((from, until)) => {
             format!("{} to {}", from.0.strftime("%a %R"), until.0.strftime("%a %R"))
         }
         None => "always".to_owned(),
     };
-    let selecting: Vec<_> = diaries.iter().collect();
-    openings(&diaries[0], &selecting, Some(room), horizon()).into_iter().map(words).collect()
+    let selecting: Vec<_> = schedules.iter().collect();
+    openings(&schedules[0], &selecting, Some(room), horizon()).into_iter().map(words).collect()
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn a_room_that_no_event_names_is_noticed() {
     let schedule = schedule(with_calendar(json!({"locations": {"Lab 1": "b"}})));
     let readings = [calendar(&[(11, "Lab 1")])];
     assert_eq!(
-        [Some("a"), Some("b"), None].map(|room| diary(&schedule, &readings).overlooks(room)),
+        [Some("a"), Some("b"), None].map(|room| resolved(&schedule, &readings).lacks_room(room)),
         [true, false, true]
     );
 }
@@ -109,7 +109,7 @@ fn a_broken_calendar_stays_as_it_was_and_with_no_good_version_closes() {
     let stale = [Reading { fault: fault.clone(), ..calendar(&[(26, "a")]) }];
     assert_eq!(open(&policy, &stale, "a"), ["Fri 00:00 to Fri 10:00", "Fri 12:00 to Tue 00:00"]);
     assert_eq!(
-        diary(&schedule(policy[0].clone()), &stale).faults[0].cause,
+        resolved(&schedule(policy[0].clone()), &stale).faults[0].cause,
         "Cannot read http://timetable: line 3: bad. Its last good version stays in force."
     );
     assert_eq!(open(&policy, &[Reading { timetable: None, fault }], "a"), [""; 0]);
@@ -123,7 +123,7 @@ fn hours_that_cannot_be_understood_close_and_are_named() {
         (json!({"timeZone": "UTC", "closed": backwards}), "closed[1].end: "),
     ];
     for (policy, field) in cases {
-        let cause = diary(&schedule(policy.clone()), &[]).faults.remove(0).cause;
+        let cause = resolved(&schedule(policy.clone()), &[]).faults.remove(0).cause;
         assert!(cause.starts_with(field), "{cause}");
         assert_eq!(open(&[json!({}), policy], &[], "a"), [""; 0]);
     }
@@ -139,7 +139,7 @@ fn a_faulty_policy_with_no_closings_closes_only_what_it_governs() {
 #[test]
 fn a_location_or_an_alias_that_leads_to_no_room_is_remarked_on() {
     let remarks = |calendar: Value, events| {
-        diary(&schedule(with_calendar(calendar)), &[self::calendar(events)]).remarks
+        resolved(&schedule(with_calendar(calendar)), &[self::calendar(events)]).remarks
     };
     assert_eq!(
         remarks(json!({"locations": {"Lab B": "bb"}}), &[(26, "Lab B"), (27, "B")]),

@@ -5,8 +5,8 @@ use super::*;
 /// Desktops named by letters, of one subnet, under `wake` and a `sleepAfter` of 100 s. It does as it is told.
 struct Campus {
     desktops: Vec<(DesktopNode, IdleHost)>,
-    warden: Warden,
-    needs: Needs,
+    power_manager: PowerManager,
+    needs: PowerNeeds,
 }
 
 fn campus(states: &[&str]) -> Campus {
@@ -26,8 +26,8 @@ fn campus(states: &[&str]) -> Campus {
     };
     Campus {
         desktops: states.iter().zip(0..).map(desktop).collect(),
-        warden: Warden::default(),
-        needs: Needs::default(),
+        power_manager: PowerManager::default(),
+        needs: PowerNeeds::default(),
     }
 }
 
@@ -40,7 +40,8 @@ impl Campus {
     fn at(&mut self, second: i64) -> Vec<String> {
         let desktops: Vec<_> =
             self.desktops.iter().map(|(node, host)| Desktop { node, host }).collect();
-        let mut decisions = self.warden.decide(&desktops, &self.needs, Instant::from_unix(second));
+        let mut decisions =
+            self.power_manager.decide(&desktops, &self.needs, Instant::from_unix(second));
         let obey = |(_, host): &mut (DesktopNode, IdleHost)| {
             let Decision { orders, assessment, has_failed } =
                 decisions.remove(host.metadata.name.as_ref().unwrap()).unwrap_or_default();
@@ -78,7 +79,7 @@ fn those_with_no_work_sleep_but_for_one_and_a_declined_order_waits_again() {
     let mut campus = campus(&["Idle", "Idle", "Idle", "InUse"]);
     campus.needs.spare = names("ab");
     assert_eq!(campus.at(0), ["keeps", "", "", ""]);
-    assert_eq!(campus.warden.next_review, Some(Instant::from_unix(100)));
+    assert_eq!(campus.power_manager.next_review, Some(Instant::from_unix(100)));
     assert_eq!(campus.at(100), ["keeps", "sleeps", "", ""]);
     assert_eq!(
         [109, 110, 111, 210, 211].map(|second| campus.at(second).remove(1)),

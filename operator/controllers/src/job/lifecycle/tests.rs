@@ -2,7 +2,7 @@ use gleaner_crds::{JobPhase::*, Summary};
 use serde_json::{from_value, json};
 
 use super::*;
-use crate::job::hindrance::Hindrance;
+use crate::job::blocker::Blocker;
 
 fn granted(grant: &Grant) -> Claim<'_> {
     static NONE: std::sync::LazyLock<Prospect> = std::sync::LazyLock::new(Prospect::default);
@@ -203,12 +203,12 @@ fn a_grant_that_expires_is_an_interruption_and_the_end_of_a_cluster_is_final() {
 #[test]
 fn a_job_whose_input_is_missing_fails_before_it_begins_and_one_that_is_to_come_waits() {
     let cases = [
-        (Hindrance::Fatal { reason: "InputMissing", message: String::new() }, Failed),
-        (Hindrance::Unfinished { job: "mesh".into() }, Pending),
+        (Blocker::Fatal { reason: "InputMissing", message: String::new() }, Failed),
+        (Blocker::Unfinished { job: "mesh".into() }, Pending),
     ];
-    for (hindrance, phase) in cases {
+    for (blocker, phase) in cases {
         let facts = Facts {
-            stock: Stock { hindrance: Some(hindrance), ..Stock::default() },
+            stored_files: StoredFiles { blocker: Some(blocker), ..StoredFiles::default() },
             ..Facts::default()
         };
         let status =

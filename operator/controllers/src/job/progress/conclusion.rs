@@ -1,6 +1,6 @@
 //! The end of an attempt of which every host has reported its own.
 
-use gleaner_broker::Muster;
+use gleaner_broker::GangStatus;
 use gleaner_common::wording::quote;
 use gleaner_crds::HarvestJobSpec;
 use gleaner_protocol::{
@@ -11,7 +11,11 @@ use gleaner_protocol::{
 use super::{Host, NEWS_DELAY};
 use crate::job::ending::End;
 
-pub(super) fn concluded(spec: &HarvestJobSpec, hosts: &[Host<'_>], muster: &Muster) -> Option<End> {
+pub(super) fn concluded(
+    spec: &HarvestJobSpec,
+    hosts: &[Host<'_>],
+    gang_status: &GangStatus,
+) -> Option<End> {
     let endings: Vec<_> = hosts.iter().map(Host::ending).collect::<Option<_>>()?;
     let setbacks = || {
         hosts
@@ -36,7 +40,7 @@ pub(super) fn concluded(spec: &HarvestJobSpec, hosts: &[Host<'_>], muster: &Must
             if let Some(index) = starved {
                 // Its agent knows whether it was the job or the desktop that ran out.
                 let taken_back = hosts[index].taken_back(true);
-                if taken_back.is_some() || muster.ending_for < Some(NEWS_DELAY) {
+                if taken_back.is_some() || gang_status.ending_for < Some(NEWS_DELAY) {
                     return taken_back;
                 }
             }
@@ -51,7 +55,7 @@ pub(super) fn concluded(spec: &HarvestJobSpec, hosts: &[Host<'_>], muster: &Must
             after_the_command(host, setback, &mut end);
         }
     }
-    if let Some(fault) = &muster.store_fault {
+    if let Some(fault) = &gang_status.store_fault {
         end.note(&format!("Not all of its output could be stored: {}.", quote(fault)));
     }
     Some(end)

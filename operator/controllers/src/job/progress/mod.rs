@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use conclusion::concluded;
 pub use conclusion::script_words;
-use gleaner_broker::{Absent, Muster, Seat};
+use gleaner_broker::{Absent, GangStatus, LauncherStatus};
 use gleaner_common::wording::{list, quote};
 use gleaner_crds::{
     HarvestJobSpec,
@@ -75,7 +75,7 @@ pub struct Host<'a> {
     pub desktop: Desktop,
     pub pause_for: Duration,
     pub pod: PodState,
-    pub seat: &'a Seat,
+    pub launcher: &'a LauncherStatus,
 }
 
 /// `start` is there until the command has been told to run. `has_last_steps` says whether hosts have work to do after it.
@@ -83,17 +83,19 @@ pub fn judge(
     spec: &HarvestJobSpec,
     (start, has_last_steps): (Option<&Start>, bool),
     hosts: &[Host<'_>],
-    muster: &Muster,
+    gang_status: &GangStatus,
 ) -> Progress {
     // What befalls a host after it has reported its end is of no consequence.
     let unfinished = || hosts.iter().filter(|host| host.ending().is_none());
-    let finishing = Progress::Finishing { is_slow: muster.ending_for >= Some(SLOW_FINISH) };
+    let finishing = Progress::Finishing { is_slow: gang_status.ending_for >= Some(SLOW_FINISH) };
     if let Some(end) = unfinished().find_map(|host| host.taken_back(start.is_none())) {
         return Progress::Over(end);
     }
     if let Some(end) = unfinished().find_map(|host| host.over_its_limits(spec)) {
         let can_finish = |host: &Host<'_>| {
-            host.pod == PodState::Running && host.seat.absent.is_none() && !host.is_overdue(muster)
+            host.pod == PodState::Running
+                && host.launcher.absent.is_none()
+                && !host.is_overdue(gang_status)
         };
         return if has_last_steps && unfinished().any(can_finish) {
             finishing
@@ -101,31 +103,33 @@ pub fn judge(
             Progress::Over(end)
         };
     }
-    let lost = unfinished().find_map(|host| host.lost(start.is_none(), muster));
-    if let Some(end) = lost.or_else(|| concluded(spec, hosts, muster)) {
+    let lost = unfinished().find_map(|host| host.lost(start.is_none(), gang_status));
+    if let Some(end) = lost.or_else(|| concluded(spec, hosts, gang_status)) {
         return Progress::Over(end);
     }
-    let is_to_end = muster.ending_for.is_some() || (spec.cancel && start.is_none());
+    let is_to_end = gang_status.ending_for.is_some() || (spec.cancel && start.is_none());
     let is_finishing = has_last_steps && is_to_end && unfinished().next().is_some();
-    let is_prepared =
-        |host: &Host<'_>| host.seat.stage == Some(Stage::Prepared) && host.seat.absent.is_none();
+    let is_prepared = |host: &Host<'_>| {
+        host.launcher.stage == Some(Stage::Prepared) && host.launcher.absent.is_none()
+    };
     match (start, pause(hosts)) {
         (None, Some(paused)) => paused,
         _ if is_finishing => finishing,
         (None, None) => unsaved(hosts).unwrap_or(Progress::Underway),
         (Some(_), _) if hosts.iter().all(is_prepared) => Progress::Ready,
-        (Some(start), _) => start::judge(start, hosts, muster),
+        (Some(start), _) => start::judge(start, hosts, gang_status),
     }
 }
 
 impl Host<'_> {
     fn ending(&self) -> Option<&Ending> {
-        if let Some(Stage::Ended(ending)) = &self.seat.stage { Some(ending) } else { None }
+        if let Some(Stage::Ended(ending)) = &self.launcher.stage { Some(ending) } else { None }
     }
 
     /// A script has a limit of its own, and an upload has the grant's.
-    fn is_overdue(&self, muster: &Muster) -> bool {
-        muster.ending_for >= Some(ROLL_CALL_LIMIT) && self.seat.stage != Some(Stage::Finishing)
+    fn is_overdue(&self, gang_status: &GangStatus) -> bool {
+        gang_status.ending_for >= Some(ROLL_CALL_LIMIT)
+            && self.launcher.stage != Some(Stage::Finishing)
     }
 
     /// A desktop that is not idle may let a job run on, but none starts there.
@@ -150,7 +154,9 @@ impl Host<'_> {
 
     fn over_its_limits(&self, spec: &HarvestJobSpec) -> Option<End> {
         match &self.pod {
-            PodState::OutOfMemory if self.seat.absent.is_some_and(|(_, ago)| ago >= NEWS_DELAY) => {
+            PodState::OutOfMemory
+                if self.launcher.absent.is_some_and(|(_, ago)| ago >= NEWS_DELAY) =>
+            {
                 Some(End::out_of_memory(spec, self.name, None))
             }
             PodState::OutOfDisk(cause) => Some(End::failed(
@@ -162,8 +168,8 @@ impl Host<'_> {
     }
 
     /// A job cannot kill its own launcher, so the loss of one is never its failure.
-    fn lost(&self, running: bool, muster: &Muster) -> Option<End> {
-        let (why, absent_for) = self.seat.absent.unzip();
+    fn lost(&self, running: bool, gang_status: &GangStatus) -> Option<End> {
+        let (why, absent_for) = self.launcher.absent.unzip();
         let is_gone_for = |limit| absent_for >= Some(limit);
         let is_deleted =
             self.pod == PodState::Leaving || (self.pod == PodState::Missing && running);
@@ -190,7 +196,7 @@ impl Host<'_> {
             (_, Some(Absent::Unheard)) if running && is_gone_for(UNHEARD_LIMIT) => {
                 "its launcher did not come back"
             }
-            (_, None) if self.is_overdue(muster) => "it did not report its end",
+            (_, None) if self.is_overdue(gang_status) => "it did not report its end",
             _ => return None,
         };
         Some(End::lost(self.name, cause))
@@ -202,7 +208,7 @@ fn pause(hosts: &[Host<'_>]) -> Option<Progress> {
     let names: Vec<_> = pausing.map(|host| host.name).collect();
     let message = if !names.is_empty() {
         format!("Paused for the user of {}.", list(&names))
-    } else if hosts.iter().any(|host| host.seat.stage == Some(Stage::Paused)) {
+    } else if hosts.iter().any(|host| host.launcher.stage == Some(Stage::Paused)) {
         "Paused until a host that is frozen, unreachable or without its agent goes on.".to_owned()
     } else {
         return None;
@@ -212,7 +218,7 @@ fn pause(hosts: &[Host<'_>]) -> Option<Progress> {
 }
 
 fn unsaved(hosts: &[Host<'_>]) -> Option<Progress> {
-    let Some(Stage::Unsaved { why }) = &hosts.first()?.seat.stage else { return None };
+    let Some(Stage::Unsaved { why }) = &hosts.first()?.launcher.stage else { return None };
     Some(Progress::Unsaved {
         message: format!("It runs on, but its last checkpoint has failed: {}.", quote(why)),
     })

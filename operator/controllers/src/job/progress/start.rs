@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use gleaner_broker::Muster;
+use gleaner_broker::GangStatus;
 use gleaner_common::wording::{list, quote};
 use gleaner_informers::pod_state::{Obstacle, PodState};
 use gleaner_protocol::broker::Stage;
@@ -36,11 +36,13 @@ pub struct Rejection {
     pub may_pass: bool,
 }
 
-pub(super) fn judge(start: &Start, hosts: &[Host<'_>], muster: &Muster) -> Progress {
+pub(super) fn judge(start: &Start, hosts: &[Host<'_>], gang_status: &GangStatus) -> Progress {
     match obstacle(start, hosts) {
-        Some((end, patience)) if muster.obstructed_for >= patience => Progress::Over(end),
+        Some((end, store_timeout)) if gang_status.obstructed_for >= store_timeout => {
+            Progress::Over(end)
+        }
         Some((end, _)) => Progress::Obstructed(end),
-        None => slowness(hosts, muster.age),
+        None => slowness(hosts, gang_status.age),
     }
 }
 
@@ -60,7 +62,7 @@ fn obstacle(start: &Start, hosts: &[Host<'_>]) -> Option<(End, Duration)> {
 
 /// The fault may lie at either end, and may be a login of which no news has come yet.
 fn cut_off(host: &Host<'_>) -> Option<(End, Duration)> {
-    let Some(Stage::CutOff { peer, cause }) = &host.seat.stage else { return None };
+    let Some(Stage::CutOff { peer, cause }) = &host.launcher.stage else { return None };
     let message = format!("{} cannot reach {}: {}.", host.name, quote(peer), quote(cause));
     let hosts = vec![host.name.to_owned(), peer.clone()];
     Some((End::Refused { reason: "HostsCutOff", message, hosts }, NEWS_DELAY))
@@ -90,7 +92,8 @@ fn blocked(start: &Start, host: &Host<'_>, hosts: &[Host<'_>]) -> Option<(End, D
 }
 
 fn slowness(hosts: &[Host<'_>], age: Duration) -> Progress {
-    let is_awaited = |host: &&Host<'_>| matches!(host.seat.stage, None | Some(Stage::AwaitingGo));
+    let is_awaited =
+        |host: &&Host<'_>| matches!(host.launcher.stage, None | Some(Stage::AwaitingGo));
     let awaited: Vec<_> = hosts.iter().filter(is_awaited).collect();
     for host in &awaited {
         let (limit, cause) = match host.pod {
@@ -103,7 +106,7 @@ fn slowness(hosts: &[Host<'_>], age: Duration) -> Progress {
         }
     }
     let at = |stage: Stage| {
-        hosts.iter().filter(|host| host.seat.stage.as_ref() == Some(&stage)).collect()
+        hosts.iter().filter(|host| host.launcher.stage.as_ref() == Some(&stage)).collect()
     };
     let steps = [
         (awaited, "SlowStart", "get the image and start"),

@@ -14,7 +14,7 @@ struct Attempt {
     is_cancelled: bool,
     desktops: [Desktop; 2],
     pods: [PodState; 2],
-    muster: Muster,
+    gang_status: GangStatus,
 }
 
 const fn seconds(seconds: u64) -> Duration {
@@ -22,28 +22,33 @@ const fn seconds(seconds: u64) -> Duration {
 }
 
 fn running() -> Attempt {
-    let seats = vec![Seat { stage: Some(Stage::Running), absent: None }; 2];
-    let muster = Muster { seats, ..Muster::default() };
+    let launchers = vec![LauncherStatus { stage: Some(Stage::Running), absent: None }; 2];
+    let gang_status = GangStatus { launchers, ..GangStatus::default() };
     Attempt {
         start: None,
         has_last_steps: false,
         is_cancelled: false,
         desktops: [Desktop::Lent; 2],
         pods: [const { PodState::Running }; 2],
-        muster,
+        gang_status,
     }
 }
 
 fn starting_for(age: u64, pods: [PodState; 2]) -> Attempt {
-    let seats = vec![Seat { stage: None, absent: Some((Absent::Unheard, seconds(age))) }; 2];
-    let muster =
-        Muster { seats, age: seconds(age), obstructed_for: seconds(age), ..Muster::default() };
-    Attempt { start: Some(Start::default()), pods, muster, ..running() }
+    let launchers =
+        vec![LauncherStatus { stage: None, absent: Some((Absent::Unheard, seconds(age))) }; 2];
+    let gang_status = GangStatus {
+        launchers,
+        age: seconds(age),
+        obstructed_for: seconds(age),
+        ..GangStatus::default()
+    };
+    Attempt { start: Some(Start::default()), pods, gang_status, ..running() }
 }
 
 impl Attempt {
     fn ends(mut self, host: usize, outcome: Option<Outcome>, out_of_memory: bool) -> Self {
-        self.muster.seats[host].stage =
+        self.gang_status.launchers[host].stage =
             Some(Stage::Ended(Ending { outcome, out_of_memory, ..Ending::default() }.into()));
         self
     }
@@ -54,7 +59,7 @@ impl Attempt {
 
     /// Both hosts have ended, `a` with this outcome and `b` with this setback.
     fn b_suffers(mut self, outcome: Option<Outcome>, setback: Setback) -> Self {
-        self.muster.seats[1].stage =
+        self.gang_status.launchers[1].stage =
             Some(Stage::Ended(Ending { setbacks: vec![setback], ..Ending::default() }.into()));
         self.ends(0, outcome, false)
     }
@@ -65,22 +70,22 @@ impl Attempt {
     }
 
     fn b_left(mut self, why: Absent, ago: u64) -> Self {
-        self.muster.seats[1].absent = Some((why, seconds(ago)));
+        self.gang_status.launchers[1].absent = Some((why, seconds(ago)));
         self
     }
 
     fn judged(&self) -> Progress {
         let spec = from_value(json!({"image": "i", "command": ["c"], "cancel": self.is_cancelled}))
             .unwrap();
-        let host = |(i, seat)| Host {
+        let host = |(i, launcher)| Host {
             name: ["a", "b"][i],
             desktop: self.desktops[i],
             pause_for: seconds(600),
             pod: PodState::clone(&self.pods[i]),
-            seat,
+            launcher,
         };
-        let hosts: Vec<_> = self.muster.seats.iter().enumerate().map(host).collect();
-        judge(&spec, (self.start.as_ref(), self.has_last_steps), &hosts, &self.muster)
+        let hosts: Vec<_> = self.gang_status.launchers.iter().enumerate().map(host).collect();
+        judge(&spec, (self.start.as_ref(), self.has_last_steps), &hosts, &self.gang_status)
     }
 
     fn verdict(&self) -> String {
@@ -141,7 +146,7 @@ fn a_login_after_a_hosts_end_takes_nothing_away() {
 fn memory_running_out_on_any_host_is_a_failure_unless_its_agent_says_otherwise() {
     let starved = |ago, desktop| {
         let mut attempt = running().exits(1).ends(1, None, true).b_is(desktop, PodState::Running);
-        attempt.muster.ending_for = Some(seconds(ago));
+        attempt.gang_status.ending_for = Some(seconds(ago));
         let whole_container =
             running().b_is(desktop, PodState::OutOfMemory).b_left(Absent::HungUp, ago);
         assert_eq!(attempt.verdict(), whole_container.verdict());
@@ -151,7 +156,7 @@ fn memory_running_out_on_any_host_is_a_failure_unless_its_agent_says_otherwise()
     assert_eq!(starved(3, Desktop::Lent), "failed: OutOfMemory");
     assert_eq!(starved(2, Desktop::InUse), "interrupted: OwnerReturned");
     let mut hidden = running().exits(0).ends(1, None, true);
-    hidden.muster.ending_for = Some(seconds(3));
+    hidden.gang_status.ending_for = Some(seconds(3));
     assert_eq!(hidden.verdict(), "failed: OutOfMemory");
 }
 
@@ -168,7 +173,7 @@ fn each_kind_of_absence_is_borne_for_a_bounded_time() {
         assert_eq!([after(limit - 1), after(limit)], ["underway", "interrupted: HostLost"]);
     }
     let mut mute = running().exits(1);
-    mute.muster.ending_for = Some(seconds(30));
+    mute.gang_status.ending_for = Some(seconds(30));
     assert_eq!(mute.verdict(), "interrupted: HostLost");
 }
 
@@ -192,11 +197,11 @@ fn a_job_is_paused_by_the_word_of_a_desktop_or_of_a_launcher() {
     let unheard = running().b_is(Desktop::Pausing, PodState::Running).b_left(Absent::Unheard, 100);
     assert_eq!(unheard.verdict(), paused);
     let mut stopped = running();
-    stopped.muster.seats[0].stage = Some(Stage::Paused);
+    stopped.gang_status.launchers[0].stage = Some(Stage::Paused);
     assert_eq!(stopped.verdict(), paused);
 
     let mut finished = running().exits(0).b_is(Desktop::Pausing, PodState::Running);
-    finished.muster.ending_for = Some(seconds(100));
+    finished.gang_status.ending_for = Some(seconds(100));
     assert_eq!(finished.verdict(), paused);
 }
 
@@ -231,7 +236,7 @@ fn an_image_is_the_jobs_fault_only_when_no_host_can_get_it() {
     assert_eq!(starting_for(60, [PodState::Running, no_image()]).verdict(), "refused by b");
 
     let mut alone = starting_for(15, [no_image(), no_image()]);
-    alone.muster.seats.pop();
+    alone.gang_status.launchers.pop();
     assert_eq!(alone.verdict(), "refused by a");
     alone.start = Some(Start { follows_refusal: true, ..Start::default() });
     assert_eq!(alone.verdict(), "failed: ImageUnavailable");
@@ -240,7 +245,7 @@ fn an_image_is_the_jobs_fault_only_when_no_host_can_get_it() {
 #[test]
 fn a_long_download_that_breaks_gets_time_for_another_try() {
     let mut broken = starting_for(600, [no_image(), no_image()]);
-    broken.muster.obstructed_for = seconds(1);
+    broken.gang_status.obstructed_for = seconds(1);
     assert_eq!(broken.verdict(), "obstructed: ImageUnavailable");
 }
 
@@ -255,7 +260,8 @@ fn a_desktop_that_will_not_start_the_job_refuses_it() {
     for (pod, limit) in cases {
         let after = |age| {
             let mut attempt = starting_for(age, [PodState::Running, pod.clone()]);
-            attempt.muster.seats[0] = Seat { stage: Some(Stage::Cleared), absent: None };
+            attempt.gang_status.launchers[0] =
+                LauncherStatus { stage: Some(Stage::Cleared), absent: None };
             attempt.verdict()
         };
         assert!(!after(limit - 1).starts_with("refused"), "{pod:?}");
@@ -267,7 +273,7 @@ fn a_desktop_that_will_not_start_the_job_refuses_it() {
 fn both_ends_of_a_broken_path_are_suspected_once_a_login_is_ruled_out() {
     let after = |age| {
         let mut attempt = starting_for(age, [const { PodState::Running }; 2]);
-        attempt.muster.seats[0].stage =
+        attempt.gang_status.launchers[0].stage =
             Some(Stage::CutOff { peer: "b".into(), cause: String::new() });
         attempt.verdict()
     };
@@ -289,7 +295,7 @@ fn a_full_quota_costs_the_job_nothing_and_an_invalid_pod_fails_it() {
 #[test]
 fn lost_output_is_told() {
     let mut done = running().exits(0).ends(1, None, false);
-    done.muster.store_fault = Some("disk full".into());
+    done.gang_status.store_fault = Some("disk full".into());
     let message =
         "The command exited with code 0. Not all of its output could be stored: disk full.";
     assert_eq!(done.judged(), Progress::Over(End::Succeeded { message: message.into() }));
@@ -320,7 +326,7 @@ fn a_setback_on_any_host_is_laid_at_the_right_door() {
 fn hosts_get_the_time_to_store_their_outputs_whatever_ends_the_job() {
     let keeping = || Attempt { has_last_steps: true, ..running() };
     let mut slow = keeping().exits(0);
-    (slow.muster.seats[1].stage, slow.muster.ending_for) =
+    (slow.gang_status.launchers[1].stage, slow.gang_status.ending_for) =
         (Some(Stage::Finishing), Some(seconds(600)));
     assert_eq!(slow.verdict(), "finishing");
 

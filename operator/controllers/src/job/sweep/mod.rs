@@ -1,7 +1,7 @@
 //! The controller's part for sweeps, whose hosts come and go one by one, and whose status follows at a pace.
 
-mod course;
-mod crew;
+mod hosts;
+mod lifecycle;
 mod plan;
 
 use std::{
@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use gleaner_broker::{Dispatch, Standing};
+use gleaner_broker::{Dispatch, DispatchStatus};
 use gleaner_common::wording::{count, list, quote};
 use gleaner_crds::{HarvestJob, HarvestJobStatus, JobPhase, OutputsStatus};
 use gleaner_informers::metadata::is_owned_by;
@@ -24,17 +24,17 @@ use kube::{
 
 pub use self::plan::grid;
 use self::{
-    course::Facts,
-    crew::{Post, Shift},
+    hosts::{HostAttempt, HostAttemptState},
+    lifecycle::Facts,
 };
 use super::{
     Error, JobController, LOG_TAIL, TICK,
+    blocker::Blocker,
     claim::{self, Claim},
     ending::End,
     events,
-    hindrance::Hindrance,
     lifecycle::Step,
-    stock::{self, Stock},
+    stored_files::{self, StoredFiles},
     whole_lines,
 };
 
@@ -43,9 +43,9 @@ const PACE: Duration = Duration::from_secs(3);
 
 /// When each of those was last written, by the object's UID. Only the last few seconds are kept.
 #[derive(Default)]
-pub struct Pacing(Mutex<HashMap<String, Instant>>);
+pub struct StatusThrottle(Mutex<HashMap<String, Instant>>);
 
-impl Pacing {
+impl StatusThrottle {
     fn rest_left(&self, object: &impl Resource) -> Option<Duration> {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         all.retain(|_, time| time.elapsed() < PACE);
@@ -62,15 +62,18 @@ impl Pacing {
 
 impl JobController {
     /// Takes one step, or else says when to look again.
-    pub(super) async fn tend_sweep(&self, job: &HarvestJob) -> Result<Option<Action>, Error> {
-        let (stock, dispatch) = self.equip(job).await?;
+    pub(super) async fn reconcile_sweep_once(
+        &self,
+        job: &HarvestJob,
+    ) -> Result<Option<Action>, Error> {
+        let (stored_files, dispatch) = self.equip(job).await?;
         let status = job.status.clone().unwrap_or_default();
         if let Some(dispatch) =
-            dispatch.as_ref().filter(|_| course::is_pardoned(job, Timestamp::now()))
+            dispatch.as_ref().filter(|_| lifecycle::retries_excluded_hosts(job, Timestamp::now()))
         {
-            dispatch.pardon();
+            dispatch.clear_exclusions();
         }
-        let cluster = self.cluster.clusters.get(&claim::key(job));
+        let cluster = self.informers.clusters.get(&claim::key(job));
         let own = cluster.as_deref().filter(|&cluster| is_owned_by(cluster, job));
         let (claim, grant) = (
             Claim::of(job, &self.site.scripts, cluster.as_deref()),
@@ -81,18 +84,18 @@ impl JobController {
             dispatch.standing(&status.host_names, &status.sweep.host_attempts)
         });
         let (posts, image) = match &standing {
-            Some(standing) => self.muster(job, grant, standing).await?,
+            Some(standing) => self.gang_status(job, grant, standing).await?,
             None => Default::default(),
         };
         let is_unsettled = status.phase.holds_hosts()
             || grant.is_some()
             || job.spec.cancel
-            || stock.hindrance.as_ref().is_some_and(Hindrance::may_pass_unseen);
+            || stored_files.blocker.as_ref().is_some_and(Blocker::may_pass_unseen);
         let facts = Facts {
-            stock,
+            stored_files,
             standing: standing.as_ref(),
             posts: &posts,
-            vacancies: self.vacancies(job, grant),
+            free_hosts: self.free_hosts(job, grant),
             image,
             cost: own.and_then(|own| own.status.as_ref()?.cost),
         };
@@ -103,10 +106,11 @@ impl JobController {
             .min()
             .filter(|_| !status.phase.is_final());
 
-        if let Some(next) = course::next(job, &claim, facts, Timestamp::now()) {
+        if let Some(next) = lifecycle::next(job, &claim, facts, Timestamp::now()) {
             let is_urgent = next.phase != status.phase
                 || next.summary.observed_generation != status.summary.observed_generation;
-            match self.pacing.rest_left(job).filter(|_| !is_urgent && status.attempts > 0) {
+            match self.status_throttle.rest_left(job).filter(|_| !is_urgent && status.attempts > 0)
+            {
                 None => {
                     return self
                         .step(job, next, &posts, dispatch.as_deref().zip(standing.as_ref()))
@@ -116,31 +120,31 @@ impl JobController {
                 rest => next_look = next_look.into_iter().chain(rest).min(),
             }
         }
-        let mut appetite = standing.map(|standing| course::appetite(job, grant, &standing));
+        let mut appetite = standing.map(|standing| lifecycle::appetite(job, grant, &standing));
         if let Some(own) =
             own.filter(|own| appetite.is_some() && own.appetite() != appetite.as_ref())
         {
-            match self.pacing.rest_left(own) {
-                None => self.pacing.note(own),
+            match self.status_throttle.rest_left(own) {
+                None => self.status_throttle.note(own),
                 rest => (appetite, next_look) = (None, next_look.into_iter().chain(rest).min()),
             }
         }
-        claim::update(&self.cluster, &self.site.scripts, job, appetite).await?;
+        claim::update(&self.informers, &self.site.scripts, job, appetite).await?;
         Ok(Some(next_look.map_or_else(Action::await_change, Action::requeue)))
     }
 
     /// Its inputs and its plan, as far as they can be had.
-    async fn equip(&self, job: &HarvestJob) -> Result<(Stock, Option<Arc<Dispatch>>), Error> {
+    async fn equip(&self, job: &HarvestJob) -> Result<(StoredFiles, Option<Arc<Dispatch>>), Error> {
         let (key, status) = (ObjectRef::from_obj(job), job.status.clone().unwrap_or_default());
         if status.sweep.tasks.is_some() {
-            let stock = Stock { files: status.files, ..Stock::default() };
+            let stored_files = StoredFiles { files: status.files, ..StoredFiles::default() };
             return match self.broker.dispatch(&key).await {
                 Ok(None) if !status.phase.is_final() => {
                     let message = "The store has lost its list of tasks. Apply it anew.".to_owned();
                     Ok((
-                        Stock {
-                            hindrance: Some(Hindrance::Fatal { reason: "ProgressLost", message }),
-                            ..stock
+                        StoredFiles {
+                            blocker: Some(Blocker::Fatal { reason: "ProgressLost", message }),
+                            ..stored_files
                         },
                         None,
                     ))
@@ -149,50 +153,50 @@ impl JobController {
                     if !status.phase.holds_hosts()
                         || (job.spec.cancel && error.needs_administrator()) =>
                 {
-                    Ok((Stock { hindrance: Some(error.into()), ..stock }, None))
+                    Ok((StoredFiles { blocker: Some(error.into()), ..stored_files }, None))
                 }
-                dispatch => Ok((stock, dispatch?)),
+                dispatch => Ok((stored_files, dispatch?)),
             };
         }
-        let mut stock = self.take_stock(job, None, None).await?;
-        let Some(sweep) =
-            job.spec.sweep.as_ref().filter(|_| {
-                stock.hindrance.is_none() && !job.spec.cancel && !status.phase.is_final()
-            })
-        else {
-            return Ok((stock, None));
+        let mut stored_files = self.update_stored_files(job, None, None).await?;
+        let Some(sweep) = job.spec.sweep.as_ref().filter(|_| {
+            stored_files.blocker.is_none() && !job.spec.cancel && !status.phase.is_final()
+        }) else {
+            return Ok((stored_files, None));
         };
         let planned = async {
             if self.broker.dispatch(&key).await?.is_none() {
                 self.make_plan(job, sweep).await?;
             }
-            Ok::<_, Hindrance>(self.broker.dispatch(&key).await?)
+            Ok::<_, Blocker>(self.broker.dispatch(&key).await?)
         };
-        let dispatch = planned.await.unwrap_or_else(|hindrance| {
-            stock.hindrance = Some(hindrance);
+        let dispatch = planned.await.unwrap_or_else(|blocker| {
+            stored_files.blocker = Some(blocker);
             None
         });
         let path =
             dispatch.as_ref().map(|dispatch| dispatch.plan.folder.as_path().display().to_string());
-        stock.files.outputs = path.map(|path| OutputsStatus { path, amount: stock::amount(0, 0) });
-        Ok((stock, dispatch))
+        stored_files.files.outputs =
+            path.map(|path| OutputsStatus { path, amount: stored_files::amount(0, 0) });
+        Ok((stored_files, dispatch))
     }
 
     async fn step(
         &self,
         job: &HarvestJob,
         mut status: HarvestJobStatus,
-        posts: &[Post],
-        live: Option<(&Dispatch, &Standing)>,
+        posts: &[HostAttempt],
+        live: Option<(&Dispatch, &DispatchStatus)>,
     ) -> Result<(), Error> {
         if let Some((dispatch, standing)) = live.filter(|_| status.phase.is_final()) {
-            let loss =
-                conclude(dispatch, standing, &mut status, |error| self.patience.bears(job, error))
-                    .await?;
+            let loss = conclude(dispatch, standing, &mut status, |error| {
+                self.store_timeout.should_retry(job, error)
+            })
+            .await?;
             if let Some(loss) = loss {
-                status = course::with_lost_results(job, status, &loss, Timestamp::now());
+                status = lifecycle::with_lost_results(job, status, &loss, Timestamp::now());
             }
-            if let Ok([asked, ..]) = stock::folders(job)
+            if let Ok([asked, ..]) = stored_files::folders(job)
                 && asked != dispatch.plan.folder
             {
                 let remark = format!(
@@ -203,9 +207,9 @@ impl JobController {
             }
         }
         // Before the hosts leave the status, or they could be taken up again at once.
-        for Post { host, serial, has_started, shift, .. } in posts {
+        for HostAttempt { host, serial, has_started, shift, .. } in posts {
             match shift {
-                Shift::Over(Some(End::Failed { reason, .. })) if *has_started => {
+                HostAttemptState::Over(Some(End::Failed { reason, .. })) if *has_started => {
                     let failure = if *reason == "OutOfDisk" {
                         Failure::OutOfDisk
                     } else {
@@ -213,24 +217,24 @@ impl JobController {
                     };
                     live.inspect(|(dispatch, _)| dispatch.blame((host, *serial), failure));
                 }
-                Shift::Over(Some(End::Refused { hosts, .. })) if hosts.is_empty() => {}
-                Shift::Over(Some(
+                HostAttemptState::Over(Some(End::Refused { hosts, .. })) if hosts.is_empty() => {}
+                HostAttemptState::Over(Some(
                     End::Refused { .. } | End::Interrupted { reason: "HostLost", .. },
-                )) => self.allocator.set_aside([host].into_iter()),
+                )) => self.allocator.exclude_hosts([host].into_iter()),
                 _ => {}
             }
         }
         self.write(job, status.clone()).await?;
-        self.pacing.note(job);
+        self.status_throttle.note(job);
         for (reason, message) in warnings(job, &status, posts) {
             gleaner_informers::events::record(
-                &self.cluster.client,
+                &self.informers.client,
                 job.object_ref(&()),
                 true,
                 (reason, &message),
             );
         }
-        events::record(&self.cluster.client, job, &Step { status, end: None });
+        events::record(&self.informers.client, job, &Step { status, end: None });
         Ok(())
     }
 }
@@ -239,11 +243,11 @@ impl JobController {
 fn warnings(
     job: &HarvestJob,
     status: &HarvestJobStatus,
-    posts: &[Post],
+    posts: &[HostAttempt],
 ) -> BTreeMap<&'static str, String> {
     let mut warnings = BTreeMap::new();
     for post in posts {
-        if let Shift::Over(Some(end)) = &post.shift {
+        if let HostAttemptState::Over(Some(end)) = &post.shift {
             warnings.insert(end.words().0, end.words().1.to_owned());
         }
         warnings.extend(post.cleanup_failure.clone().map(|words| ("CleanupFailed", words)));
@@ -269,13 +273,13 @@ fn warnings(
 /// A sweep has ended only when `results.csv` is stored. Returns a sentence on any results that are not.
 async fn conclude(
     dispatch: &Dispatch,
-    standing: &Standing,
+    standing: &DispatchStatus,
     status: &mut HarvestJobStatus,
-    is_borne: impl Fn(&files::Error) -> bool,
+    should_retry_store: impl Fn(&files::Error) -> bool,
 ) -> Result<Option<String>, Error> {
     let ended = standing.stored.counts.succeeded + standing.stored.counts.failed;
-    let loss = match dispatch.write_sheet().await {
-        Err(error) if is_borne(&error) => return Err(error.into()),
+    let loss = match dispatch.write_results_csv().await {
+        Err(error) if should_retry_store(&error) => return Err(error.into()),
         Err(error) => {
             Some(format!("Its results.csv could not be stored: {}.", quote(&error.to_string())))
         }
@@ -287,7 +291,7 @@ async fn conclude(
     };
     let tree = dispatch.results.tree().await?;
     if let Some(outputs) = &mut status.files.outputs {
-        outputs.amount = stock::amount(tree.files().count(), tree.size());
+        outputs.amount = stored_files::amount(tree.files().count(), tree.size());
     }
     if let Some((task, failure)) =
         standing.first_failure.filter(|_| status.phase == JobPhase::Failed)

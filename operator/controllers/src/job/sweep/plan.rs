@@ -5,22 +5,22 @@ use std::{ops::Range, sync::Arc};
 use gleaner_common::wording::size;
 use gleaner_crds::{HarvestJob, Parameter, Scalar, Sweep};
 use gleaner_files::{Name, Parcel, Patterns, Tree};
-use gleaner_informers::metadata::beside;
+use gleaner_informers::metadata::key_beside;
 use gleaner_store::{
     SweepPlan,
-    files::{Error, Results, Shelf, Space},
+    files::{Artifact, Error, NamespaceStore, Results},
 };
-use gleaner_sweep::{Axis, Fate, Grid, LARGEST_TABLE, Note};
+use gleaner_sweep::{Axis, Grid, LARGEST_TABLE, RunRecord, TaskOutcome};
 use kube::ResourceExt;
 
-use crate::job::{JobController, dependencies, hindrance::Hindrance, stock};
+use crate::job::{JobController, blocker::Blocker, dependencies, stored_files};
 
 const PARAMETERS: &str = "sweep.parameters";
 const EARLIER: &str = "sweep.failedTasksOf";
 
 impl JobController {
     /// The plan is written last, so all that it counts on is there.
-    pub(super) async fn make_plan(&self, job: &HarvestJob, sweep: &Sweep) -> Result<(), Hindrance> {
+    pub(super) async fn make_plan(&self, job: &HarvestJob, sweep: &Sweep) -> Result<(), Blocker> {
         let (space, uid) = (
             self.files.space(&job.namespace().unwrap_or_default()).await?,
             job.uid().unwrap_or_default(),
@@ -36,12 +36,12 @@ impl JobController {
                 let all = 0..grid.size();
                 (grid, vec![all])
             }
-            (None, None) => return Err(Hindrance::invalid("sweep", &"it has no parameters")),
+            (None, None) => return Err(Blocker::invalid("sweep", &"it has no parameters")),
         };
         if let Some(name) =
             grid.names().find(|&name| job.spec.container.env.iter().any(|it| it.name == name))
         {
-            return Err(Hindrance::invalid("sweep", &format!("{name} is also in env")));
+            return Err(Blocker::invalid("sweep", &format!("{name} is also in env")));
         }
         let mut cases = Tree::default();
         for path in grid.files() {
@@ -49,24 +49,26 @@ impl JobController {
                 cases.insert(name, entry);
             }
         }
-        cases.check().map_err(|cause| Hindrance::invalid(PARAMETERS, &cause))?;
+        cases.check().map_err(|cause| Blocker::invalid(PARAMETERS, &cause))?;
         if !cases.is_empty() {
-            space.keep_inputs(&uid, Shelf::Cases, cases).await?;
+            space.keep_inputs(&uid, Artifact::Cases, cases).await?;
         }
-        let folder = Results::claim(&space, &stock::folders(job)?).await?;
+        let folder = Results::claim(&space, &stored_files::folders(job)?).await?;
         Ok(self.store.keep_sweep_plan(&uid, &SweepPlan { grid, tasks, folder }).await?)
     }
 
     /// The tasks that have not succeeded in the sweep of this name.
     async fn left_by(
         &self,
-        space: &Arc<Space>,
+        space: &Arc<NamespaceStore>,
         (job, name): (&HarvestJob, &str),
         own: Option<Grid>,
-    ) -> Result<(Grid, Vec<Range<u32>>), Hindrance> {
-        let refuse = |what: &str| Hindrance::invalid(EARLIER, &format!("{name} {what}"));
-        let earlier =
-            self.cluster.job(&beside(job, name)).ok_or_else(|| dependencies::missing_job(name))?;
+    ) -> Result<(Grid, Vec<Range<u32>>), Blocker> {
+        let refuse = |what: &str| Blocker::invalid(EARLIER, &format!("{name} {what}"));
+        let earlier = self
+            .informers
+            .job(&key_beside(job, name))
+            .ok_or_else(|| dependencies::missing_job(name))?;
         earlier.spec.sweep.as_ref().ok_or_else(|| refuse("is not a sweep"))?;
         if !earlier.phase().is_final() {
             return Err(dependencies::waiting_for(name));
@@ -80,8 +82,8 @@ impl JobController {
             )));
         }
         let (mut left, mut succeeded) = (plan.task_set(), 0);
-        let strike = |Parcel(task, Note(fate, ..), _)| {
-            if fate == Fate::Succeeded && left.contains(task as usize) {
+        let strike = |Parcel(task, RunRecord(outcome, ..), _)| {
+            if outcome == TaskOutcome::Succeeded && left.contains(task as usize) {
                 left.remove(task as usize);
                 succeeded += 1;
             }
@@ -109,11 +111,11 @@ impl JobController {
 }
 
 /// The table's cases vary slowest.
-pub async fn grid(space: &Space, sweep: &Sweep) -> Result<Grid, Hindrance> {
+pub async fn grid(space: &NamespaceStore, sweep: &Sweep) -> Result<Grid, Blocker> {
     let mut axes = Vec::new();
     if let Some(table) = &sweep.table {
         let (path, refuse) = (name("sweep.table", &table.from)?, |cause: String| {
-            Hindrance::invalid("sweep.table", &format!("{:?}: {cause}", table.from))
+            Blocker::invalid("sweep.table", &format!("{:?}: {cause}", table.from))
         });
         let found = space.get(&path).await?;
         let file = found
@@ -134,14 +136,14 @@ pub async fn grid(space: &Space, sweep: &Sweep) -> Result<Grid, Hindrance> {
     for parameter in &sweep.parameters {
         axes.push(axis(space, parameter).await?);
     }
-    Grid::new(axes).map_err(|cause| Hindrance::invalid("sweep", &cause))
+    Grid::new(axes).map_err(|cause| Blocker::invalid("sweep", &cause))
 }
 
 async fn axis(
-    space: &Space,
+    space: &NamespaceStore,
     Parameter { name, values, range, files }: &Parameter,
-) -> Result<Axis, Hindrance> {
-    let refuse = |what: &str| Hindrance::invalid(PARAMETERS, &format!("{name} {what}"));
+) -> Result<Axis, Blocker> {
+    let refuse = |what: &str| Blocker::invalid(PARAMETERS, &format!("{name} {what}"));
     let text = |value: &Scalar| {
         value.text().ok_or_else(|| refuse("has a value that is neither a text nor a number"))
     };
@@ -154,12 +156,12 @@ async fn axis(
             Axis::range(name, [&text(&range.from)?, &text(&range.to)?, &step])
         }
         (None, None, Some(pattern)) => {
-            let patterns = Patterns::new(&[pattern])
-                .map_err(|cause| Hindrance::invalid(PARAMETERS, &cause))?;
+            let patterns =
+                Patterns::new(&[pattern]).map_err(|cause| Blocker::invalid(PARAMETERS, &cause))?;
             let found = space.matching(&patterns).await;
             if found.is_empty() {
                 let advice = "Upload them with `gleaner put`, and apply the job anew.";
-                return Err(Hindrance::missing(format!(
+                return Err(Blocker::missing(format!(
                     "No file of the namespace's store matches {pattern:?}. {advice}"
                 )));
             }
@@ -171,9 +173,9 @@ async fn axis(
         }
         _ => return Err(refuse("must have one of values, range and files")),
     };
-    axis.map_err(|cause| Hindrance::invalid(PARAMETERS, &cause))
+    axis.map_err(|cause| Blocker::invalid(PARAMETERS, &cause))
 }
 
-fn name(field: &str, path: &str) -> Result<Name, Hindrance> {
-    Name::new(path).map_err(|cause| Hindrance::invalid(field, &cause))
+fn name(field: &str, path: &str) -> Result<Name, Blocker> {
+    Name::new(path).map_err(|cause| Blocker::invalid(field, &cause))
 }

@@ -1,0 +1,242 @@
+//! The hosts and their time, kept in step: who sits where, and what is free when.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::RangeInclusive,
+    sync::Arc,
+};
+
+use gleaner_units::{Hazard, Instant, Span, Tariff};
+
+use crate::{
+    Absence, Access, Cause, Grant, HostId, Lender, Namespace, Offer, PATIENCE, Rules, Ticket,
+    classes::{ClassId, ClassIndex, Share, Shares},
+    exposure::Exposures,
+    occupancy::{Occupancy, SLIDE},
+    placement::place,
+    scope::{ScopeId, Scopes},
+    timeline::Timeline,
+};
+
+#[derive(Clone)]
+pub(crate) struct Capacity {
+    pub rules: Rules,
+    pub offers: Arc<[Offer]>,
+    pub tariffs: BTreeMap<Lender, Tariff>,
+    pub access: BTreeMap<Namespace, Access>,
+    /// The classes for which their own department has work waiting.
+    pub called: BTreeSet<ClassId>,
+    pub seats: Vec<Occupancy>,
+    pub scopes: Scopes,
+    pub pool: ClassIndex,
+    pub timeline: Timeline,
+    pub exposures: Exposures,
+    /// By class, the hosts that could be named this moment if they are open.
+    vacant: Vec<BTreeSet<HostId>>,
+    pub vacancies: usize,
+    pub sleepers: BTreeSet<HostId>,
+    reviews: BTreeSet<(Instant, HostId)>,
+    /// Room that was taken from outside, and that promises may have counted on.
+    pub squeezes: Vec<(ClassId, Span, Cause)>,
+    /// Whether room has come back, so that promises might move earlier.
+    pub has_slack: bool,
+    /// Work is not held back so long that it would last past this.
+    pub end: Instant,
+}
+
+impl Capacity {
+    pub fn new(rules: Rules, offers: Vec<Offer>, now: Instant) -> Self {
+        let (pool, seats) =
+            (ClassIndex::new(&[], &[]), offers.iter().map(|_| Occupancy::new(now)).collect());
+        let (scopes, vacant, vacancies, reviews, squeezes, has_slack) = Default::default();
+        let (tariffs, access, called, sleepers) = Default::default();
+        let timeline = Timeline::new(now, &pool, &offers, std::iter::empty());
+        let mut capacity = Self {
+            rules,
+            tariffs,
+            access,
+            called,
+            exposures: Exposures::new(offers.len()),
+            offers: offers.into(),
+            seats,
+            scopes,
+            pool,
+            timeline,
+            vacant,
+            vacancies,
+            sleepers,
+            reviews,
+            squeezes,
+            has_slack,
+            end: Instant::NEVER,
+        };
+        capacity.classify();
+        capacity
+    }
+
+    pub fn now(&self) -> Instant {
+        self.timeline.now
+    }
+
+    /// Makes the classes and the timeline anew, with no booking in it.
+    pub fn classify(&mut self) {
+        let now = self.now();
+        self.pool = self.scopes.classify(&self.offers);
+        let is_limited =
+            |access: &Access| access.limits.iter().any(|it| it.1.hosts_at_once.is_some());
+        let limited = self.access.iter().filter(|(_, access)| is_limited(access));
+        self.timeline = Timeline::new(now, &self.pool, &self.offers, limited.map(|it| *it.0));
+        self.called.clear();
+        self.exposures.classify(&self.pool);
+        (self.vacant, self.vacancies) = (vec![BTreeSet::new(); self.pool.classes.len()], 0);
+        for seat in &mut self.seats {
+            seat.taken_until = now;
+        }
+        self.settle(&(0..self.seats.len()).map(HostId).collect::<Vec<_>>(), None);
+        self.squeezes.clear();
+    }
+
+    pub fn advance(&mut self, now: Instant) {
+        let has_slid = now.next(SLIDE) > self.now().next(SLIDE);
+        self.timeline.now = now.max(self.now());
+        if has_slid {
+            for hosts in self.sleepers_by_class().values() {
+                self.settle(hosts, Some(Cause::Late(hosts[0])));
+            }
+        }
+        while let Some(&(_, host)) = self.reviews.first().filter(|(time, _)| *time <= now) {
+            self.set_absence(host, self.seats[host.0].absence);
+        }
+    }
+
+    pub fn next_review(&self) -> Option<Instant> {
+        self.reviews.first().map(|&(time, _)| time)
+    }
+
+    pub fn set_absence(&mut self, host: HostId, absence: Option<Absence>) {
+        self.seats[host.0].absence = absence;
+        if matches!(absence, Some(Absence::Asleep { .. })) {
+            self.sleepers.insert(host);
+        } else {
+            self.sleepers.remove(&host);
+        }
+        self.settle(&[host], Some(self.seats[host.0].cause(host)));
+    }
+
+    pub fn set_hazard(&mut self, hazard: &Hazard, scales: impl Iterator<Item = (HostId, f64)>) {
+        self.exposures.set(&self.pool, hazard, scales);
+        self.timeline.forget_risks();
+    }
+
+    /// Seats a grant, or gives it a new end. `cause` is for one that the timeline may have no room for.
+    pub fn seat(&mut self, ticket: Ticket, grant: &Grant, cause: Option<Cause>) {
+        for host in &grant.hosts {
+            let tenants = &mut self.seats[host.0].tenants;
+            tenants.retain(|&(tenant, _)| tenant != ticket);
+            tenants.push((ticket, grant.until));
+        }
+        self.settle(&grant.hosts, cause);
+    }
+
+    pub fn unseat(&mut self, ticket: Ticket, hosts: &[HostId]) {
+        for host in hosts {
+            self.seats[host.0].tenants.retain(|&(tenant, _)| tenant != ticket);
+        }
+        self.settle(hosts, None);
+    }
+
+    /// Brings the timeline and the vacancies in line with these hosts' seats.
+    fn settle(&mut self, hosts: &[HostId], cause: Option<Cause>) {
+        let (now, mut changes) = (self.now(), Vec::with_capacity(hosts.len()));
+        for &host in hosts {
+            let (seat, class) = (&mut self.seats[host.0], self.pool.class_of(host));
+            let before = seat.taken_until.max(now);
+            if let Some(review) = seat.review {
+                self.reviews.remove(&(review, host));
+            }
+            seat.update_expected_end(now);
+            self.reviews.extend(seat.review.map(|review| (review, host)));
+            if seat.is_vacant() {
+                self.vacancies += usize::from(self.vacant[class.0].insert(host));
+            } else {
+                self.vacancies -= usize::from(self.vacant[class.0].remove(&host));
+            }
+            changes.push((class, before, seat.taken_until));
+        }
+        for alike in changes.chunk_by(|a, b| a == b) {
+            let (class, before, after) = alike[0];
+            let span = Span { from: before.min(after), until: before.max(after) };
+            if after > before {
+                self.timeline.occupy(span, (class, alike.len()));
+                self.squeezes.extend(cause.map(|cause| (class, span, cause)));
+            } else if after < before {
+                self.timeline.vacate(span, (class, alike.len()));
+                self.has_slack = true;
+            }
+        }
+    }
+
+    /// Whether work that holds the host cannot use it, for more than a moment.
+    pub fn is_lost(&self, host: HostId) -> bool {
+        match self.seats[host.0].absence {
+            _ if !self.offers[host.0].is_open_at(self.now()) => true,
+            None => false,
+            Some(Absence::Due(time)) => time + PATIENCE <= self.now(),
+            Some(Absence::InUse { .. } | Absence::Asleep { .. } | Absence::Gone) => true,
+        }
+    }
+
+    pub fn vacant(&self, class: ClassId) -> &BTreeSet<HostId> {
+        &self.vacant[class.0]
+    }
+
+    /// Those that no grant holds, the quickest to wake first.
+    pub fn sleepers_by_class(&self) -> BTreeMap<ClassId, Vec<HostId>> {
+        let mut classes = BTreeMap::<_, Vec<_>>::new();
+        for &host in self.sleepers.iter().filter(|host| self.seats[host.0].tenants.is_empty()) {
+            classes.entry(self.pool.class_of(host)).or_default().push(host);
+        }
+        for hosts in classes.values_mut() {
+            hosts.sort_by_key(|host| self.seats[host.0].taken_until);
+        }
+        classes
+    }
+
+    /// How many hosts of a class are open and vacant.
+    pub fn idle(&self, class: ClassId) -> usize {
+        if self.offer_of(class).is_open_at(self.now()) { self.vacant(class).len() } else { 0 }
+    }
+
+    /// The vacant hosts of a class, the least often taken first.
+    pub fn safest(&self, class: ClassId) -> impl Iterator<Item = HostId> {
+        let hosts = self.exposures[class].safest_first.iter().copied();
+        hosts.filter(|host| self.seats[host.0].is_vacant())
+    }
+
+    /// What the timeline has free in a scope throughout `span`.
+    pub fn usable(&self, scope: ScopeId, span: Span) -> Shares {
+        let classes = self.scopes[scope].members.iter().map(|member| member.class);
+        classes
+            .map(|class| (class, self.timeline.free(class, span)))
+            .filter(|share| share.1 > 0)
+            .collect()
+    }
+
+    /// Without the hosts that are counted on, but late.
+    pub fn available_now(&self, mut usable: Shares) -> Shares {
+        usable.retain_mut(|(class, count)| {
+            *count = self.vacant(*class).len().min(*count);
+            *count > 0
+        });
+        usable
+    }
+
+    pub fn place(
+        &self,
+        scope: ScopeId,
+        usable: &[Share],
+        hosts: &RangeInclusive<usize>,
+    ) -> Option<Shares> {
+        place(&self.pool, usable, hosts, self.scopes[scope].bounds)
+    }
+}

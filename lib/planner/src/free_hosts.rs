@@ -1,0 +1,127 @@
+//! How many hosts of one class are free, as a step function of time.
+
+use std::ops::Range;
+
+use gleaner_units::{Instant, Span};
+
+/// How many steps of the past may pile up before they are dropped.
+const PAST_STEPS: usize = 16;
+
+/// A closed class has none free. A count is below that while the class is
+/// overbooked, or is closed with a host in use.
+#[derive(Clone)]
+pub(crate) struct FreeHosts {
+    /// Each step lasts until the next. The first has always been.
+    starts: Vec<Instant>,
+    free: Vec<i32>,
+}
+
+/// What a lane has for a span.
+pub(crate) struct Probe {
+    pub free: usize,
+    /// No span of that length that starts sooner has more.
+    pub rises: Instant,
+}
+
+/// Where in a lane the last probe began. The next, which begins no sooner, looks on from there.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Cursor(Option<usize>);
+
+pub(crate) fn signed(count: usize) -> i32 {
+    count.try_into().unwrap_or(i32::MAX)
+}
+
+impl FreeHosts {
+    pub fn new(size: usize, windows: &[Span]) -> Self {
+        let mut lane = Self::level(0);
+        for &window in windows {
+            lane.add(window, signed(size));
+        }
+        lane
+    }
+
+    /// The same at all times.
+    pub fn level(free: i32) -> Self {
+        Self { starts: vec![Instant::from_unix(i64::MIN)], free: vec![free] }
+    }
+
+    pub fn add(&mut self, span: Span, change: i32) {
+        if span.from >= span.until {
+            return;
+        }
+        let (first, end) = (self.split(span.from), self.split(span.until));
+        for free in &mut self.free[first..end] {
+            *free += change;
+        }
+        for edge in [end, first] {
+            if edge > 0 && self.free[edge - 1] == self.free[edge] {
+                self.starts.remove(edge);
+                self.free.remove(edge);
+            }
+        }
+    }
+
+    pub fn forget_before(&mut self, now: Instant) {
+        if self.starts.get(PAST_STEPS).is_some_and(|&start| start <= now) {
+            let past = self.step_at(now);
+            self.starts.drain(1..=past);
+            self.free.drain(..past);
+        }
+    }
+
+    /// The fewest that are free during a span.
+    pub fn least(&self, span: Span) -> i32 {
+        self.free[self.steps(span)].iter().copied().min().unwrap_or(0)
+    }
+
+    /// Fewer than `need` count as none. It looks from the end of the span, since
+    /// the last shortage says how far a search can leap.
+    pub fn probe(&self, span: Span, need: i32, cursor: &mut Cursor) -> Probe {
+        let first =
+            cursor.0.map_or_else(|| self.step_at(span.from), |step| self.walk(step, span.from));
+        cursor.0 = Some(first);
+        let steps = first..self.walk(first, span.until.previous()) + 1;
+        let (mut least, mut last) = (i32::MAX, steps.start);
+        for (step, &free) in steps.clone().zip(&self.free[steps]).rev() {
+            if free < need {
+                let enough = self.free[step..].iter().position(|&free| free >= need);
+                let rises = enough.map_or(Instant::NEVER, |later| self.starts[step + later]);
+                return Probe { free: 0, rises };
+            }
+            if free < least {
+                (least, last) = (free, step);
+            }
+        }
+        let rises = self.starts.get(last + 1).copied().unwrap_or(Instant::NEVER);
+        Probe { free: least.try_into().unwrap_or(0), rises }
+    }
+
+    pub fn next_change(&self, time: Instant) -> Instant {
+        self.starts.get(self.step_at(time) + 1).copied().unwrap_or(Instant::NEVER)
+    }
+
+    fn step_at(&self, time: Instant) -> usize {
+        self.starts.partition_point(|&start| start <= time) - 1
+    }
+
+    fn steps(&self, span: Span) -> Range<usize> {
+        let first = self.step_at(span.from);
+        first..self.walk(first, span.until.previous()) + 1
+    }
+
+    /// From a step on to that of a time. They are few, and quicker to walk than to halve.
+    fn walk(&self, step: usize, time: Instant) -> usize {
+        step + self.starts[step + 1..].iter().take_while(|&&start| start <= time).count()
+    }
+
+    /// Has a step begin at `time`, and gives it.
+    fn split(&mut self, time: Instant) -> usize {
+        let step = self.step_at(time);
+        if self.starts[step] == time {
+            return step;
+        }
+        self.starts.insert(step + 1, time);
+        self.free.insert(step + 1, self.free[step]);
+        step + 1
+    }
+}

@@ -1,0 +1,197 @@
+//! How dear a host an elastic request takes: the least that meets its deadline, or else the most that its money allows.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gleaner_units::{Credits, Duration, Instant, Percent, Span};
+
+use crate::{HORIZON, HostId, Kind, Shortfall, State, capacity::Capacity, work::Work};
+
+/// It aims to be done after this share of its time, since desktops are taken and tasks vary.
+const AIM: Percent = Percent::from_whole(90);
+/// A slice of the future is at least this share of its distance.
+const BLUR: u64 = 16;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct PriceCeiling {
+    /// The most that a host may cost an hour.
+    pub ceiling: Option<Credits>,
+    pub shortfall: Shortfall,
+}
+
+/// How the work would go on the hosts up to one price.
+struct Projection {
+    ceiling: Credits,
+    finish: Instant,
+    cost: Credits,
+}
+
+/// Another elastic request, with the hosts that it has until its work should be over.
+pub(crate) struct Competitor<'a> {
+    hosts: &'a [HostId],
+    until: Instant,
+}
+
+impl<'a> Competitor<'a> {
+    pub fn of(Work { request, state, .. }: &'a Work, now: Instant) -> Option<Self> {
+        let State::Granted(grant) = state else { return None };
+        let each =
+            |left: Duration| Duration::from_secs(left.as_secs() / grant.hosts.len().max(1) as u64);
+        Some(Self {
+            hosts: &grant.hosts,
+            until: request.work_left.map_or(Instant::NEVER, |left| now + each(left)),
+        })
+    }
+}
+
+/// A time in which prices and hosts stay about the same.
+struct Slice {
+    span: Span,
+    /// From the cheapest.
+    tiers: Vec<Tier>,
+    /// How many hosts it has a use for, and may have.
+    most: usize,
+    /// How many rivals there are, and how many hosts they have anywhere.
+    rivals: (usize, usize),
+}
+
+/// Hosts of one class that no booking needs.
+struct Tier {
+    /// For an hour.
+    price: Credits,
+    vacant: usize,
+    /// By rivals.
+    borrowed: usize,
+}
+
+impl Slice {
+    /// How many hosts it gets up to a price, and what they cost an hour: the vacant ones, and then its part of the rivals'.
+    fn take(&self, ceiling: Credits) -> (usize, Credits) {
+        let tiers = &self.tiers[..self.tiers.partition_point(|tier| tier.price <= ceiling)];
+        let vacant: usize = tiers.iter().map(|tier| tier.vacant).sum();
+        let most = self.most.min(vacant.max((vacant + self.rivals.1).div_ceil(self.rivals.0 + 1)));
+        let offers = (tiers.iter().map(|tier| (tier.price, tier.vacant)))
+            .chain(tiers.iter().map(|tier| (tier.price, tier.borrowed)));
+        offers.fold((0, Credits::ZERO), |(hosts, hourly), (price, count)| {
+            let count = count.min(most - hosts);
+            (hosts + count, hourly + price.times(count))
+        })
+    }
+}
+
+impl Capacity {
+    pub fn pace(&self, work: &Work, rivals: &[Competitor<'_>]) -> PriceCeiling {
+        let (request, now, slices) = (&work.request, self.now(), self.slices(work, rivals));
+        let Some(left) = request.work_left else {
+            // It has to run somewhere now, to learn how long its tasks are.
+            let first =
+                slices.iter().find_map(|slice| Some((slice.span.from, slice.tiers.first()?.price)));
+            let late = first.filter(|it| request.deadline.is_some_and(|deadline| deadline <= it.0));
+            let shortfall =
+                Shortfall { finish: late.map(|it| it.0 + request.walltime), cost: None };
+            return PriceCeiling {
+                ceiling: first.filter(|_| late.is_none()).map(|it| it.1),
+                shortfall,
+            };
+        };
+        let prices: BTreeSet<_> =
+            slices.iter().flat_map(|it| &it.tiers).map(|it| it.price).collect();
+        let courses: Vec<_> =
+            prices.into_iter().map(|price| course(&slices, price, left)).collect();
+        let (spendable, deadline) =
+            (self.available_funds(work), request.deadline.unwrap_or(Instant::NEVER));
+        let finishing = || courses.iter().filter(|course| course.finish < Instant::NEVER);
+        let affordable = || courses.iter().filter(|course| course.cost <= spendable);
+        let timely = || finishing().filter(|course| course.finish <= deadline);
+
+        let aim = request.deadline.map(|deadline| now + AIM.of_time(deadline.since(now)));
+        let chosen = affordable()
+            .find(|course| aim.is_some_and(|aim| course.finish <= aim))
+            .or_else(|| affordable().next_back())
+            .or(courses.first());
+        let mut shortfall = Shortfall::default();
+        if timely().all(|course| course.cost > spendable) {
+            let finish = |course: &Projection| course.finish;
+            let soonest = affordable().map(finish).min().or_else(|| finishing().map(finish).min());
+            let cost = |course: &Projection| course.cost;
+            let least = timely().map(cost).min().or_else(|| finishing().map(cost).min());
+            shortfall = Shortfall {
+                finish: soonest.filter(|&time| deadline < time && time < Instant::NEVER),
+                cost: least.filter(|&cost| cost > spendable),
+            };
+        }
+        PriceCeiling { ceiling: chosen.map(|course| course.ceiling), shortfall }
+    }
+
+    /// Its purse, with what its hosts hold for work that is yet to be done.
+    fn available_funds(&self, Work { request, state, .. }: &Work) -> Credits {
+        let hosts = if let State::Granted(grant) = state { &grant.hosts[..] } else { &[] };
+        let paid = request.paid_for(request.starting(self.now()));
+        let held = hosts.iter().map(|&host| self.price(request, self.pool.class_of(host), paid));
+        self.spendable(request).unwrap_or(Credits::MAX) + held.sum()
+    }
+
+    fn slices(&self, work: &Work, rivals: &[Competitor<'_>]) -> Vec<Slice> {
+        let (now, classes) = (self.now(), &self.scopes[work.scope].members);
+        let mut from = now;
+        let slice = || {
+            let lanes = classes.iter().map(|it| self.timeline.lane(it.class).next_change(from));
+            let blurred = from + Duration::from_secs(from.since(now).as_secs() / BLUR);
+            let limits =
+                self.access_of(&work.request).map(|access| access.limits.next_change(from));
+            let ends = rivals.iter().map(|rival| rival.until).filter(|&until| until > from);
+            let hosts = lanes.chain(ends).min().unwrap_or(Instant::NEVER).max(blurred);
+            let until = limits.into_iter().fold(hosts.min(self.next_price(from)), Instant::min);
+            let span = Span { from: std::mem::replace(&mut from, until), until };
+            (span.from < now + HORIZON).then(|| self.slice(work, rivals, span))
+        };
+        std::iter::from_fn(slice).collect()
+    }
+
+    fn slice(&self, work: &Work, rivals: &[Competitor<'_>], span: Span) -> Slice {
+        let Work { request, scope, state, .. } = work;
+        let wanted = if let Kind::Elastic { wanted, .. } = request.kind { wanted } else { 1 };
+        let time = span.from;
+        let moment = Span { from: time, until: time + Instant::TICK };
+        // The timeline has its own first host taken.
+        let own = match state {
+            State::Granted(grant) if time < grant.until => grant.hosts.first(),
+            _ => None,
+        };
+        let own = own.map(|&host| self.pool.class_of(host));
+        let classes = self.scopes[*scope].members.iter().map(|member| member.class);
+        let free = |class| self.timeline.free(class, moment) + usize::from(own == Some(class));
+        let rivals: Vec<_> = rivals.iter().filter(|rival| time < rival.until).collect();
+        let mut loans = BTreeMap::new();
+        for &host in rivals.iter().flat_map(|rival| rival.hosts) {
+            *loans.entry(self.pool.class_of(host)).or_insert(0) += 1;
+        }
+        let most = wanted.max(1).min(self.allowed_alone(request, moment));
+        let tier = |class| {
+            let free = Some(free(class)).filter(|&free| free > 0 && most > 0)?;
+            let borrowed = free.min(loans.get(&class).copied().unwrap_or(0));
+            Some(Tier { price: self.rate(request, class, time), vacant: free - borrowed, borrowed })
+        };
+        let mut tiers: Vec<_> = classes.filter_map(tier).collect();
+        tiers.sort_unstable_by_key(|tier| tier.price);
+        Slice { span, tiers, most, rivals: (rivals.len(), loans.values().sum()) }
+    }
+}
+
+/// `left` is in hosts times time.
+fn course(slices: &[Slice], ceiling: Credits, left: Duration) -> Projection {
+    let (mut left, mut cost) = (left.as_secs(), Credits::ZERO);
+    for slice @ Slice { span, .. } in slices {
+        let (count, hourly) = slice.take(ceiling);
+        let count = count as u64;
+        if count == 0 {
+            continue;
+        }
+        let time = span.until.since(span.from).min(Duration::from_secs(left.div_ceil(count)));
+        cost += hourly.scaled(time.as_hours());
+        left = left.saturating_sub(time.as_secs().saturating_mul(count));
+        if left == 0 {
+            return Projection { ceiling, finish: span.from + time, cost };
+        }
+    }
+    Projection { ceiling, finish: Instant::NEVER, cost }
+}

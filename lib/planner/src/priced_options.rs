@@ -1,0 +1,246 @@
+//! A request's options under limits and prices: the soonest that it can afford, and the cheapest in time.
+//!
+//! Between two turning points, at which the start or the end of a span passes a change of hosts, limits or prices, the same hosts
+//! are free and each one's cost is linear. So the least cost is at a turning point, and only those are looked at.
+
+use std::ops::RangeInclusive;
+
+use gleaner_units::{Credits, Duration, Hazard, Instant, Percent, Span};
+
+use crate::{
+    HORIZON,
+    capacity::Capacity,
+    classes::total,
+    search::{self, Opening},
+    selection::Requirements,
+    timeline::Booking,
+    tolerance::Tolerance,
+    work::Work,
+};
+
+/// Past so many turning points, changes of hosts count only once an hour, or in this share of their distance.
+const CLOSE_LOOKS: usize = 48;
+const BLUR: u64 = 8;
+const HOUR: Duration = Duration::from_hours(1);
+/// Work that needs more is taken to run on without one.
+const MOST_BREAKS: usize = 64;
+/// A later start must cost less than this share of a sooner one.
+const WORTH_WAITING: f64 = 0.99;
+
+/// A walk through the starts of one request, in order.
+struct Walk<'a> {
+    capacity: &'a Capacity,
+    work: &'a Work,
+    tolerance: Tolerance,
+    wants: Requirements,
+    /// The next start to look at, and the last.
+    starts: (Instant, Instant),
+    /// The last start that has been ruled out.
+    passed: Instant,
+    looks: usize,
+}
+
+impl Capacity {
+    /// Its best option among starts that begin with the first at which it has hosts.
+    pub fn best_priced_option(
+        &self,
+        work: &Work,
+        tolerance: Tolerance,
+        starts: RangeInclusive<Instant>,
+    ) -> Option<Booking> {
+        let (wants, (first, latest)) = (self.wants(work, Percent::ALL), starts.into_inner());
+        let in_time = first..=work.request.last_start();
+        let timely = wants.prefers_cheap.then(|| {
+            let improving_options = self.improving_options(work, tolerance, in_time, wants.cost);
+            improving_options.into_iter().rfind(|booking| self.is_in_time(work, booking))
+        });
+        let booking = match timely.flatten() {
+            Some(booking) => Some(booking).filter(|booking| booking.span.from <= latest),
+            None => Walk::new(self, work, tolerance, first..=latest, wants).soonest(),
+        }?;
+        let limit = self.risk_at(work, tolerance, booking.span.from);
+        Some(self.stretch(work, booking, limit))
+    }
+
+    /// From the soonest option to the cheapest, each better than the one before: it has more hosts, or as many for less.
+    pub fn improving_options(
+        &self,
+        work: &Work,
+        tolerance: Tolerance,
+        starts: RangeInclusive<Instant>,
+        most: Credits,
+    ) -> Vec<Booking> {
+        let (request, (first, last)) = (&work.request, starts.into_inner());
+        let wants = Requirements { risk: Percent::ALL, cost: most, prefers_cheap: true };
+        let mut walk = Walk::new(self, work, tolerance, first..=last.min(first + HORIZON), wants);
+        let (mut found, mut best) = (Vec::new(), (0, Credits::ZERO));
+        while let Some(booking) = walk.next(if best.0 == request.most() { best.1 } else { most }) {
+            let (hosts, cost) = (total(&booking.shares), self.cost(request, &booking));
+            if hosts > best.0 || (hosts == best.0 && cost <= best.1) {
+                best = (
+                    hosts,
+                    cost.scaled(WORTH_WAITING).saturating_sub(Credits::from_thousandths(1)),
+                );
+                found.push(booking);
+                if cost == Credits::ZERO && hosts == request.most() {
+                    break;
+                }
+            }
+        }
+        found
+    }
+
+    /// When all of the work is over, if it begins with this span. Work that can stop goes on at each next chance.
+    pub fn finish(&self, work: &Work, mut span: Span) -> Instant {
+        let (request, wants) =
+            (&work.request, Requirements { cost: Credits::MAX, ..self.wants(work, Percent::ALL) });
+        // A break costs a new start, and the work since the last checkpoint.
+        let (mut left, loss) =
+            (request.whole(), Duration::from_secs(request.duration.as_secs() / 2));
+        for _ in 0..MOST_BREAKS {
+            let length = span.until.since(span.from);
+            if length >= left {
+                break;
+            }
+            let mut walk =
+                Walk::new(self, work, Tolerance::ANY, span.until..=Instant::NEVER, wants);
+            let Some(next) = walk.next(Credits::MAX) else { break };
+            left = left.saturating_sub(length.saturating_sub(loss));
+            span = self.stretch(work, next, Percent::ALL).span;
+        }
+        span.from + left
+    }
+
+    pub fn is_in_time(&self, work: &Work, booking: &Booking) -> bool {
+        let span = || self.stretch(work, booking.clone(), Percent::ALL).span;
+        work.request.due().is_none_or(|deadline| self.finish(work, span()) <= deadline)
+    }
+
+    fn risk_at(&self, work: &Work, tolerance: Tolerance, start: Instant) -> Percent {
+        if start == self.now() { tolerance.limit } else { self.binding(work, tolerance.aim) }
+    }
+}
+
+impl<'a> Walk<'a> {
+    fn new(
+        capacity: &'a Capacity,
+        work: &'a Work,
+        tolerance: Tolerance,
+        starts: RangeInclusive<Instant>,
+        wants: Requirements,
+    ) -> Self {
+        let (first, last) = starts.into_inner();
+        let last = if capacity.can_be_promised(work) { last } else { last.min(capacity.now()) };
+        Self { capacity, work, tolerance, wants, starts: (first, last), passed: first, looks: 0 }
+    }
+
+    /// Where prices fall, it can afford to start some way before the turning point.
+    fn soonest(mut self) -> Option<Booking> {
+        let mut booking = self.next(self.wants.cost)?;
+        while self.wants.cost < Credits::MAX && self.passed < booking.span.from.previous() {
+            let half = booking.span.from.since(self.passed).as_secs() / 2;
+            let middle = self.passed + Duration::from_secs(half);
+            match self.try_at(middle) {
+                Some(sooner) => booking = sooner,
+                None => self.passed = middle,
+            }
+        }
+        Some(booking)
+    }
+
+    /// The next option. Starts at which nothing can cost as little as `worth` may be passed over.
+    fn next(&mut self, worth: Credits) -> Option<Booking> {
+        let (capacity, Work { request, scope, .. }) = (self.capacity, self.work);
+        let shape = self.work.shape(Percent::ALL);
+        loop {
+            let (from, last) = self.starts;
+            let Opening { start, .. } =
+                search::earliest(&capacity.timeline, &capacity.scopes[*scope], shape, from..=last)
+                    .ok()?;
+            let (limits, prices) = (self.turn_of_limits(start), self.turn_of_prices(start));
+            let (found, turn) =
+                if capacity.allowed(request, request.starting(start)) < request.fewest() {
+                    (None, limits)
+                } else if self.least_cost(start).min(self.least_cost(prices.min(last))) > worth {
+                    (None, prices)
+                } else {
+                    (self.try_at(start), self.turn_of_hosts(start).min(limits).min(prices))
+                };
+            self.starts.0 = if start < last { turn.min(last) } else { Instant::NEVER };
+            if found.is_some() {
+                return found;
+            }
+            self.passed = start;
+        }
+    }
+
+    fn try_at(&self, start: Instant) -> Option<Booking> {
+        let Self { capacity, work, .. } = *self;
+        let span = work.request.starting(start);
+        let usable = capacity.usable(work.scope, span);
+        let usable = if start == capacity.now() { capacity.available_now(usable) } else { usable };
+        let wants =
+            Requirements { risk: capacity.risk_at(work, self.tolerance, start), ..self.wants };
+        Some(Booking { span, shares: capacity.select_hosts(work, &usable, span, wants)? })
+    }
+
+    /// Whether the hosts are free or not.
+    fn least_cost(&self, start: Instant) -> Credits {
+        let (capacity, Work { request, scope, .. }) = (self.capacity, self.work);
+        if start == Instant::NEVER {
+            return Credits::MAX;
+        }
+        let paid = request.paid_for(request.starting(start));
+        // Neighbours mostly cost the same.
+        let members = &capacity.scopes[*scope].members;
+        let alike =
+            members.chunk_by(|a, b| capacity.pool[a.class].price == capacity.pool[b.class].price);
+        let prices = alike.map(|alike| capacity.price(request, alike[0].class, paid));
+        prices.min().unwrap_or_default().times(request.fewest())
+    }
+
+    fn turn_of_limits(&self, start: Instant) -> Instant {
+        let (capacity, request) = (self.capacity, &self.work.request);
+        let Some(access) = capacity.access_of(request) else { return Instant::NEVER };
+        turn(request.starting(start), |time| {
+            access
+                .limits
+                .next_change(time)
+                .min(capacity.timeline.next_held(request.namespace, time))
+        })
+    }
+
+    fn turn_of_prices(&self, start: Instant) -> Instant {
+        let request = &self.work.request;
+        turn(request.paid_for(request.starting(start)), |time| self.capacity.next_price(time))
+    }
+
+    /// A change of risk is one too, and so is the end of the present, in which hosts must be at hand.
+    fn turn_of_hosts(&mut self, start: Instant) -> Instant {
+        let (capacity, work) = (self.capacity, self.work);
+        if start == capacity.now() {
+            return start + Instant::TICK;
+        }
+        let lanes = || {
+            capacity.scopes[work.scope].members.iter().map(|it| capacity.timeline.lane(it.class))
+        };
+        let mut next = turn(work.request.starting(start), |time| {
+            let load = work
+                .request
+                .bisection
+                .map_or(Instant::NEVER, |_| capacity.timeline.next_load(time));
+            lanes().map(|lane| lane.next_change(time)).fold(load, Instant::min)
+        });
+        if capacity.binding(work, self.tolerance.aim) < Percent::ALL {
+            next = next.min(start.next(Hazard::STEP));
+        }
+        self.looks += 1;
+        let step = HOUR.max(Duration::from_secs(start.since(capacity.now()).as_secs() / BLUR));
+        if self.looks > CLOSE_LOOKS { next.max(start + step) } else { next }
+    }
+}
+
+/// The next start at which either end of a span is at a change.
+fn turn(span: Span, next_change: impl Fn(Instant) -> Instant) -> Instant {
+    next_change(span.from).min(next_change(span.until).earlier_by(span.until.since(span.from)))
+}

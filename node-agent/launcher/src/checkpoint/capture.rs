@@ -1,0 +1,372 @@
+//! Taking one host's part of a checkpoint, with as little reading and copying as can be while the job stands still.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    fs::File,
+    os::unix::fs::FileExt,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use gleaner_files::{Chooser, Chunk, DiskError, Entry, Kind, Name, Reader, Stamp, Tree};
+use gleaner_protocol::{files::Part, layout};
+
+use super::{
+    watch::Watch,
+    writes::{RecentWrite, WRITE_GAP, WriteHistory, time_of},
+};
+use crate::{
+    transfer::Source,
+    workspace::{Stamps, Workspace},
+};
+
+/// Two writes within one tick of the kernel's clock leave the same stamp.
+const CLOCK_TICK: Duration = Duration::from_millis(20);
+
+/// So many of the files that were written just before a capture are watched afterwards.
+const MOST_WATCHED: usize = 256;
+
+pub struct CaptureState {
+    pub workspace: Arc<Workspace>,
+    /// For the checkpoint's own files, and for the outputs.
+    choosers: (Chooser, Option<Chooser>),
+    /// Where the chunks that are new are copied to.
+    spool_folder: PathBuf,
+    /// The files as they were when the command started.
+    at_start: Stamps,
+    /// The last part, unless the store has refused it.
+    last: Option<Last>,
+    /// The files that have stayed open through a whole capture's grace, and are not waited for again.
+    pub logs: BTreeSet<Name>,
+    pub writes: WriteHistory,
+    /// The files that the program writes through several opens.
+    pub written_in_steps: BTreeSet<Name>,
+    /// The work that its files are known to hold.
+    work: Duration,
+    has_left_out: bool,
+}
+
+struct Last {
+    stamps: Stamps,
+    gone: Vec<Name>,
+    /// Of the files that cannot have changed while their stamps have not.
+    settled: BTreeMap<Name, Entry>,
+    chunks: HashSet<Chunk>,
+    is_doubtful: bool,
+}
+
+/// How long ago its content was last written.
+pub fn age(stamp: &Stamp) -> Duration {
+    time_of(stamp.modified).elapsed().unwrap_or_default()
+}
+
+impl CaptureState {
+    pub fn new(
+        workspace: Arc<Workspace>,
+        choosers: (Chooser, Option<Chooser>),
+        restored: Tree,
+        work: Duration,
+    ) -> Self {
+        let (at_start, last, logs, writes, written_in_steps, has_left_out) = Default::default();
+        let spool_folder = layout::RUN.into();
+        let mut memory = Self {
+            workspace,
+            choosers,
+            spool_folder,
+            at_start,
+            last,
+            logs,
+            writes,
+            written_in_steps,
+            work,
+            has_left_out,
+        };
+        let (stamps, gone) = memory.survey();
+        let chunks = restored.chunks().into_iter().collect();
+        let is_as_restored = |(name, entry): &(Name, Entry)| {
+            entry.file().zip(stamps.get(name)).is_some_and(|(file, stamp)| {
+                (file.modified, file.size, file.mode) == (stamp.modified, stamp.size, stamp.mode)
+            })
+        };
+        let settled = restored.into_iter().filter(is_as_restored).collect();
+        memory.at_start = stamps.clone();
+        memory.last = Some(Last { stamps, gone, settled, chunks, is_doubtful: false });
+        memory
+    }
+
+    /// The chosen files that differ from the beginning, and those that are gone. The others come again by themselves.
+    pub fn survey(&self) -> (Stamps, Vec<Name>) {
+        let (own, outputs) = &self.choosers;
+        let is_chosen = |name: &Name| {
+            own.takes(name, true) || outputs.as_ref().is_some_and(|it| it.takes(name, true))
+        };
+        let mut stamps = self.workspace.stamps();
+        let gone = self.workspace.gone(&stamps).filter(|name| is_chosen(name)).cloned().collect();
+        stamps.retain(|name, stamp| self.workspace.has_changed(name, stamp) && is_chosen(name));
+        (stamps, gone)
+    }
+
+    pub fn differs(&self, stamps: &Stamps, gone: &[Name]) -> bool {
+        self.last
+            .as_ref()
+            .is_none_or(|last| last.is_doubtful || last.stamps != *stamps || last.gone != gone)
+    }
+
+    pub fn sample_writes(&mut self, stamps: &Stamps, open: &BTreeSet<Name>) {
+        let is_busy = |name: &Name, stamp: &Stamp| {
+            stamp.kind == Kind::File && (open.contains(name) || age(stamp) < WRITE_GAP)
+        };
+        self.writes.update(&self.workspace.folder, stamps, is_busy);
+    }
+
+    /// While the job stands still: the restart files that are open, and those that have only just been written, with their ages.
+    pub fn possibly_unfinished_files(
+        &self,
+        open: &BTreeSet<Name>,
+    ) -> (Vec<Name>, Vec<(RecentWrite, Duration)>) {
+        let own =
+            self.survey().0.into_iter().filter(|(name, stamp)| {
+                stamp.kind == Kind::File && self.choosers.0.takes(name, true)
+            });
+        let (open, mut closed): (Vec<_>, Vec<_>) = own.partition(|(name, _)| open.contains(name));
+        closed.retain(|(name, stamp)| {
+            age(stamp) < WRITE_GAP && self.at_start.get(name) != Some(stamp)
+        });
+        closed.sort_by_key(|(_, stamp)| std::cmp::Reverse(stamp.modified));
+        let watch = |(name, stamp)| {
+            Some((RecentWrite::open(&self.workspace.folder, &name, stamp)?, age(&stamp)))
+        };
+        let recent = closed.into_iter().take(MOST_WATCHED).filter_map(watch).collect();
+        (open.into_iter().map(|(name, _)| name).collect(), recent)
+    }
+
+    /// Records in a part which of its files were open, or were written again right after the capture.
+    pub fn mark_unfinished(&mut self, part: &mut Part, open: Vec<Name>, continued: Vec<Name>) {
+        self.written_in_steps.extend(continued.iter().cloned());
+        let busy: BTreeSet<_> = open.into_iter().chain(continued).collect();
+        let is_finished = |name: &Name| !busy.contains(name) && self.choosers.0.takes(name, true);
+        let finished: Vec<_> = part
+            .tree
+            .files()
+            .filter(|(name, _)| is_finished(name))
+            .map(|(name, file)| (name, file.modified))
+            .collect();
+        let (logs, others): (Vec<_>, Vec<_>) = busy.iter().cloned().partition(|name| {
+            self.writes.is_log(name, SystemTime::now())
+                && !self.writes.is_next_in_series(name, &finished)
+        });
+        (part.growing_file, part.unfinished_file) =
+            (logs.into_iter().next(), others.into_iter().next());
+        if part.unfinished_file.is_some()
+            && let Some(last) = &mut self.last
+        {
+            // The next capture may find the same files finished, and must then count as a change.
+            last.is_doubtful = true;
+        }
+    }
+
+    pub fn forget(&mut self) {
+        self.last = None;
+    }
+
+    /// The job stands still, having run for `ran` in all. Also gives why files are left out, the first time that any are.
+    pub fn take(
+        &mut self,
+        watch: &Watch,
+        ran: Duration,
+    ) -> Result<(Part, Source, Option<DiskError>), DiskError> {
+        let (stamps, gone) = self.survey();
+        Tree::check_size(
+            stamps.len(),
+            stamps.values().map(|stamp| stamp.size).fold(0, u64::saturating_add),
+        )?;
+        let last = self.last.take();
+        let mut spool = Spool::create(self.spool_folder.clone())?;
+        let (mut tree, mut settled, mut left_out) = (Tree::default(), BTreeMap::new(), None);
+        for (name, stamp) in &stamps {
+            let unchanged = last.as_ref().filter(|last| last.stamps.get(name) == Some(stamp));
+            let is_stored = |chunk| last.as_ref().is_some_and(|last| last.chunks.contains(&chunk));
+            let copy = |chunk, bytes: &[u8]| {
+                if is_stored(chunk) { Ok(()) } else { spool.add(chunk, bytes) }
+            };
+            let known = unchanged.and_then(|last| last.settled.get(name)).cloned();
+            match known.map_or_else(|| self.workspace.describe(name, stamp, copy), Ok) {
+                Ok(entry) => {
+                    // A write to a mapped file need not change its stamp.
+                    if !watch.open.contains(name) && age(stamp) > CLOCK_TICK {
+                        settled.insert(name.clone(), entry.clone());
+                    }
+                    tree.insert(name.clone(), entry);
+                }
+                Err(cause @ DiskError::Tree(_)) => left_out = Some(cause),
+                Err(cause) => return Err(cause),
+            }
+        }
+        let (last_write, has_state) = self.last_write(&stamps);
+        let has_only_outputs = !stamps
+            .iter()
+            .any(|(name, stamp)| stamp.kind == Kind::File && self.choosers.0.takes(name, true));
+        self.work = self.work.max(last_write.map_or(Duration::ZERO, |age| ran.saturating_sub(age)));
+        let left_out = left_out.filter(|_| !std::mem::replace(&mut self.has_left_out, true));
+        self.last = Some(Last {
+            stamps,
+            gone: gone.clone(),
+            settled,
+            chunks: tree.chunks().into_iter().collect(),
+            is_doubtful: false,
+        });
+
+        // The store may have lost a chunk that it had, which the file then may still hold.
+        let files = Reader::new(&self.workspace.folder, &tree);
+        let source = Arc::new(move |chunk| spool.read(chunk).unwrap_or_else(|| files.read(chunk)));
+        Ok((
+            Part { tree, gone, work: self.work, has_state, has_only_outputs, ..Part::default() },
+            source,
+            left_out,
+        ))
+    }
+
+    /// How long ago this attempt last wrote its state, and whether it has any. If not, its logs stand in.
+    fn last_write(&self, stamps: &Stamps) -> (Option<Duration>, bool) {
+        let own = stamps
+            .iter()
+            .filter(|(name, stamp)| stamp.kind == Kind::File && self.choosers.0.takes(name, true));
+        let (logs, others): (Vec<_>, Vec<_>) = own.partition(|(name, _)| self.logs.contains(name));
+        let has_state = !others.is_empty();
+        let state = if has_state { others } else { logs };
+        let written =
+            state.into_iter().filter(|(name, stamp)| self.at_start.get(name) != Some(stamp));
+        (written.map(|(_, stamp)| age(stamp)).min(), has_state)
+    }
+}
+
+/// Copies of chunks, in a file that has no name.
+struct Spool {
+    file: File,
+    folder: PathBuf,
+    offsets: HashMap<Chunk, u64>,
+    length: u64,
+}
+
+impl Spool {
+    fn create(folder: PathBuf) -> Result<Self, DiskError> {
+        let file = tempfile::tempfile_in(&folder)
+            .map_err(|cause| DiskError::Write(folder.clone(), cause))?;
+        Ok(Self { file, folder, offsets: HashMap::new(), length: 0 })
+    }
+
+    fn add(&mut self, chunk: Chunk, bytes: &[u8]) -> Result<(), DiskError> {
+        if *self.offsets.entry(chunk).or_insert(self.length) == self.length {
+            self.file
+                .write_all_at(bytes, self.length)
+                .map_err(|cause| DiskError::Write(self.folder.clone(), cause))?;
+            self.length += chunk.length;
+        }
+        Ok(())
+    }
+
+    fn read(&self, chunk: Chunk) -> Option<Result<bytes::Bytes, DiskError>> {
+        let (&offset, mut bytes) =
+            (self.offsets.get(&chunk)?, vec![0; chunk.length.try_into().ok()?]);
+        let read = self.file.read_exact_at(&mut bytes, offset);
+        Some(
+            read.map(|()| bytes.into())
+                .map_err(|cause| DiskError::Read(self.folder.clone(), cause)),
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    const MINUTE: Duration = Duration::from_mins(1);
+
+    struct Job {
+        folder: tempfile::TempDir,
+        memory: CaptureState,
+    }
+
+    impl Job {
+        /// It began with the file `input`, and has `*.out` for outputs.
+        fn new(paths: &[&str]) -> Self {
+            let folder = tempfile::tempdir().unwrap();
+            fs::write(folder.path().join("input"), "given").unwrap();
+            let workspace = Arc::new(Workspace::new(folder.path(), &[]));
+            workspace.mark_beginning();
+            let chooser = |paths: &[&str]| {
+                Chooser::new(&paths.iter().map(ToString::to_string).collect::<Vec<_>>(), &[])
+                    .unwrap()
+            };
+            let memory = CaptureState::new(
+                workspace,
+                (chooser(paths), Some(chooser(&["*.out"]))),
+                Tree::default(),
+                Duration::ZERO,
+            );
+            Self { folder, memory: CaptureState { spool_folder: std::env::temp_dir(), ..memory } }
+        }
+
+        fn write(&self, name: &str, text: &str, minutes_ago: u32) {
+            let path = self.folder.path().join(name);
+            fs::write(&path, text).unwrap();
+            File::open(path)
+                .unwrap()
+                .set_modified(SystemTime::now() - minutes_ago * MINUTE)
+                .unwrap();
+        }
+
+        /// After an hour's work.
+        fn take(&mut self) -> (Part, Source) {
+            let watch = Watch::begin(&self.memory, None, None);
+            let (part, source, _) = self.memory.take(&watch, 60 * MINUTE).unwrap();
+            (part, source)
+        }
+    }
+
+    fn names(part: &Part) -> Vec<String> {
+        part.tree.iter().map(|(name, _)| name.to_string()).collect()
+    }
+
+    #[test]
+    fn a_part_is_the_files_as_they_were_whatever_is_written_after() {
+        let mut job = Job::new(&[]);
+        job.write("state", "one", 0);
+        let (part, source) = job.take();
+        job.write("state", "two", 0);
+        assert_eq!(names(&part), ["state"]);
+        assert_eq!(source(Chunk::of(b"one")).unwrap(), "one");
+
+        fs::remove_file(job.folder.path().join("input")).unwrap();
+        let (part, source) = job.take();
+        assert_eq!(source(part.tree.chunks()[0]).unwrap(), "two");
+        assert_eq!(part.gone, ["input".parse().unwrap()]);
+        let (stamps, gone) = job.memory.survey();
+        assert!(!job.memory.differs(&stamps, &gone));
+    }
+
+    #[test]
+    fn outputs_are_always_captured_and_work_counts_up_to_the_last_write_of_the_state() {
+        let mut job = Job::new(&["state*"]);
+        for (name, minutes_ago) in
+            [("state.1", 30), ("state.2", 20), ("run.out", 0), ("scratch", 0)]
+        {
+            job.write(name, name, minutes_ago);
+        }
+        let (part, _) = job.take();
+        assert_eq!(names(&part), ["run.out", "state.1", "state.2"]);
+        assert_eq!((part.work.as_secs() + 30) / 60, 40);
+    }
+
+    #[test]
+    fn a_log_that_stays_open_says_nothing_of_the_work_that_is_kept() {
+        let mut job = Job::new(&[]);
+        job.write("state", "s", 20);
+        job.write("log", "l", 0);
+        job.memory.logs.insert("log".parse().unwrap());
+        assert_eq!((job.take().0.work.as_secs() + 30) / 60, 40);
+    }
+}

@@ -1,0 +1,194 @@
+//! Tells those that have no hosts where they stand. It works on a copy of the plan, beside
+//! the allocator, since the estimates for a long queue take seconds and no grant may wait for them.
+//!
+//! Each write names the version that the copy was made from, so a late one undoes nothing.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use futures::{StreamExt, stream};
+use gleaner_common::clock::instant;
+use gleaner_crds::{VirtualCluster, VirtualClusterStatus};
+use gleaner_informers::{cache::is_stale, events, metadata::key_beside};
+use gleaner_units::Instant;
+use kube::{Resource, ResourceExt};
+use tokio::{
+    task::{JoinSet, block_in_place},
+    time::{self, sleep_until},
+};
+use tracing::warn;
+
+use crate::{
+    Allocator,
+    decision::{self, Decision, Urgency},
+    policy_inputs::uid,
+    pool::Pool,
+};
+
+/// How many statuses a second are rewritten only because the plan has shifted.
+const SHIFTS: usize = 16;
+/// Estimates that take longer than this are not made again until four times as long has passed.
+const QUICK: Duration = Duration::from_millis(20);
+/// More would slow the API server down for the grants.
+const AT_ONCE: usize = 3;
+
+/// What one cycle has decided.
+pub struct PlanSnapshot {
+    pub now: Instant,
+    pub pools: Vec<(Pool, Vec<Arc<VirtualCluster>>)>,
+    /// Those that needed no plan.
+    pub decisions: Vec<(Arc<VirtualCluster>, Decision)>,
+    /// The UIDs of those that must hear nothing yet.
+    pub withheld: HashSet<String>,
+}
+
+#[derive(Default)]
+pub struct Estimator {
+    /// At most one.
+    rounds: JoinSet<EstimateOutcome>,
+    /// When the next is due, if something is left untold.
+    due: Option<time::Instant>,
+    shifted_at: Option<Instant>,
+}
+
+/// How one has gone.
+struct EstimateOutcome {
+    shifted_at: Option<Instant>,
+    is_complete: bool,
+}
+
+/// One status that is to be written.
+struct StatusUpdate {
+    cluster: Arc<VirtualCluster>,
+    status: VirtualClusterStatus,
+    /// Why its promise has moved later, if it has.
+    delay: Option<String>,
+}
+
+impl Estimator {
+    /// Begins a round, unless one is under way.
+    pub fn offer(&mut self, allocator: &Arc<Allocator>, snapshot: impl FnOnce() -> PlanSnapshot) {
+        if let Some(Ok(round)) = self.rounds.try_join_next() {
+            self.end(&round);
+        }
+        self.due = (!self.rounds.is_empty()).then(time::Instant::now);
+        if self.rounds.is_empty() {
+            let snapshot = snapshot();
+            let allowance = if self.shifted_at == Some(snapshot.now) { 0 } else { SHIFTS };
+            self.rounds.spawn(round(allocator.clone(), snapshot, allowance));
+        }
+    }
+
+    /// Returns when it is ready for tidings, and in want of them.
+    pub async fn ready_for_snapshot(&mut self) {
+        if let Some(Ok(round)) = self.rounds.join_next().await {
+            self.end(&round);
+        }
+        match self.due {
+            Some(due) => sleep_until(due).await,
+            None => std::future::pending().await,
+        }
+        self.due = None;
+    }
+
+    fn end(&mut self, round: &EstimateOutcome) {
+        self.shifted_at = round.shifted_at.or(self.shifted_at);
+        let retry = time::Instant::now() + Duration::from(Instant::TICK);
+        self.due = self.due.or((!round.is_complete).then_some(retry));
+    }
+}
+
+/// Writes what is urgent, and the `allowance` nearest shifts.
+async fn round(
+    allocator: Arc<Allocator>,
+    snapshot: PlanSnapshot,
+    allowance: usize,
+) -> EstimateOutcome {
+    let (began, now) = (time::Instant::now(), snapshot.now);
+    let (urgent, mut shifts) = block_in_place(|| status_updates(snapshot));
+    let (took, count) = (began.elapsed(), shifts.len());
+    shifts.sort_by_key(|it| {
+        it.status.prospect.planned_start.as_ref().map_or(Instant::NEVER, instant)
+    });
+    shifts.truncate(allowance);
+    shifts.shrink_to_fit();
+
+    let sendings =
+        stream::iter(urgent.into_iter().chain(shifts)).map(|update| send(&allocator, update));
+    let are_sent =
+        sendings.buffer_unordered(AT_ONCE).fold(true, async |all, is_sent| all && is_sent).await;
+    if took > QUICK {
+        sleep_until(began + 5 * took).await;
+    }
+    EstimateOutcome {
+        shifted_at: (count > 0).then_some(now),
+        is_complete: are_sent && count <= allowance,
+    }
+}
+
+/// The urgent ones, and the shifts.
+fn status_updates(
+    PlanSnapshot { now, pools, decisions, withheld }: PlanSnapshot,
+) -> (Vec<StatusUpdate>, Vec<StatusUpdate>) {
+    let (mut urgent, mut shifts) = (Vec::new(), Vec::new());
+    let mut sort = |cluster: &Arc<VirtualCluster>, decision: Decision, pool: Option<&Pool>| {
+        let Some(status) =
+            decision.changed_status(cluster).filter(|_| !withheld.contains(uid(cluster)))
+        else {
+            return;
+        };
+        let pile = match decision::urgency(cluster, &status, now) {
+            Urgency::Now => &mut urgent,
+            Urgency::InTurn => &mut shifts,
+            Urgency::Never => return,
+        };
+        let delay = pool.filter(|_| decision::breaks_a_promise(cluster, &status, now));
+        pile.push(StatusUpdate {
+            cluster: cluster.clone(),
+            status,
+            delay: delay.map(|it| it.delay(cluster)),
+        });
+    };
+    for (cluster, decision) in decisions {
+        sort(&cluster, decision, None);
+    }
+    for (mut pool, clusters) in pools {
+        let decisions = pool.prospects(clusters.iter().map(AsRef::as_ref));
+        for (cluster, decision) in
+            clusters.iter().zip(decisions).filter_map(|(it, decision)| Some((it, decision?)))
+        {
+            sort(cluster, decision, Some(&pool));
+        }
+    }
+    (urgent, shifts)
+}
+
+async fn send(
+    allocator: &Allocator,
+    StatusUpdate { cluster, status, delay }: StatusUpdate,
+) -> bool {
+    let promise = status.prospect.promised_start.clone();
+    let written = VirtualCluster { status: Some(status), ..(*cluster).clone() };
+    let is_taken = match allocator.informers.clusters.replace_status(&written).await {
+        Ok(_) => true,
+        Err(cause) if is_stale(&cause) => false,
+        Err(cause) => {
+            warn!(namespace = cluster.namespace(), name = cluster.name_any(), %cause, "cannot answer");
+            false
+        }
+    };
+    // The cause of a broken promise is named in an Event, on the job if there is one.
+    if let Some((told, cause)) = decision::promise_of(&cluster).zip(delay).filter(|_| is_taken) {
+        let informers = &allocator.informers;
+        let fate =
+            promise.map_or("is withdrawn".to_owned(), |new| format!("has moved to {}", new.0));
+        let job = cluster
+            .spec
+            .job
+            .as_ref()
+            .and_then(|_| informers.job(&key_beside(&*cluster, &cluster.name_any())));
+        let about = job.map_or_else(|| cluster.object_ref(&()), |job| job.object_ref(&()));
+        let message = format!("Its promised start of {} {fate}: {cause}.", told.0);
+        events::record(&informers.client, about, true, ("PromiseDelayed", &message));
+    }
+    is_taken
+}

@@ -1,0 +1,88 @@
+//! What a placement asks of each host by itself.
+
+use gleaner_crds::{Demand, Selector};
+use gleaner_planner::share_of_bisection;
+use gleaner_units::{Bandwidth, Latency, Link};
+use kube::ResourceExt;
+
+use crate::host_view::HostView;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct HostFilter<'a> {
+    selector: &'a Selector,
+    features: &'a [String],
+    /// As its bits, which can be a key.
+    min_gflops: Option<u64>,
+    port: (Option<Latency>, Option<Bandwidth>),
+}
+
+impl<'a> HostFilter<'a> {
+    pub fn of(demand: &'a Demand) -> Self {
+        Self::among(demand, demand.fewest_hosts())
+    }
+
+    /// The fewer its hosts, the more of a bisection each has to carry.
+    pub fn among(demand @ Demand { placement, .. }: &'a Demand, fewest: usize) -> Self {
+        let Link { latency, bandwidth } = placement.link();
+        let whole = placement.min_bisection.filter(|_| demand.most_hosts() > 1);
+        let share = whole.map(|whole| share_of_bisection(whole.0, fewest.max(2)));
+        Self {
+            selector: &placement.host_selector,
+            features: &placement.cpu_features,
+            min_gflops: placement.min_gflops.map(f64::to_bits),
+            port: (latency, bandwidth.max(share)),
+        }
+    }
+
+    /// What its port must be known to be.
+    pub fn port(self) -> Link {
+        Link { latency: self.port.0, bandwidth: self.port.1 }
+    }
+
+    pub fn with_any_port(self) -> Self {
+        Self { port: (None, None), ..self }
+    }
+
+    pub fn admits(self, desktop: &HostView) -> bool {
+        let card = desktop.card();
+        // Makers write `SSE4.2` and `AVX-512F` for what Linux calls `sse4_2` and `avx512f`.
+        let status_updates = |name: &'_ str| -> Vec<u8> {
+            name.bytes()
+                .filter(u8::is_ascii_alphanumeric)
+                .map(|byte| byte.to_ascii_lowercase())
+                .collect()
+        };
+        let has = |wanted: &String| {
+            card.cpu_features.contains(wanted)
+                || card
+                    .cpu_features
+                    .iter()
+                    .any(|feature| status_updates(feature) == status_updates(wanted))
+        };
+        self.selector.matches(desktop.node.labels())
+            && desktop.port.meets(self.port())
+            && self.features.iter().all(has)
+            && self.min_gflops.is_none_or(|least| card.gflops >= Some(f64::from_bits(least)))
+    }
+
+    pub fn admits_all(self) -> bool {
+        self.selector.is_empty()
+            && self.features.is_empty()
+            && self.min_gflops.is_none()
+            && self.port == (None, None)
+    }
+
+    /// The fields that narrow it, with their verb, as in `hostSelector matches`.
+    pub fn words(self) -> String {
+        let fields = [
+            (!self.selector.is_empty()).then_some("hostSelector"),
+            (!self.features.is_empty()).then_some("cpuFeatures"),
+            self.min_gflops.map(|_| "minGflops"),
+        ];
+        match fields.into_iter().flatten().collect::<Vec<_>>()[..] {
+            ["cpuFeatures"] => "cpuFeatures match".to_owned(),
+            [one] => format!("{one} matches"),
+            ref several => format!("{} match", several.join(" and ")),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Every desktop in the planner's terms. Only those that have changed are worked out again.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use gleaner_common::settings::LevelLabel;
+use gleaner_crds::IdleHost;
+use gleaner_informers::{cache::Changed, informers::Informers};
+use gleaner_network::Model;
+use gleaner_policies::rules::PolicyRules;
+use gleaner_units::Instant;
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
+
+use crate::host_view::HostView;
+
+pub struct HostIndex {
+    by_name: BTreeMap<String, HostView>,
+    changed: Changed<IdleHost>,
+    /// What they were last worked out for.
+    basis: Option<(Arc<Model>, Arc<PolicyRules>, Instant)>,
+}
+
+impl HostIndex {
+    pub fn new(informers: &Informers) -> Self {
+        let changed = informers.nodes.changed().or(informers.hosts.changed());
+        Self { by_name: BTreeMap::new(), changed, basis: None }
+    }
+
+    /// In the order of their names.
+    pub fn at(
+        &mut self,
+        now: Instant,
+        informers: &Informers,
+        levels: &[LevelLabel],
+        (model, policy_rules): (Arc<Model>, Arc<PolicyRules>),
+    ) -> Vec<HostView> {
+        let before = self.basis.take().filter(|(old_model, old_policy_rules, _)| {
+            Arc::ptr_eq(old_model, &model) && Arc::ptr_eq(old_policy_rules, &policy_rules)
+        });
+        let changed: Vec<_> = if let Some(keys) = before.as_ref().and(self.changed.take()) {
+            keys.into_iter().map(|key| key.name).collect()
+        } else {
+            self.by_name.clear();
+            informers.nodes.all().iter().map(|node| node.name_any()).collect()
+        };
+        if before.is_some_and(|(.., then)| then != now) {
+            self.by_name.values_mut().for_each(|desktop| desktop.advance(now));
+        }
+        for name in changed {
+            let Some(node) = informers.nodes.get(&ObjectRef::new(&name)) else {
+                self.by_name.remove(&name);
+                continue;
+            };
+            let desktop =
+                HostView::of(node, informers.hosts.get(&ObjectRef::new(&name)), levels, now);
+            let desktop = desktop.attached(model.attachments.get(&name)).under(&policy_rules);
+            self.by_name.insert(name, desktop);
+        }
+        self.basis = Some((model, policy_rules, now));
+        self.by_name.values().cloned().collect()
+    }
+}

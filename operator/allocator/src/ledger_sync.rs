@@ -1,0 +1,106 @@
+//! The steps of the allocator's cycle that keep the ledger.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use foldhash::HashMap;
+use gleaner_crds::{VirtualCluster, VirtualClusterStatus, Written};
+use gleaner_ledger::{Hold, LedgerState};
+use gleaner_policies::rules::Rights;
+use gleaner_units::{Credits, Instant};
+use tracing::warn;
+
+use crate::{
+    Allocator, billing::Billing, decision::Decision, policy_inputs, snapshot::Snapshot,
+    status_writer::StatusChanges,
+};
+
+impl Allocator {
+    /// Moves a deleted namespace's charges out of the way of the next namespace of its name, before that is charged.
+    pub(super) async fn follow_owners(&self, clusters: &[Arc<VirtualCluster>]) {
+        let in_use: BTreeSet<_> =
+            clusters.iter().filter_map(|it| it.metadata.namespace.as_deref()).collect();
+        if let Err(cause) = self.owners.refresh(&Vec::from_iter(in_use)).await {
+            warn!(%cause, "cannot record who owns the store's files and charges");
+        }
+        self.ledger.rename(&self.owners.registry().renames).await;
+    }
+
+    pub(super) fn settle(&self, clusters: &[Arc<VirtualCluster>], now: Instant) {
+        let (pools, rights) =
+            (self.pools(), self.informers.all_rights(&self.informers.policy_rules()));
+        self.billing(&rights, &pools.excluded, &mut self.ledger.sheet(), now).settle(clusters);
+    }
+
+    /// The hosts inside a standing cluster are paid for by that.
+    pub(super) fn bill(&self, snapshot: &Snapshot<'_>, grants: &mut [(&VirtualCluster, Decision)]) {
+        let (mut pools, mut sheet) = (self.pools(), self.ledger.sheet());
+        let Some((pool, excluded)) = pools.campus() else { return };
+        let mut billing = self.billing(&snapshot.rights, excluded, &mut sheet, snapshot.now);
+        for (cluster, decision) in
+            grants.iter_mut().filter(|(cluster, _)| cluster.inside().is_none())
+        {
+            billing.bill(pool, cluster, decision);
+        }
+        for (cluster, _) in snapshot.campus() {
+            billing.reserve(pool, cluster);
+        }
+    }
+
+    fn billing<'a>(
+        &'a self,
+        rights: &'a HashMap<String, Rights>,
+        excluded: &'a HashMap<String, Instant>,
+        sheet: &'a mut LedgerState,
+        now: Instant,
+    ) -> Billing<'a> {
+        Billing {
+            informers: &self.informers,
+            settings: &self.settings,
+            rights,
+            excluded,
+            sheet,
+            now,
+        }
+    }
+
+    pub(super) async fn keep_ledger(&self) -> bool {
+        !self.ledger.is_lost()
+            && self
+                .ledger
+                .keep()
+                .await
+                .inspect_err(|cause| warn!(%cause, "cannot store the ledger"))
+                .is_ok()
+    }
+
+    /// Whether the store has all that it holds. While that cannot be written, only free hosts are granted.
+    pub(super) fn is_covered(&self, cluster: &VirtualCluster) -> bool {
+        let held = |sheet: &LedgerState| {
+            sheet.holds.get(policy_inputs::uid(cluster)).map(Hold::held).unwrap_or_default()
+        };
+        let stored = held(&self.ledger.stored());
+        held(&self.ledger.sheet()) <= stored
+    }
+
+    /// Of charges that are stored.
+    pub(super) async fn write_costs(&self) {
+        // While the ledger is lost, leave the costs in the statuses: a repair rebuilds it from them.
+        if self.ledger.is_lost() {
+            return;
+        }
+
+        let clusters = self.informers.clusters.all();
+        let status_changes: StatusChanges<'_> = {
+            let sheet = self.ledger.stored();
+            let status_changes = clusters.iter().filter_map(|cluster| {
+                let cost = Some(sheet.cost(policy_inputs::payer(cluster)))
+                    .filter(|&it| it > Credits::ZERO)
+                    .map(Written);
+                let status = cluster.status.as_ref().filter(|status| status.cost != cost)?;
+                Some((&**cluster, VirtualClusterStatus { cost, ..status.clone() }))
+            });
+            status_changes.collect()
+        };
+        self.writer.write_all(status_changes).await;
+    }
+}

@@ -1,0 +1,47 @@
+//! The hosts that a sweep has let go, or must not have.
+
+use gleaner_crds::{Grant, VirtualCluster};
+use gleaner_planner::{self as planner, HostId, HostSet};
+use gleaner_units::Instant;
+
+use super::Pool;
+
+impl Pool {
+    /// Any other request keeps all of its grant.
+    pub(super) fn still_held(
+        &self,
+        cluster: &VirtualCluster,
+        grant: &Grant,
+        is_usable: impl Fn(&str) -> bool,
+        now: Instant,
+    ) -> Option<planner::Grant> {
+        let mut held = self.known_hosts(grant);
+        let Some(appetite) = cluster.appetite() else { return Some(held) };
+        held.hosts.retain(|host| {
+            let name = self.desktops[host.0].name();
+            is_usable(name)
+                && !appetite.returned.iter().chain(&appetite.shunned).any(|it| it == name)
+        });
+        held.hosts.truncate(cluster.spec.demand.hosts.unwrap_or(u32::MAX) as usize);
+        let first = self.desktops[held.hosts.first()?.0].name();
+        if grant.host_names.first().is_none_or(|before| before != first) {
+            held.until = held.until.min(now);
+        }
+        Some(held)
+    }
+
+    pub(super) fn without_excluded_hosts(
+        &self,
+        cluster: &VirtualCluster,
+        selection: Option<HostSet>,
+    ) -> Option<HostSet> {
+        let Some(appetite) = cluster.appetite().filter(|it| !it.shunned.is_empty()) else {
+            return selection;
+        };
+        let is_left = |&host: &HostId| {
+            selection.as_ref().is_none_or(|all| all.contains(host))
+                && !appetite.shunned.iter().any(|name| name == self.desktops[host.0].name())
+        };
+        Some((0..self.desktops.len()).map(HostId).filter(is_left).collect())
+    }
+}

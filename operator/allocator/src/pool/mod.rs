@@ -1,0 +1,313 @@
+//! One planner, kept in line with the cluster: the campus has one, and so has each standing cluster.
+
+mod costs;
+mod elastic;
+mod explanation;
+mod network;
+mod requests;
+#[cfg(test)]
+mod tests;
+mod wording;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use gleaner_common::{
+    clock::{instant, time},
+    settings::LevelLabel,
+};
+use gleaner_crds::{Grant, Prospect, Selector, VirtualCluster, Written, names::EXPIRED};
+use gleaner_forecast::{Forecast, History};
+use gleaner_planner::{
+    self as planner, Absence, HostId, Outlook, Planner, Request, Rules, State, Ticket, Usage,
+};
+use gleaner_units::{Duration, Instant, Link, Percent};
+
+use self::requests::RequestCache;
+use crate::{
+    PowerNeeds, decision::Decision, host_filter::HostFilter, host_view::HostView,
+    policy_inputs::PolicyInputs, request, request_state, saved_plan::SavedPlan,
+};
+
+/// A job that outlasts its grant gets this much more at a time.
+const EXTENSION: Duration = Duration::from_mins(1);
+/// How long it has to end by itself if it cannot, and its launchers to find a new
+/// operator. Whatever waits for its hosts has the patience for that.
+const GRACE: Duration = Duration::from_secs(45);
+/// A planner never forgets a selector, so it is made anew this often.
+const LIFETIME: Duration = Duration::from_mins(60);
+
+/// A cluster that holds hosts, or else asks for them.
+pub type Claim<'a> = (&'a VirtualCluster, Option<&'a Grant>);
+
+#[derive(Clone)]
+pub struct Pool {
+    planner: Planner,
+    desktops: Vec<HostView>,
+    ids: Arc<HashMap<String, HostId>>,
+    levels: Vec<LevelLabel>,
+    /// The generation of each request that the planner has, the serial of the grant in question, and the hosts that it may use.
+    known: HashMap<Ticket, (Option<i64>, u32, Option<Selector>)>,
+    rules: Rules,
+    policy_inputs: PolicyInputs,
+    made: Instant,
+    /// The time of its last plan.
+    now: Instant,
+    /// When a standing cluster ends.
+    pub end: Instant,
+    /// That of a job that names none.
+    pub max_risk: Percent,
+    /// Of the forecast that the planner has.
+    edition: u64,
+    /// Whether any request has been selected hosts by their ports.
+    minds_ports: bool,
+}
+
+impl Pool {
+    pub fn new(
+        rules: Rules,
+        levels: &[LevelLabel],
+        desktops: Vec<HostView>,
+        saved_plan: SavedPlan,
+        now: Instant,
+    ) -> Self {
+        let ids: HashMap<_, _> = desktops
+            .iter()
+            .enumerate()
+            .map(|(id, desktop)| (desktop.name().to_owned(), HostId(id)))
+            .collect();
+        let mut planner = Planner::new(
+            rules,
+            desktops.iter().map(|desktop| (*desktop.offer).clone()).collect(),
+            now,
+        );
+        planner.resume(saved_plan.plan(|name| ids.get(name).copied()));
+        Self {
+            planner,
+            desktops,
+            ids: Arc::new(ids),
+            levels: levels.to_vec(),
+            known: HashMap::default(),
+            rules,
+            policy_inputs: PolicyInputs::default(),
+            made: now,
+            now,
+            end: Instant::NEVER,
+            max_risk: Percent::ALL,
+            edition: 0,
+            minds_ports: false,
+        }
+    }
+
+    /// Goes on with the same planner for as long as the desktops offer the same.
+    pub fn renew(mut self, rules: Rules, desktops: Vec<HostView>, now: Instant) -> Self {
+        let is_the_same = desktops.len() == self.desktops.len()
+            && desktops.iter().zip(&self.desktops).all(|(new, old)| {
+                new.offers_the_same(old) && (!self.minds_ports || new.port == old.port)
+            });
+        if is_the_same && rules == self.rules && now < self.made + LIFETIME {
+            self.desktops = desktops;
+            return self;
+        }
+        Self::new(rules, &self.levels, desktops, self.saved_plan(), now)
+    }
+
+    pub fn saved_plan(&self) -> SavedPlan {
+        SavedPlan::of(self.planner.save(), |host| self.desktops[host.0].name())
+    }
+
+    /// Brings the planner's forecast up to date.
+    pub fn update_forecast(&mut self, history: &History) {
+        self.planner.trust_forecast(history.has_enough_data());
+        for Forecast { hazard, scales } in history.changed_forecasts(&mut self.edition) {
+            let own =
+                scales.into_iter().filter_map(|(name, scale)| Some((*self.ids.get(name)?, scale)));
+            self.planner.set_hazard(&hazard, own);
+        }
+    }
+
+    pub fn apply_policies(&mut self, mut policy_inputs: PolicyInputs) {
+        for (namespace, access) in policy_inputs.access.drain(..) {
+            self.planner.set_access(namespace, access);
+        }
+        self.planner.set_tariffs(&policy_inputs.tariffs);
+        self.policy_inputs = policy_inputs;
+    }
+
+    /// Tells the planner what has changed, and has it plan. `claims` are all that there are.
+    pub fn plan(
+        &mut self,
+        absence: impl Fn(&str) -> Option<Absence>,
+        usage: impl Fn(&VirtualCluster) -> Usage,
+        is_occupied: impl Fn(&VirtualCluster, &str) -> bool,
+        claims: &[Claim<'_>],
+        now: Instant,
+    ) {
+        self.now = now;
+        self.planner.advance(now);
+        self.planner.set_end(self.end);
+        for (host, desktop) in self.desktops.iter().enumerate() {
+            self.planner.set_absence(HostId(host), absence(desktop.name()));
+        }
+        let (mut before, mut worked_out) =
+            (std::mem::take(&mut self.known), RequestCache::default());
+        for &(cluster, grant) in claims {
+            let serial = grant.map_or(request_state::next_serial(cluster), |grant| grant.serial);
+            let version =
+                (cluster.metadata.generation, serial, self.allowed_hosts(cluster).cloned());
+            let ticket = request::ticket(cluster);
+            let is_known = before.remove(&ticket).as_ref() == Some(&version);
+            self.known.insert(ticket, version);
+            let is_usable = |host: &str| match self.policy_inputs.drains_until(cluster, host) {
+                Some(until) => now < until && is_occupied(cluster, host),
+                None => absence(host).is_none() || is_occupied(cluster, host),
+            };
+            let held = grant.and_then(|grant| self.still_held(cluster, grant, is_usable, now));
+            // A priced grant that was not written has lost its hold, and is made anew.
+            let may_differ = cluster.appetite().is_some()
+                || (grant.is_none()
+                    && cluster.spec.start_at.is_none()
+                    && !self.policy_inputs.tariffs.is_empty());
+            if is_known && (!may_differ || self.planner.grant_of(ticket) == held.as_ref()) {
+                if let Some(left) = self.policy_inputs.budget_left(cluster) {
+                    self.planner.set_budget(ticket, left);
+                }
+                continue;
+            }
+            self.minds_ports |= HostFilter::of(&cluster.spec.demand).port() != Link::default();
+            // A grant stands even if the chart has since dropped the level that it names.
+            let request = request::request(cluster, &self.levels);
+            let request = request
+                .unwrap_or_else(|_| Request::new(cluster.spec.demand.most_hosts(), EXTENSION));
+            let request = self.complete(cluster, request, || usage(cluster), &mut worked_out);
+            match held {
+                Some(grant) => self.planner.hold(ticket, request, &grant),
+                None => self.planner.submit(ticket, request),
+            }
+        }
+        for ticket in before.into_keys() {
+            self.planner.remove(ticket);
+        }
+        self.planner.plan();
+    }
+
+    /// The answer to a cluster that the planner has given hosts. `awake_since` is when the allocator began.
+    pub fn grant(
+        &mut self,
+        (cluster, held): Claim<'_>,
+        awake_since: Instant,
+        now: Instant,
+    ) -> Option<Decision> {
+        let ticket = request::ticket(cluster);
+        // A grant keeps the risk at which it was made.
+        let mut prospect = match held.and(cluster.status.as_ref()) {
+            Some(status) => status.prospect.clone(),
+            None => self.prospect_at(cluster, self.planner.risk(ticket)),
+        };
+        if self.planner.grant_of(ticket).is_some() {
+            self.tell(cluster, self.shortfall_on(cluster), &mut prospect);
+        }
+        if let Some(held) =
+            held.filter(|_| cluster.spec.job.is_some() && cluster.appetite().is_none())
+        {
+            let end = instant(&held.ends_at);
+            let was_expired =
+                cluster.status.as_ref().is_some_and(|status| status.summary.reason == EXPIRED);
+            // One with checkpoints gets it early, or it would take one before each of its ends.
+            let early = request::shortest_useful_grant(cluster)
+                .filter(|&shortest_useful_grant| end <= now + shortest_useful_grant)
+                .map(|shortest_useful_grant| end.max(now) + shortest_useful_grant);
+            let mut ends = early.into_iter().chain((end <= now).then(|| now + EXTENSION));
+            let extended = ends.find(|&until| !was_expired && self.planner.extend(ticket, until));
+            if was_expired || (extended.is_none() && end.max(awake_since) + GRACE <= now) {
+                let message = "Its grant is used up, and its hosts close, are promised to other work, or are past its limits.";
+                return Some(Decision::Expired(held.clone(), message));
+            }
+            let ends_at = extended.map_or_else(|| held.ends_at.clone(), time);
+            return Some(Decision::Granted {
+                grant: Grant { ends_at, ..held.clone() },
+                lacking: 0,
+                prospect,
+            });
+        }
+
+        let Some(planner::Grant { hosts, until }) = self.planner.grant_of(ticket) else {
+            // A sweep has given up its last host.
+            return held.map(|_| Decision::Released);
+        };
+        let is_usable = |&&host: &&HostId| !self.planner.is_lost(host);
+        let fewest =
+            if cluster.spec.job.is_none() { cluster.spec.demand.fewest_hosts() } else { 0 };
+        let host_names = hosts.iter().map(|host| self.desktops[host.0].name().to_owned()).collect();
+        let grant = Grant::new(request_state::next_serial(cluster), host_names, time(*until));
+        Some(Decision::Granted {
+            grant,
+            prospect,
+            lacking: fewest.saturating_sub(hosts.iter().filter(is_usable).count()),
+        })
+    }
+
+    /// After a plan.
+    pub fn needs(&mut self) -> PowerNeeds {
+        let (wanted, desktops) = (self.planner.hosts_to_wake(), &self.desktops);
+        let spare = if desktops.iter().any(HostView::may_be_put_to_sleep) {
+            self.planner.spare()
+        } else {
+            Vec::new()
+        };
+        let names = |hosts: Vec<HostId>| {
+            hosts.into_iter().map(|host| desktops[host.0].name().to_owned()).collect()
+        };
+        PowerNeeds { wanted: names(wanted), spare: names(spare) }
+    }
+
+    /// The answer to each of these clusters, if it has no hosts.
+    pub fn prospects<'a>(
+        &mut self,
+        clusters: impl Iterator<Item = &'a VirtualCluster>,
+    ) -> Vec<Option<Decision>> {
+        let mut outlook = self.planner.outlook();
+        let decision = |cluster| {
+            let ticket = request::ticket(cluster);
+            Some(match (outlook.remove(&ticket)?, self.planner.state(ticket)?) {
+                (Outlook::Refused(refusal), &State::Declined { earliest }) => {
+                    self.declined(cluster, refusal, earliest)
+                }
+                (Outlook::Refused(refusal), _) => self.refused(cluster, refusal),
+                (Outlook::Planned(wait), _) => self.planned(cluster, wait),
+            })
+        };
+        clusters.map(decision).collect()
+    }
+
+    /// When time alone calls for another plan.
+    pub fn next_review(&self, claims: &[Claim<'_>], now: Instant) -> Option<Instant> {
+        let rigid = claims.iter().filter(|(cluster, _)| cluster.appetite().is_none());
+        let ends = rigid.filter_map(|(cluster, grant)| {
+            let left = instant(&(*grant)?.ends_at).since(now);
+            let until_notice = request::shortest_useful_grant(cluster)
+                .filter(|&shortest_useful_grant| shortest_useful_grant < left)
+                .map(|shortest_useful_grant| left.saturating_sub(shortest_useful_grant));
+            Some(now + until_notice.unwrap_or(left).max(Instant::TICK))
+        });
+        ends.chain(self.planner.next_review()).min()
+    }
+
+    /// A standing cluster has its lost hosts replaced, and so by default does not wait for safe ones.
+    fn max_risk_of(&self, VirtualCluster { spec, .. }: &VirtualCluster) -> Percent {
+        let default = if spec.job.is_some() { self.max_risk } else { Percent::ALL };
+        spec.demand.max_risk.map_or(default, |own| own.0)
+    }
+
+    fn prospect_at(&self, cluster: &VirtualCluster, risk: Option<Percent>) -> Prospect {
+        Prospect::of_risk(
+            Some(Written(self.max_risk_of(cluster))),
+            risk.map(|risk| Written(risk.rounded())),
+        )
+    }
+
+    fn known_hosts(&self, Grant { host_names, ends_at, .. }: &Grant) -> planner::Grant {
+        let hosts = host_names.iter().filter_map(|name| self.ids.get(name)).copied().collect();
+        planner::Grant { hosts, until: instant(ends_at) }
+    }
+}

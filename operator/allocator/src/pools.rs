@@ -1,0 +1,191 @@
+//! All the planners, and which desktops, absences and requests are whose.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use gleaner_common::{clock::instant, settings::Settings};
+use gleaner_crds::VirtualCluster;
+use gleaner_ledger::LedgerState;
+use gleaner_planner::{Absence, Rules};
+use gleaner_protocol::api::HostGroup;
+use gleaner_units::{Instant, Percent};
+
+use crate::{
+    decision::Decision,
+    forecasts::Forecasts,
+    host_view::{ALWAYS, HostView},
+    policy_inputs::PolicyInputs,
+    pool::{Claim, Pool},
+    saved_plan::SavedPlan,
+    snapshot::{ByPool, CAMPUS, Snapshot},
+};
+
+pub struct Pools {
+    open: ByPool<Pool>,
+    /// From the store, for the first cycle.
+    saved: ByPool<SavedPlan>,
+    /// When each desktop that is not ready was due.
+    due: HashMap<String, Instant>,
+    /// Until when, by desktop. Forgetting it costs one more refusal.
+    pub excluded: HashMap<String, Instant>,
+    pub forecasts: Forecasts,
+    awake_since: Instant,
+}
+
+impl Pools {
+    pub fn new(saved: ByPool<SavedPlan>, forecasts: Forecasts, now: Instant) -> Self {
+        let (open, due, excluded) = Default::default();
+        Self { open, saved, due, excluded, forecasts, awake_since: now }
+    }
+
+    /// Plans, and gives the answers to those that have hosts.
+    pub fn plan<'a>(
+        &mut self,
+        settings: &Settings,
+        snapshot: &Snapshot<'a>,
+        sheet: &LedgerState,
+    ) -> Vec<(&'a VirtualCluster, Decision)> {
+        let (now, absences) = (snapshot.now, self.absences(snapshot));
+        // A standing cluster keeps a host for as long as a job of its own is paused there.
+        let inner = snapshot
+            .claims
+            .values()
+            .filter(|(home, _)| home.is_some())
+            .flat_map(|(_, claims)| claims);
+        let pinned: HashSet<_> = inner
+            .filter_map(|(_, grant)| *grant)
+            .flat_map(|grant| &grant.host_names)
+            .map(String::as_str)
+            .collect();
+
+        let (mut before, mut saved) =
+            (std::mem::take(&mut self.open), std::mem::take(&mut self.saved));
+        self.forecasts.watch(&snapshot.desktops, settings, now);
+        let mut grants = Vec::new();
+        for (key, (home, claims)) in &snapshot.claims {
+            let held = home.and_then(VirtualCluster::grant);
+            let mut desktops = held.map_or_else(
+                || snapshot.desktops.clone(),
+                |grant| inside(&snapshot.desktops, &grant.host_names, now),
+            );
+            for desktop in &mut desktops {
+                if self.forecasts.history.is_often_off(desktop.name()) {
+                    Arc::make_mut(&mut desktop.offer).habit = 1;
+                }
+            }
+            let is_fair = home.is_none() && !snapshot.policy_rules.policies.is_empty();
+            let rules = Rules { is_fair, ..settings.rules() };
+            let mut pool = match before.remove(key) {
+                Some(pool) => pool.renew(rules, desktops, now),
+                None => Pool::new(
+                    rules,
+                    &settings.levels,
+                    desktops,
+                    saved.remove(key).unwrap_or_default(),
+                    now,
+                ),
+            };
+            pool.update_forecast(&self.forecasts.history);
+            if home.is_none() {
+                pool.apply_policies(PolicyInputs::of(snapshot, sheet));
+            }
+            // A standing cluster's time is fixed already, so waiting for a safer one would only lose it.
+            pool.max_risk = if home.is_some() { Percent::ALL } else { settings.max_risk };
+            pool.end = held.map_or(Instant::NEVER, |grant| instant(&grant.ends_at));
+            pool.plan(
+                |name| {
+                    match absences.get(name).copied() {
+                        // Only the campus calls sleepers.
+                        Some(Absence::Asleep { .. }) if home.is_some() => Some(Absence::Gone),
+                        absence => absence.filter(|_| home.is_some() || !pinned.contains(name)),
+                    }
+                },
+                |cluster| self.forecasts.usage(cluster),
+                |cluster, host| snapshot.is_occupied(cluster, host),
+                claims,
+                now,
+            );
+            grants.extend(
+                claims.iter().filter_map(|&claim| {
+                    Some((claim.0, pool.grant(claim, self.awake_since, now)?))
+                }),
+            );
+            self.open.insert(key.clone(), pool);
+        }
+        grants
+    }
+
+    /// A copy of each book, with its clusters.
+    pub fn copies(&self, snapshot: &Snapshot<'_>) -> Vec<(Pool, Vec<Arc<VirtualCluster>>)> {
+        let pools = self.open.values().zip(snapshot.claims.values());
+        let clusters = |claims: &[Claim<'_>]| -> Vec<_> {
+            claims.iter().map(|(cluster, _)| snapshot.share(cluster)).collect()
+        };
+        pools.map(|(pool, (_, claims))| (pool.clone(), clusters(claims))).collect()
+    }
+
+    pub fn next_review(&self, snapshot: &Snapshot<'_>) -> Option<Instant> {
+        let pools = self.open.values().zip(snapshot.claims.values());
+        let reviews =
+            pools.filter_map(|(pool, (_, claims))| pool.next_review(claims, snapshot.now));
+        let retries = snapshot
+            .desktops
+            .iter()
+            .filter_map(HostView::retry_at)
+            .filter(|&time| time > snapshot.now);
+        reviews
+            .chain(retries)
+            .chain(self.excluded.values().copied())
+            .chain(self.forecasts.next_write())
+            .min()
+    }
+
+    /// After the first plan.
+    pub fn campus(&mut self) -> Option<(&mut Pool, &HashMap<String, Instant>)> {
+        Some((self.open.get_mut(CAMPUS)?, &self.excluded))
+    }
+
+    pub fn saved_plan(&self) -> ByPool<SavedPlan> {
+        self.open.iter().map(|(key, pool)| (key.clone(), pool.saved_plan())).collect()
+    }
+
+    pub fn explain(&self, cluster: &VirtualCluster) -> Vec<HostGroup> {
+        self.open.values().find_map(|pool| pool.explain(cluster)).unwrap_or_default()
+    }
+
+    fn absences<'a>(
+        &mut self,
+        Snapshot { now, desktops, lingering, .. }: &'a Snapshot<'_>,
+    ) -> HashMap<&'a str, Absence> {
+        self.excluded.retain(|_, until| *until > *now);
+        let before = std::mem::take(&mut self.due);
+        let absence = |desktop: &'a HostView| {
+            let (name, due) = (desktop.name(), before.get(desktop.name()).copied());
+            let due = self.excluded.get(name).copied().or(due);
+            // A host is free only when its kubelet says that the last job has left.
+            // One that has been switched off so stays out, long before its node is missed.
+            let is_kept = lingering.contains(name) || self.excluded.contains_key(name);
+            let absence =
+                desktop.absence(due, *now).or(is_kept.then(|| Absence::Due(due.unwrap_or(*now))))?;
+            if let Absence::Due(time) = absence {
+                self.due.insert(name.to_owned(), time);
+            }
+            Some((name, absence))
+        };
+        desktops.iter().filter_map(absence).collect()
+    }
+}
+
+/// A standing cluster's desktops. Those that are open count as staying so: its own grant
+/// has seen to their hours, and its end kills what is left.
+fn inside(desktops: &[HostView], names: &[String], now: Instant) -> Vec<HostView> {
+    let names: HashSet<_> = names.iter().map(String::as_str).collect();
+    let mut desktops: Vec<_> =
+        desktops.iter().filter(|desktop| names.contains(desktop.name())).cloned().collect();
+    for desktop in &mut desktops {
+        let offer = Arc::make_mut(&mut desktop.offer);
+        offer.windows = offer.is_open_at(now).then_some(ALWAYS).into_iter().collect();
+        (offer.lender, offer.department) = (None, None);
+    }
+    desktops
+}

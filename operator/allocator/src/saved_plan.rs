@@ -1,0 +1,62 @@
+//! Bookings by their hosts' names, as they outlast a change of the pool, and in the store a restart.
+//!
+//! A status says only when a promise starts. To find places for them all again
+//! would be a packing problem, and could fail where the plan had not.
+
+use gleaner_crds::{PercentField, Written};
+use gleaner_planner::{Booked, HostId, Plan, Span, Ticket};
+use gleaner_units::Instant;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SavedPlan {
+    classes: Vec<Vec<String>>,
+    bookings: Vec<Entry>,
+}
+
+/// Times are in seconds since 1970.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Entry {
+    arrived: i64,
+    sequence: u64,
+    from: i64,
+    until: i64,
+    /// How many hosts of which class.
+    shares: Vec<(usize, usize)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    excess_risk: Option<PercentField>,
+}
+
+impl SavedPlan {
+    pub fn of<'a>(Plan { classes, bookings }: Plan, name: impl Fn(HostId) -> &'a str) -> Self {
+        let entry = |Booked { ticket, span, shares, excess_risk }| Entry {
+            arrived: ticket.arrived.as_unix(),
+            sequence: ticket.sequence,
+            from: span.from.as_unix(),
+            until: span.until.as_unix(),
+            excess_risk: excess_risk.map(Written),
+            shares,
+        };
+        let names =
+            |hosts: Vec<HostId>| hosts.into_iter().map(|host| name(host).to_owned()).collect();
+        Self {
+            classes: classes.into_iter().map(names).collect(),
+            bookings: bookings.into_iter().map(entry).collect(),
+        }
+    }
+
+    /// Without the hosts that have gone.
+    pub fn plan(self, id: impl Fn(&str) -> Option<HostId>) -> Plan {
+        let booked = |Entry { arrived, sequence, from, until, shares, excess_risk }| Booked {
+            excess_risk: excess_risk.map(|risk| risk.0),
+            ticket: Ticket { arrived: Instant::from_unix(arrived), sequence },
+            span: Span { from: Instant::from_unix(from), until: Instant::from_unix(until) },
+            shares,
+        };
+        let ids = |names: &Vec<String>| names.iter().filter_map(|name| id(name)).collect();
+        Plan {
+            classes: self.classes.iter().map(ids).collect(),
+            bookings: self.bookings.into_iter().map(booked).collect(),
+        }
+    }
+}

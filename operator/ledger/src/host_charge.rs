@@ -1,0 +1,72 @@
+//! The time that one grant has one host, at the prices that were fixed for it.
+
+use gleaner_planner::Rate;
+use gleaner_units::{Credits, Duration, Instant, Quantity, Span, Tariff};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostCharge {
+    pub room: String,
+    pub cpus: Quantity,
+    tariff: Tariff,
+    /// What lies before has been settled.
+    pub since: Instant,
+    /// What lies after is not charged.
+    pub until: Instant,
+    /// Of a sweep, when it is next paid for, and whether it is to get no more tasks.
+    pub review: Instant,
+    pub is_draining: bool,
+}
+
+impl HostCharge {
+    /// For as much of a span as `means` pay for.
+    pub fn new(room: String, rate: &Rate, paid: Span, means: Credits) -> Self {
+        let (since, until, tariff) = (paid.from, paid.from, Tariff::default());
+        let mut stay =
+            Self { room, cpus: rate.cpus, tariff, since, until, review: since, is_draining: false };
+        stay.prolong(&rate.tariff, paid, means);
+        stay
+    }
+
+    /// The most that it can still cost.
+    pub fn held(&self) -> Credits {
+        self.cost(self.until)
+    }
+
+    pub fn cost(&self, until: Instant) -> Credits {
+        self.tariff.cost(self.cpus, Span { from: self.since, until: until.min(self.until) })
+    }
+
+    pub fn hourly(&self) -> Credits {
+        self.tariff.hourly(self.cpus, self.since)
+    }
+
+    /// Makes the time from the end of what is paid for until then free.
+    pub fn skip_to(&mut self, time: Instant) {
+        if self.until < time {
+            let paid = self.tariff.over(Span { from: self.since, until: self.until });
+            let steps =
+                paid.map(|(part, price)| (part.from, price)).chain([(self.until, Credits::ZERO)]);
+            (self.tariff, self.until) = (steps.collect(), time);
+        }
+    }
+
+    /// Pays for the rest of a span at today's prices, as far as `means` more allow. It is looked at again when half of that is gone.
+    pub fn prolong(&mut self, prices: &Tariff, span: Span, means: Credits) {
+        let fixed = self.tariff.over(Span { from: self.since, until: self.until });
+        let new = prices.over(Span { from: self.until, until: span.until });
+        self.tariff = fixed.chain(new).map(|(part, price)| (part.from, price)).collect();
+        let most = self.held() + means;
+        let mut too_late = span.until.max(self.until) + Instant::TICK;
+        while let step @ 1.. = too_late.since(self.until).as_secs() / 2 {
+            let middle = self.until + Duration::from_secs(step);
+            if self.tariff.cost(self.cpus, Span { from: self.since, until: middle }) <= most {
+                self.until = middle;
+            } else {
+                too_late = middle;
+            }
+        }
+        self.review =
+            span.from + Duration::from_secs(self.until.since(span.from).as_secs().div_ceil(2));
+    }
+}

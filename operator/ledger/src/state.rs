@@ -1,0 +1,299 @@
+//! What is held and what has been charged. It has no I/O or clock, and is stored whole, so no charge can be made twice or by half.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
+use gleaner_planner::RecentUse;
+use gleaner_store::owners::Rename;
+use gleaner_units::{Credits, Duration, Instant, Span};
+use serde::{Deserialize, Serialize};
+
+use crate::{host_charge::HostCharge, report::Entry};
+
+/// Earlier days are added to the first of these, while their period lasts.
+const DAYS_APART: usize = 32;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LedgerState {
+    /// By the UID of a VirtualCluster.
+    pub holds: BTreeMap<String, Hold>,
+    /// By namespace.
+    spending: BTreeMap<String, Spending>,
+    /// What each payer that still exists has been charged.
+    costs: BTreeMap<String, Credits>,
+    /// The charges that are in no page yet.
+    pub entries: Vec<Entry>,
+    pub pages: u32,
+    /// The renames that have been applied, each with the number of pages then. Those pages are renamed when they are read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub renames: Vec<(Rename, u32)>,
+}
+
+/// What one grant or reservation may still cost.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Hold {
+    pub namespace: String,
+    pub name: String,
+    /// The UID of its job, or its own.
+    pub payer: String,
+    pub serial: u32,
+    /// It is stored before the grant is written, and costs nothing until that has been seen.
+    pub is_confirmed: bool,
+    /// By host.
+    pub stays: BTreeMap<String, HostCharge>,
+    /// What a cluster holds for hosts that it has yet to get.
+    pub spare: Credits,
+    /// Its budget as last seen, and what it may still be charged if that has been lowered.
+    pub budget: Option<Credits>,
+    pub cap: Option<Credits>,
+    /// Its job's, when it began.
+    pub marks: StatusAtStart,
+}
+
+/// What a job's status showed when a grant began.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StatusAtStart {
+    /// The work in its checkpoint.
+    pub kept: Duration,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spending {
+    /// For each day, the time of its last charge and their sum. So a policy can change its period, and forget nothing.
+    days: Vec<(Instant, Credits)>,
+    recent_use: (f64, i64),
+}
+
+/// When something is settled.
+#[derive(Clone, Copy)]
+pub struct Date<'a> {
+    pub now: Instant,
+    /// Such as `2027-03`.
+    pub month: &'a str,
+    /// When the namespace's day began, and its period.
+    pub day: Instant,
+    pub period: Instant,
+}
+
+impl Hold {
+    pub fn held(&self) -> Credits {
+        let held = self.stays.values().map(HostCharge::held).sum::<Credits>() + self.spare;
+        held.min(self.cap.unwrap_or(held))
+    }
+
+    /// Whether a budget that has been lowered is used up.
+    pub fn has_run_out(&self, now: Instant) -> bool {
+        self.cap.is_some_and(|cap| self.accrued(now + Instant::TICK) >= cap)
+    }
+
+    /// When that will be so, unless it is already.
+    pub fn runs_out(&self, now: Instant) -> Option<Instant> {
+        let mut by = self
+            .stays
+            .values()
+            .map(|stay| stay.until)
+            .max()
+            .filter(|&end| self.has_run_out(end))?;
+        let mut before = Some(now).filter(|_| !self.has_run_out(now))?;
+        while let half @ 1.. = by.since(before).as_secs() / 2 {
+            let middle = before + Duration::from_secs(half);
+            *if self.has_run_out(middle) { &mut by } else { &mut before } = middle;
+        }
+        Some(by)
+    }
+
+    fn accrued(&self, now: Instant) -> Credits {
+        self.stays.values().map(|stay| stay.cost(now)).sum()
+    }
+}
+
+/// What the API objects show of the ledger, from which a lost sheet is rebuilt.
+pub struct ApiBalances {
+    /// By namespace, the charges of the present period.
+    pub charged: Vec<(String, Credits)>,
+    /// By the UID of a job or a reservation.
+    pub costs: Vec<(String, Credits)>,
+    pub now: Instant,
+}
+
+impl LedgerState {
+    /// By namespace.
+    pub fn held(&self) -> HashMap<&str, Credits> {
+        let mut held = HashMap::<_, Credits>::default();
+        for hold in self.holds.values() {
+            *held.entry(&*hold.namespace).or_default() += hold.held();
+        }
+        held
+    }
+
+    /// In the period that began then.
+    pub fn charged(&self, namespace: &str, period: Instant) -> Credits {
+        let days = self.spending.get(namespace).into_iter().flat_map(|it| &it.days);
+        days.filter(|day| day.0 >= period).map(|day| day.1).sum()
+    }
+
+    pub fn has_charged(&self, namespace: &str) -> bool {
+        self.spending.contains_key(namespace)
+    }
+
+    /// As hosts times time.
+    pub fn used(&self, namespace: &str, now: Instant) -> Duration {
+        self.spending.get(namespace).map(|it| it.recent().at(now)).unwrap_or_default()
+    }
+
+    pub fn cost(&self, payer: &str) -> Credits {
+        self.costs.get(payer).copied().unwrap_or_default()
+    }
+
+    /// What is left of a hold's budget, beyond what it holds.
+    pub fn unspent(&self, hold: &Hold) -> Credits {
+        hold.budget
+            .map_or(Credits::MAX, |it| it.saturating_sub(self.cost(&hold.payer) + hold.held()))
+    }
+
+    /// A budget that falls below what is held caps that, though never below what has been used already.
+    pub fn apply_budget(&mut self, id: &str, budget: Option<Credits>, now: Instant) {
+        let Some(hold) = self.holds.get_mut(id).filter(|hold| hold.budget != budget) else {
+            return;
+        };
+        let cost = self.costs.get(&hold.payer).copied().unwrap_or_default();
+        let used = hold.accrued(now).min(hold.held());
+        (hold.budget, hold.cap) = (budget, None);
+        hold.cap =
+            budget.map(|it| it.saturating_sub(cost).max(used)).filter(|&cap| cap < hold.held());
+    }
+
+    /// Charges a stay up to a time, and lets it go on from there.
+    pub fn charge(&mut self, id: &str, host: &str, until: Instant, date: Date<'_>) {
+        let Some(hold) = self.holds.get_mut(id) else { return };
+        let Some(stay) = hold.stays.get_mut(host).filter(|stay| stay.since < until) else { return };
+        let credits = stay.cost(until).min(hold.cap.unwrap_or(Credits::MAX));
+        let time = until.since(std::mem::replace(&mut stay.since, until));
+        stay.until = stay.until.max(until);
+        hold.cap = hold.cap.map(|cap| cap.saturating_sub(credits));
+        if credits > Credits::ZERO {
+            *self.costs.entry(hold.payer.clone()).or_default() += credits;
+        }
+        self.spending.entry(hold.namespace.clone()).or_default().add(credits, time, date);
+        let entry =
+            Entry::among(&mut self.entries, (&hold.namespace, &hold.name), &stay.room, date.month);
+        entry.credits += credits;
+        entry.cpu_seconds += cpu_seconds(stay, time);
+    }
+
+    /// Ends a stay. The work after `kept` is lost, and is not charged. Gives what it has held in vain.
+    pub fn close(&mut self, id: &str, host: &str, kept: Instant, date: Date<'_>) -> Credits {
+        self.charge(id, host, kept.min(date.now), date);
+        let Some(hold) = self.holds.get_mut(id) else { return Credits::ZERO };
+        let Some(stay) = hold.stays.remove(host) else { return Credits::ZERO };
+        if stay.since < date.now {
+            let entry = Entry::among(
+                &mut self.entries,
+                (&hold.namespace, &hold.name),
+                &stay.room,
+                date.month,
+            );
+            entry.lost_cpu_seconds += cpu_seconds(&stay, date.now.since(stay.since));
+        }
+        stay.held()
+    }
+
+    /// Ends a hold. `kept` says of each host's stay until when its work is not lost.
+    pub fn settle(&mut self, id: &str, kept: impl Fn(&str, Span) -> Instant, date: Date<'_>) {
+        let stays = self.holds.get(id).filter(|hold| hold.is_confirmed).map(|hold| &hold.stays);
+        let end = |(host, stay): (&String, &HostCharge)| {
+            (host.clone(), kept(host, Span { from: stay.since, until: date.now }))
+        };
+        for (host, kept) in stays.into_iter().flatten().map(end).collect::<Vec<_>>() {
+            self.close(id, &host, kept, date);
+        }
+        self.holds.remove(id);
+    }
+
+    /// Ends a hold of which no time counts, neither as harvested nor as lost.
+    pub fn cancel(&mut self, id: &str) {
+        self.holds.remove(id);
+    }
+
+    /// The namespaces that have been charged, or have holds.
+    pub fn namespaces(&self) -> BTreeSet<String> {
+        self.spending
+            .keys()
+            .chain(self.holds.values().map(|hold| &hold.namespace))
+            .cloned()
+            .collect()
+    }
+
+    pub fn apply_renames(&mut self, renames: &[Rename]) {
+        let last = self.renames.last().map(|(rename, _)| rename);
+        let applied = renames.iter().rposition(|it| Some(it) == last).map_or(0, |index| index + 1);
+        for rename in &renames[applied..] {
+            let of_holds = self.holds.values_mut().map(|hold| &mut hold.namespace);
+            let of_entries = self.entries.iter_mut().map(|entry| &mut entry.namespace);
+            of_holds.chain(of_entries).for_each(|name| rename.apply_to(name));
+            if let Some(spending) = self.spending.remove(&rename.from) {
+                self.spending.entry(rename.to.clone()).or_default().merge(spending);
+            }
+            self.renames.push((rename.clone(), self.pages));
+        }
+    }
+
+    /// Applies the renames that came after a page was written.
+    pub fn rename_in_page(&self, number: u32, entries: &mut [Entry]) {
+        for (rename, _) in self.renames.iter().filter(|&&(_, pages)| number < pages) {
+            for entry in &mut *entries {
+                rename.apply_to(&mut entry.namespace);
+            }
+        }
+    }
+
+    /// Takes over the pages of a sheet that is lost, and what the API objects show of it.
+    pub fn restore(&mut self, pages: u32, balances: &ApiBalances) {
+        self.pages = pages;
+        // The order of pages and renames is lost, so every earlier charge under that name goes to the deleted namespace.
+        self.renames.iter_mut().for_each(|(_, before)| *before = pages);
+        for (namespace, charged) in &balances.charged {
+            self.spending.entry(namespace.clone()).or_default().days.push((balances.now, *charged));
+        }
+        for (payer, cost) in &balances.costs {
+            *self.costs.entry(payer.clone()).or_default() += *cost;
+        }
+    }
+
+    pub fn retain_payers(&mut self, exists: impl Fn(&str) -> bool) {
+        self.costs.retain(|payer, _| exists(payer));
+    }
+}
+
+impl Spending {
+    fn add(&mut self, credits: Credits, time: Duration, Date { now, day, period, .. }: Date<'_>) {
+        let today = self.days.pop_if(|last| last.0 >= day).map(|last| last.1).unwrap_or_default();
+        self.days.push((now, today + credits));
+        if self.days.len() > DAYS_APART {
+            let (time, oldest) = self.days.remove(0);
+            self.days[0].1 += if time >= period { oldest } else { Credits::ZERO };
+        }
+        let mut recent = self.recent();
+        recent.add(time, now);
+        self.recent_use = (recent.host_hours, recent.as_of);
+    }
+
+    fn merge(&mut self, other: Self) {
+        let now = Instant::from_unix(self.recent_use.1.max(other.recent_use.1));
+        let mut recent = self.recent();
+        recent.add(other.recent().at(now), now);
+        self.recent_use = (recent.host_hours, recent.as_of);
+        self.days.extend(other.days);
+        self.days.sort_by_key(|day| day.0);
+    }
+
+    fn recent(&self) -> RecentUse {
+        RecentUse { host_hours: self.recent_use.0, as_of: self.recent_use.1 }
+    }
+}
+
+fn cpu_seconds(stay: &HostCharge, time: Duration) -> u64 {
+    stay.cpus.thousandths().saturating_mul(time.as_secs()) / 1000
+}

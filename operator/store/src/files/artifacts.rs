@@ -1,0 +1,361 @@
+//! What a namespace's jobs keep beside its tree. Each artifact is one object, so damage to one harms no other.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    sync::Arc,
+};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use gleaner_files::{Entry, LeftOut, Tree};
+use gleaner_protocol::files::{Part, Round};
+use jiff::Timestamp;
+use object_store::{ObjectMeta, path::Path};
+use serde::{Deserialize, Serialize};
+use tracing::warn;
+
+use super::{Error, NamespaceStore, chunks::Chunks, namespace_store::State};
+use crate::{
+    Audit, Store,
+    checksum::{decode_checked, encode_with_checksum},
+};
+
+const READS_AT_ONCE: usize = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Artifact {
+    /// As they were when the job was applied.
+    Inputs,
+    /// Likewise the files that are a sweep's parameters.
+    Cases,
+    /// The latest checkpoint of the task with this index.
+    Task(u32),
+    Checkpoint {
+        round: Round,
+        host: usize,
+        hosts: usize,
+    },
+    /// Until all hosts' are in the tree.
+    Outputs {
+        attempt: u32,
+        host: usize,
+    },
+    /// What the job has put in the tree. It keeps no chunk from being removed.
+    Delivered,
+}
+
+/// How far a job has come, as far as its artifacts care.
+#[derive(Clone, Copy)]
+pub enum JobStage {
+    /// All attempts before this one are over.
+    From {
+        attempt: u32,
+    },
+    Finished,
+    Deleted,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Record {
+    job: String,
+    #[serde(rename = "shelf")]
+    artifact: Artifact,
+    pub part: Arc<Part>,
+    /// In seconds since 1970.
+    pub time: i64,
+    /// The outputs for which there was no room.
+    #[serde(default)]
+    pub left_out: LeftOut,
+    /// Whether the job has failed right after this checkpoint was restored.
+    #[serde(default)]
+    pub is_rejected: bool,
+    /// About how many bytes of memory the part takes.
+    #[serde(skip)]
+    footprint: u64,
+}
+
+pub(super) struct Artifacts {
+    store: Store,
+    folder: Path,
+    /// By the jobs' UIDs.
+    jobs: BTreeMap<String, BTreeMap<Artifact, Arc<Record>>>,
+}
+
+impl Record {
+    fn new(job: &str, artifact: Artifact, part: Part) -> Self {
+        let (left_out, is_rejected, footprint) = Default::default();
+        let time = Timestamp::now().as_second();
+        Self {
+            job: job.to_owned(),
+            artifact,
+            part: part.into(),
+            time,
+            left_out,
+            is_rejected,
+            footprint,
+        }
+    }
+
+    fn held(&self) -> impl Iterator<Item = &Entry> {
+        self.part
+            .tree
+            .iter()
+            .map(|(_, entry)| entry)
+            .filter(|_| self.artifact != Artifact::Delivered)
+    }
+}
+
+impl Artifacts {
+    pub async fn load(store: &Store, folder: Path, chunks: &mut Chunks) -> Result<Self, Error> {
+        let read = |object: ObjectMeta| async move {
+            let record =
+                store.read(&object.location).await?.and_then(|bytes| decode_checked(&bytes));
+            Ok::<_, Error>((object, record))
+        };
+        let mut records =
+            stream::iter(store.objects_in(&folder).await?).map(read).buffered(READS_AT_ONCE);
+        let mut artifacts = Self { store: store.clone(), folder, jobs: BTreeMap::new() };
+        while let Some((object, record)) = records.try_next().await? {
+            if let Some(record) = record {
+                artifacts.insert(record, chunks);
+            } else {
+                warn!(path = %object.location, "an object is damaged, and is passed over");
+                // It still goes with its job.
+                if let Some(job) = object.location.parts().nth(artifacts.folder.parts().count()) {
+                    artifacts.jobs.entry(job.as_ref().to_owned()).or_default();
+                }
+            }
+        }
+        Ok(artifacts)
+    }
+
+    pub fn of(&self, job: &str) -> impl Iterator<Item = (Artifact, &Arc<Record>)> {
+        self.jobs.get(job).into_iter().flatten().map(|(&artifact, record)| (artifact, record))
+    }
+
+    pub fn get(&self, job: &str, artifact: Artifact) -> Option<&Part> {
+        Some(&self.record(job, artifact)?.part)
+    }
+
+    pub fn record(&self, job: &str, artifact: Artifact) -> Option<&Record> {
+        Some(self.jobs.get(job)?.get(&artifact)?)
+    }
+
+    /// What each job has put in the namespace's tree.
+    pub fn delivered(&self) -> impl Iterator<Item = &Tree> {
+        self.jobs
+            .values()
+            .filter_map(|artifacts| Some(&artifacts.get(&Artifact::Delivered)?.part.tree))
+    }
+
+    /// About how many bytes of memory all parts take.
+    pub fn footprint(&self) -> u64 {
+        let mut counted = HashSet::new();
+        let records = self.jobs.values().flat_map(BTreeMap::values);
+        records
+            .filter(|record| counted.insert(Arc::as_ptr(&record.part)))
+            .map(|record| record.footprint)
+            .sum()
+    }
+
+    pub async fn put(
+        &mut self,
+        job: &str,
+        artifact: Artifact,
+        part: Part,
+        chunks: &mut Chunks,
+    ) -> Result<(), Error> {
+        self.write(Record::new(job, artifact, part), chunks).await
+    }
+
+    pub async fn put_outputs(
+        &mut self,
+        job: &str,
+        artifact: Artifact,
+        tree: Tree,
+        left_out: LeftOut,
+        chunks: &mut Chunks,
+    ) -> Result<(), Error> {
+        self.write(Record { left_out, ..Record::new(job, artifact, tree.into()) }, chunks).await
+    }
+
+    pub async fn set_rejected(
+        &mut self,
+        job: &str,
+        artifact: Artifact,
+        is_rejected: bool,
+        chunks: &mut Chunks,
+    ) -> Result<(), Error> {
+        let Some(record) = self.record(job, artifact).cloned() else { return Ok(()) };
+        self.write(Record { is_rejected, ..record }, chunks).await
+    }
+
+    /// Compares the objects with the records in memory, and checks that the store has the records' chunks.
+    pub async fn audit(&mut self, audit: &mut Audit, chunks: &mut Chunks) -> Result<(), Error> {
+        let objects = self.store.objects_in(&self.folder).await?;
+        let mut sizes: HashMap<_, _> =
+            objects.into_iter().map(|it| (it.location, it.size)).collect();
+        let records: Vec<_> = self.jobs.values().flat_map(BTreeMap::values).cloned().collect();
+        for record in records {
+            let Record { job, artifact, part, .. } = &*record;
+            let path = self.path(job, *artifact);
+            let is_stored = match sizes.remove(&path) {
+                Some(size) if audit.may_read(size) => self
+                    .store
+                    .read(&path)
+                    .await?
+                    .is_some_and(|bytes| decode_checked::<Record>(&bytes).is_some()),
+                size => size.is_some(),
+            };
+            if !is_stored {
+                if audit.repairs {
+                    self.store.put(&path, encode_with_checksum(&record)).await?;
+                }
+                audit.repairable(format!("{path} is missing or damaged. The operator has a copy in memory, from which a repair writes it, until the operator restarts."));
+            }
+            // Outputs may still be on their way, and delivered ones are checked as files.
+            if !matches!(artifact, Artifact::Outputs { .. } | Artifact::Delivered)
+                && !chunks.has_all(&part.tree)
+            {
+                if audit.repairs
+                    && matches!(artifact, Artifact::Checkpoint { .. } | Artifact::Task(_))
+                {
+                    self.clear(job, |it| it == *artifact, chunks).await?;
+                }
+                audit.lossy(format!("A file of {path} is damaged."), loss_of(*artifact));
+            }
+        }
+        // These could not be read when the namespace was loaded.
+        for path in sizes.into_keys() {
+            if audit.repairs {
+                self.store.remove(vec![path.clone()]).await?;
+            }
+            audit.lossy(format!("{path} is damaged."), "It is removed. Outputs that the job has delivered are still among the namespace's files.");
+        }
+        Ok(())
+    }
+
+    async fn write(&mut self, record: Record, chunks: &mut Chunks) -> Result<(), Error> {
+        self.store
+            .put(&self.path(&record.job, record.artifact), encode_with_checksum(&record))
+            .await?;
+        self.insert(record, chunks);
+        Ok(())
+    }
+
+    pub async fn clear(
+        &mut self,
+        job: &str,
+        is_cleared: impl Fn(Artifact) -> bool,
+        chunks: &mut Chunks,
+    ) -> Result<(), Error> {
+        let cleared: Vec<_> = self
+            .of(job)
+            .map(|(artifact, _)| artifact)
+            .filter(|&artifact| is_cleared(artifact))
+            .collect();
+        self.store
+            .remove(cleared.iter().map(|&artifact| self.path(job, artifact)).collect())
+            .await?;
+        for record in cleared.iter().filter_map(|artifact| self.jobs.get_mut(job)?.remove(artifact))
+        {
+            record.held().for_each(|entry| chunks.release(entry));
+        }
+        Ok(())
+    }
+
+    fn insert(&mut self, mut record: Record, chunks: &mut Chunks) {
+        // A thousand jobs may wait with the same inputs.
+        if record.artifact == Artifact::Inputs {
+            let mut others =
+                self.jobs.values().rev().filter_map(|artifacts| artifacts.get(&Artifact::Inputs));
+            if let Some(same) = others.find(|other| other.part == record.part) {
+                record.part = same.part.clone();
+            }
+        }
+        record.footprint = record.part.tree.footprint();
+        record.held().for_each(|entry| chunks.hold(entry));
+        let artifacts = self.jobs.entry(record.job.clone()).or_default();
+        if let Some(before) = artifacts.insert(record.artifact, Arc::new(record)) {
+            before.held().for_each(|entry| chunks.release(entry));
+        }
+    }
+
+    fn path(&self, job: &str, artifact: Artifact) -> Path {
+        self.folder.clone().join(job).join(match artifact {
+            Artifact::Inputs => "inputs".to_owned(),
+            Artifact::Cases => "cases".to_owned(),
+            Artifact::Task(task) => format!("task-{task}"),
+            Artifact::Checkpoint { round: Round { attempt, number }, host, .. } => {
+                format!("checkpoint-{attempt}-{number}-{host}")
+            }
+            Artifact::Outputs { attempt, host } => format!("outputs-{attempt}-{host}"),
+            Artifact::Delivered => "delivered".to_owned(),
+        })
+    }
+}
+
+/// Says what a job loses with one of its artifacts.
+fn loss_of(artifact: Artifact) -> &'static str {
+    match artifact {
+        Artifact::Checkpoint { .. } | Artifact::Task(_) => "That checkpoint is removed.",
+        _ => "That job fails unless its input is put again.",
+    }
+}
+
+impl NamespaceStore {
+    /// The UIDs of the jobs that have artifacts.
+    pub async fn jobs(&self) -> Vec<String> {
+        self.state.lock().await.artifacts.jobs.keys().cloned().collect()
+    }
+
+    pub async fn artifact(&self, job: &str, artifact: Artifact) -> Option<Part> {
+        self.state.lock().await.artifacts.get(job, artifact).cloned()
+    }
+
+    /// Keeps a job's inputs, which are made of the namespace's own files and so take no more room.
+    pub async fn keep_inputs(
+        &self,
+        job: &str,
+        artifact: Artifact,
+        tree: Tree,
+    ) -> Result<(), Error> {
+        let state = &mut *self.state.lock().await;
+        state.check_index(&tree)?;
+        state.artifacts.put(job, artifact, tree.into(), &mut state.chunks).await
+    }
+
+    pub async fn clear_tasks(
+        &self,
+        job: &str,
+        is_settled: impl Fn(u32) -> bool,
+    ) -> Result<(), Error> {
+        let State { chunks, artifacts, .. } = &mut *self.state.lock().await;
+        artifacts
+            .clear(
+                job,
+                |artifact| matches!(artifact, Artifact::Task(task) if is_settled(task)),
+                chunks,
+            )
+            .await
+    }
+
+    /// Clears the artifacts that a job needs no more.
+    pub async fn remove_unneeded(&self, job: &str, stage: JobStage) -> Result<(), Error> {
+        let State { chunks, artifacts, .. } = &mut *self.state.lock().await;
+        let is_done_with = |artifact| match (stage, artifact) {
+            (JobStage::Deleted, _)
+            | (
+                JobStage::Finished,
+                Artifact::Inputs | Artifact::Cases | Artifact::Task(_) | Artifact::Outputs { .. },
+            ) => true,
+            (JobStage::From { attempt: next }, Artifact::Outputs { attempt, .. }) => attempt < next,
+            _ => false,
+        };
+        artifacts.clear(job, is_done_with, chunks).await?;
+        if matches!(stage, JobStage::Deleted) {
+            artifacts.store.remove_folder(&artifacts.folder.clone().join(job)).await?;
+            artifacts.jobs.remove(job);
+        }
+        Ok(())
+    }
+}

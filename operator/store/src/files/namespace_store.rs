@@ -1,0 +1,331 @@
+//! One namespace's part of the store: its chunks, and what its users do with its tree.
+
+use std::{
+    borrow::Cow,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use gleaner_files::{CHUNK, Chunk, Digest, File, Name, Patterns, Tree, batches};
+use gleaner_protocol::files::Listing;
+use object_store::path::Path;
+use tokio::sync::{Mutex, RwLock};
+use tracing::warn;
+
+use super::{
+    Error,
+    artifacts::Artifacts,
+    catalog::Catalog,
+    chunks::Chunks,
+    journal::{Change, Journal},
+};
+use crate::Store;
+
+const CHUNKS: &str = "chunks";
+const OBJECTS_AT_ONCE: usize = 16;
+/// How long a cut upload can be resumed, and how long if its room is needed.
+const RESUMABLE: Duration = Duration::from_hours(24);
+const RESUMABLE_AT_LEAST: Duration = Duration::from_mins(10);
+
+/// About how many bytes of the operator's memory one namespace's lists of files may take.
+pub(super) const LARGEST_INDEX: u64 = 512 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Quota {
+    pub bytes: u64,
+}
+
+impl Quota {
+    /// The results of jobs that have already started may bring the total to twice the quota.
+    fn with_overdraft(self) -> u64 {
+        self.bytes.saturating_mul(2)
+    }
+}
+
+pub struct NamespaceStore {
+    pub(super) store: Store,
+    pub(super) folder: Path,
+    pub(super) quota: Quota,
+    /// The bytes that count against the quota.
+    used: Arc<AtomicU64>,
+    pub(super) state: Mutex<State>,
+    /// Writers share it and the collection of garbage has it alone, or one might remove what the other has just written. It is taken before `state`.
+    pub(super) writing: RwLock<()>,
+}
+
+pub(super) struct State {
+    pub chunks: Chunks,
+    pub catalog: Catalog,
+    pub artifacts: Artifacts,
+}
+
+impl State {
+    pub fn index_size(&self) -> u64 {
+        self.catalog.footprint + self.artifacts.footprint()
+    }
+
+    /// Refuses a tree whose list of files would take too much of the operator's memory.
+    pub fn check_index(&self, added: &Tree) -> Result<(), Error> {
+        if self.index_size() + added.footprint() > LARGEST_INDEX {
+            Err(Error::TooManyFiles)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl NamespaceStore {
+    /// Refuses a namespace whose catalog has lost an entry, since its files would then be wrong.
+    pub(super) async fn load(store: &Store, folder: Path, quota: Quota) -> Result<Self, Error> {
+        let (space, lost) = Self::load_readable(store, folder, quota).await?;
+        lost.map_or(Ok(space), |path| Err(Error::DamagedObject(path)))
+    }
+
+    /// Loads what can be read, and also returns the first lost entry of the catalog.
+    pub(super) async fn load_readable(
+        store: &Store,
+        folder: Path,
+        quota: Quota,
+    ) -> Result<(Self, Option<Path>), Error> {
+        let mut chunks = Chunks::default();
+        for object in store.objects_in(&folder.clone().join(CHUNKS)).await? {
+            if let Some(digest) = object.location.filename().and_then(|name| name.parse().ok()) {
+                chunks.mark_stored(Chunk { digest, length: object.size });
+            }
+        }
+        let journal = Journal { store: store.clone(), folder: folder.clone() };
+        let (catalog, lost) = Catalog::load(journal, &mut chunks).await?;
+        let artifacts = Artifacts::load(store, folder.clone().join("jobs"), &mut chunks).await?;
+        let used = chunks.kept.clone();
+        let state = Mutex::new(State { chunks, catalog, artifacts });
+        Ok((
+            Self { store: store.clone(), folder, quota, used, state, writing: RwLock::new(()) },
+            lost,
+        ))
+    }
+
+    pub fn used(&self) -> u64 {
+        self.used.load(Relaxed)
+    }
+
+    /// By how many bytes the namespace is over its quota.
+    pub fn overdraft(&self) -> u64 {
+        self.used().saturating_sub(self.quota.bytes)
+    }
+
+    pub(super) fn room_in_overdraft(&self) -> u64 {
+        self.quota.with_overdraft().saturating_sub(self.used())
+    }
+
+    pub async fn file_count(&self) -> usize {
+        self.state.lock().await.catalog.tree.files().count()
+    }
+
+    /// One batch, checked against its hashes.
+    pub async fn read(&self, chunks: &[Chunk]) -> Result<Vec<Bytes>, Error> {
+        check_batch(chunks)?;
+        let reads: Vec<_> = chunks.iter().map(|&chunk| self.read_one(chunk)).collect();
+        stream::iter(reads).buffered(OBJECTS_AT_ONCE).try_collect().await
+    }
+
+    /// One batch, which is loose until a tree that has it is handed in.
+    pub async fn write(&self, batch: Vec<Bytes>) -> Result<(), Error> {
+        let chunks: Vec<_> = batch.iter().map(|bytes| Chunk::of(bytes)).collect();
+        check_batch(&chunks)?;
+        let is_crowded =
+            async || self.state.lock().await.chunks.loose > self.quota.with_overdraft();
+        if is_crowded().await {
+            self.collect_idle(RESUMABLE_AT_LEAST).await?;
+            if is_crowded().await {
+                return Err(Error::TooMuchLoose);
+            }
+        }
+        let written = {
+            let _shared = self.writing.read().await;
+            let writes: Vec<_> = chunks
+                .into_iter()
+                .zip(batch)
+                .map(|(chunk, bytes)| self.write_one(chunk, bytes))
+                .collect();
+            stream::iter(writes).buffer_unordered(OBJECTS_AT_ONCE).try_collect().await
+        };
+        if matches!(written, Err(Error::Full)) {
+            // Or an upload that can never be finished would keep the store full.
+            self.collect_idle(Duration::ZERO).await?;
+        }
+        written
+    }
+
+    /// Adds a tree to the namespace's, unless the store lacks chunks of it, which it then gives.
+    pub async fn put(&self, tree: Tree) -> Result<Vec<Chunk>, Error> {
+        let state = &mut *self.state.lock().await;
+        state.catalog.check_room(&tree)?;
+        state.check_index(&tree)?;
+        let lacking = self.lacking(&mut state.chunks, &tree, self.quota.bytes)?;
+        if lacking.is_empty() {
+            let change = Change { added: Cow::Owned(tree), ..Change::default() };
+            state.catalog.commit(change, &mut state.chunks).await?;
+        }
+        Ok(lacking)
+    }
+
+    /// The chunks of a sweep's results that the store lacks. The others stay for a while.
+    pub async fn offer(&self, tree: &Tree) -> Result<Vec<Chunk>, Error> {
+        self.lacking(&mut self.state.lock().await.chunks, tree, self.quota.with_overdraft())
+    }
+
+    pub async fn read_file(&self, file: &File) -> Result<Vec<u8>, Error> {
+        let mut bytes = Vec::new();
+        for (_, chunk) in file.chunks().collect::<Vec<_>>() {
+            bytes.extend_from_slice(&self.read_one(chunk).await?);
+        }
+        Ok(bytes)
+    }
+
+    /// For a file that the operator writes itself. It must so far be of whole chunks.
+    pub(super) async fn extend_file(&self, file: &mut File, bytes: Bytes) -> Result<(), Error> {
+        let (more, chunks) = File::of(&bytes);
+        for chunk in chunks {
+            self.write(vec![chunk]).await?;
+        }
+        file.size += more.size;
+        file.digests.extend(more.digests);
+        Ok(())
+    }
+
+    /// The store must have all of the chunks.
+    pub(super) async fn replace(&self, removed: Vec<Name>, added: Tree) -> Result<(), Error> {
+        let State { chunks, catalog, .. } = &mut *self.state.lock().await;
+        catalog.check_room(&added)?;
+        catalog.commit(Change { removed, added: Cow::Owned(added) }, chunks).await
+    }
+
+    /// The files that a pattern matches.
+    pub async fn matching(&self, patterns: &Patterns) -> Vec<Name> {
+        let tree = &self.state.lock().await.catalog.tree;
+        tree.files().map(|(name, _)| name).filter(|name| patterns.matches(name)).cloned().collect()
+    }
+
+    /// What is at a path, under its whole names.
+    pub async fn get(&self, name: &Name) -> Result<Tree, Error> {
+        let tree = &self.state.lock().await.catalog.tree;
+        let found: Tree =
+            tree.at(name).map(|(name, entry)| (name.clone(), entry.clone())).collect();
+        Tree::check_size(found.len(), found.size())?;
+        if found.is_empty() && !name.is_top() {
+            Err(Error::NotFound(name.clone()))
+        } else {
+            Ok(found)
+        }
+    }
+
+    pub async fn list(&self, name: &Name) -> Result<Listing, Error> {
+        let state = self.state.lock().await;
+        Ok(Listing { items: state.catalog.list(name)?, used: self.used(), quota: self.quota.bytes })
+    }
+
+    pub async fn remove(&self, name: Name, is_recursive: bool) -> Result<(), Error> {
+        {
+            let State { chunks, catalog, .. } = &mut *self.state.lock().await;
+            match (catalog.tree.is_folder(&name), catalog.tree.get(&name)) {
+                (true, _) if !is_recursive => return Err(Error::IsFolder(name)),
+                (false, None) => return Err(Error::NotFound(name)),
+                _ => {
+                    catalog
+                        .commit(Change { removed: vec![name], ..Change::default() }, chunks)
+                        .await?;
+                }
+            }
+        }
+        // The file is gone in any case, and the janitor tries again.
+        self.collect_garbage().await.or(Ok(()))
+    }
+
+    pub async fn collect_garbage(&self) -> Result<(), Error> {
+        self.collect_idle(RESUMABLE).await
+    }
+
+    /// Refuses a tree that is malformed or would take the namespace over `limit`, before any of it is sent.
+    pub(super) fn lacking(
+        &self,
+        chunks: &mut Chunks,
+        tree: &Tree,
+        limit: u64,
+    ) -> Result<Vec<Chunk>, Error> {
+        tree.check()?;
+        let mut all = tree.chunks();
+        let (needed, left) = (chunks.cost(&all), limit.saturating_sub(self.used()));
+        if needed > left {
+            return Err(Error::Quota { needed, left, quota: self.quota.bytes });
+        }
+        all.retain(|&chunk| {
+            let is_there = chunks.has(chunk);
+            if is_there {
+                chunks.mark_stored(chunk);
+            }
+            !is_there
+        });
+        Ok(all)
+    }
+
+    /// A chunk that is damaged twice over is dropped, so that it can be put again and no checkpoint counts on it.
+    pub(super) async fn read_one(&self, chunk: Chunk) -> Result<Bytes, Error> {
+        let path = self.path(chunk.digest);
+        if self.state.lock().await.chunks.has(chunk) {
+            for _ in 0..2 {
+                if let Some(bytes) =
+                    self.store.read(&path).await?.filter(|bytes| Chunk::of(bytes) == chunk)
+                {
+                    return Ok(bytes);
+                }
+            }
+            warn!(%path, "a chunk is damaged");
+            let mut state = self.state.lock().await;
+            state.chunks.mark_lost(chunk.digest);
+            self.store.remove(vec![path]).await?;
+        }
+        Err(Error::Damaged(chunk.digest))
+    }
+
+    async fn write_one(&self, chunk: Chunk, bytes: Bytes) -> Result<(), Error> {
+        if !self.state.lock().await.chunks.has(chunk) {
+            self.store.put_chunk(&self.path(chunk.digest), bytes).await?;
+        }
+        self.state.lock().await.chunks.mark_stored(chunk);
+        Ok(())
+    }
+
+    async fn collect_idle(&self, idle: Duration) -> Result<(), Error> {
+        let _alone = self.writing.write().await;
+        let garbage = {
+            let chunks = &mut self.state.lock().await.chunks;
+            let garbage = chunks.garbage(idle);
+            for &digest in &garbage {
+                chunks.mark_lost(digest);
+            }
+            garbage
+        };
+        Ok(self.store.remove(garbage.into_iter().map(|digest| self.path(digest)).collect()).await?)
+    }
+
+    pub(super) fn chunk_folder(&self) -> Path {
+        self.folder.clone().join(CHUNKS)
+    }
+
+    pub(super) fn path(&self, digest: Digest) -> Path {
+        let name = digest.to_string();
+        self.chunk_folder().join(&name[..2]).join(name)
+    }
+}
+
+fn check_batch(chunks: &[Chunk]) -> Result<(), Error> {
+    if batches(chunks).nth(1).is_some() || chunks.iter().any(|chunk| chunk.length > CHUNK) {
+        return Err(Error::Unexpected("these chunks are more than one batch"));
+    }
+    Ok(())
+}

@@ -1,0 +1,182 @@
+//! What a run's end means for its task, and for its host.
+
+use std::time::Duration;
+
+use gleaner_files::Digest;
+use gleaner_protocol::tasks::Failure;
+
+use super::{
+    TaskTracker, Worker, WorkerId,
+    open::{Open, Setback},
+};
+use crate::{RunRecord, TaskOutcome};
+
+/// A host is not believed from so many failures in a row on.
+const SUSPECT: usize = 3;
+/// Where no host is believed, so many must fail a task.
+const WITNESSES: usize = 3;
+/// A host is set aside when others have completed so many of its failures in a row.
+const REFUTATIONS: usize = 4;
+
+/// One run of a task, to its end.
+pub struct Try {
+    pub task: u32,
+    /// The same whenever this run is reported, and for no other.
+    pub id: u64,
+    pub time: Duration,
+    /// The fingerprint of its result.
+    pub result: Result<Digest, Failure>,
+}
+
+impl TaskTracker {
+    /// Gives nothing for a run that makes no difference, as when another copy has won.
+    pub fn report(
+        &mut self,
+        id: WorkerId,
+        Try { task, id: run, time, result }: Try,
+    ) -> Option<TaskOutcome> {
+        if !self.is_unsettled(task) {
+            return None;
+        }
+        let had_news = self.has_news;
+        self.release(id, task);
+        let is_repeated = self
+            .edit(task, |open| open.has_vote_of(id) || open.failures.iter().any(|it| it.id == run));
+        if is_repeated || self.workers[id.0].is_set_aside {
+            return None;
+        }
+        let outcome = match result {
+            Ok(result) => self.count_vote(id, task, (result, time)),
+            Err(failure) => self.count_failure(id, task, (failure, run)),
+        };
+        if outcome.is_final() {
+            // It has wanted a copy only for a moment.
+            self.has_news = had_news;
+            self.settle(task, outcome);
+        }
+        Some(outcome)
+    }
+
+    /// A failure that has taken its whole host along, so that no report of it comes.
+    pub fn blame(&mut self, id: WorkerId, task: u32, failure: Failure) -> Option<TaskOutcome> {
+        let outcome =
+            self.is_unsettled(task).then(|| self.count_failure(id, task, (failure, 0)))?;
+        if outcome.is_final() {
+            self.settle(task, outcome);
+        }
+        Some(outcome)
+    }
+
+    /// Takes in what an earlier tracker has given, in the same order.
+    pub fn replay(&mut self, task: u32, RunRecord(outcome, host, milliseconds): &RunRecord) {
+        if !self.is_unsettled(task) {
+            return;
+        }
+        let worker = self.worker(host);
+        match *outcome {
+            TaskOutcome::Vote(result) => self.edit(task, |open| open.votes.push((worker, result))),
+            TaskOutcome::Setback(id) => self
+                .edit(task, |open| open.failures.push(Setback { worker, id, is_credible: false })),
+            TaskOutcome::Succeeded | TaskOutcome::Failed(_) => self.settle(task, *outcome),
+        }
+        if matches!(outcome, TaskOutcome::Succeeded | TaskOutcome::Vote(_)) {
+            self.credit(worker, Duration::from_millis((*milliseconds).into()));
+        }
+    }
+
+    fn count_vote(
+        &mut self,
+        id: WorkerId,
+        task: u32,
+        (result, time): (Digest, Duration),
+    ) -> TaskOutcome {
+        self.credit(id, time);
+        self.edit(task, |open| open.votes.push((id, result)));
+        let open = &self.open[&task];
+        if open.votes_for(result) < self.rules.quorum {
+            let is_in_vain = open.votes.len() >= 2 * self.rules.quorum;
+            return if is_in_vain {
+                TaskOutcome::Failed(Failure::NoQuorum)
+            } else {
+                TaskOutcome::Vote(result)
+            };
+        }
+        for &(other, _) in open.votes.iter().filter(|vote| vote.1 != result) {
+            self.workers[other.0].is_outvoted = true;
+        }
+        let refuted: Vec<_> = open.failures.iter().map(|failure| failure.worker).collect();
+        for other in refuted {
+            self.refute(other);
+        }
+        TaskOutcome::Succeeded
+    }
+
+    fn count_failure(
+        &mut self,
+        worker: WorkerId,
+        task: u32,
+        (failure, id): (Failure, u64),
+    ) -> TaskOutcome {
+        self.workers[worker.0].streak += 1;
+        let is_credible = self.workers[worker.0].is_believed();
+        self.edit(task, |open| open.failures.push(Setback { worker, id, is_credible }));
+        if self.is_exhausted(&self.open[&task]) {
+            TaskOutcome::Failed(failure)
+        } else {
+            TaskOutcome::Setback(id)
+        }
+    }
+
+    /// A broken host fails tasks far faster than a sound one completes them, so its word alone must not use them up.
+    fn is_exhausted(&self, open: &Open) -> bool {
+        let mut witnesses: Vec<_> = open.failures.iter().map(|failure| failure.worker.0).collect();
+        witnesses.sort_unstable();
+        witnesses.dedup();
+        let can_say_more = |worker: &Worker| worker.is_believed() || witnesses.len() < WITNESSES;
+        let is_confirmed = open.failures.iter().any(|failure| failure.is_credible)
+            && (open.votes.is_empty() || witnesses.len() > 1);
+        // A copy that is still running has its say, but it is the last.
+        let spared = self.rules.retries + usize::from(!open.copies.is_empty());
+        open.failures.len() > spared && (is_confirmed || !self.untried(open).any(can_say_more))
+    }
+
+    fn credit(&mut self, id: WorkerId, time: Duration) {
+        let worker = &mut self.workers[id.0];
+        // One long task ends a run of short ones at once.
+        worker.pace = Some(worker.pace.map_or(time, |pace| time.max(pace / 2 + time / 2)));
+        (worker.streak, worker.refuted) = (0, 0);
+        self.passes = (self.passes.0.saturating_add(1), self.passes.1.saturating_add(time));
+        self.longest_lost = Duration::ZERO;
+    }
+
+    fn refute(&mut self, id: WorkerId) {
+        let worker = &mut self.workers[id.0];
+        worker.refuted = worker.streak.min(worker.refuted + 1);
+        if worker.refuted >= REFUTATIONS && !std::mem::replace(&mut worker.is_set_aside, true) {
+            for open in self.open.values_mut() {
+                open.failures.retain(|failure| failure.worker != id);
+            }
+        }
+    }
+
+    fn settle(&mut self, task: u32, outcome: TaskOutcome) {
+        self.fresh.remove(task as usize);
+        self.wanting.remove(&task);
+        for (id, _) in self.open.remove(&task).into_iter().flat_map(|open| open.copies) {
+            self.workers[id.0].held.retain(|&other| other != task);
+            self.workers[id.0].abandoned.push(task);
+            (self.copies, self.has_news) = (self.copies - 1, true);
+        }
+        *if outcome == TaskOutcome::Succeeded {
+            &mut self.counts.succeeded
+        } else {
+            &mut self.counts.failed
+        } += 1;
+    }
+}
+
+impl Worker {
+    fn is_believed(&self) -> bool {
+        self.pace.is_some() && self.streak < SUSPECT
+    }
+}
