@@ -78,7 +78,7 @@ impl Estimator {
         }
     }
 
-    /// Returns when it is ready for tidings, and in want of them.
+    /// Returns when it is ready for a snapshot, and needs one.
     pub async fn ready_for_snapshot(&mut self) {
         if let Some(Ok(round)) = self.rounds.join_next().await {
             self.end(&round);

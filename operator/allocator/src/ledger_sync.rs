@@ -26,16 +26,17 @@ impl Allocator {
     }
 
     pub(super) fn settle(&self, clusters: &[Arc<VirtualCluster>], now: Instant) {
-        let (pools, rights) =
-            (self.pools(), self.informers.all_rights(&self.informers.policy_rules()));
-        self.billing(&rights, &pools.excluded, &mut self.ledger.sheet(), now).settle(clusters);
+        let rights = self.informers.all_rights(&self.informers.policy_rules());
+        self.billing(&rights, &self.feedback.excluded(now), &mut self.ledger.sheet(), now)
+            .settle(clusters);
     }
 
     /// The hosts inside a standing cluster are paid for by that.
     pub(super) fn bill(&self, snapshot: &Snapshot<'_>, grants: &mut [(&VirtualCluster, Decision)]) {
         let (mut pools, mut sheet) = (self.pools(), self.ledger.sheet());
-        let Some((pool, excluded)) = pools.campus() else { return };
-        let mut billing = self.billing(&snapshot.rights, excluded, &mut sheet, snapshot.now);
+        let Some(pool) = pools.campus() else { return };
+        let excluded = self.feedback.excluded(snapshot.now);
+        let mut billing = self.billing(&snapshot.rights, &excluded, &mut sheet, snapshot.now);
         for (cluster, decision) in
             grants.iter_mut().filter(|(cluster, _)| cluster.inside().is_none())
         {

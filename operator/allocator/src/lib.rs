@@ -5,6 +5,7 @@ mod billing;
 pub mod cycle_timer;
 mod decision;
 mod estimator;
+pub mod feedback;
 pub mod forecasts;
 mod host_filter;
 mod host_index;
@@ -46,6 +47,7 @@ use self::{
     billing::Billing,
     decision::Decision,
     estimator::{Estimator, PlanSnapshot},
+    feedback::Feedback,
     forecasts::Forecasts,
     host_index::HostIndex,
     host_view::HostView,
@@ -57,9 +59,6 @@ use self::{
 };
 use crate::cycle_timer::CycleTimer;
 
-/// How long a host that would not start a job is left out of grants.
-const EXCLUSION_TIME: Duration = Duration::from_secs(30);
-
 pub struct Allocator {
     informers: Arc<Informers>,
     settings: Arc<Settings>,
@@ -69,6 +68,7 @@ pub struct Allocator {
     writer: StatusWriter,
     pub network: Arc<Network>,
     pub needs: Published<PowerNeeds>,
+    pub feedback: Feedback,
     pools: Mutex<Pools>,
     desktops: Mutex<HostIndex>,
 }
@@ -115,17 +115,9 @@ impl Allocator {
             ledger,
             network,
             needs: Published::default(),
+            feedback: Feedback::default(),
             pools: Mutex::new(Pools::new(saved, forecasts, clock::now())),
         })
-    }
-
-    pub fn exclude_hosts<'a>(&self, hosts: impl Iterator<Item = &'a String>) {
-        let until = clock::now() + EXCLUSION_TIME;
-        self.pools().excluded.extend(hosts.map(|host| (host.clone(), until)));
-    }
-
-    pub fn is_host_excluded(&self, host: &str) -> bool {
-        self.pools().excluded.get(host).is_some_and(|&until| until > clock::now())
     }
 
     /// What stood between a cluster and each host at the last plan.
@@ -167,16 +159,9 @@ impl Allocator {
         }
         let asked = &mut cluster.spec.demand.walltime.0;
         *asked = *asked + request::STAGING;
-        self.pools()
-            .campus()
-            .ok_or("The operator has only just started.")?
-            .0
-            .quote(&cluster, walltime)
-    }
-
-    /// A job has run to its own end.
-    pub fn record_run(&self, namespace: &str, walltime: Duration, ran: Duration) {
-        self.pools().forecasts.record_run(namespace, walltime, ran);
+        // The search changes the planner and can take long, so it runs on a copy.
+        let mut pool = self.pools().campus().ok_or("The operator has only just started.")?.clone();
+        block_in_place(|| pool.quote(&cluster, walltime))
     }
 
     pub async fn run(self: Arc<Self>, timer: Arc<CycleTimer>) -> anyhow::Result<()> {
@@ -234,9 +219,10 @@ impl Allocator {
         );
 
         // 3. Plan, store what the grants hold, and write them.
-        let mut grants =
-            block_in_place(|| self.pools().plan(&self.settings, &snapshot, &self.ledger.sheet()));
-        self.needs.set(self.pools().campus().map(|(pool, _)| pool.needs()).unwrap_or_default());
+        let mut grants = block_in_place(|| {
+            self.pools().plan(&self.settings, &snapshot, &self.feedback, &self.ledger.sheet())
+        });
+        self.needs.set(self.pools().campus().map(pool::Pool::needs).unwrap_or_default());
         self.bill(&snapshot, &mut grants);
         let (free, priced) = grants.into_iter().partition(|(cluster, _)| self.is_covered(cluster));
         self.writer.write_all(status_changes(free)).await;

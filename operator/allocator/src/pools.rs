@@ -12,6 +12,7 @@ use gleaner_units::{Instant, Percent};
 
 use crate::{
     decision::Decision,
+    feedback::Feedback,
     forecasts::Forecasts,
     host_view::{ALWAYS, HostView},
     policy_inputs::PolicyInputs,
@@ -26,8 +27,8 @@ pub struct Pools {
     saved: ByPool<SavedPlan>,
     /// When each desktop that is not ready was due.
     due: HashMap<String, Instant>,
-    /// Until when, by desktop. Forgetting it costs one more refusal.
-    pub excluded: HashMap<String, Instant>,
+    /// The excluded hosts of the last plan, each with the end of its exclusion.
+    excluded: HashMap<String, Instant>,
     pub forecasts: Forecasts,
     awake_since: Instant,
 }
@@ -43,8 +44,13 @@ impl Pools {
         &mut self,
         settings: &Settings,
         snapshot: &Snapshot<'a>,
+        feedback: &Feedback,
         sheet: &LedgerState,
     ) -> Vec<(&'a VirtualCluster, Decision)> {
+        self.excluded = feedback.excluded(snapshot.now);
+        for run in feedback.take_runs() {
+            self.forecasts.record_run(&run.namespace, run.walltime, run.ran);
+        }
         let (now, absences) = (snapshot.now, self.absences(snapshot));
         // A standing cluster keeps a host for as long as a job of its own is paused there.
         let inner = snapshot
@@ -115,7 +121,7 @@ impl Pools {
         grants
     }
 
-    /// A copy of each book, with its clusters.
+    /// A copy of each pool, with its clusters.
     pub fn copies(&self, snapshot: &Snapshot<'_>) -> Vec<(Pool, Vec<Arc<VirtualCluster>>)> {
         let pools = self.open.values().zip(snapshot.claims.values());
         let clusters = |claims: &[Claim<'_>]| -> Vec<_> {
@@ -141,8 +147,8 @@ impl Pools {
     }
 
     /// After the first plan.
-    pub fn campus(&mut self) -> Option<(&mut Pool, &HashMap<String, Instant>)> {
-        Some((self.open.get_mut(CAMPUS)?, &self.excluded))
+    pub fn campus(&mut self) -> Option<&mut Pool> {
+        self.open.get_mut(CAMPUS)
     }
 
     pub fn saved_plan(&self) -> ByPool<SavedPlan> {
@@ -157,7 +163,6 @@ impl Pools {
         &mut self,
         Snapshot { now, desktops, lingering, .. }: &'a Snapshot<'_>,
     ) -> HashMap<&'a str, Absence> {
-        self.excluded.retain(|_, until| *until > *now);
         let before = std::mem::take(&mut self.due);
         let absence = |desktop: &'a HostView| {
             let (name, due) = (desktop.name(), before.get(desktop.name()).copied());

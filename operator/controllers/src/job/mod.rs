@@ -30,7 +30,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 pub use admission::admit;
 use futures::{FutureExt, Stream, StreamExt};
-use gleaner_allocator::Allocator;
+use gleaner_allocator::{Allocator, feedback::FinishedRun};
 use gleaner_broker::{Broker, authority::Authority};
 use gleaner_crds::{HarvestJob, HarvestJobStatus, JobPhase};
 use gleaner_informers::{
@@ -186,7 +186,9 @@ impl JobController {
             Some(End::Refused { hosts, .. }) => {
                 // A launcher names its peer, and is not trusted to name only its own.
                 let own = &step.status.host_names;
-                self.allocator.exclude_hosts(hosts.iter().filter(|host| own.contains(host)));
+                self.allocator
+                    .feedback
+                    .exclude_hosts(hosts.iter().filter(|host| own.contains(host)));
             }
             _ => {}
         }
@@ -198,7 +200,11 @@ impl JobController {
                 job.namespace().unwrap_or_default(),
                 gleaner_units::Duration::from_secs(work.as_secs()),
             );
-            self.allocator.record_run(&namespace, job.spec.demand.walltime.0, ran);
+            self.allocator.feedback.record_run(FinishedRun {
+                namespace,
+                walltime: job.spec.demand.walltime.0,
+                ran,
+            });
         }
         Ok(())
     }

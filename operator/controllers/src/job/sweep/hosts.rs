@@ -164,7 +164,9 @@ impl JobController {
             .flat_map(|grant| grant.host_names.iter().filter(|it| !grant.draining.contains(it)));
         hosts
             .filter(|&name| {
-                !held.contains(name) && is_idle(name) && !self.allocator.is_host_excluded(name)
+                !held.contains(name)
+                    && is_idle(name)
+                    && !self.allocator.feedback.is_host_excluded(name)
             })
             .cloned()
             .collect()

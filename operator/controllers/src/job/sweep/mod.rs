@@ -220,7 +220,7 @@ impl JobController {
                 HostAttemptState::Over(Some(End::Refused { hosts, .. })) if hosts.is_empty() => {}
                 HostAttemptState::Over(Some(
                     End::Refused { .. } | End::Interrupted { reason: "HostLost", .. },
-                )) => self.allocator.exclude_hosts([host].into_iter()),
+                )) => self.allocator.feedback.exclude_hosts([host].into_iter()),
                 _ => {}
             }
         }
