@@ -47,8 +47,13 @@ pub enum CredentialsError {
 type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
 
 #[expect(deprecated, reason = "kube uses ring, and a second library would double the build")]
-pub fn provider() -> Arc<CryptoProvider> {
+fn provider() -> Arc<CryptoProvider> {
     ring::default_provider().into()
+}
+
+/// Lets libraries that build their own TLS clients find the cryptography. It may be called more than once.
+pub fn install_provider() {
+    Arc::unwrap_or_clone(provider()).install_default().ok();
 }
 
 impl Credentials {

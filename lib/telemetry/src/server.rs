@@ -8,23 +8,26 @@ use std::{
     time::Duration,
 };
 
-use gleaner_protocol::{
-    listener::{HandshakeLimits, Listener},
-    wire,
-};
+use gleaner_http_server::Limits;
+use gleaner_protocol::{listener::HandshakeLimits, wire};
 use http::{
     Request, Response, StatusCode,
     header::{AUTHORIZATION, CONTENT_TYPE},
 };
-use hyper::{body::Incoming, server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
+use hyper::body::Incoming;
 use tokio::net::TcpListener;
 
 const PORT: u16 = 9476;
-/// With no grace, since the kubelet must never wait.
-const HANDSHAKE_LIMITS: HandshakeLimits =
-    HandshakeLimits { max_pending: 64, grace: Duration::ZERO, timeout: Duration::from_secs(15) };
-const LARGEST_HEAD: usize = 16 << 10;
+const LIMITS: Limits = Limits {
+    // With no grace, since the kubelet must never wait.
+    handshake: HandshakeLimits {
+        max_pending: 64,
+        grace: Duration::ZERO,
+        timeout: Duration::from_secs(15),
+    },
+    largest_head: 16 << 10,
+    keep_alive: false,
+};
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -58,19 +61,11 @@ async fn answer_on<A>(
 where
     A: Future<Output = Result<String, &'static str>> + Send + 'static,
 {
-    let (answer, mut incoming) = (Arc::new(answer), Listener::new(listener, HANDSHAKE_LIMITS));
-    loop {
-        let ((stream, handshake), answer) = (incoming.next().await, answer.clone());
-        let token_file = token_file.clone();
-        let service = service_fn(move |request| {
-            respond(question(&request, token_file.as_deref()).map(|it| (it, answer(it))))
-        });
-        let call = http1::Builder::new()
-            .keep_alive(false)
-            .max_buf_size(LARGEST_HEAD)
-            .serve_connection(TokioIo::new(stream), service);
-        tokio::spawn(handshake.run_handshake(async { call.await.map_err(io::Error::other) }));
-    }
+    let answer = Arc::new(answer);
+    let routes = tower::service_fn(move |request| {
+        respond(question(&request, token_file.as_deref()).map(|it| (it, answer(it))))
+    });
+    gleaner_http_server::serve(listener, LIMITS, async |stream| Ok(stream), routes).await
 }
 
 /// The status and the text of an answer that says no.
@@ -131,18 +126,18 @@ mod tests {
         let address = listener.local_addr().unwrap();
         tokio::spawn(async { answer_on(listener, None, async |_| Ok("fine".to_owned())).await });
         let mut silent = Vec::new();
-        for _ in 0..3 * HANDSHAKE_LIMITS.max_pending {
+        for _ in 0..3 * LIMITS.handshake.max_pending {
             silent.push(TcpStream::connect(address).await.unwrap());
         }
         let (mut probe, mut answer) = (TcpStream::connect(address).await.unwrap(), String::new());
         probe.write_all(b"GET /livez HTTP/1.1\r\n\r\n").await.unwrap();
-        timeout(HANDSHAKE_LIMITS.timeout / 2, probe.read_to_string(&mut answer))
+        timeout(LIMITS.handshake.timeout / 2, probe.read_to_string(&mut answer))
             .await
             .unwrap()
             .unwrap();
         assert!(answer.ends_with("fine"), "{answer}");
         assert_eq!(
-            timeout(HANDSHAKE_LIMITS.timeout / 2, silent[0].read(&mut [0])).await.unwrap().unwrap(),
+            timeout(LIMITS.handshake.timeout / 2, silent[0].read(&mut [0])).await.unwrap().unwrap(),
             0
         );
     }

@@ -2,6 +2,8 @@
 //!
 //! No other encoding is guessed at, since a wrong guess would garble the text in silence.
 
+pub mod table;
+
 use std::{borrow::Cow, io::Read};
 
 use encoding_rs::UTF_8;

@@ -14,13 +14,11 @@ use axum::{
 use bytes::Bytes;
 use gleaner_allocator::Allocator;
 use gleaner_broker::{Broker, JobKey, files::Caller};
-use gleaner_common::{
-    http_server::{self, Connection, Reuse},
-    settings::Settings,
-};
+use gleaner_common::settings::Settings;
 use gleaner_controllers::job;
 use gleaner_crds::{HarvestJobSpec, HarvestJobStatus};
 use gleaner_dashboard::{Address, Viewer, service::Dashboard};
+use gleaner_http_server::{Connection, Limits};
 use gleaner_informers::informers::Informers;
 use gleaner_protocol::{
     api::{self, Cursor, LogQuery, UsageBy, UsageQuery},
@@ -122,7 +120,8 @@ pub async fn serve(server: Arc<Server>, acceptor: Acceptor) -> anyhow::Result<()
         .route(&api::usage_path("{namespace}"), get(usage))
         .route_layer(middleware::from_fn_with_state(server.clone(), authorize));
     let open = |stream| tunnel::accept(acceptor.clone(), stream);
-    http_server::serve(listener, open, routes.with_state(server.clone()), Reuse::ManyRequests).await
+    let limits = Limits { keep_alive: true, ..Limits::USERS };
+    gleaner_http_server::serve(listener, limits, open, routes.with_state(server.clone())).await
 }
 
 #[derive(Deserialize)]

@@ -5,7 +5,7 @@
 
 use std::{convert::Infallible, future::ready, io, sync::OnceLock};
 
-use gleaner_common::http_server::LARGEST_HEAD;
+use gleaner_http_server::Limits;
 use gleaner_protocol::{api, tls::Acceptor};
 use http::{
     HeaderValue, Request, Response, StatusCode,
@@ -38,8 +38,9 @@ pub async fn accept(
         ready(Ok::<_, Infallible>(response(is_current)))
     });
     let from_proxy = TokioIo::new(acceptor.accept(stream).await?);
-    let exchange =
-        http1::Builder::new().max_buf_size(LARGEST_HEAD).serve_connection(from_proxy, answer);
+    let exchange = http1::Builder::new()
+        .max_buf_size(Limits::USERS.largest_head)
+        .serve_connection(from_proxy, answer);
     exchange.with_upgrades().await.map_err(io::Error::other)?;
     let tunnel =
         upgrade.into_inner().ok_or(io::ErrorKind::InvalidData)?.await.map_err(io::Error::other)?;

@@ -2,7 +2,7 @@
 
 pub mod clock;
 pub mod config_map;
-pub mod http_server;
+
 pub mod image;
 pub mod published;
 pub mod settings;

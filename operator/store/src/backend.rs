@@ -66,8 +66,7 @@ impl Backend {
         bucket: &str,
         prefix: &str,
     ) -> Result<Self> {
-        // It fails only if it has been done.
-        Arc::unwrap_or_clone(gleaner_protocol::tls::provider()).install_default().ok();
+        gleaner_protocol::tls::install_provider();
         if let Some(endpoint) = endpoint {
             service = service.with_endpoint(endpoint);
         }

@@ -1,13 +1,11 @@
 //! A table of cases, as a spreadsheet or a person has saved it.
 
-use csv::{ReaderBuilder, StringRecord};
+use gleaner_text::table::{OpenQuote, Row, Table};
 
 use crate::{Axis, GridError};
 
 /// In bytes.
 pub const LARGEST_TABLE: u64 = 32 << 20;
-/// No variable's name has any of these, so the header shows which it is.
-const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TableError {
@@ -17,8 +15,8 @@ pub enum TableError {
     Binary,
     #[error(transparent)]
     Encoding(#[from] gleaner_text::NotUtf8),
-    #[error("line {0}: a quotation mark opens here and is never closed")]
-    OpenQuote(usize),
+    #[error(transparent)]
+    OpenQuote(#[from] OpenQuote),
     #[error(
         "line {line} is {cells} wide, and the header {names}; quote a value that has a {separator:?} in it"
     )]
@@ -35,16 +33,16 @@ impl Axis {
         if text.contains('\0') {
             return Err(TableError::Binary);
         }
-        let (separator, text) = separator(&text);
-        let mut rows = rows(&text, separator);
-        let (line, header) = rows.next().ok_or(TableError::Empty)??;
+        let table = Table::new(&text);
+        let (separator, mut rows) = (table.separator, table.rows());
+        let Row { line, cells: header } = rows.next().ok_or(TableError::Empty)??;
         let names: Vec<_> = header.iter().map(str::trim).collect();
         let width = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
         let named = names.iter().filter(|name| !name.is_empty()).map(|&name| name.to_owned());
         let mut axis =
             Self::columns(named.collect()).map_err(|cause| TableError::Cell(line, cause))?;
         for row in rows {
-            let (line, cells) = row?;
+            let Row { line, cells } = row?;
             let is_named = |column: usize| names.get(column).is_some_and(|name| !name.is_empty());
             match cells
                 .iter()
@@ -75,61 +73,6 @@ impl Axis {
         }
         if axis.len() == 0 { Err(TableError::Empty) } else { Ok(axis) }
     }
-}
-
-/// Also gives the text in a form that the reader takes as it is meant, with its lines where they were.
-fn separator(text: &str) -> (char, String) {
-    // Excel's own hint.
-    let (first, rest) = text.split_at(text.find('\n').unwrap_or(text.len()));
-    let text = if first.trim_matches('"').to_lowercase().starts_with("sep=") { rest } else { text };
-    let header = text.lines().find(|line| line.contains(char::is_alphanumeric)).unwrap_or_default();
-    let separator = header.chars().find(|it| SEPARATORS.contains(it)).unwrap_or(',');
-    let is_spaced = header.trim_end().contains(&format!("{separator} "));
-    (separator, if is_spaced { without_padding(text, separator) } else { text.to_owned() })
-}
-
-/// Where the header has a space after a separator, those are for the eye, and so are any before one.
-fn without_padding(text: &str, separator: char) -> String {
-    let (mut plain, mut is_quoted) = (String::with_capacity(text.len()), false);
-    for next in text.chars() {
-        let is_at_start = !is_quoted && (plain.is_empty() || plain.ends_with([separator, '\n']));
-        if !is_quoted && [separator, '\n'].contains(&next) {
-            plain.truncate(plain.trim_end_matches(' ').len());
-        }
-        is_quoted ^= next == '"' && (is_quoted || is_at_start || plain.ends_with('"'));
-        plain.extend((next != ' ' || !is_at_start).then_some(next));
-    }
-    plain
-}
-
-/// Those that are not empty, each with its line.
-fn rows(
-    text: &str,
-    separator: char,
-) -> impl Iterator<Item = Result<(usize, StringRecord), TableError>> {
-    let mut builder = ReaderBuilder::new();
-    let mut reader = builder
-        .delimiter(separator as u8)
-        .has_headers(false)
-        .flexible(true)
-        .from_reader(text.as_bytes());
-    let (mut start, mut lines) = (0, 0);
-    let all = std::iter::from_fn(move || {
-        let mut cells = StringRecord::new();
-        reader.read_record(&mut cells).ok().filter(|&is_read| is_read)?;
-        let raw = text.get(start..reader.position().byte().try_into().ok()?)?;
-        let line = lines + 1 + raw.bytes().take_while(|&byte| byte == b'\n').count();
-        (start, lines) = (start + raw.len(), lines + raw.matches('\n').count());
-        // The reader ends an open cell at the end of the text, and says nothing.
-        let last = cells.iter().next_back().unwrap_or_default().replace('"', "\"\"");
-        let is_open = start == text.len()
-            && raw.ends_with(&format!("\"{last}"))
-            && raw.matches('"').count() % 2 == 1;
-        Some(if is_open { Err(TableError::OpenQuote(line)) } else { Ok((line, cells)) })
-    });
-    all.filter(
-        |row| !matches!(row, Ok((_, cells)) if cells.iter().all(|cell| cell.trim().is_empty())),
-    )
 }
 
 #[cfg(test)]

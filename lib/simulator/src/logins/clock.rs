@@ -26,7 +26,7 @@ pub enum DateOrder {
 }
 
 pub(super) struct Clock<'a> {
-    sheet: &'a Sheet,
+    sheet: &'a Sheet<'a>,
     zone: Option<&'a Zone>,
     given: Option<DateOrder>,
     /// With the line that settles it. Most files never need the search.
@@ -34,7 +34,7 @@ pub(super) struct Clock<'a> {
 }
 
 impl<'a> Clock<'a> {
-    pub fn new(sheet: &'a Sheet, zone: Option<&'a Zone>, given: Option<DateOrder>) -> Self {
+    pub fn new(sheet: &'a Sheet<'a>, zone: Option<&'a Zone>, given: Option<DateOrder>) -> Self {
         Self { sheet, zone, given, inferred: OnceCell::new() }
     }
 

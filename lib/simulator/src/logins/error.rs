@@ -4,7 +4,10 @@ use std::fmt;
 
 use gleaner_calendar::Excerpt;
 
-use super::{LOGINS_LIMIT, MOST_DESKTOPS, MOST_NAME_BYTES, sheet::MOST_TITLE_LINES};
+use super::{LOGINS_LIMIT, MOST_DESKTOPS, MOST_NAME_BYTES};
+
+/// How far down the header is looked for.
+pub(super) const MOST_TITLE_LINES: usize = 100;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub struct LoginsError {

@@ -48,7 +48,9 @@ impl Logins {
         if bytes.len() > LOGINS_LIMIT {
             return Err(Cause::TooLarge.into());
         }
-        let sheet = Sheet::read(bytes)?;
+        let text =
+            gleaner_text::decode_lines(bytes).map_err(|error| Cause::NotUtf8.at(error.line))?;
+        let sheet = Sheet::find(&text)?;
         let clock = Clock::new(&sheet, zone, order);
         let mut known = BTreeMap::new();
         for row in sheet.rows() {

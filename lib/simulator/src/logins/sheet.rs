@@ -1,13 +1,11 @@
-//! The table inside an export: its encoding, separator, header and rows.
+//! The table inside an export: its header and its rows.
 
-use csv::{Reader, ReaderBuilder, StringRecord};
+use csv::StringRecord;
+use gleaner_text::table::Table;
 
-use super::error::{Cause, LoginsError};
+use super::error::{Cause, LoginsError, MOST_TITLE_LINES};
 
-/// How far down the header is looked for.
-pub(super) const MOST_TITLE_LINES: usize = 100;
 const MOST_HEADER_BYTES: usize = 64 << 10;
-const SEPARATORS: [u8; 4] = *b",;\t|";
 
 /// Each column's name, and what else it goes by when no column has that name.
 const COLUMNS: [(&str, &[&str]); 4] = [
@@ -19,11 +17,10 @@ const COLUMNS: [(&str, &[&str]); 4] = [
 /// Where each of `COLUMNS` is.
 type Places = [Option<usize>; 4];
 
-pub(super) struct Sheet {
-    /// From the header on, with LF for line ends.
-    text: String,
+pub(super) struct Sheet<'a> {
+    /// From the header on.
+    table: Table<'a>,
     header_line: usize,
-    separator: u8,
     places: Places,
 }
 
@@ -33,66 +30,45 @@ pub(super) struct Row {
     places: Places,
 }
 
-impl Sheet {
-    pub fn read(bytes: &[u8]) -> Result<Self, LoginsError> {
-        let mut text =
-            gleaner_text::decode_lines(bytes).map_err(|error| Cause::NotUtf8.at(error.line))?;
-
+impl<'a> Sheet<'a> {
+    /// `text` has LF for its line ends. Lines before the header, such as a title, are skipped.
+    pub fn find(text: &'a str) -> Result<Self, LoginsError> {
         let (mut start, mut nearest) = (0, None);
         for (header_line, line) in (1..=MOST_TITLE_LINES).zip(text.split_inclusive('\n')) {
-            for separator in SEPARATORS.into_iter().filter(|_| line.len() <= MOST_HEADER_BYTES) {
-                let Some(Ok(cells)) = reader(line, separator).records().next() else { continue };
-                let found = find_columns(&cells);
-                let missing: Vec<_> = (0..3).filter(|&column| found[column].is_empty()).collect();
-                if let [column] = missing[..] {
-                    nearest.get_or_insert(Cause::NoColumn(COLUMNS[column].0).at(header_line));
-                }
-                if !missing.is_empty() {
-                    continue;
-                }
+            let rest = &text[start..];
+            start += line.len();
+            let header = (line.len() <= MOST_HEADER_BYTES).then(|| Table::new(line).rows().next());
+            let Some(Some(Ok(header))) = header else { continue };
+            let found = find_columns(&header.cells);
+            let missing: Vec<_> = (0..3).filter(|&column| found[column].is_empty()).collect();
+            if let [column] = missing[..] {
+                nearest.get_or_insert(Cause::NoColumn(COLUMNS[column].0).at(header_line));
+            }
+            if missing.is_empty() {
                 if let Some(column) = found.iter().position(|places| places.len() > 1) {
                     return Err(Cause::TwoColumns(COLUMNS[column].0).at(header_line));
                 }
-                text.drain(..start);
                 let places = found.map(|places| places.first().copied());
-                return Ok(Self { text, header_line, separator, places });
+                return Ok(Self { table: Table::new(rest), header_line, places });
             }
-            start += line.len();
         }
         Err(nearest.unwrap_or(Cause::NoHeader.into()))
     }
 
-    /// Those that are neither empty nor the header, which joined exports repeat.
+    /// The rows that are neither empty nor the header, which joined exports repeat.
     pub fn rows(&self) -> impl Iterator<Item = Result<Row, LoginsError>> {
-        let mut reader = reader(&self.text, self.separator);
-        let (mut header, mut start, mut next_line) = (None, 0, self.header_line);
-        std::iter::from_fn(move || {
-            loop {
-                let mut cells = StringRecord::new();
-                // Valid text in memory, in rows of any length, gives no error.
-                reader.read_record(&mut cells).ok().filter(|&is_read| is_read)?;
-                let end = usize::try_from(reader.position().byte()).ok()?;
-                // The reader's own count would name the empty lines before a row.
-                let raw = self.text.get(std::mem::replace(&mut start, end)..end)?;
-                let line = next_line + raw.len() - raw.trim_start_matches('\n').len();
-                next_line += raw.matches('\n').count();
-                if raw.trim().contains('\n') && raw.matches('"').count() % 2 == 1 {
-                    return Some(Err(Cause::OpenQuote.at(line)));
-                }
-                let row = Row { line, cells, places: self.places };
-                let title = header.get_or_insert_with(|| row.login().to_lowercase());
-                let is_empty = row.cells.iter().all(|cell| cell.trim().is_empty());
-                if !is_empty && !row.login().eq_ignore_ascii_case(title) {
-                    return Some(Ok(row));
-                }
+        let (lines_before, mut title) = (self.header_line - 1, None);
+        let rows = self.table.rows().map(move |row| match row {
+            Ok(row) => {
+                Ok(Row { line: lines_before + row.line, cells: row.cells, places: self.places })
             }
+            Err(quote) => Err(Cause::OpenQuote.at(lines_before + quote.line)),
+        });
+        rows.filter(move |row| {
+            let Ok(row) = row else { return true };
+            !row.login().eq_ignore_ascii_case(title.get_or_insert_with(|| row.login().to_owned()))
         })
     }
-}
-
-fn reader(text: &str, separator: u8) -> Reader<&[u8]> {
-    let mut builder = ReaderBuilder::new();
-    builder.delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes())
 }
 
 fn find_columns(cells: &StringRecord) -> [Vec<usize>; 4] {

@@ -1,6 +1,6 @@
 //! Getting a calendar's text from a ConfigMap or a URL.
 
-use std::{io::Read, time::Duration};
+use std::{error::Error, time::Duration};
 
 use bytes::Bytes;
 use gleaner_calendar::SIZE_LIMIT;
@@ -9,8 +9,7 @@ use gleaner_policies::hours::Fault;
 use gleaner_protocol::tls;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, runtime::reflector::ObjectRef};
-use tokio::task::spawn_blocking;
-use ureq::tls::TlsConfig;
+use reqwest::{Certificate, Client};
 
 use super::Shared;
 
@@ -32,7 +31,7 @@ pub(super) async fn fetch(shared: &Shared, source: &CalendarSource) -> Result<By
             (_, Some(from)) => secret_url(shared, &from.secret_key_ref).await?,
             (None, None) => source.url.clone().unwrap_or_default(),
         };
-        spawn_blocking(move || download(&url)).await.map_err(|cause| cause.to_string())?
+        download(&url).await
     };
     fetching.await.map_err(|cause| Fault { reason: "CalendarUnreachable", cause })
 }
@@ -64,40 +63,58 @@ async fn secret_url(
 }
 
 /// It reads one byte past the limit, and leaves the refusal to the calendar's reader.
-fn download(url: &str) -> Result<Bytes, String> {
+async fn download(url: &str) -> Result<Bytes, String> {
     let url = url.trim_start_matches('\u{feff}').trim();
     let url = match url.split_once("://") {
         Some((scheme, rest)) if scheme.eq_ignore_ascii_case("webcal") => format!("https://{rest}"),
         _ => url.to_owned(),
     };
-    let tls = TlsConfig::builder().unversioned_rustls_crypto_provider(tls::provider()).build();
-    let request =
-        ureq::get(&url).config().tls_config(tls).timeout_global(Some(DOWNLOAD_LIMIT)).build();
-    let body = request.call().map_err(|error| describe(&error))?.into_body().into_reader();
-    let mut text = Vec::new();
-    let read = body.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut text);
-    read.map_err(|cause| describe(&cause.into()))?;
-    Ok(text.into())
+    let downloading = async {
+        let mut response = client()?.get(url).send().await?.error_for_status()?;
+        let mut text = Vec::new();
+        while text.len() <= SIZE_LIMIT
+            && let Some(piece) = response.chunk().await?
+        {
+            text.extend_from_slice(&piece);
+        }
+        text.truncate(SIZE_LIMIT + 1);
+        Ok(text.into())
+    };
+    downloading.await.map_err(describe)
 }
 
-/// The words never quote the address.
-fn describe(error: &ureq::Error) -> String {
-    match error {
-        ureq::Error::StatusCode(code) => format!("the server answers with status {code}"),
-        ureq::Error::Timeout(_) => format!("the download takes more than {DOWNLOAD_LIMIT:?}"),
-        ureq::Error::BadUri(_) | ureq::Error::Http(_) => {
-            "it is no http or https address".to_owned()
-        }
-        ureq::Error::Protocol(_) => "the server's answer is not valid HTTP".to_owned(),
-        ureq::Error::Io(cause) => cause.to_string(),
-        other => other.to_string(),
+fn client() -> reqwest::Result<Client> {
+    tls::install_provider();
+    // The image has no certificates of its own.
+    let roots =
+        webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().map(|root| Certificate::from_der(root));
+    let user_agent = concat!("gleaner/", env!("CARGO_PKG_VERSION"));
+    Client::builder()
+        .tls_certs_only(roots.collect::<Result<Vec<_>, _>>()?)
+        .user_agent(user_agent)
+        .timeout(DOWNLOAD_LIMIT)
+        .build()
+}
+
+/// The words never quote the address, which may be secret.
+fn describe(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    if let Some(status) = error.status() {
+        format!("the server answers with status {}", status.as_u16())
+    } else if error.is_timeout() {
+        format!("the download takes more than {DOWNLOAD_LIMIT:?}")
+    } else if error.is_builder() {
+        "it is no http or https address".to_owned()
+    } else {
+        let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+        causes.last().map(ToString::to_string).unwrap_or_default()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use std::{
-        io::{BufRead, BufReader, Write},
+        io::{BufRead, BufReader, Read, Write},
         net::TcpListener,
         thread,
     };
@@ -119,38 +136,40 @@ mod tests {
         url
     }
 
-    #[test]
-    fn a_redirection_is_followed() {
+    #[tokio::test]
+    async fn a_redirection_is_followed() {
         let url = serving(
             &["302 Found\r\nLocation: /new\r\nContent-Length: 0\r\n\r\n", "200 OK\r\n\r\ntext"],
             b"",
         );
-        assert_eq!(download(&url).unwrap(), "text");
+        assert_eq!(download(&url).await.unwrap(), "text");
     }
 
-    #[test]
-    fn a_download_without_end_is_cut_just_past_the_limit() {
+    #[tokio::test]
+    async fn a_download_without_end_is_cut_just_past_the_limit() {
         let url = serving(&["200 OK\r\n\r\n"], &[b'x'; 8192]);
-        assert_eq!(download(&url).unwrap().len(), SIZE_LIMIT + 1);
+        assert_eq!(download(&url).await.unwrap().len(), SIZE_LIMIT + 1);
     }
 
-    #[test]
-    fn webcal_means_https() {
+    #[tokio::test]
+    async fn webcal_means_https() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("WEBCAL://{}/", listener.local_addr().unwrap());
-        let caller = thread::spawn(move || download(&url));
-        let mut first = [0];
-        listener.accept().unwrap().0.read_exact(&mut first).unwrap();
-        assert_eq!(first, [22], "a TLS handshake begins so");
-        assert!(caller.join().unwrap().is_err());
+        let server = thread::spawn(move || {
+            let mut first = [0];
+            listener.accept().unwrap().0.read_exact(&mut first).unwrap();
+            first
+        });
+        assert!(download(&url).await.is_err());
+        assert_eq!(server.join().unwrap(), [22], "a TLS handshake begins so");
     }
 
-    #[test]
-    fn a_failure_is_named_and_the_address_is_not() {
+    #[tokio::test]
+    async fn a_failure_is_named_and_the_address_is_not() {
         let url = serving(&["404 Not Found\r\n\r\n"], b"");
-        assert_eq!(download(&url).unwrap_err(), "the server answers with status 404");
+        assert_eq!(download(&url).await.unwrap_err(), "the server answers with status 404");
         for url in ["secret.ics", "ftp://127.0.0.1/secret.ics", "http://secret .ics"] {
-            assert_eq!(download(url).unwrap_err(), "it is no http or https address");
+            assert_eq!(download(url).await.unwrap_err(), "it is no http or https address");
         }
     }
 }

@@ -9,7 +9,7 @@ use axum::{
     response::IntoResponse,
     routing::get,
 };
-use gleaner_common::http_server;
+use gleaner_http_server::Limits;
 use gleaner_protocol::{
     dashboard::{HEADERS, TRY_AGAIN},
     wire,
@@ -26,13 +26,7 @@ impl Dashboard {
     pub async fn serve_openly(self: Arc<Self>) -> anyhow::Result<()> {
         let listener = wire::listen(PORT).await.context("cannot listen for the dashboard")?;
         let routes = Router::new().route("/", get(page)).with_state(self);
-        http_server::serve(
-            listener,
-            async |stream| Ok(stream),
-            routes,
-            http_server::Reuse::OneRequest,
-        )
-        .await
+        gleaner_http_server::serve(listener, Limits::USERS, async |stream| Ok(stream), routes).await
     }
 }
 
