@@ -1,12 +1,13 @@
-//! When the operator, and not the agent, speaks for a desktop.
+//! Decides when the operator reports a desktop's state in place of its agent.
 //!
-//! Both judge it by this one rule, so they never write over each other for long.
+//! The operator and the agent apply the same rule, so they never overwrite each other's status for long.
 
 use k8s_openapi::api::core::v1::{Node, Pod, Taint};
 use kube::ResourceExt;
 
 use crate::{HostState, names::AGENT_LABEL};
 
+/// The reason why a desktop's agent cannot report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Absence {
     NodeNotReady,
@@ -14,12 +15,12 @@ pub enum Absence {
 }
 
 impl Absence {
-    /// Why the agent of `node` is gone, if it is, given pods that are on that node.
+    /// Returns why the agent of `node` is absent, or `None` if the agent is running. `pods` are the pods on that node.
     pub fn of<'a>(node: &Node, pods: impl IntoIterator<Item = &'a Pod>) -> Option<Self> {
         Self::given(is_ready(node), pods.into_iter().any(is_running_agent))
     }
 
-    /// The same, given whether the node [`is_ready`], and whether any of them [`is_running_agent`].
+    /// Like [`Self::of`], from the results of [`is_ready`] for the node and [`is_running_agent`] for its pods.
     pub fn given(is_ready: bool, has_agent: bool) -> Option<Self> {
         if !is_ready {
             return Some(Self::NodeNotReady);
@@ -42,7 +43,7 @@ impl Absence {
     }
 }
 
-/// Whether Kubernetes has placed a taint only because it does not hear from the node.
+/// Whether Kubernetes added the taint only because the node is unreachable or not ready.
 pub fn is_for_silence(taint: &Taint) -> bool {
     ["node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready"].contains(&&*taint.key)
 }
@@ -52,7 +53,7 @@ pub fn is_ready(node: &Node) -> bool {
     conditions.any(|it| it.type_ == "Ready" && it.status == "True")
 }
 
-/// Its readiness would not do: that lapses whenever the kubelet restarts.
+/// Whether the pod is an agent with a running container. Readiness is ignored, because it lapses whenever the kubelet restarts.
 pub fn is_running_agent(pod: &Pod) -> bool {
     let (key, value) = AGENT_LABEL;
     let containers =

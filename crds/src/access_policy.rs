@@ -1,4 +1,4 @@
-//! AccessPolicy: what the jobs of some namespaces may have.
+//! AccessPolicy: the limits on the jobs of selected namespaces.
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{CreditsField, DurationField, Hours, Selector, Summary, field::not_zero};
 
-/// Which namespaces the policy is for, and what each of them may have.
+/// The namespaces that the policy applies to, and the limits on each.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "gleaner.dev",
@@ -30,48 +30,49 @@ use crate::{CreditsField, DurationField, Hours, Selector, Summary, field::not_ze
     "message": "is required with periods",
 }]))]
 pub struct AccessPolicySpec {
-    /// The namespaces whose labels match. By default, all of them.
+    /// Selects the namespaces by label. By default, all namespaces.
     #[serde(default, skip_serializing_if = "Selector::is_empty")]
     pub namespace_selector: Selector,
-    /// Of the policies that select a namespace, the highest alone holds, and among equals the first by name.
+    /// If several policies select a namespace, only the highest priority applies. Ties go to the first policy by name.
     #[serde(default)]
     pub priority: i32,
-    /// The desktops that they may use, by node labels. By default, all of them.
+    /// Selects the desktops that the namespaces may use, by node label. By default, all desktops.
     #[serde(default, skip_serializing_if = "Selector::is_empty")]
     pub host_selector: Selector,
-    /// The desktops on which they have first call. Others are promised none of
-    /// these, and start there only while no job of these namespaces waits for them.
+    /// Selects desktops on which these namespaces take precedence. Jobs of other namespaces get no promised start on these
+    /// desktops, and start there only while no job of these namespaces is waiting for them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_call: Option<Selector>,
-    /// For each namespace. What is not named has no limit.
+    /// The limits for each namespace separately. An omitted field means no limit.
     #[serde(default)]
     pub limits: Limits,
-    /// The zone of `periods` and of the allowance, such as Europe/Paris. For the allowance it is UTC by default.
+    /// The time zone of `periods` and `allowance`, such as Europe/Paris. The allowance uses UTC by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 64))]
     pub time_zone: Option<String>,
-    /// Other limits at some hours. Where two periods overlap, the first holds.
+    /// Different limits for certain hours. Where periods overlap, the first applies.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub periods: Vec<Period>,
-    /// Each namespace's share of the desktops while others want them too. Twice the weight gets twice the host-hours.
+    /// Each namespace's fair share when desktops are contended. Twice the weight gets twice the host-hours.
     #[serde(default = "one")]
-    // A `minimum` is cut to a whole number for a value that is one, and would let 0 pass.
+    // The lower bound is a CEL rule, because a `minimum` is truncated when the value is an integer, which would let 0 pass.
     #[schemars(range(max = 1_000_000), extend("x-kubernetes-validations" = [{"rule": "self >= 0.001", "message": "must be at least 0.001"}]))]
     pub weight: f64,
-    /// What each namespace may spend. By default, any amount.
+    /// The credits that each namespace may spend. By default, unlimited.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowance: Option<Allowance>,
-    /// The images that they may run; by default, any. One that ends in `*` stands for all whose full names
-    /// begin so, as in `docker.io/library/*`.
+    /// The images that jobs may run; by default, any. An entry that ends in `*` is a prefix of the full image name, as in
+    /// `docker.io/library/*`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256), inner(length(min = 1, max = 1024), pattern(r"^[^*\s]*\*?$")))]
     pub images: Option<Vec<String>>,
-    /// The values that `runAsUser` may have, besides the default. List no id that an account of a desktop has, unless that person may see the jobs.
+    /// The values allowed for `runAsUser`, besides the default. Do not list the id of a desktop's account unless that account's
+    /// user may see the jobs.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256))]
     pub user_ids: Option<Vec<UserIds>>,
-    /// Where their jobs may connect to. Cluster takes a network plugin that enforces NetworkPolicies.
+    /// Where jobs may open connections to. Cluster requires a network plugin that enforces NetworkPolicies.
     #[serde(default)]
     pub egress: Egress,
 }
@@ -85,11 +86,11 @@ fn one() -> f64 {
 pub struct Limits {
     #[serde(flatten)]
     pub hosts: HostLimits,
-    /// How many of its jobs are in the queue. Later ones wait outside it.
+    /// The most jobs that the namespace may have in the queue. Further jobs wait outside the queue.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub waiting_jobs: Option<u32>,
-    /// The most hosts of one reservation. With 0 it can make none.
+    /// The most hosts in one reservation. 0 forbids reservations.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reservation_hosts: Option<u32>,
     /// How far ahead a reservation may begin, such as 7d.
@@ -97,17 +98,17 @@ pub struct Limits {
     pub reservation_ahead: Option<DurationField>,
 }
 
-/// They hold for every moment of a grant.
+/// Limits that apply at every moment of a grant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HostLimits {
-    /// The most hosts of one job or VirtualCluster.
+    /// The most hosts for one job or VirtualCluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hosts_per_job: Option<u32>,
-    /// The most hosts of all of them together.
+    /// The most hosts for all the namespace's jobs and VirtualClusters together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hosts_at_once: Option<u32>,
-    /// The longest `walltime` of one.
+    /// The longest `walltime` for one job or VirtualCluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = not_zero)]
     pub walltime: Option<DurationField>,
@@ -115,18 +116,18 @@ pub struct HostLimits {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Period {
-    /// When it holds.
+    /// The hours in which the period applies.
     #[schemars(length(min = 1, max = 32))]
     pub hours: Vec<Hours>,
-    /// What is not named stays as the policy's own `limits` have it.
+    /// The limits during these hours. An omitted field keeps its value from the policy's own `limits`.
     pub limits: HostLimits,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Allowance {
-    /// How many. What is left at the end of a period is not carried over.
+    /// The credits for each period. Unused credits are not carried over.
     pub credits: CreditsField,
-    /// It renews at midnight: each day, each Monday, or on the first of the month or the year.
+    /// How often the allowance renews. It renews at midnight: daily, on Monday, or on the first of the month or the year.
     #[serde(default)]
     pub per: Per,
 }
@@ -146,9 +147,9 @@ pub enum Per {
     "message": "from must not be more than to",
 }]))]
 pub struct UserIds {
-    /// The first.
+    /// The first user id in the range.
     pub from: u32,
-    /// The last.
+    /// The last user id in the range.
     pub to: u32,
 }
 
@@ -159,11 +160,11 @@ pub enum Egress {
     Cluster,
 }
 
-/// What the policy applies to, and what is wrong with it.
+/// What the policy applies to, and any problem with the policy.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AccessPolicyStatus {
     #[serde(flatten)]
     pub summary: Summary,
-    /// How many namespaces it holds for.
+    /// The number of namespaces that the policy applies to.
     pub namespaces: u32,
 }

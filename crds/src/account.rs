@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Summary, Written};
 
-/// It is empty. To change an allowance, change an AccessPolicy.
+/// The spec is empty. To change an allowance, edit an AccessPolicy.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "gleaner.dev",
@@ -34,17 +34,17 @@ pub struct AccountSpec {}
 pub struct AccountStatus {
     #[serde(flatten)]
     pub summary: Summary,
-    /// The AccessPolicy that holds for the namespace.
+    /// The AccessPolicy that applies to the namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<String>,
-    /// For this period. With none, it may spend any amount.
+    /// The allowance for the current period. If it is absent, spending is unlimited.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowance: Option<Written<Credits>>,
-    /// The most that its running jobs and its reservations can still cost.
+    /// The most that the namespace's running jobs and reservations can still cost.
     pub held: Written<Credits>,
-    /// In this period, which without an allowance is the month.
+    /// The charges in the current period. Without an allowance, the period is the month.
     pub charged: Written<Credits>,
-    /// The allowance, less what is held and charged. Tasks that run to their end can take it below zero.
+    /// The allowance minus `held` and `charged`. Tasks that are allowed to finish can make it negative.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub balance: Option<String>,
     /// When the next period begins.

@@ -1,4 +1,4 @@
-//! What a HarvestJob and a VirtualCluster both say about hosts, time and money.
+//! The fields that HarvestJob and VirtualCluster share: hosts, time and budget.
 
 use gleaner_units::{Duration, Latency, Link, Quantity, Resources};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -13,43 +13,41 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Demand {
-    /// How many desktops to hold, all at once: 1 by default. For a sweep, the
-    /// most that it holds at once, with no bound by default.
+    /// The number of desktops to hold at the same time; 1 by default. For a sweep this is a maximum, and is unlimited by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 10_000))]
     pub hosts: Option<u32>,
-    /// Fewer than `hosts` will do, down to this many, if that starts it sooner.
+    /// Accepts fewer than `hosts` desktops, down to this number, if the work then starts sooner.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 10_000))]
     pub min_hosts: Option<u32>,
-    /// The request and limit on each host, of any Kubernetes resource, such as
-    /// `{cpu: 2, memory: 4Gi}`. Where cpu, memory or ephemeral-storage is not
-    /// named, the limit is all that the host lends, or under Shared one job's part of it.
+    /// The request and limit on each host, for any Kubernetes resource, such as `{cpu: 2, memory: 4Gi}`. If cpu, memory or
+    /// ephemeral-storage is omitted, its limit is all that the host lends, or one job's part of that if `sharing` is Shared.
     #[serde(default, skip_serializing_if = "Amounts::is_empty")]
     pub resources: Amounts,
-    /// The longest time that the work may run, such as 90s, 1h30m or 2d. For a sweep, each task.
-    /// Pauses do not count. Of earlier attempts, the work that a checkpoint keeps does.
+    /// The longest time that the work may run, such as 90s, 1h30m or 2d. In a sweep, the limit applies to each task. Pauses do
+    /// not count. Time from earlier attempts counts if a checkpoint has saved it.
     #[serde(default = "one_hour")]
     #[schemars(transform = not_zero)]
     pub walltime: DurationField,
-    /// Exclusive has each host to itself. A Shared job is packed onto hosts
-    /// that other Shared jobs have, as far as their resources allow.
+    /// An Exclusive job has each host to itself. A Shared job is packed onto hosts with other Shared jobs, as far as resources
+    /// allow.
     #[serde(default)]
     pub sharing: Sharing,
-    /// Which desktops will do. The tightest switch, room or building that fits
-    /// is preferred in any case.
+    /// Constraints on the desktops. In any case, the smallest switch, room or building that fits is preferred.
     #[serde(default, skip_serializing_if = "Placement::is_empty")]
     pub placement: Placement,
-    /// The chance of interruption that is acceptable, such as 30%. The work waits until
-    /// desktops are that safe. With 100% it starts as soon as it fits. By default it is the
-    /// administrator's for a job, and 100% for a VirtualCluster and the jobs inside one.
+    /// The highest acceptable chance of interruption, such as 30%. The work waits until the risk is that low. With 100% it starts
+    /// as soon as it fits. For a job, the administrator sets the default. For a VirtualCluster and the jobs inside one, the
+    /// default is 100%.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_risk: Option<PercentField>,
-    /// It takes the cheapest desktops and hours that have it done by then, such as "2027-03-01T08:00:00Z".
-    /// If none does, it runs as soon as it can, and the status says so.
+    /// The time by which the work should finish, such as "2027-03-01T08:00:00Z". The cheapest desktops and hours that meet the
+    /// deadline are chosen. If none do, the work runs as soon as possible, and the status says so.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Time>,
-    /// The most credits that it may cost, over all attempts. With no deadline, it is done as early as that allows.
+    /// The most credits that the work may cost, over all attempts. Without a deadline, the work finishes as early as the budget
+    /// allows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub budget: Option<CreditsField>,
 }
@@ -67,13 +65,12 @@ pub struct Placement {
     /// Only desktops whose node labels match.
     #[serde(default, skip_serializing_if = "Selector::is_empty")]
     pub host_selector: Selector,
-    /// All hosts must share one site, building, room or switch, or one of the
-    /// levels that the administrator has named in their place.
+    /// Requires all hosts to be in one site, building, room or switch. The administrator may have defined other levels instead.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 63))]
     pub within: Option<String>,
-    /// Only desktops whose processor has all of these, such as avx2. The names
-    /// are those of an IdleHost's `status.card.cpuFeatures`.
+    /// Only desktops whose processor has all of these features, such as avx2. The names are as in an IdleHost's
+    /// `status.card.cpuFeatures`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), inner(length(min = 1, max = 63)))]
     pub cpu_features: Vec<String>,
@@ -81,14 +78,14 @@ pub struct Placement {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub min_gflops: Option<f64>,
-    /// The longest round trip between any two of its hosts, as measured, such as 500us or 2ms.
+    /// The maximum measured round-trip time between any two hosts, such as 500us or 2ms.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_latency: Option<Written<Latency>>,
-    /// The fewest bits a second between any two of its hosts, as measured, such as 900M.
+    /// The minimum measured bandwidth between any two hosts, in bits per second, such as 900M.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_bandwidth: Option<BandwidthField>,
-    /// The fewest bits a second between any half of its hosts and the other half, such as 2G.
-    /// It holds its share of each uplink that it spans, which no other job's minBisection can then count on.
+    /// The minimum bandwidth between any half of the hosts and the other half, in bits per second, such as 2G. The job reserves
+    /// its share of each uplink that it spans, so another job's minBisection cannot count on that share.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_bisection: Option<BandwidthField>,
 }
@@ -101,8 +98,8 @@ pub enum DemandError {
     TooLittle(&'static str, Quantity, Quantity),
 }
 
-/// Below these, a container never starts and the kubelet does not say why.
-const LEAST: [(&str, Quantity); 2] =
+/// With less than these amounts, a container never starts and the kubelet does not say why.
+const MINIMUM_RESOURCES: [(&str, Quantity); 2] =
     [("cpu", Quantity::from_thousandths(10)), ("memory", Quantity::from_whole(16 << 20))];
 
 impl Demand {
@@ -110,15 +107,15 @@ impl Demand {
         self.most_hosts().min(self.min_hosts.unwrap_or(u32::MAX) as usize)
     }
 
-    /// Of anything but a sweep.
+    /// Returns `hosts` or its default. This is not valid for a sweep, whose default is unlimited.
     pub fn most_hosts(&self) -> usize {
         self.hosts.unwrap_or(1) as usize
     }
 
-    /// The resources, checked further than a schema can.
+    /// Parses the resources, with checks that a schema cannot express.
     pub fn checked_resources(&self) -> Result<Resources, DemandError> {
         let resources = self.resources.parse()?;
-        for (name, least) in LEAST {
+        for (name, least) in MINIMUM_RESOURCES {
             if let Some(&asked) = resources.get(name).filter(|&&asked| asked < least) {
                 return Err(DemandError::TooLittle(name, asked, least));
             }
@@ -128,7 +125,7 @@ impl Demand {
 }
 
 impl Placement {
-    /// What every link between its hosts must be.
+    /// Returns the latency and bandwidth required between any two hosts.
     pub fn link(&self) -> Link {
         Link {
             latency: self.max_latency.map(|it| it.0),

@@ -1,4 +1,4 @@
-//! Durations, percentages, credits, quantities and the network's units, as they stand in manifests.
+//! How durations, percentages, credits, quantities, latencies and bandwidths are written in manifests.
 
 use std::{borrow::Cow, collections::BTreeMap, fmt::Display, str::FromStr};
 
@@ -61,7 +61,7 @@ impl JsonSchema for Written<Latency> {
     }
 }
 
-/// Bits a second, which a manifest writes as text or as a whole number.
+/// A bandwidth in bits per second, which a manifest writes as text or as an integer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BandwidthField(pub Bandwidth);
 
@@ -145,8 +145,8 @@ impl JsonSchema for CreditsField {
     }
 }
 
-/// A short text of one form. It has a rule and not a `pattern`, whose refusal
-/// would show the user a regular expression.
+/// Returns the schema of a short string that must match `pattern`. The check is a CEL rule, because the error for a schema's
+/// `pattern` would show the user a regular expression.
 pub(crate) fn text(pattern: &str, form: &str) -> Schema {
     json_schema!({
         "type": "string",
@@ -158,7 +158,7 @@ pub(crate) fn text(pattern: &str, form: &str) -> Schema {
     })
 }
 
-/// Narrows a duration or a percentage.
+/// Adds a rule that rejects zero to the schema of a duration or a percentage.
 pub(crate) fn not_zero(amount: &mut Schema) {
     if let Some(rules) = amount.get_mut("x-kubernetes-validations").and_then(Value::as_array_mut) {
         rules.push(
@@ -169,8 +169,8 @@ pub(crate) fn not_zero(amount: &mut Schema) {
 
 /// Quantities by resource name, each a string or a number, as in a pod.
 ///
-/// A schema cannot check such a value fully, so it is kept as it was written:
-/// the object still decodes, and its status can say what is wrong.
+/// A schema cannot fully validate a quantity, so each value is kept as written. An invalid object then still decodes, and its
+/// status can say what is wrong.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Amounts(BTreeMap<String, Value>);
 
@@ -206,7 +206,7 @@ impl JsonSchema for Amounts {
         "Amounts".into()
     }
 
-    /// Untyped, because int-or-string would refuse `cpu: 0.5`.
+    /// The values are untyped, because int-or-string would reject `cpu: 0.5`.
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({
             "type": "object",
@@ -221,7 +221,7 @@ impl JsonSchema for Amounts {
     }
 }
 
-/// For a list of one of Kubernetes' own types, whose fields Kubernetes documents.
+/// Removes the descriptions from the items of a list of a Kubernetes type. Kubernetes documents those fields itself.
 pub(crate) fn undocumented_items(list: &mut Schema) {
     let mut strip = RecursiveTransform(|schema: &mut Schema| drop(schema.remove("description")));
     transform_subschemas(&mut strip, list);

@@ -1,4 +1,4 @@
-//! What a HarvestJob says about files, and about the scripts around its command.
+//! The HarvestJob fields for files, and for the scripts that run before and after the command.
 
 use gleaner_units::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -11,19 +11,19 @@ use crate::{DurationField, Written, field::not_zero};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FilesSpec {
-    /// Files and folders that every host has in its working directory before anything
-    /// runs. They are taken as they are when the job is applied.
+    /// Files and folders that are copied to every host's working directory before anything runs. The job gets them as they were
+    /// when it was applied.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub inputs: Vec<Input>,
-    /// Files that are collected from every host when the command ends, after a failure too.
-    /// By default, all that have changed in the working directory. `gleaner fetch` downloads them.
+    /// Files to collect from every host when the command ends, even after a failure. By default, all changed files in the working
+    /// directory. `gleaner fetch` downloads them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outputs: Option<Outputs>,
-    /// Keeps the program's restart files, so that the next attempt finds them in place.
+    /// Saves the program's restart files, and restores them for the next attempt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<Checkpoint>,
-    /// Volumes, ConfigMaps and Secrets of the job's namespace, on every host.
+    /// Volumes, ConfigMaps and Secrets from the job's namespace to mount on every host.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub mounts: Vec<Mount>,
@@ -35,16 +35,16 @@ pub struct FilesSpec {
     "message": "must have from, job or both",
 }]))]
 pub struct Input {
-    /// Takes it from the outputs of this HarvestJob, and waits for that to succeed.
+    /// Takes the input from the outputs of this HarvestJob, and waits for that job to succeed.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub job: Option<String>,
-    /// Its path in the namespace's store, or among the outputs of `job`, which by default are all taken.
+    /// The input's path in the namespace's store, or in the outputs of `job`. With `job`, the default is all its outputs.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = inner_path)]
     pub from: Option<String>,
-    /// The copy's own path in the working directory, by default the last name in `from`.
-    /// With `.`, a folder's files go into the working directory itself.
+    /// The destination path in the working directory; by default, the last component of `from`. With `.`, a folder's contents go
+    /// directly into the working directory.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = inner_path)]
     pub to: Option<String>,
@@ -61,19 +61,19 @@ impl FilesSpec {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Outputs {
-    /// With false, no file is kept. A sweep then still keeps `results.csv` and what each task has printed.
+    /// If false, no output file is kept. A sweep still keeps `results.csv` and what each task printed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keep: Option<bool>,
-    /// Files and folders in the working directory, or patterns such as `*.out` and `**/*.csv`.
-    /// By default, all that has changed there.
+    /// Files and folders in the working directory, or patterns such as `*.out` and `**/*.csv`. By default, all changed files.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(transform = inner_paths)]
     pub paths: Vec<String>,
-    /// Those that are left out, in the same form.
+    /// Paths or patterns to leave out, in the same form as `paths`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(transform = inner_paths)]
     pub exclude: Vec<String>,
-    /// Their folder in the store. By default, and wherever they would replace other files, it is one of this job's alone.
+    /// The destination folder in the store. By default, or if the outputs would replace other files, the job gets a folder of its
+    /// own.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = inner_path)]
     pub to: Option<String>,
@@ -81,18 +81,19 @@ pub struct Outputs {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Checkpoint {
-    /// The running time between two. One is also taken before a known closing.
+    /// The running time between checkpoints. A checkpoint is also taken before a scheduled closing.
     #[serde(default = "ten_minutes")]
     #[schemars(transform = not_zero)]
     pub every: DurationField,
-    /// As in `outputs`, whose files are always captured too. By default, all that has changed in the working directory.
+    /// The files to save, in the same form as `outputs.paths`. By default, all changed files in the working directory. The files
+    /// of `outputs` are always saved too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(transform = inner_paths)]
     pub paths: Vec<String>,
-    /// Sent first, to the innermost processes on each host that handle it.
+    /// A signal to send before each checkpoint. On each host, it goes to the innermost processes that handle it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub signal: Option<Signal>,
-    /// How long a capture waits for files that are being written, and for an answer to the signal.
+    /// How long a checkpoint waits for files that are being written, and for the program to respond to the signal.
     #[serde(default = "half_a_minute")]
     pub grace: DurationField,
 }
@@ -127,17 +128,17 @@ pub struct Mount {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub secret: Option<String>,
-    /// Where it is in the container.
+    /// The mount path in the container.
     #[schemars(length(max = 1024), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^/[^/]') && !self.matches('^/[.]gleaner(/|$)|/[.][.]?(/|$)')",
         "message": "must be a plain absolute path below /, and outside /.gleaner",
     }]))]
     pub path: String,
-    /// Mounts only this file or folder of it.
+    /// Mounts only this file or folder of the volume.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = inner_path)]
     pub sub_path: Option<String>,
-    /// As in a pod.
+    /// Mounts the volume read-only.
     #[serde(default)]
     pub read_only: bool,
 }
@@ -145,29 +146,29 @@ pub struct Mount {
 /// The scripts that run on every host, at every attempt.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Scripts {
-    /// Runs on every host before the command, at every attempt, once the inputs
-    /// and the checkpoint are in place. If it fails, so does the job.
+    /// Runs on every host before the command, at every attempt, after the inputs and the checkpoint are in place. If the script
+    /// fails, the job fails.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prepare: Option<Script>,
-    /// Runs on every host after the command, and before the outputs are collected. It does not
-    /// run after an interruption. If it fails, the status says so and the command's result stands.
+    /// Runs on every host after the command, before the outputs are collected. It does not run after an interruption. A failure
+    /// is reported in the status, but does not change the job's result.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cleanup: Option<Script>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Script {
-    /// The program and its arguments, as they are written.
+    /// The program and its arguments, used exactly as written.
     #[schemars(length(min = 1))]
     pub command: Vec<String>,
-    /// The longest that it may run. The plan sets this much aside.
+    /// The longest time that the script may run. The scheduler reserves this much time for it.
     #[serde(default = "five_minutes")]
     #[schemars(transform = not_zero)]
     pub timeout: DurationField,
 }
 
 impl Scripts {
-    /// What their timeouts allow beyond the default.
+    /// Returns the total time by which the scripts' timeouts exceed the default timeout.
     pub fn extra_time(&self) -> Duration {
         let both = self.prepare.iter().chain(&self.cleanup);
         both.fold(Duration::default(), |sum, it| {
@@ -175,49 +176,49 @@ impl Scripts {
         })
     }
 
-    /// The longest that they take together.
+    /// Returns the sum of the scripts' timeouts.
     pub fn time(&self) -> Duration {
         let both = self.prepare.iter().chain(&self.cleanup);
         both.fold(Duration::default(), |time, script| time + script.timeout.0)
     }
 }
 
-/// What the store holds of a job.
+/// The job's files in the store.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FilesStatus {
     /// The inputs, once they have been found.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inputs: Option<Amount>,
-    /// The checkpoint that a next attempt would go on from.
+    /// The checkpoint from which the next attempt would resume.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<CheckpointStatus>,
-    /// The outputs, once they are safe.
+    /// The outputs, once they are stored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outputs: Option<OutputsStatus>,
-    /// A file that was still being written in a checkpoint that the job has gone on from.
+    /// Set if the job resumed from a checkpoint that was taken while a file was still being written. Names that file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restored_unfinished_file: Option<String>,
-    /// Whether the job asks for no hosts because its namespace is over its quota, or its files are unavailable.
+    /// True if the job is not requesting hosts because its namespace is over its storage quota, or its files are unavailable.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub waits_for_store: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Amount {
-    /// How many files there are.
+    /// The number of files.
     pub files: i64,
-    /// Their size.
+    /// The total size in bytes.
     pub bytes: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CheckpointStatus {
-    /// The attempt that it was taken from.
+    /// The attempt during which the checkpoint was taken.
     pub attempt: u32,
-    /// Which of that attempt's it is.
+    /// The checkpoint's number within that attempt.
     pub number: u32,
-    /// When it was stored.
+    /// When the checkpoint was stored.
     pub time: Time,
     #[serde(flatten)]
     pub kept: Kept,
@@ -226,22 +227,22 @@ pub struct CheckpointStatus {
     /// A file that was still being written when this checkpoint was taken.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unfinished_file: Option<String>,
-    /// Says if this checkpoint or a later one is doubtful, because a file was still being written.
+    /// Warns that this checkpoint or a later one may be incomplete, because a file was still being written.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Kept {
-    /// How many hosts it has a part of. The next attempt gets as many.
+    /// The number of hosts in the checkpoint. The next attempt gets the same number.
     pub hosts: u32,
-    /// The running time that it keeps, which counts against the walltime.
+    /// The running time that the checkpoint has saved, which counts against the walltime.
     pub work: DurationField,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct OutputsStatus {
-    /// Their folder in the namespace's store.
+    /// The outputs' folder in the namespace's store.
     pub path: String,
     #[serde(flatten)]
     pub amount: Amount,

@@ -14,8 +14,8 @@ use crate::{
     Written, field::undocumented_items,
 };
 
-/// What to run, and on how much. Only `suspend`, `cancel`, `deadline`, `budget` and a sweep's `hosts` can be changed,
-/// and `walltime` and `resources` while the job is suspended.
+/// What to run, and on which resources. Only `suspend`, `cancel`, `deadline`, `budget` and a sweep's `hosts` can be changed.
+/// While the job is suspended, `walltime` and `resources` can be changed too.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "gleaner.dev",
@@ -50,29 +50,29 @@ pub struct HarvestJobSpec {
     /// Runs the command once for each combination of some parameters, on whatever hosts are free.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sweep: Option<Sweep>,
-    /// Holds the job until these have ended. Its inputs are taken only then.
+    /// Holds this job until the listed jobs have ended. Its inputs are read only then.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub after: Vec<Dependency>,
-    /// MPI ranks on each host, or a sweep's tasks at once. By default the whole CPUs in `resources`, or 1.
-    /// When it is set, `OMP_NUM_THREADS` divides the CPUs among the slots.
+    /// The MPI ranks on each host, or a sweep's concurrent tasks on each host. By default, the number of whole CPUs in
+    /// `resources`, or 1. If this field is set, `OMP_NUM_THREADS` divides the CPUs among the slots.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 4096))]
     pub slots_per_host: Option<u32>,
-    /// How often to start again after the job's own failure, or a task's. An interruption
-    /// is no failure, and is always followed by another attempt.
+    /// How many times to retry after the job, or a task of a sweep, fails. An interruption is not a failure, and is always
+    /// followed by another attempt.
     #[serde(default)]
     #[schemars(range(max = 1000))]
     pub retries: u32,
-    /// Runs it on the hosts of this VirtualCluster of the same namespace. Unless it has checkpoints or is a sweep,
-    /// it fails at once if its `walltime` is longer than the time that is left there.
+    /// Runs the job on the hosts of this VirtualCluster in the same namespace. The job fails at once if its `walltime` exceeds
+    /// the cluster's remaining time, unless the job has checkpoints or is a sweep.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub virtual_cluster: Option<String>,
-    /// Gives the hosts back until it is unset. The job keeps its place in the queue, and its checkpoint.
+    /// While true, the job releases its hosts. It keeps its place in the queue and its checkpoint.
     #[serde(default)]
     pub suspend: bool,
-    /// Ends the job for good, and keeps its logs and outputs.
+    /// Ends the job permanently, and keeps its logs and outputs.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-validations" = [{
         "rule": "self || !oldSelf",
@@ -94,16 +94,16 @@ pub struct ContainerSpec {
         "message": "must begin with the name of a program",
     }]))]
     pub command: Vec<String>,
-    /// Words put before the command, the job's scripts and every remote shell, for an
-    /// image whose own entrypoint sets up the environment.
+    /// A prefix for the command, the job's scripts and every remote shell. Use it for an image whose entrypoint sets up the
+    /// environment.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub entrypoint: Vec<String>,
-    /// Environment variables, as in a pod. They win over those that Gleaner sets, except `NVIDIA_VISIBLE_DEVICES`.
+    /// Environment variables, as in a pod. They override the variables that Gleaner sets, except `NVIDIA_VISIBLE_DEVICES`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(transform = undocumented_items)]
     pub env: Vec<EnvVar>,
-    /// As in a pod. With none here or in the image, it is the job's home, which
-    /// is empty and writable. A directory inside the home is made for the job.
+    /// The working directory. The default is the image's, or else the job's home, which is empty and writable. A path inside the
+    /// home is created automatically.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(pattern("^/"))]
     pub working_dir: Option<String>,
@@ -114,12 +114,11 @@ pub struct ContainerSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(transform = undocumented_items)]
     pub image_pull_secrets: Vec<LocalObjectReference>,
-    /// As in a pod. The runtime must run the job as processes of the desktop's
-    /// own kernel, or the agent cannot let it start.
+    /// As in a pod. The runtime must run the job as processes on the desktop's own kernel, or the agent cannot start the job.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime_class_name: Option<String>,
-    /// The user id. By default it is 2100000000, which no account of a desktop has. Any other must be in the `userIds` of the
-    /// namespace's AccessPolicy. 1000 means the default unless it is listed there.
+    /// The user id. The default is 2100000000, which no desktop account has. Any other id must be in the `userIds` of the
+    /// namespace's AccessPolicy. 1000 means the default, unless `userIds` lists it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 2_147_483_647))]
     pub run_as_user: Option<u32>,
@@ -136,11 +135,11 @@ pub enum PullPolicy {
     Never,
 }
 
-/// How the job stands.
+/// The job's current state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HarvestJobStatus {
-    /// Where the job is in its life. Succeeded, Failed and Cancelled are final.
+    /// The job's phase. Succeeded, Failed and Cancelled are final.
     pub phase: JobPhase,
     #[serde(flatten)]
     pub summary: Summary,
@@ -150,42 +149,42 @@ pub struct HarvestJobStatus {
     pub files: FilesStatus,
     #[serde(flatten)]
     pub sweep: SweepStatus,
-    /// Of a job with `after`, when those jobs had ended as it asks.
+    /// For a job with `after`, when its dependencies were satisfied.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub eligible_time: Option<Time>,
-    /// Of a job with checkpoints, the digest that its image had at first. Later attempts keep to it.
+    /// For a job with checkpoints, the digest that its image first resolved to. Later attempts use the same digest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pinned_image: Option<String>,
-    /// The hosts of the current or last attempt. The first runs the command. Of a sweep, those that it holds now.
+    /// The hosts of the current or last attempt. The first host runs the command. For a sweep, the hosts that it holds now.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub host_names: Vec<String>,
     /// The user id of the current or last attempt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run_as_user: Option<u32>,
-    /// How often the job has been given hosts, or a sweep one host.
+    /// How many times the job has been granted hosts. In a sweep, each granted host counts as one attempt.
     pub attempts: u32,
     /// How many attempts ended because a desktop was taken back or lost.
     pub interruptions: u32,
-    /// How many attempts ended by the job's own failure.
+    /// How many attempts ended because the job itself failed.
     pub failures: u32,
-    /// How many attempts in a row could not start, through no fault of the job's.
+    /// How many consecutive attempts could not start, through no fault of the job.
     pub refusals: u32,
-    /// After several of those, the job asks for no hosts until this time.
+    /// After several `refusals`, the job requests no hosts until this time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resting_until: Option<Time>,
     /// When the command of the current or last attempt started.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<Time>,
-    /// While it is Paused, since when.
+    /// When the current pause began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused_since: Option<Time>,
     /// When the job ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub completion_time: Option<Time>,
-    /// The credits that it has been charged so far, if any.
+    /// The credits charged for the job so far, if any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Written<Credits>>,
-    /// How the last attempt that ended is charged.
+    /// How the most recently ended attempt is charged.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_charge: Option<AttemptCharge>,
     /// The command's exit code, from the last attempt that succeeded or failed.
@@ -200,7 +199,8 @@ pub struct HarvestJobStatus {
 pub struct AttemptCharge {
     /// The attempt's number.
     pub attempt: u32,
-    /// How much of its time counts: all, the work that a checkpoint has kept, or nothing if it never began.
+    /// How much of the attempt's time is charged: All, Checkpointed (only the work that a checkpoint saved), or Nothing (the
+    /// attempt never began).
     pub charged: Charged,
 }
 

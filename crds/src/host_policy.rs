@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Schedule, Selector, Summary, Terms};
 
-/// Which desktops the policy is for, its terms, and its hours.
+/// The desktops that the policy applies to, its terms, and its hours.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "gleaner.dev",
@@ -53,11 +53,10 @@ use crate::{Schedule, Selector, Summary, Terms};
     },
 ]))]
 pub struct HostPolicySpec {
-    /// The desktops whose node labels match. By default, all of them.
+    /// Selects the desktops by node label. By default, all desktops.
     #[serde(default, skip_serializing_if = "Selector::is_empty")]
     pub host_selector: Selector,
-    /// Of the policies that select a desktop, the highest sets its terms, and
-    /// among equals the first by name.
+    /// If several policies select a desktop, the highest priority sets its terms. Ties go to the first policy by name.
     #[serde(default)]
     pub priority: i32,
     #[serde(flatten)]
@@ -66,16 +65,15 @@ pub struct HostPolicySpec {
     pub schedule: Schedule,
 }
 
-/// What the policy applies to, and what is wrong with it.
+/// What the policy applies to, and any problem with the policy.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HostPolicyStatus {
     #[serde(flatten)]
     pub summary: Summary,
-    /// How many desktops have their terms from this policy or, under
-    /// ClosingsOnly, its closings.
+    /// The number of desktops that take their terms from this policy or, in ClosingsOnly mode, their closings.
     pub desktops: u32,
-    /// Rooms of its desktops that no event of its campus-wide calendars names.
+    /// The rooms of the policy's desktops that no event in its campus-wide calendars mentions.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unmatched_rooms: Vec<String>,
 }

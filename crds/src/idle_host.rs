@@ -49,20 +49,20 @@ use crate::{
 )]
 #[serde(rename_all = "camelCase")]
 pub struct IdleHostSpec {
-    /// The terms in force. With none, the desktop is Closed.
+    /// The terms in force. Without terms, the desktop is Closed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub terms: Option<TermsInForce>,
-    /// When it may be lent in the coming weeks, in order. Outside these, and
-    /// past the last, it is Closed.
+    /// The periods of the coming weeks in which the desktop may be lent, in order. At any other time, it is Closed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub open: Arc<Vec<Opening>>,
-    /// The generation in which its terms or its hours last changed. It is lent once its status has observed that.
+    /// The generation in which the terms or hours last changed. The desktop is lent only once its status has observed this
+    /// generation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub terms_generation: Option<i64>,
-    /// Whom it measures the network with, while it is lent and idle.
+    /// The peers with which the desktop measures the network while it is lent and idle.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub probing: Option<Probing>,
-    /// What it is to do about its own sleep and its neighbours', under a policy's `power`.
+    /// The operator's instructions for sleeping and for waking neighbours, under a policy's `power`.
     #[serde(default, skip_serializing_if = "Orders::is_empty")]
     pub orders: Orders,
 }
@@ -71,17 +71,17 @@ pub struct IdleHostSpec {
     Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 pub struct Opening {
-    /// When it begins. With none, it has begun.
+    /// When the period begins. If absent, the period has already begun.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<Time>,
-    /// When the desktop is handed back. With none, nothing closes it.
+    /// When the desktop is handed back. If absent, no closing is scheduled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TermsInForce {
-    /// The HostPolicy that sets them.
+    /// The HostPolicy that sets these terms.
     pub policy: String,
     #[serde(flatten)]
     pub terms: Terms,
@@ -95,28 +95,28 @@ pub struct IdleHostStatus {
     pub state: HostState,
     #[serde(flatten)]
     pub summary: Summary,
-    /// Since when it has been in that state.
+    /// When the desktop entered this state.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Time>,
-    /// What the desktop is made of.
+    /// The desktop's hardware.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub card: Option<Card>,
-    /// While it is open, when it will be handed back.
+    /// When the desktop will be handed back, if it is open now.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub open_until: Option<Time>,
-    /// How long the last give-back took: from the agent's noticing somebody, until the jobs stood still or were gone.
+    /// How long the last give-back took, from when the agent noticed a person until the jobs were frozen or gone.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub give_back_seconds: Option<f64>,
-    /// What the agent has done with each job pod, by its UID, unless that simply runs on an idle desktop.
+    /// What the agent has done with each job pod, by pod UID. Pods that run normally on an idle desktop are omitted.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub pods: BTreeMap<String, Handling>,
-    /// Where it is on the network, and what it has measured there.
+    /// The desktop's network addresses and measurements.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<NetworkStatus>,
-    /// Whether it was told to sleep, and a session or a program keeps it awake.
+    /// True if the desktop was told to sleep, but a session or a program keeps it awake.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub declines_sleep: bool,
-    /// How waking it has gone. The operator writes this.
+    /// The results of attempts to wake the desktop. Written by the operator.
     #[serde(default, skip_serializing_if = "Assessment::is_empty")]
     pub assessment: Assessment,
 }
@@ -147,28 +147,28 @@ pub enum HostState {
 pub struct Card {
     /// The processor's architecture, such as amd64.
     pub architecture: String,
-    /// How many logical CPUs it has.
+    /// The number of logical CPUs.
     pub cpus: u32,
     /// The processor's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu_model: Option<String>,
-    /// What the processor can do, as Linux names it.
+    /// The processor's feature flags, as Linux names them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cpu_features: Arc<Vec<String>>,
-    /// The Gflop/s of one core at multiplying matrices, times its cores.
-    /// It is measured once after each boot, when the desktop is first lent.
+    /// The Gflop/s of one core at matrix multiplication, times the number of cores. It is measured once after each boot, when the
+    /// desktop is first lent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gflops: Option<f64>,
-    /// How much memory it has.
+    /// The total memory.
     pub memory: String,
-    /// The free space where jobs keep their files, to within a tenth.
+    /// The free disk space for jobs' files, to within 10%.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub free_disk: Option<String>,
-    /// The speed of its network link, in bits a second, if the link has one.
+    /// The speed of the network link in bits per second, if the link reports a speed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub link_speed: Option<String>,
-    /// What a job can have: the node's allocatable resources, less what pods
-    /// other than jobs' request, and at most what its policy lends.
+    /// The resources available to jobs: the node's allocatable resources minus the requests of non-job pods, capped by what the
+    /// policy lends.
     pub lends: Amounts,
 }
 
@@ -181,12 +181,12 @@ impl IdleHostSpec {
         self.terms.as_ref().map(|in_force| &in_force.terms)
     }
 
-    /// A desktop that is not lent is left alone.
+    /// Returns the power terms. They are off unless the mode is Lend.
     pub fn power(&self) -> Power {
         self.terms().filter(|it| it.mode == Mode::Lend).map(|it| it.power).unwrap_or_default()
     }
 
-    /// The opening that holds `time`.
+    /// Returns the opening that contains `time`.
     pub fn opening_at(&self, time: Timestamp) -> Option<&Opening> {
         self.open.iter().find(|Opening { from, until }| {
             from.as_ref().is_none_or(|from| from.0 <= time)
@@ -210,30 +210,30 @@ impl IdleHost {
         self.status.as_ref()?.network.as_ref()
     }
 
-    /// Of its state.
+    /// Returns the reason for the host's state.
     pub fn reason(&self) -> &str {
         self.status.as_ref().map_or("", |status| &status.summary.reason)
     }
 
-    /// Whether it is InUse though nobody has been seen, as after a boot or a wake.
+    /// Whether the host is InUse although nobody has been seen, as after a boot or a wake.
     pub fn is_settling(&self) -> bool {
         [BUSY, RECENTLY_USED].contains(&self.reason())
     }
 
-    /// Whether it sleeps, or may: one that has not answered a call is Offline.
+    /// Whether the host is or may be asleep. A host that did not respond to wake-on-LAN is Offline, but may still be asleep.
     pub fn is_dormant(&self) -> bool {
         self.state() == HostState::Asleep || self.reason() == DID_NOT_WAKE
     }
 
-    /// This host's status once it reports `state`, with a reason and a message.
+    /// Returns this host's status, updated to `state` with the reason and message in `why`.
     pub fn reporting(&self, state: HostState, why: (&str, &str), now: Timestamp) -> IdleHostStatus {
-        let holding: &[_] = match state {
+        let true_conditions: &[_] = match state {
             HostState::Idle | HostState::InUse | HostState::Closed => &[ConditionType::Ready],
             HostState::Asleep | HostState::Offline | HostState::Unknown => &[],
         };
         let before = self.status.clone().unwrap_or_default();
-        let summary = before.summary.followed_by(self.metadata.generation, holding, why, now);
-        // In whole seconds, as it will be read back.
+        let summary = before.summary.followed_by(self.metadata.generation, true_conditions, why, now);
+        // Truncate to whole seconds, as the API server will return the time.
         let since = before.since.clone().filter(|_| before.state == state);
         let since = since.or_else(|| Timestamp::from_second(now.as_second()).ok().map(Time));
         IdleHostStatus { state, summary, since, open_until: None, ..before }

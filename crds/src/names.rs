@@ -7,37 +7,37 @@ pub const DESKTOP: &str = "gleaner.dev/desktop";
 /// The `schedulerName` of job pods. Unlike a label, nobody can change it.
 pub const SCHEDULER: &str = "gleaner.dev";
 
-/// On a job's pods and Secrets: its name, cut to the length of a label.
+/// The label on a job's pods and Secrets that holds the job's name, truncated to the length of a label.
 pub const JOB_LABEL: &str = "gleaner.dev/job";
-/// On a job's pods: the host's place among the attempt's.
+/// The label on a job's pods that holds the host's index in the attempt.
 pub const HOST_INDEX_LABEL: &str = "gleaner.dev/host-index";
 
 /// The label, and its value, that the chart puts on the agents' pods.
 pub const AGENT_LABEL: (&str, &str) = ("app.kubernetes.io/name", "gleaner-agent");
 
-/// The reason of an IdleHost that is InUse though nobody may be there, as after a boot.
+/// The reason of an IdleHost that is InUse although nobody may be present, as after a boot.
 pub const RECENTLY_USED: &str = "RecentlyUsed";
 /// The reason of an IdleHost that is Closed, and about to be Offline.
 pub const SHUTTING_DOWN: &str = "ShuttingDown";
 
-/// The reason of an IdleHost that is InUse only by its own load.
+/// The reason of an IdleHost that is InUse only because of its own load.
 pub const BUSY: &str = "Busy";
 /// The reason of an IdleHost that is Asleep, and would be InUse if it were woken.
 pub const SUSPENDED_IN_USE: &str = "SuspendedInUse";
-/// The reason of an IdleHost that is Offline since it was called in vain.
+/// The reason of an IdleHost that is Offline because it did not respond to wake-on-LAN.
 pub const DID_NOT_WAKE: &str = "DidNotWake";
 
 /// The resource that a job's files count against.
 pub const DISK: &str = "ephemeral-storage";
 
-/// On the definition of HarvestJob, the broker's service as `namespace/name`.
+/// The annotation on the HarvestJob CRD that names the broker's Service as `namespace/name`.
 pub const BROKER_ANNOTATION: &str = "gleaner.dev/broker";
 
-/// In Gleaner's namespace: the ConfigMap with the certificate that the broker's is signed by, and its key there.
+/// The ConfigMap in Gleaner's namespace that holds the broker's CA certificate, under [`AUTHORITY_KEY`].
 pub const AUTHORITY_CONFIG_MAP: &str = "gleaner-authority";
 pub const AUTHORITY_KEY: &str = "ca.crt";
 
-/// In Gleaner's namespace: the ConfigMap with the id of the installation's store, and its key there.
+/// The ConfigMap in Gleaner's namespace that holds the store's id, under [`STORE_ID_KEY`].
 pub const STORE_CONFIG_MAP: &str = "gleaner-store";
 pub const STORE_ID_KEY: &str = "id";
 
@@ -47,20 +47,20 @@ pub const DEFAULT_USER_ID: u32 = 2_100_000_000;
 /// The annotation with which an agent marks its own cordon.
 pub const CORDON_MARK: &str = "gleaner.dev/cordon";
 
-/// The field manager under which it places that.
+/// The field manager under which an agent applies its cordon.
 pub const CORDON_MANAGER: &str = "gleaner-agent";
 
-/// The reason of an IdleHost that is Closed only by its hours.
+/// The reason of an IdleHost that is Closed only because of its hours.
 pub const OUT_OF_HOURS: &str = "OutOfHours";
 
 /// The reason of a job's VirtualCluster whose grant has run out, and cannot be extended.
 pub const EXPIRED: &str = "GrantExpired";
 
-/// The reasons of interruptions that are none of the job's doing, as is that above. What they cost it is not charged.
 pub const OWNER_RETURNED: &str = "OwnerReturned";
 pub const HOST_WITHDRAWN: &str = "HostWithdrawn";
 pub const PAUSED_TOO_LONG: &str = "PausedTooLong";
 pub const HOST_LOST: &str = "HostLost";
+/// The reasons for interruptions that are not the job's fault. The work that they lose is not charged.
 pub const FORGIVEN: [&str; 5] =
     [OWNER_RETURNED, HOST_WITHDRAWN, PAUSED_TOO_LONG, HOST_LOST, EXPIRED];
 

@@ -9,33 +9,33 @@ use crate::Written;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Probing {
-    /// The only desktops that it probes, and the only ones that it answers.
+    /// The only desktops that this desktop probes or answers.
     #[schemars(length(max = 16))]
     pub peers: Vec<Peer>,
-    /// The most bytes that it sends and receives for that in a day.
+    /// The most bytes that the desktop sends and receives for probes in a day.
     pub daily_bytes: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Peer {
-    /// Its node's name.
+    /// The peer's node name.
     pub name: String,
-    /// Its node's address.
+    /// The peer's node address.
     pub address: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NetworkStatus {
-    /// That of its link, such as 10.1.2.0/24.
+    /// The subnet of the desktop's link, such as 10.1.2.0/24.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub subnet: Option<String>,
-    /// That of its network card, by which it is woken.
+    /// The MAC address of the desktop's network card, used for wake-on-LAN.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub hardware_address: Option<String>,
-    /// What it has measured. A figure stays until it has clearly changed.
+    /// The desktop's measurements. A value is updated only when it has clearly changed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub readings: Vec<Reading>,
@@ -46,9 +46,9 @@ pub struct Reading {
     /// The other desktop.
     #[schemars(length(max = 253))]
     pub peer: String,
-    /// The shortest round trip.
+    /// The shortest round-trip time.
     pub latency: Written<Latency>,
-    /// The bits a second that came from it.
+    /// The bandwidth from the peer, in bits per second.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bandwidth: Option<Written<Bandwidth>>,
 }

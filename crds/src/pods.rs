@@ -8,7 +8,7 @@ pub fn is_job(pod: &Pod) -> bool {
     pod.spec.as_ref().and_then(|spec| spec.scheduler_name.as_deref()) == Some(SCHEDULER)
 }
 
-/// Whether its containers have ended, and the kubelet has freed its resources.
+/// Whether the pod's containers have ended, and the kubelet has freed its resources.
 pub fn has_finished(pod: &Pod) -> bool {
     let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
     matches!(phase, Some("Succeeded" | "Failed"))

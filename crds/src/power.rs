@@ -1,4 +1,4 @@
-//! Waking desktops and putting them to sleep: the owner's terms, the operator's orders, and how waking has gone.
+//! Waking desktops and putting them to sleep: the owner's terms, the operator's orders, and the results of waking.
 
 use gleaner_units::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -13,7 +13,7 @@ pub struct Power {
     /// Whether a sleeping desktop is woken for work, by wake-on-LAN. One desktop
     /// of each subnet is then kept awake, to send the packets.
     pub wake: bool,
-    /// An idle desktop that has had no work for so long is put to sleep. By default, none is.
+    /// Puts an idle desktop to sleep after this long without work. By default, desktops are not put to sleep.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = not_zero)]
     pub sleep_after: Option<DurationField>,
@@ -22,16 +22,16 @@ pub struct Power {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Orders {
-    /// When it was told to go to sleep. It does so once, and not with a login or an inhibitor.
+    /// When the desktop was told to sleep. It obeys each order once, and not while there is a login or a sleep inhibitor.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sleep: Option<Time>,
-    /// Since when it is being woken. That wake does not count as somebody's activity.
+    /// When the operator began to wake the desktop. This wake does not count as user activity.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub called: Option<Time>,
-    /// Whether it is the one that stays awake for its subnet, while nobody is at it.
+    /// True if this desktop stays awake, while nobody uses it, to wake the others on its subnet.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keep_awake: bool,
-    /// The hardware addresses to which it sends wake-on-LAN packets.
+    /// The MAC addresses to which the desktop sends wake-on-LAN packets.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub wake: Vec<String>,
 }
@@ -39,20 +39,20 @@ pub struct Orders {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Assessment {
-    /// How long it takes from a call until it can be lent, as measured.
+    /// The measured time from a wake request until the desktop can be lent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waking_time: Option<DurationField>,
-    /// Whether it is awake because it was called.
+    /// True if the desktop is awake because Gleaner woke it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub woken: bool,
-    /// How many calls in a row it has not answered.
+    /// How many consecutive wake requests have failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 255))]
     pub failed_wakes: Option<u8>,
-    /// After such a call, it is not called again before this.
+    /// After a failed wake request, the earliest time of the next request.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_at: Option<Time>,
-    /// Why it cannot be woken, though it sleeps and its policy allows that.
+    /// Why the desktop cannot be woken, although it is asleep and its policy allows waking.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256))]
     pub obstacle: Option<String>,
@@ -71,9 +71,9 @@ impl Orders {
 }
 
 impl Assessment {
-    /// Until a wake has been measured.
-    const FIRST_GUESS: Duration = Duration::from_mins(1);
-    /// The longest waking time that is believed.
+    /// The waking time that is assumed until one has been measured.
+    const DEFAULT_WAKING_TIME: Duration = Duration::from_mins(1);
+    /// Measured waking times are capped at this value.
     pub const LONGEST: Duration = Duration::from_mins(10);
 
     pub fn is_empty(&self) -> bool {
@@ -82,6 +82,6 @@ impl Assessment {
 
     pub fn waking(&self) -> Duration {
         self.waking_time
-            .map_or(Self::FIRST_GUESS, |it| it.0.clamp(Duration::from_secs(1), Self::LONGEST))
+            .map_or(Self::DEFAULT_WAKING_TIME, |it| it.0.clamp(Duration::from_secs(1), Self::LONGEST))
     }
 }

@@ -8,14 +8,14 @@ use crate::{CreditsField, Hours};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Price {
-    /// Credits for one CPU for an hour, to a thousandth. A job pays for all
-    /// the CPUs that a desktop lends, or under Shared for its own.
+    /// Credits per CPU-hour, to three decimal places. An Exclusive job pays for all the CPUs that a desktop lends, and a Shared
+    /// job only for its own.
     pub per_cpu_hour: CreditsField,
-    /// Other prices at some hours. Where two periods overlap, the first holds.
+    /// Different prices for certain hours. Where periods overlap, the first applies.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub periods: Vec<PricePeriod>,
-    /// Multiplies every price by how many of the policy's desktops are granted.
+    /// Multiplies every price by a factor that rises with the share of the policy's desktops that are granted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by_demand: Option<ByDemand>,
 }
@@ -23,10 +23,10 @@ pub struct Price {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PricePeriod {
-    /// When it holds, by the policy's `timeZone`.
+    /// The hours in which the price applies, in the policy's `timeZone`.
     #[schemars(length(min = 1, max = 32))]
     pub hours: Vec<Hours>,
-    /// The price then.
+    /// Credits per CPU-hour during these hours.
     pub per_cpu_hour: CreditsField,
 }
 
@@ -36,10 +36,10 @@ pub struct PricePeriod {
     "message": "least must not be more than most",
 }]))]
 pub struct ByDemand {
-    /// The factor while none is granted, such as 0.5.
+    /// The factor when no desktop is granted, such as 0.5.
     #[schemars(range(min = 0, max = 1000))]
     pub least: f64,
-    /// The factor while all are, such as 2. It gets there in four equal steps.
+    /// The factor when all desktops are granted, such as 2. The factor rises from `least` in four equal steps.
     #[schemars(range(min = 0, max = 1000))]
     pub most: f64,
 }

@@ -1,4 +1,4 @@
-//! What a HostPolicy says by the clock: its hours, its calendars and its prices.
+//! The time-dependent parts of a HostPolicy: its hours, calendars and prices.
 
 use std::collections::BTreeMap;
 
@@ -14,8 +14,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Schedule {
-    /// The zone of `open`, `closed` and `price`, such as Europe/Paris, and of calendars'
-    /// times that name none.
+    /// The time zone of `open`, `closed` and `price`, such as Europe/Paris. It also applies to calendar times that have no zone.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 64))]
     pub time_zone: Option<String>,
@@ -23,13 +22,13 @@ pub struct Schedule {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256))]
     pub open: Option<Vec<Hours>>,
-    /// When they may not, whatever opens them. The closings of all the policies
-    /// that select a desktop add up.
+    /// When the desktops may not be lent. This overrides anything that opens them. The closings of all the policies that select a
+    /// desktop apply together.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub closed: Vec<Hours>,
-    /// iCalendar files whose events close or open the desktops. One that cannot
-    /// be read stays as it was last read; with no such copy, the desktops are closed.
+    /// iCalendar files whose events close or open the desktops. If a calendar cannot be read, its last good copy is used. If
+    /// there is no copy, the desktops are closed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub calendars: Vec<Calendar>,
@@ -48,7 +47,7 @@ impl Default for Schedule {
     }
 }
 
-/// A window in the week. It belongs to the day on which it starts.
+/// A weekly time window. It belongs to the day on which it starts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Hours {
@@ -56,19 +55,19 @@ pub struct Hours {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "days")]
     pub days: Option<String>,
-    /// When it starts, such as "19:00". By default, at midnight.
+    /// The start time, such as "19:00". By default, midnight.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "start_of_window")]
     pub from: Option<String>,
-    /// When it ends, on the next day unless this is after `from`. By default, at midnight.
+    /// The end time, which is on the next day unless it is later than `from`. By default, midnight.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "end_of_window")]
     pub to: Option<String>,
-    /// The first date on which it holds, such as "2027-01-11".
+    /// The first date on which the window applies, such as "2027-01-11".
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("format" = "date"))]
     pub start: Option<String>,
-    /// The last date on which it holds.
+    /// The last date on which the window applies.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("format" = "date"))]
     pub end: Option<String>,
@@ -100,12 +99,11 @@ pub struct Calendar {
     #[serde(default = "minutes::<5>")]
     #[schemars(transform = not_zero)]
     pub refresh_every: DurationField,
-    /// Close suits a timetable. Open adds to the `open` hours, and suits holidays.
+    /// Close closes the desktops during events, as for a timetable. Open adds the events to the `open` hours, as for holidays.
     #[serde(default)]
     pub effect: CalendarEffect,
-    /// The room for each LOCATION that is not a room's own name. When this is
-    /// given, or any LOCATION is a room's name, an event with a LOCATION
-    /// concerns that room alone. Otherwise every event concerns every desktop.
+    /// Maps a LOCATION to a room, where their names differ. If this field is set, or any LOCATION is a room's name, an event with
+    /// a LOCATION applies only to that room. Otherwise every event applies to every desktop.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub locations: Option<BTreeMap<String, String>>,
 }
@@ -116,14 +114,14 @@ pub struct CalendarSource {
     /// A ConfigMap in Gleaner's namespace that holds the calendar.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub config_map: Option<KeyReference>,
-    /// Its http, https or webcal address. Whoever can list policies sees this.
+    /// The calendar's http, https or webcal URL. Anyone who can list policies can see it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 4096), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('(?i)^(https?|webcal)://')",
         "message": "must begin with https://, http:// or webcal://",
     }]))]
     pub url: Option<String>,
-    /// Where its address is kept, if that is private.
+    /// Reads the URL from a Secret, to keep the URL private.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url_from: Option<UrlSource>,
 }
@@ -140,7 +138,7 @@ pub struct KeyReference {
     /// The object's name.
     #[schemars(length(min = 1, max = 253), pattern("^[a-z0-9][-.a-z0-9]*$"))]
     pub name: String,
-    /// The key in its data.
+    /// The key in the object's data.
     #[schemars(length(min = 1, max = 253))]
     pub key: String,
 }

@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct Selector {
-    /// Labels that it must have, each with this value.
+    /// Labels that must all be present, with these values.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     match_labels: BTreeMap<String, String>,
-    /// Tests that its labels must all pass.
+    /// Label requirements that must all be met.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     match_expressions: Vec<Expression>,
@@ -28,9 +28,9 @@ pub struct Selector {
 struct Expression {
     /// The label to test.
     key: String,
-    /// How to test it.
+    /// How to test the label.
     operator: Operator,
-    /// The values to compare it with.
+    /// The values for In and NotIn.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     values: Vec<String>,
 }

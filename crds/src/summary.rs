@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::field::undocumented_items;
 
-/// Few conditions, used the same way by every kind.
+/// The status conditions. Every kind uses them in the same way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ConditionType {
     /// The object is as its spec asks. A host is Ready when its agent can tell its state.
     Ready,
-    /// It is on its way there, and waiting will help.
+    /// The object is progressing towards its spec, so waiting will help.
     Reconciling,
-    /// It will not get there unless somebody acts.
+    /// The object will not reach its spec unless somebody acts.
     Stalled,
     /// The job ended with success.
     Complete,
@@ -25,16 +25,16 @@ pub enum ConditionType {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
-    /// The generation of the spec that this status answers.
+    /// The generation of the spec that this status reflects.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Why things are as they are, in one word.
+    /// The reason for the current state, in one word.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reason: String,
-    /// The same, in a sentence.
+    /// The reason for the current state, in a sentence.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
-    /// Ready, and those other conditions that are true.
+    /// The Ready condition, and any other conditions that are true.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     #[schemars(transform = undocumented_items)]
@@ -42,14 +42,13 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// The summary that follows this one when exactly the conditions `holding`
-    /// are true. A condition whose status stays keeps its time, so saying the
-    /// same thing again gives an equal summary, and costs no write.
+    /// Returns the next summary, in which exactly the conditions in `true_conditions` are true. A condition whose status is unchanged
+    /// keeps its transition time. So repeating a report yields an equal summary, and causes no write.
     #[must_use]
     pub fn followed_by(
         &self,
         generation: Option<i64>,
-        holding: &[ConditionType],
+        true_conditions: &[ConditionType],
         (reason, message): (&str, &str),
         now: Timestamp,
     ) -> Self {
@@ -65,9 +64,9 @@ impl Summary {
                 last_transition_time: same.map_or(Time(now), |c| c.last_transition_time.clone()),
             }
         };
-        let unready = (!holding.contains(&ConditionType::Ready)).then_some(ConditionType::Ready);
+        let unready = (!true_conditions.contains(&ConditionType::Ready)).then_some(ConditionType::Ready);
         let statuses = unready.map(|kind| (kind, "False")).into_iter();
-        let statuses = statuses.chain(holding.iter().map(|&kind| (kind, "True")));
+        let statuses = statuses.chain(true_conditions.iter().map(|&kind| (kind, "True")));
         Self {
             observed_generation: generation,
             reason: reason.to_owned(),
@@ -81,9 +80,9 @@ impl Summary {
 mod tests {
     use super::{ConditionType::*, *};
 
-    fn after(summary: &Summary, holding: &[ConditionType], second: i64) -> Summary {
+    fn after(summary: &Summary, true_conditions: &[ConditionType], second: i64) -> Summary {
         let now = Timestamp::from_second(second).unwrap();
-        summary.followed_by(Some(1), holding, ("Why", "Because."), now)
+        summary.followed_by(Some(1), true_conditions, ("Why", "Because."), now)
     }
 
     #[test]

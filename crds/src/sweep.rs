@@ -1,4 +1,4 @@
-//! What a HarvestJob says about its tasks, and about the jobs that it waits for.
+//! The HarvestJob fields for a sweep's tasks, and for dependencies on other jobs.
 
 use std::borrow::Cow;
 
@@ -16,7 +16,7 @@ use crate::files::inner_path;
     "message": "must have parameters, a table or failedTasksOf",
 }]))]
 pub struct Sweep {
-    /// Environment variables. There is a task for each combination of their values, of which the last varies fastest.
+    /// Environment variables to vary. There is one task for each combination of values. The last parameter varies fastest.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1, max = 64))]
     pub parameters: Vec<Parameter>,
@@ -27,12 +27,12 @@ pub struct Sweep {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 10_000_000))]
     pub max_running: Option<u32>,
-    /// A result counts when so many different desktops agree on it, byte for byte. 1 by default.
+    /// A result counts only when this many different desktops agree on it, byte for byte. 1 by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 16))]
     pub quorum: Option<u32>,
-    /// Waits for this sweep to end, and runs only the tasks that have not succeeded there, under the same indices.
-    /// With no parameters or table of its own, it has that sweep's.
+    /// The name of another sweep. This sweep waits for it to end, and runs only the tasks that did not succeed, under the same
+    /// indices. If this sweep has no parameters or table, it inherits them.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub failed_tasks_of: Option<String>,
@@ -48,15 +48,15 @@ pub struct Parameter {
     /// The variable's name.
     #[schemars(length(max = 255))]
     pub name: String,
-    /// A list. Quote a number to keep it as it is written, such as "7.50".
+    /// A list of values. Quote a number to keep it exactly as written, such as "7.50".
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1))]
     pub values: Option<Vec<Scalar>>,
-    /// Numbers at equal steps, in exact decimals.
+    /// Evenly spaced numbers, computed in exact decimal arithmetic.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub range: Option<Range>,
-    /// A pattern for files of the store, such as `ligands/*.sdf`. The value is one file's
-    /// path, and the task has that file under that path in its own directory.
+    /// A pattern for files in the store, such as `ligands/*.sdf`. Each task gets one file's path as the value, and finds the file
+    /// at that path in its own directory.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = inner_path)]
     pub files: Option<String>,
@@ -66,26 +66,26 @@ pub struct Parameter {
 pub struct Range {
     /// The first number.
     pub from: Scalar,
-    /// The last, if a step lands on it.
+    /// The upper bound, which is included if a step lands on it.
     pub to: Scalar,
-    /// Above zero, and 1 by default.
+    /// The increment. It must be positive, and is 1 by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<Scalar>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Table {
-    /// Its path in the namespace's store.
+    /// The CSV file's path in the namespace's store.
     #[schemars(transform = inner_path)]
     pub from: String,
 }
 
-/// A text, a number or a truth value. No schema can say that, so anything decodes.
+/// A string, a number or a boolean. A CRD schema cannot express this union, so any value decodes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scalar(Value);
 
 impl Scalar {
-    /// Unless it is none of those.
+    /// Returns the value as text, or `None` for a null, an array or an object.
     pub fn text(&self) -> Option<String> {
         match &self.0 {
             Value::String(text) => Some(text.clone()),
@@ -112,7 +112,7 @@ pub struct Dependency {
     /// The name of a HarvestJob in the same namespace. It need not exist yet.
     #[schemars(length(min = 1, max = 253))]
     pub job: String,
-    /// How it must end. Finished is any end, a cancellation too. After another end, this job fails.
+    /// How that job must end. Finished means any outcome, including cancellation. If that job ends otherwise, this job fails.
     #[serde(default)]
     pub when: When,
 }
@@ -125,37 +125,38 @@ pub enum When {
     Finished,
 }
 
-/// What only a sweep's status has.
+/// The status fields that only a sweep has.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SweepStatus {
-    /// A sweep's tasks. One counts when its result is in the store.
+    /// A sweep's task counts. A task is counted once its result is in the store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tasks: Option<Tasks>,
-    /// When a sweep will end, if it keeps its hosts and its tasks stay as long as they have been.
+    /// When a sweep will finish, if it keeps its hosts and its tasks take as long as they have so far.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub estimated_finish: Option<Time>,
-    /// A sweep's stay on one host is an attempt of its own. These are the numbers of those on `hostNames`.
+    /// For a sweep, the attempt number on each host in `hostNames`. Each use of a host is a separate attempt.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub host_attempts: Vec<u32>,
-    /// The desktops that a sweep no longer uses, since it could not start there, or they failed what others complete.
+    /// The desktops that a sweep avoids, because it could not start there, or because they failed tasks that other desktops
+    /// completed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub set_aside: Vec<String>,
-    /// When those get another chance. So they do if the sweep is suspended.
+    /// When the desktops in `setAside` will be tried again. Suspending the sweep also gives them another chance.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub set_aside_until: Option<Time>,
-    /// The desktops that have given a result which a quorum of others did not bear out.
+    /// The desktops that returned a result that a quorum of other desktops contradicted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outvoted: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Tasks {
-    /// How many there are.
+    /// The total number of tasks.
     pub total: u32,
-    /// How many have a result that counts.
+    /// The number of tasks with an accepted result.
     pub succeeded: u32,
-    /// How many have used up their retries.
+    /// The number of tasks that have used up their retries.
     pub failed: u32,
 }
 
@@ -163,20 +164,21 @@ pub struct Tasks {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Appetite {
-    /// It grows up to so many hosts.
+    /// The number of hosts that the sweep may grow to.
     pub wanted: u32,
     /// About how long a task takes, in seconds.
     pub task_seconds: u32,
-    /// With a deadline, a budget or a price, about how many seconds one host would need for the tasks that are left, once that is known.
+    /// The estimated seconds that one host would need for the remaining tasks. It is set once known, if there is a deadline, a
+    /// budget or a price.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub work_seconds: Option<i64>,
-    /// Whether it has had hosts, and lost them all. Its next is then its own for a time.
+    /// True if the sweep had hosts and lost them all. Its next host is then guaranteed to it for a time.
     #[serde(default)]
     pub is_owed: bool,
-    /// The hosts of its grant that it has no use for.
+    /// The granted hosts that the sweep no longer needs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub returned: Vec<String>,
-    /// Those that it must not be given.
+    /// The hosts that the sweep must not be given.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shunned: Vec<String>,
 }

@@ -9,37 +9,36 @@ use crate::{DurationField, PercentField, Power, Written, field::not_zero};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Terms {
-    /// Lend runs jobs on idle desktops. Observe reports their state, and runs no jobs. ClosingsOnly sets no terms, and only adds its closings to others'.
+    /// Lend runs jobs on idle desktops. Observe reports their state, and runs no jobs. ClosingsOnly sets no terms, and only adds
+    /// its closings to those of other policies.
     pub mode: Mode,
-    /// How long a desktop must have been left alone before a job starts on it.
+    /// How long a desktop must be unused before a job starts on it.
     #[serde(default = "minutes::<5>")]
     pub idle_after: DurationField,
-    /// Whether a desktop at which somebody is logged in can be idle: Never,
-    /// WhenLocked, or WhenQuiet, which is when keyboard and mouse lie still.
+    /// Whether a desktop can be idle while somebody is logged in: Never, WhenLocked, or WhenQuiet (no keyboard or mouse input).
     #[serde(default)]
     pub while_logged_in: WhileLoggedIn,
-    /// What a login over the network means.
+    /// How remote logins, such as over SSH, are treated.
     #[serde(default)]
     pub remote_logins: RemoteLogins,
     /// A job starts only when the desktop's own load has been below this for `idleAfter`.
     #[serde(default, skip_serializing_if = "Load::is_empty")]
     pub start_below: Load,
-    /// A job is paused while the desktop's own load is above this. It is vacated
-    /// if that is for memory, or if `onActivity` is Vacate.
+    /// A job is paused while the desktop's own load is above this. The job is vacated instead if the memory threshold is
+    /// exceeded, or if `onActivity` is Vacate.
     #[serde(default, skip_serializing_if = "Load::is_empty")]
     pub stop_above: Load,
-    /// What a touch of keyboard or mouse does to a job. Pause freezes it until
-    /// the desk is quiet again, and vacates it at a login. Vacate kills it at
-    /// once. Nice lets it run on at idle priority, through a login too.
+    /// What keyboard or mouse input does to a job. Pause freezes the job until the desktop is quiet again, and vacates it at a
+    /// login. Vacate kills the job at once. Nice lets the job continue at idle priority, even after a login.
     #[serde(default)]
     pub on_activity: OnActivity,
     /// How long a job may stay frozen before it is vacated.
     #[serde(default = "minutes::<2>")]
     pub pause_for: DurationField,
-    /// How much of the desktop jobs may have.
+    /// How much of the desktop jobs may use.
     #[serde(default)]
     pub lend: Lend,
-    /// Whether it is woken for work, and put to sleep without. By default, neither.
+    /// Whether desktops are woken for work, and put to sleep when there is none. By default, neither.
     #[serde(default, skip_serializing_if = "Power::is_off")]
     pub power: Power,
 }
@@ -92,7 +91,7 @@ pub enum OnActivity {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RemoteLogins {
-    /// InUse counts it like a login at the desk, whatever `whileLoggedIn` says.
+    /// InUse treats a remote login as somebody using the desktop, regardless of `whileLoggedIn`.
     pub effect: RemoteEffect,
     /// Accounts whose remote logins never count, such as a configuration tool's.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -107,16 +106,16 @@ pub enum RemoteEffect {
     Ignore,
 }
 
-/// Load that is not Kubernetes' or a pod's. What is not named plays no part.
+/// Thresholds for the desktop's own load, which excludes Kubernetes and pods. An omitted field is ignored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Load {
-    /// The share of all its CPUs that the desktop's own programs use.
+    /// The share of all CPUs that the desktop's own programs use.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu: Option<PercentField>,
-    /// The share of its memory that they use, caches aside.
+    /// The share of memory that the desktop's own programs use, excluding caches.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<PercentField>,
-    /// The share of the time in which some of them wait for a disk.
+    /// The share of time in which some of the desktop's own programs are waiting for disk I/O.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub io: Option<PercentField>,
 }
@@ -130,16 +129,16 @@ impl Load {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Lend {
-    /// The share of its CPUs.
+    /// The share of the desktop's CPUs.
     #[schemars(transform = not_zero)]
     pub cpu: PercentField,
-    /// The share of its memory.
+    /// The share of the desktop's memory.
     #[schemars(transform = not_zero)]
     pub memory: PercentField,
-    /// The share of its free disk, for a job's files.
+    /// The share of the desktop's free disk space, for jobs' files.
     #[schemars(transform = not_zero)]
     pub disk: PercentField,
-    /// Whether jobs may use its GPUs.
+    /// Whether jobs may use the desktop's GPUs.
     pub gpus: bool,
 }
 

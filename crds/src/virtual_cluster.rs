@@ -31,16 +31,16 @@ use crate::{Appetite, Demand, DurationField, Kept, Prospect, Summary, Written};
 pub struct VirtualClusterSpec {
     #[serde(flatten)]
     pub demand: Demand,
-    /// Makes it a reservation for this time, such as "2027-03-01T19:00:00Z",
-    /// which is confirmed or refused at once.
+    /// Makes this VirtualCluster a reservation that starts at this time, such as "2027-03-01T19:00:00Z". A reservation is
+    /// confirmed or refused at once.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_at: Option<Time>,
-    /// The image that `gleaner shell` and `gleaner exec` run on its hosts. Those that hold it are preferred.
+    /// The image that `gleaner shell` and `gleaner exec` run on the hosts. Hosts that already have the image are preferred.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024), pattern(r"^\S+$"))]
     pub image: Option<String>,
-    /// Set by the operator alone, on the VirtualCluster of a HarvestJob. One
-    /// without it holds its hosts for its walltime, for the jobs that name it.
+    /// Set only by the operator, on the VirtualCluster of a HarvestJob. A VirtualCluster without this field is a standing
+    /// cluster: it holds its hosts for its walltime, for the jobs that name it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<JobClaim>,
 }
@@ -48,39 +48,39 @@ pub struct VirtualClusterSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct JobClaim {
-    /// When the job was applied, which is its place in the queue.
+    /// When the job was applied, which determines its place in the queue.
     pub submitted_at: Time,
     /// Orders the jobs that were applied within one second.
     pub sequence: i64,
     /// Whether the job wants hosts now, later or never again.
     pub wants: JobWish,
-    /// The job has finished with every grant up to this serial.
+    /// The job has released every grant up to this serial number.
     pub released: u32,
     /// The standing VirtualCluster whose hosts the job uses.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inside: Option<String>,
-    /// Hosts that hold this image are preferred.
+    /// Hosts that already have this image are preferred.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
     /// The job's `runAsUser`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<u32>,
-    /// Whether the job starts even if its walltime outlasts its standing VirtualCluster, as one with checkpoints does.
+    /// Whether the job may start even if its walltime outlasts its standing VirtualCluster. A job with checkpoints may.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_outlast_cluster: bool,
-    /// What the job's files and scripts may take, beyond its walltime.
+    /// The time allowed for the job's files and scripts, in addition to its walltime.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub overhead: Option<DurationField>,
-    /// What its own scripts may take beyond their default timeouts. A limit on walltime counts it.
+    /// The time by which the job's script timeouts exceed the defaults. It counts towards a walltime limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub extra_time: Option<DurationField>,
-    /// Of a job with checkpoints, the longest that it runs from one to the next.
+    /// For a job with checkpoints, the longest running time between two checkpoints.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub interval: Option<DurationField>,
-    /// What its checkpoint keeps.
+    /// The number of hosts and the running time in the job's checkpoint.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kept: Option<Kept>,
-    /// Makes it a sweep's, whose hosts come and go.
+    /// Set for a sweep, whose number of hosts changes while it runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub appetite: Option<Appetite>,
 }
@@ -92,24 +92,24 @@ pub enum JobWish {
     Never,
 }
 
-/// The allocator's answer.
+/// The allocator's decision.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct VirtualClusterStatus {
-    /// Reserved until its `startAt`, and Active while it holds hosts. Refused
-    /// means that the spec cannot be used, or the reservation cannot be had.
+    /// Reserved until `startAt`, and Active while the cluster holds hosts. Refused means that the spec is invalid, or the
+    /// reservation is not available.
     pub phase: ClusterPhase,
     #[serde(flatten)]
     pub summary: Summary,
     #[serde(flatten)]
     pub prospect: Prospect,
-    /// Of a reservation that is refused, the earliest `startAt` from then on that would have worked.
+    /// For a refused reservation, the earliest later `startAt` that would have been accepted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub earliest_start: Option<Time>,
-    /// The hosts that it holds.
+    /// The hosts that the cluster holds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub grant: Option<Grant>,
-    /// The credits that it has been charged so far, if any.
+    /// The credits charged for the cluster so far, if any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Written<Credits>>,
 }
@@ -127,17 +127,17 @@ pub enum ClusterPhase {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Grant {
-    /// Counts this cluster's grants from 1. A job's attempt has the same number.
+    /// The grant's number in this cluster, counted from 1. A job's attempt has the same number.
     pub serial: u32,
-    /// The hosts, of which neighbours stand together.
+    /// The granted hosts, ordered so that network neighbours are adjacent.
     pub host_names: Vec<String>,
-    /// When the hosts are due back. A job's grant is extended while nothing else needs them.
-    /// A sweep has its first host until then, and any host for as long as nothing else needs it.
+    /// When the hosts are due back. A job's grant is extended while nothing else needs the hosts. A sweep keeps its first host
+    /// until this time, and any host for as long as nothing else needs it.
     pub ends_at: Time,
-    /// What the hosts together cost an hour when they were granted, unless they were free.
+    /// The hourly price of all the hosts when they were granted. It is absent if they were free.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub price: Option<Written<Credits>>,
-    /// Of a sweep, the hosts that get no more tasks, because they are too dear or its money is running out.
+    /// For a sweep, the hosts that get no more tasks, because they are too expensive or the sweep's credits are running out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub draining: Vec<String>,
 }
@@ -153,12 +153,12 @@ impl VirtualCluster {
         self.status.as_ref().map(|status| status.phase).unwrap_or_default()
     }
 
-    /// The name of the standing cluster that its job runs in.
+    /// Returns the name of the standing cluster in which this cluster's job runs.
     pub fn inside(&self) -> Option<&str> {
         self.spec.job.as_ref()?.inside.as_deref()
     }
 
-    /// Its own, or its job's.
+    /// Returns the cluster's own image, or else its job's image.
     pub fn image(&self) -> Option<&str> {
         self.spec.image.as_deref().or_else(|| self.spec.job.as_ref()?.image.as_deref())
     }

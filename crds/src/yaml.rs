@@ -1,12 +1,15 @@
-//! The definitions, and anything else, as YAML. No other module uses the YAML library.
+//! Reads and writes YAML, including the CRDs. No other module uses the YAML library.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde::Deserialize;
 
 const HEADER: &str = "# Generated from the types in crds/src by `make crds`. Do not edit.\n";
 
-/// kubectl reads YAML 1.1, in which more words are truth values or numbers than the library knows of.
-/// That cannot be told to quote a text, but does so for one with a control character, which is then taken out.
+/// Serializes `value` as YAML that kubectl reads correctly.
+///
+/// kubectl reads YAML 1.1, which treats more unquoted words as booleans or numbers than the library does. The library cannot be
+/// told to quote a string, but it quotes any string with a control character. So such a character is added to each ambiguous
+/// string, and then removed from the output.
 pub fn to_string(value: &impl serde::Serialize) -> Result<String, serde_yaml::Error> {
     let (plain, mut marks) = (serde_yaml::to_string(value)?, 1);
     while plain.contains(&r"\x01".repeat(marks)) {
@@ -21,12 +24,12 @@ fn mark_ambiguous(value: &mut serde_yaml::Value, mark: &str) {
     use serde_yaml::Value::{Mapping, Sequence, String};
     match value {
         String(text) => {
-            let is_truth =
+            let is_boolean =
                 ["y", "n", "yes", "no", "on", "off"].iter().any(|it| text.eq_ignore_ascii_case(it));
             let is_number = text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c))
                 && text.contains(['_', 'X', 'O', 'B'])
                 && text.chars().all(|c| c.is_ascii_hexdigit() || "+-._xXoO".contains(c));
-            if is_truth || is_number {
+            if is_boolean || is_number {
                 text.insert_str(0, mark);
             }
         }
@@ -42,12 +45,12 @@ fn mark_ambiguous(value: &mut serde_yaml::Value, mark: &str) {
     }
 }
 
-/// Those of a file that are not empty, as kubectl would send them.
+/// Parses the non-empty documents of a YAML file into the JSON that kubectl would send.
 pub fn documents(text: &str) -> Result<Vec<serde_json::Value>, serde_yaml::Error> {
     let read = |document| {
         let mut value = serde_yaml::Value::deserialize(document)?;
-        check_plain(&value)?;
-        // The library leaves the `<<` of what it has merged.
+        check_json_compatible(&value)?;
+        // The library leaves a `<<` key that was inside a merged value, so merge until nothing changes.
         let mut before = serde_yaml::Value::Null;
         while value != before {
             before.clone_from(&value);
@@ -58,21 +61,21 @@ pub fn documents(text: &str) -> Result<Vec<serde_json::Value>, serde_yaml::Error
     serde_yaml::Deserializer::from_str(text).map(read).filter_map(Result::transpose).collect()
 }
 
-/// What JSON lacks would pass for something else.
-fn check_plain(value: &serde_yaml::Value) -> Result<(), serde_yaml::Error> {
+/// Rejects tags and non-finite numbers. JSON lacks both, so they would silently turn into something else.
+fn check_json_compatible(value: &serde_yaml::Value) -> Result<(), serde_yaml::Error> {
     use serde_yaml::Value::{Mapping, Number, Sequence, Tagged};
     let refuse =
         |what| Err(serde::de::Error::custom(format!("{what}; put it in quotes if it is text")));
     match value {
         Number(number) if !number.is_finite() => refuse(format!("{number} is not a finite number")),
         Tagged(tagged) => refuse(format!("{} is a tag", tagged.tag)),
-        Sequence(items) => items.iter().try_for_each(check_plain),
-        Mapping(fields) => fields.iter().flat_map(<[_; 2]>::from).try_for_each(check_plain),
+        Sequence(items) => items.iter().try_for_each(check_json_compatible),
+        Mapping(fields) => fields.iter().flat_map(<[_; 2]>::from).try_for_each(check_json_compatible),
         _ => Ok(()),
     }
 }
 
-/// A custom resource definition, as its file has it.
+/// Returns the text of a CRD's generated file.
 pub fn definition(crd: &CustomResourceDefinition) -> Result<String, serde_yaml::Error> {
     // Kubernetes knows no unsigned formats, and warns of them at every apply.
     Ok(HEADER.to_owned() + &to_string(crd)?.replace("format: uint32", "format: int32"))
