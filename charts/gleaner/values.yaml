@@ -6,7 +6,7 @@ image:
   # Secrets in Gleaner's namespace, as in a pod: [{name: registry}].
   pullSecrets: []
 
-# The HostPolicy gleaner-default, which selects every desktop and is below all others.
+# The HostPolicy gleaner-default, which selects every desktop and ranks below all other policies.
 defaultPolicy:
   # Observe reports each desktop's state and runs no jobs. Lend runs jobs.
   mode: Observe
@@ -23,40 +23,40 @@ topology:
 network:
   # Whether desktops that are lent and idle measure latency and bandwidth to a few others, on TCP port 7477.
   measure: true
-  # The most that one desktop sends and receives for that in a day.
+  # The most that one desktop sends and receives in a day for these measurements.
   dailyTraffic: 512Mi
-  # The bits a second of the uplinks that you know, by a domain's labels from the widest: {north/library/a: 10G}.
+  # The uplink bandwidths that you know, in bits a second. A key is a domain's labels, widest first: {north/library/a: 10G}.
   uplinks: {}
 
-# The campus's time zone, such as Europe/Paris, so that its rooms' habits hold when the clocks change.
+# The campus's time zone, such as Europe/Paris, so that the forecast of room use stays right when the clocks change.
 timeZone: UTC
 
 queue:
-  # How much of one namespace's waiting work is promised a start, as hosts times walltime in hours. Its
-  # oldest job always is. More makes starts surer, and waits longer on average.
+  # How much of one namespace's waiting work is promised a start, as hosts times walltime in hours. Its oldest job always
+  # gets a promise. A higher value makes start times more predictable, but waits longer on average.
   promisedHostHours: 50
-  # The chance of interruption that a job accepts, unless it names its own. Less wastes less work,
-  # and holds more of it back for the night. With 100% such jobs start as soon as they fit.
+  # The chance of interruption that a job accepts, unless it sets its own maxRisk. A lower value wastes less work,
+  # but makes more jobs wait for the night. With 100%, jobs start as soon as they fit.
   maxRisk: 20%
   # How many jobs with `sharing: Shared` one desktop takes.
   jobsPerHost: 4
 
-# What holds the namespaces' files, jobs' logs and checkpoints, the plan, the rooms' history, and the last good copy of each calendar.
+# The store holds the namespaces' files, jobs' logs and checkpoints, the plan, the rooms' history, and the last good copy of each calendar.
 store:
-  # How much one namespace may keep, and the same for some by name: {physics: 100Gi}.
-  # The results of jobs that have already started may bring the total to twice that.
+  # How much each namespace may keep. `quotas` overrides it for the namespaces that it names: {physics: 100Gi}.
+  # The results of jobs that have already started may bring the total to twice the quota.
   quota: 5Gi
   quotas: {}
-  # The volume. Uninstalling keeps it, and an upgrade grows it if its class allows that.
+  # The size of the store's volume. Uninstalling keeps the volume, and an upgrade grows it if its storage class allows that.
   size: 20Gi
-  # By default, the cluster's default class.
+  # By default, the cluster's default storage class.
   storageClassName: ""
-  # Mounts the volume although there is a bucket, for `gleaner store copy volume`.
+  # Mounts the volume even though a bucket is set, for `gleaner store copy volume`.
   mountVolume: false
   # With a bucket, an S3 service takes the volume's place. Move an existing store there first, with `gleaner store copy`.
   s3:
     bucket: ""
-    # A folder in the bucket that is Gleaner's alone.
+    # A folder in the bucket that nothing but Gleaner uses.
     prefix: ""
     # Such as https://s3.example.edu. By default, Amazon's.
     endpoint: ""
@@ -64,7 +64,7 @@ store:
     # A Secret in Gleaner's namespace, with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
     credentialsSecret: ""
 
-# A prepare and a cleanup that stand around every job's own, in its container and as its user:
+# A prepare that runs before every job's own, and a cleanup that runs after the job's own. Both run in its container and as its user:
 # {prepare: {command: [sh, -c, "..."], timeout: 1m}}
 scripts: {}
 
@@ -74,16 +74,17 @@ userGroups:
   - system:authenticated
 
 # The namespaces that may put pods other than jobs on a desktop, beside kube-system and Gleaner's own: [kube-flannel, monitoring].
-# Such a pod can be root under a person's session, so name only those in which nobody but administrators can create pods.
+# Such a pod can be root on a desktop that somebody is using, so list only namespaces in which nobody but administrators can create pods.
 trustedNamespaces: []
 
-# Where any node of the cluster may show its static pods. A desktop can forge such a pod, so name only those that have some.
+# The namespaces in which the cluster's kubelets may create mirror pods for their static pods.
+# A desktop can forge a mirror pod, so list only namespaces that really have static pods.
 staticPodNamespaces:
   - kube-system
 
 dashboard:
   # `gleaner dashboard` always works, under the caller's own rights. With true, the Service gleaner-dashboard
-  # also shows every namespace's jobs to whoever reaches it, such as an Ingress with a login, and any pod.
+  # also shows every namespace's jobs to whoever reaches it, any pod included. It is meant for an Ingress with a login.
   open: false
 
 monitoring:
@@ -92,17 +93,18 @@ monitoring:
   alerts: false
   # A ConfigMap with the label grafana_dashboard, which Grafana's sidecar looks for.
   grafana: false
-  # On those three, for whatever selects them: {release: prometheus}.
+  # Labels for those three objects, so that Prometheus or Grafana selects them: {release: prometheus}.
   labels: {}
 
-# Of the operator and the agents: text or json.
+# The log format of the operator and the agents: text or json.
 logFormat: text
 
 operator:
   # As in a container.
   resources:
     requests: {cpu: 100m, memory: 128Mi}
-  # As in a pod, also for those of `helm test` and `helm uninstall`. None of them runs on a desktop, whatever these say.
+  # nodeSelector and tolerations are as in a pod, and also apply to the pods of `helm test` and `helm uninstall`.
+  # None of these pods runs on a desktop, whatever you set here.
   # With no selector they run on a control-plane node, or on one with the label node-restriction.kubernetes.io/gleaner-operator.
   # A selector replaces that rule, so choose a label that no kubelet can give itself.
   nodeSelector: {}
@@ -110,11 +112,11 @@ operator:
     - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
 
 agent:
-  # Whether it reads keyboards and mice, of which it keeps only the time of the last touch.
-  # With false it is given no device, and a job runs on until a login.
+  # Whether the agent reads keyboards and mice. It keeps only the time of the last touch.
+  # With false, the agent gets no input devices, and a job keeps running until a login.
   inputDevices: true
   # As in a pod, for desktops with taints of your own.
   tolerations: []
-  # What the kubelet sets aside for it. It leaves its pod's cgroup, so limits would have no effect.
+  # What the kubelet sets aside for the agent. The agent leaves its pod's cgroup, so limits would have no effect.
   resources:
     requests: {cpu: 50m, memory: 32Mi}
