@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::tally::Tally;
 
-/// What is left of a desktop's counts after each hour in which it is seen: they last about two weeks.
+/// The factor by which a desktop's counts decay in each observed hour. The counts last about two weeks.
 const KEPT: f64 = 1.0 - 1.0 / (14.0 * 24.0);
-/// A desktop that has been off for more hours than a long weekend's is out of service, which is no habit.
+/// After this many hours, more than a long weekend, a desktop that is off counts as out of service and not as regularly switched
+/// off.
 const LONGEST_OFF: u32 = 4 * 24;
-/// The faded hours switched off from which that is a habit: about a night in a fortnight.
+/// The decayed number of hours switched off at which a desktop counts as often off: about one night in two weeks.
 const OFTEN_OFF: f64 = 8.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -16,7 +17,7 @@ pub enum Presence {
     Free,
     InUse,
     Off,
-    /// It cannot be told, as while the desktop is closed.
+    /// The state is unknown, for example while the desktop is closed.
     #[default]
     Unseen,
 }
@@ -25,20 +26,20 @@ pub enum Presence {
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Desktop {
     pub room: String,
-    /// Its takings, beside those of its room's usual desktop in the same free time.
+    /// The desktop's reclaims, against those expected of its room's typical desktop in the same free time.
     pub tally: Tally,
     hours_off: f64,
-    /// How many hours in a row it has been neither free nor in use.
+    /// For how many consecutive hours the desktop has been neither free nor in use.
     pub hours_away: u32,
     #[serde(skip)]
     pub presence: Presence,
-    /// While it is free, its room's meter when it was last counted.
+    /// The room's `expected_reclaims` when this desktop was last counted.
     #[serde(skip)]
     pub mark: f64,
 }
 
 impl Desktop {
-    /// How many times its room's hazard it has.
+    /// Returns the desktop's hazard as a multiple of its room's.
     pub fn scale(&self) -> f64 {
         self.tally.factor(0.5)
     }
@@ -54,7 +55,8 @@ impl Desktop {
         self.mark = meter;
     }
 
-    /// Gives what this hour shows of when desktops that are often off are so.
+    /// Ends an hour, and returns the desktop's contribution to its room's `off` counts. Only a desktop that is often off
+    /// contributes.
     pub fn end_hour(&mut self) -> Tally {
         let is_on = matches!(self.presence, Presence::Free | Presence::InUse);
         self.hours_away = if is_on { 0 } else { self.hours_away.saturating_add(1) };

@@ -1,4 +1,4 @@
-//! The whole campus's counts, kept in step with time.
+//! The reclaim counts of the whole campus, updated as time advances.
 
 use std::collections::BTreeMap;
 
@@ -12,40 +12,41 @@ use crate::{
     week::{HOURS_IN_A_WEEK, Week, hour_of},
 };
 
-/// For how many hours a busy or a quiet day counts as evidence.
+/// For how many hours an unusually busy or quiet period on the whole campus counts as evidence.
 const SPELL_HOURS: f64 = 12.0;
 /// A desktop or a room is forgotten when it has been away for so many hours: half a year.
 const FORGOTTEN: u32 = 26 * 7 * 24;
 
-/// It serializes as its counts. One that is read back has every desktop unseen.
+/// The observed history of all desktops. Only the counts are serialized, so after loading every desktop is [`Presence::Unseen`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct History {
     rooms: BTreeMap<String, Room>,
     desktops: BTreeMap<String, Desktop>,
-    /// The last day's takings, beside the usual ones.
+    /// The campus's reclaims in about the last day, against the usual number.
     spell: Tally,
-    /// The hours in which any desktop was free.
+    /// The number of hours in which any desktop was free.
     hours_watched: u32,
-    /// The clock as it is stored, in seconds.
+    /// The stored form of `clock`, in seconds.
     counted_until: Option<(i64, i64)>,
     /// The time, and how many seconds the campus's clocks are ahead of UTC.
     #[serde(skip)]
     clock: Option<(Instant, i64)>,
-    /// Counts the changes to forecasts.
+    /// A version number that rises whenever a forecast changes.
     #[serde(skip)]
     edition: u64,
 }
 
-/// For some desktops of one room.
+/// The forecast for the desktops of one room that share a hazard.
 pub struct Forecast<'a> {
     pub hazard: Hazard,
-    /// Each desktop, with its own multiple of that.
+    /// Each desktop's name, with its multiplier for `hazard`.
     pub scales: Vec<(&'a str, f64)>,
 }
 
 impl History {
-    /// Comes before all else. `offset` is how many seconds the campus's clocks are ahead of UTC.
+    /// Advances the time. Call it before reporting any observation. `offset` is how many seconds the campus's clocks are ahead of
+    /// UTC.
     pub fn advance(&mut self, now: Instant, offset: i64) {
         let stored = self.counted_until.replace((now.as_unix(), offset));
         let Some((mut time, before)) = self.clock else {
@@ -67,12 +68,12 @@ impl History {
         self.clock = Some((time.max(now), offset));
     }
 
-    /// From now on. Says whether the desktop has been taken: it was free, and is in use or off.
+    /// Records a desktop's current state. Returns whether the desktop was reclaimed: it was free, and is now in use or off.
     pub fn observe(&mut self, name: &str, room: &str, presence: Presence) -> bool {
         self.observe_all([(name, room, presence)])
     }
 
-    /// The same for several, each with its room, and says whether any has been taken.
+    /// Records the states of several desktops, each with its room. Returns whether any was reclaimed.
     pub fn observe_all<'a>(
         &mut self,
         desktops: impl IntoIterator<Item = (&'a str, &'a str, Presence)>,
@@ -93,7 +94,7 @@ impl History {
         is_taken
     }
 
-    /// The desktops that this does not name have left, at least for now.
+    /// Marks the desktops that `is_there` rejects as unseen. Their counts are kept, since they may come back.
     pub fn retain_desktops(&mut self, is_there: impl Fn(&str) -> bool) {
         let seen = self.desktops.iter().filter(|(_, desktop)| desktop.presence != Presence::Unseen);
         for name in
@@ -107,17 +108,17 @@ impl History {
         self.desktops.is_empty()
     }
 
-    /// Whether it has seen a day's worth of hours, and so could tell a better time from a worse.
+    /// Whether at least 24 hours have been observed, which is enough to tell safer times from riskier ones.
     pub fn has_enough_data(&self) -> bool {
         self.hours_watched >= 24
     }
 
-    /// Such a desktop has another hazard than the rest of its room.
+    /// Whether a desktop is often switched off. Such a desktop has a different hazard from the rest of its room.
     pub fn is_often_off(&self, name: &str) -> bool {
         self.desktops.get(name).is_some_and(Desktop::is_often_off)
     }
 
-    /// The forecasts that have changed since an edition, which is then the latest. All have since edition 0.
+    /// Returns the forecasts that have changed since `edition`, and sets `edition` to the latest. Pass 0 to get all forecasts.
     pub fn changed_forecasts(
         &self,
         edition: &mut u64,
@@ -127,7 +128,7 @@ impl History {
         rooms.flat_map(|room| self.forecasts_in(room))
     }
 
-    /// The chance that a desktop that is free now is taken within some time.
+    /// Returns, for each desktop, the chance of being reclaimed in the time `within`, assuming that it is free now.
     pub fn risks(&self, within: Duration) -> impl Iterator<Item = (&str, Percent)> {
         let from = self.clock.map_or(Instant::NEVER, |(now, _)| now);
         self.changed_forecasts(&mut 0).flat_map(move |Forecast { hazard, scales }| {
@@ -138,13 +139,14 @@ impl History {
         })
     }
 
-    /// For each room and each hour from midnight on Monday, the chance that a free desktop is taken in it.
+    /// Returns the chance that a free desktop is reclaimed, for each room and each hour of the week from Monday 00:00.
     pub fn weeks(&self) -> impl Iterator<Item = (&str, [Percent; HOURS_IN_A_WEEK])> {
         let chance = |rate| Percent::from_fraction(Hazard::chance(rate));
         self.rooms.iter().map(move |(name, room)| (name.as_str(), room.live.rates.map(chance)))
     }
 
-    /// Takes up counts that were stored at some time. The hour that was open then ends as its own.
+    /// Resumes from counts that were saved at the time `stored`. If the hour then in progress is over, its counts go to that
+    /// hour.
     fn wake(&mut self, stored: Option<(Instant, i64)>, now: Instant) {
         for (name, desktop) in &self.desktops {
             self.rooms.entry(desktop.room.clone()).or_default().live.desktops.insert(name.clone());
@@ -176,7 +178,7 @@ impl History {
         })
     }
 
-    /// A desktop keeps its own counts, since it may only have lost its labels for a while.
+    /// Moves a desktop to a room. The desktop keeps its own counts, since it may only have lost its labels for a while.
     fn move_to(&mut self, name: &str, room: &str) {
         self.change(name, Presence::Unseen);
         let desktop = self.desktops.entry(name.to_owned()).or_default();
@@ -191,7 +193,7 @@ impl History {
         live.edition = self.edition;
     }
 
-    /// Says whether that was a taking, if it knows the desktop.
+    /// Sets a desktop's presence. Returns whether the change counts as a reclaim, or `None` for an unknown desktop.
     fn change(&mut self, name: &str, presence: Presence) -> Option<bool> {
         let ((now, offset), desktop) = (self.clock?, self.desktops.get_mut(name)?);
         let (room, hour) = (self.rooms.get_mut(&desktop.room)?, hour_of(now, offset));
@@ -233,9 +235,9 @@ impl History {
         self.fit();
     }
 
-    /// A room is taken to be like the campus, as far as its own counts do not say otherwise.
+    /// Recomputes each room's rates. It starts from the campus's rates, and corrects them with the room's own counts.
     fn fit(&mut self) {
-        // Later on, an hour that is not over counts only as a rush or a lull.
+        // The current hour enters the rates only while data is scarce. After that it affects only the short-term `rush` factor.
         let open_hour = self
             .clock
             .filter(|_| !self.has_enough_data())

@@ -1,8 +1,8 @@
-//! What the past says of the future, with no I/O or clock.
+//! Predicts from past observations when desktops will be reclaimed and how long jobs will run. It has no I/O or clock.
 //!
-//! A [`History`] is told when each desktop is free and when it is taken, and gives each room a
-//! [`gleaner_units::Hazard`] and each desktop a multiple of it. [`Runs`] is told how much of their
-//! walltimes jobs have used. Both hold only counts, which fade.
+//! A desktop is reclaimed when it goes from free to in use or switched off. A [`History`] observes each desktop, and computes a
+//! [`gleaner_units::Hazard`] for each room and a multiplier for each desktop. [`Runs`] records how much of their walltimes jobs
+//! have used. Both store only counts, which decay over time.
 
 mod desktop;
 mod history;

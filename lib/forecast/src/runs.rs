@@ -6,9 +6,9 @@ use gleaner_units::{Duration, Percent};
 use serde::{Deserialize, Serialize};
 
 const TENTHS: usize = 10;
-/// What is left of the counts at each new job, so that the last two hundred or so matter.
+/// The factor by which the counts decay at each new job, so that about the last 200 jobs matter.
 const KEPT: f32 = 0.995;
-/// As if so many jobs had used all of their walltimes, which is assumed until others show otherwise.
+/// The prior: this many imaginary jobs that used their whole walltime. It dominates until real jobs show otherwise.
 const PRIOR: f32 = 2.0;
 const MOST_NAMESPACES: usize = 2_000;
 
@@ -23,9 +23,9 @@ pub struct Runs {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Namespace {
-    /// By the power of two of the walltime, so that short trials say nothing of long runs.
+    /// Counts by the base-2 logarithm of the walltime, so that short trials do not affect the prediction for long runs.
     bands: BTreeMap<u32, Counts>,
-    /// The number of its last record.
+    /// The value of `recorded` at the namespace's last job. The least recently used namespace is evicted first.
     last: u64,
 }
 
@@ -44,7 +44,7 @@ impl Runs {
         }
     }
 
-    /// Shares of its walltime that a job is equally likely to use, in order and rounded up.
+    /// Returns `N` equally likely shares of its walltime that a job will use, in ascending order and rounded up to tenths.
     #[expect(clippy::cast_precision_loss, reason = "there are only a few")]
     pub fn usage<const N: usize>(&self, namespace: &str, walltime: Duration) -> [Percent; N] {
         let known = self.namespaces.get(namespace).and_then(|own| own.bands.get(&band(walltime)));

@@ -1,4 +1,4 @@
-//! Takings, beside what there was opportunity for.
+//! A count of reclaims, together with the exposure in which they were observed.
 
 use std::ops::{Add, AddAssign};
 
@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 #[serde(from = "(f32, f32)", into = "(f32, f32)")]
 pub(crate) struct Tally {
     pub taken: f64,
-    /// Hours of free desktops, or the takings that a model expected of them.
+    /// Either free desktop-hours, or the number of reclaims that a model expected in those hours.
     pub exposure: f64,
 }
 
 impl Tally {
-    /// Takings over exposure, as if `prior` more had been expected, and had come.
+    /// Returns reclaims divided by exposure. Adding `prior` to both pulls the ratio towards one while data is scarce.
     pub fn factor(self, prior: f64) -> f64 {
         (self.taken + prior) / (self.exposure + prior)
     }
@@ -22,7 +22,7 @@ impl Tally {
         Self { taken: self.taken * kept, exposure: self.exposure * kept }
     }
 
-    /// The same hours as the takings that a rate expects.
+    /// Converts the exposure from hours to the number of reclaims expected at `rate`.
     pub fn at_rate(self, rate: f64) -> Self {
         Self { exposure: self.exposure * rate, ..self }
     }

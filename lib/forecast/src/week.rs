@@ -1,4 +1,4 @@
-//! Counts by hour of the week, and the rates that they support.
+//! Counts by hour of the week, and the rates that are estimated from them.
 
 use gleaner_units::{Duration, Instant};
 use serde::{Deserialize, Serialize};
@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 use crate::tally::Tally;
 
 pub const HOURS_IN_A_WEEK: usize = 7 * 24;
-/// What is left of an hour's counts when the next week's are added.
+/// The factor by which an hour's counts decay when the next week's counts are added.
 const KEPT: f64 = 0.75;
 
-/// Takings an hour of one free desktop, from midnight on Monday.
+/// Reclaims per hour of one free desktop, for each hour of the week from Monday 00:00.
 pub(crate) type Rates = [f64; HOURS_IN_A_WEEK];
 
-/// From midnight on Monday, where clocks are `offset` seconds ahead of UTC.
+/// Returns the hour of the week, counted from Monday 00:00 in a time zone that is `offset` seconds ahead of UTC.
 pub(crate) fn hour_of(time: Instant, offset: i64) -> usize {
     // 1970 began on a Thursday.
     let hours = time.as_unix().saturating_add(offset).div_euclid(3600) + 3 * 24;
@@ -24,7 +24,7 @@ pub(crate) fn hour_of(time: Instant, offset: i64) -> usize {
 pub(crate) struct Week(Vec<Tally>);
 
 impl Week {
-    /// An hour that was not watched forgets nothing.
+    /// Adds one hour's observations. If nothing was observed, the old counts do not decay.
     pub fn record(&mut self, hour: usize, seen: Tally) {
         if seen != Tally::default() {
             self.0[hour] = self.0[hour].faded(KEPT) + seen;
@@ -37,8 +37,8 @@ impl Week {
         }
     }
 
-    /// The rates, with nothing else to go by. They are zero until somebody
-    /// has come, and low until much has been seen, as if after a desktop's quiet week.
+    /// Estimates the rates from these counts alone. The rates are zero until the first reclaim. They stay low while data is
+    /// scarce, because the prior is one desktop-week without a reclaim.
     pub fn rates(&self) -> Rates {
         let total = self.0.iter().fold(Tally::default(), |total, &hour| total + hour);
         self.correct(
@@ -47,8 +47,8 @@ impl Week {
         )
     }
 
-    /// Corrects rates by what has been seen: over all, then by time of day, by day, and by single hour.
-    /// So an hour with few counts borrows from its like, and no day is assumed to be the weekend.
+    /// Corrects `rates` with the observed counts: first overall, then by time of day, by day, and by single hour. So an hour with
+    /// few counts borrows from similar hours, and no day is assumed to be the weekend.
     pub fn correct(&self, mut rates: Rates) -> Rates {
         let mut correct_by = |group: fn(usize) -> usize, prior| {
             let mut sums = [Tally::default(); HOURS_IN_A_WEEK];

@@ -1,26 +1,26 @@
-//! What one namespace may have, and what it has had.
+//! One namespace's limits, funds and past usage.
 
 use gleaner_units::{Credits, Duration, Instant, Steps};
 
 use crate::Department;
 
-/// Use that is this old counts half.
+/// Usage of this age counts half.
 const HALF_LIFE: Duration = Duration::from_hours(7 * 24);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Access {
     pub limits: Steps<Limits>,
-    /// Above zero.
+    /// The fair-share weight. It must be above zero.
     pub weight: f64,
-    /// As hosts times time, of the grants that are over.
+    /// The usage of finished grants, in host-time.
     pub used: Duration,
-    /// What it has left to spend, beyond what its grants hold.
+    /// The credits that the namespace has left, beyond the holds of its grants.
     pub funds: Option<Credits>,
-    /// It has first call on this one's hosts.
+    /// The namespace has first call on this department's hosts.
     pub department: Option<Department>,
 }
 
-/// They hold for every moment of a booking.
+/// Limits that must hold at every moment of a booking.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Limits {
     pub hosts_per_job: Option<usize>,
@@ -36,7 +36,7 @@ impl Default for Access {
 }
 
 impl Limits {
-    /// The most hosts of one request, if its namespace has no others.
+    /// Returns the most hosts that one request may have if its namespace holds no others.
     pub fn hosts_for(self, walltime: Duration) -> usize {
         if self.walltime.is_some_and(|most| walltime > most) {
             return 0;
@@ -45,11 +45,11 @@ impl Limits {
     }
 }
 
-/// A sum of work that fades with time.
+/// A sum of usage that decays exponentially.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct RecentUse {
     pub host_hours: f64,
-    /// When that was so, in seconds since 1970.
+    /// When `host_hours` was computed, in Unix seconds.
     pub as_of: i64,
 }
 

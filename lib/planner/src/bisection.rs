@@ -1,6 +1,7 @@
-//! Keeping a request's bisection: what its hosts take of the uplinks between them, and hosts that the uplinks have room for.
+//! Guarantees bisection bandwidth: computes a request's load on each uplink, and chooses hosts whose uplinks can carry it.
 //!
-//! Each host may send its share to any other. So an uplink with some of the hosts below it carries one share for each host on its smaller side.
+//! Each host may send its share of the bandwidth to any other host. An uplink splits the request's hosts into two sides, so it
+//! carries one share for each host on the smaller side.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -16,7 +17,7 @@ use crate::{
     work::Work,
 };
 
-/// How many domains are tried as the one with most of the hosts.
+/// How many domains are tried as the centre, which is the domain that holds the majority of the hosts.
 const MOST_CENTRES: usize = 8;
 
 impl Capacity {
@@ -40,7 +41,8 @@ impl Capacity {
         self.timeline.can_carry(*span, &self.loads(request, shares))
     }
 
-    /// The first that `choose` finds, among parts of `usable`, that the uplinks have room for. It is asked for so many hosts at the most.
+    /// Calls `choose` on subsets of `usable`, and returns the first result that the uplinks can carry. The second argument of
+    /// `choose` is the maximum number of hosts.
     pub fn choose_carried(
         &self,
         work: &Work,
@@ -51,7 +53,7 @@ impl Capacity {
         self.fit(work, usable, &|uplink| self.timeline.spare(uplink, span), choose)
     }
 
-    /// Whether it would have its bisection if all hosts and uplinks were free.
+    /// Whether the request could get its bisection if all hosts and uplinks were free.
     pub fn is_ever_carried(&self, work @ Work { request, scope, .. }: &Work) -> bool {
         let all = self.scopes[*scope]
             .members
@@ -64,7 +66,8 @@ impl Capacity {
                 .is_some()
     }
 
-    /// Whether it has hosts now by a timeline that it is out of, and lacks only the uplinks between them.
+    /// Whether enough hosts are free now, and only uplink bandwidth is missing. `timeline` must not contain the request's
+    /// booking.
     pub fn is_congested(
         &self,
         work @ Work { request, scope, .. }: &Work,
@@ -111,7 +114,8 @@ impl Capacity {
         })
     }
 
-    /// The uplinks above each domain that could hold most of the hosts, the tightest and then the largest first. Last come none.
+    /// Returns the uplinks above each domain that could be the centre: the tightest domains first, then the largest. The last
+    /// entry is empty, and stands for no centre.
     fn centres(&self, usable: &[Share], hosts: usize) -> Vec<&[UplinkId]> {
         let below = self.below(usable);
         let mut centres = BTreeMap::new();
@@ -125,7 +129,7 @@ impl Capacity {
         centres.into_values().take(MOST_CENTRES).chain([&[][..]]).collect()
     }
 
-    /// No more hosts below each uplink than it has `room` for, but for those of the centre.
+    /// Limits the hosts below each uplink to the uplink's `room`. The uplinks of the `centre` are exempt.
     fn narrow(
         &self,
         usable: &[Share],

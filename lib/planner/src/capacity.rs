@@ -1,4 +1,4 @@
-//! The hosts and their time, kept in step: who sits where, and what is free when.
+//! Tracks who occupies each host, and keeps the timeline of free hosts consistent with that.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -18,29 +18,30 @@ use crate::{
     timeline::Timeline,
 };
 
+/// The supply side of the plan: the hosts, their classes, their free time, and the limits and prices that apply.
 #[derive(Clone)]
 pub(crate) struct Capacity {
     pub rules: Rules,
     pub offers: Arc<[Offer]>,
     pub tariffs: BTreeMap<Lender, Tariff>,
     pub access: BTreeMap<Namespace, Access>,
-    /// The classes for which their own department has work waiting.
+    /// The classes whose own department has work waiting for them.
     pub called: BTreeSet<ClassId>,
     pub seats: Vec<Occupancy>,
     pub scopes: Scopes,
     pub pool: ClassIndex,
     pub timeline: Timeline,
     pub exposures: Exposures,
-    /// By class, the hosts that could be named this moment if they are open.
+    /// By class, the hosts with no grant and no absence. They may still be closed.
     vacant: Vec<BTreeSet<HostId>>,
     pub vacancies: usize,
     pub sleepers: BTreeSet<HostId>,
     reviews: BTreeSet<(Instant, HostId)>,
-    /// Room that was taken from outside, and that promises may have counted on.
+    /// Capacity that was lost to outside events, and that promises may have relied on.
     pub squeezes: Vec<(ClassId, Span, Cause)>,
-    /// Whether room has come back, so that promises might move earlier.
+    /// Whether capacity or funds have been freed, so that promises might move earlier.
     pub has_slack: bool,
-    /// Work is not held back so long that it would last past this.
+    /// When all hosts go away. Work is never delayed for a lower risk so long that it would run past this time.
     pub end: Instant,
 }
 
@@ -78,7 +79,7 @@ impl Capacity {
         self.timeline.now
     }
 
-    /// Makes the classes and the timeline anew, with no booking in it.
+    /// Rebuilds the classes and the timeline. The new timeline has no bookings.
     pub fn classify(&mut self) {
         let now = self.now();
         self.pool = self.scopes.classify(&self.offers);
@@ -128,7 +129,7 @@ impl Capacity {
         self.timeline.forget_risks();
     }
 
-    /// Seats a grant, or gives it a new end. `cause` is for one that the timeline may have no room for.
+    /// Records a grant on its hosts, or updates its end. Pass a `cause` if the grant may overbook the timeline.
     pub fn seat(&mut self, ticket: Ticket, grant: &Grant, cause: Option<Cause>) {
         for host in &grant.hosts {
             let tenants = &mut self.seats[host.0].tenants;
@@ -145,7 +146,7 @@ impl Capacity {
         self.settle(hosts, None);
     }
 
-    /// Brings the timeline and the vacancies in line with these hosts' seats.
+    /// Updates the timeline and the vacancies to match the occupancy of these hosts.
     fn settle(&mut self, hosts: &[HostId], cause: Option<Cause>) {
         let (now, mut changes) = (self.now(), Vec::with_capacity(hosts.len()));
         for &host in hosts {
@@ -176,7 +177,7 @@ impl Capacity {
         }
     }
 
-    /// Whether work that holds the host cannot use it, for more than a moment.
+    /// Whether the host is unusable for the work that holds it. A brief delay does not count.
     pub fn is_lost(&self, host: HostId) -> bool {
         match self.seats[host.0].absence {
             _ if !self.offers[host.0].is_open_at(self.now()) => true,
@@ -190,7 +191,7 @@ impl Capacity {
         &self.vacant[class.0]
     }
 
-    /// Those that no grant holds, the quickest to wake first.
+    /// Returns the sleeping hosts that no grant holds, the quickest to wake first.
     pub fn sleepers_by_class(&self) -> BTreeMap<ClassId, Vec<HostId>> {
         let mut classes = BTreeMap::<_, Vec<_>>::new();
         for &host in self.sleepers.iter().filter(|host| self.seats[host.0].tenants.is_empty()) {
@@ -207,13 +208,13 @@ impl Capacity {
         if self.offer_of(class).is_open_at(self.now()) { self.vacant(class).len() } else { 0 }
     }
 
-    /// The vacant hosts of a class, the least often taken first.
+    /// Returns the vacant hosts of a class, the least often reclaimed first.
     pub fn safest(&self, class: ClassId) -> impl Iterator<Item = HostId> {
         let hosts = self.exposures[class].safest_first.iter().copied();
         hosts.filter(|host| self.seats[host.0].is_vacant())
     }
 
-    /// What the timeline has free in a scope throughout `span`.
+    /// Returns how many hosts of each class in a scope are free throughout `span`.
     pub fn usable(&self, scope: ScopeId, span: Span) -> Shares {
         let classes = self.scopes[scope].members.iter().map(|member| member.class);
         classes
@@ -222,7 +223,7 @@ impl Capacity {
             .collect()
     }
 
-    /// Without the hosts that are counted on, but late.
+    /// Limits `usable` to the hosts that are vacant now. The timeline also counts hosts that are expected but late.
     pub fn available_now(&self, mut usable: Shares) -> Shares {
         usable.retain_mut(|(class, count)| {
             *count = self.vacant(*class).len().min(*count);

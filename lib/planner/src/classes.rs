@@ -1,4 +1,4 @@
-//! Hosts grouped into classes, whose members no request can tell apart, and the classes into domains.
+//! Groups hosts into classes, and classes into domains. No request can tell the hosts of one class apart.
 
 use std::collections::HashMap;
 
@@ -9,15 +9,15 @@ use crate::{
     timeline::kilobits,
 };
 
-/// A class, as its index in the pool. The classes of any domain have consecutive indices.
+/// A class, as its position in the [`ClassIndex`]. The classes of any domain have consecutive positions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ClassId(pub usize);
 
-/// An uplink, as its index in the pool. The same offers give the same indices.
+/// An uplink, as its position in the [`ClassIndex`]. The same offers always produce the same positions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct UplinkId(pub usize);
 
-/// So many hosts of each of some classes.
+/// A number of hosts for each of several classes.
 pub(crate) type Shares = Vec<Share>;
 pub(crate) type Share = (ClassId, usize);
 
@@ -25,31 +25,32 @@ pub(crate) fn total(shares: &[Share]) -> usize {
     shares.iter().map(|(_, count)| count).sum()
 }
 
-/// A domain is its whole path: room `a` of one building is not room `a` of another.
+/// A node of the topology, identified by its whole path: room `a` of one building is not room `a` of another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Domain {
     id: usize,
-    /// Hosts that only lack the same label are not known to be near each other.
+    /// False if the hosts lack the label for this level. Such hosts are not known to be near each other.
     pub is_named: bool,
 }
 
 #[derive(Clone)]
 pub(crate) struct Class {
     pub hosts: Vec<HostId>,
-    /// Its architecture, which no job spans, and then its domain at each level.
+    /// The class's architecture, which no job spans, followed by its domain at each level.
     pub path: Vec<Domain>,
     pub speed: Speed,
     pub wiring: NetworkAttachment,
-    /// Those above it, from the widest.
+    /// The uplinks above the class, from the widest level down.
     pub uplinks: Vec<UplinkId>,
-    /// At each depth of its path, the worst known link on its way up to that domain.
+    /// For each depth of `path`, the grade of the worst known link between the class and that domain.
     pub grades: Vec<Grade>,
-    /// Whose prices it has, and for how many CPUs.
+    /// The lender whose tariff applies, and the number of CPUs that are charged for.
     pub price: Option<(Lender, Quantity)>,
-    /// How many of the sets of suitable hosts it is in.
+    /// How many scopes include this class.
     pub wanted_by: usize,
 }
 
+/// All classes and uplinks, and the class of each host.
 #[derive(Clone)]
 pub(crate) struct ClassIndex {
     pub classes: Vec<Class>,
@@ -63,7 +64,7 @@ pub(crate) struct ClassIndex {
 }
 
 impl ClassIndex {
-    /// No class lies partly in one of `sets`.
+    /// Builds the classes so that each lies wholly inside or wholly outside each of `sets`.
     pub fn new(offers: &[Offer], sets: &[&HostSet]) -> Self {
         let levels = offers.iter().map(|offer| offer.place.len()).max().unwrap_or(0);
         let (mut domains, mut members) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
@@ -101,7 +102,7 @@ impl ClassIndex {
             wanted_by: wanted.into_iter().filter(|&is| is).count(),
         };
         let mut classes: Vec<_> = members.into_iter().map(class).collect();
-        // Where nothing else decides, the order of the offers does.
+        // Ties are broken by the order of the offers.
         classes.sort_by(|a, b| (&a.path, a.hosts[0]).cmp(&(&b.path, b.hosts[0])));
 
         let (mut class_of, mut openings) = (vec![ClassId(0); offers.len()], Vec::new());
@@ -119,7 +120,7 @@ impl ClassIndex {
         Self { classes, has_departments, uplinks, is_graded, class_of, openings }
     }
 
-    /// In kilobits a second. One that is not known carries nothing.
+    /// Returns an uplink's bandwidth in kilobits per second, or zero if it is unknown.
     pub fn capacity(&self, uplink: UplinkId) -> i32 {
         self.uplinks[uplink.0].bandwidth.map_or(0, kilobits)
     }
@@ -128,12 +129,13 @@ impl ClassIndex {
         self.class_of[host.0]
     }
 
+    /// Whether some class lies only partly in `set`.
     pub fn is_cut_by(&self, set: &HostSet) -> bool {
         let differ = |pair: &[HostId]| set.contains(pair[0]) != set.contains(pair[1]);
         self.classes.iter().any(|class| class.hosts.windows(2).any(differ))
     }
 
-    /// The widest domain of a class that `bounds` allow a request to span.
+    /// Returns the widest domain around a class that `bounds` allow a request to span.
     pub fn group(&self, class: ClassId, Bounds { within, link }: Bounds) -> Option<Domain> {
         let Class { path, wiring, .. } = &self[class];
         let is_cut = |uplink: &Option<Link>| uplink.is_some_and(|it| !it.meets(link));
@@ -159,7 +161,7 @@ fn grades(wiring: &NetworkAttachment, levels: usize) -> Vec<Grade> {
     (0..=levels).map(up_to).collect()
 }
 
-/// Hosts of two architectures may be below one uplink, so it is known by its place.
+/// Numbers the uplinks. An uplink is identified by its place alone, because it may serve hosts of two architectures.
 fn number_uplinks(offers: &[Offer], classes: &mut [Class], class_of: &[ClassId]) -> Vec<Link> {
     let (mut uplinks, mut known) = (Vec::new(), HashMap::new());
     for (index, Offer { place, wiring, .. }) in offers.iter().enumerate() {
@@ -178,7 +180,7 @@ fn number_uplinks(offers: &[Offer], classes: &mut [Class], class_of: &[ClassId])
     uplinks
 }
 
-/// Where a level is in a class's path.
+/// Returns the index of a level in a class's path.
 pub(crate) fn depth_of(level: Option<Level>) -> usize {
     level.map_or(0, |level| level.0 + 1)
 }

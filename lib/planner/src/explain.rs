@@ -4,44 +4,44 @@ use gleaner_units::Instant;
 
 use crate::{Absence, HostId, Planner, State, Ticket, work::Work};
 
-/// The first thing that stands between a request and one host.
+/// The first obstacle between a request and one host.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum HostFit {
-    /// The request holds it.
+    /// The request holds the host.
     Granted,
-    /// Nothing does. It is too few, or the request has its hosts.
+    /// There is no obstacle. Either too few such hosts are free, or the request already has its hosts.
     Free,
-    /// It is free, but the request would too likely be interrupted on the best hosts that are.
+    /// The host is free, but the risk of interruption is too high even on the best free hosts.
     Risky,
-    /// It is free, but the namespace's limits do not let the request start now.
+    /// The host is free, but the namespace's limits do not let the request start now.
     OverLimit,
-    /// It is free, but the request cannot pay for it now, or waits for a cheaper one.
+    /// The host is free, but the request cannot pay for it now, or waits for a cheaper host.
     TooDear,
-    /// It is free, but the uplinks between the free hosts have no room for the request's bisection.
+    /// The host is free, but the uplinks between the free hosts have no room for the request's bisection.
     Congested,
-    /// It is free, but its own department has work waiting for it.
+    /// The host is free, but its own department has work waiting for it.
     Called,
-    /// Other work is promised hosts like it before the request would be over.
+    /// Hosts of this class are promised to other work before the request would finish.
     Promised,
-    /// An elastic request has it, and gives it up to whatever is booked there.
+    /// An elastic request has borrowed the host, and will give it up to any booking.
     Borrowed,
     Held {
         until: Instant,
     },
-    /// It should be ready at any moment, as when the grant that holds it has run out.
+    /// The host should be ready at any moment, for example because its grant has just run out.
     Late,
     Asleep,
     InUse {
         expected: Instant,
     },
-    /// It is open, but closes before the request would be over.
+    /// The host is open, but closes before the request would finish.
     Closes {
         at: Instant,
     },
     Closed {
         opens: Instant,
     },
-    /// Too few suitable hosts share its domain and its architecture.
+    /// Too few suitable hosts share this host's domain and architecture.
     TooFewBeside,
     Lacks {
         resource: String,
@@ -51,7 +51,7 @@ pub enum HostFit {
 }
 
 impl Planner {
-    /// A verdict for every host, in the order of the offers.
+    /// Returns how every host fits the request, in the order of the offers.
     pub fn explain(&self, ticket: Ticket) -> Option<Vec<HostFit>> {
         let work = self.work.get(&ticket)?;
         let (capacity, span) = (&self.capacity, work.request.starting(self.capacity.now()));

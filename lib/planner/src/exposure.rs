@@ -9,12 +9,12 @@ use crate::{
 
 #[derive(Clone)]
 pub(crate) struct Exposures {
-    /// Each host's hazard, which is that of all in its place, and its own multiple of that.
+    /// Each host's hazard, which it shares with the other hosts in its place, and its own multiplier.
     hosts: Vec<(Hazard, f64)>,
     classes: Vec<Ranking>,
     /// Whether any host has been given a hazard.
     pub are_known: bool,
-    /// Whether work may be held back on their word.
+    /// Whether the hazards are reliable enough to delay work.
     pub are_trusted: bool,
 }
 

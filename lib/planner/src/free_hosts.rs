@@ -7,23 +7,23 @@ use gleaner_units::{Instant, Span};
 /// How many steps of the past may pile up before they are dropped.
 const PAST_STEPS: usize = 16;
 
-/// A closed class has none free. A count is below that while the class is
-/// overbooked, or is closed with a host in use.
+/// An availability profile. A closed class has zero free hosts. The count is negative while the class is overbooked, or is closed
+/// with a host in use.
 #[derive(Clone)]
 pub(crate) struct FreeHosts {
-    /// Each step lasts until the next. The first has always been.
+    /// The start of each step, which lasts until the next. The first step starts at the earliest possible time.
     starts: Vec<Instant>,
     free: Vec<i32>,
 }
 
-/// What a lane has for a span.
+/// How many hosts a profile has free throughout a span.
 pub(crate) struct Probe {
     pub free: usize,
-    /// No span of that length that starts sooner has more.
+    /// No span of the same length that starts before this time has more free hosts.
     pub rises: Instant,
 }
 
-/// Where in a lane the last probe began. The next, which begins no sooner, looks on from there.
+/// The step at which the last probe began. The next probe must not begin earlier, and continues from there.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Cursor(Option<usize>);
 
@@ -40,7 +40,7 @@ impl FreeHosts {
         lane
     }
 
-    /// The same at all times.
+    /// Creates a profile that has the same count at all times.
     pub fn level(free: i32) -> Self {
         Self { starts: vec![Instant::from_unix(i64::MIN)], free: vec![free] }
     }
@@ -69,13 +69,13 @@ impl FreeHosts {
         }
     }
 
-    /// The fewest that are free during a span.
+    /// Returns the minimum count during a span.
     pub fn least(&self, span: Span) -> i32 {
         self.free[self.steps(span)].iter().copied().min().unwrap_or(0)
     }
 
-    /// Fewer than `need` count as none. It looks from the end of the span, since
-    /// the last shortage says how far a search can leap.
+    /// Returns the free hosts throughout `span`, counting fewer than `need` as zero. It scans backwards from the end of the span,
+    /// since the last shortage determines how far a search can skip.
     pub fn probe(&self, span: Span, need: i32, cursor: &mut Cursor) -> Probe {
         let first =
             cursor.0.map_or_else(|| self.step_at(span.from), |step| self.walk(step, span.from));
@@ -109,12 +109,12 @@ impl FreeHosts {
         first..self.walk(first, span.until.previous()) + 1
     }
 
-    /// From a step on to that of a time. They are few, and quicker to walk than to halve.
+    /// Returns the step that contains `time`, scanning forward from `step`. The distance is short, so this beats a binary search.
     fn walk(&self, step: usize, time: Instant) -> usize {
         step + self.starts[step + 1..].iter().take_while(|&&start| start <= time).count()
     }
 
-    /// Has a step begin at `time`, and gives it.
+    /// Makes a step begin at `time`, and returns its index.
     fn split(&mut self, time: Instant) -> usize {
         let step = self.step_at(time);
         if self.starts[step] == time {

@@ -1,8 +1,7 @@
-//! What earlier searches of one scope have ruled out.
+//! Caches the start times that earlier searches of one scope have ruled out.
 //!
-//! Bookings only ever take room away, and a request that is no smaller, no shorter
-//! and no bolder than another cannot start before it. So each search begins about
-//! where the last of its like ended, and not at the present.
+//! A booking only removes capacity. A request cannot start before another if it needs at least as many hosts, for at least as
+//! long, and accepts no more risk. So each search can begin about where the last similar search ended, instead of at the present.
 
 use gleaner_units::{Duration, Instant, Percent};
 
@@ -18,7 +17,7 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
-    /// At any risk.
+    /// Creates a shape that accepts any risk.
     pub fn new(hosts: usize, duration: Duration) -> Self {
         Self { hosts, duration, limit: Percent::ALL, lengths: Lengths::default() }
     }
@@ -27,7 +26,7 @@ impl Shape {
         if limit == Percent::ALL { self } else { Self { limit, lengths, ..self } }
     }
 
-    /// Whether it can start wherever the other can.
+    /// Whether this shape can start wherever `other` can.
     pub fn fits_in(&self, other: &Self) -> bool {
         self.hosts <= other.hosts
             && self.duration <= other.duration
@@ -35,7 +34,7 @@ impl Shape {
             && self.lengths.iter().zip(&other.lengths).all(|(own, other)| own <= other)
     }
 
-    /// The first start from which it would last past `time`.
+    /// Returns the first start from which this shape would last past `time`.
     pub fn reaching(self, time: Instant) -> Instant {
         Instant::from_unix(time.as_unix().saturating_sub_unsigned(self.duration.as_secs()) + 1)
     }
@@ -55,12 +54,12 @@ impl Frontier {
         self.0.push((shape, bound));
     }
 
-    /// The forecast has changed.
+    /// Drops the bounds that depend on the forecast. Call it when the forecast changes.
     pub fn forget_risks(&mut self) {
         self.0.retain(|(shape, _)| shape.limit == Percent::ALL);
     }
 
-    /// Hosts have been freed from `time` on.
+    /// Lowers the bounds, because hosts were freed from `time` on.
     pub fn invalidate_from(&mut self, time: Instant, now: Instant) {
         self.0.retain_mut(|(shape, bound)| {
             *bound = shape.reaching(time).min(*bound);

@@ -1,4 +1,4 @@
-//! Which of a class's vacant hosts a request gets when it starts.
+//! Chooses which of a class's vacant hosts a request gets when it starts.
 
 use std::cmp::Reverse;
 
@@ -14,11 +14,11 @@ use crate::{
     work::Work,
 };
 
-/// How poorly some hosts fit together. The first field counts the most.
+/// How scattered a set of hosts is. Less is better, and the fields are compared in order.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Spread {
     has_slow_port: bool,
-    /// How many domains of each level, from the widest.
+    /// How many domains the hosts span at each level, from the widest.
     spanned: Vec<usize>,
     network: Reverse<Grade>,
     has_unlike_speeds: bool,
@@ -31,8 +31,8 @@ impl Spread {
 }
 
 impl Capacity {
-    /// Vacant hosts for these shares, and first those that `is_preferred`.
-    /// Those of one place are in the order of the offers, whatever their classes.
+    /// Picks vacant hosts for `shares`, starting with those that `is_preferred` accepts. Hosts in the same place are returned in
+    /// the order of the offers, whatever their classes.
     pub fn name(
         &self,
         work: &Work,
@@ -59,7 +59,8 @@ impl Capacity {
         hosts
     }
 
-    /// Hosts in place of the `usual` ones for a booking that is out of the timeline, of which more are preferred.
+    /// Returns an alternative to the `usual` hosts that favours the request's preferred hosts. The booking must be out of the
+    /// timeline.
     pub fn name_preferred(
         &self,
         work: &Work,
@@ -84,7 +85,7 @@ impl Capacity {
         let elsewhere = self
             .place(work.scope, &usable, &(count..=count))
             .filter(|shares| self.spread(shares) <= self.spread(&booking.shares));
-        // Its bisection has been found room for on the usual ones.
+        // A request with a bisection stays in its classes, because the uplinks were checked only for those.
         let elsewhere = elsewhere.as_ref().filter(|shares| {
             work.request.bisection.is_none() && cost(shares) <= cost(&booking.shares)
         });

@@ -1,13 +1,12 @@
-//! Every scheduling decision, with no I/O, clock or Kubernetes.
+//! Makes every scheduling decision, with no I/O, clock or Kubernetes.
 //!
-//! Each host makes an [`Offer`]. Interchangeable hosts form a class, and a
-//! timeline counts the free hosts of each class. One search gives a
-//! [`Request`]'s earliest option, and the [`Planner`] books it as a promise.
-//! Limits, prices, deadlines and uplinks narrow those options, and [`Access`] also orders the queue.
-//! Hosts are named only when a booking starts.
+//! Each host makes an [`Offer`]. Interchangeable hosts form a class, and a timeline counts the free hosts of each class. An
+//! option is a start time and a number of hosts per class that would satisfy a [`Request`]. A search finds the earliest option,
+//! and the [`Planner`] books it as a promise. Limits, prices, deadlines and uplinks narrow the options, and [`Access`] also
+//! orders the queue. Specific hosts are chosen only when a booking starts.
 //!
-//! The planner is told what has changed, and mends the plan that it has. The
-//! same calls in the same order always give the same plan.
+//! The caller reports each change, and the planner updates its plan incrementally. The same calls in the same order always
+//! produce the same plan.
 
 mod access;
 mod bisection;

@@ -1,4 +1,4 @@
-//! What the planner is told.
+//! The planner's inputs (offers, requests and rules), and the grants that it makes.
 
 use std::{ops::RangeInclusive, sync::Arc};
 
@@ -13,7 +13,7 @@ use crate::{
     risk::{LENGTHS, Lengths},
 };
 
-/// No hours or prices are known further ahead.
+/// How far ahead opening hours and prices are known.
 pub const HORIZON: Duration = Duration::from_hours(28 * 24);
 
 /// A host, as the index of its offer.
@@ -24,26 +24,26 @@ pub struct HostId(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Level(pub usize);
 
-/// Names a request, and is its place in the queue.
+/// Identifies a request, and orders the queue by arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Ticket {
     pub arrived: Instant,
     pub sequence: u64,
 }
 
-/// Whose work a request is. Each namespace has its own bound on promises.
+/// The namespace that a request belongs to. Each namespace has its own bound on promised work.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Namespace(pub u64);
 
-/// Whose prices a host has.
+/// Identifies the tariff that applies to a host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Lender(pub u64);
 
-/// Namespaces that have first call on some hosts.
+/// A group of namespaces that has first call, or priority, on some hosts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Department(pub u64);
 
-/// The hosts that a selector admits.
+/// The hosts that match a selector.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct HostSet(Arc<FixedBitSet>);
 
@@ -68,10 +68,10 @@ pub struct Offer {
     pub architecture: String,
     pub speed: Speed,
     pub wiring: NetworkAttachment,
-    /// Tells apart the hosts of one place that do not share a hazard.
+    /// Separates hosts that are in the same place but have different hazards.
     pub habit: u8,
     pub capacity: Resources,
-    /// When it is open, in order and apart. Work must fit inside one window.
+    /// The times when the host is open, sorted and disjoint. Work must fit inside one window.
     pub windows: Arc<[Span]>,
     pub lender: Option<Lender>,
     pub department: Option<Department>,
@@ -82,7 +82,7 @@ impl Offer {
         self.capacity.get(resource).copied().unwrap_or_default()
     }
 
-    /// The first of the resources of which it has too little.
+    /// Returns the first of `resources` of which the host has too little.
     pub(crate) fn lacks<'a>(&self, resources: &'a Resources) -> Option<&'a String> {
         resources.iter().find(|&(name, &asked)| asked > self.amount_of(name)).map(|(name, _)| name)
     }
@@ -97,69 +97,71 @@ impl Offer {
     }
 }
 
-/// Why a host cannot be had, apart from its hours and the planner's own grants.
+/// Why a host is unavailable, apart from its opening hours and the planner's own grants.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Absence {
-    /// Somebody is using it. It is expected an hour after they came, then two hours after, then four.
+    /// Somebody is using the host. It is expected back one hour after `since`, then two hours after, then four, and so on.
     InUse { since: Instant },
-    /// It should be ready at this time, and is counted on until it is [`crate::PATIENCE`] late.
+    /// The host should be ready at this time. The plan relies on it until it is [`crate::PATIENCE`] late.
     Due(Instant),
-    /// It would be ready so long after it is called, which [`crate::Planner::hosts_to_wake`] asks for.
+    /// The host is asleep, and needs the time `waking` to become ready. [`crate::Planner::hosts_to_wake`] says when to wake it.
     Asleep { waking: Duration },
-    /// Nothing says that it will come back.
+    /// The host is not expected to come back.
     Gone,
 }
 
-/// A wish for hosts, all at once.
+/// A request for a number of hosts at the same time.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {
     pub namespace: Namespace,
-    /// It starts as soon as the fewest are free, with as many as are.
+    /// The request starts as soon as the minimum is free, and takes as many free hosts as it can, up to the maximum.
     pub hosts: RangeInclusive<usize>,
     /// What each host must have.
     pub resources: Resources,
     pub duration: Duration,
-    /// Work that can stop and go on later makes do with its duration, and keeps its hosts up to this long if they are free.
+    /// For work that can stop and resume, `duration` is only a minimum. Such work keeps its hosts up to this long if they are
+    /// free.
     pub longest: Duration,
     /// The hosts that may be used, if not all.
     pub selection: Option<HostSet>,
-    /// Those that it gets where they fit as tightly and are as safe.
+    /// Hosts to prefer, provided that they fit as tightly and are as safe as the alternatives.
     pub preferred: Option<HostSet>,
-    /// The level of which one domain must hold all the hosts.
+    /// All hosts must be in one domain at this level.
     pub within: Option<Level>,
-    /// What each uplink between its hosts must be known to be. Their ports are a matter of the selection, as for the next.
+    /// The quality that each uplink between the hosts must be known to have. The hosts' own ports are checked through
+    /// `selection`, both for this field and for `bisection`.
     pub link: Link,
-    /// What the uplinks must have left between any half of its hosts and the other.
+    /// The bandwidth that the uplinks must have spare between any two halves of the hosts.
     pub bisection: Option<Bandwidth>,
     pub kind: Kind,
-    /// The chance of interruption that is acceptable. With all, the forecast plays no part.
+    /// The acceptable chance of interruption. At 100%, the forecast is ignored.
     pub max_risk: Percent,
     pub usage: Usage,
-    /// What a limit on walltime is held against.
+    /// The value that is compared with the namespace's walltime limit.
     pub walltime: Duration,
-    /// It takes the cheapest option that ends by then, or with none the soonest.
+    /// The request takes the cheapest option that ends by this time. If no option does, it takes the earliest.
     pub deadline: Option<Instant>,
-    /// What it has left to spend.
+    /// The credits that the request has left to spend.
     pub budget: Option<Credits>,
-    /// Of an elastic request that knows it, as hosts times time.
+    /// The remaining work of an elastic request, in host-time, if known.
     pub work_left: Option<Duration>,
 }
 
-/// Shares of its duration that a request is equally likely to use, in order.
+/// Equally likely run times of a request, as percentages of its duration, in ascending order.
 pub type Usage = [Percent; LENGTHS];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     /// A job with its hosts to itself.
     Exclusive,
-    /// A job that joins others of its kind where there is room.
+    /// A job that shares hosts with other shared jobs where there is room.
     Shared,
-    /// A sweep. It waits its turn for one host like any job, and beside that borrows hosts
-    /// that are free for at least `gap`, until it has as many as it has `wanted`.
+    /// A sweep. It queues for one host like any job. It also borrows hosts that are free for at least `gap`, up to `wanted` hosts
+    /// in total. With `is_owed`, it keeps its first host against other work even if it did not have to wait.
     Elastic { wanted: usize, gap: Duration, is_owed: bool },
-    /// A cluster that waits its turn, and has a host that it loses replaced.
+    /// A standing cluster. It queues like a job, and any host that it loses is replaced.
     Standing,
-    /// The same at a fixed time. Once confirmed it is never refused, and keeps what hosts it can.
+    /// A standing cluster with a fixed start. Once confirmed it is never refused, and keeps as many hosts as it can.
     Reservation { start: Instant, is_confirmed: bool },
 }
 
@@ -167,7 +169,7 @@ impl Request {
     /// The chart's default.
     pub const MAX_RISK: Percent = Percent::from_whole(20);
 
-    /// For so many hosts of any kind, each to itself.
+    /// Creates an exclusive request for `hosts` hosts, with no other constraints.
     pub fn new(hosts: usize, duration: Duration) -> Self {
         let (namespace, resources, longest, selection, preferred, within) = Default::default();
         let (hosts, kind) = (hosts..=hosts, Kind::Exclusive);
@@ -205,7 +207,7 @@ impl Request {
         *self.hosts.end()
     }
 
-    /// How long it is likely to run.
+    /// Returns the request's equally likely run times.
     pub(crate) fn lengths(&self) -> Lengths {
         self.usage.map(|share| share.of_time(self.duration))
     }
@@ -214,15 +216,15 @@ impl Request {
         self.duration..=self.whole()
     }
 
-    /// How long all of it takes.
+    /// Returns how long all of the work takes.
     pub(crate) fn whole(&self) -> Duration {
         self.longest.max(self.duration)
     }
 
-    /// The time whose cost a booking holds. A job's may be extended to all of its work.
+    /// Returns the period whose cost a booking must hold. A job holds the cost of all its work, since its grant may be extended.
     pub(crate) fn paid_for(&self, span: Span) -> Span {
         let is_cluster = matches!(self.kind, Kind::Standing | Kind::Reservation { .. });
-        // Until its tasks' length is known, each may take its whole walltime.
+        // Until the length of a sweep's tasks is known, each task may take its whole walltime.
         let task = if self.is_elastic() && self.work_left.is_none() {
             self.walltime
         } else {
@@ -231,12 +233,12 @@ impl Request {
         if is_cluster { span } else { Span { until: span.from + self.whole() + task, ..span } }
     }
 
-    /// The deadline of its booking. An elastic request meets its own by its pace.
+    /// Returns the deadline that applies to the booking. An elastic request meets its deadline through its price ceiling instead.
     pub(crate) fn due(&self) -> Option<Instant> {
         self.deadline.filter(|_| !self.is_elastic())
     }
 
-    /// The last that can meet its deadline.
+    /// Returns the latest start that can meet the deadline.
     pub(crate) fn last_start(&self) -> Instant {
         self.due().unwrap_or(Instant::NEVER).earlier_by(self.whole())
     }
@@ -253,6 +255,7 @@ impl Request {
         if let Kind::Reservation { start, .. } = self.kind { Some(start) } else { None }
     }
 
+    /// Returns the span that the request would occupy if it started at `from`.
     pub(crate) fn starting(&self, from: Instant) -> Span {
         Span { from, until: from + self.duration }
     }
@@ -269,22 +272,23 @@ impl Request {
 /// The administrator's settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rules {
-    /// How much of one namespace's waiting work holds promises, as hosts times
-    /// duration. Its oldest request holds one in any case, so none at all is EASY backfill.
+    /// How much of one namespace's waiting work may hold promises, in host-time. The namespace's oldest request always gets a
+    /// promise, so a value of zero gives EASY backfill.
     pub promised_work: Duration,
     pub backfill: Backfill,
     /// How many shared jobs one host takes.
     pub jobs_per_host: usize,
-    /// Whether the namespace that has had the least for its weight goes first, and not the oldest request.
+    /// Whether fair share is on. If so, the namespace with the least usage for its weight goes first, instead of the oldest
+    /// request.
     pub is_fair: bool,
 }
 
-/// Which of the requests with no promise get a gap.
+/// The order in which requests without a promise are backfilled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backfill {
     Never,
     OldestFirst,
-    /// Those of the fewest hosts, and then the shortest. They get hosts that come free before promises move up.
+    /// Fewest hosts first, then shortest duration. These requests get freed hosts before promises are moved earlier.
     SmallestFirst,
 }
 
@@ -297,7 +301,8 @@ impl Rules {
         is_fair: false,
     };
 
-    /// What a shared job takes of a host: what it names, and an equal part of the CPU, memory and disk that it does not.
+    /// Returns what a shared job takes of a host: the resources that it asks for, plus an equal share of the CPU, memory or disk
+    /// where it asks for no amount.
     pub fn share(&self, asked: &Resources, capacity: &Resources) -> Resources {
         let mut share = asked.clone();
         for name in ["cpu", "memory", "ephemeral-storage"] {
@@ -315,28 +320,29 @@ impl Rules {
 /// Hosts that a request holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Grant {
-    /// Neighbours stand together.
+    /// Hosts that are close in the topology are adjacent in this list.
     pub hosts: Vec<HostId>,
-    /// Of an elastic request, this is for the first host alone. Its others, and that one afterwards, can be revoked.
+    /// For an elastic request, this end applies only to the first host. That host is revocable afterwards, and the others at any
+    /// time.
     pub until: Instant,
 }
 
 /// Why a promise was not kept. A later request is never the cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
-    /// Somebody is using this host, or one of its class, for longer than was assumed.
+    /// Somebody is using this host, or another of its class, for longer than expected.
     Taken(HostId),
     Lost(HostId),
     /// The host was not ready when it should have been.
     Late(HostId),
-    /// A standing cluster or a reservation needed hosts in place of those that it lost.
+    /// A standing cluster or a reservation needed replacements for lost hosts.
     Replacement,
-    /// Its chance of interruption at that time rose sharply.
+    /// The chance of interruption at the promised time rose sharply.
     Risk,
-    /// Prices have risen, or its funds have fallen.
+    /// Prices have risen, or the available funds have fallen.
     Money,
     /// Hours, limits, labels or resources have changed.
     PoolChanged,
-    /// Its time passed with no plan made, or with its hosts not handed back.
+    /// The promised time passed while the planner did not run, or before the hosts were handed back.
     Overdue,
 }

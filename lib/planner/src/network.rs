@@ -1,4 +1,4 @@
-//! How a host hangs on the network, and what a request asks of that.
+//! How a host is attached to the network, and what a request demands of the network.
 
 use std::sync::Arc;
 
@@ -9,13 +9,14 @@ use crate::Level;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct NetworkAttachment {
     pub port: Grade,
-    /// Whether its port is much worse than its neighbours'. A looser fit is then worth doing without it.
+    /// Whether the host's port is much worse than its neighbours' ports. Avoiding such a host is worth a looser fit.
     pub is_slow: bool,
-    /// That of its domain at each level, where one stands between it and other hosts. All hosts of a domain name the same.
+    /// The uplink of the host's domain at each level, where one separates the domain from other hosts. All hosts of a domain must
+    /// report the same uplink.
     pub uplinks: Arc<[Option<Link>]>,
 }
 
-/// How good a link is, in steps coarse enough for like links to share one. Bandwidth counts first.
+/// How good a link is, in steps coarse enough for similar links to share a grade. Bandwidth is compared before latency.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Grade(u32, u32);
 
@@ -32,15 +33,15 @@ impl Grade {
     }
 }
 
-/// What keeps a request's hosts together. It cuts the pool into groups.
+/// The topology constraints of a request. They divide the pool into groups, and all of the request's hosts come from one group.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Bounds {
     pub within: Option<Level>,
-    /// No uplink that is worse may lie between two of them.
+    /// No uplink between two of the hosts may be worse than this.
     pub link: Link,
 }
 
-/// What each of so many hosts must be able to send to another at once, for a bisection of `whole`.
+/// Returns the bandwidth at which each of `hosts` hosts must be able to send simultaneously, for a bisection of `whole`.
 pub fn share_of_bisection(whole: Bandwidth, hosts: usize) -> Bandwidth {
     Bandwidth::from_bits(whole.as_bits().checked_div(hosts as u64 / 2).unwrap_or(0))
 }

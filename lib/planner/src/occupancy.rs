@@ -1,24 +1,25 @@
-//! Who is on one host, and until when it is expected to be taken.
+//! Who occupies one host, and until when the host is expected to be taken.
 
 use gleaner_units::{Duration, Instant};
 
 use crate::{Absence, Cause, HostId, Ticket};
 
-/// How long work waits in its place for a host that is due, as while a kubelet
-/// removes the last job's pod. A grant's allowance for its start must cover it.
+/// How long a booking keeps its place while it waits for a host that is due, for example while a kubelet removes the last job's
+/// pod. The startup allowance in a grant must cover this time.
 pub const PATIENCE: Duration = Duration::from_mins(1);
-/// A sleeping host is always its waking time away. The timeline follows that in such steps.
+/// A sleeping host is always one waking time away from being ready. The timeline advances that ready time in steps of this
+/// length.
 pub(crate) const SLIDE: Duration = Duration::from_secs(15);
 const FIRST_STAY: Duration = Duration::from_mins(60);
 
 #[derive(Clone)]
 pub(crate) struct Occupancy {
     pub absence: Option<Absence>,
-    /// The grants that hold it, each with its end. Only shared jobs make it more than one.
+    /// The grants that hold the host, each with its end. Only shared jobs can make this more than one.
     pub tenants: Vec<(Ticket, Instant)>,
-    /// Until when the timeline has it taken.
+    /// Until when the timeline counts the host as taken.
     pub taken_until: Instant,
-    /// When its absence will have outlasted what is assumed of it.
+    /// When the absence will have lasted longer than expected, and must be estimated again.
     pub review: Option<Instant>,
 }
 
@@ -31,7 +32,7 @@ impl Occupancy {
         self.absence.is_none() && self.tenants.is_empty()
     }
 
-    /// Brings `taken_until` and `review` in line with who is here.
+    /// Recomputes `taken_until` and `review` from the absence and the tenants.
     pub fn update_expected_end(&mut self, now: Instant) {
         let (back, review) = match self.absence {
             None => (now, None),
@@ -55,8 +56,8 @@ impl Occupancy {
     }
 }
 
-/// What has lasted long is expected to last longer. So a desktop at which somebody
-/// stays for days cannot keep the rest of the pool waiting for it from hour to hour.
+/// Estimates the end of an absence by doubling `length` until the end is in the future. Otherwise a desktop that is in use for
+/// days would keep a booking, and all its other hosts, waiting from one hour to the next.
 fn doubling(since: Instant, mut length: Duration, now: Instant) -> (Instant, Option<Instant>) {
     while since + length <= now {
         length = length + length;

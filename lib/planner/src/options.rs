@@ -1,4 +1,4 @@
-//! A request's options: the times at which it has enough hosts, and is safe enough on them.
+//! Finds a request's options: the start times at which enough hosts are free, and the risk on those hosts is acceptable.
 
 #[cfg(test)]
 mod tests;
@@ -25,8 +25,10 @@ const DAY: Duration = Duration::from_hours(24);
 pub(crate) const WEEK: Duration = Duration::from_hours(7 * 24);
 
 impl Capacity {
-    /// Its earliest option, and what it must tolerate to have one. That is what it wants, if it can have
-    /// that within a week of its arrival or a day of its first chance, and otherwise the least of that time.
+    /// Returns the earliest option, and the risk tolerance that it needs.
+    ///
+    /// The request keeps its own tolerance if that can be met within a week of its arrival, or within a day of its first option
+    /// at any risk. Otherwise the tolerance is relaxed to about the lowest risk in that period.
     pub fn best_option(&mut self, work: &Work, arrived: Instant) -> Option<(Booking, Tolerance)> {
         let wanted = Tolerance::of(work.request.max_risk);
         if !self.forecast_can_delay(work) {
@@ -49,21 +51,21 @@ impl Capacity {
         Some((self.option(work, tolerance, latest, None)?, tolerance))
     }
 
-    /// The option that a request with no promise would get, behind other work that lasts until some time.
+    /// Estimates the option of a request without a promise, behind other work that lasts until `busy_until`.
     pub fn estimate(
         &mut self,
         work: &Work,
         arrived: Instant,
         busy_until: Instant,
     ) -> Option<Booking> {
-        // The forecast repeats each week, so what is not safe by then never is.
+        // The forecast repeats weekly, so if no start in that week is safe, no later start is.
         let latest = if self.forecast_can_delay(work) { busy_until + WEEK } else { Instant::NEVER };
         self.option(work, work.tolerance, latest, None)
             .or_else(|| Some(self.best_option(work, arrived)?.0))
     }
 
-    /// Its best option, if that starts by `latest`. One that starts now has its hosts at hand.
-    /// `lifted` is the start of a booking that is out of the timeline for this search.
+    /// Returns the best option that starts by `latest`. An option that starts now uses only vacant hosts. `lifted` is the start
+    /// of a booking that was removed from the timeline for this search.
     pub fn option(
         &mut self,
         work: &Work,
@@ -72,7 +74,7 @@ impl Capacity {
         lifted: Option<Instant>,
     ) -> Option<Booking> {
         let first = self.earliest(work, tolerance, latest, lifted)?;
-        // Cheaper hosts that fit as well are looked for only when they are about to be named.
+        // Look for cheaper hosts that fit equally well only when the request is about to start.
         let looks_at_prices = self.wants(work, Percent::ALL).prefers_cheap
             || (self.is_priced() && first.span.from == self.now());
         if !self.has_terms(&work.request) || (!looks_at_prices && self.permits(work, &first)) {
@@ -82,7 +84,8 @@ impl Capacity {
             .then(|| self.best_priced_option(work, tolerance, first.span.from..=latest))?
     }
 
-    /// The first start at which it has hosts that are safe enough. What this finds holds for any namespace, and is remembered.
+    /// Returns the first option on hosts that are safe enough. It ignores limits and prices, so its search bounds are cached for
+    /// all namespaces.
     pub fn earliest(
         &mut self,
         work: &Work,
@@ -92,7 +95,7 @@ impl Capacity {
     ) -> Option<Booking> {
         let (now, aim) = (self.now(), self.binding(work, tolerance.aim));
         let is_bold = aim == Percent::ALL;
-        // Past the present, its first hosts only matter if it takes any risk.
+        // A future opening is only useful here if the request accepts any risk.
         let last = if is_bold { latest } else { latest.min(now) };
         let mut next = now.next(Instant::TICK);
         if let Some(Opening { start, usable }) = self.opening(work, last, lifted) {
@@ -124,7 +127,7 @@ impl Capacity {
         })
     }
 
-    /// When it first has enough hosts, at whatever risk.
+    /// Returns the first time at which enough hosts are free, at any risk.
     fn opening(
         &mut self,
         work: &Work,
@@ -143,7 +146,7 @@ impl Capacity {
         })
     }
 
-    /// Hosts from among `usable` on which it can start then.
+    /// Chooses hosts from `usable` for a start at `start`, within the risk `limit`.
     pub fn choose(
         &self,
         work: &Work,
@@ -172,7 +175,8 @@ impl Capacity {
         place_safely(&self.pool, usable, hosts, self.scopes[*scope].bounds, caution)
     }
 
-    /// The longest booking from the same start, of as many hosts, that the request has a use for.
+    /// Lengthens a booking as far as possible, up to the request's `longest`. The start stays, and the number of hosts does not
+    /// fall.
     pub fn stretch(&self, work: &Work, mut booking: Booking, limit: Percent) -> Booking {
         let (from, hosts) = (booking.span.from, total(&booking.shares));
         let (mut most, mut wants) = (work.request.longest.as_secs(), self.wants(work, limit));
@@ -197,7 +201,8 @@ impl Capacity {
         booking
     }
 
-    /// The least risk at which it could start now, if it could at all. `own` is its booking, which is not in its way.
+    /// Returns the lowest risk at which the request could start now, or `None` if too few hosts are idle. The hosts of its `own`
+    /// booking count as free.
     pub fn risk_now(
         &self,
         Work { request, scope, .. }: &Work,
@@ -227,16 +232,17 @@ impl Capacity {
         scope.groups.iter().filter_map(least).min()
     }
 
-    /// Whether the forecast has a say in which hosts it gets.
+    /// Whether the forecast affects which hosts the request gets.
     pub fn uses_forecast(&self, work: &Work) -> bool {
         self.exposures.are_known && work.request.max_risk < Percent::ALL
     }
 
-    /// Whether it also has a say in when.
+    /// Whether the forecast also affects when the request starts.
     pub fn forecast_can_delay(&self, work: &Work) -> bool {
         self.uses_forecast(work) && self.exposures.are_trusted
     }
 
+    /// Returns `limit` if the forecast can delay the request, and otherwise 100%.
     pub fn binding(&self, work: &Work, limit: Percent) -> Percent {
         if self.forecast_can_delay(work) { limit } else { Percent::ALL }
     }
@@ -246,7 +252,7 @@ impl Capacity {
             .is_ok()
     }
 
-    /// Whether a booking that starts at `start` could begin a moment sooner, if it stayed as long.
+    /// Whether enough hosts are free just before `start`, so that a booking might begin a moment earlier.
     pub fn has_room_before(&self, scope: ScopeId, hosts: usize, start: Instant) -> bool {
         let (scope, moment) = (&self.scopes[scope], Span { from: start.previous(), until: start });
         scope.groups.iter().filter(|group| group.size >= hosts).any(|group| {
@@ -255,7 +261,8 @@ impl Capacity {
         })
     }
 
-    /// The first option among any starts, by the timeline's counts alone.
+    /// Returns the first option in `starts`, judged only by the timeline's counts. The error is a time before which there is
+    /// none.
     pub fn option_among(
         &self,
         work: &Work,
@@ -274,12 +281,12 @@ impl Capacity {
                     limit,
                 ));
             }
-            // The forecast is by the hour, and a start that is days off will be planned again.
+            // The forecast is hourly, and a start that is days away will be planned again, so coarse steps are enough.
             from = start.next(if start < self.now() + DAY { Hazard::STEP } else { HOUR });
         }
     }
 
-    /// Has a search begin past what earlier ones have ruled out, and notes how far it got.
+    /// Runs `search` from the first start that earlier searches have not ruled out, and caches how far it got.
     fn recall<T>(
         &mut self,
         scope: ScopeId,

@@ -1,4 +1,4 @@
-//! Which of the usable hosts a request gets: the tightest fit in the tree of domains.
+//! Chooses which of the usable hosts a request gets: the tightest fit in the tree of domains.
 
 use std::ops::RangeInclusive;
 
@@ -11,14 +11,14 @@ use crate::{
     risk::RiskMeter,
 };
 
-/// A difference in risk that is not worth a worse fit.
+/// A difference in risk that is too small to justify a worse fit.
 pub(crate) const SLIGHT: f64 = 0.02;
 
-/// Takes as many hosts as it can from the tightest domain that has them. Among
-/// those it prefers the faster network, then hosts of like speed, since every rank waits
-/// for the slowest, and then the smallest domain, which leaves large ones whole.
+/// Takes as many hosts as possible, from the tightest domain that has them. Among equally tight domains it prefers the faster
+/// network. Next it prefers hosts of similar speed, since every rank waits for the slowest. Last it prefers the smallest domain,
+/// which leaves large domains whole.
 ///
-/// `usable` is in its scope's order.
+/// `usable` must be in the order of the scope's members.
 pub(crate) fn place(
     pool: &ClassIndex,
     usable: &[Share],
@@ -41,7 +41,8 @@ pub(crate) fn place(
     })
 }
 
-/// The same at a risk of at most `limit`. Of equally tight domains, it passes over those that are clearly less safe than the best.
+/// Like [`place`], at a risk of at most `limit`. Among equally tight domains, it skips those that are clearly less safe than the
+/// best.
 pub(crate) fn place_safely(
     pool: &ClassIndex,
     usable: &[Share],
@@ -80,7 +81,8 @@ pub(crate) fn place_safely(
     })
 }
 
-/// What `find` finds, unless that has a slow port, and it finds a faster network without any.
+/// Runs `find`. If the result includes a slow port, it tries again without slow ports, and uses that result if its network is
+/// faster.
 fn without_slow_ports(
     pool: &ClassIndex,
     usable: &[Share],
@@ -95,7 +97,7 @@ fn without_slow_ports(
     other.filter(|other| grade(pool, other) > grade(pool, &usual)).or(Some(usual))
 }
 
-/// That of the worst link between any two of the hosts.
+/// Returns the grade of the worst link between any two of the hosts.
 pub(crate) fn grade(pool: &ClassIndex, shares: &[Share]) -> Grade {
     let Some(first) = shares.first().filter(|_| total(shares) > 1) else { return Grade::default() };
     let shared = |share: &Share| {
@@ -105,7 +107,8 @@ pub(crate) fn grade(pool: &ClassIndex, shares: &[Share]) -> Grade {
     shares.iter().map(|share| pool[share.0].grades[depth]).min().unwrap_or_default()
 }
 
-/// The domains whose network is the best for so many hosts, each with only the classes that have it. None, if all are alike.
+/// Returns the domains with the best network grade that has enough hosts, each reduced to the classes of that grade or better.
+/// Returns `None` if no grade above the worst has enough.
 fn fastest(
     pool: &ClassIndex,
     domains: &[&[Share]],
@@ -136,7 +139,7 @@ fn fastest(
     None
 }
 
-/// From the first of the domains that has hosts of like speed, or else from the first of all.
+/// Takes hosts from the first domain that has enough of similar speed, or else from the first domain.
 fn take_best(
     pool: &ClassIndex,
     domains: &[impl AsRef<[Share]>],
@@ -159,12 +162,12 @@ pub(crate) fn groups<'a>(
     usable.chunk_by(move |a, b| pool.group(a.0, bounds) == pool.group(b.0, bounds))
 }
 
-/// From the tightest.
+/// Returns the depths that `bounds` allow, from the tightest to the widest.
 fn depths(pool: &ClassIndex, usable: &[Share], bounds: Bounds) -> impl Iterator<Item = usize> {
     (depth_of(bounds.within)..pool[usable[0].0].path.len()).rev()
 }
 
-/// The domains at a depth that have enough, the smallest first.
+/// Returns the domains at `depth` that have enough hosts, the smallest first.
 fn fitting<'a>(
     pool: &'a ClassIndex,
     usable: &'a [Share],
@@ -197,14 +200,14 @@ fn domains<'a>(
     shares: &'a [Share],
     depth: usize,
 ) -> impl Iterator<Item = &'a [Share]> {
-    // Below the tightest level, each class is a part of its own.
+    // Below the tightest level, each class counts as its own subdomain.
     shares.chunk_by(move |a, b| {
         pool[a.0].path.get(depth).is_some_and(|&domain| domain == pool[b.0].path[depth])
     })
 }
 
-/// Spans as few of a domain's parts as it can: the largest ones whole, then
-/// the smallest that holds the rest. Each part's shares stand together.
+/// Takes hosts from as few subdomains as possible: the largest ones whole, then the smallest that holds the rest. The shares of
+/// each subdomain are adjacent in the result.
 fn take(pool: &ClassIndex, domain: &[Share], depth: usize, mut hosts: usize) -> Shares {
     if let &[(class, _)] = domain {
         return vec![(class, hosts)];
@@ -222,7 +225,7 @@ fn take(pool: &ClassIndex, domain: &[Share], depth: usize, mut hosts: usize) -> 
     shares
 }
 
-/// The same of hosts whose speeds are alike, if that spans no more parts.
+/// Like [`take`], but only with hosts of similar speed. Returns `None` if there are too few, or if they span more subdomains.
 fn take_alike(pool: &ClassIndex, domain: &[Share], depth: usize, hosts: usize) -> Option<Shares> {
     let speed = |share: &Share| pool[share.0].speed;
     let any = take(pool, domain, depth, hosts);

@@ -1,4 +1,4 @@
-//! How dear a host an elastic request takes: the least that meets its deadline, or else the most that its money allows.
+//! Chooses an elastic request's price ceiling: the lowest that meets its deadline, or else the highest that it can afford.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,26 +6,26 @@ use gleaner_units::{Credits, Duration, Instant, Percent, Span};
 
 use crate::{HORIZON, HostId, Kind, Shortfall, State, capacity::Capacity, work::Work};
 
-/// It aims to be done after this share of its time, since desktops are taken and tasks vary.
+/// A request aims to finish within this share of the time to its deadline, since desktops get reclaimed and tasks vary.
 const AIM: Percent = Percent::from_whole(90);
-/// A slice of the future is at least this share of its distance.
+/// Changes of hosts never make a slice shorter than its distance from now divided by this number.
 const BLUR: u64 = 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct PriceCeiling {
-    /// The most that a host may cost an hour.
+    /// The most that a host may cost per hour.
     pub ceiling: Option<Credits>,
     pub shortfall: Shortfall,
 }
 
-/// How the work would go on the hosts up to one price.
+/// The projected finish and cost of the work under one price ceiling.
 struct Projection {
     ceiling: Credits,
     finish: Instant,
     cost: Credits,
 }
 
-/// Another elastic request, with the hosts that it has until its work should be over.
+/// Another elastic request, with its hosts and the time at which its work should finish.
 pub(crate) struct Competitor<'a> {
     hosts: &'a [HostId],
     until: Instant,
@@ -43,28 +43,29 @@ impl<'a> Competitor<'a> {
     }
 }
 
-/// A time in which prices and hosts stay about the same.
+/// A period in which prices and free hosts stay about the same.
 struct Slice {
     span: Span,
-    /// From the cheapest.
+    /// Sorted by price, the cheapest first.
     tiers: Vec<Tier>,
-    /// How many hosts it has a use for, and may have.
+    /// The most hosts that the request can use and is allowed.
     most: usize,
-    /// How many rivals there are, and how many hosts they have anywhere.
+    /// The number of competitors, and the total number of hosts that they hold.
     rivals: (usize, usize),
 }
 
 /// Hosts of one class that no booking needs.
 struct Tier {
-    /// For an hour.
+    /// The hourly price of one host.
     price: Credits,
     vacant: usize,
-    /// By rivals.
+    /// The hosts that competitors have borrowed.
     borrowed: usize,
 }
 
 impl Slice {
-    /// How many hosts it gets up to a price, and what they cost an hour: the vacant ones, and then its part of the rivals'.
+    /// Returns how many hosts the request gets under `ceiling`, and their hourly cost. It takes vacant hosts first, and then its
+    /// share of the competitors' hosts.
     fn take(&self, ceiling: Credits) -> (usize, Credits) {
         let tiers = &self.tiers[..self.tiers.partition_point(|tier| tier.price <= ceiling)];
         let vacant: usize = tiers.iter().map(|tier| tier.vacant).sum();
@@ -82,7 +83,7 @@ impl Capacity {
     pub fn pace(&self, work: &Work, rivals: &[Competitor<'_>]) -> PriceCeiling {
         let (request, now, slices) = (&work.request, self.now(), self.slices(work, rivals));
         let Some(left) = request.work_left else {
-            // It has to run somewhere now, to learn how long its tasks are.
+            // The request must run somewhere now, to learn how long its tasks take.
             let first =
                 slices.iter().find_map(|slice| Some((slice.span.from, slice.tiers.first()?.price)));
             let late = first.filter(|it| request.deadline.is_some_and(|deadline| deadline <= it.0));
@@ -122,7 +123,7 @@ impl Capacity {
         PriceCeiling { ceiling: chosen.map(|course| course.ceiling), shortfall }
     }
 
-    /// Its purse, with what its hosts hold for work that is yet to be done.
+    /// Returns what the request can spend, plus the credits that are held for the future work of its current hosts.
     fn available_funds(&self, Work { request, state, .. }: &Work) -> Credits {
         let hosts = if let State::Granted(grant) = state { &grant.hosts[..] } else { &[] };
         let paid = request.paid_for(request.starting(self.now()));
@@ -152,7 +153,7 @@ impl Capacity {
         let wanted = if let Kind::Elastic { wanted, .. } = request.kind { wanted } else { 1 };
         let time = span.from;
         let moment = Span { from: time, until: time + Instant::TICK };
-        // The timeline has its own first host taken.
+        // The timeline counts the request's own first host as taken, so add that host back.
         let own = match state {
             State::Granted(grant) if time < grant.until => grant.hosts.first(),
             _ => None,
@@ -177,7 +178,7 @@ impl Capacity {
     }
 }
 
-/// `left` is in hosts times time.
+/// Projects the finish and the cost of the work under `ceiling`. `left` is the remaining work in host-time.
 fn course(slices: &[Slice], ceiling: Credits, left: Duration) -> Projection {
     let (mut left, mut cost) = (left.as_secs(), Credits::ZERO);
     for slice @ Slice { span, .. } in slices {

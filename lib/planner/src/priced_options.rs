@@ -1,7 +1,8 @@
-//! A request's options under limits and prices: the soonest that it can afford, and the cheapest in time.
+//! Finds a request's options under limits and prices: the earliest that it can afford, and the cheapest that meets its deadline.
 //!
-//! Between two turning points, at which the start or the end of a span passes a change of hosts, limits or prices, the same hosts
-//! are free and each one's cost is linear. So the least cost is at a turning point, and only those are looked at.
+//! A breakpoint is a start time at which either end of the span meets a change of hosts, limits or prices. Between two
+//! breakpoints the same hosts are free, and each host's cost is linear. So the lowest cost is at a breakpoint, and only
+//! breakpoints are tried.
 
 use std::ops::RangeInclusive;
 
@@ -18,16 +19,17 @@ use crate::{
     work::Work,
 };
 
-/// Past so many turning points, changes of hosts count only once an hour, or in this share of their distance.
+/// After this many breakpoints, the scan steps over changes of hosts by at least an hour, or by their distance from now divided
+/// by `RESOLUTION_DIVISOR` if that is more.
 const CLOSE_LOOKS: usize = 48;
 const BLUR: u64 = 8;
 const HOUR: Duration = Duration::from_hours(1);
-/// Work that needs more is taken to run on without one.
+/// The most breaks that an estimate of the finish simulates. Any remaining work is assumed to run without a break.
 const MOST_BREAKS: usize = 64;
-/// A later start must cost less than this share of a sooner one.
+/// A later start must cost less than this fraction of an earlier one.
 const WORTH_WAITING: f64 = 0.99;
 
-/// A walk through the starts of one request, in order.
+/// A scan of one request's possible starts, in order of time.
 struct Walk<'a> {
     capacity: &'a Capacity,
     work: &'a Work,
@@ -41,7 +43,7 @@ struct Walk<'a> {
 }
 
 impl Capacity {
-    /// Its best option among starts that begin with the first at which it has hosts.
+    /// Returns the best option in `starts`. The range must begin at the first start for which enough hosts are free.
     pub fn best_priced_option(
         &self,
         work: &Work,
@@ -62,7 +64,8 @@ impl Capacity {
         Some(self.stretch(work, booking, limit))
     }
 
-    /// From the soonest option to the cheapest, each better than the one before: it has more hosts, or as many for less.
+    /// Returns options from the earliest to the cheapest. Each has more hosts than the one before, or as many hosts at a lower
+    /// cost.
     pub fn improving_options(
         &self,
         work: &Work,
@@ -90,11 +93,11 @@ impl Capacity {
         found
     }
 
-    /// When all of the work is over, if it begins with this span. Work that can stop goes on at each next chance.
+    /// Returns when all the work finishes if it begins with `span`. Work that can stop resumes at each next opportunity.
     pub fn finish(&self, work: &Work, mut span: Span) -> Instant {
         let (request, wants) =
             (&work.request, Requirements { cost: Credits::MAX, ..self.wants(work, Percent::ALL) });
-        // A break costs a new start, and the work since the last checkpoint.
+        // A break costs a restart, and the work since the last checkpoint.
         let (mut left, loss) =
             (request.whole(), Duration::from_secs(request.duration.as_secs() / 2));
         for _ in 0..MOST_BREAKS {
@@ -134,7 +137,8 @@ impl<'a> Walk<'a> {
         Self { capacity, work, tolerance, wants, starts: (first, last), passed: first, looks: 0 }
     }
 
-    /// Where prices fall, it can afford to start some way before the turning point.
+    /// Returns the earliest affordable option. When prices fall, that may lie before a breakpoint, so it is found by binary
+    /// search.
     fn soonest(mut self) -> Option<Booking> {
         let mut booking = self.next(self.wants.cost)?;
         while self.wants.cost < Credits::MAX && self.passed < booking.span.from.previous() {
@@ -148,7 +152,7 @@ impl<'a> Walk<'a> {
         Some(booking)
     }
 
-    /// The next option. Starts at which nothing can cost as little as `worth` may be passed over.
+    /// Returns the next option. It may skip starts at which every option costs more than `max_useful_cost`.
     fn next(&mut self, worth: Credits) -> Option<Booking> {
         let (capacity, Work { request, scope, .. }) = (self.capacity, self.work);
         let shape = self.work.shape(Percent::ALL);
@@ -184,7 +188,7 @@ impl<'a> Walk<'a> {
         Some(Booking { span, shares: capacity.select_hosts(work, &usable, span, wants)? })
     }
 
-    /// Whether the hosts are free or not.
+    /// Returns a lower bound on the cost at `start`, ignoring whether the hosts are free.
     fn least_cost(&self, start: Instant) -> Credits {
         let (capacity, Work { request, scope, .. }) = (self.capacity, self.work);
         if start == Instant::NEVER {
@@ -215,7 +219,8 @@ impl<'a> Walk<'a> {
         turn(request.paid_for(request.starting(start)), |time| self.capacity.next_price(time))
     }
 
-    /// A change of risk is one too, and so is the end of the present, in which hosts must be at hand.
+    /// Returns the next breakpoint at which the usable hosts change. A change of risk counts too. So does the moment after now,
+    /// because only a start now needs hosts that are already vacant.
     fn turn_of_hosts(&mut self, start: Instant) -> Instant {
         let (capacity, work) = (self.capacity, self.work);
         if start == capacity.now() {
@@ -240,7 +245,7 @@ impl<'a> Walk<'a> {
     }
 }
 
-/// The next start at which either end of a span is at a change.
+/// Returns the next start at which either end of `span` meets a change.
 fn turn(span: Span, next_change: impl Fn(Instant) -> Instant) -> Instant {
     next_change(span.from).min(next_change(span.until).earlier_by(span.until.since(span.from)))
 }

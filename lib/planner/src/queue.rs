@@ -1,4 +1,4 @@
-//! The order of service: who gets the next promise, and who may try for a gap.
+//! The queue order: which request gets the next promise, and which requests may be backfilled.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, btree_map::Entry},
@@ -9,15 +9,15 @@ use gleaner_units::{Duration, Percent};
 
 use crate::{Namespace, Request, Rules, Ticket, Usage, scope::ScopeId};
 
-/// The fewest hosts that some requests need, and where.
+/// A request's minimum number of hosts, and its scope.
 pub(crate) type Size = (usize, ScopeId);
 
-/// For how long, at what risk, and on whose terms.
+/// The rest of what decides whether a request fits a gap: its duration, its likely usage, its risk limit and its terms.
 pub(crate) type Term = (Duration, Usage, Percent, Terms);
-/// Limits are a namespace's, and a deadline or a budget one request's.
+/// The namespace and walltime that limits apply to, and the ticket of a request that has its own deadline or budget.
 type Terms = (Option<(Namespace, Duration)>, Option<Ticket>);
 
-/// How much a namespace has had, has and is promised, for its weight. Without fair share it is always none.
+/// A namespace's past, running and promised work, divided by its weight. It is always zero without fair share.
 pub(crate) type Load = u64;
 
 /// One namespace's requests, each with its work in host-seconds.
@@ -26,16 +26,16 @@ struct Account {
     promised: BTreeMap<Ticket, u64>,
     promised_work: u128,
     unpromised: BTreeMap<Ticket, u64>,
-    /// The one that waits for the bound, and is known to have an option.
+    /// The request that is known to have an option, and waits for room under the bound on promised work.
     vetted: Option<Ticket>,
     running: HashMap<Ticket, u64>,
     running_work: u128,
-    /// Its weight, and what it has used.
+    /// The namespace's weight and its past usage.
     share: Option<(f64, Duration)>,
 }
 
 impl Account {
-    /// Also says whether it is the oldest that waits.
+    /// Returns the next request to serve, the action that is due, and whether the request is the namespace's oldest waiting one.
     fn next_in_line(&self, bound: Duration) -> Option<(Ticket, Turn, bool)> {
         let (&ticket, &work) = self.unpromised.first_key_value()?;
         let is_oldest = self.promised.first_key_value().is_none_or(|(&first, _)| ticket < first);
@@ -58,11 +58,11 @@ impl Account {
     }
 }
 
-/// What the first of a namespace's requests with no promise is owed.
+/// The action that is due for a namespace's first request without a promise.
 #[derive(Clone, Copy)]
 pub(crate) enum Turn {
     Promise,
-    /// It holds up those behind it until the bound has room for it, unless it has no option at all.
+    /// Check that the request has an option. If so, it blocks later promises in its namespace until the bound has room for it.
     Vetting,
 }
 
@@ -70,11 +70,11 @@ pub(crate) enum Turn {
 pub(crate) struct Queue {
     rules: Rules,
     accounts: HashMap<Namespace, Account>,
-    /// Those of requests that are their namespace's oldest, and the others.
+    /// Each namespace's next turn. The first map has the requests that are their namespace's oldest, and the second has the rest.
     turns: [BTreeMap<(Load, Ticket), Turn>; 2],
     /// The namespaces that have requests with no promise.
     loads: BTreeSet<(Load, Namespace)>,
-    /// By size and term: where one finds no gap, none of a greater duration does.
+    /// The requests without a promise, by size and term. If a request finds no gap, no longer request of that size does.
     unpromised: BTreeMap<Size, BTreeMap<Term, BTreeSet<Ticket>>>,
 }
 
@@ -139,7 +139,8 @@ impl Queue {
         self.edit(namespace, |account| account.share = Some((weight, used)));
     }
 
-    /// A namespace's oldest request is owed its turn in any case. Its others have one only while no waiting namespace has had less.
+    /// Returns the next request to serve. A namespace's oldest request is always eligible. Its other requests are eligible only
+    /// while no waiting namespace has a lower load.
     pub fn next_turn(&self) -> Option<(Ticket, Turn)> {
         let [oldest, others] = self.turns.each_ref().map(BTreeMap::first_key_value);
         let others = others.filter(|((load, _), _)| *load <= self.least_load());
@@ -163,7 +164,7 @@ impl Queue {
         !self.unpromised.is_empty()
     }
 
-    /// The requests with no promise that need so many hosts, the smallest first.
+    /// Returns the requests without a promise whose minimum size is in `hosts`, the smallest first.
     pub fn unpromised(
         &self,
         hosts: RangeInclusive<usize>,
@@ -174,7 +175,7 @@ impl Queue {
             .take_while(move |(size, _)| size.0 <= *hosts.end())
     }
 
-    /// The oldest request with no promise that is of this one's size and term.
+    /// Returns the oldest request without a promise that has the same size and term as `request`.
     pub fn first_like(&self, ticket: Ticket, request: &Request, scope: ScopeId) -> Option<Ticket> {
         let alike =
             self.unpromised.get(&(request.fewest(), scope))?.get(&self.term(ticket, request))?;

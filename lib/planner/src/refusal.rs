@@ -1,4 +1,4 @@
-//! Why a request has no option, as data for the edge to put into words.
+//! Why a request has no option, as data that the caller turns into a message.
 
 use std::collections::BTreeMap;
 
@@ -9,31 +9,31 @@ use crate::{Absence, HostId, Level, Request, capacity::Capacity, network::Bounds
 /// The first of a request's demands that the pool cannot meet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Refusal {
-    /// Fewer hosts are lent than it needs.
+    /// Fewer hosts are lent than the request needs.
     TooFewLent { lent: usize },
-    /// Too few of those are among those that it selects.
+    /// Too few of the lent hosts match the request's selector.
     TooFewSelected { selected: usize },
-    /// Too few of those have enough of one resource.
+    /// Too few of the selected hosts have enough of one resource.
     LacksResource { resource: String, asked: Quantity, having: usize, most: Quantity },
-    /// Each resource is to be had, but too few hosts have all of them.
+    /// Enough hosts have each single resource, but too few have all of them.
     LacksResources { having: usize },
-    /// Enough hosts would do, but too few of any one architecture.
+    /// Enough hosts are suitable, but too few of them share an architecture.
     MixedArchitectures { largest: usize },
     /// No one domain of the level holds enough suitable hosts.
     NoDomain { level: Level, largest: usize },
     /// Too few suitable hosts are joined by uplinks that are known to be good enough.
     NoLinks { largest: usize },
-    /// The uplinks between enough suitable hosts are too narrow for its bisection, even with no other work on them.
+    /// The uplinks between the suitable hosts cannot carry the bisection, even with no other work on them.
     NoBisection,
-    /// Enough suitable hosts are never open, and promised to nobody, together for long enough.
+    /// There is no long enough period in which enough suitable hosts are both open and not promised to other work.
     NoWindow,
-    /// Its namespace's limits never allow so many hosts for so long.
+    /// The namespace's limits never allow that many hosts for that long.
     OverLimit,
-    /// It needs hosts on which a department has first call, and so can only start in a gap.
+    /// The request needs hosts on which another department has first call, so it can only be backfilled.
     FirstCall,
-    /// It would have its hosts for this much, at the least, and be done then if that is after its deadline.
+    /// The request cannot pay `cost`, the price of its cheapest option. `finish` is set if that option also misses the deadline.
     TooDear { cost: Credits, finish: Option<Instant> },
-    /// A reservation would have its hosts, at this risk.
+    /// Enough hosts are free for the reservation, but only at this excessive risk.
     TooRisky { risk: Percent },
 }
 
@@ -83,7 +83,7 @@ impl Refusal {
 }
 
 impl Capacity {
-    /// Whether a host is expected to be of use at some time.
+    /// Whether a host is expected to be available now or later.
     pub(crate) fn lends(&self, host: HostId) -> bool {
         self.seats[host.0].absence != Some(Absence::Gone)
             && self.offers[host.0].window_from(self.now()).is_some()

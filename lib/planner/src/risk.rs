@@ -1,4 +1,4 @@
-//! A request's chance of interruption on some hosts from some time.
+//! Computes a request's chance of interruption, for given hosts and a given start.
 
 use std::cell::Cell;
 
@@ -10,25 +10,25 @@ use crate::{
     classes::{ClassId, Share, Shares},
 };
 
-/// How many run times stand for all that a request may have.
+/// How many sample run times represent the distribution of a request's run time.
 pub(crate) const LENGTHS: usize = 5;
 
 /// Equally likely run times.
 pub(crate) type Lengths = [Duration; LENGTHS];
-/// The takings that are expected in each of them.
+/// For each sample run time, how often a host is expected to be reclaimed by a login or a shutdown.
 type Takings = [f64; LENGTHS];
 
 pub(crate) fn many(count: usize) -> f64 {
     u32::try_from(count).map_or(f64::MAX, f64::from)
 }
 
-/// Measures one request's risk from one start. For the present it knows
-/// which hosts would be named, and for later times only their classes.
+/// Measures one request's risk for one start. For a start now it uses the specific hosts that would be chosen. For a later start
+/// it uses the mean of each class.
 pub(crate) struct RiskMeter<'a> {
     capacity: &'a Capacity,
     start: Instant,
     lengths: Lengths,
-    /// Neighbours share a hazard, and are asked about in turn.
+    /// Caches the last result. Neighbouring hosts share a hazard, and are queried one after another.
     last: Cell<Option<(&'a Hazard, Takings)>>,
 }
 
@@ -53,7 +53,7 @@ impl<'a> RiskMeter<'a> {
         }))
     }
 
-    /// The safest so many of these, in the same order.
+    /// Returns the safest `hosts` hosts of `usable`, keeping the order of the classes.
     pub fn safest(&self, usable: &[Share], hosts: usize) -> Shares {
         let (exposures, mut lots) = (&self.capacity.exposures, Vec::with_capacity(usable.len()));
         for (index, &(class, count)) in usable.iter().enumerate() {
@@ -68,7 +68,7 @@ impl<'a> RiskMeter<'a> {
         let by_risk = |a: &(f64, usize, usize), b: &(f64, usize, usize)| {
             a.0.total_cmp(&b.0).then(a.1.cmp(&b.1))
         };
-        // No more lots can be needed than hosts.
+        // Each batch has at least one host, so at most `hosts` batches are needed.
         if lots.len() > hosts {
             lots.select_nth_unstable_by(hosts, by_risk);
             lots.truncate(hosts);

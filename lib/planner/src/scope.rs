@@ -1,4 +1,4 @@
-//! The part of the pool that a request could use, worked out once for all that ask alike.
+//! A scope is the part of the pool that a request could use. Requests with the same constraints share one scope.
 
 use std::{collections::HashMap, ops::Range};
 
@@ -15,12 +15,12 @@ pub(crate) struct ScopeId(pub usize);
 
 #[derive(Clone)]
 pub(crate) struct Scope {
-    /// Those that are selected, and have the resources.
+    /// The hosts that match the selector and have the resources.
     pub hosts: HostSet,
     pub bounds: Bounds,
-    /// Group by group, and in each in the pool's order.
+    /// The scope's classes, ordered by group and then by class.
     pub members: Vec<Member>,
-    /// By class, which member it is.
+    /// By class, the class's index in `members`.
     places: Vec<Option<usize>>,
     /// All of a request's hosts come from one group.
     pub groups: Vec<Group>,
@@ -30,7 +30,7 @@ pub(crate) struct Scope {
 pub(crate) struct Member {
     pub class: ClassId,
     pub group: usize,
-    /// How many hosts the rest of its group has.
+    /// How many hosts the other classes of the group have.
     pub others: usize,
 }
 
@@ -46,7 +46,7 @@ impl Scope {
         let suitable = classes.filter(|&class| self.hosts.contains(pool[class].hosts[0]));
         let mut placed: Vec<_> =
             suitable.filter_map(|class| Some((pool.group(class, self.bounds)?, class))).collect();
-        // A domain with a poor uplink leaves a hole in the group around it.
+        // A domain with a poor uplink is its own group, and may lie amid another group's classes. Make each group contiguous.
         let mut firsts = HashMap::new();
         placed.sort_by_cached_key(|&(group, class)| *firsts.entry(group).or_insert(class));
         self.places = vec![None; pool.classes.len()];
@@ -79,7 +79,7 @@ pub(crate) struct Scopes {
 }
 
 impl Scopes {
-    /// Also says whether the pool's classes are too coarse for it.
+    /// Returns the request's scope, and whether the classes must be split to represent it.
     pub fn of(
         &mut self,
         request: &Request,
@@ -96,7 +96,7 @@ impl Scopes {
         let (hosts, bounds) =
             ((0..offers.len()).map(HostId).filter(suits).collect(), request.bounds());
         let cuts = pool.is_cut_by(&hosts);
-        // Requests that differ only in amounts that the same hosts have share what is known of them.
+        // Requests whose different resource amounts select the same hosts share a scope, and so share its cached search bounds.
         let same =
             self.scopes.iter().position(|scope| scope.hosts == hosts && scope.bounds == bounds);
         let id = ScopeId(same.unwrap_or_else(|| {
@@ -110,7 +110,7 @@ impl Scopes {
         (id, cuts)
     }
 
-    /// Makes the classes that all the scopes need.
+    /// Builds classes that are fine enough for all the scopes.
     pub fn classify(&mut self, offers: &[Offer]) -> ClassIndex {
         let pool = ClassIndex::new(
             offers,

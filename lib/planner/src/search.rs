@@ -1,8 +1,8 @@
-//! The one search: the earliest time at which one group of a scope has enough hosts.
+//! Searches for the earliest time at which one group of a scope has enough free hosts.
 //!
-//! What a class has for a span can grow only when the span's start passes its
-//! scarcest step. So the search keeps an upper bound for each class, visits
-//! those times in order, and checks a group only when its bounds add up to enough.
+//! The number of hosts that a class has free throughout a span can grow only when the span's start passes the step with the
+//! fewest. So the search keeps an upper bound for each class, and visits those times in order. It checks a group only when the
+//! group's bounds add up to enough hosts.
 
 use std::{cmp::Reverse, collections::BinaryHeap, ops::RangeInclusive};
 
@@ -16,13 +16,14 @@ use crate::{
     timeline::Timeline,
 };
 
+/// A start time at which enough hosts are free.
 pub(crate) struct Opening {
     pub start: Instant,
-    /// All that the groups with enough hosts have then.
+    /// The free hosts of all the groups that have enough.
     pub usable: Shares,
 }
 
-/// With no opening among `starts`, gives a time before which there is none.
+/// Returns the first opening in `starts`. The error is a time before which there is no opening.
 pub(crate) fn earliest(
     timeline: &Timeline,
     scope: &Scope,
@@ -32,7 +33,7 @@ pub(crate) fn earliest(
     Search::new(timeline, scope, shape).earliest(starts)
 }
 
-/// It can go on past an opening that would not do, and keeps what it has learnt of each class.
+/// A resumable search. It can continue past an unsuitable opening, and keeps its bounds for each class.
 pub(crate) struct Search<'a> {
     timeline: &'a Timeline,
     scope: &'a Scope,
@@ -44,11 +45,11 @@ pub(crate) struct Search<'a> {
     sums: Vec<usize>,
     /// When each member's bound may next rise.
     rises: BinaryHeap<Reverse<(Instant, usize)>>,
-    /// Groups whose sum has come to be enough.
+    /// Groups whose sum has reached the number of hosts needed.
     ripe: Vec<usize>,
 }
 
-/// The most that a member can have.
+/// An upper bound on a member's free hosts.
 #[derive(Clone, Copy)]
 struct Bound {
     free: usize,
@@ -62,7 +63,7 @@ impl<'a> Search<'a> {
         Self { timeline, scope, shape, start: timeline.now, bounds, sums, rises, ripe }
     }
 
-    /// As [`earliest`]. The starts come after any opening that it has given.
+    /// Like [`earliest`]. `starts` must come after any opening that this search has already returned.
     pub fn earliest(&mut self, starts: RangeInclusive<Instant>) -> Result<Opening, Instant> {
         let (mut start, latest) = starts.into_inner();
         while start <= latest && start < Instant::NEVER {
@@ -93,7 +94,7 @@ impl<'a> Search<'a> {
         self.rises = rises;
     }
 
-    /// Makes a member's bound exact, and says when it may next rise.
+    /// Makes a member's bound exact, and returns when the bound may next rise.
     fn probe(&mut self, index: usize) -> Instant {
         let (member, Shape { hosts, duration, .. }) = (&self.scope.members[index], self.shape);
         let need = signed(hosts.saturating_sub(member.others).max(1));

@@ -1,4 +1,4 @@
-//! Which hosts a request gets at one start, within its limits and its means.
+//! Chooses a request's hosts for one start time, within its limits and its funds.
 
 use gleaner_units::{Credits, Percent, Span};
 
@@ -10,7 +10,7 @@ use crate::{
     work::Work,
 };
 
-/// What a request looks for.
+/// The highest risk and cost that a choice of hosts may have.
 #[derive(Clone, Copy)]
 pub(crate) struct Requirements {
     pub risk: Percent,
@@ -25,7 +25,7 @@ impl Capacity {
         Requirements { risk, cost: self.spendable(request).unwrap_or(Credits::MAX), prefers_cheap }
     }
 
-    /// As many hosts from among `usable` as it may have, can pay for, and has the uplinks for.
+    /// Chooses as many hosts from `usable` as the limits, the funds and the uplinks allow.
     pub fn select_hosts(
         &self,
         work: &Work,
@@ -88,7 +88,7 @@ impl Capacity {
             let mut priced: Vec<_> =
                 group.iter().map(|&share| (self.price(request, share.0, paid), share)).collect();
             priced.sort_unstable();
-            // All of the cheaper prices, and the tightest fit at the last one that it needs.
+            // Take all hosts of the cheaper price tiers, and the tightest fit from the last tier that is needed.
             let (mut cheaper, mut is_mixed) = (Shares::new(), false);
             priced.chunk_by(|a, b| a.0 == b.0).find_map(|tier| {
                 let tier: Shares = tier.iter().map(|&(_, share)| share).collect();

@@ -1,8 +1,8 @@
-//! How fast a host is, in steps coarse enough for like machines to share a class.
+//! How fast a host is, in steps coarse enough for similar machines to share a class.
 
 use std::iter::successors;
 
-/// Each step is a tenth faster than the one below. A host that has not been measured is on the lowest.
+/// Each step is 10% faster than the step below. A host that has not been measured is on the lowest step.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Speed(usize);
 

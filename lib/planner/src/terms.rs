@@ -1,4 +1,4 @@
-//! What limits, owners, money and uplinks have to say of hosts at one time.
+//! Applies a request's terms: its namespace's limits, departments' first call, prices and funds, and uplink bandwidth.
 
 use gleaner_units::{Credits, Instant, Quantity, Span, Tariff};
 
@@ -12,7 +12,7 @@ use crate::{
 };
 
 impl Capacity {
-    /// Whether anything but free hosts and risk has a say in its options.
+    /// Whether anything other than free hosts and risk restricts the request's options.
     pub fn has_terms(&self, request: &Request) -> bool {
         self.is_priced()
             || self.pool.has_departments
@@ -38,7 +38,7 @@ impl Capacity {
                 .is_none_or(|spendable| self.cost(&work.request, booking) <= spendable)
     }
 
-    /// Whether one that it has had may go back. A reservation that is confirmed stays, whatever has changed.
+    /// Whether an earlier booking may be put back. A confirmed reservation always may, whatever has changed.
     pub fn keeps(&self, request: &Request, booking: &Booking) -> bool {
         request.is_reservation() || self.is_within_limits(request, booking)
     }
@@ -48,17 +48,18 @@ impl Capacity {
             && self.carries(request, booking)
     }
 
-    /// The most hosts that it may have throughout a span, beside its namespace's others.
+    /// Returns the most hosts that the request may have throughout `span`, given what its namespace already holds.
     pub fn allowed(&self, request: &Request, span: Span) -> usize {
         self.allowed_alone(request, span).min(self.headroom(request, span))
     }
 
+    /// Returns the most hosts that the request may have throughout `span` if its namespace holds no others.
     pub fn allowed_alone(&self, request: &Request, span: Span) -> usize {
         let limits = self.access_of(request).into_iter().flat_map(|it| it.limits.over(span));
         limits.map(|(_, limits)| limits.hosts_for(request.walltime)).min().unwrap_or(usize::MAX)
     }
 
-    /// How many more hosts its namespace may have throughout a span.
+    /// Returns how many more hosts the request's namespace may have throughout `span`.
     pub fn headroom(&self, request: &Request, span: Span) -> usize {
         let limits = self.access_of(request).into_iter().flat_map(|it| it.limits.over(span));
         let left = limits.filter_map(|(part, limits)| {
@@ -67,14 +68,15 @@ impl Capacity {
         left.min().unwrap_or(usize::MAX)
     }
 
-    /// Another department's hosts are promised to nobody else, and are to be had only while it has no work waiting for them.
+    /// Whether the request may use a class from `start`. The price must be within the request's ceiling. Another department's
+    /// hosts are never promised: they can only be taken now, and only while that department has no work waiting for them.
     pub fn is_open_to(&self, work: &Work, class: ClassId, start: Instant) -> bool {
         (!self.is_outside_department(&work.request, class)
             || (start == self.now() && !self.called.contains(&class)))
             && work.pace.ceiling.is_none_or(|most| self.rate(&work.request, class, start) <= most)
     }
 
-    /// Whether the hosts on which it is no guest are enough.
+    /// Whether some group has enough hosts for the request without using another department's.
     pub fn can_be_promised(&self, Work { request, scope, .. }: &Work) -> bool {
         let scope = &self.scopes[*scope];
         let own = |group: &Group| {
@@ -90,14 +92,15 @@ impl Capacity {
         self.offer_of(class).department.is_some_and(|department| Some(department) != own())
     }
 
-    /// The most that its next start may hold. Promises have their costs set apart, so that no later work can spend that.
+    /// Returns the most that the request may spend on its next start. The costs of promises are set aside, so later work cannot
+    /// spend them.
     pub fn spendable(&self, request: &Request) -> Option<Credits> {
         let funds = self.access_of(request).and_then(|access| access.funds);
         let free = funds.map(|it| it.saturating_sub(self.timeline.earmarked(request.namespace)));
         free.into_iter().chain(request.budget).min()
     }
 
-    /// The most that it can come to.
+    /// Returns the most that a booking can cost.
     pub fn cost(&self, request: &Request, Booking { span, shares }: &Booking) -> Credits {
         self.cost_of(request, shares, request.paid_for(*span))
     }
@@ -106,7 +109,7 @@ impl Capacity {
         shares.iter().map(|&(class, count)| self.price(request, class, paid).times(count)).sum()
     }
 
-    /// Of one host.
+    /// Returns what one host of a class costs for the period `paid`.
     pub fn price(&self, request: &Request, class: ClassId, paid: Span) -> Credits {
         let Some((lender, cpus)) = self.pool[class].price else { return Credits::ZERO };
         let cpus = if request.kind == Kind::Shared {
@@ -117,7 +120,7 @@ impl Capacity {
         self.tariffs.get(&lender).map_or(Credits::ZERO, |tariff| tariff.cost(cpus, paid))
     }
 
-    /// What one host costs an hour at one moment.
+    /// Returns the hourly price of one host at `time`.
     pub fn rate(&self, request: &Request, class: ClassId, time: Instant) -> Credits {
         let offer = self.offer_of(class);
         self.tariff(offer).map_or(Credits::ZERO, |it| it.hourly(self.cpus(request, offer), time))
@@ -132,7 +135,7 @@ impl Capacity {
         self.tariffs.get(&offer.lender?)
     }
 
-    /// It pays for all that it keeps from others.
+    /// Returns the CPUs that a request pays for on a host: all the CPUs that it keeps from other work.
     pub fn cpus(&self, request: &Request, offer: &Offer) -> Quantity {
         if request.kind == Kind::Shared {
             let mut share = self.rules.share(&request.resources, &offer.capacity);
@@ -149,7 +152,7 @@ impl Capacity {
         self.timeline.book(request.namespace, booking, self.claims(request, booking));
     }
 
-    /// Takes a booking out for a moment. Unless it goes back as it was, the timeline must be loosened.
+    /// Removes a booking temporarily. Unless the booking is put back unchanged, the caller must call `Timeline::invalidate_from`.
     pub fn lift(&mut self, request: &Request, booking: &Booking) {
         self.timeline.lift(request.namespace, booking, self.claims(request, booking));
     }
@@ -159,12 +162,12 @@ impl Capacity {
         self.timeline.invalidate_from(booking.span.from);
     }
 
-    /// What a booking takes beside its hosts.
+    /// Returns the credits and the uplink bandwidth that a booking reserves.
     pub fn claims(&self, request: &Request, booking: &Booking) -> Claims {
         Claims { cost: self.earmark(request, booking), loads: self.loads(request, &booking.shares) }
     }
 
-    /// A reservation has paid its hold already.
+    /// Returns the funds to set aside for a booking. A reservation needs none, because its hold is already deducted.
     pub fn earmark(&self, request: &Request, booking: &Booking) -> Credits {
         let has_funds = self.access_of(request).is_some_and(|access| access.funds.is_some());
         if has_funds && !request.is_reservation() {

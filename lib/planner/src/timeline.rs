@@ -1,4 +1,4 @@
-//! How many hosts of each class are free at every time from now on, how many each namespace holds, and what the uplinks have left.
+//! Tracks over time the free hosts of each class, the hosts that each namespace holds, and each uplink's spare bandwidth.
 
 use std::collections::BTreeMap;
 
@@ -13,24 +13,24 @@ use crate::{
     work::Held,
 };
 
-/// Hosts by class, set apart for a time.
+/// A number of hosts per class, reserved for a span of time.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Booking {
     pub span: Span,
     pub shares: Shares,
 }
 
-/// What a booking takes beside its hosts.
+/// The credits and the uplink bandwidth that a booking reserves.
 pub(crate) struct Claims {
     pub cost: Credits,
     pub loads: Loads,
 }
 
-/// In kilobits a second.
+/// The load on each uplink, in kilobits per second.
 pub(crate) type Loads = Vec<(UplinkId, i32)>;
 
 pub(crate) fn kilobits(bandwidth: Bandwidth) -> i32 {
-    // Far below the most that a lane counts, however overbooked it gets.
+    // Far enough below `i32::MAX` that an overbooked profile does not overflow.
     const MOST: i32 = 400_000_000;
     (bandwidth.as_bits() / 1000).try_into().map_or(MOST, |it| MOST.min(it))
 }
@@ -38,13 +38,14 @@ pub(crate) fn kilobits(bandwidth: Bandwidth) -> i32 {
 #[derive(Clone)]
 pub(crate) struct Timeline {
     pub now: Instant,
+    /// By class, the number of free hosts over time.
     lanes: Vec<FreeHosts>,
-    /// By uplink, the kilobits a second that no bisection counts on.
+    /// By uplink, the kilobits per second that no request has reserved for its bisection.
     uplinks: Vec<FreeHosts>,
     frontiers: Vec<Frontier>,
-    /// Only of the namespaces that have a limit on it. What they hold counts as less than none free.
+    /// The hosts that each namespace holds, as a negative count. Only namespaces with a `hosts_at_once` limit are tracked.
     holdings: BTreeMap<Namespace, FreeHosts>,
-    /// What their bookings may cost.
+    /// The most that each namespace's bookings may cost.
     earmarks: BTreeMap<Namespace, Credits>,
 }
 
@@ -83,7 +84,7 @@ impl Timeline {
         &mut self.frontiers[scope.0]
     }
 
-    /// The fewest hosts of a class that are free in what is left of `span`. Below zero, it is overbooked.
+    /// Returns the minimum number of free hosts of a class in the rest of `span`. A negative number means overbooking.
     pub fn least(&self, class: ClassId, span: Span) -> i32 {
         self.lane(class).least(self.rest_of(span))
     }
@@ -102,7 +103,7 @@ impl Timeline {
         (-least).try_into().unwrap_or(0)
     }
 
-    /// When that next changes.
+    /// Returns when the number of hosts that a namespace holds next changes.
     pub fn next_held(&self, owner: Namespace, time: Instant) -> Instant {
         self.holdings.get(&owner).map_or(Instant::NEVER, |lane| lane.next_change(time))
     }
@@ -115,7 +116,7 @@ impl Timeline {
         loads.iter().all(|&(uplink, load)| load <= self.spare(uplink, span))
     }
 
-    /// When what any uplink has left next changes.
+    /// Returns when the spare bandwidth of any uplink next changes.
     pub fn next_load(&self, time: Instant) -> Instant {
         self.uplinks.iter().map(|lane| lane.next_change(time)).min().unwrap_or(Instant::NEVER)
     }
@@ -144,6 +145,7 @@ impl Timeline {
         self.earmark(owner, cost);
     }
 
+    /// Undoes [`Self::book`].
     pub fn lift(
         &mut self,
         owner: Namespace,
@@ -158,7 +160,7 @@ impl Timeline {
         }
     }
 
-    /// For hosts that have a name: granted ones, and those that are absent.
+    /// Marks hosts as taken without a booking, as for granted or absent hosts.
     pub fn occupy(&mut self, span: Span, share: Share) {
         self.change(span, &[share], -1);
     }
@@ -168,7 +170,7 @@ impl Timeline {
         self.invalidate_from(span.from);
     }
 
-    /// Counts a grant from now on, or with a sign of -1 no longer.
+    /// Counts a grant against its namespace's limit and the uplinks from now on. A `sign` of -1 undoes this.
     pub fn hold(&mut self, owner: Namespace, Held { until, hosts, loads }: &Held, sign: i32) {
         let span = Span { from: self.now, until: *until };
         self.count(owner, span, sign * signed(*hosts));
@@ -193,6 +195,7 @@ impl Timeline {
         self.earmarks.clear();
     }
 
+    /// Lowers the cached search bounds, because hosts were freed from the time `from` on.
     pub fn invalidate_from(&mut self, from: Instant) {
         for frontier in &mut self.frontiers {
             frontier.invalidate_from(from, self.now);

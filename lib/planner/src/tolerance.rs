@@ -1,22 +1,22 @@
-//! How much risk a request takes.
+//! How much risk of interruption a request accepts.
 
 use gleaner_units::Percent;
 
-/// From one tolerance that is tried to the next, in odds.
+/// The ratio between the odds of one fallback risk and the next.
 const RUNG: f64 = 1.1;
-/// A fall in risk that is not worth any wait.
+/// A reduction in risk that is too small to wait for.
 const LEAST_GAIN: f64 = 0.01;
-/// Of a chance that is higher still, one time is as bad as another.
+/// Above this risk, all start times count as equally bad.
 const HOPELESS: Percent = Percent::from_whole(99);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Tolerance {
-    /// The most at which it is planned.
+    /// The highest risk at which a future start is planned.
     pub aim: Percent,
-    /// The most at which it starts in a gap.
+    /// The highest risk at which the request starts immediately.
     pub limit: Percent,
-    /// The most at which its promise is kept. That is twice the odds
-    /// of the aim wherever it can be, so only a sharp rise breaks one.
+    /// The highest risk at which a promise is kept. Where possible this has twice the odds of `target`, so only a sharp rise in
+    /// risk breaks a promise.
     pub utmost: Percent,
 }
 
@@ -31,7 +31,7 @@ impl Tolerance {
         Self { aim: risk, limit: risk, utmost: risk }
     }
 
-    /// The risks to try where the aim cannot be met, in order.
+    /// Returns the risks to try when the target cannot be met, in ascending order.
     pub fn ladder(self) -> Vec<Percent> {
         let first = self.aim.max(Percent::ratio(1, 500));
         let rungs = (0..).map(|rung| times(first, RUNG.powi(rung)));
@@ -41,7 +41,8 @@ impl Tolerance {
         ladder
     }
 
-    /// For a request that can do no better than `least`. It does not wait days for a hair less.
+    /// Returns the tolerance of a request whose lowest achievable risk is `least`. It adds a margin, so that the request does not
+    /// wait days for a tiny improvement.
     pub fn eased(self, least: Percent) -> Self {
         let aim = times(least, RUNG);
         if least <= self.limit {
@@ -51,13 +52,13 @@ impl Tolerance {
         }
     }
 
-    /// For a request that has to bear more than it wants.
+    /// Returns the tolerance of a request that must accept more than its `max_risk`.
     pub fn excess(aim: Percent) -> Self {
         Self { aim, limit: aim, utmost: times(aim, 2.0) }
     }
 }
 
-/// The chance whose odds are so many times this one's.
+/// Returns the probability whose odds are `factor` times the odds of `risk`.
 fn times(risk: Percent, factor: f64) -> Percent {
     let odds = factor * risk.as_fraction();
     Percent::from_fraction(odds / (odds + (1.0 - risk.as_fraction())))

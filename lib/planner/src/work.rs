@@ -7,19 +7,20 @@ use crate::{
     timeline::Loads, tolerance::Tolerance,
 };
 
-/// Where a request stands.
+/// A request's scheduling state.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum State {
-    /// It has no promise, and may start in any gap.
+    /// The request has no promise, and may be backfilled into any gap.
     Queued,
-    /// It has no option at all, and so blocks nobody.
+    /// The request has no option at all, so it blocks no other request.
     Aside,
-    /// It has a promise, or is a confirmed reservation.
+    /// The request has a promise, or is a confirmed reservation.
     Booked,
     Granted(Grant),
-    /// A reservation that has not been looked at yet.
+    /// A reservation that has not been considered yet.
     Applied,
-    /// A reservation that cannot be had, with the first start from then on that could, or else the first of all.
+    /// A reservation that cannot be met. `earliest` is the first feasible start after the requested one, or else the first from
+    /// now on.
     Declined {
         earliest: Option<Instant>,
     },
@@ -30,20 +31,20 @@ pub(crate) struct Work {
     pub request: Request,
     pub scope: ScopeId,
     pub state: State,
-    /// Why its promise last moved later.
+    /// Why the request's promise last moved later.
     pub delay: Option<Cause>,
     pub tolerance: Tolerance,
-    /// When it was last asked whether it can ever be as safe as it wants.
+    /// When `tolerance` was last worked out from the forecast.
     pub assessed: Option<Instant>,
     pub pace: PriceCeiling,
     pub counted: Option<Held>,
 }
 
-/// What the timeline counts for a grant, beside its seats.
+/// What the timeline counts for a grant, apart from the occupancy of its hosts.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Held {
     pub until: Instant,
-    /// Against its namespace's limit.
+    /// The number of hosts that count against the namespace's limit.
     pub hosts: usize,
     pub loads: Loads,
 }

@@ -1,4 +1,4 @@
-//! Following limits, funds and prices as they change, and keeping count of what each namespace holds.
+//! Applies changes of limits, funds and prices, and counts what each namespace holds.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,7 +20,7 @@ pub struct Rate {
 }
 
 impl Planner {
-    /// A namespace of which nothing is said has no limits, and a weight of one.
+    /// Sets a namespace's limits, weight and funds. By default a namespace has no limits, and a weight of one.
     pub fn set_access(&mut self, namespace: Namespace, access: Access) {
         let before = self.capacity.access.get(&namespace).cloned().unwrap_or_default();
         if (&before.limits, before.department) != (&access.limits, access.department) {
@@ -33,7 +33,7 @@ impl Planner {
         self.capacity.access.insert(namespace, access);
     }
 
-    /// The hosts of any other lender are free.
+    /// Sets the lenders' tariffs. The hosts of a lender without a tariff cost nothing.
     pub fn set_tariffs(&mut self, tariffs: &BTreeMap<Lender, Tariff>) {
         if self.capacity.tariffs != *tariffs {
             self.capacity.tariffs.clone_from(tariffs);
@@ -41,7 +41,7 @@ impl Planner {
         }
     }
 
-    /// What is left of it, for a request that has one.
+    /// Updates the remaining budget of a request. It does nothing if the request has no budget.
     pub fn set_budget(&mut self, ticket: Ticket, left: Credits) {
         if let Some(budget) = self.work.get_mut(&ticket).and_then(|it| it.request.budget.as_mut()) {
             self.capacity.has_slack |= left > *budget;
@@ -56,7 +56,8 @@ impl Planner {
         Some(Rate { cpus: self.capacity.cpus(request, offer), tariff })
     }
 
-    /// The time whose cost a grant that begins now must hold. An elastic request pays for so long at a time.
+    /// Returns the period whose cost must be held for a grant that begins now. An elastic request pays for one such period at a
+    /// time.
     pub fn paid_for(&self, ticket: Ticket) -> Option<Span> {
         let Work { request, state: State::Granted(grant), .. } = self.work.get(&ticket)? else {
             return None;
@@ -69,7 +70,7 @@ impl Planner {
         Some(self.capacity.cost(&self.work.get(&ticket)?.request, self.bookings.get(&ticket)?))
     }
 
-    /// What the promises of its namespace may cost, if that has funds.
+    /// Returns what the promises of the request's namespace may cost. Only namespaces with limited funds are counted.
     pub fn earmarked(&self, ticket: Ticket) -> Option<Credits> {
         Some(self.capacity.timeline.earmarked(self.work.get(&ticket)?.request.namespace))
     }
@@ -83,7 +84,7 @@ impl Planner {
         })
     }
 
-    /// Brings what a namespace and the uplinks are counted to hold in line with one request's state.
+    /// Updates the counts of a namespace's hosts and of the uplinks' loads to match one request's state.
     pub(super) fn recount(&mut self, ticket: Ticket) {
         let Some(work) = self.work.get_mut(&ticket) else { return };
         let namespace = work.request.namespace;
@@ -108,7 +109,7 @@ impl Planner {
         work.counted = holds;
     }
 
-    /// For a timeline that is new.
+    /// Counts all existing grants on a newly built timeline.
     pub(super) fn count_grants(&mut self) {
         for Work { request, counted, .. } in self.work.values() {
             if let Some(held) = counted {
@@ -117,7 +118,7 @@ impl Planner {
         }
     }
 
-    /// Takes the cost of hosts that it has just got from its budget and its namespace's funds.
+    /// Deducts the cost of newly granted hosts from the request's budget and its namespace's funds.
     pub(super) fn spend(&mut self, ticket: Ticket, hosts: &[HostId], span: Span) {
         let Some(Work { request, .. }) =
             self.work.get_mut(&ticket).filter(|_| self.capacity.is_priced())
@@ -131,7 +132,7 @@ impl Planner {
         self.capacity.spend(request, cost);
     }
 
-    /// Where money has become short, the oldest promises keep theirs.
+    /// Rebooks the promises that are no longer affordable. The oldest promises are funded first.
     pub(super) fn check_money(&mut self) {
         if !std::mem::take(&mut self.has_money_news) {
             return;
@@ -158,7 +159,7 @@ impl Planner {
         }
     }
 
-    /// Settles how dear a host each elastic request with a deadline or a budget takes.
+    /// Recomputes the price ceiling of each elastic request that has a deadline or a budget.
     pub(super) fn set_paces(&mut self) {
         for &ticket in self.thrifty.iter().filter(|ticket| self.elastic.contains_key(ticket)) {
             let others = self.elastic.keys().filter(|&&other| other != ticket);
@@ -173,7 +174,7 @@ impl Planner {
         }
     }
 
-    /// Notes the hosts for which their own department has work waiting with no promise.
+    /// Records the classes whose own department has work waiting without a promise.
     pub(super) fn mark_owner_demand(&mut self) {
         if !self.capacity.pool.has_departments {
             return;

@@ -1,4 +1,4 @@
-//! Starting the requests with no promise that fit a gap.
+//! Backfill: starts the requests without a promise that fit into a gap.
 
 use std::{
     cmp::Reverse,
@@ -16,18 +16,19 @@ use crate::{
     scope::ScopeId,
 };
 
-/// The greatest goes first.
+/// A candidate's priority in the heap: the lowest load first, then the smallest size, then the oldest ticket.
 type Rank = Reverse<(Load, (usize, Duration), Ticket)>;
 
 impl Planner {
-    /// Ahead of promises that could move up, only the namespace that has had the least gets a gap.
+    /// `is_ahead` is set for the pass that runs before promises move earlier. That pass serves only the namespace with the lowest
+    /// load.
     pub(super) fn backfill(&mut self, is_ahead: bool) {
         let mut fewest = 0;
         match self.capacity.rules.backfill {
             Backfill::Never => return,
             Backfill::OldestFirst => {}
             Backfill::SmallestFirst if self.capacity.rules.is_fair => {}
-            // One size at a time, since the hosts are mostly gone before the larger ones have a turn.
+            // Take one size at a time, since the hosts are usually gone before the larger requests are reached.
             Backfill::SmallestFirst => {
                 while let Some(hosts) = self.next_size(fewest) {
                     self.fill_gaps(fewest..=hosts, is_ahead);
@@ -70,7 +71,8 @@ impl Planner {
         }
     }
 
-    /// `unfit` are the shapes that have just found no gap, or no safe one.
+    /// Starts a request now if it fits, and returns whether it did. `unfit` collects the shapes that found no gap, or no safe
+    /// gap.
     fn start_in_gap(&mut self, ticket: Ticket, unfit: &mut Vec<(ScopeId, Shape)>) -> bool {
         if self.work[&ticket].request.fewest() > self.capacity.vacancies {
             return false;
@@ -84,7 +86,7 @@ impl Planner {
         let option = self.capacity.option(work, work.tolerance, self.capacity.now(), None);
         match &option {
             Some(booking) => self.start(ticket, booking),
-            // What its terms forbid, another's may allow.
+            // Another request of the same shape may have terms that allow this gap.
             None if self.capacity.has_terms(&work.request)
                 && self.capacity.has_gap_now(work.scope, shape) => {}
             None => unfit.push((work.scope, shape)),
@@ -98,7 +100,7 @@ impl Planner {
         Reverse((self.load(ticket), size.unwrap_or_default(), ticket))
     }
 
-    /// The oldest of each size and term for which there is a gap, and the shared jobs, which may need none.
+    /// Returns the oldest request of each size and term that has a gap. Also returns the shared jobs, which may not need a gap.
     fn candidates(&self, sizes: RangeInclusive<usize>) -> BinaryHeap<Rank> {
         let shared = self.shared.iter().map(|ticket| (ticket, &self.work[ticket].request));
         let mut candidates: Vec<_> = shared

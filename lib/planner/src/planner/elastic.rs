@@ -1,7 +1,7 @@
-//! Lending the hosts that no booking needs yet to elastic requests, and taking them back in time.
+//! Lends hosts that no booking needs yet to elastic requests, and revokes them before a booking starts.
 //!
-//! A borrowed host is seated with an end that has passed. So it is not vacant, but the timeline has it free, and all
-//! else is planned as if the borrowers were not there.
+//! A borrowed host is recorded as a grant whose end has already passed. So the host is not vacant, but the timeline counts it as
+//! free. All other work is planned as if the borrowers were not there.
 
 use std::{cmp::Ordering, collections::BTreeMap};
 
@@ -18,29 +18,30 @@ use crate::{
 
 /// How long before a booking's start its hosts are taken back.
 pub(super) const NOTICE: Duration = Duration::from_secs(15);
-/// Anything shorter is only the time that the last pods take to leave.
+/// The shortest delay that counts as a wait. A shorter delay is only the time that the previous pods take to terminate.
 const WAIT: Duration = Duration::from_secs(10);
 
 /// The borrowed hosts of each class, in the order in which each request got them.
 pub(super) type Loans = BTreeMap<ClassId, Vec<(Ticket, HostId)>>;
 
-/// One round of sharing out.
+/// The state of one round of lending.
 struct Division {
     loans: Loans,
-    /// By class, the hosts that are on their way to somebody: those that a last job has yet to leave.
+    /// By class, how many hosts are set aside for a request while the previous job leaves them.
     coming: BTreeMap<ClassId, usize>,
-    /// What those will cost each request.
+    /// What the incoming hosts will cost each request.
     owed: BTreeMap<Ticket, Credits>,
-    /// How many hosts each request has, with those.
+    /// How many hosts each request has, including incoming hosts.
     counts: BTreeMap<Ticket, usize>,
-    /// How many of those each namespace has only borrowed.
+    /// How many borrowed hosts each namespace has, including incoming hosts.
     borrowed: BTreeMap<Namespace, usize>,
-    /// What one host counts for in each request's wealth. Under fair share, a namespace's requests have one share between them.
+    /// What one host adds to each request's weighted share. Under fair share, a namespace's requests split one share between
+    /// them.
     burdens: BTreeMap<Ticket, f64>,
 }
 
 impl Division {
-    /// With so many hosts more than it has.
+    /// Returns the request's weighted share if it had `more` extra hosts.
     fn weighted_share(&self, ticket: Ticket, more: i32) -> f64 {
         f64::from(signed(self.counts[&ticket]) + more) * self.burdens[&ticket]
     }
@@ -51,6 +52,7 @@ impl Division {
 }
 
 impl Planner {
+    /// Records a grant on its hosts. For an elastic request, all hosts but the first are recorded as borrowed.
     pub(super) fn seat(&mut self, ticket: Ticket, grant: &Grant, cause: Option<Cause>) {
         let firm = if self.elastic.contains_key(&ticket) { 1 } else { usize::MAX };
         if let Some((own, borrowed)) = grant.hosts.split_at_checked(firm) {
@@ -65,7 +67,8 @@ impl Planner {
         }
     }
 
-    /// An elastic request keeps its first host against other work only if it has had to wait, or `is_owed` that. So it cannot starve.
+    /// Makes an elastic request's first host revocable too, unless the request had to wait or has `is_owed` set. Those exceptions
+    /// prevent starvation.
     pub(super) fn make_revocable(&mut self, ticket: Ticket, grant: Grant) -> Grant {
         let now = self.capacity.now();
         let is_owed =
@@ -86,7 +89,7 @@ impl Planner {
         self.give_way(&mut division);
         let eligible_classes: BTreeMap<_, _> =
             self.elastic.keys().map(|&ticket| (ticket, self.eligible_classes(ticket))).collect();
-        // A department's own hosts go first, or a guest would be given one only to lose it.
+        // Serve each department from its own hosts first. Otherwise an outsider would get a host only to lose it again.
         if self.capacity.pool.has_departments {
             let mut own = eligible_classes.clone();
             for (ticket, eligible_classes) in &mut own {
@@ -100,7 +103,7 @@ impl Planner {
         self.distribute(eligible_classes, &mut division);
     }
 
-    /// The poorest is fed first.
+    /// Hands out hosts one at a time, each to the request with the smallest weighted share.
     fn distribute(
         &mut self,
         mut wanting_more: BTreeMap<Ticket, Vec<(ClassId, usize)>>,
@@ -115,7 +118,7 @@ impl Planner {
         }
     }
 
-    /// When a host may next have to be taken back.
+    /// Returns the times at which a borrowed host may have to be revoked.
     pub(super) fn notices(&self) -> impl Iterator<Item = Instant> {
         let now = self.capacity.now();
         let bookings = self.bookings.values().filter(|_| !self.elastic.is_empty());
@@ -150,6 +153,7 @@ impl Planner {
         }
     }
 
+    /// Revokes the borrowed hosts that a booking needs soon, or that exceed a limit.
     fn give_way(&mut self, division: &mut Division) {
         let classes: Vec<_> = division.loans.keys().copied().collect();
         for &class in &classes {
@@ -177,7 +181,8 @@ impl Planner {
         }
     }
 
-    /// Finds one more host for a request that wants it: a vacant one, one that is about to be, or a richer request's.
+    /// Finds one more host for a request, and returns whether it did. It tries a vacant host, then one that is about to be
+    /// vacant, then one from a request with a larger share.
     fn add_host(
         &mut self,
         ticket: Ticket,
@@ -190,7 +195,7 @@ impl Planner {
             return false;
         }
         let namespace = request.namespace;
-        // At its namespace's limit, it can only have a host of that namespace's.
+        // At its namespace's limit, the request can only take a host from another request of that namespace.
         let is_at_limit = division.borrowed.get(&namespace).copied().unwrap_or(0)
             >= self.capacity.headroom(request, self.ahead(gap));
         let (paid, spendable) = (
@@ -255,7 +260,8 @@ impl Planner {
         true
     }
 
-    /// The classes that suit a request now, the fastest or else the cheapest first, each with how many of its hosts are free for long enough.
+    /// Returns the classes that suit a request now, each with the number of hosts that are free for long enough. The fastest come
+    /// first, or the cheapest if the request has a deadline or a budget.
     fn eligible_classes(&self, ticket: Ticket) -> Vec<(ClassId, usize)> {
         let work @ Work { request, scope, tolerance, .. } = &self.work[&ticket];
         let Kind::Elastic { gap, .. } = request.kind else { return Vec::new() };
@@ -283,7 +289,7 @@ impl Planner {
         eligible_classes
     }
 
-    /// The group that its other hosts must be in, if it has one and is bound to it.
+    /// Returns the group from which any further hosts must come, if the request has a host and a topology constraint.
     pub(super) fn home(&self, ticket: Ticket) -> Option<Domain> {
         let (pool, bounds) = (&self.capacity.pool, self.work[&ticket].request.bounds());
         let first = self.hosts_of(ticket).first().filter(|_| bounds != Bounds::default())?;
@@ -299,6 +305,7 @@ impl Planner {
         Span { from, until: from + gap + NOTICE }
     }
 
+    /// Counts the hosts of a class that no grant holds and that should be vacant at any moment.
     fn being_left(&self, class: ClassId) -> usize {
         let seats = self.capacity.pool[class].hosts.iter().map(|host| &self.capacity.seats[host.0]);
         seats
@@ -310,7 +317,8 @@ impl Planner {
             .count()
     }
 
-    /// Without a host that the timeline has taken, whether by the request itself or by somebody at the desk.
+    /// Returns the borrowed hosts. It omits hosts that the timeline counts as taken, whether by the request itself or by a
+    /// person.
     pub(super) fn loans(&self) -> Loans {
         let mut loans = Loans::new();
         for &ticket in self.elastic.keys() {
@@ -340,7 +348,8 @@ impl Planner {
         }
     }
 
-    /// Takes its latest host in these classes from the richest of the requests that would yield one.
+    /// Revokes one host in `classes`, and returns the host's class. Of the holders that `yields` accepts, the one with the
+    /// largest share loses its newest host.
     fn revoke_from_largest_share(
         &mut self,
         classes: &[ClassId],
@@ -357,7 +366,7 @@ impl Planner {
         *division.counts.get_mut(&ticket)? -= 1;
         *division.borrowed.get_mut(&self.work[&ticket].request.namespace)? -= 1;
 
-        // Its pod has yet to go.
+        // The pod on the host has not terminated yet.
         let now = self.capacity.now();
         self.capacity
             .set_absence(host, self.capacity.seats[host.0].absence.or(Some(Absence::Due(now))));

@@ -1,30 +1,31 @@
-//! Following the forecast as it changes.
+//! Applies changes of the forecast to the plan.
 
 use gleaner_units::{Duration, Hazard, Instant, Percent};
 
 use super::{Planner, State};
 use crate::{Cause, HostId, Ticket, risk::RiskMeter, timeline::Booking, work::Work};
 
-/// How long it holds that a request can, or cannot, ever be as safe as it wants.
+/// How long a request's risk tolerance stays valid before it is worked out again.
 const SETTLED: Duration = Duration::from_hours(12);
 
 impl Planner {
-    /// For all the hosts of one place and habit, or of several, each with its own multiple of it.
+    /// Sets the hazard of some hosts, each with its own multiplier. Hosts with the same place and `habit` must get the same
+    /// hazard.
     pub fn set_hazard(&mut self, hazard: &Hazard, scales: impl IntoIterator<Item = (HostId, f64)>) {
         self.capacity.set_hazard(hazard, scales.into_iter());
     }
 
-    /// A forecast that is not trusted chooses among hosts, but holds nothing back.
+    /// An untrusted forecast still affects which hosts are chosen, but delays no work.
     pub fn trust_forecast(&mut self, is_trusted: bool) {
         self.capacity.exposures.are_trusted = is_trusted;
     }
 
-    /// When all the hosts go, as a standing cluster's do. No work waits for a safer time past that.
+    /// Sets when all hosts go away, as a standing cluster's do. No work waits for a safer start that would run past that time.
     pub fn set_end(&mut self, end: Instant) {
         self.capacity.end = end;
     }
 
-    /// The chance that a request is interrupted on the hosts that it holds, if it starts now and there is a forecast to trust.
+    /// Returns the chance of interruption on a request's granted hosts for a start now, if there is a trusted forecast.
     pub fn risk(&self, ticket: Ticket) -> Option<Percent> {
         let Work { request, state: State::Granted(grant), .. } = self.work.get(&ticket)? else {
             return None;
@@ -34,8 +35,8 @@ impl Planner {
         })
     }
 
-    /// Once in each step of the forecast, moves the promises whose risk has
-    /// risen sharply, and has the others look for a sooner time. Says whether it did.
+    /// Moves the promises whose risk has risen sharply, and makes the others look for an earlier start. It runs once per step of
+    /// the forecast, and returns whether it ran.
     pub(super) fn check_risks(&mut self) -> bool {
         let now = self.capacity.now();
         if now < self.next_check || !self.capacity.exposures.are_known {
@@ -54,7 +55,7 @@ impl Planner {
             .filter(|(ticket, booking)| is_too_risky(&self.work[ticket], booking));
         for ticket in risky.map(|(&ticket, _)| ticket).collect::<Vec<_>>() {
             let Some(booking @ Booking { span, .. }) = self.unbook(ticket) else { continue };
-            // It stays if other hosts are safe then, or if no other time is any more.
+            // The promise keeps its start if other hosts are safe at that time, or if no other time is safe any more.
             self.assess(ticket);
             let work = &self.work[&ticket];
             let usable = self.capacity.usable(work.scope, span);
@@ -71,7 +72,7 @@ impl Planner {
         true
     }
 
-    /// Settles what risk a request with no booking must tolerate, and gives its earliest option.
+    /// Works out what risk a request without a booking must tolerate, and returns its earliest option.
     pub(super) fn assess(&mut self, ticket: Ticket) -> Option<Booking> {
         let work = self.work.get_mut(&ticket)?;
         work.assessed = self.capacity.forecast_can_delay(work).then(|| self.capacity.now());
@@ -80,7 +81,7 @@ impl Planner {
         Some(booking)
     }
 
-    /// The same for one that waits for a gap, unless it is settled.
+    /// Assesses a request that waits for backfill, unless its last assessment is still valid.
     pub(super) fn reassess(&mut self, ticket: Ticket) {
         let (work, now) = (&self.work[&ticket], self.capacity.now());
         if self.capacity.forecast_can_delay(work)

@@ -1,4 +1,4 @@
-//! The plan, what it is told, and the steps by which it is mended.
+//! The planner's state, the calls that change it, and the steps of a planning pass.
 
 mod accounting;
 mod backfill;
@@ -32,35 +32,37 @@ use crate::{
     work::{State, Work},
 };
 
-/// How often requests with a deadline or a budget are looked at for no cause but time.
+/// How often requests with a deadline or a budget are reviewed when nothing else has changed.
 const THRIFT_CHECK: Duration = Duration::from_secs(30);
 
+/// Schedules requests on a fixed list of hosts. Report changes to it, and then call [`Planner::plan`].
 #[derive(Clone)]
 pub struct Planner {
     pub(crate) capacity: Capacity,
     pub(crate) work: BTreeMap<Ticket, Work>,
     pub(crate) bookings: BTreeMap<Ticket, Booking>,
     queue: Queue,
+    /// Requests that had no option. They rejoin the queue when capacity is freed.
     aside: BTreeSet<Ticket>,
     /// Standing clusters and reservations.
     clusters: BTreeSet<Ticket>,
     /// Shared jobs, waiting or not.
     shared: BTreeSet<Ticket>,
-    /// Elastic requests, each with the time from which its wait counts. To lose the last host counts as a wait.
+    /// Elastic requests, each with the time at which it began to wait. One that loses its last host counts as having waited.
     elastic: BTreeMap<Ticket, Instant>,
-    /// Those with a deadline or a budget.
+    /// Requests with a deadline or a budget.
     thrifty: BTreeSet<Ticket>,
-    /// Whether a promise may have lost its means.
+    /// Whether prices or funds have changed, so that a promise may no longer be affordable.
     has_money_news: bool,
-    /// Bookings that were made on other classes, and are yet to be carried over.
+    /// Bookings that were made on earlier classes, and must still be carried over to the new ones.
     previous: Option<Plan>,
-    /// Requests that have just given their hosts back and want others, with the hosts that they lost.
+    /// Requests that were resubmitted while they held a grant, each with the hosts that it lost.
     returning: BTreeMap<Ticket, Vec<HostId>>,
-    /// Requests that have not yet had their chance of a promise.
+    /// New requests that have not yet been considered for a promise.
     arrivals: BTreeSet<Ticket>,
     started: Vec<Ticket>,
     has_relocated: bool,
-    /// When the promises are next held against the forecast.
+    /// When the promises are next checked against the forecast.
     next_check: Instant,
 }
 
@@ -86,12 +88,12 @@ impl Planner {
         }
     }
 
-    /// Time never runs backwards, whatever a clock may say.
+    /// Advances the planner's time. A time in the past is ignored.
     pub fn advance(&mut self, now: Instant) {
         self.capacity.advance(now);
     }
 
-    /// Whether work that holds the host cannot use it, for more than a moment.
+    /// Whether the host is unusable for the work that holds it. A brief delay does not count.
     pub fn is_lost(&self, host: HostId) -> bool {
         self.capacity.is_lost(host)
     }
@@ -102,8 +104,9 @@ impl Planner {
         }
     }
 
-    /// It takes the place of any request with that ticket. One that held hosts is promised others at once.
-    /// An elastic one, which changes as it learns of its tasks, keeps its promise if it can use the same hosts.
+    /// Adds a request, replacing any request with the same ticket. If the old request held hosts, the new one gets a promise at
+    /// once. An elastic request is resubmitted as it learns about its tasks, and keeps its promise if it can still use the same
+    /// hosts.
     pub fn submit(&mut self, ticket: Ticket, request: Request) {
         if let Some(State::Granted(grant)) = self.state(ticket) {
             let lost = grant.hosts.iter().filter(|&&host| self.capacity.is_lost(host));
@@ -119,13 +122,13 @@ impl Planner {
         }
     }
 
-    /// Records a grant that was made before this planner was.
+    /// Records a grant that was made before this planner was created.
     pub fn hold(&mut self, ticket: Ticket, request: Request, grant: &Grant) {
         self.enter(ticket, request, State::Granted(grant.clone()));
         self.seat(ticket, grant, Some(Cause::PoolChanged));
     }
 
-    /// The request is over or withdrawn, and gives up what it holds or was promised.
+    /// Removes a finished or withdrawn request, and releases its grant or its promise.
     pub fn remove(&mut self, ticket: Ticket) {
         self.capacity.has_slack |= self.unbook(ticket).is_some();
         let Some(work) = self.work.get_mut(&ticket) else { return };
@@ -141,7 +144,8 @@ impl Planner {
         self.elastic.remove(&ticket);
     }
 
-    /// Lets a grant last longer, but only into time that is open, promised to nobody and within its limits.
+    /// Extends a grant, and returns whether that succeeded. The extra time must be open, promised to nobody and within the
+    /// limits.
     pub fn extend(&mut self, ticket: Ticket, until: Instant) -> bool {
         let Some(Work { request, state: State::Granted(grant), .. }) = self.work.get_mut(&ticket)
         else {
@@ -173,7 +177,7 @@ impl Planner {
         true
     }
 
-    /// Mends the plan after all that it has been told, and gives the requests that have got their hosts.
+    /// Updates the plan for all changes since the last call. Returns the requests that were granted hosts.
     pub fn plan(&mut self) -> Vec<Ticket> {
         // 1. Keep every booking that can be kept, and move the others.
         self.carry_over();
@@ -182,7 +186,7 @@ impl Planner {
         self.set_paces();
         self.check_money();
         let is_checking = self.check_risks();
-        // 2. Room that has come back goes to standing clusters, to interrupted jobs, to small ones, and then to the promises.
+        // 2. Give freed capacity to standing clusters, interrupted jobs, small jobs, and then the promises.
         self.replenish();
         self.readmit();
         if self.capacity.has_slack && self.capacity.rules.backfill == Backfill::SmallestFirst {
@@ -191,13 +195,13 @@ impl Planner {
         }
         if std::mem::take(&mut self.capacity.has_slack) {
             self.compress(is_checking);
-            // What has had to move behind others follows them forward.
+            // A promise that was moved behind others can move up only after they have, which takes a second pass.
             if std::mem::take(&mut self.has_relocated) {
                 self.compress(is_checking);
             }
             self.readmit_displaced();
         } else if self.capacity.pool.has_departments && self.capacity.vacancies > 0 {
-            // A guest with no promise waits aside for a gap.
+            // A request that needs another department's hosts gets no promise, so retry it whenever hosts are vacant.
             self.readmit_displaced();
         }
         // 3. Start what is due, answer reservations, make new promises, and fill the gaps.
@@ -213,14 +217,14 @@ impl Planner {
                 break;
             }
         }
-        // 4. Lend out what is left.
+        // 4. Lend the remaining hosts to elastic requests.
         self.lend();
         let mut started = std::mem::take(&mut self.started);
         started.retain(|&ticket| matches!(self.state(ticket), Some(State::Granted(_))));
         started
     }
 
-    /// When time alone calls for the next plan.
+    /// Returns when [`Planner::plan`] must next run, even if no change is reported.
     pub fn next_review(&self) -> Option<Instant> {
         let now = self.capacity.now();
         let starts = self.bookings.values().map(|booking| booking.span.from);
@@ -296,16 +300,16 @@ impl Planner {
         scope
     }
 
-    /// Has the next plan begin with a new timeline, to which the bookings are carried over.
+    /// Makes the next pass rebuild the classes and the timeline, and carry the bookings over.
     fn replan(&mut self) {
         if self.previous.is_none() {
-            // What is overbooked is mended first, while the cause is known.
+            // Repair any overbooking first, while its cause is still known.
             self.repair();
             self.previous = Some(self.save());
         }
     }
 
-    /// Moves a request on, and keeps the queue in step.
+    /// Changes a request's state, and updates the queue to match.
     fn transfer(&mut self, ticket: Ticket, next: State) {
         let Work { request, scope, state, .. } =
             self.work.get_mut(&ticket).expect("the ticket is known");

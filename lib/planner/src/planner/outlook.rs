@@ -23,43 +23,44 @@ pub enum Outlook {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Wait {
     pub start: Instant,
-    /// If not, the start is what it would be promised if all the older requests were.
+    /// If false, `start` is an estimate: the start that the request would be promised if all older requests had promises.
     pub is_promised: bool,
-    /// How many hosts it is planned on.
+    /// How many hosts the request is planned on.
     pub hosts: usize,
-    /// Where it is planned, if it must keep within one domain.
+    /// The domain in which the request is planned, if it must stay within one.
     pub domain: Option<(Level, String)>,
-    /// How many hosts there would suit it, and are open and vacant now.
+    /// How many suitable hosts in the planned group are open and vacant now.
     pub idle: usize,
-    /// Its chance of interruption from that start, if there is a forecast to trust.
+    /// The chance of interruption for that start, if there is a trusted forecast.
     pub risk: Option<Percent>,
-    /// The same on the safest hosts that are idle now, if there are enough and they are not safe enough.
+    /// The chance of interruption on the safest hosts that are idle now. It is set only if enough are idle and that chance is too
+    /// high.
     pub risk_now: Option<Percent>,
-    /// The most that it would cost.
+    /// The most that the request would cost.
     pub cost: Credits,
     pub shortfall: Shortfall,
     pub blocker: Option<Blocker>,
-    /// How many hosts there would suit it, and are asleep or waking, if any are asleep.
+    /// How many suitable hosts in the planned group are asleep or waking. It is zero if none is asleep.
     pub asleep: usize,
 }
 
-/// What keeps a request from starting now, beside a want of hosts.
+/// What keeps a request from starting now, other than a lack of hosts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Blocker {
-    /// Its namespace's.
+    /// The namespace's limits.
     Limits,
-    /// It would have hosts, but no room between them for its bisection.
+    /// Enough hosts are free, but the uplinks between them lack the bandwidth for the bisection.
     Uplinks,
-    /// It would have hosts, and waits for cheaper ones.
+    /// Enough hosts are free, but the request waits for cheaper ones.
     Price,
 }
 
-/// All that a refusal depends on.
+/// Everything that a refusal depends on.
 type RefusalKey = (ScopeId, usize, Resources, Option<Bandwidth>, Option<Terms>);
 type Terms = (Namespace, (Duration, Duration, Duration), Option<Instant>, Option<Credits>);
 
 impl Capacity {
-    /// What its terms have to do with a request's wait.
+    /// Works out whether limits, uplinks or prices delay a request, and whether it will miss its deadline or its budget.
     fn blocker(
         &mut self,
         work: &Work,
@@ -95,9 +96,9 @@ impl Capacity {
 }
 
 impl Planner {
-    /// For every request that waits. It costs a search for each one that has no promise.
+    /// Returns the outlook of every waiting request. This costs one search for each request without a promise.
     pub fn outlook(&mut self) -> BTreeMap<Ticket, Outlook> {
-        // A job's tolerance and its gaps depend on the promises alone, and not on the others' estimates.
+        // Do this before booking any estimates: a job's tolerance and its gaps depend only on the promises.
         let risks_now = self.risks_now();
         let (promised, sleepers) =
             (self.capacity.timeline.clone(), self.capacity.sleepers_by_class());
@@ -166,7 +167,7 @@ impl Planner {
         outlook
     }
 
-    /// `known` are those of the requests before it, which may be like it.
+    /// Explains why a request has no option. `known` caches the refusals of earlier requests, which may be equivalent.
     fn refusal(&self, ticket: Ticket, known: &mut BTreeMap<RefusalKey, Refusal>) -> Refusal {
         let work @ Work { request, scope, state, .. } = &self.work[&ticket];
         let explain = || {
@@ -187,7 +188,7 @@ impl Planner {
         known.entry(likeness).or_insert_with(explain).clone()
     }
 
-    /// Of the requests that nothing but their risk keeps from starting now.
+    /// Returns the risk of starting now, for each request that has enough idle hosts but finds that risk too high.
     fn risks_now(&mut self) -> BTreeMap<Ticket, Percent> {
         let is_waiting = |work: &Work| matches!(work.state, State::Queued | State::Booked);
         let wary = self

@@ -1,4 +1,4 @@
-//! Making promises, moving them earlier, and moving as few as possible later.
+//! Makes promises, moves them earlier when capacity is freed, and moves as few as possible later when it is lost.
 
 use std::{collections::BTreeMap, mem};
 
@@ -7,7 +7,7 @@ use gleaner_units::{Instant, Span};
 use super::{Planner, State, Work};
 use crate::{Cause, HostId, Ticket, queue::Turn, timeline::Booking};
 
-/// A booking that is out of the timeline, with what would be to blame if it could not go back.
+/// A booking that was temporarily removed from the timeline, with the cause to report if it cannot be put back.
 pub(super) type Lifted = (Ticket, Booking, Cause);
 
 pub(super) fn overlap(a: Span, b: Span) -> bool {
@@ -30,7 +30,7 @@ impl Planner {
         }
     }
 
-    /// An interrupted job keeps its age.
+    /// Books interrupted jobs again. They keep their original place in the queue.
     pub(super) fn readmit(&mut self) {
         for (ticket, lost) in mem::take(&mut self.returning) {
             if self.state(ticket) == Some(&State::Queued) {
@@ -40,7 +40,8 @@ impl Planner {
         }
     }
 
-    /// Books a request ahead of the younger promises that counted on the like of `lost`, which it lifts.
+    /// Books a request ahead of the younger promises that use the classes of the `lost` hosts. Removes those promises from the
+    /// timeline and returns them, for the caller to put back.
     fn book_first(&mut self, ticket: Ticket, lost: &[HostId]) -> Vec<Lifted> {
         let cause = |booking: &Booking| {
             let has = |&&host: &&HostId| {
@@ -73,10 +74,10 @@ impl Planner {
         }
     }
 
-    /// Takes the promises out and puts them back one at a time, oldest first.
-    /// Each has its own place to go back to, so none moves later.
+    /// Moves promises earlier by rebooking them one at a time, oldest first. Each can return to its old slot, so none moves
+    /// later.
     ///
-    /// One that risk holds back is only tried for the present, unless the search `is_thorough`.
+    /// A promise that the forecast can delay is tried only for an immediate start, unless `is_thorough` is set.
     pub(super) fn compress(&mut self, is_thorough: bool) {
         let now = self.capacity.now();
         for (ticket, booking) in &mut self.bookings {
@@ -87,7 +88,7 @@ impl Planner {
             }
             let is_held = !is_thorough && self.capacity.forecast_can_delay(work);
             let latest = if is_held { now } else { start.previous() };
-            // With no room just before its start, it can only leap into a gap that ends by then.
+            // With no room just before its start, the booking can only move into a gap that ends by that start.
             let may_slide = request.prefers_cheap()
                 || self.capacity.has_room_before(*scope, request.fewest(), start);
             let last_leap = work.shape(tolerance.aim).reaching(start).previous().min(latest);
@@ -106,13 +107,14 @@ impl Planner {
         }
     }
 
+    /// Returns the requests that had no option to the queue.
     pub(super) fn readmit_displaced(&mut self) {
         for ticket in mem::take(&mut self.aside) {
             self.transfer(ticket, State::Queued);
         }
     }
 
-    /// Where a class has become overbooked, the youngest promises give way, and reservations last.
+    /// Resolves overbooking in each class. The youngest promises are moved first, and reservations last.
     pub(super) fn repair(&mut self) {
         let mut lifted = Vec::new();
         for (class, span, cause) in mem::take(&mut self.capacity.squeezes) {
@@ -135,7 +137,7 @@ impl Planner {
         self.put_back(lifted);
     }
 
-    /// Each goes back to its place if that is still there. The others move, reservations and the oldest first.
+    /// Returns each booking to its old slot if that is still free. Rebooks the others: reservations first, then the oldest.
     pub(super) fn put_back(&mut self, mut lifted: Vec<Lifted>) {
         let mut displaced = BTreeMap::new();
         loop {
@@ -151,7 +153,7 @@ impl Planner {
                 }
             }
             let Some(((_, ticket), (start, cause))) = displaced.pop_first() else { return };
-            // Or a moment's login would send it behind every younger job for good.
+            // Book it ahead of younger promises. Otherwise a brief login would put it behind every younger job permanently.
             lifted = match cause {
                 Cause::Taken(host) | Cause::Lost(host) | Cause::Late(host)
                     if !self.can_keep(ticket, start) =>
@@ -172,14 +174,14 @@ impl Planner {
         (!self.work[&ticket].request.is_reservation(), ticket)
     }
 
-    /// Whether it can have its start on other hosts. A reservation always does.
+    /// Whether the request can keep its start time on other hosts. A reservation always keeps its start.
     fn can_keep(&mut self, ticket: Ticket, start: Instant) -> bool {
         let work = &self.work[&ticket];
         work.request.is_reservation()
             || self.capacity.option(work, work.tolerance, start, None).is_some()
     }
 
-    /// Gives its earliest option to a request that was promised `start`, and has no booking now.
+    /// Rebooks a request at its earliest option. The request was promised `start`, and must have no booking now.
     pub(super) fn relocate(&mut self, ticket: Ticket, start: Instant, cause: Cause) {
         if self.work[&ticket].request.is_reservation() {
             self.secure(ticket);
@@ -190,7 +192,7 @@ impl Planner {
     }
 
     fn note_move(&mut self, ticket: Ticket, start: Instant, cause: Cause) {
-        // The place that it has left may suit others.
+        // The slot that the request has left may suit other requests.
         (self.capacity.has_slack, self.has_relocated) = (true, true);
         if self.promised_start(ticket).is_none_or(|new| new > start) {
             self.work.entry(ticket).and_modify(|work| work.delay = Some(cause));

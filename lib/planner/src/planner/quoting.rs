@@ -1,4 +1,4 @@
-//! What a request could have and for how much, and what it lacks to meet both its deadline and its budget.
+//! Quotes a request's options and their costs, and works out by how much it would miss its deadline or its budget.
 
 use gleaner_units::{Credits, Instant, Percent, Span};
 
@@ -13,22 +13,22 @@ use crate::{
 pub struct Choice {
     pub span: Span,
     pub hosts: usize,
-    /// If there is a forecast to trust.
+    /// The chance of interruption, if there is a trusted forecast.
     pub risk: Option<Percent>,
     pub cost: Credits,
 }
 
-/// By default there is none.
+/// How a request misses its deadline or its budget. The default value means that it misses neither.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Shortfall {
-    /// When it can be done, if that is after its deadline.
+    /// When the work can finish, if that is after the deadline.
     pub finish: Option<Instant>,
-    /// What it would need from now on, if that is more than it has.
+    /// What the remaining work would cost, if that is more than the request can spend.
     pub cost: Option<Credits>,
 }
 
 impl Planner {
-    /// From the soonest to the cheapest, whatever its deadline and its means. It books nothing.
+    /// Returns the choices from the earliest to the cheapest, ignoring the deadline, the budget and the funds. It books nothing.
     pub fn quote(&mut self, request: Request) -> Result<Vec<Choice>, Refusal> {
         let scope = self.scope_for(&request);
         self.carry_over();
@@ -60,20 +60,21 @@ impl Planner {
             .collect())
     }
 
-    /// When all the work of a request will be over, whose grant began then.
+    /// Returns when all the work of a request will finish, given that its grant began at `from`.
     pub fn finish(&self, ticket: Ticket, from: Instant) -> Option<Instant> {
         let until = self.grant_of(ticket)?.until;
         Some(self.capacity.finish(&self.work[&ticket], Span { from, until }).max(until))
     }
 
-    /// Of an elastic request, whether or not it has hosts.
+    /// Returns the shortfall of an elastic request, whether or not the request has hosts.
     pub fn shortfall(&self, ticket: Ticket) -> Shortfall {
         self.work.get(&ticket).map(|work| work.pace.shortfall).unwrap_or_default()
     }
 }
 
 impl Capacity {
-    /// Of a request that is planned for a span, and is out of the timeline, if that is too late.
+    /// Returns the shortfall of a request that is planned for `span`, if it would miss its deadline. Its booking must be out of
+    /// the timeline.
     pub(super) fn shortfall(&self, work: &Work, span: Span) -> Option<Shortfall> {
         let deadline = work.request.due()?;
         let finish = Some(self.finish(work, span)).filter(|&finish| finish > deadline)?;
@@ -82,7 +83,7 @@ impl Capacity {
         Some(Shortfall { finish: Some(finish), cost: self.excess(work, timely.as_ref()) })
     }
 
-    /// Why a request has no option, if it is not for want of hosts.
+    /// Returns why a request has no option, if the reason is not a lack of hosts.
     pub(super) fn refusal_by_terms(&self, work: &Work) -> Option<Refusal> {
         let (request, future) = (&work.request, Span { from: self.now(), until: Instant::NEVER });
         let mut limits = self.access_of(request).map(|access| access.limits.over(future));
@@ -116,7 +117,7 @@ impl Capacity {
         self.cheapest_of(work, self.now()..=last)
     }
 
-    /// With the fewest hosts that will do.
+    /// Returns the cheapest option in `starts`, on the request's minimum number of hosts.
     fn cheapest_of(
         &self,
         work: &Work,
@@ -129,7 +130,7 @@ impl Capacity {
             .or_else(|| self.improving_options(&least, Tolerance::ANY, starts, Credits::MAX).pop())
     }
 
-    /// Its cost, if the request cannot pay that.
+    /// Returns the booking's cost, if the request cannot pay it.
     fn excess(&self, Work { request, .. }: &Work, booking: Option<&Booking>) -> Option<Credits> {
         let (cost, spendable) = (self.cost(request, booking?), self.spendable(request)?);
         (cost > spendable).then_some(cost)

@@ -1,4 +1,4 @@
-//! Carrying bookings over to other classes: after a restart, a change of the pool, or a new selector.
+//! Carries bookings over to new classes, after a restart, a change of the pool, or a new selector.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +12,7 @@ use crate::{
     tolerance::Tolerance,
 };
 
-/// The bookings, in terms that outlast a planner.
+/// The bookings, in a form that another planner can resume.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Plan {
     /// The hosts of each class that a booking uses.
@@ -24,9 +24,9 @@ pub struct Plan {
 pub struct Booked {
     pub ticket: Ticket,
     pub span: Span,
-    /// How many hosts it has of which of [`Plan::classes`].
+    /// Pairs of an index into [`Plan::classes`] and a number of hosts.
     pub shares: Vec<(usize, usize)>,
-    /// The risk that it bears, if that has to be more than its request's.
+    /// The risk that the booking accepts, if that had to exceed the request's `max_risk`.
     pub excess_risk: Option<Percent>,
 }
 
@@ -49,13 +49,14 @@ impl Planner {
         plan
     }
 
-    /// Gives a new planner the bookings of an earlier one. They hold for the requests that it has by its first plan.
+    /// Hands a new planner the bookings of an earlier one. Only bookings whose requests are submitted before the first pass are
+    /// kept.
     pub fn resume(&mut self, previous: Plan) {
         self.previous = Some(previous);
     }
 
-    /// Bookings that only counted hosts can always be given hosts in the order of
-    /// their starts. So where classes have only been split, every one is kept.
+    /// Rebuilds the classes, and books the previous plan on them in the order of the starts. Bookings only count hosts, and in
+    /// that order they can always be assigned hosts. So if classes were only split, every booking is kept.
     pub(super) fn carry_over(&mut self) {
         let Some(Plan { classes, bookings: mut earlier }) = self.previous.take() else { return };
         self.bookings.clear();
@@ -63,7 +64,7 @@ impl Planner {
         self.count_grants();
         (self.capacity.has_slack, self.has_money_news) =
             (self.capacity.has_slack || !self.aside.is_empty(), true);
-        // Of the parts of a class, bookings get those that the fewest ask for.
+        // When a class is split, its bookings take the parts that the fewest scopes include.
         let pool = &self.capacity.pool;
         let heirs = |hosts: &Vec<HostId>| {
             let classes = hosts.iter().map(|&host| pool.class_of(host));
@@ -88,6 +89,7 @@ impl Planner {
         }
     }
 
+    /// Maps a saved booking onto the classes that succeed its old ones. Returns `None` if it no longer fits.
     fn inherit(&self, booked: &Booked, heirs: &[BTreeSet<(usize, ClassId)>]) -> Option<Booking> {
         let Work { request, scope, .. } = &self.work[&booked.ticket];
         let (scope, span) = (&self.capacity.scopes[*scope], booked.span);

@@ -1,6 +1,6 @@
-//! Packing shared jobs onto the hosts that others of their kind already have.
+//! Packs shared jobs onto the hosts that other shared jobs already hold.
 //!
-//! A shared job is promised whole hosts, like any other. Joining only ever starts it sooner.
+//! A shared job is promised whole hosts, like any other job. Joining occupied hosts can only make it start earlier.
 
 use std::{
     cmp::Reverse,
@@ -18,7 +18,7 @@ use crate::{
 };
 
 impl Planner {
-    /// Starts a shared job now if hosts that are shared can take some or all of it. It must have no booking.
+    /// Starts a shared job now if hosts that are already shared can take some or all of it. The job must have no booking.
     pub(super) fn join_shared(&mut self, ticket: Ticket) -> bool {
         let grant =
             self.shared.contains(&ticket).then(|| self.packing(&self.work[&ticket])).flatten();
@@ -71,7 +71,8 @@ impl Planner {
             .is_some_and(|other| capacity.cost(request, &other) < capacity.cost(request, booking))
     }
 
-    /// By class, the hosts that it could join, fullest first, and how many of them it would keep for longer.
+    /// Returns, by class, the hosts that the job could join, fullest first, and how many of them it would keep occupied for
+    /// longer.
     fn joinable(
         &self,
         work: &Work,
@@ -87,7 +88,7 @@ impl Planner {
         open.sort_by_key(|host| Reverse(self.capacity.seats[host.0].tenants.len()));
 
         let (mut hosts, mut prolonged) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
-        // The hosts of a class are prolonged from different times, and the earliest counts for all.
+        // The hosts of a class are extended from different times. Use the earliest of those times for all of them.
         let mut earliest = BTreeMap::new();
         for host in open {
             let (class, taken_until) =
@@ -113,7 +114,7 @@ impl Planner {
         (hosts, prolonged)
     }
 
-    /// Whether a host that shared jobs hold could take this one too.
+    /// Whether a host that shared jobs hold has room for this request too.
     fn has_room(&self, host: HostId, request: &Request) -> bool {
         let (seat, offer) = (&self.capacity.seats[host.0], &self.capacity.offers[host.0]);
         let mut taken = self.capacity.rules.share(&request.resources, &offer.capacity);

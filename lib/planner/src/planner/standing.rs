@@ -1,4 +1,4 @@
-//! Reservations, and keeping standing clusters at their size.
+//! Confirms reservations, and keeps standing clusters at their size.
 
 use std::cmp::Reverse;
 
@@ -61,7 +61,7 @@ impl Planner {
         }
     }
 
-    /// Books a confirmed reservation that has no booking on as many hosts as it can have.
+    /// Books a confirmed reservation on as many hosts as it can get. The reservation must have no booking.
     pub(super) fn secure(&mut self, ticket: Ticket) {
         let (Work { request, scope, .. }, span) = (&self.work[&ticket], self.reserved_span(ticket));
         let most = self.capacity.allowed(request, span).clamp(request.fewest(), request.most());
@@ -74,7 +74,7 @@ impl Planner {
         self.obtain(span, fewest, find, |this, shares| this.book(ticket, Booking { span, shares }));
     }
 
-    /// Makes up what reservations and standing clusters lack.
+    /// Finds hosts for the reservations and standing clusters that have too few.
     pub(super) fn replenish(&mut self) {
         for ticket in self.clusters_that(|state| matches!(state, State::Booked | State::Granted(_)))
         {
@@ -95,13 +95,14 @@ impl Planner {
         }
     }
 
-    /// A lost host stays in the grant until another is found, since it may come back first.
+    /// Replaces a cluster's lost hosts. A lost host stays in the grant until a replacement is found, since it may come back
+    /// first.
     fn replace_lost(&mut self, ticket: Ticket, grant: &Grant) {
         let (Work { request, .. }, span) =
             (&self.work[&ticket], Span { from: self.capacity.now(), until: grant.until });
         let (mut lost, mut kept): (Vec<HostId>, Vec<_>) =
             grant.hosts.iter().partition(|&&host| self.capacity.is_lost(host));
-        // Under limits and prices, it does not grow past what it was granted.
+        // Under limits or prices, the cluster does not grow past what it was granted.
         let most = if self.capacity.has_terms(request) {
             grant.hosts.len().max(request.fewest())
         } else {
@@ -130,7 +131,7 @@ impl Planner {
         });
     }
 
-    /// Hosts at hand to stand beside `kept`, the closest first. With none kept, enough anywhere will do.
+    /// Returns vacant hosts to add to `kept`, the closest first. If `kept` is empty, any group with enough hosts will do.
     fn nearest(
         &self,
         work @ Work { request, scope, .. }: &Work,
@@ -168,14 +169,15 @@ impl Planner {
         available_now
     }
 
-    /// They may come ahead of promises, so none is another department's.
+    /// Returns the hosts that may serve as replacements. Replacements can displace promises, so another department's hosts are
+    /// excluded.
     fn replacements(&self, work: &Work, span: Span) -> Shares {
         let mut usable = self.capacity.usable(work.scope, span);
         usable.retain(|&(class, _)| !self.capacity.is_outside_department(&work.request, class));
         usable
     }
 
-    /// Takes what `find` finds free. If that is fewer than `needed`, promises give way.
+    /// Passes the hosts that `find` returns to `take`. If fewer than `needed` are free, it displaces promises to get more.
     fn obtain(
         &mut self,
         span: Span,
@@ -198,7 +200,7 @@ impl Planner {
         self.put_back(lifted);
     }
 
-    /// The risk of a reservation that would have hosts, if it is too high.
+    /// Returns the risk of a reservation for which enough hosts are free, if that risk is too high.
     pub(super) fn reserved_risk(&self, ticket: Ticket) -> Option<Percent> {
         let (work, span) = (&self.work[&ticket], self.reserved_span(ticket));
         let shares = self.capacity.choose(
@@ -211,7 +213,7 @@ impl Planner {
         (risk > work.request.max_risk).then_some(risk)
     }
 
-    /// What is left of a reservation's time.
+    /// Returns the part of a reservation's time that has not yet passed.
     fn reserved_span(&self, ticket: Ticket) -> Span {
         let (request, now) = (&self.work[&ticket].request, self.capacity.now());
         let start = request.reserved_start().unwrap_or(now);

@@ -1,4 +1,4 @@
-//! Naming hosts for the bookings whose time has come.
+//! Chooses specific hosts for the bookings that are due, and grants them.
 
 use gleaner_units::{Percent, Span};
 
@@ -28,7 +28,7 @@ impl Planner {
         tickets.sort_unstable();
         tickets.dedup();
         for ticket in tickets {
-            // Another's move may have started it.
+            // Moving another booking may already have started this request.
             let Some(booked) = self.bookings.remove(&ticket) else { continue };
             self.capacity.lift(&self.work[&ticket].request, &booked);
             if self.join_shared(ticket) {
@@ -50,7 +50,7 @@ impl Planner {
         }
     }
 
-    /// Why a booking that cannot start now has to move, unless it may wait in its place.
+    /// Returns why a booking that cannot start now must move, or `None` if it may keep its slot.
     fn blocker(&self, ticket: Ticket, booked: &Booking) -> Option<Cause> {
         let is_late = |&(class, count): &Share| self.capacity.vacant(class).len() < count;
         let is_risky = self.assign_hosts(ticket, booked, Percent::ALL).is_some();
@@ -63,8 +63,8 @@ impl Planner {
         Some(if is_risky { Cause::Risk } else { Cause::Overdue })
     }
 
-    /// The best hosts at hand for a booking that is due, and out of the timeline. One
-    /// that is a little late keeps its end if it must, and so delays no other.
+    /// Returns the best vacant hosts for a due booking, which must be out of the timeline. A slightly late booking keeps its
+    /// original end if necessary, so that it delays no other booking.
     fn assign_hosts(&self, ticket: Ticket, booked: &Booking, limit: Percent) -> Option<Booking> {
         let (work @ Work { request, scope, .. }, now) = (&self.work[&ticket], self.capacity.now());
         if booked.span.from > now {
@@ -89,7 +89,7 @@ impl Planner {
                 )?;
                 return Some(self.capacity.stretch(work, Booking { span, shares }, limit));
             }
-            // Under limits and prices, it has what was confirmed and no more.
+            // Under limits or prices, a reservation gets only what was confirmed.
             let has_terms = self.capacity.has_terms(request);
             let is_at_hand = |&(class, count): &Share| {
                 available_now.iter().any(|it| it.0 == class && it.1 >= count)
@@ -109,7 +109,7 @@ impl Planner {
                 (now, Percent::ALL),
             ))
             .or_else(|| self.capacity.place(*scope, &available_now, &(fewest..=most)))?;
-            // It waits for its own hosts, which a sweep may be leaving, before it takes dearer ones.
+            // A sweep may still be leaving the reservation's own hosts. Wait for them before taking more expensive ones.
             let cost = |shares| self.capacity.cost_of(request, shares, span);
             let is_dearer = !booked.shares.is_empty() && cost(&shares) > cost(&booked.shares);
             (is_overdue || !is_dearer).then_some(Booking { span, shares })

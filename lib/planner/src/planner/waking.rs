@@ -1,6 +1,7 @@
-//! Which sleeping hosts the plan needs soon, and which of the others it can do without.
+//! Decides which sleeping hosts to wake, and which awake hosts may sleep.
 //!
-//! The timeline has a sleeper free from its waking time on. So where less is free then than sleeps, the difference must be woken.
+//! The timeline counts a sleeping host as free from the time at which it could be awake. If fewer hosts are free at that time
+//! than are asleep, the plan relies on the difference, and that many hosts must be woken.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +15,7 @@ use crate::{
     timeline::Booking,
 };
 
-/// How much sooner than it must a host is called. It is more than a sleeper slides at once.
+/// How much earlier than necessary a host is woken. It is longer than the step by which a sleeping host's ready time advances.
 const LEAD: Duration = Duration::from_secs(30);
 /// A host that a booking needs within this time is not worth putting to sleep.
 const SHORTEST_SLEEP: Duration = Duration::from_mins(10);
@@ -22,7 +23,7 @@ const SHORTEST_SLEEP: Duration = Duration::from_mins(10);
 type Sleepers = BTreeMap<ClassId, Vec<HostId>>;
 
 impl Planner {
-    /// The sleepers to call now, after a plan. It is then to be told when they are due.
+    /// Returns the hosts to wake now. Call it after [`Planner::plan`], and then report each woken host as [`Absence::Due`].
     pub fn hosts_to_wake(&mut self) -> Vec<HostId> {
         let sleepers = self.capacity.sleepers_by_class();
         let ready = sleepers.values().flatten().map(|&host| self.ready(host));
@@ -53,7 +54,7 @@ impl Planner {
         (0..capacity.pool.classes.len()).map(ClassId).flat_map(of_class).copied().collect()
     }
 
-    /// How many of a class's sleepers the timeline counts on.
+    /// Returns how many of a class's sleeping hosts the timeline relies on.
     fn needed(&self, class: ClassId, sleepers: &[HostId]) -> usize {
         let (mut count, mut needed) = (0, 0);
         for alike in sleepers.chunk_by(|&a, &b| self.ready(a) == self.ready(b)) {
@@ -66,7 +67,7 @@ impl Planner {
         needed
     }
 
-    /// Moves the bookings that would wake hosts to as many awake ones as are as good.
+    /// Moves bookings from sleeping hosts to awake hosts, where those are equally good.
     fn prefer_the_awake(&mut self, sleepers: &Sleepers, horizon: Instant) {
         let soon = self.bookings.iter().filter(|(_, booking)| booking.span.from < horizon);
         for (ticket, booked) in soon.map(|(&ticket, it)| (ticket, it.clone())).collect::<Vec<_>>() {
@@ -84,7 +85,8 @@ impl Planner {
         }
     }
 
-    /// None, if it cannot do with fewer than it has. It is out of the timeline.
+    /// Returns an equally good booking that wakes the fewest hosts, or `None` if `booked` cannot be improved. `booked` must be
+    /// out of the timeline.
     fn with_fewest_sleepers(
         &self,
         work: &Work,
@@ -100,7 +102,7 @@ impl Planner {
                 .filter(|&&it| self.ready(it) <= span.from)
                 .count()
         };
-        // Of each class, those that are awake, and the sleepers that it has.
+        // For each class, count the free hosts that are awake, and the sleeping hosts that the booking uses.
         let split = |(class, free): Share| {
             let own =
                 booked.shares.iter().find(|share| share.0 == class).map_or(0, |share| share.1);
@@ -132,7 +134,7 @@ impl Planner {
         waking(*fewer.get(fewer.partition_point(|&count| waking(count).is_none()))?)
     }
 
-    /// Books the requests with no promise that would fit a gap by then.
+    /// Books the requests without a promise that could be backfilled by `horizon`.
     fn book_backfill(&mut self, horizon: Instant) {
         let is_allowed = self.capacity.rules.backfill != Backfill::Never;
         for work in self.work.values().filter(|work| is_allowed && work.state == State::Queued) {
@@ -142,7 +144,8 @@ impl Planner {
         }
     }
 
-    /// Takes the hosts that sweeps and standing clusters have, and would add if those were awake.
+    /// Marks as taken the hosts that sweeps have borrowed, and the hosts that sweeps and standing clusters would add if they were
+    /// awake.
     fn book_unmet_demand(&mut self) {
         let now = self.capacity.now();
         let mut taken: BTreeMap<_, _> =
@@ -154,7 +157,7 @@ impl Planner {
                 continue;
             };
             let (capacity, home) = (&self.capacity, self.home(ticket));
-            // Hosts that are on their way go first, or each plan would call others.
+            // Count hosts that are already due first. Otherwise each pass would wake different hosts.
             let mut classes: Vec<_> =
                 capacity.scopes[*scope].members.iter().map(|member| member.class).collect();
             classes.sort_by_cached_key(|&class| std::cmp::Reverse(self.arriving(class)));
@@ -195,7 +198,7 @@ impl Planner {
         }
     }
 
-    /// How many more hosts a request would take that are free for how long.
+    /// Returns how many more hosts a request would take, and for how long they must be free.
     fn unmet_demand(&self, ticket: Ticket) -> Option<(usize, Duration)> {
         let (Work { request, .. }, now, hosts) =
             (&self.work[&ticket], self.capacity.now(), self.hosts_of(ticket));
@@ -216,7 +219,7 @@ impl Planner {
         self.capacity.pool[class].hosts.iter().filter(|&&host| self.is_arriving(host)).count()
     }
 
-    /// When those of a class that sleep or are due will all be there.
+    /// Returns when all the sleeping and due hosts of a class can be ready.
     fn all_ready(&self, class: ClassId) -> Instant {
         let is_coming = |&&host: &&HostId| {
             self.capacity.sleepers.contains(&host) && self.capacity.seats[host.0].tenants.is_empty()
