@@ -23,7 +23,7 @@ fn the_files_are_what_the_types_generate() {
     ];
     let (definitions, schemas) = ("crds/yaml", "manifests/schemas/gleaner.dev");
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let manual = "docs/reference.md";
+    let manual = "docs/reference/api.md";
     let page = reference::page(
         &fs::read_to_string(checkout.join(manual)).unwrap(),
         &kinds.each_ref().map(|it| json!(it)),

@@ -5,10 +5,10 @@ use serde_json::Value;
 const MARKER: &str = "<!-- `make crds` writes all that follows from the types. -->";
 
 const INTRODUCTION: &str = "\
-## The API
+# The API
 
-These are the kinds of `gleaner.dev/v1`. `kubectl explain` shows the same, and [schemas](researcher.md#write-a-manifest) bring it to an editor.
-A `*` marks a field that its object must have. Durations read `90s`, `1h30m` or `2d`.
+These are the kinds of `gleaner.dev/v1`. `kubectl explain` shows the same, and [schemas](../researcher.md#write-a-manifest) bring it to an
+editor. A `*` marks a field that its object must have. Durations read `90s`, `1h30m` or `2d`.
 ";
 
 /// The `stored` page as far as its marker, and then the reference.
@@ -23,7 +23,7 @@ pub fn page(stored: &str, definitions: &[Value]) -> String {
             "It is in a namespace."
         };
         lines.push(format!(
-            "### {}\n\n{} {scope}\n",
+            "## {}\n\n{} {scope}\n",
             text(&spec["names"]["kind"]),
             text(&schema["description"])
         ));
