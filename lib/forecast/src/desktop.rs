@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::tally::Tally;
 
 /// The factor by which a desktop's counts decay in each observed hour. The counts last about two weeks.
-const KEPT: f64 = 1.0 - 1.0 / (14.0 * 24.0);
+const DECAY_FACTOR: f64 = 1.0 - 1.0 / (14.0 * 24.0);
 /// After this many hours, more than a long weekend, a desktop that is off counts as out of service and not as regularly switched
 /// off.
 const LONGEST_OFF: u32 = 4 * 24;
@@ -48,11 +48,11 @@ impl Desktop {
         self.hours_off >= OFTEN_OFF
     }
 
-    pub fn count_up_to(&mut self, meter: f64) {
+    pub fn count_up_to(&mut self, expected_reclaims: f64) {
         if self.presence == Presence::Free {
-            self.tally.exposure += meter - self.mark;
+            self.tally.exposure += expected_reclaims - self.mark;
         }
-        self.mark = meter;
+        self.mark = expected_reclaims;
     }
 
     /// Ends an hour, and returns the desktop's contribution to its room's `off` counts. Only a desktop that is often off
@@ -64,7 +64,7 @@ impl Desktop {
             return Tally::default();
         }
         let off = if is_on { 0.0 } else { 1.0 };
-        (self.tally, self.hours_off) = (self.tally.faded(KEPT), self.hours_off * KEPT + off);
+        (self.tally, self.hours_off) = (self.tally.decayed(DECAY_FACTOR), self.hours_off * DECAY_FACTOR + off);
         if self.is_often_off() { Tally { taken: off, exposure: 1.0 } } else { Tally::default() }
     }
 }

@@ -13,9 +13,9 @@ use crate::{
 };
 
 /// For how many hours an unusually busy or quiet period on the whole campus counts as evidence.
-const SPELL_HOURS: f64 = 12.0;
+const SPELL_EVIDENCE_HOURS: f64 = 12.0;
 /// A desktop or a room is forgotten when it has been away for so many hours: half a year.
-const FORGOTTEN: u32 = 26 * 7 * 24;
+const FORGET_AFTER_HOURS: u32 = 26 * 7 * 24;
 
 /// The observed history of all desktops. Only the counts are serialized, so after loading every desktop is [`Presence::Unseen`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ impl History {
         let stored = self.counted_until.replace((now.as_unix(), offset));
         let Some((mut time, before)) = self.clock else {
             self.clock = Some((now, offset));
-            return self.wake(stored.map(|(time, offset)| (Instant::from_unix(time), offset)), now);
+            return self.restore(stored.map(|(time, offset)| (Instant::from_unix(time), offset)), now);
         };
         while time.next(Hazard::STEP) <= now {
             let hour = hour_of(time, before);
@@ -78,20 +78,20 @@ impl History {
         &mut self,
         desktops: impl IntoIterator<Item = (&'a str, &'a str, Presence)>,
     ) -> bool {
-        let mut is_taken = false;
+        let mut is_reclaimed = false;
         for (name, room, presence) in desktops {
             let known = self.desktops.get(name).map(|it| (it.room.as_str(), it.presence));
             if known != Some((room, presence)) {
                 if known.is_none_or(|(before, _)| before != room) {
                     self.move_to(name, room);
                 }
-                is_taken |= self.change(name, presence) == Some(true);
+                is_reclaimed |= self.change(name, presence) == Some(true);
             }
         }
-        if is_taken && !self.has_enough_data() {
+        if is_reclaimed && !self.has_enough_data() {
             self.fit();
         }
-        is_taken
+        is_reclaimed
     }
 
     /// Marks the desktops that `is_there` rejects as unseen. Their counts are kept, since they may come back.
@@ -132,9 +132,9 @@ impl History {
     pub fn risks(&self, within: Duration) -> impl Iterator<Item = (&str, Percent)> {
         let from = self.clock.map_or(Instant::NEVER, |(now, _)| now);
         self.changed_forecasts(&mut 0).flat_map(move |Forecast { hazard, scales }| {
-            let takings = hazard.over(Span { from, until: from + within });
+            let reclaims = hazard.over(Span { from, until: from + within });
             scales.into_iter().map(move |(name, scale)| {
-                (name, Percent::from_fraction(Hazard::chance(scale * takings)))
+                (name, Percent::from_fraction(Hazard::chance(scale * reclaims)))
             })
         })
     }
@@ -147,7 +147,7 @@ impl History {
 
     /// Resumes from counts that were saved at the time `stored`. If the hour then in progress is over, its counts go to that
     /// hour.
-    fn wake(&mut self, stored: Option<(Instant, i64)>, now: Instant) {
+    fn restore(&mut self, stored: Option<(Instant, i64)>, now: Instant) {
         for (name, desktop) in &self.desktops {
             self.rooms.entry(desktop.room.clone()).or_default().live.desktops.insert(name.clone());
         }
@@ -160,7 +160,7 @@ impl History {
         }
         if gap >= 1.0 || hour_of(now, offset) != hour {
             self.end_hour(hour);
-            self.spell = self.spell.faded((-gap / SPELL_HOURS).exp());
+            self.spell = self.spell.decayed((-gap / SPELL_EVIDENCE_HOURS).exp());
         }
     }
 
@@ -198,7 +198,7 @@ impl History {
         let ((now, offset), desktop) = (self.clock?, self.desktops.get_mut(name)?);
         let (room, hour) = (self.rooms.get_mut(&desktop.room)?, hour_of(now, offset));
         room.count_up_to(now, hour);
-        desktop.count_up_to(room.live.meter);
+        desktop.count_up_to(room.live.expected_reclaims);
         let was_free = std::mem::replace(&mut desktop.presence, presence) == Presence::Free;
         room.live.free =
             room.live.free + u32::from(presence == Presence::Free) - u32::from(was_free);
@@ -206,7 +206,7 @@ impl History {
             || (presence == Presence::Off && !room.has_had_an_outage(hour));
         if was_free && counts {
             desktop.tally.taken += room.weight(hour);
-            room.count_taking();
+            room.count_reclaim();
             self.edition += 1;
             room.live.edition = self.edition;
         }
@@ -215,21 +215,21 @@ impl History {
 
     fn end_hour(&mut self, hour: usize) {
         let (mut all, desktops) = (Tally::default(), &mut self.desktops);
-        self.spell = self.spell.faded((-1.0 / SPELL_HOURS).exp());
+        self.spell = self.spell.decayed((-1.0 / SPELL_EVIDENCE_HOURS).exp());
         self.rooms.retain(|_, room| {
             let (seen, mut off) = (std::mem::take(&mut room.hour), Tally::default());
             room.live.desktops.retain(|name| {
                 let Some(desktop) = desktops.get_mut(name) else { return false };
-                desktop.count_up_to(room.live.meter);
+                desktop.count_up_to(room.live.expected_reclaims);
                 off += desktop.end_hour();
-                desktop.hours_away < FORGOTTEN || desktops.remove(name).is_none()
+                desktop.hours_away < FORGET_AFTER_HOURS || desktops.remove(name).is_none()
             });
             room.week.record(hour, seen);
             room.off.record(hour, off);
             self.spell += seen.at_rate(room.live.rates[hour]);
             all += seen;
             room.hours_empty = if room.live.desktops.is_empty() { room.hours_empty + 1 } else { 0 };
-            room.hours_empty < FORGOTTEN
+            room.hours_empty < FORGET_AFTER_HOURS
         });
         self.hours_watched = self.hours_watched.saturating_add(u32::from(all.exposure > 0.0));
         self.fit();

@@ -13,9 +13,9 @@ use crate::{
 /// For how many hours an unusually busy or quiet period in a room counts as evidence, and is expected to last.
 const RUSH_HOURS: f64 = 2.0;
 /// For how many hours an unusually busy or quiet period on the whole campus is expected to last.
-const SPELL_HOURS: f64 = 48.0;
+const SPELL_DURATION_HOURS: f64 = 48.0;
 /// The reclaims per hour that are assumed for a desktop that is certain to be switched off.
-const WHILE_OFF: f64 = 4.0;
+const RATE_WHILE_OFF: f64 = 4.0;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -31,26 +31,26 @@ pub(crate) struct Room {
     /// For how many consecutive hours the room has had no desktop.
     pub hours_empty: u32,
     #[serde(skip)]
-    pub live: Live,
+    pub live: LiveState,
 }
 
 /// State that is not stored. After a restart it is derived from the counts, or observed again.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Live {
+pub(crate) struct LiveState {
     pub desktops: BTreeSet<String>,
     pub free: u32,
     pub rates: Rates,
     /// The running total of reclaims expected of the room's typical desktop, weighted by [`Room::weight`].
-    pub meter: f64,
+    pub expected_reclaims: f64,
     counted_until: Option<Instant>,
     /// The edition in which the room's forecast last changed.
     pub edition: u64,
 }
 
-impl Default for Live {
+impl Default for LiveState {
     fn default() -> Self {
-        let (desktops, free, meter, counted_until, edition) = Default::default();
-        Self { desktops, free, rates: [0.0; HOURS_IN_A_WEEK], meter, counted_until, edition }
+        let (desktops, free, expected_reclaims, counted_until, edition) = Default::default();
+        Self { desktops, free, rates: [0.0; HOURS_IN_A_WEEK], expected_reclaims, counted_until, edition }
     }
 }
 
@@ -65,9 +65,9 @@ impl Room {
         let hours = now.since(self.live.counted_until.replace(now).unwrap_or(now)).as_hours();
         let (free, rate) = (f64::from(self.live.free), self.live.rates[hour]);
         self.hour.exposure += free * hours;
-        self.live.meter += rate * self.weight(hour) * hours;
+        self.live.expected_reclaims += rate * self.weight(hour) * hours;
         let kept = (-hours / RUSH_HOURS).exp();
-        self.rush = self.rush.faded(kept);
+        self.rush = self.rush.decayed(kept);
         self.rush.exposure += free * rate * RUSH_HOURS * (1.0 - kept);
     }
 
@@ -78,7 +78,7 @@ impl Room {
         self.hour.taken >= 1.0 + 10.0 * desktops * self.live.rates[hour]
     }
 
-    pub fn count_taking(&mut self) {
+    pub fn count_reclaim(&mut self) {
         self.hour.taken += 1.0;
         self.rush.taken += 1.0;
     }
@@ -88,7 +88,7 @@ impl Room {
         let (from, step) = (now.rounded_down(Hazard::STEP), Hazard::STEP.as_hours());
         let off = if is_often_off { self.off_rates() } else { [0.0; HOURS_IN_A_WEEK] };
         let (mut rush, mut spell) = (self.rush.at_rate(spell).factor(2.0) - 1.0, spell - 1.0);
-        let (rush_kept, spell_kept) = ((-step / RUSH_HOURS).exp(), (-step / SPELL_HOURS).exp());
+        let (rush_kept, spell_kept) = ((-step / RUSH_HOURS).exp(), (-step / SPELL_DURATION_HOURS).exp());
         // The hazard repeats its second week, by which time `rush` and `spell` have decayed to almost nothing.
         let steps = (0..2 * Hazard::STEPS_IN_A_WEEK as u64).map(|index| {
             let hour = hour_of(from + Duration::from_secs(index * Hazard::STEP.as_secs()), offset);
@@ -102,6 +102,6 @@ impl Room {
     /// Returns the extra rates for desktops that are often off. Only hours in which they are usually off count, so one power cut
     /// has no effect.
     fn off_rates(&self) -> Rates {
-        self.off.rates().map(|share| WHILE_OFF * (2.0 * share - 1.0).clamp(0.0, 1.0))
+        self.off.rates().map(|share| RATE_WHILE_OFF * (2.0 * share - 1.0).clamp(0.0, 1.0))
     }
 }

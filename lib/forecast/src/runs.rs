@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 const TENTHS: usize = 10;
 /// The factor by which the counts decay at each new job, so that about the last 200 jobs matter.
-const KEPT: f32 = 0.995;
+const DECAY_FACTOR: f32 = 0.995;
 /// The prior: this many imaginary jobs that used their whole walltime. It dominates until real jobs show otherwise.
 const PRIOR: f32 = 2.0;
 const MOST_NAMESPACES: usize = 2_000;
@@ -36,7 +36,7 @@ impl Runs {
         own.last = self.recorded;
         let counts = own.bands.entry(band(walltime)).or_default();
         let tenth = ran.as_secs().saturating_sub(1).saturating_mul(10) / walltime.as_secs().max(1);
-        *counts = counts.map(|count| count * KEPT);
+        *counts = counts.map(|count| count * DECAY_FACTOR);
         counts[usize::try_from(tenth).unwrap_or(TENTHS).min(TENTHS - 1)] += 1.0;
         if self.namespaces.len() > MOST_NAMESPACES {
             let oldest = self.namespaces.values().map(|namespace| namespace.last).min();

@@ -18,7 +18,7 @@ impl Tally {
         (self.taken + prior) / (self.exposure + prior)
     }
 
-    pub fn faded(self, kept: f64) -> Self {
+    pub fn decayed(self, kept: f64) -> Self {
         Self { taken: self.taken * kept, exposure: self.exposure * kept }
     }
 

@@ -7,7 +7,7 @@ use crate::tally::Tally;
 
 pub const HOURS_IN_A_WEEK: usize = 7 * 24;
 /// The factor by which an hour's counts decay when the next week's counts are added.
-const KEPT: f64 = 0.75;
+const DECAY_FACTOR: f64 = 0.75;
 
 /// Reclaims per hour of one free desktop, for each hour of the week from Monday 00:00.
 pub(crate) type Rates = [f64; HOURS_IN_A_WEEK];
@@ -27,7 +27,7 @@ impl Week {
     /// Adds one hour's observations. If nothing was observed, the old counts do not decay.
     pub fn record(&mut self, hour: usize, seen: Tally) {
         if seen != Tally::default() {
-            self.0[hour] = self.0[hour].faded(KEPT) + seen;
+            self.0[hour] = self.0[hour].decayed(DECAY_FACTOR) + seen;
         }
     }
 

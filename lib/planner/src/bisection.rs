@@ -33,7 +33,7 @@ impl Capacity {
 
     pub fn loads_of_hosts(&self, request: &Request, hosts: &[HostId]) -> Loads {
         let hosts = hosts.iter().filter(|_| request.bisection.is_some());
-        self.loads(request, &hosts.map(|&host| (self.pool.class_of(host), 1)).collect::<Shares>())
+        self.loads(request, &hosts.map(|&host| (self.class_index.class_of(host), 1)).collect::<Shares>())
     }
 
     /// Whether the uplinks have room for a booking that is out of the timeline.
@@ -58,11 +58,11 @@ impl Capacity {
         let all = self.scopes[*scope]
             .members
             .iter()
-            .map(|it| (it.class, self.pool[it.class].hosts.len()));
+            .map(|it| (it.class, self.class_index[it.class].hosts.len()));
         let place = |usable: &[Share], most| self.place(*scope, usable, &(request.fewest()..=most));
         request.bisection.is_none()
             || self
-                .fit(work, &all.collect::<Shares>(), &|uplink| self.pool.capacity(uplink), place)
+                .fit(work, &all.collect::<Shares>(), &|uplink| self.class_index.capacity(uplink), place)
                 .is_some()
     }
 
@@ -101,7 +101,7 @@ impl Capacity {
         sizes.into_iter().find_map(|hosts| {
             let each = kilobits(share_of_bisection(whole, hosts)).max(1);
             let room = |uplink| usize::try_from(spare(uplink) / each).unwrap_or(0);
-            let mut groups = groups(&self.pool, usable, self.scopes[*scope].bounds)
+            let mut groups = groups(&self.class_index, usable, self.scopes[*scope].bounds)
                 .filter(|group| total(group) >= hosts);
             groups.find_map(|group| {
                 self.centres(group, hosts).into_iter().find_map(|centre| {
@@ -120,7 +120,7 @@ impl Capacity {
         let below = self.below(usable);
         let mut centres = BTreeMap::new();
         for &(class, _) in usable {
-            let uplinks = &self.pool[class].uplinks;
+            let uplinks = &self.class_index[class].uplinks;
             for (depth, last) in uplinks.iter().enumerate().filter(|(_, it)| below[it] > hosts / 2)
             {
                 centres.insert((Reverse(depth), Reverse(below[last]), *last), &uplinks[..=depth]);
@@ -139,7 +139,7 @@ impl Capacity {
         let mut left = BTreeMap::new();
         let take = |&(class, count): &Share| {
             let uplinks =
-                || self.pool[class].uplinks.iter().copied().filter(|it| !centre.contains(it));
+                || self.class_index[class].uplinks.iter().copied().filter(|it| !centre.contains(it));
             let count = uplinks()
                 .map(|it| *left.entry(it).or_insert_with(|| room(it)))
                 .fold(count, usize::min);
@@ -155,7 +155,7 @@ impl Capacity {
     fn below(&self, shares: &[Share]) -> BTreeMap<UplinkId, usize> {
         let mut below = BTreeMap::new();
         for &(class, count) in shares {
-            for &uplink in &self.pool[class].uplinks {
+            for &uplink in &self.class_index[class].uplinks {
                 *below.entry(uplink).or_default() += count;
             }
         }

@@ -68,7 +68,7 @@ impl Planner {
         let planned = self
             .bookings
             .get(&ticket)
-            .filter(|_| capacity.wants(work, request.max_risk).prefers_cheap);
+            .filter(|_| capacity.requirements(work, request.max_risk).prefers_cheap);
         let most = planned.map(|own| capacity.cost(request, own)).or(request.budget).into_iter();
         let most = most.chain(capacity.access_of(request).and_then(|access| access.funds)).min();
         let is_congested = is_waiting && capacity.is_congested(work, &timeline);
@@ -80,7 +80,7 @@ impl Planner {
                     HostFit::OverLimit
                 }
                 () if capacity.is_outside_department(request, class)
-                    && capacity.called.contains(&class) =>
+                    && capacity.owner_demand.contains(&class) =>
                 {
                     HostFit::Called
                 }
@@ -94,30 +94,30 @@ impl Planner {
                 () => HostFit::Free,
             }
         };
-        let mut verdicts = vec![HostFit::Promised; capacity.offers.len()];
-        for (class, members) in capacity.pool.classes.iter().enumerate() {
+        let mut fits = vec![HostFit::Promised; capacity.offers.len()];
+        for (class, members) in capacity.class_index.classes.iter().enumerate() {
             let class = crate::classes::ClassId(class);
             let (mut free, idle) = (timeline.free(class, span), idle(class));
             for &host in &members.hosts {
                 if let Some(obstacle) = self.obstacle(work, host) {
-                    verdicts[host.0] = obstacle;
+                    fits[host.0] = obstacle;
                 } else if free > 0 {
-                    (verdicts[host.0], free) = (idle.clone(), free - 1);
+                    (fits[host.0], free) = (idle.clone(), free - 1);
                 }
             }
         }
         if let State::Granted(grant) = &work.state {
             for host in &grant.hosts {
-                verdicts[host.0] = HostFit::Granted;
+                fits[host.0] = HostFit::Granted;
             }
         }
-        Some(verdicts)
+        Some(fits)
     }
 
     fn obstacle(&self, Work { request, scope, .. }: &Work, host: HostId) -> Option<HostFit> {
         let (capacity, now) = (&self.capacity, self.capacity.now());
-        let (offer, seat, scope) =
-            (&capacity.offers[host.0], &capacity.seats[host.0], &capacity.scopes[*scope]);
+        let (offer, occupancy, scope) =
+            (&capacity.offers[host.0], &capacity.occupancies[host.0], &capacity.scopes[*scope]);
         if !request.selects(host) {
             return Some(HostFit::NotSelected);
         }
@@ -127,22 +127,22 @@ impl Planner {
         if let Some(resource) = offer.lacks(&request.resources) {
             return Some(HostFit::Lacks { resource: resource.clone() });
         }
-        let member = scope.member(capacity.pool.class_of(host));
-        Some(match seat.absence {
+        let member = scope.member(capacity.class_index.class_of(host));
+        Some(match occupancy.absence {
             _ if member.is_none_or(|member| scope.groups[member.group].size < request.fewest()) => {
                 HostFit::TooFewBeside
             }
             _ if window.from > now => HostFit::Closed { opens: window.from },
             _ if window.until < now + request.duration => HostFit::Closes { at: window.until },
-            Some(Absence::InUse { .. }) => HostFit::InUse { expected: seat.taken_until },
-            _ if seat.tenants.iter().any(|&(_, until)| until > now) => {
-                HostFit::Held { until: seat.taken_until }
+            Some(Absence::InUse { .. }) => HostFit::InUse { expected: occupancy.taken_until },
+            _ if occupancy.tenants.iter().any(|&(_, until)| until > now) => {
+                HostFit::Held { until: occupancy.taken_until }
             }
-            _ if seat.tenants.iter().any(|(tenant, _)| self.work[tenant].request.is_elastic()) => {
+            _ if occupancy.tenants.iter().any(|(tenant, _)| self.work[tenant].request.is_elastic()) => {
                 HostFit::Borrowed
             }
             Some(Absence::Asleep { .. }) => HostFit::Asleep,
-            _ if seat.is_vacant() => return None,
+            _ if occupancy.is_vacant() => return None,
             _ => HostFit::Late,
         })
     }

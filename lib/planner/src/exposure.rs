@@ -8,7 +8,7 @@ use crate::{
 };
 
 #[derive(Clone)]
-pub(crate) struct Exposures {
+pub(crate) struct HostHazards {
     /// Each host's hazard, which it shares with the other hosts in its place, and its own multiplier.
     hosts: Vec<(Hazard, f64)>,
     classes: Vec<Ranking>,
@@ -24,36 +24,36 @@ pub(crate) struct Ranking {
     pub safest_first: Vec<HostId>,
 }
 
-impl Exposures {
+impl HostHazards {
     pub fn new(hosts: usize) -> Self {
         let hosts = vec![(Hazard::default(), 1.0); hosts];
         Self { hosts, classes: Vec::new(), are_known: false, are_trusted: true }
     }
 
-    pub fn classify(&mut self, pool: &ClassIndex) {
-        self.classes = pool.classes.iter().map(|class| self.rank(&class.hosts)).collect();
+    pub fn classify(&mut self, class_index: &ClassIndex) {
+        self.classes = class_index.classes.iter().map(|class| self.rank(&class.hosts)).collect();
     }
 
     pub fn set(
         &mut self,
-        pool: &ClassIndex,
+        class_index: &ClassIndex,
         hazard: &Hazard,
         scales: impl Iterator<Item = (HostId, f64)>,
     ) {
         let mut classes = Vec::new();
         for (host, scale) in scales {
             self.hosts[host.0] = (hazard.clone(), scale);
-            classes.push(pool.class_of(host));
+            classes.push(class_index.class_of(host));
         }
         classes.sort_unstable();
         classes.dedup();
         for class in classes {
-            self.classes[class.0] = self.rank(&pool[class].hosts);
+            self.classes[class.0] = self.rank(&class_index[class].hosts);
             self.are_known = true;
         }
     }
 
-    pub fn are_sound(&self) -> bool {
+    pub fn are_usable(&self) -> bool {
         self.are_known && self.are_trusted
     }
 
@@ -69,11 +69,11 @@ impl Exposures {
         let mut safest_first = hosts.to_vec();
         safest_first.sort_by(|&a, &b| self.scale(a).total_cmp(&self.scale(b)));
         let sum: f64 = hosts.iter().map(|&host| self.scale(host)).sum();
-        Ranking { mean_scale: sum / crate::risk::many(hosts.len()), safest_first }
+        Ranking { mean_scale: sum / crate::risk::count_as_f64(hosts.len()), safest_first }
     }
 }
 
-impl std::ops::Index<ClassId> for Exposures {
+impl std::ops::Index<ClassId> for HostHazards {
     type Output = Ranking;
 
     fn index(&self, class: ClassId) -> &Ranking {

@@ -33,15 +33,15 @@ pub(crate) fn signed(count: usize) -> i32 {
 
 impl FreeHosts {
     pub fn new(size: usize, windows: &[Span]) -> Self {
-        let mut lane = Self::level(0);
+        let mut profile = Self::constant(0);
         for &window in windows {
-            lane.add(window, signed(size));
+            profile.add(window, signed(size));
         }
-        lane
+        profile
     }
 
     /// Creates a profile that has the same count at all times.
-    pub fn level(free: i32) -> Self {
+    pub fn constant(free: i32) -> Self {
         Self { starts: vec![Instant::from_unix(i64::MIN)], free: vec![free] }
     }
 

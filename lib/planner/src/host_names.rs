@@ -8,7 +8,7 @@ use crate::{
     Grade, HostId,
     capacity::Capacity,
     classes::{Share, Shares, total},
-    placement::{SLIGHT, grade},
+    placement::{NEGLIGIBLE_RISK, grade},
     risk::RiskMeter,
     timeline::Booking,
     work::Work,
@@ -33,14 +33,14 @@ impl Spread {
 impl Capacity {
     /// Picks vacant hosts for `shares`, starting with those that `is_preferred` accepts. Hosts in the same place are returned in
     /// the order of the offers, whatever their classes.
-    pub fn name(
+    pub fn pick_hosts(
         &self,
         work: &Work,
         shares: &[Share],
         is_preferred: impl Fn(HostId) -> bool,
     ) -> Vec<HostId> {
         let mut hosts = Vec::new();
-        for neighbours in shares.chunk_by(|a, b| self.pool[a.0].path == self.pool[b.0].path) {
+        for neighbours in shares.chunk_by(|a, b| self.class_index[a.0].path == self.class_index[b.0].path) {
             let first = hosts.len();
             for &(class, count) in neighbours {
                 let vacant = |preferred: bool| {
@@ -61,7 +61,7 @@ impl Capacity {
 
     /// Returns an alternative to the `usual` hosts that favours the request's preferred hosts. The booking must be out of the
     /// timeline.
-    pub fn name_preferred(
+    pub fn pick_preferred_hosts(
         &self,
         work: &Work,
         booking: &Booking,
@@ -92,19 +92,19 @@ impl Capacity {
 
         let risk =
             |hosts: &[HostId]| RiskMeter::new(self, &work.request, self.now()).of_hosts(hosts);
-        let slightly_more = Percent::from_fraction(risk(usual).as_fraction() + SLIGHT);
-        let most = slightly_more.min(self.binding(work, work.tolerance.limit)).max(risk(usual));
+        let slightly_more = Percent::from_fraction(risk(usual).as_fraction() + NEGLIGIBLE_RISK);
+        let most = slightly_more.min(self.effective_limit(work, work.tolerance.limit)).max(risk(usual));
         (elsewhere.into_iter().chain([&booking.shares]))
-            .map(|shares| self.name(work, shares, |host| preferred.contains(host)))
+            .map(|shares| self.pick_hosts(work, shares, |host| preferred.contains(host)))
             .find(|hosts| !self.uses_forecast(work) || risk(hosts) <= most)
     }
 
     pub fn spread(&self, shares: &[Share]) -> Spread {
-        let classes = || shares.iter().map(|share| &self.pool[share.0]);
+        let classes = || shares.iter().map(|share| &self.class_index[share.0]);
         let depths = classes().map(|class| class.path.len()).max().unwrap_or(0);
         let spanned = |depth| {
             shares
-                .chunk_by(|a, b| self.pool[a.0].path.get(depth) == self.pool[b.0].path.get(depth))
+                .chunk_by(|a, b| self.class_index[a.0].path.get(depth) == self.class_index[b.0].path.get(depth))
                 .count()
         };
         let speeds =
@@ -112,7 +112,7 @@ impl Capacity {
         Spread {
             has_slow_port: total(shares) > 1 && classes().any(|class| class.wiring.is_slow),
             spanned: (0..depths).map(spanned).collect(),
-            network: Reverse(grade(&self.pool, shares)),
+            network: Reverse(grade(&self.class_index, shares)),
             has_unlike_speeds: speeds.is_some_and(|(most, least)| !most.is_like(least)),
         }
     }

@@ -9,8 +9,8 @@ use crate::{Absence, Cause, HostId, Ticket};
 pub const PATIENCE: Duration = Duration::from_mins(1);
 /// A sleeping host is always one waking time away from being ready. The timeline advances that ready time in steps of this
 /// length.
-pub(crate) const SLIDE: Duration = Duration::from_secs(15);
-const FIRST_STAY: Duration = Duration::from_mins(60);
+pub(crate) const WAKE_STEP: Duration = Duration::from_secs(15);
+const FIRST_SESSION_ESTIMATE: Duration = Duration::from_mins(60);
 
 #[derive(Clone)]
 pub(crate) struct Occupancy {
@@ -37,10 +37,10 @@ impl Occupancy {
         let (back, review) = match self.absence {
             None => (now, None),
             Some(Absence::Gone) => (Instant::NEVER, None),
-            Some(Absence::Asleep { waking }) => (now.next(SLIDE) + waking, None),
+            Some(Absence::Asleep { waking }) => (now.next(WAKE_STEP) + waking, None),
             Some(Absence::Due(time)) if now < time + PATIENCE => (time, Some(time + PATIENCE)),
             Some(Absence::Due(time)) => doubling(time, PATIENCE, now),
-            Some(Absence::InUse { since }) => doubling(since, FIRST_STAY, now),
+            Some(Absence::InUse { since }) => doubling(since, FIRST_SESSION_ESTIMATE, now),
         };
         let ends = self.tenants.iter().map(|&(_, until)| until);
         (self.taken_until, self.review) = (ends.fold(back.max(now), Instant::max), review);

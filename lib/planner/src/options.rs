@@ -43,11 +43,11 @@ impl Capacity {
         if let Some(booking) = self.option(work, wanted, latest, None) {
             return Some((booking, wanted));
         }
-        let ladder = wanted.ladder();
-        let rung = ladder.partition_point(|&risk| {
+        let fallback_risks = wanted.fallback_risks();
+        let index = fallback_risks.partition_point(|&risk| {
             self.option(work, Tolerance::exactly(risk), latest, None).is_none()
         });
-        let tolerance = wanted.eased(*ladder.get(rung)?);
+        let tolerance = wanted.relaxed(*fallback_risks.get(index)?);
         Some((self.option(work, tolerance, latest, None)?, tolerance))
     }
 
@@ -75,7 +75,7 @@ impl Capacity {
     ) -> Option<Booking> {
         let first = self.earliest(work, tolerance, latest, lifted)?;
         // Look for cheaper hosts that fit equally well only when the request is about to start.
-        let looks_at_prices = self.wants(work, Percent::ALL).prefers_cheap
+        let looks_at_prices = self.requirements(work, Percent::ALL).prefers_cheap
             || (self.is_priced() && first.span.from == self.now());
         if !self.has_terms(&work.request) || (!looks_at_prices && self.permits(work, &first)) {
             return Some(first);
@@ -93,16 +93,16 @@ impl Capacity {
         latest: Instant,
         lifted: Option<Instant>,
     ) -> Option<Booking> {
-        let (now, aim) = (self.now(), self.binding(work, tolerance.aim));
-        let is_bold = aim == Percent::ALL;
+        let (now, target) = (self.now(), self.effective_limit(work, tolerance.target));
+        let accepts_any_risk = target == Percent::ALL;
         // A future opening is only useful here if the request accepts any risk.
-        let last = if is_bold { latest } else { latest.min(now) };
+        let last = if accepts_any_risk { latest } else { latest.min(now) };
         let mut next = now.next(Instant::TICK);
         if let Some(Opening { start, usable }) = self.opening(work, last, lifted) {
             let (usable, limit) = if start == now {
                 (self.available_now(usable), tolerance.limit)
             } else {
-                (usable, aim)
+                (usable, target)
             };
             if let Some(shares) = self.choose(work, &usable, start, limit) {
                 return Some(self.stretch(
@@ -111,18 +111,18 @@ impl Capacity {
                     limit,
                 ));
             }
-            if is_bold {
-                return self.option_among(work, aim, start.next(Instant::TICK)..=latest).ok();
+            if accepts_any_risk {
+                return self.option_among(work, target, start.next(Instant::TICK)..=latest).ok();
             }
             if self.place(work.scope, &usable, &work.request.hosts).is_some() {
                 next = now.next(Hazard::STEP);
             }
-        } else if is_bold {
+        } else if accepts_any_risk {
             return None;
         }
-        self.recall(work.scope, work.shape(aim), next, lifted, |capacity, from| {
+        self.search_from_frontier(work.scope, work.shape(target), next, lifted, |capacity, from| {
             capacity
-                .option_among(work, aim, from..=latest)
+                .option_among(work, target, from..=latest)
                 .map(|booking| (booking.span.from, booking))
         })
     }
@@ -135,7 +135,7 @@ impl Capacity {
         lifted: Option<Instant>,
     ) -> Option<Opening> {
         let shape = work.shape(Percent::ALL);
-        self.recall(work.scope, shape, self.now(), lifted, |capacity, from| {
+        self.search_from_frontier(work.scope, shape, self.now(), lifted, |capacity, from| {
             let opening = search::earliest(
                 &capacity.timeline,
                 &capacity.scopes[work.scope],
@@ -171,17 +171,17 @@ impl Capacity {
         if !self.uses_forecast(work) {
             return self.place(*scope, usable, hosts);
         }
-        let caution = (&RiskMeter::new(self, request, start), self.binding(work, limit));
-        place_safely(&self.pool, usable, hosts, self.scopes[*scope].bounds, caution)
+        let risk_limit = (&RiskMeter::new(self, request, start), self.effective_limit(work, limit));
+        place_safely(&self.class_index, usable, hosts, self.scopes[*scope].bounds, risk_limit)
     }
 
     /// Lengthens a booking as far as possible, up to the request's `longest`. The start stays, and the number of hosts does not
     /// fall.
     pub fn stretch(&self, work: &Work, mut booking: Booking, limit: Percent) -> Booking {
         let (from, hosts) = (booking.span.from, total(&booking.shares));
-        let (mut most, mut wants) = (work.request.longest.as_secs(), self.wants(work, limit));
-        if wants.prefers_cheap {
-            wants.cost = self.cost(&work.request, &booking);
+        let (mut most, mut requirements) = (work.request.longest.as_secs(), self.requirements(work, limit));
+        if requirements.prefers_cheap {
+            requirements.cost = self.cost(&work.request, &booking);
         }
         while let least = booking.span.until.since(from).as_secs()
             && least < most
@@ -191,7 +191,7 @@ impl Capacity {
             let usable = self.usable(work.scope, span);
             let usable = if from == self.now() { self.available_now(usable) } else { usable };
             match self
-                .select_hosts(work, &usable, span, wants)
+                .select_hosts(work, &usable, span, requirements)
                 .filter(|shares| total(shares) >= hosts)
             {
                 Some(shares) => booking = Booking { span, shares },
@@ -221,29 +221,29 @@ impl Capacity {
                 (Span { until: booked.from, ..span }, Span { from: booked.from, ..span });
             self.timeline.free(class, before).min(self.timeline.free(class, during) + count)
         };
-        let gauge = RiskMeter::new(self, request, now);
+        let meter = RiskMeter::new(self, request, now);
         let least = |group: &Group| {
             let classes = scope.members[group.members.clone()].iter().map(|member| member.class);
             let idle: Shares =
                 classes.map(|class| (class, self.idle(class).min(free(class)))).collect();
             (total(&idle) >= request.fewest())
-                .then(|| gauge.of_shares(&gauge.safest(&idle, request.fewest())))
+                .then(|| meter.of_shares(&meter.safest(&idle, request.fewest())))
         };
         scope.groups.iter().filter_map(least).min()
     }
 
     /// Whether the forecast affects which hosts the request gets.
     pub fn uses_forecast(&self, work: &Work) -> bool {
-        self.exposures.are_known && work.request.max_risk < Percent::ALL
+        self.hazards.are_known && work.request.max_risk < Percent::ALL
     }
 
     /// Whether the forecast also affects when the request starts.
     pub fn forecast_can_delay(&self, work: &Work) -> bool {
-        self.uses_forecast(work) && self.exposures.are_trusted
+        self.uses_forecast(work) && self.hazards.are_trusted
     }
 
     /// Returns `limit` if the forecast can delay the request, and otherwise 100%.
-    pub fn binding(&self, work: &Work, limit: Percent) -> Percent {
+    pub fn effective_limit(&self, work: &Work, limit: Percent) -> Percent {
         if self.forecast_can_delay(work) { limit } else { Percent::ALL }
     }
 
@@ -287,7 +287,7 @@ impl Capacity {
     }
 
     /// Runs `search` from the first start that earlier searches have not ruled out, and caches how far it got.
-    fn recall<T>(
+    fn search_from_frontier<T>(
         &mut self,
         scope: ScopeId,
         shape: Shape,

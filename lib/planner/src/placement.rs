@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// A difference in risk that is too small to justify a worse fit.
-pub(crate) const SLIGHT: f64 = 0.02;
+pub(crate) const NEGLIGIBLE_RISK: f64 = 0.02;
 
 /// Takes as many hosts as possible, from the tightest domain that has them. Among equally tight domains it prefers the faster
 /// network. Next it prefers hosts of similar speed, since every rank waits for the slowest. Last it prefers the smallest domain,
@@ -20,22 +20,22 @@ pub(crate) const SLIGHT: f64 = 0.02;
 ///
 /// `usable` must be in the order of the scope's members.
 pub(crate) fn place(
-    pool: &ClassIndex,
+    class_index: &ClassIndex,
     usable: &[Share],
     hosts: &RangeInclusive<usize>,
     bounds: Bounds,
 ) -> Option<Shares> {
-    let hosts = Some(groups(pool, usable, bounds).map(total).max()?.min(*hosts.end()))
+    let hosts = Some(groups(class_index, usable, bounds).map(total).max()?.min(*hosts.end()))
         .filter(|most| most >= hosts.start())?;
     if let &[(class, _)] = usable {
         return Some(vec![(class, hosts)]);
     }
-    without_slow_ports(pool, usable, |usable| {
-        depths(pool, usable, bounds).find_map(|depth| {
-            let fitting = fitting(pool, usable, bounds, depth, hosts);
-            match fastest(pool, &fitting, depth, hosts) {
-                Some(fastest) => take_best(pool, &fastest, depth, hosts, |_| true),
-                None => take_best(pool, &fitting, depth, hosts, |_| true),
+    without_slow_ports(class_index, usable, |usable| {
+        depths(class_index, usable, bounds).find_map(|depth| {
+            let fitting = fitting(class_index, usable, bounds, depth, hosts);
+            match fastest(class_index, &fitting, depth, hosts) {
+                Some(fastest) => take_best(class_index, &fastest, depth, hosts, |_| true),
+                None => take_best(class_index, &fitting, depth, hosts, |_| true),
             }
         })
     })
@@ -44,15 +44,15 @@ pub(crate) fn place(
 /// Like [`place`], at a risk of at most `limit`. Among equally tight domains, it skips those that are clearly less safe than the
 /// best.
 pub(crate) fn place_safely(
-    pool: &ClassIndex,
+    class_index: &ClassIndex,
     usable: &[Share],
     hosts: &RangeInclusive<usize>,
     bounds: Bounds,
-    (gauge, limit): (&RiskMeter<'_>, Percent),
+    (meter, limit): (&RiskMeter<'_>, Percent),
 ) -> Option<Shares> {
-    let least_risk = |domain: &[Share], hosts| gauge.of_shares(&gauge.safest(domain, hosts));
+    let least_risk = |domain: &[Share], hosts| meter.of_shares(&meter.safest(domain, hosts));
     let is_possible = |hosts: usize| {
-        groups(pool, usable, bounds)
+        groups(class_index, usable, bounds)
             .any(|group| total(group) >= hosts && least_risk(group, hosts) <= limit)
     };
     let (mut hosts, mut most) =
@@ -61,22 +61,22 @@ pub(crate) fn place_safely(
         let middle = (hosts + most).div_ceil(2);
         if is_possible(middle) { hosts = middle } else { most = middle - 1 }
     }
-    without_slow_ports(pool, usable, |usable| {
-        depths(pool, usable, bounds).find_map(|depth| {
-            let fitting = fitting(pool, usable, bounds, depth, hosts);
+    without_slow_ports(class_index, usable, |usable| {
+        depths(class_index, usable, bounds).find_map(|depth| {
+            let fitting = fitting(class_index, usable, bounds, depth, hosts);
             let risks: Vec<_> = fitting.iter().map(|domain| least_risk(domain, hosts)).collect();
-            let bar = Percent::from_fraction(risks.iter().min()?.as_fraction() + SLIGHT).min(limit);
+            let bar = Percent::from_fraction(risks.iter().min()?.as_fraction() + NEGLIGIBLE_RISK).min(limit);
             let safe: Vec<_> = fitting
                 .into_iter()
                 .zip(risks)
                 .filter(|&(_, risk)| risk <= bar)
                 .map(|(it, _)| it)
                 .collect();
-            let is_safe = |shares: &Shares| gauge.of_shares(shares) <= bar;
-            fastest(pool, &safe, depth, hosts)
-                .and_then(|fastest| take_best(pool, &fastest, depth, hosts, is_safe))
-                .or_else(|| take_best(pool, &safe, depth, hosts, is_safe))
-                .or_else(|| Some(gauge.safest(safe.first()?, hosts)))
+            let is_safe = |shares: &Shares| meter.of_shares(shares) <= bar;
+            fastest(class_index, &safe, depth, hosts)
+                .and_then(|fastest| take_best(class_index, &fastest, depth, hosts, is_safe))
+                .or_else(|| take_best(class_index, &safe, depth, hosts, is_safe))
+                .or_else(|| Some(meter.safest(safe.first()?, hosts)))
         })
     })
 }
@@ -84,39 +84,39 @@ pub(crate) fn place_safely(
 /// Runs `find`. If the result includes a slow port, it tries again without slow ports, and uses that result if its network is
 /// faster.
 fn without_slow_ports(
-    pool: &ClassIndex,
+    class_index: &ClassIndex,
     usable: &[Share],
     find: impl Fn(&[Share]) -> Option<Shares>,
 ) -> Option<Shares> {
-    let (usual, is_slow) = (find(usable)?, |share: &Share| pool[share.0].wiring.is_slow);
+    let (usual, is_slow) = (find(usable)?, |share: &Share| class_index[share.0].wiring.is_slow);
     if total(&usual) == 1 || !usual.iter().any(is_slow) {
         return Some(usual);
     }
-    let sound: Shares = usable.iter().copied().filter(|share| !is_slow(share)).collect();
-    let other = (!sound.is_empty()).then(|| find(&sound)).flatten();
-    other.filter(|other| grade(pool, other) > grade(pool, &usual)).or(Some(usual))
+    let fast_enough: Shares = usable.iter().copied().filter(|share| !is_slow(share)).collect();
+    let other = (!fast_enough.is_empty()).then(|| find(&fast_enough)).flatten();
+    other.filter(|other| grade(class_index, other) > grade(class_index, &usual)).or(Some(usual))
 }
 
 /// Returns the grade of the worst link between any two of the hosts.
-pub(crate) fn grade(pool: &ClassIndex, shares: &[Share]) -> Grade {
+pub(crate) fn grade(class_index: &ClassIndex, shares: &[Share]) -> Grade {
     let Some(first) = shares.first().filter(|_| total(shares) > 1) else { return Grade::default() };
     let shared = |share: &Share| {
-        pool[first.0].path.iter().zip(&pool[share.0].path).take_while(|(a, b)| a == b).count()
+        class_index[first.0].path.iter().zip(&class_index[share.0].path).take_while(|(a, b)| a == b).count()
     };
     let depth = shares.iter().map(shared).min().unwrap_or(1).saturating_sub(1);
-    shares.iter().map(|share| pool[share.0].grades[depth]).min().unwrap_or_default()
+    shares.iter().map(|share| class_index[share.0].grades[depth]).min().unwrap_or_default()
 }
 
 /// Returns the domains with the best network grade that has enough hosts, each reduced to the classes of that grade or better.
 /// Returns `None` if no grade above the worst has enough.
 fn fastest(
-    pool: &ClassIndex,
+    class_index: &ClassIndex,
     domains: &[&[Share]],
     depth: usize,
     hosts: usize,
 ) -> Option<Vec<Shares>> {
-    let grade = |share: &Share| pool[share.0].grades[depth];
-    if !pool.is_graded || hosts == 1 {
+    let grade = |share: &Share| class_index[share.0].grades[depth];
+    if !class_index.is_graded || hosts == 1 {
         return None;
     }
     let grades = domains.iter().copied().flatten().map(grade);
@@ -141,51 +141,51 @@ fn fastest(
 
 /// Takes hosts from the first domain that has enough of similar speed, or else from the first domain.
 fn take_best(
-    pool: &ClassIndex,
+    class_index: &ClassIndex,
     domains: &[impl AsRef<[Share]>],
     depth: usize,
     hosts: usize,
     will_do: impl Fn(&Shares) -> bool,
 ) -> Option<Shares> {
     let mut alike =
-        domains.iter().filter_map(|domain| take_alike(pool, domain.as_ref(), depth, hosts));
+        domains.iter().filter_map(|domain| take_alike(class_index, domain.as_ref(), depth, hosts));
     alike
         .find(&will_do)
-        .or_else(|| Some(take(pool, domains.first()?.as_ref(), depth, hosts)).filter(will_do))
+        .or_else(|| Some(take(class_index, domains.first()?.as_ref(), depth, hosts)).filter(will_do))
 }
 
 pub(crate) fn groups<'a>(
-    pool: &'a ClassIndex,
+    class_index: &'a ClassIndex,
     usable: &'a [Share],
     bounds: Bounds,
 ) -> impl Iterator<Item = &'a [Share]> {
-    usable.chunk_by(move |a, b| pool.group(a.0, bounds) == pool.group(b.0, bounds))
+    usable.chunk_by(move |a, b| class_index.group(a.0, bounds) == class_index.group(b.0, bounds))
 }
 
 /// Returns the depths that `bounds` allow, from the tightest to the widest.
-fn depths(pool: &ClassIndex, usable: &[Share], bounds: Bounds) -> impl Iterator<Item = usize> {
-    (depth_of(bounds.within)..pool[usable[0].0].path.len()).rev()
+fn depths(class_index: &ClassIndex, usable: &[Share], bounds: Bounds) -> impl Iterator<Item = usize> {
+    (depth_of(bounds.within)..class_index[usable[0].0].path.len()).rev()
 }
 
 /// Returns the domains at `depth` that have enough hosts, the smallest first.
 fn fitting<'a>(
-    pool: &'a ClassIndex,
+    class_index: &'a ClassIndex,
     usable: &'a [Share],
     bounds: Bounds,
     depth: usize,
     hosts: usize,
 ) -> Vec<&'a [Share]> {
     let mut fitting = Vec::new();
-    for parent in domains(pool, usable, depth.saturating_sub(1)) {
+    for parent in domains(class_index, usable, depth.saturating_sub(1)) {
         let around = total(parent);
         let named =
-            domains(pool, parent, depth).filter(|domain| pool[domain[0].0].path[depth].is_named);
+            domains(class_index, parent, depth).filter(|domain| class_index[domain[0].0].path[depth].is_named);
         for domain in named.filter(|domain| total(domain) >= hosts) {
             if bounds.link == Link::default() {
                 fitting.push((total(domain), around, domain));
                 continue;
             }
-            let whole = groups(pool, domain, Bounds { within: None, ..bounds });
+            let whole = groups(class_index, domain, Bounds { within: None, ..bounds });
             fitting.extend(
                 whole.map(|group| (total(group), around, group)).filter(|fit| fit.0 >= hosts),
             );
@@ -196,51 +196,51 @@ fn fitting<'a>(
 }
 
 fn domains<'a>(
-    pool: &'a ClassIndex,
+    class_index: &'a ClassIndex,
     shares: &'a [Share],
     depth: usize,
 ) -> impl Iterator<Item = &'a [Share]> {
     // Below the tightest level, each class counts as its own subdomain.
     shares.chunk_by(move |a, b| {
-        pool[a.0].path.get(depth).is_some_and(|&domain| domain == pool[b.0].path[depth])
+        class_index[a.0].path.get(depth).is_some_and(|&domain| domain == class_index[b.0].path[depth])
     })
 }
 
 /// Takes hosts from as few subdomains as possible: the largest ones whole, then the smallest that holds the rest. The shares of
 /// each subdomain are adjacent in the result.
-fn take(pool: &ClassIndex, domain: &[Share], depth: usize, mut hosts: usize) -> Shares {
+fn take(class_index: &ClassIndex, domain: &[Share], depth: usize, mut hosts: usize) -> Shares {
     if let &[(class, _)] = domain {
         return vec![(class, hosts)];
     }
     let mut parts: Vec<_> =
-        domains(pool, domain, depth + 1).map(|part| (total(part), part)).collect();
+        domains(class_index, domain, depth + 1).map(|part| (total(part), part)).collect();
     let mut shares = Shares::new();
     while hosts > 0 {
         let rank = |size| if size >= hosts { (0, size) } else { (1, hosts - size) };
         let Some(best) = (0..parts.len()).min_by_key(|&part| rank(parts[part].0)) else { break };
         let (size, part) = parts.remove(best);
-        shares.extend(take(pool, part, depth + 1, size.min(hosts)));
+        shares.extend(take(class_index, part, depth + 1, size.min(hosts)));
         hosts -= size.min(hosts);
     }
     shares
 }
 
 /// Like [`take`], but only with hosts of similar speed. Returns `None` if there are too few, or if they span more subdomains.
-fn take_alike(pool: &ClassIndex, domain: &[Share], depth: usize, hosts: usize) -> Option<Shares> {
-    let speed = |share: &Share| pool[share.0].speed;
-    let any = take(pool, domain, depth, hosts);
+fn take_alike(class_index: &ClassIndex, domain: &[Share], depth: usize, hosts: usize) -> Option<Shares> {
+    let speed = |share: &Share| class_index[share.0].speed;
+    let any = take(class_index, domain, depth, hosts);
     if any.iter().map(speed).max()?.is_like(any.iter().map(speed).min()?) {
         return Some(any);
     }
-    let is_tightest = depth + 1 == pool[domain[0].0].path.len();
-    let spanned = |shares: &[Share]| domains(pool, shares, depth + 1).count();
+    let is_tightest = depth + 1 == class_index[domain[0].0].path.len();
+    let spanned = |shares: &[Share]| domains(class_index, shares, depth + 1).count();
     let mut speeds: Vec<_> = domain.iter().map(speed).collect();
     speeds.sort_unstable();
     speeds.dedup();
     speeds.into_iter().rev().find_map(|slowest| {
         let alike: Shares =
             domain.iter().filter(|share| speed(share).is_like(slowest)).copied().collect();
-        let shares = (total(&alike) >= hosts).then(|| take(pool, &alike, depth, hosts))?;
+        let shares = (total(&alike) >= hosts).then(|| take(class_index, &alike, depth, hosts))?;
         (is_tightest || spanned(&shares) <= spanned(&any)).then_some(shares)
     })
 }

@@ -7,9 +7,9 @@ use gleaner_units::{Credits, Duration, Instant, Percent, Span};
 use crate::{HORIZON, HostId, Kind, Shortfall, State, capacity::Capacity, work::Work};
 
 /// A request aims to finish within this share of the time to its deadline, since desktops get reclaimed and tasks vary.
-const AIM: Percent = Percent::from_whole(90);
+const DEADLINE_TARGET: Percent = Percent::from_whole(90);
 /// Changes of hosts never make a slice shorter than its distance from now divided by this number.
-const BLUR: u64 = 16;
+const RESOLUTION_DIVISOR: u64 = 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct PriceCeiling {
@@ -51,7 +51,7 @@ struct Slice {
     /// The most hosts that the request can use and is allowed.
     most: usize,
     /// The number of competitors, and the total number of hosts that they hold.
-    rivals: (usize, usize),
+    competitors: (usize, usize),
 }
 
 /// Hosts of one class that no booking needs.
@@ -69,7 +69,7 @@ impl Slice {
     fn take(&self, ceiling: Credits) -> (usize, Credits) {
         let tiers = &self.tiers[..self.tiers.partition_point(|tier| tier.price <= ceiling)];
         let vacant: usize = tiers.iter().map(|tier| tier.vacant).sum();
-        let most = self.most.min(vacant.max((vacant + self.rivals.1).div_ceil(self.rivals.0 + 1)));
+        let most = self.most.min(vacant.max((vacant + self.competitors.1).div_ceil(self.competitors.0 + 1)));
         let offers = (tiers.iter().map(|tier| (tier.price, tier.vacant)))
             .chain(tiers.iter().map(|tier| (tier.price, tier.borrowed)));
         offers.fold((0, Credits::ZERO), |(hosts, hourly), (price, count)| {
@@ -80,8 +80,8 @@ impl Slice {
 }
 
 impl Capacity {
-    pub fn pace(&self, work: &Work, rivals: &[Competitor<'_>]) -> PriceCeiling {
-        let (request, now, slices) = (&work.request, self.now(), self.slices(work, rivals));
+    pub fn price_ceiling(&self, work: &Work, competitors: &[Competitor<'_>]) -> PriceCeiling {
+        let (request, now, slices) = (&work.request, self.now(), self.slices(work, competitors));
         let Some(left) = request.work_left else {
             // The request must run somewhere now, to learn how long its tasks take.
             let first =
@@ -96,59 +96,59 @@ impl Capacity {
         };
         let prices: BTreeSet<_> =
             slices.iter().flat_map(|it| &it.tiers).map(|it| it.price).collect();
-        let courses: Vec<_> =
-            prices.into_iter().map(|price| course(&slices, price, left)).collect();
+        let projections: Vec<_> =
+            prices.into_iter().map(|price| project(&slices, price, left)).collect();
         let (spendable, deadline) =
             (self.available_funds(work), request.deadline.unwrap_or(Instant::NEVER));
-        let finishing = || courses.iter().filter(|course| course.finish < Instant::NEVER);
-        let affordable = || courses.iter().filter(|course| course.cost <= spendable);
-        let timely = || finishing().filter(|course| course.finish <= deadline);
+        let finishing = || projections.iter().filter(|projection| projection.finish < Instant::NEVER);
+        let affordable = || projections.iter().filter(|projection| projection.cost <= spendable);
+        let timely = || finishing().filter(|projection| projection.finish <= deadline);
 
-        let aim = request.deadline.map(|deadline| now + AIM.of_time(deadline.since(now)));
+        let target = request.deadline.map(|deadline| now + DEADLINE_TARGET.of_time(deadline.since(now)));
         let chosen = affordable()
-            .find(|course| aim.is_some_and(|aim| course.finish <= aim))
+            .find(|projection| target.is_some_and(|target| projection.finish <= target))
             .or_else(|| affordable().next_back())
-            .or(courses.first());
+            .or(projections.first());
         let mut shortfall = Shortfall::default();
-        if timely().all(|course| course.cost > spendable) {
-            let finish = |course: &Projection| course.finish;
+        if timely().all(|projection| projection.cost > spendable) {
+            let finish = |projection: &Projection| projection.finish;
             let soonest = affordable().map(finish).min().or_else(|| finishing().map(finish).min());
-            let cost = |course: &Projection| course.cost;
+            let cost = |projection: &Projection| projection.cost;
             let least = timely().map(cost).min().or_else(|| finishing().map(cost).min());
             shortfall = Shortfall {
                 finish: soonest.filter(|&time| deadline < time && time < Instant::NEVER),
                 cost: least.filter(|&cost| cost > spendable),
             };
         }
-        PriceCeiling { ceiling: chosen.map(|course| course.ceiling), shortfall }
+        PriceCeiling { ceiling: chosen.map(|projection| projection.ceiling), shortfall }
     }
 
     /// Returns what the request can spend, plus the credits that are held for the future work of its current hosts.
     fn available_funds(&self, Work { request, state, .. }: &Work) -> Credits {
         let hosts = if let State::Granted(grant) = state { &grant.hosts[..] } else { &[] };
         let paid = request.paid_for(request.starting(self.now()));
-        let held = hosts.iter().map(|&host| self.price(request, self.pool.class_of(host), paid));
+        let held = hosts.iter().map(|&host| self.price(request, self.class_index.class_of(host), paid));
         self.spendable(request).unwrap_or(Credits::MAX) + held.sum()
     }
 
-    fn slices(&self, work: &Work, rivals: &[Competitor<'_>]) -> Vec<Slice> {
+    fn slices(&self, work: &Work, competitors: &[Competitor<'_>]) -> Vec<Slice> {
         let (now, classes) = (self.now(), &self.scopes[work.scope].members);
         let mut from = now;
         let slice = || {
-            let lanes = classes.iter().map(|it| self.timeline.lane(it.class).next_change(from));
-            let blurred = from + Duration::from_secs(from.since(now).as_secs() / BLUR);
+            let profiles = classes.iter().map(|it| self.timeline.profile(it.class).next_change(from));
+            let blurred = from + Duration::from_secs(from.since(now).as_secs() / RESOLUTION_DIVISOR);
             let limits =
                 self.access_of(&work.request).map(|access| access.limits.next_change(from));
-            let ends = rivals.iter().map(|rival| rival.until).filter(|&until| until > from);
-            let hosts = lanes.chain(ends).min().unwrap_or(Instant::NEVER).max(blurred);
+            let ends = competitors.iter().map(|competitor| competitor.until).filter(|&until| until > from);
+            let hosts = profiles.chain(ends).min().unwrap_or(Instant::NEVER).max(blurred);
             let until = limits.into_iter().fold(hosts.min(self.next_price(from)), Instant::min);
             let span = Span { from: std::mem::replace(&mut from, until), until };
-            (span.from < now + HORIZON).then(|| self.slice(work, rivals, span))
+            (span.from < now + HORIZON).then(|| self.slice(work, competitors, span))
         };
         std::iter::from_fn(slice).collect()
     }
 
-    fn slice(&self, work: &Work, rivals: &[Competitor<'_>], span: Span) -> Slice {
+    fn slice(&self, work: &Work, competitors: &[Competitor<'_>], span: Span) -> Slice {
         let Work { request, scope, state, .. } = work;
         let wanted = if let Kind::Elastic { wanted, .. } = request.kind { wanted } else { 1 };
         let time = span.from;
@@ -158,13 +158,13 @@ impl Capacity {
             State::Granted(grant) if time < grant.until => grant.hosts.first(),
             _ => None,
         };
-        let own = own.map(|&host| self.pool.class_of(host));
+        let own = own.map(|&host| self.class_index.class_of(host));
         let classes = self.scopes[*scope].members.iter().map(|member| member.class);
         let free = |class| self.timeline.free(class, moment) + usize::from(own == Some(class));
-        let rivals: Vec<_> = rivals.iter().filter(|rival| time < rival.until).collect();
+        let competitors: Vec<_> = competitors.iter().filter(|competitor| time < competitor.until).collect();
         let mut loans = BTreeMap::new();
-        for &host in rivals.iter().flat_map(|rival| rival.hosts) {
-            *loans.entry(self.pool.class_of(host)).or_insert(0) += 1;
+        for &host in competitors.iter().flat_map(|competitor| competitor.hosts) {
+            *loans.entry(self.class_index.class_of(host)).or_insert(0) += 1;
         }
         let most = wanted.max(1).min(self.allowed_alone(request, moment));
         let tier = |class| {
@@ -174,12 +174,12 @@ impl Capacity {
         };
         let mut tiers: Vec<_> = classes.filter_map(tier).collect();
         tiers.sort_unstable_by_key(|tier| tier.price);
-        Slice { span, tiers, most, rivals: (rivals.len(), loans.values().sum()) }
+        Slice { span, tiers, most, competitors: (competitors.len(), loans.values().sum()) }
     }
 }
 
 /// Projects the finish and the cost of the work under `ceiling`. `left` is the remaining work in host-time.
-fn course(slices: &[Slice], ceiling: Credits, left: Duration) -> Projection {
+fn project(slices: &[Slice], ceiling: Credits, left: Duration) -> Projection {
     let (mut left, mut cost) = (left.as_secs(), Credits::ZERO);
     for slice @ Slice { span, .. } in slices {
         let (count, hourly) = slice.take(ceiling);

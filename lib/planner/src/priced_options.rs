@@ -21,8 +21,8 @@ use crate::{
 
 /// After this many breakpoints, the scan steps over changes of hosts by at least an hour, or by their distance from now divided
 /// by `RESOLUTION_DIVISOR` if that is more.
-const CLOSE_LOOKS: usize = 48;
-const BLUR: u64 = 8;
+const EXACT_BREAKPOINTS: usize = 48;
+const RESOLUTION_DIVISOR: u64 = 8;
 const HOUR: Duration = Duration::from_hours(1);
 /// The most breaks that an estimate of the finish simulates. Any remaining work is assumed to run without a break.
 const MOST_BREAKS: usize = 64;
@@ -30,16 +30,16 @@ const MOST_BREAKS: usize = 64;
 const WORTH_WAITING: f64 = 0.99;
 
 /// A scan of one request's possible starts, in order of time.
-struct Walk<'a> {
+struct StartScan<'a> {
     capacity: &'a Capacity,
     work: &'a Work,
     tolerance: Tolerance,
-    wants: Requirements,
+    requirements: Requirements,
     /// The next start to look at, and the last.
     starts: (Instant, Instant),
     /// The last start that has been ruled out.
     passed: Instant,
-    looks: usize,
+    breakpoints_seen: usize,
 }
 
 impl Capacity {
@@ -50,15 +50,15 @@ impl Capacity {
         tolerance: Tolerance,
         starts: RangeInclusive<Instant>,
     ) -> Option<Booking> {
-        let (wants, (first, latest)) = (self.wants(work, Percent::ALL), starts.into_inner());
+        let (requirements, (first, latest)) = (self.requirements(work, Percent::ALL), starts.into_inner());
         let in_time = first..=work.request.last_start();
-        let timely = wants.prefers_cheap.then(|| {
-            let improving_options = self.improving_options(work, tolerance, in_time, wants.cost);
+        let timely = requirements.prefers_cheap.then(|| {
+            let improving_options = self.improving_options(work, tolerance, in_time, requirements.cost);
             improving_options.into_iter().rfind(|booking| self.is_in_time(work, booking))
         });
         let booking = match timely.flatten() {
             Some(booking) => Some(booking).filter(|booking| booking.span.from <= latest),
-            None => Walk::new(self, work, tolerance, first..=latest, wants).soonest(),
+            None => StartScan::new(self, work, tolerance, first..=latest, requirements).soonest(),
         }?;
         let limit = self.risk_at(work, tolerance, booking.span.from);
         Some(self.stretch(work, booking, limit))
@@ -74,10 +74,10 @@ impl Capacity {
         most: Credits,
     ) -> Vec<Booking> {
         let (request, (first, last)) = (&work.request, starts.into_inner());
-        let wants = Requirements { risk: Percent::ALL, cost: most, prefers_cheap: true };
-        let mut walk = Walk::new(self, work, tolerance, first..=last.min(first + HORIZON), wants);
+        let requirements = Requirements { risk: Percent::ALL, cost: most, prefers_cheap: true };
+        let mut start_scan = StartScan::new(self, work, tolerance, first..=last.min(first + HORIZON), requirements);
         let (mut found, mut best) = (Vec::new(), (0, Credits::ZERO));
-        while let Some(booking) = walk.next(if best.0 == request.most() { best.1 } else { most }) {
+        while let Some(booking) = start_scan.next(if best.0 == request.most() { best.1 } else { most }) {
             let (hosts, cost) = (total(&booking.shares), self.cost(request, &booking));
             if hosts > best.0 || (hosts == best.0 && cost <= best.1) {
                 best = (
@@ -95,8 +95,8 @@ impl Capacity {
 
     /// Returns when all the work finishes if it begins with `span`. Work that can stop resumes at each next opportunity.
     pub fn finish(&self, work: &Work, mut span: Span) -> Instant {
-        let (request, wants) =
-            (&work.request, Requirements { cost: Credits::MAX, ..self.wants(work, Percent::ALL) });
+        let (request, requirements) =
+            (&work.request, Requirements { cost: Credits::MAX, ..self.requirements(work, Percent::ALL) });
         // A break costs a restart, and the work since the last checkpoint.
         let (mut left, loss) =
             (request.whole(), Duration::from_secs(request.duration.as_secs() / 2));
@@ -105,9 +105,9 @@ impl Capacity {
             if length >= left {
                 break;
             }
-            let mut walk =
-                Walk::new(self, work, Tolerance::ANY, span.until..=Instant::NEVER, wants);
-            let Some(next) = walk.next(Credits::MAX) else { break };
+            let mut start_scan =
+                StartScan::new(self, work, Tolerance::ANY, span.until..=Instant::NEVER, requirements);
+            let Some(next) = start_scan.next(Credits::MAX) else { break };
             left = left.saturating_sub(length.saturating_sub(loss));
             span = self.stretch(work, next, Percent::ALL).span;
         }
@@ -120,28 +120,28 @@ impl Capacity {
     }
 
     fn risk_at(&self, work: &Work, tolerance: Tolerance, start: Instant) -> Percent {
-        if start == self.now() { tolerance.limit } else { self.binding(work, tolerance.aim) }
+        if start == self.now() { tolerance.limit } else { self.effective_limit(work, tolerance.target) }
     }
 }
 
-impl<'a> Walk<'a> {
+impl<'a> StartScan<'a> {
     fn new(
         capacity: &'a Capacity,
         work: &'a Work,
         tolerance: Tolerance,
         starts: RangeInclusive<Instant>,
-        wants: Requirements,
+        requirements: Requirements,
     ) -> Self {
         let (first, last) = starts.into_inner();
         let last = if capacity.can_be_promised(work) { last } else { last.min(capacity.now()) };
-        Self { capacity, work, tolerance, wants, starts: (first, last), passed: first, looks: 0 }
+        Self { capacity, work, tolerance, requirements, starts: (first, last), passed: first, breakpoints_seen: 0 }
     }
 
     /// Returns the earliest affordable option. When prices fall, that may lie before a breakpoint, so it is found by binary
     /// search.
     fn soonest(mut self) -> Option<Booking> {
-        let mut booking = self.next(self.wants.cost)?;
-        while self.wants.cost < Credits::MAX && self.passed < booking.span.from.previous() {
+        let mut booking = self.next(self.requirements.cost)?;
+        while self.requirements.cost < Credits::MAX && self.passed < booking.span.from.previous() {
             let half = booking.span.from.since(self.passed).as_secs() / 2;
             let middle = self.passed + Duration::from_secs(half);
             match self.try_at(middle) {
@@ -153,7 +153,7 @@ impl<'a> Walk<'a> {
     }
 
     /// Returns the next option. It may skip starts at which every option costs more than `max_useful_cost`.
-    fn next(&mut self, worth: Credits) -> Option<Booking> {
+    fn next(&mut self, max_useful_cost: Credits) -> Option<Booking> {
         let (capacity, Work { request, scope, .. }) = (self.capacity, self.work);
         let shape = self.work.shape(Percent::ALL);
         loop {
@@ -161,16 +161,16 @@ impl<'a> Walk<'a> {
             let Opening { start, .. } =
                 search::earliest(&capacity.timeline, &capacity.scopes[*scope], shape, from..=last)
                     .ok()?;
-            let (limits, prices) = (self.turn_of_limits(start), self.turn_of_prices(start));
-            let (found, turn) =
+            let (limits, prices) = (self.next_limit_breakpoint(start), self.next_price_breakpoint(start));
+            let (found, breakpoint) =
                 if capacity.allowed(request, request.starting(start)) < request.fewest() {
                     (None, limits)
-                } else if self.least_cost(start).min(self.least_cost(prices.min(last))) > worth {
+                } else if self.least_cost(start).min(self.least_cost(prices.min(last))) > max_useful_cost {
                     (None, prices)
                 } else {
-                    (self.try_at(start), self.turn_of_hosts(start).min(limits).min(prices))
+                    (self.try_at(start), self.next_host_breakpoint(start).min(limits).min(prices))
                 };
-            self.starts.0 = if start < last { turn.min(last) } else { Instant::NEVER };
+            self.starts.0 = if start < last { breakpoint.min(last) } else { Instant::NEVER };
             if found.is_some() {
                 return found;
             }
@@ -183,9 +183,9 @@ impl<'a> Walk<'a> {
         let span = work.request.starting(start);
         let usable = capacity.usable(work.scope, span);
         let usable = if start == capacity.now() { capacity.available_now(usable) } else { usable };
-        let wants =
-            Requirements { risk: capacity.risk_at(work, self.tolerance, start), ..self.wants };
-        Some(Booking { span, shares: capacity.select_hosts(work, &usable, span, wants)? })
+        let requirements =
+            Requirements { risk: capacity.risk_at(work, self.tolerance, start), ..self.requirements };
+        Some(Booking { span, shares: capacity.select_hosts(work, &usable, span, requirements)? })
     }
 
     /// Returns a lower bound on the cost at `start`, ignoring whether the hosts are free.
@@ -198,15 +198,15 @@ impl<'a> Walk<'a> {
         // Neighbours mostly cost the same.
         let members = &capacity.scopes[*scope].members;
         let alike =
-            members.chunk_by(|a, b| capacity.pool[a.class].price == capacity.pool[b.class].price);
+            members.chunk_by(|a, b| capacity.class_index[a.class].price == capacity.class_index[b.class].price);
         let prices = alike.map(|alike| capacity.price(request, alike[0].class, paid));
         prices.min().unwrap_or_default().times(request.fewest())
     }
 
-    fn turn_of_limits(&self, start: Instant) -> Instant {
+    fn next_limit_breakpoint(&self, start: Instant) -> Instant {
         let (capacity, request) = (self.capacity, &self.work.request);
         let Some(access) = capacity.access_of(request) else { return Instant::NEVER };
-        turn(request.starting(start), |time| {
+        breakpoint(request.starting(start), |time| {
             access
                 .limits
                 .next_change(time)
@@ -214,38 +214,38 @@ impl<'a> Walk<'a> {
         })
     }
 
-    fn turn_of_prices(&self, start: Instant) -> Instant {
+    fn next_price_breakpoint(&self, start: Instant) -> Instant {
         let request = &self.work.request;
-        turn(request.paid_for(request.starting(start)), |time| self.capacity.next_price(time))
+        breakpoint(request.paid_for(request.starting(start)), |time| self.capacity.next_price(time))
     }
 
     /// Returns the next breakpoint at which the usable hosts change. A change of risk counts too. So does the moment after now,
     /// because only a start now needs hosts that are already vacant.
-    fn turn_of_hosts(&mut self, start: Instant) -> Instant {
+    fn next_host_breakpoint(&mut self, start: Instant) -> Instant {
         let (capacity, work) = (self.capacity, self.work);
         if start == capacity.now() {
             return start + Instant::TICK;
         }
-        let lanes = || {
-            capacity.scopes[work.scope].members.iter().map(|it| capacity.timeline.lane(it.class))
+        let profiles = || {
+            capacity.scopes[work.scope].members.iter().map(|it| capacity.timeline.profile(it.class))
         };
-        let mut next = turn(work.request.starting(start), |time| {
+        let mut next = breakpoint(work.request.starting(start), |time| {
             let load = work
                 .request
                 .bisection
                 .map_or(Instant::NEVER, |_| capacity.timeline.next_load(time));
-            lanes().map(|lane| lane.next_change(time)).fold(load, Instant::min)
+            profiles().map(|profile| profile.next_change(time)).fold(load, Instant::min)
         });
-        if capacity.binding(work, self.tolerance.aim) < Percent::ALL {
+        if capacity.effective_limit(work, self.tolerance.target) < Percent::ALL {
             next = next.min(start.next(Hazard::STEP));
         }
-        self.looks += 1;
-        let step = HOUR.max(Duration::from_secs(start.since(capacity.now()).as_secs() / BLUR));
-        if self.looks > CLOSE_LOOKS { next.max(start + step) } else { next }
+        self.breakpoints_seen += 1;
+        let step = HOUR.max(Duration::from_secs(start.since(capacity.now()).as_secs() / RESOLUTION_DIVISOR));
+        if self.breakpoints_seen > EXACT_BREAKPOINTS { next.max(start + step) } else { next }
     }
 }
 
 /// Returns the next start at which either end of `span` meets a change.
-fn turn(span: Span, next_change: impl Fn(Instant) -> Instant) -> Instant {
+fn breakpoint(span: Span, next_change: impl Fn(Instant) -> Instant) -> Instant {
     next_change(span.from).min(next_change(span.until).earlier_by(span.until.since(span.from)))
 }

@@ -22,7 +22,7 @@ pub(crate) type Load = u64;
 
 /// One namespace's requests, each with its work in host-seconds.
 #[derive(Clone, Default)]
-struct Account {
+struct NamespaceQueue {
     promised: BTreeMap<Ticket, u64>,
     promised_work: u128,
     unpromised: BTreeMap<Ticket, u64>,
@@ -34,7 +34,7 @@ struct Account {
     share: Option<(f64, Duration)>,
 }
 
-impl Account {
+impl NamespaceQueue {
     /// Returns the next request to serve, the action that is due, and whether the request is the namespace's oldest waiting one.
     fn next_in_line(&self, bound: Duration) -> Option<(Ticket, Turn, bool)> {
         let (&ticket, &work) = self.unpromised.first_key_value()?;
@@ -69,7 +69,7 @@ pub(crate) enum Turn {
 #[derive(Clone)]
 pub(crate) struct Queue {
     rules: Rules,
-    accounts: HashMap<Namespace, Account>,
+    namespaces: HashMap<Namespace, NamespaceQueue>,
     /// Each namespace's next turn. The first map has the requests that are their namespace's oldest, and the second has the rest.
     turns: [BTreeMap<(Load, Ticket), Turn>; 2],
     /// The namespaces that have requests with no promise.
@@ -80,8 +80,8 @@ pub(crate) struct Queue {
 
 impl Queue {
     pub fn new(rules: Rules) -> Self {
-        let (accounts, turns, loads, unpromised) = Default::default();
-        Self { rules, accounts, turns, loads, unpromised }
+        let (namespaces, turns, loads, unpromised) = Default::default();
+        Self { rules, namespaces, turns, loads, unpromised }
     }
 
     pub fn join(&mut self, ticket: Ticket, request: &Request, scope: ScopeId) {
@@ -92,14 +92,14 @@ impl Queue {
             .entry(term)
             .or_default()
             .insert(ticket);
-        self.edit(request.namespace, |account| account.unpromised.insert(ticket, work(request)));
+        self.edit(request.namespace, |queue| queue.unpromised.insert(ticket, work(request)));
     }
 
     pub fn promise(&mut self, ticket: Ticket, request: &Request, scope: ScopeId) {
         self.leave(ticket, request, scope);
-        self.edit(request.namespace, |account| {
-            account.promised.insert(ticket, work(request));
-            account.promised_work += u128::from(work(request));
+        self.edit(request.namespace, |queue| {
+            queue.promised.insert(ticket, work(request));
+            queue.promised_work += u128::from(work(request));
         });
     }
 
@@ -117,26 +117,26 @@ impl Queue {
                 size.remove();
             }
         }
-        self.edit(request.namespace, |account| {
-            account.unpromised.remove(&ticket);
-            account.promised_work -= u128::from(account.promised.remove(&ticket).unwrap_or(0));
+        self.edit(request.namespace, |queue| {
+            queue.unpromised.remove(&ticket);
+            queue.promised_work -= u128::from(queue.promised.remove(&ticket).unwrap_or(0));
         });
     }
 
     pub fn set_running(&mut self, ticket: Ticket, request: &Request, is_running: bool) {
         if self.rules.is_fair {
-            self.edit(request.namespace, |account| {
-                account.running_work -= u128::from(account.running.remove(&ticket).unwrap_or(0));
+            self.edit(request.namespace, |queue| {
+                queue.running_work -= u128::from(queue.running.remove(&ticket).unwrap_or(0));
                 if is_running {
-                    account.running.insert(ticket, work(request));
-                    account.running_work += u128::from(work(request));
+                    queue.running.insert(ticket, work(request));
+                    queue.running_work += u128::from(work(request));
                 }
             });
         }
     }
 
     pub fn set_share(&mut self, namespace: Namespace, weight: f64, used: Duration) {
-        self.edit(namespace, |account| account.share = Some((weight, used)));
+        self.edit(namespace, |queue| queue.share = Some((weight, used)));
     }
 
     /// Returns the next request to serve. A namespace's oldest request is always eligible. Its other requests are eligible only
@@ -149,7 +149,7 @@ impl Queue {
     }
 
     pub fn load(&self, namespace: Namespace) -> Load {
-        self.accounts.get(&namespace).filter(|_| self.rules.is_fair).map_or(0, Account::load)
+        self.namespaces.get(&namespace).filter(|_| self.rules.is_fair).map_or(0, NamespaceQueue::load)
     }
 
     pub fn least_load(&self) -> Load {
@@ -157,7 +157,7 @@ impl Queue {
     }
 
     pub fn mark_promisable(&mut self, ticket: Ticket, namespace: Namespace) {
-        self.edit(namespace, |account| account.vetted = Some(ticket));
+        self.edit(namespace, |queue| queue.vetted = Some(ticket));
     }
 
     pub fn has_unpromised(&self) -> bool {
@@ -188,20 +188,20 @@ impl Queue {
         (request.duration, request.usage, request.max_risk, terms)
     }
 
-    fn edit<T>(&mut self, namespace: Namespace, change: impl FnOnce(&mut Account) -> T) {
-        let (account, Rules { promised_work, is_fair, .. }) =
-            (self.accounts.entry(namespace).or_default(), self.rules);
-        let load = |account: &Account| if is_fair { account.load() } else { 0 };
-        if let Some((ticket, _, is_oldest)) = account.next_in_line(promised_work) {
-            self.turns[usize::from(!is_oldest)].remove(&(load(account), ticket));
+    fn edit<T>(&mut self, namespace: Namespace, change: impl FnOnce(&mut NamespaceQueue) -> T) {
+        let (queue, Rules { promised_work, is_fair, .. }) =
+            (self.namespaces.entry(namespace).or_default(), self.rules);
+        let load = |queue: &NamespaceQueue| if is_fair { queue.load() } else { 0 };
+        if let Some((ticket, _, is_oldest)) = queue.next_in_line(promised_work) {
+            self.turns[usize::from(!is_oldest)].remove(&(load(queue), ticket));
         }
-        self.loads.remove(&(load(account), namespace));
-        change(account);
-        if let Some((ticket, turn, is_oldest)) = account.next_in_line(promised_work) {
-            self.turns[usize::from(!is_oldest)].insert((load(account), ticket), turn);
+        self.loads.remove(&(load(queue), namespace));
+        change(queue);
+        if let Some((ticket, turn, is_oldest)) = queue.next_in_line(promised_work) {
+            self.turns[usize::from(!is_oldest)].insert((load(queue), ticket), turn);
         }
-        if is_fair && !account.unpromised.is_empty() {
-            self.loads.insert((load(account), namespace));
+        if is_fair && !queue.unpromised.is_empty() {
+            self.loads.insert((load(queue), namespace));
         }
     }
 }

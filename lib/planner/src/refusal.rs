@@ -62,7 +62,7 @@ impl Refusal {
             let mut sizes = BTreeMap::new();
             for group in hosts
                 .iter()
-                .filter_map(|&host| capacity.pool.group(capacity.pool.class_of(host), bounds))
+                .filter_map(|&host| capacity.class_index.group(capacity.class_index.class_of(host), bounds))
             {
                 *sizes.entry(group).or_insert(0) += 1;
             }
@@ -85,7 +85,7 @@ impl Refusal {
 impl Capacity {
     /// Whether a host is expected to be available now or later.
     pub(crate) fn lends(&self, host: HostId) -> bool {
-        self.seats[host.0].absence != Some(Absence::Gone)
+        self.occupancies[host.0].absence != Some(Absence::Gone)
             && self.offers[host.0].window_from(self.now()).is_some()
     }
 }

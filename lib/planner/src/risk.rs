@@ -16,9 +16,9 @@ pub(crate) const LENGTHS: usize = 5;
 /// Equally likely run times.
 pub(crate) type Lengths = [Duration; LENGTHS];
 /// For each sample run time, how often a host is expected to be reclaimed by a login or a shutdown.
-type Takings = [f64; LENGTHS];
+type Reclaims = [f64; LENGTHS];
 
-pub(crate) fn many(count: usize) -> f64 {
+pub(crate) fn count_as_f64(count: usize) -> f64 {
     u32::try_from(count).map_or(f64::MAX, f64::from)
 }
 
@@ -29,7 +29,7 @@ pub(crate) struct RiskMeter<'a> {
     start: Instant,
     lengths: Lengths,
     /// Caches the last result. Neighbouring hosts share a hazard, and are queried one after another.
-    last: Cell<Option<(&'a Hazard, Takings)>>,
+    last: Cell<Option<(&'a Hazard, Reclaims)>>,
 }
 
 impl<'a> RiskMeter<'a> {
@@ -38,45 +38,45 @@ impl<'a> RiskMeter<'a> {
     }
 
     pub fn of_hosts(&self, hosts: &[HostId]) -> Percent {
-        chance(hosts.iter().map(|&host| (self.takings(host), self.capacity.exposures.scale(host))))
+        chance(hosts.iter().map(|&host| (self.reclaims(host), self.capacity.hazards.scale(host))))
     }
 
     pub fn of_shares(&self, shares: &[Share]) -> Percent {
-        let exposures = &self.capacity.exposures;
+        let hazards = &self.capacity.hazards;
         chance(shares.iter().map(|&(class, count)| {
             let weight = if self.is_now() {
-                self.capacity.safest(class).take(count).map(|host| exposures.scale(host)).sum()
+                self.capacity.safest(class).take(count).map(|host| hazards.scale(host)).sum()
             } else {
-                many(count) * exposures[class].mean_scale
+                count_as_f64(count) * hazards[class].mean_scale
             };
-            (self.takings_in(class), weight)
+            (self.reclaims_in(class), weight)
         }))
     }
 
     /// Returns the safest `hosts` hosts of `usable`, keeping the order of the classes.
     pub fn safest(&self, usable: &[Share], hosts: usize) -> Shares {
-        let (exposures, mut lots) = (&self.capacity.exposures, Vec::with_capacity(usable.len()));
+        let (hazards, mut batches) = (&self.capacity.hazards, Vec::with_capacity(usable.len()));
         for (index, &(class, count)) in usable.iter().enumerate() {
-            let each: f64 = self.takings_in(class).iter().sum();
+            let each: f64 = self.reclaims_in(class).iter().sum();
             if self.is_now() {
                 let named = self.capacity.safest(class).take(count.min(hosts));
-                lots.extend(named.map(|host| (each * exposures.scale(host), index, 1)));
+                batches.extend(named.map(|host| (each * hazards.scale(host), index, 1)));
             } else if count > 0 {
-                lots.push((each * exposures[class].mean_scale, index, count));
+                batches.push((each * hazards[class].mean_scale, index, count));
             }
         }
         let by_risk = |a: &(f64, usize, usize), b: &(f64, usize, usize)| {
             a.0.total_cmp(&b.0).then(a.1.cmp(&b.1))
         };
         // Each batch has at least one host, so at most `hosts` batches are needed.
-        if lots.len() > hosts {
-            lots.select_nth_unstable_by(hosts, by_risk);
-            lots.truncate(hosts);
+        if batches.len() > hosts {
+            batches.select_nth_unstable_by(hosts, by_risk);
+            batches.truncate(hosts);
         }
-        lots.sort_unstable_by(by_risk);
+        batches.sort_unstable_by(by_risk);
         let (mut shares, mut wanted): (Shares, _) =
             (usable.iter().map(|share| (share.0, 0)).collect(), hosts);
-        for (_, index, count) in lots {
+        for (_, index, count) in batches {
             shares[index].1 += count.min(wanted);
             wanted -= count.min(wanted);
         }
@@ -88,28 +88,28 @@ impl<'a> RiskMeter<'a> {
         self.start <= self.capacity.now()
     }
 
-    fn takings_in(&self, class: ClassId) -> Takings {
-        self.takings(self.capacity.pool[class].hosts[0])
+    fn reclaims_in(&self, class: ClassId) -> Reclaims {
+        self.reclaims(self.capacity.class_index[class].hosts[0])
     }
 
-    fn takings(&self, host: HostId) -> Takings {
-        let hazard = self.capacity.exposures.hazard(host);
-        if let Some((_, takings)) = self.last.get().filter(|last| last.0.is_copy_of(hazard)) {
-            return takings;
+    fn reclaims(&self, host: HostId) -> Reclaims {
+        let hazard = self.capacity.hazards.hazard(host);
+        if let Some((_, reclaims)) = self.last.get().filter(|last| last.0.is_copy_of(hazard)) {
+            return reclaims;
         }
         let before = hazard.until(self.start);
-        let takings = self.lengths.map(|length| hazard.until(self.start + length) - before);
-        self.last.set(Some((hazard, takings)));
-        takings
+        let reclaims = self.lengths.map(|length| hazard.until(self.start + length) - before);
+        self.last.set(Some((hazard, reclaims)));
+        reclaims
     }
 }
 
-fn chance(parts: impl Iterator<Item = (Takings, f64)>) -> Percent {
-    let mut all = Takings::default();
-    for (takings, weight) in parts {
-        for (sum, part) in all.iter_mut().zip(takings) {
+fn chance(parts: impl Iterator<Item = (Reclaims, f64)>) -> Percent {
+    let mut all = Reclaims::default();
+    for (reclaims, weight) in parts {
+        for (sum, part) in all.iter_mut().zip(reclaims) {
             *sum += weight * part;
         }
     }
-    Percent::from_fraction(all.map(Hazard::chance).iter().sum::<f64>() / many(LENGTHS))
+    Percent::from_fraction(all.map(Hazard::chance).iter().sum::<f64>() / count_as_f64(LENGTHS))
 }

@@ -41,26 +41,26 @@ pub(crate) struct Group {
 }
 
 impl Scope {
-    fn lay_out(&mut self, pool: &ClassIndex) {
-        let classes = (0..pool.classes.len()).map(ClassId);
-        let suitable = classes.filter(|&class| self.hosts.contains(pool[class].hosts[0]));
+    fn lay_out(&mut self, class_index: &ClassIndex) {
+        let classes = (0..class_index.classes.len()).map(ClassId);
+        let suitable = classes.filter(|&class| self.hosts.contains(class_index[class].hosts[0]));
         let mut placed: Vec<_> =
-            suitable.filter_map(|class| Some((pool.group(class, self.bounds)?, class))).collect();
+            suitable.filter_map(|class| Some((class_index.group(class, self.bounds)?, class))).collect();
         // A domain with a poor uplink is its own group, and may lie amid another group's classes. Make each group contiguous.
         let mut firsts = HashMap::new();
         placed.sort_by_cached_key(|&(group, class)| *firsts.entry(group).or_insert(class));
-        self.places = vec![None; pool.classes.len()];
+        self.places = vec![None; class_index.classes.len()];
         for (index, &(_, class)) in placed.iter().enumerate() {
             self.places[class.0] = Some(index);
         }
         (self.members, self.groups) = Default::default();
         for classes in placed.chunk_by(|a, b| a.0 == b.0) {
-            let size = classes.iter().map(|&(_, class)| pool[class].hosts.len()).sum();
+            let size = classes.iter().map(|&(_, class)| class_index[class].hosts.len()).sum();
             let (group, first) = (self.groups.len(), self.members.len());
             let member = |&(_, class): &(_, ClassId)| Member {
                 class,
                 group,
-                others: size - pool[class].hosts.len(),
+                others: size - class_index[class].hosts.len(),
             };
             self.members.extend(classes.iter().map(member));
             self.groups.push(Group { members: first..self.members.len(), size });
@@ -84,7 +84,7 @@ impl Scopes {
         &mut self,
         request: &Request,
         offers: &[Offer],
-        pool: &ClassIndex,
+        class_index: &ClassIndex,
     ) -> (ScopeId, bool) {
         let key = (request.selection.clone(), request.resources.clone(), request.bounds());
         if let Some(&id) = self.known.get(&key) {
@@ -95,14 +95,14 @@ impl Scopes {
         };
         let (hosts, bounds) =
             ((0..offers.len()).map(HostId).filter(suits).collect(), request.bounds());
-        let cuts = pool.is_cut_by(&hosts);
+        let cuts = class_index.is_cut_by(&hosts);
         // Requests whose different resource amounts select the same hosts share a scope, and so share its cached search bounds.
         let same =
             self.scopes.iter().position(|scope| scope.hosts == hosts && scope.bounds == bounds);
         let id = ScopeId(same.unwrap_or_else(|| {
             let (members, places, groups) = Default::default();
             let mut scope = Scope { hosts, bounds, members, places, groups };
-            scope.lay_out(pool);
+            scope.lay_out(class_index);
             self.scopes.push(scope);
             self.scopes.len() - 1
         }));
@@ -112,14 +112,14 @@ impl Scopes {
 
     /// Builds classes that are fine enough for all the scopes.
     pub fn classify(&mut self, offers: &[Offer]) -> ClassIndex {
-        let pool = ClassIndex::new(
+        let class_index = ClassIndex::new(
             offers,
             &self.scopes.iter().map(|scope| &scope.hosts).collect::<Vec<_>>(),
         );
         for scope in &mut self.scopes {
-            scope.lay_out(&pool);
+            scope.lay_out(&class_index);
         }
-        pool
+        class_index
     }
 }
 

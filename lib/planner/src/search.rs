@@ -46,7 +46,7 @@ pub(crate) struct Search<'a> {
     /// When each member's bound may next rise.
     rises: BinaryHeap<Reverse<(Instant, usize)>>,
     /// Groups whose sum has reached the number of hosts needed.
-    ripe: Vec<usize>,
+    candidates: Vec<usize>,
 }
 
 /// An upper bound on a member's free hosts.
@@ -59,8 +59,8 @@ struct Bound {
 
 impl<'a> Search<'a> {
     pub fn new(timeline: &'a Timeline, scope: &'a Scope, shape: Shape) -> Self {
-        let (bounds, sums, rises, ripe) = Default::default();
-        Self { timeline, scope, shape, start: timeline.now, bounds, sums, rises, ripe }
+        let (bounds, sums, rises, candidates) = Default::default();
+        Self { timeline, scope, shape, start: timeline.now, bounds, sums, rises, candidates }
     }
 
     /// Like [`earliest`]. `starts` must come after any opening that this search has already returned.
@@ -100,7 +100,7 @@ impl<'a> Search<'a> {
         let need = signed(hosts.saturating_sub(member.others).max(1));
         let span = Span { from: self.start, until: self.start + duration };
         let bound = &mut self.bounds[index];
-        let probe = self.timeline.lane(member.class).probe(span, need, &mut bound.cursor);
+        let probe = self.timeline.profile(member.class).probe(span, need, &mut bound.cursor);
 
         let before = std::mem::replace(&mut bound.free, probe.free);
         bound.exact_at = self.start;
@@ -108,17 +108,17 @@ impl<'a> Search<'a> {
         let was_short = *sum < hosts;
         *sum = *sum + probe.free - before;
         if was_short && *sum >= hosts {
-            self.ripe.push(member.group);
+            self.candidates.push(member.group);
         }
         probe.rises
     }
 
     fn check(&mut self) -> Option<Shares> {
-        self.ripe.sort_unstable();
-        self.ripe.dedup();
+        self.candidates.sort_unstable();
+        self.candidates.dedup();
         let mut usable = Shares::new();
-        for position in 0..self.ripe.len() {
-            let group = self.ripe[position];
+        for position in 0..self.candidates.len() {
+            let group = self.candidates[position];
             let members = self.scope.groups[group].members.clone();
             let has_enough = members.clone().all(|member| {
                 let Bound { free, exact_at, .. } = self.bounds[member];
@@ -133,7 +133,7 @@ impl<'a> Search<'a> {
                 usable.extend(shares.filter(|&(_, free)| free > 0));
             }
         }
-        self.ripe.retain(|&group| self.sums[group] >= self.shape.hosts);
+        self.candidates.retain(|&group| self.sums[group] >= self.shape.hosts);
         (!usable.is_empty()).then_some(usable)
     }
 }

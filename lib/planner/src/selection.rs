@@ -20,7 +20,7 @@ pub(crate) struct Requirements {
 }
 
 impl Capacity {
-    pub fn wants(&self, Work { request, .. }: &Work, risk: Percent) -> Requirements {
+    pub fn requirements(&self, Work { request, .. }: &Work, risk: Percent) -> Requirements {
         let prefers_cheap = self.is_priced() && request.deadline.is_some() && !request.is_elastic();
         Requirements { risk, cost: self.spendable(request).unwrap_or(Credits::MAX), prefers_cheap }
     }
@@ -31,17 +31,17 @@ impl Capacity {
         work: &Work,
         usable: &[Share],
         span: Span,
-        wants: Requirements,
+        requirements: Requirements,
     ) -> Option<Shares> {
         let request = &work.request;
         if !self.has_terms(request) {
-            return self.choose(work, usable, span.from, wants.risk);
+            return self.choose(work, usable, span.from, requirements.risk);
         }
         let is_open = |share: &Share| self.is_open_to(work, share.0, span.from);
         let usable: Shares = usable.iter().copied().filter(is_open).collect();
         let allowed = self.allowed(request, span);
         self.choose_carried(work, &usable, span, |usable, most| {
-            self.cheapest_fit(work, usable, most.min(allowed), span, wants)
+            self.cheapest_fit(work, usable, most.min(allowed), span, requirements)
         })
     }
 
@@ -51,24 +51,24 @@ impl Capacity {
         usable: &[Share],
         most: usize,
         span: Span,
-        wants: Requirements,
+        requirements: Requirements,
     ) -> Option<Shares> {
         let request = &work.request;
         let usual =
-            self.choose_among(work, usable, &(request.fewest()..=most), (span.from, wants.risk))?;
+            self.choose_among(work, usable, &(request.fewest()..=most), (span.from, requirements.risk))?;
         if !self.is_priced() {
             return Some(usual);
         }
 
         let cost = |shares: &Shares| self.cost_of(request, shares, request.paid_for(span));
         let cheapest = |hosts| {
-            self.cheapest(work, usable, hosts, (span, wants.risk))
-                .filter(|shares| cost(shares) <= wants.cost)
+            self.cheapest(work, usable, hosts, (span, requirements.risk))
+                .filter(|shares| cost(shares) <= requirements.cost)
         };
-        if cost(&usual) <= wants.cost {
+        if cost(&usual) <= requirements.cost {
             let is_better = |other: &Shares| {
                 cost(other) < cost(&usual)
-                    && (wants.prefers_cheap || self.spread(other) <= self.spread(&usual))
+                    && (requirements.prefers_cheap || self.spread(other) <= self.spread(&usual))
             };
             return cheapest(total(&usual)).filter(is_better).or(Some(usual));
         }
@@ -112,7 +112,7 @@ impl Capacity {
                 })
             })
         };
-        groups(&self.pool, usable, self.scopes[work.scope].bounds)
+        groups(&self.class_index, usable, self.scopes[work.scope].bounds)
             .filter_map(in_group)
             .min_by_key(|shares| (self.cost_of(request, shares, paid), self.spread(shares)))
     }

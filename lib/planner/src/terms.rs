@@ -15,7 +15,7 @@ impl Capacity {
     /// Whether anything other than free hosts and risk restricts the request's options.
     pub fn has_terms(&self, request: &Request) -> bool {
         self.is_priced()
-            || self.pool.has_departments
+            || self.class_index.has_departments
             || self.access_of(request).is_some()
             || request.bisection.is_some()
     }
@@ -39,7 +39,7 @@ impl Capacity {
     }
 
     /// Whether an earlier booking may be put back. A confirmed reservation always may, whatever has changed.
-    pub fn keeps(&self, request: &Request, booking: &Booking) -> bool {
+    pub fn can_put_back(&self, request: &Request, booking: &Booking) -> bool {
         request.is_reservation() || self.is_within_limits(request, booking)
     }
 
@@ -72,8 +72,8 @@ impl Capacity {
     /// hosts are never promised: they can only be taken now, and only while that department has no work waiting for them.
     pub fn is_open_to(&self, work: &Work, class: ClassId, start: Instant) -> bool {
         (!self.is_outside_department(&work.request, class)
-            || (start == self.now() && !self.called.contains(&class)))
-            && work.pace.ceiling.is_none_or(|most| self.rate(&work.request, class, start) <= most)
+            || (start == self.now() && !self.owner_demand.contains(&class)))
+            && work.price_ceiling.ceiling.is_none_or(|most| self.rate(&work.request, class, start) <= most)
     }
 
     /// Whether some group has enough hosts for the request without using another department's.
@@ -82,9 +82,9 @@ impl Capacity {
         let own = |group: &Group| {
             let classes = scope.members[group.members.clone()].iter().map(|member| member.class);
             let classes = classes.filter(|&class| !self.is_outside_department(request, class));
-            classes.map(|class| self.pool[class].hosts.len()).sum::<usize>()
+            classes.map(|class| self.class_index[class].hosts.len()).sum::<usize>()
         };
-        !self.pool.has_departments || scope.groups.iter().any(|it| own(it) >= request.fewest())
+        !self.class_index.has_departments || scope.groups.iter().any(|it| own(it) >= request.fewest())
     }
 
     pub fn is_outside_department(&self, request: &Request, class: ClassId) -> bool {
@@ -111,7 +111,7 @@ impl Capacity {
 
     /// Returns what one host of a class costs for the period `paid`.
     pub fn price(&self, request: &Request, class: ClassId, paid: Span) -> Credits {
-        let Some((lender, cpus)) = self.pool[class].price else { return Credits::ZERO };
+        let Some((lender, cpus)) = self.class_index[class].price else { return Credits::ZERO };
         let cpus = if request.kind == Kind::Shared {
             self.cpus(request, self.offer_of(class))
         } else {
@@ -145,7 +145,7 @@ impl Capacity {
     }
 
     pub fn offer_of(&self, class: ClassId) -> &Offer {
-        &self.offers[self.pool[class].hosts[0].0]
+        &self.offers[self.class_index[class].hosts[0].0]
     }
 
     pub fn book(&mut self, request: &Request, booking: &Booking) {

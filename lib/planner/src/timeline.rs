@@ -39,7 +39,7 @@ pub(crate) fn kilobits(bandwidth: Bandwidth) -> i32 {
 pub(crate) struct Timeline {
     pub now: Instant,
     /// By class, the number of free hosts over time.
-    lanes: Vec<FreeHosts>,
+    profiles: Vec<FreeHosts>,
     /// By uplink, the kilobits per second that no request has reserved for its bisection.
     uplinks: Vec<FreeHosts>,
     frontiers: Vec<Frontier>,
@@ -52,20 +52,20 @@ pub(crate) struct Timeline {
 impl Timeline {
     pub fn new(
         now: Instant,
-        pool: &ClassIndex,
+        class_index: &ClassIndex,
         offers: &[Offer],
         limited: impl Iterator<Item = Namespace>,
     ) -> Self {
-        let lanes = pool
+        let profiles = class_index
             .classes
             .iter()
             .map(|class| FreeHosts::new(class.hosts.len(), &offers[class.hosts[0].0].windows));
         let holdings = limited.map(|namespace| (namespace, FreeHosts::new(0, &[]))).collect();
         Self {
             now,
-            lanes: lanes.collect(),
-            uplinks: (0..pool.uplinks.len())
-                .map(|it| FreeHosts::level(pool.capacity(UplinkId(it))))
+            profiles: profiles.collect(),
+            uplinks: (0..class_index.uplinks.len())
+                .map(|it| FreeHosts::constant(class_index.capacity(UplinkId(it))))
                 .collect(),
             frontiers: Vec::new(),
             holdings,
@@ -73,8 +73,8 @@ impl Timeline {
         }
     }
 
-    pub fn lane(&self, class: ClassId) -> &FreeHosts {
-        &self.lanes[class.0]
+    pub fn profile(&self, class: ClassId) -> &FreeHosts {
+        &self.profiles[class.0]
     }
 
     pub fn frontier(&mut self, scope: ScopeId) -> &mut Frontier {
@@ -86,7 +86,7 @@ impl Timeline {
 
     /// Returns the minimum number of free hosts of a class in the rest of `span`. A negative number means overbooking.
     pub fn least(&self, class: ClassId, span: Span) -> i32 {
-        self.lane(class).least(self.rest_of(span))
+        self.profile(class).least(self.rest_of(span))
     }
 
     pub fn free(&self, class: ClassId, span: Span) -> usize {
@@ -99,13 +99,13 @@ impl Timeline {
 
     /// The most hosts that a namespace has at any moment of a span.
     pub fn held(&self, owner: Namespace, span: Span) -> usize {
-        let least = self.holdings.get(&owner).map_or(0, |lane| lane.least(self.rest_of(span)));
+        let least = self.holdings.get(&owner).map_or(0, |profile| profile.least(self.rest_of(span)));
         (-least).try_into().unwrap_or(0)
     }
 
     /// Returns when the number of hosts that a namespace holds next changes.
     pub fn next_held(&self, owner: Namespace, time: Instant) -> Instant {
-        self.holdings.get(&owner).map_or(Instant::NEVER, |lane| lane.next_change(time))
+        self.holdings.get(&owner).map_or(Instant::NEVER, |profile| profile.next_change(time))
     }
 
     pub fn spare(&self, uplink: UplinkId, span: Span) -> i32 {
@@ -118,7 +118,7 @@ impl Timeline {
 
     /// Returns when the spare bandwidth of any uplink next changes.
     pub fn next_load(&self, time: Instant) -> Instant {
-        self.uplinks.iter().map(|lane| lane.next_change(time)).min().unwrap_or(Instant::NEVER)
+        self.uplinks.iter().map(|profile| profile.next_change(time)).min().unwrap_or(Instant::NEVER)
     }
 
     fn load(&mut self, span: Span, loads: &Loads, sign: i32) {
@@ -179,9 +179,9 @@ impl Timeline {
 
     fn count(&mut self, owner: Namespace, span: Span, hosts: i32) {
         let span = self.rest_of(span);
-        if let Some(lane) = self.holdings.get_mut(&owner) {
-            lane.forget_before(self.now);
-            lane.add(span, -hosts);
+        if let Some(profile) = self.holdings.get_mut(&owner) {
+            profile.forget_before(self.now);
+            profile.add(span, -hosts);
         }
     }
 
@@ -209,8 +209,8 @@ impl Timeline {
     fn change(&mut self, span: Span, shares: &[Share], sign: i32) {
         let span = self.rest_of(span);
         for &(class, count) in shares {
-            self.lanes[class.0].forget_before(self.now);
-            self.lanes[class.0].add(span, sign * signed(count));
+            self.profiles[class.0].forget_before(self.now);
+            self.profiles[class.0].add(span, sign * signed(count));
         }
     }
 

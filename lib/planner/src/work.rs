@@ -36,7 +36,7 @@ pub(crate) struct Work {
     pub tolerance: Tolerance,
     /// When `tolerance` was last worked out from the forecast.
     pub assessed: Option<Instant>,
-    pub pace: PriceCeiling,
+    pub price_ceiling: PriceCeiling,
     pub counted: Option<Held>,
 }
 
@@ -52,8 +52,8 @@ pub(crate) struct Held {
 impl Work {
     pub fn new(request: Request, scope: ScopeId, state: State) -> Self {
         let tolerance = Tolerance::of(request.max_risk);
-        let (delay, assessed, pace, counted) = Default::default();
-        Self { request, scope, state, delay, tolerance, assessed, pace, counted }
+        let (delay, assessed, price_ceiling, counted) = Default::default();
+        Self { request, scope, state, delay, tolerance, assessed, price_ceiling, counted }
     }
 
     pub fn shape(&self, limit: Percent) -> Shape {

@@ -36,7 +36,7 @@ proptest! {
             }
             let within = in_a_room.then_some(Level(0));
             let request = Request { within, ..Request::new(hosts, Duration::from_secs(seconds)) };
-            let (scope, _) = capacity.scopes.of(&request, &capacity.offers, &capacity.pool);
+            let (scope, _) = capacity.scopes.of(&request, &capacity.offers, &capacity.class_index);
             let expected = (0..300).map(|second| request.starting(at(second))).find_map(|span| {
                 let shares = capacity.place(scope, &capacity.usable(scope, span), &request.hosts)?;
                 Some(Booking { span, shares })

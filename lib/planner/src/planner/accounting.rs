@@ -24,11 +24,11 @@ impl Planner {
     pub fn set_access(&mut self, namespace: Namespace, access: Access) {
         let before = self.capacity.access.get(&namespace).cloned().unwrap_or_default();
         if (&before.limits, before.department) != (&access.limits, access.department) {
-            self.replan();
+            self.schedule_reclassification();
         }
         let [old, new] = [before.funds, access.funds].map(|funds| funds.unwrap_or(Credits::MAX));
         self.capacity.has_slack |= new > old;
-        self.has_money_news |= new < old || before.funds.is_some() != access.funds.is_some();
+        self.needs_funds_check |= new < old || before.funds.is_some() != access.funds.is_some();
         self.queue.set_share(namespace, access.weight, access.used);
         self.capacity.access.insert(namespace, access);
     }
@@ -37,7 +37,7 @@ impl Planner {
     pub fn set_tariffs(&mut self, tariffs: &BTreeMap<Lender, Tariff>) {
         if self.capacity.tariffs != *tariffs {
             self.capacity.tariffs.clone_from(tariffs);
-            (self.capacity.has_slack, self.has_money_news) = (true, true);
+            (self.capacity.has_slack, self.needs_funds_check) = (true, true);
         }
     }
 
@@ -45,7 +45,7 @@ impl Planner {
     pub fn set_budget(&mut self, ticket: Ticket, left: Credits) {
         if let Some(budget) = self.work.get_mut(&ticket).and_then(|it| it.request.budget.as_mut()) {
             self.capacity.has_slack |= left > *budget;
-            self.has_money_news |= left < *budget;
+            self.needs_funds_check |= left < *budget;
             *budget = left;
         }
     }
@@ -77,10 +77,10 @@ impl Planner {
 
     /// Whether an elastic request would not take this host at its present price.
     pub fn is_too_expensive(&self, ticket: Ticket, host: HostId) -> bool {
-        self.work.get(&ticket).is_some_and(|Work { request, pace, .. }| {
+        self.work.get(&ticket).is_some_and(|Work { request, price_ceiling, .. }| {
             let rate =
-                self.capacity.rate(request, self.capacity.pool.class_of(host), self.capacity.now());
-            pace.ceiling.is_some_and(|ceiling| rate > ceiling)
+                self.capacity.rate(request, self.capacity.class_index.class_of(host), self.capacity.now());
+            price_ceiling.ceiling.is_some_and(|ceiling| rate > ceiling)
         })
     }
 
@@ -88,11 +88,11 @@ impl Planner {
     pub(super) fn recount(&mut self, ticket: Ticket) {
         let Some(work) = self.work.get_mut(&ticket) else { return };
         let namespace = work.request.namespace;
-        let firm = if work.request.is_elastic() { 1 } else { usize::MAX };
+        let non_revocable = if work.request.is_elastic() { 1 } else { usize::MAX };
         let holds = match &work.state {
             State::Granted(grant) => Some(Held {
                 until: grant.until,
-                hosts: grant.hosts.len().min(firm),
+                hosts: grant.hosts.len().min(non_revocable),
                 loads: self.capacity.loads_of_hosts(&work.request, &grant.hosts),
             }),
             _ => None,
@@ -126,15 +126,15 @@ impl Planner {
             return;
         };
         let price = |&host| {
-            self.capacity.price(request, self.capacity.pool.class_of(host), request.paid_for(span))
+            self.capacity.price(request, self.capacity.class_index.class_of(host), request.paid_for(span))
         };
         let cost = hosts.iter().map(price).sum();
         self.capacity.spend(request, cost);
     }
 
     /// Rebooks the promises that are no longer affordable. The oldest promises are funded first.
-    pub(super) fn check_money(&mut self) {
-        if !std::mem::take(&mut self.has_money_news) {
+    pub(super) fn check_funds(&mut self) {
+        if !std::mem::take(&mut self.needs_funds_check) {
             return;
         }
         self.capacity.timeline.forget_earmarks();
@@ -160,35 +160,35 @@ impl Planner {
     }
 
     /// Recomputes the price ceiling of each elastic request that has a deadline or a budget.
-    pub(super) fn set_paces(&mut self) {
-        for &ticket in self.thrifty.iter().filter(|ticket| self.elastic.contains_key(ticket)) {
+    pub(super) fn update_price_ceilings(&mut self) {
+        for &ticket in self.cost_sensitive.iter().filter(|ticket| self.elastic.contains_key(ticket)) {
             let others = self.elastic.keys().filter(|&&other| other != ticket);
-            let rivals: Vec<_> = others
+            let competitors: Vec<_> = others
                 .filter_map(|it| Competitor::of(&self.work[it], self.capacity.now()))
                 .collect();
-            let pace = self.capacity.pace(&self.work[&ticket], &rivals);
+            let price_ceiling = self.capacity.price_ceiling(&self.work[&ticket], &competitors);
             if let Some(work) = self.work.get_mut(&ticket) {
-                let before: PriceCeiling = std::mem::replace(&mut work.pace, pace);
-                self.capacity.has_slack |= pace.ceiling > before.ceiling;
+                let before: PriceCeiling = std::mem::replace(&mut work.price_ceiling, price_ceiling);
+                self.capacity.has_slack |= price_ceiling.ceiling > before.ceiling;
             }
         }
     }
 
     /// Records the classes whose own department has work waiting without a promise.
     pub(super) fn mark_owner_demand(&mut self) {
-        if !self.capacity.pool.has_departments {
+        if !self.capacity.class_index.has_departments {
             return;
         }
         let waiting = self.work.values().filter(|it| it.state == State::Queued);
-        let hosts_to_wake: BTreeSet<_> = waiting
+        let demands: BTreeSet<_> = waiting
             .filter_map(|it| Some((self.capacity.access_of(&it.request)?.department?, it.scope)))
             .collect();
         let capacity = &self.capacity;
-        let called = hosts_to_wake.into_iter().flat_map(|(department, scope)| {
+        let owner_demand = demands.into_iter().flat_map(|(department, scope)| {
             let classes = capacity.scopes[scope].members.iter().map(|member| member.class);
             classes.filter(move |&class| capacity.offer_of(class).department == Some(department))
         });
-        self.capacity.called = called.collect();
+        self.capacity.owner_demand = owner_demand.collect();
     }
 
     /// When a limit or a price next changes.

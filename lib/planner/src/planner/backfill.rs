@@ -79,7 +79,7 @@ impl Planner {
         }
         self.reassess(ticket);
         let work = &self.work[&ticket];
-        let shape = work.shape(self.capacity.binding(work, work.tolerance.limit));
+        let shape = work.shape(self.capacity.effective_limit(work, work.tolerance.limit));
         if unfit.iter().any(|(scope, known)| *scope == work.scope && known.fits_in(&shape)) {
             return false;
         }

@@ -19,31 +19,31 @@ use crate::{
 /// How long before a booking's start its hosts are taken back.
 pub(super) const NOTICE: Duration = Duration::from_secs(15);
 /// The shortest delay that counts as a wait. A shorter delay is only the time that the previous pods take to terminate.
-const WAIT: Duration = Duration::from_secs(10);
+const MIN_WAIT: Duration = Duration::from_secs(10);
 
 /// The borrowed hosts of each class, in the order in which each request got them.
 pub(super) type Loans = BTreeMap<ClassId, Vec<(Ticket, HostId)>>;
 
 /// The state of one round of lending.
-struct Division {
+struct LendingRound {
     loans: Loans,
     /// By class, how many hosts are set aside for a request while the previous job leaves them.
-    coming: BTreeMap<ClassId, usize>,
+    incoming: BTreeMap<ClassId, usize>,
     /// What the incoming hosts will cost each request.
-    owed: BTreeMap<Ticket, Credits>,
+    incoming_costs: BTreeMap<Ticket, Credits>,
     /// How many hosts each request has, including incoming hosts.
     counts: BTreeMap<Ticket, usize>,
     /// How many borrowed hosts each namespace has, including incoming hosts.
     borrowed: BTreeMap<Namespace, usize>,
     /// What one host adds to each request's weighted share. Under fair share, a namespace's requests split one share between
     /// them.
-    burdens: BTreeMap<Ticket, f64>,
+    host_weights: BTreeMap<Ticket, f64>,
 }
 
-impl Division {
+impl LendingRound {
     /// Returns the request's weighted share if it had `more` extra hosts.
     fn weighted_share(&self, ticket: Ticket, more: i32) -> f64 {
-        f64::from(signed(self.counts[&ticket]) + more) * self.burdens[&ticket]
+        f64::from(signed(self.counts[&ticket]) + more) * self.host_weights[&ticket]
     }
 
     fn compare(&self, one: Ticket, other: Ticket) -> Ordering {
@@ -53,17 +53,17 @@ impl Division {
 
 impl Planner {
     /// Records a grant on its hosts. For an elastic request, all hosts but the first are recorded as borrowed.
-    pub(super) fn seat(&mut self, ticket: Ticket, grant: &Grant, cause: Option<Cause>) {
-        let firm = if self.elastic.contains_key(&ticket) { 1 } else { usize::MAX };
-        if let Some((own, borrowed)) = grant.hosts.split_at_checked(firm) {
-            self.capacity.seat(ticket, &Grant { hosts: own.into(), until: grant.until }, cause);
-            self.capacity.seat(
+    pub(super) fn occupy_hosts(&mut self, ticket: Ticket, grant: &Grant, cause: Option<Cause>) {
+        let non_revocable = if self.elastic.contains_key(&ticket) { 1 } else { usize::MAX };
+        if let Some((own, borrowed)) = grant.hosts.split_at_checked(non_revocable) {
+            self.capacity.add_tenant(ticket, &Grant { hosts: own.into(), until: grant.until }, cause);
+            self.capacity.add_tenant(
                 ticket,
                 &Grant { hosts: borrowed.into(), until: self.capacity.now() },
                 None,
             );
         } else {
-            self.capacity.seat(ticket, grant, cause);
+            self.capacity.add_tenant(ticket, grant, cause);
         }
     }
 
@@ -73,7 +73,7 @@ impl Planner {
         let now = self.capacity.now();
         let is_owed =
             matches!(self.work[&ticket].request.kind, Kind::Elastic { is_owed: true, .. });
-        if is_owed || self.elastic.get(&ticket).is_none_or(|&since| since + WAIT <= now) {
+        if is_owed || self.elastic.get(&ticket).is_none_or(|&since| since + MIN_WAIT <= now) {
             return grant;
         }
         self.capacity.timeline.invalidate_from(now);
@@ -85,12 +85,12 @@ impl Planner {
         if self.elastic.is_empty() {
             return;
         }
-        let mut division = self.division();
-        self.give_way(&mut division);
+        let mut round = self.begin_round();
+        self.revoke_excess(&mut round);
         let eligible_classes: BTreeMap<_, _> =
             self.elastic.keys().map(|&ticket| (ticket, self.eligible_classes(ticket))).collect();
         // Serve each department from its own hosts first. Otherwise an outsider would get a host only to lose it again.
-        if self.capacity.pool.has_departments {
+        if self.capacity.class_index.has_departments {
             let mut own = eligible_classes.clone();
             for (ticket, eligible_classes) in &mut own {
                 eligible_classes.retain(|&(class, _)| {
@@ -98,28 +98,28 @@ impl Planner {
                         && !self.capacity.is_outside_department(&self.work[ticket].request, class)
                 });
             }
-            self.distribute(own, &mut division);
+            self.distribute(own, &mut round);
         }
-        self.distribute(eligible_classes, &mut division);
+        self.distribute(eligible_classes, &mut round);
     }
 
     /// Hands out hosts one at a time, each to the request with the smallest weighted share.
     fn distribute(
         &mut self,
         mut wanting_more: BTreeMap<Ticket, Vec<(ClassId, usize)>>,
-        division: &mut Division,
+        round: &mut LendingRound,
     ) {
         while let Some(ticket) =
-            wanting_more.keys().copied().min_by(|&a, &b| division.compare(a, b))
+            wanting_more.keys().copied().min_by(|&a, &b| round.compare(a, b))
         {
-            if !self.add_host(ticket, &wanting_more[&ticket], division) {
+            if !self.add_host(ticket, &wanting_more[&ticket], round) {
                 wanting_more.remove(&ticket);
             }
         }
     }
 
     /// Returns the times at which a borrowed host may have to be revoked.
-    pub(super) fn notices(&self) -> impl Iterator<Item = Instant> {
+    pub(super) fn revocation_times(&self) -> impl Iterator<Item = Instant> {
         let now = self.capacity.now();
         let bookings = self.bookings.values().filter(|_| !self.elastic.is_empty());
         let ends = self.elastic.keys().filter_map(|&ticket| Some(self.grant_of(ticket)?.until));
@@ -130,7 +130,7 @@ impl Planner {
         starts.map(move |start| now + start.since(now + NOTICE) + Instant::TICK).chain(ends)
     }
 
-    fn division(&self) -> Division {
+    fn begin_round(&self) -> LendingRound {
         let namespace = |ticket: &Ticket| self.work[ticket].request.namespace;
         let (loans, mut borrowed, mut sweeps) = (self.loans(), BTreeMap::new(), BTreeMap::new());
         for (ticket, _) in loans.values().flatten() {
@@ -139,44 +139,44 @@ impl Planner {
         for ticket in self.elastic.keys() {
             *sweeps.entry(namespace(ticket)).or_insert(0.0) += 1.0;
         }
-        let burden = |ticket: &Ticket| {
+        let host_weight = |ticket: &Ticket| {
             let weight = self.capacity.access.get(&namespace(ticket)).map_or(1.0, |it| it.weight);
             if self.capacity.rules.is_fair { sweeps[&namespace(ticket)] / weight } else { 1.0 }
         };
-        Division {
+        LendingRound {
             loans,
-            coming: BTreeMap::new(),
-            owed: BTreeMap::new(),
+            incoming: BTreeMap::new(),
+            incoming_costs: BTreeMap::new(),
             counts: self.elastic.keys().map(|&it| (it, self.hosts_of(it).len())).collect(),
             borrowed,
-            burdens: self.elastic.keys().map(|ticket| (*ticket, burden(ticket))).collect(),
+            host_weights: self.elastic.keys().map(|ticket| (*ticket, host_weight(ticket))).collect(),
         }
     }
 
     /// Revokes the borrowed hosts that a booking needs soon, or that exceed a limit.
-    fn give_way(&mut self, division: &mut Division) {
-        let classes: Vec<_> = division.loans.keys().copied().collect();
+    fn revoke_excess(&mut self, round: &mut LendingRound) {
+        let classes: Vec<_> = round.loans.keys().copied().collect();
         for &class in &classes {
-            for _ in self.room(class, Duration::default())..division.loans[&class].len() {
-                self.revoke_from_largest_share(&[class], |_, _, _, _| true, division);
+            for _ in self.room(class, Duration::default())..round.loans[&class].len() {
+                self.revoke_from_largest_share(&[class], |_, _, _, _| true, round);
             }
         }
         for ticket in self.elastic.keys().copied().collect::<Vec<_>>() {
             let (request, soon) = (&self.work[&ticket].request, self.ahead(Duration::default()));
             let (namespace, most) = (request.namespace, self.capacity.allowed_alone(request, soon));
             let headroom = self.capacity.headroom(request, soon);
-            for _ in most..division.counts[&ticket] {
+            for _ in most..round.counts[&ticket] {
                 self.revoke_from_largest_share(
                     &classes,
                     |_, _, holder, _| holder == ticket,
-                    division,
+                    round,
                 );
             }
-            for _ in headroom..division.borrowed.get(&namespace).copied().unwrap_or(0) {
+            for _ in headroom..round.borrowed.get(&namespace).copied().unwrap_or(0) {
                 let is_own = |this: &Self, _: &_, holder, _| {
                     this.work[&holder].request.namespace == namespace
                 };
-                self.revoke_from_largest_share(&classes, is_own, division);
+                self.revoke_from_largest_share(&classes, is_own, round);
             }
         }
     }
@@ -187,76 +187,76 @@ impl Planner {
         &mut self,
         ticket: Ticket,
         eligible_classes: &[(ClassId, usize)],
-        division: &mut Division,
+        round: &mut LendingRound,
     ) -> bool {
-        let (Work { request, .. }, count) = (&self.work[&ticket], division.counts[&ticket]);
+        let (Work { request, .. }, count) = (&self.work[&ticket], round.counts[&ticket]);
         let Kind::Elastic { wanted, gap, .. } = request.kind else { return false };
         if count >= wanted.min(self.capacity.allowed_alone(request, self.ahead(gap))) {
             return false;
         }
         let namespace = request.namespace;
         // At its namespace's limit, the request can only take a host from another request of that namespace.
-        let is_at_limit = division.borrowed.get(&namespace).copied().unwrap_or(0)
+        let is_at_limit = round.borrowed.get(&namespace).copied().unwrap_or(0)
             >= self.capacity.headroom(request, self.ahead(gap));
         let (paid, spendable) = (
             request.paid_for(request.starting(self.capacity.now())),
             self.capacity.spendable(request),
         );
         let spendable = spendable
-            .map(|it| it.saturating_sub(division.owed.get(&ticket).copied().unwrap_or_default()));
+            .map(|it| it.saturating_sub(round.incoming_costs.get(&ticket).copied().unwrap_or_default()));
         let is_affordable = |class| {
             spendable.is_none_or(|spendable| self.capacity.price(request, class, paid) <= spendable)
         };
-        let group = |class| self.capacity.pool.group(class, request.bounds());
-        let home = self.home(ticket);
+        let group = |class| self.capacity.class_index.group(class, request.bounds());
+        let home_group = self.home_group(ticket);
         let near = || {
             eligible_classes.iter().filter(|&&(class, _)| {
-                home.is_none_or(|home| Some(home) == group(class)) && is_affordable(class)
+                home_group.is_none_or(|home_group| Some(home_group) == group(class)) && is_affordable(class)
             })
         };
-        let coming = |class| division.coming.get(&class).copied().unwrap_or(0);
-        let taken = |class| division.loans.get(&class).map_or(0, Vec::len) + coming(class);
-        let roomy = || {
+        let incoming = |class| round.incoming.get(&class).copied().unwrap_or(0);
+        let taken = |class| round.loans.get(&class).map_or(0, Vec::len) + incoming(class);
+        let with_room = || {
             near()
                 .filter(|&&(class, room)| taken(class) < room && !is_at_limit)
                 .map(|&(class, _)| class)
         };
 
         if let Some((class, host)) =
-            roomy().find_map(|class| Some((class, *self.capacity.vacant(class).first()?)))
+            with_room().find_map(|class| Some((class, *self.capacity.vacant(class).first()?)))
         {
             self.borrow(ticket, host);
-            division.loans.entry(class).or_default().push((ticket, host));
+            round.loans.entry(class).or_default().push((ticket, host));
         } else {
             let full: Vec<_> = near()
                 .filter(|&&(class, room)| taken(class) <= room)
                 .map(|&(class, _)| class)
                 .collect();
-            let freeing = roomy().find(|&class| coming(class) < self.being_left(class));
-            let yields = |this: &Self, division: &Division, holder: Ticket, class| {
+            let freeing = with_room().find(|&class| incoming(class) < self.count_vacating(class));
+            let yields = |this: &Self, round: &LendingRound, holder: Ticket, class| {
                 let is_outside_department = |it: Ticket| {
                     this.capacity.is_outside_department(&this.work[&it].request, class)
                 };
-                let is_richer =
-                    division.weighted_share(holder, -1) >= division.weighted_share(ticket, 1);
+                let has_larger_share =
+                    round.weighted_share(holder, -1) >= round.weighted_share(ticket, 1);
                 (!is_at_limit || this.work[&holder].request.namespace == namespace)
                     && if is_outside_department(holder) == is_outside_department(ticket) {
-                        is_richer
+                        has_larger_share
                     } else {
                         is_outside_department(holder)
                     }
             };
             let Some(class) =
-                freeing.or_else(|| self.revoke_from_largest_share(&full, yields, division))
+                freeing.or_else(|| self.revoke_from_largest_share(&full, yields, round))
             else {
                 return false;
             };
-            *division.coming.entry(class).or_default() += 1;
-            *division.owed.entry(ticket).or_default() +=
+            *round.incoming.entry(class).or_default() += 1;
+            *round.incoming_costs.entry(ticket).or_default() +=
                 self.capacity.price(&self.work[&ticket].request, class, paid);
         }
-        division.counts.insert(ticket, count + 1);
-        *division.borrowed.entry(namespace).or_default() += 1;
+        round.counts.insert(ticket, count + 1);
+        *round.borrowed.entry(namespace).or_default() += 1;
         true
     }
 
@@ -265,9 +265,9 @@ impl Planner {
     fn eligible_classes(&self, ticket: Ticket) -> Vec<(ClassId, usize)> {
         let work @ Work { request, scope, tolerance, .. } = &self.work[&ticket];
         let Kind::Elastic { gap, .. } = request.kind else { return Vec::new() };
-        let (gauge, limit) = (
+        let (meter, limit) = (
             RiskMeter::new(&self.capacity, request, self.capacity.now()),
-            self.capacity.binding(work, tolerance.limit),
+            self.capacity.effective_limit(work, tolerance.limit),
         );
         let classes = self.capacity.scopes[*scope].members.iter().map(|member| member.class);
         let mut eligible_classes: Vec<_> = classes
@@ -275,14 +275,14 @@ impl Planner {
             .filter(|&(class, room)| {
                 room > 0
                     && self.capacity.is_open_to(work, class, self.capacity.now())
-                    && gauge.of_hosts(&self.capacity.pool[class].hosts[..1]) <= limit
+                    && meter.of_hosts(&self.capacity.class_index[class].hosts[..1]) <= limit
             })
             .collect();
         eligible_classes.sort_by_cached_key(|&(class, _)| {
             let rate = self.capacity.rate(request, class, self.capacity.now());
             (
                 request.prefers_cheap().then_some(rate),
-                std::cmp::Reverse(self.capacity.pool[class].speed),
+                std::cmp::Reverse(self.capacity.class_index[class].speed),
                 rate,
             )
         });
@@ -290,10 +290,10 @@ impl Planner {
     }
 
     /// Returns the group from which any further hosts must come, if the request has a host and a topology constraint.
-    pub(super) fn home(&self, ticket: Ticket) -> Option<Domain> {
-        let (pool, bounds) = (&self.capacity.pool, self.work[&ticket].request.bounds());
+    pub(super) fn home_group(&self, ticket: Ticket) -> Option<Domain> {
+        let (class_index, bounds) = (&self.capacity.class_index, self.work[&ticket].request.bounds());
         let first = self.hosts_of(ticket).first().filter(|_| bounds != Bounds::default())?;
-        pool.group(pool.class_of(*first), bounds)
+        class_index.group(class_index.class_of(*first), bounds)
     }
 
     fn room(&self, class: ClassId, gap: Duration) -> usize {
@@ -306,13 +306,13 @@ impl Planner {
     }
 
     /// Counts the hosts of a class that no grant holds and that should be vacant at any moment.
-    fn being_left(&self, class: ClassId) -> usize {
-        let seats = self.capacity.pool[class].hosts.iter().map(|host| &self.capacity.seats[host.0]);
-        seats
-            .filter(|seat| {
-                seat.tenants.is_empty()
-                    && !seat.is_vacant()
-                    && seat.taken_until <= self.capacity.now()
+    fn count_vacating(&self, class: ClassId) -> usize {
+        let occupancies = self.capacity.class_index[class].hosts.iter().map(|host| &self.capacity.occupancies[host.0]);
+        occupancies
+            .filter(|occupancy| {
+                occupancy.tenants.is_empty()
+                    && !occupancy.is_vacant()
+                    && occupancy.taken_until <= self.capacity.now()
             })
             .count()
     }
@@ -323,9 +323,9 @@ impl Planner {
         let mut loans = Loans::new();
         for &ticket in self.elastic.keys() {
             for &host in self.hosts_of(ticket) {
-                if self.capacity.seats[host.0].taken_until <= self.capacity.now() {
+                if self.capacity.occupancies[host.0].taken_until <= self.capacity.now() {
                     loans
-                        .entry(self.capacity.pool.class_of(host))
+                        .entry(self.capacity.class_index.class_of(host))
                         .or_default()
                         .push((ticket, host));
                 }
@@ -336,14 +336,14 @@ impl Planner {
 
     fn borrow(&mut self, ticket: Ticket, host: HostId) {
         let loan = Grant { hosts: vec![host], until: self.capacity.now() };
-        self.capacity.seat(ticket, &loan, None);
+        self.capacity.add_tenant(ticket, &loan, None);
         self.spend(ticket, &loan.hosts, self.ahead(Duration::default()));
         if let Some(grant) = self.grant_mut(ticket) {
             grant.hosts.push(host);
         } else {
             self.capacity.has_slack |= self.unbook(ticket).is_some();
             self.aside.remove(&ticket);
-            self.transfer(ticket, State::Granted(loan));
+            self.set_state(ticket, State::Granted(loan));
             self.started.push(ticket);
         }
     }
@@ -353,29 +353,29 @@ impl Planner {
     fn revoke_from_largest_share(
         &mut self,
         classes: &[ClassId],
-        yields: impl Fn(&Self, &Division, Ticket, ClassId) -> bool,
-        division: &mut Division,
+        yields: impl Fn(&Self, &LendingRound, Ticket, ClassId) -> bool,
+        round: &mut LendingRound,
     ) -> Option<ClassId> {
         let of_class = |&class: &ClassId| {
-            division.loans.get(&class).into_iter().flatten().enumerate().map(move |it| (class, it))
+            round.loans.get(&class).into_iter().flatten().enumerate().map(move |it| (class, it))
         };
         let (class, (place, &(ticket, host))) = (classes.iter().flat_map(of_class))
-            .filter(|&(class, (_, &(holder, _)))| yields(self, division, holder, class))
-            .max_by(|(_, (_, one)), (_, (_, other))| division.compare(one.0, other.0))?;
-        division.loans.get_mut(&class)?.remove(place);
-        *division.counts.get_mut(&ticket)? -= 1;
-        *division.borrowed.get_mut(&self.work[&ticket].request.namespace)? -= 1;
+            .filter(|&(class, (_, &(holder, _)))| yields(self, round, holder, class))
+            .max_by(|(_, (_, one)), (_, (_, other))| round.compare(one.0, other.0))?;
+        round.loans.get_mut(&class)?.remove(place);
+        *round.counts.get_mut(&ticket)? -= 1;
+        *round.borrowed.get_mut(&self.work[&ticket].request.namespace)? -= 1;
 
         // The pod on the host has not terminated yet.
         let now = self.capacity.now();
         self.capacity
-            .set_absence(host, self.capacity.seats[host.0].absence.or(Some(Absence::Due(now))));
-        self.capacity.unseat(ticket, &[host]);
+            .set_absence(host, self.capacity.occupancies[host.0].absence.or(Some(Absence::Due(now))));
+        self.capacity.remove_tenant(ticket, &[host]);
         let grant = self.grant_mut(ticket)?;
         grant.hosts.retain(|&other| other != host);
         if grant.hosts.is_empty() {
-            self.elastic.insert(ticket, now.earlier_by(WAIT));
-            self.transfer(ticket, State::Queued);
+            self.elastic.insert(ticket, now.earlier_by(MIN_WAIT));
+            self.set_state(ticket, State::Queued);
         }
         Some(class)
     }

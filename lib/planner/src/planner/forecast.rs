@@ -6,7 +6,7 @@ use super::{Planner, State};
 use crate::{Cause, HostId, Ticket, risk::RiskMeter, timeline::Booking, work::Work};
 
 /// How long a request's risk tolerance stays valid before it is worked out again.
-const SETTLED: Duration = Duration::from_hours(12);
+const ASSESSMENT_LIFETIME: Duration = Duration::from_hours(12);
 
 impl Planner {
     /// Sets the hazard of some hosts, each with its own multiplier. Hosts with the same place and `habit` must get the same
@@ -17,7 +17,7 @@ impl Planner {
 
     /// An untrusted forecast still affects which hosts are chosen, but delays no work.
     pub fn trust_forecast(&mut self, is_trusted: bool) {
-        self.capacity.exposures.are_trusted = is_trusted;
+        self.capacity.hazards.are_trusted = is_trusted;
     }
 
     /// Sets when all hosts go away, as a standing cluster's do. No work waits for a safer start that would run past that time.
@@ -30,7 +30,7 @@ impl Planner {
         let Work { request, state: State::Granted(grant), .. } = self.work.get(&ticket)? else {
             return None;
         };
-        self.capacity.exposures.are_sound().then(|| {
+        self.capacity.hazards.are_usable().then(|| {
             RiskMeter::new(&self.capacity, request, self.capacity.now()).of_hosts(&grant.hosts)
         })
     }
@@ -39,15 +39,15 @@ impl Planner {
     /// the forecast, and returns whether it ran.
     pub(super) fn check_risks(&mut self) -> bool {
         let now = self.capacity.now();
-        if now < self.next_check || !self.capacity.exposures.are_known {
+        if now < self.next_risk_check || !self.capacity.hazards.are_known {
             return false;
         }
-        (self.next_check, self.capacity.has_slack) = (now.next(Hazard::STEP), true);
+        (self.next_risk_check, self.capacity.has_slack) = (now.next(Hazard::STEP), true);
         let is_too_risky = |work: &Work, Booking { span, shares }: &Booking| {
             self.capacity.forecast_can_delay(work)
                 && !work.request.is_reservation()
                 && RiskMeter::new(&self.capacity, &work.request, span.from).of_shares(shares)
-                    > work.tolerance.utmost
+                    > work.tolerance.promise_limit
         };
         let risky = self
             .bookings
@@ -63,7 +63,7 @@ impl Planner {
                 work,
                 &usable,
                 span,
-                self.capacity.wants(work, work.tolerance.utmost),
+                self.capacity.requirements(work, work.tolerance.promise_limit),
             ) {
                 Some(shares) => self.book(ticket, Booking { shares, ..booking }),
                 None => self.relocate(ticket, span.from, Cause::Risk),
@@ -85,7 +85,7 @@ impl Planner {
     pub(super) fn reassess(&mut self, ticket: Ticket) {
         let (work, now) = (&self.work[&ticket], self.capacity.now());
         if self.capacity.forecast_can_delay(work)
-            && work.assessed.is_none_or(|time| time + SETTLED <= now)
+            && work.assessed.is_none_or(|time| time + ASSESSMENT_LIFETIME <= now)
         {
             self.assess(ticket);
         }

@@ -25,7 +25,7 @@ use crate::{
     Absence, Backfill, Cause, Grant, HostId, Kind, Offer, PATIENCE, Request, Rules, Ticket,
     capacity::Capacity,
     classes::ClassId,
-    occupancy::SLIDE,
+    occupancy::WAKE_STEP,
     queue::Queue,
     scope::ScopeId,
     timeline::Booking,
@@ -33,7 +33,7 @@ use crate::{
 };
 
 /// How often requests with a deadline or a budget are reviewed when nothing else has changed.
-const THRIFT_CHECK: Duration = Duration::from_secs(30);
+const COST_REVIEW_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Schedules requests on a fixed list of hosts. Report changes to it, and then call [`Planner::plan`].
 #[derive(Clone)]
@@ -51,19 +51,19 @@ pub struct Planner {
     /// Elastic requests, each with the time at which it began to wait. One that loses its last host counts as having waited.
     elastic: BTreeMap<Ticket, Instant>,
     /// Requests with a deadline or a budget.
-    thrifty: BTreeSet<Ticket>,
+    cost_sensitive: BTreeSet<Ticket>,
     /// Whether prices or funds have changed, so that a promise may no longer be affordable.
-    has_money_news: bool,
+    needs_funds_check: bool,
     /// Bookings that were made on earlier classes, and must still be carried over to the new ones.
     previous: Option<Plan>,
     /// Requests that were resubmitted while they held a grant, each with the hosts that it lost.
-    returning: BTreeMap<Ticket, Vec<HostId>>,
+    resubmitted: BTreeMap<Ticket, Vec<HostId>>,
     /// New requests that have not yet been considered for a promise.
     arrivals: BTreeSet<Ticket>,
     started: Vec<Ticket>,
     has_relocated: bool,
     /// When the promises are next checked against the forecast.
-    next_check: Instant,
+    next_risk_check: Instant,
 }
 
 impl Planner {
@@ -77,14 +77,14 @@ impl Planner {
             clusters: BTreeSet::new(),
             shared: BTreeSet::new(),
             elastic: BTreeMap::new(),
-            thrifty: BTreeSet::new(),
-            has_money_news: false,
+            cost_sensitive: BTreeSet::new(),
+            needs_funds_check: false,
             previous: None,
-            returning: BTreeMap::new(),
+            resubmitted: BTreeMap::new(),
             arrivals: BTreeSet::new(),
             started: Vec::new(),
             has_relocated: false,
-            next_check: now,
+            next_risk_check: now,
         }
     }
 
@@ -99,7 +99,7 @@ impl Planner {
     }
 
     pub fn set_absence(&mut self, host: HostId, absence: Option<Absence>) {
-        if absence != self.capacity.seats[host.0].absence {
+        if absence != self.capacity.occupancies[host.0].absence {
             self.capacity.set_absence(host, absence);
         }
     }
@@ -110,7 +110,7 @@ impl Planner {
     pub fn submit(&mut self, ticket: Ticket, request: Request) {
         if let Some(State::Granted(grant)) = self.state(ticket) {
             let lost = grant.hosts.iter().filter(|&&host| self.capacity.is_lost(host));
-            self.returning.insert(ticket, lost.copied().collect());
+            self.resubmitted.insert(ticket, lost.copied().collect());
         }
         let state = if request.is_reservation() { State::Applied } else { State::Queued };
         let promise = self.bookings.get(&ticket).filter(|_| request.is_elastic());
@@ -125,7 +125,7 @@ impl Planner {
     /// Records a grant that was made before this planner was created.
     pub fn hold(&mut self, ticket: Ticket, request: Request, grant: &Grant) {
         self.enter(ticket, request, State::Granted(grant.clone()));
-        self.seat(ticket, grant, Some(Cause::PoolChanged));
+        self.occupy_hosts(ticket, grant, Some(Cause::PoolChanged));
     }
 
     /// Removes a finished or withdrawn request, and releases its grant or its promise.
@@ -133,12 +133,12 @@ impl Planner {
         self.capacity.has_slack |= self.unbook(ticket).is_some();
         let Some(work) = self.work.get_mut(&ticket) else { return };
         match std::mem::replace(&mut work.state, State::Aside) {
-            State::Granted(grant) => self.capacity.unseat(ticket, &grant.hosts),
+            State::Granted(grant) => self.capacity.remove_tenant(ticket, &grant.hosts),
             _ => self.queue.leave(ticket, &work.request, work.scope),
         }
         self.recount(ticket);
         self.work.remove(&ticket);
-        for tickets in [&mut self.aside, &mut self.clusters, &mut self.shared, &mut self.thrifty] {
+        for tickets in [&mut self.aside, &mut self.clusters, &mut self.shared, &mut self.cost_sensitive] {
             tickets.remove(&ticket);
         }
         self.elastic.remove(&ticket);
@@ -153,10 +153,10 @@ impl Planner {
         };
         let mut needs = BTreeMap::<ClassId, (usize, Instant)>::new();
         for &host in &grant.hosts {
-            let taken_until = self.capacity.seats[host.0].taken_until;
+            let taken_until = self.capacity.occupancies[host.0].taken_until;
             if taken_until < until {
                 let (count, from) =
-                    needs.entry(self.capacity.pool.class_of(host)).or_insert((0, taken_until));
+                    needs.entry(self.capacity.class_index.class_of(host)).or_insert((0, taken_until));
                 (*count, *from) = (*count + 1, taken_until.min(*from));
             }
         }
@@ -172,7 +172,7 @@ impl Planner {
             return false;
         }
         grant.until = until;
-        self.capacity.seat(ticket, grant, None);
+        self.capacity.add_tenant(ticket, grant, None);
         self.recount(ticket);
         true
     }
@@ -183,8 +183,8 @@ impl Planner {
         self.carry_over();
         self.repair();
         self.mark_owner_demand();
-        self.set_paces();
-        self.check_money();
+        self.update_price_ceilings();
+        self.check_funds();
         let is_checking = self.check_risks();
         // 2. Give freed capacity to standing clusters, interrupted jobs, small jobs, and then the promises.
         self.replenish();
@@ -200,7 +200,7 @@ impl Planner {
                 self.compress(is_checking);
             }
             self.readmit_displaced();
-        } else if self.capacity.pool.has_departments && self.capacity.vacancies > 0 {
+        } else if self.capacity.class_index.has_departments && self.capacity.vacancies > 0 {
             // A request that needs another department's hosts gets no promise, so retry it whenever hosts are vacant.
             self.readmit_displaced();
         }
@@ -229,26 +229,26 @@ impl Planner {
         let now = self.capacity.now();
         let starts = self.bookings.values().map(|booking| booking.span.from);
         let starts = starts.map(|start| if start > now { start } else { start + PATIENCE });
-        let has_guests = self.capacity.pool.has_departments && !self.aside.is_empty();
-        let has_appetite = self.queue.has_unpromised() || !self.elastic.is_empty() || has_guests;
-        let terms = has_appetite.then(|| self.next_terms(now));
-        let thrift = (has_appetite && !self.thrifty.is_empty()).then(|| now.next(THRIFT_CHECK));
+        let may_await_other_department = self.capacity.class_index.has_departments && !self.aside.is_empty();
+        let has_demand = self.queue.has_unpromised() || !self.elastic.is_empty() || may_await_other_department;
+        let terms = has_demand.then(|| self.next_terms(now));
+        let cost_review = (has_demand && !self.cost_sensitive.is_empty()).then(|| now.next(COST_REVIEW_INTERVAL));
         let opening = self
             .capacity
-            .pool
+            .class_index
             .next_opening(now)
-            .filter(|_| has_appetite || !self.clusters.is_empty());
-        let is_waiting = has_appetite || !self.bookings.is_empty();
-        let check = (is_waiting && self.capacity.exposures.are_known).then_some(self.next_check);
-        let call = ((is_waiting || !self.clusters.is_empty())
+            .filter(|_| has_demand || !self.clusters.is_empty());
+        let is_waiting = has_demand || !self.bookings.is_empty();
+        let check = (is_waiting && self.capacity.hazards.are_known).then_some(self.next_risk_check);
+        let wake_check = ((is_waiting || !self.clusters.is_empty())
             && !self.capacity.sleepers.is_empty())
-        .then(|| now.next(SLIDE));
+        .then(|| now.next(WAKE_STEP));
         starts
-            .chain(call)
+            .chain(wake_check)
             .chain(opening)
             .chain(check)
-            .chain(terms.into_iter().chain(thrift).filter(|&time| time < Instant::NEVER))
-            .chain(self.notices())
+            .chain(terms.into_iter().chain(cost_review).filter(|&time| time < Instant::NEVER))
+            .chain(self.revocation_times())
             .chain(self.capacity.next_review())
             .filter(|&time| time > now)
             .min()
@@ -275,7 +275,7 @@ impl Planner {
         self.remove(ticket);
         let scope = self.scope_for(&request);
         if request.prefers_cheap() {
-            self.thrifty.insert(ticket);
+            self.cost_sensitive.insert(ticket);
         }
         match request.kind {
             Kind::Exclusive => {}
@@ -293,15 +293,15 @@ impl Planner {
 
     fn scope_for(&mut self, request: &Request) -> ScopeId {
         let (scope, needs_finer_classes) =
-            self.capacity.scopes.of(request, &self.capacity.offers, &self.capacity.pool);
+            self.capacity.scopes.of(request, &self.capacity.offers, &self.capacity.class_index);
         if needs_finer_classes {
-            self.replan();
+            self.schedule_reclassification();
         }
         scope
     }
 
     /// Makes the next pass rebuild the classes and the timeline, and carry the bookings over.
-    fn replan(&mut self) {
+    fn schedule_reclassification(&mut self) {
         if self.previous.is_none() {
             // Repair any overbooking first, while its cause is still known.
             self.repair();
@@ -310,7 +310,7 @@ impl Planner {
     }
 
     /// Changes a request's state, and updates the queue to match.
-    fn transfer(&mut self, ticket: Ticket, next: State) {
+    fn set_state(&mut self, ticket: Ticket, next: State) {
         let Work { request, scope, state, .. } =
             self.work.get_mut(&ticket).expect("the ticket is known");
         match next {
@@ -329,7 +329,7 @@ impl Planner {
     fn book(&mut self, ticket: Ticket, booking: Booking) {
         self.capacity.book(&self.work[&ticket].request, &booking);
         self.bookings.insert(ticket, booking);
-        self.transfer(ticket, State::Booked);
+        self.set_state(ticket, State::Booked);
     }
 
     fn unbook(&mut self, ticket: Ticket) -> Option<Booking> {
@@ -347,8 +347,8 @@ impl Planner {
             );
         }
         let grant = self.make_revocable(ticket, grant);
-        self.seat(ticket, &grant, None);
-        self.transfer(ticket, State::Granted(grant));
+        self.occupy_hosts(ticket, &grant, None);
+        self.set_state(ticket, State::Granted(grant));
         self.started.push(ticket);
     }
 }

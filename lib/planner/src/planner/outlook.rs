@@ -67,7 +67,7 @@ impl Capacity {
         booking: &Booking,
         is_booked: bool,
     ) -> (Shortfall, Option<Blocker>) {
-        let (request, shortfall) = (&work.request, work.pace.shortfall);
+        let (request, shortfall) = (&work.request, work.price_ceiling.shortfall);
         if !request.prefers_cheap()
             && self.access_of(request).is_none()
             && request.bisection.is_none()
@@ -77,14 +77,14 @@ impl Capacity {
         if is_booked {
             self.lift(request, booking);
         }
-        let minds_prices =
+        let is_price_sensitive =
             self.is_priced() && (request.prefers_cheap() || self.spendable(request).is_some());
         let blocker = match () {
             () if self.allowed(request, request.starting(self.now())) < request.fewest() => {
                 Some(Blocker::Limits)
             }
             () if self.is_congested(work, &self.timeline) => Some(Blocker::Uplinks),
-            () => (minds_prices && self.has_gap_now(work.scope, work.shape(Percent::ALL)))
+            () => (is_price_sensitive && self.has_gap_now(work.scope, work.shape(Percent::ALL)))
                 .then_some(Blocker::Price),
         };
         let shortfall = self.shortfall(work, booking.span).unwrap_or(shortfall);
@@ -152,7 +152,7 @@ impl Planner {
                     hosts: total(shares),
                     domain,
                     idle,
-                    risk: self.capacity.exposures.are_sound().then(|| {
+                    risk: self.capacity.hazards.are_usable().then(|| {
                         RiskMeter::new(&self.capacity, request, span.from).of_shares(shares)
                     }),
                     risk_now: risks_now.get(&ticket).copied(),
@@ -183,19 +183,19 @@ impl Planner {
             let times = (request.duration, request.whole(), request.walltime);
             (request.namespace, times, request.deadline, self.capacity.spendable(request))
         });
-        let likeness =
+        let key =
             (*scope, request.fewest(), request.resources.clone(), request.bisection, terms);
-        known.entry(likeness).or_insert_with(explain).clone()
+        known.entry(key).or_insert_with(explain).clone()
     }
 
     /// Returns the risk of starting now, for each request that has enough idle hosts but finds that risk too high.
     fn risks_now(&mut self) -> BTreeMap<Ticket, Percent> {
         let is_waiting = |work: &Work| matches!(work.state, State::Queued | State::Booked);
-        let wary = self
+        let risk_limited = self
             .work
             .iter()
             .filter(|(_, work)| is_waiting(work) && self.capacity.forecast_can_delay(work));
-        let tickets: Vec<_> = wary.map(|(&ticket, _)| ticket).collect();
+        let tickets: Vec<_> = risk_limited.map(|(&ticket, _)| ticket).collect();
         let risk = |ticket| {
             if !self.bookings.contains_key(&ticket) {
                 self.reassess(ticket);

@@ -24,7 +24,7 @@ impl Planner {
                     Some(_) => {
                         self.queue.mark_promisable(ticket, self.work[&ticket].request.namespace);
                     }
-                    None => self.transfer(ticket, State::Aside),
+                    None => self.set_state(ticket, State::Aside),
                 },
             }
         }
@@ -32,7 +32,7 @@ impl Planner {
 
     /// Books interrupted jobs again. They keep their original place in the queue.
     pub(super) fn readmit(&mut self) {
-        for (ticket, lost) in mem::take(&mut self.returning) {
+        for (ticket, lost) in mem::take(&mut self.resubmitted) {
             if self.state(ticket) == Some(&State::Queued) {
                 let lifted = self.book_first(ticket, &lost);
                 self.put_back(lifted);
@@ -45,9 +45,9 @@ impl Planner {
     fn book_first(&mut self, ticket: Ticket, lost: &[HostId]) -> Vec<Lifted> {
         let cause = |booking: &Booking| {
             let has = |&&host: &&HostId| {
-                booking.shares.iter().any(|share| share.0 == self.capacity.pool.class_of(host))
+                booking.shares.iter().any(|share| share.0 == self.capacity.class_index.class_of(host))
             };
-            lost.iter().find(has).map(|&host| self.capacity.seats[host.0].cause(host))
+            lost.iter().find(has).map(|&host| self.capacity.occupancies[host.0].cause(host))
         };
         let younger = self
             .bookings
@@ -66,7 +66,7 @@ impl Planner {
             return;
         }
         match self.assess(ticket) {
-            None => self.transfer(ticket, State::Aside),
+            None => self.set_state(ticket, State::Aside),
             Some(booking) if booking.span.from == self.capacity.now() => {
                 self.start(ticket, &booking);
             }
@@ -86,15 +86,15 @@ impl Planner {
             if start <= now || request.is_reservation() {
                 continue;
             }
-            let is_held = !is_thorough && self.capacity.forecast_can_delay(work);
-            let latest = if is_held { now } else { start.previous() };
+            let is_only_for_now = !is_thorough && self.capacity.forecast_can_delay(work);
+            let latest = if is_only_for_now { now } else { start.previous() };
             // With no room just before its start, the booking can only move into a gap that ends by that start.
             let may_slide = request.prefers_cheap()
                 || self.capacity.has_room_before(*scope, request.fewest(), start);
-            let last_leap = work.shape(tolerance.aim).reaching(start).previous().min(latest);
+            let last_gap_start = work.shape(tolerance.target).reaching(start).previous().min(latest);
             if !may_slide
-                && (last_leap < now
-                    || self.capacity.earliest(work, *tolerance, last_leap, None).is_none())
+                && (last_gap_start < now
+                    || self.capacity.earliest(work, *tolerance, last_gap_start, None).is_none())
             {
                 continue;
             }
@@ -110,14 +110,14 @@ impl Planner {
     /// Returns the requests that had no option to the queue.
     pub(super) fn readmit_displaced(&mut self) {
         for ticket in mem::take(&mut self.aside) {
-            self.transfer(ticket, State::Queued);
+            self.set_state(ticket, State::Queued);
         }
     }
 
     /// Resolves overbooking in each class. The youngest promises are moved first, and reservations last.
     pub(super) fn repair(&mut self) {
         let mut lifted = Vec::new();
-        for (class, span, cause) in mem::take(&mut self.capacity.squeezes) {
+        for (class, span, cause) in mem::take(&mut self.capacity.losses) {
             if self.capacity.timeline.least(class, span) >= 0 {
                 continue;
             }
@@ -145,7 +145,7 @@ impl Planner {
             for (ticket, booking, cause) in lifted {
                 let work = &self.work[&ticket];
                 if self.capacity.timeline.has_room(&booking)
-                    && self.capacity.keeps(&work.request, &booking)
+                    && self.capacity.can_put_back(&work.request, &booking)
                 {
                     self.book(ticket, booking);
                 } else {
@@ -184,7 +184,7 @@ impl Planner {
     /// Rebooks a request at its earliest option. The request was promised `start`, and must have no booking now.
     pub(super) fn relocate(&mut self, ticket: Ticket, start: Instant, cause: Cause) {
         if self.work[&ticket].request.is_reservation() {
-            self.secure(ticket);
+            self.book_reservation(ticket);
         } else {
             self.book_earliest(ticket);
         }

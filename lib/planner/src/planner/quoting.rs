@@ -46,7 +46,7 @@ impl Planner {
         };
         let choice = |booking: Booking| Choice {
             hosts: total(&booking.shares),
-            risk: capacity.exposures.are_sound().then(|| {
+            risk: capacity.hazards.are_usable().then(|| {
                 RiskMeter::new(capacity, request, booking.span.from).of_shares(&booking.shares)
             }),
             cost: capacity.cost(request, &booking),
@@ -68,7 +68,7 @@ impl Planner {
 
     /// Returns the shortfall of an elastic request, whether or not the request has hosts.
     pub fn shortfall(&self, ticket: Ticket) -> Shortfall {
-        self.work.get(&ticket).map(|work| work.pace.shortfall).unwrap_or_default()
+        self.work.get(&ticket).map(|work| work.price_ceiling.shortfall).unwrap_or_default()
     }
 }
 

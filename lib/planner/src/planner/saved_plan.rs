@@ -36,7 +36,7 @@ impl Planner {
         for (&ticket, Booking { span, shares }) in &self.bookings {
             let share = |&(class, count): &(ClassId, usize)| {
                 let index = indices.entry(class).or_insert_with(|| {
-                    plan.classes.push(self.capacity.pool[class].hosts.clone());
+                    plan.classes.push(self.capacity.class_index[class].hosts.clone());
                     plan.classes.len() - 1
                 });
                 (*index, count)
@@ -62,15 +62,15 @@ impl Planner {
         self.bookings.clear();
         self.capacity.classify();
         self.count_grants();
-        (self.capacity.has_slack, self.has_money_news) =
+        (self.capacity.has_slack, self.needs_funds_check) =
             (self.capacity.has_slack || !self.aside.is_empty(), true);
         // When a class is split, its bookings take the parts that the fewest scopes include.
-        let pool = &self.capacity.pool;
-        let heirs = |hosts: &Vec<HostId>| {
-            let classes = hosts.iter().map(|&host| pool.class_of(host));
-            classes.map(|class| (pool[class].wanted_by, class)).collect()
+        let class_index = &self.capacity.class_index;
+        let successors = |hosts: &Vec<HostId>| {
+            let classes = hosts.iter().map(|&host| class_index.class_of(host));
+            classes.map(|class| (class_index[class].wanted_by, class)).collect()
         };
-        let heirs: Vec<BTreeSet<_>> = classes.iter().map(heirs).collect();
+        let successors: Vec<BTreeSet<_>> = classes.iter().map(successors).collect();
 
         let is_waiting =
             |work: &Work| matches!(work.state, State::Queued | State::Booked | State::Applied);
@@ -80,7 +80,7 @@ impl Planner {
             if let Some((risk, work)) = booked.excess_risk.zip(self.work.get_mut(&booked.ticket)) {
                 work.tolerance = Tolerance::excess(risk);
             }
-            let booking = self.inherit(booked, &heirs);
+            let booking = self.inherit(booked, &successors);
             booking.map(|booking| self.book(booked.ticket, booking)).is_none()
         });
         earlier.sort_by_key(|booked| self.precedence(booked.ticket));
@@ -90,12 +90,12 @@ impl Planner {
     }
 
     /// Maps a saved booking onto the classes that succeed its old ones. Returns `None` if it no longer fits.
-    fn inherit(&self, booked: &Booked, heirs: &[BTreeSet<(usize, ClassId)>]) -> Option<Booking> {
+    fn inherit(&self, booked: &Booked, successors: &[BTreeSet<(usize, ClassId)>]) -> Option<Booking> {
         let Work { request, scope, .. } = &self.work[&booked.ticket];
         let (scope, span) = (&self.capacity.scopes[*scope], booked.span);
         let (mut taken, mut group) = (BTreeMap::new(), None);
-        for &(ancestor, mut count) in &booked.shares {
-            for member in heirs.get(ancestor)?.iter().filter_map(|&(_, class)| scope.member(class))
+        for &(old_class, mut count) in &booked.shares {
+            for member in successors.get(old_class)?.iter().filter_map(|&(_, class)| scope.member(class))
             {
                 let already = taken.entry(member.class).or_insert(0);
                 let more = count.min(self.capacity.timeline.free(member.class, span) - *already);
@@ -108,13 +108,13 @@ impl Planner {
             }
         }
         let shares: Shares = taken.into_iter().filter(|&(_, count)| count > 0).collect();
-        let is_the_same = request.is_reservation()
+        let has_valid_duration = request.is_reservation()
             || request.is_elastic()
             || request.durations().contains(&span.until.since(span.from));
         let is_outside_department =
             shares.iter().any(|share| self.capacity.is_outside_department(request, share.0));
-        let is_welcome = !is_outside_department || request.is_reservation();
+        let is_permitted = !is_outside_department || request.is_reservation();
         Some(Booking { span, shares })
-            .filter(|it| is_the_same && is_welcome && self.capacity.keeps(request, it))
+            .filter(|it| has_valid_duration && is_permitted && self.capacity.can_put_back(request, it))
     }
 }

@@ -61,11 +61,11 @@ impl Planner {
 
     fn can_wait_for_less(&self, work: &Work, booking: &Booking) -> bool {
         let (capacity, request) = (&self.capacity, &work.request);
-        let (wants, starts) =
-            (capacity.wants(work, request.max_risk), capacity.now()..=request.last_start());
-        let cheapest = wants
+        let (requirements, starts) =
+            (capacity.requirements(work, request.max_risk), capacity.now()..=request.last_start());
+        let cheapest = requirements
             .prefers_cheap
-            .then(|| capacity.improving_options(work, work.tolerance, starts, wants.cost).pop());
+            .then(|| capacity.improving_options(work, work.tolerance, starts, requirements.cost).pop());
         cheapest
             .flatten()
             .is_some_and(|other| capacity.cost(request, &other) < capacity.cost(request, booking))
@@ -85,14 +85,14 @@ impl Planner {
         let shared: BTreeSet<_> = grants.flatten().copied().collect();
         let mut open: Vec<_> =
             shared.into_iter().filter(|&host| self.has_room(host, &work.request)).collect();
-        open.sort_by_key(|host| Reverse(self.capacity.seats[host.0].tenants.len()));
+        open.sort_by_key(|host| Reverse(self.capacity.occupancies[host.0].tenants.len()));
 
         let (mut hosts, mut prolonged) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
         // The hosts of a class are extended from different times. Use the earliest of those times for all of them.
         let mut earliest = BTreeMap::new();
         for host in open {
             let (class, taken_until) =
-                (self.capacity.pool.class_of(host), self.capacity.seats[host.0].taken_until);
+                (self.capacity.class_index.class_of(host), self.capacity.occupancies[host.0].taken_until);
             let window = self.capacity.offers[host.0].window_from(span.from);
             if self.capacity.scopes[work.scope].member(class).is_none()
                 || !window
@@ -116,9 +116,9 @@ impl Planner {
 
     /// Whether a host that shared jobs hold has room for this request too.
     fn has_room(&self, host: HostId, request: &Request) -> bool {
-        let (seat, offer) = (&self.capacity.seats[host.0], &self.capacity.offers[host.0]);
+        let (occupancy, offer) = (&self.capacity.occupancies[host.0], &self.capacity.offers[host.0]);
         let mut taken = self.capacity.rules.share(&request.resources, &offer.capacity);
-        for (tenant, _) in &seat.tenants {
+        for (tenant, _) in &occupancy.tenants {
             for (name, amount) in
                 self.capacity.rules.share(&self.work[tenant].request.resources, &offer.capacity)
             {
@@ -126,8 +126,8 @@ impl Planner {
                 *sum = sum.saturating_add(amount);
             }
         }
-        seat.absence.is_none()
-            && seat.tenants.len() < self.capacity.rules.jobs_per_host
+        occupancy.absence.is_none()
+            && occupancy.tenants.len() < self.capacity.rules.jobs_per_host
             && offer.lacks(&taken).is_none()
     }
 }

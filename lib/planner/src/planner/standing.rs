@@ -17,16 +17,16 @@ use crate::{
 impl Planner {
     /// Confirms a new reservation only if that delays no promise.
     pub(super) fn answer_reservations(&mut self) {
-        for ticket in self.clusters_that(|state| *state == State::Applied) {
+        for ticket in self.clusters_where(|state| *state == State::Applied) {
             let (work @ Work { request, scope, .. }, span) =
                 (&self.work[&ticket], self.reserved_span(ticket));
             if matches!(request.kind, Kind::Reservation { is_confirmed: true, .. }) {
-                self.secure(ticket);
+                self.book_reservation(ticket);
             } else if let Some(shares) = self.capacity.select_hosts(
                 work,
                 &self.capacity.usable(*scope, span),
                 span,
-                self.capacity.wants(work, request.max_risk),
+                self.capacity.requirements(work, request.max_risk),
             ) {
                 let booking = Booking { span, shares };
                 if let Some(Work { request, .. }) = self.work.get_mut(&ticket) {
@@ -53,7 +53,7 @@ impl Planner {
                     self.capacity.option_among(work, limit, starts).ok()
                 };
                 let earliest = from(span.from).or_else(|| from(self.capacity.now()));
-                self.transfer(
+                self.set_state(
                     ticket,
                     State::Declined { earliest: earliest.map(|option| option.span.from) },
                 );
@@ -62,7 +62,7 @@ impl Planner {
     }
 
     /// Books a confirmed reservation on as many hosts as it can get. The reservation must have no booking.
-    pub(super) fn secure(&mut self, ticket: Ticket) {
+    pub(super) fn book_reservation(&mut self, ticket: Ticket) {
         let (Work { request, scope, .. }, span) = (&self.work[&ticket], self.reserved_span(ticket));
         let most = self.capacity.allowed(request, span).clamp(request.fewest(), request.most());
         let (scope, fewest, hosts) = (*scope, request.fewest(), 1..=most);
@@ -71,12 +71,12 @@ impl Planner {
                 .place(scope, &this.replacements(&this.work[&ticket], span), &hosts)
                 .unwrap_or_default()
         };
-        self.obtain(span, fewest, find, |this, shares| this.book(ticket, Booking { span, shares }));
+        self.acquire_hosts(span, fewest, find, |this, shares| this.book(ticket, Booking { span, shares }));
     }
 
     /// Finds hosts for the reservations and standing clusters that have too few.
     pub(super) fn replenish(&mut self) {
-        for ticket in self.clusters_that(|state| matches!(state, State::Booked | State::Granted(_)))
+        for ticket in self.clusters_where(|state| matches!(state, State::Booked | State::Granted(_)))
         {
             match &self.work[&ticket] {
                 Work { state: State::Granted(grant), .. } => {
@@ -88,7 +88,7 @@ impl Planner {
                         .get(&ticket)
                         .is_some_and(|booking| total(&booking.shares) < request.fewest());
                     if is_short && self.capacity.has_slack && self.unbook(ticket).is_some() {
-                        self.secure(ticket);
+                        self.book_reservation(ticket);
                     }
                 }
             }
@@ -114,20 +114,20 @@ impl Planner {
         }
         let (beside, bounds) = (kept.clone(), request.bounds());
         let find = |this: &Self| this.nearest(&this.work[&ticket], grant, &beside, (most, span));
-        self.obtain(span, needed, find, |this, shares| {
+        self.acquire_hosts(span, needed, find, |this, shares| {
             if shares.is_empty() {
                 return;
             }
-            kept.extend(this.capacity.name(&this.work[&ticket], &shares, |_| true));
+            kept.extend(this.capacity.pick_hosts(&this.work[&ticket], &shares, |_| true));
             // A cluster that had lost every host may have moved to another domain.
-            let group = |host| this.capacity.pool.group(this.capacity.pool.class_of(host), bounds);
-            let (home, room) = (group(kept[0]), most - kept.len());
-            kept.extend(lost.extract_if(.., |host| group(*host) == home).take(room));
-            kept.sort_by_key(|&host| (this.capacity.pool.class_of(host), host));
+            let group = |host| this.capacity.class_index.group(this.capacity.class_index.class_of(host), bounds);
+            let (home_group, room) = (group(kept[0]), most - kept.len());
+            kept.extend(lost.extract_if(.., |host| group(*host) == home_group).take(room));
+            kept.sort_by_key(|&host| (this.capacity.class_index.class_of(host), host));
             let grant = Grant { hosts: kept, until: grant.until };
-            this.capacity.seat(ticket, &grant, None);
-            this.capacity.unseat(ticket, &lost);
-            this.transfer(ticket, State::Granted(grant));
+            this.capacity.add_tenant(ticket, &grant, None);
+            this.capacity.remove_tenant(ticket, &lost);
+            this.set_state(ticket, State::Granted(grant));
         });
     }
 
@@ -139,7 +139,7 @@ impl Planner {
         kept: &[HostId],
         (most, span): (usize, Span),
     ) -> Shares {
-        let (pool, bounds) = (&self.capacity.pool, request.bounds());
+        let (class_index, bounds) = (&self.capacity.class_index, request.bounds());
         let mut available_now = self.capacity.available_now(self.replacements(work, span));
         let anywhere = kept
             .is_empty()
@@ -150,16 +150,16 @@ impl Planner {
             return anywhere.unwrap_or_default();
         };
         available_now.retain(|&(class, _)| {
-            pool.group(class, bounds) == pool.group(pool.class_of(first), bounds)
+            class_index.group(class, bounds) == class_index.group(class_index.class_of(first), bounds)
         });
         let closeness = |&(class, _): &Share| -> usize {
             let paths = kept
                 .iter()
-                .flat_map(|&host| pool[pool.class_of(host)].path.iter().zip(&pool[class].path));
+                .flat_map(|&host| class_index[class_index.class_of(host)].path.iter().zip(&class_index[class].path));
             paths.filter(|(theirs, own)| theirs == own && own.is_named).count()
         };
         available_now
-            .sort_by_cached_key(|share| (pool[share.0].wiring.is_slow, Reverse(closeness(share))));
+            .sort_by_cached_key(|share| (class_index[share.0].wiring.is_slow, Reverse(closeness(share))));
         let mut wanted = most - kept.len();
         available_now.retain_mut(|(_, count)| {
             *count = wanted.min(*count);
@@ -178,7 +178,7 @@ impl Planner {
     }
 
     /// Passes the hosts that `find` returns to `take`. If fewer than `needed` are free, it displaces promises to get more.
-    fn obtain(
+    fn acquire_hosts(
         &mut self,
         span: Span,
         needed: usize,
@@ -220,7 +220,7 @@ impl Planner {
         Span { from: start.max(now), ..request.starting(start) }
     }
 
-    fn clusters_that(&self, are: impl Fn(&State) -> bool) -> Vec<Ticket> {
-        self.clusters.iter().filter(|ticket| are(&self.work[ticket].state)).copied().collect()
+    fn clusters_where(&self, predicate: impl Fn(&State) -> bool) -> Vec<Ticket> {
+        self.clusters.iter().filter(|ticket| predicate(&self.work[ticket].state)).copied().collect()
     }
 }

@@ -12,8 +12,8 @@ use crate::{
 impl Planner {
     pub(super) fn start(&mut self, ticket: Ticket, booking: &Booking) {
         let work = &self.work[&ticket];
-        let mut hosts = self.capacity.name(work, &booking.shares, |_| true);
-        if let Some(preferred) = self.capacity.name_preferred(work, booking, &hosts) {
+        let mut hosts = self.capacity.pick_hosts(work, &booking.shares, |_| true);
+        if let Some(preferred) = self.capacity.pick_preferred_hosts(work, booking, &hosts) {
             self.capacity.timeline.invalidate_from(booking.span.from);
             hosts = preferred;
         }
@@ -35,7 +35,7 @@ impl Planner {
                 self.capacity.timeline.invalidate_from(now);
                 self.capacity.has_slack = true;
             } else if let Some(actual) =
-                self.assign_hosts(ticket, &booked, self.work[&ticket].tolerance.utmost)
+                self.assign_hosts(ticket, &booked, self.work[&ticket].tolerance.promise_limit)
             {
                 if actual.shares != booked.shares {
                     self.capacity.timeline.invalidate_from(now);
@@ -54,9 +54,9 @@ impl Planner {
     fn blocker(&self, ticket: Ticket, booked: &Booking) -> Option<Cause> {
         let is_late = |&(class, count): &Share| self.capacity.vacant(class).len() < count;
         let is_risky = self.assign_hosts(ticket, booked, Percent::ALL).is_some();
-        let is_patient = self.capacity.now() < (booked.span.from + PATIENCE).min(booked.span.until);
+        let is_in_grace_period = self.capacity.now() < (booked.span.from + PATIENCE).min(booked.span.until);
         if self.work[&ticket].request.is_reservation()
-            || (is_patient && (!is_risky || booked.shares.iter().any(is_late)))
+            || (is_in_grace_period && (!is_risky || booked.shares.iter().any(is_late)))
         {
             return None;
         }
@@ -85,16 +85,16 @@ impl Planner {
                     work,
                     &available_now,
                     span,
-                    self.capacity.wants(work, limit),
+                    self.capacity.requirements(work, limit),
                 )?;
                 return Some(self.capacity.stretch(work, Booking { span, shares }, limit));
             }
             // Under limits or prices, a reservation gets only what was confirmed.
             let has_terms = self.capacity.has_terms(request);
-            let is_at_hand = |&(class, count): &Share| {
+            let is_available = |&(class, count): &Share| {
                 available_now.iter().any(|it| it.0 == class && it.1 >= count)
             };
-            if has_terms && !booked.shares.is_empty() && booked.shares.iter().all(is_at_hand) {
+            if has_terms && !booked.shares.is_empty() && booked.shares.iter().all(is_available) {
                 return Some(Booking { span, ..booked.clone() });
             }
             let most = if has_terms {
@@ -111,8 +111,8 @@ impl Planner {
             .or_else(|| self.capacity.place(*scope, &available_now, &(fewest..=most)))?;
             // A sweep may still be leaving the reservation's own hosts. Wait for them before taking more expensive ones.
             let cost = |shares| self.capacity.cost_of(request, shares, span);
-            let is_dearer = !booked.shares.is_empty() && cost(&shares) > cost(&booked.shares);
-            (is_overdue || !is_dearer).then_some(Booking { span, shares })
+            let costs_more = !booked.shares.is_empty() && cost(&shares) > cost(&booked.shares);
+            (is_overdue || !costs_more).then_some(Booking { span, shares })
         })
     }
 }

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// How much earlier than necessary a host is woken. It is longer than the step by which a sleeping host's ready time advances.
-const LEAD: Duration = Duration::from_secs(30);
+const WAKE_MARGIN: Duration = Duration::from_secs(30);
 /// A host that a booking needs within this time is not worth putting to sleep.
 const SHORTEST_SLEEP: Duration = Duration::from_mins(10);
 
@@ -27,8 +27,8 @@ impl Planner {
     pub fn hosts_to_wake(&mut self) -> Vec<HostId> {
         let sleepers = self.capacity.sleepers_by_class();
         let ready = sleepers.values().flatten().map(|&host| self.ready(host));
-        let Some(horizon) = ready.max().map(|last| last + LEAD) else { return Vec::new() };
-        self.prefer_the_awake(&sleepers, horizon);
+        let Some(horizon) = ready.max().map(|last| last + WAKE_MARGIN) else { return Vec::new() };
+        self.prefer_awake_hosts(&sleepers, horizon);
 
         let promised = self.capacity.timeline.clone();
         self.book_backfill(horizon);
@@ -51,7 +51,7 @@ impl Planner {
                 .rev()
                 .take(soon.map_or(0, |soon| capacity.timeline.free(class, soon)))
         };
-        (0..capacity.pool.classes.len()).map(ClassId).flat_map(of_class).copied().collect()
+        (0..capacity.class_index.classes.len()).map(ClassId).flat_map(of_class).copied().collect()
     }
 
     /// Returns how many of a class's sleeping hosts the timeline relies on.
@@ -60,7 +60,7 @@ impl Planner {
         for alike in sleepers.chunk_by(|&a, &b| self.ready(a) == self.ready(b)) {
             count += alike.len();
             let from = self.ready(alike[0]);
-            if let Some(soon) = self.open_part(class, Span { from, until: from + LEAD }) {
+            if let Some(soon) = self.open_part(class, Span { from, until: from + WAKE_MARGIN }) {
                 needed = needed.max(count.saturating_sub(self.capacity.timeline.free(class, soon)));
             }
         }
@@ -68,7 +68,7 @@ impl Planner {
     }
 
     /// Moves bookings from sleeping hosts to awake hosts, where those are equally good.
-    fn prefer_the_awake(&mut self, sleepers: &Sleepers, horizon: Instant) {
+    fn prefer_awake_hosts(&mut self, sleepers: &Sleepers, horizon: Instant) {
         let soon = self.bookings.iter().filter(|(_, booking)| booking.span.from < horizon);
         for (ticket, booked) in soon.map(|(&ticket, it)| (ticket, it.clone())).collect::<Vec<_>>() {
             let wakes = |&(class, _): &Share| {
@@ -126,7 +126,7 @@ impl Planner {
                 work,
                 &usable,
                 span,
-                capacity.wants(work, work.tolerance.limit),
+                capacity.requirements(work, work.tolerance.limit),
             )?;
             Some(Booking { span, shares }).filter(is_as_good)
         };
@@ -156,7 +156,7 @@ impl Planner {
             else {
                 continue;
             };
-            let (capacity, home) = (&self.capacity, self.home(ticket));
+            let (capacity, home_group) = (&self.capacity, self.home_group(ticket));
             // Count hosts that are already due first. Otherwise each pass would wake different hosts.
             let mut classes: Vec<_> =
                 capacity.scopes[*scope].members.iter().map(|member| member.class).collect();
@@ -167,16 +167,16 @@ impl Planner {
                 }
                 let from = self.all_ready(class);
                 let is_fit = {
-                    home.is_none_or(|home| {
-                        Some(home) == capacity.pool.group(class, request.bounds())
+                    home_group.is_none_or(|home_group| {
+                        Some(home_group) == capacity.class_index.group(class, request.bounds())
                     }) && capacity.is_open_to(work, class, now)
                         && capacity.spendable(request).is_none_or(|spendable| {
                             capacity.price(request, class, request.paid_for(request.starting(from)))
                                 <= spendable
                         })
                         && RiskMeter::new(capacity, request, from)
-                            .of_hosts(&capacity.pool[class].hosts[..1])
-                            <= capacity.binding(work, tolerance.limit)
+                            .of_hosts(&capacity.class_index[class].hosts[..1])
+                            <= capacity.effective_limit(work, tolerance.limit)
                 };
                 if !is_fit {
                     continue;
@@ -216,16 +216,16 @@ impl Planner {
 
     /// How many hosts of a class are due, and not late.
     pub(super) fn arriving(&self, class: ClassId) -> usize {
-        self.capacity.pool[class].hosts.iter().filter(|&&host| self.is_arriving(host)).count()
+        self.capacity.class_index[class].hosts.iter().filter(|&&host| self.is_arriving(host)).count()
     }
 
     /// Returns when all the sleeping and due hosts of a class can be ready.
     fn all_ready(&self, class: ClassId) -> Instant {
         let is_coming = |&&host: &&HostId| {
-            self.capacity.sleepers.contains(&host) && self.capacity.seats[host.0].tenants.is_empty()
+            self.capacity.sleepers.contains(&host) && self.capacity.occupancies[host.0].tenants.is_empty()
                 || self.is_arriving(host)
         };
-        self.capacity.pool[class]
+        self.capacity.class_index[class]
             .hosts
             .iter()
             .filter(is_coming)
@@ -234,14 +234,14 @@ impl Planner {
     }
 
     fn is_arriving(&self, host: HostId) -> bool {
-        let seat = &self.capacity.seats[host.0];
-        matches!(seat.absence, Some(Absence::Due(_)))
-            && seat.tenants.is_empty()
+        let occupancy = &self.capacity.occupancies[host.0];
+        matches!(occupancy.absence, Some(Absence::Due(_)))
+            && occupancy.tenants.is_empty()
             && !self.capacity.is_lost(host)
     }
 
     fn ready(&self, host: HostId) -> Instant {
-        self.capacity.seats[host.0].taken_until
+        self.capacity.occupancies[host.0].taken_until
     }
 
     /// The first part of a span in which a class is open.
