@@ -15,30 +15,30 @@ use tokio::time::timeout;
 
 use crate::{
     Exit,
-    connection::plainly,
+    connection::describe_error,
     name::JobName,
     output::{note, say},
     queue::Choice,
     session,
 };
 
-const AT_ONCE: usize = 8;
-const STORING: Duration = Duration::from_mins(1);
+const CONCURRENCY: usize = 8;
+const STORE_TIMEOUT: Duration = Duration::from_mins(1);
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Jobs, or reservations
+    /// The names of jobs or reservations
     #[arg(value_name = "NAME",  required_unless_present_any = ["selector", "all"], conflicts_with_all = ["selector", "all", "all_namespaces"])]
     names: Vec<JobName>,
     #[command(flatten)]
     choice: Choice,
-    /// Every job that has not ended
+    /// Cancel every job that has not ended
     #[arg(long, conflicts_with = "selector")]
     all: bool,
 }
 
 pub async fn run(client: Client, Options { names, choice, .. }: &Options) -> anyhow::Result<()> {
-    // It would match everything, and is most often a variable that was not set.
+    // An empty selector would match everything, and usually comes from an unset shell variable.
     ensure!(
         choice.selector.as_ref().is_none_or(|it| !it.trim().is_empty()),
         "the selector is empty; --all cancels every job"
@@ -57,8 +57,8 @@ pub async fn run(client: Client, Options { names, choice, .. }: &Options) -> any
         }
     }
     let results = stream::iter(&targets).map(|(namespace, name)| cancel(&client, namespace, name));
-    // All are cancelled before a word is printed, in case the reader leaves.
-    let results: Vec<_> = results.buffered(AT_ONCE).collect().await;
+    // Cancel everything before printing, because a closed pipe would end the command early.
+    let results: Vec<_> = results.buffered(CONCURRENCY).collect().await;
     for result in &results {
         match result {
             Ok(sentence) => say(sentence)?,
@@ -70,34 +70,34 @@ pub async fn run(client: Client, Options { names, choice, .. }: &Options) -> any
 
 async fn cancel(client: &Client, namespace: &str, name: &str) -> anyhow::Result<String> {
     let jobs = Api::<HarvestJob>::namespaced(client.clone(), namespace);
-    match jobs.get_opt(name).await.map_err(plainly)? {
+    match jobs.get_opt(name).await.map_err(describe_error)? {
         Some(job) if job.phase().is_final() => {
             Ok(format!("{name} has already ended, as {:?}.", job.phase()))
         }
         Some(_) => end(&jobs, name).await.map(|()| format!("Cancelled {name}.")),
-        None => give_up(client, namespace, name).await,
+        None => cancel_reservation(client, namespace, name).await,
     }
 }
 
 async fn end(jobs: &Api<HarvestJob>, name: &str) -> anyhow::Result<()> {
     let patch = Patch::Merge(json!({"spec": {"cancel": true}}));
-    jobs.patch(name, &PatchParams::default(), &patch).await.map(drop).map_err(plainly)
+    jobs.patch(name, &PatchParams::default(), &patch).await.map(drop).map_err(describe_error)
 }
 
-/// What its shells have written is stored first.
-async fn give_up(client: &Client, namespace: &str, name: &str) -> anyhow::Result<String> {
+/// Deletes a reservation, after waiting for its shell job to store the files that it wrote.
+async fn cancel_reservation(client: &Client, namespace: &str, name: &str) -> anyhow::Result<String> {
     let clusters = Api::<VirtualCluster>::namespaced(client.clone(), namespace);
-    let cluster = clusters.get_opt(name).await.map_err(plainly)?;
+    let cluster = clusters.get_opt(name).await.map_err(describe_error)?;
     let cluster = cluster
         .with_context(|| format!("namespace {namespace} has no job or reservation {name}"))?;
-    let (jobs, shell) = (Api::namespaced(client.clone(), namespace), session::job_of(&cluster));
-    let (found, mut files) = (jobs.get_opt(&shell).await.map_err(plainly)?, String::new());
-    if let Some(job) = found.filter(|job| session::is_of(job, &cluster)) {
+    let (jobs, shell) = (Api::namespaced(client.clone(), namespace), session::shell_job_name(&cluster));
+    let (found, mut files) = (jobs.get_opt(&shell).await.map_err(describe_error)?, String::new());
+    if let Some(job) = found.filter(|job| session::is_shell_job_of(job, &cluster)) {
         if !job.phase().is_final() {
             end(&jobs, &shell).await?;
         }
         let has_ended = |job: Option<&HarvestJob>| job.is_none_or(|job| job.phase().is_final());
-        let ended = timeout(STORING, await_condition(jobs, &shell, has_ended)).await.with_context(
+        let ended = timeout(STORE_TIMEOUT, await_condition(jobs, &shell, has_ended)).await.with_context(
             || format!("{shell} has not stored its files yet; try again, or lose them with: kubectl delete virtualcluster {name}"),
         )??;
         let outputs = ended.and_then(|job| job.status?.files.outputs);
@@ -105,6 +105,6 @@ async fn give_up(client: &Client, namespace: &str, name: &str) -> anyhow::Result
             files = format!(" `gleaner fetch {shell} DIR` brings its files.");
         }
     }
-    clusters.delete(name, &DeleteParams::default()).await.map_err(plainly)?;
+    clusters.delete(name, &DeleteParams::default()).await.map_err(describe_error)?;
     Ok(format!("Gave up {name}.{files}"))
 }

@@ -1,4 +1,4 @@
-//! Times as the user types and reads them, which is by the local clock.
+//! Parses and formats times in the user's local time zone.
 
 use jiff::{
     Timestamp, Zoned,
@@ -6,13 +6,14 @@ use jiff::{
     tz::TimeZone,
 };
 
-/// For an argument.
+/// Parses a time from a command-line argument.
 pub fn moment(text: &str) -> Result<Timestamp, &'static str> {
     after(&Zoned::now(), text)
         .ok_or("expected a time such as 19:00, \"2027-03-01 19:00\" or 2027-03-01T18:00:00Z")
 }
 
-/// A time of day is the next such, or else this very minute.
+/// Parses a timestamp, a local date and time, or a time of day. A time of day means its next occurrence, counting the current
+/// minute.
 fn after(now: &Zoned, text: &str) -> Option<Timestamp> {
     let local = |time: DateTime| Some(time.to_zoned(now.time_zone().clone()).ok()?.timestamp());
     text.parse().ok().or_else(|| local(text.parse().ok()?)).or_else(|| {
@@ -27,8 +28,8 @@ pub fn show(time: Timestamp) -> String {
     time.to_zoned(TimeZone::system()).strftime("%F %R %Z").to_string()
 }
 
-/// For a table.
-pub fn briefly(time: Timestamp, now: &Zoned) -> String {
+/// Formats a time for a table. The date is omitted if it is today.
+pub fn show_short(time: Timestamp, now: &Zoned) -> String {
     let time = time.to_zoned(now.time_zone().clone());
     time.strftime(if time.date() == now.date() { "%R" } else { "%b %d %R" }).to_string()
 }

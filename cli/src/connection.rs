@@ -1,4 +1,4 @@
-//! Reaching the cluster as kubectl does.
+//! Connects to the cluster as kubectl does.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -23,17 +23,17 @@ pub struct Connection {
     kubeconfig: Option<PathBuf>,
 }
 
-/// With what comes before it, a cluster that is not there is given up within 5 s.
-pub const PATIENCE: Duration = Duration::from_secs(4);
+/// How long to wait for the API server. Including start-up, an unreachable cluster is reported within 5 s.
+pub const API_TIMEOUT: Duration = Duration::from_secs(4);
 
 impl Connection {
     pub async fn connect(&self) -> anyhow::Result<Client> {
         self.connect_for(None).await
     }
 
-    /// For a manifest that may name a namespace of its own.
-    pub async fn connect_for(&self, own: Option<&str>) -> anyhow::Result<Client> {
-        let (client, kinds) = self.survey(own).await?;
+    /// Like [`Self::connect`], for a manifest that may name its own namespace.
+    pub async fn connect_for(&self, manifest_namespace: Option<&str>) -> anyhow::Result<Client> {
+        let (client, kinds) = self.discover(manifest_namespace).await?;
         ensure!(
             !kinds.is_empty(),
             "Gleaner is not installed in this cluster; is it the right context?"
@@ -41,35 +41,35 @@ impl Connection {
         Ok(client)
     }
 
-    /// The one that `-n` names, or else a manifest's own.
-    pub fn namespace<'a>(&'a self, own: Option<&'a str>) -> anyhow::Result<Option<&'a str>> {
-        if let Some((asked, own)) = self.namespace.as_deref().zip(own) {
-            ensure!(asked == own, "the manifest is for the namespace {own}, and -n names {asked}");
+    /// Returns the namespace from `-n`, or else from the manifest. Fails if the two differ.
+    pub fn namespace<'a>(&'a self, manifest_namespace: Option<&'a str>) -> anyhow::Result<Option<&'a str>> {
+        if let Some((asked, manifest_namespace)) = self.namespace.as_deref().zip(manifest_namespace) {
+            ensure!(asked == manifest_namespace, "the manifest is for the namespace {manifest_namespace}, and -n names {asked}");
         }
-        Ok(self.namespace.as_deref().or(own))
+        Ok(self.namespace.as_deref().or(manifest_namespace))
     }
 
-    /// Sees that the cluster answers. Also gives the plurals of those of Gleaner's kinds that it has.
-    pub async fn survey(&self, own: Option<&str>) -> anyhow::Result<(Client, Vec<String>)> {
-        let config = self.config(own).await?;
+    /// Checks that the cluster responds. Returns a client, and the names of the Gleaner resources that the cluster serves.
+    pub async fn discover(&self, manifest_namespace: Option<&str>) -> anyhow::Result<(Client, Vec<String>)> {
+        let config = self.config(manifest_namespace).await?;
         let server = config.cluster_url.to_string();
         let client = Client::try_from(config).context("no cluster: cannot use the kubeconfig")?;
         let silent = || format!("no cluster answers at {server}");
-        let answer = timeout(PATIENCE, client.list_api_group_resources("gleaner.dev/v1")).await;
+        let answer = timeout(API_TIMEOUT, client.list_api_group_resources("gleaner.dev/v1")).await;
         let kinds = match answer
-            .map_err(|_| anyhow!("nothing came in {PATIENCE:?}"))
+            .map_err(|_| anyhow!("nothing came in {API_TIMEOUT:?}"))
             .with_context(silent)?
         {
             Ok(list) => list.resources.into_iter().map(|kind| kind.name).collect(),
             Err(kube::Error::Api(status)) if status.code == 404 => Vec::new(),
-            Err(error @ kube::Error::Api(_)) => return Err(plainly(error)),
+            Err(error @ kube::Error::Api(_)) => return Err(describe_error(error)),
             Err(error) => bail!("{}: {}", silent(), anyhow::Error::from(error).root_cause()),
         };
         Ok((client, kinds))
     }
 
-    async fn config(&self, own: Option<&str>) -> anyhow::Result<Config> {
-        let namespace = self.namespace(own)?;
+    async fn config(&self, manifest_namespace: Option<&str>) -> anyhow::Result<Config> {
+        let namespace = self.namespace(manifest_namespace)?;
         let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
         let loading = async {
             anyhow::Ok(match (&self.kubeconfig, &self.context) {
@@ -79,12 +79,12 @@ impl Connection {
                 (None, Some(_)) => Config::from_kubeconfig(&options).await?,
                 (None, None) => match Config::infer().await {
                     Ok(config) => config,
-                    // Its words about a pod's own credentials would only confuse.
+                    // The error from `infer` also mentions in-cluster credentials, which would only confuse.
                     Err(_) => Config::from_kubeconfig(&options).await?,
                 },
             })
         };
-        // These errors repeat their causes in their own words.
+        // These errors already include their causes in their messages, so drop the chain.
         let loaded = loading.await.map_err(|error| anyhow!("{error}"));
         let mut config = loaded.context("no cluster: cannot use the kubeconfig")?;
         if let Some(namespace) = namespace {
@@ -95,17 +95,17 @@ impl Connection {
             );
             namespace.clone_into(&mut config.default_namespace);
         }
-        // Left to itself, the client would retry in silence for minutes.
+        // By default, the client would retry silently for minutes.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
-        // A quiet watch or terminal has a sign of life once a minute.
+        // Even a quiet watch or terminal receives something once a minute.
         config.read_timeout = Some(Duration::from_secs(90));
         Ok(config)
     }
 }
 
-/// The API server's own sentence, or the root of what kept it from answering.
-pub fn plainly(error: kube::Error) -> anyhow::Error {
+/// Turns a kube error into the API server's own message, or into the root cause of a failed connection.
+pub fn describe_error(error: kube::Error) -> anyhow::Error {
     match error {
         kube::Error::Api(status) if status.code == 401 => {
             anyhow!(
@@ -117,7 +117,7 @@ pub fn plainly(error: kube::Error) -> anyhow::Error {
         {
             anyhow!("no rights: {}", status.message)
         }
-        // An admission policy's own words follow its name and its binding's.
+        // An admission policy's message comes after the names of the policy and its binding.
         kube::Error::Api(status) => {
             anyhow!(
                 "{}",

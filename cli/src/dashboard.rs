@@ -1,4 +1,4 @@
-//! `gleaner dashboard`: the operator's pages on this machine's loopback, under the caller's own rights.
+//! `gleaner dashboard`: serves the operator's pages on this machine's loopback address, with the caller's own permissions.
 
 use std::{net::Ipv4Addr, sync::Arc};
 
@@ -22,10 +22,10 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The local port, or 0 for any that is free
+    /// The local port, or 0 for any free port
     #[arg(long, default_value = "7480")]
     port: u16,
-    /// Name every namespace's jobs. That takes the role edit in Gleaner's own
+    /// Show the names of jobs in all namespaces. Requires the edit role in Gleaner's namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
 }
@@ -35,7 +35,7 @@ pub async fn serve(
     Options { port, all_namespaces }: &Options,
 ) -> anyhow::Result<()> {
     let broker = Broker::find(client).await?;
-    let broker = if *all_namespaces { broker.at_home() } else { broker };
+    let broker = if *all_namespaces { broker.into_admin() } else { broker };
     broker.get(&api::dashboard_path(broker.namespace())).await?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).await;
     let listener = listener.with_context(|| format!("cannot listen on port {port}; see --port"))?;
@@ -46,7 +46,7 @@ pub async fn serve(
 }
 
 async fn page(State(broker): State<Arc<Broker>>, uri: Uri, headers: HeaderMap) -> Response {
-    // A site could make its own name lead here, and then read the pages.
+    // Guard against DNS rebinding: a website could point its own name at this address, and then read the pages.
     let host = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
     if !host.is_some_and(|it| ["127.0.0.1", "localhost", "[::1]"].contains(&it.host())) {
         return (StatusCode::FORBIDDEN, "This answers only as localhost.").into_response();

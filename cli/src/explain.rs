@@ -1,4 +1,4 @@
-//! `gleaner explain`: why a job waits, and what stands between it and each host.
+//! `gleaner explain`: why a job waits, and why each host can or cannot run it.
 
 use anyhow::Context;
 use gleaner_crds::{HarvestJob, Prospect, VirtualCluster};
@@ -8,16 +8,16 @@ use serde::Serialize;
 
 use crate::{
     broker::Broker,
-    connection::plainly,
+    connection::describe_error,
     name::JobName,
-    output::{self, Format, say, some_of},
+    output::{self, Format, say, abbreviate_list},
 };
 
 #[derive(clap::Args)]
 pub struct Options {
     /// The name of a HarvestJob, or of a VirtualCluster
     job: JobName,
-    /// The form of the output. All but the table name every host
+    /// The output format. All formats except the table list every host
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
 }
@@ -39,7 +39,7 @@ pub async fn print(client: Client, Options { job: name, output }: &Options) -> a
     let job = Api::<HarvestJob>::default_namespaced(client.clone())
         .get_opt(name)
         .await
-        .map_err(plainly)?;
+        .map_err(describe_error)?;
     let (phase, summary, prospect) =
         if let Some(status) = job.map(|job| job.status.unwrap_or_default()) {
             (format!("{:?}", status.phase), status.summary, status.prospect)
@@ -47,7 +47,7 @@ pub async fn print(client: Client, Options { job: name, output }: &Options) -> a
             let cluster = Api::<VirtualCluster>::default_namespaced(client)
                 .get_opt(name)
                 .await
-                .map_err(plainly)?;
+                .map_err(describe_error)?;
             let cluster = cluster.with_context(|| {
                 format!("namespace {namespace} has no HarvestJob or VirtualCluster {name}")
             })?;
@@ -81,11 +81,11 @@ pub async fn print(client: Client, Options { job: name, output }: &Options) -> a
     let rows = whole
         .hosts
         .iter()
-        .map(|HostGroup { why, names, .. }| [names.len().to_string(), why.clone(), some_of(names)]);
+        .map(|HostGroup { why, names, .. }| [names.len().to_string(), why.clone(), abbreviate_list(names)]);
     output::print(*output, &whole, ["hosts", "are", "which"], rows)
 }
 
-/// What the message leaves unsaid about the risk.
+/// Returns advice about the risk, which the status message does not include.
 fn advice(prospect: &Prospect) -> Option<String> {
     let (risk, most) = (prospect.risk?.0, prospect.max_risk?.0);
     Some(if prospect.excess_risk().is_some() {

@@ -18,22 +18,22 @@ use crate::{
     Exit,
     broker::Broker,
     clock,
-    connection::plainly,
+    connection::describe_error,
     files::fetch,
     logs,
     name::{JobName, exact_name},
-    output::{count, note, some_of},
-    reader_has_left,
+    output::{count, note, abbreviate_list},
+    is_broken_pipe,
 };
 
-/// As a shell has it for Ctrl-C.
+/// The exit code that a shell reports after Ctrl-C.
 const INTERRUPTED: i32 = 130;
 
 #[derive(clap::Args)]
 pub struct Options {
     /// The HarvestJob's name
     job: JobName,
-    /// Where the outputs go: by default here, or for a sweep into a folder of its name
+    /// The folder for the outputs. By default the current folder, or for a sweep a folder named after the job
     #[arg(long, value_name = "DIR")]
     into: Option<PathBuf>,
 }
@@ -43,7 +43,7 @@ pub async fn run(client: Client, Options { job, into }: &Options) -> anyhow::Res
     let found = Api::<HarvestJob>::default_namespaced(client.clone())
         .get_opt(job)
         .await
-        .map_err(plainly)?;
+        .map_err(describe_error)?;
     let found = found.with_context(|| {
         format!("namespace {} has no HarvestJob {job}", client.default_namespace())
     })?;
@@ -54,11 +54,11 @@ pub async fn run(client: Client, Options { job, into }: &Options) -> anyhow::Res
             prospect(&found.status.clone().unwrap_or_default())
         ));
     }
-    to_the_end(client, found, into.as_deref(), true).await
+    until_finished(client, found, into.as_deref(), true).await
 }
 
-/// Tells what happens to the job, fetches its outputs, and ends with its exit code.
-pub async fn to_the_end(
+/// Reports the job's progress, fetches its outputs, and exits with the job's exit code.
+pub async fn until_finished(
     client: Client,
     job: HarvestJob,
     into: Option<&Path>,
@@ -68,9 +68,9 @@ pub async fn to_the_end(
     let log = async {
         if shows_log && !is_sweep {
             let copied = logs::copy(&Broker::find(client.clone()).await?, &name, None, true).await;
-            // The outputs and the exit code are still wanted.
+            // Ignore a closed pipe, because the outputs and the exit code are still wanted.
             return copied
-                .or_else(|error| if reader_has_left(&error) { Ok(()) } else { Err(error) });
+                .or_else(|error| if is_broken_pipe(&error) { Ok(()) } else { Err(error) });
         }
         Ok(())
     };
@@ -101,7 +101,7 @@ pub async fn to_the_end(
     }
 }
 
-/// Each version of an object, or None once it is gone. It outlasts a lost connection.
+/// Watches an object, and yields each version, or `None` once the object is deleted. The watch survives a lost connection.
 pub fn versions<K>(client: &Client, name: &str) -> impl Stream<Item = Option<K>> + use<K>
 where
     K: Resource<DynamicType = (), Scope = kube::core::NamespaceResourceScope>
@@ -124,7 +124,7 @@ where
     )
 }
 
-/// Gives the final status.
+/// Reports the job's progress until it ends, and returns its final status.
 async fn report(client: &Client, job: &HarvestJob) -> anyhow::Result<HarvestJobStatus> {
     let (name, mut before) = (job.name_any(), job.status.clone().unwrap_or_default());
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} tasks{msg}")
@@ -134,8 +134,8 @@ async fn report(client: &Client, job: &HarvestJob) -> anyhow::Result<HarvestJobS
     let mut versions = pin!(versions::<HarvestJob>(client, &name));
     while let Some(now) = versions.next().await.flatten().filter(|now| now.uid() == job.uid()) {
         let now = now.status.unwrap_or_default();
-        if let Some(news) = news(&before, &now) {
-            bar.suspend(|| note(format_args!("{name} {news}")));
+        if let Some(describe_change) = describe_change(&before, &now) {
+            bar.suspend(|| note(format_args!("{name} {describe_change}")));
         }
         if let Some(tasks) = now.sweep.tasks {
             if bar.length().is_none() {
@@ -159,12 +159,12 @@ async fn report(client: &Client, job: &HarvestJob) -> anyhow::Result<HarvestJobS
     bail!("{name} has been deleted")
 }
 
-/// Whether the operator has said when it will start, or why it cannot tell.
+/// Whether the operator has given the job a planned start, or a reason why there is none.
 pub fn is_answered(status: &HarvestJobStatus) -> bool {
     !["", "Queued"].contains(&&*status.summary.reason) || status.prospect.planned_start.is_some()
 }
 
-/// Sentences on when it starts.
+/// Describes when the job will start.
 pub fn prospect(status: &HarvestJobStatus) -> String {
     let message = &status.summary.message;
     match (status.phase, &status.prospect.planned_start) {
@@ -172,7 +172,7 @@ pub fn prospect(status: &HarvestJobStatus) -> String {
             "The operator has not answered yet; if that lasts, run `gleaner doctor`.".to_owned()
         }
         (JobPhase::Starting, _) => {
-            format!("Its planned start is now, on {}.", some_of(&status.host_names))
+            format!("Its planned start is now, on {}.", abbreviate_list(&status.host_names))
         }
         (JobPhase::Pending, Some(start)) => {
             format!("Its planned start is {}. {message}", clock::show(start.0))
@@ -182,11 +182,11 @@ pub fn prospect(status: &HarvestJobStatus) -> String {
     }
 }
 
-/// Words that follow the job's name, if anything has happened that its user would want to hear.
-fn news(before: &HarvestJobStatus, now: &HarvestJobStatus) -> Option<String> {
+/// Describes a change of status that the user should hear about. The text is printed after the job's name.
+fn describe_change(before: &HarvestJobStatus, now: &HarvestJobStatus) -> Option<String> {
     let (message, is_sweep) = (&now.summary.message, now.sweep.tasks.is_some());
     let hosts =
-        || format!("{} ({})", count(now.host_names.len(), "host"), some_of(&now.host_names));
+        || format!("{} ({})", count(now.host_names.len(), "host"), abbreviate_list(&now.host_names));
     let is_new = now.phase != before.phase || (now.attempts != before.attempts && !is_sweep);
     Some(match now.phase {
         phase if phase.is_final() => return None,
@@ -262,7 +262,7 @@ mod tests {
             (status.summary.reason, status.summary.message) = (reason.into(), format!("{reason}."));
             status
         });
-        let told: Vec<_> = life.windows(2).filter_map(|pair| news(&pair[0], &pair[1])).collect();
+        let told: Vec<_> = life.windows(2).filter_map(|pair| describe_change(&pair[0], &pair[1])).collect();
         let expected = [
             "waits. It has no planned start. NoWindow.",
             "has started on 1 host (a).",

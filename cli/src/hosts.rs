@@ -1,4 +1,4 @@
-//! `gleaner hosts`: the desktops, how likely each is to stay free, and their sums by room.
+//! `gleaner hosts`: the desktops, how likely each is to stay free, and totals by room.
 
 use std::collections::BTreeMap;
 
@@ -13,13 +13,13 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// What each row is for. By default a table shows both, and the other forms hosts
+    /// List hosts or rooms. By default a table shows both, and other formats show hosts
     #[arg(long, value_name = "WHAT")]
     by: Option<By>,
-    /// Show the network as a tree, with its slow ports and the labels that it contradicts
+    /// Show the network as a tree, with slow ports and with labels that contradict the measurements
     #[arg(long, conflicts_with = "by")]
     network: bool,
-    /// The form of the output
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
 }

@@ -1,4 +1,4 @@
-//! Files that the user names, of which `-` is standard input.
+//! Reads files that the user names. `-` means standard input.
 
 use std::{
     fs::File,
@@ -16,7 +16,7 @@ pub fn open(file: &Path) -> anyhow::Result<Box<dyn Read>> {
     Ok(Box::new(File::open(file).with_context(|| format!("cannot read {}", file.display()))?))
 }
 
-/// It reads one byte past the limit, and leaves the refusal to whoever knows the format.
+/// Reads up to `limit + 1` bytes. The parser, which knows the format, then rejects a file that is too large.
 pub fn read(file: &Path, limit: usize) -> anyhow::Result<Vec<u8>> {
     let mut text = Vec::new();
     let read = open(file)?.take(limit as u64 + 1).read_to_end(&mut text);
@@ -24,7 +24,7 @@ pub fn read(file: &Path, limit: usize) -> anyhow::Result<Vec<u8>> {
     Ok(text)
 }
 
-/// However an editor has saved it.
+/// Reads a text file, and normalises its encoding and line endings.
 pub fn text(file: &Path, mebibytes: usize) -> anyhow::Result<String> {
     let bytes = read(file, mebibytes << 20)?;
     ensure!(bytes.len() <= mebibytes << 20, "{} is larger than {mebibytes} MiB", file.display());
@@ -35,11 +35,11 @@ pub fn text(file: &Path, mebibytes: usize) -> anyhow::Result<String> {
     if !text.contains('\n') {
         return Ok(text.replace('\r', "\n"));
     }
-    // A script may have a use for a carriage return inside a line.
+    // Keep carriage returns inside a line, because a script may need them.
     Ok(text.split('\n').map(|line| line.trim_end_matches('\r')).collect::<Vec<_>>().join("\n"))
 }
 
-/// As compilers say it.
+/// Formats a remark as `FILE:LINE: message`, like a compiler.
 pub fn at_line(file: &Path, Remark { line, message }: &Remark) -> anyhow::Error {
     anyhow!("{}:{line}: {message}", file.display())
 }

@@ -11,21 +11,23 @@ use serde_json::json;
 
 use crate::{
     clock,
-    connection::plainly,
+    connection::describe_error,
     output::{self, Format, note},
 };
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The form of the output
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
 }
 
+/// Which AccessPolicy applies to the user's namespace.
 pub enum Rights {
     /// There is no AccessPolicy.
     Unlimited,
     Under(Box<(AccessPolicy, AccountStatus)>),
+    /// There are AccessPolicies, but none selects the namespace.
     None,
 }
 
@@ -37,16 +39,16 @@ struct Row {
 }
 
 impl Rights {
-    /// A user may not be able to read the namespace's labels, but its Account names the policy that selects it.
+    /// Finds the policy through the namespace's Account, because the user may not be allowed to read the namespace's labels.
     pub async fn of(client: &Client) -> anyhow::Result<Self> {
         let account = Api::<Account>::default_namespaced(client.clone())
             .get_opt(ACCOUNT)
             .await
-            .map_err(plainly)?;
+            .map_err(describe_error)?;
         let policies = Api::<AccessPolicy>::all(client.clone())
             .list(&ListParams::default())
             .await
-            .map_err(plainly)?;
+            .map_err(describe_error)?;
         if policies.items.is_empty() {
             return Ok(Self::Unlimited);
         }
@@ -124,7 +126,7 @@ fn rows(policy: &AccessPolicy, account: &AccountStatus) -> Vec<Row> {
     rows
 }
 
-/// With no word for `unset`, such a limit has no row.
+/// Returns a row for each limit. A limit that is not set shows the text `unset`, or has no row if `unset` is `None`.
 fn host_limits(limits: HostLimits, when: &str, unset: Option<&str>) -> impl Iterator<Item = Row> {
     let all = [
         ("hostsPerJob", limits.hosts_per_job.map(|most| most.to_string())),

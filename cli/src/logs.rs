@@ -12,7 +12,7 @@ use kube::{Api, Client};
 
 use crate::{
     broker::{self, Broker},
-    connection::plainly,
+    connection::describe_error,
     files,
     name::JobName,
     output::note,
@@ -24,10 +24,10 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 pub struct Options {
     /// The HarvestJob's name
     job: JobName,
-    /// Go on printing until the job has ended
+    /// Keep printing until the job ends
     #[arg(short, long)]
     follow: bool,
-    /// Print only this attempt, and not all of them in order
+    /// Print only this attempt. By default, all attempts are printed in order
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     attempt: Option<u32>,
     /// Print the output of this task of a sweep, once it has ended
@@ -45,7 +45,7 @@ pub async fn print(
     let found = Api::<HarvestJob>::default_namespaced(client.clone())
         .get_opt(job)
         .await
-        .map_err(plainly)?;
+        .map_err(describe_error)?;
     let found = found.with_context(|| format!("namespace {namespace} has no HarvestJob {job}"))?;
     let status = found.status.unwrap_or_default();
     if let Some(task) = *task {
@@ -72,7 +72,7 @@ pub async fn print(
     copy(&broker, job, *attempt, *follow).await
 }
 
-/// To standard output: one attempt's, or else those of all.
+/// Copies the log of one attempt, or of all attempts, to standard output.
 pub async fn copy(
     broker: &Broker,
     job: &str,

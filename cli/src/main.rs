@@ -49,19 +49,19 @@ struct Arguments {
 enum Command {
     /// Run a command, an sbatch script or an MPIJob
     Submit(Box<submit::Options>),
-    /// Follow a job to its end, fetch its outputs, and exit as it did
+    /// Follow a job until it ends, fetch its outputs, and exit with its exit code
     Wait(follow::Options),
-    /// List the jobs that run or wait, with their planned starts
+    /// List running and waiting jobs, with their planned starts
     Queue(queue::Options),
-    /// Say when a job will start, and what stands between it and each desktop
+    /// Show when a job will start, and why each desktop can or cannot run it
     Explain(explain::Options),
     /// Print a job's output, during or after its run
     Logs(logs::Options),
     /// Download a job's outputs, or one of its checkpoints
     Fetch(files::fetch::Options),
-    /// List a job's checkpoints, and say which one a next attempt gets
+    /// List a job's checkpoints, and show which one the next attempt would resume from
     Checkpoints(files::checkpoints::Options),
-    /// End jobs, and keep their logs and outputs. Or give up a reservation
+    /// Cancel jobs, keeping their logs and outputs, or give up a reservation
     Cancel(cancel::Options),
     /// Hold desktops for interactive work, as soon as possible or at a set time
     Reserve(Box<reserve::Options>),
@@ -73,21 +73,21 @@ enum Command {
     Put(files::put::Options),
     /// Download a file or a folder from the namespace's store
     Get(files::fetch::GetOptions),
-    /// List the namespace's files, and how much of its quota they take
+    /// List the namespace's files, and how much of its quota they use
     Ls(files::list::Options),
     /// Remove files from the namespace's store
     Rm(files::RemoveOptions),
-    /// List the desktops with their chances of staying free, and sum them by room
+    /// List the desktops with their chances of staying free, and totals by room
     Hosts(hosts::Options),
     /// Show the campus, the plan and the jobs in your browser
     Dashboard(dashboard::Options),
-    /// Show what the namespace may have and spend
+    /// Show the namespace's limits and allowance
     Limits(limits::Options),
-    /// Say when a job could run and what it would cost, from the soonest to the cheapest
+    /// Show when a job could run and what it would cost, from the soonest choice to the cheapest
     Quote(quote::Options),
     /// Report CPU hours and credits by namespace, job, room or month
     Usage(usage::Options),
-    /// Check the installation and your rights, and say how to mend each fault
+    /// Check the installation and your permissions, and say how to fix each problem
     Doctor(doctor::Options),
     /// Check, repair or move the whole store, or hand over a deleted namespace's files
     #[command(subcommand)]
@@ -96,15 +96,15 @@ enum Command {
     Convert(Box<manifest::ConvertOptions>),
     /// Read a Slurm topology.conf, and label the nodes by it
     Topology(topology::Options),
-    /// Print the times at which an iCalendar file is busy, as Gleaner understands it
+    /// Print the busy times in an iCalendar file, as Gleaner reads it
     Timetable(timetable::Options),
     /// Replay a workload through the planner, to see what a campus would yield
     Simulate(simulate::Options),
-    /// Print a shell's completions, as for: source <(gleaner completion bash)
+    /// Print shell completions, as in: source <(gleaner completion bash)
     Completion { shell: clap_complete::Shell },
 }
 
-/// Ends the program with this code. All has been said.
+/// Exits with this code and prints nothing, because any message has been printed already.
 #[derive(Debug, thiserror::Error)]
 #[error("exit code {0}")]
 struct Exit(i32);
@@ -119,7 +119,7 @@ impl Exit {
 async fn main() {
     let code = match Box::pin(run(Arguments::parse())).await.map_err(anyhow::Error::downcast) {
         Err(Ok(Exit(code))) => code,
-        Err(Err(error)) if !reader_has_left(&error) => {
+        Err(Err(error)) if !is_broken_pipe(&error) => {
             output::note(format_args!("{error:#}"));
             1
         }
@@ -166,8 +166,8 @@ async fn run(Arguments { connection, command }: Arguments) -> anyhow::Result<()>
     }
 }
 
-/// As when the output is piped into `head`.
-fn reader_has_left(error: &anyhow::Error) -> bool {
+/// Whether the error is a broken pipe, as when the output is piped into `head`.
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 

@@ -1,6 +1,6 @@
 //! The name of a job or a cluster.
 //!
-//! When a name is taken, `gleaner submit` adds an ending to it. The name without the ending then means the newest such job.
+//! When a name is taken, `gleaner submit` adds a suffix. The name without the suffix then means the newest such job.
 
 use std::str::FromStr;
 
@@ -9,13 +9,13 @@ use jiff::Timestamp;
 use kube::{Api, Client, Resource, ResourceExt, api::ListParams, core::PartialObjectMeta};
 use serde_json::Value;
 
-use crate::{connection::plainly, output::note};
+use crate::{connection::describe_error, output::note};
 
 /// An annotation that orders the jobs which were created within one second.
 pub const SUBMITTED_AT: &str = "gleaner.dev/submitted-at";
 
-/// What a label's value can hold, less the ending that the API server may add.
-const LONGEST_MADE: usize = 57;
+/// The maximum length of a label value, minus the suffix that the API server may add.
+const MAX_GENERATED_LENGTH: usize = 57;
 
 /// A job that the user names.
 #[derive(Clone)]
@@ -34,7 +34,7 @@ impl FromStr for JobName {
 }
 
 impl JobName {
-    /// Returns the name of the object that is meant.
+    /// Returns the name of the HarvestJob that this name refers to.
     pub async fn resolve(&self, client: &Client) -> anyhow::Result<String> {
         Ok(Self::resolve_all(client, std::slice::from_ref(self)).await?.remove(0))
     }
@@ -43,7 +43,7 @@ impl JobName {
         let mut jobs = Vec::new();
         if names.iter().any(|name| !name.is_exact) {
             let api = Api::<HarvestJob>::default_namespaced(client.clone());
-            jobs = api.list_metadata(&ListParams::default()).await.map_err(plainly)?.items;
+            jobs = api.list_metadata(&ListParams::default()).await.map_err(describe_error)?.items;
         }
         Ok(names.iter().map(|name| name.newest_among(&jobs)).collect())
     }
@@ -55,7 +55,7 @@ impl JobName {
             return Ok(());
         }
         let api = Api::<HarvestJob>::default_namespaced(client.clone());
-        let jobs = api.list_metadata(&ListParams::default()).await.map_err(plainly)?.items;
+        let jobs = api.list_metadata(&ListParams::default()).await.map_err(describe_error)?.items;
         for name in names {
             let submissions: Vec<_> = jobs.iter().filter(|job| name.covers(*job)).collect();
             if submissions.len() < 2 {
@@ -63,7 +63,7 @@ impl JobName {
             }
             let mut unfinished = Vec::new();
             for job in submissions {
-                let job = api.get_opt(&job.name_any()).await.map_err(plainly)?;
+                let job = api.get_opt(&job.name_any()).await.map_err(describe_error)?;
                 unfinished
                     .extend(job.filter(|job| !job.phase().is_final()).as_ref().map(exact_name));
             }
@@ -99,19 +99,19 @@ impl JobName {
     }
 }
 
-/// A job's name without the ending that made it unique.
+/// Returns a job's name without the suffix that made it unique.
 pub fn submitted_name(job: &impl Resource) -> &str {
     let generated = job.meta().generate_name.as_deref().and_then(|prefix| prefix.strip_suffix('-'));
     generated.or(job.meta().name.as_deref()).unwrap_or_default()
 }
 
-/// The name by which a later command finds this very job, whatever is submitted meanwhile.
+/// Returns a name that refers to exactly this job, even after later submissions.
 pub fn exact_name(job: &HarvestJob) -> String {
     let name = job.name_any();
     if name == submitted_name(job) { format!("harvestjob/{name}") } else { name }
 }
 
-/// Replaces the names of other jobs in a spec by those of the objects that are meant.
+/// Resolves the names of other jobs in a spec, as [`JobName::resolve`] does. The names in `exact` are left unchanged.
 pub async fn resolve_in_spec(
     client: &Client,
     spec: &mut Value,
@@ -134,7 +134,7 @@ pub async fn resolve_in_spec(
     Ok(())
 }
 
-/// For an argument. Also takes what `kubectl get -o name` prints.
+/// Parses a job's name from an argument. Also accepts the output of `kubectl get -o name`.
 pub fn job_name(text: &str) -> Result<String, &'static str> {
     let name = match text.split_once('/') {
         Some((kind, name)) => {
@@ -149,11 +149,11 @@ pub fn job_name(text: &str) -> Result<String, &'static str> {
     is_valid.then(|| name.to_owned()).ok_or("a job's name has only a-z, 0-9, '-' and '.'")
 }
 
-/// The nearest to any text that Kubernetes takes.
-pub fn made_of(text: &str) -> String {
+/// Turns any text into a similar name that Kubernetes accepts.
+pub fn sanitize_name(text: &str) -> String {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let mut name = words.collect::<Vec<_>>().join("-").to_ascii_lowercase();
-    name.truncate(LONGEST_MADE);
+    name.truncate(MAX_GENERATED_LENGTH);
     if name.is_empty() { "job" } else { name.trim_end_matches('-') }.to_owned()
 }
 
@@ -171,7 +171,7 @@ mod tests {
 
     #[test]
     fn any_text_makes_a_valid_name() {
-        assert_eq!(["_My Job.v2!", "流体"].map(made_of), ["my-job-v2", "job"]);
-        assert_eq!(made_of(&format!("{}_b", "a".repeat(56))), "a".repeat(56));
+        assert_eq!(["_My Job.v2!", "流体"].map(sanitize_name), ["my-job-v2", "job"]);
+        assert_eq!(sanitize_name(&format!("{}_b", "a".repeat(56))), "a".repeat(56));
     }
 }

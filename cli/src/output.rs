@@ -1,4 +1,4 @@
-//! A result in the form that `-o` asks for, and sentences for the user.
+//! Prints results in the format that `-o` selects, and messages for the user.
 
 use std::{
     borrow::Cow,
@@ -27,7 +27,7 @@ impl Format {
     }
 }
 
-/// For an object of the API.
+/// The output format for an API object.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum ObjectFormat {
     Name,
@@ -52,7 +52,7 @@ impl ObjectFormat {
     }
 }
 
-/// JSON and YAML show `whole`, and the others the rows.
+/// Prints a result. JSON and YAML show `whole`, and the other formats show `rows`.
 pub fn print<Row: AsRef<[String]>>(
     format: Format,
     whole: &impl Serialize,
@@ -65,14 +65,14 @@ pub fn print<Row: AsRef<[String]>>(
         Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(whole)?)?,
         Format::Yaml => write!(out, "{}", gleaner_crds::yaml::to_string(whole)?)?,
         Format::Csv => {
-            let mut sheet = csv::Writer::from_writer(Vec::new());
-            sheet.write_record(columns)?;
+            let mut writer = csv::Writer::from_writer(Vec::new());
+            writer.write_record(columns)?;
             for row in rows {
-                sheet.write_record(
+                writer.write_record(
                     row.as_ref().iter().map(|cell| spreadsheet_cell(cell).into_owned()),
                 )?;
             }
-            out.write_all(&sheet.into_inner()?)?;
+            out.write_all(&writer.into_inner()?)?;
         }
         Format::Table | Format::Wide => {
             let rows: Vec<_> = rows.into_iter().collect();
@@ -84,38 +84,38 @@ pub fn print<Row: AsRef<[String]>>(
     Ok(out.flush()?)
 }
 
-/// A result, on standard output.
+/// Prints a result to standard output.
 pub fn say(sentence: impl Display) -> anyhow::Result<()> {
-    Ok(writeln!(io::stdout(), "{}", harmless(&sentence.to_string()))?)
+    Ok(writeln!(io::stdout(), "{}", sanitize(&sentence.to_string()))?)
 }
 
-/// A warning, or news on the way to a result. It does not matter if nobody reads it.
+/// Prints a warning or a progress message to standard error. A failure to write is ignored.
 pub fn note(sentence: impl Display) {
-    writeln!(io::stderr(), "gleaner: {}", harmless(&sentence.to_string())).ok();
+    writeln!(io::stderr(), "gleaner: {}", sanitize(&sentence.to_string())).ok();
 }
 
-/// One line, in which nothing can steer a terminal or turn the text around.
-pub fn harmless(text: &str) -> Cow<'_, str> {
-    let steers =
+/// Returns the text on one line, with terminal control characters and bidirectional overrides escaped.
+pub fn sanitize(text: &str) -> Cow<'_, str> {
+    let is_unsafe =
         |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(steers) {
+    if !text.contains(is_unsafe) {
         return text.into();
     }
     let shown = |c: char| match c {
         '\n' | '\t' => " ".to_owned(),
-        _ if steers(c) => c.escape_default().to_string(),
+        _ if is_unsafe(c) => c.escape_default().to_string(),
         _ => c.to_string(),
     };
     text.chars().map(shown).collect()
 }
 
-/// Such as `1 host` and `2 hosts`.
+/// Formats a count, such as `1 host` or `2 hosts`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// The first few.
-pub fn some_of(names: &[impl AsRef<str>]) -> String {
+/// Joins the first few names, and adds an ellipsis if there are more.
+pub fn abbreviate_list(names: &[impl AsRef<str>]) -> String {
     const NAMED: usize = 6;
     let first: Vec<_> = names.iter().take(NAMED).map(AsRef::as_ref).collect();
     first.join(", ") + if names.len() > NAMED { ", ..." } else { "" }

@@ -8,18 +8,18 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use crate::{
     clock,
-    connection::plainly,
-    output::{self, Format, note, some_of},
+    connection::describe_error,
+    output::{self, Format, note, abbreviate_list},
 };
 
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
     choice: Choice,
-    /// Those that have ended, too
+    /// Also list jobs that have ended
     #[arg(short, long)]
     all: bool,
-    /// The form of the output
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
 }
@@ -29,12 +29,12 @@ pub struct Choice {
     /// Only the jobs whose labels match, as in kubectl
     #[arg(short = 'l', long)]
     pub selector: Option<String>,
-    /// Of every namespace
+    /// Include all namespaces
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,
 }
 
-/// The few fields of a HarvestJob that are shown. The rest is passed over unread, which is what makes a long queue quick.
+/// The few fields of a HarvestJob that are shown. Skipping the other fields makes a long queue quick to list.
 #[derive(Deserialize)]
 pub struct Job {
     pub metadata: Metadata,
@@ -76,7 +76,7 @@ struct Row {
     namespace: String,
     name: String,
     phase: JobPhase,
-    /// Those that it has, or else those that it asks for.
+    /// The number of hosts that the job holds, or else the number that it requests.
     hosts: Option<usize>,
     walltime: String,
     tasks: Option<Tasks>,
@@ -88,7 +88,7 @@ struct Row {
 }
 
 impl Choice {
-    /// As they are at this very moment.
+    /// Lists the jobs with a consistent read, and not from the API server's cache.
     pub async fn jobs(&self, client: &Client) -> anyhow::Result<Vec<Job>> {
         self.list(client, ListParams::default()).await
     }
@@ -105,10 +105,10 @@ impl Choice {
         };
         let params = ListParams { label_selector: self.selector.clone(), ..params };
         let request = Request::new(jobs.resource_url()).list(&params)?;
-        Ok(client.request::<List>(request).await.map_err(plainly)?.items)
+        Ok(client.request::<List>(request).await.map_err(describe_error)?.items)
     }
 
-    /// The names of those that have not ended.
+    /// Returns the names of the reservations that have not ended.
     async fn reservations(&self, client: &Client) -> kube::Result<Vec<String>> {
         let clusters: Api<VirtualCluster> = if self.all_namespaces {
             Api::all(client.clone())
@@ -124,7 +124,7 @@ impl Choice {
     }
 }
 
-/// From the API server's memory, which is a moment behind etcd. Beside an old etcd, that is far quicker.
+/// Reads from the API server's watch cache, which lags slightly behind etcd. With an old etcd, the cache is much faster.
 fn cached() -> ListParams {
     ListParams::default().match_any()
 }
@@ -139,7 +139,7 @@ pub async fn print(
     if let Some(names) = reservations.ok().filter(|names| !names.is_empty() && output.is_table()) {
         note(format_args!(
             "reservations, which `gleaner cancel NAME` gives up: {}",
-            some_of(&names)
+            abbreviate_list(&names)
         ));
     }
     let known = jobs.len();
@@ -186,7 +186,7 @@ pub async fn print(
                 .unwrap_or_default(),
             start
                 .map(
-                    |time| if is_table { clock::briefly(time.0, &now) } else { time.0.to_string() },
+                    |time| if is_table { clock::show_short(time.0, &now) } else { time.0.to_string() },
                 )
                 .unwrap_or_default(),
             row.reason.clone(),

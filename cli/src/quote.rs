@@ -22,13 +22,13 @@ pub struct Options {
     /// A manifest with one HarvestJob
     #[arg(short, long, value_name = "FILE")]
     filename: PathBuf,
-    /// Reserve the choice of this number, at its price
+    /// Reserve the choice with this number, at its quoted price
     #[arg(long, value_name = "N")]
     take: Option<NonZeroUsize>,
-    /// Reserve nothing if that choice has come to cost more than this
+    /// Reserve nothing if the choice now costs more than this
     #[arg(long, value_name = "CREDITS", requires = "take")]
     max_cost: Option<Credits>,
-    /// The form of the output
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
 }
@@ -37,18 +37,18 @@ pub async fn run(
     connection: &Connection,
     Options { filename, take, max_cost, output }: &Options,
 ) -> anyhow::Result<()> {
-    let text = input::text(filename, manifest::LARGEST)?;
-    let mut manifest = manifest::only_one(&text, &["HarvestJob"])
+    let text = input::text(filename, manifest::MAX_MEBIBYTES)?;
+    let mut manifest = manifest::single_document(&text, &["HarvestJob"])
         .with_context(|| filename.display().to_string())?;
     let name = manifest["metadata"]["name"].as_str().unwrap_or("quote").to_owned();
     let client = connection.connect_for(manifest["metadata"]["namespace"].as_str()).await?;
     manifest["metadata"] = serde_json::json!({"name": name});
     let broker = Broker::find(client.clone()).await?;
     let job =
-        submit::create(&client, &manifest, submit::Manner { is_dry_run: true, may_rename: true })
+        submit::create(&client, &manifest, submit::CreateOptions { is_dry_run: true, may_rename: true })
             .await?;
-    if let Some(home) = &job.spec.virtual_cluster {
-        note(format_args!("inside {home} the job costs nothing; this is for other hosts"));
+    if let Some(reservation) = &job.spec.virtual_cluster {
+        note(format_args!("inside {reservation} the job costs nothing; this is for other hosts"));
     }
     let answer = broker
         .post(&api::quote_path(broker.namespace()), serde_json::to_vec(&job.spec)?.into())
@@ -82,7 +82,7 @@ pub async fn run(
     output::print(*output, &choices, ["choice", "start", "finish", "hosts", "risk", "cost"], rows)
 }
 
-/// The choice's cost is its budget, so it is refused if the price has risen meanwhile.
+/// Reserves a choice. The quoted cost becomes the budget, so the reservation is refused if the price has risen since.
 async fn take_choice(
     client: Client,
     name: &str,

@@ -14,28 +14,28 @@ use serde_json::{Value, json};
 
 use crate::{
     clock,
-    connection::{Connection, plainly},
+    connection::{Connection, describe_error},
     manifest::{DemandFlags, merge, settings},
     name::job_name,
-    output::{ObjectFormat, note, say, some_of},
+    output::{ObjectFormat, note, say, abbreviate_list},
 };
 
-const PATIENCE: Duration = Duration::from_secs(30);
-/// The settings that a cluster takes too.
+const DECISION_TIMEOUT: Duration = Duration::from_secs(30);
+/// The fields of the settings file that also apply to a VirtualCluster.
 const DEFAULTS: [&str; 5] = ["image", "hosts", "walltime", "resources", "placement"];
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// By default one is made up
+    /// The reservation's name. By default, a name is generated
     #[arg(long, value_parser = job_name)]
     name: Option<String>,
-    /// When it begins, such as 19:00 or "2027-03-01 19:00". By default as soon as it can
+    /// The start time, such as 19:00 or "2027-03-01 19:00". By default, as soon as possible
     #[arg(long, value_name = "TIME", value_parser = clock::moment)]
     at: Option<Timestamp>,
     /// Print the manifest, and create nothing
     #[arg(long)]
     dry_run: bool,
-    /// Print the VirtualCluster in this form
+    /// Print the VirtualCluster in this format
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<ObjectFormat>,
     #[command(flatten)]
@@ -76,12 +76,12 @@ pub async fn run(
     }
 }
 
-/// Sentences on when it has its hosts.
+/// Describes when the cluster has its hosts.
 pub fn prospect(cluster: &VirtualCluster) -> String {
     let status = cluster.status.clone().unwrap_or_default();
     match (&status.grant, cluster.spec.start_at.as_ref(), &status.prospect.planned_start) {
         (Some(grant), ..) => {
-            format!("It has {} until {}.", some_of(&grant.host_names), clock::show(grant.ends_at.0))
+            format!("It has {} until {}.", abbreviate_list(&grant.host_names), clock::show(grant.ends_at.0))
         }
         (None, Some(start), _) => format!(
             "It begins at {}, for {}.",
@@ -95,10 +95,10 @@ pub fn prospect(cluster: &VirtualCluster) -> String {
     }
 }
 
-/// Gives it with the operator's answer. One that is refused is an error, and is not left behind.
+/// Creates the cluster, and returns it with the operator's decision. A refused cluster is deleted, and reported as an error.
 pub async fn make(client: Client, cluster: &VirtualCluster) -> anyhow::Result<VirtualCluster> {
     let clusters = Api::default_namespaced(client);
-    let name = clusters.create(&PostParams::default(), cluster).await.map_err(plainly)?.name_any();
+    let name = clusters.create(&PostParams::default(), cluster).await.map_err(describe_error)?.name_any();
     let is_answered = |cluster: Option<&VirtualCluster>| {
         cluster.is_none_or(|it| {
             it.status.is_some()
@@ -106,12 +106,12 @@ pub async fn make(client: Client, cluster: &VirtualCluster) -> anyhow::Result<Vi
         })
     };
     let answered =
-        tokio::time::timeout(PATIENCE, await_condition(clusters.clone(), &name, is_answered)).await;
+        tokio::time::timeout(DECISION_TIMEOUT, await_condition(clusters.clone(), &name, is_answered)).await;
     let cluster = answered
         .with_context(|| format!("the VirtualCluster {name} is made, but has no answer yet"))??;
     let cluster = cluster.with_context(|| format!("the VirtualCluster {name} has been deleted"))?;
     if cluster.phase() == ClusterPhase::Refused {
-        clusters.delete(&name, &DeleteParams::default()).await.map_err(plainly)?;
+        clusters.delete(&name, &DeleteParams::default()).await.map_err(describe_error)?;
         bail!("{}", cluster.status.unwrap_or_default().summary.message);
     }
     Ok(cluster)

@@ -21,8 +21,8 @@ use crate::{
 };
 
 const HOUR: u64 = 3600;
-/// A run that is over sooner shows no progress.
-const PATIENCE: std::time::Duration = std::time::Duration::from_secs(2);
+/// A shorter run shows no progress.
+const PROGRESS_DELAY: std::time::Duration = std::time::Duration::from_secs(2);
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("pool").required(true))]
@@ -30,28 +30,28 @@ pub struct Options {
     /// The jobs, in the Standard Workload Format, plain or gzipped
     #[arg(long, value_name = "SWF")]
     workload: PathBuf,
-    /// A pool of so many hosts that nobody else uses
+    /// Use this many dedicated hosts, which nobody logs in to
     #[arg(long, value_name = "N", group = "pool", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1_000_000))]
     hosts: Option<usize>,
     /// The desktops and their logins, with the columns host, room, login and logout
     #[arg(long, value_name = "CSV", group = "pool")]
     sessions: Option<PathBuf>,
-    /// An iCalendar file whose events close the rooms that they are in
+    /// An iCalendar file whose events close their rooms
     #[arg(long, value_name = "ICS")]
     timetable: Option<PathBuf>,
-    /// One queue under this rule, in place of a bound on each user's promises
+    /// Use one queue with this backfill rule, instead of limiting each user's promised work
     #[arg(long, value_name = "RULE")]
     backfill: Option<Backfill>,
-    /// How much of each user's waiting work holds promises, as the chart's queue.promisedHostHours
+    /// The host-hours of each user's waiting work that get promised starts, like the chart's queue.promisedHostHours
     #[arg(long, value_name = "N", conflicts_with = "backfill", default_value_t = Settings::default().promised_work.as_secs() / HOUR)]
     promised_host_hours: u64,
-    /// Turns fair share on, and gives a user of the workload a weight other than 1. Repeat it
+    /// Turn on fair share, and give a user of the workload a weight other than 1. Can be repeated
     #[arg(long = "weight", value_name = "USER=WEIGHT", conflicts_with = "backfill", value_parser = weight)]
     weights: Vec<(i64, f64)>,
-    /// Whether jobs are planned by what has been learned of the logins so far
+    /// Whether to plan jobs with a forecast learned from the logins so far
     #[arg(long, value_name = "SWITCH", default_value = "on")]
     forecast: Switch,
-    /// The chance of interruption that every job accepts, as the chart's queue.maxRisk. With --forecast off, any
+    /// The chance of interruption that every job accepts, like the chart's queue.maxRisk. Ignored with --forecast off
     #[arg(long, value_name = "PERCENT", default_value_t = Settings::default().max_risk)]
     max_risk: Percent,
     /// How long after a logout a desktop is lent
@@ -60,19 +60,19 @@ pub struct Options {
     /// How long before an event of the timetable a desktop is handed back
     #[arg(long, value_name = "DURATION", default_value = "15m")]
     hand_back: Duration,
-    /// The zone of the campus's week, and of times that name none in the logins and the timetable; by default UTC
+    /// The campus's time zone, also used for times without a zone in the logins and the timetable; by default UTC
     #[arg(long)]
     zone: Option<Zone>,
-    /// How to read a date such as 03/02/2026, if no other in the logins settles it
+    /// How to read a date such as 03/02/2026, if no other date in the logins shows the order
     #[arg(long, value_name = "ORDER")]
     dates: Option<Dates>,
-    /// Write every attempt of every job here
+    /// Write every attempt of every job to this file
     #[arg(long, value_name = "CSV")]
     attempts: Option<PathBuf>,
-    /// Write a page with charts here
+    /// Write a report with charts to this file
     #[arg(long, value_name = "HTML")]
     report: Option<PathBuf>,
-    /// The form of the figures
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "json")]
     output: Format,
 }
@@ -83,7 +83,7 @@ enum Backfill {
     None,
     /// Only the oldest job is promised a start
     Easy,
-    /// Every job is
+    /// Every job is promised a start
     Conservative,
 }
 
@@ -117,7 +117,7 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
         .with_style(ProgressStyle::with_template("{wide_bar} {pos} of {len} jobs")?);
     let mut tenths = 0;
     let outcome = simulator::replay(workload, campus, &options.settings(), |finished, jobs| {
-        if bar.elapsed() < PATIENCE {
+        if bar.elapsed() < PROGRESS_DELAY {
             return;
         }
         bar.set_length(jobs as u64);
@@ -200,7 +200,7 @@ impl Options {
         Ok(campus)
     }
 
-    /// Before the run, which may be long.
+    /// Checks that the output files can be written and overwrite no other named file. This comes first, as the run may be long.
     fn check_outputs(&self) -> anyhow::Result<()> {
         let inputs = [Some(&self.workload), self.sessions.as_ref(), self.timetable.as_ref()];
         let mut taken: Vec<_> =

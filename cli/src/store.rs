@@ -14,25 +14,25 @@ use serde_json::json;
 use crate::{
     Exit,
     broker::{self, Broker},
-    output::{harmless, note, say},
+    output::{sanitize, note, say},
 };
 
 /// Long enough for the operator to restart.
-const PATIENCE: Duration = Duration::from_mins(1);
+const RETRY_TIMEOUT: Duration = Duration::from_mins(1);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Read every object, and list what is missing or damaged, and what deleted namespaces have left
+    /// Read every object, and list missing or damaged data, and data left by deleted namespaces
     Check,
-    /// Save all that can be saved of a damaged store, and say what cannot
+    /// Recover as much of a damaged store as possible, and list what is lost
     Repair,
-    /// Copy the store to another back end, verify the copy, and have the operator use it. Jobs go on meanwhile
+    /// Copy the store to another back end, verify the copy, and switch the operator to it. Jobs keep running
     Copy(CopyOptions),
-    /// Give a namespace the files, the charges and the balance of a deleted one of the same name
+    /// Give a namespace the files, charges and balance of a deleted namespace of the same name
     Adopt {
         #[arg(id = "heir", value_name = "NAMESPACE")]
         namespace: String,
-        /// Which of several deleted namespaces, as `gleaner store check` names it
+        /// Which deleted namespace, if there are several, as `gleaner store check` names it
         #[arg(long, value_name = "NAME.UID")]
         from: Option<String>,
     },
@@ -60,16 +60,16 @@ pub async fn run(client: Client, command: Command) -> anyhow::Result<()> {
         Command::Copy(options) => Action::Copy(options.location()?),
         Command::Adopt { namespace, from } => Action::Adopt { namespace, from },
     };
-    let broker = Broker::find(client).await?.at_home();
+    let broker = Broker::find(client).await?.into_admin();
     let Report { findings, conclusion } = follow(&broker, action.clone()).await?;
     for Finding { kind, message } in &findings {
-        say(format_args!("{:8}  {}", format!("{kind:?}").to_lowercase(), harmless(message)))?;
+        say(format_args!("{:8}  {}", format!("{kind:?}").to_lowercase(), sanitize(message)))?;
     }
     say(conclusion)?;
     if let Action::Copy(location) = &action {
         say(format_args!(
             "Keep the old place until the chart names the new one:\n  helm upgrade gleaner CHART --namespace {} --reuse-values --set-json '{}'",
-            broker.home(),
+            broker.system_namespace(),
             chart_values(location)
         ))?;
     }
@@ -136,7 +136,7 @@ async fn follow(broker: &Broker, action: Action) -> anyhow::Result<Report> {
                     spinner.suspend(|| note(format_args!("{error}; trying again")));
                     Instant::now()
                 });
-                ensure!(since.elapsed() < PATIENCE, "{error}");
+                ensure!(since.elapsed() < RETRY_TIMEOUT, "{error}");
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
             Err(error) => return Err(error.into()),

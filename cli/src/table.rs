@@ -4,38 +4,38 @@ use std::io::{self, Write};
 
 use console::{Style, measure_text_width, truncate_str};
 
-use crate::output::harmless;
+use crate::output::sanitize;
 
 const GAP: usize = 3;
-/// The last column has the sentences, so it gives way first, down to this width.
-const SHORTEST_SENTENCE: usize = 5;
+/// The last column holds the messages, so it is narrowed first, down to this width.
+const MIN_LAST_WIDTH: usize = 5;
 
-/// An empty cell shows a dash.
+/// Writes a table no wider than `max_width`, if that is given. An empty cell shows a dash.
 pub fn write(
     out: &mut impl Write,
     header: &[String],
     rows: &[impl AsRef<[String]>],
-    room: Option<usize>,
+    max_width: Option<usize>,
 ) -> io::Result<()> {
     let lines = || std::iter::once(header).chain(rows.iter().map(AsRef::as_ref));
     let mut widths = vec![1; header.len()];
     for line in lines() {
         for (width, cell) in widths.iter_mut().zip(line) {
-            *width = width_of(&harmless(cell)).max(*width);
+            *width = width_of(&sanitize(cell)).max(*width);
         }
     }
-    let gap = room.map_or(GAP, |room| fit(&mut widths, room));
+    let gap = max_width.map_or(GAP, |max_width| fit(&mut widths, max_width));
     for line in lines() {
-        let mut owed = 0;
+        let mut padding = 0;
         for ((cell, &width), column) in line.iter().zip(&widths).zip(header) {
-            let whole = harmless(if cell.is_empty() { "-" } else { cell });
+            let whole = sanitize(if cell.is_empty() { "-" } else { cell });
             let text = if width_of(&whole) > width {
                 truncate_str(&whole, width, "…")
             } else {
                 (*whole).into()
             };
             write!(out, "{:owed$}{}", "", style(column, cell).apply_to(&text))?;
-            owed = width.saturating_sub(width_of(&text)) + gap;
+            padding = width.saturating_sub(width_of(&text)) + gap;
         }
         writeln!(out)?;
     }
@@ -46,16 +46,16 @@ fn width_of(text: &str) -> usize {
     if text.is_ascii() { text.len() } else { measure_text_width(text) }
 }
 
-/// Also gives the gap between columns.
-fn fit(widths: &mut [usize], room: usize) -> usize {
+/// Narrows the columns to fit `max_width`, and returns the gap to put between them.
+fn fit(widths: &mut [usize], max_width: usize) -> usize {
     let excess = |widths: &[usize], gap: usize| {
-        (widths.iter().sum::<usize>() + gap * (widths.len() - 1)).saturating_sub(room)
+        (widths.iter().sum::<usize>() + gap * (widths.len() - 1)).saturating_sub(max_width)
     };
     if excess(widths, GAP) == 0 {
         return GAP;
     }
     let (gap, last) = (GAP - 1, widths.len() - 1);
-    widths[last] -= excess(widths, gap).min(widths[last].saturating_sub(SHORTEST_SENTENCE));
+    widths[last] -= excess(widths, gap).min(widths[last].saturating_sub(MIN_LAST_WIDTH));
     for _ in 0..excess(widths, gap) {
         if let Some(widest) = widths.iter_mut().max().filter(|widest| **widest > 1) {
             *widest -= 1;
@@ -64,7 +64,7 @@ fn fit(widths: &mut [usize], room: usize) -> usize {
     gap
 }
 
-/// It shows only on a terminal, and not under `NO_COLOR`.
+/// Returns a cell's colour. Colours appear only on a terminal, and not if `NO_COLOR` is set.
 fn style(column: &str, cell: &str) -> Style {
     match (column, cell) {
         ("PHASE", "Running" | "Succeeded") | ("STATE", "Idle") => Style::new().green(),
@@ -78,13 +78,13 @@ fn style(column: &str, cell: &str) -> Style {
 mod tests {
     use super::*;
 
-    fn table(cells: [&str; 3], room: Option<usize>) -> String {
+    fn table(cells: [&str; 3], max_width: Option<usize>) -> String {
         let mut text = Vec::new();
         write(
             &mut text,
             &["NAME", "AGE", "WHY"].map(String::from),
             &[cells.map(String::from)],
-            room,
+            max_width,
         )
         .unwrap();
         String::from_utf8(text).unwrap()
@@ -98,10 +98,10 @@ mod tests {
             table(cells, Some(52)),
             "NAME                AGE  WHY\na-rather-long-name  -    待機中 because every deskt…\n"
         );
-        for room in 7..90 {
+        for max_width in 7..90 {
             assert!(
-                table(cells, Some(room)).lines().all(|line| measure_text_width(line) <= room),
-                "{room}"
+                table(cells, Some(max_width)).lines().all(|line| measure_text_width(line) <= max_width),
+                "{max_width}"
             );
         }
     }

@@ -1,4 +1,4 @@
-//! `gleaner timetable`: what a policy would make of a calendar. It needs no cluster.
+//! `gleaner timetable`: shows how a policy would read a calendar. It needs no cluster.
 
 use std::path::PathBuf;
 
@@ -18,19 +18,19 @@ pub struct Options {
     /// The calendar, or - for standard input
     #[arg(value_name = "ICS")]
     file: PathBuf,
-    /// The first moment, such as 2027-01-11T00:00:00Z. A date, or a time with no offset, is in --zone or UTC
+    /// The start of the range, such as 2027-01-11T00:00:00Z. A date, or a time with no offset, is in --zone or UTC
     #[arg(long, value_name = "TIME")]
     from: String,
-    /// The moment after the last
+    /// The end of the range, exclusive
     #[arg(long, value_name = "TIME")]
     to: String,
-    /// The zone of times that name none, as a policy's timeZone; by default the calendar's own, or UTC
+    /// The zone for times without one, like a policy's timeZone; by default the calendar's own zone, or UTC
     #[arg(long)]
     zone: Option<Zone>,
-    /// Only the events at this LOCATION, and those with none
+    /// Only events at this LOCATION, and events with no LOCATION
     #[arg(long, value_name = "NAME")]
     room: Option<String>,
-    /// The form of the output
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "csv")]
     output: Format,
 }

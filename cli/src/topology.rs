@@ -17,23 +17,23 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    connection::{Connection, plainly},
+    connection::{Connection, describe_error},
     input::{self, at_line},
-    output::{self, Format, count, note, some_of},
+    output::{self, Format, count, note, abbreviate_list},
 };
 
-/// In MiB.
-const LARGEST: usize = 16;
-const AT_ONCE: usize = 8;
+/// The size limit of the file, in MiB.
+const MAX_MEBIBYTES: usize = 16;
+const CONCURRENCY: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Options {
     /// The topology.conf, or - for standard input
     file: PathBuf,
-    /// Label the nodes, and list the hosts that are none
+    /// Label the nodes, and list the hosts that match no node
     #[arg(long)]
     apply: bool,
-    /// The labels, from widest to tightest. A host's own switch goes into the last
+    /// The labels to set, from the widest level to the narrowest. The last label gets the host's own switch
     #[arg(
         long,
         requires = "apply",
@@ -41,10 +41,10 @@ pub struct Options {
         default_value = "gleaner.dev/site,gleaner.dev/building,gleaner.dev/room,gleaner.dev/switch"
     )]
     labels: Vec<String>,
-    /// Also change the wider labels that a node has already. Policies and calendars may depend on them
+    /// Also overwrite a node's existing labels for the wider levels. Policies and calendars may depend on them
     #[arg(long, requires = "apply")]
     overwrite: bool,
-    /// The form of the output
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "csv")]
     output: Format,
 }
@@ -62,7 +62,7 @@ type Labels = BTreeMap<String, String>;
 pub async fn run(connection: &Connection, options: &Options) -> anyhow::Result<()> {
     let file = &options.file;
     let topology =
-        Topology::read(&input::text(file, LARGEST)?).map_err(|fault| at_line(file, &fault))?;
+        Topology::read(&input::text(file, MAX_MEBIBYTES)?).map_err(|fault| at_line(file, &fault))?;
     for warning in &topology.warnings {
         note(at_line(file, warning));
     }
@@ -80,7 +80,7 @@ pub async fn run(connection: &Connection, options: &Options) -> anyhow::Result<(
             note(format_args!(
                 "found no node for {}: {}",
                 count(missing.len(), "host"),
-                some_of(&missing)
+                abbreviate_list(&missing)
             ));
         }
     }
@@ -97,15 +97,15 @@ pub async fn run(connection: &Connection, options: &Options) -> anyhow::Result<(
 
 const NOT_FOUND: &str = "not found";
 
-/// Gives what has become of each host. Nothing is written unless all of it can be a label.
+/// Labels the nodes, and returns the result for each host. Nothing is written unless every value is a valid label.
 async fn apply(
     connection: &Connection,
     topology: &Topology,
     options: &Options,
 ) -> anyhow::Result<Vec<&'static str>> {
-    let api = Api::<Node>::all(connection.survey(None).await?.0);
-    let nodes = api.list_metadata(&ListParams::default()).await.map_err(plainly)?.items;
-    // Slurm knows hosts by their short names. One that several nodes have is none's.
+    let api = Api::<Node>::all(connection.discover(None).await?.0);
+    let nodes = api.list_metadata(&ListParams::default()).await.map_err(describe_error)?.items;
+    // Slurm knows hosts by their short names. A short name that several nodes share matches no node.
     let mut by_name = HashMap::new();
     for node in &nodes {
         let short = node.name_any().split('.').next().unwrap_or_default().to_owned();
@@ -129,10 +129,10 @@ async fn apply(
         api.patch_metadata(&name, &PatchParams::default(), &patch)
             .await
             .map(drop)
-            .map_err(plainly)
+            .map_err(describe_error)
             .context(name)
     };
-    stream::iter(patches).map(Ok).try_for_each_concurrent(AT_ONCE, write).await?;
+    stream::iter(patches).map(Ok).try_for_each_concurrent(CONCURRENCY, write).await?;
     if kept > 0 {
         note(format_args!(
             "wider labels that differ from the file stay on {}; --overwrite changes them",
@@ -142,7 +142,7 @@ async fn apply(
     Ok(results)
 }
 
-/// Also says whether a label that differs is left as it is.
+/// Returns the labels to set on a node, and whether any label that differs is left unchanged.
 fn changes(
     has: &Labels,
     path: &[String],

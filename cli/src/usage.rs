@@ -1,4 +1,4 @@
-//! `gleaner usage`: what has been used and charged, for those who spend and those who lend.
+//! `gleaner usage`: reports usage and charges, for users and for desktop owners.
 
 use gleaner_protocol::api::{self, Usage};
 use kube::Client;
@@ -10,16 +10,16 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// What each row is for. By default a job, or with -A a namespace
+    /// How to group the rows. By default by job, or with -A by namespace
     #[arg(long, value_name = "WHAT", value_parser = ["namespace", "job", "room", "month"])]
     by: Option<String>,
     /// Only this month, such as 2027-03
     #[arg(long, value_parser = month)]
     month: Option<String>,
-    /// Of every namespace. By namespace or job, that takes the role edit in Gleaner's own
+    /// Include all namespaces. Grouping by namespace or job then requires the edit role in Gleaner's namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
-    /// The form of the output
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
 }
@@ -32,7 +32,7 @@ pub async fn print(
     let month = month.as_ref().map(|month| format!("&month={month}")).unwrap_or_default();
     let mut broker = Broker::find(client).await?;
     if *all_namespaces && ["namespace", "job"].contains(&by) {
-        broker = broker.at_home();
+        broker = broker.into_admin();
     }
     let path =
         format!("{}?by={by}&all={all_namespaces}{month}", api::usage_path(broker.namespace()));

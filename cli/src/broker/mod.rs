@@ -1,4 +1,4 @@
-//! Calling the broker, with a token that proves the caller's right to a namespace.
+//! The client of the operator's API. Each call carries a token that proves the caller's access to a namespace.
 
 mod tunnel;
 
@@ -20,9 +20,9 @@ use kube::{Api, Client, CustomResourceExt, ResourceExt, api::PostParams, client:
 use tokio::sync::Mutex;
 
 use self::tunnel::Tunnels;
-use crate::connection::plainly;
+use crate::connection::describe_error;
 
-/// The shortest life that the API server gives a token.
+/// The shortest token lifetime that the API server allows.
 const TOKEN_SECONDS: u16 = 600;
 
 #[derive(Debug, thiserror::Error)]
@@ -40,34 +40,34 @@ pub struct Broker {
     /// The namespace that the token is for.
     namespace: String,
     /// Gleaner's own namespace.
-    home: String,
+    system_namespace: String,
     token: Mutex<Option<(String, Instant)>>,
 }
 
 impl Broker {
-    /// The chart writes where it is on the definition of HarvestJob, which every user may read.
+    /// Finds the operator's Service. The chart names it in an annotation on the HarvestJob CRD, which every user may read.
     pub async fn find(client: Client) -> anyhow::Result<Self> {
         let definitions = Api::<CustomResourceDefinition>::all(client.clone());
         let definition =
-            definitions.get_metadata_opt(HarvestJob::crd_name()).await.map_err(plainly)?;
+            definitions.get_metadata_opt(HarvestJob::crd_name()).await.map_err(describe_error)?;
         let place =
             definition.as_ref().and_then(|found| found.annotations().get(BROKER_ANNOTATION));
         let (namespace, service) = place
             .and_then(|place| place.split_once('/'))
             .context("Gleaner is not installed in this cluster, though its kinds are")?;
         let tunnels = Tunnels::new(client.clone(), namespace, service);
-        let (home, namespace) = (namespace.to_owned(), client.default_namespace().to_owned());
-        Ok(Self { client, tunnels, namespace, home, token: Mutex::default() })
+        let (system_namespace, namespace) = (namespace.to_owned(), client.default_namespace().to_owned());
+        Ok(Self { client, tunnels, namespace, system_namespace, token: Mutex::default() })
     }
 
-    /// Calls it as an administrator, who has a right to Gleaner's own namespace.
-    pub fn at_home(self) -> Self {
-        Self { namespace: self.home.clone(), token: Mutex::default(), ..self }
+    /// Switches to a token for Gleaner's own namespace, which only an administrator can get.
+    pub fn into_admin(self) -> Self {
+        Self { namespace: self.system_namespace.clone(), token: Mutex::default(), ..self }
     }
 
-    /// Gleaner's own namespace.
-    pub fn home(&self) -> &str {
-        &self.home
+    /// Returns Gleaner's own namespace.
+    pub fn system_namespace(&self) -> &str {
+        &self.system_namespace
     }
 
     pub fn namespace(&self) -> &str {
@@ -95,11 +95,11 @@ impl Broker {
         }
     }
 
-    /// Proves the caller's right to the namespace. It is renewed at half of its life.
+    /// Returns the token that proves the caller's access to the namespace. The token is renewed at half of its lifetime.
     async fn token(&self) -> Result<String, Error> {
-        let mut known = self.token.lock().await;
+        let mut cached = self.token.lock().await;
         let half_life = Duration::from_secs(u64::from(TOKEN_SECONDS / 2));
-        if let Some((token, _)) = known.as_ref().filter(|(_, made)| made.elapsed() < half_life) {
+        if let Some((token, _)) = cached.as_ref().filter(|(_, made)| made.elapsed() < half_life) {
             return Ok(token.clone());
         }
         let spec = TokenRequestSpec {
@@ -113,13 +113,13 @@ impl Broker {
         match accounts.create_token_request(api::SERVICE_ACCOUNT, &params, &request).await {
             Ok(granted) => {
                 let token = granted.status.map(|status| status.token).unwrap_or_default();
-                Ok(known.insert((token, Instant::now())).0.clone())
+                Ok(cached.insert((token, Instant::now())).0.clone())
             }
             Err(error @ kube::Error::Api(_)) => {
                 let need = format!("this takes the role edit in {}", self.namespace);
-                Err(Error::Refused(plainly(error).context(need)))
+                Err(Error::Refused(describe_error(error).context(need)))
             }
-            Err(error) => Err(Error::Unavailable(plainly(error).to_string())),
+            Err(error) => Err(Error::Unavailable(describe_error(error).to_string())),
         }
     }
 }
@@ -129,17 +129,17 @@ fn refusal(status: StatusCode, body: &[u8]) -> Error {
         StatusCode::BAD_GATEWAY
         | StatusCode::SERVICE_UNAVAILABLE
         | StatusCode::GATEWAY_TIMEOUT
-        | StatusCode::TOO_MANY_REQUESTS => Error::Unavailable(sentence(body)),
+        | StatusCode::TOO_MANY_REQUESTS => Error::Unavailable(error_message(body)),
         StatusCode::NOT_FOUND if body.starts_with(b"{") => Error::Refused(anyhow!(
             "Gleaner is not installed in this cluster any more: {}",
-            sentence(body)
+            error_message(body)
         )),
-        _ => Error::Refused(anyhow!(sentence(body))),
+        _ => Error::Refused(anyhow!(error_message(body))),
     }
 }
 
-/// The broker answers in plain text, and the proxy with a Status.
-fn sentence(body: &[u8]) -> String {
+/// Extracts the message from an error body. The operator replies in plain text, and the API server's proxy with a Status.
+fn error_message(body: &[u8]) -> String {
     let status = serde_json::from_slice::<kube::core::Status>(body);
     status.map_or_else(|_| String::from_utf8_lossy(body).trim().to_owned(), |status| status.message)
 }

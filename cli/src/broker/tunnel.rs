@@ -1,7 +1,7 @@
 //! Connections to the broker: TLS inside a tunnel through the API server's service proxy.
 //!
-//! The proxy does not verify the broker, so the command line does, with a certificate that it gets from the API server.
-//! The tunnel also keeps requests out of the proxy's own HTTP client, which now and then cuts off the reply to a POST.
+//! The proxy does not verify the broker's certificate, so the command line does, against a CA certificate from the API server.
+//! The tunnel also bypasses the proxy's own HTTP client, which occasionally truncates the reply to a POST.
 
 use std::{
     sync::{Mutex, PoisonError},
@@ -23,16 +23,17 @@ use kube::{Api, Client, client::Body};
 use tokio::sync::OnceCell;
 
 use super::{Error, refusal};
-use crate::connection::plainly;
+use crate::connection::describe_error;
 
-/// The broker closes a connection that has been idle for 30 s, or open for 15 minutes.
-const LONGEST_IDLE: Duration = Duration::from_secs(10);
-const LONGEST_USE: Duration = Duration::from_mins(5);
+/// Tunnels are retired early, because the broker closes a connection that has been idle for 30 s or open for 15 minutes.
+const MAX_IDLE: Duration = Duration::from_secs(10);
+const MAX_AGE: Duration = Duration::from_mins(5);
 
+/// A pool of open connections to the broker.
 pub struct Tunnels {
     client: Client,
     /// Gleaner's own namespace.
-    home: String,
+    system_namespace: String,
     path: String,
     verifier: OnceCell<BrokerVerifier>,
     idle: Mutex<Vec<Tunnel>>,
@@ -45,13 +46,13 @@ struct Tunnel {
 }
 
 impl Tunnels {
-    pub fn new(client: Client, home: &str, service: &str) -> Self {
+    pub fn new(client: Client, system_namespace: &str, service: &str) -> Self {
         let port = api::PORT_NAME;
         let path =
-            format!("/api/v1/namespaces/{home}/services/https:{service}:{port}/proxy/tunnel");
+            format!("/api/v1/namespaces/{system_namespace}/services/https:{service}:{port}/proxy/tunnel");
         Self {
             client,
-            home: home.to_owned(),
+            system_namespace: system_namespace.to_owned(),
             path,
             verifier: OnceCell::new(),
             idle: Mutex::default(),
@@ -82,14 +83,14 @@ impl Tunnels {
         let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         idle.retain(|it| {
             !it.sender.is_closed()
-                && it.used.elapsed() < LONGEST_IDLE
-                && it.opened.elapsed() < LONGEST_USE
+                && it.used.elapsed() < MAX_IDLE
+                && it.opened.elapsed() < MAX_AGE
         });
         idle.pop()
     }
 
     async fn open(&self) -> Result<Tunnel, Error> {
-        let unavailable = |error| Error::Unavailable(plainly(error).to_string());
+        let unavailable = |error| Error::Unavailable(describe_error(error).to_string());
         let request = Request::get(&self.path)
             .header(CONNECTION, "Upgrade")
             .header(UPGRADE, api::TUNNEL_PROTOCOL);
@@ -99,7 +100,7 @@ impl Tunnels {
             let (head, body) = response.into_parts();
             let body = body.collect_bytes().await.map_err(unavailable)?;
             return Err(match head.status {
-                // The proxy answers so when it cannot reach the operator's pod.
+                // The proxy returns this status when it cannot reach the operator's pod.
                 StatusCode::INTERNAL_SERVER_ERROR => refusal(StatusCode::BAD_GATEWAY, &body),
                 StatusCode::NOT_FOUND if body.is_empty() => Error::Refused(anyhow!(
                     "the cluster's operator is older than this gleaner; use the gleaner of its version"
@@ -122,10 +123,10 @@ impl Tunnels {
     }
 
     async fn load_verifier(&self) -> Result<BrokerVerifier, Error> {
-        let maps = Api::<ConfigMap>::namespaced(self.client.clone(), &self.home);
+        let maps = Api::<ConfigMap>::namespaced(self.client.clone(), &self.system_namespace);
         let found = maps.get_opt(AUTHORITY_CONFIG_MAP).await.map_err(|error| match error {
-            kube::Error::Api(_) => Error::Refused(plainly(error)),
-            _ => Error::Unavailable(plainly(error).to_string()),
+            kube::Error::Api(_) => Error::Refused(describe_error(error)),
+            _ => Error::Unavailable(describe_error(error).to_string()),
         })?;
         let certificate = found.and_then(|map| map.data?.remove(AUTHORITY_KEY));
         let certificate = certificate

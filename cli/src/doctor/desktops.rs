@@ -8,17 +8,17 @@ use super::{
     Verdict::{Fault, Warning},
 };
 use crate::{
-    connection::plainly,
-    output::{count, some_of},
+    connection::describe_error,
+    output::{count, abbreviate_list},
 };
 
 pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
     let (hosts, policies, all) =
         (Api::all(client.clone()), Api::all(client.clone()), ListParams::default());
     let (hosts, policies) =
-        tokio::try_join!(hosts.list(&all), policies.list(&all)).map_err(plainly)?;
+        tokio::try_join!(hosts.list(&all), policies.list(&all)).map_err(describe_error)?;
     let (mut findings, broken) =
-        (judge(&hosts.items), policies.items.iter().filter_map(broken).collect::<Vec<_>>());
+        (check_hosts(&hosts.items), policies.items.iter().filter_map(broken).collect::<Vec<_>>());
     findings.retain(|it| {
         broken.is_empty() || it.check != "policies" || it.verdict != super::Verdict::Ok
     });
@@ -26,7 +26,7 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
     Ok(findings)
 }
 
-/// A policy that cannot be read closes its desktops, or leaves them with an old calendar.
+/// Reports a policy that is not Ready. Such a policy closes its desktops, or leaves them with an old calendar.
 fn broken(policy: &HostPolicy) -> Option<Finding> {
     let (name, summary) = (policy.name_any(), &policy.status.as_ref()?.summary);
     summary.conditions.iter().find(|it| it.type_ == "Ready" && it.status == "False")?;
@@ -40,16 +40,16 @@ fn broken(policy: &HostPolicy) -> Option<Finding> {
     ))
 }
 
-fn judge(hosts: &[IdleHost]) -> Vec<Finding> {
+fn check_hosts(hosts: &[IdleHost]) -> Vec<Finding> {
     if hosts.is_empty() {
         let remedy = format!("Mark each one: kubectl label node NAME {DESKTOP}=true");
         return vec![Finding::new(Fault, "agents", "There are no desktops.", remedy)];
     }
-    let those = |is_one: &dyn Fn(&IdleHost) -> bool| {
+    let describe_hosts = |predicate: &dyn Fn(&IdleHost) -> bool| {
         let names: Vec<_> =
-            hosts.iter().filter(|host| is_one(host)).map(ResourceExt::name_any).collect();
+            hosts.iter().filter(|host| predicate(host)).map(ResourceExt::name_any).collect();
         (!names.is_empty())
-            .then(|| format!("{} ({})", count(names.len(), "desktop"), some_of(&names)))
+            .then(|| format!("{} ({})", count(names.len(), "desktop"), abbreviate_list(&names)))
     };
     let lacks_agent = |host: &IdleHost| {
         host.status.as_ref().is_none_or(|it| it.summary.reason == "AgentNotRunning")
@@ -57,32 +57,32 @@ fn judge(hosts: &[IdleHost]) -> Vec<Finding> {
     let is_unknown = |host: &IdleHost| host.state() == HostState::Unknown && !lacks_agent(host);
     let pods = "`kubectl get pods -A -l app.kubernetes.io/name=gleaner-agent -o wide`";
     let agents = [
-        those(&lacks_agent).map(|some| {
+        describe_hosts(&lacks_agent).map(|some| {
             let remedy = format!("Find its pod with {pods}, and describe it. If it has none, look for a taint on the node.");
             Finding::new(Fault, "agents", format_args!("None runs on {some}."), remedy)
         }),
-        those(&is_unknown).map(|some| {
+        describe_hosts(&is_unknown).map(|some| {
             let first = hosts.iter().find(|host| is_unknown(host)).and_then(|host| host.status.as_ref());
             let why = first.map(|status| status.summary.message.as_str()).unwrap_or_default();
             let remedy = "The agent needs systemd-logind and the desktop's cgroups. `kubectl get idlehosts -o wide` says what each lacks.";
             Finding::new(Fault, "agents", format_args!("The state of {some} is Unknown. {why}"), remedy)
         }),
-        those(&|host| host.status.as_ref().is_some_and(|it| it.assessment.failed_wakes.is_some() || it.assessment.obstacle.is_some())).map(|some| {
+        describe_hosts(&|host| host.status.as_ref().is_some_and(|it| it.assessment.failed_wakes.is_some() || it.assessment.obstacle.is_some())).map(|some| {
             let remedy = "See the IdleHost's status.assessment. Wake-on-LAN must be on in the firmware and on the card.";
             Finding::new(Warning, "agents", format_args!("Gleaner cannot wake {some}."), remedy)
         }),
-        those(&|host| host.state() == HostState::Offline).map(|some| {
+        describe_hosts(&|host| host.state() == HostState::Offline).map(|some| {
             Finding::new(Warning, "agents", format_args!("Nothing is heard from {some}."), "If it is switched on, check its network and its kubelet.")
         }),
     ];
     let is_lent = |host: &IdleHost| host.spec.mode() == Some(Mode::Lend);
     let policies = [
-        those(&|host| host.spec.terms.is_none()).map(|some| {
+        describe_hosts(&|host| host.spec.terms.is_none()).map(|some| {
             let remedy = "Apply a HostPolicy whose hostSelector matches; `kubectl get hostpolicies` shows those that there are.";
             Finding::new(Warning, "policies", format_args!("No HostPolicy selects {some}."), remedy)
         }),
         (!hosts.iter().any(is_lent)).then(|| {
-            // Observing is how every installation begins.
+            // Every installation begins in Observe mode, so that is only a warning.
             let verdict = if hosts.iter().any(|it| it.spec.mode() == Some(Mode::Observe)) { Warning } else { Fault };
             Finding::new(verdict, "policies", "No desktop is lent, so no job can run.", "To lend some, apply a HostPolicy with `mode: Lend`.")
         }),
@@ -128,7 +128,7 @@ mod tests {
             host("c", observed, "Offline", "NodeNotReady"),
             host("d", None, "Closed", "NoPolicy"),
         ];
-        let findings = judge(&hosts);
+        let findings = check_hosts(&hosts);
         let expected = [
             "Fault: None runs on 1 desktop (a).",
             "Fault: The state of 1 desktop (b) is Unknown. No logind.",
@@ -143,7 +143,7 @@ mod tests {
                 .collect::<Vec<_>>(),
             expected
         );
-        assert_eq!(judge(&hosts[3..]).last().unwrap().verdict, Fault);
+        assert_eq!(check_hosts(&hosts[3..]).last().unwrap().verdict, Fault);
         assert!(findings.iter().all(|it| !it.remedy.is_empty()));
     }
 }

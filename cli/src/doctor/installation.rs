@@ -1,4 +1,4 @@
-//! The checks of the definitions, the operator, its store, and what it knows of the desktops' places and links.
+//! The checks of the CRDs, the operator, its store, and its view of the desktops' locations and links.
 
 use gleaner_protocol::{
     api::{self, FailingWrite, Health},
@@ -15,7 +15,7 @@ use super::{
 use crate::{
     broker::{self, Broker},
     network,
-    output::{count, some_of},
+    output::{count, abbreviate_list},
 };
 
 const KINDS: [&str; 6] =
@@ -41,14 +41,14 @@ pub fn definitions(kinds: &[String]) -> Finding {
 
 pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
     let broker = Broker::find(client.clone()).await?;
-    let home = broker.home();
+    let system_namespace = broker.system_namespace();
     let health: Health = match broker.get(&api::health_path(broker.namespace())).await {
         Ok(answer) => serde_json::from_slice(answer.body())?,
         Err(broker::Error::Unavailable(cause)) => {
             let finding =
-                format!("It does not answer: {}.", hindrance(client, home).await.unwrap_or(cause));
+                format!("It does not answer: {}.", pod_problem(client, system_namespace).await.unwrap_or(cause));
             let remedy = format!(
-                "See `kubectl -n {home} get deployment,pods,pvc` and `kubectl -n {home} logs deployment/gleaner-operator`. It needs one replica, a node that is no desktop, and its store."
+                "See `kubectl -n {system_namespace} get deployment,pods,pvc` and `kubectl -n {system_namespace} logs deployment/gleaner-operator`. It needs one replica, a node that is no desktop, and its store."
             );
             return Ok(vec![Finding::new(Fault, "operator", finding, remedy)]);
         }
@@ -76,7 +76,7 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
         let finding = format!(
             "The place of {} is not known: {}.",
             count(unplaced.len(), "desktop"),
-            some_of(&unplaced)
+            abbreviate_list(&unplaced)
         );
         let remedy = format!(
             "Give each one: `kubectl label node NAME {room_label}=ROOM`, or `gleaner topology FILE --apply`."
@@ -87,7 +87,7 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
         .into_iter()
         .chain(store_check.as_ref().and_then(orphans))
         .chain(failing_writes.iter().map(failing_write))
-        .chain(flaws(&network::outline(&broker).await?))
+        .chain(network_problems(&network::outline(&broker).await?))
         .collect())
 }
 
@@ -138,21 +138,21 @@ fn failing_write(FailingWrite { namespace, resource, cause }: &FailingWrite) -> 
     )
 }
 
-fn flaws(Outline { entries, strays, .. }: &Outline) -> Option<Finding> {
+fn network_problems(Outline { entries, strays, .. }: &Outline) -> Option<Finding> {
     let noted = entries.iter().filter(|entry| !entry.notes.is_empty()).map(|entry| &entry.name);
     let names: Vec<_> = noted.chain(strays).collect();
     let finding = format!(
         "A port, a label or a declared uplink is not as it should be: {}.",
-        some_of(&names)
+        abbreviate_list(&names)
     );
     (!names.is_empty())
         .then(|| Finding::new(Warning, "network", finding, "See `gleaner hosts --network`."))
 }
 
-/// What keeps the operator's pod from running, for a user who may see it.
-async fn hindrance(client: &Client, home: &str) -> Option<String> {
+/// Returns why the operator's pod is not running, if the user may read the pod.
+async fn pod_problem(client: &Client, system_namespace: &str) -> Option<String> {
     let params = ListParams::default().labels("app.kubernetes.io/name=gleaner-operator");
-    let pods = Api::<Pod>::namespaced(client.clone(), home).list(&params).await.ok()?;
+    let pods = Api::<Pod>::namespaced(client.clone(), system_namespace).list(&params).await.ok()?;
     let Some(pod) = pods.items.into_iter().next() else { return Some("it has no pod".to_owned()) };
     let status = pod.status?;
     let of_container = status.container_statuses.into_iter().flatten().find_map(|container| {

@@ -1,4 +1,4 @@
-//! `gleaner doctor`: what is wrong with an installation or with the user's rights, and how to mend it.
+//! `gleaner doctor`: finds problems with an installation or with the user's permissions, and says how to fix them.
 
 mod desktops;
 mod installation;
@@ -14,15 +14,15 @@ use tokio::time::timeout;
 use crate::{
     Exit,
     connection::Connection,
-    output::{self, Format, harmless},
+    output::{self, Format, sanitize},
 };
 
-/// For each group of checks. It allows for the operator's own look at the store.
-const PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
+/// The timeout for each group of checks. It leaves time for the operator to check its store.
+const CHECK_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The form of the output
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
 }
@@ -32,7 +32,7 @@ struct Finding {
     check: &'static str,
     verdict: Verdict,
     message: String,
-    /// Empty if there is nothing to mend.
+    /// Empty if there is nothing to fix.
     remedy: String,
 }
 
@@ -61,7 +61,7 @@ impl Finding {
 pub async fn run(connection: &Connection, Options { output }: &Options) -> anyhow::Result<()> {
     let findings = Box::pin(examine(connection)).await;
     if output.is_table() {
-        tell(&findings)?;
+        print_findings(&findings)?;
     } else {
         let rows = findings.iter().map(|it| {
             [
@@ -77,7 +77,7 @@ pub async fn run(connection: &Connection, Options { output }: &Options) -> anyho
 }
 
 async fn examine(connection: &Connection) -> Vec<Finding> {
-    let (client, kinds) = match connection.survey(None).await {
+    let (client, kinds) = match connection.discover(None).await {
         Ok(found) => found,
         Err(error) => {
             let remedy = "See that `kubectl version` works, with the same kubeconfig and context.";
@@ -102,22 +102,22 @@ async fn examine(connection: &Connection) -> Vec<Finding> {
     findings
 }
 
-/// A check that cannot be made is a finding too.
+/// Runs a group of checks. An error or a timeout becomes a finding too.
 async fn group(
     check: &'static str,
     examining: impl Future<Output = anyhow::Result<Vec<Finding>>>,
 ) -> Vec<Finding> {
-    let result = timeout(PATIENCE, examining)
+    let result = timeout(CHECK_TIMEOUT, examining)
         .await
-        .unwrap_or_else(|_| Err(anyhow!("no answer came in {PATIENCE:?}")));
+        .unwrap_or_else(|_| Err(anyhow!("no answer came in {CHECK_TIMEOUT:?}")));
     result.unwrap_or_else(|error| {
         let remedy = "Mend the other faults first. Gleaner's chart must be installed, with one of your groups in its userGroups.";
         vec![Finding::new(Verdict::Fault, check, format_args!("It cannot be checked: {error:#}"), remedy)]
     })
 }
 
-/// Not as a table, since a remedy must not be cut short.
-fn tell(findings: &[Finding]) -> std::io::Result<()> {
+/// Prints the findings as lines. A table could truncate a remedy.
+fn print_findings(findings: &[Finding]) -> std::io::Result<()> {
     use std::io::Write;
     let mut out = std::io::stdout().lock();
     for Finding { check, verdict, message, remedy } in findings {
@@ -126,9 +126,9 @@ fn tell(findings: &[Finding]) -> std::io::Result<()> {
             Verdict::Warning => style("warning").yellow(),
             Verdict::Fault => style("FAULT  ").red(),
         };
-        writeln!(out, "{verdict}  {check:8}  {}", harmless(message))?;
+        writeln!(out, "{verdict}  {check:8}  {}", sanitize(message))?;
         if !remedy.is_empty() {
-            writeln!(out, "{:19}{}", "", harmless(remedy))?;
+            writeln!(out, "{:19}{}", "", sanitize(remedy))?;
         }
     }
     Ok(())

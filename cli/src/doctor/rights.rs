@@ -6,10 +6,10 @@ use kube::{Api, Client, ResourceExt, api::PostParams};
 use serde_json::json;
 
 use super::{Finding, Verdict::Fault};
-use crate::{connection::plainly, limits::Rights};
+use crate::{connection::describe_error, limits::Rights};
 
-/// What a user does, and the verb, group, resource and subresource that it takes.
-const NEEDS: [(&str, [&str; 4]); 6] = [
+/// Each user action, with the verb, group, resource and subresource that it requires.
+const PERMISSIONS: [(&str, [&str; 4]); 6] = [
     ("submit jobs", ["create", "gleaner.dev", "harvestjobs", ""]),
     ("follow jobs", ["watch", "gleaner.dev", "harvestjobs", ""]),
     ("cancel jobs", ["patch", "gleaner.dev", "harvestjobs", ""]),
@@ -21,13 +21,13 @@ const NEEDS: [(&str, [&str; 4]); 6] = [
 pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
     let (namespace, reviews) =
         (client.default_namespace(), Api::<SelfSubjectAccessReview>::all(client.clone()));
-    let lack = async |(deed, [verb, group, resource, subresource]): (&'static str, [&str; 4])| {
+    let lack = async |(action, [verb, group, resource, subresource]): (&'static str, [&str; 4])| {
         let attributes = json!({"namespace": namespace, "verb": verb, "group": group, "resource": resource, "subresource": subresource});
         let review = serde_json::from_value(json!({"spec": {"resourceAttributes": attributes}}))?;
-        let answer = reviews.create(&PostParams::default(), &review).await.map_err(plainly)?;
-        anyhow::Ok(answer.status.is_none_or(|status| !status.allowed).then_some(deed))
+        let answer = reviews.create(&PostParams::default(), &review).await.map_err(describe_error)?;
+        anyhow::Ok(answer.status.is_none_or(|status| !status.allowed).then_some(action))
     };
-    let lacks: Vec<_> = try_join_all(NEEDS.map(lack)).await?.into_iter().flatten().collect();
+    let lacks: Vec<_> = try_join_all(PERMISSIONS.map(lack)).await?.into_iter().flatten().collect();
     if !lacks.is_empty() {
         let remedy = format!(
             "Name your own namespace with -n, or have an administrator run: kubectl -n {namespace} create rolebinding NAME --clusterrole=edit --user=NAME"

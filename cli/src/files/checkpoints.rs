@@ -1,4 +1,4 @@
-//! `gleaner checkpoints`: the checkpoints that the store has of a job.
+//! `gleaner checkpoints`: lists a job's checkpoints in the store.
 
 use gleaner_protocol::files::{CheckpointEntry, Reply, Request, UserRequest};
 use indicatif::HumanBytes;
@@ -17,7 +17,7 @@ use crate::{
 pub struct Options {
     /// The HarvestJob's name
     job: JobName,
-    /// The form of the output
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
 }
@@ -31,7 +31,7 @@ struct Row {
     files: usize,
     bytes: u64,
     state: &'static str,
-    /// Whether a next attempt would get it.
+    /// Whether the next attempt would resume from this checkpoint.
     next: bool,
     unfinished_file: Option<String>,
 }

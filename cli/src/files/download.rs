@@ -1,4 +1,4 @@
-//! Putting a tree of the store's files on the local disk.
+//! Downloads a tree of files from the store to the local disk.
 
 use std::path::Path;
 
@@ -12,7 +12,7 @@ use super::{CALLS_AT_ONCE, Damaged, Store, local::LocalFolder, progress, summary
 pub struct Download<'a> {
     store: &'a Store,
     folder: &'a Path,
-    /// Without it, files of the same names are replaced.
+    /// Protects local files from being overwritten. If this is `None`, files of the same names are replaced.
     pub local: Option<LocalFolder>,
     files: usize,
     bytes: u64,
@@ -24,7 +24,7 @@ impl<'a> Download<'a> {
         Self { store, folder, local, files: 0, bytes: 0, damaged: LeftOut::default() }
     }
 
-    /// A file that is damaged in the store does not keep the others from coming.
+    /// Downloads `tree`. A file that is damaged in the store is skipped, and reported by [`Self::finish`].
     pub async fn add(&mut self, mut tree: Tree) -> anyhow::Result<()> {
         let unpacker = loop {
             let placed =
@@ -63,7 +63,7 @@ impl<'a> Download<'a> {
         Ok(())
     }
 
-    /// Returns a sentence on what has come to `place`, or fails if anything was damaged.
+    /// Returns a summary of what was downloaded to `place`, or fails if any file was damaged.
     pub fn finish(self, place: &Path) -> anyhow::Result<String> {
         let place =
             if place == "." { "this folder".to_owned() } else { place.display().to_string() };
@@ -82,7 +82,7 @@ impl<'a> Download<'a> {
             bar.inc(batch.iter().map(|chunk| chunk.length).sum());
             Ok(())
         };
-        // A chunk that is damaged on its way is still lacking in the next round.
+        // A chunk that is corrupted in transit stays missing, so the next round fetches it again.
         for _ in 0..MOST_OFFERS {
             let lacking = unpacker.lacking();
             stream::iter(batches(&lacking))

@@ -1,4 +1,4 @@
-//! `gleaner fetch` and `gleaner get`: a job's outputs or one of its checkpoints, or any path, out of the store.
+//! `gleaner fetch` and `gleaner get`: download a job's outputs, a checkpoint, or any path in the store.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ use kube::{Api, Client, ResourceExt};
 
 use super::{Store, download::Download, local::LocalFolder, unexpected};
 use crate::{
-    connection::plainly,
+    connection::describe_error,
     name::JobName,
     output::{note, say},
 };
@@ -19,7 +19,7 @@ use crate::{
 pub struct Options {
     /// The HarvestJob's name
     job: JobName,
-    /// The folder that the files go into. A file of yours that would be lost is kept, and the job's becomes NAME.JOB
+    /// The destination folder. If a file of yours would be lost, it is kept, and the job's file is saved as NAME.JOB
     dir: PathBuf,
     /// Fetch this checkpoint instead of the outputs, named as `gleaner checkpoints` lists it
     #[arg(long, value_name = "CHECKPOINT")]
@@ -30,7 +30,7 @@ pub struct Options {
 pub struct GetOptions {
     /// A file or a folder in the store
     remote: Name,
-    /// The copy's own path. Files of the same names are replaced
+    /// The destination path. Existing files of the same names are replaced
     local: PathBuf,
 }
 
@@ -39,7 +39,7 @@ pub async fn run(client: Client, Options { job, dir, checkpoint }: &Options) -> 
     let found = Api::<HarvestJob>::default_namespaced(client.clone())
         .get_opt(&name)
         .await
-        .map_err(plainly)?;
+        .map_err(describe_error)?;
     let job = found.with_context(|| {
         format!("namespace {namespace} has no HarvestJob {name}; `gleaner ls` and `gleaner get` reach a deleted job's outputs")
     })?;
@@ -48,7 +48,7 @@ pub async fn run(client: Client, Options { job, dir, checkpoint }: &Options) -> 
     say(download_pages(client, (&job, false), dir, page).await?.0)
 }
 
-/// Gives a sentence on what has come.
+/// Downloads the job's outputs, and returns a summary for the user.
 pub async fn download_outputs(
     client: Client,
     job: &HarvestJob,
@@ -86,7 +86,8 @@ pub async fn download_outputs(
     Ok(sentence)
 }
 
-/// `page` asks for the files after a name. Returns a sentence on what has come, and how many files the store listed.
+/// Downloads a listing page by page. `page` builds the request for the files after a given name. Returns a summary for the user,
+/// and the number of files that the store listed.
 async fn download_pages(
     client: Client,
     (job, is_whole): (&HarvestJob, bool),
@@ -118,7 +119,7 @@ pub async fn path(client: Client, GetOptions { remote, local }: &GetOptions) -> 
     let (place, folder, name) = if tree.is_folder(remote) {
         (local.clone(), local.clone(), Name::default())
     } else {
-        // A file cannot take a folder's place, so it goes inside.
+        // A file cannot replace a folder, so it goes inside the folder.
         let place = if local.is_dir() { remote.last_part().under(local) } else { local.clone() };
         let (folder, name) =
             place.parent().zip(place.file_name()).context("LOCAL is the copy's own path")?;

@@ -15,7 +15,7 @@ pub struct Options {
     /// A folder or a file in the store
     #[arg(default_value = ".")]
     remote: Name,
-    /// The form of the output
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
 }

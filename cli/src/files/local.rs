@@ -50,7 +50,7 @@ pub struct LocalFolder {
     job_name: String,
     job_uid: String,
     origin: Origin,
-    /// The content of local files, which holds while their stamps stay the same.
+    /// A cache of local files' digests. An entry is valid while the file's stamp is unchanged.
     contents: HashMap<Name, (Stamp, Option<Digest>)>,
     /// The local files that were kept, each with the name that the job's version got.
     kept: BTreeMap<Name, Name>,
@@ -87,7 +87,7 @@ impl LocalFolder {
         self.finish();
     }
 
-    /// Returns the job's files under the names that they can have here.
+    /// Returns the job's files, renamed where they would overwrite a local file that must be kept.
     pub fn place(&mut self, files: &Tree) -> Tree {
         files
             .iter()
@@ -147,7 +147,7 @@ impl LocalFolder {
         Ok(draft.persist(file).map(drop)?)
     }
 
-    /// The first that is free of `NAME`, `NAME.JOB`, `NAME.JOB.2` and so on.
+    /// Returns the first name that may be written, out of `NAME`, `NAME.JOB`, `NAME.JOB.2` and so on.
     fn name_for(&mut self, name: &Name, entry: &Entry, files: &Tree) -> Name {
         let as_folder = Entry::Folder { mode: 0 };
         let is_blocked = |folder: &Name| !self.may_write(folder, &as_folder);
@@ -165,7 +165,7 @@ impl LocalFolder {
                 format!("{}.{number}", self.job_name)
             };
             let beside = Name::new(name.as_path().with_added_extension(ending));
-            // A name that is as long as can be has no room for an ending.
+            // A name of the maximum length has no room for a suffix, so fall back to its digest.
             let digest = Digest::of(name.as_path().as_os_str().as_encoded_bytes());
             place = beside
                 .or_else(|_| Name::new(format!("gleaner-{digest}.{number}")))

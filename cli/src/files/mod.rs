@@ -28,7 +28,7 @@ use crate::{
 const CALLS_AT_ONCE: usize = 4;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 /// Long enough for the operator to restart.
-const PATIENCE: Duration = Duration::from_mins(1);
+const RETRY_TIMEOUT: Duration = Duration::from_mins(1);
 
 #[derive(clap::Args)]
 pub struct RemoveOptions {
@@ -51,7 +51,7 @@ pub async fn remove(
     Ok(())
 }
 
-/// What a task has printed, and how it has failed.
+/// Returns a task's output, and a description of its failure if it failed.
 pub async fn task_log(
     client: Client,
     job: String,
@@ -83,7 +83,7 @@ impl Store {
         self.ask(Request::User(UserRequest::Remove { name, is_recursive })).await.map(drop)
     }
 
-    /// A reply that says no is an error.
+    /// Sends a request, and retries while the operator or the store is unavailable. A refusal becomes an error.
     async fn ask(&self, request: Request) -> anyhow::Result<Reply> {
         let (body, began) = (wire::encode(&request)?, Instant::now());
         drop(request);
@@ -102,7 +102,7 @@ impl Store {
             if !std::mem::replace(&mut has_warned, true) {
                 note(format_args!("{why}; trying again"));
             }
-            if began.elapsed() >= PATIENCE {
+            if began.elapsed() >= RETRY_TIMEOUT {
                 bail!("{why}; the same command will go on from here");
             }
             tokio::time::sleep(RETRY_PAUSE).await;
@@ -114,7 +114,7 @@ fn unexpected() -> anyhow::Error {
     anyhow!("the operator's reply makes no sense to this version of gleaner")
 }
 
-/// It shows only on a terminal.
+/// Returns a progress bar, which is drawn only on a terminal.
 fn progress(doing: &'static str, bytes: u64) -> ProgressBar {
     let style = ProgressStyle::with_template(
         "{msg} {wide_bar} {bytes}/{total_bytes}, {bytes_per_sec}, {eta}",

@@ -1,4 +1,4 @@
-//! `gleaner put`: a file or a folder, into the store.
+//! `gleaner put`: uploads a file or a folder to the store.
 
 use std::{
     ffi::OsString,
@@ -20,8 +20,8 @@ use crate::output::say;
 pub struct Options {
     /// A file or a folder
     local: PathBuf,
-    /// The copy's own path in the store. Files of the same names are replaced, and others stay.
-    /// After a slash, a single file keeps its name
+    /// The destination path in the store. Files of the same names are replaced, and other files stay. If the path ends in a
+    /// slash, a single file keeps its name
     remote: OsString,
 }
 
@@ -32,7 +32,7 @@ pub async fn run(client: Client, Options { local, remote }: &Options) -> anyhow:
     say(upload(&Store::find(client).await?, local, remote).await?.0)
 }
 
-/// Gives a sentence on what has gone, and the files under their names in the store.
+/// Uploads `local`. Returns a summary for the user, and the files under their names in the store.
 pub async fn upload(store: &Store, local: &Path, remote: &Name) -> anyhow::Result<(String, Tree)> {
     let (reader, tree) = scan(local, remote)?;
     let mut sent = 0;
@@ -65,7 +65,7 @@ pub async fn upload(store: &Store, local: &Path, remote: &Name) -> anyhow::Resul
     bail!("the store does not keep what it is sent; it may be full")
 }
 
-/// What is at `local`, named as it will be in the store, and where to read it.
+/// Scans `local`. Returns a reader for its chunks, and its files under the names that they will have in the store.
 fn scan(local: &Path, remote: &Name) -> anyhow::Result<(Reader, Tree)> {
     let unreadable = || format!("cannot read {}", local.display());
     let path = local.canonicalize().with_context(unreadable)?;

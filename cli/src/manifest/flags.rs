@@ -1,10 +1,10 @@
-//! The flags that stand for fields of a manifest.
+//! The flags that set fields of a manifest.
 
 use gleaner_units::{Bandwidth, Credits, Duration, Latency, Percent, Quantity};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::{list, literally, merge, variable};
+use super::{list, escape_variables, merge, variable};
 use crate::{
     clock,
     name::{JobName, job_name},
@@ -17,19 +17,19 @@ pub struct DemandFlags {
     /// The container image
     #[arg(long)]
     pub image: Option<String>,
-    /// How many desktops: 1 by default. For a sweep or an array, the most at once
+    /// The number of desktops: 1 by default. For a sweep or an array, the most at once
     #[arg(short = 'N', long, alias = "nodes", value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     pub hosts: Option<u32>,
-    /// Fewer will do, down to this many, if that starts it sooner
+    /// Accept fewer desktops, down to this many, for an earlier start
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     pub min_hosts: Option<u32>,
-    /// The longest that it may run, such as 10m or 1h30m: 1h by default
+    /// The time limit, such as 10m or 1h30m: 1h by default
     #[arg(long, alias = "time", value_name = "DURATION")]
     walltime: Option<Duration>,
-    /// On each host, with a rank for each. By default all that the host lends, with one rank
+    /// CPUs on each host, with one rank per CPU. By default all that the host lends, with one rank
     #[arg(long, value_name = "N")]
     pub cpus: Option<Quantity>,
-    /// On each host, such as 4Gi. By default all that the host lends
+    /// Memory on each host, such as 4Gi. By default all that the host lends
     #[arg(long, value_name = "SIZE")]
     memory: Option<Quantity>,
     /// NVIDIA GPUs on each host
@@ -38,25 +38,25 @@ pub struct DemandFlags {
     /// All hosts must share one switch, room, building or site
     #[arg(long, value_name = "LEVEL")]
     within: Option<String>,
-    /// The longest round trip between two hosts, such as 500us
+    /// The maximum round-trip time between any two hosts, such as 500us
     #[arg(long, value_name = "TIME")]
     max_latency: Option<Latency>,
-    /// The fewest bits a second between two hosts, such as 900M
+    /// The minimum bandwidth between any two hosts, in bits per second, such as 900M
     #[arg(long, value_name = "BITS")]
     min_bandwidth: Option<Bandwidth>,
-    /// The fewest bits a second between any half of the hosts and the other, such as 2G
+    /// The minimum bandwidth between any two halves of the hosts, in bits per second, such as 2G
     #[arg(long, value_name = "BITS")]
     min_bisection: Option<Bandwidth>,
-    /// Only desktops with this node label. It can be repeated
+    /// Use only desktops with this node label. Can be repeated
     #[arg(long, value_name = "LABEL=VALUE", value_parser = pair)]
     host_selector: Vec<(String, String)>,
-    /// The chance of interruption that is acceptable, such as 30%
+    /// The highest acceptable chance of interruption, such as 30%
     #[arg(long, value_name = "PERCENT")]
     max_risk: Option<Percent>,
-    /// Take the cheapest desktops and hours that have it done by then
+    /// Use the cheapest desktops and hours that finish the work by this time
     #[arg(long, value_name = "TIME", value_parser = clock::moment)]
     deadline: Option<Timestamp>,
-    /// The most that it may cost
+    /// The most credits that the work may cost
     #[arg(long, value_name = "CREDITS")]
     budget: Option<Credits>,
 }
@@ -64,34 +64,34 @@ pub struct DemandFlags {
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Job")]
 pub struct JobFlags {
-    /// By default the script's or the program's, with an ending if that is taken
+    /// The job's name. By default the script's or the program's name, with a suffix if that is taken
     #[arg(long, value_parser = job_name)]
     pub name: Option<String>,
-    /// MPI ranks on each host, or a sweep's tasks at once
+    /// MPI ranks on each host, or a sweep's concurrent tasks on each host
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=4096))]
     pub slots_per_host: Option<u32>,
-    /// An environment variable. This and the next five can be repeated
+    /// An environment variable. Can be repeated
     #[arg(short, long, value_name = "NAME=VALUE", value_parser = pair)]
     env: Vec<(String, String)>,
-    /// A label for the job
+    /// A label for the job. Can be repeated
     #[arg(short, long, value_name = "LABEL=VALUE", value_parser = pair)]
     label: Vec<(String, String)>,
-    /// Run a task for each value, as in SEED=1..100, X=0..1:0.25 or CASE=a,b,c
+    /// Run a task for each value, as in SEED=1..100, X=0..1:0.25 or CASE=a,b,c. Can be repeated
     #[arg(long, value_name = "NAME=VALUES", value_parser = pair)]
     pub sweep: Vec<(String, String)>,
-    /// Start once this job has succeeded
+    /// Start once this job has succeeded. Can be repeated
     #[arg(long, value_name = "JOB")]
     after: Vec<JobName>,
-    /// Wait for this job too, and begin with its outputs in the working directory
+    /// Wait for this job, and start with its outputs in the working directory. Can be repeated
     #[arg(long, value_name = "JOB")]
     input_from: Vec<JobName>,
-    /// Keep only these files as outputs, and not all that the job has written
+    /// Keep only these files as outputs, instead of all that the job wrote. Can be repeated
     #[arg(long, value_name = "PATTERN")]
     keep: Vec<String>,
-    /// Store the program's restart files this often, for it to go on after an interruption
+    /// Save the program's restart files this often, so that it can resume after an interruption
     #[arg(long, value_name = "DURATION")]
     checkpoint: Option<Duration>,
-    /// How often to start again after the job's own failure
+    /// How many times to retry after the job itself fails
     #[arg(long, value_name = "N")]
     retries: Option<u32>,
     /// Run inside this reservation
@@ -104,7 +104,7 @@ pub struct JobFlags {
 pub const GPU: &str = "nvidia.com/gpu";
 
 impl DemandFlags {
-    /// For [`merge`].
+    /// Returns the spec fields that these flags set, as a layer for [`merge`].
     pub fn spec(&self) -> Value {
         json!({
             "image": self.image,
@@ -134,7 +134,7 @@ impl JobFlags {
             .collect()
     }
 
-    /// For [`merge`].
+    /// Returns the manifest fields that these flags set, as a layer for [`merge`].
     pub fn layer(&self) -> Value {
         let spec = json!({
             "slotsPerHost": self.slots_per_host,
@@ -153,12 +153,12 @@ impl JobFlags {
         layer
     }
 
-    /// A word of the command stays as it is, but for `$(NAME)` of a sweep's parameters.
+    /// Escapes a word of the command, so that only `$(NAME)` references to the sweep's parameters are expanded.
     pub fn word(&self, word: &str) -> String {
         let free = |word: String, (name, _): &(String, String)| {
             word.replace(&format!("$$({name})"), &format!("$({name})"))
         };
-        self.sweep.iter().fold(literally(word), free)
+        self.sweep.iter().fold(escape_variables(word), free)
     }
 }
 
@@ -168,7 +168,7 @@ fn parameter(name: &str, values: &str) -> Value {
         .map(|(from, rest)| (from, rest.split_once(':').unwrap_or((rest, "1"))));
     match range.filter(|(from, (to, _))| [from, to].iter().all(|end| end.parse::<f64>().is_ok())) {
         Some((from, (to, step))) => {
-            // The API server checks the order of numbers, and only a text keeps its decimals exact.
+            // Integers stay numbers, so that the API server can check their order. Decimals stay strings, to remain exact.
             let [from, to, step] =
                 [from, to, step].map(|it| it.parse::<i64>().map_or(json!(it), |it| json!(it)));
             json!({"name": name, "range": {"from": from, "to": to, "step": step}})

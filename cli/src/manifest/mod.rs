@@ -1,4 +1,4 @@
-//! Making a HarvestJob's manifest. The settings file lies beneath the user's file or command, and flags above it.
+//! Builds a HarvestJob's manifest in layers. The user's file or command overrides the settings file, and flags override both.
 
 mod flags;
 mod mpi_job;
@@ -19,16 +19,16 @@ use crate::{
     output::{ObjectFormat, note},
 };
 
-/// In MiB. The API server takes no larger object.
-pub const LARGEST: usize = 3;
+/// The size limit of a manifest, in MiB. The API server accepts no larger object.
+pub const MAX_MEBIBYTES: usize = 3;
 
 #[derive(clap::Args)]
 pub struct ConvertOptions {
     /// An sbatch script or an MPIJob, or - for standard input
     file: PathBuf,
-    /// The script's arguments. Put -- before them if any begins with -
+    /// The script's arguments. Put -- before them if any begins with a dash
     arguments: Vec<String>,
-    /// The form of the output
+    /// The output format
     #[arg(short, long, value_name = "FORMAT", default_value = "yaml")]
     output: ObjectFormat,
     #[command(flatten)]
@@ -40,7 +40,7 @@ pub fn convert(connection: &Connection, options: &ConvertOptions) -> anyhow::Res
     output.print(&build(connection, Some(file), arguments, flags)?)
 }
 
-/// `words` are the script's arguments, or with no file the command.
+/// Builds the manifest. `words` are the script's arguments, or the command if there is no file.
 pub fn build(
     connection: &Connection,
     file: Option<&Path>,
@@ -53,11 +53,11 @@ pub fn build(
     } else {
         let program = words.iter().rfind(|word| word.starts_with("./")).or(words.first());
         let program = program.context("expected a FILE, or a command after --")?;
-        let name = name::made_of(program.rsplit('/').next().unwrap_or_default());
+        let name = name::sanitize_name(program.rsplit('/').next().unwrap_or_default());
         let command: Vec<_> = words.iter().map(|word| flags.word(word)).collect();
         json!({"metadata": {"name": name}, "spec": {"command": command, "outputs": {}}})
     };
-    // The two are one range.
+    // `hosts` and `minHosts` form one range, so setting `hosts` discards the default `minHosts`.
     if !own["spec"]["hosts"].is_null() || flags.demand.hosts.is_some() {
         defaults.remove("minHosts");
     }
@@ -76,16 +76,16 @@ pub fn build(
     Ok(manifest)
 }
 
-/// Flags that have gone into a script's shape are taken out.
+/// Converts a script or a manifest into a manifest layer. Flags that were applied to a script's shape are cleared in `flags`.
 fn read(file: &Path, words: &[String], flags: &mut JobFlags) -> anyhow::Result<Value> {
-    let text = input::text(file, LARGEST)?;
+    let text = input::text(file, MAX_MEBIBYTES)?;
     let is_manifest = text.lines().any(|line| line.starts_with("kind:") || line.starts_with('{'));
     if text.starts_with("#!") || !is_manifest {
         return sbatch::convert(file, &text, words, flags);
     }
     ensure!(words.is_empty(), "{} is a manifest, and takes no arguments", file.display());
     let job =
-        only_one(&text, &["MPIJob", "HarvestJob"]).with_context(|| file.display().to_string())?;
+        single_document(&text, &["MPIJob", "HarvestJob"]).with_context(|| file.display().to_string())?;
     if job["kind"] == "HarvestJob" {
         return Ok(json!({"metadata": own_metadata(&job), "spec": job["spec"]}));
     }
@@ -96,7 +96,7 @@ fn read(file: &Path, words: &[String], flags: &mut JobFlags) -> anyhow::Result<V
     Ok(json!({"metadata": own_metadata(&job), "spec": spec}))
 }
 
-/// Without what a cluster adds.
+/// Returns the job's metadata without the fields that a cluster adds.
 fn own_metadata(job: &Value) -> Value {
     let Value::Object(mut metadata) = job["metadata"].clone() else {
         return json!({"name": "job"});
@@ -106,13 +106,13 @@ fn own_metadata(job: &Value) -> Value {
         annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
     }
     let made =
-        || name::made_of(job["metadata"]["generateName"].as_str().unwrap_or_default()).into();
+        || name::sanitize_name(job["metadata"]["generateName"].as_str().unwrap_or_default()).into();
     metadata.entry("name").or_insert_with(made);
     metadata.into()
 }
 
-/// The document that has one of these kinds.
-pub fn only_one(text: &str, kinds: &[&str]) -> anyhow::Result<Value> {
+/// Returns the only document that has one of these kinds, and warns of the other documents.
+pub fn single_document(text: &str, kinds: &[&str]) -> anyhow::Result<Value> {
     let (mut found, others): (Vec<_>, Vec<_>) = yaml::documents(text)?
         .into_iter()
         .partition(|it| kinds.iter().any(|kind| it["kind"] == *kind));
@@ -128,7 +128,8 @@ pub fn only_one(text: &str, kinds: &[&str]) -> anyhow::Result<Value> {
     Ok(found.remove(0))
 }
 
-/// Maps are merged and lists replaced, but for the variables, the dependencies, the inputs and a sweep's parameters, which add up. A null says nothing.
+/// Merges `layer` into `whole`. Maps are merged, and nulls are ignored. Lists are replaced, except that `env`, `after`, `inputs`
+/// and `parameters` are appended to.
 pub fn merge(whole: &mut Value, layer: Value) {
     let Value::Object(fields) = layer else { return };
     for (field, value) in fields {
@@ -155,8 +156,8 @@ pub fn merge(whole: &mut Value, layer: Value) {
     }
 }
 
-/// Keeps the kubelet from reading `$$` and `$(NAME)` in a word of a command or a variable's value.
-fn literally(text: &str) -> String {
+/// Escapes `$$` and `$(NAME)`, so that the kubelet does not expand them in a command or in a variable's value.
+fn escape_variables(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for (index, next) in text.char_indices() {
         escaped.push(next);
@@ -168,10 +169,10 @@ fn literally(text: &str) -> String {
 }
 
 fn variable(name: &str, value: &str) -> Value {
-    json!({"name": name, "value": literally(value)})
+    json!({"name": name, "value": escape_variables(value)})
 }
 
-/// A null in place of a list with nothing in it.
+/// Returns the items as a JSON array, or null if there are none.
 fn list(items: impl IntoIterator<Item = impl Into<Value>>) -> Value {
     let items: Vec<_> = items.into_iter().map(Into::into).collect();
     (!items.is_empty()).then_some(items).into()
@@ -198,6 +199,6 @@ mod tests {
 
     #[test]
     fn only_what_the_kubelet_would_change_is_escaped() {
-        assert_eq!(literally("$A ${B} $(c) $((1)) $$ $"), "$A ${B} $$(c) $$((1)) $$$ $");
+        assert_eq!(escape_variables("$A ${B} $(c) $((1)) $$ $"), "$A ${B} $$(c) $$((1)) $$$ $");
     }
 }

@@ -1,4 +1,4 @@
-//! The HarvestJob for a Kubeflow MPIJob. Each field is taken out as it is used, and what is left is named in a warning.
+//! Converts a Kubeflow MPIJob to a HarvestJob. Each field is removed as it is used, and the remaining fields cause warnings.
 
 use anyhow::{Context, ensure};
 use gleaner_protocol::layout::HOSTFILE;
@@ -14,13 +14,13 @@ const POD: &str = "/template/spec";
 const CONTAINER: &str = "/template/spec/containers/0";
 const THEIR_HOSTFILE: &str = "/etc/mpi/hostfile";
 
-/// What is left of the MPIJob's spec.
+/// The part of the MPIJob's spec that has not been converted yet.
 struct Source {
     rest: Value,
     warnings: Vec<String>,
 }
 
-/// The spec, and warnings.
+/// Returns the HarvestJob's spec, and warnings.
 pub fn convert(job: &Value) -> anyhow::Result<(Value, Vec<String>)> {
     let version = &job["apiVersion"];
     ensure!(
@@ -58,14 +58,14 @@ pub fn convert(job: &Value) -> anyhow::Result<(Value, Vec<String>)> {
         "outputs": {},
     });
     for field in ["image", "imagePullPolicy", "workingDir"] {
-        spec[field] = source.of_either(&format!("{CONTAINER}/{field}"));
+        spec[field] = source.take_from_roles(&format!("{CONTAINER}/{field}"));
     }
     for field in ["imagePullSecrets", "runtimeClassName"] {
-        spec[field] = source.of_either(&format!("{POD}/{field}"));
+        spec[field] = source.take_from_roles(&format!("{POD}/{field}"));
     }
     for field in ["runAsUser", "runAsGroup"] {
         let [own, pods] = [CONTAINER, POD]
-            .map(|place| source.of_either(&format!("{place}/securityContext/{field}")));
+            .map(|place| source.take_from_roles(&format!("{place}/securityContext/{field}")));
         match if own.is_null() { pods } else { own } {
             id if id == 0 => source
                 .warnings
@@ -95,8 +95,9 @@ impl Source {
         Ok(number)
     }
 
-    /// All hosts are alike, and the ranks run in what were workers.
-    fn of_either(&mut self, pointer: &str) -> Value {
+    /// Takes a field from both roles, and prefers the Worker's value. All of a job's hosts are alike, and the ranks run on
+    /// workers.
+    fn take_from_roles(&mut self, pointer: &str) -> Value {
         let [launchers, workers] =
             [LAUNCHER, WORKER].map(|role| self.take(&format!("{role}{pointer}")));
         if !launchers.is_null() && !workers.is_null() && launchers != workers {
@@ -127,7 +128,7 @@ impl Source {
             .collect())
     }
 
-    /// Each is both request and limit here.
+    /// Merges requests and limits, because a HarvestJob has one value for both. Limits take precedence.
     fn resources(&mut self) -> Value {
         let role = if self.rest.pointer(&format!("{WORKER}{CONTAINER}")).is_some() {
             WORKER
@@ -144,7 +145,7 @@ impl Source {
         layers["all"].take()
     }
 
-    /// Those of a kind of volume that a job cannot have are left.
+    /// Converts the volume mounts. Mounts of unsupported kinds of volume stay in `rest`, and so cause a warning.
     fn mounts(&mut self) -> Vec<Value> {
         let mut mounts = Vec::<Value>::new();
         for role in [WORKER, LAUNCHER] {
@@ -206,7 +207,7 @@ impl Source {
     }
 }
 
-/// Looks inside only what holds fields that are used.
+/// Collects the pointers of unconverted fields. It descends only into containers of fields that the conversion uses.
 fn leftovers(value: &Value, pointer: &str, left: &mut Vec<String>) {
     let holders = [
         "",
@@ -245,7 +246,7 @@ fn is_empty(value: &Value) -> bool {
     }
 }
 
-/// Short, as a person would name it.
+/// Turns a JSON pointer into a short name for messages.
 fn path(pointer: &str) -> String {
     let path = pointer.replace(CONTAINER, "").replace(POD, "").replace('/', ".");
     path.strip_prefix(".mpiReplicaSpecs.").map_or_else(

@@ -1,4 +1,4 @@
-//! The HarvestJob for an sbatch script. The script itself is an argument of the job's command.
+//! Converts an sbatch script to a HarvestJob. The script's text becomes an argument of the job's command.
 
 use std::path::Path;
 
@@ -8,15 +8,15 @@ use gleaner_slurm::{Array, Batch, Dependency, Ending, Memory, Shape};
 use gleaner_units::Duration;
 use serde_json::{Value, json};
 
-use super::{JobFlags, flags::GPU, list, literally, variable};
+use super::{JobFlags, flags::GPU, list, escape_variables, variable};
 use crate::{input::at_line, name, output::note};
 
-/// In KiB. Linux takes no argument of more than 128.
+/// The size limit of a script, in KiB. Linux limits a single argument to 128 KiB.
 const LONGEST_SCRIPT: usize = 120;
-/// Of an array whose indices have to be listed.
+/// The most indices in an array that is not a regular range, and so must be listed in full.
 const MOST_LISTED: usize = 100_000;
 
-/// As on sbatch's command line, flags win over directives.
+/// Converts the script. Flags override its directives, as on sbatch's command line.
 pub fn convert(
     file: &Path,
     script: &str,
@@ -67,11 +67,11 @@ pub fn convert(
     let shown = |name: Option<&std::ffi::OsStr>| {
         name.filter(|_| file != "-").map_or("sbatch".into(), |it| it.to_string_lossy().into_owned())
     };
-    let name = name::made_of(&batch.name.clone().unwrap_or_else(|| shown(file.file_stem())));
+    let name = name::sanitize_name(&batch.name.clone().unwrap_or_else(|| shown(file.file_stem())));
     let title =
         flags.name.clone().or(batch.name.clone()).unwrap_or_else(|| shown(file.file_name()));
     let times = |amount: u64| amount.saturating_mul(at_once.unwrap_or(1).into());
-    let words = [SBATCH.to_owned(), literally(script)]
+    let words = [SBATCH.to_owned(), escape_variables(script)]
         .into_iter()
         .chain(arguments.iter().map(|word| flags.word(word)));
     let mut spec = json!({
@@ -107,7 +107,7 @@ pub fn convert(
     Ok(json!({"metadata": {"name": name}, "spec": spec}))
 }
 
-/// Those that follow from the directives. The launcher adds those that follow from the hosts.
+/// Returns the environment variables that depend on the directives. The launcher adds the variables that depend on the hosts.
 fn variables(batch: &Batch, shape: &Shape, name: &str, is_sweep: bool) -> Value {
     let number = |number: Option<u32>| number.map(|it| it.to_string());
     let indices = batch.array.as_ref().map(|array| &array.indices);
@@ -124,7 +124,7 @@ fn variables(batch: &Batch, shape: &Shape, name: &str, is_sweep: bool) -> Value 
         ("SLURM_ARRAY_TASK_MIN", number(indices.and_then(|all| all.first().copied()))),
         ("SLURM_ARRAY_TASK_MAX", number(indices.and_then(|all| all.last().copied()))),
         ("SLURM_ARRAY_TASK_STEP", number(batch.array.as_ref().map(|it| it.step().unwrap_or(1)))),
-        // Gleaner would divide the CPUs by the array's tasks, and not by their ranks.
+        // By default, Gleaner would divide the CPUs among the array's tasks, and not among their ranks.
         (
             "OMP_NUM_THREADS",
             number((is_sweep && shape.slots > 1).then(|| batch.cpus_per_task.unwrap_or(1))),
@@ -158,7 +158,7 @@ fn dependency(Dependency { job, ending }: &Dependency) -> Value {
         Ending::Failed => "Failed",
         Ending::Finished => "Finished",
     };
-    json!({"job": name::job_name(job).unwrap_or_else(|_| name::made_of(job)), "when": when})
+    json!({"job": name::job_name(job).unwrap_or_else(|_| name::sanitize_name(job)), "when": when})
 }
 
 fn size(mebibytes: u64) -> String {

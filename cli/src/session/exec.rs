@@ -10,14 +10,14 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use super::{Session, Target, exit_code};
 use crate::{Exit, output::note};
 
-/// A line that is longer is labelled in pieces.
+/// A longer line is split, and each piece gets the host's name.
 const LONGEST_LINE: u64 = 1 << 20;
 
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
     target: Target,
-    /// The program and its arguments. The greatest exit code is gleaner's own
+    /// The program and its arguments. gleaner exits with the highest exit code from any host
     #[arg(last = true, required = true)]
     command: Vec<String>,
 }
@@ -43,7 +43,7 @@ pub async fn run(client: Client, Options { target, command }: &Options) -> anyho
                 note(format_args!("{host}: exit code {code}"));
                 worst = worst.max(code);
             }
-            Err(error) if crate::reader_has_left(&error) => return Err(error),
+            Err(error) if crate::is_broken_pipe(&error) => return Err(error),
             Err(error) => {
                 note(format_args!("{host}: {error:#}"));
                 worst = worst.max(1);

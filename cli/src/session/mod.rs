@@ -1,4 +1,5 @@
-//! Interactive work. A reservation's hosts run a job that only waits, and commands enter its containers as with `kubectl exec`.
+//! Interactive work. A reservation's hosts run a shell job, which only waits. Commands run in that job's containers, as with
+//! `kubectl exec`.
 
 pub mod exec;
 pub mod shell;
@@ -21,21 +22,21 @@ use kube::{
 use serde_json::{Value, json};
 
 use crate::{
-    connection::plainly,
+    connection::describe_error,
     follow::{self, versions},
     manifest::{merge, settings},
     name::JobName,
     output::note,
     reserve,
-    submit::{self, Manner},
+    submit::{self, CreateOptions},
 };
 
-/// On the job that waits, the UID of its cluster.
+/// The label on a shell job that holds its cluster's UID.
 const OWNER_LABEL: &str = "gleaner.dev/session";
-/// The job ends this long before its cluster, to store what was written.
-const PACKING: SignedDuration = SignedDuration::from_secs(15);
-const NEXT_LOOK: Duration = Duration::from_millis(250);
-/// The settings that such a job takes.
+/// The shell job ends this long before its cluster, to leave time for storing its files.
+const UPLOAD_MARGIN: SignedDuration = SignedDuration::from_secs(15);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+/// The fields of the settings file that apply to a shell job.
 const DEFAULTS: [&str; 11] = [
     "image",
     "entrypoint",
@@ -62,21 +63,21 @@ struct Target {
 struct Session {
     client: Client,
     job: HarvestJob,
-    /// Each host's name and its pod's.
+    /// The name of each host, and of its pod.
     hosts: Vec<(String, String)>,
 }
 
 impl Session {
-    /// Waits until every host runs.
+    /// Finds or creates the job, and waits until its pod runs on every host.
     async fn open(client: Client, Target { name: asked, image }: &Target) -> anyhow::Result<Self> {
         let name = &asked.name;
         let found = Api::<VirtualCluster>::default_namespaced(client.clone())
             .get_opt(name)
             .await
-            .map_err(plainly)?;
+            .map_err(describe_error)?;
         let job = match found.filter(|cluster| cluster.spec.job.is_none()) {
             Some(_) => {
-                Box::pin(provide_job(&client, &await_hosts(&client, name).await?, image.as_deref()))
+                Box::pin(ensure_shell_job(&client, &await_hosts(&client, name).await?, image.as_deref()))
                     .await?
             }
             None => asked.resolve(&client).await?,
@@ -84,7 +85,7 @@ impl Session {
         let (jobs, mut told) =
             (Api::<HarvestJob>::default_namespaced(client.clone()), String::new());
         loop {
-            let found = jobs.get_opt(&job).await.map_err(plainly)?;
+            let found = jobs.get_opt(&job).await.map_err(describe_error)?;
             let found = found.with_context(|| {
                 format!("namespace {} has no reservation or job {job}", client.default_namespace())
             })?;
@@ -102,11 +103,11 @@ impl Session {
                 note(format_args!("waiting for {job}. {}", status.summary.message));
                 told = status.summary.reason;
             }
-            tokio::time::sleep(NEXT_LOOK).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
-    /// With no words, a shell.
+    /// Runs the command `words` in the pod, or a shell if `words` is empty.
     async fn enter(
         &self,
         pod: &str,
@@ -116,10 +117,10 @@ impl Session {
         let own = [SESSION.to_owned(), "enter".to_owned()];
         let command = self.job.spec.container.entrypoint.iter().chain(&own).chain(words);
         let pods = Api::<Pod>::default_namespaced(self.client.clone());
-        pods.exec(pod, command, &params.container("job")).await.map_err(plainly)
+        pods.exec(pod, command, &params.container("job")).await.map_err(describe_error)
     }
 
-    /// When the job that waits will end.
+    /// Returns when the shell job will end, or `None` for an ordinary job.
     fn end(&self) -> Option<Timestamp> {
         self.job.labels().get(OWNER_LABEL)?;
         Timestamp::from_second(self.job.spec.container.command.last()?.parse().ok()?).ok()
@@ -142,29 +143,29 @@ async fn await_hosts(client: &Client, name: &str) -> anyhow::Result<(VirtualClus
     bail!("{name} has been deleted")
 }
 
-/// The name of the job that waits.
-pub fn job_of(cluster: &VirtualCluster) -> String {
+/// Returns the name of the cluster's shell job.
+pub fn shell_job_name(cluster: &VirtualCluster) -> String {
     format!("{}-shell", cluster.name_any())
 }
 
-pub fn is_of(job: &HarvestJob, cluster: &VirtualCluster) -> bool {
+pub fn is_shell_job_of(job: &HarvestJob, cluster: &VirtualCluster) -> bool {
     job.labels().get(OWNER_LABEL).is_some_and(|uid| Some(uid) == cluster.metadata.uid.as_ref())
 }
 
-/// Gives the name of the cluster's job, which is made unless it is there and of use.
-async fn provide_job(
+/// Creates the cluster's shell job, unless a usable one exists, and returns its name.
+async fn ensure_shell_job(
     client: &Client,
     (cluster, grant): &(VirtualCluster, Grant),
     image: Option<&str>,
 ) -> anyhow::Result<String> {
-    let (name, jobs) = (job_of(cluster), Api::<HarvestJob>::default_namespaced(client.clone()));
-    let end = grant.ends_at.0 - PACKING;
+    let (name, jobs) = (shell_job_name(cluster), Api::<HarvestJob>::default_namespaced(client.clone()));
+    let end = grant.ends_at.0 - UPLOAD_MARGIN;
     ensure!(Timestamp::now() < end, "the time of {} is up", cluster.name_any());
-    if let Some(job) = jobs.get_opt(&name).await.map_err(plainly)? {
+    if let Some(job) = jobs.get_opt(&name).await.map_err(describe_error)? {
         ensure!(job.labels().contains_key(OWNER_LABEL), "another job has the name {name}");
         let lacks_hosts = job.phase() == JobPhase::Pending
             && job.spec.demand.most_hosts() > grant.host_names.len();
-        if is_of(&job, cluster) && !job.phase().is_final() && !lacks_hosts {
+        if is_shell_job_of(&job, cluster) && !job.phase().is_final() && !lacks_hosts {
             let own = &job.spec.container.image;
             ensure!(
                 image.is_none_or(|image| image == own),
@@ -172,7 +173,7 @@ async fn provide_job(
             );
             return Ok(name);
         }
-        jobs.delete(&name, &DeleteParams::default()).await.map_err(plainly)?;
+        jobs.delete(&name, &DeleteParams::default()).await.map_err(describe_error)?;
     }
     let mut defaults = settings::read()?;
     defaults.retain(|field, _| DEFAULTS.contains(&&**field));
@@ -190,18 +191,18 @@ async fn provide_job(
     ensure!(!spec["image"].is_null(), "{}", settings::no_image());
     let metadata = json!({"name": name, "labels": {OWNER_LABEL: cluster.uid()}});
     let manifest = json!({"apiVersion": "gleaner.dev/v1", "kind": "HarvestJob", "metadata": metadata, "spec": spec});
-    match submit::create(client, &manifest, Manner { is_dry_run: false, may_rename: false }).await {
-        // Of a class that comes in together, one is first.
-        Err(error) if jobs.get_metadata_opt(&name).await.map_err(plainly)?.is_none() => Err(error),
+    match submit::create(client, &manifest, CreateOptions { is_dry_run: false, may_rename: false }).await {
+        // If several users open a shell at once, only one creates the job, and the others use it.
+        Err(error) if jobs.get_metadata_opt(&name).await.map_err(describe_error)?.is_none() => Err(error),
         _ => Ok(name),
     }
 }
 
-/// Unless some host's is not running yet.
+/// Returns the name of each host and of its pod, or `None` if any host's pod is not running yet.
 async fn pods(client: &Client, job: &HarvestJob) -> anyhow::Result<Option<Vec<(String, String)>>> {
     let params = ListParams::default().labels(HOST_INDEX_LABEL).fields("status.phase=Running");
     let mut pods =
-        Api::<Pod>::default_namespaced(client.clone()).list(&params).await.map_err(plainly)?.items;
+        Api::<Pod>::default_namespaced(client.clone()).list(&params).await.map_err(describe_error)?.items;
     pods.retain(|pod| {
         pod.metadata.deletion_timestamp.is_none()
             && pod.owner_references().iter().any(|it| Some(&it.uid) == job.metadata.uid.as_ref())
@@ -221,7 +222,7 @@ async fn pods(client: &Client, job: &HarvestJob) -> anyhow::Result<Option<Vec<(S
         .filter(|all| !all.is_empty()))
 }
 
-/// Of a command that has been entered.
+/// Extracts the exit code from the status of an exec.
 fn exit_code(status: Option<Status>) -> anyhow::Result<i32> {
     let status = status.context("the connection was lost")?;
     if status.status.as_deref() == Some("Success") {

@@ -22,9 +22,9 @@ use crate::{
     output::{count, note},
 };
 
-/// So many seconds before the end.
+/// When to warn the user, in seconds before the end.
 const WARNINGS: [(i64, &str); 3] = [(300, "5 minutes"), (60, "1 minute"), (10, "10 seconds")];
-/// What a shell that is killed exits with.
+/// The exit code of a shell that was killed by SIGKILL.
 const KILLED: i32 = 137;
 
 #[derive(clap::Args)]
@@ -46,14 +46,14 @@ pub async fn run(client: Client, Options { target, command }: &Options) -> anyho
         count(session.hosts.len(), "host")
     ));
 
-    let has_terminal = terminal::is_there();
+    let has_terminal = terminal::is_interactive();
     let params = AttachParams::default().stdin(true).tty(has_terminal).stderr(!has_terminal);
     let process = session.enter(pod, command, params).await?;
     let code = {
         let _raw = terminal::Raw::begin()?;
         let mut ending = signal(SignalKind::terminate())?;
         tokio::select! {
-            code = attend(process) => code,
+            code = relay_terminal(process) => code,
             never = warn(session.end()) => never,
             _ = ending.recv() => return Exit::with(143),
         }
@@ -84,7 +84,7 @@ async fn explain_end(Session { client, job, .. }: &Session) {
     let (jobs, name) = (Api::default_namespaced(client.clone()), job.name_any());
     let waiting = kube::runtime::wait::await_condition(jobs, &name, has_left);
     if let Ok(Ok(Some(HarvestJob { status: Some(now), .. }))) =
-        tokio::time::timeout(crate::connection::PATIENCE, waiting).await
+        tokio::time::timeout(crate::connection::API_TIMEOUT, waiting).await
     {
         if now.interruptions > before.interruptions {
             note(
@@ -96,7 +96,7 @@ async fn explain_end(Session { client, job, .. }: &Session) {
     }
 }
 
-async fn attend(mut process: AttachedProcess) -> anyhow::Result<i32> {
+async fn relay_terminal(mut process: AttachedProcess) -> anyhow::Result<i32> {
     let status = process.take_status().context("the shell has no status")?;
     let (keys, sizes) = (process.stdin(), process.terminal_size());
     let typing = async {
@@ -130,7 +130,7 @@ async fn show(source: Option<impl AsyncRead + Unpin>, mut sink: impl Write) -> i
     Ok(())
 }
 
-/// Returns only if it fails.
+/// Forwards changes of the terminal's size. Returns only on failure.
 async fn resize(sizes: Option<mpsc::Sender<TerminalSize>>) -> io::Result<()> {
     let (Some(mut sizes), mut changes) = (sizes, signal(SignalKind::window_change())?) else {
         return pending().await;
@@ -149,7 +149,7 @@ async fn warn(end: Option<Timestamp>) -> ! {
             .map(|end| end.duration_since(Timestamp::now()) - SignedDuration::from_secs(seconds));
         if let Some(Ok(wait)) = wait.map(TryInto::try_into) {
             sleep(wait).await;
-            // The terminal is raw, so a line needs its own return.
+            // The terminal is in raw mode, so each line needs an explicit carriage return.
             write!(std::io::stderr(), "\r\n\x07gleaner: the time is up in {words}\r\n").ok();
         }
     }

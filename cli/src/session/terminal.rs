@@ -1,17 +1,17 @@
-//! The user's terminal, while another machine's shell has it.
+//! Controls the user's terminal during a remote shell.
 
 use std::io::{self, IsTerminal};
 
 use kube::api::TerminalSize;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
 
-/// Every key goes to the other side, until this is dropped.
+/// Keeps the terminal in raw mode until dropped, so that every key goes to the remote shell.
 pub struct Raw(Termios);
 
 impl Raw {
-    /// Unless the input or the output is no terminal.
+    /// Enters raw mode. Returns `None` if standard input or output is not a terminal.
     pub fn begin() -> io::Result<Option<Self>> {
-        if !is_there() {
+        if !is_interactive() {
             return Ok(None);
         }
         let before = tcgetattr(io::stdin())?;
@@ -28,7 +28,7 @@ impl Drop for Raw {
     }
 }
 
-pub fn is_there() -> bool {
+pub fn is_interactive() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal()
 }
 

@@ -1,4 +1,4 @@
-//! A job's local inputs. They pass through a folder of the store that is theirs alone.
+//! A job's local inputs. They are uploaded to a temporary folder of their own in the store.
 
 use std::{
     collections::BTreeSet,
@@ -13,24 +13,24 @@ use serde_json::{Value, json};
 
 use crate::{
     files::{Store, put},
-    output::{note, some_of},
+    output::{note, abbreviate_list},
 };
 
 pub struct Inputs {
     folder: Name,
-    /// Each with its path in the job's working directory.
+    /// Each local path, with its path in the job's working directory.
     files: Vec<(PathBuf, Name)>,
 }
 
 impl Inputs {
-    /// A manifest that is only printed has a folder that is the same each time.
+    /// Adds the inputs to the manifest. The folder's name gets a random suffix, unless the manifest is only printed.
     pub fn add_to(
         manifest: &mut Value,
         paths: &[PathBuf],
         is_printed: bool,
     ) -> anyhow::Result<Self> {
         let ending = if is_printed { String::new() } else { format!("-{:08x}", fastrand::u32(..)) };
-        let job = crate::name::made_of(manifest["metadata"]["name"].as_str().unwrap_or_default());
+        let job = crate::name::sanitize_name(manifest["metadata"]["name"].as_str().unwrap_or_default());
         let mut inputs =
             Self { folder: Name::new(format!("inputs/{job}{ending}"))?, files: Vec::new() };
         for path in paths {
@@ -47,7 +47,7 @@ impl Inputs {
         }
         let spec = &mut manifest["spec"];
         if spec["inputs"].is_null() {
-            inputs.warn_of_the_forgotten(&spec["command"]);
+            inputs.warn_of_missing_inputs(&spec["command"]);
         }
         if !paths.is_empty() {
             let mut all = spec["inputs"].as_array().cloned().unwrap_or_default();
@@ -57,19 +57,20 @@ impl Inputs {
         Ok(inputs)
     }
 
-    /// Whoever comes from a shared file system expects the job to see this folder.
-    fn warn_of_the_forgotten(&self, command: &Value) {
+    /// Warns of local files that the command mentions but that are not inputs. A user who is used to a shared file system expects
+    /// the job to see the current folder.
+    fn warn_of_missing_inputs(&self, command: &Value) {
         let lines =
             command.as_array().into_iter().flatten().filter_map(Value::as_str).flat_map(str::lines);
         let lines = lines.filter(|line| !line.trim_start().starts_with('#'));
-        // What follows a redirection is written, and is here from an earlier run.
+        // Skip the text after `>`. That names an output, which exists here only because of an earlier run.
         let words = lines.flat_map(|line| {
             line.split('>')
                 .next()
                 .unwrap_or_default()
                 .split(|c: char| c.is_whitespace() || "\"'=;<|&()".contains(c))
         });
-        // Of a path such as `data/$N.txt`, the folder is all that can be found.
+        // For a path such as `data/$N.txt`, only the folder can be found.
         let found = |name: Name| {
             let outermost = name.folders().filter(|it| !it.is_top()).min();
             [Some(name), outermost]
@@ -77,25 +78,25 @@ impl Inputs {
                 .flatten()
                 .find(|it| !it.is_top() && it.as_path().exists())
         };
-        let is_forgotten = |name: &Name| {
+        let is_missing = |name: &Name| {
             self.files.iter().all(|(_, place)| {
                 name != place && name.within(place).is_none() && place.within(name).is_none()
             })
         };
-        let forgotten: BTreeSet<_> = words
+        let missing: BTreeSet<_> = words
             .filter_map(|word| found(Name::new(word).ok()?))
-            .filter(is_forgotten)
+            .filter(is_missing)
             .map(|name| name.to_string())
             .collect();
-        if !forgotten.is_empty() {
+        if !missing.is_empty() {
             note(format_args!(
                 "the job names files of this folder that it gets only with --input: {}",
-                some_of(&Vec::from_iter(forgotten))
+                abbreviate_list(&Vec::from_iter(missing))
             ));
         }
     }
 
-    pub fn say_how_to_upload(&self) {
+    pub fn print_upload_commands(&self) {
         for (path, place) in &self.files {
             let remote = self.folder.join(place).unwrap_or_default();
             note(format_args!("before you apply this: gleaner put {} {remote}", path.display()));
@@ -117,19 +118,19 @@ impl Inputs {
             .collect())
     }
 
-    /// For when the job has set its own copy aside.
+    /// Removes the temporary folder. The job must have taken its own copy, or no longer need the inputs.
     pub async fn remove(&self, client: &Client) {
         if !self.files.is_empty() {
             let removing = async {
                 Store::find(client.clone()).await?.remove(self.folder.clone(), true).await
             };
-            // What stays only counts against the quota, and `gleaner ls` shows it.
-            tokio::time::timeout(crate::connection::PATIENCE, removing).await.ok();
+            // Ignore a failure: leftover files only count against the quota, and `gleaner ls` shows them.
+            tokio::time::timeout(crate::connection::API_TIMEOUT, removing).await.ok();
         }
     }
 }
 
-/// What is below this folder keeps its path, and anything else has its last name.
+/// Returns an input's path in the job. A path below the current folder is kept, and any other keeps only its last component.
 fn place_of(path: &Path) -> anyhow::Result<Name> {
     let whole = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
     let here = env::current_dir()?;

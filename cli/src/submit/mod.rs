@@ -1,4 +1,4 @@
-//! `gleaner submit`: from a command or a file, and local inputs, to a job in the queue.
+//! `gleaner submit`: queues a job made from a command or a file, with local inputs.
 
 mod inputs;
 mod surprises;
@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use self::inputs::Inputs;
 use crate::{
     Exit,
-    connection::{Connection, PATIENCE, plainly},
+    connection::{Connection, API_TIMEOUT, describe_error},
     files::local::LocalFolder,
     follow, manifest,
     name::{self, SUBMITTED_AT},
@@ -31,22 +31,22 @@ pub struct Options {
     /// The script's arguments
     #[arg(value_name = "ARGUMENT")]
     arguments: Vec<String>,
-    /// What to run, once, on the first host. After a FILE, more arguments
+    /// The command, which runs once, on the first host. After a FILE, more arguments for the script
     #[arg(last = true)]
     command: Vec<String>,
-    /// A local file or folder that the job finds in its working directory. It can be repeated
+    /// A local file or folder to copy into the job's working directory. Can be repeated
     #[arg(short, long, value_name = "PATH")]
     input: Vec<PathBuf>,
-    /// Follow the job to its end, fetch its outputs, and exit as it did
+    /// Follow the job until it ends, fetch its outputs, and exit with its exit code
     #[arg(short, long)]
     wait: bool,
-    /// Where the outputs go: by default here, or for a sweep into a folder of its name
+    /// The folder for the outputs. By default the current folder, or for a sweep a folder named after the job
     #[arg(long, value_name = "DIR", requires = "wait")]
     into: Option<PathBuf>,
     /// Print the manifest, and upload and create nothing
     #[arg(long, conflicts_with = "wait")]
     dry_run: bool,
-    /// Print the job in this form, and not its log
+    /// Print the job in this format, instead of its log
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<ObjectFormat>,
     #[command(flatten)]
@@ -63,7 +63,7 @@ pub async fn run(connection: &Connection, options: &Options) -> anyhow::Result<(
     let wanted = manifest["metadata"]["name"].as_str().unwrap_or_default().to_owned();
     let inputs = Inputs::add_to(&mut manifest, input, *dry_run)?;
     if *dry_run {
-        inputs.say_how_to_upload();
+        inputs.print_upload_commands();
         return output.unwrap_or(ObjectFormat::Yaml).print(&manifest);
     }
 
@@ -73,12 +73,12 @@ pub async fn run(connection: &Connection, options: &Options) -> anyhow::Result<(
     surprises::warn(&client, &manifest["spec"]).await;
     let may_rename = flags.name.is_none();
     if !input.is_empty() {
-        // A refusal should not have to wait for the upload.
-        create(&client, &manifest, Manner { is_dry_run: true, may_rename }).await?;
+        // Do a dry run first, so that an invalid job is rejected before the upload.
+        create(&client, &manifest, CreateOptions { is_dry_run: true, may_rename }).await?;
     }
     let creating = async {
         let uploaded = inputs.upload(&client).await?;
-        let job = create(&client, &manifest, Manner { is_dry_run: false, may_rename }).await?;
+        let job = create(&client, &manifest, CreateOptions { is_dry_run: false, may_rename }).await?;
         if !uploaded.is_empty() {
             LocalFolder::open(Path::new("."), &job, false)?.record_inputs(&uploaded);
         }
@@ -106,27 +106,27 @@ pub async fn run(connection: &Connection, options: &Options) -> anyhow::Result<(
         None => say(news)?,
     }
     if *wait {
-        return follow::to_the_end(client, job, into.as_deref(), output.is_none()).await;
+        return follow::until_finished(client, job, into.as_deref(), output.is_none()).await;
     }
     Exit::with((status.phase == JobPhase::Failed).into())
 }
 
 #[derive(Clone, Copy)]
-pub struct Manner {
-    /// The API server only checks it, and fills in its defaults.
+pub struct CreateOptions {
+    /// The API server only validates the job, and fills in its defaults.
     pub is_dry_run: bool,
-    /// If its name is taken, it gets an ending.
+    /// If the job's name is taken, a suffix is added.
     pub may_rename: bool,
 }
 
-/// It is sent as it is, so that the API server sees a misspelt field.
+/// Creates the job. The manifest is sent as raw JSON, so that the API server can reject a misspelt field.
 pub async fn create(
     client: &Client,
     manifest: &Value,
-    manner: Manner,
+    options: CreateOptions,
 ) -> anyhow::Result<HarvestJob> {
     let jobs = Api::<HarvestJob>::default_namespaced(client.clone());
-    let dry_run = if manner.is_dry_run { "&dryRun=All" } else { "" };
+    let dry_run = if options.is_dry_run { "&dryRun=All" } else { "" };
     let path =
         format!("{}?fieldManager=gleaner&fieldValidation=Strict{dry_run}", jobs.resource_url());
     let send = async |manifest: &Value| {
@@ -137,7 +137,7 @@ pub async fn create(
         Err(kube::Error::Api(status)) if status.is_already_exists() => {
             let mut renamed = manifest.clone();
             let name = renamed["metadata"]["name"].take().as_str().unwrap_or_default().to_owned();
-            if !manner.may_rename {
+            if !options.may_rename {
                 return Err(anyhow!("there is a job {name} already; choose another name, or: kubectl delete harvestjob {name}"));
             }
             renamed["metadata"]["generateName"] = format!("{name}-").into();
@@ -145,16 +145,16 @@ pub async fn create(
         }
         answer => answer,
     }
-    .map_err(plainly)
+    .map_err(describe_error)
 }
 
-/// The job once it has a place in the plan or a reason for none, or else as it was.
+/// Waits for the job to get a planned start, or a reason why it has none. After a timeout, returns `job` unchanged.
 async fn await_answer(client: &Client, job: HarvestJob) -> HarvestJob {
     let is_answered = |job: Option<&HarvestJob>| {
         job.and_then(|job| job.status.as_ref()).is_some_and(follow::is_answered)
     };
     let (jobs, name) = (Api::default_namespaced(client.clone()), job.name_any());
-    match timeout(PATIENCE, await_condition(jobs, &name, is_answered)).await {
+    match timeout(API_TIMEOUT, await_condition(jobs, &name, is_answered)).await {
         Ok(Ok(Some(answered))) => answered,
         _ => job,
     }

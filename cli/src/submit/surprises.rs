@@ -1,4 +1,4 @@
-//! What a Slurm user would expect of a job, and will not get.
+//! Warnings about behaviour that would surprise a Slurm user.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +19,7 @@ pub async fn warn(client: &Client, spec: &Value) {
     if let Some(job) = jobs_of("after").next().filter(|_| jobs_of("inputs").next().is_none()) {
         note(format_args!("it waits for {job}, and gets its files only with --input-from {job}"));
     }
-    // A second run of a pipeline has other names than the first.
+    // Warn of a dependency that has already ended, since it may be from an earlier run of the pipeline.
     let jobs = Api::<HarvestJob>::default_namespaced(client.clone());
     for name in jobs_of("after").collect::<BTreeSet<_>>() {
         if let Ok(job) = jobs.get(name).await
