@@ -1,8 +1,8 @@
 //! Leader election on a Lease.
 //!
-//! Every write names the version that it replaces, so two candidates cannot both
-//! win. A lease expires by standing still on the candidate's own clock, so clocks
-//! need not agree. `kube-lease-manager` does neither.
+//! Every write names the resource version that it replaces, so two candidates cannot both win.
+//! A lease expires when it has not changed for a while by the candidate's own clock, so clocks need not agree.
+//! `kube-lease-manager` does neither.
 
 use std::time::Duration;
 
@@ -18,9 +18,9 @@ use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
 const NAME: &str = "gleaner-operator";
-/// How long a lease must stand still before another may take it.
+/// How long a lease must stay unchanged before another candidate may take it.
 const LEASE_SECONDS: u8 = 15;
-/// How long a leader goes on without renewing: less, so that it is gone by then.
+/// How long a leader continues without a renewal. This is shorter than the lease, so the leader exits before a successor starts.
 const RENEW_LIMIT: Duration = Duration::from_secs(10);
 const RENEW_PAUSE: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -49,7 +49,7 @@ impl Election {
         }
     }
 
-    /// `seen` is the lease's last version, and since when it has stood.
+    /// `seen` is the lease's last resource version, and the time at which that version was first seen.
     async fn try_to_acquire(&self, seen: &mut (Option<String>, Instant)) -> kube::Result<bool> {
         let Some(lease) = self.leases.get_opt(NAME).await? else {
             let metadata = ObjectMeta { name: Some(NAME.to_owned()), ..ObjectMeta::default() };
@@ -91,7 +91,7 @@ impl Election {
         self.transfer_to(None).await.map(drop).context("cannot give up the lease")
     }
 
-    /// Says whether the lease was still this operator's to pass.
+    /// Writes `next` as the holder if this operator still holds the lease, and returns whether it did.
     async fn transfer_to(&self, next: Option<&str>) -> kube::Result<bool> {
         let lease = self.leases.get(NAME).await?;
         let is_mine = holder(&lease) == Some(&self.identity);

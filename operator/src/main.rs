@@ -45,10 +45,10 @@ use crate::{
     metrics::{Metrics, Sources},
 };
 
-/// The C library's own takes a fifth of the operator's time on a large campus, and leaves its heap full of holes.
+/// The C library's allocator takes a fifth of the operator's time on a large campus, and fragments the heap.
 #[global_allocator]
 static HEAP: mimalloc::MiMalloc = mimalloc::MiMalloc;
-/// With the default of a second, what the passes of several controllers have freed adds up.
+/// How soon freed memory returns to the system. With the default of a second, the memory freed by several controllers adds up.
 const PURGE_DELAY_MS: std::ffi::c_long = 25;
 
 #[derive(Parser)]
@@ -70,7 +70,7 @@ enum Command {
     Withdraw,
 }
 
-// Several controllers may be in the middle of a long pass, and the watches must be read meanwhile, also on one core.
+// Several controllers may be in long passes at once. Extra threads keep the watches running meanwhile, even on one core.
 #[tokio::main(worker_threads = 6)]
 async fn main() -> ExitCode {
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
@@ -118,7 +118,7 @@ async fn stop_when_deposed(store: Store) -> anyhow::Result<()> {
     anyhow::bail!("another operator has claimed the store, or the store has been replaced")
 }
 
-/// Every launcher holds some, and runtimes start a container with a soft limit of 1,024.
+/// Raises the limit on open files. Every launcher holds connections, and runtimes start a container with a soft limit of 1,024.
 fn allow_many_connections() {
     let limit = getrlimit(Resource::Nofile);
     if let Err(cause) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
@@ -126,7 +126,7 @@ fn allow_many_connections() {
     }
 }
 
-/// Opens the installation's store, and brings one from an earlier release up to date.
+/// Opens the installation's store, and migrates it if an earlier release wrote it.
 async fn open_store(
     informers: &Arc<Informers>,
     settings: &Settings,
@@ -163,7 +163,7 @@ async fn lead(
     let address = gleaner_broker::address(&clients.requests, &settings).await?;
     let (namespace, certificate) = (settings.namespace.clone(), authority.certificate());
     let publisher = Publisher { informers: informers.clone(), namespace, certificate };
-    // The command line can then verify the broker as soon as the operator is ready. A failure is tried again later.
+    // Publish now, so that the command line can verify the broker as soon as the operator is ready. A failure is retried later.
     publisher.publish().await.ok();
     let network = Arc::new(Network::new(informers.clone(), settings.clone()));
     let allocator = Arc::new(

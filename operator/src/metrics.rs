@@ -33,7 +33,7 @@ pub struct Metrics {
     pub give_backs: Histogram,
     pub cycles: Arc<CycleTimer>,
     store_works: Gauge,
-    /// Set once it leads and serves.
+    /// Set once this operator is the leader and has started all of its parts.
     pub sources: OnceLock<Sources>,
 }
 
@@ -178,7 +178,7 @@ impl Sources {
     }
 }
 
-/// Each of the `kinds` has a count, though that be 0.
+/// Counts the items of each kind. Every one of `kinds` gets a series, even if its count is 0.
 fn tally<K: std::fmt::Debug + PartialEq, I: Iterator<Item = K>>(
     label: &'static str,
     kinds: &[K],
@@ -192,7 +192,8 @@ fn tally<K: std::fmt::Debug + PartialEq, I: Iterator<Item = K>>(
     family
 }
 
-/// In seconds. One that waits for a reason, with no planned start, is not late.
+/// Returns how many seconds a job is overdue.
+/// A job with no planned start counts only if it has no status yet, or its reason is `Queued`.
 fn lateness(job: &HarvestJob, now: Instant) -> u64 {
     let due = match &job.status {
         None => &job.metadata.creation_timestamp,

@@ -1,4 +1,4 @@
-//! What an AccessPolicy forbids whatever the time, and so keeps out of the plan.
+//! Keeps requests out of the plan if their AccessPolicy forbids them at every hour.
 
 use gleaner_common::{clock::instant, wording::count};
 use gleaner_crds::{ClusterPhase, VirtualCluster};
@@ -9,7 +9,8 @@ use crate::decision::Decision;
 
 const TOO_MANY: &str = "TooManyWaiting";
 
-/// The answer to a cluster that asks for hosts, if it may not. `ahead` is how many older ones of its namespace are in the queue.
+/// Returns the decision for a cluster that its policy forbids to ask for hosts, or None if the cluster may ask.
+/// `ahead` is the number of older requests from the same namespace in the queue.
 pub fn refusal_by_policy(
     cluster: &VirtualCluster,
     rights: &Rights,
@@ -41,7 +42,8 @@ pub fn refusal_by_policy(
     })
 }
 
-/// Whether it counts among its namespace's waiting jobs. One that has been told of no start at all holds up no other.
+/// Whether the cluster counts towards its namespace's limit on waiting jobs.
+/// A request for which no start could be planned does not count, so it blocks no other request.
 pub fn counts_as_waiting(cluster: &VirtualCluster) -> bool {
     let is_aside = cluster.status.as_ref().is_some_and(|status| {
         status.prospect.planned_start.is_none()

@@ -1,7 +1,7 @@
-//! Keeping the ledger's holds in line with the grants.
+//! Keeps the ledger's holds in line with the grants.
 //!
-//! A hold is opened before its grant is written, and is settled once that is over. Each step follows from what the
-//! clusters and the ledger show now, so after a crash it is simply taken again.
+//! A hold is opened before its grant is written, and is settled once the grant is over.
+//! Each step depends only on the current clusters and ledger, so it can safely be repeated after a crash.
 
 use std::sync::Arc;
 
@@ -23,25 +23,26 @@ use crate::{
     request_state::{self, RequestState},
 };
 
-/// A sweep's host gets no more tasks when it is paid for only a task's length and this.
+/// A sweep's host is drained when its remaining paid time is less than one task plus this margin.
 const LAST_CALL: Duration = Duration::from_secs(10);
 
-/// The most that a job is charged for past its end.
+/// The longest time after its completion for which a job is charged.
 const HAND_BACK: Duration = Duration::from_secs(2);
 
-/// How often a sweep's host is paid for at the least: one that has a price, and one that is only counted.
+/// The longest time between two reviews of a sweep's host: first for a priced host, then for a free host.
 const REVIEWS: (Duration, Duration) = (Duration::from_mins(1), Duration::from_mins(30));
 
-/// One of a grant's hosts, as the planner prices it now.
+/// The planner's current price for one host of a grant.
 pub struct Bill {
     pub host: String,
     pub room: String,
     pub rate: Rate,
     pub is_too_expensive: bool,
-    /// What its namespace's promises may cost.
+    /// The credits that are earmarked for the namespace's promises.
     pub earmarked: Credits,
 }
 
+/// Opens, extends and settles the ledger's holds during one cycle.
 pub struct Billing<'a> {
     pub informers: &'a Informers,
     pub settings: &'a Settings,
@@ -86,7 +87,8 @@ impl Billing<'_> {
         });
     }
 
-    /// Holds what an answer's hosts can cost, and puts their price in it.
+    /// Holds the most that the granted hosts can cost, and writes their price and the draining hosts into `decision`.
+    /// If a lowered budget is used up, the grant expires, unless it is a sweep's.
     pub fn bill(&mut self, pool: &Pool, cluster: &VirtualCluster, decision: &mut Decision) {
         let Decision::Granted { grant, .. } = decision else { return };
         let Some((paid, bills)) = pool.bills(cluster, grant) else { return };
@@ -116,7 +118,7 @@ impl Billing<'_> {
         }
     }
 
-    /// Holds the cost of a reservation that has just been confirmed, which fixes it.
+    /// Holds the cost of a newly confirmed reservation. That cost is fixed from then on.
     pub fn reserve(&mut self, pool: &Pool, cluster: &VirtualCluster) {
         if cluster.spec.start_at.is_some()
             && !self.sheet.holds.contains_key(uid(cluster))
@@ -126,7 +128,7 @@ impl Billing<'_> {
         }
     }
 
-    /// When time alone calls for another look.
+    /// Returns the next time at which a host is due for review or a budget runs out.
     pub fn next_review(sheet: &LedgerState, now: Instant) -> Option<Instant> {
         let stays = sheet.holds.values().flat_map(|hold| hold.stays.values());
         let reviews = stays.map(|stay| stay.review).filter(|&time| time < Instant::NEVER);
@@ -149,7 +151,8 @@ impl Billing<'_> {
         })
     }
 
-    /// A cluster's later hosts are paid from what its first were held for.
+    /// Adds a host to the cluster's hold. With `uses_budget`, the host is paid for from the unspent budget.
+    /// Otherwise it is paid for from the hold's spare credits, such as those left over from a lost host.
     fn take(&mut self, cluster: &VirtualCluster, bill: Bill, paid: Span, is_fresh: bool) {
         let unspent = self.sheet.unspent(&self.sheet.holds[uid(cluster)]);
         let Some(hold) = self.sheet.holds.get_mut(uid(cluster)) else { return };
@@ -168,7 +171,7 @@ impl Billing<'_> {
         hold.stays.insert(bill.host, stay);
     }
 
-    /// Closes the stays on hosts that it has no more.
+    /// Closes the host charges of the hosts that the cluster no longer has.
     fn leave(&mut self, cluster: &VirtualCluster, bills: &[Bill]) {
         let hosts: HashSet<_> = bills.iter().map(|bill| &bill.host).collect();
         let job = cluster.appetite().and_then(|_| job_of(self.informers, cluster));
@@ -191,13 +194,13 @@ impl Billing<'_> {
         }
     }
 
-    /// A sweep pays for a few minutes at a time, and is charged for all but the task that it could yet lose.
-    /// A task is cut short only by the sweep's own budget, and so may overdraw the namespace's funds.
+    /// Charges a sweep for its time on a host, except for the task that it could still lose, and pays for a few more minutes.
+    /// Only the sweep's own budget cuts a task short, so a task may overdraw the namespace's funds.
     fn renew(&mut self, cluster: &VirtualCluster, bill: &Bill, paid: Span) {
         let (id, now, namespace) = (uid(cluster), self.now, cluster.metadata.namespace.as_deref());
         let hold = &self.sheet.holds[id];
         let has_run_out = hold.has_run_out(now);
-        // It holds too much once its tasks have turned out shorter than their walltime.
+        // Review early if the hold is too large, as it is once the tasks turn out shorter than their walltime.
         let stay = &hold.stays[&bill.host];
         if stay.review > now
             && !has_run_out
@@ -218,7 +221,8 @@ impl Billing<'_> {
         else {
             return;
         };
-        // Time that has passed with no review, as while its host was free or the operator was down, is not bought afterwards.
+        // Time that passed without a review is not charged later.
+        // That happens while the host has no price or the operator is down.
         stay.skip_to(now);
         let before = stay.held();
         stay.until = stay.until.min(if has_run_out { now } else { paid.until });
@@ -231,6 +235,7 @@ impl Billing<'_> {
         stay.is_draining = bill.is_too_expensive || is_overdrawn || is_short;
     }
 
+    /// Charges the work that was kept, and removes the hold.
     fn end(&mut self, id: &str, cluster: Option<&VirtualCluster>) {
         let hold = &self.sheet.holds[id];
         let (namespace, has_run_out) = (hold.namespace.clone(), hold.has_run_out(self.now));
@@ -249,7 +254,7 @@ impl Billing<'_> {
         let end = |host: &str, stay: Span| {
             kept.map_or(stay.until.earlier_by(lost[host]), |kept| stay.from + kept)
         };
-        // A ledger from a backup learns late of the job's end.
+        // A ledger restored from a backup may settle long after the job's end, so the charge stops at the completion time.
         let completion = cluster
             .and_then(|it| job_of(self.informers, it)?.status.as_ref()?.completion_time.clone());
         let now =
@@ -257,7 +262,7 @@ impl Billing<'_> {
         self.on_date(Some(&namespace), |sheet, date| sheet.settle(id, end, Date { now, ..date }));
     }
 
-    /// The work that a sweep loses if it leaves a host now.
+    /// Returns the work that a sweep loses if it leaves the host now.
     fn lost_on(&self, cluster: &VirtualCluster, host: &str) -> Duration {
         let is_idle = self
             .informers
@@ -272,7 +277,8 @@ impl Billing<'_> {
         }
     }
 
-    /// Until a task has succeeded, it may be as long as its walltime.
+    /// Returns the work that an interruption would lose.
+    /// Until a task has succeeded, this is the checkpoint interval or else the walltime.
     fn work_at_risk(&self, cluster: &VirtualCluster) -> Duration {
         let tasks =
             job_of(self.informers, cluster).and_then(|job| job.status.as_ref()?.sweep.tasks);
@@ -321,7 +327,8 @@ fn marks(job: &HarvestJob) -> StatusAtStart {
     StatusAtStart { kept }
 }
 
-/// How much of a grant's time a job pays for. It goes by a record that no later status changes, so a crash alters no charge.
+/// Returns how much of a grant's time the job pays for.
+/// The result depends on a record that no later status changes, so a crash alters no charge.
 fn charged(job: &HarvestJob, serial: u32) -> Charged {
     let Some(status) = &job.status else { return Charged::All };
     if job.spec.sweep.is_some() {

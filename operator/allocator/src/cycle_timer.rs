@@ -8,7 +8,7 @@ use std::{
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use tokio::time::Instant;
 
-/// A cycle that takes longer is stuck.
+/// A cycle that takes longer than this counts as stuck.
 pub const LONGEST_CYCLE: Duration = Duration::from_mins(5);
 
 pub struct CycleTimer {

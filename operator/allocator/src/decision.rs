@@ -1,4 +1,4 @@
-//! What a VirtualCluster is told, the status that tells it, and how soon that must be written.
+//! The allocator's decision about a VirtualCluster, the resulting status, and how urgently that status must be written.
 
 use gleaner_common::{
     clock::{instant, time},
@@ -13,13 +13,13 @@ use gleaner_units::{Duration, Instant};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-/// A start that is further off is not rewritten for a change in what it waits for.
+/// If the planned start is further off than this, a change in `prospect.wait` alone does not cause a write.
 const NEAR: Duration = Duration::from_mins(60);
 const LEAST_SHIFT: Duration = Duration::from_mins(1);
-/// A change of risk that a reader would care about.
+/// The smallest change of risk that causes a write.
 const LEAST_RISK_SHIFT: f64 = 0.1;
 
-/// Work goes to and fro between these two reasons as desktops come and go.
+/// A waiting request often switches between `QUEUED` and `TOO_RISKY` as desktops come and go.
 pub const QUEUED: &str = "Queued";
 pub const TOO_RISKY: &str = "TooRisky";
 
@@ -31,7 +31,7 @@ pub enum Decision {
         lacking: usize,
         prospect: Prospect,
     },
-    /// With the words for why. The first stay.
+    /// The grant has expired, with a message that says why. If the status has an expiry message already, that message is kept.
     Expired(Grant, &'static str),
     Reserved {
         is_short: bool,
@@ -62,7 +62,7 @@ impl Decision {
         Self::Refused { reason: "InvalidSpec", message: format!("{cause}."), earliest: None }
     }
 
-    /// The status that gives this answer, unless the cluster has it already.
+    /// Returns the status that expresses this decision, or None if the cluster already has that status.
     pub fn changed_status(self, cluster: &VirtualCluster) -> Option<VirtualClusterStatus> {
         Some(self.status(cluster, Timestamp::now()))
             .filter(|new| cluster.status.as_ref() != Some(new))
@@ -139,11 +139,12 @@ impl Decision {
     }
 }
 
-/// One login shifts the plan of every job, and writing each shift would flood the API server.
+/// How soon a changed status must be written.
+/// One login shifts the planned start of every job, and writing each shift would flood the API server.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Urgency {
     Now,
-    /// A few a second, the nearest first.
+    /// Rate-limited to a few writes a second, with the nearest start first.
     InTurn,
     Never,
 }
@@ -167,7 +168,7 @@ pub fn urgency(cluster: &VirtualCluster, new: &VirtualClusterStatus, now: Instan
     let Some((before, after)) = start(old).zip(start(new)) else { return Urgency::InTurn };
     let (shift, distance) = (before.since(after).max(after.since(before)), after.since(now));
     let has_shifted = shift >= LEAST_SHIFT && shift.as_secs() >= distance.as_secs() / 10;
-    // One that goes is no news, since the gap that it is about opens and closes with each login.
+    // A risk that disappears causes no write, because the gap that it describes opens and closes with each login.
     let risks = |status: &VirtualClusterStatus| [status.prospect.risk, status.prospect.risk_now];
     let is_riskier_or_safer = risks(old).into_iter().zip(risks(new)).any(|(old, new)| {
         let differs = |new: PercentField| {
@@ -192,7 +193,7 @@ pub fn promise_of(cluster: &VirtualCluster) -> Option<&Time> {
     cluster.status.as_ref()?.prospect.promised_start.as_ref()
 }
 
-/// Whether it goes on waiting, past the start that it was told.
+/// Whether the new status leaves the cluster waiting past the start that it was promised.
 pub fn breaks_a_promise(
     cluster: &VirtualCluster,
     new: &VirtualClusterStatus,
@@ -200,7 +201,7 @@ pub fn breaks_a_promise(
 ) -> bool {
     let is_waiting = new.phase == ClusterPhase::Pending && new.summary.reason != "Suspended";
     let promised = new.prospect.promised_start.as_ref().map_or(Instant::NEVER, instant);
-    // One that is about to start is on time for as long as it may wait for a late host.
+    // A request that is about to start counts as on time for `PATIENCE`, which is how long it may wait for a late host.
     let is_late =
         |told| promised > told && (promised > now + Instant::TICK || now >= told + PATIENCE);
     is_waiting && promise_of(cluster).map(instant).is_some_and(is_late)

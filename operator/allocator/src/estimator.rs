@@ -1,7 +1,8 @@
-//! Tells those that have no hosts where they stand. It works on a copy of the plan, beside
-//! the allocator, since the estimates for a long queue take seconds and no grant may wait for them.
+//! Writes the statuses of the VirtualClusters that have no hosts.
+//! The estimates for a long queue take seconds, and no grant may wait for them.
+//! So the estimator runs in its own task, on a copy of the plan.
 //!
-//! Each write names the version that the copy was made from, so a late one undoes nothing.
+//! Each write names the resource version that the copy was made from, so a late write cannot undo a newer one.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
@@ -26,31 +27,31 @@ use crate::{
 
 /// How many statuses a second are rewritten only because the plan has shifted.
 const SHIFTS: usize = 16;
-/// Estimates that take longer than this are not made again until four times as long has passed.
+/// After estimates that took longer than this, the next round waits four times as long as they took.
 const QUICK: Duration = Duration::from_millis(20);
-/// More would slow the API server down for the grants.
+/// The limit on concurrent writes. More would slow the API server down for the grants.
 const AT_ONCE: usize = 3;
 
 /// What one cycle has decided.
 pub struct PlanSnapshot {
     pub now: Instant,
     pub pools: Vec<(Pool, Vec<Arc<VirtualCluster>>)>,
-    /// Those that needed no plan.
+    /// The decisions that needed no plan.
     pub decisions: Vec<(Arc<VirtualCluster>, Decision)>,
-    /// The UIDs of those that must hear nothing yet.
+    /// The UIDs of the clusters whose statuses must not be written yet, because their holds are not stored.
     pub withheld: HashSet<String>,
 }
 
 #[derive(Default)]
 pub struct Estimator {
-    /// At most one.
+    /// The round that is under way. There is at most one.
     rounds: JoinSet<EstimateOutcome>,
-    /// When the next is due, if something is left untold.
+    /// When the next round is due, if some statuses are still unwritten.
     due: Option<time::Instant>,
     shifted_at: Option<Instant>,
 }
 
-/// How one has gone.
+/// The result of one round.
 struct EstimateOutcome {
     shifted_at: Option<Instant>,
     is_complete: bool,
@@ -60,7 +61,7 @@ struct EstimateOutcome {
 struct StatusUpdate {
     cluster: Arc<VirtualCluster>,
     status: VirtualClusterStatus,
-    /// Why its promise has moved later, if it has.
+    /// Why the cluster's promise has moved later, if it has.
     delay: Option<String>,
 }
 
@@ -78,7 +79,7 @@ impl Estimator {
         }
     }
 
-    /// Returns when it is ready for a snapshot, and needs one.
+    /// Returns when no round is under way and another round is due.
     pub async fn ready_for_snapshot(&mut self) {
         if let Some(Ok(round)) = self.rounds.join_next().await {
             self.end(&round);
@@ -97,7 +98,7 @@ impl Estimator {
     }
 }
 
-/// Writes what is urgent, and the `allowance` nearest shifts.
+/// Writes all urgent statuses. Of the statuses that have only shifted, it writes the `allowance` with the nearest starts.
 async fn round(
     allocator: Arc<Allocator>,
     snapshot: PlanSnapshot,
@@ -125,7 +126,7 @@ async fn round(
     }
 }
 
-/// The urgent ones, and the shifts.
+/// Returns the urgent updates, and the updates that have only shifted.
 fn status_updates(
     PlanSnapshot { now, pools, decisions, withheld }: PlanSnapshot,
 ) -> (Vec<StatusUpdate>, Vec<StatusUpdate>) {
@@ -162,6 +163,7 @@ fn status_updates(
     (urgent, shifts)
 }
 
+/// Writes one status, and returns whether the write succeeded.
 async fn send(
     allocator: &Allocator,
     StatusUpdate { cluster, status, delay }: StatusUpdate,

@@ -14,7 +14,7 @@ pub struct Feedback(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// Until when, by desktop. A restart forgets these, which costs one more refused start.
+    /// The end of each desktop's exclusion. A restart forgets the exclusions, which costs one more refused start.
     excluded: HashMap<String, Instant>,
     /// The runs that the forecast has not counted yet.
     runs: Vec<FinishedRun>,

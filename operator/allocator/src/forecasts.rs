@@ -1,4 +1,4 @@
-//! What has been learned of the desktops and the jobs: kept up from each snapshot, and in the store.
+//! The learned history of the desktops and the jobs. It is updated from each snapshot, and saved in the store.
 
 use anyhow::Context;
 use bytes::Bytes;
@@ -24,7 +24,7 @@ const HOUR: Duration = Duration::from_hours(1);
 pub struct Forecasts {
     pub history: History,
     runs: Runs,
-    /// When it is next written if nothing happens, and the soonest if something does.
+    /// The time of the next write, and the earliest time to which an event may bring that write forward.
     #[serde(skip)]
     due: Option<(Instant, Instant)>,
 }
@@ -44,6 +44,7 @@ impl Forecasts {
         }
     }
 
+    /// Records the current state of each desktop in the history.
     pub fn watch(&mut self, desktops: &[HostView], settings: &Settings, now: Instant) {
         self.history.advance(now, settings.time_zone.offset(now));
         let seen =
@@ -61,13 +62,13 @@ impl Forecasts {
         self.store_soon();
     }
 
-    /// A cluster of its own holds its hosts to its end.
+    /// Predicts how much of its walltime a cluster will use. A standing cluster holds its hosts until its end.
     pub fn usage(&self, cluster: &VirtualCluster) -> Usage {
         let namespace = cluster.spec.job.as_ref().and(cluster.metadata.namespace.as_deref());
         self.runs.usage(namespace.unwrap_or_default(), cluster.spec.demand.walltime.0)
     }
 
-    /// What to store, if the time has come.
+    /// Returns the serialized forecasts if a write is due, and schedules the next write.
     pub fn take_due(&mut self, now: Instant) -> Option<Bytes> {
         if self.next_write().is_some_and(|due| now < due) {
             return None;

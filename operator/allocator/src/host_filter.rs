@@ -1,4 +1,4 @@
-//! What a placement asks of each host by itself.
+//! The placement constraints that can be checked for each host on its own.
 
 use gleaner_crds::{Demand, Selector};
 use gleaner_planner::share_of_bisection;
@@ -11,7 +11,7 @@ use crate::host_view::HostView;
 pub struct HostFilter<'a> {
     selector: &'a Selector,
     features: &'a [String],
-    /// As its bits, which can be a key.
+    /// The bits of the `f64`, so that the filter can be a map's key.
     min_gflops: Option<u64>,
     port: (Option<Latency>, Option<Bandwidth>),
 }
@@ -21,7 +21,7 @@ impl<'a> HostFilter<'a> {
         Self::among(demand, demand.fewest_hosts())
     }
 
-    /// The fewer its hosts, the more of a bisection each has to carry.
+    /// Returns the filter for a grant of at least `fewest` hosts. With fewer hosts, each port must carry more of the bisection.
     pub fn among(demand @ Demand { placement, .. }: &'a Demand, fewest: usize) -> Self {
         let Link { latency, bandwidth } = placement.link();
         let whole = placement.min_bisection.filter(|_| demand.most_hosts() > 1);
@@ -34,7 +34,7 @@ impl<'a> HostFilter<'a> {
         }
     }
 
-    /// What its port must be known to be.
+    /// Returns the latency and bandwidth that a host's port must be known to meet.
     pub fn port(self) -> Link {
         Link { latency: self.port.0, bandwidth: self.port.1 }
     }
@@ -72,7 +72,7 @@ impl<'a> HostFilter<'a> {
             && self.port == (None, None)
     }
 
-    /// The fields that narrow it, with their verb, as in `hostSelector matches`.
+    /// Returns the names of the fields that are set, followed by a verb, as in `hostSelector matches`.
     pub fn words(self) -> String {
         let fields = [
             (!self.selector.is_empty()).then_some("hostSelector"),

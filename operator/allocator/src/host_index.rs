@@ -1,4 +1,4 @@
-//! Every desktop in the planner's terms. Only those that have changed are worked out again.
+//! Caches a `HostView` of every desktop, and recomputes only the views of desktops that have changed.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -15,7 +15,7 @@ use crate::host_view::HostView;
 pub struct HostIndex {
     by_name: BTreeMap<String, HostView>,
     changed: Changed<IdleHost>,
-    /// What they were last worked out for.
+    /// The network model, the policy rules and the time from which the views were last computed.
     basis: Option<(Arc<Model>, Arc<PolicyRules>, Instant)>,
 }
 
@@ -25,7 +25,7 @@ impl HostIndex {
         Self { by_name: BTreeMap::new(), changed, basis: None }
     }
 
-    /// In the order of their names.
+    /// Updates the views to `now`, and returns them sorted by name.
     pub fn at(
         &mut self,
         now: Instant,

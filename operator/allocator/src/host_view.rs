@@ -1,4 +1,4 @@
-//! One desktop in the planner's terms: what it offers, and why it cannot be had now.
+//! One desktop in the planner's terms: what it offers, and whether it is available now.
 
 use std::sync::{Arc, LazyLock};
 
@@ -31,29 +31,32 @@ pub struct HostView {
     pub node: Arc<DesktopNode>,
     host: Option<Arc<IdleHost>>,
     pub offer: Arc<Offer>,
-    /// Its labels down to its room, such as `north/library/a`. What has only been measured may change its name.
+    /// The desktop's topology labels down to the room, such as `north/library/a`.
+    /// Measured domains are left out, because their names can change.
     pub room: Arc<str>,
-    /// As measured.
+    /// The measured latency and bandwidth of the desktop's network port.
     pub port: Link,
     pub lending: Lending,
 }
 
+/// Whether and when a desktop can be lent to jobs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lending {
-    /// Whenever it is open.
+    /// The desktop is available during its opening hours.
     Ready,
-    /// It should be ready within this time.
+    /// The desktop should be ready within this time.
     Soon(Duration),
     InUse {
         since: Instant,
     },
-    /// It has been called, and should be ready then.
+    /// The desktop is being woken, and should be ready at this time.
     Waking(Instant),
-    /// It would be ready so long after a call.
+    /// The desktop is asleep, and would take this long to wake.
     Asleep(Duration),
     Withheld(Withheld),
 }
 
+/// Why a desktop is not lent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Withheld {
     Observed,
@@ -67,7 +70,7 @@ pub enum Withheld {
 }
 
 impl Withheld {
-    /// Follows a number of desktops.
+    /// Returns a phrase that follows a number of desktops, as in "3 offline".
     pub fn words(self) -> &'static str {
         match self {
             Self::Observed => "only observed by their HostPolicy",
@@ -126,7 +129,7 @@ impl HostView {
         self.lending = self.judge(now).unwrap_or_else(Lending::Withheld);
     }
 
-    /// With whoever charges for it, and whoever has first call on it.
+    /// Adds the HostPolicy that charges for the desktop, and the department that has first call on it.
     pub fn under(mut self, policy_rules: &PolicyRules) -> Self {
         let lender = self.policy().filter(|policy| policy_rules.has_price(policy));
         let lender = lender.map(|policy| Lender(digest(Some(policy))));
@@ -137,7 +140,7 @@ impl HostView {
         self
     }
 
-    /// With its place and its links in the network, unless it has come or moved since that was worked out.
+    /// Adds the desktop's place and links in the network, unless the desktop was added or moved after the model was built.
     pub fn attached(mut self, attachment: Option<&Attachment>) -> Self {
         let is_current = |it: &&Attachment| {
             self.offer
@@ -163,7 +166,7 @@ impl HostView {
         self.node.metadata.name.as_deref().unwrap_or_default()
     }
 
-    /// The HostPolicy that sets its terms.
+    /// Returns the name of the HostPolicy that sets the desktop's terms.
     pub fn policy(&self) -> Option<&str> {
         Some(&self.host.as_ref()?.spec.terms.as_ref()?.policy)
     }
@@ -182,12 +185,13 @@ impl HostView {
         self.host.as_ref().is_some_and(|host| host.spec.power().sleep_after.is_some())
     }
 
-    /// When it is counted on again, after a call that it did not answer.
+    /// Returns when the planner may count on the desktop again, after it failed to wake.
     pub fn retry_at(&self) -> Option<Instant> {
         self.host.as_ref()?.status.as_ref()?.assessment.retry_at.as_ref().map(instant)
     }
 
-    /// Somebody who lets a job run on beside them does not take the desktop from it.
+    /// Returns the desktop's state as the forecast sees it.
+    /// A user beside whom jobs keep running does not count as an interruption.
     pub fn presence(&self) -> Presence {
         let terms = self.host.as_ref().and_then(|host| host.spec.terms());
         let (state, reason) = self.state();
@@ -209,7 +213,7 @@ impl HostView {
         }
     }
 
-    /// Whether no request could tell it from the other, but by who is on it, or by the exact figures of its port.
+    /// Whether both desktops look the same to every request, ignoring who uses them and the exact measurements of their ports.
     pub fn offers_the_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.offer, &other.offer)
             || ((self.name(), &self.offer, self.node.labels())
@@ -218,7 +222,8 @@ impl HostView {
                     == (&other.card().cpu_features, other.card().gflops))
     }
 
-    /// `due` is when it should have been ready, if that is known already.
+    /// Returns why the desktop is unavailable, or None if it is ready.
+    /// `due` is when the desktop was expected to be ready, if an earlier cycle set that time.
     pub fn absence(&self, due: Option<Instant>, now: Instant) -> Option<Absence> {
         match self.lending {
             Lending::Ready => None,
@@ -233,7 +238,7 @@ impl HostView {
     fn capacity(&self) -> Option<Resources> {
         let (terms, mut capacity) =
             (self.host.as_ref()?.spec.terms()?, self.card().lends.parse().ok()?);
-        // The slivers of CPU that daemons request must not keep `cpu: 8` off a desktop of eight cores.
+        // Round up, so that the small CPU requests of daemons do not keep `cpu: 8` off a desktop of eight cores.
         let share = terms.lend.cpu.0.of(Quantity::from_whole(self.card().cpus.into()));
         capacity.entry("cpu".to_owned()).and_modify(|cpu| *cpu = cpu.rounded_up().min(share));
         Some(capacity)
@@ -254,7 +259,7 @@ impl HostView {
             && !self.node.annotations().contains_key(names::CORDON_MARK))
             || self.node.taints.iter().any(repels);
         let is_open = host.spec.opening_at(time(now).0).is_some();
-        // A report counts only once the agent has judged under the terms in force.
+        // The agent's report counts only if the agent has seen the current terms.
         let is_current =
             status.summary.observed_generation >= host.spec.terms_generation.or(Some(1));
         let at_once = Lending::Soon(Duration::default());
@@ -262,7 +267,7 @@ impl HostView {
         match status.state {
             _ if terms.mode != Mode::Lend => Err(Withheld::Observed),
             HostState::Asleep | HostState::Offline if sleep.is_none() => Err(Withheld::Offline),
-            // An agent that is being replaced is back before that.
+            // An agent that is only being replaced reports again within `PATIENCE`.
             HostState::Unknown if now >= since + PATIENCE => Err(Withheld::Unknown),
             _ if self.offer.windows.last().is_none_or(|last| last.until <= now) => {
                 Err(Withheld::Closed)
@@ -287,7 +292,7 @@ impl HostView {
     }
 }
 
-/// How it stands, if it sleeps, has been told to, or is being woken.
+/// Returns the availability of a desktop that is asleep, has been told to sleep, or is being woken. Otherwise returns None.
 fn sleep(
     host: &IdleHost,
     status: &IdleHostStatus,
@@ -300,7 +305,7 @@ fn sleep(
             Some(Lending::InUse { since: status.since.as_ref().map_or(now, instant) })
         }
         Some(called) => Some(Lending::Waking(instant(called) + assessment.waking())),
-        // In a moment it will be asleep, or have declined.
+        // A desktop that has been told to sleep will soon be asleep, or will have declined.
         None if !host.is_dormant() => {
             orders.sleep.as_ref().map(|_| Lending::Soon(Duration::default()))
         }
@@ -315,7 +320,7 @@ fn sleep(
 }
 
 fn keeps_jobs_off(taint: &Taint) -> bool {
-    // The second follows every cordon, Gleaner's own too.
+    // Kubernetes adds the `unschedulable` taint after every cordon, including Gleaner's own.
     ![names::DESKTOP, "node.kubernetes.io/unschedulable"].contains(&&*taint.key)
         && taint.effect != "PreferNoSchedule"
 }
@@ -326,7 +331,8 @@ pub mod tests {
 
     use super::*;
 
-    /// At second 100, an idle desktop with eight cores that is open until second 7200, after a `change` of node and host.
+    /// Returns an idle desktop of eight cores, seen at second 100 and open until second 7200. `change` edits its node and host
+    /// first.
     pub fn desktop(name: &str, change: impl FnOnce(&mut Value, &mut Value)) -> HostView {
         let card = json!({"architecture": "", "cpus": 8, "memory": "", "lends": {"cpu": "7900m"}});
         let mut node = json!({

@@ -1,4 +1,4 @@
-//! The steps of the allocator's cycle that keep the ledger.
+//! The steps of the allocator's cycle that update the ledger.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -15,7 +15,7 @@ use crate::{
 };
 
 impl Allocator {
-    /// Moves a deleted namespace's charges out of the way of the next namespace of its name, before that is charged.
+    /// Moves a deleted namespace's charges to another name, before a new namespace of the same name is charged.
     pub(super) async fn follow_owners(&self, clusters: &[Arc<VirtualCluster>]) {
         let in_use: BTreeSet<_> =
             clusters.iter().filter_map(|it| it.metadata.namespace.as_deref()).collect();
@@ -31,7 +31,8 @@ impl Allocator {
             .settle(clusters);
     }
 
-    /// The hosts inside a standing cluster are paid for by that.
+    /// Updates the holds for grants and reservations.
+    /// Jobs inside a standing cluster are skipped, because that cluster pays for the hosts.
     pub(super) fn bill(&self, snapshot: &Snapshot<'_>, grants: &mut [(&VirtualCluster, Decision)]) {
         let (mut pools, mut sheet) = (self.pools(), self.ledger.sheet());
         let Some(pool) = pools.campus() else { return };
@@ -74,7 +75,8 @@ impl Allocator {
                 .is_ok()
     }
 
-    /// Whether the store has all that it holds. While that cannot be written, only free hosts are granted.
+    /// Whether the stored ledger covers the cluster's whole hold.
+    /// While the ledger cannot be stored, only hosts that cost nothing are granted.
     pub(super) fn is_covered(&self, cluster: &VirtualCluster) -> bool {
         let held = |sheet: &LedgerState| {
             sheet.holds.get(policy_inputs::uid(cluster)).map(Hold::held).unwrap_or_default()
@@ -83,7 +85,7 @@ impl Allocator {
         held(&self.ledger.sheet()) <= stored
     }
 
-    /// Of charges that are stored.
+    /// Writes each cluster's cost to its status, counting only the charges that are stored.
     pub(super) async fn write_costs(&self) {
         // While the ledger is lost, leave the costs in the statuses: a repair rebuilds it from them.
         if self.ledger.is_lost() {

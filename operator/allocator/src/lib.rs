@@ -1,4 +1,6 @@
-//! The one serial allocator, and the only writer of a VirtualCluster's status.
+//! The allocator turns VirtualClusters into the planner's requests, and writes the grants.
+//!
+//! It runs one cycle at a time, and is the only writer of a VirtualCluster's status.
 
 mod admission;
 mod billing;
@@ -73,16 +75,16 @@ pub struct Allocator {
     desktops: Mutex<HostIndex>,
 }
 
-/// What the plan asks of the desktops that may sleep.
+/// Which desktops the plan needs awake, and which may sleep.
 #[derive(Default, PartialEq)]
 pub struct PowerNeeds {
-    /// Sleepers that it needs soon.
+    /// The sleeping desktops that the plan needs soon.
     pub wanted: HashSet<String>,
-    /// Idle ones that it has no use for.
+    /// The idle desktops that no booking needs soon.
     pub spare: HashSet<String>,
 }
 
-/// What one cycle hands on to the next.
+/// The state that is carried from one cycle to the next.
 #[derive(Default)]
 struct CycleState {
     stored: ByPool<SavedPlan>,
@@ -90,7 +92,7 @@ struct CycleState {
 }
 
 impl Allocator {
-    /// A plan that cannot be read costs only the order of the promises.
+    /// Loads the saved plan and the forecasts. An unreadable plan is ignored, which loses only the order of the promises.
     pub async fn new(
         informers: Arc<Informers>,
         settings: Arc<Settings>,
@@ -120,12 +122,12 @@ impl Allocator {
         })
     }
 
-    /// What stood between a cluster and each host at the last plan.
+    /// Groups the hosts by why `cluster` could or could not have them in the last plan.
     pub fn explain(&self, cluster: &VirtualCluster) -> Vec<HostGroup> {
         self.pools().explain(cluster)
     }
 
-    /// Each desktop as it is now, with its chance of staying free.
+    /// Returns each desktop's current state and its chance of staying free.
     pub fn hosts(&self) -> Hosts {
         let (now, forecasts) = (clock::now(), &mut self.pools().forecasts);
         let (_, desktops) = self.desktops(now);
@@ -133,7 +135,7 @@ impl Allocator {
         forecasts.hosts(&desktops, now)
     }
 
-    /// The desktops of whose place nothing is known.
+    /// Returns the names of the desktops whose place in the topology is unknown.
     pub fn unplaced(&self) -> Vec<String> {
         let (_, desktops) = self.desktops(clock::now());
         let is_unplaced =
@@ -145,7 +147,8 @@ impl Allocator {
             .collect()
     }
 
-    /// The ways to have a reservation for a job of this walltime, to which room for its start is added. Or else why there is none.
+    /// Returns the possible reservations for a job of this walltime, or the reason why there are none.
+    /// Each reservation includes extra time for the job's start.
     pub fn quote(
         &self,
         mut cluster: VirtualCluster,
@@ -200,14 +203,15 @@ impl Allocator {
     }
 
     async fn cycle(self: &Arc<Self>, cycle_state: &mut CycleState) -> Option<std::time::Duration> {
-        // 1. Settle and take back the grants that are over, so that no host is ever seen granted twice.
-        // Both go by one view, or a hold could outlast its grant, and pass for that of the next.
+        // 1. Settle and revoke the grants that are over, so that no host is ever seen granted twice.
+        // Both steps use the same list of clusters.
+        // Otherwise a hold could outlast its grant, and be taken for the next grant's hold.
         let (now, clusters) = (clock::now(), self.informers.clusters.all());
         self.follow_owners(&clusters).await;
         self.settle(&clusters, now);
         self.take_back(clusters, now).await;
 
-        // 2. Take a snapshot, in which whatever still shows a grant holds its hosts.
+        // 2. Take a snapshot. Any cluster whose status still shows a grant counts as holding its hosts.
         let (clusters, pods) = (self.writer.view(), self.informers.job_pods.all());
         let (snapshot, decisions) = Snapshot::take(
             &self.informers,
@@ -218,7 +222,7 @@ impl Allocator {
             now,
         );
 
-        // 3. Plan, store what the grants hold, and write them.
+        // 3. Plan, and write the grants. A grant that needs a larger hold is written only after the ledger is stored.
         let mut grants = block_in_place(|| {
             self.pools().plan(&self.settings, &snapshot, &self.feedback, &self.ledger.sheet())
         });
@@ -231,7 +235,7 @@ impl Allocator {
             self.writer.write_all(status_changes(priced)).await;
         }
 
-        // 4. Keep the promises, and only then tell of them.
+        // 4. Store the promises, and only then let the estimator write them to the statuses.
         self.keep_plan(&mut cycle_state.stored).await;
         cycle_state.estimator.offer(self, || {
             let uncovered = clusters.iter().filter(|cluster| !is_kept && !self.is_covered(cluster));
@@ -250,7 +254,7 @@ impl Allocator {
         self.keep_history(now).await;
         self.write_costs().await;
 
-        // 5. Say when time alone will call for another cycle.
+        // 5. Return how long the next cycle can wait if no object changes.
         let backlog = (!is_kept).then(|| now + Instant::TICK);
         let ends = clusters
             .iter()
@@ -268,6 +272,7 @@ impl Allocator {
         next.map(|next| next.since(now).into())
     }
 
+    /// Removes the grants that are over from their clusters' statuses.
     async fn take_back(&self, clusters: Vec<Arc<VirtualCluster>>, now: Instant) {
         let holders = clusters.iter().filter(|cluster| cluster.grant().is_some());
         let over = holders.filter_map(|cluster| {
@@ -300,7 +305,7 @@ impl Allocator {
         }
     }
 
-    /// In the order of their names, with the rules that they are under.
+    /// Returns the current policy rules, and the desktops sorted by name.
     fn desktops(&self, now: Instant) -> (Arc<PolicyRules>, Vec<HostView>) {
         let mut desktops = self.desktops.lock().unwrap_or_else(PoisonError::into_inner);
         let (model, policy_rules) = (self.network.model.read(), self.informers.policy_rules());

@@ -1,4 +1,4 @@
-//! What the policies and the ledger say of one cycle, in the planner's terms.
+//! The limits, prices and funds for one cycle, in the planner's terms.
 
 use std::collections::BTreeMap;
 
@@ -12,17 +12,17 @@ use kube::ResourceExt;
 
 use crate::{host_view::Lending, request::digest, snapshot::Snapshot};
 
-/// The default is that of a standing cluster, inside which nothing is limited or charged.
+/// The default value applies inside a standing cluster, where nothing is limited or charged.
 #[derive(Clone, Default)]
 pub struct PolicyInputs {
     rights: HashMap<String, Rights>,
     pub access: Vec<(Namespace, Access)>,
     pub tariffs: BTreeMap<Lender, Tariff>,
-    /// By payer, of those with a budget: what has been charged, and what is held.
+    /// The credits charged and the credits held, for each payer that has a budget.
     spent: HashMap<String, (Credits, Credits)>,
-    /// By UID, of the clusters that have hosts and a deadline.
+    /// When each cluster with a deadline got its hosts, by the cluster's UID.
     granted_at: HashMap<String, Instant>,
-    /// The UIDs of sweeps' clusters, each with a host: those that get no more tasks, and when their money runs out.
+    /// When the paid time of each draining host ends, by the UID of the sweep's cluster and the host's name.
     draining: HashMap<(String, String), Instant>,
 }
 
@@ -84,7 +84,7 @@ impl PolicyInputs {
         self.granted_at.get(uid(cluster)).copied()
     }
 
-    /// Of a sweep's host that gets no more tasks, until when it is paid for.
+    /// Returns when a sweep's paid time on the host ends, if the host is draining.
     pub fn drains_until(&self, cluster: &VirtualCluster, host: &str) -> Option<Instant> {
         let key =
             (!self.draining.is_empty()).then(|| (uid(cluster).to_owned(), host.to_owned()))?;
@@ -92,7 +92,7 @@ impl PolicyInputs {
     }
 }
 
-/// What is left of an allowance, beyond what is held.
+/// Returns the namespace's allowance minus its charges and holds, or None if it has no allowance.
 pub fn funds(
     namespace: &str,
     rights: &Rights,
@@ -107,12 +107,13 @@ pub fn uid(cluster: &VirtualCluster) -> &str {
     cluster.metadata.uid.as_deref().unwrap_or_default()
 }
 
-/// A job's budget outlasts its cluster.
+/// Returns the UID under which costs are recorded. A job's cluster uses the job's UID, because the budget outlasts the cluster.
 pub fn payer(cluster: &VirtualCluster) -> &str {
     let job = cluster.spec.job.as_ref().and(cluster.owner_references().first());
     job.map_or(uid(cluster), |job| &job.uid)
 }
 
+/// Returns the tariff of each priced HostPolicy, given how many of its available desktops are granted.
 fn tariffs(snapshot: &Snapshot<'_>) -> BTreeMap<Lender, Tariff> {
     let grants = snapshot.campus().iter().filter_map(|(_, grant)| *grant);
     let granted: HashSet<_> =

@@ -1,4 +1,4 @@
-//! All the planners, and which desktops, absences and requests are whose.
+//! Keeps all the pools, and gives each pool its desktops, absences and requests.
 
 use std::sync::Arc;
 
@@ -23,9 +23,9 @@ use crate::{
 
 pub struct Pools {
     open: ByPool<Pool>,
-    /// From the store, for the first cycle.
+    /// The plans that were read from the store. Only the first cycle uses them.
     saved: ByPool<SavedPlan>,
-    /// When each desktop that is not ready was due.
+    /// When each desktop that is not ready yet was expected to be ready.
     due: HashMap<String, Instant>,
     /// The excluded hosts of the last plan, each with the end of its exclusion.
     excluded: HashMap<String, Instant>,
@@ -39,7 +39,7 @@ impl Pools {
         Self { open, saved, due, excluded, forecasts, awake_since: now }
     }
 
-    /// Plans, and gives the answers to those that have hosts.
+    /// Plans every pool, and returns the decisions for the clusters that have hosts.
     pub fn plan<'a>(
         &mut self,
         settings: &Settings,
@@ -52,7 +52,7 @@ impl Pools {
             self.forecasts.record_run(&run.namespace, run.walltime, run.ran);
         }
         let (now, absences) = (snapshot.now, self.absences(snapshot));
-        // A standing cluster keeps a host for as long as a job of its own is paused there.
+        // A standing cluster keeps a host while one of its jobs is paused there.
         let inner = snapshot
             .claims
             .values()
@@ -95,13 +95,13 @@ impl Pools {
             if home.is_none() {
                 pool.apply_policies(PolicyInputs::of(snapshot, sheet));
             }
-            // A standing cluster's time is fixed already, so waiting for a safer one would only lose it.
+            // A standing cluster's time is fixed, so a job that waited for a safer start would only waste that time.
             pool.max_risk = if home.is_some() { Percent::ALL } else { settings.max_risk };
             pool.end = held.map_or(Instant::NEVER, |grant| instant(&grant.ends_at));
             pool.plan(
                 |name| {
                     match absences.get(name).copied() {
-                        // Only the campus calls sleepers.
+                        // Only the campus pool wakes sleeping desktops.
                         Some(Absence::Asleep { .. }) if home.is_some() => Some(Absence::Gone),
                         absence => absence.filter(|_| home.is_some() || !pinned.contains(name)),
                     }
@@ -121,7 +121,7 @@ impl Pools {
         grants
     }
 
-    /// A copy of each pool, with its clusters.
+    /// Returns a copy of each pool, with its clusters.
     pub fn copies(&self, snapshot: &Snapshot<'_>) -> Vec<(Pool, Vec<Arc<VirtualCluster>>)> {
         let pools = self.open.values().zip(snapshot.claims.values());
         let clusters = |claims: &[Claim<'_>]| -> Vec<_> {
@@ -146,7 +146,7 @@ impl Pools {
             .min()
     }
 
-    /// After the first plan.
+    /// Returns the campus pool, or None before the first plan.
     pub fn campus(&mut self) -> Option<&mut Pool> {
         self.open.get_mut(CAMPUS)
     }
@@ -167,8 +167,8 @@ impl Pools {
         let absence = |desktop: &'a HostView| {
             let (name, due) = (desktop.name(), before.get(desktop.name()).copied());
             let due = self.excluded.get(name).copied().or(due);
-            // A host is free only when its kubelet says that the last job has left.
-            // One that has been switched off so stays out, long before its node is missed.
+            // A host is free only when its kubelet reports that the last job's pod has gone.
+            // This also keeps a switched-off host out of the plan, long before its node becomes unready.
             let is_kept = lingering.contains(name) || self.excluded.contains_key(name);
             let absence =
                 desktop.absence(due, *now).or(is_kept.then(|| Absence::Due(due.unwrap_or(*now))))?;
@@ -181,8 +181,8 @@ impl Pools {
     }
 }
 
-/// A standing cluster's desktops. Those that are open count as staying so: its own grant
-/// has seen to their hours, and its end kills what is left.
+/// Returns a standing cluster's desktops. A desktop that is open now counts as always open.
+/// The cluster's own grant already respects the opening hours, and any job still running at its end is killed.
 fn inside(desktops: &[HostView], names: &[String], now: Instant) -> Vec<HostView> {
     let names: HashSet<_> = names.iter().map(String::as_str).collect();
     let mut desktops: Vec<_> =

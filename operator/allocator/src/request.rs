@@ -6,12 +6,12 @@ use gleaner_planner::{Kind, Level, Namespace, Request, Ticket};
 use gleaner_units::{Duration, Instant};
 use kube::ResourceExt;
 
-/// What a job's grant allows for pulling the image and starting, beyond its walltime.
+/// The time that a job's grant allows for pulling the image and starting, on top of the walltime.
 pub const STAGING: Duration = Duration::from_mins(2);
-/// What a sweep needs of a gap before its first task there begins.
+/// The time that a sweep needs on a new host before its first task begins.
 const SWEEP_START: Duration = Duration::from_secs(10);
 
-/// All but the selection, the preference, the risk and what is left of the budget.
+/// Builds the planner's request, except for the host selection, the preferred hosts, the risk and the remaining budget.
 pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Request, String> {
     let (spec, demand) = (&cluster.spec, &cluster.spec.demand);
     let level = |name: &String| {
@@ -69,7 +69,7 @@ pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Reques
     })
 }
 
-/// As a limit counts it.
+/// Returns the walltime that counts against a policy's limit, which includes the job's extra time.
 pub fn walltime(cluster: &VirtualCluster) -> Duration {
     let extra = cluster.spec.job.as_ref().and_then(|job| job.extra_time);
     cluster.spec.demand.walltime.0 + extra.map(|time| time.0).unwrap_or_default()
@@ -80,7 +80,7 @@ fn overhead(cluster: &VirtualCluster) -> Duration {
     cluster.spec.job.as_ref().map(own).unwrap_or_default()
 }
 
-/// The work that an interruption costs, where that is less than all: a task, or the time from one checkpoint to the next.
+/// Returns the most work that an interruption loses: one task, or one checkpoint interval. None means that all work is lost.
 pub fn work_at_risk(cluster: &VirtualCluster) -> Option<Duration> {
     let task = cluster.appetite().map(|appetite| {
         Duration::from_secs(appetite.task_seconds.into()).min(cluster.spec.demand.walltime.0)
@@ -88,12 +88,12 @@ pub fn work_at_risk(cluster: &VirtualCluster) -> Option<Duration> {
     cluster.spec.job.as_ref()?.interval.map(|time| time.0).into_iter().chain(task).min()
 }
 
-/// The shortest grant in which a job with checkpoints keeps any work.
+/// Returns the shortest grant in which a job with checkpoints saves any work.
 pub fn shortest_useful_grant(cluster: &VirtualCluster) -> Option<Duration> {
     Some(cluster.spec.job.as_ref()?.interval?.0 + overhead(cluster))
 }
 
-/// In order of arrival, which no interruption or restart changes.
+/// Returns the cluster's place in the queue. Tickets sort by arrival, and no interruption or restart changes them.
 pub fn ticket(cluster: &VirtualCluster) -> Ticket {
     let Some(job) = &cluster.spec.job else {
         let arrived = cluster.creation_timestamp().map_or(Instant::NEVER, |time| instant(&time));

@@ -1,4 +1,4 @@
-//! Where one VirtualCluster stands, before any plan is made.
+//! The state of one VirtualCluster's request, before any plan is made.
 
 use gleaner_common::{clock::instant, settings::LevelLabel};
 use gleaner_crds::{ClusterPhase, Grant, JobWish, Prospect, VirtualCluster};
@@ -13,14 +13,14 @@ use crate::{decision::Decision, request::request};
 pub enum RequestState<'a> {
     Granted(&'a Grant),
     Queued,
-    /// It needs no plan.
+    /// The request is decided without the planner.
     Inactive(Decision),
-    /// It has had its last answer.
+    /// The final status has been written.
     Closed,
 }
 
 impl<'a> RequestState<'a> {
-    /// `home` is the cluster that its job names, if there is such a one.
+    /// `parent` is the standing cluster in which the job asks to run, if that cluster exists.
     pub fn of(
         cluster: &'a VirtualCluster,
         home: Option<&VirtualCluster>,
@@ -66,7 +66,7 @@ impl<'a> RequestState<'a> {
     }
 }
 
-/// The answer to a job whose standing cluster has no hosts for it.
+/// Returns the decision for a job whose standing cluster has no hosts for it.
 fn without_standing_cluster(
     name: &str,
     home: Option<&VirtualCluster>,
@@ -101,7 +101,7 @@ fn without_standing_cluster(
     }
 }
 
-/// The answer to a job that would be killed at the end of its standing cluster, and lose its work.
+/// Refuses a job that would be killed at the end of its standing cluster, and so lose its work.
 fn too_long(cluster: &VirtualCluster, home: &VirtualCluster, now: Instant) -> Option<Decision> {
     cluster.spec.job.as_ref().filter(|job| !job.may_outlast_cluster)?;
     let (walltime, whole) = (cluster.spec.demand.walltime.0, home.spec.demand.walltime.0);
@@ -122,7 +122,7 @@ pub fn next_serial(cluster: &VirtualCluster) -> u32 {
     cluster.spec.job.as_ref().map_or(0, |job| job.released) + 1
 }
 
-/// When it ends by itself. A job's does not: the job gives its grant back.
+/// Returns when a standing cluster ends. A job's cluster has no fixed end, because the job releases its grant.
 pub fn end(cluster: &VirtualCluster) -> Option<Instant> {
     let reserved =
         cluster.spec.start_at.as_ref().map(|start| instant(start) + cluster.spec.demand.walltime.0);
@@ -137,7 +137,7 @@ fn is_over(cluster: &VirtualCluster, now: Instant) -> bool {
     end(cluster).is_some_and(|end| end <= now)
 }
 
-/// A script that reserves from this moment on is a little late by the time it is heard.
+/// Allows `PATIENCE` of delay, because a reservation that a script makes for "now" arrives a little late.
 fn starts_in_the_past(cluster: &VirtualCluster) -> bool {
     let times = cluster.spec.start_at.as_ref().zip(cluster.metadata.creation_timestamp.as_ref());
     times.is_some_and(|(start, applied)| instant(start) + PATIENCE < instant(applied))

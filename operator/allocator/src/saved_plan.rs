@@ -1,7 +1,7 @@
-//! Bookings by their hosts' names, as they outlast a change of the pool, and in the store a restart.
+//! The planner's bookings with hosts identified by name, so that they survive a rebuild of the planner and a restart.
 //!
-//! A status says only when a promise starts. To find places for them all again
-//! would be a packing problem, and could fail where the plan had not.
+//! A status says only when a promise starts.
+//! Placing all promises again from their starts would be a packing problem, and could fail even though the old plan was valid.
 
 use gleaner_crds::{PercentField, Written};
 use gleaner_planner::{Booked, HostId, Plan, Span, Ticket};
@@ -21,7 +21,7 @@ struct Entry {
     sequence: u64,
     from: i64,
     until: i64,
-    /// How many hosts of which class.
+    /// Pairs of a class and a number of hosts.
     shares: Vec<(usize, usize)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     excess_risk: Option<PercentField>,
@@ -45,7 +45,7 @@ impl SavedPlan {
         }
     }
 
-    /// Without the hosts that have gone.
+    /// Converts back to the planner's form, leaving out the hosts that no longer exist.
     pub fn plan(self, id: impl Fn(&str) -> Option<HostId>) -> Plan {
         let booked = |Entry { arrived, sequence, from, until, shares, excess_risk }| Booked {
             excess_risk: excess_risk.map(|risk| risk.0),

@@ -15,7 +15,7 @@ use crate::{
     request_state::RequestState,
 };
 
-/// By the UID of a standing cluster, and under [`CAMPUS`].
+/// A map with an entry for each pool. The key is a standing cluster's UID, or [`CAMPUS`].
 pub type ByPool<T> = BTreeMap<String, T>;
 pub const CAMPUS: &str = "campus";
 
@@ -31,12 +31,12 @@ pub struct Snapshot<'a> {
     /// The desktops with a live pod, and the namespace and name of its job.
     occupied: HashSet<(&'a str, Key<'a>)>,
     by_name: HashMap<Key<'a>, &'a Arc<VirtualCluster>>,
-    /// Each with its standing cluster, which the campus has none of.
+    /// Each pool's standing cluster and claims. The campus pool has no standing cluster.
     pub claims: ByPool<(Option<&'a VirtualCluster>, Vec<Claim<'a>>)>,
 }
 
 impl<'a> Snapshot<'a> {
-    /// Also gives the answers that need no plan.
+    /// Takes the snapshot. Also returns the decisions that need no plan.
     pub fn take(
         informers: &Informers,
         levels: &[LevelLabel],
@@ -60,7 +60,7 @@ impl<'a> Snapshot<'a> {
             let mut state = RequestState::of(cluster, home, levels, now);
             if state == RequestState::Queued {
                 let namespace = cluster.metadata.namespace.as_deref().unwrap_or_default();
-                // The watch has yet to show its namespace.
+                // Skip the cluster until the watch has shown its namespace.
                 let Some(rights) = rights.get(namespace) else { continue };
                 let ahead = queued.entry(namespace).or_default();
                 match admission::refusal_by_policy(cluster, rights, *ahead, now) {
@@ -71,7 +71,7 @@ impl<'a> Snapshot<'a> {
             match (state, cluster.grant()) {
                 (RequestState::Inactive(decision), None) => decisions.push((cluster, decision)),
                 (RequestState::Closed, None) => {}
-                // Its grant has not been taken back yet, and its standing cluster has no planner any more.
+                // The job's grant has not been revoked yet, and its standing cluster no longer has a planner.
                 (RequestState::Inactive(_) | RequestState::Closed, Some(grant))
                     if cluster.inside().is_some() =>
                 {
@@ -104,7 +104,7 @@ impl<'a> Snapshot<'a> {
         &self.claims[CAMPUS].1
     }
 
-    /// One of its clusters, to keep.
+    /// Returns the `Arc` of one of the snapshot's clusters, which can outlive the snapshot.
     pub fn share(&self, cluster: &VirtualCluster) -> Arc<VirtualCluster> {
         self.by_name[&key(cluster, cluster.meta().name.as_deref())].clone()
     }

@@ -1,7 +1,8 @@
-//! Writing the allocator's answers, so that no one object can hold up a cycle.
+//! Writes the allocator's decisions to the statuses, so that no single object can hold up a cycle.
 //!
-//! A write that is slow or gets no answer may still be stored, and may be a grant. It goes on in the background, and the
-//! cycles meanwhile plan as if its hosts were taken. An object whose writes are refused is left out of the plan until they pass.
+//! A slow or unanswered write may still be stored, and may contain a grant.
+//! The write continues in the background, and cycles meanwhile treat its hosts as taken.
+//! An object whose writes are refused is left out of the plan until a dry run succeeds.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -46,12 +47,12 @@ pub fn status_changes(decisions: Vec<(&VirtualCluster, Decision)>) -> StatusChan
 #[derive(Clone)]
 pub struct StatusWriter {
     informers: Arc<Informers>,
-    /// By the object's UID.
+    /// The writes that are under way or refused, by the object's UID.
     unsettled: watch::Sender<HashMap<String, PendingWrite>>,
 }
 
 enum PendingWrite {
-    /// This object may be stored yet.
+    /// The API server may still store this object.
     InDoubt(Arc<VirtualCluster>),
     Refused,
 }
@@ -88,7 +89,7 @@ impl StatusWriter {
         self.informers.clusters.all().into_iter().filter_map(viewed).collect()
     }
 
-    /// Returns when each write has had its first answer, or none has had one for a while.
+    /// Returns when each write has had its first response, or when no response has come for `PATIENCE`.
     pub async fn write_all(&self, status_changes: StatusChanges<'_>) {
         let mut decisions: FuturesUnordered<_> = status_changes
             .into_iter()
@@ -97,7 +98,8 @@ impl StatusWriter {
         while let Ok(Some(_)) = timeout(PATIENCE, decisions.next()).await {}
     }
 
-    /// Returns a receiver that closes at the first answer. An object has only one write under way.
+    /// Starts a write, and returns a receiver that closes at the first response.
+    /// Returns None if a write of the object is already under way.
     fn start(
         &self,
         cluster: &VirtualCluster,
@@ -124,7 +126,7 @@ impl StatusWriter {
         Some(decision)
     }
 
-    /// Returns when the cache shows what became of the write, and the object can be written.
+    /// Retries a write until the cache shows its outcome, and the object can be written again.
     async fn settle(
         &self,
         written: &Arc<VirtualCluster>,
@@ -158,7 +160,7 @@ impl StatusWriter {
                     break;
                 }
             }
-            // Its hosts may have gone to others, so it has to be planned anew.
+            // The hosts may have been granted to other requests meanwhile, so this request must be planned again.
             if is_refused {
                 return;
             }

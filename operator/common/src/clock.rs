@@ -1,4 +1,4 @@
-//! Between the API's times and the planner's.
+//! Converts between the API's times and the planner's.
 
 use gleaner_calendar::Zone;
 use gleaner_units::Instant;
@@ -17,7 +17,7 @@ pub fn time(instant: Instant) -> Time {
     Time(Timestamp::from_second(instant.as_unix()).unwrap_or(Timestamp::MAX))
 }
 
-/// By the clocks of a zone.
+/// Returns the local date in `zone`.
 pub fn date(instant: Instant, zone: &Zone) -> Date {
     let shifted = Instant::from_unix(instant.as_unix().saturating_add(zone.offset(instant)));
     Offset::UTC.to_datetime(time(shifted).0).date()

@@ -1,8 +1,9 @@
-//! The names that an image goes by.
+//! Normalizes and compares the names of container images.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-/// Its registry and repository, and then its `@digest` or else its `:tag`, as container runtimes spell them out.
+/// Splits an image's name into its registry and repository, and its `@digest` or else its `:tag`.
+/// Defaults are filled in as container runtimes do.
 fn parts(image: &str) -> (String, &str) {
     let (name, digest) =
         image.find('@').map_or((image, None), |at| (&image[..at], Some(&image[at..])));
@@ -17,7 +18,7 @@ fn parts(image: &str) -> (String, &str) {
     (repository, digest.unwrap_or(tag))
 }
 
-/// The images that a node lists. It has up to a hundred long names for them, so only their hashes are kept.
+/// The images that a node lists. A node has up to a hundred long image names, so only their hashes are kept.
 #[derive(Clone, Debug)]
 pub struct Images(Box<[u64]>);
 
@@ -26,7 +27,7 @@ impl Images {
         Self(names.map(|name| hash(name)).collect())
     }
 
-    /// Tells the lists that have an image, however it is spelt.
+    /// Returns a predicate for whether a node has the image, which may be given by a short name.
     pub fn having(image: &str) -> impl Fn(&Self) -> bool {
         let wanted = hash(&full_name(image));
         move |images| images.0.contains(&wanted)
@@ -37,13 +38,14 @@ fn hash(name: &str) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(name)
 }
 
-/// As a node's status lists it.
+/// Returns the image's name as a node's status lists it.
 pub fn full_name(image: &str) -> String {
     let (repository, version) = parts(image);
     repository + version
 }
 
-/// The name by digest of the image that a kubelet reports under this id. One that no registry has served may have none.
+/// Returns the image's name by digest, given the id that a kubelet reports.
+/// An image that did not come from a registry may have no such name.
 pub fn pinned(image: &str, id: &str) -> Option<String> {
     let id = id.split_once("://").map_or(id, |(_, id)| id);
     (id.contains('@') && parts(id).0 == parts(image).0).then(|| id.to_owned())

@@ -1,4 +1,4 @@
-//! The latest of something that one part of the operator works out, for the others.
+//! A value that one part of the operator computes, and other parts read or watch.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ impl<T: PartialEq + Send + Sync + 'static> Published<T> {
         self.0.borrow().clone()
     }
 
-    /// One after each change.
+    /// Ticks after each change.
     pub fn ticks(&self) -> BoxStream<'static, ()> {
         let next = async |mut reader: watch::Receiver<_>| {
             reader.changed().await.ok().map(|()| ((), reader))

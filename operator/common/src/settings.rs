@@ -80,7 +80,7 @@ impl Settings {
     }
 }
 
-/// How many of the levels it takes to name a room. With none of that name, the tightest stands in.
+/// Returns how many levels it takes to identify a room. If no level is called `room`, the tightest level counts as the room.
 pub fn levels_to_room(levels: &[LevelLabel]) -> usize {
     levels.iter().position(|level| level.name == "room").map_or(levels.len(), |room| room + 1)
 }
@@ -109,7 +109,7 @@ pub struct Quotas {
 }
 
 impl Quotas {
-    /// In bytes.
+    /// Returns the namespace's quota in bytes.
     pub fn of(&self, namespace: &str) -> u64 {
         self.own.iter().find(|(name, _)| name == namespace).map_or(self.quota, |own| own.1).whole()
     }

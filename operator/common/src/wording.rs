@@ -8,7 +8,7 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// As a status writes it, so that it can be pasted into a manifest.
+/// Formats a time as a status does, so that it can be pasted into a manifest.
 pub fn moment(instant: Instant) -> String {
     crate::clock::time(instant).0.to_string()
 }
@@ -20,7 +20,7 @@ pub fn chance(risk: Percent) -> String {
     format!("{} {risk} chance", if is_vowel { "an" } else { "a" })
 }
 
-/// Further sentences, for work that cannot be as safe, as early or as cheap as it wants.
+/// Returns extra sentences for a request whose `maxRisk`, deadline or budget cannot be met.
 pub fn caveats(prospect: &Prospect, demand: &Demand, now: Instant) -> String {
     let risk = |(risk, most)| {
         format!(
@@ -31,7 +31,7 @@ pub fn caveats(prospect: &Prospect, demand: &Demand, now: Instant) -> String {
     prospect.excess_risk().map(risk).unwrap_or_default() + &shortfall(prospect, demand, now)
 }
 
-/// The same of its deadline and its budget alone.
+/// Returns an extra sentence for a request whose deadline or budget cannot be met.
 pub fn shortfall(prospect: &Prospect, demand: &Demand, now: Instant) -> String {
     let has_passed = demand.deadline.as_ref().is_some_and(|it| crate::clock::instant(it) < now);
     match (&prospect.nearest_deadline, &prospect.nearest_budget) {
@@ -75,7 +75,7 @@ pub fn size(bytes: u64) -> String {
     format!("{}{fraction} {}", tenths / 10, ["B", "KiB", "MiB", "GiB", "TiB"][power as usize])
 }
 
-/// Text from elsewhere, on one line and short enough for an event.
+/// Puts external text on one line, and shortens it to fit in an event.
 pub fn quote(text: &str) -> String {
     const MOST: usize = 700;
     let line = text.split_whitespace().collect::<Vec<_>>().join(" ");

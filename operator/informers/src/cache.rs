@@ -1,4 +1,4 @@
-//! A watched copy of one kind of object, which never lacks the operator's own last write.
+//! A watch cache for one kind of object. It shows the operator's own writes before the watch delivers them.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -22,13 +22,13 @@ use tracing::warn;
 
 use crate::{clients::Clients, metadata::key_beside, parsed::Parsed, write_permits::WritePermits};
 
-/// How many requests about one kind are under way at most for one namespace.
+/// The most concurrent requests for one kind in one namespace.
 const AT_ONCE: usize = 6;
-/// Each write of a pod is dear, and has a kubelet make several more.
+/// The limit for pods is lower, because each write is expensive and causes several more from a kubelet.
 const PODS_AT_ONCE: usize = 2;
-/// A new job waits for the allocator's whole cycle, so the writes of one go out together.
+/// The limit for VirtualClusters is higher. A new job waits for the allocator's whole cycle, so a cycle's writes go out together.
 const CLUSTERS_AT_ONCE: usize = 32;
-/// How many objects are listed at a time. Until it is slimmed, each takes some twenty kilobytes.
+/// How many objects are listed at a time. Each object takes about 20 kB until it is trimmed.
 const PAGE: u32 = 500;
 
 pub trait Kind:
@@ -48,7 +48,7 @@ pub enum Change<K> {
     All,
 }
 
-/// For those who look again at only what has changed.
+/// Collects the keys of changed objects, for readers that recompute only what has changed.
 pub struct Changed<K: Kind>(BoxStream<'static, Option<ObjectRef<K>>>);
 
 impl<K: Kind> Changed<K> {
@@ -57,7 +57,7 @@ impl<K: Kind> Changed<K> {
         Self(futures::stream::select(self.0, other.0).boxed())
     }
 
-    /// Since the last time. None stands for all, as it does the first time.
+    /// Returns the keys that have changed since the last call. None means that any object may have changed, as on the first call.
     pub fn take(&mut self) -> Option<HashSet<ObjectRef<K>>> {
         let next = || self.0.next().now_or_never()?;
         std::iter::from_fn(next).collect::<Vec<_>>().into_iter().collect()
@@ -67,7 +67,7 @@ impl<K: Kind> Changed<K> {
 pub struct Cache<K: Kind> {
     client: Client,
     watched: Store<K>,
-    /// Drops what need not be kept of an object.
+    /// Drops the parts of an object that need not be cached.
     trim: fn(&mut K),
     permits: WritePermits,
     shared: Mutex<Shared<K>>,
@@ -76,9 +76,9 @@ pub struct Cache<K: Kind> {
 struct Shared<K: Kind> {
     /// The newest version that the watch has shown.
     shown: u64,
-    /// Own writes that are newer still.
+    /// The operator's own writes that are newer than `shown`.
     written: HashMap<ObjectRef<K>, Arc<K>>,
-    /// Those that are being created together.
+    /// The objects that `create_together` is still creating, and that `all` leaves out.
     hidden: HashSet<ObjectRef<K>>,
     subscribers: Vec<mpsc::UnboundedSender<Change<K>>>,
 }
@@ -94,24 +94,24 @@ pub fn version(object: &impl Resource) -> u64 {
     object.meta().resource_version.as_ref().and_then(|text| text.parse().ok()).unwrap_or(0)
 }
 
-/// Runs all the writes, a few at a time, so that one that fails holds up no other.
+/// Runs all the writes, a few at a time. A failed write does not stop the others.
 pub async fn write_all<T>(writes: Vec<impl Future<Output = kube::Result<T>>>) -> kube::Result<()> {
     let results: Vec<_> = futures::stream::iter(writes).buffer_unordered(AT_ONCE).collect().await;
     results.into_iter().try_for_each(|result| result.map(drop))
 }
 
-/// Whether a write failed only because the object is no longer as it was seen.
+/// Whether a write failed only because the object was changed or deleted after it was read.
 pub fn is_stale(error: &kube::Error) -> bool {
     matches!(error, kube::Error::Api(status) if matches!(status.code, 404 | 409))
 }
 
 impl<K: Kind> Cache<K> {
-    /// Returns once the first list is in.
+    /// Watches all objects of the kind. Returns once the initial list has arrived.
     pub async fn watch(clients: &Clients) -> anyhow::Result<Arc<Self>> {
         Self::watch_some(clients, watcher::Config::default(), |_| {}).await
     }
 
-    /// The same, of those that `config` selects, and only of what `slim` leaves of each.
+    /// Like [`Self::watch`], but caches only the objects that `config` selects, and applies `trim` to each.
     pub async fn watch_some(
         clients: &Clients,
         config: watcher::Config,
@@ -120,7 +120,7 @@ impl<K: Kind> Cache<K> {
         Self::follow(clients, Api::all(clients.watches.clone()), config, trim).await
     }
 
-    /// The same, of those in one namespace that `config` selects.
+    /// Like [`Self::watch`], but caches only the objects in one namespace that `config` selects.
     pub async fn watch_in(
         clients: &Clients,
         namespace: &str,
@@ -172,7 +172,7 @@ impl<K: Kind> Cache<K> {
         object
     }
 
-    /// An object that does not decode is left as it was last seen, and stops nothing.
+    /// Applies a watch event. An object that cannot be decoded keeps its last cached version, and the watch continues.
     fn take_in(&self, event: Event<Parsed<K>>, writer: &mut Writer<K>) {
         let decoded = |guard: Parsed<K>| match guard.0 {
             Ok(object) => Some(self.trimmed(object)),
@@ -235,19 +235,19 @@ impl<K: Kind> Cache<K> {
         all
     }
 
-    /// The objects as the watch alone has shown them.
+    /// Returns the objects as the watch has shown them, without the operator's newer writes.
     pub fn watched(&self) -> Store<K> {
         self.watched.clone()
     }
 
-    /// Every change from now on.
+    /// Subscribes to every change from now on.
     pub fn changes(&self) -> mpsc::UnboundedReceiver<Change<K>> {
         let (subscriber, changes) = mpsc::unbounded();
         self.shared().subscribers.push(subscriber);
         changes
     }
 
-    /// The same, by namespace and name.
+    /// Like [`Self::changes`], but collects only namespaces and names.
     pub fn changed<Other: Kind>(&self) -> Changed<Other> {
         let key = |change| match change {
             Change::<K>::One(object) => Some(key_beside(&*object, &object.name_any())),
@@ -256,17 +256,18 @@ impl<K: Kind> Cache<K> {
         Changed(futures::stream::iter([None]).chain(self.changes().map(key)).boxed())
     }
 
-    /// The same, for those who do not care what changed.
+    /// Like [`Self::changes`], but does not say what has changed.
     pub fn ticks(&self) -> BoxStream<'static, ()> {
         self.changes().map(drop).boxed()
     }
 
-    /// `object` is of this kind, and may have more than is kept of it.
+    /// Creates an object of this kind. `object` may be of a fuller type than the cached one, such as `Pod` for `JobPod`.
     pub async fn create(&self, object: &(impl Kind + Serialize)) -> kube::Result<Arc<K>> {
         self.send(object, path(object).create(&PostParams::default(), body(object)?)).await
     }
 
-    /// [`Self::all`] shows none of them until each has had its answer. One caller at a time may use this.
+    /// Creates the objects concurrently. [`Self::all`] shows none of them until every request has had its response.
+    /// Only one caller at a time may use this.
     pub async fn create_together(&self, objects: &[K]) -> Vec<kube::Result<Arc<K>>>
     where
         K: Serialize,
@@ -284,7 +285,7 @@ impl<K: Kind> Cache<K> {
         answers
     }
 
-    /// Fails with a conflict unless `object` is of the current version, as does the next.
+    /// Fails with a conflict unless `object` has the current resource version. So does [`Self::replace_status`].
     pub async fn replace(&self, object: &K) -> kube::Result<Arc<K>>
     where
         K: Serialize,
@@ -319,7 +320,7 @@ impl<K: Kind> Cache<K> {
             .await
     }
 
-    /// Deletes this very object, and never a successor of the same name.
+    /// Deletes the object with this UID, and never a later object of the same name.
     pub async fn delete(&self, object: &K, grace_period_seconds: Option<u32>) -> kube::Result<()> {
         let preconditions = Some(Preconditions { uid: object.uid(), resource_version: None });
         let params = DeleteParams { grace_period_seconds, preconditions, ..Default::default() };
@@ -339,7 +340,7 @@ impl<K: Kind> Cache<K> {
         request: Result<http::Request<Vec<u8>>, kube::core::request::Error>,
     ) -> kube::Result<Arc<K>> {
         let _permit = self.permits.acquire(object.namespace()).await;
-        // Thousands may be waiting for their turns, and each would else have room for a whole exchange.
+        // Thousands of these futures may be waiting for a permit. Boxing the request keeps each of them small.
         let answer = Box::pin(self.client.request(request.map_err(kube::Error::BuildRequest)?));
         Ok(self.remember(answer.await?))
     }

@@ -10,11 +10,11 @@ use crate::write_guard::WriteGuard;
 const ANSWER_LIMIT: Option<Duration> = Some(Duration::from_secs(15));
 
 pub struct Clients {
-    /// Gives up on a request that gets no answer, and never repeats one by itself.
+    /// This client gives up on a request that gets no response, and never retries by itself.
     pub requests: Client,
-    /// Bears long silences.
+    /// This client tolerates the long silences of a watch.
     pub watches: Client,
-    /// Like `requests`, but not behind the guard. The Lease must be renewed whatever else fails.
+    /// Like `requests`, but without the write guard. The Lease must be renewed whatever else fails.
     pub unguarded: Client,
     pub write_guard: Arc<WriteGuard>,
 }

@@ -1,4 +1,4 @@
-//! Recording Events. Nothing waits for one.
+//! Records Kubernetes Events in the background.
 
 use jiff::Timestamp;
 use k8s_openapi::{
@@ -9,7 +9,7 @@ use kube::{Api, Client, api::PostParams, core::Status};
 use tokio::sync::Semaphore;
 use tracing::{info, warn};
 
-/// A class that sits down causes thousands, which must not crowd out the writes that matter.
+/// Limits concurrent writes. A classroom of logins causes thousands of Events, which must not crowd out more important writes.
 static TURNS: Semaphore = Semaphore::const_new(2);
 
 pub fn record(
@@ -40,7 +40,7 @@ async fn create(
     now: Timestamp,
 ) -> kube::Result<()> {
     let events = Api::namespaced(client, about.namespace.as_deref().unwrap_or_default());
-    // kube's Recorder would fold a second grant into the first, and lose its hosts.
+    // kube's Recorder would merge the Event of a second grant into the first, and lose its list of hosts.
     let event = Event {
         metadata: ObjectMeta {
             name: about.uid.as_ref().map(|uid| format!("{uid}.{:x}", now.as_nanosecond())),

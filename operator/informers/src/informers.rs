@@ -35,7 +35,7 @@ pub struct Informers {
     pub nodes: Arc<Cache<DesktopNode>>,
     pub job_pods: Arc<Cache<JobPod>>,
     pub agent_pods: Arc<Cache<AgentPod>>,
-    /// Those of Gleaner's own namespace.
+    /// Only the config maps in Gleaner's own namespace.
     pub config_maps: Arc<Cache<ConfigMap>>,
     pub namespaces: Arc<Cache<Namespace>>,
     pub access_policies: Arc<Cache<AccessPolicy>>,
@@ -84,7 +84,7 @@ impl Informers {
         })
     }
 
-    /// As the policies are now.
+    /// Returns the rules for the current policies. They are recomputed only when a policy or the horizon has changed.
     pub fn policy_rules(&self) -> Arc<PolicyRules> {
         let mut known = self.policy_rules.lock().unwrap_or_else(PoisonError::into_inner);
         let (access, hosts) = (self.access_policies.all(), self.policies.all());
@@ -94,7 +94,7 @@ impl Informers {
         known.clone()
     }
 
-    /// Those of every namespace, by its name.
+    /// Returns the rights of every namespace, by name.
     pub fn all_rights(&self, policy_rules: &PolicyRules) -> HashMap<String, Rights> {
         self.namespaces
             .all()
@@ -108,17 +108,17 @@ impl Informers {
         self.policy_rules().rights(namespace.labels())
     }
 
-    /// The job, unless it is being deleted, which counts as gone.
+    /// Returns the cached job. A job that is being deleted counts as gone.
     pub fn job(&self, key: &ObjectRef<HarvestJob>) -> Option<Arc<HarvestJob>> {
         self.jobs.get(key).filter(|job| !is_being_deleted(&**job))
     }
 
-    /// The same, though it be so new that the watch has yet to show it.
+    /// Like [`Self::job`], but asks the API server if the job is not in the cache yet.
     pub async fn find_job(&self, key: &ObjectRef<HarvestJob>) -> Option<Arc<HarvestJob>> {
         if let Some(job) = self.job(key) {
             return Some(job);
         }
-        // A name from a caller must not steer the request.
+        // The name comes from a client, so it must not be able to alter the request's path.
         let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '.');
         let name = Some(&key.name).filter(|name| name.chars().all(is_plain))?;
         let jobs = Api::<HarvestJob>::namespaced(self.client.clone(), key.namespace.as_ref()?);

@@ -1,4 +1,4 @@
-//! The names and metadata of what is made for a job. Any valid job name gives valid ones.
+//! The names and metadata of the objects that are created for a job. Every valid job name yields valid names.
 
 use gleaner_crds::{HarvestJob, names::JOB_LABEL};
 use gleaner_protocol::AttemptId;
@@ -15,7 +15,7 @@ pub struct Attempt<'a> {
     pub hosts: &'a [String],
 }
 
-/// A sweep has one on each of its hosts, and any other job at most one.
+/// Returns the job's live attempts. A sweep has one on each of its hosts, and any other job has at most one.
 pub fn attempts(job: &HarvestJob) -> Vec<Attempt<'_>> {
     let (Some(status), Some(latest)) = (job.live_attempt(), attempt_id(job)) else {
         return Vec::new();
@@ -28,7 +28,7 @@ pub fn attempts(job: &HarvestJob) -> Vec<Attempt<'_>> {
         .collect()
 }
 
-/// Of the latest attempt, whether or not it is over.
+/// Returns the id of the latest attempt, even if that attempt has ended.
 pub fn attempt_id(job: &HarvestJob) -> Option<AttemptId> {
     Some(AttemptId {
         serial: job.status.as_ref().map_or(0, |status| status.attempts),
@@ -38,7 +38,8 @@ pub fn attempt_id(job: &HarvestJob) -> Option<AttemptId> {
     })
 }
 
-/// Part of the UID keeps it apart from those of an earlier job of the same name, and of jobs whose names begin alike.
+/// Returns the prefix of the names of a job's objects.
+/// Part of the UID distinguishes the job from an earlier job of the same name, and from jobs whose names begin alike.
 pub fn of_job(AttemptId { job, job_uid, .. }: &AttemptId) -> String {
     format!("{}-{}", cut(job, 36).replace('.', "-"), cut(job_uid, 8))
 }
@@ -48,7 +49,7 @@ pub fn attempt(attempt: &AttemptId) -> String {
     format!("{}-{}", of_job(attempt), attempt.serial)
 }
 
-/// The folder in the store that is this job's alone.
+/// The job's own output folder in the store.
 pub fn outputs(AttemptId { job, job_uid, .. }: &AttemptId) -> String {
     format!("outputs/{}-{}", cut(job, 200), cut(job_uid, 8))
 }
@@ -58,7 +59,7 @@ pub fn pod(id: &AttemptId, host: usize) -> String {
 }
 
 impl Attempt<'_> {
-    /// In the order of its hosts.
+    /// Returns the keys of the attempt's pods, in the order of its hosts.
     pub fn pod_keys(&self) -> Vec<ObjectRef<JobPod>> {
         (0..self.hosts.len())
             .map(|host| ObjectRef::new(&pod(&self.id, host)).within(&self.id.namespace))
@@ -66,8 +67,8 @@ impl Attempt<'_> {
     }
 }
 
-/// The desktop's own name where that is a valid host name. MPI takes ranks with
-/// equal host names for neighbours, so a name that must be changed gets the index.
+/// Returns a pod's host name, which is the desktop's name if that is a valid host name.
+/// MPI assumes that ranks with equal host names share a machine, so a shortened name gets the host's index.
 pub fn hostname(node: &str, host: usize) -> String {
     if node.len() <= LONGEST_LABEL && !node.contains('.') {
         return node.to_owned();
@@ -78,7 +79,7 @@ pub fn hostname(node: &str, host: usize) -> String {
 pub fn owned_by(job: &HarvestJob, name: String) -> ObjectMeta {
     let label = (JOB_LABEL.to_owned(), cut(&job.name_any(), LONGEST_LABEL).to_owned());
     let owner = job.controller_owner_ref(&()).map(|mut owner| {
-        // Blocking would take the right to change the job's finalizers.
+        // Blocking the owner's deletion would need permission to update the job's finalizers.
         owner.block_owner_deletion = None;
         vec![owner]
     });

@@ -1,6 +1,7 @@
-//! An object from a watch, or else why it cannot be read.
+//! An object from a watch, or the reason why it cannot be decoded.
 //!
-//! kube's own `DeserializeGuard` copies each object twice, managed fields and all, which a new operator cannot afford.
+//! kube's own `DeserializeGuard` copies each object twice, including its managed fields.
+//! That is too expensive while the operator lists everything at startup.
 
 use std::borrow::Cow;
 
@@ -11,7 +12,7 @@ use serde::{
 };
 use serde_json::{Map, Value};
 
-/// It has no managed fields.
+/// The managed fields are dropped during decoding.
 #[derive(Clone, Debug)]
 pub struct Parsed<K>(pub Result<K, Unreadable>);
 

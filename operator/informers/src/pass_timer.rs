@@ -1,4 +1,4 @@
-//! The rhythm of a controller that looks at everything in each pass.
+//! Paces a controller that looks at every object in each pass.
 
 use std::{pin::pin, time::Duration};
 
@@ -8,23 +8,23 @@ use tracing::warn;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_BREAK: Duration = Duration::from_secs(2);
-/// More errands than this from one pass to the next are a crowd, which is better served together.
+/// After more urgent changes than this between two passes, the next pause is not cut short, so that changes are batched.
 const FEW: usize = 24;
 
 pub struct PassTimer {
     controller: &'static str,
     changes: BoxStream<'static, ()>,
-    /// The changes for whose answer somebody waits.
+    /// The changes for which somebody awaits a response.
     urgent_changes: BoxStream<'static, ()>,
     is_crowded: bool,
     pause_factor: u32,
-    /// No pass begins before this, but for an errand.
+    /// No pass begins before this time, except for an urgent change.
     break_ends: Instant,
 }
 
 impl PassTimer {
-    /// After each pass comes a break of `leisure` times its computing. On a large campus
-    /// something changes all the time, and each controller would else take a whole core.
+    /// Each pass is followed by a pause of `pause_factor` times its computing time.
+    /// On a large campus something changes all the time, so without the pause each controller would take a whole core.
     pub fn new(
         controller: &'static str,
         pause_factor: u32,
@@ -42,19 +42,19 @@ impl PassTimer {
         }
     }
 
-    /// Each of these cuts a break short, unless they come in crowds.
+    /// Each urgent change cuts the pause short, unless many came before the last pass.
     #[must_use]
     pub fn with_urgent_changes(self, urgent_changes: BoxStream<'static, ()>) -> Self {
         Self { urgent_changes, ..self }
     }
 
-    /// Makes a pass, and rests.
+    /// Runs one pass, and waits until the next is due.
     pub async fn go(&mut self, pass: impl Future<Output = kube::Result<Option<Duration>>>) {
         let longest = self.pass(pass).await;
         self.rest(sleep(longest)).await;
     }
 
-    /// Makes a pass, and gives the longest that the next may wait.
+    /// Runs one pass, and returns the longest time to wait before the next.
     pub async fn pass(
         &mut self,
         pass: impl Future<Output = kube::Result<Option<Duration>>>,
@@ -70,7 +70,7 @@ impl PassTimer {
         self.break_ends = Instant::now() + (computing * self.pause_factor).min(LONGEST_BREAK);
         match result {
             Ok(longest) => longest.unwrap_or(Duration::MAX),
-            // The cache was behind, and its catching up is a change.
+            // The cache was out of date. Its update will arrive as a change, and trigger the next pass.
             Err(error) if crate::cache::is_stale(&error) => RETRY_PAUSE,
             Err(cause) => {
                 warn!(controller = self.controller, %cause, "will try again");
@@ -79,7 +79,8 @@ impl PassTimer {
         }
     }
 
-    /// Waits for a change or for the alarm. One pass then answers all the changes that have piled up.
+    /// Waits for a change or for `alarm`, and then for the end of the pause.
+    /// The next pass handles all the changes that have piled up.
     pub async fn rest(&mut self, alarm: impl Future) {
         tokio::select! {
             Some(()) = self.changes.next() => {}
@@ -94,7 +95,7 @@ impl PassTimer {
     }
 }
 
-/// Gives how many there were.
+/// Discards the pending changes, and returns their number.
 fn drain(changes: &mut BoxStream<'static, ()>) -> usize {
     std::iter::from_fn(|| changes.next().now_or_never()?).count()
 }

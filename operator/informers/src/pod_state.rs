@@ -1,4 +1,4 @@
-//! A job pod's status, read for what it means to the attempt.
+//! Interprets a job pod's status for its attempt.
 
 use gleaner_common::wording::quote;
 use k8s_openapi::api::core::v1::{ContainerState, ContainerStatus, Pod, PodStatus};
@@ -9,25 +9,25 @@ use crate::metadata::is_being_deleted;
 pub enum PodState {
     #[default]
     Missing,
-    /// Somebody is deleting it.
+    /// The pod is being deleted.
     Leaving,
-    /// No kubelet has taken it up.
+    /// No kubelet has accepted the pod yet.
     Unclaimed,
-    /// Its init container has not finished.
+    /// A kubelet has accepted the pod, and the init container has not finished.
     Claimed,
-    /// The job's image is on its way.
+    /// The init container has finished, and the job's image is being pulled.
     Preparing,
     Running,
-    /// The job's container cannot be made, for a cause that the job names.
+    /// The job's container cannot start, because of the image, the container or a volume that the job specifies.
     Blocked {
         obstacle: Obstacle,
         message: String,
         for_good: bool,
     },
     OutOfMemory,
-    /// The kubelet evicted it for passing its own limit on storage.
+    /// The kubelet evicted the pod for exceeding its own storage limit.
     OutOfDisk(String),
-    /// It has ended for a cause that is the desktop's or Gleaner's.
+    /// The pod has ended because of the desktop or Gleaner, not because of the job.
     Ended(String),
 }
 
@@ -67,10 +67,10 @@ fn describe(reason: Option<&String>, message: Option<&String>) -> String {
     quote(message.filter(|text| !text.trim().is_empty()).or(reason).map_or("", String::as_str))
 }
 
-/// The kubelet has refused or evicted the pod as a whole.
+/// Returns the state of a pod that the kubelet has rejected or evicted.
 fn of_rejected_pod(status: &PodStatus) -> PodState {
     let message = describe(status.reason.as_ref(), status.message.as_ref());
-    // Only the words tell a pod over its own limit from a desktop short of space.
+    // Only the message distinguishes a pod over its own limit from a desktop that is short of space.
     let is_own = message.contains("exceeds the") || message.contains("exceeded its");
     if status.reason.as_deref() == Some("Evicted") && is_own {
         PodState::OutOfDisk(message)
@@ -79,7 +79,7 @@ fn of_rejected_pod(status: &PodStatus) -> PodState {
     }
 }
 
-/// What is wrong with the init container, which is never the job's doing.
+/// Returns the init container's failure, if any. Such a failure is never the job's fault.
 fn of_init(state: &ContainerState) -> Option<PodState> {
     if let Some(end) = state.terminated.as_ref().filter(|end| end.exit_code != 0) {
         let cause = describe(end.reason.as_ref(), end.message.as_ref());
@@ -100,7 +100,7 @@ fn of_job(state: &ContainerState) -> Option<PodState> {
                 message: quote(message),
                 for_good: true,
             },
-            // The log's tail stands in for the message, and only its last line can be the launcher's.
+            // The message is the tail of the container's log. Only its last line can be the launcher's.
             _ => match message
                 .lines()
                 .last()
@@ -119,7 +119,7 @@ fn of_job(state: &ContainerState) -> Option<PodState> {
     Some(PodState::Blocked { obstacle, message, for_good })
 }
 
-/// What a container's reason for waiting is about, and whether the kubelet's retries are in vain.
+/// Returns the obstacle behind a container's waiting reason, and whether that obstacle is permanent.
 fn obstacle(reason: &str) -> Option<(Obstacle, bool)> {
     match reason {
         "InvalidImageName" | "ErrImageNeverPull" => Some((Obstacle::Image, true)),

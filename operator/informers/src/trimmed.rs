@@ -1,4 +1,4 @@
-//! What the caches keep of the objects of which there is one for each desktop.
+//! Trimmed forms of nodes, pods and idle hosts. There is one of each for every desktop, so their size matters.
 
 use std::{
     collections::BTreeSet,
@@ -25,12 +25,12 @@ use crate::pod_state::PodState;
 #[resource(inherit = Node)]
 #[serde(from = "Node")]
 pub struct DesktopNode {
-    /// With its labels, and of its annotations only Gleaner's.
+    /// Includes all labels, but only Gleaner's annotations.
     pub metadata: ObjectMeta,
     pub is_cordoned: bool,
     pub taints: Vec<Taint>,
     pub is_ready: bool,
-    /// On the campus's own network, where its agent listens.
+    /// The node's internal IP address, on which its agent listens.
     pub address: Option<IpAddr>,
     pub images: Images,
 }
@@ -67,7 +67,7 @@ pub struct JobPod {
     pub node: String,
     pub state: PodState,
     pub has_finished: bool,
-    /// That of the job's container, once it has one.
+    /// The image id of the job's container. It is empty until the kubelet reports one.
     pub image_id: String,
 }
 
@@ -118,7 +118,8 @@ fn identity(
     ObjectMeta { name, namespace, uid, resource_version, deletion_timestamp, ..Default::default() }
 }
 
-/// It loses nothing. Desktops of one make share their processor's features, and those of one room their hours.
+/// Saves memory without dropping any data.
+/// Desktops of one model share their CPU features, and desktops in one room share their hours.
 pub fn host(host: &mut IdleHost) {
     static MAKES: Mutex<BTreeSet<Arc<Vec<String>>>> = Mutex::new(BTreeSet::new());
     static HOURS: Mutex<BTreeSet<Arc<Vec<Opening>>>> = Mutex::new(BTreeSet::new());

@@ -1,7 +1,8 @@
 //! Keeps one namespace's failing writes from holding up the controllers, and remembers them for `gleaner doctor`.
 //!
-//! A write waits for every admission webhook that matches it. If one does not answer, each write of that resource in that
-//! namespace takes many seconds to fail. So after the first, the guard refuses the others at once, until a dry run is quick again.
+//! A write waits for every admission webhook that matches it.
+//! If a webhook hangs, each write of that resource in that namespace takes many seconds to fail.
+//! So after the first slow failure, the guard refuses further writes at once, until a dry run is quick again.
 
 use std::{
     collections::HashMap,
@@ -18,7 +19,7 @@ use tokio::time::{Instant, sleep};
 /// A write that fails after this long suspends its scope.
 const SLOW: Duration = Duration::from_secs(2);
 const PROBE_PAUSE: Duration = Duration::from_millis(500);
-/// Every controller tries again within this time, so an older failure is over.
+/// Every controller retries within this time, so an older failure no longer applies.
 const REMEMBERED: Duration = Duration::from_secs(30);
 
 pub struct WriteGuard {
@@ -69,7 +70,7 @@ impl WriteGuard {
         (guard, Client::new(tower::service_fn(move |request| own.clone().send(request)), namespace))
     }
 
-    /// The writes that have failed of late and not succeeded since, one for each scope.
+    /// Returns the writes that failed recently and have not succeeded since, one for each namespace and resource.
     pub fn failing(&self) -> Vec<FailingWrite> {
         let mut state = self.state();
         state.failures.retain(|_, (_, time)| time.elapsed() < REMEMBERED);
@@ -157,13 +158,14 @@ impl WriteGuard {
     }
 }
 
-/// Other refusals, as of a pod over a quota, are the user's to mend, and the job's status names them.
+/// Whether a response counts as a failing write.
+/// Other rejections, such as of a pod over a quota, are for the user to fix, and the job's status reports them.
 fn is_failure(path: &str, status: StatusCode) -> bool {
     status.is_server_error()
         || (path.ends_with("/status") && matches!(status.as_u16(), 400 | 403 | 422))
 }
 
-/// The answer to a write that was not sent.
+/// Builds the response to a write that the guard did not send.
 fn refusal(cause: &str) -> Response<Body> {
     let code = StatusCode::FAILED_DEPENDENCY;
     let status = json!({"status": "Failure", "code": code.as_u16(), "reason": "FailedDependency", "message": cause});

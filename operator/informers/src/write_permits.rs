@@ -1,7 +1,7 @@
 //! Limits how many requests about one kind of object are under way.
 //!
-//! Requests wait here and not in the API server, where they would hold up a grant. One namespace gets only a part of
-//! the permits, so a slow admission webhook there leaves the others theirs.
+//! Requests wait here and not in the API server, where they would delay a grant.
+//! Each namespace gets only a share of the permits, so a slow admission webhook in one namespace does not block the others.
 
 use std::{
     collections::HashMap,

@@ -1,4 +1,4 @@
-//! Checking the ledger, and rebuilding it when its sheet is lost.
+//! Checks the ledger, and rebuilds it when its stored state is lost.
 
 use gleaner_store::{
     Audit,

@@ -1,4 +1,4 @@
-//! The time that one grant has one host, at the prices that were fixed for it.
+//! The time for which one grant has one host, at the prices that were fixed for that time.
 
 use gleaner_planner::Rate;
 use gleaner_units::{Credits, Duration, Instant, Quantity, Span, Tariff};
@@ -9,17 +9,18 @@ pub struct HostCharge {
     pub room: String,
     pub cpus: Quantity,
     tariff: Tariff,
-    /// What lies before has been settled.
+    /// The time before this has been settled.
     pub since: Instant,
-    /// What lies after is not charged.
+    /// The end of the paid time. Later time is not charged.
     pub until: Instant,
-    /// Of a sweep, when it is next paid for, and whether it is to get no more tasks.
+    /// When a sweep's paid time on this host is next extended.
     pub review: Instant,
+    /// Whether a sweep gives this host no more tasks.
     pub is_draining: bool,
 }
 
 impl HostCharge {
-    /// For as much of a span as `means` pay for.
+    /// Covers as much of the span `paid` as the `available` credits pay for.
     pub fn new(room: String, rate: &Rate, paid: Span, means: Credits) -> Self {
         let (since, until, tariff) = (paid.from, paid.from, Tariff::default());
         let mut stay =
@@ -28,7 +29,7 @@ impl HostCharge {
         stay
     }
 
-    /// The most that it can still cost.
+    /// Returns the most that this host can still cost.
     pub fn held(&self) -> Credits {
         self.cost(self.until)
     }
@@ -41,7 +42,7 @@ impl HostCharge {
         self.tariff.hourly(self.cpus, self.since)
     }
 
-    /// Makes the time from the end of what is paid for until then free.
+    /// Makes the time between the end of the paid time and `time` free of charge.
     pub fn skip_to(&mut self, time: Instant) {
         if self.until < time {
             let paid = self.tariff.over(Span { from: self.since, until: self.until });
@@ -51,7 +52,8 @@ impl HostCharge {
         }
     }
 
-    /// Pays for the rest of a span at today's prices, as far as `means` more allow. It is looked at again when half of that is gone.
+    /// Extends the paid time towards the end of `span` at `prices`, holding at most `available` more credits.
+    /// The next review is halfway between the start of `span` and the end of the paid time.
     pub fn prolong(&mut self, prices: &Tariff, span: Span, means: Credits) {
         let fixed = self.tariff.over(Span { from: self.since, until: self.until });
         let new = prices.over(Span { from: self.until, until: span.until });

@@ -36,7 +36,7 @@ use self::report::{Entry, Report};
 
 const LOST: &str = "the ledger is damaged; the administrator has to run `gleaner store repair`";
 
-/// So many entries make a page, which is never written again.
+/// The number of entries that fill a page. A page is never rewritten.
 const PAGE: usize = 500;
 
 static TOTALS: UsageQuery = UsageQuery { by: UsageBy::Namespace, all: true, month: None };
@@ -44,12 +44,12 @@ static TOTALS: UsageQuery = UsageQuery { by: UsageBy::Namespace, all: true, mont
 pub struct Ledger {
     store: Store,
     sheet: Mutex<LedgerState>,
-    /// As the store has it.
+    /// The state as it was last stored.
     stored: watch::Sender<LedgerState>,
-    /// Whether the stored sheet could not be read. Beginning anew would hand out every allowance again,
-    /// so nothing is stored until a repair.
+    /// Whether the stored state could not be read.
+    /// An empty ledger would hand out every allowance again, so nothing is stored until a repair.
     is_lost: AtomicBool,
-    /// It is held while the sheet is being stored, renamed in or repaired.
+    /// This lock is held while the state is stored or repaired, or while renames are applied.
     writing: tokio::sync::Mutex<()>,
     sums: tokio::sync::Mutex<PageSums>,
 }
@@ -57,7 +57,7 @@ pub struct Ledger {
 /// The sums by namespace of the pages that have been read.
 struct PageSums {
     pages: u32,
-    /// How many renames the sheet had. Another changes the sums.
+    /// How many renames the state had when the sums were made. A further rename invalidates the sums.
     renames: usize,
     report: Report<'static>,
 }
@@ -76,7 +76,7 @@ fn page_object(number: u32) -> Mirrored {
     Mirrored::at(&format!("ledger/pages/{number}"))
 }
 
-/// Returns None if the object is damaged. One that the first release has written has no checksum.
+/// Returns None if the object is damaged. Objects written by the first release have no checksum.
 fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
     serde_json::from_slice(without_checksum(bytes).unwrap_or(bytes)).ok()
 }
@@ -125,7 +125,7 @@ impl Ledger {
         self.is_lost.load(Relaxed)
     }
 
-    /// Applies the renames that the sheet does not have yet. The allocator's next cycle stores them.
+    /// Applies the renames that the state does not have yet. The allocator's next cycle stores them.
     pub async fn rename(&self, renames: &[Rename]) {
         let _writing = self.writing.lock().await;
         self.sheet().apply_renames(renames);
@@ -137,6 +137,7 @@ impl Ledger {
         self.stored.subscribe().wait_for(|stored| stored.renames.len() >= count).await.ok();
     }
 
+    /// Locks the current state, which may have changes that are not stored yet.
     pub fn sheet(&self) -> MutexGuard<'_, LedgerState> {
         self.sheet.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -145,7 +146,7 @@ impl Ledger {
         self.stored.borrow()
     }
 
-    /// One for each change to what is stored.
+    /// Ticks whenever the stored state changes.
     pub fn ticks(&self) -> BoxStream<'static, ()> {
         let next = |mut changes: watch::Receiver<_>| async move {
             changes.changed().await.ok().map(|()| ((), changes))
@@ -153,7 +154,7 @@ impl Ledger {
         futures::stream::unfold(self.stored.subscribe(), next).boxed()
     }
 
-    /// Stores what has changed. Nothing may be charged meanwhile.
+    /// Stores the state if it has changed. Nothing may be charged until this returns.
     pub async fn keep(&self) -> anyhow::Result<()> {
         let _writing = self.writing.lock().await;
         ensure!(!self.is_lost(), LOST);
@@ -161,7 +162,7 @@ impl Ledger {
             return Ok(());
         }
         let mut sheet = self.sheet().clone();
-        // A page counts only once the sheet says so.
+        // A page counts only once the stored state includes it in `pages`.
         if sheet.entries.len() >= PAGE {
             let page = encode(&std::mem::take(&mut sheet.entries));
             self.store.put_mirrored(&page_object(sheet.pages), page).await?;
@@ -187,7 +188,7 @@ impl Ledger {
         Ok(report.finish())
     }
 
-    /// By namespace, of what is stored. It reads each page only once.
+    /// Returns the stored usage of each namespace. The sums are cached, so each page is read only once.
     pub async fn totals(&self) -> anyhow::Result<Vec<Usage>> {
         ensure!(!self.is_lost(), LOST);
         let sums = &mut *self.sums.lock().await;
@@ -214,7 +215,7 @@ impl Ledger {
         Ok(entries)
     }
 
-    /// How many pages there are, going by the store's objects.
+    /// Counts the pages by listing the store's objects.
     async fn stored_pages(&self) -> object_store::Result<u32> {
         let objects = self.store.objects_in(&"ledger/pages".into()).await?;
         let numbers = objects

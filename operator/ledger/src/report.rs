@@ -1,4 +1,4 @@
-//! The charges, as they are kept and as `gleaner usage` sums them.
+//! The stored charges, and their sums for `gleaner usage`.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use gleaner_protocol::api::{Usage, UsageBy, UsageQuery};
 use gleaner_units::{Credits, Duration};
 use serde::{Deserialize, Serialize};
 
-/// What one job has had of one room in one month, or a part of that.
+/// One job's usage of one room in one month. That usage may be split over several entries.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
@@ -20,7 +20,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// It is added if there is none.
+    /// Returns the entry for this job, room and month, adding it if there is none.
     pub fn among<'a>(
         entries: &'a mut Vec<Self>,
         (namespace, job): (&str, &str),
@@ -41,7 +41,7 @@ impl Entry {
 
 #[derive(Clone)]
 pub struct Report<'a> {
-    /// With none, all of them.
+    /// The namespace to report on, or None for all namespaces.
     namespace: Option<&'a str>,
     query: &'a UsageQuery,
     sums: BTreeMap<String, Entry>,

@@ -1,4 +1,4 @@
-//! What is held and what has been charged. It has no I/O or clock, and is stored whole, so no charge can be made twice or by half.
+//! The holds and charges, with no I/O or clock. The state is stored as one object, so no charge is made twice or in part.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{host_charge::HostCharge, report::Entry};
 
-/// Earlier days are added to the first of these, while their period lasts.
+/// How many days are recorded separately. An older day is merged into the oldest recorded day, or dropped if its period is over.
 const DAYS_APART: usize = 32;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ pub struct LedgerState {
     /// The charges that are in no page yet.
     pub entries: Vec<Entry>,
     pub pages: u32,
-    /// The renames that have been applied, each with the number of pages then. Those pages are renamed when they are read.
+    /// The applied renames, each with the number of pages at that time. Those pages are renamed when they are read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub renames: Vec<(Rename, u32)>,
 }
@@ -35,45 +35,48 @@ pub struct LedgerState {
 pub struct Hold {
     pub namespace: String,
     pub name: String,
-    /// The UID of its job, or its own.
+    /// The UID of the job, or of the cluster if it has no job.
     pub payer: String,
     pub serial: u32,
-    /// It is stored before the grant is written, and costs nothing until that has been seen.
+    /// Whether the grant has been seen in the cluster's status.
+    /// A hold is stored before its grant is written, and costs nothing until it is confirmed.
     pub is_confirmed: bool,
     /// By host.
     pub stays: BTreeMap<String, HostCharge>,
-    /// What a cluster holds for hosts that it has yet to get.
+    /// The credits that a standing cluster holds for hosts that it does not have yet.
     pub spare: Credits,
-    /// Its budget as last seen, and what it may still be charged if that has been lowered.
+    /// The cluster's budget, as last seen.
     pub budget: Option<Credits>,
+    /// The most that may still be charged, if the budget has been lowered below the hold.
     pub cap: Option<Credits>,
-    /// Its job's, when it began.
     pub marks: StatusAtStart,
 }
 
 /// What a job's status showed when a grant began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct StatusAtStart {
-    /// The work in its checkpoint.
+    /// The work that the job's checkpoint had saved.
     pub kept: Duration,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Spending {
-    /// For each day, the time of its last charge and their sum. So a policy can change its period, and forget nothing.
+    /// For each day, the time of the last charge and the sum of the charges.
+    /// Daily sums let a policy change its period without losing any charge.
     days: Vec<(Instant, Credits)>,
     recent_use: (f64, i64),
 }
 
-/// When something is settled.
+/// The time of a charge, and the calendar periods that contain it.
 #[derive(Clone, Copy)]
 pub struct Date<'a> {
     pub now: Instant,
     /// Such as `2027-03`.
     pub month: &'a str,
-    /// When the namespace's day began, and its period.
+    /// When the namespace's current day began.
     pub day: Instant,
+    /// When the namespace's current allowance period began.
     pub period: Instant,
 }
 
@@ -83,12 +86,12 @@ impl Hold {
         held.min(self.cap.unwrap_or(held))
     }
 
-    /// Whether a budget that has been lowered is used up.
+    /// Whether a lowered budget is used up.
     pub fn has_run_out(&self, now: Instant) -> bool {
         self.cap.is_some_and(|cap| self.accrued(now + Instant::TICK) >= cap)
     }
 
-    /// When that will be so, unless it is already.
+    /// Returns when a lowered budget will be used up. Returns None if it never will be, or already is.
     pub fn runs_out(&self, now: Instant) -> Option<Instant> {
         let mut by = self
             .stays
@@ -109,7 +112,7 @@ impl Hold {
     }
 }
 
-/// What the API objects show of the ledger, from which a lost sheet is rebuilt.
+/// The balances that the API objects show, from which a lost ledger is rebuilt.
 pub struct ApiBalances {
     /// By namespace, the charges of the present period.
     pub charged: Vec<(String, Credits)>,
@@ -128,7 +131,7 @@ impl LedgerState {
         held
     }
 
-    /// In the period that began then.
+    /// Returns what the namespace has been charged since `period`, the start of a period.
     pub fn charged(&self, namespace: &str, period: Instant) -> Credits {
         let days = self.spending.get(namespace).into_iter().flat_map(|it| &it.days);
         days.filter(|day| day.0 >= period).map(|day| day.1).sum()
@@ -138,7 +141,7 @@ impl LedgerState {
         self.spending.contains_key(namespace)
     }
 
-    /// As hosts times time.
+    /// Returns the namespace's recent use for fair share, as hosts multiplied by time.
     pub fn used(&self, namespace: &str, now: Instant) -> Duration {
         self.spending.get(namespace).map(|it| it.recent().at(now)).unwrap_or_default()
     }
@@ -147,13 +150,14 @@ impl LedgerState {
         self.costs.get(payer).copied().unwrap_or_default()
     }
 
-    /// What is left of a hold's budget, beyond what it holds.
+    /// Returns the hold's budget minus what has been charged and what is held.
     pub fn unspent(&self, hold: &Hold) -> Credits {
         hold.budget
             .map_or(Credits::MAX, |it| it.saturating_sub(self.cost(&hold.payer) + hold.held()))
     }
 
-    /// A budget that falls below what is held caps that, though never below what has been used already.
+    /// Records a changed budget. If the rest of the budget is less than the hold, it caps the hold.
+    /// The cap is never below the cost that has already accrued.
     pub fn apply_budget(&mut self, id: &str, budget: Option<Credits>, now: Instant) {
         let Some(hold) = self.holds.get_mut(id).filter(|hold| hold.budget != budget) else {
             return;
@@ -165,7 +169,7 @@ impl LedgerState {
             budget.map(|it| it.saturating_sub(cost).max(used)).filter(|&cap| cap < hold.held());
     }
 
-    /// Charges a stay up to a time, and lets it go on from there.
+    /// Charges for a host up to `until`. The host charge stays open from that time on.
     pub fn charge(&mut self, id: &str, host: &str, until: Instant, date: Date<'_>) {
         let Some(hold) = self.holds.get_mut(id) else { return };
         let Some(stay) = hold.stays.get_mut(host).filter(|stay| stay.since < until) else { return };
@@ -183,7 +187,8 @@ impl LedgerState {
         entry.cpu_seconds += cpu_seconds(stay, time);
     }
 
-    /// Ends a stay. The work after `kept` is lost, and is not charged. Gives what it has held in vain.
+    /// Ends a host charge, and returns the credits that it held but did not spend.
+    /// The work after `kept` is lost, and is not charged.
     pub fn close(&mut self, id: &str, host: &str, kept: Instant, date: Date<'_>) -> Credits {
         self.charge(id, host, kept.min(date.now), date);
         let Some(hold) = self.holds.get_mut(id) else { return Credits::ZERO };
@@ -200,7 +205,7 @@ impl LedgerState {
         stay.held()
     }
 
-    /// Ends a hold. `kept` says of each host's stay until when its work is not lost.
+    /// Charges a hold if it is confirmed, and removes it. `kept` returns, for each host, the time up to which its work was kept.
     pub fn settle(&mut self, id: &str, kept: impl Fn(&str, Span) -> Instant, date: Date<'_>) {
         let stays = self.holds.get(id).filter(|hold| hold.is_confirmed).map(|hold| &hold.stays);
         let end = |(host, stay): (&String, &HostCharge)| {
@@ -212,7 +217,7 @@ impl LedgerState {
         self.holds.remove(id);
     }
 
-    /// Ends a hold of which no time counts, neither as harvested nor as lost.
+    /// Removes a hold without counting any of its time as harvested or as lost.
     pub fn cancel(&mut self, id: &str) {
         self.holds.remove(id);
     }
@@ -249,7 +254,7 @@ impl LedgerState {
         }
     }
 
-    /// Takes over the pages of a sheet that is lost, and what the API objects show of it.
+    /// Adopts the pages of a lost ledger, and adds the balances that the API objects show.
     pub fn restore(&mut self, pages: u32, balances: &ApiBalances) {
         self.pages = pages;
         // The order of pages and renames is lost, so every earlier charge under that name goes to the deleted namespace.

@@ -17,7 +17,7 @@ fn credits(whole: u64) -> Credits {
     Credits::from_thousandths(1000 * whole)
 }
 
-/// For so many credits a second.
+/// Returns a rate of this many credits a second.
 fn rate(price: u64) -> Rate {
     Rate { cpus: Quantity::from_whole(2), tariff: Tariff::always(credits(1800 * price)) }
 }
@@ -189,10 +189,10 @@ async fn a_rename_moves_the_charges_on_earlier_pages_and_none_that_come_later() 
 
 #[derive(Clone, Debug)]
 enum Step {
-    /// Of a host, at so many thousandths for a CPU hour.
+    /// The host, and its price in thousandths of a credit for a CPU hour.
     Take(u8, u64),
     Prolong(u8, u64),
-    /// With so many seconds lost.
+    /// Includes the number of seconds of lost work.
     Close(u8, i64),
     Settle,
     Pass(i64),

@@ -5,7 +5,8 @@ use gleaner_units::{Duration, Instant, Span};
 
 pub const DAY: Duration = Duration::from_mins(24 * 60);
 
-/// The time for which desktops are told their hours. It moves once a day, and so costs a write a day.
+/// Returns the span for which desktops are told their hours.
+/// The span moves once a day, which costs one write a day for each desktop.
 pub fn horizon(now: Instant) -> Span {
     let from =
         Instant::from_unix(now.as_unix() - now.as_unix().rem_euclid(DAY.as_secs().cast_signed()));

@@ -1,4 +1,4 @@
-//! The hours that policies name, as times.
+//! Converts the hours in policies to spans of time.
 
 use gleaner_calendar::{Hours, Intervals, Written, Zone};
 use gleaner_units::{Span, Steps};
@@ -10,13 +10,13 @@ pub struct Fault {
     pub cause: String,
 }
 
-/// UTC by default.
+/// Parses the name of a time zone. The default is UTC.
 pub fn zone(name: Option<&str>) -> Result<Zone, Fault> {
     name.map_or(Ok(Zone::UTC), str::parse)
         .map_err(|cause| Fault { reason: "UnknownTimeZone", cause: format!("timeZone: {cause}") })
 }
 
-/// `field` is where the list stands in its manifest.
+/// Returns the union of the listed hours within the horizon. `field` is the list's path in the manifest, for error messages.
 pub fn intervals(
     field: &str,
     list: &[gleaner_crds::Hours],
@@ -30,7 +30,8 @@ pub fn intervals(
     })
 }
 
-/// A value that is `usual` but in some periods, of which the first that has a time holds. Past the horizon it is usual.
+/// Returns a value over time. It is the value of the first period that contains the time, and otherwise `usual`.
+/// Past the horizon it is always `usual`.
 pub fn steps<'a, T: Copy + PartialEq>(
     (field, usual): (&str, T),
     periods: impl Iterator<Item = (&'a [gleaner_crds::Hours], T)>,

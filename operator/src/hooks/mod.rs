@@ -1,4 +1,4 @@
-//! What the chart's hooks run, each in a pod of its own.
+//! The commands that the chart's hooks run, each in its own pod.
 
 pub mod trial;
 pub mod withdrawal;

@@ -15,7 +15,7 @@ use tracing::info;
 
 /// Helm itself waits for five minutes.
 const LIMIT: Duration = Duration::from_mins(4);
-/// For a job that is not planned to start within the limit.
+/// How long to wait for a job that is not planned to start within `LIMIT`.
 const PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]

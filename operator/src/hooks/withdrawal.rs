@@ -1,4 +1,4 @@
-//! After `helm uninstall`: every desktop is given back, whether it is on or not. Jobs, the store and the desktops' taint stay.
+//! Runs after `helm uninstall`, and gives every desktop back, even if it is off. Jobs, the store and the desktops' taint remain.
 
 use std::time::Duration;
 
@@ -21,14 +21,15 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tracing::info;
 
-/// Since the last has gone. Those of desktops that are off never go, and can do nothing.
+/// How long to keep waiting after a pod last disappeared. Pods on desktops that are off never disappear, but cannot run either.
 const WAIT_FOR_PODS: Duration = Duration::from_secs(20);
-/// Helm leaves it, for its log.
+/// The pod of `helm test`, which Helm leaves behind for its log.
 const TRIAL_POD: &str = "gleaner-trial";
 const OWN_PODS: &str = "app.kubernetes.io/name in (gleaner-operator, gleaner-agent)";
 
 pub async fn run(client: Client) -> anyhow::Result<()> {
-    // They would undo it. An agent that leaves thaws its jobs, and restores the weights.
+    // Wait for the operator and the agents to stop, or they would undo the withdrawal.
+    // An agent that stops thaws its jobs, and restores the CPU weights.
     let (own, all) = (Api::default_namespaced(client.clone()), Api::<Pod>::all(client.clone()));
     let left = await_end(&own, &ListParams::default().labels(OWN_PODS)).await?;
     ensure!(
@@ -51,10 +52,10 @@ pub async fn run(client: Client) -> anyhow::Result<()> {
     let releases =
         nodes.iter().map(async |node| release(&client, node).await.or_else(unless_deleted));
     write_all(releases.collect()).await.context("cannot give a node back")?;
-    // The next installation is a new one, and may open any store.
+    // Clear the store's id, so that the next installation may open any store.
     config_map::apply(&client, client.default_namespace(), STORE_CONFIG_MAP, (STORE_ID_KEY, ""))
         .await?;
-    // Nobody would keep them true.
+    // Delete the `IdleHost` objects, because nothing would keep them up to date.
     Api::<IdleHost>::all(client)
         .delete_collection(&DeleteParams::default(), &ListParams::default())
         .await?;
@@ -62,7 +63,7 @@ pub async fn run(client: Client) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Gives those that are still there.
+/// Waits for the selected pods to disappear, and returns any that remain.
 async fn await_end(
     pods: &Api<Pod>,
     which: &ListParams,
@@ -80,7 +81,7 @@ async fn await_end(
     }
 }
 
-/// A cordon that somebody else wants too stays.
+/// Removes Gleaner's cordon. The node stays cordoned if another field manager has also cordoned it.
 async fn release(client: &Client, node: &DesktopNode) -> kube::Result<()> {
     let nodes = Api::<DesktopNode>::all(client.clone());
     if node.annotations().contains_key(CORDON_MARK) {

@@ -1,4 +1,4 @@
-//! What the hosts of a grant cost, what a cluster cannot meet, and what a job could have.
+//! Prices a grant's hosts, quotes reservations, and reports deadlines and budgets that cannot be met.
 
 use gleaner_common::{
     clock::{instant, time},
@@ -13,13 +13,13 @@ use super::{Pool, requests::RequestCache};
 use crate::{billing::Bill, request};
 
 const MINUTE: Duration = Duration::from_mins(1);
-/// A figure that has been told stands while it is no more than this many times the true one.
+/// A sweep's reported nearest budget is kept while it is at most this many times the current estimate.
 const SLACK: f64 = 1.2;
-/// A sweep's cost is an estimate.
+/// A sweep's cost is only an estimate, so its nearest budget is raised by this factor.
 const MARGIN: f64 = 1.05;
 
 impl Pool {
-    /// The time that is paid for ahead, and the hosts. A cluster of its own pays for none that it has lost.
+    /// Returns the span that is paid for in advance, and a bill for each host. A standing cluster does not pay for lost hosts.
     pub fn bills(&self, cluster: &VirtualCluster, grant: &Grant) -> Option<(Span, Vec<Bill>)> {
         let ticket = request::ticket(cluster);
         let bill = |name: &String| {
@@ -42,7 +42,7 @@ impl Pool {
         self.planner.booked_cost(request::ticket(cluster))
     }
 
-    /// `cluster` is the reservation that a job of this walltime would need.
+    /// Returns the possible reservations for a job of this walltime. `cluster` is the reservation that the job would need.
     pub fn quote(
         &mut self,
         cluster: &VirtualCluster,
@@ -74,7 +74,7 @@ impl Pool {
         Ok(choices.map_err(words)?.into_iter().map(choice).collect())
     }
 
-    /// Of one that has hosts.
+    /// Returns the shortfall of a cluster that has hosts already.
     pub(super) fn shortfall_on(&self, cluster: &VirtualCluster) -> Shortfall {
         let ticket = request::ticket(cluster);
         if cluster.appetite().is_some() {
@@ -87,7 +87,8 @@ impl Pool {
         Shortfall { finish: cluster.spec.demand.deadline.as_ref().and_then(late), cost: None }
     }
 
-    /// Figures that move with every second are rounded up, and stand for as long as they would do.
+    /// Writes the nearest feasible deadline and budget into `prospect`.
+    /// Figures that change every second are rounded up, and a reported figure is kept while it is still sufficient and close.
     pub(super) fn tell(
         &self,
         cluster: &VirtualCluster,

@@ -1,4 +1,4 @@
-//! The hosts that a sweep has let go, or must not have.
+//! Handles the hosts that a sweep has returned or must avoid.
 
 use gleaner_crds::{Grant, VirtualCluster};
 use gleaner_planner::{self as planner, HostId, HostSet};
@@ -7,7 +7,8 @@ use gleaner_units::Instant;
 use super::Pool;
 
 impl Pool {
-    /// Any other request keeps all of its grant.
+    /// Returns the part of its grant that a sweep still holds, or None if no host is left.
+    /// Any other request keeps its whole grant.
     pub(super) fn still_held(
         &self,
         cluster: &VirtualCluster,

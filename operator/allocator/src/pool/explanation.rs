@@ -1,4 +1,4 @@
-//! Every host, in groups by what stands between it and one request.
+//! Groups all hosts by why one request can or cannot have them.
 
 use std::collections::BTreeMap;
 

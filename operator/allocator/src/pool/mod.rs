@@ -1,4 +1,4 @@
-//! One planner, kept in line with the cluster: the campus has one, and so has each standing cluster.
+//! A pool is a set of desktops with its own planner. The whole campus is one pool, and each standing cluster is another.
 
 mod costs;
 mod elastic;
@@ -29,15 +29,15 @@ use crate::{
     policy_inputs::PolicyInputs, request, request_state, saved_plan::SavedPlan,
 };
 
-/// A job that outlasts its grant gets this much more at a time.
+/// A job that outlasts its grant is extended by this much at a time.
 const EXTENSION: Duration = Duration::from_mins(1);
-/// How long it has to end by itself if it cannot, and its launchers to find a new
-/// operator. Whatever waits for its hosts has the patience for that.
+/// If a grant cannot be extended, the job has this long to end by itself.
+/// After a restart, launchers have this long to find the new operator. The planner waits at least this long for late hosts.
 const GRACE: Duration = Duration::from_secs(45);
-/// A planner never forgets a selector, so it is made anew this often.
+/// A planner never forgets a selector, so it is rebuilt this often.
 const LIFETIME: Duration = Duration::from_mins(60);
 
-/// A cluster that holds hosts, or else asks for them.
+/// A cluster with its grant, or with None if it is waiting for hosts.
 pub type Claim<'a> = (&'a VirtualCluster, Option<&'a Grant>);
 
 #[derive(Clone)]
@@ -46,20 +46,20 @@ pub struct Pool {
     desktops: Vec<HostView>,
     ids: Arc<HashMap<String, HostId>>,
     levels: Vec<LevelLabel>,
-    /// The generation of each request that the planner has, the serial of the grant in question, and the hosts that it may use.
+    /// For each request in the planner: its generation, the serial of its current or next grant, and its policy's host selector.
     known: HashMap<Ticket, (Option<i64>, u32, Option<Selector>)>,
     rules: Rules,
     policy_inputs: PolicyInputs,
     made: Instant,
-    /// The time of its last plan.
+    /// The time of the last plan.
     now: Instant,
-    /// When a standing cluster ends.
+    /// When the pool ends. Only a standing cluster's pool has an end.
     pub end: Instant,
-    /// That of a job that names none.
+    /// The `maxRisk` for jobs that set none.
     pub max_risk: Percent,
-    /// Of the forecast that the planner has.
+    /// The edition of the forecast that the planner has.
     edition: u64,
-    /// Whether any request has been selected hosts by their ports.
+    /// Whether any request has filtered hosts by their ports' latency or bandwidth.
     minds_ports: bool,
 }
 
@@ -99,7 +99,7 @@ impl Pool {
         }
     }
 
-    /// Goes on with the same planner for as long as the desktops offer the same.
+    /// Takes the current desktops. The planner is rebuilt if their offers or the rules have changed, or after `LIFETIME`.
     pub fn renew(mut self, rules: Rules, desktops: Vec<HostView>, now: Instant) -> Self {
         let is_the_same = desktops.len() == self.desktops.len()
             && desktops.iter().zip(&self.desktops).all(|(new, old)| {
@@ -134,7 +134,7 @@ impl Pool {
         self.policy_inputs = policy_inputs;
     }
 
-    /// Tells the planner what has changed, and has it plan. `claims` are all that there are.
+    /// Tells the planner what has changed, and runs it. `claims` must list all of the pool's clusters.
     pub fn plan(
         &mut self,
         absence: impl Fn(&str) -> Option<Absence>,
@@ -163,7 +163,7 @@ impl Pool {
                 None => absence(host).is_none() || is_occupied(cluster, host),
             };
             let held = grant.and_then(|grant| self.still_held(cluster, grant, is_usable, now));
-            // A priced grant that was not written has lost its hold, and is made anew.
+            // A priced grant that was never written has lost its hold, so the request is submitted again.
             let may_differ = cluster.appetite().is_some()
                 || (grant.is_none()
                     && cluster.spec.start_at.is_none()
@@ -175,7 +175,7 @@ impl Pool {
                 continue;
             }
             self.minds_ports |= HostFilter::of(&cluster.spec.demand).port() != Link::default();
-            // A grant stands even if the chart has since dropped the level that it names.
+            // A grant stays valid even if its topology level has since been removed from the chart.
             let request = request::request(cluster, &self.levels);
             let request = request
                 .unwrap_or_else(|_| Request::new(cluster.spec.demand.most_hosts(), EXTENSION));
@@ -191,7 +191,8 @@ impl Pool {
         self.planner.plan();
     }
 
-    /// The answer to a cluster that the planner has given hosts. `awake_since` is when the allocator began.
+    /// Returns the decision for a cluster that holds hosts or has just been given some.
+    /// `started_at` is when the allocator started.
     pub fn grant(
         &mut self,
         (cluster, held): Claim<'_>,
@@ -213,7 +214,7 @@ impl Pool {
             let end = instant(&held.ends_at);
             let was_expired =
                 cluster.status.as_ref().is_some_and(|status| status.summary.reason == EXPIRED);
-            // One with checkpoints gets it early, or it would take one before each of its ends.
+            // A job with checkpoints is extended early. Otherwise it would take a checkpoint before the end of every extension.
             let early = request::shortest_useful_grant(cluster)
                 .filter(|&shortest_useful_grant| end <= now + shortest_useful_grant)
                 .map(|shortest_useful_grant| end.max(now) + shortest_useful_grant);
@@ -247,7 +248,7 @@ impl Pool {
         })
     }
 
-    /// After a plan.
+    /// Returns the desktops to wake and the desktops that may sleep. Call it after `plan`.
     pub fn needs(&mut self) -> PowerNeeds {
         let (wanted, desktops) = (self.planner.hosts_to_wake(), &self.desktops);
         let spare = if desktops.iter().any(HostView::may_be_put_to_sleep) {
@@ -261,7 +262,7 @@ impl Pool {
         PowerNeeds { wanted: names(wanted), spare: names(spare) }
     }
 
-    /// The answer to each of these clusters, if it has no hosts.
+    /// Returns a decision for each of the clusters that is waiting, and None for the others.
     pub fn prospects<'a>(
         &mut self,
         clusters: impl Iterator<Item = &'a VirtualCluster>,
@@ -280,7 +281,7 @@ impl Pool {
         clusters.map(decision).collect()
     }
 
-    /// When time alone calls for another plan.
+    /// Returns when the pool must be planned again, even if no object changes.
     pub fn next_review(&self, claims: &[Claim<'_>], now: Instant) -> Option<Instant> {
         let rigid = claims.iter().filter(|(cluster, _)| cluster.appetite().is_none());
         let ends = rigid.filter_map(|(cluster, grant)| {
@@ -293,7 +294,7 @@ impl Pool {
         ends.chain(self.planner.next_review()).min()
     }
 
-    /// A standing cluster has its lost hosts replaced, and so by default does not wait for safe ones.
+    /// A standing cluster's lost hosts are replaced, so by default it accepts any risk.
     fn max_risk_of(&self, VirtualCluster { spec, .. }: &VirtualCluster) -> Percent {
         let default = if spec.job.is_some() { self.max_risk } else { Percent::ALL };
         spec.demand.max_risk.map_or(default, |own| own.0)

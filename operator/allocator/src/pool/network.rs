@@ -1,4 +1,4 @@
-//! Why the network does not do for a request, in words.
+//! Describes why the network does not meet a request's needs.
 
 use gleaner_common::wording::count;
 use gleaner_crds::VirtualCluster;
@@ -13,7 +13,7 @@ use crate::{
 };
 
 impl Pool {
-    /// None, if the refusal has another cause.
+    /// Returns the reason and message for a refusal that the network has caused, or None for any other refusal.
     pub(super) fn lack_of_network(
         &self,
         cluster: &VirtualCluster,

@@ -1,4 +1,4 @@
-//! The parts of a request that take the desktops, their history and the policies to work out.
+//! Fills in the parts of a request that depend on the desktops, their history and the policies.
 
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
@@ -11,7 +11,7 @@ use kube::ResourceExt;
 use super::Pool;
 use crate::{host_filter::HostFilter, host_view::HostView, request};
 
-/// What has been worked out for the requests before.
+/// The host sets that were computed for earlier requests in the same plan.
 #[derive(Default)]
 pub struct RequestCache<'a> {
     selections: BTreeMap<(HostFilter<'a>, Option<Selector>), Option<HostSet>>,
@@ -53,7 +53,7 @@ impl Pool {
         }
     }
 
-    /// The fewest of `hosts` whose ports could carry its bisection.
+    /// Returns the smallest count in `hosts` for which enough ports could carry the requested bisection.
     fn fewest_with_ports(&self, demand: &Demand, hosts: &RangeInclusive<usize>) -> usize {
         if demand.placement.min_bisection.is_none() {
             return *hosts.start();
@@ -72,7 +72,7 @@ impl Pool {
         hosts.clone().find(will_do).unwrap_or(*hosts.start())
     }
 
-    /// By its AccessPolicy, if not all.
+    /// Returns the host selector of the cluster's AccessPolicy, or None if all hosts are allowed.
     pub(super) fn allowed_hosts(&self, cluster: &VirtualCluster) -> Option<&Selector> {
         Some(&self.policy_inputs.rights(cluster).policy()?.spec.host_selector)
             .filter(|it| !it.is_empty())
@@ -86,7 +86,7 @@ impl Pool {
         (!filter.admits_all() || allowed.is_some()).then(|| admitted.map(HostId).collect())
     }
 
-    /// The hosts whose kubelets list an image, if that tells any from the others.
+    /// Returns the hosts whose kubelets list the image, or None if all hosts or no hosts do.
     fn holders_of(&self, image: &str) -> Option<HostSet> {
         let holds = Images::having(image);
         let holders: Vec<_> =

@@ -32,7 +32,7 @@ fn cluster(sequence: u32, mut spec: Value) -> VirtualCluster {
     VirtualCluster::new("x", from_value(spec).unwrap())
 }
 
-/// Plans, and writes the answers into the statuses.
+/// Plans, and writes the decisions into the statuses.
 fn settle(pool: &mut Pool, clusters: &mut [VirtualCluster], now: Instant) {
     let (desktops, copies) = (desktops(), clusters.to_vec());
     let claims: Vec<_> = copies.iter().map(|cluster| (cluster, cluster.grant())).collect();

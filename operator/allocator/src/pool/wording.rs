@@ -1,4 +1,4 @@
-//! The planner's reasons, in words.
+//! Turns the planner's results into the reasons and messages of statuses.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,6 +20,7 @@ use crate::{
 };
 
 impl Pool {
+    /// Returns the decision for a request that has a planned start.
     pub(super) fn planned(
         &self,
         cluster: &VirtualCluster,
@@ -138,6 +139,7 @@ impl Pool {
         }
     }
 
+    /// Returns the decision for a request that has no planned start, and keeps waiting.
     pub(super) fn refused(&self, cluster: &VirtualCluster, refusal: Refusal) -> Decision {
         let mut prospect = Prospect::default();
         if let Refusal::TooDear { cost, finish } = refusal {
@@ -182,6 +184,7 @@ impl Pool {
         )
     }
 
+    /// Returns the decision for a reservation that the planner has declined.
     pub(super) fn declined(
         &self,
         cluster: &VirtualCluster,
@@ -206,7 +209,7 @@ impl Pool {
         Decision::Refused { reason, message, earliest }
     }
 
-    /// Why a promise has moved later.
+    /// Describes why the cluster's promise has moved later.
     pub fn delay(&self, cluster: &VirtualCluster) -> String {
         let name = |host: HostId| self.desktops[host.0].name();
         match self.planner.delay(request::ticket(cluster)) {
@@ -227,6 +230,7 @@ impl Pool {
         }
     }
 
+    /// Returns the reason and the message for a refusal.
     pub(super) fn lack(
         &self,
         cluster: &VirtualCluster,
@@ -300,7 +304,7 @@ impl Pool {
         (reason, format!("Needs {needs}{lack}.{}", self.not_lent(filter)))
     }
 
-    /// Of those that would be of use.
+    /// Returns a sentence that counts the withheld desktops that match `filter`, or an empty string if there are none.
     pub(super) fn not_lent(&self, filter: HostFilter<'_>) -> String {
         let mut withheld = BTreeMap::new();
         for desktop in &self.desktops {

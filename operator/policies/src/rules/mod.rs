@@ -17,7 +17,7 @@ pub use policy::{ResolvedPolicy, Rights};
 
 use crate::hours::{self, Fault};
 
-/// Prices follow demand in so many steps.
+/// The number of steps in which a price follows demand.
 const DEMAND_STEPS: u32 = 4;
 
 #[derive(Default)]
@@ -29,11 +29,11 @@ pub struct PolicyRules {
     sources: Option<Sources>,
 }
 
-/// All that the rules follow from: the horizon, and the UID and generation of each policy.
+/// The inputs of the rules: the horizon, and the UID and generation of each policy.
 type Sources = (Span, BTreeMap<Option<String>, Option<i64>>);
 
 impl PolicyRules {
-    /// Nothing, if it would be the same.
+    /// Returns the rules for these policies and this horizon, or None if neither has changed.
     pub fn revised(
         &self,
         mut access: Vec<Arc<AccessPolicy>>,
@@ -46,7 +46,7 @@ impl PolicyRules {
             return None;
         }
         access.sort_by_cached_key(|policy| (Reverse(policy.spec.priority), policy.name_any()));
-        // A price that cannot be read closes its desktops.
+        // An unreadable price can be skipped here, because it closes the policy's desktops.
         let price = |policy: &Arc<HostPolicy>| {
             let schedule = &policy.spec.schedule;
             let by_demand = schedule.price.as_ref()?.by_demand;
@@ -62,7 +62,7 @@ impl PolicyRules {
         })
     }
 
-    /// Of a namespace with these labels.
+    /// Returns the rights of a namespace with these labels.
     pub fn rights(&self, labels: &BTreeMap<String, String>) -> Rights {
         let selects =
             |policy: &&Arc<ResolvedPolicy>| policy.spec.namespace_selector.matches(labels);
@@ -84,7 +84,7 @@ impl PolicyRules {
         self.prices.contains_key(host_policy)
     }
 
-    /// While so many of its desktops are granted, of so many that could be.
+    /// Returns a HostPolicy's tariff when `granted` of its `lent` available desktops are granted.
     pub fn tariff(&self, host_policy: &str, (granted, lent): (u32, u32)) -> Option<Tariff> {
         let (tariff, by_demand) = self.prices.get(host_policy)?;
         let Some(ByDemand { least, most }) = by_demand else { return Some(tariff.clone()) };

@@ -15,21 +15,23 @@ use crate::hours::{self, Fault};
 /// The first release wrote this into every stored job that named no `runAsUser`.
 const FORMER_DEFAULT_USER_ID: u32 = 1000;
 
+/// An AccessPolicy whose limits have been worked out over the horizon.
 pub struct ResolvedPolicy {
     pub name: String,
     pub spec: AccessPolicySpec,
-    /// With a fault, its namespaces get nothing.
+    /// If this is an error, the policy's namespaces get no hosts.
     pub limits: Result<Steps<Limits>, Fault>,
     zone: Zone,
 }
 
+/// What the AccessPolicies allow one namespace.
 #[derive(Clone, Default)]
 pub enum Rights {
     /// There is no AccessPolicy.
     #[default]
     Unlimited,
     Under(Arc<ResolvedPolicy>),
-    /// There are some, and none selects it.
+    /// AccessPolicies exist, but none selects the namespace.
     None,
 }
 
@@ -54,7 +56,7 @@ impl ResolvedPolicy {
         }
     }
 
-    /// A reason, and words that follow the policy's name.
+    /// If the policy forbids the image, returns a reason and a phrase to follow the policy's name in a message.
     pub fn forbids(&self, image: &str) -> Option<(&'static str, String)> {
         (!self.allows_image(image))
             .then(|| ("ImageNotAllowed", format!("does not allow the image {}", quote(image))))
@@ -106,13 +108,13 @@ impl Rights {
         Some(self.policy()?.spec.allowance?.credits.0)
     }
 
-    /// That of its allowance, or else the month.
+    /// Returns the current period of the allowance, or the current month if there is no allowance.
     pub fn period(&self, now: Instant) -> Span {
         let allowance = self.policy().and_then(|policy| policy.spec.allowance);
         self.current(allowance.map(|it| it.per).unwrap_or_default(), now)
     }
 
-    /// By its policy's clocks.
+    /// Returns the current day, week, month or year in the policy's time zone.
     pub fn current(&self, per: Per, now: Instant) -> Span {
         let zone = self.policy().map_or(Zone::UTC, |policy| policy.zone.clone());
         let today = clock::date(now, &zone);
