@@ -122,7 +122,7 @@ fn prometheus_scrapes_the_lab_and_answers_every_query_of_the_charts() {
             assert!(!query(selector).is_empty(), "{selector}");
         }
     }
-    let manual = fs::read_to_string(checkout().join("docs/reference.md")).unwrap();
+    let manual = fs::read_to_string(checkout().join("docs/reference/metrics.md")).unwrap();
     let all = lab("prometheus query").arg(r#"count by (__name__) ({__name__=~"gleaner_.*"})"#).ok();
     for name in all.split('"').filter(|word| word.starts_with("gleaner_")) {
         let name = ["_bucket", "_sum", "_count"]
