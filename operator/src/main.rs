@@ -76,7 +76,7 @@ async fn main() -> ExitCode {
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
     let Arguments { logs, command } = Arguments::parse();
     logs.begin();
-    let doing = async {
+    let task = async {
         let clients = Clients::infer().await?;
         match command {
             Command::Run(settings) => Box::pin(run(clients, Arc::from(settings))).await,
@@ -84,7 +84,7 @@ async fn main() -> ExitCode {
             Command::Withdraw => Box::pin(hooks::withdrawal::run(clients.requests)).await,
         }
     };
-    doing
+    task
         .await
         .inspect_err(|cause| error!("{cause:#}"))
         .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
@@ -95,8 +95,8 @@ async fn run(clients: Clients, settings: Arc<Settings>) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
     let (election, metrics) =
         (Election::new(&clients.unguarded, &settings), Arc::new(Metrics::new()));
-    let told = metrics.clone();
-    let probes = tokio::spawn(gleaner_telemetry::serve(None, move |it| told.clone().answer(it)));
+    let probe_metrics = metrics.clone();
+    let probes = tokio::spawn(gleaner_telemetry::serve(None, move |it| probe_metrics.clone().answer(it)));
 
     // Whatever ends the leadership ends the process, and so all of its work.
     let mut work = JoinSet::new();
@@ -194,7 +194,7 @@ async fn lead(
         files.clone(),
         ledger.clone(),
     ));
-    let (broker, news) = Broker::new(informers.clone(), store.clone(), files.clone());
+    let (broker, broker_events) = Broker::new(informers.clone(), store.clone(), files.clone());
     let (tokens, request_limits) = Default::default();
     let server = Arc::new(Server {
         informers: informers.clone(),
@@ -249,7 +249,7 @@ async fn lead(
             status_throttle,
             store_timeout,
         }
-        .run(news),
+        .run(broker_events),
     );
 
     metrics.sources.get_or_init(|| sources);

@@ -105,13 +105,13 @@ impl Sources {
         all.register(
             "desktops",
             "Desktops",
-            tally("state", &states, || hosts.iter().map(|it| it.state())),
+            count_by_kind("state", &states, || hosts.iter().map(|it| it.state())),
         );
         let phases = [Pending, Starting, Running, Paused, Suspended, Succeeded, Failed, Cancelled];
         all.register(
             "jobs",
             "HarvestJobs",
-            tally("phase", &phases, || jobs.iter().map(|it| it.phase())),
+            count_by_kind("phase", &phases, || jobs.iter().map(|it| it.phase())),
         );
         let granted: std::collections::HashSet<_> =
             clusters.iter().filter_map(|it| it.grant()).flat_map(|it| &it.host_names).collect();
@@ -140,12 +140,12 @@ impl Sources {
             ConstCounter::new(woken),
         );
         let hosts = self.informers.hosts.all();
-        let deaf =
+        let unwakeable =
             hosts.iter().filter_map(|it| it.status.as_ref()?.assessment.failed_wakes).count();
         all.register(
             "unwakeable_desktops",
             "Desktops that did not answer their last call",
-            ConstGauge::new(deaf as u64),
+            ConstGauge::new(unwakeable as u64),
         );
     }
 
@@ -179,7 +179,7 @@ impl Sources {
 }
 
 /// Counts the items of each kind. Every one of `kinds` gets a series, even if its count is 0.
-fn tally<K: std::fmt::Debug + PartialEq, I: Iterator<Item = K>>(
+fn count_by_kind<K: std::fmt::Debug + PartialEq, I: Iterator<Item = K>>(
     label: &'static str,
     kinds: &[K],
     seen: impl Fn() -> I,

@@ -45,11 +45,11 @@ pub fn refusal_by_policy(
 /// Whether the cluster counts towards its namespace's limit on waiting jobs.
 /// A request for which no start could be planned does not count, so it blocks no other request.
 pub fn counts_as_waiting(cluster: &VirtualCluster) -> bool {
-    let is_aside = cluster.status.as_ref().is_some_and(|status| {
+    let is_unplannable = cluster.status.as_ref().is_some_and(|status| {
         status.prospect.planned_start.is_none()
             && ![TOO_MANY, "Released", "Suspended"].contains(&&*status.summary.reason)
     });
-    is_queued(cluster) && !is_aside
+    is_queued(cluster) && !is_unplannable
 }
 
 fn is_queued(cluster: &VirtualCluster) -> bool {

@@ -94,9 +94,9 @@ impl Decision {
             }
             Self::Expired(grant, message) => {
                 status.grant = Some(grant);
-                let told =
+                let reported =
                     cluster.status.as_ref().map(|it| &it.summary).filter(|it| it.reason == EXPIRED);
-                (Active, Reconciling, EXPIRED, told.map_or(message, |it| &it.message).to_owned())
+                (Active, Reconciling, EXPIRED, reported.map_or(message, |it| &it.message).to_owned())
             }
             Self::Reserved { is_short, message, prospect } => {
                 status.prospect = prospect;
@@ -151,7 +151,7 @@ pub enum Urgency {
 
 pub fn urgency(cluster: &VirtualCluster, new: &VirtualClusterStatus, now: Instant) -> Urgency {
     let Some(old) = &cluster.status else { return Urgency::Now };
-    let gist = |status: &VirtualClusterStatus| {
+    let essentials = |status: &VirtualClusterStatus| {
         let VirtualClusterStatus { summary, grant, prospect, .. } = status;
         (
             grant.clone(),
@@ -161,7 +161,7 @@ pub fn urgency(cluster: &VirtualCluster, new: &VirtualClusterStatus, now: Instan
             prospect.nearest_budget.is_some(),
         )
     };
-    if gist(old) != gist(new) || breaks_a_promise(cluster, new, now) {
+    if essentials(old) != essentials(new) || breaks_a_promise(cluster, new, now) {
         return Urgency::Now;
     }
     let start = |status: &VirtualClusterStatus| status.prospect.planned_start.as_ref().map(instant);
@@ -203,7 +203,7 @@ pub fn breaks_a_promise(
     let promised = new.prospect.promised_start.as_ref().map_or(Instant::NEVER, instant);
     // A request that is about to start counts as on time for `PATIENCE`, which is how long it may wait for a late host.
     let is_late =
-        |told| promised > told && (promised > now + Instant::TICK || now >= told + PATIENCE);
+        |reported| promised > reported && (promised > now + Instant::TICK || now >= reported + PATIENCE);
     is_waiting && promise_of(cluster).map(instant).is_some_and(is_late)
 }
 
@@ -255,9 +255,9 @@ mod tests {
         for (index, (before, after, expected)) in cases.into_iter().enumerate() {
             let mut cluster = VirtualCluster::new("x", from_value(json!({})).unwrap());
             cluster.status = before.changed_status(&cluster);
-            let status_changes = after.changed_status(&cluster).unwrap();
+            let status = after.changed_status(&cluster).unwrap();
             assert_eq!(
-                urgency(&cluster, &status_changes, Instant::from_unix(0)),
+                urgency(&cluster, &status, Instant::from_unix(0)),
                 expected,
                 "case {index}"
             );

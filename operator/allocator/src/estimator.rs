@@ -26,11 +26,11 @@ use crate::{
 };
 
 /// How many statuses a second are rewritten only because the plan has shifted.
-const SHIFTS: usize = 16;
+const SHIFTS_PER_SECOND: usize = 16;
 /// After estimates that took longer than this, the next round waits four times as long as they took.
 const QUICK: Duration = Duration::from_millis(20);
 /// The limit on concurrent writes. More would slow the API server down for the grants.
-const AT_ONCE: usize = 3;
+const CONCURRENT_WRITES: usize = 3;
 
 /// What one cycle has decided.
 pub struct PlanSnapshot {
@@ -74,7 +74,7 @@ impl Estimator {
         self.due = (!self.rounds.is_empty()).then(time::Instant::now);
         if self.rounds.is_empty() {
             let snapshot = snapshot();
-            let allowance = if self.shifted_at == Some(snapshot.now) { 0 } else { SHIFTS };
+            let allowance = if self.shifted_at == Some(snapshot.now) { 0 } else { SHIFTS_PER_SECOND };
             self.rounds.spawn(round(allocator.clone(), snapshot, allowance));
         }
     }
@@ -113,10 +113,10 @@ async fn round(
     shifts.truncate(allowance);
     shifts.shrink_to_fit();
 
-    let sendings =
+    let writes =
         stream::iter(urgent.into_iter().chain(shifts)).map(|update| send(&allocator, update));
     let are_sent =
-        sendings.buffer_unordered(AT_ONCE).fold(true, async |all, is_sent| all && is_sent).await;
+        writes.buffer_unordered(CONCURRENT_WRITES).fold(true, async |all, is_sent| all && is_sent).await;
     if took > QUICK {
         sleep_until(began + 5 * took).await;
     }
@@ -137,13 +137,13 @@ fn status_updates(
         else {
             return;
         };
-        let pile = match decision::urgency(cluster, &status, now) {
+        let updates = match decision::urgency(cluster, &status, now) {
             Urgency::Now => &mut urgent,
             Urgency::InTurn => &mut shifts,
             Urgency::Never => return,
         };
         let delay = pool.filter(|_| decision::breaks_a_promise(cluster, &status, now));
-        pile.push(StatusUpdate {
+        updates.push(StatusUpdate {
             cluster: cluster.clone(),
             status,
             delay: delay.map(|it| it.delay(cluster)),
@@ -170,7 +170,7 @@ async fn send(
 ) -> bool {
     let promise = status.prospect.promised_start.clone();
     let written = VirtualCluster { status: Some(status), ..(*cluster).clone() };
-    let is_taken = match allocator.informers.clusters.replace_status(&written).await {
+    let is_written = match allocator.informers.clusters.replace_status(&written).await {
         Ok(_) => true,
         Err(cause) if is_stale(&cause) => false,
         Err(cause) => {
@@ -179,7 +179,7 @@ async fn send(
         }
     };
     // The cause of a broken promise is named in an Event, on the job if there is one.
-    if let Some((told, cause)) = decision::promise_of(&cluster).zip(delay).filter(|_| is_taken) {
+    if let Some((old_promise, cause)) = decision::promise_of(&cluster).zip(delay).filter(|_| is_written) {
         let informers = &allocator.informers;
         let fate =
             promise.map_or("is withdrawn".to_owned(), |new| format!("has moved to {}", new.0));
@@ -189,8 +189,8 @@ async fn send(
             .as_ref()
             .and_then(|_| informers.job(&key_beside(&*cluster, &cluster.name_any())));
         let about = job.map_or_else(|| cluster.object_ref(&()), |job| job.object_ref(&()));
-        let message = format!("Its promised start of {} {fate}: {cause}.", told.0);
+        let message = format!("Its promised start of {} {fate}: {cause}.", old_promise.0);
         events::record(&informers.client, about, true, ("PromiseDelayed", &message));
     }
-    is_taken
+    is_written
 }

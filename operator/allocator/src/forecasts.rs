@@ -45,7 +45,7 @@ impl Forecasts {
     }
 
     /// Records the current state of each desktop in the history.
-    pub fn watch(&mut self, desktops: &[HostView], settings: &Settings, now: Instant) {
+    pub fn observe(&mut self, desktops: &[HostView], settings: &Settings, now: Instant) {
         self.history.advance(now, settings.time_zone.offset(now));
         let seen =
             desktops.iter().map(|desktop| (desktop.name(), &*desktop.room, desktop.presence()));
@@ -129,10 +129,10 @@ mod tests {
     }
 
     #[test]
-    fn it_is_stored_soon_after_a_taking_and_otherwise_each_quarter_of_an_hour() {
+    fn the_history_is_stored_soon_after_an_interruption_and_otherwise_each_quarter_of_an_hour() {
         let mut forecasts = Forecasts::default();
         let mut is_stored = |state, second| {
-            forecasts.watch(&in_state(state), &Settings::for_tests(), at(second));
+            forecasts.observe(&in_state(state), &Settings::for_tests(), at(second));
             forecasts.take_due(at(second)).is_some()
         };
         let steps = [
@@ -157,9 +157,9 @@ mod tests {
                 (json!("Closed"), json!("ShuttingDown"));
         });
         let mut forecasts = Forecasts::default();
-        forecasts.watch(&in_state("Idle"), &Settings::for_tests(), at(0));
-        forecasts.watch(&[closing], &Settings::for_tests(), at(600));
-        forecasts.watch(&in_state("Offline"), &Settings::for_tests(), at(640));
+        forecasts.observe(&in_state("Idle"), &Settings::for_tests(), at(0));
+        forecasts.observe(&[closing], &Settings::for_tests(), at(600));
+        forecasts.observe(&in_state("Offline"), &Settings::for_tests(), at(640));
         assert!(json!(forecasts)["history"]["desktops"]["a"]["tally"][0].as_f64() > Some(0.0));
     }
 
@@ -183,7 +183,7 @@ mod tests {
     fn only_an_idle_desktop_that_stays_open_has_a_chance_of_staying_free() {
         let chance = |state, second| {
             let mut forecasts = Forecasts::default();
-            forecasts.watch(&in_state(state), &Settings::for_tests(), at(second));
+            forecasts.observe(&in_state(state), &Settings::for_tests(), at(second));
             forecasts.hosts(&in_state(state), at(second)).hosts.remove(0).stays_free
         };
         let chances = [chance("Idle", 100), chance("Idle", 3601), chance("InUse", 100)];

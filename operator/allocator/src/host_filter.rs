@@ -18,11 +18,11 @@ pub struct HostFilter<'a> {
 
 impl<'a> HostFilter<'a> {
     pub fn of(demand: &'a Demand) -> Self {
-        Self::among(demand, demand.fewest_hosts())
+        Self::for_host_count(demand, demand.fewest_hosts())
     }
 
     /// Returns the filter for a grant of at least `fewest` hosts. With fewer hosts, each port must carry more of the bisection.
-    pub fn among(demand @ Demand { placement, .. }: &'a Demand, fewest: usize) -> Self {
+    pub fn for_host_count(demand @ Demand { placement, .. }: &'a Demand, fewest: usize) -> Self {
         let Link { latency, bandwidth } = placement.link();
         let whole = placement.min_bisection.filter(|_| demand.most_hosts() > 1);
         let share = whole.map(|whole| share_of_bisection(whole.0, fewest.max(2)));
@@ -46,7 +46,7 @@ impl<'a> HostFilter<'a> {
     pub fn admits(self, desktop: &HostView) -> bool {
         let card = desktop.card();
         // Makers write `SSE4.2` and `AVX-512F` for what Linux calls `sse4_2` and `avx512f`.
-        let status_updates = |name: &'_ str| -> Vec<u8> {
+        let normalized = |name: &'_ str| -> Vec<u8> {
             name.bytes()
                 .filter(u8::is_ascii_alphanumeric)
                 .map(|byte| byte.to_ascii_lowercase())
@@ -57,7 +57,7 @@ impl<'a> HostFilter<'a> {
                 || card
                     .cpu_features
                     .iter()
-                    .any(|feature| status_updates(feature) == status_updates(wanted))
+                    .any(|feature| normalized(feature) == normalized(wanted))
         };
         self.selector.matches(desktop.node.labels())
             && desktop.port.meets(self.port())
@@ -73,7 +73,7 @@ impl<'a> HostFilter<'a> {
     }
 
     /// Returns the names of the fields that are set, followed by a verb, as in `hostSelector matches`.
-    pub fn words(self) -> String {
+    pub fn describe_fields(self) -> String {
         let fields = [
             (!self.selector.is_empty()).then_some("hostSelector"),
             (!self.features.is_empty()).then_some("cpuFeatures"),

@@ -71,7 +71,7 @@ pub enum Withheld {
 
 impl Withheld {
     /// Returns a phrase that follows a number of desktops, as in "3 offline".
-    pub fn words(self) -> &'static str {
+    pub fn describe(self) -> &'static str {
         match self {
             Self::Observed => "only observed by their HostPolicy",
             Self::Closed => "closed",
@@ -126,11 +126,11 @@ impl HostView {
     }
 
     pub fn advance(&mut self, now: Instant) {
-        self.lending = self.judge(now).unwrap_or_else(Lending::Withheld);
+        self.lending = self.lending_at(now).unwrap_or_else(Lending::Withheld);
     }
 
     /// Adds the HostPolicy that charges for the desktop, and the department that has first call on it.
-    pub fn under(mut self, policy_rules: &PolicyRules) -> Self {
+    pub fn with_policies(mut self, policy_rules: &PolicyRules) -> Self {
         let lender = self.policy().filter(|policy| policy_rules.has_price(policy));
         let lender = lender.map(|policy| Lender(digest(Some(policy))));
         let department = policy_rules.first_call(self.node.labels());
@@ -141,7 +141,7 @@ impl HostView {
     }
 
     /// Adds the desktop's place and links in the network, unless the desktop was added or moved after the model was built.
-    pub fn attached(mut self, attachment: Option<&Attachment>) -> Self {
+    pub fn with_network(mut self, attachment: Option<&Attachment>) -> Self {
         let is_current = |it: &&Attachment| {
             self.offer
                 .place
@@ -244,20 +244,20 @@ impl HostView {
         Some(capacity)
     }
 
-    fn judge(&self, now: Instant) -> Result<Lending, Withheld> {
+    fn lending_at(&self, now: Instant) -> Result<Lending, Withheld> {
         let host = self.host.as_ref().ok_or(Withheld::Unknown)?;
         let terms = host.spec.terms().ok_or(Withheld::Closed)?;
         let status = host.status.as_ref().ok_or(Withheld::Unknown)?;
         let (since, reason) =
             (status.since.as_ref().map_or(now, instant), status.summary.reason.as_str());
         let is_cordoned = self.node.is_cordoned;
-        let sleep = sleep(host, status, now)?;
-        let repels = |taint: &Taint| {
+        let sleep = sleep_state(host, status, now)?;
+        let blocks_jobs = |taint: &Taint| {
             keeps_jobs_off(taint) && !(sleep.is_some() && absence::is_for_silence(taint))
         };
         let is_kept_off = (is_cordoned
             && !self.node.annotations().contains_key(names::CORDON_MARK))
-            || self.node.taints.iter().any(repels);
+            || self.node.taints.iter().any(blocks_jobs);
         let is_open = host.spec.opening_at(time(now).0).is_some();
         // The agent's report counts only if the agent has seen the current terms.
         let is_current =
@@ -293,7 +293,7 @@ impl HostView {
 }
 
 /// Returns the availability of a desktop that is asleep, has been told to sleep, or is being woken. Otherwise returns None.
-fn sleep(
+fn sleep_state(
     host: &IdleHost,
     status: &IdleHostStatus,
     now: Instant,

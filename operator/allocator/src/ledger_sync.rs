@@ -16,7 +16,7 @@ use crate::{
 
 impl Allocator {
     /// Moves a deleted namespace's charges to another name, before a new namespace of the same name is charged.
-    pub(super) async fn follow_owners(&self, clusters: &[Arc<VirtualCluster>]) {
+    pub(super) async fn refresh_owners(&self, clusters: &[Arc<VirtualCluster>]) {
         let in_use: BTreeSet<_> =
             clusters.iter().filter_map(|it| it.metadata.namespace.as_deref()).collect();
         if let Err(cause) = self.owners.refresh(&Vec::from_iter(in_use)).await {
@@ -34,10 +34,10 @@ impl Allocator {
     /// Updates the holds for grants and reservations.
     /// Jobs inside a standing cluster are skipped, because that cluster pays for the hosts.
     pub(super) fn bill(&self, snapshot: &Snapshot<'_>, grants: &mut [(&VirtualCluster, Decision)]) {
-        let (mut pools, mut sheet) = (self.pools(), self.ledger.sheet());
+        let (mut pools, mut ledger) = (self.pools(), self.ledger.sheet());
         let Some(pool) = pools.campus() else { return };
         let excluded = self.feedback.excluded(snapshot.now);
-        let mut billing = self.billing(&snapshot.rights, &excluded, &mut sheet, snapshot.now);
+        let mut billing = self.billing(&snapshot.rights, &excluded, &mut ledger, snapshot.now);
         for (cluster, decision) in
             grants.iter_mut().filter(|(cluster, _)| cluster.inside().is_none())
         {
@@ -52,7 +52,7 @@ impl Allocator {
         &'a self,
         rights: &'a HashMap<String, Rights>,
         excluded: &'a HashMap<String, Instant>,
-        sheet: &'a mut LedgerState,
+        ledger: &'a mut LedgerState,
         now: Instant,
     ) -> Billing<'a> {
         Billing {
@@ -60,16 +60,16 @@ impl Allocator {
             settings: &self.settings,
             rights,
             excluded,
-            sheet,
+            ledger,
             now,
         }
     }
 
-    pub(super) async fn keep_ledger(&self) -> bool {
+    pub(super) async fn save_ledger(&self) -> bool {
         !self.ledger.is_lost()
             && self
                 .ledger
-                .keep()
+                .save()
                 .await
                 .inspect_err(|cause| warn!(%cause, "cannot store the ledger"))
                 .is_ok()
@@ -77,9 +77,9 @@ impl Allocator {
 
     /// Whether the stored ledger covers the cluster's whole hold.
     /// While the ledger cannot be stored, only hosts that cost nothing are granted.
-    pub(super) fn is_covered(&self, cluster: &VirtualCluster) -> bool {
-        let held = |sheet: &LedgerState| {
-            sheet.holds.get(policy_inputs::uid(cluster)).map(Hold::held).unwrap_or_default()
+    pub(super) fn is_hold_stored(&self, cluster: &VirtualCluster) -> bool {
+        let held = |ledger: &LedgerState| {
+            ledger.holds.get(policy_inputs::uid(cluster)).map(Hold::held).unwrap_or_default()
         };
         let stored = held(&self.ledger.stored());
         held(&self.ledger.sheet()) <= stored
@@ -94,9 +94,9 @@ impl Allocator {
 
         let clusters = self.informers.clusters.all();
         let status_changes: StatusChanges<'_> = {
-            let sheet = self.ledger.stored();
+            let ledger = self.ledger.stored();
             let status_changes = clusters.iter().filter_map(|cluster| {
-                let cost = Some(sheet.cost(policy_inputs::payer(cluster)))
+                let cost = Some(ledger.cost(policy_inputs::payer(cluster)))
                     .filter(|&it| it > Credits::ZERO)
                     .map(Written);
                 let status = cluster.status.as_ref().filter(|status| status.cost != cost)?;

@@ -131,7 +131,7 @@ impl Allocator {
     pub fn hosts(&self) -> Hosts {
         let (now, forecasts) = (clock::now(), &mut self.pools().forecasts);
         let (_, desktops) = self.desktops(now);
-        forecasts.watch(&desktops, &self.settings, now);
+        forecasts.observe(&desktops, &self.settings, now);
         forecasts.hosts(&desktops, now)
     }
 
@@ -191,8 +191,8 @@ impl Allocator {
             self.writer.ticks(),
         ];
         let is_new = |change: &Change<VirtualCluster>| matches!(change, Change::One(it) if it.status.is_none());
-        let newcomers = clusters.changes().filter(move |it| ready(is_new(it))).map(drop).boxed();
-        let mut pass_timer = PassTimer::new("allocator", 6, changes).with_urgent_changes(newcomers);
+        let new_clusters = clusters.changes().filter(move |it| ready(is_new(it))).map(drop).boxed();
+        let mut pass_timer = PassTimer::new("allocator", 6, changes).with_urgent_changes(new_clusters);
         let mut cycle_state = CycleState::default();
         loop {
             let longest = pass_timer.pass(timer.time(self.cycle(&mut cycle_state)).map(Ok)).await;
@@ -207,9 +207,9 @@ impl Allocator {
         // Both steps use the same list of clusters.
         // Otherwise a hold could outlast its grant, and be taken for the next grant's hold.
         let (now, clusters) = (clock::now(), self.informers.clusters.all());
-        self.follow_owners(&clusters).await;
+        self.refresh_owners(&clusters).await;
         self.settle(&clusters, now);
-        self.take_back(clusters, now).await;
+        self.revoke_ended_grants(clusters, now).await;
 
         // 2. Take a snapshot. Any cluster whose status still shows a grant counts as holding its hosts.
         let (clusters, pods) = (self.writer.view(), self.informers.job_pods.all());
@@ -228,17 +228,17 @@ impl Allocator {
         });
         self.needs.set(self.pools().campus().map(pool::Pool::needs).unwrap_or_default());
         self.bill(&snapshot, &mut grants);
-        let (free, priced) = grants.into_iter().partition(|(cluster, _)| self.is_covered(cluster));
+        let (free, priced) = grants.into_iter().partition(|(cluster, _)| self.is_hold_stored(cluster));
         self.writer.write_all(status_changes(free)).await;
-        let is_kept = self.keep_ledger().await;
-        if is_kept {
+        let is_ledger_stored = self.save_ledger().await;
+        if is_ledger_stored {
             self.writer.write_all(status_changes(priced)).await;
         }
 
         // 4. Store the promises, and only then let the estimator write them to the statuses.
-        self.keep_plan(&mut cycle_state.stored).await;
+        self.save_plan(&mut cycle_state.stored).await;
         cycle_state.estimator.offer(self, || {
-            let uncovered = clusters.iter().filter(|cluster| !is_kept && !self.is_covered(cluster));
+            let uncovered = clusters.iter().filter(|cluster| !is_ledger_stored && !self.is_hold_stored(cluster));
             let withheld =
                 uncovered.map(|cluster| policy_inputs::uid(cluster).to_owned()).collect();
             let decisions = decisions
@@ -251,11 +251,11 @@ impl Allocator {
                 withheld,
             }
         });
-        self.keep_history(now).await;
+        self.save_history(now).await;
         self.write_costs().await;
 
         // 5. Return how long the next cycle can wait if no object changes.
-        let backlog = (!is_kept).then(|| now + Instant::TICK);
+        let retry = (!is_ledger_stored).then(|| now + Instant::TICK);
         let ends = clusters
             .iter()
             .filter_map(|cluster| request_state::end(cluster))
@@ -264,7 +264,7 @@ impl Allocator {
         let renewals = allowances.map(|rights| rights.period(now).until);
         let bills = Billing::next_review(&self.ledger.sheet(), now);
         let next = ends
-            .chain(backlog)
+            .chain(retry)
             .chain(renewals)
             .chain(bills)
             .chain(self.pools().next_review(&snapshot))
@@ -273,13 +273,13 @@ impl Allocator {
     }
 
     /// Removes the grants that are over from their clusters' statuses.
-    async fn take_back(&self, clusters: Vec<Arc<VirtualCluster>>, now: Instant) {
+    async fn revoke_ended_grants(&self, clusters: Vec<Arc<VirtualCluster>>, now: Instant) {
         let holders = clusters.iter().filter(|cluster| cluster.grant().is_some());
         let over = holders.filter_map(|cluster| {
-            let home = cluster
+            let parent = cluster
                 .inside()
                 .and_then(|name| self.informers.clusters.get(&key_beside(&**cluster, name)));
-            match RequestState::of(cluster, home.as_deref(), &self.settings.levels, now) {
+            match RequestState::of(cluster, parent.as_deref(), &self.settings.levels, now) {
                 RequestState::Granted(_) | RequestState::Closed => None,
                 RequestState::Queued => Some((&**cluster, Decision::Released)),
                 RequestState::Inactive(decision) => Some((&**cluster, decision)),
@@ -288,7 +288,7 @@ impl Allocator {
         self.writer.write_all(status_changes(over.collect())).await;
     }
 
-    async fn keep_plan(&self, stored: &mut ByPool<SavedPlan>) {
+    async fn save_plan(&self, stored: &mut ByPool<SavedPlan>) {
         let saved_plan = self.pools().saved_plan();
         if saved_plan != *stored {
             match self.store.keep_plan(json(&saved_plan)).await {
@@ -298,7 +298,7 @@ impl Allocator {
         }
     }
 
-    async fn keep_history(&self, now: Instant) {
+    async fn save_history(&self, now: Instant) {
         let Some(history) = self.pools().forecasts.take_due(now) else { return };
         if let Err(cause) = self.store.keep_history(history).await {
             warn!(%cause, "cannot store the history");

@@ -27,15 +27,15 @@ pub struct PolicyInputs {
 }
 
 impl PolicyInputs {
-    pub fn of(snapshot: &Snapshot<'_>, sheet: &LedgerState) -> Self {
-        let held = sheet.held();
+    pub fn of(snapshot: &Snapshot<'_>, ledger: &LedgerState) -> Self {
+        let held = ledger.held();
         let access = |(name, rights): (&String, &Rights)| {
             let policy = rights.policy();
             let access = Access {
                 limits: rights.limits(),
                 weight: policy.map_or(1.0, |policy| policy.spec.weight),
-                used: sheet.used(name, snapshot.now),
-                funds: funds(name, rights, (sheet, &held), snapshot.now),
+                used: ledger.used(name, snapshot.now),
+                funds: funds(name, rights, (ledger, &held), snapshot.now),
                 department: policy.map(|policy| Department(digest(Some(&policy.name)))),
             };
             (Namespace(digest(Some(name))), access)
@@ -45,16 +45,16 @@ impl PolicyInputs {
         let clusters = snapshot.campus().iter().map(|&(cluster, _)| cluster);
         let granted_at =
             clusters.clone().filter(|it| it.spec.demand.deadline.is_some()).filter_map(|cluster| {
-                let stays = sheet.holds.get(uid(cluster))?.stays.values();
-                Some((uid(cluster).to_owned(), stays.map(|stay| stay.since).min()?))
+                let stays = ledger.holds.get(uid(cluster))?.stays.values();
+                Some((uid(cluster).to_owned(), stays.map(|host_charge| host_charge.since).min()?))
             });
         let spent = clusters.filter(|it| it.spec.demand.budget.is_some()).map(|cluster| {
-            let held = sheet.holds.get(uid(cluster)).map(gleaner_ledger::Hold::held);
-            (payer(cluster).to_owned(), (sheet.cost(payer(cluster)), held.unwrap_or_default()))
+            let held = ledger.holds.get(uid(cluster)).map(gleaner_ledger::Hold::held);
+            (payer(cluster).to_owned(), (ledger.cost(payer(cluster)), held.unwrap_or_default()))
         });
-        let draining = sheet.holds.iter().flat_map(|(id, hold)| {
-            let stays = hold.stays.iter().filter(|(_, stay)| stay.is_draining);
-            stays.map(|(host, stay)| ((id.clone(), host.clone()), stay.until))
+        let draining = ledger.holds.iter().flat_map(|(id, hold)| {
+            let stays = hold.stays.iter().filter(|(_, host_charge)| host_charge.is_draining);
+            stays.map(|(host, host_charge)| ((id.clone(), host.clone()), host_charge.until))
         });
         Self {
             rights: snapshot.rights.clone(),
@@ -96,11 +96,11 @@ impl PolicyInputs {
 pub fn funds(
     namespace: &str,
     rights: &Rights,
-    (sheet, held): (&LedgerState, &HashMap<&str, Credits>),
+    (ledger, held): (&LedgerState, &HashMap<&str, Credits>),
     now: Instant,
 ) -> Option<Credits> {
     let (allowance, held) = (rights.allowance()?, held.get(namespace).copied().unwrap_or_default());
-    Some(allowance.saturating_sub(sheet.charged(namespace, rights.period(now).from) + held))
+    Some(allowance.saturating_sub(ledger.charged(namespace, rights.period(now).from) + held))
 }
 
 pub fn uid(cluster: &VirtualCluster) -> &str {

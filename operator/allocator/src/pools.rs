@@ -22,7 +22,7 @@ use crate::{
 };
 
 pub struct Pools {
-    open: ByPool<Pool>,
+    by_key: ByPool<Pool>,
     /// The plans that were read from the store. Only the first cycle uses them.
     saved: ByPool<SavedPlan>,
     /// When each desktop that is not ready yet was expected to be ready.
@@ -30,13 +30,13 @@ pub struct Pools {
     /// The excluded hosts of the last plan, each with the end of its exclusion.
     excluded: HashMap<String, Instant>,
     pub forecasts: Forecasts,
-    awake_since: Instant,
+    started_at: Instant,
 }
 
 impl Pools {
     pub fn new(saved: ByPool<SavedPlan>, forecasts: Forecasts, now: Instant) -> Self {
-        let (open, due, excluded) = Default::default();
-        Self { open, saved, due, excluded, forecasts, awake_since: now }
+        let (by_key, due, excluded) = Default::default();
+        Self { by_key, saved, due, excluded, forecasts, started_at: now }
     }
 
     /// Plans every pool, and returns the decisions for the clusters that have hosts.
@@ -45,7 +45,7 @@ impl Pools {
         settings: &Settings,
         snapshot: &Snapshot<'a>,
         feedback: &Feedback,
-        sheet: &LedgerState,
+        ledger: &LedgerState,
     ) -> Vec<(&'a VirtualCluster, Decision)> {
         self.excluded = feedback.excluded(snapshot.now);
         for run in feedback.take_runs() {
@@ -56,7 +56,7 @@ impl Pools {
         let inner = snapshot
             .claims
             .values()
-            .filter(|(home, _)| home.is_some())
+            .filter(|(parent, _)| parent.is_some())
             .flat_map(|(_, claims)| claims);
         let pinned: HashSet<_> = inner
             .filter_map(|(_, grant)| *grant)
@@ -65,21 +65,21 @@ impl Pools {
             .collect();
 
         let (mut before, mut saved) =
-            (std::mem::take(&mut self.open), std::mem::take(&mut self.saved));
-        self.forecasts.watch(&snapshot.desktops, settings, now);
+            (std::mem::take(&mut self.by_key), std::mem::take(&mut self.saved));
+        self.forecasts.observe(&snapshot.desktops, settings, now);
         let mut grants = Vec::new();
-        for (key, (home, claims)) in &snapshot.claims {
-            let held = home.and_then(VirtualCluster::grant);
+        for (key, (parent, claims)) in &snapshot.claims {
+            let held = parent.and_then(VirtualCluster::grant);
             let mut desktops = held.map_or_else(
                 || snapshot.desktops.clone(),
-                |grant| inside(&snapshot.desktops, &grant.host_names, now),
+                |grant| standing_cluster_desktops(&snapshot.desktops, &grant.host_names, now),
             );
             for desktop in &mut desktops {
                 if self.forecasts.history.is_often_off(desktop.name()) {
                     Arc::make_mut(&mut desktop.offer).habit = 1;
                 }
             }
-            let is_fair = home.is_none() && !snapshot.policy_rules.policies.is_empty();
+            let is_fair = parent.is_none() && !snapshot.policy_rules.policies.is_empty();
             let rules = Rules { is_fair, ..settings.rules() };
             let mut pool = match before.remove(key) {
                 Some(pool) => pool.renew(rules, desktops, now),
@@ -92,18 +92,18 @@ impl Pools {
                 ),
             };
             pool.update_forecast(&self.forecasts.history);
-            if home.is_none() {
-                pool.apply_policies(PolicyInputs::of(snapshot, sheet));
+            if parent.is_none() {
+                pool.apply_policies(PolicyInputs::of(snapshot, ledger));
             }
             // A standing cluster's time is fixed, so a job that waited for a safer start would only waste that time.
-            pool.max_risk = if home.is_some() { Percent::ALL } else { settings.max_risk };
+            pool.max_risk = if parent.is_some() { Percent::ALL } else { settings.max_risk };
             pool.end = held.map_or(Instant::NEVER, |grant| instant(&grant.ends_at));
             pool.plan(
                 |name| {
                     match absences.get(name).copied() {
                         // Only the campus pool wakes sleeping desktops.
-                        Some(Absence::Asleep { .. }) if home.is_some() => Some(Absence::Gone),
-                        absence => absence.filter(|_| home.is_some() || !pinned.contains(name)),
+                        Some(Absence::Asleep { .. }) if parent.is_some() => Some(Absence::Gone),
+                        absence => absence.filter(|_| parent.is_some() || !pinned.contains(name)),
                     }
                 },
                 |cluster| self.forecasts.usage(cluster),
@@ -113,17 +113,17 @@ impl Pools {
             );
             grants.extend(
                 claims.iter().filter_map(|&claim| {
-                    Some((claim.0, pool.grant(claim, self.awake_since, now)?))
+                    Some((claim.0, pool.grant(claim, self.started_at, now)?))
                 }),
             );
-            self.open.insert(key.clone(), pool);
+            self.by_key.insert(key.clone(), pool);
         }
         grants
     }
 
     /// Returns a copy of each pool, with its clusters.
     pub fn copies(&self, snapshot: &Snapshot<'_>) -> Vec<(Pool, Vec<Arc<VirtualCluster>>)> {
-        let pools = self.open.values().zip(snapshot.claims.values());
+        let pools = self.by_key.values().zip(snapshot.claims.values());
         let clusters = |claims: &[Claim<'_>]| -> Vec<_> {
             claims.iter().map(|(cluster, _)| snapshot.share(cluster)).collect()
         };
@@ -131,7 +131,7 @@ impl Pools {
     }
 
     pub fn next_review(&self, snapshot: &Snapshot<'_>) -> Option<Instant> {
-        let pools = self.open.values().zip(snapshot.claims.values());
+        let pools = self.by_key.values().zip(snapshot.claims.values());
         let reviews =
             pools.filter_map(|(pool, (_, claims))| pool.next_review(claims, snapshot.now));
         let retries = snapshot
@@ -148,15 +148,15 @@ impl Pools {
 
     /// Returns the campus pool, or None before the first plan.
     pub fn campus(&mut self) -> Option<&mut Pool> {
-        self.open.get_mut(CAMPUS)
+        self.by_key.get_mut(CAMPUS)
     }
 
     pub fn saved_plan(&self) -> ByPool<SavedPlan> {
-        self.open.iter().map(|(key, pool)| (key.clone(), pool.saved_plan())).collect()
+        self.by_key.iter().map(|(key, pool)| (key.clone(), pool.saved_plan())).collect()
     }
 
     pub fn explain(&self, cluster: &VirtualCluster) -> Vec<HostGroup> {
-        self.open.values().find_map(|pool| pool.explain(cluster)).unwrap_or_default()
+        self.by_key.values().find_map(|pool| pool.explain(cluster)).unwrap_or_default()
     }
 
     fn absences<'a>(
@@ -169,9 +169,9 @@ impl Pools {
             let due = self.excluded.get(name).copied().or(due);
             // A host is free only when its kubelet reports that the last job's pod has gone.
             // This also keeps a switched-off host out of the plan, long before its node becomes unready.
-            let is_kept = lingering.contains(name) || self.excluded.contains_key(name);
+            let is_blocked = lingering.contains(name) || self.excluded.contains_key(name);
             let absence =
-                desktop.absence(due, *now).or(is_kept.then(|| Absence::Due(due.unwrap_or(*now))))?;
+                desktop.absence(due, *now).or(is_blocked.then(|| Absence::Due(due.unwrap_or(*now))))?;
             if let Absence::Due(time) = absence {
                 self.due.insert(name.to_owned(), time);
             }
@@ -183,7 +183,7 @@ impl Pools {
 
 /// Returns a standing cluster's desktops. A desktop that is open now counts as always open.
 /// The cluster's own grant already respects the opening hours, and any job still running at its end is killed.
-fn inside(desktops: &[HostView], names: &[String], now: Instant) -> Vec<HostView> {
+fn standing_cluster_desktops(desktops: &[HostView], names: &[String], now: Instant) -> Vec<HostView> {
     let names: HashSet<_> = names.iter().map(String::as_str).collect();
     let mut desktops: Vec<_> =
         desktops.iter().filter(|desktop| names.contains(desktop.name())).cloned().collect();

@@ -23,7 +23,7 @@ impl<'a> RequestState<'a> {
     /// `parent` is the standing cluster in which the job asks to run, if that cluster exists.
     pub fn of(
         cluster: &'a VirtualCluster,
-        home: Option<&VirtualCluster>,
+        parent: Option<&VirtualCluster>,
         levels: &[LevelLabel],
         now: Instant,
     ) -> Self {
@@ -52,11 +52,11 @@ impl<'a> RequestState<'a> {
         }
         let without_standing_cluster = cluster
             .inside()
-            .and_then(|name| without_standing_cluster(name, home, grant.is_some(), now));
+            .and_then(|name| without_standing_cluster(name, parent, grant.is_some(), now));
         let is_final = matches!(without_standing_cluster, Some(Decision::Refused { .. }));
-        let too_long = home
+        let too_long = parent
             .filter(|_| grant.is_none() && !is_final)
-            .and_then(|home| too_long(cluster, home, now));
+            .and_then(|parent| too_long(cluster, parent, now));
         match (too_long.or(without_standing_cluster), grant) {
             (Some(decision), _) => Self::Inactive(decision),
             (None, Some(grant)) => Self::Granted(grant),
@@ -69,7 +69,7 @@ impl<'a> RequestState<'a> {
 /// Returns the decision for a job whose standing cluster has no hosts for it.
 fn without_standing_cluster(
     name: &str,
-    home: Option<&VirtualCluster>,
+    parent: Option<&VirtualCluster>,
     is_running: bool,
     now: Instant,
 ) -> Option<Decision> {
@@ -77,19 +77,19 @@ fn without_standing_cluster(
         let message = format!("Its VirtualCluster {name} {what}.");
         Some(Decision::Refused { reason: "VirtualClusterEnded", message, earliest: None })
     };
-    match home {
-        Some(home) if home.spec.job.is_some() => {
+    match parent {
+        Some(parent) if parent.spec.job.is_some() => {
             Some(Decision::invalid(&format!("virtualCluster: {name} belongs to another job")))
         }
-        Some(home) if home.phase() == ClusterPhase::Refused => ended("was refused"),
-        Some(home) if home.phase() == ClusterPhase::Ended || is_over(home, now) => {
+        Some(parent) if parent.phase() == ClusterPhase::Refused => ended("was refused"),
+        Some(parent) if parent.phase() == ClusterPhase::Ended || is_over(parent, now) => {
             ended("has ended")
         }
-        Some(home) if home.grant().is_some() => None,
+        Some(parent) if parent.grant().is_some() => None,
         _ if is_running => ended("was deleted"),
-        Some(home) => {
+        Some(parent) => {
             let planned_start =
-                home.status.as_ref().and_then(|status| status.prospect.planned_start.clone());
+                parent.status.as_ref().and_then(|status| status.prospect.planned_start.clone());
             let prospect = Prospect { planned_start, ..Prospect::default() };
             let message = format!("Waiting for its VirtualCluster {name} to begin.");
             Some(Decision::Waiting { reason: "VirtualClusterNotActive", message, prospect })
@@ -102,16 +102,16 @@ fn without_standing_cluster(
 }
 
 /// Refuses a job that would be killed at the end of its standing cluster, and so lose its work.
-fn too_long(cluster: &VirtualCluster, home: &VirtualCluster, now: Instant) -> Option<Decision> {
+fn too_long(cluster: &VirtualCluster, parent: &VirtualCluster, now: Instant) -> Option<Decision> {
     cluster.spec.job.as_ref().filter(|job| !job.may_outlast_cluster)?;
-    let (walltime, whole) = (cluster.spec.demand.walltime.0, home.spec.demand.walltime.0);
-    let left = end(home).map_or(whole, |end| end.since(now).min(whole));
+    let (walltime, whole) = (cluster.spec.demand.walltime.0, parent.spec.demand.walltime.0);
+    let left = end(parent).map_or(whole, |end| end.since(now).min(whole));
     (walltime > left).then(|| Decision::Refused {
         reason: "NotEnoughTimeLeft",
         message: format!(
             "Its walltime is {walltime}, and its VirtualCluster {} has only {left} left. \
             Give it a shorter walltime, or checkpoints.",
-            home.name_any()
+            parent.name_any()
         ),
         earliest: None,
     })
@@ -168,10 +168,10 @@ mod tests {
         json!({"job": {"submittedAt": time, "sequence": 1, "wants": wants, "released": released, "inside": inside}})
     }
 
-    fn at(cluster: &VirtualCluster, home: Option<&VirtualCluster>, second: i64) -> &'static str {
+    fn at(cluster: &VirtualCluster, parent: Option<&VirtualCluster>, second: i64) -> &'static str {
         match RequestState::of(
             cluster,
-            home,
+            parent,
             &["room=r".parse().unwrap()],
             Instant::from_unix(second),
         ) {
@@ -210,11 +210,11 @@ mod tests {
 
     #[test]
     fn a_job_that_asks_again_after_a_refusal_is_answered_again() {
-        let (mut job, home) = (granted(&of_job("Now", 0, Some("home"))), granted(&json!({})));
+        let (mut job, parent) = (granted(&of_job("Now", 0, Some("home"))), granted(&json!({})));
         job.status = Decision::invalid("").changed_status(&job);
-        assert_eq!(at(&job, Some(&home), 1000), "closed");
+        assert_eq!(at(&job, Some(&parent), 1000), "closed");
         job.metadata.generation = Some(2);
-        assert_eq!(at(&job, Some(&home), 1000), "VirtualClusterEnded");
+        assert_eq!(at(&job, Some(&parent), 1000), "VirtualClusterEnded");
     }
 
     #[test]
@@ -249,8 +249,8 @@ mod tests {
             (&running, Some(&active), 1000, "VirtualClusterEnded"),
             (&running, None, 0, "VirtualClusterEnded"),
         ];
-        for (job, home, second, expected) in cases {
-            assert_eq!(at(job, home, second), expected);
+        for (job, parent, second, expected) in cases {
+            assert_eq!(at(job, parent, second), expected);
         }
     }
 }

@@ -56,8 +56,8 @@ impl<'a> Snapshot<'a> {
         let mut by_age: Vec<_> = clusters.iter().map(Arc::as_ref).collect();
         by_age.sort_by_cached_key(|cluster| request::ticket(cluster));
         for cluster in by_age {
-            let home = by_name.get(&key(cluster, cluster.inside())).map(|home| &***home);
-            let mut state = RequestState::of(cluster, home, levels, now);
+            let parent = by_name.get(&key(cluster, cluster.inside())).map(|parent| &***parent);
+            let mut state = RequestState::of(cluster, parent, levels, now);
             if state == RequestState::Queued {
                 let namespace = cluster.metadata.namespace.as_deref().unwrap_or_default();
                 // Skip the cluster until the watch has shown its namespace.
@@ -78,8 +78,8 @@ impl<'a> Snapshot<'a> {
                     lingering.extend(grant.host_names.iter().map(String::as_str));
                 }
                 (_, grant) => {
-                    let pool = home.and_then(ResourceExt::uid).unwrap_or_else(|| CAMPUS.to_owned());
-                    claims.entry(pool).or_insert((home, Vec::new())).1.push((cluster, grant));
+                    let pool = parent.and_then(ResourceExt::uid).unwrap_or_else(|| CAMPUS.to_owned());
+                    claims.entry(pool).or_insert((parent, Vec::new())).1.push((cluster, grant));
                 }
             }
         }

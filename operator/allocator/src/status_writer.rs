@@ -91,11 +91,11 @@ impl StatusWriter {
 
     /// Returns when each write has had its first response, or when no response has come for `PATIENCE`.
     pub async fn write_all(&self, status_changes: StatusChanges<'_>) {
-        let mut decisions: FuturesUnordered<_> = status_changes
+        let mut responses: FuturesUnordered<_> = status_changes
             .into_iter()
             .filter_map(|(cluster, status)| self.start(cluster, status))
             .collect();
-        while let Ok(Some(_)) = timeout(PATIENCE, decisions.next()).await {}
+        while let Ok(Some(_)) = timeout(PATIENCE, responses.next()).await {}
     }
 
     /// Starts a write, and returns a receiver that closes at the first response.
@@ -117,13 +117,13 @@ impl StatusWriter {
         if !is_new {
             return None;
         }
-        let (this, (answered, decision)) = (self.clone(), oneshot::channel());
+        let (this, (answered, response)) = (self.clone(), oneshot::channel());
         tokio::spawn(async move {
             let mut answered = Some(answered);
             Box::pin(this.settle(&written, &mut answered)).await;
             this.unsettled.send_modify(|all| drop(all.remove(uid(&written))));
         });
-        Some(decision)
+        Some(response)
     }
 
     /// Retries a write until the cache shows its outcome, and the object can be written again.

@@ -9,9 +9,9 @@ use tokio::sync::watch;
 pub struct Published<T>(watch::Sender<Arc<T>>);
 
 impl<T: PartialEq + Send + Sync + 'static> Published<T> {
-    pub fn set(&self, news: T) {
-        if *self.read() != news {
-            self.0.send_replace(Arc::new(news));
+    pub fn set(&self, value: T) {
+        if *self.read() != value {
+            self.0.send_replace(Arc::new(value));
         }
     }
 

@@ -29,7 +29,7 @@ const PODS_AT_ONCE: usize = 2;
 /// The limit for VirtualClusters is higher. A new job waits for the allocator's whole cycle, so a cycle's writes go out together.
 const CLUSTERS_AT_ONCE: usize = 32;
 /// How many objects are listed at a time. Each object takes about 20 kB until it is trimmed.
-const PAGE: u32 = 500;
+const PAGE_SIZE: u32 = 500;
 
 pub trait Kind:
     Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static
@@ -117,7 +117,7 @@ impl<K: Kind> Cache<K> {
         config: watcher::Config,
         trim: fn(&mut K),
     ) -> anyhow::Result<Arc<Self>> {
-        Self::follow(clients, Api::all(clients.watches.clone()), config, trim).await
+        Self::start_watch(clients, Api::all(clients.watches.clone()), config, trim).await
     }
 
     /// Like [`Self::watch`], but caches only the objects in one namespace that `config` selects.
@@ -130,10 +130,10 @@ impl<K: Kind> Cache<K> {
         K: Resource<Scope = NamespaceResourceScope>,
     {
         let api = Api::namespaced(clients.watches.clone(), namespace);
-        Self::follow(clients, api, config, |_| {}).await
+        Self::start_watch(clients, api, config, |_| {}).await
     }
 
-    async fn follow(
+    async fn start_watch(
         clients: &Clients,
         api: Api<Parsed<K>>,
         config: watcher::Config,
@@ -141,12 +141,12 @@ impl<K: Kind> Cache<K> {
     ) -> anyhow::Result<Arc<Self>> {
         let (watched, mut writer) = reflector::store();
         let cache = Arc::new(Self::new(clients.requests.clone(), watched, trim));
-        let mut events = watcher::watcher(api, config.page_size(PAGE)).default_backoff().boxed();
-        let fed = cache.clone();
+        let mut events = watcher::watcher(api, config.page_size(PAGE_SIZE)).default_backoff().boxed();
+        let watcher_cache = cache.clone();
         tokio::spawn(async move {
             while let Some(event) = events.next().await {
                 match event {
-                    Ok(event) => fed.take_in(event, &mut writer),
+                    Ok(event) => watcher_cache.apply_event(event, &mut writer),
                     Err(cause) => warn!(kind = %K::kind(&()), %cause, "cannot watch"),
                 }
             }
@@ -173,8 +173,8 @@ impl<K: Kind> Cache<K> {
     }
 
     /// Applies a watch event. An object that cannot be decoded keeps its last cached version, and the watch continues.
-    fn take_in(&self, event: Event<Parsed<K>>, writer: &mut Writer<K>) {
-        let decoded = |guard: Parsed<K>| match guard.0 {
+    fn apply_event(&self, event: Event<Parsed<K>>, writer: &mut Writer<K>) {
+        let decoded = |parsed: Parsed<K>| match parsed.0 {
             Ok(object) => Some(self.trimmed(object)),
             Err(invalid) => {
                 let (kind, name) = (K::kind(&()), invalid.metadata.name.unwrap_or_default());
@@ -185,9 +185,9 @@ impl<K: Kind> Cache<K> {
             }
         };
         let event = match event {
-            Event::Apply(guard) => decoded(guard).map(Event::Apply),
-            Event::Delete(guard) => decoded(guard).map(Event::Delete),
-            Event::InitApply(guard) => decoded(guard).map(Event::InitApply),
+            Event::Apply(parsed) => decoded(parsed).map(Event::Apply),
+            Event::Delete(parsed) => decoded(parsed).map(Event::Delete),
+            Event::InitApply(parsed) => decoded(parsed).map(Event::InitApply),
             Event::Init => Some(Event::Init),
             Event::InitDone => Some(Event::InitDone),
         };
@@ -395,9 +395,9 @@ mod tests {
     async fn an_own_write_stands_until_the_watch_has_passed_it() {
         let (cache, mut writer) = cache();
         cache.remember(good("a", 5).0.unwrap());
-        cache.take_in(Event::Apply(good("a", 4)), &mut writer);
+        cache.apply_event(Event::Apply(good("a", 4)), &mut writer);
         assert_eq!(versions(&cache), [5]);
-        cache.take_in(Event::Apply(good("a", 6)), &mut writer);
+        cache.apply_event(Event::Apply(good("a", 6)), &mut writer);
         assert_eq!(versions(&cache), [6]);
     }
 
@@ -411,7 +411,7 @@ mod tests {
         .await;
         let mut creating = Box::pin(cache.create_together(&both));
         assert!(futures::poll!(&mut creating).is_pending());
-        cache.take_in(Event::Apply(good("b", 5)), &mut writer);
+        cache.apply_event(Event::Apply(good("b", 5)), &mut writer);
         assert!(cache.all().is_empty());
 
         let mut changes = cache.changes();
@@ -425,19 +425,19 @@ mod tests {
     async fn what_has_changed_is_all_at_first_and_after_a_new_list() {
         let (cache, mut writer) = cache();
         let mut changed = cache.changed::<IdleHost>();
-        cache.take_in(Event::Apply(good("a", 4)), &mut writer);
+        cache.apply_event(Event::Apply(good("a", 4)), &mut writer);
         assert_eq!([changed.take(), changed.take()], [None, Some(HashSet::new())]);
-        cache.take_in(Event::Delete(good("a", 5)), &mut writer);
+        cache.apply_event(Event::Delete(good("a", 5)), &mut writer);
         assert_eq!(changed.take(), Some([ObjectRef::new("a")].into()));
-        cache.take_in(Event::InitDone, &mut writer);
+        cache.apply_event(Event::InitDone, &mut writer);
         assert_eq!(changed.take(), None);
     }
 
     #[tokio::test]
     async fn a_write_answered_after_the_deletion_brings_nothing_back() {
         let (cache, mut writer) = cache();
-        cache.take_in(Event::Apply(good("a", 5)), &mut writer);
-        cache.take_in(Event::Delete(good("a", 6)), &mut writer);
+        cache.apply_event(Event::Apply(good("a", 5)), &mut writer);
+        cache.apply_event(Event::Delete(good("a", 6)), &mut writer);
         cache.remember(good("a", 5).0.unwrap());
         assert!(cache.all().is_empty());
     }
@@ -446,10 +446,10 @@ mod tests {
     async fn an_object_that_does_not_decode_stays_as_it_was_and_can_still_go() {
         let (cache, mut writer) = cache();
         let broken = |version| host("a", version, &json!({"terms": 1}));
-        cache.take_in(Event::Apply(good("a", 5)), &mut writer);
-        cache.take_in(Event::Apply(broken(6)), &mut writer);
+        cache.apply_event(Event::Apply(good("a", 5)), &mut writer);
+        cache.apply_event(Event::Apply(broken(6)), &mut writer);
         assert_eq!(versions(&cache), [5]);
-        cache.take_in(Event::Delete(broken(7)), &mut writer);
+        cache.apply_event(Event::Delete(broken(7)), &mut writer);
         assert!(cache.all().is_empty());
     }
 }

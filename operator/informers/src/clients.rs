@@ -7,7 +7,7 @@ use kube::{Client, Config};
 
 use crate::write_guard::WriteGuard;
 
-const ANSWER_LIMIT: Option<Duration> = Some(Duration::from_secs(15));
+const REQUEST_TIMEOUT: Option<Duration> = Some(Duration::from_secs(15));
 
 pub struct Clients {
     /// This client gives up on a request that gets no response, and never retries by itself.
@@ -24,9 +24,9 @@ impl Clients {
         let mut watches = Config::infer().await.context("cannot find the cluster")?;
         watches.default_retry = false;
         let mut requests = watches.clone();
-        requests.connect_timeout = ANSWER_LIMIT;
-        requests.read_timeout = ANSWER_LIMIT;
-        requests.write_timeout = ANSWER_LIMIT;
+        requests.connect_timeout = REQUEST_TIMEOUT;
+        requests.read_timeout = REQUEST_TIMEOUT;
+        requests.write_timeout = REQUEST_TIMEOUT;
         requests.reset_reader_on_write = true;
         let unguarded = Client::try_from(requests)?;
         let (write_guard, requests) = WriteGuard::around(unguarded.clone());

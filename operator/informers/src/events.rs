@@ -10,21 +10,21 @@ use tokio::sync::Semaphore;
 use tracing::{info, warn};
 
 /// Limits concurrent writes. A classroom of logins causes thousands of Events, which must not crowd out more important writes.
-static TURNS: Semaphore = Semaphore::const_new(2);
+static PERMITS: Semaphore = Semaphore::const_new(2);
 
 pub fn record(
     client: &Client,
     about: ObjectReference,
-    is_setback: bool,
+    is_warning: bool,
     (reason, message): (&str, &str),
 ) {
     let namespace = about.namespace.clone().unwrap_or_default();
     info!(namespace, name = about.name, reason, "{message}");
-    let (client, words, now) =
+    let (client, text, now) =
         (client.clone(), (reason.to_owned(), message.to_owned()), Timestamp::now());
     tokio::spawn(async move {
-        let _turn = TURNS.acquire().await;
-        match Box::pin(create(client, about, is_setback, words, now)).await {
+        let _permit = PERMITS.acquire().await;
+        match Box::pin(create(client, about, is_warning, text, now)).await {
             Err(kube::Error::Api(refusal)) if is_terminating(&refusal) => {}
             Err(cause) => warn!(namespace, %cause, "cannot record an event"),
             Ok(()) => {}
@@ -35,7 +35,7 @@ pub fn record(
 async fn create(
     client: Client,
     about: ObjectReference,
-    is_setback: bool,
+    is_warning: bool,
     (reason, message): (String, String),
     now: Timestamp,
 ) -> kube::Result<()> {
@@ -47,7 +47,7 @@ async fn create(
             ..ObjectMeta::default()
         },
         involved_object: about,
-        type_: Some(if is_setback { "Warning" } else { "Normal" }.to_owned()),
+        type_: Some(if is_warning { "Warning" } else { "Normal" }.to_owned()),
         reason: Some(reason),
         message: Some(message),
         source: Some(EventSource { component: Some("gleaner".to_owned()), host: None }),

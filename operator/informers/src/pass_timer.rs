@@ -7,19 +7,19 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tracing::warn;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
-const LONGEST_BREAK: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// After more urgent changes than this between two passes, the next pause is not cut short, so that changes are batched.
-const FEW: usize = 24;
+const BURST_THRESHOLD: usize = 24;
 
 pub struct PassTimer {
     controller: &'static str,
     changes: BoxStream<'static, ()>,
     /// The changes for which somebody awaits a response.
     urgent_changes: BoxStream<'static, ()>,
-    is_crowded: bool,
+    is_burst: bool,
     pause_factor: u32,
     /// No pass begins before this time, except for an urgent change.
-    break_ends: Instant,
+    pause_ends: Instant,
 }
 
 impl PassTimer {
@@ -36,9 +36,9 @@ impl PassTimer {
             controller,
             changes,
             urgent_changes,
-            is_crowded: false,
+            is_burst: false,
             pause_factor,
-            break_ends: Instant::now(),
+            pause_ends: Instant::now(),
         }
     }
 
@@ -67,7 +67,7 @@ impl PassTimer {
             progress
         });
         let result = timed.await;
-        self.break_ends = Instant::now() + (computing * self.pause_factor).min(LONGEST_BREAK);
+        self.pause_ends = Instant::now() + (computing * self.pause_factor).min(LONGEST_PAUSE);
         match result {
             Ok(longest) => longest.unwrap_or(Duration::MAX),
             // The cache was out of date. Its update will arrive as a change, and trigger the next pass.
@@ -87,11 +87,11 @@ impl PassTimer {
             _ = alarm => {}
         }
         tokio::select! {
-            Some(()) = self.urgent_changes.next(), if !self.is_crowded => {}
-            () = sleep_until(self.break_ends) => {}
+            Some(()) = self.urgent_changes.next(), if !self.is_burst => {}
+            () = sleep_until(self.pause_ends) => {}
         }
         drain(&mut self.changes);
-        self.is_crowded = drain(&mut self.urgent_changes) > FEW;
+        self.is_burst = drain(&mut self.urgent_changes) > BURST_THRESHOLD;
     }
 }
 
@@ -117,18 +117,18 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn an_errand_cuts_a_break_short_but_not_after_a_crowd() {
+    async fn an_urgent_change_cuts_a_pause_short_but_not_after_a_burst() {
         let (urgent_change, urgent_changes) = futures::channel::mpsc::unbounded();
         let mut pass_timer =
             PassTimer::new("test", 0, []).with_urgent_changes(urgent_changes.boxed());
-        let mut breaks = Vec::new();
+        let mut pauses = Vec::new();
         for count in [1, 100, 1, 1, 0] {
             (0..count).for_each(|_| urgent_change.unbounded_send(()).unwrap());
             let began = Instant::now();
-            pass_timer.break_ends = began + LONGEST_BREAK;
+            pass_timer.pause_ends = began + LONGEST_PAUSE;
             pass_timer.rest(async {}).await;
-            breaks.push(began.elapsed().as_secs());
+            pauses.push(began.elapsed().as_secs());
         }
-        assert_eq!(breaks, [0, 0, 2, 0, 2]);
+        assert_eq!(pauses, [0, 0, 2, 0, 2]);
     }
 }

@@ -121,15 +121,15 @@ fn identity(
 /// Saves memory without dropping any data.
 /// Desktops of one model share their CPU features, and desktops in one room share their hours.
 pub fn host(host: &mut IdleHost) {
-    static MAKES: Mutex<BTreeSet<Arc<Vec<String>>>> = Mutex::new(BTreeSet::new());
+    static CPU_FEATURES: Mutex<BTreeSet<Arc<Vec<String>>>> = Mutex::new(BTreeSet::new());
     static HOURS: Mutex<BTreeSet<Arc<Vec<Opening>>>> = Mutex::new(BTreeSet::new());
-    share(&mut host.spec.open, &HOURS);
+    intern(&mut host.spec.open, &HOURS);
     if let Some(card) = host.status.as_mut().and_then(|status| status.card.as_mut()) {
-        share(&mut card.cpu_features, &MAKES);
+        intern(&mut card.cpu_features, &CPU_FEATURES);
     }
 }
 
-fn share<T: Ord>(value: &mut Arc<T>, known: &Mutex<BTreeSet<Arc<T>>>) {
+fn intern<T: Ord>(value: &mut Arc<T>, known: &Mutex<BTreeSet<Arc<T>>>) {
     let mut known = known.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(equal) = known.get(value) {
         *value = equal.clone();
@@ -168,12 +168,12 @@ mod tests {
     fn desktops_of_one_make_share_their_features() {
         let features = |feature| {
             let card = json!({"architecture": "", "cpus": 1, "memory": "", "lends": {}, "cpuFeatures": [feature]});
-            let mut desk: IdleHost = from_value(
+            let mut desktop: IdleHost = from_value(
                 json!({"metadata": {}, "spec": {}, "status": {"state": "Idle", "card": card}}),
             )
             .unwrap();
-            host(&mut desk);
-            desk.status.unwrap().card.unwrap().cpu_features
+            host(&mut desktop);
+            desktop.status.unwrap().card.unwrap().cpu_features
         };
         let [first, other, second] = ["avx", "sve", "avx"].map(features);
         assert!(Arc::ptr_eq(&first, &second));

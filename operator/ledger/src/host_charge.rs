@@ -21,12 +21,12 @@ pub struct HostCharge {
 
 impl HostCharge {
     /// Covers as much of the span `paid` as the `available` credits pay for.
-    pub fn new(room: String, rate: &Rate, paid: Span, means: Credits) -> Self {
+    pub fn new(room: String, rate: &Rate, paid: Span, available: Credits) -> Self {
         let (since, until, tariff) = (paid.from, paid.from, Tariff::default());
-        let mut stay =
+        let mut host_charge =
             Self { room, cpus: rate.cpus, tariff, since, until, review: since, is_draining: false };
-        stay.prolong(&rate.tariff, paid, means);
-        stay
+        host_charge.prolong(&rate.tariff, paid, available);
+        host_charge
     }
 
     /// Returns the most that this host can still cost.
@@ -54,11 +54,11 @@ impl HostCharge {
 
     /// Extends the paid time towards the end of `span` at `prices`, holding at most `available` more credits.
     /// The next review is halfway between the start of `span` and the end of the paid time.
-    pub fn prolong(&mut self, prices: &Tariff, span: Span, means: Credits) {
+    pub fn prolong(&mut self, prices: &Tariff, span: Span, available: Credits) {
         let fixed = self.tariff.over(Span { from: self.since, until: self.until });
         let new = prices.over(Span { from: self.until, until: span.until });
         self.tariff = fixed.chain(new).map(|(part, price)| (part.from, price)).collect();
-        let most = self.held() + means;
+        let most = self.held() + available;
         let mut too_late = span.until.max(self.until) + Instant::TICK;
         while let step @ 1.. = too_late.since(self.until).as_secs() / 2 {
             let middle = self.until + Duration::from_secs(step);

@@ -37,13 +37,13 @@ use self::report::{Entry, Report};
 const LOST: &str = "the ledger is damaged; the administrator has to run `gleaner store repair`";
 
 /// The number of entries that fill a page. A page is never rewritten.
-const PAGE: usize = 500;
+const PAGE_ENTRIES: usize = 500;
 
 static TOTALS: UsageQuery = UsageQuery { by: UsageBy::Namespace, all: true, month: None };
 
 pub struct Ledger {
     store: Store,
-    sheet: Mutex<LedgerState>,
+    state: Mutex<LedgerState>,
     /// The state as it was last stored.
     stored: watch::Sender<LedgerState>,
     /// Whether the stored state could not be read.
@@ -91,8 +91,8 @@ impl Ledger {
             .read_mirrored(&state_object(), parse::<LedgerState>)
             .await
             .context("cannot read the ledger")?;
-        let (sheet, stored, is_lost, writing) = Default::default();
-        let ledger = Self { store, sheet, stored, is_lost, writing, sums: PageSums::new(0).into() };
+        let (state, stored, is_lost, writing) = Default::default();
+        let ledger = Self { store, state, stored, is_lost, writing, sums: PageSums::new(0).into() };
         match reading {
             MirroredRead::Found { value, .. } => {
                 ledger.sheet().clone_from(&value);
@@ -139,7 +139,7 @@ impl Ledger {
 
     /// Locks the current state, which may have changes that are not stored yet.
     pub fn sheet(&self) -> MutexGuard<'_, LedgerState> {
-        self.sheet.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn stored(&self) -> watch::Ref<'_, LedgerState> {
@@ -155,22 +155,22 @@ impl Ledger {
     }
 
     /// Stores the state if it has changed. Nothing may be charged until this returns.
-    pub async fn keep(&self) -> anyhow::Result<()> {
+    pub async fn save(&self) -> anyhow::Result<()> {
         let _writing = self.writing.lock().await;
         ensure!(!self.is_lost(), LOST);
         if *self.sheet() == *self.stored() {
             return Ok(());
         }
-        let mut sheet = self.sheet().clone();
+        let mut state = self.sheet().clone();
         // A page counts only once the stored state includes it in `pages`.
-        if sheet.entries.len() >= PAGE {
-            let page = encode(&std::mem::take(&mut sheet.entries));
-            self.store.put_mirrored(&page_object(sheet.pages), page).await?;
-            sheet.pages += 1;
-            self.sheet().clone_from(&sheet);
+        if state.entries.len() >= PAGE_ENTRIES {
+            let page = encode(&std::mem::take(&mut state.entries));
+            self.store.put_mirrored(&page_object(state.pages), page).await?;
+            state.pages += 1;
+            self.sheet().clone_from(&state);
         }
-        self.store.put_mirrored(&state_object(), encode(&sheet)).await?;
-        self.stored.send_replace(sheet);
+        self.store.put_mirrored(&state_object(), encode(&state)).await?;
+        self.stored.send_replace(state);
         Ok(())
     }
 
@@ -178,9 +178,9 @@ impl Ledger {
         ensure!(!self.is_lost(), LOST);
         let mut report = Report::new(namespace, query);
         let pages = {
-            let sheet = self.sheet();
-            report.add(sheet.entries.clone());
-            sheet.pages
+            let state = self.sheet();
+            report.add(state.entries.clone());
+            state.pages
         };
         for number in 0..pages {
             report.add(self.page(number).await?);
@@ -193,8 +193,8 @@ impl Ledger {
         ensure!(!self.is_lost(), LOST);
         let sums = &mut *self.sums.lock().await;
         let (pages, renames, latest) = {
-            let sheet = self.stored();
-            (sheet.pages, sheet.renames.len(), sheet.entries.clone())
+            let state = self.stored();
+            (state.pages, state.renames.len(), state.entries.clone())
         };
         if sums.renames != renames {
             *sums = PageSums::new(renames);

@@ -21,16 +21,16 @@ pub struct Entry {
 
 impl Entry {
     /// Returns the entry for this job, room and month, adding it if there is none.
-    pub fn among<'a>(
+    pub fn find_or_add<'a>(
         entries: &'a mut Vec<Self>,
         (namespace, job): (&str, &str),
         room: &str,
         month: &str,
     ) -> &'a mut Self {
-        let is_it = |it: &Self| {
+        let matches = |it: &Self| {
             [&it.job, &it.room, &it.namespace, &it.month] == [job, room, namespace, month]
         };
-        let place = entries.iter().rposition(is_it).unwrap_or_else(|| {
+        let place = entries.iter().rposition(matches).unwrap_or_else(|| {
             let [month, namespace, job, room] = [month, namespace, job, room].map(str::to_owned);
             entries.push(Self { month, namespace, job, room, ..Self::default() });
             entries.len() - 1

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::{host_charge::HostCharge, report::Entry};
 
 /// How many days are recorded separately. An older day is merged into the oldest recorded day, or dropped if its period is over.
-const DAYS_APART: usize = 32;
+const DAYS_KEPT: usize = 32;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LedgerState {
@@ -96,7 +96,7 @@ impl Hold {
         let mut by = self
             .stays
             .values()
-            .map(|stay| stay.until)
+            .map(|host_charge| host_charge.until)
             .max()
             .filter(|&end| self.has_run_out(end))?;
         let mut before = Some(now).filter(|_| !self.has_run_out(now))?;
@@ -108,7 +108,7 @@ impl Hold {
     }
 
     fn accrued(&self, now: Instant) -> Credits {
-        self.stays.values().map(|stay| stay.cost(now)).sum()
+        self.stays.values().map(|host_charge| host_charge.cost(now)).sum()
     }
 }
 
@@ -172,19 +172,19 @@ impl LedgerState {
     /// Charges for a host up to `until`. The host charge stays open from that time on.
     pub fn charge(&mut self, id: &str, host: &str, until: Instant, date: Date<'_>) {
         let Some(hold) = self.holds.get_mut(id) else { return };
-        let Some(stay) = hold.stays.get_mut(host).filter(|stay| stay.since < until) else { return };
-        let credits = stay.cost(until).min(hold.cap.unwrap_or(Credits::MAX));
-        let time = until.since(std::mem::replace(&mut stay.since, until));
-        stay.until = stay.until.max(until);
+        let Some(host_charge) = hold.stays.get_mut(host).filter(|host_charge| host_charge.since < until) else { return };
+        let credits = host_charge.cost(until).min(hold.cap.unwrap_or(Credits::MAX));
+        let time = until.since(std::mem::replace(&mut host_charge.since, until));
+        host_charge.until = host_charge.until.max(until);
         hold.cap = hold.cap.map(|cap| cap.saturating_sub(credits));
         if credits > Credits::ZERO {
             *self.costs.entry(hold.payer.clone()).or_default() += credits;
         }
         self.spending.entry(hold.namespace.clone()).or_default().add(credits, time, date);
         let entry =
-            Entry::among(&mut self.entries, (&hold.namespace, &hold.name), &stay.room, date.month);
+            Entry::find_or_add(&mut self.entries, (&hold.namespace, &hold.name), &host_charge.room, date.month);
         entry.credits += credits;
-        entry.cpu_seconds += cpu_seconds(stay, time);
+        entry.cpu_seconds += cpu_seconds(host_charge, time);
     }
 
     /// Ends a host charge, and returns the credits that it held but did not spend.
@@ -192,24 +192,24 @@ impl LedgerState {
     pub fn close(&mut self, id: &str, host: &str, kept: Instant, date: Date<'_>) -> Credits {
         self.charge(id, host, kept.min(date.now), date);
         let Some(hold) = self.holds.get_mut(id) else { return Credits::ZERO };
-        let Some(stay) = hold.stays.remove(host) else { return Credits::ZERO };
-        if stay.since < date.now {
-            let entry = Entry::among(
+        let Some(host_charge) = hold.stays.remove(host) else { return Credits::ZERO };
+        if host_charge.since < date.now {
+            let entry = Entry::find_or_add(
                 &mut self.entries,
                 (&hold.namespace, &hold.name),
-                &stay.room,
+                &host_charge.room,
                 date.month,
             );
-            entry.lost_cpu_seconds += cpu_seconds(&stay, date.now.since(stay.since));
+            entry.lost_cpu_seconds += cpu_seconds(&host_charge, date.now.since(host_charge.since));
         }
-        stay.held()
+        host_charge.held()
     }
 
     /// Charges a hold if it is confirmed, and removes it. `kept` returns, for each host, the time up to which its work was kept.
     pub fn settle(&mut self, id: &str, kept: impl Fn(&str, Span) -> Instant, date: Date<'_>) {
         let stays = self.holds.get(id).filter(|hold| hold.is_confirmed).map(|hold| &hold.stays);
-        let end = |(host, stay): (&String, &HostCharge)| {
-            (host.clone(), kept(host, Span { from: stay.since, until: date.now }))
+        let end = |(host, host_charge): (&String, &HostCharge)| {
+            (host.clone(), kept(host, Span { from: host_charge.since, until: date.now }))
         };
         for (host, kept) in stays.into_iter().flatten().map(end).collect::<Vec<_>>() {
             self.close(id, &host, kept, date);
@@ -276,7 +276,7 @@ impl Spending {
     fn add(&mut self, credits: Credits, time: Duration, Date { now, day, period, .. }: Date<'_>) {
         let today = self.days.pop_if(|last| last.0 >= day).map(|last| last.1).unwrap_or_default();
         self.days.push((now, today + credits));
-        if self.days.len() > DAYS_APART {
+        if self.days.len() > DAYS_KEPT {
             let (time, oldest) = self.days.remove(0);
             self.days[0].1 += if time >= period { oldest } else { Credits::ZERO };
         }
@@ -299,6 +299,6 @@ impl Spending {
     }
 }
 
-fn cpu_seconds(stay: &HostCharge, time: Duration) -> u64 {
-    stay.cpus.thousandths().saturating_mul(time.as_secs()) / 1000
+fn cpu_seconds(host_charge: &HostCharge, time: Duration) -> u64 {
+    host_charge.cpus.thousandths().saturating_mul(time.as_secs()) / 1000
 }

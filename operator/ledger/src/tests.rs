@@ -23,102 +23,102 @@ fn rate(price: u64) -> Rate {
 }
 
 /// A job of this name gets host `a` for 100 s, at a credit a second.
-fn start(sheet: &mut LedgerState, name: &str, second: i64) {
-    let stay = HostCharge::new(
+fn start(state: &mut LedgerState, name: &str, second: i64) {
+    let host_charge = HostCharge::new(
         "r".into(),
         &rate(1),
         Span { from: at(second), until: at(second + 100) },
         Credits::MAX,
     );
-    let (namespace, payer, stays) = ("n".into(), name.into(), [("a".into(), stay)].into());
+    let (namespace, payer, stays) = ("n".into(), name.into(), [("a".into(), host_charge)].into());
     let hold =
         Hold { namespace, name: name.into(), payer, stays, is_confirmed: true, ..Hold::default() };
-    sheet.holds.insert(name.into(), hold);
+    state.holds.insert(name.into(), hold);
 }
 
 #[test]
 fn the_end_settles_a_hold_once_and_for_no_more_than_was_held_or_kept() {
     for (end, kept, cost) in [(30, 30, 30), (500, 500, 100), (30, 10, 10), (30, 0, 0)] {
-        let mut sheet = LedgerState::default();
-        start(&mut sheet, "j", 0);
-        assert_eq!(sheet.held()["n"], credits(100));
+        let mut state = LedgerState::default();
+        start(&mut state, "j", 0);
+        assert_eq!(state.held()["n"], credits(100));
         for _ in 0..2 {
-            sheet.settle("j", |_, _| at(kept), date(end));
+            state.settle("j", |_, _| at(kept), date(end));
         }
-        assert_eq!([sheet.cost("j"), sheet.charged("n", at(0))], [credits(cost); 2]);
-        assert!(sheet.held().is_empty());
-        assert_eq!(sheet.entries[0].lost_cpu_seconds.cast_signed(), 2 * (end - kept));
+        assert_eq!([state.cost("j"), state.charged("n", at(0))], [credits(cost); 2]);
+        assert!(state.held().is_empty());
+        assert_eq!(state.entries[0].lost_cpu_seconds.cast_signed(), 2 * (end - kept));
     }
 }
 
 #[test]
 fn a_hold_whose_grant_was_never_written_costs_nothing() {
-    let mut sheet = LedgerState::default();
-    start(&mut sheet, "j", 0);
-    sheet.holds.get_mut("j").unwrap().is_confirmed = false;
-    sheet.settle("j", |_, stay| stay.until, date(50));
-    assert_eq!(sheet, LedgerState::default());
+    let mut state = LedgerState::default();
+    start(&mut state, "j", 0);
+    state.holds.get_mut("j").unwrap().is_confirmed = false;
+    state.settle("j", |_, span| span.until, date(50));
+    assert_eq!(state, LedgerState::default());
 }
 
 #[test]
 fn a_lowered_budget_ends_the_run_and_undoes_no_charge() {
     for (budget, runs_out, cost) in [(60, 59, 60), (5, 20, 20)] {
-        let mut sheet = LedgerState::default();
-        start(&mut sheet, "j", 0);
-        sheet.apply_budget("j", Some(credits(budget)), at(20));
+        let mut state = LedgerState::default();
+        start(&mut state, "j", 0);
+        state.apply_budget("j", Some(credits(budget)), at(20));
         assert_eq!(
-            (20..99).find(|&second| sheet.holds["j"].has_run_out(at(second))),
+            (20..99).find(|&second| state.holds["j"].has_run_out(at(second))),
             Some(runs_out)
         );
-        assert_eq!(sheet.holds["j"].runs_out(at(19)), Some(at(runs_out)).filter(|_| runs_out > 20));
-        sheet.settle("j", |_, stay| stay.until, date(70));
-        assert_eq!(sheet.cost("j"), credits(cost));
+        assert_eq!(state.holds["j"].runs_out(at(19)), Some(at(runs_out)).filter(|_| runs_out > 20));
+        state.settle("j", |_, span| span.until, date(70));
+        assert_eq!(state.cost("j"), credits(cost));
     }
 }
 
 #[test]
 fn an_allowance_begins_anew_with_its_period() {
-    let mut sheet = LedgerState::default();
+    let mut state = LedgerState::default();
     for (second, period) in [(0, 0), (1000, 1000)] {
-        assert_eq!(sheet.charged("n", at(period)), Credits::ZERO);
-        start(&mut sheet, "j", second);
-        sheet.settle(
+        assert_eq!(state.charged("n", at(period)), Credits::ZERO);
+        start(&mut state, "j", second);
+        state.settle(
             "j",
-            |_, stay| stay.until,
+            |_, span| span.until,
             Date { day: at(period), period: at(period), ..date(second + 7) },
         );
-        assert_eq!(sheet.charged("n", at(period)), credits(7));
+        assert_eq!(state.charged("n", at(period)), credits(7));
     }
-    assert_eq!(sheet.cost("j"), credits(14));
+    assert_eq!(state.cost("j"), credits(14));
 }
 
 #[test]
 fn a_year_counts_every_day_and_another_period_counts_those_in_it() {
-    let mut sheet = LedgerState::default();
+    let mut state = LedgerState::default();
     for second in (0..100).flat_map(|day| [day * 1000, day * 1000 + 500]) {
-        start(&mut sheet, "j", second);
-        sheet.settle(
+        start(&mut state, "j", second);
+        state.settle(
             "j",
-            |_, stay| stay.until,
+            |_, span| span.until,
             Date { day: at(second / 1000 * 1000), ..date(second + 1) },
         );
     }
     assert_eq!(
-        [0, 93_000, 99_000].map(|since| sheet.charged("n", at(since))),
+        [0, 93_000, 99_000].map(|since| state.charged("n", at(since))),
         [200, 14, 2].map(credits)
     );
 }
 
 #[test]
 fn time_that_is_paid_for_keeps_its_price_and_more_is_bought_as_far_as_the_means_go() {
-    let mut stay = HostCharge::new(
+    let mut host_charge = HostCharge::new(
         String::new(),
         &rate(1),
         Span { from: at(0), until: at(100) },
         Credits::MAX,
     );
-    stay.prolong(&rate(5).tariff, Span { from: at(50), until: at(150) }, credits(104));
-    assert_eq!((stay.until, stay.held(), stay.review), (at(120), credits(200), at(85)));
+    host_charge.prolong(&rate(5).tariff, Span { from: at(50), until: at(150) }, credits(104));
+    assert_eq!((host_charge.until, host_charge.held(), host_charge.review), (at(120), credits(200), at(85)));
 }
 
 async fn total(ledger: &Ledger) -> Credits {
@@ -142,15 +142,15 @@ async fn a_crash_between_a_page_and_the_sheet_counts_nothing_twice_and_a_lost_sh
     for number in 0..PAGE {
         start(&mut ledger.sheet(), &number.to_string(), 0);
     }
-    ledger.keep().await.unwrap();
+    ledger.save().await.unwrap();
     let before = std::fs::read(&path).unwrap();
     for _ in 0..2 {
         std::fs::write(&path, &before).unwrap();
         let ledger = Ledger::load(store.clone()).await.unwrap();
         (0..PAGE).for_each(|number| {
-            ledger.sheet().settle(&number.to_string(), |_, stay| stay.until, date(3));
+            ledger.sheet().settle(&number.to_string(), |_, span| span.until, date(3));
         });
-        ledger.keep().await.unwrap();
+        ledger.save().await.unwrap();
         assert_eq!(
             total(&Ledger::load(store.clone()).await.unwrap()).await,
             credits(3).times(PAGE)
@@ -159,7 +159,7 @@ async fn a_crash_between_a_page_and_the_sheet_counts_nothing_twice_and_a_lost_sh
     std::fs::write(&path, "{").unwrap();
     assert_eq!(total(&Ledger::load(store.clone()).await.unwrap()).await, credits(3).times(PAGE));
     std::fs::remove_file(path.with_extension("copy")).unwrap();
-    assert!(Ledger::load(store).await.unwrap().keep().await.is_err());
+    assert!(Ledger::load(store).await.unwrap().save().await.is_err());
 }
 
 #[tokio::test]
@@ -169,9 +169,9 @@ async fn a_rename_moves_the_charges_on_earlier_pages_and_none_that_come_later() 
     let fill_a_page = async || {
         for id in (0..PAGE).map(|number| number.to_string()) {
             start(&mut ledger.sheet(), &id, 0);
-            ledger.sheet().settle(&id, |_, stay| stay.until, date(3));
+            ledger.sheet().settle(&id, |_, span| span.until, date(3));
         }
-        ledger.keep().await.unwrap();
+        ledger.save().await.unwrap();
     };
     fill_a_page().await;
     let name = ledger.totals().await.unwrap().remove(0).name;
@@ -218,39 +218,39 @@ proptest! {
 
     #[test]
     fn credits_are_conserved_and_no_budget_is_exceeded(budget in 0..20_u64, steps in vec(step(), 1..80)) {
-        let (mut sheet, mut now) = (LedgerState::default(), 0);
-        let mut stored = serde_json::json!(sheet);
+        let (mut state, mut now) = (LedgerState::default(), 0);
+        let mut stored = serde_json::json!(state);
         for (job, step) in steps {
             let (id, paid) = (job.to_string(), Span { from: at(now), until: at(now + 120) });
             let (namespace, name, payer) = ((job % 2).to_string(), id.clone(), id.clone());
             let hold = Hold { namespace, name, payer, budget: Some(credits(budget)), is_confirmed: true, ..Hold::default() };
-            let hold = sheet.holds.entry(id.clone()).or_insert(hold).clone();
-            let (means, committed) = (sheet.unspent(&hold), sheet.cost(&id) + hold.held());
+            let hold = state.holds.entry(id.clone()).or_insert(hold).clone();
+            let (available, committed) = (state.unspent(&hold), state.cost(&id) + hold.held());
             let tariff = |price| Tariff::always(Credits::from_thousandths(price));
-            let stays = &mut sheet.holds.get_mut(&id).unwrap().stays;
+            let stays = &mut state.holds.get_mut(&id).unwrap().stays;
             match step {
                 Step::Take(host, price) => {
                     let rate = Rate { cpus: Quantity::from_thousandths(1700), tariff: tariff(price) };
-                    stays.entry(host.to_string()).or_insert(HostCharge::new(host.to_string(), &rate, paid, means));
+                    stays.entry(host.to_string()).or_insert(HostCharge::new(host.to_string(), &rate, paid, available));
                 }
                 Step::Prolong(host, price) => {
-                    stays.entry(host.to_string()).and_modify(|stay| stay.prolong(&tariff(price), paid, means));
-                    sheet.charge(&id, &host.to_string(), at(now - 10), date(now));
+                    stays.entry(host.to_string()).and_modify(|host_charge| host_charge.prolong(&tariff(price), paid, available));
+                    state.charge(&id, &host.to_string(), at(now - 10), date(now));
                 }
-                Step::Close(host, lost) => drop(sheet.close(&id, &host.to_string(), at(now - lost), date(now))),
+                Step::Close(host, lost) => drop(state.close(&id, &host.to_string(), at(now - lost), date(now))),
                 Step::Settle => {
-                    sheet.settle(&id, |_, stay| stay.until, date(now));
-                    prop_assert!(sheet.cost(&id) <= committed);
+                    state.settle(&id, |_, span| span.until, date(now));
+                    prop_assert!(state.cost(&id) <= committed);
                 }
                 Step::Pass(seconds) => now += seconds,
-                Step::Keep => stored = serde_json::json!(sheet),
-                Step::Crash => sheet = serde_json::from_value(stored.clone()).unwrap(),
+                Step::Keep => stored = serde_json::json!(state),
+                Step::Crash => state = serde_json::from_value(stored.clone()).unwrap(),
             }
-            let held = sheet.holds.get(&id).map(Hold::held).unwrap_or_default();
-            prop_assert!(sheet.cost(&id) + held <= credits(budget));
-            let by_job: Credits = ["0", "1", "2"].map(|job| sheet.cost(job)).into_iter().sum();
-            prop_assert_eq!(by_job, sheet.charged("0", at(0)) + sheet.charged("1", at(0)));
-            prop_assert_eq!(by_job, sheet.entries.iter().map(|entry| entry.credits).sum());
+            let held = state.holds.get(&id).map(Hold::held).unwrap_or_default();
+            prop_assert!(state.cost(&id) + held <= credits(budget));
+            let by_job: Credits = ["0", "1", "2"].map(|job| state.cost(job)).into_iter().sum();
+            prop_assert_eq!(by_job, state.charged("0", at(0)) + state.charged("1", at(0)));
+            prop_assert_eq!(by_job, state.entries.iter().map(|entry| entry.credits).sum());
         }
     }
 }

@@ -55,14 +55,14 @@ async fn follow(jobs: &Api<HarvestJob>, name: &str) -> anyhow::Result<()> {
         if let Some(status) = status {
             let planned = status.prospect.planned_start.as_ref().map(|time| time.0);
             let end = Timestamp::now() + LIMIT.saturating_sub(began.elapsed());
-            let is_hopeless =
+            let cannot_start_in_time =
                 status.phase == JobPhase::Pending && planned.is_none_or(|it| it > end);
             if status.phase == JobPhase::Succeeded {
                 info!("a job has run on {}", status.host_names.join(", "));
                 return Ok(());
             }
             if status.phase.is_final()
-                || began.elapsed() > if is_hopeless { PATIENCE } else { LIMIT }
+                || began.elapsed() > if cannot_start_in_time { PATIENCE } else { LIMIT }
             {
                 let start =
                     planned.map(|time| format!(", and would start at {time}")).unwrap_or_default();

@@ -66,12 +66,12 @@ impl Pool {
                 cost: cost.as_number(),
             }
         };
-        let words = |refusal| {
+        let describe = |refusal| {
             let mut job = cluster.clone();
             job.spec.demand.walltime.0 = walltime;
-            self.lack(&job, refusal).1
+            self.describe_refusal(&job, refusal).1
         };
-        Ok(choices.map_err(words)?.into_iter().map(choice).collect())
+        Ok(choices.map_err(describe)?.into_iter().map(choice).collect())
     }
 
     /// Returns the shortfall of a cluster that has hosts already.
@@ -89,21 +89,21 @@ impl Pool {
 
     /// Writes the nearest feasible deadline and budget into `prospect`.
     /// Figures that change every second are rounded up, and a reported figure is kept while it is still sufficient and close.
-    pub(super) fn tell(
+    pub(super) fn report_shortfall(
         &self,
         cluster: &VirtualCluster,
         Shortfall { finish, cost }: Shortfall,
         prospect: &mut Prospect,
     ) {
-        let told = cluster.status.as_ref().map(|status| &status.prospect);
+        let reported = cluster.status.as_ref().map(|status| &status.prospect);
         prospect.nearest_deadline = finish.map(|finish| {
             let too_far = finish
                 + MINUTE
                 + MINUTE
                 + Duration::from_secs(finish.since(self.now).as_secs() / 10);
-            let told = told.and_then(|it| it.nearest_deadline.as_ref()).map(instant);
+            let reported = reported.and_then(|it| it.nearest_deadline.as_ref()).map(instant);
             time(
-                told.filter(|told| (finish..too_far).contains(told))
+                reported.filter(|reported| (finish..too_far).contains(reported))
                     .unwrap_or((finish + MINUTE).next(MINUTE)),
             )
         });
@@ -113,11 +113,11 @@ impl Pool {
             .filter(|&needed| needed > budget);
         prospect.nearest_budget = needed.map(|needed| {
             let is_estimate = cluster.appetite().is_some();
-            let told = told
+            let reported = reported
                 .and_then(|it| it.nearest_budget)
                 .filter(|it| (needed..needed.scaled(SLACK)).contains(&it.0));
             if is_estimate {
-                told.unwrap_or(Written(needed.scaled(MARGIN)))
+                reported.unwrap_or(Written(needed.scaled(MARGIN)))
             } else {
                 Written(needed)
             }

@@ -23,7 +23,7 @@ impl Pool {
                     && !filter.admits(desktop)
             };
             let detail = match desktop.lending {
-                Lending::Withheld(why) if verdict == HostFit::NotLent => why.words(),
+                Lending::Withheld(why) if verdict == HostFit::NotLent => why.describe(),
                 _ if lacks_port() && desktop.port.is_unknown_to(filter.port()) => "not measured",
                 _ if lacks_port() => "too slow",
                 _ => "",

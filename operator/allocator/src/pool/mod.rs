@@ -50,7 +50,7 @@ pub struct Pool {
     known: HashMap<Ticket, (Option<i64>, u32, Option<Selector>)>,
     rules: Rules,
     policy_inputs: PolicyInputs,
-    made: Instant,
+    created_at: Instant,
     /// The time of the last plan.
     now: Instant,
     /// When the pool ends. Only a standing cluster's pool has an end.
@@ -60,7 +60,7 @@ pub struct Pool {
     /// The edition of the forecast that the planner has.
     edition: u64,
     /// Whether any request has filtered hosts by their ports' latency or bandwidth.
-    minds_ports: bool,
+    filters_by_port: bool,
 }
 
 impl Pool {
@@ -90,12 +90,12 @@ impl Pool {
             known: HashMap::default(),
             rules,
             policy_inputs: PolicyInputs::default(),
-            made: now,
+            created_at: now,
             now,
             end: Instant::NEVER,
             max_risk: Percent::ALL,
             edition: 0,
-            minds_ports: false,
+            filters_by_port: false,
         }
     }
 
@@ -103,9 +103,9 @@ impl Pool {
     pub fn renew(mut self, rules: Rules, desktops: Vec<HostView>, now: Instant) -> Self {
         let is_the_same = desktops.len() == self.desktops.len()
             && desktops.iter().zip(&self.desktops).all(|(new, old)| {
-                new.offers_the_same(old) && (!self.minds_ports || new.port == old.port)
+                new.offers_the_same(old) && (!self.filters_by_port || new.port == old.port)
             });
-        if is_the_same && rules == self.rules && now < self.made + LIFETIME {
+        if is_the_same && rules == self.rules && now < self.created_at + LIFETIME {
             self.desktops = desktops;
             return self;
         }
@@ -149,7 +149,7 @@ impl Pool {
         for (host, desktop) in self.desktops.iter().enumerate() {
             self.planner.set_absence(HostId(host), absence(desktop.name()));
         }
-        let (mut before, mut worked_out) =
+        let (mut before, mut request_cache) =
             (std::mem::take(&mut self.known), RequestCache::default());
         for &(cluster, grant) in claims {
             let serial = grant.map_or(request_state::next_serial(cluster), |grant| grant.serial);
@@ -174,12 +174,12 @@ impl Pool {
                 }
                 continue;
             }
-            self.minds_ports |= HostFilter::of(&cluster.spec.demand).port() != Link::default();
+            self.filters_by_port |= HostFilter::of(&cluster.spec.demand).port() != Link::default();
             // A grant stays valid even if its topology level has since been removed from the chart.
             let request = request::request(cluster, &self.levels);
             let request = request
                 .unwrap_or_else(|_| Request::new(cluster.spec.demand.most_hosts(), EXTENSION));
-            let request = self.complete(cluster, request, || usage(cluster), &mut worked_out);
+            let request = self.complete(cluster, request, || usage(cluster), &mut request_cache);
             match held {
                 Some(grant) => self.planner.hold(ticket, request, &grant),
                 None => self.planner.submit(ticket, request),
@@ -196,7 +196,7 @@ impl Pool {
     pub fn grant(
         &mut self,
         (cluster, held): Claim<'_>,
-        awake_since: Instant,
+        started_at: Instant,
         now: Instant,
     ) -> Option<Decision> {
         let ticket = request::ticket(cluster);
@@ -206,7 +206,7 @@ impl Pool {
             None => self.prospect_at(cluster, self.planner.risk(ticket)),
         };
         if self.planner.grant_of(ticket).is_some() {
-            self.tell(cluster, self.shortfall_on(cluster), &mut prospect);
+            self.report_shortfall(cluster, self.shortfall_on(cluster), &mut prospect);
         }
         if let Some(held) =
             held.filter(|_| cluster.spec.job.is_some() && cluster.appetite().is_none())
@@ -216,11 +216,11 @@ impl Pool {
                 cluster.status.as_ref().is_some_and(|status| status.summary.reason == EXPIRED);
             // A job with checkpoints is extended early. Otherwise it would take a checkpoint before the end of every extension.
             let early = request::shortest_useful_grant(cluster)
-                .filter(|&shortest_useful_grant| end <= now + shortest_useful_grant)
-                .map(|shortest_useful_grant| end.max(now) + shortest_useful_grant);
+                .filter(|&shortest| end <= now + shortest)
+                .map(|shortest| end.max(now) + shortest);
             let mut ends = early.into_iter().chain((end <= now).then(|| now + EXTENSION));
             let extended = ends.find(|&until| !was_expired && self.planner.extend(ticket, until));
-            if was_expired || (extended.is_none() && end.max(awake_since) + GRACE <= now) {
+            if was_expired || (extended.is_none() && end.max(started_at) + GRACE <= now) {
                 let message = "Its grant is used up, and its hosts close, are promised to other work, or are past its limits.";
                 return Some(Decision::Expired(held.clone(), message));
             }
@@ -287,8 +287,8 @@ impl Pool {
         let ends = rigid.filter_map(|(cluster, grant)| {
             let left = instant(&(*grant)?.ends_at).since(now);
             let until_notice = request::shortest_useful_grant(cluster)
-                .filter(|&shortest_useful_grant| shortest_useful_grant < left)
-                .map(|shortest_useful_grant| left.saturating_sub(shortest_useful_grant));
+                .filter(|&shortest| shortest < left)
+                .map(|shortest| left.saturating_sub(shortest));
             Some(now + until_notice.unwrap_or(left).max(Instant::TICK))
         });
         ends.chain(self.planner.next_review()).min()

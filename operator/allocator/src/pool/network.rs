@@ -14,7 +14,7 @@ use crate::{
 
 impl Pool {
     /// Returns the reason and message for a refusal that the network has caused, or None for any other refusal.
-    pub(super) fn lack_of_network(
+    pub(super) fn describe_network_refusal(
         &self,
         cluster: &VirtualCluster,
         refusal: &Refusal,

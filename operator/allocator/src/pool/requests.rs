@@ -29,7 +29,7 @@ impl Pool {
         let hosts =
             self.fewest_with_ports(&cluster.spec.demand, &request.hosts)..=*request.hosts.end();
         let key = (
-            HostFilter::among(&cluster.spec.demand, *hosts.start()),
+            HostFilter::for_host_count(&cluster.spec.demand, *hosts.start()),
             self.allowed_hosts(cluster).cloned(),
         );
         let selection = known
@@ -64,12 +64,12 @@ impl Pool {
             .filter(|desktop| HostFilter::of(demand).with_any_port().admits(desktop));
         let mut ports: Vec<_> = desktops.map(|desktop| desktop.port.bandwidth).collect();
         ports.sort_unstable_by(|a, b| b.cmp(a));
-        let will_do = |&count: &usize| {
+        let is_enough = |&count: &usize| {
             ports
                 .get(count - 1)
-                .is_some_and(|&it| it >= HostFilter::among(demand, count).port().bandwidth)
+                .is_some_and(|&it| it >= HostFilter::for_host_count(demand, count).port().bandwidth)
         };
-        hosts.clone().find(will_do).unwrap_or(*hosts.start())
+        hosts.clone().find(is_enough).unwrap_or(*hosts.start())
     }
 
     /// Returns the host selector of the cluster's AccessPolicy, or None if all hosts are allowed.

@@ -63,7 +63,7 @@ fn in_room(room: &str) -> Value {
 }
 
 #[test]
-fn an_decision_says_what_is_held_awaited_or_missing() {
+fn a_decision_says_what_is_held_awaited_or_missing() {
     let placed = |placement: Value| json!({"placement": placement});
     let cases = [
         (placed(json!({"minGflops": 20})), "It holds b."),
@@ -177,7 +177,7 @@ fn wary(spec: &Value, history: &History) -> VirtualClusterStatus {
 }
 
 #[test]
-fn an_decision_gives_the_risks_plainly() {
+fn a_decision_gives_the_risks_plainly() {
     let (nights, always) = (history(false), history(true));
     let cases = [
         (

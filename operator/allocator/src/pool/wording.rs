@@ -62,7 +62,7 @@ impl Pool {
             risk_now: risk_now.map(|risk| Written(risk.rounded())),
             ..self.prospect_at(cluster, risk)
         };
-        self.tell(cluster, shortfall, &mut prospect);
+        self.report_shortfall(cluster, shortfall, &mut prospect);
         if cluster.spec.start_at.is_some() {
             prospect.risk_now = None;
             let is_short = hosts < cluster.spec.demand.fewest_hosts();
@@ -146,9 +146,9 @@ impl Pool {
             let whole = self.planner.shortfall(request::ticket(cluster));
             let shortfall =
                 Shortfall { finish: finish.or(whole.finish), cost: whole.cost.max(Some(cost)) };
-            self.tell(cluster, shortfall, &mut prospect);
+            self.report_shortfall(cluster, shortfall, &mut prospect);
         }
-        let (reason, message) = self.lack(cluster, refusal);
+        let (reason, message) = self.describe_refusal(cluster, refusal);
         Decision::Waiting {
             reason,
             message: message + &caveats(&prospect, &cluster.spec.demand, self.now),
@@ -194,7 +194,7 @@ impl Pool {
         let (reason, mut message) = match (earliest, refusal) {
             (None, refusal)
             | (_, refusal @ (Refusal::TooRisky { .. } | Refusal::TooDear { .. })) => {
-                self.lack(cluster, refusal)
+                self.describe_refusal(cluster, refusal)
             }
             (Some(_), _) => (
                 "NotFreeThen",
@@ -231,13 +231,13 @@ impl Pool {
     }
 
     /// Returns the reason and the message for a refusal.
-    pub(super) fn lack(
+    pub(super) fn describe_refusal(
         &self,
         cluster: &VirtualCluster,
         refusal: Refusal,
     ) -> (&'static str, String) {
         let (demand, filter) = (&cluster.spec.demand, HostFilter::of(&cluster.spec.demand));
-        if let Some(words) = self.lack_of_network(cluster, &refusal) {
+        if let Some(words) = self.describe_network_refusal(cluster, &refusal) {
             return words;
         }
         let pool = cluster.inside().unwrap_or("the pool");
@@ -259,7 +259,7 @@ impl Pool {
                 ("TooFewMatch", format!(", but its placement and its AccessPolicy admit {}", lent(selected)))
             }
             Refusal::TooFewSelected { selected } => {
-                ("TooFewMatch", format!(", but its {} {}", filter.words(), lent(selected)))
+                ("TooFewMatch", format!(", but its {} {}", filter.describe_fields(), lent(selected)))
             }
             Refusal::LacksResource { resource, asked, having, most } => {
                 let most =
@@ -315,7 +315,7 @@ impl Pool {
             }
         }
         let groups: Vec<_> =
-            withheld.iter().map(|(why, number)| format!("{number} {}", why.words())).collect();
+            withheld.iter().map(|(why, number)| format!("{number} {}", why.describe())).collect();
         if groups.is_empty() { String::new() } else { format!(" Not lent: {}.", groups.join(", ")) }
     }
 }
