@@ -5,9 +5,9 @@ use std::{fmt, str::FromStr};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-/// The length of all of a file's chunks but the last. It is part of the store's format.
+/// The length of every chunk of a file except the last. It is part of the store's format.
 pub const CHUNK: u64 = 1 << 20;
-/// How many small chunks travel together.
+/// The maximum number of chunks that are sent together.
 const MOST_IN_A_BATCH: usize = 64;
 
 /// The BLAKE3 hash of a chunk.
@@ -33,7 +33,7 @@ impl Chunk {
     }
 }
 
-/// Runs of chunks that are each no longer than one whole chunk.
+/// Splits chunks into consecutive batches, each with at most [`CHUNK`] bytes in total.
 pub fn batches(mut chunks: &[Chunk]) -> impl Iterator<Item = &[Chunk]> {
     std::iter::from_fn(move || {
         let mut length = 0_u64;

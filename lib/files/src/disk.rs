@@ -33,7 +33,7 @@ pub enum DiskError {
 /// A file, and an offset in it.
 pub(crate) type Place = (Arc<Path>, u64);
 
-/// Knows a place for each of some chunks.
+/// Reads chunks from local files, using one known location for each chunk.
 #[derive(Default)]
 pub struct Reader(HashMap<Digest, Place>);
 
@@ -52,7 +52,7 @@ impl Reader {
         }
     }
 
-    /// It has been checked against its hash.
+    /// Reads a chunk and verifies its hash.
     pub fn read(&self, chunk: Chunk) -> Result<Bytes, DiskError> {
         let (path, offset) = self.0.get(&chunk.digest).ok_or(DiskError::Unknown(chunk.digest))?;
         match fs::File::open(path).and_then(|file| read_at(&file, *offset, chunk)) {
@@ -62,7 +62,7 @@ impl Reader {
     }
 }
 
-/// The chunk, if that is what the file has there.
+/// Reads a chunk at `offset`. Returns None if the file has other content there, or is too short.
 pub(crate) fn read_at(file: &fs::File, offset: u64, chunk: Chunk) -> io::Result<Option<Bytes>> {
     let mut bytes = vec![0; usize::try_from(chunk.length.min(crate::CHUNK)).unwrap_or_default()];
     match file.read_exact_at(&mut bytes, offset) {

@@ -4,9 +4,9 @@ use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-/// How many of them are named.
+/// How many of the files the message names.
 const MOST_NAMED: usize = 3;
-/// Of a longer name, the beginning and the end are shown.
+/// A longer name is shown with its middle cut out.
 const LONGEST_SHOWN: usize = 100;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,7 +1,7 @@
 //! Trees of files as chunks that are named by their hashes.
 //!
-//! A [`Tree`] says what files there are and holds none of their content. So whoever moves one sends only
-//! the chunks that the other side lacks, checks each on arrival, and can go on after any cut.
+//! A [`Tree`] lists files and holds none of their content. So a transfer sends only the chunks that the receiver lacks, verifies
+//! each chunk on arrival, and can resume after any interruption.
 
 mod chunk;
 mod disk;

@@ -1,15 +1,15 @@
-//! How much is moved at once, so that any tree fits in one message.
+//! Limits on the size of a tree, so that any tree fits in one message.
 
 use crate::{Entry, Name, TreeError};
 
-/// The most files, folders and links.
+/// The maximum number of files, folders and links in a tree.
 pub const MOST_ENTRIES: usize = 100_000;
-/// The most bytes of their content: 256 GiB.
+/// The maximum total size of a tree's files: 256 GiB.
 pub(crate) const LARGEST: u64 = 256 << 30;
-/// The most bytes of their paths.
+/// The maximum total length of a tree's paths, in bytes.
 pub(crate) const MOST_TEXT: usize = 12 << 20;
 
-/// Counts the entries of a tree against those limits while it is being built.
+/// Counts the entries of a tree against the limits while the tree is being built.
 #[derive(Clone, Copy, Default)]
 pub struct TreeSize {
     entries: usize,
@@ -18,12 +18,12 @@ pub struct TreeSize {
 }
 
 impl TreeSize {
-    /// Fails if there is no room for one more entry of so many bytes.
+    /// Fails if there is no room for one more entry of this size.
     pub fn check_room(&self, bytes: u64) -> Result<(), TreeError> {
         crate::Tree::check_size(self.entries + 1, self.bytes.saturating_add(bytes))
     }
 
-    /// Counts an entry, unless it would pass a limit.
+    /// Counts an entry, or fails if it would exceed a limit.
     pub fn add(&mut self, name: &Name, entry: &Entry) -> Result<(), TreeError> {
         let bytes = entry.file().map_or(0, |file| file.size);
         self.check_room(bytes)?;

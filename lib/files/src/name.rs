@@ -12,11 +12,11 @@ use std::{
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-/// In bytes. It leaves half of what Linux allows to the folder that the tree is put in.
+/// The maximum length of a path, in bytes. It leaves half of Linux's limit for the folder that the tree is unpacked into.
 const LONGEST: usize = 2048;
 const LONGEST_PART: usize = 255;
 
-/// Parts joined by single slashes, in whatever bytes they came in. The default is the tree's own top.
+/// A relative path with single slashes, which need not be UTF-8. The default value is the tree's root, called its top.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "Bytes", into = "Bytes")]
 pub struct Name(Vec<u8>);
@@ -33,13 +33,13 @@ pub enum NameError {
     TooLong(String),
 }
 
-/// As much of an over-long path as a message shows.
+/// Truncates an over-long path for a message.
 pub fn shortened(path: &str) -> String {
     path.chars().take(60).collect()
 }
 
 impl Name {
-    /// Takes `./a//b/` for `a/b`.
+    /// Validates and normalizes a path, so that `./a//b/` becomes `a/b`.
     pub fn new(path: impl AsRef<OsStr>) -> Result<Self, NameError> {
         let (bytes, text) = (path.as_ref().as_bytes(), || path.as_ref().display().to_string());
         let parts: Vec<_> = parts(bytes).collect();
@@ -64,7 +64,7 @@ impl Name {
         Path::new(OsStr::from_bytes(&self.0))
     }
 
-    /// Where it is on a disk, in a tree whose top is `folder`.
+    /// Returns the path on disk, for a tree whose root is `folder`.
     pub fn under(&self, folder: &Path) -> PathBuf {
         if self.is_top() { folder.to_owned() } else { folder.join(self.as_path()) }
     }
@@ -73,13 +73,13 @@ impl Name {
         Self::new(rest.under(self.as_path()))
     }
 
-    /// The rest of it, if it is `folder` or inside it.
+    /// Returns the path relative to `folder`, or None if the path is outside `folder`.
     pub fn within(&self, folder: &Self) -> Option<Self> {
         let rest = self.as_path().strip_prefix(folder.as_path()).ok()?;
         Some(Self(rest.as_os_str().as_bytes().to_owned()))
     }
 
-    /// The folders that it is in, from the outermost, but for the top.
+    /// Returns the path's ancestors, outermost first and without the root.
     pub fn folders(&self) -> impl Iterator<Item = Self> {
         let slashes = self.0.iter().enumerate().filter(|&(_, &byte)| byte == b'/');
         slashes.map(|(end, _)| Self(self.0[..end].to_owned()))
@@ -94,7 +94,7 @@ impl Name {
         String::from_utf8_lossy(&self.0)
     }
 
-    /// Bounds, in the order of names, between which all that is inside it lies.
+    /// Returns the range of names that covers everything inside this folder.
     pub(crate) fn inside(&self) -> std::ops::Range<Self> {
         let followed_by = |byte| Self([&self.0[..], &[byte]].concat());
         if self.is_top() {
@@ -104,8 +104,8 @@ impl Name {
         }
     }
 
-    /// Whether a link of this name stays inside the tree. It may go up only at first,
-    /// since after a part that is itself a link, `..` could lead anywhere.
+    /// Whether a link at this path to `target` stays inside the tree. `..` is allowed only at the start of the target, since
+    /// after a component that is itself a link, `..` could lead anywhere.
     pub(crate) fn can_link_to(&self, target: &[u8]) -> bool {
         let is_up = |part: &&[u8]| *part == b"..";
         let ups = parts(target).take_while(is_up).count();
@@ -121,7 +121,7 @@ fn parts(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     path.split(|&byte| byte == b'/').filter(|part| !matches!(*part, b"" | b"."))
 }
 
-/// With nothing that could steer a terminal.
+/// Replaces control characters, so that a name cannot send escape sequences to a terminal.
 impl fmt::Display for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&if self.is_top() { ".".into() } else { self.text().replace(char::is_control, "?") })

@@ -1,6 +1,6 @@
 //! Many small trees in one file, so that the store needs no object for each.
 //!
-//! A pack is parcels in CBOR, one after another. Whoever puts one on a disk opens it: each parcel becomes a folder beside it.
+//! A pack is a sequence of parcels in CBOR. When a pack is downloaded, it is replaced by one folder for each parcel.
 
 use std::{collections::HashMap, fs, io, path::Path};
 
@@ -18,7 +18,8 @@ pub const PACK_SUFFIX: &str = ".gleaner-pack";
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bundle(pub Tree, pub Vec<Bytes>);
 
-/// The number that is its folder's name, whatever its maker notes of it, and its files. No field's name is stored.
+/// One tree in a pack: the number that names its folder, the writer's metadata, and its files.
+/// It is a tuple, so that no field names are stored.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Parcel<Note>(pub u32, pub Note, pub Bundle);
 
@@ -28,7 +29,7 @@ impl Bundle {
         self.0.check().is_ok() && self.0.chunks().iter().all(|chunk| has.contains_key(chunk))
     }
 
-    /// The content of one file, or nothing.
+    /// Returns the content of one file. The result is empty if the bundle has no such file.
     pub fn read(&self, name: &Name) -> Vec<u8> {
         let (has, file) = (self.by_chunk(), self.0.get(name).and_then(|entry| entry.file()));
         let chunks = file.into_iter().flat_map(crate::File::chunks);
@@ -49,7 +50,7 @@ impl<Note: Serialize> Parcel<Note> {
     }
 }
 
-/// They end at the first error.
+/// Decodes the parcels of a pack. The iterator ends after the first error.
 pub fn parcels<Note: DeserializeOwned>(
     mut pack: &[u8],
 ) -> impl Iterator<Item = io::Result<Parcel<Note>>> {
@@ -66,9 +67,9 @@ pub fn is_pack(name: &Name) -> bool {
     name.as_path().as_os_str().as_encoded_bytes().ends_with(PACK_SUFFIX.as_bytes())
 }
 
-/// Replaces the packs of a tree that is in `folder` by what they hold. Gives how many files that is.
+/// Replaces the packs of a tree in `folder` with their contents. Returns the number of files in the packs.
 ///
-/// `place` gets each parcel's files, named from `folder` on, and returns them under the names that they are to have.
+/// `place` receives each parcel's files, with paths relative to `folder`, and returns them with their final paths.
 pub fn open_packs(
     folder: &Path,
     tree: &Tree,

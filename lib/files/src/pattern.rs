@@ -12,7 +12,8 @@ pub enum PatternError {
     Form { pattern: String, why: &'static str },
 }
 
-/// `*`, `?` and `[a-z]` match within one name, and `**` any number of folders. A folder brings all that is in it.
+/// `*`, `?` and `[a-z]` match within one path component, and `**` matches any number of folders.
+/// A pattern that matches a folder also matches everything in it.
 #[derive(Clone, Debug, Default)]
 pub struct Patterns(Vec<Pattern>);
 
@@ -38,7 +39,7 @@ impl Patterns {
     }
 }
 
-/// With no `paths`, it takes all that has changed.
+/// Selects files by include and exclude patterns. With no `paths`, it includes all changed files.
 pub struct Chooser {
     paths: Option<Patterns>,
     exclude: Patterns,

@@ -1,4 +1,4 @@
-//! Looking at what is on a disk.
+//! Scans files on disk.
 
 use std::{
     fs::{self, Metadata},
@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 
 use crate::{CHUNK, Chunk, DiskError, Entry, File, Name, TreeError};
 
-/// Permissions alone: no file is made set-uid elsewhere.
+/// Only the permission bits are copied, so that no copy becomes set-uid.
 pub(crate) const MODE_BITS: u32 = 0o777;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,14 +23,14 @@ pub enum Kind {
     Special,
 }
 
-/// What can be told without reading. While it stays the same, so has the content. Times are in nanoseconds since 1970.
+/// A file's metadata. If the stamp is unchanged, the content is unchanged too. Times are in nanoseconds since 1970.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp {
     pub kind: Kind,
     pub size: u64,
     pub mode: u32,
     pub modified: i64,
-    /// No program can set this one back.
+    /// The ctime, which no program can set back.
     pub changed: i64,
     pub inode: u64,
 }
@@ -56,7 +56,7 @@ impl From<&Metadata> for Stamp {
     }
 }
 
-/// All that is inside a folder, but for the paths that it `skips` and what is inside those. It follows no link.
+/// Walks a folder recursively, without following links. If `skips` accepts a path, the path and its contents are omitted.
 pub fn walk(
     folder: &Path,
     skips: impl Fn(&Path) -> bool,
@@ -73,7 +73,7 @@ pub fn walk(
     })
 }
 
-/// The entry for what is at `path`. Each chunk of a file is shown to `each` as it is read.
+/// Builds the entry for `path`. For a file, calls `each` with every chunk as it is read.
 pub fn describe(
     path: &Path,
     stamp: &Stamp,
@@ -89,7 +89,7 @@ pub fn describe(
             Ok(Entry::Link { target: target.into_os_string().into_vec().into() })
         }
         Kind::File => {
-            // What is appended meanwhile is left out.
+            // Bytes that were appended after the stamp was taken are ignored.
             let mut source = fs::File::open(path).map_err(unreadable)?.take(stamp.size);
             let mut file = File { size: 0, mode, modified, digests: Vec::new() };
             let mut bytes = Vec::with_capacity(stamp.size.min(CHUNK).try_into().unwrap_or(0));

@@ -1,4 +1,4 @@
-//! What files, folders and links there are, without their content.
+//! A listing of files, folders and links, without their content.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -13,7 +13,7 @@ use crate::{
     limits::{LARGEST, MOST_ENTRIES, MOST_TEXT},
 };
 
-/// About how many bytes of memory an entry takes, beside its name and its digests.
+/// The approximate size of an entry in memory, in bytes, excluding its name and its digests.
 const ENTRY_OVERHEAD: usize = 160;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,7 +32,7 @@ pub struct File {
     pub digests: Vec<Digest>,
 }
 
-/// A folder needs no entry of its own to hold others.
+/// Entries by path. A folder that contains other entries needs no entry of its own.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tree(BTreeMap<Name, Entry>);
 
@@ -55,7 +55,7 @@ pub enum TreeError {
 }
 
 impl File {
-    /// An ordinary file that is written now, with its chunks.
+    /// Returns a regular file with this content and the current time, and its chunks.
     pub fn of(bytes: &Bytes) -> (Self, Vec<Bytes>) {
         let pieces = bytes.chunks(CHUNK.try_into().unwrap_or(usize::MAX));
         let chunks: Vec<_> = pieces.map(|piece| bytes.slice_ref(piece)).collect();
@@ -72,7 +72,7 @@ impl File {
         )
     }
 
-    /// Each with its offset.
+    /// Returns each chunk with its offset.
     pub fn chunks(&self) -> impl Iterator<Item = (u64, Chunk)> {
         (0..).map(|index| index * CHUNK).zip(&self.digests).map(|(offset, &digest)| {
             (offset, Chunk { digest, length: self.size.saturating_sub(offset).min(CHUNK) })
@@ -89,19 +89,19 @@ impl Entry {
         matches!(self, Self::Folder { .. })
     }
 
-    /// About how many bytes of memory it takes in a tree.
+    /// Returns the entry's approximate size in memory, in bytes.
     pub fn footprint(&self, name: &Name) -> u64 {
         let digests = self.file().map_or(0, |file| size_of_val(&file.digests[..]));
         (ENTRY_OVERHEAD + self.text_length(name) + digests) as u64
     }
 
-    /// The bytes of its name, and of a link's target.
+    /// Returns the length of `name`, plus the length of the target for a link.
     pub(crate) fn text_length(&self, name: &Name) -> usize {
         name.as_path().as_os_str().len()
             + if let Self::Link { target } = self { target.len() } else { 0 }
     }
 
-    /// Whatever their modes and times.
+    /// Whether both entries have the same content, ignoring modes and times.
     pub fn holds_the_same(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::File(own), Self::File(other)) => own.digests == other.digests,
@@ -110,7 +110,7 @@ impl Entry {
         }
     }
 
-    /// Whether it can have this name in some tree.
+    /// Checks that the entry is well formed and valid at this path, regardless of other entries.
     pub fn check(&self, name: &Name) -> Result<(), TreeError> {
         match self {
             _ if name.is_top() => Err(TreeError::Clash(name.clone())),
@@ -126,7 +126,7 @@ impl Entry {
 }
 
 impl Tree {
-    /// Refuses so many entries, of so many bytes in all, if they are past the limits.
+    /// Fails if this number of entries or this total size exceeds the limits.
     pub fn check_size(entries: usize, bytes: u64) -> Result<(), TreeError> {
         match (entries, bytes) {
             (..=MOST_ENTRIES, ..=LARGEST) => Ok(()),
@@ -135,7 +135,7 @@ impl Tree {
         }
     }
 
-    /// Whether it could be put on a disk, and nothing in it would lead out of its top.
+    /// Checks that the tree is within the limits, can be written to disk, and has no link that leads out of its root.
     pub fn check(&self) -> Result<(), TreeError> {
         Self::check_size(self.len(), self.size())?;
         let mut size = TreeSize::default();
@@ -146,7 +146,8 @@ impl Tree {
         })
     }
 
-    /// Whether an entry can be added, in place of any of its own kind.
+    /// Checks that adding the entry would not make any path both a file and a folder. Replacing an entry of its own kind is
+    /// allowed.
     pub fn check_room(&self, name: &Name, entry: &Entry) -> Result<(), TreeError> {
         let is_file = |name: &Name| self.get(name).is_some_and(|entry| !entry.is_folder());
         let clashes = if entry.is_folder() { is_file(name) } else { self.is_folder(name) };
@@ -184,17 +185,17 @@ impl Tree {
         self.0.is_empty()
     }
 
-    /// In bytes.
+    /// Returns the total size of the files, in bytes.
     pub fn size(&self) -> u64 {
         self.files().fold(0, |size, (_, file)| size.saturating_add(file.size))
     }
 
-    /// About how many bytes of memory it takes.
+    /// Returns the tree's approximate size in memory, in bytes.
     pub fn footprint(&self) -> u64 {
         self.iter().map(|(name, entry)| entry.footprint(name)).sum()
     }
 
-    /// A folder comes before what is in it.
+    /// Iterates in path order, so a folder comes before its contents.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (&Name, &Entry)> {
         self.0.iter()
     }
@@ -203,12 +204,12 @@ impl Tree {
         self.iter().filter_map(|(name, entry)| Some((name, entry.file()?)))
     }
 
-    /// The entry of that name, and all that is inside it.
+    /// Returns the entry at `name` and everything inside it.
     pub fn at(&self, name: &Name) -> impl Iterator<Item = (&Name, &Entry)> + use<'_> {
         self.0.get_key_value(name).into_iter().chain(self.0.range(name.inside()))
     }
 
-    /// A copy of what is at `from`, that is at `to`.
+    /// Returns a copy of the subtree at `from`, moved to `to`.
     pub fn copied(&self, from: &Name, to: &Name) -> Result<Self, TreeError> {
         let mut copy = Self::default();
         for (name, entry) in self.at(from) {
@@ -221,7 +222,7 @@ impl Tree {
         Ok(copy)
     }
 
-    /// Each once, in the order of the files.
+    /// Returns the distinct chunks, in the order of the files.
     pub fn chunks(&self) -> Vec<Chunk> {
         let (all, mut seen) = (self.files().flat_map(|(_, file)| file.chunks()), HashSet::new());
         all.map(|(_, chunk)| chunk).filter(|&chunk| seen.insert(chunk)).collect()

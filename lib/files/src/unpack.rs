@@ -1,7 +1,7 @@
-//! Putting a tree on a disk.
+//! Writes a tree to disk.
 //!
-//! Each file grows under another name beside its own, and takes that only when all are whole.
-//! What an earlier try has left is kept as far as its hashes bear it out.
+//! Each file is written to a temporary file beside its destination, called a draft. The drafts are renamed only when all are
+//! complete. Chunks that an earlier try has left are reused if their hashes match.
 
 use std::{
     collections::HashMap,
@@ -28,15 +28,15 @@ use crate::{
 pub struct Unpacker {
     folder: PathBuf,
     tree: Tree,
-    /// In the order of the files.
+    /// The tree's distinct chunks, in the order of the files.
     chunks: Vec<Chunk>,
-    /// Where each chunk that has not come yet belongs.
+    /// For each missing chunk, the locations to which it must be written.
     wanted: Mutex<HashMap<Chunk, Vec<Place>>>,
     reader: Reader,
 }
 
 impl Unpacker {
-    /// Makes the folders, and finds out what is there already.
+    /// Creates the folders, and finds out which chunks are already on disk.
     pub fn begin(folder: &Path, tree: Tree) -> Result<Self, DiskError> {
         tree.check()?;
         fs::create_dir_all(folder).map_err(unwritable(folder))?;
@@ -65,7 +65,7 @@ impl Unpacker {
         &self.tree
     }
 
-    /// The chunks that have yet to come, in the order of the files.
+    /// Returns the missing chunks, in the order of the files.
     pub fn lacking(&self) -> Vec<Chunk> {
         let wanted = self.wanted();
         self.chunks.iter().copied().filter(|chunk| wanted.contains_key(chunk)).collect()
@@ -75,7 +75,7 @@ impl Unpacker {
         self.wanted().contains_key(&chunk)
     }
 
-    /// Writes a chunk wherever it belongs. One that was damaged on its way belongs nowhere.
+    /// Writes a chunk to every location that needs it. A chunk that was damaged in transit matches no hash, and is ignored.
     pub fn write(&self, bytes: &[u8]) -> Result<(), DiskError> {
         let chunk = Chunk::of(bytes);
         let places = self.wanted().get(&chunk).cloned().unwrap_or_default();
@@ -87,12 +87,12 @@ impl Unpacker {
         Ok(())
     }
 
-    /// A chunk that has come, until [`Self::finish`].
+    /// Reads a chunk that has already arrived. This works only before [`Self::finish`].
     pub fn read(&self, chunk: Chunk) -> Result<Bytes, DiskError> {
         self.reader.read(chunk)
     }
 
-    /// Gives everything its own name, mode and time.
+    /// Gives every entry its final name, mode and time. Fails if any chunk is missing.
     pub fn finish(&self) -> Result<(), DiskError> {
         if let Some(chunk) = self.wanted().keys().next() {
             return Err(DiskError::Unknown(chunk.digest));
@@ -121,7 +121,7 @@ fn make_folder(path: &Path) -> Result<(), DiskError> {
     }
 }
 
-/// It is short, however long the file's own name is.
+/// Returns the path of a file's draft. Its name is a hash, so it is short however long the file's name is.
 fn draft_of(folder: &Path, name: &Name) -> PathBuf {
     let digest = Digest::of(name.last_part().as_path().as_os_str().as_bytes()).to_string();
     name.under(folder).with_file_name(format!(".gleaner-{}.part", &digest[..24]))
@@ -135,7 +135,7 @@ fn is_in_place(path: &Path, file: &File) -> bool {
         && fs::File::open(path).is_ok_and(has_all)
 }
 
-/// Gives the chunks that the draft lacks, each with its offset.
+/// Creates or reopens a draft, and returns the chunks that it lacks, each with its offset.
 fn prepare(draft: &Path, file: &File) -> io::Result<Vec<(u64, Chunk)>> {
     let is_begun = fs::symlink_metadata(draft).is_ok_and(|found| found.is_file());
     if !is_begun {
@@ -143,7 +143,7 @@ fn prepare(draft: &Path, file: &File) -> io::Result<Vec<(u64, Chunk)>> {
     }
     let found =
         OpenOptions::new().read(true).write(true).create_new(!is_begun).mode(0o600).open(draft)?;
-    // A draft is as long as the last chunk that was written to it.
+    // Truncate a leftover draft that is too long. A short draft grows as its chunks are written.
     found.set_len(found.metadata()?.len().min(file.size))?;
     let is_there =
         |offset, chunk| is_begun && matches!(read_at(&found, offset, chunk), Ok(Some(_)));
@@ -153,7 +153,7 @@ fn prepare(draft: &Path, file: &File) -> io::Result<Vec<(u64, Chunk)>> {
 fn settle(draft: &Path, path: &Path, entry: &Entry) -> io::Result<()> {
     match entry {
         Entry::Folder { mode } => {
-            // Its owner can always fill it. One that is somebody else's keeps its mode.
+            // The owner always keeps full access. The call fails for another user's folder, which then keeps its mode.
             fs::set_permissions(path, Permissions::from_mode(mode & MODE_BITS | 0o700)).ok();
             Ok(())
         }
@@ -170,7 +170,7 @@ fn settle(draft: &Path, path: &Path, entry: &Entry) -> io::Result<()> {
                 found.set_permissions(Permissions::from_mode(file.mode & MODE_BITS))
             };
             if !draft.exists() {
-                // It was in place, and may be somebody else's.
+                // The file was already in place. It may belong to another user, so errors are ignored.
                 return mark(path).or(Ok(()));
             }
             mark(draft)?;

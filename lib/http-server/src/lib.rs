@@ -1,4 +1,4 @@
-//! Serves HTTP with limits on what an unauthenticated caller can take: connections, time, and the size of headers.
+//! Serves HTTP with limits on what an unauthenticated caller can use: connections, time, and the size of headers.
 
 use std::{convert::Infallible, io, pin::pin, sync::Arc, time::Duration};
 
@@ -18,14 +18,14 @@ use tokio::{
 };
 use tower::{Service, ServiceExt};
 
-/// How long an authenticated connection may last. The command line sends no request on a connection that is older than
-/// five minutes, and its largest request arrives in the other ten at half a Mbit/s.
+/// How long an authenticated connection may last. The command line sends no request on a connection that is older than five
+/// minutes. The remaining ten minutes are enough for its largest request at 0.5 Mbit/s.
 const CONNECTION_LIMIT: Duration = Duration::from_mins(15);
 
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub handshake: HandshakeLimits,
-    /// In bytes, for the request line and the headers.
+    /// The maximum size of the request line and the headers, in bytes.
     pub largest_head: usize,
     /// Whether a connection may carry several requests.
     pub keep_alive: bool,
@@ -44,18 +44,18 @@ impl Limits {
     };
 }
 
-/// Every request has its connection among its extensions.
+/// A handle to a request's connection. Every request has one in its extensions.
 #[derive(Clone, Default)]
 pub struct Connection(Arc<SetOnce<OwnedSemaphorePermit>>);
 
 impl Connection {
-    /// Lifts the handshake's limits. The permit is kept until the connection and every clone of this have gone.
+    /// Lifts the handshake limits. The permit is held until the connection has closed and every clone of this handle is dropped.
     pub fn authenticate(&self, permit: OwnedSemaphorePermit) {
         self.0.set(permit).ok();
     }
 }
 
-/// `open` makes a connection ready for HTTP, as with a TLS handshake.
+/// Serves `routes` forever. `open` prepares each connection for HTTP, for example with a TLS handshake.
 pub async fn serve<Opening, Stream, Routes, Reply>(
     listener: TcpListener,
     limits: Limits,
@@ -74,7 +74,7 @@ where
     let mut incoming = Listener::new(listener, limits.handshake);
     let mut http = http1::Builder::new();
     http.keep_alive(limits.keep_alive).max_buf_size(limits.largest_head);
-    // This also closes a connection that is idle.
+    // This timeout also closes idle connections.
     http.timer(TokioTimer::new()).header_read_timeout(limits.handshake.timeout);
     loop {
         let (stream, handshake) = incoming.next().await;

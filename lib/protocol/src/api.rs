@@ -1,43 +1,42 @@
-//! The broker's HTTP interface, which the command line reaches through the API
-//! server's service proxy.
+//! The operator's HTTP API, which the command line reaches through the API server's service proxy.
 
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-/// The name of the service's port that serves it.
+/// The name of the Service port for this API.
 pub const PORT_NAME: &str = "api";
 
-/// The `Upgrade` header with which the command line asks the proxy for a tunnel. All that follows is inside that.
+/// The value of the `Upgrade` header with which the command line opens a tunnel. All API requests go through the tunnel.
 pub const TUNNEL_PROTOCOL: &str = "gleaner-2";
 
 /// Carries a token of the namespace's service account.
 pub const TOKEN_HEADER: &str = "gleaner-token";
-/// The audience of that token, so that it is good for nothing else.
+/// The token's audience, which makes the token useless for anything else.
 pub const AUDIENCE: &str = "gleaner.dev";
-/// The service account whose token proves a right to a namespace.
+/// The service account whose token proves access to a namespace.
 pub const SERVICE_ACCOUNT: &str = "default";
 
-/// Answers with a list of [`HostGroup`]s in JSON, which is empty unless the cluster holds hosts or waits for them.
+/// The route returns a list of [`HostGroup`]s in JSON. The list is empty unless the cluster holds hosts or waits for them.
 pub fn explanation_path(namespace: &str, cluster: &str) -> String {
     format!("/v1/namespaces/{namespace}/virtualclusters/{cluster}/account")
 }
 
-/// Hosts that a request is kept from for the same reason, or that it has.
+/// Hosts that a request holds, or that it cannot use for a common reason.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostGroup {
-    /// In one word, for programs.
+    /// The reason as one machine-readable word.
     pub verdict: String,
     pub why: String,
     pub names: Vec<String>,
 }
 
-/// Answers with the tree of the network, as a `crate::network::Outline`.
+/// The route returns the network's tree, as a [`crate::network::Outline`].
 pub fn network_path(namespace: &str) -> String {
     format!("/v1/namespaces/{namespace}/network")
 }
 
-/// Answers with [`Hosts`] in JSON. The namespace is only the one to which the caller proves a right.
+/// The route returns [`Hosts`] in JSON. The namespace is used only to authorize the caller.
 pub fn hosts_path(namespace: &str) -> String {
     format!("/v1/namespaces/{namespace}/hosts")
 }
@@ -57,18 +56,18 @@ pub struct HostOutlook {
     pub room: String,
     pub state: String,
     pub reason: String,
-    /// The whole ones that it lends.
+    /// The number of whole CPUs that the desktop lends.
     pub cpus: u64,
-    /// If it is idle, its chance of staying so for the next hour, such as `85%`.
+    /// For an idle desktop, the chance that it stays idle for the next hour, such as `85%`.
     pub stays_free: Option<String>,
 }
 
-/// Takes a page's query, and answers with its HTML. Only Gleaner's own namespace is shown the names of all others.
+/// The route takes a page's query and returns its HTML. Only callers in Gleaner's own namespace see other namespaces' names.
 pub fn dashboard_path(namespace: &str) -> String {
     format!("/v1/namespaces/{namespace}/dashboard")
 }
 
-/// Answers with [`Health`] in JSON.
+/// The route returns [`Health`] in JSON.
 pub fn health_path(namespace: &str) -> String {
     format!("/v1/namespaces/{namespace}/health")
 }
@@ -77,18 +76,18 @@ pub fn health_path(namespace: &str) -> String {
 #[serde(rename_all = "camelCase")]
 pub struct Health {
     pub version: String,
-    /// Why the store could not be written and read just now.
+    /// The error, if a test write and read of the store has just failed.
     pub store_fault: Option<String>,
-    /// It is absent until the first check has ended.
+    /// None until the first check of the store has finished.
     pub store_check: Option<crate::store::QuickCheck>,
     pub failing_writes: Vec<FailingWrite>,
     /// The node label that names a desktop's room.
     pub room_label: String,
-    /// The desktops that have no label of any level.
+    /// The desktops that have no topology label at any level.
     pub unplaced: Vec<String>,
 }
 
-/// Something that the API server does not let the operator write.
+/// A resource that the API server does not let the operator write.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct FailingWrite {
     pub namespace: Option<String>,
@@ -96,12 +95,13 @@ pub struct FailingWrite {
     pub cause: String,
 }
 
-/// Takes a POST of a [`crate::store::Task`] and answers with its progress, both in JSON. The namespace must be Gleaner's own.
+/// The route takes a POST of a [`crate::store::Task`] and returns its progress, both in JSON.
+/// The namespace must be Gleaner's own.
 pub fn store_path(namespace: &str) -> String {
     format!("/v1/namespaces/{namespace}/store")
 }
 
-/// Takes a [`UsageQuery`], and answers with a list of [`Usage`]s in JSON.
+/// The route takes a [`UsageQuery`], and returns a list of [`Usage`]s in JSON.
 pub fn usage_path(namespace: &str) -> String {
     format!("/v1/namespaces/{namespace}/usage")
 }
@@ -109,7 +109,7 @@ pub fn usage_path(namespace: &str) -> String {
 #[derive(Debug, Deserialize)]
 pub struct UsageQuery {
     pub by: UsageBy,
-    /// Of every namespace. Only a right to Gleaner's own shows their names and their jobs'.
+    /// Whether to cover all namespaces. Their names and their jobs' names are shown only with access to Gleaner's own namespace.
     #[serde(default)]
     pub all: bool,
     /// Such as `2027-03`.
@@ -130,52 +130,52 @@ pub enum UsageBy {
 pub struct Usage {
     pub name: String,
     pub cpu_hours: f64,
-    /// To owners' returns and failed desktops. They are not among the others, and are not charged.
+    /// CPU hours lost to returning owners and failed desktops. They are not part of `cpu_hours`, and are not charged.
     pub lost_cpu_hours: f64,
     pub credits: f64,
 }
 
-/// Takes a POST of a HarvestJob's spec, and answers with a list of [`Choice`]s, both in JSON.
+/// The route takes a POST of a HarvestJob's spec, and returns a list of [`Choice`]s, both in JSON.
 pub fn quote_path(namespace: &str) -> String {
     format!("/v1/namespaces/{namespace}/quote")
 }
 
-/// One way to run a job, as a reservation would have it.
+/// One option for running a job, expressed as a reservation.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Choice {
     pub start: String,
     pub finish: String,
     pub hosts: u32,
-    /// The reservation's, which has room for the job's start.
+    /// The reservation's walltime, which includes time for the job to start up.
     pub walltime: String,
     pub risk: Option<String>,
-    /// The most credits that it can cost.
+    /// The maximum cost, in credits.
     pub cost: f64,
 }
 
-/// Takes a POST of a [`crate::files::Request`] and answers with its reply, both in CBOR.
+/// The route takes a POST of a [`crate::files::Request`] and returns its reply, both in CBOR.
 pub fn files_path(namespace: &str) -> String {
     format!("/v1/namespaces/{namespace}/files")
 }
 
-/// Answers with the next piece of a job's output, as an octet stream.
+/// The route returns the next piece of a job's output, as an octet stream.
 pub fn log_path(namespace: &str, job: &str) -> String {
     format!("/v1/namespaces/{namespace}/jobs/{job}/log")
 }
 
-/// The cursor that follows the piece. It is absent when no more can come.
+/// The response header with the cursor for the next piece of output. It is absent when the output has ended.
 pub const NEXT_HEADER: &str = "gleaner-next";
 
 #[derive(Debug, Deserialize)]
 pub struct LogQuery {
     pub from: Cursor,
-    /// Whether to hold the answer back for a while when there is nothing new.
+    /// Whether to long-poll when there is no new output.
     #[serde(default)]
     pub wait: bool,
 }
 
-/// A place in a job's output, written `ATTEMPT.OFFSET`.
+/// A position in a job's output, written `ATTEMPT.OFFSET`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Cursor {

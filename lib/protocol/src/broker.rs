@@ -1,7 +1,7 @@
-//! What a launcher and the broker say over their one connection.
+//! The messages on the main connection between a launcher and the broker.
 //!
-//! Both sides state where they stand and never what has changed, so after a
-//! reconnection each says its last word again and nothing is lost.
+//! Both sides send their current state, never a delta. After a reconnection each side repeats its last message, so nothing is
+//! lost.
 
 use std::{
     net::IpAddr,
@@ -16,32 +16,32 @@ use crate::{
     duties::{Author, Resume},
 };
 
-/// The most output that one message carries.
+/// The maximum bytes of output in one message.
 pub const OUTPUT_CHUNK: usize = 256 << 10;
 
-/// The most output that is stored of one attempt.
+/// The maximum bytes of output that are stored for one attempt.
 pub const OUTPUT_LIMIT: u64 = 256 << 20;
 
-/// How long an unanswered connection lasts. The kernel answers for a frozen
-/// launcher, so only a host that is really gone runs into this.
+/// How long a connection survives without TCP acknowledgements. The kernel still acknowledges for a frozen launcher, so only a
+/// host that is really gone reaches this limit.
 pub const SILENCE_LIMIT: Duration = Duration::from_secs(10);
 
-/// How long a launcher that has been without the broker for so long waits before it calls again.
-/// Thousands that all called twice a second would slow the start of a new operator.
+/// Returns how long a launcher waits before it reconnects, given how long it has been without the broker.
+/// The pause grows because thousands of launchers that retried twice a second would slow the start of a new operator.
 pub fn reconnect_pause(without: Duration) -> Duration {
     (without / 2).clamp(Duration::from_millis(500), Duration::from_secs(4))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FromLauncher {
-    /// The first message, whose shape no version may change.
+    /// The first message. Its format must be the same in every version of the protocol.
     Hello(Hello),
-    /// The first message of a further connection, which then carries [`crate::files`].
+    /// The first message of an additional connection, which then carries [`crate::files`].
     Files(Hello),
-    /// Likewise for [`crate::tasks`].
+    /// The first message of an additional connection, which then carries [`crate::tasks`].
     Tasks(Hello),
     Report(Stage),
-    /// The command's output from `offset` on. The next waits for this one's answer.
+    /// The command's output, starting at `offset`. The launcher waits for the reply before it sends more output.
     Output {
         offset: u64,
         bytes: Bytes,
@@ -53,19 +53,19 @@ pub struct Hello {
     pub version: u32,
     pub attempt: AttemptId,
     pub host: usize,
-    /// Where its peers can reach it.
+    /// The address at which the other hosts can reach this host.
     pub address: IpAddr,
 }
 
-/// How far a host has come.
+/// A host's progress through an attempt.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stage {
     AwaitingGo,
-    /// The desktop's agent has said go.
+    /// The desktop's agent has sent the go.
     Cleared,
-    /// Its peers have answered, and the inputs are on their way.
+    /// The host's peers have answered, and it is downloading the inputs.
     Fetching,
-    /// Its peers on the roster with this number have answered, and it has the inputs.
+    /// The host's peers on the roster with this number have answered, and it has the inputs.
     Met {
         roster: u64,
     },
@@ -74,29 +74,29 @@ pub enum Stage {
         peer: String,
         cause: String,
     },
-    /// It puts its checkpoint in place, and runs the scripts.
+    /// The host is restoring its checkpoint and running the `prepare` scripts.
     Preparing,
     Prepared,
     Running,
-    /// It runs, but the last checkpoint has failed.
+    /// The job is running, but the last checkpoint has failed.
     Unsaved {
         why: String,
     },
-    /// The job stands still, because one of its hosts is frozen or has no go.
+    /// The job is paused, because one of its hosts is frozen or has no go.
     Paused,
-    /// The command is over. The scripts run, and the outputs are stored.
+    /// The command has ended. The host is running the `cleanup` scripts and uploading the outputs.
     Finishing,
-    /// No job code is left here, and the desktop was not taken back before that.
+    /// All job processes on the host have ended, and the desktop was not taken back before they did.
     Ended(Box<Ending>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ending {
-    /// What became of the command, on the host that ran it.
+    /// The command's outcome. Only the host that ran the command reports it.
     pub outcome: Option<Outcome>,
-    /// Whether the kernel killed any process here for lack of memory.
+    /// Whether the kernel killed any process on this host for lack of memory.
     pub out_of_memory: bool,
-    /// How long the job has run, in all of its attempts that count.
+    /// The job's total running time, over the attempts that count towards its walltime.
     pub work: Duration,
     /// The checkpoint that the attempt began with, unless the attempt has stored one of its own.
     pub restored: Option<Resume>,
@@ -106,7 +106,7 @@ pub struct Ending {
 /// What went wrong on one host, before the command or after it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Setback {
-    /// The files that it begins with cannot be put in place.
+    /// The host's initial files could not be put in place.
     Staging {
         cause: String,
         is_hosts_fault: bool,
@@ -120,7 +120,7 @@ pub enum Setback {
     OutputsNotStored {
         cause: String,
     },
-    /// So many of the outputs were passed over, the first for this cause.
+    /// `count` output files were skipped. `cause` is the reason for the first of them.
     LeftOut {
         count: usize,
         cause: String,
@@ -131,7 +131,7 @@ pub enum Setback {
 pub struct ScriptFailure {
     pub author: Author,
     pub outcome: Outcome,
-    /// The end of its output.
+    /// The end of the script's output.
     pub last_words: String,
 }
 
@@ -151,9 +151,9 @@ pub enum FromBroker {
     Stored {
         length: u64,
     },
-    /// The store did not take the last output.
+    /// The store did not accept the last `Output` message.
     NotStored,
-    /// The launcher has no business here, and is to exit.
+    /// The broker rejects the launcher, which must exit.
     Dismissed {
         why: String,
     },
@@ -162,13 +162,13 @@ pub enum FromBroker {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Order {
     Wait,
-    /// Write the host file, see that the peers answer, and fetch the inputs.
+    /// Write the host file, check that the peers answer, and fetch the inputs.
     Meet(Roster),
-    /// Every host has the inputs, so none needs another's any more.
+    /// Restore any checkpoint and run `prepare`. Every host has the inputs by now, so no host needs to serve them any more.
     Prepare,
     /// Run the command, on host 0, and serve remote shells.
     Run {
-        /// When the first of the hosts has to be given back.
+        /// The earliest time at which any of the hosts must be given back.
         until: Option<SystemTime>,
     },
     /// Kill the command, clean up, store the outputs, and report.
@@ -178,7 +178,7 @@ pub enum Order {
 /// The hosts of an attempt, in the order of the host file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Roster {
-    /// Differs between rosters whose peers differ.
+    /// Identifies the list of peers: rosters with different peers have different numbers.
     pub number: u64,
     pub peers: Vec<Peer>,
 }

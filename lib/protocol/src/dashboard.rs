@@ -8,5 +8,5 @@ pub const HEADERS: [(&str, &str); 4] = [
     ("cache-control", "no-store"),
 ];
 
-/// The headers of an error. The browser reloads, so a screen on a wall recovers by itself.
+/// The headers of an error page. They make the browser reload, so that an unattended display recovers by itself.
 pub const TRY_AGAIN: [(&str, &str); 1] = [("refresh", "5")];

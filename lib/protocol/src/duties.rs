@@ -1,4 +1,4 @@
-//! What a launcher does beside running the command.
+//! What a launcher does besides running the command: inputs, scripts, checkpoints and outputs.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -14,22 +14,23 @@ pub const FAILURE_AFTER_RESTORE: Duration = Duration::from_mins(5);
 pub struct Duties {
     pub has_inputs: bool,
     pub resume: Option<Resume>,
-    /// Each in the order in which they run.
+    /// The scripts that run before the command, in order.
     pub prepare: Vec<Script>,
+    /// The scripts that run after the command, in order.
     pub cleanup: Vec<Script>,
     pub checkpoint: Option<Checkpointing>,
     pub outputs: Option<Choice>,
-    /// Makes it a sweep's host, which keeps these of each task's files.
+    /// Set on a sweep's hosts. It selects the files that are kept from each task.
     pub tasks: Option<Choice>,
-    /// Where volumes are mounted. Nothing is collected from them.
+    /// The mount points of volumes. No files are collected from them.
     pub mounts: Vec<PathBuf>,
 }
 
-/// The checkpoint that an attempt goes on from.
+/// The checkpoint from which an attempt resumes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Resume {
     pub round: Round,
-    /// How much of the walltime it has used.
+    /// How much of the walltime the job had used at the checkpoint.
     pub work: Duration,
 }
 
@@ -55,7 +56,7 @@ pub struct Checkpointing {
     pub grace: Duration,
 }
 
-/// Patterns. With no `paths`, all that has changed is chosen.
+/// Patterns that select files. If `paths` is empty, all changed files are selected.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Choice {
     pub paths: Vec<String>,

@@ -1,7 +1,7 @@
-//! Asking for files and handing them in: of the store, or of another host of the same attempt.
+//! The protocol for downloading and uploading files, with the store or with another host of the same attempt.
 //!
-//! Each request has one reply, in order. One that hands in a tree is answered with the chunks that the store
-//! lacks, and takes effect only when there are none. So it can be made again after any cut.
+//! Each request has one reply, in order. A request that submits a tree is answered with the chunks that the store lacks, and
+//! takes effect only when none is lacking. So the request is safe to repeat after any interruption.
 
 use std::{fmt, str::FromStr, time::Duration};
 
@@ -9,12 +9,12 @@ use bytes::Bytes;
 use gleaner_files::{Chunk, Digest, Name, Tree};
 use serde::{Deserialize, Serialize};
 
-/// Room for the largest tree.
+/// The size limit of a message, which is enough for the largest tree.
 pub const LARGEST_MESSAGE: usize = 32 << 20;
 
-/// How often a tree is handed in before its sender gives up on chunks that do not stay.
+/// How many times a sender submits a tree before it gives up because the store keeps lacking chunks.
 pub const MOST_OFFERS: usize = 4;
-/// How many connections about files a launcher holds to the broker at once.
+/// The maximum number of file connections from one launcher to the broker.
 pub const MOST_CONNECTIONS: usize = 16;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,22 +26,23 @@ pub enum Request {
     User(UserRequest),
     /// Only from a launcher, to the broker.
     Host(HostRequest),
-    /// Only from another host: what these patterns match in the working directory.
+    /// Only from another host. Asks for the files in the working directory that match these patterns.
     Select(Vec<String>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum UserRequest {
-    /// Adds files to the namespace's, in place of those of the same names.
+    /// Adds files to the namespace, replacing files of the same names.
     Put(Tree),
-    /// What is at a path, under its whole names.
+    /// Asks for the entry at a path and everything inside it, with their full paths.
     Get(Name),
-    /// What is left of a job's outputs, named from their folder on: as many as a tree holds, from those `after` a name.
+    /// Asks for a job's outputs that still exist, with paths relative to their folder. The reply is one page: as many entries as
+    /// a tree holds, starting after the name `after`.
     Outputs {
         job: String,
         after: Name,
     },
-    /// What a task of a sweep has printed, once it has ended.
+    /// Asks for the output of a sweep's task that has ended.
     TaskLog {
         job: String,
         task: u32,
@@ -65,17 +66,17 @@ pub enum UserRequest {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum HostRequest {
     Inputs,
-    /// This host's part of a checkpoint.
+    /// Asks for this host's part of a checkpoint.
     Restore(Round),
-    /// Hands in this host's part of the attempt's checkpoint of this number.
+    /// Submits this host's part of the attempt's checkpoint with this number.
     KeepCheckpoint(u32, Part),
     KeepOutputs(Tree),
-    /// The checkpoint of this task.
+    /// Asks for the checkpoint of this task.
     RestoreTask(u32),
     KeepTask(u32, Part),
-    /// Like `KeepTask`, but it also replaces a better checkpoint, after which the task has failed.
+    /// Like `KeepTask`, but replaces even a better checkpoint. It is used when the task has failed after restoring that one.
     ReplaceTask(u32, Part),
-    /// Has the store take the chunks of files that a task's report is about to name.
+    /// Prepares the store for the chunks of the files that a task's report is about to name.
     Offer(Tree),
 }
 
@@ -88,14 +89,14 @@ pub enum Reply {
     Part(Part),
     Listing(Listing),
     Checkpoints(Vec<CheckpointEntry>),
-    /// With a sentence on how the task has ended, unless it has succeeded.
+    /// A task's output. `failure` is a sentence on how the task failed, or None if it succeeded.
     TaskLog {
         log: Bytes,
         failure: Option<String>,
     },
-    /// The store no longer has that part.
+    /// The store no longer has the requested part.
     Missing,
-    /// The store no longer has this chunk whole.
+    /// This chunk is damaged or missing in the store.
     Damaged(Digest),
     Refused {
         why: String,
@@ -104,26 +105,26 @@ pub enum Reply {
     Unavailable {
         why: String,
     },
-    /// Not yet the reply: a host that waits for the chunks itself is still there.
+    /// A keep-alive before the real reply, from a host that is itself still waiting for the chunks.
     Waiting,
 }
 
-/// Names one checkpoint of a job. A later one is greater.
+/// Identifies one checkpoint of a job. A later checkpoint compares greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Round {
     pub attempt: u32,
     pub number: u32,
 }
 
-/// What one host has of a checkpoint, or of the outputs.
+/// One host's share of a checkpoint or of the outputs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Part {
     pub tree: Tree,
-    /// What it began with, and has removed.
+    /// The files that the host began with and that the job has removed.
     pub gone: Vec<Name>,
     /// How long the job had run, in all of its attempts, when it last wrote to these files.
     pub work: Duration,
-    /// Whether any of them is more than a log. If not, its `work` counts only where no host's is.
+    /// Whether any file is more than a log. If not, this part's `work` counts only when no other host's part has state.
     pub has_state: bool,
     /// A file that was still being written when it was captured.
     #[serde(default)]
@@ -131,7 +132,7 @@ pub struct Part {
     /// An append-only file that was being written at the capture.
     #[serde(default)]
     pub growing_file: Option<Name>,
-    /// Whether it has no file of `checkpoint.paths`.
+    /// Whether the part has no file of `checkpoint.paths`.
     #[serde(default)]
     pub has_only_outputs: bool,
 }
@@ -155,7 +156,7 @@ pub struct CheckpointEntry {
     pub unfinished_file: Option<Name>,
     /// Whether the job has failed right after this checkpoint was restored.
     pub is_rejected: bool,
-    /// Whether a next attempt would get it.
+    /// Whether the next attempt would restore this checkpoint.
     pub is_next: bool,
 }
 
@@ -163,7 +164,7 @@ pub struct CheckpointEntry {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Listing {
     pub items: Vec<Item>,
-    /// Bytes, of the whole namespace.
+    /// The bytes that the whole namespace uses.
     pub used: u64,
     pub quota: u64,
 }
@@ -172,9 +173,9 @@ pub struct Listing {
 pub struct Item {
     pub name: Name,
     pub kind: ItemKind,
-    /// Of a folder, that of all the files in it.
+    /// For a folder, the total size of the files in it.
     pub bytes: u64,
-    /// In seconds since 1970. Of a folder, that of its newest file.
+    /// In seconds since 1970. For a folder, the time of its newest file.
     pub modified: Option<i64>,
 }
 

@@ -3,7 +3,7 @@
 /// The launcher's path in Gleaner's own image.
 pub const LAUNCHER_IN_IMAGE: &str = "/usr/bin/gleaner-launcher";
 
-/// Holds all the folders that follow, but for the home.
+/// The parent of all the folders below, except [`HOME`].
 pub const OWN: &str = "/.gleaner";
 
 /// Filled by the init container, and read-only after that.
@@ -11,7 +11,7 @@ pub const BIN: &str = "/.gleaner/bin";
 pub const LAUNCHER: &str = "/.gleaner/bin/gleaner-launcher";
 /// A link to the launcher. Open MPI 4 needs it at the same path on every host.
 pub const REMOTE_SHELL: &str = "/.gleaner/bin/gleaner-rsh";
-/// More of them.
+/// Further links to the launcher.
 pub const SYNC: &str = "/.gleaner/bin/gleaner-sync";
 pub const SBATCH: &str = "/.gleaner/bin/gleaner-sbatch";
 pub const SESSION: &str = "/.gleaner/bin/gleaner-session";
@@ -21,15 +21,15 @@ pub const SLURM_BIN: &str = "/.gleaner/bin/slurm";
 /// The files in [`BIN`] that are mounted over the image's own in `/etc`, to give the job's user and group a name.
 pub const ACCOUNT_FILES: [&str; 2] = ["passwd", "group"];
 
-/// The attempt's Secret, with one file for each of the keys that follow.
+/// The mount point of the attempt's Secret, which has a file for each of the keys below.
 pub const CREDENTIALS: &str = "/.gleaner/credentials";
 pub const AUTHORITY_KEY: &str = "ca.crt";
 pub const CERTIFICATE_KEY: &str = "tls.crt";
 pub const PRIVATE_KEY_KEY: &str = "tls.key";
 
-/// What the launcher writes for the job.
+/// The folder for the files that the launcher writes for the job.
 pub const RUN: &str = "/.gleaner/run";
-/// A line with the host's address for each slot, the one format that every MPI reads.
+/// The host file has one line per slot, with the host's address. This is the only format that every MPI reads.
 pub const HOSTFILE: &str = "/.gleaner/run/hostfile";
 
 pub const HOME: &str = "/home/gleaner";

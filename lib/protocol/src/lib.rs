@@ -65,11 +65,10 @@ pub struct Assignment {
     pub host: usize,
     pub broker: SocketAddr,
     pub slots: u32,
-    /// Of all the job's attempts that count.
+    /// The limit on the job's total running time, over the attempts that count.
     pub walltime: Duration,
-    /// How many of the words that follow are the entrypoint. The rest are the
-    /// command. They travel as the container's arguments so that the kubelet
-    /// expands `$(NAME)` in them.
+    /// How many of the arguments after the assignment are the entrypoint. The rest are the command. Both are passed as the
+    /// container's arguments so that the kubelet expands `$(NAME)` in them.
     pub entrypoint_words: usize,
     /// The working directory, if the job chose one.
     pub working_dir: Option<PathBuf>,

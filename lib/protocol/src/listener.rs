@@ -1,7 +1,7 @@
-//! Accepts connections that anybody can open, and bounds those that have not authenticated yet.
+//! Accepts connections from anybody, and limits the connections that have not authenticated yet.
 //!
 //! Any pod can connect, and must neither use up the listener's memory nor lock others out. So only a limited number of
-//! connections may be unauthenticated at once, and a further one evicts the oldest.
+//! connections may be unauthenticated at once. At the limit, a new connection evicts the oldest.
 
 use std::{collections::VecDeque, io, time::Duration};
 
@@ -16,7 +16,7 @@ use crate::wire;
 #[derive(Clone, Copy)]
 pub struct HandshakeLimits {
     pub max_pending: usize,
-    /// No connection is evicted sooner than this, so a burst of rightful callers only has to wait.
+    /// No connection is evicted sooner than this, so a burst of legitimate callers only has to wait.
     pub grace: Duration,
     /// How long a connection may take to authenticate.
     pub timeout: Duration,
@@ -25,7 +25,7 @@ pub struct HandshakeLimits {
 pub struct Listener {
     socket: TcpListener,
     limits: HandshakeLimits,
-    /// When each connection arrived. Dropping its sender evicts it.
+    /// The arrival time of each unauthenticated connection, with a sender that evicts the connection when dropped.
     pending: VecDeque<(Instant, oneshot::Sender<()>)>,
 }
 
@@ -57,7 +57,7 @@ impl Listener {
 }
 
 impl Unauthenticated {
-    /// Runs the handshake, unless the connection is evicted or times out first. It then stops counting against the limit.
+    /// Runs the handshake, unless the connection is evicted or times out first. Afterwards the connection is no longer counted.
     pub async fn run_handshake<T>(
         self,
         work: impl Future<Output = io::Result<T>>,

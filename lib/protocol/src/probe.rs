@@ -1,7 +1,7 @@
-//! How one agent measures its way to another.
+//! How one agent measures the latency and bandwidth to another.
 //!
-//! The caller says whom it wants, since a node can claim another's address. Then it sends words of eight bytes, and each comes back.
-//! For a word of zeros it is sent bytes instead, until it hangs up.
+//! The caller first names the desktop that it wants, since a node can claim another node's address. It then sends eight-byte
+//! words, and the peer echoes each. A word of zeros asks the peer to stream bytes instead, until the caller disconnects.
 
 use std::{
     hash::{BuildHasher, RandomState},
@@ -20,28 +20,29 @@ use crate::layout::{AUTHORITY_KEY, CERTIFICATE_KEY, PRIVATE_KEY_KEY};
 pub const PORT: u16 = 7477;
 /// The name in the certificate that all agents share.
 pub const AGENT_NAME: &str = "agent.gleaner.dev";
-/// Its Secret, and the files of that.
+/// The Secret that holds the agents' certificate. [`FILES`] lists its keys.
 pub const SECRET: &str = "gleaner-agents";
 pub const FILES: [&str; 3] = [AUTHORITY_KEY, CERTIFICATE_KEY, PRIVATE_KEY_KEY];
 
-/// The most that one measuring of bandwidth sends.
+/// The maximum bytes that one bandwidth measurement sends.
 pub const MOST_BYTES: u64 = 4 << 20;
-/// The rest of a visit takes less, with its handshake and its headers.
+/// An upper bound on the other traffic of one probe, including the handshake and the headers.
 pub const VISIT_BYTES: u64 = 16 << 10;
 
 const ROUND_TRIPS: u64 = 16;
 const FLOW: u64 = 0;
 const PIECE: usize = 16 << 10;
-/// The start of a flow is not timed, since TCP is still speeding up and a shaper still has its burst.
+/// The start of a flow is not timed, since TCP is still in slow start and a traffic shaper still allows a burst. The warm-up ends
+/// after this time or this many bytes.
 const RUN_UP: (Duration, u64) = (Duration::from_millis(80), MOST_BYTES / 4);
 const LONGEST_FLOW: Duration = Duration::from_millis(400);
 
-/// Has a connection send nothing more once it is dropped.
+/// Makes the connection discard unsent data and reset when it is dropped.
 pub fn make_abrupt(stream: &TcpStream) -> io::Result<()> {
     SockRef::from(stream).set_linger(Some(Duration::ZERO))
 }
 
-/// The shortest of a few. The other end cannot answer early, since it does not know the words.
+/// Returns the shortest of several round trips. The peer cannot answer early, because the words are random.
 pub async fn round_trip(
     stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
     peer: &str,
@@ -61,7 +62,7 @@ pub async fn round_trip(
     Ok(shortest)
 }
 
-/// In bits a second, as timed here. It ends the visit.
+/// Measures the bandwidth from the peer in bits per second, timed at this end. This must be the last step of a probe.
 pub async fn bandwidth(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io::Result<u64> {
     send(stream, FLOW).await?;
     let (began, mut piece, mut bytes, mut mark) = (Instant::now(), vec![0; PIECE], 0, None);
@@ -76,7 +77,8 @@ pub async fn bandwidth(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io
                 let rate = |bytes: u64, since: Instant| {
                     u128::from(bytes) * 8_000_000 / since.elapsed().as_micros().max(1)
                 };
-                // What a lost packet has held up in the run-up comes all at once. A slow flow is long enough to be timed whole.
+                // Data that a lost packet delayed during the warm-up arrives all at once, and inflates the rate. A slow flow is
+                // long enough to be timed as a whole, so its overall rate caps the result.
                 let most =
                     if bytes < MOST_BYTES { rate(bytes, began) * 21 / 20 } else { u128::MAX };
                 let bits = rate(bytes - before, since).min(most);
@@ -87,7 +89,7 @@ pub async fn bandwidth(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io
     }
 }
 
-/// Answers one visit, as the desktop of this name. Unless `may_flow`, it hangs up when it is asked for bytes.
+/// Answers one probe as the desktop `name`. If `may_flow` returns false, a bandwidth request ends the probe.
 pub async fn answer(
     stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
     name: &str,
@@ -106,7 +108,7 @@ pub async fn answer(
                     stream.write_all(&piece).await?;
                 }
                 stream.flush().await?;
-                // The caller hangs up first, or the last bytes would be thrown away.
+                // Wait for the caller to disconnect, or the last bytes would be discarded.
                 return stream.read_u8().await.map(drop);
             }
             FLOW => break,

@@ -1,18 +1,18 @@
-//! What the hosts of one attempt say to each other: a greeting, a pulse, a remote shell, a capture or a copy.
+//! The messages between the hosts of one attempt: greetings, heartbeats, remote shells, captures and file copies.
 
 use std::{ffi::OsString, path::PathBuf};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-/// The port on which every launcher listens, in its own pod. It lies below the
-/// kernel's ephemeral ports, and MPI's search for a free port passes over it.
+/// The port on which every launcher listens, in its own pod. It is below the kernel's ephemeral ports, and MPI's search for a
+/// free port skips it.
 pub const PORT: u16 = 7476;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Call {
     Greet,
-    /// From the first host, again and again: whether job code may run on all hosts.
+    /// The heartbeat from the first host. `run` says whether job code may run on all hosts.
     Pulse {
         run: bool,
     },
@@ -21,48 +21,48 @@ pub enum Call {
     StdinClosed,
     /// The rest of the connection carries [`crate::files`].
     Files,
-    /// Copy what these patterns match in the working directory of the host with this index.
-    /// With none, what has changed there and has not been copied to or from it since.
+    /// Copy the files that match `patterns` from the working directory of host `from`.
+    /// With no patterns, copy the files that have changed there and have not been synchronized since.
     Sync {
         from: usize,
         patterns: Vec<String>,
         keep: Keep,
     },
-    /// From the first host. The first of these on a connection begins a capture, and sends the job its signal.
+    /// Sent by the first host. The first `Capture` on a connection begins a capture, and sends the job its checkpoint signal.
     Capture(CaptureStep),
 }
 
-/// Which of the receiver's files a copy leaves as they are.
+/// Which of the receiver's files a copy must not overwrite.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Keep {
     Nothing,
     Newer,
-    /// Those with changes that no other host has seen.
+    /// The files with changes that no other host has seen.
     News,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CaptureStep {
-    /// Let the job run, and look at its files.
+    /// Let the job run, and inspect its files.
     Look,
-    /// Wait no more for the files that have been open at every look, and look.
+    /// Treat the files that were open at every inspection as logs, and stop waiting for them. Then inspect the files.
     Overlook,
-    /// Stop it, and look.
+    /// Stop the job, and inspect its files.
     Stop,
-    /// Copy its files, let it go on, and store them as the checkpoint of this number.
+    /// Copy the job's files, resume the job, and store the copies as the checkpoint with this number.
     Take { number: u32 },
 }
 
-/// How a host's files for a checkpoint stand. Those that stay open for good, as logs do, count only as changes.
+/// The state of a host's checkpoint files. Files that stay open permanently, such as logs, affect only `has_changes`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Look {
-    /// Whether any differs from the last checkpoint.
+    /// Whether any file differs from the last checkpoint.
     pub has_changes: bool,
-    /// Whether any is open for writing, or has only just been written at the signal.
+    /// Whether any file is open for writing, or has only just been written in response to the signal.
     pub is_writing: bool,
-    /// Whether any has been open at every look, and is still waited for.
+    /// Whether any file has been open at every inspection, and the capture still waits for it.
     pub is_held_open: bool,
-    /// If the signal has reached a process here, whether any has been written since.
+    /// Whether any file has been written since the signal. It is None unless the signal has reached a process on this host.
     pub has_answered: Option<bool>,
 }
 
@@ -71,8 +71,8 @@ pub struct Script {
     /// For `/bin/sh -c`.
     pub text: OsString,
     pub directory: Option<PathBuf>,
-    /// How the caller's environment differs from the one that its host began
-    /// with; no value means unset. What differs between hosts stays each one's own.
+    /// The variables that the caller has changed from its host's initial environment. None means that the variable is unset. Only
+    /// changes are sent, so that each host keeps its host-specific variables.
     pub environment: Vec<(OsString, Option<OsString>)>,
 }
 
@@ -88,7 +88,7 @@ pub enum Answer {
     Exited {
         code: u8,
     },
-    /// With the patterns that matched nothing.
+    /// The copy has finished. `unmatched` has the patterns that matched nothing.
     Synced {
         unmatched: Vec<String>,
     },

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Task {
-    /// The caller chooses it at random, so that the operator can tell a repeated request from a new one.
+    /// The caller chooses the id at random, so that the operator can tell a repeated request from a new one.
     pub id: u64,
     pub action: Action,
 }
@@ -21,7 +21,7 @@ pub enum Action {
     },
 }
 
-/// A place for the store. A store that has moved keeps one in its old place, so this is a stored format.
+/// A location for the store. A store that has moved writes this value to its old location, so it is a stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Location {
     Volume,
@@ -41,7 +41,7 @@ pub struct S3Location {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Progress {
-    /// With words for how far it has come.
+    /// The text describes the progress so far.
     Running(String),
     Done(Report),
     Failed(String),
@@ -71,7 +71,7 @@ pub enum FindingKind {
     Orphan,
 }
 
-/// The result of a check that may have read only some of the content. It names nothing, since any user can ask for it.
+/// The result of a check that may have read only some of the content. It has only counts, since any user can ask for it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct QuickCheck {
     pub faults: usize,

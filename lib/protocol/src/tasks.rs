@@ -1,13 +1,14 @@
-//! Handing out a sweep's tasks, and handing in their results, on a connection of their own.
+//! The protocol for assigning a sweep's tasks and reporting their results, on a separate connection.
 //!
-//! A launcher runs on while its results are being stored. It keeps each until it hears that, and sends it again on a new connection.
+//! A launcher keeps running tasks while its results are being stored. It keeps each report until the broker acknowledges it, and
+//! resends unacknowledged reports on a new connection.
 
 use std::time::Duration;
 
 use gleaner_files::{Bundle, Name, Tree};
 use serde::{Deserialize, Serialize};
 
-/// The file among a task's own that has what it has printed.
+/// The file that holds a task's output, among the task's result files.
 const LOG: &str = "gleaner.log";
 
 pub fn log_name() -> Name {
@@ -16,7 +17,7 @@ pub fn log_name() -> Name {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FromWorker {
-    /// The first message: the tasks that it has from an earlier connection.
+    /// The first message: the tasks that the worker still has from an earlier connection.
     Holding(Vec<u32>),
     Reports(Vec<Report>),
 }
@@ -25,11 +26,11 @@ pub enum FromWorker {
 pub enum ToWorker {
     /// The first message: the names of the tasks' variables.
     Variables(Vec<String>),
-    /// Those that find no free slot wait for one.
+    /// Run these tasks. A task waits on the worker if no slot is free.
     Run(Vec<Task>),
-    /// Another copy has settled these.
+    /// Stop these tasks, because a run on another host has settled them.
     Abandon(Vec<u32>),
-    /// The reports up to this number are safe.
+    /// The reports up to this number have been stored.
     Stored(u32),
 }
 
@@ -37,7 +38,7 @@ pub enum ToWorker {
 pub struct Task {
     pub index: u32,
     pub values: Vec<String>,
-    /// What its directory begins with.
+    /// The initial contents of the task's directory.
     pub files: Tree,
 }
 
@@ -50,11 +51,11 @@ pub struct Report {
     pub failure: Option<Failure>,
     /// The log and the small files.
     pub small: Bundle,
-    /// The other files, whose chunks the store has been sent.
+    /// The other files. Their chunks have already been uploaded to the store.
     pub large: Tree,
 }
 
-/// The names are those of the store's format, and of `results.csv`.
+/// Why a task failed. The variants' names are part of the store's format and of `results.csv`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Failure {
     NonZeroExit(i32),
@@ -64,13 +65,13 @@ pub enum Failure {
     WalltimeExceeded,
     OutOfMemory,
     OutOfDisk,
-    /// Its own input or its results could not be copied.
+    /// The task's input or its results could not be copied.
     FilesNotCopied,
     NoQuorum,
 }
 
 impl Failure {
-    /// As a shell would give it.
+    /// Returns the exit code that a shell would report.
     pub fn exit_code(self) -> Option<i32> {
         match self {
             Self::NonZeroExit(code) => Some(code),
@@ -95,7 +96,7 @@ impl Failure {
     }
 }
 
-/// It follows the words "the task".
+/// The text completes a sentence that begins with "the task".
 impl std::fmt::Display for Failure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {

@@ -1,7 +1,7 @@
 //! Mutual TLS between launchers and to the broker.
 //!
-//! The operator is the only authority. It signs one certificate for the broker
-//! and one for each attempt, and the name in a certificate is all that it grants.
+//! The operator is the only certificate authority. It signs one certificate for the broker and one for each attempt. The name in
+//! a certificate alone decides what its holder may do.
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
@@ -51,13 +51,13 @@ fn provider() -> Arc<CryptoProvider> {
     ring::default_provider().into()
 }
 
-/// Lets libraries that build their own TLS clients find the cryptography. It may be called more than once.
+/// Installs the default crypto provider, for libraries that build their own TLS clients. It may be called more than once.
 pub fn install_provider() {
     Arc::unwrap_or_clone(provider()).install_default().ok();
 }
 
 impl Credentials {
-    /// Calls others as the holder of these credentials.
+    /// Returns a TLS client that authenticates with these credentials.
     pub fn dialer(&self) -> Result<Dialer, CredentialsError> {
         let (chain, key) = self.identity()?;
         let config =
@@ -66,14 +66,14 @@ impl Credentials {
         Ok(Dialer(Arc::new(config.with_client_auth_cert(chain, key)?).into()))
     }
 
-    /// Accepts callers that hold any certificate of the same authority. Which
-    /// one they hold is for [`holds_certificate`] to say.
+    /// Accepts callers that hold any certificate of the same authority. Use [`holds_certificate`] to check which certificate a
+    /// caller holds.
     pub fn mutual_acceptor(&self) -> Result<Acceptor, CredentialsError> {
         let roots = roots(&self.authority)?.into();
         self.acceptor(WebPkiClientVerifier::builder_with_provider(roots, provider()).build()?)
     }
 
-    /// Accepts anybody.
+    /// Accepts any caller, without a client certificate.
     pub fn open_acceptor(&self) -> Result<Acceptor, CredentialsError> {
         self.acceptor(WebPkiClientVerifier::no_client_auth())
     }
@@ -102,7 +102,7 @@ fn roots(authority: &str) -> Result<RootCertStore, CredentialsError> {
 pub struct Dialer(TlsConnector);
 
 impl Dialer {
-    /// Connects to `address`, which must answer within `patience` and then prove to be `name`.
+    /// Connects to `address`, which must accept within `connect_timeout` and then present a certificate for `name`.
     pub async fn dial(
         &self,
         address: SocketAddr,
@@ -133,7 +133,7 @@ impl Acceptor {
     }
 }
 
-/// Talks only to the holder of the broker's certificate, and shows no certificate itself.
+/// A TLS client that accepts only the broker's certificate, and presents no certificate itself.
 pub struct BrokerVerifier(TlsConnector);
 
 impl BrokerVerifier {

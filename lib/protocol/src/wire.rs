@@ -20,7 +20,7 @@ use tokio_util::codec::{Decoder, Encoder, Framed, LengthDelimitedCodec};
 
 use crate::broker::{OUTPUT_CHUNK, SILENCE_LIMIT};
 
-/// Room for the largest command line and environment that Linux allows by default.
+/// The size limit of a message, which is enough for the largest command line and environment that Linux allows by default.
 const LARGEST_MESSAGE: usize = 5 << 20;
 
 const LARGEST_GREETING: usize = 4 << 10;
@@ -35,24 +35,24 @@ pub fn link<In, Out>(stream: TlsStream<TcpStream>) -> Link<In, Out> {
     Framed::new(stream, Codec::up_to(LARGEST_MESSAGE))
 }
 
-/// To a caller that has yet to show its right. Its buffers begin small, since the broker has one for each desktop.
+/// Returns a link to a caller that is not authenticated yet. The buffers start small, since the broker has a link per desktop.
 pub fn unauthenticated_link<In, Out>(stream: TlsStream<TcpStream>) -> Link<In, Out> {
     Framed::with_capacity(stream, Codec::up_to(LARGEST_GREETING), 256)
 }
 
-/// The same connection, once it has. It then has room for a launcher's reports and output.
+/// Raises the message limit once the caller is authenticated, so that a launcher's reports and output fit.
 pub fn trust<In, Out>(mut link: Link<In, Out>) -> Link<In, Out> {
     // `map_codec` would grow both buffers.
     *link.codec_mut() = Codec::up_to(2 * OUTPUT_CHUNK);
     link
 }
 
-/// The same connection, from now on about files or tasks.
+/// Converts a link to carry files or tasks, with their larger message limit.
 pub fn into_file_link<In, Out, A, B>(link: Link<A, B>) -> Link<In, Out> {
     link.map_codec(|_| Codec::up_to(crate::files::LARGEST_MESSAGE))
 }
 
-/// The connection's bytes in both directions, for a caller that frames its messages itself.
+/// Splits a link into a raw reader and writer, for a caller that frames its messages itself.
 pub fn into_halves<In, Out>(
     link: Link<In, Out>,
 ) -> (impl AsyncRead + Unpin + Send, impl AsyncWrite + Unpin + Send) {
@@ -72,7 +72,7 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
         .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error.to_string()))
 }
 
-/// Like [`decode`], for bytes from another program. One byte can become dozens in memory, so the items are counted first.
+/// Like [`decode`], for bytes from another program. One encoded byte can take dozens in memory, so the items are counted first.
 pub fn decode_message<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
     let mut rest = if bytes.len() > MOST_ITEMS { bytes } else { &[] };
     let mut items = 0;
@@ -99,7 +99,7 @@ pub async fn listen(port: u16) -> io::Result<TcpListener> {
     }
 }
 
-/// The next caller. A failure to accept, as for lack of file descriptors, passes with time.
+/// Returns the next connection. Errors, such as running out of file descriptors, are temporary, so they are retried.
 pub async fn accept(listener: &TcpListener) -> TcpStream {
     loop {
         match listener.accept().await {

@@ -1,4 +1,4 @@
-//! What the operator and the agents show of themselves: logs, metrics and probes.
+//! Logs, metrics and health probes for the operator and the agents.
 
 mod logs;
 mod server;
@@ -6,5 +6,5 @@ mod server;
 pub use logs::Logs;
 pub use server::{Question, serve};
 
-/// The bounds, in seconds, by which give-backs are counted.
+/// The histogram buckets, in seconds, for the time that it takes to give a desktop back to its owner.
 pub const GIVE_BACK_BOUNDS: [f64; 7] = [0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0];

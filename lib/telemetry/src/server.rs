@@ -1,4 +1,4 @@
-//! The port on which Prometheus and the kubelet ask.
+//! The HTTP server for Prometheus's scrapes and the kubelet's probes.
 
 use std::{
     convert::Infallible,
@@ -19,7 +19,7 @@ use tokio::net::TcpListener;
 
 const PORT: u16 = 9476;
 const LIMITS: Limits = Limits {
-    // With no grace, since the kubelet must never wait.
+    // There is no grace period, since the kubelet must never wait.
     handshake: HandshakeLimits {
         max_pending: 64,
         grace: Duration::ZERO,
@@ -32,7 +32,7 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Question {
-    /// `/livez`: would a restart do no good?
+    /// `/livez`, which fails only if a restart would help.
     IsAlive,
     /// `/readyz`
     IsReady,
@@ -40,9 +40,10 @@ pub enum Question {
     Metrics,
 }
 
-/// `answer` gives the text, or why the answer is no. It returns only if it cannot listen.
+/// Serves the probes and the metrics. Returns only if it cannot listen.
 ///
-/// With a `token_file`, the metrics are only for callers that show its content as a bearer token.
+/// `answer` returns the response body, or the reason for a 503. With a `token_file`, `/metrics` requires the file's content as a
+/// bearer token.
 pub async fn serve<A>(
     token_file: Option<PathBuf>,
     answer: impl Fn(Question) -> A + Send + Sync + 'static,
@@ -68,7 +69,7 @@ where
     gleaner_http_server::serve(listener, LIMITS, async |stream| Ok(stream), routes).await
 }
 
-/// The status and the text of an answer that says no.
+/// The status and the body of an error response.
 type Refusal = (StatusCode, &'static str);
 
 fn question(request: &Request<Incoming>, token_file: Option<&Path>) -> Result<Question, Refusal> {
@@ -86,7 +87,8 @@ fn question(request: &Request<Incoming>, token_file: Option<&Path>) -> Result<Qu
     }
 }
 
-/// The file is read each time, since the kubelet may deliver it after the start. Hashes are compared in constant time.
+/// Checks the bearer token. The file is read each time, since the kubelet may mount it after startup. The hashes are compared in
+/// constant time.
 fn has_token(request: &Request<Incoming>, file: &Path) -> bool {
     let shown =
         request.headers().get(AUTHORIZATION).and_then(|it| it.as_bytes().strip_prefix(b"Bearer "));

@@ -1,4 +1,4 @@
-//! Which page is wanted. All of that is in the query, so the dashboard works under any path.
+//! Identifies the requested page. The address is entirely in the query string, so the dashboard works under any path.
 
 use serde::Deserialize;
 
@@ -7,13 +7,13 @@ use serde::Deserialize;
 pub struct Address {
     pub(crate) page: Page,
     pub(crate) namespace: String,
-    /// Of a room or a job.
+    /// The name of a room or a job.
     pub(crate) name: String,
-    /// Of a long list, from 0.
+    /// The page number within a long list, from 0.
     pub(crate) part: usize,
-    /// Whether the plan shows a week, and not a day.
+    /// Whether the plan shows a week instead of a day.
     pub(crate) week: bool,
-    /// Whether the page stays as it is.
+    /// Whether automatic reloading is off.
     pub(crate) paused: bool,
 }
 

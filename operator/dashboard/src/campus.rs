@@ -1,4 +1,4 @@
-//! The campus room by room, and one room desktop by desktop.
+//! The campus page, which lists the rooms, and the room page, which lists a room's desktops.
 
 use std::collections::BTreeMap;
 
@@ -36,7 +36,7 @@ struct Room<'a> {
     observed: usize,
 }
 
-/// Of the looks that there are.
+/// The formatted number of desktops in each state, omitting states with no desktops.
 type Counts = Vec<(Look, String)>;
 
 #[derive(Template)]
@@ -109,7 +109,7 @@ pub fn room(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
     .render()
 }
 
-/// `desk-2` comes before `desk-10`.
+/// Groups the desktops by room. Within a room, `desk-2` comes before `desk-10`.
 pub fn by_room<'a>(scene: &'a Scene<'_>) -> BTreeMap<&'a str, Vec<&'a Desktop>> {
     let mut rooms = BTreeMap::<_, Vec<&Desktop>>::new();
     for desktop in &scene.desktops {

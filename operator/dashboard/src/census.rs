@@ -1,4 +1,4 @@
-//! What the desktops have done in each of the last 168 hours, by room, how long they have slept, and how fast they were given back.
+//! Usage statistics: each room's CPU time in the last 168 hours, the time that desktops slept, and how fast they were given back.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -13,47 +13,48 @@ use serde::{Deserialize, Serialize};
 use crate::scene::{Desktop, Look, holders};
 
 pub const HOURS: i64 = 7 * 24;
-/// Of a longer gap between two counts, nothing is known.
+/// A longer gap between two samples is not counted, because the desktops' states during the gap are unknown.
 const LONGEST_GAP: Duration = Duration::from_mins(2);
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Census {
-    /// By room, and by hours since 1970.
+    /// Keyed by room, and then by hours since 1970.
     rooms: BTreeMap<String, BTreeMap<i64, Hour>>,
-    /// How many were within each bound and not the one before, and then how many were in none.
+    /// A histogram of give-back times over `GIVE_BACK_BOUNDS`. The buckets are not cumulative, and the last is the overflow.
     give_backs: [u64; GIVE_BACK_BOUNDS.len() + 1],
     pub sleep: Sleep,
     #[serde(skip)]
     counted_at: Option<Instant>,
-    /// By desktop, as last seen.
+    /// Each desktop's give-back time at the previous sample.
     #[serde(skip)]
     last_give_backs: HashMap<String, Option<f64>>,
 }
 
-/// In hosts times seconds, since the store was made.
+/// Totals in host-seconds since the store was created.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Sleep {
     pub slept: u64,
-    /// Held by work, after they were woken.
+    /// The time that desktops worked after they were woken.
     pub woken: u64,
 }
 
-/// In CPU seconds. Each is a part of the one before it, but for the last, which is a part of the free.
+/// One hour's CPU seconds. `free` is a part of `watched`. `working` and `forgone` are each a part of `free`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "[u64; 4]", into = "[u64; 4]")]
 pub(crate) struct Hour {
     pub watched: u64,
-    /// Idle and open.
+    /// Time in which the desktops were idle and open, with or without a job.
     pub free: u64,
     pub working: u64,
-    /// Under a policy that only observes.
+    /// Idle time under a policy that only observes.
     pub forgone: u64,
 }
 
 impl Census {
-    /// Takes the desktops to have been as they are since the last count. Gives the seconds of the give-backs that are new.
+    /// Takes a sample, assuming that each desktop has been in its current state since the previous sample.
+    /// Returns the durations of the new give-backs, in seconds.
     pub fn count(
         &mut self,
         desktops: &[Desktop],
@@ -99,7 +100,7 @@ impl Census {
         &self.give_backs
     }
 
-    /// By hours since 1970, of one room or of all.
+    /// Returns the tallies of one room, or of all rooms for None, keyed by hours since 1970.
     pub(crate) fn hours(&self, room: Option<&str>) -> BTreeMap<i64, Hour> {
         let mut sums = BTreeMap::<_, Hour>::new();
         let rooms = self.rooms.iter().filter(|(name, _)| room.is_none_or(|room| room == *name));

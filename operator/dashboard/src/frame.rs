@@ -1,4 +1,4 @@
-//! What all pages have: a heading, the way to the others, and long lists in parts.
+//! The parts that all pages share: the heading, the navigation tabs, and pagination.
 
 use gleaner_crds::VirtualCluster;
 
@@ -6,16 +6,16 @@ use crate::{Address, Scene, Viewer, address::Page, words};
 
 pub struct Frame {
     pub title: String,
-    /// Each with whether it is the current one.
+    /// Each tab, with whether it is the current tab.
     pub tabs: [(Link, bool); 5],
     pub is_paused: bool,
     pub toggle: String,
     pub clock: String,
-    /// The only one whose jobs are named.
+    /// The namespace whose jobs are shown by name, or None if all jobs are.
     pub namespace: Option<String>,
 }
 
-/// With no `target`, only text.
+/// A link, or plain text if `target` is None.
 pub struct Link {
     pub text: String,
     pub target: Option<String>,
@@ -26,6 +26,7 @@ pub struct Figure {
     pub meaning: String,
 }
 
+/// The pagination controls of a long list.
 pub struct Parts {
     pub words: String,
     pub before: Option<String>,
@@ -79,7 +80,7 @@ impl Link {
         Self::new(&title(scene, namespace, name), address.to(Page::Job, namespace, name))
     }
 
-    /// To its job, if it has one that the viewer may see.
+    /// Links to the cluster's job. Returns plain text for a reservation, or for a job that the viewer may not see.
     pub fn cluster(scene: &Scene<'_>, address: &Address, cluster: &VirtualCluster) -> Self {
         let (namespace, name) = key(cluster);
         match (scene.viewer.sees(namespace), cluster.spec.job.is_some()) {
@@ -116,7 +117,8 @@ impl Figure {
 }
 
 impl Parts {
-    /// The part that the address asks for, or the last, and the way to the others if there are any.
+    /// Returns the requested page of `all`, or the last page if that is out of range. Also returns the controls, if there are
+    /// several pages.
     pub fn of<'a, T>(all: &'a [T], size: usize, address: &Address) -> (&'a [T], Option<Self>) {
         let last = all.len().saturating_sub(1) / size;
         let part = address.part.min(last);

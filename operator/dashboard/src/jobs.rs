@@ -1,4 +1,4 @@
-//! The list of jobs, and one job with its attempts. Neither has anything of a job's command, environment or output.
+//! The job list, and the page of one job with its attempts. Neither page shows a job's command, environment or output.
 
 use std::{cmp::Reverse, collections::HashMap};
 
@@ -40,7 +40,7 @@ struct Summary {
     phase: String,
     when: String,
     why: String,
-    /// In percent, and in words.
+    /// The progress as a percentage and as text.
     progress: Option<(u64, String)>,
 }
 
@@ -95,7 +95,8 @@ impl Summary {
             JobPhase::Running | JobPhase::Paused => ("Started", &status.start_time),
             _ => ("Planned for", &status.prospect.planned_start),
         };
-        // What is said of an attempt may quote the command or its output. What is said of the queue never does.
+        // A message about an attempt may quote the command or its output, so it is not shown. A message about the queue never
+        // does.
         let answer = cluster
             .and_then(|it| it.status.as_ref())
             .filter(|it| it.prospect.planned_start.is_some());
@@ -170,7 +171,7 @@ fn facts(scene: &Scene<'_>, job: &HarvestJob) -> Vec<(&'static str, String)> {
     facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }
 
-/// The newest first. A sweep has one for each stay on a host, and lists none.
+/// Returns a row for each attempt, newest first. A sweep lists none, since it has an attempt for each period on each host.
 fn attempts(scene: &Scene<'_>, job: &HarvestJob) -> Vec<[String; 5]> {
     let time = |time: Option<&Time>| time.map(|it| scene.moment(instant(it))).unwrap_or_default();
     let live = job.live_attempt().filter(|_| job.spec.sweep.is_none()).map(|status| {

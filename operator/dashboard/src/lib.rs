@@ -1,6 +1,6 @@
-//! The dashboard: from a [`Scene`] and an [`Address`] to a page of HTML, with no I/O or clock.
+//! The dashboard, which renders a [`Scene`] and an [`Address`] as a page of HTML. Rendering uses no I/O or clock.
 //!
-//! The pages have no scripts. Askama escapes all that goes into them.
+//! The pages have no scripts. Askama escapes all values in them.
 
 mod address;
 mod campus;

@@ -1,4 +1,4 @@
-//! The network as a tree, with what is wrong with it first.
+//! The network page, which lists the problems and then shows the tree.
 
 use askama::Template;
 use gleaner_protocol::network::{Entry, Outline};
@@ -17,7 +17,7 @@ struct Network<'a> {
     frame: Frame,
     outline: &'a Outline,
     findings: Vec<&'a Entry>,
-    /// How many more there are.
+    /// How many findings are not shown.
     more: usize,
     entries: &'a [Entry],
     parts: Option<Parts>,

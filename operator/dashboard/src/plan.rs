@@ -23,7 +23,7 @@ struct Plan {
     frame: Frame,
     is_week: bool,
     other_span: String,
-    /// Each with its place in percent.
+    /// The labels of the time axis, each with its position in percent.
     ticks: Vec<(f64, String)>,
     closings: Vec<Row>,
     more_closings: usize,
@@ -60,7 +60,7 @@ struct Group<'a> {
     desktops: usize,
 }
 
-/// The time that is shown.
+/// The timeline's axis, with the span of time that it shows.
 struct Ruler<'a>(&'a Scene<'a>, Span);
 
 pub fn page(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
@@ -118,7 +118,7 @@ impl<'a> Booking<'a> {
     }
 }
 
-/// A row for the desktops that are closed at the same times, and the most desktops first.
+/// Returns a row for each group of desktops that are closed at the same times, largest group first.
 fn closings(ruler: &Ruler<'_>, address: &Address) -> Vec<Row> {
     let mut alike = BTreeMap::<_, Group<'_>>::new();
     for (room, desktops) in by_room(ruler.0) {
@@ -148,7 +148,7 @@ fn closings(ruler: &Ruler<'_>, address: &Address) -> Vec<Row> {
 }
 
 impl Ruler<'_> {
-    /// The closings that begin within it. The last may have no end.
+    /// Returns the closed periods that begin within the axis's span. The last period may have no end.
     fn gaps(&self, open: &[Opening]) -> Vec<(Instant, Instant)> {
         let (mut gaps, mut closed_from) = (Vec::new(), self.1.from);
         for Opening { from, until } in open {

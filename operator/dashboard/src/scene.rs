@@ -1,4 +1,4 @@
-//! What a page is made from.
+//! The data from which a page is rendered.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -23,13 +23,13 @@ pub struct Scene<'a> {
     pub clusters: Vec<Arc<VirtualCluster>>,
     pub census: &'a Census,
     pub network: &'a Outline,
-    /// By namespace, if the ledger can be read.
+    /// Each namespace's usage, or None if the ledger cannot be read.
     pub spent: Option<Vec<Spent>>,
-    /// Of the job that the address names.
+    /// The past attempts of the job that the address names.
     pub attempts: Vec<PastAttempt>,
 }
 
-/// Whose names may be shown.
+/// Decides which namespaces' names and jobs a page may show.
 #[derive(Clone, Copy)]
 pub enum Viewer<'a> {
     Everybody,
@@ -38,7 +38,7 @@ pub enum Viewer<'a> {
 
 pub struct Desktop {
     pub host: Arc<IdleHost>,
-    /// Its place down to its room, such as `north/library/a`. It is empty if it has none.
+    /// The desktop's topology path down to its room, such as `north/library/a`. It is empty if the node has no such labels.
     pub room: String,
 }
 
@@ -56,7 +56,7 @@ impl Viewer<'_> {
 }
 
 impl Desktop {
-    /// `labels` name the levels, down to the room.
+    /// `labels` are the node labels of the topology's levels, down to the room.
     pub fn new(host: Arc<IdleHost>, node: &impl Resource, labels: &[&str]) -> Self {
         let place = labels.iter().filter_map(|&label| node.labels().get(label).map(String::as_str));
         Self { host, room: place.collect::<Vec<_>>().join("/") }
@@ -66,7 +66,7 @@ impl Desktop {
         self.host.metadata.name.as_deref().unwrap_or_default()
     }
 
-    /// Those that it lends, or would.
+    /// Returns the number of CPUs that the desktop lends, or would lend.
     pub(crate) fn cpus(&self) -> u64 {
         let card = self.host.status.as_ref().and_then(|status| status.card.as_ref());
         let all = Quantity::from_whole(card.map_or(0, |card| card.cpus).into());
@@ -95,7 +95,7 @@ impl Desktop {
     }
 }
 
-/// How a desktop stands, as the pages tell it.
+/// A desktop's state, as the pages show it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Look {
     Working,
@@ -126,13 +126,13 @@ impl Look {
             [self as usize]
     }
 
-    /// Each has a shape of its own, as well as a colour.
+    /// Returns the CSS class. Each class has its own shape as well as its own colour.
     pub fn class(self) -> &'static str {
         ["working", "idle", "left", "used", "closed", "asleep", "off", "unknown"][self as usize]
     }
 }
 
-/// By desktop.
+/// The clusters that hold each desktop, keyed by the desktop's name.
 pub(crate) type Holders<'a> = HashMap<&'a str, Vec<&'a VirtualCluster>>;
 
 pub(crate) fn holders(clusters: &[Arc<VirtualCluster>]) -> Holders<'_> {

@@ -1,4 +1,4 @@
-//! What has been harvested, lost and forgone, by whom and where, and how fast desktops were given back.
+//! The totals page: CPU time harvested, lost and forgone, by namespace and by room, and how fast desktops were given back.
 
 use std::cmp::Reverse;
 
@@ -24,14 +24,14 @@ struct Totals {
     week: Week,
     rooms: Vec<(Link, [String; 3])>,
     parts: Option<Parts>,
-    /// None, if the ledger cannot be read.
+    /// None if the ledger cannot be read.
     namespaces: Option<Vec<Bar>>,
     give_backs: Vec<Bar>,
 }
 
 struct Bar {
     name: String,
-    /// In percent of the longest.
+    /// In percent of the longest bar.
     length: f64,
     values: Vec<String>,
 }
@@ -123,7 +123,7 @@ fn namespaces(spent: &[Spent], viewer: Viewer<'_>) -> Vec<Bar> {
     named.into_iter().map(bar).collect()
 }
 
-/// None, until there has been one.
+/// Returns the histogram's bars, or no bars before the first give-back.
 fn give_backs(counts: &[u64]) -> Vec<Bar> {
     let most = counts.iter().copied().max().unwrap_or(0);
     let bar = |(bound, &count)| Bar {

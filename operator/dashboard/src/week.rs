@@ -42,7 +42,7 @@ impl Cell {
 }
 
 impl Week {
-    /// Of one room, or of all.
+    /// Builds the heat map of one room, or of all rooms for None.
     pub fn of(scene: &Scene<'_>, room: Option<&str>) -> Self {
         let (counted, now) = (scene.census.hours(room), hour_of(scene.now));
         let mut days: Vec<Day> = Vec::new();

@@ -1,4 +1,4 @@
-//! Times and numbers as the pages write them.
+//! Formats times and numbers for the pages.
 
 use gleaner_units::{Duration, Instant};
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
@@ -6,20 +6,20 @@ use jiff::{Timestamp, civil::DateTime, tz::Offset};
 use crate::Scene;
 
 impl Scene<'_> {
-    /// By the campus's clocks.
+    /// Converts a time to the campus's time zone.
     pub(crate) fn local(&self, time: Instant) -> DateTime {
         let shifted = time.as_unix().saturating_add(self.zone.offset(time));
         Offset::UTC.to_datetime(Timestamp::from_second(shifted).unwrap_or(Timestamp::MAX))
     }
 
-    /// `19:00`, or on another day `Mon 1 Mar 19:00`.
+    /// Formats a time as `19:00` if it is today, and otherwise as `Mon 1 Mar 19:00`.
     pub(crate) fn moment(&self, time: Instant) -> String {
         let local = self.local(time);
         let is_today = local.date() == self.local(self.now).date();
         local.strftime(if is_today { "%R" } else { "%a %-d %b %R" }).to_string()
     }
 
-    /// A status's message, with its times as the pages write them.
+    /// Rewrites the timestamps in a status message in the pages' format.
     pub(crate) fn retold(&self, message: &str) -> String {
         let retell = |word: &str| {
             let time = word.trim_end_matches([' ', '.', ',', ';']);
@@ -32,7 +32,7 @@ impl Scene<'_> {
     }
 }
 
-/// `12,345`.
+/// Formats a number with thousands separators, such as `12,345`.
 pub fn number(value: impl TryInto<u64>) -> String {
     let digits = value.try_into().unwrap_or(0).to_string();
     let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
@@ -43,7 +43,7 @@ pub fn count(amount: usize, noun: &str) -> String {
     format!("{} {noun}{}", number(amount), if amount == 1 { "" } else { "s" })
 }
 
-/// With decimals only while they matter.
+/// Formats a number of hours, with decimals only below 10.
 pub fn hours(hours: f64) -> String {
     match hours {
         ..=0.0 => "0".to_owned(),
@@ -57,7 +57,7 @@ pub fn in_hours(seconds: u64) -> String {
     hours(Duration::from_secs(seconds).as_hours())
 }
 
-/// Rounded, and 0 of nothing.
+/// Returns a rounded percentage of at most 100, or 0 if `whole` is 0.
 pub fn percent(part: u64, whole: u64) -> u64 {
     part.saturating_mul(100).saturating_add(whole / 2).checked_div(whole).unwrap_or(0).min(100)
 }

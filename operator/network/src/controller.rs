@@ -14,7 +14,8 @@ use tokio::time::sleep;
 
 use crate::{Desktop, Layout, Model, Reading};
 
-/// A new model makes the planner begin anew, so the next waits for so many times as long as one took, and for this at least.
+/// A new model makes the planner start over. So the pause after each pass is this many times as long as the pass took, and at
+/// least `SHORTEST_PAUSE`.
 const REST: u32 = 100;
 const SHORTEST_REST: Duration = Duration::from_secs(1);
 
@@ -22,7 +23,7 @@ pub struct Network {
     informers: Arc<Informers>,
     settings: Arc<Settings>,
     pub model: Published<Model>,
-    /// By desktop.
+    /// Each desktop's peers and traffic budget, keyed by the desktop's name.
     pub probing: Published<HashMap<String, Probing>>,
 }
 
@@ -30,7 +31,7 @@ pub struct Network {
 type Facts = (Vec<Desktop>, Vec<bool>);
 
 impl Network {
-    /// It has a model from the start, or a restart would take every desktop's peers away.
+    /// Builds the first model at once. Otherwise, a restart would clear every desktop's peers.
     pub fn new(informers: Arc<Informers>, settings: Arc<Settings>) -> Self {
         let network = Self {
             informers,

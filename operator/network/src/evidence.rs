@@ -1,4 +1,4 @@
-//! The readings that count, as each desktop sees them.
+//! Validates the desktops' readings, and pairs the readings from both ends of each link.
 
 use std::{collections::HashMap, ops::RangeInclusive};
 
@@ -6,25 +6,25 @@ use gleaner_units::{Bandwidth, Latency, Link};
 
 use crate::{Desktop, Reading};
 
-/// Whatever lies outside these is no campus network.
+/// Readings outside these ranges are impossible on a campus network.
 const LATENCIES: RangeInclusive<Latency> =
     Latency::from_micros(1)..=Latency::from_micros(2_000_000);
 const BANDWIDTHS: RangeInclusive<Bandwidth> =
     Bandwidth::from_bits(10_000)..=Bandwidth::from_megabits(400_000);
 
-/// A peer is near if it is no worse than the best by more than a factor of two and this, and has this share of the best bandwidth.
+/// A peer is near if its latency is at most twice the best plus `JITTER_MICROS`, and it has `NEAR_PERCENT` of the best bandwidth.
 const JITTER_MICROS: u64 = 300;
 const NEAR_PERCENT: u64 = 60;
 
-/// By desktop.
+/// Each desktop's validated readings, indexed like the desktops.
 pub struct Evidence(Vec<View>);
 
 #[derive(Default)]
 pub struct View {
     pub edges: Vec<Edge>,
-    /// The best of its own readings, which no other desktop can talk down.
+    /// The best of the desktop's own readings, which no other desktop's report can lower.
     pub best: Link,
-    /// The peers of which its readings are impossible.
+    /// The peers for which the desktop has reported impossible readings.
     pub wild: Vec<String>,
 }
 
@@ -37,11 +37,11 @@ pub struct Edge {
     pub theirs: Nearness,
 }
 
-/// How a peer compares with a desktop's best, by that desktop's own readings.
+/// How a peer compares with a desktop's best peer, according to that desktop's own readings.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Nearness {
     Far,
-    /// By latency, but with less bandwidth or none measured.
+    /// Near by latency, but the bandwidth is lower or has not been measured.
     Narrow,
     Near,
 }
@@ -93,7 +93,7 @@ impl Evidence {
 }
 
 impl View {
-    /// The most that it has shown to a peer.
+    /// Returns the highest bandwidth that a peer has confirmed.
     pub fn proven(&self) -> Option<Bandwidth> {
         self.edges.iter().filter_map(|edge| edge.agreed.bandwidth).max()
     }

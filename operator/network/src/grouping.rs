@@ -1,4 +1,4 @@
-//! Places for the desktops that lack labels, and doubts about the labels of the others.
+//! Infers rooms for desktops that lack labels, and detects room labels that the readings contradict.
 
 use std::collections::BTreeSet;
 
@@ -7,8 +7,8 @@ use crate::{
     evidence::{Edge, Evidence, Nearness},
 };
 
-/// Where a desktop has no label from the level `room` down, those that are near each other make a room.
-/// Its subnet stands in for the level above, if that is missing too.
+/// Returns each desktop's place. Desktops with no label at the level `room` or below form a room if they are near each other. If
+/// such a desktop also lacks the level above, its subnet stands in for that label.
 pub fn places(desktops: &[Desktop], evidence: &Evidence, room: usize) -> Vec<Place> {
     let is_unplaced = |it: usize| {
         desktops[it]
@@ -30,7 +30,7 @@ pub fn places(desktops: &[Desktop], evidence: &Evidence, room: usize) -> Vec<Pla
             .map(|it| it.peer)
     };
 
-    // Each room is known by the first of its desktops.
+    // Each room is identified by its first desktop.
     let (mut first, mut in_order) = (vec![None; desktops.len()], unplaced.clone());
     in_order.sort_by_key(|&index| desktops[index].order());
     for start in in_order {
@@ -42,7 +42,7 @@ pub fn places(desktops: &[Desktop], evidence: &Evidence, room: usize) -> Vec<Pla
             }
         }
     }
-    // One with a slow port is near nobody, but its latency may still point to one room.
+    // A desktop with a slow port is near no other desktop, but its latency may still point to a single room.
     let room_of = |index: usize| {
         first[index].or_else(|| {
             let mut rooms: BTreeSet<_> =
@@ -57,9 +57,9 @@ pub fn places(desktops: &[Desktop], evidence: &Evidence, room: usize) -> Vec<Pla
     places
 }
 
-/// What speaks against a desktop's label for its room.
+/// Evidence against a desktop's room label.
 pub struct Doubt {
-    /// A desktop of another room that it is near.
+    /// A desktop in another room that this desktop is near.
     pub nearer: Option<usize>,
 }
 
@@ -78,7 +78,7 @@ pub fn doubt(
         edge.own == Nearness::Far
             || (edge.own == Nearness::Narrow && edge.agreed.bandwidth.is_some())
     };
-    // It takes its own word, or that of two others.
+    // Doubting a label takes either the desktop's own readings, or the readings of at least two desktops in its room.
     let by_itself = nearer.is_some() && !mates.is_empty() && mates.iter().all(is_apart);
     let by_others = mates.len() >= 2 && mates.iter().all(|edge| edge.theirs == Nearness::Far);
     (by_itself || by_others).then_some(Doubt { nearer })

@@ -1,9 +1,11 @@
-//! The campus's network, with no I/O, clock or Kubernetes: who is to measure whom, and what follows from the readings.
+//! The campus's network: which desktops measure each other, and what follows from their readings. Only [`controller`] uses I/O, a
+//! clock or Kubernetes.
 //!
-//! The [`Model`] is a tree. Its leaves are the desktops, each with its port, and its branches the domains, each with its uplink.
-//! A path is as good as its worst link.
+//! The [`Model`] is a tree. Its leaves are the desktops, each with its port, and its branches are the domains, each with its
+//! uplink. A path is as good as its worst link.
 //!
-//! No desktop is believed about another. A link counts only when both of its ends have measured it, and then by the worse figure.
+//! No desktop's report about another is trusted alone. A link counts only when both ends have measured it, and the worse reading
+//! is used.
 
 pub mod controller;
 mod evidence;
@@ -20,7 +22,7 @@ use ipnet::IpNet;
 pub use model::{Attachment, Layout, Model};
 pub use peers::{MOST_PEERS, peers};
 
-/// A domain at each level, widest first, where it is known.
+/// A desktop's domain at each topology level, widest first. An unknown domain is None.
 pub type Place = Vec<Option<String>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -28,7 +30,7 @@ pub struct Desktop {
     pub name: String,
     pub labels: Place,
     pub address: Option<IpAddr>,
-    /// As it says itself, like all that follows.
+    /// This field and the fields below are reported by the desktop itself.
     pub subnet: Option<String>,
     pub link_speed: Option<Bandwidth>,
     pub readings: Vec<Reading>,
@@ -41,7 +43,7 @@ pub struct Reading {
     pub bandwidth: Option<Bandwidth>,
 }
 
-/// The subnet that a desktop names, if that is one and holds its address.
+/// Parses the subnet that a desktop reports. Returns None if it is invalid or does not contain the desktop's address.
 pub fn subnet(text: &str, address: IpAddr) -> Option<IpNet> {
     text.parse::<IpNet>().ok().filter(|it| it.contains(&address)).map(|it| it.trunc())
 }
@@ -51,13 +53,13 @@ impl Desktop {
         subnet(self.subnet.as_ref()?, self.address?)
     }
 
-    /// `desk-2` comes before `desk-10`.
+    /// Returns a sort key by which `desk-2` comes before `desk-10`.
     fn order(&self) -> (&str, usize, &str) {
         (self.name.trim_end_matches(|it: char| it.is_ascii_digit()), self.name.len(), &self.name)
     }
 }
 
-/// The upper one, of an even number.
+/// Returns the median. With an even number of values, returns the upper of the middle two.
 fn median<T: Ord>(values: impl IntoIterator<Item = T>) -> Option<T> {
     let mut values: Vec<_> = values.into_iter().collect();
     values.sort_unstable();

@@ -1,4 +1,4 @@
-//! What the planner and people are told of the network.
+//! The model of the network that the planner uses and that users see.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -13,40 +13,40 @@ use crate::{
     tree::Tree,
 };
 
-/// A port is slow with less than this share of its neighbours'.
+/// A port is slow if it has less than this percentage of its neighbours' median bandwidth.
 const SLOW_PERCENT: u64 = 50;
 
-/// What the administrator has said.
+/// The topology that the administrator has configured.
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
     /// The levels' names, from the widest.
     pub levels: Vec<String>,
-    /// Which of them is a room.
+    /// The index of the room level in `levels`.
     pub room: usize,
-    /// By a domain's path, such as `north/library/a`.
+    /// The declared uplinks, keyed by a domain's path, such as `north/library/a`.
     pub uplinks: BTreeMap<String, Bandwidth>,
     pub is_measuring: bool,
 }
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Model {
-    /// By desktop.
+    /// Keyed by the desktop's name.
     pub attachments: BTreeMap<String, Attachment>,
     pub outline: Outline,
 }
 
-/// Where one desktop hangs in the tree.
+/// A desktop's position in the tree, and its links.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Attachment {
-    /// Its labels, and what has been found in place of those that it lacks.
+    /// The desktop's labels, with inferred values for missing labels.
     pub place: Place,
-    /// As measured.
+    /// The measured latency and bandwidth of the desktop's port.
     pub port: Link,
-    /// That, or else what its card says.
+    /// The measured bandwidth, or else the speed that the network card reports.
     pub speed: Option<Bandwidth>,
-    /// Whether its port is much worse than its neighbours'.
+    /// Whether the port is much slower than its neighbours' ports, or the readings contradict the room label.
     pub is_slow: bool,
-    /// That of its domain at each level, where there is a domain and it has one.
+    /// The uplink of the desktop's domain at each level. It is None if there is no domain, or the domain has no uplink.
     pub uplinks: Arc<[Option<Link>]>,
 }
 
@@ -90,7 +90,7 @@ struct Study<'a> {
 }
 
 impl Study<'_> {
-    /// All but its uplinks, and what is worth pointing out.
+    /// Returns a desktop's attachment without its uplinks, and notes for the administrator.
     fn examine(&self, index: usize) -> (Attachment, Vec<String>) {
         let doubt = grouping::doubt(self.desktops, self.evidence, self.room, index);
         let (desktop, view, room) =
@@ -98,7 +98,7 @@ impl Study<'_> {
         let (mut port, mut notes) =
             (if view.edges.is_empty() { Link::default() } else { view.best }, Vec::new());
         if let Some(Doubt { nearer }) = doubt {
-            // Jobs are placed by its label, so its way to that room is its port.
+            // Jobs are placed by the label, so the desktop's link to its labelled room counts as its port.
             let to_mates =
                 || view.edges.iter().filter(|it| self.room_of(it.peer) == room).map(|it| it.agreed);
             port = Link {
@@ -112,7 +112,7 @@ impl Study<'_> {
             ));
         }
         if self.places[index].iter().skip(self.room).all(Option::is_none) {
-            // It has no room whose uplink would tell of its way to the others.
+            // The desktop has no room whose uplink would describe its link to the others, so the port uses the agreed readings.
             let agreed = || view.edges.iter().map(|it| it.agreed);
             port = Link {
                 latency: agreed().filter_map(|it| it.latency).min(),
@@ -150,7 +150,7 @@ impl Study<'_> {
     }
 }
 
-/// By room, the middle of its cards' speeds, where there are enough that one cannot decide it.
+/// Returns each room's median card speed. Rooms with fewer than three speeds are omitted, so that no single card decides.
 fn usual_cards<'a>(
     desktops: &[Desktop],
     places: &'a [Place],

@@ -1,4 +1,6 @@
-//! Who measures whom. Each desktop has its neighbours in a few rings, so a newcomer changes only theirs.
+//! Chooses which desktops measure each other.
+//!
+//! A desktop's peers are its neighbours in a few rings, so a new desktop changes only its neighbours' peers.
 
 use std::collections::BTreeSet;
 
@@ -6,13 +8,13 @@ use crate::Desktop;
 
 pub const MOST_PEERS: usize = 2 * (BY_NAME + BY_ADDRESS + SHUFFLED);
 
-/// How far a desktop reaches to each side. Names and addresses mostly run through a room.
+/// How many neighbours a desktop has on each side in a ring. Names and addresses are mostly consecutive within a room.
 const BY_NAME: usize = 2;
 const BY_ADDRESS: usize = 1;
-/// How many rings lie across the levels, in an order that has nothing to do with places.
+/// How many rings are ordered by a hash of the name, so that they connect desktops in different domains.
 const SHUFFLED: usize = 4;
 
-/// For each desktop, the indices of its peers. It is one of theirs. One with no address has none.
+/// Returns the indices of each desktop's peers. The relation is symmetric. A desktop with no address has no peers.
 pub fn peers(desktops: &[Desktop]) -> Vec<BTreeSet<usize>> {
     let mut rings = Rings { desktops, peers: vec![BTreeSet::new(); desktops.len()] };
     let subnets: Vec<_> = desktops.iter().map(Desktop::subnet).collect();
@@ -21,7 +23,7 @@ pub fn peers(desktops: &[Desktop]) -> Vec<BTreeSet<usize>> {
     rings.add(BY_ADDRESS, home, |index| desktops[index].address);
 
     let levels = desktops.iter().map(|desktop| desktop.labels.len()).max().unwrap_or(0);
-    // From the whole campus down to the domains that hold the tightest ones.
+    // The first ring spans the campus. The later rings span ever smaller domains, down to the parents of the smallest.
     for ring in 0..SHUFFLED {
         let depth = if ring == 0 { 0 } else { (levels + ring).saturating_sub(SHUFFLED) };
         let domain = |index: usize| {
@@ -39,7 +41,7 @@ struct Rings<'a> {
 }
 
 impl Rings<'_> {
-    /// A ring for each domain.
+    /// Forms a ring in each domain, and pairs each desktop with `reach` neighbours on each side.
     fn add<D: Ord, O: Ord>(
         &mut self,
         reach: usize,
@@ -61,7 +63,7 @@ impl Rings<'_> {
     }
 }
 
-/// It is the same in every version, unlike the standard library's hash, so an upgrade changes nobody's peers.
+/// Hashes a name. Unlike the standard library's hash, this hash is stable across versions, so an upgrade changes no peers.
 fn shuffle(name: &str, ring: usize) -> u64 {
     name.bytes().fold(ring as u64, |state, byte| {
         let mixed = (state ^ u64::from(byte)).wrapping_mul(0x9e37_79b9_7f4a_7c15);

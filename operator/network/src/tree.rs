@@ -1,4 +1,4 @@
-//! The domains, and what the readings between them say of each one's uplink.
+//! The tree of domains, and each domain's uplink as estimated from the readings between domains.
 
 use std::{
     cmp::Reverse,
@@ -9,13 +9,13 @@ use gleaner_units::{Bandwidth, Latency, Link};
 
 use crate::{Place, evidence::Evidence, median};
 
-/// A reading that reaches this share of a limit was held back by that limit.
+/// A reading that reaches this percentage of a limit is assumed to be capped by that limit.
 const FULL_PERCENT: u64 = 80;
 
-/// The first is the campus, and each comes after its parent.
+/// The first domain is the campus, and each other domain comes after its parent.
 pub struct Tree {
     pub domains: Vec<Domain>,
-    /// By desktop, its domains from the widest, without the campus.
+    /// For each desktop, the indices of its domains, widest first and without the campus.
     pub chains: Vec<Vec<usize>>,
 }
 
@@ -26,37 +26,37 @@ pub struct Domain {
     pub name: String,
     pub path: String,
     pub size: usize,
-    /// The middle of the readings between its parts.
+    /// The median of the readings between the domain's children.
     pub inside: Link,
-    /// None if it holds all that its parent does.
+    /// None if the domain has the same desktops as its parent.
     pub uplink: Option<Uplink>,
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Uplink {
     pub link: Link,
-    /// Whether the desktops' own ports were the limit, so that it may be wider.
+    /// Whether the desktops' own ports limited the readings, so that the uplink may be faster.
     pub is_at_least: bool,
     pub declared: Option<Bandwidth>,
 }
 
-/// A reading that leaves a domain.
+/// A reading between a desktop inside a domain and a desktop outside it.
 #[derive(Clone, Copy)]
 struct Crossing {
     ends: [usize; 2],
-    /// How many domains they share.
+    /// How many domains the two desktops share.
     shared: usize,
-    /// Whether neither has a slow port or a doubtful label.
+    /// Whether neither desktop has a slow port or a doubtful label.
     is_sound: bool,
     link: Link,
-    /// The slower of the two.
+    /// The bandwidth of the slower of the two ports.
     port: Option<Bandwidth>,
 }
 
-/// What they all show.
+/// The best latency and bandwidth among a domain's crossings.
 struct Crossings {
     quickest: Option<Latency>,
-    /// With the slower port of that pair.
+    /// The best bandwidth, and the slower port of the pair that measured it.
     widest: Option<(Bandwidth, Bandwidth)>,
 }
 
@@ -67,8 +67,8 @@ impl Crossings {
     }
 }
 
-/// The best figure that does not rest on any one desktop, where others lie as near. So a desktop
-/// that has talked itself out of its room does not speak for that room's uplink.
+/// Returns the best figure that does not depend on any single desktop, if equally near crossings allow that. So a desktop whose
+/// own readings have put it outside its room cannot decide that room's uplink.
 fn best<T: Ord>(all: &[Crossing], figure: impl Fn(&Crossing) -> Option<T>) -> Option<T> {
     let first =
         all.iter().filter(|it| figure(it).is_some()).max_by_key(|it| (it.is_sound, figure(it)))?;
@@ -111,7 +111,7 @@ impl Tree {
         Self { domains, chains }
     }
 
-    /// The desktops that are not `sound` are heard only of an uplink that no others have crossed.
+    /// Estimates each domain's links. A desktop that fails `is_sound` counts only for an uplink that no sound pair has measured.
     pub fn measure(
         &mut self,
         evidence: &Evidence,
@@ -169,7 +169,7 @@ impl Tree {
                 )
             });
         }
-        // A domain of one part is like that part.
+        // A domain with a single child takes that child's internal link.
         for index in (1..self.domains.len()).rev() {
             let Domain { parent, inside, uplink, .. } = self.domains[index];
             if uplink.is_none() {
@@ -178,7 +178,7 @@ impl Tree {
         }
     }
 
-    /// The widest domain with the same desktops, whose uplink is this one's.
+    /// Returns the widest domain that has the same desktops as this domain. The two domains share one uplink.
     fn widest_like(&self, mut index: usize) -> usize {
         while index > 0 && self.domains[self.domains[index].parent].size == self.domains[index].size
         {
@@ -189,13 +189,13 @@ impl Tree {
 }
 
 impl Uplink {
-    /// `nearest` is the quickest way out of any domain beside it.
+    /// `nearest` is the lowest latency out of any child of the domain's parent.
     fn of(
         Crossings { quickest, widest }: Crossings,
         nearest: Option<Latency>,
         declared: Option<Bandwidth>,
     ) -> Self {
-        // Two domains that are both far out are twice as far from each other.
+        // Two domains that are both remote are twice as far from each other as from a central domain.
         let latency = quickest
             .zip(nearest)
             .map(|(own, nearest)| Latency::from_micros(2 * own.as_micros() - nearest.as_micros()));

@@ -1,4 +1,4 @@
-//! A job's past attempts. Its status has only the last, and Events soon go.
+//! A job's past attempts. They are stored because the job's status has only the last attempt, and Events soon expire.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use object_store::path::Path;
@@ -8,7 +8,7 @@ use crate::Store;
 
 const MOST_READ: usize = 50;
 
-/// As the store has it. It has no message, since that may quote the command.
+/// The stored record of an attempt. It omits the status message, which may quote the job's command.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PastAttempt {
     pub number: u32,
@@ -29,7 +29,7 @@ impl Store {
         self.put(&path, super::json(attempt)).await
     }
 
-    /// The latest, in order.
+    /// Returns the job's most recent attempts, oldest first.
     pub async fn attempts(&self, job_uid: &str) -> object_store::Result<Vec<PastAttempt>> {
         let mut objects = self.objects_in(&Path::from_iter(["jobs", job_uid, "attempts"])).await?;
         objects.sort_by(|a, b| a.location.cmp(&b.location));

@@ -11,7 +11,7 @@ use crate::{
     mirrored::{Mirrored, MirroredRead},
 };
 
-/// Reading one object counts as at least so many bytes.
+/// Reading one object uses at least this many bytes of a quick check's budget.
 const LEAST_COST: u64 = 64 << 10;
 
 pub struct Audit {
@@ -27,7 +27,7 @@ impl Audit {
         Self::quick_check(u64::MAX)
     }
 
-    /// Checks that every object exists, but reads only so many bytes of chunks and jobs' records.
+    /// Checks that every object exists, but reads at most `bytes` of chunks and jobs' records.
     pub fn quick_check(bytes: u64) -> Self {
         Self { repairs: false, findings: Vec::new(), is_partial: false, bytes_left: bytes }
     }
@@ -36,6 +36,7 @@ impl Audit {
         Self { repairs: true, ..Self::check() }
     }
 
+    /// Deducts an object's size from the read budget, and returns whether the budget covered it.
     pub fn may_read(&mut self, bytes: u64) -> bool {
         let left = self.bytes_left.checked_sub(bytes.max(LEAST_COST));
         self.is_partial |= left.is_none();
@@ -58,7 +59,7 @@ impl Audit {
         self.findings.iter().filter(|it| it.kind == kind).count()
     }
 
-    /// Records a fault that costs something. `loss` says what is gone after a repair.
+    /// Records a fault that loses data. `loss` says what is gone after a repair.
     pub fn lossy(&mut self, problem: String, loss: &str) {
         self.findings.push(if self.repairs {
             Finding { kind: FindingKind::Lost, message: format!("{problem} {loss}") }
@@ -69,7 +70,7 @@ impl Audit {
 }
 
 impl Store {
-    /// Audits an object that is stored twice. A repair writes one of the two from the other.
+    /// Audits an object that is stored twice. A repair rewrites the faulty copy from the intact copy.
     pub async fn audit_mirrored<T>(
         &self,
         audit: &mut Audit,

@@ -19,7 +19,7 @@ use object_store::{
 
 pub const ID: &str = "ID";
 
-/// Callers try again for themselves, and say meanwhile what is wrong.
+/// The limit is short because callers do their own retries, and report the error in the meantime.
 const RETRY_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
@@ -37,7 +37,7 @@ pub struct S3Keys {
 }
 
 impl Backend {
-    /// `place` is a directory or `s3://BUCKET/PREFIX`, whose service and keys the usual `AWS_` variables name.
+    /// `place` is a directory or `s3://BUCKET/PREFIX`. For S3, the endpoint and keys come from the usual `AWS_` variables.
     pub fn at(place: &FilePath) -> Result<Self> {
         let Some(rest) = place.to_str().and_then(|place| place.strip_prefix("s3://")) else {
             let files = LocalFileSystem::new_with_prefix(place)?;
@@ -71,7 +71,7 @@ impl Backend {
             service = service.with_endpoint(endpoint);
         }
         let is_plain = endpoint.is_some_and(|endpoint| endpoint.starts_with("http://"));
-        // The image has no certificates of its own.
+        // The container image has no root certificates.
         let mut options =
             ClientOptions::new().with_allow_http(is_plain).with_no_system_certificates(true);
         for root in webpki_root_certs::TLS_SERVER_ROOT_CERTS {
@@ -94,8 +94,7 @@ impl Backend {
         }
     }
 
-    /// Reads an object that holds one line of text.
-    /// The store's id, unless that is missing or damaged.
+    /// Returns the store's id, or None if it is missing or damaged.
     pub async fn id(&self) -> Result<Option<String>> {
         Ok(self
             .read_line(ID)
@@ -103,6 +102,7 @@ impl Backend {
             .filter(|id| id.len() == 32 && u128::from_str_radix(id, 16).is_ok()))
     }
 
+    /// Reads an object that holds one line of text.
     pub async fn read_line(&self, name: &str) -> Result<Option<String>> {
         let bytes = self.read(&name.into()).await?;
         Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()))
@@ -112,7 +112,7 @@ impl Backend {
         self.objects.list(Some(folder)).try_collect().await
     }
 
-    /// An object that is gone already is no error.
+    /// Removes objects, ignoring any that do not exist.
     pub async fn remove(&self, paths: Vec<Path>) -> Result<()> {
         let mut results = self.objects.delete_stream(stream::iter(paths).map(Ok).boxed());
         while let Some(result) = results.next().await {
@@ -125,7 +125,7 @@ impl Backend {
     }
 }
 
-/// S3 has no word for this, so each service has its own.
+/// Whether the error means that the store is full. S3 has no standard error for this, so each service uses its own.
 pub fn is_full(error: &object_store::Error) -> bool {
     use io::ErrorKind::{QuotaExceeded, StorageFull};
     let mut causes = std::iter::successors(Some(error as &dyn Error), |&error| error.source());

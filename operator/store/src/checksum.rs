@@ -1,4 +1,4 @@
-//! Objects that say whether they are whole: their content, followed by its BLAKE3 hash.
+//! Objects whose damage can be detected: the content is followed by its BLAKE3 hash.
 
 use bytes::Bytes;
 use gleaner_protocol::wire;

@@ -1,7 +1,7 @@
 //! Moving the store to another back end while it is in use.
 //!
-//! A first pass copies everything. Writes then wait while a second pass copies what has changed, and go on in the new
-//! place. The old place keeps its objects, and gets a note that leads any later operator to the new one.
+//! A first pass copies everything. Writes are then blocked while a second pass copies what has changed, and resume in the new
+//! location. The old location keeps its objects, and gets a marker that redirects any later operator to the new location.
 
 use std::collections::HashMap;
 
@@ -21,14 +21,14 @@ use crate::{
     json,
 };
 
-/// In a place that the store has left: its new `Location`, in JSON.
+/// Marks a location that the store has left. The object holds the new `Location`, in JSON.
 const MOVED: &str = "MOVED";
-/// In a place that has only a part of the store so far: the store's id.
+/// Marks a location that holds an unfinished copy. The object holds the store's id.
 const COPYING: &str = "COPYING";
 const OBJECTS_AT_ONCE: usize = 8;
 const MOST_MOVES: usize = 16;
 
-/// The objects of one place, by path.
+/// The objects in one backend, by path.
 type Listing = HashMap<Path, ObjectMeta>;
 
 pub async fn connect(
@@ -56,7 +56,7 @@ pub async fn connect(
     Ok(Backend::on_s3(s3, keys)?)
 }
 
-/// Returns the place where the store is now, given the place that the chart names.
+/// Follows the `MOVED` markers from the backend that the chart names, and returns the store's current backend.
 pub(super) async fn follow_moves(
     client: &Client,
     settings: &Settings,
@@ -69,7 +69,7 @@ pub(super) async fn follow_moves(
                     moves > 0,
                     "it is an unfinished copy; point the chart back at the store, and run `gleaner store copy` again"
                 );
-                // The move was complete, and the last operator stopped before it had tidied up.
+                // The move finished, but the previous operator stopped before it removed the marker.
                 backend.remove(vec![COPYING.into()]).await?;
             }
             return Ok(backend);
@@ -82,9 +82,9 @@ pub(super) async fn follow_moves(
 }
 
 impl Store {
-    /// Returns how many objects the store has, or None if it is at `target` already.
+    /// Moves the store to `target`. Returns the number of objects, or None if the store is already there.
     ///
-    /// Every object is read back from the target and compared. If the copy is cut short, the next one goes on from there.
+    /// Every object is read back from the target and compared. If the copy is interrupted, the next call resumes it.
     pub async fn move_to(
         &self,
         target: Backend,
@@ -101,7 +101,7 @@ impl Store {
         let all = copy_changes(&source, &target, &copied, &report).await?;
         let removed = list(&target).await?.into_keys().filter(|path| !all.contains_key(path));
         target.remove(removed.chain([MOVED.into()]).collect()).await?;
-        // The source may be full, which is a good reason to leave it.
+        // The source may be full, so free the reserve to make room for the marker.
         self.0.fence.remove(&source, vec![RESERVE.into()]).await?;
         self.0.fence.put(&source, &MOVED.into(), json(location).into()).await?;
         self.0.backend.send_replace(target.clone());
@@ -109,7 +109,7 @@ impl Store {
         Ok(Some(all.len()))
     }
 
-    /// Marks the target as an unfinished copy. Returns false if it is the store's present place.
+    /// Marks the target as an unfinished copy. Returns false if the target is the store's current location.
     async fn prepare_target(&self, source: &Backend, target: &Backend) -> anyhow::Result<bool> {
         let id =
             source.id().await?.context("the store's object ID is missing; restart the operator")?;
@@ -132,7 +132,7 @@ impl Store {
     }
 }
 
-/// Leaves out the objects that concern only their own place.
+/// Lists a backend's objects, except the markers and the lock file, which must not be copied.
 async fn list(backend: &Backend) -> object_store::Result<Listing> {
     let objects = backend.list(&Path::default()).await?.into_iter();
     let objects =
@@ -140,7 +140,7 @@ async fn list(backend: &Backend) -> object_store::Result<Listing> {
     Ok(objects.map(|object| (object.location.clone(), object)).collect())
 }
 
-/// Copies the objects that are not as they were in `copied`, and returns the listing that it went by.
+/// Copies the objects that have changed since the listing `copied`, and returns the new listing.
 async fn copy_changes(
     source: &Backend,
     target: &Backend,
@@ -164,7 +164,7 @@ async fn copy_changes(
 }
 
 async fn copy_object(source: &Backend, target: &Backend, path: Path) -> anyhow::Result<()> {
-    // An object that has just been removed is not in the next listing.
+    // An object that was removed since the listing is skipped. It will not be in the next listing.
     let Some(bytes) = source.read(&path).await? else { return Ok(()) };
     let is_copied = async || anyhow::Ok(target.read(&path).await?.as_ref() == Some(&bytes));
     if !is_copied().await? {

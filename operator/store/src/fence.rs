@@ -5,7 +5,7 @@
 //! and the write must not be separated by a change of leader:
 //!
 //! - In a directory, a writer holds a shared lock across both. A new leader takes that lock exclusively, once.
-//! - On S3, a write names the version that the object had before the comparison. A removal cannot name one.
+//! - On S3, a write is conditional on the object's version from before the comparison. A removal cannot be conditional.
 
 use std::{
     fs::{self, File},
@@ -78,7 +78,7 @@ impl Fence {
             };
             self.verify(backend).await?;
             match backend.objects.put_opts(path, payload.clone(), mode.into()).await {
-                // The other writer may be this operator itself, as when a request was sent twice.
+                // The conflicting writer may be this operator itself, for example when a request was sent twice.
                 Err(Error::Precondition { .. } | Error::AlreadyExists { .. })
                     if tries < MOST_TRIES =>
                 {
@@ -94,7 +94,7 @@ impl Fence {
         backend.remove(paths).await
     }
 
-    /// Fails unless this operator is the leader. In a directory, that holds while the returned lock is kept.
+    /// Fails unless this operator is the leader. In a directory, no successor can take over while the returned lock is held.
     async fn verify(&self, backend: &Backend) -> Result<Option<File>> {
         self.claim(backend).await?;
         let (lock, leader) = match backend.directory.clone() {

@@ -1,7 +1,7 @@
-//! Opening the installation's own store, and no other.
+//! Opens the store, and checks that it belongs to this installation.
 //!
-//! A store has a random id, which the installation records in a ConfigMap. An operator that was given an empty
-//! or another store would answer that files are gone and fail running sweeps, so it refuses to start.
+//! A store has a random id, which the installation records in a ConfigMap. With an empty store or a different store, the operator
+//! would report that files are gone and fail running sweeps, so it refuses to start.
 
 use anyhow::{Context, bail};
 use gleaner_common::{config_map, settings::Settings};
@@ -24,12 +24,12 @@ const CURRENT_FORMAT: u32 = 1;
 enum Expected {
     /// The installation is new.
     Any,
-    /// It has run before, in a release that recorded no id.
+    /// The installation has run before, in a release that recorded no id.
     NotEmpty,
     Id(String),
 }
 
-/// What a place holds.
+/// What the configured location holds.
 #[derive(Debug)]
 enum Found {
     Nothing,

@@ -1,4 +1,4 @@
-//! The store: what outlasts pods, kept as objects that are each written whole.
+//! The store: the data that outlasts pods, kept as objects that are each written atomically.
 //!
 //! ```text
 //! FORMAT, ID                      the version of this layout, and which store this is
@@ -16,7 +16,7 @@
 //! owners                          which namespace has which of those folders
 //! plan                            the promises and reservations, as they are booked
 //! probe                           written and read to see that the store works
-//! reserve                         room that is given up when the store is full, so that files can still be removed
+//! reserve                         space that is freed when the store is full, so that files can still be removed
 //! ```
 
 mod attempts;
@@ -48,7 +48,7 @@ use self::{backend::Backend, fence::Fence};
 const RESERVE: &str = "reserve";
 const RESERVE_BYTES: usize = 1 << 20;
 
-/// Of the operator's own records, whose maps all have text for keys.
+/// Serializes one of the operator's own records. All maps in the record must have string keys.
 pub fn json(record: &impl serde::Serialize) -> Bytes {
     serde_json::to_vec(record).expect("its keys are text").into()
 }
@@ -61,15 +61,15 @@ fn random_id() -> String {
 pub struct Store(Arc<Shared>);
 
 struct Shared {
-    /// It changes when the store is moved.
+    /// The backend changes when the store is moved.
     backend: watch::Sender<Backend>,
-    /// Each write shares this lock, and the last pass of a move has it alone.
+    /// Each write holds this lock shared. The last pass of a move holds it exclusively.
     writes: RwLock<()>,
     fence: Fence,
 }
 
 impl Store {
-    /// Claims the store for this operator. One that cannot be written can still be read, and is claimed later.
+    /// Opens the store and claims it for this operator. If the claim fails, reads still work, and the next write claims again.
     async fn on(backend: Backend) -> Self {
         let fence = Fence::new();
         if let Err(cause) = fence.claim(&backend).await {
@@ -115,9 +115,10 @@ impl Store {
         self.read(&"probe".into()).await.map(drop)
     }
 
+    /// Creates the reserve object if it is missing.
     pub async fn keep_reserve(&self) -> object_store::Result<()> {
         if self.backend().objects.head(&RESERVE.into()).await.is_err() {
-            // A file system might not give zeros any room.
+            // A file system might not allocate space for zeros.
             let mut noise = vec![0; RESERVE_BYTES];
             blake3::Hasher::new().finalize_xof().fill(&mut noise);
             self.put(&RESERVE.into(), noise.into()).await?;
@@ -162,7 +163,7 @@ impl Store {
         self.put(&"history".into(), history).await
     }
 
-    /// Moves one that cannot be read out of the way of the next.
+    /// Renames an unreadable history, so that the next history does not overwrite it.
     pub async fn set_history_aside(&self) -> object_store::Result<()> {
         self.set_aside(&"history".into()).await
     }
@@ -201,7 +202,7 @@ impl Store {
         self.remove(objects.into_iter().map(|object| object.location).collect()).await
     }
 
-    /// An object that is gone already is no error.
+    /// Removes objects, ignoring any that do not exist.
     async fn remove(&self, paths: Vec<Path>) -> object_store::Result<()> {
         if paths.is_empty() {
             return Ok(());
@@ -215,13 +216,13 @@ impl Store {
         self.0.fence.put(&self.backend(), path, bytes.into()).await
     }
 
-    /// A chunk is named by its content, so no writer can overwrite it with anything else, and it needs no fence.
+    /// Writes a chunk without the fence. A chunk is named by its hash, so a stale leader could only write identical content.
     async fn put_chunk(&self, path: &Path, bytes: Bytes) -> object_store::Result<()> {
         let _write = self.0.writes.read().await;
         self.backend().objects.put(path, bytes.into()).await.map(drop)
     }
 
-    /// In a directory the copy is a hard link, and takes no room.
+    /// In a directory the copy is a hard link, and uses no space.
     async fn copy_chunk(&self, from: &Path, to: &Path) -> object_store::Result<()> {
         let _write = self.0.writes.read().await;
         self.backend().objects.copy(from, to).await

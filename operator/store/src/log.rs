@@ -1,4 +1,4 @@
-//! One attempt's output. Objects cannot be appended to, so the last block is written anew as it grows.
+//! One attempt's output, stored in blocks. Objects cannot be appended to, so the last block is rewritten as it grows.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ pub struct Log {
     folder: Path,
 }
 
-/// The block that holds `offset`, and the place in it.
+/// Returns the number of the block that holds `offset`, and the position within that block.
 fn locate(offset: u64) -> (u64, usize) {
     let block = BLOCK as u64;
     (offset / block, (offset % block).try_into().expect("a remainder is less than a block"))
@@ -26,7 +26,7 @@ impl Log {
         Self { store, folder }
     }
 
-    /// From `offset` to the end of its block, which is nothing at the end of the log.
+    /// Reads from `offset` to the end of its block. The result is empty at the end of the log.
     pub async fn read(&self, offset: u64) -> Result<Bytes> {
         let (block, start) = locate(offset);
         let bytes = self.store.read(&self.path(block)).await?.unwrap_or_default();
@@ -45,14 +45,14 @@ impl Log {
         }
     }
 
-    /// Goes on from wherever the log ends. There must be only one at a time.
+    /// Returns a writer that appends at the current end of the log. A log must have only one writer at a time.
     pub async fn writer(self) -> Result<LogWriter> {
         let length = self.length().await?;
         let last_block = self.read(length - locate(length).1 as u64).await?.into();
         Ok(LogWriter { log: self, length, last_block })
     }
 
-    /// Takes the sizes of the stored blocks, by number. All but the last must be full, or readers would stop there.
+    /// Checks that every block but the last is full, since readers stop at a short block. `sizes` is keyed by block number.
     pub(super) async fn audit(&self, audit: &mut Audit, sizes: &BTreeMap<u64, u64>) -> Result<()> {
         let last = sizes.last_key_value().map_or(0, |(&number, _)| number);
         for number in (0..last).filter(|number| sizes.get(number) != Some(&(BLOCK as u64))) {
@@ -88,8 +88,8 @@ pub struct LogWriter {
 }
 
 impl LogWriter {
-    /// Stores `bytes` if `offset` is where the log ends, and gives its length
-    /// either way. A sender that repeats itself so learns where to go on.
+    /// Appends `bytes` if `offset` is the end of the log. Always returns the log's length, which tells a sender that has repeated
+    /// itself where to continue.
     pub async fn append(&mut self, offset: u64, mut bytes: &[u8]) -> Result<u64> {
         if offset != self.length {
             return Ok(self.length);

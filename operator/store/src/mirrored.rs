@@ -21,7 +21,7 @@ pub enum MirroredRead<T> {
     Found {
         value: T,
         bytes: Bytes,
-        /// One of the two objects, if it is missing or damaged.
+        /// The path of the copy that is missing or damaged, if any.
         fault: Option<Path>,
     },
 }
@@ -38,7 +38,7 @@ pub fn both_copies_lost(path: &Path) -> String {
 }
 
 impl Store {
-    /// The write counts once the original is stored.
+    /// Writes both copies. The write succeeds once the original is stored.
     pub async fn put_mirrored(&self, object: &Mirrored, bytes: Bytes) -> Result<()> {
         self.put(&object.original, bytes.clone()).await?;
         self.put_copy(object, bytes).await;
@@ -47,7 +47,7 @@ impl Store {
 
     /// Reads the original, or else the copy. Nothing else may write the object meanwhile.
     ///
-    /// A copy that is missing or out of date is written anew, since a crash between the two writes leaves it so.
+    /// A missing or outdated copy is rewritten, since a crash between the two writes leaves the copy in that state.
     pub async fn read_mirrored<T>(
         &self,
         object: &Mirrored,

@@ -1,4 +1,4 @@
-//! What a sweep is to run, fixed once and for all before it asks for hosts.
+//! A sweep's tasks and results folder, which are fixed before the sweep requests hosts.
 
 use std::ops::Range;
 
@@ -17,9 +17,9 @@ use crate::{
 #[derive(Serialize, Deserialize)]
 pub struct SweepPlan {
     pub grid: Grid,
-    /// The indices that it runs, in order.
+    /// The indices of the tasks to run, in order.
     pub tasks: Vec<Range<u32>>,
-    /// Of its results, in the namespace's tree.
+    /// The folder for the results, in the namespace's tree.
     pub folder: Name,
 }
 

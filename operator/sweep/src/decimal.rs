@@ -1,13 +1,13 @@
-//! Numbers that add up as they do on paper.
+//! Exact decimal numbers, which have no floating-point rounding.
 
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-/// On either side of the point, which leaves an `i128` room for both.
+/// The maximum number of digits on each side of the point. An `i128` has room for both sides.
 const MOST_DIGITS: usize = 18;
 
-/// `units` of the last of its `places` after the point.
+/// The number `units` / 10^`places`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Decimal {
     pub units: i128,
@@ -21,7 +21,7 @@ pub struct Decimal {
 pub struct DecimalError(String);
 
 impl Decimal {
-    /// The same number. `places` must not be fewer than it has.
+    /// Returns the same number with `places` decimal places, which must be at least `self.places`.
     pub fn with_places(self, places: u32) -> Self {
         Self { units: self.units * 10_i128.pow(places - self.places), places }
     }

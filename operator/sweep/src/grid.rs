@@ -1,4 +1,4 @@
-//! Every combination of some values, none of which exists until it is asked for.
+//! A sweep's parameter grid: every combination of the parameters' values, each computed on demand.
 
 use std::collections::HashSet;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::decimal::{Decimal, DecimalError};
 
 pub const MOST_TASKS: u32 = 10_000_000;
-/// In bytes. Linux takes four times as much in one variable.
+/// The maximum length of a value, in bytes. Linux allows four times as much in one environment variable.
 const LONGEST_VALUE: usize = 32 << 10;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -35,7 +35,7 @@ pub enum GridError {
 pub struct Axis {
     names: Vec<String>,
     values: Values,
-    /// Whether its values are paths in the store.
+    /// Whether the values are paths in the store.
     has_files: bool,
 }
 
@@ -46,14 +46,14 @@ enum Values {
         step: i128,
         count: u32,
     },
-    /// Row after row, with a NUL after each cell. `starts` has the place of each row.
+    /// `cells` holds all rows in order, with a NUL after each cell. `starts` has the offset of each row.
     Rows {
         cells: String,
         starts: Vec<u32>,
     },
 }
 
-/// The last axis varies fastest.
+/// The Cartesian product of the axes. The last axis varies fastest.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Grid(Vec<Axis>);
 
@@ -74,7 +74,7 @@ impl Axis {
         Ok(Self { has_files: true, ..Self::list(name, paths)? })
     }
 
-    /// Every value has as many places as `from` or `step`, whichever has more.
+    /// Every value has as many decimal places as `from` or `step`, whichever has more.
     pub fn range(name: &str, [from, to, step]: [&str; 3]) -> Result<Self, GridError> {
         let number = |text: &str| {
             text.parse::<Decimal>().map_err(|cause| GridError::Number(name.to_owned(), cause))
@@ -95,7 +95,7 @@ impl Axis {
         Ok(Self { values, ..Self::columns(vec![name.to_owned()])? })
     }
 
-    /// With no rows yet.
+    /// Returns an axis with these variables and no rows.
     pub(crate) fn columns(names: Vec<String>) -> Result<Self, GridError> {
         let is_name = |name: &&String| {
             name.starts_with(|first: char| !first.is_ascii_digit())
@@ -171,7 +171,7 @@ impl Grid {
         self.0.iter().flat_map(|axis| &axis.names).map(String::as_str)
     }
 
-    /// In the order of the names.
+    /// Returns a task's values, in the order of [`Self::names`].
     pub fn values(&self, task: u32) -> Vec<String> {
         let (mut values, mut below) = (Vec::new(), self.size() as usize);
         for axis in &self.0 {
@@ -181,13 +181,13 @@ impl Grid {
         values
     }
 
-    /// Those of a task's values that are paths in the store.
+    /// Filters a task's values down to the paths in the store.
     pub fn files_among<'a>(&self, values: &'a [String]) -> impl Iterator<Item = &'a String> {
         let are_files = self.0.iter().flat_map(|axis| axis.names.iter().map(|_| axis.has_files));
         values.iter().zip(are_files).filter_map(|(value, is_file)| is_file.then_some(value))
     }
 
-    /// Those of all tasks.
+    /// Returns the paths in the store that any task uses.
     pub fn files(&self) -> Vec<String> {
         let mut paths = Vec::new();
         for axis in self.0.iter().filter(|axis| axis.has_files) {

@@ -1,7 +1,7 @@
-//! A sweep's tasks, and who runs which, with no I/O, clock or Kubernetes.
+//! A sweep's tasks and their assignment to hosts, with no I/O, clock or Kubernetes.
 //!
-//! A [`Grid`] gives any task's values from its index. A [`TaskTracker`] knows each task that has not begun or has ended by
-//! one bit, and hands out as many copies of the others as they want. So neither grows with the size of a sweep.
+//! A [`Grid`] computes any task's values from its index. A [`TaskTracker`] keeps one bit per task, and a full record only for
+//! tasks that have begun and not ended. So both stay small even for a huge sweep.
 
 mod decimal;
 mod grid;

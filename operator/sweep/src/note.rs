@@ -4,7 +4,7 @@ use gleaner_files::{Digest, Entry, Name};
 use gleaner_protocol::tasks::Failure;
 use serde::{Deserialize, Serialize};
 
-/// What came of it, the host, and the milliseconds that it took.
+/// One run's outcome, its host, and its duration in milliseconds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RunRecord(pub TaskOutcome, pub String, pub u32);
 
@@ -12,9 +12,9 @@ pub struct RunRecord(pub TaskOutcome, pub String, pub u32);
 pub enum TaskOutcome {
     Succeeded,
     Failed(Failure),
-    /// A result that other hosts have yet to bear out.
+    /// The fingerprint of a result that other hosts have yet to confirm.
     Vote(Digest),
-    /// A failure after which it is tried again, by the number that tells its report from any other.
+    /// A failure after which the task is retried. The number uniquely identifies the run's report.
     Setback(u64),
 }
 
@@ -24,7 +24,7 @@ impl TaskOutcome {
     }
 }
 
-/// The same for results of the same names and content, whatever their order, modes and times.
+/// Hashes the names and content of a task's results, ignoring their order, modes and times.
 pub fn fingerprint<'a>(entries: impl Iterator<Item = (&'a Name, &'a Entry)>) -> Digest {
     let line = |(name, entry): (&Name, &Entry)| {
         let content = match entry {

@@ -1,4 +1,4 @@
-//! The rows of `results.csv`, for one stretch of tasks at a time.
+//! The rows of `results.csv`, for one range of tasks at a time.
 
 use std::{collections::HashMap, ops::Range};
 
@@ -47,7 +47,7 @@ impl Results {
         write_line(["task"].into_iter().chain(grid.names()).chain(COLUMNS), sheet);
     }
 
-    /// `task` must be in the stretch.
+    /// `task` must be in the range that was passed to [`Self::new`].
     pub fn write_row(&self, grid: &Grid, task: u32, sheet: &mut Vec<u8>) {
         let own = match self.rows[(task - self.first) as usize] {
             None => ["NotRun", "", "", "", ""].map(str::to_owned),
@@ -67,7 +67,7 @@ impl Results {
     }
 }
 
-/// Where the separator is a semicolon, a spreadsheet would begin a new cell at any that is not quoted.
+/// Writes one CSV line. Cells with semicolons are quoted too, since spreadsheets in some locales split cells at them.
 fn write_line<'a>(cells: impl Iterator<Item = &'a str>, sheet: &mut Vec<u8>) {
     for cell in cells.map(gleaner_text::spreadsheet_cell) {
         if cell.contains([',', ';', '"', '\t', '\r', '\n']) {

@@ -62,7 +62,7 @@ impl Axis {
                     });
                 }
             }
-            // Joined exports repeat it.
+            // Skip repeats of the header, which concatenated exports contain.
             if !cells.iter().map(str::trim).eq(names.iter().copied()) {
                 let values = cells
                     .iter()

@@ -1,4 +1,4 @@
-//! Gathering what the dashboard shows, and keeping its census.
+//! Gathers the dashboard's data, and keeps the census up to date.
 
 mod open;
 
@@ -25,8 +25,9 @@ use crate::{Address, Census, Desktop, Scene, Sleep, Spent, Viewer};
 
 const LEDGER_LIMIT: Duration = Duration::from_secs(5);
 const COUNT_EVERY: Duration = Duration::from_secs(5);
-/// A restart loses what has been counted since, unless there has been a give-back.
+/// How often the census is stored. A restart loses the samples taken since the last write.
 const STORE_EVERY: Duration = Duration::from_mins(5);
+/// After a give-back, the census is stored once this much time has passed since the last write.
 const SOONEST_STORE: Duration = Duration::from_secs(30);
 
 pub struct Dashboard {
@@ -114,7 +115,7 @@ impl Dashboard {
         }
     }
 
-    /// The rest of a page is wanted most when the store has failed.
+    /// Returns None if the ledger fails or is slow, since the rest of a page matters most when the store is down.
     async fn spent(&self) -> Option<Vec<Spent>> {
         let totals = timeout(LEDGER_LIMIT, self.ledger.totals()).await.ok()?;
         let totals = totals.inspect_err(|cause| warn!(%cause, "cannot read the ledger")).ok()?;

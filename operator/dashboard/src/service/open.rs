@@ -1,4 +1,4 @@
-//! The dashboard on a port of its own, where nobody is asked who they are.
+//! Serves the dashboard on a separate port, without authentication.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ use crate::{Address, Viewer};
 const PORT: u16 = 8080;
 
 impl Dashboard {
-    /// To anybody who reaches the port.
+    /// Serves the pages to anybody who can reach the port.
     pub async fn serve_openly(self: Arc<Self>) -> anyhow::Result<()> {
         let listener = wire::listen(PORT).await.context("cannot listen for the dashboard")?;
         let routes = Router::new().route("/", get(page)).with_state(self);

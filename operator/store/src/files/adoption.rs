@@ -1,4 +1,4 @@
-//! Handing a deleted namespace's files to a new namespace of the same name.
+//! Transfers a deleted namespace's files to a new namespace of the same name.
 
 use std::borrow::Cow;
 
@@ -11,12 +11,12 @@ const COPIES_AT_ONCE: usize = 16;
 
 pub struct Adoption {
     pub files: usize,
-    /// The folder that the files are in. It is the top, unless they would have replaced files of the new namespace.
+    /// The folder that holds the adopted files. It is the root, unless they would have replaced files of the new namespace.
     pub folder: Name,
 }
 
 impl NamespaceStore {
-    /// Adds all of the orphan's files, whatever the quota. It can be repeated after a crash.
+    /// Adds all files of the deleted namespace `orphan`, ignoring the quota. It is safe to repeat after a crash.
     pub(super) async fn adopt(&self, orphan: &Self, orphan_id: &str) -> Result<Adoption, Error> {
         let (tree, stored) = {
             let State { chunks, catalog, .. } = &*orphan.state.lock().await;
@@ -24,7 +24,7 @@ impl NamespaceStore {
             stored.retain(|&chunk| chunks.has(chunk));
             (catalog.tree.clone(), stored)
         };
-        // No garbage is collected until the files refer to the copies.
+        // This lock blocks garbage collection until the catalog refers to the copied chunks.
         let _writing = self.writing.read().await;
         let copies = stream::iter(stored).map(|chunk| self.copy_from(orphan, chunk));
         copies.buffer_unordered(COPIES_AT_ONCE).try_collect::<()>().await?;

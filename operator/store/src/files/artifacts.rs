@@ -1,4 +1,6 @@
-//! What a namespace's jobs keep beside its tree. Each artifact is one object, so damage to one harms no other.
+//! Artifacts: what jobs keep in the store outside the namespace's tree.
+//!
+//! Each artifact is a separate object, so damage to one artifact does not affect the others.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -23,27 +25,28 @@ const READS_AT_ONCE: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Artifact {
-    /// As they were when the job was applied.
+    /// The job's input files, as they were when the job was applied.
     Inputs,
-    /// Likewise the files that are a sweep's parameters.
+    /// The files that are a sweep's parameters, as they were when the job was applied.
     Cases,
     /// The latest checkpoint of the task with this index.
     Task(u32),
+    /// One host's part of a checkpoint that has `hosts` parts.
     Checkpoint {
         round: Round,
         host: usize,
         hosts: usize,
     },
-    /// Until all hosts' are in the tree.
+    /// One host's outputs, kept until the outputs of all hosts are in the namespace's tree.
     Outputs {
         attempt: u32,
         host: usize,
     },
-    /// What the job has put in the tree. It keeps no chunk from being removed.
+    /// The list of files that the job has added to the tree. It does not protect their chunks from garbage collection.
     Delivered,
 }
 
-/// How far a job has come, as far as its artifacts care.
+/// A job's progress, which decides the artifacts that it still needs.
 #[derive(Clone, Copy)]
 pub enum JobStage {
     /// All attempts before this one are over.
@@ -54,21 +57,22 @@ pub enum JobStage {
     Deleted,
 }
 
+/// An artifact's content and metadata, as stored in its object.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Record {
     job: String,
     #[serde(rename = "shelf")]
     artifact: Artifact,
     pub part: Arc<Part>,
-    /// In seconds since 1970.
+    /// When the record was created, in seconds since 1970.
     pub time: i64,
-    /// The outputs for which there was no room.
+    /// The outputs that did not fit in the namespace's limits.
     #[serde(default)]
     pub left_out: LeftOut,
     /// Whether the job has failed right after this checkpoint was restored.
     #[serde(default)]
     pub is_rejected: bool,
-    /// About how many bytes of memory the part takes.
+    /// The approximate size of `part` in memory, in bytes.
     #[serde(skip)]
     footprint: u64,
 }
@@ -76,7 +80,7 @@ pub(super) struct Record {
 pub(super) struct Artifacts {
     store: Store,
     folder: Path,
-    /// By the jobs' UIDs.
+    /// Keyed by job UID.
     jobs: BTreeMap<String, BTreeMap<Artifact, Arc<Record>>>,
 }
 
@@ -95,6 +99,7 @@ impl Record {
         }
     }
 
+    /// Returns the entries whose chunks this record protects from garbage collection.
     fn held(&self) -> impl Iterator<Item = &Entry> {
         self.part
             .tree
@@ -119,7 +124,7 @@ impl Artifacts {
                 artifacts.insert(record, chunks);
             } else {
                 warn!(path = %object.location, "an object is damaged, and is passed over");
-                // It still goes with its job.
+                // Register the job anyway, so that the damaged object is removed when the job is deleted.
                 if let Some(job) = object.location.parts().nth(artifacts.folder.parts().count()) {
                     artifacts.jobs.entry(job.as_ref().to_owned()).or_default();
                 }
@@ -140,14 +145,14 @@ impl Artifacts {
         Some(self.jobs.get(job)?.get(&artifact)?)
     }
 
-    /// What each job has put in the namespace's tree.
+    /// Returns, for each job, the files that it has added to the namespace's tree.
     pub fn delivered(&self) -> impl Iterator<Item = &Tree> {
         self.jobs
             .values()
             .filter_map(|artifacts| Some(&artifacts.get(&Artifact::Delivered)?.part.tree))
     }
 
-    /// About how many bytes of memory all parts take.
+    /// Returns the approximate size of all parts in memory, in bytes. A shared part counts once.
     pub fn footprint(&self) -> u64 {
         let mut counted = HashSet::new();
         let records = self.jobs.values().flat_map(BTreeMap::values);
@@ -212,7 +217,7 @@ impl Artifacts {
                 }
                 audit.repairable(format!("{path} is missing or damaged. The operator has a copy in memory, from which a repair writes it, until the operator restarts."));
             }
-            // Outputs may still be on their way, and delivered ones are checked as files.
+            // The chunks of `Outputs` may still be uploading. Delivered outputs are checked with the namespace's files.
             if !matches!(artifact, Artifact::Outputs { .. } | Artifact::Delivered)
                 && !chunks.has_all(&part.tree)
             {
@@ -224,7 +229,7 @@ impl Artifacts {
                 audit.lossy(format!("A file of {path} is damaged."), loss_of(*artifact));
             }
         }
-        // These could not be read when the namespace was loaded.
+        // The remaining objects have no record in memory, because they were unreadable when the namespace was loaded.
         for path in sizes.into_keys() {
             if audit.repairs {
                 self.store.remove(vec![path.clone()]).await?;
@@ -264,7 +269,7 @@ impl Artifacts {
     }
 
     fn insert(&mut self, mut record: Record, chunks: &mut Chunks) {
-        // A thousand jobs may wait with the same inputs.
+        // A thousand waiting jobs may have identical inputs, so they share one copy in memory.
         if record.artifact == Artifact::Inputs {
             let mut others =
                 self.jobs.values().rev().filter_map(|artifacts| artifacts.get(&Artifact::Inputs));
@@ -312,7 +317,7 @@ impl NamespaceStore {
         self.state.lock().await.artifacts.get(job, artifact).cloned()
     }
 
-    /// Keeps a job's inputs, which are made of the namespace's own files and so take no more room.
+    /// Stores a job's inputs. They refer to the namespace's existing chunks, so they use no more of the quota.
     pub async fn keep_inputs(
         &self,
         job: &str,
@@ -324,6 +329,7 @@ impl NamespaceStore {
         state.artifacts.put(job, artifact, tree.into(), &mut state.chunks).await
     }
 
+    /// Removes the checkpoints of a sweep's settled tasks.
     pub async fn clear_tasks(
         &self,
         job: &str,
@@ -339,7 +345,7 @@ impl NamespaceStore {
             .await
     }
 
-    /// Clears the artifacts that a job needs no more.
+    /// Removes the artifacts that a job no longer needs at this stage.
     pub async fn remove_unneeded(&self, job: &str, stage: JobStage) -> Result<(), Error> {
         let State { chunks, artifacts, .. } = &mut *self.state.lock().await;
         let is_done_with = |artifact| match (stage, artifact) {

@@ -1,6 +1,7 @@
-//! The tree that a namespace's users see, kept as a journal of changes.
+//! The tree that a namespace's users see, stored as a journal of changes.
 //!
-//! Once the changes outweigh the tree, the next entry restates all of it, and the earlier ones go.
+//! When the changes grow larger than the tree, the journal is compacted: one new entry holds the whole tree, and the earlier
+//! entries are removed.
 
 use std::{borrow::Cow, ops::Range};
 
@@ -17,23 +18,24 @@ use super::{
 use crate::{Audit, RESERVE, mirrored::both_copies_lost};
 
 pub const MOST_FILES: usize = 1_000_000;
-/// What reading one more object is worth, in bytes.
+/// The overhead of reading one more object, expressed in bytes.
 const OBJECT_WEIGHT: u64 = 4 << 10;
+/// The journal is not compacted until its changes weigh more than this.
 const LEAST_WEIGHT: u64 = 64 * OBJECT_WEIGHT;
 
 pub struct Catalog {
     pub tree: Tree,
-    /// About how many bytes of memory the tree takes.
+    /// The approximate size of the tree in memory, in bytes.
     pub footprint: u64,
     journal: Journal,
-    /// The numbers of the entries that are stored.
+    /// The numbers of the stored journal entries.
     entries: Range<u64>,
-    /// Of the first entry, and of the others.
+    /// The weight in bytes of the first entry, and the total weight of the later entries.
     weights: (u64, u64),
 }
 
 impl Catalog {
-    /// Applies the entries that can be read. Also returns the first that cannot, in which case the tree is wrong.
+    /// Applies the readable entries. Also returns the path of the first lost entry, if any, in which case the tree is wrong.
     pub async fn load(
         journal: Journal,
         chunks: &mut Chunks,
@@ -49,7 +51,7 @@ impl Catalog {
         Ok((catalog, scan.first_lost.map(|number| journal.entry(number).original)))
     }
 
-    /// Compares the journal with the tree in memory. A repair writes the journal anew from that tree.
+    /// Compares the journal with the tree in memory. A repair rewrites the journal from that tree.
     pub async fn audit(&mut self, audit: &mut Audit) -> Result<(), Error> {
         let scan = self.journal.scan(|_, _| {}).await?;
         let lost =
@@ -70,7 +72,7 @@ impl Catalog {
         Ok(())
     }
 
-    /// Whether a tree can be added, in place of the files of the same names.
+    /// Checks that `added` can be merged into the tree, replacing files of the same names.
     pub fn check_room(&self, added: &Tree) -> Result<(), Error> {
         let new = added.iter().filter(|(name, _)| self.tree.get(name).is_none());
         if self.tree.len() + new.count() > MOST_FILES {
@@ -79,6 +81,7 @@ impl Catalog {
         Ok(added.iter().try_for_each(|(name, entry)| self.tree.check_room(name, entry))?)
     }
 
+    /// Appends a change to the journal and applies it to the tree. If the store is full, a removal frees the reserve.
     pub async fn commit(&mut self, change: Change<'_>, chunks: &mut Chunks) -> Result<(), Error> {
         let number = self.entries.end;
         let length = match self.journal.write(number, &change).await {
@@ -98,7 +101,7 @@ impl Catalog {
         Ok(())
     }
 
-    /// What is in a folder, or else the one entry of that name.
+    /// Lists the contents of the folder `at`. If `at` is a file or a link, lists only that entry.
     pub fn list(&self, at: &Name) -> Result<Vec<Item>, Error> {
         let mut items = std::collections::BTreeMap::new();
         for (name, entry) in

@@ -1,7 +1,7 @@
-//! Which of a job's checkpoints count, and which of them the next attempt gets.
+//! Decides which of a job's checkpoints are complete, and which one the next attempt restores.
 //!
-//! A checkpoint counts when it has a part from every host, and every chunk of each. It is doubtful if a file was
-//! still being written when it was captured. A doubtful checkpoint is restored only if there is no clean one.
+//! A checkpoint is complete when the store has a part from every host, and every chunk of each part. It is doubtful if a file was
+//! still being written during the capture. A doubtful checkpoint is restored only if there is no clean one.
 
 use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
 
@@ -12,10 +12,10 @@ use super::{
     Artifact, Error, NamespaceStore, artifacts::Record, namespace_store::State, outputs::gather,
 };
 
-/// How many are kept for restoring.
+/// How many restorable checkpoints are kept for each job.
 const KEPT: usize = 2;
 
-/// A checkpoint that counts.
+/// A summary of a complete checkpoint.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredCheckpoint {
     pub round: Round,
@@ -32,10 +32,10 @@ pub struct StoredCheckpoint {
     pub quality: Quality,
 }
 
-/// A better checkpoint is restored before a newer one. The best comes last.
+/// Ordered from worst to best. When a checkpoint is chosen for a restore, quality matters more than age.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Quality {
-    /// It was taken before the program had written any file of `checkpoint.paths`.
+    /// The checkpoint was taken before the program had written any file of `checkpoint.paths`.
     OnlyOutputs,
     Doubtful,
     Clean,
@@ -54,9 +54,9 @@ impl Quality {
 }
 
 impl NamespaceStore {
-    /// Keeps a host's part of a checkpoint, or returns the chunks of it that the store lacks.
+    /// Stores a host's part of a checkpoint. If the store lacks any of its chunks, returns those chunks instead.
     ///
-    /// At the quota, the job's second best checkpoint makes room.
+    /// If the part would exceed the quota, all but the job's best checkpoint are removed to make room.
     pub async fn keep(
         &self,
         job: &str,
@@ -74,7 +74,7 @@ impl NamespaceStore {
         };
         if lacking.is_empty() {
             state.artifacts.put(job, artifact, part, &mut state.chunks).await?;
-            // The cause of a rejection may have been elsewhere, so the newest rejected checkpoint can still be fetched.
+            // A rejected checkpoint may not have caused the failure, so the newest one is kept for the user to fetch.
             let rejected = state.checkpoints(job).find(|saved| saved.is_rejected);
             let kept = state.restorable(job).into_iter().take(KEPT).chain(rejected).collect();
             state.prune_checkpoints(job, kept, artifact).await?;
@@ -82,7 +82,8 @@ impl NamespaceStore {
         Ok(lacking)
     }
 
-    /// Like [`Self::keep`], for a task's one checkpoint. The better one stays, and of equal ones the one with more work.
+    /// Like [`Self::keep`], for a task, which has only one checkpoint. The checkpoint of higher quality is kept. At equal
+    /// quality, the checkpoint with more work is kept.
     pub async fn keep_task(&self, job: &str, task: u32, part: Part) -> Result<Vec<Chunk>, Error> {
         let is_behind = {
             let rank = |part: &Part| (Quality::of(&[part]), part.work);
@@ -95,7 +96,7 @@ impl NamespaceStore {
         if is_behind { Ok(Vec::new()) } else { self.keep(job, Artifact::Task(task), part).await }
     }
 
-    /// The checkpoint that the next attempt gets.
+    /// Returns the checkpoint that the next attempt restores.
     pub async fn checkpoint_to_restore(&self, job: &str) -> Option<StoredCheckpoint> {
         self.state.lock().await.restorable(job).into_iter().next()
     }
@@ -105,7 +106,7 @@ impl NamespaceStore {
         self.state.lock().await.checkpoints(job).next()
     }
 
-    /// Keeps a checkpoint from being restored again. It can still be fetched.
+    /// Prevents a checkpoint from being restored again. The user can still fetch it.
     pub async fn reject_checkpoint(&self, job: &str, round: Round) -> Result<(), Error> {
         let State { chunks, artifacts, .. } = &mut *self.state.lock().await;
         let is_part = |artifact: &Artifact| matches!(artifact, Artifact::Checkpoint { round: of, .. } if *of == round);
@@ -125,7 +126,7 @@ impl NamespaceStore {
         Ok(())
     }
 
-    /// A job's checkpoints, the newest first, or those of a sweep's tasks.
+    /// Lists a job's checkpoints, newest first. For a sweep, lists the checkpoints of its tasks.
     pub async fn list_checkpoints(&self, job: &str) -> Vec<CheckpointEntry> {
         let state = self.state.lock().await;
         let next = state.restorable(job).first().map(|saved| saved.round);
@@ -155,7 +156,7 @@ impl NamespaceStore {
         of_job.chain(of_tasks).collect()
     }
 
-    /// The files of one checkpoint. The hosts' parts are put together as outputs are.
+    /// Returns the files of one checkpoint. The hosts' parts are merged in the same way as outputs.
     pub async fn checkpoint_files(&self, job: &str, id: CheckpointId) -> Result<Tree, Error> {
         let state = self.state.lock().await;
         let parts = state.artifacts.of(job).filter_map(|(artifact, record)| match artifact {
@@ -174,7 +175,7 @@ impl NamespaceStore {
         Ok(gather(&parts, &Tree::default(), &mut LeftOut::default()).0)
     }
 
-    /// Hands in the chosen files of the newest checkpoint as an attempt's outputs.
+    /// Stores the chosen files of the newest checkpoint as an attempt's outputs.
     pub async fn salvage(
         &self,
         job: &str,
@@ -199,7 +200,7 @@ impl NamespaceStore {
 }
 
 impl State {
-    /// The newest first.
+    /// Returns the job's complete checkpoints, newest first.
     fn checkpoints(&self, job: &str) -> impl Iterator<Item = StoredCheckpoint> {
         self.rounds(job).into_iter().rev().filter_map(|((round, hosts), records)| {
             let parts: Vec<_> = records.iter().map(|record| &*record.part).collect();
@@ -220,14 +221,14 @@ impl State {
         })
     }
 
-    /// In the order in which they would be restored: the best first, and of equal ones the newest.
+    /// Returns the checkpoints that are not rejected, best quality first. At equal quality, the newest comes first.
     fn restorable(&self, job: &str) -> Vec<StoredCheckpoint> {
         let mut all: Vec<_> = self.checkpoints(job).filter(|saved| !saved.is_rejected).collect();
         all.sort_by_key(|saved| Reverse(saved.quality));
         all
     }
 
-    /// Makes room for `coming`.
+    /// Removes all but the job's best checkpoint, to make room for `coming`.
     pub(super) async fn keep_only_best_checkpoint(
         &mut self,
         job: &str,
@@ -251,7 +252,7 @@ impl State {
         self.artifacts.clear(job, is_old, &mut self.chunks).await
     }
 
-    /// The parts of each round, with how many it takes.
+    /// Groups the stored parts by round and by the number of hosts in that round.
     fn rounds(&self, job: &str) -> BTreeMap<(Round, usize), Vec<&Record>> {
         let mut rounds = BTreeMap::<_, Vec<_>>::new();
         for (artifact, record) in self.artifacts.of(job) {
@@ -265,7 +266,7 @@ impl State {
 
 /// Returns a file that makes these parts of one checkpoint doubtful.
 ///
-/// A file that only grows counts as a log, unless no host has any other file to go on from.
+/// A file that only grows is treated as a log and ignored, unless no host has any other file to resume from.
 fn unfinished_file(parts: &[&Part]) -> Option<Name> {
     let has_state = parts.iter().any(|part| part.has_state);
     let growing = || parts.iter().find_map(|part| part.growing_file.clone()).filter(|_| !has_state);

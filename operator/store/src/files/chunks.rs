@@ -1,4 +1,4 @@
-//! Which of a namespace's chunks are stored, and which of those anything needs.
+//! Reference counts for a namespace's chunks, and a record of which chunks are stored.
 
 use std::{
     collections::HashMap,
@@ -15,26 +15,26 @@ use tokio::time::Instant;
 #[derive(Default)]
 pub struct Chunks {
     all: HashMap<Digest, ChunkState>,
-    /// The bytes that files need, which is what a quota counts.
-    /// It is shared, so that it can be read without the namespace's lock.
+    /// The total size of the referenced chunks, which is what the quota limits.
+    /// The counter is shared, so that it can be read without the namespace's lock.
     pub kept: Arc<AtomicU64>,
-    /// The bytes that are stored and that none needs, as of an upload that is under way or was cut.
+    /// The total size of the chunks that are stored but unreferenced, such as those of an unfinished upload.
     pub loose: u64,
 }
 
 #[derive(Clone, Copy, Default)]
 struct ChunkState {
-    /// The length of its object.
+    /// The length of the chunk's object, if the chunk is stored.
     stored: Option<u64>,
-    /// The length that files take it to have.
+    /// The chunk's length according to the files that refer to it.
     length: u64,
     references: usize,
-    /// When an upload last counted on it, unless a file has had it since.
+    /// When an upload last relied on the chunk. It is cleared when a file takes a reference.
     wanted: Option<Instant>,
 }
 
 impl ChunkState {
-    /// What it adds to the kept bytes, and to the loose.
+    /// Returns the chunk's contribution to the referenced bytes and to the unreferenced bytes.
     fn weight(self) -> (u64, u64) {
         if self.references > 0 { (self.length, 0) } else { (0, self.stored.unwrap_or(0)) }
     }
@@ -60,19 +60,19 @@ impl Chunks {
             .collect()
     }
 
-    /// Those that are stored, and that no file needs.
+    /// Returns the stored chunks to which no file refers.
     pub fn unreferenced(&self) -> Vec<Chunk> {
         self.stored().into_iter().filter(|chunk| self.all[&chunk.digest].references == 0).collect()
     }
 
-    /// How many bytes these would add to those that are kept.
+    /// Returns how many more bytes of the quota would be used if these chunks were referenced.
     pub fn cost(&self, chunks: &[Chunk]) -> u64 {
         let is_kept =
             |chunk: &Chunk| self.all.get(&chunk.digest).is_some_and(|it| it.references > 0);
         chunks.iter().filter(|chunk| !is_kept(chunk)).map(|chunk| chunk.length).sum()
     }
 
-    /// Notes that it is stored, and that an upload counts on it.
+    /// Records that the chunk is stored, and that an upload relies on it now.
     pub fn mark_stored(&mut self, chunk: Chunk) {
         self.edit(chunk.digest, |it| {
             (it.stored, it.wanted) = (Some(chunk.length), Some(Instant::now()));
@@ -99,7 +99,7 @@ impl Chunks {
         }
     }
 
-    /// Those that no file needs, and that no upload has counted on for so long.
+    /// Returns the unreferenced chunks that no upload has relied on within the last `idle`.
     pub fn garbage(&self, idle: Duration) -> Vec<Digest> {
         let is_garbage = |it: &ChunkState| {
             it.references == 0 && it.wanted.is_none_or(|time| time.elapsed() >= idle)

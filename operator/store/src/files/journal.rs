@@ -1,7 +1,7 @@
-//! A catalog as it is stored: numbered changes, each of them twice.
+//! The stored form of a catalog: numbered changes, each stored twice.
 //!
-//! The numbers have no gaps from the last entry that restates the whole tree, so a missing entry is noticed.
-//! The object `catalog-end` has the number after the last, so that holds for the newest entries too.
+//! The numbers are consecutive from the last entry that holds the whole tree, so a gap reveals a lost entry. The object
+//! `catalog-end` holds the number after the last entry, which reveals the loss of the newest entries too.
 
 use std::{borrow::Cow, collections::BTreeSet, ops::Range};
 
@@ -22,7 +22,7 @@ const READS_AT_ONCE: usize = 16;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Change<'a> {
-    /// Each with all that is inside it.
+    /// The paths that are removed, each with everything inside it.
     pub removed: Vec<Name>,
     pub added: Cow<'a, Tree>,
 }
@@ -40,19 +40,19 @@ pub struct Journal {
     pub folder: Path,
 }
 
-/// What a reading of the whole journal has found.
+/// The result of reading the whole journal.
 #[derive(Default)]
 pub struct Scan {
-    /// From the first entry that is stored, to after the last.
+    /// The range of entry numbers, starting at the first stored entry.
     pub numbers: Range<u64>,
     /// The first entry that the tree depends on and of which neither copy can be read.
     pub first_lost: Option<u64>,
-    /// The missing or damaged objects whose other copies are whole.
+    /// The missing or damaged objects whose other copy is intact.
     pub faults: Vec<Path>,
 }
 
 impl Journal {
-    /// Shows each readable change in order, with the length of its object.
+    /// Calls `each` with every readable change in order, and with the length of its object.
     pub async fn scan(&self, mut each: impl FnMut(Change<'static>, u64)) -> Result<Scan, Error> {
         let mut numbers = BTreeSet::<u64>::new();
         for folder in self.folders() {
@@ -93,7 +93,7 @@ impl Journal {
         Ok(scan)
     }
 
-    /// Returns the length of the entry's object.
+    /// Writes an entry, and returns the length of its object.
     pub async fn write(&self, number: u64, change: &Change<'_>) -> Result<u64, Error> {
         let bytes = encode_with_checksum(change);
         self.store.put_mirrored(&self.entry(number), bytes.clone()).await?;
@@ -101,7 +101,7 @@ impl Journal {
         Ok(bytes.len() as u64)
     }
 
-    /// An entry counts without this, and the next scan tries again.
+    /// Writes `catalog-end`. A failure is only logged, because the entry is valid regardless and the next scan retries.
     async fn record_end(&self, end: u64) {
         if let Err(cause) = self.store.put(&self.end_path(), encode_with_checksum(&end)).await {
             warn!(folder = %self.folder, %cause, "cannot record the end of a catalog");

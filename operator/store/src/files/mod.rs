@@ -1,11 +1,11 @@
-//! Each namespace's files: the tree that its users see, and what its jobs keep beside that.
+//! Each namespace's files: the tree that its users see, and its jobs' artifacts.
 //!
 //! ```text
-//! namespaces/FOLDER/chunks/XX/DIGEST       content, shared by all that follows
+//! namespaces/FOLDER/chunks/XX/DIGEST       file content, shared by the tree and the artifacts
 //! namespaces/FOLDER/catalog/NUMBER         changes to the tree, in order
-//! namespaces/FOLDER/catalog-copy/NUMBER    the same again
+//! namespaces/FOLDER/catalog-copy/NUMBER    a second copy of each change
 //! namespaces/FOLDER/catalog-end            the number after the last change
-//! namespaces/FOLDER/jobs/UID/SHELF         a job's inputs, a part of a checkpoint or of the outputs, or the outputs' names
+//! namespaces/FOLDER/jobs/UID/ARTIFACT      a job's inputs, a part of a checkpoint or of the outputs, or the outputs' names
 //! ```
 //!
 //! Chunks are written first, and one object then makes them files. So every write is all or nothing.
@@ -86,12 +86,12 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether it is the store's own trouble, which a job's results wait out.
+    /// Whether the error is a fault of the store that may clear, so that storing a job's results should be retried.
     pub fn may_pass(&self) -> bool {
         matches!(self, Self::Unavailable(_) | Self::UnknownNamespace) || self.needs_administrator()
     }
 
-    /// Whether it lasts until somebody makes room in the store, or repairs it.
+    /// Whether the error lasts until somebody frees space in the store, or repairs it.
     pub fn needs_administrator(&self) -> bool {
         matches!(self, Self::Full | Self::DamagedObject(_))
     }
@@ -105,11 +105,12 @@ impl From<object_store::Error> for Error {
 
 type NamespaceStoreCell = Arc<OnceCell<Arc<NamespaceStore>>>;
 
+/// The files of all namespaces. Each namespace is loaded on first use.
 pub struct Files {
     store: Store,
     pub owners: Arc<Owners>,
     quotas: Quotas,
-    /// By folder.
+    /// Keyed by the owner's folder.
     spaces: Mutex<HashMap<String, NamespaceStoreCell>>,
 }
 
@@ -118,12 +119,12 @@ impl Files {
         Self { store, owners, quotas, spaces: Mutex::default() }
     }
 
-    /// The files of the namespace that has this name now.
+    /// Returns the store of the namespace that currently has this name.
     pub async fn space(&self, namespace: &str) -> Result<Arc<NamespaceStore>, Error> {
         self.space_of(&self.owners.current(namespace).await?.ok_or(Error::UnknownNamespace)?).await
     }
 
-    /// It is read from the store when it is first asked for.
+    /// Returns an owner's store, loading it on first use.
     pub async fn space_of(&self, owner: &Owner) -> Result<Arc<NamespaceStore>, Error> {
         let load = async || {
             NamespaceStore::load(&self.store, folder(owner), self.quota(owner)).await.map(Arc::new)
@@ -131,7 +132,7 @@ impl Files {
         self.cell(owner).get_or_try_init(load).await.cloned()
     }
 
-    /// Like [`Self::space`], for a caller that cannot wait for the store.
+    /// Like [`Self::space`], but never waits for the store. Returns None if the namespace is not loaded yet.
     pub fn loaded(&self, namespace: &str) -> Option<Arc<NamespaceStore>> {
         self.cell(self.owners.registry().live(namespace)?).get().cloned()
     }
@@ -146,7 +147,7 @@ impl Files {
         Ok(self.owners.registry().all().filter(has_files).cloned().collect())
     }
 
-    /// Gives an orphan's files and charges to the namespace that has its name now.
+    /// Transfers a deleted namespace's files and charges to the namespace that now has its name.
     pub async fn adopt(&self, orphan: &Owner) -> Result<Adoption, Error> {
         let (new_owner, files) = (self.space(&orphan.name).await?, self.space_of(orphan).await?);
         let adoption = new_owner.adopt(&files, &orphan.id()).await?;
@@ -155,7 +156,7 @@ impl Files {
         Ok(adoption)
     }
 
-    /// Removes the folder of an owner whose files another has adopted.
+    /// Removes the folder of an owner whose files have been adopted.
     pub async fn remove_adopted(&self, owner: &Owner) -> Result<(), Error> {
         self.spaces.lock().unwrap_or_else(PoisonError::into_inner).remove(&owner.folder);
         Ok(self.store.remove_folder(&folder(owner)).await?)

@@ -1,4 +1,4 @@
-//! One namespace's part of the store: its chunks, and what its users do with its tree.
+//! One namespace's part of the store: its chunks, and the operations on its tree.
 
 use std::{
     borrow::Cow,
@@ -28,11 +28,12 @@ use crate::Store;
 
 const CHUNKS: &str = "chunks";
 const OBJECTS_AT_ONCE: usize = 16;
-/// How long a cut upload can be resumed, and how long if its room is needed.
+/// How long an interrupted upload can be resumed.
 const RESUMABLE: Duration = Duration::from_hours(24);
+/// How long an interrupted upload can be resumed when its space is needed.
 const RESUMABLE_AT_LEAST: Duration = Duration::from_mins(10);
 
-/// About how many bytes of the operator's memory one namespace's lists of files may take.
+/// The approximate limit, in bytes, on the operator's memory that one namespace's file lists may use.
 pub(super) const LARGEST_INDEX: u64 = 512 << 20;
 
 #[derive(Clone, Copy)]
@@ -54,7 +55,8 @@ pub struct NamespaceStore {
     /// The bytes that count against the quota.
     used: Arc<AtomicU64>,
     pub(super) state: Mutex<State>,
-    /// Writers share it and the collection of garbage has it alone, or one might remove what the other has just written. It is taken before `state`.
+    /// Uploads hold this lock shared and garbage collection holds it exclusively, so that a chunk that has just been written is
+    /// not removed. Take this lock before `state`.
     pub(super) writing: RwLock<()>,
 }
 
@@ -65,6 +67,7 @@ pub(super) struct State {
 }
 
 impl State {
+    /// Returns the approximate size in memory of the namespace's file lists, in bytes.
     pub fn index_size(&self) -> u64 {
         self.catalog.footprint + self.artifacts.footprint()
     }
@@ -126,14 +129,14 @@ impl NamespaceStore {
         self.state.lock().await.catalog.tree.files().count()
     }
 
-    /// One batch, checked against its hashes.
+    /// Reads one batch of chunks, and verifies their hashes.
     pub async fn read(&self, chunks: &[Chunk]) -> Result<Vec<Bytes>, Error> {
         check_batch(chunks)?;
         let reads: Vec<_> = chunks.iter().map(|&chunk| self.read_one(chunk)).collect();
         stream::iter(reads).buffered(OBJECTS_AT_ONCE).try_collect().await
     }
 
-    /// One batch, which is loose until a tree that has it is handed in.
+    /// Writes one batch of chunks. They stay unreferenced until a tree that contains them is committed.
     pub async fn write(&self, batch: Vec<Bytes>) -> Result<(), Error> {
         let chunks: Vec<_> = batch.iter().map(|bytes| Chunk::of(bytes)).collect();
         check_batch(&chunks)?;
@@ -155,13 +158,13 @@ impl NamespaceStore {
             stream::iter(writes).buffer_unordered(OBJECTS_AT_ONCE).try_collect().await
         };
         if matches!(written, Err(Error::Full)) {
-            // Or an upload that can never be finished would keep the store full.
+            // Without this, an upload that can never finish would keep the store full.
             self.collect_idle(Duration::ZERO).await?;
         }
         written
     }
 
-    /// Adds a tree to the namespace's, unless the store lacks chunks of it, which it then gives.
+    /// Adds `tree` to the namespace's files. If the store lacks any of its chunks, returns those chunks instead.
     pub async fn put(&self, tree: Tree) -> Result<Vec<Chunk>, Error> {
         let state = &mut *self.state.lock().await;
         state.catalog.check_room(&tree)?;
@@ -174,7 +177,7 @@ impl NamespaceStore {
         Ok(lacking)
     }
 
-    /// The chunks of a sweep's results that the store lacks. The others stay for a while.
+    /// Returns the chunks of a sweep's results that the store lacks. The rest are protected from garbage collection for a while.
     pub async fn offer(&self, tree: &Tree) -> Result<Vec<Chunk>, Error> {
         self.lacking(&mut self.state.lock().await.chunks, tree, self.quota.with_overdraft())
     }
@@ -187,7 +190,7 @@ impl NamespaceStore {
         Ok(bytes)
     }
 
-    /// For a file that the operator writes itself. It must so far be of whole chunks.
+    /// Appends to a file that the operator writes itself. The file's size must be a multiple of the chunk size.
     pub(super) async fn extend_file(&self, file: &mut File, bytes: Bytes) -> Result<(), Error> {
         let (more, chunks) = File::of(&bytes);
         for chunk in chunks {
@@ -198,20 +201,20 @@ impl NamespaceStore {
         Ok(())
     }
 
-    /// The store must have all of the chunks.
+    /// Removes and adds entries in one change. The store must already have all chunks of `added`.
     pub(super) async fn replace(&self, removed: Vec<Name>, added: Tree) -> Result<(), Error> {
         let State { chunks, catalog, .. } = &mut *self.state.lock().await;
         catalog.check_room(&added)?;
         catalog.commit(Change { removed, added: Cow::Owned(added) }, chunks).await
     }
 
-    /// The files that a pattern matches.
+    /// Returns the names of the files that match any of the patterns.
     pub async fn matching(&self, patterns: &Patterns) -> Vec<Name> {
         let tree = &self.state.lock().await.catalog.tree;
         tree.files().map(|(name, _)| name).filter(|name| patterns.matches(name)).cloned().collect()
     }
 
-    /// What is at a path, under its whole names.
+    /// Returns the entry at `name` and everything inside it, with their full paths.
     pub async fn get(&self, name: &Name) -> Result<Tree, Error> {
         let tree = &self.state.lock().await.catalog.tree;
         let found: Tree =
@@ -242,7 +245,7 @@ impl NamespaceStore {
                 }
             }
         }
-        // The file is gone in any case, and the janitor tries again.
+        // The file is removed even if garbage collection fails, and the janitor retries the collection.
         self.collect_garbage().await.or(Ok(()))
     }
 
@@ -250,7 +253,9 @@ impl NamespaceStore {
         self.collect_idle(RESUMABLE).await
     }
 
-    /// Refuses a tree that is malformed or would take the namespace over `limit`, before any of it is sent.
+    /// Returns the chunks of `tree` that the store lacks.
+    ///
+    /// Fails if the tree is malformed or would take the namespace over `limit`, so that it is refused before the upload.
     pub(super) fn lacking(
         &self,
         chunks: &mut Chunks,
@@ -273,7 +278,8 @@ impl NamespaceStore {
         Ok(all)
     }
 
-    /// A chunk that is damaged twice over is dropped, so that it can be put again and no checkpoint counts on it.
+    /// Reads and verifies a chunk. If two reads both fail verification, the chunk is removed, so that it can be uploaded again
+    /// and no checkpoint relies on it.
     pub(super) async fn read_one(&self, chunk: Chunk) -> Result<Bytes, Error> {
         let path = self.path(chunk.digest);
         if self.state.lock().await.chunks.has(chunk) {

@@ -1,6 +1,6 @@
-//! Taking in the hosts' outputs, making one tree of them, and putting that among the namespace's files.
+//! Receives the hosts' outputs, merges them into one tree, and adds that tree to the namespace's files.
 //!
-//! A limit never costs a job all of its outputs: what fits is kept, and the rest is named.
+//! Reaching a limit never loses all of a job's outputs. The files that fit are kept, and the rest are reported.
 
 use std::{borrow::Cow, collections::HashSet};
 
@@ -14,25 +14,25 @@ use super::{
     namespace_store::{LARGEST_INDEX, State},
 };
 
-/// Where an attempt's outputs have gone.
+/// The result of adding an attempt's outputs to the namespace's files.
 #[derive(Debug)]
 pub struct Delivery {
     pub folder: Name,
     pub files: usize,
     pub bytes: u64,
-    /// How many hosts handed theirs in.
+    /// How many hosts uploaded outputs.
     pub hosts: usize,
     /// The files that several hosts wrote differently.
     pub contested: Vec<Name>,
-    /// What they would have replaced in the folder that was asked for.
+    /// The path that the outputs would have replaced in the requested folder, if any.
     pub obstacle: Option<Name>,
     pub left_out: LeftOut,
 }
 
 impl NamespaceStore {
-    /// Keeps as much of a host's outputs as the overdraft allows, and returns the chunks of that which the store lacks.
+    /// Records as much of a host's outputs as the overdraft allows, and returns the chunks that the host must still upload.
     ///
-    /// The room is taken before any chunk is sent, so hosts that finish together cannot crowd each other out.
+    /// The space is reserved before any chunk is sent, so hosts that finish together cannot crowd each other out.
     pub async fn keep_outputs(
         &self,
         job: &str,
@@ -61,7 +61,8 @@ impl NamespaceStore {
         Ok(lacking)
     }
 
-    /// Takes the smallest files first, so that one huge file does not displace all the others.
+    /// Splits `tree` into the entries that fit in the limits and the entries that are left out.
+    /// The smallest files are taken first, so that one huge file does not displace all the others.
     fn fit(&self, state: &State, tree: Tree) -> (Tree, LeftOut) {
         let mut entries: Vec<_> = tree.into_iter().collect();
         entries.sort_by_key(|(_, entry)| entry.file().map(|file| file.size));
@@ -97,8 +98,10 @@ impl NamespaceStore {
         (fitting, left_out)
     }
 
-    /// Puts them in the first of the folders where they replace nothing but the job's own, or else in the last.
-    /// It can be done twice. An earlier attempt's go only if this one `has_succeeded`.
+    /// Adds an attempt's outputs to the namespace's files. It is safe to repeat.
+    ///
+    /// The outputs go to the first of `folders` in which they replace only the job's own files, or else to the last. An earlier
+    /// attempt's other outputs are removed only if this attempt `has_succeeded` and nothing was left out.
     pub async fn deliver(
         &self,
         job: &str,
@@ -155,7 +158,8 @@ impl NamespaceStore {
         let (files, bytes, hosts) = (added.files().count(), added.size(), parts.len());
         if !(added.is_empty() && earlier.is_empty()) {
             let replaces_earlier = has_succeeded && left_out.is_empty();
-            // An earlier attempt's go only from the job's own folder. Elsewhere another job may have delivered the same.
+            // Earlier outputs are removed only from the job's own folder. Elsewhere, another job may have delivered identical
+            // files.
             let (removed, left): (Vec<_>, Vec<_>) = earlier
                 .into_iter()
                 .filter(|(name, entry)| !entry.is_folder() && added.get(name).is_none())
@@ -169,7 +173,7 @@ impl NamespaceStore {
         Ok(Some(Delivery { folder, files, bytes, hosts, contested, obstacle, left_out }))
     }
 
-    /// What nobody has removed or replaced of a job's outputs, under their whole names.
+    /// Returns the job's outputs that nobody has removed or replaced, with their full paths.
     pub async fn outputs(&self, job: &str) -> Tree {
         let state = self.state.lock().await;
         let delivered = state.artifacts.get(job, Artifact::Delivered);
@@ -183,7 +187,7 @@ fn still_there(delivered: &Tree, all: &Tree) -> Tree {
     tree
 }
 
-/// Also returns the entries whose paths would then be too long.
+/// Returns a copy of `tree` inside `folder`, and the entries that are left out because their paths would be too long.
 pub(super) fn moved_into(folder: &Name, tree: &Tree) -> (Tree, LeftOut) {
     let (mut moved, mut too_long) = (Tree::default(), LeftOut::default());
     for (name, entry) in tree.iter() {
@@ -195,8 +199,10 @@ pub(super) fn moved_into(folder: &Name, tree: &Tree) -> (Tree, LeftOut) {
     (moved, too_long)
 }
 
-/// Of the hosts that wrote one path differently, the first keeps it, and each other's goes under `gleaner-host-N`.
-/// A host that only has the input there has not written it. Also gives those paths.
+/// Merges the hosts' trees. Also returns the paths that several hosts wrote differently.
+///
+/// For such a path, the first host's version keeps the name, and each other version goes under `gleaner-host-N`. A host whose
+/// file equals the input does not count as having written it.
 pub(super) fn gather(
     parts: &[(usize, &Tree)],
     inputs: &Tree,

@@ -29,7 +29,7 @@ impl NamespaceStore {
         let Some(lost) = lost else { return Ok(space) };
         let mut state = space.state.lock().await;
         let State { chunks, catalog, artifacts } = &mut *state;
-        // With a removal lost, a path may be both a file and a folder.
+        // If a lost entry held a removal, a path may now be both a file and a folder.
         let clashing = catalog
             .tree
             .iter()
@@ -37,7 +37,7 @@ impl NamespaceStore {
         let clashing: Vec<_> = clashing.map(|(name, _)| name.clone()).collect();
         catalog.apply(Change { removed: clashing, ..Change::default() }, chunks);
 
-        // A job keeps a record of its outputs, under their names.
+        // Each job keeps a record of its delivered outputs, from which their names can be recovered.
         let mut named = 0;
         for (name, entry) in artifacts.delivered().flat_map(Tree::iter) {
             let is_free =
@@ -88,7 +88,7 @@ impl NamespaceStore {
     async fn audit_chunks(&self, audit: &mut Audit) -> Result<(), Error> {
         let expected = self.state.lock().await.chunks.stored();
         let mut objects = self.store.objects_in(&self.chunk_folder()).await?;
-        // A quick check reads the objects that were changed last.
+        // A quick check reads the most recently modified objects first.
         objects.sort_by_key(|object| std::cmp::Reverse(object.last_modified));
         let listed: HashMap<_, _> = objects
             .into_iter()
@@ -112,7 +112,7 @@ impl NamespaceStore {
         Ok(())
     }
 
-    /// The first that is free of `NAME.damaged`, `NAME.2.damaged` and so on.
+    /// Returns the first unused name among `NAME.damaged`, `NAME.2.damaged` and so on.
     async fn free_name_beside(&self, name: &Name) -> Option<Name> {
         let tree = &self.state.lock().await.catalog.tree;
         let endings =
@@ -126,7 +126,7 @@ impl NamespaceStore {
         names.find(|name| tree.at(name).next().is_none())
     }
 
-    /// Replaces a damaged file by what is left of it, and returns a sentence on that.
+    /// Removes a damaged file, and saves any intact chunks under a new name. Returns a sentence that reports the result.
     async fn remove_damaged(&self, name: Name, mut file: File) -> Result<String, Error> {
         let lost: Vec<_> = {
             let chunks = &self.state.lock().await.chunks;

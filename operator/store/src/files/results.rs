@@ -1,4 +1,4 @@
-//! A sweep's results, which are also its progress. They are ordinary files of the namespace:
+//! A sweep's results, which also record its progress. They are ordinary files of the namespace:
 //!
 //! ```text
 //! FOLDER/results.csv
@@ -6,7 +6,7 @@
 //! FOLDER/tasks/TASK/PATH                         a large file
 //! ```
 //!
-//! The last pack is written anew as it grows, so that slow sweeps too leave few objects.
+//! The last pack is rewritten as it grows, so that even a slow sweep creates few objects.
 
 use std::{borrow::Cow, ops::Range, sync::Arc};
 
@@ -19,9 +19,9 @@ use super::{Error, NamespaceStore, journal::Change};
 
 const TASKS: &str = "tasks";
 const SHEET: &str = "results.csv";
-/// A pack of so many bytes is not added to.
+/// A pack is closed once it has this many bytes.
 const FULL: usize = 256 << 10;
-/// How many of the sheet's rows are in memory at once.
+/// How many rows of `results.csv` are in memory at once.
 const STRETCH: u32 = 1 << 18;
 
 #[derive(Clone)]
@@ -30,11 +30,11 @@ pub struct Results {
     folder: Name,
 }
 
-/// Adds to them. There must be only one at a time.
+/// Appends to a sweep's results. A sweep must have only one packer at a time.
 pub struct Packer {
     results: Results,
     number: u32,
-    /// The last pack, unless it is full.
+    /// The last pack and its content, unless the pack is full.
     open: Option<(Pack, Vec<u8>)>,
 }
 
@@ -51,7 +51,8 @@ impl Results {
         Self { space, folder }
     }
 
-    /// Takes the first of these folders in which nothing would be replaced, or else the last, and gives it.
+    /// Reserves a folder for the results and returns it: the first of `folders` in which nothing would be replaced, or else the
+    /// last.
     pub async fn claim(space: &NamespaceStore, folders: &[Name]) -> Result<Name, Error> {
         let state = &mut *space.state.lock().await;
         let (tree, mark) = (&state.catalog.tree, Entry::Folder { mode: 0o755 });
@@ -71,7 +72,7 @@ impl Results {
         Ok(folder)
     }
 
-    /// All that is left of them, named from their folder on.
+    /// Returns the result files that still exist, with paths relative to the results folder.
     pub async fn tree(&self) -> Result<Tree, Error> {
         let (all, own) = (
             &self.space.state.lock().await.catalog.tree,
@@ -83,7 +84,7 @@ impl Results {
             .collect())
     }
 
-    /// Shows every parcel of these tasks, in order. Those of a damaged pack are lost.
+    /// Calls `each` with every parcel of these tasks, in order. The parcels of a damaged pack are skipped.
     pub async fn scan(
         &self,
         tasks: Range<u32>,
@@ -92,7 +93,7 @@ impl Results {
         let overlaps = |pack: &Pack| pack.tasks.start < tasks.end && tasks.start < pack.tasks.end;
         for pack in self.packs().await?.into_iter().filter(overlaps) {
             let mut read = self.space.read_file(&pack.file).await;
-            // The last may have been written anew meanwhile.
+            // The last pack may have been rewritten since it was listed.
             if read.is_err()
                 && let Some(newer) = self.packs().await?.iter().find(|it| it.number == pack.number)
             {
@@ -109,7 +110,7 @@ impl Results {
         Ok(())
     }
 
-    /// What a task that has ended has printed, and how it has failed.
+    /// Returns a task's output and its failure, if any. Returns None if the task has not ended.
     pub async fn log(&self, task: u32) -> Result<Option<(Vec<u8>, Option<Failure>)>, Error> {
         let mut found = None;
         let look = |Parcel(_, RunRecord(outcome, ..), bundle): Parcel<RunRecord>| match outcome {
@@ -126,8 +127,9 @@ impl Results {
         Ok(Packer { results: self, number, open: None })
     }
 
-    /// It has a row for each of `tasks`, and is written even past the quota, since it says what has become of them.
-    /// Gives how many have a result.
+    /// Writes `results.csv` with a row for each of `tasks`, and returns how many tasks have a result.
+    ///
+    /// The file is written even over the quota, because it reports the tasks' outcomes.
     pub async fn write_results_csv(&self, grid: &Grid, tasks: &[Range<u32>]) -> Result<u32, Error> {
         let mut found = 0;
         let (mut rest, mut sheet) = (Vec::new(), File::of(&Bytes::new()).0);
@@ -184,7 +186,7 @@ impl Results {
 }
 
 impl Packer {
-    /// Stores parcels of these tasks, and their large files, which are named from `TASK` on. It is all or nothing.
+    /// Stores the parcels of these tasks and their large files, all or nothing. The paths in `large` begin with `TASK/`.
     pub async fn add(
         &mut self,
         parcels: &[u8],
@@ -192,7 +194,7 @@ impl Packer {
         large: &Tree,
     ) -> Result<(), Error> {
         let Results { space, folder } = &self.results;
-        // Files that are past the quota would otherwise crowd out the pack, as if that could pass.
+        // Check the quota first. Otherwise, large files over the quota would block the pack with an error that looks temporary.
         space.offer(large).await?;
         let (mut number, mut bytes, mut removed) = (self.number + 1, Vec::new(), Vec::new());
         if let Some((last, before)) = &self.open {

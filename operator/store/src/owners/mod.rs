@@ -1,6 +1,6 @@
 //! Which namespace owns which files and charges.
 //!
-//! A name can be used again once its namespace is deleted, so the store goes by the namespace's UID.
+//! A deleted namespace's name can be reused, so the store identifies a namespace by its UID.
 
 mod registry;
 
@@ -18,13 +18,13 @@ use crate::{
     mirrored::{Mirrored, MirroredRead},
 };
 
-/// Gives the UID of the namespace that has a name now.
+/// Returns the UID of the namespace that currently has the given name.
 pub type UidLookup = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
 pub struct Owners {
     store: Store,
     uid_of: UidLookup,
-    /// As it is stored.
+    /// Always matches the stored registry.
     registry: Published<Registry>,
     writing: Mutex<()>,
 }
@@ -34,8 +34,10 @@ fn object() -> Mirrored {
 }
 
 impl Owners {
-    /// `namespaces_to_migrate` is given for a store that has never recorded its owners, and names the namespaces in its ledger.
-    /// Such a store's files and charges go to the namespaces that have their names now.
+    /// Loads the registry, or rebuilds it from the store's folders.
+    ///
+    /// `namespaces_to_migrate` is set for a store that has never recorded its owners, and lists the namespaces in its ledger.
+    /// Such a store's files and charges go to the namespaces that currently have those names.
     pub async fn load(
         store: Store,
         uid_of: UidLookup,
@@ -74,13 +76,13 @@ impl Owners {
         self.registry.ticks()
     }
 
-    /// Returns the owner that stands for the namespace of this name, or None if there is no such namespace.
+    /// Returns the owner for the namespace of this name, or None if there is no such namespace.
     pub async fn current(&self, name: &str) -> object_store::Result<Option<Owner>> {
         self.observe(&[name]).await?;
         Ok(self.registry().live(name).cloned())
     }
 
-    /// Records which namespaces have been deleted, and adds those `in_use`.
+    /// Records which namespaces have been deleted, and registers the namespaces in `in_use`.
     pub async fn refresh(&self, in_use: &[&str]) -> object_store::Result<()> {
         let registry = self.registry();
         let live = registry.all().filter(|owner| owner.state == OwnerState::Live);
@@ -88,7 +90,7 @@ impl Owners {
         self.observe(&names).await
     }
 
-    /// Records that an orphan's files have been handed over, which makes the ledger hand over its charges.
+    /// Records that an orphan's files have been adopted, which makes the ledger transfer its charges too.
     pub async fn mark_adopted(&self, orphan: &Owner) -> object_store::Result<()> {
         self.update(|registry| registry.adopt(orphan)).await
     }

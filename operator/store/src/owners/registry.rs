@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// Stands for the UID of a namespace that was deleted before the store recorded any.
+/// The placeholder UID of a namespace that was deleted before the store recorded UIDs.
 const UNKNOWN_UID: &str = "unknown";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Registry {
-    /// By namespace name, the oldest first.
+    /// Keyed by namespace name. Each list has the oldest owner first.
     owners: BTreeMap<String, Vec<Owner>>,
-    /// The ledger applies these in order, so that a namespace's charges go with its files.
+    /// The ledger applies these renames in order, so that a namespace's charges follow its files.
     pub renames: Vec<Rename>,
 }
 
@@ -20,7 +20,7 @@ pub struct Registry {
 pub struct Owner {
     pub name: String,
     uid: String,
-    /// Its folder under `namespaces/`. The first owner of a name has the name itself, and a later one its id.
+    /// The folder under `namespaces/`. It is `NAME` for the first owner of a name, and `NAME.UID` for later owners.
     pub folder: String,
     pub state: OwnerState,
 }
@@ -28,30 +28,30 @@ pub struct Owner {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OwnerState {
     Live,
-    /// Its files and charges are orphans.
+    /// The namespace has been deleted, and its files and charges are orphans.
     Deleted,
     /// A later namespace of the same name has taken its files and charges.
     Adopted,
 }
 
-/// Moves charges from one name in the ledger to another. A live namespace goes by its name, and a deleted one by its id.
+/// Moves charges from one name in the ledger to another. A live namespace is listed by name, and a deleted one by its id.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rename {
-    /// Lets the ledger apply it only once.
+    /// A unique key, which lets the ledger apply the rename only once.
     pub key: String,
     pub from: String,
     pub to: String,
 }
 
 impl Owner {
-    /// `NAME.UID`, which no namespace can be called.
+    /// Returns `NAME.UID`, which is never a valid namespace name.
     pub fn id(&self) -> String {
         format!("{}.{}", self.name, self.uid)
     }
 }
 
 impl Registry {
-    /// Adds the owner of a folder that was found in the store. `uid` is the namespace that has a right to it, if known.
+    /// Adds an owner for a folder that was found in the store. `uid` identifies the namespace that owns the folder, if known.
     pub fn add_found(&mut self, folder: &str, uid: Option<String>) {
         let (name, uid) = match folder.split_once('.') {
             Some((name, uid)) => (name, uid.to_owned()),
@@ -71,12 +71,12 @@ impl Registry {
         self.owners.get(name)?.iter().find(|owner| owner.state == OwnerState::Live)
     }
 
-    /// Whether the registry agrees that the namespace of this name has this UID, or does not exist.
+    /// Whether the live owner of `name` has this UID. A `uid` of None means that the namespace does not exist.
     pub fn agrees(&self, name: &str, uid: Option<&str>) -> bool {
         self.live(name).map(|owner| &*owner.uid) == uid
     }
 
-    /// Records that the namespace of this name has this UID, or does not exist.
+    /// Records the current UID of the namespace `name`. A `uid` of None means that the namespace does not exist.
     pub fn observe(&mut self, name: &str, uid: Option<&str>) {
         if self.agrees(name, uid) {
             return;

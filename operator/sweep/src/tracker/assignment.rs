@@ -4,23 +4,24 @@ use std::time::{Duration, Instant};
 
 use super::{TaskTracker, Worker, WorkerId, open::Open};
 
-/// A worker whose tasks are shorter than this keeps about this much work in hand, so that no slot waits for the network.
+/// A worker with shorter tasks gets about this much work queued per slot, so that no slot waits for the network.
 const IN_HAND: Duration = Duration::from_millis(100);
 const MOST_IN_HAND: u128 = 32;
-/// A task is slow after half as long again as the mean, and at least this.
+/// A task is slow once it has run for 1.5 times the mean duration, and for at least this long.
 const SLOW: Duration = Duration::from_secs(1);
-/// No more tasks begin while so many wait for another host.
+/// No new tasks begin while this many tasks wait for another host.
 const MOST_WANTING: usize = 4096;
-/// A worker gets no new tasks while so many that it has failed in a row wait for another's word.
+/// A worker gets no new tasks while it has failed this many in a row, and as many of its failed tasks are still unsettled.
 const MOST_DOUBTS: usize = 8;
-/// If the first so many tasks fail, as many more are tried from all over the sweep.
+/// If this many tasks fail before any succeeds, the same number are sampled from across the sweep.
 const TRIAL: usize = 16;
 
 impl TaskTracker {
+    /// Assigns a worker its next tasks: first those that need another run, then new tasks, then extra copies of slow tasks.
     pub fn assign_tasks(&mut self, id: WorkerId, now: Instant) -> Vec<u32> {
         let (worker, slots) = (&self.workers[id.0], self.rules.slots);
         let (held, spare) = (worker.held.len(), self.queued_tasks(worker));
-        // They go in batches, when half of those in hand are gone.
+        // The queue is refilled in batches, when it is half empty.
         if worker.is_set_aside || worker.is_draining || held >= slots + spare.div_ceil(2) {
             return Vec::new();
         }
@@ -49,7 +50,7 @@ impl TaskTracker {
         self.passes.0 == 0 && self.probes >= TRIAL && self.open.is_empty()
     }
 
-    /// How many hosts it has work for.
+    /// Returns how many hosts the sweep has work for.
     pub fn hosts_wanted(&self, now: Instant) -> usize {
         let super::Rules { slots, quorum, max_running, .. } = self.rules;
         let lacking = |task| self.open[task].wanted(quorum, false) - self.open[task].copies.len();
@@ -64,7 +65,7 @@ impl TaskTracker {
             .max(fewest)
     }
 
-    /// The hosts that have had their say on every task that waits.
+    /// Returns the idle hosts that have nothing left to do, because they have already voted on every waiting task.
     pub fn spent(&self) -> impl Iterator<Item = &str> {
         let is_all_out =
             self.counts.left() as usize == self.open.len() || self.wanting.len() >= MOST_WANTING;
@@ -77,7 +78,8 @@ impl TaskTracker {
         workers.filter(is_spent).map(|(_, worker)| worker.name.as_str())
     }
 
-    /// How many tasks a worker has beyond its slots. Under `maxRunning`, each that is handed out counts as running.
+    /// Returns how many tasks a worker may queue beyond its slots.
+    /// With `maxRunning` it may queue none, because every assigned task counts as running.
     fn queued_tasks(&self, worker: &Worker) -> usize {
         let pace = worker.pace.filter(|_| self.rules.max_running.is_none());
         let each = pace
@@ -85,12 +87,12 @@ impl TaskTracker {
         self.rules.slots * usize::try_from(each).unwrap_or(0)
     }
 
-    /// A task goes back to a host that has failed it only if there is no other.
+    /// Whether the worker may run the task. A task returns to a host on which it has failed only if no other host is left to try.
     fn may_take(&self, id: WorkerId, open: &Open) -> bool {
         !open.has(id) && (!open.has_failed_on(id) || self.untried(open).next().is_none())
     }
 
-    /// The hosts at hand that have neither failed it nor given a result.
+    /// Returns the usable hosts that have neither failed the task nor returned a result for it.
     pub(super) fn untried<'a>(&'a self, open: &'a Open) -> impl Iterator<Item = &'a Worker> {
         let is_untried = |id| !open.has_failed_on(id) && !open.has_vote_of(id);
         let workers = self.workers.iter().enumerate();
@@ -118,7 +120,7 @@ impl TaskTracker {
         task.try_into().ok()
     }
 
-    /// So many of the slow tasks that this worker could take, the oldest first.
+    /// Returns up to `count` slow tasks that this worker could run, oldest first.
     fn slowest(&self, id: WorkerId, count: usize, now: Instant) -> Vec<u32> {
         if count == 0 {
             return Vec::new();
@@ -130,7 +132,7 @@ impl TaskTracker {
         slow.into_iter().take(count).map(|(_, task)| task).collect()
     }
 
-    /// The tasks that want one more copy only for being slow, each with the time since which it has run.
+    /// Returns the tasks that need another copy only because they are slow, each with the start time of its oldest copy.
     fn slow(&self, now: Instant) -> impl Iterator<Item = (Instant, u32)> {
         let limit = self.mean().map_or(Duration::MAX, |mean| SLOW.max(mean + mean / 2));
         self.open.iter().filter_map(move |(&task, open)| {

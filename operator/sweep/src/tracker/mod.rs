@@ -1,4 +1,4 @@
-//! Where every task of a sweep stands, and what the hosts have shown of themselves.
+//! Tracks the state of a sweep's tasks, and the reliability of its hosts.
 
 mod assignment;
 mod open;
@@ -16,7 +16,7 @@ use self::open::Open;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Rules {
-    /// On each host.
+    /// How many tasks each host runs at once.
     pub slots: usize,
     pub retries: usize,
     pub quorum: usize,
@@ -36,7 +36,7 @@ impl Counts {
     }
 }
 
-/// A desktop, over all the times that the sweep has it.
+/// Identifies a desktop. The id stays the same if the sweep loses the desktop and gets it back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WorkerId(usize);
 
@@ -44,19 +44,20 @@ pub struct WorkerId(usize);
 #[expect(clippy::struct_excessive_bools, reason = "each is independent of the others")]
 struct Worker {
     name: String,
-    /// Whether the sweep has it now. It may still be starting.
+    /// Whether the sweep currently has this host. The host may still be starting.
     is_in_crew: bool,
     is_set_aside: bool,
     is_outvoted: bool,
     is_draining: bool,
-    /// In the order in which it runs them.
+    /// The assigned tasks, in the order in which the worker runs them.
     held: Vec<u32>,
-    /// Those that it has yet to be told to give up.
+    /// The tasks that the worker has yet to be told to stop.
     abandoned: Vec<u32>,
-    /// How long its tasks have lately taken, once one has succeeded.
+    /// The recent duration of the worker's tasks. It is None until a task has succeeded.
     pace: Option<Duration>,
-    /// Its failures since its last success, and how many of those tasks others have completed.
+    /// The number of failures since the worker's last success.
     streak: usize,
+    /// How many of those failed tasks have since succeeded on another host.
     refuted: usize,
 }
 
@@ -65,20 +66,21 @@ pub struct TaskTracker {
     counts: Counts,
     /// The tasks that have not begun.
     fresh: FixedBitSet,
-    /// None before this is fresh.
+    /// Every task below this index has begun.
     cursor: usize,
+    /// The tasks that have begun and are not settled.
     open: BTreeMap<u32, Open>,
-    /// The open tasks that have fewer copies than they want.
+    /// The open tasks that have fewer copies than they need.
     wanting: BTreeSet<u32>,
     workers: Vec<Worker>,
     ids: HashMap<String, WorkerId>,
     /// How many copies all workers hold.
     copies: usize,
-    /// How many runs have ended well, and their time in all.
+    /// The number of successful runs, and their total duration.
     passes: (u32, Duration),
-    /// The longest that a copy had run when it was lost, since the last of those.
+    /// The longest time that a copy had run before its host was lost, since the last successful run.
     longest_lost: Duration,
-    /// How many tasks have been taken out of their turn, in search of one that works.
+    /// How many tasks have been sampled out of order, in search of a task that succeeds.
     probes: usize,
     has_news: bool,
 }
@@ -118,7 +120,7 @@ impl TaskTracker {
         })
     }
 
-    /// The hosts that the sweep has now.
+    /// Sets the hosts that the sweep currently has.
     pub fn set_hosts(&mut self, names: &[String]) {
         self.workers.iter_mut().for_each(|worker| worker.is_in_crew = false);
         for name in names {
@@ -127,21 +129,21 @@ impl TaskTracker {
         }
     }
 
-    /// These hosts run the tasks that they have, and get no more.
+    /// Sets the draining hosts, which finish their assigned tasks and get no more.
     pub fn drain(&mut self, names: &[String]) {
         for worker in &mut self.workers {
             worker.is_draining = names.contains(&worker.name);
         }
     }
 
-    /// Gives every host that is set aside another chance.
+    /// Gives every excluded host another chance.
     pub fn clear_exclusions(&mut self) {
         for worker in &mut self.workers {
             (worker.is_set_aside, worker.refuted) = (false, 0);
         }
     }
 
-    /// A worker is there, with these tasks from before and no others.
+    /// Records that a worker has connected, and that it holds exactly these tasks from an earlier connection.
     pub fn join(&mut self, id: WorkerId, holding: &[u32], now: Instant) {
         self.leave(id, now);
         for &task in holding {
@@ -153,7 +155,7 @@ impl TaskTracker {
         }
     }
 
-    /// Its tasks are anybody's again, and no worse off. Gives those that it was running.
+    /// Releases a worker's tasks for reassignment, without counting a failure. Returns the tasks that the worker was running.
     pub fn leave(&mut self, id: WorkerId, now: Instant) -> Vec<u32> {
         self.workers[id.0].abandoned.clear();
         let mut held = self.workers[id.0].held.clone();
@@ -166,7 +168,7 @@ impl TaskTracker {
         held
     }
 
-    /// Whether another worker may have something to do or to give up, since this was last asked.
+    /// Whether any worker may have tasks to start or to stop since the last call.
     pub fn take_has_changed(&mut self) -> bool {
         std::mem::take(&mut self.has_news)
     }
@@ -191,12 +193,12 @@ impl TaskTracker {
         self.workers.iter().filter(|worker| worker.is_outvoted).map(|worker| worker.name.as_str())
     }
 
-    /// How long a task is known to take. Tasks that are always lost before they end show a least length.
+    /// Estimates a task's duration. If runs are lost before they end, their running time is a lower bound.
     pub fn task_length(&self) -> Duration {
         self.mean().unwrap_or_default().max(self.longest_lost)
     }
 
-    /// On the hosts that it has.
+    /// Estimates the remaining time on the sweep's current hosts.
     pub fn time_left(&self) -> Option<Duration> {
         let slots =
             self.workers.iter().filter(|worker| worker.is_usable()).count() * self.rules.slots;
@@ -206,7 +208,7 @@ impl TaskTracker {
         self.time_on(slots)
     }
 
-    /// On one host.
+    /// Estimates the remaining time on a single host.
     pub fn work_left(&self) -> Option<Duration> {
         self.time_on(self.rules.slots.try_into().ok()?)
     }
@@ -226,7 +228,7 @@ impl TaskTracker {
         self.copies += 1;
     }
 
-    /// Gives since when the worker has had it.
+    /// Takes a task from a worker, and returns when the task was assigned.
     fn release(&mut self, id: WorkerId, task: u32) -> Option<Instant> {
         let held = &mut self.workers[id.0].held;
         held.remove(held.iter().position(|&other| other == task)?);
@@ -236,7 +238,7 @@ impl TaskTracker {
         })
     }
 
-    /// Every change to a task that is not settled goes through here.
+    /// Every change to an unsettled task goes through this function, which keeps `needing_copies` up to date.
     fn edit<T>(&mut self, task: u32, change: impl FnOnce(&mut Open) -> T) -> T {
         self.fresh.remove(task as usize);
         let open = self.open.entry(task).or_default();

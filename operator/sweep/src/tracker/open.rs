@@ -1,4 +1,4 @@
-//! A task that has begun and is not settled, and the one rule: how many copies it wants.
+//! A task that has begun and is not settled, and the rule for how many copies of it should run.
 
 use std::time::Instant;
 
@@ -8,7 +8,7 @@ use super::WorkerId;
 
 #[derive(Default)]
 pub struct Open {
-    /// Who has it, and since when.
+    /// The workers that hold a copy of the task, each with the time of assignment.
     pub copies: Vec<(WorkerId, Instant)>,
     pub votes: Vec<(WorkerId, Digest)>,
     pub failures: Vec<Setback>,
@@ -16,15 +16,15 @@ pub struct Open {
 
 pub struct Setback {
     pub worker: WorkerId,
-    /// Tells its report from any other.
+    /// Uniquely identifies the failed run's report.
     pub id: u64,
-    /// Whether its host was then known to complete tasks.
+    /// Whether the host was trusted when it reported the failure.
     pub is_credible: bool,
 }
 
 impl Open {
-    /// As many as would make a quorum if they all agreed with the leading result, and one more for a slow task.
-    /// So a copy that is lost, fails or disagrees is replaced.
+    /// Returns how many copies should run: enough for a quorum if they all agree with the leading result, plus one for a slow
+    /// task. So a copy that is lost, fails or disagrees is replaced.
     pub fn wanted(&self, quorum: usize, is_slow: bool) -> usize {
         let leading = self.votes.iter().map(|&(_, result)| self.votes_for(result)).max();
         quorum.saturating_sub(leading.unwrap_or(0)) + usize::from(is_slow)
@@ -34,7 +34,7 @@ impl Open {
         self.votes.iter().filter(|vote| vote.1 == result).count()
     }
 
-    /// Whether a run by this worker would add nothing.
+    /// Whether the worker already holds a copy or has voted, so that another run there would add nothing.
     pub fn has(&self, id: WorkerId) -> bool {
         self.has_vote_of(id) || self.copies.iter().any(|copy| copy.0 == id)
     }

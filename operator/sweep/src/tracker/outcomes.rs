@@ -11,25 +11,25 @@ use super::{
 };
 use crate::{RunRecord, TaskOutcome};
 
-/// A host is not believed from so many failures in a row on.
+/// A host is no longer trusted after this many consecutive failures.
 const SUSPECT: usize = 3;
-/// Where no host is believed, so many must fail a task.
+/// If no host is trusted, a task must fail on this many hosts before the failure is final.
 const WITNESSES: usize = 3;
-/// A host is set aside when others have completed so many of its failures in a row.
+/// A host is excluded when this many tasks from its current run of failures have succeeded on other hosts.
 const REFUTATIONS: usize = 4;
 
-/// One run of a task, to its end.
+/// One finished run of a task.
 pub struct Try {
     pub task: u32,
-    /// The same whenever this run is reported, and for no other.
+    /// Uniquely identifies the run, and stays the same if the run is reported again.
     pub id: u64,
     pub time: Duration,
-    /// The fingerprint of its result.
+    /// The fingerprint of the run's result, or its failure.
     pub result: Result<Digest, Failure>,
 }
 
 impl TaskTracker {
-    /// Gives nothing for a run that makes no difference, as when another copy has won.
+    /// Records a finished run. Returns None if the run makes no difference, for example when another copy finished first.
     pub fn report(
         &mut self,
         id: WorkerId,
@@ -50,14 +50,14 @@ impl TaskTracker {
             Err(failure) => self.count_failure(id, task, (failure, run)),
         };
         if outcome.is_final() {
-            // It has wanted a copy only for a moment.
+            // Releasing the copy set the flag, but the task is now settled and needs no other copy.
             self.has_news = had_news;
             self.settle(task, outcome);
         }
         Some(outcome)
     }
 
-    /// A failure that has taken its whole host along, so that no report of it comes.
+    /// Records a failure that took down the whole host, so that no report of it will arrive.
     pub fn blame(&mut self, id: WorkerId, task: u32, failure: Failure) -> Option<TaskOutcome> {
         let outcome =
             self.is_unsettled(task).then(|| self.count_failure(id, task, (failure, 0)))?;
@@ -67,7 +67,7 @@ impl TaskTracker {
         Some(outcome)
     }
 
-    /// Takes in what an earlier tracker has given, in the same order.
+    /// Replays a run that an earlier tracker recorded. Runs must be replayed in their original order.
     pub fn replay(&mut self, task: u32, RunRecord(outcome, host, milliseconds): &RunRecord) {
         if !self.is_unsettled(task) {
             return;
@@ -127,7 +127,8 @@ impl TaskTracker {
         }
     }
 
-    /// A broken host fails tasks far faster than a sound one completes them, so its word alone must not use them up.
+    /// Whether the task has failed for good. A broken host fails tasks far faster than a healthy host completes them, so one
+    /// untrusted host must not use up a task's retries.
     fn is_exhausted(&self, open: &Open) -> bool {
         let mut witnesses: Vec<_> = open.failures.iter().map(|failure| failure.worker.0).collect();
         witnesses.sort_unstable();
@@ -135,14 +136,14 @@ impl TaskTracker {
         let can_say_more = |worker: &Worker| worker.is_believed() || witnesses.len() < WITNESSES;
         let is_confirmed = open.failures.iter().any(|failure| failure.is_credible)
             && (open.votes.is_empty() || witnesses.len() > 1);
-        // A copy that is still running has its say, but it is the last.
+        // A copy that is still running may finish, but it is the last try.
         let spared = self.rules.retries + usize::from(!open.copies.is_empty());
         open.failures.len() > spared && (is_confirmed || !self.untried(open).any(can_say_more))
     }
 
     fn credit(&mut self, id: WorkerId, time: Duration) {
         let worker = &mut self.workers[id.0];
-        // One long task ends a run of short ones at once.
+        // The estimate rises at once after a long task, and falls gradually after short tasks.
         worker.pace = Some(worker.pace.map_or(time, |pace| time.max(pace / 2 + time / 2)));
         (worker.streak, worker.refuted) = (0, 0);
         self.passes = (self.passes.0.saturating_add(1), self.passes.1.saturating_add(time));
