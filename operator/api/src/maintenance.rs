@@ -26,7 +26,7 @@ use gleaner_store::{
 use kube::ResourceExt;
 use tokio::{sync::watch, time::timeout};
 
-/// How long a caller waits for a task's end before it is told how far the task has come.
+/// How long a request waits for a task to end before it returns the task's progress.
 const TASK_WAIT: Duration = Duration::from_secs(2);
 const QUICK_CHECK_WAIT: Duration = Duration::from_secs(3);
 /// How much content a quick check reads.
@@ -39,7 +39,7 @@ pub struct Maintenance {
     store: Store,
     files: Arc<Files>,
     ledger: Arc<Ledger>,
-    /// The task that runs, or else the last one.
+    /// The running task, or else the most recent task.
     task: Mutex<Option<(Task, watch::Receiver<Progress>)>>,
     quick_checks: watch::Sender<QuickChecks>,
 }
@@ -48,7 +48,7 @@ pub struct Maintenance {
 struct QuickChecks {
     last: Option<QuickCheck>,
     is_running: bool,
-    /// Any user can ask for a check, so after a slow one the next has to wait.
+    /// The earliest start of the next check. Any user can ask for a check, so a slow check is followed by a pause.
     not_before: Option<Instant>,
 }
 
@@ -64,8 +64,8 @@ impl Maintenance {
         Self { informers, settings, store, files, ledger, task, quick_checks }
     }
 
-    /// Starts a task unless it has been started, and says how far it has come. Only one runs at a time.
-    pub async fn follow(self: &Arc<Self>, task: Task) -> Progress {
+    /// Starts the task unless it has already been started, and returns its progress. Only one task runs at a time.
+    pub async fn start_or_poll(self: &Arc<Self>, task: Task) -> Progress {
         let mut progress = {
             let mut current = self.task.lock().unwrap_or_else(PoisonError::into_inner);
             let is_running = current
@@ -90,7 +90,7 @@ impl Maintenance {
         progress.borrow().clone()
     }
 
-    /// For `gleaner doctor`. If a check takes too long, this gives the result of the one before.
+    /// Runs a quick check for `gleaner doctor`. If the check takes too long, returns the result of the previous check.
     pub async fn quick_check(self: &Arc<Self>) -> Option<QuickCheck> {
         let is_due = self.quick_checks.send_if_modified(|checks| {
             let is_due =
@@ -180,7 +180,7 @@ impl Maintenance {
         ApiBalances { charged: charged.collect(), costs: costs.collect(), now: clock::now() }
     }
 
-    /// The deleted namespaces that have left files or charges, each with words for what those are.
+    /// Returns the deleted namespaces that have left files or charges behind, each with a description of what is left.
     async fn orphans(&self) -> anyhow::Result<Vec<(Owner, String)>> {
         self.files.owners.refresh(&[]).await?;
         let registry = self.files.owners.registry();
@@ -190,9 +190,9 @@ impl Maintenance {
         let mut orphans = Vec::new();
         for owner in deleted {
             let files = match self.files.space_of(&owner).await {
-                Ok(space) => match space.file_count().await {
+                Ok(namespace_store) => match namespace_store.file_count().await {
                     0 => None,
-                    files => Some(format!("{} ({})", count(files, "file"), size(space.used()))),
+                    files => Some(format!("{} ({})", count(files, "file"), size(namespace_store.used()))),
                 },
                 Err(_) => Some("files that cannot be read".to_owned()),
             };
@@ -246,7 +246,7 @@ impl Maintenance {
     ) -> anyhow::Result<Report> {
         let target = copy::connect(&self.informers.client, &self.settings, location).await?;
         let name = target.name.clone();
-        let report = |words| drop(progress.send_replace(Progress::Running(words)));
+        let report = |message| drop(progress.send_replace(Progress::Running(message)));
         let conclusion = match self.store.move_to(target, location, report).await? {
             Some(objects) => format!(
                 "Copied and verified {}. The operator now uses {name}.",

@@ -35,12 +35,12 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use crate::{maintenance::Maintenance, request_limit::RequestLimits, tokens::Tokens, tunnel};
 
 const PORT: u16 = 7443;
-/// Well under the time after which the command line gives up on a silent connection.
+/// How long a log request waits for output. This is well under the command line's timeout for a silent connection.
 const WAIT_LIMIT: Duration = Duration::from_secs(20);
 const PROBE_LIMIT: Duration = Duration::from_secs(3);
-/// The API server takes no larger object.
+/// The Kubernetes API server accepts no larger object.
 const LARGEST_SPEC: usize = 3 << 20;
-/// How often to look at a job that holds no hosts, for a reader who waits.
+/// How often a waiting log request polls a job whose attempt is not live.
 const QUEUE_CHECK: Duration = Duration::from_millis(250);
 
 pub struct Server {
@@ -129,7 +129,8 @@ struct Scope {
     namespace: String,
 }
 
-/// Whoever can make a token of a namespace's service account may edit that namespace.
+/// Requires a token of the namespace's Gleaner service account. Being able to create that token proves the right to edit the
+/// namespace.
 async fn authorize(
     State(server): State<Arc<Server>>,
     Path(Scope { namespace }): Path<Scope>,
@@ -144,7 +145,7 @@ async fn authorize(
         return Err(Error::OtherNamespace(namespace));
     }
     connection
-        .authenticate(server.request_limits.take(&namespace).ok_or(Error::TooMany(namespace))?);
+        .authenticate(server.request_limits.try_acquire(&namespace).ok_or(Error::TooMany(namespace))?);
     Ok(next.run(request).await)
 }
 
@@ -157,7 +158,7 @@ async fn explain(
     serde_json::json!(groups).to_string().into_bytes()
 }
 
-/// It goes as an octet stream, since the proxy would rewrite HTML.
+/// Returns a dashboard page as an octet stream, because the API server's proxy would rewrite HTML.
 async fn dashboard(
     State(server): State<Arc<Server>>,
     Path(namespace): Path<String>,
@@ -178,7 +179,7 @@ async fn store(
     }
     let task = serde_json::from_slice(&body::to_bytes(body, LARGEST_SPEC).await?)
         .map_err(std::io::Error::from)?;
-    Ok(serde_json::json!(server.maintenance.follow(task).await).to_string().into_bytes())
+    Ok(serde_json::json!(server.maintenance.start_or_poll(task).await).to_string().into_bytes())
 }
 
 async fn health(State(server): State<Arc<Server>>, Path(namespace): Path<String>) -> Vec<u8> {
@@ -265,17 +266,17 @@ async fn files(
     Extension(connection): Extension<Connection>,
     body: Body,
 ) -> Result<Bytes, Error> {
-    let room = server
+    let permit = server
         .broker
         .memory
         .of(&namespace)
         .reserve(body.size_hint().upper().unwrap_or(u64::MAX))
         .await;
     let request = wire::decode_message(&body::to_bytes(body, LARGEST_MESSAGE).await?)?;
-    // A change to the store is seen through, even if the caller hangs up, and counts until then.
+    // A separate task finishes the request even if the caller disconnects. It counts against the request limit until then.
     let answering = tokio::spawn(async move {
         let _connection = connection;
-        server.broker.answer_encoded(Caller::User { namespace: &namespace }, request, room).await
+        server.broker.answer_encoded(Caller::User { namespace: &namespace }, request, permit).await
     });
     Ok(answering.await.map_err(std::io::Error::from)??)
 }
@@ -315,7 +316,7 @@ async fn read(
     key: &JobKey,
     from: Cursor,
 ) -> Result<(Bytes, Option<Cursor>), Error> {
-    // The status is read first, so that a log that it calls finished is whole.
+    // The status is read before the log, so that the log is complete if the status says that the attempt has ended.
     let job = server.informers.find_job(key).await.ok_or_else(|| Error::NoJob(key.name.clone()))?;
     let log = server.store.log(&job.uid().unwrap_or_default(), from.attempt);
     let bytes = log.read(from.offset).await?;
@@ -323,9 +324,9 @@ async fn read(
     Ok((bytes, next))
 }
 
-/// Where a reader goes on after getting `read` bytes.
+/// Returns the reader's next cursor after it has received `read` bytes, or `None` at the end of the job's last log.
 fn advance(from: Cursor, read: usize, status: &HarvestJobStatus) -> Option<Cursor> {
-    // A sweep's attempts are side by side, so a reader waits for none of them.
+    // A sweep's attempts run concurrently, so a reader does not wait for any of them to end.
     let finished_attempts =
         status.attempts - u32::from(status.phase.holds_hosts() && status.sweep.tasks.is_none());
     if read > 0 {

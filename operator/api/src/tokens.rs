@@ -1,4 +1,4 @@
-//! Whose token a caller holds.
+//! Authenticates callers' tokens with a `TokenReview`.
 
 use std::{
     collections::HashMap,
@@ -10,15 +10,15 @@ use gleaner_protocol::api;
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec};
 use kube::{Api, Client, api::PostParams};
 
-/// A transfer makes a call for each chunk. The API server trusts its own reviews as long.
-const TRUSTED: Duration = Duration::from_secs(10);
+/// How long a review is cached, since a transfer makes a request for each chunk. The API server caches its own reviews as long.
+const CACHE_TIME: Duration = Duration::from_secs(10);
 
-/// The users of the tokens that have passed a review of late, by the tokens' hashes.
+/// The users of recently accepted tokens, keyed by the token's hash.
 #[derive(Default)]
 pub struct Tokens(Mutex<HashMap<blake3::Hash, (String, Instant)>>);
 
 impl Tokens {
-    /// The name of its user, if it is valid and was made for Gleaner.
+    /// Returns the name of the token's user, if the token is valid and has Gleaner as its audience.
     pub async fn user(&self, client: &Client, token: &str) -> kube::Result<Option<String>> {
         let hash = blake3::hash(token.as_bytes());
         if let Some((user, _)) = self.fresh().get(&hash) {
@@ -43,7 +43,7 @@ impl Tokens {
 
     fn fresh(&self) -> MutexGuard<'_, HashMap<blake3::Hash, (String, Instant)>> {
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        known.retain(|_, (_, reviewed)| reviewed.elapsed() < TRUSTED);
+        known.retain(|_, (_, reviewed)| reviewed.elapsed() < CACHE_TIME);
         known
     }
 }

@@ -1,7 +1,7 @@
-//! The start of the command line's connection, which comes through the API server's service proxy.
+//! Accepts the command line's connection, which comes through the API server's service proxy.
 //!
-//! The proxy does not verify the broker. So the command line has it upgrade the connection to a plain tunnel, and
-//! inside that it speaks TLS with the broker itself. Its token and its files travel only there.
+//! The proxy does not verify the operator's certificate. So the command line upgrades the connection to a plain tunnel, and opens
+//! its own TLS session with the operator inside. The token and the files travel only in that inner session.
 
 use std::{convert::Infallible, future::ready, io, sync::OnceLock};
 

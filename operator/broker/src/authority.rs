@@ -17,8 +17,8 @@ const SECRET: &str = "gleaner-authority";
 const METRICS_SECRET: &str = "gleaner-metrics";
 const KEY: &str = "ca.key";
 
-/// Its certificates do not expire, since desktops' clocks cannot be trusted. An
-/// attempt's is dead when the attempt is over, because nobody then accepts its name.
+/// Issues certificates that do not expire, since desktops' clocks cannot be trusted. An attempt's certificate becomes useless
+/// when the attempt ends, because nobody accepts its name any more.
 pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 impl Authority {
@@ -36,7 +36,7 @@ impl Authority {
         loading.await.with_context(|| format!("cannot use the Secret {SECRET}"))
     }
 
-    /// Trust rests on the name and the key alone, so the certificate can be made anew.
+    /// Creates the authority's certificate from its key. Trust depends only on the name and the key, so no certificate is stored.
     fn with_key(key: KeyPair) -> Result<Self, rcgen::Error> {
         let mut params = CertificateParams::default();
         params.distinguished_name.push(DnType::CommonName, "Gleaner");
@@ -76,7 +76,7 @@ pub async fn exists(client: &Client, settings: &Settings) -> kube::Result<bool> 
     Ok(secrets.get_metadata_opt(SECRET).await?.is_some())
 }
 
-/// Makes the token that opens the agents' metrics, if there is none yet.
+/// Creates the token that gives access to the agents' metrics, if there is none yet.
 pub async fn provide_metrics_token(client: &Client, settings: &Settings) -> anyhow::Result<()> {
     let secrets = Api::<Secret>::namespaced(client.clone(), &settings.namespace);
     let providing = async {
@@ -98,13 +98,14 @@ pub async fn provide_metrics_token(client: &Client, settings: &Settings) -> anyh
     providing.await.with_context(|| format!("cannot make the Secret {METRICS_SECRET}"))
 }
 
-/// A handshake on rcgen's own choice of curve costs many times as much, and a new operator has one with every launcher.
+/// Generates a P-256 key. A handshake on rcgen's default curve costs many times as much, and a new operator has a handshake with
+/// every launcher.
 fn new_key() -> Result<KeyPair, rcgen::Error> {
     KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
 }
 
-/// Makes the certificate by which the agents know each other, if there is none yet.
-/// It has an authority of its own, whose key is thrown away, so it proves nothing to the broker or to a launcher.
+/// Creates the certificate with which the agents authenticate each other, if there is none yet. A separate authority signs it,
+/// and that authority's key is discarded. So neither the broker nor a launcher accepts the certificate.
 pub async fn provide_for_agents(client: &Client, settings: &Settings) -> anyhow::Result<()> {
     let secrets = Api::<Secret>::namespaced(client.clone(), &settings.namespace);
     let providing = async {
@@ -116,7 +117,7 @@ pub async fn provide_for_agents(client: &Client, settings: &Settings) -> anyhow:
                     name: Some(probe::SECRET.to_owned()),
                     ..ObjectMeta::default()
                 },
-                // No kubelet has to watch it then.
+                // Kubelets do not have to watch an immutable Secret.
                 immutable: Some(true),
                 string_data: Some(
                     probe::FILES

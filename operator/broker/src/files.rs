@@ -1,4 +1,4 @@
-//! Answering requests about files, each within what its caller may do.
+//! Answers users' and launchers' requests about files, and checks that the caller may make each request.
 
 use std::{io, sync::Arc};
 
@@ -22,7 +22,7 @@ use crate::{
 pub enum Caller<'a> {
     /// Somebody who may edit the namespace.
     User { namespace: &'a str },
-    /// A launcher of a live attempt that has so many hosts.
+    /// A launcher of a live attempt. `host` is its index, and `hosts` is the number of hosts in the attempt.
     Host { attempt: &'a AttemptId, host: usize, hosts: usize },
 }
 
@@ -36,7 +36,7 @@ impl<'a> Caller<'a> {
 }
 
 impl Broker {
-    /// The reply keeps its room in the namespace's memory budget until it is dropped.
+    /// Answers a request. The encoded reply counts against the namespace's memory budget until it is dropped.
     pub async fn answer_encoded(
         &self,
         caller: Caller<'_>,
@@ -56,10 +56,11 @@ impl Broker {
     async fn answer(&self, caller: Caller<'_>, request: Request) -> Reply {
         let is_result = matches!(request, Request::Host(HostRequest::Offer(_)) | Request::Write(_));
         let answer = self.try_to_answer(caller, request).await;
-        // While the namespace is within its quota, only one task's files are too large, and only that task fails.
+        // A quota error ends a sweep only if the namespace is over its quota. Otherwise one task's files are too large, and only
+        // that task fails.
         if let (true, Err(cause @ Error::Quota { .. }), Caller::Host { attempt, .. }) =
             (is_result, &answer, caller)
-            && self.files.loaded(&attempt.namespace).is_some_and(|space| space.overdraft() > 0)
+            && self.files.loaded(&attempt.namespace).is_some_and(|namespace_store| namespace_store.overdraft() > 0)
             && let Ok(Some(sweep)) =
                 self.dispatch(&ObjectRef::new(&attempt.job).within(&attempt.namespace)).await
         {
@@ -68,7 +69,7 @@ impl Broker {
         match answer {
             Ok(reply) => reply,
             Err(Error::Damaged(digest)) => Reply::Damaged(digest),
-            // A person is told at once, and does not have to wait for that.
+            // A user gets the error at once, instead of retrying until an administrator has acted.
             Err(error) if error.needs_administrator() && matches!(caller, Caller::User { .. }) => {
                 Reply::refused(&error)
             }
@@ -79,15 +80,15 @@ impl Broker {
 
     async fn try_to_answer(&self, caller: Caller<'_>, request: Request) -> Result<Reply, Error> {
         let namespace = caller.namespace();
-        let space = self.files.space(namespace).await?;
+        let namespace_store = self.files.space(namespace).await?;
         match (request, caller) {
-            (Request::Read(chunks), _) => space.read(&chunks).await.map(Reply::Chunks),
-            (Request::Write(batch), _) => space.write(batch).await.map(|()| Reply::Done),
+            (Request::Read(chunks), _) => namespace_store.read(&chunks).await.map(Reply::Chunks),
+            (Request::Write(batch), _) => namespace_store.write(batch).await.map(|()| Reply::Done),
             (Request::User(request), Caller::User { .. }) => {
-                self.answer_user(&space, namespace, request).await
+                self.answer_user(&namespace_store, namespace, request).await
             }
             (Request::Host(request), Caller::Host { attempt, host, hosts }) => {
-                self.answer_host(&space, attempt, (host, hosts), request).await
+                self.answer_host(&namespace_store, attempt, (host, hosts), request).await
             }
             _ => Err(Error::Unexpected("that is not for this caller to ask")),
         }
@@ -95,16 +96,16 @@ impl Broker {
 
     async fn answer_user(
         &self,
-        space: &Arc<NamespaceStore>,
+        namespace_store: &Arc<NamespaceStore>,
         namespace: &str,
         request: UserRequest,
     ) -> Result<Reply, Error> {
         match request {
-            UserRequest::Put(tree) => space.put(tree).await.map(taken),
-            UserRequest::Get(name) => space.get(&name).await.map(Reply::Tree),
-            UserRequest::List(name) => space.list(&name).await.map(Reply::Listing),
+            UserRequest::Put(tree) => namespace_store.put(tree).await.map(upload_reply),
+            UserRequest::Get(name) => namespace_store.get(&name).await.map(Reply::Tree),
+            UserRequest::List(name) => namespace_store.list(&name).await.map(Reply::Listing),
             UserRequest::Remove { name, is_recursive } => {
-                space.remove(name, is_recursive).await.map(|()| Reply::Done)
+                namespace_store.remove(name, is_recursive).await.map(|()| Reply::Done)
             }
             UserRequest::Outputs { job, after } => {
                 let ((key, job), mut is_growing) = (self.job(namespace, &job)?, false);
@@ -112,25 +113,25 @@ impl Broker {
                     sweep.write_results_csv().await?;
                     is_growing = true;
                 }
-                let tree = page_after(crate::job_files::outputs(space, &job).await?, &after);
-                // The last pack is about to be written anew, and its chunks would then be garbage.
+                let tree = page_after(crate::job_files::outputs(namespace_store, &job).await?, &after);
+                // The last pack will soon be rewritten. Offering it keeps its chunks from being collected during the download.
                 if let Some((name, last)) =
                     tree.iter().rev().find(|(name, _)| is_growing && is_pack(name))
                 {
-                    space.offer(&[(name.clone(), last.clone())].into_iter().collect()).await?;
+                    namespace_store.offer(&[(name.clone(), last.clone())].into_iter().collect()).await?;
                 }
                 Ok(Reply::Tree(tree))
             }
             UserRequest::Checkpoints { job } => {
                 let uid = self.job(namespace, &job)?.1.uid().unwrap_or_default();
-                Ok(Reply::Checkpoints(space.list_checkpoints(&uid).await))
+                Ok(Reply::Checkpoints(namespace_store.list_checkpoints(&uid).await))
             }
             UserRequest::CheckpointFiles { job, id, after } => {
                 let uid = self.job(namespace, &job)?.1.uid().unwrap_or_default();
-                Ok(Reply::Tree(page_after(space.checkpoint_files(&uid, id).await?, &after)))
+                Ok(Reply::Tree(page_after(namespace_store.checkpoint_files(&uid, id).await?, &after)))
             }
             UserRequest::TaskLog { job, task } => {
-                let results = crate::job_files::results(space, &self.job(namespace, &job)?.1)?;
+                let results = crate::job_files::results(namespace_store, &self.job(namespace, &job)?.1)?;
                 let (log, failure) = results.log(task).await?.ok_or(Error::Unexpected(
                     "the sweep has no result of that task: there is no such task, it has not ended, or the results have been removed",
                 ))?;
@@ -147,13 +148,13 @@ impl Broker {
 
     async fn answer_host(
         &self,
-        space: &NamespaceStore,
+        namespace_store: &NamespaceStore,
         AttemptId { namespace, job, job_uid, serial: attempt }: &AttemptId,
         (host, hosts): (usize, usize),
         request: HostRequest,
     ) -> Result<Reply, Error> {
         let artifact = async |artifact| {
-            space.artifact(job_uid, artifact).await.map_or(Reply::Missing, Reply::Part)
+            namespace_store.artifact(job_uid, artifact).await.map_or(Reply::Missing, Reply::Part)
         };
         match request {
             HostRequest::Inputs => Ok(artifact(Artifact::Inputs).await),
@@ -162,36 +163,36 @@ impl Broker {
             }
             HostRequest::RestoreTask(task) => Ok(artifact(Artifact::Task(task)).await),
             HostRequest::KeepTask(task, part) => {
-                space.keep_task(job_uid, task, part).await.map(taken)
+                namespace_store.keep_task(job_uid, task, part).await.map(upload_reply)
             }
             HostRequest::ReplaceTask(task, part) => {
-                space.keep(job_uid, Artifact::Task(task), part).await.map(taken)
+                namespace_store.keep(job_uid, Artifact::Task(task), part).await.map(upload_reply)
             }
-            HostRequest::Offer(tree) => space.offer(&tree).await.map(taken),
-            HostRequest::KeepOutputs(tree) => space
+            HostRequest::Offer(tree) => namespace_store.offer(&tree).await.map(upload_reply),
+            HostRequest::KeepOutputs(tree) => namespace_store
                 .keep_outputs(job_uid, Artifact::Outputs { attempt: *attempt, host }, tree)
                 .await
-                .map(taken),
+                .map(upload_reply),
             HostRequest::KeepCheckpoint(number, part) => {
                 let artifact = Artifact::Checkpoint {
                     round: Round { attempt: *attempt, number },
                     host,
                     hosts,
                 };
-                let lacking = space.keep(job_uid, artifact, part).await?;
-                self.announce(&ObjectRef::new(job).within(namespace));
-                Ok(taken(lacking))
+                let lacking = namespace_store.keep(job_uid, artifact, part).await?;
+                self.notify_controller(&ObjectRef::new(job).within(namespace));
+                Ok(upload_reply(lacking))
             }
         }
     }
 }
 
-/// As many of the entries after a name as one tree may hold.
+/// Returns the entries that come after the name `after`, up to the size limit of one tree.
 fn page_after(tree: Tree, after: &Name) -> Tree {
     let (rest, mut size) = (tree.into_iter().filter(|(name, _)| name > after), TreeSize::default());
     rest.take_while(|(name, entry)| size.add(name, entry).is_ok()).collect()
 }
 
-fn taken(lacking: Vec<Chunk>) -> Reply {
+fn upload_reply(lacking: Vec<Chunk>) -> Reply {
     if lacking.is_empty() { Reply::Done } else { Reply::Lacking(lacking) }
 }

@@ -1,4 +1,4 @@
-//! The launchers of one attempt: what each has said, and the order that follows for all.
+//! The launchers of one attempt: what each has reported, and the order that they all get as a result.
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
@@ -15,8 +15,9 @@ use gleaner_protocol::{
 use gleaner_store::{LogWriter, Store};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
-/// How many connections of each purpose a host may hold at once. This leaves room for those that have been lost unnoticed.
-const LINES: [usize; 3] = [4, 2 * files::MOST_CONNECTIONS, 4];
+/// How many connections a host may hold at once, indexed by `Purpose`. The limits allow for dead connections that have not been
+/// detected yet.
+const CONNECTION_LIMITS: [usize; 3] = [4, 2 * files::MOST_CONNECTIONS, 4];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -28,14 +29,14 @@ pub enum Purpose {
 pub struct Gang {
     pub attempt: AttemptId,
     state: Mutex<State>,
-    /// None once the attempt is over.
+    /// The current order, or `None` once the attempt is over.
     order: watch::Sender<Option<Order>>,
     log: tokio::sync::Mutex<Option<LogWriter>>,
     log_growth: watch::Sender<()>,
 }
 
 struct State {
-    places: Vec<LauncherSlot>,
+    slots: Vec<LauncherSlot>,
     opened: Instant,
     started: bool,
     until: Option<SystemTime>,
@@ -46,33 +47,34 @@ struct State {
 
 struct LauncherSlot {
     name: String,
-    /// Counts connections, so that a replaced one has no more say.
+    /// The number of the latest connection. Messages from earlier connections are ignored.
     connection: u64,
     address: Option<IpAddr>,
     stage: Option<Stage>,
     absent: Option<(Absent, Instant)>,
-    /// By purpose.
-    lines: [Arc<Semaphore>; 3],
+    /// Indexed by `Purpose`.
+    permits: [Arc<Semaphore>; 3],
 }
 
-/// The right to speak for one host.
+/// Identifies one connection of one host. It stops being valid when the host reconnects.
 #[derive(Clone, Copy)]
 pub struct HostToken {
     pub host: usize,
     connection: u64,
 }
 
+/// Why a launcher is not connected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Absent {
-    /// It has not called since this operator began to expect it.
+    /// The launcher has not connected since this operator learned of the attempt.
     Unheard,
-    /// Its host closed the connection, so the host is there and the launcher may not be.
+    /// The host closed the connection. So the host is up, but the launcher may have died.
     HungUp,
-    /// Its host stopped answering.
+    /// The host stopped answering.
     Silent,
 }
 
-/// A gang at one moment.
+/// A snapshot of a gang.
 #[derive(Clone, Debug, Default)]
 pub struct GangStatus {
     pub launchers: Vec<LauncherStatus>,
@@ -80,7 +82,7 @@ pub struct GangStatus {
     pub age: Duration,
     /// The time since the hosts were told to end.
     pub ending_for: Option<Duration>,
-    /// How long something has been in the way of the start.
+    /// How long the start has been blocked.
     pub obstructed_for: Duration,
     /// Why the latest output was not stored, if it was not.
     pub store_fault: Option<String>,
@@ -88,26 +90,26 @@ pub struct GangStatus {
 
 #[derive(Clone, Debug)]
 pub struct LauncherStatus {
-    /// The launcher's last word.
+    /// The stage that the launcher last reported.
     pub stage: Option<Stage>,
-    /// Why it is not connected, and for how long.
+    /// Why the launcher is not connected, and for how long.
     pub absent: Option<(Absent, Duration)>,
 }
 
 impl Gang {
     pub(super) fn new(attempt: AttemptId, hosts: &[String]) -> Self {
         let opened = Instant::now();
-        let place = |name: &String| LauncherSlot {
+        let slot = |name: &String| LauncherSlot {
             name: name.clone(),
             connection: 0,
             address: None,
             stage: None,
             absent: Some((Absent::Unheard, opened)),
-            lines: LINES.map(|count| Arc::new(Semaphore::new(count))),
+            permits: CONNECTION_LIMITS.map(|count| Arc::new(Semaphore::new(count))),
         };
-        let places = hosts.iter().map(place).collect();
+        let slots = hosts.iter().map(slot).collect();
         let state = State {
-            places,
+            slots,
             opened,
             started: false,
             until: None,
@@ -126,12 +128,12 @@ impl Gang {
 
     pub fn gang_status(&self) -> GangStatus {
         let state = self.state();
-        let launcher = |place: &LauncherSlot| LauncherStatus {
-            stage: place.stage.clone(),
-            absent: place.absent.map(|(why, since)| (why, since.elapsed())),
+        let launcher = |slot: &LauncherSlot| LauncherStatus {
+            stage: slot.stage.clone(),
+            absent: slot.absent.map(|(why, since)| (why, since.elapsed())),
         };
         GangStatus {
-            launchers: state.places.iter().map(launcher).collect(),
+            launchers: state.slots.iter().map(launcher).collect(),
             age: state.opened.elapsed(),
             ending_for: state.first_ending.map(|since| since.elapsed()),
             obstructed_for: state.obstructed_since.map(|since| since.elapsed()).unwrap_or_default(),
@@ -139,7 +141,7 @@ impl Gang {
         }
     }
 
-    /// This time was the operator's own, and counts against no host.
+    /// Subtracts a delay that the operator caused from the gang's age, so that it counts against no host's timeout.
     pub fn discount_delay(&self, delay: Duration) {
         self.state().opened += delay;
     }
@@ -149,30 +151,30 @@ impl Gang {
         *since = obstructed.then(|| since.unwrap_or_else(Instant::now));
     }
 
-    /// When the first of its hosts has to be given back.
+    /// Sets the time at which the first of the hosts must be given back.
     pub fn set_until(&self, until: Option<SystemTime>) {
         self.change(|state| state.until = until);
     }
 
-    /// Has every host end, though none has by itself.
+    /// Orders every host to end, even if none has reported an end.
     pub fn end(&self) {
         self.change(|state| *state.first_ending.get_or_insert_with(Instant::now));
     }
 
     pub(super) fn hosts(&self) -> usize {
-        self.state().places.len()
+        self.state().slots.len()
     }
 
-    /// A launcher that is frozen cannot call, so its time for that begins anew.
+    /// Restarts the time that a launcher has to connect. This is for frozen launchers, which cannot connect.
     pub fn restart_timeout(&self, host: usize) {
-        if let Some((Absent::Unheard, since)) = &mut self.state().places[host].absent {
+        if let Some((Absent::Unheard, since)) = &mut self.state().slots[host].absent {
             *since = Instant::now();
         }
     }
 
-    /// The right to one more connection, unless the host has too many.
-    pub(super) fn line(&self, host: usize, purpose: Purpose) -> Option<OwnedSemaphorePermit> {
-        self.state().places[host].lines[purpose as usize].clone().try_acquire_owned().ok()
+    /// Returns a permit for one more connection, or `None` if the host has too many for this purpose.
+    pub(super) fn try_reserve_connection(&self, host: usize, purpose: Purpose) -> Option<OwnedSemaphorePermit> {
+        self.state().slots[host].permits[purpose as usize].clone().try_acquire_owned().ok()
     }
 
     /// Returns when the attempt is over.
@@ -181,7 +183,7 @@ impl Gang {
     }
 
     pub(super) fn first_host(&self) -> String {
-        self.state().places.first().map(|place| place.name.clone()).unwrap_or_default()
+        self.state().slots.first().map(|slot| slot.name.clone()).unwrap_or_default()
     }
 
     pub fn has_started(&self) -> bool {
@@ -201,37 +203,38 @@ impl Gang {
         self.order.subscribe()
     }
 
-    /// Changes when there is more output, or no more can come.
+    /// Returns a receiver that is notified when the log grows or the attempt ends.
     pub fn log_growth(&self) -> watch::Receiver<()> {
         self.log_growth.subscribe()
     }
 
+    /// Registers a host's new connection, which replaces any earlier connection. Returns `None` if the gang has no such host.
     pub(super) fn join(&self, host: usize, address: IpAddr) -> Option<HostToken> {
         self.change(|state| {
-            let place = state.places.get_mut(host)?;
-            place.connection += 1;
-            (place.address, place.absent) = (Some(address), None);
-            // Only an end cannot be taken back. The rest it is about to say again.
-            place.stage.take_if(|stage| !matches!(stage, Stage::Ended(_)));
-            Some(HostToken { host, connection: place.connection })
+            let slot = state.slots.get_mut(host)?;
+            slot.connection += 1;
+            (slot.address, slot.absent) = (Some(address), None);
+            // An end is final. Any other stage is cleared, because the launcher reports its stage again after connecting.
+            slot.stage.take_if(|stage| !matches!(stage, Stage::Ended(_)));
+            Some(HostToken { host, connection: slot.connection })
         })
     }
 
-    pub(super) fn report(&self, ticket: HostToken, stage: Stage) {
+    pub(super) fn report(&self, token: HostToken, stage: Stage) {
         self.change(|state| {
             let has_ended = matches!(stage, Stage::Finishing | Stage::Ended(_));
-            state.place(ticket)?.stage = Some(stage);
+            state.slot(token)?.stage = Some(stage);
             has_ended.then(|| *state.first_ending.get_or_insert_with(Instant::now))
         });
     }
 
-    pub(super) fn leave(&self, ticket: HostToken, why: Absent) {
+    pub(super) fn leave(&self, token: HostToken, why: Absent) {
         self.change(|state| {
-            state.place(ticket).map(|place| place.absent = Some((why, Instant::now())))
+            state.slot(token).map(|slot| slot.absent = Some((why, Instant::now())))
         });
     }
 
-    /// Stores output, and gives the log's length if the store took it.
+    /// Appends output to the log. Returns the log's length, or `None` if the store failed.
     pub(super) async fn store_output(
         &self,
         store: &Store,
@@ -253,6 +256,7 @@ impl Gang {
         appended.ok()
     }
 
+    /// Changes the state, and publishes the order that follows from the new state.
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state();
         let result = change(&mut state);
@@ -273,12 +277,12 @@ impl Gang {
 }
 
 impl State {
-    fn place(&mut self, ticket: HostToken) -> Option<&mut LauncherSlot> {
-        self.places.get_mut(ticket.host).filter(|place| place.connection == ticket.connection)
+    fn slot(&mut self, token: HostToken) -> Option<&mut LauncherSlot> {
+        self.slots.get_mut(token.host).filter(|slot| slot.connection == token.connection)
     }
 
     fn order(&self) -> Order {
-        let stages = || self.places.iter().map(|place| place.stage.as_ref());
+        let stages = || self.slots.iter().map(|slot| slot.stage.as_ref());
         let is_preparing =
             stages().any(|stage| matches!(stage, Some(Stage::Preparing | Stage::Prepared)));
         let have_met = |roster: &Roster| {
@@ -293,14 +297,14 @@ impl State {
         }
     }
 
-    /// There is one when every launcher is here and has its go.
+    /// Returns the roster once every launcher is connected and has its agent's go.
     fn roster(&self) -> Option<Roster> {
-        let peer = |place: &LauncherSlot| {
-            let has_go = !matches!(place.stage, None | Some(Stage::AwaitingGo));
-            let address = place.address.filter(|_| has_go && place.absent.is_none())?;
-            Some(Peer { name: place.name.clone(), address })
+        let peer = |slot: &LauncherSlot| {
+            let has_go = !matches!(slot.stage, None | Some(Stage::AwaitingGo));
+            let address = slot.address.filter(|_| has_go && slot.absent.is_none())?;
+            Some(Peer { name: slot.name.clone(), address })
         };
-        let peers: Vec<_> = self.places.iter().map(peer).collect::<Option<_>>()?;
+        let peers: Vec<_> = self.slots.iter().map(peer).collect::<Option<_>>()?;
         let mut hasher = DefaultHasher::new();
         peers.hash(&mut hasher);
         Some(Roster { number: hasher.finish(), peers })
@@ -317,27 +321,27 @@ mod tests {
     }
 
     fn arrive(gang: &Gang, host: usize, address: u8, stage: Stage) -> HostToken {
-        let ticket = gang.join(host, [10, 0, 0, address].into()).unwrap();
-        gang.report(ticket, stage);
-        ticket
+        let token = gang.join(host, [10, 0, 0, address].into()).unwrap();
+        gang.report(token, stage);
+        token
     }
 
     #[test]
     fn a_host_holds_only_so_many_connections_of_one_purpose_and_takes_none_from_another() {
         let gang = gang();
-        let lines = std::iter::from_fn(|| gang.line(0, Purpose::Files));
-        let mut held: Vec<_> = lines.take(1000).collect();
-        assert_eq!(held.len(), LINES[Purpose::Files as usize]);
-        assert!(gang.line(0, Purpose::Orders).is_some() && gang.line(1, Purpose::Files).is_some());
+        let permits = std::iter::from_fn(|| gang.try_reserve_connection(0, Purpose::Files));
+        let mut held: Vec<_> = permits.take(1000).collect();
+        assert_eq!(held.len(), CONNECTION_LIMITS[Purpose::Files as usize]);
+        assert!(gang.try_reserve_connection(0, Purpose::Orders).is_some() && gang.try_reserve_connection(1, Purpose::Files).is_some());
         held.pop();
-        assert!(gang.line(0, Purpose::Files).is_some());
+        assert!(gang.try_reserve_connection(0, Purpose::Files).is_some());
     }
 
     #[test]
     fn a_host_that_is_awaited_afresh_has_its_whole_time_again() {
         let (gang, pause) = (gang(), Duration::from_secs(50));
-        for place in &mut gang.state().places {
-            place.absent = Instant::now().checked_sub(pause).map(|then| (Absent::Unheard, then));
+        for slot in &mut gang.state().slots {
+            slot.absent = Instant::now().checked_sub(pause).map(|then| (Absent::Unheard, then));
         }
         gang.restart_timeout(1);
         let is_late = |launcher: &LauncherStatus| launcher.absent.unwrap().1 >= pause;

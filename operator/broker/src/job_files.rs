@@ -7,19 +7,19 @@ use gleaner_files::{Name, Tree, TreeError};
 use gleaner_store::files::{Error, NamespaceStore, Results};
 use kube::ResourceExt;
 
-/// What is left of a job's outputs, named from their folder on.
-pub async fn outputs(space: &Arc<NamespaceStore>, job: &HarvestJob) -> Result<Tree, Error> {
+/// Returns the job's outputs that are still in the store, with names relative to their folder.
+pub async fn outputs(namespace_store: &Arc<NamespaceStore>, job: &HarvestJob) -> Result<Tree, Error> {
     if job.spec.sweep.is_some() {
-        return results(space, job)?.tree().await;
+        return results(namespace_store, job)?.tree().await;
     }
-    Ok(space
+    Ok(namespace_store
         .outputs(&job.uid().unwrap_or_default())
         .await
         .copied(&folder(job)?, &Name::default())?)
 }
 
-pub fn results(space: &Arc<NamespaceStore>, sweep: &HarvestJob) -> Result<Results, Error> {
-    Ok(Results::new(space.clone(), folder(sweep)?))
+pub fn results(namespace_store: &Arc<NamespaceStore>, sweep: &HarvestJob) -> Result<Results, Error> {
+    Ok(Results::new(namespace_store.clone(), folder(sweep)?))
 }
 
 fn folder(job: &HarvestJob) -> Result<Name, Error> {

@@ -1,7 +1,7 @@
-//! The broker, to which every launcher holds one connection.
+//! The broker, to which every launcher connects.
 //!
-//! It keeps nothing that matters: which attempts are alive is in the jobs'
-//! statuses, output is in the store, and launchers say again where they stand.
+//! The broker has no state that a restart would lose. The jobs' statuses list the live attempts, the output is in the store, and
+//! launchers report their stage again when they reconnect.
 
 pub mod authority;
 mod dispatch;
@@ -45,13 +45,13 @@ pub struct Broker {
     files: Arc<Files>,
     pub memory: memory::MemoryBudgets,
     gangs: Mutex<HashMap<JobKey, Vec<Arc<Gang>>>>,
-    /// Each with its job's UID.
+    /// The live sweeps, each with its job's UID.
     sweeps: Mutex<HashMap<JobKey, (String, DispatchCell)>>,
-    news: mpsc::UnboundedSender<JobKey>,
+    job_updates: mpsc::UnboundedSender<JobKey>,
 }
 
-/// Where launchers find the broker. It is an address, because a static program
-/// cannot rely on the resolver settings of an image that it has never seen.
+/// Returns the broker's address for launchers. It is an IP address, because a static program cannot rely on the resolver settings
+/// of an unknown image.
 pub async fn address(client: &Client, settings: &Settings) -> anyhow::Result<SocketAddr> {
     let services = Api::<Service>::namespaced(client.clone(), &settings.namespace);
     let finding = async {
@@ -64,15 +64,15 @@ pub async fn address(client: &Client, settings: &Settings) -> anyhow::Result<Soc
 }
 
 impl Broker {
-    /// Also gives the jobs whose launchers have news, as they get it.
+    /// Also returns a stream that yields a job whenever its launchers report a change.
     pub fn new(
         informers: Arc<Informers>,
         store: Store,
         files: Arc<Files>,
     ) -> (Arc<Self>, mpsc::UnboundedReceiver<JobKey>) {
-        let (news, receiver) = mpsc::unbounded();
+        let (job_updates, receiver) = mpsc::unbounded();
         let (memory, gangs, sweeps) = Default::default();
-        (Arc::new(Self { informers, store, files, memory, gangs, sweeps, news }), receiver)
+        (Arc::new(Self { informers, store, files, memory, gangs, sweeps, job_updates }), receiver)
     }
 
     pub async fn serve(self: Arc<Self>, acceptor: Acceptor) -> anyhow::Result<()> {
@@ -83,8 +83,10 @@ impl Broker {
         Ok(())
     }
 
-    /// The gangs of the job's live attempts, of which only a sweep has several. Asking brings the broker in line
-    /// with the job's status: a past attempt is dismissed, a running one told to run, and a finished sweep closed.
+    /// Returns the gangs of the job's live attempts. Only a sweep has more than one.
+    ///
+    /// This also brings the broker in line with the job's status: it dismisses past attempts, tells a running attempt to run, and
+    /// closes a finished sweep.
     pub fn gangs(&self, key: &JobKey) -> Vec<Arc<Gang>> {
         let mut all = self.gangs.lock().unwrap_or_else(PoisonError::into_inner);
         let job = self.informers.job(key);
@@ -107,7 +109,7 @@ impl Broker {
         for past in before.into_values() {
             past.dismiss();
         }
-        // A sweep's hosts start one by one, at its controller's word.
+        // A sweep's hosts are not started here. The controller starts them one by one.
         if job
             .as_ref()
             .is_some_and(|job| job.spec.sweep.is_none() && job.phase() != JobPhase::Starting)
@@ -130,7 +132,7 @@ impl Broker {
         gangs
     }
 
-    /// That of a sweep that has a plan, and has not ended. It is read from the store when it is first asked for.
+    /// Returns the `Dispatch` of a sweep that has a plan and has not ended. The first call loads it from the store.
     pub async fn dispatch(&self, key: &JobKey) -> Result<Option<Arc<Dispatch>>, Error> {
         self.gangs(key);
         let Some(job) = self
@@ -148,10 +150,10 @@ impl Broker {
             .clone();
         let load = async || {
             let dispatch = Dispatch::load(&self.store, &self.files, &job).await?.ok_or(None)?;
-            let (packer, news, key) =
-                (dispatch.results.clone().packer().await?, self.news.clone(), key.clone());
+            let (packer, job_updates, key) =
+                (dispatch.results.clone().packer().await?, self.job_updates.clone(), key.clone());
             tokio::spawn(
-                dispatch.clone().keep(packer, move || drop(news.unbounded_send(key.clone()))),
+                dispatch.clone().store_results(packer, move || drop(job_updates.unbounded_send(key.clone()))),
             );
             Ok::<_, Option<Error>>(dispatch)
         };
@@ -164,9 +166,9 @@ impl Broker {
         self.sweeps.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Has the job's controller look again.
-    fn announce(&self, key: &JobKey) {
-        // Nobody listens only when the operator is stopping.
-        self.news.unbounded_send(key.clone()).ok();
+    /// Asks the controller to reconcile the job.
+    fn notify_controller(&self, key: &JobKey) {
+        // Sending fails only when the operator is stopping.
+        self.job_updates.unbounded_send(key.clone()).ok();
     }
 }

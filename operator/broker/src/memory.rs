@@ -20,7 +20,8 @@ use tokio::{
 };
 
 const BYTES_PER_NAMESPACE: usize = 4 * LARGEST_MESSAGE;
-/// A launcher that is frozen in the middle of a message gives its room back after this time, and a second more for each 128 KiB.
+/// The timeout for transferring a message, to which each 128 KiB adds a second. It frees the memory of a launcher that is frozen
+/// in the middle of a message.
 const TRANSFER_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
@@ -41,7 +42,7 @@ impl MemoryBudgets {
 }
 
 impl MemoryBudget {
-    /// Waits for room for one message of at most this length, and for a reply of one batch of chunks.
+    /// Waits until the budget has room for a message of at most `length` bytes, and at least for a reply of one batch of chunks.
     pub async fn reserve(&self, length: u64) -> MemoryPermit {
         let bytes = length.clamp(2 * CHUNK, LARGEST_MESSAGE as u64);
         let permits = bytes.try_into().expect("the largest message is far below 4 GiB");
@@ -67,7 +68,7 @@ impl MemoryBudget {
     }
 }
 
-/// Writes a message to a launcher, with no buffer that would outlast it.
+/// Writes a message to a launcher directly, so that no buffer stays allocated afterwards.
 pub async fn send(writer: &mut (impl AsyncWrite + Unpin), message: &[u8]) -> io::Result<()> {
     let sending = async {
         writer.write_u32(message.len().try_into().map_err(io::Error::other)?).await?;
@@ -77,7 +78,7 @@ pub async fn send(writer: &mut (impl AsyncWrite + Unpin), message: &[u8]) -> io:
     timeout(time_for(message), sending).await?
 }
 
-/// Returns the same bytes, which keep their room until the last copy is dropped.
+/// Returns the same bytes, which hold `permit` until their last clone is dropped.
 pub fn holding(bytes: Bytes, permit: MemoryPermit) -> Bytes {
     struct Held(Bytes, #[expect(dead_code, reason = "it is only held")] MemoryPermit);
     impl AsRef<[u8]> for Held {

@@ -30,8 +30,8 @@ const HANDSHAKE_LIMITS: HandshakeLimits = HandshakeLimits {
     timeout: Duration::from_secs(30),
 };
 
-/// The least time between two small writes to one log. Output gathers meanwhile.
-const LOG_PACE: Duration = Duration::from_millis(200);
+/// The least time between two small writes to one log. The launcher buffers output meanwhile.
+const LOG_WRITE_INTERVAL: Duration = Duration::from_millis(200);
 
 const OVER: &str = "this attempt is over";
 
@@ -44,7 +44,7 @@ struct AuthenticatedConnection {
     hello: Hello,
     key: JobKey,
     gang: Arc<Gang>,
-    _line: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 pub async fn serve(broker: &Arc<Broker>, listener: TcpListener, acceptor: Acceptor) {
@@ -64,14 +64,14 @@ async fn handle(
     acceptor: &Acceptor,
     (stream, handshake): (TcpStream, Unauthenticated),
 ) -> io::Result<()> {
-    // What is boxed takes no room for as long as a launcher only awaits orders, as thousands do.
-    let AuthenticatedConnection { link, purpose, hello, key, gang, _line } =
-        Box::pin(handshake.run_handshake(receive(broker, acceptor, stream))).await?;
+    // Large futures are boxed, so that they take no memory while a launcher only waits for orders, as thousands do.
+    let AuthenticatedConnection { link, purpose, hello, key, gang, _permit } =
+        Box::pin(handshake.run_handshake(authenticate(broker, acceptor, stream))).await?;
     match purpose {
         Purpose::Orders => {
-            let ticket = gang.join(hello.host, hello.address).ok_or(io::ErrorKind::InvalidData)?;
+            let token = gang.join(hello.host, hello.address).ok_or(io::ErrorKind::InvalidData)?;
             let (session, mut link) =
-                (Session { broker, key: &key, gang: &gang, ticket }, wire::trust(link));
+                (Session { broker, key: &key, gang: &gang, token }, wire::trust(link));
             session.exchange_messages(&mut link).await.inspect_err(|error| session.lost(error))?;
             link.send(FromBroker::Dismissed { why: OVER.to_owned() }).await
         }
@@ -85,7 +85,7 @@ async fn handle(
     }
 }
 
-async fn receive(
+async fn authenticate(
     broker: &Broker,
     acceptor: &Acceptor,
     stream: TcpStream,
@@ -100,8 +100,8 @@ async fn receive(
     };
     match admit(broker, &hello, link.get_ref()) {
         Ok((key, gang)) => {
-            let line = gang.line(hello.host, purpose).ok_or(io::ErrorKind::QuotaExceeded)?;
-            Ok(AuthenticatedConnection { link, purpose, hello, key, gang, _line: line })
+            let permit = gang.try_reserve_connection(hello.host, purpose).ok_or(io::ErrorKind::QuotaExceeded)?;
+            Ok(AuthenticatedConnection { link, purpose, hello, key, gang, _permit: permit })
         }
         Err(why) => {
             if purpose == Purpose::Orders {
@@ -112,7 +112,7 @@ async fn receive(
     }
 }
 
-/// The attempt is looked up for each request, so nothing is taken from one that is over.
+/// Serves a launcher's file requests. The attempt is looked up for each request, so an attempt that has ended can store nothing.
 async fn serve_files(
     broker: &Broker,
     hello: &Hello,
@@ -163,11 +163,11 @@ struct Session<'a> {
     broker: &'a Broker,
     key: &'a JobKey,
     gang: &'a Gang,
-    ticket: HostToken,
+    token: HostToken,
 }
 
 impl Session<'_> {
-    /// Returns when the attempt is over.
+    /// Sends orders, and receives reports and output, until the attempt is over.
     async fn exchange_messages(&self, link: &mut Launcher) -> io::Result<()> {
         let mut orders = self.gang.orders();
         orders.mark_changed();
@@ -180,14 +180,14 @@ impl Session<'_> {
                 }
                 message = link.try_next() => match message?.ok_or(io::ErrorKind::UnexpectedEof)? {
                     FromLauncher::Report(stage) => {
-                        self.gang.report(self.ticket, stage);
-                        self.broker.announce(self.key);
+                        self.gang.report(self.token, stage);
+                        self.broker.notify_controller(self.key);
                     }
-                    FromLauncher::Output { offset, bytes } if self.ticket.host == 0 => {
+                    FromLauncher::Output { offset, bytes } if self.token.host == 0 => {
                         if bytes.len() < OUTPUT_CHUNK {
                             sleep_until(next_write).await;
                         }
-                        next_write = Instant::now() + LOG_PACE;
+                        next_write = Instant::now() + LOG_WRITE_INTERVAL;
                         link.send(Box::pin(self.store(offset, &bytes)).await).await?;
                     }
                     FromLauncher::Hello(_) | FromLauncher::Files(_) | FromLauncher::Tasks(_) | FromLauncher::Output { .. } => {
@@ -213,7 +213,7 @@ impl Session<'_> {
             | io::ErrorKind::NetworkUnreachable => Absent::Silent,
             _ => Absent::HungUp,
         };
-        self.gang.leave(self.ticket, why);
-        self.broker.announce(self.key);
+        self.gang.leave(self.token, why);
+        self.broker.notify_controller(self.key);
     }
 }

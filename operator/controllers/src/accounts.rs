@@ -1,4 +1,4 @@
-//! Keeps each namespace's Account in line with the ledger, and says what each AccessPolicy holds for.
+//! Keeps each namespace's Account in line with the ledger, and reports how many namespaces each AccessPolicy applies to.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -20,7 +20,7 @@ use gleaner_units::{Credits, Instant};
 use jiff::Timestamp;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
-/// A busy namespace's Account is written no more often.
+/// The least time between two passes, which limits how often a busy namespace's Account is written.
 const PAUSE: Duration = Duration::from_secs(1);
 
 pub async fn run(informers: Arc<Informers>, ledger: Arc<Ledger>) -> anyhow::Result<()> {
@@ -39,21 +39,21 @@ async fn pass(informers: &Informers, ledger: &Ledger) -> kube::Result<Option<Dur
     let (mut counts, mut next) = (HashMap::<_, u32>::new(), Instant::NEVER);
     // While the ledger is lost, the Accounts keep their last figures, from which a repair rebuilds it.
     if !ledger.is_lost() {
-        let sheet = ledger.stored();
-        let held = sheet.held();
+        let ledger_state = ledger.stored();
+        let held = ledger_state.held();
         for namespace in informers.namespaces.all().iter().filter(|it| !is_being_deleted(&***it)) {
             let (name, rights) = (namespace.name_any(), policy_rules.rights(namespace.labels()));
             let (account, held) =
                 (informers.accounts.get(&ObjectRef::new(ACCOUNT).within(&name)), held.get(&*name));
             if let Some(policy) = rights.policy() {
                 *counts.entry(policy.name.clone()).or_default() += 1;
-            } else if account.is_none() && held.is_none() && !sheet.has_charged(&name) {
+            } else if account.is_none() && held.is_none() && !ledger_state.has_charged(&name) {
                 continue;
             }
             let before = account.as_ref().and_then(|account| account.status.as_ref());
             let summary = before.map(|status| status.summary.clone()).unwrap_or_default();
             let status =
-                status(&name, &rights, (&sheet, held.copied().unwrap_or_default()), &summary, now);
+                status(&name, &rights, (&ledger_state, held.copied().unwrap_or_default()), &summary, now);
             next = next.min(clock::instant(&status.renews_at));
             if before != Some(&status) {
                 writes.push(write(informers, name, account, status).boxed());
@@ -101,12 +101,12 @@ async fn write(
 fn status(
     namespace: &str,
     rights: &Rights,
-    (sheet, held): (&LedgerState, Credits),
+    (ledger_state, held): (&LedgerState, Credits),
     before: &Summary,
     now: Instant,
 ) -> AccountStatus {
     let (period, allowance) = (rights.period(now), rights.allowance());
-    let charged = sheet.charged(namespace, period.from);
+    let charged = ledger_state.charged(namespace, period.from);
     let balance = allowance.map(|allowance| match (charged + held).saturating_sub(allowance) {
         Credits::ZERO => allowance.saturating_sub(charged + held).to_string(),
         debt => format!("-{debt}"),
@@ -121,7 +121,7 @@ fn status(
         (_, Some(_)) => ("InCredit", format!("Its allowance renews at {renewal}.")),
     };
     AccountStatus {
-        // Its spec is empty, and so never changes.
+        // An Account's spec is empty, so its generation is always 1.
         summary: before.followed_by(
             Some(1),
             &[ConditionType::Ready],

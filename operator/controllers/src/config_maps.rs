@@ -1,4 +1,4 @@
-//! The ConfigMaps in which the operator publishes what others need to know.
+//! Publishes the ConfigMaps that list the desktops and hold the authority's certificate.
 
 use std::{sync::Arc, time::Duration};
 
@@ -29,8 +29,8 @@ impl Publisher {
     pub async fn publish(&self) -> kube::Result<Option<Duration>> {
         let desktops = name_list(self.informers.nodes.all().iter().map(|node| node.name_any()));
         let (guard, authority) = tokio::join!(
-            keep(&self.informers, &self.namespace, DESKTOPS, ("names", &desktops)),
-            keep(
+            apply_if_changed(&self.informers, &self.namespace, DESKTOPS, ("names", &desktops)),
+            apply_if_changed(
                 &self.informers,
                 &self.namespace,
                 AUTHORITY_CONFIG_MAP,
@@ -42,7 +42,7 @@ impl Publisher {
 }
 
 /// Like [`apply`], but it writes only if the value has changed.
-pub async fn keep(
+pub async fn apply_if_changed(
     informers: &Informers,
     namespace: &str,
     name: &str,
@@ -55,7 +55,8 @@ pub async fn keep(
     apply(&informers.client, namespace, name, (key, value)).await
 }
 
-/// A list for an admission policy, which searches it for a name between spaces. That is much cheaper than a key for each.
+/// Formats names for an admission policy, which searches the text for a name between spaces. That is much cheaper than one
+/// ConfigMap key for each name.
 pub fn name_list(names: impl Iterator<Item = String>) -> String {
     let mut names: Vec<_> = names.collect();
     names.sort();

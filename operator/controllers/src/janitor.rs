@@ -1,7 +1,7 @@
-//! Clears away what no job needs: pods of past attempts, and what deleted jobs and policies leave.
+//! Deletes what no job needs: the pods of past attempts, and whatever deleted jobs and policies leave behind.
 //!
-//! Owner references do the same without the operator, but the garbage collector
-//! can take half a minute, and hosts wait for this.
+//! Owner references would remove a deleted job's objects too, but the garbage collector can take half a minute, and hosts stay
+//! held until their pods are gone.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
@@ -23,8 +23,8 @@ use tracing::{info, warn};
 
 use crate::{calendars, job};
 
-const STORE_ROUND: Duration = Duration::from_mins(1);
-/// Deletions come in bunches.
+const STORE_INTERVAL: Duration = Duration::from_mins(1);
+/// Jobs are often deleted several at a time, so the cleanup waits this long after the first deletion.
 const AFTER_DELETION: Duration = Duration::from_secs(3);
 
 pub async fn clear_objects(informers: Arc<Informers>) -> anyhow::Result<()> {
@@ -40,7 +40,7 @@ pub async fn clear_objects(informers: Arc<Informers>) -> anyhow::Result<()> {
 }
 
 async fn pass(informers: &Informers) -> kube::Result<()> {
-    // A job's status precedes what is made for it, so the jobs are read last.
+    // A job's status is written before its objects are created. Reading the jobs last keeps a new object from looking unused.
     let (pods, clusters) = (informers.job_pods.all(), informers.clusters.all());
     let jobs = informers.all_jobs();
     let wanted: HashSet<_> = jobs
@@ -51,7 +51,7 @@ async fn pass(informers: &Informers) -> kube::Result<()> {
 
     let mut writes = Vec::new();
     for pod in pods.iter().filter(|pod| !wanted.contains(&ObjectRef::from_obj(&***pod))) {
-        // Only its kubelet can finish a gentle deletion.
+        // A graceful deletion needs the kubelet, so a pod on an offline host is deleted by force.
         let host = informers.hosts.get(&ObjectRef::new(&pod.node));
         if host.is_none_or(|host| host.state() == HostState::Offline) {
             writes.push(informers.job_pods.delete(pod, Some(0)).boxed());
@@ -91,14 +91,14 @@ pub async fn clear_store(
             warn!(%cause, "cannot keep room in the store");
         }
         tokio::select! {
-            () = tokio::time::sleep(STORE_ROUND) => {}
-            () = deletion(&informers) => {}
+            () = tokio::time::sleep(STORE_INTERVAL) => {}
+            () = wait_for_deletion(&informers) => {}
         }
     }
 }
 
-/// Returns soon after a job has been deleted, since its owner may be waiting for the room.
-async fn deletion(informers: &Informers) {
+/// Returns soon after a job has been deleted, since its user may be waiting for the space in the store.
+async fn wait_for_deletion(informers: &Informers) {
     let mut changes = informers.jobs.changes();
     while let Some(change) = changes.next().await {
         if matches!(change, Change::One(job) if informers.jobs.get(&ObjectRef::from_obj(&*job)).is_none())
@@ -121,20 +121,20 @@ async fn clear_files(informers: &Informers, files: &Files, owner: &Owner) -> any
     if owner.state == OwnerState::Adopted {
         return Ok(files.remove_adopted(owner).await?);
     }
-    let space = files.space_of(owner).await?;
-    let artifact: HashSet<_> = space.jobs().await.into_iter().collect();
+    let namespace_store = files.space_of(owner).await?;
+    let job_uids: HashSet<_> = namespace_store.jobs().await.into_iter().collect();
     for job in informers.jobs.all() {
-        if let Some(uid) = job.metadata.uid.as_ref().filter(|&uid| artifact.contains(uid)) {
-            space.remove_unneeded(uid, job::stage(&job)).await?;
+        if let Some(uid) = job.metadata.uid.as_ref().filter(|&uid| job_uids.contains(uid)) {
+            namespace_store.remove_unneeded(uid, job::stage(&job)).await?;
         }
     }
-    for uid in deleted(informers, artifact).await? {
-        space.remove_unneeded(&uid, JobStage::Deleted).await?;
+    for uid in deleted(informers, job_uids).await? {
+        namespace_store.remove_unneeded(&uid, JobStage::Deleted).await?;
     }
-    Ok(space.collect_garbage().await?)
+    Ok(namespace_store.collect_garbage().await?)
 }
 
-/// Those of these UIDs that no job has.
+/// Returns the UIDs that belong to no existing job.
 async fn deleted(
     informers: &Informers,
     uids: impl IntoIterator<Item = String>,
@@ -144,7 +144,7 @@ async fn deleted(
         uids.remove(uid);
     }
     if !uids.is_empty() {
-        // The cache lacks a job that does not decode, so the API server has the last word.
+        // The cache omits jobs that cannot be decoded, so confirm with the API server.
         let jobs = Api::<HarvestJob>::all(informers.client.clone());
         for uid in
             jobs.list_metadata(&ListParams::default()).await?.iter().filter_map(ResourceExt::uid)
@@ -156,7 +156,7 @@ async fn deleted(
 }
 
 async fn clear_calendars(informers: &Informers, store: &Store) -> object_store::Result<()> {
-    // A policy precedes its calendars, so the policies are read last.
+    // A policy exists before its calendars are stored. Reading the policies last keeps a new calendar from looking unused.
     let stored = store.calendars().await?;
     let mut used = HashSet::new();
     for policy in informers.policies.all() {

@@ -13,14 +13,14 @@ use gleaner_informers::{
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use serde::Serialize;
 
-use crate::config_maps::{keep, name_list};
+use crate::config_maps::{apply_if_changed, name_list};
 
 const CONFIG_MAP: &str = "gleaner-full-namespaces";
-/// In bytes. The admission policy's message repeats it.
+/// The limit for one namespace, in bytes. The admission policy's message states the same number.
 const LIMIT: usize = 256 << 20;
 /// About what an object takes in memory besides its text.
 const OVERHEAD: usize = 2 << 10;
-/// The sizes follow the objects at most this often.
+/// The least time between two updates of the sizes.
 const PAUSE: Duration = Duration::from_millis(500);
 
 pub async fn run(informers: Arc<Informers>, own_namespace: String) -> anyhow::Result<()> {
@@ -38,14 +38,14 @@ pub async fn run(informers: Arc<Informers>, own_namespace: String) -> anyhow::Re
             }
             let full = totals.into_iter().filter(|&(_, total)| total >= LIMIT);
             let names = name_list(full.map(|(namespace, _)| namespace.to_owned()));
-            keep(&informers, &own_namespace, CONFIG_MAP, ("names", &names)).await.map(|()| None)
+            apply_if_changed(&informers, &own_namespace, CONFIG_MAP, ("names", &names)).await.map(|()| None)
         };
         pass_timer.go(pass).await;
         tokio::time::sleep(PAUSE).await;
     }
 }
 
-/// The size of each object of one kind. Only those that have changed are measured again.
+/// The size of each object of one kind. Only objects that have changed are measured again.
 struct Sizes<K: Kind> {
     changed: Changed<K>,
     sizes: HashMap<ObjectRef<K>, usize>,

@@ -1,7 +1,7 @@
-//! A live sweep: its tracker, and the results on their way to the store.
+//! A live sweep: its task tracker, and the results that are waiting to be stored.
 //!
-//! The tracker runs ahead of the store by at most one write. Nobody is told of a result before that has it, so a new
-//! operator that reads the store again has lost nothing that was acknowledged.
+//! The tracker is ahead of the store by at most one write. A result is acknowledged only after it is stored, so a new operator
+//! that reads the store loses nothing that was acknowledged.
 
 mod session;
 mod storing;
@@ -27,33 +27,34 @@ use kube::ResourceExt;
 pub use session::serve;
 use tokio::sync::{Notify, watch};
 
-/// How long a new operator waits for a sweep's hosts to say what they are running, before it hands that to others.
-const ROLL_CALL: Duration = Duration::from_secs(5);
+/// How long a new operator waits for a sweep's hosts to report their running tasks, before it assigns any tasks.
+const RECONNECT_WAIT: Duration = Duration::from_secs(5);
 
+/// Assigns one sweep's tasks to its hosts, and stores their results.
 pub struct Dispatch {
     pub plan: SweepPlan,
     pub results: Results,
     job_uid: String,
-    space: Arc<NamespaceStore>,
-    /// The files that are its tasks' values.
+    namespace_store: Arc<NamespaceStore>,
+    /// The files that the tasks' parameter values name.
     cases: Tree,
     /// Whether what a task prints is part of what a quorum must agree on.
     compares_logs: bool,
     state: Mutex<State>,
     stored: watch::Sender<Stored>,
-    /// Changes when a worker that has asked for nothing may have something to do.
-    news: watch::Sender<()>,
+    /// Notifies the sessions that there may be new work for their workers.
+    work_changed: watch::Sender<()>,
     has_unstored: Notify,
 }
 
 struct State {
     tracker: TaskTracker,
     unstored: Batch,
-    /// How many runs have been taken in.
+    /// How many task runs have been recorded, whether stored yet or not.
     runs: u64,
-    /// By attempt.
+    /// Keyed by the attempt's serial.
     connections: HashMap<u32, HostConnection>,
-    /// The attempts that were there before this operator, and until when they are waited for.
+    /// The attempts that began under an earlier operator and have not reconnected, and the deadline for them to do so.
     awaited: (Vec<u32>, Instant),
     first_failure: Option<(u32, Failure)>,
     is_closed: bool,
@@ -62,10 +63,10 @@ struct State {
 /// One attempt's connection.
 #[derive(Default)]
 struct HostConnection {
-    /// Counts them, so that a replaced one has no more say.
+    /// The number of the latest connection. Earlier connections get no more tasks.
     connection: u64,
     idle_since: Option<Instant>,
-    /// What it was running when it was last lost.
+    /// The tasks that the host was running when its connection was last lost.
     last_running: Vec<u32>,
 }
 
@@ -76,24 +77,25 @@ struct Batch {
     large: Tree,
 }
 
-/// How far the store has followed the tracker.
+/// The part of the tracker's state that has been stored.
 #[derive(Clone, Debug, Default)]
 pub struct Stored {
     runs: u64,
     pub counts: Counts,
-    /// Why it has not, and whether that may pass.
+    /// Why results cannot be stored, and whether that error is transient.
     pub fault: Option<(String, bool)>,
 }
 
-/// A sweep at one moment.
+/// A snapshot of a live sweep.
 #[derive(Clone, Debug, Default)]
 pub struct DispatchStatus {
     pub stored: Stored,
     /// Whether all that the tracker knows is stored.
     pub is_stored: bool,
+    /// Whether every task of a representative sample has failed.
     pub is_hopeless: bool,
     pub first_failure: Option<(u32, Failure)>,
-    /// That task's variables, as `NAME=VALUE`.
+    /// The variables of the first task that failed, as `NAME=VALUE`.
     pub failed_case: Vec<String>,
     pub hosts_wanted: usize,
     pub task_length: Duration,
@@ -101,15 +103,16 @@ pub struct DispatchStatus {
     pub work_left: Option<Duration>,
     pub set_aside: Vec<String>,
     pub outvoted: Vec<String>,
+    /// The hosts that have already run every task that is waiting.
     pub spent: Vec<String>,
-    /// The attempts that an earlier operator has begun, and that have not called for tasks since.
+    /// The attempts that began under an earlier operator, and have not connected for tasks since.
     pub unheard: Vec<u32>,
     /// For how long each attempt has had nothing to do.
     pub idle: HashMap<u32, Duration>,
 }
 
 impl Dispatch {
-    /// Nothing, while the sweep has no plan.
+    /// Rebuilds the sweep's state from the store. Returns `None` if the sweep has no plan yet.
     pub(super) async fn load(
         store: &Store,
         files: &Files,
@@ -117,13 +120,13 @@ impl Dispatch {
     ) -> Result<Option<Arc<Self>>, Error> {
         let job_uid = job.uid().unwrap_or_default();
         let Some(plan) = store.sweep_plan(&job_uid).await? else { return Ok(None) };
-        let space = files.space(&job.namespace().unwrap_or_default()).await?;
-        let results = Results::new(space.clone(), plan.folder.clone());
+        let namespace_store = files.space(&job.namespace().unwrap_or_default()).await?;
+        let results = Results::new(namespace_store.clone(), plan.folder.clone());
         let (mut tracker, mut first_failure) =
             (TaskTracker::new(rules(job), plan.task_set()), None);
-        let replay = |Parcel(task, note, _): Parcel<RunRecord>| {
-            tracker.replay(task, &note);
-            if let TaskOutcome::Failed(failure) = note.0 {
+        let replay = |Parcel(task, run_record, _): Parcel<RunRecord>| {
+            tracker.replay(task, &run_record);
+            if let TaskOutcome::Failed(failure) = run_record.0 {
                 first_failure.get_or_insert((task, failure));
             }
         };
@@ -135,9 +138,9 @@ impl Dispatch {
             .as_ref()
             .map(|status| status.sweep.host_attempts.clone())
             .unwrap_or_default();
-        let (unstored, runs, connections, is_closed, news, has_unstored) = Default::default();
+        let (unstored, runs, connections, is_closed, work_changed, has_unstored) = Default::default();
         let dispatch = Arc::new(Self {
-            cases: space.artifact(&job_uid, Artifact::Cases).await.unwrap_or_default().tree,
+            cases: namespace_store.artifact(&job_uid, Artifact::Cases).await.unwrap_or_default().tree,
             compares_logs: Chooser::new(&[], exclude)
                 .is_ok_and(|chooser| chooser.takes(&log_name(), true)),
             stored: watch::Sender::new(Stored { counts: tracker.counts(), ..Stored::default() }),
@@ -146,24 +149,25 @@ impl Dispatch {
                 unstored,
                 runs,
                 connections,
-                awaited: (awaited, Instant::now() + ROLL_CALL),
+                awaited: (awaited, Instant::now() + RECONNECT_WAIT),
                 first_failure,
                 is_closed,
             }),
             plan,
             results,
             job_uid,
-            space,
-            news,
+            namespace_store,
+            work_changed,
             has_unstored,
         });
         Ok(Some(dispatch))
     }
 
-    /// `crew` are the hosts that it has, with their attempts.
-    pub fn standing(&self, crew: &[String], attempts: &[u32]) -> DispatchStatus {
+    /// Tells the tracker the sweep's current `hosts`, and returns a snapshot. `attempts` are the serials of those hosts'
+    /// attempts.
+    pub fn status(&self, hosts: &[String], attempts: &[u32]) -> DispatchStatus {
         let (state, stored) = (&mut *self.state(), self.stored.borrow().clone());
-        state.tracker.set_hosts(crew);
+        state.tracker.set_hosts(hosts);
         state.connections.retain(|serial, _| {
             attempts.contains(serial) || attempts.iter().all(|other| other < serial)
         });
@@ -190,17 +194,17 @@ impl Dispatch {
             idle: state
                 .connections
                 .iter()
-                .filter_map(|(&serial, post)| Some((serial, post.idle_since?.elapsed())))
+                .filter_map(|(&serial, entry)| Some((serial, entry.idle_since?.elapsed())))
                 .collect(),
         }
     }
 
-    /// Ends the sweep, since it would only go on to compute what cannot be kept.
+    /// Makes the sweep fail, because its further results could not be stored.
     pub(super) fn give_up(&self, cause: &Error) {
         self.stored.send_modify(|stored| stored.fault = Some((cause.to_string(), false)));
     }
 
-    /// These hosts get no more tasks, and all others do.
+    /// Replaces the set of draining hosts, which get no more tasks.
     pub fn drain(&self, hosts: &[String]) {
         self.state().tracker.drain(hosts);
     }
@@ -209,7 +213,7 @@ impl Dispatch {
         self.state().tracker.clear_exclusions();
     }
 
-    /// An attempt's container has been killed as a whole, which one of its tasks has brought about.
+    /// Blames the tasks that an attempt was running when its whole container was killed, since one of them caused the kill.
     pub fn blame(&self, (host, serial): (&str, u32), failure: Failure) {
         let state = &mut *self.state();
         let worker = state.tracker.worker(host);
@@ -224,15 +228,15 @@ impl Dispatch {
                 );
             }
         }
-        self.news.send_replace(());
+        self.work_changed.send_replace(());
     }
 
-    /// Gives how many tasks it has a result of.
+    /// Writes `results.csv`, and returns the number of tasks that have a result.
     pub async fn write_results_csv(&self) -> Result<u32, Error> {
         self.results.write_results_csv(&self.plan.grid, &self.plan.tasks).await
     }
 
-    /// Takes in no more results.
+    /// Stops storing results.
     pub(super) fn close(&self) {
         self.state().is_closed = true;
         self.has_unstored.notify_one();
@@ -268,9 +272,9 @@ impl Dispatch {
         let run = Try { task, id: u64::from(serial) << 32 | u64::from(number), time, result };
         let Some(outcome) = state.tracker.report(worker, run) else { return };
         let (small, large) = if outcome.is_final() { (small, large) } else { Default::default() };
-        let note =
+        let run_record =
             RunRecord(outcome, host.to_owned(), time.as_millis().try_into().unwrap_or(u32::MAX));
-        self.record(state, &Parcel(task, note, small), &large);
+        self.record(state, &Parcel(task, run_record, small), &large);
     }
 
     fn record(&self, state: &mut State, parcel: &Parcel<RunRecord>, large: &Tree) {

@@ -24,12 +24,12 @@ use tokio_util::codec::FramedWrite;
 use super::Dispatch;
 use crate::{Gang, memory::MemoryBudget};
 
-/// How often a worker is looked at for no cause but time, by which tasks become slow.
+/// How often a worker's tasks are reassessed when nothing happens, since a task can become overdue through time alone.
 const TICK: Duration = Duration::from_millis(500);
-/// Tasks with long values still fit in a message.
+/// The most tasks in one message. It is small so that tasks with long values still fit.
 const TASKS_AT_ONCE: usize = 8;
 
-/// Its tasks are the host's for as long as this lasts.
+/// One host's connection for tasks. The host's tasks are released when the session is dropped.
 struct Session<'a> {
     dispatch: &'a Dispatch,
     worker: WorkerId,
@@ -38,7 +38,7 @@ struct Session<'a> {
     connection: u64,
 }
 
-/// Returns when the attempt is over, or the connection.
+/// Sends tasks and receives their reports, until the attempt or the connection ends.
 pub async fn serve(
     dispatch: &Dispatch,
     gang: &Gang,
@@ -54,26 +54,26 @@ pub async fn serve(
     let Some(FromWorker::Holding(holding)) = first else {
         return Err(io::ErrorKind::InvalidData.into());
     };
-    // After a restart of the operator, this may be the first sign that it has been told to run.
+    // After a restart of the operator, this connection may be the first sign that the host has been told to run.
     gang.start();
     let session = Session::open(dispatch, gang, &holding);
-    // Each report's number, and how many runs the store must have before it is safe.
-    let unanswered = watch::Sender::new(VecDeque::new());
+    // For each batch of reports: its last number, and how many runs must be stored before it is acknowledged.
+    let unacknowledged = watch::Sender::new(VecDeque::new());
     let receiving = async {
         while let Some((FromWorker::Reports(reports), _permit)) =
             budget.receive(&mut reader).await?
         {
             let mark = session.receive_reports(reports).await?;
-            unanswered.send_modify(|all| all.push_back(mark));
+            unacknowledged.send_modify(|all| all.push_back(mark));
         }
         Ok(())
     };
     let sending = async {
-        let (mut news, mut stored, mut reported) =
-            (dispatch.news.subscribe(), dispatch.stored.subscribe(), unanswered.subscribe());
+        let (mut work_changed, mut stored, mut reported) =
+            (dispatch.work_changed.subscribe(), dispatch.stored.subscribe(), unacknowledged.subscribe());
         while let Some(messages) = session.messages() {
             let (runs, mut safe) = (stored.borrow_and_update().runs, None);
-            unanswered.send_if_modified(|all| {
+            unacknowledged.send_if_modified(|all| {
                 safe =
                     std::iter::from_fn(|| all.pop_front_if(|mark: &mut (u32, u64)| mark.1 <= runs))
                         .last();
@@ -85,7 +85,7 @@ pub async fn serve(
             sink.flush().await?;
             tokio::select! {
                 _ = reported.changed() => {}
-                _ = news.changed() => {}
+                _ = work_changed.changed() => {}
                 _ = stored.changed() => {}
                 () = sleep(TICK) => {}
             }
@@ -103,20 +103,20 @@ impl<'a> Session<'a> {
     fn open(dispatch: &'a Dispatch, gang: &Gang, holding: &[u32]) -> Self {
         let (state, host, serial) =
             (&mut *dispatch.state(), gang.first_host(), gang.attempt.serial);
-        let (worker, post) =
+        let (worker, entry) =
             (state.tracker.worker(&host), state.connections.entry(serial).or_default());
-        post.connection += 1;
-        post.last_running.clear();
+        entry.connection += 1;
+        entry.last_running.clear();
         state.tracker.join(worker, holding, Instant::now());
         state.awaited.0.retain(|&other| other != serial);
-        Self { dispatch, worker, host, serial, connection: post.connection }
+        Self { dispatch, worker, host, serial, connection: entry.connection }
     }
 
-    /// Gives the number of the last, and how many runs have then been taken in.
+    /// Records the reports. Returns the last report's number, and the total number of runs recorded so far.
     async fn receive_reports(&self, mut reports: Vec<Report>) -> io::Result<(u32, u64)> {
         let (dispatch, last) = (self.dispatch, reports.last().map_or(0, |report| report.number));
         for report in &mut reports {
-            // One host's bad report must not keep the others' from being stored.
+            // A bad report from one host must not keep other hosts' reports from being stored.
             let is_there = report.large.is_empty() || self.has_stored(&report.large).await?;
             if !is_there || !report.small.is_whole() {
                 (report.failure, report.small, report.large) =
@@ -132,33 +132,33 @@ impl<'a> Session<'a> {
             dispatch.receive_reports(state, (self.worker, &self.host, self.serial), report);
         }
         if state.tracker.take_has_changed() {
-            dispatch.news.send_replace(());
+            dispatch.work_changed.send_replace(());
         }
         Ok((last, state.runs))
     }
 
     async fn has_stored(&self, tree: &Tree) -> io::Result<bool> {
-        match self.dispatch.space.offer(tree).await {
+        match self.dispatch.namespace_store.offer(tree).await {
             Err(error) if error.may_pass() => Err(io::Error::other(error)),
             lacking => Ok(lacking.is_ok_and(|chunks| chunks.is_empty())),
         }
     }
 
-    /// What the worker is to do now, unless it has a newer connection.
+    /// Returns the messages to send to the worker now, or `None` if a newer connection has replaced this session.
     fn messages(&self) -> Option<Vec<ToWorker>> {
         let (abandoned, tasks) = {
             let (state, now) = (&mut *self.dispatch.state(), Instant::now());
-            let post = state
+            let entry = state
                 .connections
                 .get_mut(&self.serial)
-                .filter(|post| post.connection == self.connection)?;
+                .filter(|entry| entry.connection == self.connection)?;
             let is_complete = state.awaited.0.is_empty() || state.awaited.1 <= now;
             let tasks =
                 if is_complete { state.tracker.assign_tasks(self.worker, now) } else { Vec::new() };
-            post.idle_since =
-                (!state.tracker.is_busy(self.worker)).then(|| post.idle_since.unwrap_or(now));
+            entry.idle_since =
+                (!state.tracker.is_busy(self.worker)).then(|| entry.idle_since.unwrap_or(now));
             if state.tracker.take_has_changed() {
-                self.dispatch.news.send_replace(());
+                self.dispatch.work_changed.send_replace(());
             }
             (state.tracker.take_abandoned(self.worker), tasks)
         };
@@ -173,14 +173,14 @@ impl<'a> Session<'a> {
 impl Drop for Session<'_> {
     fn drop(&mut self) {
         let state = &mut *self.dispatch.state();
-        if state.connections.get(&self.serial).is_none_or(|post| post.connection == self.connection)
+        if state.connections.get(&self.serial).is_none_or(|entry| entry.connection == self.connection)
         {
             let running = state.tracker.leave(self.worker, Instant::now());
             state
                 .connections
                 .entry(self.serial)
-                .and_modify(|post| (post.last_running, post.idle_since) = (running, None));
-            self.dispatch.news.send_replace(());
+                .and_modify(|entry| (entry.last_running, entry.idle_since) = (running, None));
+            self.dispatch.work_changed.send_replace(());
         }
     }
 }

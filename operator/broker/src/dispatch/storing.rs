@@ -1,4 +1,4 @@
-//! Writing results to the store, many at a time.
+//! Writes a sweep's results to the store in batches.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,16 +7,16 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{Batch, Dispatch, State, Stored};
 
-/// How long results gather, unless there are many or no more can come.
-const GATHERING: Duration = Duration::from_secs(1);
+/// How long results are collected before a write, unless the batch is full or the sweep is over.
+const BATCH_TIME: Duration = Duration::from_secs(1);
 const MANY_BYTES: usize = 1 << 20;
-/// A write that is past the quota is refused whole, so it must not hold much that would have fitted.
+/// A write that exceeds the quota is refused as a whole. A small batch limits the loss of results that would have fitted.
 const MANY_LARGE_BYTES: u64 = 2 << 20;
 const MANY_FILES: usize = 1000;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 impl State {
-    /// No more reports are read until the store has caught up.
+    /// Whether so many results are unstored that no more reports are accepted until the store has caught up.
     pub(super) fn is_backed_up(&self) -> bool {
         self.unstored.parcels.len() >= 4 * MANY_BYTES || self.unstored.large.len() >= 4 * MANY_FILES
     }
@@ -34,11 +34,12 @@ impl State {
 }
 
 impl Dispatch {
-    /// Until it is closed. `announce` is for what the sweep's controller should know at once.
-    pub(crate) async fn keep(self: Arc<Self>, mut packer: Packer, announce: impl Fn()) {
+    /// Stores batches of results until the sweep is closed or a write fails permanently. Calls `notify_controller` when the sweep
+    /// is over or storing has stopped on an error.
+    pub(crate) async fn store_results(self: Arc<Self>, mut packer: Packer, notify_controller: impl Fn()) {
         loop {
             self.has_unstored.notified().await;
-            let deadline = Instant::now() + GATHERING;
+            let deadline = Instant::now() + BATCH_TIME;
             while !self.state().is_due()
                 && timeout_at(deadline, self.has_unstored.notified()).await.is_ok()
             {}
@@ -56,7 +57,7 @@ impl Dispatch {
                 self.stored
                     .send_modify(|stored| stored.fault = Some((cause.to_string(), may_pass)));
                 if !may_pass || self.state().is_closed {
-                    return announce();
+                    return notify_controller();
                 }
                 sleep(RETRY_PAUSE).await;
             }
@@ -64,10 +65,10 @@ impl Dispatch {
                 *last = Stored { fault: last.fault.take().filter(|fault| !fault.1), ..stored }
             });
             if is_over {
-                announce();
+                notify_controller();
             }
-            // What is left goes when the sweep ends.
-            self.space
+            // Remove the checkpoints of finished tasks. If that fails, they are removed when the sweep ends.
+            self.namespace_store
                 .clear_tasks(&self.job_uid, |task| !self.state().tracker.is_unsettled(task))
                 .await
                 .ok();

@@ -1,4 +1,4 @@
-//! Keeps each policy's calendars read, each in a task of its own, so that a slow one holds up nothing.
+//! Keeps each policy's calendars up to date. Each calendar has its own task, so a slow calendar delays nothing else.
 
 mod reader;
 mod source;
@@ -19,19 +19,19 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::reader::Reader;
 
-/// How a calendar stands.
+/// The current state of one calendar.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reading {
-    /// What it said when it was last good.
+    /// The last version that was read successfully.
     pub timetable: Option<Arc<Timetable>>,
-    /// What is wrong with it now.
+    /// The error of the latest read, if it failed.
     pub fault: Option<Fault>,
 }
 
-/// All that a reading depends on.
+/// Everything that a reading depends on. A change to any field starts a new reader.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Subject {
-    /// The UID of its policy.
+struct ReaderConfig {
+    /// The UID of the calendar's policy.
     policy: String,
     source: CalendarSource,
     zone: Option<String>,
@@ -43,47 +43,47 @@ struct Shared {
     informers: Arc<Informers>,
     store: Store,
     namespace: String,
-    /// A large calendar takes a core and much memory, so they take turns.
-    turn: Semaphore,
-    news: mpsc::UnboundedSender<()>,
+    /// Lets one calendar be parsed at a time, because a large calendar takes a core and much memory.
+    parsing: Semaphore,
+    changes: mpsc::UnboundedSender<()>,
 }
 
 pub struct Calendars {
     shared: Arc<Shared>,
-    readers: HashMap<Subject, (watch::Receiver<Option<Reading>>, AbortOnDropHandle<()>)>,
+    readers: HashMap<ReaderConfig, (watch::Receiver<Option<Reading>>, AbortOnDropHandle<()>)>,
 }
 
 impl Calendars {
-    /// Also gives a tick for each change of a reading.
+    /// Also returns a stream that yields whenever a reading changes.
     pub fn new(
         informers: Arc<Informers>,
         store: Store,
         namespace: &str,
     ) -> (Self, BoxStream<'static, ()>) {
-        let (news, ticks) = mpsc::unbounded();
+        let (changes, ticks) = mpsc::unbounded();
         let shared = Shared {
             informers,
             store,
             namespace: namespace.to_owned(),
-            turn: Semaphore::new(1),
-            news,
+            parsing: Semaphore::new(1),
+            changes,
         };
         (Self { shared: Arc::new(shared), readers: HashMap::new() }, ticks.boxed())
     }
 
-    /// Follows the calendars of these policies and no others. For each policy it
-    /// gives their readings, unless one of them is being read for the first time.
+    /// Starts readers for these policies' calendars, and stops all other readers. Returns each policy's readings, or `None` for a
+    /// policy that has a calendar whose first read has not finished.
     pub fn read(&mut self, policies: &[Arc<HostPolicy>]) -> Vec<Option<Vec<Reading>>> {
         let mut earlier = mem::take(&mut self.readers);
         let mut read = |policy: &HostPolicy, calendar: &Calendar| {
-            let subject = Subject {
+            let config = ReaderConfig {
                 policy: policy.uid().unwrap_or_default(),
                 source: calendar.source.clone(),
                 zone: policy.spec.schedule.time_zone.clone(),
                 refresh_every: calendar.refresh_every.0,
             };
-            let (reading, _) = self.readers.entry(subject).or_insert_with_key(|subject| {
-                earlier.remove(subject).unwrap_or_else(|| Reader::start(&self.shared, subject))
+            let (reading, _) = self.readers.entry(config).or_insert_with_key(|config| {
+                earlier.remove(config).unwrap_or_else(|| Reader::start(&self.shared, config))
             });
             reading.borrow().clone()
         };
@@ -96,7 +96,7 @@ impl Calendars {
     }
 }
 
-/// Where the last good text is kept. Another source is another calendar.
+/// Returns the store's key for a calendar's last good text. A different source gets a different key.
 pub fn store_key(policy_uid: &str, source: &CalendarSource) -> String {
     let digest = blake3::hash(serde_json::json!(source).to_string().as_bytes()).to_hex();
     format!("{policy_uid}.{}", &digest[..32])

@@ -1,4 +1,4 @@
-//! Getting a calendar's text from a ConfigMap or a URL.
+//! Fetches a calendar's text from a ConfigMap or a URL.
 
 use std::{error::Error, time::Duration};
 
@@ -15,7 +15,7 @@ use super::Shared;
 
 const DOWNLOAD_LIMIT: Duration = Duration::from_secs(30);
 
-/// What to call it in a status. An address that is kept secret stays so.
+/// Returns the calendar's name for a status. A URL that comes from a Secret is not revealed.
 pub fn name(source: &CalendarSource) -> String {
     match (&source.config_map, &source.url_from) {
         (Some(KeyReference { name, key }), _) => format!("{key} in ConfigMap {name}"),
@@ -43,7 +43,7 @@ fn from_config_map(
     let namespace = &shared.namespace;
     let map = shared.informers.config_maps.get(&ObjectRef::new(name).within(namespace));
     let map = map.ok_or_else(|| format!("the namespace {namespace} has no such ConfigMap"))?;
-    // kubectl files what is not UTF-8 under binaryData.
+    // kubectl puts content that is not UTF-8 under binaryData.
     let text = map.data.as_ref().and_then(|data| Some(data.get(key)?.as_bytes()));
     let text = text.or_else(|| Some(&map.binary_data.as_ref()?.get(key)?.0));
     text.map(Bytes::copy_from_slice).ok_or_else(|| "the ConfigMap has no such key".to_owned())
@@ -62,7 +62,7 @@ async fn secret_url(
     Ok(String::from_utf8_lossy(&url.0).into_owned())
 }
 
-/// It reads one byte past the limit, and leaves the refusal to the calendar's reader.
+/// Downloads at most one byte more than the size limit, so that the parser rejects a calendar that is too large.
 async fn download(url: &str) -> Result<Bytes, String> {
     let url = url.trim_start_matches('\u{feff}').trim();
     let url = match url.split_once("://") {
@@ -96,7 +96,7 @@ fn client() -> reqwest::Result<Client> {
         .build()
 }
 
-/// The words never quote the address, which may be secret.
+/// Describes a download error without the URL, which may be secret.
 fn describe(error: reqwest::Error) -> String {
     let error = error.without_url();
     if let Some(status) = error.status() {
@@ -121,7 +121,7 @@ mod tests {
 
     use super::*;
 
-    /// The address of a server that gives these answers in turn, and follows the last with `rest` for ever.
+    /// Starts a server that sends these answers in turn, and then repeats `rest` for ever. Returns its URL.
     fn serving(answers: &'static [&str], rest: &'static [u8]) -> String {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}/secret.ics\n", listener.local_addr().unwrap());

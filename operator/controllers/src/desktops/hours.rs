@@ -1,4 +1,4 @@
-//! From policies' hours and calendars to the times at which a desktop is open.
+//! Computes the times at which a desktop is open from its policies' hours and calendars.
 
 #[cfg(test)]
 mod tests;
@@ -19,18 +19,18 @@ use gleaner_units::Span;
 
 use crate::calendars::{self, Reading};
 
-/// A desktop is told of no more openings than this at a time.
+/// The most openings that an IdleHost's spec lists.
 const MOST_OPENINGS: usize = 500;
 
 /// One policy's schedule, worked out for the horizon.
 pub struct ResolvedSchedule<'a> {
     schedule: &'a Schedule,
-    /// None means always.
+    /// The opening hours. `None` means always open.
     open: Option<Intervals>,
     closed: Intervals,
     calendars: Vec<Events<'a>>,
     pub faults: Vec<Fault>,
-    /// Sentences on what its author may not have meant.
+    /// Warnings about likely mistakes in the policy.
     pub remarks: Vec<String>,
 }
 
@@ -41,7 +41,8 @@ struct Events<'a> {
 }
 
 impl<'a> ResolvedSchedule<'a> {
-    /// What cannot be understood closes the whole horizon. `rooms` are all that the campus has.
+    /// Resolves a schedule. Invalid hours, or a calendar with no good version, keep the desktops closed for the whole horizon.
+    /// `rooms` lists all rooms of the campus.
     pub fn of(
         schedule: &'a Schedule,
         readings: &'a [Reading],
@@ -106,7 +107,7 @@ impl<'a> ResolvedSchedule<'a> {
         })
     }
 
-    /// Whether it has campus-wide calendars, and none of them knows this room.
+    /// Whether the schedule has campus-wide calendars, and none of them mentions this room.
     pub fn lacks_room(&self, room: Option<&str>) -> bool {
         let mut campus_wide =
             self.calendars.iter().filter(|events| events.is_campus_wide).peekable();
@@ -159,8 +160,8 @@ fn has_closings(schedule: &Schedule) -> bool {
     !schedule.closed.is_empty() || !schedule.calendars.is_empty()
 }
 
-/// The openings of a desktop in `room`. All the policies that select it close
-/// it, and the one that governs it opens it and says how early it is handed back.
+/// Returns the openings of a desktop in `room`. The governing policy sets the opening hours and how early the desktop is handed
+/// back. Every policy that selects the desktop adds its closings.
 pub fn openings(
     governing: &ResolvedSchedule<'_>,
     selecting: &[&ResolvedSchedule<'_>],
@@ -179,7 +180,7 @@ pub fn openings(
         let closings = resolved.events(CalendarEffect::Close, room);
         open = closings.fold(open.minus(&resolved.closed), |open, closed| open.minus(&closed));
     }
-    // Something may close it right after the horizon.
+    // The end of the horizon counts as a closing, because a real closing may follow right after it.
     let open = open.within(horizon).ending_early(governing.schedule.hand_back.0);
     let opening =
         |span: &Span| Opening { from: Some(time(span.from)), until: Some(time(span.until)) };

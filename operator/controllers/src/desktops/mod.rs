@@ -1,4 +1,4 @@
-//! Keeps an IdleHost for each desktop, with the terms and the hours that its policies set, its peers and its orders.
+//! Maintains an IdleHost for each desktop, with its policies' terms and hours, the peers that it probes, and its power orders.
 
 mod hours;
 mod power;
@@ -27,8 +27,8 @@ use self::{
 };
 use crate::calendars::Calendars;
 
-/// The policy that the chart's values describe. Helm cannot create an object in
-/// the same run as its definition, so the operator keeps it.
+/// The policy that the chart's values describe. The operator maintains it, because Helm cannot create an object in the same run
+/// as its CRD.
 const DEFAULT_POLICY: &str = "gleaner-default";
 
 pub async fn run(
@@ -52,7 +52,7 @@ pub async fn run(
     loop {
         pass_timer
             .go(async {
-                let default = keep_default_policy(&informers, &settings).await;
+                let default = sync_default_policy(&informers, &settings).await;
                 default.and(
                     pass(&informers, &settings, &allocator, &mut calendars, &mut power_manager)
                         .await,
@@ -62,7 +62,7 @@ pub async fn run(
     }
 }
 
-async fn keep_default_policy(informers: &Informers, settings: &Settings) -> kube::Result<()> {
+async fn sync_default_policy(informers: &Informers, settings: &Settings) -> kube::Result<()> {
     let idle_after = Written(settings.default_idle_after);
     let spec = HostPolicySpec {
         host_selector: Selector::default(),
@@ -86,7 +86,7 @@ async fn pass(
     power_manager: &mut PowerManager,
 ) -> kube::Result<Option<Duration>> {
     let (nodes, agent_pods, now) = (informers.nodes.all(), informers.agent_pods.all(), now());
-    let guarded: HashSet<_> =
+    let nodes_with_agent: HashSet<_> =
         agent_pods.iter().filter(|pod| pod.is_running).map(|pod| &pod.node).collect();
     let rooms: Vec<_> = nodes
         .iter()
@@ -95,7 +95,7 @@ async fn pass(
     let mut policies = informers.policies.all();
     sort_by_precedence(&mut policies);
     let readings = calendars.read(&policies);
-    let mut survey = PolicySelection::new(
+    let mut selection = PolicySelection::new(
         &policies,
         &readings,
         &rooms.iter().flatten().copied().collect(),
@@ -114,30 +114,30 @@ async fn pass(
 
     let mut writes = Vec::new();
     for ((node, room), host) in nodes.iter().zip(rooms).zip(hosts) {
-        let ruling = survey.visit(node, room);
+        let selected = selection.visit(node, room);
         let is_lent =
-            ruling.terms.as_ref().is_some_and(|in_force| in_force.terms.mode == Mode::Lend);
+            selected.terms.as_ref().is_some_and(|in_force| in_force.terms.mode == Mode::Lend);
         if taint::is_due(node, true) {
             writes.push(taint::set(&informers.client, node, true).boxed());
         }
         let name = node.name_any();
-        let news = News {
-            ruling,
+        let update = HostUpdate {
+            selected,
             probing: probing.get(&name).filter(|_| is_lent).cloned(),
             decision: decisions.remove(&name).unwrap_or_default(),
-            absence: Absence::given(node.is_ready, guarded.contains(&name)),
+            absence: Absence::given(node.is_ready, nodes_with_agent.contains(&name)),
         };
-        writes.extend(keep_host(informers, node, host, news));
+        writes.extend(sync_host(informers, node, host, update));
     }
     for host in informers.hosts.all() {
         if informers.nodes.get(&ObjectRef::new(&host.name_any())).is_none() {
-            writes.push(retire(informers, host).boxed());
+            writes.push(remove_host(informers, host).boxed());
         }
     }
-    // Whoever waits for a policy's status finds its terms on the desktops.
+    // The IdleHosts are written first, so that a policy's terms are on the desktops by the time its status changes.
     let written = write_all(writes).await;
-    let news = survey.statuses(Timestamp::now());
-    let reports = news.filter(|(policy, status)| policy.status.as_ref() != Some(status));
+    let statuses = selection.statuses(Timestamp::now());
+    let reports = statuses.filter(|(policy, status)| policy.status.as_ref() != Some(status));
     let reports: Vec<_> = reports
         .map(|(policy, status)| HostPolicy { status: Some(status), ..policy.clone() })
         .collect();
@@ -149,22 +149,23 @@ async fn pass(
 }
 
 /// What one pass has found for one desktop.
-struct News {
-    ruling: SelectedTerms,
+struct HostUpdate {
+    selected: SelectedTerms,
     probing: Option<Probing>,
     decision: Decision,
     absence: Option<Absence>,
 }
 
-/// The writes that are due, if any. The status goes first: once a call has left the spec, nothing could tell how it went.
-fn keep_host<'a>(
-    cluster: &'a Informers,
+/// Returns the writes that bring the IdleHost up to date, if any are needed. The status is written first, because the result of a
+/// wake-up call cannot be worked out once the call has left the spec.
+fn sync_host<'a>(
+    informers: &'a Informers,
     node: &DesktopNode,
     existing: Option<Arc<IdleHost>>,
-    news: News,
+    update: HostUpdate,
 ) -> Option<BoxFuture<'a, kube::Result<()>>> {
-    let News { ruling: SelectedTerms { terms, open }, probing, decision, absence } = news;
-    // While a calendar is first read, jobs go on where they may already run, and nothing else is opened.
+    let HostUpdate { selected: SelectedTerms { terms, open }, probing, decision, absence } = update;
+    // While a calendar is read for the first time, a desktop keeps its current openings, and gets no new ones.
     let before = existing.as_ref().map(|host| &host.spec);
     let before = before.filter(|before| before.terms == terms || before.mode() == Some(Mode::Lend));
     let open = open.or_else(|| Some(before?.open.clone())).unwrap_or_default();
@@ -177,7 +178,7 @@ fn keep_host<'a>(
     let Some(mut host) = existing else {
         let mut host = IdleHost::new(&node.name_any(), spec);
         host.owner_references_mut().extend(node.owner_ref(&()));
-        return Some(async move { cluster.hosts.create(&host).await.map(drop) }.boxed());
+        return Some(async move { informers.hosts.create(&host).await.map(drop) }.boxed());
     };
     let status = new_status(&host, decision, absence);
     if status.is_none() && host.spec == spec {
@@ -185,17 +186,17 @@ fn keep_host<'a>(
     }
     let writes = async move {
         if status.is_some() {
-            host = cluster.hosts.replace_status(&IdleHost { status, ..(*host).clone() }).await?;
+            host = informers.hosts.replace_status(&IdleHost { status, ..(*host).clone() }).await?;
         }
         if host.spec != spec {
-            cluster.hosts.replace(&IdleHost { spec, ..(*host).clone() }).await?;
+            informers.hosts.replace(&IdleHost { spec, ..(*host).clone() }).await?;
         }
         Ok(())
     };
     Some(writes.boxed())
 }
 
-/// None, if there is nothing to change.
+/// Returns the IdleHost's new status, or `None` if it is unchanged.
 fn new_status(
     host: &IdleHost,
     Decision { assessment, has_failed, .. }: Decision,
@@ -206,7 +207,7 @@ fn new_status(
         _ if has_failed && host.is_dormant() => {
             Some((HostState::Offline, (DID_NOT_WAKE, no_answer)))
         }
-        // A sleeper's node is missed too.
+        // The node of a sleeping desktop is expected to be NotReady.
         Some(Absence::NodeNotReady) if host.is_dormant() => None,
         absence => absence.map(Absence::report),
     };
@@ -218,8 +219,8 @@ fn new_status(
     (host.status.as_ref() != Some(&status)).then_some(status)
 }
 
-/// Lets go of a node that is a desktop no more, and so is in no cache.
-async fn retire(informers: &Informers, host: Arc<IdleHost>) -> kube::Result<()> {
+/// Removes the taint and the IdleHost of a node that is no longer a desktop. Such a node is not cached, so it is fetched.
+async fn remove_host(informers: &Informers, host: Arc<IdleHost>) -> kube::Result<()> {
     if let Some(node) =
         Api::<DesktopNode>::all(informers.client.clone()).get_opt(&host.name_any()).await?
     {

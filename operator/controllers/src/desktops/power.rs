@@ -1,4 +1,6 @@
-//! Who sleeps, who is woken and by whom, and what is learned from it.
+//! Decides which desktops sleep, which are woken, and which send the wake-on-LAN packets. Also records how each wake went.
+//!
+//! A call is an order to wake a desktop. A subnet's keeper is the desktop that stays awake so that it can wake the others.
 
 #[cfg(test)]
 mod tests;
@@ -16,16 +18,16 @@ use gleaner_informers::trimmed::DesktopNode;
 use gleaner_planner::PATIENCE;
 use gleaner_units::{Duration, HardwareAddress, Instant};
 
-/// Nobody who comes to a class finds a desktop that has only just gone dark.
-const BEFORE_A_CLOSING: Duration = Duration::from_mins(30);
-/// A desktop that is still awake then has declined.
-const ORDER_LASTS: Duration = Duration::from_secs(10);
-/// Each further failure doubles the wait, up to the second.
+/// A desktop is not put to sleep this close to a closing, so that people who come for a class do not find it just suspended.
+const AWAKE_BEFORE_CLOSING: Duration = Duration::from_mins(30);
+/// A desktop that is still awake this long after an order to sleep has declined the order.
+const SLEEP_ORDER_TIMEOUT: Duration = Duration::from_secs(10);
+/// The wait after a first failed wake. Each further failure doubles it, up to `LONGEST_RETRY`.
 const FIRST_RETRY: Duration = Duration::from_mins(15);
 const LONGEST_RETRY: Duration = Duration::from_hours(24);
-/// One that has failed so often in a row is not put to sleep any more.
-const HOPELESS: u8 = 3;
-/// One may fall asleep itself, or fail.
+/// A desktop that has failed to wake this many times in a row is no longer put to sleep.
+const MOST_FAILED_WAKES: u8 = 3;
+/// How many desktops of a subnet send the wake-on-LAN packets. A single sender might fall asleep or fail.
 const WAKERS: usize = 2;
 
 pub struct Desktop<'a> {
@@ -43,14 +45,14 @@ pub struct Decision {
 
 #[derive(Default)]
 pub struct PowerManager {
-    /// Since when each idle desktop has had no work. A restart only begins that wait anew.
+    /// Since when each idle desktop has had no work. This is not stored, because a restart of the operator only delays sleep.
     spare_since: HashMap<String, Instant>,
-    /// When time alone may call for other decisions.
+    /// When the decisions must be made again even if nothing changes.
     pub next_review: Option<Instant>,
 }
 
-/// One look at all desktops.
-struct Round<'a> {
+/// One pass over all desktops.
+struct Pass<'a> {
     needs: &'a PowerNeeds,
     now: Instant,
     before: HashMap<String, Instant>,
@@ -58,7 +60,7 @@ struct Round<'a> {
 }
 
 impl PowerManager {
-    /// By desktop. One that has none has neither orders nor an assessment.
+    /// Returns the decisions by desktop name. A desktop without an entry gets neither orders nor an assessment.
     pub fn decide(
         &mut self,
         desktops: &[Desktop<'_>],
@@ -79,22 +81,22 @@ impl PowerManager {
             };
             subnets.entry(subnet()).or_default().push(desktop);
         }
-        let mut round = Round { needs, now, before, power_manager: self };
+        let mut pass = Pass { needs, now, before, power_manager: self };
         subnets
             .into_iter()
-            .flat_map(|(subnet, desktops)| round.of_subnet(desktops, subnet.is_some()))
+            .flat_map(|(subnet, desktops)| pass.decide_subnet(desktops, subnet.is_some()))
             .collect()
     }
 }
 
-impl Round<'_> {
-    fn of_subnet(
+impl Pass<'_> {
+    fn decide_subnet(
         &mut self,
         mut desktops: Vec<&Desktop<'_>>,
         is_known: bool,
     ) -> Vec<(String, Decision)> {
-        // The keeper stays the same while it can. One with nobody at it is less likely to be switched off.
-        desktops.sort_by_key(|it| (!it.can_keep(), !it.host.spec.orders.keep_awake, it.name()));
+        // Prefer the current keeper while it qualifies. A keeper must be unused, so that it is less likely to be switched off.
+        desktops.sort_by_key(|it| (!it.can_be_keeper(), !it.host.spec.orders.keep_awake, it.name()));
         let wakers: Vec<_> = desktops
             .iter()
             .filter(|it| is_known && it.is_awake())
@@ -104,33 +106,33 @@ impl Round<'_> {
         let has_sleepers = desktops.iter().any(|it| it.host.spec.power().wake);
         let keeper = desktops
             .first()
-            .filter(|it| is_known && has_sleepers && it.can_keep())
+            .filter(|it| is_known && has_sleepers && it.can_be_keeper())
             .map(|it| it.name());
-        let obstacle = |desktop: &Desktop<'_>| match desktop.card() {
+        let obstacle = |desktop: &Desktop<'_>| match desktop.hardware_address() {
             None => Some("Its hardware address is missing or malformed."),
             _ if !is_known => Some("Its subnet is not known."),
             _ if wakers.is_empty() => Some("No desktop of its subnet is awake to call it."),
             _ => None,
         };
-        // While only desktops in use are awake, another gets up to keep the subnet.
-        let needs_relief =
+        // If no awake desktop can be the keeper, as when all are in use, wake another desktop for that role.
+        let needs_keeper =
             keeper.is_none() && desktops.iter().all(|it| it.host.spec.orders.called.is_none());
-        let relief = desktops
+        let next_keeper = desktops
             .iter()
-            .find(|it| needs_relief && self.is_callable(it) && obstacle(it).is_none())
+            .find(|it| needs_keeper && self.can_be_woken(it) && obstacle(it).is_none())
             .map(|it| it.name());
 
         let decide = |desktop: &&Desktop<'_>| {
             let (name, obstacle) = (desktop.name(), obstacle(desktop));
-            let is_wanted = self.needs.wanted.contains(name) || relief == Some(name);
-            let mut decision = self.of_call(desktop, is_wanted, obstacle.is_none());
+            let is_wanted = self.needs.wanted.contains(name) || next_keeper == Some(name);
+            let mut decision = self.decide_call(desktop, is_wanted, obstacle.is_none());
             decision.assessment.obstacle = obstacle
                 .filter(|_| desktop.host.spec.power().wake && desktop.host.is_dormant())
                 .map(str::to_owned);
             decision.orders.keep_awake = keeper == Some(name);
-            // One that is meant to be woken again is not put to sleep unless it can be.
+            // If the policy has `wake`, a desktop is put to sleep only if it can be woken again.
             let is_trusted =
-                decision.assessment.failed_wakes < Some(HOPELESS) && self.may_be_tried(desktop);
+                decision.assessment.failed_wakes < Some(MOST_FAILED_WAKES) && self.may_be_tried(desktop);
             let can_return = !desktop.host.spec.power().wake
                 || (obstacle.is_none() && keeper.is_some() && is_trusted);
             if can_return && keeper != Some(name) && decision.orders.called.is_none() {
@@ -143,16 +145,16 @@ impl Round<'_> {
             .iter()
             .zip(&decisions)
             .filter(|(it, (_, decision))| decision.orders.called.is_some() && !it.is_awake());
-        let cards: Vec<_> =
-            called.filter_map(|(desktop, _)| Some(desktop.card()?.to_string())).collect();
+        let addresses: Vec<_> =
+            called.filter_map(|(desktop, _)| Some(desktop.hardware_address()?.to_string())).collect();
         for (_, decision) in decisions.iter_mut().filter(|(name, _)| wakers.contains(&&**name)) {
-            decision.orders.wake.clone_from(&cards);
+            decision.orders.wake.clone_from(&addresses);
         }
         decisions
     }
 
-    /// Begins a call, or follows one to its end.
-    fn of_call(
+    /// Begins a call if the desktop is wanted, or tracks a pending call until it is answered or times out.
+    fn decide_call(
         &mut self,
         desktop @ Desktop { host, .. }: &Desktop<'_>,
         is_wanted: bool,
@@ -167,7 +169,7 @@ impl Round<'_> {
         assessment.woken &= desktop.is_awake() && status.state != HostState::InUse;
         let called = host.spec.orders.called.as_ref().map(instant);
         match called {
-            // Its waking time runs on while it catches up on its own work, or the next would be called in its place.
+            // The call stays open while the desktop is busy after waking. Otherwise another desktop would be woken in its place.
             Some(called) if host.is_settling() && self.is_before(called + Assessment::LONGEST) => {
                 decision.orders.called = Some(time(called));
             }
@@ -177,20 +179,20 @@ impl Round<'_> {
                         now.since(called).as_secs().max(1),
                         assessment.waking_time.map(|it| it.0.as_secs()),
                     );
-                    // It is quicker to believe a slow wake than a fast one.
+                    // A slower wake replaces the estimate at once. A faster wake moves it only halfway.
                     let seconds = usual.map_or(took, |usual| took.max(u64::midpoint(took, usual)));
                     (assessment.waking_time, assessment.woken) =
                         (Some(Written(Duration::from_secs(seconds))), true);
                 }
                 (assessment.failed_wakes, assessment.retry_at) = (None, None);
             }
-            // It is not to blame if nobody is left to call it.
+            // If no desktop is left to send the packets, the call is dropped and does not count as a failure.
             Some(_) if !is_in_reach => {}
             Some(called) if self.is_before(called + assessment.waking() + PATIENCE) => {
                 decision.orders.called = Some(time(called));
             }
             Some(_) if desktop.is_awake() => {}
-            // The status may have been written already, and the spec not yet.
+            // This failure is already counted in the status, and the call has yet to be removed from the spec.
             Some(called) if assessment.retry_at.as_ref().is_some_and(|it| instant(it) > called) => {
             }
             Some(_) => {
@@ -201,7 +203,7 @@ impl Round<'_> {
                     (Some(failures.saturating_add(1)), Some(time(now + wait)));
                 decision.has_failed = true;
             }
-            None if is_wanted && is_in_reach && self.is_callable(desktop) => {
+            None if is_wanted && is_in_reach && self.can_be_woken(desktop) => {
                 self.is_before(now + assessment.waking() + PATIENCE);
                 decision.orders.called = Some(time(now));
             }
@@ -210,12 +212,12 @@ impl Round<'_> {
         decision
     }
 
-    /// When it has been told to sleep, if it is to.
+    /// Returns the time of the order to sleep, if the desktop should have such an order now.
     fn sleep_time(&mut self, desktop: &Desktop<'_>) -> Option<Instant> {
         let (spec, name, now) = (&desktop.host.spec, desktop.name(), self.now);
         let after = spec.power().sleep_after.filter(|_| desktop.host.state() == HostState::Idle)?.0;
         if let Some(ordered) = spec.orders.sleep.as_ref().map(instant) {
-            return Some(ordered).filter(|&it| self.is_before(it + ORDER_LASTS));
+            return Some(ordered).filter(|&it| self.is_before(it + SLEEP_ORDER_TIMEOUT));
         }
         if !self.needs.spare.contains(name)
             || desktop.host.status.as_ref().is_some_and(|it| it.declines_sleep)
@@ -226,11 +228,11 @@ impl Round<'_> {
         self.power_manager.spare_since.insert(name.to_owned(), since);
         (!self.is_before(since + after)
             && !closes_soon(spec, now)
-            && self.is_before(now + ORDER_LASTS))
+            && self.is_before(now + SLEEP_ORDER_TIMEOUT))
         .then_some(now)
     }
 
-    fn is_callable(&self, desktop @ Desktop { host, .. }: &Desktop<'_>) -> bool {
+    fn can_be_woken(&self, desktop @ Desktop { host, .. }: &Desktop<'_>) -> bool {
         host.spec.power().wake
             && host.is_dormant()
             && host.reason() != SUSPENDED_IN_USE
@@ -242,7 +244,7 @@ impl Round<'_> {
         retry_at.is_none_or(|it| instant(it) <= self.now)
     }
 
-    /// If it is, the decisions are reviewed then.
+    /// Whether `moment` is in the future. If so, also schedules a review of the decisions for that moment.
     fn is_before(&mut self, moment: Instant) -> bool {
         if self.now < moment {
             self.power_manager.next_review =
@@ -257,7 +259,7 @@ impl Desktop<'_> {
         self.host.metadata.name.as_deref().unwrap_or_default()
     }
 
-    fn card(&self) -> Option<HardwareAddress> {
+    fn hardware_address(&self) -> Option<HardwareAddress> {
         self.host.network()?.hardware_address.as_ref()?.parse().ok()
     }
 
@@ -265,7 +267,7 @@ impl Desktop<'_> {
         matches!(self.host.state(), HostState::Idle | HostState::InUse | HostState::Closed)
     }
 
-    fn can_keep(&self) -> bool {
+    fn can_be_keeper(&self) -> bool {
         let Self { host, .. } = self;
         host.spec.power().wake
             && (host.state() == HostState::Idle
@@ -273,7 +275,7 @@ impl Desktop<'_> {
                 || host.reason() == OUT_OF_HOURS)
     }
 
-    /// Its agent has heard of the call, and Kubernetes knows that it is back.
+    /// Whether the desktop is awake, its agent has seen the call, and Kubernetes no longer taints the node as unavailable.
     fn has_answered(&self) -> bool {
         let is_missed = self.node.taints.iter().any(is_for_silence);
         self.is_awake()
@@ -288,6 +290,6 @@ impl Desktop<'_> {
 
 fn closes_soon(spec: &IdleHostSpec, now: Instant) -> bool {
     spec.opening_at(time(now).0).is_none_or(|it| {
-        it.until.as_ref().is_some_and(|until| instant(until) < now + BEFORE_A_CLOSING)
+        it.until.as_ref().is_some_and(|until| instant(until) < now + AWAKE_BEFORE_CLOSING)
     })
 }

@@ -1,4 +1,4 @@
-//! Which policies bear on which desktops, and what follows for each of both.
+//! Matches policies to desktops, and derives each desktop's terms and each policy's status.
 
 use std::{
     cmp::Reverse,
@@ -19,7 +19,7 @@ use super::{
 };
 use crate::calendars::Reading;
 
-/// The highest priority first, then by name. The default is below even an equal.
+/// Sorts by descending priority, then by name. The default policy comes after all others of equal priority.
 pub fn sort_by_precedence(policies: &mut [Arc<HostPolicy>]) {
     policies.sort_by_cached_key(|policy| {
         let name = policy.name_any();
@@ -33,7 +33,7 @@ pub struct PolicySelection<'a> {
     known: HashMap<Case<'a>, Option<Arc<Vec<Opening>>>>,
 }
 
-/// The policies that select a desktop, and its room. Its openings depend on nothing else.
+/// The policies that select a desktop, and the desktop's room. A desktop's openings depend on nothing else.
 type Case<'a> = (Vec<usize>, Option<&'a str>);
 
 struct Entry<'a> {
@@ -46,7 +46,7 @@ struct Entry<'a> {
 
 pub struct SelectedTerms {
     pub terms: Option<TermsInForce>,
-    /// None while that is not known.
+    /// `None` while a calendar of a selecting policy is being read for the first time.
     pub open: Option<Arc<Vec<Opening>>>,
 }
 
@@ -67,6 +67,7 @@ impl<'a> PolicySelection<'a> {
         Self { policies, horizon, known: HashMap::new() }
     }
 
+    /// Returns a desktop's terms and openings, and counts the desktop for the policies' statuses.
     pub fn visit(&mut self, node: &DesktopNode, room: Option<&'a str>) -> SelectedTerms {
         let (mut selecting, mut governing) = (Vec::new(), None);
         for (index, entry) in self.policies.iter_mut().enumerate() {
@@ -91,7 +92,7 @@ impl<'a> PolicySelection<'a> {
         SelectedTerms { terms: Some(terms), open: open.clone() }
     }
 
-    /// Each policy's status, once every desktop has been visited.
+    /// Returns each policy's status. Call this after every desktop has been visited.
     pub fn statuses(
         &self,
         now: Timestamp,
@@ -140,8 +141,8 @@ mod tests {
 
     use super::*;
 
-    /// Among policies each for one room: that which governs a desktop of room a, and each one's count.
-    fn survey(policies: &[(&str, &str, i32, &str)]) -> (Option<String>, Vec<u32>) {
+    /// Takes policies that each select one room. Returns the policy that governs a desktop in room `a`, and each policy's count.
+    fn select(policies: &[(&str, &str, i32, &str)]) -> (Option<String>, Vec<u32>) {
         let policy = |&(name, mode, priority, room): &(&str, &str, i32, &str)| {
             let selector = json!({"matchLabels": {"room": room}});
             let spec = json!({"mode": mode, "priority": priority, "hostSelector": selector});
@@ -151,12 +152,12 @@ mod tests {
         sort_by_precedence(&mut policies);
         let readings = vec![Some(Vec::new()); policies.len()];
         let horizon = gleaner_policies::horizon::horizon(Instant::from_unix(0));
-        let mut survey = PolicySelection::new(&policies, &readings, &BTreeSet::new(), horizon);
+        let mut selection = PolicySelection::new(&policies, &readings, &BTreeSet::new(), horizon);
         let node = from_value(json!({"metadata": {"labels": {"room": "a"}}})).unwrap();
-        let governing = survey.visit(&node, None).terms.map(|terms| terms.policy);
+        let governing = selection.visit(&node, None).terms.map(|terms| terms.policy);
         (
             governing,
-            survey.statuses(Timestamp::UNIX_EPOCH).map(|(_, status)| status.desktops).collect(),
+            selection.statuses(Timestamp::UNIX_EPOCH).map(|(_, status)| status.desktops).collect(),
         )
     }
 
@@ -165,7 +166,7 @@ mod tests {
         let winner = |policies: &[(&str, i32, &str)]| {
             let lending =
                 policies.iter().map(|&(name, priority, room)| (name, "Lend", priority, room));
-            survey(&lending.collect::<Vec<_>>()).0
+            select(&lending.collect::<Vec<_>>()).0
         };
         assert_eq!(winner(&[("a", 0, "a"), ("b", 1, "a"), ("c", 2, "b")]).unwrap(), "b");
         assert_eq!(winner(&[("y", 0, "a"), ("x", 0, "a")]).unwrap(), "x");
@@ -177,7 +178,7 @@ mod tests {
     fn a_policy_of_closings_never_governs_and_counts_all_that_it_selects() {
         let policies =
             [("exams", "ClosingsOnly", 9, "a"), ("b", "Lend", 1, "a"), ("c", "Lend", 0, "a")];
-        assert_eq!(survey(&policies), (Some("b".into()), vec![1, 1, 0]));
-        assert_eq!(survey(&policies[..1]), (None, vec![1]));
+        assert_eq!(select(&policies), (Some("b".into()), vec![1, 1, 0]));
+        assert_eq!(select(&policies[..1]), (None, vec![1]));
     }
 }

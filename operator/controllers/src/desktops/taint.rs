@@ -1,6 +1,6 @@
-//! The taint that keeps ordinary pods, which nothing would evict, off every desktop. It outlasts an uninstallation.
+//! The taint that keeps ordinary pods off every desktop, since nothing would evict them. It remains after an uninstallation.
 //!
-//! The operator keeps it, because a desktop is trusted with nothing but its cordon.
+//! The operator maintains the taint, because a desktop is trusted to change only its own cordon.
 
 use gleaner_crds::names::DESKTOP;
 use gleaner_informers::trimmed::DesktopNode;
@@ -11,7 +11,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-/// On a node whose taint is the operator's own. It is lifted when the node is no desktop any more.
+/// The annotation of a node that the operator has tainted. Only such a taint is removed when the node stops being a desktop.
 const MARK: &str = "gleaner.dev/taint";
 
 pub fn is_due(node: &DesktopNode, wanted: bool) -> bool {
@@ -43,7 +43,7 @@ fn patch(node: &DesktopNode, wanted: bool) -> Option<Value> {
 
 fn replacement(node: &DesktopNode, taints: &[Taint], is_marked: bool) -> Value {
     let mark = is_marked.then_some("placed by Gleaner");
-    // The list is replaced whole, so the patch names the version that it was made from.
+    // A merge patch replaces the whole list of taints, so the resource version guards against concurrent changes.
     let metadata = json!({"annotations": {MARK: mark}, "resourceVersion": node.resource_version()});
     json!({"metadata": metadata, "spec": {"taints": taints}})
 }

@@ -1,4 +1,4 @@
-//! Gives each new job its VirtualCluster.
+//! Creates the VirtualCluster of each new job.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
@@ -13,14 +13,14 @@ use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
 use super::{claim, lifecycle};
 
-/// So many are made together.
+/// How many VirtualClusters are created together.
 const BATCH: usize = 32;
 
-/// It takes them in order of arrival, so that the allocator never sees a job before an earlier one.
+/// Creates the VirtualClusters in the jobs' order of arrival, so that the allocator never sees a job before an earlier job.
 pub async fn admit(informers: Arc<Informers>, site: Scripts) -> anyhow::Result<()> {
     let Informers { jobs, clusters, .. } = &*informers;
     let (mut changed, mut due) = (jobs.changed().or(clusters.changed()), HashSet::new());
-    // It subscribes last, so that whatever wakes it is among the changed already.
+    // The timer subscribes last, so any change that wakes it is already in `changed`.
     let mut pass_timer = PassTimer::new("admission", 8, [jobs.ticks(), clusters.ticks()]);
     loop {
         let all = || jobs.all().iter().map(|job| key_beside(&**job, &job.name_any())).collect();
@@ -30,7 +30,7 @@ pub async fn admit(informers: Arc<Informers>, site: Scripts) -> anyhow::Result<(
     }
 }
 
-/// The job, if it waits and has no VirtualCluster.
+/// Returns the job if it is waiting for hosts and has no VirtualCluster.
 fn unclaimed(informers: &Informers, key: &ObjectRef<HarvestJob>) -> Option<Arc<HarvestJob>> {
     let job =
         informers.job(key).filter(|job| !job.phase().is_final() && !job.phase().holds_hosts())?;
@@ -54,14 +54,14 @@ async fn pass(
         let claims: Vec<_> = batch.iter().map(claim).collect();
         for (job, answer) in batch.iter().zip(informers.clusters.create_together(&claims).await) {
             if let Err(error) = answer {
-                result = tell_refusal(informers, job, &error).await.and(Err(error));
+                result = report_refusal(informers, job, &error).await.and(Err(error));
             }
         }
     }
     result
 }
 
-async fn tell_refusal(
+async fn report_refusal(
     informers: &Informers,
     job: &HarvestJob,
     error: &kube::Error,

@@ -5,14 +5,15 @@ use gleaner_store::files;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Blocker {
-    /// Only time tells whether the job that it names will come.
+    /// An input comes from a job that does not exist, but may still be applied in the next few seconds.
     Unknown {
         job: String,
     },
+    /// An input comes from a job that has not ended.
     Unfinished {
         job: String,
     },
-    /// It comes after other jobs.
+    /// The job depends on other jobs, which have not ended or do not exist.
     Waiting {
         reason: &'static str,
         message: String,
@@ -20,7 +21,7 @@ pub enum Blocker {
     Unavailable {
         cause: String,
     },
-    /// Its namespace is over its quota.
+    /// The job's namespace is over its quota in the store.
     OverQuota {
         by: String,
     },
@@ -31,8 +32,8 @@ pub enum Blocker {
 }
 
 impl Blocker {
-    /// Whether no change in the cluster would tell of its end.
-    pub fn may_pass_unseen(&self) -> bool {
+    /// Whether the blocker can clear without any change to an object in the cluster.
+    pub fn needs_polling(&self) -> bool {
         matches!(self, Self::Unknown { .. } | Self::Unavailable { .. } | Self::OverQuota { .. })
     }
 

@@ -16,18 +16,18 @@ use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
 use super::duties;
 
-/// What a job's VirtualCluster says.
+/// The state of a job's VirtualCluster.
 #[derive(Debug)]
 pub enum Claim<'a> {
     Missing,
-    /// Its name belongs to a VirtualCluster that someone made by hand.
+    /// A VirtualCluster that a user has created already has the job's name.
     NameTaken,
-    /// The allocator has not yet answered what the job now wants.
+    /// The allocator has not yet answered the job's current request. Holds the existing grant, if there is one.
     Unanswered(Option<&'a Grant>),
     Waiting(&'a Summary, &'a Prospect),
     Refused(&'a Summary),
     Granted(&'a Grant, &'a Prospect),
-    /// The hosts are due back, and other work or a closing is waiting.
+    /// The grant has run out, and the hosts are needed for other work or are about to close.
     Expired(&'a Summary),
 }
 
@@ -55,7 +55,7 @@ impl<'a> Claim<'a> {
         }
     }
 
-    /// Whether the hosts of this attempt are still the job's.
+    /// Whether the job still holds the grant of this attempt.
     pub fn covers(&self, attempt: u32) -> bool {
         matches!(self, Self::Granted(grant, _) | Self::Unanswered(Some(grant)) if grant.serial == attempt)
     }
@@ -65,7 +65,7 @@ pub fn key(job: &HarvestJob) -> ObjectRef<VirtualCluster> {
     key_beside(job, &job.name_any())
 }
 
-/// What the job's VirtualCluster should say. Its arrival, once recorded, stays.
+/// Returns the spec that the job's VirtualCluster should have. An arrival time that is already recorded is kept.
 pub fn spec(
     job: &HarvestJob,
     site: &Scripts,
@@ -77,12 +77,12 @@ pub fn spec(
         None => arrival(job),
     };
     let (phase, attempts) = (job.phase(), job.status.as_ref().map_or(0, |status| status.attempts));
-    let is_resting = job.status.as_ref().is_some_and(|status| status.resting_until.is_some())
+    let is_backing_off = job.status.as_ref().is_some_and(|status| status.resting_until.is_some())
         && !phase.holds_hosts();
     let files = job.status.as_ref().map(|status| &status.files);
     // A job that is cancelled keeps its hosts until they have stored its outputs.
     let is_over = phase.is_final() || (job.spec.cancel && !phase.holds_hosts());
-    let wants = match (is_over, job.spec.suspend || is_resting || !is_ready_to_queue(job)) {
+    let wants = match (is_over, job.spec.suspend || is_backing_off || !is_ready_to_queue(job)) {
         (true, _) => JobWish::Never,
         (false, true) => JobWish::Later,
         (false, false) => JobWish::Now,
@@ -93,7 +93,7 @@ pub fn spec(
     } else {
         attempts.saturating_sub(phase.holds_hosts().into())
     };
-    // The checkpoints of a live attempt matter only to the next.
+    // A live attempt's checkpoints affect only the next attempt, so these values are frozen while the job holds hosts.
     let (overhead, kept) = match before.filter(|_| phase.holds_hosts()) {
         Some(claim) => (claim.overhead, claim.kept),
         None => (
@@ -138,7 +138,7 @@ fn may_outlast_cluster(job: &HarvestJob) -> bool {
     job.spec.files.checkpoint.is_some() || job.spec.sweep.is_some() || is_shell
 }
 
-/// Whether its status shows all that it needs before it can ask for hosts.
+/// Whether the job's status shows that its dependencies, inputs, store and tasks are ready, so that it can ask for hosts.
 fn is_ready_to_queue(job: &HarvestJob) -> bool {
     let (spec, status) = (&job.spec, job.status.as_ref());
     (spec.after.is_empty() || status.is_some_and(|status| status.eligible_time.is_some()))
@@ -148,13 +148,14 @@ fn is_ready_to_queue(job: &HarvestJob) -> bool {
         && (spec.sweep.is_none() || status.is_some_and(|status| status.sweep.tasks.is_some()))
 }
 
-/// Creation times are whole seconds. Within one, the version of a new object tells the order.
+/// Returns the job's position in the order of arrival. Creation times are whole seconds, so the resource version breaks ties.
 pub fn arrival(job: &HarvestJob) -> (Time, i64) {
     let created = job.creation_timestamp().unwrap_or(Time(Timestamp::UNIX_EPOCH));
     (created, version(job).try_into().unwrap_or(i64::MAX))
 }
 
-/// The job's status with what it has been charged, if that is news. A sweep that runs has that at its own pace.
+/// Returns the job's status with the cost from its VirtualCluster, if the cost has changed. A sweep that holds hosts is skipped,
+/// because its cost goes into its throttled status writes.
 pub fn with_cost(informers: &Informers, job: &HarvestJob) -> Option<HarvestJobStatus> {
     let status =
         job.status.as_ref().filter(|it| job.spec.sweep.is_none() || !it.phase.holds_hosts())?;
@@ -163,7 +164,7 @@ pub fn with_cost(informers: &Informers, job: &HarvestJob) -> Option<HarvestJobSt
     Some(HarvestJobStatus { cost: Some(cost), ..status.clone() })
 }
 
-/// Tells the allocator what the job's status means for its hosts.
+/// Updates the spec of the job's VirtualCluster from the job's status, which tells the allocator what the job needs.
 pub async fn update(
     informers: &Informers,
     site: &Scripts,

@@ -10,14 +10,14 @@ use super::blocker::Blocker;
 
 const CYCLE: &str = "DependencyCycle";
 
-/// For any cause: by `after`, for an input, or for their failed tasks.
-pub fn named_by(job: &HarvestJob) -> impl Iterator<Item = &String> {
+/// Returns the names of the jobs that this job refers to in `after`, in its inputs, or in `failedTasksOf`.
+pub fn referenced_jobs(job: &HarvestJob) -> impl Iterator<Item = &String> {
     let inputs = job.spec.files.inputs.iter().filter_map(|input| input.job.as_ref());
     let earlier = job.spec.sweep.iter().filter_map(|sweep| sweep.failed_tasks_of.as_ref());
     job.spec.after.iter().map(|dependency| &dependency.job).chain(inputs).chain(earlier)
 }
 
-/// Whether those of its `after` have ended as it asks. `find` gives a job of its namespace.
+/// Checks that each job in `after` has ended in the required way. `find` looks up a job in the same namespace.
 pub fn check(
     job: &HarvestJob,
     find: impl Fn(&str) -> Option<Arc<HarvestJob>>,
@@ -73,7 +73,7 @@ pub fn missing_job(names: &str) -> Blocker {
     }
 }
 
-/// The shortest way from a job back to itself. A job that has run, or could, is on none.
+/// Returns the shortest dependency cycle through the job. Jobs that have run, or are eligible to run, are part of no cycle.
 fn cycle(job: &HarvestJob, find: impl Fn(&str) -> Option<Arc<HarvestJob>>) -> Option<Vec<String>> {
     let own = job.name_any();
     let (mut reached, mut reached_from, mut next) = (vec![own.clone()], HashMap::new(), 0);
@@ -86,7 +86,7 @@ fn cycle(job: &HarvestJob, find: impl Fn(&str) -> Option<Arc<HarvestJob>>) -> Op
                         && status.attempts == 0)
             })
         };
-        for further in find(&name).filter(is_stuck).iter().flat_map(|other| named_by(other)) {
+        for further in find(&name).filter(is_stuck).iter().flat_map(|other| referenced_jobs(other)) {
             reached_from.entry(further.clone()).or_insert_with(|| {
                 reached.push(further.clone());
                 name.clone()
@@ -108,7 +108,7 @@ mod tests {
 
     use super::*;
 
-    /// Of the first of jobs that are written `NAME PHASE DEPENDENCY:WHEN...`.
+    /// Checks the first job of a list in which each job is written as `NAME PHASE DEPENDENCY:WHEN...`.
     fn verdict(jobs: &str) -> String {
         let job = |text: &str| {
             let words: Vec<_> = text.split_whitespace().collect();

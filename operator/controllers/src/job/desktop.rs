@@ -1,4 +1,4 @@
-//! An IdleHost, read for what it means to one job pod on it.
+//! What an IdleHost's state means for one job pod on that desktop.
 
 use std::time::Duration;
 
@@ -6,14 +6,14 @@ use gleaner_crds::{Handling, HostState, IdleHost, Mode, names::RECENTLY_USED};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Desktop {
-    /// Lent, or in a state that nobody knows. The launcher looks after the second.
+    /// The desktop is lent, or its state is unknown. The launcher handles the unknown case itself.
     Lent,
-    /// Not idle, but it lets the pod run on.
+    /// The desktop is not idle, but lets the pod keep running.
     Tolerating,
-    /// It has frozen the pod.
+    /// The desktop has frozen the pod.
     Pausing,
     InUse,
-    /// Nobody is there, but it waits out its `idleAfter`.
+    /// Nobody is using the desktop, but its `idleAfter` has not passed yet.
     Settling,
     Withdrawn,
     Offline,
@@ -62,7 +62,7 @@ mod tests {
             ("InUse", "LoggedIn", Some("RunsOn"), Tolerating),
             ("InUse", "Activity", Some("Paused"), Pausing),
             ("InUse", "LoggedIn", None, InUse),
-            // It has just booted, and nobody has returned.
+            // The desktop has just booted, and no user has returned.
             ("InUse", RECENTLY_USED, None, Settling),
             ("Closed", "OutOfHours", None, Withdrawn),
             ("Offline", "NodeNotReady", Some("Paused"), Offline),

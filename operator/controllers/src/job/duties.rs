@@ -8,10 +8,11 @@ use gleaner_protocol::{
 use gleaner_units::Duration;
 use serde_json::json;
 
-/// The bytes a second at which the plan expects files to move: a little under 100 Mbit/s.
+/// The transfer rate that the plan assumes for files, in bytes per second: a little under 100 Mbit/s.
 const PLANNED_RATE: u64 = 10_000_000;
 
-/// For an attempt on so many hosts. The administrator's scripts stand around the job's own.
+/// Returns the duties of an attempt on this many hosts. The administrator's `prepare` runs before the job's, and the
+/// administrator's `cleanup` after the job's.
 pub fn of(job: &HarvestJob, site: &Scripts, hosts: usize) -> Duties {
     let (files, own) = (&job.spec.files, &job.spec.scripts);
     let script = |author, script: &Option<gleaner_crds::Script>| {
@@ -22,7 +23,7 @@ pub fn of(job: &HarvestJob, site: &Scripts, hosts: usize) -> Duties {
         })
     };
     let saved = job.status.as_ref().and_then(|status| status.files.checkpoint.as_ref());
-    // One that was stored only after these hosts were granted may be for another number.
+    // A checkpoint that was stored after these hosts were granted may be for a different number of hosts.
     let resume = saved.filter(|saved| saved.kept.hosts as usize == hosts).map(|saved| Resume {
         round: Round { attempt: saved.attempt, number: saved.number },
         work: saved.kept.work.0.into(),
@@ -52,13 +53,14 @@ pub fn of(job: &HarvestJob, site: &Scripts, hosts: usize) -> Duties {
     }
 }
 
-/// Whether its hosts have anything to do once the command is over.
+/// Whether the job's hosts have outputs to upload or a cleanup script to run after the command has ended.
 pub fn outlast_the_command(job: &HarvestJob, site: &Scripts) -> bool {
     let has_outputs = job.spec.files.kept_outputs().is_some() && job.spec.sweep.is_none();
     has_outputs || job.spec.scripts.cleanup.is_some() || site.cleanup.is_some()
 }
 
-/// The time limits of its scripts, and what it takes to bring its inputs and its checkpoint, and to store as much as that again.
+/// Returns the time that an attempt needs besides the command: the scripts' timeouts, and the time to fetch the inputs, restore
+/// the checkpoint and store another checkpoint of that size.
 pub fn overhead(job: &HarvestJob, site: &Scripts) -> Duration {
     let files = job.status.iter().flat_map(|status| {
         let saved = status.files.checkpoint.as_ref().map(|saved| saved.amount);

@@ -1,4 +1,4 @@
-//! The ways in which an attempt ends, each with its reason and its words.
+//! The ways in which an attempt ends, each with a reason and a message.
 
 use gleaner_common::wording::quote;
 use gleaner_crds::{
@@ -12,7 +12,7 @@ pub enum End {
     Succeeded {
         message: String,
     },
-    /// The job's own doing, which uses up a retry.
+    /// The job itself is at fault. This uses up a retry.
     Failed {
         reason: &'static str,
         message: String,
@@ -23,7 +23,7 @@ pub enum End {
         reason: &'static str,
         message: String,
     },
-    /// The command never started, which costs the job nothing. The fault may lie with `hosts`.
+    /// The command never started, or its checkpoint was rejected. This costs the job nothing. `hosts` may be at fault.
     Refused {
         reason: &'static str,
         message: String,
@@ -67,13 +67,13 @@ impl End {
         Self::Failed { reason: Failure::OutOfMemory.reason(), message, exit_code }
     }
 
-    /// The end of an attempt of which every host has answered. `starved` is a
-    /// host on which the kernel killed something for lack of memory.
-    pub fn of_command(spec: &HarvestJobSpec, outcome: &Outcome, starved: Option<&str>) -> Self {
+    /// Returns the end of an attempt whose hosts have all reported. `oom_host` is a host on which the kernel killed a process for
+    /// lack of memory.
+    pub fn of_command(spec: &HarvestJobSpec, outcome: &Outcome, oom_host: Option<&str>) -> Self {
         let (failure, message) = match outcome {
             Outcome::Exited { code: 0 } => {
                 // A script goes on after one of its programs is killed, and its results are then wrong.
-                if let Some(host) = starved {
+                if let Some(host) = oom_host {
                     let mut end = Self::out_of_memory(spec, host, Some(0));
                     end.note(
                         "The kernel killed one of its programs, although the command exited with code 0.",
@@ -109,7 +109,7 @@ impl End {
             }
         };
         let (reason, exit_code) = (failure.reason(), failure.exit_code());
-        match starved {
+        match oom_host {
             Some(host) => Self::out_of_memory(spec, host, exit_code),
             None => Self::Failed { reason, message, exit_code },
         }
@@ -124,13 +124,13 @@ impl End {
         }
     }
 
-    /// Whether the attempt shows how long such work takes. One that crashed does not.
-    pub fn shows_length(&self) -> bool {
+    /// Whether the attempt's duration is a valid sample for predicting run times. The duration of a crashed attempt is not.
+    pub fn shows_run_time(&self) -> bool {
         matches!(self, Self::Succeeded { .. })
-            || self.words().0 == Failure::WalltimeExceeded.reason()
+            || self.reason_and_message().0 == Failure::WalltimeExceeded.reason()
     }
 
-    pub fn words(&self) -> (&'static str, &str) {
+    pub fn reason_and_message(&self) -> (&'static str, &str) {
         match self {
             Self::Succeeded { message } => ("Succeeded", message),
             Self::Failed { reason, message, .. }
@@ -139,8 +139,8 @@ impl End {
         }
     }
 
-    /// A job has succeeded only when its outputs are safe.
-    pub fn lose_outputs(&mut self, cause: &str) {
+    /// Notes that the outputs were not all stored. A success becomes a failure, because success requires the outputs.
+    pub fn mark_outputs_lost(&mut self, cause: &str) {
         if let Self::Succeeded { message } = self {
             *self = Self::Failed {
                 reason: "OutputsNotStored",

@@ -7,9 +7,10 @@ use k8s_openapi::api::core::v1::EnvVar;
 /// What container runtimes call a pod's network interface.
 const INTERFACE: &str = "eth0";
 
-/// Each MPI ignores the others' variables. Open MPI 5 ignores version 4's too,
-/// and would quietly run every rank on one host. Nothing is bound to a core,
-/// since MPI sees all of the desktop's and would put every job on the first.
+/// The variables that every job gets. Each MPI implementation ignores the others' variables. Open MPI 5 also ignores those of
+/// version 4, and without its own would silently run every rank on one host.
+///
+/// Binding to cores is off, because MPI sees all of the desktop's cores and would bind every job to the first.
 const FIXED: &[(&str, &str)] = &[
     ("HOME", HOME),
     ("USER", "gleaner"),
@@ -42,14 +43,14 @@ const FIXED: &[(&str, &str)] = &[
     ("OMPI_MCA_btl_vader_single_copy_mechanism", "none"),
     ("OMPI_MCA_smsc", "^cma"),
     ("MPIR_CVAR_CH4_CMA_ENABLE", "0"),
-    // Hydra would give every rank the first host's variables, its index included.
-    // The remote shell brings along those that the caller has set.
+    // By default Hydra copies the first host's variables to every rank, including `GLEANER_HOST_INDEX`. The remote shell forwards
+    // the variables that the caller has set.
     ("HYDRA_ENV", "none"),
     ("I_MPI_HYDRA_ENV", "none"),
 ];
 
-/// Open MPI would pass on the `SIGCONT` that ends each capture, and say so in the
-/// job's output. It can only be told to pass on no signal at all.
+/// Turns off signal forwarding. Open MPI would forward the `SIGCONT` that ends each capture, and log that in the job's output.
+/// Forwarding can only be turned off for all signals.
 const FOR_CHECKPOINTS: &[(&str, &str)] =
     &[("OMPI_MCA_ess_base_forward_signals", "none"), ("PRTE_MCA_ess_base_forward_signals", "none")];
 
@@ -62,11 +63,12 @@ pub struct Share {
     pub host: usize,
     pub hosts: usize,
     pub slots: u32,
-    /// The whole CPUs that it may use.
+    /// The number of whole CPUs that the pod may use.
     pub cpus: u64,
 }
 
-/// Gleaner's variables come first, so that the job's own can refer to them, and win.
+/// Returns the container's environment. Gleaner's variables come first, so that the job's variables can refer to them. A variable
+/// of the job replaces Gleaner's variable of the same name.
 pub fn variables(spec: &HarvestJobSpec, share: &Share) -> Vec<EnvVar> {
     let counts = [
         ("GLEANER_HOSTS", share.hosts as u64),
@@ -74,13 +76,13 @@ pub fn variables(spec: &HarvestJobSpec, share: &Share) -> Vec<EnvVar> {
         ("GLEANER_HOST_INDEX", share.host as u64),
         ("GLEANER_ATTEMPT", share.attempt.into()),
     ];
-    // Some programs abort when this disagrees with their flags, so it is set only on request.
+    // Some programs abort if `OMP_NUM_THREADS` disagrees with their flags, so it is set only with `slotsPerHost`.
     let threads = spec.slots_per_host.and_then(|slots| share.cpus.checked_div(slots.into()));
     let threads = threads.map(|threads| ("OMP_NUM_THREADS", threads.max(1)));
 
     let numbers =
         counts.into_iter().chain(threads).map(|(name, number)| (name, number.to_string()));
-    // For a job that asks for GPUs the device plugin sets the variable, and the pod's own value would win over that.
+    // The device plugin sets this variable for a job that asks for GPUs, and a value in the pod would override it.
     let own: Vec<_> = spec
         .container
         .env

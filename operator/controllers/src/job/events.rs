@@ -1,4 +1,4 @@
-//! The record of a job: an Event for each step, and each past attempt in the store. Nothing waits for either.
+//! A job's history: an Event for each step, and a record in the store for each past attempt. Both are written in the background.
 
 use gleaner_common::clock;
 use gleaner_crds::{HarvestJob, HarvestJobStatus, JobPhase};
@@ -8,15 +8,15 @@ use tracing::warn;
 
 use super::{
     ending::End,
-    lifecycle::{Step, UNSAVED},
+    lifecycle::{Step, CHECKPOINT_FAILED},
 };
 
-/// Records the step from the job's present status, unless only the words have changed.
+/// Records an Event for the step, if the step changes the job's phase or reason.
 pub fn record(client: &Client, job: &HarvestJob, Step { status, end }: &Step) {
     let (reason, message) = (&status.summary.reason, &status.summary.message);
     let before = job.status.as_ref().map(|before| (before.phase, &before.summary.reason));
     let is_setback = status.phase == JobPhase::Failed
-        || reason == UNSAVED
+        || reason == CHECKPOINT_FAILED
         || end.as_ref().is_some_and(|end| !matches!(end, End::Succeeded { .. }));
     if before != Some((status.phase, reason)) {
         gleaner_informers::events::record(
@@ -28,8 +28,8 @@ pub fn record(client: &Client, job: &HarvestJob, Step { status, end }: &Step) {
     }
 }
 
-/// If the job's next status ends one.
-pub fn keep_attempt(store: &Store, job: &HarvestJob, next: &HarvestJobStatus) {
+/// Stores a record of the live attempt, if the status `next` ends that attempt.
+pub fn store_attempt(store: &Store, job: &HarvestJob, next: &HarvestJobStatus) {
     let Some(live) = job.live_attempt().filter(|_| !next.phase.holds_hosts()) else { return };
     let attempt = PastAttempt {
         number: live.attempts,

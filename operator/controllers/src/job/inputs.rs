@@ -1,4 +1,4 @@
-//! Finding a job's inputs in the store, before it asks for any host.
+//! Finds a job's inputs in the store, before the job asks for hosts.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,10 +12,10 @@ use kube::ResourceExt;
 
 use super::{blocker::Blocker, stored_files};
 
-/// Jobs that are applied together come one by one, in any order.
+/// How long a new job waits for the job that provides its input to exist. Jobs that are applied together arrive in any order.
 const ARRIVAL_LIMIT: Duration = Duration::from_secs(5);
 
-/// What a schema cannot check of the paths that a job names.
+/// Checks the job's output and checkpoint paths for errors that the CRD's schema cannot detect.
 pub fn check_paths(job: &HarvestJob) -> Result<(), Blocker> {
     let check = |field, texts: &[String]| {
         Patterns::new(texts).map(drop).map_err(|cause| Blocker::invalid(field, &cause))
@@ -33,25 +33,25 @@ pub fn check_paths(job: &HarvestJob) -> Result<(), Blocker> {
         .try_for_each(|checkpoint| check("checkpoint.paths", &checkpoint.paths))
 }
 
-/// Sets them aside as they are now, unless that has been done.
-pub async fn secure(
+/// Saves the job's inputs, as they are now, as an artifact of the job, unless that artifact exists. Returns their amount.
+pub async fn snapshot(
     informers: &Informers,
-    space: &Arc<NamespaceStore>,
+    namespace_store: &Arc<NamespaceStore>,
     job: &HarvestJob,
 ) -> Result<Amount, Blocker> {
     let uid = job.uid().unwrap_or_default();
-    if let Some(part) = space.artifact(&uid, Artifact::Inputs).await {
+    if let Some(part) = namespace_store.artifact(&uid, Artifact::Inputs).await {
         return Ok(amount_of(&part.tree));
     }
     let mut all = Tree::default();
     for input in &job.spec.files.inputs {
-        for (name, entry) in find(informers, space, job, input).await? {
+        for (name, entry) in find(informers, namespace_store, job, input).await? {
             all.insert(name, entry);
         }
         all.check()?;
     }
     let amount = amount_of(&all);
-    space.keep_inputs(&uid, Artifact::Inputs, all).await?;
+    namespace_store.keep_inputs(&uid, Artifact::Inputs, all).await?;
     Ok(amount)
 }
 
@@ -59,19 +59,19 @@ fn amount_of(tree: &Tree) -> Amount {
     stored_files::amount(tree.files().count(), tree.size())
 }
 
-/// As it will be in the working directory.
+/// Returns one input's files, under the names that they will have in the working directory.
 async fn find(
     informers: &Informers,
-    space: &Arc<NamespaceStore>,
+    namespace_store: &Arc<NamespaceStore>,
     job: &HarvestJob,
     input: &Input,
 ) -> Result<Tree, Blocker> {
     let name = |text: Option<&String>| text.map(Name::new).transpose().map_err(TreeError::from);
     let from = name(input.from.as_ref())?.unwrap_or_default();
     let to = name(input.to.as_ref())?.unwrap_or_else(|| from.last_part());
-    let Some(source) = &input.job else { return Ok(space.get(&from).await?.copied(&from, &to)?) };
+    let Some(source) = &input.job else { return Ok(namespace_store.get(&from).await?.copied(&from, &to)?) };
 
-    let outputs = job_files::outputs(space, &*source_of(informers, job, source)?).await?;
+    let outputs = job_files::outputs(namespace_store, &*source_of(informers, job, source)?).await?;
     if !from.is_top() && outputs.at(&from).next().is_none() {
         let is_packed = outputs.files().any(|(name, _)| is_pack(name));
         let hint = if is_packed { " Of a sweep, take all, `tasks` or `results.csv`." } else { "" };
@@ -80,7 +80,7 @@ async fn find(
     Ok(outputs.copied(&from, &to)?)
 }
 
-/// The job called `source`, once its outputs can be taken. It must have succeeded, unless `after` says otherwise.
+/// Returns the job named `source`, once its outputs are available. That job must have succeeded, unless `after` lists it.
 fn source_of(
     informers: &Informers,
     job: &HarvestJob,

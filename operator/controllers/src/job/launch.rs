@@ -1,4 +1,4 @@
-//! Creating an attempt's credentials and pods, and what keeps those inside the cluster.
+//! Creates an attempt's Secret and pods, and the `NetworkPolicy` that restricts their egress to the cluster.
 
 use futures::future::join_all;
 use gleaner_crds::{Egress, HarvestJob};
@@ -14,7 +14,7 @@ use super::{
     progress::Rejection,
 };
 
-/// Creates what the attempt still lacks, and gives the API server's objection if it has one.
+/// Creates the objects that the attempt still lacks. Returns the API server's rejection, if there is one.
 pub async fn create_missing(
     controller: &JobController,
     job: &HarvestJob,
@@ -28,9 +28,9 @@ pub async fn create_missing(
             let host = informers.hosts.get(&ObjectRef::new(node));
             let lends =
                 host.and_then(|host| host.status.as_ref()?.card.as_ref()?.lends.parse().ok());
-            let post =
+            let pod_host =
                 PodHost { index, hosts: hosts.len(), node, lends: lends.unwrap_or_default() };
-            pods.push(pod::build(site, job, attempt, &post)?);
+            pods.push(pod::build(site, job, attempt, &pod_host)?);
         }
     }
     if pods.is_empty() {
@@ -49,7 +49,7 @@ pub async fn create_missing(
             return Ok(Some(rejection));
         }
     }
-    // The Secret comes first: a kubelet that does not find it waits before it looks again.
+    // The Secret is created before the pods, because a kubelet that does not find it backs off before it retries.
     let secrets = Api::namespaced(informers.client.clone(), &attempt.namespace);
     let secret = secret(controller, job, attempt)?;
     if let Some(rejection) = rejection_of(secrets.create(&PostParams::default(), &secret).await) {
@@ -59,7 +59,7 @@ pub async fn create_missing(
     Ok(created.into_iter().find_map(rejection_of))
 }
 
-/// It lets the job's pods connect to pods alone, among which are the operator and the cluster's DNS.
+/// Returns a policy that lets the job's pods connect only to other pods, which include the operator and the cluster's DNS.
 fn network_policy(job: &HarvestJob, attempt: &AttemptId) -> serde_json::Result<NetworkPolicy> {
     let metadata = job_names::owned_by(job, job_names::of_job(attempt));
     let spec = json!({
@@ -94,9 +94,9 @@ fn rejection_of<T>(created: kube::Result<T>) -> Option<Rejection> {
     match created.err()? {
         kube::Error::Api(status) if status.is_already_exists() => None,
         kube::Error::Api(status) => Some(Rejection {
-            may_pass: !matches!(status.code, 400 | 413 | 422),
+            is_transient: !matches!(status.code, 400 | 413 | 422),
             message: status.message,
         }),
-        unanswered => Some(Rejection { may_pass: true, message: unanswered.to_string() }),
+        unanswered => Some(Rejection { is_transient: true, message: unanswered.to_string() }),
     }
 }

@@ -1,4 +1,4 @@
-//! The life of a job: the one pure function from its status and the facts to its next status.
+//! A job's state machine: a pure function from its status and the observed facts to its next status.
 
 #[cfg(test)]
 mod tests;
@@ -18,14 +18,15 @@ use super::{
     stored_files::StoredFiles,
 };
 
-/// How often a job is granted hosts again at once when it could not start. After
-/// that it rests, longer each time, so that it cannot keep the pool to itself.
-const FREE_REFUSALS: u32 = 2;
-const FIRST_REST: Duration = Duration::from_mins(1);
-const LONGEST_REST: Duration = Duration::from_hours(1);
+/// How many failed starts in a row are retried at once. After that the job backs off, longer each time, so that it cannot
+/// monopolize the pool.
+const REFUSALS_BEFORE_BACKOFF: u32 = 2;
+const FIRST_BACKOFF: Duration = Duration::from_mins(1);
+const LONGEST_BACKOFF: Duration = Duration::from_hours(1);
 
-pub const UNSAVED: &str = "CheckpointFailed";
+pub const CHECKPOINT_FAILED: &str = "CheckpointFailed";
 
+/// A change of a job's status.
 pub struct Step {
     pub status: HarvestJobStatus,
     /// How the attempt ended, if this step ends one.
@@ -35,20 +36,20 @@ pub struct Step {
 /// What is known of a job beyond its own object and its claim.
 #[derive(Default)]
 pub struct Facts {
-    /// That of its live attempt.
+    /// The progress of the live attempt, if there is one.
     pub progress: Option<Progress>,
     pub stored_files: StoredFiles,
-    /// The image that its first host runs, by digest.
+    /// The image that the first host runs, pinned by digest.
     pub image: Option<String>,
 }
 
-/// The job's next status, if that differs.
+/// Returns the job's next step, or `None` if its status stays the same.
 pub fn next(job: &HarvestJob, claim: &Claim<'_>, facts: Facts, now: Timestamp) -> Option<Step> {
     use JobPhase::{Cancelled, Failed, Paused, Pending, Running, Suspended};
     let Facts { progress, stored_files: StoredFiles { files, blocker, is_eligible }, image } =
         facts;
     let mut draft = StatusDraft::of(job, now);
-    let has_new_files = draft.equip(files, is_eligible, image);
+    let has_new_files = draft.update_prerequisites(files, is_eligible, image);
     let (phase, attempt) = (draft.status.phase, draft.status.attempts);
     let (mut ended, has_new_caveats) = (None, phase == Running && draft.update_shortfall(claim));
     match (progress, claim) {
@@ -76,12 +77,12 @@ pub fn next(job: &HarvestJob, claim: &Claim<'_>, facts: Facts, now: Timestamp) -
             (draft.status.start_time, draft.status.refusals) = (Some(Time(now)), 0);
             draft.run("Started");
         }
-        (Some(Progress::Slow { reason, message }), _) => draft.delay((reason, &message)),
-        (Some(Progress::Obstructed(end)), _) => draft.delay(end.words()),
+        (Some(Progress::Slow { reason, message }), _) => draft.show_start_delay((reason, &message)),
+        (Some(Progress::Obstructed(end)), _) => draft.show_start_delay(end.reason_and_message()),
         (Some(Progress::Paused { message, limit }), _) => ended = draft.pause(&message, limit),
-        (Some(Progress::Unsaved { message }), _) => draft.enter(Running, UNSAVED, &message),
+        (Some(Progress::Unsaved { message }), _) => draft.enter(Running, CHECKPOINT_FAILED, &message),
         (Some(Progress::Underway), _)
-            if phase == Paused || draft.status.summary.reason == UNSAVED =>
+            if phase == Paused || draft.status.summary.reason == CHECKPOINT_FAILED =>
         {
             draft.run("Continued");
         }
@@ -94,31 +95,31 @@ pub fn next(job: &HarvestJob, claim: &Claim<'_>, facts: Facts, now: Timestamp) -
             draft.enter(Pending, "Resumed", "It is back in the queue.");
         }
         (None, _) if let Some(blocker) = &blocker => draft.show_blocker(blocker),
-        // Its claim has to follow from its files before any answer counts.
+        // The claim must first be updated for the new files. Until then, the allocator's answer is out of date.
         (None, _) if has_new_files => draft.join_queue(),
-        (None, _) if rest_left(job, now).is_some() => draft.keep_phase(),
+        (None, _) if backoff_left(job, now).is_some() => draft.keep_phase(),
         (None, _) if draft.status.resting_until.is_some() => draft.status.resting_until = None,
         (None, Claim::Granted(grant, prospect)) if grant.serial > attempt => {
-            draft.begin(grant, prospect);
+            draft.begin_attempt(grant, prospect);
         }
-        (None, Claim::Waiting(..) | Claim::NameTaken) => draft.wait(claim),
-        // The grant ran out while nothing could start the attempt. Counting it gives it back.
+        (None, Claim::Waiting(..) | Claim::NameTaken) => draft.show_waiting(claim),
+        // The grant expired before the attempt could start. Counting the attempt releases the grant.
         (None, Claim::Expired(_)) => draft.status.attempts += 1,
         (None, Claim::Missing | Claim::Unanswered(_) | Claim::Granted(..)) => return None,
     }
     if let Some(end) = &ended {
-        draft.close(end);
+        draft.end_attempt(end);
     }
     draft.finish().map(|status| Step { status, end: ended })
 }
 
-/// How much longer the job rests, if it does.
-pub fn rest_left(job: &HarvestJob, now: Timestamp) -> Option<Duration> {
+/// Returns how much longer the job backs off, if it does.
+pub fn backoff_left(job: &HarvestJob, now: Timestamp) -> Option<Duration> {
     let until = job.status.as_ref()?.resting_until.as_ref()?.0;
     Duration::try_from(until.duration_since(now)).ok().filter(|left| !left.is_zero())
 }
 
-/// The status of a job that cannot get a VirtualCluster, if that is news.
+/// Returns the status for a job that cannot get a VirtualCluster, or `None` if it is unchanged or the job is suspended.
 pub fn not_queued(job: &HarvestJob, message: &str, now: Timestamp) -> Option<HarvestJobStatus> {
     let mut draft = StatusDraft::of(job, now);
     draft.enter(JobPhase::Pending, "NotQueued", message);
@@ -126,7 +127,7 @@ pub fn not_queued(job: &HarvestJob, message: &str, now: Timestamp) -> Option<Har
 }
 
 impl StatusDraft<'_> {
-    /// Stops the job at its user's wish. An attempt in which none of the job's code has run is free.
+    /// Stops the job at its user's request. An attempt in which none of the job's code has run is not charged.
     fn stop(&mut self, phase: JobPhase, reason: &str, message: &str) {
         if self.status.phase == JobPhase::Starting && self.job.spec.scripts.prepare.is_none() {
             let attempt = self.status.attempts;
@@ -148,7 +149,8 @@ impl StatusDraft<'_> {
         }
     }
 
-    /// Ends the attempt only if its desktops have failed to, as when an agent dies over a frozen job.
+    /// Shows the job as paused. Returns an end if the pause has lasted for `limit`. The desktops normally end a pause before
+    /// that, but may fail to, for example if an agent dies while the job is frozen.
     fn pause(&mut self, message: &str, limit: Duration) -> Option<End> {
         let since = self.status.paused_since.get_or_insert(Time(self.now)).0;
         self.enter(JobPhase::Paused, "Paused", message);
@@ -161,7 +163,7 @@ impl StatusDraft<'_> {
         })
     }
 
-    fn begin(&mut self, Grant { serial, host_names, .. }: &Grant, prospect: &Prospect) {
+    fn begin_attempt(&mut self, Grant { serial, host_names, .. }: &Grant, prospect: &Prospect) {
         self.status.prospect = prospect.clone();
         self.status.attempts = *serial;
         self.status.host_names.clone_from(host_names);
@@ -191,14 +193,14 @@ impl StatusDraft<'_> {
         let message = format!(
             "Attempt {attempts} is running on {}.{}{}",
             list(host_names),
-            self.doubt(),
+            self.doubtful_checkpoint_note(),
             caveats(prospect, &self.job.spec.demand, self.second())
         );
         self.enter(JobPhase::Running, reason, &message);
     }
 
-    /// A further sentence, if the job has gone on from a doubtful checkpoint.
-    fn doubt(&self) -> String {
+    /// Returns a warning to append to the message if the job has resumed from a doubtful checkpoint, or else an empty string.
+    fn doubtful_checkpoint_note(&self) -> String {
         let file = self.status.files.restored_unfinished_file.as_ref();
         let sentence = |file| {
             format!(
@@ -208,16 +210,16 @@ impl StatusDraft<'_> {
         file.map(sentence).unwrap_or_default()
     }
 
-    fn close(&mut self, end: &End) {
+    fn end_attempt(&mut self, end: &End) {
         const REQUEUED: &str = " The job keeps its place in the queue.";
-        let doubt = self.doubt();
+        let note = self.doubtful_checkpoint_note();
         let status = &mut self.status;
         status.last_charge =
             Some(AttemptCharge { attempt: status.attempts, charged: end.charged() });
-        let (phase, sequel) = match end {
+        let (phase, suffix) = match end {
             End::Succeeded { .. } => {
                 (status.exit_code, status.log_tail) = (Some(0), String::new());
-                (JobPhase::Succeeded, doubt)
+                (JobPhase::Succeeded, note)
             }
             End::Failed { exit_code, .. } => {
                 status.exit_code = *exit_code;
@@ -235,20 +237,20 @@ impl StatusDraft<'_> {
             }
             End::Refused { .. } => {
                 status.refusals += 1;
-                (JobPhase::Pending, self.rest().unwrap_or_else(|| REQUEUED.to_owned()))
+                (JobPhase::Pending, self.begin_backoff().unwrap_or_else(|| REQUEUED.to_owned()))
             }
         };
-        let (reason, message) = end.words();
-        self.enter(phase, reason, &format!("{message}{sequel}"));
+        let (reason, message) = end.reason_and_message();
+        self.enter(phase, reason, &format!("{message}{suffix}"));
     }
 
-    /// Begins a rest if one is due, and says so.
-    fn rest(&mut self) -> Option<String> {
+    /// Begins a backoff if the job has failed to start too often. Returns a sentence about it for the message.
+    fn begin_backoff(&mut self) -> Option<String> {
         let refusals = self.status.refusals;
-        let doublings = refusals.checked_sub(FREE_REFUSALS + 1)?;
-        let rest = FIRST_REST.saturating_mul(2_u32.saturating_pow(doublings)).min(LONGEST_REST);
-        self.status.resting_until = self.now.checked_add(rest).ok().map(Time);
-        let rest = gleaner_units::Duration::from_secs(rest.as_secs());
-        Some(format!(" After {refusals} starts in vain, the job waits {rest} before the next."))
+        let doublings = refusals.checked_sub(REFUSALS_BEFORE_BACKOFF + 1)?;
+        let backoff = FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(doublings)).min(LONGEST_BACKOFF);
+        self.status.resting_until = self.now.checked_add(backoff).ok().map(Time);
+        let backoff = gleaner_units::Duration::from_secs(backoff.as_secs());
+        Some(format!(" After {refusals} starts in vain, the job waits {backoff} before the next."))
     }
 }

@@ -1,5 +1,5 @@
-//! The controller of HarvestJobs. It gathers facts, lets `lifecycle` decide the
-//! next status, writes that, and only then acts on it.
+//! The controller of HarvestJobs. It gathers facts, lets `lifecycle` decide the next status, writes that status, and only then
+//! acts on it.
 
 mod admission;
 mod blocker;
@@ -68,8 +68,9 @@ use self::{
 };
 
 const JOBS_AT_ONCE: u16 = 32;
-/// How often to look at an attempt that is waiting for something to time out.
-const TICK: Duration = Duration::from_secs(1);
+/// How often a job is reconciled while it waits for something that causes no watch event, such as a timeout.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// How many bytes from the end of a failed job's output go into its status.
 const LOG_TAIL: u64 = 2 << 10;
 
 #[derive(Debug, thiserror::Error)]
@@ -97,14 +98,14 @@ pub struct JobController {
 }
 
 impl JobController {
-    /// `news` names the jobs whose launchers have said something.
+    /// Runs the controller. `launcher_updates` yields each job whose launchers have reported a change.
     pub async fn run(
         self,
-        news: impl Stream<Item = ObjectRef<HarvestJob>> + Send + 'static,
+        launcher_updates: impl Stream<Item = ObjectRef<HarvestJob>> + Send + 'static,
     ) -> anyhow::Result<()> {
         let (jobs, broker) = (self.informers.jobs.watched(), self.broker.clone());
-        let triggers = futures::stream::select(triggers::changed_jobs(&self.informers), news);
-        // A deleted job is not reconciled, but its launchers must be dismissed.
+        let triggers = futures::stream::select(triggers::changed_jobs(&self.informers), launcher_updates);
+        // A deleted job is not reconciled, but its launchers must be dismissed. `Broker::gangs` does that as a side effect.
         let triggers = triggers.inspect(move |key| drop(broker.gangs(key)));
         controller::applier(
             |job, this: Arc<Self>| async move { this.reconcile(ObjectRef::from_obj(&*job)).await }.boxed(),
@@ -112,7 +113,7 @@ impl JobController {
                 if !matches!(cause, Error::Api(error) if is_stale(error)) {
                     warn!(namespace = job.namespace(), job = job.name_any(), %cause, "will try again");
                 }
-                Action::requeue(TICK)
+                Action::requeue(POLL_INTERVAL)
             },
             Arc::new(self),
             jobs,
@@ -126,7 +127,7 @@ impl JobController {
 
     async fn reconcile(&self, key: ObjectRef<HarvestJob>) -> Result<Action, Error> {
         while let Some(job) = self.informers.job(&key) {
-            let rest = if let Some(status) = claim::with_cost(&self.informers, &job) {
+            let action = if let Some(status) = claim::with_cost(&self.informers, &job) {
                 self.informers
                     .jobs
                     .replace_status(&HarvestJob { status: Some(status), ..(*job).clone() })
@@ -137,21 +138,21 @@ impl JobController {
             } else {
                 self.reconcile_once(&job).await
             };
-            if let Some(action) = rest? {
+            if let Some(action) = action? {
                 return Ok(action);
             }
         }
         Ok(Action::await_change())
     }
 
-    /// Takes one step, or else says when to look again.
+    /// Writes the job's next status and returns `None`. If the status is up to date, returns when to reconcile again.
     async fn reconcile_once(&self, job: &HarvestJob) -> Result<Option<Action>, Error> {
         let start = job.live_attempt().filter(|status| status.phase == JobPhase::Starting);
         let start =
             start.map(|status| Start { rejection: None, follows_refusal: status.refusals > 0 });
         let (attempt, gang) =
             (attempts(job).pop(), self.broker.gangs(&ObjectRef::from_obj(job)).pop());
-        let Observation { mut progress, is_unsettled, work, image, just_restored } =
+        let Observation { mut progress, needs_polling, work, image, just_restored } =
             match attempt.zip(gang) {
                 Some((attempt, gang)) if attempt.id == gang.attempt => {
                     self.observe(job, (&attempt, &gang), start).await?
@@ -159,23 +160,24 @@ impl JobController {
                 _ => Observation::default(),
             };
         let stored_files = self.update_stored_files(job, progress.as_mut(), just_restored).await?;
-        let is_unsettled =
-            is_unsettled || stored_files.blocker.as_ref().is_some_and(Blocker::may_pass_unseen);
+        let needs_polling =
+            needs_polling || stored_files.blocker.as_ref().is_some_and(Blocker::needs_polling);
         let cluster = self.informers.clusters.get(&claim::key(job));
         let claim = Claim::of(job, &self.site.scripts, cluster.as_deref());
         if let Some(step) =
             lifecycle::next(job, &claim, Facts { progress, stored_files, image }, Timestamp::now())
         {
-            return self.take(job, step, work).await.map(|()| None);
+            return self.apply_step(job, step, work).await.map(|()| None);
         }
         claim::update(&self.informers, &self.site.scripts, job, None).await?;
-        let next_look =
-            lifecycle::rest_left(job, Timestamp::now()).or(is_unsettled.then_some(TICK));
-        Ok(Some(next_look.map_or_else(Action::await_change, Action::requeue)))
+        let requeue_after =
+            lifecycle::backoff_left(job, Timestamp::now()).or(needs_polling.then_some(POLL_INTERVAL));
+        Ok(Some(requeue_after.map_or_else(Action::await_change, Action::requeue)))
     }
 
-    /// `work` is how long the job has run in all, if its command is over.
-    async fn take(
+    /// Writes the step's status, and records its Event and the attempt that it ends. `work` is the job's total run time, if its
+    /// command has ended.
+    async fn apply_step(
         &self,
         job: &HarvestJob,
         mut step: Step,
@@ -184,7 +186,7 @@ impl JobController {
         match &step.end {
             Some(End::Failed { .. }) => step.status.log_tail = self.log_tail(job).await,
             Some(End::Refused { hosts, .. }) => {
-                // A launcher names its peer, and is not trusted to name only its own.
+                // The peer's name comes from a launcher, which is not trusted. So only the attempt's own hosts are excluded.
                 let own = &step.status.host_names;
                 self.allocator
                     .feedback
@@ -192,10 +194,10 @@ impl JobController {
             }
             _ => {}
         }
-        self.write(job, step.status.clone()).await?;
+        self.write_status(job, step.status.clone()).await?;
         events::record(&self.informers.client, job, &step);
-        events::keep_attempt(&self.store, job, &step.status);
-        if let Some(work) = work.filter(|_| step.end.as_ref().is_some_and(End::shows_length)) {
+        events::store_attempt(&self.store, job, &step.status);
+        if let Some(work) = work.filter(|_| step.end.as_ref().is_some_and(End::shows_run_time)) {
             let (namespace, ran) = (
                 job.namespace().unwrap_or_default(),
                 gleaner_units::Duration::from_secs(work.as_secs()),
@@ -209,9 +211,9 @@ impl JobController {
         Ok(())
     }
 
-    /// Also frees what the attempts that this ends have held in the store.
-    async fn write(&self, job: &HarvestJob, mut status: HarvestJobStatus) -> Result<(), Error> {
-        // The user id is fixed when hosts are taken, so that all pods of an attempt have the same.
+    /// Writes the status. If the job then holds no hosts, also removes what its past attempts no longer need from the store.
+    async fn write_status(&self, job: &HarvestJob, mut status: HarvestJobStatus) -> Result<(), Error> {
+        // The user id is fixed when an attempt begins, so that all of the attempt's pods run as the same user.
         if status.attempts > job.status.as_ref().map_or(0, |before| before.attempts) {
             let rights = self.informers.rights(&job.namespace().unwrap_or_default());
             // If the policy has changed since the grant, the grant still stands.
@@ -235,7 +237,7 @@ impl JobController {
     }
 }
 
-/// Drops the line that was cut, and what could steer the reader's terminal.
+/// Turns a log's tail into text, without a truncated first line or control characters that could affect a terminal.
 fn whole_lines(tail: &[u8]) -> String {
     let text = String::from_utf8_lossy(tail);
     let was_cut = tail.len() as u64 >= LOG_TAIL;

@@ -1,4 +1,4 @@
-//! A job's `mounts`, in its pods' terms.
+//! Translates a job's `mounts` into the volumes of its pods.
 
 use gleaner_common::wording::quote;
 use gleaner_crds::Mount;
@@ -9,16 +9,16 @@ use serde_json::{Value, json};
 
 const PREFIX: &str = "mount-";
 
-/// The pod's volumes, and where its container has them.
+/// Returns the pod's `volumes` and the container's `volumeMounts`.
 pub fn volumes(mounts: &[Mount]) -> (Vec<Value>, Vec<Value>) {
     let (mut volumes, mut sources) = (Vec::new(), Vec::new());
-    let mut place = |Mount { claim, config_map, secret, path, sub_path, read_only }: &Mount| {
+    let mut volume_mount = |Mount { claim, config_map, secret, path, sub_path, read_only }: &Mount| {
         let source = json!({
             "persistentVolumeClaim": claim.as_ref().map(|name| json!({"claimName": name})),
             "configMap": config_map.as_ref().map(|name| json!({"name": name})),
             "secret": secret.as_ref().map(|name| json!({"secretName": name})),
         });
-        // A kubelet waits for ever for a claim that is two volumes of one pod.
+        // Mounts of one source share a volume, because the kubelet hangs if a pod has two volumes for one claim.
         let index = sources.iter().position(|known| *known == source).unwrap_or(sources.len());
         let name = format!("{PREFIX}{index}");
         if index == sources.len() {
@@ -29,11 +29,11 @@ pub fn volumes(mounts: &[Mount]) -> (Vec<Value>, Vec<Value>) {
         }
         json!({"name": name, "mountPath": path, "subPath": sub_path, "readOnly": read_only})
     };
-    let places = mounts.iter().map(&mut place).collect();
-    (volumes, places)
+    let volume_mounts = mounts.iter().map(&mut volume_mount).collect();
+    (volumes, volume_mounts)
 }
 
-/// Why the kubelet cannot mount one of them, which it says nowhere but in an Event.
+/// Returns why the kubelet cannot mount one of the job's volumes. The kubelet reports that only in an Event.
 pub async fn mount_error(client: &Client, pod: &JobPod) -> Option<String> {
     let events = Api::<Event>::namespaced(client.clone(), &pod.namespace()?);
     let own = format!("involvedObject.uid={},reason=FailedMount", pod.uid()?);
@@ -41,7 +41,7 @@ pub async fn mount_error(client: &Client, pod: &JobPod) -> Option<String> {
     latest_message(&events.items).map(quote)
 }
 
-/// A busy kubelet first reports a time-out of its own, and only then the real cause.
+/// Returns the latest message about a job's volume. A busy kubelet first reports a timeout, and only later the real cause.
 fn latest_message(events: &[Event]) -> Option<&str> {
     let names_a_mount =
         |event: &&Event| event.message.as_ref().is_some_and(|it| it.contains(PREFIX));

@@ -1,4 +1,4 @@
-//! Gathering what the desktops, pods and launchers say of a live attempt.
+//! Gathers the state of a live attempt from its desktops, pods and launchers.
 
 use std::time::{Duration, Instant, SystemTime};
 
@@ -20,24 +20,25 @@ use super::{
     restore,
 };
 
-/// A pod with volumes of its own is looked into if it has not begun by then.
+/// If a pod with `mounts` has not started after this time, its Events are checked for mount errors.
 const MOUNTING_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Observation {
     pub progress: Option<Progress>,
-    /// Whether time alone can change that.
-    pub is_unsettled: bool,
-    /// How long the job has run in all, once its command is over.
+    /// Whether `progress` can change through a timeout alone.
+    pub needs_polling: bool,
+    /// The job's total run time, once its command has ended.
     pub work: Option<Duration>,
-    /// The image that its first host runs, by digest.
+    /// The image that the first host runs, pinned by digest.
     pub image: Option<String>,
     /// The restored checkpoint, if the command ended within five minutes and before a new checkpoint.
     pub just_restored: Option<Round>,
 }
 
 impl JobController {
-    /// `start` is there until the attempt has been told to run.
+    /// Observes the attempt, creates its missing pods, and passes the result on to the gang. `start` is `Some` until the attempt
+    /// has been told to run.
     pub(super) async fn observe(
         &self,
         job: &HarvestJob,
@@ -94,7 +95,7 @@ impl JobController {
             gang.restart_timeout(index);
         }
         gang.set_obstructed(matches!(progress, Progress::Obstructed(_) | Progress::Over(_)));
-        gang.set_until(self.until(job, attempt.hosts));
+        gang.set_until(self.hosts_due_back(job, attempt.hosts));
         let is_finishing = matches!(progress, Progress::Finishing { .. });
         if is_finishing {
             gang.end();
@@ -107,7 +108,7 @@ impl JobController {
         let first_pod = pods.first().and_then(Option::as_deref);
         Ok(Observation {
             progress: Some(progress),
-            is_unsettled: job.phase() != JobPhase::Running
+            needs_polling: job.phase() != JobPhase::Running
                 || anyone_absent
                 || is_finishing
                 || gang_status.ending_for.is_some(),
@@ -118,19 +119,19 @@ impl JobController {
         })
     }
 
-    /// When a job with checkpoints has to give back the first of its hosts, as far as is known.
-    fn until(&self, job: &HarvestJob, hosts: &[String]) -> Option<SystemTime> {
+    /// For a job with checkpoints, returns the earliest known time at which it must give back one of its hosts.
+    fn hosts_due_back(&self, job: &HarvestJob, hosts: &[String]) -> Option<SystemTime> {
         job.spec.files.checkpoint.as_ref()?;
         let closing = |name: &String| {
             self.informers.hosts.get(&ObjectRef::new(name))?.status.as_ref()?.open_until.clone()
         };
         let end_of = |key| Some(self.informers.clusters.get(&key)?.grant()?.ends_at.clone());
-        let home = job
+        let standing_cluster = job
             .spec
             .virtual_cluster
             .as_ref()
             .map(|name| gleaner_informers::metadata::key_beside(job, name));
-        let ends = [job.spec.sweep.is_none().then(|| claim::key(job)), home]
+        let ends = [job.spec.sweep.is_none().then(|| claim::key(job)), standing_cluster]
             .into_iter()
             .flatten()
             .filter_map(end_of);

@@ -23,14 +23,14 @@ pub struct Installation {
     pub image: String,
     pub broker: SocketAddr,
     pub rules: Rules,
-    /// The administrator's.
+    /// The administrator's `prepare` and `cleanup` scripts.
     pub scripts: Scripts,
 }
 
 /// The host that a pod is for.
 pub struct PodHost<'a> {
     pub index: usize,
-    /// How many the attempt has.
+    /// The number of hosts in the attempt.
     pub hosts: usize,
     pub node: &'a str,
     pub lends: Resources,
@@ -40,42 +40,42 @@ pub fn build(
     site: &Installation,
     job: &HarvestJob,
     attempt: &AttemptId,
-    post: &PodHost<'_>,
+    host: &PodHost<'_>,
 ) -> serde_json::Result<Pod> {
     let (spec, container) = (&job.spec, &job.spec.container);
-    // Hosts are granted only to resources that have been checked.
+    // The default is never used, because a job with invalid resources gets no grant.
     let asked = spec.demand.checked_resources().unwrap_or_default();
     let (requests, limits) = match spec.demand.sharing {
-        Sharing::Exclusive => requests_and_limits(&asked, &post.lends),
-        Sharing::Shared => requests_and_limits(&asked, &part_of(&post.lends, &asked, site.rules)),
+        Sharing::Exclusive => requests_and_limits(&asked, &host.lends),
+        Sharing::Shared => requests_and_limits(&asked, &part_of(&host.lends, &asked, site.rules)),
     };
     let slots = slots(spec);
 
     let share = Share {
         attempt: attempt.serial,
-        host: post.index,
-        hosts: post.hosts,
+        host: host.index,
+        hosts: host.hosts,
         slots,
         cpus: whole_cpus(&limits),
     };
     let assignment = Assignment {
         attempt: attempt.clone(),
-        host: post.index,
+        host: host.index,
         broker: site.broker,
         slots,
         walltime: spec.demand.walltime.0.into(),
         entrypoint_words: container.entrypoint.len(),
         working_dir: container.working_dir.as_ref().map(Into::into),
-        duties: duties::of(job, &site.scripts, post.hosts),
+        duties: duties::of(job, &site.scripts, host.hosts),
     };
-    // An init container that requests nothing keeps the pod out of the
-    // Guaranteed class, which the OOM killer would spare at the owner's cost.
+    // An init container without requests keeps the pod out of the Guaranteed QoS class. The OOM killer would spare a Guaranteed
+    // pod, and kill the desktop user's programs instead.
     let (init_requests, init_limits) = requests_and_limits(&Resources::new(), &limits);
     let restricted = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
     let init_container = json!({
         "name": "launcher",
         "image": site.image,
-        // The agent has brought this image to every desktop.
+        // The agent runs from this image, so every desktop already has it.
         "imagePullPolicy": "IfNotPresent",
         "command": [layout::LAUNCHER_IN_IMAGE, "install"],
         "resources": {"requests": Amounts::from(&init_requests), "limits": Amounts::from(&init_limits)},
@@ -83,16 +83,16 @@ pub fn build(
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [{"name": "bin", "mountPath": layout::BIN}],
     });
-    // The runtime would make a missing directory root's. In the home, the launcher makes it the job's.
+    // The runtime would create a missing directory as root. Under the home, the launcher creates it as the job's user.
     let working_dir =
         container.working_dir.as_ref().filter(|dir| !Path::new(dir).starts_with(layout::HOME));
     // The kubelet reads `$$` as `$`, and would expand `$(NAME)`.
     let assignment = serde_json::to_string(&assignment)?.replace('$', "$$");
     let user =
         job.status.as_ref().and_then(|status| status.run_as_user).unwrap_or(known::DEFAULT_USER_ID);
-    let (volumes, mut places) = volumes(job, attempt, &limits);
+    let (volumes, mut volume_mounts) = volumes(job, attempt, &limits);
     if user == known::DEFAULT_USER_ID {
-        places.extend(account_files(job));
+        volume_mounts.extend(account_files(job));
     }
     let pinned = job.status.as_ref().and_then(|status| status.pinned_image.as_ref());
     let job_container = json!({
@@ -100,20 +100,20 @@ pub fn build(
         "image": pinned.unwrap_or(&container.image),
         "imagePullPolicy": container.image_pull_policy,
         "command": [layout::LAUNCHER, "serve", assignment],
-        "args": words(spec),
+        "args": container_args(spec),
         "env": environment::variables(spec, &share),
         "workingDir": working_dir,
         "resources": {"requests": Amounts::from(&requests), "limits": Amounts::from(&limits)},
         "securityContext": restricted,
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": places,
+        "volumeMounts": volume_mounts,
     });
     serde_json::from_value(json!({
-        "metadata": metadata(job, attempt, post.index),
+        "metadata": metadata(job, attempt, host.index),
         "spec": {
-            "nodeName": post.node,
+            "nodeName": host.node,
             "schedulerName": known::SCHEDULER,
-            "hostname": job_names::hostname(post.node, post.index),
+            "hostname": job_names::hostname(host.node, host.index),
             "tolerations": [{"key": known::DESKTOP, "operator": "Exists"}],
             "restartPolicy": "Never",
             "terminationGracePeriodSeconds": 1,
@@ -134,8 +134,9 @@ pub fn build(
     }))
 }
 
-/// A sweep's launcher expands `$(NAME)` a second time, so an escape has to outlast the first.
-fn words(spec: &HarvestJobSpec) -> Vec<String> {
+/// Returns the entrypoint and the command. A sweep's launcher expands `$(NAME)` again after the kubelet has, so for a sweep each
+/// escape is doubled.
+fn container_args(spec: &HarvestJobSpec) -> Vec<String> {
     let words = spec.container.entrypoint.iter().chain(&spec.container.command);
     words
         .map(|word| if spec.sweep.is_some() { word.replace("$$(", "$$$$(") } else { word.clone() })
@@ -152,10 +153,10 @@ fn metadata(job: &HarvestJob, attempt: &AttemptId, host: usize) -> ObjectMeta {
     metadata
 }
 
-/// The pod's volumes, and where the job's container has them.
+/// Returns the pod's `volumes` and the job container's `volumeMounts`.
 fn volumes(job: &HarvestJob, attempt: &AttemptId, limits: &Resources) -> (Vec<Value>, Vec<Value>) {
     let memory = limits.get("memory").map(ToString::to_string);
-    let (mut volumes, mut places) = mounts::volumes(&job.spec.files.mounts);
+    let (mut volumes, mut volume_mounts) = mounts::volumes(&job.spec.files.mounts);
     volumes.extend([
         json!({"name": "bin", "emptyDir": {}}),
         json!({"name": "credentials", "secret": {"secretName": job_names::attempt(attempt)}}),
@@ -163,14 +164,14 @@ fn volumes(job: &HarvestJob, attempt: &AttemptId, limits: &Resources) -> (Vec<Va
         json!({"name": "home", "emptyDir": {}}),
         json!({"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": memory}}),
     ]);
-    places.extend([
+    volume_mounts.extend([
         json!({"name": "bin", "mountPath": layout::BIN, "readOnly": true}),
         json!({"name": "credentials", "mountPath": layout::CREDENTIALS, "readOnly": true}),
         json!({"name": "run", "mountPath": layout::RUN}),
         json!({"name": "home", "mountPath": layout::HOME}),
         json!({"name": "shm", "mountPath": "/dev/shm"}),
     ]);
-    (volumes, places)
+    (volumes, volume_mounts)
 }
 
 /// Mounts the files that give the default user id a name, unless the job mounts its own. No image knows that id.
@@ -183,7 +184,8 @@ fn account_files(job: &HarvestJob) -> impl Iterator<Item = Value> {
     })
 }
 
-/// What a host lends to one shared job. The plan counts whole cores, so each job leaves its part of what daemons request.
+/// Returns the part of a host that one shared job gets. The plan counts whole cores, but daemons request some CPU, so each job's
+/// CPU is reduced in proportion.
 fn part_of(lends: &Resources, asked: &Resources, rules: Rules) -> Resources {
     let mut part = rules.share(asked, lends);
     if let (Some(cpu), Some(lent)) = (asked.get("cpu"), lends.get("cpu")) {
@@ -194,8 +196,8 @@ fn part_of(lends: &Resources, asked: &Resources, rules: Rules) -> Resources {
     part
 }
 
-/// What is asked for is both request and limit. CPU, memory or disk that is not is
-/// limited to what the host lends, and not requested: the plan has set it aside.
+/// Returns the pod's requests and limits. A resource that the job asks for is both request and limit. Any other CPU, memory or
+/// disk is limited to what the host lends, with a request of zero, because the plan has already reserved it.
 fn requests_and_limits(asked: &Resources, lends: &Resources) -> (Resources, Resources) {
     let (mut requests, mut limits) = (asked.clone(), asked.clone());
     for (name, &lent) in
@@ -231,8 +233,8 @@ mod tests {
             rules: Rules::DEFAULT,
             scripts: Scripts::default(),
         };
-        let post = PodHost { index: 1, hosts: 3, node: "desk", lends: lends.parse().unwrap() };
-        json!(build(&site, &job, &attempt, &post).unwrap())["spec"]["containers"][0].clone()
+        let host = PodHost { index: 1, hosts: 3, node: "desk", lends: lends.parse().unwrap() };
+        json!(build(&site, &job, &attempt, &host).unwrap())["spec"]["containers"][0].clone()
     }
 
     fn variable(container: &Value, name: &str) -> Vec<String> {

@@ -1,4 +1,4 @@
-//! The reservation in which a job that has not been applied could run.
+//! Turns a job that has not been applied into an equivalent reservation, so that it can be quoted.
 
 use gleaner_broker::slots::slots;
 use gleaner_crds::{
@@ -10,7 +10,8 @@ use gleaner_units::Duration;
 
 use super::{blocker::Blocker, duties, sweep};
 
-/// A sweep needs its `hosts`, or one, for as long as if every task took its whole walltime.
+/// Returns a reservation in which the job could run. For a sweep, it has the sweep's `hosts` (one by default), and is long enough
+/// for every task to take its whole walltime.
 pub async fn reservation(
     namespace: &str,
     spec: HarvestJobSpec,

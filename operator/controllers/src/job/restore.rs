@@ -20,7 +20,7 @@ pub fn just_restored(ending: &Ending) -> Option<Round> {
 /// blamed on a checkpoint uses up a retry. It also shows that the cause may lie elsewhere, so the retry gets the best
 /// checkpoint again.
 pub async fn fall_back(
-    space: &NamespaceStore,
+    namespace_store: &NamespaceStore,
     job_uid: &str,
     restored: Option<Round>,
     end: &mut End,
@@ -31,10 +31,10 @@ pub async fn fall_back(
     if !is_program_failure {
         return Ok(());
     }
-    let Some(restored) = restored else { return space.clear_rejections(job_uid).await };
-    space.reject_checkpoint(job_uid, restored).await?;
+    let Some(restored) = restored else { return namespace_store.clear_rejections(job_uid).await };
+    namespace_store.reject_checkpoint(job_uid, restored).await?;
     let Round { attempt, number } = restored;
-    let next = match space.checkpoint_to_restore(job_uid).await {
+    let next = match namespace_store.checkpoint_to_restore(job_uid).await {
         Some(saved) => format!("checkpoint {}.{}", saved.round.attempt, saved.round.number),
         None => "the beginning".to_owned(),
     };

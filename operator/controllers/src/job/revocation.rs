@@ -1,6 +1,6 @@
-//! Deletes the Secrets of attempts that are over, whatever has come between the end and now.
+//! Deletes the Secrets of attempts that have ended, even if this operator did not see them end.
 //!
-//! The operator may not list Secrets, so it goes by the serials in the jobs' statuses.
+//! The operator is not allowed to list Secrets, so it derives their names from the serials in the jobs' statuses.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -18,23 +18,23 @@ use gleaner_units::Instant;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, ResourceExt, api::DeleteParams, runtime::reflector::ObjectRef};
 
-/// A new operator trusts the last with the jobs that ended this long before the latest did.
-const BACKLOG: gleaner_units::Duration = gleaner_units::Duration::from_mins(5);
+/// A new operator assumes that the Secrets of a job are gone if the job ended more than this long before the latest job ended.
+const RECHECK_WINDOW: gleaner_units::Duration = gleaner_units::Duration::from_mins(5);
 
 type JobKey = ObjectRef<HarvestJob>;
 
-/// Of one job.
+/// The Secrets that have been issued for one job.
 #[derive(Default)]
-struct Issued {
+struct IssuedSecrets {
     uid: String,
     latest: u32,
     /// The serials that may still have a Secret.
     serials: BTreeSet<u32>,
 }
 
-impl Issued {
-    /// Gives the serials that are over, and may still have one.
-    fn follow(&mut self, job: &HarvestJob) -> Vec<u32> {
+impl IssuedSecrets {
+    /// Catches up with the job's status. Returns the serials of the attempts that have ended and may still have a Secret.
+    fn update(&mut self, job: &HarvestJob) -> Vec<u32> {
         let Some(AttemptId { job_uid, serial, .. }) = job_names::attempt_id(job) else {
             return Vec::new();
         };
@@ -51,7 +51,7 @@ impl Issued {
 pub async fn revoke(informers: Arc<Informers>) -> anyhow::Result<()> {
     let (mut changed, mut due) = (informers.jobs.changed(), HashSet::new());
     let mut pass_timer = PassTimer::new("revocation", 8, [informers.jobs.ticks()]);
-    let mut issued = long_over(&informers.jobs.all());
+    let mut issued = already_revoked(&informers.jobs.all());
     loop {
         let all = || {
             let jobs = informers.jobs.all();
@@ -62,38 +62,38 @@ pub async fn revoke(informers: Arc<Informers>) -> anyhow::Result<()> {
     }
 }
 
-/// The jobs that need nothing from a new operator.
-fn long_over(jobs: &[Arc<HarvestJob>]) -> HashMap<JobKey, Issued> {
+/// Returns entries for the jobs that ended so long ago that a new operator need not delete their Secrets.
+fn already_revoked(jobs: &[Arc<HarvestJob>]) -> HashMap<JobKey, IssuedSecrets> {
     let end = |job: &HarvestJob| job.status.as_ref()?.completion_time.as_ref().map(instant);
     let latest = jobs.iter().filter_map(|job| end(job)).max().unwrap_or(Instant::NEVER);
     let cleared = |job: &Arc<HarvestJob>| {
-        let mut issued = Issued::default();
-        issued.follow(job);
+        let mut issued = IssuedSecrets::default();
+        issued.update(job);
         issued.serials.clear();
         (key(job), issued)
     };
     jobs.iter()
-        .filter(|job| end(job).is_some_and(|end| end + BACKLOG < latest))
+        .filter(|job| end(job).is_some_and(|end| end + RECHECK_WINDOW < latest))
         .map(cleared)
         .collect()
 }
 
-/// A job stays due until all its deletions have been answered.
+/// Deletes the due jobs' old Secrets. A job stays in `due` if a deletion fails.
 async fn pass(
     informers: &Informers,
-    issued: &mut HashMap<JobKey, Issued>,
+    issued: &mut HashMap<JobKey, IssuedSecrets>,
     due: &mut HashSet<JobKey>,
 ) -> kube::Result<Option<Duration>> {
     let mut result = Ok(None);
     for key in std::mem::take(due) {
-        // Those of a job that is deleted go with it.
+        // The garbage collector removes the Secrets of a deleted job.
         let has_begun =
             |job: &Arc<HarvestJob>| job.status.as_ref().is_some_and(|it| it.attempts > 0);
         let Some(job) = informers.job(&key).filter(has_begun) else {
             issued.remove(&key);
             continue;
         };
-        if let Err(error) = clear(informers, &job, issued.entry(key.clone()).or_default()).await {
+        if let Err(error) = delete_secrets(informers, &job, issued.entry(key.clone()).or_default()).await {
             result = Err(error);
             due.insert(key);
         }
@@ -101,10 +101,10 @@ async fn pass(
     result
 }
 
-async fn clear(informers: &Informers, job: &HarvestJob, issued: &mut Issued) -> kube::Result<()> {
+async fn delete_secrets(informers: &Informers, job: &HarvestJob, issued: &mut IssuedSecrets) -> kube::Result<()> {
     let Some(latest) = job_names::attempt_id(job) else { return Ok(()) };
     let secrets = Api::<Secret>::namespaced(informers.client.clone(), &latest.namespace);
-    for serial in issued.follow(job) {
+    for serial in issued.update(job) {
         let name = job_names::attempt(&AttemptId { serial, ..latest.clone() });
         match secrets.delete(&name, &DeleteParams::default()).await {
             Err(error) if !is_stale(&error) => return Err(error),
@@ -124,7 +124,7 @@ mod tests {
 
     use super::*;
 
-    /// It has ended in this minute of 1970, if in any.
+    /// Returns a job. If `minute` is set, the job ended in that minute of 1970.
     fn job(uid: &str, (phase, attempts): (&str, u32), minute: Option<u32>) -> Arc<HarvestJob> {
         let end = minute.map(|minute| format!("1970-01-01T00:{minute:02}:00Z"));
         let status = json!({
@@ -140,19 +140,19 @@ mod tests {
 
     #[test]
     fn every_past_attempt_is_due_until_it_is_cleared_though_its_end_was_never_seen() {
-        let mut issued = Issued::default();
-        assert_eq!(issued.follow(&job("a", ("Running", 3), None)), [1, 2]);
+        let mut issued = IssuedSecrets::default();
+        assert_eq!(issued.update(&job("a", ("Running", 3), None)), [1, 2]);
         issued.serials.remove(&1);
-        assert_eq!(issued.follow(&job("a", ("Pending", 4), None)), [2, 3, 4]);
-        assert_eq!(issued.follow(&job("anew", ("Pending", 1), None)), [1]);
+        assert_eq!(issued.update(&job("a", ("Pending", 4), None)), [2, 3, 4]);
+        assert_eq!(issued.update(&job("anew", ("Pending", 1), None)), [1]);
     }
 
     #[test]
     fn a_new_operator_looks_again_at_all_but_the_jobs_that_ended_long_before_the_latest() {
         let jobs = [("old", Some(1)), ("recent", Some(46)), ("latest", Some(50)), ("waits", None)]
             .map(|(uid, end)| job(uid, (if end.is_some() { "Failed" } else { "Pending" }, 1), end));
-        let mut issued = long_over(&jobs);
-        let due = jobs.map(|job| issued.entry(key(&job)).or_default().follow(&job).len());
+        let mut issued = already_revoked(&jobs);
+        let due = jobs.map(|job| issued.entry(key(&job)).or_default().update(&job).len());
         assert_eq!(due, [0, 1, 1, 1]);
     }
 }

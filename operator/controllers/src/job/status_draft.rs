@@ -19,7 +19,7 @@ impl<'a> StatusDraft<'a> {
         Self { job, status: job.status.clone().unwrap_or_default(), now }
     }
 
-    /// Takes on what a grant cannot meet, and says whether that is news.
+    /// Copies from the claim which of the job's demands its grant cannot meet. Returns whether that changed the status.
     pub fn update_shortfall(&mut self, claim: &Claim<'_>) -> bool {
         matches!(claim, Claim::Granted(_, prospect) if self.status.prospect.share_shortfall(prospect))
     }
@@ -28,10 +28,12 @@ impl<'a> StatusDraft<'a> {
         Instant::from_unix(self.now.as_second())
     }
 
+    /// Returns the new status, or `None` if it equals the job's current status.
     pub fn finish(self) -> Option<HarvestJobStatus> {
         Some(self.status).filter(|status| self.job.status.as_ref() != Some(status))
     }
 
+    /// Sets the phase, reason, message and conditions, and clears the fields that do not apply in that phase.
     pub fn enter(&mut self, phase: JobPhase, reason: &str, message: &str) {
         use ConditionType::{Complete, Failed, Ready, Reconciling, Stalled};
         let holding: &[_] = match phase {
@@ -48,10 +50,10 @@ impl<'a> StatusDraft<'a> {
         if phase.holds_hosts() {
             status.prospect.share_shortfall(&before);
         }
-        // A sweep rests with the hosts that it has.
-        let can_rest =
+        // A sweep keeps its hosts while it backs off.
+        let can_back_off =
             phase == JobPhase::Pending || (phase.holds_hosts() && self.job.spec.sweep.is_some());
-        status.resting_until.take_if(|_| !can_rest);
+        status.resting_until.take_if(|_| !can_back_off);
         status.paused_since.take_if(|_| phase != JobPhase::Paused);
         let is_ending = phase == JobPhase::Succeeded && status.completion_time.is_none();
         let missed =
@@ -65,14 +67,15 @@ impl<'a> StatusDraft<'a> {
         }
     }
 
-    /// Says the same, of the spec's current generation.
+    /// Keeps the phase, reason and message, and updates the observed generation.
     pub fn keep_phase(&mut self) {
         let summary = self.status.summary.clone();
         self.enter(self.status.phase, &summary.reason, &summary.message);
     }
 
-    /// The first words for a reason stay, since others' may differ at every retry.
-    pub fn delay(&mut self, (reason, message): (&str, &str)) {
+    /// Shows why the start is delayed. The first message for a reason is kept, because messages from other components may differ
+    /// at every retry.
+    pub fn show_start_delay(&mut self, (reason, message): (&str, &str)) {
         if self.status.summary.reason == reason {
             self.keep_phase();
         } else {
@@ -112,8 +115,8 @@ impl<'a> StatusDraft<'a> {
         }
     }
 
-    /// Says whether that changes what it can ask for.
-    pub fn equip(&mut self, files: FilesStatus, is_eligible: bool, image: Option<String>) -> bool {
+    /// Records the job's files, eligibility and pinned image. Returns whether that changes what the job can ask for.
+    pub fn update_prerequisites(&mut self, files: FilesStatus, is_eligible: bool, image: Option<String>) -> bool {
         if self.job.spec.files.checkpoint.is_some() && self.status.pinned_image.is_none() {
             self.status.pinned_image = image;
         }
@@ -123,7 +126,7 @@ impl<'a> StatusDraft<'a> {
         std::mem::replace(&mut self.status.files, files) != self.status.files || is_eligible
     }
 
-    /// It has all that it needs, and no answer yet. The words of a setback stay.
+    /// Shows that the job is ready and awaits the allocator's answer. After a first attempt, the existing message is kept.
     pub fn join_queue(&mut self) {
         if self.status.attempts == 0 {
             self.enter(
@@ -136,8 +139,8 @@ impl<'a> StatusDraft<'a> {
         }
     }
 
-    /// Passes on the allocator's answer to a job that has no hosts, if there is one.
-    pub fn wait(&mut self, claim: &Claim<'_>) {
+    /// Shows the allocator's answer, if there is one, in the status of a job that has no hosts.
+    pub fn show_waiting(&mut self, claim: &Claim<'_>) {
         match claim {
             Claim::Waiting(why, prospect) => {
                 self.enter(JobPhase::Pending, &why.reason, &why.message);

@@ -1,4 +1,4 @@
-//! How long a job's end waits for the store to take its outputs.
+//! Limits how long a job that has ended waits for a full store to accept its outputs.
 
 use std::{
     sync::{Mutex, PoisonError},
@@ -8,17 +8,17 @@ use std::{
 use gleaner_crds::HarvestJob;
 use gleaner_store::files::Error;
 
-/// As long as a launcher waits.
+/// Equal to the time for which a launcher waits for the store.
 const LIMIT: Duration = Duration::from_mins(10);
-/// A job that waits tries every second, so after such a silence there has been room.
-const SILENCE: Duration = Duration::from_mins(1);
+/// A waiting job retries every second. So if the store has not been found full for this long, it has had room in between.
+const RESET_AFTER: Duration = Duration::from_mins(1);
 
 /// When the store was first and last found full.
 #[derive(Default)]
 pub struct StoreTimeout(Mutex<Option<(Instant, Instant)>>);
 
 impl StoreTimeout {
-    /// Whether to try again, and not to end the job without its outputs.
+    /// Whether to retry after this error. Otherwise the job ends without its outputs.
     pub fn should_retry(&self, job: &HarvestJob, error: &Error) -> bool {
         match error {
             error if error.needs_administrator() => {
@@ -29,9 +29,9 @@ impl StoreTimeout {
     }
 
     fn full_for(&self, now: Instant) -> Duration {
-        let mut spell = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let first = spell.filter(|&(_, last)| now < last + SILENCE).map_or(now, |(first, _)| first);
-        *spell = Some((first, now));
+        let mut period = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let first = period.filter(|&(_, last)| now < last + RESET_AFTER).map_or(now, |(first, _)| first);
+        *period = Some((first, now));
         now - first
     }
 }

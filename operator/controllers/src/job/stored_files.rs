@@ -1,4 +1,4 @@
-//! What the store holds of a job, brought up to date before its next status is decided.
+//! Reads and updates a job's files in the store, before its next status is decided.
 
 use gleaner_common::{
     clock,
@@ -20,15 +20,15 @@ use super::{
     progress::Progress, restore,
 };
 
-/// A slow store must not keep a running job's status from following its desktops.
-const GLANCE: std::time::Duration = std::time::Duration::from_millis(500);
+/// How long to wait for a running job's checkpoint status. A slow store must not delay the rest of the job's status.
+const READ_TIMEOUT: std::time::Duration = std::time::Duration::from_millis(500);
 const DAMAGED: &str = "a host's part of them is damaged";
 
 #[derive(Debug, Default)]
 pub struct StoredFiles {
     pub files: FilesStatus,
     pub blocker: Option<Blocker>,
-    /// Whether the jobs that it comes after have just been found to have ended.
+    /// Whether this pass is the first to find that all jobs in `after` have ended as required.
     pub is_eligible: bool,
 }
 
@@ -47,13 +47,14 @@ pub fn amount(files: usize, bytes: u64) -> Amount {
     }
 }
 
-/// Where its outputs go, in order of preference: where it asks, a folder of its own, and beside a file that is in the way of that.
+/// Returns the candidate folders for the job's outputs, in order of preference: the requested folder, the job's default folder,
+/// and a top-level folder in case a file blocks the default path.
 pub fn folders(job: &HarvestJob) -> Result<[Name; 3], TreeError> {
     let own =
         Name::new(job_names::attempt_id(job).as_ref().map(job_names::outputs).unwrap_or_default())?;
     let asked = job.spec.files.outputs.as_ref().and_then(|outputs| outputs.to.as_ref());
-    let key_beside = own.last_part();
-    Ok([asked.map_or(Ok(own.clone()), Name::new)?, own, key_beside])
+    let top_level = own.last_part();
+    Ok([asked.map_or(Ok(own.clone()), Name::new)?, own, top_level])
 }
 
 fn uses_the_store(job: &HarvestJob) -> bool {
@@ -65,7 +66,8 @@ fn uses_the_store(job: &HarvestJob) -> bool {
 }
 
 impl JobController {
-    /// An attempt that is over by the job's own doing has its outputs delivered first, and its end says what came of that.
+    /// Checks the job's dependencies, and returns the state of its files. If the attempt has succeeded or failed, its outputs are
+    /// delivered first, and the result is added to the `End` in `progress`.
     pub(super) async fn update_stored_files(
         &self,
         job: &HarvestJob,
@@ -92,36 +94,36 @@ impl JobController {
         let (namespace, uid) = (job.namespace().unwrap_or_default(), job.uid().unwrap_or_default());
         match progress {
             None => {
-                stored_files.blocker = self.gather(job, &mut stored_files.files).await.err();
+                stored_files.blocker = self.prepare_next_attempt(job, &mut stored_files.files).await.err();
                 stored_files.files.waits_for_store = matches!(
                     stored_files.blocker,
                     Some(Blocker::Unavailable { .. } | Blocker::OverQuota { .. })
                 );
             }
             Some(Progress::Over(end @ (End::Succeeded { .. } | End::Failed { .. }))) => {
-                let space = match self.files.space(&namespace).await {
+                let namespace_store = match self.files.space(&namespace).await {
                     Err(error) if !self.store_timeout.should_retry(job, &error) => {
-                        end.lose_outputs(&quote(&error.to_string()));
+                        end.mark_outputs_lost(&quote(&error.to_string()));
                         return Ok(stored_files);
                     }
-                    space => space?,
+                    namespace_store => namespace_store?,
                 };
-                conclude(&space, &self.store_timeout, job, end, &mut stored_files.files).await?;
+                deliver_at_end(&namespace_store, &self.store_timeout, job, end, &mut stored_files.files).await?;
                 if !job.spec.cancel {
-                    restore::fall_back(&space, &uid, just_restored, end).await?;
+                    restore::fall_back(&namespace_store, &uid, just_restored, end).await?;
                 }
-                stored_files.files.checkpoint = checkpoint_status(&space, job).await;
+                stored_files.files.checkpoint = checkpoint_status(&namespace_store, job).await;
             }
             Some(Progress::Finishing { .. }) => {}
             Some(_) if job.spec.cancel => match self.files.space(&namespace).await {
                 Err(Error::DamagedObject(_)) => {}
-                space => deliver_after_cancel(&*space?, job, &mut stored_files.files).await?,
+                namespace_store => deliver_after_cancel(&*namespace_store?, job, &mut stored_files.files).await?,
             },
-            // The pods of one attempt are all made for the same checkpoint.
+            // The checkpoint must not change during a start, because all pods of an attempt must restore the same checkpoint.
             Some(_) if job.phase() == JobPhase::Starting => {}
             Some(_) => {
-                if let Some(space) = self.files.loaded(&namespace)
-                    && let Ok(saved) = timeout(GLANCE, checkpoint_status(&space, job)).await
+                if let Some(namespace_store) = self.files.loaded(&namespace)
+                    && let Ok(saved) = timeout(READ_TIMEOUT, checkpoint_status(&namespace_store, job)).await
                 {
                     stored_files.files.checkpoint = saved;
                 }
@@ -130,42 +132,43 @@ impl JobController {
         Ok(stored_files)
     }
 
-    /// What a job needs for its next attempt.
-    async fn gather(&self, job: &HarvestJob, files: &mut FilesStatus) -> Result<(), Blocker> {
-        let space = self.files.space(&job.namespace().unwrap_or_default()).await?;
-        files.checkpoint = checkpoint_status(&space, job).await;
+    /// Finds the checkpoint and the inputs for the job's next attempt, and checks a new job's quota. For a cancelled job,
+    /// delivers the outputs instead.
+    async fn prepare_next_attempt(&self, job: &HarvestJob, files: &mut FilesStatus) -> Result<(), Blocker> {
+        let namespace_store = self.files.space(&job.namespace().unwrap_or_default()).await?;
+        files.checkpoint = checkpoint_status(&namespace_store, job).await;
         if job.spec.cancel {
-            return Ok(deliver_after_cancel(&space, job, files).await?);
+            return Ok(deliver_after_cancel(&namespace_store, job, files).await?);
         }
         files.inputs = None;
         inputs::check_paths(job)?;
         if !job.spec.files.inputs.is_empty() {
-            files.inputs = Some(inputs::secure(&self.informers, &space, job).await?);
+            files.inputs = Some(inputs::snapshot(&self.informers, &namespace_store, job).await?);
         }
         let is_new = job.status.as_ref().is_none_or(|status| status.attempts == 0);
-        if is_new && space.overdraft() > 0 {
-            return Err(Blocker::OverQuota { by: size(space.overdraft()) });
+        if is_new && namespace_store.overdraft() > 0 {
+            return Err(Blocker::OverQuota { by: size(namespace_store.overdraft()) });
         }
         Ok(())
     }
 
-    /// Frees at once what the janitor otherwise would.
+    /// Removes the artifacts that the job no longer needs, without waiting for the janitor.
     pub(super) async fn remove_unneeded(&self, job: &HarvestJob) {
         if uses_the_store(job)
-            && let Ok(space) = self.files.space(&job.namespace().unwrap_or_default()).await
+            && let Ok(namespace_store) = self.files.space(&job.namespace().unwrap_or_default()).await
         {
-            space.remove_unneeded(&job.uid().unwrap_or_default(), stage(job)).await.ok();
+            namespace_store.remove_unneeded(&job.uid().unwrap_or_default(), stage(job)).await.ok();
         }
     }
 }
 
 /// The checkpoint that the next attempt would get.
-async fn checkpoint_status(space: &NamespaceStore, job: &HarvestJob) -> Option<CheckpointStatus> {
+async fn checkpoint_status(namespace_store: &NamespaceStore, job: &HarvestJob) -> Option<CheckpointStatus> {
     job.spec.files.checkpoint.as_ref()?;
     let uid = job.uid().unwrap_or_default();
     let StoredCheckpoint { round, hosts, work, time, files, bytes, unfinished_file, .. } =
-        space.checkpoint_to_restore(&uid).await?;
-    let passed_over = space
+        namespace_store.checkpoint_to_restore(&uid).await?;
+    let passed_over = namespace_store
         .newest_checkpoint(&uid)
         .await
         .filter(|it| !it.is_rejected)
@@ -193,49 +196,50 @@ async fn checkpoint_status(space: &NamespaceStore, job: &HarvestJob) -> Option<C
     })
 }
 
-async fn conclude(
-    space: &NamespaceStore,
+async fn deliver_at_end(
+    namespace_store: &NamespaceStore,
     store_timeout: &StoreTimeout,
     job: &HarvestJob,
     end: &mut End,
     files: &mut FilesStatus,
 ) -> Result<(), Error> {
     let hosts = job.status.as_ref().map_or(0, |status| status.host_names.len());
-    match deliver(space, job, matches!(end, End::Succeeded { .. })).await {
+    match deliver(namespace_store, job, matches!(end, End::Succeeded { .. })).await {
         Err(error) if store_timeout.should_retry(job, &error) => return Err(error),
-        Err(error) => end.lose_outputs(&quote(&error.to_string())),
+        Err(error) => end.mark_outputs_lost(&quote(&error.to_string())),
         Ok(None)
             if job.spec.files.kept_outputs().is_some() && matches!(end, End::Succeeded { .. }) =>
         {
-            end.lose_outputs(DAMAGED);
+            end.mark_outputs_lost(DAMAGED);
         }
         Ok(None) => {}
         Ok(Some(delivery)) => {
             if delivery.hosts < hosts && matches!(end, End::Succeeded { .. }) {
-                end.lose_outputs(DAMAGED);
+                end.mark_outputs_lost(DAMAGED);
             }
             if !delivery.left_out.is_empty() {
-                end.lose_outputs(&quote(&delivery.left_out.to_string()));
+                end.mark_outputs_lost(&quote(&delivery.left_out.to_string()));
             }
             record(Some(&delivery), files);
             // Do not mention outputs if the job asked for none and wrote none.
             if delivery.files == 0 && job.spec.files.outputs.is_none() {
                 return Ok(());
             }
-            end.note(&words(&delivery, hosts));
+            end.note(&describe_delivery(&delivery, hosts));
         }
     }
     Ok(())
 }
 
-/// Delivers what a cancelled job's hosts have handed in, or else what its checkpoint has of its outputs.
+/// Delivers the outputs that a cancelled job's hosts have uploaded. If there are none, takes the output files from the job's
+/// checkpoint.
 async fn deliver_after_cancel(
-    space: &NamespaceStore,
+    namespace_store: &NamespaceStore,
     job: &HarvestJob,
     files: &mut FilesStatus,
 ) -> Result<(), Error> {
     let delivered = async {
-        let delivery = deliver(space, job, false).await?;
+        let delivery = deliver(namespace_store, job, false).await?;
         let chooser =
             job.spec.files.kept_outputs().and_then(|it| Chooser::new(&it.paths, &it.exclude).ok());
         let attempt =
@@ -243,8 +247,8 @@ async fn deliver_after_cancel(
         let Some((chooser, attempt)) = chooser.zip(attempt) else {
             return Ok(delivery);
         };
-        space.salvage(&attempt.job_uid, attempt.serial, |name| chooser.takes(name, true)).await?;
-        deliver(space, job, false).await
+        namespace_store.salvage(&attempt.job_uid, attempt.serial, |name| chooser.takes(name, true)).await?;
+        deliver(namespace_store, job, false).await
     };
     match delivered.await {
         Err(error @ Error::Unavailable(_)) => return Err(error),
@@ -254,7 +258,7 @@ async fn deliver_after_cancel(
 }
 
 async fn deliver(
-    space: &NamespaceStore,
+    namespace_store: &NamespaceStore,
     job: &HarvestJob,
     has_succeeded: bool,
 ) -> Result<Option<Delivery>, Error> {
@@ -263,7 +267,7 @@ async fn deliver(
     else {
         return Ok(None);
     };
-    space.deliver(&attempt.job_uid, (attempt.serial, has_succeeded), &folders(job)?).await
+    namespace_store.deliver(&attempt.job_uid, (attempt.serial, has_succeeded), &folders(job)?).await
 }
 
 fn record(delivery: Option<&Delivery>, files: &mut FilesStatus) {
@@ -273,7 +277,7 @@ fn record(delivery: Option<&Delivery>, files: &mut FilesStatus) {
     }
 }
 
-fn words(
+fn describe_delivery(
     Delivery { folder, files, hosts: handed_in, contested, obstacle, .. }: &Delivery,
     hosts: usize,
 ) -> String {

@@ -1,4 +1,4 @@
-//! Which jobs a change in the cluster concerns.
+//! Maps each change in the cluster to the jobs that must be reconciled.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -20,7 +20,7 @@ use super::dependencies;
 
 type JobKey = ObjectRef<HarvestJob>;
 
-enum News {
+enum Trigger {
     Job(Arc<HarvestJob>),
     Claim(Arc<VirtualCluster>),
     Pod(Arc<JobPod>),
@@ -28,102 +28,103 @@ enum News {
     Anything,
 }
 
-/// Every job once, and then each job whenever something of its own changes.
+/// Yields every job once, and then a job whenever it, its VirtualCluster, its pods, its hosts or its dependencies change.
 pub fn changed_jobs(informers: &Arc<Informers>) -> impl Stream<Item = JobKey> + use<> {
     let changes = stream::select_all([
-        news(&informers.jobs, News::Job),
-        news(&informers.clusters, News::Claim),
-        news(&informers.job_pods, News::Pod),
-        news(&informers.hosts, News::Host),
+        triggers_of(&informers.jobs, Trigger::Job),
+        triggers_of(&informers.clusters, Trigger::Claim),
+        triggers_of(&informers.job_pods, Trigger::Pod),
+        triggers_of(&informers.hosts, Trigger::Host),
     ]);
     let (informers, mut index) = (informers.clone(), Index::default());
-    let all = stream::iter([News::Anything]).chain(changes);
-    all.flat_map(move |news| stream::iter(index.concerned(&informers, news)))
+    let all = stream::iter([Trigger::Anything]).chain(changes);
+    all.flat_map(move |trigger| stream::iter(index.affected_jobs(&informers, trigger)))
 }
 
-fn news<K: Kind>(cache: &Cache<K>, one: fn(Arc<K>) -> News) -> stream::BoxStream<'static, News> {
-    let news = move |change| match change {
+fn triggers_of<K: Kind>(cache: &Cache<K>, one: fn(Arc<K>) -> Trigger) -> stream::BoxStream<'static, Trigger> {
+    let trigger = move |change| match change {
         Change::One(object) => one(object),
-        Change::All => News::Anything,
+        Change::All => Trigger::Anything,
     };
-    cache.changes().map(news).boxed()
+    cache.changes().map(trigger).boxed()
 }
 
-/// It may lag behind a job, whose own news is then still to come.
+/// Finds jobs by the jobs that they depend on and by their hosts. An entry may be out of date, but then the job's own change is
+/// still to come and triggers it anyway.
 #[derive(Default)]
 struct Index {
-    awaited: Interests<JobKey>,
-    hosts: Interests<String>,
+    awaited: JobIndex<JobKey>,
+    hosts: JobIndex<String>,
 }
 
 impl Index {
-    fn concerned(&mut self, informers: &Informers, news: News) -> Vec<JobKey> {
-        match news {
-            News::Job(job) => {
+    fn affected_jobs(&mut self, informers: &Informers, trigger: Trigger) -> Vec<JobKey> {
+        match trigger {
+            Trigger::Job(job) => {
                 let key = key_beside(&*job, &job.name_any());
                 let present = informers.job(&key);
-                self.note(&key, present.as_deref());
-                // One that has just come may be missed, or close a cycle.
-                let has_news = job.phase().is_final() || present.is_none() || job.status.is_none();
-                let mut keys = if has_news { self.awaited.jobs_for(&key) } else { Vec::new() };
+                self.update(&key, present.as_deref());
+                // A new job may be a dependency that was missing, or may complete a cycle.
+                let affects_dependents = job.phase().is_final() || present.is_none() || job.status.is_none();
+                let mut keys = if affects_dependents { self.awaited.jobs_for(&key) } else { Vec::new() };
                 keys.push(key);
                 keys
             }
-            News::Claim(claim) => vec![key_beside(&*claim, &claim.name_any())],
-            News::Pod(pod) => {
+            Trigger::Claim(claim) => vec![key_beside(&*claim, &claim.name_any())],
+            Trigger::Pod(pod) => {
                 pod.owner_references().iter().map(|it| key_beside(&*pod, &it.name)).collect()
             }
-            News::Host(host) => self.hosts.jobs_for(&host.name_any()),
-            News::Anything => {
+            Trigger::Host(host) => self.hosts.jobs_for(&host.name_any()),
+            Trigger::Anything => {
                 *self = Self::default();
-                let noted = |job: Arc<HarvestJob>| {
+                let indexed = |job: Arc<HarvestJob>| {
                     let key = key_beside(&*job, &job.name_any());
-                    self.note(&key, Some(&job));
+                    self.update(&key, Some(&job));
                     key
                 };
-                informers.jobs.all().into_iter().map(noted).collect()
+                informers.jobs.all().into_iter().map(indexed).collect()
             }
         }
     }
 
-    fn note(&mut self, key: &JobKey, job: Option<&HarvestJob>) {
+    fn update(&mut self, key: &JobKey, job: Option<&HarvestJob>) {
         let awaited =
-            job.iter().flat_map(|&job| dependencies::named_by(job).map(|it| key_beside(job, it)));
+            job.iter().flat_map(|&job| dependencies::referenced_jobs(job).map(|it| key_beside(job, it)));
         self.awaited.set(key, awaited.collect());
         let attempt = job.and_then(HarvestJob::live_attempt);
         self.hosts.set(key, attempt.map(|it| it.host_names.clone()).unwrap_or_default());
     }
 }
 
-/// Which jobs have an interest in which things.
-struct Interests<T> {
+/// A two-way index between jobs and the targets that they refer to.
+struct JobIndex<T> {
     by_job: HashMap<JobKey, Vec<T>>,
-    by_thing: HashMap<T, HashSet<Arc<JobKey>>>,
+    by_target: HashMap<T, HashSet<Arc<JobKey>>>,
 }
 
-impl<T> Default for Interests<T> {
+impl<T> Default for JobIndex<T> {
     fn default() -> Self {
-        Self { by_job: HashMap::new(), by_thing: HashMap::new() }
+        Self { by_job: HashMap::new(), by_target: HashMap::new() }
     }
 }
 
-impl<T: Clone + Eq + Hash> Interests<T> {
-    fn jobs_for(&self, thing: &T) -> Vec<JobKey> {
-        self.by_thing.get(thing).into_iter().flatten().map(|job| (**job).clone()).collect()
+impl<T: Clone + Eq + Hash> JobIndex<T> {
+    fn jobs_for(&self, target: &T) -> Vec<JobKey> {
+        self.by_target.get(target).into_iter().flatten().map(|job| (**job).clone()).collect()
     }
 
-    fn set(&mut self, job: &JobKey, things: Vec<T>) {
-        for thing in self.by_job.remove(job).into_iter().flatten() {
-            if self.by_thing.get_mut(&thing).is_some_and(|jobs| jobs.remove(job) && jobs.is_empty())
+    fn set(&mut self, job: &JobKey, targets: Vec<T>) {
+        for target in self.by_job.remove(job).into_iter().flatten() {
+            if self.by_target.get_mut(&target).is_some_and(|jobs| jobs.remove(job) && jobs.is_empty())
             {
-                self.by_thing.remove(&thing);
+                self.by_target.remove(&target);
             }
         }
         let shared = Arc::new(job.clone());
-        for thing in &things {
-            self.by_thing.entry(thing.clone()).or_default().insert(shared.clone());
+        for target in &targets {
+            self.by_target.entry(target.clone()).or_default().insert(shared.clone());
         }
-        self.by_job.extend((!things.is_empty()).then(|| (job.clone(), things)));
+        self.by_job.extend((!targets.is_empty()).then(|| (job.clone(), targets)));
     }
 }
 
@@ -133,7 +134,7 @@ mod tests {
 
     #[test]
     fn a_job_has_only_its_latest_interests_and_none_is_kept_after_it() {
-        let (mut hosts, [one, two]) = (Interests::default(), ["one", "two"].map(JobKey::new));
+        let (mut hosts, [one, two]) = (JobIndex::default(), ["one", "two"].map(JobKey::new));
         hosts.set(&one, vec!["a", "b", "b"]);
         hosts.set(&two, vec!["b"]);
         hosts.set(&one, vec!["c"]);
@@ -143,6 +144,6 @@ mod tests {
         );
         hosts.set(&one, vec![]);
         hosts.set(&two, vec![]);
-        assert!(hosts.by_job.is_empty() && hosts.by_thing.is_empty());
+        assert!(hosts.by_job.is_empty() && hosts.by_target.is_empty());
     }
 }

@@ -1,4 +1,4 @@
-//! The end of an attempt of which every host has reported its own.
+//! Decides how an attempt has ended, once every host has reported its end.
 
 use gleaner_broker::GangStatus;
 use gleaner_common::wording::quote;
@@ -8,7 +8,7 @@ use gleaner_protocol::{
     duties::Author,
 };
 
-use super::{Host, NEWS_DELAY};
+use super::{Host, AGENT_REPORT_DELAY};
 use crate::job::ending::End;
 
 pub(super) fn concluded(
@@ -23,7 +23,7 @@ pub(super) fn concluded(
             .zip(&endings)
             .flat_map(|(host, ending)| ending.setbacks.iter().map(|it| (host.name, it)))
     };
-    let starved = endings.iter().position(|ending| ending.out_of_memory);
+    let oom_index = endings.iter().position(|ending| ending.out_of_memory);
     let mut end = match (
         &endings.first()?.outcome,
         setbacks().find_map(|(host, it)| before_the_command(host, it)),
@@ -37,21 +37,21 @@ pub(super) fn concluded(
             ));
         }
         (Some(outcome), _) => {
-            if let Some(index) = starved {
-                // Its agent knows whether it was the job or the desktop that ran out.
+            if let Some(index) = oom_index {
+                // Wait for the host's agent, which knows whether the job or the whole desktop ran out of memory.
                 let taken_back = hosts[index].taken_back(true);
-                if taken_back.is_some() || gang_status.ending_for < Some(NEWS_DELAY) {
+                if taken_back.is_some() || gang_status.ending_for < Some(AGENT_REPORT_DELAY) {
                     return taken_back;
                 }
             }
-            End::of_command(spec, outcome, starved.map(|index| hosts[index].name))
+            End::of_command(spec, outcome, oom_index.map(|index| hosts[index].name))
         }
     };
-    // One host's word on each kind is enough.
-    let mut told = Vec::new();
+    // Each kind of setback is reported for the first host only.
+    let mut reported_kinds = Vec::new();
     for (host, setback) in setbacks() {
-        if !told.contains(&std::mem::discriminant(setback)) {
-            told.push(std::mem::discriminant(setback));
+        if !reported_kinds.contains(&std::mem::discriminant(setback)) {
+            reported_kinds.push(std::mem::discriminant(setback));
             after_the_command(host, setback, &mut end);
         }
     }
@@ -84,11 +84,11 @@ fn before_the_command(host: &str, setback: &Setback) -> Option<End> {
             }
         }
         Setback::Prepare(failure @ ScriptFailure { author: Author::Administrator, .. }) => {
-            let message = script_words("prepare", host, failure);
+            let message = describe_script_failure("prepare", host, failure);
             End::Refused { reason: "HostRefused", message, hosts: vec![host.to_owned()] }
         }
         Setback::Prepare(failure) => {
-            End::failed("PrepareFailed", script_words("prepare", host, failure))
+            End::failed("PrepareFailed", describe_script_failure("prepare", host, failure))
         }
         Setback::Cleanup(_) | Setback::OutputsNotStored { .. } | Setback::LeftOut { .. } => {
             return None;
@@ -98,9 +98,9 @@ fn before_the_command(host: &str, setback: &Setback) -> Option<End> {
 
 fn after_the_command(host: &str, setback: &Setback, end: &mut End) {
     match setback {
-        Setback::Cleanup(failure) => end.note(&script_words("cleanup", host, failure)),
+        Setback::Cleanup(failure) => end.note(&describe_script_failure("cleanup", host, failure)),
         Setback::OutputsNotStored { cause } => {
-            end.lose_outputs(&format!("on {host}, {}", quote(cause)));
+            end.mark_outputs_lost(&format!("on {host}, {}", quote(cause)));
         }
         Setback::LeftOut { count, cause } => {
             end.note(&format!(
@@ -115,7 +115,7 @@ fn after_the_command(host: &str, setback: &Setback, end: &mut End) {
     }
 }
 
-pub fn script_words(
+pub fn describe_script_failure(
     step: &str,
     host: &str,
     ScriptFailure { author, outcome, last_words }: &ScriptFailure,

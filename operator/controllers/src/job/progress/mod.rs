@@ -1,8 +1,7 @@
-//! How an attempt is going, judged from what its desktops, pods and launchers say.
+//! Judges an attempt's progress from the state of its desktops, pods and launchers.
 //!
-//! A vacated pod looks like any crash, and `mpirun` may fail, or a script even
-//! succeed, before the news of a login arrives. So the command's outcome counts
-//! only when every launcher has lived to report its end.
+//! A vacated pod looks like any crash, and `mpirun` may fail, or a script even succeed, before the news of a login arrives. So
+//! the command's outcome counts only when every launcher has lived to report its end.
 
 mod conclusion;
 mod start;
@@ -12,7 +11,7 @@ mod tests;
 use std::time::Duration;
 
 use conclusion::concluded;
-pub use conclusion::script_words;
+pub use conclusion::describe_script_failure;
 use gleaner_broker::{Absent, GangStatus, LauncherStatus};
 use gleaner_common::wording::{list, quote};
 use gleaner_crds::{
@@ -29,17 +28,17 @@ pub use start::{Rejection, Start};
 
 use super::{desktop::Desktop, ending::End};
 
-/// How long after a launcher's death its desktop has to say that somebody came.
-const NEWS_DELAY: Duration = Duration::from_secs(3);
-/// How long the kubelet has to say why a launcher hung up.
+/// How long to wait after a launcher's death for its desktop's agent to report that a user has returned.
+const AGENT_REPORT_DELAY: Duration = Duration::from_secs(3);
+/// How long the kubelet has to report why a launcher closed its connection.
 const HANG_UP_LIMIT: Duration = Duration::from_secs(20);
-/// How long launchers have to find a new operator.
-const UNHEARD_LIMIT: Duration = Duration::from_secs(45);
-/// How long every host has to report its end, once one has.
-const ROLL_CALL_LIMIT: Duration = Duration::from_secs(30);
+/// How long launchers have to connect to a new operator.
+const RECONNECT_LIMIT: Duration = Duration::from_secs(45);
+/// How long the other hosts have to report their end after the first host has.
+const END_REPORT_LIMIT: Duration = Duration::from_secs(30);
 /// After this, the status says that the hosts are finishing.
 const SLOW_FINISH: Duration = Duration::from_secs(5);
-/// How long a pause may outlast the limits that agents and launchers keep for themselves.
+/// How long a pause may exceed the limits that agents and launchers enforce themselves.
 const PAUSE_MARGIN: Duration = Duration::from_secs(30);
 
 #[derive(Debug, PartialEq, Eq)]
@@ -50,26 +49,27 @@ pub enum Progress {
         reason: &'static str,
         message: String,
     },
-    /// The start is held up, and the attempt will end like this unless that passes.
+    /// The start is blocked. The attempt will end in this way unless the obstacle clears.
     Obstructed(End),
     /// The command can start.
     Ready,
-    /// The job stands still on all of its hosts, and is given up if that lasts past `limit`.
+    /// The job is paused on all of its hosts. The attempt is interrupted if the pause lasts for `limit`.
     Paused {
         message: String,
         limit: Duration,
     },
-    /// It runs, but its last checkpoint has failed.
+    /// The job is running, but its last checkpoint has failed.
     Unsaved {
         message: String,
     },
-    /// The hosts are to end, and some have yet to clean up or to store their outputs.
+    /// The attempt is ending, and some hosts have yet to clean up or to store their outputs.
     Finishing {
         is_slow: bool,
     },
     Over(End),
 }
 
+/// What is known of one host of an attempt.
 pub struct Host<'a> {
     pub name: &'a str,
     pub desktop: Desktop,
@@ -78,14 +78,15 @@ pub struct Host<'a> {
     pub launcher: &'a LauncherStatus,
 }
 
-/// `start` is there until the command has been told to run. `has_last_steps` says whether hosts have work to do after it.
+/// Returns the attempt's progress. `start` is `Some` until the command has been told to run. `has_last_steps` says whether the
+/// hosts have work to do after the command.
 pub fn judge(
     spec: &HarvestJobSpec,
     (start, has_last_steps): (Option<&Start>, bool),
     hosts: &[Host<'_>],
     gang_status: &GangStatus,
 ) -> Progress {
-    // What befalls a host after it has reported its end is of no consequence.
+    // What happens to a host after it has reported its end does not matter.
     let unfinished = || hosts.iter().filter(|host| host.ending().is_none());
     let finishing = Progress::Finishing { is_slow: gang_status.ending_for >= Some(SLOW_FINISH) };
     if let Some(end) = unfinished().find_map(|host| host.taken_back(start.is_none())) {
@@ -126,13 +127,15 @@ impl Host<'_> {
         if let Some(Stage::Ended(ending)) = &self.launcher.stage { Some(ending) } else { None }
     }
 
-    /// A script has a limit of its own, and an upload has the grant's.
+    /// Whether the host is late in reporting its end. A host that is finishing is never late, because its script has a timeout
+    /// and its upload is limited by the grant.
     fn is_overdue(&self, gang_status: &GangStatus) -> bool {
-        gang_status.ending_for >= Some(ROLL_CALL_LIMIT)
+        gang_status.ending_for >= Some(END_REPORT_LIMIT)
             && self.launcher.stage != Some(Stage::Finishing)
     }
 
-    /// A desktop that is not idle may let a job run on, but none starts there.
+    /// Returns an interruption if the desktop is no longer available. A desktop that is not idle may let a running job continue,
+    /// but no job may start there.
     fn taken_back(&self, running: bool) -> Option<End> {
         let (reason, message) = match self.desktop {
             Desktop::Lent | Desktop::Offline => return None,
@@ -155,7 +158,7 @@ impl Host<'_> {
     fn over_its_limits(&self, spec: &HarvestJobSpec) -> Option<End> {
         match &self.pod {
             PodState::OutOfMemory
-                if self.launcher.absent.is_some_and(|(_, ago)| ago >= NEWS_DELAY) =>
+                if self.launcher.absent.is_some_and(|(_, ago)| ago >= AGENT_REPORT_DELAY) =>
             {
                 Some(End::out_of_memory(spec, self.name, None))
             }
@@ -167,33 +170,33 @@ impl Host<'_> {
         }
     }
 
-    /// A job cannot kill its own launcher, so the loss of one is never its failure.
+    /// Returns an end if the host's launcher or pod is lost. A job cannot kill its launcher, so this is never the job's failure.
     fn lost(&self, running: bool, gang_status: &GangStatus) -> Option<End> {
         let (why, absent_for) = self.launcher.absent.unzip();
         let is_gone_for = |limit| absent_for >= Some(limit);
         let is_deleted =
             self.pod == PodState::Leaving || (self.pod == PodState::Missing && running);
         let cause = match (&self.pod, why) {
-            // Its user can do that, so it must not pass for a desktop's fault.
+            // The job's user can delete a pod, so a deletion must not count as the desktop's fault.
             _ if is_deleted && self.desktop != Desktop::Offline => {
                 let message = format!("Its pod on {} was deleted.", self.name);
                 return Some(End::Interrupted { reason: "PodDeleted", message });
             }
             _ if is_deleted => "its pod was deleted",
-            (PodState::Ended(cause), _) if is_gone_for(NEWS_DELAY) => {
+            (PodState::Ended(cause), _) if is_gone_for(AGENT_REPORT_DELAY) => {
                 return Some(if running {
                     End::lost(self.name, cause)
                 } else {
                     End::refused(self.name, cause)
                 });
             }
-            // A running launcher may be well, and on its way to a restarted operator.
+            // An offline desktop ends only a start. A running launcher may be healthy, and reconnecting to a restarted operator.
             (_, Some(_)) if self.desktop == Desktop::Offline && !running => "it is offline",
-            (_, Some(Absent::Silent)) if is_gone_for(NEWS_DELAY) => "it stopped answering",
+            (_, Some(Absent::Silent)) if is_gone_for(AGENT_REPORT_DELAY) => "it stopped answering",
             (_, Some(Absent::HungUp)) if is_gone_for(HANG_UP_LIMIT) => "its launcher hung up",
             // A frozen launcher can neither call a new operator nor report its end.
             (_, None | Some(Absent::Unheard)) if self.desktop == Desktop::Pausing => return None,
-            (_, Some(Absent::Unheard)) if running && is_gone_for(UNHEARD_LIMIT) => {
+            (_, Some(Absent::Unheard)) if running && is_gone_for(RECONNECT_LIMIT) => {
                 "its launcher did not come back"
             }
             (_, None) if self.is_overdue(gang_status) => "it did not report its end",

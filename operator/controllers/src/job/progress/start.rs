@@ -7,14 +7,14 @@ use gleaner_common::wording::{list, quote};
 use gleaner_informers::pod_state::{Obstacle, PodState};
 use gleaner_protocol::broker::Stage;
 
-use super::{Host, NEWS_DELAY, Progress};
+use super::{Host, AGENT_REPORT_DELAY, Progress};
 use crate::job::ending::End;
 
-/// How long an obstacle has to pass. The kubelet pulls again after 10 s.
+/// How long an obstacle may last before the attempt ends. The kubelet retries an image pull after 10 s.
 const OBSTACLE_LIMIT: Duration = Duration::from_secs(15);
-/// How long a kubelet has to take up its pod.
+/// How long a kubelet has to acknowledge its pod.
 const CLAIM_LIMIT: Duration = Duration::from_secs(30);
-/// How long it has to get through the init container, which needs no download.
+/// How long a kubelet has to set up the pod and run the init container, which needs no download.
 const SANDBOX_LIMIT: Duration = Duration::from_mins(3);
 /// After this, the status says which hosts a start is waiting for.
 const SLOW_START: Duration = Duration::from_secs(15);
@@ -32,13 +32,13 @@ pub struct Start {
 
 pub struct Rejection {
     pub message: String,
-    /// A quota frees up and a webhook comes back, but an invalid pod stays so.
-    pub may_pass: bool,
+    /// Whether a retry may succeed. That holds for an exceeded quota or an unavailable webhook, but not for an invalid pod.
+    pub is_transient: bool,
 }
 
 pub(super) fn judge(start: &Start, hosts: &[Host<'_>], gang_status: &GangStatus) -> Progress {
     match obstacle(start, hosts) {
-        Some((end, store_timeout)) if gang_status.obstructed_for >= store_timeout => {
+        Some((end, limit)) if gang_status.obstructed_for >= limit => {
             Progress::Over(end)
         }
         Some((end, _)) => Progress::Obstructed(end),
@@ -46,12 +46,12 @@ pub(super) fn judge(start: &Start, hosts: &[Host<'_>], gang_status: &GangStatus)
     }
 }
 
-/// How the attempt will end if nothing changes, and after how long.
+/// Returns how the attempt will end if nothing changes, and after how long.
 fn obstacle(start: &Start, hosts: &[Host<'_>]) -> Option<(End, Duration)> {
-    if let Some(Rejection { message, may_pass }) = &start.rejection {
+    if let Some(Rejection { message, is_transient }) = &start.rejection {
         let (reason, message) =
             ("PodRefused", format!("Its pods were refused: {}.", quote(message)));
-        return Some(if *may_pass {
+        return Some(if *is_transient {
             (End::Refused { reason, message, hosts: Vec::new() }, OBSTACLE_LIMIT)
         } else {
             (End::failed(reason, message), Duration::ZERO)
@@ -60,16 +60,16 @@ fn obstacle(start: &Start, hosts: &[Host<'_>]) -> Option<(End, Duration)> {
     hosts.iter().find_map(|host| cut_off(host).or_else(|| blocked(start, host, hosts)))
 }
 
-/// The fault may lie at either end, and may be a login of which no news has come yet.
+/// Handles a host that cannot reach a peer. Either host may be at fault, or the cause may be a login that is not yet reported.
 fn cut_off(host: &Host<'_>) -> Option<(End, Duration)> {
     let Some(Stage::CutOff { peer, cause }) = &host.launcher.stage else { return None };
     let message = format!("{} cannot reach {}: {}.", host.name, quote(peer), quote(cause));
     let hosts = vec![host.name.to_owned(), peer.clone()];
-    Some((End::Refused { reason: "HostsCutOff", message, hosts }, NEWS_DELAY))
+    Some((End::Refused { reason: "HostsCutOff", message, hosts }, AGENT_REPORT_DELAY))
 }
 
-/// A container that cannot be made is the job's fault only when no host can make
-/// it. If it has only one host, a second attempt must bear that out.
+/// Handles a container that cannot be created. That is the job's fault only if it happens on every host. For a job with one host,
+/// a second attempt must confirm an error that could be transient.
 fn blocked(start: &Start, host: &Host<'_>, hosts: &[Host<'_>]) -> Option<(End, Duration)> {
     let PodState::Blocked { obstacle, message, for_good } = &host.pod else { return None };
     let (reason, what) = match obstacle {

@@ -101,7 +101,7 @@ fn summarize(progress: Progress) -> String {
         Progress::Slow { .. } => "slow".into(),
         Progress::Unsaved { .. } => "unsaved".into(),
         Progress::Finishing { .. } => "finishing".into(),
-        Progress::Obstructed(end) => format!("obstructed: {}", end.words().0),
+        Progress::Obstructed(end) => format!("obstructed: {}", end.reason_and_message().0),
         Progress::Over(End::Succeeded { .. }) => "succeeded".into(),
         Progress::Over(End::Failed { reason, .. }) => format!("failed: {reason}"),
         Progress::Over(End::Interrupted { reason, .. }) => format!("interrupted: {reason}"),
@@ -282,8 +282,8 @@ fn both_ends_of_a_broken_path_are_suspected_once_a_login_is_ruled_out() {
 
 #[test]
 fn a_full_quota_costs_the_job_nothing_and_an_invalid_pod_fails_it() {
-    let rejected = |age, may_pass| {
-        let rejection = Some(Rejection { message: "no".into(), may_pass });
+    let rejected = |age, is_transient| {
+        let rejection = Some(Rejection { message: "no".into(), is_transient });
         let start = Some(Start { rejection, follows_refusal: false });
         Attempt { start, ..starting_for(age, [const { PodState::Missing }; 2]) }.verdict()
     };

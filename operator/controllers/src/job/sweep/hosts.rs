@@ -1,4 +1,4 @@
-//! A sweep's hosts. Each is an attempt of its own, and is judged like any other.
+//! Observes a sweep's hosts. Each host runs an attempt of its own, which is judged like any other attempt.
 
 use std::time::Duration;
 
@@ -19,82 +19,84 @@ use crate::job::{
     duties,
     ending::End,
     observation::Observation,
-    progress::{Progress, Start, script_words},
+    progress::{Progress, Start, describe_script_failure},
 };
 
-/// A host that has nothing to do is kept this long, for a retry or a second copy.
+/// An idle host is kept this long, in case a task needs a retry or a second copy.
 const SPARE_FOR: Duration = Duration::from_secs(10);
 const HOSTS_AT_ONCE: usize = 16;
 
+/// A sweep's attempt on one host.
 #[derive(Debug)]
 pub struct HostAttempt {
     pub host: String,
     pub serial: u32,
-    /// Whether it has been told to run tasks.
+    /// Whether the host has been told to run tasks.
     pub has_started: bool,
-    pub shift: HostAttemptState,
+    pub state: HostAttemptState,
     pub cleanup_failure: Option<String>,
 }
 
 #[derive(Debug)]
 pub enum HostAttemptState {
-    /// With the reason and the words for anything that is amiss.
-    On(Option<(&'static str, String)>),
-    /// With no end, it has simply been let go.
+    /// The attempt continues. Holds the reason and the message of a problem, if there is one.
+    Active(Option<(&'static str, String)>),
+    /// The attempt has ended. `None` means that the host was simply released.
     Over(Option<End>),
 }
 
 impl JobController {
-    /// Also gives the image that they run.
-    pub(super) async fn gang_status(
+    /// Returns the state of each of the sweep's attempts, and the pinned image that they run.
+    pub(super) async fn observe_hosts(
         &self,
         job: &HarvestJob,
         grant: Option<&Grant>,
-        standing: &DispatchStatus,
+        dispatch_status: &DispatchStatus,
     ) -> Result<(Vec<HostAttempt>, Option<String>), Error> {
         let (attempts, gangs) = (attempts(job), self.broker.gangs(&ObjectRef::from_obj(job)));
         let (is_closing, mut surplus) = (
-            lifecycle::is_closing(job, standing),
-            attempts.len().saturating_sub(standing.hosts_wanted),
+            lifecycle::is_closing(job, dispatch_status),
+            attempts.len().saturating_sub(dispatch_status.hosts_wanted),
         );
-        let (mut looks, mut image) = (Vec::new(), None);
+        let (mut observations, mut image) = (Vec::new(), None);
         for (attempt, gang) in attempts.iter().zip(&gangs) {
             let (host, serial) = (&attempt.hosts[0], attempt.id.serial);
-            let is_spare = standing.idle.get(&serial).is_some_and(|&idle| idle >= SPARE_FOR)
-                && (surplus > 0 || standing.spent.contains(host));
+            let is_spare = dispatch_status.idle.get(&serial).is_some_and(|&idle| idle >= SPARE_FOR)
+                && (surplus > 0 || dispatch_status.spent.contains(host));
             surplus -= usize::from(is_spare && surplus > 0);
             let is_drained = grant.is_some_and(|grant| grant.draining.contains(host))
-                && (standing.idle.contains_key(&serial)
-                    || !(gang.has_started() || standing.unheard.contains(&serial)));
+                && (dispatch_status.idle.contains_key(&serial)
+                    || !(gang.has_started() || dispatch_status.unheard.contains(&serial)));
             let is_dismissed =
-                is_closing || is_spare || is_drained || standing.set_aside.contains(host);
+                is_closing || is_spare || is_drained || dispatch_status.set_aside.contains(host);
             let is_held =
                 !job.spec.suspend && grant.is_some_and(|grant| grant.host_names.contains(host));
-            // It may be frozen, or on its way to this operator. Its pod is all that shows it to have started.
-            let pod = standing
+            // A launcher that has not reconnected may be frozen or still trying. Only its pod shows that it has started.
+            let pod = dispatch_status
                 .unheard
                 .contains(&serial)
                 .then(|| self.informers.job_pods.get(&attempt.pod_keys()[0]))
                 .flatten();
-            let is_presumed = pod.is_some_and(|pod| pod.state == PodState::Running);
-            looks.push(self.inspect(job, (attempt, gang), is_held, (is_dismissed, is_presumed)));
+            let is_presumed_started = pod.is_some_and(|pod| pod.state == PodState::Running);
+            observations.push(self.observe_host(job, (attempt, gang), is_held, (is_dismissed, is_presumed_started)));
         }
-        let mut posts = Vec::new();
-        for (post, pinned) in
-            stream::iter(looks).buffered(HOSTS_AT_ONCE).try_collect::<Vec<_>>().await?
+        let mut host_attempts = Vec::new();
+        for (host_attempt, pinned) in
+            stream::iter(observations).buffered(HOSTS_AT_ONCE).try_collect::<Vec<_>>().await?
         {
-            posts.push(post);
+            host_attempts.push(host_attempt);
             image = image.or(pinned);
         }
-        Ok((posts, image))
+        Ok((host_attempts, image))
     }
 
-    async fn inspect(
+    /// Returns the state of one host's attempt and its pinned image. Also tells the host to start or to end when that is due.
+    async fn observe_host(
         &self,
         job: &HarvestJob,
         (attempt, gang): (&Attempt<'_>, &Gang),
         is_held: bool,
-        (is_dismissed, is_presumed): (bool, bool),
+        (is_dismissed, is_presumed_started): (bool, bool),
     ) -> Result<(HostAttempt, Option<String>), Error> {
         let stage = gang.gang_status().launchers.pop().and_then(|launcher| launcher.stage);
         if matches!(
@@ -103,12 +105,12 @@ impl JobController {
         ) {
             gang.start();
         }
-        let has_started = gang.has_started() || (is_presumed && stage.is_none());
-        let post = |shift| HostAttempt {
+        let has_started = gang.has_started() || (is_presumed_started && stage.is_none());
+        let host_attempt = |state| HostAttempt {
             host: attempt.hosts[0].clone(),
             serial: attempt.id.serial,
             has_started,
-            shift,
+            state,
             cleanup_failure: stage
                 .as_ref()
                 .and_then(|stage| cleanup_failure(&attempt.hosts[0], stage)),
@@ -116,7 +118,7 @@ impl JobController {
         let cleans_up = has_started && duties::outlast_the_command(job, &self.site.scripts);
         let has_cleaned_up = has_started && matches!(stage, Some(Stage::Ended(_)));
         if !is_held || (is_dismissed && !cleans_up) || has_cleaned_up {
-            return Ok((post(HostAttemptState::Over(None)), None));
+            return Ok((host_attempt(HostAttemptState::Over(None)), None));
         }
         if is_dismissed {
             gang.end();
@@ -127,23 +129,23 @@ impl JobController {
             .is_some_and(|status| status.refusals > 0 || status.host_names.len() > 1);
         let start = (!has_started).then_some(Start { rejection: None, follows_refusal });
         let Observation { progress, image, .. } = self.observe(job, (attempt, gang), start).await?;
-        let shift = match progress {
+        let state = match progress {
             Some(Progress::Over(end)) => HostAttemptState::Over(Some(end)),
             Some(Progress::Obstructed(end @ End::Refused { reason: "PodRefused", .. })) => {
                 HostAttemptState::Over(Some(end))
             }
             Some(Progress::Slow { reason, message }) => {
-                HostAttemptState::On(Some((reason, message)))
+                HostAttemptState::Active(Some((reason, message)))
             }
             Some(Progress::Obstructed(end)) => {
-                HostAttemptState::On(Some((end.words().0, end.words().1.to_owned())))
+                HostAttemptState::Active(Some((end.reason_and_message().0, end.reason_and_message().1.to_owned())))
             }
             Some(Progress::Unsaved { message }) => {
-                HostAttemptState::On(Some((crate::job::lifecycle::UNSAVED, message)))
+                HostAttemptState::Active(Some((crate::job::lifecycle::CHECKPOINT_FAILED, message)))
             }
-            _ => HostAttemptState::On(None),
+            _ => HostAttemptState::Active(None),
         };
-        Ok((post(shift), image))
+        Ok((host_attempt(state), image))
     }
 
     /// The granted hosts on which an attempt could begin now.
@@ -176,7 +178,7 @@ impl JobController {
 fn cleanup_failure(host: &str, stage: &Stage) -> Option<String> {
     let Stage::Ended(ending) = stage else { return None };
     ending.setbacks.iter().find_map(|setback| match setback {
-        Setback::Cleanup(failure) => Some(script_words("cleanup", host, failure)),
+        Setback::Cleanup(failure) => Some(describe_script_failure("cleanup", host, failure)),
         _ => None,
     })
 }

@@ -1,4 +1,4 @@
-//! The life of a sweep: the pure functions from its status and the facts to its next status, and to the hosts that it wants.
+//! A sweep's state machine: pure functions from its status and the observed facts to its next status and its demand for hosts.
 
 #[cfg(test)]
 mod tests;
@@ -17,26 +17,26 @@ use super::hosts::{HostAttempt, HostAttemptState};
 use crate::job::{claim::Claim, ending::End, status_draft::StatusDraft, stored_files::StoredFiles};
 
 /// How long a sweep asks for no further host after its pods have been refused.
-const REST: SignedDuration = SignedDuration::from_mins(2);
-/// How long hosts stay set aside after the last has been, since the fault may not have been theirs.
-const BAN: SignedDuration = SignedDuration::from_mins(30);
+const BACKOFF: SignedDuration = SignedDuration::from_mins(2);
+/// How long hosts stay set aside, counted from the latest addition. The list expires because the hosts may not be at fault.
+const SET_ASIDE_FOR: SignedDuration = SignedDuration::from_mins(30);
 const MOST_HOSTS: usize = 10_000;
-/// The most hosts that its status names as set aside, or as outvoted.
+/// The most hosts that the status lists as set aside, or as outvoted.
 const MOST_NAMED: usize = 1000;
 
 pub struct Facts<'a> {
     pub stored_files: StoredFiles,
-    /// Once it has a plan.
-    pub standing: Option<&'a DispatchStatus>,
-    pub posts: &'a [HostAttempt],
+    /// `None` until the sweep has a plan.
+    pub dispatch_status: Option<&'a DispatchStatus>,
+    pub host_attempts: &'a [HostAttempt],
     pub free_hosts: Vec<String>,
     pub image: Option<String>,
     pub cost: Option<Written<Credits>>,
 }
 
 /// Whether no more tasks will run.
-pub fn is_closing(job: &HarvestJob, standing: &DispatchStatus) -> bool {
-    job.spec.cancel || verdict(standing).is_some()
+pub fn is_closing(job: &HarvestJob, dispatch_status: &DispatchStatus) -> bool {
+    job.spec.cancel || outcome_of_tasks(dispatch_status).is_some()
 }
 
 /// Whether the hosts that are set aside get another chance.
@@ -45,7 +45,7 @@ pub fn retries_excluded_hosts(job: &HarvestJob, now: Timestamp) -> bool {
     job.spec.suspend || until.is_some_and(|until| until.0 <= now)
 }
 
-/// The sweep's next status, if that differs.
+/// Returns the sweep's next status, or `None` if it stays the same.
 pub fn next(
     job: &HarvestJob,
     claim: &Claim<'_>,
@@ -55,8 +55,8 @@ pub fn next(
     use JobPhase::{Cancelled, Failed, Pending, Suspended};
     let Facts {
         stored_files: StoredFiles { files, blocker, is_eligible },
-        standing,
-        posts,
+        dispatch_status,
+        host_attempts,
         free_hosts,
         image,
         cost,
@@ -68,28 +68,28 @@ pub fn next(
         draft.keep_phase();
         return draft.finish();
     }
-    let is_new = draft.equip(files, is_eligible, image)
-        || (standing.is_some() && draft.status.sweep.tasks.is_none());
+    let is_new = draft.update_prerequisites(files, is_eligible, image)
+        || (dispatch_status.is_some() && draft.status.sweep.tasks.is_none());
     draft.status.resting_until.take_if(|until| until.0 <= now);
     if retries_excluded_hosts(job, now) {
         (draft.status.sweep.set_aside, draft.status.sweep.set_aside_until) = Default::default();
     }
-    let banned = draft.status.sweep.set_aside.len();
-    standing.inspect(|standing| draft.count_tasks(standing));
-    let fatal = draft.release(posts);
-    if draft.status.sweep.set_aside.len() > banned {
-        draft.status.sweep.set_aside_until = now.checked_add(BAN).ok().map(Time);
+    let set_aside_before = draft.status.sweep.set_aside.len();
+    dispatch_status.inspect(|dispatch_status| draft.count_tasks(dispatch_status));
+    let fatal = draft.release_ended_hosts(host_attempts);
+    if draft.status.sweep.set_aside.len() > set_aside_before {
+        draft.status.sweep.set_aside_until = now.checked_add(SET_ASIDE_FOR).ok().map(Time);
     }
-    let is_manned = !draft.status.host_names.is_empty();
-    match (standing.and_then(verdict).or(fatal), claim) {
-        (Some(_), _) if is_manned => draft.enter(phase, "Finishing", "Its hosts are cleaning up."),
+    let has_hosts = !draft.status.host_names.is_empty();
+    match (dispatch_status.and_then(outcome_of_tasks).or(fatal), claim) {
+        (Some(_), _) if has_hosts => draft.enter(phase, "Finishing", "Its hosts are cleaning up."),
         (Some(End::Succeeded { message }), _) => {
             draft.end(JobPhase::Succeeded, "Succeeded", &message);
         }
-        (Some(end), _) => draft.end(Failed, end.words().0, end.words().1),
+        (Some(end), _) => draft.end(Failed, end.reason_and_message().0, end.reason_and_message().1),
         _ if job.spec.cancel
-            && (is_manned
-                || standing.is_some_and(|it| !it.is_stored && it.stored.fault.is_none())) =>
+            && (has_hosts
+                || dispatch_status.is_some_and(|it| !it.is_stored && it.stored.fault.is_none())) =>
         {
             draft.keep_phase();
         }
@@ -100,8 +100,8 @@ pub fn next(
         (_, Claim::Refused(why)) => draft.end(Failed, &why.reason, &why.message),
         _ if phase == Suspended => draft.enter(Pending, "Resumed", "It is back in the queue."),
         _ if let Some(blocker) = &blocker => draft.show_blocker(blocker),
-        _ if is_new && !is_manned => draft.join_queue(),
-        _ => draft.continue_running(claim, standing?, posts, free_hosts),
+        _ if is_new && !has_hosts => draft.join_queue(),
+        _ => draft.continue_running(claim, dispatch_status?, host_attempts, free_hosts),
     }
     if draft.status.phase != JobPhase::Running {
         draft.status.sweep.estimated_finish = None;
@@ -126,21 +126,22 @@ pub fn with_lost_results(
     draft.status
 }
 
-pub fn appetite(job: &HarvestJob, grant: Option<&Grant>, standing: &DispatchStatus) -> Appetite {
+/// Returns what the sweep asks of the allocator: how many hosts it wants, which it gives back, and which it must not get.
+pub fn appetite(job: &HarvestJob, grant: Option<&Grant>, dispatch_status: &DispatchStatus) -> Appetite {
     let status = job.status.clone().unwrap_or_default();
-    // Round numbers change seldom.
-    let wanted = if standing.hosts_wanted > 16 {
-        standing.hosts_wanted.next_power_of_two()
+    // Rounding up makes the number change less often, which saves writes.
+    let wanted = if dispatch_status.hosts_wanted > 16 {
+        dispatch_status.hosts_wanted.next_power_of_two()
     } else {
-        standing.hosts_wanted
+        dispatch_status.hosts_wanted
     };
     let wanted = wanted.min(job.spec.demand.hosts.map_or(MOST_HOSTS, |most| most as usize));
     let is_full =
-        status.host_names.len() >= standing.hosts_wanted || status.resting_until.is_some();
+        status.host_names.len() >= dispatch_status.hosts_wanted || status.resting_until.is_some();
     let granted = grant.iter().flat_map(|grant| &grant.host_names);
-    let spent = standing.spent.iter().filter(|host| !status.host_names.contains(host));
+    let spent = dispatch_status.spent.iter().filter(|host| !status.host_names.contains(host));
     let Demand { deadline, budget, .. } = &job.spec.demand;
-    let is_thrifty = deadline.is_some()
+    let needs_work_estimate = deadline.is_some()
         || budget.is_some()
         || status.cost.is_some()
         || grant.is_some_and(|it| it.price.is_some());
@@ -149,10 +150,10 @@ pub fn appetite(job: &HarvestJob, grant: Option<&Grant>, standing: &DispatchStat
     let number = |number: u64| number.try_into().unwrap_or(u32::MAX);
     Appetite {
         wanted: number(if is_full { wanted.min(status.host_names.len()) } else { wanted } as u64),
-        task_seconds: number(round_up(standing.task_length.as_secs())),
-        work_seconds: standing
+        task_seconds: number(round_up(dispatch_status.task_length.as_secs())),
+        work_seconds: dispatch_status
             .work_left
-            .filter(|_| is_thrifty)
+            .filter(|_| needs_work_estimate)
             .map(|left| round_up(left.as_secs()).try_into().unwrap_or(i64::MAX)),
         is_owed: status.attempts > 0 && status.host_names.is_empty(),
         returned: granted
@@ -163,8 +164,8 @@ pub fn appetite(job: &HarvestJob, grant: Option<&Grant>, standing: &DispatchStat
     }
 }
 
-/// How it ends by its tasks, once the store has them all.
-fn verdict(
+/// Returns the sweep's end as decided by its tasks' results, or `None` while tasks are left or results are still being stored.
+fn outcome_of_tasks(
     DispatchStatus { stored, is_stored, is_hopeless, first_failure, failed_case, .. }: &DispatchStatus,
 ) -> Option<End> {
     let Counts { total, failed, .. } = stored.counts;
@@ -201,27 +202,28 @@ fn verdict(
 }
 
 impl StatusDraft<'_> {
-    fn count_tasks(&mut self, standing: &DispatchStatus) {
+    fn count_tasks(&mut self, dispatch_status: &DispatchStatus) {
         let (Counts { total, succeeded, failed }, sweep) =
-            (standing.stored.counts, &mut self.status.sweep);
-        // It changes with the counts, and not with the clock alone.
+            (dispatch_status.stored.counts, &mut self.status.sweep);
+        // The estimate is updated only when the counts change, so that the passing of time alone causes no write.
         let has_changed = sweep.tasks.replace(Tasks { total, succeeded, failed }) != sweep.tasks;
         if has_changed || sweep.estimated_finish.is_none() {
-            let finish = standing.time_left.and_then(|left| self.now.checked_add(left).ok());
+            let finish = dispatch_status.time_left.and_then(|left| self.now.checked_add(left).ok());
             sweep.estimated_finish =
                 finish.and_then(|time| Timestamp::from_second(time.as_second() + 1).ok()).map(Time);
         }
-        add(&mut sweep.set_aside, &standing.set_aside);
-        add(&mut sweep.outvoted, &standing.outvoted);
+        add(&mut sweep.set_aside, &dispatch_status.set_aside);
+        add(&mut sweep.outvoted, &dispatch_status.outvoted);
     }
 
-    /// Lets go of the hosts that are over. Gives the end of the sweep, if it seems able to start on none.
-    fn release(&mut self, posts: &[HostAttempt]) -> Option<End> {
+    /// Removes the hosts whose attempts have ended from the status. Returns the sweep's end if it seems unable to start on any
+    /// host.
+    fn release_ended_hosts(&mut self, host_attempts: &[HostAttempt]) -> Option<End> {
         let (status, mut last_failure) = (&mut self.status, None);
         (status.host_names, status.sweep.host_attempts) = Default::default();
-        for HostAttempt { host, serial, has_started, shift, .. } in posts {
-            match shift {
-                HostAttemptState::On(_) => {
+        for HostAttempt { host, serial, has_started, state, .. } in host_attempts {
+            match state {
+                HostAttemptState::Active(_) => {
                     status.host_names.push(host.clone());
                     status.sweep.host_attempts.push(*serial);
                 }
@@ -229,9 +231,9 @@ impl StatusDraft<'_> {
                 HostAttemptState::Over(Some(End::Interrupted { .. })) => status.interruptions += 1,
                 HostAttemptState::Over(Some(End::Refused { hosts, .. })) => {
                     status.refusals += 1;
-                    // No other host would do better, as under a quota on pods.
+                    // A refusal that blames no host, such as a quota on pods, would recur on any other host.
                     if hosts.is_empty() {
-                        status.resting_until = self.now.checked_add(REST).ok().map(Time);
+                        status.resting_until = self.now.checked_add(BACKOFF).ok().map(Time);
                     }
                 }
                 HostAttemptState::Over(Some(end @ End::Failed { .. })) => {
@@ -243,7 +245,7 @@ impl StatusDraft<'_> {
                 }
             }
         }
-        if posts.iter().any(|post| post.has_started) {
+        if host_attempts.iter().any(|host_attempt| host_attempt.has_started) {
             status.start_time.get_or_insert(Time(self.now));
             status.refusals = 0;
         }
@@ -256,20 +258,20 @@ impl StatusDraft<'_> {
     fn continue_running(
         &mut self,
         claim: &Claim<'_>,
-        standing: &DispatchStatus,
-        posts: &[HostAttempt],
+        dispatch_status: &DispatchStatus,
+        host_attempts: &[HostAttempt],
         mut free_hosts: Vec<String>,
     ) {
         self.update_shortfall(claim);
         let status = &mut self.status;
         free_hosts.retain(|host| {
-            !status.sweep.set_aside.contains(host) && !standing.spent.contains(host)
+            !status.sweep.set_aside.contains(host) && !dispatch_status.spent.contains(host)
         });
-        // Where it has only failed to start so far, the hosts that are still trying settle that.
-        let is_on_trial =
+        // If every start so far has failed, add no hosts until the hosts that are still starting have succeeded or failed.
+        let awaits_first_start =
             status.start_time.is_none() && status.failures > 0 && !status.host_names.is_empty();
         let room =
-            if is_on_trial || status.resting_until.is_some() { 0 } else { standing.hosts_wanted };
+            if awaits_first_start || status.resting_until.is_some() { 0 } else { dispatch_status.hosts_wanted };
         for host in free_hosts.into_iter().take(room.saturating_sub(status.host_names.len())) {
             status.attempts += 1;
             status.host_names.push(host);
@@ -278,28 +280,28 @@ impl StatusDraft<'_> {
         if let Claim::Granted(_, prospect) = claim {
             status.prospect.max_risk = prospect.max_risk;
         }
-        let on = || {
-            posts.iter().filter_map(|post| {
-                if let HostAttemptState::On(trouble) = &post.shift {
-                    Some((post, trouble))
+        let active = || {
+            host_attempts.iter().filter_map(|host_attempt| {
+                if let HostAttemptState::Active(problem) = &host_attempt.state {
+                    Some((host_attempt, problem))
                 } else {
                     None
                 }
             })
         };
-        let is_running = on().any(|(post, _)| post.has_started);
-        // While some hosts work, those that are slow to start are no news.
-        let trouble = on()
-            .filter(|(post, _)| post.has_started == is_running)
-            .find_map(|(_, trouble)| trouble.clone());
-        let fault = standing.stored.fault.as_ref().map(|(cause, _)| {
+        let is_running = active().any(|(host_attempt, _)| host_attempt.has_started);
+        // While some hosts are running tasks, the problems of hosts that are still starting are not shown.
+        let problem = active()
+            .filter(|(host_attempt, _)| host_attempt.has_started == is_running)
+            .find_map(|(_, problem)| problem.clone());
+        let fault = dispatch_status.stored.fault.as_ref().map(|(cause, _)| {
             ("StoreUnavailable", format!("Its results wait for the store: {}.", quote(cause)))
         });
         let hosts = list(&status.host_names);
-        match (fault.or(trouble), is_running) {
+        match (fault.or(problem), is_running) {
             _ if status.host_names.is_empty() => {
-                let refusal = posts.iter().find_map(|post| match &post.shift {
-                    HostAttemptState::Over(Some(end @ End::Refused { .. })) => Some(end.words()),
+                let refusal = host_attempts.iter().find_map(|host_attempt| match &host_attempt.state {
+                    HostAttemptState::Over(Some(end @ End::Refused { .. })) => Some(end.reason_and_message()),
                     _ => None,
                 });
                 if status.resting_until.is_some() {
@@ -314,11 +316,11 @@ impl StatusDraft<'_> {
                         "It has given its hosts back, and keeps its place in the queue.",
                     );
                 }
-                self.wait(claim);
+                self.show_waiting(claim);
             }
             (Some((reason, _)), true) if status.summary.reason == reason => self.keep_phase(),
             (Some((reason, message)), true) => self.enter(JobPhase::Running, reason, &message),
-            (Some((reason, message)), false) => self.delay((reason, &message)),
+            (Some((reason, message)), false) => self.show_start_delay((reason, &message)),
             (None, true) => self.enter(
                 JobPhase::Running,
                 "Started",

@@ -1,4 +1,4 @@
-//! The controller's part for sweeps, whose hosts come and go one by one, and whose status follows at a pace.
+//! Reconciles sweeps. A sweep gains and loses hosts one by one, and the writes of its status are throttled.
 
 mod hosts;
 mod lifecycle;
@@ -28,7 +28,7 @@ use self::{
     lifecycle::Facts,
 };
 use super::{
-    Error, JobController, LOG_TAIL, TICK,
+    Error, JobController, LOG_TAIL, POLL_INTERVAL,
     blocker::Blocker,
     claim::{self, Claim},
     ending::End,
@@ -38,21 +38,21 @@ use super::{
     whole_lines,
 };
 
-/// The least time between two writes of one sweep's status within a phase, and between two of its appetite.
-const PACE: Duration = Duration::from_secs(3);
+/// The least time between two writes of a sweep's status within one phase, and between two writes of its `Appetite`.
+const WRITE_INTERVAL: Duration = Duration::from_secs(3);
 
-/// When each of those was last written, by the object's UID. Only the last few seconds are kept.
+/// When each sweep or its VirtualCluster was last written, by the object's UID. Only the last few seconds are kept.
 #[derive(Default)]
 pub struct StatusThrottle(Mutex<HashMap<String, Instant>>);
 
 impl StatusThrottle {
-    fn rest_left(&self, object: &impl Resource) -> Option<Duration> {
+    fn wait_left(&self, object: &impl Resource) -> Option<Duration> {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        all.retain(|_, time| time.elapsed() < PACE);
-        all.get(object.meta().uid.as_ref()?).map(|time| PACE.saturating_sub(time.elapsed()))
+        all.retain(|_, time| time.elapsed() < WRITE_INTERVAL);
+        all.get(object.meta().uid.as_ref()?).map(|time| WRITE_INTERVAL.saturating_sub(time.elapsed()))
     }
 
-    fn note(&self, object: &impl Resource) {
+    fn record_write(&self, object: &impl Resource) {
         self.0
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
@@ -61,12 +61,12 @@ impl StatusThrottle {
 }
 
 impl JobController {
-    /// Takes one step, or else says when to look again.
+    /// Writes the sweep's next status and returns `None`. If no write is due, returns when to reconcile again.
     pub(super) async fn reconcile_sweep_once(
         &self,
         job: &HarvestJob,
     ) -> Result<Option<Action>, Error> {
-        let (stored_files, dispatch) = self.equip(job).await?;
+        let (stored_files, dispatch) = self.load_sweep(job).await?;
         let status = job.status.clone().unwrap_or_default();
         if let Some(dispatch) =
             dispatch.as_ref().filter(|_| lifecycle::retries_excluded_hosts(job, Timestamp::now()))
@@ -79,62 +79,63 @@ impl JobController {
             Claim::of(job, &self.site.scripts, cluster.as_deref()),
             own.and_then(|own| own.grant()),
         );
-        let standing = dispatch.as_ref().map(|dispatch| {
+        let dispatch_status = dispatch.as_ref().map(|dispatch| {
             dispatch.drain(grant.map_or(&[], |grant| &grant.draining));
-            dispatch.standing(&status.host_names, &status.sweep.host_attempts)
+            dispatch.status(&status.host_names, &status.sweep.host_attempts)
         });
-        let (posts, image) = match &standing {
-            Some(standing) => self.gang_status(job, grant, standing).await?,
+        let (host_attempts, image) = match &dispatch_status {
+            Some(dispatch_status) => self.observe_hosts(job, grant, dispatch_status).await?,
             None => Default::default(),
         };
-        let is_unsettled = status.phase.holds_hosts()
+        let needs_polling = status.phase.holds_hosts()
             || grant.is_some()
             || job.spec.cancel
-            || stored_files.blocker.as_ref().is_some_and(Blocker::may_pass_unseen);
+            || stored_files.blocker.as_ref().is_some_and(Blocker::needs_polling);
         let facts = Facts {
             stored_files,
-            standing: standing.as_ref(),
-            posts: &posts,
+            dispatch_status: dispatch_status.as_ref(),
+            host_attempts: &host_attempts,
             free_hosts: self.free_hosts(job, grant),
             image,
             cost: own.and_then(|own| own.status.as_ref()?.cost),
         };
-        let alarms = [&status.resting_until, &status.sweep.set_aside_until].into_iter().flatten();
-        let mut next_look = alarms
-            .map(|time| Duration::try_from(time.0.duration_since(Timestamp::now())).unwrap_or(TICK))
-            .chain(is_unsettled.then_some(TICK))
+        let deadlines = [&status.resting_until, &status.sweep.set_aside_until].into_iter().flatten();
+        let mut requeue_after = deadlines
+            .map(|time| Duration::try_from(time.0.duration_since(Timestamp::now())).unwrap_or(POLL_INTERVAL))
+            .chain(needs_polling.then_some(POLL_INTERVAL))
             .min()
             .filter(|_| !status.phase.is_final());
 
         if let Some(next) = lifecycle::next(job, &claim, facts, Timestamp::now()) {
             let is_urgent = next.phase != status.phase
                 || next.summary.observed_generation != status.summary.observed_generation;
-            match self.status_throttle.rest_left(job).filter(|_| !is_urgent && status.attempts > 0)
+            match self.status_throttle.wait_left(job).filter(|_| !is_urgent && status.attempts > 0)
             {
                 None => {
                     return self
-                        .step(job, next, &posts, dispatch.as_deref().zip(standing.as_ref()))
+                        .apply_sweep_step(job, next, &host_attempts, dispatch.as_deref().zip(dispatch_status.as_ref()))
                         .await
                         .map(|()| None);
                 }
-                rest => next_look = next_look.into_iter().chain(rest).min(),
+                wait => requeue_after = requeue_after.into_iter().chain(wait).min(),
             }
         }
-        let mut appetite = standing.map(|standing| lifecycle::appetite(job, grant, &standing));
+        let mut appetite = dispatch_status.map(|dispatch_status| lifecycle::appetite(job, grant, &dispatch_status));
         if let Some(own) =
             own.filter(|own| appetite.is_some() && own.appetite() != appetite.as_ref())
         {
-            match self.status_throttle.rest_left(own) {
-                None => self.status_throttle.note(own),
-                rest => (appetite, next_look) = (None, next_look.into_iter().chain(rest).min()),
+            match self.status_throttle.wait_left(own) {
+                None => self.status_throttle.record_write(own),
+                wait => (appetite, requeue_after) = (None, requeue_after.into_iter().chain(wait).min()),
             }
         }
         claim::update(&self.informers, &self.site.scripts, job, appetite).await?;
-        Ok(Some(next_look.map_or_else(Action::await_change, Action::requeue)))
+        Ok(Some(requeue_after.map_or_else(Action::await_change, Action::requeue)))
     }
 
-    /// Its inputs and its plan, as far as they can be had.
-    async fn equip(&self, job: &HarvestJob) -> Result<(StoredFiles, Option<Arc<Dispatch>>), Error> {
+    /// Returns the state of the sweep's files, and its `Dispatch` if it has one. Makes the plan first if the sweep is ready for
+    /// it.
+    async fn load_sweep(&self, job: &HarvestJob) -> Result<(StoredFiles, Option<Arc<Dispatch>>), Error> {
         let (key, status) = (ObjectRef::from_obj(job), job.status.clone().unwrap_or_default());
         if status.sweep.tasks.is_some() {
             let stored_files = StoredFiles { files: status.files, ..StoredFiles::default() };
@@ -181,15 +182,15 @@ impl JobController {
         Ok((stored_files, dispatch))
     }
 
-    async fn step(
+    async fn apply_sweep_step(
         &self,
         job: &HarvestJob,
         mut status: HarvestJobStatus,
-        posts: &[HostAttempt],
+        host_attempts: &[HostAttempt],
         live: Option<(&Dispatch, &DispatchStatus)>,
     ) -> Result<(), Error> {
-        if let Some((dispatch, standing)) = live.filter(|_| status.phase.is_final()) {
-            let loss = conclude(dispatch, standing, &mut status, |error| {
+        if let Some((dispatch, dispatch_status)) = live.filter(|_| status.phase.is_final()) {
+            let loss = conclude(dispatch, dispatch_status, &mut status, |error| {
                 self.store_timeout.should_retry(job, error)
             })
             .await?;
@@ -206,9 +207,9 @@ impl JobController {
                 status.summary.message += &remark;
             }
         }
-        // Before the hosts leave the status, or they could be taken up again at once.
-        for HostAttempt { host, serial, has_started, shift, .. } in posts {
-            match shift {
+        // Hosts are excluded before they leave the status. Otherwise the sweep could start on them again at once.
+        for HostAttempt { host, serial, has_started, state, .. } in host_attempts {
+            match state {
                 HostAttemptState::Over(Some(End::Failed { reason, .. })) if *has_started => {
                     let failure = if *reason == "OutOfDisk" {
                         Failure::OutOfDisk
@@ -224,9 +225,9 @@ impl JobController {
                 _ => {}
             }
         }
-        self.write(job, status.clone()).await?;
-        self.status_throttle.note(job);
-        for (reason, message) in warnings(job, &status, posts) {
+        self.write_status(job, status.clone()).await?;
+        self.status_throttle.record_write(job);
+        for (reason, message) in warnings(job, &status, host_attempts) {
             gleaner_informers::events::record(
                 &self.informers.client,
                 job.object_ref(&()),
@@ -239,18 +240,18 @@ impl JobController {
     }
 }
 
-/// The Events for what has become of its hosts in one step: one of each kind, however many hosts there are.
+/// Returns the warning Events about the sweep's hosts for one step. There is one for each reason, however many hosts it affects.
 fn warnings(
     job: &HarvestJob,
     status: &HarvestJobStatus,
-    posts: &[HostAttempt],
+    host_attempts: &[HostAttempt],
 ) -> BTreeMap<&'static str, String> {
     let mut warnings = BTreeMap::new();
-    for post in posts {
-        if let HostAttemptState::Over(Some(end)) = &post.shift {
-            warnings.insert(end.words().0, end.words().1.to_owned());
+    for host_attempt in host_attempts {
+        if let HostAttemptState::Over(Some(end)) = &host_attempt.state {
+            warnings.insert(end.reason_and_message().0, end.reason_and_message().1.to_owned());
         }
-        warnings.extend(post.cleanup_failure.clone().map(|words| ("CleanupFailed", words)));
+        warnings.extend(host_attempt.cleanup_failure.clone().map(|message| ("CleanupFailed", message)));
     }
     let (before, now) =
         (job.status.as_ref().map(|before| before.sweep.clone()).unwrap_or_default(), &status.sweep);
@@ -270,14 +271,15 @@ fn warnings(
     warnings
 }
 
-/// A sweep has ended only when `results.csv` is stored. Returns a sentence on any results that are not.
+/// Writes `results.csv`, which must be stored before the sweep ends, and completes the final status. Returns a sentence about any
+/// results that were lost.
 async fn conclude(
     dispatch: &Dispatch,
-    standing: &DispatchStatus,
+    dispatch_status: &DispatchStatus,
     status: &mut HarvestJobStatus,
     should_retry_store: impl Fn(&files::Error) -> bool,
 ) -> Result<Option<String>, Error> {
-    let ended = standing.stored.counts.succeeded + standing.stored.counts.failed;
+    let ended = dispatch_status.stored.counts.succeeded + dispatch_status.stored.counts.failed;
     let loss = match dispatch.write_results_csv().await {
         Err(error) if should_retry_store(&error) => return Err(error.into()),
         Err(error) => {
@@ -294,7 +296,7 @@ async fn conclude(
         outputs.amount = stored_files::amount(tree.files().count(), tree.size());
     }
     if let Some((task, failure)) =
-        standing.first_failure.filter(|_| status.phase == JobPhase::Failed)
+        dispatch_status.first_failure.filter(|_| status.phase == JobPhase::Failed)
     {
         let log = dispatch.results.log(task).await?.unwrap_or_default().0;
         status.log_tail =

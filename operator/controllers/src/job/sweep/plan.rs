@@ -1,4 +1,4 @@
-//! Working out a sweep's tasks from its manifest and the store, once.
+//! Works out a sweep's tasks from its manifest and the store. This happens once for each sweep.
 
 use std::{ops::Range, sync::Arc};
 
@@ -19,19 +19,19 @@ const PARAMETERS: &str = "sweep.parameters";
 const EARLIER: &str = "sweep.failedTasksOf";
 
 impl JobController {
-    /// The plan is written last, so all that it counts on is there.
+    /// Makes and stores the sweep's plan. The plan is written last, so everything that it refers to already exists.
     pub(super) async fn make_plan(&self, job: &HarvestJob, sweep: &Sweep) -> Result<(), Blocker> {
-        let (space, uid) = (
+        let (namespace_store, uid) = (
             self.files.space(&job.namespace().unwrap_or_default()).await?,
             job.uid().unwrap_or_default(),
         );
         let own = if sweep.parameters.is_empty() && sweep.table.is_none() {
             None
         } else {
-            Some(grid(&space, sweep).await?)
+            Some(grid(&namespace_store, sweep).await?)
         };
         let (grid, tasks) = match (own, &sweep.failed_tasks_of) {
-            (own, Some(name)) => self.left_by(&space, (job, name), own).await?,
+            (own, Some(name)) => self.unsuccessful_tasks(&namespace_store, (job, name), own).await?,
             (Some(grid), None) => {
                 let all = 0..grid.size();
                 (grid, vec![all])
@@ -45,22 +45,22 @@ impl JobController {
         }
         let mut cases = Tree::default();
         for path in grid.files() {
-            for (name, entry) in space.get(&name(PARAMETERS, &path)?).await? {
+            for (name, entry) in namespace_store.get(&name(PARAMETERS, &path)?).await? {
                 cases.insert(name, entry);
             }
         }
         cases.check().map_err(|cause| Blocker::invalid(PARAMETERS, &cause))?;
         if !cases.is_empty() {
-            space.keep_inputs(&uid, Artifact::Cases, cases).await?;
+            namespace_store.keep_inputs(&uid, Artifact::Cases, cases).await?;
         }
-        let folder = Results::claim(&space, &stored_files::folders(job)?).await?;
+        let folder = Results::claim(&namespace_store, &stored_files::folders(job)?).await?;
         Ok(self.store.keep_sweep_plan(&uid, &SweepPlan { grid, tasks, folder }).await?)
     }
 
-    /// The tasks that have not succeeded in the sweep of this name.
-    async fn left_by(
+    /// Returns the grid to use, and the tasks that did not succeed in the earlier sweep `name`.
+    async fn unsuccessful_tasks(
         &self,
-        space: &Arc<NamespaceStore>,
+        namespace_store: &Arc<NamespaceStore>,
         (job, name): (&HarvestJob, &str),
         own: Option<Grid>,
     ) -> Result<(Grid, Vec<Range<u32>>), Blocker> {
@@ -82,13 +82,13 @@ impl JobController {
             )));
         }
         let (mut left, mut succeeded) = (plan.task_set(), 0);
-        let strike = |Parcel(task, RunRecord(outcome, ..), _)| {
+        let remove_succeeded = |Parcel(task, RunRecord(outcome, ..), _)| {
             if outcome == TaskOutcome::Succeeded && left.contains(task as usize) {
                 left.remove(task as usize);
                 succeeded += 1;
             }
         };
-        Results::new(space.clone(), plan.folder).scan(0..u32::MAX, strike).await?;
+        Results::new(namespace_store.clone(), plan.folder).scan(0..u32::MAX, remove_succeeded).await?;
         if earlier
             .status
             .as_ref()
@@ -110,14 +110,14 @@ impl JobController {
     }
 }
 
-/// The table's cases vary slowest.
-pub async fn grid(space: &NamespaceStore, sweep: &Sweep) -> Result<Grid, Blocker> {
+/// Builds the sweep's grid. The table is the first axis, so its rows vary slowest.
+pub async fn grid(namespace_store: &NamespaceStore, sweep: &Sweep) -> Result<Grid, Blocker> {
     let mut axes = Vec::new();
     if let Some(table) = &sweep.table {
         let (path, refuse) = (name("sweep.table", &table.from)?, |cause: String| {
             Blocker::invalid("sweep.table", &format!("{:?}: {cause}", table.from))
         });
-        let found = space.get(&path).await?;
+        let found = namespace_store.get(&path).await?;
         let file = found
             .get(&path)
             .and_then(|entry| entry.file())
@@ -125,7 +125,7 @@ pub async fn grid(space: &NamespaceStore, sweep: &Sweep) -> Result<Grid, Blocker
         if file.size > LARGEST_TABLE {
             return Err(refuse(format!("it is larger than {}", size(LARGEST_TABLE))));
         }
-        let bytes = match space.read_file(file).await {
+        let bytes = match namespace_store.read_file(file).await {
             Err(Error::Damaged(_)) => {
                 return Err(refuse("the store's copy is damaged; put it again".into()));
             }
@@ -134,13 +134,13 @@ pub async fn grid(space: &NamespaceStore, sweep: &Sweep) -> Result<Grid, Blocker
         axes.push(Axis::table(&bytes).map_err(|cause| refuse(cause.to_string()))?);
     }
     for parameter in &sweep.parameters {
-        axes.push(axis(space, parameter).await?);
+        axes.push(axis(namespace_store, parameter).await?);
     }
     Grid::new(axes).map_err(|cause| Blocker::invalid("sweep", &cause))
 }
 
 async fn axis(
-    space: &NamespaceStore,
+    namespace_store: &NamespaceStore,
     Parameter { name, values, range, files }: &Parameter,
 ) -> Result<Axis, Blocker> {
     let refuse = |what: &str| Blocker::invalid(PARAMETERS, &format!("{name} {what}"));
@@ -158,7 +158,7 @@ async fn axis(
         (None, None, Some(pattern)) => {
             let patterns =
                 Patterns::new(&[pattern]).map_err(|cause| Blocker::invalid(PARAMETERS, &cause))?;
-            let found = space.matching(&patterns).await;
+            let found = namespace_store.matching(&patterns).await;
             if found.is_empty() {
                 let advice = "Upload them with `gleaner put`, and apply the job anew.";
                 return Err(Blocker::missing(format!(
