@@ -99,7 +99,7 @@ impl Unpacker {
         }
         for (name, entry) in self.tree.iter() {
             let (path, draft) = (name.under(&self.folder), draft_of(&self.folder, name));
-            settle(&draft, &path, entry).map_err(unwritable(&path))?;
+            finalize(&draft, &path, entry).map_err(unwritable(&path))?;
         }
         Ok(())
     }
@@ -150,7 +150,7 @@ fn prepare(draft: &Path, file: &File) -> io::Result<Vec<(u64, Chunk)>> {
     Ok(file.chunks().filter(|&(offset, chunk)| !is_there(offset, chunk)).collect())
 }
 
-fn settle(draft: &Path, path: &Path, entry: &Entry) -> io::Result<()> {
+fn finalize(draft: &Path, path: &Path, entry: &Entry) -> io::Result<()> {
     match entry {
         Entry::Folder { mode } => {
             // The owner always keeps full access. The call fails for another user's folder, which then keeps its mode.
@@ -163,7 +163,7 @@ fn settle(draft: &Path, path: &Path, entry: &Entry) -> io::Result<()> {
             fs::rename(draft, path)
         }
         Entry::File(file) => {
-            let mark = |path| {
+            let set_metadata = |path| {
                 let found = fs::File::open(path)?;
                 let since_1970 = Duration::from_nanos(file.modified.try_into().unwrap_or(0));
                 found.set_modified(SystemTime::UNIX_EPOCH + since_1970)?;
@@ -171,9 +171,9 @@ fn settle(draft: &Path, path: &Path, entry: &Entry) -> io::Result<()> {
             };
             if !draft.exists() {
                 // The file was already in place. It may belong to another user, so errors are ignored.
-                return mark(path).or(Ok(()));
+                return set_metadata(path).or(Ok(()));
             }
-            mark(draft)?;
+            set_metadata(draft)?;
             fs::rename(draft, path)
         }
     }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 /// The size limit of a message, which is enough for the largest tree.
 pub const LARGEST_MESSAGE: usize = 32 << 20;
 
-/// How many times a sender submits a tree before it gives up because the store keeps lacking chunks.
+/// How many times the transfer of a tree is tried while chunks are still missing.
 pub const MOST_OFFERS: usize = 4;
 /// The maximum number of file connections from one launcher to the broker.
 pub const MOST_CONNECTIONS: usize = 16;

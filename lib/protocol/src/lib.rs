@@ -67,8 +67,8 @@ pub struct Assignment {
     pub slots: u32,
     /// The limit on the job's total running time, over the attempts that count.
     pub walltime: Duration,
-    /// How many of the arguments after the assignment are the entrypoint. The rest are the command. Both are passed as the
-    /// container's arguments so that the kubelet expands `$(NAME)` in them.
+    /// How many of the container's arguments are the entrypoint. The rest are the command.
+    /// Both are passed as arguments so that the kubelet expands `$(NAME)` in them.
     pub entrypoint_words: usize,
     /// The working directory, if the job chose one.
     pub working_dir: Option<PathBuf>,

@@ -43,15 +43,15 @@ impl Listener {
     pub async fn next(&mut self) -> (TcpStream, Unauthenticated) {
         let stream = wire::accept(&self.socket).await;
         if self.pending.len() >= self.limits.max_pending {
-            self.pending.retain(|(_, place)| !place.is_closed());
+            self.pending.retain(|(_, sender)| !sender.is_closed());
         }
         if self.pending.len() >= self.limits.max_pending
-            && let Some((came, mut oldest)) = self.pending.pop_front()
+            && let Some((arrived, mut oldest)) = self.pending.pop_front()
         {
-            timeout_at(came + self.limits.grace, oldest.closed()).await.ok();
+            timeout_at(arrived + self.limits.grace, oldest.closed()).await.ok();
         }
-        let (now, (place, evicted)) = (Instant::now(), oneshot::channel());
-        self.pending.push_back((now, place));
+        let (now, (sender, evicted)) = (Instant::now(), oneshot::channel());
+        self.pending.push_back((now, sender));
         (stream, Unauthenticated { until: now + self.limits.timeout, evicted })
     }
 }

@@ -34,7 +34,7 @@ const FLOW: u64 = 0;
 const PIECE: usize = 16 << 10;
 /// The start of a flow is not timed, since TCP is still in slow start and a traffic shaper still allows a burst. The warm-up ends
 /// after this time or this many bytes.
-const RUN_UP: (Duration, u64) = (Duration::from_millis(80), MOST_BYTES / 4);
+const WARM_UP: (Duration, u64) = (Duration::from_millis(80), MOST_BYTES / 4);
 const LONGEST_FLOW: Duration = Duration::from_millis(400);
 
 /// Makes the connection discard unsent data and reset when it is dropped.
@@ -70,7 +70,7 @@ pub async fn bandwidth(stream: &mut (impl AsyncRead + AsyncWrite + Unpin)) -> io
         stream.read_exact(&mut piece).await?;
         bytes += PIECE as u64;
         match mark {
-            None if began.elapsed() > RUN_UP.0 || bytes >= RUN_UP.1 => {
+            None if began.elapsed() > WARM_UP.0 || bytes >= WARM_UP.1 => {
                 mark = Some((Instant::now(), bytes));
             }
             Some((since, before)) if began.elapsed() > LONGEST_FLOW || bytes >= MOST_BYTES => {

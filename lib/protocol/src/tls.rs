@@ -107,10 +107,10 @@ impl Dialer {
         &self,
         address: SocketAddr,
         name: &str,
-        patience: Duration,
+        connect_timeout: Duration,
     ) -> io::Result<Stream> {
         let name = ServerName::try_from(name.to_owned()).map_err(io::Error::other)?;
-        let stream = timeout(patience, TcpStream::connect(address)).await??;
+        let stream = timeout(connect_timeout, TcpStream::connect(address)).await??;
         stream.set_nodelay(true)?;
         Ok(timeout(HANDSHAKE_LIMIT, self.0.connect(name, stream)).await??.into())
     }

@@ -7,15 +7,15 @@ use gleaner_crds::JobPhase;
 
 use crate::{
     Address, Desktop, Scene,
-    frame::{Figure, Frame, Link, Parts},
-    scene::{Holders, Look, holders, instant},
+    frame::{Figure, Frame, Link, Pagination},
+    scene::{Holders, DisplayState, holders, instant},
     totals,
     week::Week,
     words::{self, number},
 };
 
-const ROOMS_IN_A_PART: usize = 60;
-const DESKTOPS_IN_A_PART: usize = 200;
+const ROOMS_PER_PAGE: usize = 60;
+const DESKTOPS_PER_PAGE: usize = 200;
 /// A larger room shows only its counts.
 const MOST_DRAWN: usize = 120;
 
@@ -26,32 +26,32 @@ struct Overview<'a> {
     figures: Vec<Figure>,
     counts: Counts,
     rooms: Vec<Room<'a>>,
-    parts: Option<Parts>,
+    parts: Option<Pagination>,
 }
 
 struct Room<'a> {
     link: Link,
     counts: Counts,
-    desktops: Vec<(&'a str, Look)>,
+    desktops: Vec<(&'a str, DisplayState)>,
     observed: usize,
 }
 
 /// The formatted number of desktops in each state, omitting states with no desktops.
-type Counts = Vec<(Look, String)>;
+type Counts = Vec<(DisplayState, String)>;
 
 #[derive(Template)]
 #[template(path = "room.html")]
-struct Inside<'a> {
+struct RoomPage<'a> {
     frame: Frame,
     counts: Counts,
     rows: Vec<Row<'a>>,
-    parts: Option<Parts>,
+    parts: Option<Pagination>,
     week: Week,
 }
 
 struct Row<'a> {
     name: &'a str,
-    look: Look,
+    look: DisplayState,
     reason: &'a str,
     since: String,
     is_observed: bool,
@@ -60,7 +60,7 @@ struct Row<'a> {
 
 pub fn overview(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
     let (holders, rooms) = (holders(&scene.clusters), Vec::from_iter(by_room(scene)));
-    let (shown, parts) = Parts::of(&rooms, ROOMS_IN_A_PART, address);
+    let (shown, parts) = Pagination::of(&rooms, ROOMS_PER_PAGE, address);
     let rooms = shown.iter().map(|(name, desktops)| {
         let drawn = desktops.iter().filter(|_| desktops.len() <= MOST_DRAWN);
         Room {
@@ -84,7 +84,7 @@ pub fn overview(scene: &Scene<'_>, address: &Address) -> askama::Result<String> 
 pub fn room(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
     let (holders, desktops) =
         (holders(&scene.clusters), by_room(scene).remove(&*address.name).unwrap_or_default());
-    let (shown, parts) = Parts::of(&desktops, DESKTOPS_IN_A_PART, address);
+    let (shown, parts) = Pagination::of(&desktops, DESKTOPS_PER_PAGE, address);
     let rows = shown.iter().map(|desktop| {
         let (status, own) =
             (desktop.host.status.as_ref(), holders.get(desktop.name()).into_iter().flatten());
@@ -93,13 +93,13 @@ pub fn room(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
             look: desktop.look(&holders),
             reason: status.map_or("", |status| &status.summary.message),
             since: status
-                .and_then(|it| Some(scene.moment(instant(it.since.as_ref()?))))
+                .and_then(|it| Some(scene.format_time(instant(it.since.as_ref()?))))
                 .unwrap_or_default(),
             is_observed: desktop.is_observed(),
             holders: own.map(|cluster| Link::cluster(scene, address, cluster)).collect(),
         }
     });
-    Inside {
+    RoomPage {
         frame: Frame::new(scene, address, words::room(&address.name)),
         counts: counts(desktops.iter().copied(), &holders),
         rows: rows.collect(),
@@ -122,10 +122,10 @@ pub fn by_room<'a>(scene: &'a Scene<'_>) -> BTreeMap<&'a str, Vec<&'a Desktop>> 
 }
 
 fn counts<'a>(desktops: impl IntoIterator<Item = &'a Desktop>, holders: &Holders<'_>) -> Counts {
-    let mut counts = [0_usize; Look::ALL.len()];
+    let mut counts = [0_usize; DisplayState::ALL.len()];
     for desktop in desktops {
         counts[desktop.look(holders) as usize] += 1;
     }
-    let all = Look::ALL.into_iter().zip(counts);
+    let all = DisplayState::ALL.into_iter().zip(counts);
     all.filter(|&(_, count)| count > 0).map(|(look, count)| (look, number(count))).collect()
 }

@@ -10,7 +10,7 @@ use gleaner_telemetry::GIVE_BACK_BOUNDS;
 use gleaner_units::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
-use crate::scene::{Desktop, Look, holders};
+use crate::scene::{Desktop, DisplayState, holders};
 
 pub const HOURS: i64 = 7 * 24;
 /// A longer gap between two samples is not counted, because the desktops' states during the gap are unknown.
@@ -64,36 +64,36 @@ impl Census {
         let gap = self.counted_at.replace(now).map(|before| now.since(before));
         let seconds = gap.filter(|&gap| gap <= LONGEST_GAP).map_or(0, Duration::as_secs);
         let (hour, holders) = (hour_of(now.previous()), holders(clusters));
-        let (before, mut news) = (std::mem::take(&mut self.last_give_backs), Vec::new());
+        let (before, mut new_give_backs) = (std::mem::take(&mut self.last_give_backs), Vec::new());
         for desktop in desktops {
             let (time, look) = (desktop.cpus() * seconds, desktop.look(&holders));
             let part = |is_so: bool| if is_so { time } else { 0 };
             let (free, working) =
-                (part(matches!(look, Look::Idle | Look::Working)), part(look == Look::Working));
-            let forgone = part(look == Look::Idle && desktop.is_observed());
+                (part(matches!(look, DisplayState::Idle | DisplayState::Working)), part(look == DisplayState::Working));
+            let forgone = part(look == DisplayState::Idle && desktop.is_observed());
             let tally =
                 self.rooms.entry(desktop.room.clone()).or_default().entry(hour).or_default();
             *tally = *tally + Hour { watched: time, free, working, forgone };
 
             let is_woken =
                 desktop.host.status.as_ref().is_some_and(|status| status.assessment.woken);
-            self.sleep.slept += seconds * u64::from(look == Look::Asleep);
-            self.sleep.woken += seconds * u64::from(look == Look::Working && is_woken);
+            self.sleep.slept += seconds * u64::from(look == DisplayState::Asleep);
+            self.sleep.woken += seconds * u64::from(look == DisplayState::Working && is_woken);
 
             let last = desktop.host.status.as_ref().and_then(|status| status.give_back_seconds);
-            news.extend(
+            new_give_backs.extend(
                 last.filter(|_| before.get(desktop.name()).is_some_and(|&seen| seen != last)),
             );
             self.last_give_backs.insert(desktop.name().to_owned(), last);
         }
-        for &seconds in &news {
+        for &seconds in &new_give_backs {
             self.give_backs[GIVE_BACK_BOUNDS.partition_point(|&bound| bound < seconds)] += 1;
         }
         self.rooms.retain(|_, hours| {
             *hours = hours.split_off(&(hour + 1 - HOURS));
             !hours.is_empty()
         });
-        news
+        new_give_backs
     }
 
     pub(crate) fn give_backs(&self) -> &[u64] {

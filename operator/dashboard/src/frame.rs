@@ -27,7 +27,7 @@ pub struct Figure {
 }
 
 /// The pagination controls of a long list.
-pub struct Parts {
+pub struct Pagination {
     pub words: String,
     pub before: Option<String>,
     pub after: Option<String>,
@@ -116,7 +116,7 @@ impl Figure {
     }
 }
 
-impl Parts {
+impl Pagination {
     /// Returns the requested page of `all`, or the last page if that is out of range. Also returns the controls, if there are
     /// several pages.
     pub fn of<'a, T>(all: &'a [T], size: usize, address: &Address) -> (&'a [T], Option<Self>) {

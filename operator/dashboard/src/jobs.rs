@@ -10,12 +10,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use crate::{
     Address, Scene,
-    frame::{Frame, Link, Parts, key},
+    frame::{Frame, Link, Pagination, key},
     scene::instant,
     words::{count, number, percent},
 };
 
-const JOBS_IN_A_PART: usize = 100;
+const JOBS_PER_PAGE: usize = 100;
 const MOST_HOSTS_NAMED: usize = 12;
 
 #[derive(Template)]
@@ -23,12 +23,12 @@ const MOST_HOSTS_NAMED: usize = 12;
 struct List {
     frame: Frame,
     jobs: Vec<Summary>,
-    parts: Option<Parts>,
+    parts: Option<Pagination>,
 }
 
 #[derive(Template)]
 #[template(path = "job.html")]
-struct One {
+struct JobPage {
     frame: Frame,
     job: Option<Summary>,
     facts: Vec<(&'static str, String)>,
@@ -63,7 +63,7 @@ pub fn list(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
             key(job),
         )
     });
-    let (shown, parts) = Parts::of(&jobs, JOBS_IN_A_PART, address);
+    let (shown, parts) = Pagination::of(&jobs, JOBS_PER_PAGE, address);
     let jobs =
         shown.iter().map(|&job| Summary::of(scene, address, job, clusters.get(&key(job)).copied()));
     List { frame: Frame::new(scene, address, "Jobs"), jobs: jobs.collect(), parts }.render()
@@ -73,7 +73,7 @@ pub fn one(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
     let wanted = address.job().filter(|(namespace, _)| scene.viewer.sees(namespace));
     let job = scene.jobs.iter().find(|&job| Some(key(&**job)) == wanted);
     let cluster = scene.clusters.iter().map(AsRef::as_ref).find(|&it| Some(key(it)) == wanted);
-    One {
+    JobPage {
         frame: Frame::new(scene, address, &address.name),
         job: job.map(|job| Summary::of(scene, address, job, cluster)),
         facts: job.map(|job| facts(scene, job)).unwrap_or_default(),
@@ -110,9 +110,9 @@ impl Summary {
             link: Link::job(scene, address, namespace, name),
             when: time
                 .as_ref()
-                .map(|it| format!("{verb} {}", scene.moment(instant(it))))
+                .map(|it| format!("{verb} {}", scene.format_time(instant(it))))
                 .unwrap_or_default(),
-            why: if *why == phase || why == "Started" { String::new() } else { scene.retold(why) },
+            why: if *why == phase || why == "Started" { String::new() } else { scene.with_local_times(why) },
             progress: progress(scene, job, &status),
             phase,
         }
@@ -152,7 +152,7 @@ fn progress(
 
 fn facts(scene: &Scene<'_>, job: &HarvestJob) -> Vec<(&'static str, String)> {
     let (status, demand) = (job.status.clone().unwrap_or_default(), &job.spec.demand);
-    let time = |time: &Option<Time>| time.as_ref().map(|it| scene.moment(instant(it)));
+    let time = |time: &Option<Time>| time.as_ref().map(|it| scene.format_time(instant(it)));
     let some = |count: u32| (count > 0).then(|| number(count));
     let facts = [
         ("Namespace", job.metadata.namespace.clone()),
@@ -173,7 +173,7 @@ fn facts(scene: &Scene<'_>, job: &HarvestJob) -> Vec<(&'static str, String)> {
 
 /// Returns a row for each attempt, newest first. A sweep lists none, since it has an attempt for each period on each host.
 fn attempts(scene: &Scene<'_>, job: &HarvestJob) -> Vec<[String; 5]> {
-    let time = |time: Option<&Time>| time.map(|it| scene.moment(instant(it))).unwrap_or_default();
+    let time = |time: Option<&Time>| time.map(|it| scene.format_time(instant(it))).unwrap_or_default();
     let live = job.live_attempt().filter(|_| job.spec.sweep.is_none()).map(|status| {
         let started =
             time(status.start_time.as_ref().filter(|_| status.phase != JobPhase::Starting));

@@ -5,10 +5,10 @@ use gleaner_protocol::network::{Entry, Outline};
 
 use crate::{
     Address, Scene,
-    frame::{Frame, Parts},
+    frame::{Frame, Pagination},
 };
 
-const ENTRIES_IN_A_PART: usize = 300;
+const ENTRIES_PER_PAGE: usize = 300;
 const MOST_FINDINGS: usize = 50;
 
 #[derive(Template)]
@@ -20,14 +20,14 @@ struct Network<'a> {
     /// How many findings are not shown.
     more: usize,
     entries: &'a [Entry],
-    parts: Option<Parts>,
+    parts: Option<Pagination>,
 }
 
 pub fn page(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
     let outline = scene.network;
     let mut noted = outline.entries.iter().filter(|entry| !entry.notes.is_empty());
     let findings = noted.by_ref().take(MOST_FINDINGS).collect();
-    let (entries, parts) = Parts::of(&outline.entries, ENTRIES_IN_A_PART, address);
+    let (entries, parts) = Pagination::of(&outline.entries, ENTRIES_PER_PAGE, address);
     Network {
         frame: Frame::new(scene, address, "Network"),
         outline,

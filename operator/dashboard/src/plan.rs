@@ -9,12 +9,12 @@ use gleaner_units::{Duration, Instant, Span};
 use crate::{
     Address, Scene,
     campus::by_room,
-    frame::{Frame, Link, Parts, key},
+    frame::{Frame, Link, Pagination, key},
     scene::instant,
     words::count,
 };
 
-const ROWS_IN_A_PART: usize = 100;
+const ROWS_PER_PAGE: usize = 100;
 const MOST_SCHEDULES: usize = 12;
 
 #[derive(Template)]
@@ -28,7 +28,7 @@ struct Plan {
     closings: Vec<Row>,
     more_closings: usize,
     rows: Vec<Row>,
-    parts: Option<Parts>,
+    parts: Option<Pagination>,
     unplanned: usize,
 }
 
@@ -61,35 +61,35 @@ struct Group<'a> {
 }
 
 /// The timeline's axis, with the span of time that it shows.
-struct Ruler<'a>(&'a Scene<'a>, Span);
+struct TimeAxis<'a>(&'a Scene<'a>, Span);
 
 pub fn page(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
     let length = Duration::from_hours(if address.week { 7 * 24 } else { 24 });
-    let ruler = Ruler(scene, Span { from: scene.now, until: scene.now + length });
+    let axis = TimeAxis(scene, Span { from: scene.now, until: scene.now + length });
     let mut bookings: Vec<_> =
         scene.clusters.iter().filter_map(|it| Booking::of(it, scene.now)).collect();
     bookings.sort_unstable_by_key(|it| (it.span.from, it.span.until, key(it.cluster)));
-    let (shown, parts) = Parts::of(&bookings, ROWS_IN_A_PART, address);
+    let (shown, parts) = Pagination::of(&bookings, ROWS_PER_PAGE, address);
     let row = |Booking { cluster, kind, span, hosts }: &Booking<'_>| Row {
         link: Link::cluster(scene, address, cluster),
         words: match cluster.appetite().and(cluster.grant()) {
             Some(_) => format!("{}, held while no other work needs them", count(*hosts, "host")),
-            None => format!("{}, {kind} {}", count(*hosts, "host"), ruler.words(*span)),
+            None => format!("{}, {kind} {}", count(*hosts, "host"), axis.words(*span)),
         },
-        bars: ruler.bar(kind, *span).into_iter().collect(),
+        bars: axis.bar(kind, *span).into_iter().collect(),
     };
     let is_unplanned = |cluster: &&std::sync::Arc<VirtualCluster>| {
         cluster.phase() == ClusterPhase::Pending
             && cluster.spec.job.as_ref().is_none_or(|job| job.wants == JobWish::Now)
             && Booking::of(cluster, scene.now).is_none()
     };
-    let mut closings = closings(&ruler, address);
+    let mut closings = closings(&axis, address);
     let more_closings = closings.drain(closings.len().min(MOST_SCHEDULES)..).count();
     Plan {
         frame: Frame::new(scene, address, "Plan"),
         is_week: address.week,
         other_span: Address { week: !address.week, ..address.clone() }.link(),
-        ticks: ruler.ticks(address.week),
+        ticks: axis.ticks(address.week),
         closings,
         more_closings,
         rows: shown.iter().map(row).collect(),
@@ -119,12 +119,12 @@ impl<'a> Booking<'a> {
 }
 
 /// Returns a row for each group of desktops that are closed at the same times, largest group first.
-fn closings(ruler: &Ruler<'_>, address: &Address) -> Vec<Row> {
+fn closings(axis: &TimeAxis<'_>, address: &Address) -> Vec<Row> {
     let mut alike = BTreeMap::<_, Group<'_>>::new();
-    for (room, desktops) in by_room(ruler.0) {
+    for (room, desktops) in by_room(axis.0) {
         for desktop in desktops {
             let Group { rooms, desktops } =
-                alike.entry(ruler.gaps(&desktop.host.spec.open)).or_default();
+                alike.entry(axis.gaps(&desktop.host.spec.open)).or_default();
             rooms.extend((rooms.last() != Some(&room)).then_some(room));
             *desktops += 1;
         }
@@ -137,17 +137,17 @@ fn closings(ruler: &Ruler<'_>, address: &Address) -> Vec<Row> {
         if rooms.len() > 1 {
             link.text = format!("{} and {} more", link.text, rooms.len() - 1);
         }
-        let words = format!("{}, closed {}", count(desktops, "desktop"), ruler.words(spans[0]));
+        let words = format!("{}, closed {}", count(desktops, "desktop"), axis.words(spans[0]));
         Row {
             link,
             words,
-            bars: spans.into_iter().filter_map(|it| ruler.bar("shut", it)).collect(),
+            bars: spans.into_iter().filter_map(|it| axis.bar("shut", it)).collect(),
         }
     };
     alike.into_iter().map(row).collect()
 }
 
-impl Ruler<'_> {
+impl TimeAxis<'_> {
     /// Returns the closed periods that begin within the axis's span. The last period may have no end.
     fn gaps(&self, open: &[Opening]) -> Vec<(Instant, Instant)> {
         let (mut gaps, mut closed_from) = (Vec::new(), self.1.from);
@@ -178,7 +178,7 @@ impl Ruler<'_> {
     }
 
     fn words(&self, Span { from, until }: Span) -> String {
-        let [start, end] = [from, until].map(|time| self.0.moment(time));
+        let [start, end] = [from, until].map(|time| self.0.format_time(time));
         match (from > self.1.from, until < Instant::NEVER) {
             (true, true) => format!("from {start} to {end}"),
             (true, false) => format!("from {start}"),

@@ -77,27 +77,27 @@ impl Desktop {
         self.host.spec.mode() == Some(Mode::Observe)
     }
 
-    pub(crate) fn look(&self, holders: &Holders<'_>) -> Look {
+    pub(crate) fn look(&self, holders: &Holders<'_>) -> DisplayState {
         let reason = self.host.status.as_ref().map(|status| &*status.summary.reason);
         let (is_held, is_resting) =
             (holders.contains_key(self.name()), reason == Some(RECENTLY_USED));
         match self.host.state() {
-            HostState::Idle if is_held => Look::Working,
-            HostState::Idle => Look::Idle,
-            HostState::InUse if is_resting && is_held => Look::Working,
-            HostState::InUse if is_resting => Look::JustLeft,
-            HostState::InUse => Look::InUse,
-            HostState::Closed => Look::Closed,
-            HostState::Asleep => Look::Asleep,
-            HostState::Offline => Look::Off,
-            HostState::Unknown => Look::Unknown,
+            HostState::Idle if is_held => DisplayState::Working,
+            HostState::Idle => DisplayState::Idle,
+            HostState::InUse if is_resting && is_held => DisplayState::Working,
+            HostState::InUse if is_resting => DisplayState::JustLeft,
+            HostState::InUse => DisplayState::InUse,
+            HostState::Closed => DisplayState::Closed,
+            HostState::Asleep => DisplayState::Asleep,
+            HostState::Offline => DisplayState::Off,
+            HostState::Unknown => DisplayState::Unknown,
         }
     }
 }
 
 /// A desktop's state, as the pages show it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Look {
+pub(crate) enum DisplayState {
     Working,
     Idle,
     /// Free for less than its `idleAfter`.
@@ -109,7 +109,7 @@ pub(crate) enum Look {
     Unknown,
 }
 
-impl Look {
+impl DisplayState {
     pub const ALL: [Self; 8] = [
         Self::Working,
         Self::Idle,

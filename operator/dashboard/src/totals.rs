@@ -8,12 +8,12 @@ use gleaner_telemetry::GIVE_BACK_BOUNDS;
 use crate::{
     Address, Scene, Sleep, Spent, Viewer,
     census::Hour,
-    frame::{Figure, Frame, Link, Parts},
+    frame::{Figure, Frame, Link, Pagination},
     week::Week,
     words::{count, hours, in_hours, number, percent},
 };
 
-const ROOMS_IN_A_PART: usize = 100;
+const ROOMS_PER_PAGE: usize = 100;
 const MOST_NAMESPACES: usize = 50;
 
 #[derive(Template)]
@@ -23,7 +23,7 @@ struct Totals {
     figures: Vec<Figure>,
     week: Week,
     rooms: Vec<(Link, [String; 3])>,
-    parts: Option<Parts>,
+    parts: Option<Pagination>,
     /// None if the ledger cannot be read.
     namespaces: Option<Vec<Bar>>,
     give_backs: Vec<Bar>,
@@ -39,7 +39,7 @@ struct Bar {
 pub fn page(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
     let mut rooms: Vec<_> = scene.census.rooms().collect();
     rooms.sort_by_key(|(_, week)| Reverse(week.free));
-    let (rooms, parts) = Parts::of(&rooms, ROOMS_IN_A_PART, address);
+    let (rooms, parts) = Pagination::of(&rooms, ROOMS_PER_PAGE, address);
     let row = |&(name, week): &(&str, Hour)| {
         (Link::room(address, name), [week.free, week.working, week.forgone].map(in_hours))
     };

@@ -13,22 +13,22 @@ impl Scene<'_> {
     }
 
     /// Formats a time as `19:00` if it is today, and otherwise as `Mon 1 Mar 19:00`.
-    pub(crate) fn moment(&self, time: Instant) -> String {
+    pub(crate) fn format_time(&self, time: Instant) -> String {
         let local = self.local(time);
         let is_today = local.date() == self.local(self.now).date();
         local.strftime(if is_today { "%R" } else { "%a %-d %b %R" }).to_string()
     }
 
     /// Rewrites the timestamps in a status message in the pages' format.
-    pub(crate) fn retold(&self, message: &str) -> String {
-        let retell = |word: &str| {
+    pub(crate) fn with_local_times(&self, message: &str) -> String {
+        let localize = |word: &str| {
             let time = word.trim_end_matches([' ', '.', ',', ';']);
             time.parse::<Timestamp>().map_or_else(
                 |_| word.to_owned(),
-                |it| self.moment(Instant::from_unix(it.as_second())) + &word[time.len()..],
+                |it| self.format_time(Instant::from_unix(it.as_second())) + &word[time.len()..],
             )
         };
-        message.split_inclusive(' ').map(retell).collect()
+        message.split_inclusive(' ').map(localize).collect()
     }
 }
 

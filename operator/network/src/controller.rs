@@ -16,8 +16,8 @@ use crate::{Desktop, Layout, Model, Reading};
 
 /// A new model makes the planner start over. So the pause after each pass is this many times as long as the pass took, and at
 /// least `SHORTEST_PAUSE`.
-const REST: u32 = 100;
-const SHORTEST_REST: Duration = Duration::from_secs(1);
+const PAUSE_FACTOR: u32 = 100;
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Network {
     informers: Arc<Informers>,
@@ -56,7 +56,7 @@ impl Network {
                     self.publish(known.insert(facts));
                 }
             });
-            sleep(SHORTEST_REST.max(REST * began.elapsed())).await;
+            sleep(SHORTEST_PAUSE.max(PAUSE_FACTOR * began.elapsed())).await;
             changes.next().await;
             while let Some(Some(())) = changes.next().now_or_never() {}
         }

@@ -25,7 +25,7 @@ pub struct View {
     /// The best of the desktop's own readings, which no other desktop's report can lower.
     pub best: Link,
     /// The peers for which the desktop has reported impossible readings.
-    pub wild: Vec<String>,
+    pub impossible: Vec<String>,
 }
 
 /// A link that both ends have measured.
@@ -57,11 +57,11 @@ impl Evidence {
         let indices: HashMap<_, _> =
             desktops.iter().enumerate().map(|(index, it)| (&*it.name, index)).collect();
         let mut views: Vec<_> = desktops.iter().map(|_| View::default()).collect();
-        let mut sound = Vec::with_capacity(desktops.len());
+        let mut valid = Vec::with_capacity(desktops.len());
         for (index, (desktop, view)) in desktops.iter().zip(&mut views).enumerate() {
-            let (readings, wild): (Vec<_>, Vec<_>) =
+            let (readings, impossible): (Vec<_>, Vec<_>) =
                 desktop.readings.iter().partition(|it| is_possible(it));
-            view.wild = wild.into_iter().map(|it| it.peer.clone()).collect();
+            view.impossible = impossible.into_iter().map(|it| it.peer.clone()).collect();
             let known = readings.into_iter().filter_map(|it| Some((*indices.get(&*it.peer)?, it)));
             let mut known: Vec<_> = known.filter(|&(peer, _)| peer != index).collect();
             known.sort_by_key(|&(peer, _)| peer);
@@ -70,11 +70,11 @@ impl Evidence {
                 latency: known.iter().map(|(_, it)| it.latency).min(),
                 bandwidth: known.iter().filter_map(|(_, it)| it.bandwidth).max(),
             };
-            sound.push(known);
+            valid.push(known);
         }
-        for (index, readings) in sound.iter().enumerate() {
+        for (index, readings) in valid.iter().enumerate() {
             let edge = |&(peer, own): &(usize, &Reading)| {
-                let &(_, theirs) = sound[peer].iter().find(|&&(other, _)| other == index)?;
+                let &(_, theirs) = valid[peer].iter().find(|&&(other, _)| other == index)?;
                 let agreed = Link {
                     latency: Some(own.latency.max(theirs.latency)),
                     bandwidth: own.bandwidth.min(theirs.bandwidth),
@@ -82,8 +82,8 @@ impl Evidence {
                 Some(Edge {
                     peer,
                     agreed,
-                    own: views[index].judge(own),
-                    theirs: views[peer].judge(theirs),
+                    own: views[index].nearness_of(own),
+                    theirs: views[peer].nearness_of(theirs),
                 })
             };
             views[index].edges = readings.iter().filter_map(edge).collect();
@@ -94,11 +94,11 @@ impl Evidence {
 
 impl View {
     /// Returns the highest bandwidth that a peer has confirmed.
-    pub fn proven(&self) -> Option<Bandwidth> {
+    pub fn confirmed_bandwidth(&self) -> Option<Bandwidth> {
         self.edges.iter().filter_map(|edge| edge.agreed.bandwidth).max()
     }
 
-    fn judge(&self, reading: &Reading) -> Nearness {
+    fn nearness_of(&self, reading: &Reading) -> Nearness {
         let best = self.best.latency.map_or(0, Latency::as_micros);
         let enough = self.best.bandwidth.map(|best| best.percent(NEAR_PERCENT));
         match reading.bandwidth {

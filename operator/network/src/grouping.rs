@@ -71,7 +71,7 @@ pub fn doubt(
 ) -> Option<Doubt> {
     let label = |it: usize| desktops[it].labels.get(..=room).filter(|place| place[room].is_some());
     let own = label(index)?;
-    let (mates, others): (Vec<&Edge>, Vec<_>) =
+    let (same_room, others): (Vec<&Edge>, Vec<_>) =
         evidence[index].edges.iter().partition(|edge| label(edge.peer) == Some(own));
     let nearer = others.iter().find(|edge| edge.nearness() == Nearness::Near).map(|edge| edge.peer);
     let is_apart = |edge: &&Edge| {
@@ -79,7 +79,7 @@ pub fn doubt(
             || (edge.own == Nearness::Narrow && edge.agreed.bandwidth.is_some())
     };
     // Doubting a label takes either the desktop's own readings, or the readings of at least two desktops in its room.
-    let by_itself = nearer.is_some() && !mates.is_empty() && mates.iter().all(is_apart);
-    let by_others = mates.len() >= 2 && mates.iter().all(|edge| edge.theirs == Nearness::Far);
+    let by_itself = nearer.is_some() && !same_room.is_empty() && same_room.iter().all(is_apart);
+    let by_others = same_room.len() >= 2 && same_room.iter().all(|edge| edge.theirs == Nearness::Far);
     (by_itself || by_others).then_some(Doubt { nearer })
 }

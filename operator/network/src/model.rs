@@ -58,14 +58,14 @@ impl Model {
         } else {
             desktops.iter().map(|desktop| desktop.labels.clone()).collect()
         };
-        let study = Study {
+        let analysis = Analysis {
             desktops,
             evidence: &evidence,
             places: &places,
             room: layout.room,
-            usual_cards: usual_cards(desktops, &places, layout.room),
+            median_card_speeds: median_card_speeds(desktops, &places, layout.room),
         };
-        let mut attached: Vec<_> = (0..desktops.len()).map(|index| study.examine(index)).collect();
+        let mut attached: Vec<_> = (0..desktops.len()).map(|index| analysis.examine(index)).collect();
         let mut tree = Tree::of(&places);
         tree.measure(&evidence, |index| !attached[index].0.is_slow, &layout.uplinks);
         for ((attachment, _), chain) in attached.iter_mut().zip(&tree.chains) {
@@ -81,15 +81,15 @@ impl Model {
     }
 }
 
-struct Study<'a> {
+struct Analysis<'a> {
     desktops: &'a [Desktop],
     evidence: &'a Evidence,
     places: &'a [Place],
     room: usize,
-    usual_cards: BTreeMap<&'a [Option<String>], Bandwidth>,
+    median_card_speeds: BTreeMap<&'a [Option<String>], Bandwidth>,
 }
 
-impl Study<'_> {
+impl Analysis<'_> {
     /// Returns a desktop's attachment without its uplinks, and notes for the administrator.
     fn examine(&self, index: usize) -> (Attachment, Vec<String>) {
         let doubt = grouping::doubt(self.desktops, self.evidence, self.room, index);
@@ -99,11 +99,11 @@ impl Study<'_> {
             (if view.edges.is_empty() { Link::default() } else { view.best }, Vec::new());
         if let Some(Doubt { nearer }) = doubt {
             // Jobs are placed by the label, so the desktop's link to its labelled room counts as its port.
-            let to_mates =
+            let links_to_room =
                 || view.edges.iter().filter(|it| self.room_of(it.peer) == room).map(|it| it.agreed);
             port = Link {
-                latency: to_mates().filter_map(|it| it.latency).min(),
-                bandwidth: to_mates().filter_map(|it| it.bandwidth).max(),
+                latency: links_to_room().filter_map(|it| it.latency).min(),
+                bandwidth: links_to_room().filter_map(|it| it.bandwidth).max(),
             };
             let nearer = nearer.map(|it| format!(", and near {}", self.desktops[it].name));
             notes.push(format!(
@@ -116,7 +116,7 @@ impl Study<'_> {
             let agreed = || view.edges.iter().map(|it| it.agreed);
             port = Link {
                 latency: agreed().filter_map(|it| it.latency).min(),
-                bandwidth: view.proven(),
+                bandwidth: view.confirmed_bandwidth(),
             };
         }
         port.bandwidth =
@@ -125,8 +125,8 @@ impl Study<'_> {
         let speed = port.bandwidth.or(desktop.link_speed);
         let neighbours = view.edges.iter().filter(|it| it.own > Nearness::Far);
         let usual = match port.bandwidth {
-            Some(_) => median(neighbours.filter_map(|it| self.evidence[it.peer].proven())),
-            None => room.and_then(|room| self.usual_cards.get(room)).copied(),
+            Some(_) => median(neighbours.filter_map(|it| self.evidence[it.peer].confirmed_bandwidth())),
+            None => room.and_then(|room| self.median_card_speeds.get(room)).copied(),
         };
         let slow = speed
             .zip(usual)
@@ -134,8 +134,8 @@ impl Study<'_> {
         notes.extend(slow.map(|(own, usual)| {
             format!("Slow port: {} beside {}.", own.rounded(), usual.rounded())
         }));
-        if !view.wild.is_empty() {
-            let known = view.wild.len();
+        if !view.impossible.is_empty() {
+            let known = view.impossible.len();
             notes.push(format!("Ignored: {known} of its readings cannot be true."));
         }
         if desktop.subnet.is_some() && desktop.subnet().is_none() {
@@ -151,7 +151,7 @@ impl Study<'_> {
 }
 
 /// Returns each room's median card speed. Rooms with fewer than three speeds are omitted, so that no single card decides.
-fn usual_cards<'a>(
+fn median_card_speeds<'a>(
     desktops: &[Desktop],
     places: &'a [Place],
     room: usize,

@@ -127,7 +127,7 @@ impl Tree {
                     chain.iter().zip(&self.chains[edge.peer]).take_while(|(a, b)| a == b).count();
                 insides[chain[..shared].last().copied().unwrap_or(0)]
                     .extend(is_sound.then_some(edge.agreed));
-                let port = evidence[index].proven().min(evidence[edge.peer].proven());
+                let port = evidence[index].confirmed_bandwidth().min(evidence[edge.peer].confirmed_bandwidth());
                 for &domain in &chain[shared..] {
                     crossings[domain].push(Crossing {
                         ends: [index, edge.peer],
@@ -149,13 +149,13 @@ impl Tree {
             }
             if let Some(&own) = declared.get(&domain.path) {
                 stated
-                    .entry(self.widest_like(index))
+                    .entry(self.widest_equivalent(index))
                     .and_modify(|it| *it = own.min(*it))
                     .or_insert(own);
             }
         }
         for (index, (crossings, inside)) in crossings.into_iter().zip(insides).enumerate() {
-            let has_uplink = index > 0 && self.widest_like(index) == index;
+            let has_uplink = index > 0 && self.widest_equivalent(index) == index;
             let domain = &mut self.domains[index];
             domain.inside = Link {
                 latency: median(inside.iter().filter_map(|it| it.latency)),
@@ -179,7 +179,7 @@ impl Tree {
     }
 
     /// Returns the widest domain that has the same desktops as this domain. The two domains share one uplink.
-    fn widest_like(&self, mut index: usize) -> usize {
+    fn widest_equivalent(&self, mut index: usize) -> usize {
         while index > 0 && self.domains[self.domains[index].parent].size == self.domains[index].size
         {
             index = self.domains[index].parent;

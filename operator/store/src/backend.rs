@@ -134,5 +134,5 @@ pub fn is_full(error: &object_store::Error) -> bool {
         cause
             .downcast_ref::<io::Error>()
             .is_some_and(|it| matches!(it.kind(), StorageFull | QuotaExceeded))
-    }) || ["507 Insufficient Storage", "QuotaExceeded"].iter().any(|words| text.contains(words))
+    }) || ["507 Insufficient Storage", "QuotaExceeded"].iter().any(|phrase| text.contains(phrase))
 }

@@ -63,7 +63,7 @@ pub(super) async fn follow_moves(
     mut backend: Backend,
 ) -> anyhow::Result<Backend> {
     for moves in 0..MOST_MOVES {
-        let Some(note) = backend.read(&MOVED.into()).await? else {
+        let Some(marker) = backend.read(&MOVED.into()).await? else {
             if backend.read(&COPYING.into()).await?.is_some() {
                 ensure!(
                     moves > 0,
@@ -74,7 +74,7 @@ pub(super) async fn follow_moves(
             }
             return Ok(backend);
         };
-        let location = serde_json::from_slice(&note).context("its object MOVED is damaged")?;
+        let location = serde_json::from_slice(&marker).context("its object MOVED is damaged")?;
         backend = connect(client, settings, &location).await.context("it has moved")?;
         warn!(to = backend.name, "the store has moved; set the chart's store values to match");
     }
@@ -123,8 +123,8 @@ impl Store {
             ensure!(list(target).await?.is_empty(), "{} is not empty", target.name);
         }
         target.objects.put(&COPYING.into(), id.into()).await?;
-        let is_mark = |path: &Path| path.filename() == Some(COPYING);
-        if list(source).await?.keys().any(is_mark) {
+        let is_marker = |path: &Path| path.filename() == Some(COPYING);
+        if list(source).await?.keys().any(is_marker) {
             target.remove(vec![COPYING.into()]).await?;
             bail!("{} lies inside the store; choose another prefix", target.name);
         }

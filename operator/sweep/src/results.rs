@@ -12,7 +12,7 @@ pub struct Results {
     first: u32,
     rows: Vec<Option<Row>>,
     hosts: Vec<String>,
-    places: HashMap<String, u32>,
+    host_indices: HashMap<String, u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -28,14 +28,14 @@ impl Results {
             first: tasks.start,
             rows: vec![None; tasks.len()],
             hosts: Vec::new(),
-            places: HashMap::new(),
+            host_indices: HashMap::new(),
         }
     }
 
     pub fn add(&mut self, task: u32, RunRecord(outcome, host, milliseconds): RunRecord) {
         let row = task.checked_sub(self.first).and_then(|place| self.rows.get_mut(place as usize));
         let Some(row) = row.filter(|_| outcome.is_final()) else { return };
-        let host = *self.places.entry(host).or_insert_with_key(|name| {
+        let host = *self.host_indices.entry(host).or_insert_with_key(|name| {
             self.hosts.push(name.clone());
             (self.hosts.len() - 1).try_into().unwrap_or(0)
         });
@@ -43,12 +43,12 @@ impl Results {
         *row = Some(Row { failure, host, milliseconds });
     }
 
-    pub fn write_header(grid: &Grid, sheet: &mut Vec<u8>) {
-        write_line(["task"].into_iter().chain(grid.names()).chain(COLUMNS), sheet);
+    pub fn write_header(grid: &Grid, csv: &mut Vec<u8>) {
+        write_line(["task"].into_iter().chain(grid.names()).chain(COLUMNS), csv);
     }
 
     /// `task` must be in the range that was passed to [`Self::new`].
-    pub fn write_row(&self, grid: &Grid, task: u32, sheet: &mut Vec<u8>) {
+    pub fn write_row(&self, grid: &Grid, task: u32, csv: &mut Vec<u8>) {
         let own = match self.rows[(task - self.first) as usize] {
             None => ["NotRun", "", "", "", ""].map(str::to_owned),
             Some(Row { failure, host, milliseconds }) => [
@@ -63,22 +63,22 @@ impl Results {
             ],
         };
         let (index, values) = (task.to_string(), grid.values(task));
-        write_line([&index].into_iter().chain(&values).chain(&own).map(String::as_str), sheet);
+        write_line([&index].into_iter().chain(&values).chain(&own).map(String::as_str), csv);
     }
 }
 
 /// Writes one CSV line. Cells with semicolons are quoted too, since spreadsheets in some locales split cells at them.
-fn write_line<'a>(cells: impl Iterator<Item = &'a str>, sheet: &mut Vec<u8>) {
+fn write_line<'a>(cells: impl Iterator<Item = &'a str>, csv: &mut Vec<u8>) {
     for cell in cells.map(gleaner_text::spreadsheet_cell) {
         if cell.contains([',', ';', '"', '\t', '\r', '\n']) {
-            sheet.extend(format!("\"{}\"", cell.replace('"', "\"\"")).bytes());
+            csv.extend(format!("\"{}\"", cell.replace('"', "\"\"")).bytes());
         } else {
-            sheet.extend(cell.bytes());
+            csv.extend(cell.bytes());
         }
-        sheet.push(b',');
+        csv.push(b',');
     }
-    sheet.pop();
-    sheet.push(b'\n');
+    csv.pop();
+    csv.push(b'\n');
 }
 
 #[cfg(test)]
@@ -90,18 +90,18 @@ mod tests {
     fn every_task_has_a_row_and_no_cell_is_a_formula() {
         let grid = Grid::new(vec![Axis::list("X", ["-1.5", "=1+1", " @a,\"b\"", "-inf"]).unwrap()])
             .unwrap();
-        let (mut results, mut sheet) = (Results::new(0..4), Vec::new());
-        let fates = [
+        let (mut results, mut csv) = (Results::new(0..4), Vec::new());
+        let outcomes = [
             (0, TaskOutcome::Succeeded),
             (0, TaskOutcome::Setback(1)),
             (1, TaskOutcome::Failed(Failure::KilledBySignal(9))),
             (9, TaskOutcome::Succeeded),
         ];
-        for (task, outcome) in fates {
+        for (task, outcome) in outcomes {
             results.add(task, RunRecord(outcome, "desk".into(), 1500));
         }
-        Results::write_header(&grid, &mut sheet);
-        (0..4).for_each(|task| results.write_row(&grid, task, &mut sheet));
+        Results::write_header(&grid, &mut csv);
+        (0..4).for_each(|task| results.write_row(&grid, task, &mut csv));
         let expected = [
             "task,X,outcome,reason,exit_code,host,seconds",
             "0,-1.5,Succeeded,,0,desk,1.500",
@@ -109,6 +109,6 @@ mod tests {
             r#"2,"' @a,""b""",NotRun,,,,"#,
             "3,'-inf,NotRun,,,,",
         ];
-        assert_eq!(String::from_utf8(sheet).unwrap().lines().collect::<Vec<_>>(), expected);
+        assert_eq!(String::from_utf8(csv).unwrap().lines().collect::<Vec<_>>(), expected);
     }
 }

@@ -91,7 +91,7 @@ impl Dashboard {
     }
 
     pub async fn keep_census(self: Arc<Self>, give_backs: Histogram) -> anyhow::Result<()> {
-        let (mut ticks, mut stored_at, mut has_news) =
+        let (mut ticks, mut stored_at, mut has_new_give_back) =
             (interval(COUNT_EVERY), tokio::time::Instant::now(), false);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
@@ -101,14 +101,14 @@ impl Dashboard {
                     (self.desktops(), self.census.write().unwrap_or_else(PoisonError::into_inner));
                 for seconds in census.count(&desktops, &clusters, clock::now()) {
                     give_backs.observe(seconds);
-                    has_news = true;
+                    has_new_give_back = true;
                 }
-                if now < stored_at + if has_news { SOONEST_STORE } else { STORE_EVERY } {
+                if now < stored_at + if has_new_give_back { SOONEST_STORE } else { STORE_EVERY } {
                     continue;
                 }
                 serde_json::to_vec(&*census)?
             };
-            (stored_at, has_news) = (now, false);
+            (stored_at, has_new_give_back) = (now, false);
             if let Err(cause) = self.store.keep_census(text.into()).await {
                 warn!(%cause, "cannot store the census");
             }

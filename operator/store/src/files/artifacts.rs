@@ -100,7 +100,7 @@ impl Record {
     }
 
     /// Returns the entries whose chunks this record protects from garbage collection.
-    fn held(&self) -> impl Iterator<Item = &Entry> {
+    fn referenced_entries(&self) -> impl Iterator<Item = &Entry> {
         self.part
             .tree
             .iter()
@@ -263,7 +263,7 @@ impl Artifacts {
             .await?;
         for record in cleared.iter().filter_map(|artifact| self.jobs.get_mut(job)?.remove(artifact))
         {
-            record.held().for_each(|entry| chunks.release(entry));
+            record.referenced_entries().for_each(|entry| chunks.remove_references(entry));
         }
         Ok(())
     }
@@ -278,10 +278,10 @@ impl Artifacts {
             }
         }
         record.footprint = record.part.tree.footprint();
-        record.held().for_each(|entry| chunks.hold(entry));
+        record.referenced_entries().for_each(|entry| chunks.add_references(entry));
         let artifacts = self.jobs.entry(record.job.clone()).or_default();
         if let Some(before) = artifacts.insert(record.artifact, Arc::new(record)) {
-            before.held().for_each(|entry| chunks.release(entry));
+            before.referenced_entries().for_each(|entry| chunks.remove_references(entry));
         }
     }
 

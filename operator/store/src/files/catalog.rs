@@ -43,7 +43,7 @@ impl Catalog {
         let (tree, footprint, entries, weights) = Default::default();
         let mut catalog = Self { tree, footprint, journal: journal.clone(), entries, weights };
         let apply = |change, length| {
-            catalog.count(length);
+            catalog.record_entry(length);
             catalog.apply(change, chunks);
         };
         let scan = journal.scan(apply).await?;
@@ -91,7 +91,7 @@ impl Catalog {
             }
             written => written?,
         };
-        self.count(length);
+        self.record_entry(length);
         self.apply(change, chunks);
         if self.weights.1 > self.weights.0.max(LEAST_WEIGHT)
             && let Err(cause) = self.compact().await
@@ -136,12 +136,12 @@ impl Catalog {
         let mut dropped: Vec<_> =
             names.into_iter().filter_map(|name| Some((self.tree.remove(&name)?, name))).collect();
         for (name, entry) in added.into_owned() {
-            chunks.hold(&entry);
+            chunks.add_references(&entry);
             self.footprint += entry.footprint(&name);
             dropped.extend(self.tree.insert(name.clone(), entry).map(|replaced| (replaced, name)));
         }
         for (entry, name) in &dropped {
-            chunks.release(entry);
+            chunks.remove_references(entry);
             self.footprint -= entry.footprint(name);
         }
     }
@@ -157,7 +157,7 @@ impl Catalog {
         Ok(())
     }
 
-    fn count(&mut self, length: u64) {
+    fn record_entry(&mut self, length: u64) {
         if self.entries.is_empty() {
             self.weights = (length, 0);
         } else {

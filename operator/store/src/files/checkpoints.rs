@@ -9,7 +9,7 @@ use gleaner_files::{Chunk, LeftOut, Name, Tree};
 use gleaner_protocol::files::{CheckpointEntry, CheckpointId, Part, Round};
 
 use super::{
-    Artifact, Error, NamespaceStore, artifacts::Record, namespace_store::State, outputs::gather,
+    Artifact, Error, NamespaceStore, artifacts::Record, namespace_store::State, outputs::merge_parts,
 };
 
 /// How many restorable checkpoints are kept for each job.
@@ -172,7 +172,7 @@ impl NamespaceStore {
                 "the job has no such checkpoint; `gleaner checkpoints` lists those that it has",
             ));
         }
-        Ok(gather(&parts, &Tree::default(), &mut LeftOut::default()).0)
+        Ok(merge_parts(&parts, &Tree::default(), &mut LeftOut::default()).0)
     }
 
     /// Stores the chosen files of the newest checkpoint as an attempt's outputs.

@@ -17,9 +17,9 @@ pub struct Chunks {
     all: HashMap<Digest, ChunkState>,
     /// The total size of the referenced chunks, which is what the quota limits.
     /// The counter is shared, so that it can be read without the namespace's lock.
-    pub kept: Arc<AtomicU64>,
+    pub referenced_bytes: Arc<AtomicU64>,
     /// The total size of the chunks that are stored but unreferenced, such as those of an unfinished upload.
-    pub loose: u64,
+    pub unreferenced_bytes: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -30,7 +30,7 @@ struct ChunkState {
     length: u64,
     references: usize,
     /// When an upload last relied on the chunk. It is cleared when a file takes a reference.
-    wanted: Option<Instant>,
+    last_needed: Option<Instant>,
 }
 
 impl ChunkState {
@@ -42,7 +42,7 @@ impl ChunkState {
 
 impl Chunks {
     pub fn has(&self, chunk: Chunk) -> bool {
-        self.all.get(&chunk.digest).is_some_and(|standing| standing.stored == Some(chunk.length))
+        self.all.get(&chunk.digest).is_some_and(|state| state.stored == Some(chunk.length))
     }
 
     pub fn has_all(&self, tree: &Tree) -> bool {
@@ -67,15 +67,15 @@ impl Chunks {
 
     /// Returns how many more bytes of the quota would be used if these chunks were referenced.
     pub fn cost(&self, chunks: &[Chunk]) -> u64 {
-        let is_kept =
+        let is_referenced =
             |chunk: &Chunk| self.all.get(&chunk.digest).is_some_and(|it| it.references > 0);
-        chunks.iter().filter(|chunk| !is_kept(chunk)).map(|chunk| chunk.length).sum()
+        chunks.iter().filter(|chunk| !is_referenced(chunk)).map(|chunk| chunk.length).sum()
     }
 
     /// Records that the chunk is stored, and that an upload relies on it now.
     pub fn mark_stored(&mut self, chunk: Chunk) {
         self.edit(chunk.digest, |it| {
-            (it.stored, it.wanted) = (Some(chunk.length), Some(Instant::now()));
+            (it.stored, it.last_needed) = (Some(chunk.length), Some(Instant::now()));
         });
     }
 
@@ -83,17 +83,17 @@ impl Chunks {
         self.edit(digest, |it| it.stored = None);
     }
 
-    pub fn hold(&mut self, entry: &Entry) {
+    pub fn add_references(&mut self, entry: &Entry) {
         for (_, Chunk { digest, length }) in
             entry.file().into_iter().flat_map(gleaner_files::File::chunks)
         {
             self.edit(digest, |it| {
-                *it = ChunkState { length, references: it.references + 1, wanted: None, ..*it }
+                *it = ChunkState { length, references: it.references + 1, last_needed: None, ..*it }
             });
         }
     }
 
-    pub fn release(&mut self, entry: &Entry) {
+    pub fn remove_references(&mut self, entry: &Entry) {
         for &digest in entry.file().into_iter().flat_map(|file| &file.digests) {
             self.edit(digest, |it| it.references = it.references.saturating_sub(1));
         }
@@ -102,19 +102,19 @@ impl Chunks {
     /// Returns the unreferenced chunks that no upload has relied on within the last `idle`.
     pub fn garbage(&self, idle: Duration) -> Vec<Digest> {
         let is_garbage = |it: &ChunkState| {
-            it.references == 0 && it.wanted.is_none_or(|time| time.elapsed() >= idle)
+            it.references == 0 && it.last_needed.is_none_or(|time| time.elapsed() >= idle)
         };
         self.all.iter().filter(|(_, it)| is_garbage(it)).map(|(&digest, _)| digest).collect()
     }
 
     fn edit(&mut self, digest: Digest, change: impl FnOnce(&mut ChunkState)) {
-        let standing = self.all.entry(digest).or_default();
-        let before = standing.weight();
-        change(standing);
-        let after = standing.weight();
-        self.kept.store(self.kept.load(Relaxed) + after.0 - before.0, Relaxed);
-        self.loose = self.loose + after.1 - before.1;
-        if standing.references == 0 && standing.stored.is_none() {
+        let state = self.all.entry(digest).or_default();
+        let before = state.weight();
+        change(state);
+        let after = state.weight();
+        self.referenced_bytes.store(self.referenced_bytes.load(Relaxed) + after.0 - before.0, Relaxed);
+        self.unreferenced_bytes = self.unreferenced_bytes + after.1 - before.1;
+        if state.references == 0 && state.stored.is_none() {
             self.all.remove(&digest);
         }
     }

@@ -111,12 +111,12 @@ pub struct Files {
     pub owners: Arc<Owners>,
     quotas: Quotas,
     /// Keyed by the owner's folder.
-    spaces: Mutex<HashMap<String, NamespaceStoreCell>>,
+    namespaces: Mutex<HashMap<String, NamespaceStoreCell>>,
 }
 
 impl Files {
     pub fn new(store: Store, owners: Arc<Owners>, quotas: Quotas) -> Self {
-        Self { store, owners, quotas, spaces: Mutex::default() }
+        Self { store, owners, quotas, namespaces: Mutex::default() }
     }
 
     /// Returns the store of the namespace that currently has this name.
@@ -142,7 +142,7 @@ impl Files {
         let folders = self.store.folders_in(&"namespaces".into()).await?;
         let has_files = |owner: &&Owner| {
             folders.contains(&owner.folder)
-                || self.cell(owner).get().is_some_and(|space| space.used() > 0)
+                || self.cell(owner).get().is_some_and(|files| files.used() > 0)
         };
         Ok(self.owners.registry().all().filter(has_files).cloned().collect())
     }
@@ -158,7 +158,7 @@ impl Files {
 
     /// Removes the folder of an owner whose files have been adopted.
     pub async fn remove_adopted(&self, owner: &Owner) -> Result<(), Error> {
-        self.spaces.lock().unwrap_or_else(PoisonError::into_inner).remove(&owner.folder);
+        self.namespaces.lock().unwrap_or_else(PoisonError::into_inner).remove(&owner.folder);
         Ok(self.store.remove_folder(&folder(owner)).await?)
     }
 
@@ -174,7 +174,7 @@ impl Files {
     }
 
     async fn audit_one(&self, owner: &Owner, audit: &mut Audit) -> Result<(), Error> {
-        let space = match self.space_of(owner).await {
+        let files = match self.space_of(owner).await {
             Err(Error::DamagedObject(_)) if audit.repairs => {
                 let salvage = NamespaceStore::salvage_catalog(
                     &self.store,
@@ -194,14 +194,14 @@ impl Files {
                 ));
                 return Ok(());
             }
-            space => space?,
+            files => files?,
         };
-        space.audit(audit).await
+        files.audit(audit).await
     }
 
     fn cell(&self, owner: &Owner) -> NamespaceStoreCell {
-        let mut spaces = self.spaces.lock().unwrap_or_else(PoisonError::into_inner);
-        spaces.entry(owner.folder.clone()).or_default().clone()
+        let mut namespaces = self.namespaces.lock().unwrap_or_else(PoisonError::into_inner);
+        namespaces.entry(owner.folder.clone()).or_default().clone()
     }
 
     fn quota(&self, owner: &Owner) -> Quota {

@@ -85,8 +85,8 @@ impl State {
 impl NamespaceStore {
     /// Refuses a namespace whose catalog has lost an entry, since its files would then be wrong.
     pub(super) async fn load(store: &Store, folder: Path, quota: Quota) -> Result<Self, Error> {
-        let (space, lost) = Self::load_readable(store, folder, quota).await?;
-        lost.map_or(Ok(space), |path| Err(Error::DamagedObject(path)))
+        let (namespace, lost) = Self::load_readable(store, folder, quota).await?;
+        lost.map_or(Ok(namespace), |path| Err(Error::DamagedObject(path)))
     }
 
     /// Loads what can be read, and also returns the first lost entry of the catalog.
@@ -104,7 +104,7 @@ impl NamespaceStore {
         let journal = Journal { store: store.clone(), folder: folder.clone() };
         let (catalog, lost) = Catalog::load(journal, &mut chunks).await?;
         let artifacts = Artifacts::load(store, folder.clone().join("jobs"), &mut chunks).await?;
-        let used = chunks.kept.clone();
+        let used = chunks.referenced_bytes.clone();
         let state = Mutex::new(State { chunks, catalog, artifacts });
         Ok((
             Self { store: store.clone(), folder, quota, used, state, writing: RwLock::new(()) },
@@ -141,7 +141,7 @@ impl NamespaceStore {
         let chunks: Vec<_> = batch.iter().map(|bytes| Chunk::of(bytes)).collect();
         check_batch(&chunks)?;
         let is_crowded =
-            async || self.state.lock().await.chunks.loose > self.quota.with_overdraft();
+            async || self.state.lock().await.chunks.unreferenced_bytes > self.quota.with_overdraft();
         if is_crowded().await {
             self.collect_idle(RESUMABLE_AT_LEAST).await?;
             if is_crowded().await {

@@ -122,12 +122,12 @@ impl NamespaceStore {
             return Ok(None);
         }
         let nothing = Tree::default();
-        let tree_on = |artifact| artifacts.get(job, artifact).map_or(&nothing, |part| &part.tree);
-        let (mut gathered, contested) = gather(&parts, tree_on(Artifact::Inputs), &mut left_out);
-        let earlier = still_there(tree_on(Artifact::Delivered), &catalog.tree);
+        let tree_of = |artifact| artifacts.get(job, artifact).map_or(&nothing, |part| &part.tree);
+        let (mut merged, contested) = merge_parts(&parts, tree_of(Artifact::Inputs), &mut left_out);
+        let earlier = still_there(tree_of(Artifact::Delivered), &catalog.tree);
         let mut free_entries =
             (MOST_FILES + MOST_ENTRIES + earlier.len()).saturating_sub(catalog.tree.len());
-        gathered.retain(|name, entry| {
+        merged.retain(|name, entry| {
             if entry.file().is_some_and(|file| !chunks.has_file(file)) {
                 left_out.add(name, "the store did not get all of it");
                 return false;
@@ -148,7 +148,7 @@ impl NamespaceStore {
         };
         let (mut folder, mut added, mut too_long, mut obstacle) = Default::default();
         for next in folders {
-            (folder, (added, too_long)) = (next.clone(), moved_into(next, &gathered));
+            (folder, (added, too_long)) = (next.clone(), moved_into(next, &merged));
             let Some((name, _)) = Tree::iter(&added).find(is_in_the_way) else { break };
             obstacle = Option::or(obstacle, Some(name.clone()));
         }
@@ -203,7 +203,7 @@ pub(super) fn moved_into(folder: &Name, tree: &Tree) -> (Tree, LeftOut) {
 ///
 /// For such a path, the first host's version keeps the name, and each other version goes under `gleaner-host-N`. A host whose
 /// file equals the input does not count as having written it.
-pub(super) fn gather(
+pub(super) fn merge_parts(
     parts: &[(usize, &Tree)],
     inputs: &Tree,
     left_out: &mut LeftOut,

@@ -25,9 +25,9 @@ impl NamespaceStore {
         quota: Quota,
         audit: &mut Audit,
     ) -> Result<Self, Error> {
-        let (space, lost) = Self::load_readable(store, folder, quota).await?;
-        let Some(lost) = lost else { return Ok(space) };
-        let mut state = space.state.lock().await;
+        let (namespace, lost) = Self::load_readable(store, folder, quota).await?;
+        let Some(lost) = lost else { return Ok(namespace) };
+        let mut state = namespace.state.lock().await;
         let State { chunks, catalog, artifacts } = &mut *state;
         // If a lost entry held a removal, a path may now be both a file and a folder.
         let clashing = catalog
@@ -63,7 +63,7 @@ impl NamespaceStore {
         );
         audit.lossy(both_copies_lost(&lost), &loss);
         drop(state);
-        Ok(space)
+        Ok(namespace)
     }
 
     pub(super) async fn audit(&self, audit: &mut Audit) -> Result<(), Error> {

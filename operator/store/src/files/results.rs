@@ -18,15 +18,15 @@ use gleaner_sweep::{Grid, RunRecord, TaskOutcome};
 use super::{Error, NamespaceStore, journal::Change};
 
 const TASKS: &str = "tasks";
-const SHEET: &str = "results.csv";
+const RESULTS_CSV: &str = "results.csv";
 /// A pack is closed once it has this many bytes.
-const FULL: usize = 256 << 10;
+const FULL_PACK_BYTES: usize = 256 << 10;
 /// How many rows of `results.csv` are in memory at once.
-const STRETCH: u32 = 1 << 18;
+const ROWS_AT_ONCE: u32 = 1 << 18;
 
 #[derive(Clone)]
 pub struct Results {
-    space: Arc<NamespaceStore>,
+    namespace: Arc<NamespaceStore>,
     folder: Name,
 }
 
@@ -47,20 +47,20 @@ struct Pack {
 }
 
 impl Results {
-    pub fn new(space: Arc<NamespaceStore>, folder: Name) -> Self {
-        Self { space, folder }
+    pub fn new(namespace: Arc<NamespaceStore>, folder: Name) -> Self {
+        Self { namespace, folder }
     }
 
     /// Reserves a folder for the results and returns it: the first of `folders` in which nothing would be replaced, or else the
     /// last.
-    pub async fn claim(space: &NamespaceStore, folders: &[Name]) -> Result<Name, Error> {
-        let state = &mut *space.state.lock().await;
+    pub async fn claim(namespace: &NamespaceStore, folders: &[Name]) -> Result<Name, Error> {
+        let state = &mut *namespace.state.lock().await;
         let (tree, mark) = (&state.catalog.tree, Entry::Folder { mode: 0o755 });
         let is_free = |folder: &&Name| {
             let is_free = |name: Name| {
                 tree.at(&name).next().is_none() && tree.check_room(&name, &mark).is_ok()
             };
-            [TASKS, SHEET].iter().all(|own| inside(folder, own).is_ok_and(is_free))
+            [TASKS, RESULTS_CSV].iter().all(|own| inside(folder, own).is_ok_and(is_free))
         };
         let folder = folders.iter().find(is_free).or(folders.last()).cloned().unwrap_or_default();
         let added: Tree = [(inside(&folder, TASKS)?, mark)].into_iter().collect();
@@ -75,8 +75,8 @@ impl Results {
     /// Returns the result files that still exist, with paths relative to the results folder.
     pub async fn tree(&self) -> Result<Tree, Error> {
         let (all, own) = (
-            &self.space.state.lock().await.catalog.tree,
-            [inside(&self.folder, TASKS)?, inside(&self.folder, SHEET)?],
+            &self.namespace.state.lock().await.catalog.tree,
+            [inside(&self.folder, TASKS)?, inside(&self.folder, RESULTS_CSV)?],
         );
         let entries = own.iter().flat_map(|name| all.at(name));
         Ok(entries
@@ -92,12 +92,12 @@ impl Results {
     ) -> Result<(), Error> {
         let overlaps = |pack: &Pack| pack.tasks.start < tasks.end && tasks.start < pack.tasks.end;
         for pack in self.packs().await?.into_iter().filter(overlaps) {
-            let mut read = self.space.read_file(&pack.file).await;
+            let mut read = self.namespace.read_file(&pack.file).await;
             // The last pack may have been rewritten since it was listed.
             if read.is_err()
                 && let Some(newer) = self.packs().await?.iter().find(|it| it.number == pack.number)
             {
-                read = self.space.read_file(&newer.file).await;
+                read = self.namespace.read_file(&newer.file).await;
             }
             match read {
                 Err(Error::Damaged(_)) => {}
@@ -132,31 +132,31 @@ impl Results {
     /// The file is written even over the quota, because it reports the tasks' outcomes.
     pub async fn write_results_csv(&self, grid: &Grid, tasks: &[Range<u32>]) -> Result<u32, Error> {
         let mut found = 0;
-        let (mut rest, mut sheet) = (Vec::new(), File::of(&Bytes::new()).0);
+        let (mut rest, mut csv) = (Vec::new(), File::of(&Bytes::new()).0);
         gleaner_sweep::Results::write_header(grid, &mut rest);
-        for first in (0..grid.size()).step_by(STRETCH as usize) {
-            let stretch = first..grid.size().min(first + STRETCH);
-            let mut rows = gleaner_sweep::Results::new(stretch.clone());
-            self.scan(stretch.clone(), |Parcel(task, note, _)| {
-                found += u32::from(note.0.is_final());
-                rows.add(task, note);
+        for first in (0..grid.size()).step_by(ROWS_AT_ONCE as usize) {
+            let range = first..grid.size().min(first + ROWS_AT_ONCE);
+            let mut rows = gleaner_sweep::Results::new(range.clone());
+            self.scan(range.clone(), |Parcel(task, record, _)| {
+                found += u32::from(record.0.is_final());
+                rows.add(task, record);
             })
             .await?;
             for task in
-                tasks.iter().flat_map(|run| run.start.max(stretch.start)..run.end.min(stretch.end))
+                tasks.iter().flat_map(|run| run.start.max(range.start)..run.end.min(range.end))
             {
                 rows.write_row(grid, task, &mut rest);
                 while rest.len() as u64 >= CHUNK {
                     let chunk: Vec<_> = rest.drain(..CHUNK.try_into().unwrap_or(0)).collect();
-                    self.space.extend_file(&mut sheet, chunk.into()).await?;
+                    self.namespace.extend_file(&mut csv, chunk.into()).await?;
                 }
             }
         }
-        self.space.extend_file(&mut sheet, rest.into()).await?;
-        self.space
+        self.namespace.extend_file(&mut csv, rest.into()).await?;
+        self.namespace
             .replace(
                 Vec::new(),
-                [(inside(&self.folder, SHEET)?, Entry::File(sheet))].into_iter().collect(),
+                [(inside(&self.folder, RESULTS_CSV)?, Entry::File(csv))].into_iter().collect(),
             )
             .await?;
         Ok(found)
@@ -164,7 +164,7 @@ impl Results {
 
     async fn packs(&self) -> Result<Vec<Pack>, Error> {
         let (tree, folder) =
-            (&self.space.state.lock().await.catalog.tree, inside(&self.folder, TASKS)?);
+            (&self.namespace.state.lock().await.catalog.tree, inside(&self.folder, TASKS)?);
         let pack = |(name, entry): (&Name, &Entry)| {
             let own = name.within(&folder)?.to_string();
             let mut numbers = own
@@ -193,9 +193,9 @@ impl Packer {
         mut tasks: Range<u32>,
         large: &Tree,
     ) -> Result<(), Error> {
-        let Results { space, folder } = &self.results;
+        let Results { namespace, folder } = &self.results;
         // Check the quota first. Otherwise, large files over the quota would block the pack with an error that looks temporary.
-        space.offer(large).await?;
+        namespace.offer(large).await?;
         let (mut number, mut bytes, mut removed) = (self.number + 1, Vec::new(), Vec::new());
         if let Some((last, before)) = &self.open {
             (number, tasks) =
@@ -205,19 +205,19 @@ impl Packer {
         }
         bytes.extend(parcels);
         let (folder, mut file) = (inside(folder, TASKS)?, File::of(&Bytes::new()).0);
-        space.extend_file(&mut file, bytes.clone().into()).await?;
+        namespace.extend_file(&mut file, bytes.clone().into()).await?;
         let name = inside(
             &folder,
             &format!("{number:06}-{}-{}{PACK_SUFFIX}", tasks.start, tasks.end - 1),
         )?;
         let mut added = large.copied(&Name::default(), &folder)?;
         added.insert(name.clone(), Entry::File(file.clone()));
-        if let Some(lost) = space.offer(&added).await?.first() {
+        if let Some(lost) = namespace.offer(&added).await?.first() {
             return Err(Error::Damaged(lost.digest));
         }
-        space.replace(removed, added).await?;
+        namespace.replace(removed, added).await?;
         (self.number, self.open) =
-            (number, (bytes.len() < FULL).then_some((Pack { name, number, tasks, file }, bytes)));
+            (number, (bytes.len() < FULL_PACK_BYTES).then_some((Pack { name, number, tasks, file }, bytes)));
         Ok(())
     }
 }

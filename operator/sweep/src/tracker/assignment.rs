@@ -2,19 +2,19 @@
 
 use std::time::{Duration, Instant};
 
-use super::{TaskTracker, Worker, WorkerId, open::Open};
+use super::{TaskTracker, Worker, WorkerId, open::OpenTask};
 
 /// A worker with shorter tasks gets about this much work queued per slot, so that no slot waits for the network.
-const IN_HAND: Duration = Duration::from_millis(100);
-const MOST_IN_HAND: u128 = 32;
+const QUEUED_WORK: Duration = Duration::from_millis(100);
+const MOST_QUEUED_PER_SLOT: u128 = 32;
 /// A task is slow once it has run for 1.5 times the mean duration, and for at least this long.
 const SLOW: Duration = Duration::from_secs(1);
 /// No new tasks begin while this many tasks wait for another host.
-const MOST_WANTING: usize = 4096;
+const MOST_NEEDING_COPIES: usize = 4096;
 /// A worker gets no new tasks while it has failed this many in a row, and as many of its failed tasks are still unsettled.
-const MOST_DOUBTS: usize = 8;
+const MOST_UNCONFIRMED_FAILURES: usize = 8;
 /// If this many tasks fail before any succeeds, the same number are sampled from across the sweep.
-const TRIAL: usize = 16;
+const SAMPLE_SIZE: usize = 16;
 
 impl TaskTracker {
     /// Assigns a worker its next tasks: first those that need another run, then new tasks, then extra copies of slow tasks.
@@ -22,18 +22,18 @@ impl TaskTracker {
         let (worker, slots) = (&self.workers[id.0], self.rules.slots);
         let (held, spare) = (worker.held.len(), self.queued_tasks(worker));
         // The queue is refilled in batches, when it is half empty.
-        if worker.is_set_aside || worker.is_draining || held >= slots + spare.div_ceil(2) {
+        if worker.is_excluded || worker.is_draining || held >= slots + spare.div_ceil(2) {
             return Vec::new();
         }
         let allowed =
             self.rules.max_running.map_or(usize::MAX, |most| most.saturating_sub(self.copies));
         let most = (slots + spare - held).min(allowed);
 
-        let wanting = self.wanting.iter().copied();
+        let needing_copies = self.needing_copies.iter().copied();
         let mut tasks: Vec<_> =
-            wanting.filter(|task| self.may_take(id, &self.open[task])).take(most).collect();
-        if !self.is_in_doubt(id) && self.wanting.len() < MOST_WANTING {
-            while let Some(task) = (tasks.len() < most).then(|| self.next_fresh()).flatten() {
+            needing_copies.filter(|task| self.may_take(id, &self.open[task])).take(most).collect();
+        if !self.has_too_many_unconfirmed_failures(id) && self.needing_copies.len() < MOST_NEEDING_COPIES {
+            while let Some(task) = (tasks.len() < most).then(|| self.next_unstarted()).flatten() {
                 tasks.push(task);
             }
         }
@@ -47,19 +47,19 @@ impl TaskTracker {
 
     /// Whether every task of a fair sample has failed.
     pub fn is_hopeless(&self) -> bool {
-        self.passes.0 == 0 && self.probes >= TRIAL && self.open.is_empty()
+        self.successes.0 == 0 && self.probes >= SAMPLE_SIZE && self.open.is_empty()
     }
 
     /// Returns how many hosts the sweep has work for.
     pub fn hosts_wanted(&self, now: Instant) -> usize {
         let super::Rules { slots, quorum, max_running, .. } = self.rules;
         let lacking = |task| self.open[task].wanted(quorum, false) - self.open[task].copies.len();
-        let fresh = self.counts.left() as usize - self.open.len();
-        let waiting = self.wanting.iter().map(lacking).sum::<usize>()
-            + fresh * quorum
+        let unstarted = self.counts.left() as usize - self.open.len();
+        let waiting = self.needing_copies.iter().map(lacking).sum::<usize>()
+            + unstarted * quorum
             + self.slow(now).count();
         let busy = self.workers.iter().filter(|worker| !worker.held.is_empty()).count();
-        let fewest = if fresh > 0 { quorum } else { 1 };
+        let fewest = if unstarted > 0 { quorum } else { 1 };
         (busy + waiting.div_ceil(slots))
             .min(max_running.map_or(usize::MAX, |most| most.div_ceil(slots).max(quorum)))
             .max(fewest)
@@ -68,32 +68,32 @@ impl TaskTracker {
     /// Returns the idle hosts that have nothing left to do, because they have already voted on every waiting task.
     pub fn spent(&self) -> impl Iterator<Item = &str> {
         let is_all_out =
-            self.counts.left() as usize == self.open.len() || self.wanting.len() >= MOST_WANTING;
+            self.counts.left() as usize == self.open.len() || self.needing_copies.len() >= MOST_NEEDING_COPIES;
         let is_spent = move |&(id, worker): &(usize, &Worker)| {
             worker.held.is_empty()
-                && self.wanting.iter().all(|task| self.open[task].has_vote_of(WorkerId(id)))
+                && self.needing_copies.iter().all(|task| self.open[task].has_vote_of(WorkerId(id)))
         };
         let workers =
-            self.workers.iter().enumerate().filter(move |_| is_all_out && !self.wanting.is_empty());
+            self.workers.iter().enumerate().filter(move |_| is_all_out && !self.needing_copies.is_empty());
         workers.filter(is_spent).map(|(_, worker)| worker.name.as_str())
     }
 
     /// Returns how many tasks a worker may queue beyond its slots.
     /// With `maxRunning` it may queue none, because every assigned task counts as running.
     fn queued_tasks(&self, worker: &Worker) -> usize {
-        let pace = worker.pace.filter(|_| self.rules.max_running.is_none());
-        let each = pace
-            .map_or(0, |pace| (IN_HAND.as_micros() / pace.as_micros().max(1)).min(MOST_IN_HAND));
+        let recent_duration = worker.recent_duration.filter(|_| self.rules.max_running.is_none());
+        let each = recent_duration
+            .map_or(0, |time| (QUEUED_WORK.as_micros() / time.as_micros().max(1)).min(MOST_QUEUED_PER_SLOT));
         self.rules.slots * usize::try_from(each).unwrap_or(0)
     }
 
     /// Whether the worker may run the task. A task returns to a host on which it has failed only if no other host is left to try.
-    fn may_take(&self, id: WorkerId, open: &Open) -> bool {
+    fn may_take(&self, id: WorkerId, open: &OpenTask) -> bool {
         !open.has(id) && (!open.has_failed_on(id) || self.untried(open).next().is_none())
     }
 
     /// Returns the usable hosts that have neither failed the task nor returned a result for it.
-    pub(super) fn untried<'a>(&'a self, open: &'a Open) -> impl Iterator<Item = &'a Worker> {
+    pub(super) fn untried<'a>(&'a self, open: &'a OpenTask) -> impl Iterator<Item = &'a Worker> {
         let is_untried = |id| !open.has_failed_on(id) && !open.has_vote_of(id);
         let workers = self.workers.iter().enumerate();
         workers
@@ -101,22 +101,22 @@ impl TaskTracker {
             .map(|(_, worker)| worker)
     }
 
-    fn is_in_doubt(&self, id: WorkerId) -> bool {
-        self.workers[id.0].streak >= MOST_DOUBTS
-            && self.open.values().filter(|open| open.has_failed_on(id)).count() >= MOST_DOUBTS
+    fn has_too_many_unconfirmed_failures(&self, id: WorkerId) -> bool {
+        self.workers[id.0].failure_streak >= MOST_UNCONFIRMED_FAILURES
+            && self.open.values().filter(|open| open.has_failed_on(id)).count() >= MOST_UNCONFIRMED_FAILURES
     }
 
-    fn next_fresh(&mut self) -> Option<u32> {
+    fn next_unstarted(&mut self) -> Option<u32> {
         let first_from =
-            |from: usize| (from..self.fresh.len()).find(|&task| self.fresh.contains(task));
-        self.cursor = first_from(self.cursor).unwrap_or(self.fresh.len());
-        let mut task = Some(self.cursor).filter(|&task| task < self.fresh.len())?;
-        if self.passes.0 == 0 && self.counts.failed as usize >= TRIAL {
-            let stride = (self.fresh.len() - 1 - task) * (self.probes + 1) / TRIAL;
-            task = first_from(task + stride).or(Some(task)).filter(|_| self.probes < TRIAL)?;
+            |from: usize| (from..self.unstarted.len()).find(|&task| self.unstarted.contains(task));
+        self.cursor = first_from(self.cursor).unwrap_or(self.unstarted.len());
+        let mut task = Some(self.cursor).filter(|&task| task < self.unstarted.len())?;
+        if self.successes.0 == 0 && self.counts.failed as usize >= SAMPLE_SIZE {
+            let stride = (self.unstarted.len() - 1 - task) * (self.probes + 1) / SAMPLE_SIZE;
+            task = first_from(task + stride).or(Some(task)).filter(|_| self.probes < SAMPLE_SIZE)?;
             self.probes += 1;
         }
-        self.fresh.remove(task);
+        self.unstarted.remove(task);
         task.try_into().ok()
     }
 
@@ -140,7 +140,7 @@ impl TaskTracker {
             let is_slow = now.saturating_duration_since(since) >= limit
                 && open.failures.len() <= self.rules.retries;
             let is_short = open.copies.len() < open.wanted(self.rules.quorum, is_slow);
-            (is_short && !self.wanting.contains(&task)).then_some((since, task))
+            (is_short && !self.needing_copies.contains(&task)).then_some((since, task))
         })
     }
 }

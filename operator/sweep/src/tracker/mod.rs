@@ -12,7 +12,7 @@ use std::{
 use fixedbitset::FixedBitSet;
 pub use outcomes::Try;
 
-use self::open::Open;
+use self::open::OpenTask;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Rules {
@@ -45,8 +45,8 @@ pub struct WorkerId(usize);
 struct Worker {
     name: String,
     /// Whether the sweep currently has this host. The host may still be starting.
-    is_in_crew: bool,
-    is_set_aside: bool,
+    is_in_grant: bool,
+    is_excluded: bool,
     is_outvoted: bool,
     is_draining: bool,
     /// The assigned tasks, in the order in which the worker runs them.
@@ -54,9 +54,9 @@ struct Worker {
     /// The tasks that the worker has yet to be told to stop.
     abandoned: Vec<u32>,
     /// The recent duration of the worker's tasks. It is None until a task has succeeded.
-    pace: Option<Duration>,
+    recent_duration: Option<Duration>,
     /// The number of failures since the worker's last success.
-    streak: usize,
+    failure_streak: usize,
     /// How many of those failed tasks have since succeeded on another host.
     refuted: usize,
 }
@@ -65,47 +65,47 @@ pub struct TaskTracker {
     rules: Rules,
     counts: Counts,
     /// The tasks that have not begun.
-    fresh: FixedBitSet,
+    unstarted: FixedBitSet,
     /// Every task below this index has begun.
     cursor: usize,
     /// The tasks that have begun and are not settled.
-    open: BTreeMap<u32, Open>,
+    open: BTreeMap<u32, OpenTask>,
     /// The open tasks that have fewer copies than they need.
-    wanting: BTreeSet<u32>,
+    needing_copies: BTreeSet<u32>,
     workers: Vec<Worker>,
     ids: HashMap<String, WorkerId>,
     /// How many copies all workers hold.
     copies: usize,
     /// The number of successful runs, and their total duration.
-    passes: (u32, Duration),
+    successes: (u32, Duration),
     /// The longest time that a copy had run before its host was lost, since the last successful run.
     longest_lost: Duration,
     /// How many tasks have been sampled out of order, in search of a task that succeeds.
     probes: usize,
-    has_news: bool,
+    has_changed: bool,
 }
 
 impl TaskTracker {
     /// `tasks` are the indices that are to run.
     pub fn new(rules: Rules, tasks: FixedBitSet) -> Self {
         let total = tasks.count_ones(..).try_into().unwrap_or(u32::MAX);
-        let (cursor, open, wanting, workers, ids, copies, passes, longest_lost, probes, has_news) =
+        let (cursor, open, needing_copies, workers, ids, copies, successes, longest_lost, probes, has_changed) =
             Default::default();
         let counts = Counts { total, ..Counts::default() };
         Self {
             rules,
             counts,
-            fresh: tasks,
+            unstarted: tasks,
             cursor,
             open,
-            wanting,
+            needing_copies,
             workers,
             ids,
             copies,
-            passes,
+            successes,
             longest_lost,
             probes,
-            has_news,
+            has_changed,
         }
     }
 
@@ -122,10 +122,10 @@ impl TaskTracker {
 
     /// Sets the hosts that the sweep currently has.
     pub fn set_hosts(&mut self, names: &[String]) {
-        self.workers.iter_mut().for_each(|worker| worker.is_in_crew = false);
+        self.workers.iter_mut().for_each(|worker| worker.is_in_grant = false);
         for name in names {
             let id = self.worker(name);
-            self.workers[id.0].is_in_crew = true;
+            self.workers[id.0].is_in_grant = true;
         }
     }
 
@@ -139,7 +139,7 @@ impl TaskTracker {
     /// Gives every excluded host another chance.
     pub fn clear_exclusions(&mut self) {
         for worker in &mut self.workers {
-            (worker.is_set_aside, worker.refuted) = (false, 0);
+            (worker.is_excluded, worker.refuted) = (false, 0);
         }
     }
 
@@ -170,7 +170,7 @@ impl TaskTracker {
 
     /// Whether any worker may have tasks to start or to stop since the last call.
     pub fn take_has_changed(&mut self) -> bool {
-        std::mem::take(&mut self.has_news)
+        std::mem::take(&mut self.has_changed)
     }
 
     pub fn take_abandoned(&mut self, id: WorkerId) -> Vec<u32> {
@@ -178,7 +178,7 @@ impl TaskTracker {
     }
 
     pub fn is_unsettled(&self, task: u32) -> bool {
-        self.fresh.contains(task as usize) || self.open.contains_key(&task)
+        self.unstarted.contains(task as usize) || self.open.contains_key(&task)
     }
 
     pub fn is_busy(&self, id: WorkerId) -> bool {
@@ -186,7 +186,7 @@ impl TaskTracker {
     }
 
     pub fn set_aside(&self) -> impl Iterator<Item = &str> {
-        self.workers.iter().filter(|worker| worker.is_set_aside).map(|worker| worker.name.as_str())
+        self.workers.iter().filter(|worker| worker.is_excluded).map(|worker| worker.name.as_str())
     }
 
     pub fn outvoted(&self) -> impl Iterator<Item = &str> {
@@ -219,7 +219,7 @@ impl TaskTracker {
     }
 
     fn mean(&self) -> Option<Duration> {
-        self.passes.1.checked_div(self.passes.0)
+        self.successes.1.checked_div(self.successes.0)
     }
 
     fn assign(&mut self, id: WorkerId, task: u32, now: Instant) {
@@ -239,14 +239,14 @@ impl TaskTracker {
     }
 
     /// Every change to an unsettled task goes through this function, which keeps `needing_copies` up to date.
-    fn edit<T>(&mut self, task: u32, change: impl FnOnce(&mut Open) -> T) -> T {
-        self.fresh.remove(task as usize);
+    fn edit<T>(&mut self, task: u32, change: impl FnOnce(&mut OpenTask) -> T) -> T {
+        self.unstarted.remove(task as usize);
         let open = self.open.entry(task).or_default();
         let result = change(open);
         if open.copies.len() < open.wanted(self.rules.quorum, false) {
-            self.has_news |= self.wanting.insert(task);
+            self.has_changed |= self.needing_copies.insert(task);
         } else {
-            self.wanting.remove(&task);
+            self.needing_copies.remove(&task);
         }
         result
     }
@@ -254,6 +254,6 @@ impl TaskTracker {
 
 impl Worker {
     fn is_usable(&self) -> bool {
-        self.is_in_crew && !self.is_set_aside && !self.is_draining
+        self.is_in_grant && !self.is_excluded && !self.is_draining
     }
 }

@@ -7,22 +7,22 @@ use gleaner_files::Digest;
 use super::WorkerId;
 
 #[derive(Default)]
-pub struct Open {
+pub struct OpenTask {
     /// The workers that hold a copy of the task, each with the time of assignment.
     pub copies: Vec<(WorkerId, Instant)>,
     pub votes: Vec<(WorkerId, Digest)>,
-    pub failures: Vec<Setback>,
+    pub failures: Vec<FailedRun>,
 }
 
-pub struct Setback {
+pub struct FailedRun {
     pub worker: WorkerId,
     /// Uniquely identifies the failed run's report.
     pub id: u64,
     /// Whether the host was trusted when it reported the failure.
-    pub is_credible: bool,
+    pub was_host_trusted: bool,
 }
 
-impl Open {
+impl OpenTask {
     /// Returns how many copies should run: enough for a quorum if they all agree with the leading result, plus one for a slow
     /// task. So a copy that is lost, fails or disagrees is replaced.
     pub fn wanted(&self, quorum: usize, is_slow: bool) -> usize {

@@ -7,16 +7,16 @@ use gleaner_protocol::tasks::Failure;
 
 use super::{
     TaskTracker, Worker, WorkerId,
-    open::{Open, Setback},
+    open::{FailedRun, OpenTask},
 };
 use crate::{RunRecord, TaskOutcome};
 
 /// A host is no longer trusted after this many consecutive failures.
-const SUSPECT: usize = 3;
+const DISTRUST_AFTER: usize = 3;
 /// If no host is trusted, a task must fail on this many hosts before the failure is final.
-const WITNESSES: usize = 3;
+const CONFIRMING_HOSTS: usize = 3;
 /// A host is excluded when this many tasks from its current run of failures have succeeded on other hosts.
-const REFUTATIONS: usize = 4;
+const EXCLUDE_AFTER: usize = 4;
 
 /// One finished run of a task.
 pub struct Try {
@@ -38,11 +38,11 @@ impl TaskTracker {
         if !self.is_unsettled(task) {
             return None;
         }
-        let had_news = self.has_news;
+        let had_changed = self.has_changed;
         self.release(id, task);
         let is_repeated = self
             .edit(task, |open| open.has_vote_of(id) || open.failures.iter().any(|it| it.id == run));
-        if is_repeated || self.workers[id.0].is_set_aside {
+        if is_repeated || self.workers[id.0].is_excluded {
             return None;
         }
         let outcome = match result {
@@ -51,7 +51,7 @@ impl TaskTracker {
         };
         if outcome.is_final() {
             // Releasing the copy set the flag, but the task is now settled and needs no other copy.
-            self.has_news = had_news;
+            self.has_changed = had_changed;
             self.settle(task, outcome);
         }
         Some(outcome)
@@ -76,11 +76,11 @@ impl TaskTracker {
         match *outcome {
             TaskOutcome::Vote(result) => self.edit(task, |open| open.votes.push((worker, result))),
             TaskOutcome::Setback(id) => self
-                .edit(task, |open| open.failures.push(Setback { worker, id, is_credible: false })),
+                .edit(task, |open| open.failures.push(FailedRun { worker, id, was_host_trusted: false })),
             TaskOutcome::Succeeded | TaskOutcome::Failed(_) => self.settle(task, *outcome),
         }
         if matches!(outcome, TaskOutcome::Succeeded | TaskOutcome::Vote(_)) {
-            self.credit(worker, Duration::from_millis((*milliseconds).into()));
+            self.record_success(worker, Duration::from_millis((*milliseconds).into()));
         }
     }
 
@@ -90,12 +90,12 @@ impl TaskTracker {
         task: u32,
         (result, time): (Digest, Duration),
     ) -> TaskOutcome {
-        self.credit(id, time);
+        self.record_success(id, time);
         self.edit(task, |open| open.votes.push((id, result)));
         let open = &self.open[&task];
         if open.votes_for(result) < self.rules.quorum {
-            let is_in_vain = open.votes.len() >= 2 * self.rules.quorum;
-            return if is_in_vain {
+            let has_too_many_votes = open.votes.len() >= 2 * self.rules.quorum;
+            return if has_too_many_votes {
                 TaskOutcome::Failed(Failure::NoQuorum)
             } else {
                 TaskOutcome::Vote(result)
@@ -117,9 +117,9 @@ impl TaskTracker {
         task: u32,
         (failure, id): (Failure, u64),
     ) -> TaskOutcome {
-        self.workers[worker.0].streak += 1;
-        let is_credible = self.workers[worker.0].is_believed();
-        self.edit(task, |open| open.failures.push(Setback { worker, id, is_credible }));
+        self.workers[worker.0].failure_streak += 1;
+        let was_host_trusted = self.workers[worker.0].is_trusted();
+        self.edit(task, |open| open.failures.push(FailedRun { worker, id, was_host_trusted }));
         if self.is_exhausted(&self.open[&task]) {
             TaskOutcome::Failed(failure)
         } else {
@@ -129,31 +129,31 @@ impl TaskTracker {
 
     /// Whether the task has failed for good. A broken host fails tasks far faster than a healthy host completes them, so one
     /// untrusted host must not use up a task's retries.
-    fn is_exhausted(&self, open: &Open) -> bool {
-        let mut witnesses: Vec<_> = open.failures.iter().map(|failure| failure.worker.0).collect();
-        witnesses.sort_unstable();
-        witnesses.dedup();
-        let can_say_more = |worker: &Worker| worker.is_believed() || witnesses.len() < WITNESSES;
-        let is_confirmed = open.failures.iter().any(|failure| failure.is_credible)
-            && (open.votes.is_empty() || witnesses.len() > 1);
+    fn is_exhausted(&self, open: &OpenTask) -> bool {
+        let mut failed_hosts: Vec<_> = open.failures.iter().map(|failure| failure.worker.0).collect();
+        failed_hosts.sort_unstable();
+        failed_hosts.dedup();
+        let is_worth_trying = |worker: &Worker| worker.is_trusted() || failed_hosts.len() < CONFIRMING_HOSTS;
+        let is_confirmed = open.failures.iter().any(|failure| failure.was_host_trusted)
+            && (open.votes.is_empty() || failed_hosts.len() > 1);
         // A copy that is still running may finish, but it is the last try.
-        let spared = self.rules.retries + usize::from(!open.copies.is_empty());
-        open.failures.len() > spared && (is_confirmed || !self.untried(open).any(can_say_more))
+        let allowed_failures = self.rules.retries + usize::from(!open.copies.is_empty());
+        open.failures.len() > allowed_failures && (is_confirmed || !self.untried(open).any(is_worth_trying))
     }
 
-    fn credit(&mut self, id: WorkerId, time: Duration) {
+    fn record_success(&mut self, id: WorkerId, time: Duration) {
         let worker = &mut self.workers[id.0];
         // The estimate rises at once after a long task, and falls gradually after short tasks.
-        worker.pace = Some(worker.pace.map_or(time, |pace| time.max(pace / 2 + time / 2)));
-        (worker.streak, worker.refuted) = (0, 0);
-        self.passes = (self.passes.0.saturating_add(1), self.passes.1.saturating_add(time));
+        worker.recent_duration = Some(worker.recent_duration.map_or(time, |recent| time.max(recent / 2 + time / 2)));
+        (worker.failure_streak, worker.refuted) = (0, 0);
+        self.successes = (self.successes.0.saturating_add(1), self.successes.1.saturating_add(time));
         self.longest_lost = Duration::ZERO;
     }
 
     fn refute(&mut self, id: WorkerId) {
         let worker = &mut self.workers[id.0];
-        worker.refuted = worker.streak.min(worker.refuted + 1);
-        if worker.refuted >= REFUTATIONS && !std::mem::replace(&mut worker.is_set_aside, true) {
+        worker.refuted = worker.failure_streak.min(worker.refuted + 1);
+        if worker.refuted >= EXCLUDE_AFTER && !std::mem::replace(&mut worker.is_excluded, true) {
             for open in self.open.values_mut() {
                 open.failures.retain(|failure| failure.worker != id);
             }
@@ -161,12 +161,12 @@ impl TaskTracker {
     }
 
     fn settle(&mut self, task: u32, outcome: TaskOutcome) {
-        self.fresh.remove(task as usize);
-        self.wanting.remove(&task);
+        self.unstarted.remove(task as usize);
+        self.needing_copies.remove(&task);
         for (id, _) in self.open.remove(&task).into_iter().flat_map(|open| open.copies) {
             self.workers[id.0].held.retain(|&other| other != task);
             self.workers[id.0].abandoned.push(task);
-            (self.copies, self.has_news) = (self.copies - 1, true);
+            (self.copies, self.has_changed) = (self.copies - 1, true);
         }
         *if outcome == TaskOutcome::Succeeded {
             &mut self.counts.succeeded
@@ -177,7 +177,7 @@ impl TaskTracker {
 }
 
 impl Worker {
-    fn is_believed(&self) -> bool {
-        self.pace.is_some() && self.streak < SUSPECT
+    fn is_trusted(&self) -> bool {
+        self.recent_duration.is_some() && self.failure_streak < DISTRUST_AFTER
     }
 }
