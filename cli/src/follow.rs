@@ -134,8 +134,8 @@ async fn report(client: &Client, job: &HarvestJob) -> anyhow::Result<HarvestJobS
     let mut versions = pin!(versions::<HarvestJob>(client, &name));
     while let Some(now) = versions.next().await.flatten().filter(|now| now.uid() == job.uid()) {
         let now = now.status.unwrap_or_default();
-        if let Some(describe_change) = describe_change(&before, &now) {
-            bar.suspend(|| note(format_args!("{name} {describe_change}")));
+        if let Some(change) = describe_change(&before, &now) {
+            bar.suspend(|| note(format_args!("{name} {change}")));
         }
         if let Some(tasks) = now.sweep.tasks {
             if bar.length().is_none() {

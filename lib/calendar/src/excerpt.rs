@@ -1,10 +1,10 @@
-//! A piece of outside input that is fit to show in a message.
+//! A piece of untrusted input that is safe to show in a message.
 
 use std::fmt;
 
 const MOST_CHARACTERS: usize = 48;
 
-/// Prints short, in quotes, and with its control characters escaped.
+/// Displays truncated, in quotes, and with control characters escaped.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Excerpt(String);
 

@@ -15,7 +15,7 @@ use crate::{
 const DAY_NAMES: [&str; 7] =
     ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"];
 
-/// The fields as a manifest has them.
+/// The unparsed fields of a window, as written in a manifest.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Written<'a> {
     /// Such as `Mon`, `Fri-Mon` or `Mon-Wed, Fri`. Every day if unset.
@@ -35,7 +35,7 @@ pub struct Written<'a> {
 pub struct Hours {
     /// A bit for each day on which a window starts, with Monday's the lowest.
     days: u8,
-    /// Seconds after that day's midnight, as is `to`.
+    /// `from` and `to` are seconds after that day's midnight.
     from: i64,
     to: i64,
     dates: RangeInclusive<Wall>,
@@ -70,11 +70,10 @@ impl Hours {
         Ok(Self { days: days.unwrap_or(0x7f), from, to, dates: first..=last })
     }
 
-    /// The hours that fall in a window, at a cost that grows with its days.
+    /// Returns the open intervals within `window`. The cost grows with the number of days in `window`.
     ///
-    /// Each edge is the first moment at which the clock shows that time or a
-    /// later one. So hours that meet on the wall also meet on the nights when
-    /// the clocks change.
+    /// Each edge is the first instant at which the local clock shows that time or a later one. So hours that are adjacent in
+    /// local time stay adjacent on the nights when the clocks change.
     pub fn intervals(&self, zone: &Zone, window: Span) -> Intervals {
         let walls = Wall::around(window);
         // The hours of the day before may run past midnight.
@@ -124,6 +123,6 @@ fn time(text: &str) -> Option<i64> {
 
 fn date(text: &str) -> Option<Wall> {
     let date: Date = text.parse().ok()?;
-    // `jiff` also takes other forms, and would drop a time of day in silence.
+    // `jiff` also accepts other forms, and would silently drop a time of day.
     (date.year() >= 0 && date.to_string() == text).then(|| date.into())
 }

@@ -41,8 +41,7 @@ impl Intervals {
         self.meeting(window).map(|span| clip(span, window)).collect()
     }
 
-    /// Each span ends `by` sooner, and those that vanish go. One that never
-    /// ends still never does.
+    /// Ends each span `by` earlier, and drops spans that become empty. A span that never ends is unchanged.
     #[must_use]
     pub fn ending_early(&self, by: Duration) -> Self {
         self.0.iter().map(|&span| Span { until: span.until.earlier_by(by), ..span }).collect()

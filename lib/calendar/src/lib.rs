@@ -1,8 +1,7 @@
 //! Opening hours and iCalendar, turned into intervals, with no I/O or clock.
 //!
-//! [`Hours`] are a weekly window and a [`Timetable`] is what an iCalendar file
-//! says. Both are read on the wall clock of a [`Zone`], and both give
-//! [`Intervals`], which can be added to and taken from each other.
+//! [`Hours`] are a weekly window, and a [`Timetable`] holds the events of an iCalendar file. Both are read in the local time of a
+//! [`Zone`]. Both produce [`Intervals`], which support union and subtraction.
 
 mod excerpt;
 mod hours;

@@ -6,24 +6,23 @@ use gleaner_units::Span;
 
 use crate::{CalendarError, Intervals, Zone, ical};
 
-/// What a calendar says of a window of time.
+/// A calendar's events within a window of time.
 ///
-/// A name matches a LOCATION if it equals the whole of it, or one of its parts
-/// between `;` or `,`. Letter case, spare white space and escapes do not count.
+/// A name matches a LOCATION if it equals the whole LOCATION, or one of its parts between `;` or `,`. Letter case, extra white
+/// space and escapes are ignored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Timetable {
     /// The events with no LOCATION.
     everywhere: Intervals,
     /// Sorted by LOCATION.
     located: Vec<(String, Intervals)>,
-    /// For the key of each name that matches, where in `located` it does.
+    /// For each normalised name, the indices in `located` that it matches.
     matches: BTreeMap<String, Vec<usize>>,
     assumed_utc: Option<usize>,
 }
 
 impl Timetable {
-    /// Reads an iCalendar file. An event that cannot be read fails the whole
-    /// of it, since to pass over one would open a room during a class.
+    /// Reads an iCalendar file. One unreadable event fails the whole file, because skipping it could open a room during a class.
     ///
     /// Dates and floating times are in `zone`, else in the calendar's
     /// `X-WR-TIMEZONE`, else in UTC.
@@ -62,7 +61,7 @@ impl Timetable {
         self.located.iter().map(|(location, _)| location.as_str())
     }
 
-    /// Those of them that none of the names matches.
+    /// Returns the LOCATIONs that match none of the names.
     pub fn locations_besides(&self, names: &[&str]) -> impl Iterator<Item = &str> {
         let matched = self.matching(names);
         self.locations()
@@ -71,7 +70,7 @@ impl Timetable {
             .map(|(_, location)| location)
     }
 
-    /// The first line with a floating time or date that had no zone to be read in.
+    /// Returns the first line whose floating time or date was read as UTC for lack of a zone.
     pub fn assumed_utc(&self) -> Option<usize> {
         self.assumed_utc
     }
@@ -86,7 +85,7 @@ impl Timetable {
     }
 }
 
-/// What all the spellings of a name have in common.
+/// Normalises a name, so that its different spellings compare equal.
 fn key(name: &str) -> String {
     ical::unescape(name).to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ")
 }

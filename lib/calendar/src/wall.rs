@@ -1,4 +1,4 @@
-//! What a clock on the wall shows, in no particular zone.
+//! Local (wall-clock) time, in no particular zone.
 
 use std::{
     ops::{Add, Range, Sub},
@@ -17,9 +17,9 @@ pub(crate) const HOUR: i64 = 60 * MINUTE;
 pub(crate) const DAY: i64 = 24 * HOUR;
 pub(crate) const WEEK: i64 = 7 * DAY;
 
-/// Seconds since a clock showed 1970-01-01 00:00, if every day had 24 hours.
+/// A local time, as seconds since 1970-01-01 00:00, with every day counted as 24 hours.
 ///
-/// Unlike with a [`DateTime`], a sum cannot fail, and costs nothing.
+/// Unlike with a [`DateTime`], addition is cheap and cannot fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Wall(i64);
 
@@ -27,20 +27,20 @@ impl Wall {
     pub const EPOCH: Self = Self(0);
     /// The start of the year 0. Nothing recurs before it.
     pub const FIRST: Self = Self(-719_528 * DAY);
-    /// The last midnight that `jiff` can place, late in 9999. Nothing recurs after it.
+    /// The last midnight that `jiff` can represent, late in 9999. Nothing recurs after it.
     pub const LAST: Self = Self(2_932_895 * DAY);
 
-    /// What a clock shows at an instant, if it is `offset` seconds ahead of UTC.
+    /// Returns the local time at `instant`, in a zone that is `offset` seconds ahead of UTC.
     pub fn at(instant: Instant, offset: i64) -> Self {
         Self(instant.as_unix().saturating_add(offset))
     }
 
-    /// When a clock shows this, if it is `offset` seconds ahead of UTC.
+    /// Returns the instant of this local time, in a zone that is `offset` seconds ahead of UTC.
     pub fn instant(self, offset: i64) -> Instant {
         Instant::from_unix(self.0 - offset)
     }
 
-    /// Everything that the clocks of any zone show during a window.
+    /// Returns a range that covers the window's local times in every zone.
     pub fn around(window: Span) -> Range<Self> {
         Self::at(window.from, -DAY).bounded()..Self::at(window.until, DAY).bounded()
     }
@@ -107,7 +107,7 @@ impl Sub for Wall {
     }
 }
 
-/// Reads a field of a date or time. Unlike `str::parse`, it takes no sign.
+/// Parses a field of a date or time. Unlike `str::parse`, it rejects a sign.
 pub(crate) fn digits<T: FromStr>(text: &str) -> Option<T> {
     text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
 }

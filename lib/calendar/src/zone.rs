@@ -9,8 +9,7 @@ use windows_timezones::WindowsTimezone;
 
 use crate::{excerpt::Excerpt, wall::Wall};
 
-/// Never the machine's: the image has none, and the operator and the command
-/// line have to agree.
+/// The machine's database is never used: the image has none, and the operator and the command line must agree.
 static DATABASE: LazyLock<TimeZoneDatabase> = LazyLock::new(TimeZoneDatabase::bundled);
 
 /// A time zone, read from its IANA or Windows name in any letter case.
@@ -24,12 +23,12 @@ pub struct ZoneError(Excerpt);
 impl Zone {
     pub const UTC: Self = Self(TimeZone::UTC);
 
-    /// When its clocks show this time.
+    /// Returns the instant of a local time in this zone.
     pub fn at(&self, time: jiff::civil::DateTime) -> Option<Instant> {
         Some(Instant::from_unix(self.0.to_timestamp(time).ok()?.as_second()))
     }
 
-    /// How many seconds its clocks are ahead of UTC.
+    /// Returns how many seconds this zone is ahead of UTC at `instant`.
     pub fn offset(&self, instant: Instant) -> i64 {
         seconds(self.0.to_offset(Wall::at(instant, 0).in_utc()))
     }
@@ -38,8 +37,7 @@ impl Zone {
         Wall::at(instant, self.offset(instant))
     }
 
-    /// When the clock shows `wall`. As iCalendar has it, a time that is skipped
-    /// or repeated takes the offset from before the change.
+    /// Returns the instant of a local time. As in iCalendar, a skipped or repeated time takes the offset from before the change.
     pub(crate) fn instant(&self, wall: Wall) -> Instant {
         let (AmbiguousOffset::Unambiguous { offset }
         | AmbiguousOffset::Gap { before: offset, .. }
@@ -47,7 +45,7 @@ impl Zone {
         wall.instant(seconds(offset))
     }
 
-    /// When the clock first shows `wall` or anything later.
+    /// Returns the first instant at which the local time is `wall` or later.
     pub(crate) fn reaching(&self, wall: Wall) -> Instant {
         if let AmbiguousOffset::Gap { after, .. } = self.offsets(wall)
             && let Some(jump) = self.0.following((wall - seconds(after)).in_utc()).next()
@@ -72,7 +70,7 @@ impl FromStr for Zone {
     fn from_str(name: &str) -> Result<Self, Self::Err> {
         let windows = WindowsTimezone::iter().find(|zone| zone.name().eq_ignore_ascii_case(name));
         let found = DATABASE.get(windows.map_or(name, |zone| zone.tzdb_id())).ok();
-        // `Etc/Unknown` is found, and would pass for UTC.
+        // The database accepts `Etc/Unknown`, which would behave like UTC.
         found.filter(|zone| !zone.is_unknown()).map(Self).ok_or_else(|| ZoneError(name.into()))
     }
 }

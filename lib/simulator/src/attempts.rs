@@ -30,7 +30,8 @@ impl Outcome {
     }
 }
 
-/// All different. A name that is already safe stays, and others make way for it.
+/// Returns a unique, spreadsheet-safe name for each desktop. Safe names stay as they are, and altered names get a suffix if they
+/// collide.
 fn safe_names(desktops: &[Desktop]) -> Vec<String> {
     let mut taken: HashSet<_> = desktops.iter().map(|desktop| desktop.name.clone()).collect();
     let mut tries = HashMap::new();

@@ -22,21 +22,21 @@ impl Campus {
         Self { open: vec![Arc::from([ALWAYS]); desktops.len()], desktops }
     }
 
-    /// So many that nobody uses.
+    /// Returns a campus of `hosts` desktops that nobody logs in to.
     pub fn unattended(hosts: usize) -> Self {
         let desktop =
             |number| Desktop { name: format!("host-{number}"), room: None, sessions: Vec::new() };
         Self::new((1..=hosts).map(desktop).collect())
     }
 
-    /// The time for which to read a timetable. After it the rooms stay open, so that every job ends.
+    /// Returns the period for which to read a timetable. Afterwards the rooms stay open, so that every job ends.
     pub fn term(workload: &Workload) -> Span {
         let last = workload.jobs.last().map_or(workload.zero, |job| job.submitted);
         Span { from: workload.zero, until: last + YEAR }
     }
 
-    /// As a policy's calendar does: by room if it names any, and otherwise all
-    /// desktops at once. Gives the rooms that it does not name, unless it names no place at all.
+    /// Closes desktops during the timetable's events, as a policy's calendar does: by room if the timetable names any room, and
+    /// otherwise all desktops at once. Returns the rooms that the timetable does not name, or none if it has no LOCATION at all.
     pub fn close(&mut self, timetable: &Timetable, hand_back: Duration) -> Vec<String> {
         let mut rooms = self.desktops.iter().filter_map(|desktop| desktop.room.as_deref());
         let is_campus_wide = rooms.any(|room| timetable.mentions(room));

@@ -14,7 +14,7 @@ const SLOWDOWN_BOUND: u64 = 10;
 #[serde(rename_all = "camelCase")]
 pub struct Figures {
     pub jobs: usize,
-    /// A wait is a turnaround less the run time.
+    /// A job's wait is its turnaround minus its run time.
     pub mean_wait: f64,
     pub max_wait: u64,
     /// From submission to finish.
@@ -53,7 +53,7 @@ impl Outcome {
     }
 }
 
-/// Through text, since scaling by a power of ten would round twice.
+/// Rounds by formatting, because scaling by a power of ten would round twice.
 fn rounded(value: f64, decimals: usize) -> f64 {
     format!("{value:.decimals$}").parse().unwrap_or(value)
 }

@@ -1,8 +1,7 @@
 //! What a campus would yield, found by replaying a workload against its logins.
 //!
-//! A [`Workload`] and [`Logins`] are read from files as people keep them. [`replay`]
-//! puts them to the operator's own planner, and ends in an [`Outcome`], which gives [`Figures`], its attempts as CSV, and a
-//! report in HTML.
+//! A [`Workload`] and [`Logins`] are read from files. [`replay`] runs them through the operator's own planner, and returns an
+//! [`Outcome`]. The outcome provides [`Figures`], the attempts as CSV, and an HTML report.
 
 mod attempts;
 mod campus;

@@ -7,7 +7,7 @@ use gleaner_units::{Duration, Percent, Span};
 
 use crate::{Desktop, Job, Workload};
 
-/// One go at a job. After an interruption the next starts from nothing.
+/// One run of a job. After an interruption, the next attempt starts from the beginning.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Attempt {
     /// An index in [`Workload::jobs`].
@@ -15,16 +15,16 @@ pub struct Attempt {
     pub span: Span,
     /// Indices in [`Outcome::desktops`].
     pub hosts: Vec<usize>,
-    /// What the forecast said at its start of the chance that it would not get to the end of its job's run time.
+    /// The chance, as forecast at the attempt's start, of an interruption within the job's run time.
     pub risk: Percent,
     pub is_finished: bool,
 }
 
-/// A room's habits, as they had been learned by the end of the run.
+/// A room's weekly pattern of use, as learned by the end of the run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RoomWeek {
     pub room: Option<String>,
-    /// For each hour from midnight on Monday by the campus's clocks, the chance that a free desktop is taken in it.
+    /// For each hour from Monday 00:00 in the campus's zone, the chance that a free desktop is reclaimed in that hour.
     pub chances: [Percent; HOURS_IN_A_WEEK],
 }
 
@@ -32,13 +32,13 @@ pub struct RoomWeek {
 pub struct Outcome {
     /// Only the jobs that ran.
     pub workload: Workload,
-    /// How many were left out for being too large for the pool.
+    /// How many jobs were left out for being too large for the pool.
     pub too_large: usize,
     pub desktops: Vec<Desktop>,
     /// For each desktop, when it was open. An end may be `Instant::NEVER`.
     pub open: Vec<Arc<[Span]>>,
     pub attempts: Vec<Attempt>,
-    /// None if there were no logins.
+    /// Empty if there were no logins.
     pub weeks: Vec<RoomWeek>,
 }
 

@@ -1,4 +1,4 @@
-//! Telling the planner what happens, in order. It alone decides what runs where, and never learns a run time.
+//! Feeds events to the planner in order of time. The planner alone decides what runs where, and never sees a run time in advance.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -14,9 +14,9 @@ use gleaner_planner::{
 };
 use gleaner_units::{Duration, Instant, Percent, Span};
 
-use crate::{Attempt, Campus, Desktop, Outcome, Workload, watch::Watch};
+use crate::{Attempt, Campus, Desktop, Outcome, Workload, watch::Observer};
 
-/// Each is the one planner with other bounds, and one queue for all users.
+/// A classic backfill rule. Each is the usual planner with different bounds, and a single queue for all users.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backfill {
     None,
@@ -26,15 +26,15 @@ pub enum Backfill {
 
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// With none, each user is a namespace under `promised_work`, as in a cluster.
+    /// If `None`, each user is a namespace limited by `promised_work`, as in a cluster.
     pub backfill: Option<Backfill>,
     pub promised_work: Duration,
-    /// By user, where it is not 1. With any, there is fair share.
+    /// The weights other than 1, by user. Any entry turns fair share on.
     pub weights: BTreeMap<i64, f64>,
     pub idle_after: Duration,
-    /// Of every job. With all, the forecast plays no part.
+    /// The accepted risk of every job. At 100%, the forecast has no effect.
     pub max_risk: Percent,
-    /// That of the campus's clocks.
+    /// The campus's time zone.
     pub zone: Zone,
 }
 
@@ -67,7 +67,7 @@ impl Settings {
     }
 }
 
-/// Runs until every job has finished. `progress` hears how many have, and of how many.
+/// Runs until every job has finished. `progress` is called with the number of finished jobs and the total.
 pub fn replay(
     mut workload: Workload,
     campus: Campus,
@@ -80,19 +80,19 @@ pub fn replay(
         planner: Planner::new(settings.rules(), campus.offers(), workload.zero),
         workload: &workload,
         settings,
-        watch: Watch::new(
+        watch: Observer::new(
             &campus,
             settings,
             workload.jobs.first().map_or(workload.zero, |job| job.submitted),
         ),
         runs: Runs::default(),
         used: settings.weights.keys().map(|&user| (user, RecentUse::default())).collect(),
-        visits: visits(&campus.desktops, settings.idle_after).into_iter().peekable(),
+        changes: changes(&campus.desktops, settings.idle_after).into_iter().peekable(),
         arrived: 0,
         finished: 0,
         attempts: Vec::new(),
         running: BTreeSet::new(),
-        tenants: vec![None; campus.desktops.len()],
+        attempt_on_host: vec![None; campus.desktops.len()],
     };
     while run.finished < workload.jobs.len() {
         let now = run.next_event().expect("every desktop is free and open in the end");
@@ -104,50 +104,50 @@ pub fn replay(
     Outcome { workload, too_large, desktops: campus.desktops, open: campus.open, attempts, weeks }
 }
 
-/// From a time on, whether a desktop is in use.
-type Visit = (Instant, HostId, Option<Absence>);
+/// A change in a desktop's availability: the time, the host, and its absence from then on.
+type AvailabilityChange = (Instant, HostId, Option<Absence>);
 
-/// A desktop is due once its user has left, and back after `idle_after`.
-fn visits(desktops: &[Desktop], idle_after: Duration) -> Vec<Visit> {
-    let mut visits = Vec::new();
+/// Returns the changes in order of time. After a logout a desktop is `Due`, and it becomes available after `idle_after`.
+fn changes(desktops: &[Desktop], idle_after: Duration) -> Vec<AvailabilityChange> {
+    let mut changes = Vec::new();
     for (host, Desktop { sessions, .. }) in desktops.iter().enumerate() {
         for (index, &Span { from, until }) in sessions.iter().enumerate() {
             let back = until + idle_after;
-            visits.push((from, HostId(host), Some(Absence::InUse { since: from })));
-            visits.push((until, HostId(host), Some(Absence::Due(back))));
+            changes.push((from, HostId(host), Some(Absence::InUse { since: from })));
+            changes.push((until, HostId(host), Some(Absence::Due(back))));
             if sessions.get(index + 1).is_none_or(|next| back < next.from) {
-                visits.push((back, HostId(host), None));
+                changes.push((back, HostId(host), None));
             }
         }
     }
-    visits.sort_by_key(|visit| visit.0);
-    visits
+    changes.sort_by_key(|change| change.0);
+    changes
 }
 
 struct Run<'a> {
     planner: Planner,
     workload: &'a Workload,
     settings: &'a Settings,
-    watch: Watch<'a>,
+    watch: Observer<'a>,
     runs: Runs,
-    /// By user, under fair share.
+    /// Each user's recent use, if fair share is on.
     used: BTreeMap<i64, RecentUse>,
-    visits: Peekable<vec::IntoIter<Visit>>,
+    changes: Peekable<vec::IntoIter<AvailabilityChange>>,
     arrived: usize,
     finished: usize,
     attempts: Vec<Attempt>,
     /// Attempts, by when they will finish.
     running: BTreeSet<(Instant, usize)>,
     /// The attempt on each host.
-    tenants: Vec<Option<usize>>,
+    attempt_on_host: Vec<Option<usize>>,
 }
 
 impl Run<'_> {
     fn next_event(&mut self) -> Option<Instant> {
         let arrival = self.workload.jobs.get(self.arrived).map(|job| job.submitted);
-        let (finish, visit) =
-            (self.running.first().map(|run| run.0), self.visits.peek().map(|visit| visit.0));
-        [arrival, finish, visit, self.planner.next_review()].into_iter().flatten().min()
+        let (finish, change) =
+            (self.running.first().map(|run| run.0), self.changes.peek().map(|change| change.0));
+        [arrival, finish, change, self.planner.next_review()].into_iter().flatten().min()
     }
 
     fn step(&mut self, now: Instant) {
@@ -164,9 +164,9 @@ impl Run<'_> {
             }
             self.finished += 1;
         }
-        while let Some((_, host, absence)) = self.visits.next_if(|visit| visit.0 <= now) {
+        while let Some((_, host, absence)) = self.changes.next_if(|change| change.0 <= now) {
             self.planner.set_absence(host, absence);
-            if let Some(attempt) = self.tenants[host.0] {
+            if let Some(attempt) = self.attempt_on_host[host.0] {
                 let job = self.end(attempt, now);
                 self.submit(job);
             }
@@ -176,7 +176,7 @@ impl Run<'_> {
             self.arrived += 1;
         }
         if self.finished < self.arrived {
-            self.watch.brief(&mut self.planner, now);
+            self.watch.update_planner(&mut self.planner, now);
         }
         for (user, used) in &self.used {
             let weight = self.settings.weights.get(user).copied().unwrap_or(1.0);
@@ -211,20 +211,20 @@ impl Run<'_> {
         let span = Span { from: now, until: now + self.workload.jobs[job].run_time };
         let hosts: Vec<_> = grant.hosts.iter().map(|host| host.0).collect();
         for &host in &hosts {
-            self.tenants[host] = Some(attempt);
+            self.attempt_on_host[host] = Some(attempt);
         }
         self.running.insert((span.until, attempt));
         let risk = self.watch.risk(&hosts, span);
         self.attempts.push(Attempt { job, span, hosts, risk, is_finished: false });
     }
 
-    /// Gives the attempt's job.
+    /// Ends an attempt, and returns the index of its job.
     fn end(&mut self, index: usize, now: Instant) -> usize {
         let attempt = &mut self.attempts[index];
         self.running.remove(&(attempt.span.until, index));
         attempt.span.until = now;
         for &host in &attempt.hosts {
-            self.tenants[host] = None;
+            self.attempt_on_host[host] = None;
         }
         attempt.job
     }

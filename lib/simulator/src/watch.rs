@@ -1,4 +1,4 @@
-//! Showing the forecast what the operator would have seen of the desktops, and no sooner.
+//! Feeds the forecast what the operator would have observed of the desktops, never ahead of simulated time.
 
 use std::{collections::HashMap, iter::Peekable, vec};
 
@@ -9,22 +9,22 @@ use gleaner_units::{Duration, Hazard, Instant, Percent, Span};
 
 use crate::{Campus, Desktop, RoomWeek, Settings};
 
-/// How long before the first job logins are learned from. Older ones would have faded.
-const MEMORY: Duration = Duration::from_hours(26 * 7 * 24);
+/// How far before the first job the forecast learns from logins. Older logins would have almost no weight.
+const LEARNING_WINDOW: Duration = Duration::from_hours(26 * 7 * 24);
 
-pub(crate) struct Watch<'a> {
+pub(crate) struct Observer<'a> {
     history: History,
     edition: u64,
     desktops: &'a [Desktop],
     ids: HashMap<&'a str, HostId>,
     zone: &'a Zone,
-    sightings: Peekable<vec::IntoIter<(Instant, usize, Presence)>>,
-    /// What the planner was last told of each desktop.
+    observations: Peekable<vec::IntoIter<(Instant, usize, Presence)>>,
+    /// Each desktop's hazard and scale, as last given to the planner.
     hazards: Vec<(Hazard, f64)>,
 }
 
-impl<'a> Watch<'a> {
-    /// It begins with the first login. Before that, nothing says that anybody was watching.
+impl<'a> Observer<'a> {
+    /// Observation begins at the first login, because nothing shows that logins were recorded before then.
     pub fn new(
         Campus { desktops, open }: &'a Campus,
         settings: &'a Settings,
@@ -32,15 +32,15 @@ impl<'a> Watch<'a> {
     ) -> Self {
         let logins = desktops.iter().filter_map(|desktop| Some(desktop.sessions.first()?.from));
         let oldest =
-            Instant::from_unix(first_job.as_unix().saturating_sub_unsigned(MEMORY.as_secs()));
+            Instant::from_unix(first_job.as_unix().saturating_sub_unsigned(LEARNING_WINDOW.as_secs()));
         let mut all = Vec::new();
         if let Some(start) = logins.min().map(|first| first.max(oldest)) {
             for (index, (desktop, open)) in desktops.iter().zip(open).enumerate() {
-                let own = sightings(desktop, open, settings.idle_after, start);
+                let own = observations(desktop, open, settings.idle_after, start);
                 all.extend(own.map(|(time, presence)| (time, index, presence)));
             }
         }
-        all.sort_by_key(|sighting| sighting.0);
+        all.sort_by_key(|observation| observation.0);
         let ids =
             desktops.iter().enumerate().map(|(id, desktop)| (desktop.name.as_str(), HostId(id)));
         Self {
@@ -49,15 +49,15 @@ impl<'a> Watch<'a> {
             desktops,
             ids: ids.collect(),
             zone: &settings.zone,
-            sightings: all.into_iter().peekable(),
+            observations: all.into_iter().peekable(),
             hazards: vec![(Hazard::default(), 1.0); desktops.len()],
         }
     }
 
-    /// Learns all that has happened by now, and tells the planner what follows.
-    pub fn brief(&mut self, planner: &mut Planner, now: Instant) {
+    /// Learns from all observations up to `now`, and passes the changed forecasts to the planner.
+    pub fn update_planner(&mut self, planner: &mut Planner, now: Instant) {
         while let Some((time, index, presence)) =
-            self.sightings.next_if(|sighting| sighting.0 <= now)
+            self.observations.next_if(|observation| observation.0 <= now)
         {
             let Desktop { name, room, .. } = &self.desktops[index];
             self.history.advance(time, self.zone.offset(time));
@@ -77,13 +77,13 @@ impl<'a> Watch<'a> {
         }
     }
 
-    /// The chance that any of these desktops is taken in a span.
+    /// Returns the chance that any of these desktops is reclaimed within `span`.
     pub fn risk(&self, hosts: &[usize], span: Span) -> Percent {
-        let takings = hosts
+        let expected = hosts
             .iter()
             .map(|&host| &self.hazards[host])
             .map(|(hazard, scale)| scale * hazard.over(span));
-        Percent::from_fraction(Hazard::chance(takings.sum()))
+        Percent::from_fraction(Hazard::chance(expected.sum()))
     }
 
     pub fn weeks(&self) -> Vec<RoomWeek> {
@@ -95,8 +95,8 @@ impl<'a> Watch<'a> {
     }
 }
 
-/// As an agent reports it: in use until `idle_after` has passed, and unseen while closed.
-fn sightings(
+/// Returns a desktop's states as its agent would report them: in use until `idle_after` has passed, and unseen while closed.
+fn observations(
     desktop: &Desktop,
     open: &[Span],
     idle_after: Duration,

@@ -1,14 +1,15 @@
-//! What a batch script asks for.
+//! The requests in a batch script's directives.
 
 use std::{collections::HashSet, ops::RangeInclusive};
 
 use crate::{
     Array, Dependency, Remark, directives, file_name,
-    getopt::Given,
+    getopt::ParsedOption,
     host_list,
     values::{self, Expected, count, mebibytes},
 };
 
+/// The `#SBATCH` and `#PBS` options of one script.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Batch {
     pub name: Option<String>,
@@ -21,7 +22,7 @@ pub struct Batch {
     pub least_cpus: Option<u32>,
     pub memory: Option<Memory>,
     pub gpus: Option<Gpus>,
-    /// On each node, in MiB.
+    /// Temporary disk space on each node, in MiB.
     pub disk: Option<u64>,
     pub minutes: Option<u64>,
     pub array: Option<Array>,
@@ -30,16 +31,16 @@ pub struct Batch {
     pub error: Option<String>,
     pub dependencies: Vec<Dependency>,
     pub variables: Vec<(String, String)>,
-    /// Whether it wants whole nodes, or would share them.
+    /// True for `--exclusive`, and false for `--oversubscribe`.
     pub is_exclusive: Option<bool>,
     pub is_held: bool,
-    /// In the order of their lines, and no two alike.
+    /// Sorted by line, without duplicates.
     pub warnings: Vec<Remark>,
-    /// The last that says anything of nodes or tasks, for errors that come of several together.
+    /// The last line that set nodes, tasks or GPUs. Errors that involve several of those options point at this line.
     pub(crate) size_line: usize,
 }
 
-/// In MiB. With 0 it is all that a node has.
+/// A memory request in MiB. 0 means all of a node's memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Memory {
     PerNode(u64),
@@ -59,7 +60,7 @@ impl Batch {
         let mut batch = Self { size_line: 1, ..Self::default() };
         let options = directives::read(script, &mut batch.warnings)?;
         for option in &options {
-            batch.take(option).map_err(|expected| {
+            batch.apply(option).map_err(|expected| {
                 let name = format!("--{}", option.name);
                 Remark::new(option.at, values::mismatch(&name, expected, &option.value))
             })?;
@@ -75,8 +76,8 @@ impl Batch {
         Ok(batch)
     }
 
-    /// When an option is repeated, the last wins.
-    fn take(&mut self, option: &Given) -> Result<(), Expected> {
+    /// Applies one option. When an option is repeated, the last occurrence wins.
+    fn apply(&mut self, option: &ParsedOption) -> Result<(), Expected> {
         let value = option.value.as_str();
         let size = (self.nodes.clone(), self.tasks, self.tasks_per_node, self.gpus);
         match option.name {
@@ -88,13 +89,13 @@ impl Batch {
             "cpus-per-task" => self.cpus_per_task = Some(count(value)?),
             "cpus-per-gpu" => self.cpus_per_gpu = Some(count(value)?),
             "mincpus" => self.least_cpus = Some(count(value)?),
-            "mem" => self.take_memory(Memory::PerNode(mebibytes(value)?))?,
-            "mem-per-cpu" => self.take_memory(Memory::PerCpu(mebibytes(value)?))?,
-            "mem-per-gpu" => self.take_memory(Memory::PerGpu(mebibytes(value)?))?,
-            "gpus" => self.take_gpus(option, value, Gpus::InAll)?,
-            "gpus-per-node" => self.take_gpus(option, value, Gpus::PerNode)?,
-            "gpus-per-task" => self.take_gpus(option, value, Gpus::PerTask)?,
-            "gres" => self.take_resources(option)?,
+            "mem" => self.set_memory(Memory::PerNode(mebibytes(value)?))?,
+            "mem-per-cpu" => self.set_memory(Memory::PerCpu(mebibytes(value)?))?,
+            "mem-per-gpu" => self.set_memory(Memory::PerGpu(mebibytes(value)?))?,
+            "gpus" => self.set_gpus(option, value, Gpus::InAll)?,
+            "gpus-per-node" => self.set_gpus(option, value, Gpus::PerNode)?,
+            "gpus-per-task" => self.set_gpus(option, value, Gpus::PerTask)?,
+            "gres" => self.set_resources(option)?,
             "tmp" => self.disk = Some(mebibytes(value)?).filter(|&size| size > 0),
             "time" => {
                 self.minutes = values::minutes(value)?;
@@ -112,11 +113,11 @@ impl Batch {
                     self.warn(option, &format!("is not as in Slurm: {caveat}"));
                 }
             }
-            "export" => self.take_variables(option),
+            "export" => self.set_variables(option),
             "exclusive" => self.is_exclusive = Some(true),
             "oversubscribe" => self.is_exclusive = Some(false),
             "hold" => self.is_held = true,
-            // With a slash it names a file.
+            // A value with a slash names a file, and is not a host list.
             "nodelist" | "exclude" if !value.is_empty() && !value.contains('/') => {
                 let names = host_list::expand(value, host_list::MOST_NAMES)
                     .map_err(|_| "a host list such as desk[1-8], of at most 1000000 names")?;
@@ -139,11 +140,11 @@ impl Batch {
         Ok(())
     }
 
-    fn warn(&mut self, option: &Given, words: &str) {
+    fn warn(&mut self, option: &ParsedOption, words: &str) {
         self.warnings.push(Remark::new(option.at, format!("--{} {words}", option.name)));
     }
 
-    fn take_memory(&mut self, memory: Memory) -> Result<(), Expected> {
+    fn set_memory(&mut self, memory: Memory) -> Result<(), Expected> {
         let kind = std::mem::discriminant;
         match self.memory.replace(memory) {
             Some(before) if kind(&before) != kind(&memory) => {
@@ -153,9 +154,9 @@ impl Batch {
         }
     }
 
-    fn take_gpus(
+    fn set_gpus(
         &mut self,
-        option: &Given,
+        option: &ParsedOption,
         text: &str,
         per: fn(u32) -> Gpus,
     ) -> Result<(), Expected> {
@@ -178,7 +179,7 @@ impl Batch {
         Ok(())
     }
 
-    fn take_resources(&mut self, option: &Given) -> Result<(), Expected> {
+    fn set_resources(&mut self, option: &ParsedOption) -> Result<(), Expected> {
         let mut gpus = Vec::new();
         for resource in option.value.split(',') {
             match resource.strip_prefix("gres:").unwrap_or(resource).split_once(':') {
@@ -196,11 +197,11 @@ impl Batch {
         if gpus.is_empty() {
             Ok(())
         } else {
-            self.take_gpus(option, &gpus.join(","), Gpus::PerNode)
+            self.set_gpus(option, &gpus.join(","), Gpus::PerNode)
         }
     }
 
-    fn take_variables(&mut self, option: &Given) {
+    fn set_variables(&mut self, option: &ParsedOption) {
         self.variables.clear();
         for part in option.value.split(',').filter(|part| !part.eq_ignore_ascii_case("none")) {
             match part.split_once('=') {
@@ -213,8 +214,8 @@ impl Batch {
         }
     }
 
-    /// Only the working directory comes back from a job.
-    fn file(&mut self, option: &Given) -> Option<String> {
+    /// Returns the path for `--output` or `--error`. It must be in the working directory, the only place that outputs come from.
+    fn file(&mut self, option: &ParsedOption) -> Option<String> {
         let path = file_name::or_null(&option.value);
         if path.ends_with('/') {
             self.warn(option, "names a folder, so the default file is used");
@@ -231,7 +232,7 @@ impl Batch {
     }
 }
 
-/// What to do in place of an option that is ignored.
+/// Returns a hint on what to use instead of an ignored option.
 fn advice(option: &str) -> &'static str {
     match option {
         "partition" | "constraint" | "nodelist" | "exclude" | "prefer" => {

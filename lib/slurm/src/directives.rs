@@ -2,7 +2,7 @@
 
 use crate::{
     Remark,
-    getopt::{COMMON, Given, Misuse, Table},
+    getopt::{COMMON, ParsedOption, UsageError, Table},
     pbs, quoted,
 };
 
@@ -11,25 +11,25 @@ const SBATCH: Table = Table(&[
     "array/a= batch= export-file= get-user-env? ignore-pbs kill-on-invalid-dep= no-requeue parsable requeue \
     wait/W wait-all-nodes= wrap=",
 ]);
-/// Slurm looks for PBS's directives past this many other lines.
+/// Slurm stops looking for `#PBS` directives after this many lines that are not comments.
 const PBS_DEPTH: usize = 100;
 
-/// In the order in which they take effect. Each one's `at` is its line.
-pub fn read(script: &str, warnings: &mut Vec<Remark>) -> Result<Vec<Given>, Remark> {
+/// Returns the script's options in the order in which they take effect. Each option's `at` is its line number.
+pub fn read(script: &str, warnings: &mut Vec<Remark>) -> Result<Vec<ParsedOption>, Remark> {
     if !script.starts_with("#!") {
         return Err(Remark::new(1, "expected #! and an interpreter, such as #!/bin/bash"));
     }
-    let (mut own, mut foreign, mut commands, mut others) = (Vec::new(), Vec::new(), false, 0);
+    let (mut sbatch_words, mut pbs_directives, mut commands, mut others) = (Vec::new(), Vec::new(), false, 0);
     for (line, text) in (1..).zip(script.lines()) {
         if let Some(rest) = text.strip_prefix("#SBATCH").or_else(|| text.strip_prefix("#SLURM")) {
             if commands {
                 let late = "it comes after the first command, so it is ignored, as by sbatch";
                 warnings.push(Remark::new(line, format!("{}: {late}", quoted(text))));
             } else {
-                own.extend(words(rest, line)?);
+                sbatch_words.extend(words(rest, line)?);
             }
         } else if let Some(rest) = text.strip_prefix("#PBS").filter(|_| others < PBS_DEPTH) {
-            foreign.push((line, rest));
+            pbs_directives.push((line, rest));
         } else if text.starts_with("#BSUB") {
             warnings.push(Remark::new(line, "LSF's directives are ignored"));
         } else if !text.starts_with('#') {
@@ -37,29 +37,29 @@ pub fn read(script: &str, warnings: &mut Vec<Remark>) -> Result<Vec<Given>, Rema
             commands |= text.trim_ascii_start().bytes().next().is_some_and(|first| first != b'#');
         }
     }
-    let mut given = options(SBATCH, &own)?;
+    let mut given = options(SBATCH, &sbatch_words)?;
     if given.iter().all(|option| option.name != "ignore-pbs") {
-        let foreign = foreign.into_iter().map(|(line, rest)| words(rest, line));
-        let foreign = foreign.collect::<Result<Vec<_>, _>>()?.concat();
-        for option in options(pbs::OPTIONS, &foreign)? {
+        let pbs_directives = pbs_directives.into_iter().map(|(line, rest)| words(rest, line));
+        let pbs_directives = pbs_directives.collect::<Result<Vec<_>, _>>()?.concat();
+        for option in options(pbs::OPTIONS, &pbs_directives)? {
             given.extend(pbs::translate(&option, warnings)?);
         }
     }
     Ok(given)
 }
 
-/// The words of all lines are one command line, so a value may stand on the next.
-fn options(table: Table, words: &[(usize, String)]) -> Result<Vec<Given>, Remark> {
+/// Parses the words of all lines as one command line, so an option's value may be on the next line.
+fn options(table: Table, words: &[(usize, String)]) -> Result<Vec<ParsedOption>, Remark> {
     let texts: Vec<_> = words.iter().map(|(_, word)| word).collect();
     let (given, rest) =
-        table.parse(&texts).map_err(|Misuse { at, message }| Remark::new(words[at].0, message))?;
+        table.parse(&texts).map_err(|UsageError { at, message }| Remark::new(words[at].0, message))?;
     if let Some((line, word)) = words.get(rest) {
         return Err(Remark::new(*line, format!("expected an option, and found {}", quoted(word))));
     }
-    Ok(given.into_iter().map(|option| Given { at: words[option.at].0, ..option }).collect())
+    Ok(given.into_iter().map(|option| ParsedOption { at: words[option.at].0, ..option }).collect())
 }
 
-/// Quotes group, a backslash keeps the next character, and `#` begins a comment even inside a word.
+/// Splits a directive into words. Quotes group, a backslash escapes the next character, and `#` begins a comment even mid-word.
 fn words(text: &str, line: usize) -> Result<Vec<(usize, String)>, Remark> {
     let (mut words, mut rest) = (Vec::new(), text);
     loop {

@@ -1,10 +1,10 @@
 //! The patterns of `--output` and `--error`.
 
 pub(crate) const NULL: &str = "/dev/null";
-/// Slurm pads to no more.
+/// The widest zero padding that Slurm applies.
 const WIDEST: usize = 10;
 
-/// Puts in what `value` gives for each letter after a `%`. A backslash anywhere turns that off.
+/// Replaces each `%` and letter with what `value` returns for that letter. A backslash anywhere disables all replacement.
 pub fn expand(pattern: &str, value: impl Fn(char) -> Option<String>) -> String {
     if pattern.contains('\\') {
         return pattern.replace('\\', "");
@@ -24,7 +24,7 @@ pub fn expand(pattern: &str, value: impl Fn(char) -> Option<String>) -> String {
     name + rest
 }
 
-/// Slurm has `none` for no file.
+/// Maps Slurm's `none` to `/dev/null`.
 pub(crate) fn or_null(pattern: &str) -> &str {
     if pattern.eq_ignore_ascii_case("none") { NULL } else { pattern }
 }

@@ -1,13 +1,13 @@
-//! Options as GNU's `getopt_long` reads them, up to the first word that is none.
+//! Parses options like GNU's `getopt_long`, and stops at the first word that is not an option.
 
 use crate::quoted;
 
-/// Options parted by spaces. Each is its long name, `/` and its letter if it has one,
-/// and then `=` if it needs a value or `?` if one may be attached.
+/// A space-separated list of options. Each entry is the long name, then `/` and the short letter if there is one, then `=` if a
+/// value is required or `?` if a value is optional.
 #[derive(Clone, Copy)]
 pub struct Table(pub &'static [&'static str]);
 
-/// Those that `sbatch` and `srun` both have.
+/// The options that `sbatch` and `srun` share.
 pub const COMMON: &str = "account/A= acctg-freq= bb= bbf= begin/b= chdir/D= cluster= cluster-constraint= \
     clusters/M= comment= constraint/C= container= context= contiguous core-spec/S= cores-per-socket= cpu-freq= \
     cpus-per-gpu= cpus-per-task/c= deadline= delay-boot= dependency/d= distribution/m= error/e= exclude/x= \
@@ -20,25 +20,25 @@ pub const COMMON: &str = "account/A= acctg-freq= bb= bbf= begin/b= chdir/D= clus
     tasks-per-node= test-only thread-spec= threads-per-core= time/t= time-min= tmp= uid= usage use-min-nodes \
     verbose/v version/V wckey=";
 
-/// One option, as it was used.
+/// One parsed option.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Given {
-    /// The long one, in full.
+pub struct ParsedOption {
+    /// The option's full long name.
     pub name: &'static str,
-    /// Empty if it has none.
+    /// Empty if the option has no value.
     pub value: String,
-    /// The index of its word.
+    /// The index of the option's word.
     pub at: usize,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Misuse {
+pub struct UsageError {
     pub at: usize,
     pub message: String,
 }
 
 #[derive(Clone, Copy)]
-struct Known {
+struct OptionSpec {
     name: &'static str,
     letter: Option<char>,
     needs_value: bool,
@@ -46,11 +46,11 @@ struct Known {
 }
 
 impl Table {
-    /// The options, and the index of the first word after them.
-    pub fn parse(self, words: &[impl AsRef<str>]) -> Result<(Vec<Given>, usize), Misuse> {
+    /// Returns the options, and the index of the first word after them.
+    pub fn parse(self, words: &[impl AsRef<str>]) -> Result<(Vec<ParsedOption>, usize), UsageError> {
         let (mut all, mut at) = (Vec::new(), 0);
         while let Some(word) = words.get(at).map(AsRef::as_ref) {
-            let misuse = |message| Misuse { at, message };
+            let misuse = |message| UsageError { at, message };
             let found = match word.strip_prefix('-') {
                 None | Some("") => break,
                 Some("-") => return Ok((all, at + 1)),
@@ -66,18 +66,18 @@ impl Table {
                     value = Some(words.get(next).ok_or_else(lack)?.as_ref());
                     next += 1;
                 }
-                all.push(Given { name: known.name, value: value.unwrap_or("").to_owned(), at });
+                all.push(ParsedOption { name: known.name, value: value.unwrap_or("").to_owned(), at });
             }
             at = next;
         }
         Ok((all, at))
     }
 
-    fn all(self) -> impl Iterator<Item = Known> {
+    fn all(self) -> impl Iterator<Item = OptionSpec> {
         self.0.iter().flat_map(|part| part.split(' ')).map(|entry| {
             let names = entry.trim_end_matches(['=', '?']);
             let (name, letter) = names.split_once('/').unwrap_or((names, ""));
-            Known {
+            OptionSpec {
                 name,
                 letter: letter.chars().next(),
                 needs_value: entry.ends_with('='),
@@ -86,7 +86,7 @@ impl Table {
         })
     }
 
-    fn long(self, word: &str) -> Result<(Known, Option<&str>), String> {
+    fn long(self, word: &str) -> Result<(OptionSpec, Option<&str>), String> {
         let (name, value) = word.split_once('=').map_or((word, None), |(a, b)| (a, Some(b)));
         let begun: Vec<_> = self.all().filter(|known| known.name.starts_with(name)).collect();
         let known = match (begun.iter().find(|known| known.name == name), &begun[..]) {
@@ -105,7 +105,7 @@ impl Table {
         Ok((known, value))
     }
 
-    fn letters(self, word: &str) -> Result<Vec<(Known, Option<&str>)>, String> {
+    fn letters(self, word: &str) -> Result<Vec<(OptionSpec, Option<&str>)>, String> {
         let (mut found, mut letters) = (Vec::new(), word.chars());
         while let Some(letter) = letters.next() {
             let known = self.all().find(|known| known.letter == Some(letter));
@@ -135,7 +135,7 @@ mod tests {
                 let given = given.iter().map(|it| format!("{}:{}", it.name, it.value));
                 given.chain([words[rest..].join(" ")]).collect::<Vec<_>>().join(" ")
             }
-            Err(Misuse { at, message }) => format!("{at}: {message}"),
+            Err(UsageError { at, message }) => format!("{at}: {message}"),
         }
     }
 

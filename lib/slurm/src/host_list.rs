@@ -2,7 +2,7 @@
 
 use crate::quoted;
 
-/// The most names that a list, or all the lists of a file, may stand for.
+/// The most names that a list, or all the lists of a file, may expand to.
 pub const MOST_NAMES: usize = 1_000_000;
 /// As in DNS.
 const LONGEST_NAME: usize = 253;
@@ -15,7 +15,7 @@ pub enum Error {
     TooMany(String),
 }
 
-/// A text, and the numbers of which one follows it.
+/// Literal text, and the bracketed ranges of numbers that follow it.
 struct Piece<'a> {
     text: &'a str,
     ranges: Vec<Range>,
@@ -27,8 +27,8 @@ struct Range {
     width: usize,
 }
 
-/// The names in order, unless there are more than `room`. That is known before any is made.
-pub fn expand(list: &str, room: usize) -> Result<Vec<String>, Error> {
+/// Returns the names in order. Fails, before building any name, if there would be more than `limit`.
+pub fn expand(list: &str, limit: usize) -> Result<Vec<String>, Error> {
     let patterns =
         parse(list).map_err(|expected| Error::Form { expected, list: list.to_owned() })?;
     let choices = |piece: &Piece<'_>| {
@@ -36,7 +36,7 @@ pub fn expand(list: &str, room: usize) -> Result<Vec<String>, Error> {
     };
     let sizes =
         patterns.iter().map(|pieces| pieces.iter().map(choices).fold(1, u64::saturating_mul));
-    if sizes.fold(0, u64::saturating_add) > room as u64 {
+    if sizes.fold(0, u64::saturating_add) > limit as u64 {
         return Err(Error::TooMany(list.to_owned()));
     }
     Ok(patterns.iter().flat_map(|pieces| pieces.iter().fold(vec![String::new()], extend)).collect())
@@ -94,7 +94,7 @@ fn pieces(mut pattern: &str) -> Result<Vec<Piece<'_>>, &'static str> {
     Ok(pieces)
 }
 
-/// The first number's leading zeros set the width of all.
+/// Parses a range. The first number's leading zeros set the width of every number.
 fn range(text: &str) -> Result<Range, &'static str> {
     let (low, high) = text.split_once('-').unwrap_or((text, text));
     let number = |text: &str| {

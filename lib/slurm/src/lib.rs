@@ -33,7 +33,7 @@ impl Remark {
     }
 }
 
-/// Input as a message shows it: in quotes, and not at any length.
+/// Quotes input for a message, and truncates it if it is long.
 fn quoted(text: &str) -> String {
     let shown = &text[..text.floor_char_boundary(60)];
     format!("{shown:?}{}", if shown.len() < text.len() { "..." } else { "" })

@@ -2,18 +2,18 @@
 
 use crate::{
     Remark,
-    getopt::{Given, Table},
+    getopt::{ParsedOption, Table},
     values,
 };
 
-/// Where one means the same as an option of `sbatch`, it has that name.
+/// PBS's options. An option that has an equivalent in `sbatch` is listed under that equivalent's name.
 pub const OPTIONS: Table = Table(&["begin/a= account/A= checkpoint/c= prefix/C= error/e= hold/h \
     interactive/I join/j= array/J= keep/k= resources/l= mail-type/m= mail-user/M= job-name/N= output/o= \
     priority/p= partition/q= rerun/r= shell/S= tasks/t= user/u= variables/v= all-variables/V attributes/W= silent/z"]);
 
-/// The options of `sbatch` that it stands for.
-pub fn translate(option: &Given, warnings: &mut Vec<Remark>) -> Result<Vec<Given>, Remark> {
-    let Given { name, value, at } = option;
+/// Returns the `sbatch` options that are equivalent to a PBS option.
+pub fn translate(option: &ParsedOption, warnings: &mut Vec<Remark>) -> Result<Vec<ParsedOption>, Remark> {
+    let ParsedOption { name, value, at } = option;
     let mut ignore = |what: &str| {
         warnings.push(Remark::new(*at, format!("PBS's {what} has no meaning here")));
     };
@@ -35,10 +35,10 @@ pub fn translate(option: &Given, warnings: &mut Vec<Remark>) -> Result<Vec<Given
         }
         _ => ignore(&format!("option for {name}")),
     }
-    Ok(found.into_iter().map(|(name, value)| Given { name, value, at: *at }).collect())
+    Ok(found.into_iter().map(|(name, value)| ParsedOption { name, value, at: *at }).collect())
 }
 
-/// Such as `walltime=1:00:00`, `nodes=2:ppn=4` or `select=2:ncpus=4:mpiprocs=2`.
+/// Translates one resource, such as `walltime=1:00:00`, `nodes=2:ppn=4` or `select=2:ncpus=4:mpiprocs=2`.
 fn add_resource(
     resource: &str,
     found: &mut Vec<(&'static str, String)>,

@@ -1,4 +1,4 @@
-//! A script's nodes, tasks and resources, as a number of hosts that are all alike.
+//! Converts a script's nodes, tasks and resources into a number of identical hosts.
 
 use std::ops::RangeInclusive;
 
@@ -7,9 +7,9 @@ use crate::{Batch, Gpus, Memory, Remark};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shape {
     pub hosts: RangeInclusive<u32>,
-    /// On all hosts together, unless that follows from how many it gets.
+    /// The total number of tasks, or `None` if it depends on how many hosts the job gets.
     pub tasks: Option<u32>,
-    /// This and the rest are for each host.
+    /// Tasks on each host. The CPUs, memory and GPUs below are also for each host.
     pub slots: u32,
     pub cpus: Option<u64>,
     pub mebibytes: Option<u64>,
@@ -18,7 +18,7 @@ pub struct Shape {
 }
 
 impl Batch {
-    /// Each task of a sweep, as of an array, has one host.
+    /// Returns the script's shape. In a sweep or an array, each task gets exactly one host.
     pub fn shape(&self, is_sweep: bool) -> Result<Shape, Remark> {
         let remark = |message: String| Remark::new(self.size_line, message);
         let tasks = match (self.tasks, self.tasks_per_gpu, self.gpus) {
@@ -85,7 +85,7 @@ impl Batch {
     }
 }
 
-/// So many tasks on each of so many hosts, as evenly as can be. The first have more.
+/// Divides tasks among hosts as evenly as possible. The first hosts get the remainder.
 pub fn spread(tasks: u32, hosts: u32) -> Vec<u32> {
     (0..hosts).map(|host| tasks / hosts + u32::from(host < tasks % hosts)).collect()
 }

@@ -31,7 +31,7 @@ pub struct Step {
     pub directory: Option<String>,
     pub variables: Vec<(String, String)>,
     pub is_labelled: bool,
-    /// Whether it may use slots that other steps have.
+    /// Whether the step may use slots that other steps are using.
     pub overlaps: bool,
     pub is_without_mpi: bool,
     /// The names of the options that have no meaning here.
@@ -43,15 +43,15 @@ pub struct Step {
 pub struct StepError(String);
 
 impl Step {
-    /// The room on a host that no other step is on. It takes any number of tasks.
+    /// The free capacity of a host that no other step is using. Such a host accepts any number of tasks.
     pub const UNUSED: u32 = u32::MAX;
 
-    /// Also gives the index of the program's word.
+    /// Parses `srun`'s arguments. Returns the step, and the index of the program in `words`.
     pub fn read(words: &[impl AsRef<str>]) -> Result<(Self, usize), StepError> {
         let (options, program) = SRUN.parse(words).map_err(|it| StepError(it.message))?;
         let mut step = Self::default();
         for option in options {
-            step.take(option.name, &option.value).map_err(StepError)?;
+            step.apply(option.name, &option.value).map_err(StepError)?;
         }
         if program == words.len() {
             return Err(StepError("expected a program to run".to_owned()));
@@ -59,7 +59,7 @@ impl Step {
         Ok((step, program))
     }
 
-    fn take(&mut self, name: &'static str, value: &str) -> Result<(), String> {
+    fn apply(&mut self, name: &'static str, value: &str) -> Result<(), String> {
         let mismatch = |expected| values::mismatch(&format!("--{name}"), expected, value);
         let names = || host_list::expand(value, host_list::MOST_NAMES).map_err(|it| it.to_string());
         match name {
@@ -85,23 +85,23 @@ impl Step {
             "overlap" | "oversubscribe" => self.overlaps = true,
             "mpi" => self.is_without_mpi = value == "none",
             "multi-prog" | "het-group" => return Err(format!("--{name} does not work here")),
-            // Every step is so.
+            // Every step already behaves as these options ask.
             "exact" | "exclusive" | "overcommit" | "quiet" | "unbuffered" => {}
             _ => self.ignored.push(name),
         }
         Ok(())
     }
 
-    /// How many tasks go to each of the job's hosts, given their names, their slots and for how many of its tasks they have room.
-    /// None, until other steps have ended.
+    /// Returns how many tasks go to each of the job's hosts, or `None` if the step must wait for other steps to end. For each
+    /// host, `free` is how many of this step's tasks it has room for.
     pub fn place(
         &self,
         names: &[String],
         slots: &[u32],
         free: &[u32],
     ) -> Result<Option<Vec<u32>>, StepError> {
-        if let Some(stranger) = self.only.iter().find(|name| !names.contains(name)) {
-            return Err(StepError(format!("{stranger} is not one of the job's hosts")));
+        if let Some(unknown) = self.only.iter().find(|name| !names.contains(name)) {
+            return Err(StepError(format!("{unknown} is not one of the job's hosts")));
         }
         let is_allowed = |&host: &usize| {
             (self.only.is_empty() || self.only.contains(&names[host]))

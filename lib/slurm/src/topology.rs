@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap, btree_map::Entry};
 
 use crate::{Remark, host_list, quoted};
 
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 
 #[derive(Debug)]
 pub struct Topology {
-    /// Of each switch, the names from the top down to itself.
+    /// For each switch, the names of the switches from the root down to it.
     paths: Vec<Vec<String>>,
     hosts: BTreeMap<String, usize>,
     pub warnings: Vec<Remark>,
@@ -23,10 +23,10 @@ struct Switch {
 
 impl Topology {
     pub fn read(text: &str) -> Result<Self, Remark> {
-        let (mut switches, mut room) = (Vec::new(), host_list::MOST_NAMES);
+        let (mut switches, mut names_left) = (Vec::new(), host_list::MOST_NAMES);
         for (line, text) in statements(text) {
             switches
-                .push(Switch::read(line, &text, &mut room).map_err(|it| Remark::new(line, it))?);
+                .push(Switch::read(line, &text, &mut names_left).map_err(|it| Remark::new(line, it))?);
         }
         if switches.is_empty() {
             return Err(Remark::new(1, "expected a line such as SwitchName=s1 Nodes=desk[1-8]"));
@@ -49,13 +49,13 @@ impl Topology {
         Ok(Self { paths: paths(&switches)?, hosts, warnings })
     }
 
-    /// In the order of their names, each with its switches from the top down.
+    /// Returns the hosts sorted by name, each with its switches from the root down.
     pub fn hosts(&self) -> impl Iterator<Item = (&str, &[String])> {
         self.hosts.iter().map(|(host, &switch)| (host.as_str(), &self.paths[switch][..]))
     }
 }
 
-/// A switch with several parents takes the first.
+/// Returns each switch's path from the root. If a switch has several parents, the first is used.
 fn paths(switches: &[Switch]) -> Result<Vec<Vec<String>>, Remark> {
     let (mut places, mut parents) = (HashMap::new(), vec![None; switches.len()]);
     for (index, Switch { line, name, .. }) in switches.iter().enumerate() {
@@ -73,7 +73,7 @@ fn paths(switches: &[Switch]) -> Result<Vec<Vec<String>>, Remark> {
         }
     }
     let path = |(index, switch): (usize, &Switch)| {
-        let upwards = std::iter::successors(Some(index), |&index| parents[index]).take(DEEPEST + 1);
+        let upwards = std::iter::successors(Some(index), |&index| parents[index]).take(MAX_DEPTH + 1);
         let mut path: Vec<_> = upwards.map(|index| switches[index].name.clone()).collect();
         path.reverse();
         let endless = || {
@@ -81,16 +81,16 @@ fn paths(switches: &[Switch]) -> Result<Vec<Vec<String>>, Remark> {
             Remark::new(
                 switch.line,
                 format!(
-                    "expected a tree, but above {name} is a loop, or more than {DEEPEST} levels"
+                    "expected a tree, but above {name} is a loop, or more than {MAX_DEPTH} levels"
                 ),
             )
         };
-        (path.len() <= DEEPEST).then_some(path).ok_or_else(endless)
+        (path.len() <= MAX_DEPTH).then_some(path).ok_or_else(endless)
     };
     switches.iter().enumerate().map(path).collect()
 }
 
-/// The lines that say anything, without comments. One that ends in a backslash goes on in the next.
+/// Returns the non-empty lines with their numbers, without comments. A line that ends in a backslash continues on the next.
 fn statements(text: &str) -> Vec<(usize, String)> {
     let (mut all, mut goes_on) = (Vec::<(usize, String)>::new(), false);
     for (line, text) in (1..).zip(text.lines()) {
@@ -109,7 +109,7 @@ fn statements(text: &str) -> Vec<(usize, String)> {
 }
 
 impl Switch {
-    fn read(line: usize, text: &str, room: &mut usize) -> Result<Self, String> {
+    fn read(line: usize, text: &str, names_left: &mut usize) -> Result<Self, String> {
         let mut switch =
             Self { line, name: String::new(), hosts: Vec::new(), switches: Vec::new() };
         let mut rest = text.trim_start();
@@ -117,8 +117,8 @@ impl Switch {
             let (key, value);
             (key, value, rest) = setting(rest)?;
             let mut expand = |most: usize| {
-                let names = host_list::expand(value, *room).map_err(|error| error.to_string())?;
-                *room -= names.len();
+                let names = host_list::expand(value, *names_left).map_err(|error| error.to_string())?;
+                *names_left -= names.len();
                 (names.len() <= most)
                     .then_some(names)
                     .ok_or(format!("expected one name, and found {}", quoted(value)))
@@ -146,7 +146,7 @@ impl Switch {
     }
 }
 
-/// The first key, its value, and what follows.
+/// Returns the first key, its value, and the remaining text.
 fn setting(text: &str) -> Result<(&str, &str, &str), String> {
     let pair =
         text.split_once('=').filter(|(key, _)| !key.trim_end().contains(char::is_whitespace));

@@ -1,4 +1,4 @@
-//! The values of options. Each reader's error says what was expected.
+//! Parsers for the values of options. Each error says what was expected.
 
 use std::ops::RangeInclusive;
 
@@ -6,7 +6,7 @@ use crate::quoted;
 
 pub type Expected = &'static str;
 
-/// The largest index that Slurm can be set up to take.
+/// The largest array index that Slurm can be configured to accept.
 const LAST_INDEX: u32 = 4_000_000;
 const UNITS: [(&str, u64); 4] = [("k", 1), ("m", 1 << 10), ("g", 1 << 20), ("t", 1 << 30)];
 
@@ -31,7 +31,7 @@ pub fn nodes(text: &str) -> Result<RangeInclusive<u32>, Expected> {
         .ok_or("a number of nodes such as 4, or a range such as 2-4")
 }
 
-/// Rounded up. There may be no limit.
+/// Parses a time limit into minutes, rounded up. Returns `None` for an unlimited time.
 pub fn minutes(text: &str) -> Result<Option<u64>, Expected> {
     if ["-1", "infinite", "unlimited"].iter().any(|word| text.eq_ignore_ascii_case(word)) {
         return Ok(None);
@@ -56,7 +56,7 @@ pub fn minutes(text: &str) -> Result<Option<u64>, Expected> {
     Ok(Some(seconds.div_ceil(60)).filter(|&minutes| minutes > 0))
 }
 
-/// Rounded up.
+/// Parses a size into MiB, rounded up.
 pub fn mebibytes(text: &str) -> Result<u64, Expected> {
     let text = text.to_ascii_lowercase();
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
@@ -68,7 +68,7 @@ pub fn mebibytes(text: &str) -> Result<u64, Expected> {
     (size < 1 << 30).then_some(size).ok_or("less than 1024T")
 }
 
-/// `2`, or `a100:2`. Also gives the model.
+/// Parses `2` or `a100:2` into a count and an optional model.
 pub fn gpus(text: &str) -> Result<(u32, Option<&str>), Expected> {
     let (model, count) = text.rsplit_once(':').map_or((None, text), |(a, b)| (Some(a), b));
     let count = digits(count).filter(|&count| count <= 1_000_000);
@@ -77,7 +77,7 @@ pub fn gpus(text: &str) -> Result<(u32, Option<&str>), Expected> {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Array {
-    /// Rising, and never empty.
+    /// Ascending, and never empty.
     pub indices: Vec<u32>,
     pub most_running: Option<u32>,
 }
@@ -117,7 +117,7 @@ impl Array {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Dependency {
-    /// Slurm has a number here, and Gleaner a name.
+    /// The job's name. Slurm has a job id here.
     pub job: String,
     pub ending: Ending,
 }
@@ -129,7 +129,7 @@ pub enum Ending {
     Finished,
 }
 
-/// Also gives a warning for each kind that cannot be had as it is.
+/// Parses `--dependency`. Also returns a warning for each dependency that Gleaner cannot reproduce exactly.
 pub fn dependencies(text: &str) -> Result<(Vec<Dependency>, Vec<&'static str>), Expected> {
     const FORM: Expected = "a list such as afterok:mesh,afterany:other";
     if text.contains('?') {

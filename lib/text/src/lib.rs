@@ -1,6 +1,6 @@
 //! Text as editors, shells and spreadsheets save it: in UTF-8, or in UTF-16 with a byte order mark.
 //!
-//! No other encoding is guessed at, since a wrong guess would garble the text in silence.
+//! No other encoding is guessed, because a wrong guess would silently garble the text.
 
 pub mod table;
 
@@ -13,18 +13,18 @@ const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// What `copy /a` puts at the end of a file.
 const CONTROL_Z: char = '\x1a';
 
-/// What to do about a line that [`decode`] refuses.
+/// The message for a line that [`decode`] rejects.
 pub const NOT_UTF8: &str = "this line has a byte that is not UTF-8; save the file as UTF-8 (in Excel, as \"CSV UTF-8\"), \
     or convert it with: iconv -f WINDOWS-1252 -t UTF-8";
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {NOT_UTF8}")]
 pub struct NotUtf8 {
-    /// The first line that has such a byte, from 1.
+    /// The number, from 1, of the first line with an invalid byte.
     pub line: usize,
 }
 
-/// The text, without the marks that tools put before and after it.
+/// Decodes the text, and removes a leading byte order mark and a trailing Ctrl-Z.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotUtf8> {
     fn bare(text: &str) -> &str {
         text.trim_start_matches(BYTE_ORDER_MARK).trim_end_matches(CONTROL_Z)
@@ -40,7 +40,7 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotUtf8> {
     }
 }
 
-/// The same with LF for every line end, for a format that has no other use for a carriage return.
+/// Like [`decode`], but turns every line ending into LF. Use it for formats in which a carriage return has no other meaning.
 pub fn decode_lines(bytes: &[u8]) -> Result<String, NotUtf8> {
     Ok(with_line_feeds(&decode(bytes)?))
 }
@@ -49,17 +49,17 @@ fn with_line_feeds(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
-/// Turns UTF-16 into UTF-8 and lets other text pass, for a reader that finds its lines before it decodes them.
+/// Converts UTF-16 to UTF-8, and passes other text through. Use it for a parser that splits lines before it decodes them.
 pub fn narrow(input: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).build(input)
 }
 
-/// Files that were joined end to end have a mark at each seam.
+/// Removes a byte order mark from the start of a line. Concatenated files have one at each join.
 pub fn unmarked(line: &[u8]) -> &[u8] {
     line.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(line)
 }
 
-/// A spreadsheet would run a cell that begins like a formula, so that gets an apostrophe. A number stays one.
+/// Puts an apostrophe before a cell that a spreadsheet would run as a formula. Numbers are left unchanged.
 pub fn spreadsheet_cell(cell: &str) -> Cow<'_, str> {
     let is_formula =
         cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);

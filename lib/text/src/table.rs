@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use csv::{Reader, ReaderBuilder, StringRecord};
 
-/// Of two that split the header alike, the later wins.
+/// If two separators split the header into equally many cells, the later separator wins.
 const SEPARATORS: [char; 4] = ['|', '\t', ';', ','];
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -49,13 +49,13 @@ impl<'a> Table<'a> {
         let (mut start, mut lines) = (0, 0);
         let all = std::iter::from_fn(move || {
             let mut cells = StringRecord::new();
-            // Valid text in memory, in rows of any length, gives no error.
+            // Reading cannot fail: the text is valid and in memory, and rows may have any length.
             reader.read_record(&mut cells).ok().filter(|&is_read| is_read)?;
             let raw = text.get(start..reader.position().byte().try_into().ok()?)?;
-            // The reader's own count would name the empty lines before a row.
+            // The CSV reader's own line number would point at the empty lines before a row.
             let line = lines + 1 + raw.bytes().take_while(|&byte| byte == b'\n').count();
             (start, lines) = (start + raw.len(), lines + raw.matches('\n').count());
-            // The reader ends an open cell at the next quotation mark or at the end of the text, and says nothing.
+            // The CSV reader silently ends an unclosed quote at the next quotation mark or at the end of the text.
             let last = cells.iter().next_back().unwrap_or_default().replace('"', "\"\"");
             let is_open_at_end = start == text.len() && raw.ends_with(&format!("\"{last}"));
             let is_open =

@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Instant, Quantity, Span, Steps};
 
-/// Sums stop at the greatest amount, and differences at zero.
+/// An amount of credits. Arithmetic saturates at zero and at [`Self::MAX`].
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
 pub struct Credits(u64);
 
-/// The price of one CPU for an hour. With no step it is free.
+/// The price of one CPU-hour over time. A tariff without steps is free.
 pub type Tariff = Steps<Credits>;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,7 +36,7 @@ impl Credits {
         self.0
     }
 
-    /// To the nearest thousandth.
+    /// Converts a number, rounded to the nearest thousandth.
     #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it saturates")]
     pub fn from_number(credits: f64) -> Self {
         Self((credits * 1000.0).round() as u64)
@@ -64,12 +64,12 @@ impl Credits {
 }
 
 impl Tariff {
-    /// What an hour would cost at the price of one moment.
+    /// Returns the cost of `cpus` for one hour, at the price that applies at `time`.
     pub fn hourly(&self, cpus: Quantity, time: Instant) -> Credits {
         Credits(self.at(time).0.saturating_mul(cpus.thousandths()) / 1000)
     }
 
-    /// Rounded down, so the parts of a span never cost more than the whole.
+    /// Returns the cost of `cpus` over `span`. It is rounded down, so the parts of a span never cost more than the whole.
     pub fn cost(&self, cpus: Quantity, span: Span) -> Credits {
         let part = |(part, price): (Span, Credits)| {
             u128::from(part.until.since(part.from).as_secs()) * u128::from(price.0)

@@ -1,4 +1,4 @@
-//! A network card's address, and the packet that wakes it.
+//! A network card's MAC address, and its wake-on-LAN packet.
 
 use std::{fmt, str::FromStr};
 
@@ -10,7 +10,7 @@ pub struct HardwareAddress([u8; 6]);
 pub struct HardwareAddressError(String);
 
 impl HardwareAddress {
-    /// Six bytes of ones, and the address sixteen times.
+    /// Returns the wake-on-LAN packet: six bytes of 0xff, and the address sixteen times.
     pub fn magic_packet(self) -> Vec<u8> {
         [vec![0xff; 6], self.0.repeat(16)].concat()
     }
@@ -28,7 +28,7 @@ impl FromStr for HardwareAddress {
             .map(byte)
             .collect::<Option<Vec<_>>>()
             .and_then(|it| <[u8; 6]>::try_from(it).ok());
-        // The lowest bit of the first byte makes it a group's.
+        // The lowest bit of the first byte marks a multicast address.
         let bytes = bytes.filter(|bytes| bytes[0] & 1 == 0 && *bytes != [0; 6]);
         bytes.map(Self).ok_or_else(|| HardwareAddressError(text.to_owned()))
     }

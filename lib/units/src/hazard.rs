@@ -1,23 +1,23 @@
-//! How often a free desktop is taken, over all the time to come.
+//! The rate at which people reclaim a free desktop, over all future time.
 
 use std::sync::Arc;
 
 use crate::{Duration, Instant, Span};
 
-/// A rate for each step of time, of which the last week repeats for ever. The default is none at any time.
+/// A reclaim rate for each step of time. The last week repeats for ever. The default rate is always zero.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hazard {
     from: Instant,
-    /// The takings that are expected from `from` to the start of each step, and to the end of the last.
+    /// The expected number of reclaims from `from` to the start of each step, and to the end of the last step.
     totals: Arc<[f64]>,
 }
 
 impl Hazard {
-    /// Every time zone is a whole number of these from UTC.
+    /// The length of a step. Every time zone's offset from UTC is a whole number of steps.
     pub const STEP: Duration = Duration::from_mins(15);
     pub const STEPS_IN_A_WEEK: usize = 7 * 24 * 4;
 
-    /// `steps` are the takings expected in each step, for at least a week.
+    /// `steps` holds the expected number of reclaims in each step, and must cover at least a week.
     pub fn new(from: Instant, steps: impl IntoIterator<Item = f64>) -> Self {
         let mut total = 0.0;
         let totals = std::iter::once(0.0).chain(steps).map(|step| {
@@ -29,17 +29,17 @@ impl Hazard {
         hazard
     }
 
-    /// Much quicker than comparing them.
+    /// Whether the two hazards share their data. This is much faster than comparing them.
     pub fn is_copy_of(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.totals, &other.totals)
     }
 
-    /// How often a desktop would be taken in a span, if it were free again at once.
+    /// Returns the expected number of reclaims in a span, assuming that the desktop is free again at once after each.
     pub fn over(&self, Span { from, until }: Span) -> f64 {
         self.until(until) - self.until(from)
     }
 
-    /// The same from a fixed time in the past.
+    /// Returns the expected number of reclaims from the hazard's start until `time`.
     #[expect(
         clippy::cast_precision_loss,
         clippy::cast_possible_truncation,
@@ -59,11 +59,11 @@ impl Hazard {
         repeated + before + (after - before) * (seconds % length) as f64 / length as f64
     }
 
-    /// The chance of at least one taking, where so many are expected. It is below that of
-    /// independent arrivals, since people come in groups, and no rate is known for certain.
-    pub fn chance(takings: f64) -> f64 {
+    /// Returns the chance of at least one reclaim, given the expected number. The chance is lower than for independent arrivals,
+    /// because people come in groups and the rate is uncertain.
+    pub fn chance(expected: f64) -> f64 {
         // A gamma mixture of Poisson processes, of shape 2.
-        1.0 - (1.0 + takings / 2.0).powi(-2)
+        1.0 - (1.0 + expected / 2.0).powi(-2)
     }
 }
 
@@ -87,8 +87,8 @@ mod tests {
         let cases =
             [(0, 3, 20.0), (12, 30, 21.0), (75, week + 15, 0.0), (week, 3 * week + 45, 10.0)];
         for (from, until, expected) in cases {
-            let takings = hazard.over(Span { from: minute(from), until: minute(until) });
-            assert!((takings - expected).abs() < 1e-9, "{from} to {until}: {takings}");
+            let expected = hazard.over(Span { from: minute(from), until: minute(until) });
+            assert!((expected - expected).abs() < 1e-9, "{from} to {until}: {expected}");
         }
     }
 }

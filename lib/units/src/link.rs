@@ -1,4 +1,4 @@
-//! What a link of the network is like: its latency and its bandwidth.
+//! The latency and bandwidth of a network link.
 
 use std::{fmt, str::FromStr};
 
@@ -8,11 +8,11 @@ use crate::Quantity;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Latency(u64);
 
-/// In bits a second.
+/// A bandwidth in bits per second.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Bandwidth(u64);
 
-/// What is not known of it is None.
+/// A link's measurements, or requirements for them. `None` means unknown, or not required.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Link {
     pub latency: Option<Latency>,
@@ -73,13 +73,13 @@ impl Bandwidth {
 }
 
 impl Link {
-    /// Whether it is known to be as good as `wanted`, in all that this names.
+    /// Whether this link is known to meet every requirement in `wanted`.
     pub fn meets(self, wanted: Self) -> bool {
         wanted.latency.is_none_or(|most| self.latency.is_some_and(|own| own <= most))
             && self.bandwidth >= wanted.bandwidth
     }
 
-    /// Whether something is not known of it that `wanted` names.
+    /// Whether `wanted` has a requirement for which this link has no measurement.
     pub fn is_unknown_to(self, wanted: Self) -> bool {
         (wanted.latency.is_some() && self.latency.is_none())
             || (wanted.bandwidth.is_some() && self.bandwidth.is_none())
@@ -91,13 +91,13 @@ fn two_digits(number: u64) -> u64 {
     number.saturating_add(step / 2) / step * step
 }
 
-/// A plain decimal number, with this suffix of a quantity.
+/// Parses a plain decimal number, scaled by a Kubernetes quantity suffix.
 fn amount(number: &str, suffix: &str) -> Option<u64> {
     let is_plain = number.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
     Some(format!("{number}{suffix}").parse::<Quantity>().ok().filter(|_| is_plain)?.whole())
 }
 
-/// In the largest of the units, each a thousand of the one before, that needs at most three decimals.
+/// Writes the number in the largest unit that needs at most three decimals. Each unit is 1000 times the one before.
 fn write(f: &mut fmt::Formatter<'_>, mut number: u64, units: &[&str]) -> fmt::Result {
     let (mut unit, mut thousandths) = (0, 0);
     while number >= 1000

@@ -22,19 +22,19 @@ impl Percent {
         Self(percent as u16 * 100)
     }
 
-    /// What `part` is of `whole`, and at most all of it.
+    /// Returns `part` as a share of `whole`, capped at 100%.
     pub fn ratio(part: u64, whole: u64) -> Self {
         let hundredths = u128::from(part) * u128::from(Self::ALL.0) / u128::from(whole.max(1));
         hundredths.try_into().map_or(Self::ALL, Self).min(Self::ALL)
     }
 
-    /// The nearest to a fraction between 0 and 1.
+    /// Converts a fraction, clamped to between 0 and 1, to the nearest hundredth of a per cent.
     #[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "it is clamped")]
     pub fn from_fraction(fraction: f64) -> Self {
         Self((fraction.clamp(0.0, 1.0) * f64::from(Self::ALL.0) + 0.5) as u16)
     }
 
-    /// To the nearest whole per cent.
+    /// Rounds to the nearest whole per cent.
     #[must_use]
     pub fn rounded(self) -> Self {
         Self((self.0 + 50) / 100 * 100)

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Instant, Span};
 
-/// Each step lasts until the next, and the first has always been. With none, the value is its default.
+/// A step function of time. The first value also applies before its own time. Without steps, the value is `T`'s default.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Steps<T>(Arc<[(Instant, T)]>);
 
@@ -23,7 +23,7 @@ impl<T: Copy + Default + PartialEq> Steps<T> {
         self.0.get(self.index(time)).map(|step| step.1).unwrap_or_default()
     }
 
-    /// A span, cut where the value changes.
+    /// Splits a span wherever the value changes, and returns each part with its value.
     pub fn over(&self, span: Span) -> impl Iterator<Item = (Span, T)> {
         let (mut index, mut from) = (self.index(span.from), span.from);
         std::iter::from_fn(move || {
@@ -35,7 +35,7 @@ impl<T: Copy + Default + PartialEq> Steps<T> {
         })
     }
 
-    /// The first after `time`, or never.
+    /// Returns the time of the first change after `time`, or [`Instant::NEVER`].
     pub fn next_change(&self, time: Instant) -> Instant {
         self.0.get(self.index(time) + 1).map_or(Instant::NEVER, |next| next.0)
     }
@@ -45,7 +45,7 @@ impl<T: Copy + Default + PartialEq> Steps<T> {
     }
 }
 
-/// From steps in the order of their times.
+/// The steps must be in order of time.
 impl<T: PartialEq> FromIterator<(Instant, T)> for Steps<T> {
     fn from_iter<I: IntoIterator<Item = (Instant, T)>>(steps: I) -> Self {
         let mut steps: Vec<_> = steps.into_iter().collect();

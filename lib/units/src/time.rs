@@ -4,8 +4,8 @@ use std::{fmt, ops::Add, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-/// Each unit with its seconds and the most digits that it takes. The bound on
-/// digits keeps every duration under three centuries, so no sum overflows.
+/// Each unit, with its length in seconds and its maximum number of digits. The limit on digits keeps every duration under three
+/// centuries, so no sum overflows.
 const UNITS: [(char, u64, usize); 4] =
     [('d', 86_400, 4), ('h', 3_600, 6), ('m', 60, 7), ('s', 1, 9)];
 
@@ -110,7 +110,7 @@ pub struct Instant(i64);
 impl Instant {
     /// Later than every other instant.
     pub const NEVER: Self = Self(i64::MAX);
-    /// From one instant to the next.
+    /// The time between two consecutive instants.
     pub const TICK: Duration = Duration(1);
 
     pub const fn from_unix(seconds: i64) -> Self {
@@ -131,19 +131,19 @@ impl Instant {
         if self.0 == i64::MAX { self } else { Self(self.0.saturating_sub_unsigned(duration.0)) }
     }
 
-    /// The last multiple of `step` that is not after it.
+    /// Returns the last multiple of `step` that is not after this instant.
     #[must_use]
     pub fn rounded_down(self, step: Duration) -> Self {
         Self(self.0.saturating_sub(self.0.rem_euclid(step.0.cast_signed())))
     }
 
-    /// The first multiple of `step` after it.
+    /// Returns the first multiple of `step` after this instant.
     #[must_use]
     pub fn next(self, step: Duration) -> Self {
         self.rounded_down(step) + step
     }
 
-    /// The time from `earlier` to this instant, or none if it is not earlier.
+    /// Returns the time from `earlier` to this instant, or zero if `earlier` is later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }

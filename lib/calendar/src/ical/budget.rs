@@ -1,8 +1,7 @@
 //! The bound on the time and memory that one calendar may take.
 //!
-//! The size limit bounds whatever grows in step with the file. Whatever can
-//! outgrow it is paid for here. Steps are counted, not timed, so a calendar
-//! fares the same on every machine.
+//! The size limit bounds all work that is linear in the file's size. Work that can grow faster is charged to this budget. Steps
+//! are counted, not timed, so a calendar is accepted or rejected alike on every machine.
 
 use std::cell::Cell;
 
@@ -11,11 +10,10 @@ use super::{CalendarError, error::Cause};
 /// The most steps that a calendar may take: a second or two of work.
 pub const WORK_LIMIT: usize = 100_000_000;
 
-/// The kinds of work, each with its price in steps. Those that leave something
-/// in memory are priced for that too.
+/// The kinds of work, each with its cost in steps. The cost includes any memory that the work keeps.
 #[derive(Clone, Copy)]
 pub(super) enum Work {
-    /// Trying a day, a time of day or a position against a rule.
+    /// Testing a day, a time of day or a position against a rule.
     Candidate = 1,
     /// Visiting one of a rule's weeks, months or other periods.
     Period = 4,
@@ -31,7 +29,7 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    /// Pays for `count` pieces of work that a line asks for.
+    /// Charges for `count` pieces of work, and fails with an error at `line` once the budget is exceeded.
     pub fn spend(&self, work: Work, count: usize, line: usize) -> Result<(), CalendarError> {
         self.spent.set(self.spent.get().saturating_add(count.saturating_mul(work as usize)));
         if self.spent.get() > WORK_LIMIT { Err(Cause::TooMuchWork.on(line)) } else { Ok(()) }

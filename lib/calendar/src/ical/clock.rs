@@ -1,4 +1,4 @@
-//! Times in their zones, and how those of one event are read against its start.
+//! Times with their zones, and how an event's other times are interpreted relative to its DTSTART.
 
 use std::rc::Rc;
 
@@ -42,38 +42,38 @@ pub(super) struct Stamp {
     pub clock: Option<Rc<Clock>>,
 }
 
-/// One moment, both as a series' clock shows it and as an instant.
+/// One moment, both in a series' local time and as an instant.
 #[derive(Clone, Copy)]
 pub(super) struct Moment {
     pub wall: Wall,
     pub instant: Instant,
 }
 
-/// What an EXDATE or a RECURRENCE-ID points at.
+/// The occurrences that an EXDATE or a RECURRENCE-ID refers to.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Mark {
-    /// Every occurrence that starts on the day of this midnight.
+    /// Every occurrence that starts on the day that begins at this midnight.
     Day(Wall),
     At(Instant),
 }
 
 impl Moment {
-    /// The marks that point at an occurrence that starts now.
+    /// Returns the marks that would match an occurrence that starts at this moment.
     pub fn marks(self) -> [Mark; 2] {
         [Mark::Day(self.wall.floor(DAY)), Mark::At(self.instant)]
     }
 
-    /// The time from now to an end, or `None` if that is in the past.
+    /// Returns the time from this moment to `end`, or `None` if `end` is earlier.
     pub fn length_to(self, end: Self) -> Option<Length> {
         let elapsed = end.instant.as_unix() - self.instant.as_unix();
-        // A start that the clocks skip is put off, perhaps to after its end.
+        // A start in a daylight-saving gap is moved later, perhaps to after its end.
         let is_put_off = elapsed <= 0 && end.wall > self.wall;
         let seconds = if is_put_off { end.wall - self.wall } else { elapsed };
         (seconds >= 0).then_some(Length { days: 0, seconds })
     }
 }
 
-/// An event's DTSTART. Its other times follow its clock unless they name one.
+/// An event's DTSTART. The event's other times use the same zone unless they name their own.
 pub(super) struct Start {
     pub time: Time,
     pub clock: Rc<Clock>,
@@ -102,7 +102,7 @@ impl Start {
         }
     }
 
-    /// The start of the occurrence that a time names. A date has this time of day.
+    /// Returns the start of the occurrence that `stamp` names. A plain date gets DTSTART's time of day.
     pub fn occurrence(&self, stamp: &Stamp) -> Moment {
         match self.day_named_by(stamp.time) {
             Some(day) => self.moment(day + self.time.wall.time_of_day()),
@@ -114,7 +114,7 @@ impl Start {
         self.day_named_by(stamp.time).map_or_else(|| Mark::At(self.read(stamp).instant), Mark::Day)
     }
 
-    /// The first instant that an UNTIL leaves out.
+    /// Returns the first instant that an UNTIL excludes.
     pub fn cutoff(&self, until: Time) -> Instant {
         match self.day_named_by(until) {
             Some(day) => self.clock.instant(day + DAY),
@@ -123,8 +123,8 @@ impl Start {
         }
     }
 
-    /// Exporters write the dates of an all-day series as times too: on any
-    /// clock, or as the first or last second of that date in UTC.
+    /// Returns the day, if `time` names a whole day. For an all-day series, exporters also write dates as times: as any local
+    /// time, or as the first or last second of that date in UTC.
     fn day_named_by(&self, time: Time) -> Option<Wall> {
         let names_day = match time.form {
             Form::Date => true,

@@ -1,4 +1,4 @@
-//! Lines, nested by their BEGIN and END.
+//! Groups lines into components, nested by their BEGIN and END.
 
 use super::{
     CalendarError,
@@ -7,7 +7,7 @@ use super::{
 };
 use crate::excerpt::Excerpt;
 
-/// The components that bear on time and place, each with where it belongs.
+/// The components that affect time and place, each with its required parent.
 const COMPONENTS: [(&str, &str); 5] = [
     ("VCALENDAR", "no component"),
     ("VEVENT", "VCALENDAR"),
@@ -16,7 +16,7 @@ const COMPONENTS: [(&str, &str); 5] = [
     ("DAYLIGHT", "VTIMEZONE"),
 ];
 
-/// The properties that do. Most of a file is others, which are not kept.
+/// The properties that affect time and place. All others, which make up most of a file, are dropped.
 const PROPERTIES: [&str; 16] = [
     "DTEND",
     "DTSTART",
@@ -36,13 +36,13 @@ const PROPERTIES: [&str; 16] = [
     "X-WR-TIMEZONE",
 ];
 
-/// Real files go four deep.
+/// The limit on nesting. Real files nest four deep.
 const MOST_DEPTH: usize = 16;
 
 pub(super) struct Component<'a> {
-    /// The line of its BEGIN.
+    /// The line number of the component's BEGIN.
     pub line: usize,
-    /// Its entry in [`COMPONENTS`], or empty if it has none.
+    /// The component's name in [`COMPONENTS`], or empty if it is not listed.
     kind: &'static str,
     pub properties: Vec<(&'static str, Line<'a>)>,
     pub children: Vec<Self>,
@@ -58,7 +58,7 @@ impl<'a> Component<'a> {
         self.properties.iter().filter(move |(kept, _)| *kept == name).map(|(_, line)| line)
     }
 
-    /// A property that may be given once. To choose between two would be a guess.
+    /// Returns a property that may occur at most once. Two different values are an error, since choosing one would be a guess.
     pub fn optional(&self, name: &'static str) -> Result<Option<&Line<'a>>, CalendarError> {
         let mut lines = self.all(name);
         let first = lines.next();
@@ -95,7 +95,7 @@ impl<'a> Open<'a> {
     }
 }
 
-/// Every VCALENDAR of a file.
+/// Parses every VCALENDAR of a file.
 pub(super) fn calendars(bytes: &[u8]) -> Result<Vec<Component<'_>>, CalendarError> {
     let (mut calendars, mut stack) = (Vec::new(), Vec::<Open<'_>>::new());
     let mut lines = line::unfold(bytes).peekable();
@@ -112,7 +112,7 @@ pub(super) fn calendars(bytes: &[u8]) -> Result<Vec<Component<'_>>, CalendarErro
         };
 
         if is_last && !of_calendar {
-            // The cut may be within this line, so its other faults would mislead.
+            // The file may be truncated within this line, so any other error about the line would mislead.
             let calendar = &stack[0];
             return Err(Cause::Truncated(calendar.excerpt(), calendar.begin.number).on(line.number));
         } else if line.is("BEGIN") {

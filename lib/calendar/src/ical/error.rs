@@ -5,7 +5,7 @@ use std::fmt;
 use super::{SIZE_LIMIT, WORK_LIMIT};
 use crate::excerpt::Excerpt;
 
-/// Why a calendar cannot be read, beginning with the line where there is one.
+/// Why a calendar cannot be read. The message begins with the line number, if there is one.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct CalendarError {
     line: Option<usize>,

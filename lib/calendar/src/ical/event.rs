@@ -1,4 +1,4 @@
-//! One VEVENT, with its times read.
+//! One VEVENT, with its times parsed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -29,7 +29,7 @@ pub(super) struct Event<'a> {
     pub is_cancelled: bool,
     pub location: LocationId,
     pub start: Start,
-    /// Unset if it has neither DTEND nor DURATION.
+    /// `None` if the event has neither DTEND nor DURATION.
     pub length: Option<Length>,
     pub rules: Box<[Rule]>,
     /// The RDATEs, with a length for those that are periods.
@@ -58,7 +58,7 @@ impl<'a> Event<'a> {
         let is_cancelled = text("STATUS")?.eq_ignore_ascii_case("CANCELLED");
         let recurrence_id = component.optional("RECURRENCE-ID")?;
         let start = zones.start(match (component.optional("DTSTART")?, recurrence_id) {
-            // To call an occurrence off, it is enough to name it.
+            // A cancelled occurrence needs only a RECURRENCE-ID, and no DTSTART.
             (None, Some(line)) if is_cancelled => line,
             _ => component.required("DTSTART")?,
         })?;
@@ -84,12 +84,12 @@ impl<'a> Event<'a> {
         })
     }
 
-    /// How long it lasts, given the event that it overrides, if any.
+    /// Returns the event's length. `parent` is the event that this one overrides, if any.
     pub fn length(&self, parent: Option<&Self>) -> Length {
         let is_date = self.start.is_date();
         let inherited = parent.filter(|parent| parent.start.is_date() == is_date);
         let length = self.length.or(inherited.and_then(|parent| parent.length)).unwrap_or_default();
-        // Lists of holidays often end each on the date on which it starts.
+        // Holiday calendars often end an all-day event on the date on which it starts.
         if is_date && length.nominal() == 0 { Length { days: 1, seconds: 0 } } else { length }
     }
 }

@@ -1,11 +1,10 @@
-//! Bytes, turned into unfolded lines of the form `NAME;PARAMETER=x:value`.
+//! Turns bytes into unfolded lines of the form `NAME;PARAMETER=x:value`.
 
 use std::{borrow::Cow, io::Read, iter};
 
 use super::{CalendarError, error::Cause, value::Time};
 
-/// Turns UTF-16 into UTF-8. Other text waits until it is unfolded, since a fold
-/// may split a character.
+/// Converts UTF-16 to UTF-8. Other text is decoded only after unfolding, because a fold may split a character.
 pub(super) fn narrow(bytes: &[u8]) -> Vec<u8> {
     let mut text = Vec::with_capacity(bytes.len());
     // Reading from memory cannot fail.
@@ -31,7 +30,7 @@ pub(super) fn unfold(bytes: &[u8]) -> impl Iterator<Item = Result<Line<'_>, Cale
     lines.filter(|line| !line.as_ref().is_ok_and(|line| line.text.is_empty()))
 }
 
-/// The physical lines, whichever way they end.
+/// Splits the bytes into physical lines, which end in CR, LF or CRLF.
 fn rows(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
     iter::from_fn(move || {
         let row = rest.split(|byte| matches!(byte, b'\r' | b'\n')).next()?;
@@ -48,7 +47,7 @@ fn text(bytes: &[u8]) -> Result<Cow<'_, str>, gleaner_text::NotUtf8> {
 }
 
 pub(super) struct Line<'a> {
-    /// The physical line on which it starts.
+    /// The number of the physical line on which this line starts.
     pub number: usize,
     pub text: Cow<'a, str>,
 }
@@ -62,19 +61,19 @@ impl Line<'_> {
         self.name().eq_ignore_ascii_case(name)
     }
 
-    /// What follows the first colon that is not in quotes.
+    /// Returns the text after the first colon that is not in quotes.
     pub fn value(&self) -> Result<&str, CalendarError> {
         let (_, value) = self.text.split_once(unquoted(':')).ok_or_else(|| self.malformed())?;
         Ok(value.trim())
     }
 
-    /// What follows the last colon. A time has no colon, but Outlook leaves a
-    /// zone such as `(UTC+01:00) Paris` out of quotes.
+    /// Returns the text after the last colon, for a line whose value is a time. A time has no colon, but Outlook leaves a zone
+    /// such as `(UTC+01:00) Paris` unquoted.
     pub fn times(&self) -> &str {
         self.text.rsplit(':').next().unwrap_or_default().trim()
     }
 
-    /// The entries of a list of [`Self::times`].
+    /// Returns the comma-separated entries of [`Self::times`].
     pub fn items(&self) -> impl Iterator<Item = &str> {
         self.times().split(',').map(str::trim).filter(|item| !item.is_empty())
     }
@@ -96,7 +95,7 @@ impl Line<'_> {
         self.refuse(&self.text, "a line of the form NAME:value")
     }
 
-    /// The error for a piece of this line that is not what it should be.
+    /// Returns the error for a malformed piece of this line.
     pub fn refuse(&self, piece: &str, expected: &'static str) -> CalendarError {
         Cause::Malformed(piece.into(), expected).on(self.number)
     }

@@ -4,10 +4,9 @@
 //! the events that share a UID are laid out as a series.
 //!
 //! The published crates do not fit a file that decides when a room is open.
-//! `calcard` reports no line numbers, passes over lines that it cannot read,
-//! and guesses a zone from its name in place of reading its VTIMEZONE. It and
-//! `rrule` walk every rule from its first occurrence, and bring a second date
-//! library with a second zone database.
+//! The published crates are not suitable for a file that decides when a room is open. `calcard` reports no line numbers, skips
+//! lines that it cannot read, and guesses a zone from its name instead of reading its VTIMEZONE. Both `calcard` and `rrule`
+//! expand every rule from its first occurrence, and bring in a second date library with a second zone database.
 
 mod budget;
 mod clock;
@@ -35,11 +34,11 @@ use crate::{Intervals, Zone};
 /// The most bytes that a calendar may have.
 pub const SIZE_LIMIT: usize = 16 << 20;
 
-/// What stands between the rooms of a LOCATION that names several.
+/// The separators in a LOCATION that names several rooms.
 pub(crate) const SEPARATORS: [char; 2] = [';', ','];
 
 pub(crate) struct Reading {
-    /// Every LOCATION of the file, with the empty text for none.
+    /// The busy times of every LOCATION in the file. Events without a LOCATION are under the empty string.
     pub busy: BTreeMap<String, Intervals>,
     pub assumed_utc: Option<usize>,
 }

@@ -1,8 +1,7 @@
-//! The times on the wall clock that a rule yields.
+//! Expands a recurrence rule into local times.
 //!
-//! A rule visits every so many periods, and what it yields in one does not
-//! depend on the others. So the walk can begin at the time of interest, unless
-//! a COUNT makes the past matter. Even then the past is counted, not listed.
+//! A rule visits every INTERVAL-th period, and its times in one period do not depend on other periods. So expansion can begin at
+//! the time of interest, unless the rule has a COUNT. Even then, earlier occurrences are only counted, and not listed.
 
 use std::ops::Range;
 
@@ -38,7 +37,7 @@ impl Times<'_> {
         last * self.offsets.len() + in_last
     }
 
-    /// Those that a BYSETPOS chooses.
+    /// Returns the times that a BYSETPOS selects.
     fn at(self, positions: &[i16]) -> Vec<Wall> {
         let index = |&position: &i16| match usize::try_from(position - 1) {
             Ok(index) => (index < self.len()).then_some(index),
@@ -52,7 +51,7 @@ impl Times<'_> {
 }
 
 impl Rule {
-    /// The times in `wanted` of a series that begins at `start`, in order.
+    /// Returns the occurrences within `wanted` of a series that begins at `start`, in order.
     pub fn expand(
         &self,
         start: Wall,
@@ -70,7 +69,7 @@ impl Rule {
         )?;
         let offsets = self.offsets();
 
-        // Visit 0 is to the period of the start.
+        // Visit 0 is the period that contains `start`.
         let origin = self.period_of(start);
         let visit_from = |time| (self.period_of(time) - origin + self.interval - 1) / self.interval;
         let (first_wanted, last_wanted) = (visit_from(from), visit_from(until));
@@ -84,7 +83,7 @@ impl Rule {
             spend(Work::Period, 1)?;
             let period = origin + visit * self.interval;
             let period = self.start_of(period)..self.start_of(period + 1);
-            if let Some(resume) = self.barred_until(period.start) {
+            if let Some(resume) = self.excluded_until(period.start) {
                 visit = visit_from(resume).max(visit + 1);
                 continue;
             }
@@ -112,7 +111,7 @@ impl Rule {
         Ok(found)
     }
 
-    /// Numbers the periods, whether or not the rule visits them.
+    /// Returns the number of the period that contains `time`. All periods are numbered, even those that the rule skips.
     fn period_of(&self, time: Wall) -> i64 {
         match self.frequency {
             Frequency::Every(length) => (time - self.start_of(0)).div_euclid(length),
@@ -139,19 +138,19 @@ impl Rule {
         day - (day.weekday() - self.week_start).rem_euclid(7) * DAY
     }
 
-    /// Each part for the time of day, with its unit and the unit that holds it.
+    /// Returns BYHOUR, BYMINUTE and BYSECOND, each with its unit and the next larger unit.
     fn clock_parts(&self) -> [(&[i16], i64, i64); 3] {
         [(&self.hours, HOUR, DAY), (&self.minutes, MINUTE, HOUR), (&self.seconds, 1, MINUTE)]
     }
 
-    /// Whether a part in this unit multiplies a period's times, or else sifts periods.
-    fn multiplies(&self, unit: i64) -> bool {
+    /// Whether a BY part in this unit expands a period into several times. Otherwise the part filters the periods.
+    fn expands(&self, unit: i64) -> bool {
         self.frequency > Frequency::Every(unit)
     }
 
     /// The seconds from a base to each of its times.
     fn offsets(&self) -> Vec<i64> {
-        let parts = self.clock_parts().into_iter().filter(|&(_, unit, _)| self.multiplies(unit));
+        let parts = self.clock_parts().into_iter().filter(|&(_, unit, _)| self.expands(unit));
         parts.fold(vec![0], |offsets, (list, unit, whole)| {
             // The wall clock has no second 60.
             let steps = list.iter().map(|&n| i64::from(n) * unit).filter(|&step| step < whole);
@@ -168,20 +167,19 @@ impl Rule {
         }
     }
 
-    /// Whether every period has as many times as any other.
+    /// Whether every period has the same number of occurrences.
     fn is_regular(&self) -> bool {
         let by_date = [&self.months, &self.weeks, &self.year_days, &self.month_days];
-        let sifts = |(list, unit, _): (&[i16], _, _)| !list.is_empty() && !self.multiplies(unit);
+        let filters = |(list, unit, _): (&[i16], _, _)| !list.is_empty() && !self.expands(unit);
         self.frequency < Frequency::Monthly
             && by_date.iter().all(|list| list.is_empty())
-            && (self.weekdays.is_empty() || self.multiplies(DAY))
-            && !self.clock_parts().into_iter().any(sifts)
+            && (self.weekdays.is_empty() || self.expands(DAY))
+            && !self.clock_parts().into_iter().any(filters)
     }
 
-    /// For a period of a day or less: the end of the day, hour, minute or
-    /// second that rules it out, if one does.
-    fn barred_until(&self, period: Wall) -> Option<Wall> {
-        if self.multiplies(DAY) {
+    /// If a period of a day or less is excluded by its day, hour, minute or second, returns the end of that unit.
+    fn excluded_until(&self, period: Wall) -> Option<Wall> {
+        if self.expands(DAY) {
             return None;
         }
         let day = period.floor(DAY);
@@ -190,16 +188,16 @@ impl Rule {
         }
         let (_, unit, _) = self.clock_parts().into_iter().find(|&(list, unit, whole)| {
             let shown = i16::try_from(period.time_of_day() % whole / unit);
-            !self.multiplies(unit) && !shown.is_ok_and(|shown| allows(list, &[shown]))
+            !self.expands(unit) && !shown.is_ok_and(|shown| allows(list, &[shown]))
         })?;
         Some(period.floor(unit) + unit)
     }
 
-    /// Finds the bases of a period that is not barred, and says how many days
-    /// it tried. They are its days, or its start if it has only one.
+    /// Fills `bases` for a period that is not excluded, and returns how many days were tested. The bases are the period's
+    /// matching days, or its start if the period is a day or less.
     fn fill(&self, bases: &mut Vec<Wall>, period: Range<Wall>) -> usize {
         bases.clear();
-        if !self.multiplies(DAY) {
+        if !self.expands(DAY) {
             bases.push(period.start);
             return 1;
         }
@@ -241,7 +239,7 @@ fn allows(list: &[i16], values: &[i16]) -> bool {
     list.is_empty() || values.iter().any(|value| list.binary_search(value).is_ok())
 }
 
-/// Where a day stands among those `step` apart: from the start, and from the end.
+/// Returns a day's position among the days that are `step` apart: counted from the start, and negatively from the end.
 fn ranks((day, days): (i16, i16), step: i16) -> [i16; 2] {
     [(day - 1) / step + 1, -((days - day) / step + 1)]
 }

@@ -1,4 +1,4 @@
-//! An RRULE, checked and completed from the start of its event.
+//! An RRULE, validated, and with defaults filled in from its event's start.
 
 use super::{
     CalendarError,
@@ -14,7 +14,7 @@ const WEEKDAYS: [&str; 7] = ["MO", "TU", "WE", "TH", "FR", "SA", "SU"];
 /// The length of a rule's periods.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Frequency {
-    /// So many seconds of the wall clock, up to a week.
+    /// This many seconds of local time, up to a week.
     Every(i64),
     Monthly,
     #[default]
@@ -30,7 +30,7 @@ pub(super) struct Rule {
     pub frequency: Frequency,
     pub interval: i64,
     pub count: Option<usize>,
-    /// Left for the caller to apply, since it takes a zone to read.
+    /// The caller applies UNTIL, because interpreting it requires a time zone.
     pub until: Option<Time>,
     /// Days after Monday.
     pub week_start: i64,
@@ -38,7 +38,7 @@ pub(super) struct Rule {
     pub weeks: List,
     pub year_days: List,
     pub month_days: List,
-    /// Days after Monday, each with which one in the month or year, or 0 for all.
+    /// BYDAY: each weekday as days after Monday, with its ordinal in the month or year, or 0 for every such day.
     pub weekdays: List<(i64, i16)>,
     pub hours: List,
     pub minutes: List,
@@ -57,7 +57,7 @@ impl Rule {
         for line in component.all("RRULE") {
             budget.spend(Work::Definition, 1, line.number)?;
             let text = line.value()?.to_ascii_uppercase();
-            // Some exporters give every event the line, and leave it empty.
+            // Some exporters write an empty RRULE for every event.
             if !text.is_empty() {
                 let rule = Self::parse(&text).map_err(|cause| cause.on(line.number))?;
                 rules.push(Self { line: line.number, ..rule.completed(start) });
@@ -88,7 +88,7 @@ impl Rule {
         Ok(rule)
     }
 
-    /// Takes in one part, or says what it should have been.
+    /// Parses one part of the rule. The error says what was expected.
     fn set(&mut self, name: &str, value: &str) -> Result<(), &'static str> {
         const POSITIVE: &str = "a whole number of 1 or more";
         let between =
@@ -113,7 +113,7 @@ impl Rule {
             "BYMINUTE" => self.minutes = between(0, 59).ok_or("a list of minutes from 0 to 59")?,
             "BYSECOND" => self.seconds = between(0, 60).ok_or("a list of seconds from 0 to 60")?,
             "BYSETPOS" => self.positions = places(366).ok_or("a list of places from 1 to 366")?,
-            // RFC 7529's names for what happens anyway.
+            // RFC 7529's names for the default behaviour.
             "RSCALE" if value == "GREGORIAN" => {}
             "SKIP" if value == "OMIT" => {}
             _ => return Err("a part that RFC 5545 defines"),
@@ -121,7 +121,7 @@ impl Rule {
         Ok(())
     }
 
-    /// Takes from the start whatever the rule leaves unsaid within a period.
+    /// Fills in the BY parts that the rule omits, from the event's start.
     fn completed(mut self, start: Time) -> Self {
         let civil = start.wall.civil();
         let only = |value: i8| List::from([value.into()]);
@@ -141,9 +141,9 @@ impl Rule {
             (MINUTE, &mut self.minutes, civil.minute()),
             (1, &mut self.seconds, civil.second()),
         ] {
-            let is_unsaid = list.is_empty() && self.frequency > Frequency::Every(unit);
-            // A rule for whole days has no say in the time of day.
-            if is_unsaid || start.form == Form::Date {
+            let is_omitted = list.is_empty() && self.frequency > Frequency::Every(unit);
+            // A rule for an all-day event cannot set the time of day.
+            if is_omitted || start.form == Form::Date {
                 *list = only(value);
             }
         }
@@ -171,7 +171,7 @@ fn list<T: Ord>(text: &str, item: impl Fn(&str) -> Option<T>) -> Option<List<T>>
     Some(items.into())
 }
 
-/// A place counted from 1, or back from -1.
+/// Parses a position, counted from 1, or backwards from -1.
 fn place(text: &str, most: i16) -> Option<i16> {
     text.parse().ok().filter(|place| *place != 0 && (-most..=most).contains(place))
 }

@@ -20,13 +20,13 @@ use crate::{
 /// The overrides of a series, by the occurrence that they replace.
 type Overrides<'a> = BTreeMap<Mark, Vec<&'a Event<'a>>>;
 
-/// A run of a series' occurrences that all go the same way.
+/// A range of a series' occurrences that share the same length, location and shift.
 struct Stretch<'a> {
-    /// When they were first meant to start.
+    /// The occurrences' original start times.
     walls: Range<Wall>,
-    /// The series itself, or an override of "this and future" occurrences.
-    like: &'a Event<'a>,
-    /// How far they have moved on the wall clock.
+    /// The event that the occurrences copy: the series itself, or an override of "this and future" occurrences.
+    template: &'a Event<'a>,
+    /// How far the occurrences have moved, in seconds of local time.
     shift: i64,
 }
 
@@ -61,9 +61,9 @@ impl<'a> Layout<'a> {
         for &event in overrides.values().flatten().filter(|event| !event.is_cancelled) {
             if let Some(&parent) = parents.first() {
                 let length = event.length(Some(parent));
-                self.book(event.location, &event.start, event.start.first(), length);
-                // On an override of one occurrence a rule is only a copy of the
-                // parent's. On one of many it may be a new pattern.
+                self.mark_busy(event.location, &event.start, event.start.first(), length);
+                // On an override of one occurrence, a rule is only a copy of the parent's rule. On an override of "this and
+                // future" occurrences, it may be a new pattern.
                 let is_of_many = event.replaces.as_ref().is_some_and(|id| id.and_future);
                 if is_of_many && !event.rules.is_empty() {
                     self.repeat(event, &Stretch::whole(event), &overrides)?;
@@ -83,18 +83,18 @@ impl<'a> Layout<'a> {
         Ok(())
     }
 
-    /// Books the occurrences of one stretch that are neither excluded nor replaced.
+    /// Marks as busy the occurrences of one stretch that are neither excluded nor replaced.
     fn repeat(
         &mut self,
         event: &Event<'_>,
         stretch: &Stretch<'_>,
         overrides: &Overrides<'_>,
     ) -> Result<(), CalendarError> {
-        let (Stretch { walls, like, shift }, start, budget) = (stretch, &event.start, self.budget);
-        if like.is_cancelled {
+        let (Stretch { walls, template, shift }, start, budget) = (stretch, &event.start, self.budget);
+        if template.is_cancelled {
             return Ok(());
         }
-        let length = like.length(Some(event));
+        let length = template.length(Some(event));
         let around = Wall::around(self.window);
         let from = walls.start.max(around.start - *shift - length.nominal());
         let until = walls.end.min(around.end - *shift);
@@ -103,11 +103,11 @@ impl<'a> Layout<'a> {
             let is_gone = |mark| event.exclusions.contains(mark) || overrides.contains_key(mark);
             if walls.contains(&moment.wall) && !moment.marks().iter().any(is_gone) {
                 let moved = if *shift == 0 { moment } else { start.moment(moment.wall + *shift) };
-                self.book(like.location, start, moved, own_length.unwrap_or(length));
+                self.mark_busy(template.location, start, moved, own_length.unwrap_or(length));
             }
         };
 
-        // DTSTART takes place even if no rule yields it, and then is not counted.
+        // DTSTART is an occurrence even if no rule yields it. In that case it does not count towards COUNT.
         budget.spend(Work::Occurrence, 1 + event.extras.len(), event.line)?;
         occur(start.first(), None);
         for &(moment, own_length) in &event.extras {
@@ -128,7 +128,7 @@ impl<'a> Layout<'a> {
         Ok(())
     }
 
-    fn book(&mut self, location: LocationId, start: &Start, from: Moment, length: Length) {
+    fn mark_busy(&mut self, location: LocationId, start: &Start, from: Moment, length: Length) {
         let after_days = match length.days {
             0 => from.instant,
             days => start.clock.instant(from.wall + days * DAY),
@@ -143,7 +143,7 @@ impl<'a> Layout<'a> {
 
 impl<'a> Stretch<'a> {
     fn whole(event: &'a Event<'a>) -> Self {
-        Self { walls: Wall::FIRST..Wall::LAST, like: event, shift: 0 }
+        Self { walls: Wall::FIRST..Wall::LAST, template: event, shift: 0 }
     }
 }
 
@@ -160,14 +160,14 @@ fn keep_latest<'a>(kept: &mut Vec<&'a Event<'a>>, event: &'a Event<'a>) {
 
 /// Cuts a series at each override of "this and future" occurrences.
 fn stretches<'a>(parent: &'a Event<'a>, overrides: &Overrides<'a>) -> Vec<Stretch<'a>> {
-    let cut = |&like: &&'a Event<'a>| {
-        let replaced = like.replaces.as_ref().filter(|replaced| replaced.and_future)?;
+    let cut = |&template: &&'a Event<'a>| {
+        let replaced = template.replaces.as_ref().filter(|replaced| replaced.and_future)?;
         let from = parent.start.occurrence(&replaced.occurrence).wall;
-        let Start { time, clock } = &like.start;
-        let moved = Stamp { time: *time, clock: (!like.start.is_date()).then(|| clock.clone()) };
+        let Start { time, clock } = &template.start;
+        let moved = Stamp { time: *time, clock: (!template.start.is_date()).then(|| clock.clone()) };
         Some(Stretch {
             walls: from..Wall::LAST,
-            like,
+            template,
             shift: parent.start.read(&moved).wall - from,
         })
     };

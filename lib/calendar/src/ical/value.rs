@@ -22,7 +22,7 @@ pub(super) struct Time {
 impl Time {
     pub const EXPECTED: &str = "a date or time such as 20270111 or 20270111T093000";
 
-    /// The text shows which form it has, and `VALUE=DATE` is often left out.
+    /// Infers the form from the text, because `VALUE=DATE` is often omitted.
     pub fn parse(text: &str) -> Option<Self> {
         let (date, time) = text.split_at_checked(8)?;
         let (year, month, day) = (date.get(..4)?, date.get(4..6)?, date.get(6..)?);
@@ -37,14 +37,14 @@ impl Time {
     }
 }
 
-/// `HHMM` or `HHMMSS`, in seconds. A leap second is the next minute's first.
+/// Parses `HHMM` or `HHMMSS` into seconds. A leap second becomes the next minute's first second.
 fn time_of_day(text: &str) -> Option<i64> {
     let field = |text, most| digits(text).filter(|&number: &i64| number <= most);
     let second = if text.len() == 4 { 0 } else { field(text.get(4..)?, 60)? };
     Some(field(text.get(..2)?, 23)? * HOUR + field(text.get(2..4)?, 59)? * MINUTE + second)
 }
 
-/// Seconds ahead of UTC, from such as `-0500`.
+/// Parses an offset such as `-0500` into seconds ahead of UTC.
 pub(super) fn offset(text: &str) -> Option<i64> {
     match text.split_at_checked(1).filter(|(_, time)| matches!(time.len(), 4 | 6))? {
         ("+", time) => time_of_day(time),
@@ -56,9 +56,9 @@ pub(super) fn offset(text: &str) -> Option<i64> {
 /// How long an event lasts.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Length {
-    /// Days on the wall clock, of which some have 23 or 25 hours.
+    /// Calendar days, some of which have 23 or 25 hours.
     pub days: i64,
-    /// Elapsed time, after those.
+    /// Elapsed time, added after the days.
     pub seconds: i64,
 }
 
@@ -76,7 +76,7 @@ impl Length {
         })
     }
 
-    /// In seconds, if the clocks do not change.
+    /// Returns the length in seconds, assuming that the clocks do not change.
     pub fn nominal(self) -> i64 {
         self.days * DAY + self.seconds
     }
@@ -86,14 +86,14 @@ fn sum(mut rest: &str, units: &[(char, i64)]) -> Option<i64> {
     let mut total = 0;
     for &(unit, size) in units {
         let Some((count, after)) = rest.split_once(unit) else { continue };
-        // Counts of 32 bits leave every later sum far from overflow.
+        // Limiting counts to 32 bits keeps every later sum far from overflow.
         total += size * i64::from(digits::<u32>(count)?);
         rest = after;
     }
     rest.is_empty().then_some(total)
 }
 
-/// The text that a value stands for. A backslash that escapes nothing stays.
+/// Unescapes a text value. A backslash that escapes nothing is kept.
 pub(crate) fn unescape(value: &str) -> String {
     let mut characters = value.chars().peekable();
     let mut text = String::with_capacity(value.len());

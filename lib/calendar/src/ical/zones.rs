@@ -1,4 +1,4 @@
-//! Which clock a time is on.
+//! Resolves the time zone of each time in a calendar.
 
 use std::{collections::HashMap, rc::Rc};
 
@@ -27,19 +27,19 @@ pub(super) struct Zones<'a> {
     assumed_utc: Option<usize>,
     horizon: Wall,
     budget: &'a Budget,
-    /// By their lines, since a file of many VCALENDARs repeats a zone in each.
+    /// Parsed VTIMEZONEs, keyed by their lines, because a file of many VCALENDARs repeats a zone in each.
     defined: HashMap<Vec<&'a str>, Rc<Clock>>,
     scope: Scope<'a>,
 }
 
-/// What holds within one VCALENDAR.
+/// The zones of one VCALENDAR.
 #[derive(Default)]
 struct Scope<'a> {
-    /// By the key of their TZID.
+    /// The VTIMEZONEs, by normalised TZID.
     definitions: HashMap<String, &'a Component<'a>>,
-    /// By the name as it is written.
+    /// The zones resolved so far, by TZID as written.
     resolved: HashMap<&'a str, Rc<Clock>>,
-    /// The X-WR-TIMEZONE, which is looked up only if something floats.
+    /// The X-WR-TIMEZONE, which is resolved only if there is a floating time.
     default: Option<&'a Line<'a>>,
     floating: Option<Rc<Clock>>,
 }
@@ -117,8 +117,8 @@ impl<'a> Zones<'a> {
         }
         self.budget.spend(Work::Definition, 1, line)?;
         let key = key(name);
-        // The database wins, since a file's own copy of a zone is often wrong or
-        // out of date. But it has EST with no summer time, which few files mean.
+        // Prefer the database, because a file's own copy of a zone is often wrong or out of date. Abbreviations are the
+        // exception: the database's EST has no summer time, which few files intend.
         let is_abbreviation = key.len() <= 3;
         let clock = match (look_up(&key), self.scope.definitions.get(&key)) {
             (Some(_), Some(definition)) if is_abbreviation => self.define(definition)?,
@@ -145,17 +145,17 @@ impl<'a> Zones<'a> {
     }
 }
 
-/// What a TZID has in common as a parameter and as a property.
+/// Normalises a TZID, so that its forms as a parameter and as a property compare equal.
 fn key(name: &str) -> String {
     unescape(name).trim_matches('"').trim().to_lowercase()
 }
 
-/// Also finds a name behind a prefix, as in `/mozilla.org/20050126_1/Europe/Paris`.
+/// Looks a zone up in the database. The name may have a prefix, as in `/mozilla.org/20050126_1/Europe/Paris`.
 fn look_up(name: &str) -> Option<Zone> {
     if !name.starts_with('/') {
         return name.parse().ok();
     }
-    // A name has three parts at most, and the longest that fits is meant.
+    // A zone's name has at most three parts. Take the longest suffix that is a zone.
     let tails = name.rmatch_indices('/').take(3).map(|(slash, _)| &name[slash + 1..]);
     tails.filter_map(|tail| tail.parse().ok()).last()
 }

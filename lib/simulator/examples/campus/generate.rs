@@ -11,7 +11,7 @@ const DAYS: i64 = 14;
 /// The logins begin three weeks before the jobs, for the forecast to learn from.
 const FIRST_DAY: i64 = -21;
 
-/// Each with its desktops, and the most visits to one of them on a weekday.
+/// Each room's name, its number of desktops, and the most visits to one desktop on a weekday.
 const ROOMS: [(&str, i64, i64); 3] = [("ada", 12, 1), ("bohr", 8, 1), ("curie", 6, 3)];
 /// Weekly: the room, the day counted from Monday, and the hours of start and end.
 const CLASSES: [(&str, i64, i64, i64); 10] = [
@@ -30,37 +30,37 @@ const CLASSES: [(&str, i64, i64, i64); 10] = [
 /// Each file's name and text.
 pub fn files() -> [(&'static str, String); 3] {
     [
-        ("workload.swf", workload(&mut Dice(1))),
-        ("logins.csv", logins(&mut Dice(2))),
+        ("workload.swf", workload(&mut Rng(1))),
+        ("logins.csv", logins(&mut Rng(2))),
         ("timetable.ics", timetable()),
     ]
 }
 
 /// A linear congruential generator, so that no library's upgrade changes the files.
-struct Dice(u64);
+struct Rng(u64);
 
-impl Dice {
-    /// Both ends included.
-    fn roll(&mut self, least: i64, most: i64) -> i64 {
+impl Rng {
+    /// Returns a number from `least` to `most`, inclusive.
+    fn between(&mut self, least: i64, most: i64) -> i64 {
         self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         least + (self.0 >> 33).cast_signed() % (most - least + 1)
     }
 }
 
-fn workload(dice: &mut Dice) -> String {
+fn workload(rng: &mut Rng) -> String {
     let mut submissions = Vec::new();
     // The last two days are left for the queue to drain.
     for day in 0..DAYS - 2 {
         for _ in 0..if day % 7 < 5 { 32 } else { 12 } {
-            submissions.push(day * DAY + dice.roll(7 * HOUR, 23 * HOUR));
+            submissions.push(day * DAY + rng.between(7 * HOUR, 23 * HOUR));
         }
     }
     submissions.sort_unstable();
     let header = format!("; Version: 2.2\n; Note: made-up jobs\n; UnixStartTime: {ZERO}\n");
     let jobs = submissions.into_iter().zip(1..).map(|(submitted, number)| {
-        let (hosts, user) = (1 << dice.roll(0, 3), dice.roll(1, 9));
-        let walltime = (30 * MINUTE) << dice.roll(0, 4);
-        let ran = walltime * dice.roll(30, 100) / 100;
+        let (hosts, user) = (1 << rng.between(0, 3), rng.between(1, 9));
+        let walltime = (30 * MINUTE) << rng.between(0, 4);
+        let ran = walltime * rng.between(30, 100) / 100;
         format!(
             "{number} {submitted} -1 {ran} {hosts} -1 -1 {hosts} {walltime} -1 1 {user} \
              -1 -1 -1 -1 -1 -1\n"
@@ -69,13 +69,13 @@ fn workload(dice: &mut Dice) -> String {
     [header].into_iter().chain(jobs).collect()
 }
 
-fn logins(dice: &mut Dice) -> String {
+fn logins(rng: &mut Rng) -> String {
     let mut rows = Vec::new();
     for (room, desktops, visits) in ROOMS {
         for (seat, day) in
             (1..=desktops).flat_map(|seat| (FIRST_DAY..DAYS).map(move |day| (seat, day)))
         {
-            for (login, logout) in sessions(dice, room, visits, day.rem_euclid(7)) {
+            for (login, logout) in sessions(rng, room, visits, day.rem_euclid(7)) {
                 let time = |seconds| written(day * DAY + seconds, "%FT%TZ");
                 let row = format!("{room}-{seat:02},{room},{},{}\n", time(login), time(logout));
                 rows.push((day, login, row));
@@ -88,17 +88,17 @@ fn logins(dice: &mut Dice) -> String {
 }
 
 /// One desktop's day, in seconds from midnight.
-fn sessions(dice: &mut Dice, room: &str, visits: i64, weekday: i64) -> Vec<(i64, i64)> {
+fn sessions(rng: &mut Rng, room: &str, visits: i64, weekday: i64) -> Vec<(i64, i64)> {
     let mut sessions = Vec::new();
     for (_, _, start, end) in CLASSES.iter().filter(|class| (class.0, class.1) == (room, weekday)) {
-        if dice.roll(1, 100) <= 85 {
-            let login = start * HOUR + dice.roll(-3 * MINUTE, 10 * MINUTE);
-            sessions.push((login, end * HOUR + dice.roll(-20 * MINUTE, 5 * MINUTE)));
+        if rng.between(1, 100) <= 85 {
+            let login = start * HOUR + rng.between(-3 * MINUTE, 10 * MINUTE);
+            sessions.push((login, end * HOUR + rng.between(-20 * MINUTE, 5 * MINUTE)));
         }
     }
-    for _ in 0..dice.roll(0, if weekday < 5 { visits } else { visits / 2 }) {
-        let login = dice.roll(4 * HOUR, 10 * HOUR) + dice.roll(4 * HOUR, 10 * HOUR);
-        let logout = login + dice.roll(10 * MINUTE, 2 * HOUR);
+    for _ in 0..rng.between(0, if weekday < 5 { visits } else { visits / 2 }) {
+        let login = rng.between(4 * HOUR, 10 * HOUR) + rng.between(4 * HOUR, 10 * HOUR);
+        let logout = login + rng.between(10 * MINUTE, 2 * HOUR);
         if sessions.iter().all(|&(from, until)| logout < from || until < login) {
             sessions.push((login, logout));
         }

@@ -1,4 +1,4 @@
-//! Written times made instants, by the file's zone and its order of day and month.
+//! Converts written times to instants, using the file's zone and its order of day and month.
 
 use std::{cell::OnceCell, cmp::Ordering, ops::Range};
 
@@ -29,7 +29,7 @@ pub(super) struct Clock<'a> {
     sheet: &'a Sheet<'a>,
     zone: Option<&'a Zone>,
     given: Option<DateOrder>,
-    /// With the line that settles it. Most files never need the search.
+    /// The date order inferred from the file, with the line that shows it. It is computed lazily, as most files never need it.
     inferred: OnceCell<Option<(DateOrder, usize)>>,
 }
 
@@ -75,7 +75,7 @@ impl<'a> Clock<'a> {
         Date::new(year, month, day).map_err(|_| Fault::NoSuchDay)
     }
 
-    /// The file's order, provided that the date in hand allows it.
+    /// Returns the file's date order. Fails if `own`, the order that the current date implies, contradicts it.
     fn order(&self, own: Option<DateOrder>) -> Result<DateOrder, Fault> {
         let (order, conflict) = if let Some(given) = self.given {
             (given, Fault::AgainstFlag)
@@ -105,8 +105,8 @@ fn settled_by(day: Day) -> Option<DateOrder> {
     }
 }
 
-/// A zone reads a skipped or repeated time by the offset from before the
-/// change, so the next hour on the wall is then not an hour away.
+/// Converts a local time, and rejects one that a clock change skips or repeats. A zone reads such a time with the offset from
+/// before the change, so the local time one hour later is not 3600 s away.
 fn in_zone(zone: &Zone, wall: DateTime) -> Result<Instant, Fault> {
     let next = wall.saturating_add(SignedDuration::from_hours(1));
     let (instant, later) = zone.at(wall).zip(zone.at(next)).ok_or(Fault::Year)?;

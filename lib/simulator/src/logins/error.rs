@@ -6,7 +6,7 @@ use gleaner_calendar::Excerpt;
 
 use super::{LOGINS_LIMIT, MOST_DESKTOPS, MOST_NAME_BYTES};
 
-/// How far down the header is looked for.
+/// How many lines are searched for the header.
 pub(super) const MOST_TITLE_LINES: usize = 100;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

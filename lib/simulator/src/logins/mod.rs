@@ -1,4 +1,4 @@
-//! Who sat at which desktop when, read from a spreadsheet's export.
+//! The login sessions on each desktop, read from a spreadsheet's export.
 
 mod clock;
 mod error;
@@ -33,13 +33,13 @@ pub struct Logins {
 pub struct Desktop {
     pub name: String,
     pub room: Option<String>,
-    /// Sorted, and no two touch. One may have no length.
+    /// Sorted, and neither overlapping nor adjacent. A session may have zero length.
     pub sessions: Vec<Span>,
 }
 
 impl Logins {
-    /// Times with no offset are in `zone`, or UTC. With no `order`, some date
-    /// in the file has to settle whether days or months come first.
+    /// Reads a CSV file of logins. Times with no offset are in `zone`, or UTC. If `order` is `None`, some date in the file must
+    /// show whether days or months come first.
     pub fn read(
         bytes: &[u8],
         zone: Option<&Zone>,
@@ -71,12 +71,12 @@ impl Logins {
 
 struct Seen {
     desktop: Desktop,
-    /// The line that gave it its room.
+    /// The line that first named the desktop's room.
     room_line: usize,
 }
 
 fn add(known: &mut BTreeMap<String, Seen>, row: &Row, clock: &Clock) -> Result<(), Cause> {
-    // One program writes an accent as part of its letter, and another after it.
+    // Normalise Unicode, because some programs write accents precomposed and others as combining characters.
     let [host, room] = [row.host(), row.room()].map(|cell| cell.nfc().collect::<String>());
     let (host, room) = (name("host", &host)?, name("room", &room)?);
     let host = host.ok_or(Cause::Empty("host"))?;
@@ -86,7 +86,7 @@ fn add(known: &mut BTreeMap<String, Seen>, row: &Row, clock: &Clock) -> Result<(
         return Err(Cause::Backwards { login: row.login().into(), logout: row.logout().into() });
     }
 
-    // As in DNS, letter case does not tell two hosts apart.
+    // As in DNS, host names are case-insensitive.
     let seen = known.entry(host.to_lowercase()).or_insert_with(|| Seen {
         desktop: Desktop { name: String::new(), room: None, sessions: Vec::new() },
         room_line: 0,

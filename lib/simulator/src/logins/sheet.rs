@@ -7,18 +7,18 @@ use super::error::{Cause, LoginsError, MOST_TITLE_LINES};
 
 const MOST_HEADER_BYTES: usize = 64 << 10;
 
-/// Each column's name, and what else it goes by when no column has that name.
+/// Each column's name, and the aliases that are accepted if no column has that name.
 const COLUMNS: [(&str, &[&str]); 4] = [
     ("host", &["hostname", "computer", "computername", "desktop", "machine", "station"]),
     ("login", &["logintime", "logon", "logontime", "start", "starttime"]),
     ("logout", &["logouttime", "logoff", "logofftime", "end", "endtime"]),
     ("room", &["roomname", "lab", "location"]),
 ];
-/// Where each of `COLUMNS` is.
+/// The index in a row of each of `COLUMNS`.
 type Places = [Option<usize>; 4];
 
 pub(super) struct Sheet<'a> {
-    /// From the header on.
+    /// The table, starting at its header.
     table: Table<'a>,
     header_line: usize,
     places: Places,
@@ -55,7 +55,7 @@ impl<'a> Sheet<'a> {
         Err(nearest.unwrap_or(Cause::NoHeader.into()))
     }
 
-    /// The rows that are neither empty nor the header, which joined exports repeat.
+    /// Returns the data rows. Empty rows are skipped, and so is the header, which concatenated exports repeat.
     pub fn rows(&self) -> impl Iterator<Item = Result<Row, LoginsError>> {
         let (lines_before, mut title) = (self.header_line - 1, None);
         let rows = self.table.rows().map(move |row| match row {
@@ -101,7 +101,7 @@ impl Row {
 
     fn cell(&self, column: usize) -> &str {
         let cell = self.places[column].and_then(|place| self.cells.get(place)).unwrap_or("").trim();
-        // After a space, the reader takes quotes for part of the cell.
+        // The CSV reader treats quotes that follow a space as part of the cell.
         cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell).trim()
     }
 }

@@ -40,7 +40,7 @@ impl Written {
         if let Some(exact) = cell.parse().ok().or_else(|| unix(cell)) {
             return Some(Self::Exact(exact));
         }
-        // Without its `T`, a date alone would pass for midnight.
+        // Require the `T`, or a date alone would be parsed as midnight.
         if let Some(wall) = cell.contains('T').then(|| cell.parse::<DateTime>().ok()).flatten() {
             let day = Day::Known { year: wall.year(), month: wall.month(), day: wall.day() };
             return Some(Self::Wall { day, time: wall.time(), offset: None });
@@ -58,7 +58,7 @@ fn unix(cell: &str) -> Option<Timestamp> {
     }
 }
 
-/// Finds the time by its colon. The date is what stands around it.
+/// Parses a free-form date and time. The time is found by its colon, and the date is the text around it.
 fn loose(text: &str) -> Option<Written> {
     let before = text[..text.find(':')?].trim_end_matches(|c: char| c.is_ascii_digit());
     let rest = &text[before.len()..];
@@ -124,13 +124,13 @@ fn read_day(text: &str) -> Option<Day> {
     match (among(MONTHS, one), among(MONTHS, two)) {
         (Some(month), _) => Some(Day::Known { year, month, day: small(two)? }),
         (_, Some(month)) => Some(Day::Known { year, month, day: small(one)? }),
-        // In 26-01-05 the year may as well come first.
+        // In 26-01-05, the year could also come first, so reject the date.
         _ if three.len() == 2 && text.contains('-') => None,
         _ => Some(Day::Either { year, first: small(one)?, second: small(two)? }),
     }
 }
 
-/// Which of the names, counted from one, starts with these three letters or more.
+/// Returns the position, from 1, of the name that starts with `word`. The word must have at least three letters.
 fn among(names: &str, word: &str) -> Option<i8> {
     let mut numbered = names.split(' ').zip(1..);
     numbered.find(|(name, _)| word.len() >= 3 && name.starts_with(word)).map(|(_, place)| place)

@@ -1,4 +1,4 @@
-//! Attempts grouped by their forecast risk, to be set against what became of them.
+//! Groups attempts by forecast risk, to compare the forecast with what happened.
 
 use gleaner_units::Percent;
 
@@ -7,7 +7,7 @@ use crate::Outcome;
 /// In per cent. The bands are narrow at the low end, where most attempts are.
 const EDGES: [u8; 9] = [0, 1, 2, 5, 10, 15, 25, 50, 100];
 
-/// The attempts that started at a like risk. Of a good forecast, `interrupted` is near `mean_risk` of them.
+/// The attempts that started at a similar risk. With a good forecast, `interrupted / attempts` is close to `mean_risk`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RiskBand {
     /// The lowest risk that belongs here.
@@ -21,7 +21,7 @@ pub struct RiskBand {
 }
 
 impl Outcome {
-    /// The bands that have attempts, from the lowest risk up. With no logins there was no forecast, and so are none.
+    /// Returns the bands that have attempts, from the lowest risk up. Without logins there is no forecast, and so no band.
     pub fn calibration(&self) -> Vec<RiskBand> {
         if self.weeks.is_empty() {
             return Vec::new();

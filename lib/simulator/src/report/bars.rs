@@ -15,7 +15,7 @@ use crate::Outcome;
 const WIDTH: f64 = 560.0;
 const MOST_ROOMS: usize = 12;
 
-/// Lengths of time, each with the seconds at which the next begins.
+/// The duration buckets: each label, and its exclusive upper bound in seconds.
 const RANGES: [(&str, u64); 7] = [
     ("under 1 min", 60),
     ("1 to 15 min", 900),
@@ -82,7 +82,7 @@ impl Bars {
         }
     }
 
-    /// None unless there are rooms to compare.
+    /// Returns `None` if there are fewer than two rooms.
     pub fn rooms(outcome: &Outcome) -> Option<Self> {
         let mut yields = vec![0.0; outcome.desktops.len()];
         for attempt in outcome.attempts.iter().filter(|attempt| attempt.is_finished) {
@@ -113,7 +113,7 @@ fn range(length: Duration) -> usize {
     RANGES.partition_point(|&(_, end)| end <= length.as_secs()).min(RANGES.len() - 1)
 }
 
-/// From rows of a label, an amount, and that amount in words.
+/// Builds bars, scaled to the largest amount, from rows of a label, an amount, and the formatted amount.
 fn scaled<'a>(rows: impl Iterator<Item = (&'a str, f64, String)>) -> Vec<Bar> {
     let rows: Vec<_> = rows.collect();
     let most = rows.iter().map(|row| row.1).fold(1.0, f64::max);

@@ -13,9 +13,9 @@ use crate::Outcome;
 /// The side of the plot, which the template's view box surrounds with margins.
 const SIDE: f64 = 320.0;
 const TICKS: [u8; 7] = [0, 1, 5, 15, 30, 50, 100];
-/// A band with fewer attempts is marked as saying little.
+/// A band with fewer attempts is marked as sparse.
 const ENOUGH: usize = 30;
-/// The caption speaks of the band that holds this risk.
+/// The caption describes the band that contains this risk.
 const QUOTED: Percent = Percent::from_whole(20);
 
 pub(super) struct Calibration {
@@ -94,7 +94,7 @@ fn caption(band: &RiskBand) -> String {
     }
 }
 
-/// By the square root, which spreads out the low risks and still has a place for zero.
+/// Returns a position on an axis. The scale is the square root, which spreads out the low risks and can still show zero.
 fn along(fraction: f64) -> String {
     format!("{:.1}", SIDE * fraction.sqrt())
 }

@@ -1,4 +1,4 @@
-//! A run as one page of HTML that needs nothing else.
+//! Renders a run as one self-contained HTML page.
 
 #![expect(clippy::cast_precision_loss, reason = "a page shows only a few digits")]
 

@@ -32,7 +32,7 @@ pub(super) struct Layer {
     pub colour: &'static str,
     pub label: &'static str,
     pub total: String,
-    /// Down to the axis, to be painted over by the layers below.
+    /// The SVG path, filled down to the axis. The lower layers are painted over it.
     pub path: String,
 }
 
@@ -60,7 +60,7 @@ impl Pool {
     }
 }
 
-/// Not in the style sheet, which some converters to PDF keep out of an SVG.
+/// Returns a state's colour. Colours are not in the style sheet, because some PDF converters do not apply that to an SVG.
 pub(super) fn colour(state: State) -> &'static str {
     match state {
         State::Useful => "#009e73",
@@ -85,7 +85,7 @@ fn times(usage: &Usage) -> Vec<Tick> {
         1..=14 => "%a %-d %b",
         _ => "%-d %b %Y",
     };
-    // The first falls on a round time of day.
+    // The first tick falls on a round time of day.
     let first = (-usage.window.from.as_unix()).rem_euclid(step.min(DAY).cast_signed());
     let offsets = (0..=MOST_TICKS).map(|tick| first.cast_unsigned() + tick * step);
     let tick = |offset| Tick {

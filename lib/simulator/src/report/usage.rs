@@ -6,10 +6,10 @@ use crate::Outcome;
 
 pub(super) const DAY: u64 = 86_400;
 const MOST_COLUMNS: u64 = 400;
-/// Each divides a day, so the daily rhythm does not beat against the columns.
+/// The column widths in seconds. Each divides a day, so the daily pattern does not alias with the columns.
 const STEPS: [u64; 8] = [1, 10, 60, 300, 900, 3_600, 7_200, 10_800];
 
-/// What a desktop is doing. Of several that hold, the first counts.
+/// What a desktop is doing. If several states apply, the first one listed counts.
 #[derive(Clone, Copy)]
 pub(super) enum State {
     Useful,

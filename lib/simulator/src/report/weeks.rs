@@ -11,7 +11,7 @@ const MOST_ROOMS: usize = 12;
 const HOURS_IN_A_DAY: usize = 24;
 const DAYS: [&str; 7] = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 
-/// Each with the chance at which it begins. They are fixed, so that two reports can be compared.
+/// Each colour, with the lowest chance that it stands for. The scale is fixed, so that reports can be compared.
 const SHADES: [(Percent, &str); 6] = [
     (Percent::from_whole(0), "#eef1f3"),
     (Percent::from_whole(1), "#c6dbef"),
@@ -34,7 +34,7 @@ pub(super) struct Weeks {
 pub(super) struct Map {
     pub room: String,
     pub peak: String,
-    /// Each colour with its path, in hours across and days down. That is far smaller than a shape for each hour.
+    /// Each colour with its SVG path, with hours across and days down. Paths are far smaller than a shape for each hour.
     pub strokes: Vec<(&'static str, String)>,
 }
 

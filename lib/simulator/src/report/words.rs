@@ -1,9 +1,9 @@
-//! Numbers, times and names as a reader wants them.
+//! Formats numbers, times and names for the report.
 
 use gleaner_units::{Instant, Percent};
 use jiff::Timestamp;
 
-/// Whole, with commas between the thousands.
+/// Formats a whole number, with commas between the thousands.
 pub(super) fn count(value: f64) -> String {
     let mut text = format!("{value:.0}");
     for place in (1..text.len()).rev().skip(2).step_by(3) {
@@ -26,7 +26,7 @@ pub(super) fn length(seconds: f64) -> String {
     }
 }
 
-/// With a decimal only where it matters.
+/// Formats a percentage, with one decimal below 10%.
 pub(super) fn percent(fraction: f64) -> String {
     match 100.0 * fraction {
         percent @ ..9.95 => format!("{percent:.1}%"),
@@ -38,7 +38,7 @@ pub(super) fn between(from: Percent, until: Percent) -> String {
     format!("{}–{until}", from.to_string().trim_end_matches('%'))
 }
 
-/// In UTC.
+/// Formats an instant in UTC.
 pub(super) fn moment(instant: Instant, format: &str) -> String {
     let time = Timestamp::from_second(instant.as_unix());
     time.map_or_else(|_| "a far date".to_owned(), |time| time.strftime(format).to_string())

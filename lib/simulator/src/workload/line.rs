@@ -20,7 +20,7 @@ pub(super) enum Line {
 pub(super) struct Record {
     pub number: i64,
     pub fields: usize,
-    /// None if it cannot be run.
+    /// `None` if the job cannot be run.
     pub job: Option<Job>,
 }
 
@@ -29,7 +29,7 @@ impl Line {
     pub fn read(text: &[u8], expected: Option<usize>) -> Result<Self, Cause> {
         let is_ended = matches!(text.last(), None | Some(b'\n' | b'\r'));
         match text.trim_ascii() {
-            // Logs align their columns, so this is a job cut before its number.
+            // Logs pad their columns with spaces, so a blank unterminated line is a job truncated before its number.
             [] if !is_ended => Err(Cause::CutLine),
             [] => Ok(Self::Other),
             [b';', comment @ ..] => read_comment(comment),
@@ -45,7 +45,7 @@ impl Line {
 }
 
 fn read_comment(comment: &[u8]) -> Result<Line, Cause> {
-    // Whatever followed would be lost in the comment.
+    // The line after a lone carriage return would be lost as part of the comment.
     if comment.contains(&b'\r') {
         return Err(Cause::CarriageReturn);
     }
@@ -105,7 +105,7 @@ fn whole_part(word: &[u8]) -> Option<i64> {
     let word = str::from_utf8(word).ok()?;
     let fractional = || word.parse().ok().filter(|value: &f64| value.is_finite());
     let value: i64 = word.parse().ok().or_else(|| Some(fractional()? as i64))?;
-    // The lowest of all has no absolute value.
+    // `i64::MIN` has no absolute value.
     Some(value.max(-i64::MAX))
 }
 

@@ -28,7 +28,7 @@ pub struct Workload {
     pub zero: Instant,
     /// In order of submission, then of the file.
     pub jobs: Vec<Job>,
-    /// How many were left out for having no run time, size or submit time.
+    /// How many jobs were left out for having no run time, size or submit time.
     pub unusable: usize,
 }
 
@@ -46,7 +46,7 @@ pub struct Job {
 impl Workload {
     /// Reads a log, plain or gzipped.
     pub fn read(mut input: impl Read) -> Result<Self, WorkloadError> {
-        // A pipe may give one byte at a time, so one look at a buffer would not do.
+        // A pipe may deliver one byte at a time, so peeking into a buffer could miss the magic number.
         let mut magic = Vec::new();
         input.by_ref().take(2).read_to_end(&mut magic).map_err(|error| Cause::Io(error).at(1))?;
         let whole = magic.as_slice().chain(input);
@@ -72,7 +72,7 @@ fn read_lines(input: impl Read) -> Result<Workload, WorkloadError> {
 #[derive(Default)]
 struct Log {
     zero: Option<i64>,
-    /// Submitted as if time zero were the epoch, since the header may come late.
+    /// Submit times are still relative to time zero, because the header may come after the first jobs.
     jobs: Vec<Job>,
     /// Every job's number with its line, usable or not.
     numbers: Vec<(i64, usize)>,
