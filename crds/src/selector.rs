@@ -30,7 +30,7 @@ struct Expression {
     key: String,
     /// How to test the label.
     operator: Operator,
-    /// The values for In and NotIn.
+    /// The values for `In` and `NotIn`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     values: Vec<String>,
 }

@@ -87,8 +87,8 @@ mod tests {
         let cases =
             [(0, 3, 20.0), (12, 30, 21.0), (75, week + 15, 0.0), (week, 3 * week + 45, 10.0)];
         for (from, until, expected) in cases {
-            let expected = hazard.over(Span { from: minute(from), until: minute(until) });
-            assert!((expected - expected).abs() < 1e-9, "{from} to {until}: {expected}");
+            let takings = hazard.over(Span { from: minute(from), until: minute(until) });
+            assert!((takings - expected).abs() < 1e-9, "{from} to {until}: {takings}");
         }
     }
 }
