@@ -1,4 +1,4 @@
-//! What an owner's `lend` comes to, for the desktop and for each job pod on it.
+//! Turns a policy's `lend` into resource limits, for the desktop and for each job pod on it.
 
 use std::collections::BTreeMap;
 
@@ -7,16 +7,16 @@ use gleaner_units::{Quantity, Resources};
 use k8s_openapi::{api::core::v1::PodSpec, apimachinery::pkg::api::resource::Quantity as Written};
 use serde::{Deserialize, Serialize};
 
-/// What one pod may have now. Its spec cannot follow a change of policy, so the agent does.
+/// The resources that one pod may use now. A pod's spec cannot follow a change of policy, so the agent enforces these limits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Allowance {
     pub millicores: Option<u64>,
     pub bytes: Option<u64>,
-    /// Whether that is less than its own limit.
+    /// Whether `bytes` is less than the pod's own memory limit.
     pub is_cut: bool,
     pub holds_gpu: bool,
-    /// It asked for memory or a GPU that is no longer lent.
+    /// Whether the pod asked for memory or a GPU that is no longer lent.
     pub needs_more: bool,
 }
 
@@ -49,13 +49,13 @@ pub fn keep_within(amounts: &mut Resources, lend: Lend, whole: &Resources) {
     amounts.retain(|name, _| lend.gpus || !is_gpu(name));
 }
 
-/// Amounts as Kubernetes' own objects hold them.
+/// Parses a Kubernetes resource list. Amounts that cannot be parsed are skipped.
 pub fn resources(written: Option<&BTreeMap<String, Written>>) -> Resources {
     let amounts = written.into_iter().flatten();
     amounts.filter_map(|(name, amount)| Some((name.clone(), amount.0.parse().ok()?))).collect()
 }
 
-/// Kubernetes has no mark for one. This covers NVIDIA's, with its slices, AMD's and Intel's.
+/// Kubernetes does not mark a resource as a GPU, so this goes by name. It covers NVIDIA (with MIG slices), AMD and Intel.
 fn is_gpu(resource: &str) -> bool {
     resource.contains("gpu") || resource.starts_with("nvidia.com/")
 }
@@ -67,7 +67,7 @@ mod tests {
 
     use super::*;
 
-    /// On a desktop of four cores and 1,000 bytes.
+    /// Returns the allowance on a desktop of four cores and 1,000 bytes.
     fn allowance(requests: &Value, limits: &Value, lend: &Value) -> Allowance {
         let resources = json!({"requests": requests, "limits": limits});
         let pod = from_value(json!({"containers": [{"name": "job", "resources": resources}]}));

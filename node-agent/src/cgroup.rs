@@ -25,8 +25,8 @@ pub struct Cgroup {
 }
 
 struct Mounts {
-    /// Its freezer is used even beside cgroup v1's, because a pod frozen
-    /// through v1 cannot be killed or deleted.
+    /// The cgroup v2 hierarchy. Its freezer is used in the hybrid layout too, because a pod that is frozen through cgroup v1
+    /// cannot be killed or deleted.
     unified: PathBuf,
     /// In the hybrid layout, the directory that has a hierarchy for each controller.
     controllers: Option<PathBuf>,
@@ -48,7 +48,7 @@ impl Cgroup {
         Self { mounts: self.mounts.clone(), path: self.path.join(name) }
     }
 
-    /// A cgroup that has vanished has none.
+    /// Returns the child cgroups, or none if this cgroup has been removed.
     pub fn children(&self) -> impl Iterator<Item = Self> {
         let entries = fs::read_dir(self.directory()).into_iter().flatten().flatten();
         entries
@@ -63,8 +63,8 @@ impl Cgroup {
         ["kubelet", "kubepods", "burstable", "besteffort"].iter().any(|group| name.ends_with(group))
     }
 
-    /// The cgroup of the pod with this UID, once the kubelet has made it. The
-    /// search keeps out of users' sessions.
+    /// Finds the cgroup of the pod with this UID, once the kubelet has created it. Only the kubelet's groups are searched, never
+    /// users' sessions.
     pub fn pod(&self, uid: &str) -> Option<Self> {
         let endings = [format!("pod{uid}"), format!("pod{}.slice", uid.replace('-', "_"))];
         self.children().find_map(|child| {
@@ -78,7 +78,7 @@ impl Cgroup {
         listed.lines().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
     }
 
-    /// The bytes that the kernel cannot take back without swapping.
+    /// Returns the bytes that the kernel cannot reclaim without swapping.
     pub fn memory_held(&self) -> u64 {
         let stat = self.read("memory.stat").unwrap_or_default();
         let keys = match self.mounts.controllers {
@@ -96,7 +96,7 @@ impl Cgroup {
         self.command("cgroup.freeze", "0")
     }
 
-    /// Needs Linux 5.14.
+    /// Kills every process in the cgroup. This needs Linux 5.14.
     pub fn kill(&self) -> io::Result<()> {
         self.command("cgroup.kill", "1")
     }
@@ -108,22 +108,23 @@ impl Cgroup {
         }
     }
 
-    /// A file that the unified hierarchy has in either layout.
+    /// Reads a file that the unified hierarchy has in both layouts.
     pub fn read_core(&self, file: &str) -> io::Result<String> {
         fs::read_to_string(self.directory().join(file))
     }
 
-    /// A controller's file, if this kernel and this layout have it.
+    /// Reads a controller's file, if this kernel and this layout have the file.
     pub fn read(&self, file: &str) -> Option<String> {
         fs::read_to_string(self.controller_file(file)).ok()
     }
 
-    /// The first line of the same, which is the setting for all devices.
+    /// Reads the first line of a controller's file. In a file with a line per device, the first line is the default for all
+    /// devices.
     pub fn setting(&self, file: &str) -> Option<String> {
         Some(self.read(file)?.lines().next()?.to_owned())
     }
 
-    /// Sets a controller's file, if it is there and says something else.
+    /// Writes `value` to a controller's file, if the file exists and has a different value.
     pub fn ensure(&self, file: &str, value: &str) -> io::Result<()> {
         if self.setting(file).is_none_or(|setting| setting == value) {
             return Ok(());
@@ -150,7 +151,7 @@ fn write(file: &Path, value: &str) -> io::Result<()> {
     OpenOptions::new().write(true).truncate(true).open(file)?.write_all(value.as_bytes())
 }
 
-/// The first number that follows `key`, in the kernel's `key 1`, `key: 1` or `key=1`.
+/// Returns the first number that follows `key`, in the kernel's formats `key 1`, `key: 1` and `key=1`.
 pub fn number_after(text: &str, key: &str) -> Option<u64> {
     let words = text.split([' ', '\n', ':', '=']).filter(|word| !word.is_empty());
     words.skip_while(|&word| word != key).nth(1)?.parse().ok()
@@ -193,7 +194,7 @@ pub mod tests {
         }
     }
 
-    /// Where the pod `1-2` is found in each layout, when it holds only `path`.
+    /// Returns where the pod `1-2` is found in each layout, when the tree holds only `path`.
     fn found(path: &str) -> [Option<PathBuf>; 2] {
         [(Tree::v2(), ""), (Tree::hybrid(), "unified/")].map(|(tree, root)| {
             tree.put(&format!("{root}{path}/cgroup.procs"), "");

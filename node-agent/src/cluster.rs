@@ -1,4 +1,4 @@
-//! The agent's dealings with the cluster: hearing the terms, and telling how the desktop stands.
+//! The agent's Kubernetes client: it watches this node's objects, and reports the desktop's state.
 
 use std::{
     fmt::Debug,
@@ -48,7 +48,7 @@ use crate::{
 const WRITE_LIMIT: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
-/// This node's own objects. The agent watches no others.
+/// Caches of this node's own objects. The agent watches no others.
 struct Cluster {
     client: Client,
     node: Store<Node>,
@@ -58,17 +58,17 @@ struct Cluster {
     _watches: JoinSet<()>,
 }
 
-/// To and from the agent's other parts.
+/// The channels to and from the agent's other parts.
 pub struct Channels {
-    pub briefings: watch::Sender<Option<ClusterInput>>,
+    pub cluster_inputs: watch::Sender<Option<ClusterInput>>,
     pub reports: watch::Receiver<Option<Report>>,
-    pub errands: watch::Sender<ProbeInput>,
+    pub probe_inputs: watch::Sender<ProbeInput>,
     pub readings: watch::Receiver<Option<Vec<Reading>>>,
-    /// The hardware addresses of those that are to be woken.
-    pub sleepers: watch::Sender<Vec<String>>,
+    /// The MAC addresses of the desktops that this agent is to wake.
+    pub wake_addresses: watch::Sender<Vec<String>>,
 }
 
-/// Runs until `stop`.
+/// Watches the cluster and reports to it until `stop` completes.
 pub async fn run(
     settings: &Settings,
     metrics: &Metrics,
@@ -84,28 +84,28 @@ pub async fn run(
             cluster.node.wait_until_ready().await?;
             cluster.host.wait_until_ready().await?;
             cluster.pods.wait_until_ready().await?;
-            metrics.is_briefed.store(true, Ordering::Relaxed);
+            metrics.has_synced.store(true, Ordering::Relaxed);
             tokio::try_join!(
-                cluster.brief(settings, &channels),
-                cluster.tell(settings, metrics, &channels)
+                cluster.distribute_inputs(settings, &channels),
+                cluster.report_changes(settings, metrics, &channels)
             )
         };
         let wakes = |report: &Option<Report>| report.as_ref().map_or(0, |it| it.wakes);
         let known = wakes(&reports.borrow());
         tokio::select! {
             result = serving => return result.map(drop),
-            // The connections have died in the sleep, and it would take minutes to notice.
-            Ok(()) = reports.wait_for(|it| wakes(it) != known).map_ok(drop) => channels.errands.send_modify(|it| it.is_free = false),
-            // Losing its label stops a desktop's agent, perhaps before it has lifted the cordon.
+            // The desktop has slept, so its connections are dead. Reconnect now, since a timeout would take minutes.
+            Ok(()) = reports.wait_for(|it| wakes(it) != known).map_ok(drop) => channels.probe_inputs.send_modify(|it| it.is_free = false),
+            // Removing the desktop's label stops its agent, which may not have lifted the cordon yet.
             _ = &mut stop => return Ok(timeout(WRITE_LIMIT, cluster.write(None)).await??),
         }
     }
 }
 
-fn follow<K>(
+fn spawn_watch<K>(
     client: &Client,
     fields: &str,
-    bell: &watch::Sender<()>,
+    notifier: &watch::Sender<()>,
     watches: &mut JoinSet<()>,
 ) -> Store<K>
 where
@@ -113,10 +113,10 @@ where
 {
     let (store, writer) = reflector::store();
     let events = watcher(Api::<K>::all(client.clone()), watcher::Config::default().fields(fields));
-    let bell = bell.clone();
+    let notifier = notifier.clone();
     watches.spawn(events.default_backoff().reflect(writer).for_each(move |event| {
         match event {
-            Ok(_) => bell.send_replace(()),
+            Ok(_) => notifier.send_replace(()),
             Err(cause) => warn!(kind = %K::kind(&()), %cause, "cannot watch"),
         }
         std::future::ready(())
@@ -124,9 +124,9 @@ where
     store
 }
 
-/// What there is to tell.
+/// The facts from which the `IdleHost`'s status is built.
 #[derive(Clone, Copy)]
-struct News<'a> {
+struct StatusInput<'a> {
     report: &'a Report,
     hardware: &'a Hardware,
     readings: Option<&'a [Reading]>,
@@ -134,29 +134,30 @@ struct News<'a> {
 
 impl Cluster {
     fn watch(client: Client, node: &str) -> Self {
-        let ((bell, changes), mut watches) = (watch::channel(()), JoinSet::new());
+        let ((notifier, changes), mut watches) = (watch::channel(()), JoinSet::new());
         let by_name = format!("metadata.name={node}");
         Self {
-            node: follow(&client, &by_name, &bell, &mut watches),
-            host: follow(&client, &by_name, &bell, &mut watches),
-            pods: follow(&client, &format!("spec.nodeName={node}"), &bell, &mut watches),
+            node: spawn_watch(&client, &by_name, &notifier, &mut watches),
+            host: spawn_watch(&client, &by_name, &notifier, &mut watches),
+            pods: spawn_watch(&client, &format!("spec.nodeName={node}"), &notifier, &mut watches),
             client,
             changes,
             _watches: watches,
         }
     }
 
-    /// It never waits for a write, so that a probe ends as soon as somebody comes.
-    async fn brief(&self, settings: &Settings, channels: &Channels) -> anyhow::Result<()> {
+    /// Passes the cluster's state on to the guard, the prober and the waker. This never waits for an API write, so that a network
+    /// probe ends as soon as somebody uses the desktop.
+    async fn distribute_inputs(&self, settings: &Settings, channels: &Channels) -> anyhow::Result<()> {
         let (mut changes, mut reports) = (self.changes.clone(), channels.reports.clone());
         loop {
             let cluster_input = self.cluster_input();
             let input = ProbeInput {
                 probing: cluster_input.spec.probing.clone(),
                 is_free: cluster_input.pods.is_empty()
-                    && reports.borrow_and_update().as_ref().is_some_and(lends),
+                    && reports.borrow_and_update().as_ref().is_some_and(is_lendable),
                 link_speed: Port::find(&settings.sys).speed,
-                told: self
+                reported: self
                     .host
                     .state()
                     .iter()
@@ -164,9 +165,9 @@ impl Cluster {
                     .flat_map(|it| it.readings.clone())
                     .collect(),
             };
-            update(&channels.errands, input);
-            update(&channels.sleepers, cluster_input.spec.orders.wake.clone());
-            update(&channels.briefings, Some(cluster_input));
+            update(&channels.probe_inputs, input);
+            update(&channels.wake_addresses, cluster_input.spec.orders.wake.clone());
+            update(&channels.cluster_inputs, Some(cluster_input));
             tokio::select! {
                 changed = changes.changed() => changed?,
                 changed = reports.changed() => changed.context("the guard has stopped")?,
@@ -182,13 +183,13 @@ impl Cluster {
         let capacity = self.node.state().pop().map(|node| capacity(&node)).unwrap_or_default();
         let allowance =
             |pod: &Arc<Pod>| Some((pod.uid()?, Allowance::of(pod.spec.as_ref()?, lend, &capacity)));
-        // One that has finished is kept too, for what was done with it to stay on record until it is deleted.
+        // Finished pods are included, so that the status shows how each pod was handled until the pod is deleted.
         let pods = self.pods.state_filter(is_job).iter().filter_map(allowance).collect();
         ClusterInput { spec: Arc::new(spec), pods, is_known_asleep }
     }
 
-    /// Writes when something differs, and never as a heartbeat.
-    async fn tell(
+    /// Updates the status and the cordon whenever they are out of date. There is no periodic heartbeat.
+    async fn report_changes(
         &self,
         settings: &Settings,
         metrics: &Metrics,
@@ -199,17 +200,17 @@ impl Cluster {
         let mut hardware = Hardware::find(settings);
         loop {
             let report = reports.borrow_and_update().clone();
-            if hardware.gflops.is_none() && report.as_ref().is_some_and(lends) {
+            if hardware.gflops.is_none() && report.as_ref().is_some_and(is_lendable) {
                 hardware.measure(settings).await;
                 continue;
             }
             // A job's own files would look like a shortage of disk.
             if self.pods.state_filter(is_job).is_empty() {
-                hardware.look_again(settings);
+                hardware.refresh(settings);
             }
             let readings = measured.borrow_and_update().clone();
-            let news = |report| News { report, hardware: &hardware, readings: readings.as_deref() };
-            let writing = self.write(report.as_ref().map(news));
+            let facts = |report| StatusInput { report, hardware: &hardware, readings: readings.as_deref() };
+            let writing = self.write(report.as_ref().map(facts));
             let written = async { anyhow::Ok(timeout(WRITE_LIMIT, writing).await??) };
             let failed = written.await.inspect_err(|cause| warn!(%cause, "cannot report")).is_err();
             metrics.failed_reports.inc_by(failed.into());
@@ -222,23 +223,24 @@ impl Cluster {
         }
     }
 
-    async fn write(&self, news: Option<News<'_>>) -> kube::Result<()> {
+    /// Updates the status and the cordon. If the node is no longer labelled as a desktop, this only lifts the cordon.
+    async fn write(&self, facts: Option<StatusInput<'_>>) -> kube::Result<()> {
         let Some(node) = self.node.state().pop() else { return Ok(()) };
         let nodes = Api::all(self.client.clone());
         if node.labels().get(DESKTOP).is_none_or(|value| value != "true") {
             return cordon::set(&nodes, &node, false).await;
         }
         let Some(host) = self.host.state().pop() else { return Ok(()) };
-        // A report under another spec is about to be replaced.
-        let Some(news @ News { report, .. }) = news.filter(|it| *it.report.spec == host.spec)
+        // If the guard's report is based on another spec, a new report is about to replace it.
+        let Some(facts @ StatusInput { report, .. }) = facts.filter(|it| *it.report.spec == host.spec)
         else {
             return Ok(());
         };
         let pods = self.pods.state_filter(|pod| !has_finished(pod));
-        let heard = Absence::of(&node, pods.iter().map(AsRef::as_ref)).is_none();
-        let cordons = !lends(report) && report.spec.mode() != Some(Mode::Observe);
+        let is_agent_present = Absence::of(&node, pods.iter().map(AsRef::as_ref)).is_none();
+        let cordons = !is_lendable(report) && report.spec.mode() != Some(Mode::Observe);
         let (reported, cordoned) = tokio::join!(
-            OptionFuture::from(heard.then(|| self.report(&host, &node, &pods, news))),
+            OptionFuture::from(is_agent_present.then(|| self.report(&host, &node, &pods, facts))),
             cordon::set(&nodes, &node, cordons),
         );
         reported.transpose().and(cordoned)
@@ -249,7 +251,7 @@ impl Cluster {
         host: &IdleHost,
         node: &Node,
         pods: &[Arc<Pod>],
-        News { report, hardware, readings }: News<'_>,
+        StatusInput { report, hardware, readings }: StatusInput<'_>,
     ) -> kube::Result<()> {
         let ((state, why), now) = (report.reason.report(), Timestamp::now());
         let mut status = host.reporting(state, why, now);
@@ -270,7 +272,7 @@ impl Cluster {
         status.open_until = report.open_until.clone();
         status.declines_sleep = report.declines_sleep;
         status.pods = report.pods.clone();
-        // In microseconds, which JSON gives back as they were.
+        // Rounds to microseconds, so that the value survives a round trip through JSON unchanged.
         let seconds = report.give_back.map(|took| (took.as_secs_f64() * 1e6).round() / 1e6);
         status.give_back_seconds = seconds.or(status.give_back_seconds);
         if host.status.as_ref() == Some(&status) {
@@ -279,13 +281,13 @@ impl Cluster {
         let reported = IdleHost { status: Some(status), ..host.clone() };
         let hosts = Api::<IdleHost>::all(self.client.clone());
         match hosts.replace_status(&host.name_any(), &PostParams::default(), &reported).await {
-            // The newer object is on its way, and will be answered in its turn.
+            // The watch will deliver the newer object, which triggers another report.
             Err(kube::Error::Api(status)) if status.is_conflict() => Ok(()),
             written => written.map(drop),
         }
     }
 }
 
-fn lends(report: &Report) -> bool {
+fn is_lendable(report: &Report) -> bool {
     report.reason == Reason::Idle && report.spec.mode() == Some(Mode::Lend)
 }

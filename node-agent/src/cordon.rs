@@ -1,7 +1,7 @@
 //! Gleaner's own cordon on this node.
 //!
-//! The agent states its wish by server-side apply. The API server records who
-//! else wishes the same, and keeps the cordon until none of them does.
+//! The agent sets the cordon by server-side apply. The API server records every field manager that has set it, and keeps the
+//! cordon until all of them have released it.
 
 use gleaner_crds::names::{CORDON_MANAGER, CORDON_MARK};
 use k8s_openapi::api::core::v1::Node;
@@ -15,15 +15,15 @@ use serde_json::json;
 pub async fn set(nodes: &Api<Node>, node: &Node, wanted: bool) -> kube::Result<()> {
     let marked = node.annotations().contains_key(CORDON_MARK);
     let cordoned = node.spec.as_ref().and_then(|spec| spec.unschedulable) == Some(true);
-    let mut wish = json!({"apiVersion": "v1", "kind": "Node"});
+    let mut applied = json!({"apiVersion": "v1", "kind": "Node"});
     match (wanted, marked, cordoned) {
         (true, true, true) | (false, false, _) => return Ok(()),
         (false, true, _) => {}
         (true, ..) => {
-            wish["metadata"] = json!({"annotations": {CORDON_MARK: "the desktop may not be lent"}});
-            wish["spec"] = json!({"unschedulable": true});
+            applied["metadata"] = json!({"annotations": {CORDON_MARK: "the desktop may not be lent"}});
+            applied["spec"] = json!({"unschedulable": true});
         }
     }
     let as_agent = PatchParams::apply(CORDON_MANAGER).force();
-    nodes.patch(&node.name_any(), &as_agent, &Patch::Apply(wish)).await.map(drop)
+    nodes.patch(&node.name_any(), &as_agent, &Patch::Apply(applied)).await.map(drop)
 }

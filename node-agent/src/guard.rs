@@ -27,34 +27,36 @@ use crate::{
     verdict::{History, Now, Reason, Treatment, Verdict, judge, stops_at_login},
 };
 
-/// Too short for the other hosts of a job to take it for a pause.
-const FLINCH_LIMIT: Duration = Duration::from_secs(1);
+/// The longest that jobs stay frozen while logind identifies a new session. It is too short for a job's other hosts to treat as a
+/// pause.
+const LOGIN_FREEZE_LIMIT: Duration = Duration::from_secs(1);
 
-/// What the guard is told of the cluster.
+/// The cluster state that the guard needs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClusterInput {
     pub spec: Arc<IdleHostSpec>,
     /// The job pods placed on this desktop, by UID.
     pub pods: BTreeMap<String, Allowance>,
-    /// Whether the status says so.
+    /// Whether the `IdleHost`'s status already says Asleep.
     pub is_known_asleep: bool,
 }
 
 /// What the guard has found, and has already acted on.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report {
-    /// The spec that it went by.
+    /// The spec on which the verdict was based.
     pub spec: Arc<IdleHostSpec>,
     pub reason: Reason,
     pub open_until: Option<Time>,
     pub pods: BTreeMap<String, Handling>,
-    /// How long the last one took.
+    /// How long the last give-back took: the time from noticing a person until the jobs were frozen or gone.
     pub give_back: Option<Duration>,
-    /// It changes after each sleep.
+    /// A counter that changes after each sleep.
     pub wakes: u32,
     pub declines_sleep: bool,
 }
 
+/// Reads the sensors, computes the verdict, and applies it to the job pods.
 pub struct Guard {
     settings: Settings,
     root: Cgroup,
@@ -64,7 +66,7 @@ pub struct Guard {
     job_pods: JobPods,
     metrics: Arc<Metrics>,
     stopwatch: Option<Stopwatch>,
-    /// The give-backs that are being timed, and the last one's time.
+    /// The give-backs that are still being timed.
     timing: JoinSet<Duration>,
     give_back: Option<Duration>,
     sleep_order: SleepOrder,
@@ -91,42 +93,43 @@ impl Guard {
         }
     }
 
-    /// When the briefings end the agent is leaving, and no job may run unwatched.
+    /// Runs until `cluster_inputs` closes, which means that the agent is shutting down. All jobs are then stopped, since no job
+    /// may run without an agent.
     pub async fn run(
         mut self,
-        mut briefings: watch::Receiver<Option<ClusterInput>>,
+        mut cluster_inputs: watch::Receiver<Option<ClusterInput>>,
         reports: watch::Sender<Option<Report>>,
     ) {
         let (gauges, wanted_gauges) = watch::channel(Gauges::default());
         let (stay_awake, wanted_awake) = watch::channel(false);
-        let (give_notice, wanted_notice) = watch::channel(false);
-        let (say_goodnight, wanted_goodnight) = watch::channel(false);
-        let newcomers = Arc::new(Notify::new());
+        let (delay_for_vacate, wanted_vacate_delay) = watch::channel(false);
+        let (delay_for_report, wanted_report_delay) = watch::channel(false);
+        let new_sessions = Arc::new(Notify::new());
         let (sensed, mut readings) = watch::channel(None);
-        // A job found frozen stays so until this agent has seen the desk quiet for itself.
+        // A job that an earlier agent froze stays frozen until this agent has itself seen a quiet period.
         let active_at = self.history.frozen_since.map(|_| uptime::now());
         tokio::spawn(sensors::run(
             self.settings.clone(),
             self.root.clone(),
             wanted_gauges,
             active_at,
-            newcomers.clone(),
+            new_sessions.clone(),
             sensed,
         ));
         tokio::spawn(systemd::inhibit(systemd::NO_SLEEP, wanted_awake));
-        tokio::spawn(systemd::inhibit(systemd::NOTICE, wanted_notice));
-        tokio::spawn(systemd::inhibit(systemd::GOODNIGHT, wanted_goodnight));
+        tokio::spawn(systemd::inhibit(systemd::DELAY_FOR_VACATE, wanted_vacate_delay));
+        tokio::spawn(systemd::inhibit(systemd::DELAY_FOR_REPORT, wanted_report_delay));
 
         loop {
             update(&gauges, self.spec.terms().map(Gauges::of).unwrap_or_default());
             let latest = readings.borrow_and_update().clone();
-            let mut next_look = None;
+            let mut next_evaluation = None;
             if let Some(readings) = latest {
-                let verdict = self.look(&readings);
+                let verdict = self.evaluate(&readings);
                 let is_needed = self.job_pods.are_running() || self.spec.orders.keep_awake;
                 update(&stay_awake, is_needed && !verdict.is_attended);
                 if let Ok(readings) = &readings
-                    && self.sleep_order.has_come(
+                    && self.sleep_order.should_suspend(
                         &self.spec,
                         readings,
                         &verdict.reason,
@@ -135,43 +138,43 @@ impl Guard {
                 {
                     tokio::spawn(systemd::suspend());
                 }
-                next_look = self.next_look(&verdict);
-                update(&say_goodnight, self.sleep_order.delays_sleep(&self.spec));
-                update(&give_notice, self.job_pods.are_present());
+                next_evaluation = self.next_evaluation(&verdict);
+                update(&delay_for_report, self.sleep_order.delays_sleep(&self.spec));
+                update(&delay_for_vacate, self.job_pods.are_present());
                 self.publish(verdict, &reports);
             }
             tokio::select! {
                 biased;
-                () = newcomers.notified() => self.pause_during_login(&mut readings).await,
+                () = new_sessions.notified() => self.pause_during_login(&mut readings).await,
                 Ok(()) = readings.changed() => {}
-                briefed = briefings.changed() => match briefed {
-                    Ok(()) => self.take(briefings.borrow_and_update().clone()),
+                changed = cluster_inputs.changed() => match changed {
+                    Ok(()) => self.apply_cluster_input(cluster_inputs.borrow_and_update().clone()),
                     Err(_) => break,
                 },
-                () = self.job_pods.departure(), if next_look.is_some() => {}
+                () = self.job_pods.launcher_exit(), if next_evaluation.is_some() => {}
                 Some(Ok(took)) = self.timing.join_next() => {
                     self.metrics.give_backs.observe(took.as_secs_f64());
                     self.give_back = Some(took);
                 }
-                () = self.metrics.call.notified() => self.metrics.answer.notify_waiters(),
-                () = sleep(next_look.unwrap_or(Duration::MAX)) => {}
+                () = self.metrics.ping.notified() => self.metrics.pong.notify_waiters(),
+                () = sleep(next_evaluation.unwrap_or(Duration::MAX)) => {}
             }
         }
         self.job_pods.hold();
         self.save();
     }
 
-    fn take(&mut self, cluster_input: Option<ClusterInput>) {
+    fn apply_cluster_input(&mut self, cluster_input: Option<ClusterInput>) {
         if let Some(ClusterInput { spec, pods, is_known_asleep }) = cluster_input {
             self.spec = spec;
             (self.sleep_order.is_known_asleep, self.sleep_order.has_job_pods) =
                 (is_known_asleep, !pods.is_empty());
-            self.job_pods.expect(pods);
+            self.job_pods.set_placed(pods);
         }
     }
 
-    /// Logind is at its busiest during a login, and takes tens of milliseconds to
-    /// say who it is. Jobs stand still meanwhile, and lose only that if it is cron.
+    /// Freezes the jobs until logind says whether a new session is a person's. Logind is busiest during a login, and takes tens
+    /// of milliseconds to answer. If the session is only cron's, the jobs lose no more than that time.
     async fn pause_during_login(
         &mut self,
         readings: &mut watch::Receiver<Option<Sensed<Readings>>>,
@@ -179,12 +182,12 @@ impl Guard {
         if self.spec.terms().is_some_and(stops_at_login) {
             self.stopwatch = Stopwatch::start(self.job_pods.running());
             self.job_pods.freeze();
-            timeout(FLINCH_LIMIT, readings.changed()).await.ok();
+            timeout(LOGIN_FREEZE_LIMIT, readings.changed()).await.ok();
         }
     }
 
-    /// Judges, and acts.
-    fn look(&mut self, readings: &Sensed<Readings>) -> Verdict {
+    /// Computes the verdict, and applies it to the job pods.
+    fn evaluate(&mut self, readings: &Sensed<Readings>) -> Verdict {
         let stopwatch = self.stopwatch.take().or_else(|| Stopwatch::start(self.job_pods.running()));
         let now = Now { uptime: uptime::now(), time: Timestamp::now() };
         let verdict = judge(readings, &self.spec, self.history, now);
@@ -201,14 +204,14 @@ impl Guard {
         if verdict.treatment >= Treatment::Freeze && verdict.reason.state() == HostState::InUse {
             self.timing.extend(stopwatch.map(|it| it.stop(verdict.treatment)));
         }
-        // Nothing is let run or changed before a successor could find and undo it.
+        // The record is saved before any job runs or any weight is lowered, so that a restarted agent can undo both.
         if self.save() && verdict.treatment <= Treatment::Tolerate {
             self.job_pods.let_run();
         }
         verdict
     }
 
-    fn next_look(&self, verdict: &Verdict) -> Option<Duration> {
+    fn next_evaluation(&self, verdict: &Verdict) -> Option<Duration> {
         let arrival =
             self.job_pods.next_arrival_check().filter(|_| verdict.treatment == Treatment::Admit);
         let upkeep =
@@ -250,7 +253,7 @@ impl Guard {
     }
 }
 
-/// Tells the receivers only of a change, and says whether there was one.
+/// Sends `value` only if it differs from the channel's current value. Returns whether it did.
 pub fn update<T: PartialEq>(channel: &watch::Sender<T>, value: T) -> bool {
     let differs = *channel.borrow() != value;
     if differs {

@@ -41,28 +41,27 @@ fn main() -> anyhow::Result<()> {
     settings.logs.begin();
     set_parent_process_death_signal(Some(Signal::KILL)).context("cannot hold on to the tether")?;
 
-    let (briefings, briefed) = watch::channel(None);
+    let (cluster_inputs, guard_inputs) = watch::channel(None);
     let (reports, reported) = watch::channel(None);
     let (root, metrics) =
         (Cgroup::root(&settings.sys.join("fs/cgroup"))?, Arc::new(Metrics::new()));
     let guard = Guard::new(root, settings.clone(), metrics.clone());
 
-    // The guard has a thread to itself, so that no work for the cluster ever
-    // stands between a touch and the freeze.
+    // The guard has its own thread, so that work for the cluster never delays a freeze.
     let guard_runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-    let guarding = thread::spawn(move || guard_runtime.block_on(guard.run(briefed, reports)));
+    let guarding = thread::spawn(move || guard_runtime.block_on(guard.run(guard_inputs, reports)));
 
     let result = runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut terminate = signal(SignalKind::terminate()).context("cannot listen for signals")?;
-        let told = metrics.clone();
-        let ((errands, input), (measured, readings)) = (watch::channel(ProbeInput::default()), watch::channel(None));
-        let (sleepers, to_wake) = watch::channel(Vec::new());
-        let channels = Channels { briefings, reports: reported, errands, readings, sleepers };
+        let served_metrics = metrics.clone();
+        let ((probe_inputs, input), (measured, readings)) = (watch::channel(ProbeInput::default()), watch::channel(None));
+        let (wake_addresses, to_wake) = watch::channel(Vec::new());
+        let channels = Channels { cluster_inputs, reports: reported, probe_inputs, readings, wake_addresses };
         tokio::select! {
             result = cluster::run(&settings, &metrics, terminate.recv(), channels) => result,
             () = probing::run(&settings, input, measured) => Ok(()),
             () = waker::run(&settings.sys, to_wake) => Ok(()),
-            result = gleaner_telemetry::serve(Some(settings.metrics_token.clone()), move |it| told.clone().tell(it)) => result.context("cannot serve the probes"),
+            result = gleaner_telemetry::serve(Some(settings.metrics_token.clone()), move |it| served_metrics.clone().respond(it)) => result.context("cannot serve the probes"),
         }
     });
     guarding.join().map_err(|_| anyhow!("the guard has panicked"))?;

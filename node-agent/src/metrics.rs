@@ -1,4 +1,4 @@
-//! The agent's metrics and probes. The metrics show when somebody came to the desk, so they take a token.
+//! The agent's metrics and health probes. The metrics reveal when somebody used the desktop, so reading them needs a token.
 
 use std::{
     sync::{
@@ -16,7 +16,7 @@ use prometheus_client::{
 };
 use tokio::{sync::Notify, time::timeout};
 
-/// The guard waits for nothing this long.
+/// How long the liveness probe waits for the guard. A healthy guard never blocks this long.
 const GUARD_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct Metrics {
@@ -24,11 +24,11 @@ pub struct Metrics {
     pub can_tell: Gauge,
     pub give_backs: Histogram,
     pub failed_reports: Counter,
-    /// Whether it has read its objects.
-    pub is_briefed: AtomicBool,
-    /// The guard answers each call.
-    pub call: Notify,
-    pub answer: Notify,
+    /// Whether the caches of the node's objects have been filled.
+    pub has_synced: AtomicBool,
+    /// The liveness probe notifies `ping`, and the guard answers on `pong`.
+    pub ping: Notify,
+    pub pong: Notify,
 }
 
 impl Metrics {
@@ -38,20 +38,20 @@ impl Metrics {
             can_tell: Gauge::default(),
             give_backs: Histogram::new(GIVE_BACK_BOUNDS),
             failed_reports: Counter::default(),
-            is_briefed: AtomicBool::new(false),
-            call: Notify::new(),
-            answer: Notify::new(),
+            has_synced: AtomicBool::new(false),
+            ping: Notify::new(),
+            pong: Notify::new(),
         }
     }
 
-    pub async fn tell(self: Arc<Self>, question: Question) -> Result<String, &'static str> {
+    pub async fn respond(self: Arc<Self>, question: Question) -> Result<String, &'static str> {
         match question {
             Question::Metrics => self.metrics(),
-            Question::IsReady if self.is_briefed.load(Relaxed) => Ok("ready".to_owned()),
+            Question::IsReady if self.has_synced.load(Relaxed) => Ok("ready".to_owned()),
             Question::IsReady => Err("it has not heard from the API server yet"),
             Question::IsAlive => {
-                let answer = self.answer.notified();
-                self.call.notify_one();
+                let answer = self.pong.notified();
+                self.ping.notify_one();
                 let answered = timeout(GUARD_LIMIT, answer).await;
                 answered.map(|()| "alive".to_owned()).map_err(|_| "the guard does not answer")
             }
@@ -81,13 +81,13 @@ mod tests {
     async fn it_is_alive_only_while_the_guard_answers_and_ready_only_once_briefed() {
         let metrics = Arc::new(Metrics::new());
         let guard = async {
-            metrics.call.notified().await;
-            metrics.answer.notify_waiters();
+            metrics.ping.notified().await;
+            metrics.pong.notify_waiters();
         };
-        assert!(tokio::join!(metrics.clone().tell(Question::IsAlive), guard).0.is_ok());
-        assert!(metrics.clone().tell(Question::IsAlive).await.is_err());
-        assert!(metrics.clone().tell(Question::IsReady).await.is_err());
-        metrics.is_briefed.store(true, Relaxed);
-        assert!(metrics.tell(Question::IsReady).await.is_ok());
+        assert!(tokio::join!(metrics.clone().respond(Question::IsAlive), guard).0.is_ok());
+        assert!(metrics.clone().respond(Question::IsAlive).await.is_err());
+        assert!(metrics.clone().respond(Question::IsReady).await.is_err());
+        metrics.has_synced.store(true, Relaxed);
+        assert!(metrics.respond(Question::IsReady).await.is_ok());
     }
 }

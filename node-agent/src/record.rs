@@ -1,4 +1,4 @@
-//! What an agent leaves for its successor, who may be unable to reach the cluster.
+//! The state that the agent saves on disk, so that a restarted agent can work without the API server.
 
 use std::{
     fs, io,

@@ -1,4 +1,4 @@
-//! What the chart tells the agent.
+//! The agent's command-line options, which the chart sets.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! When the desktop obeys an order to sleep, and what it has to do about a sleep, whoever asks for it.
+//! Decides when to obey an order to sleep, and tracks every sleep, whoever started it.
 
 use std::time::Duration;
 
@@ -11,8 +11,8 @@ use crate::{
     verdict::Reason,
 };
 
-/// For the cluster to hear of a sleep, and then for logind to begin it.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long to wait for the status to show Asleep, and then again for logind to begin the sleep.
+const STAGE_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 #[expect(clippy::struct_excessive_bools, reason = "they are facts from four sources")]
@@ -20,18 +20,18 @@ pub struct SleepOrder {
     pub is_known_asleep: bool,
     /// Whether any job's pod has been placed here.
     pub has_job_pods: bool,
-    /// It changes after each sleep, whether logind or the clocks have shown it.
+    /// A counter that changes after each sleep, whether logind or the clocks revealed the sleep.
     pub wakes: u32,
-    /// Whether it has declined an order, and would decline the next.
+    /// Whether the agent has declined an order to sleep, and would decline the next order too.
     pub declines: bool,
     is_falling_asleep: bool,
     woke_at: Option<Uptime>,
-    /// The last order that it has heard.
-    answered: Option<Time>,
+    /// The timestamp of the last order seen.
+    last_order: Option<Time>,
     stage: Stage,
 }
 
-/// An order is reported as obeyed before logind is asked, since the link may go down as soon as it is.
+/// The progress of an order. The desktop reports Asleep before it asks logind to suspend, since the network may go down at once.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Stage {
     #[default]
@@ -41,8 +41,9 @@ enum Stage {
 }
 
 impl SleepOrder {
-    /// Whether to ask logind now. Each order is answered once. Logind itself would let root sleep over anybody.
-    pub fn has_come(
+    /// Advances the order, and returns whether to ask logind to suspend now. Each order is handled only once. The agent checks
+    /// for sessions and inhibitors itself, because logind would let root suspend in spite of them.
+    pub fn should_suspend(
         &mut self,
         spec: &IdleHostSpec,
         readings: &Readings,
@@ -55,8 +56,8 @@ impl SleepOrder {
         }
         (self.is_falling_asleep, self.woke_at) = (is_falling_asleep, readings.woke_at);
 
-        let is_ordered = spec.orders.sleep.is_some() && self.answered != spec.orders.sleep;
-        self.answered.clone_from(&spec.orders.sleep);
+        let is_ordered = spec.orders.sleep.is_some() && self.last_order != spec.orders.sleep;
+        self.last_order.clone_from(&spec.orders.sleep);
         let is_held = !readings.logins.sessions.is_empty() || readings.logins.blocks_sleep;
         self.declines = is_held && (self.declines || is_ordered);
         match self.stage {
@@ -72,7 +73,7 @@ impl SleepOrder {
                 self.stage = Stage::Asked(now);
                 return true;
             }
-            Stage::Announced(since) | Stage::Asked(since) if now >= since + PATIENCE => {
+            Stage::Announced(since) | Stage::Asked(since) if now >= since + STAGE_LIMIT => {
                 self.stage = Stage::Awake;
             }
             _ => {}
@@ -80,7 +81,7 @@ impl SleepOrder {
         false
     }
 
-    /// What to report, for a verdict's reason.
+    /// Returns the reason to report: the verdict's `reason`, or `FallingAsleep` while an order is being obeyed.
     pub fn report(&self, reason: Reason) -> Reason {
         if self.stage != Stage::Awake && reason == Reason::Idle {
             Reason::FallingAsleep
@@ -90,10 +91,11 @@ impl SleepOrder {
     }
 
     pub fn review_in(&self) -> Option<Duration> {
-        (self.stage != Stage::Awake).then_some(PATIENCE)
+        (self.stage != Stage::Awake).then_some(STAGE_LIMIT)
     }
 
-    /// Whether logind is to wait, for the few seconds that it allows, until the cluster knows of a sleep.
+    /// Whether to hold a delay inhibitor. It makes logind wait, for the few seconds that it allows, until the status shows the
+    /// sleep.
     pub fn delays_sleep(&self, spec: &IdleHostSpec) -> bool {
         !(spec.power().is_off() || self.is_falling_asleep && self.is_known_asleep)
     }
@@ -111,11 +113,11 @@ mod tests {
         from_value(json!({"terms": terms, "orders": {"sleep": "2027-01-01T00:00:00Z"}})).unwrap()
     }
 
-    /// Whether it asks logind, and whether it reports a sleep.
+    /// Returns whether the agent asks logind to suspend, and whether it reports a sleep.
     fn look(sleep_order: &mut SleepOrder, readings: &Readings, second: u64) -> (bool, bool) {
-        let has_come =
-            sleep_order.has_come(&ordered(), readings, &Reason::Idle, Uptime::from_secs(second));
-        (has_come, sleep_order.report(Reason::Idle) == Reason::FallingAsleep)
+        let should_suspend =
+            sleep_order.should_suspend(&ordered(), readings, &Reason::Idle, Uptime::from_secs(second));
+        (should_suspend, sleep_order.report(Reason::Idle) == Reason::FallingAsleep)
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Timing a give-back.
+//! Times a give-back: how long the jobs take to freeze or die after a person is noticed.
 
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,7 @@ use crate::{cgroup::Cgroup, verdict::Treatment};
 
 const LONGEST: Duration = Duration::from_mins(1);
 
-/// It is started whenever there is news while jobs run, before anybody knows whether that is a person.
+/// Started at every event while jobs run, before it is known whether the event was caused by a person.
 pub struct Stopwatch {
     started: Instant,
     pods: Vec<Cgroup>,
@@ -19,11 +19,11 @@ impl Stopwatch {
         (!running.is_empty()).then(|| Self { started: Instant::now(), pods: running })
     }
 
-    /// Waits until the kernel has done what the pods were ordered, and gives the time in all.
+    /// Waits until the kernel has frozen or killed the pods, and returns the total time.
     pub async fn stop(self, treatment: Treatment) -> Duration {
         let has_obeyed = |pod: &Cgroup| {
             let events = pod.read_core("cgroup.events").unwrap_or_default();
-            // A pause may be over before it is complete.
+            // A pause may end before the freeze is complete.
             let is_thawed = || pod.read_core("cgroup.freeze").is_ok_and(|it| it.starts_with('0'));
             !events.contains("populated 1")
                 || (treatment == Treatment::Freeze && (events.contains("frozen 1") || is_thawed()))

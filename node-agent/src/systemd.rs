@@ -1,4 +1,4 @@
-//! What the agent asks of the desktop's systemd: a place of its own, no sleep under a job, and sleep when it is told to.
+//! The agent's requests to the desktop's systemd: a scope of its own, inhibitor locks, and suspending.
 
 use std::{process, time::Duration};
 
@@ -21,11 +21,10 @@ pub const LOGIND_PATH: &str = "/org/freedesktop/login1";
 pub const LOGIND_MANAGER: &str = "org.freedesktop.login1.Manager";
 const SYSTEMD: &str = "org.freedesktop.systemd1";
 
-/// Moves the agent to a scope of its own, which goes when the agent does.
+/// Moves the agent to a systemd scope of its own, which is removed when the agent exits.
 ///
-/// Among the pods it would share their lowered weight, and a busy owner would
-/// keep it waiting for seconds. The scope may also read input devices, which
-/// only a privileged container could.
+/// Among the pods the agent would share their lowered weight, and a busy owner would keep it waiting for seconds. The scope also
+/// permits reading input devices, which would otherwise need a privileged container.
 pub async fn move_to_own_scope() -> anyhow::Result<()> {
     timeout(ANSWER_LIMIT, enter_scope()).await.context("it gave no answer")?
 }
@@ -39,7 +38,7 @@ async fn enter_scope() -> anyhow::Result<()> {
         ("Description", Value::from("Gleaner's agent")),
         ("PIDs", vec![process::id()].into()),
         ("CollectMode", "inactive-or-failed".into()),
-        // At the top of the tree and above the session, it gets a core the moment that it wakes.
+        // At the top of the tree and with more weight than a session, the agent gets a core as soon as it wakes.
         ("Slice", "-.slice".into()),
         ("CPUWeight", 1000_u64.into()),
         ("MemorySwapMax", 0_u64.into()),
@@ -49,7 +48,7 @@ async fn enter_scope() -> anyhow::Result<()> {
     let auxiliaries: &[(&str, Vec<(&str, Value<'_>)>)] = &[];
     match manager.call_method("StartTransientUnit", &(&name, "fail", properties, auxiliaries)).await
     {
-        // An earlier try was answered too late.
+        // An earlier attempt succeeded, but its reply came too late.
         Err(error) if is_error(&error, "UnitExists") => {}
         started => drop(started?),
     }
@@ -65,16 +64,16 @@ async fn enter_scope() -> anyhow::Result<()> {
     }
 }
 
-/// What logind is to inhibit, who asks, why, and how.
+/// The arguments of logind's `Inhibit`: what, who, why and mode.
 type Inhibitor = (&'static str, &'static str, &'static str, &'static str);
 
 pub const NO_SLEEP: Inhibitor =
     ("sleep", "Gleaner", "A job is running, or its neighbours sleep", "block");
-/// Has logind wait the moment that it takes to vacate.
-pub const NOTICE: Inhibitor = ("sleep:shutdown", "Gleaner", "A job has to leave first", "delay");
+/// Makes logind delay a sleep or shutdown until the jobs have been vacated.
+pub const DELAY_FOR_VACATE: Inhibitor = ("sleep:shutdown", "Gleaner", "A job has to leave first", "delay");
 
-/// Has logind wait until the cluster knows that the desktop is asleep, and not lost.
-pub const GOODNIGHT: Inhibitor = ("sleep", "Gleaner", "The cluster has to be told first", "delay");
+/// Makes logind delay a sleep until the status says Asleep, so that the cluster does not consider the desktop lost.
+pub const DELAY_FOR_REPORT: Inhibitor = ("sleep", "Gleaner", "The cluster has to be told first", "delay");
 
 pub async fn suspend() {
     let asking = async {
@@ -92,7 +91,7 @@ pub async fn suspend() {
 /// Holds an inhibitor for as long as it is `wanted`, and no longer.
 pub async fn inhibit(inhibitor: Inhibitor, mut wanted: watch::Receiver<bool>) {
     while wanted.wait_for(|&wanted| wanted).await.is_ok() {
-        let taking = async { anyhow::Ok(timeout(ANSWER_LIMIT, take(inhibitor)).await??) };
+        let taking = async { anyhow::Ok(timeout(ANSWER_LIMIT, acquire(inhibitor)).await??) };
         let _held =
             taking.await.inspect_err(|cause| warn!(%cause, "cannot inhibit {}", inhibitor.0));
         if wanted.wait_for(|&wanted| !wanted).await.is_err() {
@@ -101,12 +100,12 @@ pub async fn inhibit(inhibitor: Inhibitor, mut wanted: watch::Receiver<bool>) {
     }
 }
 
-async fn take(inhibitor: Inhibitor) -> zbus::Result<OwnedFd> {
+async fn acquire(inhibitor: Inhibitor) -> zbus::Result<OwnedFd> {
     let bus = Connection::system().await?;
     Proxy::new(&bus, LOGIND, LOGIND_PATH, LOGIND_MANAGER).await?.call("Inhibit", &inhibitor).await
 }
 
-/// Asks afresh, where a proxy would subscribe and keep a copy.
+/// Reads a D-Bus property directly. A proxy would subscribe to the property and cache it.
 pub async fn property(
     bus: &Connection,
     service: &str,

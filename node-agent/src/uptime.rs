@@ -1,10 +1,10 @@
-//! The clock by which quiet is measured.
+//! The clock by which idle time is measured.
 
 use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 
-/// The time since the boot, less the time asleep. Nobody can set it, and logind uses it too.
+/// The time since boot, not counting sleep. Nobody can set this clock, and logind uses it too.
 pub type Uptime = Duration;
 
 pub fn now() -> Uptime {

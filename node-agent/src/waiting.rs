@@ -1,4 +1,4 @@
-//! Waiting on the kernel's descriptors.
+//! Helpers for awaiting file descriptors and process exits.
 
 use std::{future::pending, io, os::fd::AsRawFd};
 
@@ -6,7 +6,7 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use tokio::io::{Interest, unix::AsyncFd};
 
-/// For waiting until `owner`, which must own its descriptor and keep it open, can be read.
+/// Registers `owner` with Tokio, for waiting until it is readable. `owner` must own its descriptor and keep it open.
 #[expect(deprecated, reason = "its successor is unsafe only for a descriptor that is not owned")]
 pub fn awaitable<T: AsRawFd>(owner: T) -> io::Result<AsyncFd<T>> {
     AsyncFd::with_interest(owner, Interest::READABLE)

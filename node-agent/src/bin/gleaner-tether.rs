@@ -1,8 +1,7 @@
 //! The main process of the agent's container.
 //!
-//! The agent leaves that container's cgroup, where the runtime would no longer
-//! find it. This stays behind: it passes on the request to stop, ends when the
-//! agent does, and takes the agent with it when it is killed.
+//! The agent leaves the container's cgroup, so the container runtime can no longer find it. The tether stays in the container. It
+//! forwards `SIGTERM` to the agent, and exits when the agent exits. If the tether is killed, the agent dies too.
 
 use std::{
     env,

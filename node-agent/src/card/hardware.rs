@@ -1,4 +1,4 @@
-//! What the agent finds out about the machine for itself.
+//! The hardware facts that the agent detects or measures itself.
 
 use std::{collections::BTreeSet, fs};
 
@@ -24,23 +24,24 @@ pub struct Processor {
     cores: u32,
 }
 
-/// In the agent's state directory, so that a desktop is measured once for each boot.
-const MEASURED: &str = "gflops";
+/// The file in the agent's state directory that caches the measured speed, so that a desktop is measured once per boot.
+const GFLOPS_FILE: &str = "gflops";
 
 impl Hardware {
     pub fn find(settings: &Settings) -> Self {
-        let measured = fs::read_to_string(settings.state.join(MEASURED)).ok();
+        let measured = fs::read_to_string(settings.state.join(GFLOPS_FILE)).ok();
         let mut hardware = Self {
             processor: Processor::of(&fs::read_to_string("/proc/cpuinfo").unwrap_or_default()),
             gflops: measured.and_then(|text| text.parse().ok()),
             ..Self::default()
         };
-        hardware.look_again(settings);
+        hardware.refresh(settings);
         hardware
     }
 
-    /// Free space shifts all the time, and only a real change is worth a write.
-    pub fn look_again(&mut self, settings: &Settings) {
+    /// Reads the free disk space and the network port again. Free space changes constantly, so changes of up to 10% are ignored
+    /// to save status writes.
+    pub fn refresh(&mut self, settings: &Settings) {
         if let Ok(disk) = rustix::fs::statvfs(&settings.scratch) {
             let free = disk.f_bavail * disk.f_frsize;
             if self.free_disk.is_none_or(|known| known.abs_diff(free) > known / 10) {
@@ -53,17 +54,17 @@ impl Hardware {
     pub async fn measure(&mut self, settings: &Settings) {
         let Ok(core) = spawn_blocking(speed::of_one_core).await else { return };
         let gflops = core * f64::from(self.processor.cores);
-        // To three digits, however slow it is.
+        // Rounds to three significant digits.
         let gflops = format!("{gflops:.2e}").parse().unwrap_or(gflops);
         self.gflops = Some(gflops);
-        if let Err(cause) = fs::write(settings.state.join(MEASURED), gflops.to_string()) {
+        if let Err(cause) = fs::write(settings.state.join(GFLOPS_FILE), gflops.to_string()) {
             warn!(%cause, "cannot keep the measured speed");
         }
     }
 }
 
 impl Processor {
-    /// From /proc/cpuinfo, which has a paragraph for each logical CPU.
+    /// Parses `/proc/cpuinfo`, which has a paragraph for each logical CPU.
     fn of(info: &str) -> Self {
         fn field<'a>(cpu: &'a str, names: &[&str]) -> Option<&'a str> {
             let mut fields = cpu.lines().filter_map(|line| line.split_once(':'));

@@ -1,4 +1,4 @@
-//! The resource card: what the desktop is made of, and what a job can have of it.
+//! The resource card: the desktop's hardware, and how much of it a job can use.
 
 mod hardware;
 mod port;
@@ -12,7 +12,7 @@ pub use port::Port;
 
 use crate::allowance::{keep_within, resources};
 
-/// The card of `node`, beside the pods that `others` describe.
+/// Builds the card of `node`. The requests of the non-job pods in `others` are subtracted from what the node can lend.
 pub fn card<'a>(
     node: &Node,
     hardware: &Hardware,
@@ -50,13 +50,13 @@ pub fn capacity(node: &Node) -> Resources {
     resources(node.status.as_ref().and_then(|status| status.capacity.as_ref()))
 }
 
-/// Whole mebibytes are what people compare.
+/// Rounds down to whole mebibytes, which are easier for people to compare.
 fn mebibytes(bytes: u64) -> Quantity {
     Quantity::from_whole(bytes >> 20 << 20)
 }
 
-/// At least what the kubelet sets aside for a pod. Counting an init container
-/// in full costs a little capacity, and never a refused job.
+/// Returns at least what the kubelet reserves for a pod. Init containers are counted in full. That wastes a little capacity, but
+/// never makes the kubelet refuse a job.
 fn requests(pod: &PodSpec) -> impl Iterator<Item = (String, Quantity)> {
     let containers = pod.containers.iter().chain(pod.init_containers.iter().flatten());
     let stated = containers.map(|container: &Container| container.resources.as_ref());

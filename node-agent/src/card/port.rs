@@ -25,26 +25,26 @@ impl Port {
         Self::of(&fs::read_to_string("/proc/net/route").unwrap_or_default(), &sys.join("class/net"))
     }
 
-    /// That of the preferred default route or, with none, the first route.
+    /// Describes the interface of the preferred default route. With no default route, it uses the route with the lowest metric.
     fn of(routes: &str, links: &Path) -> Self {
         let routes: Vec<_> = routes.lines().skip(1).filter_map(Route::read).collect();
-        let Some(way_out) =
+        let Some(main_route) =
             routes.iter().min_by_key(|route| (route.to.prefix_len() > 0, route.metric))
         else {
             return Self::default();
         };
         let read = |name| {
-            Some(fs::read_to_string(links.join(way_out.link).join(name)).ok()?.trim().to_owned())
+            Some(fs::read_to_string(links.join(main_route.link).join(name)).ok()?.trim().to_owned())
         };
         let is_own = |route: &&Route<'_>| {
             let holds_gateway =
-                way_out.gateway.is_unspecified() || route.to.contains(&way_out.gateway);
-            route.link == way_out.link
+                main_route.gateway.is_unspecified() || route.to.contains(&main_route.gateway);
+            route.link == main_route.link
                 && route.gateway.is_unspecified()
                 && holds_gateway
                 && (1..32).contains(&route.to.prefix_len())
         };
-        // A wireless link has no speed, and one that does not know it says -1.
+        // A wireless link reports no speed, and a link of unknown speed reports -1.
         let megabits = read("speed").and_then(|speed| speed.parse::<u64>().ok());
         Self {
             speed: megabits.map(|it| Quantity::from_whole(it.saturating_mul(1_000_000))),
@@ -55,7 +55,7 @@ impl Port {
 }
 
 impl<'a> Route<'a> {
-    /// The kernel prints an address as the number that its bytes make in memory.
+    /// Parses a line of `/proc/net/route`, where an address is a hexadecimal number in native byte order.
     fn read(line: &'a str) -> Option<Self> {
         let columns: Vec<_> = line.split_whitespace().collect();
         let address = |column: usize| {

@@ -1,16 +1,16 @@
-//! A moment's measurement of how fast the processor multiplies matrices.
+//! A short benchmark of how fast the processor multiplies matrices.
 
 use std::{hint::black_box, time::Duration};
 
 use ndarray::{Array2, linalg::general_mat_mul};
 use rustix::time::{ClockId, clock_gettime};
 
-/// Small enough for the caches, so that it is the processor that is measured.
+/// The size of the matrices. They fit in the CPU's caches, so the benchmark measures the processor and not the memory.
 const ORDER: u8 = 96;
-/// Long enough for the processor to have raised its clock.
+/// How long the benchmark runs. This is long enough for the processor to raise its clock speed.
 const LENGTH: Duration = Duration::from_millis(100);
 
-/// In Gflop/s. The best round counts, so a busy moment does not make a desktop slow.
+/// Returns one core's speed in Gflop/s. The fastest round counts, so a busy moment does not make a desktop look slow.
 pub fn of_one_core() -> f64 {
     let shape = [usize::from(ORDER); 2];
     let (factor, mut product) = (Array2::from_elem(shape, 0.5), Array2::zeros(shape));

@@ -1,4 +1,4 @@
-//! One job pod, whose launcher and cgroups are in the agent's hands.
+//! Controls one job pod through its launcher and its cgroups.
 
 use std::io;
 
@@ -13,12 +13,12 @@ use super::{
 };
 use crate::{allowance::Allowance, cgroup::Cgroup};
 
-/// The kernel's least CPU quota, in microseconds.
+/// The smallest CPU quota that the kernel accepts, in microseconds.
 const LEAST_QUOTA: u64 = 1000;
 
 pub struct JobPod {
     pub pod: Cgroup,
-    /// The job's own container. Limits go here, since cgroup v1 refuses a pod less than its containers.
+    /// The job's own container. Limits are set here, since cgroup v1 refuses to give a pod lower limits than its containers have.
     container: Cgroup,
     launcher: Launcher,
     shm: Option<SharedMemory>,
@@ -27,7 +27,7 @@ pub struct JobPod {
 }
 
 impl JobPod {
-    /// There is one when the pod's launcher listens for the go.
+    /// Finds the pod's cgroups and launcher. Returns `None` until the launcher listens for the go.
     pub fn find(root: &Cgroup, uid: &str, allowance: Allowance) -> Option<Self> {
         let pod = root.pod(uid)?;
         let (launcher, container) = find_launcher(&pod)?;
@@ -37,7 +37,7 @@ impl JobPod {
         Some(Self { is_frozen: false, pod, container, launcher, shm, allowance })
     }
 
-    pub fn is_here(&self) -> bool {
+    pub fn is_alive(&self) -> bool {
         self.launcher.is_alive()
     }
 
@@ -45,7 +45,8 @@ impl JobPod {
         self.launcher.pid
     }
 
-    /// Whether it must go whatever the verdict, for a lack that is not its own fault.
+    /// Returns how to report the pod's removal, if it must be removed whatever the verdict. That happens when the pod lacks
+    /// memory or a GPU through no fault of its own.
     pub fn forced_removal(&self) -> Option<Handling> {
         let Allowance { bytes, is_cut, needs_more, .. } = self.allowance;
         match memory::shortage(&self.pod, &self.container) {
@@ -58,10 +59,11 @@ impl JobPod {
         }
     }
 
-    /// The go waits for the launcher when that thaws.
+    /// Applies the limits, sends the go and thaws the pod. The go is sent first, so it is already pending when the launcher
+    /// thaws.
     pub fn let_run(&mut self) -> io::Result<()> {
         self.confine()?;
-        self.launcher.say_go()?;
+        self.launcher.send_go()?;
         self.pod.thaw()?;
         self.is_frozen = false;
         Ok(())
@@ -74,12 +76,14 @@ impl JobPod {
         if let Some(bytes) = self.allowance.bytes {
             memory::confine(&self.container, bytes);
         }
-        // Disk schedulers that know no weights may still know classes, which are not inherited.
+        // Some disk schedulers ignore weights but honour priority classes. A class is not inherited, so it is set on the
+        // container.
         self.container.ensure("io.prio.class", "idle")?;
         self.container.ensure("blkio.prio.class", "idle")
     }
 
-    /// Only a launcher that is not frozen can give up if no agent comes back.
+    /// Tells the launcher to stop its job. The pod is also thawed, because a frozen launcher could not time out if no agent comes
+    /// back.
     pub fn hold(&self) -> io::Result<()> {
         self.launcher.hold()?;
         self.pod.thaw()
@@ -93,9 +97,8 @@ impl JobPod {
 
     pub fn kill(&mut self) -> io::Result<()> {
         self.pod.kill().or_else(|_| self.launcher.kill())?;
-        // A process that has been sent SIGKILL runs no more of its own code. It
-        // frees its memory sooner with no quota, and the kubelet cleans up more
-        // readily after a thaw.
+        // A process that has been sent SIGKILL runs no more of its own code, so the quota and the freeze can be lifted. The
+        // process frees its memory sooner without a quota, and the kubelet cleans up a thawed pod more readily.
         for cgroup in [&self.pod, &self.container] {
             set_quota(cgroup, None).ok();
         }

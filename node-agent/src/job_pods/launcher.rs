@@ -10,12 +10,12 @@ use rustix::{
 
 pub struct Launcher {
     pub pid: Pid,
-    /// Signals go by this, so that none reaches a later process with the same id.
+    /// A pidfd. Signals are sent through it, so that they cannot reach a later process that reuses the PID.
     handle: OwnedFd,
 }
 
 impl Launcher {
-    /// This process, if it is a launcher that listens for the go.
+    /// Returns a handle on the process, if it is a launcher that listens for the go.
     pub fn at(pid: Pid) -> Option<Self> {
         let handle = pidfd_open(pid, PidfdFlags::empty()).ok()?;
         is_listening(pid).then_some(Self { pid, handle })
@@ -25,7 +25,7 @@ impl Launcher {
         poll(&mut [PollFd::new(&self.handle, PollFlags::IN)], Some(&Timespec::default())) != Ok(1)
     }
 
-    pub fn say_go(&self) -> io::Result<()> {
+    pub fn send_go(&self) -> io::Result<()> {
         Ok(pidfd_send_signal(&self.handle, go::SIGNAL)?)
     }
 
@@ -43,7 +43,7 @@ fn is_listening(pid: Pid) -> bool {
     fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(|status| is_launcher(&status))
 }
 
-/// Any process can take the name, but only the launcher is PID 1 of the container.
+/// Any process can take the launcher's name, but only the launcher is PID 1 of the container.
 fn is_launcher(status: &str) -> bool {
     let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default();
     field("Name:").trim().as_bytes() == go::LISTENER.to_bytes()

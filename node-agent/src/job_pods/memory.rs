@@ -1,4 +1,4 @@
-//! A job's memory: holding it to what is lent, and telling whose doing a kill for the lack of it was.
+//! Limits a job's memory to what is lent, and finds the cause of an OOM kill.
 
 use std::thread;
 
@@ -6,9 +6,9 @@ use tracing::error;
 
 use crate::cgroup::{Cgroup, number_after};
 
-/// Under cgroup v2 and v1.
+/// The files that hold the memory limit under cgroup v2 and v1.
 const LIMITS: [&str; 2] = ["memory.max", "memory.limit_in_bytes"];
-/// The kernel rounds to pages, and charges several at once.
+/// The tolerance for comparisons with a limit. The kernel rounds limits to pages, and charges several pages at once.
 const SLACK: u64 = 1 << 20;
 
 fn limit(container: &Cgroup) -> Option<(&'static str, u64)> {
@@ -17,13 +17,14 @@ fn limit(container: &Cgroup) -> Option<(&'static str, u64)> {
         .find_map(|file| Some((file, container.setting(file)?.parse().unwrap_or(u64::MAX))))
 }
 
-/// Whether a container can be held to `bytes` with no kill.
+/// Whether the container can be limited to `bytes` without an OOM kill.
 pub fn fits(container: &Cgroup, bytes: u64) -> bool {
     limit(container).is_none_or(|(_, limit)| limit <= bytes + SLACK)
         || container.memory_held() < bytes
 }
 
-/// The write returns only when the kernel has dropped the caches over the limit, so nobody waits for it.
+/// Sets the container's memory limit. The write blocks until the kernel has dropped the caches over the limit, so it runs on a
+/// thread of its own.
 pub fn confine(container: &Cgroup, bytes: u64) {
     if let Some((file, _)) = limit(container).filter(|(_, limit)| limit.abs_diff(bytes) > SLACK) {
         let container = container.clone();
@@ -39,12 +40,12 @@ pub fn confine(container: &Cgroup, bytes: u64) {
 pub enum Shortage {
     /// The job reached the limit of its cgroup.
     AtItsLimit,
-    /// The desktop as a whole ran out, and the job was the first choice.
+    /// The whole desktop ran out of memory, and the OOM killer chose the job first.
     OnTheDesktop,
 }
 
-/// Why the kernel has killed something of the job, if it has. Under cgroup v2
-/// that ends the container, and the pod keeps the count.
+/// Returns why the OOM killer has killed one of the job's processes, if it has. Under cgroup v2 a kill ends the container, so the
+/// count is read from the pod's cgroup.
 pub fn shortage(pod: &Cgroup, container: &Cgroup) -> Option<Shortage> {
     let (kills, reached_limit) = if let Some(events) = pod.read("memory.events") {
         (number_after(&events, "oom_kill")?, number_after(&events, "oom")? > 0)

@@ -1,4 +1,4 @@
-//! The job pods on this desktop: letting them in, keeping them going, and putting them out.
+//! Admits, freezes and kills the job pods on this desktop.
 
 mod job_pod;
 mod launcher;
@@ -19,32 +19,33 @@ use tracing::{error, info};
 use self::{job_pod::JobPod, weight::Weights};
 use crate::{allowance::Allowance, cgroup::Cgroup, waiting::any_end};
 
-/// Pods are known by their UIDs.
+/// The job pods on this desktop. Every map is keyed by pod UID.
 pub struct JobPods {
     root: Cgroup,
     /// The job pods that the cluster last placed here.
     placed: BTreeMap<String, Allowance>,
-    /// Those of them whose launchers have not been seen yet, and since when.
+    /// The placed pods whose launchers have not been seen yet, each with the time when the wait began.
     expected: BTreeMap<String, Instant>,
-    /// A job pod stays here until it has died or been killed, whatever the cluster says of it.
+    /// The pods whose launchers have been found. A pod stays in this map until it has died or been killed, whatever the cluster
+    /// says.
     present: BTreeMap<String, JobPod>,
-    /// Those that were killed, for as long as the cluster has them here.
+    /// The pods that the agent has killed. Each is kept until the cluster no longer lists it on this node.
     vacated: BTreeMap<String, Handling>,
     weights: Weights,
     next_go: Option<Instant>,
 }
 
-/// What a successor must know.
+/// The state that a restarted agent needs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Handover {
-    /// Every pod that may have been told to go.
+    /// Every pod that may have been sent the go.
     present: BTreeMap<String, Allowance>,
     weights: Weights,
 }
 
 impl JobPods {
-    /// Takes over the job pods that an earlier agent let in.
+    /// Takes over the job pods that an earlier agent admitted.
     pub fn resume(root: Cgroup, Handover { present: placed, weights }: Handover) -> Self {
         let (expected, present, vacated) = (
             placed.keys().map(|uid| (uid.clone(), Instant::now())).collect(),
@@ -63,7 +64,8 @@ impl JobPods {
         Handover { present: present.collect(), weights: self.weights.clone() }
     }
 
-    pub fn expect(&mut self, placed: BTreeMap<String, Allowance>) {
+    /// Records which job pods the cluster has placed here, and starts looking for the launchers of new pods.
+    pub fn set_placed(&mut self, placed: BTreeMap<String, Allowance>) {
         self.expected.retain(|uid, _| placed.contains_key(uid));
         self.vacated.retain(|uid, _| placed.contains_key(uid));
         for (uid, &allowance) in &placed {
@@ -76,15 +78,15 @@ impl JobPods {
         self.placed = placed;
     }
 
-    /// How soon to look for the launcher of a pod that is starting. The kubelet would
-    /// tell of it only a second later. One that is slow to come is looked for less often.
+    /// Returns how soon to look again for the launcher of a starting pod. The agent polls because the kubelet would report the
+    /// start a second later. The interval grows the longer a pod takes.
     pub fn next_arrival_check(&self) -> Option<Duration> {
         let waited = self.expected.values().max()?.elapsed();
         Some((waited / 100).clamp(Duration::from_millis(25), go::INTERVAL))
     }
 
-    /// Returns when a launcher has ended, while its cgroups can still tell why.
-    pub async fn departure(&self) {
+    /// Returns as soon as a launcher has exited, while its cgroups still exist and can show why.
+    pub async fn launcher_exit(&self) {
         any_end(self.present.values().map(JobPod::launcher)).await;
     }
 
@@ -108,9 +110,9 @@ impl JobPods {
         self.present.values().any(|job_pod| !job_pod.is_frozen)
     }
 
-    /// Whether there is anything to do again from time to time, or to try again.
+    /// Whether the guard has periodic work: repeating the go and the limits, or retrying to restore the weights.
     pub fn need_upkeep(&self) -> bool {
-        self.are_present() || self.weights.are_noted()
+        self.are_present() || self.weights.are_saved()
     }
 
     /// How soon the next go is due, while the job pods run.
@@ -125,7 +127,7 @@ impl JobPods {
         present.chain(self.vacated.clone()).collect()
     }
 
-    /// Takes hold of the expected pods whose launchers now listen.
+    /// Takes control of the expected pods whose launchers now listen for the go.
     pub fn adopt_new_pods(&mut self) {
         self.expected.retain(|uid, _| {
             let Some(job_pod) = JobPod::find(&self.root, uid, self.placed[uid]) else {
@@ -138,18 +140,18 @@ impl JobPods {
         });
     }
 
-    /// Makes ready for [`Self::let_run`]: only job pods that are here and fit their allowance stay.
+    /// Prepares for [`Self::let_run`]: keeps only the job pods that are alive and fit their allowance.
     pub fn remove_unfit(&mut self) {
-        self.sort_out();
+        self.prune();
         if self.are_present() {
-            self.weights.note(&self.root);
+            self.weights.save(&self.root);
         } else {
             self.weights.restore(&self.root);
         }
     }
 
-    /// Confines the job pods and says go. Both are repeated, since systemd undoes
-    /// settings when it reloads, and a launcher stops its job when the gos do.
+    /// Applies the job pods' limits and sends the go. Both are repeated: systemd undoes the settings when it reloads, and a
+    /// launcher stops its job when the go signals stop.
     pub fn let_run(&mut self) {
         if !self.are_present() || self.next_go().is_some() {
             return;
@@ -165,17 +167,17 @@ impl JobPods {
         }
     }
 
-    /// Has every launcher stop its job until the next go.
+    /// Tells every launcher to stop its job until the next go.
     pub fn hold(&mut self) {
         self.present.retain(|_, job_pod| job_pod.hold().is_ok());
         self.weights.restore(&self.root);
     }
 
-    /// A frozen job would keep its video memory, so one with a GPU is killed, as
-    /// is one that will not freeze.
+    /// Freezes the job pods. A pod with a GPU is killed, since it would keep its video memory while frozen. A pod that cannot be
+    /// frozen is killed too.
     pub fn pause(&mut self) {
         self.freeze();
-        self.sort_out();
+        self.prune();
         self.kill(|job_pod| {
             (job_pod.allowance.holds_gpu || !job_pod.is_frozen).then_some(Handling::GivenBack)
         });
@@ -184,16 +186,17 @@ impl JobPods {
     pub fn vacate(&mut self, handling: Handling) {
         self.freeze();
         self.kill(|_| Some(handling));
-        self.sort_out();
+        self.prune();
     }
 
-    fn sort_out(&mut self) {
+    /// Kills the pods that must be removed whatever the verdict, and forgets the pods whose launchers have exited.
+    fn prune(&mut self) {
         self.kill(JobPod::forced_removal);
-        self.present.retain(|_, job_pod| job_pod.is_here());
+        self.present.retain(|_, job_pod| job_pod.is_alive());
     }
 
-    /// Freezes them until they are let run, with none of the consequences of a pause.
-    /// The weight comes back at once: a process needs the CPU even to freeze or to die.
+    /// Freezes the job pods until [`Self::let_run`]. Unlike [`Self::pause`], this kills none. The pods' weight is restored at
+    /// once, because a process needs the CPU even to freeze or to die.
     pub fn freeze(&mut self) {
         for (uid, job_pod) in &mut self.present {
             if let Err(cause) = job_pod.freeze() {
@@ -204,10 +207,10 @@ impl JobPods {
         self.next_go = None;
     }
 
-    /// One that cannot be killed stays a job pod.
-    fn kill(&mut self, forced_removal: impl Fn(&JobPod) -> Option<Handling>) {
+    /// Kills each pod for which `handling_of` returns a handling. A pod that cannot be killed stays in `present`.
+    fn kill(&mut self, handling_of: impl Fn(&JobPod) -> Option<Handling>) {
         self.present.retain(|uid, job_pod| {
-            let Some(handling) = forced_removal(job_pod) else { return true };
+            let Some(handling) = handling_of(job_pod) else { return true };
             let killed = job_pod.kill();
             match &killed {
                 Ok(()) => {

@@ -1,4 +1,4 @@
-//! A job's /dev/shm, which would outlive the kill until the kubelet got round to it.
+//! Empties a killed job's `/dev/shm`, which would otherwise hold memory until the kubelet cleaned up the pod.
 
 use std::{io, os::fd::OwnedFd, thread};
 
@@ -9,10 +9,10 @@ use rustix::{
     process::Pid,
 };
 
-/// What a job has put deeper than this is left to the kubelet.
+/// Files in directories nested deeper than this are left for the kubelet to remove.
 const DEPTH: usize = 32;
 
-/// Opened while the job lives, since the way to it is through the job's own mounts.
+/// A job's `/dev/shm`. It must be opened while the job is alive, since it is reachable only through the job's own mounts.
 pub struct SharedMemory(OwnedFd);
 
 impl SharedMemory {
@@ -22,19 +22,19 @@ impl SharedMemory {
         Ok(Self(subdirectory(&subdirectory(&root, "dev")?, "shm")?))
     }
 
-    /// Gigabytes take a while to free, so the guard does not wait.
+    /// Removes the files on another thread, since freeing gigabytes would hold up the guard.
     pub fn empty(self) {
         thread::spawn(move || empty(&self.0, DEPTH));
     }
 }
 
-/// It never follows a link, which is the job's to point anywhere.
+/// Opens a subdirectory. Symbolic links are never followed, because the job could point them anywhere.
 fn subdirectory(parent: &OwnedFd, name: impl Arg) -> io::Result<OwnedFd> {
     let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     Ok(openat(parent, name, flags, Mode::empty())?)
 }
 
-/// Removes the files. Directories take no room.
+/// Removes the files. Directories are left, since they take no memory.
 fn empty(directory: &OwnedFd, depth: usize) {
     for entry in Dir::read_from(directory).into_iter().flatten().map_while(Result::ok) {
         let name = entry.file_name();

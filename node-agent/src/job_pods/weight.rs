@@ -1,7 +1,7 @@
-//! The pods' weight against the user's session.
+//! The pods' CPU and I/O weight, relative to the user's session.
 //!
-//! The two compete at the top of the tree, so it is lowered there, for all pods,
-//! and only while a job runs.
+//! Pods and sessions compete at the top of the cgroup tree. So the weight is lowered there, for all pods, and only while a job
+//! runs.
 
 use std::{collections::BTreeMap, io};
 
@@ -10,9 +10,9 @@ use tracing::error;
 
 use crate::cgroup::Cgroup;
 
-/// Since Linux 5.15. It is below every weight, and yields the moment that anything else wakes.
+/// Available since Linux 5.15. An idle cgroup ranks below every weight, and yields the CPU as soon as anything else wakes.
 const IDLE: (&str, &str) = ("cpu.idle", "1");
-/// The kernel refuses these while a cgroup is idle, and forgets them.
+/// The lowest CPU weights. While a cgroup is idle, the kernel refuses writes to these files and forgets their earlier values.
 const LOWEST_CPU: [(&str, &str); 2] = [("cpu.weight", "1"), ("cpu.shares", "2")];
 const LOWEST_IO: [(&str, &str); 4] = [
     ("io.weight", "default 1"),
@@ -21,18 +21,18 @@ const LOWEST_IO: [(&str, &str); 4] = [
     ("blkio.bfq.weight", "1"),
 ];
 
-/// By cgroup, the settings to put back, in order.
+/// The original settings of each cgroup, in the order in which they must be restored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Weights(BTreeMap<String, Vec<(String, String)>>);
 
 impl Weights {
-    pub fn are_noted(&self) -> bool {
+    pub fn are_saved(&self) -> bool {
         !self.0.is_empty()
     }
 
-    /// Notes what [`Self::lower`] will change, unless that is noted already.
-    pub fn note(&mut self, root: &Cgroup) {
-        if self.are_noted() {
+    /// Saves the settings that [`Self::lower`] will change, unless they are saved already.
+    pub fn save(&mut self, root: &Cgroup) {
+        if self.are_saved() {
             return;
         }
         for pods in root.children().filter(Cgroup::holds_pods) {
@@ -51,7 +51,7 @@ impl Weights {
         Ok(())
     }
 
-    /// What cannot be put back stays noted.
+    /// Restores the saved settings. If that fails for a cgroup, its settings stay saved for a retry.
     pub fn restore(&mut self, root: &Cgroup) {
         self.0.retain(|name, settings| {
             let pods = root.child(name);
@@ -79,12 +79,12 @@ mod tests {
 
         let mut weights = Weights::default();
         for _ in 0..2 {
-            weights.note(&tree.root());
+            weights.save(&tree.root());
             weights.lower(&tree.root()).unwrap();
         }
         assert_eq!(files.map(|file| tree.get(file)), ["2", "10", "1024"]);
         weights.restore(&tree.root());
         assert_eq!(files.map(|file| tree.get(file)), ["8192", "500", "1024"]);
-        assert!(!weights.are_noted());
+        assert!(!weights.are_saved());
     }
 }

@@ -1,4 +1,4 @@
-//! The bound on a day's traffic. Each peer has an equal part of it, so that none can use up the others'.
+//! The daily limit on probe traffic. Each peer has an equal share, so that no peer can use up the others' shares.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -8,7 +8,7 @@ use tokio::time::Instant;
 const DAY: Duration = Duration::from_hours(24);
 
 pub struct Budget {
-    /// In bytes by peer, since the day began.
+    /// The bytes spent on each peer since the day began.
     spent: BTreeMap<String, u64>,
     began: Instant,
 }
@@ -18,18 +18,18 @@ impl Budget {
         Self { spent: BTreeMap::new(), began: Instant::now() }
     }
 
-    /// Spends so many bytes, if `reserve` more would be left.
-    pub fn take(&mut self, probing: &Probing, peer: &str, bytes: u64, reserve: u64) -> bool {
+    /// Spends `bytes` on `peer`, if `reserve` bytes of its share would still be left. Returns whether the bytes were spent.
+    pub fn try_spend(&mut self, probing: &Probing, peer: &str, bytes: u64, reserve: u64) -> bool {
         if self.began.elapsed() >= DAY {
             *self = Self::new();
         }
-        let (all, part) = (
+        let (all, share) = (
             self.spent.values().sum::<u64>(),
             probing.daily_bytes / probing.peers.len().max(1) as u64,
         );
         let own = self.spent.entry(peer.to_owned()).or_default();
-        // Earlier peers have had parts too.
-        let is_allowed = *own + bytes + reserve <= part && all + bytes <= probing.daily_bytes;
+        // The total is checked too, because former peers may have spent some of today's budget.
+        let is_allowed = *own + bytes + reserve <= share && all + bytes <= probing.daily_bytes;
         *own += if is_allowed { bytes } else { 0 };
         is_allowed
     }
@@ -47,10 +47,10 @@ mod tests {
         let (probing, mut budget) = (Probing { peers, daily_bytes: 20 }, Budget::new());
         let asked = [("a", 6, 0), ("a", 6, 0), ("a", 4, 1), ("a", 4, 0), ("b", 10, 0), ("c", 1, 0)];
         assert_eq!(
-            asked.map(|(peer, bytes, reserve)| budget.take(&probing, peer, bytes, reserve)),
+            asked.map(|(peer, bytes, reserve)| budget.try_spend(&probing, peer, bytes, reserve)),
             [true, false, false, true, true, false]
         );
         tokio::time::sleep(DAY).await;
-        assert!(budget.take(&probing, "a", 10, 0));
+        assert!(budget.try_spend(&probing, "a", 10, 0));
     }
 }

@@ -1,4 +1,4 @@
-//! Measuring the network with a few peers, only while the desktop is lent and has nothing to do.
+//! Measures the network to a few peers, only while the desktop is lent and has no job.
 
 mod budget;
 mod samples;
@@ -23,78 +23,79 @@ use tracing::warn;
 use self::{budget::Budget, samples::Samples, sessions::ProbeSessions};
 use crate::settings::Settings;
 
-/// The rounds with new peers begin this far apart, and each is twice as late as the last, up to the second.
+/// The pause between rounds starts at this value when the peers change, and doubles up to `LONGEST_PAUSE`.
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_mins(10);
-/// A settled bandwidth is measured again in one of so many rounds, which is about once a day.
+/// A stable bandwidth is measured again in one of this many rounds, which is about once a day.
 const ROUNDS_A_DAY: u32 = 144;
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
-/// What it is told of the desktop and the cluster.
+/// The state of the desktop and the cluster that the prober needs.
 #[derive(Clone, Default, PartialEq)]
 pub struct ProbeInput {
     pub probing: Option<Probing>,
-    /// Whether nobody and no job is there.
+    /// Whether the desktop is idle, is lent and has no job pod.
     pub is_free: bool,
-    /// Another one may be another cable, and begins the measuring anew.
+    /// A change of speed may mean another cable, so it restarts the measurements.
     pub link_speed: Option<Quantity>,
-    /// The readings in the status.
-    pub told: Vec<Reading>,
+    /// The readings in the `IdleHost`'s status.
+    pub reported: Vec<Reading>,
 }
 
-/// What outlasts a spell of being free.
+/// The state that is kept from one idle period to the next.
 struct ProbeState {
     samples: BTreeMap<Peer, Samples>,
     pause: Duration,
     next_round: Instant,
 }
 
-/// Never returns while there are errands. The readings are None until it has any of its own.
+/// Probes the peers until `probe_inputs` closes. `readings` is `None` until a round with the current peers has ended.
 pub async fn run(
     settings: &Settings,
-    mut errands: watch::Receiver<ProbeInput>,
+    mut probe_inputs: watch::Receiver<ProbeInput>,
     readings: watch::Sender<Option<Vec<Reading>>>,
 ) {
-    let (budget, latest) = (RefCell::new(Budget::new()), errands.clone());
+    let (budget, latest) = (RefCell::new(Budget::new()), probe_inputs.clone());
     let (mut probe_state, mut before) = (ProbeState::new(), ProbeInput::default());
     loop {
-        let input = errands.borrow_and_update().clone();
+        let input = probe_inputs.borrow_and_update().clone();
         if (&input.probing, input.link_speed) != (&before.probing, before.link_speed) {
             let is_recabled =
                 before.link_speed.is_some_and(|old| input.link_speed.is_some_and(|new| old != new));
-            probe_state.turn_to(&input, is_recabled);
+            probe_state.set_peers(&input, is_recabled);
             readings.send_replace(None);
         }
         let work = async {
             let Some(probing) = input.probing.as_ref().filter(|_| input.is_free) else {
                 return std::future::pending().await;
             };
-            let visits = ProbeSessions::new(&settings.node, probing, &budget);
-            let (listener, dialer, acceptor) = equip(&settings.credentials).await;
-            let visiting = async {
+            let prober = ProbeSessions::new(&settings.node, probing, &budget);
+            let (listener, dialer, acceptor) = open_endpoints(&settings.credentials).await;
+            let outgoing = async {
                 loop {
-                    probe_state.round(&visits, &dialer).await;
-                    readings.send_replace(Some(probe_state.readings(&latest.borrow().told)));
+                    probe_state.round(&prober, &dialer).await;
+                    readings.send_replace(Some(probe_state.readings(&latest.borrow().reported)));
                 }
             };
-            tokio::join!(visiting, visits.receive(&listener, &acceptor))
+            tokio::join!(outgoing, prober.receive(&listener, &acceptor))
         };
-        // Whatever is under way ends at once, and the port closes.
+        // Such a change cancels any probe at once, and closes the port.
         let differs = |new: &ProbeInput| {
             (&new.probing, new.is_free, new.link_speed)
                 != (&input.probing, input.is_free, input.link_speed)
         };
         tokio::select! {
             biased;
-            result = errands.wait_for(differs) => if result.is_err() { return },
+            result = probe_inputs.wait_for(differs) => if result.is_err() { return },
             ((), ()) = work => {}
         }
         before = input;
     }
 }
 
-/// The kubelet brings the certificate up to a minute after the operator has first made it.
-async fn equip(directory: &Path) -> (TcpListener, Dialer, Acceptor) {
+/// Opens the port and loads the certificate, retrying until both succeed. The kubelet mounts the certificate up to a minute after
+/// the operator has created it.
+async fn open_endpoints(directory: &Path) -> (TcpListener, Dialer, Acceptor) {
     let attempt = async || {
         let [authority, certificate, private_key] =
             FILES.map(|name| fs::read_to_string(directory.join(name)));
@@ -109,11 +110,11 @@ async fn equip(directory: &Path) -> (TcpListener, Dialer, Acceptor) {
             credentials.mutual_acceptor()?,
         ))
     };
-    let mut is_told = false;
+    let mut has_warned = false;
     loop {
         match attempt().await {
-            Ok(equipment) => return equipment,
-            Err(cause) if !std::mem::replace(&mut is_told, true) => {
+            Ok(endpoints) => return endpoints,
+            Err(cause) if !std::mem::replace(&mut has_warned, true) => {
                 warn!(%cause, "cannot measure the network yet");
             }
             Err(_) => {}
@@ -127,25 +128,25 @@ impl ProbeState {
         Self { samples: BTreeMap::new(), pause: FIRST_PAUSE, next_round: Instant::now() }
     }
 
-    /// What was measured on another cable, or at another address, is forgotten.
-    fn turn_to(&mut self, ProbeInput { probing, told, .. }: &ProbeInput, is_recabled: bool) {
+    /// Switches to a new list of peers. Samples are discarded if the cable or the peer's address has changed.
+    fn set_peers(&mut self, ProbeInput { probing, reported, .. }: &ProbeInput, is_recabled: bool) {
         let mut before = std::mem::replace(self, Self::new()).samples;
         for peer in probing.iter().flat_map(|probing| &probing.peers) {
             let known = before.remove(peer).unwrap_or_else(|| {
                 let has_moved = before.keys().any(|old| old.name == peer.name);
-                Samples::from_told(told.iter().find(|it| it.peer == peer.name && !has_moved))
+                Samples::from_reported(reported.iter().find(|it| it.peer == peer.name && !has_moved))
             });
             self.samples.insert(peer.clone(), if is_recabled { Samples::default() } else { known });
         }
     }
 
-    async fn round(&mut self, visits: &ProbeSessions<'_>, dialer: &Dialer) {
+    async fn round(&mut self, prober: &ProbeSessions<'_>, dialer: &Dialer) {
         sleep_until(self.next_round).await;
         let mut peers: Vec<_> = self.samples.iter_mut().collect();
         fastrand::shuffle(&mut peers);
         for (peer, samples) in peers {
             let wants_bandwidth = samples.wants_bandwidth() || fastrand::u32(..ROUNDS_A_DAY) == 0;
-            if let Some((latency, bandwidth)) = visits.pay(dialer, peer, wants_bandwidth).await {
+            if let Some((latency, bandwidth)) = prober.probe_peer(dialer, peer, wants_bandwidth).await {
                 samples.add(latency, bandwidth);
             }
         }
@@ -153,9 +154,9 @@ impl ProbeState {
         self.pause = LONGEST_PAUSE.min(self.pause * 2);
     }
 
-    fn readings(&self, told: &[Reading]) -> Vec<Reading> {
+    fn readings(&self, reported: &[Reading]) -> Vec<Reading> {
         let reading = |(Peer { name, .. }, samples): (&Peer, &Samples)| {
-            samples.reading(name, told.iter().find(|it| it.peer == *name))
+            samples.reading(name, reported.iter().find(|it| it.peer == *name))
         };
         self.samples.iter().filter_map(reading).collect()
     }

@@ -1,13 +1,13 @@
-//! What the last few visits to one peer have shown, and what of that is worth telling.
+//! The last few measurements of one peer, and the reading that is reported from them.
 
 use std::collections::VecDeque;
 
 use gleaner_crds::{Reading, Written};
 use gleaner_units::{Bandwidth, Latency};
 
-/// Other traffic only ever makes a figure worse, so the best of so many counts.
+/// How many samples are kept. The best one counts, since other traffic can only make a measurement worse.
 const KEPT: usize = 3;
-/// Smaller changes are not told.
+/// Smaller changes are not reported.
 const LATENCY_JITTER_MICROS: u64 = 150;
 const BANDWIDTH_JITTER_PERCENT: u64 = 10;
 
@@ -18,11 +18,11 @@ pub struct Samples {
 }
 
 impl Samples {
-    /// What an earlier agent has told counts as seen twice.
-    pub fn from_told(told: Option<&Reading>) -> Self {
-        let latencies = told.map(|it| it.latency.0).into_iter().collect();
+    /// Starts from the reading that an earlier agent reported. Its bandwidth counts as two samples, so it needs no confirmation.
+    pub fn from_reported(reported: Option<&Reading>) -> Self {
+        let latencies = reported.map(|it| it.latency.0).into_iter().collect();
         let bandwidths =
-            told.and_then(|it| it.bandwidth).into_iter().flat_map(|it| [it.0; 2]).collect();
+            reported.and_then(|it| it.bandwidth).into_iter().flat_map(|it| [it.0; 2]).collect();
         Self { latencies, bandwidths }
     }
 
@@ -33,21 +33,21 @@ impl Samples {
         }
     }
 
-    /// Until two have been taken, and while the last is much worse than the best.
+    /// Whether to measure the bandwidth: until there are two samples, and while the last is under 80% of the best.
     pub fn wants_bandwidth(&self) -> bool {
         let best = self.bandwidths.iter().max().map(|best| best.percent(80));
         self.bandwidths.len() < 2 || self.bandwidths.back().copied() < best
     }
 
-    /// It keeps each figure that has been `told`, unless that has clearly changed.
-    pub fn reading(&self, peer: &str, told: Option<&Reading>) -> Option<Reading> {
+    /// Returns the reading to report. Each figure in `reported` is kept unless it has clearly changed.
+    pub fn reading(&self, peer: &str, reported: Option<&Reading>) -> Option<Reading> {
         let latency = self.latencies.iter().min()?.rounded();
         let bandwidth = self.bandwidths.iter().max().map(|best| best.rounded());
-        let same_latency = told.map(|it| it.latency.0).filter(|old| {
+        let same_latency = reported.map(|it| it.latency.0).filter(|old| {
             old.as_micros().abs_diff(latency.as_micros())
                 <= LATENCY_JITTER_MICROS.max(old.as_micros() / 4)
         });
-        let same_bandwidth = told.and_then(|it| it.bandwidth).map(|it| it.0).filter(|old| {
+        let same_bandwidth = reported.and_then(|it| it.bandwidth).map(|it| it.0).filter(|old| {
             let jitter = old.percent(BANDWIDTH_JITTER_PERCENT).as_bits();
             bandwidth.is_none_or(|new| old.as_bits().abs_diff(new.as_bits()) <= jitter)
         });
@@ -70,16 +70,16 @@ fn keep<T>(samples: &mut VecDeque<T>, sample: T) {
 mod tests {
     use super::*;
 
-    /// After each visit, the bandwidth that is told, and whether another is wanted.
+    /// Returns, after each measurement, the reported reading and whether another bandwidth sample is wanted.
     fn follow(megabits: &[u64]) -> Vec<(String, bool)> {
-        let (mut samples, mut told) = (Samples::default(), None);
+        let (mut samples, mut reported) = (Samples::default(), None);
         let visit = |&megabits: &u64| {
             samples.add(
                 Latency::from_micros(100 + megabits / 10),
                 Some(Bandwidth::from_megabits(megabits)),
             );
-            told = samples.reading("peer", told.as_ref());
-            let Reading { latency, bandwidth, .. } = told.as_ref().unwrap();
+            reported = samples.reading("peer", reported.as_ref());
+            let Reading { latency, bandwidth, .. } = reported.as_ref().unwrap();
             (format!("{} {}", latency.0, bandwidth.unwrap().0), samples.wants_bandwidth())
         };
         megabits.iter().map(visit).collect()
@@ -88,7 +88,7 @@ mod tests {
     #[test]
     fn noise_and_one_busy_moment_change_nothing() {
         let seen = follow(&[940, 910, 400, 960, 900]);
-        assert!(seen.iter().all(|(told, _)| told == "190us 940M"), "{seen:?}");
+        assert!(seen.iter().all(|(reported, _)| reported == "190us 940M"), "{seen:?}");
         assert_eq!(
             seen.iter().map(|it| it.1).collect::<Vec<_>>(),
             [true, false, true, false, false]

@@ -1,4 +1,4 @@
-//! Paying visits to peers and receiving theirs, one at a time.
+//! Runs probe sessions with peers, outgoing and incoming, one at a time.
 
 use std::{cell::RefCell, io, net::SocketAddr, time::Duration};
 
@@ -18,17 +18,17 @@ use tokio::{
 
 use super::{ROUNDS_A_DAY, budget::Budget};
 
-const VISIT_LIMIT: Duration = Duration::from_secs(4);
-/// A peer turns a caller away while it has another.
-const KNOCKS: u32 = 4;
-/// A flow leaves enough for a day's latencies, both ways.
+const SESSION_LIMIT: Duration = Duration::from_secs(4);
+/// How often to try a peer. A peer rejects a connection while it is in another session.
+const CONNECT_ATTEMPTS: u32 = 4;
+/// The budget that a bandwidth test must leave: enough for a day's latency probes in both directions.
 const RESERVE: u64 = 2 * ROUNDS_A_DAY as u64 * VISIT_BYTES;
 
 pub struct ProbeSessions<'a> {
     name: &'a str,
     probing: &'a Probing,
     budget: &'a RefCell<Budget>,
-    /// Held for a visit, in either direction, so that no two share the desktop's link.
+    /// Held during each session, outgoing or incoming, so that two sessions never share the desktop's link.
     link: Mutex<()>,
 }
 
@@ -37,18 +37,18 @@ impl<'a> ProbeSessions<'a> {
         Self { name, probing, budget, link: Mutex::default() }
     }
 
-    /// None, if the peer is in use, off or silent.
-    pub async fn pay(
+    /// Measures the link to `peer`. Returns `None` if the peer is in use, is off or does not answer.
+    pub async fn probe_peer(
         &self,
         dialer: &Dialer,
         peer: &Peer,
         wants_bandwidth: bool,
     ) -> Option<(Latency, Option<Bandwidth>)> {
         let address = SocketAddr::new(peer.address.parse().ok()?, PORT);
-        for _ in 0..KNOCKS {
-            // Desktops that have become free together must not keep meeting.
+        for _ in 0..CONNECT_ATTEMPTS {
+            // A random delay keeps desktops that became idle together from colliding again and again.
             sleep(Duration::from_millis(fastrand::u64(..800))).await;
-            match timeout(VISIT_LIMIT, self.measure(dialer, (&peer.name, address), wants_bandwidth))
+            match timeout(SESSION_LIMIT, self.measure(dialer, (&peer.name, address), wants_bandwidth))
                 .await
                 .ok()?
             {
@@ -66,12 +66,12 @@ impl<'a> ProbeSessions<'a> {
         wants_bandwidth: bool,
     ) -> io::Result<(Latency, Option<Bandwidth>)> {
         let _link = self.link.lock().await;
-        self.afford_visit(peer)?;
-        let mut stream = dialer.dial(address, AGENT_NAME, VISIT_LIMIT / 2).await?;
+        self.charge_session(peer)?;
+        let mut stream = dialer.dial(address, AGENT_NAME, SESSION_LIMIT / 2).await?;
         probe::make_abrupt(stream.get_ref().0)?;
         let micros = probe::round_trip(&mut stream, peer).await?.as_micros();
         let mut bits = None;
-        if wants_bandwidth && self.affords_flow(peer) {
+        if wants_bandwidth && self.try_charge_flow(peer) {
             bits = probe::bandwidth(&mut stream).await.ok();
         }
         Ok((
@@ -81,15 +81,15 @@ impl<'a> ProbeSessions<'a> {
     }
 
     pub async fn receive(&self, listener: &TcpListener, acceptor: &Acceptor) {
-        let mut visit = FuturesUnordered::new();
+        let mut incoming = FuturesUnordered::new();
         loop {
             tokio::select! {
                 stream = wire::accept(listener) => {
                     if let Some((peer, link)) = self.caller(&stream).zip(self.link.try_lock().ok()) {
-                        visit.push(timeout(VISIT_LIMIT, self.answer(stream, acceptor, peer, link)));
+                        incoming.push(timeout(SESSION_LIMIT, self.answer(stream, acceptor, peer, link)));
                     }
                 }
-                Some(_) = visit.next() => {}
+                Some(_) = incoming.next() => {}
             }
         }
     }
@@ -102,10 +102,11 @@ impl<'a> ProbeSessions<'a> {
         _link: MutexGuard<'_, ()>,
     ) -> io::Result<()> {
         probe::make_abrupt(&stream)?;
-        self.afford_visit(peer)?;
-        // Its authority has signed nothing but the agents' certificate.
+        self.charge_session(peer)?;
+        // The certificate authority has signed only the agents' certificate, so a completed handshake proves that the caller is
+        // an agent.
         let mut stream = acceptor.accept(stream).await?;
-        probe::answer(&mut stream, self.name, || self.affords_flow(peer)).await
+        probe::answer(&mut stream, self.name, || self.try_charge_flow(peer)).await
     }
 
     fn caller(&self, stream: &TcpStream) -> Option<&str> {
@@ -113,13 +114,13 @@ impl<'a> ProbeSessions<'a> {
         Some(&self.probing.peers.iter().find(|peer| peer.address.parse() == Ok(address))?.name)
     }
 
-    fn afford_visit(&self, peer: &str) -> io::Result<()> {
-        let is_allowed = self.budget.borrow_mut().take(self.probing, peer, VISIT_BYTES, 0);
+    fn charge_session(&self, peer: &str) -> io::Result<()> {
+        let is_allowed = self.budget.borrow_mut().try_spend(self.probing, peer, VISIT_BYTES, 0);
         is_allowed.then_some(()).ok_or_else(|| io::Error::other("the day's budget is spent"))
     }
 
-    fn affords_flow(&self, peer: &str) -> bool {
-        self.budget.borrow_mut().take(self.probing, peer, MOST_BYTES, RESERVE)
+    fn try_charge_flow(&self, peer: &str) -> bool {
+        self.budget.borrow_mut().try_spend(self.probing, peer, MOST_BYTES, RESERVE)
     }
 }
 
@@ -158,14 +159,14 @@ mod tests {
         };
         let (theirs, ours, budgets) =
             (probing(daily_bytes), probing(1 << 30), [(); 2].map(|()| RefCell::new(Budget::new())));
-        let (host, job_pod) = (
+        let (host, guest) = (
             ProbeSessions::new("host", &theirs, &budgets[0]),
             ProbeSessions::new("guest", &ours, &budgets[1]),
         );
         let (dialer, acceptor) = (own.dialer().unwrap(), shared.mutual_acceptor().unwrap());
         tokio::select! {
             () = host.receive(&listener, &acceptor) => unreachable!(),
-            result = job_pod.measure(&dialer, ("host", listener.local_addr().unwrap()), true) => Some(result.ok()?.1.is_some()),
+            result = guest.measure(&dialer, ("host", listener.local_addr().unwrap()), true) => Some(result.ok()?.1.is_some()),
         }
     }
 

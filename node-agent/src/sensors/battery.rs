@@ -38,7 +38,7 @@ fn on_battery(directory: &Path) -> io::Result<bool> {
     let [mut has_mains, mut plugged_in, mut has_battery, mut discharging] = [false; 4];
     for supply in supplies {
         let supply = supply?.path();
-        // A supply has only the attributes that it knows.
+        // A supply has files only for the attributes that it supports.
         let attribute = |name| fs::read_to_string(supply.join(name)).unwrap_or_default();
         // A wireless mouse has a battery too.
         if attribute("scope").trim() == "Device" {
@@ -55,7 +55,7 @@ fn on_battery(directory: &Path) -> io::Result<bool> {
             }
         }
     }
-    // The adapter knows at once, and the battery only some seconds later.
+    // The adapter reports being unplugged at once, while the battery reports discharging only some seconds later.
     Ok(has_battery && !plugged_in && (has_mains || discharging))
 }
 

@@ -1,4 +1,4 @@
-//! Jumps of the clock: a wake from sleep, which is activity, or a setting, which moves the hours.
+//! Detects jumps of the clock. A wake from sleep counts as activity, and setting the clock shifts the opening hours.
 
 use std::{io, os::fd::OwnedFd, time::Duration};
 
@@ -14,7 +14,7 @@ use crate::{
     waiting::awaitable,
 };
 
-/// More than the two clocks can seem to part just by being read one after the other.
+/// A smaller gap between the boot clock and the monotonic clock may come just from reading one after the other.
 const SHORTEST_SLEEP: Duration = Duration::from_millis(250);
 
 pub struct Clock {
@@ -26,7 +26,7 @@ pub struct Clock {
 impl Sensor for Clock {
     const FAULT: (&'static str, &'static str) = ("ClockUnavailable", "watch the clock");
     type Setting = ();
-    /// The last wake.
+    /// The time of the last wake from sleep.
     type Reading = Option<Uptime>;
 
     async fn open((): &()) -> anyhow::Result<Self> {
@@ -48,7 +48,7 @@ impl Sensor for Clock {
     }
 }
 
-/// A timer that never runs out, and that the kernel cancels when the clock jumps.
+/// Returns a timer that never expires, and that the kernel cancels when the clock jumps.
 fn next_jump() -> io::Result<AsyncFd<OwnedFd>> {
     let timer =
         timerfd_create(TimerfdClockId::Realtime, TimerfdFlags::NONBLOCK | TimerfdFlags::CLOEXEC)?;

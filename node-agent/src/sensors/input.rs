@@ -1,4 +1,4 @@
-//! When a keyboard or mouse was last touched. Nothing else of an event is kept.
+//! Records when a keyboard or mouse was last touched. Nothing else about an input event is kept.
 
 use std::{
     collections::HashMap,
@@ -28,14 +28,14 @@ use crate::{
     waiting::awaitable,
 };
 
-/// After a touch the devices are left unread for this long, so that a moving
-/// mouse does not call for a thousand verdicts a second.
-const REST: Duration = Duration::from_secs(1);
+/// After a touch the devices are left unread for this long, so that a moving mouse does not trigger a thousand verdicts a second.
+const READ_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Devices {
-    /// None when the agent may read no device.
+    /// The device directory and its hotplug events. `None` if the agent is not allowed to read input devices.
     source: Option<(PathBuf, Uevents)>,
-    /// By inode, since names are used again. Those that no hand works are known, and not kept open.
+    /// The devices by inode, since names are reused. A device that people do not operate is listed as `None`, and is not kept
+    /// open.
     known: HashMap<u64, Option<Device>>,
     touched: Option<Uptime>,
 }
@@ -61,7 +61,7 @@ impl Sensor for Devices {
     async fn change(&mut self) -> anyhow::Result<()> {
         let Some((directory, plugs)) = &self.source else { return pending().await };
         if let Some(touched) = self.touched {
-            sleep((touched + REST).saturating_sub(uptime::now())).await;
+            sleep((touched + READ_PAUSE).saturating_sub(uptime::now())).await;
         }
         loop {
             tokio::select! {
@@ -95,7 +95,7 @@ fn scan(directory: &Path, known: &mut HashMap<u64, Option<Device>>) -> anyhow::R
     Ok(())
 }
 
-/// Reads all that waits on every device, and is ready if any of it was a touch.
+/// Reads the pending events of every device, and is ready if any event was a touch.
 fn poll_touch(
     known: &mut HashMap<u64, Option<Device>>,
     context: &mut task::Context<'_>,
@@ -121,7 +121,7 @@ struct Device {
     axes: Axes,
 }
 
-/// A pointer's. Other devices have none that count.
+/// The axes of a pointing device. The axes of other devices are ignored.
 #[derive(Default)]
 struct Axes {
     relative: HashMap<RelativeAxisCode, Axis>,
@@ -129,7 +129,7 @@ struct Axes {
 }
 
 impl Device {
-    /// None for what has no key or button, such as an audio jack, a lid or an accelerometer.
+    /// Returns `None` for an accelerometer, and for a device with no key or button, such as an audio jack or a lid switch.
     fn open(path: &Path) -> io::Result<Option<Self>> {
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let device = RawDevice::from_fd(rustix::fs::open(path, flags, Mode::empty())?)?;
@@ -153,7 +153,7 @@ impl Device {
         Ok(Some(Self { events: awaitable(device)?, axes }))
     }
 
-    /// Ready only when the device fails.
+    /// Reads all pending events, and sets `touched` if any was a touch. Is ready only when the device fails.
     fn poll_drain(
         &mut self,
         context: &mut task::Context<'_>,

@@ -1,4 +1,4 @@
-//! The desktop's own load: that of everything but the pods and what runs them.
+//! Measures the desktop's own load, which excludes the pods and the services that run them.
 
 use std::{collections::HashMap, fs, future::pending, time::Duration};
 
@@ -17,7 +17,7 @@ use crate::{
 const FIRST_SAMPLE: Duration = Duration::from_secs(1);
 const INTERVAL: Duration = Duration::from_secs(5);
 
-/// How the names of the services that work for pods begin.
+/// The name prefixes of the services that work for pods.
 const RUNTIMES: [&str; 9] = [
     "containerd",
     "crio",
@@ -30,7 +30,7 @@ const RUNTIMES: [&str; 9] = [
     SCOPE_PREFIX,
 ];
 
-/// Which loads the terms name. No other is read.
+/// Which kinds of load the terms limit. Only those kinds are measured.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Gauges {
     cpu: bool,
@@ -55,7 +55,7 @@ pub struct Meter {
     pause: Duration,
 }
 
-/// Microseconds, by cgroup, so that one that goes takes nothing from the others.
+/// Cumulative microseconds. They are kept per cgroup, so that the removal of one cgroup does not hide the growth of the others.
 struct Counters {
     at: Uptime,
     cpu: Option<(Tally, Tally)>,
@@ -102,7 +102,7 @@ impl Sensor for Meter {
 }
 
 impl Counters {
-    /// Counting by cgroup leaves out the kernel's threads, which work for jobs too.
+    /// Reads the counters per cgroup. That leaves out kernel threads, which also work for jobs.
     fn read(root: &Cgroup, gauges: Gauges) -> anyhow::Result<Self> {
         let (mut cpu, mut io) = (None, None);
         if gauges.cpu || gauges.io {
@@ -117,7 +117,8 @@ impl Counters {
                 cpu = Some((used(&own), used(&runtimes)));
             }
             if gauges.io {
-                // Times of waiting overlap, and cannot be subtracted.
+                // Stall times overlap, so the runtimes' time cannot be subtracted from `system.slice`. Its other services are
+                // read one by one.
                 system.read_core("io.pressure").context("io.pressure; is the kernel's psi off?")?;
                 let others = own.into_iter().filter(|group| group.name() != system.name());
                 io = Some(tally(
@@ -148,7 +149,7 @@ impl Counters {
     }
 }
 
-/// A cgroup that has just vanished is left out.
+/// Reads one counter of each cgroup. A cgroup that has just been removed is left out.
 fn tally(groups: &[Cgroup], file: &str, key: &str) -> Tally {
     let count = |group: &Cgroup| number_after(&group.read_core(file).ok()?, key);
     groups.iter().filter_map(|group| Some((group.name().into_owned(), count(group)?))).collect()

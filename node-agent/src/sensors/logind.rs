@@ -1,4 +1,4 @@
-//! Who is at the desktop, and whether it is about to go, as systemd-logind tells it.
+//! Asks systemd-logind who is logged in, and whether the desktop is about to sleep or shut down.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -22,8 +22,8 @@ use crate::{
     waiting::any_end,
 };
 
-/// How long after the end of a session's leader logind is asked again. It sends
-/// no signal when a session turns to closing because something of it lingers.
+/// How long after a session leader's exit logind is asked again. Logind sends no signal when a session becomes `closing` because
+/// some of its processes remain.
 const LOGOUT_DELAY: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -31,7 +31,7 @@ pub struct Logins {
     pub sessions: Vec<Session>,
     /// Whether any program inhibits idleness.
     pub inhibited: bool,
-    /// Whether any inhibits sleep, or somebody who has logged out has left one running.
+    /// Whether any program inhibits sleep, or a user who has logged out has left a program running.
     pub blocks_sleep: bool,
     pub leaving: Option<Leaving>,
 }
@@ -39,7 +39,7 @@ pub struct Logins {
 /// A person's open session.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Session {
-    /// The account, which only a remote session needs, to be held against the exempt ones.
+    /// The user name, for a remote session only. It is compared with the policy's exempt users.
     pub remote_user: Option<String>,
     pub locked: bool,
     pub opened: Uptime,
@@ -53,8 +53,8 @@ pub enum Leaving {
 
 pub struct Logind {
     bus: Connection,
-    /// Rung by every signal. The signals are drained by a task of their own,
-    /// since a full queue of them would hold up the bus's answers.
+    /// Notified at every D-Bus signal. A separate task drains the signals, since a full signal queue would block the replies to
+    /// method calls.
     changes: watch::Receiver<()>,
     leaders: Vec<u32>,
 }
@@ -62,12 +62,12 @@ pub struct Logind {
 impl Sensor for Logind {
     const FAULT: (&'static str, &'static str) =
         ("LogindUnavailable", "ask logind who is logged in");
-    /// Told of each new session, before logind has been asked what kind it is.
+    /// Notified of each new session, before logind has been asked what kind of session it is.
     type Setting = Arc<Notify>;
     type Reading = Logins;
 
-    async fn open(newcomers: &Arc<Notify>) -> anyhow::Result<Self> {
-        Ok(timeout(ANSWER_LIMIT, Self::connect(newcomers.clone()))
+    async fn open(new_sessions: &Arc<Notify>) -> anyhow::Result<Self> {
+        Ok(timeout(ANSWER_LIMIT, Self::connect(new_sessions.clone()))
             .await
             .context("the bus gave no answer")??)
     }
@@ -105,7 +105,7 @@ impl Sensor for Logind {
 }
 
 impl Logind {
-    async fn connect(newcomers: Arc<Notify>) -> zbus::Result<Self> {
+    async fn connect(new_sessions: Arc<Notify>) -> zbus::Result<Self> {
         let bus = Connection::system().await?;
         let signal = || MatchRule::builder().msg_type(Type::Signal);
         let sessions = signal().sender(LOGIND)?.path_namespace(LOGIND_PATH)?;
@@ -114,16 +114,16 @@ impl Logind {
             MessageStream::for_match_rule(sessions.build(), &bus, None).await?,
             MessageStream::for_match_rule(restarts.build(), &bus, None).await?,
         );
-        let (bell, changes) = watch::channel(());
+        let (notifier, changes) = watch::channel(());
         tokio::spawn(async move {
             while let Some(Some(Ok(signal))) = tokio::select! {
                 signal = signals.next() => Some(signal),
-                () = bell.closed() => None,
+                () = notifier.closed() => None,
             } {
                 if signal.header().member().is_some_and(|member| member == "SessionNew") {
-                    newcomers.notify_one();
+                    new_sessions.notify_one();
                 }
-                bell.send_replace(());
+                notifier.send_replace(());
             }
         });
         Ok(Self { bus, changes, leaders: Vec::new() })
@@ -161,7 +161,7 @@ impl Logind {
         };
         let mut take = |name| all.remove(name).ok_or(zbus::Error::MissingField);
         if let Some(other) =
-            nobody(&String::try_from(take("Class")?)?, &String::try_from(take("State")?)?)
+            classify_non_person(&String::try_from(take("Class")?)?, &String::try_from(take("State")?)?)
         {
             return Ok(other);
         }
@@ -180,9 +180,9 @@ impl Logind {
 
 #[derive(Debug, PartialEq)]
 enum Listed {
-    /// With the process that leads it.
+    /// A person's session, with the PID of its leader.
     Person(Session, u32),
-    /// What `tmux` or `nohup` has left behind.
+    /// A closed session in which processes remain, as with `tmux` or `nohup`.
     Leftover,
     Other,
 }
@@ -193,8 +193,9 @@ impl Listed {
     }
 }
 
-/// What a session is, unless it is a person's. The login screen, cron jobs and users' service managers have other classes.
-fn nobody(class: &str, state: &str) -> Option<Listed> {
+/// Classifies a session, or returns `None` if it is a person's open session. The login screen, cron jobs and users' service
+/// managers have classes other than `user`.
+fn classify_non_person(class: &str, state: &str) -> Option<Listed> {
     if class.starts_with("user") {
         (state == "closing").then_some(Listed::Leftover)
     } else {
@@ -209,11 +210,11 @@ mod tests {
     #[test]
     fn only_open_sessions_of_the_user_classes_are_people() {
         for (class, state) in [("user", "opening"), ("user", "online"), ("user-early", "active")] {
-            assert_eq!(nobody(class, state), None, "{class} {state}");
+            assert_eq!(classify_non_person(class, state), None, "{class} {state}");
         }
         for class in ["greeter", "lock-screen", "background", "manager"] {
-            assert_eq!(nobody(class, "active"), Some(Listed::Other), "{class}");
+            assert_eq!(classify_non_person(class, "active"), Some(Listed::Other), "{class}");
         }
-        assert_eq!(nobody("user", "closing"), Some(Listed::Leftover));
+        assert_eq!(classify_non_person("user", "closing"), Some(Listed::Leftover));
     }
 }

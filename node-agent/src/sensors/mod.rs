@@ -1,4 +1,4 @@
-//! Everything that the agent reads of the desktop. Only the load is sampled: all else waits for events.
+//! The sensors with which the agent observes the desktop. Only the load is polled; the other sensors wait for events.
 
 mod battery;
 mod clock;
@@ -27,16 +27,16 @@ const RETRY_PAUSE: Duration = Duration::from_secs(2);
 pub struct Readings {
     pub logins: Logins,
     /// Whether keyboards and mice are read at all.
-    pub hears_input: bool,
-    /// The last touch of one.
+    pub reads_input: bool,
+    /// When a keyboard or mouse was last touched.
     pub active_at: Option<Uptime>,
-    /// The last wake from sleep, by the clocks.
+    /// When the desktop last woke from sleep, according to the clocks.
     pub woke_at: Option<Uptime>,
     pub on_battery: bool,
     pub load: Load,
 }
 
-/// Why the agent cannot tell. Not knowing is an answer of its own.
+/// Why a sensor has no reading. A fault is reported as the state Unknown.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
     pub reason: &'static str,
@@ -45,15 +45,16 @@ pub struct Fault {
 
 pub type Sensed<T> = Result<T, Fault>;
 
-/// Publishes readings whenever they may have changed, once every sensor has spoken.
-/// `active_at` is activity that is known of already. `newcomers` hears of a
-/// session a moment before the readings say whether it is a person's.
+/// Publishes the readings whenever they may have changed, once every sensor has reported.
+///
+/// `active_at` is the time of any activity that is already known. `new_sessions` is notified of a session shortly before the
+/// readings show whether the session is a person's.
 pub async fn run(
     settings: Settings,
     root: Cgroup,
     gauges: watch::Receiver<Gauges>,
     active_at: Option<Uptime>,
-    newcomers: Arc<Notify>,
+    new_sessions: Arc<Notify>,
     readings: watch::Sender<Option<Sensed<Readings>>>,
 ) {
     while let Err(cause) = systemd::move_to_own_scope().await {
@@ -62,8 +63,8 @@ pub async fn run(
         sleep(RETRY_PAUSE).await;
     }
 
-    let hears_input = settings.input.is_some();
-    let mut logind = pin!(follow::<logind::Logind>(newcomers));
+    let reads_input = settings.input.is_some();
+    let mut logind = pin!(follow::<logind::Logind>(new_sessions));
     let mut input = pin!(follow::<input::Devices>(settings.input));
     let mut clock = pin!(follow::<clock::Clock>(()));
     let mut supplies = pin!(follow::<battery::Supplies>(settings.sys.join("class/power_supply")));
@@ -79,7 +80,7 @@ pub async fn run(
         let gather = || {
             Ok(Readings {
                 logins: logins.clone()?,
-                hears_input,
+                reads_input,
                 active_at: touched.clone()?.max(active_at),
                 woke_at: woke.clone()?,
                 on_battery: battery.clone()?,
@@ -98,19 +99,19 @@ pub async fn run(
 }
 
 trait Sensor: Sized {
-    /// The reason that its fault is reported under, and what it then cannot do.
+    /// The reason under which a fault is reported, and the words that follow "Cannot" in the message.
     const FAULT: (&'static str, &'static str);
     type Setting;
     type Reading;
 
-    /// Subscribes, so that no change falls between this and the first reading.
+    /// Subscribes to changes, so that none is missed before the first reading.
     async fn open(setting: &Self::Setting) -> anyhow::Result<Self>;
     async fn read(&mut self) -> anyhow::Result<Self::Reading>;
     /// Returns when the reading may have changed.
     async fn change(&mut self) -> anyhow::Result<()>;
 }
 
-/// A reading at once, and another at each change. A sensor that fails is opened anew.
+/// Yields a reading at once, and another at each change. A sensor that fails is reopened.
 fn follow<S: Sensor>(setting: S::Setting) -> impl Stream<Item = Sensed<S::Reading>> {
     stream::unfold((setting, None::<S>, false), async |(setting, sensor, has_failed)| {
         if has_failed {

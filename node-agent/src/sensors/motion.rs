@@ -1,13 +1,13 @@
-//! Telling a hand on the mouse from a shaking desk.
+//! Distinguishes a hand on the mouse from a shaking desk.
 
 use std::time::Duration;
 
 use crate::uptime::Uptime;
 
-/// Motion counts when it adds up within this time, so that a sensor's slow creep never does.
+/// Motion counts only if it reaches the threshold within this time, so that a sensor's slow drift never counts.
 const WINDOW: Duration = Duration::from_secs(1);
 
-/// One direction of one device. Jitter goes to and fro, and so comes to nothing.
+/// One axis of one device. Only net movement counts, so jitter cancels out.
 pub struct Axis {
     threshold: i64,
     position: i64,
@@ -16,18 +16,18 @@ pub struct Axis {
 }
 
 impl Axis {
-    /// A mouse's, with a threshold of half a millimetre at the usual 1,000 counts an inch.
+    /// A mouse's axis. The threshold is half a millimetre at the usual 1,000 counts per inch.
     pub fn relative() -> Self {
         Self { threshold: 20, position: 0, origin: 0, since: Uptime::ZERO }
     }
 
-    /// A touchpad's or a tablet's, with a threshold of a fiftieth of its width.
+    /// A touchpad's or tablet's axis. The threshold is a fiftieth of its range.
     pub fn absolute(position: i32, least: i32, most: i32) -> Self {
         let (position, width) = (position.into(), i64::from(most) - i64::from(least));
         Self { threshold: (width / 50).max(2), position, origin: position, since: Uptime::ZERO }
     }
 
-    /// Says whether this is a hand's doing, as does the next.
+    /// Records a relative movement, and returns whether the axis has moved far enough to count as a touch.
     pub fn moved_by(&mut self, distance: i32, now: Uptime) -> bool {
         self.moved_to(self.position.wrapping_add(distance.into()), now)
     }

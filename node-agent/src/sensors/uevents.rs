@@ -1,4 +1,4 @@
-//! The kernel's word that a device has come, gone or changed.
+//! Listens for the kernel's uevents, which announce that a device was added, removed or changed.
 
 use std::{io, os::fd::OwnedFd};
 
@@ -10,7 +10,7 @@ use tokio::io::{Interest, unix::AsyncFd};
 
 use crate::waiting::awaitable;
 
-/// The multicast group of the kernel's own messages, which reach every pod's network.
+/// The multicast group of the kernel's own uevents, which reach every pod's network namespace.
 const KERNEL: u32 = 1;
 
 pub struct Uevents {
@@ -31,7 +31,7 @@ impl Uevents {
         let concerns_us = |socket: &OwnedFd| {
             let mut message = [0; 4096];
             match read(socket, &mut message) {
-                // Some were lost, and may have been ours.
+                // The buffer has overflowed, and a lost event may have been for this subsystem.
                 Err(Errno::NOBUFS) => Ok(true),
                 length => {
                     let mut fields = message[..length?].split(|&byte| byte == 0);

@@ -15,16 +15,16 @@ use crate::{
     uptime::Uptime,
 };
 
-/// A paused job goes on after this much quiet, or after `idleAfter` if that is less.
-const LONGEST_LULL: Duration = Duration::from_secs(15);
-/// Longer than the input devices are left unread after a touch.
-const SHORTEST_LULL: Duration = Duration::from_secs(2);
+/// A paused job resumes after this much quiet, or after `idleAfter` if that is shorter.
+const LONGEST_QUIET_PERIOD: Duration = Duration::from_secs(15);
+/// This must be longer than the time for which input devices are left unread after a touch.
+const SHORTEST_QUIET_PERIOD: Duration = Duration::from_secs(2);
 
 /// What is done with jobs, from the mildest to the harshest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Treatment {
     Admit,
-    /// Those that are here go on, and no other starts.
+    /// Running jobs continue, but no new job starts.
     Tolerate,
     Freeze,
     Vacate,
@@ -36,19 +36,20 @@ pub struct Now {
     pub time: Timestamp,
 }
 
-/// What one verdict hands on to the next. The default is a desktop just taken over.
+/// The state that one verdict passes to the next. The default is the state of an agent that has just started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct History {
-    /// Since when the sensors have worked, with nobody logged in or inhibiting, and no sleep.
+    /// Since when the desktop has been free: the sensors work, nobody is logged in, nothing inhibits idleness, and it has not
+    /// slept.
     pub free_since: Option<Uptime>,
-    /// What that was before a sleep, for as long as nobody has been seen since.
+    /// The value of `free_since` before the last sleep. A login or an inhibitor clears it.
     pub free_before_sleep: Option<Uptime>,
-    /// Wakes up to then were Gleaner's own doing.
+    /// When an order to wake was last in force. Gleaner caused the wakes up to then, so they do not count as activity.
     pub called_at: Option<Uptime>,
     /// Since when the load has been low.
-    pub calm_since: Option<Uptime>,
-    /// Whether load has frozen the jobs, and has not been low for a lull since.
-    pub is_strained: bool,
+    pub low_load_since: Option<Uptime>,
+    /// Whether high load has frozen the jobs, and the load has not yet stayed low for a quiet period.
+    pub is_overloaded: bool,
     pub frozen_since: Option<Uptime>,
 }
 
@@ -56,14 +57,14 @@ pub struct History {
 pub struct Verdict {
     pub reason: Reason,
     pub treatment: Treatment,
-    /// Whether somebody may be at the desk, who must be free to put it to sleep.
+    /// Whether somebody may be at the desk. The agent must not block sleep then.
     pub is_attended: bool,
     pub history: History,
-    /// How soon time alone may change it.
+    /// How soon the verdict may change without any new reading.
     pub review_in: Option<Duration>,
 }
 
-/// Hears every objection to lending the desktop. The harshest prevails.
+/// Collects every objection to lending the desktop. The objection with the harshest treatment decides.
 pub fn judge(
     readings: &Sensed<Readings>,
     spec: &IdleHostSpec,
@@ -72,22 +73,22 @@ pub fn judge(
 ) -> Verdict {
     let no_policy = Terms::new(Mode::Observe);
     let terms = spec.terms().unwrap_or(&no_policy);
-    let mut hearing =
+    let mut evaluation =
         Evaluation { terms, now, history: before, objections: Vec::new(), review_in: None };
     match readings {
         Ok(readings) => {
-            hearing.of_power(readings);
-            hearing.of_sleep(readings, spec.orders.called.is_some());
-            hearing.of_people(readings);
-            hearing.of_hours(spec);
-            hearing.of_load(readings.load);
+            evaluation.check_power(readings);
+            evaluation.check_sleep(readings, spec.orders.called.is_some());
+            evaluation.check_people(readings);
+            evaluation.check_hours(spec);
+            evaluation.check_load(readings.load);
         }
         Err(fault) => {
-            hearing.object(Reason::CannotTell(fault.clone()), Treatment::Vacate);
-            (hearing.history.free_since, hearing.history.free_before_sleep) = (None, None);
+            evaluation.object(Reason::CannotTell(fault.clone()), Treatment::Vacate);
+            (evaluation.history.free_since, evaluation.history.free_before_sleep) = (None, None);
         }
     }
-    hearing.conclude()
+    evaluation.conclude()
 }
 
 /// Whether a login would stop the jobs.
@@ -112,7 +113,7 @@ struct Evaluation<'a> {
 }
 
 impl Evaluation<'_> {
-    fn of_power(&mut self, readings: &Readings) {
+    fn check_power(&mut self, readings: &Readings) {
         match readings.logins.leaving {
             Some(Leaving::Shutdown) => self.object(Reason::ShuttingDown, Treatment::Vacate),
             Some(Leaving::Sleep) if self.is_logged_in(readings) => {
@@ -124,8 +125,8 @@ impl Evaluation<'_> {
         }
     }
 
-    /// A sleep that a call has ended is as if it had not been.
-    fn of_sleep(&mut self, readings: &Readings, is_called: bool) {
+    /// If Gleaner has woken the desktop, the sleep does not reset its idle time.
+    fn check_sleep(&mut self, readings: &Readings, is_called: bool) {
         let history = &mut self.history;
         if readings.logins.leaving == Some(Leaving::Sleep) {
             history.free_before_sleep = history.free_since.or(history.free_before_sleep);
@@ -135,7 +136,7 @@ impl Evaluation<'_> {
         }
     }
 
-    fn of_people(&mut self, readings: &Readings) {
+    fn check_people(&mut self, readings: &Readings) {
         let (at_login, at_touch) = at_login_and_at_touch(self.terms);
         let logged_in = self.is_logged_in(readings);
         if logged_in {
@@ -146,7 +147,7 @@ impl Evaluation<'_> {
         }
         let woke_at = readings.woke_at.filter(|&time| Some(time) > self.history.called_at);
         if let Some(active_at) = readings.active_at.max(woke_at) {
-            self.object_for(active_at, self.lull(), Reason::Activity, at_touch);
+            self.object_for(active_at, self.quiet_period(), Reason::Activity, at_touch);
             self.object_for(active_at, self.idle_after(), Reason::Activity, Treatment::Tolerate);
         }
         if logged_in || readings.logins.inhibited {
@@ -161,27 +162,27 @@ impl Evaluation<'_> {
     }
 
     fn is_logged_in(&mut self, readings: &Readings) -> bool {
-        readings.logins.sessions.iter().any(|session| self.counts(session, readings.hears_input))
+        readings.logins.sessions.iter().any(|session| self.counts_as_use(session, readings.reads_input))
     }
 
-    /// Whether a session keeps the desktop in use by being there.
-    fn counts(&mut self, session: &Session, hears_input: bool) -> bool {
+    /// Whether the mere existence of this session makes the desktop count as in use.
+    fn counts_as_use(&mut self, session: &Session, reads_input: bool) -> bool {
         let remote = &self.terms.remote_logins;
         match (&session.remote_user, self.terms.while_logged_in) {
             (Some(user), _) => {
                 remote.effect == RemoteEffect::InUse && !remote.exempt.contains(user)
             }
             (None, WhileLoggedIn::Never) => true,
-            // The login itself still counts.
-            (None, WhileLoggedIn::WhenQuiet) if hears_input => {
-                self.lasts(session.opened, self.lull())
+            // The login itself counts as use for one quiet period.
+            (None, WhileLoggedIn::WhenQuiet) if reads_input => {
+                self.is_within(session.opened, self.quiet_period())
             }
-            // With no devices to read, only the lock can show that a desk is quiet.
+            // Without input devices to read, only the screen lock can show that nobody is there.
             (None, WhileLoggedIn::WhenLocked | WhileLoggedIn::WhenQuiet) => !session.locked,
         }
     }
 
-    fn of_hours(&mut self, spec: &IdleHostSpec) {
+    fn check_hours(&mut self, spec: &IdleHostSpec) {
         if spec.terms.is_none() {
             self.object(Reason::NoPolicy, Treatment::Vacate);
         } else if spec.opening_at(self.now.time).is_none() {
@@ -192,17 +193,17 @@ impl Evaluation<'_> {
         }
     }
 
-    fn of_load(&mut self, load: Load) {
+    fn check_load(&mut self, load: Load) {
         let Terms { start_below, stop_above, on_activity, .. } = *self.terms;
         let stop =
             if on_activity == OnActivity::Vacate { Treatment::Vacate } else { Treatment::Freeze };
         let gauges = [
             (load.cpu, start_below.cpu, stop_above.cpu, stop),
-            // A frozen job would keep it.
+            // A frozen job would keep its memory, so a memory shortage always vacates.
             (load.memory, start_below.memory, stop_above.memory, Treatment::Vacate),
             (load.io, start_below.io, stop_above.io, stop),
         ];
-        let mut is_calm = true;
+        let mut is_load_low = true;
         for (load, start_below, stop_above, stop) in gauges {
             let treatment = match load {
                 None if start_below.or(stop_above).is_some() => {
@@ -216,16 +217,16 @@ impl Evaluation<'_> {
                 _ => continue,
             };
             self.object(Reason::Busy, treatment);
-            self.history.is_strained |= treatment == Treatment::Freeze;
-            is_calm = false;
+            self.history.is_overloaded |= treatment == Treatment::Freeze;
+            is_load_low = false;
         }
-        self.history.calm_since = self.since(self.history.calm_since, is_calm);
-        if let Some(since) = self.history.calm_since {
+        self.history.low_load_since = self.since(self.history.low_load_since, is_load_low);
+        if let Some(since) = self.history.low_load_since {
             self.object_for(since, self.idle_after(), Reason::Busy, Treatment::Tolerate);
-            self.history.is_strained &= self.lasts(since, self.lull());
+            self.history.is_overloaded &= self.is_within(since, self.quiet_period());
         }
-        // A load that hovers about the limit would otherwise freeze and thaw a job for ever.
-        if self.history.is_strained {
+        // Without this, a load that hovers around the limit would freeze and thaw a job forever.
+        if self.history.is_overloaded {
             self.object(Reason::Busy, stop);
         }
     }
@@ -233,7 +234,7 @@ impl Evaluation<'_> {
     fn conclude(mut self) -> Verdict {
         let harshest = self.objections.iter().min_by_key(|(_, treatment)| Reverse(*treatment));
         let (reason, mut treatment) = harshest.cloned().unwrap_or((Reason::Idle, Treatment::Admit));
-        // The first of its kind is reported, so that a session's load and touches cost no writes.
+        // The first reason with the same state is reported, so that load and touches during a session cause no status writes.
         let mut reasons = self.objections.iter().map(|(reason, _)| reason);
         let is_attended =
             reasons.clone().any(|other| matches!(other, Reason::LoggedIn | Reason::Activity));
@@ -244,7 +245,7 @@ impl Evaluation<'_> {
             self.since(self.history.frozen_since, treatment == Treatment::Freeze);
         let pause_for = self.terms.pause_for.0.into();
         let pause_is_over =
-            self.history.frozen_since.is_some_and(|since| !self.lasts(since, pause_for));
+            self.history.frozen_since.is_some_and(|since| !self.is_within(since, pause_for));
         if pause_is_over || self.terms.mode != Mode::Lend {
             treatment = Treatment::Vacate;
         }
@@ -262,13 +263,14 @@ impl Evaluation<'_> {
         reason: Reason,
         treatment: Treatment,
     ) {
-        if self.lasts(since, length) {
+        if self.is_within(since, length) {
             self.object(reason, treatment);
         }
     }
 
-    /// Whether a spell is still on. If it is, the verdict is reviewed at its end.
-    fn lasts(&mut self, since: Uptime, length: Duration) -> bool {
+    /// Whether less than `length` has passed since `since`. If so, a review of the verdict is scheduled for the end of that
+    /// period.
+    fn is_within(&mut self, since: Uptime, length: Duration) -> bool {
         let rest = (since + length).saturating_sub(self.now.uptime);
         if !rest.is_zero() {
             self.review(rest);
@@ -280,7 +282,7 @@ impl Evaluation<'_> {
         self.review_in = Some(self.review_in.map_or(after, |sooner| sooner.min(after)));
     }
 
-    /// Since when something `holds`, given since when it did before.
+    /// Returns since when a condition has held, or `None` if it does not hold now. `before` is the previous result.
     fn since(&self, before: Option<Uptime>, holds: bool) -> Option<Uptime> {
         holds.then(|| before.unwrap_or(self.now.uptime))
     }
@@ -289,7 +291,8 @@ impl Evaluation<'_> {
         self.terms.idle_after.0.into()
     }
 
-    fn lull(&self) -> Duration {
-        self.idle_after().clamp(SHORTEST_LULL, LONGEST_LULL)
+    /// How long the desktop must be quiet before a paused job resumes.
+    fn quiet_period(&self) -> Duration {
+        self.idle_after().clamp(SHORTEST_QUIET_PERIOD, LONGEST_QUIET_PERIOD)
     }
 }

@@ -1,4 +1,4 @@
-//! Why a desktop is or is not idle, and the words for it. They name nobody.
+//! The reasons why a desktop is or is not idle, and their messages. No message names a user.
 
 use gleaner_crds::{
     Handling, HostState,
@@ -26,7 +26,7 @@ pub enum Reason {
 }
 
 impl Reason {
-    /// What it is to vacate a job for this reason.
+    /// Returns the handling to report for a job that is vacated for this reason.
     pub fn vacating(&self) -> Handling {
         if self.state() == HostState::InUse { Handling::GivenBack } else { Handling::Withdrawn }
     }

@@ -4,7 +4,7 @@ use super::{Reason::*, Treatment::*, *};
 use crate::sensors::Fault;
 
 /// A desktop that has long been left alone, and whose readings a test changes as time passes.
-struct Desk {
+struct Desktop {
     spec: IdleHostSpec,
     readings: Readings,
     history: History,
@@ -16,19 +16,19 @@ const fn seconds(seconds: u64) -> Duration {
 }
 
 /// Under these terms, and an `idleAfter` of a minute.
-fn desk(terms: &Value) -> Desk {
+fn desktop(terms: &Value) -> Desktop {
     let mut whole = json!({"policy": "p", "mode": "Lend", "idleAfter": "1m"});
     whole.as_object_mut().unwrap().extend(terms.as_object().unwrap().clone());
     let long_ago = Some(Uptime::ZERO);
-    Desk {
+    Desktop {
         spec: from_value(json!({"terms": whole, "open": [{}]})).unwrap(),
-        readings: Readings { hears_input: true, ..Readings::default() },
-        history: History { free_since: long_ago, calm_since: long_ago, ..History::default() },
+        readings: Readings { reads_input: true, ..Readings::default() },
+        history: History { free_since: long_ago, low_load_since: long_ago, ..History::default() },
         second: 1000,
     }
 }
 
-impl Desk {
+impl Desktop {
     fn verdict(&mut self) -> Verdict {
         let time = Timestamp::from_second(self.second.try_into().unwrap()).unwrap();
         let now = Now { uptime: seconds(self.second), time };
@@ -78,7 +78,7 @@ impl Desk {
 
 #[test]
 fn an_idle_desktop_admits_jobs_and_needs_no_timer() {
-    let verdict = desk(&json!({})).verdict();
+    let verdict = desktop(&json!({})).verdict();
     assert_eq!((verdict.reason, verdict.treatment, verdict.review_in), (Idle, Admit, None));
 }
 
@@ -87,195 +87,195 @@ fn on_activity_says_what_a_touch_and_a_login_do() {
     let cases =
         [("Pause", Freeze, Vacate), ("Vacate", Vacate, Vacate), ("Nice", Tolerate, Tolerate)];
     for (on_activity, at_touch, at_login) in cases {
-        let mut desk = desk(&json!({"onActivity": on_activity}));
-        assert_eq!(desk.touch(), (Activity, at_touch));
-        assert_eq!(desk.login(None), (LoggedIn, at_login));
+        let mut desktop = desktop(&json!({"onActivity": on_activity}));
+        assert_eq!(desktop.touch(), (Activity, at_touch));
+        assert_eq!(desktop.login(None), (LoggedIn, at_login));
     }
 }
 
 #[test]
 fn a_paused_job_thaws_after_a_lull_and_new_ones_wait_for_idle_after() {
-    let mut desk = desk(&json!({}));
-    desk.touch();
-    assert_eq!([desk.next(), desk.next()], [(15, Activity, Tolerate), (45, Idle, Admit)]);
+    let mut desktop = desktop(&json!({}));
+    desktop.touch();
+    assert_eq!([desktop.next(), desktop.next()], [(15, Activity, Tolerate), (45, Idle, Admit)]);
 }
 
 #[test]
 fn a_touch_freezes_even_when_idle_after_is_nothing() {
-    let mut desk = desk(&json!({"idleAfter": "0s"}));
-    assert_eq!(desk.touch(), (Activity, Freeze));
-    assert_eq!(desk.next(), (2, Idle, Admit));
+    let mut desktop = desktop(&json!({"idleAfter": "0s"}));
+    assert_eq!(desktop.touch(), (Activity, Freeze));
+    assert_eq!(desktop.next(), (2, Idle, Admit));
 }
 
 #[test]
 fn a_job_frozen_for_pause_for_is_vacated() {
-    let mut desk = desk(&json!({"pauseFor": "25s"}));
+    let mut desktop = desktop(&json!({"pauseFor": "25s"}));
     for _ in 0..2 {
-        assert_eq!(desk.touch(), (Activity, Freeze));
-        desk.second += 10;
+        assert_eq!(desktop.touch(), (Activity, Freeze));
+        desktop.second += 10;
     }
-    desk.touch();
-    assert_eq!(desk.next(), (5, Activity, Vacate));
+    desktop.touch();
+    assert_eq!(desktop.next(), (5, Activity, Vacate));
 }
 
 #[test]
 fn idle_after_runs_from_a_logout_a_sleep_and_the_agents_start() {
-    let mut desk = desk(&json!({}));
-    desk.login(None);
-    desk.second += 500;
-    desk.readings.logins.sessions.clear();
-    assert_eq!(desk.now(), (RecentlyUsed, Tolerate));
-    assert_eq!(desk.next(), (60, Idle, Admit));
+    let mut desktop = desktop(&json!({}));
+    desktop.login(None);
+    desktop.second += 500;
+    desktop.readings.logins.sessions.clear();
+    assert_eq!(desktop.now(), (RecentlyUsed, Tolerate));
+    assert_eq!(desktop.next(), (60, Idle, Admit));
 
-    desk.readings.logins.leaving = Some(Leaving::Sleep);
-    desk.now();
-    desk.readings.logins.leaving = None;
-    assert_eq!(desk.next(), (60, Idle, Admit));
+    desktop.readings.logins.leaving = Some(Leaving::Sleep);
+    desktop.now();
+    desktop.readings.logins.leaving = None;
+    assert_eq!(desktop.next(), (60, Idle, Admit));
 
-    desk.history = History::default();
-    assert_eq!(desk.now(), (RecentlyUsed, Tolerate));
-    assert_eq!(desk.next(), (60, Idle, Admit));
+    desktop.history = History::default();
+    assert_eq!(desktop.now(), (RecentlyUsed, Tolerate));
+    assert_eq!(desktop.next(), (60, Idle, Admit));
 }
 
 #[test]
 fn a_wake_is_activity_unless_it_was_called_for_and_nobody_has_been_seen() {
-    let woken = |meanwhile: fn(&mut Desk)| {
-        let mut desk = desk(&json!({}));
-        desk.readings.logins.leaving = Some(Leaving::Sleep);
-        assert_eq!(desk.now(), (FallingAsleep, Vacate));
-        desk.readings.logins.leaving = None;
-        desk.readings.woke_at = Some(seconds(desk.second));
-        assert_eq!(desk.now(), (Activity, Freeze));
-        meanwhile(&mut desk);
-        desk.spec.orders = from_value(json!({"called": "1970-01-01T00:00:00Z"})).unwrap();
-        let called = desk.now();
-        desk.spec.orders.called = None;
-        assert_eq!(desk.now(), called);
+    let woken = |meanwhile: fn(&mut Desktop)| {
+        let mut desktop = desktop(&json!({}));
+        desktop.readings.logins.leaving = Some(Leaving::Sleep);
+        assert_eq!(desktop.now(), (FallingAsleep, Vacate));
+        desktop.readings.logins.leaving = None;
+        desktop.readings.woke_at = Some(seconds(desktop.second));
+        assert_eq!(desktop.now(), (Activity, Freeze));
+        meanwhile(&mut desktop);
+        desktop.spec.orders = from_value(json!({"called": "1970-01-01T00:00:00Z"})).unwrap();
+        let called = desktop.now();
+        desktop.spec.orders.called = None;
+        assert_eq!(desktop.now(), called);
         called.0
     };
     assert_eq!(woken(|_| {}), Idle);
-    assert_eq!(woken(|desk| drop(desk.touch())), Activity);
-    let visit = |desk: &mut Desk| {
-        desk.login(None);
-        desk.readings.logins.sessions.clear();
+    assert_eq!(woken(|desktop| drop(desktop.touch())), Activity);
+    let visit = |desktop: &mut Desktop| {
+        desktop.login(None);
+        desktop.readings.logins.sessions.clear();
     };
     assert_eq!(woken(visit), RecentlyUsed);
 }
 
 #[test]
 fn a_locked_screen_lends_only_where_the_terms_say_so() {
-    let mut never = desk(&json!({}));
+    let mut never = desktop(&json!({}));
     never.login(None);
     assert_eq!(never.lock(true), (LoggedIn, Vacate));
 
-    for (terms, hears_input) in [("WhenLocked", true), ("WhenQuiet", false)] {
-        let mut desk = desk(&json!({"whileLoggedIn": terms}));
-        desk.readings.hears_input = hears_input;
-        desk.login(None);
-        desk.second += 500;
-        assert_eq!(desk.now(), (LoggedIn, Vacate));
-        desk.lock(true);
-        assert_eq!(desk.next(), (60, Idle, Admit));
-        assert_eq!(desk.lock(false), (LoggedIn, Vacate));
+    for (terms, reads_input) in [("WhenLocked", true), ("WhenQuiet", false)] {
+        let mut desktop = desktop(&json!({"whileLoggedIn": terms}));
+        desktop.readings.reads_input = reads_input;
+        desktop.login(None);
+        desktop.second += 500;
+        assert_eq!(desktop.now(), (LoggedIn, Vacate));
+        desktop.lock(true);
+        assert_eq!(desktop.next(), (60, Idle, Admit));
+        assert_eq!(desktop.lock(false), (LoggedIn, Vacate));
     }
 }
 
 #[test]
 fn a_quiet_session_lends_but_a_new_login_still_vacates() {
-    let mut desk = desk(&json!({"whileLoggedIn": "WhenQuiet"}));
-    assert_eq!(desk.login(None), (LoggedIn, Vacate));
-    assert_eq!([desk.next(), desk.next()], [(15, RecentlyUsed, Tolerate), (60, Idle, Admit)]);
-    assert_eq!(desk.touch(), (Activity, Freeze));
-    assert_eq!(desk.login(None), (LoggedIn, Vacate));
+    let mut desktop = desktop(&json!({"whileLoggedIn": "WhenQuiet"}));
+    assert_eq!(desktop.login(None), (LoggedIn, Vacate));
+    assert_eq!([desktop.next(), desktop.next()], [(15, RecentlyUsed, Tolerate), (60, Idle, Admit)]);
+    assert_eq!(desktop.touch(), (Activity, Freeze));
+    assert_eq!(desktop.login(None), (LoggedIn, Vacate));
 }
 
 #[test]
 fn remote_logins_have_terms_of_their_own() {
     let exempting = json!({"remoteLogins": {"exempt": ["ansible"]}, "whileLoggedIn": "WhenQuiet"});
-    let mut exempting = desk(&exempting);
+    let mut exempting = desktop(&exempting);
     assert_eq!(exempting.login(Some("ansible")), (Idle, Admit));
     exempting.login(Some("student"));
     exempting.second += 500;
     assert_eq!(exempting.now(), (LoggedIn, Vacate));
 
-    let mut ignoring = desk(&json!({"remoteLogins": {"effect": "Ignore"}}));
+    let mut ignoring = desktop(&json!({"remoteLogins": {"effect": "Ignore"}}));
     assert_eq!(ignoring.login(Some("student")), (Idle, Admit));
     assert_eq!(ignoring.login(None), (LoggedIn, Vacate));
 }
 
 #[test]
 fn some_things_vacate_even_a_nice_job() {
-    let cases: [(fn(&mut Desk), _); 5] = [
-        (|desk| desk.readings.logins.inhibited = true, LoggedIn),
-        (|desk| desk.readings.on_battery = true, OnBattery),
-        (|desk| desk.readings.logins.leaving = Some(Leaving::Shutdown), ShuttingDown),
-        (|desk| desk.readings.logins.leaving = Some(Leaving::Sleep), FallingAsleepInUse),
-        (|desk| desk.spec.open = Vec::new().into(), OutOfHours),
+    let cases: [(fn(&mut Desktop), _); 5] = [
+        (|desktop| desktop.readings.logins.inhibited = true, LoggedIn),
+        (|desktop| desktop.readings.on_battery = true, OnBattery),
+        (|desktop| desktop.readings.logins.leaving = Some(Leaving::Shutdown), ShuttingDown),
+        (|desktop| desktop.readings.logins.leaving = Some(Leaving::Sleep), FallingAsleepInUse),
+        (|desktop| desktop.spec.open = Vec::new().into(), OutOfHours),
     ];
     for (change, reason) in cases {
-        let mut desk = desk(&json!({"onActivity": "Nice"}));
-        desk.login(None);
-        change(&mut desk);
-        assert_eq!(desk.now(), (reason, Vacate));
+        let mut desktop = desktop(&json!({"onActivity": "Nice"}));
+        desktop.login(None);
+        change(&mut desktop);
+        assert_eq!(desktop.now(), (reason, Vacate));
     }
 }
 
 #[test]
 fn a_desktop_opens_and_closes_by_itself_and_stays_closed_past_the_last_opening() {
-    let mut desk = desk(&json!({}));
+    let mut desktop = desktop(&json!({}));
     let opening = json!({"from": "1970-01-01T00:20:00Z", "until": "1970-01-01T00:30:00Z"});
-    desk.spec.open = from_value(json!([opening])).unwrap();
-    assert_eq!([desk.next(), desk.next()], [(200, Idle, Admit), (600, OutOfHours, Vacate)]);
-    assert_eq!(desk.verdict().review_in, None);
+    desktop.spec.open = from_value(json!([opening])).unwrap();
+    assert_eq!([desktop.next(), desktop.next()], [(200, Idle, Admit), (600, OutOfHours, Vacate)]);
+    assert_eq!(desktop.verdict().review_in, None);
 }
 
 #[test]
 fn load_keeps_jobs_from_starting_and_more_of_it_stops_them() {
     let terms = json!({"startBelow": {"cpu": "20%"}, "stopAbove": {"cpu": "50%"}});
-    let mut desk = desk(&terms);
-    assert_eq!(desk.now(), (Measuring, Tolerate));
-    assert_eq!(desk.load(&json!({"cpu": "19%", "io": "100%"})), (Idle, Admit));
-    assert_eq!(desk.load(&json!({"cpu": "50%"})), (Busy, Tolerate));
-    assert_eq!(desk.load(&json!({"cpu": "51%"})), (Busy, Freeze));
-    assert_eq!(desk.load(&json!({"cpu": "0%"})), (Busy, Freeze));
-    assert_eq!([desk.next(), desk.next()], [(15, Busy, Tolerate), (45, Idle, Admit)]);
+    let mut desktop = desktop(&terms);
+    assert_eq!(desktop.now(), (Measuring, Tolerate));
+    assert_eq!(desktop.load(&json!({"cpu": "19%", "io": "100%"})), (Idle, Admit));
+    assert_eq!(desktop.load(&json!({"cpu": "50%"})), (Busy, Tolerate));
+    assert_eq!(desktop.load(&json!({"cpu": "51%"})), (Busy, Freeze));
+    assert_eq!(desktop.load(&json!({"cpu": "0%"})), (Busy, Freeze));
+    assert_eq!([desktop.next(), desktop.next()], [(15, Busy, Tolerate), (45, Idle, Admit)]);
 }
 
 #[test]
 fn a_load_that_hovers_about_the_limit_is_one_pause_under_one_reason() {
-    let mut desk = desk(&json!({"stopAbove": {"cpu": "50%"}, "onActivity": "Nice"}));
-    desk.login(None);
+    let mut desktop = desktop(&json!({"stopAbove": {"cpu": "50%"}, "onActivity": "Nice"}));
+    desktop.login(None);
     for load in ["55%", "45%"].repeat(12) {
-        assert_eq!(desk.load(&json!({"cpu": load})), (LoggedIn, Freeze));
-        desk.second += 5;
+        assert_eq!(desktop.load(&json!({"cpu": load})), (LoggedIn, Freeze));
+        desktop.second += 5;
     }
-    assert_eq!(desk.now(), (LoggedIn, Vacate));
+    assert_eq!(desktop.now(), (LoggedIn, Vacate));
 }
 
 #[test]
 fn a_shortage_of_memory_is_not_cured_by_a_pause() {
-    let mut desk =
-        desk(&json!({"stopAbove": {"memory": "70%", "io": "30%"}, "onActivity": "Nice"}));
-    assert_eq!(desk.load(&json!({"memory": "70%", "io": "31%"})), (Busy, Freeze));
-    assert_eq!(desk.load(&json!({"memory": "71%", "io": "0%"})), (Busy, Vacate));
+    let mut desktop =
+        desktop(&json!({"stopAbove": {"memory": "70%", "io": "30%"}, "onActivity": "Nice"}));
+    assert_eq!(desktop.load(&json!({"memory": "70%", "io": "31%"})), (Busy, Freeze));
+    assert_eq!(desktop.load(&json!({"memory": "71%", "io": "0%"})), (Busy, Vacate));
 }
 
 #[test]
 fn a_desktop_that_is_observed_or_has_no_policy_is_judged_and_never_lent() {
-    let mut desk = desk(&json!({"mode": "Observe"}));
-    assert_eq!(desk.now(), (Idle, Vacate));
-    desk.spec = IdleHostSpec::default();
-    assert_eq!(desk.now(), (NoPolicy, Vacate));
-    assert_eq!(desk.login(None), (LoggedIn, Vacate));
+    let mut desktop = desktop(&json!({"mode": "Observe"}));
+    assert_eq!(desktop.now(), (Idle, Vacate));
+    desktop.spec = IdleHostSpec::default();
+    assert_eq!(desktop.now(), (NoPolicy, Vacate));
+    assert_eq!(desktop.login(None), (LoggedIn, Vacate));
 }
 
 #[test]
 fn a_failed_sensor_lends_nothing_and_its_silence_is_no_quiet() {
-    let mut desk = desk(&json!({"onActivity": "Nice"}));
+    let mut desktop = desktop(&json!({"onActivity": "Nice"}));
     let fault = Fault { reason: "InputUnavailable", message: String::new() };
     let now = Now { uptime: seconds(1000), time: Timestamp::UNIX_EPOCH };
-    let verdict = judge(&Err(fault.clone()), &desk.spec, desk.history, now);
+    let verdict = judge(&Err(fault.clone()), &desktop.spec, desktop.history, now);
     assert_eq!((verdict.reason, verdict.treatment), (CannotTell(fault), Vacate));
-    desk.history = verdict.history;
-    assert_eq!(desk.next(), (60, Idle, Admit));
+    desktop.history = verdict.history;
+    assert_eq!(desktop.next(), (60, Idle, Admit));
 }
