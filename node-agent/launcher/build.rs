@@ -1,5 +1,5 @@
-//! The standard library starts a program in another directory with `posix_spawn` only if this function happens to be linked in.
-//! Otherwise it forks, which is a third of the launcher's cost for a short task.
+//! Links in `posix_spawn_file_actions_addchdir_np`. Without that function, the standard library forks to start a program in
+//! another directory. The fork is a third of the launcher's cost for a short task.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");

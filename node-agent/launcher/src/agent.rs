@@ -1,4 +1,4 @@
-//! The word of the desktop's agent, which comes as signals from outside the container.
+//! Receives the agent's go and hold, which arrive as signals from outside the container.
 
 use std::{thread, time::Duration};
 
@@ -18,13 +18,14 @@ const HOLD: i32 = go::HOLD.as_raw();
 
 /// How long to wait for the first go, after which the job is better off elsewhere.
 const FIRST_GO_LIMIT: Duration = Duration::from_secs(30);
-/// A thaw finds the last go run out, and the next on its way from the thread that receives it.
-const DELIVERY: Duration = Duration::from_millis(500);
+/// Extra time to wait after a timeout. After a thaw the last go has expired, while the next is still on its way from the signal
+/// thread.
+const DELIVERY_GRACE: Duration = Duration::from_millis(500);
 
 pub struct Agent(mpsc::Receiver<i32>);
 
 impl Agent {
-    /// Starts to listen, and then takes the name that tells the agent so.
+    /// Installs the signal handlers, and then sets the process name by which the agent knows that the launcher is listening.
     pub fn listen() -> anyhow::Result<Self> {
         let mut arriving = SignalsInfo::<WithOrigin>::new([GO, HOLD, SIGTERM])
             .context("cannot listen for signals")?;
@@ -37,7 +38,8 @@ impl Agent {
         Ok(Self(signals))
     }
 
-    /// Takes the go back whenever the agent falls silent. Returns when the pod is being deleted.
+    /// Applies the agent's signals to `run_gate`, and withdraws the go when the agent falls silent. Returns `Ok` when the pod is
+    /// being deleted, and an error if the agent stays silent for too long.
     pub async fn follow_signals(mut self, run_gate: &RunGate) -> anyhow::Result<()> {
         let mut limit = FIRST_GO_LIMIT;
         loop {
@@ -54,17 +56,17 @@ impl Agent {
         }
     }
 
-    /// This goes by the real clock, however little of the CPU the launcher gets.
-    async fn next(&mut self, patience: Duration) -> Option<i32> {
-        match timeout(patience, self.0.recv()).await {
+    /// Waits for the next signal. Unlike `awake::timeout`, this uses real time, however little CPU the launcher gets.
+    async fn next(&mut self, limit: Duration) -> Option<i32> {
+        match timeout(limit, self.0.recv()).await {
             Ok(signal) => signal,
-            Err(_) => timeout(DELIVERY, self.0.recv()).await.ok()?,
+            Err(_) => timeout(DELIVERY_GRACE, self.0.recv()).await.ok()?,
         }
     }
 }
 
-/// A job can queue a signal with any sender written in it, but the kernel
-/// itself fills in the sender of a plain `kill`.
+/// A job can queue a signal with a forged sender, but the kernel itself fills in the sender of a plain `kill`. A sender outside
+/// the container has PID 0.
 fn is_from_outside(origin: &Origin) -> bool {
     origin.cause == Cause::Sent(Sent::User) && origin.process.is_some_and(|sender| sender.pid == 0)
 }

@@ -1,24 +1,24 @@
-//! Time as the launcher lives it.
+//! Timers that do not count the time in which the launcher is frozen.
 //!
-//! No clock stands still for a frozen cgroup, so time is counted in short steps,
-//! and a step that was slept through counts only as one.
+//! No clock stops for a frozen cgroup. So time is counted in short steps, and a step that spans a freeze counts as
+//! `LONGEST_STEP`.
 
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
 const STEP: Duration = Duration::from_millis(250);
-/// A step that takes no longer than this was merely late.
+/// The most that one step counts for. A step up to this long was only delayed, not frozen.
 const LONGEST_STEP: Duration = Duration::from_millis(500);
 
-/// Takes the time that passes off `left`, and returns when there is none.
+/// Subtracts the passing time from `left`, and returns when `left` is zero.
 pub async fn spend(left: &mut Duration) {
     while !left.is_zero() {
         *left = left.saturating_sub(step(sleep(*left)).await);
     }
 }
 
-/// Gives the time of one step, which `end` may cut short.
+/// Waits for one step or until `end` completes, and returns the time to count.
 pub async fn step(end: impl Future) -> Duration {
     let start = Instant::now();
     tokio::time::timeout(STEP, end).await.ok();

@@ -16,7 +16,7 @@ use tokio::{net::unix::pipe, time::timeout};
 use crate::{host::Host, processes::Process, shell::pieces};
 
 /// How long helpers such as `tee` get to pass on what the command printed last.
-pub const LAST_WORDS: Duration = Duration::from_secs(1);
+pub const OUTPUT_DRAIN_LIMIT: Duration = Duration::from_secs(1);
 
 /// Runs the command until it exits or its walltime is spent, and then kills whatever is left.
 pub async fn run(host: &Host, words: &[OsString]) -> anyhow::Result<Outcome> {
@@ -35,10 +35,10 @@ pub async fn run(host: &Host, words: &[OsString]) -> anyhow::Result<Outcome> {
         let outcome = tokio::select! {
             status = process.exit => {
                 let status = status?;
-                timeout(LAST_WORDS, copying.clone()).await.ok();
+                timeout(OUTPUT_DRAIN_LIMIT, copying.clone()).await.ok();
                 outcome_of(status)
             }
-            () = host.run_gate.has_lasted(left) => Outcome::OutOfTime,
+            () = host.run_gate.wait_for_run_time(left) => Outcome::OutOfTime,
         };
         host.processes.kill_all();
         Ok(outcome)
@@ -63,7 +63,7 @@ pub fn outcome_of(status: ExitStatus) -> Outcome {
     )
 }
 
-/// As a shell gives it.
+/// Returns the exit code as a shell reports it: 128 plus the signal's number for a killed process.
 pub fn code_of(status: ExitStatus) -> u8 {
     let code = status.code().or_else(|| status.signal().map(|signal| 128 + signal));
     code.and_then(|code| code.try_into().ok()).unwrap_or(u8::MAX)

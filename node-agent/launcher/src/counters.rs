@@ -1,4 +1,4 @@
-//! What the kernel has counted of this container, under cgroup v2 or v1.
+//! Reads this container's cgroup counters, under cgroup v2 or v1.
 
 use std::{fs, time::Duration};
 
@@ -7,7 +7,7 @@ use rustix::time::{ClockId, clock_gettime};
 const KILLS: [&str; 2] =
     ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
 
-/// That of all its processes but this one.
+/// Returns the CPU time used by all of the container's processes except the launcher.
 pub fn job_cpu_time() -> Duration {
     let count = |path, prefix| {
         let text = fs::read_to_string(path).ok()?;

@@ -1,4 +1,4 @@
-//! The surroundings in which job code starts on this host, and how a caller has changed them.
+//! The environment in which job code starts on this host, and the changes that a caller of the remote shell has made to it.
 
 use std::{
     collections::BTreeMap,
@@ -15,24 +15,25 @@ use gleaner_protocol::layout;
 use rustix::fs::{Access, access};
 use serde::{Deserialize, Serialize};
 
-/// What container runtimes give an image that sets no `PATH`.
+/// The `PATH` that container runtimes use for an image that sets none.
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 pub struct Environment {
     variables: BTreeMap<OsString, OsString>,
-    /// Those that a program would not inherit. Setting all of them anew is slow for a short task.
+    /// The variables that a program would not inherit from the launcher. Only these are set, since setting all is slow for a
+    /// short task.
     added: Vec<(OsString, OsString)>,
     directory: PathBuf,
     entrypoint: Vec<OsString>,
 }
 
 impl Environment {
-    /// The container's own, completed with what only a look inside the image can decide.
+    /// Returns the container's own environment, with the defaults that can be chosen only from inside the image.
     pub fn of_container(entrypoint: &[OsString], working_dir: Option<&Path>) -> Self {
         let mut variables: BTreeMap<_, _> = env::vars_os().collect();
         let path = variables.entry("PATH".into()).or_insert_with(|| USUAL_PATH.into());
         path.push(format!(":{}", layout::BIN));
-        // Open MPI asks this when the user is not in the image's password file.
+        // Open MPI reads `SHELL` when the user is not in the image's password file.
         variables.entry("SHELL".into()).or_insert_with(|| "/bin/sh".into());
         let spare_tmp = Path::new(layout::RUN).join("tmp");
         if access("/tmp", Access::WRITE_OK).is_err() && fs::create_dir_all(&spare_tmp).is_ok() {
@@ -42,7 +43,7 @@ impl Environment {
         let of_image = || env::current_dir().ok().filter(|dir| dir != Path::new("/"));
         let directory =
             working_dir.map(Path::to_owned).or_else(of_image).unwrap_or(layout::HOME.into());
-        // If it cannot be made, starting the command says so.
+        // If the directory cannot be created, starting the command reports the error.
         fs::create_dir_all(&directory).ok();
         let mut added: Vec<_> = variables.clone().into_iter().collect();
         added.retain(|(name, value)| env::var_os(name).as_ref() != Some(value));
@@ -64,7 +65,7 @@ impl Environment {
         command
     }
 
-    /// A program that still has to be looked for is started by a fork, which is slow.
+    /// Looks `program` up in `PATH`. If the standard library had to search for the program, it would fork, which is slow.
     pub fn find(&self, program: &OsStr) -> Option<PathBuf> {
         let path = self
             .variables
@@ -81,7 +82,7 @@ impl Environment {
         &self.directory
     }
 
-    /// Where programs are looked for.
+    /// Returns the value of `PATH`.
     pub fn path(&self) -> String {
         let path = self.variables.get(OsStr::new("PATH"));
         path.map(|path| path.to_string_lossy().into_owned()).unwrap_or_default()
@@ -97,13 +98,13 @@ pub fn find_in(folders: impl Iterator<Item = PathBuf>, program: &OsStr) -> Optio
     places.find(|place| place.is_file() && access(place, Access::EXEC_OK).is_ok())
 }
 
-/// The variables that a host began with. It holds digests, since it is written
-/// to the desktop's disk and values may be secret.
+/// The variables that a host began with. Values are stored as digests, since the baseline is written to the desktop's disk and
+/// they may be secret.
 #[derive(Serialize, Deserialize)]
 pub struct Baseline(Vec<(OsString, u64)>);
 
 impl Baseline {
-    /// What must be set, or with no value unset, to turn the baseline into `current`.
+    /// Returns the changes that turn the baseline into `current`. A value of `None` means that the variable must be unset.
     pub fn changes_to(
         self,
         current: impl Iterator<Item = (OsString, OsString)>,

@@ -1,4 +1,4 @@
-//! The other hosts of this attempt: the files that name them, and how to call them.
+//! The hosts of this attempt: the files that list them, and how to connect to them.
 
 use std::{
     fs,
@@ -23,12 +23,12 @@ use crate::{environment::Baseline, transfer::FileLink};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(15);
 
-/// What the launcher leaves for the remote shell and `gleaner-sync`, which are other processes.
+/// The launcher writes this to a file for the remote shell and `gleaner-sync`, which are separate processes.
 #[derive(Serialize, Deserialize)]
 pub struct Gang {
     pub attempt: AttemptId,
     pub peers: Vec<Peer>,
-    /// This host's index among them.
+    /// This host's index in `peers`.
     pub own: usize,
     /// The working directory.
     pub folder: PathBuf,
@@ -40,7 +40,7 @@ impl Gang {
         Path::new(layout::RUN).join("gang.json")
     }
 
-    /// Writes this, and the host file. That holds addresses, so that no name has to resolve.
+    /// Writes `gang.json` and the MPI host file. The host file lists addresses, so that no name has to be resolved.
     pub fn write(&self, slots: u32) -> anyhow::Result<()> {
         let write = |path: &Path, text: &[u8]| {
             fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
@@ -70,7 +70,7 @@ impl Gang {
         Ok(wire::link(stream.with_context(|| format!("cannot reach {} at {address}", peer.name))?))
     }
 
-    /// A connection about files, to the host with this index.
+    /// Opens a file transfer connection to the host with this index.
     pub async fn call_for_files(&self, dialer: &Dialer, host: usize) -> anyhow::Result<FileLink> {
         let mut link =
             self.call(dialer, self.peers.get(host).context("there is no such host")?).await?;

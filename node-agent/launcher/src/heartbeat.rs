@@ -1,8 +1,7 @@
-//! Standing still together.
+//! Heartbeats, by which all hosts of a job pause together.
 //!
-//! A frozen launcher can tell nobody, so the first host and each of the others
-//! listen for one another's pulse, and silence stops them all. That needs no
-//! broker, which is gone whenever the API server is.
+//! A frozen launcher cannot notify anybody. So the first host exchanges heartbeats with each other host, and silence stops them
+//! all. This works without the broker, which is down whenever the API server is.
 
 use std::{cell::Cell, pin::pin, time::Duration};
 
@@ -18,22 +17,22 @@ use tokio::time::sleep;
 use crate::{awake, gang::Gang, run_gate::RunGate};
 
 const INTERVAL: Duration = Duration::from_millis(500);
-/// How long an answer may be overdue.
-const PATIENCE: Duration = Duration::from_millis(1500);
+/// How long a heartbeat may go unanswered before the job is paused.
+const ANSWER_LIMIT: Duration = Duration::from_millis(1500);
 
 /// The first host's side: the job runs only while all the others answer that they have their go.
 pub async fn lead(gang: &Gang, dialer: &Dialer, run_gate: &RunGate) {
     let others = gang.peers.iter().skip(1);
-    let roll = Peers { run_gate, missing: Cell::new(0) };
+    let peers = Peers { run_gate, missing: Cell::new(0) };
     join_all(others.map(async |peer| {
-        let mut seat = PeerHandle { roll: &roll, is_missing: false };
+        let mut handle = PeerHandle { peers: &peers, is_missing: false };
         loop {
-            if let Ok(mut link) = seat.awaiting(gang.call(dialer, peer)).await
+            if let Ok(mut link) = handle.await_answer(gang.call(dialer, peer)).await
                 && wire::detect_loss(link.get_ref().get_ref().0).is_ok()
             {
-                seat.keep_asking(&mut link).await.ok();
+                handle.exchange_heartbeats(&mut link).await.ok();
             }
-            seat.mark(true);
+            handle.set_missing(true);
             sleep(INTERVAL).await;
         }
     }))
@@ -45,40 +44,40 @@ struct Peers<'a> {
     missing: Cell<usize>,
 }
 
-/// One other host's place on the roll.
+/// The first host's record of whether one other host is missing.
 struct PeerHandle<'a> {
-    roll: &'a Peers<'a>,
+    peers: &'a Peers<'a>,
     is_missing: bool,
 }
 
 impl PeerHandle<'_> {
-    /// A pulse waits for the last one's answer, so that none pile up before a frozen host.
-    async fn keep_asking(&mut self, link: &mut Link<Answer, Call>) -> anyhow::Result<()> {
-        let mut changes = self.roll.run_gate.changes();
+    /// Each heartbeat waits for the answer to the previous one, so that none pile up for a frozen host.
+    async fn exchange_heartbeats(&mut self, link: &mut Link<Answer, Call>) -> anyhow::Result<()> {
+        let mut changes = self.peers.run_gate.changes();
         loop {
-            let run = changes.borrow_and_update().allow();
+            let run = changes.borrow_and_update().is_allowed();
             link.send(Call::Pulse { run }).await?;
-            match self.awaiting(link.try_next()).await? {
-                Some(Answer::Pulse { cleared }) => self.mark(!cleared),
+            match self.await_answer(link.try_next()).await? {
+                Some(Answer::Pulse { cleared }) => self.set_missing(!cleared),
                 _ => bail!("the pulse has ended"),
             }
             awake::timeout(INTERVAL, changes.changed()).await;
         }
     }
 
-    async fn awaiting<T>(&mut self, answer: impl Future<Output = T>) -> T {
-        with_overdue_callback(PATIENCE, answer, || self.mark(true)).await
+    async fn await_answer<T>(&mut self, answer: impl Future<Output = T>) -> T {
+        with_overdue_callback(ANSWER_LIMIT, answer, || self.set_missing(true)).await
     }
 
-    fn mark(&mut self, is_missing: bool) {
-        let Peers { run_gate, missing } = self.roll;
+    fn set_missing(&mut self, is_missing: bool) {
+        let Peers { run_gate, missing } = self.peers;
         missing.set(missing.get() + usize::from(is_missing) - usize::from(self.is_missing));
         self.is_missing = is_missing;
         run_gate.set_gang_allows(missing.get() == 0);
     }
 }
 
-/// Another host's side, from the first pulse on a connection until that is lost.
+/// The side of every other host: answers heartbeats until the connection is lost. `run` comes from the first heartbeat.
 pub async fn follow(mut link: Link<Call, Answer>, mut run: bool, run_gate: &RunGate) {
     loop {
         run_gate.set_gang_allows(run);
@@ -86,7 +85,7 @@ pub async fn follow(mut link: Link<Call, Answer>, mut run: bool, run_gate: &RunG
             link.send(Answer::Pulse { cleared: run_gate.state().agent }).await?;
             link.try_next().await
         };
-        match with_overdue_callback(INTERVAL + PATIENCE, exchange, || {
+        match with_overdue_callback(INTERVAL + ANSWER_LIMIT, exchange, || {
             run_gate.set_gang_allows(false);
         })
         .await
@@ -97,14 +96,14 @@ pub async fn follow(mut link: Link<Call, Answer>, mut run: bool, run_gate: &RunG
     }
 }
 
-/// Waits however long it takes, and calls `overdue` once that is more than `patience`.
+/// Awaits `future` however long it takes, and calls `overdue` once if it takes longer than `limit`.
 async fn with_overdue_callback<T>(
-    patience: Duration,
+    limit: Duration,
     future: impl Future<Output = T>,
     overdue: impl FnOnce(),
 ) -> T {
     let mut future = pin!(future);
-    if let Some(output) = awake::timeout(patience, &mut future).await {
+    if let Some(output) = awake::timeout(limit, &mut future).await {
         return output;
     }
     overdue();

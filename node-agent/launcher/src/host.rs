@@ -41,13 +41,14 @@ use crate::{
 };
 
 const GREETINGS_AT_ONCE: usize = 32;
-/// A standstill that is shorter is not worth a change of the job's status.
+/// A shorter pause is not worth a change of the job's status.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(3);
 const NO_ORDERS: &str = "no more orders can come";
-/// Why a launcher ends that is told to run before it has had its go or met the others.
-/// That befalls a pod which comes back with a backup of etcd, since the kubelet starts it afresh.
+/// The error of a launcher that is told to run before it has had its go or greeted the other hosts. This happens to a pod that is
+/// restored from a backup of etcd, since the kubelet starts the pod afresh.
 const TOO_LATE: &str = "the attempt has begun without it";
 
+/// The state that all parts of the launcher share during one attempt.
 pub struct Host {
     pub assignment: Assignment,
     pub run_gate: RunGate,
@@ -55,22 +56,22 @@ pub struct Host {
     pub processes: Processes,
     pub dialer: Dialer,
     pub workspace: Arc<Workspace>,
-    /// Once the roster has come.
+    /// Set once the broker has sent the roster.
     pub gang: RefCell<Option<Rc<Gang>>>,
     pub relay: Relay,
     pub checkpointer: OnceCell<Checkpointer>,
-    /// How long the job has run, with what its checkpoint has kept of earlier attempts.
+    /// How long the job has run, including the time that its checkpoint preserved from earlier attempts.
     pub work: Rc<Cell<Duration>>,
     /// Why the last checkpoint has failed, if it has.
-    pub unsaved: watch::Sender<Option<String>>,
+    pub checkpoint_error: watch::Sender<Option<String>>,
     spool: Spool,
     stage: watch::Sender<Stage>,
 }
 
-/// Why a host does not come to the end of the command.
+/// Why a host stops before the command has ended.
 enum Halt {
     Setback(Setback),
-    /// The launcher's own.
+    /// An error in the launcher itself.
     Fault(anyhow::Error),
 }
 
@@ -80,7 +81,7 @@ impl From<anyhow::Error> for Halt {
     }
 }
 
-/// Serves until the attempt is over. When PID 1 exits, the kernel kills the rest.
+/// Runs this host's part of the attempt until the attempt is over. When PID 1 exits, the kernel kills all other processes.
 pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result<()> {
     let processes = Processes::become_init()?;
     let agent = Agent::listen()?;
@@ -89,7 +90,7 @@ pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result
     let credentials = gang::credentials()?;
     let listener = wire::listen(shell::PORT).await.context("cannot listen for the other hosts")?;
     let environment = Environment::of_container(entrypoint, assignment.working_dir.as_deref());
-    let (gang, relay, checkpointer, unsaved) = Default::default();
+    let (gang, relay, checkpointer, checkpoint_error) = Default::default();
     let host = Host {
         workspace: Arc::new(Workspace::new(environment.directory(), &assignment.duties.mounts)),
         work: Cell::new(assignment.duties.resume.map(|resume| resume.work).unwrap_or_default())
@@ -98,7 +99,7 @@ pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result
         gang,
         relay,
         checkpointer,
-        unsaved,
+        checkpoint_error,
         spool: Spool::create(Path::new(layout::RUN), OUTPUT_LIMIT).context("cannot keep output")?,
         dialer: credentials.dialer()?,
         stage: watch::Sender::new(Stage::AwaitingGo),
@@ -122,23 +123,24 @@ pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result
         result = agent.follow_signals(&host.run_gate) => result,
         error = host.run_gate.enforce(&host.processes) => Err(error),
         result = host.processes.reap() => result,
-        Err(error) = host.obey(incoming, command) => Err(error),
+        Err(error) = host.follow_orders(incoming, command) => Err(error),
     }
 }
 
 impl Host {
-    /// Adds to the container's log, for `kubectl logs`, and on the first host to the output that is stored.
+    /// Writes to the container's log, for `kubectl logs`. The first host also adds the bytes to the job's stored output.
     pub async fn print(&self, bytes: &[u8]) {
         if self.assignment.host == 0 {
             self.spool.append(bytes);
         }
-        // The job goes on even if the container's log does not.
+        // The job continues even if the container's log cannot be written.
         let mut log = tokio::io::stdout();
         log.write_all(bytes).await.ok();
         log.flush().await.ok();
     }
 
-    async fn obey(
+    /// Takes this host through the attempt's stages as the broker orders, and then reports how the attempt ended.
+    async fn follow_orders(
         &self,
         orders: watch::Receiver<Order>,
         command: &[OsString],
@@ -146,7 +148,7 @@ impl Host {
         let (mut ending, has_begun, mut end) =
             (Ending::default(), Cell::new(false), orders.clone());
         let steps = async {
-            self.arrive(orders.clone()).await?;
+            self.join_gang(orders.clone()).await?;
             self.stage.send_replace(Stage::Preparing);
             self.prepare(&has_begun).await?;
             self.stage.send_replace(Stage::Prepared);
@@ -184,8 +186,8 @@ impl Host {
         Ok(())
     }
 
-    /// Returns when every host has its go, has met the others and has the inputs.
-    async fn arrive(&self, mut orders: watch::Receiver<Order>) -> Result<(), Halt> {
+    /// Returns when every host has its go, has greeted its peers and has the inputs.
+    async fn join_gang(&self, mut orders: watch::Receiver<Order>) -> Result<(), Halt> {
         await_go(&self.run_gate, &mut orders).await?;
         self.stage.send_replace(Stage::Cleared);
         let mut lacks_inputs = self.assignment.duties.has_inputs;
@@ -194,7 +196,7 @@ impl Host {
             match order {
                 Order::Wait | Order::End => {}
                 Order::Meet(roster) => {
-                    let (gang, stage) = self.meet(roster).await?;
+                    let (gang, stage) = self.greet_peers(roster).await?;
                     if matches!(stage, Stage::Met { .. }) && std::mem::take(&mut lacks_inputs) {
                         self.stage.send_replace(Stage::Fetching);
                         staging::fetch_inputs(self, &gang).await.map_err(Halt::Setback)?;
@@ -210,9 +212,9 @@ impl Host {
         }
     }
 
-    /// `has_begun` is set once job code may have run.
+    /// Puts the files in place, and runs the `prepare` scripts. `has_begun` is set once job code may have run.
     async fn prepare(&self, has_begun: &Cell<bool>) -> Result<(), Halt> {
-        let restored = staging::settle(self).await.map_err(Halt::Setback)?;
+        let restored = staging::install_files(self).await.map_err(Halt::Setback)?;
         has_begun.set(true);
         for script in &self.assignment.duties.prepare {
             scripts::run(self, script)
@@ -232,7 +234,8 @@ impl Host {
         Ok(())
     }
 
-    /// Returns only on the first host, and not on a sweep's.
+    /// Runs the job. Only the first host runs the command and returns its outcome. Other hosts and a sweep's hosts run until
+    /// cancelled.
     async fn run(
         &self,
         orders: watch::Receiver<Order>,
@@ -269,10 +272,11 @@ impl Host {
             never = leading => never,
             never = sampling => never,
             outcome = command::run(self, command), if gang.is_some() => outcome,
-            never = self.run_gate.count(&self.work) => never,
+            never = self.run_gate.count_run_time(&self.work) => never,
         }
     }
 
+    /// Runs the `cleanup` scripts, and uploads the outputs.
     async fn finish(&self, setbacks: &mut Vec<Setback>) {
         let duties = &self.assignment.duties;
         self.stage.send_replace(Stage::Finishing);
@@ -287,25 +291,25 @@ impl Host {
     }
 
     async fn report_running(&self) -> ! {
-        let mut unsaved = self.unsaved.subscribe();
+        let mut checkpoint_error = self.checkpoint_error.subscribe();
         loop {
-            let why = unsaved.borrow_and_update().clone();
+            let why = checkpoint_error.borrow_and_update().clone();
             self.stage.send_replace(why.map_or(Stage::Running, |why| Stage::Unsaved { why }));
             tokio::select! {
-                _ = unsaved.changed() => {}
-                () = self.run_gate.until(|words| !words.allow()) => {
-                    if awake::timeout(SHORTEST_PAUSE, self.run_gate.until(GateState::allow)).await.is_none() {
+                _ = checkpoint_error.changed() => {}
+                () = self.run_gate.until(|state| !state.is_allowed()) => {
+                    if awake::timeout(SHORTEST_PAUSE, self.run_gate.until(GateState::is_allowed)).await.is_none() {
                         self.stage.send_replace(Stage::Paused);
-                        self.run_gate.until(GateState::allow).await;
+                        self.run_gate.until(GateState::is_allowed).await;
                     }
                 }
             }
         }
     }
 
-    /// The first host greets all the others. Each of those greets the first and
-    /// the next, which tries every host both ways without a call for each pair.
-    async fn meet(&self, roster: Roster) -> anyhow::Result<(Rc<Gang>, Stage)> {
+    /// Writes the host file and checks connectivity. The first host greets all the others, and each other host greets the first
+    /// and the next. This tests every host in both directions without a connection for each pair.
+    async fn greet_peers(&self, roster: Roster) -> anyhow::Result<(Rc<Gang>, Stage)> {
         let Assignment { attempt, host, slots, .. } = &self.assignment;
         let gang = Rc::new(Gang {
             attempt: attempt.clone(),

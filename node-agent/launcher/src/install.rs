@@ -25,7 +25,7 @@ pub fn install() -> anyhow::Result<()> {
     })
 }
 
-/// Programs such as Open MPI and Python look their user up, and fail if it has no name.
+/// Writes the password and group files. Programs such as Open MPI and Python look up their user, and fail if it has no name.
 fn write_accounts() -> io::Result<()> {
     let (user, group) = (getuid().as_raw(), getgid().as_raw());
     let users = format!(

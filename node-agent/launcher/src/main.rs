@@ -36,7 +36,7 @@ use std::{env, ffi::OsString, path::Path, process};
 use anyhow::{Context, bail};
 use gleaner_protocol::layout;
 
-/// What ssh exits with when the fault is its own, which MPI understands.
+/// The exit code that ssh uses for its own errors, which MPI understands.
 const OWN_FAULT: u8 = 255;
 
 fn main() {
@@ -81,7 +81,7 @@ fn launcher(arguments: &[OsString]) -> anyhow::Result<u8> {
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(work);
-    // Dropping it would wait for a thread that may be reading standard input.
+    // Dropping the runtime would wait for a thread that may be blocked reading standard input.
     runtime.shutdown_background();
     result
 }

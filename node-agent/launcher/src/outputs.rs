@@ -1,4 +1,4 @@
-//! Handing in this host's outputs, once no job code is left to change them.
+//! Uploads this host's outputs, once no job code is left to change them.
 
 use std::sync::Arc;
 
@@ -28,11 +28,11 @@ pub async fn collect(host: &Host, choice: &Choice) -> Option<Setback> {
         .unwrap_or_else(|cause| Some(Setback::OutputsNotStored { cause: cause.to_string() }))
 }
 
-/// Returns all the chosen files that can be read and are within the limits, and what to say of the rest.
+/// Returns all the selected files that can be read and are within the limits, and a setback that describes any others.
 pub fn scan(workspace: &Workspace, chooser: &Chooser) -> (Tree, Option<Setback>) {
     let mut lost = LeftOut::default();
     let mut chosen: Vec<_> = choose(workspace, chooser, &mut lost).into_iter().collect();
-    // Past a limit, the results at the top matter more than a deep folder of countless files.
+    // Shallow paths come first. If a limit is reached, top-level results matter more than a deep folder of countless files.
     chosen.sort_by_key(|(name, _)| name.as_path().components().count());
 
     let (mut tree, mut size, mut links) = (Tree::default(), TreeSize::default(), Vec::new());
@@ -67,7 +67,7 @@ fn choose(workspace: &Workspace, chooser: &Chooser, lost: &mut LeftOut) -> Stamp
             }
             Ok(_) => {}
             Err(DiskError::Read(path, cause)) => {
-                // An image may hold folders that the job cannot read, and has not chosen.
+                // An image may hold unreadable folders. They matter only if the job has selected them.
                 let name =
                     path.strip_prefix(&workspace.folder).ok().and_then(|rest| Name::new(rest).ok());
                 if let Some(name) = name.filter(|name| stamps.contains_key(name)) {

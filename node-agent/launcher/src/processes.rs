@@ -19,19 +19,20 @@ use tokio::{
     sync::oneshot,
 };
 
-/// Exists only in PID 1, where "every process" means the container's.
+/// Manages the container's processes. It can be created only in PID 1, where signalling every process is confined to the
+/// container.
 pub struct Processes {
-    /// None once the job has been ended, after which nothing starts.
+    /// The processes whose exit is awaited. This is `None` once the job has been ended, after which no process may start.
     awaited: RefCell<Option<HashMap<Pid, oneshot::Sender<ExitStatus>>>>,
 }
 
-/// A process that leads a group of its own.
+/// A process that leads its own process group.
 pub struct Process {
     pub child: Child,
     pub exit: oneshot::Receiver<ExitStatus>,
 }
 
-/// Every process that this one starts inherits it.
+/// Makes this process the OOM killer's first choice. Every child process inherits the score.
 pub fn raise_oom_score() -> anyhow::Result<()> {
     fs::write("/proc/self/oom_score_adj", "1000").context("cannot go first to the OOM killer")
 }
@@ -50,7 +51,8 @@ impl Processes {
         let mut awaited = self.awaited.borrow_mut();
         let awaited = awaited.as_mut().ok_or_else(|| io::Error::other("the attempt is over"))?;
         let child = match command.process_group(0).spawn() {
-            // Naming a group has it fork and call `execvp`, which gives a script with no `#!` to the shell.
+            // Setting a group ID makes the standard library fork and call `execvp`, which runs a script with no `#!` in the
+            // shell.
             Err(error) if Errno::from_io_error(&error) == Some(Errno::NOEXEC) => {
                 command.gid(getgid().as_raw()).spawn()?
             }
@@ -87,7 +89,7 @@ impl Processes {
         self.signal_all(Signal::KILL);
     }
 
-    /// Kills all job code, for good.
+    /// Kills all job code, and prevents any more from starting.
     pub fn end_all(&self) {
         self.awaited.take();
         self.kill_all();
@@ -101,7 +103,7 @@ impl Processes {
 }
 
 impl Process {
-    /// Tells the process and its group that their caller has gone.
+    /// Sends `SIGHUP` to the process group, because the caller has disconnected.
     pub fn hang_up(&self) {
         kill_process_group(Pid::from_child(&self.child), Signal::HUP).ok();
     }

@@ -1,4 +1,4 @@
-//! What `/proc` shows of the job's processes. Any may end while it is read.
+//! Inspects the job's processes through `/proc`. Any process may exit while it is being read.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -13,10 +13,10 @@ use std::{
 use gleaner_files::Name;
 use rustix::process::{Pid, Signal, getpid, kill_process};
 
-/// A process stops only when it has come back from the kernel, as from a write.
-const STANDSTILL_LIMIT: Duration = Duration::from_secs(2);
+/// How long to wait for processes to stop. A process stops only when it returns from a system call, such as a write.
+const STOP_LIMIT: Duration = Duration::from_secs(2);
 
-/// These handle a signal by ending the job, or by passing it to ranks that may have no handler yet.
+/// These programs handle a signal by ending the job, or by passing it to ranks that may have no handler yet.
 const MPI_LAUNCHERS: [&str; 9] = [
     "mpirun",
     "mpiexec",
@@ -29,7 +29,7 @@ const MPI_LAUNCHERS: [&str; 9] = [
     "hydra_pmi_proxy",
 ];
 
-/// All but the launcher.
+/// Lists every process except this one, with its directory in `/proc`.
 fn all() -> impl Iterator<Item = (Pid, PathBuf)> {
     entries(Path::new("/proc")).filter_map(|path| {
         let pid = Pid::from_raw(path.file_name()?.to_str()?.parse().ok()?)?;
@@ -48,7 +48,7 @@ fn field(process: &Path, name: &str) -> Option<String> {
         .find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()))
 }
 
-/// With the process itself.
+/// Returns `root` and all its descendants.
 pub fn descendants(root: Pid) -> Vec<Pid> {
     let parents: Vec<_> = all()
         .filter_map(|(pid, process)| Some((pid, field(&process, "PPid:")?.parse().ok()?)))
@@ -63,13 +63,14 @@ pub fn descendants(root: Pid) -> Vec<Pid> {
     found
 }
 
-pub fn await_standstill() {
-    let is_still = |task: PathBuf| {
+/// Blocks until every thread of the job has stopped, or until `STOP_LIMIT` has passed.
+pub fn wait_until_stopped() {
+    let is_stopped = |task: PathBuf| {
         field(&task, "State:").is_none_or(|state| state.starts_with(['T', 't', 'Z', 'X']))
     };
     let began = Instant::now();
-    while !all().flat_map(|(_, process)| entries(&process.join("task"))).all(is_still)
-        && began.elapsed() < STANDSTILL_LIMIT
+    while !all().flat_map(|(_, process)| entries(&process.join("task"))).all(is_stopped)
+        && began.elapsed() < STOP_LIMIT
     {
         thread::sleep(Duration::from_millis(2));
     }
@@ -102,8 +103,10 @@ fn shared_for_writing(map: &[u8]) -> Option<&Path> {
     matches!(rights, [_, b'w', _, b's']).then(|| Path::new(OsStr::from_bytes(path)))
 }
 
-/// Sends a signal to the innermost processes that handle it, and says whether there are any. To any other
-/// it would be deadly, and a shell or `mpirun` around those would die of it or pass it on a second time.
+/// Sends a signal to the innermost processes that handle it, and returns whether there were any.
+///
+/// The signal would kill a process that has no handler. An enclosing shell or `mpirun` would die of it, or pass it on a second
+/// time.
 pub fn send(name: &str, root: Option<Pid>) -> bool {
     let signal = match name {
         "SIGUSR1" => Signal::USR1,
@@ -115,37 +118,38 @@ pub fn send(name: &str, root: Option<Pid>) -> bool {
         _ => return false,
     };
     let own = root.map(descendants);
-    let family = all()
+    let processes = all()
         .filter(|(pid, _)| own.as_ref().is_none_or(|own| own.contains(pid)))
         .filter_map(|(pid, process)| {
             let caught = u64::from_str_radix(&field(&process, "SigCgt:")?, 16).ok()?;
             let parent = Pid::from_raw(field(&process, "PPid:")?.parse().ok()?);
             let handles = caught >> (signal.as_raw() - 1) & 1 == 1;
-            Some((pid, Member { parent, program: field(&process, "Name:")?, handles }))
+            Some((pid, ProcessInfo { parent, program: field(&process, "Name:")?, handles }))
         });
-    innermost(&family.collect())
+    innermost(&processes.collect())
         .into_iter()
         .filter(|&pid| kill_process(pid, signal).is_ok())
         .count()
         > 0
 }
 
-struct Member {
+struct ProcessInfo {
     parent: Option<Pid>,
     program: String,
     /// Whether it has a handler for the signal.
     handles: bool,
 }
 
-/// A program's own workers have only inherited its handler, so it counts with them.
-fn innermost(family: &HashMap<Pid, Member>) -> Vec<Pid> {
-    let parent = |pid: &Pid| family.get(pid)?.parent;
+/// Returns the handlers that are not ancestors of another program's handler. Workers that run the same program as their parent
+/// have only inherited its handler, so the parent is signalled along with them.
+fn innermost(processes: &HashMap<Pid, ProcessInfo>) -> Vec<Pid> {
+    let parent = |pid: &Pid| processes.get(pid)?.parent;
     let handlers = || {
-        family.iter().filter(|(_, it)| it.handles && !MPI_LAUNCHERS.contains(&it.program.as_str()))
+        processes.iter().filter(|(_, it)| it.handles && !MPI_LAUNCHERS.contains(&it.program.as_str()))
     };
-    let around = |(pid, inner): (&Pid, &Member)| {
-        let ancestors = std::iter::successors(parent(pid), parent).take(family.len());
-        let is_another = |pid: &Pid| family.get(pid).is_some_and(|it| it.program != inner.program);
+    let around = |(pid, inner): (&Pid, &ProcessInfo)| {
+        let ancestors = std::iter::successors(parent(pid), parent).take(processes.len());
+        let is_another = |pid: &Pid| processes.get(pid).is_some_and(|it| it.program != inner.program);
         ancestors.filter(is_another).collect::<Vec<_>>()
     };
     let outer: Vec<_> = handlers().flat_map(around).collect();
@@ -160,13 +164,13 @@ mod tests {
 
     #[test]
     fn a_signal_passes_over_what_is_around_a_handler_and_what_has_none() {
-        let chosen = |family: &[(i32, &str, bool)]| {
+        let chosen = |processes: &[(i32, &str, bool)]| {
             let member = |(own, &(parent, program, handles)): (i32, &(i32, &str, bool))| {
                 let member =
-                    Member { parent: Pid::from_raw(parent), program: program.to_owned(), handles };
+                    ProcessInfo { parent: Pid::from_raw(parent), program: program.to_owned(), handles };
                 (Pid::from_raw(own).unwrap(), member)
             };
-            let chosen = innermost(&(1..).zip(family).map(member).collect());
+            let chosen = innermost(&(1..).zip(processes).map(member).collect());
             chosen.into_iter().map(Pid::as_raw_pid).collect::<BTreeSet<_>>()
         };
         let mpi = [

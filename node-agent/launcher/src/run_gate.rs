@@ -1,4 +1,4 @@
-//! Whether job code may run: only with the agent's go, only while every other host's may, and not during a capture.
+//! Decides whether job code may run: only with the agent's go, only while no other host is paused, and not during a capture.
 
 use std::{cell::Cell, time::Duration};
 
@@ -11,36 +11,36 @@ const SECOND: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct GateState {
-    /// This desktop's agent says go.
+    /// Whether this desktop's agent has given its go.
     pub agent: bool,
-    /// No other host stands still.
+    /// Whether all other hosts may run too.
     pub gang: bool,
-    /// The command is over, so the other hosts have no say.
+    /// Whether the command is over, after which `gang` is ignored.
     alone: bool,
-    /// How many captures hold the job still.
+    /// How many captures are keeping the job stopped.
     holds: usize,
 }
 
 impl GateState {
-    /// A capture is too short to count as a pause.
-    pub fn allow(self) -> bool {
+    /// Whether the job is not paused. Captures are ignored, since they are too short to count as pauses.
+    pub fn is_allowed(self) -> bool {
         self.agent && (self.gang || self.alone)
     }
 
-    fn run(self) -> bool {
-        self.allow() && self.holds == 0
+    fn may_run(self) -> bool {
+        self.is_allowed() && self.holds == 0
     }
 }
 
 pub struct RunGate(watch::Sender<GateState>);
 
-/// The job stands still until this is dropped.
+/// Keeps the job stopped until it is dropped.
 pub struct Hold<'a>(&'a RunGate, &'a Processes);
 
 impl Drop for Hold<'_> {
     fn drop(&mut self) {
         self.0.0.send_modify(|state| state.holds -= 1);
-        if self.0.state().run() {
+        if self.0.state().may_run() {
             self.1.resume_all();
         }
     }
@@ -79,20 +79,20 @@ impl RunGate {
 
     /// Returns at a moment when job code may run.
     pub async fn granted(&self) {
-        self.until(GateState::run).await;
+        self.until(GateState::may_run).await;
     }
 
     pub async fn withheld(&self) {
-        self.until(|state| !state.run()).await;
+        self.until(|state| !state.may_run()).await;
     }
 
     pub async fn until(&self, holds: impl Fn(GateState) -> bool) {
-        // The sender is right here, so this cannot fail.
+        // `self` owns the sender, so this cannot fail.
         self.changes().wait_for(|&state| holds(state)).await.ok();
     }
 
     /// Adds to `ran` the time in which job code is allowed to run.
-    pub async fn count(&self, ran: &Cell<Duration>) -> ! {
+    pub async fn count_run_time(&self, ran: &Cell<Duration>) -> ! {
         loop {
             self.granted().await;
             let step = awake::step(self.withheld()).await;
@@ -100,8 +100,8 @@ impl RunGate {
         }
     }
 
-    /// Returns when job code has been allowed to run for `duration` in all.
-    pub async fn has_lasted(&self, mut duration: Duration) {
+    /// Returns when job code has been allowed to run for a total of `duration`.
+    pub async fn wait_for_run_time(&self, mut duration: Duration) {
         loop {
             self.granted().await;
             tokio::select! {
@@ -111,7 +111,7 @@ impl RunGate {
         }
     }
 
-    /// Stops every process of the job while it may not run. Returns only if the job will not stay so.
+    /// Stops every process of the job while the job may not run. Returns only if the job keeps running in spite of that.
     pub async fn enforce(&self, processes: &Processes) -> anyhow::Error {
         self.granted().await;
         loop {
@@ -125,9 +125,9 @@ impl RunGate {
     }
 }
 
-/// Returns when the job has used the CPU in earnest. A timer of its own can undo a `SIGSTOP`.
+/// Returns when the stopped job has used a second of CPU time. A job can undo a `SIGSTOP` with a timer of its own.
 async fn wait_for_cpu_use() {
-    // Calls that were under way get this long to end.
+    // System calls that were in progress get this long to finish.
     sleep(SECOND).await;
     let before = counters::job_cpu_time();
     while counters::job_cpu_time() < before + SECOND {
@@ -153,7 +153,7 @@ mod tests {
                 run_gate.set_gang_allows(gang);
             }
         };
-        tokio::join!(run_gate.has_lasted(Duration::from_secs(10)), state);
+        tokio::join!(run_gate.wait_for_run_time(Duration::from_secs(10)), state);
         assert_eq!(start.elapsed().as_secs(), 5 + 4 + 100 + 6);
     }
 }

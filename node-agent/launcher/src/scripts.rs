@@ -15,14 +15,14 @@ use crate::{command, host::Host};
 
 const COPY_PAUSE: Duration = Duration::from_millis(200);
 /// How much of a failed script's output is quoted.
-const LAST_WORDS: u64 = 400;
+const QUOTED_OUTPUT_BYTES: u64 = 400;
 
-/// What a script starts in the background lives on, and may go on writing. So its output is a file, and no pipe.
+/// Runs one script. Its output goes to a file and not a pipe, because its background processes live on and may keep writing.
 pub async fn run(host: &Host, script: &Script) -> Result<(), ScriptFailure> {
     let ran = async {
         let output = tempfile::tempfile_in(layout::RUN)?;
         let outcome = supervise(host, script, &output).await?;
-        let start = output.metadata()?.len().saturating_sub(LAST_WORDS);
+        let start = output.metadata()?.len().saturating_sub(QUOTED_OUTPUT_BYTES);
         io::Result::Ok((outcome, String::from_utf8_lossy(&read(&output, start)?).into_owned()))
     };
     let (outcome, last_words) = ran.await.unwrap_or_else(|cause| {
@@ -46,7 +46,7 @@ async fn supervise(host: &Host, script: &Script, output: &File) -> io::Result<Ou
         Ok(process) => process,
         Err(outcome) => return Ok(outcome),
     };
-    let (mut limit, mut copied) = (pin!(host.run_gate.has_lasted(script.timeout)), 0);
+    let (mut limit, mut copied) = (pin!(host.run_gate.wait_for_run_time(script.timeout)), 0);
     loop {
         let outcome = tokio::select! {
             status = &mut process.exit => Some(command::outcome_of(status.map_err(io::Error::other)?)),

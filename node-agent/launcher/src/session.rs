@@ -17,7 +17,7 @@ pub fn call(arguments: &[OsString]) -> anyhow::Result<u8> {
     match arguments {
         [step, until] if step == "wait" => {
             let until = until.to_str().and_then(|text| text.parse().ok()).context(USAGE)?;
-            // The clock on the wall counts, whatever pauses there are.
+            // This uses wall-clock time, so pauses do not extend the wait.
             while SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs() < until {
                 thread::sleep(Duration::from_secs(1));
             }
@@ -28,7 +28,7 @@ pub fn call(arguments: &[OsString]) -> anyhow::Result<u8> {
     }
 }
 
-/// Becomes the command, or the image's best shell, in the surroundings that the job's own command has.
+/// Replaces this process with the command, or with a shell if there is no command. The environment is that of the job's command.
 fn enter(words: &[OsString]) -> anyhow::Result<u8> {
     processes::raise_oom_score()?;
     let environment = Environment::of_container(&[], Some(&Gang::read()?.folder));

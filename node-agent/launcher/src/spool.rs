@@ -1,4 +1,4 @@
-//! The command's output, kept on the host so that an absent broker loses none of it.
+//! Buffers the command's output on the host, so that none is lost while the broker is unreachable.
 
 use std::{cell::RefCell, collections::VecDeque, fs::File, io, os::unix::fs::FileExt, path::Path};
 
@@ -6,14 +6,14 @@ use bytes::Bytes;
 use gleaner_protocol::broker::OUTPUT_CHUNK;
 use tokio::sync::watch;
 
-/// How much of its end is kept of an output that passes the limit.
+/// How many bytes are kept from the end of an output that exceeds the limit.
 const TAIL: usize = 64 << 10;
 /// Room for the line that says how much was left out.
 const NOTE: usize = 128;
 
 pub struct Spool {
     file: File,
-    /// Where the beginning of the output is cut off.
+    /// How many bytes are kept from the beginning of the output.
     head_limit: u64,
     length: watch::Sender<u64>,
     overflow: RefCell<Overflow>,
@@ -40,7 +40,7 @@ impl Spool {
         self.length.subscribe()
     }
 
-    /// Adds output. What the limit or a full disk keeps out goes to the tail.
+    /// Appends output. Bytes that do not fit, because of the limit or a full disk, go to the in-memory tail.
     pub fn append(&self, bytes: &[u8]) {
         let mut overflow = self.overflow.borrow_mut();
         let fits = *self.length.borrow() + bytes.len() as u64 <= self.head_limit;
@@ -63,7 +63,7 @@ impl Spool {
         self.write(tail.make_contiguous())
     }
 
-    /// At most one message's worth, from `offset` on.
+    /// Reads from `offset`, at most as much as fits in one message.
     pub fn read(&self, offset: u64) -> io::Result<Bytes> {
         let available = self.length.borrow().saturating_sub(offset);
         let mut bytes = vec![0; usize::try_from(available).unwrap_or(usize::MAX).min(OUTPUT_CHUNK)];

@@ -1,7 +1,7 @@
-//! Putting the inputs and the checkpoint in place.
+//! Puts the inputs and the checkpoint in place.
 //!
-//! The inputs pass down the hosts in their order, in which neighbours stand together. Each host takes them
-//! from the one before while that is still getting them, so every link carries one copy each way, all at once.
+//! The inputs are relayed along the hosts in their order, in which network neighbours are adjacent. Each host downloads from the
+//! previous host while that host is still downloading. So all links work at once, and each carries one copy in each direction.
 
 use std::{fs, io, path::Path, sync::Arc, time::Duration};
 
@@ -20,17 +20,18 @@ use crate::{
     transfer::{self, Fault, Source, blocking},
 };
 
-/// How long a host may be silent before the one before it is asked. One that waits itself says so far more often.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a host may be silent before the host before it is tried. A host that is itself waiting for chunks sends keepalives
+/// far more often.
+const SILENCE_LIMIT: Duration = Duration::from_secs(5);
 /// How many hosts are tried before the store.
 const MOST_RELAYS: usize = 3;
 
-/// The inputs, as far as they have come.
+/// The inputs that have arrived so far, which later hosts can download.
 #[derive(Default)]
 pub struct Relay(watch::Sender<Option<Arc<Unpacker>>>);
 
 impl Relay {
-    /// Returns once these have come.
+    /// Waits until `chunks` have arrived, and returns a source that reads them.
     pub async fn source_of(&self, chunks: &[Chunk]) -> Source {
         let has_all = |unpacker: &Arc<Unpacker>| !chunks.iter().any(|&chunk| unpacker.lacks(chunk));
         let mut arrivals = self.0.subscribe();
@@ -38,13 +39,14 @@ impl Relay {
             if let Some(unpacker) = arrivals.borrow_and_update().clone().filter(has_all) {
                 return Arc::new(move |chunk| unpacker.read(chunk));
             }
-            // The sender is right here, so this cannot fail.
+            // `self` owns the sender, so this cannot fail.
             arrivals.changed().await.ok();
         }
     }
 }
 
-/// They keep other names until [`settle`], so that nothing changes them while another host needs them.
+/// Downloads the inputs. They keep temporary names until [`install_files`], so that nothing changes them while another host needs
+/// them.
 pub async fn fetch_inputs(host: &Host, gang: &Gang) -> Result<(), Setback> {
     let tree = store::part(host, HostRequest::Inputs).await.map_err(setback)?.tree;
     let unpacker = begin(&host.workspace.folder, tree).await.map_err(setback)?;
@@ -52,11 +54,11 @@ pub async fn fetch_inputs(host: &Host, gang: &Gang) -> Result<(), Setback> {
     let on_arrival = || host.relay.0.send_modify(|_| ());
     for earlier in (0..gang.own).rev().take(MOST_RELAYS) {
         let Some(Ok(mut link)) =
-            awake::timeout(PATIENCE, gang.call_for_files(&host.dialer, earlier)).await
+            awake::timeout(SILENCE_LIMIT, gang.call_for_files(&host.dialer, earlier)).await
         else {
             continue;
         };
-        if transfer::download(&mut link, &unpacker, PATIENCE, on_arrival).await.is_ok() {
+        if transfer::download(&mut link, &unpacker, SILENCE_LIMIT, on_arrival).await.is_ok() {
             return Ok(());
         }
     }
@@ -68,12 +70,12 @@ pub async fn fetch_inputs(host: &Host, gang: &Gang) -> Result<(), Setback> {
     })
 }
 
-/// Gives the inputs their names, and lays the checkpoint over them. Gives what that has.
-pub async fn settle(host: &Host) -> Result<Tree, Setback> {
+/// Renames the inputs into place, and restores any checkpoint over them. Returns the checkpoint's tree.
+pub async fn install_files(host: &Host) -> Result<Tree, Setback> {
     let duties = &host.assignment.duties;
     let (inputs, workspace) = (host.relay.0.send_replace(None), host.workspace.clone());
     let tracks_changes = duties.checkpoint.is_some() || duties.outputs.is_some();
-    let settled = blocking(move || {
+    let installed = blocking(move || {
         if let Some(inputs) = inputs {
             inputs.finish()?;
             open_packs(&workspace.folder, inputs.tree(), |files| files)?;
@@ -83,7 +85,7 @@ pub async fn settle(host: &Host) -> Result<Tree, Setback> {
         }
         Ok::<_, DiskError>(())
     });
-    settled.await.map_err(|error| setback(error.into()))?;
+    installed.await.map_err(|error| setback(error.into()))?;
     let Some(resume) = duties.resume else { return Ok(Tree::default()) };
     restore(host, &host.workspace.folder, HostRequest::Restore(resume.round))
         .await
@@ -94,14 +96,14 @@ pub async fn settle(host: &Host) -> Result<Tree, Setback> {
         })
 }
 
-/// Lays a checkpoint over a folder.
+/// Restores a checkpoint over the contents of a folder.
 pub async fn restore(host: &Host, folder: &Path, request: HostRequest) -> Result<Part, Fault> {
     let mut part = store::part(host, request).await?;
     let gone: Vec<_> =
         part.gone.iter().filter(|name| !name.is_top()).map(|name| name.under(folder)).collect();
     blocking(move || {
         for path in gone {
-            // Its folder may have gone before it.
+            // Errors are ignored, since the path's parent folder may have been removed already.
             fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).ok();
         }
     })
@@ -110,7 +112,7 @@ pub async fn restore(host: &Host, folder: &Path, request: HostRequest) -> Result
     Ok(part)
 }
 
-/// Puts a tree in place, from the store, and gives it back.
+/// Downloads a tree from the store into `folder`, and returns the tree.
 pub async fn fetch(host: &Host, folder: &Path, tree: Tree) -> Result<Tree, Fault> {
     let unpacker = begin(folder, tree).await?;
     store::download(host, &unpacker, || ()).await?;
@@ -122,7 +124,7 @@ pub async fn begin(folder: &Path, tree: Tree) -> Result<Arc<Unpacker>, Fault> {
     Ok(blocking(move || Unpacker::begin(&folder, tree)).await?.into())
 }
 
-/// A full disk and an absent store are nothing that the job can help.
+/// Converts a fault to a setback. A full disk, an unavailable store and missing files are not the job's fault.
 #[expect(clippy::needless_pass_by_value, reason = "it is what `map_err` takes")]
 fn setback(fault: Fault) -> Setback {
     let is_hosts_fault = match &fault {

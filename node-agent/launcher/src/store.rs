@@ -1,4 +1,4 @@
-//! The store, as a launcher reaches it through the broker. An absent broker is waited for.
+//! The launcher's client for the store, which it reaches through the broker. Requests wait while the broker is unreachable.
 
 use std::{cell::Cell, sync::Arc, time::Duration};
 
@@ -20,14 +20,14 @@ use crate::{
 };
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
-/// How long the broker may say that the store does not answer.
+/// How long to keep retrying while the broker reports that the store is unavailable.
 const UNAVAILABLE_LIMIT: Duration = Duration::from_mins(10);
 
-/// A sweep may have more slots, which then take turns.
+/// Limits the connections to the broker. A sweep's host may have more slots than this, and its tasks then take turns.
 static CONNECTIONS: Semaphore = Semaphore::const_new(MOST_CONNECTIONS);
 
 pub async fn part(host: &Host, request: HostRequest) -> Result<Part, Fault> {
-    persistently(host, async |link, _| {
+    with_retries(host, async |link, _| {
         match transfer::ask(link, Request::Host(request.clone())).await? {
             Reply::Part(part) => Ok(part),
             other => Err(Fault::of(other)),
@@ -41,16 +41,16 @@ pub async fn download(
     unpacker: &Arc<Unpacker>,
     on_arrival: impl Fn(),
 ) -> Result<(), Fault> {
-    persistently(host, async |link, left| {
+    with_retries(host, async |link, left| {
         left.set(unpacker.lacking().len());
         transfer::download(link, unpacker, Duration::MAX, &on_arrival).await
     })
     .await
 }
 
-/// Hands in a part, with those of its chunks that the store lacks.
+/// Stores a part, and uploads the chunks of it that the store lacks.
 pub async fn keep(host: &Host, request: HostRequest, source: &Source) -> Result<(), Fault> {
-    persistently(host, async |link, left| {
+    with_retries(host, async |link, left| {
         for _ in 0..MOST_OFFERS {
             match transfer::ask(link, Request::Host(request.clone())).await? {
                 Reply::Done => return Ok(()),
@@ -66,8 +66,9 @@ pub async fn keep(host: &Host, request: HostRequest, source: &Source) -> Result<
     .await
 }
 
-/// The work says how many chunks are left. While those get fewer, it is not given up.
-async fn persistently<T>(
+/// Runs `work` on a new connection, and retries if the connection is lost or the store is unavailable. `work` records how many
+/// chunks are left. Any progress restarts `UNAVAILABLE_LIMIT`.
+async fn with_retries<T>(
     host: &Host,
     work: impl AsyncFn(&mut FileLink, &Cell<usize>) -> Result<T, Fault>,
 ) -> Result<T, Fault> {
@@ -75,7 +76,7 @@ async fn persistently<T>(
     loop {
         let before = left.get();
         let attempt = async {
-            let _turn = CONNECTIONS.acquire().await;
+            let _permit = CONNECTIONS.acquire().await;
             let link = uplink::connect(&host.assignment, &host.dialer, FromLauncher::Files).await?;
             work(&mut wire::into_file_link(link), &left).await
         };

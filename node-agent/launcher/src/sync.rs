@@ -1,6 +1,6 @@
-//! `gleaner-sync`: copying files between the hosts of one attempt.
+//! `gleaner-sync`, which copies files between the hosts of one attempt.
 //!
-//! The program only tells launchers whom to copy from. Pushing is every host pulling from this one.
+//! The program only tells launchers which host to pull from. In a push, every other host pulls from this one.
 
 use std::{
     env,
@@ -30,8 +30,8 @@ const PUSHES_AT_ONCE: usize = 8;
 
 pub async fn call(arguments: Vec<OsString>) -> anyhow::Result<()> {
     let (is_push, paths) = match arguments.split_first() {
-        Some((way, paths)) if (way == "push" || way == "pull") && !paths.is_empty() => {
-            (way == "push", paths)
+        Some((direction, paths)) if (direction == "push" || direction == "pull") && !paths.is_empty() => {
+            (direction == "push", paths)
         }
         _ => bail!(USAGE),
     };
@@ -41,8 +41,8 @@ pub async fn call(arguments: Vec<OsString>) -> anyhow::Result<()> {
         .map(|path| inside(&gang.folder, &here.join(path)))
         .collect::<Result<_, _>>()?;
     Patterns::new(&patterns)?;
-    let (way, keep) = if is_push { (Way::Push, Keep::Nothing) } else { (Way::Pull, Keep::Newer) };
-    let unmatched = copy(&gang, 0..gang.peers.len(), way, keep, &patterns).await?;
+    let (direction, keep) = if is_push { (Direction::Push, Keep::Nothing) } else { (Direction::Pull, Keep::Newer) };
+    let unmatched = copy(&gang, 0..gang.peers.len(), direction, keep, &patterns).await?;
     match patterns.iter().find(|pattern| unmatched.iter().all(|all| all.contains(pattern))) {
         Some(pattern) => bail!("nothing matches {pattern:?}"),
         None => Ok(()),
@@ -50,23 +50,23 @@ pub async fn call(arguments: Vec<OsString>) -> anyhow::Result<()> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Way {
+pub enum Direction {
     Push,
 
     Pull,
 }
 
-/// Between this host and each of the `others`, for each of which it gives the patterns that matched nothing.
+/// Copies files between this host and each of the `others`. Returns, for each of them, the patterns that matched nothing.
 pub async fn copy(
     gang: &Gang,
     others: impl IntoIterator<Item = usize>,
-    way: Way,
+    direction: Direction,
     keep: Keep,
     patterns: &[String],
 ) -> anyhow::Result<Vec<Vec<String>>> {
     let dialer = gang::credentials()?.dialer()?;
     let one = async |other: usize| {
-        let (to, from) = if way == Way::Pull { (gang.own, other) } else { (other, gang.own) };
+        let (to, from) = if direction == Direction::Pull { (gang.own, other) } else { (other, gang.own) };
         let mut link = gang.call(&dialer, &gang.peers[to]).await?;
         link.send(Call::Sync { from, patterns: patterns.to_vec(), keep }).await?;
         let why = match link.try_next().await {
@@ -77,11 +77,11 @@ pub async fn copy(
         bail!("from {} to {}: {why}", gang.peers[from].name, gang.peers[to].name)
     };
     // Pulls take turns, since they write to the same files.
-    let at_once = if way == Way::Pull { 1 } else { PUSHES_AT_ONCE };
+    let at_once = if direction == Direction::Pull { 1 } else { PUSHES_AT_ONCE };
     stream::iter(others).map(one).buffered(at_once).try_collect().await
 }
 
-/// An absolute path, as it is named from the working directory on.
+/// Returns `path` relative to the working directory `folder`, or an error if the path is outside it.
 pub fn inside(folder: &Path, path: &Path) -> anyhow::Result<String> {
     let mut plain = PathBuf::new();
     for part in path.components() {
@@ -97,7 +97,7 @@ pub fn inside(folder: &Path, path: &Path) -> anyhow::Result<String> {
     Ok(rest.to_str().context("a path must be UTF-8; name its folder, or a pattern")?.to_owned())
 }
 
-/// Copies from another host, and gives the patterns that match nothing there.
+/// Copies files from another host, and returns the patterns that match nothing there.
 pub async fn pull(
     host: &Host,
     from: usize,
@@ -133,7 +133,7 @@ pub async fn pull(
     });
     let unpacker = staging::begin(&host.workspace.folder, tree.await).await?;
     transfer::download(&mut link, &unpacker, Duration::MAX, || ()).await?;
-    // Not while a capture reads the files.
+    // The files must not be replaced while a capture reads them.
     host.run_gate.granted().await;
     let workspace = host.workspace.clone();
     let finishing = blocking(move || {
@@ -148,7 +148,7 @@ pub async fn pull(
     Ok(patterns)
 }
 
-/// The other side of [`pull`].
+/// The serving side of [`pull`]. With no patterns, it selects the files with changes that no other host has seen.
 pub async fn select(host: &Host, patterns: &[String]) -> anyhow::Result<(Tree, Source)> {
     let workspace = host.workspace.clone();
     let patterns = (!patterns.is_empty()).then(|| Patterns::new(patterns)).transpose()?;

@@ -1,4 +1,4 @@
-//! Moving chunks over one connection, with the next requests on their way while a reply is dealt with.
+//! Transfers chunks over one connection. Requests are pipelined: later requests are sent while a reply is being handled.
 
 use std::{io, pin::pin, sync::Arc, time::Duration};
 
@@ -13,12 +13,12 @@ use gleaner_protocol::{
 use crate::awake;
 
 pub type FileLink = Link<Reply, Request>;
-/// Gives a chunk that has been checked against its hash. It may block.
+/// Returns a chunk's bytes, verified against its hash. A call may block.
 pub type Source = Arc<dyn Fn(Chunk) -> Result<Bytes, DiskError> + Send + Sync>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
-    /// Another connection may do better.
+    /// A retry on a new connection may succeed.
     #[error("the connection was lost: {0}")]
     Lost(io::Error),
     #[error("{0}")]
@@ -45,7 +45,7 @@ impl From<io::Error> for Fault {
 }
 
 impl Fault {
-    /// A reply that is not the one that was asked for.
+    /// Converts an error reply, or any unexpected reply, to a fault.
     pub fn of(reply: Reply) -> Self {
         match reply {
             Reply::Unavailable { why } => Self::Unavailable(why),
@@ -57,7 +57,7 @@ impl Fault {
     }
 }
 
-/// Keeps a slow disk from holding up the pulse.
+/// Runs `work` on a blocking thread, so that a slow disk does not delay the heartbeat.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     tokio::task::spawn_blocking(work).await.expect("it is not cancelled, and a panic aborts")
 }
@@ -67,16 +67,16 @@ pub async fn ask(link: &mut FileLink, request: Request) -> Result<Reply, Fault> 
     next_reply(link, Duration::MAX).await
 }
 
-/// Asks once for all that the unpacker lacks. The other side may be silent for as long as `patience`.
+/// Requests each chunk that the unpacker lacks, once. Fails if the other side is silent for longer than `silence_limit`.
 pub async fn download(
     link: &mut FileLink,
     unpacker: &Arc<Unpacker>,
-    patience: Duration,
+    silence_limit: Duration,
     on_arrival: impl Fn(),
 ) -> Result<(), Fault> {
     let lacking = unpacker.lacking();
     let requests = stream::iter(batches(&lacking)).map(|batch| Ok(Request::Read(batch.to_vec())));
-    exchange(link, requests, batches(&lacking).count(), patience, async |reply| {
+    exchange(link, requests, batches(&lacking).count(), silence_limit, async |reply| {
         let Reply::Chunks(batch) = reply else { return Err(Fault::of(reply)) };
         let unpacker = unpacker.clone();
         blocking(move || batch.iter().try_for_each(|bytes| unpacker.write(bytes))).await?;
@@ -107,8 +107,8 @@ async fn exchange(
     link: &mut FileLink,
     requests: impl Stream<Item = Result<Request, Fault>>,
     count: usize,
-    patience: Duration,
-    take: impl AsyncFn(Reply) -> Result<(), Fault>,
+    silence_limit: Duration,
+    on_reply: impl AsyncFn(Reply) -> Result<(), Fault>,
 ) -> Result<(), Fault> {
     let (mut sink, mut replies) = link.split();
     let sending = async {
@@ -120,7 +120,7 @@ async fn exchange(
     };
     let receiving = async {
         for _ in 0..count {
-            take(next_reply(&mut replies, patience).await?).await?;
+            on_reply(next_reply(&mut replies, silence_limit).await?).await?;
         }
         Ok(())
     };
@@ -129,10 +129,10 @@ async fn exchange(
 
 async fn next_reply(
     replies: &mut (impl Stream<Item = io::Result<Reply>> + Unpin),
-    patience: Duration,
+    silence_limit: Duration,
 ) -> Result<Reply, Fault> {
     loop {
-        let reply = awake::timeout(patience, replies.next())
+        let reply = awake::timeout(silence_limit, replies.next())
             .await
             .ok_or(io::Error::from(io::ErrorKind::TimedOut))?;
         match reply.ok_or(io::Error::from(io::ErrorKind::UnexpectedEof))?? {

@@ -1,4 +1,4 @@
-//! The launcher's one connection to the broker, made again for as long as it takes.
+//! The launcher's control connection to the broker, which is re-established whenever it is lost.
 
 use std::{io, time::Duration};
 
@@ -29,7 +29,7 @@ pub struct Uplink<'a> {
     pub orders: watch::Sender<Order>,
 }
 
-/// Where the upload of the output stands on one connection.
+/// The state of the output's upload on one connection.
 #[derive(Clone, Copy, PartialEq)]
 enum Upload {
     Ready,
@@ -38,8 +38,8 @@ enum Upload {
 }
 
 impl Uplink<'_> {
-    /// Carries orders, reports and output until the broker dismisses this
-    /// launcher. Once it has been reached, losing it ends nothing: the job runs on.
+    /// Carries orders, reports and output until the broker dismisses this launcher. After the first contact, the job keeps
+    /// running if the broker is lost.
     pub async fn maintain(mut self) -> anyhow::Result<()> {
         let (mut stored, mut give_up_at) = (0, Some(Instant::now() + FIRST_CONTACT_LIMIT));
         let mut last_contact = Instant::now();
@@ -75,7 +75,7 @@ impl Uplink<'_> {
                 link.send(FromLauncher::Output { offset: *stored, bytes }).await?;
                 upload = Upload::Sent;
             }
-            // The end waits for the output, unless the store will not take it.
+            // The end is reported only after the output is stored, unless the store refuses the output.
             let stage = match self.stage.borrow_and_update().clone() {
                 Stage::Ended(_) if upload == Upload::Sent => Stage::Finishing,
                 stage => stage,
@@ -111,7 +111,7 @@ impl Uplink<'_> {
     }
 }
 
-/// `greeting` says what the connection is for.
+/// Connects to the broker. `greeting` builds the first message, which says what the connection is for.
 pub async fn connect(
     Assignment { attempt, host, broker, .. }: &Assignment,
     dialer: &Dialer,

@@ -1,4 +1,4 @@
-//! The working directory: what is in it, and what of that the job has changed.
+//! The job's working directory: its files, and which of them the job has changed.
 
 use std::{
     collections::BTreeMap,
@@ -13,11 +13,11 @@ pub type Stamps = BTreeMap<Name, Stamp>;
 
 pub struct Workspace {
     pub folder: PathBuf,
-    /// What may be inside the folder, and is not the job's own.
+    /// Paths that may lie inside the folder but are not the job's own, such as mounts.
     foreign: Vec<PathBuf>,
-    /// What was there with the inputs alone.
+    /// The files as they were right after the inputs were staged.
     beginning: OnceLock<Stamps>,
-    /// What has been copied to or from another host, as it was then.
+    /// The files that have been copied to or from another host, as they were at that time.
     exchanged: Mutex<Stamps>,
 }
 
@@ -28,7 +28,7 @@ impl Workspace {
         Self { foreign: [mounts, &system].concat(), ..Self::at(folder) }
     }
 
-    /// One that has just been made inside another.
+    /// Returns the workspace of a newly created folder inside another workspace. Such a folder holds no mounts.
     pub fn at(folder: PathBuf) -> Self {
         Self {
             folder,
@@ -38,7 +38,7 @@ impl Workspace {
         }
     }
 
-    /// Files come and go while a job runs, and an image may hold folders that its user cannot read.
+    /// Lists the files. Errors are skipped: files come and go while a job runs, and an image may hold unreadable folders.
     pub fn stamps(&self) -> Stamps {
         self.walk().flatten().collect()
     }
@@ -56,7 +56,7 @@ impl Workspace {
         self.beginning.get().and_then(|stamps| stamps.get(name)) != Some(stamp)
     }
 
-    /// Whether it has changed in a way that no other host has seen.
+    /// Whether the file has changes that no other host has seen.
     pub fn is_unsynced(&self, name: &Name, stamp: &Stamp) -> bool {
         self.has_changed(name, stamp) && self.exchanged().get(name) != Some(stamp)
     }
@@ -69,7 +69,7 @@ impl Workspace {
         name.under(&self.folder).symlink_metadata().ok().map(|data| Stamp::from(&data))
     }
 
-    /// What was there at the beginning, and is gone or has become another kind of thing.
+    /// Returns the names that existed at the beginning, and have since been deleted or have changed their file type.
     pub fn gone<'a>(&'a self, now: &'a Stamps) -> impl Iterator<Item = &'a Name> {
         let before = self.beginning.get().into_iter().flatten();
         before
@@ -77,7 +77,7 @@ impl Workspace {
             .map(|(name, _)| name)
     }
 
-    /// A link that leads out of the folder is an error.
+    /// Returns a file's entry, and passes each of its chunks to `each`. A link that leads out of the folder is an error.
     pub fn describe(
         &self,
         name: &Name,

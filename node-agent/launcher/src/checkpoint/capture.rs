@@ -1,4 +1,4 @@
-//! Taking one host's part of a checkpoint, with as little reading and copying as can be while the job stands still.
+//! Captures one host's part of a checkpoint, reading and copying as little as possible while the job is stopped.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
@@ -24,39 +24,40 @@ use crate::{
 /// Two writes within one tick of the kernel's clock leave the same stamp.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
 
-/// So many of the files that were written just before a capture are watched afterwards.
+/// How many of the files that were written just before a capture are watched for further writes.
 const MOST_WATCHED: usize = 256;
 
+/// What one capture of a working directory needs to know from the earlier captures.
 pub struct CaptureState {
     pub workspace: Arc<Workspace>,
-    /// For the checkpoint's own files, and for the outputs.
+    /// The first selects the checkpoint's own files, and the second selects the outputs.
     choosers: (Chooser, Option<Chooser>),
-    /// Where the chunks that are new are copied to.
+    /// The folder to which new chunks are copied.
     spool_folder: PathBuf,
     /// The files as they were when the command started.
     at_start: Stamps,
-    /// The last part, unless the store has refused it.
-    last: Option<Last>,
-    /// The files that have stayed open through a whole capture's grace, and are not waited for again.
+    /// The last part captured, unless storing it failed.
+    last: Option<LastCapture>,
+    /// The files that have stayed open through a capture's whole grace period. Later captures do not wait for them.
     pub logs: BTreeSet<Name>,
     pub writes: WriteHistory,
-    /// The files that the program writes through several opens.
+    /// The files that the program opens several times to complete one write.
     pub written_in_steps: BTreeSet<Name>,
-    /// The work that its files are known to hold.
+    /// How much run time the captured files are known to represent.
     work: Duration,
     has_left_out: bool,
 }
 
-struct Last {
+struct LastCapture {
     stamps: Stamps,
     gone: Vec<Name>,
-    /// Of the files that cannot have changed while their stamps have not.
+    /// The entries that can be reused without reading the file, as long as its stamp is unchanged.
     settled: BTreeMap<Name, Entry>,
     chunks: HashSet<Chunk>,
     is_doubtful: bool,
 }
 
-/// How long ago its content was last written.
+/// Returns how long ago a file's content was last written.
 pub fn age(stamp: &Stamp) -> Duration {
     time_of(stamp.modified).elapsed().unwrap_or_default()
 }
@@ -70,7 +71,7 @@ impl CaptureState {
     ) -> Self {
         let (at_start, last, logs, writes, written_in_steps, has_left_out) = Default::default();
         let spool_folder = layout::RUN.into();
-        let mut memory = Self {
+        let mut state = Self {
             workspace,
             choosers,
             spool_folder,
@@ -82,7 +83,7 @@ impl CaptureState {
             work,
             has_left_out,
         };
-        let (stamps, gone) = memory.survey();
+        let (stamps, gone) = state.changed_files();
         let chunks = restored.chunks().into_iter().collect();
         let is_as_restored = |(name, entry): &(Name, Entry)| {
             entry.file().zip(stamps.get(name)).is_some_and(|(file, stamp)| {
@@ -90,13 +91,14 @@ impl CaptureState {
             })
         };
         let settled = restored.into_iter().filter(is_as_restored).collect();
-        memory.at_start = stamps.clone();
-        memory.last = Some(Last { stamps, gone, settled, chunks, is_doubtful: false });
-        memory
+        state.at_start = stamps.clone();
+        state.last = Some(LastCapture { stamps, gone, settled, chunks, is_doubtful: false });
+        state
     }
 
-    /// The chosen files that differ from the beginning, and those that are gone. The others come again by themselves.
-    pub fn survey(&self) -> (Stamps, Vec<Name>) {
+    /// Returns the selected files that have changed since the inputs were staged, and those that have been deleted. Unchanged
+    /// files are left out, because the next attempt gets them again anyway.
+    pub fn changed_files(&self) -> (Stamps, Vec<Name>) {
         let (own, outputs) = &self.choosers;
         let is_chosen = |name: &Name| {
             own.takes(name, true) || outputs.as_ref().is_some_and(|it| it.takes(name, true))
@@ -120,13 +122,14 @@ impl CaptureState {
         self.writes.update(&self.workspace.folder, stamps, is_busy);
     }
 
-    /// While the job stands still: the restart files that are open, and those that have only just been written, with their ages.
+    /// Returns the restart files that are open, and those that have only just been written, with their ages. Call this while the
+    /// job is stopped.
     pub fn possibly_unfinished_files(
         &self,
         open: &BTreeSet<Name>,
     ) -> (Vec<Name>, Vec<(RecentWrite, Duration)>) {
         let own =
-            self.survey().0.into_iter().filter(|(name, stamp)| {
+            self.changed_files().0.into_iter().filter(|(name, stamp)| {
                 stamp.kind == Kind::File && self.choosers.0.takes(name, true)
             });
         let (open, mut closed): (Vec<_>, Vec<_>) = own.partition(|(name, _)| open.contains(name));
@@ -170,13 +173,14 @@ impl CaptureState {
         self.last = None;
     }
 
-    /// The job stands still, having run for `ran` in all. Also gives why files are left out, the first time that any are.
-    pub fn take(
+    /// Captures the files. The job must be stopped, and has run for `ran` in total. The first time that files are left out, the
+    /// reason is returned too.
+    pub fn capture_part(
         &mut self,
         watch: &Watch,
         ran: Duration,
     ) -> Result<(Part, Source, Option<DiskError>), DiskError> {
-        let (stamps, gone) = self.survey();
+        let (stamps, gone) = self.changed_files();
         Tree::check_size(
             stamps.len(),
             stamps.values().map(|stamp| stamp.size).fold(0, u64::saturating_add),
@@ -209,7 +213,7 @@ impl CaptureState {
             .any(|(name, stamp)| stamp.kind == Kind::File && self.choosers.0.takes(name, true));
         self.work = self.work.max(last_write.map_or(Duration::ZERO, |age| ran.saturating_sub(age)));
         let left_out = left_out.filter(|_| !std::mem::replace(&mut self.has_left_out, true));
-        self.last = Some(Last {
+        self.last = Some(LastCapture {
             stamps,
             gone: gone.clone(),
             settled,
@@ -217,7 +221,7 @@ impl CaptureState {
             is_doubtful: false,
         });
 
-        // The store may have lost a chunk that it had, which the file then may still hold.
+        // Falls back to the files themselves. If the store has lost a chunk that it had, the file may still hold that chunk.
         let files = Reader::new(&self.workspace.folder, &tree);
         let source = Arc::new(move |chunk| spool.read(chunk).unwrap_or_else(|| files.read(chunk)));
         Ok((
@@ -227,7 +231,8 @@ impl CaptureState {
         ))
     }
 
-    /// How long ago this attempt last wrote its state, and whether it has any. If not, its logs stand in.
+    /// Returns how long ago this attempt last wrote a state file, and whether any state file exists. If none does, the logs are
+    /// used.
     fn last_write(&self, stamps: &Stamps) -> (Option<Duration>, bool) {
         let own = stamps
             .iter()
@@ -241,7 +246,7 @@ impl CaptureState {
     }
 }
 
-/// Copies of chunks, in a file that has no name.
+/// Copies of chunks, in an anonymous temporary file.
 struct Spool {
     file: File,
     folder: PathBuf,
@@ -287,11 +292,11 @@ mod tests {
 
     struct Job {
         folder: tempfile::TempDir,
-        memory: CaptureState,
+        state: CaptureState,
     }
 
     impl Job {
-        /// It began with the file `input`, and has `*.out` for outputs.
+        /// A job that began with the file `input`, and whose outputs are `*.out`.
         fn new(paths: &[&str]) -> Self {
             let folder = tempfile::tempdir().unwrap();
             fs::write(folder.path().join("input"), "given").unwrap();
@@ -301,13 +306,13 @@ mod tests {
                 Chooser::new(&paths.iter().map(ToString::to_string).collect::<Vec<_>>(), &[])
                     .unwrap()
             };
-            let memory = CaptureState::new(
+            let state = CaptureState::new(
                 workspace,
                 (chooser(paths), Some(chooser(&["*.out"]))),
                 Tree::default(),
                 Duration::ZERO,
             );
-            Self { folder, memory: CaptureState { spool_folder: std::env::temp_dir(), ..memory } }
+            Self { folder, state: CaptureState { spool_folder: std::env::temp_dir(), ..state } }
         }
 
         fn write(&self, name: &str, text: &str, minutes_ago: u32) {
@@ -319,10 +324,10 @@ mod tests {
                 .unwrap();
         }
 
-        /// After an hour's work.
+        /// Captures a part after an hour of run time.
         fn take(&mut self) -> (Part, Source) {
-            let watch = Watch::begin(&self.memory, None, None);
-            let (part, source, _) = self.memory.take(&watch, 60 * MINUTE).unwrap();
+            let watch = Watch::begin(&self.state, None, None);
+            let (part, source, _) = self.state.capture_part(&watch, 60 * MINUTE).unwrap();
             (part, source)
         }
     }
@@ -344,8 +349,8 @@ mod tests {
         let (part, source) = job.take();
         assert_eq!(source(part.tree.chunks()[0]).unwrap(), "two");
         assert_eq!(part.gone, ["input".parse().unwrap()]);
-        let (stamps, gone) = job.memory.survey();
-        assert!(!job.memory.differs(&stamps, &gone));
+        let (stamps, gone) = job.state.changed_files();
+        assert!(!job.state.differs(&stamps, &gone));
     }
 
     #[test]
@@ -366,7 +371,7 @@ mod tests {
         let mut job = Job::new(&[]);
         job.write("state", "s", 20);
         job.write("log", "l", 0);
-        job.memory.logs.insert("log".parse().unwrap());
+        job.state.logs.insert("log".parse().unwrap());
         assert_eq!((job.take().0.work.as_secs() + 30) / 60, 40);
     }
 }

@@ -1,4 +1,4 @@
-//! One host's side of one capture. The job goes on however that ends.
+//! One host's side of one capture. The job resumes however the capture ends.
 
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ use crate::{counters, host::Host, programs, run_gate::Hold, store, transfer::blo
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub checkpointer: &'a Checkpointer,
-    /// None stands for all of the job on this host.
+    /// `None` means the whole job on this host.
     pub task: Option<RunningTask<'a>>,
 }
 
@@ -32,7 +32,7 @@ pub struct Subject<'a> {
 pub struct RunningTask<'a> {
     pub index: u32,
     pub first_process: Pid,
-    /// Whether it runs from its beginning because it has failed right after a restore.
+    /// Whether the task was restarted from scratch because it failed right after a restore.
     pub has_rejected_checkpoint: bool,
     /// Whether one of its programs may have been killed for lack of memory.
     pub may_be_out_of_memory: &'a dyn Fn() -> bool,
@@ -45,7 +45,7 @@ pub(super) struct Follower<'a> {
     hold: Option<Hold<'a>>,
 }
 
-/// From the first host's first step on.
+/// Carries out the steps of one capture as the first host sends them, starting with `step`.
 pub async fn follow(
     host: &Host,
     mut link: Link<Call, Answer>,
@@ -54,14 +54,14 @@ pub async fn follow(
     let checkpointer = host.checkpointer.get().context("the job takes no checkpoints")?;
     let mut follower = Follower::begin(host, Subject { checkpointer, task: None }).await;
     loop {
-        link.send(follower.take(step).await).await?;
+        link.send(follower.run_step(step).await).await?;
         let Some(Call::Capture(next)) = link.try_next().await? else { return Ok(()) };
         step = next;
     }
 }
 
 impl<'a> Follower<'a> {
-    /// Sends the program its signal.
+    /// Begins a capture, and sends the program its checkpoint signal if it has one.
     pub async fn begin(host: &'a Host, subject: Subject<'a>) -> Self {
         let signal =
             host.assignment.duties.checkpoint.as_ref().and_then(|rule| rule.signal.clone());
@@ -69,25 +69,25 @@ impl<'a> Follower<'a> {
         host.run_gate.granted().await;
         let watch = subject
             .checkpointer
-            .with(move |memory| Watch::begin(memory, signal.as_deref(), root))
+            .with(move |state| Watch::begin(state, signal.as_deref(), root))
             .await;
         Self { host, subject, watch, hold: None }
     }
 
-    pub async fn take(&mut self, step: CaptureStep) -> Answer {
+    pub async fn run_step(&mut self, step: CaptureStep) -> Answer {
         let (checkpointer, mut watch) =
             (self.subject.checkpointer, std::mem::take(&mut self.watch));
         match step {
             CaptureStep::Look => self.hold = None,
             CaptureStep::Overlook => {
                 let logs = watch.open_throughout.clone();
-                checkpointer.with(|memory| memory.logs.extend(logs)).await;
+                checkpointer.with(|state| state.logs.extend(logs)).await;
             }
             CaptureStep::Stop => {
-                // Whoever has come to this desktop has it first.
+                // The desktop's user comes first, so the capture waits for the agent's go.
                 self.host.run_gate.until(|state| state.agent).await;
                 self.hold = Some(self.host.run_gate.hold(&self.host.processes));
-                blocking(programs::await_standstill).await;
+                blocking(programs::wait_until_stopped).await;
             }
             CaptureStep::Take { number } => {
                 let Err(cause) = self.store(number, watch).await else { return Answer::Stored };
@@ -97,36 +97,36 @@ impl<'a> Follower<'a> {
             }
         }
         let look;
-        (look, self.watch) = checkpointer.with(move |memory| (watch.look(memory), watch)).await;
+        (look, self.watch) = checkpointer.with(move |state| (watch.look(state), watch)).await;
         Answer::Looked(look)
     }
 
     async fn store(&mut self, number: u32, watch: Watch) -> anyhow::Result<()> {
         let (Subject { checkpointer, task }, work) =
             (self.subject, self.subject.checkpointer.work.get());
-        // A later attempt would go on from such files, and hide that the job has run out of memory.
+        // A later attempt would resume from these files, which would hide that the job ran out of memory.
         ensure!(
             !task.map_or_else(|| counters::oom_kills() > 0, |task| (task.may_be_out_of_memory)()),
             "one of its programs has been killed for lack of memory"
         );
         let taken = checkpointer
-            .with(move |memory| {
-                let unfinished = memory.possibly_unfinished_files(&watch.open);
-                anyhow::Ok((unfinished, memory.take(&watch, work)?))
+            .with(move |state| {
+                let unfinished = state.possibly_unfinished_files(&watch.open);
+                anyhow::Ok((unfinished, state.capture_part(&watch, work)?))
             })
             .await;
         self.hold = None;
-        let ((open, recent), (mut part, source, news)) = taken?;
+        let ((open, recent), (mut part, source, left_out)) = taken?;
         let continued = self.continued(recent).await;
         let part = checkpointer
-            .with(move |memory| {
-                memory.mark_unfinished(&mut part, open, continued);
+            .with(move |state| {
+                state.mark_unfinished(&mut part, open, continued);
                 part
             })
             .await;
-        if let Some(news) = news {
+        if let Some(left_out) = left_out {
             self.host
-                .print(format!("[gleaner: checkpoints leave out some files: {news}]\n").as_bytes())
+                .print(format!("[gleaner: checkpoints leave out some files: {left_out}]\n").as_bytes())
                 .await;
         }
         let request = match task {
@@ -141,13 +141,14 @@ impl<'a> Follower<'a> {
         Ok(())
     }
 
-    /// Lets the job run on, and returns the files whose writing then turns out not to have been finished.
+    /// Waits while the job runs on, and returns the files that are written to again within `WRITE_GAP`. Those files were captured
+    /// unfinished.
     async fn continued(&self, mut recent: Vec<(RecentWrite, Duration)>) -> Vec<Name> {
         recent.sort_by_key(|(_, age)| std::cmp::Reverse(*age));
         let (mut continued, mut waited) = (Vec::new(), Duration::ZERO);
         for (write, age) in recent {
             let rest_of_gap = WRITE_GAP.saturating_sub(age).saturating_sub(waited);
-            self.host.run_gate.has_lasted(rest_of_gap).await;
+            self.host.run_gate.wait_for_run_time(rest_of_gap).await;
             waited += rest_of_gap;
             continued.extend(write.was_written_again().then_some(write.name));
         }

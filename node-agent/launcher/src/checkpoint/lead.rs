@@ -1,4 +1,4 @@
-//! The leader's side: when to capture, and bringing all hosts to one moment at which no file is half written.
+//! The leader's side of a capture: it decides when to capture, and stops all hosts at a moment when no file is half written.
 
 use std::time::{Duration, SystemTime};
 
@@ -22,11 +22,11 @@ use super::follow::{Follower, Subject};
 use crate::{gang::Gang, host::Host};
 
 const LOOK_PAUSE: Duration = Duration::from_millis(100);
-/// How often the time of a closing is held against the clock.
+/// How often to check whether a host must soon be given back.
 const CLOSING_CHECK: Duration = Duration::from_secs(1);
-/// A capture before a closing is to be stored this long before it.
+/// The last capture should be stored this long before a host must be given back.
 const MARGIN: Duration = Duration::from_secs(15);
-/// What the first capture is expected to take, beyond its grace.
+/// How long the first capture is expected to take, in addition to its grace period.
 const FIRST_GUESS: Duration = Duration::from_secs(15);
 
 pub async fn lead_gang(
@@ -53,7 +53,8 @@ pub async fn lead_task(
     lead(host, (rule, is_resumed), orders, async || Ok(Follower::begin(host, subject).await)).await
 }
 
-async fn lead<R: Round>(
+/// Captures a checkpoint at every interval, and once more before a host must be given back.
+async fn lead<R: Participants>(
     host: &Host,
     (rule, is_resumed): (&Checkpointing, bool),
     orders: watch::Receiver<Order>,
@@ -74,7 +75,7 @@ async fn lead<R: Round>(
             }
         };
         tokio::select! {
-            () = host.run_gate.has_lasted(rule.every) => {}
+            () = host.run_gate.wait_for_run_time(rule.every) => {}
             until = closing => served = Some(until),
         }
         number += 1;
@@ -82,7 +83,7 @@ async fn lead<R: Round>(
         let taken = async { capture(begin().await?, rule, number).await }.await;
         slowest = slowest.max(*taken.as_ref().unwrap_or(&None));
         let has_none = slowest.is_none() && !is_resumed;
-        host.unsaved.send_replace(match taken {
+        host.checkpoint_error.send_replace(match taken {
             Err(cause) => Some(format!("{cause:#}")),
             Ok(_) => has_none
                 .then(|| "it has written no file yet that the checkpoint's paths name".to_owned()),
@@ -90,34 +91,35 @@ async fn lead<R: Round>(
     }
 }
 
-/// Gives how long it took to copy and store, unless nothing has changed since the last.
+/// Runs one capture. Returns how long copying and storing took, or `None` if nothing has changed since the last capture.
 async fn capture(
-    mut round: impl Round,
+    mut participants: impl Participants,
     rule: &Checkpointing,
     number: u32,
 ) -> anyhow::Result<Option<Duration>> {
-    let mut patience = CaptureDeadline::new(rule.grace);
+    let mut deadline = CaptureDeadline::new(rule.grace);
     loop {
-        let looks = round.look(CaptureStep::Look).await?;
-        if patience.begins_anew(&looks) {
-            round.look(CaptureStep::Overlook).await?;
-        } else if patience.allows(&looks) {
+        let looks = participants.look(CaptureStep::Look).await?;
+        if deadline.renew_if_due(&looks) {
+            participants.look(CaptureStep::Overlook).await?;
+        } else if deadline.allows(&looks) {
             if !looks.iter().any(|look| look.has_changes) {
                 return Ok(None);
             }
             // A write may have begun since that look.
-            if patience.allows(&round.look(CaptureStep::Stop).await?) {
+            if deadline.allows(&participants.look(CaptureStep::Stop).await?) {
                 let stopped = Instant::now();
-                round.ask(CaptureStep::Take { number }).await?;
+                participants.ask(CaptureStep::Take { number }).await?;
                 return Ok(Some(stopped.elapsed()));
             }
-            round.look(CaptureStep::Look).await?;
+            participants.look(CaptureStep::Look).await?;
         }
         sleep(LOOK_PAUSE).await;
     }
 }
 
-/// How long a capture waits. If a log has used up the grace, any other file that is then being written gets one of its own.
+/// Limits how long a capture waits for writes to finish. If an open log uses up the grace period, the period is renewed once, for
+/// any other file that is being written.
 struct CaptureDeadline {
     grace: Duration,
     end: Instant,
@@ -129,7 +131,7 @@ impl CaptureDeadline {
         Self { grace, end: Instant::now() + grace, is_renewed: false }
     }
 
-    fn begins_anew(&mut self, looks: &[Look]) -> bool {
+    fn renew_if_due(&mut self, looks: &[Look]) -> bool {
         let is_due = self.is_over() && self.is_renewable(looks);
         if is_due {
             *self = Self { is_renewed: true, ..Self::new(self.grace) };
@@ -152,14 +154,15 @@ impl CaptureDeadline {
     }
 }
 
-/// One host's answer to the signal is enough, since many programs write from one rank alone.
+/// Whether the program has reacted to the checkpoint signal, or none was delivered. A write on one host is enough, since many
+/// programs write from only one rank.
 fn is_answered(looks: &[Look]) -> bool {
     looks.iter().filter_map(|look| look.has_answered).max() != Some(false)
 }
 
-/// Those who take part in one capture.
-trait Round {
-    /// A refusal is an error.
+/// The participants in one capture: all hosts of a gang, or the single host of a task.
+trait Participants {
+    /// Has every participant carry out `step`, and returns their answers. A refusal is an error.
     async fn ask(&mut self, step: CaptureStep) -> anyhow::Result<Vec<Answer>>;
 
     async fn look(&mut self, step: CaptureStep) -> anyhow::Result<Vec<Look>> {
@@ -168,9 +171,9 @@ trait Round {
     }
 }
 
-impl Round for Follower<'_> {
+impl Participants for Follower<'_> {
     async fn ask(&mut self, step: CaptureStep) -> anyhow::Result<Vec<Answer>> {
-        match self.take(step).await {
+        match self.run_step(step).await {
             Answer::Refused { why } => bail!(why),
             answer => Ok(vec![answer]),
         }
@@ -182,8 +185,8 @@ struct Hosts<'a> {
     links: Vec<Link<Answer, Call>>,
 }
 
-impl Round for Hosts<'_> {
-    /// Waits for every host, so that none is still at one capture when the next begins.
+impl Participants for Hosts<'_> {
+    /// Waits for every host even if one fails, so that no host is still in this capture when the next begins.
     async fn ask(&mut self, step: CaptureStep) -> anyhow::Result<Vec<Answer>> {
         let answers = self.links.iter_mut().zip(&self.gang.peers).map(async |(link, peer)| {
             let exchange = async {
@@ -224,13 +227,13 @@ mod tests {
     #[test]
     fn a_log_does_not_use_up_the_grace_of_a_file_that_is_being_written() {
         let writing = |is_held_open| [Look { is_writing: true, is_held_open, ..Look::default() }];
-        let mut patience = CaptureDeadline { end: Instant::now(), ..CaptureDeadline::new(GRACE) };
-        assert!(patience.allows(&writing(false)) && !patience.allows(&writing(true)));
-        assert!(patience.begins_anew(&writing(true)));
-        assert!(!patience.allows(&writing(false)));
-        assert!(patience.allows(&[Look { has_answered: Some(false), ..Look::default() }]));
+        let mut deadline = CaptureDeadline { end: Instant::now(), ..CaptureDeadline::new(GRACE) };
+        assert!(deadline.allows(&writing(false)) && !deadline.allows(&writing(true)));
+        assert!(deadline.renew_if_due(&writing(true)));
+        assert!(!deadline.allows(&writing(false)));
+        assert!(deadline.allows(&[Look { has_answered: Some(false), ..Look::default() }]));
 
-        patience.end = Instant::now();
-        assert!(!patience.begins_anew(&writing(true)) && patience.allows(&writing(true)));
+        deadline.end = Instant::now();
+        assert!(!deadline.renew_if_due(&writing(true)) && deadline.allows(&writing(true)));
     }
 }

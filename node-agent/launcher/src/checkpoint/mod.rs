@@ -1,7 +1,7 @@
-//! Checkpoints. The first host leads each capture, and every host, that one too, takes its own part.
-//! A sweep's task is captured by its own host alone.
+//! Checkpoints. The first host leads each capture, and every host, including the first, captures its own part. A sweep's task is
+//! captured by its own host alone.
 //!
-//! All stand still at one moment, so the parts fit together. Each goes on as soon as it has copied its files.
+//! All hosts are stopped at the same moment, so the parts are consistent. Each host resumes as soon as it has copied its files.
 
 mod capture;
 mod follow;
@@ -28,14 +28,14 @@ const SAMPLE_PAUSE: Duration = Duration::from_secs(20);
 
 /// What is known of a working directory from one capture to the next.
 pub struct Checkpointer {
-    memory: Arc<Mutex<CaptureState>>,
+    state: Arc<Mutex<CaptureState>>,
     /// How long the program has run.
     work: Rc<Cell<Duration>>,
     has_saved: Cell<bool>,
 }
 
 impl Checkpointer {
-    /// Just before the program starts. `restored` is the checkpoint that it goes on from.
+    /// Call this just before the program starts. `restored` is the checkpoint from which the program resumes.
     pub async fn new(
         workspace: Arc<Workspace>,
         (rule, outputs): (&Checkpointing, Option<&Choice>),
@@ -44,8 +44,8 @@ impl Checkpointer {
     ) -> anyhow::Result<Self> {
         let (choosers, kept) =
             ((rule.choice.chooser()?, outputs.map(Choice::chooser).transpose()?), work.get());
-        let memory = blocking(move || CaptureState::new(workspace, choosers, restored, kept)).await;
-        Ok(Self { memory: Arc::new(Mutex::new(memory)), work, has_saved: Cell::new(false) })
+        let state = blocking(move || CaptureState::new(workspace, choosers, restored, kept)).await;
+        Ok(Self { state: Arc::new(Mutex::new(state)), work, has_saved: Cell::new(false) })
     }
 
     /// Whether a capture of this run has been stored.
@@ -53,15 +53,15 @@ impl Checkpointer {
         self.has_saved.get()
     }
 
-    /// Looks at the files that are being written between captures too, so that the first capture already knows the logs.
+    /// Samples the files that are being written, between captures, so that even the first capture knows which files are logs.
     pub async fn sample_writes(&self, host: &Host) -> ! {
         let every =
             host.assignment.duties.checkpoint.as_ref().map(|rule| rule.every).unwrap_or_default();
         loop {
-            host.run_gate.has_lasted(SAMPLE_PAUSE.max(every / 8)).await;
-            self.with(|memory| {
-                let open = programs::open_for_writing(&memory.workspace.folder);
-                memory.sample_writes(&memory.survey().0, &open);
+            host.run_gate.wait_for_run_time(SAMPLE_PAUSE.max(every / 8)).await;
+            self.with(|state| {
+                let open = programs::open_for_writing(&state.workspace.folder);
+                state.sample_writes(&state.changed_files().0, &open);
             })
             .await;
         }
@@ -71,7 +71,7 @@ impl Checkpointer {
         &self,
         work: impl FnOnce(&mut CaptureState) -> T + Send + 'static,
     ) -> T {
-        let memory = self.memory.clone();
-        blocking(move || work(&mut memory.lock().unwrap_or_else(PoisonError::into_inner))).await
+        let state = self.state.clone();
+        blocking(move || work(&mut state.lock().unwrap_or_else(PoisonError::into_inner))).await
     }
 }

@@ -17,40 +17,40 @@ const SETTLING: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct Watch {
-    /// The files as they were when the signal was sent, if a process took it.
+    /// The files as they were when the checkpoint signal was sent, if any process received it.
     signalled: Option<Stamps>,
-    /// Those that have been open for writing at every look.
+    /// The files that have been open for writing at every look.
     pub open_throughout: BTreeSet<Name>,
-    /// Those that were at the last.
+    /// The files that were open for writing at the last look.
     pub open: BTreeSet<Name>,
 }
 
 impl Watch {
-    /// With a `root`, the signal is only for that process and its descendants.
-    pub fn begin(memory: &CaptureState, signal: Option<&str>, root: Option<Pid>) -> Self {
-        let open = programs::open_for_writing(&memory.workspace.folder);
-        let before = signal.map(|signal| (memory.survey().0, signal));
+    /// Starts watching, and sends `signal` if there is one. With a `root`, only that process and its descendants can receive it.
+    pub fn begin(state: &CaptureState, signal: Option<&str>, root: Option<Pid>) -> Self {
+        let open = programs::open_for_writing(&state.workspace.folder);
+        let before = signal.map(|signal| (state.changed_files().0, signal));
         let signalled =
             before.filter(|(_, signal)| programs::send(signal, root)).map(|(stamps, _)| stamps);
         Self { signalled, open_throughout: open.clone(), open }
     }
 
-    pub fn look(&mut self, memory: &mut CaptureState) -> Look {
-        self.open = programs::open_for_writing(&memory.workspace.folder);
-        let (stamps, gone) = memory.survey();
-        memory.sample_writes(&stamps, &self.open);
-        for names in [&mut self.open_throughout, &mut memory.logs] {
-            names.retain(|name| self.open.contains(name) && !memory.writes.was_rewritten(name));
+    pub fn look(&mut self, state: &mut CaptureState) -> Look {
+        self.open = programs::open_for_writing(&state.workspace.folder);
+        let (stamps, gone) = state.changed_files();
+        state.sample_writes(&stamps, &self.open);
+        for names in [&mut self.open_throughout, &mut state.logs] {
+            names.retain(|name| self.open.contains(name) && !state.writes.was_rewritten(name));
         }
         let is_between_opens = |name: &Name, stamp| {
-            memory.written_in_steps.contains(name)
-                && memory.writes.was_rewritten(name)
+            state.written_in_steps.contains(name)
+                && state.writes.was_rewritten(name)
                 && age(stamp) < WRITE_GAP / 2
         };
         let files = || {
             stamps
                 .iter()
-                .filter(|(name, stamp)| stamp.kind == Kind::File && !memory.logs.contains(name))
+                .filter(|(name, stamp)| stamp.kind == Kind::File && !state.logs.contains(name))
         };
         let answers = self.signalled.as_ref().map(|before| {
             files()
@@ -59,7 +59,7 @@ impl Watch {
                 .min()
         });
         Look {
-            has_changes: memory.differs(&stamps, &gone),
+            has_changes: state.differs(&stamps, &gone),
             is_writing: files()
                 .any(|(name, stamp)| self.open.contains(name) || is_between_opens(name, stamp))
                 || answers.flatten().is_some_and(|age| age < SETTLING),

@@ -1,6 +1,6 @@
-//! Telling a log from a restart file that is half written.
+//! Distinguishes a log from a restart file that is half written.
 //!
-//! Both may be open, or be opened again and again. But a log only ever grows, and a restart file is written anew.
+//! Both may be open, or be opened repeatedly. But a log only grows, while a restart file is rewritten.
 
 use std::{
     collections::BTreeMap,
@@ -12,14 +12,14 @@ use std::{
 
 use gleaner_files::{Digest, Name, Stamp};
 
-/// Two writes to a file that are closer together than this count as parts of one.
+/// Two writes to a file that are closer together than this count as parts of one write.
 pub const WRITE_GAP: Duration = Duration::from_secs(2);
 /// A file counts as a log once it has done nothing but grow for this long.
 const LOG_AGE: Duration = Duration::from_mins(1);
-/// So many bytes from a file's end are compared, to see that it has only been added to.
+/// This many bytes at a file's end are compared, to check that the file has only been appended to.
 const TAIL: u64 = 4 << 10;
 
-/// How the files that have been seen while they were being written have changed since.
+/// Tracks whether files have only grown or have been rewritten, from the time when each was first seen being written.
 #[derive(Default)]
 pub struct WriteHistory(BTreeMap<Name, Sample>);
 
@@ -46,7 +46,7 @@ impl WriteHistory {
                 Some(sample) => {
                     sample.was_rewritten |=
                         stamp.size < sample.stamp.size || tail_at(sample.stamp.size) != sample.tail;
-                    // A write that adds nothing has changed what was there.
+                    // A write that leaves the size unchanged must have overwritten something.
                     sample.was_rewritten |=
                         stamp.size == sample.stamp.size && stamp.modified != sample.stamp.modified;
                     (sample.stamp, sample.tail) = (stamp, tail_at(stamp.size));
@@ -107,7 +107,7 @@ fn tail(path: &Path, size: u64) -> Option<Digest> {
     Some(Digest::of(&bytes))
 }
 
-/// A file that was written just before a capture. If the program writes to it again soon, the capture has only a part.
+/// A file that was written just before a capture. If the program soon writes to it again, the captured copy is incomplete.
 ///
 /// The file is held open, so a program that renames a new file over it does not count as writing to it.
 pub struct RecentWrite {

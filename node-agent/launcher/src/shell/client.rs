@@ -1,4 +1,4 @@
-//! The calling side: `gleaner-rsh HOST COMMAND...`, and the greeting before a start.
+//! The remote shell's client: `gleaner-rsh HOST COMMAND...`, and the connectivity check before a job starts.
 
 use std::{
     env,
@@ -19,7 +19,7 @@ use tokio::io::{self, AsyncWrite, AsyncWriteExt};
 use super::pieces;
 use crate::gang::{self, Gang};
 
-/// Sees that `peer` answers, and belongs to this attempt.
+/// Checks that `peer` answers and belongs to this attempt.
 pub async fn greet(gang: &Gang, dialer: &Dialer, peer: &Peer) -> anyhow::Result<()> {
     let mut link = gang.call(dialer, peer).await?;
     link.send(Call::Greet).await?;
@@ -29,7 +29,7 @@ pub async fn greet(gang: &Gang, dialer: &Dialer, peer: &Peer) -> anyhow::Result<
     }
 }
 
-/// Runs a command on another host as ssh would, and gives its exit code.
+/// Runs a command on another host as ssh would, and returns its exit code.
 pub async fn call(arguments: Vec<OsString>) -> anyhow::Result<u8> {
     let Some((host, words)) = arguments
         .split_first()
@@ -46,12 +46,12 @@ pub async fn call(arguments: Vec<OsString>) -> anyhow::Result<u8> {
         directory: env::current_dir().ok(),
         environment: gang.baseline.changes_to(env::vars_os()),
     };
-    // An input that cannot be read is an input that has ended.
+    // A read error on standard input is treated as the end of the input.
     let input = pieces(io::stdin()).filter_map(|piece| ready(piece.ok().map(Call::Stdin)));
     let outgoing = stream::iter([Call::Run(script)]).chain(input);
     let outgoing = outgoing.chain(stream::iter([Call::StdinClosed]));
     let sending = async {
-        // The command may end before its input does. The answers say how it went.
+        // The command may exit before its input ends, so a send error is ignored. The answers carry the result.
         calls.send_all(&mut pin!(outgoing.map(Ok))).await.ok();
         std::future::pending().await
     };

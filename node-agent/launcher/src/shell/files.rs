@@ -1,4 +1,4 @@
-//! Serving files to another host: the inputs as they come, or what it has selected for `gleaner-sync`.
+//! Serves files to another host: the inputs as they arrive, or the files that the other host has selected for `gleaner-sync`.
 
 use std::{io, pin::pin, time::Duration};
 
@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use crate::{host::Host, sync, transfer};
 
-const SIGN_OF_LIFE: Duration = Duration::from_secs(1);
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub async fn serve(host: &Host, mut link: Link<Request, Reply>) -> io::Result<()> {
     let mut selected = None;
@@ -34,7 +34,7 @@ pub async fn serve(host: &Host, mut link: Link<Request, Reply>) -> io::Result<()
                     transfer::read(&source, chunks.clone()).await
                 });
                 loop {
-                    match timeout(SIGN_OF_LIFE, &mut reading).await {
+                    match timeout(KEEPALIVE_INTERVAL, &mut reading).await {
                         Ok(read) => {
                             break read.map_or_else(|cause| Reply::refused(&cause), Reply::Chunks);
                         }

@@ -12,7 +12,7 @@ use futures::{Stream, stream};
 pub use server::Server;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-/// What `source` yields, piece by piece, until it ends.
+/// Streams the bytes of `source` in pieces, until it ends.
 pub fn pieces(source: impl AsyncRead + Unpin) -> impl Stream<Item = io::Result<Bytes>> {
     stream::try_unfold(source, async |mut source| {
         let mut piece = BytesMut::with_capacity(32 << 10);

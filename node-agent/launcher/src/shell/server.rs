@@ -1,4 +1,4 @@
-//! The answering side, which runs commands and moves files for the holders of this attempt's certificate.
+//! The remote shell's server, which runs commands and transfers files for callers that hold this attempt's certificate.
 
 use std::{fs, io, os::fd::OwnedFd, pin::pin, process::Stdio, time::Duration};
 
@@ -20,7 +20,7 @@ use tokio::{
 use super::{files, pieces};
 use crate::{checkpoint, command::code_of, heartbeat, host::Host, processes::Process, sync};
 
-/// Further callers wait their turn in the lobby.
+/// How many callers are served at once. Further callers wait, and count as pending handshakes.
 const MOST_CALLERS: usize = 256;
 const HANDSHAKE_LIMITS: HandshakeLimits = HandshakeLimits {
     max_pending: 256,
@@ -29,7 +29,7 @@ const HANDSHAKE_LIMITS: HandshakeLimits = HandshakeLimits {
 };
 
 /// How long a caller that has been answered may take to hang up.
-const FAREWELL: Duration = Duration::from_secs(30);
+const HANG_UP_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Server<'a> {
     pub acceptor: Acceptor,
@@ -38,31 +38,31 @@ pub struct Server<'a> {
 
 impl Server<'_> {
     pub async fn serve(&self, listener: TcpListener) {
-        let turns = Semaphore::new(MOST_CALLERS);
+        let permits = Semaphore::new(MOST_CALLERS);
         let callers =
-            stream::unfold(Listener::new(listener, HANDSHAKE_LIMITS), async |mut door| {
-                Some((door.next().await, door))
+            stream::unfold(Listener::new(listener, HANDSHAKE_LIMITS), async |mut listener| {
+                Some((listener.next().await, listener))
             });
-        // What goes wrong with a call is the caller's to report. The container's
-        // output is the job's, and no place for strangers' knocking.
+        // Errors are left for the caller to report. The container's output belongs to the job, so failed connections are not
+        // logged there.
         callers
-            .for_each_concurrent(None, async |caller| drop(self.answer(caller, &turns).await))
+            .for_each_concurrent(None, async |caller| drop(self.answer(caller, &permits).await))
             .await;
     }
 
     async fn answer(
         &self,
-        (caller, stranger): (TcpStream, Unauthenticated),
-        turns: &Semaphore,
+        (caller, unauthenticated): (TcpStream, Unauthenticated),
+        permits: &Semaphore,
     ) -> anyhow::Result<()> {
         let admission = async {
             let stream = self.acceptor.accept(caller).await?;
             if !tls::holds_certificate(&stream, &self.host.assignment.attempt.certificate_name()) {
                 return Err(io::Error::other("the caller belongs to another attempt"));
             }
-            Ok((stream, turns.acquire().await))
+            Ok((stream, permits.acquire().await))
         };
-        let (stream, _turn) = stranger.run_handshake(admission).await?;
+        let (stream, _permit) = unauthenticated.run_handshake(admission).await?;
         let mut link: Link<Call, Answer> = wire::link(stream);
         let answer = match link.try_next().await? {
             Some(Call::Greet) => Answer::Greeted,
@@ -91,7 +91,7 @@ impl Server<'_> {
         };
         link.send(answer).await?;
         // Closing with input unread would reset the connection, and could lose the answer.
-        Ok(timeout(FAREWELL, link.try_for_each(async |_| Ok(()))).await??)
+        Ok(timeout(HANG_UP_LIMIT, link.try_for_each(async |_| Ok(()))).await??)
     }
 
     async fn start(&self, script: Script) -> anyhow::Result<Process> {
@@ -133,7 +133,7 @@ async fn supervise(process: &mut Process, link: &mut Link<Call, Answer>) -> anyh
     };
     tokio::select! {
         answer = output => answer,
-        () = feed(stdin, calls) => bail!("the caller hung up"),
+        () = forward_stdin(stdin, calls) => bail!("the caller hung up"),
     }
 }
 
@@ -141,8 +141,8 @@ fn end_of(pipe: Option<impl Into<OwnedFd>>) -> io::Result<OwnedFd> {
     pipe.map(Into::into).ok_or_else(|| io::ErrorKind::BrokenPipe.into())
 }
 
-/// Passes input on for as long as the process takes it, and returns when the caller has gone.
-async fn feed(stdin: pipe::Sender, mut calls: impl Stream<Item = io::Result<Call>> + Unpin) {
+/// Forwards input for as long as the process accepts it, and returns when the caller has disconnected.
+async fn forward_stdin(stdin: pipe::Sender, mut calls: impl Stream<Item = io::Result<Call>> + Unpin) {
     let mut stdin = Some(stdin);
     while let Some(Ok(call)) = calls.next().await {
         let taken = match (call, &mut stdin) {

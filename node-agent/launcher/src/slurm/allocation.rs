@@ -1,4 +1,4 @@
-//! The hosts and slots of one run of a batch script, and the folder in which its steps meet.
+//! The hosts and slots of one run of a batch script, and the folder through which its steps coordinate.
 
 use std::{
     env,
@@ -15,10 +15,11 @@ use gleaner_slurm::spread;
 use super::number;
 use crate::gang::Gang;
 
-/// Names the folder, for the programs that the script calls.
+/// The variable that tells the programs called by the script where the folder is.
 const FOLDER: &str = "GLEANER_BATCH";
 
-/// An MPI that sees Slurm's variables would ask Slurm for its hosts, and start its ranks with `srun`.
+/// Settings that turn off MPI's Slurm support. An MPI that sees Slurm's variables would otherwise ask Slurm for its hosts, and
+/// start its ranks with `srun`.
 const NO_SLURM: [(&str, &str); 10] = [
     ("OMPI_MCA_ras", "^slurm"),
     ("OMPI_MCA_plm", "^slurm"),
@@ -35,7 +36,7 @@ const NO_SLURM: [(&str, &str); 10] = [
 
 pub struct Allocation {
     pub gang: Gang,
-    /// The job's tasks on each host.
+    /// The number of the job's tasks on each host.
     pub slots: Vec<u32>,
     pub folder: PathBuf,
 }
@@ -61,7 +62,7 @@ impl Allocation {
         self.gang.peers.iter().map(|peer| peer.name.clone()).collect()
     }
 
-    /// The desktops' names do not resolve in a job.
+    /// Returns the address of the host with this name. Desktops' names do not resolve inside a job.
     pub fn address_of(&self, name: &str) -> Option<String> {
         let peer = self.gang.peers.iter().find(|peer| peer.name == name);
         peer.map(|peer| peer.address.to_string())
@@ -71,10 +72,11 @@ impl Allocation {
         self.names().into_iter().find(|name| self.address_of(name).is_some_and(|it| it == address))
     }
 
-    /// Slurm's, and what else the script needs. Those that follow from its directives are in the job's `env`.
+    /// Returns Slurm's variables and the others that the script needs. Variables that follow from `#SBATCH` directives are
+    /// already in the job's `env`.
     pub fn variables(&self) -> io::Result<Vec<(String, OsString)>> {
         let (names, attempt) = (self.names(), &self.gang.attempt);
-        // Scripts do sums with it.
+        // The job ID must be a number, because scripts do arithmetic with it.
         let id =
             attempt.job_uid.get(..6).and_then(|hex| u32::from_str_radix(hex, 16).ok()).unwrap_or(0)
                 + 1;
@@ -117,7 +119,8 @@ impl Allocation {
         Ok(all.map(|(name, value)| (name.to_owned(), value)).chain(hosts).collect())
     }
 
-    /// For so many ranks on each host. Gives the variables that point an MPI to it, which are those that named the last.
+    /// Writes a host file with `ranks[i]` lines for host `i`. Returns the variables that point MPI to the new file: all those
+    /// that now have the same value as `GLEANER_HOSTFILE`.
     pub fn write_hostfile(
         &self,
         path: &Path,
@@ -135,14 +138,15 @@ impl Allocation {
         Ok(pointers.filter_map(|(name, _)| Some((name.into_string().ok()?, path.into()))).collect())
     }
 
-    pub fn say_once(&self, topic: &str, words: &str) {
+    /// Prints a message, unless this run of the script has already printed one on `topic`.
+    pub fn print_once(&self, topic: &str, message: &str) {
         if File::create_new(self.folder.join(format!("said-{topic}"))).is_ok() {
-            eprintln!("gleaner: {words}");
+            eprintln!("gleaner: {message}");
         }
     }
 }
 
-/// Such as `2(x3),1`.
+/// Formats counts in Slurm's run-length notation, such as `2(x3),1`.
 fn runs(counts: &[u32]) -> String {
     let run = |equal: &[u32]| match equal.len() {
         1 => equal[0].to_string(),

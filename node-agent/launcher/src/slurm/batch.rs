@@ -38,7 +38,7 @@ pub fn run_script(arguments: &[OsString]) -> anyhow::Result<u8> {
     let output =
         streams::name(&env::var("SBATCH_OUTPUT").unwrap_or_else(|_| usual.to_owned()), look_up);
     let error = env::var("SBATCH_ERROR").ok().map(|pattern| streams::name(&pattern, look_up));
-    // After an interruption, a checkpoint may have brought the file back.
+    // After an interruption, a checkpoint may have restored the output file.
     let appends = allocation.gang.attempt.serial > 1;
 
     let mut command = Command::new(interpreter);
@@ -50,7 +50,7 @@ pub fn run_script(arguments: &[OsString]) -> anyhow::Result<u8> {
     Ok(status.map_or_else(|cause| cannot_run(interpreter, &cause), code_of))
 }
 
-/// As the kernel reads a first line: all that follows the program is one argument.
+/// Parses the `#!` line as the kernel does: everything after the program is one argument.
 fn interpreter(script: &[u8]) -> Option<(&OsStr, Option<&OsStr>)> {
     let line = script.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?.trim_ascii();
     let mut words =
@@ -58,8 +58,10 @@ fn interpreter(script: &[u8]) -> Option<(&OsStr, Option<&OsStr>)> {
     Some((words.next().filter(|program| !program.is_empty())?, words.next()))
 }
 
-/// A login shell's profile sets `PATH` anew, but Bash reads `BASH_ENV` after that.
-/// A script may put an MPI first in `PATH`, but not before a function.
+/// Returns variables that make the script find the stand-ins before the image's own programs.
+///
+/// A login shell's profile resets `PATH`, so `BASH_ENV`, which Bash reads later, repairs it. A script may put an MPI first in
+/// `PATH`, so `mpirun` and `mpiexec` are also defined as shell functions, which take precedence.
 fn stand_ins_first(folder: &Path) -> io::Result<[(String, OsString); 3]> {
     let mut path = OsString::from(format!("{SLURM_BIN}:"));
     path.push(env::var_os("PATH").unwrap_or_default());
@@ -83,7 +85,7 @@ fn stand_ins_first(folder: &Path) -> io::Result<[(String, OsString); 3]> {
     ])
 }
 
-/// For `sh`.
+/// Quotes a word for `sh`.
 pub fn quote(word: &OsStr) -> OsString {
     let parts: Vec<_> = word.as_bytes().split(|&byte| byte == b'\'').collect();
     OsString::from_vec([b"'", &*parts.join(&br"'\''"[..]), b"'"].concat())

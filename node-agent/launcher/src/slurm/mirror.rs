@@ -1,4 +1,4 @@
-//! Showing the job's inputs in the directory of an array's task, where its script expects them.
+//! Mirrors the job's inputs into the directory of an array task, where its script expects them.
 
 use std::{
     fs::{self, File, Metadata, Permissions},
@@ -11,10 +11,10 @@ use anyhow::Context;
 
 use crate::tasks::directory::PREFIX;
 
-/// All tasks of a host share a larger file, which none of them may write to.
+/// A larger file is not copied. All tasks on the host share it through read-only hard links.
 const LARGEST_COPIED: u64 = 4 << 20;
 
-/// What the task has not changed goes when this is dropped, and so is not among its results.
+/// The mirrored inputs. Dropping this removes the files that the task has not changed, so that they are not among its results.
 pub struct Mirror {
     made: Vec<(PathBuf, Metadata)>,
 }
@@ -32,9 +32,9 @@ impl Mirror {
             let (source, place) = (entry.path(), to.join(entry.file_name()));
             let is_a_task = entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes());
             let Some(data) = entry.metadata().ok().filter(|_| !is_a_task) else { continue };
-            // A checkpoint may have brought it back.
+            // A checkpoint may have restored the file already.
             if place.symlink_metadata().is_err() {
-                let made = show(&source, &data, &place, device)
+                let made = mirror_entry(&source, &data, &place, device)
                     .and_then(|()| place.symlink_metadata())
                     .with_context(|| format!("cannot make {}", place.display()))?;
                 self.made.push((place.clone(), made));
@@ -47,15 +47,15 @@ impl Mirror {
     }
 }
 
-/// A mounted volume, and whatever else cannot be copied or shared, is only pointed to.
-fn show(source: &Path, data: &Metadata, place: &Path, device: u64) -> io::Result<()> {
+/// Copies or links one entry. A mounted volume, or anything else that cannot be copied or hard-linked, gets a symbolic link.
+fn mirror_entry(source: &Path, data: &Metadata, place: &Path, device: u64) -> io::Result<()> {
     if data.is_symlink() {
         symlink(fs::read_link(source)?, place)
     } else if data.is_dir() && data.dev() == device {
         fs::create_dir(place)
     } else if data.is_file() && data.len() <= LARGEST_COPIED && File::open(source).is_ok() {
         fs::copy(source, place)?;
-        // A write within the clock's same tick has to show.
+        // The copy keeps the old modification time, so that a write within the same clock tick is still detected.
         File::open(place)?.set_modified(data.modified()?)
     } else if data.is_file() && fs::hard_link(source, place).is_ok() {
         fs::set_permissions(place, Permissions::from_mode(data.mode() & !0o222)).ok();

@@ -1,4 +1,4 @@
-//! Running an sbatch script as it is: its variables, its output files, and the programs that it calls.
+//! Runs an unmodified sbatch script: provides its variables, its output files, and the Slurm programs that it calls.
 
 mod allocation;
 mod batch;
@@ -25,7 +25,7 @@ pub use rank::{RANK, run_rank};
 use self::allocation::Allocation;
 use crate::{command::code_of, environment::find_in};
 
-/// It is given the name that it was called by, and gives an exit code.
+/// A stand-in program. It takes the name by which it was called and its arguments, and returns an exit code.
 type Program = fn(&OsStr, &[OsString]) -> anyhow::Result<u8>;
 
 pub const STAND_INS: [(&str, Program); 6] = [
@@ -37,19 +37,19 @@ pub const STAND_INS: [(&str, Program); 6] = [
     ("ml", module),
 ];
 
-/// The image's own, with the files that a shared file system would show to every rank.
+/// Runs the image's own `mpirun`, and copies the files that a shared file system would show to every rank.
 fn mpirun(name: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
-    let Some(program) = of_image(name) else {
+    let Some(program) = find_in_image(name) else {
         return Ok(cannot_run(name, &io::ErrorKind::NotFound.into()));
     };
     let allocation = Allocation::find()?;
     let hosts: Vec<_> = (0..allocation.gang.peers.len()).collect();
-    sharing::around(&allocation, &hosts, arguments, || {
+    sharing::with_shared_files(&allocation, &hosts, arguments, || {
         Ok(code_of(Command::new(program).args(arguments).status()?))
     })
 }
 
-/// Scripts connect to what it prints, so it gives the job's own hosts by their addresses.
+/// Implements `scontrol show hostnames`. It prints the job's own hosts as addresses, because scripts connect to what it prints.
 fn scontrol(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
     let words: Vec<_> = arguments.iter().map(|word| word.to_string_lossy()).collect();
     let list = match words.iter().map(AsRef::as_ref).collect::<Vec<_>>()[..] {
@@ -63,24 +63,24 @@ fn scontrol(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
         (Allocation::find().ok(), host_list::expand(&list, host_list::MOST_NAMES)?);
     let reachable =
         |name: String| allocation.as_ref().and_then(|it| it.address_of(&name)).unwrap_or(name);
-    // Its reader is often `head`.
+    // A write error is ignored, since the output is often piped to `head`.
     writeln!(io::stdout(), "{}", names.into_iter().map(reachable).collect::<Vec<_>>().join("\n"))
         .ok();
     Ok(0)
 }
 
 fn module(_: &OsStr, _: &[OsString]) -> anyhow::Result<u8> {
-    Allocation::find()?.say_once("module", "module does nothing here; the image has the software");
+    Allocation::find()?.print_once("module", "module does nothing here; the image has the software");
     Ok(0)
 }
 
-/// Passes over the stand-ins.
-fn of_image(program: &OsStr) -> Option<PathBuf> {
+/// Finds the image's own `program` in `PATH`, skipping the stand-ins.
+fn find_in_image(program: &OsStr) -> Option<PathBuf> {
     let path = env::var_os("PATH")?;
     find_in(env::split_paths(&path).filter(|folder| folder != Path::new(SLURM_BIN)), program)
 }
 
-/// Says so, and gives the code that a shell would.
+/// Prints why `program` could not be run, and returns the exit code that a shell would.
 pub fn cannot_run(program: &OsStr, cause: &io::Error) -> u8 {
     if cause.kind() == io::ErrorKind::NotFound {
         eprintln!("gleaner: {} is neither in the image nor among the inputs", program.display());

@@ -1,4 +1,4 @@
-//! One task of a step: what stands between `mpirun` or the remote shell and the script's program.
+//! The wrapper around one task of a step. `mpirun` or the remote shell starts the wrapper, which starts the script's program.
 
 use std::{
     collections::HashMap,
@@ -17,14 +17,14 @@ use serde::{Deserialize, Serialize};
 use super::{cannot_run, number, streams};
 use crate::command::code_of;
 
-/// The launcher's first argument for this.
+/// The first argument that makes the launcher act as this wrapper.
 pub const RANK: &str = "rank";
 
 /// What every task of a step is told.
 #[derive(Serialize, Deserialize)]
 pub struct Plan {
     pub id: u64,
-    /// Each with its number of tasks. Ranks fill one after the other.
+    /// Each host's name and number of tasks. Ranks fill the hosts in order.
     pub hosts: Vec<(String, u32)>,
     pub cpus_per_task: Option<u32>,
     pub is_labelled: bool,
@@ -36,7 +36,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Gives the rank where no MPI does.
+    /// The variable that holds the rank when no MPI provides it.
     pub const OWN_RANK: &str = "GLEANER_RANK";
 
     pub fn tasks(&self) -> u32 {
@@ -90,7 +90,7 @@ pub fn run_rank(plan: &OsStr, words: &[OsString]) -> anyhow::Result<u8> {
     };
     // Unlike a shell, `srun` looks in the working directory too.
     let here = Path::new(".").join(program);
-    let mut command = Command::new(if here.is_file() && super::of_image(program).is_none() {
+    let mut command = Command::new(if here.is_file() && super::find_in_image(program).is_none() {
         here.as_os_str()
     } else {
         program

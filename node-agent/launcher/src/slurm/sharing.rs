@@ -1,4 +1,4 @@
-//! A script expects one file system on all hosts. Around each step, files are copied to make up for that.
+//! Copies files between hosts before and after each step, because a batch script expects a shared file system.
 
 use std::{
     collections::BTreeSet,
@@ -15,16 +15,17 @@ use gleaner_protocol::shell::Keep;
 use super::{allocation::Allocation, batch::SCRIPT};
 use crate::{
     block_on, programs,
-    sync::{self, Way},
+    sync::{self, Direction},
     workspace::Workspace,
 };
 
-/// A larger file is more often a result than something that every rank reads.
+/// A larger file is pushed only if the step names it. Such a file is more often a result than an input for every rank.
 const LARGEST_UNNAMED: u64 = 16 << 20;
 const NAMES_AT_ONCE: usize = 1000;
 
-/// Before the step, all other hosts get what the script has written. After it, this host gets what its `hosts` have written.
-pub fn around(
+/// Runs `step`. Beforehand, all other hosts get the files that the script has written. Afterwards, this host gets the files that
+/// `hosts` have written.
+pub fn with_shared_files(
     allocation: &Allocation,
     hosts: &[usize],
     words: &[OsString],
@@ -35,8 +36,8 @@ pub fn around(
     if !hosts.iter().any(is_other) {
         return step();
     }
-    // Steps that run side by side may change a file under a copy, so a failure ends none of them.
-    let in_turn = |copy: &dyn Fn() -> anyhow::Result<()>| {
+    // A concurrent step may change a file while it is being copied, so a failed copy does not fail the step.
+    let with_lock = |copy: &dyn Fn() -> anyhow::Result<()>| {
         let turn = File::create(allocation.folder.join("sharing"));
         if let Err(cause) = turn
             .and_then(|turn| turn.lock().map(|()| turn))
@@ -46,31 +47,31 @@ pub fn around(
             eprintln!("gleaner: cannot copy the script's files between its hosts: {cause:#}");
         }
     };
-    in_turn(&|| {
+    with_lock(&|| {
         let (mark, next) = (allocation.folder.join("offered"), allocation.folder.join("offering"));
         let begun = changed(&allocation.folder.join(SCRIPT)).unwrap_or(0);
         let since = fs::metadata(&mark).map_or(begun, |data| Stamp::from(&data).modified);
         fs::write(&next, "-")?;
         let (patterns, too_large) = written(&gang.folder, words, begun, since);
         if let Some(name) = too_large.first() {
-            let words = format!(
+            let message = format!(
                 "{name} has over {} MiB, so the other hosts get it only if a step names it, or after: gleaner-sync push {name}",
                 LARGEST_UNNAMED >> 20
             );
-            allocation.say_once("large", &words);
+            allocation.print_once("large", &message);
         }
         for names in patterns.chunks(NAMES_AT_ONCE) {
             let others = (0..gang.peers.len()).filter(is_other);
-            block_on(sync::copy(gang, others, Way::Push, Keep::News, names))?;
+            block_on(sync::copy(gang, others, Direction::Push, Keep::News, names))?;
         }
         Ok(fs::rename(next, mark)?)
     });
     let code = step();
-    in_turn(&|| {
+    with_lock(&|| {
         block_on(sync::copy(
             gang,
             hosts.iter().copied().filter(is_other),
-            Way::Pull,
+            Direction::Pull,
             Keep::News,
             &[],
         ))
@@ -83,8 +84,8 @@ fn changed(path: &Path) -> Option<i64> {
     fs::metadata(path).ok().map(|data| Stamp::from(&data).changed)
 }
 
-/// Patterns for what `words` name and has changed since the script has `begun`, and for all that is small and has changed `since`.
-/// Also gives the files that only their size keeps here.
+/// Returns patterns for the files to push: small files that have changed after `since`, and large files that `words` name and
+/// that have changed after `begun`. Also returns the files that are left out only because of their size.
 fn written(folder: &Path, words: &[OsString], begun: i64, since: i64) -> (Vec<String>, Vec<Name>) {
     let here = env::current_dir().unwrap_or_default();
     let parts = words
@@ -99,7 +100,7 @@ fn written(folder: &Path, words: &[OsString], begun: i64, since: i64) -> (Vec<St
     let (mut patterns, mut too_large) = (Vec::new(), Vec::new());
     for (name, stamp) in &stamps {
         let is_named = named.contains(name) || name.folders().any(|folder| named.contains(&folder));
-        // A folder's name would bring all that is in it.
+        // A pattern for a folder would match everything in it, so only empty folders are listed.
         let is_leaf = match stamp.kind {
             Kind::Folder => {
                 fs::read_dir(name.under(folder)).is_ok_and(|mut all| all.next().is_none())
@@ -116,13 +117,13 @@ fn written(folder: &Path, words: &[OsString], begun: i64, since: i64) -> (Vec<St
         if is_large && !is_named {
             too_large.push(name.clone());
         } else {
-            patterns.extend(name.as_path().to_str().map(literally));
+            patterns.extend(name.as_path().to_str().map(escape_pattern));
         }
     }
     (patterns, too_large)
 }
 
-fn literally(name: &str) -> String {
+fn escape_pattern(name: &str) -> String {
     name.replace('[', "[[]").replace('*', "[*]").replace('?', "[?]")
 }
 

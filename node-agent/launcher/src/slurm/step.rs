@@ -14,11 +14,11 @@ use gleaner_protocol::layout::{LAUNCHER, REMOTE_SHELL};
 use gleaner_slurm::{Step, file_name};
 
 use super::{
-    RANK, allocation::Allocation, batch::quote, number, of_image, rank::Plan, sharing, streams,
+    RANK, allocation::Allocation, batch::quote, number, find_in_image, rank::Plan, sharing, streams,
 };
 use crate::command::code_of;
 
-const NEXT_LOOK: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub fn run(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
     let texts: Vec<_> = arguments.iter().map(|word| word.to_string_lossy()).collect();
@@ -27,7 +27,7 @@ pub fn run(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
         *host = allocation.name_of(host).unwrap_or_else(|| host.clone());
     }
     for option in &step.ignored {
-        allocation.say_once(option, &format!("srun's --{option} has no meaning here"));
+        allocation.print_once(option, &format!("srun's --{option} has no meaning here"));
     }
     let (counts, _slots) = take_slots(&allocation, &step)?;
     let hosts: Vec<_> = (0..counts.len()).filter(|&host| counts[host] > 0).collect();
@@ -47,7 +47,7 @@ pub fn run(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
     let own = [LAUNCHER.into(), RANK.into(), serde_json::to_string(&plan)?.into()];
     let words = [&own, &arguments[program..]].concat();
 
-    let mpirun = of_image("mpirun".as_ref()).or_else(|| of_image("mpiexec".as_ref()));
+    let mpirun = find_in_image("mpirun".as_ref()).or_else(|| find_in_image("mpiexec".as_ref()));
     let mut commands = match mpirun.filter(|_| !step.is_without_mpi) {
         Some(mpirun) => {
             let hostfile = allocation.folder.join(format!("step-{id}"));
@@ -56,17 +56,17 @@ pub fn run(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
             command.arg("-n").arg(plan.tasks().to_string()).args(&words);
             vec![command]
         }
-        None => one_by_one(&allocation, &counts, &words),
+        None => commands_without_mpi(&allocation, &counts, &words),
     };
     redirect(&mut commands, &step, id)?;
-    sharing::around(&allocation, &hosts, &arguments[program..], || {
+    sharing::with_shared_files(&allocation, &hosts, &arguments[program..], || {
         let children: Vec<_> = commands.iter_mut().map(Command::spawn).collect::<Result<_, _>>()?;
         children.into_iter().try_fold(0, |worst, mut child| Ok(code_of(child.wait()?).max(worst)))
     })
 }
 
-/// Without MPI, a command for each task. The first has the step's input.
-fn one_by_one(allocation: &Allocation, counts: &[u32], words: &[OsString]) -> Vec<Command> {
+/// Returns one command per task, for a step that runs without MPI. The first task gets the step's standard input.
+fn commands_without_mpi(allocation: &Allocation, counts: &[u32], words: &[OsString]) -> Vec<Command> {
     let hosts = counts.iter().enumerate().flat_map(|(host, &count)| (0..count).map(move |_| host));
     let task = |(rank, host): (usize, usize)| {
         let is_here = host == allocation.gang.own;
@@ -88,7 +88,7 @@ fn one_by_one(allocation: &Allocation, counts: &[u32], words: &[OsString]) -> Ve
     hosts.enumerate().map(task).collect()
 }
 
-/// To the files that all tasks share.
+/// Redirects the commands' output to the files that all tasks share. Each rank opens any per-task files itself.
 fn redirect(commands: &mut [Command], step: &Step, id: u64) -> anyhow::Result<()> {
     let look_up = |name: &str| {
         if name == "SLURM_STEP_ID" { Some(id.to_string().into()) } else { env::var_os(name) }
@@ -114,7 +114,8 @@ fn redirect(commands: &mut [Command], step: &Step, id: u64) -> anyhow::Result<()
     Ok(())
 }
 
-/// Waits until the step fits beside the others. Gives its tasks on each host, and a file that holds their CPUs while it is open.
+/// Waits until the step fits beside the running steps. Returns its number of tasks on each host, and a claim file that reserves
+/// their CPUs while it is open.
 fn take_slots(
     allocation: &Allocation,
     step: &Step,
@@ -142,12 +143,12 @@ fn take_slots(
         }
         drop(turn);
         allocation
-            .say_once("waiting", "a step waits for CPUs that other steps have; see --overlap");
-        thread::sleep(NEXT_LOOK);
+            .print_once("waiting", "a step waits for CPUs that other steps have; see --overlap");
+        thread::sleep(POLL_INTERVAL);
     }
 }
 
-/// A claim counts while it is locked, so one of a step that was killed does not.
+/// Returns the claimed CPUs on each host. A claim counts only while its file is locked, so a killed step's claim does not count.
 fn taken_cpus(allocation: &Allocation) -> io::Result<Vec<u32>> {
     let mut taken = vec![0_u32; allocation.slots.len()];
     for entry in allocation.folder.read_dir()?.flatten() {
@@ -163,7 +164,7 @@ fn taken_cpus(allocation: &Allocation) -> io::Result<Vec<u32>> {
     Ok(taken)
 }
 
-/// The file grows by a byte for each step.
+/// Returns the next step ID. The counter is the length of a file, which grows by one byte per step.
 fn next_id(allocation: &Allocation) -> io::Result<u64> {
     let mut steps =
         File::options().create(true).append(true).open(allocation.folder.join("steps"))?;

@@ -13,12 +13,12 @@ use std::{
 use anyhow::Context;
 use gleaner_slurm::file_name;
 
-use crate::command::LAST_WORDS;
+use crate::command::OUTPUT_DRAIN_LIMIT;
 
-/// A line that is longer is labelled in pieces.
+/// A longer line is split, and each piece is labelled.
 const LONGEST_LINE: u64 = 1 << 20;
 
-/// What a pattern stands for among these variables.
+/// Expands a Slurm file name pattern, using the variables that `look_up` returns.
 pub fn name(pattern: &str, look_up: impl Fn(&str) -> Option<OsString>) -> PathBuf {
     let text = |name: &str| look_up(name).and_then(|value| value.into_string().ok());
     let (job, step) = (|| text("SLURM_JOB_ID"), || text("SLURM_STEP_ID"));
@@ -26,7 +26,7 @@ pub fn name(pattern: &str, look_up: impl Fn(&str) -> Option<OsString>) -> PathBu
         'j' => job(),
         'J' => Some(job()? + &step().map(|step| format!(".{step}")).unwrap_or_default()),
         'A' => text("SLURM_ARRAY_JOB_ID").or_else(job),
-        // What Slurm has for a job that is no array.
+        // Slurm uses this value for a job that is not an array.
         'a' => text("SLURM_ARRAY_TASK_ID").or_else(|| Some((u32::MAX - 1).to_string())),
         's' => step().or_else(|| Some("batch".to_owned())),
         'x' => text("SLURM_JOB_NAME"),
@@ -39,10 +39,10 @@ pub fn name(pattern: &str, look_up: impl Fn(&str) -> Option<OsString>) -> PathBu
     file_name::expand(pattern, value).into()
 }
 
-/// Its folder is made if need be.
+/// Opens an output file, and creates its folder if necessary.
 pub fn open(path: &Path, appends: bool) -> anyhow::Result<File> {
     let opened = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| {
-        // It may be a large input, which an array's tasks share.
+        // A read-only file may be a large input that an array's tasks share, so it is replaced and not overwritten.
         if path.is_relative() && path.metadata().is_ok_and(|it| it.permissions().readonly()) {
             fs::remove_file(path)?;
         }
@@ -69,10 +69,10 @@ impl Relays {
         Ok(writer)
     }
 
-    /// A process that was left in the background may hold a pipe open for good.
+    /// Waits for the threads, but only briefly, since a background process may hold a pipe open forever.
     pub fn finish(self) {
         drop(self.0);
-        self.1.recv_timeout(LAST_WORDS).ok();
+        self.1.recv_timeout(OUTPUT_DRAIN_LIMIT).ok();
     }
 
     pub fn drain(self) {
@@ -112,7 +112,7 @@ pub fn tee(
     Ok(relays)
 }
 
-/// Sends them on with a label before each line.
+/// Sends the command's two streams to `output` and `error`, with `label` before each line.
 pub fn label(command: &mut Command, label: &str, [output, error]: [File; 2]) -> io::Result<Relays> {
     let relays = Relays::new();
     let to = |mut sink: File| {

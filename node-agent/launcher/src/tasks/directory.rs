@@ -1,4 +1,4 @@
-//! Tasks' directories. One that is left empty is used again, since freeing its block can wait for the disk.
+//! The working directories of tasks. A directory that is left empty is reused, since removing it can block on the disk.
 
 use std::{
     cell::{Cell, RefCell},
@@ -7,16 +7,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// A task's index follows it.
+/// A task's directory is named with this prefix and the task's index.
 pub const PREFIX: &str = "gleaner-task-";
 
 pub struct Directories {
     parent: PathBuf,
-    /// The empty ones, under the names of the tasks that have had them.
+    /// The empty directories, which still have the names of their last tasks.
     spares: RefCell<Vec<PathBuf>>,
 }
 
-/// It goes when this is dropped.
+/// One task's directory, which is removed when this is dropped.
 pub struct Directory<'a> {
     all: &'a Directories,
     pub path: PathBuf,
@@ -28,7 +28,7 @@ impl Directories {
         Self { parent: parent.to_owned(), spares: RefCell::default() }
     }
 
-    /// It has the same path on every host, and is yet to be made.
+    /// Returns a task's directory, without creating it. The path is the same on every host.
     pub fn of(&self, task: u32) -> Directory<'_> {
         let path = self.parent.join(format!("{PREFIX}{task}"));
         self.spares.borrow_mut().retain(|spare| *spare != path);
@@ -45,7 +45,7 @@ impl Drop for Directories {
 }
 
 impl Directory<'_> {
-    /// In place of anything that is there.
+    /// Creates the directory, replacing anything that is at its path.
     pub fn make(&self) -> io::Result<()> {
         let spare = self.all.spares.borrow_mut().pop();
         if spare.is_none_or(|spare| fs::rename(spare, &self.path).is_err()) {
@@ -61,7 +61,7 @@ impl Directory<'_> {
             && fs::read_dir(&self.path).is_ok_and(|mut entries| entries.next().is_none())
     }
 
-    /// For one that is untouched, and whose task has no process left.
+    /// Keeps the directory for reuse. It must be untouched, and its task must have no process left.
     pub fn set_aside(mut self) {
         self.all.spares.borrow_mut().push(mem::take(&mut self.path));
     }
@@ -70,7 +70,7 @@ impl Directory<'_> {
 impl Drop for Directory<'_> {
     fn drop(&mut self) {
         if !self.path.as_os_str().is_empty() {
-            // What is left goes with the pod.
+            // Anything that cannot be removed is deleted with the pod.
             fs::remove_dir_all(&self.path).ok();
         }
     }

@@ -22,12 +22,12 @@ impl Log {
         self.left_out += self.tail.drain(..self.tail.len().saturating_sub(TAIL)).len();
     }
 
-    /// Gleaner's own word, on a line of its own.
-    pub fn remark(&mut self, words: &str) {
+    /// Appends a message from Gleaner, on a line of its own.
+    pub fn append_note(&mut self, message: &str) {
         if self.tail.back().or(self.head.last()).is_some_and(|&last| last != b'\n') {
             self.append(b"\n");
         }
-        self.append(format!("[gleaner: {words}]\n").as_bytes());
+        self.append(format!("[gleaner: {message}]\n").as_bytes());
     }
 
     pub fn finish(mut self) -> Bytes {
@@ -52,7 +52,7 @@ mod tests {
         let mut log = Log::default();
         log.append(b"first");
         (0..2048).for_each(|_| log.append(&[b'.'; 1024]));
-        log.remark("last");
+        log.append_note("last");
         let text = String::from_utf8(log.finish().into()).unwrap();
         let lines: Vec<_> = text.lines().map(|line| line.trim_matches('.')).collect();
         let note = "[gleaner: a task's output is cut at 1 MiB; 1048598 bytes are left out here]";

@@ -1,4 +1,5 @@
-//! A sweep's host: it keeps its slots busy with the tasks that the broker hands out, whether or not that is there.
+//! Runs a sweep's tasks on this host. The slots keep working through the tasks that they have, even while the broker is
+//! unreachable.
 
 pub mod directory;
 mod log;
@@ -36,12 +37,12 @@ use self::{directory::Directories, oom::OomKills, run::Runner};
 use crate::{host::Host, uplink};
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
-/// While there are tasks in hand, reports gather for this long.
-const GATHERING: Duration = Duration::from_millis(20);
-/// No task starts while so many bytes of results wait to be stored.
+/// While enough tasks are queued, reports are batched for this long.
+const BATCH_DELAY: Duration = Duration::from_millis(20);
+/// No task starts while this many bytes of results are waiting to be stored.
 const MOST_UNSTORED: usize = 8 << 20;
 
-/// What the slots and the connection share.
+/// The state that the slots share with the connection to the broker.
 #[derive(Default)]
 struct TaskQueue {
     waiting: VecDeque<Task>,
@@ -68,11 +69,11 @@ pub async fn work(
         oom_kills: OomKills::default(),
         run_alone_lock: RwLock::default(),
     };
-    let (queue, (news, mut heard)) =
+    let (queue, (to_queue, mut from_broker)) =
         (watch::Sender::new(TaskQueue::default()), mpsc::unbounded_channel());
     let connecting = async {
         loop {
-            exchange_messages(host, &queue, &news).await.ok();
+            exchange_messages(host, &queue, &to_queue).await.ok();
             sleep(RECONNECT_PAUSE).await;
         }
     };
@@ -89,7 +90,7 @@ pub async fn work(
                 false
             });
             tokio::select! {
-                Some(message) = heard.recv() => queue.send_modify(|queue| queue.obey(message, &runner)),
+                Some(message) = from_broker.recv() => queue.send_modify(|queue| queue.handle_message(message, &runner)),
                 Some(ended) = runs.next() => ended.into_iter().for_each(|report| queue.send_modify(|queue| queue.finish(report))),
             }
         }
@@ -106,7 +107,7 @@ impl TaskQueue {
             .then(|| self.waiting.pop_front())?
     }
 
-    fn obey(&mut self, message: ToWorker, runner: &Runner<'_>) {
+    fn handle_message(&mut self, message: ToWorker, runner: &Runner<'_>) {
         match message {
             ToWorker::Variables(names) => drop(runner.names.set(names)),
             ToWorker::Run(mut tasks) => {
@@ -124,7 +125,7 @@ impl TaskQueue {
                 while let Some(report) =
                     self.unstored.pop_front_if(|report| report.number <= number)
                 {
-                    self.unstored_bytes -= weight(&report);
+                    self.unstored_bytes -= estimated_size(&report);
                 }
             }
         }
@@ -133,7 +134,7 @@ impl TaskQueue {
     fn finish(&mut self, report: Report) {
         self.running.remove(&report.task);
         self.reports += 1;
-        self.unstored_bytes += weight(&report);
+        self.unstored_bytes += estimated_size(&report);
         self.unstored.push_back(Report { number: self.reports, ..report });
     }
 
@@ -141,29 +142,29 @@ impl TaskQueue {
         self.running.keys().copied().chain(self.waiting.iter().map(|task| task.index))
     }
 
-    /// As many of those after a number as suit one message.
+    /// Returns the unstored reports after `number`, as many as fit in one message.
     fn reports_after(&self, number: u32) -> Vec<Report> {
         let (first, mut bytes) =
             (self.unstored.partition_point(|report| report.number <= number), 0);
         let fits = |report: &&Report| {
             let before = bytes;
-            bytes += weight(report);
+            bytes += estimated_size(report);
             before < MOST_UNSTORED / 8
         };
         self.unstored.range(first..).take_while(fits).cloned().collect()
     }
 }
 
-/// About its size in memory.
-fn weight(Report { small, large, .. }: &Report) -> usize {
+/// Estimates a report's size in memory.
+fn estimated_size(Report { small, large, .. }: &Report) -> usize {
     256 * (1 + small.0.len() + large.len()) + small.1.iter().map(bytes::Bytes::len).sum::<usize>()
 }
 
-/// One connection, until it is lost.
+/// Exchanges tasks and reports with the broker over one connection, until the connection is lost.
 async fn exchange_messages(
     host: &Host,
     queue: &watch::Sender<TaskQueue>,
-    news: &mpsc::UnboundedSender<ToWorker>,
+    to_queue: &mpsc::UnboundedSender<ToWorker>,
 ) -> io::Result<()> {
     let link = uplink::connect(&host.assignment, &host.dialer, FromLauncher::Tasks).await?;
     let link: Link<ToWorker, FromWorker> = wire::into_file_link(link);
@@ -187,13 +188,13 @@ async fn exchange_messages(
             }
             let reports = queue.borrow().reports_after(sent);
             (sent, next) =
-                (reports.last().map_or(sent, |last| last.number), Instant::now() + GATHERING);
+                (reports.last().map_or(sent, |last| last.number), Instant::now() + BATCH_DELAY);
             sink.send(FromWorker::Reports(reports)).await?;
         }
     };
     let receiving = async {
         while let Some(message) = stream.try_next().await? {
-            news.send(message).ok();
+            to_queue.send(message).ok();
         }
         Ok(())
     };

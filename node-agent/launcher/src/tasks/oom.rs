@@ -21,7 +21,7 @@ impl OomKills {
         Baseline { kills, explained: self.explained.get() }
     }
 
-    /// Whether a kill during the task's run may have been of one of its programs.
+    /// Whether an unexplained kill during the task's run may have hit one of the task's programs.
     pub fn may_concern(&self, task: Baseline, kills: u64) -> bool {
         kills.saturating_sub(task.kills) > self.explained.get() - task.explained
     }

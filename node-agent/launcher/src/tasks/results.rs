@@ -1,4 +1,4 @@
-//! A task's files: small ones travel in its report, and the others go to the store before it.
+//! Collects a task's result files. Small files are sent inside its report, and large files are uploaded to the store first.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use crate::{
     workspace::Workspace,
 };
 
-/// In bytes: the largest small file, and all of a task's together.
+/// The size limits, in bytes, of one small file and of all of a task's small files together.
 const SMALL: u64 = 256 << 10;
 const ALL_SMALL: u64 = 4 << 20;
 
@@ -29,7 +29,7 @@ pub async fn collect(
     chooser: Arc<Chooser>,
 ) -> anyhow::Result<Results> {
     let (mut results, reader) = blocking(move || {
-        // What the task prints has that name.
+        // The task's log takes this name, so a file of the same name is renamed.
         let own = log_name().under(&workspace.folder);
         std::fs::rename(&own, own.with_extension("log.own")).ok();
         let (tree, setback) = outputs::scan(&workspace, &chooser);
@@ -60,7 +60,8 @@ pub async fn collect(
     Ok(results)
 }
 
-/// After a refusal, the largest files go until half of the bytes have gone. After any other fault, all of them go.
+/// Drops files after a failed upload. If the store refused them, the largest are dropped until under half of the bytes remain.
+/// After any other fault, all are dropped.
 fn drop_largest(files: &mut Tree, left_out: &mut LeftOut, cause: &Fault) {
     let size_of = |entry: &Entry| entry.file().map_or(0, |file| file.size);
     let mut room = if matches!(cause, Fault::Refused(_)) { files.size() / 2 } else { 0 };

@@ -1,4 +1,4 @@
-//! One run of one task, in a directory of its own. Dropping it leaves no process and no file.
+//! One run of one task, in a directory of its own. Dropping the run's future leaves no process and no file.
 
 use std::{
     cell::{Cell, OnceCell},
@@ -43,7 +43,8 @@ use crate::{
     workspace::Workspace,
 };
 
-/// A desktop that is taken back kills the launcher too, within this. Only a task that dies alone has failed.
+/// How long to wait before blaming a task for being killed. If the desktop is being taken back, the launcher is killed within
+/// this time too, and the task has not failed.
 const KILL_DELAY: Duration = Duration::from_secs(2);
 
 pub struct Runner<'a> {
@@ -52,7 +53,7 @@ pub struct Runner<'a> {
     pub choice: &'a Choice,
     pub chooser: Arc<Chooser>,
     pub words: &'a [OsString],
-    /// Of the variables. They come before the first task.
+    /// The names of the sweep's variables. The broker sends them before the first task.
     pub names: OnceCell<Vec<String>>,
     pub directories: Directories,
     pub orders: watch::Receiver<Order>,
@@ -76,7 +77,7 @@ struct Run<'a> {
 
 /// Why a run's outcome is discarded and the task is run again.
 enum Inconclusive {
-    /// It failed right after its checkpoint was restored.
+    /// The task failed right after its checkpoint was restored.
     Checkpoint,
     /// A program was killed for lack of memory, and it may have been another task's.
     OutOfMemory,
@@ -85,11 +86,11 @@ enum Inconclusive {
 /// How a task's command has ended.
 struct Ran {
     outcome: Outcome,
-    /// Whether it was restored, and ended soon and before any new checkpoint.
+    /// Whether the task was restored from a checkpoint, and ended soon afterwards without saving a new one.
     was_just_restored: bool,
 }
 
-/// A task's processes, by the first of them.
+/// A task's processes, identified by the first process. Dropping this kills them.
 struct ProcessTree {
     root: Pid,
     has_exited: bool,
@@ -97,7 +98,7 @@ struct ProcessTree {
 
 impl Drop for ProcessTree {
     fn drop(&mut self) {
-        // Some, such as `timeout`, make groups of their own.
+        // Some programs, such as `timeout`, create their own process groups.
         for pid in
             (!self.has_exited).then(|| programs::descendants(self.root)).into_iter().flatten()
         {
@@ -108,7 +109,7 @@ impl Drop for ProcessTree {
 }
 
 impl Runner<'_> {
-    /// The report has no number yet.
+    /// Runs a task until its outcome is conclusive. The queue numbers the report later.
     pub async fn run(&self, task: Task) -> Report {
         let mut conditions =
             Conditions { restores: true, is_alone: self.host.assignment.slots == 1 };
@@ -162,7 +163,7 @@ impl Runner<'_> {
             })?;
         if let Some(Setback::OutputsNotStored { cause } | Setback::LeftOut { cause, .. }) = &setback
         {
-            log.remark(cause);
+            log.append_note(cause);
         }
         if matches!(setback, Some(Setback::OutputsNotStored { .. })) {
             failure.get_or_insert(Failure::FilesNotCopied);
@@ -198,7 +199,7 @@ impl Runner<'_> {
             self.oom_kills.explain_one();
         }
         if was_killed || is_out_of_memory || may_be_out_of_memory() {
-            // Meanwhile another task may explain the kill too.
+            // During this delay, another task may turn out to explain the OOM kill.
             sleep(KILL_DELAY).await;
             if is_out_of_memory {
                 return Ok(Some(Failure::OutOfMemory));
@@ -214,7 +215,8 @@ impl Runner<'_> {
         }
     }
 
-    /// Also gives the checkpoint that it goes on from. One that is damaged is as good as none.
+    /// Prepares the task's directory. Returns the workspace, and the checkpoint from which the task resumes. A damaged checkpoint
+    /// is ignored.
     async fn set_up(
         &self,
         directory: &Directory<'_>,
@@ -250,7 +252,7 @@ impl Runner<'_> {
         log: &mut Log,
     ) -> anyhow::Result<Ran> {
         let (host, work, is_restored) = (self.host, Rc::new(Cell::new(kept)), !restored.is_empty());
-        let keeping = match &host.assignment.duties.checkpoint {
+        let checkpointing = match &host.assignment.duties.checkpoint {
             Some(rule) => Some((
                 rule,
                 Checkpointer::new(
@@ -265,7 +267,7 @@ impl Runner<'_> {
         };
         let ran = |outcome| {
             let has_saved =
-                keeping.as_ref().is_some_and(|(_, checkpointer)| checkpointer.has_saved());
+                checkpointing.as_ref().is_some_and(|(_, checkpointer)| checkpointer.has_saved());
             let is_soon = work.get().saturating_sub(kept) < FAILURE_AFTER_RESTORE;
             Ran { outcome, was_just_restored: is_restored && is_soon && !has_saved }
         };
@@ -275,12 +277,12 @@ impl Runner<'_> {
             Ok(process) => process,
             Err(outcome) => return Ok(ran(outcome)),
         };
-        let mut family = ProcessTree { root: Pid::from_child(&process.child), has_exited: false };
+        let mut process_tree = ProcessTree { root: Pid::from_child(&process.child), has_exited: false };
         let captures = async {
-            let Some((rule, checkpointer)) = &keeping else { return };
+            let Some((rule, checkpointer)) = &checkpointing else { return };
             let task = Some(RunningTask {
                 index: task.index,
-                first_process: family.root,
+                first_process: process_tree.root,
                 has_rejected_checkpoint: !conditions.restores,
                 may_be_out_of_memory,
             });
@@ -291,7 +293,7 @@ impl Runner<'_> {
                 self.orders.clone(),
             );
             tokio::select! {
-                never = host.run_gate.count(&work) => never,
+                never = host.run_gate.count_run_time(&work) => never,
                 never = checkpointer.sample_writes(host) => never,
                 never = Box::pin(leading) => never,
             }
@@ -304,11 +306,11 @@ impl Runner<'_> {
         let status = tokio::select! {
             biased;
             status = process.exit => status?,
-            () = host.run_gate.has_lasted(host.assignment.walltime.saturating_sub(kept)) => return Ok(ran(Outcome::OutOfTime)),
+            () = host.run_gate.wait_for_run_time(host.assignment.walltime.saturating_sub(kept)) => return Ok(ran(Outcome::OutOfTime)),
             never = meanwhile => return never,
         };
-        family.has_exited = true;
-        timeout(command::LAST_WORDS, copy(&output, log)).await.ok();
+        process_tree.has_exited = true;
+        timeout(command::OUTPUT_DRAIN_LIMIT, copy(&output, log)).await.ok();
         Ok(ran(command::outcome_of(status)))
     }
 
@@ -327,7 +329,7 @@ impl Runner<'_> {
         let entrypoint = self.host.environment.entrypoint().iter();
         let mut words: Vec<_> =
             entrypoint.chain(self.words).map(|word| words::expand(word, &variables)).collect();
-        // A program that has come with the inputs is named as in any job.
+        // A relative program path that is not in the task's directory refers to the job's inputs, as in any other job.
         for program in [0, words.len() - self.words.len()] {
             if let Some(word) = words.get_mut(program).filter(|word| {
                 let is_relative = Path::new(word).is_relative();
@@ -344,7 +346,7 @@ impl Runner<'_> {
     }
 }
 
-/// Until the last writer has closed it.
+/// Copies the pipe to the log until the last writer has closed the pipe.
 async fn copy(output: &pipe::Receiver, log: &mut Log) {
     let mut piece = Vec::with_capacity(64 << 10);
     while output.readable().await.is_ok() {
@@ -365,11 +367,11 @@ fn failure_of(outcome: Outcome, log: &mut Log) -> Option<Failure> {
         Outcome::Killed { signal } => Failure::KilledBySignal(signal),
         Outcome::OutOfTime => Failure::WalltimeExceeded,
         Outcome::NotFound { program, path } => {
-            log.remark(&format!("cannot find the program {program:?}; PATH is {path}"));
+            log.append_note(&format!("cannot find the program {program:?}; PATH is {path}"));
             Failure::CommandNotFound
         }
         Outcome::NotStarted { program, cause } => {
-            log.remark(&format!("cannot run {program:?}: {cause}"));
+            log.append_note(&format!("cannot run {program:?}: {cause}"));
             Failure::CommandNotRunnable
         }
     })

@@ -1,8 +1,8 @@
-//! `$(NAME)` in a task's command. The kubelet has expanded the job's own variables, and left these.
+//! Expands `$(NAME)` in a task's command. The kubelet has already expanded the job's own variables, and left the task's.
 
 use std::ffi::OsString;
 
-/// A value is put in as it is, and is not looked into again. `$$(` stands for `$(`.
+/// Substitutes the variables. A value is inserted literally, and is not expanded again. `$$(` is an escape for `$(`.
 pub fn expand(word: &OsString, variables: &[(&str, &str)]) -> OsString {
     let Some(mut rest) = word.to_str() else { return word.clone() };
     let mut expanded = String::new();
