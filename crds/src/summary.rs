@@ -42,7 +42,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// Returns the next summary, in which exactly the conditions in `true_conditions` are true. A condition whose status is unchanged
+    /// Returns the next summary, in which exactly `true_conditions` are true. A condition whose status is unchanged
     /// keeps its transition time. So repeating a report yields an equal summary, and causes no write.
     #[must_use]
     pub fn followed_by(
