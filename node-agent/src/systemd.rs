@@ -14,6 +14,7 @@ use zbus::{
 };
 
 pub const ANSWER_LIMIT: Duration = Duration::from_secs(10);
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_mins(10);
 pub const SCOPE_PREFIX: &str = "gleaner-agent-";
 
 pub const LOGIND: &str = "org.freedesktop.login1";
@@ -70,10 +71,12 @@ type Inhibitor = (&'static str, &'static str, &'static str, &'static str);
 pub const NO_SLEEP: Inhibitor =
     ("sleep", "Gleaner", "A job is running, or its neighbours sleep", "block");
 /// Makes logind delay a sleep or shutdown until the jobs have been vacated.
-pub const DELAY_FOR_VACATE: Inhibitor = ("sleep:shutdown", "Gleaner", "A job has to leave first", "delay");
+pub const DELAY_FOR_VACATE: Inhibitor =
+    ("sleep:shutdown", "Gleaner", "A job has to leave first", "delay");
 
 /// Makes logind delay a sleep until the status says Asleep, so that the cluster does not consider the desktop lost.
-pub const DELAY_FOR_REPORT: Inhibitor = ("sleep", "Gleaner", "The cluster has to be told first", "delay");
+pub const DELAY_FOR_REPORT: Inhibitor =
+    ("sleep", "Gleaner", "The cluster has to be told first", "delay");
 
 pub async fn suspend() {
     let asking = async {
@@ -91,12 +94,27 @@ pub async fn suspend() {
 /// Holds an inhibitor for as long as it is `wanted`, and no longer.
 pub async fn inhibit(inhibitor: Inhibitor, mut wanted: watch::Receiver<bool>) {
     while wanted.wait_for(|&wanted| wanted).await.is_ok() {
-        let taking = async { anyhow::Ok(timeout(ANSWER_LIMIT, acquire(inhibitor)).await??) };
-        let _held =
-            taking.await.inspect_err(|cause| warn!(%cause, "cannot inhibit {}", inhibitor.0));
-        if wanted.wait_for(|&wanted| !wanted).await.is_err() {
-            return;
+        let holding = async {
+            let _held = acquire_with_retries(inhibitor).await;
+            std::future::pending::<()>().await;
+        };
+        tokio::select! {
+            () = holding => {}
+            is_open = async { wanted.wait_for(|&wanted| !wanted).await.is_ok() } => if !is_open { return },
         }
+    }
+}
+
+async fn acquire_with_retries(inhibitor: Inhibitor) -> OwnedFd {
+    let mut pause = Duration::from_secs(1);
+    loop {
+        let acquiring = async { anyhow::Ok(timeout(ANSWER_LIMIT, acquire(inhibitor)).await??) };
+        match acquiring.await {
+            Ok(held) => return held,
+            Err(cause) => warn!(%cause, "cannot inhibit {}", inhibitor.0),
+        }
+        tokio::time::sleep(pause).await;
+        pause = LONGEST_RETRY_PAUSE.min(2 * pause);
     }
 }
 
