@@ -85,12 +85,17 @@ async fn end(jobs: &Api<HarvestJob>, name: &str) -> anyhow::Result<()> {
 }
 
 /// Deletes a reservation, after waiting for its shell job to store the files that it wrote.
-async fn cancel_reservation(client: &Client, namespace: &str, name: &str) -> anyhow::Result<String> {
+async fn cancel_reservation(
+    client: &Client,
+    namespace: &str,
+    name: &str,
+) -> anyhow::Result<String> {
     let clusters = Api::<VirtualCluster>::namespaced(client.clone(), namespace);
     let cluster = clusters.get_opt(name).await.map_err(describe_error)?;
     let cluster = cluster
         .with_context(|| format!("namespace {namespace} has no job or reservation {name}"))?;
-    let (jobs, shell) = (Api::namespaced(client.clone(), namespace), session::shell_job_name(&cluster));
+    let (jobs, shell) =
+        (Api::namespaced(client.clone(), namespace), session::shell_job_name(&cluster));
     let (found, mut files) = (jobs.get_opt(&shell).await.map_err(describe_error)?, String::new());
     if let Some(job) = found.filter(|job| session::is_shell_job_of(job, &cluster)) {
         if !job.phase().is_final() {

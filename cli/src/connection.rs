@@ -42,15 +42,25 @@ impl Connection {
     }
 
     /// Returns the namespace from `-n`, or else from the manifest. Fails if the two differ.
-    pub fn namespace<'a>(&'a self, manifest_namespace: Option<&'a str>) -> anyhow::Result<Option<&'a str>> {
-        if let Some((asked, manifest_namespace)) = self.namespace.as_deref().zip(manifest_namespace) {
-            ensure!(asked == manifest_namespace, "the manifest is for the namespace {manifest_namespace}, and -n names {asked}");
+    pub fn namespace<'a>(
+        &'a self,
+        manifest_namespace: Option<&'a str>,
+    ) -> anyhow::Result<Option<&'a str>> {
+        if let Some((asked, manifest_namespace)) = self.namespace.as_deref().zip(manifest_namespace)
+        {
+            ensure!(
+                asked == manifest_namespace,
+                "the manifest is for the namespace {manifest_namespace}, and -n names {asked}"
+            );
         }
         Ok(self.namespace.as_deref().or(manifest_namespace))
     }
 
     /// Checks that the cluster responds. Returns a client, and the names of the Gleaner resources that the cluster serves.
-    pub async fn discover(&self, manifest_namespace: Option<&str>) -> anyhow::Result<(Client, Vec<String>)> {
+    pub async fn discover(
+        &self,
+        manifest_namespace: Option<&str>,
+    ) -> anyhow::Result<(Client, Vec<String>)> {
         let config = self.config(manifest_namespace).await?;
         let server = config.cluster_url.to_string();
         let client = Client::try_from(config).context("no cluster: cannot use the kubeconfig")?;

@@ -1,7 +1,7 @@
 //! `gleaner explain`: why a job waits, and why each host can or cannot run it.
 
 use anyhow::Context;
-use gleaner_crds::{HarvestJob, Prospect, VirtualCluster};
+use gleaner_crds::{HarvestJob, StartEstimate, VirtualCluster};
 use gleaner_protocol::api::{self, HostGroup};
 use kube::{Api, Client};
 use serde::Serialize;
@@ -10,7 +10,7 @@ use crate::{
     broker::Broker,
     connection::describe_error,
     name::JobName,
-    output::{self, Format, say, abbreviate_list},
+    output::{self, Format, abbreviate_list, say},
 };
 
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ struct Explanation {
     reason: String,
     message: String,
     #[serde(flatten)]
-    prospect: Prospect,
+    prospect: StartEstimate,
     hosts: Vec<HostGroup>,
 }
 
@@ -78,15 +78,14 @@ pub async fn print(client: Client, Options { job: name, output }: &Options) -> a
         return Ok(());
     }
     say("")?;
-    let rows = whole
-        .hosts
-        .iter()
-        .map(|HostGroup { why, names, .. }| [names.len().to_string(), why.clone(), abbreviate_list(names)]);
+    let rows = whole.hosts.iter().map(|HostGroup { why, names, .. }| {
+        [names.len().to_string(), why.clone(), abbreviate_list(names)]
+    });
     output::print(*output, &whole, ["hosts", "are", "which"], rows)
 }
 
 /// Returns advice about the risk, which the status message does not include.
-fn advice(prospect: &Prospect) -> Option<String> {
+fn advice(prospect: &StartEstimate) -> Option<String> {
     let (risk, most) = (prospect.risk?.0, prospect.max_risk?.0);
     Some(if prospect.excess_risk().is_some() {
         "Fewer hosts or a shorter walltime would lower the risk.".to_owned()

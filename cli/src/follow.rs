@@ -20,10 +20,9 @@ use crate::{
     clock,
     connection::describe_error,
     files::fetch,
-    logs,
+    is_broken_pipe, logs,
     name::{JobName, exact_name},
-    output::{count, note, abbreviate_list},
-    is_broken_pipe,
+    output::{abbreviate_list, count, note},
 };
 
 /// The exit code that a shell reports after Ctrl-C.
@@ -185,8 +184,9 @@ pub fn prospect(status: &HarvestJobStatus) -> String {
 /// Describes a change of status that the user should hear about. The text is printed after the job's name.
 fn describe_change(before: &HarvestJobStatus, now: &HarvestJobStatus) -> Option<String> {
     let (message, is_sweep) = (&now.summary.message, now.sweep.tasks.is_some());
-    let hosts =
-        || format!("{} ({})", count(now.host_names.len(), "host"), abbreviate_list(&now.host_names));
+    let hosts = || {
+        format!("{} ({})", count(now.host_names.len(), "host"), abbreviate_list(&now.host_names))
+    };
     let is_new = now.phase != before.phase || (now.attempts != before.attempts && !is_sweep);
     Some(match now.phase {
         phase if phase.is_final() => return None,
@@ -262,7 +262,8 @@ mod tests {
             (status.summary.reason, status.summary.message) = (reason.into(), format!("{reason}."));
             status
         });
-        let told: Vec<_> = life.windows(2).filter_map(|pair| describe_change(&pair[0], &pair[1])).collect();
+        let told: Vec<_> =
+            life.windows(2).filter_map(|pair| describe_change(&pair[0], &pair[1])).collect();
         let expected = [
             "waits. It has no planned start. NoWindow.",
             "has started on 1 host (a).",

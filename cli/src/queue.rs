@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 use crate::{
     clock,
     connection::describe_error,
-    output::{self, Format, note, abbreviate_list},
+    output::{self, Format, abbreviate_list, note},
 };
 
 #[derive(clap::Args)]
@@ -175,23 +175,24 @@ pub async fn print(
             .planned_start
             .as_ref()
             .or(row.start_time.as_ref().filter(|_| row.phase != JobPhase::Pending));
-        let all = [
-            row.namespace.clone(),
-            row.name.clone(),
-            format!("{:?}", row.phase),
-            row.hosts.map(|hosts| hosts.to_string()).unwrap_or_default(),
-            row.walltime.clone(),
-            row.tasks
-                .map(|it| format!("{} of {}", it.succeeded + it.failed, it.total))
-                .unwrap_or_default(),
-            start
-                .map(
-                    |time| if is_table { clock::show_short(time.0, &now) } else { time.0.to_string() },
-                )
-                .unwrap_or_default(),
-            row.reason.clone(),
-            row.message.clone(),
-        ];
+        let all =
+            [
+                row.namespace.clone(),
+                row.name.clone(),
+                format!("{:?}", row.phase),
+                row.hosts.map(|hosts| hosts.to_string()).unwrap_or_default(),
+                row.walltime.clone(),
+                row.tasks
+                    .map(|it| format!("{} of {}", it.succeeded + it.failed, it.total))
+                    .unwrap_or_default(),
+                start
+                    .map(|time| {
+                        if is_table { clock::show_short(time.0, &now) } else { time.0.to_string() }
+                    })
+                    .unwrap_or_default(),
+                row.reason.clone(),
+                row.message.clone(),
+            ];
         all.into_iter()
             .zip(columns)
             .filter_map(|(cell, column)| is_shown(column).then_some(cell))

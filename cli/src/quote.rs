@@ -44,9 +44,12 @@ pub async fn run(
     let client = connection.connect_for(manifest["metadata"]["namespace"].as_str()).await?;
     manifest["metadata"] = serde_json::json!({"name": name});
     let broker = Broker::find(client.clone()).await?;
-    let job =
-        submit::create(&client, &manifest, submit::CreateOptions { is_dry_run: true, may_rename: true })
-            .await?;
+    let job = submit::create(
+        &client,
+        &manifest,
+        submit::CreateOptions { is_dry_run: true, may_rename: true },
+    )
+    .await?;
     if let Some(reservation) = &job.spec.virtual_cluster {
         note(format_args!("inside {reservation} the job costs nothing; this is for other hosts"));
     }

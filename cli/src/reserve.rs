@@ -17,7 +17,7 @@ use crate::{
     connection::{Connection, describe_error},
     manifest::{DemandFlags, merge, settings},
     name::job_name,
-    output::{ObjectFormat, note, say, abbreviate_list},
+    output::{ObjectFormat, abbreviate_list, note, say},
 };
 
 const DECISION_TIMEOUT: Duration = Duration::from_secs(30);
@@ -81,7 +81,11 @@ pub fn prospect(cluster: &VirtualCluster) -> String {
     let status = cluster.status.clone().unwrap_or_default();
     match (&status.grant, cluster.spec.start_at.as_ref(), &status.prospect.planned_start) {
         (Some(grant), ..) => {
-            format!("It has {} until {}.", abbreviate_list(&grant.host_names), clock::show(grant.ends_at.0))
+            format!(
+                "It has {} until {}.",
+                abbreviate_list(&grant.host_names),
+                clock::show(grant.ends_at.0)
+            )
         }
         (None, Some(start), _) => format!(
             "It begins at {}, for {}.",
@@ -98,15 +102,19 @@ pub fn prospect(cluster: &VirtualCluster) -> String {
 /// Creates the cluster, and returns it with the operator's decision. A refused cluster is deleted, and reported as an error.
 pub async fn make(client: Client, cluster: &VirtualCluster) -> anyhow::Result<VirtualCluster> {
     let clusters = Api::default_namespaced(client);
-    let name = clusters.create(&PostParams::default(), cluster).await.map_err(describe_error)?.name_any();
+    let name =
+        clusters.create(&PostParams::default(), cluster).await.map_err(describe_error)?.name_any();
     let is_answered = |cluster: Option<&VirtualCluster>| {
         cluster.is_none_or(|it| {
             it.status.is_some()
                 && (it.spec.start_at.is_none() || it.phase() != ClusterPhase::Pending)
         })
     };
-    let answered =
-        tokio::time::timeout(DECISION_TIMEOUT, await_condition(clusters.clone(), &name, is_answered)).await;
+    let answered = tokio::time::timeout(
+        DECISION_TIMEOUT,
+        await_condition(clusters.clone(), &name, is_answered),
+    )
+    .await;
     let cluster = answered
         .with_context(|| format!("the VirtualCluster {name} is made, but has no answer yet"))??;
     let cluster = cluster.with_context(|| format!("the VirtualCluster {name} has been deleted"))?;

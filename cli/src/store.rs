@@ -14,7 +14,7 @@ use serde_json::json;
 use crate::{
     Exit,
     broker::{self, Broker},
-    output::{sanitize, note, say},
+    output::{note, sanitize, say},
 };
 
 /// Long enough for the operator to restart.

@@ -34,7 +34,7 @@ pub fn write(
             } else {
                 (*whole).into()
             };
-            write!(out, "{:owed$}{}", "", style(column, cell).apply_to(&text))?;
+            write!(out, "{:padding$}{}", "", style(column, cell).apply_to(&text))?;
             padding = width.saturating_sub(width_of(&text)) + gap;
         }
         writeln!(out)?;
@@ -100,7 +100,9 @@ mod tests {
         );
         for max_width in 7..90 {
             assert!(
-                table(cells, Some(max_width)).lines().all(|line| measure_text_width(line) <= max_width),
+                table(cells, Some(max_width))
+                    .lines()
+                    .all(|line| measure_text_width(line) <= max_width),
                 "{max_width}"
             );
         }

@@ -19,7 +19,7 @@ use serde_json::json;
 use crate::{
     connection::{Connection, describe_error},
     input::{self, at_line},
-    output::{self, Format, count, note, abbreviate_list},
+    output::{self, Format, abbreviate_list, count, note},
 };
 
 /// The size limit of the file, in MiB.
@@ -61,8 +61,8 @@ type Labels = BTreeMap<String, String>;
 
 pub async fn run(connection: &Connection, options: &Options) -> anyhow::Result<()> {
     let file = &options.file;
-    let topology =
-        Topology::read(&input::text(file, MAX_MEBIBYTES)?).map_err(|fault| at_line(file, &fault))?;
+    let topology = Topology::read(&input::text(file, MAX_MEBIBYTES)?)
+        .map_err(|fault| at_line(file, &fault))?;
     for warning in &topology.warnings {
         note(at_line(file, warning));
     }

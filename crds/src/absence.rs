@@ -44,7 +44,7 @@ impl Absence {
 }
 
 /// Whether Kubernetes added the taint only because the node is unreachable or not ready.
-pub fn is_for_silence(taint: &Taint) -> bool {
+pub fn is_unreachable_taint(taint: &Taint) -> bool {
     ["node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready"].contains(&&*taint.key)
 }
 

@@ -213,6 +213,7 @@ pub struct Amount {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct CheckpointStatus {
     /// The attempt during which the checkpoint was taken.
     pub attempt: u32,

@@ -10,8 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Demand, Dependency, FilesSpec, FilesStatus, Prospect, Scripts, Summary, Sweep, SweepStatus,
-    Written, field::undocumented_items,
+    Demand, Dependency, FilesSpec, FilesStatus, Scripts, StartEstimate, Summary, Sweep,
+    SweepStatus, Written, field::undocumented_items,
 };
 
 /// What to run, and on which resources. Only `suspend`, `cancel`, `deadline`, `budget` and a sweep's `hosts` can be changed.
@@ -144,7 +144,7 @@ pub struct HarvestJobStatus {
     #[serde(flatten)]
     pub summary: Summary,
     #[serde(flatten)]
-    pub prospect: Prospect,
+    pub prospect: StartEstimate,
     #[serde(flatten)]
     pub files: FilesStatus,
     #[serde(flatten)]

@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Amounts, Assessment, ConditionType, Mode, NetworkStatus, Orders, Power, Probing, Summary,
-    Terms,
+    Amounts, ConditionType, Mode, NetworkStatus, Orders, Power, Probing, Summary, Terms,
+    WakeStatus,
     names::{BUSY, DID_NOT_WAKE, RECENTLY_USED},
 };
 
@@ -117,8 +117,8 @@ pub struct IdleHostStatus {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub declines_sleep: bool,
     /// The results of attempts to wake the desktop. Written by the operator.
-    #[serde(default, skip_serializing_if = "Assessment::is_empty")]
-    pub assessment: Assessment,
+    #[serde(default, skip_serializing_if = "WakeStatus::is_empty")]
+    pub assessment: WakeStatus,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -232,7 +232,8 @@ impl IdleHost {
             HostState::Asleep | HostState::Offline | HostState::Unknown => &[],
         };
         let before = self.status.clone().unwrap_or_default();
-        let summary = before.summary.followed_by(self.metadata.generation, true_conditions, why, now);
+        let summary =
+            before.summary.followed_by(self.metadata.generation, true_conditions, why, now);
         // Truncate to whole seconds, as the API server will return the time.
         let since = before.since.clone().filter(|_| before.state == state);
         let since = since.or_else(|| Timestamp::from_second(now.as_second()).ok().map(Time));

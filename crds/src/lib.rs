@@ -50,17 +50,17 @@ pub use idle_host::{
     Card, Handling, HostState, IdleHost, IdleHostSpec, IdleHostStatus, Opening, TermsInForce,
 };
 pub use network::{NetworkStatus, Peer, Probing, Reading};
-pub use power::{Assessment, Orders, Power};
+pub use power::{Orders, Power, WakeStatus};
 pub use price::{ByDemand, Price, PricePeriod};
-pub use prospect::{Prospect, Wait};
+pub use prospect::{StartEstimate, Wait};
 pub use schedule::{Calendar, CalendarEffect, CalendarSource, Hours, KeyReference, Schedule};
 pub use selector::Selector;
 pub use summary::{ConditionType, Summary};
 pub use sweep::{
-    Appetite, Dependency, Parameter, Range, Scalar, Sweep, SweepStatus, Table, Tasks, When,
+    Dependency, ElasticDemand, Parameter, Range, Scalar, Sweep, SweepStatus, Table, Tasks, When,
 };
 pub use terms::{Lend, Load, Mode, OnActivity, RemoteEffect, RemoteLogins, Terms, WhileLoggedIn};
 pub use virtual_cluster::{
-    ClusterPhase, Grant, JobClaim, JobWish, VirtualCluster, VirtualClusterSpec,
+    ClusterPhase, Grant, HostsWanted, JobClaim, VirtualCluster, VirtualClusterSpec,
     VirtualClusterStatus,
 };

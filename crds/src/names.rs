@@ -61,7 +61,7 @@ pub const HOST_WITHDRAWN: &str = "HostWithdrawn";
 pub const PAUSED_TOO_LONG: &str = "PausedTooLong";
 pub const HOST_LOST: &str = "HostLost";
 /// The reasons for interruptions that are not the job's fault. The work that they lose is not charged.
-pub const FORGIVEN: [&str; 5] =
+pub const UNCHARGED_REASONS: [&str; 5] =
     [OWNER_RETURNED, HOST_WITHDRAWN, PAUSED_TOO_LONG, HOST_LOST, EXPIRED];
 
 /// The name of every namespace's Account.

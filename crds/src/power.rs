@@ -38,7 +38,7 @@ pub struct Orders {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Assessment {
+pub struct WakeStatus {
     /// The measured time from a wake request until the desktop can be lent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waking_time: Option<DurationField>,
@@ -70,7 +70,7 @@ impl Orders {
     }
 }
 
-impl Assessment {
+impl WakeStatus {
     /// The waking time that is assumed until one has been measured.
     const DEFAULT_WAKING_TIME: Duration = Duration::from_mins(1);
     /// Measured waking times are capped at this value.
@@ -81,7 +81,8 @@ impl Assessment {
     }
 
     pub fn waking(&self) -> Duration {
-        self.waking_time
-            .map_or(Self::DEFAULT_WAKING_TIME, |it| it.0.clamp(Duration::from_secs(1), Self::LONGEST))
+        self.waking_time.map_or(Self::DEFAULT_WAKING_TIME, |it| {
+            it.0.clamp(Duration::from_secs(1), Self::LONGEST)
+        })
     }
 }

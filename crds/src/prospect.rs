@@ -9,7 +9,7 @@ use crate::{PercentField, Written};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Prospect {
+pub struct StartEstimate {
     /// The estimated time at which the waiting work will get its hosts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub planned_start: Option<Time>,
@@ -37,14 +37,14 @@ pub struct Prospect {
     pub nearest_budget: Option<Written<Credits>>,
 }
 
-impl Prospect {
+impl StartEstimate {
     /// Returns a prospect with only the risk fields, which remain after the wait is over.
     pub fn of_risk(max_risk: Option<PercentField>, risk: Option<PercentField>) -> Self {
         Self { max_risk, risk, ..Self::default() }
     }
 
     /// Copies `nearest_deadline` and `nearest_budget` from `other`. Returns whether either changed.
-    pub fn share_shortfall(&mut self, other: &Self) -> bool {
+    pub fn copy_shortfall(&mut self, other: &Self) -> bool {
         let before = (self.nearest_deadline.take(), self.nearest_budget);
         (self.nearest_deadline, self.nearest_budget) =
             (other.nearest_deadline.clone(), other.nearest_budget);

@@ -64,7 +64,8 @@ impl Summary {
                 last_transition_time: same.map_or(Time(now), |c| c.last_transition_time.clone()),
             }
         };
-        let unready = (!true_conditions.contains(&ConditionType::Ready)).then_some(ConditionType::Ready);
+        let unready =
+            (!true_conditions.contains(&ConditionType::Ready)).then_some(ConditionType::Ready);
         let statuses = unready.map(|kind| (kind, "False")).into_iter();
         let statuses = statuses.chain(true_conditions.iter().map(|&kind| (kind, "True")));
         Self {

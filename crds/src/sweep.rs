@@ -163,7 +163,7 @@ pub struct Tasks {
 /// What a sweep asks of the allocator beyond its first host.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Appetite {
+pub struct ElasticDemand {
     /// The number of hosts that the sweep may grow to.
     pub wanted: u32,
     /// About how long a task takes, in seconds.

@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Appetite, Demand, DurationField, Kept, Prospect, Summary, Written};
+use crate::{Demand, DurationField, ElasticDemand, Kept, StartEstimate, Summary, Written};
 
 /// The hosts that are wanted, and for how long.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -53,7 +53,7 @@ pub struct JobClaim {
     /// Orders the jobs that were applied within one second.
     pub sequence: i64,
     /// Whether the job wants hosts now, later or never again.
-    pub wants: JobWish,
+    pub wants: HostsWanted,
     /// The job has released every grant up to this serial number.
     pub released: u32,
     /// The standing VirtualCluster whose hosts the job uses.
@@ -82,11 +82,11 @@ pub struct JobClaim {
     pub kept: Option<Kept>,
     /// Set for a sweep, whose number of hosts changes while it runs.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub appetite: Option<Appetite>,
+    pub appetite: Option<ElasticDemand>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum JobWish {
+pub enum HostsWanted {
     Now,
     Later,
     Never,
@@ -102,7 +102,7 @@ pub struct VirtualClusterStatus {
     #[serde(flatten)]
     pub summary: Summary,
     #[serde(flatten)]
-    pub prospect: Prospect,
+    pub prospect: StartEstimate,
     /// For a refused reservation, the earliest later `startAt` that would have been accepted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub earliest_start: Option<Time>,
@@ -163,7 +163,7 @@ impl VirtualCluster {
         self.spec.image.as_deref().or_else(|| self.spec.job.as_ref()?.image.as_deref())
     }
 
-    pub fn appetite(&self) -> Option<&Appetite> {
+    pub fn appetite(&self) -> Option<&ElasticDemand> {
         self.spec.job.as_ref()?.appetite.as_ref()
     }
 

@@ -70,7 +70,9 @@ fn check_json_compatible(value: &serde_yaml::Value) -> Result<(), serde_yaml::Er
         Number(number) if !number.is_finite() => refuse(format!("{number} is not a finite number")),
         Tagged(tagged) => refuse(format!("{} is a tag", tagged.tag)),
         Sequence(items) => items.iter().try_for_each(check_json_compatible),
-        Mapping(fields) => fields.iter().flat_map(<[_; 2]>::from).try_for_each(check_json_compatible),
+        Mapping(fields) => {
+            fields.iter().flat_map(<[_; 2]>::from).try_for_each(check_json_compatible)
+        }
         _ => Ok(()),
     }
 }

@@ -148,7 +148,11 @@ impl Cluster {
 
     /// Passes the cluster's state on to the guard, the prober and the waker. This never waits for an API write, so that a network
     /// probe ends as soon as somebody uses the desktop.
-    async fn distribute_inputs(&self, settings: &Settings, channels: &Channels) -> anyhow::Result<()> {
+    async fn distribute_inputs(
+        &self,
+        settings: &Settings,
+        channels: &Channels,
+    ) -> anyhow::Result<()> {
         let (mut changes, mut reports) = (self.changes.clone(), channels.reports.clone());
         loop {
             let cluster_input = self.cluster_input();
@@ -209,7 +213,8 @@ impl Cluster {
                 hardware.refresh(settings);
             }
             let readings = measured.borrow_and_update().clone();
-            let facts = |report| StatusInput { report, hardware: &hardware, readings: readings.as_deref() };
+            let facts =
+                |report| StatusInput { report, hardware: &hardware, readings: readings.as_deref() };
             let writing = self.write(report.as_ref().map(facts));
             let written = async { anyhow::Ok(timeout(WRITE_LIMIT, writing).await??) };
             let failed = written.await.inspect_err(|cause| warn!(%cause, "cannot report")).is_err();
@@ -232,7 +237,8 @@ impl Cluster {
         }
         let Some(host) = self.host.state().pop() else { return Ok(()) };
         // If the guard's report is based on another spec, a new report is about to replace it.
-        let Some(facts @ StatusInput { report, .. }) = facts.filter(|it| *it.report.spec == host.spec)
+        let Some(facts @ StatusInput { report, .. }) =
+            facts.filter(|it| *it.report.spec == host.spec)
         else {
             return Ok(());
         };

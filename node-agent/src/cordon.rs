@@ -20,7 +20,8 @@ pub async fn set(nodes: &Api<Node>, node: &Node, wanted: bool) -> kube::Result<(
         (true, true, true) | (false, false, _) => return Ok(()),
         (false, true, _) => {}
         (true, ..) => {
-            applied["metadata"] = json!({"annotations": {CORDON_MARK: "the desktop may not be lent"}});
+            applied["metadata"] =
+                json!({"annotations": {CORDON_MARK: "the desktop may not be lent"}});
             applied["spec"] = json!({"unschedulable": true});
         }
     }

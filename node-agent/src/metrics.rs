@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use gleaner_telemetry::{GIVE_BACK_BOUNDS, Question};
+use gleaner_telemetry::{Endpoint, GIVE_BACK_BOUNDS};
 use prometheus_client::{
     encoding::text::encode,
     metrics::{counter::Counter, gauge::Gauge, histogram::Histogram},
@@ -44,12 +44,12 @@ impl Metrics {
         }
     }
 
-    pub async fn respond(self: Arc<Self>, question: Question) -> Result<String, &'static str> {
-        match question {
-            Question::Metrics => self.metrics(),
-            Question::IsReady if self.has_synced.load(Relaxed) => Ok("ready".to_owned()),
-            Question::IsReady => Err("it has not heard from the API server yet"),
-            Question::IsAlive => {
+    pub async fn respond(self: Arc<Self>, endpoint: Endpoint) -> Result<String, &'static str> {
+        match endpoint {
+            Endpoint::Metrics => self.metrics(),
+            Endpoint::IsReady if self.has_synced.load(Relaxed) => Ok("ready".to_owned()),
+            Endpoint::IsReady => Err("it has not heard from the API server yet"),
+            Endpoint::IsAlive => {
                 let answer = self.pong.notified();
                 self.ping.notify_one();
                 let answered = timeout(GUARD_LIMIT, answer).await;
@@ -84,10 +84,10 @@ mod tests {
             metrics.ping.notified().await;
             metrics.pong.notify_waiters();
         };
-        assert!(tokio::join!(metrics.clone().respond(Question::IsAlive), guard).0.is_ok());
-        assert!(metrics.clone().respond(Question::IsAlive).await.is_err());
-        assert!(metrics.clone().respond(Question::IsReady).await.is_err());
+        assert!(tokio::join!(metrics.clone().respond(Endpoint::IsAlive), guard).0.is_ok());
+        assert!(metrics.clone().respond(Endpoint::IsAlive).await.is_err());
+        assert!(metrics.clone().respond(Endpoint::IsReady).await.is_err());
         metrics.has_synced.store(true, Relaxed);
-        assert!(metrics.respond(Question::IsReady).await.is_ok());
+        assert!(metrics.respond(Endpoint::IsReady).await.is_ok());
     }
 }

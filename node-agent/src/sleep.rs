@@ -115,8 +115,12 @@ mod tests {
 
     /// Returns whether the agent asks logind to suspend, and whether it reports a sleep.
     fn look(sleep_order: &mut SleepOrder, readings: &Readings, second: u64) -> (bool, bool) {
-        let should_suspend =
-            sleep_order.should_suspend(&ordered(), readings, &Reason::Idle, Uptime::from_secs(second));
+        let should_suspend = sleep_order.should_suspend(
+            &ordered(),
+            readings,
+            &Reason::Idle,
+            Uptime::from_secs(second),
+        );
         (should_suspend, sleep_order.report(Reason::Idle) == Reason::FallingAsleep)
     }
 

@@ -84,8 +84,7 @@ async fn main() -> ExitCode {
             Command::Withdraw => Box::pin(hooks::withdrawal::run(clients.requests)).await,
         }
     };
-    task
-        .await
+    task.await
         .inspect_err(|cause| error!("{cause:#}"))
         .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
@@ -96,7 +95,8 @@ async fn run(clients: Clients, settings: Arc<Settings>) -> anyhow::Result<()> {
     let (election, metrics) =
         (Election::new(&clients.unguarded, &settings), Arc::new(Metrics::new()));
     let probe_metrics = metrics.clone();
-    let probes = tokio::spawn(gleaner_telemetry::serve(None, move |it| probe_metrics.clone().answer(it)));
+    let probes =
+        tokio::spawn(gleaner_telemetry::serve(None, move |it| probe_metrics.clone().answer(it)));
 
     // Whatever ends the leadership ends the process, and so all of its work.
     let mut work = JoinSet::new();
@@ -139,7 +139,7 @@ async fn open_store(
     if opened.needs_migration {
         ledger.migrate().await.context("cannot migrate the ledger")?;
     }
-    let charged = opened.needs_migration.then(|| ledger.sheet().namespaces());
+    let charged = opened.needs_migration.then(|| ledger.state().namespaces());
     let owners = Owners::load(store.clone(), uid_of, charged)
         .await
         .context("cannot read who owns the store's files")?;

@@ -12,7 +12,7 @@ use gleaner_dashboard::{Sleep, service::Dashboard};
 use gleaner_informers::informers::Informers;
 use gleaner_ledger::Ledger;
 use gleaner_store::Store;
-use gleaner_telemetry::{GIVE_BACK_BOUNDS, Question};
+use gleaner_telemetry::{Endpoint, GIVE_BACK_BOUNDS};
 use gleaner_units::Instant;
 use prometheus_client::{
     encoding::text::encode,
@@ -62,13 +62,13 @@ impl Metrics {
         }
     }
 
-    pub async fn answer(self: Arc<Self>, question: Question) -> Result<String, &'static str> {
-        match (question, self.sources.get()) {
-            (Question::IsAlive, _) if self.cycles.is_stuck() => Err("the allocator is stuck"),
-            (Question::IsAlive, _) => Ok("alive".to_owned()),
+    pub async fn answer(self: Arc<Self>, endpoint: Endpoint) -> Result<String, &'static str> {
+        match (endpoint, self.sources.get()) {
+            (Endpoint::IsAlive, _) if self.cycles.is_stuck() => Err("the allocator is stuck"),
+            (Endpoint::IsAlive, _) => Ok("alive".to_owned()),
             (_, None) => Err("it does not lead, or has not read the cluster and the store yet"),
-            (Question::IsReady, Some(_)) => Ok("ready".to_owned()),
-            (Question::Metrics, Some(sources)) => {
+            (Endpoint::IsReady, Some(_)) => Ok("ready".to_owned()),
+            (Endpoint::Metrics, Some(sources)) => {
                 let (mut all, mut text) = (Registry::with_prefix("gleaner"), String::new());
                 let help =
                     "From an agent's noticing somebody, until the jobs stood still or were gone";
@@ -224,9 +224,9 @@ mod tests {
         let metrics = Arc::new(Metrics::new());
         let is_alive_after = async |time| {
             sleep(time).await;
-            metrics.clone().answer(Question::IsAlive).await.is_ok()
+            metrics.clone().answer(Endpoint::IsAlive).await.is_ok()
         };
-        assert!(metrics.clone().answer(Question::IsReady).await.is_err());
+        assert!(metrics.clone().answer(Endpoint::IsReady).await.is_err());
         assert!(metrics.cycles.time(is_alive_after(LONGEST_CYCLE / 2)).await);
         assert!(!metrics.cycles.time(is_alive_after(LONGEST_CYCLE * 2)).await);
         assert!(is_alive_after(LONGEST_CYCLE * 2).await);

@@ -55,12 +55,12 @@ impl Specimen {
         (copy, store)
     }
 
-    async fn space(&self, store: &Store) -> Arc<NamespaceStore> {
+    async fn namespace_store(&self, store: &Store) -> Arc<NamespaceStore> {
         let namespace = self.job("done").namespace().unwrap();
         let uid_of = Box::new(|_: &str| Some("uid".to_owned()));
         let owners = Owners::load(store.clone(), uid_of, Some(BTreeSet::new())).await.unwrap();
         Files::new(store.clone(), owners.into(), Settings::for_tests().quotas)
-            .space(&namespace)
+            .namespace_store(&namespace)
             .await
             .unwrap()
     }
@@ -131,7 +131,7 @@ async fn the_ledger_has_its_holds_and_its_charges() {
         assert_whole::<LedgerState>(&sheet);
         let (_copy, store) = specimen.store().await;
         let ledger = Ledger::load(store).await.unwrap();
-        assert!(!ledger.sheet().holds.is_empty());
+        assert!(!ledger.state().holds.is_empty());
         assert!(ledger.totals().await.unwrap()[0].cpu_hours > 0.0);
     }
 }
@@ -141,7 +141,7 @@ async fn after_the_migration_a_changed_digit_in_the_ledger_is_found_and_does_not
     for specimen in Specimen::all() {
         let (copy, store) = specimen.store().await;
         let load = async || Ledger::load(store.clone()).await.unwrap();
-        let before = load().await.sheet().clone();
+        let before = load().await.state().clone();
         load().await.migrate().await.unwrap();
 
         let path = copy.path().join("ledger/sheet");
@@ -149,7 +149,7 @@ async fn after_the_migration_a_changed_digit_in_the_ledger_is_found_and_does_not
         let digit = bytes.iter().position(|byte| (b'1'..b'9').contains(byte)).unwrap();
         bytes[digit] += 1;
         fs::write(path, bytes).unwrap();
-        assert!(*load().await.sheet() == before);
+        assert!(*load().await.state() == before);
     }
 }
 
@@ -187,7 +187,7 @@ async fn a_policy_has_the_last_good_text_of_its_calendar() {
 async fn a_finished_job_has_its_log_its_attempt_and_its_outputs() {
     for specimen in Specimen::all() {
         let ((_copy, store), job) = (specimen.store().await, specimen.job("done"));
-        let (space, uid) = (specimen.space(&store).await, job.uid().unwrap());
+        let (space, uid) = (specimen.namespace_store(&store).await, job.uid().unwrap());
         assert_eq!(store.log(&uid, 1).read(0).await.unwrap(), "given\n");
         assert_eq!(store.attempts(&uid).await.unwrap().len(), 1);
         let outputs = gleaner_broker::job_files::outputs(&space, &job).await.unwrap();
@@ -199,7 +199,8 @@ async fn a_finished_job_has_its_log_its_attempt_and_its_outputs() {
 async fn an_interrupted_job_has_its_inputs_and_its_checkpoint() {
     for specimen in Specimen::all() {
         let (_copy, store) = specimen.store().await;
-        let (space, uid) = (specimen.space(&store).await, specimen.job("saved").uid().unwrap());
+        let (space, uid) =
+            (specimen.namespace_store(&store).await, specimen.job("saved").uid().unwrap());
         let round = space.checkpoint_to_restore(&uid).await.unwrap().round;
         let checkpoint = Artifact::Checkpoint { round, host: 0, hosts: 1 };
         for (artifact, name, content) in
@@ -218,7 +219,8 @@ async fn a_sweep_has_its_plan_and_its_results() {
         let plan = store.sweep_plan(&sweep.uid().unwrap()).await.unwrap().unwrap();
         assert_eq!(plan.task_set().count_ones(..), 3);
         let results =
-            gleaner_broker::job_files::results(&specimen.space(&store).await, &sweep).unwrap();
+            gleaner_broker::job_files::results(&specimen.namespace_store(&store).await, &sweep)
+                .unwrap();
         assert_eq!(results.log(2).await.unwrap(), Some((b"task 3\n".to_vec(), None)));
     }
 }

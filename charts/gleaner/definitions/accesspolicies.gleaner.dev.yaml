@@ -39,20 +39,20 @@ spec:
         description: The limits, share and allowance of namespaces. With none at all there are no limits; with any, a namespace that none selects gets nothing.
         properties:
           spec:
-            description: Which namespaces the policy is for, and what each of them may have.
+            description: The namespaces that the policy applies to, and the limits on each.
             properties:
               allowance:
-                description: What each namespace may spend. By default, any amount.
+                description: The credits that each namespace may spend. By default, unlimited.
                 nullable: true
                 properties:
                   credits:
-                    description: How many. What is left at the end of a period is not carried over.
+                    description: The credits for each period. Unused credits are not carried over.
                     maximum: 1000000000.0
                     minimum: 0.0
                     type: number
                   per:
                     default: Month
-                    description: 'It renews at midnight: each day, each Monday, or on the first of the month or the year.'
+                    description: 'How often the allowance renews. It renews at midnight: daily, on Monday, or on the first of the month or the year.'
                     enum:
                     - Day
                     - Week
@@ -64,26 +64,26 @@ spec:
                 type: object
               egress:
                 default: Anywhere
-                description: Where their jobs may connect to. Cluster takes a network plugin that enforces NetworkPolicies.
+                description: Where jobs may open connections to. Cluster requires a network plugin that enforces NetworkPolicies.
                 enum:
                 - Anywhere
                 - Cluster
                 type: string
               firstCall:
                 description: |-
-                  The desktops on which they have first call. Others are promised none of
-                  these, and start there only while no job of these namespaces waits for them.
+                  Selects desktops on which these namespaces take precedence. Jobs of other namespaces get no promised start on these
+                  desktops, and start there only while no job of these namespaces is waiting for them.
                 nullable: true
                 properties:
                   matchExpressions:
-                    description: Tests that its labels must all pass.
+                    description: Label requirements that must all be met.
                     items:
                       properties:
                         key:
                           description: The label to test.
                           type: string
                         operator:
-                          description: How to test it.
+                          description: How to test the label.
                           enum:
                           - In
                           - NotIn
@@ -91,7 +91,7 @@ spec:
                           - DoesNotExist
                           type: string
                         values:
-                          description: The values to compare it with.
+                          description: The values for `In` and `NotIn`.
                           items:
                             type: string
                           type: array
@@ -107,22 +107,22 @@ spec:
                   matchLabels:
                     additionalProperties:
                       type: string
-                    description: Labels that it must have, each with this value.
+                    description: Labels that must all be present, with these values.
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
               hostSelector:
-                description: The desktops that they may use, by node labels. By default, all of them.
+                description: Selects the desktops that the namespaces may use, by node label. By default, all desktops.
                 properties:
                   matchExpressions:
-                    description: Tests that its labels must all pass.
+                    description: Label requirements that must all be met.
                     items:
                       properties:
                         key:
                           description: The label to test.
                           type: string
                         operator:
-                          description: How to test it.
+                          description: How to test the label.
                           enum:
                           - In
                           - NotIn
@@ -130,7 +130,7 @@ spec:
                           - DoesNotExist
                           type: string
                         values:
-                          description: The values to compare it with.
+                          description: The values for `In` and `NotIn`.
                           items:
                             type: string
                           type: array
@@ -146,14 +146,14 @@ spec:
                   matchLabels:
                     additionalProperties:
                       type: string
-                    description: Labels that it must have, each with this value.
+                    description: Labels that must all be present, with these values.
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
               images:
                 description: |-
-                  The images that they may run; by default, any. One that ends in `*` stands for all whose full names
-                  begin so, as in `docker.io/library/*`.
+                  The images that jobs may run; by default, any. An entry that ends in `*` is a prefix of the full image name, as in
+                  `docker.io/library/*`.
                 items:
                   maxLength: 1024
                   minLength: 1
@@ -164,16 +164,16 @@ spec:
                 type: array
               limits:
                 default: {}
-                description: For each namespace. What is not named has no limit.
+                description: The limits for each namespace separately. An omitted field means no limit.
                 properties:
                   hostsAtOnce:
-                    description: The most hosts of all of them together.
+                    description: The most hosts for all the namespace's jobs and VirtualClusters together.
                     format: int32
                     minimum: 0.0
                     nullable: true
                     type: integer
                   hostsPerJob:
-                    description: The most hosts of one job or VirtualCluster.
+                    description: The most hosts for one job or VirtualCluster.
                     format: int32
                     minimum: 0.0
                     nullable: true
@@ -187,19 +187,19 @@ spec:
                     - message: must be a duration such as 90s, 1h30m or 2d
                       rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                   reservationHosts:
-                    description: The most hosts of one reservation. With 0 it can make none.
+                    description: The most hosts in one reservation. 0 forbids reservations.
                     format: int32
                     minimum: 0.0
                     nullable: true
                     type: integer
                   waitingJobs:
-                    description: How many of its jobs are in the queue. Later ones wait outside it.
+                    description: The most jobs that the namespace may have in the queue. Further jobs wait outside the queue.
                     format: int32
                     minimum: 1.0
                     nullable: true
                     type: integer
                   walltime:
-                    description: The longest `walltime` of one.
+                    description: The longest `walltime` for one job or VirtualCluster.
                     maxLength: 64
                     nullable: true
                     type: string
@@ -210,17 +210,17 @@ spec:
                       rule: '!self.matches(''^([0.]+[dhms%])+$'')'
                 type: object
               namespaceSelector:
-                description: The namespaces whose labels match. By default, all of them.
+                description: Selects the namespaces by label. By default, all namespaces.
                 properties:
                   matchExpressions:
-                    description: Tests that its labels must all pass.
+                    description: Label requirements that must all be met.
                     items:
                       properties:
                         key:
                           description: The label to test.
                           type: string
                         operator:
-                          description: How to test it.
+                          description: How to test the label.
                           enum:
                           - In
                           - NotIn
@@ -228,7 +228,7 @@ spec:
                           - DoesNotExist
                           type: string
                         values:
-                          description: The values to compare it with.
+                          description: The values for `In` and `NotIn`.
                           items:
                             type: string
                           type: array
@@ -244,18 +244,18 @@ spec:
                   matchLabels:
                     additionalProperties:
                       type: string
-                    description: Labels that it must have, each with this value.
+                    description: Labels that must all be present, with these values.
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
               periods:
-                description: Other limits at some hours. Where two periods overlap, the first holds.
+                description: Different limits for certain hours. Where periods overlap, the first applies.
                 items:
                   properties:
                     hours:
-                      description: When it holds.
+                      description: The hours in which the period applies.
                       items:
-                        description: A window in the week. It belongs to the day on which it starts.
+                        description: A weekly time window. It belongs to the day on which it starts.
                         properties:
                           days:
                             description: Days such as Mon-Fri or Sat,Sun. By default, every day.
@@ -265,24 +265,24 @@ spec:
                             - message: must be days such as Mon, Mon-Fri or Sat,Sun
                               rule: self != '' && self.matches('(?i)^((mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?)( *[-,] *((mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?))*$')
                           end:
-                            description: The last date on which it holds.
+                            description: The last date on which the window applies.
                             format: date
                             nullable: true
                             type: string
                           from:
-                            description: When it starts, such as "19:00". By default, at midnight.
+                            description: The start time, such as "19:00". By default, midnight.
                             maxLength: 64
                             type: string
                             x-kubernetes-validations:
                             - message: must be a time from 00:00 to 23:59
                               rule: self != '' && self.matches('^([01]?[0-9]|2[0-3]):[0-5][0-9]$')
                           start:
-                            description: The first date on which it holds, such as "2027-01-11".
+                            description: The first date on which the window applies, such as "2027-01-11".
                             format: date
                             nullable: true
                             type: string
                           to:
-                            description: When it ends, on the next day unless this is after `from`. By default, at midnight.
+                            description: The end time, which is on the next day unless it is later than `from`. By default, midnight.
                             maxLength: 64
                             type: string
                             x-kubernetes-validations:
@@ -293,22 +293,22 @@ spec:
                       minItems: 1
                       type: array
                     limits:
-                      description: What is not named stays as the policy's own `limits` have it.
+                      description: The limits during these hours. An omitted field keeps its value from the policy's own `limits`.
                       properties:
                         hostsAtOnce:
-                          description: The most hosts of all of them together.
+                          description: The most hosts for all the namespace's jobs and VirtualClusters together.
                           format: int32
                           minimum: 0.0
                           nullable: true
                           type: integer
                         hostsPerJob:
-                          description: The most hosts of one job or VirtualCluster.
+                          description: The most hosts for one job or VirtualCluster.
                           format: int32
                           minimum: 0.0
                           nullable: true
                           type: integer
                         walltime:
-                          description: The longest `walltime` of one.
+                          description: The longest `walltime` for one job or VirtualCluster.
                           maxLength: 64
                           nullable: true
                           type: string
@@ -326,26 +326,28 @@ spec:
                 type: array
               priority:
                 default: 0
-                description: Of the policies that select a namespace, the highest alone holds, and among equals the first by name.
+                description: If several policies select a namespace, only the highest priority applies. Ties go to the first policy by name.
                 format: int32
                 type: integer
               timeZone:
-                description: The zone of `periods` and of the allowance, such as Europe/Paris. For the allowance it is UTC by default.
+                description: The time zone of `periods` and `allowance`, such as Europe/Paris. The allowance uses UTC by default.
                 maxLength: 64
                 minLength: 1
                 nullable: true
                 type: string
               userIds:
-                description: The values that `runAsUser` may have, besides the default. List no id that an account of a desktop has, unless that person may see the jobs.
+                description: |-
+                  The values allowed for `runAsUser`, besides the default. Do not list the id of a desktop's account unless that account's
+                  user may see the jobs.
                 items:
                   properties:
                     from:
-                      description: The first.
+                      description: The first user id in the range.
                       format: int32
                       minimum: 0.0
                       type: integer
                     to:
-                      description: The last.
+                      description: The last user id in the range.
                       format: int32
                       minimum: 0.0
                       type: integer
@@ -361,7 +363,7 @@ spec:
                 type: array
               weight:
                 default: 1.0
-                description: Each namespace's share of the desktops while others want them too. Twice the weight gets twice the host-hours.
+                description: Each namespace's fair share when desktops are contended. Twice the weight gets twice the host-hours.
                 format: double
                 maximum: 1000000.0
                 type: number
@@ -374,11 +376,11 @@ spec:
               message: is required with periods
               rule: has(self.timeZone) || !has(self.periods) || size(self.periods) == 0
           status:
-            description: What the policy applies to, and what is wrong with it.
+            description: What the policy applies to, and any problem with the policy.
             nullable: true
             properties:
               conditions:
-                description: Ready, and those other conditions that are true.
+                description: The Ready condition, and any other conditions that are true.
                 items:
                   properties:
                     lastTransitionTime:
@@ -407,20 +409,20 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               message:
-                description: The same, in a sentence.
+                description: The reason for the current state, in a sentence.
                 type: string
               namespaces:
-                description: How many namespaces it holds for.
+                description: The number of namespaces that the policy applies to.
                 format: int32
                 minimum: 0.0
                 type: integer
               observedGeneration:
-                description: The generation of the spec that this status answers.
+                description: The generation of the spec that this status reflects.
                 format: int64
                 nullable: true
                 type: integer
               reason:
-                description: Why things are as they are, in one word.
+                description: The reason for the current state, in one word.
                 type: string
             required:
             - namespaces

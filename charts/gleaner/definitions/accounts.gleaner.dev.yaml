@@ -42,25 +42,25 @@ spec:
         description: What a namespace may spend, and what it has. It is a view of the ledger, so deleting it changes nothing.
         properties:
           spec:
-            description: It is empty. To change an allowance, change an AccessPolicy.
+            description: The spec is empty. To change an allowance, edit an AccessPolicy.
             type: object
           status:
             description: All amounts are credits.
             nullable: true
             properties:
               allowance:
-                description: For this period. With none, it may spend any amount.
+                description: The allowance for the current period. If it is absent, spending is unlimited.
                 nullable: true
                 type: string
               balance:
-                description: The allowance, less what is held and charged. Tasks that run to their end can take it below zero.
+                description: The allowance minus `held` and `charged`. Tasks that are allowed to finish can make it negative.
                 nullable: true
                 type: string
               charged:
-                description: In this period, which without an allowance is the month.
+                description: The charges in the current period. Without an allowance, the period is the month.
                 type: string
               conditions:
-                description: Ready, and those other conditions that are true.
+                description: The Ready condition, and any other conditions that are true.
                 items:
                   properties:
                     lastTransitionTime:
@@ -89,22 +89,22 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               held:
-                description: The most that its running jobs and its reservations can still cost.
+                description: The most that the namespace's running jobs and reservations can still cost.
                 type: string
               message:
-                description: The same, in a sentence.
+                description: The reason for the current state, in a sentence.
                 type: string
               observedGeneration:
-                description: The generation of the spec that this status answers.
+                description: The generation of the spec that this status reflects.
                 format: int64
                 nullable: true
                 type: integer
               policy:
-                description: The AccessPolicy that holds for the namespace.
+                description: The AccessPolicy that applies to the namespace.
                 nullable: true
                 type: string
               reason:
-                description: Why things are as they are, in one word.
+                description: The reason for the current state, in one word.
                 type: string
               renewsAt:
                 description: When the next period begins.

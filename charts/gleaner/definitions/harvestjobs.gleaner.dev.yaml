@@ -55,11 +55,11 @@ spec:
         properties:
           spec:
             description: |-
-              What to run, and on how much. Only `suspend`, `cancel`, `deadline`, `budget` and a sweep's `hosts` can be changed,
-              and `walltime` and `resources` while the job is suspended.
+              What to run, and on which resources. Only `suspend`, `cancel`, `deadline`, `budget` and a sweep's `hosts` can be changed.
+              While the job is suspended, `walltime` and `resources` can be changed too.
             properties:
               after:
-                description: Holds the job until these have ended. Its inputs are taken only then.
+                description: Holds this job until the listed jobs have ended. Its inputs are read only then.
                 items:
                   properties:
                     job:
@@ -69,7 +69,7 @@ spec:
                       type: string
                     when:
                       default: Succeeded
-                      description: How it must end. Finished is any end, a cancellation too. After another end, this job fails.
+                      description: How that job must end. Finished means any outcome, including cancellation. If that job ends otherwise, this job fails.
                       enum:
                       - Succeeded
                       - Failed
@@ -81,25 +81,27 @@ spec:
                 maxItems: 256
                 type: array
               budget:
-                description: The most credits that it may cost, over all attempts. With no deadline, it is done as early as that allows.
+                description: |-
+                  The most credits that the work may cost, over all attempts. Without a deadline, the work finishes as early as the budget
+                  allows.
                 maximum: 1000000000.0
                 minimum: 0.0
                 nullable: true
                 type: number
               cancel:
                 default: false
-                description: Ends the job for good, and keeps its logs and outputs.
+                description: Ends the job permanently, and keeps its logs and outputs.
                 type: boolean
                 x-kubernetes-validations:
                 - message: a cancelled job stays cancelled; apply it under another name to run it again
                   rule: self || !oldSelf
               checkpoint:
-                description: Keeps the program's restart files, so that the next attempt finds them in place.
+                description: Saves the program's restart files, and restores them for the next attempt.
                 nullable: true
                 properties:
                   every:
                     default: 10m
-                    description: The running time between two. One is also taken before a known closing.
+                    description: The running time between checkpoints. A checkpoint is also taken before a scheduled closing.
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
@@ -109,14 +111,16 @@ spec:
                       rule: '!self.matches(''^([0.]+[dhms%])+$'')'
                   grace:
                     default: 30s
-                    description: How long a capture waits for files that are being written, and for an answer to the signal.
+                    description: How long a checkpoint waits for files that are being written, and for the program to respond to the signal.
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
                     - message: must be a duration such as 90s, 1h30m or 2d
                       rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                   paths:
-                    description: As in `outputs`, whose files are always captured too. By default, all that has changed in the working directory.
+                    description: |-
+                      The files to save, in the same form as `outputs.paths`. By default, all changed files in the working directory. The files
+                      of `outputs` are always saved too.
                     items:
                       maxLength: 1024
                       minLength: 1
@@ -127,7 +131,7 @@ spec:
                     maxItems: 256
                     type: array
                   signal:
-                    description: Sent first, to the innermost processes on each host that handle it.
+                    description: A signal to send before each checkpoint. On each host, it goes to the innermost processes that handle it.
                     enum:
                     - SIGUSR1
                     - SIGUSR2
@@ -141,19 +145,19 @@ spec:
                 type: object
               cleanup:
                 description: |-
-                  Runs on every host after the command, and before the outputs are collected. It does not
-                  run after an interruption. If it fails, the status says so and the command's result stands.
+                  Runs on every host after the command, before the outputs are collected. It does not run after an interruption. A failure
+                  is reported in the status, but does not change the job's result.
                 nullable: true
                 properties:
                   command:
-                    description: The program and its arguments, as they are written.
+                    description: The program and its arguments, used exactly as written.
                     items:
                       type: string
                     minItems: 1
                     type: array
                   timeout:
                     default: 5m
-                    description: The longest that it may run. The plan sets this much aside.
+                    description: The longest time that the script may run. The scheduler reserves this much time for it.
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
@@ -177,20 +181,20 @@ spec:
                   rule: size(self) == 0 || self[0] != ''
               deadline:
                 description: |-
-                  It takes the cheapest desktops and hours that have it done by then, such as "2027-03-01T08:00:00Z".
-                  If none does, it runs as soon as it can, and the status says so.
+                  The time by which the work should finish, such as "2027-03-01T08:00:00Z". The cheapest desktops and hours that meet the
+                  deadline are chosen. If none do, the work runs as soon as possible, and the status says so.
                 format: date-time
                 nullable: true
                 type: string
               entrypoint:
                 description: |-
-                  Words put before the command, the job's scripts and every remote shell, for an
-                  image whose own entrypoint sets up the environment.
+                  A prefix for the command, the job's scripts and every remote shell. Use it for an image whose entrypoint sets up the
+                  environment.
                 items:
                   type: string
                 type: array
               env:
-                description: Environment variables, as in a pod. They win over those that Gleaner sets, except `NVIDIA_VISIBLE_DEVICES`.
+                description: Environment variables, as in a pod. They override the variables that Gleaner sets, except `NVIDIA_VISIBLE_DEVICES`.
                 items:
                   properties:
                     name:
@@ -265,9 +269,7 @@ spec:
                   type: object
                 type: array
               hosts:
-                description: |-
-                  How many desktops to hold, all at once: 1 by default. For a sweep, the
-                  most that it holds at once, with no bound by default.
+                description: The number of desktops to hold at the same time; 1 by default. For a sweep this is a maximum, and is unlimited by default.
                 format: int32
                 maximum: 10000.0
                 minimum: 1.0
@@ -300,12 +302,12 @@ spec:
                 type: array
               inputs:
                 description: |-
-                  Files and folders that every host has in its working directory before anything
-                  runs. They are taken as they are when the job is applied.
+                  Files and folders that are copied to every host's working directory before anything runs. The job gets them as they were
+                  when it was applied.
                 items:
                   properties:
                     from:
-                      description: Its path in the namespace's store, or among the outputs of `job`, which by default are all taken.
+                      description: The input's path in the namespace's store, or in the outputs of `job`. With `job`, the default is all its outputs.
                       maxLength: 1024
                       minLength: 1
                       nullable: true
@@ -314,15 +316,15 @@ spec:
                       - message: must be a relative path without `..`
                         rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
                     job:
-                      description: Takes it from the outputs of this HarvestJob, and waits for that to succeed.
+                      description: Takes the input from the outputs of this HarvestJob, and waits for that job to succeed.
                       maxLength: 253
                       minLength: 1
                       nullable: true
                       type: string
                     to:
                       description: |-
-                        The copy's own path in the working directory, by default the last name in `from`.
-                        With `.`, a folder's files go into the working directory itself.
+                        The destination path in the working directory; by default, the last component of `from`. With `.`, a folder's contents go
+                        directly into the working directory.
                       maxLength: 1024
                       minLength: 1
                       nullable: true
@@ -338,9 +340,9 @@ spec:
                 type: array
               maxRisk:
                 description: |-
-                  The chance of interruption that is acceptable, such as 30%. The work waits until
-                  desktops are that safe. With 100% it starts as soon as it fits. By default it is the
-                  administrator's for a job, and 100% for a VirtualCluster and the jobs inside one.
+                  The highest acceptable chance of interruption, such as 30%. The work waits until the risk is that low. With 100% it starts
+                  as soon as it fits. For a job, the administrator sets the default. For a VirtualCluster and the jobs inside one, the
+                  default is 100%.
                 maxLength: 64
                 nullable: true
                 type: string
@@ -348,14 +350,14 @@ spec:
                 - message: must be a percentage from 0% to 100%, with its sign
                   rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
               minHosts:
-                description: Fewer than `hosts` will do, down to this many, if that starts it sooner.
+                description: Accepts fewer than `hosts` desktops, down to this number, if the work then starts sooner.
                 format: int32
                 maximum: 10000.0
                 minimum: 1.0
                 nullable: true
                 type: integer
               mounts:
-                description: Volumes, ConfigMaps and Secrets of the job's namespace, on every host.
+                description: Volumes, ConfigMaps and Secrets from the job's namespace to mount on every host.
                 items:
                   properties:
                     claim:
@@ -371,7 +373,7 @@ spec:
                       nullable: true
                       type: string
                     path:
-                      description: Where it is in the container.
+                      description: The mount path in the container.
                       maxLength: 1024
                       type: string
                       x-kubernetes-validations:
@@ -379,7 +381,7 @@ spec:
                         rule: self.matches('^/[^/]') && !self.matches('^/[.]gleaner(/|$)|/[.][.]?(/|$)')
                     readOnly:
                       default: false
-                      description: As in a pod.
+                      description: Mounts the volume read-only.
                       type: boolean
                     secret:
                       description: The name of a Secret. Whoever gets root on one of the job's desktops can read it.
@@ -388,7 +390,7 @@ spec:
                       nullable: true
                       type: string
                     subPath:
-                      description: Mounts only this file or folder of it.
+                      description: Mounts only this file or folder of the volume.
                       maxLength: 1024
                       minLength: 1
                       nullable: true
@@ -406,12 +408,12 @@ spec:
                 type: array
               outputs:
                 description: |-
-                  Files that are collected from every host when the command ends, after a failure too.
-                  By default, all that have changed in the working directory. `gleaner fetch` downloads them.
+                  Files to collect from every host when the command ends, even after a failure. By default, all changed files in the working
+                  directory. `gleaner fetch` downloads them.
                 nullable: true
                 properties:
                   exclude:
-                    description: Those that are left out, in the same form.
+                    description: Paths or patterns to leave out, in the same form as `paths`.
                     items:
                       maxLength: 1024
                       minLength: 1
@@ -422,13 +424,11 @@ spec:
                     maxItems: 256
                     type: array
                   keep:
-                    description: With false, no file is kept. A sweep then still keeps `results.csv` and what each task has printed.
+                    description: If false, no output file is kept. A sweep still keeps `results.csv` and what each task printed.
                     nullable: true
                     type: boolean
                   paths:
-                    description: |-
-                      Files and folders in the working directory, or patterns such as `*.out` and `**/*.csv`.
-                      By default, all that has changed there.
+                    description: Files and folders in the working directory, or patterns such as `*.out` and `**/*.csv`. By default, all changed files.
                     items:
                       maxLength: 1024
                       minLength: 1
@@ -439,7 +439,9 @@ spec:
                     maxItems: 256
                     type: array
                   to:
-                    description: Their folder in the store. By default, and wherever they would replace other files, it is one of this job's alone.
+                    description: |-
+                      The destination folder in the store. By default, or if the outputs would replace other files, the job gets a folder of its
+                      own.
                     maxLength: 1024
                     minLength: 1
                     nullable: true
@@ -449,14 +451,12 @@ spec:
                       rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
                 type: object
               placement:
-                description: |-
-                  Which desktops will do. The tightest switch, room or building that fits
-                  is preferred in any case.
+                description: Constraints on the desktops. In any case, the smallest switch, room or building that fits is preferred.
                 properties:
                   cpuFeatures:
                     description: |-
-                      Only desktops whose processor has all of these, such as avx2. The names
-                      are those of an IdleHost's `status.card.cpuFeatures`.
+                      Only desktops whose processor has all of these features, such as avx2. The names are as in an IdleHost's
+                      `status.card.cpuFeatures`.
                     items:
                       maxLength: 63
                       minLength: 1
@@ -467,14 +467,14 @@ spec:
                     description: Only desktops whose node labels match.
                     properties:
                       matchExpressions:
-                        description: Tests that its labels must all pass.
+                        description: Label requirements that must all be met.
                         items:
                           properties:
                             key:
                               description: The label to test.
                               type: string
                             operator:
-                              description: How to test it.
+                              description: How to test the label.
                               enum:
                               - In
                               - NotIn
@@ -482,7 +482,7 @@ spec:
                               - DoesNotExist
                               type: string
                             values:
-                              description: The values to compare it with.
+                              description: The values for `In` and `NotIn`.
                               items:
                                 type: string
                               type: array
@@ -498,12 +498,12 @@ spec:
                       matchLabels:
                         additionalProperties:
                           type: string
-                        description: Labels that it must have, each with this value.
+                        description: Labels that must all be present, with these values.
                         type: object
                     type: object
                     x-kubernetes-map-type: atomic
                   maxLatency:
-                    description: The longest round trip between any two of its hosts, as measured, such as 500us or 2ms.
+                    description: The maximum measured round-trip time between any two hosts, such as 500us or 2ms.
                     maxLength: 64
                     nullable: true
                     type: string
@@ -511,7 +511,7 @@ spec:
                     - message: must be a time such as 500us or 2ms
                       rule: self != '' && self.matches('^[0-9]{1,7}([.][0-9]{1,3})?(us|µs|ms|s)$')
                   minBandwidth:
-                    description: The fewest bits a second between any two of its hosts, as measured, such as 900M.
+                    description: The minimum measured bandwidth between any two hosts, in bits per second, such as 900M.
                     maxLength: 64
                     nullable: true
                     x-kubernetes-int-or-string: true
@@ -520,8 +520,8 @@ spec:
                       rule: 'type(self) == int ? self >= 0 && self < 1000000000000000 : self.matches(''^([0-9]{1,15}|[0-9]{1,6}([.][0-9]{1,3})?([kMG]|[KMG]i))$'')'
                   minBisection:
                     description: |-
-                      The fewest bits a second between any half of its hosts and the other half, such as 2G.
-                      It holds its share of each uplink that it spans, which no other job's minBisection can then count on.
+                      The minimum bandwidth between any half of the hosts and the other half, in bits per second, such as 2G. The job reserves
+                      its share of each uplink that it spans, so another job's minBisection cannot count on that share.
                     maxLength: 64
                     nullable: true
                     x-kubernetes-int-or-string: true
@@ -535,9 +535,7 @@ spec:
                     nullable: true
                     type: number
                   within:
-                    description: |-
-                      All hosts must share one site, building, room or switch, or one of the
-                      levels that the administrator has named in their place.
+                    description: Requires all hosts to be in one site, building, room or switch. The administrator may have defined other levels instead.
                     maxLength: 63
                     minLength: 1
                     nullable: true
@@ -545,19 +543,19 @@ spec:
                 type: object
               prepare:
                 description: |-
-                  Runs on every host before the command, at every attempt, once the inputs
-                  and the checkpoint are in place. If it fails, so does the job.
+                  Runs on every host before the command, at every attempt, after the inputs and the checkpoint are in place. If the script
+                  fails, the job fails.
                 nullable: true
                 properties:
                   command:
-                    description: The program and its arguments, as they are written.
+                    description: The program and its arguments, used exactly as written.
                     items:
                       type: string
                     minItems: 1
                     type: array
                   timeout:
                     default: 5m
-                    description: The longest that it may run. The plan sets this much aside.
+                    description: The longest time that the script may run. The scheduler reserves this much time for it.
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
@@ -575,16 +573,15 @@ spec:
                   pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                   x-kubernetes-preserve-unknown-fields: true
                 description: |-
-                  The request and limit on each host, of any Kubernetes resource, such as
-                  `{cpu: 2, memory: 4Gi}`. Where cpu, memory or ephemeral-storage is not
-                  named, the limit is all that the host lends, or under Shared one job's part of it.
+                  The request and limit on each host, for any Kubernetes resource, such as `{cpu: 2, memory: 4Gi}`. If cpu, memory or
+                  ephemeral-storage is omitted, its limit is all that the host lends, or one job's part of that if `sharing` is Shared.
                 maxProperties: 64
                 type: object
               retries:
                 default: 0
                 description: |-
-                  How often to start again after the job's own failure, or a task's. An interruption
-                  is no failure, and is always followed by another attempt.
+                  How many times to retry after the job, or a task of a sweep, fails. An interruption is not a failure, and is always
+                  followed by another attempt.
                 format: int32
                 maximum: 1000.0
                 minimum: 0.0
@@ -598,32 +595,30 @@ spec:
                 type: integer
               runAsUser:
                 description: |-
-                  The user id. By default it is 2100000000, which no account of a desktop has. Any other must be in the `userIds` of the
-                  namespace's AccessPolicy. 1000 means the default unless it is listed there.
+                  The user id. The default is 2100000000, which no desktop account has. Any other id must be in the `userIds` of the
+                  namespace's AccessPolicy. 1000 means the default, unless `userIds` lists it.
                 format: int32
                 maximum: 2147483647.0
                 minimum: 1.0
                 nullable: true
                 type: integer
               runtimeClassName:
-                description: |-
-                  As in a pod. The runtime must run the job as processes of the desktop's
-                  own kernel, or the agent cannot let it start.
+                description: As in a pod. The runtime must run the job as processes on the desktop's own kernel, or the agent cannot start the job.
                 nullable: true
                 type: string
               sharing:
                 default: Exclusive
                 description: |-
-                  Exclusive has each host to itself. A Shared job is packed onto hosts
-                  that other Shared jobs have, as far as their resources allow.
+                  An Exclusive job has each host to itself. A Shared job is packed onto hosts with other Shared jobs, as far as resources
+                  allow.
                 enum:
                 - Exclusive
                 - Shared
                 type: string
               slotsPerHost:
                 description: |-
-                  MPI ranks on each host, or a sweep's tasks at once. By default the whole CPUs in `resources`, or 1.
-                  When it is set, `OMP_NUM_THREADS` divides the CPUs among the slots.
+                  The MPI ranks on each host, or a sweep's concurrent tasks on each host. By default, the number of whole CPUs in
+                  `resources`, or 1. If this field is set, `OMP_NUM_THREADS` divides the CPUs among the slots.
                 format: int32
                 maximum: 4096.0
                 minimum: 1.0
@@ -631,7 +626,7 @@ spec:
                 type: integer
               suspend:
                 default: false
-                description: Gives the hosts back until it is unset. The job keeps its place in the queue, and its checkpoint.
+                description: While true, the job releases its hosts. It keeps its place in the queue and its checkpoint.
                 type: boolean
               sweep:
                 description: Runs the command once for each combination of some parameters, on whatever hosts are free.
@@ -639,8 +634,8 @@ spec:
                 properties:
                   failedTasksOf:
                     description: |-
-                      Waits for this sweep to end, and runs only the tasks that have not succeeded there, under the same indices.
-                      With no parameters or table of its own, it has that sweep's.
+                      The name of another sweep. This sweep waits for it to end, and runs only the tasks that did not succeed, under the same
+                      indices. If this sweep has no parameters or table, it inherits them.
                     maxLength: 253
                     minLength: 1
                     nullable: true
@@ -653,13 +648,13 @@ spec:
                     nullable: true
                     type: integer
                   parameters:
-                    description: Environment variables. There is a task for each combination of their values, of which the last varies fastest.
+                    description: Environment variables to vary. There is one task for each combination of values. The last parameter varies fastest.
                     items:
                       properties:
                         files:
                           description: |-
-                            A pattern for files of the store, such as `ligands/*.sdf`. The value is one file's
-                            path, and the task has that file under that path in its own directory.
+                            A pattern for files in the store, such as `ligands/*.sdf`. Each task gets one file's path as the value, and finds the file
+                            at that path in its own directory.
                           maxLength: 1024
                           minLength: 1
                           nullable: true
@@ -672,24 +667,24 @@ spec:
                           maxLength: 255
                           type: string
                         range:
-                          description: Numbers at equal steps, in exact decimals.
+                          description: Evenly spaced numbers, computed in exact decimal arithmetic.
                           nullable: true
                           properties:
                             from:
                               description: The first number.
                               x-kubernetes-preserve-unknown-fields: true
                             step:
-                              description: Above zero, and 1 by default.
+                              description: The increment. It must be positive, and is 1 by default.
                               x-kubernetes-preserve-unknown-fields: true
                             to:
-                              description: The last, if a step lands on it.
+                              description: The upper bound, which is included if a step lands on it.
                               x-kubernetes-preserve-unknown-fields: true
                           required:
                           - from
                           - to
                           type: object
                         values:
-                          description: A list. Quote a number to keep it as it is written, such as "7.50".
+                          description: A list of values. Quote a number to keep it exactly as written, such as "7.50".
                           items:
                             x-kubernetes-preserve-unknown-fields: true
                           minItems: 1
@@ -706,7 +701,7 @@ spec:
                     minItems: 1
                     type: array
                   quorum:
-                    description: A result counts when so many different desktops agree on it, byte for byte. 1 by default.
+                    description: A result counts only when this many different desktops agree on it, byte for byte. 1 by default.
                     format: int32
                     maximum: 16.0
                     minimum: 1.0
@@ -717,7 +712,7 @@ spec:
                     nullable: true
                     properties:
                       from:
-                        description: Its path in the namespace's store.
+                        description: The CSV file's path in the namespace's store.
                         maxLength: 1024
                         minLength: 1
                         type: string
@@ -733,8 +728,8 @@ spec:
                   rule: has(self.parameters) || has(self.table) || has(self.failedTasksOf)
               virtualCluster:
                 description: |-
-                  Runs it on the hosts of this VirtualCluster of the same namespace. Unless it has checkpoints or is a sweep,
-                  it fails at once if its `walltime` is longer than the time that is left there.
+                  Runs the job on the hosts of this VirtualCluster in the same namespace. The job fails at once if its `walltime` exceeds
+                  the cluster's remaining time, unless the job has checkpoints or is a sweep.
                 maxLength: 253
                 minLength: 1
                 nullable: true
@@ -742,8 +737,8 @@ spec:
               walltime:
                 default: 1h
                 description: |-
-                  The longest time that the work may run, such as 90s, 1h30m or 2d. For a sweep, each task.
-                  Pauses do not count. Of earlier attempts, the work that a checkpoint keeps does.
+                  The longest time that the work may run, such as 90s, 1h30m or 2d. In a sweep, the limit applies to each task. Pauses do
+                  not count. Time from earlier attempts counts if a checkpoint has saved it.
                 maxLength: 64
                 type: string
                 x-kubernetes-validations:
@@ -753,8 +748,8 @@ spec:
                   rule: '!self.matches(''^([0.]+[dhms%])+$'')'
               workingDir:
                 description: |-
-                  As in a pod. With none here or in the image, it is the job's home, which
-                  is empty and writable. A directory inside the home is made for the job.
+                  The working directory. The default is the image's, or else the job's home, which is empty and writable. A path inside the
+                  home is created automatically.
                 nullable: true
                 pattern: ^/
                 type: string
@@ -763,55 +758,55 @@ spec:
             - image
             type: object
           status:
-            description: How the job stands.
+            description: The job's current state.
             nullable: true
             properties:
               attempts:
-                description: How often the job has been given hosts, or a sweep one host.
+                description: How many times the job has been granted hosts. In a sweep, each granted host counts as one attempt.
                 format: int32
                 minimum: 0.0
                 type: integer
               checkpoint:
-                description: The checkpoint that a next attempt would go on from.
+                description: The checkpoint from which the next attempt would resume.
                 nullable: true
                 properties:
                   attempt:
-                    description: The attempt that it was taken from.
+                    description: The attempt during which the checkpoint was taken.
                     format: int32
                     minimum: 0.0
                     type: integer
                   bytes:
-                    description: Their size.
+                    description: The total size in bytes.
                     format: int64
                     type: integer
                   files:
-                    description: How many files there are.
+                    description: The number of files.
                     format: int64
                     type: integer
                   hosts:
-                    description: How many hosts it has a part of. The next attempt gets as many.
+                    description: The number of hosts in the checkpoint. The next attempt gets the same number.
                     format: int32
                     minimum: 0.0
                     type: integer
                   number:
-                    description: Which of that attempt's it is.
+                    description: The checkpoint's number within that attempt.
                     format: int32
                     minimum: 0.0
                     type: integer
                   time:
-                    description: When it was stored.
+                    description: When the checkpoint was stored.
                     format: date-time
                     type: string
-                  unfinished_file:
+                  unfinishedFile:
                     description: A file that was still being written when this checkpoint was taken.
                     nullable: true
                     type: string
                   warning:
-                    description: Says if this checkpoint or a later one is doubtful, because a file was still being written.
+                    description: Warns that this checkpoint or a later one may be incomplete, because a file was still being written.
                     nullable: true
                     type: string
                   work:
-                    description: The running time that it keeps, which counts against the walltime.
+                    description: The running time that the checkpoint has saved, which counts against the walltime.
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
@@ -832,7 +827,7 @@ spec:
                 nullable: true
                 type: string
               conditions:
-                description: Ready, and those other conditions that are true.
+                description: The Ready condition, and any other conditions that are true.
                 items:
                   properties:
                     lastTransitionTime:
@@ -861,16 +856,16 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               cost:
-                description: The credits that it has been charged so far, if any.
+                description: The credits charged for the job so far, if any.
                 nullable: true
                 type: string
               eligibleTime:
-                description: Of a job with `after`, when those jobs had ended as it asks.
+                description: For a job with `after`, when its dependencies were satisfied.
                 format: date-time
                 nullable: true
                 type: string
               estimatedFinish:
-                description: When a sweep will end, if it keeps its hosts and its tasks stay as long as they have been.
+                description: When a sweep will finish, if it keeps its hosts and its tasks take as long as they have so far.
                 format: date-time
                 nullable: true
                 type: string
@@ -880,19 +875,19 @@ spec:
                 nullable: true
                 type: integer
               failures:
-                description: How many attempts ended by the job's own failure.
+                description: How many attempts ended because the job itself failed.
                 format: int32
                 minimum: 0.0
                 type: integer
               hostAttempts:
-                description: A sweep's stay on one host is an attempt of its own. These are the numbers of those on `hostNames`.
+                description: For a sweep, the attempt number on each host in `hostNames`. Each use of a host is a separate attempt.
                 items:
                   format: int32
                   minimum: 0.0
                   type: integer
                 type: array
               hostNames:
-                description: The hosts of the current or last attempt. The first runs the command. Of a sweep, those that it holds now.
+                description: The hosts of the current or last attempt. The first host runs the command. For a sweep, the hosts that it holds now.
                 items:
                   type: string
                 type: array
@@ -901,11 +896,11 @@ spec:
                 nullable: true
                 properties:
                   bytes:
-                    description: Their size.
+                    description: The total size in bytes.
                     format: int64
                     type: integer
                   files:
-                    description: How many files there are.
+                    description: The number of files.
                     format: int64
                     type: integer
                 required:
@@ -918,7 +913,7 @@ spec:
                 minimum: 0.0
                 type: integer
               lastCharge:
-                description: How the last attempt that ended is charged.
+                description: How the most recently ended attempt is charged.
                 nullable: true
                 properties:
                   attempt:
@@ -927,7 +922,9 @@ spec:
                     minimum: 0.0
                     type: integer
                   charged:
-                    description: 'How much of its time counts: all, the work that a checkpoint has kept, or nothing if it never began.'
+                    description: |-
+                      How much of the attempt's time is charged: All, Checkpointed (only the work that a checkpoint saved), or Nothing (the
+                      attempt never began).
                     enum:
                     - All
                     - Checkpointed
@@ -941,7 +938,7 @@ spec:
                 description: The end of the output of the last attempt that failed.
                 type: string
               maxRisk:
-                description: 'The chance of interruption that is accepted: the spec''s, or else the default.'
+                description: The accepted chance of interruption, from the spec or else the default.
                 maxLength: 64
                 nullable: true
                 type: string
@@ -949,36 +946,36 @@ spec:
                 - message: must be a percentage from 0% to 100%, with its sign
                   rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
               message:
-                description: The same, in a sentence.
+                description: The reason for the current state, in a sentence.
                 type: string
               nearestBudget:
-                description: If its budget is too small for its deadline, or for any, the nearest that would do.
+                description: If the budget is too small, for the deadline or to run at all, the smallest budget that is enough.
                 nullable: true
                 type: string
               nearestDeadline:
-                description: If its deadline cannot be met, the nearest that can.
+                description: If the deadline cannot be met, the earliest deadline that can.
                 format: date-time
                 nullable: true
                 type: string
               observedGeneration:
-                description: The generation of the spec that this status answers.
+                description: The generation of the spec that this status reflects.
                 format: int64
                 nullable: true
                 type: integer
               outputs:
-                description: The outputs, once they are safe.
+                description: The outputs, once they are stored.
                 nullable: true
                 properties:
                   bytes:
-                    description: Their size.
+                    description: The total size in bytes.
                     format: int64
                     type: integer
                   files:
-                    description: How many files there are.
+                    description: The number of files.
                     format: int64
                     type: integer
                   path:
-                    description: Their folder in the namespace's store.
+                    description: The outputs' folder in the namespace's store.
                     type: string
                 required:
                 - bytes
@@ -986,17 +983,17 @@ spec:
                 - path
                 type: object
               outvoted:
-                description: The desktops that have given a result which a quorum of others did not bear out.
+                description: The desktops that returned a result that a quorum of other desktops contradicted.
                 items:
                   type: string
                 type: array
               pausedSince:
-                description: While it is Paused, since when.
+                description: When the current pause began.
                 format: date-time
                 nullable: true
                 type: string
               phase:
-                description: Where the job is in its life. Succeeded, Failed and Cancelled are final.
+                description: The job's phase. Succeeded, Failed and Cancelled are final.
                 enum:
                 - Pending
                 - Starting
@@ -1008,42 +1005,40 @@ spec:
                 - Cancelled
                 type: string
               pinnedImage:
-                description: Of a job with checkpoints, the digest that its image had at first. Later attempts keep to it.
+                description: For a job with checkpoints, the digest that its image first resolved to. Later attempts use the same digest.
                 nullable: true
                 type: string
               plannedStart:
-                description: While it waits, when it is expected to get its hosts. This is an estimate.
+                description: The estimated time at which the waiting work will get its hosts.
                 format: date-time
                 nullable: true
                 type: string
               promisedStart:
-                description: |-
-                  No later submission makes it wait past this time. Whatever else does is
-                  named in an Event.
+                description: The start time that no later submission can delay. An Event reports any other cause of delay.
                 format: date-time
                 nullable: true
                 type: string
               reason:
-                description: Why things are as they are, in one word.
+                description: The reason for the current state, in one word.
                 type: string
               refusals:
-                description: How many attempts in a row could not start, through no fault of the job's.
+                description: How many consecutive attempts could not start, through no fault of the job.
                 format: int32
                 minimum: 0.0
                 type: integer
               restingUntil:
-                description: After several of those, the job asks for no hosts until this time.
+                description: After several `refusals`, the job requests no hosts until this time.
                 format: date-time
                 nullable: true
                 type: string
               restoredUnfinishedFile:
-                description: A file that was still being written in a checkpoint that the job has gone on from.
+                description: Set if the job resumed from a checkpoint that was taken while a file was still being written. Names that file.
                 nullable: true
                 type: string
               risk:
                 description: |-
-                  The chance of interruption from its planned start, or of a job's current or last attempt.
-                  There is none until the desktops have been watched for a day.
+                  The chance of interruption for the planned start, or for a job's current or last attempt. It is absent until the desktops
+                  have been observed for a day.
                 maxLength: 64
                 nullable: true
                 type: string
@@ -1051,7 +1046,7 @@ spec:
                 - message: must be a percentage from 0% to 100%, with its sign
                   rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
               riskNow:
-                description: While only that holds it back, the chance of interruption if it started now.
+                description: The chance of interruption if the work started now. It is set only while risk alone delays the start.
                 maxLength: 64
                 nullable: true
                 type: string
@@ -1065,12 +1060,14 @@ spec:
                 nullable: true
                 type: integer
               setAside:
-                description: The desktops that a sweep no longer uses, since it could not start there, or they failed what others complete.
+                description: |-
+                  The desktops that a sweep avoids, because it could not start there, or because they failed tasks that other desktops
+                  completed.
                 items:
                   type: string
                 type: array
               setAsideUntil:
-                description: When those get another chance. So they do if the sweep is suspended.
+                description: When the desktops in `setAside` will be tried again. Suspending the sweep also gives them another chance.
                 format: date-time
                 nullable: true
                 type: string
@@ -1080,21 +1077,21 @@ spec:
                 nullable: true
                 type: string
               tasks:
-                description: A sweep's tasks. One counts when its result is in the store.
+                description: A sweep's task counts. A task is counted once its result is in the store.
                 nullable: true
                 properties:
                   failed:
-                    description: How many have used up their retries.
+                    description: The number of tasks that have used up their retries.
                     format: int32
                     minimum: 0.0
                     type: integer
                   succeeded:
-                    description: How many have a result that counts.
+                    description: The number of tasks with an accepted result.
                     format: int32
                     minimum: 0.0
                     type: integer
                   total:
-                    description: How many there are.
+                    description: The total number of tasks.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -1104,25 +1101,25 @@ spec:
                 - total
                 type: object
               wait:
-                description: What it waits for.
+                description: The hosts that the work is waiting for.
                 nullable: true
                 properties:
                   domain:
-                    description: The name of that domain.
+                    description: The name of the planned domain.
                     nullable: true
                     type: string
                   hosts:
-                    description: How many hosts it is planned on.
+                    description: The number of hosts planned for the work.
                     format: int32
                     minimum: 0.0
                     type: integer
                   idle:
-                    description: How many that would suit it are idle now, in its domain if it has one.
+                    description: How many suitable hosts are idle now. If `domain` is set, only hosts in that domain count.
                     format: int32
                     minimum: 0.0
                     type: integer
                   level:
-                    description: With `placement.within`, the level of the domain that it is planned in, such as room.
+                    description: With `placement.within`, the topology level of the planned domain, such as room.
                     nullable: true
                     type: string
                 required:
@@ -1130,7 +1127,7 @@ spec:
                 - idle
                 type: object
               waitsForStore:
-                description: Whether the job asks for no hosts because its namespace is over its quota, or its files are unavailable.
+                description: True if the job is not requesting hosts because its namespace is over its storage quota, or its files are unavailable.
                 type: boolean
             required:
             - attempts

@@ -42,12 +42,12 @@ spec:
         description: The terms on which desktops are lent. A desktop that no policy selects is not lent.
         properties:
           spec:
-            description: Which desktops the policy is for, its terms, and its hours.
+            description: The desktops that the policy applies to, its terms, and its hours.
             properties:
               calendars:
                 description: |-
-                  iCalendar files whose events close or open the desktops. One that cannot
-                  be read stays as it was last read; with no such copy, the desktops are closed.
+                  iCalendar files whose events close or open the desktops. If a calendar cannot be read, its last good copy is used. If
+                  there is no copy, the desktops are closed.
                 items:
                   properties:
                     configMap:
@@ -55,7 +55,7 @@ spec:
                       nullable: true
                       properties:
                         key:
-                          description: The key in its data.
+                          description: The key in the object's data.
                           maxLength: 253
                           minLength: 1
                           type: string
@@ -71,7 +71,7 @@ spec:
                       type: object
                     effect:
                       default: Close
-                      description: Close suits a timetable. Open adds to the `open` hours, and suits holidays.
+                      description: Close closes the desktops during events, as for a timetable. Open adds the events to the `open` hours, as for holidays.
                       enum:
                       - Close
                       - Open
@@ -80,9 +80,8 @@ spec:
                       additionalProperties:
                         type: string
                       description: |-
-                        The room for each LOCATION that is not a room's own name. When this is
-                        given, or any LOCATION is a room's name, an event with a LOCATION
-                        concerns that room alone. Otherwise every event concerns every desktop.
+                        Maps a LOCATION to a room, where their names differ. If this field is set, or any LOCATION is a room's name, an event with
+                        a LOCATION applies only to that room. Otherwise every event applies to every desktop.
                       nullable: true
                       type: object
                     refreshEvery:
@@ -96,7 +95,7 @@ spec:
                       - message: must not be zero
                         rule: '!self.matches(''^([0.]+[dhms%])+$'')'
                     url:
-                      description: Its http, https or webcal address. Whoever can list policies sees this.
+                      description: The calendar's http, https or webcal URL. Anyone who can list policies can see it.
                       maxLength: 4096
                       nullable: true
                       type: string
@@ -104,14 +103,14 @@ spec:
                       - message: must begin with https://, http:// or webcal://
                         rule: self.matches('(?i)^(https?|webcal)://')
                     urlFrom:
-                      description: Where its address is kept, if that is private.
+                      description: Reads the URL from a Secret, to keep the URL private.
                       nullable: true
                       properties:
                         secretKeyRef:
                           description: A Secret in Gleaner's namespace.
                           properties:
                             key:
-                              description: The key in its data.
+                              description: The key in the object's data.
                               maxLength: 253
                               minLength: 1
                               type: string
@@ -136,10 +135,10 @@ spec:
                 type: array
               closed:
                 description: |-
-                  When they may not, whatever opens them. The closings of all the policies
-                  that select a desktop add up.
+                  When the desktops may not be lent. This overrides anything that opens them. The closings of all the policies that select a
+                  desktop apply together.
                 items:
-                  description: A window in the week. It belongs to the day on which it starts.
+                  description: A weekly time window. It belongs to the day on which it starts.
                   properties:
                     days:
                       description: Days such as Mon-Fri or Sat,Sun. By default, every day.
@@ -149,24 +148,24 @@ spec:
                       - message: must be days such as Mon, Mon-Fri or Sat,Sun
                         rule: self != '' && self.matches('(?i)^((mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?)( *[-,] *((mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?))*$')
                     end:
-                      description: The last date on which it holds.
+                      description: The last date on which the window applies.
                       format: date
                       nullable: true
                       type: string
                     from:
-                      description: When it starts, such as "19:00". By default, at midnight.
+                      description: The start time, such as "19:00". By default, midnight.
                       maxLength: 64
                       type: string
                       x-kubernetes-validations:
                       - message: must be a time from 00:00 to 23:59
                         rule: self != '' && self.matches('^([01]?[0-9]|2[0-3]):[0-5][0-9]$')
                     start:
-                      description: The first date on which it holds, such as "2027-01-11".
+                      description: The first date on which the window applies, such as "2027-01-11".
                       format: date
                       nullable: true
                       type: string
                     to:
-                      description: When it ends, on the next day unless this is after `from`. By default, at midnight.
+                      description: The end time, which is on the next day unless it is later than `from`. By default, midnight.
                       maxLength: 64
                       type: string
                       x-kubernetes-validations:
@@ -184,17 +183,17 @@ spec:
                 - message: must be a duration such as 90s, 1h30m or 2d
                   rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
               hostSelector:
-                description: The desktops whose node labels match. By default, all of them.
+                description: Selects the desktops by node label. By default, all desktops.
                 properties:
                   matchExpressions:
-                    description: Tests that its labels must all pass.
+                    description: Label requirements that must all be met.
                     items:
                       properties:
                         key:
                           description: The label to test.
                           type: string
                         operator:
-                          description: How to test it.
+                          description: How to test the label.
                           enum:
                           - In
                           - NotIn
@@ -202,7 +201,7 @@ spec:
                           - DoesNotExist
                           type: string
                         values:
-                          description: The values to compare it with.
+                          description: The values for `In` and `NotIn`.
                           items:
                             type: string
                           type: array
@@ -218,13 +217,13 @@ spec:
                   matchLabels:
                     additionalProperties:
                       type: string
-                    description: Labels that it must have, each with this value.
+                    description: Labels that must all be present, with these values.
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
               idleAfter:
                 default: 5m
-                description: How long a desktop must have been left alone before a job starts on it.
+                description: How long a desktop must be unused before a job starts on it.
                 maxLength: 64
                 type: string
                 x-kubernetes-validations:
@@ -236,11 +235,11 @@ spec:
                   disk: 50%
                   gpus: true
                   memory: 60%
-                description: How much of the desktop jobs may have.
+                description: How much of the desktop jobs may use.
                 properties:
                   cpu:
                     default: 100%
-                    description: The share of its CPUs.
+                    description: The share of the desktop's CPUs.
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
@@ -250,7 +249,7 @@ spec:
                       rule: '!self.matches(''^([0.]+[dhms%])+$'')'
                   disk:
                     default: 50%
-                    description: The share of its free disk, for a job's files.
+                    description: The share of the desktop's free disk space, for jobs' files.
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
@@ -260,11 +259,11 @@ spec:
                       rule: '!self.matches(''^([0.]+[dhms%])+$'')'
                   gpus:
                     default: true
-                    description: Whether jobs may use its GPUs.
+                    description: Whether jobs may use the desktop's GPUs.
                     type: boolean
                   memory:
                     default: 60%
-                    description: The share of its memory.
+                    description: The share of the desktop's memory.
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
@@ -274,7 +273,9 @@ spec:
                       rule: '!self.matches(''^([0.]+[dhms%])+$'')'
                 type: object
               mode:
-                description: Lend runs jobs on idle desktops. Observe reports their state, and runs no jobs. ClosingsOnly sets no terms, and only adds its closings to others'.
+                description: |-
+                  Lend runs jobs on idle desktops. Observe reports their state, and runs no jobs. ClosingsOnly sets no terms, and only adds
+                  its closings to those of other policies.
                 enum:
                 - Lend
                 - Observe
@@ -283,9 +284,8 @@ spec:
               onActivity:
                 default: Pause
                 description: |-
-                  What a touch of keyboard or mouse does to a job. Pause freezes it until
-                  the desk is quiet again, and vacates it at a login. Vacate kills it at
-                  once. Nice lets it run on at idle priority, through a login too.
+                  What keyboard or mouse input does to a job. Pause freezes the job until the desktop is quiet again, and vacates it at a
+                  login. Vacate kills the job at once. Nice lets the job continue at idle priority, even after a login.
                 enum:
                 - Pause
                 - Vacate
@@ -294,7 +294,7 @@ spec:
               open:
                 description: When the desktops may be lent. By default, always.
                 items:
-                  description: A window in the week. It belongs to the day on which it starts.
+                  description: A weekly time window. It belongs to the day on which it starts.
                   properties:
                     days:
                       description: Days such as Mon-Fri or Sat,Sun. By default, every day.
@@ -304,24 +304,24 @@ spec:
                       - message: must be days such as Mon, Mon-Fri or Sat,Sun
                         rule: self != '' && self.matches('(?i)^((mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?)( *[-,] *((mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?))*$')
                     end:
-                      description: The last date on which it holds.
+                      description: The last date on which the window applies.
                       format: date
                       nullable: true
                       type: string
                     from:
-                      description: When it starts, such as "19:00". By default, at midnight.
+                      description: The start time, such as "19:00". By default, midnight.
                       maxLength: 64
                       type: string
                       x-kubernetes-validations:
                       - message: must be a time from 00:00 to 23:59
                         rule: self != '' && self.matches('^([01]?[0-9]|2[0-3]):[0-5][0-9]$')
                     start:
-                      description: The first date on which it holds, such as "2027-01-11".
+                      description: The first date on which the window applies, such as "2027-01-11".
                       format: date
                       nullable: true
                       type: string
                     to:
-                      description: When it ends, on the next day unless this is after `from`. By default, at midnight.
+                      description: The end time, which is on the next day unless it is later than `from`. By default, midnight.
                       maxLength: 64
                       type: string
                       x-kubernetes-validations:
@@ -340,10 +340,10 @@ spec:
                 - message: must be a duration such as 90s, 1h30m or 2d
                   rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
               power:
-                description: Whether it is woken for work, and put to sleep without. By default, neither.
+                description: Whether desktops are woken for work, and put to sleep when there is none. By default, neither.
                 properties:
                   sleepAfter:
-                    description: An idle desktop that has had no work for so long is put to sleep. By default, none is.
+                    description: Puts an idle desktop to sleep after this long without work. By default, desktops are not put to sleep.
                     maxLength: 64
                     nullable: true
                     type: string
@@ -364,17 +364,17 @@ spec:
                 nullable: true
                 properties:
                   byDemand:
-                    description: Multiplies every price by how many of the policy's desktops are granted.
+                    description: Multiplies every price by a factor that rises with the share of the policy's desktops that are granted.
                     nullable: true
                     properties:
                       least:
-                        description: The factor while none is granted, such as 0.5.
+                        description: The factor when no desktop is granted, such as 0.5.
                         format: double
                         maximum: 1000.0
                         minimum: 0.0
                         type: number
                       most:
-                        description: The factor while all are, such as 2. It gets there in four equal steps.
+                        description: The factor when all desktops are granted, such as 2. The factor rises from `least` in four equal steps.
                         format: double
                         maximum: 1000.0
                         minimum: 0.0
@@ -388,19 +388,19 @@ spec:
                       rule: self.least <= self.most
                   perCpuHour:
                     description: |-
-                      Credits for one CPU for an hour, to a thousandth. A job pays for all
-                      the CPUs that a desktop lends, or under Shared for its own.
+                      Credits per CPU-hour, to three decimal places. An Exclusive job pays for all the CPUs that a desktop lends, and a Shared
+                      job only for its own.
                     maximum: 1000000000.0
                     minimum: 0.0
                     type: number
                   periods:
-                    description: Other prices at some hours. Where two periods overlap, the first holds.
+                    description: Different prices for certain hours. Where periods overlap, the first applies.
                     items:
                       properties:
                         hours:
-                          description: When it holds, by the policy's `timeZone`.
+                          description: The hours in which the price applies, in the policy's `timeZone`.
                           items:
-                            description: A window in the week. It belongs to the day on which it starts.
+                            description: A weekly time window. It belongs to the day on which it starts.
                             properties:
                               days:
                                 description: Days such as Mon-Fri or Sat,Sun. By default, every day.
@@ -410,24 +410,24 @@ spec:
                                 - message: must be days such as Mon, Mon-Fri or Sat,Sun
                                   rule: self != '' && self.matches('(?i)^((mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?)( *[-,] *((mon|fri|sun)(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|sat(urday)?))*$')
                               end:
-                                description: The last date on which it holds.
+                                description: The last date on which the window applies.
                                 format: date
                                 nullable: true
                                 type: string
                               from:
-                                description: When it starts, such as "19:00". By default, at midnight.
+                                description: The start time, such as "19:00". By default, midnight.
                                 maxLength: 64
                                 type: string
                                 x-kubernetes-validations:
                                 - message: must be a time from 00:00 to 23:59
                                   rule: self != '' && self.matches('^([01]?[0-9]|2[0-3]):[0-5][0-9]$')
                               start:
-                                description: The first date on which it holds, such as "2027-01-11".
+                                description: The first date on which the window applies, such as "2027-01-11".
                                 format: date
                                 nullable: true
                                 type: string
                               to:
-                                description: When it ends, on the next day unless this is after `from`. By default, at midnight.
+                                description: The end time, which is on the next day unless it is later than `from`. By default, midnight.
                                 maxLength: 64
                                 type: string
                                 x-kubernetes-validations:
@@ -438,7 +438,7 @@ spec:
                           minItems: 1
                           type: array
                         perCpuHour:
-                          description: The price then.
+                          description: Credits per CPU-hour during these hours.
                           maximum: 1000000000.0
                           minimum: 0.0
                           type: number
@@ -453,19 +453,17 @@ spec:
                 type: object
               priority:
                 default: 0
-                description: |-
-                  Of the policies that select a desktop, the highest sets its terms, and
-                  among equals the first by name.
+                description: If several policies select a desktop, the highest priority sets its terms. Ties go to the first policy by name.
                 format: int32
                 type: integer
               remoteLogins:
                 default:
                   effect: InUse
-                description: What a login over the network means.
+                description: How remote logins, such as over SSH, are treated.
                 properties:
                   effect:
                     default: InUse
-                    description: InUse counts it like a login at the desk, whatever `whileLoggedIn` says.
+                    description: InUse treats a remote login as somebody using the desktop, regardless of `whileLoggedIn`.
                     enum:
                     - InUse
                     - Ignore
@@ -483,7 +481,7 @@ spec:
                 description: A job starts only when the desktop's own load has been below this for `idleAfter`.
                 properties:
                   cpu:
-                    description: The share of all its CPUs that the desktop's own programs use.
+                    description: The share of all CPUs that the desktop's own programs use.
                     maxLength: 64
                     nullable: true
                     type: string
@@ -491,7 +489,7 @@ spec:
                     - message: must be a percentage from 0% to 100%, with its sign
                       rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                   io:
-                    description: The share of the time in which some of them wait for a disk.
+                    description: The share of time in which some of the desktop's own programs are waiting for disk I/O.
                     maxLength: 64
                     nullable: true
                     type: string
@@ -499,7 +497,7 @@ spec:
                     - message: must be a percentage from 0% to 100%, with its sign
                       rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                   memory:
-                    description: The share of its memory that they use, caches aside.
+                    description: The share of memory that the desktop's own programs use, excluding caches.
                     maxLength: 64
                     nullable: true
                     type: string
@@ -509,11 +507,11 @@ spec:
                 type: object
               stopAbove:
                 description: |-
-                  A job is paused while the desktop's own load is above this. It is vacated
-                  if that is for memory, or if `onActivity` is Vacate.
+                  A job is paused while the desktop's own load is above this. The job is vacated instead if the memory threshold is
+                  exceeded, or if `onActivity` is Vacate.
                 properties:
                   cpu:
-                    description: The share of all its CPUs that the desktop's own programs use.
+                    description: The share of all CPUs that the desktop's own programs use.
                     maxLength: 64
                     nullable: true
                     type: string
@@ -521,7 +519,7 @@ spec:
                     - message: must be a percentage from 0% to 100%, with its sign
                       rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                   io:
-                    description: The share of the time in which some of them wait for a disk.
+                    description: The share of time in which some of the desktop's own programs are waiting for disk I/O.
                     maxLength: 64
                     nullable: true
                     type: string
@@ -529,7 +527,7 @@ spec:
                     - message: must be a percentage from 0% to 100%, with its sign
                       rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                   memory:
-                    description: The share of its memory that they use, caches aside.
+                    description: The share of memory that the desktop's own programs use, excluding caches.
                     maxLength: 64
                     nullable: true
                     type: string
@@ -538,18 +536,14 @@ spec:
                       rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                 type: object
               timeZone:
-                description: |-
-                  The zone of `open`, `closed` and `price`, such as Europe/Paris, and of calendars'
-                  times that name none.
+                description: The time zone of `open`, `closed` and `price`, such as Europe/Paris. It also applies to calendar times that have no zone.
                 maxLength: 64
                 minLength: 1
                 nullable: true
                 type: string
               whileLoggedIn:
                 default: Never
-                description: |-
-                  Whether a desktop at which somebody is logged in can be idle: Never,
-                  WhenLocked, or WhenQuiet, which is when keyboard and mouse lie still.
+                description: 'Whether a desktop can be idle while somebody is logged in: Never, WhenLocked, or WhenQuiet (no keyboard or mouse input).'
                 enum:
                 - Never
                 - WhenLocked
@@ -575,11 +569,11 @@ spec:
               message: a ClosingsOnly policy opens nothing, so it takes no open hours and no calendar with effect Open
               rule: self.mode != 'ClosingsOnly' || !has(self.open) && (!has(self.calendars) || self.calendars.all(c, c.effect == 'Close'))
           status:
-            description: What the policy applies to, and what is wrong with it.
+            description: What the policy applies to, and any problem with the policy.
             nullable: true
             properties:
               conditions:
-                description: Ready, and those other conditions that are true.
+                description: The Ready condition, and any other conditions that are true.
                 items:
                   properties:
                     lastTransitionTime:
@@ -608,25 +602,23 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               desktops:
-                description: |-
-                  How many desktops have their terms from this policy or, under
-                  ClosingsOnly, its closings.
+                description: The number of desktops that take their terms from this policy or, in ClosingsOnly mode, their closings.
                 format: int32
                 minimum: 0.0
                 type: integer
               message:
-                description: The same, in a sentence.
+                description: The reason for the current state, in a sentence.
                 type: string
               observedGeneration:
-                description: The generation of the spec that this status answers.
+                description: The generation of the spec that this status reflects.
                 format: int64
                 nullable: true
                 type: integer
               reason:
-                description: Why things are as they are, in one word.
+                description: The reason for the current state, in one word.
                 type: string
               unmatchedRooms:
-                description: Rooms of its desktops that no event of its campus-wide calendars names.
+                description: The rooms of the policy's desktops that no event in its campus-wide calendars mentions.
                 items:
                   type: string
                 type: array

@@ -64,63 +64,61 @@ spec:
             description: Written by the operator. To change it, change a HostPolicy.
             properties:
               open:
-                description: |-
-                  When it may be lent in the coming weeks, in order. Outside these, and
-                  past the last, it is Closed.
+                description: The periods of the coming weeks in which the desktop may be lent, in order. At any other time, it is Closed.
                 items:
                   properties:
                     from:
-                      description: When it begins. With none, it has begun.
+                      description: When the period begins. If absent, the period has already begun.
                       format: date-time
                       nullable: true
                       type: string
                     until:
-                      description: When the desktop is handed back. With none, nothing closes it.
+                      description: When the desktop is handed back. If absent, no closing is scheduled.
                       format: date-time
                       nullable: true
                       type: string
                   type: object
                 type: array
               orders:
-                description: What it is to do about its own sleep and its neighbours', under a policy's `power`.
+                description: The operator's instructions for sleeping and for waking neighbours, under a policy's `power`.
                 properties:
                   called:
-                    description: Since when it is being woken. That wake does not count as somebody's activity.
+                    description: When the operator began to wake the desktop. This wake does not count as user activity.
                     format: date-time
                     nullable: true
                     type: string
                   keepAwake:
-                    description: Whether it is the one that stays awake for its subnet, while nobody is at it.
+                    description: True if this desktop stays awake, while nobody uses it, to wake the others on its subnet.
                     type: boolean
                   sleep:
-                    description: When it was told to go to sleep. It does so once, and not with a login or an inhibitor.
+                    description: When the desktop was told to sleep. It obeys each order once, and not while there is a login or a sleep inhibitor.
                     format: date-time
                     nullable: true
                     type: string
                   wake:
-                    description: The hardware addresses to which it sends wake-on-LAN packets.
+                    description: The MAC addresses to which the desktop sends wake-on-LAN packets.
                     items:
                       type: string
                     type: array
                 type: object
               probing:
-                description: Whom it measures the network with, while it is lent and idle.
+                description: The peers with which the desktop measures the network while it is lent and idle.
                 nullable: true
                 properties:
                   dailyBytes:
-                    description: The most bytes that it sends and receives for that in a day.
+                    description: The most bytes that the desktop sends and receives for probes in a day.
                     format: uint64
                     minimum: 0.0
                     type: integer
                   peers:
-                    description: The only desktops that it probes, and the only ones that it answers.
+                    description: The only desktops that this desktop probes or answers.
                     items:
                       properties:
                         address:
-                          description: Its node's address.
+                          description: The peer's node address.
                           type: string
                         name:
-                          description: Its node's name.
+                          description: The peer's node name.
                           type: string
                       required:
                       - address
@@ -133,12 +131,12 @@ spec:
                 - peers
                 type: object
               terms:
-                description: The terms in force. With none, the desktop is Closed.
+                description: The terms in force. Without terms, the desktop is Closed.
                 nullable: true
                 properties:
                   idleAfter:
                     default: 5m
-                    description: How long a desktop must have been left alone before a job starts on it.
+                    description: How long a desktop must be unused before a job starts on it.
                     maxLength: 64
                     type: string
                     x-kubernetes-validations:
@@ -150,11 +148,11 @@ spec:
                       disk: 50%
                       gpus: true
                       memory: 60%
-                    description: How much of the desktop jobs may have.
+                    description: How much of the desktop jobs may use.
                     properties:
                       cpu:
                         default: 100%
-                        description: The share of its CPUs.
+                        description: The share of the desktop's CPUs.
                         maxLength: 64
                         type: string
                         x-kubernetes-validations:
@@ -164,7 +162,7 @@ spec:
                           rule: '!self.matches(''^([0.]+[dhms%])+$'')'
                       disk:
                         default: 50%
-                        description: The share of its free disk, for a job's files.
+                        description: The share of the desktop's free disk space, for jobs' files.
                         maxLength: 64
                         type: string
                         x-kubernetes-validations:
@@ -174,11 +172,11 @@ spec:
                           rule: '!self.matches(''^([0.]+[dhms%])+$'')'
                       gpus:
                         default: true
-                        description: Whether jobs may use its GPUs.
+                        description: Whether jobs may use the desktop's GPUs.
                         type: boolean
                       memory:
                         default: 60%
-                        description: The share of its memory.
+                        description: The share of the desktop's memory.
                         maxLength: 64
                         type: string
                         x-kubernetes-validations:
@@ -188,7 +186,9 @@ spec:
                           rule: '!self.matches(''^([0.]+[dhms%])+$'')'
                     type: object
                   mode:
-                    description: Lend runs jobs on idle desktops. Observe reports their state, and runs no jobs. ClosingsOnly sets no terms, and only adds its closings to others'.
+                    description: |-
+                      Lend runs jobs on idle desktops. Observe reports their state, and runs no jobs. ClosingsOnly sets no terms, and only adds
+                      its closings to those of other policies.
                     enum:
                     - Lend
                     - Observe
@@ -197,9 +197,8 @@ spec:
                   onActivity:
                     default: Pause
                     description: |-
-                      What a touch of keyboard or mouse does to a job. Pause freezes it until
-                      the desk is quiet again, and vacates it at a login. Vacate kills it at
-                      once. Nice lets it run on at idle priority, through a login too.
+                      What keyboard or mouse input does to a job. Pause freezes the job until the desktop is quiet again, and vacates it at a
+                      login. Vacate kills the job at once. Nice lets the job continue at idle priority, even after a login.
                     enum:
                     - Pause
                     - Vacate
@@ -214,13 +213,13 @@ spec:
                     - message: must be a duration such as 90s, 1h30m or 2d
                       rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                   policy:
-                    description: The HostPolicy that sets them.
+                    description: The HostPolicy that sets these terms.
                     type: string
                   power:
-                    description: Whether it is woken for work, and put to sleep without. By default, neither.
+                    description: Whether desktops are woken for work, and put to sleep when there is none. By default, neither.
                     properties:
                       sleepAfter:
-                        description: An idle desktop that has had no work for so long is put to sleep. By default, none is.
+                        description: Puts an idle desktop to sleep after this long without work. By default, desktops are not put to sleep.
                         maxLength: 64
                         nullable: true
                         type: string
@@ -239,11 +238,11 @@ spec:
                   remoteLogins:
                     default:
                       effect: InUse
-                    description: What a login over the network means.
+                    description: How remote logins, such as over SSH, are treated.
                     properties:
                       effect:
                         default: InUse
-                        description: InUse counts it like a login at the desk, whatever `whileLoggedIn` says.
+                        description: InUse treats a remote login as somebody using the desktop, regardless of `whileLoggedIn`.
                         enum:
                         - InUse
                         - Ignore
@@ -261,7 +260,7 @@ spec:
                     description: A job starts only when the desktop's own load has been below this for `idleAfter`.
                     properties:
                       cpu:
-                        description: The share of all its CPUs that the desktop's own programs use.
+                        description: The share of all CPUs that the desktop's own programs use.
                         maxLength: 64
                         nullable: true
                         type: string
@@ -269,7 +268,7 @@ spec:
                         - message: must be a percentage from 0% to 100%, with its sign
                           rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                       io:
-                        description: The share of the time in which some of them wait for a disk.
+                        description: The share of time in which some of the desktop's own programs are waiting for disk I/O.
                         maxLength: 64
                         nullable: true
                         type: string
@@ -277,7 +276,7 @@ spec:
                         - message: must be a percentage from 0% to 100%, with its sign
                           rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                       memory:
-                        description: The share of its memory that they use, caches aside.
+                        description: The share of memory that the desktop's own programs use, excluding caches.
                         maxLength: 64
                         nullable: true
                         type: string
@@ -287,11 +286,11 @@ spec:
                     type: object
                   stopAbove:
                     description: |-
-                      A job is paused while the desktop's own load is above this. It is vacated
-                      if that is for memory, or if `onActivity` is Vacate.
+                      A job is paused while the desktop's own load is above this. The job is vacated instead if the memory threshold is
+                      exceeded, or if `onActivity` is Vacate.
                     properties:
                       cpu:
-                        description: The share of all its CPUs that the desktop's own programs use.
+                        description: The share of all CPUs that the desktop's own programs use.
                         maxLength: 64
                         nullable: true
                         type: string
@@ -299,7 +298,7 @@ spec:
                         - message: must be a percentage from 0% to 100%, with its sign
                           rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                       io:
-                        description: The share of the time in which some of them wait for a disk.
+                        description: The share of time in which some of the desktop's own programs are waiting for disk I/O.
                         maxLength: 64
                         nullable: true
                         type: string
@@ -307,7 +306,7 @@ spec:
                         - message: must be a percentage from 0% to 100%, with its sign
                           rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                       memory:
-                        description: The share of its memory that they use, caches aside.
+                        description: The share of memory that the desktop's own programs use, excluding caches.
                         maxLength: 64
                         nullable: true
                         type: string
@@ -317,9 +316,7 @@ spec:
                     type: object
                   whileLoggedIn:
                     default: Never
-                    description: |-
-                      Whether a desktop at which somebody is logged in can be idle: Never,
-                      WhenLocked, or WhenQuiet, which is when keyboard and mouse lie still.
+                    description: 'Whether a desktop can be idle while somebody is logged in: Never, WhenLocked, or WhenQuiet (no keyboard or mouse input).'
                     enum:
                     - Never
                     - WhenLocked
@@ -330,7 +327,9 @@ spec:
                 - policy
                 type: object
               termsGeneration:
-                description: The generation in which its terms or its hours last changed. It is lent once its status has observed that.
+                description: |-
+                  The generation in which the terms or hours last changed. The desktop is lent only once its status has observed this
+                  generation.
                 format: int64
                 nullable: true
                 type: integer
@@ -340,27 +339,27 @@ spec:
             nullable: true
             properties:
               assessment:
-                description: How waking it has gone. The operator writes this.
+                description: The results of attempts to wake the desktop. Written by the operator.
                 properties:
                   failedWakes:
-                    description: How many calls in a row it has not answered.
+                    description: How many consecutive wake requests have failed.
                     format: uint8
                     maximum: 255.0
                     minimum: 0.0
                     nullable: true
                     type: integer
                   obstacle:
-                    description: Why it cannot be woken, though it sleeps and its policy allows that.
+                    description: Why the desktop cannot be woken, although it is asleep and its policy allows waking.
                     maxLength: 256
                     nullable: true
                     type: string
                   retryAt:
-                    description: After such a call, it is not called again before this.
+                    description: After a failed wake request, the earliest time of the next request.
                     format: date-time
                     nullable: true
                     type: string
                   wakingTime:
-                    description: How long it takes from a call until it can be lent, as measured.
+                    description: The measured time from a wake request until the desktop can be lent.
                     maxLength: 64
                     nullable: true
                     type: string
@@ -368,18 +367,18 @@ spec:
                     - message: must be a duration such as 90s, 1h30m or 2d
                       rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                   woken:
-                    description: Whether it is awake because it was called.
+                    description: True if the desktop is awake because Gleaner woke it.
                     type: boolean
                 type: object
               card:
-                description: What the desktop is made of.
+                description: The desktop's hardware.
                 nullable: true
                 properties:
                   architecture:
                     description: The processor's architecture, such as amd64.
                     type: string
                   cpuFeatures:
-                    description: What the processor can do, as Linux names it.
+                    description: The processor's feature flags, as Linux names them.
                     items:
                       type: string
                     type: array
@@ -388,18 +387,18 @@ spec:
                     nullable: true
                     type: string
                   cpus:
-                    description: How many logical CPUs it has.
+                    description: The number of logical CPUs.
                     format: int32
                     minimum: 0.0
                     type: integer
                   freeDisk:
-                    description: The free space where jobs keep their files, to within a tenth.
+                    description: The free disk space for jobs' files, to within 10%.
                     nullable: true
                     type: string
                   gflops:
                     description: |-
-                      The Gflop/s of one core at multiplying matrices, times its cores.
-                      It is measured once after each boot, when the desktop is first lent.
+                      The Gflop/s of one core at matrix multiplication, times the number of cores. It is measured once after each boot, when the
+                      desktop is first lent.
                     format: double
                     nullable: true
                     type: number
@@ -410,16 +409,16 @@ spec:
                       pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                       x-kubernetes-preserve-unknown-fields: true
                     description: |-
-                      What a job can have: the node's allocatable resources, less what pods
-                      other than jobs' request, and at most what its policy lends.
+                      The resources available to jobs: the node's allocatable resources minus the requests of non-job pods, capped by what the
+                      policy lends.
                     maxProperties: 64
                     type: object
                   linkSpeed:
-                    description: The speed of its network link, in bits a second, if the link has one.
+                    description: The speed of the network link in bits per second, if the link reports a speed.
                     nullable: true
                     type: string
                   memory:
-                    description: How much memory it has.
+                    description: The total memory.
                     type: string
                 required:
                 - architecture
@@ -428,7 +427,7 @@ spec:
                 - memory
                 type: object
               conditions:
-                description: Ready, and those other conditions that are true.
+                description: The Ready condition, and any other conditions that are true.
                 items:
                   properties:
                     lastTransitionTime:
@@ -457,31 +456,31 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               declinesSleep:
-                description: Whether it was told to sleep, and a session or a program keeps it awake.
+                description: True if the desktop was told to sleep, but a session or a program keeps it awake.
                 type: boolean
               giveBackSeconds:
-                description: 'How long the last give-back took: from the agent''s noticing somebody, until the jobs stood still or were gone.'
+                description: How long the last give-back took, from when the agent noticed a person until the jobs were frozen or gone.
                 format: double
                 nullable: true
                 type: number
               message:
-                description: The same, in a sentence.
+                description: The reason for the current state, in a sentence.
                 type: string
               network:
-                description: Where it is on the network, and what it has measured there.
+                description: The desktop's network addresses and measurements.
                 nullable: true
                 properties:
                   hardwareAddress:
-                    description: That of its network card, by which it is woken.
+                    description: The MAC address of the desktop's network card, used for wake-on-LAN.
                     maxLength: 64
                     nullable: true
                     type: string
                   readings:
-                    description: What it has measured. A figure stays until it has clearly changed.
+                    description: The desktop's measurements. A value is updated only when it has clearly changed.
                     items:
                       properties:
                         bandwidth:
-                          description: The bits a second that came from it.
+                          description: The bandwidth from the peer, in bits per second.
                           maxLength: 64
                           nullable: true
                           type: string
@@ -489,7 +488,7 @@ spec:
                           - message: must be a number of bits a second, such as 900M or 2G
                             rule: self != '' && self.matches('^([0-9]{1,15}|[0-9]{1,6}([.][0-9]{1,3})?([kMG]|[KMG]i))$')
                         latency:
-                          description: The shortest round trip.
+                          description: The shortest round-trip time.
                           maxLength: 64
                           type: string
                           x-kubernetes-validations:
@@ -506,18 +505,18 @@ spec:
                     maxItems: 16
                     type: array
                   subnet:
-                    description: That of its link, such as 10.1.2.0/24.
+                    description: The subnet of the desktop's link, such as 10.1.2.0/24.
                     maxLength: 64
                     nullable: true
                     type: string
                 type: object
               observedGeneration:
-                description: The generation of the spec that this status answers.
+                description: The generation of the spec that this status reflects.
                 format: int64
                 nullable: true
                 type: integer
               openUntil:
-                description: While it is open, when it will be handed back.
+                description: When the desktop will be handed back, if it is open now.
                 format: date-time
                 nullable: true
                 type: string
@@ -529,13 +528,13 @@ spec:
                   - GivenBack
                   - Withdrawn
                   type: string
-                description: What the agent has done with each job pod, by its UID, unless that simply runs on an idle desktop.
+                description: What the agent has done with each job pod, by pod UID. Pods that run normally on an idle desktop are omitted.
                 type: object
               reason:
-                description: Why things are as they are, in one word.
+                description: The reason for the current state, in one word.
                 type: string
               since:
-                description: Since when it has been in that state.
+                description: When the desktop entered this state.
                 format: date-time
                 nullable: true
                 type: string

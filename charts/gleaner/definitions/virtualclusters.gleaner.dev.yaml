@@ -47,29 +47,29 @@ spec:
             description: The hosts that are wanted, and for how long.
             properties:
               budget:
-                description: The most credits that it may cost, over all attempts. With no deadline, it is done as early as that allows.
+                description: |-
+                  The most credits that the work may cost, over all attempts. Without a deadline, the work finishes as early as the budget
+                  allows.
                 maximum: 1000000000.0
                 minimum: 0.0
                 nullable: true
                 type: number
               deadline:
                 description: |-
-                  It takes the cheapest desktops and hours that have it done by then, such as "2027-03-01T08:00:00Z".
-                  If none does, it runs as soon as it can, and the status says so.
+                  The time by which the work should finish, such as "2027-03-01T08:00:00Z". The cheapest desktops and hours that meet the
+                  deadline are chosen. If none do, the work runs as soon as possible, and the status says so.
                 format: date-time
                 nullable: true
                 type: string
               hosts:
-                description: |-
-                  How many desktops to hold, all at once: 1 by default. For a sweep, the
-                  most that it holds at once, with no bound by default.
+                description: The number of desktops to hold at the same time; 1 by default. For a sweep this is a maximum, and is unlimited by default.
                 format: int32
                 maximum: 10000.0
                 minimum: 1.0
                 nullable: true
                 type: integer
               image:
-                description: The image that `gleaner shell` and `gleaner exec` run on its hosts. Those that hold it are preferred.
+                description: The image that `gleaner shell` and `gleaner exec` run on the hosts. Hosts that already have the image are preferred.
                 maxLength: 1024
                 minLength: 1
                 nullable: true
@@ -77,25 +77,25 @@ spec:
                 type: string
               job:
                 description: |-
-                  Set by the operator alone, on the VirtualCluster of a HarvestJob. One
-                  without it holds its hosts for its walltime, for the jobs that name it.
+                  Set only by the operator, on the VirtualCluster of a HarvestJob. A VirtualCluster without this field is a standing
+                  cluster: it holds its hosts for its walltime, for the jobs that name it.
                 nullable: true
                 properties:
                   appetite:
-                    description: Makes it a sweep's, whose hosts come and go.
+                    description: Set for a sweep, whose number of hosts changes while it runs.
                     nullable: true
                     properties:
                       isOwed:
                         default: false
-                        description: Whether it has had hosts, and lost them all. Its next is then its own for a time.
+                        description: True if the sweep had hosts and lost them all. Its next host is then guaranteed to it for a time.
                         type: boolean
                       returned:
-                        description: The hosts of its grant that it has no use for.
+                        description: The granted hosts that the sweep no longer needs.
                         items:
                           type: string
                         type: array
                       shunned:
-                        description: Those that it must not be given.
+                        description: The hosts that the sweep must not be given.
                         items:
                           type: string
                         type: array
@@ -105,12 +105,14 @@ spec:
                         minimum: 0.0
                         type: integer
                       wanted:
-                        description: It grows up to so many hosts.
+                        description: The number of hosts that the sweep may grow to.
                         format: int32
                         minimum: 0.0
                         type: integer
                       workSeconds:
-                        description: With a deadline, a budget or a price, about how many seconds one host would need for the tasks that are left, once that is known.
+                        description: |-
+                          The estimated seconds that one host would need for the remaining tasks. It is set once known, if there is a deadline, a
+                          budget or a price.
                         format: int64
                         nullable: true
                         type: integer
@@ -119,7 +121,7 @@ spec:
                     - wanted
                     type: object
                   extraTime:
-                    description: What its own scripts may take beyond their default timeouts. A limit on walltime counts it.
+                    description: The time by which the job's script timeouts exceed the defaults. It counts towards a walltime limit.
                     maxLength: 64
                     nullable: true
                     type: string
@@ -127,7 +129,7 @@ spec:
                     - message: must be a duration such as 90s, 1h30m or 2d
                       rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                   image:
-                    description: Hosts that hold this image are preferred.
+                    description: Hosts that already have this image are preferred.
                     nullable: true
                     type: string
                   inside:
@@ -135,7 +137,7 @@ spec:
                     nullable: true
                     type: string
                   interval:
-                    description: Of a job with checkpoints, the longest that it runs from one to the next.
+                    description: For a job with checkpoints, the longest running time between two checkpoints.
                     maxLength: 64
                     nullable: true
                     type: string
@@ -143,16 +145,16 @@ spec:
                     - message: must be a duration such as 90s, 1h30m or 2d
                       rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                   kept:
-                    description: What its checkpoint keeps.
+                    description: The number of hosts and the running time in the job's checkpoint.
                     nullable: true
                     properties:
                       hosts:
-                        description: How many hosts it has a part of. The next attempt gets as many.
+                        description: The number of hosts in the checkpoint. The next attempt gets the same number.
                         format: int32
                         minimum: 0.0
                         type: integer
                       work:
-                        description: The running time that it keeps, which counts against the walltime.
+                        description: The running time that the checkpoint has saved, which counts against the walltime.
                         maxLength: 64
                         type: string
                         x-kubernetes-validations:
@@ -163,10 +165,10 @@ spec:
                     - work
                     type: object
                   mayOutlastCluster:
-                    description: Whether the job starts even if its walltime outlasts its standing VirtualCluster, as one with checkpoints does.
+                    description: Whether the job may start even if its walltime outlasts its standing VirtualCluster. A job with checkpoints may.
                     type: boolean
                   overhead:
-                    description: What the job's files and scripts may take, beyond its walltime.
+                    description: The time allowed for the job's files and scripts, in addition to its walltime.
                     maxLength: 64
                     nullable: true
                     type: string
@@ -174,7 +176,7 @@ spec:
                     - message: must be a duration such as 90s, 1h30m or 2d
                       rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                   released:
-                    description: The job has finished with every grant up to this serial.
+                    description: The job has released every grant up to this serial number.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -183,7 +185,7 @@ spec:
                     format: int64
                     type: integer
                   submittedAt:
-                    description: When the job was applied, which is its place in the queue.
+                    description: When the job was applied, which determines its place in the queue.
                     format: date-time
                     type: string
                   user:
@@ -207,9 +209,9 @@ spec:
                 type: object
               maxRisk:
                 description: |-
-                  The chance of interruption that is acceptable, such as 30%. The work waits until
-                  desktops are that safe. With 100% it starts as soon as it fits. By default it is the
-                  administrator's for a job, and 100% for a VirtualCluster and the jobs inside one.
+                  The highest acceptable chance of interruption, such as 30%. The work waits until the risk is that low. With 100% it starts
+                  as soon as it fits. For a job, the administrator sets the default. For a VirtualCluster and the jobs inside one, the
+                  default is 100%.
                 maxLength: 64
                 nullable: true
                 type: string
@@ -217,21 +219,19 @@ spec:
                 - message: must be a percentage from 0% to 100%, with its sign
                   rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
               minHosts:
-                description: Fewer than `hosts` will do, down to this many, if that starts it sooner.
+                description: Accepts fewer than `hosts` desktops, down to this number, if the work then starts sooner.
                 format: int32
                 maximum: 10000.0
                 minimum: 1.0
                 nullable: true
                 type: integer
               placement:
-                description: |-
-                  Which desktops will do. The tightest switch, room or building that fits
-                  is preferred in any case.
+                description: Constraints on the desktops. In any case, the smallest switch, room or building that fits is preferred.
                 properties:
                   cpuFeatures:
                     description: |-
-                      Only desktops whose processor has all of these, such as avx2. The names
-                      are those of an IdleHost's `status.card.cpuFeatures`.
+                      Only desktops whose processor has all of these features, such as avx2. The names are as in an IdleHost's
+                      `status.card.cpuFeatures`.
                     items:
                       maxLength: 63
                       minLength: 1
@@ -242,14 +242,14 @@ spec:
                     description: Only desktops whose node labels match.
                     properties:
                       matchExpressions:
-                        description: Tests that its labels must all pass.
+                        description: Label requirements that must all be met.
                         items:
                           properties:
                             key:
                               description: The label to test.
                               type: string
                             operator:
-                              description: How to test it.
+                              description: How to test the label.
                               enum:
                               - In
                               - NotIn
@@ -257,7 +257,7 @@ spec:
                               - DoesNotExist
                               type: string
                             values:
-                              description: The values to compare it with.
+                              description: The values for `In` and `NotIn`.
                               items:
                                 type: string
                               type: array
@@ -273,12 +273,12 @@ spec:
                       matchLabels:
                         additionalProperties:
                           type: string
-                        description: Labels that it must have, each with this value.
+                        description: Labels that must all be present, with these values.
                         type: object
                     type: object
                     x-kubernetes-map-type: atomic
                   maxLatency:
-                    description: The longest round trip between any two of its hosts, as measured, such as 500us or 2ms.
+                    description: The maximum measured round-trip time between any two hosts, such as 500us or 2ms.
                     maxLength: 64
                     nullable: true
                     type: string
@@ -286,7 +286,7 @@ spec:
                     - message: must be a time such as 500us or 2ms
                       rule: self != '' && self.matches('^[0-9]{1,7}([.][0-9]{1,3})?(us|µs|ms|s)$')
                   minBandwidth:
-                    description: The fewest bits a second between any two of its hosts, as measured, such as 900M.
+                    description: The minimum measured bandwidth between any two hosts, in bits per second, such as 900M.
                     maxLength: 64
                     nullable: true
                     x-kubernetes-int-or-string: true
@@ -295,8 +295,8 @@ spec:
                       rule: 'type(self) == int ? self >= 0 && self < 1000000000000000 : self.matches(''^([0-9]{1,15}|[0-9]{1,6}([.][0-9]{1,3})?([kMG]|[KMG]i))$'')'
                   minBisection:
                     description: |-
-                      The fewest bits a second between any half of its hosts and the other half, such as 2G.
-                      It holds its share of each uplink that it spans, which no other job's minBisection can then count on.
+                      The minimum bandwidth between any half of the hosts and the other half, in bits per second, such as 2G. The job reserves
+                      its share of each uplink that it spans, so another job's minBisection cannot count on that share.
                     maxLength: 64
                     nullable: true
                     x-kubernetes-int-or-string: true
@@ -310,9 +310,7 @@ spec:
                     nullable: true
                     type: number
                   within:
-                    description: |-
-                      All hosts must share one site, building, room or switch, or one of the
-                      levels that the administrator has named in their place.
+                    description: Requires all hosts to be in one site, building, room or switch. The administrator may have defined other levels instead.
                     maxLength: 63
                     minLength: 1
                     nullable: true
@@ -325,32 +323,31 @@ spec:
                   pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]{1,2})?$
                   x-kubernetes-preserve-unknown-fields: true
                 description: |-
-                  The request and limit on each host, of any Kubernetes resource, such as
-                  `{cpu: 2, memory: 4Gi}`. Where cpu, memory or ephemeral-storage is not
-                  named, the limit is all that the host lends, or under Shared one job's part of it.
+                  The request and limit on each host, for any Kubernetes resource, such as `{cpu: 2, memory: 4Gi}`. If cpu, memory or
+                  ephemeral-storage is omitted, its limit is all that the host lends, or one job's part of that if `sharing` is Shared.
                 maxProperties: 64
                 type: object
               sharing:
                 default: Exclusive
                 description: |-
-                  Exclusive has each host to itself. A Shared job is packed onto hosts
-                  that other Shared jobs have, as far as their resources allow.
+                  An Exclusive job has each host to itself. A Shared job is packed onto hosts with other Shared jobs, as far as resources
+                  allow.
                 enum:
                 - Exclusive
                 - Shared
                 type: string
               startAt:
                 description: |-
-                  Makes it a reservation for this time, such as "2027-03-01T19:00:00Z",
-                  which is confirmed or refused at once.
+                  Makes this VirtualCluster a reservation that starts at this time, such as "2027-03-01T19:00:00Z". A reservation is
+                  confirmed or refused at once.
                 format: date-time
                 nullable: true
                 type: string
               walltime:
                 default: 1h
                 description: |-
-                  The longest time that the work may run, such as 90s, 1h30m or 2d. For a sweep, each task.
-                  Pauses do not count. Of earlier attempts, the work that a checkpoint keeps does.
+                  The longest time that the work may run, such as 90s, 1h30m or 2d. In a sweep, the limit applies to each task. Pauses do
+                  not count. Time from earlier attempts counts if a checkpoint has saved it.
                 maxLength: 64
                 type: string
                 x-kubernetes-validations:
@@ -360,11 +357,11 @@ spec:
                   rule: '!self.matches(''^([0.]+[dhms%])+$'')'
             type: object
           status:
-            description: The allocator's answer.
+            description: The allocator's decision.
             nullable: true
             properties:
               conditions:
-                description: Ready, and those other conditions that are true.
+                description: The Ready condition, and any other conditions that are true.
                 items:
                   properties:
                     lastTransitionTime:
@@ -393,40 +390,40 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               cost:
-                description: The credits that it has been charged so far, if any.
+                description: The credits charged for the cluster so far, if any.
                 nullable: true
                 type: string
               earliestStart:
-                description: Of a reservation that is refused, the earliest `startAt` from then on that would have worked.
+                description: For a refused reservation, the earliest later `startAt` that would have been accepted.
                 format: date-time
                 nullable: true
                 type: string
               grant:
-                description: The hosts that it holds.
+                description: The hosts that the cluster holds.
                 nullable: true
                 properties:
                   draining:
-                    description: Of a sweep, the hosts that get no more tasks, because they are too dear or its money is running out.
+                    description: For a sweep, the hosts that get no more tasks, because they are too expensive or the sweep's credits are running out.
                     items:
                       type: string
                     type: array
                   endsAt:
                     description: |-
-                      When the hosts are due back. A job's grant is extended while nothing else needs them.
-                      A sweep has its first host until then, and any host for as long as nothing else needs it.
+                      When the hosts are due back. A job's grant is extended while nothing else needs the hosts. A sweep keeps its first host
+                      until this time, and any host for as long as nothing else needs it.
                     format: date-time
                     type: string
                   hostNames:
-                    description: The hosts, of which neighbours stand together.
+                    description: The granted hosts, ordered so that network neighbours are adjacent.
                     items:
                       type: string
                     type: array
                   price:
-                    description: What the hosts together cost an hour when they were granted, unless they were free.
+                    description: The hourly price of all the hosts when they were granted. It is absent if they were free.
                     nullable: true
                     type: string
                   serial:
-                    description: Counts this cluster's grants from 1. A job's attempt has the same number.
+                    description: The grant's number in this cluster, counted from 1. A job's attempt has the same number.
                     format: int32
                     minimum: 0.0
                     type: integer
@@ -436,7 +433,7 @@ spec:
                 - serial
                 type: object
               maxRisk:
-                description: 'The chance of interruption that is accepted: the spec''s, or else the default.'
+                description: The accepted chance of interruption, from the spec or else the default.
                 maxLength: 64
                 nullable: true
                 type: string
@@ -444,26 +441,26 @@ spec:
                 - message: must be a percentage from 0% to 100%, with its sign
                   rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
               message:
-                description: The same, in a sentence.
+                description: The reason for the current state, in a sentence.
                 type: string
               nearestBudget:
-                description: If its budget is too small for its deadline, or for any, the nearest that would do.
+                description: If the budget is too small, for the deadline or to run at all, the smallest budget that is enough.
                 nullable: true
                 type: string
               nearestDeadline:
-                description: If its deadline cannot be met, the nearest that can.
+                description: If the deadline cannot be met, the earliest deadline that can.
                 format: date-time
                 nullable: true
                 type: string
               observedGeneration:
-                description: The generation of the spec that this status answers.
+                description: The generation of the spec that this status reflects.
                 format: int64
                 nullable: true
                 type: integer
               phase:
                 description: |-
-                  Reserved until its `startAt`, and Active while it holds hosts. Refused
-                  means that the spec cannot be used, or the reservation cannot be had.
+                  Reserved until `startAt`, and Active while the cluster holds hosts. Refused means that the spec is invalid, or the
+                  reservation is not available.
                 enum:
                 - Pending
                 - Reserved
@@ -472,24 +469,22 @@ spec:
                 - Refused
                 type: string
               plannedStart:
-                description: While it waits, when it is expected to get its hosts. This is an estimate.
+                description: The estimated time at which the waiting work will get its hosts.
                 format: date-time
                 nullable: true
                 type: string
               promisedStart:
-                description: |-
-                  No later submission makes it wait past this time. Whatever else does is
-                  named in an Event.
+                description: The start time that no later submission can delay. An Event reports any other cause of delay.
                 format: date-time
                 nullable: true
                 type: string
               reason:
-                description: Why things are as they are, in one word.
+                description: The reason for the current state, in one word.
                 type: string
               risk:
                 description: |-
-                  The chance of interruption from its planned start, or of a job's current or last attempt.
-                  There is none until the desktops have been watched for a day.
+                  The chance of interruption for the planned start, or for a job's current or last attempt. It is absent until the desktops
+                  have been observed for a day.
                 maxLength: 64
                 nullable: true
                 type: string
@@ -497,7 +492,7 @@ spec:
                 - message: must be a percentage from 0% to 100%, with its sign
                   rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
               riskNow:
-                description: While only that holds it back, the chance of interruption if it started now.
+                description: The chance of interruption if the work started now. It is set only while risk alone delays the start.
                 maxLength: 64
                 nullable: true
                 type: string
@@ -505,25 +500,25 @@ spec:
                 - message: must be a percentage from 0% to 100%, with its sign
                   rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
               wait:
-                description: What it waits for.
+                description: The hosts that the work is waiting for.
                 nullable: true
                 properties:
                   domain:
-                    description: The name of that domain.
+                    description: The name of the planned domain.
                     nullable: true
                     type: string
                   hosts:
-                    description: How many hosts it is planned on.
+                    description: The number of hosts planned for the work.
                     format: int32
                     minimum: 0.0
                     type: integer
                   idle:
-                    description: How many that would suit it are idle now, in its domain if it has one.
+                    description: How many suitable hosts are idle now. If `domain` is set, only hosts in that domain count.
                     format: int32
                     minimum: 0.0
                     type: integer
                   level:
-                    description: With `placement.within`, the level of the domain that it is planned in, such as room.
+                    description: With `placement.within`, the topology level of the planned domain, such as room.
                     nullable: true
                     type: string
                 required:

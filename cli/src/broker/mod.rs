@@ -56,7 +56,8 @@ impl Broker {
             .and_then(|place| place.split_once('/'))
             .context("Gleaner is not installed in this cluster, though its kinds are")?;
         let tunnels = Tunnels::new(client.clone(), namespace, service);
-        let (system_namespace, namespace) = (namespace.to_owned(), client.default_namespace().to_owned());
+        let (system_namespace, namespace) =
+            (namespace.to_owned(), client.default_namespace().to_owned());
         Ok(Self { client, tunnels, namespace, system_namespace, token: Mutex::default() })
     }
 

@@ -48,8 +48,9 @@ struct Tunnel {
 impl Tunnels {
     pub fn new(client: Client, system_namespace: &str, service: &str) -> Self {
         let port = api::PORT_NAME;
-        let path =
-            format!("/api/v1/namespaces/{system_namespace}/services/https:{service}:{port}/proxy/tunnel");
+        let path = format!(
+            "/api/v1/namespaces/{system_namespace}/services/https:{service}:{port}/proxy/tunnel"
+        );
         Self {
             client,
             system_namespace: system_namespace.to_owned(),
@@ -82,9 +83,7 @@ impl Tunnels {
     fn take_idle(&self) -> Option<Tunnel> {
         let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         idle.retain(|it| {
-            !it.sender.is_closed()
-                && it.used.elapsed() < MAX_IDLE
-                && it.opened.elapsed() < MAX_AGE
+            !it.sender.is_closed() && it.used.elapsed() < MAX_IDLE && it.opened.elapsed() < MAX_AGE
         });
         idle.pop()
     }

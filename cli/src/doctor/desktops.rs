@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     connection::describe_error,
-    output::{count, abbreviate_list},
+    output::{abbreviate_list, count},
 };
 
 pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     broker::{self, Broker},
     network,
-    output::{count, abbreviate_list},
+    output::{abbreviate_list, count},
 };
 
 const KINDS: [&str; 6] =
@@ -45,8 +45,10 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
     let health: Health = match broker.get(&api::health_path(broker.namespace())).await {
         Ok(answer) => serde_json::from_slice(answer.body())?,
         Err(broker::Error::Unavailable(cause)) => {
-            let finding =
-                format!("It does not answer: {}.", pod_problem(client, system_namespace).await.unwrap_or(cause));
+            let finding = format!(
+                "It does not answer: {}.",
+                pod_problem(client, system_namespace).await.unwrap_or(cause)
+            );
             let remedy = format!(
                 "See `kubectl -n {system_namespace} get deployment,pods,pvc` and `kubectl -n {system_namespace} logs deployment/gleaner-operator`. It needs one replica, a node that is no desktop, and its store."
             );

@@ -24,7 +24,8 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
     let lack = async |(action, [verb, group, resource, subresource]): (&'static str, [&str; 4])| {
         let attributes = json!({"namespace": namespace, "verb": verb, "group": group, "resource": resource, "subresource": subresource});
         let review = serde_json::from_value(json!({"spec": {"resourceAttributes": attributes}}))?;
-        let answer = reviews.create(&PostParams::default(), &review).await.map_err(describe_error)?;
+        let answer =
+            reviews.create(&PostParams::default(), &review).await.map_err(describe_error)?;
         anyhow::Ok(answer.status.is_none_or(|status| !status.allowed).then_some(action))
     };
     let lacks: Vec<_> = try_join_all(PERMISSIONS.map(lack)).await?.into_iter().flatten().collect();

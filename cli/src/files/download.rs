@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::ensure;
 use futures::{StreamExt, TryStreamExt, stream};
 use gleaner_files::{Chunk, LeftOut, Tree, Unpacker, batches, is_pack, open_packs};
-use gleaner_protocol::files::{MOST_OFFERS, Reply, Request};
+use gleaner_protocol::files::{MOST_TRANSFER_TRIES, Reply, Request};
 
 use super::{CALLS_AT_ONCE, Damaged, Store, local::LocalFolder, progress, summary, unexpected};
 
@@ -83,7 +83,7 @@ impl<'a> Download<'a> {
             Ok(())
         };
         // A chunk that is corrupted in transit stays missing, so the next round fetches it again.
-        for _ in 0..MOST_OFFERS {
+        for _ in 0..MOST_TRANSFER_TRIES {
             let lacking = unpacker.lacking();
             stream::iter(batches(&lacking))
                 .map(Ok)

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use gleaner_files::{Kind, MOST_ENTRIES, Name, Reader, Stamp, Tree, batches, describe, walk};
-use gleaner_protocol::files::{MOST_OFFERS, Reply, Request, UserRequest};
+use gleaner_protocol::files::{MOST_TRANSFER_TRIES, Reply, Request, UserRequest};
 use indicatif::HumanBytes;
 use kube::Client;
 
@@ -36,7 +36,7 @@ pub async fn run(client: Client, Options { local, remote }: &Options) -> anyhow:
 pub async fn upload(store: &Store, local: &Path, remote: &Name) -> anyhow::Result<(String, Tree)> {
     let (reader, tree) = scan(local, remote)?;
     let mut sent = 0;
-    for _ in 0..MOST_OFFERS {
+    for _ in 0..MOST_TRANSFER_TRIES {
         let lacking = match store.ask(Request::User(UserRequest::Put(tree.clone()))).await? {
             Reply::Lacking(lacking) => lacking,
             Reply::Done => {

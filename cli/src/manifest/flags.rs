@@ -4,7 +4,7 @@ use gleaner_units::{Bandwidth, Credits, Duration, Latency, Percent, Quantity};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::{list, escape_variables, merge, variable};
+use super::{escape_variables, list, merge, variable};
 use crate::{
     clock,
     name::{JobName, job_name},

@@ -84,8 +84,8 @@ fn read(file: &Path, words: &[String], flags: &mut JobFlags) -> anyhow::Result<V
         return sbatch::convert(file, &text, words, flags);
     }
     ensure!(words.is_empty(), "{} is a manifest, and takes no arguments", file.display());
-    let job =
-        single_document(&text, &["MPIJob", "HarvestJob"]).with_context(|| file.display().to_string())?;
+    let job = single_document(&text, &["MPIJob", "HarvestJob"])
+        .with_context(|| file.display().to_string())?;
     if job["kind"] == "HarvestJob" {
         return Ok(json!({"metadata": own_metadata(&job), "spec": job["spec"]}));
     }

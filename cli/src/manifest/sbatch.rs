@@ -8,7 +8,7 @@ use gleaner_slurm::{Array, Batch, Dependency, Ending, Memory, Shape};
 use gleaner_units::Duration;
 use serde_json::{Value, json};
 
-use super::{JobFlags, flags::GPU, list, escape_variables, variable};
+use super::{JobFlags, escape_variables, flags::GPU, list, variable};
 use crate::{input::at_line, name, output::note};
 
 /// The size limit of a script, in KiB. Linux limits a single argument to 128 KiB.

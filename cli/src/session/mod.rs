@@ -77,8 +77,12 @@ impl Session {
             .map_err(describe_error)?;
         let job = match found.filter(|cluster| cluster.spec.job.is_none()) {
             Some(_) => {
-                Box::pin(ensure_shell_job(&client, &await_hosts(&client, name).await?, image.as_deref()))
-                    .await?
+                Box::pin(ensure_shell_job(
+                    &client,
+                    &await_hosts(&client, name).await?,
+                    image.as_deref(),
+                ))
+                .await?
             }
             None => asked.resolve(&client).await?,
         };
@@ -158,7 +162,8 @@ async fn ensure_shell_job(
     (cluster, grant): &(VirtualCluster, Grant),
     image: Option<&str>,
 ) -> anyhow::Result<String> {
-    let (name, jobs) = (shell_job_name(cluster), Api::<HarvestJob>::default_namespaced(client.clone()));
+    let (name, jobs) =
+        (shell_job_name(cluster), Api::<HarvestJob>::default_namespaced(client.clone()));
     let end = grant.ends_at.0 - UPLOAD_MARGIN;
     ensure!(Timestamp::now() < end, "the time of {} is up", cluster.name_any());
     if let Some(job) = jobs.get_opt(&name).await.map_err(describe_error)? {
@@ -191,9 +196,13 @@ async fn ensure_shell_job(
     ensure!(!spec["image"].is_null(), "{}", settings::no_image());
     let metadata = json!({"name": name, "labels": {OWNER_LABEL: cluster.uid()}});
     let manifest = json!({"apiVersion": "gleaner.dev/v1", "kind": "HarvestJob", "metadata": metadata, "spec": spec});
-    match submit::create(client, &manifest, CreateOptions { is_dry_run: false, may_rename: false }).await {
+    match submit::create(client, &manifest, CreateOptions { is_dry_run: false, may_rename: false })
+        .await
+    {
         // If several users open a shell at once, only one creates the job, and the others use it.
-        Err(error) if jobs.get_metadata_opt(&name).await.map_err(describe_error)?.is_none() => Err(error),
+        Err(error) if jobs.get_metadata_opt(&name).await.map_err(describe_error)?.is_none() => {
+            Err(error)
+        }
         _ => Ok(name),
     }
 }
@@ -201,8 +210,11 @@ async fn ensure_shell_job(
 /// Returns the name of each host and of its pod, or `None` if any host's pod is not running yet.
 async fn pods(client: &Client, job: &HarvestJob) -> anyhow::Result<Option<Vec<(String, String)>>> {
     let params = ListParams::default().labels(HOST_INDEX_LABEL).fields("status.phase=Running");
-    let mut pods =
-        Api::<Pod>::default_namespaced(client.clone()).list(&params).await.map_err(describe_error)?.items;
+    let mut pods = Api::<Pod>::default_namespaced(client.clone())
+        .list(&params)
+        .await
+        .map_err(describe_error)?
+        .items;
     pods.retain(|pod| {
         pod.metadata.deletion_timestamp.is_none()
             && pod.owner_references().iter().any(|it| Some(&it.uid) == job.metadata.uid.as_ref())

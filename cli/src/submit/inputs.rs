@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::{
     files::{Store, put},
-    output::{note, abbreviate_list},
+    output::{abbreviate_list, note},
 };
 
 pub struct Inputs {
@@ -30,7 +30,8 @@ impl Inputs {
         is_printed: bool,
     ) -> anyhow::Result<Self> {
         let ending = if is_printed { String::new() } else { format!("-{:08x}", fastrand::u32(..)) };
-        let job = crate::name::sanitize_name(manifest["metadata"]["name"].as_str().unwrap_or_default());
+        let job =
+            crate::name::sanitize_name(manifest["metadata"]["name"].as_str().unwrap_or_default());
         let mut inputs =
             Self { folder: Name::new(format!("inputs/{job}{ending}"))?, files: Vec::new() };
         for path in paths {

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use self::inputs::Inputs;
 use crate::{
     Exit,
-    connection::{Connection, API_TIMEOUT, describe_error},
+    connection::{API_TIMEOUT, Connection, describe_error},
     files::local::LocalFolder,
     follow, manifest,
     name::{self, SUBMITTED_AT},
@@ -78,7 +78,8 @@ pub async fn run(connection: &Connection, options: &Options) -> anyhow::Result<(
     }
     let creating = async {
         let uploaded = inputs.upload(&client).await?;
-        let job = create(&client, &manifest, CreateOptions { is_dry_run: false, may_rename }).await?;
+        let job =
+            create(&client, &manifest, CreateOptions { is_dry_run: false, may_rename }).await?;
         if !uploaded.is_empty() {
             LocalFolder::open(Path::new("."), &job, false)?.record_inputs(&uploaded);
         }

@@ -123,7 +123,7 @@ fn at_scale(
             planner.submit(ticket(number), request);
             planner.plan()
         });
-        assert_ne!(planner.state(ticket(number)), Some(&State::Aside));
+        assert_ne!(planner.state(ticket(number)), Some(&State::Unschedulable));
         time
     };
     let times: Vec<_> = (queue.len()..).zip(requests).take(ARRIVALS).map(arrive).collect();

@@ -56,7 +56,7 @@ pub fn probe(bytes: &[u8]) -> Read {
     let answer = tokio::task::unconstrained(probe::answer(&mut visit, "desk", || true));
     let answered = answer.now_or_never().expect("nothing here waits");
     let words = sent.len() % usize::try_from(probe::MOST_BYTES)?;
-    assert!(sent.len() as u64 <= probe::MOST_BYTES + probe::VISIT_BYTES);
+    assert!(sent.len() as u64 <= probe::MOST_BYTES + probe::SESSION_BYTES);
     assert!(sent.is_empty() || bytes.starts_with(&[b"\x04desk", &sent[..words]].concat()));
     answered?;
     (!sent.is_empty()).then_some(()).ok_or("it is for another desktop".into())

@@ -134,9 +134,19 @@ fn the_api_server_takes_every_example() {
 #[test]
 fn the_api_server_takes_every_manifest_in_the_manual() {
     let campus = Campus::with_stand_ins();
-    let topics = ["commands", "files", "checkpoints", "sweeps", "queue", "shares-and-charges", "desktops", "calendars"];
-let manuals = ["README.md", "docs/researcher.md", "docs/administrator.md"].map(str::to_owned);
-for page in manuals.into_iter().chain(topics.map(|topic| format!("docs/reference/{topic}.md"))) {
+    let topics = [
+        "commands",
+        "files",
+        "checkpoints",
+        "sweeps",
+        "queue",
+        "shares-and-charges",
+        "desktops",
+        "calendars",
+    ];
+    let manuals = ["README.md", "docs/researcher.md", "docs/administrator.md"].map(str::to_owned);
+    for page in manuals.into_iter().chain(topics.map(|topic| format!("docs/reference/{topic}.md")))
+    {
         let text = fs::read_to_string(checkout().join(&page)).unwrap();
         let blocks: Vec<_> = text.split("```yaml\n").skip(1).collect();
         assert!(!blocks.is_empty(), "{page}");

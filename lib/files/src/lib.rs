@@ -20,7 +20,7 @@ pub use left_out::LeftOut;
 pub use limits::{MOST_ENTRIES, TreeSize};
 pub use name::{Name, NameError, shortened};
 pub use pack::{Bundle, PACK_SUFFIX, Parcel, is_pack, open_packs, parcels};
-pub use pattern::{Chooser, PatternError, Patterns};
+pub use pattern::{FileFilter, PatternError, Patterns};
 pub use scan::{Kind, Stamp, describe, walk};
 pub use tree::{Entry, File, Tree, TreeError};
 pub use unpack::Unpacker;

@@ -40,12 +40,12 @@ impl Patterns {
 }
 
 /// Selects files by include and exclude patterns. With no `paths`, it includes all changed files.
-pub struct Chooser {
+pub struct FileFilter {
     paths: Option<Patterns>,
     exclude: Patterns,
 }
 
-impl Chooser {
+impl FileFilter {
     pub fn new(paths: &[String], exclude: &[String]) -> Result<Self, PatternError> {
         let paths = (!paths.is_empty()).then(|| Patterns::new(paths)).transpose()?;
         Ok(Self { paths, exclude: Patterns::new(exclude)? })

@@ -64,7 +64,8 @@ impl Desktop {
             return Tally::default();
         }
         let off = if is_on { 0.0 } else { 1.0 };
-        (self.tally, self.hours_off) = (self.tally.decayed(DECAY_FACTOR), self.hours_off * DECAY_FACTOR + off);
+        (self.tally, self.hours_off) =
+            (self.tally.decayed(DECAY_FACTOR), self.hours_off * DECAY_FACTOR + off);
         if self.is_often_off() { Tally { taken: off, exposure: 1.0 } } else { Tally::default() }
     }
 }

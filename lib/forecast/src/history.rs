@@ -51,7 +51,8 @@ impl History {
         let stored = self.counted_until.replace((now.as_unix(), offset));
         let Some((mut time, before)) = self.clock else {
             self.clock = Some((now, offset));
-            return self.restore(stored.map(|(time, offset)| (Instant::from_unix(time), offset)), now);
+            return self
+                .restore(stored.map(|(time, offset)| (Instant::from_unix(time), offset)), now);
         };
         while time.next(Hazard::STEP) <= now {
             let hour = hour_of(time, before);

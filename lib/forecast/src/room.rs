@@ -50,7 +50,14 @@ pub(crate) struct LiveState {
 impl Default for LiveState {
     fn default() -> Self {
         let (desktops, free, expected_reclaims, counted_until, edition) = Default::default();
-        Self { desktops, free, rates: [0.0; HOURS_IN_A_WEEK], expected_reclaims, counted_until, edition }
+        Self {
+            desktops,
+            free,
+            rates: [0.0; HOURS_IN_A_WEEK],
+            expected_reclaims,
+            counted_until,
+            edition,
+        }
     }
 }
 
@@ -88,7 +95,8 @@ impl Room {
         let (from, step) = (now.rounded_down(Hazard::STEP), Hazard::STEP.as_hours());
         let off = if is_often_off { self.off_rates() } else { [0.0; HOURS_IN_A_WEEK] };
         let (mut rush, mut spell) = (self.rush.at_rate(spell).factor(2.0) - 1.0, spell - 1.0);
-        let (rush_kept, spell_kept) = ((-step / RUSH_HOURS).exp(), (-step / SPELL_DURATION_HOURS).exp());
+        let (rush_kept, spell_kept) =
+            ((-step / RUSH_HOURS).exp(), (-step / SPELL_DURATION_HOURS).exp());
         // The hazard repeats its second week, by which time `rush` and `spell` have decayed to almost nothing.
         let steps = (0..2 * Hazard::STEPS_IN_A_WEEK as u64).map(|index| {
             let hour = hour_of(from + Duration::from_secs(index * Hazard::STEP.as_secs()), offset);

@@ -33,7 +33,10 @@ impl Capacity {
 
     pub fn loads_of_hosts(&self, request: &Request, hosts: &[HostId]) -> Loads {
         let hosts = hosts.iter().filter(|_| request.bisection.is_some());
-        self.loads(request, &hosts.map(|&host| (self.class_index.class_of(host), 1)).collect::<Shares>())
+        self.loads(
+            request,
+            &hosts.map(|&host| (self.class_index.class_of(host), 1)).collect::<Shares>(),
+        )
     }
 
     /// Whether the uplinks have room for a booking that is out of the timeline.
@@ -62,7 +65,12 @@ impl Capacity {
         let place = |usable: &[Share], most| self.place(*scope, usable, &(request.fewest()..=most));
         request.bisection.is_none()
             || self
-                .fit(work, &all.collect::<Shares>(), &|uplink| self.class_index.capacity(uplink), place)
+                .fit(
+                    work,
+                    &all.collect::<Shares>(),
+                    &|uplink| self.class_index.capacity(uplink),
+                    place,
+                )
                 .is_some()
     }
 
@@ -138,8 +146,9 @@ impl Capacity {
     ) -> Shares {
         let mut left = BTreeMap::new();
         let take = |&(class, count): &Share| {
-            let uplinks =
-                || self.class_index[class].uplinks.iter().copied().filter(|it| !centre.contains(it));
+            let uplinks = || {
+                self.class_index[class].uplinks.iter().copied().filter(|it| !centre.contains(it))
+            };
             let count = uplinks()
                 .map(|it| *left.entry(it).or_insert_with(|| room(it)))
                 .fold(count, usize::min);

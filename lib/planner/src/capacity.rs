@@ -86,7 +86,8 @@ impl Capacity {
         let is_limited =
             |access: &Access| access.limits.iter().any(|it| it.1.hosts_at_once.is_some());
         let limited = self.access.iter().filter(|(_, access)| is_limited(access));
-        self.timeline = Timeline::new(now, &self.class_index, &self.offers, limited.map(|it| *it.0));
+        self.timeline =
+            Timeline::new(now, &self.class_index, &self.offers, limited.map(|it| *it.0));
         self.owner_demand.clear();
         self.hazards.classify(&self.class_index);
         (self.vacant, self.vacancies) = (vec![BTreeSet::new(); self.class_index.classes.len()], 0);
@@ -150,7 +151,8 @@ impl Capacity {
     fn sync_timeline(&mut self, hosts: &[HostId], cause: Option<Cause>) {
         let (now, mut changes) = (self.now(), Vec::with_capacity(hosts.len()));
         for &host in hosts {
-            let (occupancy, class) = (&mut self.occupancies[host.0], self.class_index.class_of(host));
+            let (occupancy, class) =
+                (&mut self.occupancies[host.0], self.class_index.class_of(host));
             let before = occupancy.taken_until.max(now);
             if let Some(review) = occupancy.review {
                 self.reviews.remove(&(review, host));
@@ -194,7 +196,8 @@ impl Capacity {
     /// Returns the sleeping hosts that no grant holds, the quickest to wake first.
     pub fn sleepers_by_class(&self) -> BTreeMap<ClassId, Vec<HostId>> {
         let mut classes = BTreeMap::<_, Vec<_>>::new();
-        for &host in self.sleepers.iter().filter(|host| self.occupancies[host.0].tenants.is_empty()) {
+        for &host in self.sleepers.iter().filter(|host| self.occupancies[host.0].tenants.is_empty())
+        {
             classes.entry(self.class_index.class_of(host)).or_default().push(host);
         }
         for hosts in classes.values_mut() {

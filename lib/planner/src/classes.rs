@@ -81,7 +81,7 @@ impl ClassIndex {
                 .entry((
                     path,
                     offer.speed,
-                    (offer.habit, &offer.windows, price, offer.department, &offer.wiring),
+                    (offer.hazard_group, &offer.windows, price, offer.department, &offer.wiring),
                     wanted,
                 ))
                 .or_default()

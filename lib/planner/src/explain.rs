@@ -16,7 +16,7 @@ pub enum HostFit {
     /// The host is free, but the namespace's limits do not let the request start now.
     OverLimit,
     /// The host is free, but the request cannot pay for it now, or waits for a cheaper host.
-    TooDear,
+    TooExpensive,
     /// The host is free, but the uplinks between the free hosts have no room for the request's bisection.
     Congested,
     /// The host is free, but its own department has work waiting for it.
@@ -42,7 +42,7 @@ pub enum HostFit {
         opens: Instant,
     },
     /// Too few suitable hosts share this host's domain and architecture.
-    TooFewBeside,
+    DomainTooSmall,
     Lacks {
         resource: String,
     },
@@ -87,7 +87,7 @@ impl Planner {
                 () if !capacity.is_open_to(work, class, span.from)
                     || (is_waiting && most.is_some_and(|most| cost > most)) =>
                 {
-                    HostFit::TooDear
+                    HostFit::TooExpensive
                 }
                 () if is_congested => HostFit::Congested,
                 () if is_risky => HostFit::Risky,
@@ -130,7 +130,7 @@ impl Planner {
         let member = scope.member(capacity.class_index.class_of(host));
         Some(match occupancy.absence {
             _ if member.is_none_or(|member| scope.groups[member.group].size < request.fewest()) => {
-                HostFit::TooFewBeside
+                HostFit::DomainTooSmall
             }
             _ if window.from > now => HostFit::Closed { opens: window.from },
             _ if window.until < now + request.duration => HostFit::Closes { at: window.until },
@@ -138,7 +138,11 @@ impl Planner {
             _ if occupancy.tenants.iter().any(|&(_, until)| until > now) => {
                 HostFit::Held { until: occupancy.taken_until }
             }
-            _ if occupancy.tenants.iter().any(|(tenant, _)| self.work[tenant].request.is_elastic()) => {
+            _ if occupancy
+                .tenants
+                .iter()
+                .any(|(tenant, _)| self.work[tenant].request.is_elastic()) =>
+            {
                 HostFit::Borrowed
             }
             Some(Absence::Asleep { .. }) => HostFit::Asleep,

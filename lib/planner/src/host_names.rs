@@ -40,7 +40,9 @@ impl Capacity {
         is_preferred: impl Fn(HostId) -> bool,
     ) -> Vec<HostId> {
         let mut hosts = Vec::new();
-        for neighbours in shares.chunk_by(|a, b| self.class_index[a.0].path == self.class_index[b.0].path) {
+        for neighbours in
+            shares.chunk_by(|a, b| self.class_index[a.0].path == self.class_index[b.0].path)
+        {
             let first = hosts.len();
             for &(class, count) in neighbours {
                 let vacant = |preferred: bool| {
@@ -93,7 +95,8 @@ impl Capacity {
         let risk =
             |hosts: &[HostId]| RiskMeter::new(self, &work.request, self.now()).of_hosts(hosts);
         let slightly_more = Percent::from_fraction(risk(usual).as_fraction() + NEGLIGIBLE_RISK);
-        let most = slightly_more.min(self.effective_limit(work, work.tolerance.limit)).max(risk(usual));
+        let most =
+            slightly_more.min(self.effective_limit(work, work.tolerance.limit)).max(risk(usual));
         (elsewhere.into_iter().chain([&booking.shares]))
             .map(|shares| self.pick_hosts(work, shares, |host| preferred.contains(host)))
             .find(|hosts| !self.uses_forecast(work) || risk(hosts) <= most)
@@ -104,7 +107,9 @@ impl Capacity {
         let depths = classes().map(|class| class.path.len()).max().unwrap_or(0);
         let spanned = |depth| {
             shares
-                .chunk_by(|a, b| self.class_index[a.0].path.get(depth) == self.class_index[b.0].path.get(depth))
+                .chunk_by(|a, b| {
+                    self.class_index[a.0].path.get(depth) == self.class_index[b.0].path.get(depth)
+                })
                 .count()
         };
         let speeds =

@@ -69,7 +69,7 @@ pub struct Offer {
     pub speed: Speed,
     pub wiring: NetworkAttachment,
     /// Separates hosts that are in the same place but have different hazards.
-    pub habit: u8,
+    pub hazard_group: u8,
     pub capacity: Resources,
     /// The times when the host is open, sorted and disjoint. Work must fit inside one window.
     pub windows: Arc<[Span]>,

@@ -179,7 +179,8 @@ impl Capacity {
     /// fall.
     pub fn stretch(&self, work: &Work, mut booking: Booking, limit: Percent) -> Booking {
         let (from, hosts) = (booking.span.from, total(&booking.shares));
-        let (mut most, mut requirements) = (work.request.longest.as_secs(), self.requirements(work, limit));
+        let (mut most, mut requirements) =
+            (work.request.longest.as_secs(), self.requirements(work, limit));
         if requirements.prefers_cheap {
             requirements.cost = self.cost(&work.request, &booking);
         }

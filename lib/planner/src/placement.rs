@@ -65,7 +65,8 @@ pub(crate) fn place_safely(
         depths(class_index, usable, bounds).find_map(|depth| {
             let fitting = fitting(class_index, usable, bounds, depth, hosts);
             let risks: Vec<_> = fitting.iter().map(|domain| least_risk(domain, hosts)).collect();
-            let bar = Percent::from_fraction(risks.iter().min()?.as_fraction() + NEGLIGIBLE_RISK).min(limit);
+            let bar = Percent::from_fraction(risks.iter().min()?.as_fraction() + NEGLIGIBLE_RISK)
+                .min(limit);
             let safe: Vec<_> = fitting
                 .into_iter()
                 .zip(risks)
@@ -101,7 +102,12 @@ fn without_slow_ports(
 pub(crate) fn grade(class_index: &ClassIndex, shares: &[Share]) -> Grade {
     let Some(first) = shares.first().filter(|_| total(shares) > 1) else { return Grade::default() };
     let shared = |share: &Share| {
-        class_index[first.0].path.iter().zip(&class_index[share.0].path).take_while(|(a, b)| a == b).count()
+        class_index[first.0]
+            .path
+            .iter()
+            .zip(&class_index[share.0].path)
+            .take_while(|(a, b)| a == b)
+            .count()
     };
     let depth = shares.iter().map(shared).min().unwrap_or(1).saturating_sub(1);
     shares.iter().map(|share| class_index[share.0].grades[depth]).min().unwrap_or_default()
@@ -149,9 +155,9 @@ fn take_best(
 ) -> Option<Shares> {
     let mut alike =
         domains.iter().filter_map(|domain| take_alike(class_index, domain.as_ref(), depth, hosts));
-    alike
-        .find(&will_do)
-        .or_else(|| Some(take(class_index, domains.first()?.as_ref(), depth, hosts)).filter(will_do))
+    alike.find(&will_do).or_else(|| {
+        Some(take(class_index, domains.first()?.as_ref(), depth, hosts)).filter(will_do)
+    })
 }
 
 pub(crate) fn groups<'a>(
@@ -163,7 +169,11 @@ pub(crate) fn groups<'a>(
 }
 
 /// Returns the depths that `bounds` allow, from the tightest to the widest.
-fn depths(class_index: &ClassIndex, usable: &[Share], bounds: Bounds) -> impl Iterator<Item = usize> {
+fn depths(
+    class_index: &ClassIndex,
+    usable: &[Share],
+    bounds: Bounds,
+) -> impl Iterator<Item = usize> {
     (depth_of(bounds.within)..class_index[usable[0].0].path.len()).rev()
 }
 
@@ -178,8 +188,8 @@ fn fitting<'a>(
     let mut fitting = Vec::new();
     for parent in domains(class_index, usable, depth.saturating_sub(1)) {
         let around = total(parent);
-        let named =
-            domains(class_index, parent, depth).filter(|domain| class_index[domain[0].0].path[depth].is_named);
+        let named = domains(class_index, parent, depth)
+            .filter(|domain| class_index[domain[0].0].path[depth].is_named);
         for domain in named.filter(|domain| total(domain) >= hosts) {
             if bounds.link == Link::default() {
                 fitting.push((total(domain), around, domain));
@@ -202,7 +212,10 @@ fn domains<'a>(
 ) -> impl Iterator<Item = &'a [Share]> {
     // Below the tightest level, each class counts as its own subdomain.
     shares.chunk_by(move |a, b| {
-        class_index[a.0].path.get(depth).is_some_and(|&domain| domain == class_index[b.0].path[depth])
+        class_index[a.0]
+            .path
+            .get(depth)
+            .is_some_and(|&domain| domain == class_index[b.0].path[depth])
     })
 }
 
@@ -226,7 +239,12 @@ fn take(class_index: &ClassIndex, domain: &[Share], depth: usize, mut hosts: usi
 }
 
 /// Like [`take`], but only with hosts of similar speed. Returns `None` if there are too few, or if they span more subdomains.
-fn take_alike(class_index: &ClassIndex, domain: &[Share], depth: usize, hosts: usize) -> Option<Shares> {
+fn take_alike(
+    class_index: &ClassIndex,
+    domain: &[Share],
+    depth: usize,
+    hosts: usize,
+) -> Option<Shares> {
     let speed = |share: &Share| class_index[share.0].speed;
     let any = take(class_index, domain, depth, hosts);
     if any.iter().map(speed).max()?.is_like(any.iter().map(speed).min()?) {

@@ -69,7 +69,9 @@ impl Slice {
     fn take(&self, ceiling: Credits) -> (usize, Credits) {
         let tiers = &self.tiers[..self.tiers.partition_point(|tier| tier.price <= ceiling)];
         let vacant: usize = tiers.iter().map(|tier| tier.vacant).sum();
-        let most = self.most.min(vacant.max((vacant + self.competitors.1).div_ceil(self.competitors.0 + 1)));
+        let most = self
+            .most
+            .min(vacant.max((vacant + self.competitors.1).div_ceil(self.competitors.0 + 1)));
         let offers = (tiers.iter().map(|tier| (tier.price, tier.vacant)))
             .chain(tiers.iter().map(|tier| (tier.price, tier.borrowed)));
         offers.fold((0, Credits::ZERO), |(hosts, hourly), (price, count)| {
@@ -100,11 +102,13 @@ impl Capacity {
             prices.into_iter().map(|price| project(&slices, price, left)).collect();
         let (spendable, deadline) =
             (self.available_funds(work), request.deadline.unwrap_or(Instant::NEVER));
-        let finishing = || projections.iter().filter(|projection| projection.finish < Instant::NEVER);
+        let finishing =
+            || projections.iter().filter(|projection| projection.finish < Instant::NEVER);
         let affordable = || projections.iter().filter(|projection| projection.cost <= spendable);
         let timely = || finishing().filter(|projection| projection.finish <= deadline);
 
-        let target = request.deadline.map(|deadline| now + DEADLINE_TARGET.of_time(deadline.since(now)));
+        let target =
+            request.deadline.map(|deadline| now + DEADLINE_TARGET.of_time(deadline.since(now)));
         let chosen = affordable()
             .find(|projection| target.is_some_and(|target| projection.finish <= target))
             .or_else(|| affordable().next_back())
@@ -127,7 +131,8 @@ impl Capacity {
     fn available_funds(&self, Work { request, state, .. }: &Work) -> Credits {
         let hosts = if let State::Granted(grant) = state { &grant.hosts[..] } else { &[] };
         let paid = request.paid_for(request.starting(self.now()));
-        let held = hosts.iter().map(|&host| self.price(request, self.class_index.class_of(host), paid));
+        let held =
+            hosts.iter().map(|&host| self.price(request, self.class_index.class_of(host), paid));
         self.spendable(request).unwrap_or(Credits::MAX) + held.sum()
     }
 
@@ -135,11 +140,14 @@ impl Capacity {
         let (now, classes) = (self.now(), &self.scopes[work.scope].members);
         let mut from = now;
         let slice = || {
-            let profiles = classes.iter().map(|it| self.timeline.profile(it.class).next_change(from));
-            let blurred = from + Duration::from_secs(from.since(now).as_secs() / RESOLUTION_DIVISOR);
+            let profiles =
+                classes.iter().map(|it| self.timeline.profile(it.class).next_change(from));
+            let blurred =
+                from + Duration::from_secs(from.since(now).as_secs() / RESOLUTION_DIVISOR);
             let limits =
                 self.access_of(&work.request).map(|access| access.limits.next_change(from));
-            let ends = competitors.iter().map(|competitor| competitor.until).filter(|&until| until > from);
+            let ends =
+                competitors.iter().map(|competitor| competitor.until).filter(|&until| until > from);
             let hosts = profiles.chain(ends).min().unwrap_or(Instant::NEVER).max(blurred);
             let until = limits.into_iter().fold(hosts.min(self.next_price(from)), Instant::min);
             let span = Span { from: std::mem::replace(&mut from, until), until };
@@ -161,7 +169,8 @@ impl Capacity {
         let own = own.map(|&host| self.class_index.class_of(host));
         let classes = self.scopes[*scope].members.iter().map(|member| member.class);
         let free = |class| self.timeline.free(class, moment) + usize::from(own == Some(class));
-        let competitors: Vec<_> = competitors.iter().filter(|competitor| time < competitor.until).collect();
+        let competitors: Vec<_> =
+            competitors.iter().filter(|competitor| time < competitor.until).collect();
         let mut loans = BTreeMap::new();
         for &host in competitors.iter().flat_map(|competitor| competitor.hosts) {
             *loans.entry(self.class_index.class_of(host)).or_insert(0) += 1;

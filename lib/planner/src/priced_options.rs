@@ -50,10 +50,12 @@ impl Capacity {
         tolerance: Tolerance,
         starts: RangeInclusive<Instant>,
     ) -> Option<Booking> {
-        let (requirements, (first, latest)) = (self.requirements(work, Percent::ALL), starts.into_inner());
+        let (requirements, (first, latest)) =
+            (self.requirements(work, Percent::ALL), starts.into_inner());
         let in_time = first..=work.request.last_start();
         let timely = requirements.prefers_cheap.then(|| {
-            let improving_options = self.improving_options(work, tolerance, in_time, requirements.cost);
+            let improving_options =
+                self.improving_options(work, tolerance, in_time, requirements.cost);
             improving_options.into_iter().rfind(|booking| self.is_in_time(work, booking))
         });
         let booking = match timely.flatten() {
@@ -75,9 +77,12 @@ impl Capacity {
     ) -> Vec<Booking> {
         let (request, (first, last)) = (&work.request, starts.into_inner());
         let requirements = Requirements { risk: Percent::ALL, cost: most, prefers_cheap: true };
-        let mut start_scan = StartScan::new(self, work, tolerance, first..=last.min(first + HORIZON), requirements);
+        let mut start_scan =
+            StartScan::new(self, work, tolerance, first..=last.min(first + HORIZON), requirements);
         let (mut found, mut best) = (Vec::new(), (0, Credits::ZERO));
-        while let Some(booking) = start_scan.next(if best.0 == request.most() { best.1 } else { most }) {
+        while let Some(booking) =
+            start_scan.next(if best.0 == request.most() { best.1 } else { most })
+        {
             let (hosts, cost) = (total(&booking.shares), self.cost(request, &booking));
             if hosts > best.0 || (hosts == best.0 && cost <= best.1) {
                 best = (
@@ -95,8 +100,10 @@ impl Capacity {
 
     /// Returns when all the work finishes if it begins with `span`. Work that can stop resumes at each next opportunity.
     pub fn finish(&self, work: &Work, mut span: Span) -> Instant {
-        let (request, requirements) =
-            (&work.request, Requirements { cost: Credits::MAX, ..self.requirements(work, Percent::ALL) });
+        let (request, requirements) = (
+            &work.request,
+            Requirements { cost: Credits::MAX, ..self.requirements(work, Percent::ALL) },
+        );
         // A break costs a restart, and the work since the last checkpoint.
         let (mut left, loss) =
             (request.whole(), Duration::from_secs(request.duration.as_secs() / 2));
@@ -105,8 +112,13 @@ impl Capacity {
             if length >= left {
                 break;
             }
-            let mut start_scan =
-                StartScan::new(self, work, Tolerance::ANY, span.until..=Instant::NEVER, requirements);
+            let mut start_scan = StartScan::new(
+                self,
+                work,
+                Tolerance::ANY,
+                span.until..=Instant::NEVER,
+                requirements,
+            );
             let Some(next) = start_scan.next(Credits::MAX) else { break };
             left = left.saturating_sub(length.saturating_sub(loss));
             span = self.stretch(work, next, Percent::ALL).span;
@@ -120,7 +132,11 @@ impl Capacity {
     }
 
     fn risk_at(&self, work: &Work, tolerance: Tolerance, start: Instant) -> Percent {
-        if start == self.now() { tolerance.limit } else { self.effective_limit(work, tolerance.target) }
+        if start == self.now() {
+            tolerance.limit
+        } else {
+            self.effective_limit(work, tolerance.target)
+        }
     }
 }
 
@@ -134,7 +150,15 @@ impl<'a> StartScan<'a> {
     ) -> Self {
         let (first, last) = starts.into_inner();
         let last = if capacity.can_be_promised(work) { last } else { last.min(capacity.now()) };
-        Self { capacity, work, tolerance, requirements, starts: (first, last), passed: first, breakpoints_seen: 0 }
+        Self {
+            capacity,
+            work,
+            tolerance,
+            requirements,
+            starts: (first, last),
+            passed: first,
+            breakpoints_seen: 0,
+        }
     }
 
     /// Returns the earliest affordable option. When prices fall, that may lie before a breakpoint, so it is found by binary
@@ -161,11 +185,14 @@ impl<'a> StartScan<'a> {
             let Opening { start, .. } =
                 search::earliest(&capacity.timeline, &capacity.scopes[*scope], shape, from..=last)
                     .ok()?;
-            let (limits, prices) = (self.next_limit_breakpoint(start), self.next_price_breakpoint(start));
+            let (limits, prices) =
+                (self.next_limit_breakpoint(start), self.next_price_breakpoint(start));
             let (found, breakpoint) =
                 if capacity.allowed(request, request.starting(start)) < request.fewest() {
                     (None, limits)
-                } else if self.least_cost(start).min(self.least_cost(prices.min(last))) > max_useful_cost {
+                } else if self.least_cost(start).min(self.least_cost(prices.min(last)))
+                    > max_useful_cost
+                {
                     (None, prices)
                 } else {
                     (self.try_at(start), self.next_host_breakpoint(start).min(limits).min(prices))
@@ -183,8 +210,10 @@ impl<'a> StartScan<'a> {
         let span = work.request.starting(start);
         let usable = capacity.usable(work.scope, span);
         let usable = if start == capacity.now() { capacity.available_now(usable) } else { usable };
-        let requirements =
-            Requirements { risk: capacity.risk_at(work, self.tolerance, start), ..self.requirements };
+        let requirements = Requirements {
+            risk: capacity.risk_at(work, self.tolerance, start),
+            ..self.requirements
+        };
         Some(Booking { span, shares: capacity.select_hosts(work, &usable, span, requirements)? })
     }
 
@@ -197,8 +226,9 @@ impl<'a> StartScan<'a> {
         let paid = request.paid_for(request.starting(start));
         // Neighbours mostly cost the same.
         let members = &capacity.scopes[*scope].members;
-        let alike =
-            members.chunk_by(|a, b| capacity.class_index[a.class].price == capacity.class_index[b.class].price);
+        let alike = members.chunk_by(|a, b| {
+            capacity.class_index[a.class].price == capacity.class_index[b.class].price
+        });
         let prices = alike.map(|alike| capacity.price(request, alike[0].class, paid));
         prices.min().unwrap_or_default().times(request.fewest())
     }
@@ -240,7 +270,8 @@ impl<'a> StartScan<'a> {
             next = next.min(start.next(Hazard::STEP));
         }
         self.breakpoints_seen += 1;
-        let step = HOUR.max(Duration::from_secs(start.since(capacity.now()).as_secs() / RESOLUTION_DIVISOR));
+        let step = HOUR
+            .max(Duration::from_secs(start.since(capacity.now()).as_secs() / RESOLUTION_DIVISOR));
         if self.breakpoints_seen > EXACT_BREAKPOINTS { next.max(start + step) } else { next }
     }
 }

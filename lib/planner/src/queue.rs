@@ -149,7 +149,10 @@ impl Queue {
     }
 
     pub fn load(&self, namespace: Namespace) -> Load {
-        self.namespaces.get(&namespace).filter(|_| self.rules.is_fair).map_or(0, NamespaceQueue::load)
+        self.namespaces
+            .get(&namespace)
+            .filter(|_| self.rules.is_fair)
+            .map_or(0, NamespaceQueue::load)
     }
 
     pub fn least_load(&self) -> Load {

@@ -32,7 +32,7 @@ pub enum Refusal {
     /// The request needs hosts on which another department has first call, so it can only be backfilled.
     FirstCall,
     /// The request cannot pay `cost`, the price of its cheapest option. `finish` is set if that option also misses the deadline.
-    TooDear { cost: Credits, finish: Option<Instant> },
+    TooExpensive { cost: Credits, finish: Option<Instant> },
     /// Enough hosts are free for the reservation, but only at this excessive risk.
     TooRisky { risk: Percent },
 }
@@ -60,10 +60,9 @@ impl Refusal {
         hosts.retain(|host| offer(host).lacks(&request.resources).is_none());
         let largest = |bounds| {
             let mut sizes = BTreeMap::new();
-            for group in hosts
-                .iter()
-                .filter_map(|&host| capacity.class_index.group(capacity.class_index.class_of(host), bounds))
-            {
+            for group in hosts.iter().filter_map(|&host| {
+                capacity.class_index.group(capacity.class_index.class_of(host), bounds)
+            }) {
                 *sizes.entry(group).or_insert(0) += 1;
             }
             sizes.into_values().max().unwrap_or(0)

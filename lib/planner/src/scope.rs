@@ -44,8 +44,9 @@ impl Scope {
     fn lay_out(&mut self, class_index: &ClassIndex) {
         let classes = (0..class_index.classes.len()).map(ClassId);
         let suitable = classes.filter(|&class| self.hosts.contains(class_index[class].hosts[0]));
-        let mut placed: Vec<_> =
-            suitable.filter_map(|class| Some((class_index.group(class, self.bounds)?, class))).collect();
+        let mut placed: Vec<_> = suitable
+            .filter_map(|class| Some((class_index.group(class, self.bounds)?, class)))
+            .collect();
         // A domain with a poor uplink is its own group, and may lie amid another group's classes. Make each group contiguous.
         let mut firsts = HashMap::new();
         placed.sort_by_cached_key(|&(group, class)| *firsts.entry(group).or_insert(class));

@@ -54,8 +54,12 @@ impl Capacity {
         requirements: Requirements,
     ) -> Option<Shares> {
         let request = &work.request;
-        let usual =
-            self.choose_among(work, usable, &(request.fewest()..=most), (span.from, requirements.risk))?;
+        let usual = self.choose_among(
+            work,
+            usable,
+            &(request.fewest()..=most),
+            (span.from, requirements.risk),
+        )?;
         if !self.is_priced() {
             return Some(usual);
         }

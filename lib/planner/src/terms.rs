@@ -73,7 +73,10 @@ impl Capacity {
     pub fn is_open_to(&self, work: &Work, class: ClassId, start: Instant) -> bool {
         (!self.is_outside_department(&work.request, class)
             || (start == self.now() && !self.owner_demand.contains(&class)))
-            && work.price_ceiling.ceiling.is_none_or(|most| self.rate(&work.request, class, start) <= most)
+            && work
+                .price_ceiling
+                .ceiling
+                .is_none_or(|most| self.rate(&work.request, class, start) <= most)
     }
 
     /// Whether some group has enough hosts for the request without using another department's.
@@ -84,7 +87,8 @@ impl Capacity {
             let classes = classes.filter(|&class| !self.is_outside_department(request, class));
             classes.map(|class| self.class_index[class].hosts.len()).sum::<usize>()
         };
-        !self.class_index.has_departments || scope.groups.iter().any(|it| own(it) >= request.fewest())
+        !self.class_index.has_departments
+            || scope.groups.iter().any(|it| own(it) >= request.fewest())
     }
 
     pub fn is_outside_department(&self, request: &Request, class: ClassId) -> bool {

@@ -99,7 +99,8 @@ impl Timeline {
 
     /// The most hosts that a namespace has at any moment of a span.
     pub fn held(&self, owner: Namespace, span: Span) -> usize {
-        let least = self.holdings.get(&owner).map_or(0, |profile| profile.least(self.rest_of(span)));
+        let least =
+            self.holdings.get(&owner).map_or(0, |profile| profile.least(self.rest_of(span)));
         (-least).try_into().unwrap_or(0)
     }
 

@@ -35,7 +35,8 @@ impl Tolerance {
     pub fn fallback_risks(self) -> Vec<Percent> {
         let first = self.target.max(Percent::ratio(1, 500));
         let risks = (0..).map(|step| scale_odds(first, ODDS_STEP.powi(step)));
-        let mut fallback_risks: Vec<_> = risks.take_while(|&risk| risk < HIGHEST_FALLBACK).collect();
+        let mut fallback_risks: Vec<_> =
+            risks.take_while(|&risk| risk < HIGHEST_FALLBACK).collect();
         fallback_risks.extend([self.limit, Percent::ALL]);
         fallback_risks.sort_unstable();
         fallback_risks

@@ -13,7 +13,7 @@ pub enum State {
     /// The request has no promise, and may be backfilled into any gap.
     Queued,
     /// The request has no option at all, so it blocks no other request.
-    Aside,
+    Unschedulable,
     /// The request has a promise, or is a confirmed reservation.
     Booked,
     Granted(Grant),

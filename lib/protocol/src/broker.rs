@@ -70,7 +70,7 @@ pub enum Stage {
         roster: u64,
     },
     /// A peer does not answer.
-    CutOff {
+    PeerUnreachable {
         peer: String,
         cause: String,
     },
@@ -132,7 +132,7 @@ pub struct ScriptFailure {
     pub author: Author,
     pub outcome: Outcome,
     /// The end of the script's output.
-    pub last_words: String,
+    pub output_tail: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

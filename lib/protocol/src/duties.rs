@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use gleaner_files::{Chooser, PatternError};
+use gleaner_files::{FileFilter, PatternError};
 use serde::{Deserialize, Serialize};
 
 use crate::files::Round;
@@ -19,9 +19,9 @@ pub struct Duties {
     /// The scripts that run after the command, in order.
     pub cleanup: Vec<Script>,
     pub checkpoint: Option<Checkpointing>,
-    pub outputs: Option<Choice>,
+    pub outputs: Option<FileSelection>,
     /// Set on a sweep's hosts. It selects the files that are kept from each task.
-    pub tasks: Option<Choice>,
+    pub tasks: Option<FileSelection>,
     /// The mount points of volumes. No files are collected from them.
     pub mounts: Vec<PathBuf>,
 }
@@ -50,7 +50,7 @@ pub enum Author {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Checkpointing {
     pub every: Duration,
-    pub choice: Choice,
+    pub choice: FileSelection,
     /// Such as `SIGUSR1`.
     pub signal: Option<String>,
     pub grace: Duration,
@@ -58,17 +58,17 @@ pub struct Checkpointing {
 
 /// Patterns that select files. If `paths` is empty, all changed files are selected.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Choice {
+pub struct FileSelection {
     pub paths: Vec<String>,
     pub exclude: Vec<String>,
 }
 
-impl Choice {
+impl FileSelection {
     pub fn nothing() -> Self {
         Self { paths: Vec::new(), exclude: vec!["*".to_owned()] }
     }
 
-    pub fn chooser(&self) -> Result<Chooser, PatternError> {
-        Chooser::new(&self.paths, &self.exclude)
+    pub fn filter(&self) -> Result<FileFilter, PatternError> {
+        FileFilter::new(&self.paths, &self.exclude)
     }
 }

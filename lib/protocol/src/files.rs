@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub const LARGEST_MESSAGE: usize = 32 << 20;
 
 /// How many times the transfer of a tree is tried while chunks are still missing.
-pub const MOST_OFFERS: usize = 4;
+pub const MOST_TRANSFER_TRIES: usize = 4;
 /// The maximum number of file connections from one launcher to the broker.
 pub const MOST_CONNECTIONS: usize = 16;
 

@@ -27,7 +27,7 @@ pub const FILES: [&str; 3] = [AUTHORITY_KEY, CERTIFICATE_KEY, PRIVATE_KEY_KEY];
 /// The maximum bytes that one bandwidth measurement sends.
 pub const MOST_BYTES: u64 = 4 << 20;
 /// An upper bound on the other traffic of one probe, including the handshake and the headers.
-pub const VISIT_BYTES: u64 = 16 << 10;
+pub const SESSION_BYTES: u64 = 16 << 10;
 
 const ROUND_TRIPS: u64 = 16;
 const FLOW: u64 = 0;

@@ -13,7 +13,7 @@ pub const PORT: u16 = 7476;
 pub enum Call {
     Greet,
     /// The heartbeat from the first host. `run` says whether job code may run on all hosts.
-    Pulse {
+    Heartbeat {
         run: bool,
     },
     Run(Script),
@@ -44,9 +44,9 @@ pub enum Keep {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CaptureStep {
     /// Let the job run, and inspect its files.
-    Look,
+    Inspect,
     /// Treat the files that were open at every inspection as logs, and stop waiting for them. Then inspect the files.
-    Overlook,
+    IgnoreOpenFiles,
     /// Stop the job, and inspect its files.
     Stop,
     /// Copy the job's files, resume the job, and store the copies as the checkpoint with this number.
@@ -55,7 +55,7 @@ pub enum CaptureStep {
 
 /// The state of a host's checkpoint files. Files that stay open permanently, such as logs, affect only `has_changes`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Look {
+pub struct FileStatus {
     /// Whether any file differs from the last checkpoint.
     pub has_changes: bool,
     /// Whether any file is open for writing, or has only just been written in response to the signal.
@@ -80,7 +80,7 @@ pub struct Script {
 pub enum Answer {
     Greeted,
     /// Whether this host has its agent's go.
-    Pulse {
+    Heartbeat {
         cleared: bool,
     },
     Stdout(Bytes),
@@ -92,7 +92,7 @@ pub enum Answer {
     Synced {
         unmatched: Vec<String>,
     },
-    Looked(Look),
+    Looked(FileStatus),
     Stored,
     Refused {
         why: String,

@@ -31,8 +31,9 @@ impl<'a> Observer<'a> {
         first_job: Instant,
     ) -> Self {
         let logins = desktops.iter().filter_map(|desktop| Some(desktop.sessions.first()?.from));
-        let oldest =
-            Instant::from_unix(first_job.as_unix().saturating_sub_unsigned(LEARNING_WINDOW.as_secs()));
+        let oldest = Instant::from_unix(
+            first_job.as_unix().saturating_sub_unsigned(LEARNING_WINDOW.as_secs()),
+        );
         let mut all = Vec::new();
         if let Some(start) = logins.min().map(|first| first.max(oldest)) {
             for (index, (desktop, open)) in desktops.iter().zip(open).enumerate() {

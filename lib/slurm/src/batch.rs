@@ -194,11 +194,7 @@ impl Batch {
                 _ => self.warn(option, "has no meaning here, but for GPUs"),
             }
         }
-        if gpus.is_empty() {
-            Ok(())
-        } else {
-            self.set_gpus(option, &gpus.join(","), Gpus::PerNode)
-        }
+        if gpus.is_empty() { Ok(()) } else { self.set_gpus(option, &gpus.join(","), Gpus::PerNode) }
     }
 
     fn set_variables(&mut self, option: &ParsedOption) {

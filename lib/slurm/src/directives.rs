@@ -2,7 +2,7 @@
 
 use crate::{
     Remark,
-    getopt::{COMMON, ParsedOption, UsageError, Table},
+    getopt::{COMMON, ParsedOption, Table, UsageError},
     pbs, quoted,
 };
 
@@ -19,7 +19,8 @@ pub fn read(script: &str, warnings: &mut Vec<Remark>) -> Result<Vec<ParsedOption
     if !script.starts_with("#!") {
         return Err(Remark::new(1, "expected #! and an interpreter, such as #!/bin/bash"));
     }
-    let (mut sbatch_words, mut pbs_directives, mut commands, mut others) = (Vec::new(), Vec::new(), false, 0);
+    let (mut sbatch_words, mut pbs_directives, mut commands, mut others) =
+        (Vec::new(), Vec::new(), false, 0);
     for (line, text) in (1..).zip(script.lines()) {
         if let Some(rest) = text.strip_prefix("#SBATCH").or_else(|| text.strip_prefix("#SLURM")) {
             if commands {
@@ -51,8 +52,9 @@ pub fn read(script: &str, warnings: &mut Vec<Remark>) -> Result<Vec<ParsedOption
 /// Parses the words of all lines as one command line, so an option's value may be on the next line.
 fn options(table: Table, words: &[(usize, String)]) -> Result<Vec<ParsedOption>, Remark> {
     let texts: Vec<_> = words.iter().map(|(_, word)| word).collect();
-    let (given, rest) =
-        table.parse(&texts).map_err(|UsageError { at, message }| Remark::new(words[at].0, message))?;
+    let (given, rest) = table
+        .parse(&texts)
+        .map_err(|UsageError { at, message }| Remark::new(words[at].0, message))?;
     if let Some((line, word)) = words.get(rest) {
         return Err(Remark::new(*line, format!("expected an option, and found {}", quoted(word))));
     }

@@ -47,7 +47,10 @@ struct OptionSpec {
 
 impl Table {
     /// Returns the options, and the index of the first word after them.
-    pub fn parse(self, words: &[impl AsRef<str>]) -> Result<(Vec<ParsedOption>, usize), UsageError> {
+    pub fn parse(
+        self,
+        words: &[impl AsRef<str>],
+    ) -> Result<(Vec<ParsedOption>, usize), UsageError> {
         let (mut all, mut at) = (Vec::new(), 0);
         while let Some(word) = words.get(at).map(AsRef::as_ref) {
             let misuse = |message| UsageError { at, message };
@@ -66,7 +69,11 @@ impl Table {
                     value = Some(words.get(next).ok_or_else(lack)?.as_ref());
                     next += 1;
                 }
-                all.push(ParsedOption { name: known.name, value: value.unwrap_or("").to_owned(), at });
+                all.push(ParsedOption {
+                    name: known.name,
+                    value: value.unwrap_or("").to_owned(),
+                    at,
+                });
             }
             at = next;
         }

@@ -12,7 +12,10 @@ pub const OPTIONS: Table = Table(&["begin/a= account/A= checkpoint/c= prefix/C= 
     priority/p= partition/q= rerun/r= shell/S= tasks/t= user/u= variables/v= all-variables/V attributes/W= silent/z"]);
 
 /// Returns the `sbatch` options that are equivalent to a PBS option.
-pub fn translate(option: &ParsedOption, warnings: &mut Vec<Remark>) -> Result<Vec<ParsedOption>, Remark> {
+pub fn translate(
+    option: &ParsedOption,
+    warnings: &mut Vec<Remark>,
+) -> Result<Vec<ParsedOption>, Remark> {
     let ParsedOption { name, value, at } = option;
     let mut ignore = |what: &str| {
         warnings.push(Remark::new(*at, format!("PBS's {what} has no meaning here")));

@@ -25,8 +25,9 @@ impl Topology {
     pub fn read(text: &str) -> Result<Self, Remark> {
         let (mut switches, mut names_left) = (Vec::new(), host_list::MOST_NAMES);
         for (line, text) in statements(text) {
-            switches
-                .push(Switch::read(line, &text, &mut names_left).map_err(|it| Remark::new(line, it))?);
+            switches.push(
+                Switch::read(line, &text, &mut names_left).map_err(|it| Remark::new(line, it))?,
+            );
         }
         if switches.is_empty() {
             return Err(Remark::new(1, "expected a line such as SwitchName=s1 Nodes=desk[1-8]"));
@@ -73,7 +74,8 @@ fn paths(switches: &[Switch]) -> Result<Vec<Vec<String>>, Remark> {
         }
     }
     let path = |(index, switch): (usize, &Switch)| {
-        let upwards = std::iter::successors(Some(index), |&index| parents[index]).take(MAX_DEPTH + 1);
+        let upwards =
+            std::iter::successors(Some(index), |&index| parents[index]).take(MAX_DEPTH + 1);
         let mut path: Vec<_> = upwards.map(|index| switches[index].name.clone()).collect();
         path.reverse();
         let endless = || {
@@ -117,7 +119,8 @@ impl Switch {
             let (key, value);
             (key, value, rest) = setting(rest)?;
             let mut expand = |most: usize| {
-                let names = host_list::expand(value, *names_left).map_err(|error| error.to_string())?;
+                let names =
+                    host_list::expand(value, *names_left).map_err(|error| error.to_string())?;
                 *names_left -= names.len();
                 (names.len() <= most)
                     .then_some(names)

@@ -31,7 +31,7 @@ const LIMITS: Limits = Limits {
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Question {
+pub enum Endpoint {
     /// `/livez`, which fails only if a restart would help.
     IsAlive,
     /// `/readyz`
@@ -46,7 +46,7 @@ pub enum Question {
 /// bearer token.
 pub async fn serve<A>(
     token_file: Option<PathBuf>,
-    answer: impl Fn(Question) -> A + Send + Sync + 'static,
+    answer: impl Fn(Endpoint) -> A + Send + Sync + 'static,
 ) -> io::Result<()>
 where
     A: Future<Output = Result<String, &'static str>> + Send + 'static,
@@ -57,14 +57,14 @@ where
 async fn answer_on<A>(
     listener: TcpListener,
     token_file: Option<PathBuf>,
-    answer: impl Fn(Question) -> A + Send + Sync + 'static,
+    answer: impl Fn(Endpoint) -> A + Send + Sync + 'static,
 ) -> !
 where
     A: Future<Output = Result<String, &'static str>> + Send + 'static,
 {
     let answer = Arc::new(answer);
     let routes = tower::service_fn(move |request| {
-        respond(question(&request, token_file.as_deref()).map(|it| (it, answer(it))))
+        respond(endpoint(&request, token_file.as_deref()).map(|it| (it, answer(it))))
     });
     gleaner_http_server::serve(listener, LIMITS, async |stream| Ok(stream), routes).await
 }
@@ -72,12 +72,12 @@ where
 /// The status and the body of an error response.
 type Refusal = (StatusCode, &'static str);
 
-fn question(request: &Request<Incoming>, token_file: Option<&Path>) -> Result<Question, Refusal> {
+fn endpoint(request: &Request<Incoming>, token_file: Option<&Path>) -> Result<Endpoint, Refusal> {
     match request.uri().path() {
-        "/livez" => Ok(Question::IsAlive),
-        "/readyz" => Ok(Question::IsReady),
+        "/livez" => Ok(Endpoint::IsAlive),
+        "/readyz" => Ok(Endpoint::IsReady),
         "/metrics" if token_file.is_none_or(|file| has_token(request, file)) => {
-            Ok(Question::Metrics)
+            Ok(Endpoint::Metrics)
         }
         "/metrics" => Err((
             StatusCode::UNAUTHORIZED,
@@ -98,12 +98,12 @@ fn has_token(request: &Request<Incoming>, file: &Path) -> bool {
 }
 
 async fn respond(
-    asked: Result<(Question, impl Future<Output = Result<String, &'static str>>), Refusal>,
+    asked: Result<(Endpoint, impl Future<Output = Result<String, &'static str>>), Refusal>,
 ) -> Result<Response<String>, Infallible> {
     let (status, kind, text) = match asked {
         Err((status, why)) => (status, "text/plain", why.to_owned()),
-        Ok((question, answer)) => match answer.await {
-            Ok(text) if question == Question::Metrics => (StatusCode::OK, OPEN_METRICS, text),
+        Ok((endpoint, answer)) => match answer.await {
+            Ok(text) if endpoint == Endpoint::Metrics => (StatusCode::OK, OPEN_METRICS, text),
             Ok(text) => (StatusCode::OK, "text/plain", text),
             Err(why) => (StatusCode::SERVICE_UNAVAILABLE, "text/plain", why.to_owned()),
         },

@@ -50,12 +50,12 @@ fn with_line_feeds(text: &str) -> String {
 }
 
 /// Converts UTF-16 to UTF-8, and passes other text through. Use it for a parser that splits lines before it decodes them.
-pub fn narrow(input: impl Read) -> impl Read {
+pub fn utf16_to_utf8(input: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).build(input)
 }
 
 /// Removes a byte order mark from the start of a line. Concatenated files have one at each join.
-pub fn unmarked(line: &[u8]) -> &[u8] {
+pub fn strip_bom(line: &[u8]) -> &[u8] {
     line.strip_prefix(BYTE_ORDER_MARK.as_bytes()).unwrap_or(line)
 }
 
@@ -107,8 +107,8 @@ mod tests {
     fn narrowing_changes_only_what_is_in_utf_16() {
         let narrowed = |bytes: &[u8]| {
             let mut text = Vec::new();
-            narrow(bytes).read_to_end(&mut text).unwrap();
-            unmarked(&text).to_vec()
+            utf16_to_utf8(bytes).read_to_end(&mut text).unwrap();
+            strip_bom(&text).to_vec()
         };
         assert_eq!(narrowed(&wide(u16::to_be_bytes)), CLEAN.as_bytes());
         assert_eq!(narrowed(b"\xef\xbb\xbf\xc3\n \xa9"), b"\xc3\n \xa9");

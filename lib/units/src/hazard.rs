@@ -78,8 +78,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn takings_add_up_within_steps_and_the_last_week_repeats() {
-        // One step of a surge, and then a week whose first hour has four takings.
+    fn reclaims_add_up_within_steps_and_the_last_week_repeats() {
+        // One step of a surge, and then a week whose first hour has four reclaims.
         let week = (0..Hazard::STEPS_IN_A_WEEK).map(|step| f64::from(u8::from(step < 4)));
         let hazard = Hazard::new(Instant::from_unix(0), [100.0].into_iter().chain(week));
         let minute = |minute: i64| Instant::from_unix(minute * 60);
@@ -87,8 +87,8 @@ mod tests {
         let cases =
             [(0, 3, 20.0), (12, 30, 21.0), (75, week + 15, 0.0), (week, 3 * week + 45, 10.0)];
         for (from, until, expected) in cases {
-            let takings = hazard.over(Span { from: minute(from), until: minute(until) });
-            assert!((takings - expected).abs() < 1e-9, "{from} to {until}: {takings}");
+            let reclaims = hazard.over(Span { from: minute(from), until: minute(until) });
+            assert!((reclaims - expected).abs() < 1e-9, "{from} to {until}: {reclaims}");
         }
     }
 }

@@ -56,9 +56,9 @@ impl PeerHandle<'_> {
         let mut changes = self.peers.run_gate.changes();
         loop {
             let run = changes.borrow_and_update().is_allowed();
-            link.send(Call::Pulse { run }).await?;
+            link.send(Call::Heartbeat { run }).await?;
             match self.await_answer(link.try_next()).await? {
-                Some(Answer::Pulse { cleared }) => self.set_missing(!cleared),
+                Some(Answer::Heartbeat { cleared }) => self.set_missing(!cleared),
                 _ => bail!("the pulse has ended"),
             }
             awake::timeout(INTERVAL, changes.changed()).await;
@@ -82,7 +82,7 @@ pub async fn follow(mut link: Link<Call, Answer>, mut run: bool, run_gate: &RunG
     loop {
         run_gate.set_gang_allows(run);
         let exchange = async {
-            link.send(Answer::Pulse { cleared: run_gate.state().agent }).await?;
+            link.send(Answer::Heartbeat { cleared: run_gate.state().agent }).await?;
             link.try_next().await
         };
         match with_overdue_callback(INTERVAL + ANSWER_LIMIT, exchange, || {
@@ -90,7 +90,7 @@ pub async fn follow(mut link: Link<Call, Answer>, mut run: bool, run_gate: &RunG
         })
         .await
         {
-            Ok(Some(Call::Pulse { run: next })) => run = next,
+            Ok(Some(Call::Heartbeat { run: next })) => run = next,
             _ => return run_gate.set_gang_allows(false),
         }
     }

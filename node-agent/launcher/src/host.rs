@@ -326,7 +326,7 @@ impl Host {
         let greeted = stream::iter((0..gang.peers.len()).filter(is_mine))
             .map(|other| Ok(&gang.peers[other]))
             .try_for_each_concurrent(GREETINGS_AT_ONCE, async |peer| {
-                greet(&gang, &self.dialer, peer).await.map_err(|error| Stage::CutOff {
+                greet(&gang, &self.dialer, peer).await.map_err(|error| Stage::PeerUnreachable {
                     peer: peer.name.clone(),
                     cause: error.root_cause().to_string(),
                 })

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use gleaner_files::{
-    Chooser, DiskError, LeftOut, Name, NameError, Reader, Tree, TreeError, TreeSize, shortened,
+    DiskError, FileFilter, LeftOut, Name, NameError, Reader, Tree, TreeError, TreeSize, shortened,
 };
-use gleaner_protocol::{broker::Setback, duties::Choice, files::HostRequest};
+use gleaner_protocol::{broker::Setback, duties::FileSelection, files::HostRequest};
 
 use crate::{
     host::Host,
@@ -14,10 +14,10 @@ use crate::{
     workspace::{Stamps, Workspace},
 };
 
-pub async fn collect(host: &Host, choice: &Choice) -> Option<Setback> {
+pub async fn collect(host: &Host, choice: &FileSelection) -> Option<Setback> {
     let stored = async {
-        let (workspace, chooser) = (host.workspace.clone(), choice.chooser()?);
-        let (tree, setback) = blocking(move || scan(&workspace, &chooser)).await;
+        let (workspace, filter) = (host.workspace.clone(), choice.filter()?);
+        let (tree, setback) = blocking(move || scan(&workspace, &filter)).await;
         let reader = Reader::new(&host.workspace.folder, &tree);
         let source: Source = Arc::new(move |chunk| reader.read(chunk));
         store::keep(host, HostRequest::KeepOutputs(tree), &source).await?;
@@ -29,9 +29,9 @@ pub async fn collect(host: &Host, choice: &Choice) -> Option<Setback> {
 }
 
 /// Returns all the selected files that can be read and are within the limits, and a setback that describes any others.
-pub fn scan(workspace: &Workspace, chooser: &Chooser) -> (Tree, Option<Setback>) {
+pub fn scan(workspace: &Workspace, filter: &FileFilter) -> (Tree, Option<Setback>) {
     let mut lost = LeftOut::default();
-    let mut chosen: Vec<_> = choose(workspace, chooser, &mut lost).into_iter().collect();
+    let mut chosen: Vec<_> = choose(workspace, filter, &mut lost).into_iter().collect();
     // Shallow paths come first. If a limit is reached, top-level results matter more than a deep folder of countless files.
     chosen.sort_by_key(|(name, _)| name.as_path().components().count());
 
@@ -58,11 +58,11 @@ pub fn scan(workspace: &Workspace, chooser: &Chooser) -> (Tree, Option<Setback>)
     (tree, setback)
 }
 
-fn choose(workspace: &Workspace, chooser: &Chooser, lost: &mut LeftOut) -> Stamps {
+fn choose(workspace: &Workspace, filter: &FileFilter, lost: &mut LeftOut) -> Stamps {
     let mut stamps = Stamps::new();
     for found in workspace.walk() {
         match found {
-            Ok((name, stamp)) if chooser.takes(&name, workspace.has_changed(&name, &stamp)) => {
+            Ok((name, stamp)) if filter.takes(&name, workspace.has_changed(&name, &stamp)) => {
                 stamps.insert(name, stamp);
             }
             Ok(_) => {}
@@ -76,7 +76,7 @@ fn choose(workspace: &Workspace, chooser: &Chooser, lost: &mut LeftOut) -> Stamp
             }
             Err(DiskError::Tree(TreeError::Name(NameError::TooLong(path)))) => {
                 let start = shortened(&path);
-                if chooser.takes_new_path(&path) {
+                if filter.takes_new_path(&path) {
                     lost.add(format_args!("{start}…"), "the path is too long");
                 }
             }
@@ -95,7 +95,7 @@ mod tests {
     use super::*;
 
     fn scanned(folder: &tempfile::TempDir) -> (Tree, String) {
-        match scan(&Workspace::at(folder.path().to_owned()), &Chooser::new(&[], &[]).unwrap()) {
+        match scan(&Workspace::at(folder.path().to_owned()), &FileFilter::new(&[], &[]).unwrap()) {
             (tree, Some(Setback::OutputsNotStored { cause })) => (tree, cause),
             (_, other) => panic!("{other:?}"),
         }
@@ -139,8 +139,8 @@ mod tests {
             tree.files().count() == 1 && cause.ends_with("was left out: the path is too long"),
             "{cause}"
         );
-        let chooser = Chooser::new(&["**/short".to_owned()], &[]).unwrap();
-        let (tree, setback) = scan(&Workspace::at(folder.path().to_owned()), &chooser);
+        let filter = FileFilter::new(&["**/short".to_owned()], &[]).unwrap();
+        let (tree, setback) = scan(&Workspace::at(folder.path().to_owned()), &filter);
         assert!(tree.files().count() == 1 && setback.is_none(), "{setback:?}");
     }
 }

@@ -145,11 +145,14 @@ struct ProcessInfo {
 fn innermost(processes: &HashMap<Pid, ProcessInfo>) -> Vec<Pid> {
     let parent = |pid: &Pid| processes.get(pid)?.parent;
     let handlers = || {
-        processes.iter().filter(|(_, it)| it.handles && !MPI_LAUNCHERS.contains(&it.program.as_str()))
+        processes
+            .iter()
+            .filter(|(_, it)| it.handles && !MPI_LAUNCHERS.contains(&it.program.as_str()))
     };
     let around = |(pid, inner): (&Pid, &ProcessInfo)| {
         let ancestors = std::iter::successors(parent(pid), parent).take(processes.len());
-        let is_another = |pid: &Pid| processes.get(pid).is_some_and(|it| it.program != inner.program);
+        let is_another =
+            |pid: &Pid| processes.get(pid).is_some_and(|it| it.program != inner.program);
         ancestors.filter(is_another).collect::<Vec<_>>()
     };
     let outer: Vec<_> = handlers().flat_map(around).collect();
@@ -166,8 +169,11 @@ mod tests {
     fn a_signal_passes_over_what_is_around_a_handler_and_what_has_none() {
         let chosen = |processes: &[(i32, &str, bool)]| {
             let member = |(own, &(parent, program, handles)): (i32, &(i32, &str, bool))| {
-                let member =
-                    ProcessInfo { parent: Pid::from_raw(parent), program: program.to_owned(), handles };
+                let member = ProcessInfo {
+                    parent: Pid::from_raw(parent),
+                    program: program.to_owned(),
+                    handles,
+                };
                 (Pid::from_raw(own).unwrap(), member)
             };
             let chosen = innermost(&(1..).zip(processes).map(member).collect());

@@ -25,14 +25,14 @@ pub async fn run(host: &Host, script: &Script) -> Result<(), ScriptFailure> {
         let start = output.metadata()?.len().saturating_sub(QUOTED_OUTPUT_BYTES);
         io::Result::Ok((outcome, String::from_utf8_lossy(&read(&output, start)?).into_owned()))
     };
-    let (outcome, last_words) = ran.await.unwrap_or_else(|cause| {
+    let (outcome, output_tail) = ran.await.unwrap_or_else(|cause| {
         let program = script.words.first().cloned().unwrap_or_default();
         (Outcome::NotStarted { program, cause: cause.to_string() }, String::new())
     });
     if outcome == (Outcome::Exited { code: 0 }) {
         return Ok(());
     }
-    Err(ScriptFailure { author: script.author, outcome, last_words })
+    Err(ScriptFailure { author: script.author, outcome, output_tail })
 }
 
 async fn supervise(host: &Host, script: &Script, output: &File) -> io::Result<Outcome> {

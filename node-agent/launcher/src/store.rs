@@ -5,7 +5,7 @@ use std::{cell::Cell, sync::Arc, time::Duration};
 use gleaner_files::Unpacker;
 use gleaner_protocol::{
     broker::FromLauncher,
-    files::{HostRequest, MOST_CONNECTIONS, MOST_OFFERS, Part, Reply, Request},
+    files::{HostRequest, MOST_CONNECTIONS, MOST_TRANSFER_TRIES, Part, Reply, Request},
     wire,
 };
 use tokio::{
@@ -51,7 +51,7 @@ pub async fn download(
 /// Stores a part, and uploads the chunks of it that the store lacks.
 pub async fn keep(host: &Host, request: HostRequest, source: &Source) -> Result<(), Fault> {
     with_retries(host, async |link, left| {
-        for _ in 0..MOST_OFFERS {
+        for _ in 0..MOST_TRANSFER_TRIES {
             match transfer::ask(link, Request::Host(request.clone())).await? {
                 Reply::Done => return Ok(()),
                 Reply::Lacking(chunks) => {

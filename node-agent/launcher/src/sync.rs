@@ -30,7 +30,9 @@ const PUSHES_AT_ONCE: usize = 8;
 
 pub async fn call(arguments: Vec<OsString>) -> anyhow::Result<()> {
     let (is_push, paths) = match arguments.split_first() {
-        Some((direction, paths)) if (direction == "push" || direction == "pull") && !paths.is_empty() => {
+        Some((direction, paths))
+            if (direction == "push" || direction == "pull") && !paths.is_empty() =>
+        {
             (direction == "push", paths)
         }
         _ => bail!(USAGE),
@@ -41,7 +43,8 @@ pub async fn call(arguments: Vec<OsString>) -> anyhow::Result<()> {
         .map(|path| inside(&gang.folder, &here.join(path)))
         .collect::<Result<_, _>>()?;
     Patterns::new(&patterns)?;
-    let (direction, keep) = if is_push { (Direction::Push, Keep::Nothing) } else { (Direction::Pull, Keep::Newer) };
+    let (direction, keep) =
+        if is_push { (Direction::Push, Keep::Nothing) } else { (Direction::Pull, Keep::Newer) };
     let unmatched = copy(&gang, 0..gang.peers.len(), direction, keep, &patterns).await?;
     match patterns.iter().find(|pattern| unmatched.iter().all(|all| all.contains(pattern))) {
         Some(pattern) => bail!("nothing matches {pattern:?}"),
@@ -66,7 +69,8 @@ pub async fn copy(
 ) -> anyhow::Result<Vec<Vec<String>>> {
     let dialer = gang::credentials()?.dialer()?;
     let one = async |other: usize| {
-        let (to, from) = if direction == Direction::Pull { (gang.own, other) } else { (other, gang.own) };
+        let (to, from) =
+            if direction == Direction::Pull { (gang.own, other) } else { (other, gang.own) };
         let mut link = gang.call(&dialer, &gang.peers[to]).await?;
         link.send(Call::Sync { from, patterns: patterns.to_vec(), keep }).await?;
         let why = match link.try_next().await {

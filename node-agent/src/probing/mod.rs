@@ -134,7 +134,9 @@ impl ProbeState {
         for peer in probing.iter().flat_map(|probing| &probing.peers) {
             let known = before.remove(peer).unwrap_or_else(|| {
                 let has_moved = before.keys().any(|old| old.name == peer.name);
-                Samples::from_reported(reported.iter().find(|it| it.peer == peer.name && !has_moved))
+                Samples::from_reported(
+                    reported.iter().find(|it| it.peer == peer.name && !has_moved),
+                )
             });
             self.samples.insert(peer.clone(), if is_recabled { Samples::default() } else { known });
         }
@@ -146,7 +148,9 @@ impl ProbeState {
         fastrand::shuffle(&mut peers);
         for (peer, samples) in peers {
             let wants_bandwidth = samples.wants_bandwidth() || fastrand::u32(..ROUNDS_A_DAY) == 0;
-            if let Some((latency, bandwidth)) = prober.probe_peer(dialer, peer, wants_bandwidth).await {
+            if let Some((latency, bandwidth)) =
+                prober.probe_peer(dialer, peer, wants_bandwidth).await
+            {
                 samples.add(latency, bandwidth);
             }
         }

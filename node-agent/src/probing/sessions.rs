@@ -5,7 +5,7 @@ use std::{cell::RefCell, io, net::SocketAddr, time::Duration};
 use futures::{StreamExt, stream::FuturesUnordered};
 use gleaner_crds::{Peer, Probing};
 use gleaner_protocol::{
-    probe::{self, AGENT_NAME, MOST_BYTES, PORT, VISIT_BYTES},
+    probe::{self, AGENT_NAME, MOST_BYTES, PORT, SESSION_BYTES},
     tls::{Acceptor, Dialer},
     wire,
 };
@@ -22,7 +22,7 @@ const SESSION_LIMIT: Duration = Duration::from_secs(4);
 /// How often to try a peer. A peer rejects a connection while it is in another session.
 const CONNECT_ATTEMPTS: u32 = 4;
 /// The budget that a bandwidth test must leave: enough for a day's latency probes in both directions.
-const RESERVE: u64 = 2 * ROUNDS_A_DAY as u64 * VISIT_BYTES;
+const RESERVE: u64 = 2 * ROUNDS_A_DAY as u64 * SESSION_BYTES;
 
 pub struct ProbeSessions<'a> {
     name: &'a str,
@@ -48,9 +48,12 @@ impl<'a> ProbeSessions<'a> {
         for _ in 0..CONNECT_ATTEMPTS {
             // A random delay keeps desktops that became idle together from colliding again and again.
             sleep(Duration::from_millis(fastrand::u64(..800))).await;
-            match timeout(SESSION_LIMIT, self.measure(dialer, (&peer.name, address), wants_bandwidth))
-                .await
-                .ok()?
+            match timeout(
+                SESSION_LIMIT,
+                self.measure(dialer, (&peer.name, address), wants_bandwidth),
+            )
+            .await
+            .ok()?
             {
                 Err(cause) if is_busy(&cause) => {}
                 result => return result.ok(),
@@ -115,7 +118,7 @@ impl<'a> ProbeSessions<'a> {
     }
 
     fn charge_session(&self, peer: &str) -> io::Result<()> {
-        let is_allowed = self.budget.borrow_mut().try_spend(self.probing, peer, VISIT_BYTES, 0);
+        let is_allowed = self.budget.borrow_mut().try_spend(self.probing, peer, SESSION_BYTES, 0);
         is_allowed.then_some(()).ok_or_else(|| io::Error::other("the day's budget is spent"))
     }
 

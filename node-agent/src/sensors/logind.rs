@@ -160,9 +160,10 @@ impl Logind {
             answer => answer?.body().deserialize()?,
         };
         let mut take = |name| all.remove(name).ok_or(zbus::Error::MissingField);
-        if let Some(other) =
-            classify_non_person(&String::try_from(take("Class")?)?, &String::try_from(take("State")?)?)
-        {
+        if let Some(other) = classify_non_person(
+            &String::try_from(take("Class")?)?,
+            &String::try_from(take("State")?)?,
+        ) {
             return Ok(other);
         }
         let is_remote = bool::try_from(take("Remote")?)?;

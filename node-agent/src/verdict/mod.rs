@@ -162,7 +162,11 @@ impl Evaluation<'_> {
     }
 
     fn is_logged_in(&mut self, readings: &Readings) -> bool {
-        readings.logins.sessions.iter().any(|session| self.counts_as_use(session, readings.reads_input))
+        readings
+            .logins
+            .sessions
+            .iter()
+            .any(|session| self.counts_as_use(session, readings.reads_input))
     }
 
     /// Whether the mere existence of this session makes the desktop count as in use.

@@ -131,7 +131,8 @@ impl Billing<'_> {
     /// Returns the next time at which a host is due for review or a budget runs out.
     pub fn next_review(ledger: &LedgerState, now: Instant) -> Option<Instant> {
         let stays = ledger.holds.values().flat_map(|hold| hold.stays.values());
-        let reviews = stays.map(|host_charge| host_charge.review).filter(|&time| time < Instant::NEVER);
+        let reviews =
+            stays.map(|host_charge| host_charge.review).filter(|&time| time < Instant::NEVER);
         reviews
             .chain(ledger.holds.values().filter_map(|hold| hold.runs_out(now)))
             .min()
@@ -228,10 +229,12 @@ impl Billing<'_> {
         host_charge.until = host_charge.until.min(if has_run_out { now } else { paid.until });
         host_charge.prolong(&bill.rate.tariff, paid, available);
         host_charge.review = review_time(host_charge, &bill.rate, now);
-        let is_overdrawn =
-            funds.is_some_and(|funds| host_charge.held() > before + funds.saturating_sub(bill.earmarked));
+        let is_overdrawn = funds.is_some_and(|funds| {
+            host_charge.held() > before + funds.saturating_sub(bill.earmarked)
+        });
         let task = request::work_at_risk(cluster).unwrap_or_default();
-        let is_short = host_charge.until < paid.until && host_charge.until < now + task + DRAIN_MARGIN;
+        let is_short =
+            host_charge.until < paid.until && host_charge.until < now + task + DRAIN_MARGIN;
         host_charge.is_draining = bill.is_too_expensive || is_overdrawn || is_short;
     }
 
@@ -257,9 +260,11 @@ impl Billing<'_> {
         // A ledger restored from a backup may settle long after the job's end, so the charge stops at the completion time.
         let completion = cluster
             .and_then(|it| job_of(self.informers, it)?.status.as_ref()?.completion_time.clone());
-        let now =
-            completion.map_or(self.now, |time| self.now.min(clock::instant(&time) + MAX_CHARGE_AFTER_END));
-        self.with_date(Some(&namespace), |ledger, date| ledger.settle(id, end, Date { now, ..date }));
+        let now = completion
+            .map_or(self.now, |time| self.now.min(clock::instant(&time) + MAX_CHARGE_AFTER_END));
+        self.with_date(Some(&namespace), |ledger, date| {
+            ledger.settle(id, end, Date { now, ..date });
+        });
     }
 
     /// Returns the work that a sweep loses if it leaves the host now.
@@ -316,8 +321,9 @@ fn review_time(host_charge: &HostCharge, rate: &Rate, now: Instant) -> Instant {
 }
 
 fn job_of(informers: &Informers, cluster: &VirtualCluster) -> Option<Arc<HarvestJob>> {
-    let job =
-        informers.jobs.get(&gleaner_informers::metadata::key_beside(cluster, &cluster.name_any()));
+    let job = informers
+        .jobs
+        .get(&gleaner_informers::metadata::key_in_namespace_of(cluster, &cluster.name_any()));
     job.filter(|job| job.metadata.uid.as_deref() == Some(payer(cluster)))
 }
 

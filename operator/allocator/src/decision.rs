@@ -5,7 +5,7 @@ use gleaner_common::{
     wording,
 };
 use gleaner_crds::{
-    ClusterPhase, ConditionType, Grant, PercentField, Prospect, VirtualCluster,
+    ClusterPhase, ConditionType, Grant, PercentField, StartEstimate, VirtualCluster,
     VirtualClusterStatus, names::EXPIRED,
 };
 use gleaner_planner::PATIENCE;
@@ -29,19 +29,19 @@ pub enum Decision {
     Granted {
         grant: Grant,
         lacking: usize,
-        prospect: Prospect,
+        prospect: StartEstimate,
     },
     /// The grant has expired, with a message that says why. If the status has an expiry message already, that message is kept.
     Expired(Grant, &'static str),
     Reserved {
         is_short: bool,
         message: String,
-        prospect: Prospect,
+        prospect: StartEstimate,
     },
     Waiting {
         reason: &'static str,
         message: String,
-        prospect: Prospect,
+        prospect: StartEstimate,
     },
     Released,
     Suspended,
@@ -55,7 +55,7 @@ pub enum Decision {
 
 impl Decision {
     pub fn waiting(reason: &'static str, message: String) -> Self {
-        Self::Waiting { reason, message, prospect: Prospect::default() }
+        Self::Waiting { reason, message, prospect: StartEstimate::default() }
     }
 
     pub fn invalid(cause: &str) -> Self {
@@ -96,7 +96,12 @@ impl Decision {
                 status.grant = Some(grant);
                 let reported =
                     cluster.status.as_ref().map(|it| &it.summary).filter(|it| it.reason == EXPIRED);
-                (Active, Reconciling, EXPIRED, reported.map_or(message, |it| &it.message).to_owned())
+                (
+                    Active,
+                    Reconciling,
+                    EXPIRED,
+                    reported.map_or(message, |it| &it.message).to_owned(),
+                )
             }
             Self::Reserved { is_short, message, prospect } => {
                 status.prospect = prospect;
@@ -179,7 +184,7 @@ pub fn urgency(cluster: &VirtualCluster, new: &VirtualClusterStatus, now: Instan
         new.is_some_and(differs)
     });
     if has_shifted
-        || old.prospect.clone().share_shortfall(&new.prospect)
+        || old.prospect.clone().copy_shortfall(&new.prospect)
         || is_riskier_or_safer
         || (distance < NEAR && old.prospect.wait != new.prospect.wait)
     {
@@ -202,8 +207,9 @@ pub fn breaks_a_promise(
     let is_waiting = new.phase == ClusterPhase::Pending && new.summary.reason != "Suspended";
     let promised = new.prospect.promised_start.as_ref().map_or(Instant::NEVER, instant);
     // A request that is about to start counts as on time for `PATIENCE`, which is how long it may wait for a late host.
-    let is_late =
-        |reported| promised > reported && (promised > now + Instant::TICK || now >= reported + PATIENCE);
+    let is_late = |reported| {
+        promised > reported && (promised > now + Instant::TICK || now >= reported + PATIENCE)
+    };
     is_waiting && promise_of(cluster).map(instant).is_some_and(is_late)
 }
 
@@ -218,11 +224,11 @@ mod tests {
     fn planned(start: i64, is_promised: bool, idle: u32) -> Decision {
         let start = Some(time(Instant::from_unix(start)));
         let wait = Some(Wait { hosts: 8, idle, level: None, domain: None });
-        let prospect = Prospect {
+        let prospect = StartEstimate {
             promised_start: start.clone().filter(|_| is_promised),
             planned_start: start,
             wait,
-            ..Prospect::default()
+            ..StartEstimate::default()
         };
         Decision::Waiting { reason: "Queued", message: String::new(), prospect }
     }
@@ -256,11 +262,7 @@ mod tests {
             let mut cluster = VirtualCluster::new("x", from_value(json!({})).unwrap());
             cluster.status = before.changed_status(&cluster);
             let status = after.changed_status(&cluster).unwrap();
-            assert_eq!(
-                urgency(&cluster, &status, Instant::from_unix(0)),
-                expected,
-                "case {index}"
-            );
+            assert_eq!(urgency(&cluster, &status, Instant::from_unix(0)), expected, "case {index}");
         }
     }
 }

@@ -9,7 +9,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use futures::{StreamExt, stream};
 use gleaner_common::clock::instant;
 use gleaner_crds::{VirtualCluster, VirtualClusterStatus};
-use gleaner_informers::{cache::is_stale, events, metadata::key_beside};
+use gleaner_informers::{cache::is_stale, events, metadata::key_in_namespace_of};
 use gleaner_units::Instant;
 use kube::{Resource, ResourceExt};
 use tokio::{
@@ -74,7 +74,8 @@ impl Estimator {
         self.due = (!self.rounds.is_empty()).then(time::Instant::now);
         if self.rounds.is_empty() {
             let snapshot = snapshot();
-            let allowance = if self.shifted_at == Some(snapshot.now) { 0 } else { SHIFTS_PER_SECOND };
+            let allowance =
+                if self.shifted_at == Some(snapshot.now) { 0 } else { SHIFTS_PER_SECOND };
             self.rounds.spawn(round(allocator.clone(), snapshot, allowance));
         }
     }
@@ -115,8 +116,10 @@ async fn round(
 
     let writes =
         stream::iter(urgent.into_iter().chain(shifts)).map(|update| send(&allocator, update));
-    let are_sent =
-        writes.buffer_unordered(CONCURRENT_WRITES).fold(true, async |all, is_sent| all && is_sent).await;
+    let are_sent = writes
+        .buffer_unordered(CONCURRENT_WRITES)
+        .fold(true, async |all, is_sent| all && is_sent)
+        .await;
     if took > QUICK {
         sleep_until(began + 5 * took).await;
     }
@@ -179,7 +182,9 @@ async fn send(
         }
     };
     // The cause of a broken promise is named in an Event, on the job if there is one.
-    if let Some((old_promise, cause)) = decision::promise_of(&cluster).zip(delay).filter(|_| is_written) {
+    if let Some((old_promise, cause)) =
+        decision::promise_of(&cluster).zip(delay).filter(|_| is_written)
+    {
         let informers = &allocator.informers;
         let fate =
             promise.map_or("is withdrawn".to_owned(), |new| format!("has moved to {}", new.0));
@@ -187,7 +192,7 @@ async fn send(
             .spec
             .job
             .as_ref()
-            .and_then(|_| informers.job(&key_beside(&*cluster, &cluster.name_any())));
+            .and_then(|_| informers.job(&key_in_namespace_of(&*cluster, &cluster.name_any())));
         let about = job.map_or_else(|| cluster.object_ref(&()), |job| job.object_ref(&()));
         let message = format!("Its promised start of {} {fate}: {cause}.", old_promise.0);
         events::record(&informers.client, about, true, ("PromiseDelayed", &message));

@@ -54,10 +54,7 @@ impl<'a> HostFilter<'a> {
         };
         let has = |wanted: &String| {
             card.cpu_features.contains(wanted)
-                || card
-                    .cpu_features
-                    .iter()
-                    .any(|feature| normalized(feature) == normalized(wanted))
+                || card.cpu_features.iter().any(|feature| normalized(feature) == normalized(wanted))
         };
         self.selector.matches(desktop.node.labels())
             && desktop.port.meets(self.port())

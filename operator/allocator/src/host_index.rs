@@ -52,7 +52,8 @@ impl HostIndex {
             };
             let desktop =
                 HostView::of(node, informers.hosts.get(&ObjectRef::new(&name)), levels, now);
-            let desktop = desktop.with_network(model.attachments.get(&name)).with_policies(&policy_rules);
+            let desktop =
+                desktop.with_network(model.attachments.get(&name)).with_policies(&policy_rules);
             self.by_name.insert(name, desktop);
         }
         self.basis = Some((model, policy_rules, now));

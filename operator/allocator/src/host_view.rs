@@ -253,7 +253,7 @@ impl HostView {
         let is_cordoned = self.node.is_cordoned;
         let sleep = sleep_state(host, status, now)?;
         let blocks_jobs = |taint: &Taint| {
-            keeps_jobs_off(taint) && !(sleep.is_some() && absence::is_for_silence(taint))
+            keeps_jobs_off(taint) && !(sleep.is_some() && absence::is_unreachable_taint(taint))
         };
         let is_kept_off = (is_cordoned
             && !self.node.annotations().contains_key(names::CORDON_MARK))

@@ -27,14 +27,14 @@ impl Allocator {
 
     pub(super) fn settle(&self, clusters: &[Arc<VirtualCluster>], now: Instant) {
         let rights = self.informers.all_rights(&self.informers.policy_rules());
-        self.billing(&rights, &self.feedback.excluded(now), &mut self.ledger.sheet(), now)
+        self.billing(&rights, &self.feedback.excluded(now), &mut self.ledger.state(), now)
             .settle(clusters);
     }
 
     /// Updates the holds for grants and reservations.
     /// Jobs inside a standing cluster are skipped, because that cluster pays for the hosts.
     pub(super) fn bill(&self, snapshot: &Snapshot<'_>, grants: &mut [(&VirtualCluster, Decision)]) {
-        let (mut pools, mut ledger) = (self.pools(), self.ledger.sheet());
+        let (mut pools, mut ledger) = (self.pools(), self.ledger.state());
         let Some(pool) = pools.campus() else { return };
         let excluded = self.feedback.excluded(snapshot.now);
         let mut billing = self.billing(&snapshot.rights, &excluded, &mut ledger, snapshot.now);
@@ -82,7 +82,7 @@ impl Allocator {
             ledger.holds.get(policy_inputs::uid(cluster)).map(Hold::held).unwrap_or_default()
         };
         let stored = held(&self.ledger.stored());
-        held(&self.ledger.sheet()) <= stored
+        held(&self.ledger.state()) <= stored
     }
 
     /// Writes each cluster's cost to its status, counting only the charges that are stored.

@@ -32,7 +32,7 @@ use futures::{FutureExt, StreamExt};
 use gleaner_common::{clock, published::Published, settings::Settings};
 use gleaner_crds::VirtualCluster;
 use gleaner_informers::{
-    cache::Change, informers::Informers, metadata::key_beside, pass_timer::PassTimer,
+    cache::Change, informers::Informers, metadata::key_in_namespace_of, pass_timer::PassTimer,
 };
 use gleaner_ledger::Ledger;
 use gleaner_network::controller::Network;
@@ -192,7 +192,8 @@ impl Allocator {
         ];
         let is_new = |change: &Change<VirtualCluster>| matches!(change, Change::One(it) if it.status.is_none());
         let new_clusters = clusters.changes().filter(move |it| ready(is_new(it))).map(drop).boxed();
-        let mut pass_timer = PassTimer::new("allocator", 6, changes).with_urgent_changes(new_clusters);
+        let mut pass_timer =
+            PassTimer::new("allocator", 6, changes).with_urgent_changes(new_clusters);
         let mut cycle_state = CycleState::default();
         loop {
             let longest = pass_timer.pass(timer.time(self.cycle(&mut cycle_state)).map(Ok)).await;
@@ -224,11 +225,12 @@ impl Allocator {
 
         // 3. Plan, and write the grants. A grant that needs a larger hold is written only after the ledger is stored.
         let mut grants = block_in_place(|| {
-            self.pools().plan(&self.settings, &snapshot, &self.feedback, &self.ledger.sheet())
+            self.pools().plan(&self.settings, &snapshot, &self.feedback, &self.ledger.state())
         });
         self.needs.set(self.pools().campus().map(pool::Pool::needs).unwrap_or_default());
         self.bill(&snapshot, &mut grants);
-        let (free, priced) = grants.into_iter().partition(|(cluster, _)| self.is_hold_stored(cluster));
+        let (free, priced) =
+            grants.into_iter().partition(|(cluster, _)| self.is_hold_stored(cluster));
         self.writer.write_all(status_changes(free)).await;
         let is_ledger_stored = self.save_ledger().await;
         if is_ledger_stored {
@@ -238,7 +240,9 @@ impl Allocator {
         // 4. Store the promises, and only then let the estimator write them to the statuses.
         self.save_plan(&mut cycle_state.stored).await;
         cycle_state.estimator.offer(self, || {
-            let uncovered = clusters.iter().filter(|cluster| !is_ledger_stored && !self.is_hold_stored(cluster));
+            let uncovered = clusters
+                .iter()
+                .filter(|cluster| !is_ledger_stored && !self.is_hold_stored(cluster));
             let withheld =
                 uncovered.map(|cluster| policy_inputs::uid(cluster).to_owned()).collect();
             let decisions = decisions
@@ -262,7 +266,7 @@ impl Allocator {
             .filter(|&end| end > now);
         let allowances = snapshot.rights.values().filter(|rights| rights.allowance().is_some());
         let renewals = allowances.map(|rights| rights.period(now).until);
-        let bills = Billing::next_review(&self.ledger.sheet(), now);
+        let bills = Billing::next_review(&self.ledger.state(), now);
         let next = ends
             .chain(retry)
             .chain(renewals)
@@ -276,9 +280,9 @@ impl Allocator {
     async fn revoke_ended_grants(&self, clusters: Vec<Arc<VirtualCluster>>, now: Instant) {
         let holders = clusters.iter().filter(|cluster| cluster.grant().is_some());
         let over = holders.filter_map(|cluster| {
-            let parent = cluster
-                .inside()
-                .and_then(|name| self.informers.clusters.get(&key_beside(&**cluster, name)));
+            let parent = cluster.inside().and_then(|name| {
+                self.informers.clusters.get(&key_in_namespace_of(&**cluster, name))
+            });
             match RequestState::of(cluster, parent.as_deref(), &self.settings.levels, now) {
                 RequestState::Granted(_) | RequestState::Closed => None,
                 RequestState::Queued => Some((&**cluster, Decision::Released)),

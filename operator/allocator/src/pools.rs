@@ -76,7 +76,7 @@ impl Pools {
             );
             for desktop in &mut desktops {
                 if self.forecasts.history.is_often_off(desktop.name()) {
-                    Arc::make_mut(&mut desktop.offer).habit = 1;
+                    Arc::make_mut(&mut desktop.offer).hazard_group = 1;
                 }
             }
             let is_fair = parent.is_none() && !snapshot.policy_rules.policies.is_empty();
@@ -112,9 +112,9 @@ impl Pools {
                 now,
             );
             grants.extend(
-                claims.iter().filter_map(|&claim| {
-                    Some((claim.0, pool.grant(claim, self.started_at, now)?))
-                }),
+                claims
+                    .iter()
+                    .filter_map(|&claim| Some((claim.0, pool.grant(claim, self.started_at, now)?))),
             );
             self.by_key.insert(key.clone(), pool);
         }
@@ -170,8 +170,9 @@ impl Pools {
             // A host is free only when its kubelet reports that the last job's pod has gone.
             // This also keeps a switched-off host out of the plan, long before its node becomes unready.
             let is_blocked = lingering.contains(name) || self.excluded.contains_key(name);
-            let absence =
-                desktop.absence(due, *now).or(is_blocked.then(|| Absence::Due(due.unwrap_or(*now))))?;
+            let absence = desktop
+                .absence(due, *now)
+                .or(is_blocked.then(|| Absence::Due(due.unwrap_or(*now))))?;
             if let Absence::Due(time) = absence {
                 self.due.insert(name.to_owned(), time);
             }
@@ -183,7 +184,11 @@ impl Pools {
 
 /// Returns a standing cluster's desktops. A desktop that is open now counts as always open.
 /// The cluster's own grant already respects the opening hours, and any job still running at its end is killed.
-fn standing_cluster_desktops(desktops: &[HostView], names: &[String], now: Instant) -> Vec<HostView> {
+fn standing_cluster_desktops(
+    desktops: &[HostView],
+    names: &[String],
+    now: Instant,
+) -> Vec<HostView> {
     let names: HashSet<_> = names.iter().map(String::as_str).collect();
     let mut desktops: Vec<_> =
         desktops.iter().filter(|desktop| names.contains(desktop.name())).cloned().collect();

@@ -52,8 +52,7 @@ pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Reques
         namespace: Namespace(digest(cluster.metadata.namespace.as_deref())),
         hosts,
         resources: demand.checked_resources().map_err(|cause| cause.to_string())?,
-        duration: shortest_useful_grant(cluster)
-            .map_or(longest, |shortest| shortest.min(longest)),
+        duration: shortest_useful_grant(cluster).map_or(longest, |shortest| shortest.min(longest)),
         longest,
         within: demand.placement.within.as_ref().map(level).transpose()?,
         link: demand.placement.link(),

@@ -1,7 +1,7 @@
 //! The state of one VirtualCluster's request, before any plan is made.
 
 use gleaner_common::{clock::instant, settings::LevelLabel};
-use gleaner_crds::{ClusterPhase, Grant, JobWish, Prospect, VirtualCluster};
+use gleaner_crds::{ClusterPhase, Grant, HostsWanted, StartEstimate, VirtualCluster};
 use gleaner_planner::PATIENCE;
 use gleaner_units::Instant;
 use kube::ResourceExt;
@@ -43,12 +43,12 @@ impl<'a> RequestState<'a> {
                 });
             }
             None if is_over(cluster, now) => return Self::Inactive(Decision::Ended),
-            Some(JobWish::Never) => return Self::Inactive(Decision::Ended),
-            Some(JobWish::Later) => return Self::Inactive(Decision::Suspended),
-            Some(JobWish::Now) if cluster.phase() == ClusterPhase::Refused && is_answered => {
+            Some(HostsWanted::Never) => return Self::Inactive(Decision::Ended),
+            Some(HostsWanted::Later) => return Self::Inactive(Decision::Suspended),
+            Some(HostsWanted::Now) if cluster.phase() == ClusterPhase::Refused && is_answered => {
                 return Self::Closed;
             }
-            None | Some(JobWish::Now) => {}
+            None | Some(HostsWanted::Now) => {}
         }
         let without_standing_cluster = cluster
             .inside()
@@ -90,7 +90,7 @@ fn without_standing_cluster(
         Some(parent) => {
             let planned_start =
                 parent.status.as_ref().and_then(|status| status.prospect.planned_start.clone());
-            let prospect = Prospect { planned_start, ..Prospect::default() };
+            let prospect = StartEstimate { planned_start, ..StartEstimate::default() };
             let message = format!("Waiting for its VirtualCluster {name} to begin.");
             Some(Decision::Waiting { reason: "VirtualClusterNotActive", message, prospect })
         }

@@ -78,7 +78,8 @@ impl<'a> Snapshot<'a> {
                     lingering.extend(grant.host_names.iter().map(String::as_str));
                 }
                 (_, grant) => {
-                    let pool = parent.and_then(ResourceExt::uid).unwrap_or_else(|| CAMPUS.to_owned());
+                    let pool =
+                        parent.and_then(ResourceExt::uid).unwrap_or_else(|| CAMPUS.to_owned());
                     claims.entry(pool).or_insert((parent, Vec::new())).1.push((cluster, grant));
                 }
             }

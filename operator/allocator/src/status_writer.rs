@@ -16,7 +16,7 @@ use gleaner_informers::{
     cache::{is_stale, version},
     events,
     informers::Informers,
-    metadata::key_beside,
+    metadata::key_in_namespace_of,
     write_guard::is_refusal,
 };
 use kube::{Resource, ResourceExt};
@@ -170,11 +170,10 @@ impl StatusWriter {
     fn refuse(&self, cluster: &VirtualCluster, error: &kube::Error) {
         self.unsettled
             .send_modify(|all| drop(all.insert(uid(cluster).to_owned(), PendingWrite::Refused)));
-        let job = cluster
-            .spec
-            .job
-            .as_ref()
-            .and_then(|_| self.informers.job(&key_beside(cluster, &cluster.name_any())));
+        let job =
+            cluster.spec.job.as_ref().and_then(|_| {
+                self.informers.job(&key_in_namespace_of(cluster, &cluster.name_any()))
+            });
         let about = job.map_or_else(|| cluster.object_ref(&()), |job| job.object_ref(&()));
         let cause = if let kube::Error::Api(status) = error {
             status.message.clone()

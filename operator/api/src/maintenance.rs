@@ -189,15 +189,17 @@ impl Maintenance {
             registry.all().filter(|owner| owner.state == OwnerState::Deleted).cloned().collect();
         let mut orphans = Vec::new();
         for owner in deleted {
-            let files = match self.files.space_of(&owner).await {
+            let files = match self.files.store_of(&owner).await {
                 Ok(namespace_store) => match namespace_store.file_count().await {
                     0 => None,
-                    files => Some(format!("{} ({})", count(files, "file"), size(namespace_store.used()))),
+                    files => {
+                        Some(format!("{} ({})", count(files, "file"), size(namespace_store.used())))
+                    }
                 },
                 Err(_) => Some("files that cannot be read".to_owned()),
             };
             let charges =
-                self.ledger.sheet().has_charged(&owner.id()).then(|| "its charges".to_owned());
+                self.ledger.state().has_charged(&owner.id()).then(|| "its charges".to_owned());
             let holdings: Vec<_> = files.into_iter().chain(charges).collect();
             orphans.extend((!holdings.is_empty()).then(|| (owner, holdings.join(" and "))));
         }

@@ -70,19 +70,19 @@ enum Error {
     TooMany(String),
     #[error("{0}")]
     NoQuote(String),
-    #[error("the broker cannot read the ledger: {0:#}")]
+    #[error("the operator cannot read the ledger: {0:#}")]
     Ledger(anyhow::Error),
-    #[error("the broker cannot make the page: {0:#}")]
+    #[error("the operator cannot make the page: {0:#}")]
     Page(anyhow::Error),
     #[error("there is no HarvestJob {0}")]
     NoJob(String),
-    #[error("the broker cannot read the request: {0}")]
+    #[error("the operator cannot read the request: {0}")]
     Malformed(#[from] std::io::Error),
     #[error("the request was cut off or is too large: {0}")]
     Body(#[from] axum::Error),
-    #[error("the broker cannot check the token: {0}")]
+    #[error("the operator cannot check the token: {0}")]
     Review(#[from] kube::Error),
-    #[error("the broker cannot read the store: {0}")]
+    #[error("the operator cannot read the store: {0}")]
     Store(#[from] object_store::Error),
 }
 
@@ -144,8 +144,9 @@ async fn authorize(
     if user != format!("system:serviceaccount:{namespace}:{}", api::SERVICE_ACCOUNT) {
         return Err(Error::OtherNamespace(namespace));
     }
-    connection
-        .authenticate(server.request_limits.try_acquire(&namespace).ok_or(Error::TooMany(namespace))?);
+    connection.authenticate(
+        server.request_limits.try_acquire(&namespace).ok_or(Error::TooMany(namespace))?,
+    );
     Ok(next.run(request).await)
 }
 

@@ -60,7 +60,10 @@ impl Broker {
         // that task fails.
         if let (true, Err(cause @ Error::Quota { .. }), Caller::Host { attempt, .. }) =
             (is_result, &answer, caller)
-            && self.files.loaded(&attempt.namespace).is_some_and(|namespace_store| namespace_store.overdraft() > 0)
+            && self
+                .files
+                .loaded(&attempt.namespace)
+                .is_some_and(|namespace_store| namespace_store.overdraft() > 0)
             && let Ok(Some(sweep)) =
                 self.dispatch(&ObjectRef::new(&attempt.job).within(&attempt.namespace)).await
         {
@@ -73,14 +76,14 @@ impl Broker {
             Err(error) if error.needs_administrator() && matches!(caller, Caller::User { .. }) => {
                 Reply::refused(&error)
             }
-            Err(error) if error.may_pass() => Reply::Unavailable { why: error.to_string() },
+            Err(error) if error.is_transient() => Reply::Unavailable { why: error.to_string() },
             Err(error) => Reply::refused(&error),
         }
     }
 
     async fn try_to_answer(&self, caller: Caller<'_>, request: Request) -> Result<Reply, Error> {
         let namespace = caller.namespace();
-        let namespace_store = self.files.space(namespace).await?;
+        let namespace_store = self.files.namespace_store(namespace).await?;
         match (request, caller) {
             (Request::Read(chunks), _) => namespace_store.read(&chunks).await.map(Reply::Chunks),
             (Request::Write(batch), _) => namespace_store.write(batch).await.map(|()| Reply::Done),
@@ -113,12 +116,15 @@ impl Broker {
                     sweep.write_results_csv().await?;
                     is_growing = true;
                 }
-                let tree = page_after(crate::job_files::outputs(namespace_store, &job).await?, &after);
+                let tree =
+                    page_after(crate::job_files::outputs(namespace_store, &job).await?, &after);
                 // The last pack will soon be rewritten. Offering it keeps its chunks from being collected during the download.
                 if let Some((name, last)) =
                     tree.iter().rev().find(|(name, _)| is_growing && is_pack(name))
                 {
-                    namespace_store.offer(&[(name.clone(), last.clone())].into_iter().collect()).await?;
+                    namespace_store
+                        .offer(&[(name.clone(), last.clone())].into_iter().collect())
+                        .await?;
                 }
                 Ok(Reply::Tree(tree))
             }
@@ -128,10 +134,14 @@ impl Broker {
             }
             UserRequest::CheckpointFiles { job, id, after } => {
                 let uid = self.job(namespace, &job)?.1.uid().unwrap_or_default();
-                Ok(Reply::Tree(page_after(namespace_store.checkpoint_files(&uid, id).await?, &after)))
+                Ok(Reply::Tree(page_after(
+                    namespace_store.checkpoint_files(&uid, id).await?,
+                    &after,
+                )))
             }
             UserRequest::TaskLog { job, task } => {
-                let results = crate::job_files::results(namespace_store, &self.job(namespace, &job)?.1)?;
+                let results =
+                    crate::job_files::results(namespace_store, &self.job(namespace, &job)?.1)?;
                 let (log, failure) = results.log(task).await?.ok_or(Error::Unexpected(
                     "the sweep has no result of that task: there is no such task, it has not ended, or the results have been removed",
                 ))?;

@@ -173,7 +173,11 @@ impl Gang {
     }
 
     /// Returns a permit for one more connection, or `None` if the host has too many for this purpose.
-    pub(super) fn try_reserve_connection(&self, host: usize, purpose: Purpose) -> Option<OwnedSemaphorePermit> {
+    pub(super) fn try_reserve_connection(
+        &self,
+        host: usize,
+        purpose: Purpose,
+    ) -> Option<OwnedSemaphorePermit> {
         self.state().slots[host].permits[purpose as usize].clone().try_acquire_owned().ok()
     }
 
@@ -332,7 +336,10 @@ mod tests {
         let permits = std::iter::from_fn(|| gang.try_reserve_connection(0, Purpose::Files));
         let mut held: Vec<_> = permits.take(1000).collect();
         assert_eq!(held.len(), CONNECTION_LIMITS[Purpose::Files as usize]);
-        assert!(gang.try_reserve_connection(0, Purpose::Orders).is_some() && gang.try_reserve_connection(1, Purpose::Files).is_some());
+        assert!(
+            gang.try_reserve_connection(0, Purpose::Orders).is_some()
+                && gang.try_reserve_connection(1, Purpose::Files).is_some()
+        );
         held.pop();
         assert!(gang.try_reserve_connection(0, Purpose::Files).is_some());
     }

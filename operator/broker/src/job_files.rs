@@ -8,7 +8,10 @@ use gleaner_store::files::{Error, NamespaceStore, Results};
 use kube::ResourceExt;
 
 /// Returns the job's outputs that are still in the store, with names relative to their folder.
-pub async fn outputs(namespace_store: &Arc<NamespaceStore>, job: &HarvestJob) -> Result<Tree, Error> {
+pub async fn outputs(
+    namespace_store: &Arc<NamespaceStore>,
+    job: &HarvestJob,
+) -> Result<Tree, Error> {
     if job.spec.sweep.is_some() {
         return results(namespace_store, job)?.tree().await;
     }
@@ -18,7 +21,10 @@ pub async fn outputs(namespace_store: &Arc<NamespaceStore>, job: &HarvestJob) ->
         .copied(&folder(job)?, &Name::default())?)
 }
 
-pub fn results(namespace_store: &Arc<NamespaceStore>, sweep: &HarvestJob) -> Result<Results, Error> {
+pub fn results(
+    namespace_store: &Arc<NamespaceStore>,
+    sweep: &HarvestJob,
+) -> Result<Results, Error> {
     Ok(Results::new(namespace_store.clone(), folder(sweep)?))
 }
 

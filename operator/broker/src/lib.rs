@@ -153,7 +153,9 @@ impl Broker {
             let (packer, job_updates, key) =
                 (dispatch.results.clone().packer().await?, self.job_updates.clone(), key.clone());
             tokio::spawn(
-                dispatch.clone().store_results(packer, move || drop(job_updates.unbounded_send(key.clone()))),
+                dispatch
+                    .clone()
+                    .store_results(packer, move || drop(job_updates.unbounded_send(key.clone()))),
             );
             Ok::<_, Option<Error>>(dispatch)
         };

@@ -100,7 +100,9 @@ async fn authenticate(
     };
     match admit(broker, &hello, link.get_ref()) {
         Ok((key, gang)) => {
-            let permit = gang.try_reserve_connection(hello.host, purpose).ok_or(io::ErrorKind::QuotaExceeded)?;
+            let permit = gang
+                .try_reserve_connection(hello.host, purpose)
+                .ok_or(io::ErrorKind::QuotaExceeded)?;
             Ok(AuthenticatedConnection { link, purpose, hello, key, gang, _permit: permit })
         }
         Err(why) => {

@@ -1,6 +1,6 @@
 //! Small pieces of the sentences in statuses and events.
 
-use gleaner_crds::{Demand, Prospect};
+use gleaner_crds::{Demand, StartEstimate};
 use gleaner_units::{Instant, Percent};
 
 /// `1 host`, `2 hosts`.
@@ -21,7 +21,7 @@ pub fn chance(risk: Percent) -> String {
 }
 
 /// Returns extra sentences for a request whose `maxRisk`, deadline or budget cannot be met.
-pub fn caveats(prospect: &Prospect, demand: &Demand, now: Instant) -> String {
+pub fn caveats(prospect: &StartEstimate, demand: &Demand, now: Instant) -> String {
     let risk = |(risk, most)| {
         format!(
             " No free time soon enough is as safe as its maxRisk of {most}, so it takes the best there is, with {} of interruption.",
@@ -32,7 +32,7 @@ pub fn caveats(prospect: &Prospect, demand: &Demand, now: Instant) -> String {
 }
 
 /// Returns an extra sentence for a request whose deadline or budget cannot be met.
-pub fn shortfall(prospect: &Prospect, demand: &Demand, now: Instant) -> String {
+pub fn shortfall(prospect: &StartEstimate, demand: &Demand, now: Instant) -> String {
     let has_passed = demand.deadline.as_ref().is_some_and(|it| crate::clock::instant(it) < now);
     match (&prospect.nearest_deadline, &prospect.nearest_budget) {
         (Some(time), budget) if has_passed => {

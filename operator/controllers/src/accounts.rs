@@ -52,8 +52,13 @@ async fn pass(informers: &Informers, ledger: &Ledger) -> kube::Result<Option<Dur
             }
             let before = account.as_ref().and_then(|account| account.status.as_ref());
             let summary = before.map(|status| status.summary.clone()).unwrap_or_default();
-            let status =
-                status(&name, &rights, (&ledger_state, held.copied().unwrap_or_default()), &summary, now);
+            let status = status(
+                &name,
+                &rights,
+                (&ledger_state, held.copied().unwrap_or_default()),
+                &summary,
+                now,
+            );
             next = next.min(clock::instant(&status.renews_at));
             if before != Some(&status) {
                 writes.push(write(informers, name, account, status).boxed());

@@ -22,7 +22,7 @@ impl Publisher {
         let changes = [self.informers.nodes.ticks(), self.informers.config_maps.ticks()];
         let mut pass_timer = PassTimer::new("config maps", 20, changes);
         loop {
-            pass_timer.go(self.publish()).await;
+            pass_timer.run_pass(self.publish()).await;
         }
     }
 

@@ -10,7 +10,7 @@ use gleaner_crds::{HarvestJob, HostState};
 use gleaner_informers::{
     cache::{Change, write_all},
     informers::Informers,
-    metadata::{is_being_deleted, is_owned_by, key_beside},
+    metadata::{is_being_deleted, is_owned_by, key_in_namespace_of},
     pass_timer::PassTimer,
 };
 use gleaner_store::{
@@ -35,7 +35,7 @@ pub async fn clear_objects(informers: Arc<Informers>) -> anyhow::Result<()> {
         [jobs.ticks(), job_pods.ticks(), clusters.ticks(), hosts.ticks()],
     );
     loop {
-        pass_timer.go(pass(&informers).map_ok(|()| None)).await;
+        pass_timer.run_pass(pass(&informers).map_ok(|()| None)).await;
     }
 }
 
@@ -62,7 +62,7 @@ async fn pass(informers: &Informers) -> kube::Result<()> {
     for claim in
         clusters.iter().filter(|claim| claim.spec.job.is_some() && !is_being_deleted(&***claim))
     {
-        let job = informers.job(&key_beside(&**claim, &claim.name_any()));
+        let job = informers.job(&key_in_namespace_of(&**claim, &claim.name_any()));
         if !job.is_some_and(|job| is_owned_by(&**claim, &*job)) {
             writes.push(informers.clusters.delete(claim, None).boxed());
         }
@@ -121,7 +121,7 @@ async fn clear_files(informers: &Informers, files: &Files, owner: &Owner) -> any
     if owner.state == OwnerState::Adopted {
         return Ok(files.remove_adopted(owner).await?);
     }
-    let namespace_store = files.space_of(owner).await?;
+    let namespace_store = files.store_of(owner).await?;
     let job_uids: HashSet<_> = namespace_store.jobs().await.into_iter().collect();
     for job in informers.jobs.all() {
         if let Some(uid) = job.metadata.uid.as_ref().filter(|&uid| job_uids.contains(uid)) {

@@ -38,9 +38,11 @@ pub async fn run(informers: Arc<Informers>, own_namespace: String) -> anyhow::Re
             }
             let full = totals.into_iter().filter(|&(_, total)| total >= LIMIT);
             let names = name_list(full.map(|(namespace, _)| namespace.to_owned()));
-            apply_if_changed(&informers, &own_namespace, CONFIG_MAP, ("names", &names)).await.map(|()| None)
+            apply_if_changed(&informers, &own_namespace, CONFIG_MAP, ("names", &names))
+                .await
+                .map(|()| None)
         };
-        pass_timer.go(pass).await;
+        pass_timer.run_pass(pass).await;
         tokio::time::sleep(PAUSE).await;
     }
 }

@@ -8,7 +8,7 @@ use gleaner_crds::JobPhase;
 use crate::{
     Address, Desktop, Scene,
     frame::{Figure, Frame, Link, Pagination},
-    scene::{Holders, DisplayState, holders, instant},
+    scene::{DisplayState, Holders, holders, instant},
     totals,
     week::Week,
     words::{self, number},

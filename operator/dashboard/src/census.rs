@@ -68,8 +68,10 @@ impl Census {
         for desktop in desktops {
             let (time, look) = (desktop.cpus() * seconds, desktop.look(&holders));
             let part = |is_so: bool| if is_so { time } else { 0 };
-            let (free, working) =
-                (part(matches!(look, DisplayState::Idle | DisplayState::Working)), part(look == DisplayState::Working));
+            let (free, working) = (
+                part(matches!(look, DisplayState::Idle | DisplayState::Working)),
+                part(look == DisplayState::Working),
+            );
             let forgone = part(look == DisplayState::Idle && desktop.is_observed());
             let tally =
                 self.rooms.entry(desktop.room.clone()).or_default().entry(hour).or_default();

@@ -112,7 +112,11 @@ impl Summary {
                 .as_ref()
                 .map(|it| format!("{verb} {}", scene.format_time(instant(it))))
                 .unwrap_or_default(),
-            why: if *why == phase || why == "Started" { String::new() } else { scene.with_local_times(why) },
+            why: if *why == phase || why == "Started" {
+                String::new()
+            } else {
+                scene.with_local_times(why)
+            },
             progress: progress(scene, job, &status),
             phase,
         }
@@ -173,7 +177,8 @@ fn facts(scene: &Scene<'_>, job: &HarvestJob) -> Vec<(&'static str, String)> {
 
 /// Returns a row for each attempt, newest first. A sweep lists none, since it has an attempt for each period on each host.
 fn attempts(scene: &Scene<'_>, job: &HarvestJob) -> Vec<[String; 5]> {
-    let time = |time: Option<&Time>| time.map(|it| scene.format_time(instant(it))).unwrap_or_default();
+    let time =
+        |time: Option<&Time>| time.map(|it| scene.format_time(instant(it))).unwrap_or_default();
     let live = job.live_attempt().filter(|_| job.spec.sweep.is_none()).map(|status| {
         let started =
             time(status.start_time.as_ref().filter(|_| status.phase != JobPhase::Starting));

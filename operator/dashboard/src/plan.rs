@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use askama::Template;
-use gleaner_crds::{ClusterPhase, JobWish, Opening, VirtualCluster};
+use gleaner_crds::{ClusterPhase, HostsWanted, Opening, VirtualCluster};
 use gleaner_units::{Duration, Instant, Span};
 
 use crate::{
@@ -80,7 +80,7 @@ pub fn page(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
     };
     let is_unplanned = |cluster: &&std::sync::Arc<VirtualCluster>| {
         cluster.phase() == ClusterPhase::Pending
-            && cluster.spec.job.as_ref().is_none_or(|job| job.wants == JobWish::Now)
+            && cluster.spec.job.as_ref().is_none_or(|job| job.wants == HostsWanted::Now)
             && Booking::of(cluster, scene.now).is_none()
     };
     let mut closings = closings(&axis, address);
@@ -138,11 +138,7 @@ fn closings(axis: &TimeAxis<'_>, address: &Address) -> Vec<Row> {
             link.text = format!("{} and {} more", link.text, rooms.len() - 1);
         }
         let words = format!("{}, closed {}", count(desktops, "desktop"), axis.words(spans[0]));
-        Row {
-            link,
-            words,
-            bars: spans.into_iter().filter_map(|it| axis.bar("shut", it)).collect(),
-        }
+        Row { link, words, bars: spans.into_iter().filter_map(|it| axis.bar("shut", it)).collect() }
     };
     alike.into_iter().map(row).collect()
 }

@@ -20,7 +20,9 @@ use kube::{
 use serde::{Serialize, de::DeserializeOwned};
 use tracing::warn;
 
-use crate::{clients::Clients, metadata::key_beside, parsed::Parsed, write_permits::WritePermits};
+use crate::{
+    clients::Clients, metadata::key_in_namespace_of, parsed::Parsed, write_permits::WritePermits,
+};
 
 /// The most concurrent requests for one kind in one namespace.
 const AT_ONCE: usize = 6;
@@ -108,11 +110,11 @@ pub fn is_stale(error: &kube::Error) -> bool {
 impl<K: Kind> Cache<K> {
     /// Watches all objects of the kind. Returns once the initial list has arrived.
     pub async fn watch(clients: &Clients) -> anyhow::Result<Arc<Self>> {
-        Self::watch_some(clients, watcher::Config::default(), |_| {}).await
+        Self::watch_filtered(clients, watcher::Config::default(), |_| {}).await
     }
 
     /// Like [`Self::watch`], but caches only the objects that `config` selects, and applies `trim` to each.
-    pub async fn watch_some(
+    pub async fn watch_filtered(
         clients: &Clients,
         config: watcher::Config,
         trim: fn(&mut K),
@@ -141,7 +143,8 @@ impl<K: Kind> Cache<K> {
     ) -> anyhow::Result<Arc<Self>> {
         let (watched, mut writer) = reflector::store();
         let cache = Arc::new(Self::new(clients.requests.clone(), watched, trim));
-        let mut events = watcher::watcher(api, config.page_size(PAGE_SIZE)).default_backoff().boxed();
+        let mut events =
+            watcher::watcher(api, config.page_size(PAGE_SIZE)).default_backoff().boxed();
         let watcher_cache = cache.clone();
         tokio::spawn(async move {
             while let Some(event) = events.next().await {
@@ -250,7 +253,7 @@ impl<K: Kind> Cache<K> {
     /// Like [`Self::changes`], but collects only namespaces and names.
     pub fn changed<Other: Kind>(&self) -> Changed<Other> {
         let key = |change| match change {
-            Change::<K>::One(object) => Some(key_beside(&*object, &object.name_any())),
+            Change::<K>::One(object) => Some(key_in_namespace_of(&*object, &object.name_any())),
             Change::All => None,
         };
         Changed(futures::stream::iter([None]).chain(self.changes().map(key)).boxed())

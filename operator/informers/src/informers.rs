@@ -53,9 +53,9 @@ impl Informers {
         let (jobs, clusters, hosts, nodes, job_pods, agent_pods) = tokio::try_join!(
             Cache::watch(clients),
             Cache::watch(clients),
-            Cache::watch_some(clients, all(), trimmed::host),
-            Cache::watch_some(clients, desktops, |_| {}),
-            Cache::watch_some(clients, of_jobs, |_| {}),
+            Cache::watch_filtered(clients, all(), trimmed::host),
+            Cache::watch_filtered(clients, desktops, |_| {}),
+            Cache::watch_filtered(clients, of_jobs, |_| {}),
             Cache::watch_in(clients, &settings.namespace, of_agents),
         )?;
         let (policies, config_maps, namespaces, access_policies, accounts) = tokio::try_join!(

@@ -7,7 +7,7 @@ pub fn is_being_deleted(object: &impl Resource) -> bool {
 }
 
 /// The key of the object called `name` in the namespace of `other`.
-pub fn key_beside<K: Resource<DynamicType = ()>>(
+pub fn key_in_namespace_of<K: Resource<DynamicType = ()>>(
     other: &impl Resource,
     name: &str,
 ) -> ObjectRef<K> {

@@ -49,7 +49,7 @@ impl PassTimer {
     }
 
     /// Runs one pass, and waits until the next is due.
-    pub async fn go(&mut self, pass: impl Future<Output = kube::Result<Option<Duration>>>) {
+    pub async fn run_pass(&mut self, pass: impl Future<Output = kube::Result<Option<Duration>>>) {
         let longest = self.pass(pass).await;
         self.rest(sleep(longest)).await;
     }
@@ -112,7 +112,7 @@ mod tests {
             std::thread::sleep(Duration::from_millis(10));
             Ok(None)
         };
-        pass_timer.go(computing).await;
+        pass_timer.run_pass(computing).await;
         assert!(began.elapsed() >= Duration::from_millis(50));
     }
 

@@ -58,11 +58,11 @@ impl Ledger {
     /// Adds the balances in the API objects to what has been charged since the operator started.
     async fn rebuild(&self, balances: &ApiBalances) -> object_store::Result<()> {
         let pages = self.stored_pages().await?;
-        let mut rebuilt = self.sheet().clone();
+        let mut rebuilt = self.state().clone();
         rebuilt.restore(pages, balances);
         self.store.set_aside(&state_object().original).await?;
         self.store.put_mirrored(&state_object(), encode(&rebuilt)).await?;
-        self.sheet().restore(pages, balances);
+        self.state().restore(pages, balances);
         self.is_lost.store(false, std::sync::atomic::Ordering::Relaxed);
         self.stored.send_replace(rebuilt);
         Ok(())

@@ -95,7 +95,7 @@ impl Ledger {
         let ledger = Self { store, state, stored, is_lost, writing, sums: PageSums::new(0).into() };
         match reading {
             MirroredRead::Found { value, .. } => {
-                ledger.sheet().clone_from(&value);
+                ledger.state().clone_from(&value);
                 ledger.stored.send_replace(value);
             }
             MirroredRead::Absent if ledger.stored_pages().await? == 0 => {}
@@ -128,17 +128,17 @@ impl Ledger {
     /// Applies the renames that the state does not have yet. The allocator's next cycle stores them.
     pub async fn rename(&self, renames: &[Rename]) {
         let _writing = self.writing.lock().await;
-        self.sheet().apply_renames(renames);
+        self.state().apply_renames(renames);
     }
 
     /// Returns once the renames so far are stored.
     pub async fn await_renames(&self) {
-        let count = self.sheet().renames.len();
+        let count = self.state().renames.len();
         self.stored.subscribe().wait_for(|stored| stored.renames.len() >= count).await.ok();
     }
 
     /// Locks the current state, which may have changes that are not stored yet.
-    pub fn sheet(&self) -> MutexGuard<'_, LedgerState> {
+    pub fn state(&self) -> MutexGuard<'_, LedgerState> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -158,16 +158,16 @@ impl Ledger {
     pub async fn save(&self) -> anyhow::Result<()> {
         let _writing = self.writing.lock().await;
         ensure!(!self.is_lost(), LOST);
-        if *self.sheet() == *self.stored() {
+        if *self.state() == *self.stored() {
             return Ok(());
         }
-        let mut state = self.sheet().clone();
+        let mut state = self.state().clone();
         // A page counts only once the stored state includes it in `pages`.
         if state.entries.len() >= PAGE_ENTRIES {
             let page = encode(&std::mem::take(&mut state.entries));
             self.store.put_mirrored(&page_object(state.pages), page).await?;
             state.pages += 1;
-            self.sheet().clone_from(&state);
+            self.state().clone_from(&state);
         }
         self.store.put_mirrored(&state_object(), encode(&state)).await?;
         self.stored.send_replace(state);
@@ -178,7 +178,7 @@ impl Ledger {
         ensure!(!self.is_lost(), LOST);
         let mut report = Report::new(namespace, query);
         let pages = {
-            let state = self.sheet();
+            let state = self.state();
             report.add(state.entries.clone());
             state.pages
         };
@@ -211,7 +211,7 @@ impl Ledger {
     async fn page(&self, number: u32) -> anyhow::Result<Vec<Entry>> {
         let reading = self.store.read_mirrored(&page_object(number), parse::<Vec<Entry>>).await?;
         let MirroredRead::Found { value: mut entries, .. } = reading else { bail!(LOST) };
-        self.sheet().rename_in_page(number, &mut entries);
+        self.state().rename_in_page(number, &mut entries);
         Ok(entries)
     }
 

@@ -172,7 +172,11 @@ impl LedgerState {
     /// Charges for a host up to `until`. The host charge stays open from that time on.
     pub fn charge(&mut self, id: &str, host: &str, until: Instant, date: Date<'_>) {
         let Some(hold) = self.holds.get_mut(id) else { return };
-        let Some(host_charge) = hold.stays.get_mut(host).filter(|host_charge| host_charge.since < until) else { return };
+        let Some(host_charge) =
+            hold.stays.get_mut(host).filter(|host_charge| host_charge.since < until)
+        else {
+            return;
+        };
         let credits = host_charge.cost(until).min(hold.cap.unwrap_or(Credits::MAX));
         let time = until.since(std::mem::replace(&mut host_charge.since, until));
         host_charge.until = host_charge.until.max(until);
@@ -181,8 +185,12 @@ impl LedgerState {
             *self.costs.entry(hold.payer.clone()).or_default() += credits;
         }
         self.spending.entry(hold.namespace.clone()).or_default().add(credits, time, date);
-        let entry =
-            Entry::find_or_add(&mut self.entries, (&hold.namespace, &hold.name), &host_charge.room, date.month);
+        let entry = Entry::find_or_add(
+            &mut self.entries,
+            (&hold.namespace, &hold.name),
+            &host_charge.room,
+            date.month,
+        );
         entry.credits += credits;
         entry.cpu_seconds += cpu_seconds(host_charge, time);
     }

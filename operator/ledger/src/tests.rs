@@ -118,7 +118,10 @@ fn time_that_is_paid_for_keeps_its_price_and_more_is_bought_as_far_as_the_means_
         Credits::MAX,
     );
     host_charge.prolong(&rate(5).tariff, Span { from: at(50), until: at(150) }, credits(104));
-    assert_eq!((host_charge.until, host_charge.held(), host_charge.review), (at(120), credits(200), at(85)));
+    assert_eq!(
+        (host_charge.until, host_charge.held(), host_charge.review),
+        (at(120), credits(200), at(85))
+    );
 }
 
 async fn total(ledger: &Ledger) -> Credits {
@@ -139,25 +142,28 @@ async fn a_crash_between_a_page_and_the_sheet_counts_nothing_twice_and_a_lost_sh
     let (store, path) =
         (Store::in_directory(directory.path()).await, directory.path().join("ledger/sheet"));
     let ledger = Ledger::load(store.clone()).await.unwrap();
-    for number in 0..PAGE {
-        start(&mut ledger.sheet(), &number.to_string(), 0);
+    for number in 0..PAGE_ENTRIES {
+        start(&mut ledger.state(), &number.to_string(), 0);
     }
     ledger.save().await.unwrap();
     let before = std::fs::read(&path).unwrap();
     for _ in 0..2 {
         std::fs::write(&path, &before).unwrap();
         let ledger = Ledger::load(store.clone()).await.unwrap();
-        (0..PAGE).for_each(|number| {
-            ledger.sheet().settle(&number.to_string(), |_, span| span.until, date(3));
+        (0..PAGE_ENTRIES).for_each(|number| {
+            ledger.state().settle(&number.to_string(), |_, span| span.until, date(3));
         });
         ledger.save().await.unwrap();
         assert_eq!(
             total(&Ledger::load(store.clone()).await.unwrap()).await,
-            credits(3).times(PAGE)
+            credits(3).times(PAGE_ENTRIES)
         );
     }
     std::fs::write(&path, "{").unwrap();
-    assert_eq!(total(&Ledger::load(store.clone()).await.unwrap()).await, credits(3).times(PAGE));
+    assert_eq!(
+        total(&Ledger::load(store.clone()).await.unwrap()).await,
+        credits(3).times(PAGE_ENTRIES)
+    );
     std::fs::remove_file(path.with_extension("copy")).unwrap();
     assert!(Ledger::load(store).await.unwrap().save().await.is_err());
 }
@@ -167,9 +173,9 @@ async fn a_rename_moves_the_charges_on_earlier_pages_and_none_that_come_later() 
     let directory = tempfile::tempdir().unwrap();
     let ledger = Ledger::load(Store::in_directory(directory.path()).await).await.unwrap();
     let fill_a_page = async || {
-        for id in (0..PAGE).map(|number| number.to_string()) {
-            start(&mut ledger.sheet(), &id, 0);
-            ledger.sheet().settle(&id, |_, span| span.until, date(3));
+        for id in (0..PAGE_ENTRIES).map(|number| number.to_string()) {
+            start(&mut ledger.state(), &id, 0);
+            ledger.state().settle(&id, |_, span| span.until, date(3));
         }
         ledger.save().await.unwrap();
     };
@@ -184,7 +190,7 @@ async fn a_rename_moves_the_charges_on_earlier_pages_and_none_that_come_later() 
         totals.len() == 2 && totals.iter().all(|it| (it.credits - 1500.0).abs() < 0.001),
         "{totals:?}"
     );
-    assert_eq!(ledger.sheet().namespaces(), [name, "orphan.1".to_owned()].into());
+    assert_eq!(ledger.state().namespaces(), [name, "orphan.1".to_owned()].into());
 }
 
 #[derive(Clone, Debug)]

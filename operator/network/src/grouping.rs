@@ -80,6 +80,7 @@ pub fn doubt(
     };
     // Doubting a label takes either the desktop's own readings, or the readings of at least two desktops in its room.
     let by_itself = nearer.is_some() && !same_room.is_empty() && same_room.iter().all(is_apart);
-    let by_others = same_room.len() >= 2 && same_room.iter().all(|edge| edge.theirs == Nearness::Far);
+    let by_others =
+        same_room.len() >= 2 && same_room.iter().all(|edge| edge.theirs == Nearness::Far);
     (by_itself || by_others).then_some(Doubt { nearer })
 }

@@ -65,7 +65,8 @@ impl Model {
             room: layout.room,
             median_card_speeds: median_card_speeds(desktops, &places, layout.room),
         };
-        let mut attached: Vec<_> = (0..desktops.len()).map(|index| analysis.examine(index)).collect();
+        let mut attached: Vec<_> =
+            (0..desktops.len()).map(|index| analysis.examine(index)).collect();
         let mut tree = Tree::of(&places);
         tree.measure(&evidence, |index| !attached[index].0.is_slow, &layout.uplinks);
         for ((attachment, _), chain) in attached.iter_mut().zip(&tree.chains) {
@@ -125,7 +126,9 @@ impl Analysis<'_> {
         let speed = port.bandwidth.or(desktop.link_speed);
         let neighbours = view.edges.iter().filter(|it| it.own > Nearness::Far);
         let usual = match port.bandwidth {
-            Some(_) => median(neighbours.filter_map(|it| self.evidence[it.peer].confirmed_bandwidth())),
+            Some(_) => {
+                median(neighbours.filter_map(|it| self.evidence[it.peer].confirmed_bandwidth()))
+            }
             None => room.and_then(|room| self.median_card_speeds.get(room)).copied(),
         };
         let slow = speed

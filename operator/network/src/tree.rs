@@ -127,7 +127,9 @@ impl Tree {
                     chain.iter().zip(&self.chains[edge.peer]).take_while(|(a, b)| a == b).count();
                 insides[chain[..shared].last().copied().unwrap_or(0)]
                     .extend(is_sound.then_some(edge.agreed));
-                let port = evidence[index].confirmed_bandwidth().min(evidence[edge.peer].confirmed_bandwidth());
+                let port = evidence[index]
+                    .confirmed_bandwidth()
+                    .min(evidence[edge.peer].confirmed_bandwidth());
                 for &domain in &chain[shared..] {
                     crossings[domain].push(Crossing {
                         ends: [index, edge.peer],

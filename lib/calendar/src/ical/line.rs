@@ -5,10 +5,10 @@ use std::{borrow::Cow, io::Read, iter};
 use super::{CalendarError, error::Cause, value::Time};
 
 /// Converts UTF-16 to UTF-8. Other text is decoded only after unfolding, because a fold may split a character.
-pub(super) fn narrow(bytes: &[u8]) -> Vec<u8> {
+pub(super) fn utf16_to_utf8(bytes: &[u8]) -> Vec<u8> {
     let mut text = Vec::with_capacity(bytes.len());
     // Reading from memory cannot fail.
-    gleaner_text::narrow(bytes).read_to_end(&mut text).ok();
+    gleaner_text::utf16_to_utf8(bytes).read_to_end(&mut text).ok();
     text
 }
 
@@ -38,7 +38,7 @@ fn rows(mut rest: &[u8]) -> impl Iterator<Item = &[u8]> {
             [] if row.is_empty() => return None,
             [b'\r', b'\n', after @ ..] | [_, after @ ..] | after @ [] => after,
         };
-        Some(gleaner_text::unmarked(row))
+        Some(gleaner_text::strip_bom(row))
     })
 }
 

@@ -51,7 +51,7 @@ pub(crate) fn read(
     if text.len() > SIZE_LIMIT {
         return Err(Cause::TooLarge.into());
     }
-    let text = line::narrow(text);
+    let text = line::utf16_to_utf8(text);
     let calendars = component::calendars(&text)?;
 
     let budget = Budget::default();

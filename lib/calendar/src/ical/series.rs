@@ -90,7 +90,8 @@ impl<'a> Layout<'a> {
         stretch: &Stretch<'_>,
         overrides: &Overrides<'_>,
     ) -> Result<(), CalendarError> {
-        let (Stretch { walls, template, shift }, start, budget) = (stretch, &event.start, self.budget);
+        let (Stretch { walls, template, shift }, start, budget) =
+            (stretch, &event.start, self.budget);
         if template.is_cancelled {
             return Ok(());
         }
@@ -164,7 +165,8 @@ fn stretches<'a>(parent: &'a Event<'a>, overrides: &Overrides<'a>) -> Vec<Stretc
         let replaced = template.replaces.as_ref().filter(|replaced| replaced.and_future)?;
         let from = parent.start.occurrence(&replaced.occurrence).wall;
         let Start { time, clock } = &template.start;
-        let moved = Stamp { time: *time, clock: (!template.start.is_date()).then(|| clock.clone()) };
+        let moved =
+            Stamp { time: *time, clock: (!template.start.is_date()).then(|| clock.clone()) };
         Some(Stretch {
             walls: from..Wall::LAST,
             template,

@@ -78,8 +78,11 @@ impl Planner {
     /// Whether an elastic request would not take this host at its present price.
     pub fn is_too_expensive(&self, ticket: Ticket, host: HostId) -> bool {
         self.work.get(&ticket).is_some_and(|Work { request, price_ceiling, .. }| {
-            let rate =
-                self.capacity.rate(request, self.capacity.class_index.class_of(host), self.capacity.now());
+            let rate = self.capacity.rate(
+                request,
+                self.capacity.class_index.class_of(host),
+                self.capacity.now(),
+            );
             price_ceiling.ceiling.is_some_and(|ceiling| rate > ceiling)
         })
     }
@@ -126,7 +129,11 @@ impl Planner {
             return;
         };
         let price = |&host| {
-            self.capacity.price(request, self.capacity.class_index.class_of(host), request.paid_for(span))
+            self.capacity.price(
+                request,
+                self.capacity.class_index.class_of(host),
+                request.paid_for(span),
+            )
         };
         let cost = hosts.iter().map(price).sum();
         self.capacity.spend(request, cost);
@@ -161,14 +168,16 @@ impl Planner {
 
     /// Recomputes the price ceiling of each elastic request that has a deadline or a budget.
     pub(super) fn update_price_ceilings(&mut self) {
-        for &ticket in self.cost_sensitive.iter().filter(|ticket| self.elastic.contains_key(ticket)) {
+        for &ticket in self.cost_sensitive.iter().filter(|ticket| self.elastic.contains_key(ticket))
+        {
             let others = self.elastic.keys().filter(|&&other| other != ticket);
             let competitors: Vec<_> = others
                 .filter_map(|it| Competitor::of(&self.work[it], self.capacity.now()))
                 .collect();
             let price_ceiling = self.capacity.price_ceiling(&self.work[&ticket], &competitors);
             if let Some(work) = self.work.get_mut(&ticket) {
-                let before: PriceCeiling = std::mem::replace(&mut work.price_ceiling, price_ceiling);
+                let before: PriceCeiling =
+                    std::mem::replace(&mut work.price_ceiling, price_ceiling);
                 self.capacity.has_slack |= price_ceiling.ceiling > before.ceiling;
             }
         }

@@ -56,7 +56,11 @@ impl Planner {
     pub(super) fn occupy_hosts(&mut self, ticket: Ticket, grant: &Grant, cause: Option<Cause>) {
         let non_revocable = if self.elastic.contains_key(&ticket) { 1 } else { usize::MAX };
         if let Some((own, borrowed)) = grant.hosts.split_at_checked(non_revocable) {
-            self.capacity.add_tenant(ticket, &Grant { hosts: own.into(), until: grant.until }, cause);
+            self.capacity.add_tenant(
+                ticket,
+                &Grant { hosts: own.into(), until: grant.until },
+                cause,
+            );
             self.capacity.add_tenant(
                 ticket,
                 &Grant { hosts: borrowed.into(), until: self.capacity.now() },
@@ -109,9 +113,7 @@ impl Planner {
         mut wanting_more: BTreeMap<Ticket, Vec<(ClassId, usize)>>,
         round: &mut LendingRound,
     ) {
-        while let Some(ticket) =
-            wanting_more.keys().copied().min_by(|&a, &b| round.compare(a, b))
-        {
+        while let Some(ticket) = wanting_more.keys().copied().min_by(|&a, &b| round.compare(a, b)) {
             if !self.add_host(ticket, &wanting_more[&ticket], round) {
                 wanting_more.remove(&ticket);
             }
@@ -149,7 +151,11 @@ impl Planner {
             incoming_costs: BTreeMap::new(),
             counts: self.elastic.keys().map(|&it| (it, self.hosts_of(it).len())).collect(),
             borrowed,
-            host_weights: self.elastic.keys().map(|ticket| (*ticket, host_weight(ticket))).collect(),
+            host_weights: self
+                .elastic
+                .keys()
+                .map(|ticket| (*ticket, host_weight(ticket)))
+                .collect(),
         }
     }
 
@@ -166,11 +172,7 @@ impl Planner {
             let (namespace, most) = (request.namespace, self.capacity.allowed_alone(request, soon));
             let headroom = self.capacity.headroom(request, soon);
             for _ in most..round.counts[&ticket] {
-                self.revoke_from_largest_share(
-                    &classes,
-                    |_, _, holder, _| holder == ticket,
-                    round,
-                );
+                self.revoke_from_largest_share(&classes, |_, _, holder, _| holder == ticket, round);
             }
             for _ in headroom..round.borrowed.get(&namespace).copied().unwrap_or(0) {
                 let is_own = |this: &Self, _: &_, holder, _| {
@@ -202,8 +204,9 @@ impl Planner {
             request.paid_for(request.starting(self.capacity.now())),
             self.capacity.spendable(request),
         );
-        let spendable = spendable
-            .map(|it| it.saturating_sub(round.incoming_costs.get(&ticket).copied().unwrap_or_default()));
+        let spendable = spendable.map(|it| {
+            it.saturating_sub(round.incoming_costs.get(&ticket).copied().unwrap_or_default())
+        });
         let is_affordable = |class| {
             spendable.is_none_or(|spendable| self.capacity.price(request, class, paid) <= spendable)
         };
@@ -211,7 +214,8 @@ impl Planner {
         let home_group = self.home_group(ticket);
         let near = || {
             eligible_classes.iter().filter(|&&(class, _)| {
-                home_group.is_none_or(|home_group| Some(home_group) == group(class)) && is_affordable(class)
+                home_group.is_none_or(|home_group| Some(home_group) == group(class))
+                    && is_affordable(class)
             })
         };
         let incoming = |class| round.incoming.get(&class).copied().unwrap_or(0);
@@ -291,7 +295,8 @@ impl Planner {
 
     /// Returns the group from which any further hosts must come, if the request has a host and a topology constraint.
     pub(super) fn home_group(&self, ticket: Ticket) -> Option<Domain> {
-        let (class_index, bounds) = (&self.capacity.class_index, self.work[&ticket].request.bounds());
+        let (class_index, bounds) =
+            (&self.capacity.class_index, self.work[&ticket].request.bounds());
         let first = self.hosts_of(ticket).first().filter(|_| bounds != Bounds::default())?;
         class_index.group(class_index.class_of(*first), bounds)
     }
@@ -307,7 +312,10 @@ impl Planner {
 
     /// Counts the hosts of a class that no grant holds and that should be vacant at any moment.
     fn count_vacating(&self, class: ClassId) -> usize {
-        let occupancies = self.capacity.class_index[class].hosts.iter().map(|host| &self.capacity.occupancies[host.0]);
+        let occupancies = self.capacity.class_index[class]
+            .hosts
+            .iter()
+            .map(|host| &self.capacity.occupancies[host.0]);
         occupancies
             .filter(|occupancy| {
                 occupancy.tenants.is_empty()
@@ -368,8 +376,10 @@ impl Planner {
 
         // The pod on the host has not terminated yet.
         let now = self.capacity.now();
-        self.capacity
-            .set_absence(host, self.capacity.occupancies[host.0].absence.or(Some(Absence::Due(now))));
+        self.capacity.set_absence(
+            host,
+            self.capacity.occupancies[host.0].absence.or(Some(Absence::Due(now))),
+        );
         self.capacity.remove_tenant(ticket, &[host]);
         let grant = self.grant_mut(ticket)?;
         grant.hosts.retain(|&other| other != host);

@@ -132,13 +132,15 @@ impl Planner {
     pub fn remove(&mut self, ticket: Ticket) {
         self.capacity.has_slack |= self.unbook(ticket).is_some();
         let Some(work) = self.work.get_mut(&ticket) else { return };
-        match std::mem::replace(&mut work.state, State::Aside) {
+        match std::mem::replace(&mut work.state, State::Unschedulable) {
             State::Granted(grant) => self.capacity.remove_tenant(ticket, &grant.hosts),
             _ => self.queue.leave(ticket, &work.request, work.scope),
         }
         self.recount(ticket);
         self.work.remove(&ticket);
-        for tickets in [&mut self.aside, &mut self.clusters, &mut self.shared, &mut self.cost_sensitive] {
+        for tickets in
+            [&mut self.aside, &mut self.clusters, &mut self.shared, &mut self.cost_sensitive]
+        {
             tickets.remove(&ticket);
         }
         self.elastic.remove(&ticket);
@@ -155,8 +157,9 @@ impl Planner {
         for &host in &grant.hosts {
             let taken_until = self.capacity.occupancies[host.0].taken_until;
             if taken_until < until {
-                let (count, from) =
-                    needs.entry(self.capacity.class_index.class_of(host)).or_insert((0, taken_until));
+                let (count, from) = needs
+                    .entry(self.capacity.class_index.class_of(host))
+                    .or_insert((0, taken_until));
                 (*count, *from) = (*count + 1, taken_until.min(*from));
             }
         }
@@ -229,10 +232,13 @@ impl Planner {
         let now = self.capacity.now();
         let starts = self.bookings.values().map(|booking| booking.span.from);
         let starts = starts.map(|start| if start > now { start } else { start + PATIENCE });
-        let may_await_other_department = self.capacity.class_index.has_departments && !self.aside.is_empty();
-        let has_demand = self.queue.has_unpromised() || !self.elastic.is_empty() || may_await_other_department;
+        let may_await_other_department =
+            self.capacity.class_index.has_departments && !self.aside.is_empty();
+        let has_demand =
+            self.queue.has_unpromised() || !self.elastic.is_empty() || may_await_other_department;
         let terms = has_demand.then(|| self.next_terms(now));
-        let cost_review = (has_demand && !self.cost_sensitive.is_empty()).then(|| now.next(COST_REVIEW_INTERVAL));
+        let cost_review =
+            (has_demand && !self.cost_sensitive.is_empty()).then(|| now.next(COST_REVIEW_INTERVAL));
         let opening = self
             .capacity
             .class_index
@@ -319,7 +325,7 @@ impl Planner {
             State::Booked => self.queue.promise(ticket, request, *scope),
             _ => self.queue.leave(ticket, request, *scope),
         }
-        if next == State::Aside {
+        if next == State::Unschedulable {
             self.aside.insert(ticket);
         }
         *state = next;

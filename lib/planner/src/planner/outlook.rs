@@ -110,7 +110,7 @@ impl Planner {
             let estimate = match state {
                 State::Granted(_) | State::Applied => continue,
                 State::Queued => self.capacity.estimate(work, ticket.arrived, busy_until),
-                State::Booked | State::Aside | State::Declined { .. } => None,
+                State::Booked | State::Unschedulable | State::Declined { .. } => None,
             };
             let Some(booking @ Booking { span, shares }) =
                 estimate.as_ref().or(self.bookings.get(&ticket))
@@ -183,8 +183,7 @@ impl Planner {
             let times = (request.duration, request.whole(), request.walltime);
             (request.namespace, times, request.deadline, self.capacity.spendable(request))
         });
-        let key =
-            (*scope, request.fewest(), request.resources.clone(), request.bisection, terms);
+        let key = (*scope, request.fewest(), request.resources.clone(), request.bisection, terms);
         known.entry(key).or_insert_with(explain).clone()
     }
 

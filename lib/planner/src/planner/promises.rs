@@ -24,7 +24,7 @@ impl Planner {
                     Some(_) => {
                         self.queue.mark_promisable(ticket, self.work[&ticket].request.namespace);
                     }
-                    None => self.set_state(ticket, State::Aside),
+                    None => self.set_state(ticket, State::Unschedulable),
                 },
             }
         }
@@ -45,7 +45,10 @@ impl Planner {
     fn book_first(&mut self, ticket: Ticket, lost: &[HostId]) -> Vec<Lifted> {
         let cause = |booking: &Booking| {
             let has = |&&host: &&HostId| {
-                booking.shares.iter().any(|share| share.0 == self.capacity.class_index.class_of(host))
+                booking
+                    .shares
+                    .iter()
+                    .any(|share| share.0 == self.capacity.class_index.class_of(host))
             };
             lost.iter().find(has).map(|&host| self.capacity.occupancies[host.0].cause(host))
         };
@@ -66,7 +69,7 @@ impl Planner {
             return;
         }
         match self.assess(ticket) {
-            None => self.set_state(ticket, State::Aside),
+            None => self.set_state(ticket, State::Unschedulable),
             Some(booking) if booking.span.from == self.capacity.now() => {
                 self.start(ticket, &booking);
             }
@@ -91,7 +94,8 @@ impl Planner {
             // With no room just before its start, the booking can only move into a gap that ends by that start.
             let may_slide = request.prefers_cheap()
                 || self.capacity.has_room_before(*scope, request.fewest(), start);
-            let last_gap_start = work.shape(tolerance.target).reaching(start).previous().min(latest);
+            let last_gap_start =
+                work.shape(tolerance.target).reaching(start).previous().min(latest);
             if !may_slide
                 && (last_gap_start < now
                     || self.capacity.earliest(work, *tolerance, last_gap_start, None).is_none())

@@ -110,7 +110,7 @@ impl Capacity {
         }?;
         let finish = Some(cheapest.span.from + request.whole())
             .filter(|_| cheapest.span.from > request.last_start());
-        self.excess(work, Some(&cheapest)).map(|cost| Refusal::TooDear { cost, finish })
+        self.excess(work, Some(&cheapest)).map(|cost| Refusal::TooExpensive { cost, finish })
     }
 
     fn cheapest_by(&self, work: &Work, last: Instant) -> Option<Booking> {

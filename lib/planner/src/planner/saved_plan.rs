@@ -90,12 +90,17 @@ impl Planner {
     }
 
     /// Maps a saved booking onto the classes that succeed its old ones. Returns `None` if it no longer fits.
-    fn inherit(&self, booked: &Booked, successors: &[BTreeSet<(usize, ClassId)>]) -> Option<Booking> {
+    fn inherit(
+        &self,
+        booked: &Booked,
+        successors: &[BTreeSet<(usize, ClassId)>],
+    ) -> Option<Booking> {
         let Work { request, scope, .. } = &self.work[&booked.ticket];
         let (scope, span) = (&self.capacity.scopes[*scope], booked.span);
         let (mut taken, mut group) = (BTreeMap::new(), None);
         for &(old_class, mut count) in &booked.shares {
-            for member in successors.get(old_class)?.iter().filter_map(|&(_, class)| scope.member(class))
+            for member in
+                successors.get(old_class)?.iter().filter_map(|&(_, class)| scope.member(class))
             {
                 let already = taken.entry(member.class).or_insert(0);
                 let more = count.min(self.capacity.timeline.free(member.class, span) - *already);
@@ -114,7 +119,8 @@ impl Planner {
         let is_outside_department =
             shares.iter().any(|share| self.capacity.is_outside_department(request, share.0));
         let is_permitted = !is_outside_department || request.is_reservation();
-        Some(Booking { span, shares })
-            .filter(|it| has_valid_duration && is_permitted && self.capacity.can_put_back(request, it))
+        Some(Booking { span, shares }).filter(|it| {
+            has_valid_duration && is_permitted && self.capacity.can_put_back(request, it)
+        })
     }
 }

@@ -63,9 +63,9 @@ impl Planner {
         let (capacity, request) = (&self.capacity, &work.request);
         let (requirements, starts) =
             (capacity.requirements(work, request.max_risk), capacity.now()..=request.last_start());
-        let cheapest = requirements
-            .prefers_cheap
-            .then(|| capacity.improving_options(work, work.tolerance, starts, requirements.cost).pop());
+        let cheapest = requirements.prefers_cheap.then(|| {
+            capacity.improving_options(work, work.tolerance, starts, requirements.cost).pop()
+        });
         cheapest
             .flatten()
             .is_some_and(|other| capacity.cost(request, &other) < capacity.cost(request, booking))
@@ -91,8 +91,10 @@ impl Planner {
         // The hosts of a class are extended from different times. Use the earliest of those times for all of them.
         let mut earliest = BTreeMap::new();
         for host in open {
-            let (class, taken_until) =
-                (self.capacity.class_index.class_of(host), self.capacity.occupancies[host.0].taken_until);
+            let (class, taken_until) = (
+                self.capacity.class_index.class_of(host),
+                self.capacity.occupancies[host.0].taken_until,
+            );
             let window = self.capacity.offers[host.0].window_from(span.from);
             if self.capacity.scopes[work.scope].member(class).is_none()
                 || !window
@@ -116,7 +118,8 @@ impl Planner {
 
     /// Whether a host that shared jobs hold has room for this request too.
     fn has_room(&self, host: HostId, request: &Request) -> bool {
-        let (occupancy, offer) = (&self.capacity.occupancies[host.0], &self.capacity.offers[host.0]);
+        let (occupancy, offer) =
+            (&self.capacity.occupancies[host.0], &self.capacity.offers[host.0]);
         let mut taken = self.capacity.rules.share(&request.resources, &offer.capacity);
         for (tenant, _) in &occupancy.tenants {
             for (name, amount) in

@@ -71,12 +71,15 @@ impl Planner {
                 .place(scope, &this.replacements(&this.work[&ticket], span), &hosts)
                 .unwrap_or_default()
         };
-        self.acquire_hosts(span, fewest, find, |this, shares| this.book(ticket, Booking { span, shares }));
+        self.acquire_hosts(span, fewest, find, |this, shares| {
+            this.book(ticket, Booking { span, shares });
+        });
     }
 
     /// Finds hosts for the reservations and standing clusters that have too few.
     pub(super) fn replenish(&mut self) {
-        for ticket in self.clusters_where(|state| matches!(state, State::Booked | State::Granted(_)))
+        for ticket in
+            self.clusters_where(|state| matches!(state, State::Booked | State::Granted(_)))
         {
             match &self.work[&ticket] {
                 Work { state: State::Granted(grant), .. } => {
@@ -120,7 +123,9 @@ impl Planner {
             }
             kept.extend(this.capacity.pick_hosts(&this.work[&ticket], &shares, |_| true));
             // A cluster that had lost every host may have moved to another domain.
-            let group = |host| this.capacity.class_index.group(this.capacity.class_index.class_of(host), bounds);
+            let group = |host| {
+                this.capacity.class_index.group(this.capacity.class_index.class_of(host), bounds)
+            };
             let (home_group, room) = (group(kept[0]), most - kept.len());
             kept.extend(lost.extract_if(.., |host| group(*host) == home_group).take(room));
             kept.sort_by_key(|&host| (this.capacity.class_index.class_of(host), host));
@@ -150,16 +155,18 @@ impl Planner {
             return anywhere.unwrap_or_default();
         };
         available_now.retain(|&(class, _)| {
-            class_index.group(class, bounds) == class_index.group(class_index.class_of(first), bounds)
+            class_index.group(class, bounds)
+                == class_index.group(class_index.class_of(first), bounds)
         });
         let closeness = |&(class, _): &Share| -> usize {
-            let paths = kept
-                .iter()
-                .flat_map(|&host| class_index[class_index.class_of(host)].path.iter().zip(&class_index[class].path));
+            let paths = kept.iter().flat_map(|&host| {
+                class_index[class_index.class_of(host)].path.iter().zip(&class_index[class].path)
+            });
             paths.filter(|(theirs, own)| theirs == own && own.is_named).count()
         };
-        available_now
-            .sort_by_cached_key(|share| (class_index[share.0].wiring.is_slow, Reverse(closeness(share))));
+        available_now.sort_by_cached_key(|share| {
+            (class_index[share.0].wiring.is_slow, Reverse(closeness(share)))
+        });
         let mut wanted = most - kept.len();
         available_now.retain_mut(|(_, count)| {
             *count = wanted.min(*count);

@@ -54,7 +54,8 @@ impl Planner {
     fn blocker(&self, ticket: Ticket, booked: &Booking) -> Option<Cause> {
         let is_late = |&(class, count): &Share| self.capacity.vacant(class).len() < count;
         let is_risky = self.assign_hosts(ticket, booked, Percent::ALL).is_some();
-        let is_in_grace_period = self.capacity.now() < (booked.span.from + PATIENCE).min(booked.span.until);
+        let is_in_grace_period =
+            self.capacity.now() < (booked.span.from + PATIENCE).min(booked.span.until);
         if self.work[&ticket].request.is_reservation()
             || (is_in_grace_period && (!is_risky || booked.shares.iter().any(is_late)))
         {

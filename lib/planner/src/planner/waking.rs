@@ -216,13 +216,18 @@ impl Planner {
 
     /// How many hosts of a class are due, and not late.
     pub(super) fn arriving(&self, class: ClassId) -> usize {
-        self.capacity.class_index[class].hosts.iter().filter(|&&host| self.is_arriving(host)).count()
+        self.capacity.class_index[class]
+            .hosts
+            .iter()
+            .filter(|&&host| self.is_arriving(host))
+            .count()
     }
 
     /// Returns when all the sleeping and due hosts of a class can be ready.
     fn all_ready(&self, class: ClassId) -> Instant {
         let is_coming = |&&host: &&HostId| {
-            self.capacity.sleepers.contains(&host) && self.capacity.occupancies[host.0].tenants.is_empty()
+            self.capacity.sleepers.contains(&host)
+                && self.capacity.occupancies[host.0].tenants.is_empty()
                 || self.is_arriving(host)
         };
         self.capacity.class_index[class]

@@ -54,7 +54,7 @@ fn funds(amount: u64) -> Access {
 
 #[test]
 fn a_deadline_buys_the_cheapest_hours_and_a_budget_the_soonest() {
-    let too_dear = Refusal::TooDear { cost: credits(100), finish: None };
+    let too_dear = Refusal::TooExpensive { cost: credits(100), finish: None };
     let cases = [
         (job(2, 100), on(&[2, 3])),
         (by(5000, job(2, 100)), Promised(1000)),
@@ -85,12 +85,12 @@ fn funds_go_to_the_oldest_and_no_later_job_spends_a_promises() {
     campus.planner.set_access(Namespace(0), funds(450));
     let fates = campus.ask([by(5000, job(2, 100)), job(1, 80), job(1, 80)]);
     assert!(
-        matches!(fates, [Promised(1000), On(_), Refused(Refusal::TooDear { .. })]),
+        matches!(fates, [Promised(1000), On(_), Refused(Refusal::TooExpensive { .. })]),
         "{fates:?}"
     );
 
     campus.planner.set_access(Namespace(0), funds(0));
-    assert!(matches!(campus.fates([0, 1]), [Refused(Refusal::TooDear { .. }), On(_)]));
+    assert!(matches!(campus.fates([0, 1]), [Refused(Refusal::TooExpensive { .. }), On(_)]));
     assert_eq!(campus.planner.delay(ticket(0)), Some(Cause::Money));
     campus.planner.set_access(Namespace(0), funds(1000));
     assert!(matches!(campus.fates([0, 2]), [Promised(1000), On(_)]));

@@ -230,7 +230,7 @@ fn every_host_is_accounted_for() {
         HostFit::Promised,
         HostFit::Free,
         HostFit::Free,
-        HostFit::TooFewBeside,
+        HostFit::DomainTooSmall,
         HostFit::NotSelected,
     ];
     assert_eq!(pool.planner.explain(ticket(2)).unwrap(), expected);

@@ -55,7 +55,7 @@ impl Workload {
 }
 
 fn read_lines(input: impl Read) -> Result<Workload, WorkloadError> {
-    let mut input = BufReader::new(gleaner_text::narrow(input));
+    let mut input = BufReader::new(gleaner_text::utf16_to_utf8(input));
     let (mut log, mut text) = (Log::default(), Vec::new());
     for line in 1.. {
         text.clear();
@@ -86,7 +86,7 @@ impl Log {
         if text.len() > MOST_LINE_BYTES {
             return Err(Cause::LongLine);
         }
-        match Line::read(gleaner_text::unmarked(text), self.fields)? {
+        match Line::read(gleaner_text::strip_bom(text), self.fields)? {
             Line::Other => {}
             Line::Zero(zero) if *self.zero.get_or_insert(zero) == zero => {}
             Line::Zero(_) => return Err(Cause::SecondZero),

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use gleaner_files::{Chooser, Chunk, DiskError, Entry, Kind, Name, Reader, Stamp, Tree};
+use gleaner_files::{Chunk, DiskError, Entry, FileFilter, Kind, Name, Reader, Stamp, Tree};
 use gleaner_protocol::{files::Part, layout};
 
 use super::{
@@ -31,7 +31,7 @@ const MOST_WATCHED: usize = 256;
 pub struct CaptureState {
     pub workspace: Arc<Workspace>,
     /// The first selects the checkpoint's own files, and the second selects the outputs.
-    choosers: (Chooser, Option<Chooser>),
+    filters: (FileFilter, Option<FileFilter>),
     /// The folder to which new chunks are copied.
     spool_folder: PathBuf,
     /// The files as they were when the command started.
@@ -65,7 +65,7 @@ pub fn age(stamp: &Stamp) -> Duration {
 impl CaptureState {
     pub fn new(
         workspace: Arc<Workspace>,
-        choosers: (Chooser, Option<Chooser>),
+        filters: (FileFilter, Option<FileFilter>),
         restored: Tree,
         work: Duration,
     ) -> Self {
@@ -73,7 +73,7 @@ impl CaptureState {
         let spool_folder = layout::RUN.into();
         let mut state = Self {
             workspace,
-            choosers,
+            filters,
             spool_folder,
             at_start,
             last,
@@ -99,7 +99,7 @@ impl CaptureState {
     /// Returns the selected files that have changed since the inputs were staged, and those that have been deleted. Unchanged
     /// files are left out, because the next attempt gets them again anyway.
     pub fn changed_files(&self) -> (Stamps, Vec<Name>) {
-        let (own, outputs) = &self.choosers;
+        let (own, outputs) = &self.filters;
         let is_chosen = |name: &Name| {
             own.takes(name, true) || outputs.as_ref().is_some_and(|it| it.takes(name, true))
         };
@@ -130,7 +130,7 @@ impl CaptureState {
     ) -> (Vec<Name>, Vec<(RecentWrite, Duration)>) {
         let own =
             self.changed_files().0.into_iter().filter(|(name, stamp)| {
-                stamp.kind == Kind::File && self.choosers.0.takes(name, true)
+                stamp.kind == Kind::File && self.filters.0.takes(name, true)
             });
         let (open, mut closed): (Vec<_>, Vec<_>) = own.partition(|(name, _)| open.contains(name));
         closed.retain(|(name, stamp)| {
@@ -148,7 +148,7 @@ impl CaptureState {
     pub fn mark_unfinished(&mut self, part: &mut Part, open: Vec<Name>, continued: Vec<Name>) {
         self.written_in_steps.extend(continued.iter().cloned());
         let busy: BTreeSet<_> = open.into_iter().chain(continued).collect();
-        let is_finished = |name: &Name| !busy.contains(name) && self.choosers.0.takes(name, true);
+        let is_finished = |name: &Name| !busy.contains(name) && self.filters.0.takes(name, true);
         let finished: Vec<_> = part
             .tree
             .files()
@@ -210,7 +210,7 @@ impl CaptureState {
         let (last_write, has_state) = self.last_write(&stamps);
         let has_only_outputs = !stamps
             .iter()
-            .any(|(name, stamp)| stamp.kind == Kind::File && self.choosers.0.takes(name, true));
+            .any(|(name, stamp)| stamp.kind == Kind::File && self.filters.0.takes(name, true));
         self.work = self.work.max(last_write.map_or(Duration::ZERO, |age| ran.saturating_sub(age)));
         let left_out = left_out.filter(|_| !std::mem::replace(&mut self.has_left_out, true));
         self.last = Some(LastCapture {
@@ -236,7 +236,7 @@ impl CaptureState {
     fn last_write(&self, stamps: &Stamps) -> (Option<Duration>, bool) {
         let own = stamps
             .iter()
-            .filter(|(name, stamp)| stamp.kind == Kind::File && self.choosers.0.takes(name, true));
+            .filter(|(name, stamp)| stamp.kind == Kind::File && self.filters.0.takes(name, true));
         let (logs, others): (Vec<_>, Vec<_>) = own.partition(|(name, _)| self.logs.contains(name));
         let has_state = !others.is_empty();
         let state = if has_state { others } else { logs };
@@ -302,13 +302,13 @@ mod tests {
             fs::write(folder.path().join("input"), "given").unwrap();
             let workspace = Arc::new(Workspace::new(folder.path(), &[]));
             workspace.mark_beginning();
-            let chooser = |paths: &[&str]| {
-                Chooser::new(&paths.iter().map(ToString::to_string).collect::<Vec<_>>(), &[])
+            let filter = |paths: &[&str]| {
+                FileFilter::new(&paths.iter().map(ToString::to_string).collect::<Vec<_>>(), &[])
                     .unwrap()
             };
             let state = CaptureState::new(
                 workspace,
-                (chooser(paths), Some(chooser(&["*.out"]))),
+                (filter(paths), Some(filter(&["*.out"]))),
                 Tree::default(),
                 Duration::ZERO,
             );

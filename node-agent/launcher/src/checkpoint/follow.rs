@@ -78,8 +78,8 @@ impl<'a> Follower<'a> {
         let (checkpointer, mut watch) =
             (self.subject.checkpointer, std::mem::take(&mut self.watch));
         match step {
-            CaptureStep::Look => self.hold = None,
-            CaptureStep::Overlook => {
+            CaptureStep::Inspect => self.hold = None,
+            CaptureStep::IgnoreOpenFiles => {
                 let logs = watch.open_throughout.clone();
                 checkpointer.with(|state| state.logs.extend(logs)).await;
             }
@@ -126,7 +126,9 @@ impl<'a> Follower<'a> {
             .await;
         if let Some(left_out) = left_out {
             self.host
-                .print(format!("[gleaner: checkpoints leave out some files: {left_out}]\n").as_bytes())
+                .print(
+                    format!("[gleaner: checkpoints leave out some files: {left_out}]\n").as_bytes(),
+                )
                 .await;
         }
         let request = match task {

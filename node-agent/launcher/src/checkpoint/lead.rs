@@ -10,7 +10,7 @@ use futures::{
 use gleaner_protocol::{
     broker::Order,
     duties::Checkpointing,
-    shell::{Answer, Call, CaptureStep, Look},
+    shell::{Answer, Call, CaptureStep, FileStatus},
     wire::Link,
 };
 use tokio::{
@@ -99,9 +99,9 @@ async fn capture(
 ) -> anyhow::Result<Option<Duration>> {
     let mut deadline = CaptureDeadline::new(rule.grace);
     loop {
-        let looks = participants.look(CaptureStep::Look).await?;
+        let looks = participants.look(CaptureStep::Inspect).await?;
         if deadline.renew_if_due(&looks) {
-            participants.look(CaptureStep::Overlook).await?;
+            participants.look(CaptureStep::IgnoreOpenFiles).await?;
         } else if deadline.allows(&looks) {
             if !looks.iter().any(|look| look.has_changes) {
                 return Ok(None);
@@ -112,7 +112,7 @@ async fn capture(
                 participants.ask(CaptureStep::Take { number }).await?;
                 return Ok(Some(stopped.elapsed()));
             }
-            participants.look(CaptureStep::Look).await?;
+            participants.look(CaptureStep::Inspect).await?;
         }
         sleep(LOOK_PAUSE).await;
     }
@@ -131,7 +131,7 @@ impl CaptureDeadline {
         Self { grace, end: Instant::now() + grace, is_renewed: false }
     }
 
-    fn renew_if_due(&mut self, looks: &[Look]) -> bool {
+    fn renew_if_due(&mut self, looks: &[FileStatus]) -> bool {
         let is_due = self.is_over() && self.is_renewable(looks);
         if is_due {
             *self = Self { is_renewed: true, ..Self::new(self.grace) };
@@ -139,7 +139,7 @@ impl CaptureDeadline {
         is_due
     }
 
-    fn allows(&self, looks: &[Look]) -> bool {
+    fn allows(&self, looks: &[FileStatus]) -> bool {
         let is_quiet = !looks.iter().any(|look| look.is_writing);
         (is_quiet && (self.is_renewed || is_answered(looks)))
             || (self.is_over() && !self.is_renewable(looks))
@@ -149,14 +149,14 @@ impl CaptureDeadline {
         Instant::now() >= self.end
     }
 
-    fn is_renewable(&self, looks: &[Look]) -> bool {
+    fn is_renewable(&self, looks: &[FileStatus]) -> bool {
         !self.is_renewed && looks.iter().any(|look| look.is_held_open)
     }
 }
 
 /// Whether the program has reacted to the checkpoint signal, or none was delivered. A write on one host is enough, since many
 /// programs write from only one rank.
-fn is_answered(looks: &[Look]) -> bool {
+fn is_answered(looks: &[FileStatus]) -> bool {
     looks.iter().filter_map(|look| look.has_answered).max() != Some(false)
 }
 
@@ -165,7 +165,7 @@ trait Participants {
     /// Has every participant carry out `step`, and returns their answers. A refusal is an error.
     async fn ask(&mut self, step: CaptureStep) -> anyhow::Result<Vec<Answer>>;
 
-    async fn look(&mut self, step: CaptureStep) -> anyhow::Result<Vec<Look>> {
+    async fn look(&mut self, step: CaptureStep) -> anyhow::Result<Vec<FileStatus>> {
         let look = |answer| if let Answer::Looked(look) = answer { Some(look) } else { None };
         Ok(self.ask(step).await?.into_iter().filter_map(look).collect())
     }
@@ -210,8 +210,11 @@ mod tests {
 
     #[test]
     fn a_capture_waits_for_every_writer_and_for_one_answer_to_its_signal() {
-        let look =
-            |(is_writing, has_answered)| Look { is_writing, has_answered, ..Look::default() };
+        let look = |(is_writing, has_answered)| FileStatus {
+            is_writing,
+            has_answered,
+            ..FileStatus::default()
+        };
         let cases = [
             ([(false, None), (false, None)], true),
             ([(false, None), (true, None)], false),
@@ -226,12 +229,15 @@ mod tests {
 
     #[test]
     fn a_log_does_not_use_up_the_grace_of_a_file_that_is_being_written() {
-        let writing = |is_held_open| [Look { is_writing: true, is_held_open, ..Look::default() }];
+        let writing =
+            |is_held_open| [FileStatus { is_writing: true, is_held_open, ..FileStatus::default() }];
         let mut deadline = CaptureDeadline { end: Instant::now(), ..CaptureDeadline::new(GRACE) };
         assert!(deadline.allows(&writing(false)) && !deadline.allows(&writing(true)));
         assert!(deadline.renew_if_due(&writing(true)));
         assert!(!deadline.allows(&writing(false)));
-        assert!(deadline.allows(&[Look { has_answered: Some(false), ..Look::default() }]));
+        assert!(
+            deadline.allows(&[FileStatus { has_answered: Some(false), ..FileStatus::default() }])
+        );
 
         deadline.end = Instant::now();
         assert!(!deadline.renew_if_due(&writing(true)) && deadline.allows(&writing(true)));

@@ -18,7 +18,7 @@ use std::{
 
 pub use follow::{RunningTask, Subject, follow};
 use gleaner_files::Tree;
-use gleaner_protocol::duties::{Checkpointing, Choice};
+use gleaner_protocol::duties::{Checkpointing, FileSelection};
 pub use lead::{lead_gang, lead_task};
 
 use self::capture::CaptureState;
@@ -38,13 +38,13 @@ impl Checkpointer {
     /// Call this just before the program starts. `restored` is the checkpoint from which the program resumes.
     pub async fn new(
         workspace: Arc<Workspace>,
-        (rule, outputs): (&Checkpointing, Option<&Choice>),
+        (rule, outputs): (&Checkpointing, Option<&FileSelection>),
         restored: Tree,
         work: Rc<Cell<Duration>>,
     ) -> anyhow::Result<Self> {
-        let (choosers, kept) =
-            ((rule.choice.chooser()?, outputs.map(Choice::chooser).transpose()?), work.get());
-        let state = blocking(move || CaptureState::new(workspace, choosers, restored, kept)).await;
+        let (filters, kept) =
+            ((rule.choice.filter()?, outputs.map(FileSelection::filter).transpose()?), work.get());
+        let state = blocking(move || CaptureState::new(workspace, filters, restored, kept)).await;
         Ok(Self { state: Arc::new(Mutex::new(state)), work, has_saved: Cell::new(false) })
     }
 

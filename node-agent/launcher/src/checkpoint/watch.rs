@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use gleaner_files::{Kind, Name};
-use gleaner_protocol::shell::Look;
+use gleaner_protocol::shell::FileStatus;
 use rustix::process::Pid;
 
 use super::{
@@ -35,7 +35,7 @@ impl Watch {
         Self { signalled, open_throughout: open.clone(), open }
     }
 
-    pub fn look(&mut self, state: &mut CaptureState) -> Look {
+    pub fn look(&mut self, state: &mut CaptureState) -> FileStatus {
         self.open = programs::open_for_writing(&state.workspace.folder);
         let (stamps, gone) = state.changed_files();
         state.sample_writes(&stamps, &self.open);
@@ -58,7 +58,7 @@ impl Watch {
                 .map(|(_, stamp)| age(stamp))
                 .min()
         });
-        Look {
+        FileStatus {
             has_changes: state.differs(&stamps, &gone),
             is_writing: files()
                 .any(|(name, stamp)| self.open.contains(name) || is_between_opens(name, stamp))

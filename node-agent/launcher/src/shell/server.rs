@@ -66,7 +66,7 @@ impl Server<'_> {
         let mut link: Link<Call, Answer> = wire::link(stream);
         let answer = match link.try_next().await? {
             Some(Call::Greet) => Answer::Greeted,
-            Some(Call::Pulse { run }) => {
+            Some(Call::Heartbeat { run }) => {
                 wire::detect_loss(link.get_ref().get_ref().0)?;
                 heartbeat::follow(link, run, &self.host.run_gate).await;
                 return Ok(());
@@ -142,7 +142,10 @@ fn end_of(pipe: Option<impl Into<OwnedFd>>) -> io::Result<OwnedFd> {
 }
 
 /// Forwards input for as long as the process accepts it, and returns when the caller has disconnected.
-async fn forward_stdin(stdin: pipe::Sender, mut calls: impl Stream<Item = io::Result<Call>> + Unpin) {
+async fn forward_stdin(
+    stdin: pipe::Sender,
+    mut calls: impl Stream<Item = io::Result<Call>> + Unpin,
+) {
     let mut stdin = Some(stdin);
     while let Some(Ok(call)) = calls.next().await {
         let taken = match (call, &mut stdin) {

@@ -70,7 +70,8 @@ fn scontrol(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
 }
 
 fn module(_: &OsStr, _: &[OsString]) -> anyhow::Result<u8> {
-    Allocation::find()?.print_once("module", "module does nothing here; the image has the software");
+    Allocation::find()?
+        .print_once("module", "module does nothing here; the image has the software");
     Ok(0)
 }
 

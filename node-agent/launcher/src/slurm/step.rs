@@ -14,7 +14,7 @@ use gleaner_protocol::layout::{LAUNCHER, REMOTE_SHELL};
 use gleaner_slurm::{Step, file_name};
 
 use super::{
-    RANK, allocation::Allocation, batch::quote, number, find_in_image, rank::Plan, sharing, streams,
+    RANK, allocation::Allocation, batch::quote, find_in_image, number, rank::Plan, sharing, streams,
 };
 use crate::command::code_of;
 
@@ -66,7 +66,11 @@ pub fn run(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
 }
 
 /// Returns one command per task, for a step that runs without MPI. The first task gets the step's standard input.
-fn commands_without_mpi(allocation: &Allocation, counts: &[u32], words: &[OsString]) -> Vec<Command> {
+fn commands_without_mpi(
+    allocation: &Allocation,
+    counts: &[u32],
+    words: &[OsString],
+) -> Vec<Command> {
     let hosts = counts.iter().enumerate().flat_map(|(host, &count)| (0..count).map(move |_| host));
     let task = |(rank, host): (usize, usize)| {
         let is_here = host == allocation.gang.own;

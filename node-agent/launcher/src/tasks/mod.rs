@@ -24,7 +24,7 @@ use futures::{
 };
 use gleaner_protocol::{
     broker::{FromLauncher, Order},
-    duties::Choice,
+    duties::FileSelection,
     tasks::{FromWorker, Report, Task, ToWorker},
     wire::{self, Link},
 };
@@ -54,14 +54,14 @@ struct TaskQueue {
 
 pub async fn work(
     host: &Host,
-    choice: &Choice,
+    choice: &FileSelection,
     words: &[OsString],
     orders: watch::Receiver<Order>,
 ) -> anyhow::Result<Infallible> {
     let runner = Runner {
         host,
         choice,
-        chooser: choice.chooser()?.into(),
+        filter: choice.filter()?.into(),
         words,
         names: OnceCell::new(),
         directories: Directories::inside(&host.workspace.folder),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gleaner_files::{Bundle, Chooser, Entry, LeftOut, Reader, Tree};
+use gleaner_files::{Bundle, Entry, FileFilter, LeftOut, Reader, Tree};
 use gleaner_protocol::{broker::Setback, files::HostRequest, tasks::log_name};
 
 use crate::{
@@ -26,13 +26,13 @@ pub struct Results {
 pub async fn collect(
     host: &Host,
     workspace: Arc<Workspace>,
-    chooser: Arc<Chooser>,
+    filter: Arc<FileFilter>,
 ) -> anyhow::Result<Results> {
     let (mut results, reader) = blocking(move || {
         // The task's log takes this name, so a file of the same name is renamed.
         let own = log_name().under(&workspace.folder);
         std::fs::rename(&own, own.with_extension("log.own")).ok();
-        let (tree, setback) = outputs::scan(&workspace, &chooser);
+        let (tree, setback) = outputs::scan(&workspace, &filter);
         let (reader, mut room) = (Reader::new(&workspace.folder, &tree), ALL_SMALL);
         let (mut small, mut large) = (Tree::default(), Tree::default());
         for (name, entry) in tree {

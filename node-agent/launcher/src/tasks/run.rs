@@ -12,10 +12,10 @@ use std::{
     time::Duration,
 };
 
-use gleaner_files::{Chooser, DiskError, Entry, File, Tree};
+use gleaner_files::{DiskError, Entry, File, FileFilter, Tree};
 use gleaner_protocol::{
     broker::{Order, Outcome, Setback},
-    duties::{Choice, FAILURE_AFTER_RESTORE},
+    duties::{FAILURE_AFTER_RESTORE, FileSelection},
     files::{HostRequest, Part},
     tasks::{Failure, Report, Task, log_name},
 };
@@ -50,8 +50,8 @@ const KILL_DELAY: Duration = Duration::from_secs(2);
 pub struct Runner<'a> {
     pub host: &'a Host,
     /// Which of a task's files are kept.
-    pub choice: &'a Choice,
-    pub chooser: Arc<Chooser>,
+    pub choice: &'a FileSelection,
+    pub filter: Arc<FileFilter>,
     pub words: &'a [OsString],
     /// The names of the sweep's variables. The broker sends them before the first task.
     pub names: OnceCell<Vec<String>>,
@@ -153,7 +153,7 @@ impl Runner<'_> {
             }
             anyhow::Ok(Ok((
                 failure,
-                results::collect(self.host, workspace, self.chooser.clone()).await?,
+                results::collect(self.host, workspace, self.filter.clone()).await?,
             )))
         };
         let (mut failure, Results { mut small, large, setback }) =
@@ -277,7 +277,8 @@ impl Runner<'_> {
             Ok(process) => process,
             Err(outcome) => return Ok(ran(outcome)),
         };
-        let mut process_tree = ProcessTree { root: Pid::from_child(&process.child), has_exited: false };
+        let mut process_tree =
+            ProcessTree { root: Pid::from_child(&process.child), has_exited: false };
         let captures = async {
             let Some((rule, checkpointer)) = &checkpointing else { return };
             let task = Some(RunningTask {

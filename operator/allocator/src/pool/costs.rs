@@ -4,7 +4,7 @@ use gleaner_common::{
     clock::{instant, time},
     wording::moment,
 };
-use gleaner_crds::{Grant, Prospect, VirtualCluster, Written};
+use gleaner_crds::{Grant, StartEstimate, VirtualCluster, Written};
 use gleaner_planner::{Request, Shortfall};
 use gleaner_protocol::api::Choice;
 use gleaner_units::{Credits, Duration, Span};
@@ -93,7 +93,7 @@ impl Pool {
         &self,
         cluster: &VirtualCluster,
         Shortfall { finish, cost }: Shortfall,
-        prospect: &mut Prospect,
+        prospect: &mut StartEstimate,
     ) {
         let reported = cluster.status.as_ref().map(|status| &status.prospect);
         prospect.nearest_deadline = finish.map(|finish| {
@@ -103,7 +103,8 @@ impl Pool {
                 + Duration::from_secs(finish.since(self.now).as_secs() / 10);
             let reported = reported.and_then(|it| it.nearest_deadline.as_ref()).map(instant);
             time(
-                reported.filter(|reported| (finish..too_far).contains(reported))
+                reported
+                    .filter(|reported| (finish..too_far).contains(reported))
                     .unwrap_or((finish + MINUTE).next(MINUTE)),
             )
         });

@@ -40,7 +40,7 @@ impl Pool {
                 HostFit::OverLimit => {
                     ("OverLimit", "free, but past its namespace's limits".to_owned())
                 }
-                HostFit::TooDear => ("TooDear", "free, but too dear for it now".to_owned()),
+                HostFit::TooExpensive => ("TooDear", "free, but too dear for it now".to_owned()),
                 HostFit::Congested => {
                     ("Congested", "free, but with too little uplink between them".to_owned())
                 }
@@ -65,7 +65,7 @@ impl Pool {
                     ("Closing", format!("closing too soon, at {}", moment(at)))
                 }
                 HostFit::Closed { opens } => ("Closed", format!("closed until {}", moment(opens))),
-                HostFit::TooFewBeside => (
+                HostFit::DomainTooSmall => (
                     "TooFewBeside",
                     "fit for it, but with too few others of their architecture, domain and network"
                         .to_owned(),

@@ -16,7 +16,7 @@ use gleaner_common::{
     clock::{instant, time},
     settings::LevelLabel,
 };
-use gleaner_crds::{Grant, Prospect, Selector, VirtualCluster, Written, names::EXPIRED};
+use gleaner_crds::{Grant, Selector, StartEstimate, VirtualCluster, Written, names::EXPIRED};
 use gleaner_forecast::{Forecast, History};
 use gleaner_planner::{
     self as planner, Absence, HostId, Outlook, Planner, Request, Rules, State, Ticket, Usage,
@@ -300,8 +300,8 @@ impl Pool {
         spec.demand.max_risk.map_or(default, |own| own.0)
     }
 
-    fn prospect_at(&self, cluster: &VirtualCluster, risk: Option<Percent>) -> Prospect {
-        Prospect::of_risk(
+    fn prospect_at(&self, cluster: &VirtualCluster, risk: Option<Percent>) -> StartEstimate {
+        StartEstimate::of_risk(
             Some(Written(self.max_risk_of(cluster))),
             risk.map(|risk| Written(risk.rounded())),
         )

@@ -7,7 +7,7 @@ use gleaner_common::{
     settings::LevelLabel,
     wording::{caveats, chance, count, moment},
 };
-use gleaner_crds::{Prospect, VirtualCluster, Written};
+use gleaner_crds::{StartEstimate, VirtualCluster, Written};
 use gleaner_planner::{Blocker, Cause, HostId, Limits, Refusal, Shortfall, Wait};
 use gleaner_units::{Credits, Instant, Span};
 
@@ -56,7 +56,7 @@ impl Pool {
             (None, None) => format!("Needs {needs}; the pool has {idle} idle that would do"),
         };
         let number = |number: usize| number.try_into().unwrap_or(u32::MAX);
-        let mut prospect = Prospect {
+        let mut prospect = StartEstimate {
             planned_start: Some(time(start)),
             promised_start: is_promised.then(|| time(start)),
             risk_now: risk_now.map(|risk| Written(risk.rounded())),
@@ -141,8 +141,8 @@ impl Pool {
 
     /// Returns the decision for a request that has no planned start, and keeps waiting.
     pub(super) fn refused(&self, cluster: &VirtualCluster, refusal: Refusal) -> Decision {
-        let mut prospect = Prospect::default();
-        if let Refusal::TooDear { cost, finish } = refusal {
+        let mut prospect = StartEstimate::default();
+        if let Refusal::TooExpensive { cost, finish } = refusal {
             let whole = self.planner.shortfall(request::ticket(cluster));
             let shortfall =
                 Shortfall { finish: finish.or(whole.finish), cost: whole.cost.max(Some(cost)) };
@@ -193,7 +193,7 @@ impl Pool {
     ) -> Decision {
         let (reason, mut message) = match (earliest, refusal) {
             (None, refusal)
-            | (_, refusal @ (Refusal::TooRisky { .. } | Refusal::TooDear { .. })) => {
+            | (_, refusal @ (Refusal::TooRisky { .. } | Refusal::TooExpensive { .. })) => {
                 self.describe_refusal(cluster, refusal)
             }
             (Some(_), _) => (
@@ -291,7 +291,7 @@ impl Pool {
                 );
             }
             Refusal::OverLimit => return ("OverLimit", self.over_limit(cluster)),
-            Refusal::TooDear { cost, .. } => return self.too_expensive(cluster, cost),
+            Refusal::TooExpensive { cost, .. } => return self.too_expensive(cluster, cost),
             Refusal::FirstCall => (
                 "FirstCall",
                 ", among them some on which another department has first call, and so starts only in a gap".into(),

@@ -14,7 +14,7 @@ use std::{
 };
 
 use gleaner_crds::HarvestJob;
-use gleaner_files::{Bundle, Chooser, Name, Parcel, Tree};
+use gleaner_files::{Bundle, FileFilter, Name, Parcel, Tree};
 use gleaner_protocol::tasks::{Failure, Report, Task, log_name};
 use gleaner_store::{
     Store, SweepPlan,
@@ -120,7 +120,7 @@ impl Dispatch {
     ) -> Result<Option<Arc<Self>>, Error> {
         let job_uid = job.uid().unwrap_or_default();
         let Some(plan) = store.sweep_plan(&job_uid).await? else { return Ok(None) };
-        let namespace_store = files.space(&job.namespace().unwrap_or_default()).await?;
+        let namespace_store = files.namespace_store(&job.namespace().unwrap_or_default()).await?;
         let results = Results::new(namespace_store.clone(), plan.folder.clone());
         let (mut tracker, mut first_failure) =
             (TaskTracker::new(rules(job), plan.task_set()), None);
@@ -138,10 +138,15 @@ impl Dispatch {
             .as_ref()
             .map(|status| status.sweep.host_attempts.clone())
             .unwrap_or_default();
-        let (unstored, runs, connections, is_closed, work_changed, has_unstored) = Default::default();
+        let (unstored, runs, connections, is_closed, work_changed, has_unstored) =
+            Default::default();
         let dispatch = Arc::new(Self {
-            cases: namespace_store.artifact(&job_uid, Artifact::Cases).await.unwrap_or_default().tree,
-            compares_logs: Chooser::new(&[], exclude)
+            cases: namespace_store
+                .artifact(&job_uid, Artifact::Cases)
+                .await
+                .unwrap_or_default()
+                .tree,
+            compares_logs: FileFilter::new(&[], exclude)
                 .is_ok_and(|chooser| chooser.takes(&log_name(), true)),
             stored: watch::Sender::new(Stored { counts: tracker.counts(), ..Stored::default() }),
             state: Mutex::new(State {

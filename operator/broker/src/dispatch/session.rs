@@ -69,8 +69,11 @@ pub async fn serve(
         Ok(())
     };
     let sending = async {
-        let (mut work_changed, mut stored, mut reported) =
-            (dispatch.work_changed.subscribe(), dispatch.stored.subscribe(), unacknowledged.subscribe());
+        let (mut work_changed, mut stored, mut reported) = (
+            dispatch.work_changed.subscribe(),
+            dispatch.stored.subscribe(),
+            unacknowledged.subscribe(),
+        );
         while let Some(messages) = session.messages() {
             let (runs, mut safe) = (stored.borrow_and_update().runs, None);
             unacknowledged.send_if_modified(|all| {
@@ -139,7 +142,7 @@ impl<'a> Session<'a> {
 
     async fn has_stored(&self, tree: &Tree) -> io::Result<bool> {
         match self.dispatch.namespace_store.offer(tree).await {
-            Err(error) if error.may_pass() => Err(io::Error::other(error)),
+            Err(error) if error.is_transient() => Err(io::Error::other(error)),
             lacking => Ok(lacking.is_ok_and(|chunks| chunks.is_empty())),
         }
     }
@@ -173,7 +176,10 @@ impl<'a> Session<'a> {
 impl Drop for Session<'_> {
     fn drop(&mut self) {
         let state = &mut *self.dispatch.state();
-        if state.connections.get(&self.serial).is_none_or(|entry| entry.connection == self.connection)
+        if state
+            .connections
+            .get(&self.serial)
+            .is_none_or(|entry| entry.connection == self.connection)
         {
             let running = state.tracker.leave(self.worker, Instant::now());
             state

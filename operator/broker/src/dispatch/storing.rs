@@ -36,7 +36,11 @@ impl State {
 impl Dispatch {
     /// Stores batches of results until the sweep is closed or a write fails permanently. Calls `notify_controller` when the sweep
     /// is over or storing has stopped on an error.
-    pub(crate) async fn store_results(self: Arc<Self>, mut packer: Packer, notify_controller: impl Fn()) {
+    pub(crate) async fn store_results(
+        self: Arc<Self>,
+        mut packer: Packer,
+        notify_controller: impl Fn(),
+    ) {
         loop {
             self.has_unstored.notified().await;
             let deadline = Instant::now() + BATCH_TIME;
@@ -53,10 +57,10 @@ impl Dispatch {
                 (std::mem::take(&mut state.unstored), stored, state.is_over())
             };
             while let Err(cause) = self.write(&mut packer, &batch).await {
-                let may_pass = cause.may_pass() || matches!(cause, Error::TooMuchLoose);
+                let is_transient = cause.is_transient() || matches!(cause, Error::TooMuchLoose);
                 self.stored
-                    .send_modify(|stored| stored.fault = Some((cause.to_string(), may_pass)));
-                if !may_pass || self.state().is_closed {
+                    .send_modify(|stored| stored.fault = Some((cause.to_string(), is_transient)));
+                if !is_transient || self.state().is_closed {
                     return notify_controller();
                 }
                 sleep(RETRY_PAUSE).await;

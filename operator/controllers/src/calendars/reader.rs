@@ -15,7 +15,7 @@ use tokio::{sync::watch, task::spawn_blocking, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::warn;
 
-use super::{Reading, Shared, ReaderConfig, source, store_key};
+use super::{ReaderConfig, Reading, Shared, source, store_key};
 
 /// The longest wait before a URL that has failed is tried again.
 const RETRY_PAUSE: Duration = Duration::from_secs(30);
@@ -57,8 +57,10 @@ impl Reader {
         let is_local = self.config.source.config_map.is_some();
         let mut config_maps = is_local.then(|| self.shared.informers.config_maps.ticks());
         let stored_text = self.shared.store.calendar(&self.key).await;
-        self.stored_text =
-            stored_text.inspect_err(|cause| warn!(%cause, "cannot read a kept calendar")).ok().flatten();
+        self.stored_text = stored_text
+            .inspect_err(|cause| warn!(%cause, "cannot read a kept calendar"))
+            .ok()
+            .flatten();
         loop {
             let fault = self.refresh().await.err();
             let refresh = Duration::from(self.config.refresh_every);
@@ -82,7 +84,8 @@ impl Reader {
             Ok(text) => self.parse_text(text).await,
             Err(fault) => Err(fault),
         };
-        let last_good = self.good.as_ref().map(|good| good.text.clone()).or(self.stored_text.clone());
+        let last_good =
+            self.good.as_ref().map(|good| good.text.clone()).or(self.stored_text.clone());
         match last_good {
             // After a failure, the last good text is parsed again, because the horizon may have moved.
             Some(text) if result.is_err() && self.parse_text(text.clone()).await.is_err() => {

@@ -51,7 +51,7 @@ pub async fn run(
         (PassTimer::new("desktops", 20, changes), PowerManager::default());
     loop {
         pass_timer
-            .go(async {
+            .run_pass(async {
                 let default = sync_default_policy(&informers, &settings).await;
                 default.and(
                     pass(&informers, &settings, &allocator, &mut calendars, &mut power_manager)

@@ -10,8 +10,8 @@ use std::collections::{BTreeMap, HashMap};
 use gleaner_allocator::PowerNeeds;
 use gleaner_common::clock::{instant, time};
 use gleaner_crds::{
-    Assessment, HostState, IdleHost, IdleHostSpec, Mode, Orders, Written,
-    absence::is_for_silence,
+    HostState, IdleHost, IdleHostSpec, Mode, Orders, WakeStatus, Written,
+    absence::is_unreachable_taint,
     names::{OUT_OF_HOURS, SUSPENDED_IN_USE},
 };
 use gleaner_informers::trimmed::DesktopNode;
@@ -38,7 +38,7 @@ pub struct Desktop<'a> {
 #[derive(Debug, Default, PartialEq)]
 pub struct Decision {
     pub orders: Orders,
-    pub assessment: Assessment,
+    pub assessment: WakeStatus,
     /// Whether a call has just gone unanswered.
     pub has_failed: bool,
 }
@@ -96,7 +96,8 @@ impl Pass<'_> {
         is_known: bool,
     ) -> Vec<(String, Decision)> {
         // Prefer the current keeper while it qualifies. A keeper must be unused, so that it is less likely to be switched off.
-        desktops.sort_by_key(|it| (!it.can_be_keeper(), !it.host.spec.orders.keep_awake, it.name()));
+        desktops
+            .sort_by_key(|it| (!it.can_be_keeper(), !it.host.spec.orders.keep_awake, it.name()));
         let wakers: Vec<_> = desktops
             .iter()
             .filter(|it| is_known && it.is_awake())
@@ -131,8 +132,8 @@ impl Pass<'_> {
                 .map(str::to_owned);
             decision.orders.keep_awake = keeper == Some(name);
             // If the policy has `wake`, a desktop is put to sleep only if it can be woken again.
-            let is_trusted =
-                decision.assessment.failed_wakes < Some(MOST_FAILED_WAKES) && self.may_be_tried(desktop);
+            let is_trusted = decision.assessment.failed_wakes < Some(MOST_FAILED_WAKES)
+                && self.may_be_tried(desktop);
             let can_return = !desktop.host.spec.power().wake
                 || (obstacle.is_none() && keeper.is_some() && is_trusted);
             if can_return && keeper != Some(name) && decision.orders.called.is_none() {
@@ -145,8 +146,9 @@ impl Pass<'_> {
             .iter()
             .zip(&decisions)
             .filter(|(it, (_, decision))| decision.orders.called.is_some() && !it.is_awake());
-        let addresses: Vec<_> =
-            called.filter_map(|(desktop, _)| Some(desktop.hardware_address()?.to_string())).collect();
+        let addresses: Vec<_> = called
+            .filter_map(|(desktop, _)| Some(desktop.hardware_address()?.to_string()))
+            .collect();
         for (_, decision) in decisions.iter_mut().filter(|(name, _)| wakers.contains(&&**name)) {
             decision.orders.wake.clone_from(&addresses);
         }
@@ -170,7 +172,7 @@ impl Pass<'_> {
         let called = host.spec.orders.called.as_ref().map(instant);
         match called {
             // The call stays open while the desktop is busy after waking. Otherwise another desktop would be woken in its place.
-            Some(called) if host.is_settling() && self.is_before(called + Assessment::LONGEST) => {
+            Some(called) if host.is_settling() && self.is_before(called + WakeStatus::LONGEST) => {
                 decision.orders.called = Some(time(called));
             }
             Some(called) if desktop.has_answered() => {
@@ -277,7 +279,7 @@ impl Desktop<'_> {
 
     /// Whether the desktop is awake, its agent has seen the call, and Kubernetes no longer taints the node as unavailable.
     fn has_answered(&self) -> bool {
-        let is_missed = self.node.taints.iter().any(is_for_silence);
+        let is_missed = self.node.taints.iter().any(is_unreachable_taint);
         self.is_awake()
             && !is_missed
             && self

@@ -5,8 +5,8 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use gleaner_common::wording;
 use gleaner_crds::{HarvestJob, Scripts, VirtualCluster};
 use gleaner_informers::{
-    cache::is_stale, informers::Informers, job_names, metadata::key_beside, pass_timer::PassTimer,
-    write_guard::is_refusal,
+    cache::is_stale, informers::Informers, job_names, metadata::key_in_namespace_of,
+    pass_timer::PassTimer, write_guard::is_refusal,
 };
 use jiff::Timestamp;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
@@ -23,10 +23,11 @@ pub async fn admit(informers: Arc<Informers>, site: Scripts) -> anyhow::Result<(
     // The timer subscribes last, so any change that wakes it is already in `changed`.
     let mut pass_timer = PassTimer::new("admission", 8, [jobs.ticks(), clusters.ticks()]);
     loop {
-        let all = || jobs.all().iter().map(|job| key_beside(&**job, &job.name_any())).collect();
+        let all =
+            || jobs.all().iter().map(|job| key_in_namespace_of(&**job, &job.name_any())).collect();
         due.extend(changed.take().unwrap_or_else(all));
         due.retain(|key| unclaimed(&informers, key).is_some());
-        pass_timer.go(Box::pin(pass(&informers, &site, &due))).await;
+        pass_timer.run_pass(Box::pin(pass(&informers, &site, &due))).await;
     }
 }
 

@@ -1,13 +1,14 @@
 //! A job's VirtualCluster, which is its place in the queue.
 
 use gleaner_crds::{
-    Appetite, ClusterPhase, Demand, Grant, HarvestJob, HarvestJobStatus, JobClaim, JobWish,
-    Prospect, Scripts, Summary, VirtualCluster, VirtualClusterSpec, Written, names::EXPIRED,
+    ClusterPhase, Demand, ElasticDemand, Grant, HarvestJob, HarvestJobStatus, HostsWanted,
+    JobClaim, Scripts, StartEstimate, Summary, VirtualCluster, VirtualClusterSpec, Written,
+    names::EXPIRED,
 };
 use gleaner_informers::{
     cache::version,
     informers::Informers,
-    metadata::{is_owned_by, key_beside},
+    metadata::{is_owned_by, key_in_namespace_of},
 };
 use gleaner_protocol::layout;
 use jiff::Timestamp;
@@ -24,9 +25,9 @@ pub enum Claim<'a> {
     NameTaken,
     /// The allocator has not yet answered the job's current request. Holds the existing grant, if there is one.
     Unanswered(Option<&'a Grant>),
-    Waiting(&'a Summary, &'a Prospect),
+    Waiting(&'a Summary, &'a StartEstimate),
     Refused(&'a Summary),
-    Granted(&'a Grant, &'a Prospect),
+    Granted(&'a Grant, &'a StartEstimate),
     /// The grant has run out, and the hosts are needed for other work or are about to close.
     Expired(&'a Summary),
 }
@@ -62,7 +63,7 @@ impl<'a> Claim<'a> {
 }
 
 pub fn key(job: &HarvestJob) -> ObjectRef<VirtualCluster> {
-    key_beside(job, &job.name_any())
+    key_in_namespace_of(job, &job.name_any())
 }
 
 /// Returns the spec that the job's VirtualCluster should have. An arrival time that is already recorded is kept.
@@ -83,9 +84,9 @@ pub fn spec(
     // A job that is cancelled keeps its hosts until they have stored its outputs.
     let is_over = phase.is_final() || (job.spec.cancel && !phase.holds_hosts());
     let wants = match (is_over, job.spec.suspend || is_backing_off || !is_ready_to_queue(job)) {
-        (true, _) => JobWish::Never,
-        (false, true) => JobWish::Later,
-        (false, false) => JobWish::Now,
+        (true, _) => HostsWanted::Never,
+        (false, true) => HostsWanted::Later,
+        (false, false) => HostsWanted::Now,
     };
     // A sweep has one grant, whose hosts change.
     let released = if job.spec.sweep.is_some() {
@@ -169,7 +170,7 @@ pub async fn update(
     informers: &Informers,
     site: &Scripts,
     job: &HarvestJob,
-    appetite: Option<Appetite>,
+    appetite: Option<ElasticDemand>,
 ) -> kube::Result<()> {
     let own = informers.clusters.get(&key(job)).filter(|own| is_owned_by(&**own, job));
     let Some(own) = own else { return Ok(()) };

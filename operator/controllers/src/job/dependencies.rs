@@ -86,7 +86,8 @@ fn cycle(job: &HarvestJob, find: impl Fn(&str) -> Option<Arc<HarvestJob>>) -> Op
                         && status.attempts == 0)
             })
         };
-        for further in find(&name).filter(is_stuck).iter().flat_map(|other| referenced_jobs(other)) {
+        for further in find(&name).filter(is_stuck).iter().flat_map(|other| referenced_jobs(other))
+        {
             reached_from.entry(further.clone()).or_insert_with(|| {
                 reached.push(further.clone());
                 name.clone()

@@ -2,7 +2,7 @@
 
 use gleaner_crds::{HarvestJob, Scripts};
 use gleaner_protocol::{
-    duties::{Author, Checkpointing, Choice, Duties, Resume, Script},
+    duties::{Author, Checkpointing, Duties, FileSelection, Resume, Script},
     files::Round,
 };
 use gleaner_units::Duration;
@@ -30,7 +30,7 @@ pub fn of(job: &HarvestJob, site: &Scripts, hosts: usize) -> Duties {
     });
     let checkpoint = files.checkpoint.as_ref().map(|checkpoint| Checkpointing {
         every: checkpoint.every.0.into(),
-        choice: Choice { paths: checkpoint.paths.clone(), exclude: Vec::new() },
+        choice: FileSelection { paths: checkpoint.paths.clone(), exclude: Vec::new() },
         signal: json!(checkpoint.signal).as_str().map(str::to_owned),
         grace: checkpoint.grace.0.into(),
     });
@@ -40,14 +40,18 @@ pub fn of(job: &HarvestJob, site: &Scripts, hosts: usize) -> Duties {
         [script(Author::Researcher, &own.cleanup), script(Author::Administrator, &site.cleanup)];
     let outputs = files
         .kept_outputs()
-        .map(|it| Choice { paths: it.paths.clone(), exclude: it.exclude.clone() });
+        .map(|it| FileSelection { paths: it.paths.clone(), exclude: it.exclude.clone() });
     Duties {
         has_inputs: !files.inputs.is_empty(),
         resume,
         prepare: prepare.into_iter().flatten().collect(),
         cleanup: cleanup.into_iter().flatten().collect(),
         checkpoint,
-        tasks: job.spec.sweep.as_ref().map(|_| outputs.clone().unwrap_or_else(Choice::nothing)),
+        tasks: job
+            .spec
+            .sweep
+            .as_ref()
+            .map(|_| outputs.clone().unwrap_or_else(FileSelection::nothing)),
         outputs: outputs.filter(|_| job.spec.sweep.is_none()),
         mounts: files.mounts.iter().map(|mount| mount.path.as_str().into()).collect(),
     }

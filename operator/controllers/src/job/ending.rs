@@ -3,7 +3,7 @@
 use gleaner_common::wording::quote;
 use gleaner_crds::{
     Charged, HarvestJobSpec,
-    names::{FORGIVEN, HOST_LOST},
+    names::{HOST_LOST, UNCHARGED_REASONS},
 };
 use gleaner_protocol::{broker::Outcome, tasks::Failure};
 
@@ -119,7 +119,9 @@ impl End {
         match self {
             Self::Refused { .. } => Charged::Nothing,
             Self::Failed { reason, .. } if BEFORE_JOB_CODE.contains(reason) => Charged::Nothing,
-            Self::Interrupted { reason, .. } if FORGIVEN.contains(reason) => Charged::Checkpointed,
+            Self::Interrupted { reason, .. } if UNCHARGED_REASONS.contains(reason) => {
+                Charged::Checkpointed
+            }
             Self::Succeeded { .. } | Self::Failed { .. } | Self::Interrupted { .. } => Charged::All,
         }
     }

@@ -8,7 +8,7 @@ use tracing::warn;
 
 use super::{
     ending::End,
-    lifecycle::{Step, CHECKPOINT_FAILED},
+    lifecycle::{CHECKPOINT_FAILED, Step},
 };
 
 /// Records an Event for the step, if the step changes the job's phase or reason.

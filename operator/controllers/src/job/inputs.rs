@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use gleaner_broker::job_files;
 use gleaner_crds::{Amount, HarvestJob, Input, JobPhase};
 use gleaner_files::{Name, Patterns, Tree, TreeError, is_pack};
-use gleaner_informers::{informers::Informers, metadata::key_beside};
+use gleaner_informers::{informers::Informers, metadata::key_in_namespace_of};
 use gleaner_store::files::{Artifact, NamespaceStore};
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -69,7 +69,9 @@ async fn find(
     let name = |text: Option<&String>| text.map(Name::new).transpose().map_err(TreeError::from);
     let from = name(input.from.as_ref())?.unwrap_or_default();
     let to = name(input.to.as_ref())?.unwrap_or_else(|| from.last_part());
-    let Some(source) = &input.job else { return Ok(namespace_store.get(&from).await?.copied(&from, &to)?) };
+    let Some(source) = &input.job else {
+        return Ok(namespace_store.get(&from).await?.copied(&from, &to)?);
+    };
 
     let outputs = job_files::outputs(namespace_store, &*source_of(informers, job, source)?).await?;
     if !from.is_top() && outputs.at(&from).next().is_none() {
@@ -88,7 +90,7 @@ fn source_of(
 ) -> Result<Arc<HarvestJob>, Blocker> {
     let missing =
         |what: &str| Err(Blocker::missing(format!("Its input comes from {source}, which {what}.")));
-    let Some(found) = informers.job(&key_beside(job, source)) else {
+    let Some(found) = informers.job(&key_in_namespace_of(job, source)) else {
         let age = job
             .creation_timestamp()
             .map(|time| Timestamp::now().duration_since(time.0).unsigned_abs());

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use gleaner_common::wording::{caveats, list};
 use gleaner_crds::{
-    AttemptCharge, Charged, FilesStatus, Grant, HarvestJob, HarvestJobStatus, JobPhase, Prospect,
+    AttemptCharge, Charged, FilesStatus, Grant, HarvestJob, HarvestJobStatus, JobPhase,
+    StartEstimate,
     names::{EXPIRED, PAUSED_TOO_LONG},
 };
 use jiff::Timestamp;
@@ -80,7 +81,9 @@ pub fn next(job: &HarvestJob, claim: &Claim<'_>, facts: Facts, now: Timestamp) -
         (Some(Progress::Slow { reason, message }), _) => draft.show_start_delay((reason, &message)),
         (Some(Progress::Obstructed(end)), _) => draft.show_start_delay(end.reason_and_message()),
         (Some(Progress::Paused { message, limit }), _) => ended = draft.pause(&message, limit),
-        (Some(Progress::Unsaved { message }), _) => draft.enter(Running, CHECKPOINT_FAILED, &message),
+        (Some(Progress::Unsaved { message }), _) => {
+            draft.enter(Running, CHECKPOINT_FAILED, &message);
+        }
         (Some(Progress::Underway), _)
             if phase == Paused || draft.status.summary.reason == CHECKPOINT_FAILED =>
         {
@@ -163,7 +166,11 @@ impl StatusDraft<'_> {
         })
     }
 
-    fn begin_attempt(&mut self, Grant { serial, host_names, .. }: &Grant, prospect: &Prospect) {
+    fn begin_attempt(
+        &mut self,
+        Grant { serial, host_names, .. }: &Grant,
+        prospect: &StartEstimate,
+    ) {
         self.status.prospect = prospect.clone();
         self.status.attempts = *serial;
         self.status.host_names.clone_from(host_names);
@@ -248,7 +255,8 @@ impl StatusDraft<'_> {
     fn begin_backoff(&mut self) -> Option<String> {
         let refusals = self.status.refusals;
         let doublings = refusals.checked_sub(REFUSALS_BEFORE_BACKOFF + 1)?;
-        let backoff = FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(doublings)).min(LONGEST_BACKOFF);
+        let backoff =
+            FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(doublings)).min(LONGEST_BACKOFF);
         self.status.resting_until = self.now.checked_add(backoff).ok().map(Time);
         let backoff = gleaner_units::Duration::from_secs(backoff.as_secs());
         Some(format!(" After {refusals} starts in vain, the job waits {backoff} before the next."))

@@ -104,7 +104,8 @@ impl JobController {
         launcher_updates: impl Stream<Item = ObjectRef<HarvestJob>> + Send + 'static,
     ) -> anyhow::Result<()> {
         let (jobs, broker) = (self.informers.jobs.watched(), self.broker.clone());
-        let triggers = futures::stream::select(triggers::changed_jobs(&self.informers), launcher_updates);
+        let triggers =
+            futures::stream::select(triggers::changed_jobs(&self.informers), launcher_updates);
         // A deleted job is not reconciled, but its launchers must be dismissed. `Broker::gangs` does that as a side effect.
         let triggers = triggers.inspect(move |key| drop(broker.gangs(key)));
         controller::applier(
@@ -170,8 +171,8 @@ impl JobController {
             return self.apply_step(job, step, work).await.map(|()| None);
         }
         claim::update(&self.informers, &self.site.scripts, job, None).await?;
-        let requeue_after =
-            lifecycle::backoff_left(job, Timestamp::now()).or(needs_polling.then_some(POLL_INTERVAL));
+        let requeue_after = lifecycle::backoff_left(job, Timestamp::now())
+            .or(needs_polling.then_some(POLL_INTERVAL));
         Ok(Some(requeue_after.map_or_else(Action::await_change, Action::requeue)))
     }
 
@@ -212,7 +213,11 @@ impl JobController {
     }
 
     /// Writes the status. If the job then holds no hosts, also removes what its past attempts no longer need from the store.
-    async fn write_status(&self, job: &HarvestJob, mut status: HarvestJobStatus) -> Result<(), Error> {
+    async fn write_status(
+        &self,
+        job: &HarvestJob,
+        mut status: HarvestJobStatus,
+    ) -> Result<(), Error> {
         // The user id is fixed when an attempt begins, so that all of the attempt's pods run as the same user.
         if status.attempts > job.status.as_ref().map_or(0, |before| before.attempts) {
             let rights = self.informers.rights(&job.namespace().unwrap_or_default());

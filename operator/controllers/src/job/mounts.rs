@@ -12,23 +12,24 @@ const PREFIX: &str = "mount-";
 /// Returns the pod's `volumes` and the container's `volumeMounts`.
 pub fn volumes(mounts: &[Mount]) -> (Vec<Value>, Vec<Value>) {
     let (mut volumes, mut sources) = (Vec::new(), Vec::new());
-    let mut volume_mount = |Mount { claim, config_map, secret, path, sub_path, read_only }: &Mount| {
-        let source = json!({
-            "persistentVolumeClaim": claim.as_ref().map(|name| json!({"claimName": name})),
-            "configMap": config_map.as_ref().map(|name| json!({"name": name})),
-            "secret": secret.as_ref().map(|name| json!({"secretName": name})),
-        });
-        // Mounts of one source share a volume, because the kubelet hangs if a pod has two volumes for one claim.
-        let index = sources.iter().position(|known| *known == source).unwrap_or(sources.len());
-        let name = format!("{PREFIX}{index}");
-        if index == sources.len() {
-            let mut volume = source.clone();
-            volume["name"] = json!(name);
-            volumes.push(volume);
-            sources.push(source);
-        }
-        json!({"name": name, "mountPath": path, "subPath": sub_path, "readOnly": read_only})
-    };
+    let mut volume_mount =
+        |Mount { claim, config_map, secret, path, sub_path, read_only }: &Mount| {
+            let source = json!({
+                "persistentVolumeClaim": claim.as_ref().map(|name| json!({"claimName": name})),
+                "configMap": config_map.as_ref().map(|name| json!({"name": name})),
+                "secret": secret.as_ref().map(|name| json!({"secretName": name})),
+            });
+            // Mounts of one source share a volume, because the kubelet hangs if a pod has two volumes for one claim.
+            let index = sources.iter().position(|known| *known == source).unwrap_or(sources.len());
+            let name = format!("{PREFIX}{index}");
+            if index == sources.len() {
+                let mut volume = source.clone();
+                volume["name"] = json!(name);
+                volumes.push(volume);
+                sources.push(source);
+            }
+            json!({"name": name, "mountPath": path, "subPath": sub_path, "readOnly": read_only})
+        };
     let volume_mounts = mounts.iter().map(&mut volume_mount).collect();
     (volumes, volume_mounts)
 }

@@ -130,7 +130,7 @@ impl JobController {
             .spec
             .virtual_cluster
             .as_ref()
-            .map(|name| gleaner_informers::metadata::key_beside(job, name));
+            .map(|name| gleaner_informers::metadata::key_in_namespace_of(job, name));
         let ends = [job.spec.sweep.is_none().then(|| claim::key(job)), standing_cluster]
             .into_iter()
             .flatten()

@@ -22,7 +22,8 @@ pub async fn reservation(
         if own.failed_tasks_of.is_some() {
             return Err("A sweep of failed tasks cannot be quoted; give it a budget.".to_owned());
         }
-        let counted = async { Ok(sweep::grid(&*files.space(namespace).await?, own).await?.size()) };
+        let counted =
+            async { Ok(sweep::grid(&*files.namespace_store(namespace).await?, own).await?.size()) };
         let tasks = u64::from(counted.await.map_err(|cause| match cause {
             Blocker::Fatal { message, .. } | Blocker::Waiting { message, .. } => message,
             Blocker::OverQuota { by } => format!("Its namespace is {by} over its quota."),

@@ -11,7 +11,8 @@ use std::{
 use gleaner_common::clock::instant;
 use gleaner_crds::HarvestJob;
 use gleaner_informers::{
-    cache::is_stale, informers::Informers, job_names, metadata::key_beside, pass_timer::PassTimer,
+    cache::is_stale, informers::Informers, job_names, metadata::key_in_namespace_of,
+    pass_timer::PassTimer,
 };
 use gleaner_protocol::AttemptId;
 use gleaner_units::Instant;
@@ -58,7 +59,7 @@ pub async fn revoke(informers: Arc<Informers>) -> anyhow::Result<()> {
             jobs.iter().map(|job| key(job)).chain(issued.keys().cloned()).collect()
         };
         due.extend(changed.take().unwrap_or_else(all));
-        pass_timer.go(Box::pin(pass(&informers, &mut issued, &mut due))).await;
+        pass_timer.run_pass(Box::pin(pass(&informers, &mut issued, &mut due))).await;
     }
 }
 
@@ -93,7 +94,9 @@ async fn pass(
             issued.remove(&key);
             continue;
         };
-        if let Err(error) = delete_secrets(informers, &job, issued.entry(key.clone()).or_default()).await {
+        if let Err(error) =
+            delete_secrets(informers, &job, issued.entry(key.clone()).or_default()).await
+        {
             result = Err(error);
             due.insert(key);
         }
@@ -101,7 +104,11 @@ async fn pass(
     result
 }
 
-async fn delete_secrets(informers: &Informers, job: &HarvestJob, issued: &mut IssuedSecrets) -> kube::Result<()> {
+async fn delete_secrets(
+    informers: &Informers,
+    job: &HarvestJob,
+    issued: &mut IssuedSecrets,
+) -> kube::Result<()> {
     let Some(latest) = job_names::attempt_id(job) else { return Ok(()) };
     let secrets = Api::<Secret>::namespaced(informers.client.clone(), &latest.namespace);
     for serial in issued.update(job) {
@@ -115,7 +122,7 @@ async fn delete_secrets(informers: &Informers, job: &HarvestJob, issued: &mut Is
 }
 
 fn key(job: &HarvestJob) -> JobKey {
-    key_beside(job, &job.name_any())
+    key_in_namespace_of(job, &job.name_any())
 }
 
 #[cfg(test)]

@@ -1,7 +1,9 @@
 //! A job's next status, while it is being worked out.
 
 use gleaner_common::wording::quote;
-use gleaner_crds::{ConditionType, FilesStatus, HarvestJob, HarvestJobStatus, JobPhase, Prospect};
+use gleaner_crds::{
+    ConditionType, FilesStatus, HarvestJob, HarvestJobStatus, JobPhase, StartEstimate,
+};
 use gleaner_units::Instant;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -21,7 +23,7 @@ impl<'a> StatusDraft<'a> {
 
     /// Copies from the claim which of the job's demands its grant cannot meet. Returns whether that changed the status.
     pub fn update_shortfall(&mut self, claim: &Claim<'_>) -> bool {
-        matches!(claim, Claim::Granted(_, prospect) if self.status.prospect.share_shortfall(prospect))
+        matches!(claim, Claim::Granted(_, prospect) if self.status.prospect.copy_shortfall(prospect))
     }
 
     pub fn second(&self) -> Instant {
@@ -46,9 +48,9 @@ impl<'a> StatusDraft<'a> {
         let (status, generation) = (&mut self.status, self.job.metadata.generation);
         status.phase = phase;
         let before = std::mem::take(&mut status.prospect);
-        status.prospect = Prospect::of_risk(before.max_risk, before.risk);
+        status.prospect = StartEstimate::of_risk(before.max_risk, before.risk);
         if phase.holds_hosts() {
-            status.prospect.share_shortfall(&before);
+            status.prospect.copy_shortfall(&before);
         }
         // A sweep keeps its hosts while it backs off.
         let can_back_off =
@@ -116,7 +118,12 @@ impl<'a> StatusDraft<'a> {
     }
 
     /// Records the job's files, eligibility and pinned image. Returns whether that changes what the job can ask for.
-    pub fn update_prerequisites(&mut self, files: FilesStatus, is_eligible: bool, image: Option<String>) -> bool {
+    pub fn update_prerequisites(
+        &mut self,
+        files: FilesStatus,
+        is_eligible: bool,
+        image: Option<String>,
+    ) -> bool {
         if self.job.spec.files.checkpoint.is_some() && self.status.pinned_image.is_none() {
             self.status.pinned_image = image;
         }
@@ -144,7 +151,7 @@ impl<'a> StatusDraft<'a> {
         match claim {
             Claim::Waiting(why, prospect) => {
                 self.enter(JobPhase::Pending, &why.reason, &why.message);
-                self.status.prospect = Prospect::clone(prospect);
+                self.status.prospect = StartEstimate::clone(prospect);
             }
             Claim::NameTaken => {
                 let message =

@@ -24,13 +24,14 @@ impl StoreTimeout {
             error if error.needs_administrator() => {
                 !job.spec.cancel && self.full_for(Instant::now()) < LIMIT
             }
-            error => error.may_pass(),
+            error => error.is_transient(),
         }
     }
 
     fn full_for(&self, now: Instant) -> Duration {
         let mut period = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let first = period.filter(|&(_, last)| now < last + RESET_AFTER).map_or(now, |(first, _)| first);
+        let first =
+            period.filter(|&(_, last)| now < last + RESET_AFTER).map_or(now, |(first, _)| first);
         *period = Some((first, now));
         now - first
     }

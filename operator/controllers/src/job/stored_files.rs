@@ -7,8 +7,8 @@ use gleaner_common::{
 use gleaner_crds::{
     Amount, CheckpointStatus, FilesStatus, HarvestJob, JobPhase, Kept, OutputsStatus, Written,
 };
-use gleaner_files::{Chooser, Name, TreeError};
-use gleaner_informers::{job_names, metadata::key_beside};
+use gleaner_files::{FileFilter, Name, TreeError};
+use gleaner_informers::{job_names, metadata::key_in_namespace_of};
 use gleaner_protocol::files::Round;
 use gleaner_store::files::{Delivery, Error, JobStage, NamespaceStore, StoredCheckpoint};
 use gleaner_units::{Duration, Instant};
@@ -84,8 +84,10 @@ impl JobController {
             .as_ref()
             .is_none_or(|status| status.eligible_time.is_none() && status.attempts == 0)
         {
-            stored_files.blocker =
-                dependencies::check(job, |name| self.informers.job(&key_beside(job, name))).err();
+            stored_files.blocker = dependencies::check(job, |name| {
+                self.informers.job(&key_in_namespace_of(job, name))
+            })
+            .err();
             stored_files.is_eligible = stored_files.blocker.is_none() && !job.spec.after.is_empty();
         }
         if stored_files.blocker.is_some() || !uses_the_store(job) {
@@ -94,36 +96,47 @@ impl JobController {
         let (namespace, uid) = (job.namespace().unwrap_or_default(), job.uid().unwrap_or_default());
         match progress {
             None => {
-                stored_files.blocker = self.prepare_next_attempt(job, &mut stored_files.files).await.err();
+                stored_files.blocker =
+                    self.prepare_next_attempt(job, &mut stored_files.files).await.err();
                 stored_files.files.waits_for_store = matches!(
                     stored_files.blocker,
                     Some(Blocker::Unavailable { .. } | Blocker::OverQuota { .. })
                 );
             }
             Some(Progress::Over(end @ (End::Succeeded { .. } | End::Failed { .. }))) => {
-                let namespace_store = match self.files.space(&namespace).await {
+                let namespace_store = match self.files.namespace_store(&namespace).await {
                     Err(error) if !self.store_timeout.should_retry(job, &error) => {
                         end.mark_outputs_lost(&quote(&error.to_string()));
                         return Ok(stored_files);
                     }
                     namespace_store => namespace_store?,
                 };
-                deliver_at_end(&namespace_store, &self.store_timeout, job, end, &mut stored_files.files).await?;
+                deliver_at_end(
+                    &namespace_store,
+                    &self.store_timeout,
+                    job,
+                    end,
+                    &mut stored_files.files,
+                )
+                .await?;
                 if !job.spec.cancel {
                     restore::fall_back(&namespace_store, &uid, just_restored, end).await?;
                 }
                 stored_files.files.checkpoint = checkpoint_status(&namespace_store, job).await;
             }
             Some(Progress::Finishing { .. }) => {}
-            Some(_) if job.spec.cancel => match self.files.space(&namespace).await {
+            Some(_) if job.spec.cancel => match self.files.namespace_store(&namespace).await {
                 Err(Error::DamagedObject(_)) => {}
-                namespace_store => deliver_after_cancel(&*namespace_store?, job, &mut stored_files.files).await?,
+                namespace_store => {
+                    deliver_after_cancel(&*namespace_store?, job, &mut stored_files.files).await?;
+                }
             },
             // The checkpoint must not change during a start, because all pods of an attempt must restore the same checkpoint.
             Some(_) if job.phase() == JobPhase::Starting => {}
             Some(_) => {
                 if let Some(namespace_store) = self.files.loaded(&namespace)
-                    && let Ok(saved) = timeout(READ_TIMEOUT, checkpoint_status(&namespace_store, job)).await
+                    && let Ok(saved) =
+                        timeout(READ_TIMEOUT, checkpoint_status(&namespace_store, job)).await
                 {
                     stored_files.files.checkpoint = saved;
                 }
@@ -134,8 +147,13 @@ impl JobController {
 
     /// Finds the checkpoint and the inputs for the job's next attempt, and checks a new job's quota. For a cancelled job,
     /// delivers the outputs instead.
-    async fn prepare_next_attempt(&self, job: &HarvestJob, files: &mut FilesStatus) -> Result<(), Blocker> {
-        let namespace_store = self.files.space(&job.namespace().unwrap_or_default()).await?;
+    async fn prepare_next_attempt(
+        &self,
+        job: &HarvestJob,
+        files: &mut FilesStatus,
+    ) -> Result<(), Blocker> {
+        let namespace_store =
+            self.files.namespace_store(&job.namespace().unwrap_or_default()).await?;
         files.checkpoint = checkpoint_status(&namespace_store, job).await;
         if job.spec.cancel {
             return Ok(deliver_after_cancel(&namespace_store, job, files).await?);
@@ -155,7 +173,8 @@ impl JobController {
     /// Removes the artifacts that the job no longer needs, without waiting for the janitor.
     pub(super) async fn remove_unneeded(&self, job: &HarvestJob) {
         if uses_the_store(job)
-            && let Ok(namespace_store) = self.files.space(&job.namespace().unwrap_or_default()).await
+            && let Ok(namespace_store) =
+                self.files.namespace_store(&job.namespace().unwrap_or_default()).await
         {
             namespace_store.remove_unneeded(&job.uid().unwrap_or_default(), stage(job)).await.ok();
         }
@@ -163,7 +182,10 @@ impl JobController {
 }
 
 /// The checkpoint that the next attempt would get.
-async fn checkpoint_status(namespace_store: &NamespaceStore, job: &HarvestJob) -> Option<CheckpointStatus> {
+async fn checkpoint_status(
+    namespace_store: &NamespaceStore,
+    job: &HarvestJob,
+) -> Option<CheckpointStatus> {
     job.spec.files.checkpoint.as_ref()?;
     let uid = job.uid().unwrap_or_default();
     let StoredCheckpoint { round, hosts, work, time, files, bytes, unfinished_file, .. } =
@@ -240,14 +262,19 @@ async fn deliver_after_cancel(
 ) -> Result<(), Error> {
     let delivered = async {
         let delivery = deliver(namespace_store, job, false).await?;
-        let chooser =
-            job.spec.files.kept_outputs().and_then(|it| Chooser::new(&it.paths, &it.exclude).ok());
+        let filter = job
+            .spec
+            .files
+            .kept_outputs()
+            .and_then(|it| FileFilter::new(&it.paths, &it.exclude).ok());
         let attempt =
             job_names::attempt_id(job).filter(|_| delivery.is_none() && files.outputs.is_none());
-        let Some((chooser, attempt)) = chooser.zip(attempt) else {
+        let Some((filter, attempt)) = filter.zip(attempt) else {
             return Ok(delivery);
         };
-        namespace_store.salvage(&attempt.job_uid, attempt.serial, |name| chooser.takes(name, true)).await?;
+        namespace_store
+            .salvage(&attempt.job_uid, attempt.serial, |name| filter.takes(name, true))
+            .await?;
         deliver(namespace_store, job, false).await
     };
     match delivered.await {

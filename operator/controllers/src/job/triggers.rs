@@ -11,7 +11,7 @@ use gleaner_crds::{HarvestJob, IdleHost, VirtualCluster};
 use gleaner_informers::{
     cache::{Cache, Change, Kind},
     informers::Informers,
-    metadata::key_beside,
+    metadata::key_in_namespace_of,
     trimmed::JobPod,
 };
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
@@ -41,7 +41,10 @@ pub fn changed_jobs(informers: &Arc<Informers>) -> impl Stream<Item = JobKey> + 
     all.flat_map(move |trigger| stream::iter(index.affected_jobs(&informers, trigger)))
 }
 
-fn triggers_of<K: Kind>(cache: &Cache<K>, one: fn(Arc<K>) -> Trigger) -> stream::BoxStream<'static, Trigger> {
+fn triggers_of<K: Kind>(
+    cache: &Cache<K>,
+    one: fn(Arc<K>) -> Trigger,
+) -> stream::BoxStream<'static, Trigger> {
     let trigger = move |change| match change {
         Change::One(object) => one(object),
         Change::All => Trigger::Anything,
@@ -61,24 +64,28 @@ impl Index {
     fn affected_jobs(&mut self, informers: &Informers, trigger: Trigger) -> Vec<JobKey> {
         match trigger {
             Trigger::Job(job) => {
-                let key = key_beside(&*job, &job.name_any());
+                let key = key_in_namespace_of(&*job, &job.name_any());
                 let present = informers.job(&key);
                 self.update(&key, present.as_deref());
                 // A new job may be a dependency that was missing, or may complete a cycle.
-                let affects_dependents = job.phase().is_final() || present.is_none() || job.status.is_none();
-                let mut keys = if affects_dependents { self.awaited.jobs_for(&key) } else { Vec::new() };
+                let affects_dependents =
+                    job.phase().is_final() || present.is_none() || job.status.is_none();
+                let mut keys =
+                    if affects_dependents { self.awaited.jobs_for(&key) } else { Vec::new() };
                 keys.push(key);
                 keys
             }
-            Trigger::Claim(claim) => vec![key_beside(&*claim, &claim.name_any())],
-            Trigger::Pod(pod) => {
-                pod.owner_references().iter().map(|it| key_beside(&*pod, &it.name)).collect()
-            }
+            Trigger::Claim(claim) => vec![key_in_namespace_of(&*claim, &claim.name_any())],
+            Trigger::Pod(pod) => pod
+                .owner_references()
+                .iter()
+                .map(|it| key_in_namespace_of(&*pod, &it.name))
+                .collect(),
             Trigger::Host(host) => self.hosts.jobs_for(&host.name_any()),
             Trigger::Anything => {
                 *self = Self::default();
                 let indexed = |job: Arc<HarvestJob>| {
-                    let key = key_beside(&*job, &job.name_any());
+                    let key = key_in_namespace_of(&*job, &job.name_any());
                     self.update(&key, Some(&job));
                     key
                 };
@@ -88,8 +95,9 @@ impl Index {
     }
 
     fn update(&mut self, key: &JobKey, job: Option<&HarvestJob>) {
-        let awaited =
-            job.iter().flat_map(|&job| dependencies::referenced_jobs(job).map(|it| key_beside(job, it)));
+        let awaited = job.iter().flat_map(|&job| {
+            dependencies::referenced_jobs(job).map(|it| key_in_namespace_of(job, it))
+        });
         self.awaited.set(key, awaited.collect());
         let attempt = job.and_then(HarvestJob::live_attempt);
         self.hosts.set(key, attempt.map(|it| it.host_names.clone()).unwrap_or_default());
@@ -115,7 +123,10 @@ impl<T: Clone + Eq + Hash> JobIndex<T> {
 
     fn set(&mut self, job: &JobKey, targets: Vec<T>) {
         for target in self.by_job.remove(job).into_iter().flatten() {
-            if self.by_target.get_mut(&target).is_some_and(|jobs| jobs.remove(job) && jobs.is_empty())
+            if self
+                .by_target
+                .get_mut(&target)
+                .is_some_and(|jobs| jobs.remove(job) && jobs.is_empty())
             {
                 self.by_target.remove(&target);
             }

@@ -32,16 +32,9 @@ pub enum Artifact {
     /// The latest checkpoint of the task with this index.
     Task(u32),
     /// One host's part of a checkpoint that has `hosts` parts.
-    Checkpoint {
-        round: Round,
-        host: usize,
-        hosts: usize,
-    },
+    Checkpoint { round: Round, host: usize, hosts: usize },
     /// One host's outputs, kept until the outputs of all hosts are in the namespace's tree.
-    Outputs {
-        attempt: u32,
-        host: usize,
-    },
+    Outputs { attempt: u32, host: usize },
     /// The list of files that the job has added to the tree. It does not protect their chunks from garbage collection.
     Delivered,
 }

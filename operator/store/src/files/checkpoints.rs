@@ -9,7 +9,8 @@ use gleaner_files::{Chunk, LeftOut, Name, Tree};
 use gleaner_protocol::files::{CheckpointEntry, CheckpointId, Part, Round};
 
 use super::{
-    Artifact, Error, NamespaceStore, artifacts::Record, namespace_store::State, outputs::merge_parts,
+    Artifact, Error, NamespaceStore, artifacts::Record, namespace_store::State,
+    outputs::merge_parts,
 };
 
 /// How many restorable checkpoints are kept for each job.

@@ -112,7 +112,8 @@ impl Chunks {
         let before = state.weight();
         change(state);
         let after = state.weight();
-        self.referenced_bytes.store(self.referenced_bytes.load(Relaxed) + after.0 - before.0, Relaxed);
+        self.referenced_bytes
+            .store(self.referenced_bytes.load(Relaxed) + after.0 - before.0, Relaxed);
         self.unreferenced_bytes = self.unreferenced_bytes + after.1 - before.1;
         if state.references == 0 && state.stored.is_none() {
             self.all.remove(&digest);

@@ -87,7 +87,7 @@ pub enum Error {
 
 impl Error {
     /// Whether the error is a fault of the store that may clear, so that storing a job's results should be retried.
-    pub fn may_pass(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self, Self::Unavailable(_) | Self::UnknownNamespace) || self.needs_administrator()
     }
 
@@ -120,19 +120,19 @@ impl Files {
     }
 
     /// Returns the store of the namespace that currently has this name.
-    pub async fn space(&self, namespace: &str) -> Result<Arc<NamespaceStore>, Error> {
-        self.space_of(&self.owners.current(namespace).await?.ok_or(Error::UnknownNamespace)?).await
+    pub async fn namespace_store(&self, namespace: &str) -> Result<Arc<NamespaceStore>, Error> {
+        self.store_of(&self.owners.current(namespace).await?.ok_or(Error::UnknownNamespace)?).await
     }
 
     /// Returns an owner's store, loading it on first use.
-    pub async fn space_of(&self, owner: &Owner) -> Result<Arc<NamespaceStore>, Error> {
+    pub async fn store_of(&self, owner: &Owner) -> Result<Arc<NamespaceStore>, Error> {
         let load = async || {
             NamespaceStore::load(&self.store, folder(owner), self.quota(owner)).await.map(Arc::new)
         };
         self.cell(owner).get_or_try_init(load).await.cloned()
     }
 
-    /// Like [`Self::space`], but never waits for the store. Returns None if the namespace is not loaded yet.
+    /// Like [`Self::namespace_store`], but never waits for the store. Returns None if the namespace is not loaded yet.
     pub fn loaded(&self, namespace: &str) -> Option<Arc<NamespaceStore>> {
         self.cell(self.owners.registry().live(namespace)?).get().cloned()
     }
@@ -149,7 +149,8 @@ impl Files {
 
     /// Transfers a deleted namespace's files and charges to the namespace that now has its name.
     pub async fn adopt(&self, orphan: &Owner) -> Result<Adoption, Error> {
-        let (new_owner, files) = (self.space(&orphan.name).await?, self.space_of(orphan).await?);
+        let (new_owner, files) =
+            (self.namespace_store(&orphan.name).await?, self.store_of(orphan).await?);
         let adoption = new_owner.adopt(&files, &orphan.id()).await?;
         self.owners.mark_adopted(orphan).await?;
         self.remove_adopted(orphan).await?;
@@ -174,7 +175,7 @@ impl Files {
     }
 
     async fn audit_one(&self, owner: &Owner, audit: &mut Audit) -> Result<(), Error> {
-        let files = match self.space_of(owner).await {
+        let files = match self.store_of(owner).await {
             Err(Error::DamagedObject(_)) if audit.repairs => {
                 let salvage = NamespaceStore::salvage_catalog(
                     &self.store,

@@ -140,8 +140,9 @@ impl NamespaceStore {
     pub async fn write(&self, batch: Vec<Bytes>) -> Result<(), Error> {
         let chunks: Vec<_> = batch.iter().map(|bytes| Chunk::of(bytes)).collect();
         check_batch(&chunks)?;
-        let is_crowded =
-            async || self.state.lock().await.chunks.unreferenced_bytes > self.quota.with_overdraft();
+        let is_crowded = async || {
+            self.state.lock().await.chunks.unreferenced_bytes > self.quota.with_overdraft()
+        };
         if is_crowded().await {
             self.collect_idle(RESUMABLE_AT_LEAST).await?;
             if is_crowded().await {

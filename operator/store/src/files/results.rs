@@ -216,8 +216,10 @@ impl Packer {
             return Err(Error::Damaged(lost.digest));
         }
         namespace.replace(removed, added).await?;
-        (self.number, self.open) =
-            (number, (bytes.len() < FULL_PACK_BYTES).then_some((Pack { name, number, tasks, file }, bytes)));
+        (self.number, self.open) = (
+            number,
+            (bytes.len() < FULL_PACK_BYTES).then_some((Pack { name, number, tasks, file }, bytes)),
+        );
         Ok(())
     }
 }

@@ -32,7 +32,9 @@ impl TaskTracker {
         let needing_copies = self.needing_copies.iter().copied();
         let mut tasks: Vec<_> =
             needing_copies.filter(|task| self.may_take(id, &self.open[task])).take(most).collect();
-        if !self.has_too_many_unconfirmed_failures(id) && self.needing_copies.len() < MOST_NEEDING_COPIES {
+        if !self.has_too_many_unconfirmed_failures(id)
+            && self.needing_copies.len() < MOST_NEEDING_COPIES
+        {
             while let Some(task) = (tasks.len() < most).then(|| self.next_unstarted()).flatten() {
                 tasks.push(task);
             }
@@ -67,14 +69,17 @@ impl TaskTracker {
 
     /// Returns the idle hosts that have nothing left to do, because they have already voted on every waiting task.
     pub fn spent(&self) -> impl Iterator<Item = &str> {
-        let is_all_out =
-            self.counts.left() as usize == self.open.len() || self.needing_copies.len() >= MOST_NEEDING_COPIES;
+        let is_all_out = self.counts.left() as usize == self.open.len()
+            || self.needing_copies.len() >= MOST_NEEDING_COPIES;
         let is_spent = move |&(id, worker): &(usize, &Worker)| {
             worker.held.is_empty()
                 && self.needing_copies.iter().all(|task| self.open[task].has_vote_of(WorkerId(id)))
         };
-        let workers =
-            self.workers.iter().enumerate().filter(move |_| is_all_out && !self.needing_copies.is_empty());
+        let workers = self
+            .workers
+            .iter()
+            .enumerate()
+            .filter(move |_| is_all_out && !self.needing_copies.is_empty());
         workers.filter(is_spent).map(|(_, worker)| worker.name.as_str())
     }
 
@@ -82,8 +87,9 @@ impl TaskTracker {
     /// With `maxRunning` it may queue none, because every assigned task counts as running.
     fn queued_tasks(&self, worker: &Worker) -> usize {
         let recent_duration = worker.recent_duration.filter(|_| self.rules.max_running.is_none());
-        let each = recent_duration
-            .map_or(0, |time| (QUEUED_WORK.as_micros() / time.as_micros().max(1)).min(MOST_QUEUED_PER_SLOT));
+        let each = recent_duration.map_or(0, |time| {
+            (QUEUED_WORK.as_micros() / time.as_micros().max(1)).min(MOST_QUEUED_PER_SLOT)
+        });
         self.rules.slots * usize::try_from(each).unwrap_or(0)
     }
 
@@ -103,7 +109,8 @@ impl TaskTracker {
 
     fn has_too_many_unconfirmed_failures(&self, id: WorkerId) -> bool {
         self.workers[id.0].failure_streak >= MOST_UNCONFIRMED_FAILURES
-            && self.open.values().filter(|open| open.has_failed_on(id)).count() >= MOST_UNCONFIRMED_FAILURES
+            && self.open.values().filter(|open| open.has_failed_on(id)).count()
+                >= MOST_UNCONFIRMED_FAILURES
     }
 
     fn next_unstarted(&mut self) -> Option<u32> {
@@ -113,7 +120,8 @@ impl TaskTracker {
         let mut task = Some(self.cursor).filter(|&task| task < self.unstarted.len())?;
         if self.successes.0 == 0 && self.counts.failed as usize >= SAMPLE_SIZE {
             let stride = (self.unstarted.len() - 1 - task) * (self.probes + 1) / SAMPLE_SIZE;
-            task = first_from(task + stride).or(Some(task)).filter(|_| self.probes < SAMPLE_SIZE)?;
+            task =
+                first_from(task + stride).or(Some(task)).filter(|_| self.probes < SAMPLE_SIZE)?;
             self.probes += 1;
         }
         self.unstarted.remove(task);

@@ -89,8 +89,18 @@ impl TaskTracker {
     /// `tasks` are the indices that are to run.
     pub fn new(rules: Rules, tasks: FixedBitSet) -> Self {
         let total = tasks.count_ones(..).try_into().unwrap_or(u32::MAX);
-        let (cursor, open, needing_copies, workers, ids, copies, successes, longest_lost, probes, has_changed) =
-            Default::default();
+        let (
+            cursor,
+            open,
+            needing_copies,
+            workers,
+            ids,
+            copies,
+            successes,
+            longest_lost,
+            probes,
+            has_changed,
+        ) = Default::default();
         let counts = Counts { total, ..Counts::default() };
         Self {
             rules,

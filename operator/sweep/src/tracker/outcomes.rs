@@ -75,8 +75,9 @@ impl TaskTracker {
         let worker = self.worker(host);
         match *outcome {
             TaskOutcome::Vote(result) => self.edit(task, |open| open.votes.push((worker, result))),
-            TaskOutcome::Setback(id) => self
-                .edit(task, |open| open.failures.push(FailedRun { worker, id, was_host_trusted: false })),
+            TaskOutcome::Setback(id) => self.edit(task, |open| {
+                open.failures.push(FailedRun { worker, id, was_host_trusted: false });
+            }),
             TaskOutcome::Succeeded | TaskOutcome::Failed(_) => self.settle(task, *outcome),
         }
         if matches!(outcome, TaskOutcome::Succeeded | TaskOutcome::Vote(_)) {
@@ -130,23 +131,28 @@ impl TaskTracker {
     /// Whether the task has failed for good. A broken host fails tasks far faster than a healthy host completes them, so one
     /// untrusted host must not use up a task's retries.
     fn is_exhausted(&self, open: &OpenTask) -> bool {
-        let mut failed_hosts: Vec<_> = open.failures.iter().map(|failure| failure.worker.0).collect();
+        let mut failed_hosts: Vec<_> =
+            open.failures.iter().map(|failure| failure.worker.0).collect();
         failed_hosts.sort_unstable();
         failed_hosts.dedup();
-        let is_worth_trying = |worker: &Worker| worker.is_trusted() || failed_hosts.len() < CONFIRMING_HOSTS;
+        let is_worth_trying =
+            |worker: &Worker| worker.is_trusted() || failed_hosts.len() < CONFIRMING_HOSTS;
         let is_confirmed = open.failures.iter().any(|failure| failure.was_host_trusted)
             && (open.votes.is_empty() || failed_hosts.len() > 1);
         // A copy that is still running may finish, but it is the last try.
         let allowed_failures = self.rules.retries + usize::from(!open.copies.is_empty());
-        open.failures.len() > allowed_failures && (is_confirmed || !self.untried(open).any(is_worth_trying))
+        open.failures.len() > allowed_failures
+            && (is_confirmed || !self.untried(open).any(is_worth_trying))
     }
 
     fn record_success(&mut self, id: WorkerId, time: Duration) {
         let worker = &mut self.workers[id.0];
         // The estimate rises at once after a long task, and falls gradually after short tasks.
-        worker.recent_duration = Some(worker.recent_duration.map_or(time, |recent| time.max(recent / 2 + time / 2)));
+        worker.recent_duration =
+            Some(worker.recent_duration.map_or(time, |recent| time.max(recent / 2 + time / 2)));
         (worker.failure_streak, worker.refuted) = (0, 0);
-        self.successes = (self.successes.0.saturating_add(1), self.successes.1.saturating_add(time));
+        self.successes =
+            (self.successes.0.saturating_add(1), self.successes.1.saturating_add(time));
         self.longest_lost = Duration::ZERO;
     }
 

@@ -168,13 +168,15 @@ fn a_sleeper_is_not_blamed_when_its_waker_goes() {
 
 #[test]
 fn one_that_has_not_woken_is_put_to_sleep_only_for_its_next_try_and_at_last_not_at_all() {
-    for (failures, retry_at, expected) in [(1, 100, "sleeps"), (1, 101, ""), (MOST_FAILED_WAKES, 0, "")] {
+    for (failures, retry_at, expected) in
+        [(1, 100, "sleeps"), (1, 101, ""), (MOST_FAILED_WAKES, 0, "")]
+    {
         let mut campus = campus(&["Idle", "Idle"]);
         campus.needs.spare = names("b");
         let retry_at = Some(time(Instant::from_unix(retry_at)));
         campus.at(0);
         campus.desktops[1].1.status.as_mut().unwrap().assessment =
-            Assessment { failed_wakes: Some(failures), retry_at, ..Assessment::default() };
+            WakeStatus { failed_wakes: Some(failures), retry_at, ..WakeStatus::default() };
         assert_eq!(campus.at(100)[1], expected);
     }
 }

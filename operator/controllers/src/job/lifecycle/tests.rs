@@ -5,7 +5,8 @@ use super::*;
 use crate::job::blocker::Blocker;
 
 fn granted(grant: &Grant) -> Claim<'_> {
-    static NONE: std::sync::LazyLock<Prospect> = std::sync::LazyLock::new(Prospect::default);
+    static NONE: std::sync::LazyLock<StartEstimate> =
+        std::sync::LazyLock::new(StartEstimate::default);
     Claim::Granted(grant, &NONE)
 }
 
@@ -118,12 +119,17 @@ fn a_waiting_job_says_why_once() {
     let why = Summary { reason: "PoolTooSmall".into(), ..Summary::default() };
     let mut job = job(0);
     assert_eq!(
-        step(&mut job, &Claim::Waiting(&why, &Prospect::default()), None).summary.reason,
+        step(&mut job, &Claim::Waiting(&why, &StartEstimate::default()), None).summary.reason,
         "PoolTooSmall"
     );
     assert!(
-        next(&job, &Claim::Waiting(&why, &Prospect::default()), Facts::default(), Timestamp::MAX)
-            .is_none()
+        next(
+            &job,
+            &Claim::Waiting(&why, &StartEstimate::default()),
+            Facts::default(),
+            Timestamp::MAX
+        )
+        .is_none()
     );
 }
 

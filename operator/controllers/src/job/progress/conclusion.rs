@@ -8,7 +8,7 @@ use gleaner_protocol::{
     duties::Author,
 };
 
-use super::{Host, AGENT_REPORT_DELAY};
+use super::{AGENT_REPORT_DELAY, Host};
 use crate::job::ending::End;
 
 pub(super) fn concluded(
@@ -118,7 +118,7 @@ fn after_the_command(host: &str, setback: &Setback, end: &mut End) {
 pub fn describe_script_failure(
     step: &str,
     host: &str,
-    ScriptFailure { author, outcome, last_words }: &ScriptFailure,
+    ScriptFailure { author, outcome, output_tail }: &ScriptFailure,
 ) -> String {
     let whose = if *author == Author::Administrator { "The administrator's" } else { "Its" };
     let what = match outcome {
@@ -132,6 +132,6 @@ pub fn describe_script_failure(
         }
         Outcome::OutOfTime => "ran past its timeout".to_owned(),
     };
-    let said = quote(&last_words.replace(char::is_control, " "));
+    let said = quote(&output_tail.replace(char::is_control, " "));
     format!("{whose} {step} {what} on {host}{}{said}.", if said.is_empty() { "" } else { ": " })
 }

@@ -7,7 +7,7 @@ use gleaner_common::wording::{list, quote};
 use gleaner_informers::pod_state::{Obstacle, PodState};
 use gleaner_protocol::broker::Stage;
 
-use super::{Host, AGENT_REPORT_DELAY, Progress};
+use super::{AGENT_REPORT_DELAY, Host, Progress};
 use crate::job::ending::End;
 
 /// How long an obstacle may last before the attempt ends. The kubelet retries an image pull after 10 s.
@@ -38,9 +38,7 @@ pub struct Rejection {
 
 pub(super) fn judge(start: &Start, hosts: &[Host<'_>], gang_status: &GangStatus) -> Progress {
     match obstacle(start, hosts) {
-        Some((end, limit)) if gang_status.obstructed_for >= limit => {
-            Progress::Over(end)
-        }
+        Some((end, limit)) if gang_status.obstructed_for >= limit => Progress::Over(end),
         Some((end, _)) => Progress::Obstructed(end),
         None => slowness(hosts, gang_status.age),
     }
@@ -62,7 +60,7 @@ fn obstacle(start: &Start, hosts: &[Host<'_>]) -> Option<(End, Duration)> {
 
 /// Handles a host that cannot reach a peer. Either host may be at fault, or the cause may be a login that is not yet reported.
 fn cut_off(host: &Host<'_>) -> Option<(End, Duration)> {
-    let Some(Stage::CutOff { peer, cause }) = &host.launcher.stage else { return None };
+    let Some(Stage::PeerUnreachable { peer, cause }) = &host.launcher.stage else { return None };
     let message = format!("{} cannot reach {}: {}.", host.name, quote(peer), quote(cause));
     let hosts = vec![host.name.to_owned(), peer.clone()];
     Some((End::Refused { reason: "HostsCutOff", message, hosts }, AGENT_REPORT_DELAY))

@@ -274,7 +274,7 @@ fn both_ends_of_a_broken_path_are_suspected_once_a_login_is_ruled_out() {
     let after = |age| {
         let mut attempt = starting_for(age, [const { PodState::Running }; 2]);
         attempt.gang_status.launchers[0].stage =
-            Some(Stage::CutOff { peer: "b".into(), cause: String::new() });
+            Some(Stage::PeerUnreachable { peer: "b".into(), cause: String::new() });
         attempt.verdict()
     };
     assert_eq!([after(2), after(3)], ["obstructed: HostsCutOff", "refused by a, b"]);
@@ -304,7 +304,7 @@ fn lost_output_is_told() {
 #[test]
 fn a_setback_on_any_host_is_laid_at_the_right_door() {
     let failure =
-        |author| ScriptFailure { author, outcome: Outcome::OutOfTime, last_words: String::new() };
+        |author| ScriptFailure { author, outcome: Outcome::OutOfTime, output_tail: String::new() };
     let staging = |is_hosts_fault| Setback::Staging { cause: String::new(), is_hosts_fault };
     let exited = |code| Some(Outcome::Exited { code });
     let cases = [

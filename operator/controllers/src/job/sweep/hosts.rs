@@ -78,7 +78,12 @@ impl JobController {
                 .then(|| self.informers.job_pods.get(&attempt.pod_keys()[0]))
                 .flatten();
             let is_presumed_started = pod.is_some_and(|pod| pod.state == PodState::Running);
-            observations.push(self.observe_host(job, (attempt, gang), is_held, (is_dismissed, is_presumed_started)));
+            observations.push(self.observe_host(
+                job,
+                (attempt, gang),
+                is_held,
+                (is_dismissed, is_presumed_started),
+            ));
         }
         let mut host_attempts = Vec::new();
         for (host_attempt, pinned) in
@@ -137,9 +142,10 @@ impl JobController {
             Some(Progress::Slow { reason, message }) => {
                 HostAttemptState::Active(Some((reason, message)))
             }
-            Some(Progress::Obstructed(end)) => {
-                HostAttemptState::Active(Some((end.reason_and_message().0, end.reason_and_message().1.to_owned())))
-            }
+            Some(Progress::Obstructed(end)) => HostAttemptState::Active(Some((
+                end.reason_and_message().0,
+                end.reason_and_message().1.to_owned(),
+            ))),
             Some(Progress::Unsaved { message }) => {
                 HostAttemptState::Active(Some((crate::job::lifecycle::CHECKPOINT_FAILED, message)))
             }

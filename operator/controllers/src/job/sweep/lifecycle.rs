@@ -6,7 +6,7 @@ mod tests;
 use gleaner_broker::DispatchStatus;
 use gleaner_common::wording::{count, list, quote, shortfall};
 use gleaner_crds::{
-    Appetite, Demand, Grant, HarvestJob, HarvestJobStatus, JobPhase, Tasks, Written,
+    Demand, ElasticDemand, Grant, HarvestJob, HarvestJobStatus, JobPhase, Tasks, Written,
 };
 use gleaner_sweep::Counts;
 use gleaner_units::Credits;
@@ -89,7 +89,8 @@ pub fn next(
         (Some(end), _) => draft.end(Failed, end.reason_and_message().0, end.reason_and_message().1),
         _ if job.spec.cancel
             && (has_hosts
-                || dispatch_status.is_some_and(|it| !it.is_stored && it.stored.fault.is_none())) =>
+                || dispatch_status
+                    .is_some_and(|it| !it.is_stored && it.stored.fault.is_none())) =>
         {
             draft.keep_phase();
         }
@@ -127,7 +128,11 @@ pub fn with_lost_results(
 }
 
 /// Returns what the sweep asks of the allocator: how many hosts it wants, which it gives back, and which it must not get.
-pub fn appetite(job: &HarvestJob, grant: Option<&Grant>, dispatch_status: &DispatchStatus) -> Appetite {
+pub fn appetite(
+    job: &HarvestJob,
+    grant: Option<&Grant>,
+    dispatch_status: &DispatchStatus,
+) -> ElasticDemand {
     let status = job.status.clone().unwrap_or_default();
     // Rounding up makes the number change less often, which saves writes.
     let wanted = if dispatch_status.hosts_wanted > 16 {
@@ -148,7 +153,7 @@ pub fn appetite(job: &HarvestJob, grant: Option<&Grant>, dispatch_status: &Dispa
     let round_up =
         |seconds: u64| seconds.next_multiple_of((seconds.next_power_of_two() / 16).max(5));
     let number = |number: u64| number.try_into().unwrap_or(u32::MAX);
-    Appetite {
+    ElasticDemand {
         wanted: number(if is_full { wanted.min(status.host_names.len()) } else { wanted } as u64),
         task_seconds: number(round_up(dispatch_status.task_length.as_secs())),
         work_seconds: dispatch_status
@@ -270,8 +275,11 @@ impl StatusDraft<'_> {
         // If every start so far has failed, add no hosts until the hosts that are still starting have succeeded or failed.
         let awaits_first_start =
             status.start_time.is_none() && status.failures > 0 && !status.host_names.is_empty();
-        let room =
-            if awaits_first_start || status.resting_until.is_some() { 0 } else { dispatch_status.hosts_wanted };
+        let room = if awaits_first_start || status.resting_until.is_some() {
+            0
+        } else {
+            dispatch_status.hosts_wanted
+        };
         for host in free_hosts.into_iter().take(room.saturating_sub(status.host_names.len())) {
             status.attempts += 1;
             status.host_names.push(host);
@@ -300,10 +308,13 @@ impl StatusDraft<'_> {
         let hosts = list(&status.host_names);
         match (fault.or(problem), is_running) {
             _ if status.host_names.is_empty() => {
-                let refusal = host_attempts.iter().find_map(|host_attempt| match &host_attempt.state {
-                    HostAttemptState::Over(Some(end @ End::Refused { .. })) => Some(end.reason_and_message()),
-                    _ => None,
-                });
+                let refusal =
+                    host_attempts.iter().find_map(|host_attempt| match &host_attempt.state {
+                        HostAttemptState::Over(Some(end @ End::Refused { .. })) => {
+                            Some(end.reason_and_message())
+                        }
+                        _ => None,
+                    });
                 if status.resting_until.is_some() {
                     let summary = status.summary.clone();
                     let (reason, message) = refusal.unwrap_or((&summary.reason, &summary.message));

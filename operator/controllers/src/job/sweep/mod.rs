@@ -38,7 +38,7 @@ use super::{
     whole_lines,
 };
 
-/// The least time between two writes of a sweep's status within one phase, and between two writes of its `Appetite`.
+/// The least time between two writes of a sweep's status within one phase, and between two writes of its `ElasticDemand`.
 const WRITE_INTERVAL: Duration = Duration::from_secs(3);
 
 /// When each sweep or its VirtualCluster was last written, by the object's UID. Only the last few seconds are kept.
@@ -49,7 +49,8 @@ impl StatusThrottle {
     fn wait_left(&self, object: &impl Resource) -> Option<Duration> {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         all.retain(|_, time| time.elapsed() < WRITE_INTERVAL);
-        all.get(object.meta().uid.as_ref()?).map(|time| WRITE_INTERVAL.saturating_sub(time.elapsed()))
+        all.get(object.meta().uid.as_ref()?)
+            .map(|time| WRITE_INTERVAL.saturating_sub(time.elapsed()))
     }
 
     fn record_write(&self, object: &impl Resource) {
@@ -99,9 +100,12 @@ impl JobController {
             image,
             cost: own.and_then(|own| own.status.as_ref()?.cost),
         };
-        let deadlines = [&status.resting_until, &status.sweep.set_aside_until].into_iter().flatten();
+        let deadlines =
+            [&status.resting_until, &status.sweep.set_aside_until].into_iter().flatten();
         let mut requeue_after = deadlines
-            .map(|time| Duration::try_from(time.0.duration_since(Timestamp::now())).unwrap_or(POLL_INTERVAL))
+            .map(|time| {
+                Duration::try_from(time.0.duration_since(Timestamp::now())).unwrap_or(POLL_INTERVAL)
+            })
             .chain(needs_polling.then_some(POLL_INTERVAL))
             .min()
             .filter(|_| !status.phase.is_final());
@@ -113,20 +117,28 @@ impl JobController {
             {
                 None => {
                     return self
-                        .apply_sweep_step(job, next, &host_attempts, dispatch.as_deref().zip(dispatch_status.as_ref()))
+                        .apply_sweep_step(
+                            job,
+                            next,
+                            &host_attempts,
+                            dispatch.as_deref().zip(dispatch_status.as_ref()),
+                        )
                         .await
                         .map(|()| None);
                 }
                 wait => requeue_after = requeue_after.into_iter().chain(wait).min(),
             }
         }
-        let mut appetite = dispatch_status.map(|dispatch_status| lifecycle::appetite(job, grant, &dispatch_status));
+        let mut appetite = dispatch_status
+            .map(|dispatch_status| lifecycle::appetite(job, grant, &dispatch_status));
         if let Some(own) =
             own.filter(|own| appetite.is_some() && own.appetite() != appetite.as_ref())
         {
             match self.status_throttle.wait_left(own) {
                 None => self.status_throttle.record_write(own),
-                wait => (appetite, requeue_after) = (None, requeue_after.into_iter().chain(wait).min()),
+                wait => {
+                    (appetite, requeue_after) = (None, requeue_after.into_iter().chain(wait).min());
+                }
             }
         }
         claim::update(&self.informers, &self.site.scripts, job, appetite).await?;
@@ -135,7 +147,10 @@ impl JobController {
 
     /// Returns the state of the sweep's files, and its `Dispatch` if it has one. Makes the plan first if the sweep is ready for
     /// it.
-    async fn load_sweep(&self, job: &HarvestJob) -> Result<(StoredFiles, Option<Arc<Dispatch>>), Error> {
+    async fn load_sweep(
+        &self,
+        job: &HarvestJob,
+    ) -> Result<(StoredFiles, Option<Arc<Dispatch>>), Error> {
         let (key, status) = (ObjectRef::from_obj(job), job.status.clone().unwrap_or_default());
         if status.sweep.tasks.is_some() {
             let stored_files = StoredFiles { files: status.files, ..StoredFiles::default() };
@@ -251,7 +266,8 @@ fn warnings(
         if let HostAttemptState::Over(Some(end)) = &host_attempt.state {
             warnings.insert(end.reason_and_message().0, end.reason_and_message().1.to_owned());
         }
-        warnings.extend(host_attempt.cleanup_failure.clone().map(|message| ("CleanupFailed", message)));
+        warnings
+            .extend(host_attempt.cleanup_failure.clone().map(|message| ("CleanupFailed", message)));
     }
     let (before, now) =
         (job.status.as_ref().map(|before| before.sweep.clone()).unwrap_or_default(), &status.sweep);

@@ -5,7 +5,7 @@ use std::{ops::Range, sync::Arc};
 use gleaner_common::wording::size;
 use gleaner_crds::{HarvestJob, Parameter, Scalar, Sweep};
 use gleaner_files::{Name, Parcel, Patterns, Tree};
-use gleaner_informers::metadata::key_beside;
+use gleaner_informers::metadata::key_in_namespace_of;
 use gleaner_store::{
     SweepPlan,
     files::{Artifact, Error, NamespaceStore, Results},
@@ -22,7 +22,7 @@ impl JobController {
     /// Makes and stores the sweep's plan. The plan is written last, so everything that it refers to already exists.
     pub(super) async fn make_plan(&self, job: &HarvestJob, sweep: &Sweep) -> Result<(), Blocker> {
         let (namespace_store, uid) = (
-            self.files.space(&job.namespace().unwrap_or_default()).await?,
+            self.files.namespace_store(&job.namespace().unwrap_or_default()).await?,
             job.uid().unwrap_or_default(),
         );
         let own = if sweep.parameters.is_empty() && sweep.table.is_none() {
@@ -31,7 +31,9 @@ impl JobController {
             Some(grid(&namespace_store, sweep).await?)
         };
         let (grid, tasks) = match (own, &sweep.failed_tasks_of) {
-            (own, Some(name)) => self.unsuccessful_tasks(&namespace_store, (job, name), own).await?,
+            (own, Some(name)) => {
+                self.unsuccessful_tasks(&namespace_store, (job, name), own).await?
+            }
             (Some(grid), None) => {
                 let all = 0..grid.size();
                 (grid, vec![all])
@@ -67,7 +69,7 @@ impl JobController {
         let refuse = |what: &str| Blocker::invalid(EARLIER, &format!("{name} {what}"));
         let earlier = self
             .informers
-            .job(&key_beside(job, name))
+            .job(&key_in_namespace_of(job, name))
             .ok_or_else(|| dependencies::missing_job(name))?;
         earlier.spec.sweep.as_ref().ok_or_else(|| refuse("is not a sweep"))?;
         if !earlier.phase().is_final() {
@@ -88,7 +90,9 @@ impl JobController {
                 succeeded += 1;
             }
         };
-        Results::new(namespace_store.clone(), plan.folder).scan(0..u32::MAX, remove_succeeded).await?;
+        Results::new(namespace_store.clone(), plan.folder)
+            .scan(0..u32::MAX, remove_succeeded)
+            .await?;
         if earlier
             .status
             .as_ref()

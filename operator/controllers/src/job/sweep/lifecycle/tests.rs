@@ -25,7 +25,8 @@ impl Sweep {
 
     fn step(&mut self, host_attempts: &[HostAttempt]) -> HarvestJobStatus {
         let hosts = ["a", "b", "c"].map(str::to_owned);
-        let free_hosts = hosts.into_iter().filter(|host| host_attempts.iter().all(|it| it.host != *host));
+        let free_hosts =
+            hosts.into_iter().filter(|host| host_attempts.iter().all(|it| it.host != *host));
         let (stored_files, dispatch_status) = (StoredFiles::default(), Some(&self.dispatch_status));
         let facts = Facts {
             stored_files,
@@ -40,7 +41,7 @@ impl Sweep {
         self.job.status.clone().unwrap()
     }
 
-    fn appetite(&self) -> Appetite {
+    fn appetite(&self) -> ElasticDemand {
         appetite(&self.job, None, &self.dispatch_status)
     }
 }
@@ -54,7 +55,11 @@ fn working(host: &str) -> HostAttempt {
 }
 
 fn unstarted(host: &str) -> HostAttempt {
-    host_attempt(host, false, HostAttemptState::Over(Some(End::failed("PrepareFailed", String::new()))))
+    host_attempt(
+        host,
+        false,
+        HostAttemptState::Over(Some(End::failed("PrepareFailed", String::new()))),
+    )
 }
 
 #[test]
@@ -87,8 +92,8 @@ fn one_that_can_start_nowhere_fails_and_blames_no_host() {
 fn refused_pods_make_it_rest_with_the_hosts_that_it_has() {
     let mut sweep = Sweep::new();
     let refusal = End::Refused { reason: "PodRefused", message: String::new(), hosts: Vec::new() };
-    let status =
-        sweep.step(&[working("a"), host_attempt("b", false, HostAttemptState::Over(Some(refusal)))]);
+    let status = sweep
+        .step(&[working("a"), host_attempt("b", false, HostAttemptState::Over(Some(refusal)))]);
     assert_eq!((status.host_names.len(), sweep.appetite().wanted), (1, 1));
     sweep.now += BACKOFF;
     assert_eq!(sweep.step(&[working("a")]).host_names, ["a", "b"]);
@@ -101,5 +106,8 @@ fn it_ends_only_when_its_results_are_stored_and_its_hosts_have_gone() {
     assert_eq!(sweep.step(&[working("a"), working("b")]).summary.reason, "Started");
     sweep.dispatch_status.is_stored = true;
     assert_eq!(sweep.step(&[working("a")]).summary.reason, "Finishing");
-    assert_eq!(sweep.step(&[host_attempt("a", true, HostAttemptState::Over(None))]).phase, Succeeded);
+    assert_eq!(
+        sweep.step(&[host_attempt("a", true, HostAttemptState::Over(None))]).phase,
+        Succeeded
+    );
 }
