@@ -61,6 +61,6 @@ pub use sweep::{
 };
 pub use terms::{Lend, Load, Mode, OnActivity, RemoteEffect, RemoteLogins, Terms, WhileLoggedIn};
 pub use virtual_cluster::{
-    ClusterPhase, Grant, HostsWanted, JobClaim, VirtualCluster, VirtualClusterSpec,
-    VirtualClusterStatus,
+    ClusterPhase, Grant, HostsWanted, JobClaim, Lease, RequestKind, VirtualCluster,
+    VirtualClusterSpec, VirtualClusterStatus,
 };

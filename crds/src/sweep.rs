@@ -179,8 +179,8 @@ pub struct ElasticDemand {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub returned: Vec<String>,
     /// The hosts that the sweep must not be given.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub shunned: Vec<String>,
+    #[serde(rename = "shunned", default, skip_serializing_if = "Vec::is_empty")]
+    pub excluded_hosts: Vec<String>,
 }
 
 #[cfg(test)]

@@ -81,8 +81,8 @@ pub struct JobClaim {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kept: Option<Kept>,
     /// Set for a sweep, whose number of hosts changes while it runs.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub appetite: Option<ElasticDemand>,
+    #[serde(rename = "appetite", skip_serializing_if = "Option::is_none")]
+    pub elastic: Option<ElasticDemand>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -142,13 +142,59 @@ pub struct Grant {
     pub draining: Vec<String>,
 }
 
+/// What a VirtualCluster asks for. [`VirtualCluster::kind`] is the only code that works this out from the spec's fields.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RequestKind<'a> {
+    /// A job whose hosts start and stop together.
+    Gang(&'a JobClaim),
+    /// A job whose number of hosts changes while it runs.
+    Sweep(&'a JobClaim, &'a ElasticDemand),
+    /// Hosts that a user holds for other jobs, from the earliest possible time.
+    Standing,
+    /// Hosts that a user holds for other jobs, from a fixed time.
+    Reservation { start: &'a Time },
+}
+
+/// One host of a grant.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Lease<'a> {
+    pub host: &'a str,
+    pub ends_at: &'a Time,
+    /// Whether other work may take the host before `ends_at`.
+    pub is_revocable: bool,
+    /// Whether the host gets no more tasks.
+    pub is_draining: bool,
+}
+
 impl Grant {
     pub fn new(serial: u32, host_names: Vec<String>, ends_at: Time) -> Self {
         Self { serial, host_names, ends_at, price: None, draining: Vec::new() }
     }
+
+    /// Returns a lease for each host. A sweep is guaranteed only its first host, and borrows the others.
+    pub fn leases(&self, kind: RequestKind<'_>) -> impl Iterator<Item = Lease<'_>> + use<'_> {
+        let is_sweep = matches!(kind, RequestKind::Sweep(..));
+        self.host_names.iter().enumerate().map(move |(index, host)| Lease {
+            host,
+            ends_at: &self.ends_at,
+            is_revocable: is_sweep && index > 0,
+            is_draining: self.draining.contains(host),
+        })
+    }
 }
 
 impl VirtualCluster {
+    pub fn kind(&self) -> RequestKind<'_> {
+        match (&self.spec.job, &self.spec.start_at) {
+            (Some(job @ JobClaim { elastic: Some(elastic), .. }), _) => {
+                RequestKind::Sweep(job, elastic)
+            }
+            (Some(job), _) => RequestKind::Gang(job),
+            (None, None) => RequestKind::Standing,
+            (None, Some(start)) => RequestKind::Reservation { start },
+        }
+    }
+
     pub fn phase(&self) -> ClusterPhase {
         self.status.as_ref().map(|status| status.phase).unwrap_or_default()
     }
@@ -163,8 +209,8 @@ impl VirtualCluster {
         self.spec.image.as_deref().or_else(|| self.spec.job.as_ref()?.image.as_deref())
     }
 
-    pub fn appetite(&self) -> Option<&ElasticDemand> {
-        self.spec.job.as_ref()?.appetite.as_ref()
+    pub fn elastic(&self) -> Option<&ElasticDemand> {
+        self.spec.job.as_ref()?.elastic.as_ref()
     }
 
     pub fn grant(&self) -> Option<&Grant> {

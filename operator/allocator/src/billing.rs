@@ -95,7 +95,7 @@ impl Billing<'_> {
         let is_new = !self.ledger.holds.contains_key(uid(cluster));
         self.open_hold(cluster, grant.serial);
         self.close_dropped_hosts(cluster, &bills);
-        let is_sweep = cluster.appetite().is_some();
+        let is_sweep = cluster.elastic().is_some();
         for bill in bills {
             if !self.ledger.holds[uid(cluster)].stays.contains_key(&bill.host) {
                 self.add_host(cluster, bill, paid, is_new || is_sweep);
@@ -164,7 +164,7 @@ impl Billing<'_> {
             if uses_budget { unspent } else { hold.spare },
         );
         hold.spare = hold.spare.saturating_sub(host_charge.held());
-        host_charge.review = if cluster.appetite().is_some() {
+        host_charge.review = if cluster.elastic().is_some() {
             review_time(&host_charge, &bill.rate, self.now)
         } else {
             Instant::NEVER
@@ -175,7 +175,7 @@ impl Billing<'_> {
     /// Closes the host charges of the hosts that the cluster no longer has.
     fn close_dropped_hosts(&mut self, cluster: &VirtualCluster, bills: &[Bill]) {
         let hosts: HashSet<_> = bills.iter().map(|bill| &bill.host).collect();
-        let job = cluster.appetite().and_then(|_| job_of(self.informers, cluster));
+        let job = cluster.elastic().and_then(|_| job_of(self.informers, cluster));
         if let Some(hold) = self.ledger.holds.get_mut(uid(cluster))
             && job.is_some_and(|job| charged(&job, hold.serial) == Charged::Nothing)
         {
@@ -275,7 +275,7 @@ impl Billing<'_> {
             .get(&ObjectRef::new(host))
             .is_some_and(|it| it.state() == HostState::Idle);
         let is_lost = !is_idle || self.excluded.contains_key(host);
-        if is_lost && cluster.appetite().is_some() {
+        if is_lost && cluster.elastic().is_some() {
             self.work_at_risk(cluster)
         } else {
             Duration::default()

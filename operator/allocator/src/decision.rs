@@ -115,7 +115,7 @@ impl Decision {
                 status.prospect = prospect;
                 (Pending, Reconciling, reason, message)
             }
-            Self::Released if cluster.appetite().is_some() => (
+            Self::Released if cluster.elastic().is_some() => (
                 Pending,
                 Reconciling,
                 "Released",

@@ -21,9 +21,9 @@ pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Reques
         })
     };
     let kind = match (&spec.job, &spec.start_at, demand.sharing) {
-        (Some(JobClaim { appetite: Some(appetite), overhead, .. }), ..) => Kind::Elastic {
-            wanted: appetite.wanted.min(demand.hosts.unwrap_or(u32::MAX)) as usize,
-            is_owed: appetite.is_owed,
+        (Some(JobClaim { elastic: Some(elastic), overhead, .. }), ..) => Kind::Elastic {
+            wanted: elastic.wanted.min(demand.hosts.unwrap_or(u32::MAX)) as usize,
+            is_owed: elastic.is_owed,
             gap: SWEEP_START
                 + overhead.map(|time| time.0).unwrap_or_default()
                 + work_at_risk(cluster).unwrap_or_default(),
@@ -37,7 +37,7 @@ pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Reques
         },
     };
     let kept = spec.job.as_ref().and_then(|job| job.kept);
-    let (hosts, left) = match (kept, cluster.appetite().and(work_at_risk(cluster))) {
+    let (hosts, left) = match (kept, cluster.elastic().and(work_at_risk(cluster))) {
         (_, Some(task)) => {
             (1..=1, (task + Duration::from_secs(task.as_secs() / 4)).min(demand.walltime.0))
         }
@@ -61,7 +61,7 @@ pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Reques
         walltime: walltime(cluster),
         deadline: demand.deadline.as_ref().map(instant),
         work_left: cluster
-            .appetite()
+            .elastic()
             .and_then(|it| it.work_seconds)
             .map(|it| Duration::from_secs(it.unsigned_abs())),
         ..Request::new(1, Duration::default())
@@ -81,8 +81,8 @@ fn overhead(cluster: &VirtualCluster) -> Duration {
 
 /// Returns the most work that an interruption loses: one task, or one checkpoint interval. None means that all work is lost.
 pub fn work_at_risk(cluster: &VirtualCluster) -> Option<Duration> {
-    let task = cluster.appetite().map(|appetite| {
-        Duration::from_secs(appetite.task_seconds.into()).min(cluster.spec.demand.walltime.0)
+    let task = cluster.elastic().map(|elastic| {
+        Duration::from_secs(elastic.task_seconds.into()).min(cluster.spec.demand.walltime.0)
     });
     cluster.spec.job.as_ref()?.interval.map(|time| time.0).into_iter().chain(task).min()
 }

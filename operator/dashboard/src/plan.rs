@@ -72,7 +72,7 @@ pub fn page(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
     let (shown, parts) = Pagination::of(&bookings, ROWS_PER_PAGE, address);
     let row = |Booking { cluster, kind, span, hosts }: &Booking<'_>| Row {
         link: Link::cluster(scene, address, cluster),
-        words: match cluster.appetite().and(cluster.grant()) {
+        words: match cluster.elastic().and(cluster.grant()) {
             Some(_) => format!("{}, held while no other work needs them", count(*hosts, "host")),
             None => format!("{}, {kind} {}", count(*hosts, "host"), axis.words(*span)),
         },

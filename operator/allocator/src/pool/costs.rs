@@ -77,7 +77,7 @@ impl Pool {
     /// Returns the shortfall of a cluster that has hosts already.
     pub(super) fn shortfall_on(&self, cluster: &VirtualCluster) -> Shortfall {
         let ticket = request::ticket(cluster);
-        if cluster.appetite().is_some() {
+        if cluster.elastic().is_some() {
             return self.planner.shortfall(ticket);
         }
         let late = |deadline| {
@@ -113,7 +113,7 @@ impl Pool {
             .map(|cost| self.policy_inputs.charged(cluster) + cost)
             .filter(|&needed| needed > budget);
         prospect.nearest_budget = needed.map(|needed| {
-            let is_estimate = cluster.appetite().is_some();
+            let is_estimate = cluster.elastic().is_some();
             let reported = reported
                 .and_then(|it| it.nearest_budget)
                 .filter(|it| (needed..needed.scaled(SLACK)).contains(&it.0));

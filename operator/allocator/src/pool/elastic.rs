@@ -17,11 +17,11 @@ impl Pool {
         now: Instant,
     ) -> Option<planner::Grant> {
         let mut held = self.known_hosts(grant);
-        let Some(appetite) = cluster.appetite() else { return Some(held) };
+        let Some(elastic) = cluster.elastic() else { return Some(held) };
         held.hosts.retain(|host| {
             let name = self.desktops[host.0].name();
             is_usable(name)
-                && !appetite.returned.iter().chain(&appetite.shunned).any(|it| it == name)
+                && !elastic.returned.iter().chain(&elastic.excluded_hosts).any(|it| it == name)
         });
         held.hosts.truncate(cluster.spec.demand.hosts.unwrap_or(u32::MAX) as usize);
         let first = self.desktops[held.hosts.first()?.0].name();
@@ -36,12 +36,12 @@ impl Pool {
         cluster: &VirtualCluster,
         selection: Option<HostSet>,
     ) -> Option<HostSet> {
-        let Some(appetite) = cluster.appetite().filter(|it| !it.shunned.is_empty()) else {
+        let Some(elastic) = cluster.elastic().filter(|it| !it.excluded_hosts.is_empty()) else {
             return selection;
         };
         let is_left = |&host: &HostId| {
             selection.as_ref().is_none_or(|all| all.contains(host))
-                && !appetite.shunned.iter().any(|name| name == self.desktops[host.0].name())
+                && !elastic.excluded_hosts.iter().any(|name| name == self.desktops[host.0].name())
         };
         Some((0..self.desktops.len()).map(HostId).filter(is_left).collect())
     }

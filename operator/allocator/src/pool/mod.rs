@@ -164,7 +164,7 @@ impl Pool {
             };
             let held = grant.and_then(|grant| self.still_held(cluster, grant, is_usable, now));
             // A priced grant that was never written has lost its hold, so the request is submitted again.
-            let may_differ = cluster.appetite().is_some()
+            let may_differ = cluster.elastic().is_some()
                 || (grant.is_none()
                     && cluster.spec.start_at.is_none()
                     && !self.policy_inputs.tariffs.is_empty());
@@ -209,7 +209,7 @@ impl Pool {
             self.report_shortfall(cluster, self.shortfall_on(cluster), &mut prospect);
         }
         if let Some(held) =
-            held.filter(|_| cluster.spec.job.is_some() && cluster.appetite().is_none())
+            held.filter(|_| cluster.spec.job.is_some() && cluster.elastic().is_none())
         {
             let end = instant(&held.ends_at);
             let was_expired =
@@ -283,7 +283,7 @@ impl Pool {
 
     /// Returns when the pool must be planned again, even if no object changes.
     pub fn next_review(&self, claims: &[Claim<'_>], now: Instant) -> Option<Instant> {
-        let rigid = claims.iter().filter(|(cluster, _)| cluster.appetite().is_none());
+        let rigid = claims.iter().filter(|(cluster, _)| cluster.elastic().is_none());
         let ends = rigid.filter_map(|(cluster, grant)| {
             let left = instant(&(*grant)?.ends_at).since(now);
             let until_notice = request::shortest_useful_grant(cluster)

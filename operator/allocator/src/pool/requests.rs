@@ -39,7 +39,7 @@ impl Pool {
         let preferred = cluster.image().and_then(|image| {
             known.holders.entry(image).or_insert_with(|| self.holders_of(image)).clone()
         });
-        let is_partial = cluster.appetite().is_some() || request.duration < request.longest;
+        let is_partial = cluster.elastic().is_some() || request.duration < request.longest;
         let share = request::work_at_risk(cluster).filter(|_| is_partial);
         let share = share.map(|time| Percent::ratio(time.as_secs(), request.duration.as_secs()));
         Request {

@@ -251,7 +251,7 @@ impl Pool {
             Refusal::TooFewLent { lent } => {
                 ("PoolTooSmall", format!(", but {pool} lends only {}", count(lent, "desktop")))
             }
-            Refusal::TooFewSelected { .. } if cluster.appetite().is_some_and(|it| !it.shunned.is_empty()) => (
+            Refusal::TooFewSelected { .. } if cluster.elastic().is_some_and(|it| !it.excluded_hosts.is_empty()) => (
                 "NoOtherDesktop",
                 ", but every desktop that would do is set aside, or has had its say on the tasks that are left".into(),
             ),

@@ -116,11 +116,11 @@ pub fn spec(
             .filter(|time| time.0.as_secs() > 0),
         interval: job.spec.files.checkpoint.as_ref().map(|it| Written(it.every.0 + it.grace.0)),
         kept,
-        appetite: job
+        elastic: job
             .spec
             .sweep
             .as_ref()
-            .map(|_| before.and_then(|claim| claim.appetite.clone()).unwrap_or_default()),
+            .map(|_| before.and_then(|claim| claim.elastic.clone()).unwrap_or_default()),
     };
     let min_hosts = if job.spec.sweep.is_some() { Some(1) } else { job.spec.demand.min_hosts };
     VirtualClusterSpec {
@@ -176,7 +176,7 @@ pub async fn update(
     let Some(own) = own else { return Ok(()) };
     let mut spec = spec(job, site, Some(&own));
     if let Some(claim) = spec.job.as_mut().filter(|_| appetite.is_some()) {
-        claim.appetite = appetite;
+        claim.elastic = appetite;
     }
     if spec != own.spec {
         informers.clusters.replace(&VirtualCluster { spec, ..(*own).clone() }).await?;

@@ -165,7 +165,7 @@ pub fn appetite(
             .filter(|host| is_full && !status.host_names.contains(host))
             .cloned()
             .collect(),
-        shunned: status.sweep.set_aside.iter().chain(spent).cloned().collect(),
+        excluded_hosts: status.sweep.set_aside.iter().chain(spent).cloned().collect(),
     }
 }
 

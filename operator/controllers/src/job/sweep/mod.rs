@@ -132,7 +132,7 @@ impl JobController {
         let mut appetite = dispatch_status
             .map(|dispatch_status| lifecycle::appetite(job, grant, &dispatch_status));
         if let Some(own) =
-            own.filter(|own| appetite.is_some() && own.appetite() != appetite.as_ref())
+            own.filter(|own| appetite.is_some() && own.elastic() != appetite.as_ref())
         {
             match self.status_throttle.wait_left(own) {
                 None => self.status_throttle.record_write(own),

@@ -77,7 +77,7 @@ fn a_host_on_which_it_cannot_start_is_shunned_for_a_while() {
     for (wait, shunned) in [(SET_ASIDE_FOR / 2, &["b"][..]), (SET_ASIDE_FOR / 2, &[])] {
         sweep.now += wait;
         sweep.step(&[working("a"), working("c")]);
-        assert_eq!(sweep.appetite().shunned, shunned);
+        assert_eq!(sweep.appetite().excluded_hosts, shunned);
     }
 }
 
