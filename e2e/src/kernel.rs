@@ -14,8 +14,9 @@ pub fn monitor(command: &str) -> String {
 }
 
 /// Sets `$job` to the path of the job container's cgroup, and has `show CGROUP FILE`.
+/// A child of the launcher has the launcher's name until it runs its program, so the oldest process is taken.
 const FIND: &str = r"
-    job=$(sed -n 's/^0:://p' /proc/$(pgrep -x gleaner-pid1)/cgroup 2>/dev/null)
+    job=$(sed -n 's/^0:://p' /proc/$(pgrep --oldest -x gleaner-pid1)/cgroup 2>/dev/null)
     show() { for root in /sys/fs/cgroup /sys/fs/cgroup/unified /sys/fs/cgroup/${2%%.*}; do
         if [ -e $root$1/$2 ]; then head -n 2 $root$1/$2; return; fi
     done; return 1; }

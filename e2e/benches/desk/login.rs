@@ -28,7 +28,7 @@ pub fn to_frozen() {
                 job.runs(attempt);
             }
             for desk in DESKS.into_iter().take(TRIES - times.len()) {
-                let home = "cd /proc/$(pgrep -x gleaner-pid1)/root/home/gleaner";
+                let home = "cd /proc/$(pgrep --oldest -x gleaner-pid1)/root/home/gleaner";
                 on(
                     desk,
                     &format!("{home}; touch finish; until [ -e spinning ]; do sleep 0.05; done"),
