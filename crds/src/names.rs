@@ -55,6 +55,12 @@ pub const OUT_OF_HOURS: &str = "OutOfHours";
 
 /// The reason of a job's VirtualCluster whose grant has run out, and cannot be extended.
 pub const EXPIRED: &str = "GrantExpired";
+/// The reasons of a VirtualCluster without hosts that the operator reads back from its status.
+pub const QUEUED: &str = "Queued";
+pub const TOO_RISKY: &str = "TooRisky";
+pub const TOO_MANY_WAITING: &str = "TooManyWaiting";
+pub const RELEASED: &str = "Released";
+pub const SUSPENDED: &str = "Suspended";
 
 pub const OWNER_RETURNED: &str = "OwnerReturned";
 pub const HOST_WITHDRAWN: &str = "HostWithdrawn";

@@ -8,16 +8,18 @@ use std::{process::ExitCode, sync::Arc};
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
-use gleaner_allocator::Allocator;
 use gleaner_api::{
     maintenance::Maintenance,
+    request_limit::RequestLimits,
     routes::{self, Server},
+    tokens::Tokens,
 };
 use gleaner_broker::{
     Broker,
     authority::{self, Authority},
 };
 use gleaner_common::settings::Settings;
+use gleaner_controllers::allocation::{AllocationController, AllocatorHandle};
 use gleaner_controllers::{
     accounts,
     calendars::Calendars,
@@ -148,6 +150,21 @@ async fn open_store(
     Ok((store, files.into(), ledger.into()))
 }
 
+/// Loads the certificate authority, and gives the agents, Prometheus and the command line their credentials.
+async fn open_authority(
+    informers: &Arc<Informers>,
+    settings: &Settings,
+) -> anyhow::Result<(Authority, Publisher)> {
+    let authority = Authority::load(&informers.client, settings).await?;
+    authority::provide_for_agents(&informers.client, settings).await?;
+    authority::provide_metrics_token(&informers.client, settings).await?;
+    let (namespace, certificate) = (settings.namespace.clone(), authority.certificate());
+    let publisher = Publisher { informers: informers.clone(), namespace, certificate };
+    // Publish now, so that the command line can verify the broker as soon as the operator is ready. A failure is retried later.
+    publisher.publish().await.ok();
+    Ok((authority, publisher))
+}
+
 /// Starts every part. All state is read afresh, after the election.
 async fn lead(
     work: &mut JoinSet<anyhow::Result<()>>,
@@ -157,26 +174,19 @@ async fn lead(
 ) -> anyhow::Result<()> {
     let informers = Arc::new(Informers::watch(&clients, &settings).await?);
     let (store, files, ledger) = open_store(&informers, &settings).await?;
-    let authority = Authority::load(&clients.requests, &settings).await?;
-    authority::provide_for_agents(&clients.requests, &settings).await?;
-    authority::provide_metrics_token(&clients.requests, &settings).await?;
+    let (authority, publisher) = open_authority(&informers, &settings).await?;
     let address = gleaner_broker::address(&clients.requests, &settings).await?;
-    let (namespace, certificate) = (settings.namespace.clone(), authority.certificate());
-    let publisher = Publisher { informers: informers.clone(), namespace, certificate };
-    // Publish now, so that the command line can verify the broker as soon as the operator is ready. A failure is retried later.
-    publisher.publish().await.ok();
     let network = Arc::new(Network::new(informers.clone(), settings.clone()));
-    let allocator = Arc::new(
-        Allocator::new(
-            informers.clone(),
-            settings.clone(),
-            store.clone(),
-            ledger.clone(),
-            files.owners.clone(),
-            network.clone(),
-        )
-        .await?,
-    );
+    let allocator = Arc::new(AllocatorHandle::default());
+    let allocation = AllocationController {
+        informers: informers.clone(),
+        settings: settings.clone(),
+        store: store.clone(),
+        ledger: ledger.clone(),
+        owners: files.owners.clone(),
+        network: network.clone(),
+        handle: allocator.clone(),
+    };
     let dashboard = Arc::new(
         Dashboard::new(
             informers.clone(),
@@ -195,30 +205,38 @@ async fn lead(
         ledger.clone(),
     ));
     let (broker, broker_events) = Broker::new(informers.clone(), store.clone(), files.clone());
-    let (tokens, request_limits) = Default::default();
-    let server = Arc::new(Server {
+
+    let server = Server {
         informers: informers.clone(),
         settings: settings.clone(),
         store: store.clone(),
         files: files.clone(),
         broker: broker.clone(),
         allocator: allocator.clone(),
+        network: network.clone(),
+        ledger: ledger.clone(),
         dashboard: dashboard.clone(),
         maintenance,
-        tokens,
-        request_limits,
-    });
+        tokens: Tokens::default(),
+        request_limits: RequestLimits::default(),
+    };
     let credentials = authority.broker_credentials()?;
 
     work.spawn(publisher.run());
     work.spawn(object_limit::run(informers.clone(), settings.namespace.clone()));
     work.spawn(stop_when_deposed(store.clone()));
     work.spawn(broker.clone().serve(credentials.mutual_acceptor()?));
-    work.spawn(routes::serve(server, credentials.open_acceptor()?));
+    work.spawn(routes::serve(server.into(), credentials.open_acceptor()?));
     let calendars = Calendars::new(informers.clone(), store.clone(), &settings.namespace);
-    work.spawn(network.run());
-    work.spawn(desktops::run(informers.clone(), settings.clone(), allocator.clone(), calendars));
-    work.spawn(allocator.clone().run(metrics.cycles.clone()));
+    work.spawn(network.clone().run());
+    work.spawn(desktops::run(
+        informers.clone(),
+        settings.clone(),
+        allocator.clone(),
+        network,
+        calendars,
+    ));
+    work.spawn(allocation.run(metrics.cycles.clone()));
     work.spawn(dashboard.clone().keep_census(metrics.give_backs.clone()));
     if settings.open_dashboard {
         work.spawn(dashboard.clone().serve_openly());

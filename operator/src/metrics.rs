@@ -5,8 +5,8 @@ use std::{
     time::Duration,
 };
 
-use gleaner_allocator::cycle_timer::CycleTimer;
 use gleaner_common::clock;
+use gleaner_controllers::allocation::cycle_timer::CycleTimer;
 use gleaner_crds::{HarvestJob, HostState, JobPhase};
 use gleaner_dashboard::{Sleep, service::Dashboard};
 use gleaner_informers::informers::Informers;
@@ -199,7 +199,8 @@ fn lateness(job: &HarvestJob, now: Instant) -> u64 {
         None => &job.metadata.creation_timestamp,
         Some(status) if status.phase != JobPhase::Pending => &None,
         Some(status)
-            if status.summary.reason == "Queued" && status.prospect.planned_start.is_none() =>
+            if status.summary.reason == gleaner_crds::names::QUEUED
+                && status.prospect.planned_start.is_none() =>
         {
             if status.eligible_time.is_some() {
                 &status.eligible_time
@@ -214,7 +215,7 @@ fn lateness(job: &HarvestJob, now: Instant) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use gleaner_allocator::cycle_timer::LONGEST_CYCLE;
+    use gleaner_controllers::allocation::cycle_timer::LONGEST_CYCLE;
     use serde_json::{from_value, json};
 
     use super::*;

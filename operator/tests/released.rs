@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeSet, fs, path::PathBuf, process::Command, sync::Arc};
 
-use gleaner_allocator::{forecasts::Forecasts, saved_plan::SavedPlan};
+use gleaner_allocator::{Forecasts, SavedPlans};
 use gleaner_common::settings::Settings;
 use gleaner_controllers::calendars;
 use gleaner_crds::{AccessPolicy, Account, HarvestJob, HostPolicy, IdleHost, VirtualCluster};
@@ -114,7 +114,7 @@ fn every_object_opens_whole() {
 fn the_census_the_history_and_the_plan_open_whole() {
     assert_opens::<Census>("census");
     assert_opens::<Forecasts>("history");
-    assert_opens::<std::collections::BTreeMap<String, SavedPlan>>("plan");
+    assert_opens::<SavedPlans>("plan");
 }
 
 #[tokio::test]

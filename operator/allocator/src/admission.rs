@@ -1,107 +1,99 @@
 //! Keeps requests out of the plan if their AccessPolicy forbids them at every hour.
 
-use gleaner_common::{clock::instant, wording::count};
-use gleaner_crds::{ClusterPhase, VirtualCluster};
+use gleaner_common::clock::instant;
+use gleaner_crds::{
+    ClusterPhase, RequestKind,
+    names::{RELEASED, SUSPENDED, TOO_MANY_WAITING},
+};
 use gleaner_policies::rules::{ResolvedPolicy, Rights};
 use gleaner_units::Instant;
 
-use crate::decision::Decision;
+use crate::{
+    decision::{Obstacle, Violation},
+    request::Request,
+};
 
-const TOO_MANY: &str = "TooManyWaiting";
-
-/// Returns the decision for a cluster that its policy forbids to ask for hosts, or None if the cluster may ask.
+/// Checks that the namespace's rights let the request ask for hosts. A confirmed reservation always may.
 /// `ahead` is the number of older requests from the same namespace in the queue.
-pub fn refusal_by_policy(
-    cluster: &VirtualCluster,
+pub fn check(
+    request: Request<'_>,
     rights: &Rights,
     ahead: usize,
     now: Instant,
-) -> Option<Decision> {
-    let is_reservation = cluster.spec.start_at.is_some();
-    if is_reservation && cluster.phase() != ClusterPhase::Pending {
-        return None;
+) -> Result<(), Obstacle> {
+    if request.is_reservation() && request.cluster.phase() != ClusterPhase::Pending {
+        return Ok(());
     }
-    let user = cluster.spec.job.as_ref().and_then(|job| job.user);
-    let (reason, message) = match rights {
-        Rights::Unlimited | Rights::Under(_) if let Err(why) = rights.user_id(user) => {
-            ("UserNotAllowed", why)
-        }
-        Rights::Unlimited => return None,
-        Rights::None => {
-            ("NoAccess", "No AccessPolicy selects its namespace, so it gets no hosts.".to_owned())
-        }
-        Rights::Under(policy) => {
-            let (reason, rule) = violated_rule(cluster, policy, ahead, now)?;
-            (reason, format!("The AccessPolicy {} {rule}.", policy.name))
-        }
-    };
-    Some(if is_reservation {
-        Decision::Refused { reason, message, earliest: None }
-    } else {
-        Decision::waiting(reason, message)
-    })
+    let job = request.job();
+    check_container(rights, job.and_then(|it| it.image.as_deref()), job.and_then(|it| it.user))?;
+    let Some(policy) = rights.policy() else { return Ok(()) };
+    exceeded_limit(request, policy, ahead, now).map_or(Ok(()), |limit| Err(violates(policy, limit)))
 }
 
-/// Whether the cluster counts towards its namespace's limit on waiting jobs.
+/// Checks that the namespace may run this image as this user.
+pub fn check_container(
+    rights: &Rights,
+    image: Option<&str>,
+    user: Option<u32>,
+) -> Result<(), Obstacle> {
+    match rights {
+        Rights::None => Err(Obstacle::NoAccessPolicy),
+        _ if let Err(error) = rights.user_id(user) => Err(Obstacle::UserNotAllowed(error)),
+        Rights::Under(policy) if let Err(error) = &policy.limits => {
+            Err(violates(policy, Violation::Unreadable(error.cause.clone())))
+        }
+        Rights::Under(policy) if let Some(image) = image.filter(|it| !policy.allows_image(it)) => {
+            Err(violates(policy, Violation::Image(image.to_owned())))
+        }
+        Rights::Unlimited | Rights::Under(_) => Ok(()),
+    }
+}
+
+/// Whether the request counts towards its namespace's limit on waiting jobs.
 /// A request for which no start could be planned does not count, so it blocks no other request.
-pub fn counts_as_waiting(cluster: &VirtualCluster) -> bool {
-    let is_unplannable = cluster.status.as_ref().is_some_and(|status| {
+pub fn counts_as_waiting(request: Request<'_>) -> bool {
+    let is_unplannable = request.cluster.status.as_ref().is_some_and(|status| {
         status.prospect.planned_start.is_none()
-            && ![TOO_MANY, "Released", "Suspended"].contains(&&*status.summary.reason)
+            && ![TOO_MANY_WAITING, RELEASED, SUSPENDED].contains(&&*status.summary.reason)
     });
-    is_queued(cluster) && !is_unplannable
+    !request.is_reservation() && request.cluster.inside().is_none() && !is_unplannable
 }
 
-fn is_queued(cluster: &VirtualCluster) -> bool {
-    cluster.spec.start_at.is_none() && cluster.inside().is_none()
-}
-
-fn violated_rule(
-    cluster: &VirtualCluster,
+fn exceeded_limit(
+    request: Request<'_>,
     policy: &ResolvedPolicy,
     ahead: usize,
     now: Instant,
-) -> Option<(&'static str, String)> {
-    let (job, limits) = (cluster.spec.job.as_ref(), &policy.spec.limits);
-    if let Err(fault) = &policy.limits {
-        return Some(("NoAccess", format!("cannot be read: {}", fault.cause)));
+) -> Option<Violation> {
+    let limits = &policy.spec.limits;
+    let RequestKind::Reservation { start } = request.kind else {
+        let most = limits.waiting_jobs.filter(|_| request.cluster.inside().is_none())? as usize;
+        return (ahead >= most).then_some(Violation::WaitingJobs(most));
+    };
+    let most_hosts = limits.reservation_hosts.map(|most| most as usize);
+    if let Some(most) = most_hosts.filter(|&most| request.demand.most_hosts() > most) {
+        return Some(Violation::ReservationHosts(most));
     }
-    if let Some(rule) = job.and_then(|job| policy.forbids(job.image.as_deref()?)) {
-        return Some(rule);
-    }
-    if let Some(start) = &cluster.spec.start_at {
-        let hosts = cluster.spec.demand.most_hosts();
-        if let Some(most) = limits.reservation_hosts.filter(|&most| hosts > most as usize) {
-            return Some((
-                "OverLimit",
-                format!("allows a reservation at most {}", count(most as usize, "host")),
-            ));
-        }
-        let most = limits.reservation_ahead.filter(|most| instant(start) > now + most.0)?;
-        return Some(("OverLimit", format!("allows reservations at most {} ahead", most.0)));
-    }
-    let most = limits.waiting_jobs.filter(|&most| is_queued(cluster) && ahead >= most as usize)?;
-    Some((
-        TOO_MANY,
-        format!(
-            "allows {} in the queue; this one joins it in its turn",
-            count(most as usize, "job")
-        ),
-    ))
+    let most = limits.reservation_ahead?.0;
+    (instant(start) > now + most).then_some(Violation::ReservationAhead(most))
+}
+
+fn violates(policy: &ResolvedPolicy, violation: Violation) -> Obstacle {
+    Obstacle::Policy { name: policy.name.clone(), violation }
 }
 
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
 
-    use gleaner_crds::{AccessPolicy, names::DEFAULT_USER_ID};
+    use gleaner_crds::{AccessPolicy, VirtualCluster, names::DEFAULT_USER_ID};
     use gleaner_policies::horizon::horizon;
     use serde_json::{Value, from_value, json};
 
     use super::*;
 
     #[test]
-    fn a_job_waits_and_a_reservation_is_refused_for_what_the_policy_forbids() {
+    fn a_request_is_checked_against_each_rule_of_its_policy() {
         let now = Instant::from_unix(0);
         let limits = json!({"waitingJobs": 2, "reservationHosts": 3, "reservationAhead": "1d"});
         let spec = json!({"images": ["lab.local/*"], "userIds": [{"from": 1000, "to": 1999}], "limits": limits});
@@ -113,23 +105,21 @@ mod tests {
         };
         let cases = [
             (job("lab.local/a", 1999, Value::Null), 1, ""),
-            (job("a", 1000, json!("home")), 0, "waits: ImageNotAllowed"),
-            (job("lab.local/a", 2000, Value::Null), 0, "waits: UserNotAllowed"),
-            (job("lab.local/a", DEFAULT_USER_ID, Value::Null), 2, "waits: TooManyWaiting"),
+            (job("a", 1000, json!("home")), 0, "ImageNotAllowed"),
+            (job("lab.local/a", 2000, Value::Null), 0, "UserNotAllowed"),
+            (job("lab.local/a", DEFAULT_USER_ID, Value::Null), 2, "TooManyWaiting"),
             (job("lab.local/a", 1000, json!("home")), 2, ""),
-            (json!({}), 2, "waits: TooManyWaiting"),
+            (json!({}), 2, "TooManyWaiting"),
             (json!({"startAt": "1970-01-02T00:00:00Z", "hosts": 3}), 2, ""),
-            (json!({"startAt": "1970-01-02T00:00:01Z"}), 0, "refused: OverLimit"),
-            (json!({"startAt": "1970-01-01T01:00:00Z", "hosts": 4}), 0, "refused: OverLimit"),
+            (json!({"startAt": "1970-01-02T00:00:01Z"}), 0, "OverLimit"),
+            (json!({"startAt": "1970-01-01T01:00:00Z", "hosts": 4}), 0, "OverLimit"),
         ];
         for (spec, ahead, expected) in cases {
-            let cluster = VirtualCluster::new("x", from_value(spec.clone()).unwrap());
-            let seen = match refusal_by_policy(&cluster, &rights, ahead, now) {
-                Some(Decision::Waiting { reason, .. }) => format!("waits: {reason}"),
-                Some(Decision::Refused { reason, .. }) => format!("refused: {reason}"),
-                _ => String::new(),
-            };
-            assert_eq!(seen, expected, "{spec}");
+            let cluster = Arc::new(VirtualCluster::new("x", from_value(spec.clone()).unwrap()));
+            let request = Request::of(&cluster);
+            let obstacle = check(request, &rights, ahead, now).err();
+            let reason = obstacle.map(|it| crate::wording::obstacle::describe(request, &it).0);
+            assert_eq!(reason.unwrap_or_default(), expected, "{spec}");
         }
     }
 }

@@ -3,334 +3,330 @@
 //! A hold is opened before its grant is written, and is settled once the grant is over.
 //! Each step depends only on the current clusters and ledger, so it can safely be repeated after a crash.
 
-use std::sync::Arc;
-
 use foldhash::{HashMap, HashSet};
 use gleaner_common::{clock, settings::Settings};
-use gleaner_crds::{Charged, Grant, HarvestJob, HostState, Per, VirtualCluster, Written};
-use gleaner_informers::informers::Informers;
-use gleaner_ledger::{Date, Hold, HostCharge, LedgerState, StatusAtStart};
+use gleaner_crds::{Charged, Grant, HarvestJob, Per, Written};
+use gleaner_ledger::{ChargeTime, Hold, HostCharge, LedgerState, StatusAtStart};
 use gleaner_planner::Rate;
 use gleaner_policies::rules::Rights;
 use gleaner_units::{Credits, Duration, Instant, Span, Tariff};
-use kube::{ResourceExt, runtime::reflector::ObjectRef};
+use kube::ResourceExt;
 
 use crate::{
-    decision::Decision,
-    policy_inputs::{funds, payer, uid},
+    decision::{Decision, Expiry},
+    policy_inputs::funds,
     pool::Pool,
-    request,
-    request_state::{self, RequestState},
+    request::{Request, payer, uid},
+    request_state::RequestState,
+    snapshot::Snapshot,
 };
 
 /// A sweep's host is drained when its remaining paid time is less than one task plus this margin.
 const DRAIN_MARGIN: Duration = Duration::from_secs(10);
-
 /// The longest time after its completion for which a job is charged.
 const MAX_CHARGE_AFTER_END: Duration = Duration::from_secs(2);
-
-/// The longest time between two reviews of a sweep's host: first for a priced host, then for a free host.
-const REVIEW_INTERVALS: (Duration, Duration) = (Duration::from_mins(1), Duration::from_mins(30));
+/// The longest times between two reviews of a sweep's host.
+const PRICED_REVIEW_INTERVAL: Duration = Duration::from_mins(1);
+const FREE_REVIEW_INTERVAL: Duration = Duration::from_mins(30);
 
 /// The planner's current price for one host of a grant.
-pub struct Bill {
-    pub host: String,
-    pub room: String,
-    pub rate: Rate,
-    pub is_too_expensive: bool,
+struct HostPrice<'a> {
+    host: &'a String,
+    room: &'a str,
+    rate: Rate,
+    is_too_expensive: bool,
     /// The credits that are earmarked for the namespace's promises.
-    pub earmarked: Credits,
+    earmarked: Credits,
 }
 
-/// Opens, extends and settles the ledger's holds during one cycle.
+/// Opens, extends and settles the ledger's holds for one snapshot.
 pub struct Billing<'a> {
-    pub informers: &'a Informers,
-    pub settings: &'a Settings,
-    pub rights: &'a HashMap<String, Rights>,
-    pub excluded: &'a HashMap<String, Instant>,
-    pub ledger: &'a mut LedgerState,
-    pub now: Instant,
+    settings: &'a Settings,
+    snapshot: &'a Snapshot,
+    ledger: &'a mut LedgerState,
+    /// By UID.
+    jobs: HashMap<&'a str, &'a HarvestJob>,
+    now: Instant,
 }
 
-impl Billing<'_> {
+impl<'a> Billing<'a> {
+    pub fn new(
+        settings: &'a Settings,
+        snapshot: &'a Snapshot,
+        ledger: &'a mut LedgerState,
+    ) -> Self {
+        let jobs = snapshot.jobs.iter().filter_map(|it| Some((it.metadata.uid.as_deref()?, &**it)));
+        Self { settings, snapshot, ledger, jobs: jobs.collect(), now: snapshot.now }
+    }
+
     /// Settles the holds whose grants are over, and confirms those whose grants have been written.
-    pub fn settle(&mut self, clusters: &[Arc<VirtualCluster>]) {
-        let by_uid: HashMap<_, _> = clusters.iter().map(|it| (uid(it), &**it)).collect();
+    pub fn settle(&mut self) {
+        let clusters: HashMap<_, _> =
+            self.snapshot.clusters.iter().map(|it| (uid(it), it)).collect();
         for id in self.ledger.holds.keys().cloned().collect::<Vec<_>>() {
-            let (cluster, hold) = (by_uid.get(&*id).copied(), &self.ledger.holds[&id]);
-            let state =
-                cluster.map(|it| RequestState::of(it, None, &self.settings.levels, self.now));
+            let request = clusters.get(&*id).map(|cluster| Request::of(cluster));
+            let Some(hold) = self.ledger.holds.get_mut(&id) else { continue };
             let is_granted =
-                cluster.and_then(VirtualCluster::grant).is_some_and(|it| it.serial == hold.serial);
-            let is_live = match state {
-                Some(RequestState::Granted(_)) => is_granted,
-                Some(RequestState::Queued) => cluster.is_some_and(|it| it.spec.start_at.is_some()),
-                _ => false,
+                request.and_then(|it| it.grant).is_some_and(|it| it.serial == hold.serial);
+            hold.is_confirmed |= is_granted;
+            let is_live = |&request: &Request<'_>| match RequestState::of(
+                request,
+                None,
+                &self.settings.levels,
+                self.now,
+            ) {
+                RequestState::Granted => is_granted,
+                RequestState::Queued => request.is_reservation(),
+                RequestState::Inactive(_) | RequestState::Closed => false,
             };
-            self.ledger.holds.entry(id.clone()).and_modify(|hold| hold.is_confirmed |= is_granted);
-            match cluster.filter(|_| is_live) {
-                Some(cluster) => {
-                    self.ledger.apply_budget(
-                        &id,
-                        cluster.spec.demand.budget.map(|it| it.0),
-                        self.now,
-                    );
+            match request.filter(is_live) {
+                Some(live) => {
+                    self.ledger.apply_budget(&id, live.demand.budget.map(|it| it.0), self.now);
                 }
-                None => self.settle_hold(&id, cluster),
+                None => self.settle_hold(&id, request),
             }
         }
-        let payers: HashSet<_> = clusters.iter().map(|it| payer(it)).collect();
-        let jobs = std::cell::LazyCell::new(|| self.informers.jobs.all());
-        self.ledger.retain_payers(|payer| {
-            payers.contains(payer)
-                || jobs.iter().any(|job| job.metadata.uid.as_deref() == Some(payer))
-        });
+        let payers: HashSet<_> = self.snapshot.clusters.iter().map(|it| payer(it)).collect();
+        self.ledger.retain_payers(|id| payers.contains(id) || self.jobs.contains_key(id));
     }
 
-    /// Holds the most that the granted hosts can cost, and writes their price and the draining hosts into `decision`.
-    /// If a lowered budget is used up, the grant expires, unless it is a sweep's.
-    pub fn bill(&mut self, pool: &Pool, cluster: &VirtualCluster, decision: &mut Decision) {
-        let Decision::Granted { grant, .. } = decision else { return };
-        let Some((paid, bills)) = pool.bills(cluster, grant) else { return };
-        let is_new = !self.ledger.holds.contains_key(uid(cluster));
-        self.open_hold(cluster, grant.serial);
-        self.close_dropped_hosts(cluster, &bills);
-        let is_sweep = cluster.elastic().is_some();
-        for bill in bills {
-            if !self.ledger.holds[uid(cluster)].stays.contains_key(&bill.host) {
-                self.add_host(cluster, bill, paid, is_new || is_sweep);
-            } else if is_sweep {
-                self.renew_sweep_host(cluster, &bill, paid);
+    /// Holds the most that the campus's grants and its newly confirmed reservations can cost.
+    pub fn bill(
+        &mut self,
+        pool: &Pool,
+        requests: &[Request<'_>],
+        grants: &mut [(Request<'_>, Decision)],
+    ) {
+        for (request, decision) in grants {
+            let Decision::Granted { grant, .. } = decision else { continue };
+            // Only a sweep can go on without the hosts that it cannot pay for.
+            if self.bill_grant(pool, *request, grant).is_some_and(|hold| hold.has_run_out(pool.now))
+                && !request.is_sweep()
+            {
+                *decision = Decision::Expired(grant.clone(), Expiry::BudgetLowered);
             }
         }
-        let hold = &self.ledger.holds[uid(cluster)];
-        if is_sweep || cluster.grant().is_none() {
-            let hourly: Credits = hold.stays.values().map(HostCharge::hourly).sum();
-            grant.price = (hourly > Credits::ZERO).then_some(Written(hourly));
-        } else {
-            grant.price = cluster.grant().and_then(|held| held.price);
-        }
-        let draining = hold.stays.iter().filter(|(_, host_charge)| host_charge.is_draining);
-        grant.draining = draining.map(|(host, _)| host.clone()).collect();
-        if !is_sweep && hold.has_run_out(self.now) {
-            let message = "Its budget has been lowered, and is used up.";
-            *decision = Decision::Expired(Grant::clone(grant), message);
-        }
-    }
-
-    /// Holds the cost of a newly confirmed reservation. That cost is fixed from then on.
-    pub fn reserve(&mut self, pool: &Pool, cluster: &VirtualCluster) {
-        if cluster.spec.start_at.is_some()
-            && !self.ledger.holds.contains_key(uid(cluster))
-            && let Some(cost) = pool.booked_cost(cluster)
-        {
-            self.open_hold(cluster, request_state::next_serial(cluster)).spare = cost;
+        // A reservation's cost is fixed when it is confirmed.
+        for &request in requests.iter().filter(|request| request.is_reservation()) {
+            if !self.ledger.holds.contains_key(uid(request.cluster))
+                && let Some(cost) = pool.planner.booked_cost(request.ticket)
+            {
+                self.open_hold(request, request.serial()).spare = cost;
+            }
         }
     }
 
     /// Returns the next time at which a host is due for review or a budget runs out.
     pub fn next_review(ledger: &LedgerState, now: Instant) -> Option<Instant> {
-        let stays = ledger.holds.values().flat_map(|hold| hold.stays.values());
-        let reviews =
-            stays.map(|host_charge| host_charge.review).filter(|&time| time < Instant::NEVER);
-        reviews
-            .chain(ledger.holds.values().filter_map(|hold| hold.runs_out(now)))
-            .min()
-            .map(|time| time.max(now + Instant::TICK))
+        let charges = ledger.holds.values().flat_map(|hold| hold.stays.values());
+        let reviews = charges.map(|charge| charge.review).filter(|&time| time < Instant::NEVER);
+        let budget_ends = ledger.holds.values().filter_map(|hold| hold.runs_out(now));
+        reviews.chain(budget_ends).min().map(|time| time.max(now + Instant::TICK))
     }
 
-    fn open_hold(&mut self, cluster: &VirtualCluster, serial: u32) -> &mut Hold {
-        let informers = self.informers;
-        self.ledger.holds.entry(uid(cluster).to_owned()).or_insert_with(|| Hold {
-            namespace: cluster.namespace().unwrap_or_default(),
-            name: cluster.name_any(),
-            payer: payer(cluster).to_owned(),
+    /// Updates the grant's hold and returns it. Writes the price and the draining hosts into `grant`.
+    fn bill_grant(
+        &mut self,
+        pool: &Pool,
+        request: Request<'_>,
+        grant: &mut Grant,
+    ) -> Option<&Hold> {
+        let id = uid(request.cluster);
+        let paid = pool.planner.paid_for(request.ticket)?;
+        let prices: Vec<_> =
+            grant.host_names.iter().filter_map(|it| price(pool, request, it)).collect();
+        let is_new = !self.ledger.holds.contains_key(id);
+        self.open_hold(request, grant.serial);
+        self.close_dropped_hosts(request, &prices);
+        for price in &prices {
+            if !self.ledger.holds[id].stays.contains_key(price.host) {
+                self.add_host(request, price, paid, is_new || request.is_sweep());
+            } else if request.is_sweep() {
+                self.renew_sweep_host(request, price, paid);
+            }
+        }
+        let hold = &self.ledger.holds[id];
+        grant.price = match request.grant {
+            Some(held) if !request.is_sweep() => held.price,
+            _ => {
+                let hourly: Credits = hold.stays.values().map(HostCharge::hourly).sum();
+                (hourly > Credits::ZERO).then_some(Written(hourly))
+            }
+        };
+        let draining = hold.stays.iter().filter(|(_, charge)| charge.is_draining);
+        grant.draining = draining.map(|(host, _)| host.clone()).collect();
+        Some(hold)
+    }
+
+    fn open_hold(&mut self, request: Request<'_>, serial: u32) -> &mut Hold {
+        let job = self.job(request);
+        self.ledger.holds.entry(uid(request.cluster).to_owned()).or_insert_with(|| Hold {
+            namespace: request.namespace().to_owned(),
+            name: request.cluster.name_any(),
+            payer: payer(request.cluster).to_owned(),
             serial,
-            budget: cluster.spec.demand.budget.map(|it| it.0),
-            marks: job_of(informers, cluster).as_deref().map(status_at_start).unwrap_or_default(),
+            budget: request.demand.budget.map(|it| it.0),
+            marks: StatusAtStart { kept: job.map(checkpointed_work).unwrap_or_default() },
             ..Hold::default()
         })
     }
 
-    /// Adds a host to the cluster's hold. With `uses_budget`, the host is paid for from the unspent budget.
+    /// Adds a host to the request's hold. With `uses_budget`, the host is paid for from the unspent budget.
     /// Otherwise it is paid for from the hold's spare credits, such as those left over from a lost host.
-    fn add_host(&mut self, cluster: &VirtualCluster, bill: Bill, paid: Span, uses_budget: bool) {
-        let unspent = self.ledger.unspent(&self.ledger.holds[uid(cluster)]);
-        let Some(hold) = self.ledger.holds.get_mut(uid(cluster)) else { return };
-        let mut host_charge = HostCharge::new(
-            bill.room,
-            &bill.rate,
-            paid,
-            if uses_budget { unspent } else { hold.spare },
-        );
-        hold.spare = hold.spare.saturating_sub(host_charge.held());
-        host_charge.review = if cluster.elastic().is_some() {
-            review_time(&host_charge, &bill.rate, self.now)
+    fn add_host(
+        &mut self,
+        request: Request<'_>,
+        price: &HostPrice<'_>,
+        paid: Span,
+        uses_budget: bool,
+    ) {
+        let id = uid(request.cluster);
+        let unspent = self.ledger.unspent(&self.ledger.holds[id]);
+        let Some(hold) = self.ledger.holds.get_mut(id) else { return };
+        let available = if uses_budget { unspent } else { hold.spare };
+        let mut charge = HostCharge::new(price.room.to_owned(), &price.rate, paid, available);
+        hold.spare = hold.spare.saturating_sub(charge.held());
+        charge.review = if request.is_sweep() {
+            review_time(&charge, &price.rate, self.now)
         } else {
             Instant::NEVER
         };
-        hold.stays.insert(bill.host, host_charge);
+        hold.stays.insert(price.host.clone(), charge);
     }
 
-    /// Closes the host charges of the hosts that the cluster no longer has.
-    fn close_dropped_hosts(&mut self, cluster: &VirtualCluster, bills: &[Bill]) {
-        let hosts: HashSet<_> = bills.iter().map(|bill| &bill.host).collect();
-        let job = cluster.elastic().and_then(|_| job_of(self.informers, cluster));
-        if let Some(hold) = self.ledger.holds.get_mut(uid(cluster))
-            && job.is_some_and(|job| charged(&job, hold.serial) == Charged::Nothing)
-        {
+    /// Closes the charges for the hosts that the request no longer has.
+    fn close_dropped_hosts(&mut self, request: Request<'_>, prices: &[HostPrice<'_>]) {
+        let id = uid(request.cluster);
+        let hosts: HashSet<_> = prices.iter().map(|price| price.host).collect();
+        let sweep = self.job(request).filter(|_| request.is_sweep());
+        let Some(hold) = self.ledger.holds.get_mut(id) else { return };
+        if sweep.is_some_and(|job| charged(job, hold.serial) == Charged::Nothing) {
             hold.stays.retain(|host, _| hosts.contains(host));
         }
-        let stays = self.ledger.holds[uid(cluster)].stays.keys();
-        for host in stays.filter(|host| !hosts.contains(host)).cloned().collect::<Vec<_>>() {
-            let kept = self.now.earlier_by(self.work_lost_on(cluster, &host));
-            let spare = self.with_date(cluster.metadata.namespace.as_deref(), |ledger, date| {
-                ledger.close(uid(cluster), &host, kept, date)
-            });
-            if let Some(hold) =
-                self.ledger.holds.get_mut(uid(cluster)).filter(|_| cluster.spec.job.is_none())
-            {
-                hold.spare += spare;
+        let dropped = hold.stays.keys().filter(|host| !hosts.contains(host));
+        for host in dropped.cloned().collect::<Vec<_>>() {
+            let kept = self.now.earlier_by(self.work_lost_on(request, &host));
+            let unspent =
+                self.ledger.close(id, &host, kept, &self.charge_time(request.namespace()));
+            if let Some(hold) = self.ledger.holds.get_mut(id).filter(|_| request.job().is_none()) {
+                hold.spare += unspent;
             }
         }
     }
 
     /// Charges a sweep for its time on a host, except for the task that it could still lose, and pays for a few more minutes.
     /// Only the sweep's own budget cuts a task short, so a task may overdraw the namespace's funds.
-    fn renew_sweep_host(&mut self, cluster: &VirtualCluster, bill: &Bill, paid: Span) {
-        let (id, now, namespace) = (uid(cluster), self.now, cluster.metadata.namespace.as_deref());
+    fn renew_sweep_host(&mut self, request: Request<'_>, price: &HostPrice<'_>, paid: Span) {
+        let (id, now, namespace) = (uid(request.cluster), self.now, request.namespace());
         let hold = &self.ledger.holds[id];
         let has_run_out = hold.has_run_out(now);
-        // Review early if the hold is too large, as it is once the tasks turn out shorter than their walltime.
-        let host_charge = &hold.stays[&bill.host];
-        if host_charge.review > now
-            && !has_run_out
-            && (host_charge.until <= paid.until || host_charge.held() == Credits::ZERO)
-        {
+        let charge = &hold.stays[price.host];
+        // The hold is too large once the tasks turn out shorter than their walltime.
+        let is_too_large = charge.until > paid.until && charge.held() > Credits::ZERO;
+        if charge.review > now && !has_run_out && !is_too_large {
             return;
         }
-        let settled = now.earlier_by(self.work_at_risk(cluster));
-        self.with_date(namespace, |ledger, date| ledger.charge(id, &bill.host, settled, date));
-        let (ledger, name) = (&*self.ledger, namespace.unwrap_or_default());
-        let funds = self
-            .rights
-            .get(name)
-            .and_then(|rights| funds(name, rights, (ledger, &ledger.held()), now));
+        let settled = now.earlier_by(self.work_at_risk(request));
+        self.ledger.charge(id, price.host, settled, &self.charge_time(namespace));
+        let ledger = &*self.ledger;
+        let rights = self.snapshot.rights.get(namespace);
+        let funds = rights.and_then(|it| funds(namespace, it, (ledger, &ledger.held()), now));
         let available = if has_run_out { Credits::ZERO } else { ledger.unspent(&ledger.holds[id]) };
-        let Some(host_charge) =
-            self.ledger.holds.get_mut(id).and_then(|hold| hold.stays.get_mut(&bill.host))
-        else {
-            return;
-        };
+        let hold = self.ledger.holds.get_mut(id);
+        let Some(charge) = hold.and_then(|hold| hold.stays.get_mut(price.host)) else { return };
         // Time that passed without a review is not charged later.
         // That happens while the host has no price or the operator is down.
-        host_charge.skip_to(now);
-        let before = host_charge.held();
-        host_charge.until = host_charge.until.min(if has_run_out { now } else { paid.until });
-        host_charge.prolong(&bill.rate.tariff, paid, available);
-        host_charge.review = review_time(host_charge, &bill.rate, now);
-        let is_overdrawn = funds.is_some_and(|funds| {
-            host_charge.held() > before + funds.saturating_sub(bill.earmarked)
-        });
-        let task = request::work_at_risk(cluster).unwrap_or_default();
-        let is_short =
-            host_charge.until < paid.until && host_charge.until < now + task + DRAIN_MARGIN;
-        host_charge.is_draining = bill.is_too_expensive || is_overdrawn || is_short;
+        charge.skip_to(now);
+        let held_before = charge.held();
+        charge.until = charge.until.min(if has_run_out { now } else { paid.until });
+        charge.prolong(&price.rate.tariff, paid, available);
+        charge.review = review_time(charge, &price.rate, now);
+        let is_overdrawn = funds
+            .is_some_and(|it| charge.held() > held_before + it.saturating_sub(price.earmarked));
+        let task = request.work_at_risk().unwrap_or_default();
+        let is_short = charge.until < paid.until && charge.until < now + task + DRAIN_MARGIN;
+        charge.is_draining = price.is_too_expensive || is_overdrawn || is_short;
     }
 
-    /// Charges the work that was kept, and removes the hold.
-    fn settle_hold(&mut self, id: &str, cluster: Option<&VirtualCluster>) {
+    /// Charges the work that was kept, and removes the hold. `request` is None if the cluster has been deleted.
+    fn settle_hold(&mut self, id: &str, request: Option<Request<'_>>) {
         let hold = &self.ledger.holds[id];
-        let (namespace, has_run_out) = (hold.namespace.clone(), hold.has_run_out(self.now));
-        let job = cluster.and_then(|it| job_of(self.informers, it));
-        let kept = match job.as_deref().map_or(Charged::All, |job| charged(job, hold.serial)) {
+        let job = request.and_then(|request| self.job(request));
+        let checkpointed = match job.map_or(Charged::All, |job| charged(job, hold.serial)) {
             Charged::Nothing => return self.ledger.cancel(id),
-            Charged::Checkpointed if !has_run_out => {
-                job.map(|job| status_at_start(&job).kept.saturating_sub(hold.marks.kept))
+            Charged::Checkpointed if !hold.has_run_out(self.now) => {
+                job.map(|job| checkpointed_work(job).saturating_sub(hold.marks.kept))
             }
             Charged::Checkpointed | Charged::All => None,
         };
-        let lost = |host: &String| {
-            (host.clone(), cluster.map(|it| self.work_lost_on(it, host)).unwrap_or_default())
-        };
-        let lost: HashMap<_, _> = hold.stays.keys().map(lost).collect();
-        let end = |host: &str, span: Span| {
-            kept.map_or(span.until.earlier_by(lost[host]), |kept| span.from + kept)
+        let lost_on = |host| request.map(|it| self.work_lost_on(it, host)).unwrap_or_default();
+        let lost: HashMap<_, _> = hold.stays.keys().map(|it| (it.clone(), lost_on(it))).collect();
+        let kept_until = |host: &str, span: Span| {
+            checkpointed.map_or(span.until.earlier_by(lost[host]), |work| span.from + work)
         };
         // A ledger restored from a backup may settle long after the job's end, so the charge stops at the completion time.
-        let completion = cluster
-            .and_then(|it| job_of(self.informers, it)?.status.as_ref()?.completion_time.clone());
-        let now = completion
-            .map_or(self.now, |time| self.now.min(clock::instant(&time) + MAX_CHARGE_AFTER_END));
-        self.with_date(Some(&namespace), |ledger, date| {
-            ledger.settle(id, end, Date { now, ..date });
-        });
+        let mut time = self.charge_time(&hold.namespace);
+        if let Some(completion) = job.and_then(|job| job.status.as_ref()?.completion_time.as_ref())
+        {
+            time.now = time.now.min(clock::instant(completion) + MAX_CHARGE_AFTER_END);
+        }
+        self.ledger.settle(id, kept_until, &time);
     }
 
     /// Returns the work that a sweep loses if it leaves the host now.
-    fn work_lost_on(&self, cluster: &VirtualCluster, host: &str) -> Duration {
-        let is_idle = self
-            .informers
-            .hosts
-            .get(&ObjectRef::new(host))
-            .is_some_and(|it| it.state() == HostState::Idle);
-        let is_lost = !is_idle || self.excluded.contains_key(host);
-        if is_lost && cluster.elastic().is_some() {
-            self.work_at_risk(cluster)
-        } else {
-            Duration::default()
+    fn work_lost_on(&self, request: Request<'_>, host: &str) -> Duration {
+        let is_lost = request.is_sweep() && !self.snapshot.can_run_jobs(host);
+        if is_lost { self.work_at_risk(request) } else { Duration::default() }
+    }
+
+    /// Returns the work that an interruption of a sweep's host would lose.
+    /// Until a task has succeeded, this is the checkpoint interval or else the walltime.
+    fn work_at_risk(&self, request: Request<'_>) -> Duration {
+        let tasks = self.job(request).and_then(|job| job.status.as_ref()?.sweep.tasks);
+        let known = request.work_at_risk().filter(|_| tasks.is_some_and(|it| it.succeeded > 0));
+        known.or(request.checkpoint_interval()).unwrap_or(request.demand.walltime.0)
+    }
+
+    fn job(&self, request: Request<'_>) -> Option<&'a HarvestJob> {
+        self.jobs.get(payer(request.cluster)).copied()
+    }
+
+    fn charge_time(&self, namespace: &str) -> ChargeTime {
+        let rights = self.snapshot.rights.get(namespace).unwrap_or(&Rights::Unlimited);
+        ChargeTime {
+            now: self.now,
+            month: clock::date(self.now, &self.settings.time_zone).strftime("%Y-%m").to_string(),
+            day: rights.current(Per::Day, self.now).from,
+            period: rights.period(self.now).from,
         }
     }
-
-    /// Returns the work that an interruption would lose.
-    /// Until a task has succeeded, this is the checkpoint interval or else the walltime.
-    fn work_at_risk(&self, cluster: &VirtualCluster) -> Duration {
-        let tasks =
-            job_of(self.informers, cluster).and_then(|job| job.status.as_ref()?.sweep.tasks);
-        let interval = cluster.spec.job.as_ref().and_then(|job| job.interval).map(|it| it.0);
-        let known =
-            request::work_at_risk(cluster).filter(|_| tasks.is_some_and(|it| it.succeeded > 0));
-        known.or(interval).unwrap_or(cluster.spec.demand.walltime.0)
-    }
-
-    fn with_date<T>(
-        &mut self,
-        namespace: Option<&str>,
-        act: impl FnOnce(&mut LedgerState, Date<'_>) -> T,
-    ) -> T {
-        let rights = namespace.and_then(|name| self.rights.get(name)).unwrap_or(&Rights::Unlimited);
-        let month = clock::date(self.now, &self.settings.time_zone).strftime("%Y-%m").to_string();
-        act(
-            self.ledger,
-            Date {
-                now: self.now,
-                month: &month,
-                day: rights.current(Per::Day, self.now).from,
-                period: rights.period(self.now).from,
-            },
-        )
-    }
 }
 
-fn review_time(host_charge: &HostCharge, rate: &Rate, now: Instant) -> Instant {
+/// Returns None for a host that is not paid for, such as a standing cluster's lost host.
+fn price<'a>(pool: &'a Pool, request: Request<'_>, name: &'a String) -> Option<HostPrice<'a>> {
+    let (planner, ticket) = (&pool.planner, request.ticket);
+    let host = pool.hosts.id(name).filter(|&it| request.job().is_some() || !planner.is_lost(it))?;
+    Some(HostPrice {
+        host: name,
+        room: &pool.hosts.desktops[host.0].room,
+        rate: planner.rate(ticket, host)?,
+        is_too_expensive: planner.is_too_expensive(ticket, host),
+        earmarked: planner.earmarked(ticket)?,
+    })
+}
+
+fn review_time(charge: &HostCharge, rate: &Rate, now: Instant) -> Instant {
     if rate.tariff == Tariff::default() {
-        now + REVIEW_INTERVALS.1
+        now + FREE_REVIEW_INTERVAL
     } else {
-        host_charge.review.min(now + REVIEW_INTERVALS.0)
+        charge.review.min(now + PRICED_REVIEW_INTERVAL)
     }
 }
 
-fn job_of(informers: &Informers, cluster: &VirtualCluster) -> Option<Arc<HarvestJob>> {
-    let job = informers
-        .jobs
-        .get(&gleaner_informers::metadata::key_in_namespace_of(cluster, &cluster.name_any()));
-    job.filter(|job| job.metadata.uid.as_deref() == Some(payer(cluster)))
-}
-
-fn status_at_start(job: &HarvestJob) -> StatusAtStart {
-    let Some(status) = &job.status else { return StatusAtStart::default() };
-    let kept = status.files.checkpoint.as_ref().map(|saved| saved.kept.work.0).unwrap_or_default();
-    StatusAtStart { kept }
+/// Returns the running time that the job's checkpoint has saved.
+fn checkpointed_work(job: &HarvestJob) -> Duration {
+    let checkpoint = job.status.as_ref().and_then(|status| status.files.checkpoint.as_ref());
+    checkpoint.map(|checkpoint| checkpoint.kept.work.0).unwrap_or_default()
 }
 
 /// Returns how much of a grant's time the job pays for.

@@ -1,23 +1,16 @@
 //! The learned history of the desktops and the jobs. It is updated from each snapshot, and saved in the store.
 
-use anyhow::Context;
-use bytes::Bytes;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use gleaner_common::settings::Settings;
-use gleaner_crds::{HostState, VirtualCluster};
 use gleaner_forecast::{History, Runs};
 use gleaner_planner::Usage;
-use gleaner_protocol::api::{HostOutlook, Hosts};
-use gleaner_store::Store;
-use gleaner_units::{Duration, Hazard, Instant, Percent};
+use gleaner_units::{Duration, Hazard, Instant};
 use serde::{Deserialize, Serialize};
-use tracing::warn;
 
-use crate::host_view::HostView;
+use crate::{host_view::HostView, request::Request};
 
 /// The most bytes a second that are written to the store, on average.
 const WRITE_RATE: usize = 10_000;
-const HOUR: Duration = Duration::from_hours(1);
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -29,27 +22,18 @@ pub struct Forecasts {
     due: Option<(Instant, Instant)>,
 }
 
-impl Forecasts {
-    pub async fn load(store: &Store) -> anyhow::Result<Self> {
-        let Some(stored) = store.history().await.context("cannot read the stored history")? else {
-            return Ok(Self::default());
-        };
-        match serde_json::from_slice(&stored) {
-            Ok(forecasts) => Ok(forecasts),
-            Err(cause) => {
-                warn!(%cause, "the stored history is damaged; it is set aside, and learning begins anew");
-                store.set_history_aside().await.context("cannot set the history aside")?;
-                Ok(Self::default())
-            }
-        }
-    }
+/// A job that has run to its own end.
+pub struct FinishedRun {
+    pub namespace: String,
+    pub walltime: Duration,
+    pub ran: Duration,
+}
 
+impl Forecasts {
     /// Records the current state of each desktop in the history.
     pub fn observe(&mut self, desktops: &[HostView], settings: &Settings, now: Instant) {
         self.history.advance(now, settings.time_zone.offset(now));
-        let seen =
-            desktops.iter().map(|desktop| (desktop.name(), &*desktop.room, desktop.presence()));
-        let is_taken = self.history.observe_all(seen);
+        let is_taken = self.history.observe_all(desktops.iter().map(HostView::observation));
         let names: HashSet<_> = desktops.iter().map(HostView::name).collect();
         self.history.retain_desktops(|name| names.contains(name));
         if is_taken {
@@ -57,54 +41,30 @@ impl Forecasts {
         }
     }
 
-    pub fn record_run(&mut self, namespace: &str, walltime: Duration, ran: Duration) {
-        self.runs.record(namespace, walltime, ran);
+    pub fn record_run(&mut self, run: &FinishedRun) {
+        self.runs.record(&run.namespace, run.walltime, run.ran);
         self.store_soon();
     }
 
     /// Predicts how much of its walltime a cluster will use. A standing cluster holds its hosts until its end.
-    pub fn usage(&self, cluster: &VirtualCluster) -> Usage {
-        let namespace = cluster.spec.job.as_ref().and(cluster.metadata.namespace.as_deref());
-        self.runs.usage(namespace.unwrap_or_default(), cluster.spec.demand.walltime.0)
+    pub(crate) fn usage(&self, request: Request<'_>) -> Usage {
+        let namespace = request.job().map_or("", |_| request.namespace());
+        self.runs.usage(namespace, request.demand.walltime.0)
     }
 
     /// Returns the serialized forecasts if a write is due, and schedules the next write.
-    pub fn take_due(&mut self, now: Instant) -> Option<Bytes> {
+    pub fn take_due(&mut self, now: Instant) -> Option<Vec<u8>> {
         if self.next_write().is_some_and(|due| now < due) {
             return None;
         }
         let text = serde_json::to_vec(self).ok()?;
         let soonest = now + Duration::from_secs((1 + text.len() / WRITE_RATE) as u64);
         self.due = Some((now.next(Hazard::STEP).max(soonest), soonest));
-        Some(text.into())
+        Some(text)
     }
 
     pub fn next_write(&self) -> Option<Instant> {
         self.due.map(|(due, _)| due)
-    }
-
-    pub fn hosts(&self, desktops: &[HostView], now: Instant) -> Hosts {
-        let risks: HashMap<_, _> = self.history.risks(HOUR).collect();
-        let outlook = |desktop: &HostView| {
-            let (state, reason) = desktop.state();
-            let closes =
-                desktop.offer.window_from(now).is_some_and(|window| window.until < now + HOUR);
-            let risk = if closes { Some(Percent::ALL) } else { risks.get(desktop.name()).copied() };
-            HostOutlook {
-                name: desktop.name().to_owned(),
-                room: desktop.room.to_string(),
-                state: format!("{state:?}"),
-                reason: reason.to_owned(),
-                cpus: desktop.offer.capacity.get("cpu").map_or(0, |cpu| cpu.whole()),
-                stays_free: risk.filter(|_| state == HostState::Idle).map(|risk| {
-                    Percent::from_fraction(1.0 - risk.as_fraction()).rounded().to_string()
-                }),
-            }
-        };
-        Hosts {
-            is_learning: !self.history.has_enough_data(),
-            hosts: desktops.iter().map(outlook).collect(),
-        }
     }
 
     fn store_soon(&mut self) {
@@ -177,25 +137,5 @@ mod tests {
         )
         .unwrap();
         assert!(history.has_enough_data() && history.is_often_off("a"));
-    }
-
-    #[test]
-    fn only_an_idle_desktop_that_stays_open_has_a_chance_of_staying_free() {
-        let chance = |state, second| {
-            let mut forecasts = Forecasts::default();
-            forecasts.observe(&in_state(state), &Settings::for_tests(), at(second));
-            forecasts.hosts(&in_state(state), at(second)).hosts.remove(0).stays_free
-        };
-        let chances = [chance("Idle", 100), chance("Idle", 3601), chance("InUse", 100)];
-        assert_eq!(chances, [Some("100%".into()), Some("0%".into()), None]);
-    }
-
-    #[tokio::test]
-    async fn a_damaged_history_is_set_aside() {
-        let directory = tempfile::tempdir().unwrap();
-        let store = Store::in_directory(directory.path()).await;
-        store.keep_history("{".into()).await.unwrap();
-        assert!(Forecasts::load(&store).await.unwrap().history.is_empty());
-        assert_eq!(std::fs::read(directory.path().join("history.unreadable")).unwrap(), b"{");
     }
 }

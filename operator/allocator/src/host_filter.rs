@@ -68,18 +68,4 @@ impl<'a> HostFilter<'a> {
             && self.min_gflops.is_none()
             && self.port == (None, None)
     }
-
-    /// Returns the names of the fields that are set, followed by a verb, as in `hostSelector matches`.
-    pub fn describe_fields(self) -> String {
-        let fields = [
-            (!self.selector.is_empty()).then_some("hostSelector"),
-            (!self.features.is_empty()).then_some("cpuFeatures"),
-            self.min_gflops.map(|_| "minGflops"),
-        ];
-        match fields.into_iter().flatten().collect::<Vec<_>>()[..] {
-            ["cpuFeatures"] => "cpuFeatures match".to_owned(),
-            [one] => format!("{one} matches"),
-            ref several => format!("{} match", several.join(" and ")),
-        }
-    }
 }

@@ -20,7 +20,7 @@ use gleaner_units::{Duration, Instant, Link, Quantity, Resources};
 use k8s_openapi::api::core::v1::Taint;
 use kube::ResourceExt;
 
-use crate::request::digest;
+use crate::{decision::Withheld, request::digest};
 
 /// The launcher and its copy of the output need room before the job has written anything.
 const LEAST_DISK: Quantity = Quantity::from_whole(512 << 20);
@@ -54,35 +54,6 @@ pub enum Lending {
     /// The desktop is asleep, and would take this long to wake.
     Asleep(Duration),
     Withheld(Withheld),
-}
-
-/// Why a desktop is not lent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Withheld {
-    Observed,
-    Closed,
-    Cordoned,
-    ShortOfDisk,
-    Asleep,
-    DidNotWake,
-    Offline,
-    Unknown,
-}
-
-impl Withheld {
-    /// Returns a phrase that follows a number of desktops, as in "3 offline".
-    pub fn describe(self) -> &'static str {
-        match self {
-            Self::Observed => "only observed by their HostPolicy",
-            Self::Closed => "closed",
-            Self::Cordoned => "cordoned or tainted",
-            Self::ShortOfDisk => "short of disk space",
-            Self::Asleep => "asleep without power.wake or a way to call them",
-            Self::DidNotWake => "silent when last called",
-            Self::Offline => "offline",
-            Self::Unknown => "in an unknown state",
-        }
-    }
 }
 
 impl HostView {
@@ -130,17 +101,19 @@ impl HostView {
     }
 
     /// Adds the HostPolicy that charges for the desktop, and the department that has first call on it.
+    #[must_use]
     pub fn with_policies(mut self, policy_rules: &PolicyRules) -> Self {
         let lender = self.policy().filter(|policy| policy_rules.has_price(policy));
-        let lender = lender.map(|policy| Lender(digest(Some(policy))));
+        let lender = lender.map(|policy| Lender(digest(policy)));
         let department = policy_rules.first_call(self.node.labels());
-        let department = department.map(|policy| Department(digest(Some(&policy.name))));
+        let department = department.map(|policy| Department(digest(&policy.name)));
         let offer = Arc::make_mut(&mut self.offer);
         (offer.lender, offer.department) = (lender, department);
         self
     }
 
     /// Adds the desktop's place and links in the network, unless the desktop was added or moved after the model was built.
+    #[must_use]
     pub fn with_network(mut self, attachment: Option<&Attachment>) -> Self {
         let is_current = |it: &&Attachment| {
             self.offer
@@ -190,9 +163,18 @@ impl HostView {
         self.host.as_ref()?.status.as_ref()?.assessment.retry_at.as_ref().map(instant)
     }
 
-    /// Returns the desktop's state as the forecast sees it.
+    /// Whether the desktop has none of the topology's labels, and no measured place either.
+    pub fn is_unplaced(&self) -> bool {
+        !self.offer.place.is_empty() && self.offer.place.iter().all(Option::is_none)
+    }
+
+    /// Returns the desktop's name, room and state, as the forecast counts them.
+    pub(crate) fn observation(&self) -> (&str, &str, Presence) {
+        (self.name(), &self.room, self.presence())
+    }
+
     /// A user beside whom jobs keep running does not count as an interruption.
-    pub fn presence(&self) -> Presence {
+    fn presence(&self) -> Presence {
         let terms = self.host.as_ref().and_then(|host| host.spec.terms());
         let (state, reason) = self.state();
         match state {

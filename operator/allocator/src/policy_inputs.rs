@@ -3,17 +3,20 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use gleaner_crds::VirtualCluster;
+use gleaner_crds::Selector;
 use gleaner_ledger::LedgerState;
 use gleaner_planner::{Access, Department, Lender, Namespace};
 use gleaner_policies::rules::Rights;
 use gleaner_units::{Credits, Instant, Tariff};
-use kube::ResourceExt;
 
-use crate::{host_view::Lending, request::digest, snapshot::Snapshot};
+use crate::{
+    host_view::Lending,
+    request::{Request, digest, payer, uid},
+    snapshot::Snapshot,
+};
 
 /// The default value applies inside a standing cluster, where nothing is limited or charged.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct PolicyInputs {
     rights: HashMap<String, Rights>,
     pub access: Vec<(Namespace, Access)>,
@@ -23,11 +26,12 @@ pub struct PolicyInputs {
     /// When each cluster with a deadline got its hosts, by the cluster's UID.
     granted_at: HashMap<String, Instant>,
     /// When the paid time of each draining host ends, by the UID of the sweep's cluster and the host's name.
-    draining: HashMap<(String, String), Instant>,
+    draining: HashMap<String, HashMap<String, Instant>>,
 }
 
 impl PolicyInputs {
-    pub fn of(snapshot: &Snapshot<'_>, ledger: &LedgerState) -> Self {
+    /// `requests` are those of the campus.
+    pub fn of(snapshot: &Snapshot, requests: &[Request<'_>], ledger: &LedgerState) -> Self {
         let held = ledger.held();
         let access = |(name, rights): (&String, &Rights)| {
             let policy = rights.policy();
@@ -36,13 +40,13 @@ impl PolicyInputs {
                 weight: policy.map_or(1.0, |policy| policy.spec.weight),
                 used: ledger.used(name, snapshot.now),
                 funds: funds(name, rights, (ledger, &held), snapshot.now),
-                department: policy.map(|policy| Department(digest(Some(&policy.name)))),
+                department: policy.map(|policy| Department(digest(&policy.name))),
             };
-            (Namespace(digest(Some(name))), access)
+            (Namespace(digest(name)), access)
         };
         let governed =
             snapshot.rights.iter().filter(|(_, rights)| !matches!(rights, Rights::Unlimited));
-        let clusters = snapshot.campus().iter().map(|&(cluster, _)| cluster);
+        let clusters = requests.iter().map(|request| request.cluster);
         let granted_at =
             clusters.clone().filter(|it| it.spec.demand.deadline.is_some()).filter_map(|cluster| {
                 let stays = ledger.holds.get(uid(cluster))?.stays.values();
@@ -52,43 +56,47 @@ impl PolicyInputs {
             let held = ledger.holds.get(uid(cluster)).map(gleaner_ledger::Hold::held);
             (payer(cluster).to_owned(), (ledger.cost(payer(cluster)), held.unwrap_or_default()))
         });
-        let draining = ledger.holds.iter().flat_map(|(id, hold)| {
-            let stays = hold.stays.iter().filter(|(_, host_charge)| host_charge.is_draining);
-            stays.map(|(host, host_charge)| ((id.clone(), host.clone()), host_charge.until))
+        let draining = ledger.holds.iter().filter_map(|(id, hold)| {
+            let hosts = hold.stays.iter().filter(|(_, charge)| charge.is_draining);
+            let ends: HashMap<_, _> = hosts.map(|(host, it)| (host.clone(), it.until)).collect();
+            (!ends.is_empty()).then(|| (id.clone(), ends))
         });
         Self {
             rights: snapshot.rights.clone(),
             access: governed.map(access).collect(),
-            tariffs: tariffs(snapshot),
+            tariffs: tariffs(snapshot, requests),
             spent: spent.collect(),
             granted_at: granted_at.collect(),
             draining: draining.collect(),
         }
     }
 
-    pub fn rights(&self, cluster: &VirtualCluster) -> &Rights {
-        let namespace = cluster.metadata.namespace.as_deref().unwrap_or_default();
-        self.rights.get(namespace).unwrap_or(&Rights::Unlimited)
+    pub fn rights(&self, request: Request<'_>) -> &Rights {
+        self.rights.get(request.namespace()).unwrap_or(&Rights::Unlimited)
     }
 
-    pub fn charged(&self, cluster: &VirtualCluster) -> Credits {
-        self.spent.get(payer(cluster)).map(|it| it.0).unwrap_or_default()
+    /// Returns the host selector of the request's AccessPolicy, or None if all hosts are allowed.
+    pub fn allowed_hosts(&self, request: Request<'_>) -> Option<&Selector> {
+        Some(&self.rights(request).policy()?.spec.host_selector).filter(|it| !it.is_empty())
     }
 
-    pub fn budget_left(&self, cluster: &VirtualCluster) -> Option<Credits> {
-        let (charged, held) = self.spent.get(payer(cluster)).copied().unwrap_or_default();
-        Some(cluster.spec.demand.budget?.0.saturating_sub(charged + held))
+    pub fn charged(&self, request: Request<'_>) -> Credits {
+        self.spent.get(payer(request.cluster)).map(|it| it.0).unwrap_or_default()
     }
 
-    pub fn granted_at(&self, cluster: &VirtualCluster) -> Option<Instant> {
-        self.granted_at.get(uid(cluster)).copied()
+    pub fn budget_left(&self, request: Request<'_>) -> Option<Credits> {
+        let budget = request.demand.budget?.0;
+        let (charged, held) = self.spent.get(payer(request.cluster)).copied().unwrap_or_default();
+        Some(budget.saturating_sub(charged + held))
+    }
+
+    pub fn granted_at(&self, request: Request<'_>) -> Option<Instant> {
+        self.granted_at.get(uid(request.cluster)).copied()
     }
 
     /// Returns when a sweep's paid time on the host ends, if the host is draining.
-    pub fn drains_until(&self, cluster: &VirtualCluster, host: &str) -> Option<Instant> {
-        let key =
-            (!self.draining.is_empty()).then(|| (uid(cluster).to_owned(), host.to_owned()))?;
-        self.draining.get(&key).copied()
+    pub fn drains_until(&self, request: Request<'_>, host: &str) -> Option<Instant> {
+        self.draining.get(uid(request.cluster))?.get(host).copied()
     }
 }
 
@@ -103,19 +111,9 @@ pub fn funds(
     Some(allowance.saturating_sub(ledger.charged(namespace, rights.period(now).from) + held))
 }
 
-pub fn uid(cluster: &VirtualCluster) -> &str {
-    cluster.metadata.uid.as_deref().unwrap_or_default()
-}
-
-/// Returns the UID under which costs are recorded. A job's cluster uses the job's UID, because the budget outlasts the cluster.
-pub fn payer(cluster: &VirtualCluster) -> &str {
-    let job = cluster.spec.job.as_ref().and(cluster.owner_references().first());
-    job.map_or(uid(cluster), |job| &job.uid)
-}
-
 /// Returns the tariff of each priced HostPolicy, given how many of its available desktops are granted.
-fn tariffs(snapshot: &Snapshot<'_>) -> BTreeMap<Lender, Tariff> {
-    let grants = snapshot.campus().iter().filter_map(|(_, grant)| *grant);
+fn tariffs(snapshot: &Snapshot, requests: &[Request<'_>]) -> BTreeMap<Lender, Tariff> {
+    let grants = requests.iter().filter_map(|request| request.grant);
     let granted: HashSet<_> =
         grants.flat_map(|grant| &grant.host_names).map(String::as_str).collect();
     let mut demand = HashMap::<_, (u32, u32)>::default();

@@ -1,107 +1,184 @@
-//! What one VirtualCluster asks for, in the planner's terms.
+//! What one VirtualCluster asks for.
 
-use gleaner_common::{clock::instant, settings::LevelLabel, wording};
-use gleaner_crds::{ClusterPhase, JobClaim, Sharing, VirtualCluster};
-use gleaner_planner::{Kind, Level, Namespace, Request, Ticket};
-use gleaner_units::{Duration, Instant};
+use std::sync::Arc;
+
+use gleaner_common::{clock::instant, settings::LevelLabel};
+use gleaner_crds::{ClusterPhase, Demand, Grant, JobClaim, RequestKind, Sharing, VirtualCluster};
+use gleaner_planner::{self as planner, Kind, Level, Namespace, Ticket};
+use gleaner_units::{Duration, Instant, Resources};
 use kube::ResourceExt;
+
+use crate::decision::Obstacle;
 
 /// The time that a job's grant allows for pulling the image and starting, on top of the walltime.
 pub const STAGING: Duration = Duration::from_mins(2);
 /// The time that a sweep needs on a new host before its first task begins.
 const SWEEP_START: Duration = Duration::from_secs(10);
 
-/// Builds the planner's request, except for the host selection, the preferred hosts, the risk and the remaining budget.
-pub fn request(cluster: &VirtualCluster, levels: &[LevelLabel]) -> Result<Request, String> {
-    let (spec, demand) = (&cluster.spec, &cluster.spec.demand);
-    let level = |name: &String| {
-        levels.iter().position(|level| level.name == *name).map(Level).ok_or_else(|| {
-            let known: Vec<_> = levels.iter().map(|level| &level.name).collect();
-            format!("placement.within: {name:?} is none of the levels {}", wording::list(&known))
-        })
-    };
-    let kind = match (&spec.job, &spec.start_at, demand.sharing) {
-        (Some(JobClaim { elastic: Some(elastic), overhead, .. }), ..) => Kind::Elastic {
-            wanted: elastic.wanted.min(demand.hosts.unwrap_or(u32::MAX)) as usize,
-            is_owed: elastic.is_owed,
-            gap: SWEEP_START
-                + overhead.map(|time| time.0).unwrap_or_default()
-                + work_at_risk(cluster).unwrap_or_default(),
-        },
-        (Some(_), _, Sharing::Exclusive) => Kind::Exclusive,
-        (Some(_), _, Sharing::Shared) => Kind::Shared,
-        (None, None, _) => Kind::Standing,
-        (None, Some(start), _) => Kind::Reservation {
-            start: instant(start),
-            is_confirmed: cluster.phase() != ClusterPhase::Pending,
-        },
-    };
-    let kept = spec.job.as_ref().and_then(|job| job.kept);
-    let (hosts, left) = match (kept, cluster.elastic().and(work_at_risk(cluster))) {
-        (_, Some(task)) => {
-            (1..=1, (task + Duration::from_secs(task.as_secs() / 4)).min(demand.walltime.0))
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub cluster: &'a Arc<VirtualCluster>,
+    pub kind: RequestKind<'a>,
+    /// The request's place in the queue. Tickets sort by arrival, and no interruption or restart changes them.
+    pub ticket: Ticket,
+    pub demand: &'a Demand,
+    /// The grant that the cluster's status shows.
+    pub grant: Option<&'a Grant>,
+}
+
+impl<'a> Request<'a> {
+    pub fn of(cluster: &'a Arc<VirtualCluster>) -> Self {
+        let kind = cluster.kind();
+        let ticket = match kind {
+            RequestKind::Gang(job) | RequestKind::Sweep(job, _) => Ticket {
+                arrived: instant(&job.submitted_at),
+                sequence: job.sequence.unsigned_abs(),
+            },
+            RequestKind::Standing | RequestKind::Reservation { .. } => Ticket {
+                arrived: cluster.creation_timestamp().map_or(Instant::NEVER, |it| instant(&it)),
+                sequence: digest(uid(cluster)) | 1 << 63,
+            },
+        };
+        Self { cluster, kind, ticket, demand: &cluster.spec.demand, grant: cluster.grant() }
+    }
+
+    pub fn namespace(&self) -> &'a str {
+        self.cluster.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn job(&self) -> Option<&'a JobClaim> {
+        self.cluster.spec.job.as_ref()
+    }
+
+    pub fn is_sweep(&self) -> bool {
+        matches!(self.kind, RequestKind::Sweep(..))
+    }
+
+    pub fn is_reservation(&self) -> bool {
+        matches!(self.kind, RequestKind::Reservation { .. })
+    }
+
+    /// Returns the serial number of the grant that the request holds or waits for.
+    pub fn serial(&self) -> u32 {
+        self.job().map_or(0, |job| job.released) + 1
+    }
+
+    /// Returns when a standing cluster or a reservation ends. A job has no fixed end, because it releases its grant itself.
+    pub fn end(&self) -> Option<Instant> {
+        let granted = self.grant.map(|grant| instant(&grant.ends_at));
+        match self.kind {
+            RequestKind::Gang(_) | RequestKind::Sweep(..) => None,
+            RequestKind::Standing => granted,
+            RequestKind::Reservation { start } => {
+                granted.or(Some(instant(start) + self.demand.walltime.0))
+            }
         }
-        (Some(kept), _) => (
-            kept.hosts as usize..=kept.hosts as usize,
-            demand.walltime.0.saturating_sub(kept.work.0),
-        ),
-        (None, None) => (demand.fewest_hosts()..=demand.most_hosts(), demand.walltime.0),
-    };
-    let longest = left + overhead(cluster);
-    Ok(Request {
-        namespace: Namespace(digest(cluster.metadata.namespace.as_deref())),
-        hosts,
-        resources: demand.checked_resources().map_err(|cause| cause.to_string())?,
-        duration: shortest_useful_grant(cluster).map_or(longest, |shortest| shortest.min(longest)),
-        longest,
-        within: demand.placement.within.as_ref().map(level).transpose()?,
-        link: demand.placement.link(),
-        bisection: demand.placement.min_bisection.map(|it| it.0),
-        kind,
-        walltime: walltime(cluster),
-        deadline: demand.deadline.as_ref().map(instant),
-        work_left: cluster
-            .elastic()
-            .and_then(|it| it.work_seconds)
-            .map(|it| Duration::from_secs(it.unsigned_abs())),
-        ..Request::new(1, Duration::default())
-    })
+    }
+
+    /// Returns the walltime that counts against a policy's limit, which includes the job's extra time.
+    pub fn walltime(&self) -> Duration {
+        let extra = self.job().and_then(|job| job.extra_time);
+        self.demand.walltime.0 + extra.map(|time| time.0).unwrap_or_default()
+    }
+
+    /// Returns the longest time between two of the job's checkpoints.
+    pub fn checkpoint_interval(&self) -> Option<Duration> {
+        Some(self.job()?.interval?.0)
+    }
+
+    /// Returns the most work that an interruption loses: one task, or one checkpoint interval. None means that all work is lost.
+    pub fn work_at_risk(&self) -> Option<Duration> {
+        let task = self.cluster.elastic().map(|it| Duration::from_secs(it.task_seconds.into()));
+        let task = task.map(|task| task.min(self.demand.walltime.0));
+        self.checkpoint_interval().into_iter().chain(task).min()
+    }
+
+    /// Returns the shortest grant in which a job with checkpoints saves any work.
+    pub fn shortest_useful_grant(&self) -> Option<Duration> {
+        Some(self.checkpoint_interval()? + STAGING + self.overhead())
+    }
+
+    /// Checks what the API's schema cannot, and returns the resources and the topology level that the request names.
+    pub fn validate(&self, levels: &[LevelLabel]) -> Result<(Resources, Option<Level>), Obstacle> {
+        let resources = self.demand.checked_resources();
+        let resources = resources.map_err(|cause| Obstacle::InvalidSpec(cause.to_string()))?;
+        let level = |name: &String| {
+            let index = levels.iter().position(|level| level.name == *name);
+            index.map(Level).ok_or_else(|| Obstacle::UnknownLevel {
+                known: levels.iter().map(|level| level.name.clone()).collect(),
+            })
+        };
+        Ok((resources, self.demand.placement.within.as_ref().map(level).transpose()?))
+    }
+
+    /// Builds the planner's request, except for the parts that depend on the pool: its hosts, its risk and the budget left.
+    pub fn for_planner(&self, levels: &[LevelLabel]) -> Result<planner::Request, Obstacle> {
+        let (resources, within) = self.validate(levels)?;
+        let demand = self.demand;
+        let (hosts, work) = match self.kind {
+            RequestKind::Sweep(..) => {
+                let task = self.work_at_risk().unwrap_or_default();
+                (1..=1, (task + Duration::from_secs(task.as_secs() / 4)).min(demand.walltime.0))
+            }
+            RequestKind::Gang(JobClaim { kept: Some(checkpoint), .. }) => {
+                let hosts = checkpoint.hosts as usize;
+                (hosts..=hosts, demand.walltime.0.saturating_sub(checkpoint.work.0))
+            }
+            _ => (demand.fewest_hosts()..=demand.most_hosts(), demand.walltime.0),
+        };
+        let longest = self.job().map_or(work, |_| work + STAGING + self.overhead());
+        let work_left = self.cluster.elastic().and_then(|it| it.work_seconds);
+        Ok(planner::Request {
+            namespace: Namespace(digest(self.namespace())),
+            hosts,
+            resources,
+            duration: self.shortest_useful_grant().unwrap_or(longest).min(longest),
+            longest,
+            within,
+            link: demand.placement.link(),
+            bisection: demand.placement.min_bisection.map(|it| it.0),
+            kind: self.planner_kind(),
+            walltime: self.walltime(),
+            deadline: demand.deadline.as_ref().map(instant),
+            work_left: work_left.map(|seconds| Duration::from_secs(seconds.unsigned_abs())),
+            ..planner::Request::new(1, Duration::default())
+        })
+    }
+
+    fn planner_kind(&self) -> Kind {
+        match self.kind {
+            RequestKind::Gang(_) if self.demand.sharing == Sharing::Shared => Kind::Shared,
+            RequestKind::Gang(_) => Kind::Exclusive,
+            RequestKind::Sweep(_, elastic) => Kind::Elastic {
+                wanted: elastic.wanted.min(self.demand.hosts.unwrap_or(u32::MAX)) as usize,
+                is_owed: elastic.is_owed,
+                gap: SWEEP_START + self.overhead() + self.work_at_risk().unwrap_or_default(),
+            },
+            RequestKind::Standing => Kind::Standing,
+            RequestKind::Reservation { start } => Kind::Reservation {
+                start: instant(start),
+                is_confirmed: self.cluster.phase() != ClusterPhase::Pending,
+            },
+        }
+    }
+
+    /// Returns the time allowed for the job's files and scripts.
+    fn overhead(&self) -> Duration {
+        self.job().and_then(|job| job.overhead).map(|time| time.0).unwrap_or_default()
+    }
 }
 
-/// Returns the walltime that counts against a policy's limit, which includes the job's extra time.
-pub fn walltime(cluster: &VirtualCluster) -> Duration {
-    let extra = cluster.spec.job.as_ref().and_then(|job| job.extra_time);
-    cluster.spec.demand.walltime.0 + extra.map(|time| time.0).unwrap_or_default()
+pub fn uid(cluster: &VirtualCluster) -> &str {
+    cluster.metadata.uid.as_deref().unwrap_or_default()
 }
 
-fn overhead(cluster: &VirtualCluster) -> Duration {
-    let own = |job: &JobClaim| STAGING + job.overhead.map(|time| time.0).unwrap_or_default();
-    cluster.spec.job.as_ref().map(own).unwrap_or_default()
+/// Returns the UID under which costs are recorded. A job's cluster uses the job's UID, because the budget outlasts the cluster.
+pub fn payer(cluster: &VirtualCluster) -> &str {
+    let job = cluster.spec.job.as_ref().and(cluster.owner_references().first());
+    job.map_or(uid(cluster), |job| &job.uid)
 }
 
-/// Returns the most work that an interruption loses: one task, or one checkpoint interval. None means that all work is lost.
-pub fn work_at_risk(cluster: &VirtualCluster) -> Option<Duration> {
-    let task = cluster.elastic().map(|elastic| {
-        Duration::from_secs(elastic.task_seconds.into()).min(cluster.spec.demand.walltime.0)
-    });
-    cluster.spec.job.as_ref()?.interval.map(|time| time.0).into_iter().chain(task).min()
-}
-
-/// Returns the shortest grant in which a job with checkpoints saves any work.
-pub fn shortest_useful_grant(cluster: &VirtualCluster) -> Option<Duration> {
-    Some(cluster.spec.job.as_ref()?.interval?.0 + overhead(cluster))
-}
-
-/// Returns the cluster's place in the queue. Tickets sort by arrival, and no interruption or restart changes them.
-pub fn ticket(cluster: &VirtualCluster) -> Ticket {
-    let Some(job) = &cluster.spec.job else {
-        let arrived = cluster.creation_timestamp().map_or(Instant::NEVER, |time| instant(&time));
-        return Ticket { arrived, sequence: digest(cluster.metadata.uid.as_deref()) | 1 << 63 };
-    };
-    Ticket { arrived: instant(&job.submitted_at), sequence: job.sequence.unsigned_abs() }
-}
-
-pub fn digest(text: Option<&str>) -> u64 {
-    let hash = blake3::hash(text.unwrap_or_default().as_bytes());
-    hash.as_bytes().first_chunk().copied().map_or(0, u64::from_le_bytes)
+/// Turns a name into a number that is the same after a restart. The planner knows namespaces and policies by such numbers.
+pub fn digest(name: &str) -> u64 {
+    blake3::hash(name.as_bytes()).as_bytes().first_chunk().copied().map_or(0, u64::from_le_bytes)
 }

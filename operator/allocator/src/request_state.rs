@@ -1,17 +1,19 @@
-//! The state of one VirtualCluster's request, before any plan is made.
+//! The state of one request, before any plan is made.
 
 use gleaner_common::{clock::instant, settings::LevelLabel};
-use gleaner_crds::{ClusterPhase, Grant, HostsWanted, StartEstimate, VirtualCluster};
+use gleaner_crds::{ClusterPhase, HostsWanted, RequestKind, StartEstimate};
 use gleaner_planner::PATIENCE;
 use gleaner_units::Instant;
-use kube::ResourceExt;
 
-use crate::{decision::Decision, request::request};
+use crate::{
+    decision::{ClusterProblem, Decision, Obstacle},
+    request::Request,
+};
 
 #[derive(Debug, PartialEq)]
 #[expect(clippy::large_enum_variant, reason = "none is kept")]
-pub enum RequestState<'a> {
-    Granted(&'a Grant),
+pub enum RequestState {
+    Granted,
     Queued,
     /// The request is decided without the planner.
     Inactive(Decision),
@@ -19,135 +21,106 @@ pub enum RequestState<'a> {
     Closed,
 }
 
-impl<'a> RequestState<'a> {
+impl RequestState {
     /// `parent` is the standing cluster in which the job asks to run, if that cluster exists.
     pub fn of(
-        cluster: &'a VirtualCluster,
-        parent: Option<&VirtualCluster>,
+        request: Request<'_>,
+        parent: Option<Request<'_>>,
         levels: &[LevelLabel],
         now: Instant,
     ) -> Self {
-        let grant = cluster.grant().filter(|grant| grant.serial == next_serial(cluster));
+        let cluster = request.cluster;
         let answered = cluster.status.as_ref().map(|status| status.summary.observed_generation);
         let is_answered = answered == Some(cluster.metadata.generation);
-        match cluster.spec.job.as_ref().map(|job| job.wants) {
-            None if matches!(cluster.phase(), ClusterPhase::Ended | ClusterPhase::Refused) => {
-                return Self::Closed;
+        match (request.job().map(|job| job.wants), cluster.phase()) {
+            (None, ClusterPhase::Ended | ClusterPhase::Refused) => return Self::Closed,
+            (None, _) if starts_in_the_past(request) => {
+                return Self::Inactive(Decision::refused(Obstacle::StartHasPassed));
             }
-            None if starts_in_the_past(cluster) => {
-                let message = "Its startAt had passed when it was applied.".to_owned();
-                return Self::Inactive(Decision::Refused {
-                    reason: "InThePast",
-                    message,
-                    earliest: None,
-                });
-            }
-            None if is_over(cluster, now) => return Self::Inactive(Decision::Ended),
-            Some(HostsWanted::Never) => return Self::Inactive(Decision::Ended),
-            Some(HostsWanted::Later) => return Self::Inactive(Decision::Suspended),
-            Some(HostsWanted::Now) if cluster.phase() == ClusterPhase::Refused && is_answered => {
-                return Self::Closed;
-            }
-            None | Some(HostsWanted::Now) => {}
+            (None, _) if is_over(request, now) => return Self::Inactive(Decision::Ended),
+            (Some(HostsWanted::Never), _) => return Self::Inactive(Decision::Ended),
+            (Some(HostsWanted::Later), _) => return Self::Inactive(Decision::Suspended),
+            (Some(HostsWanted::Now), ClusterPhase::Refused) if is_answered => return Self::Closed,
+            (None | Some(HostsWanted::Now), _) => {}
         }
-        let without_standing_cluster = cluster
-            .inside()
-            .and_then(|name| without_standing_cluster(name, parent, grant.is_some(), now));
-        let is_final = matches!(without_standing_cluster, Some(Decision::Refused { .. }));
-        let too_long = parent
-            .filter(|_| grant.is_none() && !is_final)
-            .and_then(|parent| too_long(cluster, parent, now));
-        match (too_long.or(without_standing_cluster), grant) {
-            (Some(decision), _) => Self::Inactive(decision),
-            (None, Some(grant)) => Self::Granted(grant),
-            (None, None) => request(cluster, levels)
-                .map_or_else(|cause| Self::Inactive(Decision::invalid(&cause)), |_| Self::Queued),
+        let is_granted = request.grant.is_some_and(|grant| grant.serial == request.serial());
+        if let Some(decision) = decision_by_parent(request, parent, is_granted, now) {
+            Self::Inactive(decision)
+        } else if is_granted {
+            Self::Granted
+        } else if let Err(obstacle) = request.validate(levels) {
+            Self::Inactive(Decision::refused(obstacle))
+        } else {
+            Self::Queued
         }
     }
 }
 
 /// Returns the decision for a job whose standing cluster has no hosts for it.
-fn without_standing_cluster(
-    name: &str,
-    parent: Option<&VirtualCluster>,
-    is_running: bool,
+fn decision_by_parent(
+    request: Request<'_>,
+    parent: Option<Request<'_>>,
+    is_granted: bool,
     now: Instant,
 ) -> Option<Decision> {
-    let ended = |what| {
-        let message = format!("Its VirtualCluster {name} {what}.");
-        Some(Decision::Refused { reason: "VirtualClusterEnded", message, earliest: None })
+    let job = request.job().filter(|job| job.inside.is_some())?;
+    let refused = |problem| Some(Decision::refused(Obstacle::StandingCluster(problem)));
+    let waiting = |problem, planned_start| {
+        let estimate = StartEstimate { planned_start, ..StartEstimate::default() };
+        Some(Decision::Waiting(Obstacle::StandingCluster(problem), estimate))
     };
-    match parent {
-        Some(parent) if parent.spec.job.is_some() => {
-            Some(Decision::invalid(&format!("virtualCluster: {name} belongs to another job")))
+    let Some(parent) = parent else {
+        return if is_granted {
+            refused(ClusterProblem::Deleted)
+        } else {
+            waiting(ClusterProblem::Missing, None)
+        };
+    };
+    let whole = parent.demand.walltime.0;
+    let left = parent.end().map_or(whole, |end| end.since(now).min(whole));
+    match parent.cluster.phase() {
+        _ if parent.job().is_some() => refused(ClusterProblem::BelongsToJob),
+        ClusterPhase::Refused => refused(ClusterProblem::Refused),
+        phase if phase == ClusterPhase::Ended || is_over(parent, now) => {
+            refused(ClusterProblem::Ended)
         }
-        Some(parent) if parent.phase() == ClusterPhase::Refused => ended("was refused"),
-        Some(parent) if parent.phase() == ClusterPhase::Ended || is_over(parent, now) => {
-            ended("has ended")
+        // The job would be killed at the cluster's end, and so lose its work.
+        _ if !is_granted && !job.may_outlast_cluster && request.demand.walltime.0 > left => {
+            refused(ClusterProblem::TooLittleTime(left))
         }
-        Some(parent) if parent.grant().is_some() => None,
-        _ if is_running => ended("was deleted"),
-        Some(parent) => {
-            let planned_start =
-                parent.status.as_ref().and_then(|status| status.prospect.planned_start.clone());
-            let prospect = StartEstimate { planned_start, ..StartEstimate::default() };
-            let message = format!("Waiting for its VirtualCluster {name} to begin.");
-            Some(Decision::Waiting { reason: "VirtualClusterNotActive", message, prospect })
+        _ if parent.grant.is_some() => None,
+        // The cluster has been deleted, and applied again.
+        _ if is_granted => refused(ClusterProblem::Deleted),
+        _ => {
+            let status = parent.cluster.status.as_ref();
+            waiting(
+                ClusterProblem::NotBegun,
+                status.and_then(|it| it.prospect.planned_start.clone()),
+            )
         }
-        None => Some(Decision::waiting(
-            "NoVirtualCluster",
-            format!("There is no VirtualCluster {name} in its namespace."),
-        )),
     }
 }
 
-/// Refuses a job that would be killed at the end of its standing cluster, and so lose its work.
-fn too_long(cluster: &VirtualCluster, parent: &VirtualCluster, now: Instant) -> Option<Decision> {
-    cluster.spec.job.as_ref().filter(|job| !job.may_outlast_cluster)?;
-    let (walltime, whole) = (cluster.spec.demand.walltime.0, parent.spec.demand.walltime.0);
-    let left = end(parent).map_or(whole, |end| end.since(now).min(whole));
-    (walltime > left).then(|| Decision::Refused {
-        reason: "NotEnoughTimeLeft",
-        message: format!(
-            "Its walltime is {walltime}, and its VirtualCluster {} has only {left} left. \
-            Give it a shorter walltime, or checkpoints.",
-            parent.name_any()
-        ),
-        earliest: None,
-    })
-}
-
-/// The serial of the grant that the cluster holds or waits for.
-pub fn next_serial(cluster: &VirtualCluster) -> u32 {
-    cluster.spec.job.as_ref().map_or(0, |job| job.released) + 1
-}
-
-/// Returns when a standing cluster ends. A job's cluster has no fixed end, because the job releases its grant.
-pub fn end(cluster: &VirtualCluster) -> Option<Instant> {
-    let reserved =
-        cluster.spec.start_at.as_ref().map(|start| instant(start) + cluster.spec.demand.walltime.0);
-    cluster
-        .grant()
-        .map(|grant| instant(&grant.ends_at))
-        .or(reserved)
-        .filter(|_| cluster.spec.job.is_none())
-}
-
-fn is_over(cluster: &VirtualCluster, now: Instant) -> bool {
-    end(cluster).is_some_and(|end| end <= now)
+fn is_over(request: Request<'_>, now: Instant) -> bool {
+    request.end().is_some_and(|end| end <= now)
 }
 
 /// Allows `PATIENCE` of delay, because a reservation that a script makes for "now" arrives a little late.
-fn starts_in_the_past(cluster: &VirtualCluster) -> bool {
-    let times = cluster.spec.start_at.as_ref().zip(cluster.metadata.creation_timestamp.as_ref());
-    times.is_some_and(|(start, applied)| instant(start) + PATIENCE < instant(applied))
+fn starts_in_the_past(request: Request<'_>) -> bool {
+    let RequestKind::Reservation { start } = request.kind else { return false };
+    let applied = request.cluster.metadata.creation_timestamp.as_ref();
+    applied.is_some_and(|applied| instant(start) + PATIENCE < instant(applied))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
+    use gleaner_crds::VirtualCluster;
     use serde_json::{Value, from_value, json};
 
     use super::*;
+    use crate::{status, wording};
 
     /// A cluster with this spec, applied at second 600, whose first grant ends at second 1000.
     fn granted(spec: &Value) -> VirtualCluster {
@@ -169,22 +142,26 @@ mod tests {
     }
 
     fn at(cluster: &VirtualCluster, parent: Option<&VirtualCluster>, second: i64) -> &'static str {
+        let (cluster, parent) = (Arc::new(cluster.clone()), parent.cloned().map(Arc::new));
+        let (request, now) = (Request::of(&cluster), Instant::from_unix(second));
         match RequestState::of(
-            cluster,
-            parent,
+            request,
+            parent.as_ref().map(Request::of),
             &["room=r".parse().unwrap()],
-            Instant::from_unix(second),
+            now,
         ) {
-            RequestState::Granted(_) => "holds",
+            RequestState::Granted => "holds",
             RequestState::Queued => "asks",
             RequestState::Closed => "closed",
-            RequestState::Inactive(
-                Decision::Refused { reason, .. } | Decision::Waiting { reason, .. },
-            ) => reason,
-            RequestState::Inactive(Decision::Suspended) => "suspended",
-            RequestState::Inactive(Decision::Ended) => "ended",
-            RequestState::Inactive(other) => panic!("{other:?}"),
+            RequestState::Inactive(decision) => {
+                wording::decision::describe(request, &decision, now).0
+            }
         }
+    }
+
+    fn write(cluster: &mut VirtualCluster, decision: &Decision) {
+        let old = Arc::new(cluster.clone());
+        cluster.status = status::changed(Request::of(&old), decision, Instant::from_unix(0));
     }
 
     #[test]
@@ -192,8 +169,8 @@ mod tests {
         let cases = [
             ("Now", 0, "holds"),
             ("Now", 1, "asks"),
-            ("Later", 0, "suspended"),
-            ("Never", 1, "ended"),
+            ("Later", 0, "Suspended"),
+            ("Never", 1, "Ended"),
         ];
         for (wants, released, expected) in cases {
             assert_eq!(at(&granted(&of_job(wants, released, None)), None, 5000), expected);
@@ -203,15 +180,15 @@ mod tests {
     #[test]
     fn a_cluster_of_its_own_ends_with_its_grant_and_stays_ended() {
         let mut cluster = granted(&json!({}));
-        assert_eq!([999, 1000].map(|second| at(&cluster, None, second)), ["holds", "ended"]);
-        cluster.status = Decision::Ended.changed_status(&cluster);
+        assert_eq!([999, 1000].map(|second| at(&cluster, None, second)), ["holds", "Ended"]);
+        write(&mut cluster, &Decision::Ended);
         assert_eq!(at(&cluster, None, 1001), "closed");
     }
 
     #[test]
     fn a_job_that_asks_again_after_a_refusal_is_answered_again() {
         let (mut job, parent) = (granted(&of_job("Now", 0, Some("home"))), granted(&json!({})));
-        job.status = Decision::invalid("").changed_status(&job);
+        write(&mut job, &Decision::refused(Obstacle::StartHasPassed));
         assert_eq!(at(&job, Some(&parent), 1000), "closed");
         job.metadata.generation = Some(2);
         assert_eq!(at(&job, Some(&parent), 1000), "VirtualClusterEnded");

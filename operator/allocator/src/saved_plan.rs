@@ -3,10 +3,15 @@
 //! A status says only when a promise starts.
 //! Placing all promises again from their starts would be a packing problem, and could fail even though the old plan was valid.
 
+use std::collections::BTreeMap;
+
 use gleaner_crds::{PercentField, Written};
 use gleaner_planner::{Booked, HostId, Plan, Span, Ticket};
 use gleaner_units::Instant;
 use serde::{Deserialize, Serialize};
+
+/// The plan of each pool, by the pool's key.
+pub type SavedPlans = BTreeMap<String, SavedPlan>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SavedPlan {

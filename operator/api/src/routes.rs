@@ -12,14 +12,19 @@ use axum::{
     routing::{get, post},
 };
 use bytes::Bytes;
-use gleaner_allocator::Allocator;
+use gleaner_allocator::HostView;
 use gleaner_broker::{Broker, JobKey, files::Caller};
-use gleaner_common::settings::Settings;
-use gleaner_controllers::job;
+use gleaner_common::{clock, settings::Settings};
+use gleaner_controllers::{
+    allocation::{AllocatorHandle, host_index},
+    job,
+};
 use gleaner_crds::{HarvestJobSpec, HarvestJobStatus};
 use gleaner_dashboard::{Address, Viewer, service::Dashboard};
 use gleaner_http_server::{Connection, Limits};
 use gleaner_informers::informers::Informers;
+use gleaner_ledger::Ledger;
+use gleaner_network::controller::Network;
 use gleaner_protocol::{
     api::{self, Cursor, LogQuery, UsageBy, UsageQuery},
     files::LARGEST_MESSAGE,
@@ -30,7 +35,10 @@ use gleaner_store::{Store, files::Files};
 use http::StatusCode;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use serde::Deserialize;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::{
+    task::block_in_place,
+    time::{Instant, sleep, timeout, timeout_at},
+};
 
 use crate::{maintenance::Maintenance, request_limit::RequestLimits, tokens::Tokens, tunnel};
 
@@ -49,11 +57,20 @@ pub struct Server {
     pub store: Store,
     pub files: Arc<Files>,
     pub broker: Arc<Broker>,
-    pub allocator: Arc<Allocator>,
+    pub allocator: Arc<AllocatorHandle>,
+    pub network: Arc<Network>,
+    pub ledger: Arc<Ledger>,
     pub dashboard: Arc<Dashboard>,
     pub maintenance: Arc<Maintenance>,
     pub tokens: Tokens,
     pub request_limits: RequestLimits,
+}
+
+impl Server {
+    fn desktops(&self) -> Vec<HostView> {
+        let model = self.network.model.read();
+        host_index::all_views(&self.informers, &self.settings.levels, &model, clock::now())
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -155,7 +172,8 @@ async fn explain(
     Path((namespace, name)): Path<(String, String)>,
 ) -> Vec<u8> {
     let cluster = server.informers.clusters.get(&ObjectRef::new(&name).within(&namespace));
-    let groups = cluster.map(|cluster| server.allocator.explain(&cluster)).unwrap_or_default();
+    let plan = server.allocator.plan().await;
+    let groups = cluster.map(|cluster| plan.explain(&cluster)).unwrap_or_default();
     serde_json::json!(groups).to_string().into_bytes()
 }
 
@@ -202,23 +220,26 @@ async fn health(State(server): State<Arc<Server>>, Path(namespace): Path<String>
         Ok(result) => result.err().map(|cause| cause.to_string()),
         Err(_) => Some(format!("it has not answered in {PROBE_LIMIT:?}")),
     };
+    let unplaced = server.desktops().into_iter().filter(HostView::is_unplaced);
     let health = api::Health {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         store_fault,
         store_check,
         failing_writes,
         room_label: server.settings.room_label().to_owned(),
-        unplaced: server.allocator.unplaced(),
+        unplaced: unplaced.map(|desktop| desktop.name().to_owned()).collect(),
     };
     serde_json::json!(health).to_string().into_bytes()
 }
 
 async fn hosts(State(server): State<Arc<Server>>) -> Vec<u8> {
-    serde_json::json!(server.allocator.hosts()).to_string().into_bytes()
+    let (plan, now) = (server.allocator.plan().await, clock::now());
+    let hosts = plan.hosts(&server.desktops(), now, server.settings.time_zone.offset(now));
+    serde_json::json!(hosts).to_string().into_bytes()
 }
 
 async fn network(State(server): State<Arc<Server>>) -> Vec<u8> {
-    serde_json::json!(server.allocator.network.model.read().outline).to_string().into_bytes()
+    serde_json::json!(server.network.model.read().outline).to_string().into_bytes()
 }
 
 async fn quote(
@@ -230,21 +251,14 @@ async fn quote(
     let _permit = server.broker.memory.of(&namespace).reserve(u64::MAX).await;
     let spec: HarvestJobSpec = serde_json::from_slice(&body::to_bytes(body, LARGEST_SPEC).await?)
         .map_err(std::io::Error::from)?;
-    let (rights, container) = (server.informers.rights(&namespace), &spec.container);
-    if let Some(policy) = rights.policy()
-        && let Some((_, rule)) = policy.forbids(&container.image)
-    {
-        return Err(Error::NoQuote(format!("The AccessPolicy {} {rule}.", policy.name)));
-    }
-    rights.user_id(container.run_as_user).map_err(Error::NoQuote)?;
-    let (walltime, is_sweep) =
-        (spec.demand.walltime.0 + spec.scripts.extra_time(), spec.sweep.is_some());
-    let wanted =
-        job::reservation(&namespace, spec, (&server.files, &server.settings.scripts)).await;
-    let choices = wanted.and_then(|cluster| {
-        let walltime = if is_sweep { cluster.spec.demand.walltime.0 } else { walltime };
-        server.allocator.quote(cluster, walltime)
-    });
+    let (rights, container) = (server.informers.rights(&namespace), spec.container.clone());
+    // A sweep's own walltime is that of one task.
+    let walltime = spec.sweep.is_none().then(|| spec.demand.walltime.0 + spec.scripts.extra_time());
+    let reservation = job::reservation(&namespace, spec, (&server.files, &server.settings.scripts));
+    let reservation = reservation.await.map_err(Error::NoQuote)?;
+    let walltime = walltime.unwrap_or(reservation.spec.demand.walltime.0);
+    let plan = server.allocator.plan().await;
+    let choices = block_in_place(|| plan.quote(reservation, &container, walltime, &rights));
     Ok(serde_json::json!(choices.map_err(Error::NoQuote)?).to_string().into_bytes())
 }
 
@@ -257,7 +271,7 @@ async fn usage(
     if query.all && matches!(query.by, UsageBy::Namespace | UsageBy::Job) && namespace != *own {
         return Err(Error::NotAdministrator(own.clone()));
     }
-    let rows = server.allocator.ledger.usage(&namespace, &query).await.map_err(Error::Ledger)?;
+    let rows = server.ledger.usage(&namespace, &query).await.map_err(Error::Ledger)?;
     Ok(serde_json::json!(rows).to_string().into_bytes())
 }
 

@@ -124,7 +124,7 @@ fn scripts(text: &str) -> serde_json::Result<Scripts> {
     serde_json::from_str(text)
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LevelLabel {
     pub name: String,
     pub label: String,

@@ -1,6 +1,7 @@
-//! The controllers of jobs, desktops, calendars and accounts.
+//! The controllers of jobs, grants, desktops, calendars and accounts.
 
 pub mod accounts;
+pub mod allocation;
 pub mod calendars;
 pub mod config_maps;
 pub mod desktops;

@@ -28,7 +28,7 @@ use serde::{
     Serialize,
     de::{DeserializeOwned, IgnoredAny},
 };
-pub use state::{ApiBalances, Date, Hold, LedgerState, StatusAtStart};
+pub use state::{ApiBalances, ChargeTime, Hold, LedgerState, StatusAtStart};
 use tokio::sync::watch;
 use tracing::error;
 

@@ -69,11 +69,10 @@ struct Spending {
 }
 
 /// The time of a charge, and the calendar periods that contain it.
-#[derive(Clone, Copy)]
-pub struct Date<'a> {
+pub struct ChargeTime {
     pub now: Instant,
     /// Such as `2027-03`.
-    pub month: &'a str,
+    pub month: String,
     /// When the namespace's current day began.
     pub day: Instant,
     /// When the namespace's current allowance period began.
@@ -170,7 +169,7 @@ impl LedgerState {
     }
 
     /// Charges for a host up to `until`. The host charge stays open from that time on.
-    pub fn charge(&mut self, id: &str, host: &str, until: Instant, date: Date<'_>) {
+    pub fn charge(&mut self, id: &str, host: &str, until: Instant, at: &ChargeTime) {
         let Some(hold) = self.holds.get_mut(id) else { return };
         let Some(host_charge) =
             hold.stays.get_mut(host).filter(|host_charge| host_charge.since < until)
@@ -184,12 +183,12 @@ impl LedgerState {
         if credits > Credits::ZERO {
             *self.costs.entry(hold.payer.clone()).or_default() += credits;
         }
-        self.spending.entry(hold.namespace.clone()).or_default().add(credits, time, date);
+        self.spending.entry(hold.namespace.clone()).or_default().add(credits, time, at);
         let entry = Entry::find_or_add(
             &mut self.entries,
             (&hold.namespace, &hold.name),
             &host_charge.room,
-            date.month,
+            &at.month,
         );
         entry.credits += credits;
         entry.cpu_seconds += cpu_seconds(host_charge, time);
@@ -197,30 +196,30 @@ impl LedgerState {
 
     /// Ends a host charge, and returns the credits that it held but did not spend.
     /// The work after `kept` is lost, and is not charged.
-    pub fn close(&mut self, id: &str, host: &str, kept: Instant, date: Date<'_>) -> Credits {
-        self.charge(id, host, kept.min(date.now), date);
+    pub fn close(&mut self, id: &str, host: &str, kept: Instant, at: &ChargeTime) -> Credits {
+        self.charge(id, host, kept.min(at.now), at);
         let Some(hold) = self.holds.get_mut(id) else { return Credits::ZERO };
         let Some(host_charge) = hold.stays.remove(host) else { return Credits::ZERO };
-        if host_charge.since < date.now {
+        if host_charge.since < at.now {
             let entry = Entry::find_or_add(
                 &mut self.entries,
                 (&hold.namespace, &hold.name),
                 &host_charge.room,
-                date.month,
+                &at.month,
             );
-            entry.lost_cpu_seconds += cpu_seconds(&host_charge, date.now.since(host_charge.since));
+            entry.lost_cpu_seconds += cpu_seconds(&host_charge, at.now.since(host_charge.since));
         }
         host_charge.held()
     }
 
     /// Charges a hold if it is confirmed, and removes it. `kept` returns, for each host, the time up to which its work was kept.
-    pub fn settle(&mut self, id: &str, kept: impl Fn(&str, Span) -> Instant, date: Date<'_>) {
+    pub fn settle(&mut self, id: &str, kept: impl Fn(&str, Span) -> Instant, at: &ChargeTime) {
         let stays = self.holds.get(id).filter(|hold| hold.is_confirmed).map(|hold| &hold.stays);
         let end = |(host, host_charge): (&String, &HostCharge)| {
-            (host.clone(), kept(host, Span { from: host_charge.since, until: date.now }))
+            (host.clone(), kept(host, Span { from: host_charge.since, until: at.now }))
         };
         for (host, kept) in stays.into_iter().flatten().map(end).collect::<Vec<_>>() {
-            self.close(id, &host, kept, date);
+            self.close(id, &host, kept, at);
         }
         self.holds.remove(id);
     }
@@ -281,7 +280,12 @@ impl LedgerState {
 }
 
 impl Spending {
-    fn add(&mut self, credits: Credits, time: Duration, Date { now, day, period, .. }: Date<'_>) {
+    fn add(
+        &mut self,
+        credits: Credits,
+        time: Duration,
+        &ChargeTime { now, day, period, .. }: &ChargeTime,
+    ) {
         let today = self.days.pop_if(|last| last.0 >= day).map(|last| last.1).unwrap_or_default();
         self.days.push((now, today + credits));
         if self.days.len() > DAYS_KEPT {

@@ -9,8 +9,8 @@ fn at(second: i64) -> Instant {
     Instant::from_unix(second)
 }
 
-fn date(second: i64) -> Date<'static> {
-    Date { now: at(second), month: "2027-03", day: at(0), period: at(0) }
+fn date(second: i64) -> ChargeTime {
+    ChargeTime { now: at(second), month: "2027-03".into(), day: at(0), period: at(0) }
 }
 
 fn credits(whole: u64) -> Credits {
@@ -43,7 +43,7 @@ fn the_end_settles_a_hold_once_and_for_no_more_than_was_held_or_kept() {
         start(&mut state, "j", 0);
         assert_eq!(state.held()["n"], credits(100));
         for _ in 0..2 {
-            state.settle("j", |_, _| at(kept), date(end));
+            state.settle("j", |_, _| at(kept), &date(end));
         }
         assert_eq!([state.cost("j"), state.charged("n", at(0))], [credits(cost); 2]);
         assert!(state.held().is_empty());
@@ -56,7 +56,7 @@ fn a_hold_whose_grant_was_never_written_costs_nothing() {
     let mut state = LedgerState::default();
     start(&mut state, "j", 0);
     state.holds.get_mut("j").unwrap().is_confirmed = false;
-    state.settle("j", |_, span| span.until, date(50));
+    state.settle("j", |_, span| span.until, &date(50));
     assert_eq!(state, LedgerState::default());
 }
 
@@ -71,7 +71,7 @@ fn a_lowered_budget_ends_the_run_and_undoes_no_charge() {
             Some(runs_out)
         );
         assert_eq!(state.holds["j"].runs_out(at(19)), Some(at(runs_out)).filter(|_| runs_out > 20));
-        state.settle("j", |_, span| span.until, date(70));
+        state.settle("j", |_, span| span.until, &date(70));
         assert_eq!(state.cost("j"), credits(cost));
     }
 }
@@ -85,7 +85,7 @@ fn an_allowance_begins_anew_with_its_period() {
         state.settle(
             "j",
             |_, span| span.until,
-            Date { day: at(period), period: at(period), ..date(second + 7) },
+            &ChargeTime { day: at(period), period: at(period), ..date(second + 7) },
         );
         assert_eq!(state.charged("n", at(period)), credits(7));
     }
@@ -100,7 +100,7 @@ fn a_year_counts_every_day_and_another_period_counts_those_in_it() {
         state.settle(
             "j",
             |_, span| span.until,
-            Date { day: at(second / 1000 * 1000), ..date(second + 1) },
+            &ChargeTime { day: at(second / 1000 * 1000), ..date(second + 1) },
         );
     }
     assert_eq!(
@@ -151,7 +151,7 @@ async fn a_crash_between_a_page_and_the_sheet_counts_nothing_twice_and_a_lost_sh
         std::fs::write(&path, &before).unwrap();
         let ledger = Ledger::load(store.clone()).await.unwrap();
         (0..PAGE_ENTRIES).for_each(|number| {
-            ledger.state().settle(&number.to_string(), |_, span| span.until, date(3));
+            ledger.state().settle(&number.to_string(), |_, span| span.until, &date(3));
         });
         ledger.save().await.unwrap();
         assert_eq!(
@@ -175,7 +175,7 @@ async fn a_rename_moves_the_charges_on_earlier_pages_and_none_that_come_later() 
     let fill_a_page = async || {
         for id in (0..PAGE_ENTRIES).map(|number| number.to_string()) {
             start(&mut ledger.state(), &id, 0);
-            ledger.state().settle(&id, |_, span| span.until, date(3));
+            ledger.state().settle(&id, |_, span| span.until, &date(3));
         }
         ledger.save().await.unwrap();
     };
@@ -241,11 +241,11 @@ proptest! {
                 }
                 Step::Prolong(host, price) => {
                     stays.entry(host.to_string()).and_modify(|host_charge| host_charge.prolong(&tariff(price), paid, available));
-                    state.charge(&id, &host.to_string(), at(now - 10), date(now));
+                    state.charge(&id, &host.to_string(), at(now - 10), &date(now));
                 }
-                Step::Close(host, lost) => drop(state.close(&id, &host.to_string(), at(now - lost), date(now))),
+                Step::Close(host, lost) => drop(state.close(&id, &host.to_string(), at(now - lost), &date(now))),
                 Step::Settle => {
-                    state.settle(&id, |_, span| span.until, date(now));
+                    state.settle(&id, |_, span| span.until, &date(now));
                     prop_assert!(state.cost(&id) <= committed);
                 }
                 Step::Pass(seconds) => now += seconds,

@@ -8,7 +8,6 @@ pub mod taint;
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture, stream::BoxStream};
-use gleaner_allocator::Allocator;
 use gleaner_common::{clock::now, settings::Settings};
 use gleaner_crds::{
     HostPolicy, HostPolicySpec, HostState, IdleHost, IdleHostSpec, IdleHostStatus, Mode, Probing,
@@ -17,6 +16,7 @@ use gleaner_crds::{
 use gleaner_informers::{
     cache::write_all, informers::Informers, pass_timer::PassTimer, trimmed::DesktopNode,
 };
+use gleaner_network::controller::Network;
 use gleaner_policies::horizon::{horizon, until_the_horizon_moves};
 use jiff::Timestamp;
 use kube::{Api, Resource, ResourceExt, runtime::reflector::ObjectRef};
@@ -25,7 +25,7 @@ use self::{
     power::{Decision, PowerManager},
     selection::{PolicySelection, SelectedTerms, sort_by_precedence},
 };
-use crate::calendars::Calendars;
+use crate::{allocation::AllocatorHandle, calendars::Calendars};
 
 /// The policy that the chart's values describe. The operator maintains it, because Helm cannot create an object in the same run
 /// as its CRD.
@@ -34,7 +34,8 @@ const DEFAULT_POLICY: &str = "gleaner-default";
 pub async fn run(
     informers: Arc<Informers>,
     settings: Arc<Settings>,
-    allocator: Arc<Allocator>,
+    allocator: Arc<AllocatorHandle>,
+    network: Arc<Network>,
     (mut calendars, readings): (Calendars, BoxStream<'static, ()>),
 ) -> anyhow::Result<()> {
     let Informers { nodes, hosts, policies, agent_pods, .. } = &*informers;
@@ -44,8 +45,8 @@ pub async fn run(
         policies.ticks(),
         agent_pods.ticks(),
         readings,
-        allocator.needs.ticks(),
-        allocator.network.probing.ticks(),
+        allocator.power_needs.ticks(),
+        network.probing.ticks(),
     ];
     let (mut pass_timer, mut power_manager) =
         (PassTimer::new("desktops", 20, changes), PowerManager::default());
@@ -54,8 +55,15 @@ pub async fn run(
             .run_pass(async {
                 let default = sync_default_policy(&informers, &settings).await;
                 default.and(
-                    pass(&informers, &settings, &allocator, &mut calendars, &mut power_manager)
-                        .await,
+                    pass(
+                        &informers,
+                        &settings,
+                        &allocator,
+                        &network,
+                        &mut calendars,
+                        &mut power_manager,
+                    )
+                    .await,
                 )
             })
             .await;
@@ -81,7 +89,8 @@ async fn sync_default_policy(informers: &Informers, settings: &Settings) -> kube
 async fn pass(
     informers: &Informers,
     settings: &Settings,
-    allocator: &Allocator,
+    allocator: &AllocatorHandle,
+    network: &Network,
     calendars: &mut Calendars,
     power_manager: &mut PowerManager,
 ) -> kube::Result<Option<Duration>> {
@@ -109,8 +118,8 @@ async fn pass(
         .zip(&hosts)
         .filter_map(|(node, host)| Some(power::Desktop { node, host: host.as_ref()? }));
     let mut decisions =
-        power_manager.decide(&desktops.collect::<Vec<_>>(), &allocator.needs.read(), now);
-    let probing = allocator.network.probing.read();
+        power_manager.decide(&desktops.collect::<Vec<_>>(), &allocator.power_needs.read(), now);
+    let probing = network.probing.read();
 
     let mut writes = Vec::new();
     for ((node, room), host) in nodes.iter().zip(rooms).zip(hosts) {

@@ -30,7 +30,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 
 pub use admission::admit;
 use futures::{FutureExt, Stream, StreamExt};
-use gleaner_allocator::{Allocator, feedback::FinishedRun};
+use gleaner_allocator::FinishedRun;
 use gleaner_broker::{Broker, authority::Authority};
 use gleaner_crds::{HarvestJob, HarvestJobStatus, JobPhase};
 use gleaner_informers::{
@@ -88,7 +88,7 @@ enum Error {
 pub struct JobController {
     pub informers: Arc<Informers>,
     pub broker: Arc<Broker>,
-    pub allocator: Arc<Allocator>,
+    pub allocator: Arc<crate::allocation::AllocatorHandle>,
     pub authority: Authority,
     pub store: Store,
     pub files: Arc<Files>,

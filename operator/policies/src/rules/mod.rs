@@ -13,7 +13,7 @@ use std::{
 use gleaner_crds::{AccessPolicy, ByDemand, HostPolicy, Schedule};
 use gleaner_units::{Span, Tariff};
 use kube::{Resource, ResourceExt};
-pub use policy::{ResolvedPolicy, Rights};
+pub use policy::{ResolvedPolicy, Rights, UserNotAllowed};
 
 use crate::hours::{self, Fault};
 

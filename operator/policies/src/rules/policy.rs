@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use gleaner_calendar::Zone;
-use gleaner_common::{clock, image, wording::quote};
+use gleaner_common::{clock, image};
 use gleaner_crds::{AccessPolicy, AccessPolicySpec, HostLimits, Per, names::DEFAULT_USER_ID};
 use gleaner_planner::Limits;
 use gleaner_units::{Credits, Instant, Span, Steps};
@@ -35,6 +35,13 @@ pub enum Rights {
     None,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "runAsUser {0} is not in the userIds of an AccessPolicy for its namespace. \
+    Leave runAsUser out, or ask the administrator to list that id."
+)]
+pub struct UserNotAllowed(u32);
+
 impl ResolvedPolicy {
     pub fn of(policy: &AccessPolicy, horizon: Span) -> Self {
         let (spec, zone) = (&policy.spec, hours::zone(policy.spec.time_zone.as_deref()));
@@ -56,13 +63,7 @@ impl ResolvedPolicy {
         }
     }
 
-    /// If the policy forbids the image, returns a reason and a phrase to follow the policy's name in a message.
-    pub fn forbids(&self, image: &str) -> Option<(&'static str, String)> {
-        (!self.allows_image(image))
-            .then(|| ("ImageNotAllowed", format!("does not allow the image {}", quote(image))))
-    }
-
-    fn allows_image(&self, name: &str) -> bool {
+    pub fn allows_image(&self, name: &str) -> bool {
         let name = image::full_name(name);
         let admits = |allowed: &String| match allowed.strip_suffix('*') {
             Some(beginning) => name.starts_with(beginning),
@@ -81,17 +82,14 @@ impl Rights {
         if let Self::Under(policy) = self { Some(policy) } else { None }
     }
 
-    /// Returns the user id that a job with this `runAsUser` runs as, or a sentence on why it may not run.
+    /// Returns the user id that a job with this `runAsUser` runs as.
     ///
     /// An account of the desktop with the same id could read the job's files and key, so an id has to be listed.
-    pub fn user_id(&self, asked: Option<u32>) -> Result<u32, String> {
+    pub fn user_id(&self, asked: Option<u32>) -> Result<u32, UserNotAllowed> {
         match asked {
             Some(id) if self.policy().is_some_and(|policy| policy.lists_user(id)) => Ok(id),
             None | Some(DEFAULT_USER_ID | FORMER_DEFAULT_USER_ID) => Ok(DEFAULT_USER_ID),
-            Some(id) => Err(format!(
-                "runAsUser {id} is not in the userIds of an AccessPolicy for its namespace. \
-                Leave runAsUser out, or ask the administrator to list that id."
-            )),
+            Some(id) => Err(UserNotAllowed(id)),
         }
     }
 

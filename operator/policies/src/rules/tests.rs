@@ -99,7 +99,7 @@ fn an_image_is_allowed_by_its_full_name() {
         ("python", false),
     ];
     for (image, is_allowed) in cases {
-        assert_eq!(rights.policy().unwrap().forbids(image).is_none(), is_allowed, "{image}");
+        assert_eq!(rights.policy().unwrap().allows_image(image), is_allowed, "{image}");
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use foldhash::HashMap;
+use gleaner_allocator::FinishedRun;
 use gleaner_common::clock;
 use gleaner_units::{Duration, Instant};
 
@@ -18,13 +19,6 @@ struct State {
     excluded: HashMap<String, Instant>,
     /// The runs that the forecast has not counted yet.
     runs: Vec<FinishedRun>,
-}
-
-/// A job that has run to its own end.
-pub struct FinishedRun {
-    pub namespace: String,
-    pub walltime: Duration,
-    pub ran: Duration,
 }
 
 impl Feedback {

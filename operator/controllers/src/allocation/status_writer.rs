@@ -10,6 +10,7 @@ use futures::{
     StreamExt,
     stream::{BoxStream, FuturesUnordered},
 };
+use gleaner_allocator::uid;
 use gleaner_common::wording::quote;
 use gleaner_crds::{VirtualCluster, VirtualClusterStatus};
 use gleaner_informers::{
@@ -26,23 +27,12 @@ use tokio::{
 };
 use tracing::warn;
 
-use crate::{decision::Decision, policy_inputs::uid};
-
 /// A cycle goes on when none of its writes has been answered for this long.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// The API server gives a request up after a minute.
 const LONGEST_WRITE: Duration = Duration::from_secs(65);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(8);
-
-pub type StatusChanges<'a> = Vec<(&'a VirtualCluster, VirtualClusterStatus)>;
-
-pub fn status_changes(decisions: Vec<(&VirtualCluster, Decision)>) -> StatusChanges<'_> {
-    decisions
-        .into_iter()
-        .filter_map(|(cluster, decision)| Some((cluster, decision.changed_status(cluster)?)))
-        .collect()
-}
 
 #[derive(Clone)]
 pub struct StatusWriter {
@@ -90,7 +80,7 @@ impl StatusWriter {
     }
 
     /// Returns when each write has had its first response, or when no response has come for `PATIENCE`.
-    pub async fn write_all(&self, status_changes: StatusChanges<'_>) {
+    pub async fn write_all(&self, status_changes: Vec<(&VirtualCluster, VirtualClusterStatus)>) {
         let mut responses: FuturesUnordered<_> = status_changes
             .into_iter()
             .filter_map(|(cluster, status)| self.start(cluster, status))
@@ -170,11 +160,7 @@ impl StatusWriter {
     fn refuse(&self, cluster: &VirtualCluster, error: &kube::Error) {
         self.unsettled
             .send_modify(|all| drop(all.insert(uid(cluster).to_owned(), PendingWrite::Refused)));
-        let job =
-            cluster.spec.job.as_ref().and_then(|_| {
-                self.informers.job(&key_in_namespace_of(cluster, &cluster.name_any()))
-            });
-        let about = job.map_or_else(|| cluster.object_ref(&()), |job| job.object_ref(&()));
+
         let cause = if let kube::Error::Api(status) = error {
             status.message.clone()
         } else {
@@ -184,8 +170,21 @@ impl StatusWriter {
             "It waits, because the API server refuses its VirtualCluster's status: {}.",
             quote(&cause)
         );
-        events::record(&self.informers.client, about, true, ("StatusRefused", &message));
+        record_warning(&self.informers, cluster, "StatusRefused", &message);
     }
+}
+
+/// Records a warning Event on the cluster's job, or on the cluster if it has no job.
+pub fn record_warning(
+    informers: &Informers,
+    cluster: &VirtualCluster,
+    reason: &str,
+    message: &str,
+) {
+    let key = key_in_namespace_of(cluster, &cluster.name_any());
+    let job = cluster.spec.job.as_ref().and_then(|_| informers.job(&key));
+    let about = job.map_or_else(|| cluster.object_ref(&()), |job| job.object_ref(&()));
+    events::record(&informers.client, about, true, (reason, message));
 }
 
 /// Either object may turn out to be the stored one, so the hosts of both count as granted.

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use gleaner_allocator::HostView;
 use gleaner_common::settings::LevelLabel;
 use gleaner_crds::IdleHost;
 use gleaner_informers::{cache::Changed, informers::Informers};
@@ -9,8 +10,6 @@ use gleaner_network::Model;
 use gleaner_policies::rules::PolicyRules;
 use gleaner_units::Instant;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
-
-use crate::host_view::HostView;
 
 pub struct HostIndex {
     by_name: BTreeMap<String, HostView>,
@@ -46,17 +45,36 @@ impl HostIndex {
             self.by_name.values_mut().for_each(|desktop| desktop.advance(now));
         }
         for name in changed {
-            let Some(node) = informers.nodes.get(&ObjectRef::new(&name)) else {
-                self.by_name.remove(&name);
-                continue;
+            match view(informers, &name, levels, &model, now) {
+                Some(desktop) => self.by_name.insert(name, desktop.with_policies(&policy_rules)),
+                None => self.by_name.remove(&name),
             };
-            let desktop =
-                HostView::of(node, informers.hosts.get(&ObjectRef::new(&name)), levels, now);
-            let desktop =
-                desktop.with_network(model.attachments.get(&name)).with_policies(&policy_rules);
-            self.by_name.insert(name, desktop);
         }
         self.basis = Some((model, policy_rules, now));
         self.by_name.values().cloned().collect()
     }
+}
+
+/// Computes a view of every desktop from the caches, sorted by name. The views have no prices.
+pub fn all_views(
+    informers: &Informers,
+    levels: &[LevelLabel],
+    model: &Model,
+    now: Instant,
+) -> Vec<HostView> {
+    let mut names: Vec<_> = informers.nodes.all().iter().map(|node| node.name_any()).collect();
+    names.sort_unstable();
+    names.iter().filter_map(|name| view(informers, name, levels, model, now)).collect()
+}
+
+fn view(
+    informers: &Informers,
+    name: &str,
+    levels: &[LevelLabel],
+    model: &Model,
+    now: Instant,
+) -> Option<HostView> {
+    let node = informers.nodes.get(&ObjectRef::new(name))?;
+    let desktop = HostView::of(node, informers.hosts.get(&ObjectRef::new(name)), levels, now);
+    Some(desktop.with_network(model.attachments.get(name)))
 }
