@@ -1,7 +1,7 @@
 # For `promtool test rules`. Each alert is quiet at first, and then fires.
 rule_files: [../charts/gleaner/monitoring/alerts.yaml]
 tests:
-  - name: one slow give-back is borne, and a pattern is not
+  - name: one slow give-back does not fire the alert, but repeated ones do
     interval: 1m
     input_series:
       - {series: 'gleaner_give_back_seconds_count', values: 0+0x29 1+0x29 2+1x30}
@@ -13,7 +13,7 @@ tests:
       - expr: count(ALERTS{alertname="GleanerSlowGiveBack", alertstate="firing"}) or vector(0)
         eval_time: 70m
         exp_samples: [{labels: "{}", value: 1}]
-  - name: a few slow give-backs among many are borne
+  - name: a few slow give-backs among many do not fire the alert
     interval: 1m
     input_series:
       - {series: 'gleaner_give_back_seconds_count', values: 0+100x60}
@@ -68,7 +68,7 @@ tests:
       - expr: count(ALERTS{alertname="GleanerStoreFailing", alertstate="firing"}) or vector(0)
         eval_time: 16m
         exp_samples: [{labels: "{}", value: 1}]
-  - name: the operator goes
+  - name: the operator disappears
     interval: 1m
     input_series:
       - {series: 'gleaner_granted_desktops', values: 0+0x19 stale}

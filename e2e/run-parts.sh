@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Runs the named parts of a long task, and sums them up.
+# Runs the named parts of a long task, and prints a summary.
 # The script that sources this sets ALL_PARTS, and defines `run_part NAME`.
 
 # The exit code with which a part says that this machine cannot run it.
@@ -20,7 +20,7 @@ refuse() {
   exit 2
 }
 
-# choose_parts [NAME...]: sets CHOSEN to those parts, or to all of them.
+# choose_parts [NAME...]: sets CHOSEN to the named parts, or to all parts if none is named.
 choose_parts() {
   local name
   for name; do
@@ -32,7 +32,7 @@ choose_parts() {
   if (($#)); then CHOSEN=("$@"); else CHOSEN=("${ALL_PARTS[@]}"); fi
 }
 
-# run_parts NAME...: runs them one after another, and exits with the summary.
+# run_parts NAME...: runs the parts one after another, prints the summary and exits.
 run_parts() {
   begin_summary
   record_parts "$@"
@@ -48,7 +48,7 @@ begin_summary() {
   trap 'exit 130' INT
 }
 
-# record_parts NAME...: runs each, whether or not the last has failed, and adds its result to the summary.
+# record_parts NAME...: runs each part, even if an earlier part has failed, and adds its result to the summary.
 record_parts() {
   local name began result
   for name; do
@@ -87,7 +87,7 @@ skip_part() {
   exit "$SKIPPED"
 }
 
-# run_lab_tests shared|exclusive [OPTION...]: runs those tests in a new lab. The options are nextest's.
+# run_lab_tests shared|exclusive [OPTION...]: runs that level's tests in a new lab. The options are passed to nextest.
 run_lab_tests() {
   local desks=6
   # With twice the desktops, twice as many tests run at once. Each node needs up to 32 inotify instances.

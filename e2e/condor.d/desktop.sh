@@ -1,13 +1,12 @@
 # shellcheck shell=bash
 # What a benchmark does at the pool's desktop.
 
-# These share their libraries' pages with the central daemons, so their PSS is less than it would be
-# on a desktop that ran them alone.
+# These daemons share library pages with the central daemons, so their PSS is lower than on a desktop that runs only them.
 desktop_daemons() {
   local name
   pool_require
   for name in condor_{master,startd,procd,shared_port}; do
-    # A daemon's child bears the same name until it runs its own program.
+    # Takes the oldest process, because a daemon's child has the daemon's name until it calls exec.
     pool_pids "$name" --oldest || fail "$name is not running; see 'e2e/condor up'"
   done
 }
@@ -31,7 +30,7 @@ desktop_running_job() {
     pool_pids sleep --parent "$starter" --runstates R,S
 }
 
-# HTCondor takes the console's access time for that of the last key press.
+# HTCondor treats the console's access time as the time of the last key press.
 desktop_press() {
   local moment
   pool_require

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# Starting, finding and ending the pool. All of it, files included, lives in the namespaces of one
-# process and ends with that process, so there is no record to go stale.
+# Starting, finding and ending the pool. The whole pool, including its files, lives in the namespaces of one process and ends with
+# that process. So there is no state file that could go stale.
 
 readonly POOL_PARTS=${BASH_SOURCE[0]%/*}
 readonly POOL_LOCK=/run/gleaner-condor.lock
@@ -27,7 +27,7 @@ pool_down() {
 
 pool_remove() {
   pool_find || return 0
-  # The kernel ends the rest of a PID namespace, stopped or not, before its first process is gone.
+  # The kernel kills all other processes of a PID namespace, even stopped ones, before the first process disappears.
   kill -KILL "$POOL"
   await "the pool to end" test ! -e "/proc/$POOL"
 }
@@ -45,9 +45,9 @@ pool_is_idle() {
     [[ $(pool_run condor_status -autoformat State Activity | sort --unique) == 'Unclaimed Idle' ]]
 }
 
-pool_is_alive() { pool_pids condor_master >/dev/null || return "$HOPELESS"; }
+pool_is_alive() { pool_pids condor_master >/dev/null || return "$STOP_WAITING"; }
 
-# pool_pids NAME [PGREP-OPTION...]: prints the machine's PIDs of the pool's processes of that name.
+# pool_pids NAME [PGREP-OPTION...]: prints the PIDs, as the machine sees them, of the pool's processes with that name.
 # The kernel keeps only the first 15 characters of a name.
 pool_pids() { pgrep --ns "$POOL" --nslist pid --exact "${@:2}" "${1:0:15}"; }
 
@@ -57,5 +57,5 @@ pool_run() { env -i PATH="$SYSTEM_PATH" nsenter --target "$POOL" --mount --net -
 pool_fail() {
   local logs=/proc/$POOL/root/var/log/condor
   tail --lines=10 "$logs"/{init,MasterLog,StartLog,SchedLog} >&2 || true
-  fail "until 'e2e/condor down', the whole logs are in $logs"
+  fail "the full logs are in $logs until you run 'e2e/condor down'"
 }

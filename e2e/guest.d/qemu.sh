@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The machine's half of e2e/guest. It runs as root, which alone can read all of the cache.
+# The part of e2e/guest that runs outside the guest. It runs as root, because only root can read the whole cache.
 
 # guest_run TARGET_DIR COMMAND...
 guest_run() {
@@ -31,7 +31,7 @@ guest_clean_up() {
   rm -rf "$GUEST_WORK"
 }
 
-# guest_boot SHARE...: returns when the guest is off and all that it wrote has been passed on.
+# guest_boot SHARE...: returns when the guest has powered off and all its output has been forwarded.
 guest_boot() {
   local shares=("$@") index stream status=0
   say "booting the guest ($(qemu_accelerator))"
@@ -50,8 +50,8 @@ guest_boot() {
 
   cat stdout &
   cat stderr >&2 &
-  # In the background, so that a signal reaches the trap at once. The pipes are held open around QEMU
-  # so that their readers end even if it never starts.
+  # QEMU runs in the background, so that a signal reaches the trap at once. The shell opens the pipes for QEMU, so that their
+  # readers see an end of file even if QEMU never starts.
   timeout --kill-after=10 "$LAB_GUEST_TIMEOUT" "${QEMU[@]}" "${options[@]}" 3>stdout 4>stderr &
   wait $! || status=$?
   wait

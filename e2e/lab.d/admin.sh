@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The cluster's administrator: whoever brought the lab up, working through the forwarded port.
+# Access for the cluster's administrator, who is the user that brought the lab up. Requests go through the forwarded port.
 
 readonly ADMIN=$STATE/admin
 
@@ -10,7 +10,7 @@ admin_create() {
   chown --recursive "$1" "$ADMIN"
 }
 
-# admin_exec COMMAND...: becomes the command, so that input, signals and exit code are its own.
+# admin_exec COMMAND...: replaces this process with the command, so that input, signals and the exit code pass straight through.
 admin_exec() {
   [[ -r $ADMIN/kubeconfig ]] || fail "the lab belongs to another user; 'e2e/lab up' makes it yours"
   # Root may use anyone's lab, but must not leave files there that the owner cannot replace.

@@ -1,12 +1,12 @@
 # shellcheck shell=bash
-# The cache: directories that are built once, each named for a digest of all that goes into it.
+# The cache holds directories that are built once. Each is named after a digest of all its inputs.
 
 declare -a RECIPES=()
 declare -A RECIPE_FILES=() RECIPE_NEEDS=()
-declare -A ENTRY=() # By recipe, its directory in the cache.
+declare -A ENTRY=() # Maps each recipe to its directory in the cache.
 
 # recipe NAME [INPUT...]: declares that the function build_NAME fills the directory it is given.
-# An input is an earlier recipe, or a file relative to recipes/. The declaring file counts too.
+# An input is an earlier recipe, or a file relative to recipes/. The file that declares the recipe is an input too.
 recipe() {
   local name=$1 input
   shift
@@ -42,12 +42,12 @@ cache_has() {
   for name; do [[ -d ${ENTRY[$name]} ]] || return; done
 }
 
-# cache_fill NAME...: builds, side by side, whichever are missing.
+# cache_fill NAME...: builds the missing entries in parallel.
 cache_fill() {
   cache_resolve
   cache_has "$@" && return
   mkdir -p "$LAB_CACHE"
-  # Each build has its own mounts, which vanish with it however it ends.
+  # Each build has its own mount namespace, so its mounts disappear however the build ends.
   printf '%s\n' "$@" | xargs --max-args=1 --max-procs=0 unshare --mount "$CALL" cache_build || exit 1
 }
 

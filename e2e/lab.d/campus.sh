@@ -32,7 +32,7 @@ campus_up() {
   say "use 'e2e/lab run kubectl ...', or KUBECONFIG=$ADMIN/kubeconfig"
 }
 
-# campus_provide DESKS UID BARE: keeps the running lab if it is the one asked for, or boots a new one.
+# campus_provide DESKS UID BARE: keeps the running lab if it matches the request, and otherwise boots a new lab.
 campus_provide() {
   local desks=$1 owner=$2 bare=$3 design
   lock "$CAMPUS_LOCK"
@@ -79,7 +79,7 @@ campus_boot() {
   campus_each node_power_on
 }
 
-# campus_each FUNCTION: calls it for all the nodes at once, and fails if any call does.
+# campus_each FUNCTION: calls the function for all nodes in parallel, and fails if any call fails.
 campus_each() { campus_nodes | xargs --max-args=1 --max-procs=0 "$CALL" "$1" || exit 1; }
 
 campus_restore_node() {
@@ -89,7 +89,7 @@ campus_restore_node() {
   desk_logout "$1"
 }
 
-# Ready means that a pod would be accepted and scheduled: the controllers have done their part too.
+# The lab is ready when a pod would be admitted and scheduled, which also needs the default ServiceAccount and the root CA.
 campus_is_ready() {
   local ready
   control_plane_is_alive &&

@@ -1,12 +1,12 @@
 # shellcheck shell=bash
-# The lab's cgroups. Every process of the lab is in one, so that is how they are found and ended.
+# The lab's cgroups. Every process of the lab is in one of them, which is how the processes are found and killed.
 
 readonly CGROUP=gleaner-lab
 readonly CGROUP_MOUNT=/sys/fs/cgroup
 
 cgroups_are_v2() { [[ -e $CGROUP_MOUNT/cgroup.controllers ]]; }
 
-# Prints the lab's topmost cgroup in each hierarchy. It searches, so it needs no record of them.
+# Prints the lab's topmost cgroup in each hierarchy. It searches the hierarchies, so it needs no state file.
 cgroups_roots() {
   # Other cgroups come and go during the search.
   find "$CGROUP_MOUNT" -type d \( -name "$CGROUP" -o -name "$CGROUP.service" \) -prune -print 2>/dev/null || true
@@ -17,7 +17,7 @@ cgroups_create() {
   cgroups_roots >"$STATE/cgroups"
 }
 
-# Goes beneath the caller's own cgroups, so that whatever limits the caller limits the lab.
+# Creates the lab's cgroups below the caller's, so that the caller's limits also apply to the lab.
 cgroups_create_hybrid() {
   [[ -d $CGROUP_MOUNT/unified ]] || fail "the lab needs cgroup v2, alone or beside v1"
   local controllers path hierarchy
@@ -28,11 +28,11 @@ cgroups_create_hybrid() {
   done </proc/self/cgroup
 }
 
-# In v2 a cgroup with processes in it, as the caller's is, cannot pass controllers on to children.
+# In v2, a cgroup that has processes cannot enable controllers for its children. So the lab cannot go below the caller's cgroup.
 cgroups_create_v2() {
   local root=$CGROUP_MOUNT/$CGROUP controller
   if [[ -d /run/systemd/system ]]; then
-    # The tree is systemd's, and it delegates a branch for as long as a service's process lives.
+    # Systemd owns the tree, and delegates a subtree only while the service's process lives.
     systemd-run --quiet --collect --unit="$CGROUP" --description="Gleaner's lab" --service-type=exec \
       --property=Delegate=yes --property=TasksMax=infinity sleep infinity
     root=$CGROUP_MOUNT$(systemctl show --value --property=ControlGroup "$CGROUP")
@@ -49,7 +49,7 @@ cgroups_create_v2() {
 
 cgroup_make() {
   mkdir -p "$1"
-  # A v1 cpuset takes no process until it has processors and memory.
+  # A v1 cpuset accepts no process until it has been assigned CPUs and memory nodes.
   if [[ -e $1/tasks && -e $1/cpuset.cpus ]]; then
     cat "$1/../cpuset.cpus" >"$1/cpuset.cpus"
     cat "$1/../cpuset.mems" >"$1/cpuset.mems"
@@ -70,11 +70,11 @@ cgroups_remove() {
   local root groups=()
   while read -r root; do groups+=("$root${1:+/$1}"); done < <(cgroups_roots)
   await "the processes of ${1:-the lab} to end" cgroups_try_remove "${groups[@]}"
-  # Systemd learns of its service's end a moment later, and until then the name is taken.
+  # Systemd notices only a moment later that the service has ended, and until then the unit's name is taken.
   if [[ -z ${1:-} && -d /run/systemd/system ]]; then systemctl stop "$CGROUP" 2>/dev/null || true; fi
 }
 
-# A dead process keeps its PID namespace until the machine's init reaps it, which some do slowly.
+# A zombie keeps its PID namespace alive until the machine's init reaps it, and some inits are slow to do so.
 cgroups_await_reaping() {
   local deadline=$((SECONDS + 10))
   while ((SECONDS < deadline)) && grep --quiet --no-messages "^0::.*/${CGROUP}[./]" /proc/[0-9]*/cgroup; do

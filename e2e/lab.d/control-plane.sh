@@ -13,7 +13,7 @@ control_plane_start() {
 }
 
 control_start_etcd() {
-  # Only the control plane can reach this loopback. No lab outlives the machine, so etcd need not sync.
+  # Only the control plane can reach this loopback interface. No lab survives a reboot of the machine, so etcd need not fsync.
   control_start etcd etcd --data-dir="$STATE/etcd" --unsafe-no-fsync --logger=zap --log-level=warn \
     --listen-client-urls=http://127.0.0.1:2379 --advertise-client-urls=http://127.0.0.1:2379
 }
@@ -38,7 +38,7 @@ control_start_api_server() {
     --kubelet-preferred-address-types=InternalIP
 }
 
-# Starts the API server's clients, some of which give up if it does not answer soon.
+# Waits for the API server and then starts its clients, because some of them exit if it does not answer soon.
 control_plane_finish() {
   await "the API server" control_api_server_is_ready
 
@@ -66,7 +66,7 @@ control_signal_api_server() {
   kill -s "$1" "$REPLY"
 }
 
-# Copies etcd's data as of one moment.
+# Takes a consistent copy of etcd's data, by stopping etcd meanwhile.
 control_save() {
   daemon_find etcd || fail "etcd has died; 'e2e/lab up' replaces the lab"
   local etcd=$REPLY status=0
@@ -77,7 +77,7 @@ control_save() {
   return "$status"
 }
 
-# Versions go back in time, so every part of Kubernetes that watches must begin anew.
+# A restore takes resource versions back in time, so every Kubernetes component that has a watch must restart.
 control_restore() {
   local name
   [[ -d $STATE/etcd.saved ]] || refuse "there is nothing to restore; 'e2e/lab etcd save' comes first"

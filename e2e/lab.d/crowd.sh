@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# Room for a program that stands in for thousands of desktops.
+# Running a program that simulates thousands of desktops.
 
-# crowd_exec COMMAND...: runs it as an administrator on desk-1's network, from where it reaches what a launcher does.
+# crowd_exec COMMAND...: runs the command as an administrator on desk-1's network, so that it can reach what a launcher can.
 crowd_exec() {
-  # These would miss the heartbeats that stand-ins do not send, and put a second agent on each.
+  # Stand-ins send no heartbeats, so Kubernetes would mark their nodes as not ready. It would also put a second agent on each.
   daemon_stop controllers
   daemon_stop scheduler
   pki_kubeconfig "$PKI/crowd.conf" /O=system:masters/CN=lab-crowd

@@ -1,11 +1,11 @@
 # shellcheck shell=bash
-# The lab's long-lived processes. Each has a name, which its cgroup, log and PID file share.
+# The lab's long-lived processes. A daemon's name is also the name of its cgroup, its log and its PID file.
 # An isolated cluster has no cgroups: its PID namespace keeps track of its processes.
 
 # daemon_start NAME COMMAND...
 daemon_start() {
-  # Linux divides the processor between sessions first. With a session for each of their daemons,
-  # the isolated clusters would starve the lab.
+  # Linux divides CPU time between sessions first. If each daemon of an isolated cluster had its own session, the isolated
+  # clusters would starve the lab.
   local detach=(setsid --fork)
   if is_isolated; then detach=(sh -c '"$@" &' -); fi
   env -i PATH="$TOOLS:$SYSTEM_PATH" "${detach[@]}" "$CALL" daemon_exec "$@" >>"$STATE/logs/$1.log" 2>&1 </dev/null
@@ -15,7 +15,7 @@ daemon_start() {
 daemon_exec() {
   local name=$1 descriptor
   shift
-  # Whatever the caller had open, such as a lock or a pipe that someone reads to its end, stays the caller's.
+  # Closes the descriptors inherited from the caller, such as a lock, or a pipe whose reader waits for the end of file.
   for descriptor in /proc/self/fd/*; do
     descriptor=${descriptor##*/}
     if ((descriptor > 2)); then exec {descriptor}>&-; fi
@@ -42,20 +42,20 @@ daemon_find() {
   [[ -s $STATE/pids/$1 ]] && read -r REPLY <"$STATE/pids/$1" || return
   read -r _ _ condition _ 2>/dev/null <"/proc/$REPLY/stat" && [[ $condition != Z ]] || return
   if is_isolated; then return 0; fi
-  # A PID outlives its process and gets reused, but not in the same cgroup.
+  # A PID can be reused after its process has ended, so also check that the process is in the daemon's cgroup.
   while read -r line; do
     if [[ $line/ == 0::*/$CGROUP*/$1/* ]]; then return 0; fi
   done 2>/dev/null <"/proc/$REPLY/cgroup"
   return 1
 }
 
-# daemon_expect NAME...: for awaited commands. If one of the daemons has died, shows its last words.
+# daemon_expect NAME...: for use under `await`. If one of the daemons has died, prints the end of its log and ends the wait.
 daemon_expect() {
   local name
   for name; do
     daemon_find "$name" && continue
     echo "$name has stopped; $STATE/logs/$name.log ends with:"
     tail --lines=15 "$STATE/logs/$name.log"
-    return "$HOPELESS"
+    return "$STOP_WAITING"
   done
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# A node's disk: all that is its own, on top of the shared system. It outlasts a power cut.
+# A node's disk holds the node's own files, as an overlay on the shared system. It survives a power cut.
 
 # disk_create NODE
 disk_create() {
@@ -50,7 +50,7 @@ disk_add_credentials() {
   pki_kubeconfig "$directory/kube-proxy.conf" /CN=system:kube-proxy
 }
 
-# Gives containerd its own copy of the store's databases, and links to all that they describe.
+# Gives containerd its own copy of the shared image store's databases, and symbolic links to the blobs and layers.
 # Blobs and unpacked layers never change, so the nodes share them, on disk and in memory.
 disk_add_images() {
   local store=$STATE/store/containerd path

@@ -1,12 +1,12 @@
 # shellcheck shell=bash
-# From power on to systemd. A node shares the machine's kernel, and must not change its settings.
+# Booting a node, from power-on until systemd starts. A node shares the machine's kernel, and must not change its settings.
 
-# firmware_start NODE: begins in new network and cgroup namespaces.
+# firmware_start NODE: must be called in new network and cgroup namespaces.
 firmware_start() {
   network_attach "$1"
   shape_link "$1" $$
-  # This process stays as the parent of PID 1. Left in the node's root cgroup, it would keep systemd
-  # from passing any controller down.
+  # This process remains as the parent of PID 1. If it stayed in the node's root cgroup, systemd could not enable controllers for
+  # child cgroups.
   if cgroups_are_v2; then cgroups_join "$1/init.scope"; fi
   exec unshare --mount --uts --ipc --pid --fork --kill-child "$CALL" firmware_boot "$1"
 }
@@ -29,7 +29,7 @@ firmware_boot() {
 
 firmware_mount_disk() {
   mount -t overlay -o "lowerdir=$STATE/system/root,upperdir=upper,workdir=work" overlay root
-  # Containerd's overlays cannot have their writable half on another overlay.
+  # The writable layers of containerd's overlays cannot be on another overlay.
   firmware_bind containerd /var/lib/containerd rw
   firmware_bind kubelet /var/lib/kubelet rw
   firmware_bind srv /srv rw
@@ -52,7 +52,7 @@ firmware_mount_proc() {
   mount --rbind root/proc/sys root/proc/sys
   mount -o remount,bind,ro root/proc/sys
 
-  # A kubelet will not start unless these have its values or it can set them, so it is shown copies.
+  # A kubelet starts only if these sysctls have the values that it wants, or if it can set them. So it is shown plain files.
   local name value
   mkdir -p sysctls
   while IFS='=' read -r name value; do
@@ -66,7 +66,7 @@ firmware_mount_proc() {
 firmware_mount_sys() {
   local cgroups=root$CGROUP_MOUNT controllers
   mount -t sysfs -o ro sysfs root/sys
-  # Logind looks here for whether it can sleep. The machine's own files are out of reach.
+  # Logind reads /sys/power to learn whether the node can sleep. This mount also hides the machine's own files there.
   if [[ -d root/sys/power ]]; then
     mount -t tmpfs -o mode=755 tmpfs root/sys/power
     echo mem >root/sys/power/state
@@ -91,6 +91,6 @@ firmware_mount_dev() {
   mkdir root/dev/pts
   mount -t devpts -o newinstance,ptmxmode=666,mode=620,gid=5 devpts root/dev/pts
   ln -s pts/ptmx root/dev/ptmx
-  # The kubelet must open the kernel's log, and the machine's is not the node's to read or write.
+  # The kubelet must open the kernel's log, but a node must not read or write the machine's log.
   ln -s null root/dev/kmsg
 }

@@ -30,13 +30,13 @@ gleaner_is_installed() { [[ -e $STATE/release/name ]]; }
 gleaner_install() {
   local build tag
   build=$(gleaner_build_dir)
-  # A tag that follows the content makes an upgrade replace the pods when, and only when, it changed.
+  # The tag is a digest of the image, so an upgrade replaces the pods exactly when the image has changed.
   tag=$(tar --extract --to-stdout --file "$build/image.tar" index.json | jq --raw-output '.manifests[0].digest[7:19]')
 
   say "installing $GLEANER_IMAGE:$tag"
   as_root gleaner_distribute "$build" "$GLEANER_IMAGE:$tag"
   gleaner_free_volume
-  # A distribution sets this label, since a kubelet may not.
+  # In a real cluster the Kubernetes distribution sets this label, since a kubelet may not.
   admin kubectl label node server --overwrite node-role.kubernetes.io/control-plane=true >/dev/null
   gleaner_install_chart "$tag"
   gleaner_await "$GLEANER_IMAGE:$tag"
@@ -44,8 +44,8 @@ gleaner_install() {
 
 # gleaner_install_chart TAG: installs or upgrades the chart with that tag of the image, and applies the lab's policy.
 gleaner_install_chart() {
-  # With a lower maxRisk, the logins of one trial would hold back the jobs of the next.
-  # Links that are not shaped are as fast as the busy cores happen to be, and measuring them would place jobs by chance.
+  # With a lower maxRisk, the logins of one test would hold back the jobs of the next.
+  # The speed of an unshaped link depends only on how busy the cores are, so measuring the network would place jobs at random.
   admin helm upgrade --install gleaner "$CHECKOUT/charts/gleaner" --namespace "$GLEANER_NAMESPACE" \
     --create-namespace --set "image.repository=$GLEANER_IMAGE" --set "image.tag=$1" \
     --set queue.maxRisk=100% --set network.measure=false >/dev/null
@@ -60,7 +60,7 @@ gleaner_measure() {
   admin kubectl rollout status --namespace="$GLEANER_NAMESPACE" deployment/gleaner-operator >/dev/null
 }
 
-# gleaner_distribute BUILD_DIR IMAGE: every node sees the release, and loads it now or when it boots.
+# gleaner_distribute BUILD_DIR IMAGE: shares the image with every node, which imports it now or at its next boot.
 gleaner_distribute() {
   lock "$CAMPUS_LOCK"
   vm_remove_unless_it_has "$2"
@@ -73,17 +73,17 @@ gleaner_distribute() {
 
 gleaner_load() { if node_find "$1"; then node_run "$1" load-release; fi; }
 
-# After an uninstallation the volume waits for its old claim, which will never come back.
+# After an uninstall the volume stays reserved for its deleted claim, so this clears the reference.
 gleaner_free_volume() {
   [[ $(admin kubectl get pv/store --ignore-not-found --output='jsonpath={.status.phase}') == Released ]] || return 0
   admin kubectl patch pv/store --patch='{"spec":{"claimRef":null}}' >/dev/null
 }
 
-# gleaner_await IMAGE: waits until that image runs, and lends every desktop that it could.
+# gleaner_await IMAGE: waits until Gleaner runs that image, and lends every desktop that can be lent.
 gleaner_await() {
   local desks
   desks=$(as_root gleaner_describe_desks)
-  # A rolling update goes one desktop at a time, and stops for good at one that is off.
+  # Deletes the outdated agents' pods, so that the rollout cannot stall at a desktop that is off.
   gleaner_query outdated-agents "$1" "$desks" pods |
     xargs --no-run-if-empty "$CALL" admin kubectl delete pod --namespace="$GLEANER_NAMESPACE" \
       --wait=false --ignore-not-found >/dev/null
@@ -93,7 +93,7 @@ gleaner_await() {
   exit 1
 }
 
-# Prints a JSON object that says, for each desktop that can be reached, whether the student is there.
+# Prints a JSON object that says, for each reachable desktop, whether the student is logged in.
 gleaner_describe_desks() {
   local desk seated
   for desk in $(campus_desks); do

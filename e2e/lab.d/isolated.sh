@@ -1,11 +1,11 @@
 # shellcheck shell=bash
 # An isolated cluster, for one API test: a control plane with Gleaner's chart, and no nodes.
-# It lives in user, network, mount and PID namespaces of its own. So it needs no cgroup,
-# any number can run beside each other and beside the lab, and nothing outlasts its command.
+# The cluster has its own user, network, mount and PID namespaces. So it needs no cgroup, and nothing outlives its command. Any
+# number of isolated clusters can run beside each other and beside the lab.
 
 readonly ISOLATED_CONTROLLERS=serviceaccount,clusterrole-aggregation,garbagecollector
 
-# isolated_exec COMMAND...: becomes a process that runs the command in a new cluster.
+# isolated_exec COMMAND...: runs the command in a new cluster, and does not return.
 isolated_exec() {
   local binaries snapshot
   binaries=$(cargo_binaries_dir "$CHECKOUT" "$LAB_PROFILE")
@@ -17,17 +17,17 @@ isolated_exec() {
   isolated_enter isolated_run "${ENTRY[tools]}" "${ENTRY[busybox]}" "$binaries" "$snapshot" "$@"
 }
 
-# isolated_enter FUNCTION [ARGUMENT...]: becomes a process that calls the function in new namespaces.
+# isolated_enter FUNCTION [ARGUMENT...]: calls the function in new namespaces, and does not return.
 isolated_enter() {
-  # Some systems, such as Ubuntu 24.04, allow only root to do this.
+  # Some systems, such as Ubuntu 24.04, allow only root to create these namespaces.
   if ((EUID != 0)) && ! unshare --map-root-user --net true 2>/dev/null; then exec_as_root isolated_enter "$@"; fi
   exec unshare --map-root-user --net --mount --pid --fork --kill-child --mount-proc \
     sh -ec "mount -t tmpfs tmpfs /run; mkdir $ISOLATED_STATE; exec \"\$@\"" - \
     env PATH="$PATH:$SYSTEM_PATH" "$CALL" "$@"
 }
 
-# isolated_provide_snapshot FILE: keeps etcd's data there, as it is once the chart is installed.
-# A cluster that starts from it is ready sooner, and enforces the admission policies from its first request.
+# isolated_provide_snapshot FILE: makes sure that FILE holds etcd's data as of just after the chart's installation.
+# A cluster that starts from this snapshot is ready sooner, and enforces the admission policies from its first request.
 isolated_provide_snapshot() {
   local digest
   digest=$(directory_digest "$CHECKOUT/charts" "$PARTS")
@@ -97,7 +97,7 @@ isolated_start() {
   control_start_etcd
   control_start_api_server
   await "the API server" isolated_is_ready
-  # With the usual limit on its requests, the garbage collector would take seconds to start.
+  # With the default rate limit, the garbage collector would take seconds to start.
   control_start controllers kube-controller-manager --kubeconfig="$ADMIN/kubeconfig" \
     --leader-elect=false --secure-port=0 --kube-api-qps=-1 --controllers="$ISOLATED_CONTROLLERS"
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Giving desktops an image that they do not boot with.
+# Importing an additional image on desktops.
 
 # load_image NAME [DESK...]
 load_image() {
@@ -23,7 +23,7 @@ load_everywhere() {
   printf '%s\n' "${@:2}" | sort --unique | xargs --max-args=1 --max-procs="$(nproc)" "$CALL" load_on "$1" || exit 1
 }
 
-# load_on NAME DESK: does nothing if the desktop has that very image.
+# load_on NAME DESK: does nothing if the desktop already has the image with the same digest.
 load_on() {
   cache_resolve
   local image=lab.local/$1:1 archive=${ENTRY[$1]}/image.tar ctr=(node_run "$2" ctr --namespace k8s.io) digest held
@@ -32,7 +32,7 @@ load_on() {
   [[ $held != *"$digest"* ]] || return 0
   say "loading $image on $2"
   "${ctr[@]}" images import - <"$archive" >/dev/null && return
-  # An image that has its name but was not unpacked would pass for loaded the next time.
+  # A failed import can leave an image that is named but not unpacked, and the next call would take it for loaded.
   "${ctr[@]}" images remove "$image" &>/dev/null || true
   fail "could not load $image on $2"
 }

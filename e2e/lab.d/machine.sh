@@ -10,13 +10,13 @@ exec_as_root() {
   if ((EUID == 0)); then exec env "${passed[@]}" "$CALL" "$@"; fi
 
   command -v sudo >/dev/null || fail "this needs root, and there is no sudo"
-  # Proxies and certificate bundles go by name, since a command line is there for all to read.
+  # The variables for proxies and certificate bundles are passed by name, since every user can read a command line.
   exec sudo --preserve-env=http_proxy,https_proxy,no_proxy,HTTP_PROXY,HTTPS_PROXY,NO_PROXY \
     --preserve-env=SSL_CERT_FILE,CURL_CA_BUNDLE,REQUESTS_CA_BUNDLE,PIP_CERT,PIP_INDEX_URL \
     env "${passed[@]}" "$CALL" "$@"
 }
 
-# machine_provide PACKAGE...: installs those that are missing.
+# machine_provide PACKAGE...: installs the packages that are missing.
 machine_provide() {
   command -v dpkg-query >/dev/null || fail "the lab needs Debian or Ubuntu"
   local package missing=()
@@ -31,7 +31,7 @@ machine_install() {
   # Apt gives up at once when another apt is reading its lists.
   lock /run/gleaner-lab-apt.lock
   say "installing $*"
-  # A third party's broken source need not stop an installation from the others.
+  # A broken third-party apt source should not prevent an installation from the other sources.
   apt-get update -qq >&2 || true
   DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
     -o DPkg::Lock::Timeout=300 "$@" </dev/null >/dev/null
@@ -44,7 +44,7 @@ lock() {
   flock "$descriptor"
 }
 
-# machine_check NODES: says what would otherwise surface as a kubelet that never comes up.
+# machine_check NODES: reports problems that would otherwise show only as a kubelet that never becomes ready.
 machine_check() {
   local instances wanted=$((32 * $1))
   read -r instances </proc/sys/fs/inotify/max_user_instances

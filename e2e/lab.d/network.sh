@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The campus network: a bridge, and one for each room, in a namespace with no route out and no link to the machine.
+# The campus network has one main bridge and a bridge for each room. Its namespace has no route out and no link to the machine.
 # Namespaces are held by processes, not by mounts, so a lab that dies leaves none behind.
 
 # node_number NODE: 0 for the server.
@@ -11,7 +11,7 @@ node_number() {
   esac
 }
 
-# The same card at every boot, or the neighbours would send to the old one for a while.
+# A node keeps its MAC address across boots. Otherwise its neighbours would send to the old address for a while.
 node_mac() { printf '02:00:00:00:00:%02x\n' "$(node_number "$1")"; }
 
 # desk_room DESK: four desks to a room.
@@ -32,10 +32,10 @@ network_create() {
 network_exists() { daemon_expect network && [[ -e $STATE/network ]]; }
 
 network_hold() {
-  # As a router with nowhere to send them, it answers stray packets at once with "unreachable".
+  # With forwarding on and no route out, this namespace answers stray packets at once with "unreachable".
   echo 1 >/proc/sys/net/ipv4/ip_forward
-  # Or each room's bridge would answer for the control plane, with the hardware address of one of its ports,
-  # and the whole room would be cut off for a minute when that port's desktop loses power.
+  # Otherwise each room's bridge would answer ARP requests for the control plane with the MAC address of one of its ports.
+  # The whole room would then be cut off for a minute when that port's desktop loses power.
   echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore
   ip -batch - <<END
 link set lo up
@@ -69,7 +69,7 @@ network_uplink() {
   "${ON_CAMPUS[@]}" ip -json -statistics link show "uplink-$1" | jq --raw-output '.[0].stats64 | "\(.rx.bytes) \(.tx.bytes)"'
 }
 
-# network_pod_routes [NODE]: routes to the pods of every node but that one. Nothing is translated.
+# network_pod_routes [NODE]: prints routes to the pods of every node except NODE. There is no NAT.
 # The route to desk-vm is always there, so that no other node changes when it comes or goes.
 network_pod_routes() {
   local node
@@ -78,10 +78,10 @@ network_pod_routes() {
   done
 }
 
-# The words that run a command on the campus network.
+# The prefix that runs a command on the campus network.
 readonly ON_CAMPUS=(nsenter "--net=$STATE/network")
 
-# network_attach NODE: cables this process's new namespace to its bridge, whose port is named NODE.
+# network_attach NODE: connects this process's new network namespace to the node's bridge, through a port named NODE.
 network_attach() {
   local node=$1 bridge=campus
   [[ $node == server ]] || bridge=room-$(desk_room "$node")
@@ -104,9 +104,9 @@ network_set_port() { if network_has_port "$1"; then "${ON_CAMPUS[@]}" ip link se
 
 network_detach() { if network_has_port "$1"; then "${ON_CAMPUS[@]}" ip link delete "$1"; fi; }
 
-# The one way in: a relay from the machine's loopback to the API server.
+# The only way into the campus network is this relay from the machine's loopback interface to the API server.
 network_forward() {
-  # In an address of socat's, colons and commas that belong to the command are escaped.
+  # Within a socat address, the colons and commas that belong to the command must be escaped.
   daemon_start forward socat "TCP-LISTEN:$LAB_PORT,bind=127.0.0.1,reuseaddr,fork,nodelay,backlog=128" \
     "EXEC:${ON_CAMPUS[*]} socat -b65536 STDIO TCP\\:$CONTROL_ADDRESS\\:6443\\,nodelay,nofork"
 }

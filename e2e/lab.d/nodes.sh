@@ -16,7 +16,7 @@ desk_require() {
 }
 
 # node_find NODE: if the node runs, sets REPLY to the PID of the process that holds its namespaces.
-# Until the firmware has changed its root, a command run there would see the machine's own files.
+# A node counts as running only after its pivot_root. Before that, a command run there would see the machine's own files.
 node_find() { daemon_find "$1" && [[ -d /proc/$REPLY/root/opt/lab/release ]]; }
 
 # node_exec NODE COMMAND...
@@ -30,10 +30,10 @@ node_exec() {
     /usr/bin/env -i "${variables[@]}" "$@"
 }
 
-# node_join_cgroup PID: from now on, this process's use of the processor counts as that node's.
+# node_join_cgroup PID: moves this process into the node's cgroup, so that its CPU time counts as the node's.
 node_join_cgroup() {
   local scope
-  # There is none until systemd has started.
+  # The scope does not exist until systemd has started.
   for scope in "/proc/$1/root$CGROUP_MOUNT"{,/unified}/init.scope; do
     if [[ -d $scope ]]; then echo "$BASHPID" >"$scope/cgroup.procs"; fi
   done
@@ -59,7 +59,7 @@ node_power_off() {
 }
 
 node_cut_power() {
-  # The cable goes first, or the kernel would close each connection politely.
+  # The link is removed first. Otherwise the kernel would close each connection cleanly, which a real power cut does not.
   network_detach "$1"
   daemon_stop "$1"
 }

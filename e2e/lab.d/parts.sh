@@ -51,7 +51,7 @@ source "$PARTS/gleaner.sh"
 source "$PARTS/load.sh"
 source "$PARTS/crowd.sh"
 source "$PARTS/s3.sh"
-source "$PARTS/watching.sh"
+source "$PARTS/monitoring.sh"
 source "$PARTS/isolated.sh"
 
 # What runs under QEMU.

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Setting a machine up. What is already there costs nothing, and needs no root.
+# Setting a machine up. A step that is already done takes no time, and needs no root.
 
 # prepare NAME...: makes sure that the cache has these entries.
 prepare() {
@@ -17,14 +17,14 @@ prepare_tools() {
   echo "${ENTRY[tools]}/bin:${ENTRY[linters]}/prefix/bin:${ENTRY[prometheus]}/bin"
 }
 
-# prepare_lab [NAME...]: builds these entries too, side by side with the lab's.
+# prepare_lab [NAME...]: builds the lab's cache entries and the named ones, in parallel.
 prepare_lab() {
   machine_provide "${MACHINE_PACKAGES[@]}"
   [[ $LAB_PREBUILT == 1 ]] || prepare_compiler
   prepare tools system store hardware "$@"
 }
 
-# All that the tests use. Building it side by side is quicker than on first use, and API tests have no network.
+# Prepares everything that the tests use. Building it in parallel is quicker than on first use, and API tests have no network.
 prepare_all() {
   local entries=(linters prometheus seaweedfs slurm)
   machine_provide bubblewrap "${BROWSER_PACKAGES[@]}" "${LINTER_PACKAGES[@]}"

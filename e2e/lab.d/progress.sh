@@ -14,19 +14,19 @@ refuse() {
   exit 2
 }
 
-# The status with which an awaited command says that waiting longer is no use.
-readonly HOPELESS=99
+# A command under `await` exits with this status when waiting longer cannot help.
+readonly STOP_WAITING=99
 
 # await WHAT COMMAND...: repeats a command until it succeeds, or says what did not happen in time.
 await() {
   local what=$1 start=$SECONDS output
   shift
   until output=$("$@" 2>&1); do
-    if (($? == HOPELESS || SECONDS - start >= LAB_TIMEOUT)); then
+    if (($? == STOP_WAITING || SECONDS - start >= LAB_TIMEOUT)); then
       say "gave up after $((SECONDS - start)) s of waiting for $what${output:+:$'\n'$output}"
       return 1
     fi
-    # The longer the wait, the less often it takes the processor from what it waits for.
+    # Polls less often as the wait grows, to leave the CPU to whatever is awaited.
     sleep "$((50 + (SECONDS - start) * 125))e-3"
   done
 }

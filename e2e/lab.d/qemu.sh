@@ -8,7 +8,7 @@ qemu_provide() {
   machine_provide qemu-system-x86 e2fsprogs
 }
 
-# A machine that is itself virtual may have the device without the ability.
+# A machine that is itself virtual may have /dev/kvm without hardware virtualization.
 qemu_accelerator() {
   if [[ -c /dev/kvm ]] && grep --quiet --word-regexp --extended-regexp 'vmx|svm' /proc/cpuinfo; then
     echo kvm
@@ -17,21 +17,21 @@ qemu_accelerator() {
   fi
 }
 
-# qemu_command RECIPE CONSOLE_FILE KERNEL_WORDS: sets QEMU to the words that boot the recipe's disk.
+# qemu_command RECIPE CONSOLE_FILE KERNEL_WORDS: sets the array QEMU to the command that boots the recipe's disk.
 # What is written to that disk is thrown away.
 qemu_command() {
   cache_resolve
   local accelerator cpu=host words="console=ttyS0 quiet panic=-1 mitigations=off nokaslr"
   accelerator=$(qemu_accelerator)
   if [[ $accelerator == tcg ]]; then
-    # With a thread for each of its processors, the guest has locked up with both spinning.
+    # With one thread for each virtual CPU, the guest has been seen to lock up with both CPUs spinning.
     accelerator=tcg,thread=single
-    # Programs use wider vectors if they find them, and those are slower to emulate than plain code.
+    # Programs use wider vector instructions if the CPU has them, and those are slower to emulate than plain code.
     cpu=qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt
     # Emulation is too uneven for the kernel's checks of its timers, and every other clock is slow to read.
     words+=" tsc=reliable no_timer_check nowatchdog cryptomgr.notests init_on_alloc=0"
   fi
-  # On q35 the BIOS does not restore power management after a sleep. With vmport the mouse is absolute.
+  # With the machine type q35, the BIOS does not restore power management after a sleep. With vmport, the mouse would be absolute.
   # shellcheck disable=SC2034 # The caller reads it.
   QEMU=(
     qemu-system-x86_64 -nodefaults -no-user-config -no-reboot -display none

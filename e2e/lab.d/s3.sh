@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# An S3 server beside the control plane, for trying Gleaner's store on one.
+# An S3 server beside the control plane, for testing Gleaner's store on S3.
 
 readonly S3=$STATE/s3
 readonly S3_PORT=8333
@@ -15,7 +15,7 @@ s3_up() {
   echo "$S3_ENDPOINT"
 }
 
-# Keeps the one that runs, with all that it holds, or starts an empty one.
+# Keeps a running server with its data, or else starts an empty server.
 s3_provide() {
   lock "$CAMPUS_LOCK"
   cache_resolve
@@ -33,13 +33,13 @@ s3_start() {
   control_start s3 unshare --mount "$CALL" s3_serve "${ENTRY[seaweedfs]}"
 }
 
-# s3_serve DIRECTORY: becomes the server that is there. It needs a mount namespace of its own.
+# s3_serve DIRECTORY: replaces this process with the server in that directory. It needs a mount namespace of its own.
 s3_serve() {
-  # It puts sockets in /tmp, and would leave them behind. The cache may be under /tmp too, so it is
-  # reached through the working directory, by `env`: Bash's own `exec` would make the path absolute.
+  # SeaweedFS would leave sockets behind in /tmp, so it gets a private /tmp. That may hide the cache, so the program is started
+  # through the working directory. It takes `env` to do so, because Bash's `exec` would make the path absolute.
   cd "$1" || exit
   mount -t tmpfs tmpfs /tmp
-  # The parts behind the gateway check no signature, so they stay on the control plane's loopback.
+  # The components behind the S3 gateway check no signature, so they listen only on the control plane's loopback interface.
   exec env ./weed -logtostderr server -dir="$S3/data" -ip=127.0.0.1 \
     -master.telemetry=false -master.peers=none -volume.max=64 -volume.minFreeSpace=100MiB \
     -s3 -s3.config="$S3/s3.json" -s3.ip.bind="$CONTROL_ADDRESS" -s3.port="$S3_PORT" -s3.port.iceberg=0 -s3.iam=false
@@ -57,7 +57,7 @@ s3_is_ready() {
 # s3_request METHOD PATH [BODY]
 s3_request() {
   local digest
-  # S3 wants this header, which curl adds by itself only from version 8.
+  # S3 requires the body's digest in a header, which curl adds by itself only from version 8 on.
   digest=$(printf %s "${3:-}" | sha256sum)
   "${ON_CAMPUS[@]}" curl --disable --silent --show-error --fail --noproxy '*' --max-time 10 \
     --aws-sigv4 aws:amz:us-east-1:s3 --user "$S3_ACCESS_KEY:$S3_SECRET_KEY" \

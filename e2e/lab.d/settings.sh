@@ -18,7 +18,7 @@ is_isolated() { [[ -d $ISOLATED_STATE ]]; }
 
 if is_isolated; then
   readonly STATE=$ISOLATED_STATE
-  LAB_PORT=6443 # The API server's own, since nothing else is on this loopback.
+  LAB_PORT=6443 # The API server's own port, since nothing else uses this loopback interface.
 else
   # One fixed place, so that any checkout can reach the running lab or take it down.
   readonly STATE=/var/lib/gleaner-lab
@@ -32,7 +32,7 @@ readonly MAX_DESKS=32
 readonly MAX_MBITS=10000
 
 readonly VM=desk-vm
-readonly VM_NUMBER=99 # It has the addresses that desk-99 would have.
+readonly VM_NUMBER=99 # desk-vm has the addresses that desk-99 would have.
 
 readonly CAMPUS_NET=10.77.0 # The control plane is .1, the server .10, and desk-N is .(10+N).
 readonly POD_NET=10.78      # The server's pods are in .0.0/24, and desk-N's in .N.0/24.

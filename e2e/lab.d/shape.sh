@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The speed of the nodes' links and of the rooms' uplinks. It belongs to the cable, so it outlasts a power cut.
+# Limiting the speed of the nodes' links and of the rooms' uplinks. A limit survives a power cut of the node.
 
 # shape_set MBITS|off [NODE]
 shape_set() {
@@ -24,7 +24,7 @@ shape_node() {
   if daemon_find "$1"; then shape_link "$1" "$REPLY"; fi
 }
 
-# shape_link NODE PID: a queue holds back only what leaves, so each end of the cable has one.
+# shape_link NODE PID: a qdisc limits only outgoing traffic, so each end of the link gets one.
 shape_link() {
   local file=$STATE/nodes/$1/shape
   [[ -e $file ]] || return 0
@@ -32,7 +32,7 @@ shape_link() {
   shape_device "$(<"$file")" eth0 nsenter --target "$2" --net
 }
 
-# shape_room ROOM MBITS|off MILLISECONDS: the delay is each way.
+# shape_room ROOM MBITS|off MILLISECONDS: the delay applies in each direction.
 shape_room() {
   local room=$1 device
   network_has_port "uplink-$room" || refuse "no room '$room' has an uplink"
@@ -43,7 +43,7 @@ shape_room() {
     daemon_stop "delay-$room"
   fi
   (($3 > 0)) || return 0
-  # Not every kernel has netem. So the room's frames go through a program, and then on to its uplink.
+  # Not every kernel has netem. So the room's frames pass through a program that delays them, and then on to the uplink.
   daemon_start "delay-$room" "${ON_CAMPUS[@]}" nice --adjustment=-15 "$STATE/hardware/delay" "near-$room" "far-$room" $(($3 * 1000))
   await "the delay of room $room" network_has_port "far-$room"
   "${ON_CAMPUS[@]}" ip -batch - <<END
@@ -54,7 +54,7 @@ link set near-$room master room-$room up
 END
 }
 
-# shape_device MBITS|off DEVICE WORD...: the words run a command in the device's namespace.
+# shape_device MBITS|off DEVICE WORD...: the words are the prefix that runs a command in the device's namespace.
 shape_device() {
   local mbits=$1 device=$2
   shift 2

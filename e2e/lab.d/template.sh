@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Configuration files with blanks in them.
+# Filling in the placeholders of configuration files.
 
 # fill_in FILE NAME=VALUE...: replaces each @NAME@ in the file. No value appears on a command line.
 fill_in() {

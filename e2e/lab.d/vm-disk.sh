@@ -1,11 +1,11 @@
 # shellcheck shell=bash
-# The second disk of desk-vm: a node's disk, with all done beforehand that would be slow under emulation.
+# The second disk of desk-vm. It is an ordinary node's disk, with the steps that are slow under emulation done in advance.
 
 vm_disk_create() {
   local disk=$STATE/nodes/$VM
   disk_create "$VM"
   cp --recursive --no-preserve=mode "$PARTS/vm/." "$disk/upper"
-  # It has a kernel of its own to suspend.
+  # desk-vm has its own kernel, so it can really suspend.
   rm "$disk/upper/etc/systemd/system/systemd-suspend.service"
   vm_disk_configure "$disk/upper/etc"
   if gleaner_is_installed; then
@@ -27,7 +27,7 @@ vm_disk_configure() {
   fill_in "$1/systemd/system/follow-clock.service" "MACHINE=$VM_CABLE_OUTSIDE"
 }
 
-# vm_disk_load_release ROOT: does in ROOT what another node does as it boots.
+# vm_disk_load_release ROOT: imports Gleaner's image in ROOT, as the other nodes do when they boot.
 vm_disk_load_release() {
   mount -t tmpfs tmpfs "$1/opt"
   mkdir -p "$1/opt/lab/release"

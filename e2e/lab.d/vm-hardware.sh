@@ -1,18 +1,18 @@
 # shellcheck shell=bash
 # The hardware of desk-vm: QEMU, its monitor, and its two network cards.
 
-# The second card is a cable to the lab alone. It carries commands and the time, and is never unplugged.
+# The second card is a private link to the lab's scripts. It carries commands and the time, and is never unplugged.
 readonly VM_CABLE=vm-cable
 readonly VM_CABLE_OUTSIDE=169.254.77.1
 readonly VM_CABLE_INSIDE=169.254.77.2
 readonly VM_CABLE_MAC=02:00:00:00:02:00
 
-# It is the administrator's, so that a key press does not wait for sudo.
+# The monitor's socket belongs to the administrator, so that a key press does not wait for sudo.
 readonly VM_MONITOR=$ADMIN/vm-monitor
 
 vm_power_on() {
   ln --symbolic "${ENTRY[cable]}/on" "$STATE/nodes/$VM/on"
-  # Without a fixed neighbour, a command could fail just after a boot or a sleep, while ARP recovers.
+  # Without a static ARP entry, a command could fail just after a boot or a sleep, while ARP recovers.
   "${ON_CAMPUS[@]}" ip -batch - <<END
 tuntap add $VM mode tap
 link set $VM master campus up
@@ -42,20 +42,20 @@ vm_power_off() {
   rm -f "$VM_MONITOR"
 }
 
-vm_rouse() {
+vm_resume() {
   case $(vm_monitor info status) in
     *suspended*) vm_monitor system_wakeup ;;
     *paused*) vm_monitor cont ;;
   esac
 }
 
-# vm_monitor WORD...: prints QEMU's answer to one command. A complaint is a failure.
+# vm_monitor WORD...: prints QEMU's answer to one command. Fails if the answer is an error message.
 vm_monitor() {
   local answer
   [[ $* != *[[:cntrl:]]* ]] || refuse "the monitor takes one command, on one line"
   daemon_find "$VM" || fail "$VM is powered off"
   [[ -w $VM_MONITOR ]] || fail "the lab belongs to another user; 'e2e/lab up' makes it yours"
-  # QEMU hangs up when it has answered all that it was sent.
+  # QEMU closes the connection once it has answered all of its input.
   answer=$(socat -t "$LAB_TIMEOUT" STDIO "UNIX-CONNECT:$VM_MONITOR" <<<"$*") || fail "$VM's monitor does not answer"
   # Before the answer come a greeting and the command's echo, and after it a prompt.
   [[ $answer == *$'\n'*$'\n'* ]] || return 0 # QEMU has quit.

@@ -14,14 +14,14 @@ vm_up() {
   say "$VM is up"
 }
 
-# Keeps the one that runs, awake, plugged in and with nobody at it, or boots a new one.
+# If desk-vm is running, wakes it, plugs it in and logs the student out. Otherwise boots a new desk-vm.
 vm_provide() {
   lock "$CAMPUS_LOCK"
   cache_resolve
   [[ $(readlink "$STATE/store") == "${ENTRY[store]}" ]] ||
     fail "the lab was booted by another version of the scripts; 'e2e/lab up' replaces it"
   if daemon_find "$VM"; then
-    vm_rouse
+    vm_resume
     desk_plug "$VM"
   else
     vm_remove
@@ -33,7 +33,7 @@ vm_provide() {
   desk_logout "$VM"
 }
 
-# Asking the API server first costs the virtual machine nothing. Then it must reach a Service.
+# Asks the API server first, which puts no load on desk-vm. Then checks that desk-vm can reach a Service.
 vm_is_ready() {
   daemon_expect "$VM" || return
   local ready
@@ -47,7 +47,7 @@ vm_down() {
   vm_remove
 }
 
-# The directory goes last, so that a removal that was interrupted is done again.
+# The directory is removed last, so that an interrupted removal is repeated by the next call.
 vm_remove() {
   vm_exists || return 0
   vm_power_off
@@ -55,7 +55,7 @@ vm_remove() {
   rm -rf --one-file-system "$STATE/nodes/$VM"
 }
 
-# No kubelet is left to confirm that the pods have ended. Succeeds once there was nothing to delete.
+# Deletes the pods by force, since no kubelet is left to confirm their end. Succeeds only when it finds nothing to delete.
 vm_forget() {
   local delete=(admin kubectl delete --ignore-not-found --wait=false --output=name) found
   found=$(
@@ -67,7 +67,7 @@ vm_forget() {
       fi
   ) || return
   echo "$found"
-  # Each object is named as KIND/NAME. Finding no pods, kubectl says so in words.
+  # kubectl prints each deleted object as KIND/NAME. When it finds no pods, it prints a sentence instead.
   [[ $found != */* ]]
 }
 

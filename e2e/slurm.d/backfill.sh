@@ -9,14 +9,14 @@ backfill_measure() {
     cluster_fail "slurmctld has no backfill thread"
   thread=${thread%/comm}
 
-  # The first cycle starts the jobs that fit into gaps. No cycle that starts one is counted.
+  # The first cycle starts the jobs that fit into gaps. A cycle that starts any job is not measured.
   say "starting the jobs that fit"
   CYCLES=0
   backfill_await "$thread"
   while ((measured < MEASURED_CYCLES)); do
     running=$(cluster_count RUNNING)
     before=$CLOCK
-    # Slurm skips a cycle when nothing has changed since the last, and this counts as a change.
+    # Slurm skips a cycle when nothing has changed since the last cycle. Updating the partition counts as a change.
     cluster_open
     backfill_await "$thread"
     (($(cluster_count RUNNING) == running)) || continue
@@ -49,7 +49,7 @@ backfill_has_ended() {
   local count
   REPORT=$(sdiag | sed --quiet '/^Backfilling stats/,/^$/p') || cluster_fail "slurmctld does not answer"
   count=$(backfill_statistic 'Total cycles')
-  ((count <= $1)) || fail "a cycle ended unseen"
+  ((count <= $1)) || fail "a backfill cycle ended before it could be measured"
   ((count == $1)) && [[ $REPORT != *'in the middle of backfilling'* ]]
 }
 
@@ -63,8 +63,8 @@ backfill_verify() {
   ((count == $1)) || cluster_fail "$(($1 - count)) jobs neither run nor wait"
   count=$(backfill_statistic 'Last depth cycle')
   ((count == $1)) || fail "$1 jobs wait, but the cycle looked at $count"
-  # A start time alone is no plan: a job beyond the window has no hosts set aside.
+  # A job counts as planned only if it also has hosts. A job beyond the backfill window has a start time but no hosts.
   PLANNED=$(squeue --noheader --states=PENDING --format='%S %Y' | awk '/^[0-9].* desk/' | wc --lines)
-  # On some queues Slurm passes over an odd job in every cycle, which only saves it work.
+  # On some queues Slurm skips a job or two in every cycle. That only saves Slurm work, so 99% is enough.
   ((PLANNED * 100 >= $1 * 99)) || fail "$1 jobs wait, but only $PLANNED have a start time and hosts"
 }

@@ -10,7 +10,7 @@ cluster_start() {
   await "Slurm's hosts to be idle" cluster_is_idle "$1" || cluster_fail "could not start Slurm"
 }
 
-cluster_is_alive() { [[ -e /proc/$CONTROLLER ]] || return "$HOPELESS"; }
+cluster_is_alive() { [[ -e /proc/$CONTROLLER ]] || return "$STOP_WAITING"; }
 
 cluster_is_idle() { cluster_is_alive && [[ $(sinfo --noheader --format='%D %T') == "$1 idle" ]]; }
 
@@ -32,7 +32,7 @@ cluster_open() { scontrol update PartitionName=all State=UP; }
 # cluster_count STATE: prints how many jobs are in that state.
 cluster_count() { squeue --noheader --states="$1" --format=%i | wc --lines; }
 
-# cluster_fail MESSAGE: the logs end with the cluster, so this shows their last lines.
+# cluster_fail MESSAGE: prints the end of the logs before failing, because the logs disappear with the cluster.
 cluster_fail() {
   tail --lines=10 /var/log/slurm/{slurmctld,slurmd} >&2 || true
   fail "$@"

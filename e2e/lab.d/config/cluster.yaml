@@ -1,6 +1,6 @@
 # What the cluster has before anything is installed in it.
 
-# Kubelets ask who may read logs and run commands, even of the API server.
+# Kubelets authorize every request to read logs or run commands, including the API server's.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:

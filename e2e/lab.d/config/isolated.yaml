@@ -1,5 +1,5 @@
 # In an isolated cluster the operator is a plain process on the control plane's address.
-# These two let the API server's proxy find it behind the chart's Service.
+# This Pod and its Endpoints let the API server's proxy find the operator behind the chart's Service.
 apiVersion: v1
 kind: Pod
 metadata: {name: gleaner-operator, namespace: gleaner-system}

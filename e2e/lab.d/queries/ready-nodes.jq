@@ -1,4 +1,4 @@
-# How many nodes are ready, and rid of the taints that say otherwise.
+# The number of nodes that are Ready and have no not-ready or unreachable taint.
 [
   .items[]
   | select(any(.status.conditions[]?; .type == "Ready" and .status == "True"))

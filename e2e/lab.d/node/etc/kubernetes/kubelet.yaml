@@ -14,7 +14,7 @@ clusterDNS: ["@DNS@"]
 clusterDomain: cluster.local
 nodeLeaseDurationSeconds: @LEASE_SECONDS@
 
-# Swap, the OOM killer and the disk are the machine's. An image, once collected, could not be pulled again.
+# Swap, the OOM killer and the disk belong to the machine. A garbage-collected image could not be pulled again.
 failSwapOn: false
 oomScoreAdj: 0
 evictionHard: {memory.available: 50Mi}

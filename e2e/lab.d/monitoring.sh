@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What watches Gleaner in the lab: its dashboard, a browser for that, and Prometheus.
+# Monitoring Gleaner in the lab: the dashboard, a browser for the dashboard, and Prometheus.
 
 readonly PROMETHEUS=$STATE/prometheus
 
@@ -21,13 +21,13 @@ dashboard_answers() {
   daemon_expect dashboard && curl --disable --silent --fail --noproxy '*' --output /dev/null "127.0.0.1:$((LAB_PORT + 1))"
 }
 
-# Becomes a ChromeDriver on a free port of the loopback.
+# Replaces this process with a ChromeDriver on a free port of the loopback interface.
 browser_exec() {
   machine_provide "${BROWSER_PACKAGES[@]}"
   exec chromedriver --port=0
 }
 
-# It has the settings that come on standard input, and the chart's alerts. It scrapes as the administrator.
+# Starts Prometheus with the configuration on standard input and the chart's alerts. Prometheus scrapes as the administrator.
 prometheus_up() {
   campus_require
   prepare prometheus
@@ -47,7 +47,7 @@ prometheus_provide() {
   await "Prometheus" prometheus_query up
 }
 
-# prometheus_query EXPRESSION: prints its answer, in JSON.
+# prometheus_query EXPRESSION: prints Prometheus's answer as JSON.
 prometheus_query() {
   daemon_expect prometheus >&2 || return
   "${ON_CAMPUS[@]}" curl --disable --silent --show-error --fail-with-body --noproxy '*' --max-time 10 \
