@@ -7,7 +7,7 @@ cargo_target_dir() {
 }
 
 # cargo_binaries_dir CHECKOUT PROFILE
-# The workspace names its target, to link statically, so the path includes the host's triple.
+# The workspace sets an explicit target in order to link statically, so the path includes the host's triple.
 cargo_binaries_dir() {
   local triple
   triple=$(cd "$1" && rustc -vV | sed -n 's/^host: //p')

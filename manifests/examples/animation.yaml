@@ -9,7 +9,7 @@ metadata:
   name: animation
 spec:
   image: lab.local/openmpi:1
-  # A task's directory is beside the inputs. +K sets the scene's clock.
+  # Each task runs in its own directory, beside the inputs. +K sets the scene's clock.
   command: [povray, ../scene.pov, +K$(CLOCK), +Oframe.png, +W160, +H120, +WT1, -D, -V]
   walltime: 2m
   inputs: [{from: scene.pov}]

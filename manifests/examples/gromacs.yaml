@@ -1,4 +1,4 @@
-# GROMACS, which goes on from its own checkpoint. In the lab: e2e/lab load gromacs
+# GROMACS, which resumes from its own checkpoint. In the lab: e2e/lab load gromacs
 apiVersion: gleaner.dev/v1
 kind: HarvestJob
 metadata:
@@ -24,5 +24,5 @@ spec:
       gleaner-sync push md.tpr
       mpirun gmx_mpi -quiet mdrun -deffnm md -ntomp 1 -cpi md.cpt -cpt 0.05
   outputs: {paths: ["md.*"]}
-  # GROMACS needs its log and trajectories to go on, so all that has changed is captured.
+  # GROMACS needs its log and trajectories to resume, so the checkpoint holds every file that has changed.
   checkpoint: {every: 5s, grace: 2s}

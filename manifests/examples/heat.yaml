@@ -1,4 +1,4 @@
-# An MPI program that writes restart files when it is sent a signal, and so goes on on other hosts.
+# An MPI program that writes restart files when it receives a signal, and so can resume on other hosts.
 # The lab's image has heat.c compiled. Elsewhere, build it with mpicc and bring it along as an input.
 apiVersion: gleaner.dev/v1
 kind: HarvestJob

@@ -1,5 +1,5 @@
-# Three stages from one `kubectl apply`, in any order: cut the area under 1/(1+x²) into strips, measure
-# it at several widths, and sum up how well each width gives pi.
+# Three stages that one `kubectl apply` creates, in any order. `mesh` samples 1/(1+x²), `areas` integrates the samples with
+# several step sizes, and `summary` lists how well each step size approximates pi.
 #
 #   kubectl apply -f manifests/examples/pipeline.yaml
 #   gleaner logs -f summary

@@ -1,5 +1,5 @@
 # Room a costs 2 credits for a CPU hour by day, and a quarter of that at night and at weekends.
-# While all of it is granted, it costs twice as much.
+# The price doubles while all of the room's desktops are granted.
 apiVersion: gleaner.dev/v1
 kind: HostPolicy
 metadata:

@@ -1,6 +1,6 @@
 # Students get 4 hosts for 15 minutes by day, and 8 hosts for 30 minutes at night and at weekends.
 # Give a course's namespace the label with: kubectl label namespace NAME role=students
-# Once there is any AccessPolicy, a namespace that none selects gets nothing. So the second is for everybody else.
+# Once any AccessPolicy exists, a namespace that no policy selects gets no hosts. So the second policy covers everybody else.
 apiVersion: gleaner.dev/v1
 kind: AccessPolicy
 metadata:

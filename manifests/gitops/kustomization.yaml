@@ -1,4 +1,4 @@
-# A campus's policies. flux/ and argocd/ have the objects that apply them, and are no part of this.
+# A campus's policies. The objects in flux/ and argocd/ apply this Kustomization, and so are not listed in it.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
@@ -15,5 +15,5 @@ configMapGenerator:
   - name: calendars
     namespace: gleaner-system
     files: [calendars/timetable.ics, calendars/holidays.ics]
-    # Policies name it, and Gleaner reads it whenever it changes.
+    # Policies refer to this ConfigMap by name, and Gleaner reads it again whenever it changes.
     options: {disableNameSuffixHash: true}

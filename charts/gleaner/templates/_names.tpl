@@ -1,8 +1,8 @@
-{{/* Gleaner's kinds are cluster-wide, so a cluster has one release, and names are fixed. */}}
+{{/* Gleaner's CRDs are cluster-wide, so a cluster has only one release, and the objects' names are fixed. */}}
 
 {{- define "gleaner.image" -}}
 {{- if regexMatch "[:@][^/]*$" .Values.image.repository }}
-{{- fail "image.repository has a tag; give that as image.tag" }}
+{{- fail "image.repository has a tag; put the tag in image.tag instead" }}
 {{- end -}}
 {{ required "set image.repository to where you pushed Gleaner's image" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end }}
@@ -21,13 +21,13 @@ labels:
   {{- include "gleaner.labels" (first .) | nindent 2 }}
 {{- end }}
 
-{{/* The same, in the release's namespace. */}}
+{{/* The metadata of an object in the release's namespace. Takes the root context and a name. */}}
 {{- define "gleaner.namespaced" -}}
 namespace: {{ (first .).Release.Namespace | quote }}
 {{ include "gleaner.metadata" . }}
 {{- end }}
 
-{{/* Gives a role to the service account of the same name. Takes the root context, the name and the role's kind. */}}
+{{/* Binds a role to the service account of the same name. Takes the root context, the name and the role's kind. */}}
 {{- define "gleaner.binding" -}}
 {{- $kind := index . 2 -}}
 apiVersion: rbac.authorization.k8s.io/v1
@@ -39,7 +39,7 @@ subjects:
   - {kind: ServiceAccount, name: {{ index . 1 }}, namespace: {{ (first .).Release.Namespace | quote }}}
 {{- end }}
 
-{{/* Puts the admission policy of the same name in force. Takes the root context and the name. */}}
+{{/* The binding that enforces the admission policy of the same name. Takes the root context and the name. */}}
 {{- define "gleaner.enforce" -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -50,8 +50,8 @@ spec:
   validationActions: [Deny]
 {{- end }}
 
-{{/* CEL: an update of a node changes nothing but this field of its spec and this annotation.
-     It goes through pairs of maps, new and old, each with the keys that may differ between them. */}}
+{{/* A CEL expression: an update of a Node changes nothing but the given spec field and the given annotation.
+     Each entry of the list holds a new map, the old map, and the keys that may differ between the two. */}}
 {{- define "gleaner.nodeChangesOnly" -}}
 [[dyn(object.spec), dyn(oldObject.spec), dyn(['{{ first . }}'])],
   [dyn(object.metadata), dyn(oldObject.metadata), dyn(['annotations', 'managedFields'])],

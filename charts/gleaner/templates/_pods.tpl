@@ -1,9 +1,9 @@
-{{/* By default the operator runs only on a node with one of these labels. No kubelet can give itself either. */}}
+{{/* By default the operator runs only on a node with one of these labels. A kubelet cannot set either label on its own node. */}}
 {{- define "gleaner.serverLabels" -}}
 node-role.kubernetes.io/control-plane node-restriction.kubernetes.io/gleaner-operator
 {{- end }}
 
-{{/* Stops an installation or an upgrade whose operator would find no node, or would have to leave its node and perhaps its volume. */}}
+{{/* Fails the install or upgrade if the operator would have no node, or would have to leave its node and perhaps its volume. */}}
 {{- define "gleaner.checkServers" -}}
 {{- if not .Values.operator.nodeSelector }}
 {{- $allowed := list }}
@@ -25,12 +25,12 @@ node-role.kubernetes.io/control-plane node-restriction.kubernetes.io/gleaner-ope
 {{- end }}
 {{- end }}
 {{- if $node }}
-{{- fail (printf "the operator runs only on a control-plane node, or on one that you mark: kubectl label node %s node-restriction.kubernetes.io/gleaner-operator=true" $node) }}
+{{- fail (printf "the operator runs only on a control-plane node, or on a node that you label for it: kubectl label node %s node-restriction.kubernetes.io/gleaner-operator=true" $node) }}
 {{- end }}
 {{- end }}
 {{- end }}
 
-{{/* Where and as whom the operator's pod runs, and those of the hooks. */}}
+{{/* The placement and security context of the operator's pod and of the hooks' pods. */}}
 {{- define "gleaner.server" -}}
 imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
 nodeSelector: {{ toJson .Values.operator.nodeSelector }}

@@ -1,4 +1,4 @@
-{{- /* Anyone can get root on a desktop, and with it the credentials of its agent and its kubelet. */ -}}
+{{- /* Anyone can get root on a desktop, and with it the agent's and the kubelet's credentials. This file limits both. */ -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -60,7 +60,8 @@ spec:
 ---
 {{ include "gleaner.enforce" (list . "gleaner-labels") }}
 ---
-# A kubelet may show its static pods, under any name and labels. One could pass for a job's, or take the broker's calls.
+# A kubelet may create mirror pods with any name and labels. Such a pod could pose as a job's pod, or receive the broker's
+# traffic.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -74,10 +75,10 @@ spec:
       expression: "'system:nodes' in request.userInfo.groups"
   validations:
     - expression: {{ printf "request.namespace in %s" (toJson (.Values.staticPodNamespaces | default list)) | quote }}
-      message: a node may show its static pods only in the namespaces that Gleaner's chart has in staticPodNamespaces
+      message: a node may create mirror pods only in the namespaces listed in staticPodNamespaces of Gleaner's chart
     - expression: >-
         object.spec.schedulerName != 'gleaner.dev'
         && !object.metadata.?labels[?'app.kubernetes.io/name'].orValue('').startsWith('gleaner-')
-      message: a node may show no static pod that passes for a job's or for Gleaner's own
+      message: a node may not create a mirror pod that passes for a job's pod or for Gleaner's own pod
 ---
 {{ include "gleaner.enforce" (list . "gleaner-mirrors") }}

@@ -3,7 +3,7 @@ kind: DaemonSet
 metadata:
   {{- include "gleaner.namespaced" (list . "gleaner-agent") | nindent 2 }}
 spec:
-  # Any share of the desktops may be switched off, and must not stall a rollout.
+  # Any number of desktops may be switched off, and they must not stall a rollout.
   updateStrategy:
     rollingUpdate: {maxUnavailable: 100%}
   selector:
@@ -17,8 +17,8 @@ spec:
       serviceAccountName: gleaner-agent
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
       nodeSelector: {gleaner.dev/desktop: "true"}
-      # Nothing evicts it. But a desktop that is off has a NoSchedule taint which is not tolerated here,
-      # so it does not count as wanting an agent, and neither Helm nor Argo CD waits for it.
+      # No taint evicts the agent. But a desktop that is off gets a NoSchedule taint, which is not tolerated here. So the
+      # DaemonSet does not count that desktop, and neither Helm nor Argo CD waits for it.
       tolerations:
         - {operator: Exists, effect: NoExecute}
         - {operator: Exists, key: gleaner.dev/desktop}
@@ -61,7 +61,7 @@ spec:
           readinessProbe:
             httpGet: {port: metrics, path: /readyz}
             timeoutSeconds: 10
-          # It passes with no API server, since the agent must guard the desktop then too.
+          # This probe passes without the API server, since the agent must guard the desktop during an outage too.
           livenessProbe:
             httpGet: {port: metrics, path: /livez}
             timeoutSeconds: 10
@@ -70,7 +70,7 @@ spec:
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-            # KILL says go. The others reach a job's /dev/shm and empty it.
+            # KILL lets the agent send the go signal. The other capabilities let it reach a job's /dev/shm and empty it.
             capabilities: {drop: [ALL], add: [KILL, SYS_PTRACE, DAC_OVERRIDE, FOWNER]}
           volumeMounts:
             - {name: sys, mountPath: /desktop/sys, readOnly: true}
@@ -86,13 +86,13 @@ spec:
       volumes:
         - {name: sys, hostPath: {path: /sys, type: Directory}}
         - {name: cgroup, hostPath: {path: /sys/fs/cgroup, type: Directory}}
-        # The directory and not the socket, which a restart of the bus replaces.
+        # Mounts the directory, because a restart of the bus replaces the socket.
         - {name: dbus, hostPath: {path: /run/dbus, type: DirectoryOrCreate}}
         - {name: state, hostPath: {path: /run/gleaner, type: DirectoryOrCreate}}
-        # The operator makes these two, and the agent must not have to wait for that.
+        # The operator creates these two Secrets. They are optional so that the agent can start before they exist.
         - {name: credentials, secret: {secretName: gleaner-agents, optional: true}}
         - {name: metrics, secret: {secretName: gleaner-metrics, optional: true}}
-        # It stays empty, and shows how much room jobs' own such volumes have.
+        # This volume stays empty. The agent reads from it how much disk space the jobs' emptyDir volumes have.
         - {name: scratch, emptyDir: {}}
         {{- if .Values.agent.inputDevices }}
         - {name: input, hostPath: {path: /dev/input, type: DirectoryOrCreate}}

@@ -1,10 +1,11 @@
 {{- /*
-Keeps every pod but Gleaner's jobs off the desktops, except those of the namespaces that the administrator trusts.
-A plain pod could read a person's files there, and nothing would evict it. The guard outlasts an uninstallation, as the desktops do.
+Allows only Gleaner's job pods on the desktops, and the pods of namespaces that the administrator trusts.
+A plain pod could read a person's files there, and nothing would evict it.
+These policies are kept at an uninstall, since the desktops stay in the cluster.
 */ -}}
 {{- $trusted := concat (list "kube-system" .Release.Namespace) (.Values.trustedNamespaces | default list) | uniq | sortAlpha }}
 
-{{- /* Stop, rather than shut out what a desktop depends on, such as its network plugin. `helm template` sees no nodes. */}}
+{{- /* Fail rather than block pods that a desktop needs, such as its network plugin. `helm template` cannot check this. */}}
 {{- $desktops := dict }}
 {{- range (lookup "v1" "Node" "" "").items }}
 {{- if eq (dig "metadata" "labels" "gleaner.dev/desktop" "" .) "true" }}
@@ -50,7 +51,7 @@ spec:
   matchConditions:
     - name: not-the-operator
       expression: request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:gleaner-operator'
-    # A kubelet only shows the static pods that it runs anyway.
+    # A kubelet creates only mirror pods, for static pods that it runs anyway.
     - name: not-a-kubelet
       expression: "!('system:nodes' in request.userInfo.groups)"
   variables:
@@ -71,7 +72,7 @@ metadata:
   {{- include "gleaner.guardMetadata" (list . "gleaner-desktops") | nindent 2 }}
 spec:
   policyName: gleaner-desktops
-  # Without the list, Deny would refuse every pod of the cluster.
+  # While the ConfigMap is missing, parameterNotFoundAction Deny would refuse every pod in the cluster.
   paramRef: {name: gleaner-desktops, namespace: {{ quote .Release.Namespace }}, parameterNotFoundAction: Allow}
   validationActions: [Deny]
 ---
@@ -95,7 +96,7 @@ spec:
     - name: a-jobs-pod
       expression: object.spec.schedulerName == 'gleaner.dev'
   variables:
-    # It takes the owner off a pod that is orphaned.
+    # The garbage collector removes the owner reference from a pod that is orphaned.
     - name: isCollector
       expression: >-
         request.userInfo.username in

@@ -19,7 +19,7 @@ spec:
       authorization:
         credentials: {name: gleaner-metrics, key: token}
       relabelings:
-        # A desktop that is off is no fault, and an address that DHCP moves is no new target.
+        # A desktop that is off is not scraped. Targets are named after nodes, so a new DHCP address makes no new target.
         - {sourceLabels: [__meta_kubernetes_pod_ready], action: keep, regex: "true"}
         - {sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: instance}
 {{- end }}

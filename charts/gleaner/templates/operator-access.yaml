@@ -33,10 +33,10 @@ kind: Role
 metadata:
   {{- include "gleaner.namespaced" (list . "gleaner-operator") | nindent 2 }}
 rules:
-  # Its own authority, and the calendars that policies name.
+  # To read the operator's certificate authority, and the calendars that policies name.
   - {apiGroups: [""], resources: [secrets], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
-  # What it publishes: its authority's certificate, the admission policies' parameters and its store's id.
+  # The operator publishes its CA certificate, the admission policies' parameters and its store's id in these ConfigMaps.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [gleaner-authority, gleaner-desktops, gleaner-full-namespaces, gleaner-store]
@@ -47,7 +47,7 @@ rules:
 ---
 {{ include "gleaner.binding" (list . "gleaner-operator" "Role") }}
 ---
-# RBAC cannot narrow a right to objects whose names are not known ahead.
+# RBAC cannot limit a right to objects whose names are not known in advance, so this policy does.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

@@ -9,7 +9,7 @@ kind: Deployment
 metadata:
   {{- include "gleaner.namespaced" (list . "gleaner-operator") | nindent 2 }}
 spec:
-  # The store takes one writer at a time. Jobs run on in between.
+  # The store allows one writer at a time. Jobs keep running while the operator is replaced.
   replicas: 1
   strategy: {type: Recreate}
   selector:
@@ -73,7 +73,7 @@ spec:
             {{- fail (printf "queue.maxRisk is a percentage from 0%% to 100%%, not %v" .Values.queue.maxRisk) }}
             {{- end }}
             - --max-risk={{ .Values.queue.maxRisk }}
-            {{- /* Helm takes a zone that it does not know for UTC, and on some systems it knows none. */}}
+            {{- /* Helm treats an unknown time zone as UTC. The check is skipped on systems where Helm knows no zones. */}}
             {{- $knowsZones := ne (dateInZone "MST" now "Europe/Paris") "UTC" }}
             {{- if and $knowsZones (eq (dateInZone "MST" now .Values.timeZone) "UTC") (not (regexMatch "^(Etc/)?(UTC|UCT|Universal|Zulu)$" .Values.timeZone)) }}
             {{- fail (printf "timeZone is a name such as Europe/Paris, not %q" .Values.timeZone) }}

@@ -1,4 +1,4 @@
-{{- /* The guard keeps plain pods off the desktops. In a tenant's namespace they may also not name any other node, or tolerate the desktops' taint. */ -}}
+{{- /* Adds to guard.yaml: in a tenant's namespace, a plain pod may not name any node, or tolerate the desktops' taint. */ -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -24,6 +24,6 @@ spec:
         object.spec.?tolerations.orValue([]).all(it,
           !(it.?key.orValue('') in ['', 'gleaner.dev/desktop'])
           || (oldObject != null && it in oldObject.spec.?tolerations.orValue([])))
-      message: in this namespace a pod may not tolerate the desktops' taint; use a HarvestJob for them
+      message: in this namespace a pod may not tolerate the desktops' taint; use a HarvestJob for the desktops
 ---
 {{ include "gleaner.enforce" (list . "gleaner-tenants") }}

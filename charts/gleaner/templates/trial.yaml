@@ -1,4 +1,4 @@
-{{- /* `helm test`. */ -}}
+{{- /* The pod of `helm test`, which runs a small job. */ -}}
 {{- $arguments := list "trial" (printf "--image=%s" (include "gleaner.image" .)) }}
 {{- range .Values.image.pullSecrets }}
 {{- $arguments = append $arguments (printf "--pull-secret=%s" .name) }}
@@ -23,7 +23,7 @@ metadata:
   {{- include "gleaner.namespaced" (list . "gleaner-trial") | nindent 2 }}
   annotations:
     helm.sh/hook: test
-    # It stays, since `helm test --logs` reads its log afterwards.
+    # The pod is kept after the test, since `helm test --logs` reads its log afterwards.
     helm.sh/hook-delete-policy: before-hook-creation
 spec:
   {{- include "gleaner.hookPod" (list . "gleaner-trial" $arguments) | nindent 2 }}

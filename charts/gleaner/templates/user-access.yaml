@@ -27,7 +27,7 @@ metadata:
   {{- include "gleaner.metadata" (list . "gleaner-users") | nindent 2 }}
 rules:
   - {apiGroups: [gleaner.dev], resources: [accesspolicies, hostpolicies, idlehosts], verbs: [get, list, watch]}
-  # It tells the command line where the broker is.
+  # An annotation on this CRD tells the command line where the broker is.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames: [harvestjobs.gleaner.dev]

@@ -1,4 +1,4 @@
-{{- /* What a definition's own rules cannot check: they see neither untyped values, nor the chart's, nor who asks. */ -}}
+{{- /* Validation that a CRD's own rules cannot do, since they cannot see untyped fields, the chart's values or the user. */ -}}
 {{- $levels := list }}
 {{- range .Values.topology }}
 {{- $levels = append $levels .name }}
@@ -48,7 +48,7 @@ spec:
           && (it.range.?step.orValue(1) <= 0 || it.range.to < it.range.from))
     - name: quorum
       expression: variables.spec.?sweep.?quorum.orValue(1)
-    # The API server's own check lets through years, offsets and fractions that no clock has.
+    # The API server's own check of a date-time accepts years, offsets and fractions of a second that are out of range.
     - name: untimely
       expression: >-
         ['deadline', 'startAt'].filter(key, key in variables.spec && !variables.spec[key].matches(
@@ -62,7 +62,7 @@ spec:
       messageExpression: >-
         'spec.' + variables.changed[0] + ': cannot be changed' + (
           size(variables.mutable) > 0 && variables.changed[0] in ['walltime', 'resources']
-          ? ' unless the job is suspended' : '; delete this and apply it again, or use another name')
+          ? ' unless the job is suspended' : '; delete the object and apply it again, or use another name')
     - expression: "!has(variables.spec.minHosts) || variables.spec.minHosts <= variables.spec.?hosts.orValue(1)"
       message: "spec.minHosts: must not be more than spec.hosts"
     - expression: request.resource.resource == 'harvestjobs' || variables.spec.sharing != 'Shared'
@@ -86,7 +86,7 @@ spec:
     - expression: variables.quorum <= variables.spec.?hosts.orValue(variables.quorum)
       message: "spec.sweep.quorum: must not be more than spec.hosts"
     - expression: variables.quorum == 1 || !has(variables.spec.checkpoint)
-      message: "spec.sweep.quorum: copies that go on from one checkpoint would prove nothing; leave out either"
+      message: "spec.sweep.quorum: runs that resume from the same checkpoint cannot verify each other; remove the quorum or spec.checkpoint"
     - expression: size(variables.malformed) == 0
       messageExpression: "'spec.resources.' + variables.malformed[0] + ': must be a quantity such as 2, 0.5 or 4Gi'"
     - expression: >-

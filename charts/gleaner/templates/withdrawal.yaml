@@ -1,4 +1,4 @@
-{{- /* It runs after an uninstallation, when nothing is left that would cordon again. Its rights come and go with it. */ -}}
+{{- /* This hook runs after an uninstall, when no agent is left to cordon a node again. Its RBAC objects are hooks too. */ -}}
 {{- define "gleaner.withdrawal" -}}
 annotations:
   helm.sh/hook: post-delete

@@ -1,10 +1,10 @@
-# Argo CD installs the chart and applies the policies. It tries the second again until the first has brought the kinds.
+# Argo CD installs the chart and applies the policies. It retries the policies until the chart has created the CRDs.
 apiVersion: argoproj.io/v1alpha1
 kind: Application
 metadata:
   name: gleaner
   namespace: argocd
-  # Without it, deleting this would leave Gleaner running.
+  # Without this finalizer, deleting the Application would leave Gleaner running.
   finalizers: [resources-finalizer.argocd.argoproj.io]
 spec:
   project: default

@@ -1,4 +1,4 @@
-# Flux installs the chart, and then applies the policies. It reads Gleaner's conditions as they are.
+# Flux installs the chart, and then applies the policies. Flux understands Gleaner's conditions with no custom health check.
 apiVersion: source.toolkit.fluxcd.io/v1
 kind: GitRepository
 metadata:
@@ -28,7 +28,7 @@ spec:
     image: {repository: registry.example.edu/gleaner}
     timeZone: Europe/Paris
 ---
-# It cannot depend on a HelmRelease, so it tries again until the chart has brought the kinds.
+# A Kustomization cannot depend on a HelmRelease, so it retries until the chart has created the CRDs.
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
 metadata:

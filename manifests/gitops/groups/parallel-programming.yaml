@@ -7,7 +7,7 @@ metadata:
     profile: students
     gleaner.dev/tenant: "true"
     pod-security.kubernetes.io/enforce: restricted
-  # Pruning it would delete its jobs.
+  # Pruning the namespace would delete its jobs.
   annotations:
     kustomize.toolkit.fluxcd.io/prune: disabled
     argocd.argoproj.io/sync-options: Prune=false

@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../../schemas/gleaner.dev/hostpolicy_v1.json
-# The teaching rooms are lent whenever they are idle, but for their classes.
+# The teaching rooms are lent whenever they are idle, except during their classes.
 apiVersion: gleaner.dev/v1
 kind: HostPolicy
 metadata:

@@ -1,4 +1,4 @@
--- How one of Gleaner's objects stands, by the conditions that all kinds share.
+-- Works out the health of a Gleaner object from the conditions that all of Gleaner's kinds share.
 -- luacheck: read globals obj
 
 ---@class Status
@@ -10,7 +10,7 @@
 ---@type Status
 local status = obj.status or {}
 if status.observedGeneration ~= obj.metadata.generation then
-  return { status = "Progressing", message = "Gleaner has not answered yet." }
+  return { status = "Progressing", message = "Gleaner has not reconciled this version yet." }
 end
 
 ---@type table<string, boolean>

@@ -1,4 +1,4 @@
-# Argo CD calls any custom resource healthy, unless it is told otherwise. This adds its keys to argocd-cm, and leaves the others:
+# By default Argo CD reports any custom resource as healthy. This adds health checks to argocd-cm, and keeps its other keys:
 #
 #   kubectl apply --server-side --field-manager=gleaner -k manifests/gitops/argocd/health
 apiVersion: kustomize.config.k8s.io/v1beta1

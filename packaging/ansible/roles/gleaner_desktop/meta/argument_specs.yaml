@@ -4,7 +4,7 @@ argument_specs:
     short_description: Makes a Linux desktop a node that Gleaner can lend
     options:
       gleaner_desktop_distribution:
-        description: How the cluster was made. For kubeadm, the desktop needs its packages and a container runtime already.
+        description: The cluster's distribution. For kubeadm, the desktop must already have kubeadm's packages and a container runtime.
         required: true
         choices: [k3s, kubeadm]
       gleaner_desktop_server:
@@ -14,17 +14,17 @@ argument_specs:
         description: The token that lets a node join. Keep it in a vault.
         required: true
       gleaner_desktop_place:
-        description: Its site, building, room and switch, as far as they are known.
+        description: The desktop's site, building, room and switch, as far as they are known.
         type: dict
       gleaner_desktop_name:
         description: The node's name, which must not come from DHCP.
       gleaner_desktop_reimaged:
-        description: Whether to delete the old Node of a desktop that has not joined, with the kubectl of Ansible's own machine.
+        description: Whether to delete a reimaged desktop's old Node before it joins. This uses kubectl on the Ansible control node.
         type: bool
       gleaner_desktop_wake_on_lan:
-        description: Whether NetworkManager has the card listen for magic packets, from the next time that its link comes up.
+        description: Whether NetworkManager turns on wake-on-LAN. It takes effect the next time that the link comes up.
         type: bool
       gleaner_desktop_k3s_binary:
-        description: For k3s, the program, on Ansible's own machine.
+        description: For k3s, the path of the k3s binary on the Ansible control node.
       gleaner_desktop_ca_hash:
-        description: For kubeadm, the hash of the cluster's authority, as sha256:HEX.
+        description: For kubeadm, the hash of the cluster's CA certificate, as sha256:HEX.

@@ -6,13 +6,13 @@
     mode: "0755"
   notify: Restart the node
 
-- name: Make the folder of its settings
+- name: Create the k3s configuration directory
   ansible.builtin.file:
     path: /etc/rancher/k3s
     state: directory
     mode: "0755"
 
-- name: Write its settings
+- name: Write the k3s configuration
   ansible.builtin.copy:
     content: "{{ gleaner_desktop_settings | to_nice_yaml }}"
     dest: /etc/rancher/k3s/config.yaml
@@ -23,12 +23,13 @@
       token: "{{ gleaner_desktop_token }}"
       node-name: "{{ gleaner_desktop_name }}"
       node-taint: [gleaner.dev/desktop=true:NoSchedule]
-      # k3s would write its own node-label at every start, which a desktop may not. The kubelet's count only at registration.
+      # k3s would apply its own node-label option at every start, and a desktop may not change its labels.
+      # The kubelet applies its node-labels option only at registration.
       kubelet-arg: [fail-swap-on=false, fail-cgroupv1=false, "node-labels={{ gleaner_desktop_labels | join(',') }}"]
   no_log: true
   notify: Restart the node
 
-- name: Install its service
+- name: Install the k3s service
   ansible.builtin.copy:
     src: k3s-agent.service
     dest: /etc/systemd/system/k3s-agent.service

@@ -2,7 +2,7 @@
 - name: Join with kubeadm
   when: not gleaner_desktop_identity.stat.exists
   block:
-    - name: Write its settings
+    - name: Write the join configuration
       ansible.builtin.copy:
         content: "{{ gleaner_desktop_settings | to_nice_yaml }}"
         dest: /run/gleaner-join.yaml

@@ -13,13 +13,13 @@
       - gleaner_desktop_cgroups.results | selectattr('stat.exists') | list | length > 0
     fail_msg: Gleaner needs systemd, Linux 5.3 or later, and cgroup v2 or the hybrid layout.
 
-- name: See whether it has joined
+- name: Check whether the desktop has already joined
   ansible.builtin.stat:
     path: "{{ '/etc/rancher/node/password' if gleaner_desktop_distribution == 'k3s' else '/etc/kubernetes/kubelet.conf' }}"
   register: gleaner_desktop_identity
 
-# Labels and taints are set only when a Node is made, and a name that is taken cannot join.
-- name: Delete the Node that it was before it was reimaged
+# Labels and taints are set only when a Node is created, and a desktop cannot join under a name that is taken.
+- name: Delete the old Node of a reimaged desktop
   ansible.builtin.command:
     argv: [kubectl, delete, node, "{{ gleaner_desktop_name }}", --ignore-not-found]
   delegate_to: localhost
@@ -43,7 +43,7 @@
     path: /etc/NetworkManager/dispatcher.d
   register: gleaner_desktop_dispatcher
 
-- name: Follow a new address from DHCP
+- name: Restart the node whenever DHCP changes its address
   ansible.builtin.copy:
     src: follow-address
     dest: /etc/NetworkManager/dispatcher.d/90-gleaner
