@@ -1,4 +1,4 @@
-"""Times one job of like tasks in a local HyperQueue cluster."""
+"""Times one job of identical tasks in a local HyperQueue cluster."""
 
 import sys
 import tempfile
@@ -28,7 +28,7 @@ def main() -> None:
                 sys.exit("a task has failed")
             return seconds
 
-        # The worker has registered when this has run.
+        # A first job with one task makes sure that the worker has registered before the timing starts.
         run(1)
         print(run(int(tasks)))
 
