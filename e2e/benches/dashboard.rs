@@ -1,4 +1,4 @@
-//! Making each page of the dashboard, for 10,000 desktops with a week of history and as many waiting jobs.
+//! Times the rendering of each dashboard page, for 10,000 desktops with a week of history and 10,000 waiting jobs.
 
 use std::{sync::Arc, time::Instant};
 
@@ -21,7 +21,7 @@ fn time(minutes: i64) -> String {
     Timestamp::from_second(NOW + 60 * minutes).expect("it is a time").to_string()
 }
 
-/// Each room has two classes of its own on each day of four weeks.
+/// Each room is closed twice a day for four weeks, at times that differ from room to room.
 fn host(number: i64) -> Arc<IdleHost> {
     let shift = number % ROOMS;
     let opening = |half: i64| json!({"from": time(half * 720 + shift - 300), "until": time(half * 720 + shift + 300)});
@@ -33,7 +33,7 @@ fn host(number: i64) -> Arc<IdleHost> {
     Arc::new(from_value(host).expect("it is an IdleHost"))
 }
 
-/// The first 1,000 run, on eight hosts each.
+/// The first 1,000 jobs run, on eight hosts each. The others wait.
 fn job(number: i64) -> (Arc<HarvestJob>, Arc<VirtualCluster>) {
     let metadata =
         json!({"namespace": format!("group-{}", number % 100), "name": format!("job-{number}")});

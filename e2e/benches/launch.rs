@@ -1,9 +1,8 @@
-//! From `kubectl apply` to a command running on four hosts: a HarvestJob, beside
-//! four plain pods with an init container.
+//! Measures the time from `kubectl apply` until a command runs on four hosts, for a HarvestJob and for four plain pods.
 //!
-//! Both print the time on each host, from the one clock that the lab's nodes
-//! share, and the latest of the four counts. The plain pods are as quick as pods
-//! can be: bound to their nodes, with no token and no volume.
+//! On each host the command prints the time, from the clock that the lab's nodes share. The latest of the four times counts. The
+//! plain pods have an init container, but are otherwise as quick as pods can be: they are bound to their nodes, and have no token
+//! and no volume.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -14,16 +13,16 @@ const ROUNDS: usize = 21;
 const HOSTS: usize = 4;
 /// A job may take this many seconds longer than the plain pods.
 const GOAL: f64 = 1.0;
-/// Its `date` prints fractions of a second.
+/// This image's `date` prints fractions of a second.
 const IMAGE: &str = "lab.local/openmpi:1";
 const STAMP: &str = "date +%s.%N";
 
 fn main() {
     let campus = Campus::exclusive();
-    // The plain pods need that to get onto the desktops.
+    // Only a trusted namespace can put plain pods on the desktops.
     campus.configure(&format!("trustedNamespaces={}", json!([campus.namespace])));
     let (mut pods, mut jobs) = (Vec::new(), Vec::new());
-    // Round 0 warms the caches of both.
+    // Round 0 only warms the caches, and is not counted.
     for round in 0..=ROUNDS {
         let (pod, job) = (plain_pods(&campus), harvest_job(&campus));
         eprintln!("round {round}: plain pods {pod:.2} s, HarvestJob {job:.2} s");
@@ -41,7 +40,7 @@ fn main() {
     println!("The medians differ by {extra:+.2} s. The goal of at most {GOAL:+.0} s is {verdict}.");
 }
 
-/// Prints a row, and gives its median.
+/// Prints a row of the table, and returns the median.
 fn summarize(name: &str, mut seconds: Vec<f64>) -> f64 {
     seconds.sort_by(f64::total_cmp);
     let (min, median, max) = (seconds[0], seconds[ROUNDS / 2], seconds[ROUNDS - 1]);

@@ -1,4 +1,4 @@
-//! An MPI program that only communicates, on the hosts that Gleaner picks and on hosts drawn by lot. docs/figures.md has the method.
+//! Times an MPI program that only communicates, on hosts that Gleaner picks and on random hosts. docs/figures.md has the method.
 
 use std::time::Instant;
 
@@ -30,7 +30,7 @@ fn main() {
     );
 }
 
-/// The seconds that the program itself reports.
+/// Runs the program, and returns the seconds that the program itself reports.
 fn exchange(campus: &Campus, name: &str, placement: &Value) -> f64 {
     campus.await_idle();
     let spec = json!({"image": "lab.local/openmpi:1", "command": ["mpirun", "mpi-exchange"], "hosts": HOSTS, "placement": placement});

@@ -1,4 +1,4 @@
-//! `gleaner queue` beside `kubectl get`, on 10,000 waiting jobs.
+//! Compares `gleaner queue` with `kubectl get`, on 10,000 waiting jobs.
 
 use std::time::Instant;
 
@@ -40,7 +40,7 @@ fn main() {
         "Listing {JOBS} jobs, as the median of {ROUNDS}: kubectl get {theirs:.2} s, gleaner queue {ours:.2} s."
     );
     println!("The goal of taking no longer is {}.", verdict(ours <= theirs));
-    // It is much quicker than deleting each.
+    // Deleting the whole collection is much quicker than deleting each job.
     kubectl(&format!(
         "delete --raw /apis/gleaner.dev/v1/namespaces/{}/harvestjobs",
         campus.namespace

@@ -1,4 +1,4 @@
-//! Sweeps, beside HyperQueue and xargs on as many slots. docs/figures.md has the method.
+//! Compares sweeps with HyperQueue's Python interface and with xargs, on equally many slots. docs/figures.md has the method.
 //!
 //! Arguments choose among the parts: empty, busy, start and million.
 
@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 const SLOTS: u32 = 2;
 const ROUNDS: usize = 3;
-/// It has Debian's programs, as this machine does.
+/// This image has Debian's programs, like the machine on which HyperQueue and xargs run.
 const IMAGE: &str = "lab.local/openmpi:1";
 
 fn main() {
@@ -27,7 +27,7 @@ fn on_one_host(tasks: u32, command: &[&str]) -> Value {
     json!({"image": IMAGE, "command": command, "sweep": count_to(tasks), "hosts": 1, "slotsPerHost": SLOTS})
 }
 
-/// Gives the seconds from applying it to its success.
+/// Runs a sweep, and returns it with the seconds from applying it until its success.
 fn sweep<'a>(campus: &'a Campus, spec: &Value) -> (Job<'a>, f64) {
     campus.await_idle();
     let (began, sweep) = (Instant::now(), campus.apply("sweep", spec));
@@ -35,13 +35,13 @@ fn sweep<'a>(campus: &'a Campus, spec: &Value) -> (Job<'a>, f64) {
     (sweep, began.elapsed().as_secs_f64())
 }
 
-/// The seconds that it takes.
+/// The seconds that HyperQueue takes to run the tasks.
 fn queued(slots: u32, tasks: u32, command: &[&str]) -> f64 {
     let run = command.iter().fold(hyperqueue(&format!("{slots} {tasks}")), gleaner_e2e::Run::arg);
     run.ok().lines().last().and_then(|line| line.parse().ok()).expect("it ends with a number")
 }
 
-/// The same.
+/// The seconds that xargs takes to run the tasks.
 fn xargs(slots: u32, tasks: u32, command: &[&str]) -> f64 {
     let mut xargs = Command::new("xargs");
     xargs
@@ -59,7 +59,7 @@ fn xargs(slots: u32, tasks: u32, command: &[&str]) -> f64 {
 
 fn empty() {
     const TASKS: u32 = 40_000;
-    // Driven from Python, it is several times slower with a large job than with a small one.
+    // Driven from Python, HyperQueue has a several times lower rate with a large job than with a small job.
     const QUEUED_TASKS: u32 = 2000;
     let (campus, command) = (Campus::exclusive(), ["/bin/true"]);
     let round = |_| {
@@ -149,7 +149,7 @@ fn start() {
 fn million() {
     const TASKS: u32 = 1_000_000;
     let campus = Campus::exclusive();
-    // A new process has no peak from earlier work.
+    // Restarts the operator, so that earlier work does not count in its peak memory.
     on("server", "kill $(pidof gleaner-operator)").ok();
     sweep(&campus, &json!({"sweep": count_to(10)})).0.delete();
     let peak = || eventually_some("the operator runs", || peak_on("server", "gleaner-operator"));

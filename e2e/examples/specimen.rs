@@ -1,5 +1,5 @@
-//! Does a little of everything in a new lab, and keeps the objects and the store that result under `operator/released`.
-//! The operator's tests open every such specimen. One that is there already is never written again.
+//! Exercises each feature briefly in a new lab, and saves the resulting objects and store under `operator/released`.
+//! The operator's tests open every saved specimen. An existing specimen is never overwritten.
 
 use std::{fs, path::Path};
 

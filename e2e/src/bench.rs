@@ -26,7 +26,7 @@ pub fn median<T: PartialOrd + Copy>(mut figures: Vec<T>) -> T {
     figures[figures.len() / 2]
 }
 
-/// The greatest resident size that a process's status names, in MiB.
+/// The peak resident memory in the text of a `/proc/PID/status`, in MiB.
 pub fn peak_in(status: &str) -> Option<f64> {
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
     Some(line.trim_end_matches("kB").trim().parse::<f64>().ok()? / 1024.0)

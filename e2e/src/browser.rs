@@ -23,7 +23,7 @@ pub struct Browser {
 }
 
 impl Server {
-    /// `address` finds it in a line of the program's output.
+    /// Starts the program, and waits until `address` finds the server's address in a line of its output.
     pub fn start(mut run: Run, address: impl Fn(&str) -> Option<String>) -> Self {
         let mut process = run.start();
         let mut lines = BufReader::new(process.stdout.as_mut().expect("it was piped")).lines();
@@ -36,7 +36,7 @@ impl Server {
     }
 }
 
-/// A full pipe would stop its writer.
+/// Drains a pipe in the background, because a full pipe would block the program.
 fn discard(pipe: Option<impl Read + Send + 'static>) {
     thread::spawn(|| pipe.map(|mut pipe| io::copy(&mut pipe, &mut io::sink())));
 }
@@ -82,7 +82,7 @@ impl Browser {
         post(&format!("{}/execute/sync", self.session), &script).get(0).cloned().unwrap_or_default()
     }
 
-    /// With single spaces between its words.
+    /// The page's text, with single spaces between the words.
     pub fn text(&self) -> String {
         let text = self.evaluate("document.body.innerText");
         text.as_str().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")

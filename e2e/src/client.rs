@@ -18,7 +18,7 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
     RUNTIME.block_on(future)
 }
 
-/// It never reads `KUBECONFIG`, which may name a real cluster.
+/// The client of the cluster under test. It never reads `KUBECONFIG`, which may name a real cluster.
 pub(crate) fn client() -> Client {
     static CLIENT: LazyLock<Client> = LazyLock::new(|| {
         block_on(connect()).unwrap_or_else(|cause| panic!("the lab is not up: {cause:#}"))

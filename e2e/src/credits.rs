@@ -4,13 +4,13 @@ use serde_json::Value;
 
 use crate::{Campus, objects};
 
-/// The price per CPU-hour at which one desktop costs so many credits a second.
+/// The price per CPU-hour at which one desktop costs `credits` a second.
 pub fn each_second(credits: f64) -> f64 {
     let cpus = objects("idlehosts").named("desk-1").get()["status"]["card"]["cpus"].as_f64();
     credits * 3600.0 / cpus.expect("desk-1 has reported its CPUs")
 }
 
-/// An amount of credits in a status. One that is absent is zero.
+/// Parses an amount of credits in a status. An absent amount is zero.
 pub fn number(amount: &Value) -> f64 {
     amount.as_str().map_or(0.0, |text| text.parse().expect("an amount is a number"))
 }

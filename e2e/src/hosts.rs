@@ -31,7 +31,7 @@ pub fn is_cordoned(desk: &str) -> bool {
     is_unschedulable(&objects("nodes").named(desk).get())
 }
 
-/// The command that gives a node so many of `example.com/gpu`, or takes that resource away.
+/// The command that gives a node `count` of `example.com/gpu`, or with `None` removes that resource.
 pub fn advertise_gpus(desk: &str, count: Option<u32>) -> Run {
     let gpus = json!({"example.com/gpu": count.map(|count| count.to_string())});
     kubectl(&format!("patch node {desk} --subresource=status --type=merge -p"))

@@ -12,7 +12,7 @@ pub fn only(desks: &[&str]) -> Value {
     json!({"hostSelector": {"matchExpressions": [named]}})
 }
 
-/// A sweep whose variable `N` counts from 1 to this.
+/// A sweep whose variable `N` counts from 1 to `tasks`.
 pub fn count_to(tasks: u32) -> Value {
     json!({"parameters": [{"name": "N", "range": {"from": 1, "to": tasks}}]})
 }
@@ -24,7 +24,7 @@ pub fn on_every_host(line: &str) -> String {
 
 pub struct Job<'a> {
     pub(crate) namespace: &'a str,
-    /// In an API test, the cluster whose sandboxes run its pods.
+    /// In an API test, the cluster whose sandboxes run the job's pods.
     pub(crate) cluster: Option<&'a IsolatedCluster>,
     pub name: String,
 }
@@ -33,7 +33,7 @@ impl Job<'_> {
     /// A script's line that waits for [`Self::finish`].
     pub const WAIT: &'static str = "until [ -e ~/finish ]; do sleep 0.2; done";
 
-    /// The same after it prints `worked`. By then the ledger, which counts whole seconds, has something to count.
+    /// Like [`Self::WAIT`], but first sleeps for a second and prints `worked`. The ledger counts only whole seconds.
     pub const WORK_AND_WAIT: &'static str =
         "sleep 1; echo worked; until [ -e ~/finish ]; do sleep 0.2; done";
 
@@ -92,14 +92,14 @@ impl Job<'_> {
         })
     }
 
-    /// Waits until this attempt runs, and gives its hosts.
+    /// Waits until this attempt runs, and returns its hosts.
     #[track_caller]
     pub fn runs(&self, attempt: u32) -> Vec<String> {
         let status = self.reaches(&json!({"phase": "Running", "attempts": attempt}));
         serde_json::from_value(status["hostNames"].clone()).expect("a running job has hosts")
     }
 
-    /// Waits for a checkpoint of this attempt that has at least this number, and gives it.
+    /// Waits for a checkpoint of this attempt that has at least this number, and returns the checkpoint's status.
     #[track_caller]
     pub fn saves(&self, attempt: u32, number: u64) -> Value {
         let is_saved = |status: &Value| {
@@ -110,7 +110,7 @@ impl Job<'_> {
             .take()
     }
 
-    /// Waits until a sweep runs on exactly so many hosts, and returns them.
+    /// Waits until a sweep runs on exactly `count` hosts, and returns them.
     #[track_caller]
     pub fn await_host_count(&self, count: usize) -> Vec<String> {
         let status = self.until(&format!("runs on {count} hosts"), |status| {
@@ -128,7 +128,7 @@ impl Job<'_> {
         eventually("the job is gone", || job_processes(desk).is_empty());
     }
 
-    /// Waits for success, and gives the output.
+    /// Waits for success, and returns the job's output.
     #[track_caller]
     pub fn succeeds(&self) -> String {
         self.reaches(&json!({"phase": "Succeeded"}));
@@ -153,7 +153,7 @@ impl Job<'_> {
         self.gleaner(&format!("logs --follow {}", self.name)).until_it_prints(text);
     }
 
-    /// The newest pod of one of its hosts, once the kubelet says that it runs.
+    /// The newest pod of one of the job's hosts, once the kubelet reports the pod as running.
     #[track_caller]
     pub fn pod(&self, host: usize) -> Value {
         let labels = format!("gleaner.dev/job={},gleaner.dev/host-index={host}", self.name);
@@ -165,7 +165,7 @@ impl Job<'_> {
         })
     }
 
-    /// The name of the Secret with the credentials of its first host.
+    /// The name of the Secret with the credentials of the job's first host.
     pub fn secret_name(&self) -> String {
         let pod = self.pod(0);
         let mut volumes = pod["spec"]["volumes"].as_array().into_iter().flatten();
@@ -178,12 +178,12 @@ impl Job<'_> {
         self.pod(host)["metadata"]["name"].as_str().unwrap_or_default().to_owned()
     }
 
-    /// A shell script in the container of its first host.
+    /// The command that runs a shell script in the container of the job's first host.
     pub fn exec(&self, script: &str) -> Run {
         self.exec_in(&self.pod_name(0), script)
     }
 
-    /// A shell script in the container of one of its pods.
+    /// The command that runs a shell script in the container of one of the job's pods.
     pub fn exec_in(&self, pod: &str, script: &str) -> Run {
         match self.cluster {
             Some(cluster) => cluster.exec(pod, script),
@@ -191,7 +191,7 @@ impl Job<'_> {
         }
     }
 
-    /// Ends the script's [`Self::WAIT`]. The end of the job may cut the touch short.
+    /// Ends the script's [`Self::WAIT`]. The result is ignored, because the job's end may kill the `touch` command.
     pub fn finish(&self) {
         self.exec("touch ~/finish").output();
     }
@@ -209,7 +209,7 @@ impl Job<'_> {
         self.patch(&json!({"suspend": false})).ok();
     }
 
-    /// Returns when its place in the queue has gone too.
+    /// Deletes the job, and returns when its VirtualCluster has gone too.
     pub fn delete(&self) {
         self.kubectl(&format!("delete harvestjob {}", self.name)).ok();
         self.objects("virtualclusters").named(&self.name).until_gone();
@@ -220,13 +220,13 @@ impl Job<'_> {
         self.objects("events").with_fields(&own)
     }
 
-    /// The reasons of its events, in order.
+    /// The reasons of the job's Events, in order.
     pub fn events(&self) -> Vec<String> {
         let events = self.own_events().list();
         events.iter().filter_map(|event| Some(event["reason"].as_str()?.to_owned())).collect()
     }
 
-    /// Waits for an Event with this reason, which is written after the status that it reports.
+    /// Waits for an Event with this reason. An Event is written after the status that it reports.
     #[track_caller]
     pub fn has_event(&self, reason: &str) -> Value {
         let what = format!("{} has the event {reason}", self.name);

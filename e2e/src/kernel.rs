@@ -8,12 +8,12 @@ pub const VM: &str = "desk-vm";
 /// The user id of test jobs, by which their processes are found on a desktop.
 const JOB_USER: u32 = gleaner_crds::names::DEFAULT_USER_ID;
 
-/// A command of its monitor, such as `sendkey a`.
+/// Sends a command such as `sendkey a` to the virtual desktop's QEMU monitor, and returns the answer.
 pub fn monitor(command: &str) -> String {
     lab(&format!("vm monitor {command}")).ok()
 }
 
-/// Sets `$job` to the path of the job container's cgroup, and has `show CGROUP FILE`.
+/// Shell code that sets `$job` to the path of the job container's cgroup, and defines the function `show CGROUP FILE`.
 /// A child of the launcher has the launcher's name until it runs its program, so the oldest process is taken.
 const FIND: &str = r"
     job=$(sed -n 's/^0:://p' /proc/$(pgrep --oldest -x gleaner-pid1)/cgroup 2>/dev/null)

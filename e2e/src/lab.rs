@@ -32,17 +32,17 @@ pub fn lab(line: &str) -> Run {
     script("e2e/lab", line)
 }
 
-/// The same for the benchmarks' HTCondor.
+/// `e2e/condor`, with the words of `line` as its arguments.
 pub fn condor(line: &str) -> Run {
     script("e2e/condor", line)
 }
 
-/// And for their Slurm.
+/// `e2e/slurm`, with the words of `line` as its arguments.
 pub fn slurm(line: &str) -> Run {
     script("e2e/slurm", line)
 }
 
-/// And for their HyperQueue.
+/// `e2e/hyperqueue`, with the words of `line` as its arguments.
 pub fn hyperqueue(line: &str) -> Run {
     script("e2e/hyperqueue", line)
 }
@@ -61,7 +61,7 @@ pub fn tool(line: &str) -> Run {
 fn script(path: &str, line: &str) -> Run {
     let mut command = Command::new(checkout().join(path));
     command.args(line.split_whitespace()).current_dir(checkout());
-    // Cargo sets these for a test, and a build that saw them would compile nearly everything again.
+    // Cargo sets these variables for a test, and a build that inherited them would compile nearly everything again.
     for (name, _) in env::vars_os() {
         if ["CARGO_MANIFEST_", "CARGO_PKG_"]
             .iter()
@@ -101,7 +101,7 @@ impl Run {
         self
     }
 
-    /// The same command with a terminal, on which all that it prints is its output.
+    /// The same command on a pseudo-terminal, which merges its standard error into its standard output.
     pub fn on_terminal(self) -> Self {
         let words = std::iter::once(self.command.get_program()).chain(self.command.get_args());
         let quoted =
@@ -126,7 +126,7 @@ impl Run {
         Self { input, ..self }
     }
 
-    /// Its input stays open.
+    /// Starts the command, and leaves its standard input open.
     pub(crate) fn start(&mut self) -> Child {
         self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         self.command.spawn().expect("the script is executable")
@@ -135,7 +135,7 @@ impl Run {
     pub fn spawn(&mut self) -> Child {
         let mut child = self.start();
         let (mut stdin, input) = (child.stdin.take().expect("it was piped"), self.input.clone());
-        // It may take no more until its output has been read, or end without taking all.
+        // Writes on a thread, because the command may block until its output is read, or exit without reading all the input.
         thread::spawn(move || stdin.write_all(&input));
         child
     }
@@ -144,7 +144,7 @@ impl Run {
         self.spawn().wait_with_output().expect("the command was started")
     }
 
-    /// Its output. It must succeed.
+    /// Runs the command, which must succeed, and returns its output.
     #[track_caller]
     pub fn bytes(mut self) -> Vec<u8> {
         let Output { status, stdout, stderr } = self.output();
@@ -152,13 +152,13 @@ impl Run {
         stdout
     }
 
-    /// The same as text, without the last line's end.
+    /// Like [`Self::bytes`], but returns text without trailing whitespace.
     #[track_caller]
     pub fn ok(self) -> String {
         String::from_utf8_lossy(&self.bytes()).trim_end().to_owned()
     }
 
-    /// Runs it until its output has this text, and then kills it.
+    /// Runs the command until its output contains this text, and then kills it.
     #[track_caller]
     pub fn until_it_prints(mut self, text: &str) {
         let (mut child, (sender, pieces)) = (self.spawn(), mpsc::channel());
@@ -188,7 +188,7 @@ impl Run {
         assert!(output.contains(text), "{self} printed {output:?}, not {text:?}: {end:?}");
     }
 
-    /// Its exit code, its output and its complaints.
+    /// Runs the command, and returns its exit code, its standard output and its standard error.
     pub fn outcome(mut self) -> (i32, String, String) {
         let Output { status, stdout, stderr } = self.output();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim_end().to_owned();
@@ -207,7 +207,7 @@ impl Run {
         self.json()["items"].as_array().cloned().unwrap_or_default()
     }
 
-    /// It must fail, with these words.
+    /// Runs the command, which must fail with these words on its standard error.
     #[track_caller]
     pub fn fails_with(mut self, words: &str) {
         let Output { status, stderr, .. } = self.output();

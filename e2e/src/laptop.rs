@@ -1,4 +1,4 @@
-//! A researcher's own folder, from which files are put and to which they are fetched.
+//! A researcher's local folder, from which files are uploaded and to which they are fetched.
 
 use std::{collections::HashMap, fs, path::PathBuf};
 
@@ -17,7 +17,7 @@ impl<'a> Laptop<'a> {
         Self { campus, folder: tempfile::tempdir().expect("there is a folder for temporary files") }
     }
 
-    /// Of a user who has this role in the test's namespace, and no other right.
+    /// The laptop of a user who has this role in the test's namespace, and no other rights.
     pub fn of_user(campus: &'a Campus, role: &str) -> Self {
         let (laptop, namespace) = (Self::of(campus), &campus.namespace);
         campus.kubectl(&format!("create serviceaccount {role}")).ok();
@@ -34,7 +34,7 @@ impl<'a> Laptop<'a> {
         laptop
     }
 
-    /// A Bash script that such a user runs, with the folder for a home.
+    /// A Bash script that runs as the user from [`Self::of_user`], with the laptop's folder as its home.
     pub fn run(&self, script: &str) -> Run {
         let home = self.folder.path().display();
         let shell =
@@ -59,13 +59,13 @@ impl<'a> Laptop<'a> {
         fs::read(self.path(name)).unwrap_or_else(|cause| panic!("{name}: {cause}"))
     }
 
-    /// Without the last line's end.
+    /// A file's text, without trailing whitespace.
     #[track_caller]
     pub fn text(&self, name: &str) -> String {
         String::from_utf8_lossy(&self.read(name)).trim_end().to_owned()
     }
 
-    /// Under the same name in the store.
+    /// The command that uploads a file or folder to the store, under the same name.
     pub fn put(&self, name: &str) -> Run {
         self.campus.gleaner("put").arg(&self.path(name).display()).arg(name)
     }
@@ -82,7 +82,7 @@ impl<'a> Laptop<'a> {
         items.filter_map(|item| Some(item["name"].as_str()?.to_owned())).collect()
     }
 
-    /// Fetches a sweep's outputs, and gives the rows of its `results.csv`.
+    /// Fetches a sweep's outputs, and returns the rows of its `results.csv`.
     #[track_caller]
     pub fn results(&self, sweep: &Job<'_>) -> Vec<HashMap<String, String>> {
         self.fetch(sweep).ok();
@@ -93,7 +93,7 @@ impl<'a> Laptop<'a> {
             .collect()
     }
 
-    /// Into a folder of the job's name.
+    /// The command that fetches a job's outputs into a folder named after the job.
     pub fn fetch(&self, job: &Job<'_>) -> Run {
         self.campus.gleaner(&format!("fetch {}", job.name)).arg(&self.path(&job.name).display())
     }

@@ -1,6 +1,6 @@
 //! What the API tests, the lab tests and the benchmarks have in common.
 //!
-//! They act through the commands that a person would type, and wait on watches of the API server.
+//! The helpers act through the commands that a person would type, and wait on watches of the API server.
 
 mod bench;
 mod browser;

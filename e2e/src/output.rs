@@ -7,8 +7,8 @@ pub fn lines<'a>(text: &'a str, prefix: &str) -> Vec<&'a str> {
     lines
 }
 
-/// Open MPI sets a remote shell's process group on both sides of the fork, and
-/// warns when the child wins that race. It does no harm.
+/// Removes a harmless warning. Open MPI sets a remote shell's process group on both sides of the fork, and warns when the child
+/// wins that race.
 pub fn without_fork_warning(output: &str) -> String {
     let is_warning = |line: &str| line.contains("Warning: setpgid(") && line.contains("in parent");
     output.lines().filter(|line| !is_warning(line)).collect::<Vec<_>>().join("\n")

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, env, fs};
 
 use crate::checkout;
 
-/// Fails unless today's names are those of the list. Under `make released`, it adds the new ones instead.
+/// Fails unless today's names match the list. Under `make released`, new names are added to the list instead.
 #[track_caller]
 pub fn assert_kept(list: &str, today: impl IntoIterator<Item = String>) {
     let path = checkout().join(format!("e2e/released/{list}.txt"));

@@ -32,7 +32,7 @@ impl Terminal {
         keyboard.write_all(keys.as_bytes()).expect("the terminal is open");
     }
 
-    /// All that it has shown.
+    /// Everything that the terminal has shown so far.
     pub fn screen(&self) -> String {
         String::from_utf8_lossy(&self.screen.lock().unwrap_or_else(PoisonError::into_inner))
             .into_owned()

@@ -19,7 +19,7 @@ pub(crate) fn limit() -> Duration {
     Duration::from_secs(seconds.unwrap_or(180))
 }
 
-/// How the message of a wait that has reached its limit begins.
+/// The beginning of the message for a wait that has timed out.
 pub(crate) fn gave_up() -> String {
     format!("gave up after {:?} (LAB_TIMEOUT)", limit())
 }

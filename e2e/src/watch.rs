@@ -92,7 +92,7 @@ impl Objects {
     }
 
     /// Calls `find` with the objects, in the order of their names, at first and after each change.
-    /// Returns the first value that it gives.
+    /// Returns the first value that `find` gives.
     #[track_caller]
     pub fn until<T>(&self, what: &str, mut find: impl FnMut(&[Value]) -> Option<T>) -> T {
         let selection = watcher::Config::default().labels(&self.labels).fields(&self.fields);
@@ -135,7 +135,7 @@ impl Objects {
         self.until(what, |all| all.iter().all(&mut holds).then_some(()));
     }
 
-    /// Waits until there are exactly so many objects, and returns them.
+    /// Waits until there are exactly `count` objects, and returns them.
     #[track_caller]
     pub fn until_count(&self, what: &str, count: usize) -> Vec<Value> {
         self.until(what, |all| (all.len() == count).then(|| all.to_vec()))

@@ -1,10 +1,10 @@
-//! A campus whose network is uneven, and has no labels to say so.
+//! A campus with links of different speeds, and with no topology labels.
 
 use serde_json::{Value, json};
 
 use crate::{Campus, eventually_some, kubectl, lab};
 
-/// In Mbit/s.
+/// The speeds of the links, in Mbit/s.
 pub const PORTS: u32 = 100;
 pub const SLOW_PORT: u32 = 10;
 pub const UPLINK: u32 = 20;
@@ -34,7 +34,8 @@ impl Campus {
         kubectl("label nodes -l gleaner.dev/desktop gleaner.dev/site- gleaner.dev/building- gleaner.dev/room- gleaner.dev/switch-").ok();
     }
 
-    /// Has it measured until the test is over. Gives what `gleaner hosts --network` lists, once that has both rooms whole.
+    /// Turns network measuring on until the test is over. Returns the entries of `gleaner hosts --network`, once they show both
+    /// rooms with all their desktops, and a note on the slow port.
     pub fn measure(&self) -> Vec<Value> {
         self.afterwards(lab("measure off"));
         lab("measure on").ok();

@@ -1,4 +1,4 @@
-//! From the agent hanging to job code being stopped by the launcher.
+//! Measures the time from the agent hanging until the launcher has stopped the job's processes.
 
 use std::{
     fs, thread,
@@ -28,7 +28,7 @@ pub fn to_stopped() {
     for is_busy in [false, true] {
         let time = |round| {
             let calm = is_busy.then(|| occupy(&campus, DESK));
-            // The agent says go every 2 s, and has just done so.
+            // The agent sends the go signal every 2 s, and has just sent one. The tries are spread over that interval.
             thread::sleep(spread(round, 2000));
             let hung = Instant::now();
             let resume = campus.hang_agent(DESK);

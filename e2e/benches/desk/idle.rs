@@ -1,4 +1,4 @@
-//! What the daemons of an idle desktop cost.
+//! Measures the memory, CPU time and API writes of an idle desktop's daemons.
 
 use std::{
     collections::HashMap,
@@ -44,7 +44,7 @@ pub fn footprint() {
     println!("All six agents made {writes} API writes.  goal 0: {}", verdict(writes == 0));
 }
 
-/// Nanoseconds by thread, so that one that ends takes nothing from the others.
+/// The CPU time of each thread in nanoseconds. Keeping threads apart means that a thread's exit cannot lower the total.
 type CpuTimes = HashMap<PathBuf, u64>;
 
 fn cpu_time(processes: &[PathBuf]) -> CpuTimes {
@@ -63,7 +63,7 @@ fn used(before: &CpuTimes, after: &CpuTimes) -> Duration {
     )
 }
 
-/// In mebibytes. Only root may read it.
+/// The total proportional set size of the processes, in MiB. Only root may read it.
 fn pss(processes: &[PathBuf]) -> f64 {
     let mut cat = Command::new(if rustix::process::geteuid().is_root() { "env" } else { "sudo" });
     let files = processes.iter().map(|process| process.join("smaps_rollup"));
@@ -78,7 +78,7 @@ fn pss(processes: &[PathBuf]) -> f64 {
     kibibytes.iter().sum::<f64>() / 1024.0
 }
 
-/// Requests of the two kinds that an agent may make to write, as the API server counts them.
+/// The API server's count of the two writes that agents make: updates of an IdleHost, and applies to a Node.
 fn writes() -> u64 {
     let metrics = kubectl("get --raw /metrics").ok();
     let is_write = |line: &&str| {

@@ -1,4 +1,4 @@
-//! From a key press to the job being frozen, on the virtual desktop, with HTCondor beside it.
+//! Measures the time from a key press on the virtual desktop until the job is frozen, and compares it with HTCondor.
 
 use std::{
     env, fs,
@@ -35,7 +35,7 @@ pub fn to_frozen() {
 
     table::heading("From a key press to the job stopped, in ms");
     for is_busy in [false, true] {
-        // The virtual desktop's cores are the machine's, so its owner is HTCondor's too.
+        // The virtual desktop runs on the machine's cores, so its busy owner slows HTCondor down too.
         let calm = is_busy.then(|| occupy(&campus, VM));
         let (ours, theirs) = thread::scope(|threads| {
             let (ours, mut theirs) = (threads.spawn(press_keys), Vec::new());
@@ -53,7 +53,7 @@ pub fn to_frozen() {
     }
 }
 
-/// The times until the freeze is ordered, and those until it is complete.
+/// Returns, for each key press, the time until the freeze is ordered and the time until it is complete.
 fn press_keys() -> (Vec<Duration>, Vec<Duration>) {
     let mut witness = on(VM, &format!("/tmp/bench {}", witness::ARGUMENT)).spawn();
     let mut times = Vec::new();
@@ -74,7 +74,7 @@ fn press_keys() -> (Vec<Duration>, Vec<Duration>) {
     times.into_iter().unzip()
 }
 
-/// Not through the lab's script, which would still be using a core when the key arrives.
+/// Writes to QEMU's monitor directly, because the lab's script would still be using a core when the key arrives.
 fn press_key() -> io::Result<u64> {
     let mut monitor = UnixStream::connect(MONITOR)?;
     monitor.write_all(b"sendkey a 1\n")?;
@@ -91,7 +91,7 @@ fn press_condors_key(job: &str, round: usize) -> Duration {
         }
     };
     wait(false);
-    // It looks every 5 s, and has just looked. The presses are spread evenly over that time.
+    // HTCondor polls every 5 s, and has just polled. The presses are spread evenly over that interval.
     thread::sleep(spread(round, 5000));
     let pressed =
         Duration::from_secs_f64(condor("press").ok().parse().expect("it prints the time"));

@@ -1,4 +1,4 @@
-//! From a login to the job being frozen, and to its memory being free.
+//! Measures the time from a login until the job is frozen, and until its memory is free.
 
 use std::{fs, thread, time::Duration};
 
@@ -58,7 +58,7 @@ pub fn to_freed() {
         let job = campus.script("large", json!({"placement": only(&DESKS[..1])}), fill);
         let time = |attempt| {
             job.prints(&format!("full {attempt}"));
-            // Other programs come and go by a few megabytes.
+            // Waits for 98% of the 2 GiB, because other programs' memory varies by a few megabytes.
             let empty = kibibytes_held() - (2 << 20) * 98 / 100;
             let time = login(&campus, DESKS[0], is_busy, || kibibytes_held() <= empty);
             lab(&format!("logout {}", DESKS[0])).ok();
@@ -73,7 +73,7 @@ pub fn to_freed() {
     }
 }
 
-/// The time from the session's start, as logind has stamped it, until `is_done`.
+/// Logs in, and returns the time from logind's timestamp of the session until `is_done` is true.
 fn login(
     campus: &Campus,
     desk: &str,
@@ -98,7 +98,7 @@ fn login(
     done.checked_sub(Duration::from_micros(started)).expect("the job stopped before the login")
 }
 
-/// On the whole machine, by programs and in shared memory.
+/// The anonymous and shared memory in use on the whole machine.
 fn kibibytes_held() -> u64 {
     let info = fs::read_to_string("/proc/meminfo").expect("there is a /proc");
     let held =

@@ -9,10 +9,10 @@ use std::{
 
 use gleaner_e2e::{Campus, Run, on};
 
-/// What a job does with its turn.
+/// A busy loop for the shell.
 pub const SPIN: &str = "while :; do :; done";
 
-/// Looks twice a millisecond, which a time that is measured so can be late by.
+/// Polls every 0.5 ms, so a time that is measured this way can be that much too long.
 pub fn watch_until(what: &str, mut holds: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_mins(2);
     while !holds() {
@@ -21,7 +21,7 @@ pub fn watch_until(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
-/// The directories in /proc of the processes with this name whose cgroup's path holds `part`, with that path.
+/// Finds the processes with this name whose cgroup path contains `part`. Returns the `/proc` directory and cgroup path of each.
 pub fn processes(name: &str, part: &str) -> Vec<(PathBuf, String)> {
     let all = fs::read_dir("/proc").expect("there is a /proc").flatten().map(|entry| entry.path());
     let matching = |process: PathBuf| {
@@ -33,11 +33,11 @@ pub fn processes(name: &str, part: &str) -> Vec<(PathBuf, String)> {
     all.filter_map(matching).collect()
 }
 
-/// The state of a job's container.
+/// The `cgroup.events` file of a job's container.
 pub struct Container(PathBuf);
 
 impl Container {
-    /// The one whose cgroup's path holds `part`.
+    /// Finds the job container whose cgroup path contains `part`.
     pub fn find(part: &str) -> Self {
         let (_, cgroup) = processes("gleaner-pid1", part).pop().expect("a job is running");
         let files =
@@ -51,20 +51,20 @@ impl Container {
         )
     }
 
-    /// Whether every process of it is frozen or gone.
+    /// Whether every process of the container is frozen or gone.
     pub fn has_stopped(&self) -> bool {
         let events = fs::read_to_string(&self.0);
         !events.is_ok_and(|events| events.contains("populated 1") && events.contains("frozen 0"))
     }
 }
 
-/// The owner's command, where a user's programs are in the tree of cgroups.
+/// A script that runs as the desktop's owner, in `user.slice` like any user's program.
 pub fn as_owner(desk: &str, options: &str, script: &str) -> Run {
     let run = "systemd-run --quiet --collect --slice=user.slice --uid=student -p CPUWeight=100";
     on(desk, &format!("{run} {options} sh -c '{script}'"))
 }
 
-/// Has the owner use every core, and gives the command that ends that.
+/// Has the owner keep every core busy, and returns the command that stops that load.
 pub fn occupy(campus: &Campus, desk: &str) -> Run {
     let stop = || on(desk, "systemctl stop owner");
     campus.afterwards(stop());

@@ -1,4 +1,4 @@
-//! What the person at the desk feels, beside HTCondor. docs/figures.md has the method.
+//! Measures how Gleaner affects the person at the desk, compared with HTCondor. docs/figures.md has the method.
 //!
 //! Arguments choose among the parts: idle, login, memory, hang, nice and keys.
 

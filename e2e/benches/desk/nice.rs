@@ -13,15 +13,15 @@ const DESK: &str = "desk-1";
 /// In per cent.
 const GOAL: f64 = 3.0;
 const WIDTHS: [(&str, &str); 2] = [("One process", "1"), ("A process on every core", "$(nproc)")];
-/// The kubelet and the control plane, on the same cores, work on for seconds after a pod comes or goes.
+/// The kubelet and the control plane share the cores, and stay busy for some seconds after a pod starts or ends.
 const SETTLING: Duration = Duration::from_secs(5);
 
-/// In seconds, for the slowest of the owner's processes.
+/// The times of the owner's slowest process, in seconds.
 #[derive(Clone, Copy)]
 struct Sample {
-    /// On a core. It grows when another core's work slows this one.
+    /// The time spent running. It grows when work on another core slows this core down.
     running: f64,
-    /// For a core.
+    /// The time spent waiting for a core.
     waiting: f64,
 }
 
@@ -74,7 +74,7 @@ fn samples() -> [[Sample; 2]; SAMPLES_A_ROUND] {
     [(); SAMPLES_A_ROUND].map(|()| WIDTHS.map(|(_, width)| work(width)))
 }
 
-/// Has so many processes count to half a million each.
+/// Runs `width` processes that each count to half a million.
 fn work(width: &str) -> Sample {
     let count = "i=0; while [ $((i += 1)) -lt 500000 ]; do :; done";
     let report = "read times </proc/self/schedstat; echo $times";

@@ -1,4 +1,4 @@
-//! Series of tries, and printing their times.
+//! Prints the times of a series of tries as a table.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ pub fn heading(title: &str) {
     println!("\n{title:<52}{:>7}{:>9}{:>9}{:>9}{:>9}", "tries", "min", "median", "99th", "max");
 }
 
-/// In milliseconds. A `goal` is for the 99th percentile, by nearest rank.
+/// Prints the times in milliseconds. `goal` applies to the 99th percentile, which is taken by nearest rank.
 pub fn row(name: &str, mut times: Vec<Duration>, goal: Option<Duration>) {
     times.sort();
     let rank = |percent: usize| times[(times.len() * percent).div_ceil(100).max(1) - 1];
@@ -24,7 +24,7 @@ pub fn condition(is_busy: bool) -> &'static str {
     if is_busy { "owner on every core" } else { "quiet desktop" }
 }
 
-/// Waits that cover so many milliseconds evenly, however many rounds there are: steps of the golden ratio.
+/// The delay for a round. Steps of the golden ratio spread the delays evenly over `milliseconds`, for any number of rounds.
 pub fn spread(round: usize, milliseconds: u64) -> Duration {
     Duration::from_micros(round as u64 * 618 % 1000 * milliseconds)
 }

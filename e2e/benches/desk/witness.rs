@@ -1,7 +1,6 @@
-//! Runs on the virtual desktop, and times key presses by its kernel's own stamps.
+//! Runs on the virtual desktop, and times key presses by the timestamps of that desktop's kernel.
 //!
-//! It sleeps from the press until the job is frozen: under emulation, a witness
-//! that polled would take the processor from what it watches.
+//! This program sleeps from the press until the job is frozen. Under emulation, polling would take CPU time from the agent.
 
 use std::{
     fs::{self, File},
@@ -15,7 +14,7 @@ use crate::machine::processes;
 /// The argument with which the benchmark's program becomes the witness.
 pub const ARGUMENT: &str = "--witness";
 pub const TRIES: usize = 100;
-/// What it prints when it wants a key.
+/// The line that the witness prints when it is ready for a key press.
 pub const READY: &str = "ready";
 pub const TRACING: &str = "/sys/kernel/tracing";
 const KEYBOARD: &str = "/dev/input/by-path/platform-i8042-serio-0-event-kbd";
@@ -25,7 +24,7 @@ pub fn run() {
     let (_, job) = processes("gleaner-pid1", "pod").pop().expect("a job is running");
     let mut keyboard = File::open(KEYBOARD).expect("there is a keyboard");
     let tracing = Path::new(TRACING);
-    // With no leap seconds configured, this is the clock that stamps key presses.
+    // With no leap seconds configured, TAI matches the clock that timestamps key presses.
     let settings = [
         ("trace_clock", "tai"),
         ("events/cgroup/cgroup_freeze/enable", "1"),

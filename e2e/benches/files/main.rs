@@ -87,7 +87,7 @@ fn relay() {
     );
 }
 
-/// The lab's script becomes the command, so its process is the command's.
+/// Runs `gleaner`, and returns its peak memory in MiB and its duration. The lab's script execs `gleaner`, so the PID stays.
 fn watch(mut command: Run) -> (f64, Duration) {
     let (mut child, began, mut peak) = (command.spawn(), Instant::now(), 0.0);
     while child.try_wait().expect("it is our child").is_none() {
@@ -107,7 +107,7 @@ fn large() {
     let (put, putting) = watch(put_noise(&laptop, 4096));
     fs::remove_file(laptop.path("data")).expect("it is ours");
 
-    // Without its first byte, no chunk of the output is one of the input's.
+    // The job drops the first byte, so that the output shares no chunk with the input.
     let spec = json!({"inputs": [{"from": "data"}], "outputs": {}, "placement": only(&["desk-1"])});
     let job =
         campus.script("large", spec, "dd if=data of=out bs=1M skip=1 iflag=skip_bytes; rm data");

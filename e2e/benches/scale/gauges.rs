@@ -1,4 +1,4 @@
-//! What is measured from outside: the operator's use of the machine, and the API server's writes.
+//! Measurements taken from outside the operator: its memory and CPU time, an agent's traffic, and the API server's writes.
 
 use std::time::{Duration, Instant};
 
@@ -18,7 +18,7 @@ use tokio::{task::spawn_blocking, time::sleep};
 
 use crate::workload;
 
-/// Fewer would take so short a time that it matters whether the API server collects its garbage then.
+/// The number of objects for measuring the write rate. With fewer, one garbage collection in the API server would skew the rate.
 const COPIES: usize = 6_000;
 
 #[derive(Clone, Copy)]
@@ -27,7 +27,7 @@ pub struct Usage {
     pub cpu_seconds: f64,
 }
 
-/// Of the operator's present process.
+/// The peak memory and CPU time of the operator's current process.
 pub async fn operator() -> anyhow::Result<Usage> {
     spawn_blocking(|| {
         let seconds = r#"awk -v hz=$(getconf CLK_TCK) '{print ($14 + $15) / hz}' "/proc/$(pidof gleaner-operator)/stat""#;
@@ -48,7 +48,7 @@ pub async fn heard_by_agent() -> anyhow::Result<f64> {
     Ok(received.map(str::parse::<f64>).sum::<Result<f64, _>>()? / 1024.0)
 }
 
-/// All the writes that etcd has taken, from anybody.
+/// The number of writes that etcd has taken from all clients, which is the current resource version.
 pub async fn writes(client: &Client) -> anyhow::Result<f64> {
     let list = Api::<Namespace>::all(client.clone())
         .list_metadata(&ListParams::default().limit(1))
@@ -56,7 +56,8 @@ pub async fn writes(client: &Client) -> anyhow::Result<f64> {
     Ok(list.metadata.resource_version.context("a list has a version")?.parse()?)
 }
 
-/// The writes a second that the API server takes of a copy of the kind HarvestJob, which nobody watches or judges.
+/// Measures how many writes a second the API server takes. It uses a copy of the HarvestJob CRD, which no controller watches and
+/// no admission policy checks.
 pub async fn write_rate(client: &Client) -> anyhow::Result<f64> {
     let (definitions, params) =
         (Api::<CustomResourceDefinition>::all(client.clone()), PostParams::default());
@@ -71,7 +72,7 @@ pub async fn write_rate(client: &Client) -> anyhow::Result<f64> {
     let definition =
         json!({"metadata": {"name": format!("harvestjobs.{}", spec.group)}, "spec": spec});
     definitions.create(&params, &from_value(definition)?).await?;
-    // The API server holds back the objects of a definition that is younger than five seconds.
+    // The API server delays the creation of objects whose CRD is younger than five seconds.
     sleep(Duration::from_secs(8)).await;
 
     let status = &json!({"phase": "Pending", "reason": "Queued", "message": "It waits.", "observedGeneration": 1, "conditions": [],

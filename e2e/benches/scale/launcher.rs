@@ -1,4 +1,4 @@
-//! A stand-in's part as a launcher: a real connection to the broker, and no processes.
+//! A simulated launcher, which has a real connection to the broker but runs no processes.
 
 use std::{
     io,
@@ -18,10 +18,10 @@ use gleaner_protocol::{
 };
 use k8s_openapi::api::core::v1::Pod;
 
-/// As the real one has it.
+/// The same limit as in the real launcher.
 const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 
-/// Plays the launcher of each pod.
+/// Simulates the launcher of each pod.
 pub struct Launchers;
 
 impl Runtime for Launchers {
@@ -36,7 +36,7 @@ pub fn assignment_of(pod: &Pod) -> anyhow::Result<Assignment> {
     Ok(serde_json::from_str(text)?)
 }
 
-/// It fails when the attempt is over before it has begun.
+/// Fails if the attempt has ended before this launcher could start.
 async fn run(desktop: Arc<Desktop>, pod: Pod) -> anyhow::Result<()> {
     let (assignment, spec) = (assignment_of(&pod)?, pod.spec.as_ref().context("a pod has a spec")?);
     let ends_at_once = spec.containers[0].args.iter().flatten().eq(["true"]);
@@ -55,7 +55,7 @@ async fn run(desktop: Arc<Desktop>, pod: Pod) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Until it is dismissed.
+/// Keeps a session with the broker, reconnecting as needed, until the broker dismisses the launcher.
 async fn serve(assignment: &Assignment, dialer: &Dialer, ends_at_once: bool) {
     let (mut stage, mut last_contact) = (Stage::Cleared, Instant::now());
     loop {

@@ -1,6 +1,6 @@
-//! The real operator, API server and etcd, with stand-ins for 1,000 and for 10,000 desktops; and a launch of 128 real ranks.
+//! Measures the real operator, API server and etcd with 1,000 and with 10,000 stand-in desktops, and launches 128 real ranks.
 //!
-//! The arguments may choose: `ranks`, or any sizes. Each has a lab of its own.
+//! The arguments choose the parts: `ranks`, or any number of desktops. Each part gets its own lab.
 
 mod gauges;
 mod launcher;
@@ -19,7 +19,7 @@ use anyhow::Context;
 use gleaner_e2e::{checkout, kubectl, lab, tool};
 use serde::de::DeserializeOwned;
 
-/// With this argument and a part, the program is the crowd of stand-ins.
+/// With this argument and a part, the program runs that part's stand-ins. It is started that way under `e2e/lab crowd`.
 const AS_CROWD: &str = "--crowd";
 const RANKS: &str = "ranks";
 
@@ -43,7 +43,7 @@ fn main() -> anyhow::Result<()> {
     Ok(())
 }
 
-/// It prints its findings in JSON.
+/// Runs one part's stand-ins, and prints the results as JSON.
 fn be_the_crowd(part: &str) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let findings = if part == RANKS {
@@ -56,7 +56,7 @@ fn be_the_crowd(part: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Has the crowd do one part, and `take` its findings while the lab is still up.
+/// Runs one part in a new lab, and passes the results to `take` while the lab is still up.
 fn in_a_new_lab<T: DeserializeOwned>(
     desks: usize,
     part: &str,

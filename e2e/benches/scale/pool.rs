@@ -1,4 +1,4 @@
-//! The campus of stand-ins: where each is, what it is made of, and who sits at it.
+//! The campus of stand-in desktops: their topology, their objects, and the desktops at which people log in.
 
 use std::{net::Ipv4Addr, sync::Arc};
 
@@ -16,16 +16,16 @@ use serde_json::{from_value, json};
 const ROOM: usize = 25;
 const ROOMS_TO_A_BUILDING: usize = 10;
 
-/// Nine desktops in ten are there. It is full, and all the waiting jobs wait for it.
+/// The site with nine tenths of the desktops. It is full, and all the waiting jobs wait for it.
 pub const MAIN: &str = "main";
-/// The rest, which are kept for the jobs that fit.
+/// The site with the other desktops, which stays free for the jobs that measure the time to a grant.
 pub const ANNEX: &str = "annex";
 
 pub fn in_main(size: usize) -> usize {
     size / 10 * 9
 }
 
-/// Returns when all are idle and lent.
+/// Registers `size` stand-ins, and returns when all are idle and lent.
 pub async fn join(
     client: &Client,
     size: usize,
@@ -36,7 +36,7 @@ pub async fn join(
     StandIns::join(client, template, (0..size).map(|index| identity(index, size))).await
 }
 
-/// A fifth of the campus, in whole rooms all over the main site, in the order in which people sit down.
+/// The desktops that the class change takes, in the order of the logins: a fifth of the campus, in random rooms of the main site.
 pub fn classes(pool: &StandIns) -> Vec<Arc<Desktop>> {
     let (size, mut random) = (pool.desktops.len(), fastrand::Rng::with_seed(1));
     let mut rooms: Vec<_> = pool.desktops[..in_main(size)].chunks(ROOM).collect();
@@ -51,7 +51,7 @@ fn identity(index: usize, size: usize) -> Identity {
     let octet = |number| u8::try_from(number).expect("there are at most 64,000 desktops");
     Identity {
         name: format!("pc-{index:05}"),
-        // The lab has no route out.
+        // The lab has no route out, so these addresses reach nothing.
         address: Ipv4Addr::new(10, 80, octet(index / 250), octet(index % 250 + 1)),
         place: [
             ("gleaner.dev/site", if index < in_main(size) { MAIN } else { ANNEX }.to_owned()),
@@ -78,7 +78,7 @@ async fn copy_of_a_real_desktop(
     })
 }
 
-/// It closes for an hour each day, so that every desktop has weeks of openings. The first is half a day away.
+/// A policy that closes for an hour each day, so that every desktop has weeks of openings. The first closing is 12 hours away.
 fn policy() -> serde_json::Result<HostPolicy> {
     let clock =
         |hours| (Timestamp::now() + SignedDuration::from_hours(hours)).strftime("%R").to_string();

@@ -1,6 +1,6 @@
 //! One job of 128 real MPI ranks, each under a real launcher in a pod of its own.
 //!
-//! The operator sees 128 desktops. Each stand-in has a twin of its pod run on one of a few real ones.
+//! The operator sees 128 desktops. Each stand-in runs a copy of its pod on one of two real desktops.
 
 use std::{
     sync::Arc,
@@ -20,17 +20,17 @@ use serde_json::json;
 
 use crate::{launcher::assignment_of, pool, workload};
 
-/// A kubelet takes 110 pods.
+/// Two desktops are needed, because a kubelet runs at most 110 pods.
 pub const DESKS: [&str; 2] = ["desk-1", "desk-2"];
 const RANKS: usize = 128;
 const NAME: &str = "ranks";
 const LIMIT: Duration = Duration::from_mins(15);
 
-/// Gives the seconds from submitting until the command runs, and until the job has succeeded.
+/// Returns the seconds from the submission until the command runs, and until the job has succeeded.
 pub async fn run() -> anyhow::Result<(f64, f64)> {
     let client = Client::try_default().await?;
     let _pool = pool::join(&client, 150, Twins).await?;
-    // The real agents say go only to their own pods.
+    // The real agents send the go signal only to job pods, so a loop sends it to the copies.
     for desk in DESKS {
         on(desk, "systemd-run sh -c 'while sleep 2; do pkill -USR1 --exact gleaner-pid1; done'")
             .ok();
@@ -68,7 +68,7 @@ impl Runtime for Twins {
     }
 }
 
-/// It is no job's pod, so the operator and the agents leave it alone.
+/// The copy is not marked as a job's pod, so the operator and the agents ignore it.
 async fn start_twin(client: &Client, pod: &Pod) -> anyhow::Result<()> {
     let host = assignment_of(pod)?.host;
     let mut spec = pod.spec.clone().unwrap_or_default();

@@ -1,9 +1,9 @@
-//! The figures of each size, side by side, and whether the largest meets the goals.
+//! Prints the figures of each size side by side, and whether the largest size meets the goals.
 
 use gleaner_e2e::verdict;
 use serde::{Deserialize, Serialize};
 
-/// The job, its VirtualCluster, and a status for each.
+/// Admitting a job takes four writes: the job, its VirtualCluster, and a status for each.
 const WRITES_TO_ADMIT: f64 = 4.0;
 
 /// Times are in seconds.
@@ -12,25 +12,25 @@ pub struct Figures {
     pub size: usize,
     pub busy_hosts: usize,
     pub peak_mebibytes: f64,
-    /// The operator's, from the first job on.
+    /// The operator's CPU time, from the first job on.
     pub cpu_seconds: f64,
     pub write_rate: f64,
-    /// Until `size` more jobs all have their planned starts.
+    /// The time until `size` more jobs all have a planned start.
     pub queueing: f64,
     pub quiet_writes: f64,
     pub calm_grants: Waits,
-    /// In the class change.
+    /// The times to a grant during the class change.
     pub rushed_grants: Waits,
-    /// In KiB.
+    /// What the one real agent has received from the API server, in KiB.
     pub heard_by_agent: f64,
     pub restart: f64,
 }
 
-/// Of jobs that fit, for their grants.
+/// How long jobs wait for a grant when hosts are free for them.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Waits {
     pub median: f64,
-    /// At the 99th percentile.
+    /// The 99th percentile.
     pub slow: f64,
 }
 
@@ -41,7 +41,7 @@ impl Figures {
         float(self.size) / self.queueing
     }
 
-    /// Of the admissions that the API server's write rate allows.
+    /// The admission rate, as a share of the rate that the API server's writes would allow.
     fn share(&self) -> f64 {
         self.admissions() * WRITES_TO_ADMIT / self.write_rate
     }
@@ -99,7 +99,7 @@ pub fn print(trials: &[Figures]) {
         );
     }
     if trials.len() > 1 {
-        // One that watched any kind whole would hear as much more as there are desktops.
+        // If an agent watched all objects of any kind, its traffic would grow with the number of desktops.
         let growth = largest.heard_by_agent / smallest.heard_by_agent;
         println!(
             "What an agent hears has grown {growth:.1} times: the goal of 2 is {}.",

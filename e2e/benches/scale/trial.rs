@@ -1,4 +1,4 @@
-//! One campus's day: it fills, queues, rests, changes classes, and loses its operator.
+//! One run of the benchmark: fill the campus, queue more jobs, rest, simulate a class change, and kill the operator.
 
 use std::time::{Duration, Instant};
 
@@ -24,10 +24,10 @@ use crate::{
 };
 
 const CLASS_CHANGE: Duration = Duration::from_mins(1);
-/// Between two jobs that fit.
+/// The interval between two of the jobs that measure the time to a grant.
 const PROBE_PAUSE: Duration = Duration::from_millis(300);
 const QUIET: Duration = Duration::from_secs(30);
-/// The time that launchers have to find a new operator, and a little more.
+/// A little longer than the time that launchers have to reconnect to a new operator.
 const ROLL_CALL: Duration = Duration::from_secs(50);
 
 pub async fn run(size: usize) -> anyhow::Result<Figures> {
@@ -105,7 +105,7 @@ pub async fn run(size: usize) -> anyhow::Result<Figures> {
     })
 }
 
-/// Each job has hosts or a planned start.
+/// Waits until each job has hosts or a planned start.
 async fn await_answers(researchers: &Researchers, jobs: usize) -> anyhow::Result<()> {
     let is_answered =
         |it: &HarvestJobStatus| it.phase.holds_hosts() || it.prospect.planned_start.is_some();
@@ -119,7 +119,7 @@ async fn await_starts(researchers: &Researchers) -> anyhow::Result<()> {
     .await
 }
 
-/// Submits jobs that fit, evenly over this time.
+/// Submits small jobs for the free site, evenly over `time`, and measures how long they wait for their grants.
 async fn probe(researchers: &Researchers, name: &str, time: Duration) -> anyhow::Result<Waits> {
     let turns = (0..).map(|number| PROBE_PAUSE * number).take_while(|&turn| turn < time);
     let probes = turns.map(async |turn| {
@@ -145,7 +145,7 @@ async fn change_classes(pool: &StandIns) -> anyhow::Result<()> {
         .await
 }
 
-/// Gives the seconds from killing the operator until a new one has granted a job. No running job may suffer.
+/// Returns the seconds from killing the operator until its successor has granted a job. Fails if any job was disturbed.
 async fn restart(researchers: &Researchers) -> anyhow::Result<f64> {
     let setbacks = || researchers.sum(|it| (it.interruptions + it.refusals + it.failures) as usize);
     let (before, began) = (setbacks(), Instant::now());

@@ -16,7 +16,7 @@ use tokio::{sync::oneshot, time::timeout};
 use crate::pool;
 
 const GROUPS: usize = 20;
-/// That of the jobs that fit.
+/// The namespace of the jobs that measure the time to a grant.
 pub const PROBES: &str = "probes";
 
 pub fn namespaces() -> impl Iterator<Item = String> {
@@ -27,7 +27,7 @@ fn group(number: usize) -> String {
     format!("group-{}", number % GROUPS)
 }
 
-/// Jobs for the main site, without end: of 1 to 32 hosts for 1 to 8 hours, and every other within one room.
+/// Endless jobs for the main site, of 1 to 32 hosts for 1 to 8 hours. Half of those with up to 16 hosts must stay in one room.
 pub fn jobs() -> impl Iterator<Item = HarvestJob> {
     let mut random = fastrand::Rng::with_seed(1);
     (0..).map(move |number| {
@@ -44,7 +44,7 @@ pub fn job(namespace: &str, name: &str, site: &str, mut spec: Value) -> HarvestJ
     if spec["image"].is_null() {
         spec["image"] = json!("lab.local/busybox:1");
     }
-    // A stand-in has no files to hand in.
+    // A stand-in has no files to upload.
     spec["outputs"] = json!({"keep": false});
     spec["placement"]["hostSelector"] = json!({"matchLabels": {"gleaner.dev/site": site}});
     let mut job = HarvestJob::new(name, from_value(spec).expect("it is a job's spec"));
@@ -82,7 +82,7 @@ impl Researchers {
         Ok(())
     }
 
-    /// Submits a job that fits, and gives the time from before that until its grant is seen.
+    /// Submits a small job for the free site, and returns the time from just before the submission until its grant is seen.
     pub async fn probe(&self, name: String) -> anyhow::Result<Duration> {
         let ((waiter, grant), began) = (oneshot::channel(), Instant::now());
         self.awaited.lock().unwrap_or_else(PoisonError::into_inner).insert(name.clone(), waiter);

@@ -5,11 +5,11 @@ use gleaner_units::{Instant, Span};
 
 use crate::Read;
 
-/// March and April 2027, in which clocks change on both halves of the earth.
+/// March and April 2027, when daylight saving time changes in both hemispheres.
 const WINDOW: Span =
     Span { from: Instant::from_unix(1_803_859_200), until: Instant::from_unix(1_809_129_600) };
 
-/// A zone and the fields, on a line each.
+/// The input has a time zone, and then the fields of the opening hours, one on each line.
 pub fn hours(bytes: &[u8]) -> Read {
     let mut lines = str::from_utf8(bytes)?.lines();
     let zone: Zone = lines.next().unwrap_or_default().parse()?;

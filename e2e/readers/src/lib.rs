@@ -1,6 +1,6 @@
-//! What must hold for every reader of outside input, whatever it is given.
+//! Fuzz targets for the readers of untrusted input. Each target checks what must hold for any input.
 //!
-//! `e2e/fuzz` feeds each one, beginning with the files in its folder of `samples`.
+//! `e2e/fuzz` runs each target, with the files in its folder of `samples` as the initial corpus.
 
 mod calendars;
 mod slurm;
@@ -8,9 +8,9 @@ mod tables;
 mod values;
 mod wire;
 
-/// Panics where something does not hold.
+/// A fuzz target, which panics if an invariant is broken.
 pub type Reader = fn(&[u8]) -> Read;
-/// An error is a refusal of the input, which is no fault.
+/// An error means that the input was refused, which is not a bug.
 type Read = Result<(), Box<dyn std::error::Error>>;
 
 pub const READERS: [(&str, Reader); 16] = [
@@ -32,7 +32,7 @@ pub const READERS: [(&str, Reader); 16] = [
     ("tree", wire::tree),
 ];
 
-/// For input that may be of several kinds. Each reader gets it.
+/// Passes input that may be of several kinds to each of the readers. Succeeds if any reader accepts it.
 fn any_of(readers: &[Reader], bytes: &[u8]) -> Read {
     readers.iter().map(|read| read(bytes)).reduce(Result::or).expect("there are readers")
 }
@@ -43,7 +43,7 @@ mod tests {
 
     use super::*;
 
-    /// One that is refused would leave the fuzzer at the door.
+    /// A sample that is refused would not lead the fuzzer past the reader's first checks.
     #[test]
     fn every_reader_takes_its_samples() {
         let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("samples");

@@ -14,7 +14,7 @@ pub fn sbatch(bytes: &[u8]) -> Read {
     Ok(())
 }
 
-/// A word on each line.
+/// The input has one of `srun`'s arguments on each line.
 pub fn srun(bytes: &[u8]) -> Read {
     let words: Vec<_> = str::from_utf8(bytes)?.lines().collect();
     let (step, program) = Step::read(&words)?;

@@ -39,7 +39,7 @@ fn round_trip<T: FromStr<Err: Error + 'static> + Display + PartialEq + Debug>(
     Ok(())
 }
 
-/// A pattern, and a path on the next line.
+/// The input has a pattern on its first line, and then a path.
 pub fn path(bytes: &[u8]) -> Read {
     let (pattern, path) = str::from_utf8(bytes)?.split_once('\n').ok_or("it has one line")?;
     let name = Name::new(path)?;
@@ -51,7 +51,7 @@ pub fn path(bytes: &[u8]) -> Read {
         .ok_or_else(|| "it does not match".into())
 }
 
-/// `from`, `to` and `step`, on a line each.
+/// The input has `from`, `to` and `step`, one on each line.
 pub fn range(bytes: &[u8]) -> Read {
     let numbers: [_; 3] = str::from_utf8(bytes)?
         .lines()

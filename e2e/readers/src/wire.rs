@@ -49,7 +49,7 @@ pub fn pack(bytes: &[u8]) -> Read {
     Ok(())
 }
 
-/// An agent sends back only the words of a visit, and at most one flow.
+/// An agent that answers a probe may send only an echo of the peer's bytes, and the data of at most one bandwidth test.
 pub fn probe(bytes: &[u8]) -> Read {
     let mut sent = Vec::new();
     let mut visit = tokio::io::join(bytes, &mut sent);
@@ -62,7 +62,7 @@ pub fn probe(bytes: &[u8]) -> Read {
     (!sent.is_empty()).then_some(()).ok_or("it is for another desktop".into())
 }
 
-/// Nothing in one that passes its check may lead out of it.
+/// No name or link in a tree that passes its check may lead outside the tree.
 pub fn tree(bytes: &[u8]) -> Read {
     let tree: Tree = wire::decode(bytes)?;
     tree.check()?;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::Campus;
 use crate::{Run, client::block_on, lab, on, stand_in::Desktop};
 
-/// For real desktops and stand-ins alike.
+/// These methods work for both real desktops and stand-ins.
 impl Campus {
-    /// A student sits down, and stays until [`Self::logout`] or the end of the test.
+    /// Logs a student in, until [`Self::logout`] or the end of the test.
     pub fn login(&self, desk: &str) {
         self.afterwards(lab(&format!("logout {desk}")));
         self.set_logged_in(desk, true);
@@ -17,7 +17,7 @@ impl Campus {
         self.set_logged_in(desk, false);
     }
 
-    /// Pulls a desktop's plug until the test is over.
+    /// Cuts a desktop's power until the test is over.
     pub fn cut_power(&self, desk: &str) {
         if let Some(cluster) = self.isolated_cluster() {
             cluster.cut_power(desk);
@@ -42,7 +42,7 @@ impl Campus {
     }
 }
 
-/// For real desktops only.
+/// These methods work only for real desktops.
 impl Campus {
     /// Runs a shell script as a service of a desktop until the test is over, and returns the command that stops it.
     pub fn service(&self, desk: &str, name: &str, script: &str) -> Run {
@@ -52,7 +52,7 @@ impl Campus {
         stop()
     }
 
-    /// Stops a desktop's agent with SIGSTOP, and returns the command that lets it go on.
+    /// Stops a desktop's agent with SIGSTOP, and returns the command that resumes the agent.
     pub fn hang_agent(&self, desk: &str) -> Run {
         let resume = || on(desk, "kill -CONT $(pidof gleaner-agent)");
         self.afterwards(resume());

@@ -11,18 +11,18 @@ const RETRY_PAUSE: Duration = Duration::from_millis(50);
 pub struct DesktopLocks(BTreeMap<&'static str, File>);
 
 impl DesktopLocks {
-    /// Waits until it has `count` of the candidates.
+    /// Waits until this test has locked `count` of the candidates.
     ///
     /// One test at a time collects desktops as they come free. So tests cannot deadlock,
-    /// and one that needs many desktops is not starved by those that need few.
+    /// and a test that needs many desktops is not starved by tests that need few.
     pub fn acquire(count: usize, candidates: &[&'static str]) -> Self {
         assert!(count <= candidates.len(), "the lab has only {} such desktops", candidates.len());
-        // The lock on the directory above them is the turn to collect.
+        // Only the test that holds the lock on the parent directory may collect desktops.
         let turn = open(".");
         turn.lock().expect("the file can be locked");
         let mut held = BTreeMap::new();
         loop {
-            // From the last, so that room a stays free for the test that needs all of it.
+            // Starts from the last desktop, so that room a stays free for the test that needs the whole room.
             let free = candidates.iter().rev().map(|&desk| (desk, open(desk)));
             let free = free.filter(|(_, file)| file.try_lock().is_ok());
             held.extend(free.take(count - held.len()));
@@ -33,7 +33,7 @@ impl DesktopLocks {
         }
     }
 
-    /// In the order of their names.
+    /// The locked desktops, sorted by name.
     pub fn desks(&self) -> Vec<&'static str> {
         self.0.keys().copied().collect()
     }

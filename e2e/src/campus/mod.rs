@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub struct Campus {
-    /// It enforces the restricted pod security standard.
+    /// The test's namespace, which enforces the restricted pod security standard.
     pub namespace: String,
     desks: Vec<&'static str>,
     undo: RefCell<Vec<Run>>,
@@ -39,7 +39,7 @@ enum Level {
     Exclusive { _locks: DesktopLocks },
 }
 
-/// Each of these returns when the test's desktops are idle, lent and empty.
+/// Each of these constructors returns when the test's desktops are idle, lent and empty.
 impl Campus {
     /// For the tests in `tests/api`: an operator of their own, and six stand-in desktops.
     pub fn with_stand_ins() -> Self {
@@ -74,7 +74,7 @@ impl Campus {
         Self::whole_lab("vm down", DESKS.to_vec())
     }
 
-    /// Like [`Self::exclusive`], with [`VM`] too. That stays up for the next test.
+    /// Like [`Self::exclusive`], with [`VM`] too. The virtual desktop stays up for the next test.
     pub fn exclusive_with_vm() -> Self {
         Self::whole_lab("vm up", [&DESKS[..], &[VM]].concat())
     }
@@ -130,7 +130,7 @@ impl Campus {
         }
     }
 
-    /// Runs a command when the test is over, however it ends. The last one given runs first.
+    /// Runs a command when the test is over, however the test ends. The commands run in reverse order.
     pub fn afterwards(&self, undo: Run) {
         self.undo.borrow_mut().push(undo);
     }
@@ -148,7 +148,7 @@ impl Campus {
         objects(resource).within(&self.namespace)
     }
 
-    /// A job whose spec has a small image, and then `spec`.
+    /// A HarvestJob that runs `true` in the image `busybox`, with `spec` merged in.
     pub fn manifest(name: &str, spec: &Value) -> Value {
         let base = json!({"image": "lab.local/busybox:1", "command": ["true"]});
         gleaner_object("HarvestJob", name, &merged(base, spec))
@@ -171,7 +171,7 @@ impl Campus {
         self.apply(name, &merged(self.kubectl(&file).json()["spec"].take(), spec))
     }
 
-    /// Starts a job on this desktop, named after the desktop. It runs until [`Job::finish`].
+    /// Starts a job on this desktop, named after the desktop. The job runs until [`Job::finish`].
     pub fn occupy(&self, desk: &str) -> Job<'_> {
         let job = self.script(desk, json!({"placement": only(&[desk])}), Job::WAIT);
         job.runs(1);
@@ -213,7 +213,7 @@ impl Campus {
         }
     }
 
-    /// What helps to find out why a test has failed.
+    /// The statuses and logs that help to explain a failed test.
     fn reports(&self) -> Vec<String> {
         let print = |run: Run| run.outcome().1;
         let mut reports = vec![

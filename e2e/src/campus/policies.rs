@@ -15,9 +15,9 @@ impl Campus {
         gleaner_object("HostPolicy", name, &merged(base, spec))
     }
 
-    /// Applies such a HostPolicy until the test is over, and returns its status once the agents have seen it.
+    /// Applies a [`Self::policy_manifest`] until the test is over, and returns its status once the agents have seen it.
     ///
-    /// In a shared lab its name begins with the namespace's, and by default it selects the test's desktops.
+    /// In a shared lab the policy's name begins with the test's namespace, and by default it selects the test's desktops.
     pub fn policy(&self, name: &str, spec: &Value) -> Value {
         let (name, spec) = match self.level {
             Level::Shared { .. } => {
@@ -32,7 +32,7 @@ impl Campus {
 
     /// Applies an AccessPolicy for the test's namespace alone until the test is over, and returns its status.
     ///
-    /// In a shared lab it allows only the test's desktops.
+    /// In a shared lab the policy allows only the test's desktops.
     pub fn access(&self, spec: &Value) -> Value {
         let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": self.namespace}});
         let mut base = json!({"namespaceSelector": selector, "timeZone": zone_in_daytime()});
@@ -55,7 +55,7 @@ fn is_observed(object: &Value) -> bool {
     object["status"]["observedGeneration"] == object["metadata"]["generation"]
 }
 
-/// A zone in which midnight, when allowances are renewed, is hours away. It stays the same during a test.
+/// A time zone in which midnight is hours away, because allowances are renewed then. The zone stays the same during a test.
 fn zone_in_daytime() -> &'static str {
     static HOUR: LazyLock<i8> = LazyLock::new(|| Timestamp::now().to_zoned(TimeZone::UTC).hour());
     if (6..18).contains(&*HOUR) { "UTC" } else { "Etc/GMT+12" }

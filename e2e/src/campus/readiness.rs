@@ -1,4 +1,4 @@
-//! Waiting until what an earlier test did to the desktops has passed.
+//! Waiting until the desktops have recovered from an earlier test.
 
 use serde_json::{Value, json};
 
@@ -31,7 +31,8 @@ impl Campus {
         eventually("the operator answers", || self.gleaner("hosts").output().status.success());
     }
 
-    /// The operator sets a host aside after a failed start. That shows only in what can be granted.
+    /// Waits until all the test's desktops can be granted. After a failed start the operator sets a host aside, and only a
+    /// request for that host reveals it.
     pub(super) fn await_grantable(&self, namespace: &str) {
         let name = &format!("all-desktops-of-{}", self.namespace);
         let spec = json!({"hosts": self.desks.len()});

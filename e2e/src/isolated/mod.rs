@@ -53,7 +53,7 @@ impl IsolatedCluster {
         block_on(self.desktop(desk).switch_off()).expect("its node can be written");
     }
 
-    /// A shell script in a pod's container.
+    /// The command that runs a shell script in a pod's container.
     pub fn exec(&self, pod: &str, script: &str) -> Run {
         self.sandboxes.exec(pod, script)
     }

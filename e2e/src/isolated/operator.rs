@@ -32,7 +32,7 @@ impl Operator {
         Self(RefCell::default())
     }
 
-    /// Starts it as the Deployment now says, and returns when it is ready.
+    /// Starts the operator as its Deployment now specifies, and returns when the operator is ready.
     pub fn start(&self) {
         self.spawn();
         let probe: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
@@ -42,7 +42,7 @@ impl Operator {
         });
     }
 
-    /// Starts it, and expects it to exit with these words.
+    /// Starts the operator, and expects it to fail with these words in its log.
     #[track_caller]
     pub fn refuses_to_start(&self, words: &str) {
         self.spawn();
@@ -70,12 +70,12 @@ impl Operator {
         assert!(earlier.is_none(), "an operator was running already");
     }
 
-    /// Ends it with SIGTERM, as the deletion of its pod does.
+    /// Ends the operator with SIGTERM, as the deletion of its pod does.
     pub fn stop(&self) {
         self.end(Signal::TERM);
     }
 
-    /// Ends it with SIGKILL.
+    /// Ends the operator with SIGKILL.
     pub fn kill(&self) {
         self.end(Signal::KILL);
     }
@@ -90,7 +90,7 @@ impl Operator {
         eventually_some("the operator has exited", || self.exit_status())
     }
 
-    /// What it has logged since it was last started.
+    /// What the operator has logged since it was last started.
     pub fn log(&self) -> String {
         fs::read_to_string(cluster_path(LOG)).unwrap_or_default()
     }

@@ -88,7 +88,7 @@ impl Runtime for Sandboxes {
 }
 
 impl Sandboxes {
-    /// A shell script in the container of a running pod.
+    /// The command that runs a shell script in the container of a running pod.
     #[track_caller]
     pub fn exec(&self, pod: &str, script: &str) -> Run {
         let RunningPod { launcher, variables, .. } = self.state().pods[pod].clone();
@@ -99,7 +99,7 @@ impl Sandboxes {
         variables.iter().fold(tool(&enter), Run::arg).arg("sh").arg("-c").arg(script)
     }
 
-    /// Takes the network from a desktop's pods, so that their peers hear nothing more, not even a reset.
+    /// Disconnects a desktop's pods, so that their peers receive nothing more, not even a TCP reset.
     pub fn disconnect(&self, desktop: &str) {
         for pod in self.state().pods.values().filter(|pod| pod.desktop == desktop) {
             let launcher = pod.launcher.as_raw_nonzero();
@@ -108,7 +108,7 @@ impl Sandboxes {
         }
     }
 
-    /// Runs the init container and then the job's, and says go to the launcher as an agent does.
+    /// Runs the init container and then the job's container, and sends the launcher the go signal as an agent does.
     async fn run_containers(&self, desktop: &Desktop, pod: &Pod) -> anyhow::Result<ExitStatus> {
         let spec = pod.spec.as_ref().context("a pod has a spec")?;
         let job = &spec.containers[0];
@@ -139,7 +139,7 @@ impl Sandboxes {
             }
             let is_due = last_go.is_none_or(|time| time.elapsed() >= go::INTERVAL);
             if let Some(pid) = launcher.filter(|_| is_due && desktop.says_go()) {
-                // It may have just exited, which the next round finds.
+                // The launcher may have just exited, which the next iteration notices.
                 kill_process(pid, go::SIGNAL).ok();
                 last_go = Some(Instant::now());
             }
@@ -147,7 +147,7 @@ impl Sandboxes {
         }
     }
 
-    /// The pods are on the control plane's own network, above the nodes' addresses.
+    /// Pods get addresses in the control plane's subnet, above the nodes' addresses.
     fn next_address(&self) -> String {
         let mut state = self.state();
         state.addresses += 1;

@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::sleep;
 
 const AT_ONCE: usize = 16;
-/// For any progress at all.
+/// How long [`await_none`] waits without any progress.
 const PATIENCE: Duration = Duration::from_mins(3);
 
 pub trait Kind:
@@ -38,7 +38,7 @@ pub fn events<K: Kind + 'static>(
     events.filter_map(async |event| event.ok())
 }
 
-/// A watched copy of all the objects. `notice` hears of each once it is there.
+/// A cache of all the objects, which a watch keeps current. `notice` is called with each object after it has been cached.
 pub fn follow<K: Kind + 'static>(api: Api<K>, notice: impl Fn(&K) + Send + 'static) -> Store<K> {
     let (store, mut writer) = reflector::store();
     let mut events = events(api, "").boxed();
@@ -62,7 +62,7 @@ pub async fn in_bulk<T>(
     stream::iter(requests).buffer_unordered(AT_ONCE).try_for_each(async |_| Ok(())).await
 }
 
-/// Waits until nothing is left, for as long as that comes nearer.
+/// Waits until `left` returns zero. Fails if the count stops falling.
 pub async fn await_none(what: &str, mut left: impl FnMut() -> usize) -> anyhow::Result<()> {
     let (mut fewest, mut since) = (usize::MAX, Instant::now());
     loop {

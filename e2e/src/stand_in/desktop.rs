@@ -1,4 +1,4 @@
-//! One stand-in, which simulates the agent. Of a policy's terms it obeys only the opening hours.
+//! One stand-in desktop, which simulates the agent. The only terms of a policy that it obeys are the opening hours.
 
 use std::{
     collections::{HashMap, hash_map::Entry},
@@ -45,7 +45,7 @@ struct State {
 
 struct JobPod {
     task: AbortHandle,
-    /// Why the agent has killed it, if it has.
+    /// Why the agent has killed the pod, if it has.
     handling: Option<Handling>,
 }
 
@@ -168,7 +168,7 @@ impl Desktop {
         let reported = IdleHost { status: Some(status), ..host.clone() };
         let hosts = Api::<IdleHost>::all(self.client.clone());
         match hosts.replace_status(self.name(), &PostParams::default(), &reported).await {
-            // The newer object is on its way.
+            // The watch will deliver the newer object, and the report is then repeated.
             Err(kube::Error::Api(status)) if status.is_conflict() => Ok(()),
             written => written.map(drop),
         }

@@ -59,7 +59,7 @@ pub async fn read_secret(
 /// Reports that a job's pod runs, and returns the pod with that status.
 pub async fn report_running(desktop: &Desktop, mut pod: Pod) -> anyhow::Result<Pod> {
     let container = &pod.spec.as_ref().context("a pod has a spec")?.containers[0];
-    // The agent's status serves, since it is as large as a job pod's.
+    // Reuses the status of the agent's pod, since it is as large as a job pod's status.
     let mut status = desktop.template.agent.status.clone().unwrap_or_default();
     status.qos_class = pod.status.as_ref().and_then(|it| it.qos_class.clone());
     for running in status.container_statuses.iter_mut().flatten() {

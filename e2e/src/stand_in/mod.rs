@@ -28,7 +28,7 @@ pub trait Runtime: Send + Sync {
     fn run(&self, desktop: Arc<Desktop>, pod: Pod) -> BoxFuture<'static, anyhow::Result<()>>;
 }
 
-/// What all the stand-ins have in common. Each one's objects are copies of these.
+/// What all the stand-ins have in common. Each stand-in's objects are copies of these.
 pub struct Template {
     pub node: Node,
     pub agent: Pod,
@@ -54,7 +54,7 @@ pub struct StandIns {
 impl StandIns {
     /// Registers the desktops, and returns when all are idle.
     ///
-    /// They share one watch of each kind, where real ones have their own.
+    /// The stand-ins share one watch of each kind, whereas each real desktop has its own watches.
     pub async fn join(
         client: &Client,
         template: Template,
@@ -92,7 +92,7 @@ impl StandIns {
         Ok(joined)
     }
 
-    /// How many report this state under the spec that is in force.
+    /// How many stand-ins report this state for the current generation of their IdleHost.
     pub fn count(&self, state: HostState) -> usize {
         let reports_it = |host: &Arc<IdleHost>| {
             let seen = host.status.as_ref().and_then(|status| status.summary.observed_generation);

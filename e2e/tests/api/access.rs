@@ -146,7 +146,7 @@ fn a_job_cannot_use_another_jobs_shell() {
     let call = format!("/.gleaner/bin/gleaner-rsh {desk} echo in");
     assert_eq!(theirs.exec(&call).ok(), "in");
 
-    // With their list of hosts, all that it lacks is their certificate.
+    // With a copy of the other job's host list, the job lacks only the other job's certificate.
     let their_gang = theirs.exec("cat /.gleaner/run/gang.json").ok();
     mine.exec(&format!("echo '{their_gang}' >/.gleaner/run/gang.json")).ok();
     mine.exec(&call).fails_with("the connection was lost");

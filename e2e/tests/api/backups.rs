@@ -32,7 +32,7 @@ fn a_backup_brings_back_files_logs_checkpoints_and_charges() {
     running.succeeds();
     let charged =
         account(&campus, |held, now| held == 0.0 && now > number(&charged))["charged"].take();
-    // The volume is lost, and the operator does not begin anew on the empty one.
+    // The volume is lost, and the operator refuses to start a new store on the empty volume.
     campus.operator().stop();
     tool("find").arg(&store().display()).arg("-mindepth").arg("1").arg("-delete").ok();
     campus.operator().refuses_to_start("it is empty, and this installation already has a store");
@@ -50,7 +50,7 @@ fn a_backup_brings_back_files_logs_checkpoints_and_charges() {
     without_operator("find $0 -mindepth 1 -delete; tar --extract --file $1 --directory $0");
 
     assert_the_past_is_whole(&campus, &laptop);
-    // The copy has a hold for the job that ran then, which is settled as of its end.
+    // The backup has a hold for the job that was running at the time. That hold is settled as of the job's end.
     account(&campus, |held, now| held == 0.0 && (now - number(&charged)).abs() < 2.5);
     job.patch(&json!({"suspend": false})).ok();
     assert_eq!(job.succeeds(), "halfway");

@@ -105,7 +105,7 @@ fn a_url_is_read_again_and_a_private_one_stays_private() {
     campus.policy("classes", &json!({"calendars": [{"url": url, "refreshEvery": "1s"}]}));
     await_policy("classes", "InForce");
     await_closed("1234");
-    // The first reading has closed no other room, even for a moment.
+    // Loading the calendar for the first time has not closed the other room, even for a moment.
     job.finish();
     job.reaches(&json!({"phase": "Succeeded", "attempts": 1}));
     let private = json!({"urlFrom": {"secretKeyRef": {"name": "calendar", "key": "url"}}, "refreshEvery": "1s"});
@@ -115,7 +115,7 @@ fn a_url_is_read_again_and_a_private_one_stays_private() {
 
     server.kill().unwrap();
     server.wait().unwrap();
-    // A request that is under way fails in other words.
+    // A request that was under way fails with another message, so wait for the next request.
     objects("hostpolicies").named("classes").until_any("the connection is refused", |policy| {
         let status = policy["status"].to_string();
         assert!(!status.contains("hush"), "{status}");

@@ -1,4 +1,4 @@
-//! Taking a checkpoint, and falling back from a damaged one.
+//! Taking a checkpoint, and falling back from a damaged checkpoint.
 
 use gleaner_e2e::{Campus, Laptop, count_to, eventually};
 use serde_json::json;
@@ -28,7 +28,7 @@ fn a_capture_waits_for_a_write_and_a_damaged_one_falls_back_and_all_go_with_the_
     eventually("its logs and checkpoints are gone", || !stored_files().iter().any(is_its_own));
 }
 
-/// `write` begins the restart file anew, and never finishes it.
+/// `write` is shell code that starts to rewrite the restart file, and never finishes.
 fn a_torn_restart_file_never_displaces_a_whole_one(write: &str) {
     let campus = Campus::with_stand_ins();
     let script = format!(

@@ -28,12 +28,12 @@ fn attempt(job: &Job<'_>) -> AttemptId {
     serde_json::from_str::<Assignment>(text).unwrap().attempt
 }
 
-/// Who calls, and as which attempt.
+/// The credentials that a caller presents, and the attempt that it claims to be.
 #[derive(Clone, Copy)]
 struct Caller<'a>(&'a Credentials, &'a AttemptId);
 
 impl Caller<'_> {
-    /// Gives nothing if the broker hangs up.
+    /// Connects to the broker, greets it, and runs `talk`. Returns `None` if the broker closes the connection.
     fn converse<T>(
         self,
         greeting: fn(Hello) -> FromLauncher,

@@ -14,7 +14,7 @@ fn shows(browser: &Browser, address: &str, words: &[&str]) {
     });
 }
 
-/// The least contrast of any text against the page, as WCAG reckons it.
+/// The lowest contrast ratio of any text against the page's background, as WCAG defines it.
 fn contrast(browser: &Browser) -> f64 {
     let colours = browser.evaluate(
         "getComputedStyle(document.body).backgroundColor + [...document.querySelectorAll('body *')].map(it => getComputedStyle(it).color).join('')",
@@ -55,7 +55,7 @@ fn follow_by_keyboard(browser: &Browser, link: &str) {
 #[test]
 fn it_shows_the_campus_the_plan_and_a_jobs_attempts_on_any_screen_and_by_keyboard() {
     let campus = Campus::with_stand_ins();
-    // The census runs at the start and every 5 s. Restart, so that it has the desktops before the login.
+    // The dashboard samples the desktops at startup and every 5 s. The restart makes sure of a sample before the login.
     campus.operator().restart();
     let (browser, address) = (Browser::open(), lab("dashboard").ok());
     let at = |query: &str| format!("{address}?paused=true&{query}");

@@ -45,7 +45,7 @@ fn an_object_that_cannot_be_read_stops_no_controller() {
         .objects("virtualclusters")
         .until_any("its VirtualCluster is suspended", |it| it["status"]["reason"] == "Suspended");
 
-    // The schema takes this time, and no clock has it.
+    // The schema accepts this time, but the operator cannot parse it.
     let never = "9999-12-31T23:59:59Z";
     for (object, field) in [
         ("harvestjob broken", "startTime"),
@@ -60,7 +60,7 @@ fn an_object_that_cannot_be_read_stops_no_controller() {
     let spec = json!({"hosts": 2, "placement": only(&["desk-1", "desk-2"])});
     campus.apply("beside", &spec).succeeds();
 
-    // A new operator has never seen them whole.
+    // A new operator has no earlier, readable version of these objects in its cache.
     campus.operator().restart();
     campus.apply("after", &spec).succeeds();
     campus.policy("room-b", &only(&["desk-5"]));
@@ -79,7 +79,7 @@ fn a_job_runs_on_while_the_operator_is_killed() {
     job.prints("before");
     let follower = campus.gleaner("logs -f steady").spawn();
 
-    // It dies without a word, and stays away until the command has ended.
+    // The operator is killed, and stays down until the job's command has ended.
     campus.operator().kill();
     job.finish();
     eventually("the command has ended", || job.exec("test -e ~/ended").output().status.success());

@@ -1,4 +1,4 @@
-//! Jobs that heed what has been learned of the rooms.
+//! Placing jobs by the forecast of when rooms are in use.
 
 use std::{fs, path::PathBuf};
 
@@ -22,7 +22,7 @@ fn percent(value: &Value) -> u8 {
     value.as_str().unwrap().trim_end_matches('%').parse().unwrap()
 }
 
-/// Two weeks in which room b was taken hourly from two hours before this time of day to four after.
+/// Two weeks of history with a login every hour in room b, from two hours before the current time of day until four hours after.
 fn bad_hours_in_room_b(hosts: &[Value]) -> History {
     let (mut history, now) = (History::default(), Timestamp::now().as_second() / HOUR * HOUR);
     for half in -14 * 48..0_i64 {
@@ -46,7 +46,8 @@ fn a_long_job_avoids_a_room_whose_history_is_bad_or_waits_for_its_quiet_hours() 
     let chances: Vec<_> = hosts(&campus).iter().map(|host| percent(&host["staysFree"])).collect();
     assert!(chances[0] > 90 && chances[4] < 60, "{chances:?}");
 
-    // Of these, only room b has two on one switch. So a job that heeds no risk gets it, whatever speeds were measured.
+    // Among these four, only the desktops of room b share a switch. So a job that ignores risk gets room b, whatever the measured
+    // speeds.
     let four = only(&["desk-1", "desk-3", "desk-5", "desk-6"]);
     let long = |name, walltime, max_risk, placement| {
         campus.apply(
@@ -70,7 +71,8 @@ fn a_long_job_avoids_a_room_whose_history_is_bad_or_waits_for_its_quiet_hours() 
         "{wary}"
     );
 
-    // Jobs of three hours are now known to end early, so their risk turns on the minute of the hour. Of two, nothing is known.
+    // The forecast now knows that three-hour jobs end early, so their risk depends on the minute of the hour.
+    // It knows nothing about two-hour jobs, so this job asks for two hours.
     let held = long("held", "2h", "20%", only(&["desk-5", "desk-6"]))
         .reaches(&json!({"reason": "TooRisky"}));
     let start: Timestamp = held["promisedStart"].as_str().unwrap().parse().unwrap();

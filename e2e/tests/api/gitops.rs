@@ -6,7 +6,7 @@ use gleaner_crds::yaml;
 use gleaner_e2e::{Campus, checkout, kubectl, lab, merged, objects, only, tool};
 use serde_json::{Value, json};
 
-/// As Flux does: what the `inventory` of the last time has, and the tree has no more, is pruned.
+/// Applies the tree as Flux does: objects that are in the previous `inventory` but no longer in the tree are pruned.
 fn apply(tree: &str, inventory: &mut Vec<String>) {
     let applied = kubectl(&format!("apply --server-side -o name -k {tree}")).ok();
     let before = std::mem::replace(inventory, applied.lines().map(str::to_owned).collect());
@@ -15,7 +15,7 @@ fn apply(tree: &str, inventory: &mut Vec<String>) {
     }
 }
 
-/// What Argo CD would say.
+/// The health that Argo CD would report for the object.
 fn health(object: &Value) -> String {
     fn lua(value: &Value) -> String {
         match value {
@@ -59,7 +59,7 @@ fn the_tree_shows_no_drift_after_jobs_and_follows_a_change_and_a_removal() {
     };
     await_term("policy", "library");
 
-    // Whatever the hour, this lends one desktop.
+    // These changes make sure that the job can get a desktop at any hour.
     kubectl(&format!("label namespace {} profile=research", campus.namespace)).ok();
     let edit = |file: &str, old: &str, new: &str| {
         let text = fs::read_to_string(copy.path().join(file)).unwrap();
@@ -130,7 +130,7 @@ fn the_api_server_takes_every_example() {
     }
 }
 
-/// Most are a part of a spec, and are laid over the least that their kind needs. One with no kind is a job's.
+/// Most examples show only part of a spec, so they are merged into a minimal spec of their kind. The default kind is HarvestJob.
 #[test]
 fn the_api_server_takes_every_manifest_in_the_manual() {
     let campus = Campus::with_stand_ins();

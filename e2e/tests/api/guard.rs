@@ -28,7 +28,7 @@ fn only_trusted_namespaces_get_a_plain_pod_onto_a_desktop() {
         .kubectl(&pod("forged", &json!({"schedulerName": "gleaner.dev"})))
         .fails_with("only Gleaner may create a pod");
 
-    // A scheduler may put a pod that tolerates everything on any node but a desktop.
+    // A scheduler may put a pod that tolerates everything on any node except a desktop.
     campus.kubectl(&pod("tolerant", &json!({"tolerations": [{"operator": "Exists"}]}))).ok();
     let bind = |node| {
         let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": "tolerant"}, "target": {"name": node}});
@@ -102,7 +102,7 @@ fn a_namespace_whose_jobs_fill_its_share_of_memory_can_create_no_more() {
     eventually("no namespace is full", || {
         kubectl(&format!("get {list} -o jsonpath=[{{.data.names}}]")).outcome().1.trim() == "[  ]"
     });
-    // An immutable ConfigMap keeps the operator from correcting it.
+    // The ConfigMap is made immutable, so that the operator cannot correct the list.
     let full = json!({"immutable": true, "data": {"names": format!(" {} ", campus.namespace)}});
     kubectl(&format!("patch {list} -p")).arg(&full).ok();
     let submit = || campus.gleaner("submit --image lab.local/busybox:1 -- true").outcome();

@@ -1,4 +1,4 @@
-//! `gleaner queue`, `hosts`, `limits` and `cancel`, from a user who may only edit one namespace, and `topology`.
+//! `gleaner topology`, and `gleaner queue`, `hosts`, `limits` and `cancel` for a user who may only edit one namespace.
 
 use gleaner_e2e::{Campus, Job, Laptop, await_host, eventually, kubectl, lab};
 use serde_json::{Value, json};

@@ -1,6 +1,6 @@
 //! Tests against a real API server and operator, with stand-ins for the desktops. `e2e/test api` runs them.
 //!
-//! Each has a cluster of its own, so it may change anything and need undo nothing.
+//! Each test has its own cluster, so it may change anything and need not clean up.
 
 #![cfg(test)]
 

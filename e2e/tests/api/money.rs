@@ -6,7 +6,7 @@ use gleaner_e2e::{
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-/// Room a has the first, and room b the second.
+/// Room a gets the first price, and room b the second.
 fn set_prices(campus: &Campus, prices: [Value; 2]) {
     for (room, price) in ["a", "b"].into_iter().zip(prices) {
         let selector = json!({"matchLabels": {"gleaner.dev/room": room}});
@@ -50,7 +50,7 @@ fn a_start_holds_and_the_end_settles_once_and_lost_work_is_free_and_an_empty_bal
     campus.login(&desk);
     job.runs(2);
     account(&campus, |held, charged| is_about(held, 600.0) && charged == 0.0);
-    // Neither a new price nor an empty balance reaches a job that runs, and nor does a crash.
+    // A running job is not affected by a new price, by an empty balance, or by a crash of the operator.
     set_prices(&campus, [flat(50.0), flat(50.0)]);
     campus.access(&json!({"allowance": {"credits": 0}}));
     campus.operator().kill();
@@ -171,7 +171,7 @@ fn a_sweep_stops_at_its_budget_and_goes_on_with_more() {
         "sweep",
         &json!({"command": ["sleep", "1"], "sweep": count_to(1000), "hosts": 1, "walltime": "5s", "budget": 130}),
     );
-    // The first estimate is from a task or two.
+    // The first estimate rests on only one or two tasks, so wait for a better estimate.
     let status = sweep.until("names a budget for its thousand tasks", |status| {
         (900.0..1500.0).contains(&number(&status["nearestBudget"]))
     });

@@ -1,4 +1,4 @@
-//! Outputs are kept by default and past every limit, and fetching them destroys nothing.
+//! Outputs are kept by default, and as far as possible when a limit is exceeded. Fetching them destroys no local file.
 
 use gleaner_e2e::{Campus, Laptop, count_to, eventually};
 use serde_json::json;

@@ -7,7 +7,7 @@ use gleaner_e2e::{checkout, kubectl, lab};
 fn kubeflows_own_examples_convert_and_the_api_server_takes_them() {
     let folder = checkout().join("../shared/data/formats/mpijob");
 
-    // One of them names this namespace.
+    // One of the examples names this namespace.
 
     kubectl("create namespace kubeflow").ok();
     for name in ["pi", "pi-intel", "pi-mpich", "tensorflow-mnist", "tensorflow-mnist-v1"] {

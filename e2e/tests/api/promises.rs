@@ -1,4 +1,4 @@
-//! Promises, backfill, and jobs that make do with less.
+//! Promises, backfill, and jobs that accept shared hosts or fewer hosts.
 
 use std::fs;
 

@@ -40,7 +40,7 @@ fn a_job_gets_the_tightest_domain_without_asking() {
 #[test]
 fn exclusive_jobs_never_share_a_host() {
     let campus = Campus::with_stand_ins();
-    // All read one clock.
+    // All jobs read the same clock, so their times can be compared.
     let (names, sizes) = (["e", "d", "c", "b", "a"], [4, 3, 3, 6, 1]);
     let timed = "cut -d' ' -f1 /proc/uptime; sleep 1; cut -d' ' -f1 /proc/uptime";
     let manifest = |(name, hosts)| {

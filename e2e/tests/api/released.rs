@@ -53,7 +53,7 @@ fn no_field_of_a_kind_or_value_of_the_chart_disappears() {
     assert_kept("values", allowances("Values", &values));
 }
 
-/// Its flags with their choices, and the same for the commands under it.
+/// A line for the command, for each of its flags and for each flag's choices, and likewise for its subcommands.
 fn usage(command: &str) -> Vec<String> {
     let (help, mut lines) = (lab(&format!("run {command} -h")).ok(), vec![command.to_owned()]);
     for section in help.split("\n\n") {

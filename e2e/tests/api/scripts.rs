@@ -43,7 +43,7 @@ fn scripts_run_on_every_host_inside_the_administrators_and_the_plan_counts_them(
 fn a_prepare_that_fails_on_any_host_fails_the_job_and_a_cleanup_does_not() {
     let campus = Campus::with_stand_ins();
     let slow = json!({"command": ["sleep", "100"], "timeout": "1s"});
-    // A host that has not begun to prepare cleans nothing up, so the second waits for the first.
+    // A host that has not started `prepare` runs no `cleanup`. So the second host waits for the first before it fails.
     let failing = script(
         "if [ $GLEANER_HOST_INDEX = 0 ]; then nc -l -p 9000 >/dev/null 2>&1 & exit; fi
         until nc $(head -n 1 $GLEANER_HOSTFILE) 9000 2>/dev/null; do sleep 0.1; done; echo no licence; exit 4",

@@ -12,7 +12,7 @@ fn waits(job: &Job<'_>, reason: &str, words: &str) {
 #[test]
 fn students_get_more_at_night_and_are_told_at_once_what_fits_no_period() {
     let campus = Campus::with_stand_ins();
-    // The example, with its night moved near.
+    // Uses the example policy, with its night moved to two hours from now.
     let (hours, dusk) = night();
     let example = kubectl(
         "create --dry-run=client -f manifests/examples/students.yaml -o jsonpath={.spec}{'\\n'}",
@@ -36,7 +36,7 @@ fn students_get_more_at_night_and_are_told_at_once_what_fits_no_period() {
     let slow = json!({"walltime": "1m", "prepare": {"command": ["true"], "timeout": "10h"}});
     waits(&campus.apply("slow", &slow), "OverLimit", "for 9h56m");
 
-    // One that is made by hand obeys the same.
+    // A VirtualCluster that a user creates is subject to the same limits.
     assert_eq!(
         campus.virtual_cluster("wide", &json!({"hosts": 5, "walltime": "5m"}))["phase"],
         "Pending"

@@ -93,7 +93,7 @@ fn the_store_moves_to_an_s3_service_and_back_under_a_running_sweep() {
     assert_eq!(campus.gleaner("store check").ok(), "The store is whole.");
 }
 
-/// Returns the chart's `store.s3` for it.
+/// Starts the lab's S3 server, and returns the chart's `store.s3` value for that server.
 fn start_s3() -> Value {
     let keys =
         "--from-literal=AWS_ACCESS_KEY_ID=lab --from-literal=AWS_SECRET_ACCESS_KEY=lab-secret";
@@ -105,7 +105,7 @@ fn start_s3() -> Value {
 fn an_s3_service_keeps_everything_and_the_quota_is_enforced() {
     let campus = Campus::with_stand_ins();
     let s3 = start_s3();
-    // This makes the installation a new one, which opens any store.
+    // Clearing the store's id makes this a new installation, which accepts any store.
     kubectl(r#"patch configmap -n gleaner-system gleaner-store -p {"data":{"id":""}}"#).ok();
     campus.configure(&format!("store.s3={s3},store.quotas={}", json!({&campus.namespace: "8Mi"})));
 

@@ -85,7 +85,7 @@ fn a_new_namespace_gets_the_files_and_charges_of_a_deleted_one_only_by_adopting_
     let campus = Campus::with_stand_ins();
     let (laptop, name) = (Laptop::of(&campus), &campus.namespace);
     let charged = with_a_past(&campus, &laptop);
-    // No controller empties and finalizes a namespace here.
+    // This cluster runs no namespace controller, so the test empties and finalizes the namespace itself.
     campus.job("past").delete();
     kubectl(&format!("delete namespace {name} --wait=false")).ok();
     let mut namespace = objects("namespaces").named(name).get();

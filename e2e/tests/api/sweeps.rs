@@ -19,7 +19,7 @@ fn column<'a>(rows: &'a [HashMap<String, String>], name: &str) -> Vec<&'a str> {
 /// A task's line that waits for [`let_all_begin`].
 const GATE: &str = "touch ../waits; until [ -e ../open ]; do sleep 0.1; done";
 
-/// Opens the [`GATE`] once a task waits at it on each of so many hosts.
+/// Opens the [`GATE`] once a task waits at it on each of `hosts` hosts.
 fn let_all_begin(campus: &Campus, sweep: &Job<'_>, hosts: usize) {
     let pods = campus.objects("pods").with_labels(&format!("gleaner.dev/job={}", sweep.name));
     let pods =
@@ -29,7 +29,7 @@ fn let_all_begin(campus: &Campus, sweep: &Job<'_>, hosts: usize) {
     for pod in &pods {
         eventually("a task waits", || exec(pod, "test -e ~/waits").output().status.success());
     }
-    // The sweep's end may cut one short.
+    // The sweep's end may kill one of these commands, so their exit codes are ignored.
     for mut opening in pods.iter().map(|pod| exec(pod, "touch ~/open").spawn()).collect::<Vec<_>>()
     {
         opening.wait().unwrap();
@@ -169,7 +169,7 @@ fn a_broken_host_is_set_aside_a_liar_is_outvoted_and_a_straggler_is_overtaken() 
     let spec = json!({"sweep": quorum, "placement": only(&["desk-4", "desk-5", "desk-6"])});
     let script = "sleep 0.1; if [ $(hostname) = desk-4 ]; then echo lie; else echo $N; fi";
     let voted = campus.script("voted", spec, &format!("{GATE}; {script}"));
-    // A host that came late would have no part in it.
+    // The tasks wait for all hosts, because a host that started late might get no task.
     let_all_begin(&campus, &broken, 3);
     let_all_begin(&campus, &voted, 3);
     broken.reaches(&json!({"phase": "Succeeded", "setAside": ["desk-1"]}));
@@ -199,7 +199,7 @@ fn every_task_has_one_result_though_the_operator_is_killed_and_desktops_lose_pow
     const TASKS: u32 = 10_000;
     let campus = Campus::with_stand_ins();
     let laptop = Laptop::of(&campus);
-    // Each run leaves its mark in its result, and on its host.
+    // Each run of a task writes a unique id to its result, and appends the task's number to a file on its host.
     let script = "read run </proc/sys/kernel/random/uuid; echo $N $run; echo $GLEANER_TASK >>../ran; usleep 5000";
     let sweep = campus.script(
         "many",

@@ -3,7 +3,7 @@
 use gleaner_e2e::{Campus, Job, Laptop, account, each_second, noise, number};
 use serde_json::json;
 
-/// A namespace that pays, and has a file and a finished job. Gives what that has cost.
+/// Gives the namespace a price, an allowance, a stored file and a finished job. Returns what the namespace has been charged.
 pub fn with_a_past(campus: &Campus, laptop: &Laptop<'_>) -> f64 {
     campus.policy("priced", &json!({"price": {"perCpuHour": each_second(1.0)}}));
     campus.access(&json!({"allowance": {"credits": 1_000_000}}));
@@ -13,7 +13,7 @@ pub fn with_a_past(campus: &Campus, laptop: &Laptop<'_>) -> f64 {
     number(&account(campus, |held, charged| held == 0.0 && charged > 0.0)["charged"])
 }
 
-/// Resumed from its checkpoint, it prints `halfway` and ends.
+/// Starts a job, and suspends it after its first checkpoint. When the job is resumed, it prints `halfway` and ends.
 pub fn suspended_halfway(campus: &Campus) -> Job<'_> {
     let script = "if [ -e state ]; then cat state; exit; fi; echo halfway >state; sleep 1000";
     let job =

@@ -1,4 +1,4 @@
-//! Has libFuzzer feed the reader that `READER` names.
+//! Runs libFuzzer on the reader that the variable `READER` names.
 
 #![no_main]
 

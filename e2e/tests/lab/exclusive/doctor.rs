@@ -1,11 +1,11 @@
-//! `gleaner doctor`, before a sound installation and a broken one.
+//! `gleaner doctor`, on a healthy installation and on a broken installation.
 
 use gleaner_e2e::{Campus, Laptop, eventually, eventually_some, kubectl, lab, on};
 use serde_json::json;
 
 use super::installation::{scale_operator, stop_operator};
 
-/// Waits until it reports all of these.
+/// Waits until `gleaner doctor` reports all of these findings, and returns its exit code.
 fn finds(laptop: &Laptop<'_>, findings: &[&str]) -> i32 {
     eventually_some(&format!("the doctor finds {findings:?}"), || {
         let (code, report, _) = laptop.run("gleaner doctor").outcome();
@@ -35,7 +35,7 @@ fn it_finds_each_fault_and_says_how_to_mend_it() {
         0
     );
 
-    // Its kubelet cannot start another.
+    // With the kubelet stopped, nothing replaces the deleted agent.
     campus.afterwards(on("desk-5", "systemctl start kubelet"));
     on("desk-5", "systemctl stop kubelet").ok();
     kubectl("delete pod -n gleaner-system --field-selector=spec.nodeName=desk-5 --force").ok();

@@ -33,7 +33,7 @@ fn a_second_operator_waits_until_the_first_resigns() {
     assert_ne!(leader(), first);
 }
 
-/// An address that belongs to a desktop's port would go with that desktop's power, and cut off its whole room.
+/// If the control plane used the MAC address of a desktop's bridge port, that desktop's power cut would cut off its whole room.
 #[test]
 fn every_room_finds_the_control_plane_at_one_hardware_address() {
     let _campus = Campus::exclusive();

@@ -19,7 +19,7 @@ fn a_program_and_its_data_reach_six_hosts_from_one_copy_and_nothing_stays_on_the
     fs::set_permissions(laptop.path("un cas/run"), fs::Permissions::from_mode(0o755)).unwrap();
     laptop.put("un cas").ok();
 
-    // By the store, and into each room.
+    // The bytes that the store has sent, and the bytes that have entered each room.
     let carried = || {
         let store = on("server", "cat /sys/class/net/eth0/statistics/tx_bytes");
         [store, lab("uplink a"), lab("uplink b")]

@@ -10,14 +10,14 @@ pub fn scale_operator(replicas: u32) -> Run {
     kubectl(&format!("scale -n gleaner-system deployment/gleaner-operator --replicas={replicas}"))
 }
 
-/// Returns once its pod has gone.
+/// Scales the operator to zero, and returns once its process has exited.
 #[track_caller]
 pub fn stop_operator() {
     scale_operator(0).ok();
     eventually("no operator is left", || operators() == 0);
 }
 
-/// A new pod starts at once, where a container that has died often would wait.
+/// Deletes the operator's pod. A new pod starts at once, whereas a container that has often died is restarted with a backoff.
 pub fn replace_operator() -> Run {
     kubectl("delete pod -n gleaner-system -l app.kubernetes.io/name=gleaner-operator")
 }
@@ -33,17 +33,18 @@ pub fn without_operator(script: &str) -> Run {
     lab("run sh -ec").arg(steps).arg(script)
 }
 
-/// Gives the store a volume of so many MiB until the test is over.
+/// Gives the store a volume of this size until the test is over.
 pub fn shrink_store(campus: &Campus, mebibytes: u32) {
     campus.afterwards(without_operator("umount /srv/store || true"));
-    // With the same id, the operator takes it for its own.
+    // The new volume gets the same id, so that the operator accepts it as its store.
     let mount = format!(
         "id=$(cat /srv/store/ID); mount -t tmpfs -o size={mebibytes}m,mode=777 small /srv/store; echo $id >/srv/store/ID"
     );
     without_operator(&mount).ok();
 }
 
-/// With the file `filler`. It fails unless the store has been shrunk, and never fills the machine's own disk.
+/// Fills the store with the file `filler`. The command fails unless the store has been shrunk, and never fills the machine's
+/// disk.
 pub fn fill_store() -> Run {
     on("server", "! head --bytes=100M /dev/zero >/srv/store/filler")
 }

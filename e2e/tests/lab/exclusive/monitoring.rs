@@ -15,7 +15,7 @@ fn query(expression: &str) -> Vec<f64> {
     samples.map(|sample| sample["value"][1].as_str().unwrap().parse().unwrap()).collect()
 }
 
-/// What the Prometheus Operator, which the lab lacks, would make of it.
+/// The configuration that the Prometheus Operator would generate from the `PodMonitor`. The lab has no Prometheus Operator.
 fn settings(monitor: &Value) -> Value {
     let (apps, endpoint) = (
         &monitor["spec"]["selector"]["matchExpressions"][0],
@@ -113,7 +113,7 @@ fn prometheus_scrapes_the_lab_and_answers_every_query_of_the_charts() {
             "{expression}: {samples:?}"
         );
     }
-    // Whether one fires depends on the machine, but none may look at what is not there.
+    // Whether an alert fires depends on the machine, but every metric that an alert uses must exist.
     for expression in alerts {
         query(&expression);
         for selector in

@@ -69,7 +69,7 @@ fn rooms_are_recovered_with_no_labels_and_jobs_are_placed_by_what_was_measured()
         wait(name, 5, placement).reaches(&json!({"reason": "NetworkTooSlow"}));
     }
 
-    // Either pair has a host in each room, and the uplink has room for only one of them.
+    // Each of the two jobs has a host in both rooms, and the uplink has enough bandwidth for only one job.
     let across = |name, desks: &[&str]| {
         let mut placement = only(desks);
         placement["minBisection"] = json!("14M");
@@ -96,7 +96,7 @@ fn an_agent_measures_only_while_it_is_free_and_within_its_budget() {
         (1..=count(&host["status"]["network"]["readings"]))
             .contains(&count(&host["spec"]["probing"]["peers"]))
     });
-    // Room b has two desktops, and Kubernetes has its own traffic.
+    // The limit is the budgets of room b's two desktops, and the count also includes Kubernetes' own traffic.
     assert!(carried() - before < 24 << 20, "{}", carried() - before);
 
     assert!(listens("desk-1") && listens("desk-2"));

@@ -58,7 +58,7 @@ fn uninstalling_gives_every_desktop_back_and_the_packages_take_up_the_jobs_and_f
             .ok();
     }
 
-    // One desktop has a job, one a paused job, one a person, and one is off with its cordon.
+    // One desktop runs a job, one has a paused job, one has a user, and one is switched off while cordoned.
     let before = weight();
     let job = campus.occupy("desk-1");
     assert_ne!(weight(), before);
@@ -93,7 +93,7 @@ fn uninstalling_gives_every_desktop_back_and_the_packages_take_up_the_jobs_and_f
     run_linpack(&laptop, "packages/gleaner");
     assert_eq!(laptop.run("packages/gleaner get notes back >&2; cat back").ok(), "kept");
 
-    // The same with no Helm. The steps of the removal are the manual's.
+    // Now install and remove Gleaner without Helm. The removal follows the manual's steps.
     helm("uninstall gleaner").ok();
     let others =
         "-l app.kubernetes.io/part-of=gleaner,app.kubernetes.io/component!=guard -n gleaner-system";

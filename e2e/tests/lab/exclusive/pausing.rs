@@ -1,4 +1,4 @@
-//! A pause while the control plane is away.
+//! A pause while the control plane is down.
 
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ fn a_pause_needs_no_operator_or_api_server_and_takes_nothing_from_the_walltime()
     campus.policy("sensitive", &sensitive());
     let script =
         format!("gleaner-rsh $(tail -n 1 $GLEANER_HOSTFILE) 'echo up; sleep 1000' & {}", Job::WAIT);
-    // One is frozen on the host that keeps the time, and one on the other.
+    // One job is frozen on its first host, which counts the walltime. The other job is frozen on its second host.
     let pairs = [["desk-1", "desk-2"], ["desk-3", "desk-4"]];
     let jobs = pairs.map(|desks| {
         let spec =

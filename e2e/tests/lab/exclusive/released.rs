@@ -1,4 +1,4 @@
-//! No metric that was released may disappear, and an agent's are only for those who have the token.
+//! No metric that was released may disappear, and an agent serves its metrics only to callers with the token.
 
 use gleaner_e2e::{Campus, eventually_some, kubectl, objects, released::assert_kept};
 

@@ -56,7 +56,7 @@ fn a_full_store_says_so_harms_no_file_and_can_be_emptied() {
     laptop.get("first", "copy").ok();
     assert!(laptop.read("copy") == noise(6) && laptop.list(".") == ["first"]);
 
-    // Results wait for room.
+    // A job's outputs wait until the store has space.
     let job = campus.script(
         "patient",
         json!({"outputs": {}}),

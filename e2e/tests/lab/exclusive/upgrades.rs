@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::installation::{scale_operator, stop_operator, without_operator};
 use crate::stored_work::{assert_the_past_is_whole, suspended_halfway, with_a_past};
 
-/// Waits until the Account holds nothing, and its charges are the sum of the jobs' costs. Either may be written last.
+/// Waits until the Account holds nothing, and its charges are the sum of the jobs' costs. The two are written in no fixed order.
 #[track_caller]
 fn await_settled(campus: &Campus) {
     eventually("the Account agrees with the jobs", || {
@@ -48,7 +48,7 @@ fn an_upgrade_under_load_loses_no_job_promise_file_or_credit() {
     }
     sweep.await_host_count(2);
 
-    // The jobs' launchers stay those that the old installation has put there.
+    // Running jobs keep the launchers that the old installation gave them.
     let parts = objects("pods").within("gleaner-system");
     let uid = |pod: &Value| pod["metadata"]["uid"].clone();
     let (before, launcher) =
@@ -83,7 +83,7 @@ fn a_job_runs_on_through_an_upgrade_and_stands_still_while_it_has_no_agent() {
     let job = campus.script("upgraded", json!({"placement": only(&["desk-1"])}), &script);
     job.prints("up");
 
-    // The job stops as its agent leaves, sooner than the last go would run out.
+    // The job stops as soon as its agent exits, before the last go signal would expire.
     let leave = "agent=$(pidof gleaner-agent); kill $agent; while [ -e /proc/$agent ]; do sleep 0.01; done; \
         timeout 5 sh -c 'until grep -q \"^State:.T\" /proc/$(pidof tail)/status; do sleep 0.01; done'";
     on("desk-1", leave).ok();
@@ -101,7 +101,7 @@ fn an_upgrade_finishes_while_a_desktop_is_off() {
     let campus = Campus::exclusive();
     campus.afterwards(helm("rollback gleaner --wait"));
     campus.cut_power("desk-6");
-    // A taint that comes during the rollout does not by itself have a DaemonSet count its nodes again.
+    // A DaemonSet does not recount its nodes just because one is tainted during a rollout, so wait for the taint first.
     await_node("desk-6", "is missed by Kubernetes", |node| {
         let keeps_off = |it: &Value| {
             it["key"] == "node.kubernetes.io/unreachable" && it["effect"] == "NoSchedule"

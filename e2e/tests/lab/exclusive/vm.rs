@@ -1,5 +1,5 @@
-//! What takes a kernel of its own: keys, mice, sleep, and pure cgroup v2. These
-//! come last, so that the virtual desktop boots only once.
+//! Tests that need a desktop with its own kernel: keys, mice, sleep, and pure cgroup v2.
+//! They run last, so that the virtual desktop boots only once.
 
 use std::time::Instant;
 
@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::shared::{cgroups, limits};
 
-/// Long enough for a pause to be seen from outside an emulated machine.
+/// Sets an `idleAfter` that is long enough for a pause to be seen from outside an emulated machine.
 fn watchful(campus: &Campus) {
     let mut spec = only(&[VM]);
     spec["idleAfter"] = json!("6s");
@@ -26,7 +26,7 @@ fn freezes() -> usize {
     kubectl(&format!("logs -n gleaner-system {agent}")).ok().matches("jobs=Freeze").count()
 }
 
-/// Repeats `touch` until so many events have reached a device of the desktop.
+/// Repeats `touch` until this number of input events has reached a device of the desktop.
 fn witnessed(device: &str, events: usize, touch: impl Fn()) {
     let mut witness = on(VM, &format!("head -c {} {device} >/dev/null", events * 24)).spawn();
     eventually("the touches have reached the desktop", || {
@@ -117,7 +117,7 @@ fn sleep_vacates_a_job_and_waking_is_activity() {
     on(VM, "systemctl suspend --check-inhibitors=no").ok();
     let sleeps = || monitor("info status").contains("suspended");
     eventually("the desktop sleeps", sleeps);
-    // Its clock counts whole seconds while it sleeps.
+    // The virtual desktop's clock counts only whole seconds of sleep.
     let fell_asleep = Instant::now();
     eventually("it has slept", || sleeps() && fell_asleep.elapsed().as_secs() > 2);
     monitor("system_wakeup");
@@ -137,7 +137,7 @@ fn with_no_work_it_is_really_suspended_and_a_wake_that_was_called_for_is_no_acti
     eventually("the desktop sleeps", || monitor("info status").contains("suspended"));
     await_host(VM, "Suspended");
 
-    // QEMU's card does not listen for the packet, so the test stands in for it.
+    // QEMU's network card ignores wake-on-LAN packets, so the test wakes the desktop itself.
     let job = campus.script("woken", json!({"placement": only(&[VM])}), Job::WAIT);
     let host = objects("idlehosts").named(VM);
     host.until_any("it is called", |host| host["spec"]["orders"]["called"].is_string());
@@ -189,7 +189,7 @@ fn a_shutdown_is_a_closing_and_costs_the_job_nothing() {
     let campus = Campus::exclusive_with_vm();
     let job = campus.occupy(VM);
     campus.afterwards(lab("vm down"));
-    // Logind waits for this holder, for the few seconds in which the report can be seen.
+    // This inhibitor delays the shutdown for a few seconds, so that the test can see the agent's report.
     let delay = "systemd-inhibit --what=shutdown --mode=delay sleep 1000";
     drop(campus.service(VM, "slow", delay));
     eventually("it holds", || on(VM, "systemd-inhibit --list").ok().contains("sleep 1000"));

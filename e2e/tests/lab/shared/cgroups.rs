@@ -60,7 +60,7 @@ fn a_program_that_is_killed_for_memory_fails_its_own_job_or_task_whatever_the_sc
     let resources = json!({"memory": "64Mi"});
     let job = campus.script("hidden", json!({"resources": resources}), "tail /dev/zero || true");
     let spec = json!({"resources": resources, "hosts": 1, "slotsPerHost": 2, "sweep": count_to(4)});
-    // Task 2 runs beside the first, and task 4 is killed for another reason.
+    // Task 1 runs out of memory while task 2 runs beside it. Task 4 is killed for another reason.
     let script = "case $N in 1) sleep 1; tail /dev/zero || true;; 2) sleep 3;; 4) sleep 1; kill -9 $$$$;; esac";
     let sweep = campus.script("tasks", spec, script);
     job.fails("OutOfMemory", "though the command exited with code 0");

@@ -23,7 +23,7 @@ fn a_render_has_the_same_pixels_after_a_login_and_a_power_cut() {
     assert!(job.describe().contains(&format!("Lost {second}: it stopped answering.")));
     calm.succeeds();
 
-    // The files' headers hold the time.
+    // Compares only the pixels, because the files' headers contain the time.
     let laptop = Laptop::of(&campus);
     let pixels = |job: &Job<'_>| {
         laptop.fetch(job).ok();
@@ -100,7 +100,7 @@ fn a_long_job_takes_a_short_gap_and_is_captured_before_the_closing_and_walltime_
     let seconds: u64 = work.as_str().unwrap().trim_end_matches('s').parse().unwrap();
     assert!((3..=submitted.elapsed().as_secs()).contains(&seconds), "{work}");
 
-    // The next attempt has none of this left.
+    // The saved work uses up this whole walltime, so the next attempt has no time left.
     job.while_suspended(|| drop(job.patch(&json!({"walltime": work})).ok()));
     job.reaches(&json!({"phase": "Failed", "reason": "WalltimeExceeded"}));
     assert_eq!(job.logs(), "written");
@@ -112,7 +112,7 @@ fn a_job_that_is_longer_than_any_night_goes_on_by_itself_over_three() {
     const STEPS: u32 = 430;
     let campus = Campus::shared(1);
     let [desk] = campus.desks();
-    // Nights of three minutes or a little more, and days of one.
+    // Each night lasts three minutes or a little more, and each day lasts one minute.
     let dawn = (Timestamp::now() + SignedDuration::from_secs(200)).round(Unit::Minute).unwrap();
     let clock = |minutes| (dawn + SignedDuration::from_mins(minutes)).strftime("%R").to_string();
     let nights =
@@ -142,7 +142,7 @@ fn a_job_that_is_longer_than_any_night_goes_on_by_itself_over_three() {
     job.reaches(&json!({"attempts": 3, "interruptions": 2, "failures": 0}));
     let begins: Vec<u32> =
         logs.lines().filter_map(|line| line.strip_prefix("begins at ")?.parse().ok()).collect();
-    // Each night has kept all but its start and its last interval.
+    // Each night's work was kept, apart from the startup time and the last checkpoint interval.
     assert!(
         begins[1] > 120
             && begins[2] > begins[1] + 120
@@ -155,7 +155,7 @@ fn a_job_that_is_longer_than_any_night_goes_on_by_itself_over_three() {
 #[ignore = "long"]
 fn a_host_that_comes_back_loses_its_processes_and_its_results() {
     let campus = Campus::shared(2);
-    // The first attempt succeeds while nobody can hear of it.
+    // The first attempt's command succeeds while its desktop is unplugged.
     let script =
         format!("hostname >out; if [ $GLEANER_ATTEMPT = 1 ]; then sleep 8; else {}; fi", Job::WAIT);
     let job = campus.script("unplugged", json!({"outputs": {}}), &script);

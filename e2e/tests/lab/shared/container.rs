@@ -110,7 +110,7 @@ fn an_extended_resource_picks_the_host() {
 
     campus.afterwards(advertise_gpus(desk, None));
     advertise_gpus(desk, Some(1)).ok();
-    // The kubelet may refuse the first attempt, before it has seen its own node's news.
+    // The kubelet may refuse the first attempt, if it has not yet seen the new resource on its Node.
     job.reaches(&json!({"phase": "Running", "hostNames": [desk], "failures": 0}));
     let limits = &job.pod(0)["spec"]["containers"][0]["resources"]["limits"];
     assert_eq!((&limits["example.com/gpu"], &limits["cpu"]), (&json!("1"), &json!("500m")));

@@ -1,4 +1,4 @@
-//! Logins, logouts and cordons, and the agent's last word on every launch.
+//! Logins, logouts and cordons, and the go signal without which no job code runs.
 
 use gleaner_e2e::{
     Campus, Job, await_cordon, await_host, await_no_cordon, await_node, eventually, is_cordoned,
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 #[test]
 fn a_login_frees_and_cordons_the_desktop_and_the_job_completes_elsewhere() {
     let campus = Campus::shared(3);
-    // The script swallows the loss of its other host, and would exit with 0.
+    // The script ignores the loss of its other host, and would exit with 0.
     let script = r"
         [ $GLEANER_ATTEMPT = 1 ] || exec echo done
         gleaner-rsh $(sed -n 2p $GLEANER_HOSTFILE) 'echo up; sleep 1000' || true";

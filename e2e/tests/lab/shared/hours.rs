@@ -34,6 +34,6 @@ fn a_desktop_says_until_when_it_is_open_and_hands_itself_back_with_no_network() 
     eventually("the job is gone", || job_processes(desk).is_empty());
     lab("plug").arg(desk).ok();
     await_host(desk, "OutOfHours");
-    // The operator may miss the unplugged desktop before it hears of the closing.
+    // The reason is not checked, because the operator may notice the unplugged desktop before it learns of the closing.
     job.reaches(&json!({"interruptions": 1, "failures": 0}));
 }

@@ -1,4 +1,4 @@
-//! How little of a desktop a job has, and how soon it is all given back.
+//! The limits on a job's share of a desktop, and how they are lifted when the job leaves.
 
 use gleaner_e2e::{
     Campus, CgroupDriver, Job, await_host, eventually, job_setting, objects, on, only, pods_setting,
@@ -9,7 +9,7 @@ fn card(desk: &str) -> Value {
     objects("idlehosts").named(desk).get()["status"]["card"].take()
 }
 
-/// A setting of the job's or the pods', by whichever of its names the desktop has.
+/// Reads a cgroup setting of the job or of all pods, by its v1 or its v2 name, whichever the desktop uses.
 fn either(read: fn(&str, &str) -> String, desk: &str, v1: &str, v2: &str) -> String {
     let is_v2 = on(desk, "test -e /sys/fs/cgroup/cgroup.controllers").output().status.success();
     read(desk, if is_v2 { v2 } else { v1 })

@@ -1,7 +1,7 @@
 //! Tests that change nothing but their own desktops and namespace, and so share the lab.
 //!
-//! Each begins with `Campus::shared`, and takes as few desktops as it can.
-//! `real_sbatch` takes none. It is here because it needs root, as the lab does.
+//! Each test begins with `Campus::shared`, and takes as few desktops as it can.
+//! `real_sbatch` takes no desktop. It is here because it needs root, as the lab does.
 
 pub mod cgroups;
 mod checkpoints;

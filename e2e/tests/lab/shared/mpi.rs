@@ -1,6 +1,6 @@
 //! Unmodified MPI programs, started with a plain `mpirun`.
 //!
-//! Every rank ends in `mpi-hello`. Open MPI 5's `mpirun` hangs now and then when its ranks exit as soon as they start.
+//! Every rank runs `mpi-hello` last, because Open MPI 5's `mpirun` sometimes hangs when its ranks exit as soon as they start.
 
 use gleaner_e2e::{Campus, is_cordoned, lines, without_fork_warning};
 use serde_json::json;
@@ -65,7 +65,7 @@ fn mpich_runs_ranks_on_different_desktops() {
     ranks_run_on_different_desktops("lab.local/mpich:1");
 }
 
-/// Open MPI does so by itself past 64 hosts.
+/// With more than 64 hosts, Open MPI has its daemons start further daemons. This test forces that with four hosts.
 #[test]
 fn daemons_can_start_daemons() {
     let campus = Campus::shared(4);

@@ -1,11 +1,11 @@
-//! Pauses, here for the desktop's own load. Those for a touch are in `vm`.
+//! Pauses that the desktop's own load causes. Pauses for keyboard and mouse activity are tested in `vm`.
 
 use gleaner_e2e::{
     Campus, Job, Run, advertise_gpus, eventually, is_frozen, job_processes, lines, on, only,
 };
 use serde_json::{Value, json};
 
-/// Low, since every desktop shares the machine's few cores.
+/// A policy with a low limit on load, since all desktops share the machine's few cores.
 pub fn sensitive() -> Value {
     json!({"stopAbove": {"cpu": "5%"}})
 }
@@ -14,7 +14,8 @@ pub fn get_busy(campus: &Campus, desk: &str) -> Run {
     campus.service(desk, "busy", "while :; do :; done")
 }
 
-/// Whether all is stopped but the launcher and the pod's sandbox. A shell whose child is stopped in the midst of `vfork` waits as `D`.
+/// Whether every process is stopped, except the launcher and the pod's sandbox. The state `D` counts as stopped, because a shell
+/// waits in that state when its child is stopped during `vfork`.
 pub fn stands_still(desk: &str) -> bool {
     let processes = job_processes(desk);
     processes.len() > 2 && processes.iter().filter(|it| !it.ends_with(['T', 'D'])).count() == 2
@@ -32,7 +33,7 @@ fn every_mpi_stands_still_on_all_hosts_and_goes_on_and_a_jobs_own_load_is_none()
         job.prints("up\nup");
     }
     let pairs = jobs.each_ref().map(|job| <[String; 2]>::try_from(job.runs(1)).unwrap());
-    // If this counted, the first host would pause too.
+    // If the job's own load counted as the desktop's load, the first host would cause a pause too.
     jobs[0].exec("while :; do :; done >/dev/null 2>&1 &").ok();
 
     let calm = pairs.each_ref().map(|[_, second]| get_busy(&campus, second));

@@ -1,6 +1,6 @@
 //! Sleeping and waking. A sleeping desktop stands still until the magic packet for its own card arrives on its link.
 //!
-//! All desktops are on one subnet, where any may wake another, so .config/nextest.toml runs these tests one at a time.
+//! All desktops share a subnet, so any desktop may wake any other. So .config/nextest.toml runs these tests one at a time.
 
 use gleaner_e2e::{
     Campus, Job, await_host, await_node, eventually, kubectl, lab, objects, on, only,
@@ -35,8 +35,9 @@ fn a_job_for_four_hosts_wakes_the_two_that_sleep_and_they_go_back_to_sleep() {
     under_power(&campus, &room, json!({"wake": true, "sleepAfter": "5s"}));
     let await_sleep =
         || eventually("two are asleep", || room.map(sleeps) == [false, false, true, true]);
-    // A kubelet's clock runs on in the lab, so it may wake to report that its runtime is down.
-    // On a node that is still Ready, that can come after the grant, and cost the job an attempt.
+    // In the lab a kubelet's clock keeps running during a sleep, so on waking the kubelet may report that its runtime is down.
+    // If the node is still Ready, that report can come after the grant and cost the job an attempt. So wait until it is not
+    // Ready.
     let await_missed = || {
         await_sleep();
         for desk in &room[2..] {
@@ -94,7 +95,7 @@ fn a_desktop_that_does_not_wake_is_replaced_and_reported() {
         lab(&format!("sleep {desk}")).ok();
         assert_eq!(status(desk)["state"], "Asleep");
     };
-    // With its waking time known, it is the first to be called, and is not waited for so long.
+    // Wakes this desktop once, so that its waking time is known. It is then woken first, and with a shorter timeout.
     suspend(dead);
     run("both", 2).succeeds();
     campus.objects("pods").until_gone();

@@ -1,4 +1,4 @@
-//! Gleaner's reading of batch scripts, held against that of Debian's `sbatch`.
+//! Compares Gleaner's parsing of batch scripts with that of Debian's `sbatch`.
 
 use std::env;
 
@@ -78,7 +78,7 @@ const SCRIPTS: &str = r#"-N4 -n2
 -Hn3
 --mail-type=END --mail-user=a@example.org --nice --requeue"#;
 
-/// These are whole, after the first line.
+/// Each of these is the whole text of a script after its `#!` line.
 const BODIES: [&str; 11] = [
     "#SBATCH-J x\n#SLURM -n 3",
     "#SBATCHX",

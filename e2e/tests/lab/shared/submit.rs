@@ -26,7 +26,7 @@ fn one_command_takes_local_files_to_a_result_and_leaves_no_upload_behind() {
         .run(&format!("{submit} --within desk -- true"))
         .fails_with("must be one of the cluster's levels");
 
-    // What it prints, kubectl reads as it was meant.
+    // kubectl must read the printed YAML as intended, including strings that look like a boolean or a number.
     let printed = "gleaner submit --image lab.local/busybox:1 -e N=no -e M=1_0 --dry-run -o yaml -- sh -c 'echo $N $M'";
     laptop.run(&format!("{printed} | kubectl apply -f -")).ok();
     assert_eq!(campus.job("sh").succeeds(), "no 1_0");

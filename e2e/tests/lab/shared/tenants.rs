@@ -6,7 +6,7 @@ use serde_json::json;
 #[test]
 fn a_tenant_gets_no_privilege_and_nothing_of_anothers_through_the_operator() {
     let campus = Campus::shared(2);
-    // No pod security standard backs the operator up here.
+    // The namespace enforces no pod security standard, so the operator alone must prevent privileges.
     let labels = "pod-security.kubernetes.io/enforce- gleaner.dev/tenant=true";
     kubectl(&format!("label namespace {} {labels}", campus.namespace)).ok();
     let laptop = Laptop::of_user(&campus, "edit");

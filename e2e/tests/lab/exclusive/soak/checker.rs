@@ -1,4 +1,4 @@
-//! What must hold whatever the faults. It has none of the product's code. Each check gives its breaches.
+//! The invariants that must hold under any faults. The checks use none of the product's code, and each returns its violations.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -13,14 +13,14 @@ use super::{
     witness::{Beat, Sighting},
 };
 
-/// How long job code may outlast a login.
+/// How many seconds job code may keep running after a login.
 const GIVE_BACK: f64 = 1.0;
-/// And its agent: a go lasts for six seconds.
+/// How many seconds job code may keep running after its agent has died. A go signal is valid for six seconds.
 const LAST_GO: f64 = 7.0;
-/// Charges are in whole seconds, at both ends of a stay.
+/// Charges are rounded to whole seconds, at both the start and the end of a host's grant.
 const ROUNDING: f64 = 2.0;
 
-/// Job code that ran under a user.
+/// Finds job code that ran while a user was logged in.
 pub fn trespasses(beats: &[Beat], journal: &Journal) -> BTreeSet<String> {
     let trespass = |Beat { desk, time, work }: &Beat| {
         let (_, session) =
@@ -47,7 +47,7 @@ pub fn give_backs(beats: &[Beat], journal: &Journal) -> usize {
     journal.sessions.iter().filter(was_running).count()
 }
 
-/// Attempts that took turns on one desktop.
+/// Finds attempts that ran at the same time on one desktop, which shows as interleaved heartbeats.
 pub fn overlaps(beats: &[Beat]) -> BTreeSet<String> {
     let (mut seen, mut breaches) = (BTreeSet::new(), BTreeSet::new());
     for pair in
@@ -64,7 +64,7 @@ pub fn overlaps(beats: &[Beat]) -> BTreeSet<String> {
     breaches
 }
 
-/// Hosts that two grants named at once, but for a job and the cluster that it is inside.
+/// Finds hosts that were in two grants at once. A job may share hosts with the VirtualCluster that it runs inside.
 pub fn double_grants(sightings: &[Sighting]) -> BTreeSet<String> {
     let (mut latest, mut breaches) = (BTreeMap::<&str, &Sighting>::new(), BTreeSet::new());
     for new in sightings {
@@ -85,8 +85,8 @@ pub fn double_grants(sightings: &[Sighting]) -> BTreeSet<String> {
     breaches
 }
 
-/// A host costs a credit a second. Nobody pays for more than was granted, or nothing for a
-/// success, and the Account and the ledger's report each have the sum of what all have paid.
+/// Checks the charges, at one credit a second for each host. No request may pay for more than it was granted, and no job that had
+/// hosts may be free. The Account and the usage report must each show the sum of all costs.
 pub fn wrong_charges(campus: &Campus, sightings: &[Sighting], journal: &Journal) -> Vec<String> {
     let charged = number(&account(campus, |held, _| held == 0.0)["charged"]);
     let (mut breaches, mut sum) = (Vec::new(), 0.0);
@@ -114,7 +114,8 @@ pub fn wrong_charges(campus: &Campus, sightings: &[Sighting], journal: &Journal)
     breaches
 }
 
-/// At most. A stay may be paid for from before an outage that held up the writing of its grant.
+/// An upper bound on the host-seconds granted. If an outage delayed the writing of a grant, the charge may start before the
+/// write.
 fn host_seconds(sightings: &[&Sighting], journal: &Journal) -> f64 {
     let delay = |time: f64| {
         let just_before =
@@ -131,7 +132,7 @@ fn host_seconds(sightings: &[&Sighting], journal: &Journal) -> f64 {
 }
 
 pub fn assert_nothing_is_left(campus: &Campus) {
-    // It counts as calm only under the lab's own policy.
+    // `await_idle` accepts only desktops that are under the lab's own policy.
     kubectl("delete hostpolicy priced").ok();
     campus.await_idle();
     campus.objects("secrets").until_gone();

@@ -1,4 +1,4 @@
-//! What is done to the campus, and undone.
+//! The faults that the soak injects, and how each is undone.
 
 use std::ops::Range;
 
@@ -9,14 +9,14 @@ use crate::exclusive::installation::{fill_store, operators, scale_operator};
 
 type Desk = &'static str;
 
-/// Those of a round are inflicted in this order, so that the API server is there for the others.
+/// A round's faults are injected in this order, so that the faults which need the API server come before its pause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
     DeletePod,
     DeleteNode(Desk),
     FillStore,
     KillOperator,
-    /// Until another has taken its lease.
+    /// Stops the operator's process until another operator has taken its lease.
     StallOperator,
     PauseApiServer,
     KillAgent(Desk),
@@ -31,16 +31,16 @@ pub struct Journal {
     pub faults: u64,
     pub sessions: Vec<(Desk, Range<f64>)>,
     pub agent_deaths: Vec<(Desk, f64)>,
-    /// When the operator could not work.
+    /// The periods in which the operator could not work.
     pub outages: Vec<Range<f64>>,
 }
 
-/// Every kind of fault comes once before any comes again, but for logins, which are the commonest.
+/// The shuffled faults that are still to come. Each pass has every kind of fault once, except for logins, of which it has three.
 #[derive(Default)]
 pub struct Deck(Vec<Fault>);
 
 impl Deck {
-    /// Up to four that can go together.
+    /// Takes up to four faults that can be active together.
     pub fn deal(&mut self, random: &mut fastrand::Rng) -> Vec<Fault> {
         use Fault::*;
         if self.0.is_empty() {
@@ -63,7 +63,7 @@ impl Deck {
 pub struct Wound {
     fault: Fault,
     since: f64,
-    /// The process that has been stopped.
+    /// The PID of the operator that `StallOperator` has stopped.
     stalled: String,
 }
 
@@ -160,7 +160,7 @@ impl Wound {
 pub fn await_recovery() {
     eventually("the operator and the nodes are back", || {
         let pods = kubectl("get pods -n gleaner-system").items();
-        // The kubelet would wait ever longer, up to five minutes, to start what is killed so often.
+        // Replaces pods that have been killed repeatedly, because the kubelet's restart backoff grows to five minutes.
         for pod in pods.iter().filter(|it| {
             it["status"]["containerStatuses"][0]["state"]["waiting"]["reason"] == "CrashLoopBackOff"
                 || it["status"]["containerStatuses"][0]["restartCount"].as_u64() > Some(1)

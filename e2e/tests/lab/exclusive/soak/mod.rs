@@ -1,4 +1,4 @@
-//! Jobs, sweeps and reservations under a seeded storm of faults, judged from outside.
+//! Runs jobs, sweeps and reservations under seeded random faults, and checks the results from outside the product.
 
 mod checker;
 mod faults;
@@ -17,7 +17,7 @@ use self::{
 };
 use super::installation::shrink_store;
 
-/// One of each kind.
+/// Twelve faults include at least one of each kind.
 #[test]
 fn a_dozen_faults_lose_nothing() {
     soak(1, 12);
@@ -31,7 +31,7 @@ fn two_hundred_faults_lose_nothing() {
     soak(seed, setting("SOAK_FAULTS").unwrap_or(200));
 }
 
-/// The seed fixes the faults and the order of the work, though not how the two meet.
+/// The seed fixes the faults and the order of the jobs, but not their timing relative to each other.
 fn soak(seed: u64, faults: u64) {
     eprintln!("To repeat this soak, set SOAK_SEED={seed} SOAK_FAULTS={faults}.");
     let campus = Campus::exclusive();
@@ -53,7 +53,7 @@ fn soak(seed: u64, faults: u64) {
             wounds.push(fault.inflict(&campus, &mut random, &mut journal));
             pause(&mut random, 0..1);
         }
-        // One round in ten outlasts the time in which Kubernetes misses a node.
+        // One round in ten lasts long enough for Kubernetes to mark a node as not ready.
         let lasts = if random.u8(..10) == 0 { 55..60 } else { 2..14 };
         pause(&mut random, lasts);
         while let Some(wound) = wounds.pop() {
@@ -77,7 +77,7 @@ fn soak(seed: u64, faults: u64) {
     eprintln!(
         "{jobs} jobs: {interrupted} were interrupted, and {succeeded} succeeded, {succeeded_inside} of them inside clusters and {resumed} from a checkpoint."
     );
-    // So many faults must have put each check to the test.
+    // With 200 faults, each check must have had something to check.
     assert!(
         faults < 200
             || [give_backs, interrupted, succeeded_inside, resumed].iter().all(|&count| count > 0)

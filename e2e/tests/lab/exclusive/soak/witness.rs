@@ -1,4 +1,4 @@
-//! What is recorded beside the product: each moment in which job code runs, and every grant.
+//! Records, independently of the product, when job code runs on each desktop, and every grant.
 
 use std::{
     io::{BufRead, BufReader},
@@ -12,11 +12,11 @@ use serde_json::Value;
 
 use super::{DESKS, now};
 
-/// For Bash in a job: `beat N` works for N fifths of a second, and tells its desktop of each.
+/// A Bash function for jobs: `beat N` sends its desktop N heartbeats, one every 0.2 s.
 pub const BEAT: &str = r#"beat() { exec 3>/dev/tcp/$DESK/7999; for _ in $(seq $1); do
     echo "$EPOCHREALTIME $WORK/$GLEANER_ATTEMPT" >&3; sleep 0.2; done; exec 3>&-; }"#;
 
-/// It listens again after a power cut, and needs no network but the desktop's own.
+/// Installs a socket unit that records the heartbeats. It survives a power cut, and works while the desktop is unplugged.
 const LISTEN: &str = r"cd /etc/systemd/system
     printf '[Socket]\nListenStream=7999\nAccept=yes\n[Install]\nWantedBy=sockets.target\n' >beats.socket
     printf '[Service]\nExecStart=-/bin/cat\nStandardInput=socket\nStandardOutput=append:/srv/beats\n' >beats@.service
@@ -31,17 +31,17 @@ pub struct Beat {
     pub work: String,
 }
 
-/// A VirtualCluster, as it was from one time on.
+/// The hosts that a VirtualCluster held from `time` on.
 pub struct Sighting {
     pub time: f64,
     pub name: String,
-    /// The cluster that it is inside.
+    /// The standing cluster inside which the job runs, if any.
     pub home: Option<String>,
     pub hosts: Vec<String>,
 }
 
 pub struct Testimony {
-    /// Desktop by desktop, in order.
+    /// Sorted by desktop, and then by time.
     pub beats: Vec<Beat>,
     pub grants: Vec<Sighting>,
 }
@@ -94,7 +94,7 @@ impl Drop for Witness {
 }
 
 impl Watch {
-    /// Gives the events after `version`, a line each, unless the watch is over.
+    /// Starts a watch that prints each event after `version` on a line. Returns `None` once the recording is over.
     fn open(&mut self, path: &str, version: &str) -> Option<ChildStdout> {
         self.hang_up();
         if self.is_over {
@@ -111,7 +111,7 @@ impl Watch {
     }
 }
 
-/// kubectl gives up on an API server that is paused for long, so each watch goes on where the last one ended.
+/// kubectl gives up when the API server is paused for long, so each new watch resumes where the previous watch ended.
 fn follow(watch: &Mutex<Watch>, path: &str, mut version: String) -> Vec<Sighting> {
     let mut sightings = Vec::new();
     loop {

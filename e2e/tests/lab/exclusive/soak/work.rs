@@ -1,4 +1,4 @@
-//! The work that goes on through the faults, and what each piece must give.
+//! The jobs that run during the faults, and the result that each must produce.
 
 use std::collections::BTreeSet;
 
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::witness::BEAT;
 
-/// So many are unfinished at the start of each round.
+/// The number of unfinished jobs at the start of each round.
 const UNFINISHED: usize = 5;
 const TASKS: u32 = 12;
 const STEPS: u32 = 20;
@@ -18,7 +18,7 @@ enum Kind {
         hosts: u32,
     },
     Sweep,
-    /// It counts, and goes on from its checkpoints.
+    /// A job that counts, and resumes from its checkpoints.
     Counter,
     /// An MPI job on two hosts, inside a reservation of its own.
     Class,
@@ -28,9 +28,9 @@ pub struct Tally {
     pub jobs: usize,
     pub interrupted: usize,
     pub succeeded: usize,
-    /// Inside a cluster.
+    /// The jobs that succeeded inside a standing cluster.
     pub succeeded_inside: usize,
-    /// With work of an earlier attempt.
+    /// The jobs that resumed from an earlier attempt's checkpoint.
     pub resumed: usize,
 }
 
@@ -88,7 +88,7 @@ impl<'a> Workload<'a> {
         self.campus.apply(name, &merged(common, &spec));
     }
 
-    /// Gives the name of a reservation, or of a cluster that queues if that is refused.
+    /// Reserves hosts for a job, and returns the reservation's name. If that is refused, it queues a standing cluster instead.
     fn reserve(&self, job: &str) -> String {
         let (reserved, queued) = (format!("reserved-for-{job}"), format!("queued-for-{job}"));
         let spec = json!({"hosts": 2, "walltime": "50s"});
@@ -112,7 +112,7 @@ impl<'a> Workload<'a> {
         self.campus.objects("virtualclusters").until_all("every cluster is over", is_over);
     }
 
-    /// Once their results have been fetched.
+    /// Counts the jobs' outcomes. Their results must have been fetched already.
     pub fn tally(&self, laptop: &Laptop<'_>) -> Tally {
         let has_resumed = |(name, _): &&(String, Kind)| {
             let steps = laptop.text(&format!("{name}/soak-result"));
@@ -139,7 +139,7 @@ impl<'a> Workload<'a> {
             let job = self.campus.job(name);
             let status = job.status();
             if status["phase"] != "Succeeded" {
-                // A cluster's time is fixed, and may be spent on faults.
+                // A standing cluster's time is fixed, and faults may use it up.
                 let is_out_of_time = matches!(kind, Kind::Class)
                     && ["VirtualClusterEnded", "NotEnoughTimeLeft"]
                         .iter()
@@ -159,7 +159,7 @@ fn unfinished(jobs: &[Value]) -> usize {
     jobs.iter().filter(|job| job["status"]["completionTime"].is_null()).count()
 }
 
-/// What a job has given, and what it should have.
+/// Returns the results that a job has produced, and the expected results.
 fn results(kind: Kind, read: impl Fn(&str) -> String) -> (Vec<String>, Vec<String>) {
     let last_word = |line: &str| line.rsplit(' ').next().unwrap().to_owned();
     let last_words = || read("soak-result").lines().map(last_word).collect::<Vec<_>>();
