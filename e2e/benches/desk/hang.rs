@@ -27,14 +27,14 @@ pub fn to_stopped() {
 
     for is_busy in [false, true] {
         let time = |round| {
-            let calm = is_busy.then(|| occupy(&campus, DESK));
+            let stop_load = is_busy.then(|| occupy(&campus, DESK));
             // The agent sends the go signal every 2 s, and has just sent one. The tries are spread over that interval.
             thread::sleep(spread(round, 2000));
             let hung = Instant::now();
             let resume = campus.hang_agent(DESK);
             watch_until("the job has stopped", is_stopped);
             let time = hung.elapsed();
-            calm.map(Run::ok);
+            stop_load.map(Run::ok);
             resume.ok();
             watch_until("the job goes on", || !is_stopped());
             time

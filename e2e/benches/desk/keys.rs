@@ -36,7 +36,7 @@ pub fn to_frozen() {
     table::heading("From a key press to the job stopped, in ms");
     for is_busy in [false, true] {
         // The virtual desktop runs on the machine's cores, so its busy owner slows HTCondor down too.
-        let calm = is_busy.then(|| occupy(&campus, VM));
+        let stop_load = is_busy.then(|| occupy(&campus, VM));
         let (ours, theirs) = thread::scope(|threads| {
             let (ours, mut theirs) = (threads.spawn(press_keys), Vec::new());
             while !ours.is_finished() {
@@ -44,7 +44,7 @@ pub fn to_frozen() {
             }
             (ours.join().expect("every key freezes the job"), theirs)
         });
-        calm.map(gleaner_e2e::Run::ok);
+        stop_load.map(gleaner_e2e::Run::ok);
         let condition = table::condition(is_busy);
         let (ordered, frozen) = ours;
         table::row(&format!("Gleaner, {condition}: ordered"), ordered, GOAL);

@@ -80,7 +80,7 @@ fn login(
     is_busy: bool,
     is_done: impl Fn() -> bool + Send,
 ) -> Duration {
-    let calm = is_busy.then(|| occupy(campus, desk));
+    let stop_load = is_busy.then(|| occupy(campus, desk));
     let done = thread::scope(|threads| {
         let watcher = threads.spawn(|| {
             watch_until("the desktop is given back", is_done);
@@ -89,7 +89,7 @@ fn login(
         lab(&format!("login {desk}")).ok();
         watcher.join().expect("the desktop is given back")
     });
-    calm.map(gleaner_e2e::Run::ok);
+    stop_load.map(gleaner_e2e::Run::ok);
     let sessions = "$(loginctl list-sessions --no-legend | awk '{print $1}')";
     let stamps =
         on(desk, &format!("loginctl show-session --value -p TimestampMonotonic {sessions}")).ok();

@@ -2,8 +2,8 @@
 //!
 //! The arguments choose the parts: `ranks`, or any number of desktops. Each part gets its own lab.
 
-mod gauges;
 mod launcher;
+mod measurements;
 mod pool;
 mod ranks;
 mod report;

@@ -16,9 +16,8 @@ use kube::Client;
 use tokio::{task::spawn_blocking, time::sleep};
 
 use crate::{
-    gauges,
     launcher::Launchers,
-    pool,
+    measurements, pool,
     report::{Figures, Waits, float},
     workload::{self, Researchers},
 };
@@ -28,12 +27,12 @@ const CLASS_CHANGE: Duration = Duration::from_mins(1);
 const PROBE_PAUSE: Duration = Duration::from_millis(300);
 const QUIET: Duration = Duration::from_secs(30);
 /// A little longer than the time that launchers have to reconnect to a new operator.
-const ROLL_CALL: Duration = Duration::from_secs(50);
+const RECONNECT_TIME: Duration = Duration::from_secs(50);
 
 pub async fn run(size: usize) -> anyhow::Result<Figures> {
     let (client, began) = (Client::try_default().await?, Instant::now());
     let note = async |what: &str| {
-        let used = gauges::operator().await?;
+        let used = measurements::operator().await?;
         eprintln!(
             "{size} desktops, {:.0} s: {what} (the operator: {:.0} MiB, {:.0} s of CPU)",
             began.elapsed().as_secs_f64(),
@@ -55,7 +54,7 @@ pub async fn run(size: usize) -> anyhow::Result<Figures> {
     in_bulk(early.into_iter().map(|job| researchers.submit(job))).await?;
     await_answers(&researchers, first).await?;
     await_starts(&researchers).await?;
-    let write_rate = gauges::write_rate(&client).await?;
+    let write_rate = measurements::write_rate(&client).await?;
     note(&format!(
         "the main site is full, and the API server takes {write_rate:.0} writes a second"
     ))
@@ -71,9 +70,9 @@ pub async fn run(size: usize) -> anyhow::Result<Figures> {
     note(&format!("as many jobs wait, after {queueing:.0} s")).await?;
 
     sleep(QUIET).await;
-    let before = gauges::writes(&client).await?;
+    let before = measurements::writes(&client).await?;
     sleep(QUIET).await;
-    let quiet_writes = (gauges::writes(&client).await? - before) / QUIET.as_secs_f64();
+    let quiet_writes = (measurements::writes(&client).await? - before) / QUIET.as_secs_f64();
     note(&format!("at rest, there are {quiet_writes:.1} writes a second")).await?;
 
     let calm_grants = probe(&researchers, "calm", QUIET).await?;
@@ -85,7 +84,7 @@ pub async fn run(size: usize) -> anyhow::Result<Figures> {
         researchers.sum(|it| (it.refusals + it.failures) as usize) == 0,
         "a start has been given up"
     );
-    let heard_by_agent = gauges::heard_by_agent().await?;
+    let heard_by_agent = measurements::heard_by_agent().await?;
     let old = note(&format!("classes have changed, and grants took {rushed_grants:.2?}")).await?;
 
     let restart = restart(&researchers).await?;
@@ -152,7 +151,7 @@ async fn restart(researchers: &Researchers) -> anyhow::Result<f64> {
     spawn_blocking(|| on("server", "kill -KILL $(pidof gleaner-operator)").ok()).await?;
     researchers.probe("after-the-restart".to_owned()).await?;
     let took = began.elapsed().as_secs_f64();
-    sleep(ROLL_CALL).await;
+    sleep(RECONNECT_TIME).await;
     ensure!(setbacks() == before, "the restart has interrupted {} jobs", setbacks() - before);
     Ok(took)
 }

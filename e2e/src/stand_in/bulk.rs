@@ -20,7 +20,7 @@ use tokio::time::sleep;
 
 const AT_ONCE: usize = 16;
 /// How long [`await_none`] waits without any progress.
-const PATIENCE: Duration = Duration::from_mins(3);
+const STALL_TIMEOUT: Duration = Duration::from_mins(3);
 
 pub trait Kind:
     Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync
@@ -69,7 +69,7 @@ pub async fn await_none(what: &str, mut left: impl FnMut() -> usize) -> anyhow::
         match left() {
             0 => return Ok(()),
             left if left < fewest => (fewest, since) = (left, Instant::now()),
-            left => ensure!(since.elapsed() < PATIENCE, "there are still {left} {what}"),
+            left => ensure!(since.elapsed() < STALL_TIMEOUT, "there are still {left} {what}"),
         }
         sleep(Duration::from_millis(250)).await;
     }

@@ -9,8 +9,8 @@ use gleaner_e2e::{Campus, account, eventually, job_processes, kubectl, number, o
 
 use super::{
     DESKS,
-    faults::Journal,
-    witness::{Beat, Sighting},
+    faults::FaultLog,
+    recorder::{GrantRecord, Heartbeat},
 };
 
 /// How many seconds job code may keep running after a login.
@@ -21,11 +21,11 @@ const LAST_GO: f64 = 7.0;
 const ROUNDING: f64 = 2.0;
 
 /// Finds job code that ran while a user was logged in.
-pub fn trespasses(beats: &[Beat], journal: &Journal) -> BTreeSet<String> {
-    let trespass = |Beat { desk, time, work }: &Beat| {
+pub fn ran_during_logins(beats: &[Heartbeat], fault_log: &FaultLog) -> BTreeSet<String> {
+    let violation = |Heartbeat { desk, time, work }: &Heartbeat| {
         let (_, session) =
-            journal.sessions.iter().find(|(at, session)| at == desk && session.contains(time))?;
-        let is_unguarded = journal
+            fault_log.sessions.iter().find(|(at, session)| at == desk && session.contains(time))?;
+        let is_unguarded = fault_log
             .agent_deaths
             .iter()
             .any(|(at, death)| at == desk && (*death..death + LAST_GO).contains(time));
@@ -34,47 +34,48 @@ pub fn trespasses(beats: &[Beat], journal: &Journal) -> BTreeSet<String> {
             format!("{work} ran on {desk} {late:.0} s after the login at {}", session.start)
         })
     };
-    beats.iter().filter_map(trespass).collect()
+    beats.iter().filter_map(violation).collect()
 }
 
 /// How many logins found job code running.
-pub fn give_backs(beats: &[Beat], journal: &Journal) -> usize {
+pub fn give_backs(beats: &[Heartbeat], fault_log: &FaultLog) -> usize {
     let was_running = |(desk, session): &&(&str, Range<f64>)| {
         beats
             .iter()
             .any(|it| it.desk == *desk && (session.start - 1.0..session.end).contains(&it.time))
     };
-    journal.sessions.iter().filter(was_running).count()
+    fault_log.sessions.iter().filter(was_running).count()
 }
 
 /// Finds attempts that ran at the same time on one desktop, which shows as interleaved heartbeats.
-pub fn overlaps(beats: &[Beat]) -> BTreeSet<String> {
-    let (mut seen, mut breaches) = (BTreeSet::new(), BTreeSet::new());
+pub fn overlaps(beats: &[Heartbeat]) -> BTreeSet<String> {
+    let (mut seen, mut violations) = (BTreeSet::new(), BTreeSet::new());
     for pair in
         beats.windows(2).filter(|pair| pair[0].desk == pair[1].desk && pair[0].work != pair[1].work)
     {
         seen.insert((pair[0].desk, &pair[0].work));
         if seen.contains(&(pair[1].desk, &pair[1].work)) {
-            breaches.insert(format!(
+            violations.insert(format!(
                 "{} ran on {} beside {}",
                 pair[1].work, pair[1].desk, pair[0].work
             ));
         }
     }
-    breaches
+    violations
 }
 
 /// Finds hosts that were in two grants at once. A job may share hosts with the VirtualCluster that it runs inside.
-pub fn double_grants(sightings: &[Sighting]) -> BTreeSet<String> {
-    let (mut latest, mut breaches) = (BTreeMap::<&str, &Sighting>::new(), BTreeSet::new());
-    for new in sightings {
+pub fn double_grants(records: &[GrantRecord]) -> BTreeSet<String> {
+    let (mut latest, mut violations) = (BTreeMap::<&str, &GrantRecord>::new(), BTreeSet::new());
+    for new in records {
         latest.remove(&*new.name);
-        let is_inside = |job: &Sighting, home: &Sighting| job.home.as_ref() == Some(&home.name);
+        let is_inside =
+            |job: &GrantRecord, home: &GrantRecord| job.home.as_ref() == Some(&home.name);
         for other in
             latest.values().filter(|other| !is_inside(other, new) && !is_inside(new, other))
         {
             let both = new.hosts.iter().filter(|host| other.hosts.contains(host));
-            breaches.extend(
+            violations.extend(
                 both.map(|host| {
                     format!("{host} was granted to {} and to {}", other.name, new.name)
                 }),
@@ -82,22 +83,26 @@ pub fn double_grants(sightings: &[Sighting]) -> BTreeSet<String> {
         }
         latest.insert(&new.name, new);
     }
-    breaches
+    violations
 }
 
 /// Checks the charges, at one credit a second for each host. No request may pay for more than it was granted, and no job that had
 /// hosts may be free. The Account and the usage report must each show the sum of all costs.
-pub fn wrong_charges(campus: &Campus, sightings: &[Sighting], journal: &Journal) -> Vec<String> {
+pub fn wrong_charges(
+    campus: &Campus,
+    records: &[GrantRecord],
+    fault_log: &FaultLog,
+) -> Vec<String> {
     let charged = number(&account(campus, |held, _| held == 0.0)["charged"]);
-    let (mut breaches, mut sum) = (Vec::new(), 0.0);
+    let (mut violations, mut sum) = (Vec::new(), 0.0);
     for cluster in campus.kubectl("get virtualclusters").items() {
         let (name, cost) =
             (cluster["metadata"]["name"].as_str().unwrap(), number(&cluster["status"]["cost"]));
         let own: Vec<_> =
-            sightings.iter().filter(|it| it.name == name && it.home.is_none()).collect();
-        let granted = host_seconds(&own, journal);
+            records.iter().filter(|it| it.name == name && it.home.is_none()).collect();
+        let granted = host_seconds(&own, fault_log);
         if cost > granted || (cost == 0.0 && granted > 0.0 && cluster["spec"]["job"].is_object()) {
-            breaches.push(format!(
+            violations.push(format!(
                 "{name} was charged {cost} for at most {granted:.0} seconds of hosts"
             ));
         }
@@ -107,22 +112,22 @@ pub fn wrong_charges(campus: &Campus, sightings: &[Sighting], journal: &Journal)
     let reported: f64 =
         rows.as_array().unwrap().iter().map(|row| row["credits"].as_f64().unwrap()).sum();
     if [charged, reported].iter().any(|total| (total - sum).abs() > 0.01) {
-        breaches.push(format!(
+        violations.push(format!(
             "the costs come to {sum}, the Account has {charged}, and the report {reported}"
         ));
     }
-    breaches
+    violations
 }
 
 /// An upper bound on the host-seconds granted. If an outage delayed the writing of a grant, the charge may start before the
 /// write.
-fn host_seconds(sightings: &[&Sighting], journal: &Journal) -> f64 {
+fn host_seconds(records: &[&GrantRecord], fault_log: &FaultLog) -> f64 {
     let delay = |time: f64| {
         let just_before =
-            journal.outages.iter().filter(|it| (it.start..it.end + 15.0).contains(&time));
+            fault_log.outages.iter().filter(|it| (it.start..it.end + 15.0).contains(&time));
         just_before.map(|it| time - it.start).fold(0.0, f64::max)
     };
-    let stays = sightings.windows(2).flat_map(|pair| {
+    let stays = records.windows(2).flat_map(|pair| {
         let [before, after] = [pair[0], pair[1]];
         let new = after.hosts.iter().filter(|host| !before.hosts.contains(host));
         let starts = new.map(|_| ROUNDING + delay(after.time));
@@ -151,23 +156,23 @@ pub fn assert_nothing_is_left(campus: &Campus) {
 mod tests {
     use super::*;
 
-    fn beats(beats: &[(f64, &str)]) -> Vec<Beat> {
+    fn beats(beats: &[(f64, &str)]) -> Vec<Heartbeat> {
         beats
             .iter()
-            .map(|&(time, work)| Beat { desk: "desk-1", time, work: work.to_owned() })
+            .map(|&(time, work)| Heartbeat { desk: "desk-1", time, work: work.to_owned() })
             .collect()
     }
 
     #[test]
     fn a_beat_under_a_user_is_a_breach_unless_it_is_early_or_the_agent_has_just_died() {
-        let journal = Journal {
+        let fault_log = FaultLog {
             sessions: vec![("desk-1", 10.0..40.0), ("desk-2", 0.0..99.0)],
             agent_deaths: vec![("desk-1", 20.0)],
-            ..Journal::default()
+            ..FaultLog::default()
         };
-        let is_breach = |time| !trespasses(&beats(&[(time, "a")]), &journal).is_empty();
+        let is_violation = |time| !ran_during_logins(&beats(&[(time, "a")]), &fault_log).is_empty();
         assert_eq!(
-            [9.0, 10.9, 11.1, 26.0, 28.0, 41.0].map(is_breach),
+            [9.0, 10.9, 11.1, 26.0, 28.0, 41.0].map(is_violation),
             [false, false, true, false, true, false]
         );
     }
@@ -180,7 +185,7 @@ mod tests {
 
     #[test]
     fn a_host_is_granted_again_only_after_its_return_or_inside_its_cluster() {
-        let seen = |name: &str, home: Option<&str>, hosts: &[&str]| Sighting {
+        let seen = |name: &str, home: Option<&str>, hosts: &[&str]| GrantRecord {
             time: 0.0,
             name: name.to_owned(),
             home: home.map(str::to_owned),

@@ -27,7 +27,7 @@ pub enum Fault {
 
 /// What the checker must know of the faults.
 #[derive(Default)]
-pub struct Journal {
+pub struct FaultLog {
     pub faults: u64,
     pub sessions: Vec<(Desk, Range<f64>)>,
     pub agent_deaths: Vec<(Desk, f64)>,
@@ -37,11 +37,11 @@ pub struct Journal {
 
 /// The shuffled faults that are still to come. Each pass has every kind of fault once, except for logins, of which it has three.
 #[derive(Default)]
-pub struct Deck(Vec<Fault>);
+pub struct FaultQueue(Vec<Fault>);
 
-impl Deck {
+impl FaultQueue {
     /// Takes up to four faults that can be active together.
-    pub fn deal(&mut self, random: &mut fastrand::Rng) -> Vec<Fault> {
+    pub fn next_round(&mut self, random: &mut fastrand::Rng) -> Vec<Fault> {
         use Fault::*;
         if self.0.is_empty() {
             self.0 = vec![DeletePod, FillStore, KillOperator, StallOperator, PauseApiServer];
@@ -60,7 +60,7 @@ impl Deck {
     }
 }
 
-pub struct Wound {
+pub struct ActiveFault {
     fault: Fault,
     since: f64,
     /// The PID of the operator that `StallOperator` has stopped.
@@ -74,18 +74,18 @@ impl Fault {
         self == other || both == [Self::KillOperator, Self::StallOperator]
     }
 
-    pub fn inflict(
+    pub fn inject(
         self,
         campus: &Campus,
         random: &mut fastrand::Rng,
-        journal: &mut Journal,
-    ) -> Wound {
+        fault_log: &mut FaultLog,
+    ) -> ActiveFault {
         let (mut since, mut stalled) = (now(), String::new());
         match self {
             Self::DeletePod => {
                 let (pods, which) = (campus.kubectl("get pods -o name").ok(), random.usize(..));
                 let Some(pod) = pods.lines().nth(which % pods.lines().count().max(1)) else {
-                    return Wound { fault: self, since, stalled };
+                    return ActiveFault { fault: self, since, stalled };
                 };
                 campus.kubectl(&format!("delete {pod} --wait=false --ignore-not-found"))
             }
@@ -99,7 +99,7 @@ impl Fault {
             }
             Self::PauseApiServer => lab("api pause"),
             Self::KillAgent(desk) => {
-                journal.agent_deaths.push((desk, since));
+                fault_log.agent_deaths.push((desk, since));
                 on(desk, "pkill -KILL --exact gleaner-agent || true")
             }
             Self::CutLink(desk) => lab(&format!("unplug {desk}")),
@@ -110,14 +110,14 @@ impl Fault {
         if let Self::LogIn(_) = self {
             since = now();
         }
-        journal.faults += 1;
-        Wound { fault: self, since, stalled }
+        fault_log.faults += 1;
+        ActiveFault { fault: self, since, stalled }
     }
 }
 
-impl Wound {
-    pub fn heal(self, journal: &mut Journal) {
-        let cure: Option<Run> = match self.fault {
+impl ActiveFault {
+    pub fn undo(self, fault_log: &mut FaultLog) {
+        let repair: Option<Run> = match self.fault {
             Fault::DeletePod | Fault::KillOperator | Fault::KillAgent(_) => None,
             Fault::DeleteNode(desk) => Some(on(desk, "systemctl restart kubelet")),
             Fault::FillStore => Some(on("server", "rm /srv/store/filler")),
@@ -140,18 +140,18 @@ impl Wound {
             Fault::PauseApiServer => Some(lab("api resume")),
             Fault::CutLink(desk) => Some(lab(&format!("plug {desk}"))),
             Fault::LogIn(desk) => {
-                journal.sessions.push((desk, self.since..now()));
+                fault_log.sessions.push((desk, self.since..now()));
                 Some(lab(&format!("logout {desk}")))
             }
             Fault::CutPower(desk) => Some(lab(&format!("power {desk} on"))),
         };
-        cure.map(Run::ok);
+        repair.map(Run::ok);
         if let Fault::KillOperator
         | Fault::StallOperator
         | Fault::PauseApiServer
         | Fault::FillStore = self.fault
         {
-            journal.outages.push(self.since..now());
+            fault_log.outages.push(self.since..now());
         }
     }
 }

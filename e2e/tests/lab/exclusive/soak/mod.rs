@@ -2,7 +2,7 @@
 
 mod checker;
 mod faults;
-mod witness;
+mod recorder;
 mod work;
 
 use std::{env, thread, time::Duration};
@@ -11,8 +11,8 @@ use gleaner_e2e::{Campus, DESKS, Laptop, each_second};
 use serde_json::json;
 
 use self::{
-    faults::{Fault, Journal},
-    witness::Witness,
+    faults::{Fault, FaultLog},
+    recorder::Recorder,
     work::{Tally, Workload},
 };
 use super::installation::shrink_store;
@@ -38,42 +38,42 @@ fn soak(seed: u64, faults: u64) {
     shrink_store(&campus, 48);
     campus.policy("priced", &json!({"price": {"perCpuHour": each_second(1.0)}}));
     campus.access(&json!({"allowance": {"credits": 100_000_000}}));
-    let (witness, mut journal) = (Witness::begin(&campus), Journal::default());
+    let (recorder, mut fault_log) = (Recorder::begin(&campus), FaultLog::default());
     let mut random = fastrand::Rng::with_seed(seed);
     let mut workload = Workload::new(&campus, random.fork());
 
-    let mut deck = faults::Deck::default();
-    while journal.faults < faults {
+    let mut queue = faults::FaultQueue::default();
+    while fault_log.faults < faults {
         workload.top_up();
         pause(&mut random, 2..6);
-        let round: Vec<Fault> = deck.deal(&mut random);
-        eprintln!("{} faults so far; now {round:?}", journal.faults);
-        let mut wounds = Vec::new();
+        let round: Vec<Fault> = queue.next_round(&mut random);
+        eprintln!("{} faults so far; now {round:?}", fault_log.faults);
+        let mut active = Vec::new();
         for fault in round {
-            wounds.push(fault.inflict(&campus, &mut random, &mut journal));
+            active.push(fault.inject(&campus, &mut random, &mut fault_log));
             pause(&mut random, 0..1);
         }
         // One round in ten lasts long enough for Kubernetes to mark a node as not ready.
         let lasts = if random.u8(..10) == 0 { 55..60 } else { 2..14 };
         pause(&mut random, lasts);
-        while let Some(wound) = wounds.pop() {
-            wound.heal(&mut journal);
+        while let Some(injected) = active.pop() {
+            injected.undo(&mut fault_log);
         }
         faults::await_recovery();
     }
 
     workload.await_end();
-    let testimony = witness.end();
+    let recording = recorder.end();
     let laptop = Laptop::of(&campus);
-    let mut breaches = workload.wrong_results(&laptop);
-    breaches.extend(checker::trespasses(&testimony.beats, &journal));
-    breaches.extend(checker::overlaps(&testimony.beats));
-    breaches.extend(checker::double_grants(&testimony.grants));
-    breaches.extend(checker::wrong_charges(&campus, &testimony.grants, &journal));
-    assert!(breaches.is_empty(), "with SOAK_SEED={seed}:\n{}", breaches.join("\n"));
-    let give_backs = checker::give_backs(&testimony.beats, &journal);
+    let mut violations = workload.wrong_results(&laptop);
+    violations.extend(checker::ran_during_logins(&recording.beats, &fault_log));
+    violations.extend(checker::overlaps(&recording.beats));
+    violations.extend(checker::double_grants(&recording.grants));
+    violations.extend(checker::wrong_charges(&campus, &recording.grants, &fault_log));
+    assert!(violations.is_empty(), "with SOAK_SEED={seed}:\n{}", violations.join("\n"));
+    let give_backs = checker::give_backs(&recording.beats, &fault_log);
     let Tally { jobs, interrupted, succeeded, succeeded_inside, resumed } = workload.tally(&laptop);
-    eprintln!("{} faults, of which {give_backs} were logins on running code.", journal.faults);
+    eprintln!("{} faults, of which {give_backs} were logins on running code.", fault_log.faults);
     eprintln!(
         "{jobs} jobs: {interrupted} were interrupted, and {succeeded} succeeded, {succeeded_inside} of them inside clusters and {resumed} from a checkpoint."
     );

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use gleaner_e2e::{Campus, Laptop, after, count_to, merged};
 use serde_json::{Value, json};
 
-use super::witness::BEAT;
+use super::recorder::BEAT;
 
 /// The number of unfinished jobs at the start of each round.
 const UNFINISHED: usize = 5;

@@ -24,7 +24,7 @@ const LISTEN: &str = r"cd /etc/systemd/system
 const STOP: &str =
     "systemctl disable --now beats.socket; rm -f /etc/systemd/system/beats* /srv/beats";
 
-pub struct Beat {
+pub struct Heartbeat {
     pub desk: &'static str,
     pub time: f64,
     /// The job and its attempt.
@@ -32,7 +32,7 @@ pub struct Beat {
 }
 
 /// The hosts that a VirtualCluster held from `time` on.
-pub struct Sighting {
+pub struct GrantRecord {
     pub time: f64,
     pub name: String,
     /// The standing cluster inside which the job runs, if any.
@@ -40,15 +40,15 @@ pub struct Sighting {
     pub hosts: Vec<String>,
 }
 
-pub struct Testimony {
+pub struct Recording {
     /// Sorted by desktop, and then by time.
-    pub beats: Vec<Beat>,
-    pub grants: Vec<Sighting>,
+    pub beats: Vec<Heartbeat>,
+    pub grants: Vec<GrantRecord>,
 }
 
-pub struct Witness {
+pub struct Recorder {
     watch: Arc<Mutex<Watch>>,
-    sightings: Option<JoinHandle<Vec<Sighting>>>,
+    records: Option<JoinHandle<Vec<GrantRecord>>>,
 }
 
 #[derive(Default)]
@@ -57,7 +57,7 @@ struct Watch {
     is_over: bool,
 }
 
-impl Witness {
+impl Recorder {
     pub fn begin(campus: &Campus) -> Self {
         for desk in DESKS {
             campus.afterwards(on(desk, STOP));
@@ -68,24 +68,24 @@ impl Witness {
         let version = version_of(&serde_json::from_slice(&list).unwrap());
         let watch = Arc::default();
         let shared = Arc::clone(&watch);
-        Self { watch, sightings: Some(thread::spawn(move || follow(&shared, &path, version))) }
+        Self { watch, records: Some(thread::spawn(move || follow(&shared, &path, version))) }
     }
 
-    pub fn end(mut self) -> Testimony {
-        let sightings = self.sightings.take().unwrap();
+    pub fn end(mut self) -> Recording {
+        let records = self.records.take().unwrap();
         drop(self);
         let beats = DESKS.into_iter().flat_map(|desk| {
             let lines = on(desk, "touch /srv/beats; sort /srv/beats").ok();
             let beat = |(time, work): (&str, &str)| {
-                Some(Beat { desk, time: time.parse().ok()?, work: work.to_owned() })
+                Some(Heartbeat { desk, time: time.parse().ok()?, work: work.to_owned() })
             };
             lines.lines().filter_map(|line| beat(line.split_once(' ')?)).collect::<Vec<_>>()
         });
-        Testimony { beats: beats.collect(), grants: sightings.join().unwrap() }
+        Recording { beats: beats.collect(), grants: records.join().unwrap() }
     }
 }
 
-impl Drop for Witness {
+impl Drop for Recorder {
     fn drop(&mut self) {
         let mut watch = self.watch.lock().unwrap();
         watch.is_over = true;
@@ -112,15 +112,15 @@ impl Watch {
 }
 
 /// kubectl gives up when the API server is paused for long, so each new watch resumes where the previous watch ended.
-fn follow(watch: &Mutex<Watch>, path: &str, mut version: String) -> Vec<Sighting> {
-    let mut sightings = Vec::new();
+fn follow(watch: &Mutex<Watch>, path: &str, mut version: String) -> Vec<GrantRecord> {
+    let mut records = Vec::new();
     loop {
-        let Some(events) = watch.lock().unwrap().open(path, &version) else { return sightings };
+        let Some(events) = watch.lock().unwrap().open(path, &version) else { return records };
         let lines = BufReader::new(events).lines().map_while(Result::ok);
         for event in lines.map_while(|line| serde_json::from_str::<Value>(&line).ok()) {
             assert!(event["type"] != "ERROR", "the watch of the grants has a gap: {event}");
             version = version_of(&event["object"]);
-            sightings.push(sighting(&event));
+            records.push(grant_record(&event));
         }
     }
 }
@@ -129,11 +129,11 @@ fn version_of(object: &Value) -> String {
     object["metadata"]["resourceVersion"].as_str().unwrap().to_owned()
 }
 
-fn sighting(event: &Value) -> Sighting {
+fn grant_record(event: &Value) -> GrantRecord {
     let (cluster, text) = (&event["object"], |value: &Value| value.as_str().map(str::to_owned));
     let hosts =
         cluster["status"]["grant"]["hostNames"].as_array().filter(|_| event["type"] != "DELETED");
-    Sighting {
+    GrantRecord {
         time: now(),
         name: text(&cluster["metadata"]["name"]).unwrap_or_default(),
         home: text(&cluster["spec"]["job"]["inside"]),
