@@ -19,7 +19,7 @@ fn command(home: &tempfile::TempDir, line: &str) -> Command {
     command
 }
 
-/// The output or else nothing, and the complaints.
+/// Runs `gleaner` among these files. Returns its standard output if it succeeded, and its standard error.
 fn gleaner(files: &[(&str, &[u8])], line: &str) -> (Option<String>, String) {
     let home = tempfile::tempdir().unwrap();
     for (name, bytes) in files {
@@ -347,7 +347,7 @@ fn the_cluster_is_the_one_that_kubectl_would_ask() {
     }
 }
 
-/// The files are kept beside the checkout, with answers that were worked out elsewhere.
+/// These tests read files that are kept beside the checkout, with expected results that were computed independently.
 mod outside_data {
     use super::*;
 

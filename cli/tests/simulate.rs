@@ -78,11 +78,11 @@ fn what_cannot_be_run_is_refused_with_its_cause_and_no_input_is_overwritten() {
     }
 }
 
-/// The logs, the logins and the judge are kept beside the checkout.
+/// These tests need the workload logs, the logins and the program `judge`, which are kept beside the checkout.
 mod outside_data {
     use super::*;
 
-    /// Runs with the outside judge, which must print the same figures.
+    /// Runs a simulation, and has `judge` recompute the figures from its attempts. The two must agree.
     fn judged(pool: &str, options: &str) -> Value {
         let judge = checkout().join("../shared/judge");
         let directory = tempfile::tempdir().unwrap();

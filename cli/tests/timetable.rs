@@ -19,7 +19,7 @@ END:VEVENT
 END:VCALENDAR
 ";
 
-/// The exit code, the output and the complaints.
+/// Returns the exit code, the standard output and the standard error.
 fn timetable(calendar: &str, options: &[&str]) -> (i32, String, String) {
     let directory = tempfile::tempdir().unwrap();
     fs::write(directory.path().join("term.ics"), calendar).unwrap();

@@ -1,4 +1,5 @@
-//! What each release has stored must open, whole. `e2e/examples/specimen.rs` has made the folders under `operator/released`.
+//! The data that each release stored must still load without loss.
+//! `e2e/examples/specimen.rs` makes the folders under `operator/released`.
 
 #![cfg(test)]
 
@@ -45,7 +46,7 @@ impl Specimen {
         from_value(jobs.find(|job| job["metadata"]["name"] == name).unwrap()).unwrap()
     }
 
-    /// A copy, since opening may write.
+    /// Opens a copy of the specimen's store, since opening a store may write to it.
     async fn store(&self) -> (TempDir, Store) {
         let copy = tempfile::tempdir().unwrap();
         let copying =
@@ -81,12 +82,12 @@ fn lost(old: &Value, new: &Value) -> Option<String> {
 
 fn assert_whole<T: Serialize + DeserializeOwned>(stored: &Value) {
     let read: T = from_value(stored.clone()).unwrap();
-    // By way of text, since a `Value` would add digits to an `f32`.
+    // Serializes to text first, since converting directly to a `Value` would add digits to an `f32`.
     let written = serde_json::from_slice(&serde_json::to_vec(&read).unwrap()).unwrap();
     assert_eq!(lost(stored, &written), None, "of {}", std::any::type_name::<T>());
 }
 
-/// Of one of the store's objects in JSON, in every specimen.
+/// Checks that the store's JSON object `name` loads without loss, in every specimen.
 fn assert_opens<T: Serialize + DeserializeOwned>(name: &str) {
     for specimen in Specimen::all() {
         assert_whole::<T>(&specimen.json(&format!("store/{name}")));
@@ -153,7 +154,7 @@ async fn after_the_migration_a_changed_digit_in_the_ledger_is_found_and_does_not
     }
 }
 
-/// No specimen has charges enough for a page, which is a sheet's entries, moved as they are.
+/// No specimen has enough charges to fill a ledger page, so this test builds a page. A page holds a sheet's entries unchanged.
 #[tokio::test]
 async fn charges_count_the_same_on_a_page_of_the_ledger() {
     for specimen in Specimen::all() {

@@ -2,7 +2,7 @@ groups:
   - name: gleaner
     rules:
       - alert: GleanerSlowGiveBack
-        # One slow one is not yet a pattern.
+        # A single slow give-back does not fire the alert.
         expr: >-
           sum(increase(gleaner_give_back_seconds_count[1h]))
           - sum(increase(gleaner_give_back_seconds_bucket{le=~"3|3.0"}[1h]))

@@ -1,4 +1,4 @@
-//! Holds the definitions, the editors' schemas and the API reference against the types. `make crds` rewrites them.
+//! Checks that the CRDs, the editors' schemas and the API reference match the types. `make crds` regenerates them.
 
 #![cfg(test)]
 

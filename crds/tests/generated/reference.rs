@@ -11,7 +11,7 @@ These are the kinds of `gleaner.dev/v1`. `kubectl explain` shows the same, and [
 editor. A `*` marks a field that its object must have. Durations read `90s`, `1h30m` or `2d`.
 ";
 
-/// The `stored` page as far as its marker, and then the reference.
+/// Keeps the text of `stored` up to its marker, and appends the generated reference.
 pub fn page(stored: &str, definitions: &[Value]) -> String {
     let (prose, _) = stored.split_once(MARKER).expect("the page should have its marker");
     let mut lines = vec![format!("{prose}{MARKER}\n"), INTRODUCTION.to_owned()];
@@ -57,7 +57,7 @@ fn describe(schema: &Value, path: &str, rows: &mut Vec<String>) {
             default.unwrap_or_default()
         ));
         describe(field, &format!("{path}{name}."), rows);
-        // Those that are Kubernetes' own, such as a pod's variables, have no descriptions here.
+        // Kubernetes' own types, such as a pod's environment variables, have no descriptions here, and so get no rows.
         if field["items"]["properties"]
             .as_object()
             .is_some_and(|all| all.values().any(|it| it["description"].is_string()))

@@ -15,7 +15,7 @@ pub fn for_editors(definition: &Value) -> Value {
 
 fn translate(schema: &mut Value) {
     let Value::Object(words) = schema else { return };
-    // Kubernetes' formats are not JSON Schema's: its `duration` is another. Patterns say the same.
+    // Drops `format`, since Kubernetes' formats, such as `duration`, differ from JSON Schema's. The patterns check the same.
     words.retain(|word, _| !word.starts_with("x-") && !["format", "nullable"].contains(&&**word));
     if let Some(Value::Object(fields)) = words.get_mut("properties") {
         fields.values_mut().for_each(translate);

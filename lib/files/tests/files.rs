@@ -35,7 +35,7 @@ fn scan(folder: &Path) -> Tree {
     walk(folder, |_| false).map(Result::unwrap).map(entry).collect()
 }
 
-/// It has a file of two and a half chunks, of which no two are alike.
+/// A folder to copy from. Its file `large` has two and a half chunks, which all differ.
 fn source() -> TempDir {
     let folder = tempdir().unwrap();
     let path = |name| folder.path().join(name);

@@ -15,7 +15,7 @@ const fn seconds(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
 }
 
-/// Under these terms, and an `idleAfter` of a minute.
+/// A desktop under these terms. `idleAfter` defaults to a minute.
 fn desktop(terms: &Value) -> Desktop {
     let mut whole = json!({"policy": "p", "mode": "Lend", "idleAfter": "1m"});
     whole.as_object_mut().unwrap().extend(terms.as_object().unwrap().clone());
@@ -42,7 +42,7 @@ impl Desktop {
         (verdict.reason, verdict.treatment)
     }
 
-    /// Left alone, after how many seconds the verdict changes, and to what.
+    /// Lets time pass until the verdict changes. Returns the seconds that this took, and the new verdict.
     fn next(&mut self) -> (u64, Reason, Treatment) {
         let (start, before) = (self.second, self.now());
         loop {

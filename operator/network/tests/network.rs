@@ -1,4 +1,4 @@
-//! The model, of campuses whose wiring is known.
+//! Tests of the network model, on campuses whose true wiring is known.
 
 #![cfg(test)]
 
@@ -243,7 +243,7 @@ fn a_liar_moves_no_other_desktop() {
             campus = campus.labelled();
         }
         let truth = campus.measure().model();
-        // The first of a room gives it its name.
+        // The lying desktop is never a room's first, because the room is named after its first desktop.
         let liar = dice.usize(..3) * 8 + dice.usize(1..8);
         let lie = |peer| Reading {
             peer: format!("desk-{peer}"),

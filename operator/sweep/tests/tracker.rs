@@ -75,7 +75,7 @@ impl Sweep {
         Some(outcome)
     }
 
-    /// Each letter of `turns` is a host's turn to run what it is given, until none is given anything.
+    /// The hosts named in `turns` take turns to run the tasks that they are given, until no host gets a task.
     fn run(&mut self, turns: &str, result: impl Fn(&str, u32) -> u8) -> (u32, u32) {
         loop {
             let before = self.runs;

@@ -5,7 +5,7 @@ use gleaner_units::Span;
 
 use crate::{dates, show};
 
-/// From `days|from|to|start|end`, where an empty field is unset.
+/// Splits `days|from|to|start|end` into its fields. An empty field is unset.
 fn written(text: &str) -> Written<'_> {
     let field = |index| text.split('|').nth(index).filter(|field| !field.is_empty());
     Written { days: field(0), from: field(1), to: field(2), start: field(3), end: field(4) }

@@ -35,7 +35,7 @@ fn the_past_of_a_rule_is_skipped() {
     }
 }
 
-/// A rule for every second that the budget refuses before it lists any.
+/// A rule that recurs every second of every weekday. It exceeds the budget before any occurrence is listed.
 fn flood() -> String {
     let up_to = |end: u8| (0..end).map(|n| n.to_string()).collect::<Vec<_>>().join(",");
     let (hours, sixty) = (up_to(24), up_to(60));

@@ -33,7 +33,7 @@ fn print(instant: Instant, format: &str) -> String {
     Timestamp::from_second(instant.as_unix()).unwrap().strftime(format).to_string()
 }
 
-/// Such as `01-04 09:00-10:00, 01-05 23:00-01-06 01:00`, in UTC.
+/// Formats intervals in UTC, such as `01-04 09:00-10:00, 01-05 23:00-01-06 01:00`.
 fn show(intervals: &Intervals) -> String {
     let show = |span: &Span| {
         let is_one_day = print(span.from, "%F") == print(span.until, "%F");
@@ -43,7 +43,7 @@ fn show(intervals: &Intervals) -> String {
     intervals.spans().iter().map(show).collect::<Vec<_>>().join(", ")
 }
 
-/// A calendar of components whose lines are parted by `|`. The first is line 2.
+/// Wraps `body` in a calendar. `|` separates the lines of `body`, whose first line becomes line 2.
 fn calendar(body: &str) -> String {
     format!("BEGIN:VCALENDAR|{body}END:VCALENDAR|").replace('|', "\r\n")
 }
@@ -56,7 +56,7 @@ fn read(body: &str, window: Span) -> Result<Timetable, CalendarError> {
     Timetable::read(calendar(body).as_bytes(), None, window)
 }
 
-/// What a calendar says of [`year`].
+/// The calendar's busy times in [`year`].
 fn busy(body: &str) -> String {
     show(&read(body, year()).unwrap().all())
 }

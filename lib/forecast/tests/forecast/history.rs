@@ -21,7 +21,7 @@ struct Campus {
 }
 
 impl Campus {
-    /// Each hour, each desktop is as `presence` says. One that is in use is so only for the second half.
+    /// Records `hours` of history, as `presence` gives it. A desktop that is in use is in use only in the hour's second half.
     fn live(&mut self, hours: i64, presence: impl Fn(i64, char, u8) -> Presence) {
         for hour in self.hour..self.hour + hours {
             for minutes in [0, 30] {
@@ -43,7 +43,7 @@ impl Campus {
         self.history.advance(at(self.hour), self.offset);
     }
 
-    /// That it is taken in the hour that begins so many from now.
+    /// The chance that the desktop is taken in the hour that begins `ahead` hours from now.
     fn risk(&self, desktop: &str, ahead: i64) -> f64 {
         let span = Span { from: at(self.hour + ahead), until: at(self.hour + ahead + 1) };
         let takings = self.history.changed_forecasts(&mut 0).find_map(|forecast| {

@@ -5,7 +5,7 @@ use serde_json::{Value, from_value, json};
 use super::*;
 use crate::horizon::horizon;
 
-/// On a Thursday.
+/// This is a Thursday.
 const NOW: &str = "2027-03-25T12:00:00Z";
 
 fn at(time: &str) -> Instant {
@@ -49,7 +49,7 @@ fn the_students_of_the_example_get_more_at_night_and_at_weekends() {
         ("2027-03-25T17:59:59Z", (4, "15m")),
         ("2027-03-25T18:00:00Z", (8, "30m")),
         ("2027-03-27T12:00:00Z", (8, "30m")),
-        // The clocks have gone forward since.
+        // Daylight saving time has begun by these times.
         ("2027-03-29T05:29:59Z", (8, "30m")),
         ("2027-03-29T05:30:00Z", (4, "15m")),
     ];

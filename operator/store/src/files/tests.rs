@@ -15,7 +15,7 @@ fn name(text: &str) -> Name {
     text.parse().unwrap()
 }
 
-/// Of files that are written `NAME=TEXT`.
+/// Builds a tree from files that are written as `NAME=TEXT`.
 fn tree(files: &str) -> Tree {
     let entry = |(path, text): (&str, &str)| {
         let digests = vec![Digest::of(text.as_bytes())];
