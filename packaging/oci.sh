@@ -3,7 +3,7 @@
 
 readonly OCI_MEDIA=application/vnd.oci.image
 
-# oci_tar DIRECTORY OUTPUT [TAR_OPTION...]: a tar file that depends on no clock or listing order.
+# oci_tar DIRECTORY OUTPUT [TAR_OPTION...]: writes a tar file that depends on neither timestamps nor directory order.
 oci_tar() {
   local directory=$1 output=$2
   shift 2
@@ -43,7 +43,7 @@ oci_archive() (
     >"$work/layout/index.json"
   printf '{"imageLayoutVersion":"1.0.0"}' >"$work/layout/oci-layout"
 
-  # Some readers look for "index.json" and do not know it as "./index.json".
+  # Some readers look for "index.json", and do not recognize "./index.json".
   oci_tar "$work/layout" "$work/archive" --owner=0 --group=0 --mode=u=rwX,go=rX,a-s --transform='s,^\./,,'
   mv "$work/archive" "$output"
 )

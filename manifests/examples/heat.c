@@ -1,5 +1,5 @@
-/* Heat spreads round a ring, of which each rank has a part: heat STEPS.
- * At SIGUSR1 every rank writes a restart file, and the next run goes on from those. */
+/* heat STEPS: simulates heat diffusion around a ring, of which each rank has one part.
+ * At SIGUSR1 every rank writes a restart file, and the next run resumes from those files. */
 #include <mpi.h>
 #include <signal.h>
 #include <stdio.h>
@@ -9,7 +9,7 @@
 
 #define CELLS 1000
 
-/* The first and the last cell are copies of the neighbours' nearest. */
+/* The first and the last cell are copies of the neighbouring ranks' edge cells. */
 static struct {
     long step;
     double cells[CELLS + 2];

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Images of real applications. They are large, so only 'e2e/lab load' asks for these entries.
 
-# Debian's, since conda-forge's build with both MPI and CUDA would bring the whole CUDA toolkit.
+# This uses Debian's GROMACS, since conda-forge's MPI build would bring in the whole CUDA toolkit.
 recipe gromacs debian images.sh "$OCI_WRITER"
 build_gromacs() {
   debian_derive "$1/base" gromacs openmpi-bin
@@ -15,7 +15,7 @@ build_openfoam() {
   local prefix=root/opt/conda
   mkdir -p root/opt
   conda_install "$PWD/$prefix" /opt/conda openfoam=2412
-  # The programs look for the MPI library here, and otherwise take a dummy that cannot run in parallel.
+  # The programs look for the MPI library here, and otherwise load a dummy library that cannot run in parallel.
   ln --symbolic mpich-3.3 "$prefix/lib/sys-mpich"
   # The image has no compiler and no man.
   rm -r "$prefix"/{conda-meta,include,man,share/man,lib/*.a}

@@ -8,13 +8,13 @@ conda_install() (
   lock "$LAB_CACHE/conda.lock"
   PATH+=:$LAB_CACHE/micromamba/bin
   command -v micromamba >/dev/null || conda_bootstrap
-  # It keeps a list of environments in the home directory. Its default of hard links would let
-  # one installation touch the files of another that tar is reading.
+  # HOME is set because micromamba keeps a list of environments there. It copies instead of using hard links, which would let one
+  # installation touch the files of another while tar reads them.
   HOME=$LAB_CACHE/conda micromamba create --yes --quiet --always-copy --root-prefix "$LAB_CACHE/conda" \
     --prefix "$directory" --relocate-prefix "$prefix" --override-channels --channel conda-forge "$@"
 )
 
-# Fetches micromamba, itself a conda-forge package, with an installer that PyPI has.
+# Fetches micromamba, which is itself a conda-forge package, with an installer from PyPI.
 conda_bootstrap() {
   local work=$LAB_CACHE/micromamba.partial
   rm -rf "$work"

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# HTCondor, which the benchmarks measure beside Gleaner. Only e2e/condor asks for this entry.
+# HTCondor, which the benchmarks compare with Gleaner. Only e2e/condor asks for this entry.
 
 recipe condor dpkg.cfg
 build_condor() {
@@ -9,7 +9,7 @@ build_condor() {
     --dpkgopt="$PARTS/recipes/dpkg.cfg" --aptopt='Acquire::Languages "none"' trixie "$1/root"
   # These were copied from the machine.
   rm -f root/etc/{hostname,hosts,resolv.conf}
-  # HTCondor takes no job from root.
+  # HTCondor accepts no job from root.
   PATH=$SYSTEM_PATH chroot root useradd --create-home scientist
   # A running pool mounts its writable layer here.
   mkdir scratch

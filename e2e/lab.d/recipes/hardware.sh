@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Stand-ins for hardware that the machine lacks: a network card that wakes its desktop, and a long cable.
+# Stand-ins for hardware that the machine lacks: a network card with wake-on-LAN, and a link with a delay.
 
 recipe hardware compiler hardware/card.c hardware/delay.c
 build_hardware() {

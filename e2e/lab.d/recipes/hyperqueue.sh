@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# HyperQueue, which the benchmarks measure beside Gleaner. Only e2e/hyperqueue asks for this entry.
+# HyperQueue, which the benchmarks compare with Gleaner. Only e2e/hyperqueue asks for this entry.
 
 recipe hyperqueue
 build_hyperqueue() {

@@ -14,7 +14,7 @@ build_busybox() {
   echo 'root:x:0:0:root:/root:/bin/sh' >root/etc/passwd
   echo 'root:x:0:' >root/etc/group
   oci_tar root layer.tar
-  # With this command it also serves as the image that holds a pod's namespaces.
+  # With this default command, the image also serves as the pods' sandbox (pause) image.
   oci_archive lab.local/busybox:1 image.tar '{"Env":["PATH=/bin"],"Cmd":["sleep","infinity"]}' layer.tar
   rm layer.tar # The stand-in desktops run their pods in ./root.
 }
@@ -67,7 +67,7 @@ image_compile() {
   umount "$compiler/image" "$compiler/mnt"
 }
 
-# image_write NAME BASE VARIABLE=VALUE...: writes ./image.tar, of ./root on top of the tree BASE.
+# image_write NAME BASE VARIABLE=VALUE...: writes ./image.tar, with the tree BASE as its first layer and ./root as its second.
 image_write() {
   local name=$1 base=$2 variables
   shift 2

@@ -7,5 +7,5 @@ while read -r module; do /busybox insmod "/modules/$module"; done </modules/orde
 /busybox mount -t devtmpfs devtmpfs /dev
 /busybox mount -t ext4 -o noatime,noinit_itable /dev/vda /root
 /busybox mount -o move /dev /root/dev
-# The kernel passes on the words of its command line that it does not know.
+# The kernel passes unknown parameters of its command line, such as firmware=, as environment variables.
 exec /busybox switch_root /root "${firmware:-/sbin/init}"

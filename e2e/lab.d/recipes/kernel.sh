@@ -10,7 +10,7 @@ build_kernel() {
   debian_run "$1/root" sh -c "apt-get download $package && dpkg --extract ${package}_*.deb /kernel"
   debian_run "$1/root" depmod --basedir /kernel "$version"
 
-  # QEMU boots the ELF file inside this sooner, but loads that afresh over a kernel that wakes from sleep.
+  # The uncompressed ELF kernel would boot sooner, but QEMU loads that file again over a kernel that wakes from sleep.
   mv "root/kernel/boot/vmlinuz-$version" kernel
   kernel_write_initrd "$1/root" "$version" >initrd
   mv root/kernel/lib/modules modules

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The linters of the Ansible role and of the lab's own Python, with the library whose types that uses; and the test runner.
+# The test runner, the linters for Ansible and Python, and py-rattler, whose types the lab's Python code uses.
 
 recipe linters conda.sh
 build_linters() {

@@ -1,4 +1,4 @@
-/* Every rank sends every other a block, over and over, as in a transpose. It prints the seconds that this took. */
+/* Every rank repeatedly sends a block to every other rank, as in a transpose. Rank 0 prints the seconds that this took. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Prometheus, and the tool that tests its rules. Debian's server cannot ask Kubernetes for targets, and conda-forge lacks the tool.
+# Prometheus comes from conda-forge, because Debian's build lacks Kubernetes service discovery.
+# promtool comes from Debian, because conda-forge lacks it.
 
 recipe prometheus debian conda.sh
 build_prometheus() {

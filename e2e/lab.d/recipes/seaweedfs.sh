@@ -3,7 +3,7 @@
 
 recipe seaweedfs conda.sh
 build_seaweedfs() {
-  # Not 4.18, which takes one write and then stalls the others until it is 15 s old.
+  # Version 4.18 accepts one write, and then stalls further writes until the server has run for 15 s.
   conda_install "$1/prefix" "${ENTRY[seaweedfs]}" seaweedfs=4.09
   mv prefix/bin/weed .
   rm -r prefix

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# Slurm, which benchmarks and tests hold Gleaner against.
+# Slurm, which benchmarks and tests compare with Gleaner.
 
 recipe slurm debian
 build_slurm() {
-  # Not slurm-wlm-emulator: its daemons need front ends, which the packaged library refuses.
+  # slurm-wlm-emulator is unusable here: its daemons need front-end nodes, which the packaged library refuses.
   debian_derive "$1/root" slurmctld slurmd slurm-client mount
   # A running cluster mounts its writable layer here.
   mkdir scratch

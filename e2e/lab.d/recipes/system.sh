@@ -5,7 +5,7 @@ recipe system debian
 build_system() {
   debian_derive "$1/root" systemd systemd-sysv dbus libpam-systemd containerd iptables iproute2 procps busybox-static
   debian_run "$1/root" useradd --create-home --shell /bin/bash student
-  # These would reach for the kernel that the nodes share with the machine, or wake for nothing.
+  # These units would touch the kernel that the nodes share with the machine, or would run for no purpose.
   debian_run "$1/root" systemctl mask \
     systemd-{binfmt,modules-load,pstore,remount-fs,sysctl}.service systemd-journald-audit.socket \
     proc-sys-fs-binfmt_misc.automount dev-hugepages.mount sys-{fs-fuse-connections,kernel-{config,debug,tracing}}.mount \

@@ -5,12 +5,12 @@ recipe tools debian conda.sh
 build_tools() {
   conda_install "$1/prefix" "${ENTRY[tools]}" \
     kubernetes-{server,node,client}=1.34.3 kubernetes-helm=4.2 coredns=1.8.4 cni-plugins=1.3.0
-  # The directory goes on people's paths, where the packages' dependencies have no business.
+  # Only the programs themselves are kept, because this directory goes on users' PATH.
   mkdir bin
   mv prefix/bin/{coredns,helm,kubectl,kubelet,kube-{apiserver,controller-manager,scheduler,proxy}} bin/
   mv prefix/lib/cni cni
-  # With conda-forge's etcd or Debian 12's, the API server cannot answer a list from its cache.
-  # The machine's own keys may be too old for Debian 13.
+  # etcd comes from Debian 13. With conda-forge's or Debian 12's etcd, the API server cannot answer a list from its cache.
+  # The keyring comes from the Debian base, because the machine's own keys may be too old for Debian 13.
   mmdebstrap --mode=root --variant=extract --include=etcd-server \
     --keyring="${ENTRY[debian]}/root/usr/share/keyrings/debian-archive-keyring.gpg" \
     --aptopt='Acquire::Languages "none"' trixie "$1/root"

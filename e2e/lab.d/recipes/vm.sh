@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The system disk of desk-vm: the other nodes' system, programs and images, and what real hardware needs.
 
-# The programs at the two ends of the lab's cable to desk-vm. They are static, to run on either side.
+# The programs at both ends of the private link to desk-vm. They are linked statically, so that they run on either side.
 recipe cable compiler vm/wire.h vm/on.c vm/serve.c vm/follow-clock.c
 build_cable() {
   local compiler=${ENTRY[compiler]}/root program
@@ -17,7 +17,7 @@ build_vm() {
   cp --archive --reflink=auto "${ENTRY[system]}/root" root
   debian_install "$1/root" udev kmod
   debian_run "$1/root" systemctl unmask systemd-{modules-load,suspend}.service
-  # Under emulation each of these adds to the boot or to a login, and nothing here needs them.
+  # Under emulation, each of these units slows down the boot or a login, and the lab needs none of them.
   debian_run "$1/root" systemctl mask \
     systemd-{journal-flush,machine-id-commit,random-seed,sysusers,update-utmp,update-utmp-runlevel}.service \
     systemd-{firstboot,repart}.service {kmod-static-nodes,modprobe@,user@}.service systemd-tmpfiles-clean.timer

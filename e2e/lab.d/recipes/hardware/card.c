@@ -1,4 +1,4 @@
-/* card LINK: ends when a frame that arrives on the link holds the magic packet for the link's own address. */
+/* card LINK: exits when the wake-on-LAN magic packet for the link's own MAC address arrives on the link. */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <err.h>

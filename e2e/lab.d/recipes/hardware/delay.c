@@ -1,4 +1,4 @@
-/* delay ONE OTHER MICROSECONDS: makes two taps, and passes each frame from one to the other so much later. */
+/* delay ONE OTHER MICROSECONDS: creates two tap devices, and forwards each frame between them after that delay. */
 #define _GNU_SOURCE
 #include <err.h>
 #include <fcntl.h>
@@ -12,7 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
-/* While so many are under way, the rest wait in their tap. */
+/* The most frames that are delayed at once. Further frames wait in their tap device. */
 #define CAPACITY 8192
 
 static struct frame {

@@ -14,7 +14,7 @@
 /* Times are in microseconds. */
 #define SECOND 1000000L
 #define DAY (86400 * SECOND)
-#define PATIENCE 20000 /* An answer that takes longer says too little. */
+#define PATIENCE 20000 /* A slower answer is too imprecise to use. */
 #define RESOLUTION 1000
 #define INTERVAL (10 * SECOND)
 
@@ -30,7 +30,7 @@ static struct timespec timespec_of(long time)
     return (struct timespec){.tv_sec = time / SECOND, .tv_nsec = time % SECOND * 1000};
 }
 
-/* Asks once, and steps the clock if it is surely wrong. False if no answer came in time. */
+/* Asks for the time once, and steps the clock if it is certainly wrong. Returns false if no answer came in time. */
 static bool correct(int machine)
 {
     static uint8_t sequence;

@@ -22,11 +22,11 @@ static void connect_to(const char *text)
 
 static void *send_input(void *unused)
 {
-    /* A write that meets the server's end must not end this process before the exit code is read. */
+    /* A write after the server has closed the connection must not kill this process before the exit code is read. */
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGPIPE);
-    /* Nor should a terminal stop it for reading in the background. */
+    /* Reading from a terminal in the background must not stop this process either. */
     sigaddset(&signals, SIGTTIN);
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
 
@@ -35,7 +35,7 @@ static void *send_input(void *unused)
     return unused;
 }
 
-/* A machine that is switched off closes no connection. */
+/* Exits when QEMU does, because a virtual machine that is switched off does not close its connections. */
 static void *end_with_qemu(void *pid)
 {
     poll(&(struct pollfd){.fd = watch_process(atoi(pid)), .events = POLLIN}, 1, -1);

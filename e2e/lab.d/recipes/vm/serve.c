@@ -1,5 +1,5 @@
 /* serve CALLER_ADDRESS: runs the commands that on.c sends from that address.
- * No shell comes between, since under emulation each program takes tens of milliseconds to start. */
+ * It uses no shell, since under emulation each program takes tens of milliseconds to start. */
 #include "wire.h"
 
 #include <argz.h>
@@ -26,7 +26,7 @@ static char **receive_words(void)
     return words;
 }
 
-/* Takes the words as `env -i` does. */
+/* Executes the words as `env -i` does: leading NAME=VALUE words form the environment. */
 static _Noreturn void become(char **words)
 {
     setsid();
@@ -47,7 +47,7 @@ static void *receive_input(void *unused)
     return unused;
 }
 
-/* Sends what the pipe holds now, and says whether that was anything. */
+/* Sends what the pipe holds now, and returns whether there was anything to send. */
 static bool send_output(enum kind stream)
 {
     char bytes[CHUNK];
