@@ -255,20 +255,18 @@ async fn lead(
     };
     let sources = Sources { informers: informers.clone(), ledger, dashboard, store: store.clone() };
     let (status_throttle, store_timeout) = Default::default();
-    work.spawn(
-        JobController {
-            informers,
-            broker,
-            allocator,
-            authority,
-            store,
-            files,
-            site,
-            status_throttle,
-            store_timeout,
-        }
-        .run(broker_events),
-    );
+    let jobs = JobController {
+        informers,
+        broker,
+        allocator,
+        authority,
+        store,
+        files,
+        site,
+        status_throttle,
+        store_timeout,
+    };
+    work.spawn(jobs.run(broker_events));
 
     metrics.sources.get_or_init(|| sources);
     info!("leading");
