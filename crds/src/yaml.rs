@@ -1,48 +1,19 @@
-//! Reads and writes YAML, including the CRDs. No other module uses the YAML library.
+//! Reads and writes YAML, including the CRDs. No other module uses the YAML libraries.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde::Deserialize;
+use serde_saphyr::SerializeError;
 
 const HEADER: &str = "# Generated from the types in crds/src by `make crds`. Do not edit.\n";
 
-/// Serializes `value` as YAML that kubectl reads correctly.
+/// Serializes `value` as YAML that kubectl and Helm read correctly.
 ///
-/// kubectl reads YAML 1.1, which treats more unquoted words as booleans or numbers than the library does. The library cannot be
-/// told to quote a string, but it quotes any string with a control character. So such a character is added to each ambiguous
-/// string, and then removed from the output.
-pub fn to_string(value: &impl serde::Serialize) -> Result<String, serde_yaml::Error> {
-    let (plain, mut marks) = (serde_yaml::to_string(value)?, 1);
-    while plain.contains(&r"\x01".repeat(marks)) {
-        marks += 1;
-    }
-    let mut value = serde_yaml::to_value(value)?;
-    mark_ambiguous(&mut value, &"\x01".repeat(marks));
-    Ok(serde_yaml::to_string(&value)?.replace(&r"\x01".repeat(marks), ""))
-}
-
-fn mark_ambiguous(value: &mut serde_yaml::Value, mark: &str) {
-    use serde_yaml::Value::{Mapping, Sequence, String};
-    match value {
-        String(text) => {
-            let is_boolean =
-                ["y", "n", "yes", "no", "on", "off"].iter().any(|it| text.eq_ignore_ascii_case(it));
-            let is_number = text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c))
-                && text.contains(['_', 'X', 'O', 'B'])
-                && text.chars().all(|c| c.is_ascii_hexdigit() || "+-._xXoO".contains(c));
-            if is_boolean || is_number {
-                text.insert_str(0, mark);
-            }
-        }
-        Sequence(items) => items.iter_mut().for_each(|item| mark_ambiguous(item, mark)),
-        Mapping(fields) => {
-            for (mut key, mut field) in std::mem::take(fields) {
-                mark_ambiguous(&mut key, mark);
-                mark_ambiguous(&mut field, mark);
-                fields.insert(key, field);
-            }
-        }
-        _ => {}
-    }
+/// They read YAML 1.1, in which unquoted words such as `off` and `1_000` are not strings. `serde_yaml` does not quote such words,
+/// and `serde_saphyr` does.
+pub fn to_string(value: &impl serde::Serialize) -> Result<String, SerializeError> {
+    let options =
+        serde_saphyr::ser_options! { compact_list_indent: true, folded_wrap_chars: usize::MAX };
+    serde_saphyr::to_string_with_options(value, options)
 }
 
 /// Parses the non-empty documents of a YAML file into the JSON that kubectl would send.
@@ -78,7 +49,7 @@ fn check_json_compatible(value: &serde_yaml::Value) -> Result<(), serde_yaml::Er
 }
 
 /// Returns the text of a CRD's generated file.
-pub fn definition(crd: &CustomResourceDefinition) -> Result<String, serde_yaml::Error> {
+pub fn definition(crd: &CustomResourceDefinition) -> Result<String, SerializeError> {
     // Kubernetes knows no unsigned formats, and warns of them at every apply.
     Ok(HEADER.to_owned() + &to_string(crd)?.replace("format: uint32", "format: int32"))
 }
