@@ -3,7 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     fmt::Debug,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
 };
 
 use futures::{FutureExt, StreamExt, channel::mpsc, future::join_all, stream::BoxStream};
@@ -17,6 +17,7 @@ use kube::{
         watcher::{self, Event},
     },
 };
+use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use tracing::warn;
 
@@ -78,6 +79,9 @@ pub struct Cache<K: Kind> {
 struct Shared<K: Kind> {
     /// The newest version that the watch has shown.
     shown: u64,
+    /// The newest of the operator's writes when the latest list began. That list reflects the write, even if its object has since
+    /// been deleted and every listed object is older.
+    written_before_list: u64,
     /// The operator's own writes that are newer than `shown`.
     written: HashMap<ObjectRef<K>, Arc<K>>,
     /// The objects that `create_together` is still creating, and that `all` leaves out.
@@ -160,7 +164,8 @@ impl<K: Kind> Cache<K> {
 
     fn new(client: Client, watched: Store<K>, trim: fn(&mut K)) -> Self {
         let (written, hidden, subscribers) = Default::default();
-        let shared = Mutex::new(Shared { shown: 0, written, hidden, subscribers });
+        let shared =
+            Mutex::new(Shared { shown: 0, written_before_list: 0, written, hidden, subscribers });
         let permits = WritePermits::new(match &*K::kind(&()) {
             "Pod" => PODS_AT_ONCE,
             "VirtualCluster" => CLUSTERS_AT_ONCE,
@@ -196,16 +201,22 @@ impl<K: Kind> Cache<K> {
         };
         let Some(event) = event else { return };
 
-        let mut shared = self.shared();
+        let mut shared = self.shared.lock();
         writer.apply_watcher_event(&event);
         let (newest, object) = match event {
             Event::Apply(object) | Event::Delete(object) => {
                 (version(&object), Some(Arc::new(object)))
             }
-            Event::InitDone => {
-                (self.watched.state().iter().map(|o| version(&**o)).max().unwrap_or(0), None)
+            Event::Init => {
+                let written = shared.written.values().map(|it| version(&**it));
+                shared.written_before_list = written.max().unwrap_or(0);
+                return;
             }
-            Event::Init | Event::InitApply(_) => return,
+            Event::InitApply(_) => return,
+            Event::InitDone => {
+                let listed = self.watched.state().into_iter().map(|it| version(&*it));
+                (listed.fold(shared.written_before_list, u64::max), None)
+            }
         };
         let shown = shared.shown.max(newest);
         shared.shown = shown;
@@ -213,17 +224,13 @@ impl<K: Kind> Cache<K> {
         shared.announce(|| object.clone().map_or(Change::All, Change::One));
     }
 
-    fn shared(&self) -> MutexGuard<'_, Shared<K>> {
-        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn get(&self, key: &ObjectRef<K>) -> Option<Arc<K>> {
-        let shared = self.shared();
+        let shared = self.shared.lock();
         shared.written.get(key).cloned().or_else(|| self.watched.get(key))
     }
 
     pub fn all(&self) -> Vec<Arc<K>> {
-        let shared = self.shared();
+        let shared = self.shared.lock();
         let keys = shared.written.keys().chain(&shared.hidden);
         let overlaid: HashSet<_> =
             keys.map(|key| (key.namespace.as_ref(), Some(&key.name))).collect();
@@ -246,7 +253,7 @@ impl<K: Kind> Cache<K> {
     /// Subscribes to every change from now on.
     pub fn changes(&self) -> mpsc::UnboundedReceiver<Change<K>> {
         let (subscriber, changes) = mpsc::unbounded();
-        self.shared().subscribers.push(subscriber);
+        self.shared.lock().subscribers.push(subscriber);
         changes
     }
 
@@ -267,54 +274,6 @@ impl<K: Kind> Cache<K> {
     /// Creates an object of this kind. `object` may be of a fuller type than the cached one, such as `Pod` for `JobPod`.
     pub async fn create(&self, object: &(impl Kind + Serialize)) -> kube::Result<Arc<K>> {
         self.send(object, path(object).create(&PostParams::default(), body(object)?)).await
-    }
-
-    /// Creates the objects concurrently. [`Self::all`] shows none of them until every request has had its response.
-    /// Only one caller at a time may use this.
-    pub async fn create_together(&self, objects: &[K]) -> Vec<kube::Result<Arc<K>>>
-    where
-        K: Serialize,
-    {
-        self.shared().hidden = objects.iter().map(ObjectRef::from_obj).collect();
-        let answers = join_all(objects.iter().map(|object| self.create(object))).await;
-        let mut shared = self.shared();
-        for key in std::mem::take(&mut shared.hidden) {
-            if let Some(object) =
-                shared.written.get(&key).cloned().or_else(|| self.watched.get(&key))
-            {
-                shared.announce(|| Change::One(object.clone()));
-            }
-        }
-        answers
-    }
-
-    /// Fails with a conflict unless `object` has the current resource version. So does [`Self::replace_status`].
-    pub async fn replace(&self, object: &K) -> kube::Result<Arc<K>>
-    where
-        K: Serialize,
-    {
-        let name = object.name_any();
-        self.send(object, path(object).replace(&name, &PostParams::default(), body(object)?)).await
-    }
-
-    pub async fn replace_status(&self, object: &K) -> kube::Result<Arc<K>>
-    where
-        K: Serialize,
-    {
-        let (name, params) = (object.name_any(), PostParams::default());
-        self.send(object, path(object).replace_subresource("status", &name, &params, body(object)?))
-            .await
-    }
-
-    /// Asks whether [`Self::replace_status`] would succeed, and changes nothing.
-    pub async fn dry_run_status(&self, object: &K) -> kube::Result<()>
-    where
-        K: Serialize,
-    {
-        let params = PostParams { dry_run: true, ..PostParams::default() };
-        let request =
-            path(object).replace_subresource("status", &object.name_any(), &params, body(object)?);
-        self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await.map(drop)
     }
 
     /// Reads the object again from the API server.
@@ -350,12 +309,50 @@ impl<K: Kind> Cache<K> {
 
     fn remember(&self, object: K) -> Arc<K> {
         let (key, object) = (ObjectRef::from_obj(&object), Arc::new(self.trimmed(object)));
-        let mut shared = self.shared();
+        let mut shared = self.shared.lock();
         let known = shared.written.get(&key).map_or(shared.shown, |earlier| version(&**earlier));
         if version(&*object) > known {
             shared.written.insert(key, object.clone());
         }
         object
+    }
+}
+
+impl<K: Kind + Serialize> Cache<K> {
+    /// Creates the objects concurrently. [`Self::all`] shows none of them until every request has had its response.
+    /// Only one caller at a time may use this.
+    pub async fn create_together(&self, objects: &[K]) -> Vec<kube::Result<Arc<K>>> {
+        self.shared.lock().hidden = objects.iter().map(ObjectRef::from_obj).collect();
+        let answers = join_all(objects.iter().map(|object| self.create(object))).await;
+        let mut shared = self.shared.lock();
+        for key in std::mem::take(&mut shared.hidden) {
+            if let Some(object) =
+                shared.written.get(&key).cloned().or_else(|| self.watched.get(&key))
+            {
+                shared.announce(|| Change::One(object.clone()));
+            }
+        }
+        answers
+    }
+
+    /// Fails with a conflict unless `object` has the current resource version. So does [`Self::replace_status`].
+    pub async fn replace(&self, object: &K) -> kube::Result<Arc<K>> {
+        let name = object.name_any();
+        self.send(object, path(object).replace(&name, &PostParams::default(), body(object)?)).await
+    }
+
+    pub async fn replace_status(&self, object: &K) -> kube::Result<Arc<K>> {
+        let (name, params) = (object.name_any(), PostParams::default());
+        self.send(object, path(object).replace_subresource("status", &name, &params, body(object)?))
+            .await
+    }
+
+    /// Asks whether [`Self::replace_status`] would succeed, and changes nothing.
+    pub async fn dry_run_status(&self, object: &K) -> kube::Result<()> {
+        let params = PostParams { dry_run: true, ..PostParams::default() };
+        let request =
+            path(object).replace_subresource("status", &object.name_any(), &params, body(object)?);
+        self.client.request_text(request.map_err(kube::Error::BuildRequest)?).await.map(drop)
     }
 }
 
@@ -443,6 +440,17 @@ mod tests {
         cache.apply_event(Event::Delete(good("a", 6)), &mut writer);
         cache.remember(good("a", 5).0.unwrap());
         assert!(cache.all().is_empty());
+    }
+
+    #[tokio::test]
+    async fn a_new_list_drops_an_own_write_whose_object_has_gone_and_keeps_a_later_write() {
+        let (cache, mut writer) = cache();
+        cache.remember(good("deleted", 5).0.unwrap());
+        cache.apply_event(Event::Init, &mut writer);
+        cache.apply_event(Event::InitApply(good("old", 2)), &mut writer);
+        cache.remember(good("new", 7).0.unwrap());
+        cache.apply_event(Event::InitDone, &mut writer);
+        assert_eq!(versions(&cache), [2, 7]);
     }
 
     #[tokio::test]
