@@ -14,11 +14,11 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use crate::{
-    Exit,
     connection::describe_error,
+    exit::Exit,
     name::JobName,
     output::{note, say},
-    queue::Choice,
+    queue::JobFilter,
     session,
 };
 
@@ -31,16 +31,16 @@ pub struct Options {
     #[arg(value_name = "NAME",  required_unless_present_any = ["selector", "all"], conflicts_with_all = ["selector", "all", "all_namespaces"])]
     names: Vec<JobName>,
     #[command(flatten)]
-    choice: Choice,
+    filter: JobFilter,
     /// Cancel every job that has not ended
     #[arg(long, conflicts_with = "selector")]
     all: bool,
 }
 
-pub async fn run(client: Client, Options { names, choice, .. }: &Options) -> anyhow::Result<()> {
+pub async fn run(client: Client, Options { names, filter, .. }: &Options) -> anyhow::Result<()> {
     // An empty selector would match everything, and usually comes from an unset shell variable.
     ensure!(
-        choice.selector.as_ref().is_none_or(|it| !it.trim().is_empty()),
+        filter.selector.as_ref().is_none_or(|it| !it.trim().is_empty()),
         "the selector is empty; --all cancels every job"
     );
     JobName::refuse_ambiguous(&client, names).await?;
@@ -50,7 +50,7 @@ pub async fn run(client: Client, Options { names, choice, .. }: &Options) -> any
     }
     if names.is_empty() {
         let jobs =
-            choice.jobs(&client).await?.into_iter().filter(|job| !job.status.phase.is_final());
+            filter.jobs(&client).await?.into_iter().filter(|job| !job.status.phase.is_final());
         targets.extend(jobs.map(|job| (job.metadata.namespace, job.metadata.name)));
         if targets.is_empty() {
             note("no such job runs or waits");

@@ -1,12 +1,14 @@
 //! Connects to the cluster as kubectl does.
 
-use std::{path::PathBuf, time::Duration};
+use std::{fmt::Debug, path::PathBuf, time::Duration};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use kube::{
-    Client, Config,
+    Api, Client, Config, Resource,
     config::{KubeConfigOptions, Kubeconfig},
+    core::NamespaceResourceScope,
 };
+use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
 #[derive(clap::Args)]
@@ -129,11 +131,20 @@ pub fn describe_error(error: kube::Error) -> anyhow::Error {
         }
         // An admission policy's message comes after the names of the policy and its binding.
         kube::Error::Api(status) => {
-            anyhow!(
-                "{}",
-                status.message.split_once("denied request: ").map_or(&*status.message, |it| it.1)
-            )
+            let message = status.message.split_once("denied request: ");
+            anyhow!("{}", message.map_or(&*status.message, |it| it.1))
         }
         other => anyhow!("cannot reach the cluster: {}", anyhow::Error::from(other).root_cause()),
     }
+}
+
+/// Returns the object with this name in the user's namespace, if there is one.
+pub async fn get_opt<K>(client: &Client, name: &str) -> anyhow::Result<Option<K>>
+where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + Clone
+        + Debug
+        + DeserializeOwned,
+{
+    Api::default_namespaced(client.clone()).get_opt(name).await.map_err(describe_error)
 }

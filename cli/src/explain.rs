@@ -1,14 +1,14 @@
 //! `gleaner explain`: why a job waits, and why each host can or cannot run it.
 
-use anyhow::Context;
+use anyhow::bail;
 use gleaner_crds::{HarvestJob, StartEstimate, VirtualCluster};
 use gleaner_protocol::api::{self, HostGroup};
-use kube::{Api, Client};
+use kube::Client;
 use serde::Serialize;
 
 use crate::{
     broker::Broker,
-    connection::describe_error,
+    connection::get_opt,
     name::JobName,
     output::{self, Format, abbreviate_list, say},
 };
@@ -34,28 +34,19 @@ struct Explanation {
 
 pub async fn print(client: Client, Options { job: name, output }: &Options) -> anyhow::Result<()> {
     let name = &name.resolve(&client).await?;
-    let namespace = client.default_namespace().to_owned();
+    let namespace = client.default_namespace();
     let broker = Broker::find(client.clone()).await?;
-    let job = Api::<HarvestJob>::default_namespaced(client.clone())
-        .get_opt(name)
-        .await
-        .map_err(describe_error)?;
-    let (phase, summary, prospect) =
-        if let Some(status) = job.map(|job| job.status.unwrap_or_default()) {
-            (format!("{:?}", status.phase), status.summary, status.prospect)
-        } else {
-            let cluster = Api::<VirtualCluster>::default_namespaced(client)
-                .get_opt(name)
-                .await
-                .map_err(describe_error)?;
-            let cluster = cluster.with_context(|| {
-                format!("namespace {namespace} has no HarvestJob or VirtualCluster {name}")
-            })?;
-            let status = cluster.status.unwrap_or_default();
-            (format!("{:?}", status.phase), status.summary, status.prospect)
-        };
-    let hosts =
-        serde_json::from_slice(broker.get(&api::explanation_path(&namespace, name)).await?.body())?;
+    let (phase, summary, prospect) = if let Some(job) = get_opt::<HarvestJob>(&client, name).await?
+    {
+        let status = job.status.unwrap_or_default();
+        (format!("{:?}", status.phase), status.summary, status.prospect)
+    } else if let Some(cluster) = get_opt::<VirtualCluster>(&client, name).await? {
+        let status = cluster.status.unwrap_or_default();
+        (format!("{:?}", status.phase), status.summary, status.prospect)
+    } else {
+        bail!("namespace {namespace} has no HarvestJob or VirtualCluster {name}");
+    };
+    let hosts = broker.get_json(&api::explanation_path(namespace, name)).await?;
     let whole =
         Explanation { phase, reason: summary.reason, message: summary.message, prospect, hosts };
 

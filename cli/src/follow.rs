@@ -1,26 +1,28 @@
 //! `gleaner wait` and `submit --wait`: following a job to its end.
 
 use std::{
+    fmt::Debug,
     path::{Path, PathBuf},
     pin::pin,
 };
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use futures::{Stream, StreamExt, future::ready};
 use gleaner_crds::{HarvestJob, HarvestJobStatus, JobPhase};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use kube::{
     Api, Client, Resource, ResourceExt,
+    core::NamespaceResourceScope,
     runtime::{WatchStreamExt, watcher::watch_object},
 };
+use serde::de::DeserializeOwned;
 
 use crate::{
-    Exit,
     broker::Broker,
     clock,
-    connection::describe_error,
+    exit::{Exit, is_broken_pipe},
     files::fetch,
-    is_broken_pipe, logs,
+    logs,
     name::{JobName, exact_name},
     output::{abbreviate_list, count, note},
 };
@@ -38,22 +40,12 @@ pub struct Options {
 }
 
 pub async fn run(client: Client, Options { job, into }: &Options) -> anyhow::Result<()> {
-    let job = &job.resolve(&client).await?;
-    let found = Api::<HarvestJob>::default_namespaced(client.clone())
-        .get_opt(job)
-        .await
-        .map_err(describe_error)?;
-    let found = found.with_context(|| {
-        format!("namespace {} has no HarvestJob {job}", client.default_namespace())
-    })?;
-    if !found.phase().is_final() {
-        note(format_args!(
-            "{job} is {:?}. {}",
-            found.phase(),
-            prospect(&found.status.clone().unwrap_or_default())
-        ));
+    let job = job.find(&client).await?;
+    if !job.phase().is_final() {
+        let prospect = prospect(&job.status.clone().unwrap_or_default());
+        note(format_args!("{} is {:?}. {prospect}", job.name_any(), job.phase()));
     }
-    until_finished(client, found, into.as_deref(), true).await
+    until_finished(client, job, into.as_deref(), true).await
 }
 
 /// Reports the job's progress, fetches its outputs, and exits with the job's exit code.
@@ -103,24 +95,20 @@ pub async fn until_finished(
 /// Watches an object, and yields each version, or `None` once the object is deleted. The watch survives a lost connection.
 pub fn versions<K>(client: &Client, name: &str) -> impl Stream<Item = Option<K>> + use<K>
 where
-    K: Resource<DynamicType = (), Scope = kube::core::NamespaceResourceScope>
-        + Clone
-        + std::fmt::Debug
-        + serde::de::DeserializeOwned
-        + Send
-        + 'static,
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    K: Clone + Debug + DeserializeOwned + Send + 'static,
 {
     let mut is_lost = false;
-    watch_object(Api::<K>::default_namespaced(client.clone()), name).default_backoff().filter_map(
-        move |version| {
-            if let (Err(cause), false) =
-                (&version, std::mem::replace(&mut is_lost, version.is_err()))
-            {
-                note(format_args!("{cause}; trying again"));
-            }
-            ready(version.ok())
-        },
-    )
+    let versions = watch_object(Api::<K>::default_namespaced(client.clone()), name);
+    versions.default_backoff().filter_map(move |version| {
+        if let Err(cause) = &version
+            && !is_lost
+        {
+            note(format_args!("{cause}; trying again"));
+        }
+        is_lost = version.is_err();
+        ready(version.ok())
+    })
 }
 
 /// Reports the job's progress until it ends, and returns its final status.
@@ -141,11 +129,8 @@ async fn report(client: &Client, job: &HarvestJob) -> anyhow::Result<HarvestJobS
                 bar.set_draw_target(ProgressDrawTarget::stderr());
             }
             let failed = (tasks.failed > 0).then(|| format!(", {} failed", tasks.failed));
-            let finish = now
-                .sweep
-                .estimated_finish
-                .as_ref()
-                .map(|time| format!(", done by {}", clock::show(time.0)));
+            let finish = now.sweep.estimated_finish.as_ref();
+            let finish = finish.map(|time| format!(", done by {}", clock::show(time.0)));
             bar.set_length(tasks.total.into());
             bar.set_position((tasks.succeeded + tasks.failed).into());
             bar.set_message(failed.into_iter().chain(finish).collect::<String>());

@@ -51,8 +51,7 @@ pub async fn print(
         return crate::network::print(client, output).await;
     }
     let path = api::hosts_path(client.default_namespace());
-    let Hosts { is_learning, hosts } =
-        serde_json::from_slice(Broker::find(client).await?.get(&path).await?.body())?;
+    let Hosts { is_learning, hosts } = Broker::find(client).await?.get_json(&path).await?;
     if hosts.is_empty() {
         note("no node has the label gleaner.dev/desktop=true");
     } else if is_learning && by != Some(By::Room) {
@@ -63,22 +62,11 @@ pub async fn print(
     if by != Some(By::Room) {
         let rows =
             hosts.iter().map(|HostOutlook { name, room, state, reason, cpus, stays_free }| {
-                [
-                    name,
-                    room,
-                    state,
-                    reason,
-                    &cpus.to_string(),
-                    stays_free.as_deref().unwrap_or_default(),
-                ]
-                .map(str::to_owned)
+                let stays_free = stays_free.clone().unwrap_or_default();
+                [name, room, state, reason, &cpus.to_string(), &stays_free].map(String::clone)
             });
-        output::print(
-            output,
-            &hosts,
-            ["host", "room", "state", "reason", "cpus", "stays-free-1h"],
-            rows,
-        )?;
+        let columns = ["host", "room", "state", "reason", "cpus", "stays-free-1h"];
+        output::print(output, &hosts, columns, rows)?;
         if by.is_some() || !output.is_table() {
             return Ok(());
         }
@@ -94,12 +82,8 @@ pub async fn print(
         let numbers = [hosts, idle, in_use, closed, away, idle_cpus].map(u64::to_string);
         [std::slice::from_ref(room), &numbers].concat()
     });
-    output::print(
-        output,
-        &sums,
-        ["room", "hosts", "idle", "in-use", "closed", "away", "idle-cpus"],
-        rows,
-    )
+    let columns = ["room", "hosts", "idle", "in-use", "closed", "away", "idle-cpus"];
+    output::print(output, &sums, columns, rows)
 }
 
 impl Sum {

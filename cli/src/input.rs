@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, ensure};
-use gleaner_slurm::Remark;
+use gleaner_slurm::Diagnostic;
 
 pub fn open(file: &Path) -> anyhow::Result<Box<dyn Read>> {
     if file == "-" {
@@ -40,6 +40,6 @@ pub fn text(file: &Path, mebibytes: usize) -> anyhow::Result<String> {
 }
 
 /// Formats a remark as `FILE:LINE: message`, like a compiler.
-pub fn at_line(file: &Path, Remark { line, message }: &Remark) -> anyhow::Error {
+pub fn at_line(file: &Path, Diagnostic { line, message }: &Diagnostic) -> anyhow::Error {
     anyhow!("{}:{line}: {message}", file.display())
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use crate::{
     clock,
-    connection::describe_error,
+    connection::{describe_error, get_opt},
     output::{self, Format, note},
 };
 
@@ -41,14 +41,9 @@ struct Row {
 impl Rights {
     /// Finds the policy through the namespace's Account, because the user may not be allowed to read the namespace's labels.
     pub async fn of(client: &Client) -> anyhow::Result<Self> {
-        let account = Api::<Account>::default_namespaced(client.clone())
-            .get_opt(ACCOUNT)
-            .await
-            .map_err(describe_error)?;
-        let policies = Api::<AccessPolicy>::all(client.clone())
-            .list(&ListParams::default())
-            .await
-            .map_err(describe_error)?;
+        let account = get_opt::<Account>(client, ACCOUNT).await?;
+        let policies = Api::<AccessPolicy>::all(client.clone());
+        let policies = policies.list(&ListParams::default()).await.map_err(describe_error)?;
         if policies.items.is_empty() {
             return Ok(Self::Unlimited);
         }
@@ -84,11 +79,8 @@ fn rows(policy: &AccessPolicy, account: &AccountStatus) -> Vec<Row> {
     let row =
         |limit, value: Option<String>| value.map(|value| Row { limit, value, when: String::new() });
     let mut rows = Vec::from_iter(row("policy", Some(policy.name_any())));
-    rows.extend(host_limits(
-        limits.hosts,
-        if periods.is_empty() { "" } else { "at other times" },
-        Some(NONE),
-    ));
+    let when = if periods.is_empty() { "" } else { "at other times" };
+    rows.extend(host_limits(limits.hosts, when, Some(NONE)));
     for period in periods {
         let hours: Vec<_> = period.hours.iter().map(hours).collect();
         let when = format!("{} ({})", hours.join("; "), time_zone.as_deref().unwrap_or("UTC"));
@@ -98,15 +90,13 @@ fn rows(policy: &AccessPolicy, account: &AccountStatus) -> Vec<Row> {
     let ids = user_ids
         .as_ref()
         .map(|all| all.iter().map(|it| format!("{}-{}", it.from, it.to)).collect::<Vec<_>>());
+    let first_call = policy.spec.first_call.as_ref();
     let more = [
         row("waitingJobs", limits.waiting_jobs.map(|most| most.to_string())),
         row("reservationHosts", limits.reservation_hosts.map(|most| most.to_string())),
         row("reservationAhead", limits.reservation_ahead.map(|most| most.0.to_string())),
         row("hostSelector", selector(&policy.spec.host_selector)),
-        row(
-            "firstCall",
-            policy.spec.first_call.as_ref().map(|it| selector(it).unwrap_or("all desktops".into())),
-        ),
+        row("firstCall", first_call.map(|it| selector(it).unwrap_or("all desktops".into()))),
         row("images", images.as_ref().map(|all| all.join(", "))),
         row("userIds", ids.map(|all| all.join(", "))),
         row("egress", (policy.spec.egress == Egress::Cluster).then(|| "Cluster".to_owned())),

@@ -5,14 +5,12 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, ensure};
-use gleaner_crds::HarvestJob;
+use anyhow::ensure;
 use gleaner_protocol::api::{self, Cursor};
-use kube::{Api, Client};
+use kube::{Client, ResourceExt};
 
 use crate::{
     broker::{self, Broker},
-    connection::describe_error,
     files,
     name::JobName,
     output::note,
@@ -39,14 +37,9 @@ pub async fn print(
     client: Client,
     Options { job, follow, attempt, task }: &Options,
 ) -> anyhow::Result<()> {
-    let job = &job.resolve(&client).await?;
-    let namespace = client.default_namespace().to_owned();
+    let found = job.find(&client).await?;
+    let job = &found.name_any();
     let broker = Broker::find(client.clone()).await?;
-    let found = Api::<HarvestJob>::default_namespaced(client.clone())
-        .get_opt(job)
-        .await
-        .map_err(describe_error)?;
-    let found = found.with_context(|| format!("namespace {namespace} has no HarvestJob {job}"))?;
     let status = found.status.unwrap_or_default();
     if let Some(task) = *task {
         ensure!(found.spec.sweep.is_some(), "{job} is not a sweep, and has no tasks");

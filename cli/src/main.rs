@@ -6,6 +6,7 @@ mod clock;
 mod connection;
 mod dashboard;
 mod doctor;
+mod exit;
 mod explain;
 mod files;
 mod follow;
@@ -20,11 +21,11 @@ mod output;
 mod queue;
 mod quote;
 mod reserve;
+mod screen;
 mod session;
 mod simulate;
 mod store;
 mod submit;
-mod table;
 mod timetable;
 mod topology;
 mod usage;
@@ -35,6 +36,8 @@ use std::{
 };
 
 use clap::{CommandFactory, Parser, Subcommand};
+
+use self::exit::{Exit, is_broken_pipe};
 
 #[derive(Parser)]
 #[command(name = "gleaner", version, about = "Works with jobs on a campus's idle desktops")]
@@ -104,17 +107,6 @@ enum Command {
     Completion { shell: clap_complete::Shell },
 }
 
-/// Exits with this code and prints nothing, because any message has been printed already.
-#[derive(Debug, thiserror::Error)]
-#[error("exit code {0}")]
-struct Exit(i32);
-
-impl Exit {
-    fn with(code: i32) -> anyhow::Result<()> {
-        if code == 0 { Ok(()) } else { Err(Self(code).into()) }
-    }
-}
-
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
     let code = match Box::pin(run(Arguments::parse())).await.map_err(anyhow::Error::downcast) {
@@ -164,11 +156,6 @@ async fn run(Arguments { connection, command }: Arguments) -> anyhow::Result<()>
             Ok(io::stdout().write_all(&script)?)
         }
     }
-}
-
-/// Whether the error is a broken pipe, as when the output is piped into `head`.
-fn is_broken_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 #[cfg(test)]

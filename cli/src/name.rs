@@ -4,12 +4,16 @@
 
 use std::str::FromStr;
 
+use anyhow::Context;
 use gleaner_crds::HarvestJob;
 use jiff::Timestamp;
 use kube::{Api, Client, Resource, ResourceExt, api::ListParams, core::PartialObjectMeta};
 use serde_json::Value;
 
-use crate::{connection::describe_error, output::note};
+use crate::{
+    connection::{describe_error, get_opt},
+    output::note,
+};
 
 /// An annotation that orders the jobs which were created within one second.
 pub const SUBMITTED_AT: &str = "gleaner.dev/submitted-at";
@@ -37,6 +41,15 @@ impl JobName {
     /// Returns the name of the HarvestJob that this name refers to.
     pub async fn resolve(&self, client: &Client) -> anyhow::Result<String> {
         Ok(Self::resolve_all(client, std::slice::from_ref(self)).await?.remove(0))
+    }
+
+    /// Returns the HarvestJob that this name refers to.
+    pub async fn find(&self, client: &Client) -> anyhow::Result<HarvestJob> {
+        let name = self.resolve(client).await?;
+        let namespace = client.default_namespace();
+        get_opt(client, &name)
+            .await?
+            .with_context(|| format!("namespace {namespace} has no HarvestJob {name}"))
     }
 
     pub async fn resolve_all(client: &Client, names: &[Self]) -> anyhow::Result<Vec<String>> {

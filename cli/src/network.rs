@@ -14,7 +14,7 @@ use crate::{
 const FIGURES: [&str; 6] = ["hosts", "latency", "bandwidth", "uplink", "uplink-latency", "note"];
 
 pub async fn outline(broker: &Broker) -> anyhow::Result<Outline> {
-    Ok(serde_json::from_slice(broker.get(&api::network_path(broker.namespace())).await?.body())?)
+    broker.get_json(&api::network_path(broker.namespace())).await
 }
 
 pub async fn print(client: Client, format: Format) -> anyhow::Result<()> {

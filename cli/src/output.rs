@@ -1,15 +1,15 @@
 //! Prints results in the format that `-o` selects, and messages for the user.
 
 use std::{
-    borrow::Cow,
     fmt::Display,
     io::{self, Write},
 };
 
 use gleaner_text::spreadsheet_cell;
+use indicatif::HumanBytes;
 use serde::Serialize;
 
-use crate::table;
+use crate::screen::{self, sanitize};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -24,6 +24,11 @@ pub enum Format {
 impl Format {
     pub fn is_table(self) -> bool {
         matches!(self, Self::Table | Self::Wide)
+    }
+
+    /// Formats a size: rounded for a table, and in bytes otherwise.
+    pub fn size(self, bytes: u64) -> String {
+        if self.is_table() { HumanBytes(bytes).to_string() } else { bytes.to_string() }
     }
 }
 
@@ -78,7 +83,7 @@ pub fn print<Row: AsRef<[String]>>(
             let rows: Vec<_> = rows.into_iter().collect();
             let size = console::Term::stdout().size_checked().filter(|_| format == Format::Table);
             let header: Vec<_> = columns.map(|column| column.to_uppercase()).collect();
-            table::write(&mut out, &header, &rows, size.map(|(_, width)| width.into()))?;
+            screen::write(&mut out, &header, &rows, size.map(|(_, width)| width.into()))?;
         }
     }
     Ok(out.flush()?)
@@ -92,21 +97,6 @@ pub fn say(sentence: impl Display) -> anyhow::Result<()> {
 /// Prints a warning or a progress message to standard error. A failure to write is ignored.
 pub fn note(sentence: impl Display) {
     writeln!(io::stderr(), "gleaner: {}", sanitize(&sentence.to_string())).ok();
-}
-
-/// Returns the text on one line, with terminal control characters and bidirectional overrides escaped.
-pub fn sanitize(text: &str) -> Cow<'_, str> {
-    let is_unsafe =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(is_unsafe) {
-        return text.into();
-    }
-    let shown = |c: char| match c {
-        '\n' | '\t' => " ".to_owned(),
-        _ if is_unsafe(c) => c.escape_default().to_string(),
-        _ => c.to_string(),
-    };
-    text.chars().map(shown).collect()
 }
 
 /// Formats a count, such as `1 host` or `2 hosts`.

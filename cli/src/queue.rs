@@ -3,7 +3,11 @@
 use gleaner_crds::{ClusterPhase, HarvestJob, JobPhase, Tasks, VirtualCluster, names::JOB_LABEL};
 use jiff::{Timestamp, Zoned};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::{Api, Client, ResourceExt, api::ListParams, core::Request};
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::ListParams,
+    core::{NamespaceResourceScope, Request},
+};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use crate::{
@@ -15,7 +19,7 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    choice: Choice,
+    filter: JobFilter,
     /// Also list jobs that have ended
     #[arg(short, long)]
     all: bool,
@@ -25,7 +29,7 @@ pub struct Options {
 }
 
 #[derive(clap::Args)]
-pub struct Choice {
+pub struct JobFilter {
     /// Only the jobs whose labels match, as in kubectl
     #[arg(short = 'l', long)]
     pub selector: Option<String>,
@@ -87,10 +91,18 @@ struct Row {
     message: String,
 }
 
-impl Choice {
+impl JobFilter {
     /// Lists the jobs with a consistent read, and not from the API server's cache.
     pub async fn jobs(&self, client: &Client) -> anyhow::Result<Vec<Job>> {
         self.list(client, ListParams::default()).await
+    }
+
+    fn api<K>(&self, client: &Client) -> Api<K>
+    where
+        K: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        let api = if self.all_namespaces { Api::all } else { Api::default_namespaced };
+        api(client.clone())
     }
 
     async fn list(&self, client: &Client, params: ListParams) -> anyhow::Result<Vec<Job>> {
@@ -98,23 +110,15 @@ impl Choice {
         struct List {
             items: Vec<Job>,
         }
-        let jobs: Api<HarvestJob> = if self.all_namespaces {
-            Api::all(client.clone())
-        } else {
-            Api::default_namespaced(client.clone())
-        };
+
         let params = ListParams { label_selector: self.selector.clone(), ..params };
-        let request = Request::new(jobs.resource_url()).list(&params)?;
+        let request = Request::new(self.api::<HarvestJob>(client).resource_url()).list(&params)?;
         Ok(client.request::<List>(request).await.map_err(describe_error)?.items)
     }
 
     /// Returns the names of the reservations that have not ended.
     async fn reservations(&self, client: &Client) -> kube::Result<Vec<String>> {
-        let clusters: Api<VirtualCluster> = if self.all_namespaces {
-            Api::all(client.clone())
-        } else {
-            Api::default_namespaced(client.clone())
-        };
+        let clusters = self.api::<VirtualCluster>(client);
         let own = [format!("!{JOB_LABEL}")].into_iter().chain(self.selector.clone());
         let found = clusters.list(&cached().labels(&own.collect::<Vec<_>>().join(","))).await?;
         let is_live = |it: &&VirtualCluster| {
@@ -131,10 +135,10 @@ fn cached() -> ListParams {
 
 pub async fn print(
     client: Client,
-    Options { choice, all, output }: &Options,
+    Options { filter, all, output }: &Options,
 ) -> anyhow::Result<()> {
     let (jobs, reservations) =
-        tokio::join!(choice.list(&client, cached()), choice.reservations(&client));
+        tokio::join!(filter.list(&client, cached()), filter.reservations(&client));
     let mut jobs = jobs?;
     if let Some(names) = reservations.ok().filter(|names| !names.is_empty() && output.is_table()) {
         note(format_args!(
@@ -146,16 +150,12 @@ pub async fn print(
     jobs.retain(|job| *all || !job.status.phase.is_final());
     jobs.sort_by_cached_key(|Job { metadata, status, .. }| {
         let planned = status.planned_start.as_ref().map_or(Timestamp::MAX, |time| time.0);
-        (
-            status.phase.is_final(),
-            !status.phase.holds_hosts(),
-            planned,
-            metadata.creation_timestamp.0,
-        )
+        let created = metadata.creation_timestamp.0;
+        (status.phase.is_final(), !status.phase.holds_hosts(), planned, created)
     });
     if jobs.is_empty() && output.is_table() {
         let place =
-            if choice.all_namespaces { "any namespace" } else { client.default_namespace() };
+            if filter.all_namespaces { "any namespace" } else { client.default_namespace() };
         let more = if known > 0 { "; --all shows those that have ended" } else { "" };
         note(format_args!("no job runs or waits in {place}{more}"));
         return Ok(());
@@ -163,7 +163,7 @@ pub async fn print(
     let (rows, now): (Vec<_>, _) = (jobs.into_iter().map(Row::from).collect(), Zoned::now());
     let (has_tasks, is_table) = (rows.iter().any(|row| row.tasks.is_some()), output.is_table());
     let is_shown = |column: &str| match column {
-        "namespace" => choice.all_namespaces || !is_table,
+        "namespace" => filter.all_namespaces || !is_table,
         "tasks" => has_tasks || !is_table,
         "reason" => *output != Format::Table,
         _ => true,
@@ -171,28 +171,22 @@ pub async fn print(
     let columns =
         ["namespace", "name", "phase", "hosts", "walltime", "tasks", "start", "reason", "why"];
     let cells = rows.iter().map(|row| {
-        let start = row
-            .planned_start
-            .as_ref()
-            .or(row.start_time.as_ref().filter(|_| row.phase != JobPhase::Pending));
-        let all =
-            [
-                row.namespace.clone(),
-                row.name.clone(),
-                format!("{:?}", row.phase),
-                row.hosts.map(|hosts| hosts.to_string()).unwrap_or_default(),
-                row.walltime.clone(),
-                row.tasks
-                    .map(|it| format!("{} of {}", it.succeeded + it.failed, it.total))
-                    .unwrap_or_default(),
-                start
-                    .map(|time| {
-                        if is_table { clock::show_short(time.0, &now) } else { time.0.to_string() }
-                    })
-                    .unwrap_or_default(),
-                row.reason.clone(),
-                row.message.clone(),
-            ];
+        let started = row.start_time.as_ref().filter(|_| row.phase != JobPhase::Pending);
+        let start = row.planned_start.as_ref().or(started).map(|time| {
+            if is_table { clock::show_short(time.0, &now) } else { time.0.to_string() }
+        });
+        let tasks = row.tasks.map(|it| format!("{} of {}", it.succeeded + it.failed, it.total));
+        let all = [
+            row.namespace.clone(),
+            row.name.clone(),
+            format!("{:?}", row.phase),
+            row.hosts.map(|hosts| hosts.to_string()).unwrap_or_default(),
+            row.walltime.clone(),
+            tasks.unwrap_or_default(),
+            start.unwrap_or_default(),
+            row.reason.clone(),
+            row.message.clone(),
+        ];
         all.into_iter()
             .zip(columns)
             .filter_map(|(cell, column)| is_shown(column).then_some(cell))

@@ -1,6 +1,6 @@
 //! `gleaner quote`: when a job could run and for how much, and a reservation at that price.
 
-use std::{num::NonZeroUsize, path::PathBuf};
+use std::{fmt::Display, num::NonZeroUsize, path::PathBuf};
 
 use anyhow::{Context, ensure};
 use gleaner_crds::{CreditsField, Demand, Sharing, VirtualCluster, VirtualClusterSpec, Written};
@@ -14,7 +14,8 @@ use crate::{
     connection::Connection,
     input, manifest,
     output::{self, Format, note, say},
-    reserve, submit,
+    reserve,
+    submit::{self, CreateOptions},
 };
 
 #[derive(clap::Args)]
@@ -44,12 +45,9 @@ pub async fn run(
     let client = connection.connect_for(manifest["metadata"]["namespace"].as_str()).await?;
     manifest["metadata"] = serde_json::json!({"name": name});
     let broker = Broker::find(client.clone()).await?;
-    let job = submit::create(
-        &client,
-        &manifest,
-        submit::CreateOptions { is_dry_run: true, may_rename: true },
-    )
-    .await?;
+    let job =
+        submit::create(&client, &manifest, CreateOptions { is_dry_run: true, may_rename: true })
+            .await?;
     if let Some(reservation) = &job.spec.virtual_cluster {
         note(format_args!("inside {reservation} the job costs nothing; this is for other hosts"));
     }
@@ -69,19 +67,12 @@ pub async fn run(
         );
         return take_choice(client, &format!("{name}-hosts"), job.spec.demand, choice).await;
     }
-    let rows = (1..).zip(&choices).map(
-        |(number, Choice { start, finish, hosts, risk, cost, .. }): (u32, _)| {
-            let risk = risk.clone().unwrap_or_default();
-            [
-                number.to_string(),
-                start.clone(),
-                finish.clone(),
-                hosts.to_string(),
-                risk,
-                cost.to_string(),
-            ]
-        },
-    );
+    let rows = (1_u32..).zip(&choices).map(|(number, choice)| {
+        let Choice { start, finish, hosts, risk, cost, .. } = choice;
+        let risk = risk.clone().unwrap_or_default();
+        let cells: [&dyn Display; 6] = [&number, start, finish, hosts, &risk, cost];
+        cells.map(ToString::to_string)
+    });
     output::print(*output, &choices, ["choice", "start", "finish", "hosts", "risk", "cost"], rows)
 }
 
@@ -102,18 +93,12 @@ async fn take_choice(
         budget: Some(CreditsField(Credits::from_number(choice.cost))),
         ..demand
     };
-    let spec = VirtualClusterSpec {
-        demand,
-        start_at: Some(Time(choice.start.parse()?)),
-        image: None,
-        job: None,
-    };
+    let start_at = Some(Time(choice.start.parse()?));
+    let spec = VirtualClusterSpec { demand, start_at, image: None, job: None };
     let cluster = reserve::make(client, &VirtualCluster::new(name, spec)).await?;
     let Choice { start, finish, cost, .. } = choice;
     say(format_args!("Reserved from {start} to {finish}, for at most {cost} credits."))?;
     say(format_args!("Add `virtualCluster: {name}` to the job's spec, and apply it."))?;
-    say(format_args!(
-        "To cancel: gleaner cancel {name} -n {}",
-        cluster.namespace().unwrap_or_default()
-    ))
+    let namespace = cluster.namespace().unwrap_or_default();
+    say(format_args!("To cancel: gleaner cancel {name} -n {namespace}"))
 }

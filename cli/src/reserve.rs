@@ -50,21 +50,17 @@ pub async fn run(
     defaults.retain(|field, _| DEFAULTS.contains(&&**field));
     let metadata = json!({"name": name, "generateName": name.is_none().then_some("hosts-"), "namespace": connection.namespace(None)?});
     let mut manifest = json!({"apiVersion": "gleaner.dev/v1", "kind": "VirtualCluster", "spec": Value::Object(defaults)});
-    merge(
-        &mut manifest,
-        json!({"metadata": metadata, "spec": {"startAt": at.map(|time| time.to_string())}}),
-    );
+    let start = at.map(|time| time.to_string());
+    merge(&mut manifest, json!({"metadata": metadata, "spec": {"startAt": start}}));
     merge(&mut manifest["spec"], demand.spec());
     if *dry_run {
         return output.unwrap_or(ObjectFormat::Yaml).print(&manifest);
     }
     let cluster = make(connection.connect().await?, &serde_json::from_value(manifest)?).await?;
-    let (name, image) =
-        (cluster.name_any(), if cluster.spec.image.is_some() { "" } else { " --image IMAGE" });
-    let (prospect, is_planned) = (
-        prospect(&cluster),
-        cluster.status.as_ref().is_some_and(|it| it.prospect.planned_start.is_some()),
-    );
+    let name = cluster.name_any();
+    let image = if cluster.spec.image.is_some() { "" } else { " --image IMAGE" };
+    let prospect = prospect(&cluster);
+    let is_planned = cluster.status.as_ref().is_some_and(|it| it.prospect.planned_start.is_some());
     let news = if cluster.phase() == ClusterPhase::Pending && !is_planned {
         format!("Queued {name}. {prospect} To give it up: gleaner cancel {name}")
     } else {
@@ -79,19 +75,13 @@ pub async fn run(
 /// Describes when the cluster has its hosts.
 pub fn prospect(cluster: &VirtualCluster) -> String {
     let status = cluster.status.clone().unwrap_or_default();
+    let walltime = cluster.spec.demand.walltime.0;
     match (&status.grant, cluster.spec.start_at.as_ref(), &status.prospect.planned_start) {
         (Some(grant), ..) => {
-            format!(
-                "It has {} until {}.",
-                abbreviate_list(&grant.host_names),
-                clock::show(grant.ends_at.0)
-            )
+            let hosts = abbreviate_list(&grant.host_names);
+            format!("It has {hosts} until {}.", clock::show(grant.ends_at.0))
         }
-        (None, Some(start), _) => format!(
-            "It begins at {}, for {}.",
-            clock::show(start.0),
-            cluster.spec.demand.walltime.0
-        ),
+        (None, Some(start), _) => format!("It begins at {}, for {walltime}.", clock::show(start.0)),
         (None, None, Some(start)) => {
             format!("Its planned start is {}. {}", clock::show(start.0), status.summary.message)
         }
@@ -110,11 +100,8 @@ pub async fn make(client: Client, cluster: &VirtualCluster) -> anyhow::Result<Vi
                 && (it.spec.start_at.is_none() || it.phase() != ClusterPhase::Pending)
         })
     };
-    let answered = tokio::time::timeout(
-        DECISION_TIMEOUT,
-        await_condition(clusters.clone(), &name, is_answered),
-    )
-    .await;
+    let answer = await_condition(clusters.clone(), &name, is_answered);
+    let answered = tokio::time::timeout(DECISION_TIMEOUT, answer).await;
     let cluster = answered
         .with_context(|| format!("the VirtualCluster {name} is made, but has no answer yet"))??;
     let cluster = cluster.with_context(|| format!("the VirtualCluster {name} has been deleted"))?;

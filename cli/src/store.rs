@@ -12,9 +12,9 @@ use kube::Client;
 use serde_json::json;
 
 use crate::{
-    Exit,
     broker::{self, Broker},
-    output::{note, sanitize, say},
+    exit::Exit,
+    output::{note, say},
 };
 
 /// Long enough for the operator to restart.
@@ -63,7 +63,7 @@ pub async fn run(client: Client, command: Command) -> anyhow::Result<()> {
     let broker = Broker::find(client).await?.into_admin();
     let Report { findings, conclusion } = follow(&broker, action.clone()).await?;
     for Finding { kind, message } in &findings {
-        say(format_args!("{:8}  {}", format!("{kind:?}").to_lowercase(), sanitize(message)))?;
+        say(format_args!("{:8}  {}", format!("{kind:?}").to_lowercase(), message))?;
     }
     say(conclusion)?;
     if let Action::Copy(location) = &action {
@@ -73,12 +73,8 @@ pub async fn run(client: Client, command: Command) -> anyhow::Result<()> {
             chart_values(location)
         ))?;
     }
-    Exit::with(
-        findings
-            .iter()
-            .any(|it| matches!(it.kind, FindingKind::Damaged | FindingKind::Lost))
-            .into(),
-    )
+    let is_bad = |it: &Finding| matches!(it.kind, FindingKind::Damaged | FindingKind::Lost);
+    Exit::with(findings.iter().any(is_bad).into())
 }
 
 impl CopyOptions {

@@ -87,12 +87,8 @@ pub async fn run(connection: &Connection, options: &Options) -> anyhow::Result<(
     let cells = rows.iter().map(|row| {
         [row.host, &row.path].into_iter().chain(row.result).map(str::to_owned).collect::<Vec<_>>()
     });
-    output::print(
-        options.output,
-        &rows,
-        ["host", "path"].into_iter().chain(options.apply.then_some("result")),
-        cells,
-    )
+    let columns = ["host", "path"].into_iter().chain(options.apply.then_some("result"));
+    output::print(options.output, &rows, columns, cells)
 }
 
 const NOT_FOUND: &str = "not found";

@@ -36,7 +36,7 @@ pub async fn print(
     }
     let path =
         format!("{}?by={by}&all={all_namespaces}{month}", api::usage_path(broker.namespace()));
-    let rows: Vec<Usage> = serde_json::from_slice(broker.get(&path).await?.body())?;
+    let rows: Vec<Usage> = broker.get_json(&path).await?;
     let cells = rows.iter().map(|Usage { name, cpu_hours, lost_cpu_hours, credits }| {
         [name.clone(), cpu_hours.to_string(), lost_cpu_hours.to_string(), credits.to_string()]
     });

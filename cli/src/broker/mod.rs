@@ -1,11 +1,13 @@
 //! The client of the operator's API. Each call carries a token that proves the caller's access to a namespace.
 
+mod error;
 mod tunnel;
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use bytes::Bytes;
+pub use error::Error;
 use gleaner_crds::{HarvestJob, names::BROKER_ANNOTATION};
 use gleaner_protocol::api;
 use http::{Method, Request, Response, StatusCode};
@@ -17,22 +19,14 @@ use k8s_openapi::{
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::{Api, Client, CustomResourceExt, ResourceExt, api::PostParams, client::Body};
+use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 
-use self::tunnel::Tunnels;
+use self::{error::refusal, tunnel::Tunnels};
 use crate::connection::describe_error;
 
 /// The shortest token lifetime that the API server allows.
 const TOKEN_SECONDS: u16 = 600;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// Trying again may help, as while the operator restarts.
-    #[error("Gleaner's operator does not answer: {0}")]
-    Unavailable(String),
-    #[error("{0:#}")]
-    Refused(anyhow::Error),
-}
 
 pub struct Broker {
     client: Client,
@@ -56,8 +50,8 @@ impl Broker {
             .and_then(|place| place.split_once('/'))
             .context("Gleaner is not installed in this cluster, though its kinds are")?;
         let tunnels = Tunnels::new(client.clone(), namespace, service);
-        let (system_namespace, namespace) =
-            (namespace.to_owned(), client.default_namespace().to_owned());
+        let system_namespace = namespace.to_owned();
+        let namespace = client.default_namespace().to_owned();
         Ok(Self { client, tunnels, namespace, system_namespace, token: Mutex::default() })
     }
 
@@ -77,6 +71,10 @@ impl Broker {
 
     pub async fn get(&self, path: &str) -> Result<Response<Bytes>, Error> {
         self.call(Method::GET, path, Body::empty()).await
+    }
+
+    pub async fn get_json<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
+        Ok(serde_json::from_slice(self.get(path).await?.body())?)
     }
 
     pub async fn post(&self, path: &str, body: Bytes) -> Result<Response<Bytes>, Error> {
@@ -120,27 +118,7 @@ impl Broker {
                 let need = format!("this takes the role edit in {}", self.namespace);
                 Err(Error::Refused(describe_error(error).context(need)))
             }
-            Err(error) => Err(Error::Unavailable(describe_error(error).to_string())),
+            Err(error) => Err(error.into()),
         }
     }
-}
-
-fn refusal(status: StatusCode, body: &[u8]) -> Error {
-    match status {
-        StatusCode::BAD_GATEWAY
-        | StatusCode::SERVICE_UNAVAILABLE
-        | StatusCode::GATEWAY_TIMEOUT
-        | StatusCode::TOO_MANY_REQUESTS => Error::Unavailable(error_message(body)),
-        StatusCode::NOT_FOUND if body.starts_with(b"{") => Error::Refused(anyhow!(
-            "Gleaner is not installed in this cluster any more: {}",
-            error_message(body)
-        )),
-        _ => Error::Refused(anyhow!(error_message(body))),
-    }
-}
-
-/// Extracts the message from an error body. The operator replies in plain text, and the API server's proxy with a Status.
-fn error_message(body: &[u8]) -> String {
-    let status = serde_json::from_slice::<kube::core::Status>(body);
-    status.map_or_else(|_| String::from_utf8_lossy(body).trim().to_owned(), |status| status.message)
 }

@@ -3,10 +3,7 @@
 //! The proxy does not verify the broker's certificate, so the command line does, against a CA certificate from the API server.
 //! The tunnel also bypasses the proxy's own HTTP client, which occasionally truncates the reply to a POST.
 
-use std::{
-    sync::{Mutex, PoisonError},
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use bytes::Bytes;
@@ -20,9 +17,10 @@ use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, client::Body};
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use super::{Error, refusal};
+use super::{Error, error::refusal};
 use crate::connection::describe_error;
 
 /// Tunnels are retired early, because the broker closes a connection that has been idle for 30 s or open for 15 minutes.
@@ -51,13 +49,8 @@ impl Tunnels {
         let path = format!(
             "/api/v1/namespaces/{system_namespace}/services/https:{service}:{port}/proxy/tunnel"
         );
-        Self {
-            client,
-            system_namespace: system_namespace.to_owned(),
-            path,
-            verifier: OnceCell::new(),
-            idle: Mutex::default(),
-        }
+        let system_namespace = system_namespace.to_owned();
+        Self { client, system_namespace, path, verifier: OnceCell::new(), idle: Mutex::default() }
     }
 
     pub async fn send(&self, request: Request<Body>) -> Result<Response<Bytes>, Error> {
@@ -73,15 +66,12 @@ impl Tunnels {
         };
         let response =
             exchange.await.map_err(|error| Error::Unavailable(error.root_cause().to_string()))?;
-        self.idle
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push(Tunnel { used: Instant::now(), ..tunnel });
+        self.idle.lock().push(Tunnel { used: Instant::now(), ..tunnel });
         Ok(response)
     }
 
     fn take_idle(&self) -> Option<Tunnel> {
-        let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut idle = self.idle.lock();
         idle.retain(|it| {
             !it.sender.is_closed() && it.used.elapsed() < MAX_IDLE && it.opened.elapsed() < MAX_AGE
         });
@@ -123,10 +113,7 @@ impl Tunnels {
 
     async fn load_verifier(&self) -> Result<BrokerVerifier, Error> {
         let maps = Api::<ConfigMap>::namespaced(self.client.clone(), &self.system_namespace);
-        let found = maps.get_opt(AUTHORITY_CONFIG_MAP).await.map_err(|error| match error {
-            kube::Error::Api(_) => Error::Refused(describe_error(error)),
-            _ => Error::Unavailable(describe_error(error).to_string()),
-        })?;
+        let found = maps.get_opt(AUTHORITY_CONFIG_MAP).await?;
         let certificate = found.and_then(|map| map.data?.remove(AUTHORITY_KEY));
         let certificate = certificate
             .ok_or_else(|| Error::Unavailable("it has not published its certificate".to_owned()))?;

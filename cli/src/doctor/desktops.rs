@@ -3,27 +3,18 @@
 use gleaner_crds::{HostPolicy, HostState, IdleHost, Mode, names::DESKTOP};
 use kube::{Api, Client, ResourceExt, api::ListParams};
 
-use super::{
-    Finding,
-    Verdict::{Fault, Warning},
-};
+use super::finding::Finding;
 use crate::{
     connection::describe_error,
     output::{abbreviate_list, count},
 };
 
 pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
-    let (hosts, policies, all) =
-        (Api::all(client.clone()), Api::all(client.clone()), ListParams::default());
+    let all = ListParams::default();
+    let (hosts, policies) = (Api::all(client.clone()), Api::all(client.clone()));
     let (hosts, policies) =
         tokio::try_join!(hosts.list(&all), policies.list(&all)).map_err(describe_error)?;
-    let (mut findings, broken) =
-        (check_hosts(&hosts.items), policies.items.iter().filter_map(broken).collect::<Vec<_>>());
-    findings.retain(|it| {
-        broken.is_empty() || it.check != "policies" || it.verdict != super::Verdict::Ok
-    });
-    findings.extend(broken);
-    Ok(findings)
+    Ok(check_hosts(&hosts.items, &policies.items))
 }
 
 /// Reports a policy that is not Ready. Such a policy closes its desktops, or leaves them with an old calendar.
@@ -32,18 +23,16 @@ fn broken(policy: &HostPolicy) -> Option<Finding> {
     summary.conditions.iter().find(|it| it.type_ == "Ready" && it.status == "False")?;
     let finding =
         format!("The HostPolicy {name} is not ready ({}). {}", summary.reason, summary.message);
-    Some(Finding::new(
-        Fault,
-        "policies",
-        finding,
-        format_args!("Mend it or its calendar. See `kubectl describe hostpolicy {name}`."),
-    ))
+    let remedy = format!("Mend it or its calendar. See `kubectl describe hostpolicy {name}`.");
+    Some(Finding::fault("policies", finding, remedy))
 }
 
-fn check_hosts(hosts: &[IdleHost]) -> Vec<Finding> {
+fn check_hosts(hosts: &[IdleHost], policies: &[HostPolicy]) -> Vec<Finding> {
+    let broken = policies.iter().filter_map(broken);
     if hosts.is_empty() {
         let remedy = format!("Mark each one: kubectl label node NAME {DESKTOP}=true");
-        return vec![Finding::new(Fault, "agents", "There are no desktops.", remedy)];
+        let finding = Finding::fault("agents", "There are no desktops.", remedy);
+        return [finding].into_iter().chain(broken).collect();
     }
     let describe_hosts = |predicate: &dyn Fn(&IdleHost) -> bool| {
         let names: Vec<_> =
@@ -59,48 +48,50 @@ fn check_hosts(hosts: &[IdleHost]) -> Vec<Finding> {
     let agents = [
         describe_hosts(&lacks_agent).map(|some| {
             let remedy = format!("Find its pod with {pods}, and describe it. If it has none, look for a taint on the node.");
-            Finding::new(Fault, "agents", format_args!("None runs on {some}."), remedy)
+            Finding::fault("agents", format_args!("None runs on {some}."), remedy)
         }),
         describe_hosts(&is_unknown).map(|some| {
             let first = hosts.iter().find(|host| is_unknown(host)).and_then(|host| host.status.as_ref());
             let why = first.map(|status| status.summary.message.as_str()).unwrap_or_default();
             let remedy = "The agent needs systemd-logind and the desktop's cgroups. `kubectl get idlehosts -o wide` says what each lacks.";
-            Finding::new(Fault, "agents", format_args!("The state of {some} is Unknown. {why}"), remedy)
+            Finding::fault("agents", format_args!("The state of {some} is Unknown. {why}"), remedy)
         }),
         describe_hosts(&|host| host.status.as_ref().is_some_and(|it| it.assessment.failed_wakes.is_some() || it.assessment.obstacle.is_some())).map(|some| {
             let remedy = "See the IdleHost's status.assessment. Wake-on-LAN must be on in the firmware and on the card.";
-            Finding::new(Warning, "agents", format_args!("Gleaner cannot wake {some}."), remedy)
+            Finding::warning("agents", format_args!("Gleaner cannot wake {some}."), remedy)
         }),
         describe_hosts(&|host| host.state() == HostState::Offline).map(|some| {
-            Finding::new(Warning, "agents", format_args!("Nothing is heard from {some}."), "If it is switched on, check its network and its kubelet.")
+            Finding::warning("agents", format_args!("Nothing is heard from {some}."), "If it is switched on, check its network and its kubelet.")
         }),
     ];
     let is_lent = |host: &IdleHost| host.spec.mode() == Some(Mode::Lend);
     let policies = [
         describe_hosts(&|host| host.spec.terms.is_none()).map(|some| {
             let remedy = "Apply a HostPolicy whose hostSelector matches; `kubectl get hostpolicies` shows those that there are.";
-            Finding::new(Warning, "policies", format_args!("No HostPolicy selects {some}."), remedy)
+            Finding::warning("policies", format_args!("No HostPolicy selects {some}."), remedy)
         }),
         (!hosts.iter().any(is_lent)).then(|| {
             // Every installation begins in Observe mode, so that is only a warning.
-            let verdict = if hosts.iter().any(|it| it.spec.mode() == Some(Mode::Observe)) { Warning } else { Fault };
-            Finding::new(verdict, "policies", "No desktop is lent, so no job can run.", "To lend some, apply a HostPolicy with `mode: Lend`.")
+            let finding = if hosts.iter().any(|it| it.spec.mode() == Some(Mode::Observe)) { Finding::warning } else { Finding::fault };
+            finding( "policies", "No desktop is lent, so no job can run.", "To lend some, apply a HostPolicy with `mode: Lend`.")
         }),
     ];
     let all = count(hosts.len(), "desktop");
     let lent = hosts.iter().filter(|host| is_lent(host)).count();
-    let or_ok = |faults: &mut dyn Iterator<Item = Finding>, ok| {
-        Some(faults.collect::<Vec<_>>()).filter(|all| !all.is_empty()).unwrap_or(vec![ok])
-    };
-    let mut findings = or_ok(
-        &mut agents.into_iter().flatten(),
-        Finding::ok("agents", format_args!("They report from {all}.")),
-    );
-    findings.extend(or_ok(
-        &mut policies.into_iter().flatten(),
-        Finding::ok("policies", format_args!("Of {all}, they lend {lent}.")),
-    ));
-    findings
+    let agents = or_ok(agents.into_iter().flatten(), "agents", format!("They report from {all}."));
+    let policies = policies.into_iter().flatten().chain(broken);
+    agents.chain(or_ok(policies, "policies", format!("Of {all}, they lend {lent}."))).collect()
+}
+
+/// Returns the problems, or else one finding that all is well.
+fn or_ok(
+    problems: impl Iterator<Item = Finding>,
+    check: &'static str,
+    message: String,
+) -> impl Iterator<Item = Finding> {
+    let mut problems = problems.peekable();
+    let ok = problems.peek().is_none().then(|| Finding::ok(check, message));
+    problems.chain(ok)
 }
 
 #[cfg(test)]
@@ -108,6 +99,7 @@ mod tests {
     use serde_json::{from_value, json};
 
     use super::*;
+    use crate::doctor::finding::Verdict;
 
     #[test]
     fn each_fault_names_its_desktops_and_has_a_remedy() {
@@ -128,7 +120,7 @@ mod tests {
             host("c", observed, "Offline", "NodeNotReady"),
             host("d", None, "Closed", "NoPolicy"),
         ];
-        let findings = check_hosts(&hosts);
+        let findings = check_hosts(&hosts, &[]);
         let expected = [
             "Fault: None runs on 1 desktop (a).",
             "Fault: The state of 1 desktop (b) is Unknown. No logind.",
@@ -143,7 +135,7 @@ mod tests {
                 .collect::<Vec<_>>(),
             expected
         );
-        assert_eq!(check_hosts(&hosts[3..]).last().unwrap().verdict, Fault);
+        assert_eq!(check_hosts(&hosts[3..], &[]).last().unwrap().verdict, Verdict::Fault);
         assert!(findings.iter().all(|it| !it.remedy.is_empty()));
     }
 }

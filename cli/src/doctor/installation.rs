@@ -1,5 +1,7 @@
 //! The checks of the CRDs, the operator, its store, and its view of the desktops' locations and links.
 
+use std::env;
+
 use gleaner_protocol::{
     api::{self, FailingWrite, Health},
     network::Outline,
@@ -8,10 +10,7 @@ use gleaner_protocol::{
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client, api::ListParams};
 
-use super::{
-    Finding,
-    Verdict::{Fault, Warning},
-};
+use super::finding::Finding;
 use crate::{
     broker::{self, Broker},
     network,
@@ -28,10 +27,9 @@ pub fn definitions(kinds: &[String]) -> Finding {
     match missing.len() {
         0 => Finding::ok("CRDs", "All are there."),
         all if all == KINDS.len() => {
-            Finding::new(Fault, "CRDs", "Gleaner is not installed in this cluster.", remedy)
+            Finding::fault("CRDs", "Gleaner is not installed in this cluster.", remedy)
         }
-        _ => Finding::new(
-            Fault,
+        _ => Finding::fault(
             "CRDs",
             format_args!("These are missing: {}.", missing.join(", ")),
             remedy,
@@ -52,17 +50,16 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
             let remedy = format!(
                 "See `kubectl -n {system_namespace} get deployment,pods,pvc` and `kubectl -n {system_namespace} logs deployment/gleaner-operator`. It needs one replica, a node that is no desktop, and its store."
             );
-            return Ok(vec![Finding::new(Fault, "operator", finding, remedy)]);
+            return Ok(vec![Finding::fault("operator", finding, remedy)]);
         }
         Err(error) => return Err(error.into()),
     };
-    let (Health { version, store_fault, store_check, failing_writes, room_label, unplaced }, own) =
-        (health, env!("CARGO_PKG_VERSION"));
+    let Health { version, store_fault, store_check, failing_writes, room_label, unplaced } = health;
+    let own = env!("CARGO_PKG_VERSION");
     let operator = if version == own {
         Finding::ok("operator", format_args!("Version {version} answers."))
     } else {
-        Finding::new(
-            Warning,
+        Finding::warning(
             "operator",
             format_args!("It has version {version}, and this program {own}."),
             "Upgrade the older one.",
@@ -70,7 +67,7 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
     };
     let store = store_fault.map_or_else(|| contents(store_check.as_ref()), |fault| {
         let remedy = "Make room on its volume, or check the bucket and the credentials in the chart's store.s3.";
-        Finding::new(Fault, "store", format_args!("It cannot be used: {fault}"), remedy)
+        Finding::fault("store", format_args!("It cannot be used: {fault}"), remedy)
     });
     let places = if unplaced.is_empty() {
         Finding::ok("places", "Every desktop has one.")
@@ -83,7 +80,7 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
         let remedy = format!(
             "Give each one: `kubectl label node NAME {room_label}=ROOM`, or `gleaner topology FILE --apply`."
         );
-        Finding::new(Warning, "places", finding, remedy)
+        Finding::warning("places", finding, remedy)
     };
     Ok([operator, store, places]
         .into_iter()
@@ -98,8 +95,7 @@ fn contents(check: Option<&QuickCheck>) -> Finding {
     match check {
         Some(QuickCheck { faults: faults @ 1.., .. }) => {
             let remedy = "An administrator lists them with `gleaner store check`, and mends them with `gleaner store repair`.";
-            Finding::new(
-                Fault,
+            Finding::fault(
                 "store",
                 format_args!("It is damaged, with {}.", count(*faults, "fault")),
                 remedy,
@@ -112,8 +108,7 @@ fn contents(check: Option<&QuickCheck>) -> Finding {
             "store",
             format_args!("It can be written, and no file is missing. {whole_check}"),
         ),
-        None => Finding::new(
-            Warning,
+        None => Finding::warning(
             "store",
             "It can be written, but its content has not been checked yet.",
             whole_check,
@@ -125,19 +120,14 @@ fn orphans(check: &QuickCheck) -> Option<Finding> {
     let finding =
         format!("It keeps files or charges of {}.", count(check.orphans, "deleted namespace"));
     let remedy = "An administrator lists them with `gleaner store check`, and hands them over with `gleaner store adopt`.";
-    (check.orphans > 0).then(|| Finding::new(Warning, "store", finding, remedy))
+    (check.orphans > 0).then(|| Finding::warning("store", finding, remedy))
 }
 
 fn failing_write(FailingWrite { namespace, resource, cause }: &FailingWrite) -> Finding {
     let place =
         namespace.as_ref().map(|name| format!(" in the namespace {name}")).unwrap_or_default();
     let remedy = "The work that needs those writes waits. Look for an admission webhook or policy that fails or refuses them.";
-    Finding::new(
-        Fault,
-        "operator",
-        format_args!("It cannot write {resource}{place}: {cause}"),
-        remedy,
-    )
+    Finding::fault("operator", format_args!("It cannot write {resource}{place}: {cause}"), remedy)
 }
 
 fn network_problems(Outline { entries, strays, .. }: &Outline) -> Option<Finding> {
@@ -148,7 +138,7 @@ fn network_problems(Outline { entries, strays, .. }: &Outline) -> Option<Finding
         abbreviate_list(&names)
     );
     (!names.is_empty())
-        .then(|| Finding::new(Warning, "network", finding, "See `gleaner hosts --network`."))
+        .then(|| Finding::warning("network", finding, "See `gleaner hosts --network`."))
 }
 
 /// Returns why the operator's pod is not running, if the user may read the pod.

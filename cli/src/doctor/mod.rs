@@ -1,20 +1,20 @@
 //! `gleaner doctor`: finds problems with an installation or with the user's permissions, and says how to fix them.
 
 mod desktops;
+mod finding;
 mod installation;
 mod rights;
 
-use std::fmt::Display;
-
 use anyhow::anyhow;
 use console::style;
-use serde::Serialize;
 use tokio::time::timeout;
 
+use self::finding::{Finding, Verdict};
 use crate::{
-    Exit,
     connection::Connection,
-    output::{self, Format, sanitize},
+    exit::Exit,
+    output::{self, Format},
+    screen::sanitize,
 };
 
 /// The timeout for each group of checks. It leaves time for the operator to check its store.
@@ -27,49 +27,13 @@ pub struct Options {
     output: Format,
 }
 
-#[derive(Debug, Serialize)]
-struct Finding {
-    check: &'static str,
-    verdict: Verdict,
-    message: String,
-    /// Empty if there is nothing to fix.
-    remedy: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-enum Verdict {
-    Ok,
-    Warning,
-    Fault,
-}
-
-impl Finding {
-    fn ok(check: &'static str, message: impl Display) -> Self {
-        Self::new(Verdict::Ok, check, message, "")
-    }
-
-    fn new(
-        verdict: Verdict,
-        check: &'static str,
-        message: impl Display,
-        remedy: impl Display,
-    ) -> Self {
-        Self { check, verdict, message: message.to_string(), remedy: remedy.to_string() }
-    }
-}
-
 pub async fn run(connection: &Connection, Options { output }: &Options) -> anyhow::Result<()> {
     let findings = Box::pin(examine(connection)).await;
     if output.is_table() {
         print_findings(&findings)?;
     } else {
-        let rows = findings.iter().map(|it| {
-            [
-                it.check.to_owned(),
-                format!("{:?}", it.verdict),
-                it.message.clone(),
-                it.remedy.clone(),
-            ]
+        let rows = findings.iter().map(|Finding { check, verdict, message, remedy }| {
+            [check, &*format!("{verdict:?}"), message, remedy].map(str::to_owned)
         });
         output::print(*output, &findings, ["check", "verdict", "message", "remedy"], rows)?;
     }
@@ -81,12 +45,7 @@ async fn examine(connection: &Connection) -> Vec<Finding> {
         Ok(found) => found,
         Err(error) => {
             let remedy = "See that `kubectl version` works, with the same kubeconfig and context.";
-            return vec![Finding::new(
-                Verdict::Fault,
-                "cluster",
-                format_args!("{error:#}"),
-                remedy,
-            )];
+            return vec![Finding::fault("cluster", format_args!("{error:#}"), remedy)];
         }
     };
     let mut findings =
@@ -112,7 +71,7 @@ async fn group(
         .unwrap_or_else(|_| Err(anyhow!("no answer came in {CHECK_TIMEOUT:?}")));
     result.unwrap_or_else(|error| {
         let remedy = "Mend the other faults first. Gleaner's chart must be installed, with one of your groups in its userGroups.";
-        vec![Finding::new(Verdict::Fault, check, format_args!("It cannot be checked: {error:#}"), remedy)]
+        vec![Finding::fault(check, format_args!("It cannot be checked: {error:#}"), remedy)]
     })
 }
 

@@ -5,7 +5,7 @@ use k8s_openapi::api::authorization::v1::SelfSubjectAccessReview;
 use kube::{Api, Client, ResourceExt, api::PostParams};
 use serde_json::json;
 
-use super::{Finding, Verdict::Fault};
+use super::finding::Finding;
 use crate::{connection::describe_error, limits::Rights};
 
 /// Each user action, with the verb, group, resource and subresource that it requires.
@@ -33,8 +33,7 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
         let remedy = format!(
             "Name your own namespace with -n, or have an administrator run: kubectl -n {namespace} create rolebinding NAME --clusterrole=edit --user=NAME"
         );
-        return Ok(vec![Finding::new(
-            Fault,
+        return Ok(vec![Finding::fault(
             "rights",
             format_args!("In {namespace} you may not {}.", lacks.join(", ")),
             remedy,
@@ -51,8 +50,7 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
         ),
         Rights::None => {
             let remedy = "Name your own namespace with -n, or have an administrator label this one for one of `kubectl get accesspolicies`.";
-            Finding::new(
-                Fault,
+            Finding::fault(
                 "limits",
                 format_args!("No AccessPolicy selects {namespace}, so it gets no hosts."),
                 remedy,

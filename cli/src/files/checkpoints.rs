@@ -1,12 +1,11 @@
 //! `gleaner checkpoints`: lists a job's checkpoints in the store.
 
 use gleaner_protocol::files::{CheckpointEntry, Reply, Request, UserRequest};
-use indicatif::HumanBytes;
 use jiff::Timestamp;
 use kube::Client;
 use serde::Serialize;
 
-use super::{Store, unexpected};
+use super::{Store, client::unexpected};
 use crate::{
     clock,
     name::JobName,
@@ -53,11 +52,7 @@ pub async fn print(client: Client, Options { job, output }: &Options) -> anyhow:
             row.stored.clone(),
             gleaner_units::Duration::from_secs(row.work_seconds).to_string(),
             row.files.to_string(),
-            if output.is_table() {
-                HumanBytes(row.bytes).to_string()
-            } else {
-                row.bytes.to_string()
-            },
+            output.size(row.bytes),
             row.state.to_owned(),
             if row.next { "yes" } else { "no" }.to_owned(),
             row.unfinished_file.clone().unwrap_or_default(),

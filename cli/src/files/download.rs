@@ -7,7 +7,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use gleaner_files::{Chunk, LeftOut, Tree, Unpacker, batches, is_pack, open_packs};
 use gleaner_protocol::files::{MOST_TRANSFER_TRIES, Reply, Request};
 
-use super::{CALLS_AT_ONCE, Damaged, Store, local::LocalFolder, progress, summary, unexpected};
+use super::{
+    Store,
+    client::{CALLS_AT_ONCE, Damaged, progress, summary, unexpected},
+    local::LocalFolder,
+};
 
 pub struct Download<'a> {
     store: &'a Store,
@@ -27,9 +31,7 @@ impl<'a> Download<'a> {
     /// Downloads `tree`. A file that is damaged in the store is skipped, and reported by [`Self::finish`].
     pub async fn add(&mut self, mut tree: Tree) -> anyhow::Result<()> {
         let unpacker = loop {
-            let placed =
-                self.local.as_mut().map_or_else(|| tree.clone(), |local| local.place(&tree));
-            let unpacker = Unpacker::begin(self.folder, placed)?;
+            let unpacker = Unpacker::begin(self.folder, self.place(&tree))?;
             match self.fill(&unpacker).await.map_err(anyhow::Error::downcast) {
                 Err(Ok(Damaged(digest))) => tree.retain(|name, entry| {
                     let is_damaged =
@@ -42,11 +44,7 @@ impl<'a> Download<'a> {
                 }),
                 Err(Err(error)) => return Err(error),
                 // A local file may have been edited during the download.
-                Ok(())
-                    if self
-                        .local
-                        .as_mut()
-                        .is_some_and(|it| it.place(&tree) != *unpacker.tree()) => {}
+                Ok(()) if self.place(&tree) != *unpacker.tree() => {}
                 Ok(()) => break unpacker,
             }
         };
@@ -70,6 +68,10 @@ impl<'a> Download<'a> {
         let sentence = format!("Fetched {} to {place}.", summary(self.files, self.bytes));
         ensure!(self.damaged.is_empty(), "{}. {sentence}", self.damaged);
         Ok(sentence)
+    }
+
+    fn place(&mut self, tree: &Tree) -> Tree {
+        self.local.as_mut().map_or_else(|| tree.clone(), |local| local.place(tree))
     }
 
     async fn fill(&self, unpacker: &Unpacker) -> anyhow::Result<()> {

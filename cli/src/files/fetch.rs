@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use gleaner_crds::{HarvestJob, JobPhase};
-use gleaner_files::{Name, Tree};
-use gleaner_protocol::files::{CheckpointId, Reply, Request, UserRequest};
-use kube::{Api, Client, ResourceExt};
+use gleaner_files::Name;
+use gleaner_protocol::files::{CheckpointId, UserRequest};
+use kube::{Client, ResourceExt};
 
-use super::{Store, download::Download, local::LocalFolder, unexpected};
+use super::{Store, download::Download, local::LocalFolder};
 use crate::{
-    connection::describe_error,
+    connection::get_opt,
     name::JobName,
     output::{note, say},
 };
@@ -36,10 +36,7 @@ pub struct GetOptions {
 
 pub async fn run(client: Client, Options { job, dir, checkpoint }: &Options) -> anyhow::Result<()> {
     let (name, namespace) = (job.resolve(&client).await?, client.default_namespace());
-    let found = Api::<HarvestJob>::default_namespaced(client.clone())
-        .get_opt(&name)
-        .await
-        .map_err(describe_error)?;
+    let found = get_opt::<HarvestJob>(&client, &name).await?;
     let job = found.with_context(|| {
         format!("namespace {namespace} has no HarvestJob {name}; `gleaner ls` and `gleaner get` reach a deleted job's outputs")
     })?;
@@ -54,17 +51,15 @@ pub async fn download_outputs(
     job: &HarvestJob,
     dir: &Path,
 ) -> anyhow::Result<String> {
-    let (name, status) = (job.name_any(), job.status.clone().unwrap_or_default());
+    let name = job.name_any();
+    let status = job.status.clone().unwrap_or_default();
     ensure!(
         job.spec.files.kept_outputs().is_some() || job.spec.sweep.is_some(),
         "{name} keeps no outputs, since its spec has `outputs: {{keep: false}}`"
     );
     let Some(outputs) = status.files.outputs else {
-        bail!(
-            "{name} is {:?}, and has stored no outputs. {}",
-            status.phase,
-            status.summary.message
-        );
+        let message = &status.summary.message;
+        bail!("{name} is {:?}, and has stored no outputs. {message}", status.phase);
     };
     let page = |after| UserRequest::Outputs { job: name.clone(), after };
     let (sentence, stored) =
@@ -95,15 +90,15 @@ async fn download_pages(
     page: impl Fn(Name) -> UserRequest,
 ) -> anyhow::Result<(String, usize)> {
     let store = Store::find(client).await?;
-    let mut files = tree(&store, page(Name::default())).await?;
-    let (mut download, mut listed) =
-        (Download::new(&store, dir, Some(LocalFolder::open(dir, job, is_whole)?)), 0);
+    let mut files = store.tree(page(Name::default())).await?;
+    let mut download = Download::new(&store, dir, Some(LocalFolder::open(dir, job, is_whole)?));
+    let mut listed = 0;
     let downloading = async {
         while !files.is_empty() {
             let last = files.iter().next_back().map(|(name, _)| name.clone()).unwrap_or_default();
             listed += files.files().count();
             download.add(files).await?;
-            files = tree(&store, page(last)).await?;
+            files = store.tree(page(last)).await?;
         }
         anyhow::Ok(())
     };
@@ -115,7 +110,7 @@ async fn download_pages(
 
 pub async fn path(client: Client, GetOptions { remote, local }: &GetOptions) -> anyhow::Result<()> {
     let store = Store::find(client).await?;
-    let tree = tree(&store, UserRequest::Get(remote.clone())).await?;
+    let tree = store.tree(UserRequest::Get(remote.clone())).await?;
     let (place, folder, name) = if tree.is_folder(remote) {
         (local.clone(), local.clone(), Name::default())
     } else {
@@ -128,12 +123,4 @@ pub async fn path(client: Client, GetOptions { remote, local }: &GetOptions) -> 
     let mut download = Download::new(&store, &folder, None);
     download.add(tree.copied(remote, &name)?).await?;
     say(download.finish(&place)?)
-}
-
-async fn tree(store: &Store, request: UserRequest) -> anyhow::Result<Tree> {
-    if let Reply::Tree(tree) = store.ask(Request::User(request)).await? {
-        Ok(tree)
-    } else {
-        Err(unexpected())
-    }
 }

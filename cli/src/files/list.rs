@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use kube::Client;
 use serde::Serialize;
 
-use super::{Store, unexpected};
+use super::{Store, client::unexpected};
 use crate::output::{self, Format, note};
 
 #[derive(clap::Args)]
@@ -41,21 +41,14 @@ pub async fn print(client: Client, Options { remote, output }: Options) -> anyho
     };
     let rows: Vec<_> = listing.items.into_iter().map(row).collect();
     let cells = rows.iter().map(|Row { name, kind, bytes, modified }| {
-        let size = if is_table { HumanBytes(*bytes).to_string() } else { bytes.to_string() };
+        let size = output.size(*bytes);
         [name.clone(), format!("{kind:?}"), size, modified.clone().unwrap_or_default()]
     });
-    output::print(
-        output,
-        &rows,
-        ["name", "kind", if is_table { "size" } else { "bytes" }, "modified"],
-        cells,
-    )?;
+    let columns = ["name", "kind", if is_table { "size" } else { "bytes" }, "modified"];
+    output::print(output, &rows, columns, cells)?;
     if is_table {
-        note(format_args!(
-            "the namespace uses {} of {}",
-            HumanBytes(listing.used),
-            HumanBytes(listing.quota)
-        ));
+        let [used, quota] = [listing.used, listing.quota].map(HumanBytes);
+        note(format_args!("the namespace uses {used} of {quota}"));
     }
     Ok(())
 }

@@ -191,11 +191,9 @@ impl LocalFolder {
                 && earlier.created <= own.created;
             *fetched == local && is_rerun && (own.has_succeeded || !earlier.has_succeeded)
         });
-        let is_own_input = self
-            .records
-            .uploaded
-            .get(name)
-            .is_some_and(|(sent, job)| *sent == local && *job == self.job_uid);
+        let uploaded = self.records.uploaded.get(name);
+        let is_own_input =
+            uploaded.is_some_and(|(sent, job)| *sent == local && *job == self.job_uid);
         local == new || is_earlier_result || (is_own_input && own.has_succeeded)
     }
 }

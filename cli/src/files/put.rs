@@ -13,7 +13,10 @@ use gleaner_protocol::files::{MOST_TRANSFER_TRIES, Reply, Request, UserRequest};
 use indicatif::HumanBytes;
 use kube::Client;
 
-use super::{CALLS_AT_ONCE, Store, progress, summary, unexpected};
+use super::{
+    Store,
+    client::{CALLS_AT_ONCE, progress, summary, unexpected},
+};
 use crate::output::say;
 
 #[derive(clap::Args)]
@@ -42,10 +45,8 @@ pub async fn upload(store: &Store, local: &Path, remote: &Name) -> anyhow::Resul
             Reply::Done => {
                 let all = summary(tree.files().count(), tree.size());
                 let sent = HumanBytes(sent);
-                return Ok((
-                    format!("Stored {all} as {remote}, of which {sent} had to be sent."),
-                    tree,
-                ));
+                let sentence = format!("Stored {all} as {remote}, of which {sent} had to be sent.");
+                return Ok((sentence, tree));
             }
             _ => return Err(unexpected()),
         };
@@ -76,11 +77,8 @@ fn scan(local: &Path, remote: &Name) -> anyhow::Result<(Reader, Tree)> {
         ensure!(!remote.is_top(), "REMOTE is the copy's own path, such as {}", name.display());
         (folder, Name::new(name)?, vec![(Name::new(name)?, own)])
     } else {
-        (
-            &*path,
-            Name::default(),
-            walk(&path, |_| false).take(MOST_ENTRIES + 1).collect::<Result<_, _>>()?,
-        )
+        let stamps = walk(&path, |_| false).take(MOST_ENTRIES + 1).collect::<Result<_, _>>()?;
+        (&*path, Name::default(), stamps)
     };
     let size = stamps.iter().fold(0, |size: u64, (_, stamp)| size.saturating_add(stamp.size));
     Tree::check_size(stamps.len(), size)?;

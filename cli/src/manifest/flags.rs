@@ -4,7 +4,10 @@ use gleaner_units::{Bandwidth, Credits, Duration, Latency, Percent, Quantity};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
-use super::{escape_variables, list, merge, variable};
+use super::{
+    layer::{escape_variables, list, variable},
+    merge,
+};
 use crate::{
     clock,
     name::{JobName, job_name},
@@ -126,12 +129,8 @@ impl DemandFlags {
 impl JobFlags {
     /// The other jobs that the flags name as `harvestjob/NAME`.
     pub fn exact_jobs(&self) -> Vec<&str> {
-        self.after
-            .iter()
-            .chain(&self.input_from)
-            .filter(|job| job.is_exact)
-            .map(|job| &*job.name)
-            .collect()
+        let jobs = self.after.iter().chain(&self.input_from);
+        jobs.filter(|job| job.is_exact).map(|job| &*job.name).collect()
     }
 
     /// Returns the manifest fields that these flags set, as a layer for [`merge`].

@@ -5,7 +5,7 @@ use gleaner_protocol::layout::HOSTFILE;
 use gleaner_units::Duration;
 use serde_json::{Value, json};
 
-use super::{list, merge};
+use super::{layer::list, merge};
 
 const VERSIONS: [&str; 2] = ["kubeflow.org/v1", "kubeflow.org/v2beta1"];
 const LAUNCHER: &str = "/mpiReplicaSpecs/Launcher";
@@ -121,26 +121,18 @@ impl Source {
         if command.is_empty() {
             self.warnings.push("the image's entrypoint is not run; if it sets up the environment, name it as spec.entrypoint".to_owned());
         }
-        Ok(command
-            .iter()
-            .chain(&arguments)
-            .map(|word| word.replace(THEIR_HOSTFILE, HOSTFILE))
-            .collect())
+        let words = command.iter().chain(&arguments);
+        Ok(words.map(|word| word.replace(THEIR_HOSTFILE, HOSTFILE)).collect())
     }
 
     /// Merges requests and limits, because a HarvestJob has one value for both. Limits take precedence.
     fn resources(&mut self) -> Value {
-        let role = if self.rest.pointer(&format!("{WORKER}{CONTAINER}")).is_some() {
-            WORKER
-        } else {
-            LAUNCHER
-        };
+        let has_worker = self.rest.pointer(&format!("{WORKER}{CONTAINER}")).is_some();
+        let role = if has_worker { WORKER } else { LAUNCHER };
         let mut layers = json!({});
         for kind in ["requests", "limits"] {
-            merge(
-                &mut layers,
-                json!({"all": self.take(&format!("{role}{CONTAINER}/resources/{kind}"))}),
-            );
+            let amounts = self.take(&format!("{role}{CONTAINER}/resources/{kind}"));
+            merge(&mut layers, json!({"all": amounts}));
         }
         layers["all"].take()
     }
@@ -224,15 +216,14 @@ fn leftovers(value: &Value, pointer: &str, left: &mut Vec<String>) {
         || pointer.ends_with(CONTAINER);
     match value {
         Value::Object(fields) if is_holder => {
-            fields
-                .iter()
-                .for_each(|(field, value)| leftovers(value, &format!("{pointer}/{field}"), left));
+            for (field, value) in fields {
+                leftovers(value, &format!("{pointer}/{field}"), left);
+            }
         }
         Value::Array(items) if is_holder => {
-            items
-                .iter()
-                .enumerate()
-                .for_each(|(index, item)| leftovers(item, &format!("{pointer}/{index}"), left));
+            for (index, item) in items.iter().enumerate() {
+                leftovers(item, &format!("{pointer}/{index}"), left);
+            }
         }
         _ => left.extend((!is_empty(value)).then(|| pointer.to_owned())),
     }

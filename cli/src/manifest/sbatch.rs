@@ -8,7 +8,11 @@ use gleaner_slurm::{Array, Batch, Dependency, Ending, Memory, Shape};
 use gleaner_units::Duration;
 use serde_json::{Value, json};
 
-use super::{JobFlags, escape_variables, flags::GPU, list, variable};
+use super::{
+    JobFlags,
+    flags::GPU,
+    layer::{escape_variables, list, variable},
+};
 use crate::{input::at_line, name, output::note};
 
 /// The size limit of a script, in KiB. Linux limits a single argument to 128 KiB.
@@ -23,7 +27,7 @@ pub fn convert(
     arguments: &[String],
     flags: &mut JobFlags,
 ) -> anyhow::Result<Value> {
-    let mut batch = Batch::read(script).map_err(|fault| at_line(file, &fault))?;
+    let mut batch = Batch::read(script).map_err(|error| at_line(file, &error))?;
     ensure!(
         script.len() <= LONGEST_SCRIPT << 10,
         "{} is larger than {LONGEST_SCRIPT} KiB; move its data to an input",
@@ -43,7 +47,7 @@ pub fn convert(
         batch.tasks_per_node = flags.slots_per_host.take().or(batch.tasks_per_node);
         None
     };
-    let mut shape = batch.shape(is_sweep).map_err(|fault| at_line(file, &fault))?;
+    let mut shape = batch.shape(is_sweep).map_err(|error| at_line(file, &error))?;
     if let Some(cpus) = flags.demand.cpus {
         shape.cpus = Some((cpus.whole() / u64::from(at_once.unwrap_or(1))).max(1));
     }

@@ -7,6 +7,7 @@ use gleaner_crds::{HarvestJob, HarvestJobSpec, yaml};
 use kube::CustomResourceExt;
 use serde_json::{Map, Value, json};
 
+use super::layer::merge;
 use crate::input;
 
 const VARIABLE: &str = "GLEANER_SETTINGS";
@@ -45,7 +46,7 @@ fn parse(text: &str) -> anyhow::Result<Map<String, Value>> {
     for (field, value) in &settings {
         ensure!(known.get(field).is_some(), "{field:?} is not a field of a HarvestJob's spec");
         let mut spec = json!({"image": "any", "command": ["any"]});
-        super::merge(&mut spec, json!({field: value}));
+        merge(&mut spec, json!({field: value}));
         serde_json::from_value::<HarvestJobSpec>(spec).with_context(|| field.clone())?;
     }
     Ok(settings)

@@ -7,8 +7,11 @@ use futures::future::join_all;
 use kube::{Client, api::AttachParams};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 
-use super::{Session, Target, exit_code};
-use crate::{Exit, output::note};
+use super::attach::{Session, Target, exit_code};
+use crate::{
+    exit::{Exit, is_broken_pipe},
+    output::note,
+};
 
 /// A longer line is split, and each piece gets the host's name.
 const LONGEST_LINE: u64 = 1 << 20;
@@ -43,7 +46,7 @@ pub async fn run(client: Client, Options { target, command }: &Options) -> anyho
                 note(format_args!("{host}: exit code {code}"));
                 worst = worst.max(code);
             }
-            Err(error) if crate::is_broken_pipe(&error) => return Err(error),
+            Err(error) if is_broken_pipe(&error) => return Err(error),
             Err(error) => {
                 note(format_args!("{host}: {error:#}"));
                 worst = worst.max(1);

@@ -16,9 +16,13 @@ use tokio::{
     time::sleep,
 };
 
-use super::{Session, Target, exit_code, terminal};
+use super::{
+    attach::{Session, Target, exit_code},
+    terminal,
+};
 use crate::{
-    Exit, clock,
+    clock,
+    exit::Exit,
     output::{count, note},
 };
 

@@ -113,10 +113,8 @@ impl Inputs {
                 uploaded.extend(put::upload(&store, path, &self.folder.join(place)?).await?.1);
             }
         }
-        Ok(uploaded
-            .into_iter()
-            .filter_map(|(name, entry)| Some((name.within(&self.folder)?, entry)))
-            .collect())
+        let in_job = |(name, entry): (Name, _)| Some((name.within(&self.folder)?, entry));
+        Ok(uploaded.into_iter().filter_map(in_job).collect())
     }
 
     /// Removes the temporary folder. The job must have taken its own copy, or no longer need the inputs.

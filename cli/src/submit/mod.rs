@@ -13,8 +13,8 @@ use tokio::time::timeout;
 
 use self::inputs::Inputs;
 use crate::{
-    Exit,
     connection::{API_TIMEOUT, Connection, describe_error},
+    exit::Exit,
     files::local::LocalFolder,
     follow, manifest,
     name::{self, SUBMITTED_AT},

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, ops::RangeInclusive};
 
 use crate::{
-    Array, Dependency, Remark, directives, file_name,
+    Array, Dependency, Diagnostic, directives, file_name,
     getopt::ParsedOption,
     host_list,
     values::{self, Expected, count, mebibytes},
@@ -35,7 +35,7 @@ pub struct Batch {
     pub is_exclusive: Option<bool>,
     pub is_held: bool,
     /// Sorted by line, without duplicates.
-    pub warnings: Vec<Remark>,
+    pub warnings: Vec<Diagnostic>,
     /// The last line that set nodes, tasks or GPUs. Errors that involve several of those options point at this line.
     pub(crate) size_line: usize,
 }
@@ -56,13 +56,13 @@ pub enum Gpus {
 }
 
 impl Batch {
-    pub fn read(script: &str) -> Result<Self, Remark> {
+    pub fn read(script: &str) -> Result<Self, Diagnostic> {
         let mut batch = Self { size_line: 1, ..Self::default() };
         let options = directives::read(script, &mut batch.warnings)?;
         for option in &options {
             batch.apply(option).map_err(|expected| {
                 let name = format!("--{}", option.name);
-                Remark::new(option.at, values::mismatch(&name, expected, &option.value))
+                Diagnostic::new(option.at, values::mismatch(&name, expected, &option.value))
             })?;
         }
         for option in options.iter().filter(|option| option.name.ends_with("-per-gpu")) {
@@ -141,7 +141,7 @@ impl Batch {
     }
 
     fn warn(&mut self, option: &ParsedOption, words: &str) {
-        self.warnings.push(Remark::new(option.at, format!("--{} {words}", option.name)));
+        self.warnings.push(Diagnostic::new(option.at, format!("--{} {words}", option.name)));
     }
 
     fn set_memory(&mut self, memory: Memory) -> Result<(), Expected> {

@@ -1,9 +1,10 @@
 //! The options that a batch script holds in its comments.
 
 use crate::{
-    Remark,
+    Diagnostic,
+    diagnostic::quoted,
     getopt::{COMMON, ParsedOption, Table, UsageError},
-    pbs, quoted,
+    pbs,
 };
 
 const SBATCH: Table = Table(&[
@@ -15,9 +16,9 @@ const SBATCH: Table = Table(&[
 const PBS_DEPTH: usize = 100;
 
 /// Returns the script's options in the order in which they take effect. Each option's `at` is its line number.
-pub fn read(script: &str, warnings: &mut Vec<Remark>) -> Result<Vec<ParsedOption>, Remark> {
+pub fn read(script: &str, warnings: &mut Vec<Diagnostic>) -> Result<Vec<ParsedOption>, Diagnostic> {
     if !script.starts_with("#!") {
-        return Err(Remark::new(1, "expected #! and an interpreter, such as #!/bin/bash"));
+        return Err(Diagnostic::new(1, "expected #! and an interpreter, such as #!/bin/bash"));
     }
     let (mut sbatch_words, mut pbs_directives, mut commands, mut others) =
         (Vec::new(), Vec::new(), false, 0);
@@ -25,14 +26,14 @@ pub fn read(script: &str, warnings: &mut Vec<Remark>) -> Result<Vec<ParsedOption
         if let Some(rest) = text.strip_prefix("#SBATCH").or_else(|| text.strip_prefix("#SLURM")) {
             if commands {
                 let late = "it comes after the first command, so it is ignored, as by sbatch";
-                warnings.push(Remark::new(line, format!("{}: {late}", quoted(text))));
+                warnings.push(Diagnostic::new(line, format!("{}: {late}", quoted(text))));
             } else {
                 sbatch_words.extend(words(rest, line)?);
             }
         } else if let Some(rest) = text.strip_prefix("#PBS").filter(|_| others < PBS_DEPTH) {
             pbs_directives.push((line, rest));
         } else if text.starts_with("#BSUB") {
-            warnings.push(Remark::new(line, "LSF's directives are ignored"));
+            warnings.push(Diagnostic::new(line, "LSF's directives are ignored"));
         } else if !text.starts_with('#') {
             others += 1;
             commands |= text.trim_ascii_start().bytes().next().is_some_and(|first| first != b'#');
@@ -50,19 +51,22 @@ pub fn read(script: &str, warnings: &mut Vec<Remark>) -> Result<Vec<ParsedOption
 }
 
 /// Parses the words of all lines as one command line, so an option's value may be on the next line.
-fn options(table: Table, words: &[(usize, String)]) -> Result<Vec<ParsedOption>, Remark> {
+fn options(table: Table, words: &[(usize, String)]) -> Result<Vec<ParsedOption>, Diagnostic> {
     let texts: Vec<_> = words.iter().map(|(_, word)| word).collect();
     let (given, rest) = table
         .parse(&texts)
-        .map_err(|UsageError { at, message }| Remark::new(words[at].0, message))?;
+        .map_err(|UsageError { at, message }| Diagnostic::new(words[at].0, message))?;
     if let Some((line, word)) = words.get(rest) {
-        return Err(Remark::new(*line, format!("expected an option, and found {}", quoted(word))));
+        return Err(Diagnostic::new(
+            *line,
+            format!("expected an option, and found {}", quoted(word)),
+        ));
     }
     Ok(given.into_iter().map(|option| ParsedOption { at: words[option.at].0, ..option }).collect())
 }
 
 /// Splits a directive into words. Quotes group, a backslash escapes the next character, and `#` begins a comment even mid-word.
-fn words(text: &str, line: usize) -> Result<Vec<(usize, String)>, Remark> {
+fn words(text: &str, line: usize) -> Result<Vec<(usize, String)>, Diagnostic> {
     let (mut words, mut rest) = (Vec::new(), text);
     loop {
         rest = rest.trim_ascii_start();
@@ -83,7 +87,7 @@ fn words(text: &str, line: usize) -> Result<Vec<(usize, String)>, Remark> {
             }
         }
         if let Some(open) = quote {
-            return Err(Remark::new(line, format!("expected a closing {open}")));
+            return Err(Diagnostic::new(line, format!("expected a closing {open}")));
         }
         if word.is_empty() {
             return Ok(words);

@@ -1,6 +1,6 @@
 //! Parses options like GNU's `getopt_long`, and stops at the first word that is not an option.
 
-use crate::quoted;
+use crate::diagnostic::quoted;
 
 /// A space-separated list of options. Each entry is the long name, then `/` and the short letter if there is one, then `=` if a
 /// value is required or `?` if a value is optional.

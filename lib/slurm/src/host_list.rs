@@ -1,6 +1,6 @@
 //! Host lists, such as `desk[01-16],rack[1-2]-u[4,6]`.
 
-use crate::quoted;
+use crate::diagnostic::quoted;
 
 /// The most names that a list, or all the lists of a file, may expand to.
 pub const MOST_NAMES: usize = 1_000_000;

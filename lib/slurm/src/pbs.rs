@@ -1,7 +1,7 @@
 //! `#PBS` directives, which `sbatch` obeys too.
 
 use crate::{
-    Remark,
+    Diagnostic,
     getopt::{ParsedOption, Table},
     values,
 };
@@ -14,18 +14,18 @@ pub const OPTIONS: Table = Table(&["begin/a= account/A= checkpoint/c= prefix/C= 
 /// Returns the `sbatch` options that are equivalent to a PBS option.
 pub fn translate(
     option: &ParsedOption,
-    warnings: &mut Vec<Remark>,
-) -> Result<Vec<ParsedOption>, Remark> {
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Vec<ParsedOption>, Diagnostic> {
     let ParsedOption { name, value, at } = option;
     let mut ignore = |what: &str| {
-        warnings.push(Remark::new(*at, format!("PBS's {what} has no meaning here")));
+        warnings.push(Diagnostic::new(*at, format!("PBS's {what} has no meaning here")));
     };
     let mut found = Vec::new();
     match (*name, value.strip_prefix("depend=")) {
         ("resources", _) => {
             for resource in value.split(',') {
                 add_resource(resource, &mut found, &mut ignore)
-                    .map_err(|message| Remark::new(*at, message))?;
+                    .map_err(|message| Diagnostic::new(*at, message))?;
             }
         }
         ("attributes", Some(jobs)) => found.push(("dependency", jobs.to_owned())),

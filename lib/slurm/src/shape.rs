@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::{Batch, Gpus, Memory, Remark};
+use crate::{Batch, Diagnostic, Gpus, Memory};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shape {
@@ -14,13 +14,13 @@ pub struct Shape {
     pub cpus: Option<u64>,
     pub mebibytes: Option<u64>,
     pub gpus: u32,
-    pub warning: Option<Remark>,
+    pub warning: Option<Diagnostic>,
 }
 
 impl Batch {
     /// Returns the script's shape. In a sweep or an array, each task gets exactly one host.
-    pub fn shape(&self, is_sweep: bool) -> Result<Shape, Remark> {
-        let remark = |message: String| Remark::new(self.size_line, message);
+    pub fn shape(&self, is_sweep: bool) -> Result<Shape, Diagnostic> {
+        let remark = |message: String| Diagnostic::new(self.size_line, message);
         let tasks = match (self.tasks, self.tasks_per_gpu, self.gpus) {
             (None, Some(each), Some(Gpus::InAll(gpus))) => Some(each.saturating_mul(gpus)),
             (tasks, ..) => tasks,

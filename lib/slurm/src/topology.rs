@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, btree_map::Entry};
 
-use crate::{Remark, host_list, quoted};
+use crate::{Diagnostic, diagnostic::quoted, host_list};
 
 const MAX_DEPTH: usize = 32;
 
@@ -11,7 +11,7 @@ pub struct Topology {
     /// For each switch, the names of the switches from the root down to it.
     paths: Vec<Vec<String>>,
     hosts: BTreeMap<String, usize>,
-    pub warnings: Vec<Remark>,
+    pub warnings: Vec<Diagnostic>,
 }
 
 struct Switch {
@@ -22,15 +22,19 @@ struct Switch {
 }
 
 impl Topology {
-    pub fn read(text: &str) -> Result<Self, Remark> {
+    pub fn read(text: &str) -> Result<Self, Diagnostic> {
         let (mut switches, mut names_left) = (Vec::new(), host_list::MOST_NAMES);
         for (line, text) in statements(text) {
             switches.push(
-                Switch::read(line, &text, &mut names_left).map_err(|it| Remark::new(line, it))?,
+                Switch::read(line, &text, &mut names_left)
+                    .map_err(|it| Diagnostic::new(line, it))?,
             );
         }
         if switches.is_empty() {
-            return Err(Remark::new(1, "expected a line such as SwitchName=s1 Nodes=desk[1-8]"));
+            return Err(Diagnostic::new(
+                1,
+                "expected a line such as SwitchName=s1 Nodes=desk[1-8]",
+            ));
         }
         let (mut hosts, mut warnings) = (BTreeMap::new(), Vec::new());
         for (index, switch) in switches.iter().enumerate() {
@@ -42,7 +46,7 @@ impl Topology {
                         let (first, second) = (&switches[*place.get()].name, &switch.name);
                         let message =
                             format!("{host} is under both {first} and {second}; {first} is taken");
-                        warnings.push(Remark::new(switch.line, message));
+                        warnings.push(Diagnostic::new(switch.line, message));
                     }
                 }
             }
@@ -57,19 +61,19 @@ impl Topology {
 }
 
 /// Returns each switch's path from the root. If a switch has several parents, the first is used.
-fn paths(switches: &[Switch]) -> Result<Vec<Vec<String>>, Remark> {
+fn paths(switches: &[Switch]) -> Result<Vec<Vec<String>>, Diagnostic> {
     let (mut places, mut parents) = (HashMap::new(), vec![None; switches.len()]);
     for (index, Switch { line, name, .. }) in switches.iter().enumerate() {
         if let Some(first) = places.insert(name, index) {
             let message =
                 format!("expected a new name, and line {} has {name} too", switches[first].line);
-            return Err(Remark::new(*line, message));
+            return Err(Diagnostic::new(*line, message));
         }
     }
     for (index, switch) in switches.iter().enumerate() {
         for child in &switch.switches {
             let lack =
-                || Remark::new(switch.line, format!("expected a line with SwitchName={child}"));
+                || Diagnostic::new(switch.line, format!("expected a line with SwitchName={child}"));
             parents[*places.get(child).ok_or_else(lack)?].get_or_insert(index);
         }
     }
@@ -80,7 +84,7 @@ fn paths(switches: &[Switch]) -> Result<Vec<Vec<String>>, Remark> {
         path.reverse();
         let endless = || {
             let name = &switch.name;
-            Remark::new(
+            Diagnostic::new(
                 switch.line,
                 format!(
                     "expected a tree, but above {name} is a loop, or more than {MAX_DEPTH} levels"
@@ -173,7 +177,10 @@ mod tests {
             Err(error) => return error.to_string(),
         };
         let hosts = topology.hosts().map(|(host, path)| format!("{}/{host}", path.join("/")));
-        hosts.chain(topology.warnings.iter().map(Remark::to_string)).collect::<Vec<_>>().join(" ")
+        hosts
+            .chain(topology.warnings.iter().map(Diagnostic::to_string))
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::quoted;
+use crate::diagnostic::quoted;
 
 pub type Expected = &'static str;
 

@@ -7,47 +7,20 @@ use gleaner_units::{Bandwidth, Link};
 
 use crate::{
     Desktop, Place,
+    desktop::{Attachment, Layout, median},
     evidence::{Evidence, Nearness},
     grouping::{self, Doubt},
-    median,
     tree::Tree,
 };
 
 /// A port is slow if it has less than this percentage of its neighbours' median bandwidth.
 const SLOW_PERCENT: u64 = 50;
 
-/// The topology that the administrator has configured.
-#[derive(Clone, Debug, Default)]
-pub struct Layout {
-    /// The levels' names, from the widest.
-    pub levels: Vec<String>,
-    /// The index of the room level in `levels`.
-    pub room: usize,
-    /// The declared uplinks, keyed by a domain's path, such as `north/library/a`.
-    pub uplinks: BTreeMap<String, Bandwidth>,
-    pub is_measuring: bool,
-}
-
 #[derive(Debug, Default, PartialEq)]
 pub struct Model {
     /// Keyed by the desktop's name.
     pub attachments: BTreeMap<String, Attachment>,
     pub outline: Outline,
-}
-
-/// A desktop's position in the tree, and its links.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Attachment {
-    /// The desktop's labels, with inferred values for missing labels.
-    pub place: Place,
-    /// The measured latency and bandwidth of the desktop's port.
-    pub port: Link,
-    /// The measured bandwidth, or else the speed that the network card reports.
-    pub speed: Option<Bandwidth>,
-    /// Whether the port is much slower than its neighbours' ports, or the readings contradict the room label.
-    pub is_slow: bool,
-    /// The uplink of the desktop's domain at each level. It is None if there is no domain, or the domain has no uplink.
-    pub uplinks: Arc<[Option<Link>]>,
 }
 
 impl Model {

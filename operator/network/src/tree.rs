@@ -7,7 +7,7 @@ use std::{
 
 use gleaner_units::{Bandwidth, Latency, Link};
 
-use crate::{Place, evidence::Evidence, median};
+use crate::{Place, desktop::median, evidence::Evidence};
 
 /// A reading that reaches this percentage of a limit is assumed to be capped by that limit.
 const FULL_PERCENT: u64 = 80;

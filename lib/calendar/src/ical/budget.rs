@@ -5,10 +5,10 @@
 
 use std::cell::Cell;
 
-use super::{CalendarError, error::Cause};
-
-/// The most steps that a calendar may take: a second or two of work.
-pub const WORK_LIMIT: usize = 100_000_000;
+use super::{
+    CalendarError,
+    error::{Cause, WORK_LIMIT},
+};
 
 /// The kinds of work, each with its cost in steps. The cost includes any memory that the work keeps.
 #[derive(Clone, Copy)]

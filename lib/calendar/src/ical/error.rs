@@ -2,8 +2,12 @@
 
 use std::fmt;
 
-use super::{SIZE_LIMIT, WORK_LIMIT};
 use crate::excerpt::Excerpt;
+
+/// The most bytes that a calendar may have.
+pub const SIZE_LIMIT: usize = 16 << 20;
+/// The most steps that a calendar may take: a second or two of work.
+pub const WORK_LIMIT: usize = 100_000_000;
 
 /// Why a calendar cannot be read. The message begins with the line number, if there is one.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -3,18 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
-    CalendarError, SEPARATORS,
+    CalendarError,
     budget::{Budget, Work},
     clock::{Mark, Moment, Stamp, Start},
     component::Component,
     error::Cause,
     line::Line,
     rule::Rule,
-    unescape,
-    value::{Form, Length},
+    value::{Form, Length, unescape},
     zones::Zones,
 };
 use crate::wall::DAY;
+
+/// The separators in a LOCATION that names several rooms.
+pub(crate) const SEPARATORS: [char; 2] = [';', ','];
 
 /// Numbers the distinct LOCATIONs from 0.
 #[derive(Clone, Copy)]

@@ -23,19 +23,14 @@ mod zones;
 
 use std::collections::BTreeMap;
 
-pub use budget::WORK_LIMIT;
-pub use error::CalendarError;
+pub use error::{CalendarError, SIZE_LIMIT, WORK_LIMIT};
+pub(crate) use event::SEPARATORS;
 use gleaner_units::Span;
-pub(crate) use value::unescape;
 
 use self::{budget::Budget, error::Cause, event::Event, series::Layout, zones::Zones};
 use crate::{Intervals, Zone};
 
-/// The most bytes that a calendar may have.
-pub const SIZE_LIMIT: usize = 16 << 20;
-
-/// The separators in a LOCATION that names several rooms.
-pub(crate) const SEPARATORS: [char; 2] = [';', ','];
+pub(crate) use value::unescape;
 
 pub(crate) struct Reading {
     /// The busy times of every LOCATION in the file. Events without a LOCATION are under the empty string.

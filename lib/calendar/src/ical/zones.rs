@@ -11,8 +11,7 @@ use super::{
     component::Component,
     error::Cause,
     line::Line,
-    unescape,
-    value::Form,
+    value::{Form, unescape},
     vtimezone::DefinedZone,
 };
 use crate::{

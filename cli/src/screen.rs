@@ -1,10 +1,11 @@
-//! Tables that fit a terminal.
+//! Text that is safe for a terminal, and tables that fit one.
 
-use std::io::{self, Write};
+use std::{
+    borrow::Cow,
+    io::{self, Write},
+};
 
 use console::{Style, measure_text_width, truncate_str};
-
-use crate::output::sanitize;
 
 const GAP: usize = 3;
 /// The last column holds the messages, so it is narrowed first, down to this width.
@@ -40,6 +41,21 @@ pub fn write(
         writeln!(out)?;
     }
     Ok(())
+}
+
+/// Returns the text on one line, with terminal control characters and bidirectional overrides escaped.
+pub fn sanitize(text: &str) -> Cow<'_, str> {
+    let is_unsafe =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let shown = |c: char| match c {
+        '\n' | '\t' => " ".to_owned(),
+        _ if is_unsafe(c) => c.escape_default().to_string(),
+        _ => c.to_string(),
+    };
+    text.chars().map(shown).collect()
 }
 
 fn width_of(text: &str) -> usize {
