@@ -156,18 +156,14 @@ impl Cluster {
         let (mut changes, mut reports) = (self.changes.clone(), channels.reports.clone());
         loop {
             let cluster_input = self.cluster_input();
+            let host = self.host.state().pop();
+            let network = host.as_ref().and_then(|host| host.network());
             let input = ProbeInput {
                 probing: cluster_input.spec.probing.clone(),
                 is_free: cluster_input.pods.is_empty()
                     && reports.borrow_and_update().as_ref().is_some_and(is_lendable),
                 link_speed: Port::find(&settings.sys).speed,
-                reported: self
-                    .host
-                    .state()
-                    .iter()
-                    .filter_map(|it| it.network())
-                    .flat_map(|it| it.readings.clone())
-                    .collect(),
+                reported: network.map(|it| it.readings.clone()).unwrap_or_default(),
             };
             update(&channels.probe_inputs, input);
             update(&channels.wake_addresses, cluster_input.spec.orders.wake.clone());

@@ -76,19 +76,17 @@ impl Guard {
     pub fn new(root: Cgroup, settings: Settings, metrics: Arc<Metrics>) -> Self {
         let (record, Record { spec, frozen_since, job_pods }) = RecordFile::open(&settings.state);
         let history = History { frozen_since, ..History::default() };
-        let (job_pods, spec) = (JobPods::resume(root.clone(), job_pods), Arc::new(spec));
-        let (stopwatch, timing, give_back) = (None, JoinSet::new(), None);
         Self {
+            job_pods: JobPods::resume(root.clone(), job_pods),
             settings,
             root,
             record,
-            spec,
+            spec: Arc::new(spec),
             history,
-            job_pods,
             metrics,
-            stopwatch,
-            timing,
-            give_back,
+            stopwatch: None,
+            timing: JoinSet::new(),
+            give_back: None,
             sleep_order: SleepOrder::default(),
         }
     }
@@ -167,8 +165,8 @@ impl Guard {
     fn apply_cluster_input(&mut self, cluster_input: Option<ClusterInput>) {
         if let Some(ClusterInput { spec, pods, is_known_asleep }) = cluster_input {
             self.spec = spec;
-            (self.sleep_order.is_known_asleep, self.sleep_order.has_job_pods) =
-                (is_known_asleep, !pods.is_empty());
+            self.sleep_order.is_known_asleep = is_known_asleep;
+            self.sleep_order.has_job_pods = !pods.is_empty();
             self.job_pods.set_placed(pods);
         }
     }

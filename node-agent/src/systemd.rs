@@ -3,6 +3,7 @@
 use std::{process, time::Duration};
 
 use anyhow::{Context, bail};
+use serde::{Serialize, de::DeserializeOwned};
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
@@ -10,7 +11,7 @@ use tokio::{
 use tracing::warn;
 use zbus::{
     Connection, Proxy,
-    zvariant::{OwnedFd, OwnedObjectPath, OwnedValue, Value},
+    zvariant::{OwnedFd, OwnedObjectPath, OwnedValue, Type, Value},
 };
 
 pub const ANSWER_LIMIT: Duration = Duration::from_secs(10);
@@ -79,16 +80,10 @@ pub const DELAY_FOR_REPORT: Inhibitor =
     ("sleep", "Gleaner", "The cluster has to be told first", "delay");
 
 pub async fn suspend() {
-    let asking = async {
-        let bus = Connection::system().await?;
-        let may_ask_a_person = false;
-        Proxy::new(&bus, LOGIND, LOGIND_PATH, LOGIND_MANAGER)
-            .await?
-            .call::<_, _, ()>("Suspend", &may_ask_a_person)
-            .await
-    };
-    let asked = async { anyhow::Ok(timeout(ANSWER_LIMIT, asking).await??) };
-    asked.await.inspect_err(|cause| warn!(%cause, "cannot go to sleep")).ok();
+    let may_ask_a_person = false;
+    if let Err(cause) = call_logind::<()>("Suspend", &may_ask_a_person).await {
+        warn!(%cause, "cannot go to sleep");
+    }
 }
 
 /// Holds an inhibitor for as long as it is `wanted`, and no longer.
@@ -108,8 +103,7 @@ pub async fn inhibit(inhibitor: Inhibitor, mut wanted: watch::Receiver<bool>) {
 async fn acquire_with_retries(inhibitor: Inhibitor) -> OwnedFd {
     let mut pause = Duration::from_secs(1);
     loop {
-        let acquiring = async { anyhow::Ok(timeout(ANSWER_LIMIT, acquire(inhibitor)).await??) };
-        match acquiring.await {
+        match call_logind("Inhibit", &inhibitor).await {
             Ok(held) => return held,
             Err(cause) => warn!(%cause, "cannot inhibit {}", inhibitor.0),
         }
@@ -118,9 +112,15 @@ async fn acquire_with_retries(inhibitor: Inhibitor) -> OwnedFd {
     }
 }
 
-async fn acquire(inhibitor: Inhibitor) -> zbus::Result<OwnedFd> {
-    let bus = Connection::system().await?;
-    Proxy::new(&bus, LOGIND, LOGIND_PATH, LOGIND_MANAGER).await?.call("Inhibit", &inhibitor).await
+async fn call_logind<Reply: DeserializeOwned + Type>(
+    method: &str,
+    arguments: &(impl Serialize + Type),
+) -> anyhow::Result<Reply> {
+    let calling = async {
+        let bus = Connection::system().await?;
+        Proxy::new(&bus, LOGIND, LOGIND_PATH, LOGIND_MANAGER).await?.call(method, arguments).await
+    };
+    Ok(timeout(ANSWER_LIMIT, calling).await??)
 }
 
 /// Reads a D-Bus property directly. A proxy would subscribe to the property and cache it.

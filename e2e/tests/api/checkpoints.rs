@@ -105,3 +105,31 @@ fn a_job_that_has_gone_on_from_a_doubtful_checkpoint_says_so_when_it_succeeds() 
     let message = job.status()["message"].to_string();
     assert!(message.contains("was still being written, so check its results"), "{message}");
 }
+
+#[test]
+fn the_capture_of_a_task_stops_only_that_task_and_hides_no_failure_of_another() {
+    let campus = Campus::with_stand_ins();
+    // Task 0 has an orphan in a session of its own. Task 1 writes no restart file, so its captures fail.
+    let task = r#"
+        watch='trap "touch ../resumed.$0" CONT; until [ -e ../end ]; do sleep 0.1; done'
+        if [ $GLEANER_TASK = 1 ]; then exec sh -c "$watch" other; fi
+        (setsid sh -c "$watch" orphan &)
+        until [ -e ../end ]; do date +%N >new; mv new state; sleep 0.2; done
+        test -e ../resumed.orphan -a ! -e ../resumed.other"#;
+    let checkpoint = json!({"every": "1s", "paths": ["state"]});
+    let spec =
+        json!({"checkpoint": checkpoint, "sweep": count_to(2), "hosts": 1, "slotsPerHost": 2});
+    let sweep = campus.script("sweep", spec, task);
+
+    let status = sweep.reaches(&json!({"reason": "CheckpointFailed"}));
+    assert!(status["message"].to_string().contains("in task 1,"), "{status}");
+    eventually("task 0 has a checkpoint", || {
+        campus.gleaner("checkpoints sweep").json()[0]["checkpoint"] == "task-0"
+    });
+    eventually("its orphan was resumed", || {
+        sweep.exec("test -e ~/resumed.orphan").output().status.success()
+    });
+    // The sweep's end may cut this short.
+    sweep.exec("touch ~/end").output();
+    sweep.succeeds();
+}

@@ -45,3 +45,16 @@ fn a_host_runs_256_remote_shells_at_once_and_the_next_waits_its_turn() {
     let output = campus.script("crowd", json!({}), script).succeeds();
     assert_eq!(lines(&output, "check"), ["check 0 257", "check 256"], "{output}");
 }
+
+#[test]
+fn a_capture_does_not_wait_for_a_remote_shell_to_end() {
+    let campus = Campus::with_stand_ins();
+    let script = r#"
+        for number in $(seq 256); do gleaner-rsh $HOSTNAME "touch $PWD/began.$number; exec sleep 1000" & done
+        until [ $(ls | grep -c '^began') = 256 ]; do sleep 0.1; done
+        echo saved >state
+        wait"#;
+    let spec =
+        json!({"checkpoint": {"every": "1s", "paths": ["state"]}, "outputs": {"keep": false}});
+    campus.script("crowd", spec, script).saves(1, 1);
+}

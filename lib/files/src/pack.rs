@@ -10,7 +10,7 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 
-use crate::{Chunk, DiskError, Name, Tree, TreeError, Unpacker};
+use crate::{Chunk, DiskError, Entry, Name, Tree, TreeError, Unpacker};
 
 pub const PACK_SUFFIX: &str = ".gleaner-pack";
 
@@ -31,12 +31,9 @@ impl Bundle {
 
     /// Returns the content of one file. The result is empty if the bundle has no such file.
     pub fn read(&self, name: &Name) -> Vec<u8> {
-        let (has, file) = (self.by_chunk(), self.0.get(name).and_then(|entry| entry.file()));
-        let chunks = file.into_iter().flat_map(crate::File::chunks);
-        chunks
-            .filter_map(|(_, chunk)| has.get(&chunk))
-            .flat_map(|bytes| bytes.iter().copied())
-            .collect()
+        let has = self.by_chunk();
+        let chunks = self.0.get(name).into_iter().flat_map(Entry::chunks);
+        chunks.filter_map(|chunk| has.get(&chunk)).flat_map(|it| it.iter().copied()).collect()
     }
 
     fn by_chunk(&self) -> HashMap<Chunk, &Bytes> {

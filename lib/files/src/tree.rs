@@ -8,10 +8,15 @@ use std::{
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    CHUNK, Chunk, Digest, Name, NameError, TreeSize,
-    limits::{LARGEST, MOST_ENTRIES, MOST_TEXT},
-};
+use crate::{CHUNK, Chunk, Digest, Name, NameError};
+
+// These limits let any tree fit in one message.
+/// The maximum number of files, folders and links in a tree.
+pub const MOST_ENTRIES: usize = 100_000;
+/// The maximum total size of a tree's files: 256 GiB.
+const LARGEST: u64 = 256 << 30;
+/// The maximum total length of a tree's paths, in bytes.
+const MOST_TEXT: usize = 12 << 20;
 
 /// The approximate size of an entry in memory, in bytes, excluding its name and its digests.
 const ENTRY_OVERHEAD: usize = 160;
@@ -61,15 +66,8 @@ impl File {
         let chunks: Vec<_> = pieces.map(|piece| bytes.slice_ref(piece)).collect();
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         let digests = chunks.iter().map(|bytes| Digest::of(bytes)).collect();
-        (
-            Self {
-                size: bytes.len() as u64,
-                mode: 0o644,
-                modified: now.as_nanos().try_into().unwrap_or(0),
-                digests,
-            },
-            chunks,
-        )
+        let modified = now.as_nanos().try_into().unwrap_or(0);
+        (Self { size: bytes.len() as u64, mode: 0o644, modified, digests }, chunks)
     }
 
     /// Returns each chunk with its offset.
@@ -85,6 +83,16 @@ impl Entry {
         if let Self::File(file) = self { Some(file) } else { None }
     }
 
+    /// Returns a file's chunks. Any other entry has none.
+    pub fn chunks(&self) -> impl Iterator<Item = Chunk> {
+        self.file().into_iter().flat_map(File::chunks).map(|(_, chunk)| chunk)
+    }
+
+    /// Returns a file's size in bytes, and 0 for any other entry.
+    pub fn size(&self) -> u64 {
+        self.file().map_or(0, |file| file.size)
+    }
+
     pub fn is_folder(&self) -> bool {
         matches!(self, Self::Folder { .. })
     }
@@ -96,7 +104,7 @@ impl Entry {
     }
 
     /// Returns the length of `name`, plus the length of the target for a link.
-    pub(crate) fn text_length(&self, name: &Name) -> usize {
+    fn text_length(&self, name: &Name) -> usize {
         name.as_path().as_os_str().len()
             + if let Self::Link { target } = self { target.len() } else { 0 }
     }
@@ -224,8 +232,8 @@ impl Tree {
 
     /// Returns the distinct chunks, in the order of the files.
     pub fn chunks(&self) -> Vec<Chunk> {
-        let (all, mut seen) = (self.files().flat_map(|(_, file)| file.chunks()), HashSet::new());
-        all.map(|(_, chunk)| chunk).filter(|&chunk| seen.insert(chunk)).collect()
+        let mut seen = HashSet::new();
+        self.0.values().flat_map(Entry::chunks).filter(|&chunk| seen.insert(chunk)).collect()
     }
 
     /// The first file that has this chunk.
@@ -246,5 +254,32 @@ impl IntoIterator for Tree {
 
     fn into_iter(self) -> Self::IntoIter {
         self.0.into_iter()
+    }
+}
+
+/// Counts the entries of a tree against the limits while the tree is being built.
+#[derive(Clone, Copy, Default)]
+pub struct TreeSize {
+    entries: usize,
+    bytes: u64,
+    text: usize,
+}
+
+impl TreeSize {
+    /// Fails if there is no room for one more entry of this size.
+    pub fn check_room(&self, bytes: u64) -> Result<(), TreeError> {
+        Tree::check_size(self.entries + 1, self.bytes.saturating_add(bytes))
+    }
+
+    /// Counts an entry, or fails if it would exceed a limit.
+    pub fn add(&mut self, name: &Name, entry: &Entry) -> Result<(), TreeError> {
+        let bytes = entry.size();
+        self.check_room(bytes)?;
+        let text = self.text + entry.text_length(name);
+        if text > MOST_TEXT {
+            return Err(TreeError::TooMuchText);
+        }
+        *self = Self { entries: self.entries + 1, bytes: self.bytes + bytes, text };
+        Ok(())
     }
 }

@@ -38,7 +38,7 @@ pub enum Keep {
     Nothing,
     Newer,
     /// The files with changes that no other host has seen.
-    News,
+    Unsynced,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

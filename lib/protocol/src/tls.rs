@@ -3,7 +3,13 @@
 //! The operator is the only certificate authority. It signs one certificate for the broker and one for each attempt. The name in
 //! a certificate alone decides what its holder may do.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    fs, io,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use rustls::{
     ClientConfig, RootCertStore, ServerConfig,
@@ -18,6 +24,8 @@ use tokio::{
     time::timeout,
 };
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
+
+use crate::layout::{AUTHORITY_KEY, CERTIFICATE_KEY, PRIVATE_KEY_KEY};
 
 /// The name in the broker's certificate.
 pub const BROKER_NAME: &str = "broker.gleaner.dev";
@@ -36,6 +44,8 @@ pub struct Credentials {
 
 #[derive(Debug, thiserror::Error)]
 pub enum CredentialsError {
+    #[error("cannot read {0:?}: {1}")]
+    Read(PathBuf, io::Error),
     #[error("the credentials are not valid PEM: {0}")]
     Pem(#[from] rustls::pki_types::pem::Error),
     #[error("the credentials cannot be used: {0}")]
@@ -57,6 +67,17 @@ pub fn install_provider() {
 }
 
 impl Credentials {
+    /// Reads the credentials from a mounted Secret.
+    pub fn read(folder: &Path) -> Result<Self, CredentialsError> {
+        let read = |key| {
+            fs::read_to_string(folder.join(key))
+                .map_err(|cause| CredentialsError::Read(folder.join(key), cause))
+        };
+        let [authority, certificate, private_key] =
+            [AUTHORITY_KEY, CERTIFICATE_KEY, PRIVATE_KEY_KEY].map(read);
+        Ok(Self { authority: authority?, certificate: certificate?, private_key: private_key? })
+    }
+
     /// Returns a TLS client that authenticates with these credentials.
     pub fn dialer(&self) -> Result<Dialer, CredentialsError> {
         let (chain, key) = self.identity()?;

@@ -1,14 +1,15 @@
 //! The hosts of this attempt: the files that list them, and how to connect to them.
 
 use std::{
-    fs,
+    cell::OnceCell,
+    fs, iter,
     net::{IpAddr, SocketAddr},
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use anyhow::Context;
-use futures::SinkExt;
+use anyhow::{Context, bail};
+use futures::{SinkExt, TryStreamExt};
 use gleaner_protocol::{
     AttemptId,
     broker::Peer,
@@ -33,6 +34,9 @@ pub struct Gang {
     /// The working directory.
     pub folder: PathBuf,
     pub baseline: Baseline,
+    /// A process that has read the gang from the file loads the credentials on first use.
+    #[serde(skip)]
+    pub dialer: OnceCell<Dialer>,
 }
 
 impl Gang {
@@ -40,15 +44,21 @@ impl Gang {
         Path::new(layout::RUN).join("gang.json")
     }
 
-    /// Writes `gang.json` and the MPI host file. The host file lists addresses, so that no name has to be resolved.
+    /// Writes `gang.json` and the MPI host file.
     pub fn write(&self, slots: u32) -> anyhow::Result<()> {
         let write = |path: &Path, text: &[u8]| {
             fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
         };
-        let lines = |peer: &Peer| format!("{}\n", peer.address).repeat(slots as usize);
-        let hostfile: String = self.peers.iter().map(lines).collect();
+        let hostfile = self.hostfile(iter::repeat(slots));
         write(Path::new(layout::HOSTFILE), hostfile.as_bytes())?;
         write(&Self::path(), &serde_json::to_vec(self)?)
+    }
+
+    /// Returns a host file with a line for each of a host's ranks. It lists addresses, so that no name has to be resolved.
+    pub fn hostfile(&self, ranks: impl Iterator<Item = u32>) -> String {
+        let lines =
+            |(peer, ranks): (&Peer, u32)| format!("{}\n", peer.address).repeat(ranks as usize);
+        self.peers.iter().zip(ranks).map(lines).collect()
     }
 
     pub fn read() -> anyhow::Result<Self> {
@@ -64,30 +74,31 @@ impl Gang {
         peer.with_context(|| format!("{host:?} is not a host of this job; see $GLEANER_HOSTFILE"))
     }
 
-    pub async fn call(&self, dialer: &Dialer, peer: &Peer) -> anyhow::Result<Link<Answer, Call>> {
+    pub async fn call(&self, peer: &Peer) -> anyhow::Result<Link<Answer, Call>> {
+        let dialer = match self.dialer.get() {
+            Some(dialer) => dialer.clone(),
+            None => Credentials::read(layout::CREDENTIALS.as_ref())?.dialer()?,
+        };
+        let dialer = self.dialer.get_or_init(|| dialer);
         let address = SocketAddr::new(peer.address, PORT);
         let stream = dialer.dial(address, &self.attempt.certificate_name(), CONNECT_LIMIT).await;
         Ok(wire::link(stream.with_context(|| format!("cannot reach {} at {address}", peer.name))?))
     }
 
+    /// Checks that `peer` answers and belongs to this attempt.
+    pub async fn greet(&self, peer: &Peer) -> anyhow::Result<()> {
+        let mut link = self.call(peer).await?;
+        link.send(Call::Greet).await?;
+        match link.try_next().await? {
+            Some(Answer::Greeted) => Ok(()),
+            other => bail!("{} answered a greeting with {other:?}", peer.name),
+        }
+    }
+
     /// Opens a file transfer connection to the host with this index.
-    pub async fn call_for_files(&self, dialer: &Dialer, host: usize) -> anyhow::Result<FileLink> {
-        let mut link =
-            self.call(dialer, self.peers.get(host).context("there is no such host")?).await?;
+    pub async fn call_for_files(&self, host: usize) -> anyhow::Result<FileLink> {
+        let mut link = self.call(self.peers.get(host).context("there is no such host")?).await?;
         link.send(Call::Files).await?;
         Ok(wire::into_file_link(link))
     }
-}
-
-/// The attempt's credentials, from its Secret.
-pub fn credentials() -> anyhow::Result<Credentials> {
-    let read = |key| {
-        let path = Path::new(layout::CREDENTIALS).join(key);
-        fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
-    };
-    Ok(Credentials {
-        authority: read(layout::AUTHORITY_KEY)?,
-        certificate: read(layout::CERTIFICATE_KEY)?,
-        private_key: read(layout::PRIVATE_KEY_KEY)?,
-    })
 }

@@ -9,7 +9,6 @@ use anyhow::bail;
 use futures::{SinkExt, TryStreamExt, future::join_all};
 use gleaner_protocol::{
     shell::{Answer, Call},
-    tls::Dialer,
     wire::{self, Link},
 };
 use tokio::time::sleep;
@@ -21,13 +20,13 @@ const INTERVAL: Duration = Duration::from_millis(500);
 const ANSWER_LIMIT: Duration = Duration::from_millis(1500);
 
 /// The first host's side: the job runs only while all the others answer that they have their go.
-pub async fn lead(gang: &Gang, dialer: &Dialer, run_gate: &RunGate) {
+pub async fn lead(gang: &Gang, run_gate: &RunGate) {
     let others = gang.peers.iter().skip(1);
-    let peers = Peers { run_gate, missing: Cell::new(0) };
+    let missing = &Cell::new(0);
     join_all(others.map(async |peer| {
-        let mut handle = PeerHandle { peers: &peers, is_missing: false };
+        let mut handle = PeerHandle { run_gate, missing, is_missing: false };
         loop {
-            if let Ok(mut link) = handle.await_answer(gang.call(dialer, peer)).await
+            if let Ok(mut link) = handle.await_answer(gang.call(peer)).await
                 && wire::detect_loss(link.get_ref().get_ref().0).is_ok()
             {
                 handle.exchange_heartbeats(&mut link).await.ok();
@@ -39,27 +38,24 @@ pub async fn lead(gang: &Gang, dialer: &Dialer, run_gate: &RunGate) {
     .await;
 }
 
-struct Peers<'a> {
-    run_gate: &'a RunGate,
-    missing: Cell<usize>,
-}
-
 /// The first host's record of whether one other host is missing.
 struct PeerHandle<'a> {
-    peers: &'a Peers<'a>,
+    run_gate: &'a RunGate,
+    /// How many of the hosts are missing.
+    missing: &'a Cell<usize>,
     is_missing: bool,
 }
 
 impl PeerHandle<'_> {
     /// Each heartbeat waits for the answer to the previous one, so that none pile up for a frozen host.
     async fn exchange_heartbeats(&mut self, link: &mut Link<Answer, Call>) -> anyhow::Result<()> {
-        let mut changes = self.peers.run_gate.changes();
+        let mut changes = self.run_gate.changes();
         loop {
             let run = changes.borrow_and_update().is_allowed();
             link.send(Call::Heartbeat { run }).await?;
             match self.await_answer(link.try_next()).await? {
                 Some(Answer::Heartbeat { cleared }) => self.set_missing(!cleared),
-                _ => bail!("the pulse has ended"),
+                _ => bail!("the heartbeat connection has ended"),
             }
             awake::timeout(INTERVAL, changes.changed()).await;
         }
@@ -70,7 +66,7 @@ impl PeerHandle<'_> {
     }
 
     fn set_missing(&mut self, is_missing: bool) {
-        let Peers { run_gate, missing } = self.peers;
+        let Self { run_gate, missing, .. } = *self;
         missing.set(missing.get() + usize::from(is_missing) - usize::from(self.is_missing));
         self.is_missing = is_missing;
         run_gate.set_gang_allows(missing.get() == 0);
@@ -85,13 +81,10 @@ pub async fn follow(mut link: Link<Call, Answer>, mut run: bool, run_gate: &RunG
             link.send(Answer::Heartbeat { cleared: run_gate.state().agent }).await?;
             link.try_next().await
         };
-        match with_overdue_callback(INTERVAL + ANSWER_LIMIT, exchange, || {
-            run_gate.set_gang_allows(false);
-        })
-        .await
-        {
+        let pause = || run_gate.set_gang_allows(false);
+        match with_overdue_callback(INTERVAL + ANSWER_LIMIT, exchange, pause).await {
             Ok(Some(Call::Heartbeat { run: next })) => run = next,
-            _ => return run_gate.set_gang_allows(false),
+            _ => return pause(),
         }
     }
 }

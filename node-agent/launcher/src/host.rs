@@ -12,32 +12,39 @@ use std::{
 
 use anyhow::{Context, bail};
 use futures::{StreamExt, TryStreamExt, stream};
+use gleaner_files::Tree;
 use gleaner_protocol::{
     Assignment,
     broker::{Ending, OUTPUT_LIMIT, Order, Outcome, Roster, Setback, Stage},
+    duties::Duties,
+    files::HostRequest,
     layout, shell,
-    tls::Dialer,
+    tls::Credentials,
     wire,
 };
-use tokio::{io::AsyncWriteExt, sync::watch};
+use tokio::sync::watch;
 
 use crate::{
     agent::Agent,
     awake,
-    checkpoint::{self, Checkpointer},
+    checkpoint::{CaptureFailures, Checkpointer, Leader, Subject},
     command, counters,
     environment::Environment,
-    gang::{self, Gang},
-    heartbeat, outputs,
+    gang::Gang,
+    heartbeat,
+    inputs::{self, InputRelay},
     processes::Processes,
     run_gate::{GateState, RunGate},
+    runtime::blocking,
     scripts,
-    shell::{Server, greet},
+    shell::{FileExchange, Server},
     spool::Spool,
-    staging::{self, Relay},
-    tasks,
-    uplink::Uplink,
-    workspace::Workspace,
+    store::StoreClient,
+    supervisor::Supervisor,
+    tasks::{self, Runner, SharedState},
+    transfer::TransferError,
+    uplink::{Broker, Uplink},
+    workspace::{WorkingDir, Workspace},
 };
 
 const GREETINGS_AT_ONCE: usize = 32;
@@ -48,23 +55,18 @@ const NO_ORDERS: &str = "no more orders can come";
 /// restored from a backup of etcd, since the kubelet starts the pod afresh.
 const TOO_LATE: &str = "the attempt has begun without it";
 
-/// The state that all parts of the launcher share during one attempt.
-pub struct Host {
-    pub assignment: Assignment,
-    pub run_gate: RunGate,
-    pub environment: Environment,
-    pub processes: Processes,
-    pub dialer: Dialer,
-    pub workspace: Arc<Workspace>,
+struct Host<'a> {
+    assignment: &'a Assignment,
+    broker: Broker<'a>,
+    supervisor: &'a Supervisor,
+    workspace: Workspace<'a>,
+    inputs: InputRelay,
     /// Set once the broker has sent the roster.
-    pub gang: RefCell<Option<Rc<Gang>>>,
-    pub relay: Relay,
-    pub checkpointer: OnceCell<Checkpointer>,
+    gang: RefCell<Option<Rc<Gang>>>,
+    checkpointer: OnceCell<Checkpointer<'a>>,
+    capture_failures: CaptureFailures,
     /// How long the job has run, including the time that its checkpoint preserved from earlier attempts.
-    pub work: Rc<Cell<Duration>>,
-    /// Why the last checkpoint has failed, if it has.
-    pub checkpoint_error: watch::Sender<Option<String>>,
-    spool: Spool,
+    run_time: Cell<Duration>,
     stage: watch::Sender<Stage>,
 }
 
@@ -72,12 +74,12 @@ pub struct Host {
 enum Halt {
     Setback(Setback),
     /// An error in the launcher itself.
-    Fault(anyhow::Error),
+    Error(anyhow::Error),
 }
 
 impl From<anyhow::Error> for Halt {
     fn from(error: anyhow::Error) -> Self {
-        Self::Fault(error)
+        Self::Error(error)
     }
 }
 
@@ -87,76 +89,65 @@ pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result
     let agent = Agent::listen()?;
     let (entrypoint, command) =
         words.split_at_checked(assignment.entrypoint_words).context("the command is missing")?;
-    let credentials = gang::credentials()?;
+    let credentials = Credentials::read(layout::CREDENTIALS.as_ref())?;
     let listener = wire::listen(shell::PORT).await.context("cannot listen for the other hosts")?;
     let environment = Environment::of_container(entrypoint, assignment.working_dir.as_deref());
-    let (gang, relay, checkpointer, checkpoint_error) = Default::default();
+    let dir = Arc::new(WorkingDir::new(environment.directory(), &assignment.duties.mounts));
+    let spool =
+        Spool::create(Path::new(layout::RUN), OUTPUT_LIMIT).context("cannot keep output")?;
+    let is_first_host = assignment.host == 0;
+    let supervisor =
+        &Supervisor { gate: RunGate::new(), processes, environment, spool, is_first_host };
+    let broker = Broker { assignment: &assignment, dialer: &credentials.dialer()? };
     let host = Host {
-        workspace: Arc::new(Workspace::new(environment.directory(), &assignment.duties.mounts)),
-        work: Cell::new(assignment.duties.resume.map(|resume| resume.work).unwrap_or_default())
-            .into(),
-        environment,
-        gang,
-        relay,
-        checkpointer,
-        checkpoint_error,
-        spool: Spool::create(Path::new(layout::RUN), OUTPUT_LIMIT).context("cannot keep output")?,
-        dialer: credentials.dialer()?,
+        assignment: &assignment,
+        broker,
+        supervisor,
+        workspace: Workspace { dir: dir.clone(), store: StoreClient(broker) },
+        inputs: InputRelay::default(),
+        gang: RefCell::default(),
+        checkpointer: OnceCell::new(),
+        capture_failures: CaptureFailures::default(),
+        run_time: assignment.duties.resume.map_or(Duration::ZERO, |resume| resume.work).into(),
         stage: watch::Sender::new(Stage::AwaitingGo),
-        assignment,
-        run_gate: RunGate::new(),
-        processes,
     };
-
+    let Supervisor { gate, processes, spool, .. } = supervisor;
     let (orders, incoming) = watch::channel(Order::Wait);
-    let uplink = Uplink {
-        assignment: &host.assignment,
-        dialer: &host.dialer,
-        spool: &host.spool,
-        stage: host.stage.subscribe(),
-        orders,
+    let uplink = Uplink { broker, spool, stage: host.stage.subscribe(), orders };
+    let server = Server {
+        acceptor: credentials.mutual_acceptor()?,
+        certificate_name: assignment.attempt.certificate_name(),
+        supervisor,
+        files: FileExchange { dir, gate, gang: &host.gang, inputs: &host.inputs },
+        checkpointer: &host.checkpointer,
     };
-    let server = Server { acceptor: credentials.mutual_acceptor()?, host: &host };
     tokio::select! {
         result = uplink.maintain() => result,
         () = server.serve(listener) => Ok(()),
-        result = agent.follow_signals(&host.run_gate) => result,
-        error = host.run_gate.enforce(&host.processes) => Err(error),
-        result = host.processes.reap() => result,
+        result = agent.follow_signals(gate) => result,
+        error = gate.enforce(processes) => Err(error),
+        result = processes.reap() => result,
         Err(error) = host.follow_orders(incoming, command) => Err(error),
     }
 }
 
-impl Host {
-    /// Writes to the container's log, for `kubectl logs`. The first host also adds the bytes to the job's stored output.
-    pub async fn print(&self, bytes: &[u8]) {
-        if self.assignment.host == 0 {
-            self.spool.append(bytes);
-        }
-        // The job continues even if the container's log cannot be written.
-        let mut log = tokio::io::stdout();
-        log.write_all(bytes).await.ok();
-        log.flush().await.ok();
-    }
-
+impl<'a> Host<'a> {
     /// Takes this host through the attempt's stages as the broker orders, and then reports how the attempt ended.
     async fn follow_orders(
-        &self,
+        &'a self,
         orders: watch::Receiver<Order>,
         command: &[OsString],
     ) -> anyhow::Result<()> {
-        let (mut ending, has_begun, mut end) =
-            (Ending::default(), Cell::new(false), orders.clone());
+        let mut ending = Ending::default();
+        let has_begun = Cell::new(false);
+        let mut end = orders.clone();
         let steps = async {
             self.join_gang(orders.clone()).await?;
             self.stage.send_replace(Stage::Preparing);
             self.prepare(&has_begun).await?;
             self.stage.send_replace(Stage::Prepared);
-            orders
-                .clone()
-                .wait_for(|order| matches!(order, Order::Run { .. }))
-                .await
-                .context(NO_ORDERS)?;
+            let is_run = |order: &Order| matches!(order, Order::Run { .. });
+            orders.clone().wait_for(is_run).await.context(NO_ORDERS)?;
             Ok(self.run(orders, command).await?)
         };
         tokio::select! {
@@ -165,21 +156,19 @@ impl Host {
             result = steps => match result {
                 Ok(outcome) => ending.outcome = Some(outcome),
                 Err(Halt::Setback(setback)) => ending.setbacks.push(setback),
-                Err(Halt::Fault(error)) => return Err(error),
+                Err(Halt::Error(error)) => return Err(error),
             },
         }
-        self.processes.kill_all();
-        (ending.out_of_memory, ending.work) = (counters::oom_kills() > 0, self.work.get());
-        ending.restored = self
-            .assignment
-            .duties
-            .resume
-            .filter(|_| !self.checkpointer.get().is_some_and(Checkpointer::has_saved));
+        self.supervisor.processes.kill_all();
+        ending.out_of_memory = counters::oom_kills() > 0;
+        ending.work = self.run_time.get();
+        let has_saved = self.checkpointer.get().is_some_and(|it| it.has_saved.get());
+        ending.restored = self.assignment.duties.resume.filter(|_| !has_saved);
         if has_begun.get() {
             self.finish(&mut ending.setbacks).await;
         }
-        self.processes.end_all();
-        if let Err(error) = self.spool.close() {
+        self.supervisor.processes.end_all();
+        if let Err(error) = self.supervisor.spool.close() {
             eprintln!("gleaner-launcher: cannot keep the end of the output: {error}");
         }
         self.stage.send_replace(Stage::Ended(ending.into()));
@@ -188,7 +177,7 @@ impl Host {
 
     /// Returns when every host has its go, has greeted its peers and has the inputs.
     async fn join_gang(&self, mut orders: watch::Receiver<Order>) -> Result<(), Halt> {
-        await_go(&self.run_gate, &mut orders).await?;
+        await_go(&self.supervisor.gate, &mut orders).await?;
         self.stage.send_replace(Stage::Cleared);
         let mut lacks_inputs = self.assignment.duties.has_inputs;
         loop {
@@ -199,7 +188,7 @@ impl Host {
                     let (gang, stage) = self.greet_peers(roster).await?;
                     if matches!(stage, Stage::Met { .. }) && std::mem::take(&mut lacks_inputs) {
                         self.stage.send_replace(Stage::Fetching);
-                        staging::fetch_inputs(self, &gang).await.map_err(Halt::Setback)?;
+                        self.inputs.fetch(&self.workspace, &gang).await.map_err(Halt::Setback)?;
                     }
                     self.stage.send_replace(stage);
                 }
@@ -213,25 +202,43 @@ impl Host {
     }
 
     /// Puts the files in place, and runs the `prepare` scripts. `has_begun` is set once job code may have run.
-    async fn prepare(&self, has_begun: &Cell<bool>) -> Result<(), Halt> {
-        let restored = staging::install_files(self).await.map_err(Halt::Setback)?;
+    async fn prepare(&'a self, has_begun: &Cell<bool>) -> Result<(), Halt> {
+        let Duties { prepare, checkpoint, outputs, tasks, .. } = &self.assignment.duties;
+        let restored = self.install_files().await.map_err(Halt::Setback)?;
         has_begun.set(true);
-        for script in &self.assignment.duties.prepare {
-            scripts::run(self, script)
-                .await
-                .map_err(|failure| Halt::Setback(Setback::Prepare(failure)))?;
+        for script in prepare {
+            let ran = scripts::run(self.supervisor, script).await;
+            ran.map_err(|failure| Halt::Setback(Setback::Prepare(failure)))?;
         }
-        let duties = &self.assignment.duties;
-        if let Some(rule) = duties.checkpoint.as_ref().filter(|_| duties.tasks.is_none()) {
-            let rules = (rule, duties.outputs.as_ref());
-            self.checkpointer
-                .set(
-                    Checkpointer::new(self.workspace.clone(), rules, restored, self.work.clone())
-                        .await?,
-                )
-                .ok();
+        if let (Some(rule), None) = (checkpoint, tasks) {
+            let subject = Subject {
+                workspace: self.workspace.clone(),
+                outputs: outputs.as_ref(),
+                gate: &self.supervisor.gate,
+                run_time: &self.run_time,
+                restored,
+            };
+            self.checkpointer.set(Checkpointer::new(self.supervisor, rule, subject).await?).ok();
         }
         Ok(())
+    }
+
+    /// Puts the inputs in place, and restores any checkpoint over them. Returns the checkpoint's tree.
+    async fn install_files(&self) -> Result<Tree, Setback> {
+        let Duties { checkpoint, outputs, resume, .. } = &self.assignment.duties;
+        let dir = self.workspace.dir.clone();
+        self.inputs.install(dir.path.clone()).await.map_err(inputs::setback)?;
+        if checkpoint.is_some() || outputs.is_some() {
+            blocking(move || dir.mark_beginning()).await;
+        }
+        let Some(resume) = resume else { return Ok(Tree::default()) };
+        match self.workspace.restore(HostRequest::Restore(resume.round)).await {
+            Ok(part) => Ok(part.tree),
+            Err(TransferError::Damaged(_) | TransferError::Missing) => {
+                Err(Setback::CheckpointDamaged)
+            }
+            Err(error) => Err(inputs::setback(error)),
+        }
     }
 
     /// Runs the job. Only the first host runs the command and returns its outcome. Other hosts and a sweep's hosts run until
@@ -239,40 +246,56 @@ impl Host {
     async fn run(
         &self,
         orders: watch::Receiver<Order>,
-        command: &[OsString],
+        words: &[OsString],
     ) -> anyhow::Result<Outcome> {
-        if let Some(choice) = &self.assignment.duties.tasks {
+        let Self { assignment, supervisor, workspace, .. } = self;
+        let leader = &Leader { orders, failures: &self.capture_failures };
+        if let Some(selection) = &assignment.duties.tasks {
+            let filter = selection.filter()?.into();
+            let runner = Runner {
+                assignment,
+                supervisor,
+                workspace,
+                leader,
+                selection,
+                filter,
+                words,
+                shared: SharedState::default(),
+            };
             tokio::select! {
-                biased;
-                never = self.report_running() => never,
-                result = tasks::work(self, choice, command, orders.clone()) => match result? {},
+                            biased;
+                            never = self.report_running() => never,
+                            never = tasks::work(runner, self.broker) => never,
             }
         }
         let gang = self.gang.borrow().clone().filter(|gang| gang.own == 0);
         let leading = async {
             if let Some(gang) = &gang {
                 let checkpoints = async {
-                    if let Some(rule) = &self.assignment.duties.checkpoint {
-                        checkpoint::lead_gang(self, gang, rule, orders).await;
+                    if let Some(checkpointer) = self.checkpointer.get() {
+                        leader
+                            .lead_gang(checkpointer, gang, assignment.duties.resume.is_some())
+                            .await;
                     }
                 };
-                tokio::join!(heartbeat::lead(gang, &self.dialer, &self.run_gate), checkpoints);
+                tokio::join!(heartbeat::lead(gang, &supervisor.gate), checkpoints);
             }
             pending().await
         };
         let sampling = async {
             if let Some(checkpointer) = self.checkpointer.get() {
-                checkpointer.sample_writes(self).await;
+                checkpointer.sample_writes().await;
             }
             pending().await
         };
+        let time_left = assignment.walltime.saturating_sub(self.run_time.get());
         tokio::select! {
             biased;
             never = self.report_running() => never,
             never = leading => never,
             never = sampling => never,
-            outcome = command::run(self, command), if gang.is_some() => outcome,
-            never = self.run_gate.count_run_time(&self.work) => never,
+            outcome = command::run(supervisor, words, time_left), if gang.is_some() => outcome,
+            never = supervisor.gate.count_run_time(&self.run_time) => never,
         }
     }
 
@@ -280,27 +303,31 @@ impl Host {
     async fn finish(&self, setbacks: &mut Vec<Setback>) {
         let duties = &self.assignment.duties;
         self.stage.send_replace(Stage::Finishing);
-        self.run_gate.leave_gang();
+        self.supervisor.gate.leave_gang();
         for script in &duties.cleanup {
-            setbacks.extend(scripts::run(self, script).await.err().map(Setback::Cleanup));
+            let ran = scripts::run(self.supervisor, script).await;
+            setbacks.extend(ran.err().map(Setback::Cleanup));
         }
-        self.processes.end_all();
-        if let Some(choice) = &duties.outputs {
-            setbacks.extend(outputs::collect(self, choice).await);
+        self.supervisor.processes.end_all();
+        if let Some(selection) = &duties.outputs {
+            match self.workspace.collect_outputs(selection).await {
+                Ok(setback) => setbacks.extend(setback),
+                Err(cause) => setbacks.push(Setback::OutputsNotStored { cause: cause.to_string() }),
+            }
         }
     }
 
     async fn report_running(&self) -> ! {
-        let mut checkpoint_error = self.checkpoint_error.subscribe();
+        let gate = &self.supervisor.gate;
         loop {
-            let why = checkpoint_error.borrow_and_update().clone();
+            let why = self.capture_failures.first();
             self.stage.send_replace(why.map_or(Stage::Running, |why| Stage::Unsaved { why }));
             tokio::select! {
-                _ = checkpoint_error.changed() => {}
-                () = self.run_gate.until(|state| !state.is_allowed()) => {
-                    if awake::timeout(SHORTEST_PAUSE, self.run_gate.until(GateState::is_allowed)).await.is_none() {
+                () = self.capture_failures.changed() => {}
+                () = gate.until(|state| !state.is_allowed()) => {
+                    if awake::timeout(SHORTEST_PAUSE, gate.until(GateState::is_allowed)).await.is_none() {
                         self.stage.send_replace(Stage::Paused);
-                        self.run_gate.until(GateState::is_allowed).await;
+                        gate.until(GateState::is_allowed).await;
                     }
                 }
             }
@@ -310,13 +337,14 @@ impl Host {
     /// Writes the host file and checks connectivity. The first host greets all the others, and each other host greets the first
     /// and the next. This tests every host in both directions without a connection for each pair.
     async fn greet_peers(&self, roster: Roster) -> anyhow::Result<(Rc<Gang>, Stage)> {
-        let Assignment { attempt, host, slots, .. } = &self.assignment;
+        let Assignment { attempt, host, slots, .. } = self.assignment;
         let gang = Rc::new(Gang {
             attempt: attempt.clone(),
             peers: roster.peers,
             own: *host,
-            folder: self.workspace.folder.clone(),
-            baseline: self.environment.baseline(),
+            folder: self.workspace.dir.path.clone(),
+            baseline: self.supervisor.environment.baseline(),
+            dialer: self.broker.dialer.clone().into(),
         });
         gang.write(*slots)?;
         self.gang.replace(Some(gang.clone()));
@@ -326,7 +354,7 @@ impl Host {
         let greeted = stream::iter((0..gang.peers.len()).filter(is_mine))
             .map(|other| Ok(&gang.peers[other]))
             .try_for_each_concurrent(GREETINGS_AT_ONCE, async |peer| {
-                greet(&gang, &self.dialer, peer).await.map_err(|error| Stage::PeerUnreachable {
+                gang.greet(peer).await.map_err(|error| Stage::PeerUnreachable {
                     peer: peer.name.clone(),
                     cause: error.root_cause().to_string(),
                 })

@@ -13,18 +13,20 @@ mod environment;
 mod gang;
 mod heartbeat;
 mod host;
+mod inputs;
 mod install;
-mod outputs;
+mod pieces;
 mod processes;
-mod programs;
+mod procfs;
 mod run_gate;
+mod runtime;
 mod scripts;
 mod session;
 mod shell;
 mod slurm;
 mod spool;
-mod staging;
 mod store;
+mod supervisor;
 mod sync;
 mod tasks;
 mod transfer;
@@ -36,14 +38,16 @@ use std::{env, ffi::OsString, path::Path, process};
 use anyhow::{Context, bail};
 use gleaner_protocol::layout;
 
+use self::runtime::block_on;
+
 /// The exit code that ssh uses for its own errors, which MPI understands.
-const OWN_FAULT: u8 = 255;
+const OWN_ERROR: u8 = 255;
 
 fn main() {
     let mut arguments = env::args_os();
     let invoked_as = arguments.next().unwrap_or_default();
-    let (name, arguments) =
-        (Path::new(&invoked_as).file_name().unwrap_or_default(), arguments.collect());
+    let name = Path::new(&invoked_as).file_name().unwrap_or_default();
+    let arguments = arguments.collect();
     let is = |link: &str| Some(name) == Path::new(link).file_name();
     let result = if is(layout::REMOTE_SHELL) {
         block_on(shell::call(arguments))
@@ -60,7 +64,7 @@ fn main() {
     };
     let code = result.unwrap_or_else(|error| {
         eprintln!("{}: {error:#}", name.display());
-        OWN_FAULT
+        OWN_ERROR
     });
     process::exit(code.into());
 }
@@ -76,12 +80,4 @@ fn launcher(arguments: &[OsString]) -> anyhow::Result<u8> {
         [step, plan, words @ ..] if step == slurm::RANK => slurm::run_rank(plan, words),
         _ => bail!("usage: install | serve ASSIGNMENT WORD..., as the operator's pods call it"),
     }
-}
-
-fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let result = runtime.block_on(work);
-    // Dropping the runtime would wait for a thread that may be blocked reading standard input.
-    runtime.shutdown_background();
-    result
 }

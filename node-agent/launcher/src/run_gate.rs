@@ -3,9 +3,18 @@
 use std::{cell::Cell, time::Duration};
 
 use anyhow::anyhow;
-use tokio::{sync::watch, time::sleep};
+use rustix::process::{Pid, Signal};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
 
-use crate::{awake, counters, processes::Processes};
+use crate::{
+    awake, counters,
+    processes::{Processes, signal_each},
+    procfs,
+    runtime::blocking,
+};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -17,8 +26,6 @@ pub struct GateState {
     pub gang: bool,
     /// Whether the command is over, after which `gang` is ignored.
     alone: bool,
-    /// How many captures are keeping the job stopped.
-    holds: usize,
 }
 
 impl GateState {
@@ -26,69 +33,125 @@ impl GateState {
     pub fn is_allowed(self) -> bool {
         self.agent && (self.gang || self.alone)
     }
+}
 
-    fn may_run(self) -> bool {
-        self.is_allowed() && self.holds == 0
+pub struct RunGate {
+    state: watch::Sender<GateState>,
+    /// How many captures are keeping the code behind this gate stopped.
+    holds: Cell<usize>,
+}
+
+/// Keeps the job, or one task, stopped until it is dropped.
+pub struct Hold<'a> {
+    gate: &'a RunGate,
+    processes: &'a Processes,
+    /// The task's processes. `None` means the whole job.
+    task: Option<Vec<Pid>>,
+}
+
+impl Hold<'_> {
+    /// Resumes the stopped code. During a pause, a task's hold lasts until the pause has ended.
+    pub async fn release(self) {
+        if self.task.is_some() {
+            self.gate.until(GateState::is_allowed).await;
+        }
     }
 }
 
-pub struct RunGate(watch::Sender<GateState>);
-
-/// Keeps the job stopped until it is dropped.
-pub struct Hold<'a>(&'a RunGate, &'a Processes);
-
 impl Drop for Hold<'_> {
     fn drop(&mut self) {
-        self.0.0.send_modify(|state| state.holds -= 1);
-        if self.0.state().may_run() {
-            self.1.resume_all();
+        self.gate.state.send_modify(|_| self.gate.holds.update(|holds| holds - 1));
+        self.processes.release(self.task.as_deref().unwrap_or_default());
+        if self.gate.may_run(self.gate.state()) {
+            match &self.task {
+                Some(task) => signal_each(task, Signal::CONT),
+                None => self.processes.resume_all(),
+            }
         }
     }
 }
 
 impl RunGate {
     pub fn new() -> Self {
-        Self(watch::Sender::new(GateState { agent: false, gang: true, alone: false, holds: 0 }))
+        let state = watch::Sender::new(GateState { agent: false, gang: true, alone: false });
+        Self { state, holds: Cell::new(0) }
     }
 
-    pub fn hold<'a>(&'a self, processes: &'a Processes) -> Hold<'a> {
-        self.0.send_modify(|state| state.holds += 1);
+    /// Returns a gate that opens and closes with this gate, and that a capture of one task can also close on its own.
+    pub fn for_task(&self) -> Self {
+        Self { state: self.state.clone(), holds: Cell::new(0) }
+    }
+
+    /// Stops every process of the job, and returns once they have stopped.
+    pub async fn hold_job<'a>(&'a self, processes: &'a Processes) -> Hold<'a> {
+        let hold = self.hold(processes, None);
         processes.stop_all();
-        Hold(self, processes)
+        blocking(procfs::wait_until_stopped).await;
+        hold
+    }
+
+    /// Stops the processes that `find` returns. They may fork before they stop, so the search is repeated until it finds no more.
+    pub async fn hold_task<'a>(
+        &'a self,
+        processes: &'a Processes,
+        find: impl Fn() -> Vec<Pid>,
+    ) -> Hold<'a> {
+        let mut hold = self.hold(processes, Some(Vec::new()));
+        let held = hold.task.get_or_insert_default();
+        let deadline = Instant::now() + procfs::STOP_LIMIT;
+        loop {
+            let have_stopped = held.iter().copied().all(procfs::is_stopped);
+            let new: Vec<_> = find().into_iter().filter(|pid| !held.contains(pid)).collect();
+            processes.hold(&new);
+            held.extend(&new);
+            if (have_stopped && new.is_empty()) || Instant::now() >= deadline {
+                return hold;
+            }
+            sleep(procfs::STOP_POLL).await;
+        }
+    }
+
+    fn hold<'a>(&'a self, processes: &'a Processes, task: Option<Vec<Pid>>) -> Hold<'a> {
+        self.state.send_modify(|_| self.holds.update(|holds| holds + 1));
+        Hold { gate: self, processes, task }
+    }
+
+    fn may_run(&self, state: GateState) -> bool {
+        state.is_allowed() && self.holds.get() == 0
     }
 
     pub fn leave_gang(&self) {
-        self.0.send_modify(|state| state.alone = true);
+        self.state.send_modify(|state| state.alone = true);
     }
 
     pub fn state(&self) -> GateState {
-        *self.0.borrow()
+        *self.state.borrow()
     }
 
     pub fn changes(&self) -> watch::Receiver<GateState> {
-        self.0.subscribe()
+        self.state.subscribe()
     }
 
     pub fn set_agent_allows(&self, go: bool) {
-        self.0.send_if_modified(|state| std::mem::replace(&mut state.agent, go) != go);
+        self.state.send_if_modified(|state| std::mem::replace(&mut state.agent, go) != go);
     }
 
     pub fn set_gang_allows(&self, run: bool) {
-        self.0.send_if_modified(|state| std::mem::replace(&mut state.gang, run) != run);
+        self.state.send_if_modified(|state| std::mem::replace(&mut state.gang, run) != run);
     }
 
     /// Returns at a moment when job code may run.
     pub async fn granted(&self) {
-        self.until(GateState::may_run).await;
+        self.until(|state| self.may_run(state)).await;
     }
 
     pub async fn withheld(&self) {
-        self.until(|state| !state.may_run()).await;
+        self.until(|state| !self.may_run(state)).await;
     }
 
-    pub async fn until(&self, holds: impl Fn(GateState) -> bool) {
+    pub async fn until(&self, condition: impl Fn(GateState) -> bool) {
         // `self` owns the sender, so this cannot fail.
-        self.changes().wait_for(|&state| holds(state)).await.ok();
+        self.changes().wait_for(|&state| condition(state)).await.ok();
     }
 
     /// Adds to `ran` the time in which job code is allowed to run.
@@ -137,8 +200,6 @@ async fn wait_for_cpu_use() {
 
 #[cfg(test)]
 mod tests {
-    use tokio::time::Instant;
-
     use super::*;
 
     #[tokio::test(start_paused = true)]

@@ -1,8 +1,6 @@
 //! Running `prepare` and `cleanup`.
 
-use std::{
-    ffi::OsString, fs::File, io, os::unix::fs::FileExt, pin::pin, process::Stdio, time::Duration,
-};
+use std::{ffi::OsString, fs::File, io, os::unix::fs::FileExt, pin::pin, time::Duration};
 
 use gleaner_protocol::{
     broker::{Outcome, ScriptFailure},
@@ -11,17 +9,17 @@ use gleaner_protocol::{
 };
 use tokio::time::sleep;
 
-use crate::{command, host::Host};
+use crate::{processes::outcome_of, supervisor::Supervisor};
 
 const COPY_PAUSE: Duration = Duration::from_millis(200);
 /// How much of a failed script's output is quoted.
 const QUOTED_OUTPUT_BYTES: u64 = 400;
 
 /// Runs one script. Its output goes to a file and not a pipe, because its background processes live on and may keep writing.
-pub async fn run(host: &Host, script: &Script) -> Result<(), ScriptFailure> {
+pub async fn run(supervisor: &Supervisor, script: &Script) -> Result<(), ScriptFailure> {
     let ran = async {
         let output = tempfile::tempfile_in(layout::RUN)?;
-        let outcome = supervise(host, script, &output).await?;
+        let outcome = supervise(supervisor, script, &output).await?;
         let start = output.metadata()?.len().saturating_sub(QUOTED_OUTPUT_BYTES);
         io::Result::Ok((outcome, String::from_utf8_lossy(&read(&output, start)?).into_owned()))
     };
@@ -35,23 +33,22 @@ pub async fn run(host: &Host, script: &Script) -> Result<(), ScriptFailure> {
     Err(ScriptFailure { author: script.author, outcome, output_tail })
 }
 
-async fn supervise(host: &Host, script: &Script, output: &File) -> io::Result<Outcome> {
+async fn supervise(supervisor: &Supervisor, script: &Script, output: &File) -> io::Result<Outcome> {
     let words: Vec<_> = script.words.iter().map(OsString::from).collect();
-    let mut command = match script.author {
-        Author::Researcher => host.environment.command(&words),
-        Author::Administrator => host.environment.bare_command(&words),
+    let command = match script.author {
+        Author::Researcher => supervisor.environment.command(&words),
+        Author::Administrator => supervisor.environment.bare_command(&words),
     };
-    command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
-    let mut process = match command::start(host, command).await {
+    let mut process = match supervisor.start(command, output.try_clone()?.into()).await {
         Ok(process) => process,
         Err(outcome) => return Ok(outcome),
     };
-    let (mut limit, mut copied) = (pin!(host.run_gate.wait_for_run_time(script.timeout)), 0);
+    let (mut limit, mut copied) = (pin!(supervisor.gate.wait_for_run_time(script.timeout)), 0);
     loop {
         let outcome = tokio::select! {
-            status = &mut process.exit => Some(command::outcome_of(status.map_err(io::Error::other)?)),
+            status = &mut process.exit => Some(outcome_of(status.map_err(io::Error::other)?)),
             () = &mut limit => {
-                host.processes.kill_all();
+                supervisor.processes.kill_all();
                 Some(Outcome::OutOfTime)
             }
             () = sleep(COPY_PAUSE) => None,
@@ -61,7 +58,7 @@ async fn supervise(host: &Host, script: &Script, output: &File) -> io::Result<Ou
             && copied < written
             && !piece.is_empty()
         {
-            host.print(&piece).await;
+            supervisor.print(&piece).await;
             copied += piece.len() as u64;
         }
         if let Some(outcome) = outcome {

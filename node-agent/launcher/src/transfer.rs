@@ -1,23 +1,23 @@
 //! Transfers chunks over one connection. Requests are pipelined: later requests are sent while a reply is being handled.
 
-use std::{io, pin::pin, sync::Arc, time::Duration};
+use std::{io, path::Path, pin::pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::{SinkExt, Stream, StreamExt, TryStreamExt, stream};
-use gleaner_files::{Chunk, Digest, DiskError, Unpacker, batches};
+use gleaner_files::{Chunk, Digest, DiskError, Reader, Tree, Unpacker, batches};
 use gleaner_protocol::{
     files::{Reply, Request},
     wire::Link,
 };
 
-use crate::awake;
+use crate::{awake, runtime::blocking};
 
 pub type FileLink = Link<Reply, Request>;
 /// Returns a chunk's bytes, verified against its hash. A call may block.
 pub type Source = Arc<dyn Fn(Chunk) -> Result<Bytes, DiskError> + Send + Sync>;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Fault {
+pub enum TransferError {
     /// A retry on a new connection may succeed.
     #[error("the connection was lost: {0}")]
     Lost(io::Error),
@@ -33,7 +33,7 @@ pub enum Fault {
     Disk(#[from] DiskError),
 }
 
-impl From<io::Error> for Fault {
+impl From<io::Error> for TransferError {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::InvalidInput => {
@@ -44,9 +44,9 @@ impl From<io::Error> for Fault {
     }
 }
 
-impl Fault {
-    /// Converts an error reply, or any unexpected reply, to a fault.
-    pub fn of(reply: Reply) -> Self {
+impl TransferError {
+    /// Converts an error reply, or any unexpected reply.
+    pub fn from_reply(reply: Reply) -> Self {
         match reply {
             Reply::Unavailable { why } => Self::Unavailable(why),
             Reply::Refused { why } => Self::Refused(why),
@@ -57,12 +57,7 @@ impl Fault {
     }
 }
 
-/// Runs `work` on a blocking thread, so that a slow disk does not delay the heartbeat.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work).await.expect("it is not cancelled, and a panic aborts")
-}
-
-pub async fn ask(link: &mut FileLink, request: Request) -> Result<Reply, Fault> {
+pub async fn ask(link: &mut FileLink, request: Request) -> Result<Reply, TransferError> {
     link.send(request).await?;
     next_reply(link, Duration::MAX).await
 }
@@ -73,11 +68,11 @@ pub async fn download(
     unpacker: &Arc<Unpacker>,
     silence_limit: Duration,
     on_arrival: impl Fn(),
-) -> Result<(), Fault> {
+) -> Result<(), TransferError> {
     let lacking = unpacker.lacking();
     let requests = stream::iter(batches(&lacking)).map(|batch| Ok(Request::Read(batch.to_vec())));
     exchange(link, requests, batches(&lacking).count(), silence_limit, async |reply| {
-        let Reply::Chunks(batch) = reply else { return Err(Fault::of(reply)) };
+        let Reply::Chunks(batch) = reply else { return Err(TransferError::from_reply(reply)) };
         let unpacker = unpacker.clone();
         blocking(move || batch.iter().try_for_each(|bytes| unpacker.write(bytes))).await?;
         on_arrival();
@@ -86,15 +81,20 @@ pub async fn download(
     .await?;
     match unpacker.lacking().len() {
         0 => Ok(()),
-        left => Err(Fault::Unavailable(format!("{left} chunks were damaged on their way"))),
+        left => Err(TransferError::Unavailable(format!("{left} chunks were damaged on their way"))),
     }
 }
 
-pub async fn upload(link: &mut FileLink, chunks: &[Chunk], source: &Source) -> Result<(), Fault> {
+pub async fn upload(
+    link: &mut FileLink,
+    chunks: &[Chunk],
+    source: &Source,
+) -> Result<(), TransferError> {
     let requests = stream::iter(batches(chunks))
         .then(async |batch| Ok(Request::Write(read(source, batch.to_vec()).await?)));
-    let is_done =
-        async |reply| if let Reply::Done = reply { Ok(()) } else { Err(Fault::of(reply)) };
+    let is_done = async |reply| {
+        if let Reply::Done = reply { Ok(()) } else { Err(TransferError::from_reply(reply)) }
+    };
     exchange(link, requests, batches(chunks).count(), Duration::MAX, is_done).await
 }
 
@@ -105,11 +105,11 @@ pub async fn read(source: &Source, batch: Vec<Chunk>) -> Result<Vec<Bytes>, Disk
 
 async fn exchange(
     link: &mut FileLink,
-    requests: impl Stream<Item = Result<Request, Fault>>,
+    requests: impl Stream<Item = Result<Request, TransferError>>,
     count: usize,
     silence_limit: Duration,
-    on_reply: impl AsyncFn(Reply) -> Result<(), Fault>,
-) -> Result<(), Fault> {
+    on_reply: impl AsyncFn(Reply) -> Result<(), TransferError>,
+) -> Result<(), TransferError> {
     let (mut sink, mut replies) = link.split();
     let sending = async {
         let mut requests = pin!(requests);
@@ -130,7 +130,7 @@ async fn exchange(
 async fn next_reply(
     replies: &mut (impl Stream<Item = io::Result<Reply>> + Unpin),
     silence_limit: Duration,
-) -> Result<Reply, Fault> {
+) -> Result<Reply, TransferError> {
     loop {
         let reply = awake::timeout(silence_limit, replies.next())
             .await
@@ -140,4 +140,16 @@ async fn next_reply(
             reply => return Ok(reply),
         }
     }
+}
+
+/// Returns a source that reads a tree's chunks from its files in `folder`.
+pub fn source(folder: &Path, tree: &Tree) -> Source {
+    let reader = Reader::new(folder, tree);
+    Arc::new(move |chunk| reader.read(chunk))
+}
+
+/// Prepares `folder` to receive a tree.
+pub async fn unpacker(folder: &Path, tree: Tree) -> Result<Arc<Unpacker>, DiskError> {
+    let folder = folder.to_owned();
+    Ok(blocking(move || Unpacker::begin(&folder, tree)).await?.into())
 }

@@ -21,9 +21,33 @@ const CONNECT_LIMIT: Duration = Duration::from_secs(3);
 const FIRST_CONTACT_LIMIT: Duration = Duration::from_mins(1);
 const STORE_RETRY: Duration = Duration::from_secs(5);
 
-pub struct Uplink<'a> {
+/// What this launcher needs to connect to the broker.
+#[derive(Clone, Copy)]
+pub struct Broker<'a> {
     pub assignment: &'a Assignment,
     pub dialer: &'a Dialer,
+}
+
+impl Broker<'_> {
+    /// `greeting` builds the first message, which says what the connection is for.
+    pub async fn connect(
+        self,
+        greeting: fn(Hello) -> FromLauncher,
+    ) -> io::Result<Link<FromBroker, FromLauncher>> {
+        let Assignment { attempt, host, broker, .. } = self.assignment;
+        let stream = self.dialer.dial(*broker, BROKER_NAME, CONNECT_LIMIT).await?;
+        let socket = stream.get_ref().0;
+        wire::detect_loss(socket)?;
+        let address = socket.local_addr()?.ip();
+        let hello = Hello { version: VERSION, attempt: attempt.clone(), host: *host, address };
+        let mut link = wire::link(stream);
+        link.send(greeting(hello)).await?;
+        Ok(link)
+    }
+}
+
+pub struct Uplink<'a> {
+    pub broker: Broker<'a>,
     pub spool: &'a Spool,
     pub stage: watch::Receiver<Stage>,
     pub orders: watch::Sender<Order>,
@@ -44,7 +68,7 @@ impl Uplink<'_> {
         let (mut stored, mut give_up_at) = (0, Some(Instant::now() + FIRST_CONTACT_LIMIT));
         let mut last_contact = Instant::now();
         loop {
-            match connect(self.assignment, self.dialer, FromLauncher::Hello).await {
+            match self.broker.connect(FromLauncher::Hello).await {
                 Ok(link) => {
                     give_up_at = None;
                     if self.session(link, &mut stored).await.is_ok() {
@@ -53,7 +77,7 @@ impl Uplink<'_> {
                     last_contact = Instant::now();
                 }
                 Err(cause) if give_up_at.is_some_and(|time| time < Instant::now()) => {
-                    bail!("cannot reach the broker at {}: {cause}", self.assignment.broker);
+                    bail!("cannot reach the broker at {}: {cause}", self.broker.assignment.broker);
                 }
                 Err(_) => {}
             }
@@ -109,22 +133,6 @@ impl Uplink<'_> {
             self.orders.send_replace(order);
         }
     }
-}
-
-/// Connects to the broker. `greeting` builds the first message, which says what the connection is for.
-pub async fn connect(
-    Assignment { attempt, host, broker, .. }: &Assignment,
-    dialer: &Dialer,
-    greeting: fn(Hello) -> FromLauncher,
-) -> io::Result<Link<FromBroker, FromLauncher>> {
-    let stream = dialer.dial(*broker, BROKER_NAME, CONNECT_LIMIT).await?;
-    let socket = stream.get_ref().0;
-    wire::detect_loss(socket)?;
-    let address = socket.local_addr()?.ip();
-    let mut link = wire::link(stream);
-    link.send(greeting(Hello { version: VERSION, attempt: attempt.clone(), host: *host, address }))
-        .await?;
-    Ok(link)
 }
 
 async fn retry_time(upload: Upload) {

@@ -47,11 +47,8 @@ pub struct Handover {
 impl JobPods {
     /// Takes over the job pods that an earlier agent admitted.
     pub fn resume(root: Cgroup, Handover { present: placed, weights }: Handover) -> Self {
-        let (expected, present, vacated) = (
-            placed.keys().map(|uid| (uid.clone(), Instant::now())).collect(),
-            BTreeMap::new(),
-            BTreeMap::new(),
-        );
+        let expected = placed.keys().map(|uid| (uid.clone(), Instant::now())).collect();
+        let (present, vacated) = Default::default();
         let mut job_pods =
             Self { root, placed, expected, present, vacated, weights, next_go: None };
         job_pods.adopt_new_pods();

@@ -23,10 +23,8 @@ impl Budget {
         if self.began.elapsed() >= DAY {
             *self = Self::new();
         }
-        let (all, share) = (
-            self.spent.values().sum::<u64>(),
-            probing.daily_bytes / probing.peers.len().max(1) as u64,
-        );
+        let all: u64 = self.spent.values().sum();
+        let share = probing.daily_bytes / probing.peers.len().max(1) as u64;
         let own = self.spent.entry(peer.to_owned()).or_default();
         // The total is checked too, because former peers may have spent some of today's budget.
         let is_allowed = *own + bytes + reserve <= share && all + bytes <= probing.daily_bytes;

@@ -4,11 +4,11 @@ mod budget;
 mod samples;
 mod sessions;
 
-use std::{cell::RefCell, collections::BTreeMap, fs, path::Path, time::Duration};
+use std::{cell::RefCell, collections::BTreeMap, path::Path, time::Duration};
 
 use gleaner_crds::{Peer, Probing, Reading};
 use gleaner_protocol::{
-    probe::{FILES, PORT},
+    probe::PORT,
     tls::{Acceptor, Credentials, Dialer},
     wire,
 };
@@ -20,14 +20,16 @@ use tokio::{
 };
 use tracing::warn;
 
-use self::{budget::Budget, samples::Samples, sessions::ProbeSessions};
+use self::{
+    budget::Budget,
+    samples::Samples,
+    sessions::{ProbeSessions, ROUNDS_A_DAY},
+};
 use crate::settings::Settings;
 
 /// The pause between rounds starts at this value when the peers change, and doubles up to `LONGEST_PAUSE`.
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_mins(10);
-/// A stable bandwidth is measured again in one of this many rounds, which is about once a day.
-const ROUNDS_A_DAY: u32 = 144;
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
 /// The state of the desktop and the cluster that the prober needs.
@@ -97,18 +99,9 @@ pub async fn run(
 /// the operator has created it.
 async fn open_endpoints(directory: &Path) -> (TcpListener, Dialer, Acceptor) {
     let attempt = async || {
-        let [authority, certificate, private_key] =
-            FILES.map(|name| fs::read_to_string(directory.join(name)));
-        let credentials = Credentials {
-            authority: authority?,
-            certificate: certificate?,
-            private_key: private_key?,
-        };
-        anyhow::Ok((
-            wire::listen(PORT).await?,
-            credentials.dialer()?,
-            credentials.mutual_acceptor()?,
-        ))
+        let credentials = Credentials::read(directory)?;
+        let listener = wire::listen(PORT).await?;
+        anyhow::Ok((listener, credentials.dialer()?, credentials.mutual_acceptor()?))
     };
     let mut has_warned = false;
     loop {

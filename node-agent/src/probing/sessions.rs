@@ -16,8 +16,10 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{ROUNDS_A_DAY, budget::Budget};
+use super::budget::Budget;
 
+/// A stable bandwidth is measured again in one of this many rounds, which is about once a day.
+pub const ROUNDS_A_DAY: u32 = 144;
 const SESSION_LIMIT: Duration = Duration::from_secs(4);
 /// How often to try a peer. A peer rejects a connection while it is in another session.
 const CONNECT_ATTEMPTS: u32 = 4;
@@ -48,13 +50,8 @@ impl<'a> ProbeSessions<'a> {
         for _ in 0..CONNECT_ATTEMPTS {
             // A random delay keeps desktops that became idle together from colliding again and again.
             sleep(Duration::from_millis(fastrand::u64(..800))).await;
-            match timeout(
-                SESSION_LIMIT,
-                self.measure(dialer, (&peer.name, address), wants_bandwidth),
-            )
-            .await
-            .ok()?
-            {
+            let measuring = self.measure(dialer, (&peer.name, address), wants_bandwidth);
+            match timeout(SESSION_LIMIT, measuring).await.ok()? {
                 Err(cause) if is_busy(&cause) => {}
                 result => return result.ok(),
             }
@@ -77,10 +74,8 @@ impl<'a> ProbeSessions<'a> {
         if wants_bandwidth && self.try_charge_flow(peer) {
             bits = probe::bandwidth(&mut stream).await.ok();
         }
-        Ok((
-            Latency::from_micros(micros.try_into().unwrap_or(u64::MAX)),
-            bits.map(Bandwidth::from_bits),
-        ))
+        let latency = Latency::from_micros(micros.try_into().unwrap_or(u64::MAX));
+        Ok((latency, bits.map(Bandwidth::from_bits)))
     }
 
     pub async fn receive(&self, listener: &TcpListener, acceptor: &Acceptor) {

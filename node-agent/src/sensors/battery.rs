@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Sensor, uevents::Uevents};
+use super::{sensor::Sensor, uevents::Uevents};
 
 pub struct Supplies {
     directory: PathBuf,
@@ -13,7 +13,7 @@ pub struct Supplies {
 }
 
 impl Sensor for Supplies {
-    const FAULT: (&'static str, &'static str) = ("BatteryUnreadable", "read the power supplies");
+    const FAILURE: (&'static str, &'static str) = ("BatteryUnreadable", "read the power supplies");
     type Setting = PathBuf;
     type Reading = bool;
 

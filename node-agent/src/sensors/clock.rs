@@ -8,7 +8,7 @@ use rustix::time::{
 };
 use tokio::io::unix::AsyncFd;
 
-use super::Sensor;
+use super::sensor::Sensor;
 use crate::{
     uptime::{self, Uptime},
     waiting::awaitable,
@@ -24,7 +24,7 @@ pub struct Clock {
 }
 
 impl Sensor for Clock {
-    const FAULT: (&'static str, &'static str) = ("ClockUnavailable", "watch the clock");
+    const FAILURE: (&'static str, &'static str) = ("ClockUnavailable", "watch the clock");
     type Setting = ();
     /// The time of the last wake from sleep.
     type Reading = Option<Uptime>;

@@ -22,7 +22,7 @@ use rustix::{
 };
 use tokio::{io::unix::AsyncFd, time::sleep};
 
-use super::{Sensor, motion::Axis, uevents::Uevents};
+use super::{motion::Axis, sensor::Sensor, uevents::Uevents};
 use crate::{
     uptime::{self, Uptime},
     waiting::awaitable,
@@ -41,7 +41,7 @@ pub struct Devices {
 }
 
 impl Sensor for Devices {
-    const FAULT: (&'static str, &'static str) = ("InputUnavailable", "read the input devices");
+    const FAILURE: (&'static str, &'static str) = ("InputUnavailable", "read the input devices");
     type Setting = Option<PathBuf>;
     type Reading = Option<Uptime>;
 

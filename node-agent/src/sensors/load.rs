@@ -7,7 +7,7 @@ use gleaner_crds::{Load, Terms, Written};
 use gleaner_units::Percent;
 use tokio::{sync::watch, time::sleep};
 
-use super::Sensor;
+use super::sensor::Sensor;
 use crate::{
     cgroup::{Cgroup, number_after},
     systemd::SCOPE_PREFIX,
@@ -58,14 +58,14 @@ pub struct Meter {
 /// Cumulative microseconds. They are kept per cgroup, so that the removal of one cgroup does not hide the growth of the others.
 struct Counters {
     at: Uptime,
-    cpu: Option<(Tally, Tally)>,
-    io: Option<Tally>,
+    cpu: Option<(PerCgroup, PerCgroup)>,
+    io: Option<PerCgroup>,
 }
 
-type Tally = HashMap<String, u64>;
+type PerCgroup = HashMap<String, u64>;
 
 impl Sensor for Meter {
-    const FAULT: (&'static str, &'static str) = ("LoadUnreadable", "read the desktop's load");
+    const FAILURE: (&'static str, &'static str) = ("LoadUnreadable", "read the desktop's load");
     type Setting = (Cgroup, watch::Receiver<Gauges>);
     type Reading = Load;
 
@@ -113,7 +113,7 @@ impl Counters {
             let system = root.child("system.slice");
             let (runtimes, services): (Vec<_>, Vec<_>) = system.children().partition(is_runtime);
             if gauges.cpu {
-                let used = |groups: &[Cgroup]| tally(groups, "cpu.stat", "usage_usec");
+                let used = |groups: &[Cgroup]| read_per_cgroup(groups, "cpu.stat", "usage_usec");
                 cpu = Some((used(&own), used(&runtimes)));
             }
             if gauges.io {
@@ -121,11 +121,8 @@ impl Counters {
                 // read one by one.
                 system.read_core("io.pressure").context("io.pressure; is the kernel's psi off?")?;
                 let others = own.into_iter().filter(|group| group.name() != system.name());
-                io = Some(tally(
-                    &others.chain(services).collect::<Vec<_>>(),
-                    "io.pressure",
-                    "total",
-                ));
+                let groups: Vec<_> = others.chain(services).collect();
+                io = Some(read_per_cgroup(&groups, "io.pressure", "total"));
             }
         }
         Ok(Self { at: uptime::now(), cpu, io })
@@ -150,12 +147,12 @@ impl Counters {
 }
 
 /// Reads one counter of each cgroup. A cgroup that has just been removed is left out.
-fn tally(groups: &[Cgroup], file: &str, key: &str) -> Tally {
+fn read_per_cgroup(groups: &[Cgroup], file: &str, key: &str) -> PerCgroup {
     let count = |group: &Cgroup| number_after(&group.read_core(file).ok()?, key);
     groups.iter().filter_map(|group| Some((group.name().into_owned(), count(group)?))).collect()
 }
 
-fn growth(before: &Tally, after: &Tally) -> impl Iterator<Item = u64> {
+fn growth(before: &PerCgroup, after: &PerCgroup) -> impl Iterator<Item = u64> {
     after.iter().map(|(name, count)| count.saturating_sub(before.get(name).copied().unwrap_or(0)))
 }
 

@@ -15,7 +15,7 @@ use zbus::{
     zvariant::{self, OwnedObjectPath, OwnedValue},
 };
 
-use super::Sensor;
+use super::sensor::Sensor;
 use crate::{
     systemd::{self, ANSWER_LIMIT, LOGIND, LOGIND_MANAGER, LOGIND_PATH},
     uptime::{self, Uptime},
@@ -60,7 +60,7 @@ pub struct Logind {
 }
 
 impl Sensor for Logind {
-    const FAULT: (&'static str, &'static str) =
+    const FAILURE: (&'static str, &'static str) =
         ("LogindUnavailable", "ask logind who is logged in");
     /// Notified of each new session, before logind has been asked what kind of session it is.
     type Setting = Arc<Notify>;

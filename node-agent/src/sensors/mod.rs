@@ -6,22 +6,23 @@ mod input;
 mod load;
 mod logind;
 mod motion;
+mod sensor;
 mod uevents;
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc};
 
-use futures::{Stream, StreamExt, stream};
+use futures::StreamExt;
 use gleaner_crds::Load;
 pub use load::Gauges;
 pub use logind::{Leaving, Logins, Session};
+pub use sensor::{Sensed, SensorError};
 use tokio::{
     sync::{Notify, watch},
     time::sleep,
 };
 
+use self::sensor::{RETRY_PAUSE, follow};
 use crate::{cgroup::Cgroup, settings::Settings, systemd, uptime::Uptime};
-
-const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Readings {
@@ -35,15 +36,6 @@ pub struct Readings {
     pub on_battery: bool,
     pub load: Load,
 }
-
-/// Why a sensor has no reading. A fault is reported as the state Unknown.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Fault {
-    pub reason: &'static str,
-    pub message: String,
-}
-
-pub type Sensed<T> = Result<T, Fault>;
 
 /// Publishes the readings whenever they may have changed, once every sensor has reported.
 ///
@@ -59,7 +51,7 @@ pub async fn run(
 ) {
     while let Err(cause) = systemd::move_to_own_scope().await {
         let message = format!("Cannot get a scope from systemd: {cause:#}");
-        readings.send_replace(Some(Err(Fault { reason: "SystemdUnavailable", message })));
+        readings.send_replace(Some(Err(SensorError { reason: "SystemdUnavailable", message })));
         sleep(RETRY_PAUSE).await;
     }
 
@@ -96,41 +88,4 @@ pub async fn run(
             Some(next) = meter.next() => load = next,
         }
     }
-}
-
-trait Sensor: Sized {
-    /// The reason under which a fault is reported, and the words that follow "Cannot" in the message.
-    const FAULT: (&'static str, &'static str);
-    type Setting;
-    type Reading;
-
-    /// Subscribes to changes, so that none is missed before the first reading.
-    async fn open(setting: &Self::Setting) -> anyhow::Result<Self>;
-    async fn read(&mut self) -> anyhow::Result<Self::Reading>;
-    /// Returns when the reading may have changed.
-    async fn change(&mut self) -> anyhow::Result<()>;
-}
-
-/// Yields a reading at once, and another at each change. A sensor that fails is reopened.
-fn follow<S: Sensor>(setting: S::Setting) -> impl Stream<Item = Sensed<S::Reading>> {
-    stream::unfold((setting, None::<S>, false), async |(setting, sensor, has_failed)| {
-        if has_failed {
-            sleep(RETRY_PAUSE).await;
-        }
-        let reading = async {
-            let mut sensor = match sensor {
-                Some(mut sensor) => sensor.change().await.map(|()| sensor)?,
-                None => S::open(&setting).await?,
-            };
-            sensor.read().await.map(|reading| (reading, sensor))
-        };
-        Some(match reading.await {
-            Ok((reading, sensor)) => (Ok(reading), (setting, Some(sensor), false)),
-            Err(cause) => {
-                let (reason, task) = S::FAULT;
-                let message = format!("Cannot {task}: {cause:#}");
-                (Err(Fault { reason, message }), (setting, None, true))
-            }
-        })
-    })
 }

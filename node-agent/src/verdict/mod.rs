@@ -45,7 +45,7 @@ pub struct History {
     /// The value of `free_since` before the last sleep. A login or an inhibitor clears it.
     pub free_before_sleep: Option<Uptime>,
     /// When an order to wake was last in force. Gleaner caused the wakes up to then, so they do not count as activity.
-    pub called_at: Option<Uptime>,
+    pub ordered_awake_at: Option<Uptime>,
     /// Since when the load has been low.
     pub low_load_since: Option<Uptime>,
     /// Whether high load has frozen the jobs, and the load has not yet stayed low for a quiet period.
@@ -83,8 +83,8 @@ pub fn judge(
             evaluation.check_hours(spec);
             evaluation.check_load(readings.load);
         }
-        Err(fault) => {
-            evaluation.object(Reason::CannotTell(fault.clone()), Treatment::Vacate);
+        Err(error) => {
+            evaluation.object(Reason::SensorFailed(error.clone()), Treatment::Vacate);
             (evaluation.history.free_since, evaluation.history.free_before_sleep) = (None, None);
         }
     }
@@ -126,13 +126,13 @@ impl Evaluation<'_> {
     }
 
     /// If Gleaner has woken the desktop, the sleep does not reset its idle time.
-    fn check_sleep(&mut self, readings: &Readings, is_called: bool) {
+    fn check_sleep(&mut self, readings: &Readings, is_ordered_awake: bool) {
         let history = &mut self.history;
         if readings.logins.leaving == Some(Leaving::Sleep) {
             history.free_before_sleep = history.free_since.or(history.free_before_sleep);
-        } else if is_called {
+        } else if is_ordered_awake {
             history.free_since = history.free_before_sleep.take().or(history.free_since);
-            history.called_at = Some(self.now.uptime);
+            history.ordered_awake_at = Some(self.now.uptime);
         }
     }
 
@@ -145,7 +145,7 @@ impl Evaluation<'_> {
         if readings.logins.inhibited {
             self.object(Reason::Inhibited, Treatment::Vacate);
         }
-        let woke_at = readings.woke_at.filter(|&time| Some(time) > self.history.called_at);
+        let woke_at = readings.woke_at.filter(|&time| Some(time) > self.history.ordered_awake_at);
         if let Some(active_at) = readings.active_at.max(woke_at) {
             self.object_for(active_at, self.quiet_period(), Reason::Activity, at_touch);
             self.object_for(active_at, self.idle_after(), Reason::Activity, Treatment::Tolerate);
@@ -162,11 +162,8 @@ impl Evaluation<'_> {
     }
 
     fn is_logged_in(&mut self, readings: &Readings) -> bool {
-        readings
-            .logins
-            .sessions
-            .iter()
-            .any(|session| self.counts_as_use(session, readings.reads_input))
+        let mut sessions = readings.logins.sessions.iter();
+        sessions.any(|session| self.counts_as_use(session, readings.reads_input))
     }
 
     /// Whether the mere existence of this session makes the desktop count as in use.

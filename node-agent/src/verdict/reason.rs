@@ -5,7 +5,7 @@ use gleaner_crds::{
     names::{BUSY, OUT_OF_HOURS, RECENTLY_USED, SHUTTING_DOWN, SUSPENDED_IN_USE},
 };
 
-use crate::sensors::Fault;
+use crate::sensors::SensorError;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reason {
@@ -22,7 +22,7 @@ pub enum Reason {
     ShuttingDown,
     FallingAsleep,
     FallingAsleepInUse,
-    CannotTell(Fault),
+    SensorFailed(SensorError),
 }
 
 impl Reason {
@@ -62,7 +62,7 @@ impl Reason {
             Self::FallingAsleepInUse => {
                 (Asleep, SUSPENDED_IN_USE, "The desktop has gone to sleep with somebody logged in.")
             }
-            Self::CannotTell(fault) => (Unknown, fault.reason, fault.message.as_str()),
+            Self::SensorFailed(error) => (Unknown, error.reason, error.message.as_str()),
         };
         (state, (reason, message))
     }

@@ -1,7 +1,7 @@
 use serde_json::{Value, from_value, json};
 
 use super::{Reason::*, Treatment::*, *};
-use crate::sensors::Fault;
+use crate::sensors::SensorError;
 
 /// A desktop that has long been left alone, and whose readings a test changes as time passes.
 struct Desktop {
@@ -272,10 +272,10 @@ fn a_desktop_that_is_observed_or_has_no_policy_is_judged_and_never_lent() {
 #[test]
 fn a_failed_sensor_lends_nothing_and_its_silence_is_no_quiet() {
     let mut desktop = desktop(&json!({"onActivity": "Nice"}));
-    let fault = Fault { reason: "InputUnavailable", message: String::new() };
+    let error = SensorError { reason: "InputUnavailable", message: String::new() };
     let now = Now { uptime: seconds(1000), time: Timestamp::UNIX_EPOCH };
-    let verdict = judge(&Err(fault.clone()), &desktop.spec, desktop.history, now);
-    assert_eq!((verdict.reason, verdict.treatment), (CannotTell(fault), Vacate));
+    let verdict = judge(&Err(error.clone()), &desktop.spec, desktop.history, now);
+    assert_eq!((verdict.reason, verdict.treatment), (SensorFailed(error), Vacate));
     desktop.history = verdict.history;
     assert_eq!(desktop.next(), (60, Idle, Admit));
 }

@@ -12,13 +12,10 @@ use std::{
 use gleaner_files::{Chunk, DiskError, Entry, FileFilter, Kind, Name, Reader, Stamp, Tree};
 use gleaner_protocol::{files::Part, layout};
 
-use super::{
-    watch::Watch,
-    writes::{RecentWrite, WRITE_GAP, WriteHistory, time_of},
-};
+use super::writes::{RecentWrite, WRITE_GAP, WriteHistory, age};
 use crate::{
     transfer::Source,
-    workspace::{Stamps, Workspace},
+    workspace::{Stamps, WorkingDir},
 };
 
 /// Two writes within one tick of the kernel's clock leave the same stamp.
@@ -29,7 +26,7 @@ const MOST_WATCHED: usize = 256;
 
 /// What one capture of a working directory needs to know from the earlier captures.
 pub struct CaptureState {
-    pub workspace: Arc<Workspace>,
+    pub dir: Arc<WorkingDir>,
     /// The first selects the checkpoint's own files, and the second selects the outputs.
     filters: (FileFilter, Option<FileFilter>),
     /// The folder to which new chunks are copied.
@@ -57,31 +54,24 @@ struct LastCapture {
     is_doubtful: bool,
 }
 
-/// Returns how long ago a file's content was last written.
-pub fn age(stamp: &Stamp) -> Duration {
-    time_of(stamp.modified).elapsed().unwrap_or_default()
-}
-
 impl CaptureState {
     pub fn new(
-        workspace: Arc<Workspace>,
+        dir: Arc<WorkingDir>,
         filters: (FileFilter, Option<FileFilter>),
         restored: Tree,
         work: Duration,
     ) -> Self {
-        let (at_start, last, logs, writes, written_in_steps, has_left_out) = Default::default();
-        let spool_folder = layout::RUN.into();
         let mut state = Self {
-            workspace,
+            dir,
             filters,
-            spool_folder,
-            at_start,
-            last,
-            logs,
-            writes,
-            written_in_steps,
+            spool_folder: layout::RUN.into(),
+            at_start: Stamps::new(),
+            last: None,
+            logs: BTreeSet::new(),
+            writes: WriteHistory::default(),
+            written_in_steps: BTreeSet::new(),
             work,
-            has_left_out,
+            has_left_out: false,
         };
         let (stamps, gone) = state.changed_files();
         let chunks = restored.chunks().into_iter().collect();
@@ -96,6 +86,11 @@ impl CaptureState {
         state
     }
 
+    /// Whether this is one of the checkpoint's own files, and not a folder or only an output.
+    fn is_restart_file(&self, name: &Name, stamp: &Stamp) -> bool {
+        stamp.kind == Kind::File && self.filters.0.takes(name, true)
+    }
+
     /// Returns the selected files that have changed since the inputs were staged, and those that have been deleted. Unchanged
     /// files are left out, because the next attempt gets them again anyway.
     pub fn changed_files(&self) -> (Stamps, Vec<Name>) {
@@ -103,9 +98,9 @@ impl CaptureState {
         let is_chosen = |name: &Name| {
             own.takes(name, true) || outputs.as_ref().is_some_and(|it| it.takes(name, true))
         };
-        let mut stamps = self.workspace.stamps();
-        let gone = self.workspace.gone(&stamps).filter(|name| is_chosen(name)).cloned().collect();
-        stamps.retain(|name, stamp| self.workspace.has_changed(name, stamp) && is_chosen(name));
+        let mut stamps = self.dir.stamps();
+        let gone = self.dir.gone(&stamps).filter(|name| is_chosen(name)).cloned().collect();
+        stamps.retain(|name, stamp| self.dir.has_changed(name, stamp) && is_chosen(name));
         (stamps, gone)
     }
 
@@ -119,7 +114,7 @@ impl CaptureState {
         let is_busy = |name: &Name, stamp: &Stamp| {
             stamp.kind == Kind::File && (open.contains(name) || age(stamp) < WRITE_GAP)
         };
-        self.writes.update(&self.workspace.folder, stamps, is_busy);
+        self.writes.update(&self.dir.path, stamps, is_busy);
     }
 
     /// Returns the restart files that are open, and those that have only just been written, with their ages. Call this while the
@@ -128,18 +123,18 @@ impl CaptureState {
         &self,
         open: &BTreeSet<Name>,
     ) -> (Vec<Name>, Vec<(RecentWrite, Duration)>) {
-        let own =
-            self.changed_files().0.into_iter().filter(|(name, stamp)| {
-                stamp.kind == Kind::File && self.filters.0.takes(name, true)
-            });
+        let own = self
+            .changed_files()
+            .0
+            .into_iter()
+            .filter(|(name, stamp)| self.is_restart_file(name, stamp));
         let (open, mut closed): (Vec<_>, Vec<_>) = own.partition(|(name, _)| open.contains(name));
         closed.retain(|(name, stamp)| {
             age(stamp) < WRITE_GAP && self.at_start.get(name) != Some(stamp)
         });
         closed.sort_by_key(|(_, stamp)| std::cmp::Reverse(stamp.modified));
-        let watch = |(name, stamp)| {
-            Some((RecentWrite::open(&self.workspace.folder, &name, stamp)?, age(&stamp)))
-        };
+        let watch =
+            |(name, stamp)| Some((RecentWrite::open(&self.dir.path, &name, stamp)?, age(&stamp)));
         let recent = closed.into_iter().take(MOST_WATCHED).filter_map(watch).collect();
         (open.into_iter().map(|(name, _)| name).collect(), recent)
     }
@@ -149,18 +144,14 @@ impl CaptureState {
         self.written_in_steps.extend(continued.iter().cloned());
         let busy: BTreeSet<_> = open.into_iter().chain(continued).collect();
         let is_finished = |name: &Name| !busy.contains(name) && self.filters.0.takes(name, true);
-        let finished: Vec<_> = part
-            .tree
-            .files()
-            .filter(|(name, _)| is_finished(name))
-            .map(|(name, file)| (name, file.modified))
-            .collect();
+        let finished = part.tree.files().filter(|(name, _)| is_finished(name));
+        let finished: Vec<_> = finished.map(|(name, file)| (name, file.modified)).collect();
         let (logs, others): (Vec<_>, Vec<_>) = busy.iter().cloned().partition(|name| {
             self.writes.is_log(name, SystemTime::now())
                 && !self.writes.is_next_in_series(name, &finished)
         });
-        (part.growing_file, part.unfinished_file) =
-            (logs.into_iter().next(), others.into_iter().next());
+        part.growing_file = logs.into_iter().next();
+        part.unfinished_file = others.into_iter().next();
         if part.unfinished_file.is_some()
             && let Some(last) = &mut self.last
         {
@@ -169,7 +160,7 @@ impl CaptureState {
         }
     }
 
-    pub fn forget(&mut self) {
+    pub fn forget_last_capture(&mut self) {
         self.last = None;
     }
 
@@ -177,16 +168,14 @@ impl CaptureState {
     /// reason is returned too.
     pub fn capture_part(
         &mut self,
-        watch: &Watch,
+        open: &BTreeSet<Name>,
         ran: Duration,
     ) -> Result<(Part, Source, Option<DiskError>), DiskError> {
         let (stamps, gone) = self.changed_files();
-        Tree::check_size(
-            stamps.len(),
-            stamps.values().map(|stamp| stamp.size).fold(0, u64::saturating_add),
-        )?;
+        let bytes = stamps.values().map(|stamp| stamp.size).fold(0, u64::saturating_add);
+        Tree::check_size(stamps.len(), bytes)?;
         let last = self.last.take();
-        let mut spool = Spool::create(self.spool_folder.clone())?;
+        let mut spool = ChunkSpool::create(self.spool_folder.clone())?;
         let (mut tree, mut settled, mut left_out) = (Tree::default(), BTreeMap::new(), None);
         for (name, stamp) in &stamps {
             let unchanged = last.as_ref().filter(|last| last.stamps.get(name) == Some(stamp));
@@ -195,10 +184,10 @@ impl CaptureState {
                 if is_stored(chunk) { Ok(()) } else { spool.add(chunk, bytes) }
             };
             let known = unchanged.and_then(|last| last.settled.get(name)).cloned();
-            match known.map_or_else(|| self.workspace.describe(name, stamp, copy), Ok) {
+            match known.map_or_else(|| self.dir.describe(name, stamp, copy), Ok) {
                 Ok(entry) => {
                     // A write to a mapped file need not change its stamp.
-                    if !watch.open.contains(name) && age(stamp) > CLOCK_TICK {
+                    if !open.contains(name) && age(stamp) > CLOCK_TICK {
                         settled.insert(name.clone(), entry.clone());
                     }
                     tree.insert(name.clone(), entry);
@@ -208,35 +197,26 @@ impl CaptureState {
             }
         }
         let (last_write, has_state) = self.last_write(&stamps);
-        let has_only_outputs = !stamps
-            .iter()
-            .any(|(name, stamp)| stamp.kind == Kind::File && self.filters.0.takes(name, true));
+        let has_only_outputs =
+            !stamps.iter().any(|(name, stamp)| self.is_restart_file(name, stamp));
         self.work = self.work.max(last_write.map_or(Duration::ZERO, |age| ran.saturating_sub(age)));
         let left_out = left_out.filter(|_| !std::mem::replace(&mut self.has_left_out, true));
-        self.last = Some(LastCapture {
-            stamps,
-            gone: gone.clone(),
-            settled,
-            chunks: tree.chunks().into_iter().collect(),
-            is_doubtful: false,
-        });
+        let chunks = tree.chunks().into_iter().collect();
+        self.last =
+            Some(LastCapture { stamps, gone: gone.clone(), settled, chunks, is_doubtful: false });
 
         // Falls back to the files themselves. If the store has lost a chunk that it had, the file may still hold that chunk.
-        let files = Reader::new(&self.workspace.folder, &tree);
+        let files = Reader::new(&self.dir.path, &tree);
         let source = Arc::new(move |chunk| spool.read(chunk).unwrap_or_else(|| files.read(chunk)));
-        Ok((
-            Part { tree, gone, work: self.work, has_state, has_only_outputs, ..Part::default() },
-            source,
-            left_out,
-        ))
+        let part =
+            Part { tree, gone, work: self.work, has_state, has_only_outputs, ..Part::default() };
+        Ok((part, source, left_out))
     }
 
     /// Returns how long ago this attempt last wrote a state file, and whether any state file exists. If none does, the logs are
     /// used.
     fn last_write(&self, stamps: &Stamps) -> (Option<Duration>, bool) {
-        let own = stamps
-            .iter()
-            .filter(|(name, stamp)| stamp.kind == Kind::File && self.filters.0.takes(name, true));
+        let own = stamps.iter().filter(|(name, stamp)| self.is_restart_file(name, stamp));
         let (logs, others): (Vec<_>, Vec<_>) = own.partition(|(name, _)| self.logs.contains(name));
         let has_state = !others.is_empty();
         let state = if has_state { others } else { logs };
@@ -247,14 +227,14 @@ impl CaptureState {
 }
 
 /// Copies of chunks, in an anonymous temporary file.
-struct Spool {
+struct ChunkSpool {
     file: File,
     folder: PathBuf,
     offsets: HashMap<Chunk, u64>,
     length: u64,
 }
 
-impl Spool {
+impl ChunkSpool {
     fn create(folder: PathBuf) -> Result<Self, DiskError> {
         let file = tempfile::tempfile_in(&folder)
             .map_err(|cause| DiskError::Write(folder.clone(), cause))?;
@@ -272,13 +252,10 @@ impl Spool {
     }
 
     fn read(&self, chunk: Chunk) -> Option<Result<bytes::Bytes, DiskError>> {
-        let (&offset, mut bytes) =
-            (self.offsets.get(&chunk)?, vec![0; chunk.length.try_into().ok()?]);
-        let read = self.file.read_exact_at(&mut bytes, offset);
-        Some(
-            read.map(|()| bytes.into())
-                .map_err(|cause| DiskError::Read(self.folder.clone(), cause)),
-        )
+        let offset = *self.offsets.get(&chunk)?;
+        let mut bytes = vec![0; chunk.length.try_into().ok()?];
+        let read = self.file.read_exact_at(&mut bytes, offset).map(|()| bytes.into());
+        Some(read.map_err(|cause| DiskError::Read(self.folder.clone(), cause)))
     }
 }
 
@@ -300,14 +277,14 @@ mod tests {
         fn new(paths: &[&str]) -> Self {
             let folder = tempfile::tempdir().unwrap();
             fs::write(folder.path().join("input"), "given").unwrap();
-            let workspace = Arc::new(Workspace::new(folder.path(), &[]));
-            workspace.mark_beginning();
+            let dir = Arc::new(WorkingDir::new(folder.path(), &[]));
+            dir.mark_beginning();
             let filter = |paths: &[&str]| {
                 FileFilter::new(&paths.iter().map(ToString::to_string).collect::<Vec<_>>(), &[])
                     .unwrap()
             };
             let state = CaptureState::new(
-                workspace,
+                dir,
                 (filter(paths), Some(filter(&["*.out"]))),
                 Tree::default(),
                 Duration::ZERO,
@@ -326,8 +303,7 @@ mod tests {
 
         /// Captures a part after an hour of run time.
         fn take(&mut self) -> (Part, Source) {
-            let watch = Watch::begin(&self.state, None, None);
-            let (part, source, _) = self.state.capture_part(&watch, 60 * MINUTE).unwrap();
+            let (part, source, _) = self.state.capture_part(&BTreeSet::new(), 60 * MINUTE).unwrap();
             (part, source)
         }
     }

@@ -1,8 +1,8 @@
 //! One host's side of one capture. The job resumes however the capture ends.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use futures::{SinkExt, TryStreamExt};
 use gleaner_files::Name;
 use gleaner_protocol::{
@@ -18,20 +18,13 @@ use super::{
     watch::Watch,
     writes::{RecentWrite, WRITE_GAP},
 };
-use crate::{counters, host::Host, programs, run_gate::Hold, store, transfer::blocking};
-
-/// Whose files are captured.
-#[derive(Clone, Copy)]
-pub struct Subject<'a> {
-    pub checkpointer: &'a Checkpointer,
-    /// `None` means the whole job on this host.
-    pub task: Option<RunningTask<'a>>,
-}
+use crate::{counters, procfs, run_gate::Hold, supervisor::Supervisor};
 
 #[derive(Clone, Copy)]
 pub struct RunningTask<'a> {
     pub index: u32,
     pub first_process: Pid,
+    pub folder: &'a Path,
     /// Whether the task was restarted from scratch because it failed right after a restore.
     pub has_rejected_checkpoint: bool,
     /// Whether one of its programs may have been killed for lack of memory.
@@ -39,20 +32,20 @@ pub struct RunningTask<'a> {
 }
 
 pub(super) struct Follower<'a> {
-    host: &'a Host,
-    subject: Subject<'a>,
+    checkpointer: &'a Checkpointer<'a>,
+    /// `None` means the whole job on this host.
+    task: Option<RunningTask<'a>>,
     watch: Watch,
     hold: Option<Hold<'a>>,
 }
 
 /// Carries out the steps of one capture as the first host sends them, starting with `step`.
 pub async fn follow(
-    host: &Host,
+    checkpointer: &Checkpointer<'_>,
     mut link: Link<Call, Answer>,
     mut step: CaptureStep,
 ) -> anyhow::Result<()> {
-    let checkpointer = host.checkpointer.get().context("the job takes no checkpoints")?;
-    let mut follower = Follower::begin(host, Subject { checkpointer, task: None }).await;
+    let mut follower = Follower::begin(checkpointer, None).await;
     loop {
         link.send(follower.run_step(step).await).await?;
         let Some(Call::Capture(next)) = link.try_next().await? else { return Ok(()) };
@@ -62,37 +55,29 @@ pub async fn follow(
 
 impl<'a> Follower<'a> {
     /// Begins a capture, and sends the program its checkpoint signal if it has one.
-    pub async fn begin(host: &'a Host, subject: Subject<'a>) -> Self {
-        let signal =
-            host.assignment.duties.checkpoint.as_ref().and_then(|rule| rule.signal.clone());
-        let root = subject.task.map(|task| task.first_process);
-        host.run_gate.granted().await;
-        let watch = subject
-            .checkpointer
-            .with(move |state| Watch::begin(state, signal.as_deref(), root))
-            .await;
-        Self { host, subject, watch, hold: None }
+    pub async fn begin(checkpointer: &'a Checkpointer<'a>, task: Option<RunningTask<'a>>) -> Self {
+        let signal = checkpointer.rule.signal.clone();
+        let root = task.map(|task| task.first_process);
+        checkpointer.gate.granted().await;
+        let watch =
+            checkpointer.with(move |state| Watch::begin(state, signal.as_deref(), root)).await;
+        Self { checkpointer, task, watch, hold: None }
     }
 
     pub async fn run_step(&mut self, step: CaptureStep) -> Answer {
-        let (checkpointer, mut watch) =
-            (self.subject.checkpointer, std::mem::take(&mut self.watch));
+        let checkpointer = self.checkpointer;
+        let mut watch = std::mem::take(&mut self.watch);
         match step {
-            CaptureStep::Inspect => self.hold = None,
+            CaptureStep::Inspect => self.resume().await,
             CaptureStep::IgnoreOpenFiles => {
                 let logs = watch.open_throughout.clone();
                 checkpointer.with(|state| state.logs.extend(logs)).await;
             }
-            CaptureStep::Stop => {
-                // The desktop's user comes first, so the capture waits for the agent's go.
-                self.host.run_gate.until(|state| state.agent).await;
-                self.hold = Some(self.host.run_gate.hold(&self.host.processes));
-                blocking(programs::wait_until_stopped).await;
-            }
+            CaptureStep::Stop => self.stop().await,
             CaptureStep::Take { number } => {
                 let Err(cause) = self.store(number, watch).await else { return Answer::Stored };
-                self.hold = None;
-                checkpointer.with(CaptureState::forget).await;
+                self.resume().await;
+                checkpointer.with(CaptureState::forget_last_capture).await;
                 return Answer::Refused { why: cause.to_string() };
             }
         }
@@ -101,9 +86,27 @@ impl<'a> Follower<'a> {
         Answer::Looked(look)
     }
 
+    async fn stop(&mut self) {
+        let Checkpointer { gate, supervisor: Supervisor { processes, .. }, .. } = self.checkpointer;
+        // The desktop's user comes first, so the capture waits for the agent's go.
+        gate.until(|state| state.agent).await;
+        self.hold = Some(match self.task {
+            Some(task) => {
+                gate.hold_task(processes, || procfs::of_task(task.first_process, task.folder)).await
+            }
+            None => gate.hold_job(processes).await,
+        });
+    }
+
+    async fn resume(&mut self) {
+        if let Some(hold) = self.hold.take() {
+            hold.release().await;
+        }
+    }
+
     async fn store(&mut self, number: u32, watch: Watch) -> anyhow::Result<()> {
-        let (Subject { checkpointer, task }, work) =
-            (self.subject, self.subject.checkpointer.work.get());
+        let Self { checkpointer, task, .. } = *self;
+        let work = checkpointer.run_time.get();
         // A later attempt would resume from these files, which would hide that the job ran out of memory.
         ensure!(
             !task.map_or_else(|| counters::oom_kills() > 0, |task| (task.may_be_out_of_memory)()),
@@ -112,10 +115,10 @@ impl<'a> Follower<'a> {
         let taken = checkpointer
             .with(move |state| {
                 let unfinished = state.possibly_unfinished_files(&watch.open);
-                anyhow::Ok((unfinished, state.capture_part(&watch, work)?))
+                anyhow::Ok((unfinished, state.capture_part(&watch.open, work)?))
             })
             .await;
-        self.hold = None;
+        self.resume().await;
         let ((open, recent), (mut part, source, left_out)) = taken?;
         let continued = self.continued(recent).await;
         let part = checkpointer
@@ -125,20 +128,17 @@ impl<'a> Follower<'a> {
             })
             .await;
         if let Some(left_out) = left_out {
-            self.host
-                .print(
-                    format!("[gleaner: checkpoints leave out some files: {left_out}]\n").as_bytes(),
-                )
-                .await;
+            let note = format!("[gleaner: checkpoints leave out some files: {left_out}]\n");
+            checkpointer.supervisor.print(note.as_bytes()).await;
         }
         let request = match task {
-            Some(task) if task.has_rejected_checkpoint && !checkpointer.has_saved() => {
+            Some(task) if task.has_rejected_checkpoint && !checkpointer.has_saved.get() => {
                 HostRequest::ReplaceTask(task.index, part)
             }
             Some(task) => HostRequest::KeepTask(task.index, part),
             None => HostRequest::KeepCheckpoint(number, part),
         };
-        store::keep(self.host, request, &source).await?;
+        checkpointer.store.upload(request, &source).await?;
         checkpointer.has_saved.set(true);
         Ok(())
     }
@@ -150,7 +150,7 @@ impl<'a> Follower<'a> {
         let (mut continued, mut waited) = (Vec::new(), Duration::ZERO);
         for (write, age) in recent {
             let rest_of_gap = WRITE_GAP.saturating_sub(age).saturating_sub(waited);
-            self.host.run_gate.wait_for_run_time(rest_of_gap).await;
+            self.checkpointer.gate.wait_for_run_time(rest_of_gap).await;
             waited += rest_of_gap;
             continued.extend(write.was_written_again().then_some(write.name));
         }

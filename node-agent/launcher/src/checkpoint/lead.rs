@@ -1,6 +1,9 @@
 //! The leader's side of a capture: it decides when to capture, and stops all hosts at a moment when no file is half written.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
+};
 
 use anyhow::{Context, bail};
 use futures::{
@@ -18,8 +21,11 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::follow::{Follower, Subject};
-use crate::{gang::Gang, host::Host};
+use super::{
+    checkpointer::Checkpointer,
+    follow::{Follower, RunningTask},
+};
+use crate::gang::Gang;
 
 const LOOK_PAUSE: Duration = Duration::from_millis(100);
 /// How often to check whether a host must soon be given back.
@@ -29,65 +35,110 @@ const MARGIN: Duration = Duration::from_secs(15);
 /// How long the first capture is expected to take, in addition to its grace period.
 const FIRST_GUESS: Duration = Duration::from_secs(15);
 
-pub async fn lead_gang(
-    host: &Host,
-    gang: &Gang,
-    rule: &Checkpointing,
-    orders: watch::Receiver<Order>,
-) -> ! {
-    let begin = async || {
-        let links =
-            try_join_all(gang.peers.iter().map(|peer| gang.call(&host.dialer, peer))).await?;
-        Ok(Hosts { gang, links })
-    };
-    lead(host, (rule, host.assignment.duties.resume.is_some()), orders, begin).await
+/// Why the last capture has failed: of the job, or of each running task.
+#[derive(Default)]
+pub struct CaptureFailures(watch::Sender<BTreeMap<Option<u32>, String>>);
+
+/// The job's or one task's entry in [`CaptureFailures`]. Dropping it removes the failure.
+struct FailureEntry<'a> {
+    failures: &'a CaptureFailures,
+    task: Option<u32>,
 }
 
-pub async fn lead_task(
-    host: &Host,
-    subject: Subject<'_>,
-    rule: &Checkpointing,
-    orders: watch::Receiver<Order>,
-) -> ! {
-    let is_resumed = !subject.checkpointer.work.get().is_zero();
-    lead(host, (rule, is_resumed), orders, async || Ok(Follower::begin(host, subject).await)).await
+impl CaptureFailures {
+    pub fn first(&self) -> Option<String> {
+        self.0.borrow().first_key_value().map(|(task, why)| match task {
+            Some(task) => format!("in task {task}, {why}"),
+            None => why.clone(),
+        })
+    }
+
+    pub async fn changed(&self) {
+        self.0.subscribe().changed().await.ok();
+    }
 }
 
-/// Captures a checkpoint at every interval, and once more before a host must be given back.
-async fn lead<R: Participants>(
-    host: &Host,
-    (rule, is_resumed): (&Checkpointing, bool),
-    orders: watch::Receiver<Order>,
-    begin: impl AsyncFn() -> anyhow::Result<R>,
-) -> ! {
-    let (mut number, mut slowest, mut served) = (0, None::<Duration>, None);
-    loop {
-        let notice = rule.grace + 2 * slowest.unwrap_or(FIRST_GUESS) + MARGIN;
-        let closing = async {
-            loop {
-                sleep(CLOSING_CHECK).await;
-                if let Order::Run { until: Some(until) } = *orders.borrow()
-                    && served != Some(until)
-                    && until <= SystemTime::now() + notice
-                {
-                    return until;
-                }
-            }
-        };
-        tokio::select! {
-            () = host.run_gate.wait_for_run_time(rule.every) => {}
-            until = closing => served = Some(until),
-        }
-        number += 1;
-        host.run_gate.granted().await;
-        let taken = async { capture(begin().await?, rule, number).await }.await;
-        slowest = slowest.max(*taken.as_ref().unwrap_or(&None));
-        let has_none = slowest.is_none() && !is_resumed;
-        host.checkpoint_error.send_replace(match taken {
-            Err(cause) => Some(format!("{cause:#}")),
-            Ok(_) => has_none
-                .then(|| "it has written no file yet that the checkpoint's paths name".to_owned()),
+impl FailureEntry<'_> {
+    fn set(&self, failure: Option<String>) {
+        self.failures.0.send_if_modified(|all| match failure {
+            Some(why) => all.insert(self.task, why.clone()) != Some(why),
+            None => all.remove(&self.task).is_some(),
         });
+    }
+}
+
+impl Drop for FailureEntry<'_> {
+    fn drop(&mut self) {
+        self.set(None);
+    }
+}
+
+pub struct Leader<'a> {
+    pub orders: watch::Receiver<Order>,
+    pub failures: &'a CaptureFailures,
+}
+
+impl Leader<'_> {
+    pub async fn lead_gang(
+        &self,
+        checkpointer: &Checkpointer<'_>,
+        gang: &Gang,
+        is_resumed: bool,
+    ) -> ! {
+        let begin = async || {
+            let links = try_join_all(gang.peers.iter().map(|peer| gang.call(peer))).await?;
+            Ok(Hosts { gang, links })
+        };
+        self.lead(checkpointer, None, is_resumed, begin).await
+    }
+
+    pub async fn lead_task(&self, checkpointer: &Checkpointer<'_>, task: RunningTask<'_>) -> ! {
+        let is_resumed = !checkpointer.run_time.get().is_zero();
+        let begin = async || Ok(Follower::begin(checkpointer, Some(task)).await);
+        self.lead(checkpointer, Some(task.index), is_resumed, begin).await
+    }
+
+    /// Captures a checkpoint at every interval, and once more before a host must be given back.
+    async fn lead<P: Participants>(
+        &self,
+        Checkpointer { gate, rule, .. }: &Checkpointer<'_>,
+        task: Option<u32>,
+        is_resumed: bool,
+        begin: impl AsyncFn() -> anyhow::Result<P>,
+    ) -> ! {
+        let failure = FailureEntry { failures: self.failures, task };
+        let (mut number, mut slowest, mut served) = (0, None::<Duration>, None);
+        loop {
+            let notice = rule.grace + 2 * slowest.unwrap_or(FIRST_GUESS) + MARGIN;
+            tokio::select! {
+                () = gate.wait_for_run_time(rule.every) => {}
+                until = self.approaching_end(notice, served) => served = Some(until),
+            }
+            number += 1;
+            gate.granted().await;
+            let taken = async { capture(begin().await?, rule, number).await }.await;
+            slowest = slowest.max(*taken.as_ref().unwrap_or(&None));
+            let has_none = slowest.is_none() && !is_resumed;
+            failure.set(match taken {
+                Err(cause) => Some(format!("{cause:#}")),
+                Ok(_) => has_none.then(|| {
+                    "it has written no file yet that the checkpoint's paths name".to_owned()
+                }),
+            });
+        }
+    }
+
+    /// Returns the time at which a host must be given back, once it is within `notice` and differs from `served`.
+    async fn approaching_end(&self, notice: Duration, served: Option<SystemTime>) -> SystemTime {
+        loop {
+            sleep(CLOSING_CHECK).await;
+            if let Order::Run { until: Some(until) } = *self.orders.borrow()
+                && served != Some(until)
+                && until <= SystemTime::now() + notice
+            {
+                return until;
+            }
+        }
     }
 }
 
@@ -207,6 +258,21 @@ mod tests {
     use super::*;
 
     const GRACE: Duration = Duration::from_hours(1);
+
+    #[test]
+    fn a_failed_capture_is_reported_until_its_own_task_succeeds_or_ends() {
+        let failures = CaptureFailures::default();
+        let [first, second] =
+            [1, 2].map(|task| FailureEntry { failures: &failures, task: Some(task) });
+        first.set(Some("the disk is full".to_owned()));
+        second.set(None);
+        assert_eq!(failures.first().unwrap(), "in task 1, the disk is full");
+        second.set(Some("the store is full".to_owned()));
+        first.set(None);
+        assert_eq!(failures.first().unwrap(), "in task 2, the store is full");
+        drop(second);
+        assert_eq!(failures.first(), None);
+    }
 
     #[test]
     fn a_capture_waits_for_every_writer_and_for_one_answer_to_its_signal() {

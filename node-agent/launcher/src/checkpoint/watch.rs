@@ -2,15 +2,15 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use gleaner_files::{Kind, Name};
+use gleaner_files::{Kind, Name, Stamp};
 use gleaner_protocol::shell::FileStatus;
 use rustix::process::Pid;
 
 use super::{
-    capture::{CaptureState, age},
-    writes::WRITE_GAP,
+    capture::CaptureState,
+    writes::{WRITE_GAP, age},
 };
-use crate::{programs, workspace::Stamps};
+use crate::{procfs, workspace::Stamps};
 
 /// After the signal, a program that has written one file gets this long to open the next.
 const SETTLING: Duration = Duration::from_millis(500);
@@ -28,15 +28,16 @@ pub struct Watch {
 impl Watch {
     /// Starts watching, and sends `signal` if there is one. With a `root`, only that process and its descendants can receive it.
     pub fn begin(state: &CaptureState, signal: Option<&str>, root: Option<Pid>) -> Self {
-        let open = programs::open_for_writing(&state.workspace.folder);
+        let open = procfs::open_for_writing(&state.dir.path);
         let before = signal.map(|signal| (state.changed_files().0, signal));
-        let signalled =
-            before.filter(|(_, signal)| programs::send(signal, root)).map(|(stamps, _)| stamps);
+        let signalled = before
+            .filter(|(_, signal)| procfs::signal_handlers(signal, root))
+            .map(|(stamps, _)| stamps);
         Self { signalled, open_throughout: open.clone(), open }
     }
 
     pub fn look(&mut self, state: &mut CaptureState) -> FileStatus {
-        self.open = programs::open_for_writing(&state.workspace.folder);
+        self.open = procfs::open_for_writing(&state.dir.path);
         let (stamps, gone) = state.changed_files();
         state.sample_writes(&stamps, &self.open);
         for names in [&mut self.open_throughout, &mut state.logs] {
@@ -47,16 +48,13 @@ impl Watch {
                 && state.writes.was_rewritten(name)
                 && age(stamp) < WRITE_GAP / 2
         };
-        let files = || {
-            stamps
-                .iter()
-                .filter(|(name, stamp)| stamp.kind == Kind::File && !state.logs.contains(name))
+        let is_watched = |(name, stamp): &(&Name, &Stamp)| {
+            stamp.kind == Kind::File && !state.logs.contains(name)
         };
+        let files = || stamps.iter().filter(is_watched);
         let answers = self.signalled.as_ref().map(|before| {
-            files()
-                .filter(|(name, stamp)| before.get(name) != Some(stamp))
-                .map(|(_, stamp)| age(stamp))
-                .min()
+            let written = files().filter(|(name, stamp)| before.get(name) != Some(stamp));
+            written.map(|(_, stamp)| age(stamp)).min()
         });
         FileStatus {
             has_changes: state.differs(&stamps, &gone),

@@ -49,15 +49,13 @@ impl WriteHistory {
                     // A write that leaves the size unchanged must have overwritten something.
                     sample.was_rewritten |=
                         stamp.size == sample.stamp.size && stamp.modified != sample.stamp.modified;
-                    (sample.stamp, sample.tail) = (stamp, tail_at(stamp.size));
+                    sample.stamp = stamp;
+                    sample.tail = tail_at(stamp.size);
                 }
                 None if is_busy(name, &stamp) => {
-                    let sample = Sample {
-                        stamp,
-                        tail: tail_at(stamp.size),
-                        first_seen: SystemTime::now(),
-                        was_rewritten: false,
-                    };
+                    let tail = tail_at(stamp.size);
+                    let sample =
+                        Sample { stamp, tail, first_seen: SystemTime::now(), was_rewritten: false };
                     self.0.insert(name.clone(), sample);
                 }
                 None => {}
@@ -95,6 +93,11 @@ impl WriteHistory {
 /// Converts a file's time, in nanoseconds since 1970.
 pub fn time_of(nanoseconds: i64) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_nanos(nanoseconds.try_into().unwrap_or(0))
+}
+
+/// Returns how long ago a file's content was last written.
+pub fn age(stamp: &Stamp) -> Duration {
+    time_of(stamp.modified).elapsed().unwrap_or_default()
 }
 
 fn without_digits(name: &Name) -> String {

@@ -1,4 +1,4 @@
-//! The remote shell's client: `gleaner-rsh HOST COMMAND...`, and the connectivity check before a job starts.
+//! The remote shell's client: `gleaner-rsh HOST COMMAND...`.
 
 use std::{
     env,
@@ -9,25 +9,10 @@ use std::{
 
 use anyhow::{Context, bail};
 use futures::{SinkExt, Stream, StreamExt, TryStreamExt, stream};
-use gleaner_protocol::{
-    broker::Peer,
-    shell::{Answer, Call, Script},
-    tls::Dialer,
-};
+use gleaner_protocol::shell::{Answer, Call, Script};
 use tokio::io::{self, AsyncWrite, AsyncWriteExt};
 
-use super::pieces;
-use crate::gang::{self, Gang};
-
-/// Checks that `peer` answers and belongs to this attempt.
-pub async fn greet(gang: &Gang, dialer: &Dialer, peer: &Peer) -> anyhow::Result<()> {
-    let mut link = gang.call(dialer, peer).await?;
-    link.send(Call::Greet).await?;
-    match link.try_next().await? {
-        Some(Answer::Greeted) => Ok(()),
-        other => bail!("{} answered a greeting with {other:?}", peer.name),
-    }
-}
+use crate::{gang::Gang, pieces::pieces};
 
 /// Runs a command on another host as ssh would, and returns its exit code.
 pub async fn call(arguments: Vec<OsString>) -> anyhow::Result<u8> {
@@ -39,7 +24,7 @@ pub async fn call(arguments: Vec<OsString>) -> anyhow::Result<u8> {
     };
     let gang = Gang::read()?;
     let peer = gang.find(&host.to_string_lossy())?.clone();
-    let (mut calls, answers) = gang.call(&gang::credentials()?.dialer()?, &peer).await?.split();
+    let (mut calls, answers) = gang.call(&peer).await?.split();
 
     let script = Script {
         text: words.join(OsStr::new(" ")),

@@ -1,6 +1,6 @@
 //! The remote shell's server, which runs commands and transfers files for callers that hold this attempt's certificate.
 
-use std::{fs, io, os::fd::OwnedFd, pin::pin, process::Stdio, time::Duration};
+use std::{cell::OnceCell, fs, io, os::fd::OwnedFd, pin::pin, time::Duration};
 
 use anyhow::{Context, bail};
 use futures::{SinkExt, Stream, StreamExt, TryStreamExt, stream};
@@ -17,11 +17,19 @@ use tokio::{
     time::timeout,
 };
 
-use super::{files, pieces};
-use crate::{checkpoint, command::code_of, heartbeat, host::Host, processes::Process, sync};
+use super::files::FileExchange;
+use crate::{
+    checkpoint::{self, Checkpointer},
+    heartbeat,
+    pieces::pieces,
+    processes::{Process, Streams, code_of},
+    supervisor::Supervisor,
+};
 
-/// How many callers are served at once. Further callers wait, and count as pending handshakes.
-const MOST_CALLERS: usize = 256;
+/// How many remote shells, copies and greetings are served at once. Further callers wait, and count as pending handshakes.
+const WORK_SLOTS: usize = 256;
+/// Heartbeats and captures have slots of their own, so that a job's remote shells cannot make them wait.
+const CONTROL_SLOTS: usize = 8;
 const HANDSHAKE_LIMITS: HandshakeLimits = HandshakeLimits {
     max_pending: 256,
     grace: Duration::from_secs(2),
@@ -33,12 +41,22 @@ const HANG_UP_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Server<'a> {
     pub acceptor: Acceptor,
-    pub host: &'a Host,
+    /// The name in this attempt's certificate.
+    pub certificate_name: String,
+    pub supervisor: &'a Supervisor,
+    pub files: FileExchange<'a>,
+    pub checkpointer: &'a OnceCell<Checkpointer<'a>>,
+}
+
+struct Slots {
+    work: Semaphore,
+    control: Semaphore,
 }
 
 impl Server<'_> {
     pub async fn serve(&self, listener: TcpListener) {
-        let permits = Semaphore::new(MOST_CALLERS);
+        let slots =
+            Slots { work: Semaphore::new(WORK_SLOTS), control: Semaphore::new(CONTROL_SLOTS) };
         let callers =
             stream::unfold(Listener::new(listener, HANDSHAKE_LIMITS), async |mut listener| {
                 Some((listener.next().await, listener))
@@ -46,37 +64,46 @@ impl Server<'_> {
         // Errors are left for the caller to report. The container's output belongs to the job, so failed connections are not
         // logged there.
         callers
-            .for_each_concurrent(None, async |caller| drop(self.answer(caller, &permits).await))
+            .for_each_concurrent(None, async |caller| drop(self.answer(caller, &slots).await))
             .await;
     }
 
     async fn answer(
         &self,
         (caller, unauthenticated): (TcpStream, Unauthenticated),
-        permits: &Semaphore,
+        slots: &Slots,
     ) -> anyhow::Result<()> {
         let admission = async {
             let stream = self.acceptor.accept(caller).await?;
-            if !tls::holds_certificate(&stream, &self.host.assignment.attempt.certificate_name()) {
+            if !tls::holds_certificate(&stream, &self.certificate_name) {
                 return Err(io::Error::other("the caller belongs to another attempt"));
             }
-            Ok((stream, permits.acquire().await))
+            let mut link: Link<Call, Answer> = wire::link(stream);
+            let call = link.try_next().await?;
+            let slots = match call {
+                Some(Call::Heartbeat { .. } | Call::Capture(_)) => &slots.control,
+                _ => &slots.work,
+            };
+            Ok((link, call, slots.acquire().await))
         };
-        let (stream, _permit) = unauthenticated.run_handshake(admission).await?;
-        let mut link: Link<Call, Answer> = wire::link(stream);
-        let answer = match link.try_next().await? {
+        let (mut link, call, _slot) = unauthenticated.run_handshake(admission).await?;
+        let answer = match call {
             Some(Call::Greet) => Answer::Greeted,
             Some(Call::Heartbeat { run }) => {
                 wire::detect_loss(link.get_ref().get_ref().0)?;
-                heartbeat::follow(link, run, &self.host.run_gate).await;
+                heartbeat::follow(link, run, &self.supervisor.gate).await;
                 return Ok(());
             }
             Some(Call::Files) => {
-                return Ok(files::serve(self.host, wire::into_file_link(link)).await?);
+                return Ok(self.files.serve(wire::into_file_link(link)).await?);
             }
-            Some(Call::Capture(step)) => return checkpoint::follow(self.host, link, step).await,
+            Some(Call::Capture(step)) => {
+                let checkpointer =
+                    self.checkpointer.get().context("the job takes no checkpoints")?;
+                return checkpoint::follow(checkpointer, link, step).await;
+            }
             Some(Call::Sync { from, patterns, keep }) => {
-                match sync::pull(self.host, from, patterns, keep).await {
+                match self.files.pull(from, patterns, keep).await {
                     Ok(unmatched) => Answer::Synced { unmatched },
                     Err(error) => Answer::Refused { why: format!("{error:#}") },
                 }
@@ -95,9 +122,9 @@ impl Server<'_> {
     }
 
     async fn start(&self, script: Script) -> anyhow::Result<Process> {
-        self.host.run_gate.granted().await;
+        self.supervisor.gate.granted().await;
         let mut command =
-            self.host.environment.command(&["/bin/sh".into(), "-c".into(), script.text]);
+            self.supervisor.environment.command(&["/bin/sh".into(), "-c".into(), script.text]);
         // Hosts share no files, so a directory that the caller made is not here yet.
         if let Some(directory) = script.directory.filter(|path| fs::create_dir_all(path).is_ok()) {
             command.current_dir(directory);
@@ -108,11 +135,11 @@ impl Server<'_> {
                 None => command.env_remove(name),
             };
         }
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+
         let program = command.get_program().to_owned();
-        self.host
+        self.supervisor
             .processes
-            .spawn(command)
+            .spawn(command, Streams::Piped)
             .with_context(|| format!("cannot run {}", program.display()))
     }
 }

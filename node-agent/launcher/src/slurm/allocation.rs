@@ -12,7 +12,7 @@ use std::{
 use anyhow::Context;
 use gleaner_slurm::spread;
 
-use super::number;
+use super::lookup::number;
 use crate::gang::Gang;
 
 /// The variable that tells the programs called by the script where the folder is.
@@ -96,10 +96,8 @@ impl Allocation {
             (&["SLURM_LAUNCH_NODE_IPADDR"], self.gang.peers[0].address.to_string()),
             (&["SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID"], "0".to_owned()),
             (&["SLURM_JOB_ACCOUNT"], attempt.namespace.clone()),
-            (
-                &["SLURM_CLUSTER_NAME", "SLURM_JOB_PARTITION", "SLURM_JOB_QOS", "SLURM_JOB_USER"],
-                "gleaner".to_owned(),
-            ),
+            (&["SLURM_CLUSTER_NAME", "SLURM_JOB_PARTITION"], "gleaner".to_owned()),
+            (&["SLURM_JOB_QOS", "SLURM_JOB_USER"], "gleaner".to_owned()),
         ];
         if array.is_some() {
             slurm.push((&["SLURM_ARRAY_JOB_ID"], id.to_string()));
@@ -126,16 +124,16 @@ impl Allocation {
         path: &Path,
         ranks: &[u32],
     ) -> io::Result<Vec<(String, OsString)>> {
-        let lines = self
-            .gang
-            .peers
-            .iter()
-            .zip(ranks)
-            .map(|(peer, &ranks)| format!("{}\n", peer.address).repeat(ranks as usize));
-        fs::write(path, lines.collect::<String>())?;
+        fs::write(path, self.gang.hostfile(ranks.iter().copied()))?;
         let last = env::var_os("GLEANER_HOSTFILE");
         let pointers = env::vars_os().filter(|(_, value)| Some(value) == last.as_ref());
         Ok(pointers.filter_map(|(name, _)| Some((name.into_string().ok()?, path.into()))).collect())
+    }
+
+    /// Opens a file in the folder, and keeps it locked against other steps until it is closed.
+    pub fn lock(&self, name: &str) -> io::Result<File> {
+        let file = File::options().create(true).append(true).open(self.folder.join(name))?;
+        file.lock().map(|()| file)
     }
 
     /// Prints a message, unless this run of the script has already printed one on `topic`.

@@ -13,8 +13,8 @@ use std::{
 use anyhow::Context;
 use gleaner_protocol::layout::{RUN, SLURM_BIN};
 
-use super::{allocation::Allocation, cannot_run, mirror::Mirror, streams};
-use crate::command::code_of;
+use super::{allocation::Allocation, lookup::cannot_run, mirror::Mirror, streams};
+use crate::processes::code_of;
 
 pub const SCRIPT: &str = "script";
 const USAGE: &str =
@@ -71,11 +71,9 @@ fn stand_ins_first(folder: &Path) -> io::Result<[(String, OsString); 3]> {
     for name in ["mpirun", "mpiexec"] {
         text.extend(format!("{name}() {{ {SLURM_BIN}/{name} \"$@\"; }}\n").bytes());
     }
-    text.extend(
-        env::var_os("BASH_ENV")
-            .map(|own| [b". ", &*quote(&own).into_vec()].concat())
-            .unwrap_or_default(),
-    );
+    if let Some(own) = env::var_os("BASH_ENV") {
+        text.extend([b". ", quote(&own).as_bytes()].concat());
+    }
     let start_up = folder.join("start-up");
     fs::write(&start_up, text)?;
     Ok([

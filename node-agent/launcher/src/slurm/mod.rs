@@ -2,6 +2,7 @@
 
 mod allocation;
 mod batch;
+mod lookup;
 mod mirror;
 mod rank;
 mod sharing;
@@ -12,18 +13,17 @@ use std::{
     env,
     ffi::{OsStr, OsString},
     io::{self, Write},
-    path::{Path, PathBuf},
     process::Command,
 };
 
 use anyhow::{Context, bail};
 pub use batch::run_script;
-use gleaner_protocol::layout::SLURM_BIN;
 use gleaner_slurm::host_list;
+pub use lookup::cannot_run;
 pub use rank::{RANK, run_rank};
 
-use self::allocation::Allocation;
-use crate::{command::code_of, environment::find_in};
+use self::{allocation::Allocation, lookup::find_in_image};
+use crate::processes::code_of;
 
 /// A stand-in program. It takes the name by which it was called and its arguments, and returns an exit code.
 type Program = fn(&OsStr, &[OsString]) -> anyhow::Result<u8>;
@@ -59,8 +59,8 @@ fn scontrol(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
         ["show", "hostnames" | "hostname", list] => list.to_owned(),
         _ => bail!("only `scontrol show hostnames` works here"),
     };
-    let (allocation, names) =
-        (Allocation::find().ok(), host_list::expand(&list, host_list::MOST_NAMES)?);
+    let allocation = Allocation::find().ok();
+    let names = host_list::expand(&list, host_list::MOST_NAMES)?;
     let reachable =
         |name: String| allocation.as_ref().and_then(|it| it.address_of(&name)).unwrap_or(name);
     // A write error is ignored, since the output is often piped to `head`.
@@ -73,24 +73,4 @@ fn module(_: &OsStr, _: &[OsString]) -> anyhow::Result<u8> {
     Allocation::find()?
         .print_once("module", "module does nothing here; the image has the software");
     Ok(0)
-}
-
-/// Finds the image's own `program` in `PATH`, skipping the stand-ins.
-fn find_in_image(program: &OsStr) -> Option<PathBuf> {
-    let path = env::var_os("PATH")?;
-    find_in(env::split_paths(&path).filter(|folder| folder != Path::new(SLURM_BIN)), program)
-}
-
-/// Prints why `program` could not be run, and returns the exit code that a shell would.
-pub fn cannot_run(program: &OsStr, cause: &io::Error) -> u8 {
-    if cause.kind() == io::ErrorKind::NotFound {
-        eprintln!("gleaner: {} is neither in the image nor among the inputs", program.display());
-        return 127;
-    }
-    eprintln!("gleaner: cannot run {}: {cause}", program.display());
-    126
-}
-
-fn number(variable: &str) -> Option<u32> {
-    env::var(variable).ok()?.parse().ok()
 }

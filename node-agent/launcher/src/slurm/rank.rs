@@ -14,8 +14,11 @@ use std::{
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
-use super::{cannot_run, number, streams};
-use crate::command::code_of;
+use super::{
+    lookup::{cannot_run, find_in_image, number},
+    streams,
+};
+use crate::processes::code_of;
 
 /// The first argument that makes the launcher act as this wrapper.
 pub const RANK: &str = "rank";
@@ -44,11 +47,10 @@ impl Plan {
     }
 
     fn variables(&self, rank: u32) -> Option<HashMap<String, String>> {
-        let each =
-            self.hosts.iter().enumerate().flat_map(|(node, (name, tasks))| {
-                (0..*tasks).map(move |local| (node, name, local))
-            });
-        let (node, name, local) = each.into_iter().nth(rank as usize)?;
+        let hosts = self.hosts.iter().enumerate();
+        let mut each = hosts
+            .flat_map(|(node, (name, tasks))| (0..*tasks).map(move |local| (node, name, local)));
+        let (node, name, local) = each.nth(rank as usize)?;
         let names: Vec<_> = self.hosts.iter().map(|(name, _)| name.as_str()).collect();
         let slurm: [(&[&str], String); 8] = [
             (&["SLURM_PROCID"], rank.to_string()),
@@ -90,11 +92,8 @@ pub fn run_rank(plan: &OsStr, words: &[OsString]) -> anyhow::Result<u8> {
     };
     // Unlike a shell, `srun` looks in the working directory too.
     let here = Path::new(".").join(program);
-    let mut command = Command::new(if here.is_file() && super::find_in_image(program).is_none() {
-        here.as_os_str()
-    } else {
-        program
-    });
+    let is_here = here.is_file() && find_in_image(program).is_none();
+    let mut command = Command::new(if is_here { here.as_os_str() } else { program });
     command.args(arguments).envs(&variables);
     if !plan.is_labelled {
         return Ok(cannot_run(program, &command.stdout(output).stderr(error).exec()));

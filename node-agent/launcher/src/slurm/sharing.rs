@@ -1,22 +1,16 @@
 //! Copies files between hosts before and after each step, because a batch script expects a shared file system.
 
-use std::{
-    collections::BTreeSet,
-    env,
-    ffi::OsString,
-    fs::{self, File},
-    path::Path,
-};
+use std::{collections::BTreeSet, env, ffi::OsString, fs, path::Path};
 
 use gleaner_files::{Kind, Name, Stamp};
-
 use gleaner_protocol::shell::Keep;
 
 use super::{allocation::Allocation, batch::SCRIPT};
 use crate::{
-    block_on, programs,
+    procfs,
+    runtime::block_on,
     sync::{self, Direction},
-    workspace::Workspace,
+    workspace::WorkingDir,
 };
 
 /// A larger file is pushed only if the step names it. Such a file is more often a result than an input for every rank.
@@ -38,17 +32,13 @@ pub fn with_shared_files(
     }
     // A concurrent step may change a file while it is being copied, so a failed copy does not fail the step.
     let with_lock = |copy: &dyn Fn() -> anyhow::Result<()>| {
-        let turn = File::create(allocation.folder.join("sharing"));
-        if let Err(cause) = turn
-            .and_then(|turn| turn.lock().map(|()| turn))
-            .map_err(Into::into)
-            .and_then(|_turn| copy())
+        if let Err(cause) = allocation.lock("sharing").map_err(Into::into).and_then(|_lock| copy())
         {
             eprintln!("gleaner: cannot copy the script's files between its hosts: {cause:#}");
         }
     };
     with_lock(&|| {
-        let (mark, next) = (allocation.folder.join("offered"), allocation.folder.join("offering"));
+        let [mark, next] = ["pushed", "pushing"].map(|name| allocation.folder.join(name));
         let begun = changed(&allocation.folder.join(SCRIPT)).unwrap_or(0);
         let since = fs::metadata(&mark).map_or(begun, |data| Stamp::from(&data).modified);
         fs::write(&next, "-")?;
@@ -62,20 +52,14 @@ pub fn with_shared_files(
         }
         for names in patterns.chunks(NAMES_AT_ONCE) {
             let others = (0..gang.peers.len()).filter(is_other);
-            block_on(sync::copy(gang, others, Direction::Push, Keep::News, names))?;
+            block_on(sync::copy(gang, others, Direction::Push, Keep::Unsynced, names))?;
         }
         Ok(fs::rename(next, mark)?)
     });
     let code = step();
     with_lock(&|| {
-        block_on(sync::copy(
-            gang,
-            hosts.iter().copied().filter(is_other),
-            Direction::Pull,
-            Keep::News,
-            &[],
-        ))
-        .map(drop)
+        let others = hosts.iter().copied().filter(is_other);
+        block_on(sync::copy(gang, others, Direction::Pull, Keep::Unsynced, &[])).map(drop)
     });
     code
 }
@@ -96,7 +80,7 @@ fn written(folder: &Path, words: &[OsString], begun: i64, since: i64) -> (Vec<St
         .filter_map(|part| Name::new(sync::inside(folder, &here.join(part)).ok()?).ok())
         .filter(|name| !name.is_top())
         .collect();
-    let (stamps, open) = (Workspace::new(folder, &[]).stamps(), programs::open_for_writing(folder));
+    let (stamps, open) = (WorkingDir::new(folder, &[]).stamps(), procfs::open_for_writing(folder));
     let (mut patterns, mut too_large) = (Vec::new(), Vec::new());
     for (name, stamp) in &stamps {
         let is_named = named.contains(name) || name.folders().any(|folder| named.contains(&folder));
@@ -139,7 +123,7 @@ mod tests {
         for (name, size) in
             [("a[1]*", 1), ("mesh", LARGEST_UNNAMED + 1), ("out/result", LARGEST_UNNAMED + 1)]
         {
-            File::create(folder.join(name)).unwrap().set_len(size).unwrap();
+            fs::File::create(folder.join(name)).unwrap().set_len(size).unwrap();
         }
         let words = [format!("--mesh={}/mesh", folder.display()).into()];
         let (patterns, too_large) = written(folder, &words, 0, 0);

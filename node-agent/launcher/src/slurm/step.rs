@@ -14,15 +14,21 @@ use gleaner_protocol::layout::{LAUNCHER, REMOTE_SHELL};
 use gleaner_slurm::{Step, file_name};
 
 use super::{
-    RANK, allocation::Allocation, batch::quote, find_in_image, number, rank::Plan, sharing, streams,
+    RANK,
+    allocation::Allocation,
+    batch::quote,
+    lookup::{find_in_image, number},
+    rank::Plan,
+    sharing, streams,
 };
-use crate::command::code_of;
+use crate::processes::code_of;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub fn run(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
     let texts: Vec<_> = arguments.iter().map(|word| word.to_string_lossy()).collect();
-    let (allocation, (mut step, program)) = (Allocation::find()?, Step::read(&texts)?);
+    let allocation = Allocation::find()?;
+    let (mut step, program) = Step::read(&texts)?;
     for host in step.only.iter_mut().chain(&mut step.without) {
         *host = allocation.name_of(host).unwrap_or_else(|| host.clone());
     }
@@ -78,15 +84,11 @@ fn commands_without_mpi(
         if is_here {
             command.args(&words[1..]);
         } else {
-            command
-                .arg(allocation.gang.peers[host].address.to_string())
-                .args(words.iter().map(|word| quote(word)));
+            command.arg(allocation.gang.peers[host].address.to_string());
+            command.args(words.iter().map(|word| quote(word)));
         }
-        command.env(Plan::OWN_RANK, rank.to_string()).stdin(if rank == 0 {
-            Stdio::inherit()
-        } else {
-            Stdio::null()
-        });
+        command.env(Plan::OWN_RANK, rank.to_string());
+        command.stdin(if rank == 0 { Stdio::inherit() } else { Stdio::null() });
         command
     };
     hosts.enumerate().map(task).collect()
@@ -128,8 +130,7 @@ fn take_slots(
     let per_slot = number("SLURM_CPUS_PER_TASK").unwrap_or(1);
     let per_task = step.cpus_per_task.unwrap_or(per_slot).max(1);
     loop {
-        let turn = File::create(allocation.folder.join("turn"))?;
-        turn.lock()?;
+        let turn = allocation.lock("turn")?;
         let room = |(&slots, taken): (&u32, u32)| match taken {
             1.. if !step.overlaps => {
                 slots.saturating_mul(per_slot).saturating_sub(taken) / per_task
@@ -170,9 +171,7 @@ fn taken_cpus(allocation: &Allocation) -> io::Result<Vec<u32>> {
 
 /// Returns the next step ID. The counter is the length of a file, which grows by one byte per step.
 fn next_id(allocation: &Allocation) -> io::Result<u64> {
-    let mut steps =
-        File::options().create(true).append(true).open(allocation.folder.join("steps"))?;
-    steps.lock()?;
+    let mut steps = allocation.lock("steps")?;
     let id = steps.metadata()?.len();
     steps.write_all(b".").map(|()| id)
 }

@@ -13,7 +13,7 @@ use std::{
 use anyhow::Context;
 use gleaner_slurm::file_name;
 
-use crate::command::OUTPUT_DRAIN_LIMIT;
+use crate::processes::OUTPUT_DRAIN_LIMIT;
 
 /// A longer line is split, and each piece is labelled.
 const LONGEST_LINE: u64 = 1 << 20;

@@ -10,8 +10,8 @@ use std::{
 /// A task's directory is named with this prefix and the task's index.
 pub const PREFIX: &str = "gleaner-task-";
 
+#[derive(Default)]
 pub struct Directories {
-    parent: PathBuf,
     /// The empty directories, which still have the names of their last tasks.
     spares: RefCell<Vec<PathBuf>>,
 }
@@ -24,13 +24,9 @@ pub struct Directory<'a> {
 }
 
 impl Directories {
-    pub fn inside(parent: &Path) -> Self {
-        Self { parent: parent.to_owned(), spares: RefCell::default() }
-    }
-
     /// Returns a task's directory, without creating it. The path is the same on every host.
-    pub fn of(&self, task: u32) -> Directory<'_> {
-        let path = self.parent.join(format!("{PREFIX}{task}"));
+    pub fn of(&self, parent: &Path, task: u32) -> Directory<'_> {
+        let path = parent.join(format!("{PREFIX}{task}"));
         self.spares.borrow_mut().retain(|spare| *spare != path);
         Directory { all: self, path, mode: Cell::new(None) }
     }
@@ -83,8 +79,8 @@ mod tests {
     #[test]
     fn every_task_begins_with_an_empty_directory_and_leaves_no_file() {
         let parent = tempfile::tempdir().unwrap();
-        let directories = Directories::inside(parent.path());
-        let [first, second] = [1, 2].map(|task| directories.of(task));
+        let directories = Directories::default();
+        let [first, second] = [1, 2].map(|task| directories.of(parent.path(), task));
         first.make().unwrap();
         first.set_aside();
         for _ in 0..2 {
@@ -100,9 +96,11 @@ mod tests {
     #[test]
     fn a_task_that_runs_again_does_not_lose_its_directory_to_the_next() {
         let parent = tempfile::tempdir().unwrap();
-        let directories = Directories::inside(parent.path());
+        let directories = Directories::default();
         let made = |tasks: [u32; 2]| {
-            tasks.map(|task| directories.of(task)).map(|it| it.make().map(|()| it).unwrap())
+            tasks
+                .map(|task| directories.of(parent.path(), task))
+                .map(|it| it.make().map(|()| it).unwrap())
         };
         for tasks in [[1, 2], [1, 3]] {
             let both = made(tasks);

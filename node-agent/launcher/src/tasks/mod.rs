@@ -4,15 +4,11 @@
 pub mod directory;
 mod log;
 mod oom;
-mod results;
 mod run;
 mod words;
 
 use std::{
-    cell::OnceCell,
     collections::{HashMap, VecDeque},
-    convert::Infallible,
-    ffi::OsString,
     io,
     time::Duration,
 };
@@ -23,18 +19,17 @@ use futures::{
     stream::FuturesUnordered,
 };
 use gleaner_protocol::{
-    broker::{FromLauncher, Order},
-    duties::FileSelection,
+    broker::FromLauncher,
     tasks::{FromWorker, Report, Task, ToWorker},
     wire::{self, Link},
 };
+pub use run::{Runner, SharedState};
 use tokio::{
-    sync::{RwLock, mpsc, watch},
+    sync::{mpsc, watch},
     time::{Instant, sleep, sleep_until},
 };
 
-use self::{directory::Directories, oom::OomKills, run::Runner};
-use crate::{host::Host, uplink};
+use crate::uplink::Broker;
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 /// While enough tasks are queued, reports are batched for this long.
@@ -52,28 +47,12 @@ struct TaskQueue {
     reports: u32,
 }
 
-pub async fn work(
-    host: &Host,
-    choice: &FileSelection,
-    words: &[OsString],
-    orders: watch::Receiver<Order>,
-) -> anyhow::Result<Infallible> {
-    let runner = Runner {
-        host,
-        choice,
-        filter: choice.filter()?.into(),
-        words,
-        names: OnceCell::new(),
-        directories: Directories::inside(&host.workspace.folder),
-        orders,
-        oom_kills: OomKills::default(),
-        run_alone_lock: RwLock::default(),
-    };
-    let (queue, (to_queue, mut from_broker)) =
-        (watch::Sender::new(TaskQueue::default()), mpsc::unbounded_channel());
+pub async fn work(runner: Runner<'_>, broker: Broker<'_>) -> ! {
+    let queue = watch::Sender::new(TaskQueue::default());
+    let (to_queue, mut from_broker) = mpsc::unbounded_channel();
     let connecting = async {
         loop {
-            exchange_messages(host, &queue, &to_queue).await.ok();
+            exchange_messages(broker, &queue, &to_queue).await.ok();
             sleep(RECONNECT_PAUSE).await;
         }
     };
@@ -81,7 +60,7 @@ pub async fn work(
         let mut runs = FuturesUnordered::new();
         loop {
             queue.send_if_modified(|queue| {
-                while let Some(task) = queue.next(host.assignment.slots as usize) {
+                while let Some(task) = queue.next(broker.assignment.slots as usize) {
                     let index = task.index;
                     let (run, handle) = abortable(runner.run(task));
                     queue.running.insert(index, handle);
@@ -109,17 +88,16 @@ impl TaskQueue {
 
     fn handle_message(&mut self, message: ToWorker, runner: &Runner<'_>) {
         match message {
-            ToWorker::Variables(names) => drop(runner.names.set(names)),
+            ToWorker::Variables(names) => drop(runner.shared.names.set(names)),
             ToWorker::Run(mut tasks) => {
                 tasks.retain(|task| !self.holding().any(|held| held == task.index));
                 self.waiting.extend(tasks);
             }
             ToWorker::Abandon(tasks) => {
                 self.waiting.retain(|task| !tasks.contains(&task.index));
-                tasks
-                    .iter()
-                    .filter_map(|task| self.running.remove(task))
-                    .for_each(|handle| handle.abort());
+                for handle in tasks.iter().filter_map(|task| self.running.remove(task)) {
+                    handle.abort();
+                }
             }
             ToWorker::Stored(number) => {
                 while let Some(report) =
@@ -144,8 +122,8 @@ impl TaskQueue {
 
     /// Returns the unstored reports after `number`, as many as fit in one message.
     fn reports_after(&self, number: u32) -> Vec<Report> {
-        let (first, mut bytes) =
-            (self.unstored.partition_point(|report| report.number <= number), 0);
+        let first = self.unstored.partition_point(|report| report.number <= number);
+        let mut bytes = 0;
         let fits = |report: &&Report| {
             let before = bytes;
             bytes += estimated_size(report);
@@ -162,11 +140,11 @@ fn estimated_size(Report { small, large, .. }: &Report) -> usize {
 
 /// Exchanges tasks and reports with the broker over one connection, until the connection is lost.
 async fn exchange_messages(
-    host: &Host,
+    broker: Broker<'_>,
     queue: &watch::Sender<TaskQueue>,
     to_queue: &mpsc::UnboundedSender<ToWorker>,
 ) -> io::Result<()> {
-    let link = uplink::connect(&host.assignment, &host.dialer, FromLauncher::Tasks).await?;
+    let link = broker.connect(FromLauncher::Tasks).await?;
     let link: Link<ToWorker, FromWorker> = wire::into_file_link(link);
     let ((mut sink, mut stream), mut changes) = (link.split(), queue.subscribe());
     let sending = async {
@@ -177,18 +155,17 @@ async fn exchange_messages(
         sink.send(FromWorker::Holding(holding)).await?;
         let (mut sent, mut next) = (0, Instant::now());
         loop {
-            changes
-                .wait_for(|queue| queue.unstored.back().is_some_and(|last| last.number > sent))
-                .await
-                .ok();
+            let has_news =
+                |queue: &TaskQueue| queue.unstored.back().is_some_and(|last| last.number > sent);
+            changes.wait_for(has_news).await.ok();
             tokio::select! {
                 biased;
                 _ = changes.wait_for(|queue| queue.waiting.len() < 2 * queue.running.len().max(1)) => {}
                 () = sleep_until(next) => {}
             }
             let reports = queue.borrow().reports_after(sent);
-            (sent, next) =
-                (reports.last().map_or(sent, |last| last.number), Instant::now() + BATCH_DELAY);
+            sent = reports.last().map_or(sent, |last| last.number);
+            next = Instant::now() + BATCH_DELAY;
             sink.send(FromWorker::Reports(reports)).await?;
         }
     };

@@ -6,23 +6,23 @@ use std::{
     future::pending,
     io,
     path::Path,
-    process::{Command, Stdio},
-    rc::Rc,
+    process::Command,
     sync::Arc,
     time::Duration,
 };
 
 use gleaner_files::{DiskError, Entry, File, FileFilter, Tree};
 use gleaner_protocol::{
-    broker::{Order, Outcome, Setback},
+    Assignment,
+    broker::{Outcome, Setback},
     duties::{FAILURE_AFTER_RESTORE, FileSelection},
     files::{HostRequest, Part},
     tasks::{Failure, Report, Task, log_name},
 };
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::{
     net::unix::pipe,
-    sync::{RwLock, watch},
+    sync::RwLock,
     task::coop::consume_budget,
     time::{Instant, sleep, timeout},
 };
@@ -31,56 +31,71 @@ use super::{
     directory::{Directories, Directory},
     log::Log,
     oom::OomKills,
-    results::{self, Results},
     words,
 };
 use crate::{
-    checkpoint::{self, Checkpointer, RunningTask, Subject},
-    command, counters,
-    host::Host,
-    programs, staging,
-    transfer::Fault,
-    workspace::Workspace,
+    checkpoint::{Checkpointer, Leader, RunningTask, Subject},
+    counters,
+    processes::{OUTPUT_DRAIN_LIMIT, outcome_of, signal_each},
+    procfs,
+    supervisor::Supervisor,
+    transfer::TransferError,
+    workspace::{TaskFiles, WorkingDir, Workspace},
 };
 
 /// How long to wait before blaming a task for being killed. If the desktop is being taken back, the launcher is killed within
 /// this time too, and the task has not failed.
 const KILL_DELAY: Duration = Duration::from_secs(2);
 
+/// Runs the tasks on this host.
 pub struct Runner<'a> {
-    pub host: &'a Host,
+    pub assignment: &'a Assignment,
+    pub supervisor: &'a Supervisor,
+    /// The job's workspace, which has the inputs and the tasks' directories.
+    pub workspace: &'a Workspace<'a>,
+    pub leader: &'a Leader<'a>,
     /// Which of a task's files are kept.
-    pub choice: &'a FileSelection,
+    pub selection: &'a FileSelection,
     pub filter: Arc<FileFilter>,
     pub words: &'a [OsString],
+    pub shared: SharedState,
+}
+
+/// What the tasks on this host share.
+#[derive(Default)]
+pub struct SharedState {
     /// The names of the sweep's variables. The broker sends them before the first task.
-    pub names: OnceCell<Vec<String>>,
-    pub directories: Directories,
-    pub orders: watch::Receiver<Order>,
-    pub oom_kills: OomKills,
+    pub(super) names: OnceCell<Vec<String>>,
+    directories: Directories,
+    oom_kills: OomKills,
     /// Tasks share this lock, and one that has to run alone holds it exclusively.
-    pub run_alone_lock: RwLock<()>,
+    run_alone_lock: RwLock<()>,
 }
 
-#[derive(Clone, Copy)]
-struct Conditions {
-    restores: bool,
-    is_alone: bool,
-}
-
-#[derive(Clone, Copy)]
 struct Run<'a> {
     task: &'a Task,
-    conditions: Conditions,
-    may_be_out_of_memory: &'a dyn Fn() -> bool,
+    restores: bool,
+    is_alone: bool,
+    began: Instant,
+    /// The run time that the restored checkpoint represents.
+    restored_time: Duration,
+    log: Log,
 }
 
-/// Why a run's outcome is discarded and the task is run again.
-enum Inconclusive {
-    /// The task failed right after its checkpoint was restored.
-    Checkpoint,
-    /// A program was killed for lack of memory, and it may have been another task's.
-    OutOfMemory,
+/// Why a run has no conclusive outcome.
+enum RunError {
+    /// The task failed right after its checkpoint was restored, so it runs again from its beginning.
+    CheckpointRejected,
+    /// A program was killed for lack of memory, and it may have been another task's. The task runs again, alone.
+    AmbiguousOomKill,
+    /// The task's files could not be staged or collected.
+    Files(anyhow::Error),
+}
+
+impl From<anyhow::Error> for RunError {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Files(error)
+    }
 }
 
 /// How a task's command has ended.
@@ -99,104 +114,91 @@ struct ProcessTree {
 impl Drop for ProcessTree {
     fn drop(&mut self) {
         // Some programs, such as `timeout`, create their own process groups.
-        for pid in
-            (!self.has_exited).then(|| programs::descendants(self.root)).into_iter().flatten()
-        {
-            kill_process(pid, Signal::KILL).ok();
+        if !self.has_exited {
+            signal_each(&procfs::with_descendants(vec![self.root]), Signal::KILL);
         }
         kill_process_group(self.root, Signal::KILL).ok();
     }
 }
 
-impl Runner<'_> {
-    /// Runs a task until its outcome is conclusive. The queue numbers the report later.
-    pub async fn run(&self, task: Task) -> Report {
-        let mut conditions =
-            Conditions { restores: true, is_alone: self.host.assignment.slots == 1 };
-        loop {
-            let _guard = if conditions.is_alone {
-                (None, Some(self.run_alone_lock.write().await))
-            } else {
-                (Some(self.run_alone_lock.read().await), None)
-            };
-            match self.run_once(&task, conditions).await {
-                Ok(report) => return report,
-                Err(Inconclusive::Checkpoint) => conditions.restores = false,
-                Err(Inconclusive::OutOfMemory) => conditions.is_alone = true,
-            }
-        }
-    }
-
-    async fn run_once(&self, task: &Task, conditions: Conditions) -> Result<Report, Inconclusive> {
-        let directory = self.directories.of(task.index);
-        let (began, mut log, mut kept) = (Instant::now(), Log::default(), Duration::ZERO);
-        let ran = async {
-            let (workspace, Part { tree, work, .. }) =
-                self.set_up(&directory, task, conditions.restores).await?;
-            kept = work;
-            let baseline = self.oom_kills.baseline(counters::oom_kills());
-            let run = Run {
-                task,
-                conditions,
-                may_be_out_of_memory: &|| {
-                    self.oom_kills.may_concern(baseline, counters::oom_kills())
-                },
-            };
-            let ran = self.execute(run, &workspace, (tree, work), &mut log).await?;
-            let failure = match self.judge(run, ran, &mut log).await {
-                Ok(failure) => failure,
-                Err(inconclusive) => return Ok(Err(inconclusive)),
-            };
-            if directory.is_untouched() {
-                directory.set_aside();
-                return Ok(Ok((failure, Results::default())));
-            }
-            anyhow::Ok(Ok((
-                failure,
-                results::collect(self.host, workspace, self.filter.clone()).await?,
-            )))
-        };
-        let (mut failure, Results { mut small, large, setback }) =
-            ran.await.unwrap_or_else(|cause| {
-                let setback = Some(Setback::OutputsNotStored { cause: cause.to_string() });
-                Ok((None, Results { setback, ..Results::default() }))
-            })?;
+impl Run<'_> {
+    /// The queue numbers the report later.
+    fn into_report(mut self, mut failure: Option<Failure>, files: TaskFiles) -> Report {
+        let TaskFiles { mut small, large, setback } = files;
         if let Some(Setback::OutputsNotStored { cause } | Setback::LeftOut { cause, .. }) = &setback
         {
-            log.append_note(cause);
+            self.log.append_note(cause);
         }
         if matches!(setback, Some(Setback::OutputsNotStored { .. })) {
             failure.get_or_insert(Failure::FilesNotCopied);
         }
-        if let (file @ File { size: 1.., .. }, chunks) = File::of(&log.finish()) {
+        if let (file @ File { size: 1.., .. }, chunks) = File::of(&self.log.finish()) {
             small.0.insert(log_name(), Entry::File(file));
             small.1.extend(chunks);
         }
-        Ok(Report {
-            number: 0,
-            task: task.index,
-            time: kept + began.elapsed(),
-            failure,
-            small,
-            large,
-        })
+        let time = self.restored_time + self.began.elapsed();
+        Report { number: 0, task: self.task.index, time, failure, small, large }
+    }
+}
+
+impl<'a> Runner<'a> {
+    /// Runs a task until its outcome is conclusive.
+    pub async fn run(&self, task: Task) -> Report {
+        let mut restores = true;
+        let mut is_alone = self.assignment.slots == 1;
+        loop {
+            let lock = &self.shared.run_alone_lock;
+            let _guard = if is_alone {
+                (None, Some(lock.write().await))
+            } else {
+                (Some(lock.read().await), None)
+            };
+            let (began, log) = (Instant::now(), Log::default());
+            let mut run =
+                Run { task: &task, restores, is_alone, began, restored_time: Duration::ZERO, log };
+            match self.run_once(&mut run).await {
+                Ok((failure, files)) => return run.into_report(failure, files),
+                Err(RunError::CheckpointRejected) => restores = false,
+                Err(RunError::AmbiguousOomKill) => is_alone = true,
+                Err(RunError::Files(cause)) => {
+                    let setback = Some(Setback::OutputsNotStored { cause: cause.to_string() });
+                    return run.into_report(None, TaskFiles { setback, ..TaskFiles::default() });
+                }
+            }
+        }
+    }
+
+    async fn run_once(&self, run: &mut Run<'_>) -> Result<(Option<Failure>, TaskFiles), RunError> {
+        let SharedState { directories, oom_kills, .. } = &self.shared;
+        let directory = directories.of(&self.workspace.dir.path, run.task.index);
+        let (workspace, checkpoint) = self.set_up(&directory, run).await?;
+        run.restored_time = checkpoint.work;
+        let baseline = oom_kills.baseline(counters::oom_kills());
+        let may_be_out_of_memory = || oom_kills.may_concern(baseline, counters::oom_kills());
+        let ran = self.execute(run, &workspace, checkpoint.tree, &may_be_out_of_memory).await?;
+        let failure = self.judge(run, ran, may_be_out_of_memory).await?;
+        if directory.is_untouched() {
+            directory.set_aside();
+            return Ok((failure, TaskFiles::default()));
+        }
+        Ok((failure, workspace.collect_task_files(self.filter.clone()).await?))
     }
 
     /// Returns how the task has failed, or None if it has succeeded.
     async fn judge(
         &self,
-        Run { conditions, may_be_out_of_memory, .. }: Run<'_>,
+        run: &mut Run<'_>,
         ran: Ran,
-        log: &mut Log,
-    ) -> Result<Option<Failure>, Inconclusive> {
+        may_be_out_of_memory: impl Fn() -> bool,
+    ) -> Result<Option<Failure>, RunError> {
         const KILLED: i32 = Signal::KILL.as_raw();
         let was_killed =
             [Outcome::Killed { signal: KILLED }, Outcome::Exited { code: 128 + KILLED }]
                 .contains(&ran.outcome);
 
-        let is_out_of_memory = (was_killed || conditions.is_alone) && may_be_out_of_memory();
+        let is_out_of_memory = (was_killed || run.is_alone) && may_be_out_of_memory();
         if is_out_of_memory {
-            self.oom_kills.explain_one();
+            self.shared.oom_kills.explain_one();
         }
         if was_killed || is_out_of_memory || may_be_out_of_memory() {
             // During this delay, another task may turn out to explain the OOM kill.
@@ -204,12 +206,12 @@ impl Runner<'_> {
             if is_out_of_memory {
                 return Ok(Some(Failure::OutOfMemory));
             } else if !was_killed && may_be_out_of_memory() {
-                return Err(Inconclusive::OutOfMemory);
+                return Err(RunError::AmbiguousOomKill);
             }
         }
-        match failure_of(ran.outcome, log) {
+        match failure_of(ran.outcome, &mut run.log) {
             Some(Failure::NonZeroExit(_) | Failure::KilledBySignal(_)) if ran.was_just_restored => {
-                Err(Inconclusive::Checkpoint)
+                Err(RunError::CheckpointRejected)
             }
             failure => Ok(failure),
         }
@@ -220,114 +222,99 @@ impl Runner<'_> {
     async fn set_up(
         &self,
         directory: &Directory<'_>,
-        task: &Task,
-        restores: bool,
-    ) -> anyhow::Result<(Arc<Workspace>, Part)> {
-        let folder = &directory.path;
+        run: &Run<'_>,
+    ) -> anyhow::Result<(Workspace<'a>, Part)> {
         let begin = async || {
-            directory.make().map_err(|cause| DiskError::Write(folder.clone(), cause))?;
-            let workspace = Workspace::at(folder.clone());
-            if !task.files.is_empty() {
-                staging::fetch(self.host, folder, task.files.clone()).await?;
-                workspace.mark_beginning();
+            directory.make().map_err(|cause| DiskError::Write(directory.path.clone(), cause))?;
+            let dir = WorkingDir::at(directory.path.clone()).into();
+            let workspace = Workspace { dir, store: self.workspace.store };
+            if !run.task.files.is_empty() {
+                workspace.stage(run.task.files.clone()).await?;
+                workspace.dir.mark_beginning();
             }
-            Ok::<_, Fault>(Arc::new(workspace))
+            Ok::<_, TransferError>(workspace)
         };
         let workspace = begin().await?;
-        if !restores || self.host.assignment.duties.checkpoint.is_none() {
+        if !run.restores || self.assignment.duties.checkpoint.is_none() {
             return Ok((workspace, Part::default()));
         }
-        match staging::restore(self.host, folder, HostRequest::RestoreTask(task.index)).await {
-            Err(Fault::Missing) => Ok((workspace, Part::default())),
-            Err(Fault::Damaged(_)) => Ok((begin().await?, Part::default())),
+        match workspace.restore(HostRequest::RestoreTask(run.task.index)).await {
+            Err(TransferError::Missing) => Ok((workspace, Part::default())),
+            Err(TransferError::Damaged(_)) => Ok((begin().await?, Part::default())),
             part => Ok((workspace, part?)),
         }
     }
 
     async fn execute(
         &self,
-        Run { task, conditions, may_be_out_of_memory }: Run<'_>,
-        workspace: &Arc<Workspace>,
-        (restored, kept): (Tree, Duration),
-        log: &mut Log,
+        run: &mut Run<'_>,
+        workspace: &Workspace<'_>,
+        restored: Tree,
+        may_be_out_of_memory: &dyn Fn() -> bool,
     ) -> anyhow::Result<Ran> {
-        let (host, work, is_restored) = (self.host, Rc::new(Cell::new(kept)), !restored.is_empty());
-        let checkpointing = match &host.assignment.duties.checkpoint {
-            Some(rule) => Some((
-                rule,
-                Checkpointer::new(
-                    workspace.clone(),
-                    (rule, Some(self.choice)),
-                    restored,
-                    work.clone(),
-                )
-                .await?,
-            )),
-            None => None,
-        };
+        let Run { task, restores, restored_time, .. } = *run;
+        let gate = &self.supervisor.gate.for_task();
+        let run_time = &Cell::new(restored_time);
+        let is_restored = !restored.is_empty();
+        let mut checkpointer = None;
+        if let Some(rule) = &self.assignment.duties.checkpoint {
+            let outputs = Some(self.selection);
+            let subject =
+                Subject { workspace: workspace.clone(), outputs, gate, run_time, restored };
+            checkpointer = Some(Checkpointer::new(self.supervisor, rule, subject).await?);
+        }
         let ran = |outcome| {
-            let has_saved =
-                checkpointing.as_ref().is_some_and(|(_, checkpointer)| checkpointer.has_saved());
-            let is_soon = work.get().saturating_sub(kept) < FAILURE_AFTER_RESTORE;
+            let has_saved = checkpointer.as_ref().is_some_and(|it| it.has_saved.get());
+            let is_soon = run_time.get().saturating_sub(restored_time) < FAILURE_AFTER_RESTORE;
             Ran { outcome, was_just_restored: is_restored && is_soon && !has_saved }
         };
-        let ((reader, writer), mut command) = (io::pipe()?, self.command(task, &workspace.folder));
-        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        let process = match command::start(host, command).await {
+        let folder = &workspace.dir.path;
+        let (reader, writer) = io::pipe()?;
+        let process = match self.supervisor.start(self.command(task, folder), writer.into()).await {
             Ok(process) => process,
             Err(outcome) => return Ok(ran(outcome)),
         };
         let mut process_tree =
             ProcessTree { root: Pid::from_child(&process.child), has_exited: false };
         let captures = async {
-            let Some((rule, checkpointer)) = &checkpointing else { return };
-            let task = Some(RunningTask {
+            let Some(checkpointer) = &checkpointer else { return };
+            let task = RunningTask {
                 index: task.index,
                 first_process: process_tree.root,
-                has_rejected_checkpoint: !conditions.restores,
+                folder,
+                has_rejected_checkpoint: !restores,
                 may_be_out_of_memory,
-            });
-            let leading = checkpoint::lead_task(
-                host,
-                Subject { checkpointer, task },
-                rule,
-                self.orders.clone(),
-            );
+            };
             tokio::select! {
-                never = host.run_gate.count_run_time(&work) => never,
-                never = checkpointer.sample_writes(host) => never,
-                never = Box::pin(leading) => never,
+                never = gate.count_run_time(run_time) => never,
+                never = checkpointer.sample_writes() => never,
+                never = Box::pin(self.leader.lead_task(checkpointer, task)) => never,
             }
         };
         let output = pipe::Receiver::from_owned_fd(reader.into())?;
         let meanwhile = async {
-            tokio::join!(captures, copy(&output, log));
+            tokio::join!(captures, copy(&output, &mut run.log));
             pending().await
         };
+        let time_left = self.assignment.walltime.saturating_sub(restored_time);
         let status = tokio::select! {
             biased;
             status = process.exit => status?,
-            () = host.run_gate.wait_for_run_time(host.assignment.walltime.saturating_sub(kept)) => return Ok(ran(Outcome::OutOfTime)),
+            () = gate.wait_for_run_time(time_left) => return Ok(ran(Outcome::OutOfTime)),
             never = meanwhile => return never,
         };
         process_tree.has_exited = true;
-        timeout(command::OUTPUT_DRAIN_LIMIT, copy(&output, log)).await.ok();
-        Ok(ran(command::outcome_of(status)))
+        timeout(OUTPUT_DRAIN_LIMIT, copy(&output, &mut run.log)).await.ok();
+        Ok(ran(outcome_of(status)))
     }
 
     fn command(&self, task: &Task, folder: &Path) -> Command {
-        let (index, inputs) =
-            (task.index.to_string(), self.host.workspace.folder.to_string_lossy());
-        let own = self
-            .names
-            .get()
-            .into_iter()
-            .flatten()
-            .zip(&task.values)
-            .map(|(name, value)| (name.as_str(), value.as_str()));
+        let (index, inputs) = (task.index.to_string(), self.workspace.dir.path.to_string_lossy());
+        let names = self.shared.names.get().into_iter().flatten();
+        let own = names.zip(&task.values).map(|(name, value)| (name.as_str(), value.as_str()));
         let variables: Vec<_> =
             own.chain([("GLEANER_TASK", &*index), ("GLEANER_INPUTS", &*inputs)]).collect();
-        let entrypoint = self.host.environment.entrypoint().iter();
+        let entrypoint = self.supervisor.environment.entrypoint().iter();
         let mut words: Vec<_> =
             entrypoint.chain(self.words).map(|word| words::expand(word, &variables)).collect();
         // A relative program path that is not in the task's directory refers to the job's inputs, as in any other job.
@@ -338,10 +325,10 @@ impl Runner<'_> {
                     && word.as_encoded_bytes().contains(&b'/')
                     && !folder.join(word).exists()
             }) {
-                *word = self.host.workspace.folder.join(&word).into();
+                *word = self.workspace.dir.path.join(&word).into();
             }
         }
-        let mut command = self.host.environment.bare_command(&words);
+        let mut command = self.supervisor.environment.bare_command(&words);
         command.envs(variables).current_dir(folder);
         command
     }

@@ -1,37 +1,16 @@
-//! Uploads this host's outputs, once no job code is left to change them.
-
-use std::sync::Arc;
+//! Selects the files of a working directory that are kept as outputs.
 
 use gleaner_files::{
-    DiskError, FileFilter, LeftOut, Name, NameError, Reader, Tree, TreeError, TreeSize, shortened,
+    DiskError, FileFilter, LeftOut, Name, NameError, Tree, TreeError, TreeSize, shortened,
 };
-use gleaner_protocol::{broker::Setback, duties::FileSelection, files::HostRequest};
+use gleaner_protocol::broker::Setback;
 
-use crate::{
-    host::Host,
-    store,
-    transfer::{Source, blocking},
-    workspace::{Stamps, Workspace},
-};
-
-pub async fn collect(host: &Host, choice: &FileSelection) -> Option<Setback> {
-    let stored = async {
-        let (workspace, filter) = (host.workspace.clone(), choice.filter()?);
-        let (tree, setback) = blocking(move || scan(&workspace, &filter)).await;
-        let reader = Reader::new(&host.workspace.folder, &tree);
-        let source: Source = Arc::new(move |chunk| reader.read(chunk));
-        store::keep(host, HostRequest::KeepOutputs(tree), &source).await?;
-        anyhow::Ok(setback)
-    };
-    stored
-        .await
-        .unwrap_or_else(|cause| Some(Setback::OutputsNotStored { cause: cause.to_string() }))
-}
+use super::working_dir::{Stamps, WorkingDir};
 
 /// Returns all the selected files that can be read and are within the limits, and a setback that describes any others.
-pub fn scan(workspace: &Workspace, filter: &FileFilter) -> (Tree, Option<Setback>) {
+pub fn scan(dir: &WorkingDir, filter: &FileFilter) -> (Tree, Option<Setback>) {
     let mut lost = LeftOut::default();
-    let mut chosen: Vec<_> = choose(workspace, filter, &mut lost).into_iter().collect();
+    let mut chosen: Vec<_> = choose(dir, filter, &mut lost).into_iter().collect();
     // Shallow paths come first. If a limit is reached, top-level results matter more than a deep folder of countless files.
     chosen.sort_by_key(|(name, _)| name.as_path().components().count());
 
@@ -39,7 +18,7 @@ pub fn scan(workspace: &Workspace, filter: &FileFilter) -> (Tree, Option<Setback
     for (name, stamp) in chosen {
         let mut describe = || {
             size.check_room(stamp.size)?;
-            let entry = workspace.describe(&name, &stamp, |_, _| Ok(()))?;
+            let entry = dir.describe(&name, &stamp, |_, _| Ok(()))?;
             size.add(&name, &entry)?;
             Ok(entry)
         };
@@ -58,18 +37,17 @@ pub fn scan(workspace: &Workspace, filter: &FileFilter) -> (Tree, Option<Setback
     (tree, setback)
 }
 
-fn choose(workspace: &Workspace, filter: &FileFilter, lost: &mut LeftOut) -> Stamps {
+fn choose(dir: &WorkingDir, filter: &FileFilter, lost: &mut LeftOut) -> Stamps {
     let mut stamps = Stamps::new();
-    for found in workspace.walk() {
+    for found in dir.walk() {
         match found {
-            Ok((name, stamp)) if filter.takes(&name, workspace.has_changed(&name, &stamp)) => {
+            Ok((name, stamp)) if filter.takes(&name, dir.has_changed(&name, &stamp)) => {
                 stamps.insert(name, stamp);
             }
             Ok(_) => {}
             Err(DiskError::Read(path, cause)) => {
                 // An image may hold unreadable folders. They matter only if the job has selected them.
-                let name =
-                    path.strip_prefix(&workspace.folder).ok().and_then(|rest| Name::new(rest).ok());
+                let name = path.strip_prefix(&dir.path).ok().and_then(|rest| Name::new(rest).ok());
                 if let Some(name) = name.filter(|name| stamps.contains_key(name)) {
                     lost.add(name, cause);
                 }
@@ -95,7 +73,7 @@ mod tests {
     use super::*;
 
     fn scanned(folder: &tempfile::TempDir) -> (Tree, String) {
-        match scan(&Workspace::at(folder.path().to_owned()), &FileFilter::new(&[], &[]).unwrap()) {
+        match scan(&WorkingDir::at(folder.path().to_owned()), &FileFilter::new(&[], &[]).unwrap()) {
             (tree, Some(Setback::OutputsNotStored { cause })) => (tree, cause),
             (_, other) => panic!("{other:?}"),
         }
@@ -140,7 +118,7 @@ mod tests {
             "{cause}"
         );
         let filter = FileFilter::new(&["**/short".to_owned()], &[]).unwrap();
-        let (tree, setback) = scan(&Workspace::at(folder.path().to_owned()), &filter);
+        let (tree, setback) = scan(&WorkingDir::at(folder.path().to_owned()), &filter);
         assert!(tree.files().count() == 1 && setback.is_none(), "{setback:?}");
     }
 }

@@ -14,7 +14,8 @@ use gleaner_files::Name;
 use rustix::process::{Pid, Signal, getpid, kill_process};
 
 /// How long to wait for processes to stop. A process stops only when it returns from a system call, such as a write.
-const STOP_LIMIT: Duration = Duration::from_secs(2);
+pub const STOP_LIMIT: Duration = Duration::from_secs(2);
+pub const STOP_POLL: Duration = Duration::from_millis(2);
 
 /// These programs handle a signal by ending the job, or by passing it to ranks that may have no handler yet.
 const MPI_LAUNCHERS: [&str; 9] = [
@@ -30,7 +31,7 @@ const MPI_LAUNCHERS: [&str; 9] = [
 ];
 
 /// Lists every process except this one, with its directory in `/proc`.
-fn all() -> impl Iterator<Item = (Pid, PathBuf)> {
+pub fn all() -> impl Iterator<Item = (Pid, PathBuf)> {
     entries(Path::new("/proc")).filter_map(|path| {
         let pid = Pid::from_raw(path.file_name()?.to_str()?.parse().ok()?)?;
         (pid != getpid()).then_some((pid, path))
@@ -43,36 +44,53 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 fn field(process: &Path, name: &str) -> Option<String> {
     let status = fs::read(process.join("status")).ok()?;
-    String::from_utf8_lossy(&status)
-        .lines()
-        .find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()))
+    let status = String::from_utf8_lossy(&status);
+    status.lines().find_map(|line| Some(line.strip_prefix(name)?.trim().to_owned()))
 }
 
-/// Returns `root` and all its descendants.
-pub fn descendants(root: Pid) -> Vec<Pid> {
-    let parents: Vec<_> = all()
-        .filter_map(|(pid, process)| Some((pid, field(&process, "PPid:")?.parse().ok()?)))
-        .collect();
-    let (mut found, mut next) = (vec![root], 0);
-    while let Some(parent) =
-        found.get(next).filter(|_| next <= parents.len()).map(|pid| pid.as_raw_pid())
-    {
-        found.extend(parents.iter().filter(|it: &&(Pid, i32)| it.1 == parent).map(|it| it.0));
+fn parent_of(process: &Path) -> Option<Pid> {
+    Pid::from_raw(field(process, "PPid:")?.parse().ok()?)
+}
+
+/// Returns `roots` and all their descendants.
+pub fn with_descendants(roots: Vec<Pid>) -> Vec<Pid> {
+    let parents: Vec<_> =
+        all().filter_map(|(pid, process)| Some((pid, parent_of(&process)?))).collect();
+    let (mut found, mut next) = (roots, 0);
+    while let Some(&ancestor) = found.get(next) {
+        for &(pid, parent) in &parents {
+            if parent == ancestor && !found.contains(&pid) {
+                found.push(pid);
+            }
+        }
         next += 1;
     }
     found
 }
 
+/// Returns the processes of the task that began with `root` in `folder`. An orphan is no longer a descendant of `root`, so it is
+/// recognised by its process group or its working directory.
+pub fn of_task(root: Pid, folder: &Path) -> Vec<Pid> {
+    let belongs = |(pid, process): &(Pid, PathBuf)| {
+        *pid == root
+            || field(process, "NSpgid:").is_some_and(|group| group == root.to_string())
+            || fs::read_link(process.join("cwd")).is_ok_and(|cwd| cwd.starts_with(folder))
+    };
+    with_descendants(all().filter(belongs).map(|(pid, _)| pid).collect())
+}
+
+/// Whether every thread of the process has stopped or exited.
+pub fn is_stopped(pid: Pid) -> bool {
+    entries(format!("/proc/{pid}/task").as_ref()).all(|thread| {
+        field(&thread, "State:").is_none_or(|state| state.starts_with(['T', 't', 'Z', 'X']))
+    })
+}
+
 /// Blocks until every thread of the job has stopped, or until `STOP_LIMIT` has passed.
 pub fn wait_until_stopped() {
-    let is_stopped = |task: PathBuf| {
-        field(&task, "State:").is_none_or(|state| state.starts_with(['T', 't', 'Z', 'X']))
-    };
     let began = Instant::now();
-    while !all().flat_map(|(_, process)| entries(&process.join("task"))).all(is_stopped)
-        && began.elapsed() < STOP_LIMIT
-    {
-        thread::sleep(Duration::from_millis(2));
+    while !all().all(|(pid, _)| is_stopped(pid)) && began.elapsed() < STOP_LIMIT {
+        thread::sleep(STOP_POLL);
     }
 }
 
@@ -84,15 +102,11 @@ pub fn open_for_writing(folder: &Path) -> BTreeSet<Name> {
         let is_written = |link: &PathBuf| {
             fs::symlink_metadata(link).is_ok_and(|it| it.permissions().mode() & 0o200 != 0)
         };
-        paths.extend(
-            entries(&process.join("fd"))
-                .filter(is_written)
-                .filter_map(|link| fs::read_link(link).ok()),
-        );
+        let links = entries(&process.join("fd")).filter(is_written);
+        paths.extend(links.filter_map(|link| fs::read_link(link).ok()));
         let maps = fs::read(process.join("maps")).unwrap_or_default();
-        paths.extend(
-            maps.split(|&byte| byte == b'\n').filter_map(shared_for_writing).map(Path::to_owned),
-        );
+        let maps = maps.split(|&byte| byte == b'\n');
+        paths.extend(maps.filter_map(shared_for_writing).map(Path::to_owned));
     }
     paths.iter().filter_map(|path| Name::new(path.strip_prefix(folder).ok()?).ok()).collect()
 }
@@ -107,7 +121,7 @@ fn shared_for_writing(map: &[u8]) -> Option<&Path> {
 ///
 /// The signal would kill a process that has no handler. An enclosing shell or `mpirun` would die of it, or pass it on a second
 /// time.
-pub fn send(name: &str, root: Option<Pid>) -> bool {
+pub fn signal_handlers(name: &str, root: Option<Pid>) -> bool {
     let signal = match name {
         "SIGUSR1" => Signal::USR1,
         "SIGUSR2" => Signal::USR2,
@@ -117,20 +131,17 @@ pub fn send(name: &str, root: Option<Pid>) -> bool {
         "SIGALRM" => Signal::ALARM,
         _ => return false,
     };
-    let own = root.map(descendants);
+    let own = root.map(|root| with_descendants(vec![root]));
     let processes = all()
         .filter(|(pid, _)| own.as_ref().is_none_or(|own| own.contains(pid)))
         .filter_map(|(pid, process)| {
             let caught = u64::from_str_radix(&field(&process, "SigCgt:")?, 16).ok()?;
-            let parent = Pid::from_raw(field(&process, "PPid:")?.parse().ok()?);
+            let parent = parent_of(&process);
             let handles = caught >> (signal.as_raw() - 1) & 1 == 1;
             Some((pid, ProcessInfo { parent, program: field(&process, "Name:")?, handles }))
         });
-    innermost(&processes.collect())
-        .into_iter()
-        .filter(|&pid| kill_process(pid, signal).is_ok())
-        .count()
-        > 0
+    let handlers = innermost(&processes.collect());
+    handlers.into_iter().filter(|&pid| kill_process(pid, signal).is_ok()).count() > 0
 }
 
 struct ProcessInfo {

@@ -1,4 +1,4 @@
-//! The job's working directory: its files, and which of them the job has changed.
+//! A working directory on disk: its files, and which of them the job has changed.
 
 use std::{
     collections::BTreeMap,
@@ -11,8 +11,8 @@ use gleaner_protocol::layout;
 
 pub type Stamps = BTreeMap<Name, Stamp>;
 
-pub struct Workspace {
-    pub folder: PathBuf,
+pub struct WorkingDir {
+    pub path: PathBuf,
     /// Paths that may lie inside the folder but are not the job's own, such as mounts.
     foreign: Vec<PathBuf>,
     /// The files as they were right after the inputs were staged.
@@ -21,17 +21,17 @@ pub struct Workspace {
     exchanged: Mutex<Stamps>,
 }
 
-impl Workspace {
+impl WorkingDir {
     pub fn new(folder: &Path, mounts: &[PathBuf]) -> Self {
         let system = [layout::OWN, "/proc", "/sys", "/dev"].map(PathBuf::from);
         let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
         Self { foreign: [mounts, &system].concat(), ..Self::at(folder) }
     }
 
-    /// Returns the workspace of a newly created folder inside another workspace. Such a folder holds no mounts.
+    /// Returns a task's newly created directory, which holds no mounts.
     pub fn at(folder: PathBuf) -> Self {
         Self {
-            folder,
+            path: folder,
             foreign: Vec::new(),
             beginning: OnceLock::new(),
             exchanged: Mutex::default(),
@@ -44,7 +44,7 @@ impl Workspace {
     }
 
     pub fn walk(&self) -> impl Iterator<Item = Result<(Name, Stamp), DiskError>> {
-        walk(&self.folder, |path| self.foreign.iter().any(|foreign| foreign == path))
+        walk(&self.path, |path| self.foreign.iter().any(|foreign| foreign == path))
             .filter(|found| !matches!(found, Ok((_, stamp)) if stamp.kind == Kind::Special))
     }
 
@@ -66,7 +66,7 @@ impl Workspace {
     }
 
     pub fn stamp(&self, name: &Name) -> Option<Stamp> {
-        name.under(&self.folder).symlink_metadata().ok().map(|data| Stamp::from(&data))
+        name.under(&self.path).symlink_metadata().ok().map(|data| Stamp::from(&data))
     }
 
     /// Returns the names that existed at the beginning, and have since been deleted or have changed their file type.
@@ -84,7 +84,7 @@ impl Workspace {
         stamp: &Stamp,
         each: impl FnMut(gleaner_files::Chunk, &[u8]) -> Result<(), DiskError>,
     ) -> Result<Entry, DiskError> {
-        let entry = describe(&name.under(&self.folder), stamp, each)?;
+        let entry = describe(&name.under(&self.path), stamp, each)?;
         entry.check(name)?;
         Ok(entry)
     }

@@ -1,0 +1,79 @@
+//! What the captures of one job, or of one task, have in common.
+
+use std::{
+    cell::Cell,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use gleaner_files::Tree;
+use gleaner_protocol::duties::{Checkpointing, FileSelection};
+
+use super::capture::CaptureState;
+use crate::{
+    procfs, run_gate::RunGate, runtime::blocking, store::StoreClient, supervisor::Supervisor,
+    workspace::Workspace,
+};
+
+const SAMPLE_PAUSE: Duration = Duration::from_secs(20);
+
+pub struct Checkpointer<'a> {
+    pub(super) supervisor: &'a Supervisor,
+    pub(super) store: StoreClient<'a>,
+    pub(super) rule: &'a Checkpointing,
+    /// The gate that a capture closes: the job's, or the task's own.
+    pub(super) gate: &'a RunGate,
+    /// How long the program has run.
+    pub(super) run_time: &'a Cell<Duration>,
+    /// Whether a capture of this run has been stored.
+    pub has_saved: Cell<bool>,
+    state: Arc<Mutex<CaptureState>>,
+}
+
+/// The program whose files are captured: the whole job on this host, or one task.
+pub struct Subject<'a> {
+    pub workspace: Workspace<'a>,
+    pub outputs: Option<&'a FileSelection>,
+    pub gate: &'a RunGate,
+    pub run_time: &'a Cell<Duration>,
+    /// The checkpoint from which the program resumes.
+    pub restored: Tree,
+}
+
+impl<'a> Checkpointer<'a> {
+    /// Call this just before the program starts.
+    pub async fn new(
+        supervisor: &'a Supervisor,
+        rule: &'a Checkpointing,
+        subject: Subject<'a>,
+    ) -> anyhow::Result<Self> {
+        let Subject { workspace: Workspace { dir, store }, outputs, gate, run_time, restored } =
+            subject;
+        let filters = (rule.choice.filter()?, outputs.map(FileSelection::filter).transpose()?);
+        let work = run_time.get();
+        let state = blocking(move || CaptureState::new(dir, filters, restored, work)).await;
+        let state = Arc::new(Mutex::new(state));
+        Ok(Self { supervisor, store, rule, gate, run_time, has_saved: Cell::new(false), state })
+    }
+
+    /// Samples the files that are being written, between captures, so that even the first capture knows which files are logs.
+    pub async fn sample_writes(&self) -> ! {
+        loop {
+            self.gate.wait_for_run_time(SAMPLE_PAUSE.max(self.rule.every / 8)).await;
+            self.with(|state| {
+                let open = procfs::open_for_writing(&state.dir.path);
+                state.sample_writes(&state.changed_files().0, &open);
+            })
+            .await;
+        }
+    }
+
+    /// Runs `work` on a blocking thread, since it reads the disk.
+    pub(super) async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut CaptureState) -> T + Send + 'static,
+    ) -> T {
+        let state = self.state.clone();
+        blocking(move || work(&mut state.lock().unwrap_or_else(PoisonError::into_inner))).await
+    }
+}
