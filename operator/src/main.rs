@@ -237,7 +237,7 @@ async fn lead(
         calendars,
     ));
     work.spawn(allocation.run(metrics.cycles.clone()));
-    work.spawn(dashboard.clone().keep_census(metrics.give_backs.clone()));
+    work.spawn(dashboard.clone().update_census(metrics.give_backs.clone()));
     if settings.open_dashboard {
         work.spawn(dashboard.clone().serve_openly());
     }

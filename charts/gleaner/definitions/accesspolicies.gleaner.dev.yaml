@@ -52,7 +52,7 @@ spec:
                     type: number
                   per:
                     default: Month
-                    description: 'How often the allowance renews. It renews at midnight: daily, on Monday, or on the first of the month or the year.'
+                    description: "How often the allowance renews. It renews at midnight: daily, on Monday, or on the first of the month or the year."
                     enum:
                     - Day
                     - Week
@@ -207,7 +207,7 @@ spec:
                     - message: must be a duration such as 90s, 1h30m or 2d
                       rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                     - message: must not be zero
-                      rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                      rule: "!self.matches('^([0.]+[dhms%])+$')"
                 type: object
               namespaceSelector:
                 description: Selects the namespaces by label. By default, all namespaces.
@@ -316,7 +316,7 @@ spec:
                           - message: must be a duration such as 90s, 1h30m or 2d
                             rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                           - message: must not be zero
-                            rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                            rule: "!self.matches('^([0.]+[dhms%])+$')"
                       type: object
                   required:
                   - hours

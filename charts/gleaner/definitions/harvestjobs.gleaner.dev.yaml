@@ -108,7 +108,7 @@ spec:
                     - message: must be a duration such as 90s, 1h30m or 2d
                       rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                     - message: must not be zero
-                      rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                      rule: "!self.matches('^([0.]+[dhms%])+$')"
                   grace:
                     default: 30s
                     description: How long a checkpoint waits for files that are being written, and for the program to respond to the signal.
@@ -127,7 +127,7 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: must be a relative path without `..`
-                        rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                        rule: "!self.matches('^/|(^|/)[.][.](/|$)')"
                     maxItems: 256
                     type: array
                   signal:
@@ -164,7 +164,7 @@ spec:
                     - message: must be a duration such as 90s, 1h30m or 2d
                       rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                     - message: must not be zero
-                      rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                      rule: "!self.matches('^([0.]+[dhms%])+$')"
                 required:
                 - command
                 type: object
@@ -314,7 +314,7 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: must be a relative path without `..`
-                        rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                        rule: "!self.matches('^/|(^|/)[.][.](/|$)')"
                     job:
                       description: Takes the input from the outputs of this HarvestJob, and waits for that job to succeed.
                       maxLength: 253
@@ -331,7 +331,7 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: must be a relative path without `..`
-                        rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                        rule: "!self.matches('^/|(^|/)[.][.](/|$)')"
                   type: object
                   x-kubernetes-validations:
                   - message: must have from, job or both
@@ -397,13 +397,13 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: must be a relative path without `..`
-                        rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                        rule: "!self.matches('^/|(^|/)[.][.](/|$)')"
                   required:
                   - path
                   type: object
                   x-kubernetes-validations:
                   - message: must have one of claim, configMap and secret
-                    rule: '[has(self.claim), has(self.configMap), has(self.secret)].exists_one(is, is)'
+                    rule: "[has(self.claim), has(self.configMap), has(self.secret)].exists_one(is, is)"
                 maxItems: 32
                 type: array
               outputs:
@@ -420,7 +420,7 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: must be a relative path without `..`
-                        rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                        rule: "!self.matches('^/|(^|/)[.][.](/|$)')"
                     maxItems: 256
                     type: array
                   keep:
@@ -435,7 +435,7 @@ spec:
                       type: string
                       x-kubernetes-validations:
                       - message: must be a relative path without `..`
-                        rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                        rule: "!self.matches('^/|(^|/)[.][.](/|$)')"
                     maxItems: 256
                     type: array
                   to:
@@ -448,7 +448,7 @@ spec:
                     type: string
                     x-kubernetes-validations:
                     - message: must be a relative path without `..`
-                      rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                      rule: "!self.matches('^/|(^|/)[.][.](/|$)')"
                 type: object
               placement:
                 description: Constraints on the desktops. In any case, the smallest switch, room or building that fits is preferred.
@@ -517,7 +517,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a number of bits a second, such as 900M or 2G
-                      rule: 'type(self) == int ? self >= 0 && self < 1000000000000000 : self.matches(''^([0-9]{1,15}|[0-9]{1,6}([.][0-9]{1,3})?([kMG]|[KMG]i))$'')'
+                      rule: "type(self) == int ? self >= 0 && self < 1000000000000000 : self.matches('^([0-9]{1,15}|[0-9]{1,6}([.][0-9]{1,3})?([kMG]|[KMG]i))$')"
                   minBisection:
                     description: |-
                       The minimum bandwidth between any half of the hosts and the other half, in bits per second, such as 2G. The job reserves
@@ -527,7 +527,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a number of bits a second, such as 900M or 2G
-                      rule: 'type(self) == int ? self >= 0 && self < 1000000000000000 : self.matches(''^([0-9]{1,15}|[0-9]{1,6}([.][0-9]{1,3})?([kMG]|[KMG]i))$'')'
+                      rule: "type(self) == int ? self >= 0 && self < 1000000000000000 : self.matches('^([0-9]{1,15}|[0-9]{1,6}([.][0-9]{1,3})?([kMG]|[KMG]i))$')"
                   minGflops:
                     description: Only desktops whose `status.card.gflops` is at least this.
                     format: double
@@ -562,7 +562,7 @@ spec:
                     - message: must be a duration such as 90s, 1h30m or 2d
                       rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                     - message: must not be zero
-                      rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                      rule: "!self.matches('^([0.]+[dhms%])+$')"
                 required:
                 - command
                 type: object
@@ -661,7 +661,7 @@ spec:
                           type: string
                           x-kubernetes-validations:
                           - message: must be a relative path without `..`
-                            rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                            rule: "!self.matches('^/|(^|/)[.][.](/|$)')"
                         name:
                           description: The variable's name.
                           maxLength: 255
@@ -718,7 +718,7 @@ spec:
                         type: string
                         x-kubernetes-validations:
                         - message: must be a relative path without `..`
-                          rule: '!self.matches(''^/|(^|/)[.][.](/|$)'')'
+                          rule: "!self.matches('^/|(^|/)[.][.](/|$)')"
                     required:
                     - from
                     type: object
@@ -745,7 +745,7 @@ spec:
                 - message: must be a duration such as 90s, 1h30m or 2d
                   rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                 - message: must not be zero
-                  rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                  rule: "!self.matches('^([0.]+[dhms%])+$')"
               workingDir:
                 description: |-
                   The working directory. The default is the image's, or else the job's home, which is empty and writable. A path inside the

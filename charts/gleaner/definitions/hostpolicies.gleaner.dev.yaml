@@ -93,7 +93,7 @@ spec:
                       - message: must be a duration such as 90s, 1h30m or 2d
                         rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                       - message: must not be zero
-                        rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                        rule: "!self.matches('^([0.]+[dhms%])+$')"
                     url:
                       description: The calendar's http, https or webcal URL. Anyone who can list policies can see it.
                       maxLength: 4096
@@ -130,7 +130,7 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: needs exactly one of configMap, url and urlFrom
-                    rule: '[has(self.configMap), has(self.url), has(self.urlFrom)].exists_one(given, given)'
+                    rule: "[has(self.configMap), has(self.url), has(self.urlFrom)].exists_one(given, given)"
                 maxItems: 32
                 type: array
               closed:
@@ -246,7 +246,7 @@ spec:
                     - message: must be a percentage from 0% to 100%, with its sign
                       rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                     - message: must not be zero
-                      rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                      rule: "!self.matches('^([0.]+[dhms%])+$')"
                   disk:
                     default: 50%
                     description: The share of the desktop's free disk space, for jobs' files.
@@ -256,7 +256,7 @@ spec:
                     - message: must be a percentage from 0% to 100%, with its sign
                       rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                     - message: must not be zero
-                      rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                      rule: "!self.matches('^([0.]+[dhms%])+$')"
                   gpus:
                     default: true
                     description: Whether jobs may use the desktop's GPUs.
@@ -270,7 +270,7 @@ spec:
                     - message: must be a percentage from 0% to 100%, with its sign
                       rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                     - message: must not be zero
-                      rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                      rule: "!self.matches('^([0.]+[dhms%])+$')"
                 type: object
               mode:
                 description: |-
@@ -351,7 +351,7 @@ spec:
                     - message: must be a duration such as 90s, 1h30m or 2d
                       rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                     - message: must not be zero
-                      rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                      rule: "!self.matches('^([0.]+[dhms%])+$')"
                   wake:
                     default: false
                     description: |-
@@ -543,7 +543,7 @@ spec:
                 type: string
               whileLoggedIn:
                 default: Never
-                description: 'Whether a desktop can be idle while somebody is logged in: Never, WhenLocked, or WhenQuiet (no keyboard or mouse input).'
+                description: "Whether a desktop can be idle while somebody is logged in: Never, WhenLocked, or WhenQuiet (no keyboard or mouse input)."
                 enum:
                 - Never
                 - WhenLocked

@@ -58,7 +58,7 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: 'A desktop, named after its node: the terms in force there, and whether it is idle.'
+        description: "A desktop, named after its node: the terms in force there, and whether it is idle."
         properties:
           spec:
             description: Written by the operator. To change it, change a HostPolicy.
@@ -159,7 +159,7 @@ spec:
                         - message: must be a percentage from 0% to 100%, with its sign
                           rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                         - message: must not be zero
-                          rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                          rule: "!self.matches('^([0.]+[dhms%])+$')"
                       disk:
                         default: 50%
                         description: The share of the desktop's free disk space, for jobs' files.
@@ -169,7 +169,7 @@ spec:
                         - message: must be a percentage from 0% to 100%, with its sign
                           rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                         - message: must not be zero
-                          rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                          rule: "!self.matches('^([0.]+[dhms%])+$')"
                       gpus:
                         default: true
                         description: Whether jobs may use the desktop's GPUs.
@@ -183,7 +183,7 @@ spec:
                         - message: must be a percentage from 0% to 100%, with its sign
                           rule: self != '' && self.matches('^(100([.]00?)?|[0-9]{1,2}([.][0-9]{1,2})?)%$')
                         - message: must not be zero
-                          rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                          rule: "!self.matches('^([0.]+[dhms%])+$')"
                     type: object
                   mode:
                     description: |-
@@ -227,7 +227,7 @@ spec:
                         - message: must be a duration such as 90s, 1h30m or 2d
                           rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                         - message: must not be zero
-                          rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                          rule: "!self.matches('^([0.]+[dhms%])+$')"
                       wake:
                         default: false
                         description: |-
@@ -316,7 +316,7 @@ spec:
                     type: object
                   whileLoggedIn:
                     default: Never
-                    description: 'Whether a desktop can be idle while somebody is logged in: Never, WhenLocked, or WhenQuiet (no keyboard or mouse input).'
+                    description: "Whether a desktop can be idle while somebody is logged in: Never, WhenLocked, or WhenQuiet (no keyboard or mouse input)."
                     enum:
                     - Never
                     - WhenLocked

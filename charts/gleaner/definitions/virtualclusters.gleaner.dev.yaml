@@ -292,7 +292,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a number of bits a second, such as 900M or 2G
-                      rule: 'type(self) == int ? self >= 0 && self < 1000000000000000 : self.matches(''^([0-9]{1,15}|[0-9]{1,6}([.][0-9]{1,3})?([kMG]|[KMG]i))$'')'
+                      rule: "type(self) == int ? self >= 0 && self < 1000000000000000 : self.matches('^([0-9]{1,15}|[0-9]{1,6}([.][0-9]{1,3})?([kMG]|[KMG]i))$')"
                   minBisection:
                     description: |-
                       The minimum bandwidth between any half of the hosts and the other half, in bits per second, such as 2G. The job reserves
@@ -302,7 +302,7 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a number of bits a second, such as 900M or 2G
-                      rule: 'type(self) == int ? self >= 0 && self < 1000000000000000 : self.matches(''^([0-9]{1,15}|[0-9]{1,6}([.][0-9]{1,3})?([kMG]|[KMG]i))$'')'
+                      rule: "type(self) == int ? self >= 0 && self < 1000000000000000 : self.matches('^([0-9]{1,15}|[0-9]{1,6}([.][0-9]{1,3})?([kMG]|[KMG]i))$')"
                   minGflops:
                     description: Only desktops whose `status.card.gflops` is at least this.
                     format: double
@@ -354,7 +354,7 @@ spec:
                 - message: must be a duration such as 90s, 1h30m or 2d
                   rule: self != '' && self.matches('^([0-9]{1,4}d)?([0-9]{1,6}h)?([0-9]{1,7}m)?([0-9]{1,9}s)?$')
                 - message: must not be zero
-                  rule: '!self.matches(''^([0.]+[dhms%])+$'')'
+                  rule: "!self.matches('^([0.]+[dhms%])+$')"
             type: object
           status:
             description: The allocator's decision.

@@ -69,15 +69,15 @@ pub enum HostRequest {
     /// Asks for this host's part of a checkpoint.
     Restore(Round),
     /// Submits this host's part of the attempt's checkpoint with this number.
-    KeepCheckpoint(u32, Part),
-    KeepOutputs(Tree),
+    PutCheckpoint(u32, Part),
+    PutOutputs(Tree),
     /// Asks for the checkpoint of this task.
     RestoreTask(u32),
-    KeepTask(u32, Part),
-    /// Like `KeepTask`, but replaces even a better checkpoint. It is used when the task has failed after restoring that one.
+    PutTask(u32, Part),
+    /// Like `PutTask`, but replaces even a better checkpoint. It is used when the task has failed after restoring that one.
     ReplaceTask(u32, Part),
     /// Prepares the store for the chunks of the files that a task's report is about to name.
-    Offer(Tree),
+    PrepareUpload(Tree),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

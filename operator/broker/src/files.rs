@@ -54,7 +54,8 @@ impl Broker {
     }
 
     async fn answer(&self, caller: Caller<'_>, request: Request) -> Reply {
-        let is_result = matches!(request, Request::Host(HostRequest::Offer(_)) | Request::Write(_));
+        let is_result =
+            matches!(request, Request::Host(HostRequest::PrepareUpload(_)) | Request::Write(_));
         let answer = self.try_to_answer(caller, request).await;
         // A quota error ends a sweep only if the namespace is over its quota. Otherwise one task's files are too large, and only
         // that task fails.
@@ -63,7 +64,7 @@ impl Broker {
             && self
                 .files
                 .loaded(&attempt.namespace)
-                .is_some_and(|namespace_store| namespace_store.overdraft() > 0)
+                .is_some_and(|namespace_store| namespace_store.bytes_over_quota() > 0)
             && let Ok(Some(sweep)) =
                 self.dispatch(&ObjectRef::new(&attempt.job).within(&attempt.namespace)).await
         {
@@ -123,7 +124,7 @@ impl Broker {
                     tree.iter().rev().find(|(name, _)| is_growing && is_pack(name))
                 {
                     namespace_store
-                        .offer(&[(name.clone(), last.clone())].into_iter().collect())
+                        .prepare_upload(&[(name.clone(), last.clone())].into_iter().collect())
                         .await?;
                 }
                 Ok(Reply::Tree(tree))
@@ -172,24 +173,27 @@ impl Broker {
                 Ok(artifact(Artifact::Checkpoint { round, host, hosts }).await)
             }
             HostRequest::RestoreTask(task) => Ok(artifact(Artifact::Task(task)).await),
-            HostRequest::KeepTask(task, part) => {
-                namespace_store.keep_task(job_uid, task, part).await.map(upload_reply)
+            HostRequest::PutTask(task, part) => {
+                namespace_store.put_task_checkpoint(job_uid, task, part).await.map(upload_reply)
             }
-            HostRequest::ReplaceTask(task, part) => {
-                namespace_store.keep(job_uid, Artifact::Task(task), part).await.map(upload_reply)
-            }
-            HostRequest::Offer(tree) => namespace_store.offer(&tree).await.map(upload_reply),
-            HostRequest::KeepOutputs(tree) => namespace_store
-                .keep_outputs(job_uid, Artifact::Outputs { attempt: *attempt, host }, tree)
+            HostRequest::ReplaceTask(task, part) => namespace_store
+                .put_checkpoint(job_uid, Artifact::Task(task), part)
                 .await
                 .map(upload_reply),
-            HostRequest::KeepCheckpoint(number, part) => {
+            HostRequest::PrepareUpload(tree) => {
+                namespace_store.prepare_upload(&tree).await.map(upload_reply)
+            }
+            HostRequest::PutOutputs(tree) => namespace_store
+                .put_outputs(job_uid, Artifact::Outputs { attempt: *attempt, host }, tree)
+                .await
+                .map(upload_reply),
+            HostRequest::PutCheckpoint(number, part) => {
                 let artifact = Artifact::Checkpoint {
                     round: Round { attempt: *attempt, number },
                     host,
                     hosts,
                 };
-                let lacking = namespace_store.keep(job_uid, artifact, part).await?;
+                let lacking = namespace_store.put_checkpoint(job_uid, artifact, part).await?;
                 self.notify_controller(&ObjectRef::new(job).within(namespace));
                 Ok(upload_reply(lacking))
             }

@@ -87,7 +87,7 @@ pub async fn clear_store(
                 warn!(namespace = owner.name, %cause, "cannot clear the store of unused files");
             }
         }
-        if let Err(cause) = store.keep_reserve().await {
+        if let Err(cause) = store.ensure_reserve().await {
             warn!(%cause, "cannot keep room in the store");
         }
         tokio::select! {

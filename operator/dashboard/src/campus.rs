@@ -7,8 +7,9 @@ use gleaner_crds::JobPhase;
 
 use crate::{
     Address, Desktop, Scene,
+    desktop::{DisplayState, Holders, holders},
     frame::{Figure, Frame, Link, Pagination},
-    scene::{DisplayState, Holders, holders, instant},
+    scene::instant,
     totals,
     week::Week,
     words::{self, number},
@@ -67,7 +68,9 @@ pub fn overview(scene: &Scene<'_>, address: &Address) -> askama::Result<String> 
             link: Link::room(address, name),
             counts: counts(desktops.iter().copied(), &holders),
             observed: desktops.iter().filter(|desktop| desktop.is_observed()).count(),
-            desktops: drawn.map(|desktop| (desktop.name(), desktop.look(&holders))).collect(),
+            desktops: drawn
+                .map(|desktop| (desktop.name(), desktop.display_state(&holders)))
+                .collect(),
         }
     });
     let jobs = |is_so: fn(JobPhase) -> bool, state: &str| {
@@ -90,7 +93,7 @@ pub fn room(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
             (desktop.host.status.as_ref(), holders.get(desktop.name()).into_iter().flatten());
         Row {
             name: desktop.name(),
-            look: desktop.look(&holders),
+            look: desktop.display_state(&holders),
             reason: status.map_or("", |status| &status.summary.message),
             since: status
                 .and_then(|it| Some(scene.format_time(instant(it.since.as_ref()?))))
@@ -124,7 +127,7 @@ pub fn by_room<'a>(scene: &'a Scene<'_>) -> BTreeMap<&'a str, Vec<&'a Desktop>> 
 fn counts<'a>(desktops: impl IntoIterator<Item = &'a Desktop>, holders: &Holders<'_>) -> Counts {
     let mut counts = [0_usize; DisplayState::ALL.len()];
     for desktop in desktops {
-        counts[desktop.look(holders) as usize] += 1;
+        counts[desktop.display_state(holders) as usize] += 1;
     }
     let all = DisplayState::ALL.into_iter().zip(counts);
     all.filter(|&(_, count)| count > 0).map(|(look, count)| (look, number(count))).collect()

@@ -10,7 +10,7 @@ use gleaner_telemetry::GIVE_BACK_BOUNDS;
 use gleaner_units::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
-use crate::scene::{Desktop, DisplayState, holders};
+use crate::desktop::{Desktop, DisplayState, holders};
 
 pub const HOURS: i64 = 7 * 24;
 /// A longer gap between two samples is not counted, because the desktops' states during the gap are unknown.
@@ -66,7 +66,7 @@ impl Census {
         let (hour, holders) = (hour_of(now.previous()), holders(clusters));
         let (before, mut new_give_backs) = (std::mem::take(&mut self.last_give_backs), Vec::new());
         for desktop in desktops {
-            let (time, look) = (desktop.cpus() * seconds, desktop.look(&holders));
+            let (time, look) = (desktop.cpus() * seconds, desktop.display_state(&holders));
             let part = |is_so: bool| if is_so { time } else { 0 };
             let (free, working) = (
                 part(matches!(look, DisplayState::Idle | DisplayState::Working)),

@@ -5,10 +5,12 @@
 mod address;
 mod campus;
 mod census;
+mod desktop;
 mod frame;
 mod jobs;
 mod network;
 mod plan;
+mod render;
 mod scene;
 pub mod service;
 mod totals;
@@ -16,18 +18,7 @@ mod week;
 mod words;
 
 pub use address::Address;
-use address::Page;
 pub use census::{Census, Sleep};
-pub use scene::{Desktop, Scene, Spent, Viewer};
-
-pub fn render(scene: &Scene<'_>, address: &Address) -> Result<String, askama::Error> {
-    match address.page {
-        Page::Campus => campus::overview(scene, address),
-        Page::Room => campus::room(scene, address),
-        Page::Plan => plan::page(scene, address),
-        Page::Jobs => jobs::list(scene, address),
-        Page::Job => jobs::one(scene, address),
-        Page::Network => network::page(scene, address),
-        Page::Totals => totals::page(scene, address),
-    }
-}
+pub use desktop::Desktop;
+pub use render::render;
+pub use scene::{Scene, Spent, Viewer};

@@ -20,43 +20,30 @@ pub fn record(
 ) {
     let namespace = about.namespace.clone().unwrap_or_default();
     info!(namespace, name = about.name, reason, "{message}");
-    let (client, text, now) =
-        (client.clone(), (reason.to_owned(), message.to_owned()), Timestamp::now());
-    tokio::spawn(async move {
-        let _permit = PERMITS.acquire().await;
-        match Box::pin(create(client, about, is_warning, text, now)).await {
-            Err(kube::Error::Api(refusal)) if is_terminating(&refusal) => {}
-            Err(cause) => warn!(namespace, %cause, "cannot record an event"),
-            Ok(()) => {}
-        }
-    });
-}
-
-async fn create(
-    client: Client,
-    about: ObjectReference,
-    is_warning: bool,
-    (reason, message): (String, String),
-    now: Timestamp,
-) -> kube::Result<()> {
-    let events = Api::namespaced(client, about.namespace.as_deref().unwrap_or_default());
+    let events = Api::namespaced(client.clone(), &namespace);
+    let now = Timestamp::now();
     // kube's Recorder would merge the Event of a second grant into the first, and lose its list of hosts.
-    let event = Event {
-        metadata: ObjectMeta {
-            name: about.uid.as_ref().map(|uid| format!("{uid}.{:x}", now.as_nanosecond())),
-            ..ObjectMeta::default()
-        },
+    let name = about.uid.as_ref().map(|uid| format!("{uid}.{:x}", now.as_nanosecond()));
+    let event = Box::new(Event {
+        metadata: ObjectMeta { name, ..ObjectMeta::default() },
         involved_object: about,
         type_: Some(if is_warning { "Warning" } else { "Normal" }.to_owned()),
-        reason: Some(reason),
-        message: Some(message),
+        reason: Some(reason.to_owned()),
+        message: Some(message.to_owned()),
         source: Some(EventSource { component: Some("gleaner".to_owned()), host: None }),
         first_timestamp: Some(Time(now)),
         last_timestamp: Some(Time(now)),
         count: Some(1),
         ..Event::default()
-    };
-    events.create(&PostParams::default(), &event).await.map(drop)
+    });
+    tokio::spawn(async move {
+        let _permit = PERMITS.acquire().await;
+        match Box::pin(events.create(&PostParams::default(), &*event)).await {
+            Err(kube::Error::Api(refusal)) if is_terminating(&refusal) => {}
+            Err(cause) => warn!(namespace, %cause, "cannot record an event"),
+            Ok(_) => {}
+        }
+    });
 }
 
 /// Whether the namespace is being deleted, so that nobody would read the event.

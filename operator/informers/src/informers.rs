@@ -1,6 +1,6 @@
 //! The operator's view of the cluster, which all of its parts share.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use gleaner_common::{clock, settings::Settings};
@@ -16,6 +16,7 @@ use kube::{
     Api, Client, ResourceExt,
     runtime::{reflector::ObjectRef, watcher},
 };
+use parking_lot::Mutex;
 
 use crate::{
     cache::Cache,
@@ -65,9 +66,8 @@ impl Informers {
             Cache::watch(clients),
             Cache::watch(clients),
         )?;
-        let client = clients.requests.clone();
         Ok(Self {
-            client,
+            client: clients.requests.clone(),
             write_guard: clients.write_guard.clone(),
             jobs,
             clusters,
@@ -86,7 +86,7 @@ impl Informers {
 
     /// Returns the rules for the current policies. They are recomputed only when a policy or the horizon has changed.
     pub fn policy_rules(&self) -> Arc<PolicyRules> {
-        let mut known = self.policy_rules.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.policy_rules.lock();
         let (access, hosts) = (self.access_policies.all(), self.policies.all());
         if let Some(revised) = known.revised(access, &hosts, horizon(clock::now())) {
             *known = Arc::new(revised);
@@ -96,11 +96,8 @@ impl Informers {
 
     /// Returns the rights of every namespace, by name.
     pub fn all_rights(&self, policy_rules: &PolicyRules) -> HashMap<String, Rights> {
-        self.namespaces
-            .all()
-            .iter()
-            .map(|it| (it.name_any(), policy_rules.rights(it.labels())))
-            .collect()
+        let namespaces = self.namespaces.all();
+        namespaces.iter().map(|it| (it.name_any(), policy_rules.rights(it.labels()))).collect()
     }
 
     pub fn rights(&self, namespace: &str) -> Rights {

@@ -22,7 +22,7 @@ pub enum PodState {
     Blocked {
         obstacle: Obstacle,
         message: String,
-        for_good: bool,
+        is_permanent: bool,
     },
     OutOfMemory,
     /// The kubelet evicted the pod for exceeding its own storage limit.
@@ -98,25 +98,23 @@ fn of_job(state: &ContainerState) -> Option<PodState> {
             Some("StartError" | "ContainerCannotRun") => PodState::Blocked {
                 obstacle: Obstacle::Container,
                 message: quote(message),
-                for_good: true,
+                is_permanent: true,
             },
             // The message is the tail of the container's log. Only its last line can be the launcher's.
-            _ => match message
-                .lines()
-                .last()
-                .and_then(|line| line.strip_prefix("gleaner-launcher: "))
-            {
-                Some(cause) => PodState::Ended(quote(cause)),
-                None => PodState::Ended(format!("the launcher ended with code {}", end.exit_code)),
-            },
+            _ => {
+                let cause =
+                    message.lines().last().and_then(|it| it.strip_prefix("gleaner-launcher: "));
+                let unexplained = || format!("the launcher ended with code {}", end.exit_code);
+                PodState::Ended(cause.map_or_else(unexplained, quote))
+            }
         });
     }
     let Some(waiting) = &state.waiting else {
         return state.running.as_ref().map(|_| PodState::Running);
     };
-    let (obstacle, for_good) = obstacle(waiting.reason.as_deref()?)?;
+    let (obstacle, is_permanent) = obstacle(waiting.reason.as_deref()?)?;
     let message = describe(waiting.reason.as_ref(), waiting.message.as_ref());
-    Some(PodState::Blocked { obstacle, message, for_good })
+    Some(PodState::Blocked { obstacle, message, is_permanent })
 }
 
 /// Returns the obstacle behind a container's waiting reason, and whether that obstacle is permanent.
@@ -158,8 +156,11 @@ mod tests {
         let ended = |reason, log| json!({"terminated": {"exitCode": 137, "reason": reason, "message": log}});
         let evicted = |message| json!({"phase": "Failed", "reason": "Evicted", "message": message});
         let over = "Pod ephemeral local storage usage exceeds the total limit of containers 1Mi";
-        let no_image =
-            Blocked { obstacle: Obstacle::Image, message: "ErrImagePull".into(), for_good: false };
+        let no_image = Blocked {
+            obstacle: Obstacle::Image,
+            message: "ErrImagePull".into(),
+            is_permanent: false,
+        };
         let cases = [
             (json!({"phase": "Pending"}), Unclaimed),
             (json!({"phase": "Failed", "reason": "OutOfcpu"}), Ended("OutOfcpu".into())),

@@ -1,10 +1,6 @@
 //! Trimmed forms of nodes, pods and idle hosts. There is one of each for every desktop, so their size matters.
 
-use std::{
-    collections::BTreeSet,
-    net::IpAddr,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{collections::BTreeSet, net::IpAddr, sync::Arc};
 
 use gleaner_common::image::Images;
 use gleaner_crds::{
@@ -17,6 +13,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
 use kube::Resource;
+use parking_lot::Mutex;
 use serde::Deserialize;
 
 use crate::pod_state::PodState;
@@ -130,7 +127,7 @@ pub fn host(host: &mut IdleHost) {
 }
 
 fn intern<T: Ord>(value: &mut Arc<T>, known: &Mutex<BTreeSet<Arc<T>>>) {
-    let mut known = known.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut known = known.lock();
     if let Some(equal) = known.get(value) {
         *value = equal.clone();
     } else {

@@ -4,15 +4,12 @@
 //! If a webhook hangs, each write of that resource in that namespace takes many seconds to fail.
 //! So after the first slow failure, the guard refuses further writes at once, until a dry run is quick again.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use gleaner_protocol::api::FailingWrite;
 use http::{Method, Request, Response, StatusCode};
 use kube::{Client, client::Body, core::Status};
+use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
@@ -72,7 +69,7 @@ impl WriteGuard {
 
     /// Returns the writes that failed recently and have not succeeded since, one for each namespace and resource.
     pub fn failing(&self) -> Vec<FailingWrite> {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.failures.retain(|_, (_, time)| time.elapsed() < REMEMBERED);
         let mut failing: Vec<_> = state.failures.values().map(|(write, _)| write.clone()).collect();
         failing.sort();
@@ -87,13 +84,13 @@ impl WriteGuard {
         let (head, body) = request.into_parts();
         let request = Request::from_parts(head, body.collect_bytes().await?);
         let scope = Scope::of(&request);
-        if let Some(cause) = self.state().suspended.get(&scope) {
+        if let Some(cause) = self.state.lock().suspended.get(&scope) {
             return Ok(refusal(cause));
         }
         let began = Instant::now();
         let (response, failure) = self.exchange(request.clone()).await;
         if let Some(cause) = failure.filter(|_| began.elapsed() >= SLOW)
-            && self.state().suspended.insert(scope.clone(), cause).is_none()
+            && self.state.lock().suspended.insert(scope.clone(), cause).is_none()
         {
             tokio::spawn(self.clone().probe(scope, request));
         }
@@ -116,7 +113,7 @@ impl WriteGuard {
             let began = Instant::now();
             let (_, failure) = self.exchange(request.clone()).await;
             if failure.is_none() || began.elapsed() < SLOW {
-                self.state().suspended.remove(&scope);
+                self.state.lock().suspended.remove(&scope);
                 return;
             }
         }
@@ -142,7 +139,7 @@ impl WriteGuard {
                 (Err(error), Some(cause))
             }
         };
-        let failures = &mut self.state().failures;
+        let failures = &mut self.state.lock().failures;
         if let Some(cause) = failure.clone() {
             let Scope { namespace, resource, .. } = scope;
             failures.retain(|_, (_, time)| time.elapsed() < REMEMBERED);
@@ -151,10 +148,6 @@ impl WriteGuard {
             failures.remove(&path);
         }
         (response, failure)
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -5,9 +5,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Weak},
 };
 
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// How many namespaces can use their whole share at once.
@@ -32,7 +33,7 @@ impl WritePermits {
     }
 
     fn semaphore_of(&self, namespace: Option<String>) -> Arc<Semaphore> {
-        let mut namespaces = self.namespaces.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut namespaces = self.namespaces.lock();
         if let Some(semaphore) = namespaces.get(&namespace).and_then(Weak::upgrade) {
             return semaphore;
         }

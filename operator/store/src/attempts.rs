@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
-use crate::Store;
+use crate::{Store, documents::json};
 
 const MOST_READ: usize = 50;
 
@@ -19,14 +19,14 @@ pub struct PastAttempt {
 }
 
 impl Store {
-    pub async fn keep_attempt(
+    pub async fn put_attempt(
         &self,
         job_uid: &str,
         attempt: &PastAttempt,
     ) -> object_store::Result<()> {
         let path =
             Path::from_iter(["jobs", job_uid, "attempts", &format!("{:010}", attempt.number)]);
-        self.put(&path, super::json(attempt)).await
+        self.put(&path, json(attempt)).await
     }
 
     /// Returns the job's most recent attempts, oldest first.

@@ -14,10 +14,19 @@ use futures::{StreamExt, TryStreamExt, stream};
 use gleaner_protocol::store::S3Location;
 use object_store::{
     Certificate, ClientOptions, ObjectMeta, ObjectStore, ObjectStoreExt, Result, RetryConfig,
-    aws::AmazonS3Builder, local::LocalFileSystem, path::Path, prefix::PrefixStore,
+    aws::AmazonS3Builder,
+    client::{
+        HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse,
+        HttpService, ReqwestConnector,
+    },
+    local::LocalFileSystem,
+    path::Path,
+    prefix::PrefixStore,
 };
 
 pub const ID: &str = "ID";
+/// An object that only takes up space. It is removed when the store is full, so that a removal can still be written.
+pub const RESERVE: &str = "reserve";
 
 /// The limit is short because callers do their own retries, and report the error in the meantime.
 const RETRY_LIMIT: Duration = Duration::from_secs(10);
@@ -78,7 +87,8 @@ impl Backend {
             options = options.with_root_certificate(Certificate::from_der(root)?);
         }
         let retry = RetryConfig { retry_timeout: RETRY_LIMIT, ..RetryConfig::default() };
-        let service = service.with_client_options(options).with_retry(retry);
+        let service =
+            service.with_client_options(options).with_retry(retry).with_http_connector(S3Connector);
         Ok(Self {
             objects: Arc::new(PrefixStore::new(service.with_bucket_name(bucket).build()?, prefix)),
             directory: None,
@@ -96,10 +106,8 @@ impl Backend {
 
     /// Returns the store's id, or None if it is missing or damaged.
     pub async fn id(&self) -> Result<Option<String>> {
-        Ok(self
-            .read_line(ID)
-            .await?
-            .filter(|id| id.len() == 32 && u128::from_str_radix(id, 16).is_ok()))
+        let id = self.read_line(ID).await?;
+        Ok(id.filter(|id| id.len() == 32 && u128::from_str_radix(id, 16).is_ok()))
     }
 
     /// Reads an object that holds one line of text.
@@ -125,14 +133,90 @@ impl Backend {
     }
 }
 
-/// Whether the error means that the store is full. S3 has no standard error for this, so each service uses its own.
+pub fn random_id() -> String {
+    format!("{:032x}", fastrand::u128(..))
+}
+
 pub fn is_full(error: &object_store::Error) -> bool {
     use io::ErrorKind::{QuotaExceeded, StorageFull};
-    let mut causes = std::iter::successors(Some(error as &dyn Error), |&error| error.source());
-    let text = error.to_string();
-    causes.any(|cause| {
-        cause
-            .downcast_ref::<io::Error>()
-            .is_some_and(|it| matches!(it.kind(), StorageFull | QuotaExceeded))
-    }) || ["507 Insufficient Storage", "QuotaExceeded"].iter().any(|phrase| text.contains(phrase))
+    std::iter::successors(Some(error as &dyn Error), |&error| error.source())
+        .filter_map(|cause| cause.downcast_ref::<io::Error>())
+        .any(|cause| matches!(cause.kind(), StorageFull | QuotaExceeded))
+}
+
+#[derive(Debug)]
+struct S3Connector;
+
+/// An HTTP client that reports a full bucket with the same error as a full disk.
+#[derive(Debug)]
+struct S3Client(HttpClient);
+
+impl HttpConnector for S3Connector {
+    fn connect(&self, options: &ClientOptions) -> Result<HttpClient> {
+        Ok(HttpClient::new(S3Client(ReqwestConnector::default().connect(options)?)))
+    }
+}
+
+#[async_trait::async_trait]
+impl HttpService for S3Client {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let (head, body) = self.0.execute(request).await?.into_parts();
+        if head.status.is_success() {
+            return Ok(HttpResponse::from_parts(head, body));
+        }
+        // S3 has no standard error for a full bucket. Services use the status 507, or an error code that ends in this way.
+        let body = body.bytes().await?;
+        if head.status == 507 || String::from_utf8_lossy(&body).contains("QuotaExceeded</Code>") {
+            return Err(HttpError::new(
+                HttpErrorKind::Unknown,
+                io::Error::from(io::ErrorKind::StorageFull),
+            ));
+        }
+        Ok(HttpResponse::from_parts(head, body.into()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{
+        io::{AsyncReadExt, AsyncWriteExt},
+        net::TcpListener,
+    };
+
+    use super::*;
+
+    /// Returns the error of a write to an S3 service that answers with this status and error code.
+    async fn error_of_write(status: u16, code: &str) -> object_store::Error {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let location = S3Location {
+            bucket: "bucket".into(),
+            prefix: String::new(),
+            endpoint: Some(format!("http://{}", listener.local_addr().unwrap())),
+            region: "here".into(),
+            credentials_secret: String::new(),
+        };
+        let keys = S3Keys { id: "id".into(), secret: "secret".into() };
+        let backend = Backend::on_s3(&location, keys).unwrap();
+        let answer = async {
+            let (mut stream, _) = listener.accept().await.unwrap();
+            assert!(stream.read(&mut [0; 4096]).await.unwrap() > 0);
+            let response =
+                format!("HTTP/1.1 {status} Error\r\n\r\n<Error><Code>{code}</Code></Error>");
+            stream.write_all(response.as_bytes()).await.unwrap();
+        };
+        let path = Path::from("object");
+        tokio::join!(backend.objects.put(&path, Bytes::new().into()), answer).0.unwrap_err()
+    }
+
+    #[tokio::test]
+    async fn a_full_bucket_is_recognised_by_its_status_or_its_error_code() {
+        for (status, code, expected) in [
+            (507, "XMinioStorageFull", true),
+            (400, "XMinioAdminBucketQuotaExceeded", true),
+            (403, "QuotaExceeded", true),
+            (403, "AccessDenied", false),
+        ] {
+            assert_eq!(is_full(&error_of_write(status, code).await), expected, "{code}");
+        }
+    }
 }

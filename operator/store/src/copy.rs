@@ -15,8 +15,8 @@ use object_store::{ObjectMeta, ObjectStoreExt, path::Path};
 use tracing::warn;
 
 use crate::{
-    RESERVE, Store,
-    backend::{Backend, S3Keys},
+    Store,
+    backend::{Backend, RESERVE, S3Keys},
     fence::{LEADER, LOCK},
     json,
 };
@@ -179,12 +179,13 @@ mod tests {
     use std::fs;
 
     use super::*;
+    use crate::{Document, backend::random_id};
 
     #[tokio::test]
     async fn a_move_goes_on_from_an_unfinished_copy_and_later_writes_go_to_the_new_place() {
         let [old, new] = [(); 2].map(|()| tempfile::tempdir().unwrap());
         let store = Store::in_directory(old.path()).await;
-        let id = crate::random_id();
+        let id = random_id();
         for (name, text) in [("ID", id.clone()), ("plan", "whole".to_owned())] {
             store.put(&name.into(), text.into()).await.unwrap();
         }
@@ -198,7 +199,7 @@ mod tests {
         fs::write(new.path().join(COPYING), id).unwrap();
         assert_eq!(move_it().await.unwrap(), Some(3));
         assert_eq!(move_it().await.unwrap(), None);
-        store.keep_census("later".into()).await.unwrap();
+        store.put_document(Document::Census, "later".into()).await.unwrap();
         let text = |name| fs::read_to_string(new.path().join(name)).unwrap_or_default();
         assert_eq!(["plan", "census", "removed", COPYING].map(text), ["whole", "later", "", ""]);
         assert!(old.path().join(MOVED).exists() && !old.path().join("census").exists());

@@ -19,10 +19,7 @@ use tokio::{
     task::spawn_blocking,
 };
 
-use crate::{
-    RESERVE,
-    backend::{self, Backend},
-};
+use crate::backend::{self, Backend, RESERVE, random_id};
 
 pub const LEADER: &str = "LEADER";
 pub const LOCK: &str = "LOCK";
@@ -36,7 +33,7 @@ pub struct Fence {
 
 impl Fence {
     pub fn new() -> Self {
-        Self { token: super::random_id(), claimed: OnceCell::new(), deposed: SetOnce::new() }
+        Self { token: random_id(), claimed: OnceCell::new(), deposed: SetOnce::new() }
     }
 
     /// Makes this operator the store's only writer. It succeeds only once, so a deposed leader cannot come back.
@@ -139,20 +136,21 @@ mod tests {
     use tokio::time::timeout;
 
     use super::*;
+    use crate::Document;
     use crate::Store;
 
     #[tokio::test]
     async fn a_deposed_leader_can_neither_write_nor_remove() {
         let directory = tempfile::tempdir().unwrap();
         let deposed = Store::in_directory(directory.path()).await;
-        deposed.keep_plan("old".into()).await.unwrap();
+        deposed.put_document(Document::Plan, "old".into()).await.unwrap();
         let successor = Store::in_directory(directory.path()).await;
-        successor.keep_plan("new".into()).await.unwrap();
+        successor.put_document(Document::Plan, "new".into()).await.unwrap();
 
-        assert!(deposed.keep_plan("stale".into()).await.is_err());
+        assert!(deposed.put_document(Document::Plan, "stale".into()).await.is_err());
         assert!(deposed.remove(vec!["plan".into()]).await.is_err());
         deposed.deposed().await;
-        assert_eq!(successor.plan().await.unwrap().unwrap(), "new");
+        assert_eq!(successor.document(Document::Plan).await.unwrap().unwrap(), "new");
     }
 
     #[tokio::test]

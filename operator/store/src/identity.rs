@@ -12,8 +12,8 @@ use tracing::warn;
 
 use crate::{
     Audit, Store,
-    backend::{Backend, ID},
-    copy, random_id,
+    backend::{Backend, ID, random_id},
+    copy,
 };
 
 const FORMAT: &str = "FORMAT";

@@ -21,11 +21,14 @@ fn locate(offset: u64) -> (u64, usize) {
     (offset / block, (offset % block).try_into().expect("a remainder is less than a block"))
 }
 
-impl Log {
-    pub(super) fn new(store: Store, folder: Path) -> Self {
-        Self { store, folder }
+impl Store {
+    pub fn log(&self, job_uid: &str, attempt: u32) -> Log {
+        let folder = Path::from_iter(["jobs", job_uid, "logs", &attempt.to_string()]);
+        Log { store: self.clone(), folder }
     }
+}
 
+impl Log {
     /// Reads from `offset` to the end of its block. The result is empty at the end of the log.
     pub async fn read(&self, offset: u64) -> Result<Bytes> {
         let (block, start) = locate(offset);

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use object_store::{Result, path::Path};
 use tracing::warn;
 
-use crate::Store;
+use crate::{Store, audit::Audit};
 
 pub struct Mirrored {
     pub original: Path,
@@ -31,6 +31,10 @@ impl Mirrored {
     pub fn at(path: &str) -> Self {
         Self { original: path.into(), copy: format!("{path}.copy").into() }
     }
+}
+
+pub fn one_copy_lost(path: &Path) -> String {
+    format!("{path} is missing or damaged, and its second copy is whole.")
 }
 
 pub fn both_copies_lost(path: &Path) -> String {
@@ -74,6 +78,23 @@ impl Store {
             None if original.is_none() && copy.is_none() => MirroredRead::Absent,
             None => MirroredRead::Lost,
         })
+    }
+
+    /// Audits an object that is stored twice. A repair rewrites the faulty copy from the intact copy.
+    pub async fn audit_mirrored<T>(
+        &self,
+        audit: &mut Audit,
+        object: &Mirrored,
+        parse: impl Fn(&[u8]) -> Option<T>,
+    ) -> Result<MirroredRead<T>> {
+        let reading = self.read_mirrored(object, parse).await?;
+        if let MirroredRead::Found { bytes, fault: Some(path), .. } = &reading {
+            if audit.repairs {
+                self.put(path, bytes.clone()).await?;
+            }
+            audit.repairable(one_copy_lost(path));
+        }
+        Ok(reading)
     }
 
     async fn put_copy(&self, object: &Mirrored, bytes: Bytes) {

@@ -41,7 +41,7 @@ impl Store {
         }
     }
 
-    pub async fn keep_sweep_plan(&self, job_uid: &str, plan: &SweepPlan) -> Result<(), Error> {
+    pub async fn put_sweep_plan(&self, job_uid: &str, plan: &SweepPlan) -> Result<(), Error> {
         Ok(self.put_mirrored(&object(job_uid), encode_with_checksum(plan)).await?)
     }
 

@@ -135,8 +135,8 @@ impl<'a> Follower<'a> {
             Some(task) if task.has_rejected_checkpoint && !checkpointer.has_saved.get() => {
                 HostRequest::ReplaceTask(task.index, part)
             }
-            Some(task) => HostRequest::KeepTask(task.index, part),
-            None => HostRequest::KeepCheckpoint(number, part),
+            Some(task) => HostRequest::PutTask(task.index, part),
+            None => HostRequest::PutCheckpoint(number, part),
         };
         checkpointer.store.upload(request, &source).await?;
         checkpointer.has_saved.set(true);

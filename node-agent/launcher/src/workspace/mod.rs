@@ -71,7 +71,7 @@ impl Workspace<'_> {
         let dir = self.dir.clone();
         let (tree, setback) = blocking(move || outputs::scan(&dir, &filter)).await;
         let source = transfer::source(&self.dir.path, &tree);
-        self.store.upload(HostRequest::KeepOutputs(tree), &source).await?;
+        self.store.upload(HostRequest::PutOutputs(tree), &source).await?;
         Ok(setback)
     }
 
@@ -83,7 +83,7 @@ impl Workspace<'_> {
         let mut left_out = LeftOut::default();
         while !files.large.is_empty()
             && let Err(cause) =
-                self.store.upload(HostRequest::Offer(files.large.clone()), &source).await
+                self.store.upload(HostRequest::PrepareUpload(files.large.clone()), &source).await
         {
             drop_largest(&mut files.large, &mut left_out, &cause);
         }

@@ -141,7 +141,7 @@ impl<'a> Session<'a> {
     }
 
     async fn has_stored(&self, tree: &Tree) -> io::Result<bool> {
-        match self.dispatch.namespace_store.offer(tree).await {
+        match self.dispatch.namespace_store.prepare_upload(tree).await {
             Err(error) if error.is_transient() => Err(io::Error::other(error)),
             lacking => Ok(lacking.is_ok_and(|chunks| chunks.is_empty())),
         }

@@ -57,7 +57,8 @@ impl Dispatch {
                 (std::mem::take(&mut state.unstored), stored, state.is_over())
             };
             while let Err(cause) = self.write(&mut packer, &batch).await {
-                let is_transient = cause.is_transient() || matches!(cause, Error::TooMuchLoose);
+                let is_transient =
+                    cause.is_transient() || matches!(cause, Error::TooManyUnfinishedUploads);
                 self.stored
                     .send_modify(|stored| stored.fault = Some((cause.to_string(), is_transient)));
                 if !is_transient || self.state().is_closed {

@@ -12,7 +12,7 @@ use gleaner_crds::{VirtualCluster, VirtualClusterStatus, Written};
 use gleaner_informers::{cache::Change, informers::Informers, pass_timer::PassTimer};
 use gleaner_ledger::{Hold, Ledger, LedgerState};
 use gleaner_network::controller::Network;
-use gleaner_store::{Store, json, owners::Owners};
+use gleaner_store::{Document, Store, json, owners::Owners};
 use gleaner_units::{Credits, Instant};
 use tokio::task::block_in_place;
 use tracing::warn;
@@ -115,7 +115,7 @@ impl AllocationController {
         // 5. Store the forecasts, and write the costs.
         let forecasts = &mut state.allocator.forecasts;
         if let Some(history) = forecasts.take_due(now)
-            && let Err(cause) = self.store.keep_history(history.into()).await
+            && let Err(cause) = self.store.put_document(Document::History, history.into()).await
         {
             warn!(%cause, "cannot store the history");
         }
@@ -149,7 +149,7 @@ impl AllocationController {
     /// An unreadable plan is ignored, which loses only the order of the promises.
     async fn load_plans(&self) -> SavedPlans {
         let read = async {
-            let stored = self.store.plan().await?;
+            let stored = self.store.document(Document::Plan).await?;
             anyhow::Ok(stored.map(|plans| serde_json::from_slice(&plans)).transpose()?)
         };
         let plans = read.await.inspect_err(|cause| warn!(%cause, "cannot read the stored plan"));
@@ -159,7 +159,7 @@ impl AllocationController {
     async fn save_plans(&self, state: &mut State) {
         let plans = state.allocator.saved_plans();
         if plans != state.stored_plans {
-            match self.store.keep_plan(json(&plans)).await {
+            match self.store.put_document(Document::Plan, json(&plans)).await {
                 Ok(()) => state.stored_plans = plans,
                 Err(cause) => warn!(%cause, "cannot store the plan"),
             }
@@ -222,12 +222,14 @@ fn changed_statuses<'a>(
 }
 
 async fn load_forecasts(store: &Store) -> anyhow::Result<Forecasts> {
-    let stored = store.history().await.context("cannot read the stored history")?;
+    let stored =
+        store.document(Document::History).await.context("cannot read the stored history")?;
     match stored.map(|stored| serde_json::from_slice(&stored)).transpose() {
         Ok(forecasts) => Ok(forecasts.unwrap_or_default()),
         Err(cause) => {
             warn!(%cause, "the stored history is damaged; it is set aside, and learning begins anew");
-            store.set_history_aside().await.context("cannot set the history aside")?;
+            let path = Document::History.path();
+            store.set_aside(&path).await.context("cannot set the history aside")?;
             Ok(Forecasts::default())
         }
     }
@@ -241,7 +243,7 @@ mod tests {
     async fn a_damaged_history_is_set_aside() {
         let directory = tempfile::tempdir().unwrap();
         let store = Store::in_directory(directory.path()).await;
-        store.keep_history("{".into()).await.unwrap();
+        store.put_document(Document::History, "{".into()).await.unwrap();
         assert!(load_forecasts(&store).await.unwrap().history.is_empty());
         assert_eq!(std::fs::read(directory.path().join("history.unreadable")).unwrap(), b"{");
     }

@@ -92,7 +92,7 @@ impl Reader {
                 self.good = None;
             }
             Some(text) if self.stored_text.as_ref() != Some(&text) => {
-                match self.shared.store.keep_calendar(&self.key, text.clone()).await {
+                match self.shared.store.put_calendar(&self.key, text.clone()).await {
                     Ok(()) => self.stored_text = Some(text),
                     Err(cause) => warn!(%cause, "cannot keep a calendar"),
                 }

@@ -40,7 +40,7 @@ pub fn store_attempt(store: &Store, job: &HarvestJob, next: &HarvestJobStatus) {
     };
     let (store, uid) = (store.clone(), job.uid().unwrap_or_default());
     tokio::spawn(async move {
-        if let Err(cause) = store.keep_attempt(&uid, &attempt).await {
+        if let Err(cause) = store.put_attempt(&uid, &attempt).await {
             warn!(uid, %cause, "cannot store an attempt's record");
         }
     });

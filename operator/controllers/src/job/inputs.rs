@@ -51,7 +51,7 @@ pub async fn snapshot(
         all.check()?;
     }
     let amount = amount_of(&all);
-    namespace_store.keep_inputs(&uid, Artifact::Inputs, all).await?;
+    namespace_store.put_inputs(&uid, Artifact::Inputs, all).await?;
     Ok(amount)
 }
 

@@ -71,9 +71,11 @@ impl JobController {
                     pod.as_ref().map(|pod| pod.state.clone()).unwrap_or_default(),
                     mount_error.clone(),
                 ) {
-                    (PodState::Claimed, Some(message)) => {
-                        PodState::Blocked { obstacle: Obstacle::Volume, message, for_good: false }
-                    }
+                    (PodState::Claimed, Some(message)) => PodState::Blocked {
+                        obstacle: Obstacle::Volume,
+                        message,
+                        is_permanent: false,
+                    },
                     (state, _) => state,
                 };
                 Host {

@@ -164,8 +164,8 @@ impl JobController {
             files.inputs = Some(inputs::snapshot(&self.informers, &namespace_store, job).await?);
         }
         let is_new = job.status.as_ref().is_none_or(|status| status.attempts == 0);
-        if is_new && namespace_store.overdraft() > 0 {
-            return Err(Blocker::OverQuota { by: size(namespace_store.overdraft()) });
+        if is_new && namespace_store.bytes_over_quota() > 0 {
+            return Err(Blocker::OverQuota { by: size(namespace_store.bytes_over_quota()) });
         }
         Ok(())
     }
@@ -273,7 +273,9 @@ async fn deliver_after_cancel(
             return Ok(delivery);
         };
         namespace_store
-            .salvage(&attempt.job_uid, attempt.serial, |name| filter.takes(name, true))
+            .put_outputs_from_checkpoint(&attempt.job_uid, attempt.serial, |name| {
+                filter.takes(name, true)
+            })
             .await?;
         deliver(namespace_store, job, false).await
     };

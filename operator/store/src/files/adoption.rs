@@ -1,11 +1,9 @@
 //! Transfers a deleted namespace's files to a new namespace of the same name.
 
-use std::borrow::Cow;
-
 use futures::{StreamExt, TryStreamExt, stream};
 use gleaner_files::{Chunk, Entry, Name, Tree, TreeError};
 
-use super::{Error, NamespaceStore, journal::Change, namespace_store::State};
+use super::{Error, NamespaceStore, namespace_store::State};
 
 const COPIES_AT_ONCE: usize = 16;
 
@@ -29,7 +27,8 @@ impl NamespaceStore {
         let copies = stream::iter(stored).map(|chunk| self.copy_from(orphan, chunk));
         copies.buffer_unordered(COPIES_AT_ONCE).try_collect::<()>().await?;
 
-        let State { chunks, catalog, .. } = &mut *self.state.lock().await;
+        let mut state = self.state.lock().await;
+        let catalog = &state.catalog;
         let clashes = |(name, entry): (&Name, &Entry)| {
             catalog.tree.get(name).is_some_and(|own| !own.holds_the_same(entry))
                 || catalog.tree.check_room(name, entry).is_err()
@@ -39,10 +38,9 @@ impl NamespaceStore {
             folder = Name::new(format!("adopted-{orphan_id}")).map_err(TreeError::from)?;
         }
         let added: Tree = tree.copied(&Name::default(), &folder)?;
-        catalog
-            .commit(Change { added: Cow::Borrowed(&added), ..Change::default() }, chunks)
-            .await?;
-        Ok(Adoption { files: added.files().count(), folder })
+        let files = added.files().count();
+        state.commit(Vec::new(), added).await?;
+        Ok(Adoption { files, folder })
     }
 
     async fn copy_from(&self, orphan: &Self, chunk: Chunk) -> Result<(), Error> {

@@ -15,7 +15,7 @@ use object_store::{ObjectMeta, path::Path};
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 
-use super::{Error, NamespaceStore, chunks::Chunks, namespace_store::State};
+use super::{Error, chunks::Chunks};
 use crate::{
     Audit, Store,
     checksum::{decode_checked, encode_with_checksum},
@@ -78,27 +78,22 @@ pub(super) struct Artifacts {
 }
 
 impl Record {
-    fn new(job: &str, artifact: Artifact, part: Part) -> Self {
-        let (left_out, is_rejected, footprint) = Default::default();
-        let time = Timestamp::now().as_second();
+    pub fn new(job: &str, artifact: Artifact, part: Part) -> Self {
         Self {
             job: job.to_owned(),
             artifact,
             part: part.into(),
-            time,
-            left_out,
-            is_rejected,
-            footprint,
+            time: Timestamp::now().as_second(),
+            left_out: LeftOut::default(),
+            is_rejected: false,
+            footprint: 0,
         }
     }
 
     /// Returns the entries whose chunks this record protects from garbage collection.
     fn referenced_entries(&self) -> impl Iterator<Item = &Entry> {
-        self.part
-            .tree
-            .iter()
-            .map(|(_, entry)| entry)
-            .filter(|_| self.artifact != Artifact::Delivered)
+        let entries = self.part.tree.iter().map(|(_, entry)| entry);
+        entries.filter(|_| self.artifact != Artifact::Delivered)
     }
 }
 
@@ -124,6 +119,17 @@ impl Artifacts {
             }
         }
         Ok(artifacts)
+    }
+
+    pub fn jobs(&self) -> Vec<String> {
+        self.jobs.keys().cloned().collect()
+    }
+
+    /// Removes all that is left of a job, including objects that cannot be read.
+    pub async fn remove_job(&mut self, job: &str) -> Result<(), Error> {
+        self.store.remove_folder(&self.folder.clone().join(job)).await?;
+        self.jobs.remove(job);
+        Ok(())
     }
 
     pub fn of(&self, job: &str) -> impl Iterator<Item = (Artifact, &Arc<Record>)> {
@@ -165,17 +171,6 @@ impl Artifacts {
         self.write(Record::new(job, artifact, part), chunks).await
     }
 
-    pub async fn put_outputs(
-        &mut self,
-        job: &str,
-        artifact: Artifact,
-        tree: Tree,
-        left_out: LeftOut,
-        chunks: &mut Chunks,
-    ) -> Result<(), Error> {
-        self.write(Record { left_out, ..Record::new(job, artifact, tree.into()) }, chunks).await
-    }
-
     pub async fn set_rejected(
         &mut self,
         job: &str,
@@ -197,11 +192,10 @@ impl Artifacts {
             let Record { job, artifact, part, .. } = &*record;
             let path = self.path(job, *artifact);
             let is_stored = match sizes.remove(&path) {
-                Some(size) if audit.may_read(size) => self
-                    .store
-                    .read(&path)
-                    .await?
-                    .is_some_and(|bytes| decode_checked::<Record>(&bytes).is_some()),
+                Some(size) if audit.may_read(size) => {
+                    let bytes = self.store.read(&path).await?;
+                    bytes.is_some_and(|bytes| decode_checked::<Record>(&bytes).is_some())
+                }
                 size => size.is_some(),
             };
             if !is_stored {
@@ -232,10 +226,9 @@ impl Artifacts {
         Ok(())
     }
 
-    async fn write(&mut self, record: Record, chunks: &mut Chunks) -> Result<(), Error> {
-        self.store
-            .put(&self.path(&record.job, record.artifact), encode_with_checksum(&record))
-            .await?;
+    pub async fn write(&mut self, record: Record, chunks: &mut Chunks) -> Result<(), Error> {
+        let path = self.path(&record.job, record.artifact);
+        self.store.put(&path, encode_with_checksum(&record)).await?;
         self.insert(record, chunks);
         Ok(())
     }
@@ -246,14 +239,9 @@ impl Artifacts {
         is_cleared: impl Fn(Artifact) -> bool,
         chunks: &mut Chunks,
     ) -> Result<(), Error> {
-        let cleared: Vec<_> = self
-            .of(job)
-            .map(|(artifact, _)| artifact)
-            .filter(|&artifact| is_cleared(artifact))
-            .collect();
-        self.store
-            .remove(cleared.iter().map(|&artifact| self.path(job, artifact)).collect())
-            .await?;
+        let mut cleared: Vec<_> = self.of(job).map(|(artifact, _)| artifact).collect();
+        cleared.retain(|&artifact| is_cleared(artifact));
+        self.store.remove(cleared.iter().map(|&it| self.path(job, it)).collect()).await?;
         for record in cleared.iter().filter_map(|artifact| self.jobs.get_mut(job)?.remove(artifact))
         {
             record.referenced_entries().for_each(|entry| chunks.remove_references(entry));
@@ -297,64 +285,5 @@ fn loss_of(artifact: Artifact) -> &'static str {
     match artifact {
         Artifact::Checkpoint { .. } | Artifact::Task(_) => "That checkpoint is removed.",
         _ => "That job fails unless its input is put again.",
-    }
-}
-
-impl NamespaceStore {
-    /// The UIDs of the jobs that have artifacts.
-    pub async fn jobs(&self) -> Vec<String> {
-        self.state.lock().await.artifacts.jobs.keys().cloned().collect()
-    }
-
-    pub async fn artifact(&self, job: &str, artifact: Artifact) -> Option<Part> {
-        self.state.lock().await.artifacts.get(job, artifact).cloned()
-    }
-
-    /// Stores a job's inputs. They refer to the namespace's existing chunks, so they use no more of the quota.
-    pub async fn keep_inputs(
-        &self,
-        job: &str,
-        artifact: Artifact,
-        tree: Tree,
-    ) -> Result<(), Error> {
-        let state = &mut *self.state.lock().await;
-        state.check_index(&tree)?;
-        state.artifacts.put(job, artifact, tree.into(), &mut state.chunks).await
-    }
-
-    /// Removes the checkpoints of a sweep's settled tasks.
-    pub async fn clear_tasks(
-        &self,
-        job: &str,
-        is_settled: impl Fn(u32) -> bool,
-    ) -> Result<(), Error> {
-        let State { chunks, artifacts, .. } = &mut *self.state.lock().await;
-        artifacts
-            .clear(
-                job,
-                |artifact| matches!(artifact, Artifact::Task(task) if is_settled(task)),
-                chunks,
-            )
-            .await
-    }
-
-    /// Removes the artifacts that a job no longer needs at this stage.
-    pub async fn remove_unneeded(&self, job: &str, stage: JobStage) -> Result<(), Error> {
-        let State { chunks, artifacts, .. } = &mut *self.state.lock().await;
-        let is_done_with = |artifact| match (stage, artifact) {
-            (JobStage::Deleted, _)
-            | (
-                JobStage::Finished,
-                Artifact::Inputs | Artifact::Cases | Artifact::Task(_) | Artifact::Outputs { .. },
-            ) => true,
-            (JobStage::From { attempt: next }, Artifact::Outputs { attempt, .. }) => attempt < next,
-            _ => false,
-        };
-        artifacts.clear(job, is_done_with, chunks).await?;
-        if matches!(stage, JobStage::Deleted) {
-            artifacts.store.remove_folder(&artifacts.folder.clone().join(job)).await?;
-            artifacts.jobs.remove(job);
-        }
-        Ok(())
     }
 }

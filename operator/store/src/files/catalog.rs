@@ -15,7 +15,11 @@ use super::{
     chunks::Chunks,
     journal::{Change, Journal},
 };
-use crate::{Audit, RESERVE, mirrored::both_copies_lost};
+use crate::{
+    Audit,
+    backend::RESERVE,
+    mirrored::{both_copies_lost, one_copy_lost},
+};
 
 pub const MOST_FILES: usize = 1_000_000;
 /// The overhead of reading one more object, expressed in bytes.
@@ -60,8 +64,7 @@ impl Catalog {
             self.compact().await?;
         }
         for path in scan.faults {
-            audit
-                .repairable(format!("{path} is missing or damaged, and its second copy is whole."));
+            audit.repairable(one_copy_lost(&path));
         }
         if let Some(number) = lost {
             let problem = both_copies_lost(&self.journal.entry(number).original);

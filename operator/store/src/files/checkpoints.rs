@@ -58,7 +58,7 @@ impl NamespaceStore {
     /// Stores a host's part of a checkpoint. If the store lacks any of its chunks, returns those chunks instead.
     ///
     /// If the part would exceed the quota, all but the job's best checkpoint are removed to make room.
-    pub async fn keep(
+    pub async fn put_checkpoint(
         &self,
         job: &str,
         artifact: Artifact,
@@ -66,10 +66,10 @@ impl NamespaceStore {
     ) -> Result<Vec<Chunk>, Error> {
         let state = &mut *self.state.lock().await;
         state.check_index(&part.tree)?;
-        let lacking = match self.lacking(&mut state.chunks, &part.tree, self.quota.bytes) {
+        let lacking = match self.lacking(&mut state.chunks, &part.tree, self.quota) {
             Err(Error::Quota { .. }) => {
                 state.keep_only_best_checkpoint(job, artifact).await?;
-                self.lacking(&mut state.chunks, &part.tree, self.quota.bytes)?
+                self.lacking(&mut state.chunks, &part.tree, self.quota)?
             }
             lacking => lacking?,
         };
@@ -83,9 +83,14 @@ impl NamespaceStore {
         Ok(lacking)
     }
 
-    /// Like [`Self::keep`], for a task, which has only one checkpoint. The checkpoint of higher quality is kept. At equal
+    /// Like [`Self::put_checkpoint`], for a task, which has only one checkpoint. The checkpoint of higher quality is kept. At equal
     /// quality, the checkpoint with more work is kept.
-    pub async fn keep_task(&self, job: &str, task: u32, part: Part) -> Result<Vec<Chunk>, Error> {
+    pub async fn put_task_checkpoint(
+        &self,
+        job: &str,
+        task: u32,
+        part: Part,
+    ) -> Result<Vec<Chunk>, Error> {
         let is_behind = {
             let rank = |part: &Part| (Quality::of(&[part]), part.work);
             let state = self.state.lock().await;
@@ -94,7 +99,11 @@ impl NamespaceStore {
                 .get(job, Artifact::Task(task))
                 .is_some_and(|kept| rank(kept) > rank(&part) && state.chunks.has_all(&kept.tree))
         };
-        if is_behind { Ok(Vec::new()) } else { self.keep(job, Artifact::Task(task), part).await }
+        if is_behind {
+            Ok(Vec::new())
+        } else {
+            self.put_checkpoint(job, Artifact::Task(task), part).await
+        }
     }
 
     /// Returns the checkpoint that the next attempt restores.
@@ -177,7 +186,7 @@ impl NamespaceStore {
     }
 
     /// Stores the chosen files of the newest checkpoint as an attempt's outputs.
-    pub async fn salvage(
+    pub async fn put_outputs_from_checkpoint(
         &self,
         job: &str,
         attempt: u32,

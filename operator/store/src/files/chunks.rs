@@ -54,10 +54,8 @@ impl Chunks {
     }
 
     pub fn stored(&self) -> Vec<Chunk> {
-        self.all
-            .iter()
-            .filter_map(|(&digest, it)| Some(Chunk { digest, length: it.stored? }))
-            .collect()
+        let all = self.all.iter();
+        all.filter_map(|(&digest, it)| Some(Chunk { digest, length: it.stored? })).collect()
     }
 
     /// Returns the stored chunks to which no file refers.
@@ -66,16 +64,17 @@ impl Chunks {
     }
 
     /// Returns how many more bytes of the quota would be used if these chunks were referenced.
-    pub fn cost(&self, chunks: &[Chunk]) -> u64 {
+    pub fn cost<'a>(&self, chunks: impl IntoIterator<Item = &'a Chunk>) -> u64 {
         let is_referenced =
             |chunk: &Chunk| self.all.get(&chunk.digest).is_some_and(|it| it.references > 0);
-        chunks.iter().filter(|chunk| !is_referenced(chunk)).map(|chunk| chunk.length).sum()
+        chunks.into_iter().filter(|chunk| !is_referenced(chunk)).map(|chunk| chunk.length).sum()
     }
 
     /// Records that the chunk is stored, and that an upload relies on it now.
     pub fn mark_stored(&mut self, chunk: Chunk) {
         self.edit(chunk.digest, |it| {
-            (it.stored, it.last_needed) = (Some(chunk.length), Some(Instant::now()));
+            it.stored = Some(chunk.length);
+            it.last_needed = Some(Instant::now());
         });
     }
 
@@ -84,9 +83,7 @@ impl Chunks {
     }
 
     pub fn add_references(&mut self, entry: &Entry) {
-        for (_, Chunk { digest, length }) in
-            entry.file().into_iter().flat_map(gleaner_files::File::chunks)
-        {
+        for Chunk { digest, length } in entry.chunks() {
             self.edit(digest, |it| {
                 *it = ChunkState { length, references: it.references + 1, last_needed: None, ..*it }
             });
@@ -94,7 +91,7 @@ impl Chunks {
     }
 
     pub fn remove_references(&mut self, entry: &Entry) {
-        for &digest in entry.file().into_iter().flat_map(|file| &file.digests) {
+        for Chunk { digest, .. } in entry.chunks() {
             self.edit(digest, |it| it.references = it.references.saturating_sub(1));
         }
     }

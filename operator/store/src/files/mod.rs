@@ -15,6 +15,7 @@ mod artifacts;
 mod catalog;
 mod checkpoints;
 mod chunks;
+mod error;
 mod journal;
 mod namespace_store;
 mod outputs;
@@ -24,84 +25,25 @@ mod results;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{collections::HashMap, sync::Arc};
 
 pub use adoption::Adoption;
 pub use artifacts::{Artifact, JobStage};
 pub use checkpoints::StoredCheckpoint;
-use gleaner_common::{settings::Quotas, wording::size};
-use gleaner_files::{Digest, Name, TreeError};
+pub use error::Error;
+use gleaner_common::settings::Quotas;
 pub use namespace_store::NamespaceStore;
 use object_store::path::Path;
 pub use outputs::Delivery;
+use parking_lot::Mutex;
 pub use results::{Packer, Results};
 use tokio::sync::OnceCell;
 
-use self::namespace_store::Quota;
 use crate::{
-    Audit, Store, backend,
+    Audit, Store,
     mirrored::both_copies_lost,
     owners::{Owner, OwnerState, Owners},
 };
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Tree(#[from] TreeError),
-    #[error("the store has no {0:?}")]
-    NotFound(Name),
-    #[error("{0:?} is a folder; remove it with --recursive")]
-    IsFolder(Name),
-    #[error(
-        "this takes {} more, and the namespace has {} left of its quota of {}; remove files or finished jobs",
-        size(*needed), size(*left), size(*quota)
-    )]
-    Quota { needed: u64, left: u64, quota: u64 },
-    #[error(
-        "unfinished uploads take twice the namespace's whole quota; they are cleared after ten minutes"
-    )]
-    TooMuchLoose,
-    #[error(
-        "a namespace holds at most {} files, and fewer if their paths are long; remove files or finished jobs",
-        catalog::MOST_FILES
-    )]
-    TooManyFiles,
-    #[error("the store is full; remove files, or ask the administrator for more room")]
-    Full,
-    #[error("the chunk {0} is damaged or gone")]
-    Damaged(Digest),
-    #[error(
-        "the store's object {0} is missing or damaged; the administrator has to run `gleaner store repair`"
-    )]
-    DamagedObject(Path),
-    #[error("the operator has not seen the namespace yet")]
-    UnknownNamespace,
-    #[error("{0}")]
-    Unexpected(&'static str),
-    #[error("the store does not answer: {0}")]
-    Unavailable(object_store::Error),
-}
-
-impl Error {
-    /// Whether the error is a fault of the store that may clear, so that storing a job's results should be retried.
-    pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Unavailable(_) | Self::UnknownNamespace) || self.needs_administrator()
-    }
-
-    /// Whether the error lasts until somebody frees space in the store, or repairs it.
-    pub fn needs_administrator(&self) -> bool {
-        matches!(self, Self::Full | Self::DamagedObject(_))
-    }
-}
-
-impl From<object_store::Error> for Error {
-    fn from(error: object_store::Error) -> Self {
-        if backend::is_full(&error) { Self::Full } else { Self::Unavailable(error) }
-    }
-}
 
 type NamespaceStoreCell = Arc<OnceCell<Arc<NamespaceStore>>>;
 
@@ -126,9 +68,9 @@ impl Files {
 
     /// Returns an owner's store, loading it on first use.
     pub async fn store_of(&self, owner: &Owner) -> Result<Arc<NamespaceStore>, Error> {
-        let load = async || {
-            NamespaceStore::load(&self.store, folder(owner), self.quota(owner)).await.map(Arc::new)
-        };
+        let quota = self.quotas.of(&owner.name);
+        let load =
+            async || NamespaceStore::load(&self.store, folder(owner), quota).await.map(Arc::new);
         self.cell(owner).get_or_try_init(load).await.cloned()
     }
 
@@ -159,7 +101,7 @@ impl Files {
 
     /// Removes the folder of an owner whose files have been adopted.
     pub async fn remove_adopted(&self, owner: &Owner) -> Result<(), Error> {
-        self.namespaces.lock().unwrap_or_else(PoisonError::into_inner).remove(&owner.folder);
+        self.namespaces.lock().remove(&owner.folder);
         Ok(self.store.remove_folder(&folder(owner)).await?)
     }
 
@@ -177,12 +119,9 @@ impl Files {
     async fn audit_one(&self, owner: &Owner, audit: &mut Audit) -> Result<(), Error> {
         let files = match self.store_of(owner).await {
             Err(Error::DamagedObject(_)) if audit.repairs => {
-                let salvage = NamespaceStore::salvage_catalog(
-                    &self.store,
-                    folder(owner),
-                    self.quota(owner),
-                    audit,
-                );
+                let quota = self.quotas.of(&owner.name);
+                let salvage =
+                    NamespaceStore::salvage_catalog(&self.store, folder(owner), quota, audit);
                 self.cell(owner)
                     .get_or_try_init(async || salvage.await.map(Arc::new))
                     .await?
@@ -201,12 +140,7 @@ impl Files {
     }
 
     fn cell(&self, owner: &Owner) -> NamespaceStoreCell {
-        let mut namespaces = self.namespaces.lock().unwrap_or_else(PoisonError::into_inner);
-        namespaces.entry(owner.folder.clone()).or_default().clone()
-    }
-
-    fn quota(&self, owner: &Owner) -> Quota {
-        Quota { bytes: self.quotas.of(&owner.name) }
+        self.namespaces.lock().entry(owner.folder.clone()).or_default().clone()
     }
 }
 

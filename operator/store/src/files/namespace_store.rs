@@ -12,14 +12,14 @@ use std::{
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use gleaner_files::{CHUNK, Chunk, Digest, File, Name, Patterns, Tree, batches};
-use gleaner_protocol::files::Listing;
+use gleaner_protocol::files::{Listing, Part};
 use object_store::path::Path;
 use tokio::sync::{Mutex, RwLock};
 use tracing::warn;
 
 use super::{
     Error,
-    artifacts::Artifacts,
+    artifacts::{Artifact, Artifacts, JobStage},
     catalog::Catalog,
     chunks::Chunks,
     journal::{Change, Journal},
@@ -36,22 +36,11 @@ const RESUMABLE_AT_LEAST: Duration = Duration::from_mins(10);
 /// The approximate limit, in bytes, on the operator's memory that one namespace's file lists may use.
 pub(super) const LARGEST_INDEX: u64 = 512 << 20;
 
-#[derive(Clone, Copy)]
-pub struct Quota {
-    pub bytes: u64,
-}
-
-impl Quota {
-    /// The results of jobs that have already started may bring the total to twice the quota.
-    fn with_overdraft(self) -> u64 {
-        self.bytes.saturating_mul(2)
-    }
-}
-
 pub struct NamespaceStore {
     pub(super) store: Store,
     pub(super) folder: Path,
-    pub(super) quota: Quota,
+    /// In bytes.
+    pub(super) quota: u64,
     /// The bytes that count against the quota.
     used: Arc<AtomicU64>,
     pub(super) state: Mutex<State>,
@@ -74,17 +63,19 @@ impl State {
 
     /// Refuses a tree whose list of files would take too much of the operator's memory.
     pub fn check_index(&self, added: &Tree) -> Result<(), Error> {
-        if self.index_size() + added.footprint() > LARGEST_INDEX {
-            Err(Error::TooManyFiles)
-        } else {
-            Ok(())
-        }
+        let fits = self.index_size() + added.footprint() <= LARGEST_INDEX;
+        if fits { Ok(()) } else { Err(Error::TooManyFiles) }
+    }
+
+    /// Removes and adds entries of the namespace's tree, in one change.
+    pub async fn commit(&mut self, removed: Vec<Name>, added: Tree) -> Result<(), Error> {
+        self.catalog.commit(Change { removed, added: Cow::Owned(added) }, &mut self.chunks).await
     }
 }
 
 impl NamespaceStore {
     /// Refuses a namespace whose catalog has lost an entry, since its files would then be wrong.
-    pub(super) async fn load(store: &Store, folder: Path, quota: Quota) -> Result<Self, Error> {
+    pub(super) async fn load(store: &Store, folder: Path, quota: u64) -> Result<Self, Error> {
         let (namespace, lost) = Self::load_readable(store, folder, quota).await?;
         lost.map_or(Ok(namespace), |path| Err(Error::DamagedObject(path)))
     }
@@ -93,7 +84,7 @@ impl NamespaceStore {
     pub(super) async fn load_readable(
         store: &Store,
         folder: Path,
-        quota: Quota,
+        quota: u64,
     ) -> Result<(Self, Option<Path>), Error> {
         let mut chunks = Chunks::default();
         for object in store.objects_in(&folder.clone().join(CHUNKS)).await? {
@@ -106,10 +97,8 @@ impl NamespaceStore {
         let artifacts = Artifacts::load(store, folder.clone().join("jobs"), &mut chunks).await?;
         let used = chunks.referenced_bytes.clone();
         let state = Mutex::new(State { chunks, catalog, artifacts });
-        Ok((
-            Self { store: store.clone(), folder, quota, used, state, writing: RwLock::new(()) },
-            lost,
-        ))
+        let writing = RwLock::new(());
+        Ok((Self { store: store.clone(), folder, quota, used, state, writing }, lost))
     }
 
     pub fn used(&self) -> u64 {
@@ -117,12 +106,17 @@ impl NamespaceStore {
     }
 
     /// By how many bytes the namespace is over its quota.
-    pub fn overdraft(&self) -> u64 {
-        self.used().saturating_sub(self.quota.bytes)
+    pub fn bytes_over_quota(&self) -> u64 {
+        self.used().saturating_sub(self.quota)
     }
 
-    pub(super) fn room_in_overdraft(&self) -> u64 {
-        self.quota.with_overdraft().saturating_sub(self.used())
+    /// The results of jobs that have already started may bring the total to twice the quota.
+    fn hard_limit(&self) -> u64 {
+        self.quota.saturating_mul(2)
+    }
+
+    pub(super) fn room_under_hard_limit(&self) -> u64 {
+        self.hard_limit().saturating_sub(self.used())
     }
 
     pub async fn file_count(&self) -> usize {
@@ -140,22 +134,18 @@ impl NamespaceStore {
     pub async fn write(&self, batch: Vec<Bytes>) -> Result<(), Error> {
         let chunks: Vec<_> = batch.iter().map(|bytes| Chunk::of(bytes)).collect();
         check_batch(&chunks)?;
-        let is_crowded = async || {
-            self.state.lock().await.chunks.unreferenced_bytes > self.quota.with_overdraft()
-        };
+        let is_crowded =
+            async || self.state.lock().await.chunks.unreferenced_bytes > self.hard_limit();
         if is_crowded().await {
             self.collect_idle(RESUMABLE_AT_LEAST).await?;
             if is_crowded().await {
-                return Err(Error::TooMuchLoose);
+                return Err(Error::TooManyUnfinishedUploads);
             }
         }
         let written = {
             let _shared = self.writing.read().await;
-            let writes: Vec<_> = chunks
-                .into_iter()
-                .zip(batch)
-                .map(|(chunk, bytes)| self.write_one(chunk, bytes))
-                .collect();
+            let write = |(chunk, bytes)| self.write_one(chunk, bytes);
+            let writes: Vec<_> = chunks.into_iter().zip(batch).map(write).collect();
             stream::iter(writes).buffer_unordered(OBJECTS_AT_ONCE).try_collect().await
         };
         if matches!(written, Err(Error::Full)) {
@@ -170,17 +160,16 @@ impl NamespaceStore {
         let state = &mut *self.state.lock().await;
         state.catalog.check_room(&tree)?;
         state.check_index(&tree)?;
-        let lacking = self.lacking(&mut state.chunks, &tree, self.quota.bytes)?;
+        let lacking = self.lacking(&mut state.chunks, &tree, self.quota)?;
         if lacking.is_empty() {
-            let change = Change { added: Cow::Owned(tree), ..Change::default() };
-            state.catalog.commit(change, &mut state.chunks).await?;
+            state.commit(Vec::new(), tree).await?;
         }
         Ok(lacking)
     }
 
     /// Returns the chunks of a sweep's results that the store lacks. The rest are protected from garbage collection for a while.
-    pub async fn offer(&self, tree: &Tree) -> Result<Vec<Chunk>, Error> {
-        self.lacking(&mut self.state.lock().await.chunks, tree, self.quota.with_overdraft())
+    pub async fn prepare_upload(&self, tree: &Tree) -> Result<Vec<Chunk>, Error> {
+        self.lacking(&mut self.state.lock().await.chunks, tree, self.hard_limit())
     }
 
     pub async fn read_file(&self, file: &File) -> Result<Vec<u8>, Error> {
@@ -204,9 +193,9 @@ impl NamespaceStore {
 
     /// Removes and adds entries in one change. The store must already have all chunks of `added`.
     pub(super) async fn replace(&self, removed: Vec<Name>, added: Tree) -> Result<(), Error> {
-        let State { chunks, catalog, .. } = &mut *self.state.lock().await;
-        catalog.check_room(&added)?;
-        catalog.commit(Change { removed, added: Cow::Owned(added) }, chunks).await
+        let mut state = self.state.lock().await;
+        state.catalog.check_room(&added)?;
+        state.commit(removed, added).await
     }
 
     /// Returns the names of the files that match any of the patterns.
@@ -222,32 +211,72 @@ impl NamespaceStore {
             tree.at(name).map(|(name, entry)| (name.clone(), entry.clone())).collect();
         Tree::check_size(found.len(), found.size())?;
         if found.is_empty() && !name.is_top() {
-            Err(Error::NotFound(name.clone()))
-        } else {
-            Ok(found)
+            return Err(Error::NotFound(name.clone()));
         }
+        Ok(found)
     }
 
     pub async fn list(&self, name: &Name) -> Result<Listing, Error> {
         let state = self.state.lock().await;
-        Ok(Listing { items: state.catalog.list(name)?, used: self.used(), quota: self.quota.bytes })
+        Ok(Listing { items: state.catalog.list(name)?, used: self.used(), quota: self.quota })
     }
 
     pub async fn remove(&self, name: Name, is_recursive: bool) -> Result<(), Error> {
-        {
-            let State { chunks, catalog, .. } = &mut *self.state.lock().await;
-            match (catalog.tree.is_folder(&name), catalog.tree.get(&name)) {
-                (true, _) if !is_recursive => return Err(Error::IsFolder(name)),
-                (false, None) => return Err(Error::NotFound(name)),
-                _ => {
-                    catalog
-                        .commit(Change { removed: vec![name], ..Change::default() }, chunks)
-                        .await?;
-                }
-            }
+        let mut state = self.state.lock().await;
+        match (state.catalog.tree.is_folder(&name), state.catalog.tree.get(&name)) {
+            (true, _) if !is_recursive => return Err(Error::IsFolder(name)),
+            (false, None) => return Err(Error::NotFound(name)),
+            _ => state.commit(vec![name], Tree::default()).await?,
         }
+        drop(state);
         // The file is removed even if garbage collection fails, and the janitor retries the collection.
         self.collect_garbage().await.or(Ok(()))
+    }
+
+    /// The UIDs of the jobs that have artifacts.
+    pub async fn jobs(&self) -> Vec<String> {
+        self.state.lock().await.artifacts.jobs()
+    }
+
+    pub async fn artifact(&self, job: &str, artifact: Artifact) -> Option<Part> {
+        self.state.lock().await.artifacts.get(job, artifact).cloned()
+    }
+
+    /// Stores a job's inputs. They refer to the namespace's existing chunks, so they use no more of the quota.
+    pub async fn put_inputs(&self, job: &str, artifact: Artifact, tree: Tree) -> Result<(), Error> {
+        let state = &mut *self.state.lock().await;
+        state.check_index(&tree)?;
+        state.artifacts.put(job, artifact, tree.into(), &mut state.chunks).await
+    }
+
+    /// Removes the checkpoints of a sweep's settled tasks.
+    pub async fn clear_tasks(
+        &self,
+        job: &str,
+        is_settled: impl Fn(u32) -> bool,
+    ) -> Result<(), Error> {
+        let State { chunks, artifacts, .. } = &mut *self.state.lock().await;
+        let is_cleared = |artifact| matches!(artifact, Artifact::Task(task) if is_settled(task));
+        artifacts.clear(job, is_cleared, chunks).await
+    }
+
+    /// Removes the artifacts that a job no longer needs at this stage.
+    pub async fn remove_unneeded(&self, job: &str, stage: JobStage) -> Result<(), Error> {
+        let State { chunks, artifacts, .. } = &mut *self.state.lock().await;
+        let is_done_with = |artifact| match (stage, artifact) {
+            (JobStage::Deleted, _)
+            | (
+                JobStage::Finished,
+                Artifact::Inputs | Artifact::Cases | Artifact::Task(_) | Artifact::Outputs { .. },
+            ) => true,
+            (JobStage::From { attempt: next }, Artifact::Outputs { attempt, .. }) => attempt < next,
+            _ => false,
+        };
+        artifacts.clear(job, is_done_with, chunks).await?;
+        if matches!(stage, JobStage::Deleted) {
+            artifacts.remove_job(job).await?;
+        }
+        Ok(())
     }
 
     pub async fn collect_garbage(&self) -> Result<(), Error> {
@@ -267,7 +296,7 @@ impl NamespaceStore {
         let mut all = tree.chunks();
         let (needed, left) = (chunks.cost(&all), limit.saturating_sub(self.used()));
         if needed > left {
-            return Err(Error::Quota { needed, left, quota: self.quota.bytes });
+            return Err(Error::Quota { needed, left, quota: self.quota });
         }
         all.retain(|&chunk| {
             let is_there = chunks.has(chunk);

@@ -9,6 +9,7 @@ use gleaner_files::{Chunk, Entry, LeftOut, MOST_ENTRIES, Name, Tree, TreeError};
 
 use super::{
     Artifact, Error, NamespaceStore,
+    artifacts::Record,
     catalog::MOST_FILES,
     journal::Change,
     namespace_store::{LARGEST_INDEX, State},
@@ -30,10 +31,10 @@ pub struct Delivery {
 }
 
 impl NamespaceStore {
-    /// Records as much of a host's outputs as the overdraft allows, and returns the chunks that the host must still upload.
+    /// Records as much of a host's outputs as the hard limit allows, and returns the chunks that the host must still upload.
     ///
     /// The space is reserved before any chunk is sent, so hosts that finish together cannot crowd each other out.
-    pub async fn keep_outputs(
+    pub async fn put_outputs(
         &self,
         job: &str,
         artifact: Artifact,
@@ -46,14 +47,13 @@ impl NamespaceStore {
                 && earlier.part.tree.iter().all(|(name, entry)| tree.get(name) == Some(entry))
         });
         if !is_repeated {
-            if state.chunks.cost(&tree.chunks()) > self.room_in_overdraft() {
+            if state.chunks.cost(&tree.chunks()) > self.room_under_hard_limit() {
                 state.keep_only_best_checkpoint(job, artifact).await?;
             }
             let (fitting, left_out) = self.fit(state, tree);
-            state
-                .artifacts
-                .put_outputs(job, artifact, fitting, left_out, &mut state.chunks)
-                .await?;
+            let mut record = Record::new(job, artifact, fitting.into());
+            record.left_out = left_out;
+            state.artifacts.write(record, &mut state.chunks).await?;
         }
         let mut lacking =
             state.artifacts.get(job, artifact).map(|part| part.tree.chunks()).unwrap_or_default();
@@ -66,31 +66,23 @@ impl NamespaceStore {
     fn fit(&self, state: &State, tree: Tree) -> (Tree, LeftOut) {
         let mut entries: Vec<_> = tree.into_iter().collect();
         entries.sort_by_key(|(_, entry)| entry.file().map(|file| file.size));
-        let mut room = self.room_in_overdraft();
+        let mut room = self.room_under_hard_limit();
         let mut index_room = (2 * LARGEST_INDEX).saturating_sub(state.index_size());
         let (mut fitting, mut left_out, mut counted) =
             (Tree::default(), LeftOut::default(), HashSet::new());
         for (name, entry) in entries {
-            let chunks =
-                entry.file().into_iter().flat_map(|file| file.chunks().map(|(_, chunk)| chunk));
-            let new: Vec<_> = chunks
-                .filter(|it| !counted.contains(it))
-                .collect::<HashSet<_>>()
-                .into_iter()
-                .collect();
+            let new: HashSet<_> = entry.chunks().filter(|it| !counted.contains(it)).collect();
             let (cost, index_cost) = (state.chunks.cost(&new), entry.footprint(&name));
             if cost > room {
-                let quota = size(self.quota.bytes);
-                left_out.add(
-                    &name,
-                    format_args!(
-                        "the namespace's quota of {quota} is used up, and so is its overdraft"
-                    ),
-                );
+                let quota = size(self.quota);
+                let cause =
+                    format!("the namespace's quota of {quota} is used up, and so is its overdraft");
+                left_out.add(&name, cause);
             } else if index_cost > index_room {
                 left_out.add(&name, Error::TooManyFiles);
             } else {
-                (room, index_room) = (room - cost, index_room - index_cost);
+                room -= cost;
+                index_room -= index_cost;
                 counted.extend(new);
                 fitting.insert(name, entry);
             }

@@ -1,17 +1,13 @@
 //! Checking and repairing one namespace's part of the store.
 
-use std::{borrow::Cow, collections::HashMap};
+use std::collections::HashMap;
 
 use futures::{StreamExt, stream};
 use gleaner_common::wording::{count, size};
 use gleaner_files::{Chunk, Entry, File, Name, Tree};
 use object_store::path::Path;
 
-use super::{
-    Error, NamespaceStore,
-    journal::Change,
-    namespace_store::{Quota, State},
-};
+use super::{Error, NamespaceStore, journal::Change, namespace_store::State};
 use crate::{Audit, Store, mirrored::both_copies_lost};
 
 const CHUNKS_AT_ONCE: usize = 8;
@@ -22,7 +18,7 @@ impl NamespaceStore {
     pub(super) async fn salvage_catalog(
         store: &Store,
         folder: Path,
-        quota: Quota,
+        quota: u64,
         audit: &mut Audit,
     ) -> Result<Self, Error> {
         let (namespace, lost) = Self::load_readable(store, folder, quota).await?;
@@ -115,12 +111,8 @@ impl NamespaceStore {
     /// Returns the first unused name among `NAME.damaged`, `NAME.2.damaged` and so on.
     async fn free_name_beside(&self, name: &Name) -> Option<Name> {
         let tree = &self.state.lock().await.catalog.tree;
-        let endings =
-            (1..).map(
-                |number| {
-                    if number == 1 { "damaged".to_owned() } else { format!("{number}.damaged") }
-                },
-            );
+        let numbered = (2..).map(|number| format!("{number}.damaged"));
+        let endings = ["damaged".to_owned()].into_iter().chain(numbered);
         let mut names =
             endings.map_while(|ending| Name::new(name.as_path().with_added_extension(ending)).ok());
         names.find(|name| tree.at(name).next().is_none())
@@ -128,17 +120,14 @@ impl NamespaceStore {
 
     /// Removes a damaged file, and saves any intact chunks under a new name. Returns a sentence that reports the result.
     async fn remove_damaged(&self, name: Name, mut file: File) -> Result<String, Error> {
+        let original = Entry::File(file.clone());
         let lost: Vec<_> = {
             let chunks = &self.state.lock().await.chunks;
-            file.chunks()
-                .map(|(_, chunk)| chunk)
-                .enumerate()
-                .filter(|&(_, it)| !chunks.has(it))
-                .collect()
+            original.chunks().enumerate().filter(|&(_, it)| !chunks.has(it)).collect()
         };
         let rest = self.free_name_beside(&name).await.filter(|_| lost.len() < file.digests.len());
         let (mut added, mut sentence) = (Tree::default(), "It is removed.".to_owned());
-        let original = Entry::File(file.clone());
+
         if let Some(rest) = rest {
             for &(index, Chunk { length, .. }) in &lost {
                 let zeros = vec![0; length.try_into().unwrap_or_default()];
@@ -149,11 +138,11 @@ impl NamespaceStore {
             sentence = format!("What is left of it is {rest:?}, with zeros in place of {bytes}.");
             added.insert(rest, Entry::File(file));
         }
-        let State { chunks, catalog, .. } = &mut *self.state.lock().await;
-        if catalog.tree.get(&name) != Some(&original) {
+        let mut state = self.state.lock().await;
+        if state.catalog.tree.get(&name) != Some(&original) {
             return Ok("It has been replaced meanwhile.".to_owned());
         }
-        catalog.commit(Change { removed: vec![name], added: Cow::Owned(added) }, chunks).await?;
+        state.commit(vec![name], added).await?;
         Ok(sentence)
     }
 }

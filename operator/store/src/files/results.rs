@@ -8,14 +8,14 @@
 //!
 //! The last pack is rewritten as it grows, so that even a slow sweep creates few objects.
 
-use std::{borrow::Cow, ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use gleaner_files::{CHUNK, Entry, File, Name, PACK_SUFFIX, Parcel, Tree, TreeError, parcels};
 use gleaner_protocol::tasks::{Failure, log_name};
 use gleaner_sweep::{Grid, RunRecord, TaskOutcome};
 
-use super::{Error, NamespaceStore, journal::Change};
+use super::{Error, NamespaceStore};
 
 const TASKS: &str = "tasks";
 const RESULTS_CSV: &str = "results.csv";
@@ -65,19 +65,14 @@ impl Results {
         let folder = folders.iter().find(is_free).or(folders.last()).cloned().unwrap_or_default();
         let added: Tree = [(inside(&folder, TASKS)?, mark)].into_iter().collect();
         state.catalog.check_room(&added)?;
-        state
-            .catalog
-            .commit(Change { added: Cow::Owned(added), ..Change::default() }, &mut state.chunks)
-            .await?;
+        state.commit(Vec::new(), added).await?;
         Ok(folder)
     }
 
     /// Returns the result files that still exist, with paths relative to the results folder.
     pub async fn tree(&self) -> Result<Tree, Error> {
-        let (all, own) = (
-            &self.namespace.state.lock().await.catalog.tree,
-            [inside(&self.folder, TASKS)?, inside(&self.folder, RESULTS_CSV)?],
-        );
+        let all = &self.namespace.state.lock().await.catalog.tree;
+        let own = [inside(&self.folder, TASKS)?, inside(&self.folder, RESULTS_CSV)?];
         let entries = own.iter().flat_map(|name| all.at(name));
         Ok(entries
             .filter_map(|(name, entry)| Some((name.within(&self.folder)?, entry.clone())))
@@ -153,31 +148,21 @@ impl Results {
             }
         }
         self.namespace.extend_file(&mut csv, rest.into()).await?;
-        self.namespace
-            .replace(
-                Vec::new(),
-                [(inside(&self.folder, RESULTS_CSV)?, Entry::File(csv))].into_iter().collect(),
-            )
-            .await?;
+        let added = [(inside(&self.folder, RESULTS_CSV)?, Entry::File(csv))];
+        self.namespace.replace(Vec::new(), added.into_iter().collect()).await?;
         Ok(found)
     }
 
     async fn packs(&self) -> Result<Vec<Pack>, Error> {
-        let (tree, folder) =
-            (&self.namespace.state.lock().await.catalog.tree, inside(&self.folder, TASKS)?);
+        let tree = &self.namespace.state.lock().await.catalog.tree;
+        let folder = inside(&self.folder, TASKS)?;
         let pack = |(name, entry): (&Name, &Entry)| {
             let own = name.within(&folder)?.to_string();
-            let mut numbers = own
-                .strip_suffix(PACK_SUFFIX)?
-                .splitn(3, '-')
-                .map(|number| number.parse::<u32>().ok());
+            let numbers = own.strip_suffix(PACK_SUFFIX)?.splitn(3, '-');
+            let mut numbers = numbers.map(|number| number.parse::<u32>().ok());
             let (number, first, last) = (numbers.next()??, numbers.next()??, numbers.next()??);
-            Some(Pack {
-                name: name.clone(),
-                number,
-                tasks: first..last.checked_add(1)?,
-                file: entry.file()?.clone(),
-            })
+            let tasks = first..last.checked_add(1)?;
+            Some(Pack { name: name.clone(), number, tasks, file: entry.file()?.clone() })
         };
         let mut packs: Vec<_> = tree.at(&folder).filter_map(pack).collect();
         packs.sort_by_key(|pack| pack.number);
@@ -195,31 +180,28 @@ impl Packer {
     ) -> Result<(), Error> {
         let Results { namespace, folder } = &self.results;
         // Check the quota first. Otherwise, large files over the quota would block the pack with an error that looks temporary.
-        namespace.offer(large).await?;
+        namespace.prepare_upload(large).await?;
         let (mut number, mut bytes, mut removed) = (self.number + 1, Vec::new(), Vec::new());
         if let Some((last, before)) = &self.open {
-            (number, tasks) =
-                (last.number, tasks.start.min(last.tasks.start)..tasks.end.max(last.tasks.end));
+            number = last.number;
+            tasks = tasks.start.min(last.tasks.start)..tasks.end.max(last.tasks.end);
             bytes.clone_from(before);
             removed.push(last.name.clone());
         }
         bytes.extend(parcels);
         let (folder, mut file) = (inside(folder, TASKS)?, File::of(&Bytes::new()).0);
         namespace.extend_file(&mut file, bytes.clone().into()).await?;
-        let name = inside(
-            &folder,
-            &format!("{number:06}-{}-{}{PACK_SUFFIX}", tasks.start, tasks.end - 1),
-        )?;
+        let name = format!("{number:06}-{}-{}{PACK_SUFFIX}", tasks.start, tasks.end - 1);
+        let name = inside(&folder, &name)?;
         let mut added = large.copied(&Name::default(), &folder)?;
         added.insert(name.clone(), Entry::File(file.clone()));
-        if let Some(lost) = namespace.offer(&added).await?.first() {
+        if let Some(lost) = namespace.prepare_upload(&added).await?.first() {
             return Err(Error::Damaged(lost.digest));
         }
         namespace.replace(removed, added).await?;
-        (self.number, self.open) = (
-            number,
-            (bytes.len() < FULL_PACK_BYTES).then_some((Pack { name, number, tasks, file }, bytes)),
-        );
+        let pack = Pack { name, number, tasks, file };
+        self.number = number;
+        self.open = (bytes.len() < FULL_PACK_BYTES).then_some((pack, bytes));
         Ok(())
     }
 }

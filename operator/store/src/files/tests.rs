@@ -1,7 +1,7 @@
 use std::{fs, time::Duration};
 
 use bytes::Bytes;
-use gleaner_files::{Chunk, Entry, File, Tree};
+use gleaner_files::{Chunk, Digest, Entry, File, Name, Tree, TreeError};
 use gleaner_protocol::files::{Part, Round};
 use tempfile::TempDir;
 
@@ -40,10 +40,7 @@ impl Fixture {
 
     async fn open(directory: TempDir) -> Self {
         let store = Store::in_directory(directory.path()).await;
-        Self {
-            space: NamespaceStore::load(&store, folder(), Quota { bytes: 100 }).await.unwrap(),
-            directory,
-        }
+        Self { space: NamespaceStore::load(&store, folder(), 100).await.unwrap(), directory }
     }
 
     async fn restarted(self) -> Self {
@@ -63,20 +60,20 @@ impl Fixture {
         assert_eq!(self.space.put(tree(files)).await.unwrap(), []);
     }
 
-    async fn keep(&self, job: &str, artifact: Artifact, files: &str) {
+    async fn put_checkpoint(&self, job: &str, artifact: Artifact, files: &str) {
         self.write(files).await;
         if let Artifact::Outputs { .. } = artifact {
             return assert_eq!(
-                self.space.keep_outputs(job, artifact, tree(files)).await.unwrap(),
+                self.space.put_outputs(job, artifact, tree(files)).await.unwrap(),
                 []
             );
         }
         let part = Part { work: Duration::from_secs(files.len() as u64), ..tree(files).into() };
-        assert_eq!(self.space.keep(job, artifact, part).await.unwrap(), []);
+        assert_eq!(self.space.put_checkpoint(job, artifact, part).await.unwrap(), []);
     }
 
     async fn checkpoint(&self, number: u32, host: usize, files: &str) {
-        self.keep(
+        self.put_checkpoint(
             "j",
             Artifact::Checkpoint { round: Round { attempt: 1, number }, host, hosts: 2 },
             files,
@@ -90,7 +87,7 @@ impl Fixture {
 
     async fn deliver(&self, job: &str, attempt: u32, hosts: &[&str]) -> Delivery {
         for (host, files) in hosts.iter().enumerate() {
-            self.keep(job, Artifact::Outputs { attempt, host }, files).await;
+            self.put_checkpoint(job, Artifact::Outputs { attempt, host }, files).await;
         }
         self.space
             .deliver(job, (attempt, true), &["to", job, job].map(name))
@@ -163,7 +160,10 @@ async fn the_quota_counts_content_once_and_refuses_before_anything_is_sent() {
 async fn uploads_that_are_never_finished_take_a_bounded_room_for_a_bounded_time() {
     let store = Fixture::new().await;
     store.write(&format!("a={}", "x".repeat(201))).await;
-    assert!(matches!(store.space.write(vec!["y".into()]).await, Err(Error::TooMuchLoose)));
+    assert!(matches!(
+        store.space.write(vec!["y".into()]).await,
+        Err(Error::TooManyUnfinishedUploads)
+    ));
     tokio::time::advance(Duration::from_mins(10)).await;
     store.put("a=y").await;
     assert_eq!(store.objects("chunks"), 1);
@@ -201,12 +201,9 @@ async fn a_long_journal_is_restated_and_a_damaged_one_is_not_guessed_at() {
     let store = store.restarted().await;
     assert_eq!(store.contents().await, "0=1 1=2 2=x");
     store.damage("catalog-copy/000000000150");
-    let reopened = NamespaceStore::load(
-        &Store::in_directory(store.directory.path()).await,
-        folder(),
-        Quota { bytes: 100 },
-    )
-    .await;
+    let reopened =
+        NamespaceStore::load(&Store::in_directory(store.directory.path()).await, folder(), 100)
+            .await;
     assert!(matches!(reopened, Err(Error::DamagedObject(path)) if path.as_ref().ends_with("150")));
 }
 
@@ -255,7 +252,7 @@ async fn a_damaged_checkpoint_falls_back_to_the_one_before() {
 async fn inputs_outlast_their_files_until_the_job_is_finished() {
     let store = Fixture::new().await;
     store.put("a=text").await;
-    store.space.keep_inputs("j", Artifact::Inputs, tree("in=text")).await.unwrap();
+    store.space.put_inputs("j", Artifact::Inputs, tree("in=text")).await.unwrap();
     store.space.remove(name("a"), false).await.unwrap();
     assert_eq!(store.space.read(&[Chunk::of(b"text")]).await.unwrap(), ["text"]);
     store.space.remove_unneeded("j", JobStage::Finished).await.unwrap();
@@ -265,7 +262,7 @@ async fn inputs_outlast_their_files_until_the_job_is_finished() {
 #[tokio::test]
 async fn the_first_host_that_wrote_a_path_keeps_it_and_nothing_is_lost() {
     let store = Fixture::new().await;
-    store.space.keep_inputs("j", Artifact::Inputs, tree("in=i mesh=m")).await.unwrap();
+    store.space.put_inputs("j", Artifact::Inputs, tree("in=i mesh=m")).await.unwrap();
     let hosts = ["in=i mesh=m log=0 same=s d=0", "in=changed log=1 same=s own=1 d/e=1"];
     assert_eq!(store.deliver("j", 1, &hosts).await.contested, [name("d/e"), name("log")]);
     assert_eq!(
@@ -299,14 +296,14 @@ async fn only_a_success_clears_an_earlier_attempts_outputs_and_no_file_is_in_the
         (2, "b=2", "outputs/j/a=1 outputs/j/b=2"),
         (3, "c=3", "outputs/j/c=3"),
     ] {
-        store.keep("j", Artifact::Outputs { attempt, host: 0 }, files).await;
+        store.put_checkpoint("j", Artifact::Outputs { attempt, host: 0 }, files).await;
         store.space.deliver("j", (attempt, attempt == 3), &own).await.unwrap();
         assert_eq!(store.contents().await, expected);
     }
 
     let store = Fixture::new().await;
     store.put("outputs=file").await;
-    store.keep("j", Artifact::Outputs { attempt: 1, host: 0 }, "a=1").await;
+    store.put_checkpoint("j", Artifact::Outputs { attempt: 1, host: 0 }, "a=1").await;
     store.space.deliver("j", (1, true), &own).await.unwrap();
     assert_eq!(store.contents().await, "j/a=1 outputs=file");
 }
@@ -328,7 +325,7 @@ async fn outputs_whose_chunks_never_came_cost_only_themselves() {
     let store = Fixture::new().await;
     store
         .space
-        .keep_outputs("j", Artifact::Outputs { attempt: 1, host: 0 }, tree("a=sent b=unsent"))
+        .put_outputs("j", Artifact::Outputs { attempt: 1, host: 0 }, tree("a=sent b=unsent"))
         .await
         .unwrap();
     store.write("a=sent").await;
@@ -346,7 +343,7 @@ async fn a_growing_file_makes_a_checkpoint_doubtful_only_if_it_has_no_other_stat
         let part = Part { has_state, growing_file: Some(name("log")), ..Part::default() };
         let artifact =
             Artifact::Checkpoint { round: Round { attempt: 1, number }, host: 0, hosts: 1 };
-        store.space.keep("j", artifact, part).await.unwrap();
+        store.space.put_checkpoint("j", artifact, part).await.unwrap();
     }
     assert_eq!(store.latest().await, Some(1));
     store.space.reject_checkpoint("j", Round { attempt: 1, number: 1 }).await.unwrap();
@@ -357,7 +354,7 @@ impl Fixture {
     async fn keep_alone(&self, number: u32, part: Part) {
         let artifact =
             Artifact::Checkpoint { round: Round { attempt: 1, number }, host: 0, hosts: 1 };
-        self.space.keep("j", artifact, part).await.unwrap();
+        self.space.put_checkpoint("j", artifact, part).await.unwrap();
     }
 }
 
@@ -396,7 +393,7 @@ async fn the_loss_of_both_copies_of_the_newest_catalog_entry_is_noticed() {
             .unwrap();
     }
     let reopened = Store::in_directory(store.directory.path()).await;
-    let loaded = NamespaceStore::load(&reopened, folder(), Quota { bytes: 100 }).await;
+    let loaded = NamespaceStore::load(&reopened, folder(), 100).await;
     assert!(matches!(loaded, Err(Error::DamagedObject(_))));
 }
 
@@ -405,7 +402,11 @@ async fn a_host_that_has_only_logs_does_not_say_how_much_work_is_kept() {
     let (store, round) = (Fixture::new().await, Round { attempt: 1, number: 1 });
     for (host, seconds, has_state) in [(0, 40, true), (1, 60, false)] {
         let part = Part { work: Duration::from_secs(seconds), has_state, ..Part::default() };
-        store.space.keep("j", Artifact::Checkpoint { round, host, hosts: 2 }, part).await.unwrap();
+        store
+            .space
+            .put_checkpoint("j", Artifact::Checkpoint { round, host, hosts: 2 }, part)
+            .await
+            .unwrap();
     }
     assert_eq!(store.space.checkpoint_to_restore("j").await.unwrap().work.as_secs(), 40);
 }
@@ -415,7 +416,7 @@ async fn a_checkpoint_can_stand_in_for_the_outputs() {
     let store = Fixture::new().await;
     store.checkpoint(1, 0, "state=s a.out=0").await;
     store.checkpoint(1, 1, "b.out=1").await;
-    store.space.salvage("j", 2, |file| *file != name("state")).await.unwrap();
+    store.space.put_outputs_from_checkpoint("j", 2, |file| *file != name("state")).await.unwrap();
     store.deliver("j", 2, &[]).await;
     assert_eq!(store.contents().await, "to/a.out=0 to/b.out=1");
 }
@@ -427,8 +428,7 @@ async fn a_sweeps_results_share_one_object_and_a_folder_with_no_other_sweeps() {
 
     let directory = tempfile::tempdir().unwrap();
     let store = Store::in_directory(directory.path()).await;
-    let space =
-        Arc::new(NamespaceStore::load(&store, folder(), Quota { bytes: 1 << 20 }).await.unwrap());
+    let space = Arc::new(NamespaceStore::load(&store, folder(), 1 << 20).await.unwrap());
     let folders = [name("asked"), name("own")];
     for expected in &folders {
         assert_eq!(Results::claim(&space, &folders).await.unwrap(), *expected);

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::backend::random_id;
+
 /// The placeholder UID of a namespace that was deleted before the store recorded UIDs.
 const UNKNOWN_UID: &str = "unknown";
 
@@ -122,7 +124,7 @@ impl Rename {
     }
 
     fn new(from: String, to: String) -> Self {
-        Self { key: crate::random_id(), from, to }
+        Self { key: random_id(), from, to }
     }
 }
 

@@ -69,7 +69,7 @@ fn cut_off(host: &Host<'_>) -> Option<(End, Duration)> {
 /// Handles a container that cannot be created. That is the job's fault only if it happens on every host. For a job with one host,
 /// a second attempt must confirm an error that could be transient.
 fn blocked(start: &Start, host: &Host<'_>, hosts: &[Host<'_>]) -> Option<(End, Duration)> {
-    let PodState::Blocked { obstacle, message, for_good } = &host.pod else { return None };
+    let PodState::Blocked { obstacle, message, is_permanent } = &host.pod else { return None };
     let (reason, what) = match obstacle {
         Obstacle::Image => ("ImageUnavailable", "get the image"),
         Obstacle::Container => ("ContainerNotStarted", "start the container"),
@@ -78,7 +78,7 @@ fn blocked(start: &Start, host: &Host<'_>, hosts: &[Host<'_>]) -> Option<(End, D
     let message = format!("Cannot {what} on {}: {message}.", host.name);
 
     let works_elsewhere = hosts.iter().any(|other| other.pod == PodState::Running);
-    let is_unconfirmed = hosts.len() == 1 && !for_good && !start.follows_refusal;
+    let is_unconfirmed = hosts.len() == 1 && !is_permanent && !start.follows_refusal;
     let end = if works_elsewhere || is_unconfirmed {
         End::Refused { reason, message, hosts: vec![host.name.to_owned()] }
     } else if hosts.iter().all(|other| matches!(other.pod, PodState::Blocked { .. })) {
@@ -86,7 +86,7 @@ fn blocked(start: &Start, host: &Host<'_>, hosts: &[Host<'_>]) -> Option<(End, D
     } else {
         return None;
     };
-    Some((end, if *for_good { Duration::ZERO } else { OBSTACLE_LIMIT }))
+    Some((end, if *is_permanent { Duration::ZERO } else { OBSTACLE_LIMIT }))
 }
 
 fn slowness(hosts: &[Host<'_>], age: Duration) -> Progress {

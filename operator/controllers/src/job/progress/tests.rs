@@ -114,7 +114,11 @@ fn killed() -> PodState {
 }
 
 fn no_image() -> PodState {
-    PodState::Blocked { obstacle: Obstacle::Image, message: "not found".into(), for_good: false }
+    PodState::Blocked {
+        obstacle: Obstacle::Image,
+        message: "not found".into(),
+        is_permanent: false,
+    }
 }
 
 #[test]

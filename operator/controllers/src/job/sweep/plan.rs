@@ -53,10 +53,10 @@ impl JobController {
         }
         cases.check().map_err(|cause| Blocker::invalid(PARAMETERS, &cause))?;
         if !cases.is_empty() {
-            namespace_store.keep_inputs(&uid, Artifact::Cases, cases).await?;
+            namespace_store.put_inputs(&uid, Artifact::Cases, cases).await?;
         }
         let folder = Results::claim(&namespace_store, &stored_files::folders(job)?).await?;
-        Ok(self.store.keep_sweep_plan(&uid, &SweepPlan { grid, tasks, folder }).await?)
+        Ok(self.store.put_sweep_plan(&uid, &SweepPlan { grid, tasks, folder }).await?)
     }
 
     /// Returns the grid to use, and the tasks that did not succeed in the earlier sweep `name`.

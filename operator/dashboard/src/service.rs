@@ -1,28 +1,38 @@
 //! Gathers the dashboard's data, and keeps the census up to date.
 
-mod open;
-
-use std::{
-    sync::{Arc, PoisonError, RwLock},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
+use axum::{
+    Router,
+    extract::{Query, State},
+    response::IntoResponse,
+    routing::get,
+};
 use gleaner_common::{
     clock,
     settings::{Settings, levels_to_room},
 };
+use gleaner_http_server::Limits;
 use gleaner_informers::informers::Informers;
 use gleaner_ledger::Ledger;
 use gleaner_network::controller::Network;
-use gleaner_store::Store;
+use gleaner_protocol::{
+    dashboard::{HEADERS, TRY_AGAIN},
+    wire,
+};
+use gleaner_store::{Document, Store};
+use http::StatusCode;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
+use parking_lot::RwLock;
 use prometheus_client::metrics::histogram::Histogram;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 use tracing::warn;
 
-use crate::{Address, Census, Desktop, Scene, Sleep, Spent, Viewer};
+use crate::{Address, Census, Desktop, Scene, Sleep, Spent, Viewer, render};
 
+/// The port on which the pages are served without authentication.
+const OPEN_PORT: u16 = 8080;
 const LEDGER_LIMIT: Duration = Duration::from_secs(5);
 const COUNT_EVERY: Duration = Duration::from_secs(5);
 /// How often the census is stored. A restart loses the samples taken since the last write.
@@ -47,12 +57,16 @@ impl Dashboard {
         ledger: Arc<Ledger>,
         network: Arc<Network>,
     ) -> anyhow::Result<Self> {
-        let stored = store.census().await.context("cannot read the stored census")?;
+        let stored =
+            store.document(Document::Census).await.context("cannot read the stored census")?;
         let census = match stored.map(|bytes| serde_json::from_slice(&bytes)).transpose() {
             Ok(census) => census.unwrap_or_default(),
             Err(cause) => {
                 warn!(%cause, "the stored census is damaged; it is set aside, and counting begins anew");
-                store.set_census_aside().await.context("cannot set the census aside")?;
+                store
+                    .set_aside(&Document::Census.path())
+                    .await
+                    .context("cannot set the census aside")?;
                 Census::default()
             }
         };
@@ -78,27 +92,33 @@ impl Dashboard {
                 desktops: self.desktops(),
                 jobs: self.informers.all_jobs(),
                 clusters: self.informers.clusters.all(),
-                census: &self.census.read().unwrap_or_else(PoisonError::into_inner),
+                census: &self.census.read(),
                 spent,
                 attempts,
             };
-            Ok(crate::render(&scene, address)?)
+            Ok(render(&scene, address)?)
         })
     }
 
-    pub fn sleep(&self) -> Sleep {
-        self.census.read().unwrap_or_else(PoisonError::into_inner).sleep
+    /// Serves the pages to anybody who can reach the port.
+    pub async fn serve_openly(self: Arc<Self>) -> anyhow::Result<()> {
+        let listener = wire::listen(OPEN_PORT).await.context("cannot listen for the dashboard")?;
+        let routes = Router::new().route("/", get(open_page)).with_state(self);
+        gleaner_http_server::serve(listener, Limits::USERS, async |stream| Ok(stream), routes).await
     }
 
-    pub async fn keep_census(self: Arc<Self>, give_backs: Histogram) -> anyhow::Result<()> {
+    pub fn sleep(&self) -> Sleep {
+        self.census.read().sleep
+    }
+
+    pub async fn update_census(self: Arc<Self>, give_backs: Histogram) -> anyhow::Result<()> {
         let (mut ticks, mut stored_at, mut has_new_give_back) =
             (interval(COUNT_EVERY), tokio::time::Instant::now(), false);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let (now, clusters) = (ticks.tick().await, self.informers.clusters.all());
             let text = {
-                let (desktops, mut census) =
-                    (self.desktops(), self.census.write().unwrap_or_else(PoisonError::into_inner));
+                let (desktops, mut census) = (self.desktops(), self.census.write());
                 for seconds in census.count(&desktops, &clusters, clock::now()) {
                     give_backs.observe(seconds);
                     has_new_give_back = true;
@@ -109,7 +129,7 @@ impl Dashboard {
                 serde_json::to_vec(&*census)?
             };
             (stored_at, has_new_give_back) = (now, false);
-            if let Err(cause) = self.store.keep_census(text.into()).await {
+            if let Err(cause) = self.store.put_document(Document::Census, text.into()).await {
                 warn!(%cause, "cannot store the census");
             }
         }
@@ -136,4 +156,13 @@ impl Dashboard {
         };
         self.informers.nodes.all().into_iter().filter_map(desktop).collect()
     }
+}
+
+async fn open_page(
+    State(dashboard): State<Arc<Dashboard>>,
+    Query(address): Query<Address>,
+) -> impl IntoResponse {
+    let page = dashboard.page(Viewer::Everybody, &address).await;
+    page.map(|page| (HEADERS, page))
+        .map_err(|cause| (StatusCode::INTERNAL_SERVER_ERROR, TRY_AGAIN, format!("{cause:#}")))
 }
