@@ -45,7 +45,7 @@ fn busy_times_are_merged_and_printed_in_utc_in_each_form() {
     assert_eq!(printed("table"), format!("START                  END\n{start}   {end}\n"));
     let json: serde_json::Value = serde_json::from_str(&printed("json")).unwrap();
     assert_eq!(json, serde_json::json!([{"start": start, "end": end}]));
-    assert!(printed("yaml").contains(&format!("start: {start}\n")));
+    assert!(printed("yaml").contains(&format!("start: \"{start}\"\n")));
 }
 
 #[test]
