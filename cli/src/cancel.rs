@@ -53,7 +53,7 @@ pub async fn run(client: Client, Options { names, filter, .. }: &Options) -> any
             filter.jobs(&client).await?.into_iter().filter(|job| !job.status.phase.is_final());
         targets.extend(jobs.map(|job| (job.metadata.namespace, job.metadata.name)));
         if targets.is_empty() {
-            note("no such job runs or waits");
+            note("no matching job is running or waiting");
         }
     }
     let results = stream::iter(&targets).map(|(namespace, name)| cancel(&client, namespace, name));
@@ -103,13 +103,13 @@ async fn cancel_reservation(
         }
         let has_ended = |job: Option<&HarvestJob>| job.is_none_or(|job| job.phase().is_final());
         let ended = timeout(STORE_TIMEOUT, await_condition(jobs, &shell, has_ended)).await.with_context(
-            || format!("{shell} has not stored its files yet; try again, or lose them with: kubectl delete virtualcluster {name}"),
+            || format!("{shell} has not stored its files yet; try again, or discard them with: kubectl delete virtualcluster {name}"),
         )??;
         let outputs = ended.and_then(|job| job.status?.files.outputs);
         if outputs.is_some_and(|outputs| outputs.amount.files > 0) {
-            files = format!(" `gleaner fetch {shell} DIR` brings its files.");
+            files = format!(" `gleaner fetch {shell} DIR` downloads its files.");
         }
     }
     clusters.delete(name, &DeleteParams::default()).await.map_err(describe_error)?;
-    Ok(format!("Gave up {name}.{files}"))
+    Ok(format!("Released {name}.{files}"))
 }

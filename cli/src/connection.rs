@@ -52,7 +52,7 @@ impl Connection {
         {
             ensure!(
                 asked == manifest_namespace,
-                "the manifest is for the namespace {manifest_namespace}, and -n names {asked}"
+                "the manifest is for the namespace {manifest_namespace}, but -n says {asked}"
             );
         }
         Ok(self.namespace.as_deref().or(manifest_namespace))
@@ -69,7 +69,7 @@ impl Connection {
         let silent = || format!("no cluster answers at {server}");
         let answer = timeout(API_TIMEOUT, client.list_api_group_resources("gleaner.dev/v1")).await;
         let kinds = match answer
-            .map_err(|_| anyhow!("nothing came in {API_TIMEOUT:?}"))
+            .map_err(|_| anyhow!("timed out after {API_TIMEOUT:?}"))
             .with_context(silent)?
         {
             Ok(list) => list.resources.into_iter().map(|kind| kind.name).collect(),
@@ -103,7 +103,7 @@ impl Connection {
             let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
             ensure!(
                 !namespace.is_empty() && namespace.chars().all(is_plain),
-                "{namespace:?} is not a namespace's name"
+                "{namespace:?} is not a valid namespace name"
             );
             namespace.clone_into(&mut config.default_namespace);
         }

@@ -40,7 +40,7 @@ pub async fn serve(
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).await;
     let listener = listener.with_context(|| format!("cannot listen on port {port}; see --port"))?;
     say(format_args!("http://{}/", listener.local_addr()?))?;
-    note("open that in a browser; Ctrl-C ends it");
+    note("open this address in a browser; press Ctrl-C to stop");
     Ok(axum::serve(listener, Router::new().route("/", get(page)).with_state(Arc::new(broker)))
         .await?)
 }
@@ -49,7 +49,8 @@ async fn page(State(broker): State<Arc<Broker>>, uri: Uri, headers: HeaderMap) -
     // Guard against DNS rebinding: a website could point its own name at this address, and then read the pages.
     let host = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
     if !host.is_some_and(|it| ["127.0.0.1", "localhost", "[::1]"].contains(&it.host())) {
-        return (StatusCode::FORBIDDEN, "This answers only as localhost.").into_response();
+        return (StatusCode::FORBIDDEN, "The dashboard answers only requests for localhost.")
+            .into_response();
     }
     let path =
         format!("{}?{}", api::dashboard_path(broker.namespace()), uri.query().unwrap_or_default());

@@ -81,7 +81,7 @@ fn advice(prospect: &StartEstimate) -> Option<String> {
     Some(if prospect.excess_risk().is_some() {
         "Fewer hosts or a shorter walltime would lower the risk.".to_owned()
     } else if prospect.risk_now.is_some() {
-        format!("Its maxRisk is {most}. To accept more, apply it again with a higher one.")
+        format!("Its maxRisk is {most}. To accept more risk, apply it again with a higher maxRisk.")
     } else {
         format!("Its chance of interruption is {risk}.")
     })

@@ -86,7 +86,7 @@ pub async fn until_finished(
         _ = tokio::signal::ctrl_c() => {
             let exact = exact_name(&job);
 
-            note(format_args!("{name} goes on: `gleaner wait {exact}` follows it, and `gleaner cancel {exact}` ends it"));
+            note(format_args!("{name} is not cancelled: `gleaner wait {exact}` follows it, and `gleaner cancel {exact}` ends it"));
             Exit::with(INTERRUPTED)
         }
     }
@@ -153,7 +153,7 @@ pub fn prospect(status: &HarvestJobStatus) -> String {
     let message = &status.summary.message;
     match (status.phase, &status.prospect.planned_start) {
         _ if !is_answered(status) => {
-            "The operator has not answered yet; if that lasts, run `gleaner doctor`.".to_owned()
+            "The operator has not answered yet; if this continues, run `gleaner doctor`.".to_owned()
         }
         (JobPhase::Starting, _) => {
             format!("Its planned start is now, on {}.", abbreviate_list(&status.host_names))
@@ -176,7 +176,7 @@ fn describe_change(before: &HarvestJobStatus, now: &HarvestJobStatus) -> Option<
     Some(match now.phase {
         phase if phase.is_final() => return None,
         JobPhase::Running if is_sweep && now.interruptions > before.interruptions => {
-            format!("is interrupted on a host, and goes on with {}.", hosts())
+            format!("is interrupted on a host, and continues on {}.", hosts())
         }
         _ if now.interruptions > before.interruptions => format!("is interrupted. {message}"),
         JobPhase::Running if is_new && before.phase == JobPhase::Paused => {
@@ -189,7 +189,7 @@ fn describe_change(before: &HarvestJobStatus, now: &HarvestJobStatus) -> Option<
             let from = match &now.files.restored_unfinished_file {
                 Some(file) => format!("a checkpoint in which {file:?} was still being written"),
                 None if now.files.checkpoint.is_some() || is_sweep => {
-                    "where it was stored".to_owned()
+                    "its stored progress".to_owned()
                 }
                 None => "its beginning".to_owned(),
             };

@@ -56,7 +56,7 @@ pub async fn print(
         note("no node has the label gleaner.dev/desktop=true");
     } else if is_learning && by != Some(By::Room) {
         note(
-            "the desktops have been watched for less than a day, so the chances are rough, and no job waits on them",
+            "the desktops have been watched for less than a day, so the chances are rough estimates, and do not delay any job",
         );
     }
     if by != Some(By::Room) {

@@ -51,7 +51,7 @@ pub async fn print(
     }
     if found.spec.sweep.is_some() {
         note(format_args!(
-            "{job} is a sweep, so this is only what its scripts print; --task N shows a task's output"
+            "{job} is a sweep, so this log has only its scripts' output; --task N shows a task's output"
         ));
     }
     let may_come = *follow && !status.phase.is_final();
@@ -79,7 +79,7 @@ pub async fn copy(
         let piece = match broker.get(&format!("{path}?from={cursor}&wait={follow}")).await {
             Err(error @ broker::Error::Unavailable(_)) if follow => {
                 if !std::mem::replace(&mut has_warned, true) {
-                    note(format_args!("{error}; waiting for it"));
+                    note(format_args!("{error}; trying again"));
                 }
                 tokio::time::sleep(RETRY_PAUSE).await;
                 continue;

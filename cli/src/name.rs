@@ -105,7 +105,7 @@ impl JobName {
         let newest = newest.map_or_else(|| name.clone(), ResourceExt::name_any);
         if newest != *name {
             note(format_args!(
-                "{name} means its newest submission, {newest}; harvestjob/{name} would mean the first"
+                "{name} means its newest submission, {newest}; for the first submission, use harvestjob/{name}"
             ));
         }
         newest
@@ -159,7 +159,7 @@ pub fn job_name(text: &str) -> Result<String, &'static str> {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     let is_valid =
         name.starts_with(is_plain) && name.chars().all(|c| is_plain(c) || "-.".contains(c));
-    is_valid.then(|| name.to_owned()).ok_or("a job's name has only a-z, 0-9, '-' and '.'")
+    is_valid.then(|| name.to_owned()).ok_or("a job's name may contain only a-z, 0-9, '-' and '.'")
 }
 
 /// Turns any text into a similar name that Kubernetes accepts.

@@ -23,7 +23,7 @@ pub async fn print(client: Client, format: Format) -> anyhow::Result<()> {
         note("the network is not measured; the chart's network.measure turns that on");
     } else if entries.iter().any(|entry| entry.level.is_none() && entry.bandwidth.is_none()) {
         note(
-            "two desktops measure their link only while both are lent, idle and without a job; what is blank is not known yet",
+            "two desktops measure their link only while both are lent, idle and without a job; a blank figure is not known yet",
         );
     }
     for path in strays {

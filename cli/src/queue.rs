@@ -142,7 +142,7 @@ pub async fn print(
     let mut jobs = jobs?;
     if let Some(names) = reservations.ok().filter(|names| !names.is_empty() && output.is_table()) {
         note(format_args!(
-            "reservations, which `gleaner cancel NAME` gives up: {}",
+            "reservations (release one with `gleaner cancel NAME`): {}",
             abbreviate_list(&names)
         ));
     }
@@ -156,8 +156,8 @@ pub async fn print(
     if jobs.is_empty() && output.is_table() {
         let place =
             if filter.all_namespaces { "any namespace" } else { client.default_namespace() };
-        let more = if known > 0 { "; --all shows those that have ended" } else { "" };
-        note(format_args!("no job runs or waits in {place}{more}"));
+        let more = if known > 0 { "; --all also shows the jobs that have ended" } else { "" };
+        note(format_args!("no job is running or waiting in {place}{more}"));
         return Ok(());
     }
     let (rows, now): (Vec<_>, _) = (jobs.into_iter().map(Row::from).collect(), Zoned::now());

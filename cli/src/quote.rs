@@ -49,7 +49,9 @@ pub async fn run(
         submit::create(&client, &manifest, CreateOptions { is_dry_run: true, may_rename: true })
             .await?;
     if let Some(reservation) = &job.spec.virtual_cluster {
-        note(format_args!("inside {reservation} the job costs nothing; this is for other hosts"));
+        note(format_args!(
+            "inside {reservation} the job costs nothing; this quote is for hosts outside the reservation"
+        ));
     }
     let answer = broker
         .post(&api::quote_path(broker.namespace()), serde_json::to_vec(&job.spec)?.into())

@@ -62,7 +62,7 @@ pub async fn run(
     let prospect = prospect(&cluster);
     let is_planned = cluster.status.as_ref().is_some_and(|it| it.prospect.planned_start.is_some());
     let news = if cluster.phase() == ClusterPhase::Pending && !is_planned {
-        format!("Queued {name}. {prospect} To give it up: gleaner cancel {name}")
+        format!("Queued {name}. {prospect} To cancel it: gleaner cancel {name}")
     } else {
         format!("Reserved {name}. {prospect} For a terminal there: gleaner shell {name}{image}")
     };
@@ -102,8 +102,9 @@ pub async fn make(client: Client, cluster: &VirtualCluster) -> anyhow::Result<Vi
     };
     let answer = await_condition(clusters.clone(), &name, is_answered);
     let answered = tokio::time::timeout(DECISION_TIMEOUT, answer).await;
-    let cluster = answered
-        .with_context(|| format!("the VirtualCluster {name} is made, but has no answer yet"))??;
+    let cluster = answered.with_context(|| {
+        format!("the VirtualCluster {name} was created, but the operator has not answered yet")
+    })??;
     let cluster = cluster.with_context(|| format!("the VirtualCluster {name} has been deleted"))?;
     if cluster.phase() == ClusterPhase::Refused {
         clusters.delete(&name, &DeleteParams::default()).await.map_err(describe_error)?;

@@ -179,7 +179,7 @@ impl Options {
                         .all(|session| first.is_some_and(|job| session.until < job.submitted))
                 {
                     note(
-                        "the logins are of another time than the jobs; see the workload's UnixStartTime",
+                        "the logins and the jobs cover different periods; see the workload's UnixStartTime",
                     );
                 }
                 Campus::new(desktops)
@@ -192,7 +192,7 @@ impl Options {
                 .close(&timetable.with_context(|| file.display().to_string())?, self.hand_back);
             if !unnamed.is_empty() {
                 note(format_args!(
-                    "no event's LOCATION in {} matches the rooms {unnamed:?}; if none matches any room, every event closes all",
+                    "no event's LOCATION in {} matches the rooms {unnamed:?}; if no LOCATION matches any room, every event closes every room",
                     file.display()
                 ));
             }

@@ -68,7 +68,7 @@ pub async fn run(client: Client, command: Command) -> anyhow::Result<()> {
     say(conclusion)?;
     if let Action::Copy(location) = &action {
         say(format_args!(
-            "Keep the old place until the chart names the new one:\n  helm upgrade gleaner CHART --namespace {} --reuse-values --set-json '{}'",
+            "Keep the old location until the chart names the new one:\n  helm upgrade gleaner CHART --namespace {} --reuse-values --set-json '{}'",
             broker.system_namespace(),
             chart_values(location)
         ))?;
@@ -85,7 +85,7 @@ impl CopyOptions {
         }
         let rest = destination
             .strip_prefix("s3://")
-            .context("the destination is s3://BUCKET/PREFIX, or volume")?;
+            .context("the destination must be s3://BUCKET/PREFIX or volume")?;
         let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
         ensure!(!bucket.is_empty(), "{destination} names no bucket");
         let credentials_secret =

@@ -46,7 +46,7 @@ pub fn print(options: &Options) -> anyhow::Result<()> {
     let timetable = Timetable::read(&text, zone, window).with_context(|| file.to_string())?;
     if let Some(line) = timetable.assumed_utc() {
         note(format_args!(
-            "{file}: line {line} has no time zone, and is taken as UTC; --zone names another"
+            "{file}: line {line} has no time zone, so it is read as UTC; use --zone to choose another zone"
         ));
     }
 
@@ -56,7 +56,7 @@ pub fn print(options: &Options) -> anyhow::Result<()> {
             if !timetable.mentions(room) {
                 let some: Vec<_> = timetable.locations().take(10).collect();
                 note(format_args!(
-                    "no event's LOCATION is {room:?}; among those of {file} are {some:?}"
+                    "no event's LOCATION is {room:?}; the locations in {file} include {some:?}"
                 ));
             }
             timetable.at(&[room])

@@ -131,7 +131,7 @@ async fn apply(
     stream::iter(patches).map(Ok).try_for_each_concurrent(CONCURRENCY, write).await?;
     if kept > 0 {
         note(format_args!(
-            "wider labels that differ from the file stay on {}; --overwrite changes them",
+            "on {}, labels above the lowest switch differ from the file and were kept; --overwrite changes them",
             count(kept, "node")
         ));
     }

@@ -105,10 +105,10 @@ fn each_option_with_no_meaning_gets_one_warning() {
     let (spec, notes) =
         sbatch("-p a --qos=b\n#SBATCH --partition=c -o /scratch/me/%j.log\ntrue\n#SBATCH -N9", "");
     let beginnings = [
-        "2: --partition has no",
-        "2: --qos has no",
-        "3: --output leads out",
-        "5: \"#SBATCH -N9\": it comes after",
+        "2: --partition is ignored",
+        "2: --qos is ignored",
+        "3: --output is outside",
+        "5: \"#SBATCH -N9\": the directive comes after",
     ];
     assert_eq!((notes.lines().count(), &spec["hosts"]), (4, &json!(1)), "{notes}");
     for (line, beginning) in notes.lines().zip(beginnings) {
@@ -127,24 +127,24 @@ fn what_is_changed_or_left_out_is_said() {
     let cases = [
         (
             "--mem-per-gpu=1G",
-            "--mem-per-gpu has no meaning without GPUs",
+            "--mem-per-gpu is ignored, since the job requests no GPUs",
             "/resources/memory",
             json!(null),
         ),
         (
             "--gres=gpu:a100:1,gpu:v100",
-            "--gres names a model",
+            "--gres names a GPU model",
             "/resources/nvidia.com~1gpu",
             json!("2"),
         ),
         (
             "-G4 --gpus-per-node=2",
-            "--gpus-per-node takes the place",
+            "--gpus-per-node overrides",
             "/resources/nvidia.com~1gpu",
             json!("2"),
         ),
-        ("-o ~/logs/a", "--output leads out", "/env/2/value", json!("a")),
-        ("-o $HOME/a", "--output leads out", "/env/2/value", json!("a")),
+        ("-o ~/logs/a", "--output is outside", "/env/2/value", json!("a")),
+        ("-o $HOME/a", "--output is outside", "/env/2/value", json!("a")),
         ("-o logs/", "--output names a folder", "/env/2", json!(null)),
     ];
     for (directives, warning, pointer, value) in cases {
@@ -163,7 +163,7 @@ fn a_folder_that_a_script_reads_and_no_input_brings_is_named() {
         ("out/a", b""),
     ];
     let (_, notes) = gleaner(&files, "submit job.sh --image=i --dry-run -i mesh/1");
-    assert!(notes.contains("only with --input: data\n"), "{notes}");
+    assert!(notes.contains("unless you add --input: data\n"), "{notes}");
 }
 
 #[test]
@@ -246,9 +246,9 @@ fn an_mpi_job_keeps_what_has_a_meaning_and_names_the_rest() {
     assert_eq!(spec, expected);
     for words in [
         "runAsUser is 0",
-        "no meaning here: spec.runPolicy.cleanPodPolicy",
-        "no meaning here: the Worker's volumeMounts",
-        "no meaning here: the Launcher's nodeSelector",
+        "no equivalent: spec.runPolicy.cleanPodPolicy",
+        "no equivalent: the Worker's volumeMounts",
+        "no equivalent: the Launcher's nodeSelector",
     ] {
         assert!(notes.contains(words), "{notes}");
     }
@@ -269,7 +269,7 @@ fn settings_lie_beneath_flags_and_a_forgotten_input_is_named() {
     assert_eq!(manifest["metadata"], json!({"name": "solver", "namespace": "lab"}));
     assert_eq!([&manifest["spec"]["image"], &manifest["spec"]["walltime"]], ["mine", "5m"]);
     assert!(
-        notes.contains("only with --input: solver\n")
+        notes.contains("unless you add --input: solver\n")
             && notes.contains("gleaner put mesh inputs/solver/mesh"),
         "{notes}"
     );

@@ -247,7 +247,9 @@ impl Guard {
         let job_pods = self.job_pods.handover();
         let frozen_since = self.history.frozen_since.filter(|_| self.job_pods.are_present());
         let saved = self.record.save(&self.spec, frozen_since, job_pods);
-        saved.inspect_err(|cause| error!(%cause, "cannot save the agent's record")).is_ok()
+        saved
+            .inspect_err(|cause| error!(%cause, "cannot save the agent's state, so no job may run"))
+            .is_ok()
     }
 }
 

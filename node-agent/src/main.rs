@@ -39,7 +39,8 @@ use crate::{
 fn main() -> anyhow::Result<()> {
     let settings = Settings::parse();
     settings.logs.begin();
-    set_parent_process_death_signal(Some(Signal::KILL)).context("cannot hold on to the tether")?;
+    set_parent_process_death_signal(Some(Signal::KILL))
+        .context("cannot set the parent-death signal")?;
 
     let (cluster_inputs, guard_inputs) = watch::channel(None);
     let (reports, reported) = watch::channel(None);

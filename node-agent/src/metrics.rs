@@ -48,7 +48,7 @@ impl Metrics {
         match endpoint {
             Endpoint::Metrics => self.metrics(),
             Endpoint::IsReady if self.has_synced.load(Relaxed) => Ok("ready".to_owned()),
-            Endpoint::IsReady => Err("it has not heard from the API server yet"),
+            Endpoint::IsReady => Err("the agent has not heard from the API server yet"),
             Endpoint::IsAlive => {
                 let answer = self.pong.notified();
                 self.ping.notify_one();
@@ -61,13 +61,17 @@ impl Metrics {
     fn metrics(&self) -> Result<String, &'static str> {
         let (mut all, mut text) = (Registry::with_prefix("gleaner_agent"), String::new());
         all.register("jobs", "Job pods on the desktop", self.jobs.clone());
-        all.register("can_tell", "Whether it can tell if somebody is there", self.can_tell.clone());
+        all.register(
+            "can_tell",
+            "Whether the agent can tell if somebody is using the desktop",
+            self.can_tell.clone(),
+        );
         all.register(
             "failed_reports",
-            "Writes that the API server has not taken",
+            "Failed writes to the API server",
             self.failed_reports.clone(),
         );
-        let help = "From noticing somebody, until the jobs stood still or were gone";
+        let help = "Time from noticing a person until the jobs were frozen or killed";
         all.register_with_unit("give_back", help, Unit::Seconds, self.give_backs.clone());
         encode(&mut text, &all).map(|()| text).map_err(|_| "cannot write the metrics")
     }

@@ -28,7 +28,7 @@ const SYSTEMD: &str = "org.freedesktop.systemd1";
 /// Among the pods the agent would share their lowered weight, and a busy owner would keep it waiting for seconds. The scope also
 /// permits reading input devices, which would otherwise need a privileged container.
 pub async fn move_to_own_scope() -> anyhow::Result<()> {
-    timeout(ANSWER_LIMIT, enter_scope()).await.context("it gave no answer")?
+    timeout(ANSWER_LIMIT, enter_scope()).await.context("systemd did not answer")?
 }
 
 async fn enter_scope() -> anyhow::Result<()> {
@@ -69,20 +69,24 @@ async fn enter_scope() -> anyhow::Result<()> {
 /// The arguments of logind's `Inhibit`: what, who, why and mode.
 type Inhibitor = (&'static str, &'static str, &'static str, &'static str);
 
-pub const NO_SLEEP: Inhibitor =
-    ("sleep", "Gleaner", "A job is running, or its neighbours sleep", "block");
+pub const NO_SLEEP: Inhibitor = (
+    "sleep",
+    "Gleaner",
+    "A job is running, or this desktop must stay awake to wake others",
+    "block",
+);
 /// Makes logind delay a sleep or shutdown until the jobs have been vacated.
 pub const DELAY_FOR_VACATE: Inhibitor =
-    ("sleep:shutdown", "Gleaner", "A job has to leave first", "delay");
+    ("sleep:shutdown", "Gleaner", "A job must be stopped first", "delay");
 
 /// Makes logind delay a sleep until the status says Asleep, so that the cluster does not consider the desktop lost.
 pub const DELAY_FOR_REPORT: Inhibitor =
-    ("sleep", "Gleaner", "The cluster has to be told first", "delay");
+    ("sleep", "Gleaner", "The cluster must be notified first", "delay");
 
 pub async fn suspend() {
     let may_ask_a_person = false;
     if let Err(cause) = call_logind::<()>("Suspend", &may_ask_a_person).await {
-        warn!(%cause, "cannot go to sleep");
+        warn!(%cause, "cannot suspend the desktop");
     }
 }
 

@@ -48,7 +48,7 @@ impl Broker {
             definition.as_ref().and_then(|found| found.annotations().get(BROKER_ANNOTATION));
         let (namespace, service) = place
             .and_then(|place| place.split_once('/'))
-            .context("Gleaner is not installed in this cluster, though its kinds are")?;
+            .context("Gleaner is not installed in this cluster, though its CRDs are")?;
         let tunnels = Tunnels::new(client.clone(), namespace, service);
         let system_namespace = namespace.to_owned();
         let namespace = client.default_namespace().to_owned();
@@ -115,7 +115,8 @@ impl Broker {
                 Ok(cached.insert((token, Instant::now())).0.clone())
             }
             Err(error @ kube::Error::Api(_)) => {
-                let need = format!("this takes the role edit in {}", self.namespace);
+                let need =
+                    format!("this command needs the role edit in the namespace {}", self.namespace);
                 Err(Error::Refused(describe_error(error).context(need)))
             }
             Err(error) => Err(error.into()),

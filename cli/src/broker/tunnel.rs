@@ -92,7 +92,7 @@ impl Tunnels {
                 // The proxy returns this status when it cannot reach the operator's pod.
                 StatusCode::INTERNAL_SERVER_ERROR => refusal(StatusCode::BAD_GATEWAY, &body),
                 StatusCode::NOT_FOUND if body.is_empty() => Error::Refused(anyhow!(
-                    "the cluster's operator is older than this gleaner; use the gleaner of its version"
+                    "the cluster's operator is older than this gleaner command; use the version that matches the operator"
                 )),
                 status => refusal(status, &body),
             });
@@ -102,7 +102,7 @@ impl Tunnels {
         let tunnel = TokioIo::new(hyper::upgrade::on(response).await.map_err(lost)?);
         let stream = verifier.connect(tunnel).await.map_err(|error| match error.kind() {
             std::io::ErrorKind::InvalidData => Error::Refused(anyhow!(
-                "what answers is not Gleaner's operator, so nothing was sent to it: {error}"
+                "the server cannot prove that it is Gleaner's operator, so nothing was sent to it: {error}"
             )),
             _ => Error::Unavailable(error.to_string()),
         })?;
@@ -116,7 +116,7 @@ impl Tunnels {
         let found = maps.get_opt(AUTHORITY_CONFIG_MAP).await?;
         let certificate = found.and_then(|map| map.data?.remove(AUTHORITY_KEY));
         let certificate = certificate
-            .ok_or_else(|| Error::Unavailable("it has not published its certificate".to_owned()))?;
+            .ok_or_else(|| Error::Unavailable("its certificate is not published yet".to_owned()))?;
         BrokerVerifier::new(&certificate)
             .context("cannot use the operator's certificate")
             .map_err(Error::Refused)

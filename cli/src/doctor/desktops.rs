@@ -23,14 +23,15 @@ fn broken(policy: &HostPolicy) -> Option<Finding> {
     summary.conditions.iter().find(|it| it.type_ == "Ready" && it.status == "False")?;
     let finding =
         format!("The HostPolicy {name} is not ready ({}). {}", summary.reason, summary.message);
-    let remedy = format!("Mend it or its calendar. See `kubectl describe hostpolicy {name}`.");
+    let remedy =
+        format!("Fix the policy or its calendar. See `kubectl describe hostpolicy {name}`.");
     Some(Finding::fault("policies", finding, remedy))
 }
 
 fn check_hosts(hosts: &[IdleHost], policies: &[HostPolicy]) -> Vec<Finding> {
     let broken = policies.iter().filter_map(broken);
     if hosts.is_empty() {
-        let remedy = format!("Mark each one: kubectl label node NAME {DESKTOP}=true");
+        let remedy = format!("Label each desktop's node: kubectl label node NAME {DESKTOP}=true");
         let finding = Finding::fault("agents", "There are no desktops.", remedy);
         return [finding].into_iter().chain(broken).collect();
     }
@@ -47,27 +48,27 @@ fn check_hosts(hosts: &[IdleHost], policies: &[HostPolicy]) -> Vec<Finding> {
     let pods = "`kubectl get pods -A -l app.kubernetes.io/name=gleaner-agent -o wide`";
     let agents = [
         describe_hosts(&lacks_agent).map(|some| {
-            let remedy = format!("Find its pod with {pods}, and describe it. If it has none, look for a taint on the node.");
-            Finding::fault("agents", format_args!("None runs on {some}."), remedy)
+            let remedy = format!("Find the agent's pod with {pods}, and describe it. If there is no pod, look for a taint on the node.");
+            Finding::fault("agents", format_args!("No agent runs on {some}."), remedy)
         }),
         describe_hosts(&is_unknown).map(|some| {
             let first = hosts.iter().find(|host| is_unknown(host)).and_then(|host| host.status.as_ref());
             let why = first.map(|status| status.summary.message.as_str()).unwrap_or_default();
-            let remedy = "The agent needs systemd-logind and the desktop's cgroups. `kubectl get idlehosts -o wide` says what each lacks.";
+            let remedy = "The agent needs systemd-logind and the desktop's cgroups. `kubectl get idlehosts -o wide` says what each desktop lacks.";
             Finding::fault("agents", format_args!("The state of {some} is Unknown. {why}"), remedy)
         }),
         describe_hosts(&|host| host.status.as_ref().is_some_and(|it| it.assessment.failed_wakes.is_some() || it.assessment.obstacle.is_some())).map(|some| {
-            let remedy = "See the IdleHost's status.assessment. Wake-on-LAN must be on in the firmware and on the card.";
+            let remedy = "See the IdleHost's status.assessment. Wake-on-LAN must be enabled in the firmware and on the network card.";
             Finding::warning("agents", format_args!("Gleaner cannot wake {some}."), remedy)
         }),
         describe_hosts(&|host| host.state() == HostState::Offline).map(|some| {
-            Finding::warning("agents", format_args!("Nothing is heard from {some}."), "If it is switched on, check its network and its kubelet.")
+            Finding::warning("agents", format_args!("There is no contact with {some}."), "If the desktop is switched on, check its network and its kubelet.")
         }),
     ];
     let is_lent = |host: &IdleHost| host.spec.mode() == Some(Mode::Lend);
     let policies = [
         describe_hosts(&|host| host.spec.terms.is_none()).map(|some| {
-            let remedy = "Apply a HostPolicy whose hostSelector matches; `kubectl get hostpolicies` shows those that there are.";
+            let remedy = "Apply a HostPolicy whose hostSelector matches; `kubectl get hostpolicies` lists the existing policies.";
             Finding::warning("policies", format_args!("No HostPolicy selects {some}."), remedy)
         }),
         (!hosts.iter().any(is_lent)).then(|| {
@@ -78,9 +79,12 @@ fn check_hosts(hosts: &[IdleHost], policies: &[HostPolicy]) -> Vec<Finding> {
     ];
     let all = count(hosts.len(), "desktop");
     let lent = hosts.iter().filter(|host| is_lent(host)).count();
-    let agents = or_ok(agents.into_iter().flatten(), "agents", format!("They report from {all}."));
+    let agents =
+        or_ok(agents.into_iter().flatten(), "agents", format!("Agents report from {all}."));
     let policies = policies.into_iter().flatten().chain(broken);
-    agents.chain(or_ok(policies, "policies", format!("Of {all}, they lend {lent}."))).collect()
+    agents
+        .chain(or_ok(policies, "policies", format!("The policies lend {lent} of {all}.")))
+        .collect()
 }
 
 /// Returns the problems, or else one finding that all is well.
@@ -122,9 +126,9 @@ mod tests {
         ];
         let findings = check_hosts(&hosts, &[]);
         let expected = [
-            "Fault: None runs on 1 desktop (a).",
+            "Fault: No agent runs on 1 desktop (a).",
             "Fault: The state of 1 desktop (b) is Unknown. No logind.",
-            "Warning: Nothing is heard from 1 desktop (c).",
+            "Warning: There is no contact with 1 desktop (c).",
             "Warning: No HostPolicy selects 1 desktop (d).",
             "Warning: No desktop is lent, so no job can run.",
         ];

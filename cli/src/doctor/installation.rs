@@ -23,15 +23,15 @@ const KINDS: [&str; 6] =
 pub fn definitions(kinds: &[String]) -> Finding {
     let missing: Vec<_> =
         KINDS.into_iter().filter(|kind| !kinds.iter().any(|it| it == kind)).collect();
-    let remedy = "Install or upgrade the chart, which has them: helm upgrade --install gleaner CHART -n gleaner-system --create-namespace";
+    let remedy = "Install or upgrade the chart, which includes the CRDs: helm upgrade --install gleaner CHART -n gleaner-system --create-namespace";
     match missing.len() {
-        0 => Finding::ok("CRDs", "All are there."),
+        0 => Finding::ok("CRDs", "All CRDs are installed."),
         all if all == KINDS.len() => {
             Finding::fault("CRDs", "Gleaner is not installed in this cluster.", remedy)
         }
         _ => Finding::fault(
             "CRDs",
-            format_args!("These are missing: {}.", missing.join(", ")),
+            format_args!("These CRDs are missing: {}.", missing.join(", ")),
             remedy,
         ),
     }
@@ -44,11 +44,11 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
         Ok(answer) => serde_json::from_slice(answer.body())?,
         Err(broker::Error::Unavailable(cause)) => {
             let finding = format!(
-                "It does not answer: {}.",
+                "The operator does not answer: {}.",
                 pod_problem(client, system_namespace).await.unwrap_or(cause)
             );
             let remedy = format!(
-                "See `kubectl -n {system_namespace} get deployment,pods,pvc` and `kubectl -n {system_namespace} logs deployment/gleaner-operator`. It needs one replica, a node that is no desktop, and its store."
+                "See `kubectl -n {system_namespace} get deployment,pods,pvc` and `kubectl -n {system_namespace} logs deployment/gleaner-operator`. The operator needs one replica, a node that is not a desktop, and its store."
             );
             return Ok(vec![Finding::fault("operator", finding, remedy)]);
         }
@@ -61,24 +61,24 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
     } else {
         Finding::warning(
             "operator",
-            format_args!("It has version {version}, and this program {own}."),
+            format_args!("The operator has version {version}, but this command has version {own}."),
             "Upgrade the older one.",
         )
     };
     let store = store_fault.map_or_else(|| contents(store_check.as_ref()), |fault| {
-        let remedy = "Make room on its volume, or check the bucket and the credentials in the chart's store.s3.";
-        Finding::fault("store", format_args!("It cannot be used: {fault}"), remedy)
+        let remedy = "Free some space on the store's volume, or check the bucket and the credentials in the chart's store.s3.";
+        Finding::fault("store", format_args!("The store cannot be used: {fault}"), remedy)
     });
     let places = if unplaced.is_empty() {
-        Finding::ok("places", "Every desktop has one.")
+        Finding::ok("places", "Every desktop has a topology label.")
     } else {
         let finding = format!(
-            "The place of {} is not known: {}.",
+            "There is no topology label on {}: {}.",
             count(unplaced.len(), "desktop"),
             abbreviate_list(&unplaced)
         );
         let remedy = format!(
-            "Give each one: `kubectl label node NAME {room_label}=ROOM`, or `gleaner topology FILE --apply`."
+            "Label each node: `kubectl label node NAME {room_label}=ROOM`, or `gleaner topology FILE --apply`."
         );
         Finding::warning("places", finding, remedy)
     };
@@ -91,35 +91,37 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
 }
 
 fn contents(check: Option<&QuickCheck>) -> Finding {
-    let whole_check = "`gleaner store check` reads all of it.";
+    let whole_check = "`gleaner store check` reads the whole store.";
     match check {
         Some(QuickCheck { faults: faults @ 1.., .. }) => {
-            let remedy = "An administrator lists them with `gleaner store check`, and mends them with `gleaner store repair`.";
+            let remedy = "An administrator can list the faults with `gleaner store check`, and fix them with `gleaner store repair`.";
             Finding::fault(
                 "store",
-                format_args!("It is damaged, with {}.", count(*faults, "fault")),
+                format_args!("The store is damaged, with {}.", count(*faults, "fault")),
                 remedy,
             )
         }
         Some(QuickCheck { is_partial: false, .. }) => {
-            Finding::ok("store", "It can be written and read, and is whole.")
+            Finding::ok("store", "The store is writable and intact.")
         }
         Some(_) => Finding::ok(
             "store",
-            format_args!("It can be written, and no file is missing. {whole_check}"),
+            format_args!("The store is writable, and no file is missing. {whole_check}"),
         ),
         None => Finding::warning(
             "store",
-            "It can be written, but its content has not been checked yet.",
+            "The store is writable, but its content has not been checked yet.",
             whole_check,
         ),
     }
 }
 
 fn orphans(check: &QuickCheck) -> Option<Finding> {
-    let finding =
-        format!("It keeps files or charges of {}.", count(check.orphans, "deleted namespace"));
-    let remedy = "An administrator lists them with `gleaner store check`, and hands them over with `gleaner store adopt`.";
+    let finding = format!(
+        "The store holds files or charges of {}.",
+        count(check.orphans, "deleted namespace")
+    );
+    let remedy = "An administrator can list them with `gleaner store check`, and transfer them with `gleaner store adopt`.";
     (check.orphans > 0).then(|| Finding::warning("store", finding, remedy))
 }
 
@@ -127,14 +129,18 @@ fn failing_write(FailingWrite { namespace, resource, cause }: &FailingWrite) -> 
     let place =
         namespace.as_ref().map(|name| format!(" in the namespace {name}")).unwrap_or_default();
     let remedy = "The work that needs those writes waits. Look for an admission webhook or policy that fails or refuses them.";
-    Finding::fault("operator", format_args!("It cannot write {resource}{place}: {cause}"), remedy)
+    Finding::fault(
+        "operator",
+        format_args!("The operator cannot write {resource}{place}: {cause}"),
+        remedy,
+    )
 }
 
 fn network_problems(Outline { entries, strays, .. }: &Outline) -> Option<Finding> {
     let noted = entries.iter().filter(|entry| !entry.notes.is_empty()).map(|entry| &entry.name);
     let names: Vec<_> = noted.chain(strays).collect();
     let finding = format!(
-        "A port, a label or a declared uplink is not as it should be: {}.",
+        "There is a problem with a port, a label or a declared uplink: {}.",
         abbreviate_list(&names)
     );
     (!names.is_empty())
@@ -145,7 +151,9 @@ fn network_problems(Outline { entries, strays, .. }: &Outline) -> Option<Finding
 async fn pod_problem(client: &Client, system_namespace: &str) -> Option<String> {
     let params = ListParams::default().labels("app.kubernetes.io/name=gleaner-operator");
     let pods = Api::<Pod>::namespaced(client.clone(), system_namespace).list(&params).await.ok()?;
-    let Some(pod) = pods.items.into_iter().next() else { return Some("it has no pod".to_owned()) };
+    let Some(pod) = pods.items.into_iter().next() else {
+        return Some("there is no operator pod".to_owned());
+    };
     let status = pod.status?;
     let of_container = status.container_statuses.into_iter().flatten().find_map(|container| {
         container

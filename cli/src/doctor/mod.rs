@@ -44,12 +44,12 @@ async fn examine(connection: &Connection) -> Vec<Finding> {
     let (client, kinds) = match connection.discover(None).await {
         Ok(found) => found,
         Err(error) => {
-            let remedy = "See that `kubectl version` works, with the same kubeconfig and context.";
+            let remedy = "Check that `kubectl version` works with the same kubeconfig and context.";
             return vec![Finding::fault("cluster", format_args!("{error:#}"), remedy)];
         }
     };
     let mut findings =
-        vec![Finding::ok("cluster", "It answers."), installation::definitions(&kinds)];
+        vec![Finding::ok("cluster", "The API server answers."), installation::definitions(&kinds)];
     if !kinds.is_empty() {
         let (installation, desktops, rights) = tokio::join!(
             group("operator", installation::examine(&client)),
@@ -68,10 +68,10 @@ async fn group(
 ) -> Vec<Finding> {
     let result = timeout(CHECK_TIMEOUT, examining)
         .await
-        .unwrap_or_else(|_| Err(anyhow!("no answer came in {CHECK_TIMEOUT:?}")));
+        .unwrap_or_else(|_| Err(anyhow!("timed out after {CHECK_TIMEOUT:?}")));
     result.unwrap_or_else(|error| {
-        let remedy = "Mend the other faults first. Gleaner's chart must be installed, with one of your groups in its userGroups.";
-        vec![Finding::fault(check, format_args!("It cannot be checked: {error:#}"), remedy)]
+        let remedy = "Fix the other faults first. Gleaner's chart must be installed, with one of your groups in its userGroups.";
+        vec![Finding::fault(check, format_args!("The check could not run: {error:#}"), remedy)]
     })
 }
 

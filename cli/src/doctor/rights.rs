@@ -40,16 +40,16 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
         )]);
     }
     let limits = match Rights::of(client).await? {
-        Rights::Unlimited => Finding::ok("limits", "There are none."),
+        Rights::Unlimited => Finding::ok("limits", "There are no limits."),
         Rights::Under(found) => Finding::ok(
             "limits",
             format_args!(
-                "The AccessPolicy {} sets them; see `gleaner limits`.",
+                "The AccessPolicy {} sets the limits; see `gleaner limits`.",
                 found.0.name_any()
             ),
         ),
         Rights::None => {
-            let remedy = "Name your own namespace with -n, or have an administrator label this one for one of `kubectl get accesspolicies`.";
+            let remedy = "Name your own namespace with -n, or have an administrator label this namespace to match a policy in `kubectl get accesspolicies`.";
             Finding::fault(
                 "limits",
                 format_args!("No AccessPolicy selects {namespace}, so it gets no hosts."),
@@ -58,7 +58,10 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
         }
     };
     Ok(vec![
-        Finding::ok("rights", format_args!("You have all that it takes in {namespace}.")),
+        Finding::ok(
+            "rights",
+            format_args!("You have all the necessary permissions in {namespace}."),
+        ),
         limits,
     ])
 }

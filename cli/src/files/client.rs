@@ -72,7 +72,7 @@ impl Store {
                 note(format_args!("{why}; trying again"));
             }
             if began.elapsed() >= RETRY_TIMEOUT {
-                bail!("{why}; the same command will go on from here");
+                bail!("{why}; run the same command again to resume");
             }
             tokio::time::sleep(RETRY_PAUSE).await;
         }
@@ -80,7 +80,7 @@ impl Store {
 }
 
 pub fn unexpected() -> anyhow::Error {
-    anyhow!("the operator's reply makes no sense to this version of gleaner")
+    anyhow!("this version of gleaner does not understand the operator's reply")
 }
 
 /// Returns a progress bar, which is drawn only on a terminal.

@@ -38,7 +38,7 @@ impl<'a> Download<'a> {
                         entry.file().is_some_and(|file| file.digests.contains(&digest));
                     if is_damaged {
                         self.damaged
-                            .add(name, "damaged in the store, or just removed; `gleaner store check` tells which");
+                            .add(name, "damaged in the store, or just removed; `gleaner store check` shows which");
                     }
                     !is_damaged
                 }),
@@ -92,7 +92,7 @@ impl<'a> Download<'a> {
                 .try_for_each_concurrent(CALLS_AT_ONCE, fetch)
                 .await?;
         }
-        ensure!(unpacker.lacking().is_empty(), "chunks keep being damaged on their way");
+        ensure!(unpacker.lacking().is_empty(), "the data keeps being damaged in transit");
         Ok(())
     }
 }

@@ -38,7 +38,7 @@ pub async fn run(client: Client, Options { job, dir, checkpoint }: &Options) -> 
     let (name, namespace) = (job.resolve(&client).await?, client.default_namespace());
     let found = get_opt::<HarvestJob>(&client, &name).await?;
     let job = found.with_context(|| {
-        format!("namespace {namespace} has no HarvestJob {name}; `gleaner ls` and `gleaner get` reach a deleted job's outputs")
+        format!("namespace {namespace} has no HarvestJob {name}; for a deleted job's outputs, use `gleaner ls` and `gleaner get`")
     })?;
     let Some(id) = *checkpoint else { return say(download_outputs(client, &job, dir).await?) };
     let page = |after| UserRequest::CheckpointFiles { job: name.clone(), id, after };
@@ -73,7 +73,7 @@ pub async fn download_outputs(
     }
     if let Some(tasks) = status.sweep.tasks.filter(|_| !status.phase.is_final()) {
         note(format_args!(
-            "{name} has not ended; about {} of its {} tasks have",
+            "{name} has not ended; about {} of its {} tasks are done",
             tasks.succeeded + tasks.failed,
             tasks.total
         ));
@@ -117,7 +117,7 @@ pub async fn path(client: Client, GetOptions { remote, local }: &GetOptions) -> 
         // A file cannot replace a folder, so it goes inside the folder.
         let place = if local.is_dir() { remote.last_part().under(local) } else { local.clone() };
         let (folder, name) =
-            place.parent().zip(place.file_name()).context("LOCAL is the copy's own path")?;
+            place.parent().zip(place.file_name()).context("LOCAL must end in a file name")?;
         (place.clone(), Path::new(".").join(folder), Name::new(name)?)
     };
     let mut download = Download::new(&store, &folder, None);

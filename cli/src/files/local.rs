@@ -58,7 +58,7 @@ pub struct LocalFolder {
 
 impl LocalFolder {
     pub fn open(path: &Path, job: &HarvestJob, has_succeeded: bool) -> anyhow::Result<Self> {
-        fs::create_dir_all(path).with_context(|| format!("cannot make {}", path.display()))?;
+        fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))?;
         let command = Digest::of(job.spec.container.command.join("\0").as_bytes());
         let created = job.creation_timestamp().map_or(0, |time| time.0.as_second());
         let origin =

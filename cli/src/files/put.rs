@@ -63,7 +63,7 @@ pub async fn upload(store: &Store, local: &Path, remote: &Name) -> anyhow::Resul
             .await?;
         sent += bar.position();
     }
-    bail!("the store does not keep what it is sent; it may be full")
+    bail!("the store keeps losing the uploaded data; it may be full")
 }
 
 /// Scans `local`. Returns a reader for its chunks, and its files under the names that they will have in the store.
@@ -74,7 +74,11 @@ fn scan(local: &Path, remote: &Name) -> anyhow::Result<(Reader, Tree)> {
     let (folder, top, stamps) = if let (Kind::File | Kind::Special, Some(folder), Some(name)) =
         (own.kind, path.parent(), path.file_name())
     {
-        ensure!(!remote.is_top(), "REMOTE is the copy's own path, such as {}", name.display());
+        ensure!(
+            !remote.is_top(),
+            "REMOTE must include the file's name, such as {}",
+            name.display()
+        );
         (folder, Name::new(name)?, vec![(Name::new(name)?, own)])
     } else {
         let stamps = walk(&path, |_| false).take(MOST_ENTRIES + 1).collect::<Result<_, _>>()?;
@@ -121,7 +125,7 @@ mod tests {
         assert_eq!(names("case", "x/y"), "x/y, x/y/a b, x/y/empty");
         assert_eq!(names("case/", "."), "a b, empty");
         assert_eq!(names("link", "x"), "x");
-        assert_eq!(names("link", "."), "REMOTE is the copy's own path, such as a b");
+        assert_eq!(names("link", "."), "REMOTE must include the file's name, such as a b");
         symlink("../link", path("case/up")).unwrap();
         assert_eq!(names("case", "x/y"), "the link \"up\" points out of the folder that is copied");
     }

@@ -119,11 +119,11 @@ pub fn single_document(text: &str, kinds: &[&str]) -> anyhow::Result<Value> {
         .into_iter()
         .partition(|it| kinds.iter().any(|kind| it["kind"] == *kind));
     if found.len() != 1 {
-        bail!("it must have one {}, and has {}", kinds.join(" or "), found.len());
+        bail!("expected one {}, and found {}", kinds.join(" or "), found.len());
     }
     for other in others {
         note(format_args!(
-            "the file's {} is left out; kubectl applies it",
+            "the file's {} is ignored; apply it with kubectl",
             other["kind"].as_str().unwrap_or("other document")
         ));
     }

@@ -41,7 +41,7 @@ pub fn convert(job: &Value) -> anyhow::Result<(Value, Vec<String>)> {
     let seconds = source.number("/runPolicy/activeDeadlineSeconds")?;
     if seconds.is_none() {
         source.warnings.push(
-            "it has no activeDeadlineSeconds, so the default walltime holds, or --walltime"
+            "activeDeadlineSeconds is not set, so the default walltime applies unless you give --walltime"
                 .to_owned(),
         );
     }
@@ -102,7 +102,7 @@ impl Source {
             [LAUNCHER, WORKER].map(|role| self.take(&format!("{role}{pointer}")));
         if !launchers.is_null() && !workers.is_null() && launchers != workers {
             let field = pointer.rsplit('/').next().unwrap_or_default();
-            self.warnings.push(format!("all hosts have the Worker's {field}, {workers}, and none the Launcher's, {launchers}"));
+            self.warnings.push(format!("all hosts use the Worker's {field} ({workers}), and not the Launcher's ({launchers})"));
         }
         if workers.is_null() { launchers } else { workers }
     }
@@ -116,7 +116,7 @@ impl Source {
         let (command, arguments) = (command?, arguments?);
         ensure!(
             !command.is_empty() || !arguments.is_empty(),
-            "expected a command in the Launcher, since an image's own is not run"
+            "expected a command in the Launcher, since the image's default command is not run"
         );
         if command.is_empty() {
             self.warnings.push("the image's entrypoint is not run; if it sets up the environment, name it as spec.entrypoint".to_owned());
@@ -192,8 +192,9 @@ impl Source {
         self.take(&format!("{LAUNCHER}/replicas"));
         let mut left = Vec::new();
         leftovers(&self.rest, "", &mut left);
-        let warning =
-            |pointer: &String| format!("left out, as it has no meaning here: {}", path(pointer));
+        let warning = |pointer: &String| {
+            format!("ignored, since a HarvestJob has no equivalent: {}", path(pointer))
+        };
         self.warnings.extend(left.iter().map(warning));
         self.warnings
     }

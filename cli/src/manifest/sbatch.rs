@@ -60,7 +60,7 @@ pub fn convert(
     let is_shared = batch.is_exclusive == Some(false);
     if is_shared && is_sweep {
         note(format_args!(
-            "{}: --oversubscribe has no meaning for an array; see --slots-per-host",
+            "{}: --oversubscribe is ignored for an array; see --slots-per-host",
             file.display()
         ));
     }
@@ -95,7 +95,7 @@ pub fn convert(
     if let Some(array) = &batch.array {
         ensure!(
             array.step().is_some() || array.indices.len() <= MOST_LISTED,
-            "{}: expected at most {MOST_LISTED} indices in an array whose steps differ",
+            "{}: expected at most {MOST_LISTED} indices in an array that is not a regular range",
             file.display()
         );
         spec["sweep"] = json!({"parameters": [parameter(array)], "maxRunning": array.most_running});

@@ -155,7 +155,7 @@ async fn ensure_shell_job(
     let name = shell_job_name(cluster);
     let jobs = Api::<HarvestJob>::default_namespaced(client.clone());
     let end = grant.ends_at.0 - UPLOAD_MARGIN;
-    ensure!(Timestamp::now() < end, "the time of {} is up", cluster.name_any());
+    ensure!(Timestamp::now() < end, "the reservation {} is about to end", cluster.name_any());
     if let Some(job) = jobs.get_opt(&name).await.map_err(describe_error)? {
         ensure!(job.labels().contains_key(OWNER_LABEL), "another job has the name {name}");
         let lacks_hosts = job.phase() == JobPhase::Pending
@@ -164,7 +164,7 @@ async fn ensure_shell_job(
             let own = &job.spec.container.image;
             ensure!(
                 image.is_none_or(|image| image == own),
-                "the hosts run {own}; for another image, first: gleaner cancel {name}"
+                "the hosts already run {own}; to use another image, first run: gleaner cancel {name}"
             );
             return Ok(name);
         }

@@ -64,12 +64,12 @@ pub async fn run(client: Client, Options { target, command }: &Options) -> anyho
     };
     if session.end().is_some_and(|end| Timestamp::now() + SignedDuration::from_secs(2) >= end) {
         note(format_args!(
-            "the time is up; for the files that were written: gleaner fetch {name} DIR"
+            "the time is up; to download the session's files, run: gleaner fetch {name} DIR"
         ));
     } else if code.as_ref().is_ok_and(|&code| code != KILLED) {
         if session.end().is_some() {
             note(format_args!(
-                "the hosts and their files stay{until}; to end sooner and keep the files: gleaner cancel {name}"
+                "the hosts and their files stay{until}; to end sooner and keep the files, run: gleaner cancel {name}"
             ));
         }
     } else {
@@ -92,7 +92,7 @@ async fn explain_end(Session { client, job, .. }: &Session) {
     {
         if now.interruptions > before.interruptions {
             note(
-                "a desktop was taken back or lost, so the session and its files are gone; the same command opens another",
+                "a desktop was taken back or lost, so the session and its files are gone; run the same command to open a new session",
             );
         } else {
             note(format_args!("{name} is {:?}. {}", now.phase, now.summary.message));

@@ -91,7 +91,7 @@ impl Inputs {
             .collect();
         if !missing.is_empty() {
             note(format_args!(
-                "the job names files of this folder that it gets only with --input: {}",
+                "the command mentions local files that the job will not have unless you add --input: {}",
                 abbreviate_list(&Vec::from_iter(missing))
             ));
         }
@@ -100,7 +100,10 @@ impl Inputs {
     pub fn print_upload_commands(&self) {
         for (path, place) in &self.files {
             let remote = self.folder.join(place).unwrap_or_default();
-            note(format_args!("before you apply this: gleaner put {} {remote}", path.display()));
+            note(format_args!(
+                "before you apply this manifest, run: gleaner put {} {remote}",
+                path.display()
+            ));
         }
     }
 

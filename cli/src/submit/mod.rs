@@ -139,7 +139,7 @@ pub async fn create(
             let mut renamed = manifest.clone();
             let name = renamed["metadata"]["name"].take().as_str().unwrap_or_default().to_owned();
             if !options.may_rename {
-                return Err(anyhow!("there is a job {name} already; choose another name, or: kubectl delete harvestjob {name}"));
+                return Err(anyhow!("a job named {name} already exists; choose another name, or run: kubectl delete harvestjob {name}"));
             }
             renamed["metadata"]["generateName"] = format!("{name}-").into();
             send(&renamed).await?

@@ -11,13 +11,17 @@ use crate::output::note;
 
 pub async fn warn(client: &Client, spec: &Value) {
     if spec["command"][0] == SBATCH && spec["walltime"].is_null() {
-        note("the script sets no limit with --time, so it has one hour; see --walltime");
+        note(
+            "the script sets no limit with --time, so the job's walltime is one hour; see --walltime",
+        );
     }
     let jobs_of = |field: &str| {
         spec[field].as_array().into_iter().flatten().filter_map(|item| item["job"].as_str())
     };
     if let Some(job) = jobs_of("after").next().filter(|_| jobs_of("inputs").next().is_none()) {
-        note(format_args!("it waits for {job}, and gets its files only with --input-from {job}"));
+        note(format_args!(
+            "the job waits for {job}, but gets its files only with --input-from {job}"
+        ));
     }
     // Warn of a dependency that has already ended, since it may be from an earlier run of the pipeline.
     let jobs = Api::<HarvestJob>::default_namespaced(client.clone());
@@ -26,7 +30,7 @@ pub async fn warn(client: &Client, spec: &Value) {
             && job.phase().is_final()
         {
             note(format_args!(
-                "{name}, which it waits for, has already ended, as {:?}",
+                "{name}, which the job waits for, has already ended, as {:?}",
                 job.phase()
             ));
         }

@@ -180,7 +180,13 @@ impl Desktop {
         let (verdict, why) = if state.is_in_use {
             (HostState::InUse, ("LoggedIn", "Somebody is logged in."))
         } else if opening.is_none() {
-            (HostState::Closed, (names::OUT_OF_HOURS, "Its policies do not open the desktop now."))
+            (
+                HostState::Closed,
+                (
+                    names::OUT_OF_HOURS,
+                    "The desktop is outside the hours in which its policies lend it.",
+                ),
+            )
         } else {
             (HostState::Idle, (&*idle.summary.reason, &*idle.summary.message))
         };

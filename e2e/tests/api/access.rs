@@ -127,7 +127,7 @@ fn edit_runs_jobs_and_reads_their_logs_and_view_only_looks() {
     assert!(viewer("kubectl get gleaner").ok().contains("Succeeded"));
     assert!(editor("gleaner put README.md notes/").ok().contains("as notes/README.md"));
     for command in ["logs mine", "ls", "rm notes", "put README.md more"] {
-        viewer(&format!("gleaner {command}")).fails_with("takes the role edit");
+        viewer(&format!("gleaner {command}")).fails_with("needs the role edit");
     }
 
     editor(r#"kubectl patch virtualcluster mine --type=merge -p '{"spec":{"hosts":6}}'"#)

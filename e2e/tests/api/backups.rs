@@ -35,10 +35,12 @@ fn a_backup_brings_back_files_logs_checkpoints_and_charges() {
     // The volume is lost, and the operator refuses to start a new store on the empty volume.
     campus.operator().stop();
     tool("find").arg(&store().display()).arg("-mindepth").arg("1").arg("-delete").ok();
-    campus.operator().refuses_to_start("it is empty, and this installation already has a store");
+    campus
+        .operator()
+        .refuses_to_start("the location is empty, but this installation already has a store");
     let another = "a".repeat(32);
     fs::write(store().join("ID"), &another).unwrap();
-    campus.operator().refuses_to_start(&format!("it is the store {another:?}"));
+    campus.operator().refuses_to_start(&format!("the location holds the store {another:?}"));
     // The administrator gives the store up, and then finds the backup.
     let give_up =
         || kubectl(r#"patch configmap -n gleaner-system gleaner-store -p {"data":{"id":""}}"#).ok();

@@ -32,8 +32,8 @@ srun missing 2>/dev/null
     assert_eq!(
         lines(&log, "gleaner"),
         [
-            "gleaner: a step waits for CPUs that other steps have; see --overlap",
-            "gleaner: srun's --cpu-bind has no meaning here"
+            "gleaner: a step is waiting for CPUs that other steps are using; --overlap lets steps share CPUs",
+            "gleaner: srun's --cpu-bind is ignored"
         ]
     );
     assert_eq!([laptop.text("task-0"), laptop.text("task-1")], ["0", "1"]);
@@ -88,7 +88,7 @@ srun echo "$word of $SLURM_ARRAY_TASK_COUNT to $((SLURM_ARRAY_TASK_MAX))"
     }
     assert_eq!(laptop.run("gleaner wait later").ok(), "four of 3 to 7");
     let (_, _, notes) = laptop.run("gleaner submit later.sh").outcome();
-    for surprise in ["it has one hour", "only with --input-from array", "has already ended"] {
+    for surprise in ["walltime is one hour", "only with --input-from array", "has already ended"] {
         assert!(notes.contains(surprise), "{notes}");
     }
 }

@@ -115,7 +115,7 @@ fn an_s3_service_keeps_everything_and_the_quota_is_enforced() {
     laptop.write("data", noise(4));
     laptop
         .put("data")
-        .fails_with("takes 4 MiB more, and the namespace has 3 MiB left of its quota of 8 MiB");
+        .fails_with("need 4 MiB more, but the namespace has only 3 MiB left of its quota of 8 MiB");
 
     let spec = json!({"hosts": 2, "inputs": [{"from": "data"}], "outputs": {}, "checkpoint": {"every": "1s"}});
     let job = campus.script(

@@ -30,7 +30,7 @@ fn one_lost_object_costs_nothing_and_a_damaged_file_costs_only_itself() {
     assert_reports("store check", 0, &["The store is whole."]);
     Laptop::of_user(&campus, "edit")
         .run("gleaner store repair")
-        .fails_with("takes the role edit in gleaner-system");
+        .fails_with("needs the role edit in the namespace gleaner-system");
 
     campus.operator().stop();
     fs::remove_file(catalog_entry(&campus, "catalog", 2)).unwrap();
@@ -39,7 +39,7 @@ fn one_lost_object_costs_nothing_and_a_damaged_file_costs_only_itself() {
     campus.operator().start();
     laptop.get("two", "copy").fails_with("\"large\" was left out: damaged in the store");
     assert_eq!(laptop.text("copy/small"), "whole");
-    assert_reports("doctor", 1, &["It is damaged, with 3 faults."]);
+    assert_reports("doctor", 1, &["The store is damaged, with 3 faults."]);
     assert_reports("store check", 1, &["catalog/000000000002", "ledger/sheet", "\"two/large\""]);
     assert_reports(
         "store repair",

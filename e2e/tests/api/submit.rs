@@ -19,7 +19,7 @@ fn waiting_tells_of_the_start_an_interruption_and_the_new_start_and_ends_as_the_
     terminal.shows("long is interrupted.");
     terminal.shows("long has resumed on 1 host");
     terminal.types("\x03");
-    terminal.shows("long goes on");
+    terminal.shows("long is not cancelled");
 
     let mut terminal = Terminal::open(laptop.run("gleaner wait long"));
     terminal.shows("attempt 2");

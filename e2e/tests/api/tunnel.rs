@@ -68,7 +68,9 @@ fn the_command_line_refuses_a_broker_of_another_authority_and_an_old_one_is_told
     let other = tool("base64 --decode").input(other.as_str().unwrap()).ok();
     let patch = json!({"immutable": true, "data": {"ca.crt": other}});
     kubectl("patch configmap -n gleaner-system gleaner-authority -p").arg(&patch).ok();
-    campus.gleaner("ls").fails_with("is not Gleaner's operator, so nothing was sent to it");
+    campus
+        .gleaner("ls")
+        .fails_with("cannot prove that it is Gleaner's operator, so nothing was sent to it");
 }
 
 #[test]

@@ -22,9 +22,9 @@ pub enum DiskError {
     Changed(PathBuf),
     #[error("{0:?} is neither a file, a folder nor a link")]
     Special(PathBuf),
-    #[error("{0:?} is a link, and nothing is written through one")]
+    #[error("{0:?} is a symbolic link; Gleaner does not write through links")]
     ThroughLink(PathBuf),
-    #[error("no file here has the chunk {0}")]
+    #[error("no local file contains the chunk {0}")]
     Unknown(Digest),
     #[error(transparent)]
     Tree(#[from] TreeError),

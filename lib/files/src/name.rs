@@ -23,13 +23,13 @@ pub struct Name(Vec<u8>);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NameError {
-    #[error("{0:?} is absolute; give a path with no slash in front")]
+    #[error("{0:?} is absolute; give a relative path")]
     Absolute(String),
-    #[error("{0:?} has `..` in it, which could lead out of its folder")]
+    #[error("{0:?} contains `..`, which could lead out of its folder")]
     Leaves(String),
-    #[error("{0:?} has a NUL character in it")]
+    #[error("{0:?} contains a NUL character")]
     Nul(String),
-    #[error("{:?}… is too long: a path takes {LONGEST} bytes, and each name in it {LONGEST_PART}", shortened(.0))]
+    #[error("{:?}… is too long: the limit is {LONGEST} bytes for a path, and {LONGEST_PART} for each name in it", shortened(.0))]
     TooLong(String),
 }
 

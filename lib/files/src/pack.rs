@@ -55,7 +55,10 @@ pub fn parcels<Note: DeserializeOwned>(
         let read = (!pack.is_empty()).then(|| ciborium::from_reader(&mut pack))?;
         Some(read.map_err(|cause| {
             pack = &[];
-            io::Error::new(io::ErrorKind::InvalidData, format!("it is not a whole pack: {cause}"))
+            io::Error::new(
+                io::ErrorKind::InvalidData,
+                format!("the pack is truncated or damaged: {cause}"),
+            )
         }))
     })
 }
@@ -116,7 +119,7 @@ mod tests {
         assert_eq!(fs::read(folder.path().join("7/a/é")).unwrap(), b"seven");
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
         assert!(
-            open(&pack[..pack.len() - 1]).unwrap_err().to_string().contains("not a whole pack")
+            open(&pack[..pack.len() - 1]).unwrap_err().to_string().contains("truncated or damaged")
         );
     }
 

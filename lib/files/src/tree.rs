@@ -53,9 +53,9 @@ pub enum TreeError {
     Malformed(Name),
     #[error("there are more than {MOST_ENTRIES} files and folders; pack them into an archive")]
     TooMany,
-    #[error("the files are larger than {} GiB in all", LARGEST >> 30)]
+    #[error("the files total more than {} GiB", LARGEST >> 30)]
     TooLarge,
-    #[error("the files' paths are longer than {} MiB in all; pack them into an archive", MOST_TEXT >> 20)]
+    #[error("the files' paths total more than {} MiB; pack them into an archive", MOST_TEXT >> 20)]
     TooMuchText,
 }
 

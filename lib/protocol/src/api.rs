@@ -184,7 +184,7 @@ pub struct Cursor {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not a place in a log, such as 1.0")]
+#[error("{0:?} is not a position in a log, such as 1.0")]
 pub struct CursorError(String);
 
 impl fmt::Display for Cursor {

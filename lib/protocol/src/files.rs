@@ -222,9 +222,7 @@ impl FromStr for CheckpointId {
             let (attempt, number) = text.split_once('.')?;
             Some(Self::Job(Round { attempt: attempt.parse().ok()?, number: number.parse().ok()? }))
         };
-        of_task()
-            .or_else(of_job)
-            .ok_or("a checkpoint is named as `gleaner checkpoints` shows it, such as 1.3")
+        of_task().or_else(of_job).ok_or("expected a name from `gleaner checkpoints`, such as 1.3")
     }
 }
 

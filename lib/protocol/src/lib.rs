@@ -26,7 +26,7 @@ pub use attempt::{Assignment, AttemptId};
 pub const VERSION: u32 = 2;
 
 #[derive(Debug, thiserror::Error)]
-#[error("the launcher speaks protocol {0}, and the broker {VERSION}")]
+#[error("the launcher speaks protocol {0}, but the broker speaks protocol {VERSION}")]
 pub struct VersionError(u32);
 
 pub fn check_version(version: u32) -> Result<(), VersionError> {

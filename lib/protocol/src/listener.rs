@@ -64,7 +64,7 @@ impl Unauthenticated {
     ) -> io::Result<T> {
         tokio::select! {
             done = timeout_at(self.until, work) => done?,
-            _ = self.evicted => Err(io::Error::other("a newer caller has taken its place")),
+            _ = self.evicted => Err(io::Error::other("the handshake was dropped to make room for a newer connection")),
         }
     }
 }

@@ -55,7 +55,7 @@ pub async fn round_trip(
         let began = Instant::now();
         send(stream, word).await?;
         if stream.read_u64().await? != word {
-            return Err(io::Error::other("it has answered with another word"));
+            return Err(io::Error::other("the peer echoed the wrong value"));
         }
         shortest = shortest.min(began.elapsed());
     }

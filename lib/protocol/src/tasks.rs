@@ -107,7 +107,7 @@ impl std::fmt::Display for Failure {
             Self::WalltimeExceeded => f.write_str("ran past its walltime"),
             Self::OutOfMemory => f.write_str("ran out of memory"),
             Self::OutOfDisk => f.write_str("ran out of disk"),
-            Self::FilesNotCopied => f.write_str("could not have its files copied"),
+            Self::FilesNotCopied => f.write_str("could not copy its inputs or its results"),
             Self::NoQuorum => f.write_str("gave too many different results for a quorum"),
         }
     }

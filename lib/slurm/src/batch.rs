@@ -67,7 +67,7 @@ impl Batch {
         }
         for option in options.iter().filter(|option| option.name.ends_with("-per-gpu")) {
             if batch.gpus.is_none() {
-                batch.warn(option, "has no meaning without GPUs");
+                batch.warn(option, "is ignored, since the job requests no GPUs");
             }
         }
         let mut seen = HashSet::new();
@@ -100,7 +100,10 @@ impl Batch {
             "time" => {
                 self.minutes = values::minutes(value)?;
                 if self.minutes.is_none() {
-                    self.warn(option, "cannot be unlimited here, so the default walltime holds");
+                    self.warn(
+                        option,
+                        "cannot be unlimited in Gleaner, so the default walltime applies",
+                    );
                 }
             }
             "array" => self.array = Some(Array::parse(value)?),
@@ -110,7 +113,7 @@ impl Batch {
                 let (all, caveats) = values::dependencies(value)?;
                 self.dependencies = all;
                 for caveat in caveats {
-                    self.warn(option, &format!("is not as in Slurm: {caveat}"));
+                    self.warn(option, &format!("differs from Slurm: {caveat}"));
                 }
             }
             "export" => self.set_variables(option),
@@ -126,13 +129,10 @@ impl Batch {
                 } else {
                     ""
                 };
-                self.warn(
-                    option,
-                    &format!("has no meaning here{size}; --host-selector chooses desktops"),
-                );
+                self.warn(option, &format!("is ignored{size}; --host-selector chooses desktops"));
             }
             "ignore-pbs" => {}
-            name => self.warn(option, &format!("has no meaning here{}", advice(name))),
+            name => self.warn(option, &format!("is ignored{}", advice(name))),
         }
         if size != (self.nodes.clone(), self.tasks, self.tasks_per_node, self.gpus) {
             self.size_line = option.at;
@@ -166,14 +166,14 @@ impl Batch {
             if model.is_some() {
                 self.warn(
                     option,
-                    "names a model of GPU, which is ignored; --host-selector chooses desktops",
+                    "names a GPU model, which is ignored; --host-selector chooses desktops",
                 );
             }
             sum = sum.saturating_add(count);
         }
         let (gpus, kind) = (per(sum), std::mem::discriminant);
         if self.gpus.is_some_and(|before| kind(&before) != kind(&gpus)) {
-            self.warn(option, "takes the place of the earlier option for GPUs");
+            self.warn(option, "overrides the earlier option for GPUs");
         }
         self.gpus = (sum > 0).then_some(gpus);
         Ok(())
@@ -191,7 +191,7 @@ impl Batch {
                     gpus.push(format!("{model}:1"));
                 }
                 Some(("gpu", rest)) => gpus.push(rest.to_owned()),
-                _ => self.warn(option, "has no meaning here, but for GPUs"),
+                _ => self.warn(option, "is ignored for every resource except GPUs"),
             }
         }
         if gpus.is_empty() { Ok(()) } else { self.set_gpus(option, &gpus.join(","), Gpus::PerNode) }
@@ -204,7 +204,7 @@ impl Batch {
                 Some((name, value)) => self.variables.push((name.to_owned(), value.to_owned())),
                 None => self.warn(
                     option,
-                    "brings only what it gives a value; the job has its image's environment",
+                    "passes on only the variables given as NAME=VALUE; the others come from the image",
                 ),
             }
         }
@@ -221,7 +221,7 @@ impl Batch {
             || path.split('/').any(|part| part == "..");
         let mut kept = path;
         if is_outside && path != file_name::NULL {
-            self.warn(option, "leads out of the working directory, so only its last name is used");
+            self.warn(option, "is outside the working directory, so only its file name is used");
             kept = path.rsplit('/').next().unwrap_or_default();
         }
         (!kept.is_empty()).then(|| kept.to_owned())
@@ -234,13 +234,13 @@ fn advice(option: &str) -> &'static str {
         "partition" | "constraint" | "nodelist" | "exclude" | "prefer" => {
             "; --host-selector chooses desktops"
         }
-        "account" | "qos" => "; the namespace has the limits and the account",
-        "mail-type" | "mail-user" => "; --wait tells of the start and the end",
+        "account" | "qos" => "; the namespace decides the limits and the account",
+        "mail-type" | "mail-user" => "; --wait reports the job's start and end",
         "requeue" | "no-requeue" => "; an interrupted job always starts again",
         "reservation" | "begin" => "; see gleaner reserve and --virtual-cluster",
         "switches" | "contiguous" => "; see --within",
         "container" => "; see --image",
-        "deadline" => "; give it to gleaner",
+        "deadline" => "; use gleaner submit --deadline",
         "signal" => "; see checkpoint.signal",
         _ => "",
     }

@@ -25,7 +25,7 @@ pub fn read(script: &str, warnings: &mut Vec<Diagnostic>) -> Result<Vec<ParsedOp
     for (line, text) in (1..).zip(script.lines()) {
         if let Some(rest) = text.strip_prefix("#SBATCH").or_else(|| text.strip_prefix("#SLURM")) {
             if commands {
-                let late = "it comes after the first command, so it is ignored, as by sbatch";
+                let late = "the directive comes after the first command, so it is ignored, as sbatch would ignore it";
                 warnings.push(Diagnostic::new(line, format!("{}: {late}", quoted(text))));
             } else {
                 sbatch_words.extend(words(rest, line)?);

@@ -100,9 +100,7 @@ impl Table {
             (Some(known), _) | (None, [known]) => *known,
             (None, [first, second, ..]) if !name.is_empty() => {
                 let (first, second) = (first.name, second.name);
-                return Err(format!(
-                    "--{name} may be --{first} or --{second}; expected more of it"
-                ));
+                return Err(format!("--{name} is ambiguous: it could be --{first} or --{second}"));
             }
             _ => return Err(unknown(&format!("--{name}"))),
         };
@@ -152,7 +150,7 @@ mod tests {
             ("-HN2 -N 3 --nodes=4 --nodes -5 a -H", "hold: nodes:2 nodes:3 nodes:4 nodes:-5 a -H"),
             ("--time 1 --time-=2 --ni=3 --nice 4", "time:1 time-min:2 nice:3 nice: 4"),
             ("-H -- -H", "hold: -H"),
-            ("-H --node=1", "1: --node may be --nodes or --nodelist; expected more of it"),
+            ("-H --node=1", "1: --node is ambiguous: it could be --nodes or --nodelist"),
             ("--hold=1", "0: expected no value after --hold"),
             ("-H -N", "1: expected a value after --nodes"),
             ("-Hé", "0: expected one of Slurm's options, and found \"-é\""),

@@ -11,7 +11,7 @@ const LONGEST_NAME: usize = 253;
 pub enum Error {
     #[error("expected {expected} in the host list {}", quoted(.list))]
     Form { expected: &'static str, list: String },
-    #[error("the host list {} goes past the limit of {MOST_NAMES} names", quoted(.0))]
+    #[error("the host list {} exceeds the limit of {MOST_NAMES} names", quoted(.0))]
     TooMany(String),
 }
 
@@ -105,7 +105,7 @@ fn range(text: &str) -> Result<Range, &'static str> {
             .ok_or("numbers such as [1-4,7] between the brackets")
     };
     let range = Range { first: number(low)?, last: number(high)?, width: low.len() };
-    if range.first <= range.last { Ok(range) } else { Err("a range that goes upwards") }
+    if range.first <= range.last { Ok(range) } else { Err("an ascending range") }
 }
 
 #[cfg(test)]
@@ -121,7 +121,7 @@ mod tests {
             ("r[1-2]u[4,6].x,", "r1u4.x r1u6.x r2u4.x r2u6.x"),
             ("a[1-2", "expected a closing ]"),
             ("a1-2]", "expected names of letters"),
-            ("a[3-2]", "expected a range that goes upwards"),
+            ("a[3-2]", "expected an ascending range"),
             ("a[[1]]", "expected numbers such as"),
             ("a[]", "expected numbers such as"),
             (",", "expected a name"),

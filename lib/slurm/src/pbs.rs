@@ -18,7 +18,7 @@ pub fn translate(
 ) -> Result<Vec<ParsedOption>, Diagnostic> {
     let ParsedOption { name, value, at } = option;
     let mut ignore = |what: &str| {
-        warnings.push(Diagnostic::new(*at, format!("PBS's {what} has no meaning here")));
+        warnings.push(Diagnostic::new(*at, format!("PBS's {what} is ignored")));
     };
     let mut found = Vec::new();
     match (*name, value.strip_prefix("depend=")) {

@@ -38,13 +38,16 @@ impl Batch {
             (None, _) => (1, 1),
         };
         let warning = tasks.filter(|&tasks| tasks < least).map(|tasks| {
-            remark(format!("--nodes is more than --ntasks, so it gets {tasks} and not {least}"))
+            remark(format!(
+                "--nodes is more than --ntasks, so the number of nodes is {tasks} and not {least}"
+            ))
         });
         if let Some(tasks) = tasks {
             let needed = per_node.map_or(1, |each| tasks.div_ceil(each));
             if needed > most {
-                let message =
-                    format!("expected {needed} nodes or more for so many tasks, and found {most}");
+                let message = format!(
+                    "expected {needed} nodes or more for this many tasks, and found {most}"
+                );
                 return Err(remark(message));
             }
             (least, most) = (least.clamp(needed, tasks), most.min(tasks));

@@ -84,7 +84,7 @@ impl Step {
             "label" => self.is_labelled = true,
             "overlap" | "oversubscribe" => self.overlaps = true,
             "mpi" => self.is_without_mpi = value == "none",
-            "multi-prog" | "het-group" => return Err(format!("--{name} does not work here")),
+            "multi-prog" | "het-group" => return Err(format!("--{name} is not supported")),
             // Every step already behaves as these options ask.
             "exact" | "exclusive" | "overcommit" | "quiet" | "unbuffered" => {}
             _ => self.ignored.push(name),
@@ -111,7 +111,7 @@ impl Step {
         let (least, most) = self.nodes.clone().map_or((1, u32::MAX), RangeInclusive::into_inner);
         if hosts.len() < least as usize {
             return Err(StepError(format!(
-                "it needs {least} of the job's hosts, and can have {}",
+                "the step needs {least} of the job's hosts, but can use only {}",
                 hosts.len()
             )));
         }
@@ -156,7 +156,7 @@ mod tests {
             ("-w b,c -x c", idle, "[0, 2, 0]"),
             ("-N1 -n1 --exclusive", [0, 1, 0], "[0, 1, 0]"),
             ("-n2", [0, 1, 0], "waits"),
-            ("-N4", idle, "it needs 4 of the job's hosts, and can have 3"),
+            ("-N4", idle, "the step needs 4 of the job's hosts, but can use only 3"),
             ("-w d", idle, "d is not one of the job's hosts"),
             ("-n=2", idle, "--ntasks: expected a whole number from 1 to 1000000, and found \"=2\""),
         ];

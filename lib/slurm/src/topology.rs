@@ -45,7 +45,7 @@ impl Topology {
                     Entry::Occupied(place) => {
                         let (first, second) = (&switches[*place.get()].name, &switch.name);
                         let message =
-                            format!("{host} is under both {first} and {second}; {first} is taken");
+                            format!("{host} is under both {first} and {second}; {first} is used");
                         warnings.push(Diagnostic::new(switch.line, message));
                     }
                 }
@@ -65,8 +65,10 @@ fn paths(switches: &[Switch]) -> Result<Vec<Vec<String>>, Diagnostic> {
     let (mut places, mut parents) = (HashMap::new(), vec![None; switches.len()]);
     for (index, Switch { line, name, .. }) in switches.iter().enumerate() {
         if let Some(first) = places.insert(name, index) {
-            let message =
-                format!("expected a new name, and line {} has {name} too", switches[first].line);
+            let message = format!(
+                "expected a unique name, but line {} already defines {name}",
+                switches[first].line
+            );
             return Err(Diagnostic::new(*line, message));
         }
     }
@@ -87,7 +89,7 @@ fn paths(switches: &[Switch]) -> Result<Vec<Vec<String>>, Diagnostic> {
             Diagnostic::new(
                 switch.line,
                 format!(
-                    "expected a tree, but above {name} is a loop, or more than {MAX_DEPTH} levels"
+                    "expected a tree, but the switches above {name} form a loop, or have more than {MAX_DEPTH} levels"
                 ),
             )
         };
@@ -201,14 +203,11 @@ mod tests {
             ("SwitchName=t", "expected either Nodes= or Switches="),
             ("SwitchName=t[1-2] Nodes=b", "expected one name"),
             ("SwitchName=t Hosts=b", "expected Nodes=, Switches= or LinkSpeed="),
-            ("SwitchName=s Nodes=b", "expected a new name, and line 1 has s too"),
+            ("SwitchName=s Nodes=b", "expected a unique name, but line 1 already defines s"),
             ("SwitchName=t Switches=u", "expected a line with SwitchName=u"),
             ("SwitchName=t Switches=t", "expected a tree"),
             ("SwitchName=t Nodes=b[1-4", "expected a closing ]"),
-            (
-                "SwitchName=t Nodes=b[1-1000000]",
-                "the host list \"b[1-1000000]\" goes past the limit",
-            ),
+            ("SwitchName=t Nodes=b[1-1000000]", "the host list \"b[1-1000000]\" exceeds the limit"),
         ];
         for (line, expected) in cases {
             let seen = read(&format!("SwitchName=s Nodes=a\n{line}"));

@@ -133,7 +133,7 @@ pub enum Ending {
 pub fn dependencies(text: &str) -> Result<(Vec<Dependency>, Vec<&'static str>), Expected> {
     const FORM: Expected = "a list such as afterok:mesh,afterany:other";
     if text.contains('?') {
-        return Err("jobs parted by commas, since a job cannot wait for just one of several");
+        return Err("jobs separated by commas, since a job cannot wait for just one of several");
     }
     let (mut all, mut caveats) = (Vec::new(), Vec::new());
     for part in text.split(',').filter(|part| !part.is_empty() && *part != "0") {
@@ -143,10 +143,10 @@ pub fn dependencies(text: &str) -> Result<(Vec<Dependency>, Vec<&'static str>), 
             "afterok" => (Ending::Succeeded, None),
             "afternotok" => (Ending::Failed, None),
             "afterany" | "afterburstbuffer" => (Ending::Finished, None),
-            "after" => (Ending::Finished, Some("after waits here for the job's end")),
-            "aftercorr" => (Ending::Succeeded, Some("aftercorr waits here for the whole array")),
+            "after" => (Ending::Finished, Some("after waits for the job's end, not its start")),
+            "aftercorr" => (Ending::Succeeded, Some("aftercorr waits for the whole array")),
             "singleton" => {
-                caveats.push("singleton has no meaning here; name the job to wait for");
+                caveats.push("singleton is ignored; name the job to wait for");
                 continue;
             }
             _ => return Err(FORM),
@@ -158,7 +158,7 @@ pub fn dependencies(text: &str) -> Result<(Vec<Dependency>, Vec<&'static str>), 
                 return Err(FORM);
             }
             caveats.extend(digits(job).map(
-                |_| "jobs go by name here, so it waits for one that has this number for a name",
+                |_| "Gleaner identifies jobs by name, so this waits for a job whose name is this number",
             ));
             all.push(Dependency { job: job.to_owned(), ending });
         }

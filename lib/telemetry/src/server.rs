@@ -81,7 +81,7 @@ fn endpoint(request: &Request<Incoming>, token_file: Option<&Path>) -> Result<En
         }
         "/metrics" => Err((
             StatusCode::UNAUTHORIZED,
-            "the metrics take the bearer token in the Secret gleaner-metrics",
+            "the metrics require the bearer token in the Secret gleaner-metrics",
         )),
         _ => Err((StatusCode::NOT_FOUND, "try /metrics, /livez or /readyz")),
     }

@@ -6,7 +6,7 @@ use std::{fmt, str::FromStr};
 pub struct HardwareAddress([u8; 6]);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0:?} is not one card's address, such as 02:00:5e:10:00:01")]
+#[error("{0:?} is not a unicast MAC address, such as 02:00:5e:10:00:01")]
 pub struct HardwareAddressError(String);
 
 impl HardwareAddress {

@@ -23,7 +23,7 @@ pub struct Link {
 pub enum LinkError {
     #[error("{0:?} is not a time such as 500us or 2ms")]
     Latency(String),
-    #[error("{0:?} is not a number of bits a second, such as 900M or 2G")]
+    #[error("{0:?} is not a bandwidth in bits per second, such as 900M or 2G")]
     Bandwidth(String),
 }
 

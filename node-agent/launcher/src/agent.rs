@@ -34,7 +34,7 @@ impl Agent {
             let mut trusted = arriving.forever().filter(is_from_outside);
             trusted.try_for_each(|origin| sender.blocking_send(origin.signal))
         });
-        rustix::thread::set_name(go::LISTENER).context("cannot name the launcher")?;
+        rustix::thread::set_name(go::LISTENER).context("cannot set the launcher's process name")?;
         Ok(Self(signals))
     }
 
@@ -50,7 +50,9 @@ impl Agent {
                     run_gate.set_agent_allows(true);
                     limit = go::ABSENCE_LIMIT;
                 }
-                None if !has_go => bail!("the desktop's agent has not said go for {limit:?}"),
+                None if !has_go => {
+                    bail!("the desktop's agent has not allowed the job to run for {limit:?}")
+                }
                 Some(_) | None => run_gate.set_agent_allows(false),
             }
         }

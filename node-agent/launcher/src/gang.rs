@@ -62,7 +62,8 @@ impl Gang {
     }
 
     pub fn read() -> anyhow::Result<Self> {
-        let text = fs::read(Self::path()).context("this works only inside a running job")?;
+        let text =
+            fs::read(Self::path()).context("this command works only inside a running job")?;
         serde_json::from_slice(&text).context("cannot read the list of this job's hosts")
     }
 

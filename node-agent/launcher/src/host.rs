@@ -50,10 +50,10 @@ use crate::{
 const GREETINGS_AT_ONCE: usize = 32;
 /// A shorter pause is not worth a change of the job's status.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(3);
-const NO_ORDERS: &str = "no more orders can come";
+const NO_ORDERS: &str = "the connection to the broker has ended";
 /// The error of a launcher that is told to run before it has had its go or greeted the other hosts. This happens to a pod that is
 /// restored from a backup of etcd, since the kubelet starts the pod afresh.
-const TOO_LATE: &str = "the attempt has begun without it";
+const TOO_LATE: &str = "the attempt had already begun when this launcher started";
 
 struct Host<'a> {
     assignment: &'a Assignment,
@@ -93,8 +93,8 @@ pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result
     let listener = wire::listen(shell::PORT).await.context("cannot listen for the other hosts")?;
     let environment = Environment::of_container(entrypoint, assignment.working_dir.as_deref());
     let dir = Arc::new(WorkingDir::new(environment.directory(), &assignment.duties.mounts));
-    let spool =
-        Spool::create(Path::new(layout::RUN), OUTPUT_LIMIT).context("cannot keep output")?;
+    let spool = Spool::create(Path::new(layout::RUN), OUTPUT_LIMIT)
+        .context("cannot create a file for the job's output")?;
     let is_first_host = assignment.host == 0;
     let supervisor =
         &Supervisor { gate: RunGate::new(), processes, environment, spool, is_first_host };
@@ -169,7 +169,7 @@ impl<'a> Host<'a> {
         }
         self.supervisor.processes.end_all();
         if let Err(error) = self.supervisor.spool.close() {
-            eprintln!("gleaner-launcher: cannot keep the end of the output: {error}");
+            eprintln!("gleaner-launcher: cannot save the end of the output: {error}");
         }
         self.stage.send_replace(Stage::Ended(ending.into()));
         Ok(())

@@ -14,8 +14,8 @@ use crate::slurm;
 
 pub fn install() -> anyhow::Result<()> {
     fs::copy(LAUNCHER_IN_IMAGE, LAUNCHER).with_context(|| format!("cannot write {LAUNCHER}"))?;
-    fs::create_dir_all(SLURM_BIN).with_context(|| format!("cannot make {SLURM_BIN}"))?;
-    write_accounts().context("cannot write the job's account")?;
+    fs::create_dir_all(SLURM_BIN).with_context(|| format!("cannot create {SLURM_BIN}"))?;
+    write_accounts().context("cannot write the job's passwd and group files")?;
     let own = [REMOTE_SHELL, SYNC, SBATCH, SESSION].map(Into::into);
     let stand_ins = slurm::STAND_INS.map(|(name, _)| Path::new(SLURM_BIN).join(name));
     own.iter().chain(&stand_ins).try_for_each(|link| match symlink(LAUNCHER, link) {

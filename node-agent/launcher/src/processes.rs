@@ -52,7 +52,7 @@ pub struct Process {
 
 /// Makes this process the OOM killer's first choice. Every child process inherits the score.
 pub fn raise_oom_score() -> anyhow::Result<()> {
-    fs::write("/proc/self/oom_score_adj", "1000").context("cannot go first to the OOM killer")
+    fs::write("/proc/self/oom_score_adj", "1000").context("cannot raise the job's oom_score_adj")
 }
 
 impl Processes {
@@ -60,7 +60,8 @@ impl Processes {
         ensure!(getpid().is_init(), "the launcher must be PID 1 of its container");
         raise_oom_score()?;
         // The job has the same user id, and could otherwise trace the launcher.
-        set_dumpable_behavior(DumpableBehavior::NotDumpable).context("cannot forbid tracing")?;
+        set_dumpable_behavior(DumpableBehavior::NotDumpable)
+            .context("cannot protect the launcher from ptrace")?;
         Ok(Self { awaited: RefCell::new(Some(HashMap::new())), held: RefCell::default() })
     }
 

@@ -182,7 +182,7 @@ impl RunGate {
             processes.stop_all();
             tokio::select! {
                 () = self.granted() => processes.resume_all(),
-                () = wait_for_cpu_use() => return anyhow!("the job ran on after it had been stopped"),
+                () = wait_for_cpu_use() => return anyhow!("the job kept running after the launcher had stopped it"),
             }
         }
     }

@@ -64,7 +64,7 @@ impl StoreClient<'_> {
                     other => return Err(TransferError::from_reply(other)),
                 }
             }
-            Err(TransferError::Unavailable("the store does not keep what it is sent".to_owned()))
+            Err(TransferError::Unavailable("the store keeps losing the uploaded data".to_owned()))
         })
         .await
     }

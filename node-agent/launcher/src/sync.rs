@@ -83,7 +83,10 @@ pub fn inside(folder: &Path, path: &Path) -> anyhow::Result<String> {
     let rest = plain.strip_prefix(folder).map_err(|_| {
         anyhow!("{} is outside the working directory, {}", plain.display(), folder.display())
     })?;
-    Ok(rest.to_str().context("a path must be UTF-8; name its folder, or a pattern")?.to_owned())
+    Ok(rest
+        .to_str()
+        .context("the path is not UTF-8; name its folder instead, or use a pattern")?
+        .to_owned())
 }
 
 #[cfg(test)]

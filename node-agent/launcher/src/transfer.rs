@@ -27,7 +27,7 @@ pub enum TransferError {
     Refused(String),
     #[error("a chunk is damaged in the store")]
     Damaged(Digest),
-    #[error("the store has lost them")]
+    #[error("the files are missing from the store")]
     Missing,
     #[error(transparent)]
     Disk(#[from] DiskError),
@@ -37,7 +37,7 @@ impl From<io::Error> for TransferError {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::InvalidInput => {
-                Self::Refused("the list of the files is too long".to_owned())
+                Self::Refused("the list of files is too long".to_owned())
             }
             _ => Self::Lost(error),
         }
@@ -52,7 +52,7 @@ impl TransferError {
             Reply::Refused { why } => Self::Refused(why),
             Reply::Damaged(digest) => Self::Damaged(digest),
             Reply::Missing => Self::Missing,
-            _ => Self::Refused("the reply does not fit the request".to_owned()),
+            _ => Self::Refused("the reply does not match the request".to_owned()),
         }
     }
 }
@@ -81,7 +81,7 @@ pub async fn download(
     .await?;
     match unpacker.lacking().len() {
         0 => Ok(()),
-        left => Err(TransferError::Unavailable(format!("{left} chunks were damaged on their way"))),
+        left => Err(TransferError::Unavailable(format!("{left} chunks were damaged in transit"))),
     }
 }
 

@@ -58,7 +58,7 @@ impl Hardware {
         let gflops = format!("{gflops:.2e}").parse().unwrap_or(gflops);
         self.gflops = Some(gflops);
         if let Err(cause) = fs::write(settings.state.join(GFLOPS_FILE), gflops.to_string()) {
-            warn!(%cause, "cannot keep the measured speed");
+            warn!(%cause, "cannot save the measured CPU speed");
         }
     }
 }

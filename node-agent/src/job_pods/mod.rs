@@ -130,7 +130,7 @@ impl JobPods {
             let Some(job_pod) = JobPod::find(&self.root, uid, self.placed[uid]) else {
                 return true;
             };
-            info!(pod = uid, "a job is here");
+            info!(pod = uid, "found a job's launcher");
             self.present.insert(uid.clone(), job_pod);
             self.next_go = None;
             false

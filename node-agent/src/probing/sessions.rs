@@ -114,7 +114,9 @@ impl<'a> ProbeSessions<'a> {
 
     fn charge_session(&self, peer: &str) -> io::Result<()> {
         let is_allowed = self.budget.borrow_mut().try_spend(self.probing, peer, SESSION_BYTES, 0);
-        is_allowed.then_some(()).ok_or_else(|| io::Error::other("the day's budget is spent"))
+        is_allowed
+            .then_some(())
+            .ok_or_else(|| io::Error::other("today's traffic budget is used up"))
     }
 
     fn try_charge_flow(&self, peer: &str) -> bool {

@@ -85,7 +85,8 @@ impl Sensor for Meter {
         self.last = Some(now);
 
         let info = gauges.memory.then(|| fs::read_to_string("/proc/meminfo")).transpose()?;
-        let memory = info.map(|info| memory(&info, &self.root).context("/proc/meminfo is odd"));
+        let memory =
+            info.map(|info| memory(&info, &self.root).context("cannot parse /proc/meminfo"));
         let [cpu, memory, io] = [cpu, memory.transpose()?, io].map(|load| load.map(Written));
         Ok(Load { cpu, memory, io })
     }
@@ -119,7 +120,9 @@ impl Counters {
             if gauges.io {
                 // Stall times overlap, so the runtimes' time cannot be subtracted from `system.slice`. Its other services are
                 // read one by one.
-                system.read_core("io.pressure").context("io.pressure; is the kernel's psi off?")?;
+                system
+                    .read_core("io.pressure")
+                    .context("io.pressure cannot be read; boot the kernel with psi=1")?;
                 let others = own.into_iter().filter(|group| group.name() != system.name());
                 let groups: Vec<_> = others.chain(services).collect();
                 io = Some(read_per_cgroup(&groups, "io.pressure", "total"));

@@ -69,7 +69,7 @@ impl Sensor for Logind {
     async fn open(new_sessions: &Arc<Notify>) -> anyhow::Result<Self> {
         Ok(timeout(ANSWER_LIMIT, Self::connect(new_sessions.clone()))
             .await
-            .context("the bus gave no answer")??)
+            .context("the system bus did not answer")??)
     }
 
     async fn read(&mut self) -> anyhow::Result<Logins> {
@@ -82,7 +82,7 @@ impl Sensor for Logind {
             )
         };
         let (people, inhibited, shuts_down, sleeps) =
-            timeout(ANSWER_LIMIT, asking).await.context("it gave no answer")??;
+            timeout(ANSWER_LIMIT, asking).await.context("logind did not answer")??;
         let has_leftovers = people.contains(&Listed::Leftover);
         let sessions;
         (sessions, self.leaders) = people.into_iter().filter_map(Listed::person).unzip();
@@ -98,7 +98,7 @@ impl Sensor for Logind {
         let leaders = self.leaders.iter().filter_map(|&pid| Pid::from_raw(pid.cast_signed()));
         let logout = any_end(leaders).then(|()| sleep(LOGOUT_DELAY));
         tokio::select! {
-            changed = self.changes.changed() => changed.ok().context("the system bus has hung up"),
+            changed = self.changes.changed() => changed.ok().context("the system bus has closed the connection"),
             () = logout => Ok(()),
         }
     }

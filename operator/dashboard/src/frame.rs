@@ -88,8 +88,8 @@ impl Link {
             (true, false) => {
                 Self::plain(format!("{} (reservation)", title(scene, namespace, name)))
             }
-            (false, true) => Self::plain("Another's job".to_owned()),
-            (false, false) => Self::plain("Another's reservation".to_owned()),
+            (false, true) => Self::plain("Another namespace's job".to_owned()),
+            (false, false) => Self::plain("Another namespace's reservation".to_owned()),
         }
     }
 }

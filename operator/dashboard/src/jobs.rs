@@ -141,9 +141,9 @@ fn progress(
     let walltime = job.spec.demand.walltime.0;
     let (time, verb) = match (&status.files.checkpoint, &status.start_time) {
         _ if status.phase.is_final() => return None,
-        (Some(checkpoint), _) => (checkpoint.kept.work.0, "kept"),
+        (Some(checkpoint), _) => (checkpoint.kept.work.0, "saved"),
         (None, Some(start)) if status.phase.holds_hosts() => {
-            (scene.now.since(instant(start)), "gone")
+            (scene.now.since(instant(start)), "elapsed")
         }
         (None, _) => return None,
     };

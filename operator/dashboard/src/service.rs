@@ -62,11 +62,11 @@ impl Dashboard {
         let census = match stored.map(|bytes| serde_json::from_slice(&bytes)).transpose() {
             Ok(census) => census.unwrap_or_default(),
             Err(cause) => {
-                warn!(%cause, "the stored census is damaged; it is set aside, and counting begins anew");
+                warn!(%cause, "the stored census is damaged; it is renamed to census.unreadable, and counting starts again");
                 store
                     .set_aside(&Document::Census.path())
                     .await
-                    .context("cannot set the census aside")?;
+                    .context("cannot rename the damaged census")?;
                 Census::default()
             }
         };

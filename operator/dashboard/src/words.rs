@@ -63,7 +63,7 @@ pub fn percent(part: u64, whole: u64) -> u64 {
 }
 
 pub fn room(name: &str) -> &str {
-    if name.is_empty() { "No place given" } else { name }
+    if name.is_empty() { "No room label" } else { name }
 }
 
 #[cfg(test)]

@@ -21,7 +21,8 @@ pub struct Clients {
 
 impl Clients {
     pub async fn infer() -> anyhow::Result<Self> {
-        let mut watches = Config::infer().await.context("cannot find the cluster")?;
+        let mut watches =
+            Config::infer().await.context("cannot find the cluster's address and credentials")?;
         watches.default_retry = false;
         let mut requests = watches.clone();
         requests.connect_timeout = REQUEST_TIMEOUT;

@@ -73,7 +73,7 @@ impl PassTimer {
             // The cache was out of date. Its update will arrive as a change, and trigger the next pass.
             Err(error) if crate::cache::is_stale(&error) => RETRY_PAUSE,
             Err(cause) => {
-                warn!(controller = self.controller, %cause, "will try again");
+                warn!(controller = self.controller, %cause, "a pass has failed, and will be retried");
                 RETRY_PAUSE
             }
         }

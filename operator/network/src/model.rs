@@ -81,7 +81,7 @@ impl Analysis<'_> {
             };
             let nearer = nearer.map(|it| format!(", and near {}", self.desktops[it].name));
             notes.push(format!(
-                "Label contradicted: it is far from the rest of its room{}.",
+                "Label contradicted: the desktop measures as far from the rest of its room{}.",
                 nearer.unwrap_or_default()
             ));
         }
@@ -108,14 +108,16 @@ impl Analysis<'_> {
             .zip(usual)
             .filter(|&(own, usual)| doubt.is_none() && own < usual.percent(SLOW_PERCENT));
         notes.extend(slow.map(|(own, usual)| {
-            format!("Slow port: {} beside {}.", own.rounded(), usual.rounded())
+            format!("Slow port: {}, while its neighbours have {}.", own.rounded(), usual.rounded())
         }));
         if !view.impossible.is_empty() {
             let known = view.impossible.len();
-            notes.push(format!("Ignored: {known} of its readings cannot be true."));
+            notes.push(format!("Ignored: {known} of its readings are impossible."));
         }
         if desktop.subnet.is_some() && desktop.subnet().is_none() {
-            notes.push("Ignored: the subnet that it names does not hold its address.".to_owned());
+            notes.push(
+                "Ignored: the subnet that it reports does not contain its address.".to_owned(),
+            );
         }
         let (place, is_slow) = (self.places[index].clone(), slow.is_some() || doubt.is_some());
         (Attachment { place, port, speed, is_slow, uplinks: Arc::default() }, notes)

@@ -161,7 +161,7 @@ fn a_card_that_has_fallen_back_is_named_with_no_measuring() {
     for (index, desktop) in campus.desktops.iter_mut().enumerate() {
         desktop.link_speed = Some(Bandwidth::from_megabits(if index == 2 { 100 } else { 1000 }));
     }
-    assert_eq!(notes(&campus.model()), ["desk-2: Slow port: 100M beside 1G."]);
+    assert_eq!(notes(&campus.model()), ["desk-2: Slow port: 100M, while its neighbours have 1G."]);
 }
 
 #[test]

@@ -67,18 +67,21 @@ pub(super) async fn follow_moves(
             if backend.read(&COPYING.into()).await?.is_some() {
                 ensure!(
                     moves > 0,
-                    "it is an unfinished copy; point the chart back at the store, and run `gleaner store copy` again"
+                    "this location holds an unfinished copy; point the chart back at the original store, and run `gleaner store copy` again"
                 );
                 // The move finished, but the previous operator stopped before it removed the marker.
                 backend.remove(vec![COPYING.into()]).await?;
             }
             return Ok(backend);
         };
-        let location = serde_json::from_slice(&marker).context("its object MOVED is damaged")?;
-        backend = connect(client, settings, &location).await.context("it has moved")?;
+        let location =
+            serde_json::from_slice(&marker).context("the store's object MOVED is damaged")?;
+        backend = connect(client, settings, &location)
+            .await
+            .context("the store has moved, and its new location cannot be opened")?;
         warn!(to = backend.name, "the store has moved; set the chart's store values to match");
     }
-    bail!("the objects MOVED lead in a circle")
+    bail!("the stores' MOVED markers form a loop")
 }
 
 impl Store {
@@ -169,7 +172,11 @@ async fn copy_object(source: &Backend, target: &Backend, path: Path) -> anyhow::
     let is_copied = async || anyhow::Ok(target.read(&path).await?.as_ref() == Some(&bytes));
     if !is_copied().await? {
         target.objects.put(&path, bytes.clone().into()).await?;
-        ensure!(is_copied().await?, "{} does not give {path} back as it was written", target.name);
+        ensure!(
+            is_copied().await?,
+            "{} returned different content for {path} than was written",
+            target.name
+        );
     }
     Ok(())
 }

@@ -68,8 +68,8 @@ impl Store {
     /// Audits the plan, the rooms' history, and the jobs' logs, attempts and lists of tasks.
     pub async fn audit_records(&self, audit: &mut Audit) -> Result<()> {
         for (document, loss) in [
-            (Document::Plan, "Waiting jobs may be promised their starts anew."),
-            (Document::History, "The rooms' habits may have to be learned anew."),
+            (Document::Plan, "Waiting jobs may get new promised starts."),
+            (Document::History, "The forecast may have to learn the rooms' login patterns again."),
             (Document::Census, "The dashboard's last week may be gone."),
         ] {
             self.audit_record(audit, &document.path(), loss).await?;

@@ -58,14 +58,14 @@ pub async fn open(
         if let Some(mismatch) = mismatch(&expected, &found) {
             bail!(
                 "{mismatch}. Point the chart back at the installation's store, or restore its backup here. \
-                To move a store, point the chart back first, and then run `gleaner store copy`. To give that store up and use this one, run: \
+                To move a store, point the chart back first, and then run `gleaner store copy`. To abandon the old store and use this one, run: \
                 kubectl patch configmap {STORE_CONFIG_MAP} --namespace {} --patch '{{\"data\":{{\"{STORE_ID_KEY}\":\"\"}}}}'",
                 settings.namespace
             );
         }
         if matches!((&expected, &found), (Expected::Id(_), Found::StoreWithoutId)) {
             warn!(
-                "the store has no id, so it is taken for this installation's, as from a backup of an earlier release"
+                "the store has no id, so the operator assumes that it is this installation's, restored from an earlier release's backup"
             );
         }
         let needs_migration = !matches!(found, Found::Store(_));
@@ -147,7 +147,7 @@ async fn found(backend: &Backend) -> anyhow::Result<Found> {
     let number = format.as_ref().and_then(|text| text.parse::<u32>().ok());
     if let Some(format) = number.filter(|&number| number > CURRENT_FORMAT) {
         bail!(
-            "it has format \"{format}\", and this Gleaner reads format {CURRENT_FORMAT}; upgrade Gleaner"
+            "the store has format \"{format}\", but this Gleaner reads format {CURRENT_FORMAT}; upgrade Gleaner"
         );
     }
     Ok(match (backend.id().await?, format) {
@@ -160,11 +160,11 @@ async fn found(backend: &Backend) -> anyhow::Result<Found> {
 fn mismatch(expected: &Expected, found: &Found) -> Option<String> {
     match (expected, found) {
         (Expected::NotEmpty | Expected::Id(_), Found::Nothing) => {
-            Some("it is empty, and this installation already has a store".to_owned())
+            Some("the location is empty, but this installation already has a store".to_owned())
         }
-        (Expected::Id(own), Found::Store(other)) if own != other => {
-            Some(format!("it is the store {other:?}, and this installation's is {own:?}"))
-        }
+        (Expected::Id(own), Found::Store(other)) if own != other => Some(format!(
+            "the location holds the store {other:?}, but this installation's store is {own:?}"
+        )),
         _ => None,
     }
 }
@@ -200,6 +200,6 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         std::fs::write(directory.path().join(FORMAT), "2\n").unwrap();
         let refusal = found(&Backend::at(directory.path()).unwrap()).await.unwrap_err().to_string();
-        assert!(refusal.starts_with("it has format \"2\""), "{refusal}");
+        assert!(refusal.starts_with("the store has format \"2\""), "{refusal}");
     }
 }

@@ -34,11 +34,11 @@ impl Mirrored {
 }
 
 pub fn one_copy_lost(path: &Path) -> String {
-    format!("{path} is missing or damaged, and its second copy is whole.")
+    format!("{path} is missing or damaged, but its second copy is intact.")
 }
 
 pub fn both_copies_lost(path: &Path) -> String {
-    format!("{path} is missing or damaged, and has no whole copy.")
+    format!("{path} is missing or damaged, and has no intact copy.")
 }
 
 impl Store {

@@ -54,7 +54,7 @@ impl Store {
         if let MirroredRead::Lost =
             self.audit_mirrored(audit, &object, decode_checked::<IgnoredAny>).await?
         {
-            let loss = "If that sweep has not ended, it has to be applied anew. Its results stay.";
+            let loss = "If that sweep has not ended, apply it again. Its results are kept.";
             audit.lossy(both_copies_lost(&object.original), loss);
             if audit.repairs {
                 self.remove(vec![object.original, object.copy]).await?;

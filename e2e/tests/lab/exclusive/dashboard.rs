@@ -7,20 +7,25 @@ use serde_json::{Value, json};
 fn it_is_reached_only_with_rights_unless_it_is_opened_and_then_shows_what_observing_forgoes() {
     let campus = Campus::exclusive();
     let [editor, viewer] = ["edit", "view"].map(|role| Laptop::of_user(&campus, role));
-    viewer.run("gleaner dashboard --port 0").fails_with("this takes the role edit");
+    viewer.run("gleaner dashboard --port 0").fails_with("needs the role edit");
     editor
         .run("gleaner dashboard --port 0 -A")
-        .fails_with("this takes the role edit in gleaner-system");
+        .fails_with("needs the role edit in the namespace gleaner-system");
     let server =
         Server::start(editor.run("exec gleaner dashboard --port 0"), |line| Some(line.to_owned()));
     let fetch = |flags| {
         tool(&format!("curl --disable --silent --noproxy * {flags} {}", server.address)).ok()
     };
     assert!(
-        fetch("")
-            .contains(&format!("Only the jobs of the namespace {} are named", campus.namespace))
+        fetch("").contains(&format!(
+            "Only jobs in the namespace {} are shown by name",
+            campus.namespace
+        ))
     );
-    assert_eq!(fetch("--header Host:site.example"), "This answers only as localhost.");
+    assert_eq!(
+        fetch("--header Host:site.example"),
+        "The dashboard answers only requests for localhost."
+    );
 
     let from_a_desktop = || {
         let pods = kubectl("get pods -n gleaner-system -l app.kubernetes.io/name=gleaner-operator")

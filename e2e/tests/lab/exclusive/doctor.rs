@@ -31,7 +31,10 @@ fn it_finds_each_fault_and_says_how_to_mend_it() {
         .afterwards(kubectl("patch node desk-6 -p").arg(&json!({"metadata": {"labels": labels}})));
     kubectl("label node desk-6 gleaner.dev/site- gleaner.dev/building- gleaner.dev/room- gleaner.dev/switch-").ok();
     assert_eq!(
-        finds(&editor, &["The place of 1 desktop is not known: desk-6", "gleaner.dev/room=ROOM"]),
+        finds(
+            &editor,
+            &["There is no topology label on 1 desktop: desk-6", "gleaner.dev/room=ROOM"]
+        ),
         0
     );
 
@@ -39,23 +42,26 @@ fn it_finds_each_fault_and_says_how_to_mend_it() {
     campus.afterwards(on("desk-5", "systemctl start kubelet"));
     on("desk-5", "systemctl stop kubelet").ok();
     kubectl("delete pod -n gleaner-system --field-selector=spec.nodeName=desk-5 --force").ok();
-    assert_eq!(finds(&editor, &["None runs on 1 desktop (desk-5)"]), 1);
+    assert_eq!(finds(&editor, &["No agent runs on 1 desktop (desk-5)"]), 1);
 
     campus.afterwards(on("server", "rmdir /srv/store/probe/in-the-way /srv/store/probe"));
     on("server", "rm /srv/store/probe && mkdir -p /srv/store/probe/in-the-way").ok();
-    assert_eq!(finds(&editor, &["FAULT    store", "Make room on its volume"]), 1);
+    assert_eq!(finds(&editor, &["FAULT    store", "Free some space on the store's volume"]), 1);
 
     campus.afterwards(scale_operator(1));
     stop_operator();
     assert_eq!(
         finds(
             &editor,
-            &["FAULT    operator  It does not answer", "logs deployment/gleaner-operator"]
+            &[
+                "FAULT    operator  The operator does not answer",
+                "logs deployment/gleaner-operator"
+            ]
         ),
         1
     );
     eventually("an administrator is told why", || {
-        campus.gleaner("doctor").outcome().1.contains("it has no pod")
+        campus.gleaner("doctor").outcome().1.contains("there is no operator pod")
     });
 
     campus.afterwards(lab("api resume"));

@@ -52,7 +52,7 @@ fn rooms_are_recovered_with_no_labels_and_jobs_are_placed_by_what_was_measured()
     for words in ["\n10.77.0.0/24 ", "\n  near-desk-5 ", "\n    desk-6 ", "Slow port"] {
         assert!(tree.contains(words), "{tree}");
     }
-    assert!(campus.gleaner("doctor").ok().contains("not as it should be: desk-2."));
+    assert!(campus.gleaner("doctor").ok().contains("a declared uplink: desk-2."));
     assert!(campus.gleaner("explain early").ok().contains("behind a port that is too slow"));
     let status = early.reaches(&json!({"reason": "NetworkTooSlow"}));
     assert!(status["message"].as_str().unwrap().contains("5 of 6 desktops"), "{status}");

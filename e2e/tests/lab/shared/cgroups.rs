@@ -23,7 +23,7 @@ pub fn a_login_kills_the_job_with_no_network(campus: &Campus, desk: &str) {
     await_cordon(desk);
     let agent = format!("get pods -n gleaner-system -o name --field-selector=spec.nodeName={desk}");
     let log = kubectl(&format!("logs -n gleaner-system --tail=8 {}", kubectl(&agent).ok())).ok();
-    let (_, this_job) = log.rsplit_once("a job is here").expect(&log);
+    let (_, this_job) = log.rsplit_once("found a job's launcher").expect(&log);
     let (before_the_verdict, _) = this_job.split_once("verdict=LoggedIn").expect(&log);
     assert!(before_the_verdict.contains("killed a job") && !log.contains("cannot freeze"), "{log}");
 }

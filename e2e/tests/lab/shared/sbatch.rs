@@ -47,9 +47,7 @@ fn an_mpi_script_runs_as_under_slurm_with_each_mpi() {
         assert_eq!(code, 3, "{image}: {log}\n{notes}");
         assert_eq!(
             lines(&notes, "gleaner: wing.sh"),
-            [
-                "gleaner: wing.sh:3: --partition has no meaning here; --host-selector chooses desktops"
-            ]
+            ["gleaner: wing.sh:3: --partition is ignored; --host-selector chooses desktops"]
         );
 
         let id = lines(&log, "job ")[0].split(' ').nth(1).unwrap();
@@ -78,7 +76,7 @@ fn an_mpi_script_runs_as_under_slurm_with_each_mpi() {
         }
         let errors = without_fork_warning(&laptop.text(&format!("{image}/Wing_2.err")));
         assert_eq!(
-            errors, "gleaner: module does nothing here; the image has the software",
+            errors, "gleaner: module commands are ignored; the job uses the software in its image",
             "{image}"
         );
     }

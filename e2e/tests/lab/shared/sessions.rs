@@ -29,7 +29,7 @@ fn a_class_reserves_hosts_and_runs_mpi_from_a_real_terminal() {
     assert_eq!(terminal.ends(), Some(0));
 
     let hosts = campus.job("class-shell").runs(1);
-    assert!(laptop.run("gleaner queue").outcome().2.ends_with("gives up: class"));
+    assert!(laptop.run("gleaner queue").outcome().2.ends_with("NAME`): class"));
     let (code, output, notes) =
         laptop.run("gleaner exec class -- sh -c 'printf $(hostname); cat notes >&2'").outcome();
     let mut expected: Vec<_> = hosts.iter().map(|host| format!("{host}: {host}")).collect();

@@ -21,7 +21,7 @@ fn one_command_takes_local_files_to_a_result_and_leaves_no_upload_behind() {
     assert!(again.starts_with("harvestjob.gleaner.dev/solver-"), "{again}");
     laptop
         .run(&format!("{submit} --name solver -- true"))
-        .fails_with("there is a job solver already");
+        .fails_with("a job named solver already exists");
     laptop
         .run(&format!("{submit} --within desk -- true"))
         .fails_with("must be one of the cluster's levels");

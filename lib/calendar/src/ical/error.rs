@@ -21,12 +21,12 @@ pub(super) enum Cause {
     #[error("the calendar is larger than the limit of {} MiB", SIZE_LIMIT >> 20)]
     TooLarge,
     #[error(
-        "the calendar takes more than the limit of {} million steps to work out; \
+        "expanding the calendar exceeds the limit of {} million steps; \
          look for a rule that repeats very often",
         WORK_LIMIT / 1_000_000
     )]
     TooMuchWork,
-    #[error("the file is empty, where a calendar begins with BEGIN:VCALENDAR")]
+    #[error("the file is empty; a calendar begins with BEGIN:VCALENDAR")]
     Empty,
     #[error("{0} is not iCalendar, which begins with BEGIN:VCALENDAR")]
     NotACalendar(Excerpt),

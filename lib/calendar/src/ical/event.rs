@@ -173,7 +173,7 @@ fn exclusions<'a>(
 fn replaced<'a>(line: &'a Line<'a>, zones: &mut Zones<'a>) -> Result<Replaced, CalendarError> {
     let range = line.parameter("RANGE");
     if let Some(range) = range.filter(|range| !range.eq_ignore_ascii_case("THISANDFUTURE")) {
-        return Err(line.refuse(range, "THISANDFUTURE, the only RANGE there is"));
+        return Err(line.refuse(range, "THISANDFUTURE, the only valid RANGE"));
     }
     Ok(Replaced { occurrence: zones.stamp(line)?, and_future: range.is_some() })
 }

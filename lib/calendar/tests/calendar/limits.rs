@@ -5,7 +5,7 @@ use gleaner_units::{Instant, Span};
 
 use crate::{dates, event, read, refusal, show, year};
 
-const TOO_MUCH: &str = "the calendar takes more than the limit of 100 million steps";
+const TOO_MUCH: &str = "expanding the calendar exceeds the limit of 100 million steps";
 
 fn since_1601(rule: &str) -> String {
     event(&format!("DTSTART:16010101T090000Z|DURATION:PT1H|RRULE:FREQ={rule}"))

@@ -110,7 +110,7 @@ impl<'a> Follower<'a> {
         // A later attempt would resume from these files, which would hide that the job ran out of memory.
         ensure!(
             !task.map_or_else(|| counters::oom_kills() > 0, |task| (task.may_be_out_of_memory)()),
-            "one of its programs has been killed for lack of memory"
+            "a process was killed for lack of memory, so the files may be incomplete"
         );
         let taken = checkpointer
             .with(move |state| {

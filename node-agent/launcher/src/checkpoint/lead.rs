@@ -122,7 +122,7 @@ impl Leader<'_> {
             failure.set(match taken {
                 Err(cause) => Some(format!("{cause:#}")),
                 Ok(_) => has_none.then(|| {
-                    "it has written no file yet that the checkpoint's paths name".to_owned()
+                    "no file that matches checkpoint.paths has been written yet".to_owned()
                 }),
             });
         }

@@ -114,7 +114,7 @@ impl Server<'_> {
                 }
                 Err(error) => Answer::Refused { why: format!("{error:#}") },
             },
-            _ => bail!("the caller asked for nothing"),
+            _ => bail!("the caller sent no request"),
         };
         link.send(answer).await?;
         // Closing with input unread would reset the connection, and could lose the answer.

@@ -54,7 +54,7 @@ impl Allocation {
     pub fn find() -> anyhow::Result<Self> {
         let folder = PathBuf::from(env::var_os(FOLDER).unwrap_or_default());
         let slots = fs::read(folder.join("slots"))
-            .context("this works only in a batch script, on its first host")?;
+            .context("this command works only in a batch script, on the job's first host")?;
         Ok(Self { gang: Gang::read()?, slots: serde_json::from_slice(&slots)?, folder })
     }
 

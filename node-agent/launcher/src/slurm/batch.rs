@@ -17,8 +17,7 @@ use super::{allocation::Allocation, lookup::cannot_run, mirror::Mirror, streams}
 use crate::processes::code_of;
 
 pub const SCRIPT: &str = "script";
-const USAGE: &str =
-    "usage: gleaner-sbatch SCRIPT [ARGUMENT...], where SCRIPT is a text that begins with #!";
+const USAGE: &str = "usage: gleaner-sbatch SCRIPT [ARGUMENT...], where SCRIPT is the script's text, starting with #!";
 
 pub fn run_script(arguments: &[OsString]) -> anyhow::Result<u8> {
     let (text, arguments) = arguments.split_first().context(USAGE)?;

@@ -36,7 +36,7 @@ impl Mirror {
             if place.symlink_metadata().is_err() {
                 let made = mirror_entry(&source, &data, &place, device)
                     .and_then(|()| place.symlink_metadata())
-                    .with_context(|| format!("cannot make {}", place.display()))?;
+                    .with_context(|| format!("cannot create {}", place.display()))?;
                 self.made.push((place.clone(), made));
             }
             if data.is_dir() && !place.is_symlink() {

@@ -53,11 +53,10 @@ fn mpirun(name: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
 fn scontrol(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
     let words: Vec<_> = arguments.iter().map(|word| word.to_string_lossy()).collect();
     let list = match words.iter().map(AsRef::as_ref).collect::<Vec<_>>()[..] {
-        ["show", "hostnames" | "hostname"] => {
-            env::var("SLURM_JOB_NODELIST").context("it needs a host list")?
-        }
+        ["show", "hostnames" | "hostname"] => env::var("SLURM_JOB_NODELIST")
+            .context("expected a host list, since SLURM_JOB_NODELIST is not set")?,
         ["show", "hostnames" | "hostname", list] => list.to_owned(),
-        _ => bail!("only `scontrol show hostnames` works here"),
+        _ => bail!("Gleaner supports only `scontrol show hostnames`"),
     };
     let allocation = Allocation::find().ok();
     let names = host_list::expand(&list, host_list::MOST_NAMES)?;
@@ -70,7 +69,9 @@ fn scontrol(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
 }
 
 fn module(_: &OsStr, _: &[OsString]) -> anyhow::Result<u8> {
-    Allocation::find()?
-        .print_once("module", "module does nothing here; the image has the software");
+    Allocation::find()?.print_once(
+        "module",
+        "module commands are ignored; the job uses the software in its image",
+    );
     Ok(0)
 }

@@ -45,7 +45,7 @@ pub fn with_shared_files(
         let (patterns, too_large) = written(&gang.folder, words, begun, since);
         if let Some(name) = too_large.first() {
             let message = format!(
-                "{name} has over {} MiB, so the other hosts get it only if a step names it, or after: gleaner-sync push {name}",
+                "{name} is larger than {} MiB, so it is not copied to the other hosts; name it in the step's command, or run: gleaner-sync push {name}",
                 LARGEST_UNNAMED >> 20
             );
             allocation.print_once("large", &message);

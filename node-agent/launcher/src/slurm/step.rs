@@ -33,7 +33,7 @@ pub fn run(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
         *host = allocation.name_of(host).unwrap_or_else(|| host.clone());
     }
     for option in &step.ignored {
-        allocation.print_once(option, &format!("srun's --{option} has no meaning here"));
+        allocation.print_once(option, &format!("srun's --{option} is ignored"));
     }
     let (counts, _slots) = take_slots(&allocation, &step)?;
     let hosts: Vec<_> = (0..counts.len()).filter(|&host| counts[host] > 0).collect();
@@ -148,7 +148,7 @@ fn take_slots(
         }
         drop(turn);
         allocation
-            .print_once("waiting", "a step waits for CPUs that other steps have; see --overlap");
+            .print_once("waiting", "a step is waiting for CPUs that other steps are using; --overlap lets steps share CPUs");
         thread::sleep(POLL_INTERVAL);
     }
 }

@@ -111,7 +111,7 @@ impl Artifacts {
             if let Some(record) = record {
                 artifacts.insert(record, chunks);
             } else {
-                warn!(path = %object.location, "an object is damaged, and is passed over");
+                warn!(path = %object.location, "skipping a damaged object");
                 // Register the job anyway, so that the damaged object is removed when the job is deleted.
                 if let Some(job) = object.location.parts().nth(artifacts.folder.parts().count()) {
                     artifacts.jobs.entry(job.as_ref().to_owned()).or_default();
@@ -202,7 +202,7 @@ impl Artifacts {
                 if audit.repairs {
                     self.store.put(&path, encode_with_checksum(&record)).await?;
                 }
-                audit.repairable(format!("{path} is missing or damaged. The operator has a copy in memory, from which a repair writes it, until the operator restarts."));
+                audit.repairable(format!("{path} is missing or damaged. Repair the store before the operator restarts, while it still has a copy in memory."));
             }
             // The chunks of `Outputs` may still be uploading. Delivered outputs are checked with the namespace's files.
             if !matches!(artifact, Artifact::Outputs { .. } | Artifact::Delivered)
@@ -284,6 +284,6 @@ impl Artifacts {
 fn loss_of(artifact: Artifact) -> &'static str {
     match artifact {
         Artifact::Checkpoint { .. } | Artifact::Task(_) => "That checkpoint is removed.",
-        _ => "That job fails unless its input is put again.",
+        _ => "That job fails unless you upload its input again with `gleaner put`.",
     }
 }

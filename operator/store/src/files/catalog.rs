@@ -69,7 +69,7 @@ impl Catalog {
         if let Some(number) = lost {
             let problem = both_copies_lost(&self.journal.entry(number).original);
             audit.repairable(format!(
-                "{problem} The operator has a copy in memory, from which a repair writes it, until the operator restarts."
+                "{problem} Repair the store before the operator restarts, while it still has a copy in memory."
             ));
         }
         Ok(())
@@ -99,7 +99,7 @@ impl Catalog {
         if self.weights.1 > self.weights.0.max(LEAST_WEIGHT)
             && let Err(cause) = self.compact().await
         {
-            warn!(folder = %self.journal.folder, %cause, "cannot shorten a catalog");
+            warn!(folder = %self.journal.folder, %cause, "cannot compact a catalog");
         }
         Ok(())
     }

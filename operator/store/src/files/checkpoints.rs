@@ -179,7 +179,7 @@ impl NamespaceStore {
         let parts: Vec<_> = parts.collect();
         if parts.is_empty() {
             return Err(Error::Unexpected(
-                "the job has no such checkpoint; `gleaner checkpoints` lists those that it has",
+                "the job has no such checkpoint; `gleaner checkpoints` lists its checkpoints",
             ));
         }
         Ok(merge_parts(&parts, &Tree::default(), &mut LeftOut::default()).0)

@@ -16,12 +16,12 @@ pub enum Error {
     #[error("{0:?} is a folder; remove it with --recursive")]
     IsFolder(Name),
     #[error(
-        "this takes {} more, and the namespace has {} left of its quota of {}; remove files or finished jobs",
+        "these files need {} more, but the namespace has only {} left of its quota of {}; remove files or finished jobs",
         size(*needed), size(*left), size(*quota)
     )]
     Quota { needed: u64, left: u64, quota: u64 },
     #[error(
-        "unfinished uploads take twice the namespace's whole quota; they are cleared after ten minutes"
+        "unfinished uploads use twice the namespace's quota; they are cleared after ten minutes"
     )]
     TooManyUnfinishedUploads,
     #[error(
@@ -29,9 +29,9 @@ pub enum Error {
         catalog::MOST_FILES
     )]
     TooManyFiles,
-    #[error("the store is full; remove files, or ask the administrator for more room")]
+    #[error("the store is full; remove files, or ask the administrator for more space")]
     Full,
-    #[error("the chunk {0} is damaged or gone")]
+    #[error("the chunk {0} is damaged or missing")]
     Damaged(Digest),
     #[error(
         "the store's object {0} is missing or damaged; the administrator has to run `gleaner store repair`"

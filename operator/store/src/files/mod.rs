@@ -110,7 +110,10 @@ impl Files {
             self.owners_with_files().await?.iter().filter(|it| it.state != OwnerState::Adopted)
         {
             if let Err(cause) = self.audit_one(owner, audit).await {
-                audit.unchecked(format!("{} cannot be read to its end: {cause}.", folder(owner)));
+                audit.unchecked(format!(
+                    "{} could not be checked completely: {cause}.",
+                    folder(owner)
+                ));
             }
         }
         Ok(())

@@ -361,7 +361,7 @@ impl NamespaceStore {
 
 fn check_batch(chunks: &[Chunk]) -> Result<(), Error> {
     if batches(chunks).nth(1).is_some() || chunks.iter().any(|chunk| chunk.length > CHUNK) {
-        return Err(Error::Unexpected("these chunks are more than one batch"));
+        return Err(Error::Unexpected("the request has too many chunks for one batch"));
     }
     Ok(())
 }

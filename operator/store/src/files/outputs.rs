@@ -121,7 +121,7 @@ impl NamespaceStore {
             (MOST_FILES + MOST_ENTRIES + earlier.len()).saturating_sub(catalog.tree.len());
         merged.retain(|name, entry| {
             if entry.file().is_some_and(|file| !chunks.has_file(file)) {
-                left_out.add(name, "the store did not get all of it");
+                left_out.add(name, "the upload was incomplete");
                 return false;
             }
             let Some(left) = free_entries.checked_sub(1) else {

@@ -52,8 +52,8 @@ impl NamespaceStore {
         }
         catalog.compact().await?;
         let loss = format!(
-            "The changes in the lost entries are undone. Jobs' records gave back {}. \
-            Content without a name, in pieces of up to 1 MiB, is in the namespace's folder {LOST_AND_FOUND}: {}.",
+            "The changes in the lost entries are undone. The names of {} were recovered from the jobs' records. \
+            The namespace's folder {LOST_AND_FOUND} has the {} whose file names are lost, in pieces of up to 1 MiB.",
             count(named, "output file"),
             size(nameless.iter().map(|chunk| chunk.length).sum()),
         );
@@ -135,12 +135,13 @@ impl NamespaceStore {
                 self.write(vec![zeros.into()]).await?;
             }
             let bytes = size(lost.iter().map(|(_, chunk)| chunk.length).sum());
-            sentence = format!("What is left of it is {rest:?}, with zeros in place of {bytes}.");
+            sentence =
+                format!("The intact parts are saved as {rest:?}, with zeros in place of {bytes}.");
             added.insert(rest, Entry::File(file));
         }
         let mut state = self.state.lock().await;
         if state.catalog.tree.get(&name) != Some(&original) {
-            return Ok("It has been replaced meanwhile.".to_owned());
+            return Ok("It was replaced during the repair.".to_owned());
         }
         state.commit(vec![name], added).await?;
         Ok(sentence)

@@ -146,7 +146,7 @@ async fn the_quota_counts_content_once_and_refuses_before_anything_is_sent() {
     store.put(&format!("a={large} b={large}")).await;
     let refusal = store.space.put(tree("a=elevenbytes")).await.unwrap_err().to_string();
     assert!(
-        refusal.starts_with("this takes 11 B more, and the namespace has 10 B left"),
+        refusal.starts_with("these files need 11 B more, but the namespace has only 10 B left"),
         "{refusal}"
     );
 
@@ -332,7 +332,7 @@ async fn outputs_whose_chunks_never_came_cost_only_themselves() {
     let left_out = store.deliver("j", 1, &[]).await.left_out.to_string();
     assert_eq!(
         [store.contents().await, left_out],
-        ["to/a=sent", "\"b\" was left out: the store did not get all of it"]
+        ["to/a=sent", "\"b\" was left out: the upload was incomplete"]
     );
 }
 

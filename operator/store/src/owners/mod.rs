@@ -103,7 +103,9 @@ impl Owners {
             if audit.repairs {
                 self.store.put_mirrored(&object(), encode_with_checksum(&self.registry())).await?;
             }
-            audit.repairable("Both copies of owners are missing or damaged.".to_owned());
+            audit.repairable(
+                "Both copies of the object `owners` are missing or damaged.".to_owned(),
+            );
         }
         Ok(())
     }
