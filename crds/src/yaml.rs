@@ -1,7 +1,7 @@
 //! Reads and writes YAML, including the CRDs. No other module uses the YAML libraries.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_saphyr::SerializeError;
 
 const HEADER: &str = "# Generated from the types in crds/src by `make crds`. Do not edit.\n";
@@ -11,9 +11,13 @@ const HEADER: &str = "# Generated from the types in crds/src by `make crds`. Do 
 /// They read YAML 1.1, in which unquoted words such as `off` and `1_000` are not strings. `serde_yaml` does not quote such words,
 /// and `serde_saphyr` does.
 pub fn to_string(value: &impl serde::Serialize) -> Result<String, SerializeError> {
-    let options =
-        serde_saphyr::ser_options! { compact_list_indent: true, folded_wrap_chars: usize::MAX };
-    serde_saphyr::to_string_with_options(value, options)
+    let write = |prefer_block_scalars| {
+        let options = serde_saphyr::ser_options! { compact_list_indent: true, folded_wrap_chars: usize::MAX, prefer_block_scalars: prefer_block_scalars };
+        serde_saphyr::to_string_with_options(value, options)
+    };
+    // kubectl's parser, like `serde_yaml`, rejects a block of text that begins with a tab. Quoted text is always readable.
+    let text = write(true)?;
+    if serde_yaml::from_str::<IgnoredAny>(&text).is_ok() { Ok(text) } else { write(false) }
 }
 
 /// Parses the non-empty documents of a YAML file into the JSON that kubectl would send.
@@ -66,6 +70,12 @@ mod tests {
         let text = to_string(&value).unwrap();
         assert!(text.starts_with("\"N\":\n- \"off\"\n- \"1_000\"\n- north\n"), "{text}");
         assert_eq!(documents(&text).unwrap(), [value]);
+    }
+
+    #[test]
+    fn lines_of_text_are_a_block_unless_they_begin_with_a_tab() {
+        assert_eq!(to_string(&["a\nb\n"]).unwrap(), "- |\n  a\n  b\n");
+        assert_eq!(to_string(&["\ta\nb\n"]).unwrap(), "- \"\\ta\\nb\\n\"\n");
     }
 
     #[test]
