@@ -39,10 +39,8 @@ pub struct Options {
 
 pub async fn run(client: Client, Options { names, filter, .. }: &Options) -> anyhow::Result<()> {
     // An empty selector would match everything, and usually comes from an unset shell variable.
-    ensure!(
-        filter.selector.as_ref().is_none_or(|it| !it.trim().is_empty()),
-        "the selector is empty; --all cancels every job"
-    );
+    let is_empty = filter.selector.as_ref().is_some_and(|it| it.trim().is_empty());
+    ensure!(!is_empty, "the selector is empty; --all cancels every job");
     JobName::refuse_ambiguous(&client, names).await?;
     let mut targets = Vec::new();
     for name in JobName::resolve_all(&client, names).await? {

@@ -48,14 +48,12 @@ impl Connection {
         &'a self,
         manifest_namespace: Option<&'a str>,
     ) -> anyhow::Result<Option<&'a str>> {
-        if let Some((asked, manifest_namespace)) = self.namespace.as_deref().zip(manifest_namespace)
-        {
-            ensure!(
-                asked == manifest_namespace,
-                "the manifest is for the namespace {manifest_namespace}, but -n says {asked}"
-            );
+        match (self.namespace.as_deref(), manifest_namespace) {
+            (Some(asked), Some(own)) if asked != own => {
+                bail!("the manifest is for the namespace {own}, but -n says {asked}")
+            }
+            (asked, own) => Ok(asked.or(own)),
         }
-        Ok(self.namespace.as_deref().or(manifest_namespace))
     }
 
     /// Checks that the cluster responds. Returns a client, and the names of the Gleaner resources that the cluster serves.
@@ -101,10 +99,8 @@ impl Connection {
         let mut config = loaded.context("no cluster: cannot use the kubeconfig")?;
         if let Some(namespace) = namespace {
             let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-            ensure!(
-                !namespace.is_empty() && namespace.chars().all(is_plain),
-                "{namespace:?} is not a valid namespace name"
-            );
+            let is_valid = !namespace.is_empty() && namespace.chars().all(is_plain);
+            ensure!(is_valid, "{namespace:?} is not a valid namespace name");
             namespace.clone_into(&mut config.default_namespace);
         }
         // By default, the client would retry silently for minutes.

@@ -55,11 +55,11 @@ impl Rights {
 }
 
 pub async fn print(client: Client, Options { output }: &Options) -> anyhow::Result<()> {
+    let namespace = client.default_namespace();
     let rows = match Rights::of(&client).await? {
-        Rights::None => bail!(
-            "no AccessPolicy selects {}, so it gets no hosts; ask an administrator",
-            client.default_namespace()
-        ),
+        Rights::None => {
+            bail!("no AccessPolicy selects {namespace}, so it gets no hosts; ask an administrator")
+        }
         Rights::Unlimited => {
             note("the cluster has no AccessPolicy, so there are no limits");
             host_limits(HostLimits::default(), "", Some(NONE)).collect()

@@ -4,7 +4,7 @@
 
 use std::str::FromStr;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use gleaner_crds::HarvestJob;
 use jiff::Timestamp;
 use kube::{Api, Client, Resource, ResourceExt, api::ListParams, core::PartialObjectMeta};
@@ -80,12 +80,10 @@ impl JobName {
                 unfinished
                     .extend(job.filter(|job| !job.phase().is_final()).as_ref().map(exact_name));
             }
-            anyhow::ensure!(
-                unfinished.len() < 2,
-                "{} could mean several jobs; name one of them: {}",
-                name.name,
-                unfinished.join(", ")
-            );
+            if unfinished.len() > 1 {
+                let jobs = unfinished.join(", ");
+                bail!("{} could mean several jobs; name one of them: {jobs}", name.name);
+            }
         }
         Ok(())
     }

@@ -141,10 +141,8 @@ pub async fn print(
         tokio::join!(filter.list(&client, cached()), filter.reservations(&client));
     let mut jobs = jobs?;
     if let Some(names) = reservations.ok().filter(|names| !names.is_empty() && output.is_table()) {
-        note(format_args!(
-            "reservations (release one with `gleaner cancel NAME`): {}",
-            abbreviate_list(&names)
-        ));
+        let names = abbreviate_list(&names);
+        note(format_args!("reservations (release one with `gleaner cancel NAME`): {names}"));
     }
     let known = jobs.len();
     jobs.retain(|job| *all || !job.status.phase.is_final());
@@ -187,10 +185,8 @@ pub async fn print(
             row.reason.clone(),
             row.message.clone(),
         ];
-        all.into_iter()
-            .zip(columns)
-            .filter_map(|(cell, column)| is_shown(column).then_some(cell))
-            .collect::<Vec<_>>()
+        let shown = all.into_iter().zip(columns).filter(|(_, column)| is_shown(column));
+        shown.map(|(cell, _)| cell).collect::<Vec<_>>()
     });
     output::print(*output, &rows, columns.into_iter().filter(|column| is_shown(column)), cells)
 }

@@ -63,10 +63,8 @@ pub async fn run(
             format!("there is no choice {number}; the last is {}", choices.len())
         })?;
         let cost = Credits::from_number(choice.cost);
-        ensure!(
-            max_cost.is_none_or(|most| cost <= most),
-            "choice {number} now costs {cost} credits"
-        );
+        let is_affordable = max_cost.is_none_or(|most| cost <= most);
+        ensure!(is_affordable, "choice {number} now costs {cost} credits");
         return take_choice(client, &format!("{name}-hosts"), job.spec.demand, choice).await;
     }
     let rows = (1_u32..).zip(&choices).map(|(number, choice)| {

@@ -128,12 +128,10 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
     });
     bar.finish_and_clear();
 
-    let (unusable, too_large, hosts) =
-        (outcome.workload.unusable, outcome.too_large, outcome.desktops.len());
-    ensure!(
-        !outcome.workload.jobs.is_empty(),
-        "every job of {name} needs more hosts than the pool's {hosts}"
-    );
+    let (unusable, too_large) = (outcome.workload.unusable, outcome.too_large);
+    let hosts = outcome.desktops.len();
+    let has_jobs = !outcome.workload.jobs.is_empty();
+    ensure!(has_jobs, "every job of {name} needs more hosts than the pool's {hosts}");
     if unusable + too_large > 0 {
         note(format_args!(
             "jobs left out: {unusable} with no run time, size or submission; {too_large} too large for the pool"
@@ -206,17 +204,12 @@ impl Options {
         let mut taken: Vec<_> =
             inputs.into_iter().flatten().filter_map(|file| file.canonicalize().ok()).collect();
         for file in [&self.attempts, &self.report].into_iter().flatten() {
-            let opened = File::options()
-                .append(true)
-                .create(true)
-                .open(file)
-                .and_then(|_| file.canonicalize());
-            let path = opened.with_context(|| format!("cannot write {}", file.display()))?;
-            ensure!(
-                !taken.contains(&path),
-                "{} is named twice, and would be overwritten",
-                file.display()
-            );
+            let shown = file.display();
+            let opened = File::options().append(true).create(true).open(file);
+            let path = opened
+                .and_then(|_| file.canonicalize())
+                .with_context(|| format!("cannot write {shown}"))?;
+            ensure!(!taken.contains(&path), "{shown} is named twice, and would be overwritten");
             taken.push(path);
         }
         Ok(())
@@ -246,15 +239,13 @@ impl Options {
         let rule = rule.unwrap_or_else(|| {
             format!("{} host-hours promised to each user", self.promised_host_hours)
         });
+        let hand_back = self.timetable.as_ref().map(|_| self.hand_back.to_string());
         let settings = [
             ("Workload", Some(name(&self.workload))),
             ("Logins", self.sessions.as_ref().map(name)),
             ("Lent after a logout", self.sessions.as_ref().map(|_| self.idle_after.to_string())),
             ("Timetable", self.timetable.as_ref().map(name)),
-            (
-                "Handed back before a class",
-                self.timetable.as_ref().map(|_| self.hand_back.to_string()),
-            ),
+            ("Handed back before a class", hand_back),
             ("Backfill", Some(rule)),
             ("Forecast", self.sessions.as_ref().map(|_| forecast)),
         ];

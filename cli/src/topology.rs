@@ -66,10 +66,8 @@ pub async fn run(connection: &Connection, options: &Options) -> anyhow::Result<(
     for warning in &topology.warnings {
         note(at_line(file, warning));
     }
-    let mut rows: Vec<_> = topology
-        .hosts()
-        .map(|(host, path)| Row { host, path: path.join("/"), result: None })
-        .collect();
+    let row = |(host, path): (_, &[String])| Row { host, path: path.join("/"), result: None };
+    let mut rows: Vec<_> = topology.hosts().map(row).collect();
     if options.apply {
         for (row, result) in rows.iter_mut().zip(apply(connection, &topology, options).await?) {
             row.result = Some(result);
@@ -77,11 +75,9 @@ pub async fn run(connection: &Connection, options: &Options) -> anyhow::Result<(
         let missing: Vec<_> =
             rows.iter().filter(|row| row.result == Some(NOT_FOUND)).map(|row| row.host).collect();
         if !missing.is_empty() {
-            note(format_args!(
-                "found no node for {}: {}",
-                count(missing.len(), "host"),
-                abbreviate_list(&missing)
-            ));
+            let hosts = count(missing.len(), "host");
+            let names = abbreviate_list(&missing);
+            note(format_args!("found no node for {hosts}: {names}"));
         }
     }
     let cells = rows.iter().map(|row| {
@@ -122,11 +118,8 @@ async fn apply(
     }
     let write = async |(name, labels): (String, Labels)| {
         let patch = Patch::Merge(json!({"metadata": {"labels": labels}}));
-        api.patch_metadata(&name, &PatchParams::default(), &patch)
-            .await
-            .map(drop)
-            .map_err(describe_error)
-            .context(name)
+        let patched = api.patch_metadata(&name, &PatchParams::default(), &patch).await;
+        patched.map(drop).map_err(describe_error).context(name)
     };
     stream::iter(patches).map(Ok).try_for_each_concurrent(CONCURRENCY, write).await?;
     if kept > 0 {

@@ -263,13 +263,11 @@ impl Cluster {
         let peers = || host.spec.probing.iter().flat_map(|probing| &probing.peers);
         let readings =
             readings.or(host.network().map(|it| &it.readings[..])).unwrap_or_default().iter();
+        let is_of_peer = |it: &&Reading| peers().any(|peer| peer.name == it.peer);
         status.network = Some(NetworkStatus {
             subnet: hardware.port.subnet.map(|subnet| subnet.to_string()),
             hardware_address: hardware.port.hardware_address.clone(),
-            readings: readings
-                .filter(|it| peers().any(|peer| peer.name == it.peer))
-                .cloned()
-                .collect(),
+            readings: readings.filter(is_of_peer).cloned().collect(),
         });
         status.open_until = report.open_until.clone();
         status.declines_sleep = report.declines_sleep;

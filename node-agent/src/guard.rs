@@ -214,10 +214,8 @@ impl Guard {
             self.job_pods.next_arrival_check().filter(|_| verdict.treatment == Treatment::Admit);
         let upkeep =
             self.job_pods.need_upkeep().then(|| self.job_pods.next_go().unwrap_or(go::INTERVAL));
-        [verdict.review_in, arrival, upkeep, self.sleep_order.review_in()]
-            .into_iter()
-            .flatten()
-            .min()
+        let delays = [verdict.review_in, arrival, upkeep, self.sleep_order.review_in()];
+        delays.into_iter().flatten().min()
     }
 
     fn publish(&self, verdict: Verdict, reports: &watch::Sender<Option<Report>>) {

@@ -61,16 +61,10 @@ impl Metrics {
     fn metrics(&self) -> Result<String, &'static str> {
         let (mut all, mut text) = (Registry::with_prefix("gleaner_agent"), String::new());
         all.register("jobs", "Job pods on the desktop", self.jobs.clone());
-        all.register(
-            "can_tell",
-            "Whether the agent can tell if somebody is using the desktop",
-            self.can_tell.clone(),
-        );
-        all.register(
-            "failed_reports",
-            "Failed writes to the API server",
-            self.failed_reports.clone(),
-        );
+        let help = "Whether the agent can tell if somebody is using the desktop";
+        all.register("can_tell", help, self.can_tell.clone());
+        let help = "Failed writes to the API server";
+        all.register("failed_reports", help, self.failed_reports.clone());
         let help = "Time from noticing a person until the jobs were frozen or killed";
         all.register_with_unit("give_back", help, Unit::Seconds, self.give_backs.clone());
         encode(&mut text, &all).map(|()| text).map_err(|_| "cannot write the metrics")

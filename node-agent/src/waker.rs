@@ -18,11 +18,10 @@ pub async fn run(sys: &Path, mut wanted: watch::Receiver<Vec<String>>) {
     loop {
         let addresses: Vec<HardwareAddress> =
             wanted.borrow_and_update().iter().filter_map(|it| it.parse().ok()).collect();
-        if !addresses.is_empty() {
-            send_packets(sys, &addresses)
-                .await
-                .inspect_err(|cause| warn!(%cause, "cannot send wake-on-LAN packets"))
-                .ok();
+        if !addresses.is_empty()
+            && let Err(cause) = send_packets(sys, &addresses).await
+        {
+            warn!(%cause, "cannot send wake-on-LAN packets");
         }
         let rest = if addresses.is_empty() { Duration::MAX } else { REPEAT };
         if let Ok(Err(_)) = timeout(rest, wanted.changed()).await {
@@ -32,14 +31,12 @@ pub async fn run(sys: &Path, mut wanted: watch::Receiver<Vec<String>>) {
 }
 
 async fn send_packets(sys: &Path, addresses: &[HardwareAddress]) -> io::Result<()> {
-    let broadcast_address = Port::find(sys)
-        .subnet
-        .ok_or_else(|| io::Error::other("the desktop is on no subnet"))?
-        .broadcast();
+    let subnet = Port::find(sys).subnet;
+    let subnet = subnet.ok_or_else(|| io::Error::other("the desktop is on no subnet"))?;
     let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0)).await?;
     socket.set_broadcast(true)?;
     for address in addresses {
-        socket.send_to(&address.magic_packet(), (broadcast_address, DISCARD_PORT)).await?;
+        socket.send_to(&address.magic_packet(), (subnet.broadcast(), DISCARD_PORT)).await?;
     }
     Ok(())
 }

@@ -24,17 +24,12 @@ pub fn definitions(kinds: &[String]) -> Finding {
     let missing: Vec<_> =
         KINDS.into_iter().filter(|kind| !kinds.iter().any(|it| it == kind)).collect();
     let remedy = "Install or upgrade the chart, which includes the CRDs: helm upgrade --install gleaner CHART -n gleaner-system --create-namespace";
-    match missing.len() {
-        0 => Finding::ok("CRDs", "All CRDs are installed."),
-        all if all == KINDS.len() => {
-            Finding::fault("CRDs", "Gleaner is not installed in this cluster.", remedy)
-        }
-        _ => Finding::fault(
-            "CRDs",
-            format_args!("These CRDs are missing: {}.", missing.join(", ")),
-            remedy,
-        ),
-    }
+    let message = match missing.len() {
+        0 => return Finding::ok("CRDs", "All CRDs are installed."),
+        all if all == KINDS.len() => "Gleaner is not installed in this cluster.".to_owned(),
+        _ => format!("These CRDs are missing: {}.", missing.join(", ")),
+    };
+    Finding::fault("CRDs", message, remedy)
 }
 
 pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
@@ -43,10 +38,8 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
     let health: Health = match broker.get(&api::health_path(broker.namespace())).await {
         Ok(answer) => serde_json::from_slice(answer.body())?,
         Err(broker::Error::Unavailable(cause)) => {
-            let finding = format!(
-                "The operator does not answer: {}.",
-                pod_problem(client, system_namespace).await.unwrap_or(cause)
-            );
+            let problem = pod_problem(client, system_namespace).await.unwrap_or(cause);
+            let finding = format!("The operator does not answer: {problem}.");
             let remedy = format!(
                 "See `kubectl -n {system_namespace} get deployment,pods,pvc` and `kubectl -n {system_namespace} logs deployment/gleaner-operator`. The operator needs one replica, a node that is not a desktop, and its store."
             );
@@ -59,11 +52,9 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
     let operator = if version == own {
         Finding::ok("operator", format_args!("Version {version} answers."))
     } else {
-        Finding::warning(
-            "operator",
-            format_args!("The operator has version {version}, but this command has version {own}."),
-            "Upgrade the older one.",
-        )
+        let message =
+            format!("The operator has version {version}, but this command has version {own}.");
+        Finding::warning("operator", message, "Upgrade the older one.")
     };
     let store = store_fault.map_or_else(|| contents(store_check.as_ref()), |fault| {
         let remedy = "Free some space on the store's volume, or check the bucket and the credentials in the chart's store.s3.";
@@ -72,11 +63,9 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
     let places = if unplaced.is_empty() {
         Finding::ok("places", "Every desktop has a topology label.")
     } else {
-        let finding = format!(
-            "There is no topology label on {}: {}.",
-            count(unplaced.len(), "desktop"),
-            abbreviate_list(&unplaced)
-        );
+        let desktops = count(unplaced.len(), "desktop");
+        let names = abbreviate_list(&unplaced);
+        let finding = format!("There is no topology label on {desktops}: {names}.");
         let remedy = format!(
             "Label each node: `kubectl label node NAME {room_label}=ROOM`, or `gleaner topology FILE --apply`."
         );
@@ -95,11 +84,8 @@ fn contents(check: Option<&QuickCheck>) -> Finding {
     match check {
         Some(QuickCheck { faults: faults @ 1.., .. }) => {
             let remedy = "An administrator can list the faults with `gleaner store check`, and fix them with `gleaner store repair`.";
-            Finding::fault(
-                "store",
-                format_args!("The store is damaged, with {}.", count(*faults, "fault")),
-                remedy,
-            )
+            let message = format!("The store is damaged, with {}.", count(*faults, "fault"));
+            Finding::fault("store", message, remedy)
         }
         Some(QuickCheck { is_partial: false, .. }) => {
             Finding::ok("store", "The store is writable and intact.")
@@ -117,10 +103,8 @@ fn contents(check: Option<&QuickCheck>) -> Finding {
 }
 
 fn orphans(check: &QuickCheck) -> Option<Finding> {
-    let finding = format!(
-        "The store holds files or charges of {}.",
-        count(check.orphans, "deleted namespace")
-    );
+    let orphans = count(check.orphans, "deleted namespace");
+    let finding = format!("The store holds files or charges of {orphans}.");
     let remedy = "An administrator can list them with `gleaner store check`, and transfer them with `gleaner store adopt`.";
     (check.orphans > 0).then(|| Finding::warning("store", finding, remedy))
 }
@@ -129,20 +113,15 @@ fn failing_write(FailingWrite { namespace, resource, cause }: &FailingWrite) -> 
     let place =
         namespace.as_ref().map(|name| format!(" in the namespace {name}")).unwrap_or_default();
     let remedy = "The work that needs those writes waits. Look for an admission webhook or policy that fails or refuses them.";
-    Finding::fault(
-        "operator",
-        format_args!("The operator cannot write {resource}{place}: {cause}"),
-        remedy,
-    )
+    let message = format!("The operator cannot write {resource}{place}: {cause}");
+    Finding::fault("operator", message, remedy)
 }
 
 fn network_problems(Outline { entries, strays, .. }: &Outline) -> Option<Finding> {
     let noted = entries.iter().filter(|entry| !entry.notes.is_empty()).map(|entry| &entry.name);
     let names: Vec<_> = noted.chain(strays).collect();
-    let finding = format!(
-        "There is a problem with a port, a label or a declared uplink: {}.",
-        abbreviate_list(&names)
-    );
+    let list = abbreviate_list(&names);
+    let finding = format!("There is a problem with a port, a label or a declared uplink: {list}.");
     (!names.is_empty())
         .then(|| Finding::warning("network", finding, "See `gleaner hosts --network`."))
 }
@@ -156,10 +135,8 @@ async fn pod_problem(client: &Client, system_namespace: &str) -> Option<String> 
     };
     let status = pod.status?;
     let of_container = status.container_statuses.into_iter().flatten().find_map(|container| {
-        container
-            .last_state
-            .and_then(|state| state.terminated?.message)
-            .or(container.state?.waiting?.message)
+        let last = container.last_state.and_then(|state| state.terminated?.message);
+        last.or(container.state?.waiting?.message)
     });
     let of_pod =
         || status.conditions.into_iter().flatten().find(|it| it.type_ == "PodScheduled")?.message;

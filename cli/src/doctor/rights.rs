@@ -33,35 +33,24 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
         let remedy = format!(
             "Name your own namespace with -n, or have an administrator run: kubectl -n {namespace} create rolebinding NAME --clusterrole=edit --user=NAME"
         );
-        return Ok(vec![Finding::fault(
-            "rights",
-            format_args!("In {namespace} you may not {}.", lacks.join(", ")),
-            remedy,
-        )]);
+        let message = format!("In {namespace} you may not {}.", lacks.join(", "));
+        return Ok(vec![Finding::fault("rights", message, remedy)]);
     }
     let limits = match Rights::of(client).await? {
         Rights::Unlimited => Finding::ok("limits", "There are no limits."),
-        Rights::Under(found) => Finding::ok(
-            "limits",
-            format_args!(
-                "The AccessPolicy {} sets the limits; see `gleaner limits`.",
-                found.0.name_any()
-            ),
-        ),
-        Rights::None => {
-            let remedy = "Name your own namespace with -n, or have an administrator label this namespace to match a policy in `kubectl get accesspolicies`.";
-            Finding::fault(
+        Rights::Under(found) => {
+            let policy = found.0.name_any();
+            Finding::ok(
                 "limits",
-                format_args!("No AccessPolicy selects {namespace}, so it gets no hosts."),
-                remedy,
+                format!("The AccessPolicy {policy} sets the limits; see `gleaner limits`."),
             )
         }
+        Rights::None => {
+            let remedy = "Name your own namespace with -n, or have an administrator label this namespace to match a policy in `kubectl get accesspolicies`.";
+            let message = format!("No AccessPolicy selects {namespace}, so it gets no hosts.");
+            Finding::fault("limits", message, remedy)
+        }
     };
-    Ok(vec![
-        Finding::ok(
-            "rights",
-            format_args!("You have all the necessary permissions in {namespace}."),
-        ),
-        limits,
-    ])
+    let message = format!("You have all the necessary permissions in {namespace}.");
+    Ok(vec![Finding::ok("rights", message), limits])
 }

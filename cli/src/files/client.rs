@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail};
-use gleaner_files::{Digest, Name, Tree};
+use futures::{StreamExt, TryStreamExt, stream};
+use gleaner_files::{Chunk, Digest, Name, Tree, batches};
 use gleaner_protocol::{
     api,
     files::{Reply, Request, UserRequest},
@@ -18,7 +19,7 @@ use crate::{
 };
 
 /// Enough to keep a link busy across the API server's proxy.
-pub const CALLS_AT_ONCE: usize = 4;
+const CALLS_AT_ONCE: usize = 4;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
@@ -94,4 +95,17 @@ pub fn progress(doing: &'static str, bytes: u64) -> ProgressBar {
 
 pub fn summary(files: usize, bytes: u64) -> String {
     format!("{} ({})", count(files, "file"), indicatif::HumanBytes(bytes))
+}
+
+/// Transfers chunks in batches, a few at a time, with a progress bar. Returns their total size.
+pub async fn transfer(
+    doing: &'static str,
+    chunks: &[Chunk],
+    each: impl AsyncFn(&[Chunk]) -> anyhow::Result<()>,
+) -> anyhow::Result<u64> {
+    let size = |chunks: &[Chunk]| chunks.iter().map(|chunk| chunk.length).sum();
+    let bar = progress(doing, size(chunks));
+    let one = async |batch| each(batch).await.map(|()| bar.inc(size(batch)));
+    stream::iter(batches(chunks)).map(Ok).try_for_each_concurrent(CALLS_AT_ONCE, one).await?;
+    Ok(size(chunks))
 }

@@ -3,13 +3,12 @@
 use std::path::Path;
 
 use anyhow::ensure;
-use futures::{StreamExt, TryStreamExt, stream};
-use gleaner_files::{Chunk, LeftOut, Tree, Unpacker, batches, is_pack, open_packs};
+use gleaner_files::{Chunk, LeftOut, Tree, Unpacker, is_pack, open_packs};
 use gleaner_protocol::files::{MOST_TRANSFER_TRIES, Reply, Request};
 
 use super::{
     Store,
-    client::{CALLS_AT_ONCE, Damaged, progress, summary, unexpected},
+    client::{Damaged, summary, transfer, unexpected},
     local::LocalFolder,
 };
 
@@ -75,22 +74,15 @@ impl<'a> Download<'a> {
     }
 
     async fn fill(&self, unpacker: &Unpacker) -> anyhow::Result<()> {
-        let bar = progress("Fetching", unpacker.lacking().iter().map(|chunk| chunk.length).sum());
         let fetch = async |batch: &[Chunk]| {
             let Reply::Chunks(chunks) = self.store.ask(Request::Read(batch.to_vec())).await? else {
                 return Err(unexpected());
             };
-            chunks.iter().try_for_each(|bytes| unpacker.write(bytes))?;
-            bar.inc(batch.iter().map(|chunk| chunk.length).sum());
-            Ok(())
+            Ok(chunks.iter().try_for_each(|bytes| unpacker.write(bytes))?)
         };
         // A chunk that is corrupted in transit stays missing, so the next round fetches it again.
         for _ in 0..MOST_TRANSFER_TRIES {
-            let lacking = unpacker.lacking();
-            stream::iter(batches(&lacking))
-                .map(Ok)
-                .try_for_each_concurrent(CALLS_AT_ONCE, fetch)
-                .await?;
+            transfer("Fetching", &unpacker.lacking(), fetch).await?;
         }
         ensure!(unpacker.lacking().is_empty(), "the data keeps being damaged in transit");
         Ok(())

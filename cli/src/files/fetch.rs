@@ -64,19 +64,15 @@ pub async fn download_outputs(
     let page = |after| UserRequest::Outputs { job: name.clone(), after };
     let (sentence, stored) =
         download_pages(client, (job, status.phase == JobPhase::Succeeded), dir, page).await?;
-    ensure!(
-        stored > 0 || outputs.amount.files == 0,
-        "the outputs of {name} have been removed or replaced"
-    );
+    let are_left = stored > 0 || outputs.amount.files == 0;
+    ensure!(are_left, "the outputs of {name} have been removed or replaced");
     if let lost @ 1.. = usize::try_from(outputs.amount.files).unwrap_or(0).saturating_sub(stored) {
         note(format_args!("{lost} of the outputs have been removed or replaced"));
     }
     if let Some(tasks) = status.sweep.tasks.filter(|_| !status.phase.is_final()) {
-        note(format_args!(
-            "{name} has not ended; about {} of its {} tasks are done",
-            tasks.succeeded + tasks.failed,
-            tasks.total
-        ));
+        let done = tasks.succeeded + tasks.failed;
+        let total = tasks.total;
+        note(format_args!("{name} has not ended; about {done} of its {total} tasks are done"));
     }
     Ok(sentence)
 }

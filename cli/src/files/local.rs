@@ -89,10 +89,8 @@ impl LocalFolder {
 
     /// Returns the job's files, renamed where they would overwrite a local file that must be kept.
     pub fn place(&mut self, files: &Tree) -> Tree {
-        files
-            .iter()
-            .map(|(name, entry)| (self.name_for(name, entry, files), entry.clone()))
-            .collect()
+        let place = |(name, entry): (_, &Entry)| (self.name_for(name, entry, files), entry.clone());
+        files.iter().map(place).collect()
     }
 
     /// Like [`Self::place`], for files that are about to be written. It records them.

@@ -7,15 +7,14 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
-use futures::{StreamExt, TryStreamExt, stream};
-use gleaner_files::{Kind, MOST_ENTRIES, Name, Reader, Stamp, Tree, batches, describe, walk};
+use gleaner_files::{Kind, MOST_ENTRIES, Name, Reader, Stamp, Tree, describe, walk};
 use gleaner_protocol::files::{MOST_TRANSFER_TRIES, Reply, Request, UserRequest};
 use indicatif::HumanBytes;
 use kube::Client;
 
 use super::{
     Store,
-    client::{CALLS_AT_ONCE, progress, summary, unexpected},
+    client::{progress, summary, transfer, unexpected},
 };
 use crate::output::say;
 
@@ -50,18 +49,11 @@ pub async fn upload(store: &Store, local: &Path, remote: &Name) -> anyhow::Resul
             }
             _ => return Err(unexpected()),
         };
-        let bar = progress("Sending", lacking.iter().map(|chunk| chunk.length).sum());
         let send = async |batch: &[gleaner_files::Chunk]| {
             let bytes = batch.iter().map(|&chunk| reader.read(chunk)).collect::<Result<_, _>>()?;
-            store.ask(Request::Write(bytes)).await?;
-            bar.inc(batch.iter().map(|chunk| chunk.length).sum());
-            anyhow::Ok(())
+            store.ask(Request::Write(bytes)).await.map(drop)
         };
-        stream::iter(batches(&lacking))
-            .map(Ok)
-            .try_for_each_concurrent(CALLS_AT_ONCE, send)
-            .await?;
-        sent += bar.position();
+        sent += transfer("Sending", &lacking, send).await?;
     }
     bail!("the store keeps losing the uploaded data; it may be full")
 }
@@ -74,11 +66,8 @@ fn scan(local: &Path, remote: &Name) -> anyhow::Result<(Reader, Tree)> {
     let (folder, top, stamps) = if let (Kind::File | Kind::Special, Some(folder), Some(name)) =
         (own.kind, path.parent(), path.file_name())
     {
-        ensure!(
-            !remote.is_top(),
-            "REMOTE must include the file's name, such as {}",
-            name.display()
-        );
+        let shown = name.display();
+        ensure!(!remote.is_top(), "REMOTE must include the file's name, such as {shown}");
         (folder, Name::new(name)?, vec![(Name::new(name)?, own)])
     } else {
         let stamps = walk(&path, |_| false).take(MOST_ENTRIES + 1).collect::<Result<_, _>>()?;

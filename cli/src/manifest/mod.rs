@@ -122,10 +122,8 @@ pub fn single_document(text: &str, kinds: &[&str]) -> anyhow::Result<Value> {
         bail!("expected one {}, and found {}", kinds.join(" or "), found.len());
     }
     for other in others {
-        note(format_args!(
-            "the file's {} is ignored; apply it with kubectl",
-            other["kind"].as_str().unwrap_or("other document")
-        ));
+        let kind = other["kind"].as_str().unwrap_or("other document");
+        note(format_args!("the file's {kind} is ignored; apply it with kubectl"));
     }
     Ok(found.remove(0))
 }

@@ -23,16 +23,12 @@ struct Source {
 /// Returns the HarvestJob's spec, and warnings.
 pub fn convert(job: &Value) -> anyhow::Result<(Value, Vec<String>)> {
     let version = &job["apiVersion"];
-    ensure!(
-        VERSIONS.iter().any(|known| version == known),
-        "expected apiVersion {}, and found {version}",
-        VERSIONS.join(" or ")
-    );
+    let expected = VERSIONS.join(" or ");
+    let is_known = VERSIONS.iter().any(|known| version == known);
+    ensure!(is_known, "expected apiVersion {expected}, and found {version}");
     let mut source = Source { rest: job["spec"].clone(), warnings: Vec::new() };
-    ensure!(
-        source.rest.pointer(&format!("{LAUNCHER}{CONTAINER}")).is_some(),
-        "expected a container in spec.mpiReplicaSpecs.Launcher"
-    );
+    let launcher = source.rest.pointer(&format!("{LAUNCHER}{CONTAINER}"));
+    ensure!(launcher.is_some(), "expected a container in spec.mpiReplicaSpecs.Launcher");
     let (command, resources) = (source.command()?, source.resources());
     let workers = source.number(&format!("{WORKER}/replicas"))?;
     let has_workers = source.rest.pointer(WORKER).is_some_and(Value::is_object);
@@ -87,11 +83,9 @@ impl Source {
     fn number(&mut self, pointer: &str) -> anyhow::Result<Option<u64>> {
         let value = self.take(pointer);
         let number = value.as_u64().filter(|&number| number <= u32::MAX.into());
-        ensure!(
-            value.is_null() || number.is_some(),
-            "{}: expected a whole number, and found {value}",
-            path(pointer)
-        );
+        let field = path(pointer);
+        let is_valid = value.is_null() || number.is_some();
+        ensure!(is_valid, "{field}: expected a whole number, and found {value}");
         Ok(number)
     }
 
@@ -165,10 +159,8 @@ impl Source {
                 }
                 let read_only =
                     (place["readOnly"] == true || claim["readOnly"] == true).then_some(true);
-                merge(
-                    &mut mount,
-                    json!({"path": place["mountPath"], "subPath": place["subPath"], "readOnly": read_only}),
-                );
+                let location = json!({"path": place["mountPath"], "subPath": place["subPath"], "readOnly": read_only});
+                merge(&mut mount, location);
                 if mounts.contains(&mount)
                     || mounts.iter().all(|known| known["path"] != mount["path"])
                 {

@@ -27,11 +27,11 @@ pub fn convert(
     arguments: &[String],
     flags: &mut JobFlags,
 ) -> anyhow::Result<Value> {
+    let source = file.display();
     let mut batch = Batch::read(script).map_err(|error| at_line(file, &error))?;
     ensure!(
         script.len() <= LONGEST_SCRIPT << 10,
-        "{} is larger than {LONGEST_SCRIPT} KiB; move its data to an input",
-        file.display()
+        "{source} is larger than {LONGEST_SCRIPT} KiB; move its data to an input"
     );
     let is_sweep = batch.array.is_some() || !flags.sweep.is_empty();
     let at_once = if is_sweep {
@@ -54,14 +54,12 @@ pub fn convert(
     let (least, most) = shape.hosts.clone().into_inner();
     ensure!(
         most <= 10_000 && shape.slots <= 4096,
-        "{}: expected at most 10000 nodes, and 4096 tasks on each",
-        file.display()
+        "{source}: expected at most 10000 nodes, and 4096 tasks on each"
     );
     let is_shared = batch.is_exclusive == Some(false);
     if is_shared && is_sweep {
         note(format_args!(
-            "{}: --oversubscribe is ignored for an array; see --slots-per-host",
-            file.display()
+            "{source}: --oversubscribe is ignored for an array; see --slots-per-host"
         ));
     }
     for warning in batch.warnings.iter().chain(&shape.warning) {
@@ -95,8 +93,7 @@ pub fn convert(
     if let Some(array) = &batch.array {
         ensure!(
             array.step().is_some() || array.indices.len() <= MOST_LISTED,
-            "{}: expected at most {MOST_LISTED} indices in an array that is not a regular range",
-            file.display()
+            "{source}: expected at most {MOST_LISTED} indices in an array that is not a regular range"
         );
         spec["sweep"] = json!({"parameters": [parameter(array)], "maxRunning": array.most_running});
     }
@@ -117,6 +114,8 @@ fn variables(batch: &Batch, shape: &Shape, name: &str, is_sweep: bool) -> Value 
     let indices = batch.array.as_ref().map(|array| &array.indices);
     let per_node =
         batch.tasks_per_node.or((shape.tasks.is_none() && shape.slots > 1).then_some(shape.slots));
+    // By default, Gleaner would divide the CPUs among the array's tasks, and not among their ranks.
+    let threads = (is_sweep && shape.slots > 1).then(|| batch.cpus_per_task.unwrap_or(1));
     let mut all = vec![
         ("SLURM_JOB_NAME", Some(name.to_owned())),
         ("SLURM_NTASKS", number(shape.tasks)),
@@ -128,11 +127,7 @@ fn variables(batch: &Batch, shape: &Shape, name: &str, is_sweep: bool) -> Value 
         ("SLURM_ARRAY_TASK_MIN", number(indices.and_then(|all| all.first().copied()))),
         ("SLURM_ARRAY_TASK_MAX", number(indices.and_then(|all| all.last().copied()))),
         ("SLURM_ARRAY_TASK_STEP", number(batch.array.as_ref().map(|it| it.step().unwrap_or(1)))),
-        // By default, Gleaner would divide the CPUs among the array's tasks, and not among their ranks.
-        (
-            "OMP_NUM_THREADS",
-            number((is_sweep && shape.slots > 1).then(|| batch.cpus_per_task.unwrap_or(1))),
-        ),
+        ("OMP_NUM_THREADS", number(threads)),
         ("SBATCH_OUTPUT", batch.output.clone()),
         ("SBATCH_ERROR", batch.error.clone()),
     ];

@@ -3,7 +3,7 @@
 use std::{future::pending, io::Write};
 
 use anyhow::Context;
-use futures::{SinkExt, channel::mpsc};
+use futures::{SinkExt, channel::mpsc, future::try_join};
 use gleaner_crds::HarvestJob;
 use jiff::{SignedDuration, Timestamp};
 use kube::{
@@ -42,13 +42,12 @@ pub struct Options {
 
 pub async fn run(client: Client, Options { target, command }: &Options) -> anyhow::Result<()> {
     let session = Session::open(client, target).await?;
-    let ((host, pod), name) = (&session.hosts[0], session.job.name_any());
+    let (host, pod) = &session.hosts[0];
+    let name = session.job.name_any();
     let until =
         session.end().map(|end| format!(", until {}", clock::show(end))).unwrap_or_default();
-    note(format_args!(
-        "you are on {host}, the first of {}{until}",
-        count(session.hosts.len(), "host")
-    ));
+    let hosts = count(session.hosts.len(), "host");
+    note(format_args!("you are on {host}, the first of {hosts}{until}"));
 
     let has_terminal = terminal::is_interactive();
     let params = AttachParams::default().stdin(true).tty(has_terminal).stderr(!has_terminal);
@@ -111,14 +110,10 @@ async fn relay_terminal(mut process: AttachedProcess) -> anyhow::Result<i32> {
         }
         pending::<()>().await;
     };
-    let showing = async {
-        tokio::try_join!(
-            show(process.stdout(), std::io::stdout()),
-            show(process.stderr(), std::io::stderr())
-        )
-    };
+    let stdout = show(process.stdout(), std::io::stdout());
+    let stderr = show(process.stderr(), std::io::stderr());
     tokio::select! {
-        shown = showing => shown.map(drop)?,
+        shown = try_join(stdout, stderr) => shown.map(drop)?,
         () = typing => {}
         failed = resize(sizes) => failed?,
     }

@@ -6,7 +6,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail};
 use gleaner_files::{Name, Tree};
 use kube::Client;
 use serde_json::{Value, json};
@@ -36,9 +36,10 @@ impl Inputs {
             Self { folder: Name::new(format!("inputs/{job}{ending}"))?, files: Vec::new() };
         for path in paths {
             let place = place_of(path)?;
-            if let Some((other, _)) = inputs.files.iter().find(|(_, taken)| *taken == place) {
-                ensure!(
-                    other.canonicalize()? == path.canonicalize()?,
+            if let Some((other, _)) = inputs.files.iter().find(|(_, taken)| *taken == place)
+                && other.canonicalize()? != path.canonicalize()?
+            {
+                bail!(
                     "{} and {} would both be {place} in the job",
                     other.display(),
                     path.display()
@@ -65,30 +66,21 @@ impl Inputs {
             command.as_array().into_iter().flatten().filter_map(Value::as_str).flat_map(str::lines);
         let lines = lines.filter(|line| !line.trim_start().starts_with('#'));
         // Skip the text after `>`. That names an output, which exists here only because of an earlier run.
-        let words = lines.flat_map(|line| {
-            line.split('>')
-                .next()
-                .unwrap_or_default()
-                .split(|c: char| c.is_whitespace() || "\"'=;<|&()".contains(c))
-        });
+        let lines = lines.filter_map(|line| line.split('>').next());
+        let words = lines
+            .flat_map(|line| line.split(|c: char| c.is_whitespace() || "\"'=;<|&()".contains(c)));
         // For a path such as `data/$N.txt`, only the folder can be found.
         let found = |name: Name| {
             let outermost = name.folders().filter(|it| !it.is_top()).min();
-            [Some(name), outermost]
-                .into_iter()
-                .flatten()
-                .find(|it| !it.is_top() && it.as_path().exists())
+            [name].into_iter().chain(outermost).find(|it| !it.is_top() && it.as_path().exists())
         };
         let is_missing = |name: &Name| {
             self.files.iter().all(|(_, place)| {
                 name != place && name.within(place).is_none() && place.within(name).is_none()
             })
         };
-        let missing: BTreeSet<_> = words
-            .filter_map(|word| found(Name::new(word).ok()?))
-            .filter(is_missing)
-            .map(|name| name.to_string())
-            .collect();
+        let named = words.filter_map(|word| found(Name::new(word).ok()?));
+        let missing: BTreeSet<_> = named.filter(is_missing).map(|it| it.to_string()).collect();
         if !missing.is_empty() {
             note(format_args!(
                 "the command mentions local files that the job will not have unless you add --input: {}",
@@ -100,10 +92,8 @@ impl Inputs {
     pub fn print_upload_commands(&self) {
         for (path, place) in &self.files {
             let remote = self.folder.join(place).unwrap_or_default();
-            note(format_args!(
-                "before you apply this manifest, run: gleaner put {} {remote}",
-                path.display()
-            ));
+            let path = path.display();
+            note(format_args!("before you apply this manifest, run: gleaner put {path} {remote}"));
         }
     }
 

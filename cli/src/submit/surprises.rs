@@ -29,10 +29,8 @@ pub async fn warn(client: &Client, spec: &Value) {
         if let Ok(job) = jobs.get(name).await
             && job.phase().is_final()
         {
-            note(format_args!(
-                "{name}, which the job waits for, has already ended, as {:?}",
-                job.phase()
-            ));
+            let phase = job.phase();
+            note(format_args!("{name}, which the job waits for, has already ended, as {phase:?}"));
         }
     }
 }

@@ -182,10 +182,7 @@ impl Desktop {
         } else if opening.is_none() {
             (
                 HostState::Closed,
-                (
-                    names::OUT_OF_HOURS,
-                    "The desktop is outside the hours in which its policies lend it.",
-                ),
+                (names::OUT_OF_HOURS, "The desktop is outside its policies' opening hours."),
             )
         } else {
             (HostState::Idle, (&*idle.summary.reason, &*idle.summary.message))

@@ -64,10 +64,8 @@ impl Timetable {
     /// Returns the LOCATIONs that match none of the names.
     pub fn locations_besides(&self, names: &[&str]) -> impl Iterator<Item = &str> {
         let matched = self.matching(names);
-        self.locations()
-            .enumerate()
-            .filter(move |(index, _)| !matched.contains(index))
-            .map(|(_, location)| location)
+        let all = self.locations().enumerate();
+        all.filter_map(move |(index, location)| (!matched.contains(&index)).then_some(location))
     }
 
     /// Returns the first line whose floating time or date was read as UTC for lack of a zone.

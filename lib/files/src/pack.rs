@@ -55,10 +55,8 @@ pub fn parcels<Note: DeserializeOwned>(
         let read = (!pack.is_empty()).then(|| ciborium::from_reader(&mut pack))?;
         Some(read.map_err(|cause| {
             pack = &[];
-            io::Error::new(
-                io::ErrorKind::InvalidData,
-                format!("the pack is truncated or damaged: {cause}"),
-            )
+            let message = format!("the pack is truncated or damaged: {cause}");
+            io::Error::new(io::ErrorKind::InvalidData, message)
         }))
     })
 }

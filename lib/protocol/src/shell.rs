@@ -92,7 +92,7 @@ pub enum Answer {
     Synced {
         unmatched: Vec<String>,
     },
-    Looked(FileStatus),
+    Inspected(FileStatus),
     Stored,
     Refused {
         why: String,

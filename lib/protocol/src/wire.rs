@@ -68,8 +68,11 @@ pub fn encode(message: &impl Serialize) -> io::Result<Bytes> {
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
-    ciborium::from_reader(bytes)
-        .map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error.to_string()))
+    ciborium::from_reader(bytes).map_err(|error| invalid(&error.to_string()))
+}
+
+fn invalid(why: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, why)
 }
 
 /// Like [`decode`], for bytes from another program. One encoded byte can take dozens in memory, so the items are counted first.
@@ -82,10 +85,7 @@ pub fn decode_message<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
         }
         items += 1;
         if items > MOST_ITEMS {
-            return Err(io::Error::new(
-                io::ErrorKind::InvalidData,
-                "the message has too many items",
-            ));
+            return Err(invalid("the message has too many items"));
         }
     }
     decode(bytes)

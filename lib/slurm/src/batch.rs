@@ -100,10 +100,8 @@ impl Batch {
             "time" => {
                 self.minutes = values::minutes(value)?;
                 if self.minutes.is_none() {
-                    self.warn(
-                        option,
-                        "cannot be unlimited in Gleaner, so the default walltime applies",
-                    );
+                    let warning = "cannot be unlimited in Gleaner, so the default walltime applies";
+                    self.warn(option, warning);
                 }
             }
             "array" => self.array = Some(Array::parse(value)?),
@@ -164,10 +162,9 @@ impl Batch {
         for part in text.split(',') {
             let (count, model) = values::gpus(part)?;
             if model.is_some() {
-                self.warn(
-                    option,
-                    "names a GPU model, which is ignored; --host-selector chooses desktops",
-                );
+                let warning =
+                    "names a GPU model, which is ignored; --host-selector chooses desktops";
+                self.warn(option, warning);
             }
             sum = sum.saturating_add(count);
         }

@@ -57,10 +57,8 @@ fn options(table: Table, words: &[(usize, String)]) -> Result<Vec<ParsedOption>,
         .parse(&texts)
         .map_err(|UsageError { at, message }| Diagnostic::new(words[at].0, message))?;
     if let Some((line, word)) = words.get(rest) {
-        return Err(Diagnostic::new(
-            *line,
-            format!("expected an option, and found {}", quoted(word)),
-        ));
+        let message = format!("expected an option, and found {}", quoted(word));
+        return Err(Diagnostic::new(*line, message));
     }
     Ok(given.into_iter().map(|option| ParsedOption { at: words[option.at].0, ..option }).collect())
 }

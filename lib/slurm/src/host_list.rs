@@ -99,10 +99,8 @@ fn range(text: &str) -> Result<Range, &'static str> {
     let (low, high) = text.split_once('-').unwrap_or((text, text));
     let number = |text: &str| {
         let is_number = text.len() <= 18 && text.bytes().all(|byte| byte.is_ascii_digit());
-        text.parse()
-            .ok()
-            .filter(|_| is_number)
-            .ok_or("numbers such as [1-4,7] between the brackets")
+        let number = text.parse().ok().filter(|_| is_number);
+        number.ok_or("numbers such as [1-4,7] between the brackets")
     };
     let range = Range { first: number(low)?, last: number(high)?, width: low.len() };
     if range.first <= range.last { Ok(range) } else { Err("an ascending range") }

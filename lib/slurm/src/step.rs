@@ -110,9 +110,9 @@ impl Step {
         let mut hosts: Vec<_> = (self.first..names.len()).filter(is_allowed).collect();
         let (least, most) = self.nodes.clone().map_or((1, u32::MAX), RangeInclusive::into_inner);
         if hosts.len() < least as usize {
+            let usable = hosts.len();
             return Err(StepError(format!(
-                "the step needs {least} of the job's hosts, but can use only {}",
-                hosts.len()
+                "the step needs {least} of the job's hosts, but can use only {usable}"
             )));
         }
         if self.first == 0 {

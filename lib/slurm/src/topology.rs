@@ -25,16 +25,12 @@ impl Topology {
     pub fn read(text: &str) -> Result<Self, Diagnostic> {
         let (mut switches, mut names_left) = (Vec::new(), host_list::MOST_NAMES);
         for (line, text) in statements(text) {
-            switches.push(
-                Switch::read(line, &text, &mut names_left)
-                    .map_err(|it| Diagnostic::new(line, it))?,
-            );
+            let switch = Switch::read(line, &text, &mut names_left);
+            switches.push(switch.map_err(|it| Diagnostic::new(line, it))?);
         }
         if switches.is_empty() {
-            return Err(Diagnostic::new(
-                1,
-                "expected a line such as SwitchName=s1 Nodes=desk[1-8]",
-            ));
+            let message = "expected a line such as SwitchName=s1 Nodes=desk[1-8]";
+            return Err(Diagnostic::new(1, message));
         }
         let (mut hosts, mut warnings) = (BTreeMap::new(), Vec::new());
         for (index, switch) in switches.iter().enumerate() {
@@ -65,10 +61,9 @@ fn paths(switches: &[Switch]) -> Result<Vec<Vec<String>>, Diagnostic> {
     let (mut places, mut parents) = (HashMap::new(), vec![None; switches.len()]);
     for (index, Switch { line, name, .. }) in switches.iter().enumerate() {
         if let Some(first) = places.insert(name, index) {
-            let message = format!(
-                "expected a unique name, but line {} already defines {name}",
-                switches[first].line
-            );
+            let first = switches[first].line;
+            let message =
+                format!("expected a unique name, but line {first} already defines {name}");
             return Err(Diagnostic::new(*line, message));
         }
     }
@@ -84,16 +79,13 @@ fn paths(switches: &[Switch]) -> Result<Vec<Vec<String>>, Diagnostic> {
             std::iter::successors(Some(index), |&index| parents[index]).take(MAX_DEPTH + 1);
         let mut path: Vec<_> = upwards.map(|index| switches[index].name.clone()).collect();
         path.reverse();
-        let endless = || {
-            let name = &switch.name;
-            Diagnostic::new(
-                switch.line,
-                format!(
-                    "expected a tree, but the switches above {name} form a loop, or have more than {MAX_DEPTH} levels"
-                ),
+        let Switch { name, line, .. } = switch;
+        let message = || {
+            format!(
+                "expected a tree, but the switches above {name} form a loop, or have more than {MAX_DEPTH} levels"
             )
         };
-        (path.len() <= MAX_DEPTH).then_some(path).ok_or_else(endless)
+        (path.len() <= MAX_DEPTH).then_some(path).ok_or_else(|| Diagnostic::new(*line, message()))
     };
     switches.iter().enumerate().map(path).collect()
 }
@@ -141,9 +133,9 @@ impl Switch {
                 "switches" => switch.switches.extend(expand(usize::MAX)?),
                 "linkspeed" => {}
                 _ => {
+                    let key = quoted(key);
                     return Err(format!(
-                        "expected Nodes=, Switches= or LinkSpeed=, and found {}",
-                        quoted(key)
+                        "expected Nodes=, Switches= or LinkSpeed=, and found {key}"
                     ));
                 }
             }

@@ -23,11 +23,8 @@ impl FromStr for HardwareAddress {
         let is_byte =
             |part: &&str| part.len() == 2 && part.bytes().all(|it| it.is_ascii_hexdigit());
         let byte = |part| u8::from_str_radix(Some(part).filter(is_byte)?, 16).ok();
-        let bytes = text
-            .split(':')
-            .map(byte)
-            .collect::<Option<Vec<_>>>()
-            .and_then(|it| <[u8; 6]>::try_from(it).ok());
+        let bytes: Option<Vec<_>> = text.split(':').map(byte).collect();
+        let bytes = bytes.and_then(|it| <[u8; 6]>::try_from(it).ok());
         // The lowest bit of the first byte marks a multicast address.
         let bytes = bytes.filter(|bytes| bytes[0] & 1 == 0 && *bytes != [0; 6]);
         bytes.map(Self).ok_or_else(|| HardwareAddressError(text.to_owned()))

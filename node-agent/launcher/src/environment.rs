@@ -67,10 +67,8 @@ impl Environment {
 
     /// Looks `program` up in `PATH`. If the standard library had to search for the program, it would fork, which is slow.
     pub fn find(&self, program: &OsStr) -> Option<PathBuf> {
-        let path = self
-            .variables
-            .get(OsStr::new("PATH"))
-            .filter(|_| !program.as_encoded_bytes().contains(&b'/'))?;
+        let is_bare = !program.as_encoded_bytes().contains(&b'/');
+        let path = self.variables.get(OsStr::new("PATH")).filter(|_| is_bare)?;
         find_in(env::split_paths(path).take_while(|folder| folder.is_absolute()), program)
     }
 

@@ -57,13 +57,10 @@ impl InputRelay {
             }
         }
         workspace.store.download(&unpacker, on_arrival).await.map_err(|error| match error {
-            TransferError::Damaged(digest) => Setback::InputDamaged {
-                name: unpacker
-                    .tree()
-                    .holder_of(digest)
-                    .map(ToString::to_string)
-                    .unwrap_or_default(),
-            },
+            TransferError::Damaged(digest) => {
+                let name = unpacker.tree().holder_of(digest).map(ToString::to_string);
+                Setback::InputDamaged { name: name.unwrap_or_default() }
+            }
             error => setback(error),
         })
     }

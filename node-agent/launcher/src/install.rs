@@ -32,8 +32,6 @@ fn write_accounts() -> io::Result<()> {
         "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\ngleaner:x:{user}:{group}:gleaner:{HOME}:/bin/sh\n"
     );
     let groups = format!("root:x:0:\nnogroup:x:65534:\ngleaner:x:{group}:\n");
-    ACCOUNT_FILES
-        .into_iter()
-        .zip([users, groups])
-        .try_for_each(|(name, text)| fs::write(Path::new(BIN).join(name), text))
+    let mut files = ACCOUNT_FILES.into_iter().zip([users, groups]);
+    files.try_for_each(|(name, text)| fs::write(Path::new(BIN).join(name), text))
 }

@@ -25,10 +25,8 @@ pub async fn call(arguments: Vec<OsString>) -> anyhow::Result<()> {
         _ => bail!(USAGE),
     };
     let (gang, here) = (Gang::read()?, env::current_dir()?);
-    let patterns: Vec<_> = paths
-        .iter()
-        .map(|path| inside(&gang.folder, &here.join(path)))
-        .collect::<Result<_, _>>()?;
+    let patterns = paths.iter().map(|path| inside(&gang.folder, &here.join(path)));
+    let patterns: Vec<_> = patterns.collect::<Result<_, _>>()?;
     Patterns::new(&patterns)?;
 
     let unmatched = copy(&gang, 0..gang.peers.len(), direction, keep, &patterns).await?;
@@ -83,10 +81,8 @@ pub fn inside(folder: &Path, path: &Path) -> anyhow::Result<String> {
     let rest = plain.strip_prefix(folder).map_err(|_| {
         anyhow!("{} is outside the working directory, {}", plain.display(), folder.display())
     })?;
-    Ok(rest
-        .to_str()
-        .context("the path is not UTF-8; name its folder instead, or use a pattern")?
-        .to_owned())
+    let text = rest.to_str().map(str::to_owned);
+    text.context("the path is not UTF-8; name its folder instead, or use a pattern")
 }
 
 #[cfg(test)]

@@ -96,11 +96,8 @@ impl JobPods {
     }
 
     pub fn running(&self) -> Vec<Cgroup> {
-        self.present
-            .values()
-            .filter(|job_pod| !job_pod.is_frozen)
-            .map(|it| it.pod.clone())
-            .collect()
+        let running = self.present.values().filter(|job_pod| !job_pod.is_frozen);
+        running.map(|it| it.pod.clone()).collect()
     }
 
     pub fn are_running(&self) -> bool {

@@ -54,10 +54,7 @@ fn next_jump() -> io::Result<AsyncFd<OwnedFd>> {
         timerfd_create(TimerfdClockId::Realtime, TimerfdFlags::NONBLOCK | TimerfdFlags::CLOEXEC)?;
     let never = Timespec { tv_sec: i64::MAX, tv_nsec: 0 };
     let flags = TimerfdTimerFlags::ABSTIME | TimerfdTimerFlags::CANCEL_ON_SET;
-    timerfd_settime(
-        &timer,
-        flags,
-        &Itimerspec { it_interval: Timespec::default(), it_value: never },
-    )?;
+    let setting = Itimerspec { it_interval: Timespec::default(), it_value: never };
+    timerfd_settime(&timer, flags, &setting)?;
     awaitable(timer)
 }

@@ -160,10 +160,9 @@ impl Logind {
             answer => answer?.body().deserialize()?,
         };
         let mut take = |name| all.remove(name).ok_or(zbus::Error::MissingField);
-        if let Some(other) = classify_non_person(
-            &String::try_from(take("Class")?)?,
-            &String::try_from(take("State")?)?,
-        ) {
+        let class = String::try_from(take("Class")?)?;
+        let state = String::try_from(take("State")?)?;
+        if let Some(other) = classify_non_person(&class, &state) {
             return Ok(other);
         }
         let is_remote = bool::try_from(take("Remote")?)?;

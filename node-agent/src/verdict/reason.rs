@@ -42,28 +42,20 @@ impl Reason {
             Self::Idle => (Idle, "NobodyThere", "Nobody is using the desktop."),
             Self::LoggedIn => (InUse, "LoggedIn", "Somebody is logged in."),
             Self::Inhibited => (InUse, "Inhibited", "A program on the desktop inhibits idleness."),
-            Self::Activity => (
-                InUse,
-                "Activity",
-                "A keyboard or mouse was used, or the desktop woke, less than idleAfter ago.",
-            ),
+            Self::Activity => {
+                (InUse, "Activity", "The desktop was touched or woken less than idleAfter ago.")
+            }
             Self::RecentlyUsed => {
                 (InUse, RECENTLY_USED, "The desktop has been free for less than its idleAfter.")
             }
-            Self::Busy => (
-                InUse,
-                BUSY,
-                "The desktop's own load is high, or was high less than idleAfter ago.",
-            ),
+            Self::Busy => (InUse, BUSY, "The desktop's own load was high less than idleAfter ago."),
             Self::Measuring => {
                 (Unknown, "MeasuringLoad", "The desktop's own load is not known yet.")
             }
             Self::NoPolicy => (Closed, "NoPolicy", "No HostPolicy selects this desktop."),
-            Self::OutOfHours => (
-                Closed,
-                OUT_OF_HOURS,
-                "The desktop is outside the hours in which its policies lend it.",
-            ),
+            Self::OutOfHours => {
+                (Closed, OUT_OF_HOURS, "The desktop is outside its policies' opening hours.")
+            }
             Self::OnBattery => (Closed, "OnBattery", "The desktop runs on its battery."),
             Self::ShuttingDown => (Closed, SHUTTING_DOWN, "The desktop is shutting down."),
             Self::FallingAsleep => (Asleep, "Suspended", "The desktop has gone to sleep."),

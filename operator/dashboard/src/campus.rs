@@ -52,7 +52,7 @@ struct RoomPage<'a> {
 
 struct Row<'a> {
     name: &'a str,
-    look: DisplayState,
+    state: DisplayState,
     reason: &'a str,
     since: String,
     is_observed: bool,
@@ -93,7 +93,7 @@ pub fn room(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
             (desktop.host.status.as_ref(), holders.get(desktop.name()).into_iter().flatten());
         Row {
             name: desktop.name(),
-            look: desktop.display_state(&holders),
+            state: desktop.display_state(&holders),
             reason: status.map_or("", |status| &status.summary.message),
             since: status
                 .and_then(|it| Some(scene.format_time(instant(it.since.as_ref()?))))
@@ -130,5 +130,5 @@ fn counts<'a>(desktops: impl IntoIterator<Item = &'a Desktop>, holders: &Holders
         counts[desktop.display_state(holders) as usize] += 1;
     }
     let all = DisplayState::ALL.into_iter().zip(counts);
-    all.filter(|&(_, count)| count > 0).map(|(look, count)| (look, number(count))).collect()
+    all.filter(|&(_, count)| count > 0).map(|(state, count)| (state, number(count))).collect()
 }

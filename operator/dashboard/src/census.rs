@@ -66,26 +66,23 @@ impl Census {
         let (hour, holders) = (hour_of(now.previous()), holders(clusters));
         let (before, mut new_give_backs) = (std::mem::take(&mut self.last_give_backs), Vec::new());
         for desktop in desktops {
-            let (time, look) = (desktop.cpus() * seconds, desktop.display_state(&holders));
+            let (time, state) = (desktop.cpus() * seconds, desktop.display_state(&holders));
             let part = |is_so: bool| if is_so { time } else { 0 };
-            let (free, working) = (
-                part(matches!(look, DisplayState::Idle | DisplayState::Working)),
-                part(look == DisplayState::Working),
-            );
-            let forgone = part(look == DisplayState::Idle && desktop.is_observed());
+            let free = part(matches!(state, DisplayState::Idle | DisplayState::Working));
+            let working = part(state == DisplayState::Working);
+            let forgone = part(state == DisplayState::Idle && desktop.is_observed());
             let tally =
                 self.rooms.entry(desktop.room.clone()).or_default().entry(hour).or_default();
             *tally = *tally + Hour { watched: time, free, working, forgone };
 
             let is_woken =
                 desktop.host.status.as_ref().is_some_and(|status| status.assessment.woken);
-            self.sleep.slept += seconds * u64::from(look == DisplayState::Asleep);
-            self.sleep.woken += seconds * u64::from(look == DisplayState::Working && is_woken);
+            self.sleep.slept += seconds * u64::from(state == DisplayState::Asleep);
+            self.sleep.woken += seconds * u64::from(state == DisplayState::Working && is_woken);
 
             let last = desktop.host.status.as_ref().and_then(|status| status.give_back_seconds);
-            new_give_backs.extend(
-                last.filter(|_| before.get(desktop.name()).is_some_and(|&seen| seen != last)),
-            );
+            let is_new = before.get(desktop.name()).is_some_and(|&seen| seen != last);
+            new_give_backs.extend(last.filter(|_| is_new));
             self.last_give_backs.insert(desktop.name().to_owned(), last);
         }
         for &seconds in &new_give_backs {

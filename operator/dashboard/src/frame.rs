@@ -1,6 +1,7 @@
 //! The parts that all pages share: the heading, the navigation tabs, and pagination.
 
 use gleaner_crds::VirtualCluster;
+use kube::api::ObjectMeta;
 
 use crate::{Address, Scene, Viewer, address::Page, words};
 
@@ -44,17 +45,14 @@ impl Frame {
             |page| (Link::new(&format!("{page:?}"), address.to(page, "", "")), page == current);
         let offset =
             jiff::tz::Offset::from_seconds(scene.zone.offset(scene.now).try_into().unwrap_or(0));
+        let time = scene.local(scene.now).strftime("%a %-d %b %T");
         let zone = offset.ok().filter(|it| it.seconds() != 0).map(|it| it.to_string());
         Self {
             title: title.to_owned(),
             tabs: [Page::Campus, Page::Plan, Page::Jobs, Page::Network, Page::Totals].map(tab),
             is_paused: address.paused,
             toggle: Address { paused: !address.paused, ..address.clone() }.link(),
-            clock: format!(
-                "{} UTC{}",
-                scene.local(scene.now).strftime("%a %-d %b %T"),
-                zone.unwrap_or_default()
-            ),
+            clock: format!("{time} UTC{}", zone.unwrap_or_default()),
             namespace: match scene.viewer {
                 Viewer::Everybody => None,
                 Viewer::Namespace(own) => Some(own.to_owned()),
@@ -103,11 +101,8 @@ fn title(scene: &Scene<'_>, namespace: &str, name: &str) -> String {
 
 /// An object's namespace and name.
 pub fn key(object: &impl kube::Resource) -> (&str, &str) {
-    let metadata = object.meta();
-    (
-        metadata.namespace.as_deref().unwrap_or_default(),
-        metadata.name.as_deref().unwrap_or_default(),
-    )
+    let ObjectMeta { namespace, name, .. } = object.meta();
+    (namespace.as_deref().unwrap_or_default(), name.as_deref().unwrap_or_default())
 }
 
 impl Figure {

@@ -54,14 +54,8 @@ pub fn list(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
         };
         let start = time(|it| &it.prospect.planned_start);
         let ended = Reverse(time(|it| &it.completion_time));
-        (
-            job.phase().is_final(),
-            !job.phase().holds_hosts(),
-            start.is_none(),
-            start,
-            ended,
-            key(job),
-        )
+        let phase = job.phase();
+        (phase.is_final(), !phase.holds_hosts(), start.is_none(), start, ended, key(job))
     });
     let (shown, parts) = Pagination::of(&jobs, JOBS_PER_PAGE, address);
     let jobs =
@@ -105,13 +99,11 @@ impl Summary {
             (JobPhase::Pending, None) if status.attempts == 0 => &status.summary.message,
             _ => &status.summary.reason,
         };
+        let time = time.as_ref().map(|it| scene.format_time(instant(it)));
         let phase = format!("{:?}", status.phase);
         Self {
             link: Link::job(scene, address, namespace, name),
-            when: time
-                .as_ref()
-                .map(|it| format!("{verb} {}", scene.format_time(instant(it))))
-                .unwrap_or_default(),
+            when: time.map(|it| format!("{verb} {it}")).unwrap_or_default(),
             why: if *why == phase || why == "Started" {
                 String::new()
             } else {
@@ -130,11 +122,8 @@ fn progress(
 ) -> Option<(u64, String)> {
     if let Some(tasks) = status.sweep.tasks {
         let done = tasks.succeeded + tasks.failed;
-        let failed = if tasks.failed > 0 {
-            format!(", {} failed", number(tasks.failed))
-        } else {
-            String::new()
-        };
+        let failed = (tasks.failed > 0).then(|| format!(", {} failed", number(tasks.failed)));
+        let failed = failed.unwrap_or_default();
         let words = format!("{} of {}{failed}", number(done), count(tasks.total as usize, "task"));
         return Some((percent(done.into(), tasks.total.into()), words));
     }
@@ -148,10 +137,8 @@ fn progress(
         (None, _) => return None,
     };
     let rounded = if time.as_secs() < 60 { time } else { Duration::from_mins(time.as_secs() / 60) };
-    Some((
-        percent(time.as_secs(), walltime.as_secs()),
-        format!("{rounded} {verb}, of at most {walltime}"),
-    ))
+    let words = format!("{rounded} {verb}, of at most {walltime}");
+    Some((percent(time.as_secs(), walltime.as_secs()), words))
 }
 
 fn facts(scene: &Scene<'_>, job: &HarvestJob) -> Vec<(&'static str, String)> {
@@ -182,13 +169,8 @@ fn attempts(scene: &Scene<'_>, job: &HarvestJob) -> Vec<[String; 5]> {
     let live = job.live_attempt().filter(|_| job.spec.sweep.is_none()).map(|status| {
         let started =
             time(status.start_time.as_ref().filter(|_| status.phase != JobPhase::Starting));
-        [
-            number(status.attempts),
-            names(&status.host_names),
-            started,
-            String::new(),
-            format!("{:?}", status.phase),
-        ]
+        let phase = format!("{:?}", status.phase);
+        [number(status.attempts), names(&status.host_names), started, String::new(), phase]
     });
     let past = |PastAttempt { number: serial, hosts, started, ended, reason }: &PastAttempt| {
         [number(*serial), names(hosts), time(started.as_ref()), time(Some(ended)), reason.clone()]

@@ -28,13 +28,6 @@ pub fn page(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
     let mut noted = outline.entries.iter().filter(|entry| !entry.notes.is_empty());
     let findings = noted.by_ref().take(MOST_FINDINGS).collect();
     let (entries, parts) = Pagination::of(&outline.entries, ENTRIES_PER_PAGE, address);
-    Network {
-        frame: Frame::new(scene, address, "Network"),
-        outline,
-        findings,
-        more: noted.count(),
-        entries,
-        parts,
-    }
-    .render()
+    let frame = Frame::new(scene, address, "Network");
+    Network { frame, outline, findings, more: noted.count(), entries, parts }.render()
 }

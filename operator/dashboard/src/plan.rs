@@ -151,11 +151,8 @@ impl TimeAxis<'_> {
             if closed_from >= self.1.until {
                 break;
             }
-            gaps.extend(
-                from.as_ref()
-                    .map(|it| (closed_from, instant(it)))
-                    .filter(|(from, until)| from < until),
-            );
+            let gap = from.as_ref().map(|it| (closed_from, instant(it)));
+            gaps.extend(gap.filter(|(from, until)| from < until));
             closed_from = until.as_ref().map_or(Instant::NEVER, instant).max(closed_from);
         }
         gaps.extend((closed_from < self.1.until).then_some((closed_from, Instant::NEVER)));

@@ -63,10 +63,8 @@ impl Dashboard {
             Ok(census) => census.unwrap_or_default(),
             Err(cause) => {
                 warn!(%cause, "the stored census is damaged; it is renamed to census.unreadable, and counting starts again");
-                store
-                    .set_aside(&Document::Census.path())
-                    .await
-                    .context("cannot rename the damaged census")?;
+                let path = Document::Census.path();
+                store.set_aside(&path).await.context("cannot rename the damaged census")?;
                 Census::default()
             }
         };

@@ -77,11 +77,8 @@ pub fn headlines(scene: &Scene<'_>) -> Vec<Figure> {
         within * 100 >= all * 99
     });
     if let Some(bound) = bound.filter(|_| all > 0) {
-        let meaning = format!(
-            "for {}% of {}",
-            percent(within, all),
-            count(all.try_into().unwrap_or(0), "give-back")
-        );
+        let give_backs = count(all.try_into().unwrap_or(0), "give-back");
+        let meaning = format!("for {}% of {give_backs}", percent(within, all));
         figures.push(Figure::new(bound_name(bound), &meaning));
     }
     figures
@@ -89,13 +86,8 @@ pub fn headlines(scene: &Scene<'_>) -> Vec<Figure> {
 
 fn harvest(&Spent { cpu_hours: kept, lost_cpu_hours: lost, .. }: &Spent) -> [Figure; 2] {
     let share = (lost > 0.0).then(|| format!(", or {:.1}%", 100.0 * lost / (kept + lost)));
-    [
-        Figure::new(hours(kept), "core-hours harvested so far"),
-        Figure::new(
-            hours(lost),
-            &format!("core-hours lost to interruptions{}", share.unwrap_or_default()),
-        ),
-    ]
+    let loss = format!("core-hours lost to interruptions{}", share.unwrap_or_default());
+    [Figure::new(hours(kept), "core-hours harvested so far"), Figure::new(hours(lost), &loss)]
 }
 
 fn sum<'a>(all: impl IntoIterator<Item = &'a Spent>) -> Spent {

@@ -44,10 +44,9 @@ impl Network {
     }
 
     pub async fn run(self: Arc<Self>) -> anyhow::Result<()> {
-        let (mut changes, mut known) = (
-            futures::stream::select(self.informers.hosts.ticks(), self.informers.nodes.ticks()),
-            None,
-        );
+        let mut changes =
+            futures::stream::select(self.informers.hosts.ticks(), self.informers.nodes.ticks());
+        let mut known = None;
         loop {
             let began = std::time::Instant::now();
             tokio::task::block_in_place(|| {
@@ -67,19 +66,16 @@ impl Network {
         nodes.sort_by(|a, b| a.metadata.name.cmp(&b.metadata.name));
         let facts = |node: &Arc<DesktopNode>| {
             let host = self.informers.hosts.get(&ObjectRef::new(&node.name_any()));
-            (
-                self.desktop(node, host.as_deref()),
-                host.is_some_and(|it| it.spec.mode() == Some(Mode::Lend)),
-            )
+            let is_lent = host.as_ref().is_some_and(|it| it.spec.mode() == Some(Mode::Lend));
+            (self.desktop(node, host.as_deref()), is_lent)
         };
         nodes.iter().map(facts).unzip()
     }
 
     fn desktop(&self, node: &DesktopNode, host: Option<&IdleHost>) -> Desktop {
-        let (network, card) = (
-            host.and_then(IdleHost::network),
-            host.and_then(|it| it.status.as_ref()?.card.as_ref()),
-        );
+        let network = host.and_then(IdleHost::network);
+        let card = host.and_then(|it| it.status.as_ref()?.card.as_ref());
+        let levels = self.settings.levels.iter();
         let readings =
             network.iter().filter(|_| self.settings.network.measure).flat_map(|it| &it.readings);
         let reading = |it: &gleaner_crds::Reading| Reading {
@@ -89,12 +85,7 @@ impl Network {
         };
         Desktop {
             name: node.name_any(),
-            labels: self
-                .settings
-                .levels
-                .iter()
-                .map(|level| node.labels().get(&level.label).cloned())
-                .collect(),
+            labels: levels.map(|level| node.labels().get(&level.label).cloned()).collect(),
             address: node.address,
             subnet: network.and_then(|it| it.subnet.clone()),
             link_speed: card.and_then(|it| it.link_speed.as_ref()?.parse().ok()),

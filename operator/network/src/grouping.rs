@@ -11,10 +11,8 @@ use crate::{
 /// such a desktop also lacks the level above, its subnet stands in for that label.
 pub fn places(desktops: &[Desktop], evidence: &Evidence, room: usize) -> Vec<Place> {
     let is_unplaced = |it: usize| {
-        desktops[it]
-            .labels
-            .get(room..)
-            .is_some_and(|rest| !rest.is_empty() && rest.iter().all(Option::is_none))
+        let labels = desktops[it].labels.get(room..);
+        labels.is_some_and(|rest| !rest.is_empty() && rest.iter().all(Option::is_none))
     };
     let mut places: Vec<_> = desktops.iter().map(|desktop| desktop.labels.clone()).collect();
     let unplaced: Vec<_> = (0..desktops.len()).filter(|&it| is_unplaced(it)).collect();

@@ -80,9 +80,9 @@ impl Analysis<'_> {
                 bandwidth: links_to_room().filter_map(|it| it.bandwidth).max(),
             };
             let nearer = nearer.map(|it| format!(", and near {}", self.desktops[it].name));
+            let nearer = nearer.unwrap_or_default();
             notes.push(format!(
-                "Label contradicted: the desktop measures as far from the rest of its room{}.",
-                nearer.unwrap_or_default()
+                "Label contradicted: the desktop is far from the rest of its room{nearer}."
             ));
         }
         if self.places[index].iter().skip(self.room).all(Option::is_none) {
@@ -138,9 +138,6 @@ fn median_card_speeds<'a>(
     for (desktop, place) in desktops.iter().zip(places) {
         rooms.entry(place.get(..=room).unwrap_or_default()).or_default().extend(desktop.link_speed);
     }
-    rooms
-        .into_iter()
-        .filter(|(_, speeds)| speeds.len() > 2)
-        .filter_map(|(room, speeds)| Some((room, median(speeds)?)))
-        .collect()
+    rooms.retain(|_, speeds| speeds.len() > 2);
+    rooms.into_iter().filter_map(|(room, speeds)| Some((room, median(speeds)?))).collect()
 }

@@ -164,11 +164,8 @@ impl Tree {
                 bandwidth: median(inside.iter().filter_map(|it| it.bandwidth)),
             };
             domain.uplink = has_uplink.then(|| {
-                Uplink::of(
-                    crossings,
-                    nearest.get(&domain.parent).copied(),
-                    stated.get(&index).copied(),
-                )
+                let nearest = nearest.get(&domain.parent).copied();
+                Uplink::of(crossings, nearest, stated.get(&index).copied())
             });
         }
         // A domain with a single child takes that child's internal link.

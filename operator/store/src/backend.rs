@@ -167,10 +167,8 @@ impl HttpService for S3Client {
         // S3 has no standard error for a full bucket. Services use the status 507, or an error code that ends in this way.
         let body = body.bytes().await?;
         if head.status == 507 || String::from_utf8_lossy(&body).contains("QuotaExceeded</Code>") {
-            return Err(HttpError::new(
-                HttpErrorKind::Unknown,
-                io::Error::from(io::ErrorKind::StorageFull),
-            ));
+            let full = io::Error::from(io::ErrorKind::StorageFull);
+            return Err(HttpError::new(HttpErrorKind::Unknown, full));
         }
         Ok(HttpResponse::from_parts(head, body.into()))
     }

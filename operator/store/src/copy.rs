@@ -172,10 +172,10 @@ async fn copy_object(source: &Backend, target: &Backend, path: Path) -> anyhow::
     let is_copied = async || anyhow::Ok(target.read(&path).await?.as_ref() == Some(&bytes));
     if !is_copied().await? {
         target.objects.put(&path, bytes.clone().into()).await?;
+        let name = &target.name;
         ensure!(
             is_copied().await?,
-            "{} returned different content for {path} than was written",
-            target.name
+            "{name} returned different content for {path} than was written"
         );
     }
     Ok(())

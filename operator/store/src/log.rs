@@ -67,10 +67,8 @@ impl Log {
                 block.push(b'\n');
                 self.store.put(&path, block.into()).await?;
             }
-            audit.lossy(
-                format!("{path} is missing or cut short."),
-                "The job's output has a note in its place.",
-            );
+            let loss = "The job's output has a note in its place.";
+            audit.lossy(format!("{path} is missing or cut short."), loss);
         }
         Ok(())
     }

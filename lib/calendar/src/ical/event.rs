@@ -109,10 +109,8 @@ fn length<'a>(
     zones: &mut Zones<'a>,
 ) -> Result<Option<Length>, CalendarError> {
     let Some(line) = component.optional("DTEND")? else {
-        return component
-            .optional("DURATION")?
-            .map(|line| duration(line, line.times()))
-            .transpose();
+        let line = component.optional("DURATION")?;
+        return line.map(|line| duration(line, line.times())).transpose();
     };
     let end = zones.stamp(line)?;
     let length = if start.is_date() && end.time.form == Form::Date {

@@ -3,7 +3,6 @@
 //! Bytes become lines, lines become components, components become events, and
 //! the events that share a UID are laid out as a series.
 //!
-//! The published crates do not fit a file that decides when a room is open.
 //! The published crates are not suitable for a file that decides when a room is open. `calcard` reports no line numbers, skips
 //! lines that it cannot read, and guesses a zone from its name instead of reading its VTIMEZONE. Both `calcard` and `rrule`
 //! expand every rule from its first occurrence, and bring in a second date library with a second zone database.

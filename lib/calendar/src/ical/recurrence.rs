@@ -63,10 +63,8 @@ impl Rule {
         if from >= until {
             return Ok(Vec::new());
         }
-        spend(
-            Work::Candidate,
-            self.clock_parts().iter().map(|part| part.0.len().max(1)).product(),
-        )?;
+        let times = self.clock_parts().iter().map(|part| part.0.len().max(1)).product();
+        spend(Work::Candidate, times)?;
         let offsets = self.offsets();
 
         // Visit 0 is the period that contains `start`.

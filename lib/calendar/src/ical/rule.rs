@@ -113,7 +113,7 @@ impl Rule {
             "BYMINUTE" => self.minutes = between(0, 59).ok_or("a list of minutes from 0 to 59")?,
             "BYSECOND" => self.seconds = between(0, 60).ok_or("a list of seconds from 0 to 60")?,
             "BYSETPOS" => {
-                self.positions = places(366).ok_or("a list of positions from 1 to 366")?
+                self.positions = places(366).ok_or("a list of positions from 1 to 366")?;
             }
             // RFC 7529's names for the default behaviour.
             "RSCALE" if value == "GREGORIAN" => {}

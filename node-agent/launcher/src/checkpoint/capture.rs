@@ -123,12 +123,10 @@ impl CaptureState {
         &self,
         open: &BTreeSet<Name>,
     ) -> (Vec<Name>, Vec<(RecentWrite, Duration)>) {
-        let own = self
-            .changed_files()
-            .0
-            .into_iter()
-            .filter(|(name, stamp)| self.is_restart_file(name, stamp));
-        let (open, mut closed): (Vec<_>, Vec<_>) = own.partition(|(name, _)| open.contains(name));
+        let (mut own, _) = self.changed_files();
+        own.retain(|name, stamp| self.is_restart_file(name, stamp));
+        let (open, mut closed): (Vec<_>, Vec<_>) =
+            own.into_iter().partition(|(name, _)| open.contains(name));
         closed.retain(|(name, stamp)| {
             age(stamp) < WRITE_GAP && self.at_start.get(name) != Some(stamp)
         });
@@ -140,7 +138,12 @@ impl CaptureState {
     }
 
     /// Records in a part which of its files were open, or were written again right after the capture.
-    pub fn mark_unfinished(&mut self, part: &mut Part, open: Vec<Name>, continued: Vec<Name>) {
+    pub fn mark_unfinished(
+        &mut self,
+        mut part: Part,
+        open: Vec<Name>,
+        continued: Vec<Name>,
+    ) -> Part {
         self.written_in_steps.extend(continued.iter().cloned());
         let busy: BTreeSet<_> = open.into_iter().chain(continued).collect();
         let is_finished = |name: &Name| !busy.contains(name) && self.filters.0.takes(name, true);
@@ -158,6 +161,7 @@ impl CaptureState {
             // The next capture may find the same files finished, and must then count as a change.
             last.is_doubtful = true;
         }
+        part
     }
 
     pub fn forget_last_capture(&mut self) {

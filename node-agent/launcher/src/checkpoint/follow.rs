@@ -81,9 +81,9 @@ impl<'a> Follower<'a> {
                 return Answer::Refused { why: cause.to_string() };
             }
         }
-        let look;
-        (look, self.watch) = checkpointer.with(move |state| (watch.look(state), watch)).await;
-        Answer::Looked(look)
+        let status;
+        (status, self.watch) = checkpointer.with(move |state| (watch.inspect(state), watch)).await;
+        Answer::Inspected(status)
     }
 
     async fn stop(&mut self) {
@@ -108,25 +108,22 @@ impl<'a> Follower<'a> {
         let Self { checkpointer, task, .. } = *self;
         let work = checkpointer.run_time.get();
         // A later attempt would resume from these files, which would hide that the job ran out of memory.
+        let is_out_of_memory =
+            task.map_or_else(|| counters::oom_kills() > 0, |it| (it.may_be_out_of_memory)());
         ensure!(
-            !task.map_or_else(|| counters::oom_kills() > 0, |task| (task.may_be_out_of_memory)()),
+            !is_out_of_memory,
             "a process was killed for lack of memory, so the files may be incomplete"
         );
-        let taken = checkpointer
-            .with(move |state| {
-                let unfinished = state.possibly_unfinished_files(&watch.open);
-                anyhow::Ok((unfinished, state.capture_part(&watch.open, work)?))
-            })
-            .await;
+        let taken = checkpointer.with(move |state| {
+            let unfinished = state.possibly_unfinished_files(&watch.open);
+            anyhow::Ok((unfinished, state.capture_part(&watch.open, work)?))
+        });
+        let taken = taken.await;
         self.resume().await;
-        let ((open, recent), (mut part, source, left_out)) = taken?;
+        let ((open, recent), (part, source, left_out)) = taken?;
         let continued = self.continued(recent).await;
-        let part = checkpointer
-            .with(move |state| {
-                state.mark_unfinished(&mut part, open, continued);
-                part
-            })
-            .await;
+        let part =
+            checkpointer.with(move |state| state.mark_unfinished(part, open, continued)).await;
         if let Some(left_out) = left_out {
             let note = format!("[gleaner: checkpoints leave out some files: {left_out}]\n");
             checkpointer.supervisor.print(note.as_bytes()).await;

@@ -27,7 +27,7 @@ use super::{
 };
 use crate::gang::Gang;
 
-const LOOK_PAUSE: Duration = Duration::from_millis(100);
+const INSPECTION_PAUSE: Duration = Duration::from_millis(100);
 /// How often to check whether a host must soon be given back.
 const CLOSING_CHECK: Duration = Duration::from_secs(1);
 /// The last capture should be stored this long before a host must be given back.
@@ -150,22 +150,22 @@ async fn capture(
 ) -> anyhow::Result<Option<Duration>> {
     let mut deadline = CaptureDeadline::new(rule.grace);
     loop {
-        let looks = participants.look(CaptureStep::Inspect).await?;
-        if deadline.renew_if_due(&looks) {
-            participants.look(CaptureStep::IgnoreOpenFiles).await?;
-        } else if deadline.allows(&looks) {
-            if !looks.iter().any(|look| look.has_changes) {
+        let statuses = participants.inspect(CaptureStep::Inspect).await?;
+        if deadline.renew_if_due(&statuses) {
+            participants.inspect(CaptureStep::IgnoreOpenFiles).await?;
+        } else if deadline.allows(&statuses) {
+            if !statuses.iter().any(|status| status.has_changes) {
                 return Ok(None);
             }
-            // A write may have begun since that look.
-            if deadline.allows(&participants.look(CaptureStep::Stop).await?) {
+            // A write may have begun since that inspection.
+            if deadline.allows(&participants.inspect(CaptureStep::Stop).await?) {
                 let stopped = Instant::now();
                 participants.ask(CaptureStep::Take { number }).await?;
                 return Ok(Some(stopped.elapsed()));
             }
-            participants.look(CaptureStep::Inspect).await?;
+            participants.inspect(CaptureStep::Inspect).await?;
         }
-        sleep(LOOK_PAUSE).await;
+        sleep(INSPECTION_PAUSE).await;
     }
 }
 
@@ -182,33 +182,33 @@ impl CaptureDeadline {
         Self { grace, end: Instant::now() + grace, is_renewed: false }
     }
 
-    fn renew_if_due(&mut self, looks: &[FileStatus]) -> bool {
-        let is_due = self.is_over() && self.is_renewable(looks);
+    fn renew_if_due(&mut self, statuses: &[FileStatus]) -> bool {
+        let is_due = self.is_over() && self.is_renewable(statuses);
         if is_due {
             *self = Self { is_renewed: true, ..Self::new(self.grace) };
         }
         is_due
     }
 
-    fn allows(&self, looks: &[FileStatus]) -> bool {
-        let is_quiet = !looks.iter().any(|look| look.is_writing);
-        (is_quiet && (self.is_renewed || is_answered(looks)))
-            || (self.is_over() && !self.is_renewable(looks))
+    fn allows(&self, statuses: &[FileStatus]) -> bool {
+        let is_quiet = !statuses.iter().any(|status| status.is_writing);
+        (is_quiet && (self.is_renewed || is_answered(statuses)))
+            || (self.is_over() && !self.is_renewable(statuses))
     }
 
     fn is_over(&self) -> bool {
         Instant::now() >= self.end
     }
 
-    fn is_renewable(&self, looks: &[FileStatus]) -> bool {
-        !self.is_renewed && looks.iter().any(|look| look.is_held_open)
+    fn is_renewable(&self, statuses: &[FileStatus]) -> bool {
+        !self.is_renewed && statuses.iter().any(|status| status.is_held_open)
     }
 }
 
 /// Whether the program has reacted to the checkpoint signal, or none was delivered. A write on one host is enough, since many
 /// programs write from only one rank.
-fn is_answered(looks: &[FileStatus]) -> bool {
-    looks.iter().filter_map(|look| look.has_answered).max() != Some(false)
+fn is_answered(statuses: &[FileStatus]) -> bool {
+    statuses.iter().filter_map(|status| status.has_answered).max() != Some(false)
 }
 
 /// The participants in one capture: all hosts of a gang, or the single host of a task.
@@ -216,9 +216,10 @@ trait Participants {
     /// Has every participant carry out `step`, and returns their answers. A refusal is an error.
     async fn ask(&mut self, step: CaptureStep) -> anyhow::Result<Vec<Answer>>;
 
-    async fn look(&mut self, step: CaptureStep) -> anyhow::Result<Vec<FileStatus>> {
-        let look = |answer| if let Answer::Looked(look) = answer { Some(look) } else { None };
-        Ok(self.ask(step).await?.into_iter().filter_map(look).collect())
+    async fn inspect(&mut self, step: CaptureStep) -> anyhow::Result<Vec<FileStatus>> {
+        let status =
+            |answer| if let Answer::Inspected(status) = answer { Some(status) } else { None };
+        Ok(self.ask(step).await?.into_iter().filter_map(status).collect())
     }
 }
 
@@ -276,7 +277,7 @@ mod tests {
 
     #[test]
     fn a_capture_waits_for_every_writer_and_for_one_answer_to_its_signal() {
-        let look = |(is_writing, has_answered)| FileStatus {
+        let status = |(is_writing, has_answered)| FileStatus {
             is_writing,
             has_answered,
             ..FileStatus::default()
@@ -288,8 +289,12 @@ mod tests {
             ([(false, Some(true)), (false, Some(false))], true),
             ([(false, Some(true)), (true, Some(true))], false),
         ];
-        for (looks, expected) in cases {
-            assert_eq!(CaptureDeadline::new(GRACE).allows(&looks.map(look)), expected, "{looks:?}");
+        for (statuses, expected) in cases {
+            assert_eq!(
+                CaptureDeadline::new(GRACE).allows(&statuses.map(status)),
+                expected,
+                "{statuses:?}"
+            );
         }
     }
 

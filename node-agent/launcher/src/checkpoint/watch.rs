@@ -19,9 +19,9 @@ const SETTLING: Duration = Duration::from_millis(500);
 pub struct Watch {
     /// The files as they were when the checkpoint signal was sent, if any process received it.
     signalled: Option<Stamps>,
-    /// The files that have been open for writing at every look.
+    /// The files that have been open for writing at every inspection.
     pub open_throughout: BTreeSet<Name>,
-    /// The files that were open for writing at the last look.
+    /// The files that were open for writing at the last inspection.
     pub open: BTreeSet<Name>,
 }
 
@@ -36,7 +36,7 @@ impl Watch {
         Self { signalled, open_throughout: open.clone(), open }
     }
 
-    pub fn look(&mut self, state: &mut CaptureState) -> FileStatus {
+    pub fn inspect(&mut self, state: &mut CaptureState) -> FileStatus {
         self.open = procfs::open_for_writing(&state.dir.path);
         let (stamps, gone) = state.changed_files();
         state.sample_writes(&stamps, &self.open);

@@ -137,10 +137,8 @@ impl Server<'_> {
         }
 
         let program = command.get_program().to_owned();
-        self.supervisor
-            .processes
-            .spawn(command, Streams::Piped)
-            .with_context(|| format!("cannot run {}", program.display()))
+        let spawned = self.supervisor.processes.spawn(command, Streams::Piped);
+        spawned.with_context(|| format!("cannot run {}", program.display()))
     }
 }
 

@@ -69,9 +69,7 @@ fn scontrol(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
 }
 
 fn module(_: &OsStr, _: &[OsString]) -> anyhow::Result<u8> {
-    Allocation::find()?.print_once(
-        "module",
-        "module commands are ignored; the job uses the software in its image",
-    );
+    let message = "module commands are ignored; the job uses the software in its image";
+    Allocation::find()?.print_once("module", message);
     Ok(0)
 }

@@ -72,10 +72,8 @@ fn changed(path: &Path) -> Option<i64> {
 /// that have changed after `begun`. Also returns the files that are left out only because of their size.
 fn written(folder: &Path, words: &[OsString], begun: i64, since: i64) -> (Vec<String>, Vec<Name>) {
     let here = env::current_dir().unwrap_or_default();
-    let parts = words
-        .iter()
-        .filter_map(|word| word.to_str())
-        .flat_map(|word| word.split([' ', '=']).chain([word]));
+    let words = words.iter().filter_map(|word| word.to_str());
+    let parts = words.flat_map(|word| word.split([' ', '=']).chain([word]));
     let named: BTreeSet<_> = parts
         .filter_map(|part| Name::new(sync::inside(folder, &here.join(part)).ok()?).ok())
         .filter(|name| !name.is_top())

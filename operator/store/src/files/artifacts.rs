@@ -155,10 +155,8 @@ impl Artifacts {
     pub fn footprint(&self) -> u64 {
         let mut counted = HashSet::new();
         let records = self.jobs.values().flat_map(BTreeMap::values);
-        records
-            .filter(|record| counted.insert(Arc::as_ptr(&record.part)))
-            .map(|record| record.footprint)
-            .sum()
+        let distinct = records.filter(|record| counted.insert(Arc::as_ptr(&record.part)));
+        distinct.map(|record| record.footprint).sum()
     }
 
     pub async fn put(

@@ -68,7 +68,7 @@ impl NamespaceStore {
         state.check_index(&part.tree)?;
         let lacking = match self.lacking(&mut state.chunks, &part.tree, self.quota) {
             Err(Error::Quota { .. }) => {
-                state.keep_only_best_checkpoint(job, artifact).await?;
+                state.prune_to_best(job, artifact).await?;
                 self.lacking(&mut state.chunks, &part.tree, self.quota)?
             }
             lacking => lacking?,
@@ -94,10 +94,8 @@ impl NamespaceStore {
         let is_behind = {
             let rank = |part: &Part| (Quality::of(&[part]), part.work);
             let state = self.state.lock().await;
-            state
-                .artifacts
-                .get(job, Artifact::Task(task))
-                .is_some_and(|kept| rank(kept) > rank(&part) && state.chunks.has_all(&kept.tree))
+            let kept = state.artifacts.get(job, Artifact::Task(task));
+            kept.is_some_and(|kept| rank(kept) > rank(&part) && state.chunks.has_all(&kept.tree))
         };
         if is_behind {
             Ok(Vec::new())
@@ -200,10 +198,8 @@ impl NamespaceStore {
             let part = state.artifacts.get(job, Artifact::Checkpoint { round, host, hosts });
             let mut tree = part.map(|part| part.tree.clone()).unwrap_or_default();
             tree.retain(|name, _| is_chosen(name));
-            state
-                .artifacts
-                .put(job, Artifact::Outputs { attempt, host }, tree.into(), &mut state.chunks)
-                .await?;
+            let outputs = Artifact::Outputs { attempt, host };
+            state.artifacts.put(job, outputs, tree.into(), &mut state.chunks).await?;
         }
         Ok(())
     }
@@ -239,11 +235,7 @@ impl State {
     }
 
     /// Removes all but the job's best checkpoint, to make room for `coming`.
-    pub(super) async fn keep_only_best_checkpoint(
-        &mut self,
-        job: &str,
-        coming: Artifact,
-    ) -> Result<(), Error> {
+    pub(super) async fn prune_to_best(&mut self, job: &str, coming: Artifact) -> Result<(), Error> {
         let best = self.restorable(job).into_iter().take(1).collect();
         self.prune_checkpoints(job, best, coming).await
     }

@@ -110,10 +110,8 @@ impl Files {
             self.owners_with_files().await?.iter().filter(|it| it.state != OwnerState::Adopted)
         {
             if let Err(cause) = self.audit_one(owner, audit).await {
-                audit.unchecked(format!(
-                    "{} could not be checked completely: {cause}.",
-                    folder(owner)
-                ));
+                let folder = folder(owner);
+                audit.unchecked(format!("{folder} could not be checked completely: {cause}."));
             }
         }
         Ok(())
@@ -125,10 +123,8 @@ impl Files {
                 let quota = self.quotas.of(&owner.name);
                 let salvage =
                     NamespaceStore::salvage_catalog(&self.store, folder(owner), quota, audit);
-                self.cell(owner)
-                    .get_or_try_init(async || salvage.await.map(Arc::new))
-                    .await?
-                    .clone()
+                let salvage = async || salvage.await.map(Arc::new);
+                self.cell(owner).get_or_try_init(salvage).await?.clone()
             }
             Err(Error::DamagedObject(path)) => {
                 let problem = both_copies_lost(&path);

@@ -48,7 +48,7 @@ impl NamespaceStore {
         });
         if !is_repeated {
             if state.chunks.cost(&tree.chunks()) > self.room_under_hard_limit() {
-                state.keep_only_best_checkpoint(job, artifact).await?;
+                state.prune_to_best(job, artifact).await?;
             }
             let (fitting, left_out) = self.fit(state, tree);
             let mut record = Record::new(job, artifact, fitting.into());

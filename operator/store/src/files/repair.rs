@@ -26,10 +26,8 @@ impl NamespaceStore {
         let mut state = namespace.state.lock().await;
         let State { chunks, catalog, artifacts } = &mut *state;
         // If a lost entry held a removal, a path may now be both a file and a folder.
-        let clashing = catalog
-            .tree
-            .iter()
-            .filter(|(name, entry)| catalog.tree.check_room(name, entry).is_err());
+        let tree = &catalog.tree;
+        let clashing = tree.iter().filter(|(name, entry)| tree.check_room(name, entry).is_err());
         let clashing: Vec<_> = clashing.map(|(name, _)| name.clone()).collect();
         catalog.apply(Change { removed: clashing, ..Change::default() }, chunks);
 
@@ -86,10 +84,9 @@ impl NamespaceStore {
         let mut objects = self.store.objects_in(&self.chunk_folder()).await?;
         // A quick check reads the most recently modified objects first.
         objects.sort_by_key(|object| std::cmp::Reverse(object.last_modified));
-        let listed: HashMap<_, _> = objects
-            .into_iter()
-            .map(|it| (it.location, (it.size, audit.may_read(it.size))))
-            .collect();
+        let listed =
+            objects.into_iter().map(|it| (it.location, (it.size, audit.may_read(it.size))));
+        let listed: HashMap<_, _> = listed.collect();
         let is_to_be_read = |chunk: &Chunk| {
             listed
                 .get(&self.path(chunk.digest))
