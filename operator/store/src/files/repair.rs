@@ -50,8 +50,8 @@ impl NamespaceStore {
         }
         catalog.compact().await?;
         let loss = format!(
-            "The changes in the lost entries are undone. The names of {} were recovered from the jobs' records. \
-            The namespace's folder {LOST_AND_FOUND} has the {} whose file names are lost, in pieces of up to 1 MiB.",
+            "The changes in the lost entries are undone. The jobs' records restored {}. \
+            Content whose file names are lost is in the namespace's folder {LOST_AND_FOUND}: {}, in pieces of up to 1 MiB.",
             count(named, "output file"),
             size(nameless.iter().map(|chunk| chunk.length).sum()),
         );
