@@ -40,19 +40,3 @@ pub use documents::{Document, json};
 pub use log::{Log, LogWriter};
 pub use store::Store;
 pub use sweep::SweepPlan;
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn removing_a_job_leaves_the_others() {
-        let directory = tempfile::tempdir().unwrap();
-        let store = Store::in_directory(directory.path()).await;
-        for (uid, attempt) in [("a", 1), ("a", 2), ("ab", 1)] {
-            store.log(uid, attempt).writer().await.unwrap().append(0, b"x").await.unwrap();
-        }
-        store.remove_job("a").await.unwrap();
-        assert_eq!(store.jobs().await.unwrap(), ["ab"]);
-    }
-}

@@ -17,6 +17,14 @@ const RESERVE_BYTES: usize = 1 << 20;
 #[derive(Clone)]
 pub struct Store(pub(crate) Arc<Shared>);
 
+pub(crate) struct Shared {
+    /// The backend changes when the store is moved.
+    pub backend: watch::Sender<Backend>,
+    /// Each write holds this lock shared. The last pass of a move holds it exclusively.
+    pub writes: RwLock<()>,
+    pub fence: Fence,
+}
+
 impl Store {
     /// Opens the store and claims it for this operator. If the claim fails, reads still work, and the next write claims again.
     pub(crate) async fn on(backend: Backend) -> Self {
@@ -128,10 +136,18 @@ impl Store {
     }
 }
 
-pub(crate) struct Shared {
-    /// The backend changes when the store is moved.
-    pub backend: watch::Sender<Backend>,
-    /// Each write holds this lock shared. The last pass of a move holds it exclusively.
-    pub writes: RwLock<()>,
-    pub fence: Fence,
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn removing_a_job_leaves_the_others() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Store::in_directory(directory.path()).await;
+        for (uid, attempt) in [("a", 1), ("a", 2), ("ab", 1)] {
+            store.log(uid, attempt).writer().await.unwrap().append(0, b"x").await.unwrap();
+        }
+        store.remove_job("a").await.unwrap();
+        assert_eq!(store.jobs().await.unwrap(), ["ab"]);
+    }
 }

@@ -13,6 +13,7 @@ use tracing::warn;
 use super::{
     Error,
     chunks::Chunks,
+    error::MOST_FILES,
     journal::{Change, Journal},
 };
 use crate::{
@@ -21,7 +22,6 @@ use crate::{
     mirrored::{both_copies_lost, one_copy_lost},
 };
 
-pub const MOST_FILES: usize = 1_000_000;
 /// The overhead of reading one more object, expressed in bytes.
 const OBJECT_WEIGHT: u64 = 4 << 10;
 /// The journal is not compacted until its changes weigh more than this.

@@ -4,8 +4,10 @@ use gleaner_common::wording::size;
 use gleaner_files::{Digest, Name, TreeError};
 use object_store::path::Path;
 
-use super::catalog;
 use crate::backend;
+
+/// The most entries in a namespace's tree.
+pub const MOST_FILES: usize = 1_000_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -25,8 +27,7 @@ pub enum Error {
     )]
     TooManyUnfinishedUploads,
     #[error(
-        "a namespace holds at most {} files, and fewer if their paths are long; remove files or finished jobs",
-        catalog::MOST_FILES
+        "a namespace holds at most {MOST_FILES} files, and fewer if their paths are long; remove files or finished jobs"
     )]
     TooManyFiles,
     #[error("the store is full; remove files, or ask the administrator for more space")]

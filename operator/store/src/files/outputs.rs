@@ -10,7 +10,7 @@ use gleaner_files::{Chunk, Entry, LeftOut, MOST_ENTRIES, Name, Tree, TreeError};
 use super::{
     Artifact, Error, NamespaceStore,
     artifacts::Record,
-    catalog::MOST_FILES,
+    error::MOST_FILES,
     journal::Change,
     namespace_store::{LARGEST_INDEX, State},
 };
