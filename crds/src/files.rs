@@ -212,6 +212,13 @@ pub struct Amount {
     pub bytes: i64,
 }
 
+impl Amount {
+    pub fn new(files: usize, bytes: u64) -> Self {
+        let files = files.try_into().unwrap_or(i64::MAX);
+        Self { files, bytes: bytes.try_into().unwrap_or(i64::MAX) }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CheckpointStatus {
@@ -222,7 +229,7 @@ pub struct CheckpointStatus {
     /// When the checkpoint was stored.
     pub time: Time,
     #[serde(flatten)]
-    pub kept: Kept,
+    pub kept: SavedWork,
     #[serde(flatten)]
     pub amount: Amount,
     /// A file that was still being written when this checkpoint was taken.
@@ -234,7 +241,7 @@ pub struct CheckpointStatus {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Kept {
+pub struct SavedWork {
     /// The number of hosts in the checkpoint. The next attempt gets the same number.
     pub hosts: u32,
     /// The running time that the checkpoint has saved, which counts against the walltime.

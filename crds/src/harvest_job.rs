@@ -1,5 +1,7 @@
 //! HarvestJob: what a researcher applies.
 
+use std::sync::LazyLock;
+
 use gleaner_units::Credits;
 use k8s_openapi::{
     api::core::v1::{EnvVar, LocalObjectReference},
@@ -170,8 +172,8 @@ pub struct HarvestJobStatus {
     /// How many consecutive attempts could not start, through no fault of the job.
     pub refusals: u32,
     /// After several `refusals`, the job requests no hosts until this time.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub resting_until: Option<Time>,
+    #[serde(rename = "restingUntil", skip_serializing_if = "Option::is_none")]
+    pub backoff_until: Option<Time>,
     /// When the command of the current or last attempt started.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<Time>,
@@ -235,8 +237,14 @@ impl JobPhase {
 }
 
 impl HarvestJob {
+    /// The status, or an empty status if none has been written yet.
+    pub fn status_or_default(&self) -> &HarvestJobStatus {
+        static EMPTY: LazyLock<HarvestJobStatus> = LazyLock::new(HarvestJobStatus::default);
+        self.status.as_ref().unwrap_or(&EMPTY)
+    }
+
     pub fn phase(&self) -> JobPhase {
-        self.status.as_ref().map(|status| status.phase).unwrap_or_default()
+        self.status_or_default().phase
     }
 
     /// The status, while an attempt holds hosts.

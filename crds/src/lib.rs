@@ -38,8 +38,8 @@ pub use field::{
     Amounts, AmountsError, BandwidthField, CreditsField, DurationField, PercentField, Written,
 };
 pub use files::{
-    Amount, Checkpoint, CheckpointStatus, FilesSpec, FilesStatus, Input, Kept, Mount, Outputs,
-    OutputsStatus, Script, Scripts, Signal,
+    Amount, Checkpoint, CheckpointStatus, FilesSpec, FilesStatus, Input, Mount, Outputs,
+    OutputsStatus, SavedWork, Script, Scripts, Signal,
 };
 pub use harvest_job::{
     AttemptCharge, Charged, ContainerSpec, HarvestJob, HarvestJobSpec, HarvestJobStatus, JobPhase,

@@ -62,13 +62,5 @@ pub const TOO_MANY_WAITING: &str = "TooManyWaiting";
 pub const RELEASED: &str = "Released";
 pub const SUSPENDED: &str = "Suspended";
 
-pub const OWNER_RETURNED: &str = "OwnerReturned";
-pub const HOST_WITHDRAWN: &str = "HostWithdrawn";
-pub const PAUSED_TOO_LONG: &str = "PausedTooLong";
-pub const HOST_LOST: &str = "HostLost";
-/// The reasons for interruptions that are not the job's fault. The work that they lose is not charged.
-pub const UNCHARGED_REASONS: [&str; 5] =
-    [OWNER_RETURNED, HOST_WITHDRAWN, PAUSED_TOO_LONG, HOST_LOST, EXPIRED];
-
 /// The name of every namespace's Account.
 pub const ACCOUNT: &str = "gleaner";

@@ -140,11 +140,11 @@ pub struct SweepStatus {
     pub host_attempts: Vec<u32>,
     /// The desktops that a sweep avoids, because it could not start there, or because they failed tasks that other desktops
     /// completed.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub set_aside: Vec<String>,
+    #[serde(rename = "setAside", default, skip_serializing_if = "Vec::is_empty")]
+    pub excluded_hosts: Vec<String>,
     /// When the desktops in `setAside` will be tried again. Suspending the sweep also gives them another chance.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub set_aside_until: Option<Time>,
+    #[serde(rename = "setAsideUntil", skip_serializing_if = "Option::is_none")]
+    pub excluded_until: Option<Time>,
     /// The desktops that returned a result that a quorum of other desktops contradicted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub outvoted: Vec<String>,

@@ -6,7 +6,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Demand, DurationField, ElasticDemand, Kept, StartEstimate, Summary, Written};
+use crate::{Demand, DurationField, ElasticDemand, SavedWork, StartEstimate, Summary, Written};
 
 /// The hosts that are wanted, and for how long.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -79,7 +79,7 @@ pub struct JobClaim {
     pub interval: Option<DurationField>,
     /// The number of hosts and the running time in the job's checkpoint.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub kept: Option<Kept>,
+    pub kept: Option<SavedWork>,
     /// Set for a sweep, whose number of hosts changes while it runs.
     #[serde(rename = "appetite", skip_serializing_if = "Option::is_none")]
     pub elastic: Option<ElasticDemand>,

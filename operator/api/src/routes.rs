@@ -306,6 +306,7 @@ async fn log(
     loop {
         let growth = server
             .broker
+            .jobs
             .gangs(&key)
             .iter()
             .find(|gang| gang.attempt.serial == from.attempt)

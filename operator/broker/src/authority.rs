@@ -23,12 +23,9 @@ pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 impl Authority {
     pub async fn load(client: &Client, settings: &Settings) -> anyhow::Result<Self> {
-        let secrets = Api::<Secret>::namespaced(client.clone(), &settings.namespace);
+        let new = || Ok(vec![(KEY, new_key()?.serialize_pem())]);
         let loading = async {
-            let secret = match secrets.get_opt(SECRET).await? {
-                Some(secret) => secret,
-                None => secrets.create(&PostParams::default(), &new_secret()?).await?,
-            };
+            let secret = get_or_create(client, settings, SECRET, new).await?;
             let key = secret.data.and_then(|mut data| data.remove(KEY));
             let key = key.with_context(|| format!("it holds no {KEY}"))?;
             anyhow::Ok(Self::with_key(KeyPair::from_pem(str::from_utf8(&key.0)?)?)?)
@@ -78,24 +75,9 @@ pub async fn exists(client: &Client, settings: &Settings) -> kube::Result<bool> 
 
 /// Creates the token that gives access to the agents' metrics, if there is none yet.
 pub async fn provide_metrics_token(client: &Client, settings: &Settings) -> anyhow::Result<()> {
-    let secrets = Api::<Secret>::namespaced(client.clone(), &settings.namespace);
-    let providing = async {
-        if secrets.get_opt(METRICS_SECRET).await?.is_none() {
-            let token = blake3::hash(&new_key()?.serialize_der()).to_string();
-            let secret = Secret {
-                metadata: ObjectMeta {
-                    name: Some(METRICS_SECRET.to_owned()),
-                    ..ObjectMeta::default()
-                },
-                string_data: Some([("token".to_owned(), token)].into()),
-                immutable: Some(true),
-                ..Secret::default()
-            };
-            secrets.create(&PostParams::default(), &secret).await?;
-        }
-        anyhow::Ok(())
-    };
-    providing.await.with_context(|| format!("cannot make the Secret {METRICS_SECRET}"))
+    let new = || Ok(vec![("token", blake3::hash(&new_key()?.serialize_der()).to_string())]);
+    let secret = get_or_create(client, settings, METRICS_SECRET, new).await;
+    secret.map(drop).with_context(|| format!("cannot make the Secret {METRICS_SECRET}"))
 }
 
 /// Generates a P-256 key. A handshake on rcgen's default curve costs many times as much, and a new operator has a handshake with
@@ -107,40 +89,34 @@ fn new_key() -> Result<KeyPair, rcgen::Error> {
 /// Creates the certificate with which the agents authenticate each other, if there is none yet. A separate authority signs it,
 /// and that authority's key is discarded. So neither the broker nor a launcher accepts the certificate.
 pub async fn provide_for_agents(client: &Client, settings: &Settings) -> anyhow::Result<()> {
-    let secrets = Api::<Secret>::namespaced(client.clone(), &settings.namespace);
-    let providing = async {
-        if secrets.get_opt(probe::SECRET).await?.is_none() {
-            let Credentials { authority, certificate, private_key } =
-                Authority::with_key(new_key()?)?.issue(probe::AGENT_NAME)?;
-            let secret = Secret {
-                metadata: ObjectMeta {
-                    name: Some(probe::SECRET.to_owned()),
-                    ..ObjectMeta::default()
-                },
-                // Kubelets do not have to watch an immutable Secret.
-                immutable: Some(true),
-                string_data: Some(
-                    probe::FILES
-                        .map(str::to_owned)
-                        .into_iter()
-                        .zip([authority, certificate, private_key])
-                        .collect(),
-                ),
-                ..Secret::default()
-            };
-            secrets.create(&PostParams::default(), &secret).await?;
-        }
-        anyhow::Ok(())
+    let new = || {
+        let issued = Authority::with_key(new_key()?)?.issue(probe::AGENT_NAME)?;
+        let files = [issued.authority, issued.certificate, issued.private_key];
+        Ok(probe::FILES.into_iter().zip(files).collect())
     };
-    providing.await.with_context(|| format!("cannot make the Secret {}", probe::SECRET))
+    let secret = get_or_create(client, settings, probe::SECRET, new).await;
+    secret.map(drop).with_context(|| format!("cannot make the Secret {}", probe::SECRET))
 }
 
-fn new_secret() -> Result<Secret, rcgen::Error> {
-    Ok(Secret {
-        metadata: ObjectMeta { name: Some(SECRET.to_owned()), ..ObjectMeta::default() },
-        string_data: Some([(KEY.to_owned(), new_key()?.serialize_pem())].into()),
+/// Returns one of the installation's Secrets. If it does not exist, it is created with the data from `new`.
+async fn get_or_create(
+    client: &Client,
+    settings: &Settings,
+    name: &str,
+    new: impl FnOnce() -> Result<Vec<(&'static str, String)>, rcgen::Error>,
+) -> anyhow::Result<Secret> {
+    let secrets = Api::<Secret>::namespaced(client.clone(), &settings.namespace);
+    if let Some(secret) = secrets.get_opt(name).await? {
+        return Ok(secret);
+    }
+    let secret = Secret {
+        metadata: ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() },
+        string_data: Some(new()?.into_iter().map(|(key, text)| (key.to_owned(), text)).collect()),
+        // Kubelets do not have to watch an immutable Secret. The authority's key is mounted nowhere, and a restore replaces it.
+        immutable: (name != SECRET).then_some(true),
         ..Secret::default()
-    })
+    };
+    Ok(secrets.create(&PostParams::default(), &secret).await?)
 }
 
 #[cfg(test)]

@@ -1,21 +1,18 @@
 //! Answers users' and launchers' requests about files, and checks that the caller may make each request.
 
-use std::{io, sync::Arc};
+use std::sync::Arc;
 
-use bytes::Bytes;
-use gleaner_crds::HarvestJob;
 use gleaner_files::{Chunk, Name, Tree, TreeSize, is_pack};
 use gleaner_protocol::{
     AttemptId,
-    files::{HostRequest, LARGEST_MESSAGE, Reply, Request, Round, UserRequest},
-    wire,
+    files::{HostRequest, Reply, Request, Round, UserRequest},
 };
 use gleaner_store::files::{Artifact, Error, NamespaceStore};
-use kube::{ResourceExt, runtime::reflector::ObjectRef};
+use kube::ResourceExt;
 
 use crate::{
-    Broker, JobKey,
-    memory::{self, MemoryPermit},
+    job_files,
+    live_jobs::{JobKey, LiveJobs, key_of},
 };
 
 #[derive(Clone, Copy)]
@@ -27,7 +24,7 @@ pub enum Caller<'a> {
 }
 
 impl<'a> Caller<'a> {
-    fn namespace(self) -> &'a str {
+    pub(crate) fn namespace(self) -> &'a str {
         match self {
             Self::User { namespace } => namespace,
             Self::Host { attempt, .. } => &attempt.namespace,
@@ -35,170 +32,122 @@ impl<'a> Caller<'a> {
     }
 }
 
-impl Broker {
-    /// Answers a request. The encoded reply counts against the namespace's memory budget until it is dropped.
-    pub async fn answer_encoded(
-        &self,
-        caller: Caller<'_>,
-        request: Request,
-        mut permit: MemoryPermit,
-    ) -> io::Result<Bytes> {
-        // Reserve memory for the largest reply, unless the request already holds a large permit.
-        if request.may_have_long_reply() && permit.num_permits() <= LARGEST_MESSAGE / 16 {
-            drop(permit);
-            permit = self.memory.of(caller.namespace()).reserve(u64::MAX).await;
-        }
-        let reply = wire::encode(&self.answer(caller, request).await)?;
-        drop(permit.split(permit.num_permits().saturating_sub(reply.len())));
-        Ok(memory::holding(reply, permit))
+pub(crate) async fn answer(jobs: &LiveJobs, caller: Caller<'_>, request: Request) -> Reply {
+    let is_result =
+        matches!(request, Request::Host(HostRequest::PrepareUpload(_)) | Request::Write(_));
+    let answer = try_to_answer(jobs, caller, request).await;
+    // A quota error ends a sweep only if the namespace is over its quota. Otherwise one task's files are too large, and only that
+    // task fails.
+    if let (Err(cause @ Error::Quota { .. }), Caller::Host { attempt, .. }) = (&answer, caller)
+        && is_result
+        && jobs.files.loaded(&attempt.namespace).is_some_and(|store| store.bytes_over_quota() > 0)
+        && let Ok(Some(sweep)) = jobs.load_dispatcher(&key_of(attempt)).await
+    {
+        sweep.give_up(cause);
     }
+    answer.unwrap_or_else(|error| match (error, caller) {
+        (Error::Damaged(digest), _) => Reply::Damaged(digest),
+        // A user gets the error at once, instead of retrying until an administrator has acted.
+        (error, Caller::User { .. }) if error.needs_administrator() => Reply::refused(&error),
+        (error, _) if error.is_transient() => Reply::Unavailable { why: error.to_string() },
+        (error, _) => Reply::refused(&error),
+    })
+}
 
-    async fn answer(&self, caller: Caller<'_>, request: Request) -> Reply {
-        let is_result =
-            matches!(request, Request::Host(HostRequest::PrepareUpload(_)) | Request::Write(_));
-        let answer = self.try_to_answer(caller, request).await;
-        // A quota error ends a sweep only if the namespace is over its quota. Otherwise one task's files are too large, and only
-        // that task fails.
-        if let (true, Err(cause @ Error::Quota { .. }), Caller::Host { attempt, .. }) =
-            (is_result, &answer, caller)
-            && self
-                .files
-                .loaded(&attempt.namespace)
-                .is_some_and(|namespace_store| namespace_store.bytes_over_quota() > 0)
-            && let Ok(Some(sweep)) =
-                self.dispatch(&ObjectRef::new(&attempt.job).within(&attempt.namespace)).await
-        {
-            sweep.give_up(cause);
+async fn try_to_answer(
+    jobs: &LiveJobs,
+    caller: Caller<'_>,
+    request: Request,
+) -> Result<Reply, Error> {
+    let store = jobs.files.namespace_store(caller.namespace()).await?;
+    match (request, caller) {
+        (Request::Read(chunks), _) => store.read(&chunks).await.map(Reply::Chunks),
+        (Request::Write(batch), _) => store.write(batch).await.map(|()| Reply::Done),
+        (Request::User(request), Caller::User { namespace }) => {
+            answer_user(jobs, &store, namespace, request).await
         }
-        match answer {
-            Ok(reply) => reply,
-            Err(Error::Damaged(digest)) => Reply::Damaged(digest),
-            // A user gets the error at once, instead of retrying until an administrator has acted.
-            Err(error) if error.needs_administrator() && matches!(caller, Caller::User { .. }) => {
-                Reply::refused(&error)
-            }
-            Err(error) if error.is_transient() => Reply::Unavailable { why: error.to_string() },
-            Err(error) => Reply::refused(&error),
+        (Request::Host(request), Caller::Host { attempt, host, hosts }) => {
+            answer_host(jobs, &store, attempt, (host, hosts), request).await
         }
+        _ => Err(Error::Unexpected("that is not for this caller to ask")),
     }
+}
 
-    async fn try_to_answer(&self, caller: Caller<'_>, request: Request) -> Result<Reply, Error> {
-        let namespace = caller.namespace();
-        let namespace_store = self.files.namespace_store(namespace).await?;
-        match (request, caller) {
-            (Request::Read(chunks), _) => namespace_store.read(&chunks).await.map(Reply::Chunks),
-            (Request::Write(batch), _) => namespace_store.write(batch).await.map(|()| Reply::Done),
-            (Request::User(request), Caller::User { .. }) => {
-                self.answer_user(&namespace_store, namespace, request).await
+async fn answer_user(
+    jobs: &LiveJobs,
+    store: &Arc<NamespaceStore>,
+    namespace: &str,
+    request: UserRequest,
+) -> Result<Reply, Error> {
+    let key = |name: &str| JobKey::new(name).within(namespace);
+    let find =
+        |name: &str| (jobs.find_job)(&key(name)).ok_or(Error::Unexpected("there is no such job"));
+    let uid = |name: &str| find(name).map(|job| job.uid().unwrap_or_default());
+    match request {
+        UserRequest::Put(tree) => store.put(tree).await.map(upload_reply),
+        UserRequest::Get(name) => store.get(&name).await.map(Reply::Tree),
+        UserRequest::List(name) => store.list(&name).await.map(Reply::Listing),
+        UserRequest::Remove { name, is_recursive } => {
+            store.remove(name, is_recursive).await.map(|()| Reply::Done)
+        }
+        UserRequest::Outputs { job, after } => {
+            let live_sweep = jobs.load_dispatcher(&key(&job)).await?.filter(|_| after.is_top());
+            if let Some(sweep) = &live_sweep {
+                sweep.write_results_csv().await?;
             }
-            (Request::Host(request), Caller::Host { attempt, host, hosts }) => {
-                self.answer_host(&namespace_store, attempt, (host, hosts), request).await
+            let tree = page_after(job_files::outputs(store, &*find(&job)?).await?, &after);
+            // The last pack will soon be rewritten. Offering it keeps its chunks from being collected during the download.
+            if live_sweep.is_some()
+                && let Some((name, last)) = tree.iter().rev().find(|(name, _)| is_pack(name))
+            {
+                store.prepare_upload(&[(name.clone(), last.clone())].into_iter().collect()).await?;
             }
-            _ => Err(Error::Unexpected("that is not for this caller to ask")),
+            Ok(Reply::Tree(tree))
+        }
+        UserRequest::Checkpoints { job } => {
+            Ok(Reply::Checkpoints(store.list_checkpoints(&uid(&job)?).await))
+        }
+        UserRequest::CheckpointFiles { job, id, after } => {
+            Ok(Reply::Tree(page_after(store.checkpoint_files(&uid(&job)?, id).await?, &after)))
+        }
+        UserRequest::TaskLog { job, task } => {
+            let result = job_files::results(store, &*find(&job)?)?.log(task).await?;
+            let (log, failure) = result.ok_or(Error::Unexpected(
+                "the sweep has no result of that task: there is no such task, it has not ended, or the results have been removed",
+            ))?;
+            Ok(Reply::TaskLog { log: log.into(), failure: failure.map(|it| it.to_string()) })
         }
     }
+}
 
-    async fn answer_user(
-        &self,
-        namespace_store: &Arc<NamespaceStore>,
-        namespace: &str,
-        request: UserRequest,
-    ) -> Result<Reply, Error> {
-        match request {
-            UserRequest::Put(tree) => namespace_store.put(tree).await.map(upload_reply),
-            UserRequest::Get(name) => namespace_store.get(&name).await.map(Reply::Tree),
-            UserRequest::List(name) => namespace_store.list(&name).await.map(Reply::Listing),
-            UserRequest::Remove { name, is_recursive } => {
-                namespace_store.remove(name, is_recursive).await.map(|()| Reply::Done)
-            }
-            UserRequest::Outputs { job, after } => {
-                let ((key, job), mut is_growing) = (self.job(namespace, &job)?, false);
-                if let Some(sweep) = self.dispatch(&key).await?.filter(|_| after.is_top()) {
-                    sweep.write_results_csv().await?;
-                    is_growing = true;
-                }
-                let tree =
-                    page_after(crate::job_files::outputs(namespace_store, &job).await?, &after);
-                // The last pack will soon be rewritten. Offering it keeps its chunks from being collected during the download.
-                if let Some((name, last)) =
-                    tree.iter().rev().find(|(name, _)| is_growing && is_pack(name))
-                {
-                    namespace_store
-                        .prepare_upload(&[(name.clone(), last.clone())].into_iter().collect())
-                        .await?;
-                }
-                Ok(Reply::Tree(tree))
-            }
-            UserRequest::Checkpoints { job } => {
-                let uid = self.job(namespace, &job)?.1.uid().unwrap_or_default();
-                Ok(Reply::Checkpoints(namespace_store.list_checkpoints(&uid).await))
-            }
-            UserRequest::CheckpointFiles { job, id, after } => {
-                let uid = self.job(namespace, &job)?.1.uid().unwrap_or_default();
-                Ok(Reply::Tree(page_after(
-                    namespace_store.checkpoint_files(&uid, id).await?,
-                    &after,
-                )))
-            }
-            UserRequest::TaskLog { job, task } => {
-                let results =
-                    crate::job_files::results(namespace_store, &self.job(namespace, &job)?.1)?;
-                let (log, failure) = results.log(task).await?.ok_or(Error::Unexpected(
-                    "the sweep has no result of that task: there is no such task, it has not ended, or the results have been removed",
-                ))?;
-                Ok(Reply::TaskLog { log: log.into(), failure: failure.map(|it| it.to_string()) })
-            }
+async fn answer_host(
+    jobs: &LiveJobs,
+    store: &NamespaceStore,
+    id: &AttemptId,
+    (host, hosts): (usize, usize),
+    request: HostRequest,
+) -> Result<Reply, Error> {
+    let &AttemptId { job_uid: ref uid, serial: attempt, .. } = id;
+    let read = async |it| Ok(store.artifact(uid, it).await.map_or(Reply::Missing, Reply::Part));
+    let checkpoint = |round| Artifact::Checkpoint { round, host, hosts };
+    let lacking = match request {
+        HostRequest::Inputs => return read(Artifact::Inputs).await,
+        HostRequest::Restore(round) => return read(checkpoint(round)).await,
+        HostRequest::RestoreTask(task) => return read(Artifact::Task(task)).await,
+        HostRequest::PutTask(task, part) => store.put_task_checkpoint(uid, task, part).await,
+        HostRequest::ReplaceTask(task, part) => {
+            store.put_checkpoint(uid, Artifact::Task(task), part).await
         }
-    }
-
-    fn job(&self, namespace: &str, name: &str) -> Result<(JobKey, Arc<HarvestJob>), Error> {
-        let key = ObjectRef::new(name).within(namespace);
-        let job = self.informers.job(&key).ok_or(Error::Unexpected("there is no such job"))?;
-        Ok((key, job))
-    }
-
-    async fn answer_host(
-        &self,
-        namespace_store: &NamespaceStore,
-        AttemptId { namespace, job, job_uid, serial: attempt }: &AttemptId,
-        (host, hosts): (usize, usize),
-        request: HostRequest,
-    ) -> Result<Reply, Error> {
-        let artifact = async |artifact| {
-            namespace_store.artifact(job_uid, artifact).await.map_or(Reply::Missing, Reply::Part)
-        };
-        match request {
-            HostRequest::Inputs => Ok(artifact(Artifact::Inputs).await),
-            HostRequest::Restore(round) => {
-                Ok(artifact(Artifact::Checkpoint { round, host, hosts }).await)
-            }
-            HostRequest::RestoreTask(task) => Ok(artifact(Artifact::Task(task)).await),
-            HostRequest::PutTask(task, part) => {
-                namespace_store.put_task_checkpoint(job_uid, task, part).await.map(upload_reply)
-            }
-            HostRequest::ReplaceTask(task, part) => namespace_store
-                .put_checkpoint(job_uid, Artifact::Task(task), part)
-                .await
-                .map(upload_reply),
-            HostRequest::PrepareUpload(tree) => {
-                namespace_store.prepare_upload(&tree).await.map(upload_reply)
-            }
-            HostRequest::PutOutputs(tree) => namespace_store
-                .put_outputs(job_uid, Artifact::Outputs { attempt: *attempt, host }, tree)
-                .await
-                .map(upload_reply),
-            HostRequest::PutCheckpoint(number, part) => {
-                let artifact = Artifact::Checkpoint {
-                    round: Round { attempt: *attempt, number },
-                    host,
-                    hosts,
-                };
-                let lacking = namespace_store.put_checkpoint(job_uid, artifact, part).await?;
-                self.notify_controller(&ObjectRef::new(job).within(namespace));
-                Ok(upload_reply(lacking))
-            }
+        HostRequest::PrepareUpload(tree) => store.prepare_upload(&tree).await,
+        HostRequest::PutOutputs(tree) => {
+            store.put_outputs(uid, Artifact::Outputs { attempt, host }, tree).await
         }
-    }
+        HostRequest::PutCheckpoint(number, part) => {
+            let kept = store.put_checkpoint(uid, checkpoint(Round { attempt, number }), part).await;
+            kept.inspect(|_| jobs.notify_controller(id))
+        }
+    };
+    lacking.map(upload_reply)
 }
 
 /// Returns the entries that come after the name `after`, up to the size limit of one tree.

@@ -28,6 +28,7 @@ pub enum Purpose {
 
 pub struct Gang {
     pub attempt: AttemptId,
+    opened: Instant,
     state: Mutex<State>,
     /// The current order, or `None` once the attempt is over.
     order: watch::Sender<Option<Order>>,
@@ -35,9 +36,11 @@ pub struct Gang {
     log_growth: watch::Sender<()>,
 }
 
+#[derive(Default)]
 struct State {
     slots: Vec<LauncherSlot>,
-    opened: Instant,
+    /// How long the operator has delayed the start.
+    own_delay: Duration,
     started: bool,
     until: Option<SystemTime>,
     first_ending: Option<Instant>,
@@ -107,18 +110,10 @@ impl Gang {
             absent: Some((Absent::Unheard, opened)),
             permits: CONNECTION_LIMITS.map(|count| Arc::new(Semaphore::new(count))),
         };
-        let slots = hosts.iter().map(slot).collect();
-        let state = State {
-            slots,
-            opened,
-            started: false,
-            until: None,
-            first_ending: None,
-            obstructed_since: None,
-            store_fault: None,
-        };
+        let state = State { slots: hosts.iter().map(slot).collect(), ..State::default() };
         Self {
             attempt,
+            opened,
             state: Mutex::new(state),
             order: watch::Sender::new(Some(Order::Wait)),
             log: tokio::sync::Mutex::default(),
@@ -126,7 +121,7 @@ impl Gang {
         }
     }
 
-    pub fn gang_status(&self) -> GangStatus {
+    pub fn status(&self) -> GangStatus {
         let state = self.state();
         let launcher = |slot: &LauncherSlot| LauncherStatus {
             stage: slot.stage.clone(),
@@ -134,7 +129,7 @@ impl Gang {
         };
         GangStatus {
             launchers: state.slots.iter().map(launcher).collect(),
-            age: state.opened.elapsed(),
+            age: self.opened.elapsed().saturating_sub(state.own_delay),
             ending_for: state.first_ending.map(|since| since.elapsed()),
             obstructed_for: state.obstructed_since.map(|since| since.elapsed()).unwrap_or_default(),
             store_fault: state.store_fault.clone(),
@@ -143,7 +138,7 @@ impl Gang {
 
     /// Subtracts a delay that the operator caused from the gang's age, so that it counts against no host's timeout.
     pub fn discount_delay(&self, delay: Duration) {
-        self.state().opened += delay;
+        self.state().own_delay += delay;
     }
 
     pub fn set_obstructed(&self, obstructed: bool) {
@@ -179,6 +174,10 @@ impl Gang {
         purpose: Purpose,
     ) -> Option<OwnedSemaphorePermit> {
         self.state().slots[host].permits[purpose as usize].clone().try_acquire_owned().ok()
+    }
+
+    pub(super) fn is_dismissed(&self) -> bool {
+        self.order.borrow().is_none()
     }
 
     /// Returns when the attempt is over.
@@ -217,7 +216,8 @@ impl Gang {
         self.change(|state| {
             let slot = state.slots.get_mut(host)?;
             slot.connection += 1;
-            (slot.address, slot.absent) = (Some(address), None);
+            slot.address = Some(address);
+            slot.absent = None;
             // An end is final. Any other stage is cleared, because the launcher reports its stage again after connecting.
             slot.stage.take_if(|stage| !matches!(stage, Stage::Ended(_)));
             Some(HostToken { host, connection: slot.connection })
@@ -228,6 +228,10 @@ impl Gang {
         self.change(|state| {
             let has_ended = matches!(stage, Stage::Finishing | Stage::Ended(_));
             state.slot(token)?.stage = Some(stage);
+            // Launchers that are already running got their order from an earlier operator.
+            state.started |= state.slots.iter().all(|slot| {
+                matches!(slot.stage, Some(Stage::Running | Stage::Unsaved { .. } | Stage::Paused))
+            });
             has_ended.then(|| *state.first_ending.get_or_insert_with(Instant::now))
         });
     }
@@ -265,12 +269,8 @@ impl Gang {
         let mut state = self.state();
         let result = change(&mut state);
         let next = state.order();
-        self.order.send_if_modified(|order| match order {
-            Some(order) if *order != next => {
-                *order = next;
-                true
-            }
-            _ => false,
+        self.order.send_if_modified(|order| {
+            order.as_mut().is_some_and(|order| std::mem::replace(order, next) != *order)
         });
         result
     }
@@ -352,10 +352,7 @@ mod tests {
         }
         gang.restart_timeout(1);
         let is_late = |launcher: &LauncherStatus| launcher.absent.unwrap().1 >= pause;
-        assert_eq!(
-            gang.gang_status().launchers.iter().map(is_late).collect::<Vec<_>>(),
-            [true, false]
-        );
+        assert_eq!(gang.status().launchers.iter().map(is_late).collect::<Vec<_>>(), [true, false]);
     }
 
     fn order(gang: &Gang) -> Option<Order> {
@@ -400,6 +397,15 @@ mod tests {
         assert!(matches!(order(&gang), Some(Order::Meet(_))));
         gang.report(a, met(&gang));
         assert_eq!(order(&gang), Some(Order::Prepare));
+    }
+
+    #[test]
+    fn a_gang_counts_as_started_once_all_its_launchers_say_that_they_run() {
+        let gang = gang();
+        arrive(&gang, 0, 1, Stage::Running);
+        assert!(!gang.has_started());
+        arrive(&gang, 1, 2, Stage::Paused);
+        assert_eq!(order(&gang), Some(Order::Run { until: None }));
     }
 
     #[test]

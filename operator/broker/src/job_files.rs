@@ -15,10 +15,8 @@ pub async fn outputs(
     if job.spec.sweep.is_some() {
         return results(namespace_store, job)?.tree().await;
     }
-    Ok(namespace_store
-        .outputs(&job.uid().unwrap_or_default())
-        .await
-        .copied(&folder(job)?, &Name::default())?)
+    let outputs = namespace_store.outputs(&job.uid().unwrap_or_default()).await;
+    Ok(outputs.copied(&folder(job)?, &Name::default())?)
 }
 
 pub fn results(
@@ -29,7 +27,7 @@ pub fn results(
 }
 
 fn folder(job: &HarvestJob) -> Result<Name, Error> {
-    let outputs = job.status.as_ref().and_then(|status| status.files.outputs.as_ref());
-    Ok(Name::new(&outputs.ok_or(Error::Unexpected("the job has no outputs"))?.path)
-        .map_err(TreeError::from)?)
+    let outputs = job.status_or_default().files.outputs.as_ref();
+    let outputs = outputs.ok_or(Error::Unexpected("the job has no outputs"))?;
+    Ok(Name::new(&outputs.path).map_err(TreeError::from)?)
 }

@@ -42,9 +42,10 @@ async fn pass(informers: &Informers, ledger: &Ledger) -> kube::Result<Option<Dur
         let ledger_state = ledger.stored();
         let held = ledger_state.held();
         for namespace in informers.namespaces.all().iter().filter(|it| !is_being_deleted(&***it)) {
-            let (name, rights) = (namespace.name_any(), policy_rules.rights(namespace.labels()));
-            let (account, held) =
-                (informers.accounts.get(&ObjectRef::new(ACCOUNT).within(&name)), held.get(&*name));
+            let name = namespace.name_any();
+            let rights = policy_rules.rights(namespace.labels());
+            let account = informers.accounts.get(&ObjectRef::new(ACCOUNT).within(&name));
+            let held = held.get(&*name).copied();
             if let Some(policy) = rights.policy() {
                 *counts.entry(policy.name.clone()).or_default() += 1;
             } else if account.is_none() && held.is_none() && !ledger_state.has_charged(&name) {
@@ -52,13 +53,8 @@ async fn pass(informers: &Informers, ledger: &Ledger) -> kube::Result<Option<Dur
             }
             let before = account.as_ref().and_then(|account| account.status.as_ref());
             let summary = before.map(|status| status.summary.clone()).unwrap_or_default();
-            let status = status(
-                &name,
-                &rights,
-                (&ledger_state, held.copied().unwrap_or_default()),
-                &summary,
-                now,
-            );
+            let status =
+                status(&name, &rights, &ledger_state, held.unwrap_or_default(), &summary, now);
             next = next.min(clock::instant(&status.renews_at));
             if before != Some(&status) {
                 writes.push(write(informers, name, account, status).boxed());
@@ -96,17 +92,15 @@ async fn write(
         account.metadata.namespace = Some(namespace);
         informers.accounts.create(&account).await?
     };
-    informers
-        .accounts
-        .replace_status(&Account { status: Some(status), ..(*account).clone() })
-        .await
-        .map(drop)
+    let next = Account { status: Some(status), ..(*account).clone() };
+    informers.accounts.replace_status(&next).await.map(drop)
 }
 
 fn status(
     namespace: &str,
     rights: &Rights,
-    (ledger_state, held): (&LedgerState, Credits),
+    ledger_state: &LedgerState,
+    held: Credits,
     before: &Summary,
     now: Instant,
 ) -> AccountStatus {
@@ -125,14 +119,10 @@ fn status(
         }
         (_, Some(_)) => ("InCredit", format!("Its allowance renews at {renewal}.")),
     };
+    let why = (reason, &*message);
     AccountStatus {
         // An Account's spec is empty, so its generation is always 1.
-        summary: before.followed_by(
-            Some(1),
-            &[ConditionType::Ready],
-            (reason, &message),
-            Timestamp::now(),
-        ),
+        summary: before.followed_by(Some(1), &[ConditionType::Ready], why, Timestamp::now()),
         policy: rights.policy().map(|policy| policy.name.clone()),
         allowance: allowance.map(Written),
         held: Written(held),
@@ -157,11 +147,8 @@ fn policy_status(
         ),
     };
     let before = object.status.clone().unwrap_or_default().summary;
-    let summary = before.followed_by(
-        object.metadata.generation,
-        &[condition],
-        (reason, &message),
-        Timestamp::now(),
-    );
+    let generation = object.metadata.generation;
+    let summary =
+        before.followed_by(generation, &[condition], (reason, &message), Timestamp::now());
     AccessPolicyStatus { summary, namespaces }
 }

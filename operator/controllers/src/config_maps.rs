@@ -28,14 +28,10 @@ impl Publisher {
 
     pub async fn publish(&self) -> kube::Result<Option<Duration>> {
         let desktops = name_list(self.informers.nodes.all().iter().map(|node| node.name_any()));
+        let apply = |name, entry| apply_if_changed(&self.informers, &self.namespace, name, entry);
         let (guard, authority) = tokio::join!(
-            apply_if_changed(&self.informers, &self.namespace, DESKTOPS, ("names", &desktops)),
-            apply_if_changed(
-                &self.informers,
-                &self.namespace,
-                AUTHORITY_CONFIG_MAP,
-                (AUTHORITY_KEY, &self.certificate)
-            ),
+            apply(DESKTOPS, ("names", &desktops)),
+            apply(AUTHORITY_CONFIG_MAP, (AUTHORITY_KEY, &self.certificate))
         );
         guard.and(authority).map(|()| None)
     }

@@ -10,6 +10,7 @@ use gleaner_crds::{HarvestJob, HostState};
 use gleaner_informers::{
     cache::{Change, write_all},
     informers::Informers,
+    job_names,
     metadata::{is_being_deleted, is_owned_by, key_in_namespace_of},
     pass_timer::PassTimer,
 };
@@ -29,11 +30,8 @@ const AFTER_DELETION: Duration = Duration::from_secs(3);
 
 pub async fn clear_objects(informers: Arc<Informers>) -> anyhow::Result<()> {
     let Informers { jobs, job_pods, clusters, hosts, .. } = &*informers;
-    let mut pass_timer = PassTimer::new(
-        "janitor",
-        20,
-        [jobs.ticks(), job_pods.ticks(), clusters.ticks(), hosts.ticks()],
-    );
+    let changes = [jobs.ticks(), job_pods.ticks(), clusters.ticks(), hosts.ticks()];
+    let mut pass_timer = PassTimer::new("janitor", 20, changes);
     loop {
         pass_timer.run_pass(pass(&informers).map_ok(|()| None)).await;
     }
@@ -43,11 +41,8 @@ async fn pass(informers: &Informers) -> kube::Result<()> {
     // A job's status is written before its objects are created. Reading the jobs last keeps a new object from looking unused.
     let (pods, clusters) = (informers.job_pods.all(), informers.clusters.all());
     let jobs = informers.all_jobs();
-    let wanted: HashSet<_> = jobs
-        .iter()
-        .flat_map(|job| gleaner_informers::job_names::attempts(job))
-        .flat_map(|attempt| attempt.pod_keys())
-        .collect();
+    let attempts = jobs.iter().flat_map(|job| job_names::attempts(job));
+    let wanted: HashSet<_> = attempts.flat_map(|attempt| attempt.pod_keys()).collect();
 
     let mut writes = Vec::new();
     for pod in pods.iter().filter(|pod| !wanted.contains(&ObjectRef::from_obj(&***pod))) {
@@ -110,7 +105,7 @@ async fn wait_for_deletion(informers: &Informers) {
 }
 
 async fn clear_logs(informers: &Informers, store: &Store) -> anyhow::Result<()> {
-    for uid in deleted(informers, store.jobs().await?).await? {
+    for uid in deleted(informers, store.jobs().await?.into_iter().collect()).await? {
         store.remove_job(&uid).await?;
         info!(uid, "removed a deleted job's logs");
     }
@@ -137,9 +132,8 @@ async fn clear_files(informers: &Informers, files: &Files, owner: &Owner) -> any
 /// Returns the UIDs that belong to no existing job.
 async fn deleted(
     informers: &Informers,
-    uids: impl IntoIterator<Item = String>,
+    mut uids: HashSet<String>,
 ) -> kube::Result<HashSet<String>> {
-    let mut uids: HashSet<_> = uids.into_iter().collect();
     for uid in informers.jobs.all().iter().filter_map(|job| job.metadata.uid.as_ref()) {
         uids.remove(uid);
     }

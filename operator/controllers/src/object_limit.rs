@@ -8,6 +8,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use gleaner_informers::{
     cache::{Cache, Changed, Kind},
     informers::Informers,
+    metadata::key_in_namespace_of,
     pass_timer::PassTimer,
 };
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
@@ -24,7 +25,8 @@ const OVERHEAD: usize = 2 << 10;
 const PAUSE: Duration = Duration::from_millis(500);
 
 pub async fn run(informers: Arc<Informers>, own_namespace: String) -> anyhow::Result<()> {
-    let (mut jobs, mut clusters) = (Sizes::new(&informers.jobs), Sizes::new(&informers.clusters));
+    let mut jobs = Sizes::new(&informers.jobs);
+    let mut clusters = Sizes::new(&informers.clusters);
     let changes =
         [informers.jobs.ticks(), informers.clusters.ticks(), informers.config_maps.ticks()];
     let mut pass_timer = PassTimer::new("object limit", 20, changes);
@@ -62,10 +64,7 @@ impl<K: Kind + Serialize> Sizes<K> {
     fn update(&mut self, cache: &Cache<K>) -> impl Iterator<Item = (&str, usize)> {
         let changed = self.changed.take().unwrap_or_else(|| {
             self.sizes.clear();
-            let key = |it: &Arc<K>| {
-                ObjectRef::new(&it.name_any()).within(&it.namespace().unwrap_or_default())
-            };
-            cache.all().iter().map(key).collect()
+            cache.all().iter().map(|it| key_in_namespace_of(&**it, &it.name_any())).collect()
         });
         for key in changed {
             match cache.get(&key) {

@@ -5,13 +5,17 @@
 
 mod decimal;
 mod grid;
-mod note;
 mod results;
+mod run_record;
 mod table;
+mod tasks;
 mod tracker;
+mod workers;
 
 pub use grid::{Axis, Grid, GridError, MOST_TASKS};
-pub use note::{RunRecord, TaskOutcome, fingerprint};
 pub use results::Results;
+pub use run_record::{RunRecord, TaskOutcome, fingerprint};
 pub use table::{LARGEST_TABLE, TableError};
-pub use tracker::{Counts, Rules, TaskTracker, Try, WorkerId};
+pub use tasks::Counts;
+pub use tracker::{Rules, RunResult, TaskTracker};
+pub use workers::{HostLists, WorkerId};

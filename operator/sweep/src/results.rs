@@ -4,10 +4,15 @@ use std::{collections::HashMap, ops::Range};
 
 use gleaner_protocol::tasks::Failure;
 
-use crate::{Grid, RunRecord, TaskOutcome, decimal::Decimal};
+use crate::{
+    decimal::Decimal,
+    grid::Grid,
+    run_record::{RunRecord, TaskOutcome},
+};
 
 const COLUMNS: [&str; 5] = ["outcome", "reason", "exit_code", "host", "seconds"];
 
+#[derive(Default)]
 pub struct Results {
     first: u32,
     rows: Vec<Option<Row>>,
@@ -24,12 +29,7 @@ struct Row {
 
 impl Results {
     pub fn new(tasks: Range<u32>) -> Self {
-        Self {
-            first: tasks.start,
-            rows: vec![None; tasks.len()],
-            hosts: Vec::new(),
-            host_indices: HashMap::new(),
-        }
+        Self { first: tasks.start, rows: vec![None; tasks.len()], ..Self::default() }
     }
 
     pub fn add(&mut self, task: u32, RunRecord(outcome, host, milliseconds): RunRecord) {
@@ -84,7 +84,7 @@ fn write_line<'a>(cells: impl Iterator<Item = &'a str>, csv: &mut Vec<u8>) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Axis;
+    use crate::grid::Axis;
 
     #[test]
     fn every_task_has_a_row_and_no_cell_is_a_formula() {
@@ -93,7 +93,7 @@ mod tests {
         let (mut results, mut csv) = (Results::new(0..4), Vec::new());
         let outcomes = [
             (0, TaskOutcome::Succeeded),
-            (0, TaskOutcome::Setback(1)),
+            (0, TaskOutcome::Retry(1)),
             (1, TaskOutcome::Failed(Failure::KilledBySignal(9))),
             (9, TaskOutcome::Succeeded),
         ];

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use fixedbitset::FixedBitSet;
 use gleaner_files::Digest;
 use gleaner_protocol::tasks::Failure;
-use gleaner_sweep::{Counts, Rules, RunRecord, TaskOutcome, TaskTracker, Try};
+use gleaner_sweep::{Counts, HostLists, Rules, RunRecord, RunResult, TaskOutcome, TaskTracker};
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
@@ -22,7 +22,7 @@ struct Sweep {
     tracker: TaskTracker,
     rules: Rules,
     size: usize,
-    crew: Vec<String>,
+    hosts: Vec<String>,
     now: Instant,
     task_length: Duration,
     journal: Vec<(u32, RunRecord)>,
@@ -30,15 +30,15 @@ struct Sweep {
 }
 
 impl Sweep {
-    fn new(size: usize, crew: &str, rules: Rules) -> Self {
-        let (crew, task_length) =
-            (crew.chars().map(String::from).collect(), Duration::from_secs(10));
+    fn new(size: usize, hosts: &str, rules: Rules) -> Self {
+        let (hosts, task_length) =
+            (hosts.chars().map(String::from).collect(), Duration::from_secs(10));
         let tracker = TaskTracker::new(rules, FixedBitSet::new());
         let mut sweep = Self {
             tracker,
             rules,
             size,
-            crew,
+            hosts,
             now: Instant::now(),
             task_length,
             journal: Vec::new(),
@@ -51,16 +51,16 @@ impl Sweep {
     fn restart(&mut self) {
         self.tracker = TaskTracker::new(self.rules, (0..self.size).collect());
         self.journal.iter().for_each(|(task, note)| self.tracker.replay(*task, note));
-        self.tracker.set_hosts(&self.crew);
+        self.tracker.set_hosts(HostLists { held: &self.hosts, ..HostLists::default() });
     }
 
     fn pull(&mut self, host: &str) -> Vec<u32> {
-        let id = self.tracker.worker(host);
+        let id = self.tracker.register(host);
         self.tracker.assign_tasks(id, self.now)
     }
 
     fn lose(&mut self, host: &str) {
-        let id = self.tracker.worker(host);
+        let id = self.tracker.register(host);
         self.tracker.leave(id, self.now);
     }
 
@@ -68,9 +68,10 @@ impl Sweep {
         self.runs += 1;
         let result =
             if result == 0 { Err(Failure::NonZeroExit(1)) } else { Ok(Digest::of(&[result])) };
-        let id = self.tracker.worker(host);
-        let outcome =
-            self.tracker.report(id, Try { task, id: self.runs, time: self.task_length, result })?;
+        let id = self.tracker.register(host);
+        let outcome = self
+            .tracker
+            .report(id, RunResult { task, id: self.runs, time: self.task_length, result })?;
         self.journal.push((task, RunRecord(outcome, host.to_owned(), 10_000)));
         Some(outcome)
     }
@@ -108,7 +109,7 @@ fn a_failure_is_retried_on_another_host_if_there_is_one() {
     let mut sweep = Sweep::new(1, "ab", Rules { retries: 2, ..PLAIN });
     for (host, other) in [("a", "a"), ("b", "")] {
         assert_eq!(sweep.pull(host), [0]);
-        assert!(matches!(sweep.end(host, 0, 0), Some(TaskOutcome::Setback(_))));
+        assert!(matches!(sweep.end(host, 0, 0), Some(TaskOutcome::Retry(_))));
         assert!(other.is_empty() || sweep.pull(other).is_empty());
     }
     sweep.restart();
@@ -123,11 +124,17 @@ fn a_host_that_has_proved_itself_is_believed_at_once() {
 }
 
 #[test]
-fn fast_hosts_that_fail_everything_cost_no_task_and_are_set_aside() {
+fn fast_hosts_that_fail_everything_cost_no_task_and_count_as_broken() {
     let mut sweep = Sweep::new(200, "abc", PLAIN);
     let turns = format!("{}c", "ab".repeat(50));
     assert_eq!(sweep.run(&turns, |host, _| u8::from(host == "c")), (200, 0));
-    assert_eq!(sweep.tracker.set_aside().collect::<Vec<_>>(), ["a", "b"]);
+    assert_eq!(sweep.tracker.broken_hosts(), ["a", "b"]);
+
+    // A broken host is forgotten only when it has left, and the sweep's status excludes it.
+    let names = ["a", "b"].map(String::from);
+    sweep.tracker.set_hosts(HostLists::default());
+    sweep.tracker.set_hosts(HostLists { held: &names[1..], draining: &[], excluded: &names });
+    assert_eq!(sweep.tracker.broken_hosts(), ["b"]);
 }
 
 #[test]
@@ -137,7 +144,7 @@ fn a_sweep_stops_early_only_if_tasks_from_all_over_it_fail() {
 
     let mut sweep = Sweep::new(1000, "ab", PLAIN);
     assert_eq!(sweep.run("ab", |_, task| u8::from(task >= 900)), (100, 900));
-    assert!(!sweep.tracker.is_hopeless() && sweep.tracker.set_aside().next().is_none());
+    assert!(!sweep.tracker.is_hopeless() && sweep.tracker.broken_hosts().is_empty());
 }
 
 #[test]
@@ -154,7 +161,7 @@ fn an_idle_slot_runs_one_second_copy_of_the_slowest_task_and_the_first_result_wi
     assert_eq!(sweep.tracker.hosts_wanted(sweep.now), 4);
     assert_eq!(["c", "d", "e"].map(|host| sweep.pull(host)), [vec![0], vec![1], vec![]]);
     assert_eq!((sweep.end("c", 0, 1), sweep.end("a", 0, 1)), (SUCCEEDED, None));
-    let slow = sweep.tracker.worker("a");
+    let slow = sweep.tracker.register("a");
     assert_eq!(sweep.tracker.take_abandoned(slow), [0]);
 }
 
@@ -173,9 +180,9 @@ fn a_disagreement_brings_in_another_desktop_and_the_outvoted_one_is_reported() {
     assert_eq!(sweep.tracker.hosts_wanted(sweep.now), 2);
     assert_eq!(sweep.run("aab", |host, _| if host == "a" { 1 } else { 2 }), (0, 0));
     sweep.restart();
-    assert_eq!((sweep.end("a", 0, 2), sweep.tracker.spent().count()), (None, 2));
+    assert_eq!((sweep.end("a", 0, 2), sweep.tracker.hosts_without_work().len()), (None, 2));
     assert_eq!(sweep.run("c", |_, _| 2), (1, 0));
-    assert_eq!(sweep.tracker.outvoted().collect::<Vec<_>>(), ["a"]);
+    assert_eq!(sweep.tracker.outvoted_hosts(), ["a"]);
 
     let mut sweep = Sweep::new(1, "abcde", Rules { quorum: 2, ..PLAIN });
     assert_eq!((sweep.run("abcde", |host, _| host.as_bytes()[0]), sweep.runs), ((0, 1), 4));
@@ -213,7 +220,8 @@ proptest! {
                 _ => drop(sweep.end(&host, task, result)),
             }
         }
-        sweep.tracker.clear_exclusions();
+        sweep.tracker.set_hosts(HostLists { excluded: &sweep.hosts, ..HostLists::default() });
+        sweep.tracker.set_hosts(HostLists { held: &sweep.hosts, ..HostLists::default() });
         for host in ["a", "b", "c", "d"] {
             sweep.lose(host);
         }

@@ -13,7 +13,7 @@ use gleaner_protocol::{
     tasks::{Failure, FromWorker, Report, ToWorker},
     wire::Codec,
 };
-use gleaner_sweep::WorkerId;
+
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     sync::watch,
@@ -21,8 +21,11 @@ use tokio::{
 };
 use tokio_util::codec::FramedWrite;
 
-use super::Dispatch;
-use crate::{Gang, memory::MemoryBudget};
+use super::{
+    dispatcher::Dispatcher,
+    state::{Connection, Work},
+};
+use crate::{gang::Gang, memory::MemoryBudget};
 
 /// How often a worker's tasks are reassessed when nothing happens, since a task can become overdue through time alone.
 const TICK: Duration = Duration::from_millis(500);
@@ -31,22 +34,20 @@ const TASKS_AT_ONCE: usize = 8;
 
 /// One host's connection for tasks. The host's tasks are released when the session is dropped.
 struct Session<'a> {
-    dispatch: &'a Dispatch,
-    worker: WorkerId,
-    host: String,
-    serial: u32,
-    connection: u64,
+    dispatcher: &'a Dispatcher,
+    connection: Connection,
 }
 
 /// Sends tasks and receives their reports, until the attempt or the connection ends.
 pub async fn serve(
-    dispatch: &Dispatch,
+    dispatcher: &Dispatcher,
     gang: &Gang,
     budget: &MemoryBudget,
     (mut reader, writer): (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
 ) -> io::Result<()> {
     let mut sink = FramedWrite::new(writer, Codec::<(), ToWorker>::up_to(LARGEST_MESSAGE));
-    sink.send(ToWorker::Variables(dispatch.plan.grid.names().map(str::to_owned).collect())).await?;
+    let names = dispatcher.plan.grid.names().map(str::to_owned).collect();
+    sink.send(ToWorker::Variables(names)).await?;
     let first = tokio::select! {
         first = budget.receive(&mut reader) => first?.map(|(message, _)| message),
         () = gang.wait_until_dismissed() => return Ok(()),
@@ -56,7 +57,9 @@ pub async fn serve(
     };
     // After a restart of the operator, this connection may be the first sign that the host has been told to run.
     gang.start();
-    let session = Session::open(dispatch, gang, &holding);
+    let connection = dispatcher
+        .change(|it| it.connect(gang.first_host(), gang.attempt.serial, &holding, Instant::now()));
+    let session = Session { dispatcher, connection };
     // For each batch of reports: its last number, and how many runs must be stored before it is acknowledged.
     let unacknowledged = watch::Sender::new(VecDeque::new());
     let receiving = async {
@@ -69,20 +72,21 @@ pub async fn serve(
         Ok(())
     };
     let sending = async {
-        let (mut work_changed, mut stored, mut reported) = (
-            dispatch.work_changed.subscribe(),
-            dispatch.stored.subscribe(),
-            unacknowledged.subscribe(),
-        );
+        let mut work_changed = dispatcher.work_changed.subscribe();
+        let mut stored = dispatcher.stored.subscribe();
+        let mut reported = unacknowledged.subscribe();
         while let Some(messages) = session.messages() {
-            let (runs, mut safe) = (stored.borrow_and_update().runs, None);
-            unacknowledged.send_if_modified(|all| {
-                safe =
-                    std::iter::from_fn(|| all.pop_front_if(|mark: &mut (u32, u64)| mark.1 <= runs))
-                        .last();
+            let runs = stored.borrow_and_update().runs;
+            let mut acknowledgement = None;
+            unacknowledged.send_if_modified(|marks| {
+                while let Some((number, _)) =
+                    marks.pop_front_if(|mark: &mut (u32, u64)| mark.1 <= runs)
+                {
+                    acknowledgement = Some(ToWorker::Stored(number));
+                }
                 false
             });
-            for message in messages.into_iter().chain(safe.map(|mark| ToWorker::Stored(mark.0))) {
+            for message in messages.into_iter().chain(acknowledgement) {
                 sink.feed(message).await?;
             }
             sink.flush().await?;
@@ -102,46 +106,33 @@ pub async fn serve(
     }
 }
 
-impl<'a> Session<'a> {
-    fn open(dispatch: &'a Dispatch, gang: &Gang, holding: &[u32]) -> Self {
-        let (state, host, serial) =
-            (&mut *dispatch.state(), gang.first_host(), gang.attempt.serial);
-        let (worker, entry) =
-            (state.tracker.worker(&host), state.connections.entry(serial).or_default());
-        entry.connection += 1;
-        entry.last_running.clear();
-        state.tracker.join(worker, holding, Instant::now());
-        state.awaited.0.retain(|&other| other != serial);
-        Self { dispatch, worker, host, serial, connection: entry.connection }
-    }
-
+impl Session<'_> {
     /// Records the reports. Returns the last report's number, and the total number of runs recorded so far.
     async fn receive_reports(&self, mut reports: Vec<Report>) -> io::Result<(u32, u64)> {
-        let (dispatch, last) = (self.dispatch, reports.last().map_or(0, |report| report.number));
+        let last = reports.last().map_or(0, |report| report.number);
         for report in &mut reports {
             // A bad report from one host must not keep other hosts' reports from being stored.
             let is_there = report.large.is_empty() || self.has_stored(&report.large).await?;
             if !is_there || !report.small.is_whole() {
-                (report.failure, report.small, report.large) =
-                    (Some(Failure::FilesNotCopied), Bundle::default(), Tree::default());
+                report.failure = Some(Failure::FilesNotCopied);
+                report.small = Bundle::default();
+                report.large = Tree::default();
             }
         }
-        let mut stored = dispatch.stored.subscribe();
-        while dispatch.state().is_backed_up() {
+        let mut stored = self.dispatcher.stored.subscribe();
+        while self.dispatcher.state().unstored.is_overfull() {
             stored.changed().await.ok();
         }
-        let state = &mut *dispatch.state();
-        for report in reports {
-            dispatch.receive_reports(state, (self.worker, &self.host, self.serial), report);
-        }
-        if state.tracker.take_has_changed() {
-            dispatch.work_changed.send_replace(());
-        }
-        Ok((last, state.runs))
+        self.dispatcher.change(|state| {
+            for report in reports {
+                state.report(&self.connection, report);
+            }
+            Ok((last, state.runs))
+        })
     }
 
     async fn has_stored(&self, tree: &Tree) -> io::Result<bool> {
-        match self.dispatch.namespace_store.prepare_upload(tree).await {
+        match self.dispatcher.namespace_store.prepare_upload(tree).await {
             Err(error) if error.is_transient() => Err(io::Error::other(error)),
             lacking => Ok(lacking.is_ok_and(|chunks| chunks.is_empty())),
         }
@@ -149,44 +140,17 @@ impl<'a> Session<'a> {
 
     /// Returns the messages to send to the worker now, or `None` if a newer connection has replaced this session.
     fn messages(&self) -> Option<Vec<ToWorker>> {
-        let (abandoned, tasks) = {
-            let (state, now) = (&mut *self.dispatch.state(), Instant::now());
-            let entry = state
-                .connections
-                .get_mut(&self.serial)
-                .filter(|entry| entry.connection == self.connection)?;
-            let is_complete = state.awaited.0.is_empty() || state.awaited.1 <= now;
-            let tasks =
-                if is_complete { state.tracker.assign_tasks(self.worker, now) } else { Vec::new() };
-            entry.idle_since =
-                (!state.tracker.is_busy(self.worker)).then(|| entry.idle_since.unwrap_or(now));
-            if state.tracker.take_has_changed() {
-                self.dispatch.work_changed.send_replace(());
-            }
-            (state.tracker.take_abandoned(self.worker), tasks)
-        };
-        let run = |tasks: &[u32]| {
-            ToWorker::Run(tasks.iter().map(|&task| self.dispatch.task(task)).collect())
-        };
-        let abandon = (!abandoned.is_empty()).then_some(ToWorker::Abandon(abandoned));
-        Some(abandon.into_iter().chain(tasks.chunks(TASKS_AT_ONCE).map(run)).collect())
+        let Work { abandon, run } =
+            self.dispatcher.change(|state| state.assign(&self.connection, Instant::now()))?;
+        let task = |&index: &u32| self.dispatcher.task(index);
+        let run = run.chunks(TASKS_AT_ONCE).map(|it| ToWorker::Run(it.iter().map(task).collect()));
+        let abandon = (!abandon.is_empty()).then_some(ToWorker::Abandon(abandon));
+        Some(abandon.into_iter().chain(run).collect())
     }
 }
 
 impl Drop for Session<'_> {
     fn drop(&mut self) {
-        let state = &mut *self.dispatch.state();
-        if state
-            .connections
-            .get(&self.serial)
-            .is_none_or(|entry| entry.connection == self.connection)
-        {
-            let running = state.tracker.leave(self.worker, Instant::now());
-            state
-                .connections
-                .entry(self.serial)
-                .and_modify(|entry| (entry.last_running, entry.idle_since) = (running, None));
-            self.dispatch.work_changed.send_replace(());
-        }
+        self.dispatcher.change(|state| state.disconnect(&self.connection, Instant::now()));
     }
 }

@@ -6,47 +6,19 @@ mod source;
 use std::{collections::HashMap, mem, sync::Arc};
 
 use futures::{StreamExt, channel::mpsc, stream::BoxStream};
-use gleaner_calendar::Timetable;
-use gleaner_crds::{Calendar, CalendarSource, HostPolicy};
+
+use gleaner_crds::{Calendar, HostPolicy};
 use gleaner_informers::informers::Informers;
-use gleaner_policies::hours::Fault;
+
 use gleaner_store::Store;
-use gleaner_units::Duration;
+
 use kube::ResourceExt;
-pub use source::name;
+pub use reader::Reading;
+pub use source::{name, store_key};
 use tokio::sync::{Semaphore, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use self::reader::Reader;
-
-/// The current state of one calendar.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Reading {
-    /// The last version that was read successfully.
-    pub timetable: Option<Arc<Timetable>>,
-    /// The error of the latest read, if it failed.
-    pub fault: Option<Fault>,
-}
-
-/// Everything that a reading depends on. A change to any field starts a new reader.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct ReaderConfig {
-    /// The UID of the calendar's policy.
-    policy: String,
-    source: CalendarSource,
-    zone: Option<String>,
-    refresh_every: Duration,
-}
-
-/// What the readers share.
-struct Shared {
-    informers: Arc<Informers>,
-    store: Store,
-    namespace: String,
-    /// Lets one calendar be parsed at a time, because a large calendar takes a core and much memory.
-    parsing: Semaphore,
-    changes: mpsc::UnboundedSender<()>,
-}
+use self::reader::{Reader, ReaderConfig, Shared};
 
 pub struct Calendars {
     shared: Arc<Shared>,
@@ -94,10 +66,4 @@ impl Calendars {
         };
         policies.iter().map(read_all).collect()
     }
-}
-
-/// Returns the store's key for a calendar's last good text. A different source gets a different key.
-pub fn store_key(policy_uid: &str, source: &CalendarSource) -> String {
-    let digest = blake3::hash(serde_json::json!(source).to_string().as_bytes()).to_hex();
-    format!("{policy_uid}.{}", &digest[..32])
 }

@@ -3,22 +3,58 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures::{StreamExt, future::OptionFuture};
+use futures::{StreamExt, channel::mpsc, future::OptionFuture};
 use gleaner_calendar::{Timetable, Zone};
 use gleaner_common::clock::now;
+use gleaner_crds::CalendarSource;
+use gleaner_informers::informers::Informers;
 use gleaner_policies::{
     horizon::{DAY, horizon, until_the_horizon_moves},
     hours::Fault,
 };
+use gleaner_store::Store;
 use gleaner_units::Span;
-use tokio::{sync::watch, task::spawn_blocking, time::sleep};
+use tokio::{
+    sync::{Semaphore, watch},
+    task::spawn_blocking,
+    time::sleep,
+};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::warn;
 
-use super::{ReaderConfig, Reading, Shared, source, store_key};
+use super::source::{self, store_key};
 
 /// The longest wait before a URL that has failed is tried again.
 const RETRY_PAUSE: Duration = Duration::from_secs(30);
+
+/// The current state of one calendar.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reading {
+    /// The last version that was read successfully.
+    pub timetable: Option<Arc<Timetable>>,
+    /// The error of the latest read, if it failed.
+    pub fault: Option<Fault>,
+}
+
+/// Everything that a reading depends on. A change to any field starts a new reader.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct ReaderConfig {
+    /// The UID of the calendar's policy.
+    pub policy: String,
+    pub source: CalendarSource,
+    pub zone: Option<String>,
+    pub refresh_every: gleaner_units::Duration,
+}
+
+/// What the readers share.
+pub struct Shared {
+    pub informers: Arc<Informers>,
+    pub store: Store,
+    pub namespace: String,
+    /// Lets one calendar be parsed at a time, because a large calendar takes a core and much memory.
+    pub parsing: Semaphore,
+    pub changes: mpsc::UnboundedSender<()>,
+}
 
 pub struct Reader {
     shared: Arc<Shared>,
@@ -80,7 +116,8 @@ impl Reader {
     }
 
     async fn refresh(&mut self) -> Result<(), Fault> {
-        let result = match source::fetch(&self.shared, &self.config.source).await {
+        let Shared { informers, namespace, .. } = &*self.shared;
+        let result = match source::fetch(informers, namespace, &self.config.source).await {
             Ok(text) => self.parse_text(text).await,
             Err(fault) => Err(fault),
         };

@@ -5,13 +5,12 @@ use std::{error::Error, time::Duration};
 use bytes::Bytes;
 use gleaner_calendar::SIZE_LIMIT;
 use gleaner_crds::{CalendarSource, KeyReference};
+use gleaner_informers::informers::Informers;
 use gleaner_policies::hours::Fault;
 use gleaner_protocol::tls;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, runtime::reflector::ObjectRef};
 use reqwest::{Certificate, Client};
-
-use super::Shared;
 
 const DOWNLOAD_LIMIT: Duration = Duration::from_secs(30);
 
@@ -24,11 +23,21 @@ pub fn name(source: &CalendarSource) -> String {
     }
 }
 
-pub(super) async fn fetch(shared: &Shared, source: &CalendarSource) -> Result<Bytes, Fault> {
+/// Returns the store's key for a calendar's last good text. A different source gets a different key.
+pub fn store_key(policy_uid: &str, source: &CalendarSource) -> String {
+    let digest = blake3::hash(serde_json::json!(source).to_string().as_bytes()).to_hex();
+    format!("{policy_uid}.{}", &digest[..32])
+}
+
+pub async fn fetch(
+    informers: &Informers,
+    namespace: &str,
+    source: &CalendarSource,
+) -> Result<Bytes, Fault> {
     let fetching = async {
         let url = match (&source.config_map, &source.url_from) {
-            (Some(reference), _) => return from_config_map(shared, reference),
-            (_, Some(from)) => secret_url(shared, &from.secret_key_ref).await?,
+            (Some(reference), _) => return from_config_map(informers, namespace, reference),
+            (_, Some(from)) => secret_url(informers, namespace, &from.secret_key_ref).await?,
             (None, None) => source.url.clone().unwrap_or_default(),
         };
         download(&url).await
@@ -37,11 +46,11 @@ pub(super) async fn fetch(shared: &Shared, source: &CalendarSource) -> Result<By
 }
 
 fn from_config_map(
-    shared: &Shared,
+    informers: &Informers,
+    namespace: &str,
     KeyReference { name, key }: &KeyReference,
 ) -> Result<Bytes, String> {
-    let namespace = &shared.namespace;
-    let map = shared.informers.config_maps.get(&ObjectRef::new(name).within(namespace));
+    let map = informers.config_maps.get(&ObjectRef::new(name).within(namespace));
     let map = map.ok_or_else(|| format!("the namespace {namespace} has no such ConfigMap"))?;
     // kubectl puts content that is not UTF-8 under binaryData.
     let text = map.data.as_ref().and_then(|data| Some(data.get(key)?.as_bytes()));
@@ -50,11 +59,11 @@ fn from_config_map(
 }
 
 async fn secret_url(
-    shared: &Shared,
+    informers: &Informers,
+    namespace: &str,
     KeyReference { name, key }: &KeyReference,
 ) -> Result<String, String> {
-    let namespace = &shared.namespace;
-    let secrets = Api::<Secret>::namespaced(shared.informers.client.clone(), namespace);
+    let secrets = Api::<Secret>::namespaced(informers.client.clone(), namespace);
     let secret = secrets.get_opt(name).await.map_err(|cause| cause.to_string())?;
     let secret = secret.ok_or_else(|| format!("the namespace {namespace} has no such Secret"))?;
     let url = secret.data.and_then(|mut data| data.remove(key));

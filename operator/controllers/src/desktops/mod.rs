@@ -23,13 +23,9 @@ use kube::{Api, Resource, ResourceExt, runtime::reflector::ObjectRef};
 
 use self::{
     power::{Decision, PowerManager},
-    selection::{PolicySelection, SelectedTerms, sort_by_precedence},
+    selection::{DEFAULT_POLICY, PolicySelection, SelectedTerms, sort_by_precedence},
 };
 use crate::{allocation::AllocatorHandle, calendars::Calendars};
-
-/// The policy that the chart's values describe. The operator maintains it, because Helm cannot create an object in the same run
-/// as its CRD.
-const DEFAULT_POLICY: &str = "gleaner-default";
 
 pub async fn run(
     informers: Arc<Informers>,
@@ -48,25 +44,16 @@ pub async fn run(
         allocator.power_needs.ticks(),
         network.probing.ticks(),
     ];
-    let (mut pass_timer, mut power_manager) =
-        (PassTimer::new("desktops", 20, changes), PowerManager::default());
+    let mut pass_timer = PassTimer::new("desktops", 20, changes);
+    let mut power = PowerManager::default();
     loop {
-        pass_timer
-            .run_pass(async {
-                let default = sync_default_policy(&informers, &settings).await;
-                default.and(
-                    pass(
-                        &informers,
-                        &settings,
-                        &allocator,
-                        &network,
-                        &mut calendars,
-                        &mut power_manager,
-                    )
-                    .await,
-                )
-            })
-            .await;
+        let both = async {
+            let default = sync_default_policy(&informers, &settings).await;
+            let next =
+                pass(&informers, &settings, &allocator, &network, &mut calendars, &mut power);
+            default.and(next.await)
+        };
+        pass_timer.run_pass(both).await;
     }
 }
 
@@ -94,7 +81,9 @@ async fn pass(
     calendars: &mut Calendars,
     power_manager: &mut PowerManager,
 ) -> kube::Result<Option<Duration>> {
-    let (nodes, agent_pods, now) = (informers.nodes.all(), informers.agent_pods.all(), now());
+    let nodes = informers.nodes.all();
+    let agent_pods = informers.agent_pods.all();
+    let now = now();
     let nodes_with_agent: HashSet<_> =
         agent_pods.iter().filter(|pod| pod.is_running).map(|pod| &pod.node).collect();
     let rooms: Vec<_> = nodes
@@ -104,12 +93,8 @@ async fn pass(
     let mut policies = informers.policies.all();
     sort_by_precedence(&mut policies);
     let readings = calendars.read(&policies);
-    let mut selection = PolicySelection::new(
-        &policies,
-        &readings,
-        &rooms.iter().flatten().copied().collect(),
-        horizon(now),
-    );
+    let all_rooms = rooms.iter().flatten().copied().collect();
+    let mut selection = PolicySelection::new(&policies, &readings, &all_rooms, horizon(now));
 
     let hosts: Vec<_> =
         nodes.iter().map(|node| informers.hosts.get(&ObjectRef::new(&node.name_any()))).collect();

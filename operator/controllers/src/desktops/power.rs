@@ -73,13 +73,11 @@ impl PowerManager {
         }
         let mut subnets = BTreeMap::<_, Vec<_>>::new();
         for desktop in desktops.iter().filter(|it| it.host.spec.mode() == Some(Mode::Lend)) {
-            let subnet = || {
-                gleaner_network::subnet(
-                    desktop.host.network()?.subnet.as_ref()?,
-                    desktop.node.address?,
-                )
-            };
-            subnets.entry(subnet()).or_default().push(desktop);
+            let reported = desktop.host.network().and_then(|network| network.subnet.as_ref());
+            let subnet = reported
+                .zip(desktop.node.address)
+                .and_then(|(it, address)| gleaner_network::subnet(it, address));
+            subnets.entry(subnet).or_default().push(desktop);
         }
         let mut pass = Pass { needs, now, before, power_manager: self };
         subnets
@@ -177,16 +175,15 @@ impl Pass<'_> {
             }
             Some(called) if desktop.has_answered() => {
                 if status.state == HostState::Idle && !assessment.woken {
-                    let (took, usual) = (
-                        now.since(called).as_secs().max(1),
-                        assessment.waking_time.map(|it| it.0.as_secs()),
-                    );
+                    let took = now.since(called).as_secs().max(1);
+                    let usual = assessment.waking_time.map(|it| it.0.as_secs());
                     // A slower wake replaces the estimate at once. A faster wake moves it only halfway.
                     let seconds = usual.map_or(took, |usual| took.max(u64::midpoint(took, usual)));
-                    (assessment.waking_time, assessment.woken) =
-                        (Some(Written(Duration::from_secs(seconds))), true);
+                    assessment.waking_time = Some(Written(Duration::from_secs(seconds)));
+                    assessment.woken = true;
                 }
-                (assessment.failed_wakes, assessment.retry_at) = (None, None);
+                assessment.failed_wakes = None;
+                assessment.retry_at = None;
             }
             // If no desktop is left to send the packets, the call is dropped and does not count as a failure.
             Some(_) if !is_in_reach => {}
@@ -201,8 +198,8 @@ impl Pass<'_> {
                 let failures = assessment.failed_wakes.unwrap_or(0);
                 let wait = LONGEST_RETRY
                     .min(Duration::from_secs(FIRST_RETRY.as_secs() << failures.min(10)));
-                (assessment.failed_wakes, assessment.retry_at) =
-                    (Some(failures.saturating_add(1)), Some(time(now + wait)));
+                assessment.failed_wakes = Some(failures.saturating_add(1));
+                assessment.retry_at = Some(time(now + wait));
                 decision.has_failed = true;
             }
             None if is_wanted && is_in_reach && self.can_be_woken(desktop) => {
@@ -280,13 +277,8 @@ impl Desktop<'_> {
     /// Whether the desktop is awake, its agent has seen the call, and Kubernetes no longer taints the node as unavailable.
     fn has_answered(&self) -> bool {
         let is_missed = self.node.taints.iter().any(is_unreachable_taint);
-        self.is_awake()
-            && !is_missed
-            && self
-                .host
-                .status
-                .as_ref()
-                .is_some_and(|it| it.summary.observed_generation == self.host.metadata.generation)
+        let observed = self.host.status.as_ref().map(|it| it.summary.observed_generation);
+        self.is_awake() && !is_missed && observed == Some(self.host.metadata.generation)
     }
 }
 

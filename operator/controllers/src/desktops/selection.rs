@@ -13,11 +13,12 @@ use gleaner_units::Span;
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::{
-    DEFAULT_POLICY,
-    hours::{ResolvedSchedule, openings},
-};
+use super::hours::{ResolvedSchedule, openings};
 use crate::calendars::Reading;
+
+/// The policy that the chart's values describe. The operator maintains it, because Helm cannot create an object in the same run
+/// as its CRD.
+pub const DEFAULT_POLICY: &str = "gleaner-default";
 
 /// Sorts by descending priority, then by name. The default policy comes after all others of equal priority.
 pub fn sort_by_precedence(policies: &mut [Arc<HostPolicy>]) {

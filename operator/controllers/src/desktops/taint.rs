@@ -20,10 +20,7 @@ pub fn is_due(node: &DesktopNode, wanted: bool) -> bool {
 
 pub async fn set(client: &Client, node: &DesktopNode, wanted: bool) -> kube::Result<()> {
     let Some(patch) = patch(node, wanted) else { return Ok(()) };
-    write(client, node, patch).await
-}
 
-async fn write(client: &Client, node: &DesktopNode, patch: Value) -> kube::Result<()> {
     let nodes = Api::<DesktopNode>::all(client.clone());
     nodes.patch(&node.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
 }
@@ -37,15 +34,13 @@ fn patch(node: &DesktopNode, wanted: bool) -> Option<Value> {
         let (key, value, effect) = (DESKTOP.into(), Some("true".into()), "NoSchedule".into());
         let ours = wanted.then_some(Taint { key, value, effect, time_added: None });
         let others = node.taints.iter().filter(|taint| !is_ours(taint)).cloned();
-        replacement(node, &others.chain(ours).collect::<Vec<_>>(), wanted)
+        let taints: Vec<_> = others.chain(ours).collect();
+        let annotations = json!({MARK: wanted.then_some("placed by Gleaner")});
+        // A merge patch replaces the whole list of taints, so the resource version guards against concurrent changes.
+        let metadata =
+            json!({"annotations": annotations, "resourceVersion": node.resource_version()});
+        json!({"metadata": metadata, "spec": {"taints": taints}})
     })
-}
-
-fn replacement(node: &DesktopNode, taints: &[Taint], is_marked: bool) -> Value {
-    let mark = is_marked.then_some("placed by Gleaner");
-    // A merge patch replaces the whole list of taints, so the resource version guards against concurrent changes.
-    let metadata = json!({"annotations": {MARK: mark}, "resourceVersion": node.resource_version()});
-    json!({"metadata": metadata, "spec": {"taints": taints}})
 }
 
 #[cfg(test)]

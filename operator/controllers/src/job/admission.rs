@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use gleaner_common::wording;
+use gleaner_common::wording::quote;
 use gleaner_crds::{HarvestJob, Scripts, VirtualCluster};
 use gleaner_informers::{
     cache::is_stale, informers::Informers, job_names, metadata::key_in_namespace_of,
@@ -11,7 +11,7 @@ use gleaner_informers::{
 use jiff::Timestamp;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 
-use super::{claim, lifecycle};
+use super::{lifecycle::machine, request};
 
 /// How many VirtualClusters are created together.
 const BATCH: usize = 32;
@@ -35,7 +35,7 @@ pub async fn admit(informers: Arc<Informers>, site: Scripts) -> anyhow::Result<(
 fn unclaimed(informers: &Informers, key: &ObjectRef<HarvestJob>) -> Option<Arc<HarvestJob>> {
     let job =
         informers.job(key).filter(|job| !job.phase().is_final() && !job.phase().holds_hosts())?;
-    informers.clusters.get(&claim::key(&job)).is_none().then_some(job)
+    informers.clusters.get(&request::key(&job)).is_none().then_some(job)
 }
 
 async fn pass(
@@ -44,12 +44,12 @@ async fn pass(
     due: &HashSet<ObjectRef<HarvestJob>>,
 ) -> kube::Result<Option<Duration>> {
     let mut jobs: Vec<_> = due.iter().filter_map(|key| unclaimed(informers, key)).collect();
-    jobs.sort_by_cached_key(|job| claim::arrival(job));
+    jobs.sort_by_cached_key(|job| request::arrival(job));
     let mut result = Ok(None);
     for batch in jobs.chunks(BATCH) {
         let claim = |job: &Arc<HarvestJob>| VirtualCluster {
             metadata: job_names::owned_by(job, job.name_any()),
-            spec: claim::spec(job, site, None),
+            spec: request::spec(job, site, None),
             status: None,
         };
         let claims: Vec<_> = batch.iter().map(claim).collect();
@@ -71,13 +71,10 @@ async fn report_refusal(
         && is_refusal(error)
         && !is_stale(error)
     {
-        let message =
-            format!("Its VirtualCluster was refused: {}.", wording::quote(&refusal.message));
-        if let Some(status) = lifecycle::not_queued(job, &message, Timestamp::now()) {
-            informers
-                .jobs
-                .replace_status(&HarvestJob { status: Some(status), ..job.clone() })
-                .await?;
+        let message = format!("Its VirtualCluster was refused: {}.", quote(&refusal.message));
+        let status = machine::not_queued(job, &message, Timestamp::now());
+        if status.is_some() {
+            informers.jobs.replace_status(&HarvestJob { status, ..job.clone() }).await?;
         }
     }
     Ok(())

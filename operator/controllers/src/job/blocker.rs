@@ -1,48 +1,69 @@
 //! What keeps a job out of the queue.
 
+use gleaner_common::wording::{quote, size};
 use gleaner_files::TreeError;
 use gleaner_store::files;
 
+pub const DEPENDENCY_CYCLE: &str = "DependencyCycle";
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Blocker {
-    /// An input comes from a job that does not exist, but may still be applied in the next few seconds.
-    Unknown {
-        job: String,
-    },
-    /// An input comes from a job that has not ended.
-    Unfinished {
-        job: String,
-    },
-    /// The job depends on other jobs, which have not ended or do not exist.
-    Waiting {
-        reason: &'static str,
-        message: String,
-    },
-    Unavailable {
-        cause: String,
-    },
-    /// The job's namespace is over its quota in the store.
-    OverQuota {
-        by: String,
-    },
-    Fatal {
-        reason: &'static str,
-        message: String,
-    },
+    /// An input comes from this job, which has not ended.
+    InputUnfinished(String),
+    /// An input comes from this job, which does not exist, but may still be applied in the next few seconds.
+    InputNotApplied(String),
+    /// These jobs have not ended.
+    DependencyUnfinished(String),
+    /// These jobs do not exist.
+    DependencyMissing(String),
+    StoreUnavailable(String),
+    /// The job's namespace is over its quota in the store by this many bytes.
+    OverQuota(u64),
+    /// The job can never start. Holds the status's reason and message.
+    Fatal(&'static str, String),
 }
 
 impl Blocker {
-    /// Whether the blocker can clear without any change to an object in the cluster.
-    pub fn needs_polling(&self) -> bool {
-        matches!(self, Self::Unknown { .. } | Self::Unavailable { .. } | Self::OverQuota { .. })
-    }
-
     pub fn missing(message: String) -> Self {
-        Self::Fatal { reason: "InputMissing", message }
+        Self::Fatal("InputMissing", message)
     }
 
     pub fn invalid(field: &str, cause: &impl ToString) -> Self {
-        Self::Fatal { reason: "InvalidSpec", message: format!("{field}: {}.", cause.to_string()) }
+        Self::Fatal("InvalidSpec", format!("{field}: {}.", cause.to_string()))
+    }
+
+    pub fn is_in_store(&self) -> bool {
+        matches!(self, Self::StoreUnavailable(_) | Self::OverQuota(_))
+    }
+
+    /// Whether the blocker can change without any change to an object in the cluster.
+    pub fn needs_polling(&self) -> bool {
+        self.is_in_store() || matches!(self, Self::InputNotApplied(_))
+    }
+
+    /// Returns the reason and the message for the job's status.
+    pub fn describe(&self) -> (&'static str, String) {
+        match self {
+            Self::InputUnfinished(job) | Self::InputNotApplied(job) => {
+                ("WaitingForInput", format!("Waiting for the outputs of {job}."))
+            }
+            Self::DependencyUnfinished(jobs) => {
+                ("WaitingForDependency", format!("Waiting for {jobs} to end."))
+            }
+            Self::DependencyMissing(jobs) => (
+                "DependencyMissing",
+                format!("Waiting for {jobs} to be applied: this namespace has no such HarvestJob."),
+            ),
+            Self::StoreUnavailable(cause) => {
+                ("StoreUnavailable", format!("Cannot get at its files: {}.", quote(cause)))
+            }
+            Self::OverQuota(bytes) => {
+                let excess =
+                    format!("Its namespace is {} over its quota in the store.", size(*bytes));
+                ("OverQuota", excess + " It starts when `gleaner rm` has made room.")
+            }
+            Self::Fatal(reason, message) => (reason, message.clone()),
+        }
     }
 }
 
@@ -53,7 +74,7 @@ impl From<files::Error> for Blocker {
                 "The namespace's store has no {name:?}. Upload it with `gleaner put`, and apply the job anew."
             )),
             files::Error::Tree(cause) => cause.into(),
-            error => Self::Unavailable { cause: error.to_string() },
+            error => Self::StoreUnavailable(error.to_string()),
         }
     }
 }

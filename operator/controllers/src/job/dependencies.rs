@@ -6,9 +6,7 @@ use gleaner_common::wording::list;
 use gleaner_crds::{Dependency, HarvestJob, JobPhase, When};
 use kube::ResourceExt;
 
-use super::blocker::Blocker;
-
-const CYCLE: &str = "DependencyCycle";
+use super::blocker::{Blocker, DEPENDENCY_CYCLE};
 
 /// Returns the names of the jobs that this job refers to in `after`, in its inputs, or in `failedTasksOf`.
 pub fn referenced_jobs(job: &HarvestJob) -> impl Iterator<Item = &String> {
@@ -23,53 +21,30 @@ pub fn check(
     find: impl Fn(&str) -> Option<Arc<HarvestJob>>,
 ) -> Result<(), Blocker> {
     if let Some(cycle) = cycle(job, &find) {
-        let message = format!(
-            "It can never start: {} waits for {}.",
-            job.name_any(),
-            cycle.join(", which waits for ")
-        );
-        return Err(Blocker::Fatal { reason: CYCLE, message });
+        let chain = cycle.join(", which waits for ");
+        let message = format!("It can never start: {} waits for {chain}.", job.name_any());
+        return Err(Blocker::Fatal(DEPENDENCY_CYCLE, message));
     }
     let (mut missing, mut unfinished) = (Vec::new(), Vec::new());
     for Dependency { job: name, when } in &job.spec.after {
-        let (ended, asked) = match (find(name).map(|other| other.phase()), when) {
-            (None, _) => {
-                missing.push(name);
-                continue;
-            }
-            (Some(phase), _) if !phase.is_final() => {
-                unfinished.push(name);
-                continue;
-            }
+        match (find(name).map(|other| other.phase()), when) {
+            (None, _) => missing.push(name),
+            (Some(phase), _) if !phase.is_final() => unfinished.push(name),
             (_, When::Finished)
             | (Some(JobPhase::Succeeded), When::Succeeded)
-            | (Some(JobPhase::Failed), When::Failed) => continue,
-            (Some(phase), when) => (phase, when),
-        };
-        let message =
-            format!("It was to run when {name} had {asked:?}, but that has ended as {ended:?}.");
-        return Err(Blocker::Fatal { reason: "DependencyFailed", message });
+            | (Some(JobPhase::Failed), When::Failed) => {}
+            (Some(phase), _) => {
+                let message = format!(
+                    "It was to run when {name} had {when:?}, but that has ended as {phase:?}."
+                );
+                return Err(Blocker::Fatal("DependencyFailed", message));
+            }
+        }
     }
     match (&missing[..], &unfinished[..]) {
         ([], []) => Ok(()),
-        ([], names) => Err(waiting_for(&list(names))),
-        (names, _) => Err(missing_job(&list(names))),
-    }
-}
-
-pub fn waiting_for(names: &str) -> Blocker {
-    Blocker::Waiting {
-        reason: "WaitingForDependency",
-        message: format!("Waiting for {names} to end."),
-    }
-}
-
-pub fn missing_job(names: &str) -> Blocker {
-    Blocker::Waiting {
-        reason: "DependencyMissing",
-        message: format!(
-            "Waiting for {names} to be applied: this namespace has no such HarvestJob."
-        ),
+        ([], names) => Err(Blocker::DependencyUnfinished(list(names))),
+        (names, _) => Err(Blocker::DependencyMissing(list(names))),
     }
 }
 
@@ -79,12 +54,9 @@ fn cycle(job: &HarvestJob, find: impl Fn(&str) -> Option<Arc<HarvestJob>>) -> Op
     let (mut reached, mut reached_from, mut next) = (vec![own.clone()], HashMap::new(), 0);
     while let Some(name) = reached.get(next).cloned().filter(|_| !reached_from.contains_key(&own)) {
         let is_stuck = |other: &Arc<HarvestJob>| {
-            other.status.as_ref().is_none_or(|status| {
-                status.summary.reason == CYCLE
-                    || (!status.phase.is_final()
-                        && status.eligible_time.is_none()
-                        && status.attempts == 0)
-            })
+            let status = other.status_or_default();
+            let is_waiting = status.eligible_time.is_none() && status.attempts == 0;
+            (is_waiting && !status.phase.is_final()) || status.summary.reason == DEPENDENCY_CYCLE
         };
         for further in find(&name).filter(is_stuck).iter().flat_map(|other| referenced_jobs(other))
         {
@@ -126,7 +98,7 @@ mod tests {
         };
         let jobs: Vec<_> = jobs.split(',').map(job).collect();
         match check(&jobs[0], |name| jobs.iter().find(|job| job.name_any() == name).cloned()) {
-            Err(Blocker::Fatal { message, .. } | Blocker::Waiting { message, .. }) => message,
+            Err(blocker) => blocker.describe().1,
             other => format!("{other:?}"),
         }
     }

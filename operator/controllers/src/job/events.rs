@@ -1,36 +1,70 @@
 //! A job's history: an Event for each step, and a record in the store for each past attempt. Both are written in the background.
 
-use gleaner_common::clock;
-use gleaner_crds::{HarvestJob, HarvestJobStatus, JobPhase};
+use std::collections::BTreeMap;
+
+use gleaner_common::{clock, wording::list};
+use gleaner_crds::{HarvestJob, HarvestJobStatus, JobPhase, Summary};
+use gleaner_informers::events;
 use gleaner_store::{PastAttempt, Store};
 use kube::{Client, Resource, ResourceExt};
 use tracing::warn;
 
 use super::{
-    ending::End,
-    lifecycle::{CHECKPOINT_FAILED, Step},
+    ending::Reason,
+    lifecycle::{facts::LiveAttempt, machine::Decision, workload::Fate},
+    progress::{conclusion::cleanup_failure, judge::CHECKPOINT_FAILED},
 };
 
-/// Records an Event for the step, if the step changes the job's phase or reason.
-pub fn record(client: &Client, job: &HarvestJob, Step { status, end }: &Step) {
-    let (reason, message) = (&status.summary.reason, &status.summary.message);
-    let before = job.status.as_ref().map(|before| (before.phase, &before.summary.reason));
-    let is_setback = status.phase == JobPhase::Failed
-        || reason == CHECKPOINT_FAILED
-        || end.as_ref().is_some_and(|end| !matches!(end, End::Succeeded { .. }));
-    if before != Some((status.phase, reason)) {
-        gleaner_informers::events::record(
-            client,
-            job.object_ref(&()),
-            is_setback,
-            (reason, message),
-        );
+/// Records the Events of a decision: one if the job's phase or reason changes, and a warning for each other problem.
+pub fn record(client: &Client, job: &HarvestJob, attempts: &[LiveAttempt], decision: &Decision) {
+    let (before, status) = (job.status_or_default(), &decision.status);
+    let Summary { reason, message, .. } = &status.summary;
+    let mut warnings = warnings(before, attempts, decision);
+    let has_changed = before.phase != status.phase || before.summary.reason != *reason;
+    let is_warning = (has_changed && warnings.remove(reason.as_str()).is_some())
+        || status.phase == JobPhase::Failed
+        || reason == CHECKPOINT_FAILED;
+    for (reason, message) in warnings {
+        events::record(client, job.object_ref(&()), true, (reason, &message));
+    }
+    if has_changed {
+        events::record(client, job.object_ref(&()), is_warning, (reason, message));
     }
 }
 
-/// Stores a record of the live attempt, if the status `next` ends that attempt.
+/// Returns one warning for each reason, however many of a sweep's hosts it affects.
+fn warnings<'a>(
+    before: &HarvestJobStatus,
+    attempts: &[LiveAttempt],
+    Decision { status, fates, .. }: &Decision,
+) -> BTreeMap<&'a str, String> {
+    let of_attempt = |(attempt, fate): (&LiveAttempt, &Fate)| match fate {
+        Fate::Ends(end) if end.reason != Reason::Succeeded => {
+            Some((end.reason.word(), end.message.clone()))
+        }
+        Fate::Released => Some((
+            "CleanupFailed",
+            cleanup_failure(attempt.hosts.first()?, attempt.ending.as_ref()?)?,
+        )),
+        _ => None,
+    };
+    let of_new_hosts = |reason, what, before: &[String], now: &[String]| {
+        let new: Vec<_> = now.iter().filter(|host| !before.contains(host)).collect();
+        (!new.is_empty()).then(|| (reason, format!("{what}: {}.", list(&new))))
+    };
+    let (before, now) = (&before.sweep, &status.sweep);
+    let mut all: BTreeMap<_, _> = attempts.iter().zip(fates).filter_map(of_attempt).collect();
+    let what = "Set aside, for failing to start or failing tasks that others complete";
+    all.extend(of_new_hosts("HostSetAside", what, &before.excluded_hosts, &now.excluded_hosts));
+    let what = "Outvoted by a quorum of other desktops";
+    all.extend(of_new_hosts("HostOutvoted", what, &before.outvoted, &now.outvoted));
+    all
+}
+
+/// Stores a record of a gang's attempt, if the status `next` ends that attempt.
 pub fn store_attempt(store: &Store, job: &HarvestJob, next: &HarvestJobStatus) {
-    let Some(live) = job.live_attempt().filter(|_| !next.phase.holds_hosts()) else { return };
+    let has_ended = job.spec.sweep.is_none() && !next.phase.holds_hosts();
+    let Some(live) = job.live_attempt().filter(|_| has_ended) else { return };
     let attempt = PastAttempt {
         number: live.attempts,
         hosts: live.host_names.clone(),

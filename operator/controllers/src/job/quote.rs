@@ -8,7 +8,7 @@ use gleaner_crds::{
 use gleaner_store::files::Files;
 use gleaner_units::Duration;
 
-use super::{blocker::Blocker, duties, sweep};
+use super::{blocker::Blocker, files::sweep_plan, pod::launcher_config};
 
 /// Returns a reservation in which the job could run. For a sweep, it has the sweep's `hosts` (one by default), and is long enough
 /// for every task to take its whole walltime.
@@ -17,21 +17,14 @@ pub async fn reservation(
     spec: HarvestJobSpec,
     (files, site): (&Files, &Scripts),
 ) -> Result<VirtualCluster, String> {
-    let (job, mut demand) = (HarvestJob::new("quote", spec.clone()), spec.demand.clone());
+    let job = HarvestJob::new("quote", spec.clone());
+    let mut demand = spec.demand.clone();
     if let Some(own) = &spec.sweep {
         if own.failed_tasks_of.is_some() {
             return Err("A sweep of failed tasks cannot be quoted; give it a budget.".to_owned());
         }
-        let counted =
-            async { Ok(sweep::grid(&*files.namespace_store(namespace).await?, own).await?.size()) };
-        let tasks = u64::from(counted.await.map_err(|cause| match cause {
-            Blocker::Fatal { message, .. } | Blocker::Waiting { message, .. } => message,
-            Blocker::OverQuota { by } => format!("Its namespace is {by} over its quota."),
-            Blocker::Unavailable { cause } => format!("Cannot get at its files: {cause}."),
-            Blocker::Unknown { job } | Blocker::Unfinished { job } => {
-                format!("It waits for {job}.")
-            }
-        })?);
+        let grid = async { sweep_plan::grid(&*files.namespace_store(namespace).await?, own).await };
+        let tasks = u64::from(grid.await.map_err(|blocker: Blocker| blocker.describe().1)?.size());
         let runs = tasks * u64::from(own.quorum.unwrap_or(1));
         let at_once = (demand.most_hosts() as u64 * u64::from(slots(&spec).max(1))).max(1);
         let rounds =
@@ -39,12 +32,10 @@ pub async fn reservation(
         demand.walltime =
             Written(Duration::from_secs(demand.walltime.0.as_secs().saturating_mul(rounds)));
     }
-    let walltime = Written(demand.walltime.0 + duties::overhead(&job, site));
+    let walltime = Written(demand.walltime.0 + launcher_config::overhead(&job, site));
     let demand = Demand { walltime, sharing: Sharing::Exclusive, ..demand };
-    let mut cluster = VirtualCluster::new(
-        "quote",
-        VirtualClusterSpec { demand, start_at: None, image: None, job: None },
-    );
+    let spec = VirtualClusterSpec { demand, start_at: None, image: None, job: None };
+    let mut cluster = VirtualCluster::new("quote", spec);
     cluster.metadata.namespace = Some(namespace.to_owned());
     Ok(cluster)
 }

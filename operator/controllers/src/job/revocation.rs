@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use gleaner_broker::JobKey;
 use gleaner_common::clock::instant;
 use gleaner_crds::HarvestJob;
 use gleaner_informers::{
@@ -17,12 +18,10 @@ use gleaner_informers::{
 use gleaner_protocol::AttemptId;
 use gleaner_units::Instant;
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, ResourceExt, api::DeleteParams, runtime::reflector::ObjectRef};
+use kube::{Api, ResourceExt, api::DeleteParams};
 
 /// A new operator assumes that the Secrets of a job are gone if the job ended more than this long before the latest job ended.
 const RECHECK_WINDOW: gleaner_units::Duration = gleaner_units::Duration::from_mins(5);
-
-type JobKey = ObjectRef<HarvestJob>;
 
 /// The Secrets that have been issued for one job.
 #[derive(Default)]
@@ -88,9 +87,8 @@ async fn pass(
     let mut result = Ok(None);
     for key in std::mem::take(due) {
         // The garbage collector removes the Secrets of a deleted job.
-        let has_begun =
-            |job: &Arc<HarvestJob>| job.status.as_ref().is_some_and(|it| it.attempts > 0);
-        let Some(job) = informers.job(&key).filter(has_begun) else {
+        let Some(job) = informers.job(&key).filter(|job| job.status_or_default().attempts > 0)
+        else {
             issued.remove(&key);
             continue;
         };

@@ -7,6 +7,7 @@ use std::{
 };
 
 use futures::{Stream, StreamExt, stream};
+use gleaner_broker::JobKey;
 use gleaner_crds::{HarvestJob, IdleHost, VirtualCluster};
 use gleaner_informers::{
     cache::{Cache, Change, Kind},
@@ -14,15 +15,13 @@ use gleaner_informers::{
     metadata::key_in_namespace_of,
     trimmed::JobPod,
 };
-use kube::{ResourceExt, runtime::reflector::ObjectRef};
+use kube::ResourceExt;
 
 use super::dependencies;
 
-type JobKey = ObjectRef<HarvestJob>;
-
 enum Trigger {
     Job(Arc<HarvestJob>),
-    Claim(Arc<VirtualCluster>),
+    Cluster(Arc<VirtualCluster>),
     Pod(Arc<JobPod>),
     Host(Arc<IdleHost>),
     Anything,
@@ -32,7 +31,7 @@ enum Trigger {
 pub fn changed_jobs(informers: &Arc<Informers>) -> impl Stream<Item = JobKey> + use<> {
     let changes = stream::select_all([
         triggers_of(&informers.jobs, Trigger::Job),
-        triggers_of(&informers.clusters, Trigger::Claim),
+        triggers_of(&informers.clusters, Trigger::Cluster),
         triggers_of(&informers.job_pods, Trigger::Pod),
         triggers_of(&informers.hosts, Trigger::Host),
     ]);
@@ -75,12 +74,11 @@ impl Index {
                 keys.push(key);
                 keys
             }
-            Trigger::Claim(claim) => vec![key_in_namespace_of(&*claim, &claim.name_any())],
-            Trigger::Pod(pod) => pod
-                .owner_references()
-                .iter()
-                .map(|it| key_in_namespace_of(&*pod, &it.name))
-                .collect(),
+            Trigger::Cluster(cluster) => vec![key_in_namespace_of(&*cluster, &cluster.name_any())],
+            Trigger::Pod(pod) => {
+                let owners = pod.owner_references().iter();
+                owners.map(|owner| key_in_namespace_of(&*pod, &owner.name)).collect()
+            }
             Trigger::Host(host) => self.hosts.jobs_for(&host.name_any()),
             Trigger::Anything => {
                 *self = Self::default();
@@ -123,11 +121,8 @@ impl<T: Clone + Eq + Hash> JobIndex<T> {
 
     fn set(&mut self, job: &JobKey, targets: Vec<T>) {
         for target in self.by_job.remove(job).into_iter().flatten() {
-            if self
-                .by_target
-                .get_mut(&target)
-                .is_some_and(|jobs| jobs.remove(job) && jobs.is_empty())
-            {
+            let jobs = self.by_target.get_mut(&target);
+            if jobs.is_some_and(|jobs| jobs.remove(job) && jobs.is_empty()) {
                 self.by_target.remove(&target);
             }
         }

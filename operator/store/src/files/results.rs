@@ -111,7 +111,7 @@ impl Results {
         let look = |Parcel(_, RunRecord(outcome, ..), bundle): Parcel<RunRecord>| match outcome {
             TaskOutcome::Succeeded => found = Some((bundle.read(&log_name()), None)),
             TaskOutcome::Failed(failure) => found = Some((bundle.read(&log_name()), Some(failure))),
-            TaskOutcome::Vote(_) | TaskOutcome::Setback(_) => {}
+            TaskOutcome::Vote(_) | TaskOutcome::Retry(_) => {}
         };
         self.scan(task..task.saturating_add(1), look).await?;
         Ok(found)

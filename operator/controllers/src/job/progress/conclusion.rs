@@ -1,59 +1,58 @@
 //! Decides how an attempt has ended, once every host has reported its end.
 
+use std::{collections::HashSet, mem::discriminant};
+
 use gleaner_broker::GangStatus;
 use gleaner_common::wording::quote;
 use gleaner_crds::HarvestJobSpec;
 use gleaner_protocol::{
-    broker::{Outcome, ScriptFailure, Setback},
+    broker::{Ending, Outcome, ScriptFailure, Setback},
     duties::Author,
+    tasks::Failure,
 };
 
-use super::{AGENT_REPORT_DELAY, Host};
-use crate::job::ending::End;
+use super::host::{AGENT_REPORT_DELAY, Host};
+use crate::job::ending::{End, Reason};
 
-pub(super) fn concluded(
+/// What shells exit with when they cannot find a program.
+const NOT_FOUND: i32 = 127;
+
+pub fn concluded(
     spec: &HarvestJobSpec,
     hosts: &[Host<'_>],
     gang_status: &GangStatus,
 ) -> Option<End> {
-    let endings: Vec<_> = hosts.iter().map(Host::ending).collect::<Option<_>>()?;
+    let endings: Vec<_> = hosts.iter().map(|it| Some((it, it.ending()?))).collect::<Option<_>>()?;
     let setbacks = || {
-        hosts
-            .iter()
-            .zip(&endings)
-            .flat_map(|(host, ending)| ending.setbacks.iter().map(|it| (host.name, it)))
+        endings.iter().flat_map(|(host, ending)| ending.setbacks.iter().map(|it| (host.name, it)))
     };
-    let oom_index = endings.iter().position(|ending| ending.out_of_memory);
-    let mut end = match (
-        &endings.first()?.outcome,
-        setbacks().find_map(|(host, it)| before_the_command(host, it)),
-    ) {
-        (None, Some(end)) => end,
-        (None, None) if spec.cancel => return None,
-        (None, None) => {
-            return Some(End::lost(
-                hosts[0].name,
-                "it was told to stop before the command had ended",
-            ));
+    let (first, first_ending) = endings.first()?;
+    let mut end = match (&first_ending.outcome, endings.iter().find(|it| it.1.out_of_memory)) {
+        (None, _) if let Some(end) = setbacks().find_map(before_the_command) => end,
+        (None, _) if spec.cancel => return None,
+        (None, _) => {
+            return Some(End::lost(first.name, "it was told to stop before the command had ended"));
         }
-        (Some(outcome), _) => {
-            if let Some(index) = oom_index {
-                // Wait for the host's agent, which knows whether the job or the whole desktop ran out of memory.
-                let taken_back = hosts[index].taken_back(true);
-                if taken_back.is_some() || gang_status.ending_for < Some(AGENT_REPORT_DELAY) {
-                    return taken_back;
-                }
+        (Some(outcome), None) => of_command(spec, outcome),
+        (Some(outcome), Some((starved, _))) => {
+            // Wait for the host's agent, which knows whether the job or the whole desktop ran out of memory.
+            let taken_back = starved.taken_back(true);
+            if taken_back.is_some() || gang_status.ending_for < Some(AGENT_REPORT_DELAY) {
+                return taken_back;
             }
-            End::of_command(spec, outcome, oom_index.map(|index| hosts[index].name))
+            let exit_code = of_command(spec, outcome).exit_code;
+            let mut end = End { exit_code, ..starved.out_of_memory(spec) };
+            // A script goes on after one of its programs is killed, and its results are then wrong.
+            if exit_code == Some(0) {
+                end.note("The kernel killed one of its programs, although the command exited with code 0.");
+            }
+            end
         }
     };
     // Each kind of setback is reported for the first host only.
-    let mut reported_kinds = Vec::new();
-    for (host, setback) in setbacks() {
-        if !reported_kinds.contains(&std::mem::discriminant(setback)) {
-            reported_kinds.push(std::mem::discriminant(setback));
-            after_the_command(host, setback, &mut end);
-        }
+    let mut kinds = HashSet::new();
+    for (host, setback) in setbacks().filter(|&(_, setback)| kinds.insert(discriminant(setback))) {
+        after_the_command(host, setback, &mut end);
     }
     if let Some(fault) = &gang_status.store_fault {
         end.note(&format!("Not all of its output could be stored: {}.", quote(fault)));
@@ -61,38 +60,71 @@ pub(super) fn concluded(
     Some(end)
 }
 
-fn before_the_command(host: &str, setback: &Setback) -> Option<End> {
+/// Returns a sentence about the host's `cleanup` script, if that has failed.
+pub fn cleanup_failure(host: &str, ending: &Ending) -> Option<String> {
+    ending.setbacks.iter().find_map(|setback| match setback {
+        Setback::Cleanup(failure) => Some(describe_script_failure("cleanup", host, failure)),
+        _ => None,
+    })
+}
+
+fn of_command(spec: &HarvestJobSpec, outcome: &Outcome) -> End {
+    let failure = match *outcome {
+        Outcome::Exited { code: 0 } => None,
+        Outcome::Exited { code: NOT_FOUND } | Outcome::NotFound { .. } => {
+            Some(Failure::CommandNotFound)
+        }
+        Outcome::Exited { code } => Some(Failure::NonZeroExit(code)),
+        Outcome::Killed { signal } => Some(Failure::KilledBySignal(signal)),
+        Outcome::NotStarted { .. } => Some(Failure::CommandNotRunnable),
+        Outcome::OutOfTime => Some(Failure::WalltimeExceeded),
+    };
+    let message = match outcome {
+        Outcome::Exited { code: NOT_FOUND } => {
+            "The command exited with code 127: a program was not found.".into()
+        }
+        Outcome::NotFound { program, path } => {
+            format!("Cannot find the program {:?}. PATH is {}.", quote(program), quote(path))
+        }
+        Outcome::NotStarted { program, cause } => {
+            format!("Cannot run {:?}: {}.", quote(program), quote(cause))
+        }
+        Outcome::OutOfTime => {
+            format!("The command ran past its walltime of {}.", spec.demand.walltime.0)
+        }
+        Outcome::Exited { .. } | Outcome::Killed { .. } => {
+            format!("The command {}.", describe(outcome))
+        }
+    };
+    let exit_code = failure.map_or(Some(0), Failure::exit_code);
+    End { exit_code, ..End::new(failure.map_or(Reason::Succeeded, Reason::Command), message) }
+}
+
+fn before_the_command((host, setback): (&str, &Setback)) -> Option<End> {
     Some(match setback {
         Setback::Staging { cause, is_hosts_fault: true } => End::refused(host, &quote(cause)),
-        Setback::Staging { cause, .. } => End::failed(
-            "StagingFailed",
-            format!("Cannot put its files in place on {host}: {}.", quote(cause)),
-        ),
-        Setback::InputDamaged { name } => {
-            let message = format!(
-                "The store's copy of the input {:?} is damaged. Put it again, and apply the job anew.",
-                quote(name)
-            );
-            End::failed("InputDamaged", message)
+        Setback::Staging { cause, .. } => {
+            let message = format!("Cannot put its files in place on {host}: {}.", quote(cause));
+            End::new(Reason::StagingFailed, message)
         }
-        Setback::CheckpointDamaged => {
-            let message = "Its latest checkpoint is damaged, so it falls back to the one before, or to the beginning.";
-            End::Refused {
-                reason: "CheckpointDamaged",
-                message: message.to_owned(),
-                hosts: Vec::new(),
+        Setback::InputDamaged { name } => {
+            let advice = "Put it again, and apply the job anew.";
+            let message =
+                format!("The store's copy of the input {:?} is damaged. {advice}", quote(name));
+            End::new(Reason::InputDamaged, message)
+        }
+        Setback::CheckpointDamaged => End::new(
+            Reason::CheckpointDamaged,
+            "Its latest checkpoint is damaged, so it falls back to the one before, or to the beginning.",
+        ),
+        Setback::Prepare(failure) => {
+            let message = describe_script_failure("prepare", host, failure);
+            match failure.author {
+                Author::Administrator => End::new(Reason::HostRefused, message).suspecting(host),
+                Author::Researcher => End::new(Reason::PrepareFailed, message),
             }
         }
-        Setback::Prepare(failure @ ScriptFailure { author: Author::Administrator, .. }) => {
-            let message = describe_script_failure("prepare", host, failure);
-            End::Refused { reason: "HostRefused", message, hosts: vec![host.to_owned()] }
-        }
-        Setback::Prepare(failure) => {
-            End::failed("PrepareFailed", describe_script_failure("prepare", host, failure))
-        }
-        Setback::Cleanup(_) | Setback::OutputsNotStored { .. } | Setback::LeftOut { .. } => {
-            return None;
-        }
+        _ => return None,
     })
 }
 
@@ -103,25 +135,23 @@ fn after_the_command(host: &str, setback: &Setback, end: &mut End) {
             end.mark_outputs_lost(&format!("on {host}, {}", quote(cause)));
         }
         Setback::LeftOut { count, cause } => {
-            end.note(&format!(
-                "On {host}, {count} of its outputs had to be left out: {}.",
-                quote(cause)
-            ));
+            let cause = quote(cause);
+            end.note(&format!("On {host}, {count} of its outputs had to be left out: {cause}."));
         }
-        Setback::Staging { .. }
-        | Setback::InputDamaged { .. }
-        | Setback::CheckpointDamaged
-        | Setback::Prepare(_) => {}
+        _ => {}
     }
 }
 
-pub fn describe_script_failure(
-    step: &str,
-    host: &str,
-    ScriptFailure { author, outcome, output_tail }: &ScriptFailure,
-) -> String {
-    let whose = if *author == Author::Administrator { "The administrator's" } else { "Its" };
-    let what = match outcome {
+fn describe_script_failure(step: &str, host: &str, failure: &ScriptFailure) -> String {
+    let whose = if failure.author == Author::Administrator { "The administrator's" } else { "Its" };
+    let what = describe(&failure.outcome);
+    let said = quote(&failure.output_tail.replace(char::is_control, " "));
+    format!("{whose} {step} {what} on {host}{}{said}.", if said.is_empty() { "" } else { ": " })
+}
+
+/// Returns the rest of a sentence whose subject is a script or the command.
+fn describe(outcome: &Outcome) -> String {
+    match outcome {
         Outcome::Exited { code } => format!("exited with code {code}"),
         Outcome::Killed { signal } => format!("was killed by signal {signal}"),
         Outcome::NotFound { program, .. } => {
@@ -131,7 +161,5 @@ pub fn describe_script_failure(
             format!("cannot run {:?} ({})", quote(program), quote(cause))
         }
         Outcome::OutOfTime => "ran past its timeout".to_owned(),
-    };
-    let said = quote(&output_tail.replace(char::is_control, " "));
-    format!("{whose} {step} {what} on {host}{}{said}.", if said.is_empty() { "" } else { ": " })
+    }
 }

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use gleaner_broker::GangStatus;
 use gleaner_common::wording::{list, quote};
 use gleaner_informers::pod_state::{Obstacle, PodState};
 use gleaner_protocol::broker::Stage;
 
-use super::{AGENT_REPORT_DELAY, Host, Progress};
-use crate::job::ending::End;
+use super::host::{AGENT_REPORT_DELAY, Host};
+use crate::job::ending::{End, Reason};
 
 /// How long an obstacle may last before the attempt ends. The kubelet retries an image pull after 10 s.
 const OBSTACLE_LIMIT: Duration = Duration::from_secs(15);
@@ -26,8 +25,8 @@ const START_LIMIT: Duration = Duration::from_mins(30);
 pub struct Start {
     /// Why a pod or the Secret could not be created.
     pub rejection: Option<Rejection>,
-    /// Whether the attempt before this one could not start either.
-    pub follows_refusal: bool,
+    /// Whether the job has been tried on another host too: the attempt before this one could not start, or a sweep has other hosts.
+    pub has_second_opinion: bool,
 }
 
 pub struct Rejection {
@@ -36,24 +35,16 @@ pub struct Rejection {
     pub is_transient: bool,
 }
 
-pub(super) fn judge(start: &Start, hosts: &[Host<'_>], gang_status: &GangStatus) -> Progress {
-    match obstacle(start, hosts) {
-        Some((end, limit)) if gang_status.obstructed_for >= limit => Progress::Over(end),
-        Some((end, _)) => Progress::Obstructed(end),
-        None => slowness(hosts, gang_status.age),
-    }
-}
-
 /// Returns how the attempt will end if nothing changes, and after how long.
-fn obstacle(start: &Start, hosts: &[Host<'_>]) -> Option<(End, Duration)> {
+pub fn obstacle(start: &Start, hosts: &[Host<'_>]) -> Option<(End, Duration)> {
     if let Some(Rejection { message, is_transient }) = &start.rejection {
-        let (reason, message) =
-            ("PodRefused", format!("Its pods were refused: {}.", quote(message)));
-        return Some(if *is_transient {
-            (End::Refused { reason, message, hosts: Vec::new() }, OBSTACLE_LIMIT)
+        let (reason, limit) = if *is_transient {
+            (Reason::PodRefused, OBSTACLE_LIMIT)
         } else {
-            (End::failed(reason, message), Duration::ZERO)
-        });
+            (Reason::PodInvalid, Duration::ZERO)
+        };
+        let message = format!("Its pods were refused: {}.", quote(message));
+        return Some((End::new(reason, message), limit));
     }
     hosts.iter().find_map(|host| cut_off(host).or_else(|| blocked(start, host, hosts)))
 }
@@ -62,58 +53,58 @@ fn obstacle(start: &Start, hosts: &[Host<'_>]) -> Option<(End, Duration)> {
 fn cut_off(host: &Host<'_>) -> Option<(End, Duration)> {
     let Some(Stage::PeerUnreachable { peer, cause }) = &host.launcher.stage else { return None };
     let message = format!("{} cannot reach {}: {}.", host.name, quote(peer), quote(cause));
-    let hosts = vec![host.name.to_owned(), peer.clone()];
-    Some((End::Refused { reason: "HostsCutOff", message, hosts }, AGENT_REPORT_DELAY))
+    let end = End::new(Reason::HostsCutOff, message).suspecting(host.name).suspecting(peer);
+    Some((end, AGENT_REPORT_DELAY))
 }
 
 /// Handles a container that cannot be created. That is the job's fault only if it happens on every host. For a job with one host,
 /// a second attempt must confirm an error that could be transient.
 fn blocked(start: &Start, host: &Host<'_>, hosts: &[Host<'_>]) -> Option<(End, Duration)> {
     let PodState::Blocked { obstacle, message, is_permanent } = &host.pod else { return None };
-    let (reason, what) = match obstacle {
-        Obstacle::Image => ("ImageUnavailable", "get the image"),
-        Obstacle::Container => ("ContainerNotStarted", "start the container"),
-        Obstacle::Volume => ("MountFailed", "mount a volume"),
+    let what = match obstacle {
+        Obstacle::Image => "get the image",
+        Obstacle::Container => "start the container",
+        Obstacle::Volume => "mount a volume",
     };
     let message = format!("Cannot {what} on {}: {message}.", host.name);
 
     let works_elsewhere = hosts.iter().any(|other| other.pod == PodState::Running);
-    let is_unconfirmed = hosts.len() == 1 && !is_permanent && !start.follows_refusal;
+    let is_unconfirmed = hosts.len() == 1 && !is_permanent && !start.has_second_opinion;
     let end = if works_elsewhere || is_unconfirmed {
-        End::Refused { reason, message, hosts: vec![host.name.to_owned()] }
+        End::new(Reason::BlockedOnHost(*obstacle), message).suspecting(host.name)
     } else if hosts.iter().all(|other| matches!(other.pod, PodState::Blocked { .. })) {
-        End::failed(reason, message)
+        End::new(Reason::BlockedOnAllHosts(*obstacle), message)
     } else {
         return None;
     };
     Some((end, if *is_permanent { Duration::ZERO } else { OBSTACLE_LIMIT }))
 }
 
-fn slowness(hosts: &[Host<'_>], age: Duration) -> Progress {
+/// Returns an end if a host has taken too long to get its launcher going.
+pub fn timeout(hosts: &[Host<'_>], age: Duration) -> Option<End> {
     let is_awaited =
         |host: &&Host<'_>| matches!(host.launcher.stage, None | Some(Stage::AwaitingGo));
-    let awaited: Vec<_> = hosts.iter().filter(is_awaited).collect();
-    for host in &awaited {
+    hosts.iter().filter(is_awaited).find_map(|host| {
         let (limit, cause) = match host.pod {
             PodState::Unclaimed => (CLAIM_LIMIT, "its kubelet did not take the pod"),
             PodState::Claimed => (SANDBOX_LIMIT, "its kubelet could not set the pod up"),
             _ => (START_LIMIT, "it took too long"),
         };
-        if age >= limit {
-            return Progress::Over(End::refused(host.name, cause));
-        }
-    }
-    let at = |stage: Stage| {
-        hosts.iter().filter(|host| host.launcher.stage.as_ref() == Some(&stage)).collect()
-    };
+        (age >= limit).then(|| End::refused(host.name, cause))
+    })
+}
+
+/// If the start is slow, returns the reason and the message for the earliest step that some hosts are still at.
+pub fn slow_step(hosts: &[Host<'_>], age: Duration) -> Option<(&'static str, String)> {
     let steps = [
-        (awaited, "SlowStart", "get the image and start"),
-        (at(Stage::Fetching), "CopyingInputs", "get the inputs"),
-        (at(Stage::Preparing), "Preparing", "get any checkpoint and run prepare"),
+        (Stage::AwaitingGo, "SlowStart", "get the image and start"),
+        (Stage::Fetching, "CopyingInputs", "get the inputs"),
+        (Stage::Preparing, "Preparing", "get any checkpoint and run prepare"),
     ];
-    let slowest = steps.into_iter().find(|(hosts, ..)| age >= SLOW_START && !hosts.is_empty());
-    slowest.map_or(Progress::Underway, |(hosts, reason, step)| {
-        let names: Vec<_> = hosts.iter().map(|host| host.name).collect();
-        Progress::Slow { reason, message: format!("Waiting for {} to {step}.", list(&names)) }
+    steps.into_iter().filter(|_| age >= SLOW_START).find_map(|(stage, reason, step)| {
+        let is_there =
+            |host: &&Host<'_>| *host.launcher.stage.as_ref().unwrap_or(&Stage::AwaitingGo) == stage;
+        let names: Vec<_> = hosts.iter().filter(is_there).map(|host| host.name).collect();
+        (!names.is_empty()).then(|| (reason, format!("Waiting for {} to {step}.", list(&names))))
     })
 }

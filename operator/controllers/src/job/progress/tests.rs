@@ -1,11 +1,20 @@
-use gleaner_informers::pod_state::Obstacle;
+use std::time::Duration;
+
+use gleaner_broker::{Absent, GangStatus, LauncherStatus};
+use gleaner_informers::pod_state::{Obstacle, PodState};
 use gleaner_protocol::{
-    broker::{Outcome, ScriptFailure, Setback},
+    broker::{Ending, Outcome, ScriptFailure, Setback, Stage},
     duties::Author,
 };
 use serde_json::{from_value, json};
 
-use super::*;
+use super::{
+    desktop::Desktop,
+    host::Host,
+    judge::{Progress, judge},
+    start::{Rejection, Start},
+};
+use crate::job::ending::{End, Reason, Verdict};
 
 /// An attempt on two hosts, `a` and `b`, whose facts a test changes one by one.
 struct Attempt {
@@ -85,7 +94,7 @@ impl Attempt {
             launcher,
         };
         let hosts: Vec<_> = self.gang_status.launchers.iter().enumerate().map(host).collect();
-        judge(&spec, (self.start.as_ref(), self.has_last_steps), &hosts, &self.gang_status)
+        judge(&spec, self.start.as_ref(), self.has_last_steps, &hosts, &self.gang_status)
     }
 
     fn verdict(&self) -> String {
@@ -98,14 +107,16 @@ fn summarize(progress: Progress) -> String {
         Progress::Underway => "underway".into(),
         Progress::Ready => "ready".into(),
         Progress::Paused { limit, .. } => format!("paused for at most {limit:?}"),
-        Progress::Slow { .. } => "slow".into(),
-        Progress::Unsaved { .. } => "unsaved".into(),
+        Progress::Slow(..) => "slow".into(),
+        Progress::CheckpointFailed(_) => "checkpoint failed".into(),
         Progress::Finishing { .. } => "finishing".into(),
-        Progress::Obstructed(end) => format!("obstructed: {}", end.reason_and_message().0),
-        Progress::Over(End::Succeeded { .. }) => "succeeded".into(),
-        Progress::Over(End::Failed { reason, .. }) => format!("failed: {reason}"),
-        Progress::Over(End::Interrupted { reason, .. }) => format!("interrupted: {reason}"),
-        Progress::Over(End::Refused { hosts, .. }) => format!("refused by {}", hosts.join(", ")),
+        Progress::Obstructed(end) => format!("obstructed: {}", end.reason.word()),
+        Progress::Over(End { reason, suspects, .. }) => match reason.verdict() {
+            Verdict::Succeeded => "succeeded".into(),
+            Verdict::Failed => format!("failed: {}", reason.word()),
+            Verdict::Interrupted => format!("interrupted: {}", reason.word()),
+            Verdict::Refused => format!("refused by {}", suspects.join(", ")),
+        },
     }
 }
 
@@ -223,7 +234,7 @@ fn a_desktop_that_is_only_not_idle_is_not_said_to_be_lent_no_more() {
     let message = |desktop| {
         let starting = starting_for(0, [const { PodState::Running }; 2]);
         match starting.b_is(desktop, PodState::Running).judged() {
-            Progress::Over(End::Interrupted { message, .. }) => message,
+            Progress::Over(end) => end.message,
             other => panic!("{other:?}"),
         }
     };
@@ -242,7 +253,7 @@ fn an_image_is_the_jobs_fault_only_when_no_host_can_get_it() {
     let mut alone = starting_for(15, [no_image(), no_image()]);
     alone.gang_status.launchers.pop();
     assert_eq!(alone.verdict(), "refused by a");
-    alone.start = Some(Start { follows_refusal: true, ..Start::default() });
+    alone.start = Some(Start { has_second_opinion: true, ..Start::default() });
     assert_eq!(alone.verdict(), "failed: ImageUnavailable");
 }
 
@@ -288,7 +299,7 @@ fn both_ends_of_a_broken_path_are_suspected_once_a_login_is_ruled_out() {
 fn a_full_quota_costs_the_job_nothing_and_an_invalid_pod_fails_it() {
     let rejected = |age, is_transient| {
         let rejection = Some(Rejection { message: "no".into(), is_transient });
-        let start = Some(Start { rejection, follows_refusal: false });
+        let start = Some(Start { rejection, has_second_opinion: false });
         Attempt { start, ..starting_for(age, [const { PodState::Missing }; 2]) }.verdict()
     };
     assert_eq!(rejected(0, true), "obstructed: PodRefused");
@@ -302,7 +313,10 @@ fn lost_output_is_told() {
     done.gang_status.store_fault = Some("disk full".into());
     let message =
         "The command exited with code 0. Not all of its output could be stored: disk full.";
-    assert_eq!(done.judged(), Progress::Over(End::Succeeded { message: message.into() }));
+    assert_eq!(
+        done.judged(),
+        Progress::Over(End { exit_code: Some(0), ..End::new(Reason::Succeeded, message) })
+    );
 }
 
 #[test]

@@ -1,0 +1,8 @@
+//! A job's files in the store. Whatever a status says of them is stored before that status is written.
+
+pub mod checkpoints;
+pub mod inputs;
+pub mod outputs;
+pub mod store_timeout;
+pub mod sweep_plan;
+pub mod update;

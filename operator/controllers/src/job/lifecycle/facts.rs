@@ -1,0 +1,84 @@
+//! What the state machine knows of a job beyond the job's own object.
+
+use std::time::SystemTime;
+
+use gleaner_broker::SweepProgress;
+use gleaner_crds::{Amount, FilesStatus, Written};
+use gleaner_protocol::broker::Ending;
+use gleaner_units::Credits;
+
+use crate::job::{blocker::Blocker, progress::judge::Progress, request::Allocation};
+
+#[derive(Default)]
+pub struct Facts<'a> {
+    pub allocation: Allocation<'a>,
+    /// The credits charged so far.
+    pub cost: Option<Written<Credits>>,
+    /// The user id that an attempt would get if it began now.
+    pub user_id: Option<u32>,
+    pub files: StoredFiles,
+    pub attempts: Vec<LiveAttempt>,
+    /// `None` for a gang. A sweep lacks this only while it has a blocker, is cancelled or has ended.
+    pub sweep: Option<SweepFacts>,
+}
+
+#[derive(Debug, Default)]
+pub struct StoredFiles {
+    pub status: FilesStatus,
+    pub blocker: Option<Blocker>,
+    /// Whether this pass is the first to find that all jobs in `after` have ended as required.
+    pub is_eligible: bool,
+    /// The end of the output, if the attempt or the sweep has just failed.
+    pub log_tail: String,
+}
+
+/// An attempt that the job's stored status lists as holding hosts.
+#[derive(Debug, Default)]
+pub struct LiveAttempt {
+    pub serial: u32,
+    pub hosts: Vec<String>,
+    /// Whether the attempt has been told to run.
+    pub has_started: bool,
+    pub progress: Progress,
+    /// Whether `progress` can change through a timeout alone.
+    pub needs_polling: bool,
+    /// What the first host has reported of its end.
+    pub ending: Option<Ending>,
+    /// The image that the first host runs, pinned by digest.
+    pub image: Option<String>,
+    /// For a job with checkpoints, the earliest known time at which one of the hosts must be given back.
+    pub due_back: Option<SystemTime>,
+}
+
+impl LiveAttempt {
+    /// Whether the attempt is running, or will be told to run once the status says Running.
+    pub fn is_running(&self) -> bool {
+        self.has_started || self.progress == Progress::Ready
+    }
+}
+
+#[derive(Default)]
+pub struct SweepFacts {
+    pub progress: SweepProgress,
+    /// The hosts in the sweep's grant.
+    pub granted: Vec<String>,
+    /// The granted hosts that get no more tasks.
+    pub draining: Vec<String>,
+    /// The other granted hosts that are idle, and not left out for a recent refusal.
+    pub idle: Vec<String>,
+    /// Whether the granted hosts cost credits.
+    pub has_price: bool,
+    /// Whether a host runs a `cleanup` script before it is released.
+    pub has_cleanup: bool,
+    /// Set once `results.csv` has been written for the sweep's end.
+    pub results: Option<FinalResults>,
+}
+
+/// What a sweep leaves in the store.
+pub struct FinalResults {
+    pub amount: Amount,
+    /// A sentence about any results that were lost.
+    pub loss: Option<String>,
+    /// A sentence about the results' folder, if it is not the one that the job asked for.
+    pub relocation: Option<String>,
+}

@@ -1,0 +1,193 @@
+//! Gathers the state of a job's live attempts from their desktops, pods and launchers.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use gleaner_broker::{Dispatcher, Gang, authority::Authority};
+use gleaner_common::image;
+use gleaner_crds::{HarvestJob, HostState, IdleHost, JobPhase, Lease, VirtualCluster};
+use gleaner_informers::{
+    informers::Informers,
+    job_names::{self, Attempt},
+    metadata::key_in_namespace_of,
+    pod_state::{Obstacle, PodState},
+    trimmed::JobPod,
+};
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
+
+use super::{
+    lifecycle::facts::{LiveAttempt, SweepFacts},
+    pod::{launch, launcher_config, mounts, spec::Installation},
+    progress::{
+        desktop::{self, Desktop},
+        host::Host,
+        judge::{Progress, judge},
+        start::Start,
+    },
+};
+use crate::allocation::feedback::Feedback;
+
+/// If a pod with `mounts` has not started after this time, its Events are checked for mount errors.
+const MOUNTING_TIME: Duration = Duration::from_secs(5);
+const ATTEMPTS_AT_ONCE: usize = 16;
+
+pub struct Observer<'a> {
+    pub informers: &'a Informers,
+    pub authority: &'a Authority,
+    pub site: &'a Installation,
+    pub job: &'a HarvestJob,
+}
+
+impl Observer<'_> {
+    /// Observes each attempt that the job's status lists. This creates an attempt's missing pods, since only the API server's
+    /// answer shows whether they are refused.
+    pub async fn attempts(
+        &self,
+        gangs: &[Arc<Gang>],
+        dispatcher: Option<&Dispatcher>,
+    ) -> anyhow::Result<Vec<LiveAttempt>> {
+        let awaited = &dispatcher.map(Dispatcher::awaited_attempts).unwrap_or_default();
+        let attempts = job_names::attempts(self.job).into_iter().zip(gangs);
+        let each: Vec<_> = attempts.map(|(it, gang)| self.attempt(it, gang, awaited)).collect();
+        stream::iter(each).buffered(ATTEMPTS_AT_ONCE).try_collect().await
+    }
+
+    /// Tells the dispatcher which hosts the sweep has, and returns the state of the sweep's tasks and of its granted hosts.
+    pub fn sweep(
+        &self,
+        dispatcher: &Dispatcher,
+        cluster: Option<&VirtualCluster>,
+        feedback: &Feedback,
+    ) -> SweepFacts {
+        let grant = cluster.and_then(VirtualCluster::grant);
+        let leases = grant.zip(cluster).into_iter().flat_map(|(grant, it)| grant.leases(it.kind()));
+        let (mut granted, mut draining, mut idle) = (Vec::new(), Vec::new(), Vec::new());
+        for Lease { host, is_draining, .. } in leases {
+            granted.push(host.to_owned());
+            if is_draining {
+                draining.push(host.to_owned());
+            } else if self.is_idle(host) && !feedback.is_host_excluded(host) {
+                idle.push(host.to_owned());
+            }
+        }
+        dispatcher.set_hosts(self.job, &draining);
+        SweepFacts {
+            progress: dispatcher.progress(),
+            granted,
+            draining,
+            idle,
+            has_price: grant.is_some_and(|grant| grant.price.is_some()),
+            has_cleanup: launcher_config::has_last_steps(self.job, &self.site.scripts),
+            results: None,
+        }
+    }
+
+    async fn attempt(
+        &self,
+        attempt: Attempt<'_>,
+        gang: &Gang,
+        awaited: &[u32],
+    ) -> anyhow::Result<LiveAttempt> {
+        let Self { informers, authority, site, job } = *self;
+        let has_started = self.has_started(&attempt, gang, awaited);
+        let mut start = None;
+        if !has_started {
+            let began = Instant::now();
+            let rejection =
+                launch::create_missing(informers, authority, site, job, &attempt).await?;
+            gang.discount_delay(began.elapsed());
+            let status = job.status_or_default();
+            // A sweep's other hosts will show whether the same error occurs elsewhere.
+            let has_second_opinion = status.refusals > 0 || status.sweep.host_attempts.len() > 1;
+            start = Some(Start { rejection, has_second_opinion });
+        }
+        let pods: Vec<_> =
+            attempt.pod_keys().iter().map(|key| informers.job_pods.get(key)).collect();
+        let mount_error = self.mount_error(&pods, gang).await;
+        let gang_status = gang.status();
+        let mut hosts = Vec::new();
+        for ((name, pod), launcher) in attempt.hosts.iter().zip(&pods).zip(&gang_status.launchers) {
+            let host = self.host(name);
+            let uid = pod.as_ref().and_then(|pod| pod.metadata.uid.as_deref());
+            let desktop = Desktop::of(host.as_deref(), uid);
+            if desktop == Desktop::Pausing {
+                gang.restart_timeout(hosts.len());
+            }
+            let pod = match (pod.as_ref().map(|pod| &pod.state), &mount_error) {
+                (Some(PodState::Claimed), Some(blocked)) => blocked.clone(),
+                (state, _) => state.cloned().unwrap_or_default(),
+            };
+            let pause_for = desktop::pause_for(host.as_deref());
+            hosts.push(Host { name, desktop, pause_for, pod, launcher });
+        }
+        let has_last_steps = launcher_config::has_last_steps(job, &site.scripts);
+        let progress = judge(&job.spec, start.as_ref(), has_last_steps, &hosts, &gang_status);
+        gang.set_obstructed(matches!(progress, Progress::Obstructed(_) | Progress::Over(_)));
+        let first_pod = pods.first().and_then(Option::as_deref);
+        Ok(LiveAttempt {
+            serial: attempt.id.serial,
+            hosts: attempt.hosts.to_vec(),
+            has_started,
+            needs_polling: job.phase() != JobPhase::Running
+                || hosts.iter().any(|host| host.launcher.absent.is_some())
+                || matches!(progress, Progress::Finishing { .. })
+                || gang_status.ending_for.is_some(),
+            progress,
+            ending: hosts.first().and_then(Host::ending).cloned(),
+            image: first_pod.and_then(|it| image::pinned(&job.spec.container.image, &it.image_id)),
+            due_back: self.due_back(attempt.hosts),
+        })
+    }
+
+    /// `awaited` are a sweep's attempts that have not reconnected to this operator.
+    fn has_started(&self, attempt: &Attempt<'_>, gang: &Gang, awaited: &[u32]) -> bool {
+        if self.job.spec.sweep.is_none() {
+            return self.job.phase() != JobPhase::Starting;
+        }
+        // A launcher that has not reconnected may be frozen or still trying. Only its pod shows that it has started.
+        let is_silent = || gang.status().launchers.iter().all(|launcher| launcher.stage.is_none());
+        let is_running =
+            |key| self.informers.job_pods.get(key).is_some_and(|it| it.state == PodState::Running);
+        gang.has_started()
+            || (awaited.contains(&attempt.id.serial)
+                && is_silent()
+                && attempt.pod_keys().iter().all(is_running))
+    }
+
+    /// Returns the true state of the pods that are still being set up, if the kubelet cannot mount one of the job's volumes.
+    async fn mount_error(&self, pods: &[Option<Arc<JobPod>>], gang: &Gang) -> Option<PodState> {
+        let stuck = pods.iter().flatten().find(|pod| pod.state == PodState::Claimed)?;
+        if self.job.spec.files.mounts.is_empty() || gang.status().age < MOUNTING_TIME {
+            return None;
+        }
+        let message = mounts::mount_error(&self.informers.client, stuck).await?;
+        Some(PodState::Blocked { obstacle: Obstacle::Volume, message, is_permanent: false })
+    }
+
+    fn due_back(&self, hosts: &[String]) -> Option<SystemTime> {
+        let Self { informers, job, .. } = *self;
+        job.spec.files.checkpoint.as_ref()?;
+        let closing = |name: &String| self.host(name)?.status.as_ref()?.open_until.clone();
+        let end_of = |name: &String| {
+            let cluster = informers.clusters.get(&key_in_namespace_of(job, name))?;
+            Some(cluster.grant()?.ends_at.clone())
+        };
+        // A sweep keeps its hosts beyond the end of its own grant.
+        let own = job.spec.sweep.is_none().then(|| job.name_any());
+        let ends = own.iter().chain(&job.spec.virtual_cluster).filter_map(end_of);
+        hosts.iter().filter_map(closing).chain(ends).map(|time| time.0.into()).min()
+    }
+
+    /// A desktop that has just been withdrawn is still in the state Idle, and stays in the grant until the next plan.
+    fn is_idle(&self, name: &str) -> bool {
+        let host = self.host(name).filter(|host| host.state() == HostState::Idle);
+        Desktop::of(host.as_deref(), None) == Desktop::Lent
+    }
+
+    fn host(&self, name: &str) -> Option<Arc<IdleHost>> {
+        self.informers.hosts.get(&ObjectRef::new(name))
+    }
+}

@@ -1,0 +1,7 @@
+//! The pods of an attempt.
+
+mod environment;
+pub mod launch;
+pub mod launcher_config;
+pub mod mounts;
+pub mod spec;
