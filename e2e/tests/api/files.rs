@@ -18,7 +18,7 @@ fn one_jobs_outputs_feed_the_next_and_never_replace_anothers() {
         "mkdir out; echo meshed >out/a; ln -s /etc out/etc",
     );
     let message = mesh.reaches(&json!({"phase": "Succeeded"}))["message"].to_string();
-    assert!(message.contains("1 of its outputs had to be left out: the link"), "{message}");
+    assert!(message.contains("1 of the outputs had to be left out: the link"), "{message}");
 
     let status = solve.reaches(&json!({"phase": "Failed", "exitCode": 3}));
     assert!(status["outputs"]["path"].as_str().unwrap().starts_with("outputs/solve-"), "{status}");

@@ -16,7 +16,7 @@ fn three_stages_run_in_order_and_a_broken_dependency_is_named() {
         (hen, "DependencyCycle", "hen waits for egg, which waits for hen"),
         (egg, "DependencyCycle", "egg waits for hen, which waits for egg"),
         (orphan, "DependencyMissing", "nobody"),
-        (rescue, "DependencyFailed", "when mesh had Failed, but that has ended as Succeeded"),
+        (rescue, "DependencyFailed", "needs mesh to end as Failed, but it ended as Succeeded"),
     ];
     for (job, reason, words) in cases {
         let status = job.reaches(&json!({"reason": reason, "attempts": 0}));

@@ -55,8 +55,8 @@ fn a_prepare_that_fails_on_any_host_fails_the_job_and_a_cleanup_does_not() {
             ": no licence.",
             "cleaned",
         ),
-        (json!({"prepare": slow}), "Failed", "Its prepare ran past its timeout", ""),
-        (json!({"cleanup": slow}), "Succeeded", "Its cleanup ran past its timeout", "ran"),
+        (json!({"prepare": slow}), "Failed", "The job's prepare ran past its timeout", ""),
+        (json!({"cleanup": slow}), "Succeeded", "The job's cleanup ran past its timeout", "ran"),
     ];
     let jobs: Vec<_> = (cases.iter().enumerate())
         .map(|(number, case)| campus.script(&format!("job-{number}"), case.0.clone(), "echo ran"))

@@ -69,7 +69,7 @@ async fn try_to_answer(
         (Request::Host(request), Caller::Host { attempt, host, hosts }) => {
             answer_host(jobs, &store, attempt, (host, hosts), request).await
         }
-        _ => Err(Error::Unexpected("that is not for this caller to ask")),
+        _ => Err(Error::Unexpected("the caller may not make this request")),
     }
 }
 
@@ -113,7 +113,7 @@ async fn answer_user(
         UserRequest::TaskLog { job, task } => {
             let result = job_files::results(store, &*find(&job)?)?.log(task).await?;
             let (log, failure) = result.ok_or(Error::Unexpected(
-                "the sweep has no result of that task: there is no such task, it has not ended, or the results have been removed",
+                "the task has no result: there is no such task, it has not ended, or the results have been removed",
             ))?;
             Ok(Reply::TaskLog { log: log.into(), failure: failure.map(|it| it.to_string()) })
         }

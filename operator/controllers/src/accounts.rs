@@ -113,11 +113,11 @@ fn status(
     let renewal = moment(period.until);
     let (reason, message) = match (rights, allowance) {
         (Rights::None, _) => ("NoAccess", "No AccessPolicy selects this namespace.".to_owned()),
-        (_, None) => ("Unlimited", "It may spend any amount.".to_owned()),
+        (_, None) => ("Unlimited", "The namespace may spend any amount.".to_owned()),
         (_, Some(allowance)) if charged >= allowance => {
-            ("Spent", format!("Its allowance is spent, and renews at {renewal}."))
+            ("Spent", format!("The allowance is spent, and renews at {renewal}."))
         }
-        (_, Some(_)) => ("InCredit", format!("Its allowance renews at {renewal}.")),
+        (_, Some(_)) => ("InCredit", format!("The allowance renews at {renewal}.")),
     };
     let why = (reason, &*message);
     AccountStatus {
@@ -137,7 +137,7 @@ fn policy_status(
     policy: &ResolvedPolicy,
     namespaces: u32,
 ) -> AccessPolicyStatus {
-    let holds = format!("It holds for {}.", count(namespaces as usize, "namespace"));
+    let holds = format!("The policy applies to {}.", count(namespaces as usize, "namespace"));
     let (condition, reason, message) = match &policy.limits {
         Ok(_) => (ConditionType::Ready, "InForce", holds),
         Err(fault) => (

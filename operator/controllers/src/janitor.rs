@@ -72,18 +72,18 @@ pub async fn clear_store(
 ) -> anyhow::Result<()> {
     loop {
         if let Err(cause) = clear_logs(&informers, &store).await {
-            warn!(%cause, "cannot clear the store of deleted jobs' logs");
+            warn!(%cause, "cannot remove deleted jobs' logs");
         }
         if let Err(cause) = clear_calendars(&informers, &store).await {
-            warn!(%cause, "cannot clear the store of unused calendars");
+            warn!(%cause, "cannot remove unused calendars from the store");
         }
         for owner in files.owners_with_files().await.unwrap_or_default() {
             if let Err(cause) = clear_files(&informers, &files, &owner).await {
-                warn!(namespace = owner.name, %cause, "cannot clear the store of unused files");
+                warn!(namespace = owner.name, %cause, "cannot remove unused files from the store");
             }
         }
         if let Err(cause) = store.ensure_reserve().await {
-            warn!(%cause, "cannot keep room in the store");
+            warn!(%cause, "cannot reserve spare space in the store");
         }
         tokio::select! {
             () = tokio::time::sleep(STORE_INTERVAL) => {}

@@ -13,7 +13,7 @@ const LONGEST_VALUE: usize = 32 << 10;
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum GridError {
     #[error(
-        "{0:?} cannot be a variable's name, which has letters, digits and _, and begins with neither a digit nor GLEANER_"
+        "{0:?} cannot be a variable's name; use letters, digits and _, and do not begin with a digit or GLEANER_"
     )]
     Name(String),
     #[error("{0} is named twice")]

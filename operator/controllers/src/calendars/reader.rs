@@ -94,7 +94,7 @@ impl Reader {
         let mut config_maps = is_local.then(|| self.shared.informers.config_maps.ticks());
         let stored_text = self.shared.store.calendar(&self.key).await;
         self.stored_text = stored_text
-            .inspect_err(|cause| warn!(%cause, "cannot read a kept calendar"))
+            .inspect_err(|cause| warn!(%cause, "cannot read a calendar from the store"))
             .ok()
             .flatten();
         loop {
@@ -131,7 +131,7 @@ impl Reader {
             Some(text) if self.stored_text.as_ref() != Some(&text) => {
                 match self.shared.store.put_calendar(&self.key, text.clone()).await {
                     Ok(()) => self.stored_text = Some(text),
-                    Err(cause) => warn!(%cause, "cannot keep a calendar"),
+                    Err(cause) => warn!(%cause, "cannot store a calendar"),
                 }
             }
             _ => {}

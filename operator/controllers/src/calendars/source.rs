@@ -113,7 +113,7 @@ fn describe(error: reqwest::Error) -> String {
     } else if error.is_timeout() {
         format!("the download takes more than {DOWNLOAD_LIMIT:?}")
     } else if error.is_builder() {
-        "it is no http or https address".to_owned()
+        "it is not an http or https address".to_owned()
     } else {
         let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
         causes.last().map(ToString::to_string).unwrap_or_default()
@@ -178,7 +178,7 @@ mod tests {
         let url = serving(&["404 Not Found\r\n\r\n"], b"");
         assert_eq!(download(&url).await.unwrap_err(), "the server answers with status 404");
         for url in ["secret.ics", "ftp://127.0.0.1/secret.ics", "http://secret .ics"] {
-            assert_eq!(download(url).await.unwrap_err(), "it is no http or https address");
+            assert_eq!(download(url).await.unwrap_err(), "it is not an http or https address");
         }
     }
 }

@@ -69,7 +69,7 @@ impl<'a> ResolvedSchedule<'a> {
                 let events = Events { calendar, timetable, is_campus_wide };
                 resolved.remarks.extend(events.remarks(rooms));
                 resolved.calendars.push(events);
-                "Its last good version stays in force."
+                "The last good version stays in force."
             } else {
                 resolved.closed = horizon.into();
                 "The desktops stay closed."
@@ -124,13 +124,13 @@ impl Events<'_> {
         let names: Vec<_> = rooms.iter().flat_map(|&room| self.names_of(Some(room))).collect();
         let strays: Vec<_> = self.timetable.locations_besides(&names).collect();
         let effect = if self.is_campus_wide {
-            "these concern no desktop"
+            "those events apply to no desktop"
         } else {
-            "every event concerns all its desktops"
+            "every event applies to all of the policy's desktops"
         };
         let strays = (!strays.is_empty()).then(|| {
             format!(
-                "In {name}, no room goes by the LOCATION {}, so {effect}.",
+                "In {name}, no room matches the LOCATION {}, so {effect}.",
                 quote(&list(&strays))
             )
         });
@@ -138,7 +138,7 @@ impl Events<'_> {
         let unknown: BTreeSet<_> = targets.filter(|room| !rooms.contains(room)).collect();
         let unknown = (!unknown.is_empty()).then(|| {
             format!(
-                "Its locations name rooms that no desktop is in: {}.",
+                "`locations` names rooms that have no desktop: {}.",
                 quote(&list(&Vec::from_iter(unknown)))
             )
         });

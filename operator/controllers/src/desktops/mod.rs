@@ -196,7 +196,7 @@ fn new_status(
     Decision { assessment, has_failed, .. }: Decision,
     absence: Option<Absence>,
 ) -> Option<IdleHostStatus> {
-    let no_answer = "It was called and did not answer. It may be off, in another system, or deaf to wake-on-LAN.";
+    let no_answer = "The desktop did not wake. It may be switched off, run another operating system, or have wake-on-LAN disabled.";
     let report = match absence {
         _ if has_failed && host.is_dormant() => {
             Some((HostState::Offline, (DID_NOT_WAKE, no_answer)))

@@ -110,7 +110,7 @@ impl Pass<'_> {
         let obstacle = |desktop: &Desktop<'_>| match desktop.hardware_address() {
             None => Some("Its hardware address is missing or malformed."),
             _ if !is_known => Some("Its subnet is not known."),
-            _ if wakers.is_empty() => Some("No desktop of its subnet is awake to call it."),
+            _ if wakers.is_empty() => Some("No desktop in its subnet is awake to wake it."),
             _ => None,
         };
         // If no awake desktop can be the keeper, as when all are in use, wake another desktop for that role.

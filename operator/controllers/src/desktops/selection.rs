@@ -116,7 +116,7 @@ impl Entry<'_> {
         let role = if self.only_closes() { "adds its closings to" } else { "sets the terms of" };
         let mut sentences: Vec<_> =
             resolved.faults.iter().take(3).map(|fault| fault.cause.clone()).collect();
-        sentences.push(format!("It {role} {}.", count(self.desktops as usize, "desktop")));
+        sentences.push(format!("The policy {role} {}.", count(self.desktops as usize, "desktop")));
         if !unmatched_rooms.is_empty() {
             let rooms = count(unmatched_rooms.len(), "room");
             sentences

@@ -71,7 +71,7 @@ async fn report_refusal(
         && is_refusal(error)
         && !is_stale(error)
     {
-        let message = format!("Its VirtualCluster was refused: {}.", quote(&refusal.message));
+        let message = format!("The job's VirtualCluster was refused: {}.", quote(&refusal.message));
         let status = machine::not_queued(job, &message, Timestamp::now());
         if status.is_some() {
             informers.jobs.replace_status(&HarvestJob { status, ..job.clone() }).await?;

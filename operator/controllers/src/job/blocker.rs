@@ -55,12 +55,15 @@ impl Blocker {
                 format!("Waiting for {jobs} to be applied: this namespace has no such HarvestJob."),
             ),
             Self::StoreUnavailable(cause) => {
-                ("StoreUnavailable", format!("Cannot get at its files: {}.", quote(cause)))
+                ("StoreUnavailable", format!("Cannot reach the job's files: {}.", quote(cause)))
             }
             Self::OverQuota(bytes) => {
                 let excess =
-                    format!("Its namespace is {} over its quota in the store.", size(*bytes));
-                ("OverQuota", excess + " It starts when `gleaner rm` has made room.")
+                    format!("The namespace is {} over its quota in the store.", size(*bytes));
+                (
+                    "OverQuota",
+                    excess + " Free some space with `gleaner rm`, and the job will start.",
+                )
             }
             Self::Fatal(reason, message) => (reason, message.clone()),
         }
@@ -71,7 +74,7 @@ impl From<files::Error> for Blocker {
     fn from(error: files::Error) -> Self {
         match error {
             files::Error::NotFound(name) => Self::missing(format!(
-                "The namespace's store has no {name:?}. Upload it with `gleaner put`, and apply the job anew."
+                "The namespace's store has no {name:?}. Upload it with `gleaner put`, and resubmit the job."
             )),
             files::Error::Tree(cause) => cause.into(),
             error => Self::StoreUnavailable(error.to_string()),

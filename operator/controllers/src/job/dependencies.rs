@@ -22,7 +22,7 @@ pub fn check(
 ) -> Result<(), Blocker> {
     if let Some(cycle) = cycle(job, &find) {
         let chain = cycle.join(", which waits for ");
-        let message = format!("It can never start: {} waits for {chain}.", job.name_any());
+        let message = format!("The job can never start: {} waits for {chain}.", job.name_any());
         return Err(Blocker::Fatal(DEPENDENCY_CYCLE, message));
     }
     let (mut missing, mut unfinished) = (Vec::new(), Vec::new());
@@ -34,9 +34,8 @@ pub fn check(
             | (Some(JobPhase::Succeeded), When::Succeeded)
             | (Some(JobPhase::Failed), When::Failed) => {}
             (Some(phase), _) => {
-                let message = format!(
-                    "It was to run when {name} had {when:?}, but that has ended as {phase:?}."
-                );
+                let message =
+                    format!("The job needs {name} to end as {when:?}, but it ended as {phase:?}.");
                 return Err(Blocker::Fatal("DependencyFailed", message));
             }
         }
@@ -111,13 +110,13 @@ mod tests {
             ("a Pending b c, b Running", "Waiting for c to be applied"),
             (
                 "a Pending b c, c Failed",
-                "It was to run when c had Succeeded, but that has ended as Failed.",
+                "The job needs c to end as Succeeded, but it ended as Failed.",
             ),
-            ("a Pending b:Failed, b Cancelled", "It was to run when b had Failed"),
-            ("a Pending a", "It can never start: a waits for a."),
+            ("a Pending b:Failed, b Cancelled", "The job needs b to end as Failed"),
+            ("a Pending a", "The job can never start: a waits for a."),
             (
                 "a Pending b, b Pending c, c Pending b a",
-                "It can never start: a waits for b, which waits for c, which waits for a.",
+                "The job can never start: a waits for b, which waits for c, which waits for a.",
             ),
             ("a Pending b, b Pending c, c Pending b", "Waiting for b"),
             ("a Pending b, b Succeeded a", "Ok(())"),

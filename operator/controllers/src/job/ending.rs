@@ -137,7 +137,7 @@ impl End {
         if self.reason == Reason::Succeeded {
             self.reason = Reason::OutputsNotStored;
         }
-        self.note(&format!("Its outputs could not all be stored: {cause}."));
+        self.note(&format!("Not all outputs could be stored: {cause}."));
     }
 
     /// Adds a sentence to the message.

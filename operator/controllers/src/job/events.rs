@@ -54,7 +54,7 @@ fn warnings<'a>(
     };
     let (before, now) = (&before.sweep, &status.sweep);
     let mut all: BTreeMap<_, _> = attempts.iter().zip(fates).filter_map(of_attempt).collect();
-    let what = "Set aside, for failing to start or failing tasks that others complete";
+    let what = "Set aside, because the sweep cannot start there or its tasks fail only there";
     all.extend(of_new_hosts("HostSetAside", what, &before.excluded_hosts, &now.excluded_hosts));
     let what = "Outvoted by a quorum of other desktops";
     all.extend(of_new_hosts("HostOutvoted", what, &before.outvoted, &now.outvoted));

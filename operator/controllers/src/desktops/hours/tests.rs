@@ -110,7 +110,7 @@ fn a_broken_calendar_stays_as_it_was_and_with_no_good_version_closes() {
     assert_eq!(open(&policy, &stale, "a"), ["Fri 00:00 to Fri 10:00", "Fri 12:00 to Tue 00:00"]);
     assert_eq!(
         resolved(&schedule(policy[0].clone()), &stale).faults[0].cause,
-        "Cannot read http://timetable: line 3: bad. Its last good version stays in force."
+        "Cannot read http://timetable: line 3: bad. The last good version stays in force."
     );
     assert_eq!(open(&policy, &[Reading { timetable: None, fault }], "a"), [""; 0]);
 }
@@ -144,10 +144,13 @@ fn a_location_or_an_alias_that_leads_to_no_room_is_remarked_on() {
     assert_eq!(
         remarks(json!({"locations": {"Lab B": "bb"}}), &[(26, "Lab B"), (27, "B")]),
         [
-            "Its locations name rooms that no desktop is in: bb.",
-            "In http://timetable, no room goes by the LOCATION Lab B, so these concern no desktop.",
+            "`locations` names rooms that have no desktop: bb.",
+            "In http://timetable, no room matches the LOCATION Lab B, so those events apply to no desktop.",
         ]
     );
-    assert!(remarks(json!({}), &[(26, "Lab Z")])[0].ends_with("concerns all its desktops."));
+    assert!(
+        remarks(json!({}), &[(26, "Lab Z")])[0]
+            .ends_with("applies to all of the policy's desktops.")
+    );
     assert_eq!(remarks(json!({"locations": {"Lab B": "b"}}), &[(26, "Lab B"), (27, "A")]), [""; 0]);
 }

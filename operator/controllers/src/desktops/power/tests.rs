@@ -126,7 +126,7 @@ fn what_keeps_a_sleeper_from_being_called_is_named() {
     campus.change(1, "/status/network/hardwareAddress", json!("<none>"));
     campus.needs.wanted = names("ab");
     assert_eq!(campus.at(0), ["", ""]);
-    assert_eq!(campus.assessment(0)["obstacle"], "No desktop of its subnet is awake to call it.");
+    assert_eq!(campus.assessment(0)["obstacle"], "No desktop in its subnet is awake to wake it.");
     assert_eq!(campus.assessment(1)["obstacle"], "Its hardware address is missing or malformed.");
 }
 

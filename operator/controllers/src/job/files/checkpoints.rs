@@ -65,7 +65,7 @@ pub async fn fall_back(
     let next = store.checkpoint_to_restore(&uid).await;
     let next = next.map_or("the beginning".to_owned(), |saved| name(saved.round));
     let message = format!(
-        "It failed right after {} was restored, so it goes on from {next}. {}",
+        "The job failed right after {} was restored, so it resumes from {next}. {}",
         name(restored.round),
         end.message
     );

@@ -73,7 +73,11 @@ async fn find(
     let outputs = job_files::outputs(store, &*source_of(informers, job, source)?).await?;
     if !from.is_top() && outputs.at(&from).next().is_none() {
         let is_packed = outputs.files().any(|(name, _)| is_pack(name));
-        let hint = if is_packed { " Of a sweep, take all, `tasks` or `results.csv`." } else { "" };
+        let hint = if is_packed {
+            " From a sweep, take all outputs, `tasks` or `results.csv`."
+        } else {
+            ""
+        };
         return Err(Blocker::missing(format!("The outputs of {source} have no {from:?}.{hint}")));
     }
     Ok(outputs.copied(&from, &to)?)
@@ -86,13 +90,13 @@ fn source_of(
     source: &str,
 ) -> Result<Arc<HarvestJob>, Blocker> {
     let missing =
-        |what: &str| Err(Blocker::missing(format!("Its input comes from {source}, which {what}.")));
+        |what: &str| Err(Blocker::missing(format!("An input comes from {source}, which {what}.")));
     let Some(found) = informers.job(&key_in_namespace_of(job, source)) else {
         let age = |Time(created)| Timestamp::now().duration_since(created).unsigned_abs();
         if job.creation_timestamp().map(age) < Some(ARRIVAL_LIMIT) {
             return Err(Blocker::InputNotApplied(source.to_owned()));
         }
-        return missing("is no HarvestJob of this namespace");
+        return missing("is not a HarvestJob in this namespace");
     };
     let has_outputs = found.status_or_default().files.outputs.is_some();
     let is_named = job.spec.after.iter().any(|dependency| dependency.job == source);

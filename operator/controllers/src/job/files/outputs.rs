@@ -33,7 +33,7 @@ pub async fn deliver_at_end(
     let has_succeeded = end.reason == Reason::Succeeded;
     let delivery = deliver(store, job, has_succeeded, files).await?;
     if has_succeeded && delivery.as_ref().is_none_or(|delivery| delivery.hosts < hosts) {
-        end.mark_outputs_lost("a host's part of them is damaged");
+        end.mark_outputs_lost("one host's part is damaged");
     }
     let Some(delivery) = delivery else { return Ok(()) };
     if !delivery.left_out.is_empty() {
@@ -93,15 +93,15 @@ fn describe(delivery: &Delivery, hosts: usize, end: &mut End) {
     let Delivery { folder, contested, obstacle, .. } = delivery;
     let files = count(delivery.files, "output file");
     end.note(&match obstacle {
-        _ if delivery.files == 0 => "It has no output files.".to_owned(),
-        None => format!("It has {files} in {folder:?}."),
-        Some(obstacle) => format!("It has {files} in {folder:?}, since {obstacle:?} was taken."),
+        _ if delivery.files == 0 => "There are no output files.".to_owned(),
+        None => format!("Stored {files} in {folder:?}."),
+        Some(obstacle) => format!("Stored {files} in {folder:?}, because {obstacle:?} exists."),
     });
     if delivery.hosts < hosts {
-        end.note(&format!("They are from {} of its {hosts} hosts.", delivery.hosts));
+        end.note(&format!("Only {} of the {hosts} hosts sent outputs.", delivery.hosts));
     }
     if let Some(first) = contested.first() {
         let paths = count(contested.len(), "path");
-        end.note(&format!("Hosts wrote {paths} differently, such as {first:?}; the later hosts' are under gleaner-host-N."));
+        end.note(&format!("The hosts' copies of {paths} differ, such as {first:?}. The later hosts' copies are in gleaner-host-N."));
     }
 }

@@ -44,7 +44,10 @@ pub async fn make(
     };
     let is_in_env = |name: &&str| job.spec.container.env.iter().any(|it| it.name == *name);
     if let Some(name) = grid.names().find(is_in_env) {
-        return Err(Blocker::invalid("sweep", &format!("{name} is also in env")));
+        return Err(Blocker::invalid(
+            "sweep",
+            &format!("{name} is both a parameter and a variable in env"),
+        ));
     }
     let mut cases = Tree::default();
     for path in grid.files() {
@@ -72,7 +75,7 @@ async fn unsuccessful_tasks(
         return Err(Blocker::DependencyUnfinished(earlier.name_any()));
     }
     let plan = plans.sweep_plan(&earlier.uid().unwrap_or_default()).await?;
-    let plan = plan.ok_or_else(|| refuse("has ended before it had any tasks"))?;
+    let plan = plan.ok_or_else(|| refuse("ended before it had any tasks"))?;
     let size = plan.grid.size();
     if own.as_ref().is_some_and(|own| own.size() != size) {
         return Err(refuse(&format!("has {size} combinations, and this sweep must have as many")));
@@ -86,9 +89,7 @@ async fn unsuccessful_tasks(
     };
     Results::new(store.clone(), plan.folder).scan(0..u32::MAX, remove_succeeded).await?;
     if earlier.status_or_default().sweep.tasks.is_some_and(|tasks| tasks.succeeded > succeeded) {
-        return Err(refuse(
-            "has had its results removed, so nothing tells which tasks have failed",
-        ));
+        return Err(refuse("no longer has its results, so its failed tasks are unknown"));
     }
     let mut runs: Vec<Range<u32>> = Vec::new();
     for task in left.ones().filter_map(|task| u32::try_from(task).ok()) {
@@ -114,7 +115,7 @@ pub async fn grid(store: &NamespaceStore, sweep: &Sweep) -> Result<Grid, Blocker
         }
         let bytes = match store.read_file(file).await {
             Err(Error::Damaged(_)) => {
-                return Err(refuse("the store's copy is damaged; put it again".into()));
+                return Err(refuse("the store's copy is damaged; upload it again".into()));
             }
             bytes => bytes?,
         };
@@ -130,7 +131,7 @@ async fn axis(store: &NamespaceStore, parameter: &Parameter) -> Result<Axis, Blo
     let Parameter { name, values, range, files } = parameter;
     let refuse = |what: &str| Blocker::invalid(PARAMETERS, &format!("{name} {what}"));
     let text = |value: &Scalar| {
-        value.text().ok_or_else(|| refuse("has a value that is neither a text nor a number"))
+        value.text().ok_or_else(|| refuse("has a value that is neither text nor a number"))
     };
     let axis = match (values, range, files) {
         (Some(values), None, None) => {
@@ -145,9 +146,9 @@ async fn axis(store: &NamespaceStore, parameter: &Parameter) -> Result<Axis, Blo
                 Patterns::new(&[pattern]).map_err(|cause| Blocker::invalid(PARAMETERS, &cause))?;
             let found = store.matching(&patterns).await;
             if found.is_empty() {
-                let advice = "Upload them with `gleaner put`, and apply the job anew.";
+                let advice = "Upload the files with `gleaner put`, and resubmit the job.";
                 return Err(Blocker::missing(format!(
-                    "No file of the namespace's store matches {pattern:?}. {advice}"
+                    "No file in the namespace's store matches {pattern:?}. {advice}"
                 )));
             }
             let paths: Option<Vec<_>> = found.iter().map(|name| name.as_path().to_str()).collect();

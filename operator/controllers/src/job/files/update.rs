@@ -27,7 +27,7 @@ const READ_TIMEOUT: Duration = Duration::from_millis(500);
 /// How many bytes from the end of a failed job's output go into its status.
 const LOG_TAIL: usize = 2 << 10;
 
-const PLAN_LOST: &str = "The store has lost its list of tasks. Apply it anew.";
+const PLAN_LOST: &str = "The store has lost the sweep's list of tasks. Resubmit the sweep.";
 
 pub fn stage(job: &HarvestJob) -> JobStage {
     let attempts = job.status_or_default().attempts;
@@ -128,7 +128,7 @@ impl JobFiles<'_> {
         let loss = match dispatcher.write_results_csv().await {
             Err(error) if self.store_timeout.should_retry(self.job, &error) => return Err(error),
             Err(error) => {
-                Some(format!("Its results.csv could not be stored: {}.", quote(&error.to_string())))
+                Some(format!("results.csv could not be stored: {}.", quote(&error.to_string())))
             }
             Ok(found) => (found < ended).then(|| {
                 let tasks = count((ended - found) as usize, "task");
@@ -138,7 +138,7 @@ impl JobFiles<'_> {
         let folder = &dispatcher.plan.folder;
         let asked = outputs::folders(self.job).ok().filter(|[asked, ..]| asked != folder);
         let relocation = asked.map(|[asked, ..]| {
-            format!("Its results are in {folder:?}, since {asked:?} was taken.")
+            format!("The results are in {folder:?}, because {asked:?} was in use.")
         });
         let amount = inputs::amount_of(&dispatcher.results.tree().await?);
         sweep.results = Some(FinalResults { amount, loss, relocation });

@@ -39,11 +39,11 @@ impl Workload for Gang {
             _ if job.spec.cancel || job.spec.suspend => Fate::Released,
             (_, Allocation::Refused(_)) => Fate::Released,
             (_, Allocation::Expired(why)) => ends(Reason::GrantExpired, &why.message),
-            _ if !is_granted => ends(Reason::GrantLost, "Its VirtualCluster was deleted."),
+            _ if !is_granted => ends(Reason::GrantLost, "The job's VirtualCluster was deleted."),
             // The desktops normally end a pause sooner, but may fail to, for example if an agent dies while the job is frozen.
             (&Progress::Paused { limit, .. }, _) if paused_for >= Some(limit) => {
                 let limit = gleaner_units::Duration::from_secs(limit.as_secs());
-                ends(Reason::PausedTooLong, &format!("It stood still for {limit}."))
+                ends(Reason::PausedTooLong, &format!("The job was paused for {limit}."))
             }
             _ => Fate::Continues,
         };
@@ -148,6 +148,6 @@ fn restored_checkpoint(saved: &CheckpointStatus) -> String {
 fn doubt_about_checkpoint(files: &FilesStatus) -> String {
     let Some(file) = &files.restored_unfinished_file else { return String::new() };
     format!(
-        " It went on from a checkpoint in which {file:?} was still being written, so check its results."
+        " The job resumed from a checkpoint in which {file:?} was still being written, so check its results."
     )
 }

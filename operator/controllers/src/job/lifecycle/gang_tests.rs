@@ -88,7 +88,7 @@ fn failure() -> End {
 
 #[test]
 fn a_job_that_ends_past_its_deadline_says_so_once() {
-    for (second, note) in [(0, ""), (-1, " It has missed its deadline of 1969-12-31T23:59:59Z.")] {
+    for (second, note) in [(0, ""), (-1, " The job missed its deadline of 1969-12-31T23:59:59Z.")] {
         let mut job = job(0);
         job.spec.demand.deadline = Some(Time(Timestamp::from_second(second).unwrap()));
         attempt(&mut job, End::new(Reason::Succeeded, "Done."));

@@ -96,16 +96,16 @@ fn advance(
         (Work::Requeued(end), _) => requeue(draft, end),
         (Work::Finishing { is_slow: true }, _) => {
             let phase = if draft.status.start_time.is_some() { Running } else { Starting };
-            draft.enter(phase, "Finishing", "Its hosts are cleaning up and storing its outputs.");
+            draft.enter(phase, "Finishing", "The hosts are cleaning up and storing the outputs.");
         }
         (Work::Finishing { .. }, _) => draft.keep_phase(),
-        _ if job.spec.cancel => draft.enter(Cancelled, "Cancelled", "It was cancelled."),
+        _ if job.spec.cancel => draft.enter(Cancelled, "Cancelled", "The job was cancelled."),
         _ if job.spec.suspend => {
-            draft.enter(Suspended, "Suspended", "It holds no hosts until resumed.");
+            draft.enter(Suspended, "Suspended", "The job holds no hosts until it is resumed.");
         }
         (_, Allocation::Refused(why)) => draft.enter(Failed, &why.reason, &why.message),
         _ if job.phase() == Suspended => {
-            draft.enter(Pending, "Resumed", "It is back in the queue.");
+            draft.enter(Pending, "Resumed", "The job is back in the queue.");
         }
         _ if let Some(blocker) = &facts.files.blocker => show_blocker(draft, blocker),
         // The job's request must be updated first. Until then, the allocator's answer is out of date.
@@ -120,7 +120,7 @@ fn finish(draft: &mut StatusDraft<'_>, mut end: End) {
         && deadline < draft.now
         && phase == Succeeded
     {
-        end.note(&format!("It has missed its deadline of {deadline}."));
+        end.note(&format!("The job missed its deadline of {deadline}."));
     }
     draft.enter(phase, end.reason.word(), &end.message);
 }
@@ -130,9 +130,9 @@ fn requeue(draft: &mut StatusDraft<'_>, mut end: End) {
     end.note(&match (end.reason.verdict(), backoff_until) {
         (Verdict::Failed, _) => format!("Retry {failures} of {} follows.", draft.job.spec.retries),
         (_, Some(until)) => {
-            let starts = count(*refusals as usize, "start");
+            let starts = count(*refusals as usize, "failed start");
             let wait = gleaner_common::clock::instant(until).since(draft.second());
-            format!("After {starts} in vain, the job waits {wait} before the next.")
+            format!("After {starts}, the job waits {wait} before it tries again.")
         }
         (_, None) => "The job keeps its place in the queue.".to_owned(),
     });
@@ -160,7 +160,7 @@ fn changes_request(StatusDraft { job, status, .. }: &StatusDraft<'_>) -> bool {
 /// Shows that the job awaits the allocator's answer. After a first attempt, the message about that attempt is kept.
 fn join_queue(draft: &mut StatusDraft<'_>) {
     match draft.status.attempts {
-        0 => draft.enter(Pending, "Queued", "It has all that it needs, and joins the queue."),
+        0 => draft.enter(Pending, "Queued", "The job is ready, and joins the queue."),
         _ => draft.keep_phase(),
     }
 }
@@ -196,7 +196,7 @@ fn run(draft: &mut StatusDraft<'_>, facts: &Facts<'_>, workload: &dyn Workload, 
 /// Shows why a job has no hosts.
 fn wait(draft: &mut StatusDraft<'_>, allocation: Allocation<'_>) {
     if draft.status.phase.holds_hosts() {
-        let message = "It has given its hosts back, and keeps its place in the queue.";
+        let message = "The job has released its hosts, and keeps its place in the queue.";
         draft.enter(Pending, "Queued", message);
     }
     match allocation {

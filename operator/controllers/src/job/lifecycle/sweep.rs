@@ -133,13 +133,14 @@ impl Workload for SweepFacts {
         let HarvestJobStatus { host_names, sweep, prospect, .. } = &draft.status;
         let hosts = list(host_names);
         let (reason, message) = match &self.progress.store_fault {
-            Some(StoreFault::Transient(cause)) => {
-                ("StoreUnavailable", format!("Its results wait for the store: {}.", quote(cause)))
-            }
-            _ if phase == JobPhase::Starting => ("Granted", format!("It is starting on {hosts}.")),
+            Some(StoreFault::Transient(cause)) => (
+                "StoreUnavailable",
+                format!("Results cannot be stored at the moment: {}.", quote(cause)),
+            ),
+            _ if phase == JobPhase::Starting => ("Granted", format!("Starting on {hosts}.")),
             _ => {
                 let shortfall = shortfall(prospect, &draft.job.spec.demand, draft.second());
-                ("Started", format!("It is running on {hosts}.{}{shortfall}", host_warnings(sweep)))
+                ("Started", format!("Running on {hosts}.{}{shortfall}", host_warnings(sweep)))
             }
         };
         draft.enter(phase, reason, &message);
@@ -221,7 +222,7 @@ impl SweepFacts {
 /// Returns the sweep's end as decided by its tasks' results, or `None` while tasks are left or results are still being stored.
 fn outcome_of_tasks(progress: &SweepProgress) -> Option<End> {
     if let Some(StoreFault::Permanent(cause)) = &progress.store_fault {
-        let message = format!("Its results cannot be stored: {}.", quote(cause));
+        let message = format!("The results cannot be stored: {}.", quote(cause));
         return Some(End::new(Reason::OutputsNotStored, message));
     }
     let Counts { total, failed, .. } = progress.counts;
@@ -230,15 +231,12 @@ fn outcome_of_tasks(progress: &SweepProgress) -> Option<End> {
         _ if progress.has_unstored => return None,
         1.. if progress.is_hopeless => {
             let sample = format!("{failed} tasks from all over the sweep have failed");
-            (
-                Reason::AllTasksFailed,
-                format!("It has stopped early: {sample}, and none has succeeded."),
-            )
+            (Reason::AllTasksFailed, format!("Stopped early: {sample}, and none has succeeded."))
         }
         1.. => return None,
         0 if failed > 0 => (Reason::TasksFailed, format!("{} of {total} failed.", tasks(failed))),
-        0 if total == 0 => (Reason::Succeeded, "It had no task to run.".to_owned()),
-        0 => (Reason::Succeeded, format!("Its {} succeeded.", tasks(total))),
+        0 if total == 0 => (Reason::Succeeded, "There was no task to run.".to_owned()),
+        0 => (Reason::Succeeded, format!("{} succeeded.", tasks(total))),
     };
     let mut end = End::new(reason, message);
     if let Some((task, failure)) = progress.first_failure {

@@ -44,7 +44,7 @@ pub fn concluded(
             let mut end = End { exit_code, ..starved.out_of_memory(spec) };
             // A script goes on after one of its programs is killed, and its results are then wrong.
             if exit_code == Some(0) {
-                end.note("The kernel killed one of its programs, although the command exited with code 0.");
+                end.note("The kernel killed one of the job's programs, although the command exited with code 0.");
             }
             end
         }
@@ -55,7 +55,7 @@ pub fn concluded(
         after_the_command(host, setback, &mut end);
     }
     if let Some(fault) = &gang_status.store_fault {
-        end.note(&format!("Not all of its output could be stored: {}.", quote(fault)));
+        end.note(&format!("Part of the log could not be stored: {}.", quote(fault)));
     }
     Some(end)
 }
@@ -104,18 +104,19 @@ fn before_the_command((host, setback): (&str, &Setback)) -> Option<End> {
     Some(match setback {
         Setback::Staging { cause, is_hosts_fault: true } => End::refused(host, &quote(cause)),
         Setback::Staging { cause, .. } => {
-            let message = format!("Cannot put its files in place on {host}: {}.", quote(cause));
+            let message =
+                format!("Cannot put the job's files in place on {host}: {}.", quote(cause));
             End::new(Reason::StagingFailed, message)
         }
         Setback::InputDamaged { name } => {
-            let advice = "Put it again, and apply the job anew.";
+            let advice = "Upload it again, and resubmit the job.";
             let message =
                 format!("The store's copy of the input {:?} is damaged. {advice}", quote(name));
             End::new(Reason::InputDamaged, message)
         }
         Setback::CheckpointDamaged => End::new(
             Reason::CheckpointDamaged,
-            "Its latest checkpoint is damaged, so it falls back to the one before, or to the beginning.",
+            "The latest checkpoint is damaged. The job resumes from an earlier one, or starts over.",
         ),
         Setback::Prepare(failure) => {
             let message = describe_script_failure("prepare", host, failure);
@@ -136,14 +137,15 @@ fn after_the_command(host: &str, setback: &Setback, end: &mut End) {
         }
         Setback::LeftOut { count, cause } => {
             let cause = quote(cause);
-            end.note(&format!("On {host}, {count} of its outputs had to be left out: {cause}."));
+            end.note(&format!("On {host}, {count} of the outputs had to be left out: {cause}."));
         }
         _ => {}
     }
 }
 
 fn describe_script_failure(step: &str, host: &str, failure: &ScriptFailure) -> String {
-    let whose = if failure.author == Author::Administrator { "The administrator's" } else { "Its" };
+    let whose =
+        if failure.author == Author::Administrator { "The administrator's" } else { "The job's" };
     let what = describe(&failure.outcome);
     let said = quote(&failure.output_tail.replace(char::is_control, " "));
     format!("{whose} {step} {what} on {host}{}{said}.", if said.is_empty() { "" } else { ": " })

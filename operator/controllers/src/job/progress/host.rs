@@ -56,10 +56,10 @@ impl Host<'_> {
             Desktop::Settling | Desktop::Tolerating => (
                 Reason::HostWithdrawn,
                 format!(
-                    "{name} does not count as idle for now, as after a touch, high load or a restart of its agent."
+                    "{name} is no longer idle, for example after a touch, high load or a restart of its agent."
                 ),
             ),
-            Desktop::Withdrawn => (Reason::HostWithdrawn, format!("{name} is not lent any more.")),
+            Desktop::Withdrawn => (Reason::HostWithdrawn, format!("{name} is no longer lent.")),
         };
         Some(End::new(reason, message))
     }
@@ -93,7 +93,7 @@ impl Host<'_> {
         let cause = match (&self.pod, why) {
             // The job's user can delete a pod, so a deletion must not count as the desktop's fault.
             _ if is_deleted && self.desktop != Desktop::Offline => {
-                let message = format!("Its pod on {} was deleted.", self.name);
+                let message = format!("The job's pod on {} was deleted.", self.name);
                 return Some(End::new(Reason::PodDeleted, message));
             }
             _ if is_deleted => "its pod was deleted",
@@ -104,13 +104,17 @@ impl Host<'_> {
             // An offline desktop ends only a start. A running launcher may be healthy, and reconnecting to a restarted operator.
             (_, Some(_)) if self.desktop == Desktop::Offline && !running => "it is offline",
             (_, Some(Absent::Silent)) if is_gone_for(AGENT_REPORT_DELAY) => "it stopped answering",
-            (_, Some(Absent::HungUp)) if is_gone_for(HANG_UP_LIMIT) => "its launcher hung up",
+            (_, Some(Absent::HungUp)) if is_gone_for(HANG_UP_LIMIT) => {
+                "its launcher closed the connection"
+            }
             // A frozen launcher can neither call a new operator nor report its end.
             (_, None | Some(Absent::Unheard)) if self.desktop == Desktop::Pausing => return None,
             (_, Some(Absent::Unheard)) if running && is_gone_for(RECONNECT_LIMIT) => {
-                "its launcher did not come back"
+                "its launcher did not reconnect"
             }
-            (_, None) if self.is_overdue(gang_status) => "it did not report its end",
+            (_, None) if self.is_overdue(gang_status) => {
+                "its launcher did not confirm that the job had ended"
+            }
             _ => return None,
         };
         Some(End::lost(self.name, cause))

@@ -117,7 +117,7 @@ fn pause(hosts: &[Host<'_>]) -> Option<Progress> {
     let message = if !names.is_empty() {
         format!("Paused for the user of {}.", list(&names))
     } else if hosts.iter().any(|host| host.launcher.stage == Some(Stage::Paused)) {
-        "Paused until a host that is frozen, unreachable or without its agent goes on.".to_owned()
+        "Paused, because one of the hosts is frozen, unreachable or without its agent.".to_owned()
     } else {
         return None;
     };
@@ -127,6 +127,6 @@ fn pause(hosts: &[Host<'_>]) -> Option<Progress> {
 
 fn failed_checkpoint(hosts: &[Host<'_>]) -> Option<Progress> {
     let Some(Stage::Unsaved { why }) = &hosts.first()?.launcher.stage else { return None };
-    let message = format!("It runs on, but its last checkpoint has failed: {}.", quote(why));
+    let message = format!("The job is running, but its last checkpoint failed: {}.", quote(why));
     Some(Progress::CheckpointFailed(message))
 }

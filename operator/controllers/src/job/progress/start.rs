@@ -43,7 +43,7 @@ pub fn obstacle(start: &Start, hosts: &[Host<'_>]) -> Option<(End, Duration)> {
         } else {
             (Reason::PodInvalid, Duration::ZERO)
         };
-        let message = format!("Its pods were refused: {}.", quote(message));
+        let message = format!("The job's pods were refused: {}.", quote(message));
         return Some((End::new(reason, message), limit));
     }
     hosts.iter().find_map(|host| cut_off(host).or_else(|| blocked(start, host, hosts)))
@@ -62,7 +62,7 @@ fn cut_off(host: &Host<'_>) -> Option<(End, Duration)> {
 fn blocked(start: &Start, host: &Host<'_>, hosts: &[Host<'_>]) -> Option<(End, Duration)> {
     let PodState::Blocked { obstacle, message, is_permanent } = &host.pod else { return None };
     let what = match obstacle {
-        Obstacle::Image => "get the image",
+        Obstacle::Image => "pull the image",
         Obstacle::Container => "start the container",
         Obstacle::Volume => "mount a volume",
     };
@@ -86,9 +86,9 @@ pub fn timeout(hosts: &[Host<'_>], age: Duration) -> Option<End> {
         |host: &&Host<'_>| matches!(host.launcher.stage, None | Some(Stage::AwaitingGo));
     hosts.iter().filter(is_awaited).find_map(|host| {
         let (limit, cause) = match host.pod {
-            PodState::Unclaimed => (CLAIM_LIMIT, "its kubelet did not take the pod"),
+            PodState::Unclaimed => (CLAIM_LIMIT, "its kubelet did not accept the pod"),
             PodState::Claimed => (SANDBOX_LIMIT, "its kubelet could not set the pod up"),
-            _ => (START_LIMIT, "it took too long"),
+            _ => (START_LIMIT, "the start took too long"),
         };
         (age >= limit).then(|| End::refused(host.name, cause))
     })
@@ -97,9 +97,9 @@ pub fn timeout(hosts: &[Host<'_>], age: Duration) -> Option<End> {
 /// If the start is slow, returns the reason and the message for the earliest step that some hosts are still at.
 pub fn slow_step(hosts: &[Host<'_>], age: Duration) -> Option<(&'static str, String)> {
     let steps = [
-        (Stage::AwaitingGo, "SlowStart", "get the image and start"),
-        (Stage::Fetching, "CopyingInputs", "get the inputs"),
-        (Stage::Preparing, "Preparing", "get any checkpoint and run prepare"),
+        (Stage::AwaitingGo, "SlowStart", "pull the image and start"),
+        (Stage::Fetching, "CopyingInputs", "copy the inputs"),
+        (Stage::Preparing, "Preparing", "restore any checkpoint and run prepare"),
     ];
     steps.into_iter().filter(|_| age >= SLOW_START).find_map(|(stage, reason, step)| {
         let is_there =

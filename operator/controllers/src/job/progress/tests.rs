@@ -238,9 +238,9 @@ fn a_desktop_that_is_only_not_idle_is_not_said_to_be_lent_no_more() {
             other => panic!("{other:?}"),
         }
     };
-    assert_eq!(message(Desktop::Withdrawn), "b is not lent any more.");
+    assert_eq!(message(Desktop::Withdrawn), "b is no longer lent.");
     for desktop in [Desktop::Settling, Desktop::Tolerating] {
-        assert!(message(desktop).starts_with("b does not count as idle for now"));
+        assert!(message(desktop).starts_with("b is no longer idle"));
     }
 }
 
@@ -311,8 +311,7 @@ fn a_full_quota_costs_the_job_nothing_and_an_invalid_pod_fails_it() {
 fn lost_output_is_told() {
     let mut done = running().exits(0).ends(1, None, false);
     done.gang_status.store_fault = Some("disk full".into());
-    let message =
-        "The command exited with code 0. Not all of its output could be stored: disk full.";
+    let message = "The command exited with code 0. Part of the log could not be stored: disk full.";
     assert_eq!(
         done.judged(),
         Progress::Over(End { exit_code: Some(0), ..End::new(Reason::Succeeded, message) })
