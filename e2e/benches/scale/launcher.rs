@@ -57,7 +57,7 @@ async fn run(desktop: Arc<Desktop>, pod: Pod) -> anyhow::Result<()> {
 
 /// Keeps a session with the broker, reconnecting as needed, until the broker dismisses the launcher.
 async fn serve(assignment: &Assignment, dialer: &Dialer, ends_at_once: bool) {
-    let (mut stage, mut last_contact) = (Stage::Cleared, Instant::now());
+    let (mut stage, mut last_contact) = (Stage::GoReceived, Instant::now());
     loop {
         if let Ok(stream) = dialer.dial(assignment.broker, BROKER_NAME, CONNECT_LIMIT).await {
             if session(assignment, stream, &mut stage, ends_at_once).await.is_ok() {

@@ -4,7 +4,7 @@ use std::{fmt, net::SocketAddr, path::PathBuf, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::duties;
+use crate::launch_options;
 
 /// One attempt of one job.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -44,5 +44,5 @@ pub struct Assignment {
     pub entrypoint_words: usize,
     /// The working directory, if the job chose one.
     pub working_dir: Option<PathBuf>,
-    pub duties: duties::Duties,
+    pub options: launch_options::LaunchOptions,
 }

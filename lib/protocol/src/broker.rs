@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AttemptId,
-    duties::{Author, Resume},
+    launch_options::{Author, Resume},
 };
 
 /// The maximum bytes of output in one message.
@@ -62,7 +62,7 @@ pub struct Hello {
 pub enum Stage {
     AwaitingGo,
     /// The desktop's agent has sent the go.
-    Cleared,
+    GoReceived,
     /// The host's peers have answered, and it is downloading the inputs.
     Fetching,
     /// The host's peers on the roster with this number have answered, and it has the inputs.
@@ -79,7 +79,7 @@ pub enum Stage {
     Prepared,
     Running,
     /// The job is running, but the last checkpoint has failed.
-    Unsaved {
+    CheckpointFailed {
         why: String,
     },
     /// The job is paused, because one of its hosts is frozen or has no go.

@@ -16,8 +16,8 @@ use gleaner_files::Tree;
 use gleaner_protocol::{
     Assignment,
     broker::{Ending, OUTPUT_LIMIT, Order, Outcome, Roster, Setback, Stage},
-    duties::Duties,
     files::HostRequest,
+    launch_options::LaunchOptions,
     layout, shell,
     tls::Credentials,
     wire,
@@ -92,7 +92,7 @@ pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result
     let credentials = Credentials::read(layout::CREDENTIALS.as_ref())?;
     let listener = wire::listen(shell::PORT).await.context("cannot listen for the other hosts")?;
     let environment = Environment::of_container(entrypoint, assignment.working_dir.as_deref());
-    let dir = Arc::new(WorkingDir::new(environment.directory(), &assignment.duties.mounts));
+    let dir = Arc::new(WorkingDir::new(environment.directory(), &assignment.options.mounts));
     let spool = Spool::create(Path::new(layout::RUN), OUTPUT_LIMIT)
         .context("cannot create a file for the job's output")?;
     let is_first_host = assignment.host == 0;
@@ -108,7 +108,7 @@ pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result
         gang: RefCell::default(),
         checkpointer: OnceCell::new(),
         capture_failures: CaptureFailures::default(),
-        run_time: assignment.duties.resume.map_or(Duration::ZERO, |resume| resume.work).into(),
+        run_time: assignment.options.resume.map_or(Duration::ZERO, |resume| resume.work).into(),
         stage: watch::Sender::new(Stage::AwaitingGo),
     };
     let Supervisor { gate, processes, spool, .. } = supervisor;
@@ -163,7 +163,7 @@ impl<'a> Host<'a> {
         ending.out_of_memory = counters::oom_kills() > 0;
         ending.work = self.run_time.get();
         let has_saved = self.checkpointer.get().is_some_and(|it| it.has_saved.get());
-        ending.restored = self.assignment.duties.resume.filter(|_| !has_saved);
+        ending.restored = self.assignment.options.resume.filter(|_| !has_saved);
         if has_begun.get() {
             self.finish(&mut ending.setbacks).await;
         }
@@ -178,8 +178,8 @@ impl<'a> Host<'a> {
     /// Returns when every host has its go, has greeted its peers and has the inputs.
     async fn join_gang(&self, mut orders: watch::Receiver<Order>) -> Result<(), Halt> {
         await_go(&self.supervisor.gate, &mut orders).await?;
-        self.stage.send_replace(Stage::Cleared);
-        let mut lacks_inputs = self.assignment.duties.has_inputs;
+        self.stage.send_replace(Stage::GoReceived);
+        let mut lacks_inputs = self.assignment.options.has_inputs;
         loop {
             let order = orders.borrow_and_update().clone();
             match order {
@@ -203,7 +203,7 @@ impl<'a> Host<'a> {
 
     /// Puts the files in place, and runs the `prepare` scripts. `has_begun` is set once job code may have run.
     async fn prepare(&'a self, has_begun: &Cell<bool>) -> Result<(), Halt> {
-        let Duties { prepare, checkpoint, outputs, tasks, .. } = &self.assignment.duties;
+        let LaunchOptions { prepare, checkpoint, outputs, tasks, .. } = &self.assignment.options;
         let restored = self.install_files().await.map_err(Halt::Setback)?;
         has_begun.set(true);
         for script in prepare {
@@ -225,7 +225,7 @@ impl<'a> Host<'a> {
 
     /// Puts the inputs in place, and restores any checkpoint over them. Returns the checkpoint's tree.
     async fn install_files(&self) -> Result<Tree, Setback> {
-        let Duties { checkpoint, outputs, resume, .. } = &self.assignment.duties;
+        let LaunchOptions { checkpoint, outputs, resume, .. } = &self.assignment.options;
         let dir = self.workspace.dir.clone();
         self.inputs.install(dir.path.clone()).await.map_err(inputs::setback)?;
         if checkpoint.is_some() || outputs.is_some() {
@@ -250,7 +250,7 @@ impl<'a> Host<'a> {
     ) -> anyhow::Result<Outcome> {
         let Self { assignment, supervisor, workspace, .. } = self;
         let leader = &Leader { orders, failures: &self.capture_failures };
-        if let Some(selection) = &assignment.duties.tasks {
+        if let Some(selection) = &assignment.options.tasks {
             let filter = selection.filter()?.into();
             let runner = Runner {
                 assignment,
@@ -274,7 +274,7 @@ impl<'a> Host<'a> {
                 let checkpoints = async {
                     if let Some(checkpointer) = self.checkpointer.get() {
                         leader
-                            .lead_gang(checkpointer, gang, assignment.duties.resume.is_some())
+                            .lead_gang(checkpointer, gang, assignment.options.resume.is_some())
                             .await;
                     }
                 };
@@ -301,15 +301,15 @@ impl<'a> Host<'a> {
 
     /// Runs the `cleanup` scripts, and uploads the outputs.
     async fn finish(&self, setbacks: &mut Vec<Setback>) {
-        let duties = &self.assignment.duties;
+        let options = &self.assignment.options;
         self.stage.send_replace(Stage::Finishing);
         self.supervisor.gate.leave_gang();
-        for script in &duties.cleanup {
+        for script in &options.cleanup {
             let ran = scripts::run(self.supervisor, script).await;
             setbacks.extend(ran.err().map(Setback::Cleanup));
         }
         self.supervisor.processes.end_all();
-        if let Some(selection) = &duties.outputs {
+        if let Some(selection) = &options.outputs {
             match self.workspace.collect_outputs(selection).await {
                 Ok(setback) => setbacks.extend(setback),
                 Err(cause) => setbacks.push(Setback::OutputsNotStored { cause: cause.to_string() }),
@@ -321,7 +321,8 @@ impl<'a> Host<'a> {
         let gate = &self.supervisor.gate;
         loop {
             let why = self.capture_failures.first();
-            self.stage.send_replace(why.map_or(Stage::Running, |why| Stage::Unsaved { why }));
+            self.stage
+                .send_replace(why.map_or(Stage::Running, |why| Stage::CheckpointFailed { why }));
             tokio::select! {
                 () = self.capture_failures.changed() => {}
                 () = gate.until(|state| !state.is_allowed()) => {

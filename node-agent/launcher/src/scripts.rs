@@ -4,7 +4,7 @@ use std::{ffi::OsString, fs::File, io, os::unix::fs::FileExt, pin::pin, time::Du
 
 use gleaner_protocol::{
     broker::{Outcome, ScriptFailure},
-    duties::{Author, Script},
+    launch_options::{Author, Script},
     layout,
 };
 use tokio::time::sleep;

@@ -230,7 +230,10 @@ impl Gang {
             state.slot(token)?.stage = Some(stage);
             // Launchers that are already running got their order from an earlier operator.
             state.started |= state.slots.iter().all(|slot| {
-                matches!(slot.stage, Some(Stage::Running | Stage::Unsaved { .. } | Stage::Paused))
+                matches!(
+                    slot.stage,
+                    Some(Stage::Running | Stage::CheckpointFailed { .. } | Stage::Paused)
+                )
             });
             has_ended.then(|| *state.first_ending.get_or_insert_with(Instant::now))
         });
@@ -367,10 +370,10 @@ mod tests {
     #[test]
     fn nothing_starts_until_every_host_has_its_go_and_has_met_the_others() {
         let gang = gang();
-        let a = arrive(&gang, 0, 1, Stage::Cleared);
+        let a = arrive(&gang, 0, 1, Stage::GoReceived);
         let b = arrive(&gang, 1, 2, Stage::AwaitingGo);
         assert_eq!(order(&gang), Some(Order::Wait));
-        gang.report(b, Stage::Cleared);
+        gang.report(b, Stage::GoReceived);
         gang.report(a, met(&gang));
         assert!(matches!(order(&gang), Some(Order::Meet(_))));
         gang.report(b, met(&gang));
@@ -387,11 +390,11 @@ mod tests {
     #[test]
     fn a_host_at_a_new_address_must_be_met_again_and_its_old_connection_has_no_say() {
         let gang = gang();
-        let a = arrive(&gang, 0, 1, Stage::Cleared);
-        let old = arrive(&gang, 1, 2, Stage::Cleared);
+        let a = arrive(&gang, 0, 1, Stage::GoReceived);
+        let old = arrive(&gang, 1, 2, Stage::GoReceived);
         gang.report(a, met(&gang));
 
-        let new = arrive(&gang, 1, 3, Stage::Cleared);
+        let new = arrive(&gang, 1, 3, Stage::GoReceived);
         gang.leave(old, Absent::HungUp);
         gang.report(new, met(&gang));
         assert!(matches!(order(&gang), Some(Order::Meet(_))));

@@ -7,7 +7,7 @@ use std::{
 };
 
 use gleaner_files::Tree;
-use gleaner_protocol::duties::{Checkpointing, FileSelection};
+use gleaner_protocol::launch_options::{Checkpointing, FileSelection};
 
 use super::capture::CaptureState;
 use crate::{

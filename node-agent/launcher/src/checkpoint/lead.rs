@@ -12,7 +12,7 @@ use futures::{
 };
 use gleaner_protocol::{
     broker::Order,
-    duties::Checkpointing,
+    launch_options::Checkpointing,
     shell::{Answer, Call, CaptureStep, FileStatus},
     wire::Link,
 };

@@ -15,8 +15,8 @@ use gleaner_files::{DiskError, Entry, File, FileFilter, Tree};
 use gleaner_protocol::{
     Assignment,
     broker::{Outcome, Setback},
-    duties::{FAILURE_AFTER_RESTORE, FileSelection},
     files::{HostRequest, Part},
+    launch_options::{FAILURE_AFTER_RESTORE, FileSelection},
     tasks::{Failure, Report, Task, log_name},
 };
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -235,7 +235,7 @@ impl<'a> Runner<'a> {
             Ok::<_, TransferError>(workspace)
         };
         let workspace = begin().await?;
-        if !run.restores || self.assignment.duties.checkpoint.is_none() {
+        if !run.restores || self.assignment.options.checkpoint.is_none() {
             return Ok((workspace, Part::default()));
         }
         match workspace.restore(HostRequest::RestoreTask(run.task.index)).await {
@@ -257,7 +257,7 @@ impl<'a> Runner<'a> {
         let run_time = &Cell::new(restored_time);
         let is_restored = !restored.is_empty();
         let mut checkpointer = None;
-        if let Some(rule) = &self.assignment.duties.checkpoint {
+        if let Some(rule) = &self.assignment.options.checkpoint {
             let outputs = Some(self.selection);
             let subject =
                 Subject { workspace: workspace.clone(), outputs, gate, run_time, restored };

@@ -8,8 +8,8 @@ use std::{fs, sync::Arc};
 use gleaner_files::{Bundle, DiskError, FileFilter, LeftOut, Tree};
 use gleaner_protocol::{
     broker::Setback,
-    duties::FileSelection,
     files::{HostRequest, Part},
+    launch_options::FileSelection,
     tasks::log_name,
 };
 pub use working_dir::{Stamps, WorkingDir};

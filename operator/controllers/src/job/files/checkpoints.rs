@@ -3,7 +3,7 @@
 use gleaner_common::clock;
 use gleaner_crds::{Amount, CheckpointStatus, HarvestJob, SavedWork, Written};
 use gleaner_protocol::{
-    broker::Ending, duties::FAILURE_AFTER_RESTORE, files::Round, tasks::Failure,
+    broker::Ending, files::Round, launch_options::FAILURE_AFTER_RESTORE, tasks::Failure,
 };
 use gleaner_store::files::{Error, NamespaceStore};
 use gleaner_units::{Duration, Instant};

@@ -2,8 +2,8 @@
 
 use gleaner_crds::{HarvestJob, Scripts};
 use gleaner_protocol::{
-    duties::{Author, Checkpointing, Duties, FileSelection, Resume, Script},
     files::Round,
+    launch_options::{Author, Checkpointing, FileSelection, LaunchOptions, Resume, Script},
 };
 use gleaner_units::Duration;
 use serde_json::json;
@@ -11,9 +11,9 @@ use serde_json::json;
 /// The transfer rate that the plan assumes for files, in bytes per second: a little under 100 Mbit/s.
 const PLANNED_RATE: u64 = 10_000_000;
 
-/// Returns the duties of an attempt on this many hosts. The administrator's `prepare` runs before the job's, and the
+/// Returns the launch options of an attempt on this many hosts. The administrator's `prepare` runs before the job's, and the
 /// administrator's `cleanup` after the job's.
-pub fn of(job: &HarvestJob, site: &Scripts, hosts: usize) -> Duties {
+pub fn of(job: &HarvestJob, site: &Scripts, hosts: usize) -> LaunchOptions {
     let (files, own) = (&job.spec.files, &job.spec.scripts);
     let script = |author, script: &Option<gleaner_crds::Script>| {
         script.as_ref().map(|script| Script {
@@ -42,7 +42,7 @@ pub fn of(job: &HarvestJob, site: &Scripts, hosts: usize) -> Duties {
         .kept_outputs()
         .map(|it| FileSelection { paths: it.paths.clone(), exclude: it.exclude.clone() });
     let is_sweep = job.spec.sweep.is_some();
-    Duties {
+    LaunchOptions {
         has_inputs: !files.inputs.is_empty(),
         resume,
         prepare: prepare.into_iter().flatten().collect(),

@@ -65,7 +65,7 @@ pub fn build(
         walltime: spec.demand.walltime.0.into(),
         entrypoint_words: container.entrypoint.len(),
         working_dir: container.working_dir.as_ref().map(Into::into),
-        duties: launcher_config::of(job, &site.scripts, host.hosts),
+        options: launcher_config::of(job, &site.scripts, host.hosts),
     };
     // An init container without requests keeps the pod out of the Guaranteed QoS class. The OOM killer would spare a Guaranteed
     // pod, and kill the desktop user's programs instead.

@@ -7,7 +7,7 @@ use gleaner_common::wording::quote;
 use gleaner_crds::HarvestJobSpec;
 use gleaner_protocol::{
     broker::{Ending, Outcome, ScriptFailure, Setback},
-    duties::Author,
+    launch_options::Author,
     tasks::Failure,
 };
 

@@ -126,7 +126,7 @@ fn pause(hosts: &[Host<'_>]) -> Option<Progress> {
 }
 
 fn failed_checkpoint(hosts: &[Host<'_>]) -> Option<Progress> {
-    let Some(Stage::Unsaved { why }) = &hosts.first()?.launcher.stage else { return None };
+    let Some(Stage::CheckpointFailed { why }) = &hosts.first()?.launcher.stage else { return None };
     let message = format!("The job is running, but its last checkpoint failed: {}.", quote(why));
     Some(Progress::CheckpointFailed(message))
 }

@@ -4,7 +4,7 @@ use gleaner_broker::{Absent, GangStatus, LauncherStatus};
 use gleaner_informers::pod_state::{Obstacle, PodState};
 use gleaner_protocol::{
     broker::{Ending, Outcome, ScriptFailure, Setback, Stage},
-    duties::Author,
+    launch_options::Author,
 };
 use serde_json::{from_value, json};
 
@@ -276,7 +276,7 @@ fn a_desktop_that_will_not_start_the_job_refuses_it() {
         let after = |age| {
             let mut attempt = starting_for(age, [PodState::Running, pod.clone()]);
             attempt.gang_status.launchers[0] =
-                LauncherStatus { stage: Some(Stage::Cleared), absent: None };
+                LauncherStatus { stage: Some(Stage::GoReceived), absent: None };
             attempt.verdict()
         };
         assert!(!after(limit - 1).starts_with("refused"), "{pod:?}");

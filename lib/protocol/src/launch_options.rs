@@ -11,7 +11,7 @@ use crate::files::Round;
 pub const FAILURE_AFTER_RESTORE: Duration = Duration::from_mins(5);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Duties {
+pub struct LaunchOptions {
     pub has_inputs: bool,
     pub resume: Option<Resume>,
     /// The scripts that run before the command, in order.
