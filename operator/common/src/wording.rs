@@ -24,7 +24,7 @@ pub fn chance(risk: Percent) -> String {
 pub fn caveats(prospect: &StartEstimate, demand: &Demand, now: Instant) -> String {
     let risk = |(risk, most)| {
         format!(
-            " No free time soon enough is as safe as its maxRisk of {most}, so it takes the best there is, with {} of interruption.",
+            " No start soon enough meets its maxRisk of {most}, so it takes the safest start, with {} of interruption.",
             chance(risk)
         )
     };
@@ -48,10 +48,10 @@ pub fn shortfall(prospect: &StartEstimate, demand: &Demand, now: Instant) -> Str
             time.0, budget.0
         ),
         (Some(time), None) => format!(
-            " It cannot be sure to meet its deadline; the nearest that it can is {}.",
+            " It may miss its deadline. The earliest deadline that it can meet is {}.",
             time.0
         ),
-        (None, Some(budget)) => format!(" The nearest budget that would do is {}.", budget.0),
+        (None, Some(budget)) => format!(" The smallest budget that is enough is {}.", budget.0),
         (None, None) => String::new(),
     }
 }

@@ -16,7 +16,7 @@ fn a_decision_says_what_is_held_awaited_or_missing() {
         (json!({"hosts": 3, "minHosts": 2}), "It holds a, b."),
         (
             json!({"hosts": 3}),
-            "Needs 3 hosts; the pool has 2 idle that would do, and 1 more at 1970-01-01T01:00:10Z.",
+            "Needs 3 hosts; the pool has 2 suitable and idle, and 1 more at 1970-01-01T01:00:10Z.",
         ),
         (
             placed(json!({"within": "room", "hostSelector": {"matchLabels": {"room": "c"}}})),
@@ -28,7 +28,7 @@ fn a_decision_says_what_is_held_awaited_or_missing() {
         ),
         (
             json!({"walltime": "3h"}),
-            "Needs 1 host, but too few are ever open and free for long enough. Not lent: 1 offline.",
+            "Needs 1 host, but too few desktops are ever open and free for long enough. Not lent: 1 offline.",
         ),
         (
             placed(json!({"minGflops": 10.5, "cpuFeatures": ["avx"]})),
@@ -44,7 +44,7 @@ fn a_decision_says_what_is_held_awaited_or_missing() {
         ),
         (
             json!({"hosts": 2, "placement": {"within": "room"}}),
-            "Needs 2 hosts within one room, but no room has more than 1 that would do. Not lent: 1 offline.",
+            "Needs 2 hosts within one room, but no room has more than 1 suitable. Not lent: 1 offline.",
         ),
         (
             placed(json!({"within": "switch"})),
@@ -100,7 +100,7 @@ fn a_decision_gives_the_risks_plainly() {
         (
             json!({"walltime": "1h"}),
             &always,
-            "It holds a. No free time soon enough is as safe as its maxRisk of 20%, so it takes the best there is, with an 80% chance of interruption.",
+            "It holds a. No start soon enough meets its maxRisk of 20%, so it takes the safest start, with an 80% chance of interruption.",
         ),
         (
             json!({"startAt": "1970-01-01T01:00:00Z", "maxRisk": "10%", "job": null}),

@@ -25,23 +25,24 @@ pub fn describe(request: Request<'_>, decision: &Decision, now: Instant) -> (&'s
         Decision::Granted { grant, missing_hosts, .. } => {
             let (held, missing) = (list(&grant.host_names), count(*missing_hosts, "usable host"));
             let until = "until a desktop that suits its placement is free";
-            ("ShortOfHosts", format!("It holds {held}. It lacks {missing} {until}."))
+            ("ShortOfHosts", format!("It holds {held}. It is short of {missing} {until}."))
         }
         Decision::Expired(_, expiry) => {
             let message = match (&request.cluster.status, expiry) {
                 // The first cause of the expiry is kept.
                 (Some(status), _) if status.summary.reason == EXPIRED => &status.summary.message,
                 (_, Expiry::TimeUsedUp) => {
-                    "Its grant is used up, and its hosts close, are promised to other work, or are past its limits."
+                    "Its time on the hosts is used up. It cannot be extended, because of a closing, other planned work or its namespace's limits."
                 }
-                (_, Expiry::BudgetLowered) => "Its budget has been lowered, and is used up.",
+                (_, Expiry::BudgetLowered) => "Its budget was lowered, and is now used up.",
             };
             (EXPIRED, message.to_owned())
         }
         Decision::Reserved { hosts, start, .. } => {
             let has = format!("It has {} reserved from {}.", count(*hosts, "host"), moment(*start));
             if *hosts < request.demand.fewest_hosts() {
-                let others = "The others have been lost, and are replaced when desktops are free.";
+                let others =
+                    "Its other hosts were lost, and will be replaced when desktops are free.";
                 ("ShortOfHosts", format!("{has} {others}"))
             } else {
                 ("Confirmed", has)
@@ -71,10 +72,10 @@ pub fn describe(request: Request<'_>, decision: &Decision, now: Instant) -> (&'s
             (reason, message)
         }
         Decision::Released if request.is_sweep() => {
-            (RELEASED, "Its hosts have gone to other work, or back to their users.".into())
+            (RELEASED, "Its hosts have gone to other work, or are in use again.".into())
         }
         Decision::Released => (RELEASED, "Waiting for hosts again.".into()),
-        Decision::Suspended => (SUSPENDED, "Its job wants no hosts now.".into()),
+        Decision::Suspended => (SUSPENDED, "Its job does not need hosts now.".into()),
         Decision::Ended if request.job().is_none() => ("Ended", "Its time is up.".into()),
         Decision::Ended => ("Ended", "It needs no more hosts.".into()),
     }
@@ -94,7 +95,7 @@ pub fn delay(
         Cause::Taken(host) => &format!("somebody is using {}", hosts.name(host)),
         Cause::Lost(host) => &format!("{} is not lent any more", hosts.name(host)),
         Cause::Late(host) => &format!("{} was not ready in time", hosts.name(host)),
-        Cause::Replacement => "a VirtualCluster needed hosts in place of those that it lost",
+        Cause::Replacement => "a VirtualCluster had to replace hosts that it lost",
         Cause::Risk => "its chance of interruption at that time has risen sharply",
         Cause::Money => "prices have risen, or its namespace's balance has fallen",
         Cause::Overdue => "its hosts were not handed back in time, or the operator was down",

@@ -35,15 +35,19 @@ pub fn groups(
     }
     let group = |((fit, detail), names): ((_, &str), _)| {
         let (verdict, why): (_, &str) = match fit {
-            HostFit::Granted => ("Granted", "its own"),
+            HostFit::Granted => ("Granted", "granted to this job"),
             HostFit::Free => ("Free", "free for its whole walltime"),
             HostFit::Risky => ("TooRisky", "free, but too likely to be taken before it ends"),
             HostFit::OverLimit => ("OverLimit", "free, but past its namespace's limits"),
-            HostFit::TooExpensive => ("TooDear", "free, but too dear for it now"),
-            HostFit::Congested => ("Congested", "free, but with too little uplink between them"),
+            HostFit::TooExpensive => ("TooDear", "free, but too expensive now"),
+            HostFit::Congested => ("Congested", "free, but with too little bandwidth between them"),
             HostFit::Asleep => ("Asleep", "asleep, and woken when they are needed"),
-            HostFit::Called => ("FirstCall", "free, but their own department waits for them"),
-            HostFit::Promised => ("Promised", "idle, but promised to other work too soon"),
+            HostFit::Called => {
+                ("FirstCall", "free, but the department with first call is waiting for them")
+            }
+            HostFit::Promised => {
+                ("Promised", "idle, but promised to other work that starts too soon")
+            }
             HostFit::Borrowed => ("Borrowed", "used by a sweep, which gives way to planned work"),
             HostFit::Held { until } => {
                 ("Held", &format!("held by other work until {}", moment(until)))
@@ -56,7 +60,7 @@ pub fn groups(
             HostFit::Closed { opens } => ("Closed", &format!("closed until {}", moment(opens))),
             HostFit::DomainTooSmall => (
                 "TooFewBeside",
-                "fit for it, but with too few others of their architecture, domain and network",
+                "suitable, but too few others share their architecture, domain and network",
             ),
             HostFit::Lacks { resource } => ("LacksResource", &format!("short of {resource}")),
             HostFit::NotLent => ("NotLent", &format!("not lent: {detail}")),
@@ -64,9 +68,9 @@ pub fn groups(
                 ("LacksNetwork", &format!("behind a port that is {detail}"))
             }
             HostFit::NotSelected if has_selector => {
-                ("NotSelected", "not admitted by its placement or its AccessPolicy")
+                ("NotSelected", "excluded by its placement or its AccessPolicy")
             }
-            HostFit::NotSelected => ("NotSelected", "not admitted by its placement"),
+            HostFit::NotSelected => ("NotSelected", "excluded by its placement"),
         };
         HostGroup { verdict: verdict.to_owned(), why: why.to_owned(), names }
     };
@@ -80,8 +84,8 @@ pub fn withheld(why: Withheld) -> &'static str {
         Withheld::Closed => "closed",
         Withheld::Cordoned => "cordoned or tainted",
         Withheld::ShortOfDisk => "short of disk space",
-        Withheld::Asleep => "asleep without power.wake or a way to call them",
-        Withheld::DidNotWake => "silent when last called",
+        Withheld::Asleep => "asleep with no way to wake them",
+        Withheld::DidNotWake => "asleep after a failed wake-up",
         Withheld::Offline => "offline",
         Withheld::Unknown => "in an unknown state",
     }

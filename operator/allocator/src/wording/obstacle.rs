@@ -26,7 +26,12 @@ pub fn describe(request: Request<'_>, obstacle: &Obstacle) -> (&'static str, Str
         Obstacle::UnknownLevel { known } => {
             let (name, known) = (request.demand.placement.within.as_deref(), list(known));
             let name = name.unwrap_or_default();
-            ("InvalidSpec", format!("placement.within: {name:?} is none of the levels {known}."))
+            (
+                "InvalidSpec",
+                format!(
+                    "placement.within: {name:?} is not a level of the topology. The levels are: {known}."
+                ),
+            )
         }
         Obstacle::StartHasPassed => {
             ("InThePast", "Its startAt had passed when it was applied.".into())
@@ -61,12 +66,14 @@ pub fn describe(request: Request<'_>, obstacle: &Obstacle) -> (&'static str, Str
         }
         Obstacle::OverBudget { cost, left } => (
             "OverBudget",
-            format!("A start would hold at least {cost} credits, and its budget has {left} left."),
+            format!(
+                "It needs at least {cost} credits to start, but its budget has only {left} left."
+            ),
         ),
         Obstacle::NoCredits { cost, renewal } => {
             let message = format!(
-                "A start would hold at least {cost} credits, which is more than its namespace's balance \
-                has left beside the jobs before it. The allowance renews at {}.",
+                "It needs at least {cost} credits to start. Its namespace's balance has less left, \
+                after the jobs ahead of it. The allowance renews at {}.",
                 moment(*renewal)
             );
             ("NoCredits", message)
@@ -83,7 +90,7 @@ fn queued(request: Request<'_>, wait: &Wait) -> String {
             format!("Needs {needs} in one {level}; {level} {domain} has {idle} idle")
         }
         (None, Some(parent)) => format!("Needs {needs}; {parent} has {idle} idle"),
-        (None, None) => format!("Needs {needs}; the pool has {idle} idle that would do"),
+        (None, None) => format!("Needs {needs}; the pool has {idle} suitable and idle"),
     };
     match (wait.blocker, hosts.saturating_sub(idle)) {
         (Some(Blocker::Limits), _) => format!(
@@ -91,7 +98,7 @@ fn queued(request: Request<'_>, wait: &Wait) -> String {
             request.walltime()
         ),
         (Some(Blocker::Uplinks), _) => format!(
-            "{has}, but the uplinks between them have no room for its minBisection; planned for {start}."
+            "{has}, but the uplinks between them lack the spare bandwidth for its minBisection; planned for {start}."
         ),
         (Some(Blocker::Price), 0) if request.demand.deadline.is_none() => format!(
             "{has}, but its budget or its namespace's balance covers only the cheaper ones at {start}, for at most {cost} credits."
@@ -100,7 +107,9 @@ fn queued(request: Request<'_>, wait: &Wait) -> String {
             format!("{has}, but it waits for cheaper ones at {start}, for at most {cost} credits.")
         }
         (None, 0) => {
-            format!("{has}, but a closing or promised work leaves too little time before {start}.")
+            format!(
+                "{has}, but they close or are promised to other work before it could finish; planned for {start}."
+            )
         }
         _ if asleep > 0 => format!("{has}, and {asleep} asleep or waking; planned for {start}."),
         (_, more) => format!("{has}, and {more} more at {start}."),
@@ -133,7 +142,7 @@ fn standing_cluster(request: Request<'_>, problem: ClusterProblem) -> (&'static 
         }
         ClusterProblem::EndsFirst => (
             "NoTimeLeft",
-            "Its VirtualCluster ends first, unless other jobs in it finish early.".into(),
+            "Its VirtualCluster will end before this job can start, unless other jobs in it finish early.".into(),
         ),
     }
 }
@@ -145,14 +154,19 @@ fn policy(request: Request<'_>, name: &str, violation: &Violation) -> (&'static 
             ("ImageNotAllowed", format!("does not allow the image {}", quote(image)))
         }
         Violation::ReservationHosts(most) => {
-            ("OverLimit", format!("allows a reservation at most {}", count(*most, "host")))
+            ("OverLimit", format!("limits a reservation to {}", count(*most, "host")))
         }
         Violation::ReservationAhead(most) => {
             ("OverLimit", format!("allows reservations at most {most} ahead"))
         }
         Violation::WaitingJobs(most) => {
             let most = count(*most, "job");
-            (TOO_MANY_WAITING, format!("allows {most} in the queue; this one joins it in its turn"))
+            (
+                TOO_MANY_WAITING,
+                format!(
+                    "allows {most} in the queue. This job enters the queue when an earlier one starts"
+                ),
+            )
         }
         Violation::HostLimits(limits) => {
             let allowed = Vec::from_iter(limits.iter().map(host_limits).collect::<BTreeSet<_>>());
@@ -204,18 +218,18 @@ fn too_few_hosts(request: Request<'_>, shortage: &Shortage) -> (&'static str, St
         }
         Shortage::Refused(Refusal::MixedArchitectures { largest }) => (
             "MixedArchitectures",
-            format!(", but at most {largest} that would do share an architecture."),
+            format!(", but at most {largest} suitable desktops share an architecture."),
         ),
         Shortage::Refused(Refusal::FirstCall) => {
-            let lack = "among them some on which another department has first call";
-            ("FirstCall", format!(", {lack}, and so starts only in a gap."))
+            let lack = "including some on which another department has first call";
+            ("FirstCall", format!(", {lack}, so it can start only in a gap between other jobs."))
         }
         Shortage::Refused(_) => {
-            ("NoWindow", ", but too few are ever open and free for long enough.".into())
+            ("NoWindow", ", but too few desktops are ever open and free for long enough.".into())
         }
         Shortage::AllExcluded => {
-            let lack = "is set aside, or has had its say on the tasks that are left";
-            ("NoOtherDesktop", format!(", but every desktop that would do {lack}."))
+            let lack = "has been set aside, or has already run the remaining tasks";
+            ("NoOtherDesktop", format!(", but every suitable desktop {lack}."))
         }
         Shortage::OutsidePolicy { selected } => (
             "TooFewMatch",
@@ -224,7 +238,7 @@ fn too_few_hosts(request: Request<'_>, shortage: &Shortage) -> (&'static str, St
         Shortage::NoDomain { level: LevelLabel { ref name, ref label }, largest } => {
             let lack = match largest {
                 0 => format!("no suitable desktop has the label {label}"),
-                _ => format!("no {name} has more than {largest} that would do"),
+                _ => format!("no {name} has more than {largest} suitable"),
             };
             ("NoDomainFits", format!(" within one {name}, but {lack}."))
         }
@@ -252,9 +266,11 @@ fn network(request: Request<'_>, lack: NetworkLack, unmeasured: usize) -> (&'sta
             )
         }
         NetworkLack::Uplinks { largest } => {
-            format!("at most {largest} are known to be joined that well")
+            format!("at most {largest} are known to have such links between them")
         }
-        NetworkLack::Bisection => "the uplinks between so many are not known to carry that".into(),
+        NetworkLack::Bisection => {
+            "the uplinks between that many hosts are not known to have that bandwidth".into()
+        }
     };
     let lack = format!(" with {wants}, but {lack}.");
     if unmeasured == 0 {
@@ -262,7 +278,10 @@ fn network(request: Request<'_>, lack: NetworkLack, unmeasured: usize) -> (&'sta
     }
     let unmeasured = count(unmeasured, "desktop");
     let advice = "`gleaner hosts --network` says why";
-    ("NetworkNotMeasured", format!("{lack} That has not been measured for {unmeasured}; {advice}."))
+    (
+        "NetworkNotMeasured",
+        format!("{lack} The network has not been measured for {unmeasured}; {advice}."),
+    )
 }
 
 /// Returns the names of the fields that select hosts, followed by a verb, as in "hostSelector matches".

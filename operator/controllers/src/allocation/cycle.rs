@@ -227,7 +227,7 @@ async fn load_forecasts(store: &Store) -> anyhow::Result<Forecasts> {
     match stored.map(|stored| serde_json::from_slice(&stored)).transpose() {
         Ok(forecasts) => Ok(forecasts.unwrap_or_default()),
         Err(cause) => {
-            warn!(%cause, "the stored history is damaged; it is set aside, and learning begins anew");
+            warn!(%cause, "the stored history is damaged; it is renamed, and the forecast starts again");
             let path = Document::History.path();
             store.set_aside(&path).await.context("cannot set the history aside")?;
             Ok(Forecasts::default())
