@@ -19,6 +19,13 @@ pub const READY: &str = "ready";
 pub const TRACING: &str = "/sys/kernel/tracing";
 const KEYBOARD: &str = "/dev/input/by-path/platform-i8042-serio-0-event-kbd";
 
+/// A tracepoint's name, and what follows the cgroup's path in its line.
+type Event = (&'static str, &'static str);
+const FREEZE: Event = ("cgroup_freeze", "");
+const UNFREEZE: Event = ("cgroup_unfreeze", "");
+const FROZEN: Event = ("cgroup_notify_frozen", " val=1");
+const THAWED: Event = ("cgroup_notify_frozen", " val=0");
+
 /// For each key, prints the microseconds until the freeze was ordered, and until it was complete.
 pub fn run() {
     let (_, job) = processes("gleaner-pid1", "pod").pop().expect("a job is running");
@@ -28,6 +35,7 @@ pub fn run() {
     let settings = [
         ("trace_clock", "tai"),
         ("events/cgroup/cgroup_freeze/enable", "1"),
+        ("events/cgroup/cgroup_unfreeze/enable", "1"),
         ("events/cgroup/cgroup_notify_frozen/enable", "1"),
     ];
     for (file, value) in settings {
@@ -35,22 +43,31 @@ pub fn run() {
     }
     let trace = File::open(tracing.join("trace_pipe")).expect("the trace can be read");
     let mut trace = BufReader::new(trace).lines().map(|line| line.expect("it is text"));
-    let mut next = |event: &str, value: &str| {
-        let ending = format!("path={job}{value}");
-        let line = trace.find(|line| line.contains(event) && line.ends_with(&ending));
-        let line = line.expect("the trace has no end");
+    // Returns the time of the job's next event among `events`, and which event it was.
+    let mut next = |events: &[Event]| {
+        let is_in = |line: &str, (name, value): Event| {
+            line.contains(name) && line.ends_with(&format!("path={job}{value}"))
+        };
+        let found =
+            trace.find_map(|line| Some((*events.iter().find(|&&it| is_in(&line, it))?, line)));
+        let (event, line) = found.expect("the trace has no end");
         let stamp = line.split_whitespace().find_map(|word| word.strip_suffix(':')?.parse().ok());
-        Duration::from_secs_f64(stamp.expect("every event has a time"))
+        (Duration::from_secs_f64(stamp.expect("every event has a time")), event)
     };
 
     for _ in 0..TRIES {
         println!("{READY}");
-        let stamps = [next("cgroup_freeze", ""), next("cgroup_notify_frozen", " val=1")];
+        let (ordered, _) = next(&[FREEZE]);
+        // On an overloaded machine the pause can end before the freeze is complete. The whole pause then counts.
+        let (frozen, event) = next(&[FROZEN, UNFREEZE]);
+        let stamps = [ordered, frozen];
         let pressed = next_press(&mut keyboard);
         let [ordered, frozen] =
             stamps.map(|stamp| stamp.checked_sub(pressed).expect("the key came first").as_micros());
         println!("{ordered} {frozen}");
-        next("cgroup_notify_frozen", " val=0");
+        if event == FROZEN {
+            next(&[THAWED]);
+        }
     }
 }
 
