@@ -32,7 +32,7 @@ srun missing 2>/dev/null
     assert_eq!(
         lines(&log, "gleaner"),
         [
-            "gleaner: a step is waiting for CPUs that other steps are using; --overlap lets steps share CPUs",
+            "gleaner: a step waits for CPUs that other steps are using; --overlap lets steps share CPUs",
             "gleaner: srun's --cpu-bind is ignored"
         ]
     );

@@ -147,8 +147,10 @@ fn take_slots(
             return Ok((counts, (!step.overlaps).then_some(claim)));
         }
         drop(turn);
-        allocation
-            .print_once("waiting", "a step is waiting for CPUs that other steps are using; --overlap lets steps share CPUs");
+        allocation.print_once(
+            "waiting",
+            "a step waits for CPUs that other steps are using; --overlap lets steps share CPUs",
+        );
         thread::sleep(POLL_INTERVAL);
     }
 }
