@@ -183,7 +183,7 @@ mod tests {
             SwitchName=s1 Nodes=b,\\\n  a[1-2] LinkSpeed=10\nSwitchName=s2 Nodes=a[2-3]";
         assert_eq!(
             read(text),
-            "c2/s1/a1 c2/s1/a2 c2/s2/a3 c2/s1/b line 7: a2 is under both s1 and s2; s1 is taken"
+            "c2/s1/a1 c2/s1/a2 c2/s2/a3 c2/s1/b line 7: a2 is under both s1 and s2; s1 is used"
         );
     }
 

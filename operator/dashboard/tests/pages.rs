@@ -214,6 +214,9 @@ fn no_page_has_a_command_markup_from_outside_or_another_namespaces_names() {
         scene.viewer = Viewer::Namespace("biology");
         assert!(page(&scene, "job").contains("There is no such job"));
         let shown = all(&scene, &["campus", "room", "plan", "jobs", "totals"]);
-        assert!(shown.contains("Another&#39;s job") && !shown.contains("physics"), "{phase}");
+        assert!(
+            shown.contains("Another namespace&#39;s job") && !shown.contains("physics"),
+            "{phase}"
+        );
     }
 }
