@@ -24,7 +24,7 @@ pub fn measured() {
     let attachments: Vec<_> =
         desktops.iter().map(|desktop| &model.attachments[&desktop.name]).collect();
     for (offer, it) in offers.iter_mut().zip(&attachments) {
-        offer.wiring = NetworkAttachment {
+        offer.network = NetworkAttachment {
             port: Grade::of(it.port),
             is_slow: it.is_slow,
             uplinks: it.uplinks.clone(),
@@ -54,7 +54,7 @@ pub fn measured() {
     report("and a bisection for every hundredth", &queue);
     let (.., mut planner) = plan(&offers, &[], &queue[..SIZE / 20]);
     let waking = Duration::from_secs(30);
-    for host in planner.spare() {
+    for host in planner.unneeded_hosts() {
         planner.set_absence(host, Some(Absence::Asleep { waking }));
     }
     for (sequence, request) in (0..).zip(&queue).skip(SIZE / 20) {

@@ -1,21 +1,25 @@
 //! The queue order: which request gets the next promise, and which requests may be backfilled.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, btree_map::Entry},
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
     ops::RangeInclusive,
 };
 
 use gleaner_units::{Duration, Percent};
 
-use crate::{Namespace, Request, Rules, Ticket, Usage, scope::ScopeId};
+use crate::{
+    model::{Namespace, Request, Rules, Ticket, Usage},
+    search::Work,
+    supply::ScopeId,
+};
 
 /// A request's minimum number of hosts, and its scope.
 pub(crate) type Size = (usize, ScopeId);
 
-/// The rest of what decides whether a request fits a gap: its duration, its likely usage, its risk limit and its terms.
-pub(crate) type Term = (Duration, Usage, Percent, Terms);
+/// The rest of what decides whether a request fits a gap: its duration, its likely usage, its risk limit and its policy.
+pub(crate) type Needs = (Duration, Usage, Percent, Policy);
 /// The namespace and walltime that limits apply to, and the ticket of a request that has its own deadline or budget.
-type Terms = (Option<(Namespace, Duration)>, Option<Ticket>);
+type Policy = (Option<(Namespace, Duration)>, Option<Ticket>);
 
 /// A namespace's past, running and promised work, divided by its weight. It is always zero without fair share.
 pub(crate) type Load = u64;
@@ -27,14 +31,20 @@ struct NamespaceQueue {
     promised_work: u128,
     unpromised: BTreeMap<Ticket, u64>,
     /// The request that is known to have an option, and waits for room under the bound on promised work.
-    vetted: Option<Ticket>,
-    running: HashMap<Ticket, u64>,
+    feasible: Option<Ticket>,
+    running: BTreeMap<Ticket, u64>,
     running_work: u128,
     /// The namespace's weight and its past usage.
     share: Option<(f64, Duration)>,
 }
 
 impl NamespaceQueue {
+    fn remove(&mut self, ticket: Ticket) {
+        self.unpromised.remove(&ticket);
+        self.promised_work -= u128::from(self.promised.remove(&ticket).unwrap_or(0));
+        self.running_work -= u128::from(self.running.remove(&ticket).unwrap_or(0));
+    }
+
     /// Returns the next request to serve, the action that is due, and whether the request is the namespace's oldest waiting one.
     fn next_in_line(&self, bound: Duration) -> Option<(Ticket, Turn, bool)> {
         let (&ticket, &work) = self.unpromised.first_key_value()?;
@@ -42,7 +52,7 @@ impl NamespaceQueue {
         if is_oldest || self.promised_work + u128::from(work) <= bound.as_secs().into() {
             return Some((ticket, Turn::Promise, is_oldest));
         }
-        (self.vetted != Some(ticket)).then_some((ticket, Turn::Vetting, false))
+        (self.feasible != Some(ticket)).then_some((ticket, Turn::CheckFeasible, false))
     }
 
     #[expect(
@@ -63,76 +73,87 @@ impl NamespaceQueue {
 pub(crate) enum Turn {
     Promise,
     /// Check that the request has an option. If so, it blocks later promises in its namespace until the bound has room for it.
-    Vetting,
+    CheckFeasible,
 }
 
 #[derive(Clone)]
 pub(crate) struct Queue {
     rules: Rules,
-    namespaces: HashMap<Namespace, NamespaceQueue>,
+    namespaces: BTreeMap<Namespace, NamespaceQueue>,
     /// Each namespace's next turn. The first map has the requests that are their namespace's oldest, and the second has the rest.
     turns: [BTreeMap<(Load, Ticket), Turn>; 2],
     /// The namespaces that have requests with no promise.
     loads: BTreeSet<(Load, Namespace)>,
-    /// The requests without a promise, by size and term. If a request finds no gap, no longer request of that size does.
-    unpromised: BTreeMap<Size, BTreeMap<Term, BTreeSet<Ticket>>>,
+    /// The requests without a promise, by size and needs. If a request finds no gap, no longer request of that size does.
+    unpromised: BTreeMap<Size, BTreeMap<Needs, BTreeSet<Ticket>>>,
 }
 
 impl Queue {
     pub fn new(rules: Rules) -> Self {
-        let (namespaces, turns, loads, unpromised) = Default::default();
-        Self { rules, namespaces, turns, loads, unpromised }
+        Self {
+            rules,
+            namespaces: BTreeMap::new(),
+            turns: Default::default(),
+            loads: BTreeSet::new(),
+            unpromised: BTreeMap::new(),
+        }
     }
 
-    pub fn join(&mut self, ticket: Ticket, request: &Request, scope: ScopeId) {
-        let term = self.term(ticket, request);
-        self.unpromised
-            .entry((request.fewest(), scope))
-            .or_default()
-            .entry(term)
-            .or_default()
-            .insert(ticket);
-        self.edit(request.namespace, |queue| queue.unpromised.insert(ticket, work(request)));
-    }
-
-    pub fn promise(&mut self, ticket: Ticket, request: &Request, scope: ScopeId) {
-        self.leave(ticket, request, scope);
+    /// Adds a request without a promise.
+    pub fn join(&mut self, ticket: Ticket, Work { request, scope, .. }: &Work) {
+        let needs = self.needs(ticket, request);
+        let size = self.unpromised.entry((request.min_hosts(), *scope)).or_default();
+        size.entry(needs).or_default().insert(ticket);
         self.edit(request.namespace, |queue| {
-            queue.promised.insert(ticket, work(request));
-            queue.promised_work += u128::from(work(request));
+            queue.remove(ticket);
+            queue.unpromised.insert(ticket, host_seconds(request));
         });
     }
 
-    pub fn leave(&mut self, ticket: Ticket, request: &Request, scope: ScopeId) {
-        let term = self.term(ticket, request);
-        if let Entry::Occupied(mut size) = self.unpromised.entry((request.fewest(), scope)) {
-            let durations = size.get_mut();
-            if durations
-                .get_mut(&term)
-                .is_some_and(|alike| alike.remove(&ticket) && alike.is_empty())
-            {
-                durations.remove(&term);
+    pub fn promise(&mut self, ticket: Ticket, work: &Work) {
+        self.leave_then(ticket, work, |queue, seconds| {
+            queue.promised.insert(ticket, seconds);
+            queue.promised_work += u128::from(seconds);
+        });
+    }
+
+    pub fn start(&mut self, ticket: Ticket, work: &Work) {
+        let is_fair = self.rules.is_fair;
+        self.leave_then(ticket, work, |queue, seconds| {
+            if is_fair {
+                queue.running.insert(ticket, seconds);
+                queue.running_work += u128::from(seconds);
             }
-            if durations.is_empty() {
+        });
+    }
+
+    pub fn leave(&mut self, ticket: Ticket, work: &Work) {
+        self.leave_then(ticket, work, |_, _| {});
+    }
+
+    /// Removes a request, and calls `add` with its namespace's queue and its host-seconds.
+    fn leave_then(
+        &mut self,
+        ticket: Ticket,
+        Work { request, scope, .. }: &Work,
+        add: impl FnOnce(&mut NamespaceQueue, u64),
+    ) {
+        let needs = self.needs(ticket, request);
+        if let Entry::Occupied(mut size) = self.unpromised.entry((request.min_hosts(), *scope)) {
+            if let Entry::Occupied(mut alike) = size.get_mut().entry(needs)
+                && alike.get_mut().remove(&ticket)
+                && alike.get().is_empty()
+            {
+                alike.remove();
+            }
+            if size.get().is_empty() {
                 size.remove();
             }
         }
         self.edit(request.namespace, |queue| {
-            queue.unpromised.remove(&ticket);
-            queue.promised_work -= u128::from(queue.promised.remove(&ticket).unwrap_or(0));
+            queue.remove(ticket);
+            add(queue, host_seconds(request));
         });
-    }
-
-    pub fn set_running(&mut self, ticket: Ticket, request: &Request, is_running: bool) {
-        if self.rules.is_fair {
-            self.edit(request.namespace, |queue| {
-                queue.running_work -= u128::from(queue.running.remove(&ticket).unwrap_or(0));
-                if is_running {
-                    queue.running.insert(ticket, work(request));
-                    queue.running_work += u128::from(work(request));
-                }
-            });
-        }
     }
 
     pub fn set_share(&mut self, namespace: Namespace, weight: f64, used: Duration) {
@@ -149,18 +170,19 @@ impl Queue {
     }
 
     pub fn load(&self, namespace: Namespace) -> Load {
-        self.namespaces
-            .get(&namespace)
-            .filter(|_| self.rules.is_fair)
-            .map_or(0, NamespaceQueue::load)
+        if self.rules.is_fair {
+            self.namespaces.get(&namespace).map_or(0, NamespaceQueue::load)
+        } else {
+            0
+        }
     }
 
     pub fn least_load(&self) -> Load {
         self.loads.first().map_or(0, |&(load, _)| load)
     }
 
-    pub fn mark_promisable(&mut self, ticket: Ticket, namespace: Namespace) {
-        self.edit(namespace, |queue| queue.vetted = Some(ticket));
+    pub fn mark_feasible(&mut self, ticket: Ticket, namespace: Namespace) {
+        self.edit(namespace, |queue| queue.feasible = Some(ticket));
     }
 
     pub fn has_unpromised(&self) -> bool {
@@ -171,29 +193,36 @@ impl Queue {
     pub fn unpromised(
         &self,
         hosts: RangeInclusive<usize>,
-    ) -> impl Iterator<Item = (Size, &BTreeMap<Term, BTreeSet<Ticket>>)> {
+    ) -> impl Iterator<Item = (Size, &BTreeMap<Needs, BTreeSet<Ticket>>)> {
         self.unpromised
             .range((*hosts.start(), ScopeId(0))..)
             .map(|(&size, durations)| (size, durations))
             .take_while(move |(size, _)| size.0 <= *hosts.end())
     }
 
-    /// Returns the oldest request without a promise that has the same size and term as `request`.
-    pub fn first_like(&self, ticket: Ticket, request: &Request, scope: ScopeId) -> Option<Ticket> {
-        let alike =
-            self.unpromised.get(&(request.fewest(), scope))?.get(&self.term(ticket, request))?;
+    /// Returns the smallest size in `hosts` that a request without a promise has.
+    pub fn next_size(&self, hosts: RangeInclusive<usize>) -> Option<usize> {
+        self.unpromised(hosts).next().map(|((hosts, _), _)| hosts)
+    }
+
+    /// Returns the oldest request without a promise that has the same size and needs as `request`.
+    pub fn first_like(&self, ticket: Ticket, Work { request, scope, .. }: &Work) -> Option<Ticket> {
+        let alike = self
+            .unpromised
+            .get(&(request.min_hosts(), *scope))?
+            .get(&self.needs(ticket, request))?;
         alike.first().copied()
     }
 
-    fn term(&self, ticket: Ticket, request: &Request) -> Term {
+    fn needs(&self, ticket: Ticket, request: &Request) -> Needs {
         let limited = self.rules.is_fair.then_some((request.namespace, request.walltime));
-        let terms = (limited, request.prefers_cheap().then_some(ticket));
-        (request.duration, request.usage, request.max_risk, terms)
+        let policy = (limited, request.is_cost_sensitive().then_some(ticket));
+        (request.duration, request.usage, request.max_risk, policy)
     }
 
     fn edit<T>(&mut self, namespace: Namespace, change: impl FnOnce(&mut NamespaceQueue) -> T) {
-        let (queue, Rules { promised_work, is_fair, .. }) =
-            (self.namespaces.entry(namespace).or_default(), self.rules);
+        let Rules { promised_work, is_fair, .. } = self.rules;
+        let queue = self.namespaces.entry(namespace).or_default();
         let load = |queue: &NamespaceQueue| if is_fair { queue.load() } else { 0 };
         if let Some((ticket, _, is_oldest)) = queue.next_in_line(promised_work) {
             self.turns[usize::from(!is_oldest)].remove(&(load(queue), ticket));
@@ -209,6 +238,6 @@ impl Queue {
     }
 }
 
-fn work(request: &Request) -> u64 {
-    request.durations().end().as_secs().saturating_mul(request.most() as u64)
+fn host_seconds(request: &Request) -> u64 {
+    request.total_duration().as_secs().saturating_mul(request.max_hosts() as u64)
 }

@@ -7,10 +7,10 @@ mod attempts;
 mod campus;
 mod figures;
 mod logins;
+mod observer;
 mod outcome;
 mod replay;
 mod report;
-mod watch;
 mod workload;
 
 pub use campus::Campus;

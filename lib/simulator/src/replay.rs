@@ -14,7 +14,7 @@ use gleaner_planner::{
 };
 use gleaner_units::{Duration, Instant, Percent, Span};
 
-use crate::{Attempt, Campus, Desktop, Outcome, Workload, watch::Observer};
+use crate::{Attempt, Campus, Desktop, Outcome, Workload, observer::Observer};
 
 /// A classic backfill rule. Each is the usual planner with different bounds, and a single queue for all users.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +80,7 @@ pub fn replay(
         planner: Planner::new(settings.rules(), campus.offers(), workload.zero),
         workload: &workload,
         settings,
-        watch: Observer::new(
+        observer: Observer::new(
             &campus,
             settings,
             workload.jobs.first().map_or(workload.zero, |job| job.submitted),
@@ -99,8 +99,9 @@ pub fn replay(
         run.step(now.max(workload.zero));
         progress(run.finished, workload.jobs.len());
     }
-    let (weeks, attempts, too_large) =
-        (run.watch.weeks(), run.attempts, submitted - workload.jobs.len());
+    let weeks = run.observer.weeks();
+    let attempts = run.attempts;
+    let too_large = submitted - workload.jobs.len();
     Outcome { workload, too_large, desktops: campus.desktops, open: campus.open, attempts, weeks }
 }
 
@@ -128,7 +129,7 @@ struct Run<'a> {
     planner: Planner,
     workload: &'a Workload,
     settings: &'a Settings,
-    watch: Observer<'a>,
+    observer: Observer<'a>,
     runs: Runs,
     /// Each user's recent use, if fair share is on.
     used: BTreeMap<i64, RecentUse>,
@@ -145,8 +146,8 @@ struct Run<'a> {
 impl Run<'_> {
     fn next_event(&mut self) -> Option<Instant> {
         let arrival = self.workload.jobs.get(self.arrived).map(|job| job.submitted);
-        let (finish, change) =
-            (self.running.first().map(|run| run.0), self.changes.peek().map(|change| change.0));
+        let finish = self.running.first().map(|run| run.0);
+        let change = self.changes.peek().map(|change| change.0);
         [arrival, finish, change, self.planner.next_review()].into_iter().flatten().min()
     }
 
@@ -176,7 +177,7 @@ impl Run<'_> {
             self.arrived += 1;
         }
         if self.finished < self.arrived {
-            self.watch.update_planner(&mut self.planner, now);
+            self.observer.update_planner(&mut self.planner, now);
         }
         for (user, used) in &self.used {
             let weight = self.settings.weights.get(user).copied().unwrap_or(1.0);
@@ -206,15 +207,15 @@ impl Run<'_> {
 
     fn begin(&mut self, ticket: Ticket, now: Instant) {
         let Some(State::Granted(grant)) = self.planner.state(ticket) else { return };
-        let (job, attempt) =
-            (usize::try_from(ticket.sequence).expect("it is an index"), self.attempts.len());
+        let job = usize::try_from(ticket.sequence).expect("it is an index");
+        let attempt = self.attempts.len();
         let span = Span { from: now, until: now + self.workload.jobs[job].run_time };
-        let hosts: Vec<_> = grant.hosts.iter().map(|host| host.0).collect();
+        let hosts: Vec<_> = grant.hosts().map(|host| host.0).collect();
         for &host in &hosts {
             self.attempt_on_host[host] = Some(attempt);
         }
         self.running.insert((span.until, attempt));
-        let risk = self.watch.risk(&hosts, span);
+        let risk = self.observer.risk(&hosts, span);
         self.attempts.push(Attempt { job, span, hosts, risk, is_finished: false });
     }
 

@@ -1,7 +1,7 @@
 //! Limits, fair share and first call.
 
 use gleaner_planner::{
-    Access, Cause, Department, Kind, Limits, Namespace, Refusal, Request, Rules,
+    Access, Cause, Department, HostFit, Kind, Limits, Namespace, Refusal, Request, Rules,
 };
 use gleaner_units::{Duration, Steps};
 
@@ -30,12 +30,12 @@ fn of(namespace: u64, request: Request) -> Request {
 }
 
 fn sweep(namespace: u64) -> Request {
-    let kind = Kind::Elastic { wanted: 99, gap: Duration::from_secs(30), is_owed: false };
+    let kind = Kind::Elastic { wanted: 99, gap: Duration::from_secs(30), is_starved: false };
     Request { kind, ..of(namespace, job(1, 100)) }
 }
 
 fn held(campus: &Campus, number: u64) -> usize {
-    campus.planner.grant_of(ticket(number)).map_or(0, |grant| grant.hosts.len())
+    campus.planner.grant_of(ticket(number)).map_or(0, |grant| grant.leases.len())
 }
 
 /// Plans until the hosts that have been taken back are given out again.
@@ -99,7 +99,7 @@ fn a_new_limit_moves_promises_and_leaves_grants_alone() {
     campus.ask([job(4, 100), job(2, 100), job(2, 100)]);
     campus.planner.set_access(Namespace(0), at_once(2));
     assert_eq!(campus.fates([0, 1, 2]), [on(&[0, 1, 2, 3]), Promised(100), Promised(200)]);
-    assert_eq!(campus.planner.delay(ticket(2)), Some(Cause::PoolChanged));
+    assert_eq!(campus.planner.delay_cause(ticket(2)), Some(Cause::PoolChanged));
 }
 
 #[test]
@@ -173,4 +173,14 @@ fn a_departments_sweep_takes_its_hosts_back_from_a_guests() {
         settle(&mut campus, 4);
         assert_eq!([0, 1].map(|number| held(&campus, number)), [1, 3]);
     }
+}
+
+#[test]
+fn a_requests_own_promise_does_not_put_it_over_the_limit() {
+    let mut campus = Campus::new(Rules::DEFAULT, offers("a a"));
+    let limits = Steps::always(Limits { hosts_at_once: Some(2), ..Limits::default() });
+    campus.planner.set_access(Namespace(0), Access { limits, ..Access::default() });
+    campus.login(0, 0);
+    assert_eq!(campus.ask([job(2, 5000)]), [Promised(3600)]);
+    assert_eq!(campus.planner.explain(ticket(0)).unwrap()[1], HostFit::Free);
 }

@@ -2,7 +2,7 @@
 
 use gleaner_planner::{
     Absence, Grant, HostId, Level, Offer, Outlook, Planner, Refusal, Request, Rules, Span, State,
-    Ticket,
+    Term, Ticket,
 };
 use gleaner_units::{Duration, Instant, Resources};
 
@@ -74,8 +74,8 @@ impl Campus {
     }
 
     pub fn hold(&mut self, hosts: &[usize], until: i64) {
-        let grant = Grant { hosts: hosts.iter().copied().map(HostId).collect(), until: at(until) };
-        self.planner.hold(ticket(self.requests), job(hosts.len(), 1), &grant);
+        let grant = Grant::new(hosts.iter().copied().map(HostId), Term::Until(at(until)));
+        self.planner.restore_grant(ticket(self.requests), job(hosts.len(), 1), &grant);
         self.requests += 1;
     }
 
@@ -108,9 +108,7 @@ impl Campus {
         let outlook = self.planner.outlook();
         numbers.map(ticket).map(|ticket| {
             match (self.planner.state(ticket).unwrap(), outlook.get(&ticket)) {
-                (State::Granted(grant), _) => {
-                    Fate::On(grant.hosts.iter().map(|host| host.0).collect())
-                }
+                (State::Granted(grant), _) => Fate::On(grant.hosts().map(|host| host.0).collect()),
                 (State::Declined { earliest }, _) => Fate::Declined(earliest.map(Instant::as_unix)),
                 (_, Some(Outlook::Planned(wait))) if wait.is_promised => {
                     Fate::Promised(wait.start.as_unix())

@@ -4,9 +4,25 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_planner::{
-    Absence, Booked, Grant, HostId, Kind, Offer, PATIENCE, Plan, Request, Rules, Span, Ticket,
+    Absence, Booked, Grant, HostId, Kind, LATE_HOST_GRACE, Offer, Plan, Request, Rules, Span,
+    Ticket,
 };
 use gleaner_units::{Duration, Hazard, Instant};
+
+/// A grant whose leases all end together, as every grant in these histories does.
+#[derive(PartialEq)]
+pub struct Held {
+    pub hosts: Vec<HostId>,
+    pub until: Instant,
+}
+
+impl Held {
+    pub fn of(grant: &Grant) -> Self {
+        let term = grant.leases[0].term;
+        assert!(grant.leases.iter().all(|lease| lease.term == term));
+        Self { hosts: grant.hosts().collect(), until: term.end().unwrap() }
+    }
+}
 
 pub struct World {
     pub rules: Rules,
@@ -14,7 +30,7 @@ pub struct World {
     pub offers: Vec<Offer>,
     pub absences: BTreeMap<HostId, Absence>,
     pub requests: BTreeMap<Ticket, Request>,
-    pub grants: BTreeMap<Ticket, Grant>,
+    pub grants: BTreeMap<Ticket, Held>,
     /// They all die away within hours, so that every request can be as safe as it wants.
     pub hazards: BTreeMap<HostId, (Hazard, f64)>,
     pub has_had_a_late_host: bool,
@@ -22,7 +38,7 @@ pub struct World {
 
 impl World {
     /// Checks a grant, or the hosts that it has gained, and records it.
-    pub fn admit(&mut self, ticket: Ticket, grant: &Grant) {
+    pub fn admit(&mut self, ticket: Ticket, grant: Held) {
         let request = &self.requests[&ticket];
         let before = self.grants.remove(&ticket).map(|before| before.hosts);
         self.check_hosts(request, &grant.hosts, Span { from: self.now, until: grant.until });
@@ -50,9 +66,12 @@ impl World {
             let risk =
                 Hazard::chance(hazards.map(|(hazard, scale)| scale * hazard.over(span)).sum());
             assert!(risk <= request.max_risk.as_fraction() + 1e-4, "{ticket:?} starts at {risk}");
-            assert!(shortfall.as_secs() == 0 || (self.has_had_a_late_host && shortfall < PATIENCE));
+            assert!(
+                shortfall.as_secs() == 0
+                    || (self.has_had_a_late_host && shortfall < LATE_HOST_GRACE)
+            );
         }
-        self.grants.insert(ticket, grant.clone());
+        self.grants.insert(ticket, grant);
     }
 
     /// Gives every booking real hosts, in the order of their starts.
@@ -78,7 +97,7 @@ impl World {
                 assert_eq!((from, span.until), (start.max(self.now), start + request.duration));
             } else {
                 assert_eq!(span.until, span.from + request.duration);
-                let may_be_due = self.has_a_late_host() && span.from + PATIENCE > self.now;
+                let may_be_due = self.has_a_late_host() && span.from + LATE_HOST_GRACE > self.now;
                 assert!(span.from > self.now || may_be_due);
             }
         }
@@ -130,7 +149,7 @@ impl World {
     fn are_together(&self, request: &Request, one: HostId, other: HostId) -> bool {
         let (one, other) = (&self.offers[one.0], &self.offers[other.0]);
         let is_good = |offer: &Offer| {
-            offer.wiring.uplinks[1].is_none_or(|it| it.bandwidth >= request.link.bandwidth)
+            offer.network.uplinks[1].is_none_or(|it| it.bandwidth >= request.link.bandwidth)
         };
         one.architecture == other.architecture
             && (one.place == other.place || (is_good(one) && is_good(other)))
@@ -147,7 +166,7 @@ impl World {
         let back = match self.absences.get(&host) {
             None => self.now,
             Some(&Absence::InUse { since }) => guess(since, 3600),
-            Some(&Absence::Due(time)) if self.now < time + PATIENCE => time,
+            Some(&Absence::Due(time)) if self.now < time + LATE_HOST_GRACE => time,
             Some(&Absence::Due(time)) => guess(time, 120),
             Some(Absence::Gone) => Instant::NEVER,
             Some(Absence::Asleep { .. }) => unreachable!("no host sleeps in these histories"),

@@ -1,6 +1,6 @@
 //! Reservations and standing clusters.
 
-use gleaner_planner::{Absence, Cause, Grant, HostId, Kind, Request, Rules};
+use gleaner_planner::{Absence, Cause, Grant, HostId, Kind, Request, Rules, Term};
 
 use crate::campus::{
     Campus,
@@ -40,7 +40,7 @@ fn promises_give_way_to_a_reservation_that_has_lost_a_host() {
     pool.ask([reservation(1, 100), job(1, 100)]);
     pool.set(0, Some(Absence::Gone));
     assert_eq!(pool.fates([1, 2]), [Promised(100), Promised(200)]);
-    assert_eq!(pool.planner.delay(ticket(2)), Some(Cause::Replacement));
+    assert_eq!(pool.planner.delay_cause(ticket(2)), Some(Cause::Replacement));
 }
 
 #[test]
@@ -72,8 +72,8 @@ fn a_host_that_has_closed_or_is_stuck_is_replaced_too() {
     let mut offers = offers("a a a a");
     offers[0].windows = [span(500, 9000)].into();
     let mut pool = Campus::new(Rules::DEFAULT, offers);
-    let grant = Grant { hosts: vec![HostId(0), HostId(1)], until: at(9000) };
-    pool.planner.hold(ticket(0), Request { kind: Kind::Standing, ..job(2, 9000) }, &grant);
+    let grant = Grant::new([HostId(0), HostId(1)], Term::Until(at(9000)));
+    pool.planner.restore_grant(ticket(0), Request { kind: Kind::Standing, ..job(2, 9000) }, &grant);
     pool.set(1, Some(Absence::Due(at(0))));
     assert_eq!(pool.fates([0]), [on(&[1, 2])]);
     pool.planner.advance(at(60));

@@ -1,6 +1,6 @@
 //! Requests that borrow what others leave.
 
-use gleaner_planner::{HostFit, Kind, Request, Rules};
+use gleaner_planner::{HostFit, Kind, Request, Rules, Term};
 use gleaner_units::Duration;
 
 use crate::campus::{Campus, Fate::*, ROOM, at, campus, job, offers, on, ticket};
@@ -8,7 +8,7 @@ use crate::campus::{Campus, Fate::*, ROOM, at, campus, job, offers, on, ticket};
 /// Its first host is for 100 s, and it has a use for any gap of 30.
 fn sweep(wanted: usize) -> Request {
     Request {
-        kind: Kind::Elastic { wanted, gap: Duration::from_secs(30), is_owed: false },
+        kind: Kind::Elastic { wanted, gap: Duration::from_secs(30), is_starved: false },
         ..job(1, 100)
     }
 }
@@ -91,8 +91,10 @@ fn a_sweep_that_has_waited_keeps_one_host_for_its_time() {
 
 #[test]
 fn so_does_one_that_has_lost_all_its_hosts() {
-    let (mut campus, kind) =
-        (campus("a a"), Kind::Elastic { wanted: 9, gap: Duration::from_secs(30), is_owed: true });
+    let (mut campus, kind) = (
+        campus("a a"),
+        Kind::Elastic { wanted: 9, gap: Duration::from_secs(30), is_starved: true },
+    );
     campus.ask([Request { kind, ..sweep(9) }]);
     assert_eq!(campus.ask([job(2, 10)]), [Promised(100)]);
 }
@@ -106,4 +108,20 @@ fn a_sweep_keeps_its_promise_while_its_appetite_changes() {
     assert_eq!(campus.fates([1, 2]), [Promised(200), Promised(300)]);
     campus.finish(0, 200);
     assert_eq!(campus.fates([1, 2]), [on(&[0]), Promised(300)]);
+}
+
+#[test]
+fn a_grant_says_which_of_its_hosts_can_be_revoked() {
+    let mut campus = campus("a a");
+    campus.hold(&[0, 1], 200);
+    campus.ask([sweep(9)]);
+    campus.finish(0, 200);
+    let mut terms_at = |second| {
+        campus.planner.advance(at(second));
+        campus.planner.plan();
+        let leases = &campus.planner.grant_of(ticket(1)).unwrap().leases;
+        leases.iter().map(|lease| lease.term).collect::<Vec<_>>()
+    };
+    assert_eq!(terms_at(200), [Term::Until(at(300)), Term::Revocable]);
+    assert_eq!(terms_at(300), [Term::Revocable; 2]);
 }

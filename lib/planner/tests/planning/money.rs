@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use gleaner_planner::{
-    Access, Cause, HostId, Kind, Lender, Namespace, Offer, Outlook, Refusal, Request, Rules,
-    Shortfall,
+    Access, Cause, HostId, Kind, Lender, Limits, Namespace, Offer, Outlook, Refusal, Request,
+    Rules, Shortfall,
 };
-use gleaner_units::{Credits, Duration, Tariff};
+use gleaner_units::{Credits, Duration, Steps, Tariff};
 use proptest::{collection::vec, prelude::*};
 
 use crate::campus::{Campus, Fate::*, at, job, offers, on, resources, span, ticket};
@@ -53,6 +53,49 @@ fn funds(amount: u64) -> Access {
 }
 
 #[test]
+fn a_standing_cluster_grows_by_the_hosts_that_its_funds_and_limits_allow() {
+    let limits = Steps::always(Limits { hosts_at_once: Some(2), ..Limits::default() });
+    let cases = [
+        (Access::default(), on(&[0, 1, 2, 3])),
+        (funds(1100), on(&[0, 2, 3])),
+        (funds(599), on(&[3])),
+        (Access { limits, ..Access::default() }, on(&[2, 3])),
+    ];
+    for (index, (access, fate)) in cases.into_iter().enumerate() {
+        let mut campus = priced();
+        campus.planner.set_access(Namespace(0), access);
+        (0..3).for_each(|host| campus.login(host, 0));
+        let cluster = Request { kind: Kind::Standing, hosts: 1..=4, ..job(1, 100) };
+        assert_eq!(campus.ask([cluster]), [on(&[3])]);
+        (0..3).for_each(|host| campus.set(host, None));
+        campus.planner.plan();
+        assert_eq!(campus.fates([0]), [fate], "case {index}");
+    }
+}
+
+#[test]
+fn a_replacement_needs_no_funds_and_does_not_grow_a_cluster() {
+    let mut campus = priced();
+    let cluster = Request { kind: Kind::Standing, hosts: 1..=4, ..job(1, 100) };
+    assert_eq!(campus.ask([within(300, cluster)]), [on(&[2])]);
+    campus.login(2, 0);
+    assert_eq!([campus.fates([0]), campus.fates([0])], [[on(&[0])], [on(&[0])]]);
+}
+
+#[test]
+fn a_reservation_does_not_grow_past_its_confirmed_cost() {
+    let mut campus = priced();
+    (0..3).for_each(|host| campus.login(host, 0));
+    let kind = Kind::Reservation { start: at(10), is_confirmed: false };
+    assert_eq!(campus.ask([Request { kind, hosts: 1..=4, ..job(1, 100) }]), [Promised(10)]);
+    (0..3).for_each(|host| campus.set(host, None));
+    campus.planner.advance(at(10));
+    campus.planner.plan();
+    campus.planner.plan();
+    assert_eq!(campus.planner.grant_of(ticket(0)).unwrap().leases.len(), 1);
+}
+
+#[test]
 fn a_deadline_buys_the_cheapest_hours_and_a_budget_the_soonest() {
     let too_dear = Refusal::TooExpensive { cost: credits(100), finish: None };
     let cases = [
@@ -91,7 +134,7 @@ fn funds_go_to_the_oldest_and_no_later_job_spends_a_promises() {
 
     campus.planner.set_access(Namespace(0), funds(0));
     assert!(matches!(campus.fates([0, 1]), [Refused(Refusal::TooExpensive { .. }), On(_)]));
-    assert_eq!(campus.planner.delay(ticket(0)), Some(Cause::Money));
+    assert_eq!(campus.planner.delay_cause(ticket(0)), Some(Cause::Money));
     campus.planner.set_access(Namespace(0), funds(1000));
     assert!(matches!(campus.fates([0, 2]), [Promised(1000), On(_)]));
 }
@@ -116,7 +159,7 @@ fn a_quote_goes_from_soonest_to_cheapest_and_its_price_buys_a_reservation() {
 
 /// It has 600 s of work for one host.
 fn sweep() -> Request {
-    let kind = Kind::Elastic { wanted: 9, gap: Duration::from_secs(10), is_owed: false };
+    let kind = Kind::Elastic { wanted: 9, gap: Duration::from_secs(10), is_starved: false };
     Request { kind, work_left: Some(Duration::from_secs(600)), ..job(1, 20) }
 }
 
@@ -155,7 +198,7 @@ fn a_sweep_that_falls_behind_spreads_and_one_that_is_ahead_finds_hosts_too_dear(
     campus.planner.advance(at(150));
     assert_eq!(campus.fates([0]), [on(&[2, 3, 0, 1])]);
     let grant = campus.planner.grant_of(ticket(0)).unwrap().clone();
-    campus.planner.hold(ticket(0), by(900, sweep()), &grant);
+    campus.planner.restore_grant(ticket(0), by(900, sweep()), &grant);
     campus.planner.plan();
     assert_eq!(
         [0, 2].map(|host| campus.planner.is_too_expensive(ticket(0), HostId(host))),
@@ -195,7 +238,7 @@ fn work_that_can_stop_counts_its_breaks_against_its_deadline() {
         campus.planner.advance(at(start));
         campus.planner.plan();
         assert_eq!(
-            campus.planner.finish(ticket(0), at(start)),
+            campus.planner.estimated_finish(ticket(0), at(start)),
             Some(at(if start == 100 { 1250 } else { 2250 }))
         );
     }
@@ -217,7 +260,7 @@ fn a_sweep_takes_no_more_hosts_from_another_than_it_can_pay_for() {
     let mut campus = lent(offers(&"a ".repeat(8)), std::iter::repeat(0), &[tariff(&[(0, 1)])]);
     campus.ask([sweep()]);
     campus.ask([within(30, sweep())]);
-    assert!(campus.planner.grant_of(ticket(0)).unwrap().hosts.len() >= 6);
+    assert!(campus.planner.grant_of(ticket(0)).unwrap().leases.len() >= 6);
 }
 
 #[derive(Clone, Debug)]

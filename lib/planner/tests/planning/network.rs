@@ -23,7 +23,7 @@ fn link(megabits: u64) -> Link {
 fn wired(rooms: &str, uplinks: &[Link]) -> Vec<Offer> {
     let mut offers = offers(&rooms.chars().map(String::from).collect::<Vec<_>>().join(" "));
     for (offer, room) in offers.iter_mut().zip(rooms.bytes()) {
-        offer.wiring = NetworkAttachment {
+        offer.network = NetworkAttachment {
             port: Grade::of(link(1000)),
             is_slow: false,
             uplinks: [Some(uplinks[usize::from(room - b'a')])].into(),
@@ -46,7 +46,7 @@ fn bisected(hosts: usize, megabits: u64) -> Request {
 #[test]
 fn the_faster_network_wins_among_equal_fits() {
     let mut offers = wired("aabbb", &[link(1000); 2]);
-    offers[..2].iter_mut().for_each(|it| it.wiring.port = Grade::of(link(100)));
+    offers[..2].iter_mut().for_each(|it| it.network.port = Grade::of(link(100)));
     assert_eq!(Campus::new(Rules::DEFAULT, offers).ask([job(2, 100)]), [on(&[2, 3])]);
     assert_eq!(campus("aabbcc", &[100, 1000, 1000]).ask([job(4, 100)]), [on(&[2, 3, 4, 5])]);
 }
@@ -55,7 +55,7 @@ fn the_faster_network_wins_among_equal_fits() {
 fn a_slow_port_is_left_out_unless_the_way_round_it_is_slower_still() {
     let ask = |uplink, hosts| {
         let mut offers = wired("aaab", &[link(uplink); 2]);
-        (offers[0].wiring.port, offers[0].wiring.is_slow) = (Grade::of(link(100)), true);
+        (offers[0].network.port, offers[0].network.is_slow) = (Grade::of(link(100)), true);
         Campus::new(Rules::DEFAULT, offers).ask([job(hosts, 100)])
     };
     assert_eq!(

@@ -66,7 +66,7 @@ fn an_interrupted_job_goes_before_the_promises_that_counted_on_its_hosts_and_no_
     pool.login(0, 10);
     pool.planner.submit(ticket(0), in_a());
     assert_eq!(pool.fates([0, 2]), [on(&[1, 2]), Promised(110)]);
-    assert_eq!(pool.planner.delay(ticket(2)), Some(Cause::Taken(HostId(0))));
+    assert_eq!(pool.planner.delay_cause(ticket(2)), Some(Cause::Taken(HostId(0))));
     assert_eq!(pool.fates([3]), [Promised(50)]);
 }
 
@@ -113,7 +113,7 @@ fn a_desktop_in_use_is_expected_after_one_hour_then_two_then_four() {
     for expected in [7200, 14_400] {
         pool.planner.advance(pool.planner.next_review().unwrap());
         assert_eq!(pool.fates([0]), [Promised(expected)]);
-        assert_eq!(pool.planner.delay(ticket(0)), Some(Cause::Taken(HostId(0))));
+        assert_eq!(pool.planner.delay_cause(ticket(0)), Some(Cause::Taken(HostId(0))));
     }
     pool.set(0, None);
     assert_eq!(pool.fates([0]), [on(&[0])]);
@@ -146,7 +146,7 @@ fn a_promise_waits_in_its_place_for_a_late_host_and_then_gives_up_on_it() {
     let mut pool = late();
     pool.planner.advance(at(160));
     assert_eq!(pool.fates([1, 2]), [Promised(220), Promised(720)]);
-    assert_eq!(pool.planner.delay(ticket(1)), Some(Cause::Late(HostId(0))));
+    assert_eq!(pool.planner.delay_cause(ticket(1)), Some(Cause::Late(HostId(0))));
 }
 
 #[test]

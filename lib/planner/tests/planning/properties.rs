@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gleaner_planner::{
-    Absence, Backfill, Cause, Grade, HostId, Kind, Level, Namespace, NetworkAttachment, Offer,
-    PATIENCE, Plan, Planner, Request, Rules, State, Ticket,
+    Absence, Backfill, Cause, Grade, Grant, HostId, Kind, LATE_HOST_GRACE, Level, Namespace,
+    NetworkAttachment, Offer, Plan, Planner, Request, Rules, State, Term, Ticket,
 };
 use gleaner_units::{Bandwidth, Duration, Hazard, Instant, Link, Percent};
 use proptest::{
@@ -16,7 +16,7 @@ use proptest::{
 
 use crate::{
     campus::{at, job, offers, resources, span, ticket},
-    checker::World,
+    checker::{Held, World},
 };
 
 #[derive(Clone, Debug)]
@@ -50,7 +50,7 @@ fn offer() -> impl Strategy<Value = Offer> {
             architecture,
             capacity: resources(&[("cpu", &cpu)]),
             windows: hours.into(),
-            wiring: NetworkAttachment {
+            network: NetworkAttachment {
                 port: Grade::of(link(port)),
                 is_slow: port < 1000,
                 uplinks: [None, uplink].into(),
@@ -234,7 +234,10 @@ impl History {
         }
         for (&ticket, request) in requests {
             match grants.get(&ticket) {
-                Some(grant) => self.planner.hold(ticket, request.clone(), grant),
+                Some(Held { hosts, until }) => {
+                    let grant = Grant::new(hosts.clone(), Term::Until(*until));
+                    self.planner.restore_grant(ticket, request.clone(), &grant);
+                }
                 None => self.planner.submit(ticket, request.clone()),
             }
         }
@@ -252,9 +255,11 @@ impl History {
         let tickets: Vec<_> = self.world.requests.keys().copied().collect();
         for &ticket in &tickets {
             match self.planner.state(ticket).unwrap().clone() {
-                State::Granted(grant) if self.world.grants.get(&ticket) != Some(&grant) => {
+                State::Granted(grant)
+                    if self.world.grants.get(&ticket) != Some(&Held::of(&grant)) =>
+                {
                     // Hosts that a cluster has dropped are absent, so nobody else has them yet.
-                    self.world.admit(ticket, &grant);
+                    self.world.admit(ticket, Held::of(&grant));
                 }
                 State::Declined { .. } => self.remove(ticket),
                 _ => {}
@@ -273,9 +278,9 @@ impl History {
                     .is_some_and(|start| start <= booked.span.from.max(self.world.now));
             let mut counted_on =
                 booked.shares.iter().flat_map(|&(class, _)| &before.classes[class]);
-            let is_overdue =
-                self.world.has_a_late_host() && booked.span.from + PATIENCE <= self.world.now;
-            let is_risky = self.planner.delay(booked.ticket) == Some(Cause::Risk)
+            let is_overdue = self.world.has_a_late_host()
+                && booked.span.from + LATE_HOST_GRACE <= self.world.now;
+            let is_risky = self.planner.delay_cause(booked.ticket) == Some(Cause::Risk)
                 && self.world.requests[&booked.ticket].max_risk < Percent::ALL
                 && !self.world.hazards.is_empty();
             let is_excused = is_risky
@@ -283,7 +288,7 @@ impl History {
                 || is_overdue
                 || counted_on.any(|host| taken.contains(host));
             assert!(
-                is_kept || (is_excused && self.planner.delay(booked.ticket).is_some()),
+                is_kept || (is_excused && self.planner.delay_cause(booked.ticket).is_some()),
                 "{booked:?} is broken"
             );
         }

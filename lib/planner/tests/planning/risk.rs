@@ -202,7 +202,7 @@ fn a_promise_bears_a_slight_rise_in_risk_and_moves_for_a_sharp_one() {
         campus.foresee(&[0, 1], |hour| if (18..20).contains(&hour) { rate } else { by_day(hour) });
         campus.at_hour(10);
         assert_eq!(campus.fates([0]), [Promised(start * HOUR)]);
-        assert_eq!(campus.planner.delay(ticket(0)), cause);
+        assert_eq!(campus.planner.delay_cause(ticket(0)), cause);
     }
 }
 

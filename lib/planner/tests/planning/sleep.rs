@@ -1,6 +1,6 @@
 //! Counting on sleeping hosts, calling them in time, and sparing the others.
 
-use gleaner_planner::{Absence, HostId, Kind, Offer, Request, Rules};
+use gleaner_planner::{Absence, HostId, Kind, Offer, Request, Rules, Speed};
 use gleaner_units::Duration;
 
 use crate::campus::{
@@ -101,17 +101,39 @@ fn a_job_with_no_promise_has_hosts_called_for_its_gap() {
 
 #[test]
 fn a_sweep_has_as_many_called_as_it_wants() {
-    let kind = Kind::Elastic { wanted: 3, gap: Duration::from_secs(10), is_owed: false };
+    let kind = Kind::Elastic { wanted: 3, gap: Duration::from_secs(10), is_starved: false };
     let mut pool = asleep(campus("a a b b b"), &[1, 2, 3, 4]);
     assert_eq!(pool.ask([Request { kind, ..job(1, 100) }]), [on(&[0])]);
     assert_eq!([0, 1, 16].map(|second| call(&mut pool, second)), [vec![1, 2], vec![], vec![]]);
 }
 
 #[test]
+fn the_hosts_woken_for_a_sweep_are_those_that_it_then_borrows() {
+    let mut offers = offers("a b c");
+    offers[2].speed = Speed::from_gflops(100.0);
+    let kind = Kind::Elastic { wanted: 2, gap: Duration::from_secs(10), is_starved: false };
+    let mut pool = asleep(Campus::new(Rules::DEFAULT, offers), &[1, 2]);
+    pool.ask([Request { kind, ..job(1, 100) }]);
+    assert_eq!(call(&mut pool, 0), [2]);
+    pool.set(1, None);
+    pool.set(2, None);
+    assert_eq!(pool.fates([0]), [on(&[0, 2])]);
+}
+
+#[test]
+fn hosts_are_woken_to_replace_a_clusters_lost_host_but_not_to_grow_it() {
+    let mut pool = asleep(campus("a a a"), &[1, 2]);
+    pool.ask([Request { kind: Kind::Standing, hosts: 1..=3, ..job(1, 9000) }]);
+    assert_eq!(call(&mut pool, 0), []);
+    pool.login(0, 0);
+    assert_eq!([0, 1].map(|second| call(&mut pool, second)), [vec![1], vec![]]);
+}
+
+#[test]
 fn a_host_is_spare_unless_a_booking_needs_it_soon() {
     let mut pool = campus("a a a a");
     pool.hold(&[0], 300);
-    assert_eq!(numbers(pool.planner.spare()), [1, 2, 3]);
+    assert_eq!(numbers(pool.planner.unneeded_hosts()), [1, 2, 3]);
     assert_eq!(pool.ask([job(4, 100)]), [Promised(300)]);
-    assert_eq!(pool.planner.spare(), []);
+    assert_eq!(pool.planner.unneeded_hosts(), []);
 }

@@ -16,7 +16,7 @@ fn preferring(hosts: usize, preferred: &[usize]) -> Request {
 
 fn end(campus: &Campus, number: u64) -> i64 {
     match campus.planner.state(ticket(number)) {
-        Some(State::Granted(grant)) => grant.until.as_unix(),
+        Some(State::Granted(grant)) => grant.until().unwrap().as_unix(),
         other => panic!("{other:?}"),
     }
 }

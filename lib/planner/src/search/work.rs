@@ -1,0 +1,49 @@
+//! A request, with what the planner knows of it.
+
+use gleaner_units::{Credits, Instant, Percent};
+
+use super::tolerance::Tolerance;
+use crate::{
+    model::{Cause, Grant, Request, Shortfall, State},
+    supply::{ScopeId, Shape},
+};
+
+#[derive(Clone)]
+pub(crate) struct Work {
+    pub request: Request,
+    pub scope: ScopeId,
+    pub state: State,
+    /// Why the request's promise last moved later.
+    pub delay: Option<Cause>,
+    pub tolerance: Tolerance,
+    /// When `tolerance` was last worked out from the forecast.
+    pub assessed: Option<Instant>,
+    /// The most that an elastic request pays per hour for one host.
+    pub price_ceiling: Option<Credits>,
+    /// By how much an elastic request will miss its deadline or its budget.
+    pub shortfall: Shortfall,
+}
+
+impl Work {
+    pub fn new(request: Request, scope: ScopeId, state: State) -> Self {
+        Self {
+            tolerance: Tolerance::of(request.max_risk),
+            request,
+            scope,
+            state,
+            delay: None,
+            assessed: None,
+            price_ceiling: None,
+            shortfall: Shortfall::default(),
+        }
+    }
+
+    pub fn shape(&self, limit: Percent) -> Shape {
+        let shape = Shape::new(self.request.min_hosts(), self.request.duration);
+        if limit == Percent::ALL { shape } else { shape.at_risk(limit, self.request.lengths()) }
+    }
+
+    pub fn grant(&self) -> Option<&Grant> {
+        if let State::Granted(grant) = &self.state { Some(grant) } else { None }
+    }
+}
