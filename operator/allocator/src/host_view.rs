@@ -13,7 +13,7 @@ use gleaner_forecast::Presence;
 use gleaner_informers::trimmed::DesktopNode;
 use gleaner_network::Attachment;
 use gleaner_planner::{
-    Absence, Department, Grade, Lender, NetworkAttachment, Offer, PATIENCE, Span, Speed,
+    Absence, Department, Grade, LATE_HOST_GRACE, Lender, NetworkAttachment, Offer, Span, Speed,
 };
 use gleaner_policies::rules::PolicyRules;
 use gleaner_units::{Duration, Instant, Link, Quantity, Resources};
@@ -127,7 +127,7 @@ impl HostView {
         {
             let grade = Grade::of(Link { bandwidth: *speed, ..*port });
             let offer = Arc::make_mut(&mut self.offer);
-            offer.wiring =
+            offer.network =
                 NetworkAttachment { port: grade, is_slow: *is_slow, uplinks: uplinks.clone() };
             offer.place.clone_from(place);
             self.port = *port;
@@ -249,8 +249,8 @@ impl HostView {
         match status.state {
             _ if terms.mode != Mode::Lend => Err(Withheld::Observed),
             HostState::Asleep | HostState::Offline if sleep.is_none() => Err(Withheld::Offline),
-            // An agent that is only being replaced reports again within `PATIENCE`.
-            HostState::Unknown if now >= since + PATIENCE => Err(Withheld::Unknown),
+            // An agent that is only being replaced reports again within `LATE_HOST_GRACE`.
+            HostState::Unknown if now >= since + LATE_HOST_GRACE => Err(Withheld::Unknown),
             _ if self.offer.windows.last().is_none_or(|last| last.until <= now) => {
                 Err(Withheld::Closed)
             }

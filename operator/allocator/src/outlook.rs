@@ -129,7 +129,7 @@ fn network_shortage(pool: &Pool, request: Request<'_>, refusal: &Refusal) -> Opt
     let is_unknown = |link: &Link| link.is_unknown_to(filter.port());
     let is_unmeasured = |desktop: &&HostView| match lack {
         NetworkLack::Ports { .. } => is_unknown(&desktop.port),
-        _ => desktop.offer.wiring.uplinks.iter().flatten().any(is_unknown),
+        _ => desktop.offer.network.uplinks.iter().flatten().any(is_unknown),
     };
     Some(Shortage::Network { lack, unmeasured: suitable().filter(is_unmeasured).count() })
 }

@@ -52,7 +52,7 @@ impl PlanSnapshot {
             let urgency = status::urgency(cluster, &status, self.now)?;
             let broken = status::broken_promise(cluster, &status, self.now);
             let delay = pool.zip(broken).map(|(pool, promise)| {
-                let cause = pool.planner.delay(request.ticket);
+                let cause = pool.planner.delay_cause(request.ticket);
                 wording::decision::delay(promise, &status.prospect, cause, &pool.hosts)
             });
             Some(StatusUpdate { cluster: cluster.clone(), status, urgency, delay })
@@ -62,11 +62,10 @@ impl PlanSnapshot {
             .filter_map(|(cluster, decision)| update(Request::of(cluster), decision, None))
             .collect();
         for (pool, clusters) in self.pools.values() {
-            let mut pool = pool.clone();
             let mut outlooks = pool.planner.outlook();
             updates.extend(clusters.iter().map(Request::of).filter_map(|request| {
-                let decision = outlook::decision(&pool, request, outlooks.remove(&request.ticket)?);
-                update(request, &decision, Some(&pool))
+                let decision = outlook::decision(pool, request, outlooks.remove(&request.ticket)?);
+                update(request, &decision, Some(pool))
             }));
         }
         updates
@@ -134,7 +133,7 @@ impl PlanSnapshot {
         walltime: Duration,
         rights: &Rights,
     ) -> Result<Vec<Choice>, Obstacle> {
-        let mut pool = self.pools[CAMPUS].0.clone();
+        let pool = &self.pools[CAMPUS].0;
         let demand = &mut reservation.spec.demand;
         demand.walltime.0 = demand.walltime.0 + STAGING;
         // The reservation is meant for a job, so it accepts only a job's risk.
@@ -145,7 +144,7 @@ impl PlanSnapshot {
         let draft = planner::Request { walltime, ..request.for_planner(&pool.rules.levels)? };
         let completed = pool.complete(request, draft, &mut HostSetCache::default());
         let choices = pool.planner.quote(completed);
-        let choices = choices.map_err(|refusal| outlook::obstacle(&pool, request, refusal))?;
+        let choices = choices.map_err(|refusal| outlook::obstacle(pool, request, refusal))?;
 
         let limits = rights.limits();
         let choice = |planner::Choice { span, hosts, risk, cost }| {

@@ -15,7 +15,7 @@ use gleaner_crds::{
 };
 use gleaner_forecast::Forecast;
 use gleaner_planner::{
-    self as planner, Absence, HostId, HostSet, Planner, Rules, Shortfall, Ticket, Usage,
+    self as planner, Absence, HostId, HostSet, Planner, Rules, Shortfall, Term, Ticket, Usage,
 };
 use gleaner_units::{Duration, Instant, Link, Percent};
 use kube::ResourceExt;
@@ -174,25 +174,31 @@ impl Pool {
         if let (RequestKind::Gang(_), Some(held)) = (request.kind, request.grant) {
             return Some(self.extend(request, held, started_at));
         }
-        let Some(planner::Grant { hosts, until }) = self.planner.grant_of(request.ticket) else {
+        let Some(granted) = self.planner.grant_of(request.ticket) else {
             // A request that had a grant is a sweep which has given up its last host.
             return request.grant.map(|_| Decision::Released);
         };
-        let usable = hosts.iter().filter(|&&host| !self.planner.is_lost(host)).count();
+        // A sweep whose leases are all revocable has an end that is not in the future, and keeps it.
+        let passed = request.grant.map_or(self.now, |held| instant(&held.ends_at).min(self.now));
+        let usable = granted.hosts().filter(|&host| !self.planner.is_lost(host)).count();
         let needed = if request.job().is_none() { request.demand.fewest_hosts() } else { 0 };
-        let host_names = hosts.iter().map(|&host| self.hosts.name(host).to_owned()).collect();
+        let host_names = granted.hosts().map(|host| self.hosts.name(host).to_owned()).collect();
         Some(Decision::Granted {
-            grant: Grant::new(request.serial(), host_names, time(*until)),
+            grant: Grant::new(
+                request.serial(),
+                host_names,
+                time(granted.until().unwrap_or(passed)),
+            ),
             missing_hosts: needed.saturating_sub(usable),
             estimate: self.estimate_of_grant(request),
         })
     }
 
     /// Returns the desktops to wake and the desktops that may sleep. Call it after `plan`.
-    pub fn power_needs(&mut self) -> PowerNeeds {
+    pub fn power_needs(&self) -> PowerNeeds {
         let wanted = self.planner.hosts_to_wake();
         let may_sleep = self.hosts.desktops.iter().any(HostView::may_be_put_to_sleep);
-        let spare = if may_sleep { self.planner.spare() } else { Vec::new() };
+        let spare = if may_sleep { self.planner.unneeded_hosts() } else { Vec::new() };
         let names = |hosts: &[HostId]| hosts.iter().map(|&it| self.hosts.name(it).into()).collect();
         PowerNeeds { wanted: names(&wanted), spare: names(&spare) }
     }
@@ -292,7 +298,7 @@ impl Pool {
             draft.usage = usage(request, &draft, inputs.forecasts);
             let completed = self.complete(request, draft, &mut cache);
             match held {
-                Some(grant) => self.planner.hold(ticket, completed, &grant),
+                Some(grant) => self.planner.restore_grant(ticket, completed, &grant),
                 None => self.planner.submit(ticket, completed),
             }
         }
@@ -307,8 +313,8 @@ impl Pool {
         let grant = request.grant?;
         let until = instant(&grant.ends_at);
         let RequestKind::Sweep(_, elastic) = request.kind else {
-            let hosts = grant.host_names.iter().filter_map(|name| self.hosts.id(name)).collect();
-            return Some(planner::Grant { hosts, until });
+            let hosts = grant.host_names.iter().filter_map(|name| self.hosts.id(name));
+            return Some(planner::Grant::new(hosts, Term::Until(until)));
         };
         let is_kept = |host: &str| {
             let has_pod = inputs.workload.has_pod(request, host);
@@ -320,11 +326,13 @@ impl Pool {
                 && !elastic.returned.iter().chain(&elastic.excluded_hosts).any(|it| it == host)
         };
         let kept = grant.leases(request.kind).filter(|lease| is_kept(lease.host));
-        let kept = kept.filter_map(|lease| Some((self.hosts.id(lease.host)?, lease.is_revocable)));
-        let most = request.demand.hosts.unwrap_or(u32::MAX) as usize;
-        let (hosts, are_revocable): (_, Vec<_>) = kept.take(most).unzip();
-        let until = if *are_revocable.first()? { until.min(self.now) } else { until };
-        Some(planner::Grant { hosts, until })
+        let kept = kept.filter_map(|lease| {
+            let is_revocable = lease.is_revocable || until <= self.now;
+            let term = if is_revocable { Term::Revocable } else { Term::Until(until) };
+            Some(planner::Lease { host: self.hosts.id(lease.host)?, term })
+        });
+        let leases: Vec<_> = kept.take(request.demand.hosts.unwrap_or(u32::MAX) as usize).collect();
+        (!leases.is_empty()).then_some(planner::Grant { leases })
     }
 
     /// Extends a gang's grant if it is about to end, or lets it expire if the hosts are needed.
@@ -358,7 +366,9 @@ impl Pool {
         } else {
             let late_finish = request.demand.deadline.as_ref().and_then(|deadline| {
                 let began = self.policy_inputs.granted_at(request).unwrap_or(self.now);
-                self.planner.finish(request.ticket, began).filter(|&end| end > instant(deadline))
+                self.planner
+                    .estimated_finish(request.ticket, began)
+                    .filter(|&end| end > instant(deadline))
             });
             Shortfall { finish: late_finish, cost: None }
         };

@@ -151,7 +151,7 @@ impl<'a> Request<'a> {
             RequestKind::Gang(_) => Kind::Exclusive,
             RequestKind::Sweep(_, elastic) => Kind::Elastic {
                 wanted: elastic.wanted.min(self.demand.hosts.unwrap_or(u32::MAX)) as usize,
-                is_owed: elastic.is_owed,
+                is_starved: elastic.is_owed,
                 gap: SWEEP_START + self.overhead() + self.work_at_risk().unwrap_or_default(),
             },
             RequestKind::Standing => Kind::Standing,

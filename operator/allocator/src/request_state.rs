@@ -2,7 +2,7 @@
 
 use gleaner_common::{clock::instant, settings::LevelLabel};
 use gleaner_crds::{ClusterPhase, HostsWanted, RequestKind, StartEstimate};
-use gleaner_planner::PATIENCE;
+use gleaner_planner::LATE_HOST_GRACE;
 use gleaner_units::Instant;
 
 use crate::{
@@ -105,11 +105,11 @@ fn is_over(request: Request<'_>, now: Instant) -> bool {
     request.end().is_some_and(|end| end <= now)
 }
 
-/// Allows `PATIENCE` of delay, because a reservation that a script makes for "now" arrives a little late.
+/// Allows `LATE_HOST_GRACE` of delay, because a reservation that a script makes for "now" arrives a little late.
 fn starts_in_the_past(request: Request<'_>) -> bool {
     let RequestKind::Reservation { start } = request.kind else { return false };
     let applied = request.cluster.metadata.creation_timestamp.as_ref();
-    applied.is_some_and(|applied| instant(start) + PATIENCE < instant(applied))
+    applied.is_some_and(|applied| instant(start) + LATE_HOST_GRACE < instant(applied))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use gleaner_crds::{
     ClusterPhase, ConditionType, PercentField, VirtualCluster, VirtualClusterStatus,
     names::{QUEUED, SUSPENDED, TOO_RISKY},
 };
-use gleaner_planner::PATIENCE;
+use gleaner_planner::LATE_HOST_GRACE;
 use gleaner_units::{Duration, Instant};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -124,9 +124,9 @@ pub fn broken_promise<'a>(
 ) -> Option<&'a Time> {
     let is_waiting = new.phase == ClusterPhase::Pending && new.summary.reason != SUSPENDED;
     let promised = new.prospect.promised_start.as_ref().map_or(Instant::NEVER, instant);
-    // A request that is about to start counts as on time for `PATIENCE`, which is how long it may wait for a late host.
+    // A request that is about to start counts as on time for `LATE_HOST_GRACE`, which is how long it may wait for a late host.
     let is_late = |reported| {
-        promised > reported && (promised > now + Instant::TICK || now >= reported + PATIENCE)
+        promised > reported && (promised > now + Instant::TICK || now >= reported + LATE_HOST_GRACE)
     };
     let promise = cluster.status.as_ref()?.prospect.promised_start.as_ref();
     promise.filter(|&promise| is_waiting && is_late(instant(promise)))

@@ -42,7 +42,7 @@ pub fn groups(
             HostFit::TooExpensive => ("TooDear", "free, but too expensive now"),
             HostFit::Congested => ("Congested", "free, but with too little bandwidth between them"),
             HostFit::Asleep => ("Asleep", "asleep, and woken when they are needed"),
-            HostFit::Called => {
+            HostFit::WantedByDepartment => {
                 ("FirstCall", "free, but the department with first call is waiting for them")
             }
             HostFit::Promised => {

@@ -15,7 +15,7 @@ use gleaner_crds::{
     names::{OUT_OF_HOURS, SUSPENDED_IN_USE},
 };
 use gleaner_informers::trimmed::DesktopNode;
-use gleaner_planner::PATIENCE;
+use gleaner_planner::LATE_HOST_GRACE;
 use gleaner_units::{Duration, HardwareAddress, Instant};
 
 /// A desktop is not put to sleep this close to a closing, so that people who come for a class do not find it just suspended.
@@ -187,7 +187,7 @@ impl Pass<'_> {
             }
             // If no desktop is left to send the packets, the call is dropped and does not count as a failure.
             Some(_) if !is_in_reach => {}
-            Some(called) if self.is_before(called + assessment.waking() + PATIENCE) => {
+            Some(called) if self.is_before(called + assessment.waking() + LATE_HOST_GRACE) => {
                 decision.orders.called = Some(time(called));
             }
             Some(_) if desktop.is_awake() => {}
@@ -203,7 +203,7 @@ impl Pass<'_> {
                 decision.has_failed = true;
             }
             None if is_wanted && is_in_reach && self.can_be_woken(desktop) => {
-                self.is_before(now + assessment.waking() + PATIENCE);
+                self.is_before(now + assessment.waking() + LATE_HOST_GRACE);
                 decision.orders.called = Some(time(now));
             }
             None => {}
