@@ -5,7 +5,7 @@
 
 use foldhash::{HashMap, HashSet};
 use gleaner_common::{clock, settings::Settings};
-use gleaner_crds::{Charged, Grant, HarvestJob, Per, Written};
+use gleaner_crds::{Charged, Grant, HarvestJob, Per, RequestKind, Written};
 use gleaner_ledger::{ChargeTime, Hold, HostCharge, LedgerState, StatusAtStart};
 use gleaner_planner::Rate;
 use gleaner_policies::rules::Rights;
@@ -138,9 +138,14 @@ impl<'a> Billing<'a> {
         let is_new = !self.ledger.holds.contains_key(id);
         self.open_hold(request, grant.serial);
         self.close_dropped_hosts(request, &prices);
+        let size = request.grant.map_or(0, |held| held.host_names.len());
         for price in &prices {
-            if !self.ledger.holds[id].stays.contains_key(price.host) {
-                self.add_host(request, price, paid, is_new || request.is_sweep());
+            let charges = &self.ledger.holds[id].stays;
+            if !charges.contains_key(price.host) {
+                // A standing cluster pays for the hosts by which it grows. A replacement is paid for from the lost host's hold.
+                let is_growth =
+                    matches!(request.kind, RequestKind::Standing) && charges.len() >= size;
+                self.add_host(request, price, paid, is_new || is_growth || request.is_sweep());
             } else if request.is_sweep() {
                 self.renew_sweep_host(request, price, paid);
             }

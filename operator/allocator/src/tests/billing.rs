@@ -8,7 +8,7 @@ use gleaner_crds::{
 use gleaner_units::{Credits, Duration, Instant};
 use serde_json::{Value, from_value, json};
 
-use super::campus::{Campus, NOW, mixed_desktops};
+use super::campus::{Campus, NOW, in_room, mixed_desktops};
 
 fn priced() -> Campus {
     Campus::new(mixed_desktops()).with_price(45)
@@ -95,4 +95,18 @@ fn a_reservation_holds_its_cost_from_its_confirmation_and_a_job_inside_pays_noth
         assert_eq!(campus.hosts_of("1").len(), usize::from(seconds == 501));
     }
     assert_eq!(["home", "job-1"].map(|it| campus.ledger.cost(it)), [credits(60), Credits::ZERO]);
+}
+
+#[test]
+fn a_standing_cluster_holds_the_cost_of_a_host_by_which_it_grows() {
+    let mut campus = priced();
+    campus.submit("1", in_room("a"));
+    campus.cycle(NOW);
+    campus.apply("home", json!({"minHosts": 1, "hosts": 9}));
+    campus.cycle(NOW);
+    let before = campus.hosts_of("home").len();
+    campus.release("1", HostsWanted::Never);
+    campus.cycle(NOW);
+    assert_eq!(campus.hosts_of("home").len(), before + 1);
+    assert_eq!(campus.ledger.holds["home"].stays["a"].held(), credits(60));
 }
