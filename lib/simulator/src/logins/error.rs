@@ -4,8 +4,10 @@ use std::fmt;
 
 use gleaner_calendar::Excerpt;
 
-use super::{LOGINS_LIMIT, MOST_DESKTOPS, MOST_NAME_BYTES};
-
+/// The most bytes that a file of logins may have.
+pub const LOGINS_LIMIT: usize = 128 << 20;
+pub(super) const MOST_DESKTOPS: usize = 100_000;
+pub(super) const MOST_NAME_BYTES: usize = 253;
 /// How many lines are searched for the header.
 pub(super) const MOST_TITLE_LINES: usize = 100;
 

@@ -13,15 +13,13 @@ use unicode_normalization::UnicodeNormalization;
 
 use self::{
     clock::Clock,
-    error::Cause,
+    error::{Cause, MOST_DESKTOPS, MOST_NAME_BYTES},
     sheet::{Row, Sheet},
 };
-pub use self::{clock::DateOrder, error::LoginsError};
-
-/// The most bytes that a file of logins may have.
-pub const LOGINS_LIMIT: usize = 128 << 20;
-const MOST_DESKTOPS: usize = 100_000;
-const MOST_NAME_BYTES: usize = 253;
+pub use self::{
+    clock::DateOrder,
+    error::{LOGINS_LIMIT, LoginsError},
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Logins {

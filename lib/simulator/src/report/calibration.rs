@@ -3,7 +3,7 @@
 use gleaner_units::Percent;
 
 use super::{
-    RiskBand,
+    bands::RiskBand,
     pool::{Tick, colour},
     usage::State,
     words::{between, count, percent},

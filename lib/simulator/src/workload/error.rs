@@ -4,7 +4,11 @@ use std::{fmt, io};
 
 use gleaner_calendar::Excerpt;
 
-use super::{MOST_BYTES, MOST_JOBS, MOST_LINE_BYTES, MOST_OTHER_LINES};
+pub(super) const MOST_JOBS: usize = 5_000_000;
+pub(super) const MOST_OTHER_LINES: usize = 1_000_000;
+pub(super) const MOST_LINE_BYTES: usize = 64 << 10;
+/// Counted after unpacking, since a small file can unpack to any size.
+pub(super) const MOST_BYTES: usize = 1 << 30;
 
 #[derive(Debug, thiserror::Error)]
 pub struct WorkloadError {

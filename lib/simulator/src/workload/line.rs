@@ -3,13 +3,24 @@
 use gleaner_calendar::Excerpt;
 use gleaner_units::{Duration, Instant};
 
-use super::{Job, error::Cause};
+use super::error::Cause;
 
 const FIELDS: usize = 18;
 /// Three centuries of seconds: room for a Unix time, and for the 2^32 - 1 that
 /// some schedulers write for "unlimited".
 const MOST_AMOUNT: i64 = 10_000_000_000;
 const MOST_OTHER: i64 = 1_000_000_000_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Job {
+    pub number: i64,
+    pub user: i64,
+    pub submitted: Instant,
+    pub hosts: usize,
+    pub walltime: Duration,
+    /// Never more than the walltime, where the job would be killed.
+    pub run_time: Duration,
+}
 
 pub(super) enum Line {
     Zero(i64),

@@ -6,19 +6,13 @@ mod line;
 use std::io::{BufRead, BufReader, Read};
 
 use flate2::read::MultiGzDecoder;
-use gleaner_units::{Duration, Instant};
+use gleaner_units::Instant;
 
-pub use self::error::WorkloadError;
+pub use self::{error::WorkloadError, line::Job};
 use self::{
-    error::Cause,
+    error::{Cause, MOST_BYTES, MOST_JOBS, MOST_LINE_BYTES, MOST_OTHER_LINES},
     line::{Line, Record},
 };
-
-const MOST_JOBS: usize = 5_000_000;
-const MOST_OTHER_LINES: usize = 1_000_000;
-const MOST_LINE_BYTES: usize = 64 << 10;
-/// Counted after unpacking, since a small file can unpack to any size.
-const MOST_BYTES: usize = 1 << 30;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
@@ -30,17 +24,6 @@ pub struct Workload {
     pub jobs: Vec<Job>,
     /// How many jobs were left out for having no run time, size or submit time.
     pub unusable: usize,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Job {
-    pub number: i64,
-    pub user: i64,
-    pub submitted: Instant,
-    pub hosts: usize,
-    pub walltime: Duration,
-    /// Never more than the walltime, where the job would be killed.
-    pub run_time: Duration,
 }
 
 impl Workload {
