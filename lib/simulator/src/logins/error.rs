@@ -62,7 +62,7 @@ pub(super) enum Fault {
     #[error("is not in the years 1971 to 2199; correct or remove the row")]
     Year,
     #[error(
-        "may have the day or the month first, and no date in the file settles it; \
+        "may have the day or the month first, and no date in the file shows which; \
          pass --dates day-first or --dates month-first"
     )]
     EitherOrder,
@@ -72,7 +72,7 @@ pub(super) enum Fault {
     AgainstLine(usize),
     #[error("is skipped when the clocks go forward; check --zone, or add an offset such as +01:00")]
     Skipped,
-    #[error("comes twice when the clocks go back; add its offset, such as +01:00")]
+    #[error("occurs twice when the clocks go back; add its offset, such as +01:00")]
     Repeated,
 }
 

@@ -18,15 +18,17 @@ pub struct WorkloadError {
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Cause {
-    #[error("cannot read on: {0}")]
+    #[error("cannot read the file: {0}")]
     Io(io::Error),
     #[error("the gzip stream is cut off; copy the file again")]
     CutStream,
     #[error("the file is cut off in the middle of this line; copy it again, or remove the line")]
     CutLine,
-    #[error("a carriage return stands alone; save the file with LF or CRLF line ends")]
+    #[error(
+        "the line has a carriage return without a line feed; save the file with LF or CRLF line ends"
+    )]
     CarriageReturn,
-    #[error("a job has {expected} fields, but this line has {found}; mend or remove it")]
+    #[error("a job has {expected} fields, but this line has {found}; correct or remove it")]
     Fields { found: usize, expected: usize },
     #[error(
         "field {0} is {1}, not a number; in the Standard Workload Format a job is numbers \
@@ -37,7 +39,9 @@ pub(super) enum Cause {
     OutOfRange { field: usize, value: Excerpt, most: i64 },
     #[error("UnixStartTime is {0}; write it in seconds since 1970, such as 1767571200")]
     Zero(Excerpt),
-    #[error("UnixStartTime differs from an earlier one; count all jobs from one time zero")]
+    #[error(
+        "UnixStartTime differs from an earlier one; count the times of all jobs from the same start"
+    )]
     SecondZero,
     #[error("job {number} is also on line {first}; give each job one line and its own number")]
     Repeated { number: i64, first: usize },

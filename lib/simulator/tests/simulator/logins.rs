@@ -99,7 +99,7 @@ fn the_zone_applies_only_to_times_with_no_offset() {
     assert_eq!(paris("2026-02-13 15:05"), Ok(LOGIN));
     assert_eq!(paris("2026-02-13 14:05Z"), Ok(LOGIN));
     assert!(paris("2026-03-29 02:30").unwrap_err().contains("is skipped"));
-    assert!(paris("2026-10-25 02:30").unwrap_err().contains("comes twice"));
+    assert!(paris("2026-10-25 02:30").unwrap_err().contains("occurs twice"));
     for cell in ["2026-03-29 01:59", "2026-03-29 03:00", "2026-10-25 01:59", "2026-10-25 03:00"] {
         paris(cell).unwrap();
     }

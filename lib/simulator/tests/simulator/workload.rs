@@ -95,7 +95,10 @@ fn refusals_name_the_line_and_the_cause() {
         (sample().replace(" 60 ", " -1e99 "), "line 2: field 4 is \"-1e99\", beyond the limit"),
         (sample().replace("1000", "today"), "line 1: UnixStartTime is \"today\""),
         (sample() + "; UnixStartTime: 5\n", "line 4: UnixStartTime differs"),
-        (sample().replace('\n', "\r"), "line 1: a carriage return stands alone"),
+        (
+            sample().replace('\n', "\r"),
+            "line 1: the line has a carriage return without a line feed",
+        ),
     ];
     for (text, expected) in table {
         let message = refusal(text.as_bytes());
