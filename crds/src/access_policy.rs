@@ -3,6 +3,7 @@
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{CreditsField, DurationField, Hours, Selector, Summary, field::not_zero};
 
@@ -81,35 +82,31 @@ fn one() -> f64 {
     1.0
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Limits {
     #[serde(flatten)]
     pub hosts: HostLimits,
     /// The most jobs that the namespace may have in the queue. Further jobs wait outside the queue.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub waiting_jobs: Option<u32>,
     /// The most hosts in one reservation. 0 forbids reservations.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reservation_hosts: Option<u32>,
     /// How far ahead a reservation may begin, such as 7d.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reservation_ahead: Option<DurationField>,
 }
 
 /// Limits that apply at every moment of a grant.
+#[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HostLimits {
     /// The most hosts for one job or VirtualCluster.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub hosts_per_job: Option<u32>,
     /// The most hosts for all the namespace's jobs and VirtualClusters together.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub hosts_at_once: Option<u32>,
     /// The longest `walltime` for one job or VirtualCluster.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = not_zero)]
     pub walltime: Option<DurationField>,
 }

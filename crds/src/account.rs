@@ -5,6 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{Summary, Written};
 
@@ -29,23 +30,21 @@ use crate::{Summary, Written};
 pub struct AccountSpec {}
 
 /// All amounts are credits.
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AccountStatus {
     #[serde(flatten)]
     pub summary: Summary,
     /// The AccessPolicy that applies to the namespace.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<String>,
     /// The allowance for the current period. If it is absent, spending is unlimited.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub allowance: Option<Written<Credits>>,
     /// The most that the namespace's running jobs and reservations can still cost.
     pub held: Written<Credits>,
     /// The charges in the current period. Without an allowance, the period is the month.
     pub charged: Written<Credits>,
     /// The allowance minus `held` and `charged`. Tasks that are allowed to finish can make it negative.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub balance: Option<String>,
     /// When the next period begins.
     pub renews_at: Time,

@@ -4,21 +4,21 @@ use gleaner_units::{Duration, Latency, Link, Quantity, Resources};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{
     Amounts, AmountsError, BandwidthField, CreditsField, DurationField, PercentField, Selector,
     Written, field::not_zero,
 };
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Demand {
     /// The number of desktops to hold at the same time; 1 by default. For a sweep this is a maximum, and is unlimited by default.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 10_000))]
     pub hosts: Option<u32>,
     /// Accepts fewer than `hosts` desktops, down to this number, if the work then starts sooner.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 10_000))]
     pub min_hosts: Option<u32>,
     /// The request and limit on each host, for any Kubernetes resource, such as `{cpu: 2, memory: 4Gi}`. If cpu, memory or
@@ -40,15 +40,12 @@ pub struct Demand {
     /// The highest acceptable chance of interruption, such as 30%. The work waits until the risk is that low. With 100% it starts
     /// as soon as it fits. For a job, the administrator sets the default. For a VirtualCluster and the jobs inside one, the
     /// default is 100%.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_risk: Option<PercentField>,
     /// The time by which the work should finish, such as "2027-03-01T08:00:00Z". The cheapest desktops and hours that meet the
     /// deadline are chosen. If none do, the work runs as soon as possible, and the status says so.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Time>,
     /// The most credits that the work may cost, over all attempts. Without a deadline, the work finishes as early as the budget
     /// allows.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub budget: Option<CreditsField>,
 }
 
@@ -59,6 +56,7 @@ pub enum Sharing {
     Shared,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Placement {
@@ -66,7 +64,6 @@ pub struct Placement {
     #[serde(default, skip_serializing_if = "Selector::is_empty")]
     pub host_selector: Selector,
     /// Requires all hosts to be in one site, building, room or switch. The administrator may have defined other levels instead.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 63))]
     pub within: Option<String>,
     /// Only desktops whose processor has all of these features, such as avx2. The names are as in an IdleHost's
@@ -75,18 +72,14 @@ pub struct Placement {
     #[schemars(length(max = 64), inner(length(min = 1, max = 63)))]
     pub cpu_features: Vec<String>,
     /// Only desktops whose `status.card.gflops` is at least this.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub min_gflops: Option<f64>,
     /// The maximum measured round-trip time between any two hosts, such as 500us or 2ms.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_latency: Option<Written<Latency>>,
     /// The minimum measured bandwidth between any two hosts, in bits per second, such as 900M.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub min_bandwidth: Option<BandwidthField>,
     /// The minimum bandwidth between any half of the hosts and the other half, in bits per second, such as 2G. The job reserves
     /// its share of each uplink that it spans, so another job's minBisection cannot count on that share.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub min_bisection: Option<BandwidthField>,
 }
 

@@ -5,9 +5,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use serde_with::skip_serializing_none;
 
 use crate::{DurationField, Written, field::not_zero};
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FilesSpec {
@@ -18,10 +20,8 @@ pub struct FilesSpec {
     pub inputs: Vec<Input>,
     /// Files to collect from every host when the command ends, even after a failure. By default, all changed files in the working
     /// directory. `gleaner fetch` downloads them.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub outputs: Option<Outputs>,
     /// Saves the program's restart files, and restores them for the next attempt.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<Checkpoint>,
     /// Volumes, ConfigMaps and Secrets from the job's namespace to mount on every host.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -59,10 +59,10 @@ impl FilesSpec {
     }
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Outputs {
     /// If false, no output file is kept. A sweep still keeps `results.csv` and what each task printed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub keep: Option<bool>,
     /// Files and folders in the working directory, or patterns such as `*.out` and `**/*.csv`. By default, all changed files.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -74,11 +74,11 @@ pub struct Outputs {
     pub exclude: Vec<String>,
     /// The destination folder in the store. By default, or if the outputs would replace other files, the job gets a folder of its
     /// own.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = inner_path)]
     pub to: Option<String>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Checkpoint {
     /// The running time between checkpoints. A checkpoint is also taken before a scheduled closing.
@@ -91,7 +91,6 @@ pub struct Checkpoint {
     #[schemars(transform = inner_paths)]
     pub paths: Vec<String>,
     /// A signal to send before each checkpoint. On each host, it goes to the innermost processes that handle it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub signal: Option<Signal>,
     /// How long a checkpoint waits for files that are being written, and for the program to respond to the signal.
     #[serde(default = "half_a_minute")]
@@ -144,15 +143,14 @@ pub struct Mount {
 }
 
 /// The scripts that run on every host, at every attempt.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Scripts {
     /// Runs on every host before the command, at every attempt, after the inputs and the checkpoint are in place. If the script
     /// fails, the job fails.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub prepare: Option<Script>,
     /// Runs on every host after the command, before the outputs are collected. It does not run after an interruption. A failure
     /// is reported in the status, but does not change the job's result.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cleanup: Option<Script>,
 }
 
@@ -184,20 +182,17 @@ impl Scripts {
 }
 
 /// The job's files in the store.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FilesStatus {
     /// The inputs, once they have been found.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub inputs: Option<Amount>,
     /// The checkpoint from which the next attempt would resume.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<CheckpointStatus>,
     /// The outputs, once they are stored.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub outputs: Option<OutputsStatus>,
     /// Set if the job resumed from a checkpoint that was taken while a file was still being written. Names that file.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub restored_unfinished_file: Option<String>,
     /// True if the job is not requesting hosts because its namespace is over its storage quota, or its files are unavailable.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -219,6 +214,7 @@ impl Amount {
     }
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CheckpointStatus {
@@ -233,10 +229,8 @@ pub struct CheckpointStatus {
     #[serde(flatten)]
     pub amount: Amount,
     /// A file that was still being written when this checkpoint was taken.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub unfinished_file: Option<String>,
     /// Warns that this checkpoint or a later one may be incomplete, because a file was still being written.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub warning: Option<String>,
 }
 

@@ -10,6 +10,7 @@ use k8s_openapi::{
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{
     Demand, Dependency, FilesSpec, FilesStatus, Scripts, StartEstimate, Summary, Sweep,
@@ -18,6 +19,7 @@ use crate::{
 
 /// What to run, and on which resources. Only `suspend`, `cancel`, `deadline`, `budget` and a sweep's `hosts` can be changed.
 /// While the job is suspended, `walltime` and `resources` can be changed too.
+#[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "gleaner.dev",
@@ -50,7 +52,6 @@ pub struct HarvestJobSpec {
     #[serde(flatten)]
     pub scripts: Scripts,
     /// Runs the command once for each combination of some parameters, on whatever hosts are free.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub sweep: Option<Sweep>,
     /// Holds this job until the listed jobs have ended. Its inputs are read only then.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -58,7 +59,6 @@ pub struct HarvestJobSpec {
     pub after: Vec<Dependency>,
     /// The MPI ranks on each host, or a sweep's concurrent tasks on each host. By default, the number of whole CPUs in
     /// `resources`, or 1. If this field is set, `OMP_NUM_THREADS` divides the CPUs among the slots.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 4096))]
     pub slots_per_host: Option<u32>,
     /// How many times to retry after the job, or a task of a sweep, fails. An interruption is not a failure, and is always
@@ -68,7 +68,6 @@ pub struct HarvestJobSpec {
     pub retries: u32,
     /// Runs the job on the hosts of this VirtualCluster in the same namespace. The job fails at once if its `walltime` exceeds
     /// the cluster's remaining time, unless the job has checkpoints or is a sweep.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub virtual_cluster: Option<String>,
     /// While true, the job releases its hosts. It keeps its place in the queue and its checkpoint.
@@ -83,6 +82,7 @@ pub struct HarvestJobSpec {
     pub cancel: bool,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ContainerSpec {
@@ -106,26 +106,21 @@ pub struct ContainerSpec {
     pub env: Vec<EnvVar>,
     /// The working directory. The default is the image's, or else the job's home, which is empty and writable. A path inside the
     /// home is created automatically.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(pattern("^/"))]
     pub working_dir: Option<String>,
     /// As in a pod.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub image_pull_policy: Option<PullPolicy>,
     /// As in a pod.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(transform = undocumented_items)]
     pub image_pull_secrets: Vec<LocalObjectReference>,
     /// As in a pod. The runtime must run the job as processes on the desktop's own kernel, or the agent cannot start the job.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime_class_name: Option<String>,
     /// The user id. The default is 2100000000, which no desktop account has. Any other id must be in the `userIds` of the
     /// namespace's AccessPolicy. 1000 means the default, unless `userIds` lists it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 2_147_483_647))]
     pub run_as_user: Option<u32>,
     /// The group id, by default the same as the user id. Never root.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 2_147_483_647))]
     pub run_as_group: Option<u32>,
 }
@@ -138,6 +133,7 @@ pub enum PullPolicy {
 }
 
 /// The job's current state.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HarvestJobStatus {
@@ -152,16 +148,13 @@ pub struct HarvestJobStatus {
     #[serde(flatten)]
     pub sweep: SweepStatus,
     /// For a job with `after`, when its dependencies were satisfied.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub eligible_time: Option<Time>,
     /// For a job with checkpoints, the digest that its image first resolved to. Later attempts use the same digest.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub pinned_image: Option<String>,
     /// The hosts of the current or last attempt. The first host runs the command. For a sweep, the hosts that it holds now.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub host_names: Vec<String>,
     /// The user id of the current or last attempt.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub run_as_user: Option<u32>,
     /// How many times the job has been granted hosts. In a sweep, each granted host counts as one attempt.
     pub attempts: u32,
@@ -172,25 +165,19 @@ pub struct HarvestJobStatus {
     /// How many consecutive attempts could not start, through no fault of the job.
     pub refusals: u32,
     /// After several `refusals`, the job requests no hosts until this time.
-    #[serde(rename = "restingUntil", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "restingUntil")]
     pub backoff_until: Option<Time>,
     /// When the command of the current or last attempt started.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub start_time: Option<Time>,
     /// When the current pause began.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub paused_since: Option<Time>,
     /// When the job ended.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub completion_time: Option<Time>,
     /// The credits charged for the job so far, if any.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Written<Credits>>,
     /// How the most recently ended attempt is charged.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub last_charge: Option<AttemptCharge>,
     /// The command's exit code, from the last attempt that succeeded or failed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
     /// The end of the output of the last attempt that failed.
     #[serde(default, skip_serializing_if = "String::is_empty")]

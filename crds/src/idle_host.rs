@@ -7,6 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{
     Amounts, ConditionType, Mode, NetworkStatus, Orders, Power, Probing, Summary, Terms,
@@ -15,6 +16,7 @@ use crate::{
 };
 
 /// Written by the operator. To change it, change a HostPolicy.
+#[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "gleaner.dev",
@@ -50,32 +52,28 @@ use crate::{
 #[serde(rename_all = "camelCase")]
 pub struct IdleHostSpec {
     /// The terms in force. Without terms, the desktop is Closed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub terms: Option<TermsInForce>,
     /// The periods of the coming weeks in which the desktop may be lent, in order. At any other time, it is Closed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub open: Arc<Vec<Opening>>,
     /// The generation in which the terms or hours last changed. The desktop is lent only once its status has observed this
     /// generation.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub terms_generation: Option<i64>,
     /// The peers with which the desktop measures the network while it is lent and idle.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub probing: Option<Probing>,
     /// The operator's instructions for sleeping and for waking neighbours, under a policy's `power`.
     #[serde(default, skip_serializing_if = "Orders::is_empty")]
     pub orders: Orders,
 }
 
+#[skip_serializing_none]
 #[derive(
     Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 pub struct Opening {
     /// When the period begins. If absent, the period has already begun.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub from: Option<Time>,
     /// When the desktop is handed back. If absent, no closing is scheduled.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub until: Option<Time>,
 }
 
@@ -88,6 +86,7 @@ pub struct TermsInForce {
 }
 
 /// Written by the desktop's agent, or by the operator when the agent is gone.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct IdleHostStatus {
@@ -96,22 +95,17 @@ pub struct IdleHostStatus {
     #[serde(flatten)]
     pub summary: Summary,
     /// When the desktop entered this state.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Time>,
     /// The desktop's hardware.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub card: Option<Card>,
     /// When the desktop will be handed back, if it is open now.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub open_until: Option<Time>,
     /// How long the last give-back took, from when the agent noticed a person until the jobs were frozen or gone.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub give_back_seconds: Option<f64>,
     /// What the agent has done with each job pod, by pod UID. Pods that run normally on an idle desktop are omitted.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub pods: BTreeMap<String, Handling>,
     /// The desktop's network addresses and measurements.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub network: Option<NetworkStatus>,
     /// True if the desktop was told to sleep, but a session or a program keeps it awake.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -142,6 +136,7 @@ pub enum HostState {
     Unknown,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Card {
@@ -150,22 +145,18 @@ pub struct Card {
     /// The number of logical CPUs.
     pub cpus: u32,
     /// The processor's name.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu_model: Option<String>,
     /// The processor's feature flags, as Linux names them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cpu_features: Arc<Vec<String>>,
     /// The Gflop/s of one core at matrix multiplication, times the number of cores. It is measured once after each boot, when the
     /// desktop is first lent.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub gflops: Option<f64>,
     /// The total memory.
     pub memory: String,
     /// The free disk space for jobs' files, to within 10%.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub free_disk: Option<String>,
     /// The speed of the network link in bits per second, if the link reports a speed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub link_speed: Option<String>,
     /// The resources available to jobs: the node's allocatable resources minus the requests of non-job pods, capped by what the
     /// policy lends.

@@ -3,6 +3,7 @@
 use gleaner_units::{Bandwidth, Latency};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::Written;
 
@@ -24,15 +25,14 @@ pub struct Peer {
     pub address: String,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NetworkStatus {
     /// The subnet of the desktop's link, such as 10.1.2.0/24.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub subnet: Option<String>,
     /// The MAC address of the desktop's network card, used for wake-on-LAN.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub hardware_address: Option<String>,
     /// The desktop's measurements. A value is updated only when it has clearly changed.
@@ -41,6 +41,7 @@ pub struct NetworkStatus {
     pub readings: Vec<Reading>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Reading {
     /// The other desktop.
@@ -49,6 +50,5 @@ pub struct Reading {
     /// The shortest round-trip time.
     pub latency: Written<Latency>,
     /// The bandwidth from the peer, in bits per second.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub bandwidth: Option<Written<Bandwidth>>,
 }

@@ -4,9 +4,11 @@ use gleaner_units::Duration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{DurationField, field::not_zero};
 
+#[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Power {
@@ -14,19 +16,17 @@ pub struct Power {
     /// of each subnet is then kept awake, to send the packets.
     pub wake: bool,
     /// Puts an idle desktop to sleep after this long without work. By default, desktops are not put to sleep.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = not_zero)]
     pub sleep_after: Option<DurationField>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Orders {
     /// When the desktop was told to sleep. It obeys each order once, and not while there is a login or a sleep inhibitor.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub sleep: Option<Time>,
     /// When the operator began to wake the desktop. This wake does not count as user activity.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub called: Option<Time>,
     /// True if this desktop stays awake, while nobody uses it, to wake the others on its subnet.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -36,24 +36,21 @@ pub struct Orders {
     pub wake: Vec<String>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct WakeStatus {
     /// The measured time from a wake request until the desktop can be lent.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub waking_time: Option<DurationField>,
     /// True if the desktop is awake because Gleaner woke it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub woken: bool,
     /// How many consecutive wake requests have failed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 255))]
     pub failed_wakes: Option<u8>,
     /// After a failed wake request, the earliest time of the next request.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub retry_at: Option<Time>,
     /// Why the desktop cannot be woken, although it is asleep and its policy allows waking.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256))]
     pub obstacle: Option<String>,
 }

@@ -2,9 +2,11 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{CreditsField, Hours};
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Price {
@@ -16,7 +18,6 @@ pub struct Price {
     #[schemars(length(max = 16))]
     pub periods: Vec<PricePeriod>,
     /// Multiplies every price by a factor that rises with the share of the policy's desktops that are granted.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub by_demand: Option<ByDemand>,
 }
 

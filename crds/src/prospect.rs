@@ -4,36 +4,30 @@ use gleaner_units::{Credits, Percent};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{PercentField, Written};
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct StartEstimate {
     /// The estimated time at which the waiting work will get its hosts.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub planned_start: Option<Time>,
     /// The start time that no later submission can delay. An Event reports any other cause of delay.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub promised_start: Option<Time>,
     /// The hosts that the work is waiting for.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub wait: Option<Wait>,
     /// The accepted chance of interruption, from the spec or else the default.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub max_risk: Option<PercentField>,
     /// The chance of interruption for the planned start, or for a job's current or last attempt. It is absent until the desktops
     /// have been observed for a day.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub risk: Option<PercentField>,
     /// The chance of interruption if the work started now. It is set only while risk alone delays the start.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub risk_now: Option<PercentField>,
     /// If the deadline cannot be met, the earliest deadline that can.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub nearest_deadline: Option<Time>,
     /// If the budget is too small, for the deadline or to run at all, the smallest budget that is enough.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub nearest_budget: Option<Written<Credits>>,
 }
 
@@ -57,6 +51,7 @@ impl StartEstimate {
     }
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Wait {
     /// The number of hosts planned for the work.
@@ -64,9 +59,7 @@ pub struct Wait {
     /// How many suitable hosts are idle now. If `domain` is set, only hosts in that domain count.
     pub idle: u32,
     /// With `placement.within`, the topology level of the planned domain, such as room.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub level: Option<String>,
     /// The name of the planned domain.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub domain: Option<String>,
 }

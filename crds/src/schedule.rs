@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{
     DurationField, Price,
@@ -11,15 +12,14 @@ use crate::{
     terms::minutes,
 };
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Schedule {
     /// The time zone of `open`, `closed` and `price`, such as Europe/Paris. It also applies to calendar times that have no zone.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 64))]
     pub time_zone: Option<String>,
     /// When the desktops may be lent. By default, always.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256))]
     pub open: Option<Vec<Hours>>,
     /// When the desktops may not be lent. This overrides anything that opens them. The closings of all the policies that select a
@@ -36,7 +36,6 @@ pub struct Schedule {
     #[serde(default = "minutes::<15>")]
     pub hand_back: DurationField,
     /// What the desktops cost. By default they are free.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub price: Option<Price>,
 }
 
@@ -48,27 +47,23 @@ impl Default for Schedule {
 }
 
 /// A weekly time window. It belongs to the day on which it starts.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Hours {
     /// Days such as Mon-Fri or Sat,Sun. By default, every day.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "days")]
     pub days: Option<String>,
     /// The start time, such as "19:00". By default, midnight.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "start_of_window")]
     pub from: Option<String>,
     /// The end time, which is on the next day unless it is later than `from`. By default, midnight.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "end_of_window")]
     pub to: Option<String>,
     /// The first date on which the window applies, such as "2027-01-11".
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("format" = "date"))]
     pub start: Option<String>,
     /// The last date on which the window applies.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("format" = "date"))]
     pub end: Option<String>,
 }
@@ -108,21 +103,19 @@ pub struct Calendar {
     pub locations: Option<BTreeMap<String, String>>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CalendarSource {
     /// A ConfigMap in Gleaner's namespace that holds the calendar.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub config_map: Option<KeyReference>,
     /// The calendar's http, https or webcal URL. Anyone who can list policies can see it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 4096), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('(?i)^(https?|webcal)://')",
         "message": "must begin with https://, http:// or webcal://",
     }]))]
     pub url: Option<String>,
     /// Reads the URL from a Secret, to keep the URL private.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub url_from: Option<UrlSource>,
 }
 

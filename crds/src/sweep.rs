@@ -6,6 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_with::skip_serializing_none;
 
 use crate::files::inner_path;
 
@@ -62,6 +63,7 @@ pub struct Parameter {
     pub files: Option<String>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Range {
     /// The first number.
@@ -69,7 +71,6 @@ pub struct Range {
     /// The upper bound, which is included if a step lands on it.
     pub to: Scalar,
     /// The increment. It must be positive, and is 1 by default.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<Scalar>,
 }
 
@@ -126,14 +127,13 @@ pub enum When {
 }
 
 /// The status fields that only a sweep has.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SweepStatus {
     /// A sweep's task counts. A task is counted once its result is in the store.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub tasks: Option<Tasks>,
     /// When a sweep will finish, if it keeps its hosts and its tasks take as long as they have so far.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub estimated_finish: Option<Time>,
     /// For a sweep, the attempt number on each host in `hostNames`. Each use of a host is a separate attempt.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -143,7 +143,7 @@ pub struct SweepStatus {
     #[serde(rename = "setAside", default, skip_serializing_if = "Vec::is_empty")]
     pub excluded_hosts: Vec<String>,
     /// When the desktops in `setAside` will be tried again. Suspending the sweep also gives them another chance.
-    #[serde(rename = "setAsideUntil", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "setAsideUntil")]
     pub excluded_until: Option<Time>,
     /// The desktops that returned a result that a quorum of other desktops contradicted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -161,6 +161,7 @@ pub struct Tasks {
 }
 
 /// What a sweep asks of the allocator beyond its first host.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ElasticDemand {
@@ -170,7 +171,6 @@ pub struct ElasticDemand {
     pub task_seconds: u32,
     /// The estimated seconds that one host would need for the remaining tasks. It is set once known, if there is a deadline, a
     /// budget or a price.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub work_seconds: Option<i64>,
     /// True if the sweep had hosts and lost them all. Its next host is then guaranteed to it for a time.
     #[serde(default)]

@@ -3,6 +3,7 @@
 use gleaner_units::{Duration, Percent};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{DurationField, PercentField, Power, Written, field::not_zero};
 
@@ -107,16 +108,14 @@ pub enum RemoteEffect {
 }
 
 /// Thresholds for the desktop's own load, which excludes Kubernetes and pods. An omitted field is ignored.
+#[skip_serializing_none]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Load {
     /// The share of all CPUs that the desktop's own programs use.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu: Option<PercentField>,
     /// The share of memory that the desktop's own programs use, excluding caches.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub memory: Option<PercentField>,
     /// The share of time in which some of the desktop's own programs are waiting for disk I/O.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub io: Option<PercentField>,
 }
 

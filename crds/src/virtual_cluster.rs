@@ -5,10 +5,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
 
 use crate::{Demand, DurationField, ElasticDemand, SavedWork, StartEstimate, Summary, Written};
 
 /// The hosts that are wanted, and for how long.
+#[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "gleaner.dev",
@@ -33,18 +35,16 @@ pub struct VirtualClusterSpec {
     pub demand: Demand,
     /// Makes this VirtualCluster a reservation that starts at this time, such as "2027-03-01T19:00:00Z". A reservation is
     /// confirmed or refused at once.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub start_at: Option<Time>,
     /// The image that `gleaner shell` and `gleaner exec` run on the hosts. Hosts that already have the image are preferred.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 1024), pattern(r"^\S+$"))]
     pub image: Option<String>,
     /// Set only by the operator, on the VirtualCluster of a HarvestJob. A VirtualCluster without this field is a standing
     /// cluster: it holds its hosts for its walltime, for the jobs that name it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<JobClaim>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct JobClaim {
@@ -57,31 +57,24 @@ pub struct JobClaim {
     /// The job has released every grant up to this serial number.
     pub released: u32,
     /// The standing VirtualCluster whose hosts the job uses.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub inside: Option<String>,
     /// Hosts that already have this image are preferred.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
     /// The job's `runAsUser`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<u32>,
     /// Whether the job may start even if its walltime outlasts its standing VirtualCluster. A job with checkpoints may.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub may_outlast_cluster: bool,
     /// The time allowed for the job's files and scripts, in addition to its walltime.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub overhead: Option<DurationField>,
     /// The time by which the job's script timeouts exceed the defaults. It counts towards a walltime limit.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub extra_time: Option<DurationField>,
     /// For a job with checkpoints, the longest running time between two checkpoints.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub interval: Option<DurationField>,
     /// The number of hosts and the running time in the job's checkpoint.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub kept: Option<SavedWork>,
     /// Set for a sweep, whose number of hosts changes while it runs.
-    #[serde(rename = "appetite", skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "appetite")]
     pub elastic: Option<ElasticDemand>,
 }
 
@@ -93,6 +86,7 @@ pub enum HostsWanted {
 }
 
 /// The allocator's decision.
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct VirtualClusterStatus {
@@ -104,13 +98,10 @@ pub struct VirtualClusterStatus {
     #[serde(flatten)]
     pub prospect: StartEstimate,
     /// For a refused reservation, the earliest later `startAt` that would have been accepted.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub earliest_start: Option<Time>,
     /// The hosts that the cluster holds.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub grant: Option<Grant>,
     /// The credits charged for the cluster so far, if any.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Written<Credits>>,
 }
 
@@ -124,6 +115,7 @@ pub enum ClusterPhase {
     Refused,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Grant {
@@ -135,7 +127,6 @@ pub struct Grant {
     /// until this time, and any host for as long as nothing else needs it.
     pub ends_at: Time,
     /// The hourly price of all the hosts when they were granted. It is absent if they were free.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub price: Option<Written<Credits>>,
     /// For a sweep, the hosts that get no more tasks, because they are too expensive or the sweep's credits are running out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

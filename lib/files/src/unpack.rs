@@ -13,11 +13,12 @@ use std::{
         fs::{FileExt, OpenOptionsExt, PermissionsExt, symlink},
     },
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 
 use crate::{
     Chunk, Digest, DiskError, Entry, File, Name, Reader, Tree,
@@ -67,23 +68,23 @@ impl Unpacker {
 
     /// Returns the missing chunks, in the order of the files.
     pub fn lacking(&self) -> Vec<Chunk> {
-        let wanted = self.wanted();
+        let wanted = self.wanted.lock();
         self.chunks.iter().copied().filter(|chunk| wanted.contains_key(chunk)).collect()
     }
 
     pub fn lacks(&self, chunk: Chunk) -> bool {
-        self.wanted().contains_key(&chunk)
+        self.wanted.lock().contains_key(&chunk)
     }
 
     /// Writes a chunk to every location that needs it. A chunk that was damaged in transit matches no hash, and is ignored.
     pub fn write(&self, bytes: &[u8]) -> Result<(), DiskError> {
         let chunk = Chunk::of(bytes);
-        let places = self.wanted().get(&chunk).cloned().unwrap_or_default();
+        let places = self.wanted.lock().get(&chunk).cloned().unwrap_or_default();
         for (draft, offset) in places {
             let file = OpenOptions::new().write(true).open(&draft);
             file.and_then(|file| file.write_all_at(bytes, offset)).map_err(unwritable(&draft))?;
         }
-        self.wanted().remove(&chunk);
+        self.wanted.lock().remove(&chunk);
         Ok(())
     }
 
@@ -94,7 +95,7 @@ impl Unpacker {
 
     /// Gives every entry its final name, mode and time. Fails if any chunk is missing.
     pub fn finish(&self) -> Result<(), DiskError> {
-        if let Some(chunk) = self.wanted().keys().next() {
+        if let Some(chunk) = self.wanted.lock().keys().next() {
             return Err(DiskError::Unknown(chunk.digest));
         }
         for (name, entry) in self.tree.iter() {
@@ -102,10 +103,6 @@ impl Unpacker {
             finalize(&draft, &path, entry).map_err(unwritable(&path))?;
         }
         Ok(())
-    }
-
-    fn wanted(&self) -> MutexGuard<'_, HashMap<Chunk, Vec<Place>>> {
-        self.wanted.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,7 +1,7 @@
 //! The work behind `gleaner store`: checking, repairing and moving the store, and handing over orphaned files.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -24,6 +24,7 @@ use gleaner_store::{
     owners::{Owner, OwnerState},
 };
 use kube::ResourceExt;
+use parking_lot::Mutex;
 use tokio::{sync::watch, time::timeout};
 
 /// How long a request waits for a task to end before it returns the task's progress.
@@ -67,7 +68,7 @@ impl Maintenance {
     /// Starts the task unless it has already been started, and returns its progress. Only one task runs at a time.
     pub async fn start_or_poll(self: &Arc<Self>, task: Task) -> Progress {
         let mut progress = {
-            let mut current = self.task.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut current = self.task.lock();
             let is_running = current
                 .as_ref()
                 .is_some_and(|(_, it)| matches!(*it.borrow(), Progress::Running(_)));

@@ -1,10 +1,8 @@
 //! Limits the number of concurrent requests of each namespace.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
-};
+use std::{collections::HashMap, sync::Arc};
 
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// The limit is high because a whole class of students may follow their jobs' logs in one namespace.
@@ -15,7 +13,7 @@ pub struct RequestLimits(Mutex<HashMap<String, Arc<Semaphore>>>);
 
 impl RequestLimits {
     pub fn try_acquire(&self, namespace: &str) -> Option<OwnedSemaphorePermit> {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = self.0.lock();
         all.retain(|_, semaphore| semaphore.available_permits() < AT_ONCE);
         let own = all.entry(namespace.to_owned());
         own.or_insert_with(|| Semaphore::new(AT_ONCE).into()).clone().try_acquire_owned().ok()

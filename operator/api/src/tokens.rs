@@ -2,13 +2,13 @@
 
 use std::{
     collections::HashMap,
-    sync::{Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
 use gleaner_protocol::api;
 use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec};
 use kube::{Api, Client, api::PostParams};
+use parking_lot::{Mutex, MutexGuard};
 
 /// How long a review is cached, since a transfer makes a request for each chunk. The API server caches its own reviews as long.
 const CACHE_TIME: Duration = Duration::from_secs(10);
@@ -42,7 +42,7 @@ impl Tokens {
     }
 
     fn fresh(&self) -> MutexGuard<'_, HashMap<blake3::Hash, (String, Instant)>> {
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.0.lock();
         known.retain(|_, (_, reviewed)| reviewed.elapsed() < CACHE_TIME);
         known
     }

@@ -3,7 +3,7 @@
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
     net::IpAddr,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::Arc,
     time::{Duration, Instant, SystemTime},
 };
 
@@ -13,6 +13,7 @@ use gleaner_protocol::{
     files,
 };
 use gleaner_store::{LogWriter, Store};
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
 /// How many connections a host may hold at once, indexed by `Purpose`. The limits allow for dead connections that have not been
@@ -122,7 +123,7 @@ impl Gang {
     }
 
     pub fn status(&self) -> GangStatus {
-        let state = self.state();
+        let state = self.state.lock();
         let launcher = |slot: &LauncherSlot| LauncherStatus {
             stage: slot.stage.clone(),
             absent: slot.absent.map(|(why, since)| (why, since.elapsed())),
@@ -138,11 +139,11 @@ impl Gang {
 
     /// Subtracts a delay that the operator caused from the gang's age, so that it counts against no host's timeout.
     pub fn discount_delay(&self, delay: Duration) {
-        self.state().own_delay += delay;
+        self.state.lock().own_delay += delay;
     }
 
     pub fn set_obstructed(&self, obstructed: bool) {
-        let since = &mut self.state().obstructed_since;
+        let since = &mut self.state.lock().obstructed_since;
         *since = obstructed.then(|| since.unwrap_or_else(Instant::now));
     }
 
@@ -157,12 +158,12 @@ impl Gang {
     }
 
     pub(super) fn hosts(&self) -> usize {
-        self.state().slots.len()
+        self.state.lock().slots.len()
     }
 
     /// Restarts the time that a launcher has to connect. This is for frozen launchers, which cannot connect.
     pub fn restart_timeout(&self, host: usize) {
-        if let Some((Absent::Unheard, since)) = &mut self.state().slots[host].absent {
+        if let Some((Absent::Unheard, since)) = &mut self.state.lock().slots[host].absent {
             *since = Instant::now();
         }
     }
@@ -173,7 +174,7 @@ impl Gang {
         host: usize,
         purpose: Purpose,
     ) -> Option<OwnedSemaphorePermit> {
-        self.state().slots[host].permits[purpose as usize].clone().try_acquire_owned().ok()
+        self.state.lock().slots[host].permits[purpose as usize].clone().try_acquire_owned().ok()
     }
 
     pub(super) fn is_dismissed(&self) -> bool {
@@ -186,11 +187,11 @@ impl Gang {
     }
 
     pub(super) fn first_host(&self) -> String {
-        self.state().slots.first().map(|slot| slot.name.clone()).unwrap_or_default()
+        self.state.lock().slots.first().map(|slot| slot.name.clone()).unwrap_or_default()
     }
 
     pub fn has_started(&self) -> bool {
-        self.state().started
+        self.state.lock().started
     }
 
     pub fn start(&self) {
@@ -262,24 +263,20 @@ impl Gang {
             writer.append(offset, bytes).await
         };
         let appended: object_store::Result<_> = appended.await;
-        self.state().store_fault = appended.as_ref().err().map(ToString::to_string);
+        self.state.lock().store_fault = appended.as_ref().err().map(ToString::to_string);
         self.log_growth.send_replace(());
         appended.ok()
     }
 
     /// Changes the state, and publishes the order that follows from the new state.
     fn change<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         let result = change(&mut state);
         let next = state.order();
         self.order.send_if_modified(|order| {
             order.as_mut().is_some_and(|order| std::mem::replace(order, next) != *order)
         });
         result
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -350,7 +347,7 @@ mod tests {
     #[test]
     fn a_host_that_is_awaited_afresh_has_its_whole_time_again() {
         let (gang, pause) = (gang(), Duration::from_secs(50));
-        for slot in &mut gang.state().slots {
+        for slot in &mut gang.state.lock().slots {
             slot.absent = Instant::now().checked_sub(pause).map(|then| (Absent::Unheard, then));
         }
         gang.restart_timeout(1);

@@ -1,9 +1,6 @@
 //! The gangs and dispatchers of the jobs that are live. They follow the jobs' stored statuses.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{collections::HashMap, sync::Arc};
 
 use futures::channel::mpsc::UnboundedSender;
 use gleaner_crds::{HarvestJob, JobPhase};
@@ -14,6 +11,7 @@ use gleaner_store::{
     files::{Error, Files},
 };
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use crate::{
@@ -68,7 +66,7 @@ impl LiveJobs {
     /// and closes a sweep that has ended. Returns the job, and the gang of each of its live attempts.
     pub fn sync(&self, key: &JobKey) -> Option<(Arc<HarvestJob>, Vec<Arc<Gang>>)> {
         // The job is read under the lock, so that an older status never overrides a newer one.
-        let mut jobs = self.jobs();
+        let mut jobs = self.jobs.lock();
         let job = (self.find_job)(key);
         let before = jobs.remove(key).unwrap_or_default();
         let mut past: HashMap<_, _> =
@@ -99,13 +97,13 @@ impl LiveJobs {
 
     /// Returns the gangs of the job's live attempts, as of the last [`Self::sync`]. Only a sweep has more than one.
     pub fn gangs(&self, key: &JobKey) -> Vec<Arc<Gang>> {
-        self.jobs().get(key).map(|job| job.gangs.clone()).unwrap_or_default()
+        self.jobs.lock().get(key).map(|job| job.gangs.clone()).unwrap_or_default()
     }
 
     /// Returns the dispatcher of a sweep that has a plan and has not ended. The first call loads it, and starts its writer.
     pub async fn load_dispatcher(&self, key: &JobKey) -> Result<Option<Arc<Dispatcher>>, Error> {
         let Some((job, _)) = self.sync(key) else { return Ok(None) };
-        let sweep = self.jobs().get(key).and_then(|job| job.sweep.clone());
+        let sweep = self.jobs.lock().get(key).and_then(|job| job.sweep.clone());
         let Some(sweep) = sweep.filter(|it| it.uid == job.metadata.uid) else { return Ok(None) };
         // The cell stays empty after an error. `Err(None)` means that there is no plan yet.
         let load = async || {
@@ -126,10 +124,6 @@ impl LiveJobs {
     pub(crate) fn notify_controller(&self, attempt: &AttemptId) {
         // Sending fails only when the operator is stopping.
         self.updates.unbounded_send(key_of(attempt)).ok();
-    }
-
-    fn jobs(&self) -> MutexGuard<'_, HashMap<JobKey, LiveJob>> {
-        self.jobs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

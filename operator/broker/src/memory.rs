@@ -2,16 +2,12 @@
 //!
 //! A message is not read until there is room for it, so a namespace that sends too much only slows itself.
 
-use std::{
-    collections::HashMap,
-    io,
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{collections::HashMap, io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use gleaner_files::CHUNK;
 use gleaner_protocol::{files::LARGEST_MESSAGE, wire};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
@@ -34,7 +30,7 @@ pub type MemoryPermit = OwnedSemaphorePermit;
 
 impl MemoryBudgets {
     pub fn of(&self, namespace: &str) -> MemoryBudget {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = self.0.lock();
         all.retain(|_, budget| Arc::strong_count(&budget.0) > 1);
         let new = || MemoryBudget(Semaphore::new(BYTES_PER_NAMESPACE).into());
         all.entry(namespace.to_owned()).or_insert_with(new).clone()

@@ -21,9 +21,13 @@ impl<T: PartialEq + Send + Sync + 'static> Published<T> {
 
     /// Ticks after each change.
     pub fn ticks(&self) -> BoxStream<'static, ()> {
-        let next = async |mut reader: watch::Receiver<_>| {
-            reader.changed().await.ok().map(|()| ((), reader))
-        };
-        futures::stream::unfold(self.0.subscribe(), next).boxed()
+        ticks(&self.0)
     }
+}
+
+/// Ticks after each change of the channel's value.
+pub fn ticks<T: Send + Sync + 'static>(channel: &watch::Sender<T>) -> BoxStream<'static, ()> {
+    let next =
+        async |mut reader: watch::Receiver<_>| reader.changed().await.ok().map(|()| ((), reader));
+    futures::stream::unfold(channel.subscribe(), next).boxed()
 }

@@ -7,14 +7,12 @@ mod state;
 #[cfg(test)]
 mod tests;
 
-use std::sync::{
-    Mutex, MutexGuard, PoisonError,
-    atomic::{AtomicBool, Ordering::Relaxed},
-};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
-use futures::{StreamExt, stream::BoxStream};
+use futures::stream::BoxStream;
+use gleaner_common::published::ticks;
 use gleaner_protocol::api::{Usage, UsageBy, UsageQuery};
 use gleaner_store::{
     Store,
@@ -24,6 +22,7 @@ use gleaner_store::{
     owners::Rename,
 };
 pub use host_charge::HostCharge;
+use parking_lot::{Mutex, MutexGuard};
 use serde::{
     Serialize,
     de::{DeserializeOwned, IgnoredAny},
@@ -139,7 +138,7 @@ impl Ledger {
 
     /// Locks the current state, which may have changes that are not stored yet.
     pub fn state(&self) -> MutexGuard<'_, LedgerState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     pub fn stored(&self) -> watch::Ref<'_, LedgerState> {
@@ -148,10 +147,7 @@ impl Ledger {
 
     /// Ticks whenever the stored state changes.
     pub fn ticks(&self) -> BoxStream<'static, ()> {
-        let next = |mut changes: watch::Receiver<_>| async move {
-            changes.changed().await.ok().map(|()| ((), changes))
-        };
-        futures::stream::unfold(self.stored.subscribe(), next).boxed()
+        ticks(&self.stored)
     }
 
     /// Stores the state if it has changed. Nothing may be charged until this returns.

@@ -1,13 +1,10 @@
 //! What the captures of one job, or of one task, have in common.
 
-use std::{
-    cell::Cell,
-    sync::{Arc, Mutex, PoisonError},
-    time::Duration,
-};
+use std::{cell::Cell, sync::Arc, time::Duration};
 
 use gleaner_files::Tree;
 use gleaner_protocol::launch_options::{Checkpointing, FileSelection};
+use parking_lot::Mutex;
 
 use super::capture::CaptureState;
 use crate::{
@@ -74,6 +71,6 @@ impl<'a> Checkpointer<'a> {
         work: impl FnOnce(&mut CaptureState) -> T + Send + 'static,
     ) -> T {
         let state = self.state.clone();
-        blocking(move || work(&mut state.lock().unwrap_or_else(PoisonError::into_inner))).await
+        blocking(move || work(&mut state.lock())).await
     }
 }

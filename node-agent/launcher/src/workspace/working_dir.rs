@@ -3,11 +3,12 @@
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::OnceLock,
 };
 
 use gleaner_files::{DiskError, Entry, Kind, Name, Stamp, describe, walk};
 use gleaner_protocol::layout;
+use parking_lot::{Mutex, MutexGuard};
 
 pub type Stamps = BTreeMap<Name, Stamp>;
 
@@ -62,7 +63,7 @@ impl WorkingDir {
     }
 
     pub fn exchanged(&self) -> MutexGuard<'_, Stamps> {
-        self.exchanged.lock().unwrap_or_else(PoisonError::into_inner)
+        self.exchanged.lock()
     }
 
     pub fn stamp(&self, name: &Name) -> Option<Stamp> {

@@ -1,10 +1,8 @@
 //! Times the allocator's cycles, for the metrics and the liveness probe.
 
-use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::time::Duration;
 
+use parking_lot::Mutex;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use tokio::time::Instant;
 
@@ -28,18 +26,14 @@ impl Default for CycleTimer {
 
 impl CycleTimer {
     pub async fn time<T>(&self, cycle: impl Future<Output = T>) -> T {
-        let began = *self.began().insert(Instant::now());
+        let began = *self.began.lock().insert(Instant::now());
         let result = cycle.await;
-        *self.began() = None;
+        *self.began.lock() = None;
         self.seconds.observe(began.elapsed().as_secs_f64());
         result
     }
 
     pub fn is_stuck(&self) -> bool {
-        self.began().is_some_and(|began| began.elapsed() > LONGEST_CYCLE)
-    }
-
-    fn began(&self) -> MutexGuard<'_, Option<Instant>> {
-        self.began.lock().unwrap_or_else(PoisonError::into_inner)
+        self.began.lock().is_some_and(|began| began.elapsed() > LONGEST_CYCLE)
     }
 }

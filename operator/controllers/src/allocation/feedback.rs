@@ -1,11 +1,10 @@
 //! What the jobs' controller tells the allocator. It has a lock of its own, so no job has to wait for a plan.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use foldhash::HashMap;
 use gleaner_allocator::FinishedRun;
 use gleaner_common::clock;
 use gleaner_units::{Duration, Instant};
+use parking_lot::Mutex;
 
 /// How long a host that would not start a job is left out of grants.
 const EXCLUSION_TIME: Duration = Duration::from_secs(30);
@@ -24,29 +23,25 @@ struct State {
 impl Feedback {
     pub fn exclude_hosts<'a>(&self, hosts: impl Iterator<Item = &'a String>) {
         let until = clock::now() + EXCLUSION_TIME;
-        self.state().excluded.extend(hosts.map(|host| (host.clone(), until)));
+        self.0.lock().excluded.extend(hosts.map(|host| (host.clone(), until)));
     }
 
     pub fn is_host_excluded(&self, host: &str) -> bool {
-        self.state().excluded.get(host).is_some_and(|&until| until > clock::now())
+        self.0.lock().excluded.get(host).is_some_and(|&until| until > clock::now())
     }
 
     pub fn record_run(&self, run: FinishedRun) {
-        self.state().runs.push(run);
+        self.0.lock().runs.push(run);
     }
 
     /// Returns the hosts that are excluded now, each with the end of its exclusion.
     pub(crate) fn excluded(&self, now: Instant) -> HashMap<String, Instant> {
-        let excluded = &mut self.state().excluded;
+        let excluded = &mut self.0.lock().excluded;
         excluded.retain(|_, until| *until > now);
         excluded.clone()
     }
 
     pub(crate) fn take_runs(&self) -> Vec<FinishedRun> {
-        std::mem::take(&mut self.state().runs)
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        std::mem::take(&mut self.0.lock().runs)
     }
 }

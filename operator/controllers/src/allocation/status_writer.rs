@@ -11,7 +11,7 @@ use futures::{
     stream::{BoxStream, FuturesUnordered},
 };
 use gleaner_allocator::uid;
-use gleaner_common::wording::quote;
+use gleaner_common::{published::ticks, wording::quote};
 use gleaner_crds::{VirtualCluster, VirtualClusterStatus};
 use gleaner_informers::{
     cache::{is_stale, version},
@@ -54,10 +54,7 @@ impl StatusWriter {
 
     /// Ticks whenever the result of [`Self::view`] changes.
     pub fn ticks(&self) -> BoxStream<'static, ()> {
-        let next = async |mut changes: watch::Receiver<_>| {
-            changes.changed().await.ok().map(|()| ((), changes))
-        };
-        futures::stream::unfold(self.unsettled.subscribe(), next).boxed()
+        ticks(&self.unsettled)
     }
 
     /// The VirtualClusters to plan with.

@@ -2,11 +2,11 @@
 
 use std::{
     collections::HashMap,
-    sync::{Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
 use kube::{Resource, ResourceExt};
+use parking_lot::Mutex;
 
 const WRITE_INTERVAL: Duration = Duration::from_secs(3);
 
@@ -16,16 +16,12 @@ pub struct StatusThrottle(Mutex<HashMap<Option<String>, Instant>>);
 
 impl StatusThrottle {
     pub(super) fn wait_left(&self, object: &impl Resource) -> Option<Duration> {
-        self.times().get(&object.meta().uid)?.checked_duration_since(Instant::now())
+        self.0.lock().get(&object.meta().uid)?.checked_duration_since(Instant::now())
     }
 
     pub(super) fn record_write(&self, object: &impl Resource) {
-        let mut times = self.times();
+        let mut times = self.0.lock();
         times.retain(|_, time| *time > Instant::now());
         times.insert(object.uid(), Instant::now() + WRITE_INTERVAL);
-    }
-
-    fn times(&self) -> MutexGuard<'_, HashMap<Option<String>, Instant>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

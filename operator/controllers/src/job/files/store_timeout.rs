@@ -1,12 +1,10 @@
 //! Limits how long a job that has ended waits for a full store to accept its outputs.
 
-use std::{
-    sync::{Mutex, PoisonError},
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use gleaner_crds::HarvestJob;
 use gleaner_store::files::Error;
+use parking_lot::Mutex;
 
 /// Equal to the time for which a launcher waits for the store.
 const LIMIT: Duration = Duration::from_mins(10);
@@ -29,7 +27,7 @@ impl StoreTimeout {
     }
 
     fn full_for(&self, now: Instant) -> Duration {
-        let mut period = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut period = self.0.lock();
         let first =
             period.filter(|&(_, last)| now < last + RESET_AFTER).map_or(now, |(first, _)| first);
         *period = Some((first, now));
