@@ -6,6 +6,7 @@
 //!    - which classes: [`Constraints::check_class`]
 //!    - which hosts together: [`Constraints::check_together`]
 //! 3. If it changes over time, report its changes in [`Constraints::next_supply_change`], so that the search tries those starts.
+//! 4. Tell users about it in `queries/explain.rs` and `queries/refusal.rs`.
 //!
 //! A fixed property of a single host needs nothing here: the caller leaves such hosts out of [`Request::selection`].
 
