@@ -10,7 +10,7 @@ use crate::{
     broker::Broker,
     connection::get_opt,
     name::JobName,
-    output::{self, Format, abbreviate_list, say},
+    output::{self, Format, list, say},
 };
 
 #[derive(clap::Args)]
@@ -69,9 +69,10 @@ pub async fn print(client: Client, Options { job: name, output }: &Options) -> a
         return Ok(());
     }
     say("")?;
-    let rows = whole.hosts.iter().map(|HostGroup { why, names, .. }| {
-        [names.len().to_string(), why.clone(), abbreviate_list(names)]
-    });
+    let rows = whole
+        .hosts
+        .iter()
+        .map(|HostGroup { why, names, .. }| [names.len().to_string(), why.clone(), list(names)]);
     output::print(*output, &whole, ["hosts", "are", "which"], rows)
 }
 

@@ -24,7 +24,7 @@ use crate::{
     files::fetch,
     logs,
     name::{JobName, exact_name},
-    output::{abbreviate_list, count, note},
+    output::{count, list, note},
 };
 
 /// The exit code that a shell reports after Ctrl-C.
@@ -156,7 +156,7 @@ pub fn prospect(status: &HarvestJobStatus) -> String {
             "The operator has not answered yet; if this continues, run `gleaner doctor`.".to_owned()
         }
         (JobPhase::Starting, _) => {
-            format!("Its planned start is now, on {}.", abbreviate_list(&status.host_names))
+            format!("Its planned start is now, on {}.", list(&status.host_names))
         }
         (JobPhase::Pending, Some(start)) => {
             format!("Its planned start is {}. {message}", clock::show(start.0))
@@ -169,9 +169,7 @@ pub fn prospect(status: &HarvestJobStatus) -> String {
 /// Describes a change of status that the user should hear about. The text is printed after the job's name.
 fn describe_change(before: &HarvestJobStatus, now: &HarvestJobStatus) -> Option<String> {
     let (message, is_sweep) = (&now.summary.message, now.sweep.tasks.is_some());
-    let hosts = || {
-        format!("{} ({})", count(now.host_names.len(), "host"), abbreviate_list(&now.host_names))
-    };
+    let hosts = || format!("{} ({})", count(now.host_names.len(), "host"), list(&now.host_names));
     let is_new = now.phase != before.phase || (now.attempts != before.attempts && !is_sweep);
     Some(match now.phase {
         phase if phase.is_final() => return None,

@@ -6,6 +6,7 @@ use std::{
 };
 
 use gleaner_text::spreadsheet_cell;
+pub use gleaner_text::words::{count, list};
 use indicatif::HumanBytes;
 use serde::Serialize;
 
@@ -97,16 +98,4 @@ pub fn say(sentence: impl Display) -> anyhow::Result<()> {
 /// Prints a warning or a progress message to standard error. A failure to write is ignored.
 pub fn note(sentence: impl Display) {
     writeln!(io::stderr(), "gleaner: {}", sanitize(&sentence.to_string())).ok();
-}
-
-/// Formats a count, such as `1 host` or `2 hosts`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// Joins the first few names, and adds an ellipsis if there are more.
-pub fn abbreviate_list(names: &[impl AsRef<str>]) -> String {
-    const NAMED: usize = 6;
-    let first: Vec<_> = names.iter().take(NAMED).map(AsRef::as_ref).collect();
-    first.join(", ") + if names.len() > NAMED { ", ..." } else { "" }
 }

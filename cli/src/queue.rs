@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize, de::IgnoredAny};
 use crate::{
     clock,
     connection::describe_error,
-    output::{self, Format, abbreviate_list, note},
+    output::{self, Format, list, note},
 };
 
 #[derive(clap::Args)]
@@ -141,7 +141,7 @@ pub async fn print(
         tokio::join!(filter.list(&client, cached()), filter.reservations(&client));
     let mut jobs = jobs?;
     if let Some(names) = reservations.ok().filter(|names| !names.is_empty() && output.is_table()) {
-        let names = abbreviate_list(&names);
+        let names = list(&names);
         note(format_args!("reservations (release one with `gleaner cancel NAME`): {names}"));
     }
     let known = jobs.len();

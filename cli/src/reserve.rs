@@ -17,7 +17,7 @@ use crate::{
     connection::{Connection, describe_error},
     manifest::{DemandFlags, merge, settings},
     name::job_name,
-    output::{ObjectFormat, abbreviate_list, note, say},
+    output::{ObjectFormat, list, note, say},
 };
 
 const DECISION_TIMEOUT: Duration = Duration::from_secs(30);
@@ -78,7 +78,7 @@ pub fn prospect(cluster: &VirtualCluster) -> String {
     let walltime = cluster.spec.demand.walltime.0;
     match (&status.grant, cluster.spec.start_at.as_ref(), &status.prospect.planned_start) {
         (Some(grant), ..) => {
-            let hosts = abbreviate_list(&grant.host_names);
+            let hosts = list(&grant.host_names);
             format!("It has {hosts} until {}.", clock::show(grant.ends_at.0))
         }
         (None, Some(start), _) => format!("It begins at {}, for {walltime}.", clock::show(start.0)),

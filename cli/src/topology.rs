@@ -19,7 +19,7 @@ use serde_json::json;
 use crate::{
     connection::{Connection, describe_error},
     input::{self, at_line},
-    output::{self, Format, abbreviate_list, count, note},
+    output::{self, Format, count, list, note},
 };
 
 /// The size limit of the file, in MiB.
@@ -76,7 +76,7 @@ pub async fn run(connection: &Connection, options: &Options) -> anyhow::Result<(
             rows.iter().filter(|row| row.result == Some(NOT_FOUND)).map(|row| row.host).collect();
         if !missing.is_empty() {
             let hosts = count(missing.len(), "host");
-            let names = abbreviate_list(&missing);
+            let names = list(&missing);
             note(format_args!("found no node for {hosts}: {names}"));
         }
     }

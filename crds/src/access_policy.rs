@@ -8,6 +8,7 @@ use serde_with::skip_serializing_none;
 use crate::{CreditsField, DurationField, Hours, Selector, Summary, field::not_zero};
 
 /// The namespaces that the policy applies to, and the limits on each.
+#[skip_serializing_none]
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "gleaner.dev",
@@ -42,13 +43,11 @@ pub struct AccessPolicySpec {
     pub host_selector: Selector,
     /// Selects desktops on which these namespaces take precedence. Jobs of other namespaces get no promised start on these
     /// desktops, and start there only while no job of these namespaces is waiting for them.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub first_call: Option<Selector>,
     /// The limits for each namespace separately. An omitted field means no limit.
     #[serde(default)]
     pub limits: Limits,
     /// The time zone of `periods` and `allowance`, such as Europe/Paris. The allowance uses UTC by default.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 64))]
     pub time_zone: Option<String>,
     /// Different limits for certain hours. Where periods overlap, the first applies.
@@ -61,16 +60,13 @@ pub struct AccessPolicySpec {
     #[schemars(range(max = 1_000_000), extend("x-kubernetes-validations" = [{"rule": "self >= 0.001", "message": "must be at least 0.001"}]))]
     pub weight: f64,
     /// The credits that each namespace may spend. By default, unlimited.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub allowance: Option<Allowance>,
     /// The images that jobs may run; by default, any. An entry that ends in `*` is a prefix of the full image name, as in
     /// `docker.io/library/*`.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256), inner(length(min = 1, max = 1024), pattern(r"^[^*\s]*\*?$")))]
     pub images: Option<Vec<String>>,
     /// The values allowed for `runAsUser`, besides the default. Do not list the id of a desktop's account unless that account's
     /// user may see the jobs.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256))]
     pub user_ids: Option<Vec<UserIds>>,
     /// Where jobs may open connections to. Cluster requires a network plugin that enforces NetworkPolicies.

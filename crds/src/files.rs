@@ -29,6 +29,7 @@ pub struct FilesSpec {
     pub mounts: Vec<Mount>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "has(self.from) || has(self.job)",
@@ -36,16 +37,13 @@ pub struct FilesSpec {
 }]))]
 pub struct Input {
     /// Takes the input from the outputs of this HarvestJob, and waits for that job to succeed.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub job: Option<String>,
     /// The input's path in the namespace's store, or in the outputs of `job`. With `job`, the default is all its outputs.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = inner_path)]
     pub from: Option<String>,
     /// The destination path in the working directory; by default, the last component of `from`. With `.`, a folder's contents go
     /// directly into the working directory.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = inner_path)]
     pub to: Option<String>,
 }
@@ -108,6 +106,7 @@ pub enum Signal {
     SigAlrm,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -116,15 +115,12 @@ pub enum Signal {
 }]))]
 pub struct Mount {
     /// The name of a PersistentVolumeClaim that is bound, and that every desktop can mount.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub claim: Option<String>,
     /// The name of a ConfigMap.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub config_map: Option<String>,
     /// The name of a Secret. Whoever gets root on one of the job's desktops can read it.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub secret: Option<String>,
     /// The mount path in the container.
@@ -134,7 +130,6 @@ pub struct Mount {
     }]))]
     pub path: String,
     /// Mounts only this file or folder of the volume.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = inner_path)]
     pub sub_path: Option<String>,
     /// Mounts the volume read-only.

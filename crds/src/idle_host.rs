@@ -97,7 +97,7 @@ pub struct IdleHostStatus {
     /// When the desktop entered this state.
     pub since: Option<Time>,
     /// The desktop's hardware.
-    pub card: Option<Card>,
+    pub card: Option<HardwareInfo>,
     /// When the desktop will be handed back, if it is open now.
     pub open_until: Option<Time>,
     /// How long the last give-back took, from when the agent noticed a person until the jobs were frozen or gone.
@@ -139,7 +139,7 @@ pub enum HostState {
 #[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Card {
+pub struct HardwareInfo {
     /// The processor's architecture, such as amd64.
     pub architecture: String,
     /// The number of logical CPUs.

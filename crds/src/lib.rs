@@ -47,7 +47,8 @@ pub use harvest_job::{
 };
 pub use host_policy::{HostPolicy, HostPolicySpec, HostPolicyStatus};
 pub use idle_host::{
-    Card, Handling, HostState, IdleHost, IdleHostSpec, IdleHostStatus, Opening, TermsInForce,
+    Handling, HardwareInfo, HostState, IdleHost, IdleHostSpec, IdleHostStatus, Opening,
+    TermsInForce,
 };
 pub use network::{NetworkStatus, Peer, Probing, Reading};
 pub use power::{Orders, Power, WakeStatus};

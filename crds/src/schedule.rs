@@ -81,6 +81,7 @@ fn end_of_window(_: &mut SchemaGenerator) -> Schema {
     text("^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$", "a time from 00:00 to 24:00")
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -99,7 +100,6 @@ pub struct Calendar {
     pub effect: CalendarEffect,
     /// Maps a LOCATION to a room, where their names differ. If this field is set, or any LOCATION is a room's name, an event with
     /// a LOCATION applies only to that room. Otherwise every event applies to every desktop.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub locations: Option<BTreeMap<String, String>>,
 }
 

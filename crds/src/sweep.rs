@@ -10,6 +10,7 @@ use serde_with::skip_serializing_none;
 
 use crate::files::inner_path;
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
@@ -22,23 +23,20 @@ pub struct Sweep {
     #[schemars(length(min = 1, max = 64))]
     pub parameters: Vec<Parameter>,
     /// A CSV file with a variable in each column, and a case in each row. Each case is combined with all the parameters.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub table: Option<Table>,
     /// The most tasks that run at once, on all hosts together.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 10_000_000))]
     pub max_running: Option<u32>,
     /// A result counts only when this many different desktops agree on it, byte for byte. 1 by default.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 16))]
     pub quorum: Option<u32>,
     /// The name of another sweep. This sweep waits for it to end, and runs only the tasks that did not succeed, under the same
     /// indices. If this sweep has no parameters or table, it inherits them.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub failed_tasks_of: Option<String>,
 }
 
+#[skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "self.name.matches('^[A-Za-z_][A-Za-z0-9_]*$') && !self.name.startsWith('GLEANER_')",
@@ -50,15 +48,12 @@ pub struct Parameter {
     #[schemars(length(max = 255))]
     pub name: String,
     /// A list of values. Quote a number to keep it exactly as written, such as "7.50".
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1))]
     pub values: Option<Vec<Scalar>>,
     /// Evenly spaced numbers, computed in exact decimal arithmetic.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub range: Option<Range>,
     /// A pattern for files in the store, such as `ligands/*.sdf`. Each task gets one file's path as the value, and finds the file
     /// at that path in its own directory.
-    #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(transform = inner_path)]
     pub files: Option<String>,
 }

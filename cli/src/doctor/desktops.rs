@@ -6,7 +6,7 @@ use kube::{Api, Client, ResourceExt, api::ListParams};
 use super::finding::Finding;
 use crate::{
     connection::describe_error,
-    output::{abbreviate_list, count},
+    output::{count, list},
 };
 
 pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
@@ -38,8 +38,7 @@ fn check_hosts(hosts: &[IdleHost], policies: &[HostPolicy]) -> Vec<Finding> {
     let describe_hosts = |predicate: &dyn Fn(&IdleHost) -> bool| {
         let names: Vec<_> =
             hosts.iter().filter(|host| predicate(host)).map(ResourceExt::name_any).collect();
-        (!names.is_empty())
-            .then(|| format!("{} ({})", count(names.len(), "desktop"), abbreviate_list(&names)))
+        (!names.is_empty()).then(|| format!("{} ({})", count(names.len(), "desktop"), list(&names)))
     };
     let lacks_agent = |host: &IdleHost| {
         host.status.as_ref().is_none_or(|it| it.summary.reason == "AgentNotRunning")

@@ -14,7 +14,7 @@ use super::finding::Finding;
 use crate::{
     broker::{self, Broker},
     network,
-    output::{abbreviate_list, count},
+    output::{count, list},
 };
 
 const KINDS: [&str; 6] =
@@ -64,7 +64,7 @@ pub async fn examine(client: &Client) -> anyhow::Result<Vec<Finding>> {
         Finding::ok("places", "Every desktop has a topology label.")
     } else {
         let desktops = count(unplaced.len(), "desktop");
-        let names = abbreviate_list(&unplaced);
+        let names = list(&unplaced);
         let finding = format!("There is no topology label on {desktops}: {names}.");
         let remedy = format!(
             "Label each node: `kubectl label node NAME {room_label}=ROOM`, or `gleaner topology FILE --apply`."
@@ -120,7 +120,7 @@ fn failing_write(FailingWrite { namespace, resource, cause }: &FailingWrite) -> 
 fn network_problems(Outline { entries, strays, .. }: &Outline) -> Option<Finding> {
     let noted = entries.iter().filter(|entry| !entry.notes.is_empty()).map(|entry| &entry.name);
     let names: Vec<_> = noted.chain(strays).collect();
-    let list = abbreviate_list(&names);
+    let list = list(&names);
     let finding = format!("There is a problem with a port, a label or a declared uplink: {list}.");
     (!names.is_empty())
         .then(|| Finding::warning("network", finding, "See `gleaner hosts --network`."))

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::{
     files::{Store, put},
-    output::{abbreviate_list, note},
+    output::{list, note},
 };
 
 pub struct Inputs {
@@ -84,7 +84,7 @@ impl Inputs {
         if !missing.is_empty() {
             note(format_args!(
                 "the command mentions local files that the job will not have unless you add --input: {}",
-                abbreviate_list(&Vec::from_iter(missing))
+                list(&Vec::from_iter(missing))
             ));
         }
     }

@@ -100,12 +100,12 @@ pub struct Ending {
     pub work: Duration,
     /// The checkpoint that the attempt began with, unless the attempt has stored one of its own.
     pub restored: Option<Resume>,
-    pub setbacks: Vec<Setback>,
+    pub setbacks: Vec<HostProblem>,
 }
 
 /// What went wrong on one host, before the command or after it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Setback {
+pub enum HostProblem {
     /// The host's initial files could not be put in place.
     Staging {
         cause: String,

@@ -2,12 +2,15 @@
 //!
 //! No other encoding is guessed, because a wrong guess would silently garble the text.
 
+mod line_error;
 pub mod table;
+pub mod words;
 
 use std::{borrow::Cow, io::Read};
 
 use encoding_rs::UTF_8;
 use encoding_rs_io::DecodeReaderBytesBuilder;
+pub use line_error::LineError;
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// What `copy /a` puts at the end of a file.

@@ -15,7 +15,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use gleaner_files::Tree;
 use gleaner_protocol::{
     Assignment,
-    broker::{Ending, OUTPUT_LIMIT, Order, Outcome, Roster, Setback, Stage},
+    broker::{Ending, HostProblem, OUTPUT_LIMIT, Order, Outcome, Roster, Stage},
     files::HostRequest,
     launch_options::LaunchOptions,
     layout, shell,
@@ -72,7 +72,7 @@ struct Host<'a> {
 
 /// Why a host stops before the command has ended.
 enum Halt {
-    Setback(Setback),
+    HostProblem(HostProblem),
     /// An error in the launcher itself.
     Error(anyhow::Error),
 }
@@ -155,7 +155,7 @@ impl<'a> Host<'a> {
             _ = end.wait_for(|order| *order == Order::End) => {}
             result = steps => match result {
                 Ok(outcome) => ending.outcome = Some(outcome),
-                Err(Halt::Setback(setback)) => ending.setbacks.push(setback),
+                Err(Halt::HostProblem(setback)) => ending.setbacks.push(setback),
                 Err(Halt::Error(error)) => return Err(error),
             },
         }
@@ -188,7 +188,10 @@ impl<'a> Host<'a> {
                     let (gang, stage) = self.greet_peers(roster).await?;
                     if matches!(stage, Stage::Met { .. }) && std::mem::take(&mut lacks_inputs) {
                         self.stage.send_replace(Stage::Fetching);
-                        self.inputs.fetch(&self.workspace, &gang).await.map_err(Halt::Setback)?;
+                        self.inputs
+                            .fetch(&self.workspace, &gang)
+                            .await
+                            .map_err(Halt::HostProblem)?;
                     }
                     self.stage.send_replace(stage);
                 }
@@ -204,11 +207,11 @@ impl<'a> Host<'a> {
     /// Puts the files in place, and runs the `prepare` scripts. `has_begun` is set once job code may have run.
     async fn prepare(&'a self, has_begun: &Cell<bool>) -> Result<(), Halt> {
         let LaunchOptions { prepare, checkpoint, outputs, tasks, .. } = &self.assignment.options;
-        let restored = self.install_files().await.map_err(Halt::Setback)?;
+        let restored = self.install_files().await.map_err(Halt::HostProblem)?;
         has_begun.set(true);
         for script in prepare {
             let ran = scripts::run(self.supervisor, script).await;
-            ran.map_err(|failure| Halt::Setback(Setback::Prepare(failure)))?;
+            ran.map_err(|failure| Halt::HostProblem(HostProblem::Prepare(failure)))?;
         }
         if let (Some(rule), None) = (checkpoint, tasks) {
             let subject = Subject {
@@ -224,7 +227,7 @@ impl<'a> Host<'a> {
     }
 
     /// Puts the inputs in place, and restores any checkpoint over them. Returns the checkpoint's tree.
-    async fn install_files(&self) -> Result<Tree, Setback> {
+    async fn install_files(&self) -> Result<Tree, HostProblem> {
         let LaunchOptions { checkpoint, outputs, resume, .. } = &self.assignment.options;
         let dir = self.workspace.dir.clone();
         self.inputs.install(dir.path.clone()).await.map_err(inputs::setback)?;
@@ -235,7 +238,7 @@ impl<'a> Host<'a> {
         match self.workspace.restore(HostRequest::Restore(resume.round)).await {
             Ok(part) => Ok(part.tree),
             Err(TransferError::Damaged(_) | TransferError::Missing) => {
-                Err(Setback::CheckpointDamaged)
+                Err(HostProblem::CheckpointDamaged)
             }
             Err(error) => Err(inputs::setback(error)),
         }
@@ -300,19 +303,21 @@ impl<'a> Host<'a> {
     }
 
     /// Runs the `cleanup` scripts, and uploads the outputs.
-    async fn finish(&self, setbacks: &mut Vec<Setback>) {
+    async fn finish(&self, setbacks: &mut Vec<HostProblem>) {
         let options = &self.assignment.options;
         self.stage.send_replace(Stage::Finishing);
         self.supervisor.gate.leave_gang();
         for script in &options.cleanup {
             let ran = scripts::run(self.supervisor, script).await;
-            setbacks.extend(ran.err().map(Setback::Cleanup));
+            setbacks.extend(ran.err().map(HostProblem::Cleanup));
         }
         self.supervisor.processes.end_all();
         if let Some(selection) = &options.outputs {
             match self.workspace.collect_outputs(selection).await {
                 Ok(setback) => setbacks.extend(setback),
-                Err(cause) => setbacks.push(Setback::OutputsNotStored { cause: cause.to_string() }),
+                Err(cause) => {
+                    setbacks.push(HostProblem::OutputsNotStored { cause: cause.to_string() })
+                }
             }
         }
     }

@@ -6,7 +6,7 @@
 use std::{io, path::PathBuf, sync::Arc, time::Duration};
 
 use gleaner_files::{Chunk, DiskError, Unpacker, open_packs};
-use gleaner_protocol::{broker::Setback, files::HostRequest};
+use gleaner_protocol::{broker::HostProblem, files::HostRequest};
 use tokio::sync::watch;
 
 use crate::{
@@ -43,7 +43,7 @@ impl InputRelay {
 
     /// Downloads the inputs. They keep temporary names until [`Self::install`], so that nothing changes them while another host
     /// needs them.
-    pub async fn fetch(&self, workspace: &Workspace<'_>, gang: &Gang) -> Result<(), Setback> {
+    pub async fn fetch(&self, workspace: &Workspace<'_>, gang: &Gang) -> Result<(), HostProblem> {
         let tree = workspace.store.part(HostRequest::Inputs).await.map_err(setback)?.tree;
         let unpacker = transfer::unpacker(&workspace.dir.path, tree).await.map_err(setback)?;
         self.0.send_replace(Some(unpacker.clone()));
@@ -59,7 +59,7 @@ impl InputRelay {
         workspace.store.download(&unpacker, on_arrival).await.map_err(|error| match error {
             TransferError::Damaged(digest) => {
                 let name = unpacker.tree().holder_of(digest).map(ToString::to_string);
-                Setback::InputDamaged { name: name.unwrap_or_default() }
+                HostProblem::InputDamaged { name: name.unwrap_or_default() }
             }
             error => setback(error),
         })
@@ -77,7 +77,7 @@ impl InputRelay {
 }
 
 /// Converts an error in staging files. A full disk, an unavailable store and missing files are not the job's fault.
-pub fn setback(error: impl Into<TransferError>) -> Setback {
+pub fn setback(error: impl Into<TransferError>) -> HostProblem {
     let error = error.into();
     let is_hosts_fault = match &error {
         TransferError::Disk(DiskError::Write(_, cause)) => {
@@ -86,5 +86,5 @@ pub fn setback(error: impl Into<TransferError>) -> Setback {
         TransferError::Unavailable(_) | TransferError::Missing => true,
         _ => false,
     };
-    Setback::Staging { cause: error.to_string(), is_hosts_fault }
+    HostProblem::Staging { cause: error.to_string(), is_hosts_fault }
 }

@@ -4,7 +4,7 @@ mod hardware;
 mod port;
 mod speed;
 
-use gleaner_crds::{Card, Lend, names::DISK};
+use gleaner_crds::{HardwareInfo, Lend, names::DISK};
 use gleaner_units::{Quantity, Resources};
 pub use hardware::Hardware;
 use k8s_openapi::api::core::v1::{Container, Node, PodSpec};
@@ -18,7 +18,7 @@ pub fn card<'a>(
     hardware: &Hardware,
     lend: Lend,
     others: impl Iterator<Item = &'a PodSpec>,
-) -> Option<Card> {
+) -> Option<HardwareInfo> {
     let status = node.status.as_ref()?;
     let mut whole = capacity(node);
     whole.extend(hardware.free_disk.map(|bytes| (DISK.to_owned(), Quantity::from_whole(bytes))));
@@ -33,7 +33,7 @@ pub fn card<'a>(
         lends.entry(resource.to_owned()).and_modify(|bytes| *bytes = mebibytes(bytes.whole()));
     }
 
-    Some(Card {
+    Some(HardwareInfo {
         architecture: status.node_info.as_ref()?.architecture.clone(),
         cpus: whole.get("cpu")?.whole().try_into().ok()?,
         cpu_model: hardware.processor.model.clone(),

@@ -300,7 +300,7 @@ impl<'a> Billing<'a> {
         let rights = self.snapshot.rights.get(namespace).unwrap_or(&Rights::Unlimited);
         ChargeTime {
             now: self.now,
-            month: clock::date(self.now, &self.settings.time_zone).strftime("%Y-%m").to_string(),
+            month: clock::local(self.now, &self.settings.time_zone).strftime("%Y-%m").to_string(),
             day: rights.current(Per::Day, self.now).from,
             period: rights.period(self.now).from,
         }

@@ -7,7 +7,7 @@ use gleaner_common::{
     settings::{LevelLabel, levels_to_room},
 };
 use gleaner_crds::{
-    Card, HostState, IdleHost, IdleHostStatus, Mode, OnActivity, Opening, absence, names,
+    HardwareInfo, HostState, IdleHost, IdleHostStatus, Mode, OnActivity, Opening, absence, names,
 };
 use gleaner_forecast::Presence;
 use gleaner_informers::trimmed::DesktopNode;
@@ -144,8 +144,8 @@ impl HostView {
         Some(&self.host.as_ref()?.spec.terms.as_ref()?.policy)
     }
 
-    pub fn card(&self) -> &Card {
-        static NONE: LazyLock<Card> = LazyLock::new(Card::default);
+    pub fn card(&self) -> &HardwareInfo {
+        static NONE: LazyLock<HardwareInfo> = LazyLock::new(HardwareInfo::default);
         self.host.as_ref().and_then(|host| host.status.as_ref()?.card.as_ref()).unwrap_or(&NONE)
     }
 

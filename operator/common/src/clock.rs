@@ -2,7 +2,7 @@
 
 use gleaner_calendar::Zone;
 use gleaner_units::Instant;
-use jiff::{Timestamp, civil::Date, tz::Offset};
+use jiff::{Timestamp, civil::DateTime, tz::Offset};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 pub fn now() -> Instant {
@@ -17,8 +17,8 @@ pub fn time(instant: Instant) -> Time {
     Time(Timestamp::from_second(instant.as_unix()).unwrap_or(Timestamp::MAX))
 }
 
-/// Returns the local date in `zone`.
-pub fn date(instant: Instant, zone: &Zone) -> Date {
+/// Returns the date and time in `zone`.
+pub fn local(instant: Instant, zone: &Zone) -> DateTime {
     let shifted = Instant::from_unix(instant.as_unix().saturating_add(zone.offset(instant)));
-    Offset::UTC.to_datetime(time(shifted).0).date()
+    Offset::UTC.to_datetime(time(shifted).0)
 }

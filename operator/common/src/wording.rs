@@ -1,12 +1,8 @@
 //! Small pieces of the sentences in statuses and events.
 
 use gleaner_crds::{Demand, StartEstimate};
+pub use gleaner_text::words::{count, list};
 use gleaner_units::{Instant, Percent};
-
-/// `1 host`, `2 hosts`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
 
 /// Formats a time as a status does, so that it can be pasted into a manifest.
 pub fn moment(instant: Instant) -> String {
@@ -56,16 +52,6 @@ pub fn shortfall(prospect: &StartEstimate, demand: &Demand, now: Instant) -> Str
     }
 }
 
-/// Names joined by commas. A long list is cut, since the status holds it whole.
-pub fn list(names: &[impl AsRef<str>]) -> String {
-    const MOST: usize = 8;
-    let shown: Vec<_> = names.iter().take(MOST).map(AsRef::as_ref).collect();
-    match names.len().saturating_sub(MOST) {
-        0 => shown.join(", "),
-        rest => format!("{} and {rest} more", shown.join(", ")),
-    }
-}
-
 /// `11 B`, `1.5 GiB`.
 pub fn size(bytes: u64) -> String {
     let power = (bytes.max(1).ilog2() / 10).min(4);
@@ -93,9 +79,7 @@ mod tests {
     }
 
     #[test]
-    fn long_lists_and_quotes_are_cut() {
-        assert_eq!(list(&["a", "b"]), "a, b");
-        assert_eq!(list(&["a"; 10]), "a, a, a, a, a, a, a, a and 2 more");
+    fn a_quote_is_put_on_one_line_and_cut() {
         assert_eq!(quote(" no such\n image. "), "no such image");
         assert_eq!(quote(&"€".repeat(500)), format!("{} […]", "€".repeat(233)));
     }

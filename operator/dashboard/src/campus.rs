@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use askama::Template;
+use gleaner_common::clock::instant;
 use gleaner_crds::JobPhase;
 
 use crate::{
     Address, Desktop, Scene,
     desktop::{DisplayState, Holders, holders},
     frame::{Figure, Frame, Link, Pagination},
-    scene::instant,
     totals,
     week::Week,
     words::{self, number},

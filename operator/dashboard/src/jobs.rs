@@ -3,6 +3,7 @@
 use std::{cmp::Reverse, collections::HashMap};
 
 use askama::Template;
+use gleaner_common::clock::instant;
 use gleaner_crds::{HarvestJob, HarvestJobStatus, JobPhase, VirtualCluster};
 use gleaner_store::PastAttempt;
 use gleaner_units::Duration;
@@ -11,7 +12,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use crate::{
     Address, Scene,
     frame::{Frame, Link, Pagination, key},
-    scene::instant,
     words::{count, number, percent},
 };
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use askama::Template;
+use gleaner_common::clock::instant;
 use gleaner_crds::{ClusterPhase, HostsWanted, Opening, VirtualCluster};
 use gleaner_units::{Duration, Instant, Span};
 
@@ -10,7 +11,6 @@ use crate::{
     Address, Scene,
     campus::by_room,
     frame::{Frame, Link, Pagination, key},
-    scene::instant,
     words::count,
 };
 

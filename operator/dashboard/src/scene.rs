@@ -7,7 +7,6 @@ use gleaner_crds::{HarvestJob, VirtualCluster};
 use gleaner_protocol::network::Outline;
 use gleaner_store::PastAttempt;
 use gleaner_units::Instant;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use crate::{Census, desktop::Desktop};
 
@@ -44,8 +43,4 @@ impl Viewer<'_> {
     pub fn sees(self, namespace: &str) -> bool {
         !matches!(self, Self::Namespace(own) if own != namespace)
     }
-}
-
-pub(crate) fn instant(time: &Time) -> Instant {
-    Instant::from_unix(time.0.as_second())
 }

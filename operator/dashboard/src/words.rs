@@ -1,15 +1,16 @@
 //! Formats times and numbers for the pages.
 
+use gleaner_common::clock;
+use gleaner_text::words::grouped;
 use gleaner_units::{Duration, Instant};
-use jiff::{Timestamp, civil::DateTime, tz::Offset};
+use jiff::{Timestamp, civil::DateTime};
 
 use crate::Scene;
 
 impl Scene<'_> {
     /// Converts a time to the campus's time zone.
     pub(crate) fn local(&self, time: Instant) -> DateTime {
-        let shifted = time.as_unix().saturating_add(self.zone.offset(time));
-        Offset::UTC.to_datetime(Timestamp::from_second(shifted).unwrap_or(Timestamp::MAX))
+        clock::local(time, self.zone)
     }
 
     /// Formats a time as `19:00` if it is today, and otherwise as `Mon 1 Mar 19:00`.
@@ -34,9 +35,7 @@ impl Scene<'_> {
 
 /// Formats a number with thousands separators, such as `12,345`.
 pub fn number(value: impl TryInto<u64>) -> String {
-    let digits = value.try_into().unwrap_or(0).to_string();
-    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
-    groups.collect::<Vec<_>>().join(",")
+    grouped(value.try_into().unwrap_or(0))
 }
 
 pub fn count(amount: usize, noun: &str) -> String {
@@ -49,7 +48,7 @@ pub fn hours(hours: f64) -> String {
         ..=0.0 => "0".to_owned(),
         ..0.01 => "< 0.01".to_owned(),
         ..10.0 => format!("{hours:.2}"),
-        _ => number(format!("{hours:.0}").parse::<u64>().unwrap_or(0)),
+        _ => grouped(hours),
     }
 }
 

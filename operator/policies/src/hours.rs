@@ -5,15 +5,17 @@ use gleaner_units::{Span, Steps};
 
 /// Why a policy's hours or calendar cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Fault {
+pub struct ScheduleError {
     pub reason: &'static str,
     pub cause: String,
 }
 
 /// Parses the name of a time zone. The default is UTC.
-pub fn zone(name: Option<&str>) -> Result<Zone, Fault> {
-    name.map_or(Ok(Zone::UTC), str::parse)
-        .map_err(|cause| Fault { reason: "UnknownTimeZone", cause: format!("timeZone: {cause}") })
+pub fn zone(name: Option<&str>) -> Result<Zone, ScheduleError> {
+    name.map_or(Ok(Zone::UTC), str::parse).map_err(|cause| ScheduleError {
+        reason: "UnknownTimeZone",
+        cause: format!("timeZone: {cause}"),
+    })
 }
 
 /// Returns the union of the listed hours within the horizon. `field` is the list's path in the manifest, for error messages.
@@ -22,10 +24,12 @@ pub fn intervals(
     list: &[gleaner_crds::Hours],
     zone: &Zone,
     horizon: Span,
-) -> Result<Intervals, Fault> {
+) -> Result<Intervals, ScheduleError> {
     list.iter().enumerate().try_fold(Intervals::default(), |all, (index, hours)| {
-        let invalid =
-            |cause| Fault { reason: "InvalidHours", cause: format!("{field}[{index}].{cause}") };
+        let invalid = |cause| ScheduleError {
+            reason: "InvalidHours",
+            cause: format!("{field}[{index}].{cause}"),
+        };
         Ok(all.union(&Hours::parse(written(hours)).map_err(invalid)?.intervals(zone, horizon)))
     })
 }
@@ -37,11 +41,11 @@ pub fn steps<'a, T: Copy + PartialEq>(
     periods: impl Iterator<Item = (&'a [gleaner_crds::Hours], T)>,
     zone: &Zone,
     horizon: Span,
-) -> Result<Steps<T>, Fault> {
+) -> Result<Steps<T>, ScheduleError> {
     let read = |(index, (hours, value))| {
         Ok((intervals(&format!("{field}[{index}].hours"), hours, zone, horizon)?, value))
     };
-    let periods: Vec<_> = periods.enumerate().map(read).collect::<Result<_, Fault>>()?;
+    let periods: Vec<_> = periods.enumerate().map(read).collect::<Result<_, ScheduleError>>()?;
     let spans = periods.iter().flat_map(|(times, _)| times.spans());
     let mut edges: Vec<_> = spans.flat_map(|span| [span.from, span.until]).collect();
     edges.push(horizon.from);

@@ -15,7 +15,7 @@ pub enum TaskOutcome {
     /// The fingerprint of a result that other hosts have yet to confirm.
     Vote(Digest),
     /// A failure after which the task is retried. The number uniquely identifies the run's report.
-    #[serde(rename = "Setback")]
+    #[serde(rename = "HostProblem")]
     Retry(u64),
 }
 

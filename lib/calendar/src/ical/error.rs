@@ -1,7 +1,5 @@
 //! Why a calendar cannot be read, and where.
 
-use std::fmt;
-
 use crate::excerpt::Excerpt;
 
 /// The most bytes that a calendar may have.
@@ -9,15 +7,11 @@ pub const SIZE_LIMIT: usize = 16 << 20;
 /// The most steps that a calendar may take: a second or two of work.
 pub const WORK_LIMIT: usize = 100_000_000;
 
-/// Why a calendar cannot be read. The message begins with the line number, if there is one.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub struct CalendarError {
-    line: Option<usize>,
-    cause: Cause,
-}
+/// Why a calendar cannot be read.
+pub type CalendarError = gleaner_text::LineError<Cause>;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Cause {
+pub enum Cause {
     #[error("the calendar is larger than the limit of {} MiB", SIZE_LIMIT >> 20)]
     TooLarge,
     #[error(
@@ -55,20 +49,5 @@ pub(super) enum Cause {
 impl Cause {
     pub fn on(self, line: usize) -> CalendarError {
         CalendarError { line: Some(line), cause: self }
-    }
-}
-
-impl From<Cause> for CalendarError {
-    fn from(cause: Cause) -> Self {
-        Self { line: None, cause }
-    }
-}
-
-impl fmt::Display for CalendarError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line {
-            Some(line) => write!(f, "line {line}: {}", self.cause),
-            None => self.cause.fmt(f),
-        }
     }
 }

@@ -1,7 +1,5 @@
 //! Why a file of logins is refused.
 
-use std::fmt;
-
 use gleaner_calendar::Excerpt;
 
 /// The most bytes that a file of logins may have.
@@ -11,14 +9,10 @@ pub(super) const MOST_NAME_BYTES: usize = 253;
 /// How many lines are searched for the header.
 pub(super) const MOST_TITLE_LINES: usize = 100;
 
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub struct LoginsError {
-    line: Option<usize>,
-    cause: Cause,
-}
+pub type LoginsError = gleaner_text::LineError<Cause>;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Cause {
+pub enum Cause {
     #[error("the file is larger than {} MiB; export fewer weeks or columns", LOGINS_LIMIT >> 20)]
     TooLarge,
     #[error("the file names more than {MOST_DESKTOPS} desktops; export fewer rooms")]
@@ -52,7 +46,7 @@ pub(super) enum Cause {
 
 /// What is wrong with a time.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(super) enum Fault {
+pub enum Fault {
     #[error("is not a date and time; write it like 2026-01-05 09:30 or 2026-01-05T09:30:00+01:00")]
     Spelling,
     #[error("is a bare number; format the column as a date and time, and export it again")]
@@ -79,20 +73,5 @@ pub(super) enum Fault {
 impl Cause {
     pub fn at(self, line: usize) -> LoginsError {
         LoginsError { line: Some(line), cause: self }
-    }
-}
-
-impl From<Cause> for LoginsError {
-    fn from(cause: Cause) -> Self {
-        Self { line: None, cause }
-    }
-}
-
-impl fmt::Display for LoginsError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(line) = self.line {
-            write!(f, "line {line}: ")?;
-        }
-        self.cause.fmt(f)
     }
 }

@@ -1,16 +1,8 @@
 //! Formats numbers, times and names for the report.
 
+pub(super) use gleaner_text::words::grouped as count;
 use gleaner_units::{Instant, Percent};
 use jiff::Timestamp;
-
-/// Formats a whole number, with commas between the thousands.
-pub(super) fn count(value: f64) -> String {
-    let mut text = format!("{value:.0}");
-    for place in (1..text.len()).rev().skip(2).step_by(3) {
-        text.insert(place, ',');
-    }
-    text
-}
 
 pub(super) fn hours(seconds: f64) -> String {
     let hours = seconds / 3_600.0;

@@ -1,6 +1,6 @@
 //! Why a workload is refused.
 
-use std::{fmt, io};
+use std::io;
 
 use gleaner_calendar::Excerpt;
 
@@ -10,14 +10,10 @@ pub(super) const MOST_LINE_BYTES: usize = 64 << 10;
 /// Counted after unpacking, since a small file can unpack to any size.
 pub(super) const MOST_BYTES: usize = 1 << 30;
 
-#[derive(Debug, thiserror::Error)]
-pub struct WorkloadError {
-    line: Option<usize>,
-    cause: Cause,
-}
+pub type WorkloadError = gleaner_text::LineError<Cause>;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Cause {
+pub enum Cause {
     #[error("cannot read the file: {0}")]
     Io(io::Error),
     #[error("the gzip stream is cut off; copy the file again")]
@@ -68,20 +64,5 @@ impl Cause {
 impl From<io::Error> for Cause {
     fn from(error: io::Error) -> Self {
         if error.kind() == io::ErrorKind::UnexpectedEof { Self::CutStream } else { Self::Io(error) }
-    }
-}
-
-impl From<Cause> for WorkloadError {
-    fn from(cause: Cause) -> Self {
-        Self { line: None, cause }
-    }
-}
-
-impl fmt::Display for WorkloadError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(line) = self.line {
-            write!(f, "line {line}: ")?;
-        }
-        self.cause.fmt(f)
     }
 }

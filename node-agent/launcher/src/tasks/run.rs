@@ -14,7 +14,7 @@ use std::{
 use gleaner_files::{DiskError, Entry, File, FileFilter, Tree};
 use gleaner_protocol::{
     Assignment,
-    broker::{Outcome, Setback},
+    broker::{HostProblem, Outcome},
     files::{HostRequest, Part},
     launch_options::{FAILURE_AFTER_RESTORE, FileSelection},
     tasks::{Failure, Report, Task, log_name},
@@ -125,11 +125,12 @@ impl Run<'_> {
     /// The queue numbers the report later.
     fn into_report(mut self, mut failure: Option<Failure>, files: TaskFiles) -> Report {
         let TaskFiles { mut small, large, setback } = files;
-        if let Some(Setback::OutputsNotStored { cause } | Setback::LeftOut { cause, .. }) = &setback
+        if let Some(HostProblem::OutputsNotStored { cause } | HostProblem::LeftOut { cause, .. }) =
+            &setback
         {
             self.log.append_note(cause);
         }
-        if matches!(setback, Some(Setback::OutputsNotStored { .. })) {
+        if matches!(setback, Some(HostProblem::OutputsNotStored { .. })) {
             failure.get_or_insert(Failure::FilesNotCopied);
         }
         if let (file @ File { size: 1.., .. }, chunks) = File::of(&self.log.finish()) {
@@ -161,7 +162,7 @@ impl<'a> Runner<'a> {
                 Err(RunError::CheckpointRejected) => restores = false,
                 Err(RunError::AmbiguousOomKill) => is_alone = true,
                 Err(RunError::Files(cause)) => {
-                    let setback = Some(Setback::OutputsNotStored { cause: cause.to_string() });
+                    let setback = Some(HostProblem::OutputsNotStored { cause: cause.to_string() });
                     return run.into_report(None, TaskFiles { setback, ..TaskFiles::default() });
                 }
             }

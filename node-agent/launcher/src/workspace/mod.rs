@@ -7,7 +7,7 @@ use std::{fs, sync::Arc};
 
 use gleaner_files::{Bundle, DiskError, FileFilter, LeftOut, Tree};
 use gleaner_protocol::{
-    broker::Setback,
+    broker::HostProblem,
     files::{HostRequest, Part},
     launch_options::FileSelection,
     tasks::log_name,
@@ -35,7 +35,7 @@ pub struct Workspace<'a> {
 pub struct TaskFiles {
     pub small: Bundle,
     pub large: Tree,
-    pub setback: Option<Setback>,
+    pub setback: Option<HostProblem>,
 }
 
 impl Workspace<'_> {
@@ -66,7 +66,7 @@ impl Workspace<'_> {
     pub async fn collect_outputs(
         &self,
         selection: &FileSelection,
-    ) -> anyhow::Result<Option<Setback>> {
+    ) -> anyhow::Result<Option<HostProblem>> {
         let filter = selection.filter()?;
         let dir = self.dir.clone();
         let (tree, setback) = blocking(move || outputs::scan(&dir, &filter)).await;
@@ -88,7 +88,7 @@ impl Workspace<'_> {
             drop_largest(&mut files.large, &mut left_out, &cause);
         }
         if !left_out.is_empty() {
-            files.setback = Some(Setback::OutputsNotStored { cause: left_out.to_string() });
+            files.setback = Some(HostProblem::OutputsNotStored { cause: left_out.to_string() });
         }
         Ok(files)
     }

@@ -3,12 +3,12 @@
 use gleaner_files::{
     DiskError, FileFilter, LeftOut, Name, NameError, Tree, TreeError, TreeSize, shortened,
 };
-use gleaner_protocol::broker::Setback;
+use gleaner_protocol::broker::HostProblem;
 
 use super::working_dir::{Stamps, WorkingDir};
 
 /// Returns all the selected files that can be read and are within the limits, and a setback that describes any others.
-pub fn scan(dir: &WorkingDir, filter: &FileFilter) -> (Tree, Option<Setback>) {
+pub fn scan(dir: &WorkingDir, filter: &FileFilter) -> (Tree, Option<HostProblem>) {
     let mut lost = LeftOut::default();
     let mut chosen: Vec<_> = choose(dir, filter, &mut lost).into_iter().collect();
     // Shallow paths come first. If a limit is reached, top-level results matter more than a deep folder of countless files.
@@ -30,9 +30,11 @@ pub fn scan(dir: &WorkingDir, filter: &FileFilter) -> (Tree, Option<Setback>) {
     }
     // A link holds no result, so the job can succeed without it.
     let setback = if lost.is_empty() {
-        links.first().map(|cause| Setback::LeftOut { count: links.len(), cause: cause.to_string() })
+        links
+            .first()
+            .map(|cause| HostProblem::LeftOut { count: links.len(), cause: cause.to_string() })
     } else {
-        Some(Setback::OutputsNotStored { cause: lost.to_string() })
+        Some(HostProblem::OutputsNotStored { cause: lost.to_string() })
     };
     (tree, setback)
 }
@@ -74,7 +76,7 @@ mod tests {
 
     fn scanned(folder: &tempfile::TempDir) -> (Tree, String) {
         match scan(&WorkingDir::at(folder.path().to_owned()), &FileFilter::new(&[], &[]).unwrap()) {
-            (tree, Some(Setback::OutputsNotStored { cause })) => (tree, cause),
+            (tree, Some(HostProblem::OutputsNotStored { cause })) => (tree, cause),
             (_, other) => panic!("{other:?}"),
         }
     }

@@ -10,7 +10,7 @@ use gleaner_crds::CalendarSource;
 use gleaner_informers::informers::Informers;
 use gleaner_policies::{
     horizon::{DAY, horizon, until_the_horizon_moves},
-    hours::Fault,
+    hours::ScheduleError,
 };
 use gleaner_store::Store;
 use gleaner_units::Span;
@@ -33,7 +33,7 @@ pub struct Reading {
     /// The last version that was read successfully.
     pub timetable: Option<Arc<Timetable>>,
     /// The error of the latest read, if it failed.
-    pub fault: Option<Fault>,
+    pub fault: Option<ScheduleError>,
 }
 
 /// Everything that a reading depends on. A change to any field starts a new reader.
@@ -115,7 +115,7 @@ impl Reader {
         }
     }
 
-    async fn refresh(&mut self) -> Result<(), Fault> {
+    async fn refresh(&mut self) -> Result<(), ScheduleError> {
         let Shared { informers, namespace, .. } = &*self.shared;
         let result = match source::fetch(informers, namespace, &self.config.source).await {
             Ok(text) => self.parse_text(text).await,
@@ -139,14 +139,14 @@ impl Reader {
         result
     }
 
-    async fn parse_text(&mut self, text: Bytes) -> Result<(), Fault> {
+    async fn parse_text(&mut self, text: Bytes) -> Result<(), ScheduleError> {
         // The extra day covers the time between the horizon's move and the next reading.
         let Span { from, until } = horizon(now());
         let window = Span { from, until: until + DAY };
         if self.good.as_ref().is_some_and(|good| good.window == window && good.text == text) {
             return Ok(());
         }
-        let invalid = |cause: String| Fault { reason: "CalendarInvalid", cause };
+        let invalid = |cause: String| ScheduleError { reason: "CalendarInvalid", cause };
         let zone = self.config.zone.as_deref().map(str::parse::<Zone>).transpose();
         let zone = zone.map_err(|cause| invalid(cause.to_string()))?;
 

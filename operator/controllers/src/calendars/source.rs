@@ -6,7 +6,7 @@ use bytes::Bytes;
 use gleaner_calendar::SIZE_LIMIT;
 use gleaner_crds::{CalendarSource, KeyReference};
 use gleaner_informers::informers::Informers;
-use gleaner_policies::hours::Fault;
+use gleaner_policies::hours::ScheduleError;
 use gleaner_protocol::tls;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, runtime::reflector::ObjectRef};
@@ -33,7 +33,7 @@ pub async fn fetch(
     informers: &Informers,
     namespace: &str,
     source: &CalendarSource,
-) -> Result<Bytes, Fault> {
+) -> Result<Bytes, ScheduleError> {
     let fetching = async {
         let url = match (&source.config_map, &source.url_from) {
             (Some(reference), _) => return from_config_map(informers, namespace, reference),
@@ -42,7 +42,7 @@ pub async fn fetch(
         };
         download(&url).await
     };
-    fetching.await.map_err(|cause| Fault { reason: "CalendarUnreachable", cause })
+    fetching.await.map_err(|cause| ScheduleError { reason: "CalendarUnreachable", cause })
 }
 
 fn from_config_map(

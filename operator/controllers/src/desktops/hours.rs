@@ -12,7 +12,7 @@ use gleaner_common::{
 };
 use gleaner_crds::{Calendar, CalendarEffect, Opening, Schedule};
 use gleaner_policies::{
-    hours::{self, Fault},
+    hours::{self, ScheduleError},
     rules,
 };
 use gleaner_units::Span;
@@ -29,7 +29,7 @@ pub struct ResolvedSchedule<'a> {
     open: Option<Intervals>,
     closed: Intervals,
     calendars: Vec<Events<'a>>,
-    pub faults: Vec<Fault>,
+    pub faults: Vec<ScheduleError>,
     /// Warnings about likely mistakes in the policy.
     pub remarks: Vec<String>,
 }
@@ -51,7 +51,7 @@ impl<'a> ResolvedSchedule<'a> {
     ) -> Self {
         let (open, closed, calendars, faults, remarks) = Default::default();
         let mut resolved = Self { schedule, open, closed, calendars, faults, remarks };
-        if let Err(Fault { reason, cause }) = resolved.read_hours(horizon) {
+        if let Err(ScheduleError { reason, cause }) = resolved.read_hours(horizon) {
             resolved.open = Some(Intervals::default());
             let effect = if has_closings(schedule) {
                 resolved.closed = horizon.into();
@@ -59,7 +59,7 @@ impl<'a> ResolvedSchedule<'a> {
             } else {
                 "The desktops that it governs stay closed."
             };
-            resolved.faults.push(Fault { reason, cause: format!("{cause}. {effect}") });
+            resolved.faults.push(ScheduleError { reason, cause: format!("{cause}. {effect}") });
             return resolved;
         }
         for (calendar, Reading { timetable, fault }) in schedule.calendars.iter().zip(readings) {
@@ -74,15 +74,18 @@ impl<'a> ResolvedSchedule<'a> {
                 resolved.closed = horizon.into();
                 "The desktops stay closed."
             };
-            resolved.faults.extend(fault.as_ref().map(|Fault { reason, cause }| {
+            resolved.faults.extend(fault.as_ref().map(|ScheduleError { reason, cause }| {
                 let name = quote(&calendars::name(&calendar.source));
-                Fault { reason, cause: format!("Cannot read {name}: {}. {effect}", quote(cause)) }
+                ScheduleError {
+                    reason,
+                    cause: format!("Cannot read {name}: {}. {effect}", quote(cause)),
+                }
             }));
         }
         resolved
     }
 
-    fn read_hours(&mut self, horizon: Span) -> Result<(), Fault> {
+    fn read_hours(&mut self, horizon: Span) -> Result<(), ScheduleError> {
         let zone = hours::zone(self.schedule.time_zone.as_deref())?;
         let read = |field, list: &[_]| hours::intervals(field, list, &zone, horizon);
         rules::tariff(self.schedule, horizon)?;

@@ -15,7 +15,7 @@ use gleaner_units::{Span, Tariff};
 use kube::{Resource, ResourceExt};
 pub use policy::{ResolvedPolicy, Rights, UserNotAllowed};
 
-use crate::hours::{self, Fault};
+use crate::hours::{self, ScheduleError};
 
 /// The number of steps in which a price follows demand.
 const DEMAND_STEPS: u32 = 4;
@@ -94,7 +94,7 @@ impl PolicyRules {
     }
 }
 
-pub fn tariff(schedule: &Schedule, horizon: Span) -> Result<Tariff, Fault> {
+pub fn tariff(schedule: &Schedule, horizon: Span) -> Result<Tariff, ScheduleError> {
     let Some(price) = &schedule.price else { return Ok(Tariff::default()) };
     let periods = price.periods.iter().map(|period| (&period.hours[..], period.per_cpu_hour.0));
     let zone = hours::zone(schedule.time_zone.as_deref())?;

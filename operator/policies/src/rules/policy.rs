@@ -10,7 +10,7 @@ use gleaner_units::{Credits, Instant, Span, Steps};
 use jiff::{ToSpan, civil::Date};
 use kube::ResourceExt;
 
-use crate::hours::{self, Fault};
+use crate::hours::{self, ScheduleError};
 
 /// The first release wrote this into every stored job that named no `runAsUser`.
 const FORMER_DEFAULT_USER_ID: u32 = 1000;
@@ -20,7 +20,7 @@ pub struct ResolvedPolicy {
     pub name: String,
     pub spec: AccessPolicySpec,
     /// If this is an error, the policy's namespaces get no hosts.
-    pub limits: Result<Steps<Limits>, Fault>,
+    pub limits: Result<Steps<Limits>, ScheduleError>,
     zone: Zone,
 }
 
@@ -115,7 +115,7 @@ impl Rights {
     /// Returns the current day, week, month or year in the policy's time zone.
     pub fn current(&self, per: Per, now: Instant) -> Span {
         let zone = self.policy().map_or(Zone::UTC, |policy| policy.zone.clone());
-        let today = clock::date(now, &zone);
+        let today = clock::local(now, &zone).date();
         let (first, length) = match per {
             Per::Day => (today, 1.day()),
             Per::Week => {

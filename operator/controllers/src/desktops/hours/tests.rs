@@ -105,7 +105,7 @@ fn a_room_that_no_event_names_is_noticed() {
 #[test]
 fn a_broken_calendar_stays_as_it_was_and_with_no_good_version_closes() {
     let policy = [json!({"calendars": [{"url": "http://timetable"}]})];
-    let fault = Some(Fault { reason: "CalendarInvalid", cause: "line 3: bad".into() });
+    let fault = Some(ScheduleError { reason: "CalendarInvalid", cause: "line 3: bad".into() });
     let stale = [Reading { fault: fault.clone(), ..calendar(&[(26, "a")]) }];
     assert_eq!(open(&policy, &stale, "a"), ["Fri 00:00 to Fri 10:00", "Fri 12:00 to Tue 00:00"]);
     assert_eq!(

@@ -6,7 +6,7 @@ use gleaner_broker::GangStatus;
 use gleaner_common::wording::quote;
 use gleaner_crds::HarvestJobSpec;
 use gleaner_protocol::{
-    broker::{Ending, Outcome, ScriptFailure, Setback},
+    broker::{Ending, HostProblem, Outcome, ScriptFailure},
     launch_options::Author,
     tasks::Failure,
 };
@@ -63,7 +63,7 @@ pub fn concluded(
 /// Returns a sentence about the host's `cleanup` script, if that has failed.
 pub fn cleanup_failure(host: &str, ending: &Ending) -> Option<String> {
     ending.setbacks.iter().find_map(|setback| match setback {
-        Setback::Cleanup(failure) => Some(describe_script_failure("cleanup", host, failure)),
+        HostProblem::Cleanup(failure) => Some(describe_script_failure("cleanup", host, failure)),
         _ => None,
     })
 }
@@ -100,25 +100,25 @@ fn of_command(spec: &HarvestJobSpec, outcome: &Outcome) -> End {
     End { exit_code, ..End::new(failure.map_or(Reason::Succeeded, Reason::Command), message) }
 }
 
-fn before_the_command((host, setback): (&str, &Setback)) -> Option<End> {
+fn before_the_command((host, setback): (&str, &HostProblem)) -> Option<End> {
     Some(match setback {
-        Setback::Staging { cause, is_hosts_fault: true } => End::refused(host, &quote(cause)),
-        Setback::Staging { cause, .. } => {
+        HostProblem::Staging { cause, is_hosts_fault: true } => End::refused(host, &quote(cause)),
+        HostProblem::Staging { cause, .. } => {
             let message =
                 format!("Cannot put the job's files in place on {host}: {}.", quote(cause));
             End::new(Reason::StagingFailed, message)
         }
-        Setback::InputDamaged { name } => {
+        HostProblem::InputDamaged { name } => {
             let advice = "Upload it again, and resubmit the job.";
             let message =
                 format!("The store's copy of the input {:?} is damaged. {advice}", quote(name));
             End::new(Reason::InputDamaged, message)
         }
-        Setback::CheckpointDamaged => End::new(
+        HostProblem::CheckpointDamaged => End::new(
             Reason::CheckpointDamaged,
             "The latest checkpoint is damaged. The job resumes from an earlier one, or starts over.",
         ),
-        Setback::Prepare(failure) => {
+        HostProblem::Prepare(failure) => {
             let message = describe_script_failure("prepare", host, failure);
             match failure.author {
                 Author::Administrator => End::new(Reason::HostRefused, message).suspecting(host),
@@ -129,13 +129,15 @@ fn before_the_command((host, setback): (&str, &Setback)) -> Option<End> {
     })
 }
 
-fn after_the_command(host: &str, setback: &Setback, end: &mut End) {
+fn after_the_command(host: &str, setback: &HostProblem, end: &mut End) {
     match setback {
-        Setback::Cleanup(failure) => end.note(&describe_script_failure("cleanup", host, failure)),
-        Setback::OutputsNotStored { cause } => {
+        HostProblem::Cleanup(failure) => {
+            end.note(&describe_script_failure("cleanup", host, failure))
+        }
+        HostProblem::OutputsNotStored { cause } => {
             end.mark_outputs_lost(&format!("on {host}, {}", quote(cause)));
         }
-        Setback::LeftOut { count, cause } => {
+        HostProblem::LeftOut { count, cause } => {
             let cause = quote(cause);
             end.note(&format!("On {host}, {count} of the outputs had to be left out: {cause}."));
         }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use gleaner_broker::{Absent, GangStatus, LauncherStatus};
 use gleaner_informers::pod_state::{Obstacle, PodState};
 use gleaner_protocol::{
-    broker::{Ending, Outcome, ScriptFailure, Setback, Stage},
+    broker::{Ending, HostProblem, Outcome, ScriptFailure, Stage},
     launch_options::Author,
 };
 use serde_json::{from_value, json};
@@ -67,7 +67,7 @@ impl Attempt {
     }
 
     /// Both hosts have ended, `a` with this outcome and `b` with this setback.
-    fn b_suffers(mut self, outcome: Option<Outcome>, setback: Setback) -> Self {
+    fn b_suffers(mut self, outcome: Option<Outcome>, setback: HostProblem) -> Self {
         self.gang_status.launchers[1].stage =
             Some(Stage::Ended(Ending { setbacks: vec![setback], ..Ending::default() }.into()));
         self.ends(0, outcome, false)
@@ -322,17 +322,21 @@ fn lost_output_is_told() {
 fn a_setback_on_any_host_is_laid_at_the_right_door() {
     let failure =
         |author| ScriptFailure { author, outcome: Outcome::OutOfTime, output_tail: String::new() };
-    let staging = |is_hosts_fault| Setback::Staging { cause: String::new(), is_hosts_fault };
+    let staging = |is_hosts_fault| HostProblem::Staging { cause: String::new(), is_hosts_fault };
     let exited = |code| Some(Outcome::Exited { code });
     let cases = [
-        (None, Setback::Prepare(failure(Author::Researcher)), "failed: PrepareFailed"),
-        (None, Setback::Prepare(failure(Author::Administrator)), "refused by b"),
+        (None, HostProblem::Prepare(failure(Author::Researcher)), "failed: PrepareFailed"),
+        (None, HostProblem::Prepare(failure(Author::Administrator)), "refused by b"),
         (None, staging(false), "failed: StagingFailed"),
         (None, staging(true), "refused by b"),
-        (None, Setback::CheckpointDamaged, "refused by "),
-        (exited(0), Setback::Cleanup(failure(Author::Researcher)), "succeeded"),
-        (exited(0), Setback::OutputsNotStored { cause: String::new() }, "failed: OutputsNotStored"),
-        (exited(3), Setback::OutputsNotStored { cause: String::new() }, "failed: NonZeroExit"),
+        (None, HostProblem::CheckpointDamaged, "refused by "),
+        (exited(0), HostProblem::Cleanup(failure(Author::Researcher)), "succeeded"),
+        (
+            exited(0),
+            HostProblem::OutputsNotStored { cause: String::new() },
+            "failed: OutputsNotStored",
+        ),
+        (exited(3), HostProblem::OutputsNotStored { cause: String::new() }, "failed: NonZeroExit"),
     ];
     for (outcome, setback, verdict) in cases {
         assert_eq!(running().b_suffers(outcome, setback).verdict(), verdict);
