@@ -28,7 +28,7 @@ struct Explanation {
     reason: String,
     message: String,
     #[serde(flatten)]
-    prospect: StartEstimate,
+    estimate: StartEstimate,
     hosts: Vec<HostGroup>,
 }
 
@@ -36,19 +36,19 @@ pub async fn print(client: Client, Options { job: name, output }: &Options) -> a
     let name = &name.resolve(&client).await?;
     let namespace = client.default_namespace();
     let broker = Broker::find(client.clone()).await?;
-    let (phase, summary, prospect) = if let Some(job) = get_opt::<HarvestJob>(&client, name).await?
+    let (phase, summary, estimate) = if let Some(job) = get_opt::<HarvestJob>(&client, name).await?
     {
         let status = job.status.unwrap_or_default();
-        (format!("{:?}", status.phase), status.summary, status.prospect)
+        (format!("{:?}", status.phase), status.summary, status.estimate)
     } else if let Some(cluster) = get_opt::<VirtualCluster>(&client, name).await? {
         let status = cluster.status.unwrap_or_default();
-        (format!("{:?}", status.phase), status.summary, status.prospect)
+        (format!("{:?}", status.phase), status.summary, status.estimate)
     } else {
         bail!("namespace {namespace} has no HarvestJob or VirtualCluster {name}");
     };
     let hosts = broker.get_json(&api::explanation_path(namespace, name)).await?;
     let whole =
-        Explanation { phase, reason: summary.reason, message: summary.message, prospect, hosts };
+        Explanation { phase, reason: summary.reason, message: summary.message, estimate, hosts };
 
     if !output.is_table() {
         let rows = whole.hosts.iter().flat_map(|HostGroup { verdict, why, names }| {
@@ -57,14 +57,14 @@ pub async fn print(client: Client, Options { job: name, output }: &Options) -> a
         return output::print(*output, &whole, ["host", "verdict", "why"], rows);
     }
     say(format_args!("{name} is {}. {}", whole.phase, whole.message))?;
-    match (&whole.prospect.planned_start, &whole.prospect.promised_start) {
+    match (&whole.estimate.planned_start, &whole.estimate.promised_start) {
         (_, Some(promised)) => say(format_args!("It is promised a start by {}.", promised.0))?,
         (Some(planned), None) => {
             say(format_args!("It is planned for {}, with no promise yet.", planned.0))?;
         }
         (None, None) => {}
     }
-    advice(&whole.prospect).map(say).transpose()?;
+    advice(&whole.estimate).map(say).transpose()?;
     if whole.hosts.is_empty() {
         return Ok(());
     }
@@ -77,11 +77,11 @@ pub async fn print(client: Client, Options { job: name, output }: &Options) -> a
 }
 
 /// Returns advice about the risk, which the status message does not include.
-fn advice(prospect: &StartEstimate) -> Option<String> {
-    let (risk, most) = (prospect.risk?.0, prospect.max_risk?.0);
-    Some(if prospect.excess_risk().is_some() {
+fn advice(estimate: &StartEstimate) -> Option<String> {
+    let (risk, most) = (estimate.risk?.0, estimate.max_risk?.0);
+    Some(if estimate.excess_risk().is_some() {
         "Fewer hosts or a shorter walltime would lower the risk.".to_owned()
-    } else if prospect.risk_now.is_some() {
+    } else if estimate.risk_now.is_some() {
         format!("Its maxRisk is {most}. To accept more risk, apply it again with a higher maxRisk.")
     } else {
         format!("Its chance of interruption is {risk}.")

@@ -42,8 +42,8 @@ pub struct Options {
 pub async fn run(client: Client, Options { job, into }: &Options) -> anyhow::Result<()> {
     let job = job.find(&client).await?;
     if !job.phase().is_final() {
-        let prospect = prospect(&job.status.clone().unwrap_or_default());
-        note(format_args!("{} is {:?}. {prospect}", job.name_any(), job.phase()));
+        let estimate = estimate(&job.status.clone().unwrap_or_default());
+        note(format_args!("{} is {:?}. {estimate}", job.name_any(), job.phase()));
     }
     until_finished(client, job, into.as_deref(), true).await
 }
@@ -145,13 +145,13 @@ async fn report(client: &Client, job: &HarvestJob) -> anyhow::Result<HarvestJobS
 
 /// Whether the operator has given the job a planned start, or a reason why there is none.
 pub fn is_answered(status: &HarvestJobStatus) -> bool {
-    !["", "Queued"].contains(&&*status.summary.reason) || status.prospect.planned_start.is_some()
+    !["", "Queued"].contains(&&*status.summary.reason) || status.estimate.planned_start.is_some()
 }
 
 /// Describes when the job will start.
-pub fn prospect(status: &HarvestJobStatus) -> String {
+pub fn estimate(status: &HarvestJobStatus) -> String {
     let message = &status.summary.message;
-    match (status.phase, &status.prospect.planned_start) {
+    match (status.phase, &status.estimate.planned_start) {
         _ if !is_answered(status) => {
             "The operator has not answered yet; if this continues, run `gleaner doctor`.".to_owned()
         }
@@ -200,7 +200,7 @@ fn describe_change(before: &HarvestJobStatus, now: &HarvestJobStatus) -> Option<
             if is_answered(now)
                 && (!is_answered(before) || now.summary.reason != before.summary.reason) =>
         {
-            format!("waits. {}", prospect(now))
+            format!("waits. {}", estimate(now))
         }
         _ => return None,
     })

@@ -59,12 +59,12 @@ pub async fn run(
     let cluster = make(connection.connect().await?, &serde_json::from_value(manifest)?).await?;
     let name = cluster.name_any();
     let image = if cluster.spec.image.is_some() { "" } else { " --image IMAGE" };
-    let prospect = prospect(&cluster);
-    let is_planned = cluster.status.as_ref().is_some_and(|it| it.prospect.planned_start.is_some());
+    let estimate = estimate(&cluster);
+    let is_planned = cluster.status.as_ref().is_some_and(|it| it.estimate.planned_start.is_some());
     let news = if cluster.phase() == ClusterPhase::Pending && !is_planned {
-        format!("Queued {name}. {prospect} To cancel it: gleaner cancel {name}")
+        format!("Queued {name}. {estimate} To cancel it: gleaner cancel {name}")
     } else {
-        format!("Reserved {name}. {prospect} For a terminal there: gleaner shell {name}{image}")
+        format!("Reserved {name}. {estimate} For a terminal there: gleaner shell {name}{image}")
     };
     match output {
         Some(format) => format.print(&cluster).map(|()| note(news)),
@@ -73,10 +73,10 @@ pub async fn run(
 }
 
 /// Describes when the cluster has its hosts.
-pub fn prospect(cluster: &VirtualCluster) -> String {
+pub fn estimate(cluster: &VirtualCluster) -> String {
     let status = cluster.status.clone().unwrap_or_default();
     let walltime = cluster.spec.demand.walltime.0;
-    match (&status.grant, cluster.spec.start_at.as_ref(), &status.prospect.planned_start) {
+    match (&status.grant, cluster.spec.start_at.as_ref(), &status.estimate.planned_start) {
         (Some(grant), ..) => {
             let hosts = list(&grant.host_names);
             format!("It has {hosts} until {}.", clock::show(grant.ends_at.0))

@@ -142,7 +142,7 @@ pub struct HarvestJobStatus {
     #[serde(flatten)]
     pub summary: Summary,
     #[serde(flatten)]
-    pub prospect: StartEstimate,
+    pub estimate: StartEstimate,
     #[serde(flatten)]
     pub files: FilesStatus,
     #[serde(flatten)]

@@ -9,6 +9,7 @@ pub mod absence;
 mod access_policy;
 mod account;
 mod demand;
+mod estimate;
 mod field;
 mod files;
 mod harvest_job;
@@ -19,7 +20,6 @@ mod network;
 pub mod pods;
 mod power;
 mod price;
-mod prospect;
 mod schedule;
 mod selector;
 mod summary;
@@ -34,6 +34,7 @@ pub use access_policy::{
 };
 pub use account::{Account, AccountSpec, AccountStatus};
 pub use demand::{Demand, DemandError, Placement, Sharing};
+pub use estimate::{StartEstimate, Wait};
 pub use field::{
     Amounts, AmountsError, BandwidthField, CreditsField, DurationField, PercentField, Written,
 };
@@ -53,7 +54,6 @@ pub use idle_host::{
 pub use network::{NetworkStatus, Peer, Probing, Reading};
 pub use power::{Orders, Power, WakeStatus};
 pub use price::{ByDemand, Price, PricePeriod};
-pub use prospect::{StartEstimate, Wait};
 pub use schedule::{Calendar, CalendarEffect, CalendarSource, Hours, KeyReference, Schedule};
 pub use selector::Selector;
 pub use summary::{ConditionType, Summary};

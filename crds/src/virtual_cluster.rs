@@ -96,7 +96,7 @@ pub struct VirtualClusterStatus {
     #[serde(flatten)]
     pub summary: Summary,
     #[serde(flatten)]
-    pub prospect: StartEstimate,
+    pub estimate: StartEstimate,
     /// For a refused reservation, the earliest later `startAt` that would have been accepted.
     pub earliest_start: Option<Time>,
     /// The hosts that the cluster holds.

@@ -200,7 +200,7 @@ fn lateness(job: &HarvestJob, now: Instant) -> u64 {
         Some(status) if status.phase != JobPhase::Pending => &None,
         Some(status)
             if status.summary.reason == gleaner_crds::names::QUEUED
-                && status.prospect.planned_start.is_none() =>
+                && status.estimate.planned_start.is_none() =>
         {
             if status.eligible_time.is_some() {
                 &status.eligible_time
@@ -208,7 +208,7 @@ fn lateness(job: &HarvestJob, now: Instant) -> u64 {
                 &job.metadata.creation_timestamp
             }
         }
-        Some(status) => &status.prospect.planned_start,
+        Some(status) => &status.estimate.planned_start,
     };
     due.as_ref().map_or(0, |due| now.since(clock::instant(due)).as_secs())
 }

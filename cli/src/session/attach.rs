@@ -131,7 +131,7 @@ async fn await_hosts(client: &Client, name: &str) -> anyhow::Result<(VirtualClus
             }
             (ClusterPhase::Active, Some(grant)) => return Ok((cluster, grant)),
             _ if std::mem::replace(&mut has_told, true) => {}
-            _ => note(format_args!("waiting for {name}. {}", reserve::prospect(&cluster))),
+            _ => note(format_args!("waiting for {name}. {}", reserve::estimate(&cluster))),
         }
     }
     bail!("{name} has been deleted")

@@ -100,7 +100,7 @@ pub async fn run(connection: &Connection, options: &Options) -> anyhow::Result<(
     if name != wanted {
         note(format_args!("the name {wanted} is taken, so this job is {name}"));
     }
-    let news = format!("Submitted {name}. {}", follow::prospect(&status));
+    let news = format!("Submitted {name}. {}", follow::estimate(&status));
     match output {
         Some(format) => format.print(&job).map(|()| note(news))?,
         None if *wait => note(news),

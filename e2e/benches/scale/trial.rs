@@ -107,7 +107,7 @@ pub async fn run(size: usize) -> anyhow::Result<Figures> {
 /// Waits until each job has hosts or a planned start.
 async fn await_answers(researchers: &Researchers, jobs: usize) -> anyhow::Result<()> {
     let is_answered =
-        |it: &HarvestJobStatus| it.phase.holds_hosts() || it.prospect.planned_start.is_some();
+        |it: &HarvestJobStatus| it.phase.holds_hosts() || it.estimate.planned_start.is_some();
     await_none("jobs with no answer", || jobs - researchers.sum(|it| is_answered(it).into())).await
 }
 
@@ -146,12 +146,12 @@ async fn change_classes(pool: &StandIns) -> anyhow::Result<()> {
 
 /// Returns the seconds from killing the operator until its successor has granted a job. Fails if any job was disturbed.
 async fn restart(researchers: &Researchers) -> anyhow::Result<f64> {
-    let setbacks = || researchers.sum(|it| (it.interruptions + it.refusals + it.failures) as usize);
-    let (before, began) = (setbacks(), Instant::now());
+    let problems = || researchers.sum(|it| (it.interruptions + it.refusals + it.failures) as usize);
+    let (before, began) = (problems(), Instant::now());
     spawn_blocking(|| on("server", "kill -KILL $(pidof gleaner-operator)").ok()).await?;
     researchers.probe("after-the-restart".to_owned()).await?;
     let took = began.elapsed().as_secs_f64();
     sleep(RECONNECT_TIME).await;
-    ensure!(setbacks() == before, "the restart has interrupted {} jobs", setbacks() - before);
+    ensure!(problems() == before, "the restart has interrupted {} jobs", problems() - before);
     Ok(took)
 }

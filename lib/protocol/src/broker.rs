@@ -100,7 +100,7 @@ pub struct Ending {
     pub work: Duration,
     /// The checkpoint that the attempt began with, unless the attempt has stored one of its own.
     pub restored: Option<Resume>,
-    pub setbacks: Vec<HostProblem>,
+    pub problems: Vec<HostProblem>,
 }
 
 /// What went wrong on one host, before the command or after it.

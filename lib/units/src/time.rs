@@ -164,6 +164,17 @@ pub struct Span {
     pub until: Instant,
 }
 
+impl Span {
+    /// Finds the span's last second that passes `test`, by bisection. The test must pass from the start up to that second.
+    pub fn last_where(mut self, test: impl Fn(Instant) -> bool) -> Instant {
+        while let half @ 1.. = self.until.since(self.from).as_secs() / 2 {
+            let middle = self.from + Duration::from_secs(half);
+            if test(middle) { self.from = middle } else { self.until = middle }
+        }
+        self.from
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};

@@ -155,7 +155,7 @@ impl<'a> Host<'a> {
             _ = end.wait_for(|order| *order == Order::End) => {}
             result = steps => match result {
                 Ok(outcome) => ending.outcome = Some(outcome),
-                Err(Halt::HostProblem(setback)) => ending.setbacks.push(setback),
+                Err(Halt::HostProblem(problem)) => ending.problems.push(problem),
                 Err(Halt::Error(error)) => return Err(error),
             },
         }
@@ -165,7 +165,7 @@ impl<'a> Host<'a> {
         let has_saved = self.checkpointer.get().is_some_and(|it| it.has_saved.get());
         ending.restored = self.assignment.options.resume.filter(|_| !has_saved);
         if has_begun.get() {
-            self.finish(&mut ending.setbacks).await;
+            self.finish(&mut ending.problems).await;
         }
         self.supervisor.processes.end_all();
         if let Err(error) = self.supervisor.spool.close() {
@@ -230,7 +230,7 @@ impl<'a> Host<'a> {
     async fn install_files(&self) -> Result<Tree, HostProblem> {
         let LaunchOptions { checkpoint, outputs, resume, .. } = &self.assignment.options;
         let dir = self.workspace.dir.clone();
-        self.inputs.install(dir.path.clone()).await.map_err(inputs::setback)?;
+        self.inputs.install(dir.path.clone()).await.map_err(inputs::problem)?;
         if checkpoint.is_some() || outputs.is_some() {
             blocking(move || dir.mark_beginning()).await;
         }
@@ -240,7 +240,7 @@ impl<'a> Host<'a> {
             Err(TransferError::Damaged(_) | TransferError::Missing) => {
                 Err(HostProblem::CheckpointDamaged)
             }
-            Err(error) => Err(inputs::setback(error)),
+            Err(error) => Err(inputs::problem(error)),
         }
     }
 
@@ -303,20 +303,20 @@ impl<'a> Host<'a> {
     }
 
     /// Runs the `cleanup` scripts, and uploads the outputs.
-    async fn finish(&self, setbacks: &mut Vec<HostProblem>) {
+    async fn finish(&self, problems: &mut Vec<HostProblem>) {
         let options = &self.assignment.options;
         self.stage.send_replace(Stage::Finishing);
         self.supervisor.gate.leave_gang();
         for script in &options.cleanup {
             let ran = scripts::run(self.supervisor, script).await;
-            setbacks.extend(ran.err().map(HostProblem::Cleanup));
+            problems.extend(ran.err().map(HostProblem::Cleanup));
         }
         self.supervisor.processes.end_all();
         if let Some(selection) = &options.outputs {
             match self.workspace.collect_outputs(selection).await {
-                Ok(setback) => setbacks.extend(setback),
+                Ok(problem) => problems.extend(problem),
                 Err(cause) => {
-                    setbacks.push(HostProblem::OutputsNotStored { cause: cause.to_string() })
+                    problems.push(HostProblem::OutputsNotStored { cause: cause.to_string() })
                 }
             }
         }

@@ -44,8 +44,8 @@ impl InputRelay {
     /// Downloads the inputs. They keep temporary names until [`Self::install`], so that nothing changes them while another host
     /// needs them.
     pub async fn fetch(&self, workspace: &Workspace<'_>, gang: &Gang) -> Result<(), HostProblem> {
-        let tree = workspace.store.part(HostRequest::Inputs).await.map_err(setback)?.tree;
-        let unpacker = transfer::unpacker(&workspace.dir.path, tree).await.map_err(setback)?;
+        let tree = workspace.store.part(HostRequest::Inputs).await.map_err(problem)?.tree;
+        let unpacker = transfer::unpacker(&workspace.dir.path, tree).await.map_err(problem)?;
         self.0.send_replace(Some(unpacker.clone()));
         let on_arrival = || self.0.send_modify(|_| ());
         for earlier in (0..gang.own).rev().take(MOST_RELAYS) {
@@ -61,7 +61,7 @@ impl InputRelay {
                 let name = unpacker.tree().holder_of(digest).map(ToString::to_string);
                 HostProblem::InputDamaged { name: name.unwrap_or_default() }
             }
-            error => setback(error),
+            error => problem(error),
         })
     }
 
@@ -77,7 +77,7 @@ impl InputRelay {
 }
 
 /// Converts an error in staging files. A full disk, an unavailable store and missing files are not the job's fault.
-pub fn setback(error: impl Into<TransferError>) -> HostProblem {
+pub fn problem(error: impl Into<TransferError>) -> HostProblem {
     let error = error.into();
     let is_hosts_fault = match &error {
         TransferError::Disk(DiskError::Write(_, cause)) => {

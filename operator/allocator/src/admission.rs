@@ -53,7 +53,7 @@ pub fn check_container(
 /// A request for which no start could be planned does not count, so it blocks no other request.
 pub fn counts_as_waiting(request: Request<'_>) -> bool {
     let is_unplannable = request.cluster.status.as_ref().is_some_and(|status| {
-        status.prospect.planned_start.is_none()
+        status.estimate.planned_start.is_none()
             && ![TOO_MANY_WAITING, RELEASED, SUSPENDED].contains(&&*status.summary.reason)
     });
     !request.is_reservation() && request.cluster.inside().is_none() && !is_unplannable

@@ -118,7 +118,7 @@ impl<'a> Billing<'a> {
 
     /// Returns the next time at which a host is due for review or a budget runs out.
     pub fn next_review(ledger: &LedgerState, now: Instant) -> Option<Instant> {
-        let charges = ledger.holds.values().flat_map(|hold| hold.stays.values());
+        let charges = ledger.holds.values().flat_map(|hold| hold.host_charges.values());
         let reviews = charges.map(|charge| charge.review).filter(|&time| time < Instant::NEVER);
         let budget_ends = ledger.holds.values().filter_map(|hold| hold.runs_out(now));
         reviews.chain(budget_ends).min().map(|time| time.max(now + Instant::TICK))
@@ -140,7 +140,7 @@ impl<'a> Billing<'a> {
         self.close_dropped_hosts(request, &prices);
         let size = request.grant.map_or(0, |held| held.host_names.len());
         for price in &prices {
-            let charges = &self.ledger.holds[id].stays;
+            let charges = &self.ledger.holds[id].host_charges;
             if !charges.contains_key(price.host) {
                 // A standing cluster pays for the hosts by which it grows. A replacement is paid for from the lost host's hold.
                 let is_growth =
@@ -154,11 +154,11 @@ impl<'a> Billing<'a> {
         grant.price = match request.grant {
             Some(held) if !request.is_sweep() => held.price,
             _ => {
-                let hourly: Credits = hold.stays.values().map(HostCharge::hourly).sum();
+                let hourly: Credits = hold.host_charges.values().map(HostCharge::hourly).sum();
                 (hourly > Credits::ZERO).then_some(Written(hourly))
             }
         };
-        let draining = hold.stays.iter().filter(|(_, charge)| charge.is_draining);
+        let draining = hold.host_charges.iter().filter(|(_, charge)| charge.is_draining);
         grant.draining = draining.map(|(host, _)| host.clone()).collect();
         Some(hold)
     }
@@ -171,7 +171,7 @@ impl<'a> Billing<'a> {
             payer: payer(request.cluster).to_owned(),
             serial,
             budget: request.demand.budget.map(|it| it.0),
-            marks: StatusAtStart { kept: job.map(checkpointed_work).unwrap_or_default() },
+            status_at_start: StatusAtStart { kept: job.map(checkpointed_work).unwrap_or_default() },
             ..Hold::default()
         })
     }
@@ -196,7 +196,7 @@ impl<'a> Billing<'a> {
         } else {
             Instant::NEVER
         };
-        hold.stays.insert(price.host.clone(), charge);
+        hold.host_charges.insert(price.host.clone(), charge);
     }
 
     /// Closes the charges for the hosts that the request no longer has.
@@ -206,9 +206,9 @@ impl<'a> Billing<'a> {
         let sweep = self.job(request).filter(|_| request.is_sweep());
         let Some(hold) = self.ledger.holds.get_mut(id) else { return };
         if sweep.is_some_and(|job| charged(job, hold.serial) == Charged::Nothing) {
-            hold.stays.retain(|host, _| hosts.contains(host));
+            hold.host_charges.retain(|host, _| hosts.contains(host));
         }
-        let dropped = hold.stays.keys().filter(|host| !hosts.contains(host));
+        let dropped = hold.host_charges.keys().filter(|host| !hosts.contains(host));
         for host in dropped.cloned().collect::<Vec<_>>() {
             let kept = self.now.earlier_by(self.work_lost_on(request, &host));
             let unspent =
@@ -225,7 +225,7 @@ impl<'a> Billing<'a> {
         let (id, now, namespace) = (uid(request.cluster), self.now, request.namespace());
         let hold = &self.ledger.holds[id];
         let has_run_out = hold.has_run_out(now);
-        let charge = &hold.stays[price.host];
+        let charge = &hold.host_charges[price.host];
         // The hold is too large once the tasks turn out shorter than their walltime.
         let is_too_large = charge.until > paid.until && charge.held() > Credits::ZERO;
         if charge.review > now && !has_run_out && !is_too_large {
@@ -238,7 +238,9 @@ impl<'a> Billing<'a> {
         let funds = rights.and_then(|it| funds(namespace, it, (ledger, &ledger.held()), now));
         let available = if has_run_out { Credits::ZERO } else { ledger.unspent(&ledger.holds[id]) };
         let hold = self.ledger.holds.get_mut(id);
-        let Some(charge) = hold.and_then(|hold| hold.stays.get_mut(price.host)) else { return };
+        let Some(charge) = hold.and_then(|hold| hold.host_charges.get_mut(price.host)) else {
+            return;
+        };
         // Time that passed without a review is not charged later.
         // That happens while the host has no price or the operator is down.
         charge.skip_to(now);
@@ -260,12 +262,13 @@ impl<'a> Billing<'a> {
         let checkpointed = match job.map_or(Charged::All, |job| charged(job, hold.serial)) {
             Charged::Nothing => return self.ledger.cancel(id),
             Charged::Checkpointed if !hold.has_run_out(self.now) => {
-                job.map(|job| checkpointed_work(job).saturating_sub(hold.marks.kept))
+                job.map(|job| checkpointed_work(job).saturating_sub(hold.status_at_start.kept))
             }
             Charged::Checkpointed | Charged::All => None,
         };
         let lost_on = |host| request.map(|it| self.work_lost_on(it, host)).unwrap_or_default();
-        let lost: HashMap<_, _> = hold.stays.keys().map(|it| (it.clone(), lost_on(it))).collect();
+        let lost: HashMap<_, _> =
+            hold.host_charges.keys().map(|it| (it.clone(), lost_on(it))).collect();
         let kept_until = |host: &str, span: Span| {
             checkpointed.map_or(span.until.earlier_by(lost[host]), |work| span.from + work)
         };

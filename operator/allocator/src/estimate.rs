@@ -22,7 +22,7 @@ pub fn with_shortfall(
     charged: Credits,
     now: Instant,
 ) -> StartEstimate {
-    let reported = request.cluster.status.as_ref().map(|status| &status.prospect);
+    let reported = request.cluster.status.as_ref().map(|status| &status.estimate);
     let nearest_deadline = finish.map(|finish| {
         let slack = MINUTE + MINUTE + Duration::from_secs(finish.since(now).as_secs() / 10);
         let reported = reported.and_then(|it| it.nearest_deadline.as_ref()).map(instant);

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use foldhash::HashMap;
-use gleaner_common::wording::moment;
+use gleaner_common::wording::timestamp;
 use gleaner_crds::{ContainerSpec, HostState, VirtualCluster, VirtualClusterStatus};
 use gleaner_forecast::History;
 use gleaner_planner as planner;
@@ -53,7 +53,7 @@ impl PlanSnapshot {
             let broken = status::broken_promise(cluster, &status, self.now);
             let delay = pool.zip(broken).map(|(pool, promise)| {
                 let cause = pool.planner.delay_cause(request.ticket);
-                wording::decision::delay(promise, &status.prospect, cause, &pool.hosts)
+                wording::decision::delay(promise, &status.estimate, cause, &pool.hosts)
             });
             Some(StatusUpdate { cluster: cluster.clone(), status, urgency, delay })
         };
@@ -151,8 +151,8 @@ impl PlanSnapshot {
             let most = limits.over(span).filter_map(|(_, limits)| limits.walltime);
             let walltime = most.fold(span.until.since(span.from), Duration::min);
             Choice {
-                start: moment(span.from),
-                finish: moment(span.from + walltime),
+                start: timestamp(span.from),
+                finish: timestamp(span.from + walltime),
                 hosts: hosts.try_into().unwrap_or(u32::MAX),
                 walltime: walltime.to_string(),
                 risk: risk.map(|risk| risk.rounded().to_string()),

@@ -49,15 +49,18 @@ impl PolicyInputs {
         let clusters = requests.iter().map(|request| request.cluster);
         let granted_at =
             clusters.clone().filter(|it| it.spec.demand.deadline.is_some()).filter_map(|cluster| {
-                let stays = ledger.holds.get(uid(cluster))?.stays.values();
-                Some((uid(cluster).to_owned(), stays.map(|host_charge| host_charge.since).min()?))
+                let host_charges = ledger.holds.get(uid(cluster))?.host_charges.values();
+                Some((
+                    uid(cluster).to_owned(),
+                    host_charges.map(|host_charge| host_charge.since).min()?,
+                ))
             });
         let spent = clusters.filter(|it| it.spec.demand.budget.is_some()).map(|cluster| {
             let held = ledger.holds.get(uid(cluster)).map(gleaner_ledger::Hold::held);
             (payer(cluster).to_owned(), (ledger.cost(payer(cluster)), held.unwrap_or_default()))
         });
         let draining = ledger.holds.iter().filter_map(|(id, hold)| {
-            let hosts = hold.stays.iter().filter(|(_, charge)| charge.is_draining);
+            let hosts = hold.host_charges.iter().filter(|(_, charge)| charge.is_draining);
             let ends: HashMap<_, _> = hosts.map(|(host, it)| (host.clone(), it.until)).collect();
             (!ends.is_empty()).then(|| (id.clone(), ends))
         });

@@ -358,7 +358,7 @@ impl Pool {
     /// A grant keeps the risk at which it was made. Its deadline and its budget are checked again.
     fn estimate_of_grant(&self, request: Request<'_>) -> StartEstimate {
         let estimate = match request.grant.and(request.cluster.status.as_ref()) {
-            Some(status) => status.prospect.clone(),
+            Some(status) => status.estimate.clone(),
             None => self.estimate_of_risk(request, self.planner.risk(request.ticket)),
         };
         let shortfall = if request.is_sweep() {

@@ -95,7 +95,7 @@ fn decision_by_parent(
             let status = parent.cluster.status.as_ref();
             waiting(
                 ClusterProblem::NotBegun,
-                status.and_then(|it| it.prospect.planned_start.clone()),
+                status.and_then(|it| it.estimate.planned_start.clone()),
             )
         }
     }

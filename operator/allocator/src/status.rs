@@ -30,7 +30,7 @@ pub fn changed(
     let (phase, condition) = match decision {
         Decision::Granted { grant, missing_hosts, estimate } => {
             status.grant = Some(grant.clone());
-            status.prospect = estimate.clone();
+            status.estimate = estimate.clone();
             (Active, ready_if(*missing_hosts == 0))
         }
         Decision::Expired(grant, _) => {
@@ -38,11 +38,11 @@ pub fn changed(
             (Active, Reconciling)
         }
         Decision::Reserved { hosts, estimate, .. } => {
-            status.prospect = estimate.clone();
+            status.estimate = estimate.clone();
             (Reserved, ready_if(*hosts >= request.demand.fewest_hosts()))
         }
         Decision::Waiting(_, estimate) => {
-            status.prospect = estimate.clone();
+            status.estimate = estimate.clone();
             (Pending, Reconciling)
         }
         Decision::Refused { earliest, .. } => {
@@ -81,26 +81,26 @@ pub fn urgency(
     let Some(old) = &cluster.status else { return Some(Urgency::Now) };
     // A waiting request often switches between `QUEUED` and `TOO_RISKY` as desktops come and go.
     let essentials = |status: &VirtualClusterStatus| {
-        let VirtualClusterStatus { summary, grant, prospect, .. } = status;
+        let VirtualClusterStatus { summary, grant, estimate, .. } = status;
         (
             grant.clone(),
             if summary.reason == TOO_RISKY { QUEUED.to_owned() } else { summary.reason.clone() },
             summary.observed_generation,
-            [&prospect.promised_start, &prospect.nearest_deadline].map(Option::is_some),
-            prospect.nearest_budget.is_some(),
+            [&estimate.promised_start, &estimate.nearest_deadline].map(Option::is_some),
+            estimate.nearest_budget.is_some(),
         )
     };
     if essentials(old) != essentials(new) || broken_promise(cluster, new, now).is_some() {
         return Some(Urgency::Now);
     }
-    let start = |status: &VirtualClusterStatus| status.prospect.planned_start.as_ref().map(instant);
+    let start = |status: &VirtualClusterStatus| status.estimate.planned_start.as_ref().map(instant);
     let Some((before, after)) = start(old).zip(start(new)) else {
         return Some(Urgency::RateLimited);
     };
     let (shift, distance) = (before.since(after).max(after.since(before)), after.since(now));
     let has_shifted = shift >= LEAST_SHIFT && shift.as_secs() >= distance.as_secs() / 10;
     // A risk that disappears causes no write, because the gap that it describes opens and closes with each login.
-    let risks = |status: &VirtualClusterStatus| [status.prospect.risk, status.prospect.risk_now];
+    let risks = |status: &VirtualClusterStatus| [status.estimate.risk, status.estimate.risk_now];
     let is_riskier_or_safer = risks(old).into_iter().zip(risks(new)).any(|(old, new)| {
         let differs = |new: PercentField| {
             old.is_none_or(|old| {
@@ -110,9 +110,9 @@ pub fn urgency(
         new.is_some_and(differs)
     });
     let would_reader_care = has_shifted
-        || old.prospect.clone().copy_shortfall(&new.prospect)
+        || old.estimate.clone().copy_shortfall(&new.estimate)
         || is_riskier_or_safer
-        || (distance < NEAR && old.prospect.wait != new.prospect.wait);
+        || (distance < NEAR && old.estimate.wait != new.estimate.wait);
     would_reader_care.then_some(Urgency::RateLimited)
 }
 
@@ -123,12 +123,12 @@ pub fn broken_promise<'a>(
     now: Instant,
 ) -> Option<&'a Time> {
     let is_waiting = new.phase == ClusterPhase::Pending && new.summary.reason != SUSPENDED;
-    let promised = new.prospect.promised_start.as_ref().map_or(Instant::NEVER, instant);
+    let promised = new.estimate.promised_start.as_ref().map_or(Instant::NEVER, instant);
     // A request that is about to start counts as on time for `LATE_HOST_GRACE`, which is how long it may wait for a late host.
     let is_late = |reported| {
         promised > reported && (promised > now + Instant::TICK || now >= reported + LATE_HOST_GRACE)
     };
-    let promise = cluster.status.as_ref()?.prospect.promised_start.as_ref();
+    let promise = cluster.status.as_ref()?.estimate.promised_start.as_ref();
     promise.filter(|&promise| is_waiting && is_late(instant(promise)))
 }
 
@@ -143,20 +143,20 @@ mod tests {
     fn planned(start: i64, is_promised: bool, idle: u32) -> VirtualClusterStatus {
         let start = Some(time(Instant::from_unix(start)));
         let wait = Some(Wait { hosts: 8, idle, level: None, domain: None });
-        let prospect = StartEstimate {
+        let estimate = StartEstimate {
             promised_start: start.clone().filter(|_| is_promised),
             planned_start: start,
             wait,
             ..StartEstimate::default()
         };
-        let mut status = VirtualClusterStatus { prospect, ..VirtualClusterStatus::default() };
+        let mut status = VirtualClusterStatus { estimate, ..VirtualClusterStatus::default() };
         status.summary.reason = QUEUED.into();
         status
     }
 
     fn risky(percent: u8) -> VirtualClusterStatus {
         let mut status = planned(90_000, false, 0);
-        status.prospect.risk_now = Some(Written(Percent::from_whole(percent)));
+        status.estimate.risk_now = Some(Written(Percent::from_whole(percent)));
         status.summary.reason = TOO_RISKY.into();
         status
     }

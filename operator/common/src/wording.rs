@@ -5,7 +5,7 @@ pub use gleaner_text::words::{count, list};
 use gleaner_units::{Instant, Percent};
 
 /// Formats a time as a status does, so that it can be pasted into a manifest.
-pub fn moment(instant: Instant) -> String {
+pub fn timestamp(instant: Instant) -> String {
     crate::clock::time(instant).0.to_string()
 }
 
@@ -17,20 +17,20 @@ pub fn chance(risk: Percent) -> String {
 }
 
 /// Returns extra sentences for a request whose `maxRisk`, deadline or budget cannot be met.
-pub fn caveats(prospect: &StartEstimate, demand: &Demand, now: Instant) -> String {
+pub fn caveats(estimate: &StartEstimate, demand: &Demand, now: Instant) -> String {
     let risk = |(risk, most)| {
         format!(
             " No start soon enough meets its maxRisk of {most}, so it takes the safest start, with {} of interruption.",
             chance(risk)
         )
     };
-    prospect.excess_risk().map(risk).unwrap_or_default() + &shortfall(prospect, demand, now)
+    estimate.excess_risk().map(risk).unwrap_or_default() + &shortfall(estimate, demand, now)
 }
 
 /// Returns an extra sentence for a request whose deadline or budget cannot be met.
-pub fn shortfall(prospect: &StartEstimate, demand: &Demand, now: Instant) -> String {
+pub fn shortfall(estimate: &StartEstimate, demand: &Demand, now: Instant) -> String {
     let has_passed = demand.deadline.as_ref().is_some_and(|it| crate::clock::instant(it) < now);
-    match (&prospect.nearest_deadline, &prospect.nearest_budget) {
+    match (&estimate.nearest_deadline, &estimate.nearest_budget) {
         (Some(time), budget) if has_passed => {
             let budget = budget.map(|it| format!(", and the nearest budget is {}", it.0));
             format!(

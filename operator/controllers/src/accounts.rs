@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use futures::FutureExt;
 use gleaner_common::{
     clock,
-    wording::{count, moment},
+    wording::{count, timestamp},
 };
 use gleaner_crds::{
     AccessPolicy, AccessPolicyStatus, Account, AccountSpec, AccountStatus, ConditionType, Summary,
@@ -110,7 +110,7 @@ fn status(
         Credits::ZERO => allowance.saturating_sub(charged + held).to_string(),
         debt => format!("-{debt}"),
     });
-    let renewal = moment(period.until);
+    let renewal = timestamp(period.until);
     let (reason, message) = match (rights, allowance) {
         (Rights::None, _) => ("NoAccess", "No AccessPolicy selects this namespace.".to_owned()),
         (_, None) => ("Unlimited", "The namespace may spend any amount.".to_owned()),

@@ -52,7 +52,7 @@ pub fn list(scene: &Scene<'_>, address: &Address) -> askama::Result<String> {
         let time = |of: fn(&HarvestJobStatus) -> &Option<Time>| {
             of(job.status.as_ref()?).as_ref().map(instant)
         };
-        let start = time(|it| &it.prospect.planned_start);
+        let start = time(|it| &it.estimate.planned_start);
         let ended = Reverse(time(|it| &it.completion_time));
         let phase = job.phase();
         (phase.is_final(), !phase.holds_hosts(), start.is_none(), start, ended, key(job))
@@ -87,13 +87,13 @@ impl Summary {
         let (verb, time) = match status.phase {
             phase if phase.is_final() => ("Ended", &status.completion_time),
             JobPhase::Running | JobPhase::Paused => ("Started", &status.start_time),
-            _ => ("Planned for", &status.prospect.planned_start),
+            _ => ("Planned for", &status.estimate.planned_start),
         };
         // A message about an attempt may quote the command or its output, so it is not shown. A message about the queue never
         // does.
         let answer = cluster
             .and_then(|it| it.status.as_ref())
-            .filter(|it| it.prospect.planned_start.is_some());
+            .filter(|it| it.estimate.planned_start.is_some());
         let why = match (status.phase, answer) {
             (JobPhase::Pending, Some(answer)) => &answer.summary.message,
             (JobPhase::Pending, None) if status.attempts == 0 => &status.summary.message,
@@ -151,10 +151,10 @@ fn facts(scene: &Scene<'_>, job: &HarvestJob) -> Vec<(&'static str, String)> {
         ("Hosts asked for", demand.hosts.map(number)),
         ("Hosts held", (status.phase.holds_hosts()).then(|| names(&status.host_names))),
         ("Walltime", Some(demand.walltime.0.to_string())),
-        ("Promised start", time(&status.prospect.promised_start)),
+        ("Promised start", time(&status.estimate.promised_start)),
         ("Estimated finish", time(&status.sweep.estimated_finish)),
         ("Deadline", time(&demand.deadline)),
-        ("Risk of interruption", status.prospect.risk.map(|it| it.0.to_string())),
+        ("Risk of interruption", status.estimate.risk.map(|it| it.0.to_string())),
         ("Attempts", some(status.attempts)),
         ("Interruptions", some(status.interruptions)),
         ("Credits charged", status.cost.map(|it| it.0.to_string())),

@@ -108,12 +108,12 @@ impl<'a> Booking<'a> {
         }
         let (kind, start) = match status.phase {
             ClusterPhase::Reserved => ("reserved", &cluster.spec.start_at),
-            ClusterPhase::Pending => ("planned", &status.prospect.planned_start),
+            ClusterPhase::Pending => ("planned", &status.estimate.planned_start),
             _ => return None,
         };
         let from = instant(start.as_ref()?).max(now);
         let hosts =
-            status.prospect.wait.as_ref().map_or(demand.fewest_hosts(), |it| it.hosts as usize);
+            status.estimate.wait.as_ref().map_or(demand.fewest_hosts(), |it| it.hosts as usize);
         Some(Self { cluster, kind, span: Span { from, until: from + demand.walltime.0 }, hosts })
     }
 }

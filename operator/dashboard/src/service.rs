@@ -57,17 +57,8 @@ impl Dashboard {
         ledger: Arc<Ledger>,
         network: Arc<Network>,
     ) -> anyhow::Result<Self> {
-        let stored =
+        let census =
             store.document(Document::Census).await.context("cannot read the stored census")?;
-        let census = match stored.map(|bytes| serde_json::from_slice(&bytes)).transpose() {
-            Ok(census) => census.unwrap_or_default(),
-            Err(cause) => {
-                warn!(%cause, "the stored census is damaged; it is renamed to census.unreadable, and counting starts again");
-                let path = Document::Census.path();
-                store.set_aside(&path).await.context("cannot rename the damaged census")?;
-                Census::default()
-            }
-        };
         Ok(Self { informers, settings, store, ledger, network, census: RwLock::new(census) })
     }
 

@@ -59,15 +59,10 @@ impl HostCharge {
         let new = prices.over(Span { from: self.until, until: span.until });
         self.tariff = fixed.chain(new).map(|(part, price)| (part.from, price)).collect();
         let most = self.held() + available;
-        let mut too_late = span.until.max(self.until) + Instant::TICK;
-        while let step @ 1.. = too_late.since(self.until).as_secs() / 2 {
-            let middle = self.until + Duration::from_secs(step);
-            if self.tariff.cost(self.cpus, Span { from: self.since, until: middle }) <= most {
-                self.until = middle;
-            } else {
-                too_late = middle;
-            }
-        }
+        let is_covered =
+            |until| self.tariff.cost(self.cpus, Span { from: self.since, until }) <= most;
+        let ends = Span { from: self.until, until: span.until.max(self.until) + Instant::TICK };
+        self.until = ends.last_where(is_covered);
         self.review =
             span.from + Duration::from_secs(self.until.since(span.from).as_secs().div_ceil(2));
     }

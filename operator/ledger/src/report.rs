@@ -21,17 +21,11 @@ pub struct Entry {
 
 impl Entry {
     /// Returns the entry for this job, room and month, adding it if there is none.
-    pub fn find_or_add<'a>(
-        entries: &'a mut Vec<Self>,
-        (namespace, job): (&str, &str),
-        room: &str,
-        month: &str,
-    ) -> &'a mut Self {
-        let matches = |it: &Self| {
-            [&it.job, &it.room, &it.namespace, &it.month] == [job, room, namespace, month]
-        };
+    /// `key` is the entry's namespace, job, room and month.
+    pub fn find_or_add<'a>(entries: &'a mut Vec<Self>, key: [&str; 4]) -> &'a mut Self {
+        let matches = |it: &Self| [&it.namespace, &it.job, &it.room, &it.month] == key;
         let place = entries.iter().rposition(matches).unwrap_or_else(|| {
-            let [month, namespace, job, room] = [month, namespace, job, room].map(str::to_owned);
+            let [namespace, job, room, month] = key.map(str::to_owned);
             entries.push(Self { month, namespace, job, room, ..Self::default() });
             entries.len() - 1
         });

@@ -42,14 +42,16 @@ pub struct Hold {
     /// A hold is stored before its grant is written, and costs nothing until it is confirmed.
     pub is_confirmed: bool,
     /// By host.
-    pub stays: BTreeMap<String, HostCharge>,
+    #[serde(rename = "stays")]
+    pub host_charges: BTreeMap<String, HostCharge>,
     /// The credits that a standing cluster holds for hosts that it does not have yet.
     pub spare: Credits,
     /// The cluster's budget, as last seen.
     pub budget: Option<Credits>,
     /// The most that may still be charged, if the budget has been lowered below the hold.
     pub cap: Option<Credits>,
-    pub marks: StatusAtStart,
+    #[serde(rename = "marks")]
+    pub status_at_start: StatusAtStart,
 }
 
 /// What a job's status showed when a grant began.
@@ -81,7 +83,7 @@ pub struct ChargeTime {
 
 impl Hold {
     pub fn held(&self) -> Credits {
-        let held = self.stays.values().map(HostCharge::held).sum::<Credits>() + self.spare;
+        let held = self.host_charges.values().map(HostCharge::held).sum::<Credits>() + self.spare;
         held.min(self.cap.unwrap_or(held))
     }
 
@@ -92,22 +94,14 @@ impl Hold {
 
     /// Returns when a lowered budget will be used up. Returns None if it never will be, or already is.
     pub fn runs_out(&self, now: Instant) -> Option<Instant> {
-        let mut by = self
-            .stays
-            .values()
-            .map(|host_charge| host_charge.until)
-            .max()
-            .filter(|&end| self.has_run_out(end))?;
-        let mut before = Some(now).filter(|_| !self.has_run_out(now))?;
-        while let half @ 1.. = by.since(before).as_secs() / 2 {
-            let middle = before + Duration::from_secs(half);
-            *if self.has_run_out(middle) { &mut by } else { &mut before } = middle;
-        }
-        Some(by)
+        let end = self.host_charges.values().map(|host_charge| host_charge.until).max()?;
+        let is_ahead = self.has_run_out(end) && !self.has_run_out(now);
+        let last_paid = || Span { from: now, until: end }.last_where(|it| !self.has_run_out(it));
+        is_ahead.then(|| last_paid() + Instant::TICK)
     }
 
     fn accrued(&self, now: Instant) -> Credits {
-        self.stays.values().map(|host_charge| host_charge.cost(now)).sum()
+        self.host_charges.values().map(|host_charge| host_charge.cost(now)).sum()
     }
 }
 
@@ -172,7 +166,7 @@ impl LedgerState {
     pub fn charge(&mut self, id: &str, host: &str, until: Instant, at: &ChargeTime) {
         let Some(hold) = self.holds.get_mut(id) else { return };
         let Some(host_charge) =
-            hold.stays.get_mut(host).filter(|host_charge| host_charge.since < until)
+            hold.host_charges.get_mut(host).filter(|host_charge| host_charge.since < until)
         else {
             return;
         };
@@ -184,12 +178,8 @@ impl LedgerState {
             *self.costs.entry(hold.payer.clone()).or_default() += credits;
         }
         self.spending.entry(hold.namespace.clone()).or_default().add(credits, time, at);
-        let entry = Entry::find_or_add(
-            &mut self.entries,
-            (&hold.namespace, &hold.name),
-            &host_charge.room,
-            &at.month,
-        );
+        let key = [&*hold.namespace, &hold.name, &host_charge.room, &at.month];
+        let entry = Entry::find_or_add(&mut self.entries, key);
         entry.credits += credits;
         entry.cpu_seconds += cpu_seconds(host_charge, time);
     }
@@ -199,14 +189,10 @@ impl LedgerState {
     pub fn close(&mut self, id: &str, host: &str, kept: Instant, at: &ChargeTime) -> Credits {
         self.charge(id, host, kept.min(at.now), at);
         let Some(hold) = self.holds.get_mut(id) else { return Credits::ZERO };
-        let Some(host_charge) = hold.stays.remove(host) else { return Credits::ZERO };
+        let Some(host_charge) = hold.host_charges.remove(host) else { return Credits::ZERO };
         if host_charge.since < at.now {
-            let entry = Entry::find_or_add(
-                &mut self.entries,
-                (&hold.namespace, &hold.name),
-                &host_charge.room,
-                &at.month,
-            );
+            let key = [&*hold.namespace, &hold.name, &host_charge.room, &at.month];
+            let entry = Entry::find_or_add(&mut self.entries, key);
             entry.lost_cpu_seconds += cpu_seconds(&host_charge, at.now.since(host_charge.since));
         }
         host_charge.held()
@@ -214,11 +200,12 @@ impl LedgerState {
 
     /// Charges a hold if it is confirmed, and removes it. `kept` returns, for each host, the time up to which its work was kept.
     pub fn settle(&mut self, id: &str, kept: impl Fn(&str, Span) -> Instant, at: &ChargeTime) {
-        let stays = self.holds.get(id).filter(|hold| hold.is_confirmed).map(|hold| &hold.stays);
+        let host_charges =
+            self.holds.get(id).filter(|hold| hold.is_confirmed).map(|hold| &hold.host_charges);
         let end = |(host, host_charge): (&String, &HostCharge)| {
             (host.clone(), kept(host, Span { from: host_charge.since, until: at.now }))
         };
-        for (host, kept) in stays.into_iter().flatten().map(end).collect::<Vec<_>>() {
+        for (host, kept) in host_charges.into_iter().flatten().map(end).collect::<Vec<_>>() {
             self.close(id, &host, kept, at);
         }
         self.holds.remove(id);

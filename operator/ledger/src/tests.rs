@@ -30,9 +30,16 @@ fn start(state: &mut LedgerState, name: &str, second: i64) {
         Span { from: at(second), until: at(second + 100) },
         Credits::MAX,
     );
-    let (namespace, payer, stays) = ("n".into(), name.into(), [("a".into(), host_charge)].into());
-    let hold =
-        Hold { namespace, name: name.into(), payer, stays, is_confirmed: true, ..Hold::default() };
+    let (namespace, payer, host_charges) =
+        ("n".into(), name.into(), [("a".into(), host_charge)].into());
+    let hold = Hold {
+        namespace,
+        name: name.into(),
+        payer,
+        host_charges,
+        is_confirmed: true,
+        ..Hold::default()
+    };
     state.holds.insert(name.into(), hold);
 }
 
@@ -233,14 +240,14 @@ proptest! {
             let hold = state.holds.entry(id.clone()).or_insert(hold).clone();
             let (available, committed) = (state.unspent(&hold), state.cost(&id) + hold.held());
             let tariff = |price| Tariff::always(Credits::from_thousandths(price));
-            let stays = &mut state.holds.get_mut(&id).unwrap().stays;
+            let host_charges = &mut state.holds.get_mut(&id).unwrap().host_charges;
             match step {
                 Step::Take(host, price) => {
                     let rate = Rate { cpus: Quantity::from_thousandths(1700), tariff: tariff(price) };
-                    stays.entry(host.to_string()).or_insert(HostCharge::new(host.to_string(), &rate, paid, available));
+                    host_charges.entry(host.to_string()).or_insert(HostCharge::new(host.to_string(), &rate, paid, available));
                 }
                 Step::Prolong(host, price) => {
-                    stays.entry(host.to_string()).and_modify(|host_charge| host_charge.prolong(&tariff(price), paid, available));
+                    host_charges.entry(host.to_string()).and_modify(|host_charge| host_charge.prolong(&tariff(price), paid, available));
                     state.charge(&id, &host.to_string(), at(now - 10), &date(now));
                 }
                 Step::Close(host, lost) => drop(state.close(&id, &host.to_string(), at(now - lost), &date(now))),

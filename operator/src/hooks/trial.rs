@@ -53,7 +53,7 @@ async fn follow(jobs: &Api<HarvestJob>, name: &str) -> anyhow::Result<()> {
             "the operator does not answer; run: gleaner doctor"
         );
         if let Some(status) = status {
-            let planned = status.prospect.planned_start.as_ref().map(|time| time.0);
+            let planned = status.estimate.planned_start.as_ref().map(|time| time.0);
             let end = Timestamp::now() + LIMIT.saturating_sub(began.elapsed());
             let cannot_start_in_time =
                 status.phase == JobPhase::Pending && planned.is_none_or(|it| it > end);

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
 use object_store::{ObjectMeta, Result, path::Path};
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use tracing::warn;
 
 use crate::{audit::Audit, store::Store};
 
@@ -39,8 +40,17 @@ fn calendar(key: &str) -> Path {
 }
 
 impl Store {
-    pub async fn document(&self, document: Document) -> Result<Option<Bytes>> {
-        self.read(&document.path()).await
+    /// Reads a document, or returns the default if there is none. A damaged document is renamed, and counts as absent.
+    pub async fn document<T: DeserializeOwned + Default>(&self, document: Document) -> Result<T> {
+        let path = document.path();
+        let Some(stored) = self.read(&path).await? else { return Ok(T::default()) };
+        match serde_json::from_slice(&stored) {
+            Ok(value) => Ok(value),
+            Err(cause) => {
+                warn!(%cause, "the stored {path} is damaged; it is renamed to {path}.unreadable, and starts empty");
+                self.set_aside(&path).await.map(|_| T::default())
+            }
+        }
     }
 
     pub async fn put_document(&self, document: Document, json: Bytes) -> Result<()> {
@@ -115,5 +125,21 @@ impl Store {
             audit.lossy(format!("{path} is damaged."), loss);
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_damaged_document_is_renamed_and_counts_as_absent() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Store::in_directory(directory.path()).await;
+        store.put_document(Document::History, "[7]".into()).await.unwrap();
+        assert_eq!(store.document::<Vec<u8>>(Document::History).await.unwrap(), [7]);
+        store.put_document(Document::History, "{".into()).await.unwrap();
+        assert!(store.document::<Vec<u8>>(Document::History).await.unwrap().is_empty());
+        assert_eq!(std::fs::read(directory.path().join("history.unreadable")).unwrap(), b"{");
     }
 }

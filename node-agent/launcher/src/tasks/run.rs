@@ -124,13 +124,13 @@ impl Drop for ProcessTree {
 impl Run<'_> {
     /// The queue numbers the report later.
     fn into_report(mut self, mut failure: Option<Failure>, files: TaskFiles) -> Report {
-        let TaskFiles { mut small, large, setback } = files;
+        let TaskFiles { mut small, large, problem } = files;
         if let Some(HostProblem::OutputsNotStored { cause } | HostProblem::LeftOut { cause, .. }) =
-            &setback
+            &problem
         {
             self.log.append_note(cause);
         }
-        if matches!(setback, Some(HostProblem::OutputsNotStored { .. })) {
+        if matches!(problem, Some(HostProblem::OutputsNotStored { .. })) {
             failure.get_or_insert(Failure::FilesNotCopied);
         }
         if let (file @ File { size: 1.., .. }, chunks) = File::of(&self.log.finish()) {
@@ -162,8 +162,8 @@ impl<'a> Runner<'a> {
                 Err(RunError::CheckpointRejected) => restores = false,
                 Err(RunError::AmbiguousOomKill) => is_alone = true,
                 Err(RunError::Files(cause)) => {
-                    let setback = Some(HostProblem::OutputsNotStored { cause: cause.to_string() });
-                    return run.into_report(None, TaskFiles { setback, ..TaskFiles::default() });
+                    let problem = Some(HostProblem::OutputsNotStored { cause: cause.to_string() });
+                    return run.into_report(None, TaskFiles { problem, ..TaskFiles::default() });
                 }
             }
         }

@@ -35,7 +35,7 @@ pub struct Workspace<'a> {
 pub struct TaskFiles {
     pub small: Bundle,
     pub large: Tree,
-    pub setback: Option<HostProblem>,
+    pub problem: Option<HostProblem>,
 }
 
 impl Workspace<'_> {
@@ -69,10 +69,10 @@ impl Workspace<'_> {
     ) -> anyhow::Result<Option<HostProblem>> {
         let filter = selection.filter()?;
         let dir = self.dir.clone();
-        let (tree, setback) = blocking(move || outputs::scan(&dir, &filter)).await;
+        let (tree, problem) = blocking(move || outputs::scan(&dir, &filter)).await;
         let source = transfer::source(&self.dir.path, &tree);
         self.store.upload(HostRequest::PutOutputs(tree), &source).await?;
-        Ok(setback)
+        Ok(problem)
     }
 
     /// Reads a task's small result files, and uploads the large ones.
@@ -88,7 +88,7 @@ impl Workspace<'_> {
             drop_largest(&mut files.large, &mut left_out, &cause);
         }
         if !left_out.is_empty() {
-            files.setback = Some(HostProblem::OutputsNotStored { cause: left_out.to_string() });
+            files.problem = Some(HostProblem::OutputsNotStored { cause: left_out.to_string() });
         }
         Ok(files)
     }
@@ -98,7 +98,7 @@ fn read_task_files(dir: &WorkingDir, filter: &FileFilter) -> Result<TaskFiles, D
     // The task's log takes this name, so a file of the same name is renamed.
     let own = log_name().under(&dir.path);
     fs::rename(&own, own.with_extension("log.own")).ok();
-    let (tree, setback) = outputs::scan(dir, filter);
+    let (tree, problem) = outputs::scan(dir, filter);
     let (mut small, mut large) = (Tree::default(), Tree::default());
     let mut room = ALL_SMALL;
     for (name, entry) in tree {
@@ -111,7 +111,7 @@ fn read_task_files(dir: &WorkingDir, filter: &FileFilter) -> Result<TaskFiles, D
     }
     let source = transfer::source(&dir.path, &small);
     let chunks = small.chunks().into_iter().map(&*source).collect::<Result<_, _>>()?;
-    Ok(TaskFiles { small: Bundle(small, chunks), large, setback })
+    Ok(TaskFiles { small: Bundle(small, chunks), large, problem })
 }
 
 /// Drops files after a failed upload. If the store refused them, the largest are dropped until under half of the bytes remain.

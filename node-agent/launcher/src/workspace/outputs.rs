@@ -7,7 +7,7 @@ use gleaner_protocol::broker::HostProblem;
 
 use super::working_dir::{Stamps, WorkingDir};
 
-/// Returns all the selected files that can be read and are within the limits, and a setback that describes any others.
+/// Returns all the selected files that can be read and are within the limits, and a problem that describes any others.
 pub fn scan(dir: &WorkingDir, filter: &FileFilter) -> (Tree, Option<HostProblem>) {
     let mut lost = LeftOut::default();
     let mut chosen: Vec<_> = choose(dir, filter, &mut lost).into_iter().collect();
@@ -29,14 +29,14 @@ pub fn scan(dir: &WorkingDir, filter: &FileFilter) -> (Tree, Option<HostProblem>
         }
     }
     // A link holds no result, so the job can succeed without it.
-    let setback = if lost.is_empty() {
+    let problem = if lost.is_empty() {
         links
             .first()
             .map(|cause| HostProblem::LeftOut { count: links.len(), cause: cause.to_string() })
     } else {
         Some(HostProblem::OutputsNotStored { cause: lost.to_string() })
     };
-    (tree, setback)
+    (tree, problem)
 }
 
 fn choose(dir: &WorkingDir, filter: &FileFilter, lost: &mut LeftOut) -> Stamps {
@@ -120,7 +120,7 @@ mod tests {
             "{cause}"
         );
         let filter = FileFilter::new(&["**/short".to_owned()], &[]).unwrap();
-        let (tree, setback) = scan(&WorkingDir::at(folder.path().to_owned()), &filter);
-        assert!(tree.files().count() == 1 && setback.is_none(), "{setback:?}");
+        let (tree, problem) = scan(&WorkingDir::at(folder.path().to_owned()), &filter);
+        assert!(tree.files().count() == 1 && problem.is_none(), "{problem:?}");
     }
 }

@@ -69,7 +69,7 @@ fn a_grant_that_was_never_written_costs_nothing_and_is_made_again() {
 fn a_budget_that_is_too_small_keeps_a_job_waiting_and_names_one_that_is_enough() {
     let status = running(json!({"budget": 71})).status("1");
     assert_eq!(status.summary.reason, "OverBudget");
-    assert_eq!(status.prospect.nearest_budget, Some(Written(credits(72))));
+    assert_eq!(status.estimate.nearest_budget, Some(Written(credits(72))));
 }
 
 #[test]
@@ -108,5 +108,5 @@ fn a_standing_cluster_holds_the_cost_of_a_host_by_which_it_grows() {
     campus.release("1", HostsWanted::Never);
     campus.cycle(NOW);
     assert_eq!(campus.hosts_of("home").len(), before + 1);
-    assert_eq!(campus.ledger.holds["home"].stays["a"].held(), credits(60));
+    assert_eq!(campus.ledger.holds["home"].host_charges["a"].held(), credits(60));
 }

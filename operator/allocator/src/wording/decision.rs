@@ -1,6 +1,6 @@
 //! The reason and the message of each decision.
 
-use gleaner_common::wording::{caveats, chance, count, list, moment};
+use gleaner_common::wording::{caveats, chance, count, list, timestamp};
 use gleaner_crds::{
     StartEstimate,
     names::{EXPIRED, RELEASED, SUSPENDED, TOO_RISKY},
@@ -39,7 +39,8 @@ pub fn describe(request: Request<'_>, decision: &Decision, now: Instant) -> (&'s
             (EXPIRED, message.to_owned())
         }
         Decision::Reserved { hosts, start, .. } => {
-            let has = format!("It has {} reserved from {}.", count(*hosts, "host"), moment(*start));
+            let has =
+                format!("It has {} reserved from {}.", count(*hosts, "host"), timestamp(*start));
             if *hosts < request.demand.fewest_hosts() {
                 let others =
                     "Its other hosts were lost, and will be replaced when desktops are free.";
@@ -67,7 +68,7 @@ pub fn describe(request: Request<'_>, decision: &Decision, now: Instant) -> (&'s
         Decision::Refused { obstacle, earliest } => {
             let (reason, mut message) = obstacle::describe(request, obstacle);
             let advice =
-                |time| format!(" The earliest startAt that would work is {}.", moment(time));
+                |time| format!(" The earliest startAt that would work is {}.", timestamp(time));
             message.extend(earliest.map(advice));
             (reason, message)
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_common::wording::moment;
+use gleaner_common::wording::timestamp;
 use gleaner_planner::HostFit;
 use gleaner_protocol::api::HostGroup;
 
@@ -50,14 +50,16 @@ pub fn groups(
             }
             HostFit::Borrowed => ("Borrowed", "used by a sweep, which gives way to planned work"),
             HostFit::Held { until } => {
-                ("Held", &format!("held by other work until {}", moment(until)))
+                ("Held", &format!("held by other work until {}", timestamp(until)))
             }
             HostFit::Late => ("NotReady", "not ready yet, and expected shortly"),
             HostFit::InUse { expected } => {
-                ("InUse", &format!("in use, and expected back at {}", moment(expected)))
+                ("InUse", &format!("in use, and expected back at {}", timestamp(expected)))
             }
-            HostFit::Closes { at } => ("Closing", &format!("closing too soon, at {}", moment(at))),
-            HostFit::Closed { opens } => ("Closed", &format!("closed until {}", moment(opens))),
+            HostFit::Closes { at } => {
+                ("Closing", &format!("closing too soon, at {}", timestamp(at)))
+            }
+            HostFit::Closed { opens } => ("Closed", &format!("closed until {}", timestamp(opens))),
             HostFit::DomainTooSmall => (
                 "TooFewBeside",
                 "suitable, but too few others share their architecture, domain and network",

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use gleaner_common::{
     settings::LevelLabel,
-    wording::{chance, count, list, moment, quote},
+    wording::{chance, count, list, quote, timestamp},
 };
 use gleaner_crds::{
     Placement,
@@ -74,7 +74,7 @@ pub fn describe(request: Request<'_>, obstacle: &Obstacle) -> (&'static str, Str
             let message = format!(
                 "It needs at least {cost} credits to start. Its namespace's balance has less left, \
                 after the jobs ahead of it. The allowance renews at {}.",
-                moment(*renewal)
+                timestamp(*renewal)
             );
             ("NoCredits", message)
         }
@@ -83,7 +83,7 @@ pub fn describe(request: Request<'_>, obstacle: &Obstacle) -> (&'static str, Str
 
 fn queued(request: Request<'_>, wait: &Wait) -> String {
     let Wait { hosts, idle, asleep, cost, .. } = *wait;
-    let (needs, start) = (count(hosts, "host"), moment(wait.start));
+    let (needs, start) = (count(hosts, "host"), timestamp(wait.start));
     let level = request.demand.placement.within.as_ref();
     let has = match (level.zip(wait.domain.as_ref()), request.cluster.inside()) {
         (Some((level, (_, domain))), _) => {

@@ -78,9 +78,9 @@ pub async fn serve(
         while let Some(messages) = session.messages() {
             let runs = stored.borrow_and_update().runs;
             let mut acknowledgement = None;
-            unacknowledged.send_if_modified(|marks| {
+            unacknowledged.send_if_modified(|status_at_start| {
                 while let Some((number, _)) =
-                    marks.pop_front_if(|mark: &mut (u32, u64)| mark.1 <= runs)
+                    status_at_start.pop_front_if(|mark: &mut (u32, u64)| mark.1 <= runs)
                 {
                     acknowledgement = Some(ToWorker::Stored(number));
                 }

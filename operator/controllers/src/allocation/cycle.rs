@@ -4,9 +4,7 @@ use std::{collections::BTreeSet, future::ready, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use futures::{FutureExt, StreamExt};
-use gleaner_allocator::{
-    Allocator, Decision, Forecasts, Request, SavedPlans, Snapshot, payer, status, uid,
-};
+use gleaner_allocator::{Allocator, Decision, Request, SavedPlans, Snapshot, payer, status, uid};
 use gleaner_common::{clock, settings::Settings};
 use gleaner_crds::{VirtualCluster, VirtualClusterStatus, Written};
 use gleaner_informers::{cache::Change, informers::Informers, pass_timer::PassTimer};
@@ -43,7 +41,13 @@ struct State {
 
 impl AllocationController {
     pub async fn run(self, timer: Arc<CycleTimer>) -> anyhow::Result<()> {
-        let (plans, forecasts) = (self.load_plans().await, load_forecasts(&self.store).await?);
+        let plans =
+            self.store.document(Document::Plan).await.context("cannot read the stored plan")?;
+        let forecasts = self
+            .store
+            .document(Document::History)
+            .await
+            .context("cannot read the stored history")?;
         let informers = &self.informers;
         let mut state = State {
             allocator: Allocator::new(self.settings.clone(), plans, forecasts, clock::now()),
@@ -146,16 +150,6 @@ impl AllocationController {
         }
     }
 
-    /// An unreadable plan is ignored, which loses only the order of the promises.
-    async fn load_plans(&self) -> SavedPlans {
-        let read = async {
-            let stored = self.store.document(Document::Plan).await?;
-            anyhow::Ok(stored.map(|plans| serde_json::from_slice(&plans)).transpose()?)
-        };
-        let plans = read.await.inspect_err(|cause| warn!(%cause, "cannot read the stored plan"));
-        plans.ok().flatten().unwrap_or_default()
-    }
-
     async fn save_plans(&self, state: &mut State) {
         let plans = state.allocator.saved_plans();
         if plans != state.stored_plans {
@@ -219,32 +213,4 @@ fn changed_statuses<'a>(
         Some((&**request.cluster, status::changed(*request, decision, now)?))
     };
     decisions.iter().filter_map(changed).collect()
-}
-
-async fn load_forecasts(store: &Store) -> anyhow::Result<Forecasts> {
-    let stored =
-        store.document(Document::History).await.context("cannot read the stored history")?;
-    match stored.map(|stored| serde_json::from_slice(&stored)).transpose() {
-        Ok(forecasts) => Ok(forecasts.unwrap_or_default()),
-        Err(cause) => {
-            warn!(%cause, "the stored history is damaged; it is renamed, and the forecast starts again");
-            let path = Document::History.path();
-            store.set_aside(&path).await.context("cannot set the history aside")?;
-            Ok(Forecasts::default())
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn a_damaged_history_is_set_aside() {
-        let directory = tempfile::tempdir().unwrap();
-        let store = Store::in_directory(directory.path()).await;
-        store.put_document(Document::History, "{".into()).await.unwrap();
-        assert!(load_forecasts(&store).await.unwrap().history.is_empty());
-        assert_eq!(std::fs::read(directory.path().join("history.unreadable")).unwrap(), b"{");
-    }
 }

@@ -46,7 +46,7 @@ pub async fn run(informers: Arc<Informers>, allocator: Arc<AllocatorHandle>) {
             last_shift = now;
         }
         shifts.sort_by_key(|it| {
-            it.status.prospect.planned_start.as_ref().map_or(Instant::NEVER, instant)
+            it.status.estimate.planned_start.as_ref().map_or(Instant::NEVER, instant)
         });
         shifts.truncate(allowance);
         shifts.shrink_to_fit();

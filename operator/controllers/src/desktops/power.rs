@@ -244,12 +244,12 @@ impl Pass<'_> {
     }
 
     /// Whether `moment` is in the future. If so, also schedules a review of the decisions for that moment.
-    fn is_before(&mut self, moment: Instant) -> bool {
-        if self.now < moment {
+    fn is_before(&mut self, timestamp: Instant) -> bool {
+        if self.now < timestamp {
             self.power_manager.next_review =
-                Some(self.power_manager.next_review.map_or(moment, |it| it.min(moment)));
+                Some(self.power_manager.next_review.map_or(timestamp, |it| it.min(timestamp)));
         }
-        self.now < moment
+        self.now < timestamp
     }
 }
 

@@ -49,11 +49,11 @@ impl<'a> Allocation<'a> {
             (Some(status), Some(_)) if status.summary.reason == EXPIRED => {
                 Self::Expired(&status.summary)
             }
-            (Some(status), Some(grant)) => Self::Granted(grant, &status.prospect),
+            (Some(status), Some(grant)) => Self::Granted(grant, &status.estimate),
             (Some(status), None) if status.phase == ClusterPhase::Refused => {
                 Self::Refused(&status.summary)
             }
-            (Some(status), None) => Self::Waiting(&status.summary, &status.prospect),
+            (Some(status), None) => Self::Waiting(&status.summary, &status.estimate),
         }
     }
 

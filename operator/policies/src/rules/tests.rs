@@ -1,4 +1,4 @@
-use gleaner_common::wording::moment;
+use gleaner_common::wording::timestamp;
 use gleaner_units::Instant;
 use serde_json::{Value, from_value, json};
 
@@ -85,7 +85,7 @@ fn an_allowance_renews_at_midnight_in_its_zone() {
         let period =
             under(json!({"timeZone": "Europe/Paris", "allowance": {"credits": 1, "per": per}}))
                 .period(at(NOW));
-        assert_eq!([period.from, period.until].map(moment), [from, until]);
+        assert_eq!([period.from, period.until].map(timestamp), [from, until]);
     }
 }
 

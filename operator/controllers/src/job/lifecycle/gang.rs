@@ -73,10 +73,10 @@ impl Workload for Gang {
     fn begin_attempts(&self, draft: &mut StatusDraft<'_>, facts: &Facts<'_>) -> bool {
         let status = &mut draft.status;
         match facts.allocation {
-            Allocation::Granted(grant, prospect) if grant.serial > status.attempts => {
+            Allocation::Granted(grant, estimate) if grant.serial > status.attempts => {
                 status.attempts = grant.serial;
                 status.host_names.clone_from(&grant.host_names);
-                status.prospect.clone_from(prospect);
+                status.estimate.clone_from(estimate);
                 status.start_time = None;
                 // A clean checkpoint may have been computed from a doubtful one, so only a start from the beginning ends the doubt.
                 let earlier = status.files.restored_unfinished_file.take();
@@ -93,9 +93,9 @@ impl Workload for Gang {
     }
 
     fn describe(&self, draft: &mut StatusDraft<'_>, phase: JobPhase, live: &[&LiveAttempt]) {
-        let HarvestJobStatus { attempts, host_names, prospect, files, summary, .. } = &draft.status;
+        let HarvestJobStatus { attempts, host_names, estimate, files, summary, .. } = &draft.status;
         let hosts = list(host_names);
-        let caveats = caveats(prospect, &draft.job.spec.demand, draft.second());
+        let caveats = caveats(estimate, &draft.job.spec.demand, draft.second());
         match live.first().map(|attempt| &attempt.progress) {
             None => {
                 let from = files.checkpoint.as_ref().map(restored_checkpoint).unwrap_or_default();

@@ -180,8 +180,8 @@ fn run(draft: &mut StatusDraft<'_>, facts: &Facts<'_>, workload: &dyn Workload, 
     } else if live.is_empty() {
         return wait(draft, facts.allocation);
     }
-    if let Allocation::Granted(_, prospect) = facts.allocation {
-        draft.status.prospect.copy_shortfall(prospect);
+    if let Allocation::Granted(_, estimate) = facts.allocation {
+        draft.status.estimate.copy_shortfall(estimate);
     }
 
     // While some hosts are running, the problems of hosts that are still starting are not shown.
@@ -201,9 +201,9 @@ fn wait(draft: &mut StatusDraft<'_>, allocation: Allocation<'_>) {
     }
     match allocation {
         _ if draft.status.backoff_until.is_some() => draft.keep_phase(),
-        Allocation::Waiting(why, prospect) => {
+        Allocation::Waiting(why, estimate) => {
             draft.enter(Pending, &why.reason, &why.message);
-            draft.status.prospect = StartEstimate::clone(prospect);
+            draft.status.estimate = StartEstimate::clone(estimate);
         }
         Allocation::NameTaken => {
             let message = "A VirtualCluster of the same name exists. Delete it, or rename the job.";

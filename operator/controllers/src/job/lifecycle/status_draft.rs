@@ -44,10 +44,10 @@ impl<'a> StatusDraft<'a> {
             (reason, message),
             *now,
         );
-        let before = std::mem::take(&mut status.prospect);
-        status.prospect = StartEstimate::of_risk(before.max_risk, before.risk);
+        let before = std::mem::take(&mut status.estimate);
+        status.estimate = StartEstimate::of_risk(before.max_risk, before.risk);
         if phase.holds_hosts() {
-            status.prospect.copy_shortfall(&before);
+            status.estimate.copy_shortfall(&before);
         } else if job.spec.sweep.is_some() {
             status.host_names.clear();
             status.sweep.host_attempts.clear();

@@ -108,8 +108,8 @@ impl Workload for SweepFacts {
 
     fn begin_attempts(&self, draft: &mut StatusDraft<'_>, facts: &Facts<'_>) -> bool {
         let StatusDraft { job, status, .. } = draft;
-        if let Allocation::Granted(_, prospect) = facts.allocation {
-            status.prospect.max_risk = prospect.max_risk;
+        if let Allocation::Granted(_, estimate) = facts.allocation {
+            status.estimate.max_risk = estimate.max_risk;
         }
         // If every start so far has failed, add no hosts until the hosts that are still starting have succeeded or failed.
         if status.start_time.is_none() && status.failures > 0 && !status.host_names.is_empty() {
@@ -130,7 +130,7 @@ impl Workload for SweepFacts {
     }
 
     fn describe(&self, draft: &mut StatusDraft<'_>, phase: JobPhase, _: &[&LiveAttempt]) {
-        let HarvestJobStatus { host_names, sweep, prospect, .. } = &draft.status;
+        let HarvestJobStatus { host_names, sweep, estimate, .. } = &draft.status;
         let hosts = list(host_names);
         let (reason, message) = match &self.progress.store_fault {
             Some(StoreFault::Transient(cause)) => (
@@ -139,7 +139,7 @@ impl Workload for SweepFacts {
             ),
             _ if phase == JobPhase::Starting => ("Granted", format!("Starting on {hosts}.")),
             _ => {
-                let shortfall = shortfall(prospect, &draft.job.spec.demand, draft.second());
+                let shortfall = shortfall(estimate, &draft.job.spec.demand, draft.second());
                 ("Started", format!("Running on {hosts}.{}{shortfall}", host_warnings(sweep)))
             }
         };

@@ -23,12 +23,12 @@ pub fn concluded(
     gang_status: &GangStatus,
 ) -> Option<End> {
     let endings: Vec<_> = hosts.iter().map(|it| Some((it, it.ending()?))).collect::<Option<_>>()?;
-    let setbacks = || {
-        endings.iter().flat_map(|(host, ending)| ending.setbacks.iter().map(|it| (host.name, it)))
+    let problems = || {
+        endings.iter().flat_map(|(host, ending)| ending.problems.iter().map(|it| (host.name, it)))
     };
     let (first, first_ending) = endings.first()?;
     let mut end = match (&first_ending.outcome, endings.iter().find(|it| it.1.out_of_memory)) {
-        (None, _) if let Some(end) = setbacks().find_map(before_the_command) => end,
+        (None, _) if let Some(end) = problems().find_map(before_the_command) => end,
         (None, _) if spec.cancel => return None,
         (None, _) => {
             return Some(End::lost(first.name, "it was told to stop before the command had ended"));
@@ -49,10 +49,10 @@ pub fn concluded(
             end
         }
     };
-    // Each kind of setback is reported for the first host only.
+    // Each kind of problem is reported for the first host only.
     let mut kinds = HashSet::new();
-    for (host, setback) in setbacks().filter(|&(_, setback)| kinds.insert(discriminant(setback))) {
-        after_the_command(host, setback, &mut end);
+    for (host, problem) in problems().filter(|&(_, problem)| kinds.insert(discriminant(problem))) {
+        after_the_command(host, problem, &mut end);
     }
     if let Some(fault) = &gang_status.store_fault {
         end.note(&format!("Part of the log could not be stored: {}.", quote(fault)));
@@ -62,7 +62,7 @@ pub fn concluded(
 
 /// Returns a sentence about the host's `cleanup` script, if that has failed.
 pub fn cleanup_failure(host: &str, ending: &Ending) -> Option<String> {
-    ending.setbacks.iter().find_map(|setback| match setback {
+    ending.problems.iter().find_map(|problem| match problem {
         HostProblem::Cleanup(failure) => Some(describe_script_failure("cleanup", host, failure)),
         _ => None,
     })
@@ -100,8 +100,8 @@ fn of_command(spec: &HarvestJobSpec, outcome: &Outcome) -> End {
     End { exit_code, ..End::new(failure.map_or(Reason::Succeeded, Reason::Command), message) }
 }
 
-fn before_the_command((host, setback): (&str, &HostProblem)) -> Option<End> {
-    Some(match setback {
+fn before_the_command((host, problem): (&str, &HostProblem)) -> Option<End> {
+    Some(match problem {
         HostProblem::Staging { cause, is_hosts_fault: true } => End::refused(host, &quote(cause)),
         HostProblem::Staging { cause, .. } => {
             let message =
@@ -129,8 +129,8 @@ fn before_the_command((host, setback): (&str, &HostProblem)) -> Option<End> {
     })
 }
 
-fn after_the_command(host: &str, setback: &HostProblem, end: &mut End) {
-    match setback {
+fn after_the_command(host: &str, problem: &HostProblem, end: &mut End) {
+    match problem {
         HostProblem::Cleanup(failure) => {
             end.note(&describe_script_failure("cleanup", host, failure))
         }

@@ -66,10 +66,10 @@ impl Attempt {
         self.ends(0, Some(Outcome::Exited { code }), false)
     }
 
-    /// Both hosts have ended, `a` with this outcome and `b` with this setback.
-    fn b_suffers(mut self, outcome: Option<Outcome>, setback: HostProblem) -> Self {
+    /// Both hosts have ended, `a` with this outcome and `b` with this problem.
+    fn b_suffers(mut self, outcome: Option<Outcome>, problem: HostProblem) -> Self {
         self.gang_status.launchers[1].stage =
-            Some(Stage::Ended(Ending { setbacks: vec![setback], ..Ending::default() }.into()));
+            Some(Stage::Ended(Ending { problems: vec![problem], ..Ending::default() }.into()));
         self.ends(0, outcome, false)
     }
 
@@ -319,7 +319,7 @@ fn lost_output_is_told() {
 }
 
 #[test]
-fn a_setback_on_any_host_is_laid_at_the_right_door() {
+fn a_problem_on_any_host_is_laid_at_the_right_door() {
     let failure =
         |author| ScriptFailure { author, outcome: Outcome::OutOfTime, output_tail: String::new() };
     let staging = |is_hosts_fault| HostProblem::Staging { cause: String::new(), is_hosts_fault };
@@ -338,8 +338,8 @@ fn a_setback_on_any_host_is_laid_at_the_right_door() {
         ),
         (exited(3), HostProblem::OutputsNotStored { cause: String::new() }, "failed: NonZeroExit"),
     ];
-    for (outcome, setback, verdict) in cases {
-        assert_eq!(running().b_suffers(outcome, setback).verdict(), verdict);
+    for (outcome, problem, verdict) in cases {
+        assert_eq!(running().b_suffers(outcome, problem).verdict(), verdict);
     }
 }
 

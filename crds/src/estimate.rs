@@ -32,7 +32,7 @@ pub struct StartEstimate {
 }
 
 impl StartEstimate {
-    /// Returns a prospect with only the risk fields, which remain after the wait is over.
+    /// Returns an estimate with only the risk fields, which remain after the wait is over.
     pub fn of_risk(max_risk: Option<PercentField>, risk: Option<PercentField>) -> Self {
         Self { max_risk, risk, ..Self::default() }
     }
