@@ -316,7 +316,7 @@ impl<'a> Host<'a> {
             match self.workspace.collect_outputs(selection).await {
                 Ok(problem) => problems.extend(problem),
                 Err(cause) => {
-                    problems.push(HostProblem::OutputsNotStored { cause: cause.to_string() })
+                    problems.push(HostProblem::OutputsNotStored { cause: cause.to_string() });
                 }
             }
         }

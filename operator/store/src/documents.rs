@@ -48,7 +48,7 @@ impl Store {
             Ok(value) => Ok(value),
             Err(cause) => {
                 warn!(%cause, "the stored {path} is damaged; it is renamed to {path}.unreadable, and starts empty");
-                self.set_aside(&path).await.map(|_| T::default())
+                self.set_aside(&path).await.map(|()| T::default())
             }
         }
     }

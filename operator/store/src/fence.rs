@@ -150,7 +150,7 @@ mod tests {
         assert!(deposed.put_document(Document::Plan, "stale".into()).await.is_err());
         assert!(deposed.remove(vec!["plan".into()]).await.is_err());
         deposed.deposed().await;
-        assert_eq!(successor.document(Document::Plan).await.unwrap().unwrap(), "new");
+        assert_eq!(successor.read(&Document::Plan.path()).await.unwrap().unwrap(), "new");
     }
 
     #[tokio::test]

@@ -41,8 +41,9 @@ struct State {
 
 impl AllocationController {
     pub async fn run(self, timer: Arc<CycleTimer>) -> anyhow::Result<()> {
-        let plans =
-            self.store.document(Document::Plan).await.context("cannot read the stored plan")?;
+        // Without the stored plan, only the order of the promises is lost.
+        let plans = self.store.document(Document::Plan).await;
+        let plans = plans.inspect_err(|cause| warn!(%cause, "cannot read the stored plan"));
         let forecasts = self
             .store
             .document(Document::History)
@@ -50,7 +51,12 @@ impl AllocationController {
             .context("cannot read the stored history")?;
         let informers = &self.informers;
         let mut state = State {
-            allocator: Allocator::new(self.settings.clone(), plans, forecasts, clock::now()),
+            allocator: Allocator::new(
+                self.settings.clone(),
+                plans.unwrap_or_default(),
+                forecasts,
+                clock::now(),
+            ),
             hosts: HostIndex::new(informers),
             writer: StatusWriter::new(informers.clone()),
             stored_plans: SavedPlans::new(),

@@ -132,7 +132,7 @@ fn before_the_command((host, problem): (&str, &HostProblem)) -> Option<End> {
 fn after_the_command(host: &str, problem: &HostProblem, end: &mut End) {
     match problem {
         HostProblem::Cleanup(failure) => {
-            end.note(&describe_script_failure("cleanup", host, failure))
+            end.note(&describe_script_failure("cleanup", host, failure));
         }
         HostProblem::OutputsNotStored { cause } => {
             end.mark_outputs_lost(&format!("on {host}, {}", quote(cause)));
