@@ -169,7 +169,8 @@ pub struct ElasticDemand {
     pub work_seconds: Option<i64>,
     /// True if the sweep had hosts and lost them all. Its next host is then guaranteed to it for a time.
     #[serde(default)]
-    pub is_owed: bool,
+    #[serde(rename = "isOwed")]
+    pub is_starved: bool,
     /// The granted hosts that the sweep no longer needs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub returned: Vec<String>,

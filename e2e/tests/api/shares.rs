@@ -94,7 +94,7 @@ fn a_guest_is_promised_none_of_a_departments_desktops() {
     let first = campus.script("first", in_b.clone(), Job::WAIT);
     first.runs(1);
     let second = campus.apply("second", &in_b);
-    waits(&second, "FirstCall", "starts only in a gap");
+    waits(&second, "FirstCall", "can start only in a gap");
     kubectl(&format!("label namespace {} role=physics", campus.namespace)).ok();
     second.until("has a promise", |status| status["promisedStart"].is_string());
 }

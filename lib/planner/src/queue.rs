@@ -9,7 +9,7 @@ use gleaner_units::{Duration, Percent};
 
 use crate::{
     model::{Namespace, Request, Rules, Ticket, Usage},
-    search::Work,
+    search::TrackedRequest,
     supply::ScopeId,
 };
 
@@ -100,7 +100,7 @@ impl Queue {
     }
 
     /// Adds a request without a promise.
-    pub fn join(&mut self, ticket: Ticket, Work { request, scope, .. }: &Work) {
+    pub fn join(&mut self, ticket: Ticket, TrackedRequest { request, scope, .. }: &TrackedRequest) {
         let needs = self.needs(ticket, request);
         let size = self.unpromised.entry((request.min_hosts(), *scope)).or_default();
         size.entry(needs).or_default().insert(ticket);
@@ -110,14 +110,14 @@ impl Queue {
         });
     }
 
-    pub fn promise(&mut self, ticket: Ticket, work: &Work) {
+    pub fn promise(&mut self, ticket: Ticket, work: &TrackedRequest) {
         self.leave_then(ticket, work, |queue, seconds| {
             queue.promised.insert(ticket, seconds);
             queue.promised_work += u128::from(seconds);
         });
     }
 
-    pub fn start(&mut self, ticket: Ticket, work: &Work) {
+    pub fn start(&mut self, ticket: Ticket, work: &TrackedRequest) {
         let is_fair = self.rules.is_fair;
         self.leave_then(ticket, work, |queue, seconds| {
             if is_fair {
@@ -127,7 +127,7 @@ impl Queue {
         });
     }
 
-    pub fn leave(&mut self, ticket: Ticket, work: &Work) {
+    pub fn leave(&mut self, ticket: Ticket, work: &TrackedRequest) {
         self.leave_then(ticket, work, |_, _| {});
     }
 
@@ -135,7 +135,7 @@ impl Queue {
     fn leave_then(
         &mut self,
         ticket: Ticket,
-        Work { request, scope, .. }: &Work,
+        TrackedRequest { request, scope, .. }: &TrackedRequest,
         add: impl FnOnce(&mut NamespaceQueue, u64),
     ) {
         let needs = self.needs(ticket, request);
@@ -206,7 +206,11 @@ impl Queue {
     }
 
     /// Returns the oldest request without a promise that has the same size and needs as `request`.
-    pub fn first_like(&self, ticket: Ticket, Work { request, scope, .. }: &Work) -> Option<Ticket> {
+    pub fn first_like(
+        &self,
+        ticket: Ticket,
+        TrackedRequest { request, scope, .. }: &TrackedRequest,
+    ) -> Option<Ticket> {
         let alike = self
             .unpromised
             .get(&(request.min_hosts(), *scope))?

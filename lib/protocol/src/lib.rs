@@ -23,7 +23,7 @@ pub mod wire;
 pub use attempt::{Assignment, AttemptId};
 
 /// The version of the launcher's protocol, which every connection to the broker states.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the launcher speaks protocol {0}, but the broker speaks protocol {VERSION}")]

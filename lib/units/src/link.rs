@@ -13,7 +13,7 @@ pub struct Latency(u64);
 pub struct Bandwidth(u64);
 
 /// A link's measurements, or requirements for them. `None` means unknown, or not required.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Link {
     pub latency: Option<Latency>,
     pub bandwidth: Option<Bandwidth>,

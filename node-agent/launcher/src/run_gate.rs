@@ -29,7 +29,7 @@ pub struct GateState {
 }
 
 impl GateState {
-    /// Whether the job is not paused. Captures are ignored, since they are too short to count as pauses.
+    /// Whether the agent and the other hosts let the job run. A capture does not count as a pause.
     pub fn is_allowed(self) -> bool {
         self.agent && (self.gang || self.alone)
     }

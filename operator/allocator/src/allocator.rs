@@ -21,7 +21,7 @@ use crate::{
     request_state::RequestState,
     saved_plan::SavedPlans,
     snapshot::Snapshot,
-    workload::{PoolRequests, RequestIndex, Workload},
+    workload::{PoolRequests, RequestIndex, RequestsByPool},
 };
 
 pub struct Allocator {
@@ -42,7 +42,7 @@ pub struct Allocation<'a> {
     pub power_needs: PowerNeeds,
     /// When to allocate again, even if no object changes.
     pub next_review: Option<Instant>,
-    workload: Workload<'a>,
+    workload: RequestsByPool<'a>,
     now: Instant,
 }
 
@@ -84,7 +84,7 @@ impl Allocator {
         ledger: &mut LedgerState,
     ) -> Allocation<'a> {
         let now = snapshot.now;
-        let workload = Workload::of(snapshot, &self.settings.levels);
+        let workload = RequestsByPool::of(snapshot, &self.settings.levels);
         self.forecasts.observe(&snapshot.desktops, &self.settings, now);
         let absences = self.absences(snapshot, &workload);
         // A standing cluster keeps a host while one of its jobs is paused there.
@@ -148,7 +148,7 @@ impl Allocator {
         allocation: Allocation<'_>,
         may_report: impl Fn(&VirtualCluster) -> bool,
     ) -> PlanSnapshot {
-        let Workload { pools, inactive, .. } = allocation.workload;
+        let RequestsByPool { pools, inactive, .. } = allocation.workload;
         let copy = |(key, pool): (&str, PoolRequests<'_>)| {
             let clusters = pool.requests.iter().map(|it| it.cluster).filter(|it| may_report(it));
             (key.to_owned(), (self.pools[key].clone(), clusters.cloned().collect()))
@@ -158,7 +158,7 @@ impl Allocator {
             now: allocation.now,
             pools: pools.into_iter().map(copy).collect(),
             inactive: inactive.map(|(it, decision)| (it.cluster.clone(), decision)).collect(),
-            history: self.forecasts.history.clone(),
+            history: self.forecasts.copy.0.clone(),
         }
     }
 
@@ -196,7 +196,7 @@ impl Allocator {
     fn absences<'a>(
         &mut self,
         Snapshot { now, desktops, excluded_hosts, .. }: &'a Snapshot,
-        workload: &Workload<'_>,
+        workload: &RequestsByPool<'_>,
     ) -> HashMap<&'a str, Absence> {
         let was_due = std::mem::take(&mut self.due);
         let absence = |desktop: &'a HostView| {
@@ -216,7 +216,7 @@ impl Allocator {
     }
 }
 
-/// Returns the next time at which the snapshot means something else, although no object has changed.
+/// Returns the next end of a cluster or an exclusion, retry of a wake-up, or renewal of an allowance.
 fn next_change(snapshot: &Snapshot, requests: &[Request<'_>]) -> Option<Instant> {
     let cluster_ends = requests.iter().filter_map(Request::end);
     let wake_retries = snapshot.desktops.iter().filter_map(HostView::retry_at);

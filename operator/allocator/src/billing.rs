@@ -3,6 +3,8 @@
 //! A hold is opened before its grant is written, and is settled once the grant is over.
 //! Each step depends only on the current clusters and ledger, so it can safely be repeated after a crash.
 
+use std::cell::OnceCell;
+
 use foldhash::{HashMap, HashSet};
 use gleaner_common::{clock, settings::Settings};
 use gleaner_crds::{Charged, Grant, HarvestJob, Per, RequestKind, Written};
@@ -44,8 +46,8 @@ pub struct Billing<'a> {
     settings: &'a Settings,
     snapshot: &'a Snapshot,
     ledger: &'a mut LedgerState,
-    /// By UID.
-    jobs: HashMap<&'a str, &'a HarvestJob>,
+    /// By UID. Most cycles need no job, so the map is built at its first use.
+    jobs: OnceCell<HashMap<&'a str, &'a HarvestJob>>,
     now: Instant,
 }
 
@@ -55,8 +57,7 @@ impl<'a> Billing<'a> {
         snapshot: &'a Snapshot,
         ledger: &'a mut LedgerState,
     ) -> Self {
-        let jobs = snapshot.jobs.iter().filter_map(|it| Some((it.metadata.uid.as_deref()?, &**it)));
-        Self { settings, snapshot, ledger, jobs: jobs.collect(), now: snapshot.now }
+        Self { settings, snapshot, ledger, jobs: OnceCell::new(), now: snapshot.now }
     }
 
     /// Settles the holds whose grants are over, and confirms those whose grants have been written.
@@ -87,10 +88,11 @@ impl<'a> Billing<'a> {
             }
         }
         let payers: HashSet<_> = self.snapshot.clusters.iter().map(|it| payer(it)).collect();
-        self.ledger.retain_payers(|id| payers.contains(id) || self.jobs.contains_key(id));
+        let jobs = || self.jobs.get_or_init(|| by_uid(self.snapshot));
+        self.ledger.retain_payers(|id| payers.contains(id) || jobs().contains_key(id));
     }
 
-    /// Holds the most that the campus's grants and its newly confirmed reservations can cost.
+    /// Opens or extends a hold for the highest possible cost of each grant, and of each newly confirmed reservation.
     pub fn bill(
         &mut self,
         pool: &Pool,
@@ -148,6 +150,10 @@ impl<'a> Billing<'a> {
                 self.add_host(request, price, paid, is_new || is_growth || request.is_sweep());
             } else if request.is_sweep() {
                 self.renew_sweep_host(request, price, paid);
+            } else if request.grant.is_some_and(|held| {
+                request.job().is_none() && !held.host_names.contains(price.host)
+            }) {
+                self.ledger.postpone(id, price.host, self.now);
             }
         }
         let hold = &self.ledger.holds[id];
@@ -164,7 +170,8 @@ impl<'a> Billing<'a> {
     }
 
     fn open_hold(&mut self, request: Request<'_>, serial: u32) -> &mut Hold {
-        let job = self.job(request);
+        let is_new = !self.ledger.holds.contains_key(uid(request.cluster));
+        let job = is_new.then(|| self.job(request)).flatten();
         self.ledger.holds.entry(uid(request.cluster).to_owned()).or_insert_with(|| Hold {
             namespace: request.namespace().to_owned(),
             name: request.cluster.name_any(),
@@ -203,7 +210,7 @@ impl<'a> Billing<'a> {
     fn close_dropped_hosts(&mut self, request: Request<'_>, prices: &[HostPrice<'_>]) {
         let id = uid(request.cluster);
         let hosts: HashSet<_> = prices.iter().map(|price| price.host).collect();
-        let sweep = self.job(request).filter(|_| request.is_sweep());
+        let sweep = request.is_sweep().then(|| self.job(request)).flatten();
         let Some(hold) = self.ledger.holds.get_mut(id) else { return };
         if sweep.is_some_and(|job| charged(job, hold.serial) == Charged::Nothing) {
             hold.host_charges.retain(|host, _| hosts.contains(host));
@@ -296,7 +303,7 @@ impl<'a> Billing<'a> {
     }
 
     fn job(&self, request: Request<'_>) -> Option<&'a HarvestJob> {
-        self.jobs.get(payer(request.cluster)).copied()
+        self.jobs.get_or_init(|| by_uid(self.snapshot)).get(payer(request.cluster)).copied()
     }
 
     fn charge_time(&self, namespace: &str) -> ChargeTime {
@@ -308,6 +315,10 @@ impl<'a> Billing<'a> {
             period: rights.period(self.now).from,
         }
     }
+}
+
+fn by_uid(snapshot: &Snapshot) -> HashMap<&str, &HarvestJob> {
+    snapshot.jobs.iter().filter_map(|job| Some((job.metadata.uid.as_deref()?, &**job))).collect()
 }
 
 /// Returns None for a host that is not paid for, such as a standing cluster's lost host.

@@ -1,5 +1,7 @@
 //! The learned history of the desktops and the jobs. It is updated from each snapshot, and saved in the store.
 
+use std::sync::Arc;
+
 use foldhash::HashSet;
 use gleaner_common::settings::Settings;
 use gleaner_forecast::{History, Runs};
@@ -11,6 +13,7 @@ use crate::{host_view::HostView, request::Request};
 
 /// The most bytes a second that are written to the store, on average.
 const WRITE_RATE: usize = 10_000;
+const COPY_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,6 +23,9 @@ pub struct Forecasts {
     /// The time of the next write, and the earliest time to which an event may bring that write forward.
     #[serde(skip)]
     due: Option<(Instant, Instant)>,
+    /// A copy of the history for other tasks to read, and when it is next replaced.
+    #[serde(skip)]
+    pub(crate) copy: (Arc<History>, Option<Instant>),
 }
 
 /// A job that has run to its own end.
@@ -38,6 +44,9 @@ impl Forecasts {
         self.history.retain_desktops(|name| names.contains(name));
         if is_taken {
             self.store_soon();
+        }
+        if self.copy.1 <= Some(now) {
+            self.copy = (Arc::new(self.history.clone()), Some(now + COPY_INTERVAL));
         }
     }
 

@@ -2,7 +2,7 @@
 
 use gleaner_crds::{Demand, Selector};
 use gleaner_planner::share_of_bisection;
-use gleaner_units::{Bandwidth, Latency, Link};
+use gleaner_units::Link;
 use kube::ResourceExt;
 
 use crate::host_view::HostView;
@@ -13,7 +13,8 @@ pub struct HostFilter<'a> {
     features: &'a [String],
     /// The bits of the `f64`, so that the filter can be a map's key.
     min_gflops: Option<u64>,
-    port: (Option<Latency>, Option<Bandwidth>),
+    /// The latency and bandwidth that a host's port must be known to meet.
+    pub port: Link,
 }
 
 impl<'a> HostFilter<'a> {
@@ -30,17 +31,12 @@ impl<'a> HostFilter<'a> {
             selector: &placement.host_selector,
             features: &placement.cpu_features,
             min_gflops: placement.min_gflops.map(f64::to_bits),
-            port: (latency, bandwidth.max(share)),
+            port: Link { latency, bandwidth: bandwidth.max(share) },
         }
     }
 
-    /// Returns the latency and bandwidth that a host's port must be known to meet.
-    pub fn port(self) -> Link {
-        Link { latency: self.port.0, bandwidth: self.port.1 }
-    }
-
     pub fn with_any_port(self) -> Self {
-        Self { port: (None, None), ..self }
+        Self { port: Link::default(), ..self }
     }
 
     pub fn admits(self, desktop: &HostView) -> bool {
@@ -57,15 +53,16 @@ impl<'a> HostFilter<'a> {
                 || card.cpu_features.iter().any(|feature| normalized(feature) == normalized(wanted))
         };
         self.selector.matches(desktop.node.labels())
-            && desktop.port.meets(self.port())
+            && desktop.port.meets(self.port)
             && self.features.iter().all(has)
             && self.min_gflops.is_none_or(|least| card.gflops >= Some(f64::from_bits(least)))
     }
 
+    /// Whether `admits` need not be called. It must mention every field.
     pub fn admits_all(self) -> bool {
         self.selector.is_empty()
             && self.features.is_empty()
             && self.min_gflops.is_none()
-            && self.port == (None, None)
+            && self.port == Link::default()
     }
 }

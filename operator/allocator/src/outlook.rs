@@ -126,7 +126,7 @@ fn network_shortage(pool: &Pool, request: Request<'_>, refusal: &Refusal) -> Opt
         Refusal::NoBisection => NetworkLack::Bisection,
         _ => return None,
     };
-    let is_unknown = |link: &Link| link.is_unknown_to(filter.port());
+    let is_unknown = |link: &Link| link.is_unknown_to(filter.port);
     let is_unmeasured = |desktop: &&HostView| match lack {
         NetworkLack::Ports { .. } => is_unknown(&desktop.port),
         _ => desktop.offer.network.uplinks.iter().flatten().any(is_unknown),

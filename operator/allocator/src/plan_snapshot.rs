@@ -31,7 +31,7 @@ pub struct PlanSnapshot {
     pub(crate) pools: BTreeMap<String, (Pool, Vec<Arc<VirtualCluster>>)>,
     /// The decisions that needed no plan.
     pub(crate) inactive: Vec<(Arc<VirtualCluster>, Decision)>,
-    pub(crate) history: History,
+    pub(crate) history: Arc<History>,
 }
 
 /// A new status for a cluster that has no hosts.
@@ -39,7 +39,7 @@ pub struct StatusUpdate {
     pub cluster: Arc<VirtualCluster>,
     pub status: VirtualClusterStatus,
     pub urgency: Urgency,
-    /// If the status breaks a promise, the message of the Event that says why.
+    /// The message for the Event `PromiseDelayed`. It is set only if this status breaks a promise.
     pub delay: Option<String>,
 }
 
@@ -101,7 +101,7 @@ impl PlanSnapshot {
 
     /// Returns each desktop's state, and its chance of staying free for the next hour.
     pub fn hosts(&self, desktops: &[HostView], now: Instant, utc_offset: i64) -> Hosts {
-        let mut history = self.history.clone();
+        let mut history = History::clone(&self.history);
         history.advance(now, utc_offset);
         history.observe_all(desktops.iter().map(HostView::observation));
         let risks: HashMap<_, _> = history.risks(HOUR).collect();

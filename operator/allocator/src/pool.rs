@@ -30,7 +30,7 @@ use crate::{
     pool_hosts::PoolHosts,
     request::Request,
     saved_plan::SavedPlan,
-    workload::Workload,
+    workload::RequestsByPool,
 };
 
 /// A job that outlasts its grant is extended by this much at a time.
@@ -74,7 +74,7 @@ pub struct PoolInputs<'a> {
     /// All of the pool's requests. The planner forgets any others.
     pub requests: &'a [Request<'a>],
     pub absence: &'a dyn Fn(&str) -> Option<Absence>,
-    pub workload: &'a Workload<'a>,
+    pub workload: &'a RequestsByPool<'a>,
     pub forecasts: &'a Forecasts,
     pub policy_inputs: PolicyInputs,
 }
@@ -178,7 +178,7 @@ impl Pool {
             // A request that had a grant is a sweep which has given up its last host.
             return request.grant.map(|_| Decision::Released);
         };
-        // A sweep whose leases are all revocable has an end that is not in the future, and keeps it.
+        // If all leases are revocable, the grant has no guaranteed end. The stored end is then reused, capped at now.
         let passed = request.grant.map_or(self.now, |held| instant(&held.ends_at).min(self.now));
         let usable = granted.hosts().filter(|&host| !self.planner.is_lost(host)).count();
         let needed = if request.job().is_none() { request.demand.fewest_hosts() } else { 0 };
@@ -283,14 +283,15 @@ impl Pool {
                 && !request.is_reservation()
                 && !self.policy_inputs.tariffs.is_empty();
             let has_other_hosts = (request.is_sweep() || may_be_unwritten)
-                && self.planner.grant_of(ticket) != held.as_ref();
+                && self.planner.grant_of(ticket).map(|it| &it.leases)
+                    != held.as_ref().map(|it| &it.leases);
             if is_known && !has_other_hosts {
                 if let Some(left) = self.policy_inputs.budget_left(request) {
                     self.planner.set_budget(ticket, left);
                 }
                 continue;
             }
-            self.filters_by_port |= HostFilter::of(request.demand).port() != Link::default();
+            self.filters_by_port |= HostFilter::of(request.demand).port != Link::default();
             // A grant stays valid even if its topology level has since been removed from the chart.
             let draft = request.for_planner(&self.rules.levels);
             let mut draft = draft
@@ -332,7 +333,7 @@ impl Pool {
             Some(planner::Lease { host: self.hosts.id(lease.host)?, term })
         });
         let leases: Vec<_> = kept.take(request.demand.hosts.unwrap_or(u32::MAX) as usize).collect();
-        (!leases.is_empty()).then_some(planner::Grant { leases })
+        (!leases.is_empty()).then_some(planner::Grant::elastic(leases))
     }
 
     /// Extends a gang's grant if it is about to end, or lets it expire if the hosts are needed.
@@ -376,7 +377,7 @@ impl Pool {
     }
 }
 
-/// Predicts how much of its booking a request is exposed to an interruption.
+/// Predicts the fraction of its booking that an interruption can waste.
 /// For work that resumes, that is the part since its last checkpoint or task.
 fn usage(request: Request<'_>, draft: &planner::Request, forecasts: &Forecasts) -> Usage {
     let resumes = request.is_sweep() || draft.duration < draft.longest;

@@ -55,7 +55,7 @@ impl PoolHosts {
         let mut ports: Vec<_> = desktops.map(|desktop| desktop.port.bandwidth).collect();
         ports.sort_unstable_by(|a, b| b.cmp(a));
         let is_enough = |&count: &usize| {
-            let needed = HostFilter::for_host_count(demand, count).port().bandwidth;
+            let needed = HostFilter::for_host_count(demand, count).port.bandwidth;
             ports.get(count - 1).is_some_and(|&slowest| slowest >= needed)
         };
         hosts.clone().find(is_enough).unwrap_or(*hosts.start())

@@ -36,6 +36,7 @@ impl<'a> Request<'a> {
             },
             RequestKind::Standing | RequestKind::Reservation { .. } => Ticket {
                 arrived: cluster.creation_timestamp().map_or(Instant::NEVER, |it| instant(&it)),
+                // The top bit keeps this apart from every job's sequence number.
                 sequence: digest(uid(cluster)) | 1 << 63,
             },
         };
@@ -151,7 +152,7 @@ impl<'a> Request<'a> {
             RequestKind::Gang(_) => Kind::Exclusive,
             RequestKind::Sweep(_, elastic) => Kind::Elastic {
                 wanted: elastic.wanted.min(self.demand.hosts.unwrap_or(u32::MAX)) as usize,
-                is_starved: elastic.is_owed,
+                is_starved: elastic.is_starved,
                 gap: SWEEP_START + self.overhead() + self.work_at_risk().unwrap_or_default(),
             },
             RequestKind::Standing => Kind::Standing,

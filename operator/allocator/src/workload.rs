@@ -18,7 +18,7 @@ use crate::{
 /// The key of the pool of all desktops. A standing cluster's pool has the cluster's UID as its key.
 pub const CAMPUS: &str = "campus";
 
-pub struct Workload<'a> {
+pub struct RequestsByPool<'a> {
     pub pools: BTreeMap<&'a str, PoolRequests<'a>>,
     /// The requests that are decided without a planner.
     pub inactive: Vec<(Request<'a>, Decision)>,
@@ -57,7 +57,7 @@ impl<'a> RequestIndex<'a> {
     }
 }
 
-impl<'a> Workload<'a> {
+impl<'a> RequestsByPool<'a> {
     pub fn of(snapshot: &'a Snapshot, levels: &[LevelLabel]) -> Self {
         let index = RequestIndex::of(snapshot);
         let mut requests: Vec<_> = index.all().collect();

@@ -20,7 +20,7 @@ pub enum PodState {
     Running,
     /// The job's container cannot start, because of the image, the container or a volume that the job specifies.
     Blocked {
-        obstacle: Obstacle,
+        obstacle: ContainerProblem,
         message: String,
         is_permanent: bool,
     },
@@ -32,7 +32,7 @@ pub enum PodState {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Obstacle {
+pub enum ContainerProblem {
     Image,
     Container,
     Volume,
@@ -96,7 +96,7 @@ fn of_job(state: &ContainerState) -> Option<PodState> {
         return Some(match end.reason.as_deref() {
             Some("OOMKilled") => PodState::OutOfMemory,
             Some("StartError" | "ContainerCannotRun") => PodState::Blocked {
-                obstacle: Obstacle::Container,
+                obstacle: ContainerProblem::Container,
                 message: quote(message),
                 is_permanent: true,
             },
@@ -118,14 +118,14 @@ fn of_job(state: &ContainerState) -> Option<PodState> {
 }
 
 /// Returns the obstacle behind a container's waiting reason, and whether that obstacle is permanent.
-fn obstacle(reason: &str) -> Option<(Obstacle, bool)> {
+fn obstacle(reason: &str) -> Option<(ContainerProblem, bool)> {
     match reason {
-        "InvalidImageName" | "ErrImageNeverPull" => Some((Obstacle::Image, true)),
+        "InvalidImageName" | "ErrImageNeverPull" => Some((ContainerProblem::Image, true)),
         "ErrImagePull" | "ImagePullBackOff" | "RegistryUnavailable" | "ImageInspectError" => {
-            Some((Obstacle::Image, false))
+            Some((ContainerProblem::Image, false))
         }
         "CreateContainerConfigError" | "CreateContainerError" | "RunContainerError" => {
-            Some((Obstacle::Container, false))
+            Some((ContainerProblem::Container, false))
         }
         _ => None,
     }
@@ -157,7 +157,7 @@ mod tests {
         let evicted = |message| json!({"phase": "Failed", "reason": "Evicted", "message": message});
         let over = "Pod ephemeral local storage usage exceeds the total limit of containers 1Mi";
         let no_image = Blocked {
-            obstacle: Obstacle::Image,
+            obstacle: ContainerProblem::Image,
             message: "ErrImagePull".into(),
             is_permanent: false,
         };

@@ -184,6 +184,13 @@ impl LedgerState {
         entry.cpu_seconds += cpu_seconds(host_charge, time);
     }
 
+    /// Lets the charge for a host begin no earlier than `now`, because the host is not in a written grant yet.
+    pub fn postpone(&mut self, id: &str, host: &str, now: Instant) {
+        if let Some(charge) = self.holds.get_mut(id).and_then(|it| it.host_charges.get_mut(host)) {
+            charge.since = now.clamp(charge.since, charge.until);
+        }
+    }
+
     /// Ends a host charge, and returns the credits that it held but did not spend.
     /// The work after `kept` is lost, and is not charged.
     pub fn close(&mut self, id: &str, host: &str, kept: Instant, at: &ChargeTime) -> Credits {

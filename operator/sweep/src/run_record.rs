@@ -15,7 +15,7 @@ pub enum TaskOutcome {
     /// The fingerprint of a result that other hosts have yet to confirm.
     Vote(Digest),
     /// A failure after which the task is retried. The number uniquely identifies the run's report.
-    #[serde(rename = "HostProblem")]
+    #[serde(rename = "Setback")]
     Retry(u64),
 }
 
@@ -40,4 +40,24 @@ pub fn fingerprint<'a>(entries: impl Iterator<Item = (&'a Name, &'a Entry)>) -> 
     let mut lines: Vec<_> = entries.map(line).collect();
     lines.sort_unstable();
     Digest::of(&lines.concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_names_of_outcomes_never_change() {
+        let digest = Digest::of(b"");
+        let outcomes = [
+            (TaskOutcome::Succeeded, "Succeeded"),
+            (TaskOutcome::Failed(Failure::WalltimeExceeded), "Failed"),
+            (TaskOutcome::Vote(digest), "Vote"),
+            (TaskOutcome::Retry(1), "Setback"),
+        ];
+        for (outcome, name) in outcomes {
+            let stored = serde_json::to_string(&outcome).unwrap();
+            assert_eq!(stored.split('"').nth(1), Some(name));
+        }
+    }
 }

@@ -78,7 +78,7 @@ fn rooms_are_recovered_with_no_labels_and_jobs_are_placed_by_what_was_measured()
     let first = across("first", &["desk-1", "desk-5"]);
     first.runs(1);
     let second = across("second", &["desk-3", "desk-6"]);
-    second.says("no room for its minBisection");
+    second.says("lack the spare bandwidth for its minBisection");
     first.finish();
     second.runs(1);
 }

@@ -28,6 +28,8 @@ pub enum State {
 pub struct Grant {
     /// Hosts that are close in the topology are adjacent in this list.
     pub leases: Vec<Lease>,
+    /// The term on which the grant was made. A standing cluster that has no host left gets new hosts on this term.
+    term: Term,
 }
 
 /// One host of a grant.
@@ -59,7 +61,12 @@ impl Term {
 impl Grant {
     /// Creates a grant whose leases all have the same term.
     pub fn new(hosts: impl IntoIterator<Item = HostId>, term: Term) -> Self {
-        Self { leases: hosts.into_iter().map(|host| Lease { host, term }).collect() }
+        Self { leases: hosts.into_iter().map(|host| Lease { host, term }).collect(), term }
+    }
+
+    /// Creates the grant of an elastic request, whose leases have terms of their own.
+    pub fn elastic(leases: Vec<Lease>) -> Self {
+        Self { leases, term: Term::Revocable }
     }
 
     pub fn hosts(&self) -> impl ExactSizeIterator<Item = HostId> + Clone {
@@ -72,7 +79,7 @@ impl Grant {
 
     /// Returns the end of the leases that cannot be revoked, if there are any. They come first, and all end together.
     pub fn until(&self) -> Option<Instant> {
-        self.leases.first()?.term.end()
+        self.leases.first().map_or(self.term, |lease| lease.term).end()
     }
 }
 

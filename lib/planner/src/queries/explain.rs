@@ -5,7 +5,7 @@ use gleaner_units::Instant;
 use crate::{
     model::{Absence, Grant, HostId, Term, Ticket},
     schedule::Schedule,
-    search::{Constraint, Constraints, Selector, Work, excess_risk_now},
+    search::{Constraint, Constraints, HostChooser, TrackedRequest, excess_risk_now},
     supply::Capacity,
 };
 
@@ -57,11 +57,11 @@ pub enum HostFit {
 
 /// Returns how every host fits the request, in the order of the offers.
 pub(crate) fn explain(schedule: &Schedule, ticket: Ticket) -> Option<Vec<HostFit>> {
-    let work @ Work { request, .. } = schedule.work.get(&ticket)?;
+    let work @ TrackedRequest { request, .. } = schedule.work.get(&ticket)?;
     let mut capacity = schedule.capacity.clone();
     schedule.claim(ticket).inspect(|own| capacity.timeline.release(own));
     let span = request.starting(capacity.now());
-    let selector = Selector::new(&capacity, work);
+    let selector = HostChooser::new(&capacity, work);
     let constraints @ Constraints { pricing, .. } = selector.constraints;
 
     let is_waiting = work.grant().is_none();
@@ -101,7 +101,7 @@ pub(crate) fn explain(schedule: &Schedule, ticket: Ticket) -> Option<Vec<HostFit
 /// Returns why the host is unsuitable or is not vacant.
 fn obstacle(
     capacity: &Capacity,
-    Work { request, scope, .. }: &Work,
+    TrackedRequest { request, scope, .. }: &TrackedRequest,
     host: HostId,
 ) -> Option<HostFit> {
     let now = capacity.now();

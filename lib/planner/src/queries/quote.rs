@@ -5,7 +5,7 @@ use gleaner_units::{Credits, Instant, Percent, Span};
 use super::refusal::Refusal;
 use crate::{
     model::{Request, State},
-    search::{RiskMeter, Scan, Search, Selector, Work},
+    search::{HostChooser, RiskMeter, Scan, Search, TrackedRequest},
     supply::{Booking, Capacity, ScopeId, total},
 };
 
@@ -25,14 +25,18 @@ pub(crate) fn quote(
     request: Request,
     scope: ScopeId,
 ) -> Result<Vec<Choice>, Refusal> {
-    let work = Work::new(Request { deadline: None, budget: None, ..request }, scope, State::Queued);
+    let work = TrackedRequest::new(
+        Request { deadline: None, budget: None, ..request },
+        scope,
+        State::Queued,
+    );
     let request = &work.request;
     capacity.access.entry(request.namespace).and_modify(|access| access.funds = None);
     let now = capacity.now();
     let Some((first, tolerance)) = Search::new(&mut capacity, &work).best_option(now) else {
         return Err(Refusal::of(&capacity, &work, Refusal::by_hosts(&capacity, request)));
     };
-    let selector = Selector::new(&capacity, &work);
+    let selector = HostChooser::new(&capacity, &work);
     let choice = |booking: Booking| Choice {
         hosts: total(&booking.shares),
         risk: RiskMeter::new(&capacity, request, booking.span.from).reported(&booking.shares),

@@ -7,8 +7,8 @@ use gleaner_units::{Credits, Instant, Percent, Quantity, Span};
 use crate::{
     model::{Bounds, HostId, Level, Request, Shortfall, State},
     search::{
-        Constraint, Constraints, Pricing, RiskMeter, Scan, Selector, Tolerance, Work, finish,
-        is_in_time,
+        Constraint, Constraints, HostChooser, Pricing, RiskMeter, Scan, Tolerance, TrackedRequest,
+        finish, is_in_time,
     },
     steps::reservations::remaining_span,
     supply::{Booking, Capacity},
@@ -47,7 +47,7 @@ pub enum Refusal {
 
 impl Refusal {
     /// Explains why a request has no option. `by_hosts` is the result of [`Self::by_hosts`].
-    pub(super) fn of(capacity: &Capacity, work: &Work, by_hosts: Self) -> Self {
+    pub(super) fn of(capacity: &Capacity, work: &TrackedRequest, by_hosts: Self) -> Self {
         let constraints = Constraints::new(capacity, work);
         let has_hosts = by_hosts == Self::NoWindow;
         match too_risky(capacity, work) {
@@ -107,7 +107,11 @@ impl Refusal {
 
 /// Returns the shortfall of a request that is planned for `span`, if it would miss its deadline. Its booking must be out of the
 /// timeline.
-pub(super) fn shortfall(capacity: &Capacity, work: &Work, span: Span) -> Option<Shortfall> {
+pub(super) fn shortfall(
+    capacity: &Capacity,
+    work: &TrackedRequest,
+    span: Span,
+) -> Option<Shortfall> {
     let deadline = work.request.booking_deadline()?;
     let finish = Some(finish(capacity, work, span)).filter(|&finish| finish > deadline)?;
     let timely = cheapest(capacity, work, capacity.now()..=work.request.last_start());
@@ -117,11 +121,15 @@ pub(super) fn shortfall(capacity: &Capacity, work: &Work, span: Span) -> Option<
 }
 
 /// Returns the risk of a declined reservation for which enough hosts are free, if that risk is too high.
-fn too_risky(capacity: &Capacity, work @ Work { request, .. }: &Work) -> Option<Percent> {
+fn too_risky(
+    capacity: &Capacity,
+    work @ TrackedRequest { request, .. }: &TrackedRequest,
+) -> Option<Percent> {
     let State::Declined { .. } = work.state else { return None };
     let span = remaining_span(request, capacity.now());
     let free = capacity.free(work.scope, span);
-    let booking = Selector::new(capacity, work).with_max_cost(Credits::MAX).select_from(free, span);
+    let booking =
+        HostChooser::new(capacity, work).with_max_cost(Credits::MAX).select_from(free, span);
     let risk = RiskMeter::new(capacity, request, span.from).of_shares(&booking.ok()?.shares);
     (risk > request.max_risk).then_some(risk)
 }
@@ -144,10 +152,15 @@ fn too_expensive(constraints: &Constraints<'_>) -> Option<Refusal> {
 }
 
 /// Returns the cheapest option in `starts` on the request's minimum number of hosts, whether or not the request can pay for it.
-fn cheapest(capacity: &Capacity, work: &Work, starts: RangeInclusive<Instant>) -> Option<Booking> {
+fn cheapest(
+    capacity: &Capacity,
+    work: &TrackedRequest,
+    starts: RangeInclusive<Instant>,
+) -> Option<Booking> {
     let hosts = work.request.min_hosts()..=work.request.min_hosts();
-    let smallest = Work::new(Request { hosts, ..work.request.clone() }, work.scope, State::Queued);
-    let selector = Selector::new(capacity, &smallest).with_max_cost(Credits::MAX);
+    let smallest =
+        TrackedRequest::new(Request { hosts, ..work.request.clone() }, work.scope, State::Queued);
+    let selector = HostChooser::new(capacity, &smallest).with_max_cost(Credits::MAX);
     let cheapest =
         |tolerance| Scan::new(selector, tolerance, starts.clone()).improving_options().pop();
     cheapest(work.tolerance).or_else(|| cheapest(Tolerance::ANY))

@@ -1,10 +1,12 @@
-//! The constraints on which hosts a request may have, and when. This is the one place to add a placement constraint.
+//! The constraints on which hosts a request may have, and when. A placement constraint is added here.
 //!
 //! 1. Add a variant to [`Constraint`].
 //! 2. Enforce it in the method for what it restricts:
 //!    - how many hosts: [`Constraints::max_hosts`]
 //!    - which classes: [`Constraints::check_class`]
 //!    - which hosts together: [`Constraints::check_together`]
+//!
+//!    `check_together` only rejects a choice of hosts. To steer that choice, change `HostChooser::select_from` too.
 //! 3. If it changes over time, report its changes in [`Constraints::next_supply_change`], so that the search tries those starts.
 //! 4. Tell users about it in `queries/explain.rs` and `queries/refusal.rs`.
 //!
@@ -12,7 +14,7 @@
 
 use gleaner_units::{Credits, Hazard, Instant, Percent, Span};
 
-use super::{bisection::Uplinks, pricing::Pricing, risk::RiskMeter, work::Work};
+use super::{bisection::Uplinks, pricing::Pricing, risk::RiskMeter, work::TrackedRequest};
 use crate::{
     model::{Access, Limits, Request},
     supply::{Booking, Capacity, ClassId, Share, Shares, total},
@@ -41,7 +43,7 @@ pub(crate) enum Constraint {
 #[derive(Clone, Copy)]
 pub(crate) struct Constraints<'a> {
     pub capacity: &'a Capacity,
-    pub work: &'a Work,
+    pub work: &'a TrackedRequest,
     pub request: &'a Request,
     pub pricing: Pricing<'a>,
     pub access: Option<&'a Access>,
@@ -52,7 +54,7 @@ pub(crate) struct Constraints<'a> {
 }
 
 impl<'a> Constraints<'a> {
-    pub fn new(capacity: &'a Capacity, work: &'a Work) -> Self {
+    pub fn new(capacity: &'a Capacity, work: &'a TrackedRequest) -> Self {
         let request = &work.request;
         let pricing = Pricing::new(capacity, request);
         let access = capacity.access.get(&request.namespace);

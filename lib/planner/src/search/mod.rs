@@ -27,6 +27,6 @@ pub(crate) use pricing::Pricing;
 pub use pricing::Rate;
 pub(crate) use risk::{RiskMeter, excess_risk_now};
 pub(crate) use scan::Scan;
-pub(crate) use selection::Selector;
+pub(crate) use selection::HostChooser;
 pub(crate) use tolerance::Tolerance;
-pub(crate) use work::Work;
+pub(crate) use work::TrackedRequest;

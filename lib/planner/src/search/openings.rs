@@ -1,8 +1,8 @@
 //! Searches for the earliest time at which one group of a scope has enough free hosts.
 //!
-//! The number of hosts that a class has free throughout a span can grow only when the span's start passes the step with the
-//! fewest. So the search keeps an upper bound for each class, and visits those times in order. It checks a group only when the
-//! group's bounds add up to enough hosts.
+//! The number of hosts that a class has free throughout a span can grow only when the span's start moves past the moment
+//! at which the fewest are free. So the search keeps an upper bound for each class, and visits those times in order.
+//! It checks a group only when the group's bounds add up to enough hosts.
 
 use std::{cmp::Reverse, collections::BinaryHeap, ops::RangeInclusive};
 
@@ -11,7 +11,7 @@ use gleaner_units::{Instant, Span};
 use crate::supply::{Capacity, Cursor, Scope, ScopeId, Shape, Shares, Timeline, signed};
 
 /// A start time at which enough hosts are free.
-pub(crate) struct Opening {
+pub(crate) struct FeasibleStart {
     pub start: Instant,
     /// The free hosts of all the groups that have enough.
     pub usable: Shares,
@@ -62,12 +62,12 @@ impl<'a> Openings<'a> {
 
     /// Returns the first opening in `starts`, which must come after any opening that was already returned. The error is a time
     /// before which there is no opening.
-    pub fn earliest(&mut self, starts: RangeInclusive<Instant>) -> Result<Opening, Instant> {
+    pub fn earliest(&mut self, starts: RangeInclusive<Instant>) -> Result<FeasibleStart, Instant> {
         let (mut start, latest) = starts.into_inner();
         while start <= latest && start < Instant::NEVER {
             self.move_to(start);
             if let Some(usable) = self.check() {
-                return Ok(Opening { start, usable });
+                return Ok(FeasibleStart { start, usable });
             }
             start = self.rises.peek().map_or(Instant::NEVER, |rise| rise.0.0);
         }

@@ -10,9 +10,9 @@ use gleaner_units::{Credits, Duration, Hazard, Instant, Percent, Span};
 use super::{
     constraints::Constraint,
     scan::{DAY, Scan},
-    selection::Selector,
+    selection::HostChooser,
     tolerance::Tolerance,
-    work::Work,
+    work::TrackedRequest,
 };
 use crate::supply::{Booking, Capacity, Shape};
 
@@ -25,14 +25,14 @@ const MOST_BREAKS: usize = 64;
 /// A search for one request's options. It changes nothing but the timeline's cached search bounds.
 pub(crate) struct Search<'a> {
     capacity: &'a mut Capacity,
-    work: &'a Work,
+    work: &'a TrackedRequest,
     ignores_funds: bool,
     /// What ruled out the last start at which enough hosts were free.
     pub obstacle: Option<Constraint>,
 }
 
 impl<'a> Search<'a> {
-    pub fn new(capacity: &'a mut Capacity, work: &'a Work) -> Self {
+    pub fn new(capacity: &'a mut Capacity, work: &'a TrackedRequest) -> Self {
         Self { capacity, work, ignores_funds: false, obstacle: None }
     }
 
@@ -75,14 +75,14 @@ impl<'a> Search<'a> {
     /// Estimates the option of a request without a promise, behind other work that lasts until `busy_until`.
     pub fn estimate(mut self, arrived: Instant, busy_until: Instant) -> Option<Booking> {
         // The forecast repeats weekly, so if no start in that week is safe, no later start is.
-        let is_wary = self.capacity.hazards.can_delay(&self.work.request);
-        let latest = if is_wary { busy_until + WEEK } else { Instant::NEVER };
+        let is_risk_limited = self.capacity.hazards.can_delay(&self.work.request);
+        let latest = if is_risk_limited { busy_until + WEEK } else { Instant::NEVER };
         self.option(latest).or_else(|| Some(self.best_option(arrived)?.0))
     }
 
     fn option_at(&mut self, tolerance: Tolerance, latest: Instant) -> Option<Booking> {
         let mut booking = self.earliest(tolerance, latest)?;
-        let selector = Selector::new(self.capacity, self.work);
+        let selector = HostChooser::new(self.capacity, self.work);
         if selector.minimizes_cost() {
             let starts = booking.span.from..=self.work.request.last_start();
             let options = Scan::new(selector, tolerance, starts).improving_options();
@@ -124,7 +124,7 @@ impl<'a> Search<'a> {
         if from > latest {
             return None;
         }
-        let mut selector = Selector::new(self.capacity, self.work);
+        let mut selector = HostChooser::new(self.capacity, self.work);
         if self.ignores_funds {
             selector = selector.with_max_cost(Credits::MAX);
         }
@@ -142,7 +142,7 @@ impl<'a> Search<'a> {
 /// Works out what risk a request without a booking must tolerate, and returns its best option.
 pub(crate) fn assess(
     capacity: &mut Capacity,
-    work: &mut Work,
+    work: &mut TrackedRequest,
     arrived: Instant,
 ) -> Option<Booking> {
     work.assessed = capacity.hazards.can_delay(&work.request).then(|| capacity.now());
@@ -152,14 +152,14 @@ pub(crate) fn assess(
 }
 
 /// Whether the forecast can delay a request, and the request has no recent assessment.
-pub(crate) fn needs_assessment(capacity: &Capacity, work: &Work) -> bool {
+pub(crate) fn needs_assessment(capacity: &Capacity, work: &TrackedRequest) -> bool {
     capacity.hazards.can_delay(&work.request)
         && work.assessed.is_none_or(|time| time + ASSESSMENT_LIFETIME <= capacity.now())
 }
 
 /// Returns when all the work finishes if it begins with `span`. Work that can stop resumes at each next opportunity.
-pub(crate) fn finish(capacity: &Capacity, work: &Work, mut span: Span) -> Instant {
-    let selector = Selector::new(capacity, work);
+pub(crate) fn finish(capacity: &Capacity, work: &TrackedRequest, mut span: Span) -> Instant {
+    let selector = HostChooser::new(capacity, work);
     let mut left = work.request.total_duration();
     // A break costs a restart, and the work since the last checkpoint.
     let loss = Duration::from_secs(work.request.duration.as_secs() / 2);
@@ -177,7 +177,7 @@ pub(crate) fn finish(capacity: &Capacity, work: &Work, mut span: Span) -> Instan
     span.from + left
 }
 
-pub(crate) fn is_in_time(capacity: &Capacity, work: &Work, booking: &Booking) -> bool {
-    let span = || Selector::new(capacity, work).stretch(booking.clone()).span;
+pub(crate) fn is_in_time(capacity: &Capacity, work: &TrackedRequest, booking: &Booking) -> bool {
+    let span = || HostChooser::new(capacity, work).stretch(booking.clone()).span;
     work.request.booking_deadline().is_none_or(|it| finish(capacity, work, span()) <= it)
 }

@@ -10,8 +10,8 @@ use gleaner_units::{Credits, Duration, Hazard, Instant, Percent};
 
 use super::{
     constraints::{Constraint, Constraints},
-    openings::{Opening, Openings},
-    selection::{CostRank, Selector},
+    openings::{FeasibleStart, Openings},
+    selection::{CostRank, HostChooser},
     tolerance::Tolerance,
 };
 use crate::{
@@ -29,7 +29,7 @@ pub(super) const DAY: Duration = Duration::from_hours(24);
 const WORTH_WAITING: f64 = 0.99;
 
 pub(crate) struct Scan<'a> {
-    selector: Selector<'a>,
+    selector: HostChooser<'a>,
     /// The highest risk of a start now. The selector has the limit for later starts.
     limit_now: Percent,
     openings: Openings<'a>,
@@ -44,12 +44,12 @@ pub(crate) struct Scan<'a> {
     /// No request of this shape can start before this time, whatever its namespace and its funds.
     pub(super) bound: Instant,
     /// Whether every start so far was ruled out only by the timeline's counts or by the risk, so that `bound` still advances.
-    is_general: bool,
+    is_bound_cacheable: bool,
 }
 
 impl<'a> Scan<'a> {
     pub fn new(
-        selector: Selector<'a>,
+        selector: HostChooser<'a>,
         tolerance: Tolerance,
         starts: RangeInclusive<Instant>,
     ) -> Self {
@@ -65,7 +65,7 @@ impl<'a> Scan<'a> {
             breakpoints_seen: 0,
             rejected: None,
             bound: from,
-            is_general: true,
+            is_bound_cacheable: true,
         }
     }
 
@@ -95,7 +95,7 @@ impl<'a> Scan<'a> {
             self.selector.cost_rank = CostRank::First;
         }
         self.last = self.last.min(self.from + HORIZON);
-        self.is_general = false;
+        self.is_bound_cacheable = false;
         let mut found = Vec::new();
         let mut best = (0, Reverse(Credits::ZERO));
         while let Some(booking) = self.next_option() {
@@ -120,11 +120,11 @@ impl<'a> Scan<'a> {
         let constraints @ Constraints { capacity, request, .. } = self.selector.constraints;
         loop {
             let opening = self.openings.earliest(self.from..=self.last);
-            if self.is_general {
-                let (Ok(Opening { start: bound, .. }) | Err(bound)) = opening;
+            if self.is_bound_cacheable {
+                let (Ok(FeasibleStart { start: bound, .. }) | Err(bound)) = opening;
                 self.bound = bound;
             }
-            let Opening { start, usable } = opening.ok()?;
+            let FeasibleStart { start, usable } = opening.ok()?;
             if self.is_too_expensive_until_prices_change(start) {
                 self.rejected = Some((start, Constraint::Funds));
                 self.skip(start, constraints.next_price_change(start));
@@ -133,7 +133,7 @@ impl<'a> Scan<'a> {
             let mut selector = self.selector;
             if start == capacity.now() {
                 selector = selector.with_max_risk(self.limit_now);
-            } else if self.is_general && !selector.minimizes_cost() {
+            } else if self.is_bound_cacheable && !selector.minimizes_cost() {
                 // Comparing prices is slow, and a promise's hosts are chosen again when it starts. So the common case skips it.
                 selector.cost_rank = CostRank::Ignored;
             }
@@ -150,11 +150,11 @@ impl<'a> Scan<'a> {
         let constraints = self.selector.constraints;
         let now = constraints.capacity.now();
         let is_new = self.rejected.replace((start, constraint)).is_none_or(|it| it.1 != constraint);
-        self.is_general &= constraint == Constraint::Risk && start > now;
+        self.is_bound_cacheable &= constraint == Constraint::Risk && start > now;
         match constraint {
             _ if is_new && constraints.is_permanent(constraint) => self.from = Instant::NEVER,
             // The forecast is hourly, and a start that is days away will be planned again, so coarse steps are enough.
-            Constraint::Risk if self.is_general => {
+            Constraint::Risk if self.is_bound_cacheable => {
                 self.from = start.next(if start < now + DAY { Hazard::STEP } else { HOUR });
             }
             Constraint::Limits => self.skip(start, constraints.next_limit_change(start)),

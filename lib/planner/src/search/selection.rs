@@ -7,7 +7,7 @@ use gleaner_units::{Credits, Duration, Percent, Span};
 use super::{
     constraints::{Constraint, Constraints},
     placement::{Spread, Topology},
-    work::Work,
+    work::TrackedRequest,
 };
 use crate::supply::{Booking, Capacity, Share, Shares, total};
 
@@ -22,13 +22,13 @@ pub(super) enum CostRank {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Selector<'a> {
+pub(crate) struct HostChooser<'a> {
     pub constraints: Constraints<'a>,
     pub(super) cost_rank: CostRank,
 }
 
-impl<'a> Selector<'a> {
-    pub fn new(capacity: &'a Capacity, work: &'a Work) -> Self {
+impl<'a> HostChooser<'a> {
+    pub fn new(capacity: &'a Capacity, work: &'a TrackedRequest) -> Self {
         let constraints = Constraints::new(capacity, work);
         let cost_rank = match work.request.booking_deadline() {
             _ if !constraints.pricing.applies() => CostRank::Ignored,

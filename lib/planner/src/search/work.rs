@@ -9,7 +9,7 @@ use crate::{
 };
 
 #[derive(Clone)]
-pub(crate) struct Work {
+pub(crate) struct TrackedRequest {
     pub request: Request,
     pub scope: ScopeId,
     pub state: State,
@@ -24,7 +24,7 @@ pub(crate) struct Work {
     pub shortfall: Shortfall,
 }
 
-impl Work {
+impl TrackedRequest {
     pub fn new(request: Request, scope: ScopeId, state: State) -> Self {
         Self {
             tolerance: Tolerance::of(request.max_risk),

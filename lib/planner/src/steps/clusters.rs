@@ -10,7 +10,7 @@ use super::promises;
 use crate::{
     model::{Grant, HostId, Term, Ticket},
     schedule::Schedule,
-    search::{Constraints, Work, pick_hosts, place},
+    search::{Constraints, TrackedRequest, pick_hosts, place},
     supply::{Capacity, Share, Shares, total},
 };
 
@@ -32,13 +32,16 @@ struct Shortage {
     span: Span,
     kept: Vec<HostId>,
     lost: Vec<HostId>,
-    /// How many more hosts the cluster is owed, and how many more it may have in all.
+    /// How many hosts the cluster is owed, and how many to look for. If it is owed none, those hosts are growth.
     owed: usize,
     wanted: usize,
 }
 
 impl Shortage {
-    fn of(capacity: &Capacity, work @ Work { request, .. }: &Work) -> Option<Self> {
+    fn of(
+        capacity: &Capacity,
+        work @ TrackedRequest { request, .. }: &TrackedRequest,
+    ) -> Option<Self> {
         let grant = work.grant().filter(|_| capacity.hosts.vacancies > 0)?;
         let span = Span { from: capacity.now(), until: grant.until()? };
         let (lost, kept): (Vec<_>, Vec<_>) = grant.hosts().partition(|&it| capacity.is_lost(it));
@@ -49,12 +52,13 @@ impl Shortage {
         // The uplinks were checked for a bisection only at the granted size.
         let most = if request.bisection.is_some() { size } else { allowed.max(size) };
         let owed = size - kept.len();
-        let wanted = most - kept.len();
+        // A cluster grows only once it is whole, so that no growth displaces a promise or escapes the check of funds.
+        let wanted = if owed > 0 { owed } else { most - kept.len() };
         (wanted > 0 && span.from < span.until).then_some(Self { span, kept, lost, owed, wanted })
     }
 
-    /// Returns the vacant hosts to add: first the replacements, then as many more as the cluster can pay for.
-    fn find_hosts(&self, capacity: &Capacity, work: &Work) -> Shares {
+    /// Returns the vacant hosts to add: the replacements, or else as many more as the cluster can pay for.
+    fn find_hosts(&self, capacity: &Capacity, work: &TrackedRequest) -> Shares {
         let constraints = Constraints::new(capacity, work);
         // A reservation's cost was fixed when it was confirmed, so it grows only by hosts that cost nothing.
         let mut funds =

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     model::Cause,
     schedule::Schedule,
-    search::{Pricing, RiskMeter, Selector},
+    search::{HostChooser, Pricing, RiskMeter},
     supply::Booking,
 };
 
@@ -87,7 +87,7 @@ pub(crate) fn risks(schedule: &mut Schedule) {
         promises::assess(schedule, ticket);
         let work = &schedule.work[&ticket];
         let free = schedule.capacity.free(work.scope, span);
-        let selector = Selector::new(&schedule.capacity, work);
+        let selector = HostChooser::new(&schedule.capacity, work);
         match selector.with_max_risk(work.tolerance.promise_limit).select_from(free, span) {
             Ok(booking) => schedule.book(ticket, booking),
             Err(_) => promises::relocate(schedule, ticket, span.from, Cause::Risk),

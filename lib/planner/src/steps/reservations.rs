@@ -7,7 +7,8 @@ use crate::{
     model::{Cause, Kind, LATE_HOST_GRACE, Request, State, Ticket},
     schedule::Schedule,
     search::{
-        Assignment, Constraints, Openings, Pricing, Scan, Selector, Tolerance, WEEK, Work, place,
+        Assignment, Constraints, HostChooser, Openings, Pricing, Scan, Tolerance, TrackedRequest,
+        WEEK, place,
     },
     supply::{Booking, Capacity, Share, total},
 };
@@ -16,7 +17,7 @@ use crate::{
 pub(crate) fn answer(schedule: &mut Schedule) {
     let is_new = |ticket: &Ticket| schedule.work[ticket].state == State::Pending;
     for ticket in schedule.clusters.iter().copied().filter(is_new).collect::<Vec<_>>() {
-        let work @ Work { request, .. } = &schedule.work[&ticket];
+        let work @ TrackedRequest { request, .. } = &schedule.work[&ticket];
         if let Kind::Reservation { is_confirmed: true, .. } = request.kind {
             book_confirmed(schedule, ticket);
             continue;
@@ -24,7 +25,7 @@ pub(crate) fn answer(schedule: &mut Schedule) {
         let capacity = &schedule.capacity;
         let span = remaining_span(request, capacity.now());
         let free = capacity.free(work.scope, span);
-        let selector = Selector::new(capacity, work).with_max_risk(request.max_risk);
+        let selector = HostChooser::new(capacity, work).with_max_risk(request.max_risk);
         if let Ok(booking) = selector.select_from(free, span) {
             schedule.spend(ticket, selector.constraints.pricing.cost(&booking));
             schedule.book(ticket, booking);
@@ -44,7 +45,7 @@ pub(super) fn relocate(schedule: &mut Schedule, ticket: Ticket, start: Instant, 
 
 /// Books a confirmed reservation on as many hosts as it can get. The reservation must have no booking.
 fn book_confirmed(schedule: &mut Schedule, ticket: Ticket) {
-    let work @ Work { request, .. } = &schedule.work[&ticket];
+    let work @ TrackedRequest { request, .. } = &schedule.work[&ticket];
     let span = remaining_span(request, schedule.now());
     let allowed = Constraints::new(&schedule.capacity, work).max_hosts(span);
     let most = allowed.clamp(request.min_hosts(), request.max_hosts());
@@ -82,16 +83,16 @@ pub(crate) fn remaining_span(request: &Request, now: Instant) -> Span {
 }
 
 /// Returns the first start from `from` on that could be confirmed. It looks one week past the first start with enough hosts.
-fn first_start(capacity: &Capacity, work: &Work, from: Instant) -> Option<Instant> {
+fn first_start(capacity: &Capacity, work: &TrackedRequest, from: Instant) -> Option<Instant> {
     let mut openings = Openings::new(capacity, work.scope, work.shape(Percent::ALL));
     let first = openings.earliest(from..=Instant::NEVER).ok()?.start;
     let tolerance = Tolerance::exactly(work.request.max_risk);
-    let mut scan = Scan::new(Selector::new(capacity, work), tolerance, first..=first + WEEK);
+    let mut scan = Scan::new(HostChooser::new(capacity, work), tolerance, first..=first + WEEK);
     Some(scan.earliest()?.span.from)
 }
 
 /// Returns the hosts on which a due reservation starts, or `None` if it should wait for its own.
-fn best_now(capacity: &Capacity, work: &Work, booked: &Booking) -> Option<Booking> {
+fn best_now(capacity: &Capacity, work: &TrackedRequest, booked: &Booking) -> Option<Booking> {
     let span =
         Some(Span { from: capacity.now(), ..booked.span }).filter(|it| it.from < it.until)?;
     let pricing = Pricing::new(capacity, &work.request);
@@ -99,7 +100,7 @@ fn best_now(capacity: &Capacity, work: &Work, booked: &Booking) -> Option<Bookin
     let confirmed_hosts = total(&booked.shares);
 
     // First choice: the best hosts that meet the constraints and cost no more than was confirmed.
-    let selector = Selector::new(capacity, work).with_max_cost(confirmed_cost);
+    let selector = HostChooser::new(capacity, work).with_max_cost(confirmed_cost);
     let own = capacity.usable_from(span.from, selector.constraints.free_in_department(span));
     let best = selector.select_from(own, span).ok();
     if let Some(best) = best.filter(|best| total(&best.shares) >= confirmed_hosts) {

@@ -12,7 +12,7 @@ use gleaner_units::{Instant, Quantity, Span};
 use crate::{
     model::{Grant, HostId, Kind, Request},
     schedule::Schedule,
-    search::{Assignment, Scan, Selector, Work, place},
+    search::{Assignment, HostChooser, Scan, TrackedRequest, place},
     supply::{Booking, Capacity, ClassId, Shares},
 };
 
@@ -28,7 +28,10 @@ struct Joinable {
 
 /// Returns hosts on which a shared job can start now, if hosts that are already shared can take some or all of it. The job's
 /// booking must be out of the timeline.
-pub(super) fn join(schedule: &Schedule, work @ Work { request, .. }: &Work) -> Option<Assignment> {
+pub(super) fn join(
+    schedule: &Schedule,
+    work @ TrackedRequest { request, .. }: &TrackedRequest,
+) -> Option<Assignment> {
     if request.kind != Kind::Shared {
         return None;
     }
@@ -58,10 +61,10 @@ pub(super) fn join(schedule: &Schedule, work @ Work { request, .. }: &Work) -> O
 
 fn is_acceptable(
     capacity: &Capacity,
-    work: &Work,
+    work: &TrackedRequest,
     Assignment { booking, hosts }: &Assignment,
 ) -> bool {
-    let selector = Selector::new(capacity, work);
+    let selector = HostChooser::new(capacity, work);
     let constraints = selector.constraints.with_max_risk(work.tolerance.limit);
     let pricing = constraints.pricing;
     let can_wait_for_less = || {
@@ -75,7 +78,7 @@ fn is_acceptable(
 }
 
 /// Returns the hosts that the job could join, by class.
-fn joinable(schedule: &Schedule, work: &Work, span: Span) -> BTreeMap<ClassId, Joinable> {
+fn joinable(schedule: &Schedule, work: &TrackedRequest, span: Span) -> BTreeMap<ClassId, Joinable> {
     let capacity = &schedule.capacity;
     let grants = schedule.shared.iter().filter_map(|ticket| schedule.work[ticket].grant());
     let shared: BTreeSet<_> = grants.flat_map(Grant::hosts).collect();

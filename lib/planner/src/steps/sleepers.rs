@@ -10,7 +10,7 @@ use gleaner_units::{Duration, Instant, Span};
 use crate::{
     model::HostId,
     schedule::{Schedule, rebook},
-    search::{Selector, Spread, Work},
+    search::{HostChooser, Spread, TrackedRequest},
     supply::{Booking, Capacity, ClassId, Share, total},
 };
 
@@ -50,7 +50,12 @@ impl Sleepers {
 
     /// Returns an equally good booking that wakes the fewest hosts, or `None` if `booked` cannot be improved. `booked` must be
     /// out of the timeline.
-    fn avoid(&self, capacity: &Capacity, work: &Work, booked: &Booking) -> Option<Booking> {
+    fn avoid(
+        &self,
+        capacity: &Capacity,
+        work: &TrackedRequest,
+        booked: &Booking,
+    ) -> Option<Booking> {
         // For each class, count the free hosts that are awake, and the sleeping hosts that the booking uses.
         let split = |(class, free): Share| {
             let is_ready = |&host: &HostId| capacity.hosts[host].taken_until <= booked.span.from;
@@ -59,7 +64,7 @@ impl Sleepers {
         };
         let classes: Vec<_> =
             capacity.free(work.scope, booked.span).into_iter().map(split).collect();
-        let selector = Selector::new(capacity, work).with_max_risk(work.tolerance.limit);
+        let selector = HostChooser::new(capacity, work).with_max_risk(work.tolerance.limit);
         let pricing = selector.constraints.pricing;
         let spread = |booking: &Booking| Spread::of(&capacity.classes, &booking.shares);
         let is_as_good = |other: &Booking| {

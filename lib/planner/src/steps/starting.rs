@@ -6,7 +6,7 @@ use super::{promises, reservations, sharing};
 use crate::{
     model::{Cause, LATE_HOST_GRACE},
     schedule::Schedule,
-    search::{Assignment, Selector, Work},
+    search::{Assignment, HostChooser, TrackedRequest},
     supply::{Booking, Capacity, Share},
 };
 
@@ -43,7 +43,11 @@ pub(crate) fn start_due(schedule: &mut Schedule) {
     }
 }
 
-fn decide(schedule: &Schedule, work: &Work, booked: &Booking) -> Result<Assignment, Action> {
+fn decide(
+    schedule: &Schedule,
+    work: &TrackedRequest,
+    booked: &Booking,
+) -> Result<Assignment, Action> {
     let capacity = &schedule.capacity;
     if let Some(assignment) = sharing::join(schedule, work) {
         return Err(Action::Join(assignment));
@@ -65,12 +69,17 @@ fn decide(schedule: &Schedule, work: &Work, booked: &Booking) -> Result<Assignme
 
 /// Returns the best vacant hosts for a due booking. A slightly late booking keeps its original end if necessary, so that it
 /// delays no other booking.
-fn best_now(capacity: &Capacity, work: &Work, booked: &Booking, limit: Percent) -> Option<Booking> {
+fn best_now(
+    capacity: &Capacity,
+    work: &TrackedRequest,
+    booked: &Booking,
+    limit: Percent,
+) -> Option<Booking> {
     let now = capacity.now();
     let rest =
         (now < booked.span.from + LATE_HOST_GRACE).then_some(Span { from: now, ..booked.span });
     let mut spans =
         [work.request.starting(now)].into_iter().chain(rest).filter(|it| now < it.until);
-    let selector = Selector::new(capacity, work).with_max_risk(limit);
+    let selector = HostChooser::new(capacity, work).with_max_risk(limit);
     Some(selector.stretch(spans.find_map(|span| selector.select(span))?))
 }

@@ -36,7 +36,7 @@ pub(super) struct Record {
 }
 
 impl Line {
-    /// `text` includes its line end, and `expected` is how many fields earlier jobs had.
+    /// Parses one line of an SWF log. `text` includes the line ending. `expected` is the number of fields in earlier records.
     pub fn read(text: &[u8], expected: Option<usize>) -> Result<Self, Cause> {
         let is_ended = matches!(text.last(), None | Some(b'\n' | b'\r'));
         match text.trim_ascii() {

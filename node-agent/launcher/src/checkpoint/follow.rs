@@ -3,7 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::ensure;
-use futures::{SinkExt, TryStreamExt};
+use futures::{SinkExt, TryStreamExt, future::OptionFuture};
 use gleaner_files::Name;
 use gleaner_protocol::{
     files::HostRequest,
@@ -119,25 +119,29 @@ impl<'a> Follower<'a> {
             anyhow::Ok((unfinished, state.capture_part(&watch.open, work)?))
         });
         let taken = taken.await;
-        self.resume().await;
-        let ((open, recent), (part, source, left_out)) = taken?;
-        let continued = self.continued(recent).await;
-        let part =
-            checkpointer.with(move |state| state.mark_unfinished(part, open, continued)).await;
-        if let Some(left_out) = left_out {
-            let note = format!("[gleaner: checkpoints leave out some files: {left_out}]\n");
-            checkpointer.supervisor.print(note.as_bytes()).await;
-        }
-        let request = match task {
-            Some(task) if task.has_rejected_checkpoint && !checkpointer.has_saved.get() => {
-                HostRequest::ReplaceTask(task.index, part)
+        // During a pause, resuming has to wait. The upload does not.
+        let hold = self.hold.take();
+        let upload = async {
+            let ((open, recent), (part, source, left_out)) = taken?;
+            let continued = self.continued(recent).await;
+            let part =
+                checkpointer.with(move |state| state.mark_unfinished(part, open, continued)).await;
+            if let Some(left_out) = left_out {
+                let note = format!("[gleaner: checkpoints leave out some files: {left_out}]\n");
+                checkpointer.supervisor.print(note.as_bytes()).await;
             }
-            Some(task) => HostRequest::PutTask(task.index, part),
-            None => HostRequest::PutCheckpoint(number, part),
+            let request = match task {
+                Some(task) if task.has_rejected_checkpoint && !checkpointer.has_saved.get() => {
+                    HostRequest::ReplaceTask(task.index, part)
+                }
+                Some(task) => HostRequest::PutTask(task.index, part),
+                None => HostRequest::PutCheckpoint(number, part),
+            };
+            checkpointer.store.upload(request, &source).await?;
+            checkpointer.has_saved.set(true);
+            Ok(())
         };
-        checkpointer.store.upload(request, &source).await?;
-        checkpointer.has_saved.set(true);
-        Ok(())
+        tokio::join!(biased; OptionFuture::from(hold.map(Hold::release)), upload).1
     }
 
     /// Waits while the job runs on, and returns the files that are written to again within `WRITE_GAP`. Those files were captured

@@ -70,7 +70,7 @@ impl WorkingDir {
         name.under(&self.path).symlink_metadata().ok().map(|data| Stamp::from(&data))
     }
 
-    /// Returns the names that existed at the beginning, and have since been deleted or have changed their file type.
+    /// Returns the names in the directory's first listing that are missing from `now`, or have another file type there.
     pub fn gone<'a>(&'a self, now: &'a Stamps) -> impl Iterator<Item = &'a Name> {
         let before = self.beginning.get().into_iter().flatten();
         before

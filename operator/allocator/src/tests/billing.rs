@@ -110,3 +110,19 @@ fn a_standing_cluster_holds_the_cost_of_a_host_by_which_it_grows() {
     assert_eq!(campus.hosts_of("home").len(), before + 1);
     assert_eq!(campus.ledger.holds["home"].host_charges["a"].held(), credits(60));
 }
+
+#[test]
+fn a_host_that_a_cluster_grows_by_costs_nothing_until_the_grant_is_written() {
+    let mut campus = priced();
+    campus.submit("1", in_room("a"));
+    campus.cycle(NOW);
+    campus.apply("home", json!({"minHosts": 1, "hosts": 9}));
+    campus.cycle(NOW);
+    let small = campus.status("home");
+    campus.release("1", HostsWanted::Never);
+    for seconds in [0, 100] {
+        campus.cycle(after(seconds));
+        campus.cluster("home").status = Some(small.clone());
+    }
+    assert_eq!(campus.ledger.holds["home"].host_charges["a"].since, after(100));
+}

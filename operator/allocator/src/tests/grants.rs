@@ -133,3 +133,16 @@ fn a_snapshot_answers_from_its_own_plan_and_a_quote_books_nothing() {
     assert!(start().as_str() >= "1970-01-01T00:13:40Z");
     assert_eq!(start(), start());
 }
+
+#[test]
+fn a_standing_cluster_whose_only_node_is_deleted_gets_another_host_and_keeps_its_end() {
+    let mut campus = Campus::new(mixed_desktops());
+    campus.apply("home", json!({}));
+    campus.cycle(NOW);
+    let before = campus.status("home").grant.unwrap();
+    campus.snapshot.desktops.retain(|desktop| desktop.name() != before.host_names[0]);
+    campus.cycle(NOW + Instant::TICK);
+    let after = campus.status("home").grant.unwrap();
+    assert_eq!((after.ends_at, after.host_names.len()), (before.ends_at, 1));
+    assert_ne!(after.host_names, before.host_names);
+}

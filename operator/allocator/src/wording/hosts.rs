@@ -27,7 +27,7 @@ pub fn groups(
         let detail = match (&fit, desktop.lending) {
             (HostFit::NotLent, Lending::Withheld(why)) => withheld(why),
             (HostFit::NotSelected, _) if lacks_only_port() => {
-                if desktop.port.is_unknown_to(filter.port()) { "not measured" } else { "too slow" }
+                if desktop.port.is_unknown_to(filter.port) { "not measured" } else { "too slow" }
             }
             _ => "",
         };

@@ -9,9 +9,12 @@ use futures::{StreamExt, stream};
 use gleaner_allocator::{StatusUpdate, status::Urgency};
 use gleaner_common::clock::{self, instant};
 use gleaner_crds::VirtualCluster;
-use gleaner_informers::{cache::is_stale, informers::Informers};
+use gleaner_informers::{
+    cache::{is_stale, version},
+    informers::Informers,
+};
 use gleaner_units::Instant;
-use kube::ResourceExt;
+use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use tokio::{
     task::block_in_place,
     time::{self, sleep_until, timeout},
@@ -34,7 +37,12 @@ pub async fn run(informers: Arc<Informers>, allocator: Arc<AllocatorHandle>) {
     loop {
         let plan = plans.borrow_and_update().clone();
         let began = time::Instant::now();
-        let updates = block_in_place(|| plan.map(|it| it.status_updates()).unwrap_or_default());
+        let mut updates = block_in_place(|| plan.map(|it| it.status_updates()).unwrap_or_default());
+        // A cluster that has changed since the plan was made causes a newer plan.
+        updates.retain(|update| {
+            let cached = informers.clusters.get(&ObjectRef::from_obj(&*update.cluster));
+            cached.is_some_and(|cached| version(&*cached) == version(&*update.cluster))
+        });
         let took = began.elapsed();
         let (urgent, mut shifts): (Vec<_>, Vec<_>) =
             updates.into_iter().partition(|update| update.urgency == Urgency::Now);

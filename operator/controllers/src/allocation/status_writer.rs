@@ -28,7 +28,7 @@ use tokio::{
 use tracing::warn;
 
 /// A cycle goes on when none of its writes has been answered for this long.
-const PATIENCE: Duration = Duration::from_secs(2);
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(2);
 /// The API server gives a request up after a minute.
 const LONGEST_WRITE: Duration = Duration::from_secs(65);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
@@ -76,13 +76,13 @@ impl StatusWriter {
         self.informers.clusters.all().into_iter().filter_map(viewed).collect()
     }
 
-    /// Returns when each write has had its first response, or when no response has come for `PATIENCE`.
+    /// Returns when each write has had its first response, or when no response has come for `RESPONSE_TIMEOUT`.
     pub async fn write_all(&self, status_changes: Vec<(&VirtualCluster, VirtualClusterStatus)>) {
         let mut responses: FuturesUnordered<_> = status_changes
             .into_iter()
             .filter_map(|(cluster, status)| self.start(cluster, status))
             .collect();
-        while let Ok(Some(_)) = timeout(PATIENCE, responses.next()).await {}
+        while let Ok(Some(_)) = timeout(RESPONSE_TIMEOUT, responses.next()).await {}
     }
 
     /// Starts a write, and returns a receiver that closes at the first response.

@@ -27,7 +27,7 @@ use super::{
     },
     observer::Observer,
     pod::spec::Installation,
-    request::{self, Allocation},
+    request::{self, GrantState},
     throttle::StatusThrottle,
     triggers,
 };
@@ -123,7 +123,7 @@ impl JobController {
         let asked_user = job.spec.container.run_as_user;
         let rights = informers.rights(&job.namespace().unwrap_or_default());
         let mut facts = Facts {
-            allocation: Allocation::of(job, &site.scripts, cluster.as_deref()),
+            allocation: GrantState::of(job, &site.scripts, cluster.as_deref()),
             cost: own.and_then(|own| own.status.as_ref()?.cost),
             // If the policy has changed since the grant, the grant still stands.
             user_id: rights.user_id(asked_user).ok().or(asked_user),
@@ -143,12 +143,14 @@ impl JobController {
         let has_changed = decision.status != *job.status_or_default();
         let status_wait = self.status_wait(job, &decision.status).filter(|_| has_changed);
         if has_changed && status_wait.is_none() {
+            // A write that seems to fail may still be stored, and then no later step would see these ends.
+            self.report_suspects(&facts.attempts, &decision, dispatcher.as_deref());
             let next = HarvestJob { status: Some(decision.status.clone()), ..job.clone() };
             informers.jobs.replace_status(&next).await?;
             if job.spec.sweep.is_some() {
                 self.status_throttle.record_write(job);
             }
-            self.report_ends(job, &facts.attempts, &decision, dispatcher.as_deref());
+            self.record_runs(job, &facts.attempts, &decision);
             events::record(&informers.client, job, &facts.attempts, &decision);
             events::store_attempt(store, job, &decision.status);
             job_files.remove_unneeded(&next).await;
@@ -179,10 +181,9 @@ impl JobController {
         self.status_throttle.wait_left(job).filter(|_| is_routine)
     }
 
-    /// Tells the allocator and a sweep's dispatcher of the attempts that have ended.
-    fn report_ends(
+    /// Excludes the hosts and fails the tasks that may have ended an attempt. It can safely be repeated.
+    fn report_suspects(
         &self,
-        job: &HarvestJob,
         attempts: &[LiveAttempt],
         decision: &Decision,
         dispatcher: Option<&Dispatcher>,
@@ -197,11 +198,18 @@ impl JobController {
             {
                 dispatcher.fail_running_tasks(&attempt.hosts[0], attempt.serial, failure);
             }
+        }
+    }
+
+    /// Tells the forecast how long the attempts that have ended ran.
+    fn record_runs(&self, job: &HarvestJob, attempts: &[LiveAttempt], decision: &Decision) {
+        for (attempt, fate) in attempts.iter().zip(&decision.fates) {
+            let Some(end) = fate.end() else { continue };
             // The duration of a crashed attempt says nothing about how long jobs run.
             let ran_fully =
                 matches!(end.reason, Reason::Succeeded | Reason::Command(WalltimeExceeded));
             if let Some(ending) = attempt.ending.as_ref().filter(|_| ran_fully) {
-                feedback.record_run(FinishedRun {
+                self.allocator.feedback.record_run(FinishedRun {
                     namespace: job.namespace().unwrap_or_default(),
                     walltime: job.spec.demand.walltime.0,
                     ran: gleaner_units::Duration::from_secs(ending.work.as_secs()),

@@ -4,7 +4,7 @@
 //! the hosts' state is judged, or from `Workload::fates` if the cause lies in the job's grant.
 
 use gleaner_crds::{Charged, names::EXPIRED};
-use gleaner_informers::pod_state::Obstacle;
+use gleaner_informers::pod_state::ContainerProblem;
 use gleaner_protocol::tasks::Failure;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub enum Reason {
     InputDamaged,
     PodInvalid,
     /// The job's container can be created on no host.
-    BlockedOnAllHosts(Obstacle),
+    BlockedOnAllHosts(ContainerProblem),
     OwnerReturned,
     HostWithdrawn,
     HostLost,
@@ -32,7 +32,7 @@ pub enum Reason {
     HostsCutOff,
     PodRefused,
     /// The job's container cannot be created on one host, but may work on others.
-    BlockedOnHost(Obstacle),
+    BlockedOnHost(ContainerProblem),
     CheckpointDamaged,
     CheckpointRejected,
 }
@@ -55,9 +55,9 @@ impl Reason {
         use Charged::{All, Checkpointed, Nothing};
         use Verdict::{Failed, Interrupted, Refused, Succeeded};
         let word_for = |obstacle| match obstacle {
-            Obstacle::Image => "ImageUnavailable",
-            Obstacle::Container => "ContainerNotStarted",
-            Obstacle::Volume => "MountFailed",
+            ContainerProblem::Image => "ImageUnavailable",
+            ContainerProblem::Container => "ContainerNotStarted",
+            ContainerProblem::Volume => "MountFailed",
         };
         match self {
             Self::Succeeded => ("Succeeded", Succeeded, All),

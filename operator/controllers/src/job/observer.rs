@@ -13,7 +13,7 @@ use gleaner_informers::{
     informers::Informers,
     job_names::{self, Attempt},
     metadata::key_in_namespace_of,
-    pod_state::{Obstacle, PodState},
+    pod_state::{ContainerProblem, PodState},
     trimmed::JobPod,
 };
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
@@ -27,6 +27,7 @@ use super::{
         judge::{Progress, judge},
         start::Start,
     },
+    request,
 };
 use crate::allocation::feedback::Feedback;
 
@@ -85,6 +86,18 @@ impl Observer<'_> {
         }
     }
 
+    /// Whether the job is a sweep that is giving up the attempt's host, so that no pod must be created there.
+    fn is_released(&self, attempt: &Attempt<'_>) -> bool {
+        let spec = &self.job.spec;
+        let is_granted = || {
+            let cluster = self.informers.clusters.get(&request::key(self.job));
+            cluster.is_some_and(|it| {
+                it.grant().is_some_and(|it| it.host_names.contains(&attempt.hosts[0]))
+            })
+        };
+        spec.sweep.is_some() && (spec.cancel || spec.suspend || !is_granted())
+    }
+
     async fn attempt(
         &self,
         attempt: Attempt<'_>,
@@ -96,8 +109,11 @@ impl Observer<'_> {
         let mut start = None;
         if !has_started {
             let began = Instant::now();
-            let rejection =
-                launch::create_missing(informers, authority, site, job, &attempt).await?;
+            let rejection = if self.is_released(&attempt) {
+                None
+            } else {
+                launch::create_missing(informers, authority, site, job, &attempt).await?
+            };
             gang.discount_delay(began.elapsed());
             let status = job.status_or_default();
             // A sweep's other hosts will show whether the same error occurs elsewhere.
@@ -164,7 +180,7 @@ impl Observer<'_> {
             return None;
         }
         let message = mounts::mount_error(&self.informers.client, stuck).await?;
-        Some(PodState::Blocked { obstacle: Obstacle::Volume, message, is_permanent: false })
+        Some(PodState::Blocked { obstacle: ContainerProblem::Volume, message, is_permanent: false })
     }
 
     fn due_back(&self, hosts: &[String]) -> Option<SystemTime> {

@@ -18,7 +18,7 @@ use super::pod::launcher_config;
 
 /// The allocator's answer to a job's request for hosts.
 #[derive(Clone, Copy, Debug, Default)]
-pub enum Allocation<'a> {
+pub enum GrantState<'a> {
     /// The job has no VirtualCluster.
     #[default]
     Missing,
@@ -33,7 +33,7 @@ pub enum Allocation<'a> {
     Expired(&'a Summary),
 }
 
-impl<'a> Allocation<'a> {
+impl<'a> GrantState<'a> {
     pub fn of(job: &HarvestJob, site: &Scripts, cluster: Option<&'a VirtualCluster>) -> Self {
         let cluster = match cluster {
             Some(cluster) if cluster.spec.job.is_none() => return Self::NameTaken,

@@ -58,7 +58,7 @@ impl JobFiles<'_> {
         if status.eligible_time.is_none() && status.attempts == 0 {
             let find = |name: &str| self.informers.job(&key_in_namespace_of(job, name));
             stored.blocker = dependencies::check(job, find).err();
-            stored.is_eligible = stored.blocker.is_none() && !job.spec.after.is_empty();
+            stored.became_eligible = stored.blocker.is_none() && !job.spec.after.is_empty();
         }
         if let Some(attempt) = attempt {
             if self.uses_the_store() {

@@ -7,11 +7,11 @@ use gleaner_crds::{Amount, FilesStatus, Written};
 use gleaner_protocol::broker::Ending;
 use gleaner_units::Credits;
 
-use crate::job::{blocker::Blocker, progress::judge::Progress, request::Allocation};
+use crate::job::{blocker::Blocker, progress::judge::Progress, request::GrantState};
 
 #[derive(Default)]
 pub struct Facts<'a> {
-    pub allocation: Allocation<'a>,
+    pub allocation: GrantState<'a>,
     /// The credits charged so far.
     pub cost: Option<Written<Credits>>,
     /// The user id that an attempt would get if it began now.
@@ -27,7 +27,7 @@ pub struct StoredFiles {
     pub status: FilesStatus,
     pub blocker: Option<Blocker>,
     /// Whether this pass is the first to find that all jobs in `after` have ended as required.
-    pub is_eligible: bool,
+    pub became_eligible: bool,
     /// The end of the output, if the attempt or the sweep has just failed.
     pub log_tail: String,
 }

@@ -10,12 +10,12 @@ use gleaner_crds::{
 use super::{
     facts::{Facts, LiveAttempt},
     status_draft::StatusDraft,
-    workload::{Fate, Work, Workload},
+    workload::{Fate, JobProgress, Workload},
 };
 use crate::job::{
     ending::{End, Reason, Verdict},
     progress::judge::Progress,
-    request::Allocation,
+    request::GrantState,
 };
 
 /// How many failed starts in a row are retried at once. After that the job backs off, longer each time, so that it cannot
@@ -37,8 +37,8 @@ impl Workload for Gang {
             (Progress::Over(end), _) => Fate::Ends(end.clone()),
             (Progress::Finishing { .. }, _) if is_granted && !job.spec.suspend => Fate::Finishes,
             _ if job.spec.cancel || job.spec.suspend => Fate::Released,
-            (_, Allocation::Refused(_)) => Fate::Released,
-            (_, Allocation::Expired(why)) => ends(Reason::GrantExpired, &why.message),
+            (_, GrantState::Refused(_)) => Fate::Released,
+            (_, GrantState::Expired(why)) => ends(Reason::GrantExpired, &why.message),
             _ if !is_granted => ends(Reason::GrantLost, "The job's VirtualCluster was deleted."),
             // The desktops normally end a pause sooner, but may fail to, for example if an agent dies while the job is frozen.
             (&Progress::Paused { limit, .. }, _) if paused_for >= Some(limit) => {
@@ -50,19 +50,24 @@ impl Workload for Gang {
         facts.attempts.iter().map(fate).collect()
     }
 
-    fn record(&self, draft: &mut StatusDraft<'_>, facts: &Facts<'_>, fates: &[Fate]) -> Work {
+    fn record(
+        &self,
+        draft: &mut StatusDraft<'_>,
+        facts: &Facts<'_>,
+        fates: &[Fate],
+    ) -> JobProgress {
         let Some((attempt, fate)) = facts.attempts.first().zip(fates.first()) else {
-            return Work::Unfinished;
+            return JobProgress::Unfinished;
         };
         let (charged, work) = match fate {
-            Fate::Continues | Fate::Starts => return Work::Unfinished,
+            Fate::Continues | Fate::Starts => return JobProgress::Unfinished,
             Fate::Finishes => {
                 let is_slow = attempt.progress == Progress::Finishing { is_slow: true };
-                return Work::Finishing { is_slow };
+                return JobProgress::Finishing { is_slow };
             }
             Fate::Released => {
                 let has_run = attempt.has_started || draft.job.spec.scripts.prepare.is_some();
-                (if has_run { Charged::All } else { Charged::Nothing }, Work::Unfinished)
+                (if has_run { Charged::All } else { Charged::Nothing }, JobProgress::Unfinished)
             }
             Fate::Ends(end) => (end.reason.charged(), record_end(draft, end.clone(), facts)),
         };
@@ -73,12 +78,12 @@ impl Workload for Gang {
     fn begin_attempts(&self, draft: &mut StatusDraft<'_>, facts: &Facts<'_>) -> bool {
         let status = &mut draft.status;
         match facts.allocation {
-            Allocation::Granted(grant, estimate) if grant.serial > status.attempts => {
+            GrantState::Granted(grant, estimate) if grant.serial > status.attempts => {
                 status.attempts = grant.serial;
                 status.host_names.clone_from(&grant.host_names);
                 status.estimate.clone_from(estimate);
                 status.start_time = None;
-                // A clean checkpoint may have been computed from a doubtful one, so only a start from the beginning ends the doubt.
+                // Keep the warning until an attempt starts without a checkpoint, because later checkpoints may inherit the damage.
                 let earlier = status.files.restored_unfinished_file.take();
                 let saved = status.files.checkpoint.as_ref();
                 status.files.restored_unfinished_file =
@@ -86,7 +91,7 @@ impl Workload for Gang {
                 return true;
             }
             // The grant expired before the attempt could start. Counting the attempt releases the grant.
-            Allocation::Expired(_) => status.attempts += 1,
+            GrantState::Expired(_) => status.attempts += 1,
             _ => {}
         }
         false
@@ -116,7 +121,7 @@ impl Workload for Gang {
     }
 }
 
-fn record_end(draft: &mut StatusDraft<'_>, mut end: End, facts: &Facts<'_>) -> Work {
+fn record_end(draft: &mut StatusDraft<'_>, mut end: End, facts: &Facts<'_>) -> JobProgress {
     let verdict = end.reason.verdict();
     if matches!(verdict, Verdict::Succeeded | Verdict::Failed) {
         draft.status.exit_code = end.exit_code;
@@ -125,16 +130,16 @@ fn record_end(draft: &mut StatusDraft<'_>, mut end: End, facts: &Facts<'_>) -> W
     match verdict {
         Verdict::Succeeded => {
             end.message += &doubt_about_checkpoint(&draft.status.files);
-            Work::Done(end)
+            JobProgress::Done(end)
         }
-        Verdict::Failed if draft.status.failures > draft.job.spec.retries => Work::Done(end),
+        Verdict::Failed if draft.status.failures > draft.job.spec.retries => JobProgress::Done(end),
         Verdict::Refused if draft.status.refusals > REFUSALS_BEFORE_BACKOFF => {
             let factor = 2_u32.saturating_pow(draft.status.refusals - REFUSALS_BEFORE_BACKOFF - 1);
             let backoff = FIRST_BACKOFF.saturating_mul(factor).min(LONGEST_BACKOFF);
             draft.status.backoff_until = draft.time_after(backoff);
-            Work::Requeued(end)
+            JobProgress::Requeued(end)
         }
-        Verdict::Failed | Verdict::Refused | Verdict::Interrupted => Work::Requeued(end),
+        Verdict::Failed | Verdict::Refused | Verdict::Interrupted => JobProgress::Requeued(end),
     }
 }
 

@@ -17,13 +17,13 @@ use crate::job::{
     blocker::Blocker,
     ending::{End, Reason},
     progress::judge::Progress,
-    request::Allocation,
+    request::GrantState,
 };
 
-fn granted(grant: &Grant) -> Allocation<'_> {
+fn granted(grant: &Grant) -> GrantState<'_> {
     static NONE: std::sync::LazyLock<StartEstimate> =
         std::sync::LazyLock::new(StartEstimate::default);
-    Allocation::Granted(grant, &NONE)
+    GrantState::Granted(grant, &NONE)
 }
 
 fn job(retries: u32) -> HarvestJob {
@@ -38,7 +38,7 @@ fn grant(serial: u32) -> Grant {
 /// Returns the job's next status, if it differs from its present one.
 fn next(
     job: &HarvestJob,
-    allocation: Allocation<'_>,
+    allocation: GrantState<'_>,
     progress: Option<Progress>,
     now: Timestamp,
 ) -> Option<HarvestJobStatus> {
@@ -57,7 +57,7 @@ fn next(
 /// Takes the next step, if there is one, and returns the status.
 fn step(
     job: &mut HarvestJob,
-    allocation: Allocation<'_>,
+    allocation: GrantState<'_>,
     progress: Option<Progress>,
 ) -> HarvestJobStatus {
     job.status = next(job, allocation, progress, Timestamp::UNIX_EPOCH).or(job.status.take());
@@ -93,7 +93,7 @@ fn a_job_that_ends_past_its_deadline_says_so_once() {
         job.spec.demand.deadline = Some(Time(Timestamp::from_second(second).unwrap()));
         attempt(&mut job, End::new(Reason::Succeeded, "Done."));
         assert_eq!(
-            step(&mut job, Allocation::Missing, None).summary.message,
+            step(&mut job, GrantState::Missing, None).summary.message,
             format!("Done.{note}")
         );
     }
@@ -145,13 +145,13 @@ fn suspending_is_no_interruption_and_cancelling_is_final() {
     let mut job = job(0);
     let grant = start(&mut job);
     job.spec.suspend = true;
-    let status = step(&mut job, Allocation::Unanswered(Some(&grant)), Some(Progress::Underway));
+    let status = step(&mut job, GrantState::Unanswered(Some(&grant)), Some(Progress::Underway));
     assert_eq!((status.phase, status.interruptions), (Suspended, 0));
 
     job.spec.suspend = false;
-    assert_eq!(step(&mut job, Allocation::Unanswered(None), None).phase, Pending);
+    assert_eq!(step(&mut job, GrantState::Unanswered(None), None).phase, Pending);
     job.spec.cancel = true;
-    let status = step(&mut job, Allocation::Missing, None);
+    let status = step(&mut job, GrantState::Missing, None);
     assert_eq!((status.phase, status.completion_time.is_some()), (Cancelled, true));
 }
 
@@ -160,7 +160,7 @@ fn an_attempt_ends_with_its_grant() {
     let mut job = job(0);
     start(&mut job);
     assert_eq!(
-        step(&mut job, Allocation::Missing, Some(Progress::Underway)).summary.reason,
+        step(&mut job, GrantState::Missing, Some(Progress::Underway)).summary.reason,
         "GrantLost"
     );
 }
@@ -170,11 +170,11 @@ fn a_waiting_job_says_why_once() {
     let why = Summary { reason: "PoolTooSmall".into(), ..Summary::default() };
     let mut job = job(0);
     assert_eq!(
-        step(&mut job, Allocation::Waiting(&why, &StartEstimate::default()), None).summary.reason,
+        step(&mut job, GrantState::Waiting(&why, &StartEstimate::default()), None).summary.reason,
         "PoolTooSmall"
     );
     assert!(
-        next(&job, Allocation::Waiting(&why, &StartEstimate::default()), None, Timestamp::MAX)
+        next(&job, GrantState::Waiting(&why, &StartEstimate::default()), None, Timestamp::MAX)
             .is_none()
     );
 }
@@ -189,7 +189,7 @@ fn a_job_that_keeps_being_refused_backs_off_longer_each_time() {
 
         let offered = grant(serial + 1);
         assert!(next(&job, granted(&offered), None, Timestamp::UNIX_EPOCH).is_none());
-        job.status = next(&job, Allocation::Unanswered(None), None, until);
+        job.status = next(&job, GrantState::Unanswered(None), None, until);
         Some(until.as_second() / 60)
     });
     let minutes: Vec<_> = rests.map(Option::unwrap_or_default).collect();
@@ -235,13 +235,13 @@ fn a_grant_that_expires_is_an_interruption_and_the_end_of_a_cluster_is_final() {
     let why = Summary { reason: "Why".into(), ..Summary::default() };
     let mut job = job(5);
     start(&mut job);
-    let status = step(&mut job, Allocation::Expired(&why), Some(Progress::Underway));
+    let status = step(&mut job, GrantState::Expired(&why), Some(Progress::Underway));
     assert_eq!(
         (status.phase, status.interruptions, &*status.summary.reason),
         (Pending, 1, EXPIRED)
     );
     start(&mut job);
-    let status = step(&mut job, Allocation::Refused(&why), Some(Progress::Underway));
+    let status = step(&mut job, GrantState::Refused(&why), Some(Progress::Underway));
     assert_eq!((status.phase, &*status.summary.reason), (Failed, "Why"));
 }
 

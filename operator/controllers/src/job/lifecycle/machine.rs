@@ -15,12 +15,12 @@ use super::{
     facts::{Facts, LiveAttempt},
     gang::Gang,
     status_draft::StatusDraft,
-    workload::{Fate, Work, Workload},
+    workload::{Fate, JobProgress, Workload},
 };
 use crate::job::{
     blocker::Blocker,
     ending::{End, Reason, Verdict},
-    request::Allocation,
+    request::GrantState,
 };
 
 /// How often a job is reconciled while it waits for something that causes no watch event, such as a timeout.
@@ -66,7 +66,7 @@ pub fn not_queued(job: &HarvestJob, message: &str, now: Timestamp) -> Option<Har
 fn record_facts(draft: &mut StatusDraft<'_>, facts: &Facts<'_>, fates: &[Fate]) {
     let StatusDraft { job, status, now } = draft;
     status.files.clone_from(&facts.files.status);
-    if facts.files.is_eligible {
+    if facts.files.became_eligible {
         status.eligible_time = Some(Time(*now));
     }
     if job.spec.files.checkpoint.is_some() && status.pinned_image.is_none() {
@@ -92,18 +92,18 @@ fn advance(
 ) {
     let job = draft.job;
     match (workload.record(draft, facts, fates), facts.allocation) {
-        (Work::Done(end), _) => finish(draft, end),
-        (Work::Requeued(end), _) => requeue(draft, end),
-        (Work::Finishing { is_slow: true }, _) => {
+        (JobProgress::Done(end), _) => finish(draft, end),
+        (JobProgress::Requeued(end), _) => requeue(draft, end),
+        (JobProgress::Finishing { is_slow: true }, _) => {
             let phase = if draft.status.start_time.is_some() { Running } else { Starting };
             draft.enter(phase, "Finishing", "The hosts are cleaning up and storing the outputs.");
         }
-        (Work::Finishing { .. }, _) => draft.keep_phase(),
+        (JobProgress::Finishing { .. }, _) => draft.keep_phase(),
         _ if job.spec.cancel => draft.enter(Cancelled, "Cancelled", "The job was cancelled."),
         _ if job.spec.suspend => {
             draft.enter(Suspended, "Suspended", "The job holds no hosts until it is resumed.");
         }
-        (_, Allocation::Refused(why)) => draft.enter(Failed, &why.reason, &why.message),
+        (_, GrantState::Refused(why)) => draft.enter(Failed, &why.reason, &why.message),
         _ if job.phase() == Suspended => {
             draft.enter(Pending, "Resumed", "The job is back in the queue.");
         }
@@ -180,7 +180,7 @@ fn run(draft: &mut StatusDraft<'_>, facts: &Facts<'_>, workload: &dyn Workload, 
     } else if live.is_empty() {
         return wait(draft, facts.allocation);
     }
-    if let Allocation::Granted(_, estimate) = facts.allocation {
+    if let GrantState::Granted(_, estimate) = facts.allocation {
         draft.status.estimate.copy_shortfall(estimate);
     }
 
@@ -194,18 +194,18 @@ fn run(draft: &mut StatusDraft<'_>, facts: &Facts<'_>, workload: &dyn Workload, 
 }
 
 /// Shows why a job has no hosts.
-fn wait(draft: &mut StatusDraft<'_>, allocation: Allocation<'_>) {
+fn wait(draft: &mut StatusDraft<'_>, allocation: GrantState<'_>) {
     if draft.status.phase.holds_hosts() {
         let message = "The job has released its hosts, and keeps its place in the queue.";
         draft.enter(Pending, "Queued", message);
     }
     match allocation {
         _ if draft.status.backoff_until.is_some() => draft.keep_phase(),
-        Allocation::Waiting(why, estimate) => {
+        GrantState::Waiting(why, estimate) => {
             draft.enter(Pending, &why.reason, &why.message);
             draft.status.estimate = StartEstimate::clone(estimate);
         }
-        Allocation::NameTaken => {
+        GrantState::NameTaken => {
             let message = "A VirtualCluster of the same name exists. Delete it, or rename the job.";
             draft.enter(Pending, "NotQueued", message);
         }

@@ -14,12 +14,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use super::{
     facts::{Facts, LiveAttempt, SweepFacts},
     status_draft::StatusDraft,
-    workload::{Fate, Work, Workload},
+    workload::{Fate, JobProgress, Workload},
 };
 use crate::job::{
     ending::{End, Reason, Verdict},
     progress::judge::Progress,
-    request::Allocation,
+    request::GrantState,
 };
 
 /// How long a sweep asks for no further host after its pods have been refused.
@@ -69,7 +69,12 @@ impl Workload for SweepFacts {
         facts.attempts.iter().map(fate).collect()
     }
 
-    fn record(&self, draft: &mut StatusDraft<'_>, facts: &Facts<'_>, fates: &[Fate]) -> Work {
+    fn record(
+        &self,
+        draft: &mut StatusDraft<'_>,
+        facts: &Facts<'_>,
+        fates: &[Fate],
+    ) -> JobProgress {
         let attempts = || facts.attempts.iter().zip(fates);
         let live = attempts().filter(|(_, fate)| fate.keeps_hosts());
         (draft.status.host_names, draft.status.sweep.host_attempts) =
@@ -96,19 +101,19 @@ impl Workload for SweepFacts {
 
         let is_storing = self.progress.has_unstored && self.progress.store_fault.is_none();
         match (outcome_of_tasks(&self.progress).or(fatal), refusal) {
-            (Some(_), _) if has_hosts => Work::Finishing { is_slow: true },
-            (Some(end), _) => Work::Done(end),
+            (Some(_), _) if has_hosts => JobProgress::Finishing { is_slow: true },
+            (Some(end), _) => JobProgress::Done(end),
             _ if draft.job.spec.cancel && (has_hosts || is_storing) => {
-                Work::Finishing { is_slow: false }
+                JobProgress::Finishing { is_slow: false }
             }
-            (None, Some(end)) if !has_hosts => Work::Requeued(end),
-            (None, _) => Work::Unfinished,
+            (None, Some(end)) if !has_hosts => JobProgress::Requeued(end),
+            (None, _) => JobProgress::Unfinished,
         }
     }
 
     fn begin_attempts(&self, draft: &mut StatusDraft<'_>, facts: &Facts<'_>) -> bool {
         let StatusDraft { job, status, .. } = draft;
-        if let Allocation::Granted(_, estimate) = facts.allocation {
+        if let GrantState::Granted(_, estimate) = facts.allocation {
             status.estimate.max_risk = estimate.max_risk;
         }
         // If every start so far has failed, add no hosts until the hosts that are still starting have succeeded or failed.
@@ -174,7 +179,7 @@ impl SweepFacts {
             wanted: wanted.try_into().unwrap_or(u32::MAX),
             task_seconds: round_up(task_length).try_into().unwrap_or(u32::MAX),
             work_seconds: work_seconds.map(|seconds| seconds.try_into().unwrap_or(i64::MAX)),
-            is_owed: *attempts > 0 && held.is_empty(),
+            is_starved: *attempts > 0 && held.is_empty(),
             returned: self.granted.iter().filter(|it| is_full && is_unused(it)).cloned().collect(),
             excluded_hosts: sweep.excluded_hosts.iter().chain(without_work).cloned().collect(),
         }

@@ -32,7 +32,7 @@ impl Fate {
 }
 
 /// How far the job's work has come.
-pub enum Work {
+pub enum JobProgress {
     Unfinished,
     /// Nothing more will run, but the job cannot end yet. `is_slow` makes the status say so.
     Finishing {
@@ -48,7 +48,8 @@ pub trait Workload {
     fn fates(&self, draft: &StatusDraft<'_>, facts: &Facts<'_>) -> Vec<Fate>;
 
     /// Records the fates in the status, and tells what they mean for the job as a whole.
-    fn record(&self, draft: &mut StatusDraft<'_>, facts: &Facts<'_>, fates: &[Fate]) -> Work;
+    fn record(&self, draft: &mut StatusDraft<'_>, facts: &Facts<'_>, fates: &[Fate])
+    -> JobProgress;
 
     /// Begins attempts on granted hosts. Returns whether it has begun any.
     fn begin_attempts(&self, draft: &mut StatusDraft<'_>, facts: &Facts<'_>) -> bool;

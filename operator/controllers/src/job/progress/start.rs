@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use gleaner_common::wording::{list, quote};
-use gleaner_informers::pod_state::{Obstacle, PodState};
+use gleaner_informers::pod_state::{ContainerProblem, PodState};
 use gleaner_protocol::broker::Stage;
 
 use super::host::{AGENT_REPORT_DELAY, Host};
@@ -62,9 +62,9 @@ fn cut_off(host: &Host<'_>) -> Option<(End, Duration)> {
 fn blocked(start: &Start, host: &Host<'_>, hosts: &[Host<'_>]) -> Option<(End, Duration)> {
     let PodState::Blocked { obstacle, message, is_permanent } = &host.pod else { return None };
     let what = match obstacle {
-        Obstacle::Image => "pull the image",
-        Obstacle::Container => "start the container",
-        Obstacle::Volume => "mount a volume",
+        ContainerProblem::Image => "pull the image",
+        ContainerProblem::Container => "start the container",
+        ContainerProblem::Volume => "mount a volume",
     };
     let message = format!("Cannot {what} on {}: {message}.", host.name);
 

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use gleaner_broker::{Absent, GangStatus, LauncherStatus};
-use gleaner_informers::pod_state::{Obstacle, PodState};
+use gleaner_informers::pod_state::{ContainerProblem, PodState};
 use gleaner_protocol::{
     broker::{Ending, HostProblem, Outcome, ScriptFailure, Stage},
     launch_options::Author,
@@ -126,7 +126,7 @@ fn killed() -> PodState {
 
 fn no_image() -> PodState {
     PodState::Blocked {
-        obstacle: Obstacle::Image,
+        obstacle: ContainerProblem::Image,
         message: "not found".into(),
         is_permanent: false,
     }
