@@ -1,16 +1,32 @@
 //! How durations, percentages, credits, quantities, latencies and bandwidths are written in manifests.
 
-use std::{borrow::Cow, collections::BTreeMap, fmt::Display, str::FromStr};
+use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 
 use gleaner_units::{
     Bandwidth, Credits, Duration, Latency, Percent, Quantity, QuantityError, Resources,
 };
 use schemars::{
-    JsonSchema, Schema, SchemaGenerator, json_schema,
+    Schema, json_schema,
     transform::{RecursiveTransform, transform_subschemas},
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Value, json};
+
+/// Gives a type a fixed schema.
+macro_rules! schema {
+    ($type:ty, $schema:expr) => {
+        impl schemars::JsonSchema for $type {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                $schema
+            }
+        }
+    };
+}
+pub(crate) use schema;
 
 /// A value that a manifest writes as text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,35 +47,11 @@ impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Written<T> {
     }
 }
 
-impl JsonSchema for DurationField {
-    fn schema_name() -> Cow<'static, str> {
-        "Duration".into()
-    }
+schema!(DurationField, text(Duration::PATTERN, "a duration such as 90s, 1h30m or 2d"));
 
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        text(Duration::PATTERN, "a duration such as 90s, 1h30m or 2d")
-    }
-}
+schema!(PercentField, text(Percent::PATTERN, "a percentage from 0% to 100%, with its sign"));
 
-impl JsonSchema for PercentField {
-    fn schema_name() -> Cow<'static, str> {
-        "Percent".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        text(Percent::PATTERN, "a percentage from 0% to 100%, with its sign")
-    }
-}
-
-impl JsonSchema for Written<Latency> {
-    fn schema_name() -> Cow<'static, str> {
-        "Latency".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        text(Latency::PATTERN, "a time such as 500us or 2ms")
-    }
-}
+schema!(Written<Latency>, text(Latency::PATTERN, "a time such as 500us or 2ms"));
 
 /// A bandwidth in bits per second, which a manifest writes as text or as an integer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,47 +69,27 @@ impl<'de> Deserialize<'de> for BandwidthField {
     }
 }
 
-impl JsonSchema for BandwidthField {
-    fn schema_name() -> Cow<'static, str> {
-        "Bandwidth".into()
-    }
+schema!(BandwidthField, {
+    let pattern = Bandwidth::PATTERN;
+    json_schema!({
+        "x-kubernetes-int-or-string": true,
+        "maxLength": 64,
+        "x-kubernetes-validations": [{
+            "rule": format!("type(self) == int ? self >= 0 && self < 1000000000000000 : self.matches('{pattern}')"),
+            "message": "must be a number of bits a second, such as 900M or 2G",
+        }],
+    })
+});
 
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        let pattern = Bandwidth::PATTERN;
-        json_schema!({
-            "x-kubernetes-int-or-string": true,
-            "maxLength": 64,
-            "x-kubernetes-validations": [{
-                "rule": format!("type(self) == int ? self >= 0 && self < 1000000000000000 : self.matches('{pattern}')"),
-                "message": "must be a number of bits a second, such as 900M or 2G",
-            }],
-        })
-    }
-}
-
-impl JsonSchema for Written<Bandwidth> {
-    fn schema_name() -> Cow<'static, str> {
-        "MeasuredBandwidth".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        text(Bandwidth::PATTERN, "a number of bits a second, such as 900M or 2G")
-    }
-}
+schema!(Written<Bandwidth>, {
+    text(Bandwidth::PATTERN, "a number of bits a second, such as 900M or 2G")
+});
 
 fn as_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
-impl JsonSchema for Written<Credits> {
-    fn schema_name() -> Cow<'static, str> {
-        "Charge".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string"})
-    }
-}
+schema!(Written<Credits>, json_schema!({"type": "string"}));
 
 /// Credits that a manifest writes as a number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -135,15 +107,7 @@ impl<'de> Deserialize<'de> for CreditsField {
     }
 }
 
-impl JsonSchema for CreditsField {
-    fn schema_name() -> Cow<'static, str> {
-        "Credits".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "number", "minimum": 0, "maximum": 1_000_000_000})
-    }
-}
+schema!(CreditsField, json_schema!({"type": "number", "minimum": 0, "maximum": 1_000_000_000}));
 
 /// Returns the schema of a short string that must match `pattern`. The check is a CEL rule, because the error for a schema's
 /// `pattern` would show the user a regular expression.
@@ -201,25 +165,19 @@ impl From<&Resources> for Amounts {
     }
 }
 
-impl JsonSchema for Amounts {
-    fn schema_name() -> Cow<'static, str> {
-        "Amounts".into()
-    }
-
-    /// The values are untyped, because int-or-string would reject `cpu: 0.5`.
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({
-            "type": "object",
-            "maxProperties": 64,
-            "additionalProperties": {
-                "x-kubernetes-preserve-unknown-fields": true,
-                "pattern": Quantity::PATTERN,
-                "maxLength": 32,
-                "minimum": 0,
-            },
-        })
-    }
-}
+// The values are untyped, because int-or-string would reject `cpu: 0.5`.
+schema!(Amounts, {
+    json_schema!({
+        "type": "object",
+        "maxProperties": 64,
+        "additionalProperties": {
+            "x-kubernetes-preserve-unknown-fields": true,
+            "pattern": Quantity::PATTERN,
+            "maxLength": 32,
+            "minimum": 0,
+        },
+    })
+});
 
 /// Removes the descriptions from the items of a list of a Kubernetes type. Kubernetes documents those fields itself.
 pub(crate) fn undocumented_items(list: &mut Schema) {

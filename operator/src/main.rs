@@ -181,42 +181,33 @@ async fn lead(
     let allocation = AllocationController {
         informers: informers.clone(),
         settings: settings.clone(),
-        store: store.clone(),
+        files: files.clone(),
         ledger: ledger.clone(),
-        owners: files.owners.clone(),
         network: network.clone(),
         handle: allocator.clone(),
     };
-    let dashboard = Arc::new(
-        Dashboard::new(
-            informers.clone(),
-            settings.clone(),
-            store.clone(),
-            ledger.clone(),
-            network.clone(),
-        )
-        .await?,
-    );
-    let maintenance = Arc::new(Maintenance::new(
+    let dashboard = Dashboard::new(
         informers.clone(),
         settings.clone(),
         store.clone(),
-        files.clone(),
         ledger.clone(),
-    ));
+        network.clone(),
+    );
+    let dashboard = Arc::new(dashboard.await?);
+    let maintenance =
+        Maintenance::new(informers.clone(), settings.clone(), files.clone(), ledger.clone());
     let (broker, broker_events) = Broker::new(informers.clone(), store.clone(), files.clone());
 
     let server = Server {
         informers: informers.clone(),
         settings: settings.clone(),
-        store: store.clone(),
         files: files.clone(),
         broker: broker.clone(),
         allocator: allocator.clone(),
         network: network.clone(),
         ledger: ledger.clone(),
         dashboard: dashboard.clone(),
-        maintenance,
+        maintenance: maintenance.into(),
         tokens: Tokens::default(),
         request_limits: RequestLimits::default(),
     };
@@ -253,14 +244,13 @@ async fn lead(
         rules: settings.rules(),
         scripts: settings.scripts.clone(),
     };
-    let sources = Sources { informers: informers.clone(), ledger, dashboard, store: store.clone() };
+    let sources = Sources { informers: informers.clone(), ledger, dashboard, store };
     let (status_throttle, store_timeout) = Default::default();
     let jobs = JobController {
         informers,
         broker,
         allocator,
         authority,
-        store,
         files,
         site,
         status_throttle,

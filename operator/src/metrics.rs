@@ -1,7 +1,7 @@
 //! The operator's metrics and probes. Every label has a fixed set of values.
 
 use std::{
-    sync::{Arc, OnceLock, atomic::AtomicU64},
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -17,7 +17,7 @@ use gleaner_units::Instant;
 use prometheus_client::{
     encoding::text::encode,
     metrics::{
-        counter::{ConstCounter, Counter},
+        counter::ConstCounter,
         family::Family,
         gauge::{ConstGauge, Gauge},
         histogram::Histogram,
@@ -70,20 +70,18 @@ impl Metrics {
             (Endpoint::IsReady, Some(_)) => Ok("ready".to_owned()),
             (Endpoint::Metrics, Some(sources)) => {
                 let (mut all, mut text) = (Registry::with_prefix("gleaner"), String::new());
-                let help =
-                    "From an agent's noticing somebody, until the jobs stood still or were gone";
-                all.register_with_unit("give_back", help, Unit::Seconds, self.give_backs.clone());
-                all.register_with_unit(
-                    "cycle",
-                    "The allocator's cycles",
-                    Unit::Seconds,
-                    self.cycles.seconds.clone(),
-                );
-                all.register(
-                    "store_works",
-                    "Whether the store could last be written and read",
-                    self.store_works.clone(),
-                );
+                for (name, help, histogram) in [
+                    (
+                        "give_back",
+                        "The time from an agent's noticing a user until the jobs were frozen or gone",
+                        &self.give_backs,
+                    ),
+                    ("cycle", "The duration of the allocator's cycles", &self.cycles.seconds),
+                ] {
+                    all.register_with_unit(name, help, Unit::Seconds, histogram.clone());
+                }
+                let help = "Whether the last check could write and read the store";
+                all.register("store_works", help, self.store_works.clone());
                 sources.count_objects(&mut all);
                 sources.count_sleep(&mut all);
                 sources.measure_store(&mut all).await;
@@ -102,24 +100,15 @@ impl Sources {
         let (hosts, jobs, clusters) =
             (self.informers.hosts.all(), self.informers.all_jobs(), self.informers.clusters.all());
         let states = [Idle, InUse, Closed, Asleep, Offline, Unknown];
-        all.register(
-            "desktops",
-            "Desktops",
-            count_by_kind("state", &states, || hosts.iter().map(|it| it.state())),
-        );
+        let by_state = count_by_kind("state", &states, || hosts.iter().map(|it| it.state()));
+        all.register("desktops", "Desktops by state", by_state);
         let phases = [Pending, Starting, Running, Paused, Suspended, Succeeded, Failed, Cancelled];
-        all.register(
-            "jobs",
-            "HarvestJobs",
-            count_by_kind("phase", &phases, || jobs.iter().map(|it| it.phase())),
-        );
+        let by_phase = count_by_kind("phase", &phases, || jobs.iter().map(|it| it.phase()));
+        all.register("jobs", "HarvestJobs by phase", by_phase);
         let granted: std::collections::HashSet<_> =
             clusters.iter().filter_map(|it| it.grant()).flat_map(|it| &it.host_names).collect();
-        all.register(
-            "granted_desktops",
-            "Desktops that a job or a reservation holds",
-            ConstGauge::new(granted.len() as u64),
-        );
+        let help = "Desktops that a job or a reservation holds";
+        all.register("granted_desktops", help, ConstGauge::new(granted.len() as u64));
         let late = jobs.iter().map(|job| lateness(job, clock::now())).max().unwrap_or(0);
         let help = "The longest that a job waits past its planned start, or for a first answer";
         all.register_with_unit("queue_overdue", help, Unit::Seconds, ConstGauge::new(late));
@@ -127,53 +116,43 @@ impl Sources {
 
     fn count_sleep(&self, all: &mut Registry) {
         let Sleep { slept, woken } = self.dashboard.sleep();
-        all.register_with_unit(
-            "slept_host",
-            "Desktops' time asleep",
-            Unit::Seconds,
-            ConstCounter::new(slept),
-        );
-        all.register_with_unit(
-            "woken_host",
-            "The time that jobs have held desktops that were woken",
-            Unit::Seconds,
-            ConstCounter::new(woken),
-        );
+        for (name, help, seconds) in [
+            ("slept_host", "The time that desktops have slept", slept),
+            ("woken_host", "The time that jobs have held desktops that were woken", woken),
+        ] {
+            all.register_with_unit(name, help, Unit::Seconds, ConstCounter::new(seconds));
+        }
         let hosts = self.informers.hosts.all();
         let unwakeable =
             hosts.iter().filter_map(|it| it.status.as_ref()?.assessment.failed_wakes).count();
-        all.register(
-            "unwakeable_desktops",
-            "Desktops that did not answer their last call",
-            ConstGauge::new(unwakeable as u64),
-        );
+        let help = "Desktops whose last wake-up failed";
+        all.register("unwakeable_desktops", help, ConstGauge::new(unwakeable as u64));
     }
 
     async fn measure_store(&self, all: &mut Registry) {
         if let Some(Ok(disk)) = self.store.directory().map(rustix::fs::statvfs) {
             for (name, help, blocks) in [
-                ("store_size", "The store's volume", disk.f_blocks),
-                ("store_free", "What is left of it", disk.f_bavail),
+                ("store_size", "The size of the store's volume", disk.f_blocks),
+                ("store_free", "The free space on the store's volume", disk.f_bavail),
+            ] {
+                let bytes = ConstGauge::new(blocks * disk.f_frsize);
+                all.register_with_unit(name, help, Unit::Bytes, bytes);
+            }
+        }
+        if let Ok(Ok(totals)) = timeout(STORE_LIMIT, self.ledger.totals()).await {
+            let kept: f64 = totals.iter().map(|it| it.cpu_hours).sum();
+            let lost = totals.iter().map(|it| it.lost_cpu_hours).sum();
+            for (name, help, hours) in [
+                ("harvested_cpu", "Work that was kept", kept),
+                ("lost_cpu", "Work that was lost to interruptions", lost),
             ] {
                 all.register_with_unit(
                     name,
                     help,
-                    Unit::Bytes,
-                    ConstGauge::new(blocks * disk.f_frsize),
+                    Unit::Seconds,
+                    ConstCounter::new(hours * 3600.0),
                 );
             }
-        }
-        if let Ok(Ok(totals)) = timeout(STORE_LIMIT, self.ledger.totals()).await {
-            let (kept, lost) = <(Counter<f64, AtomicU64>, Counter<f64, AtomicU64>)>::default();
-            kept.inc_by(totals.iter().map(|it| it.cpu_hours * 3600.0).sum());
-            lost.inc_by(totals.iter().map(|it| it.lost_cpu_hours * 3600.0).sum());
-            all.register_with_unit("harvested_cpu", "Work that was kept", Unit::Seconds, kept);
-            all.register_with_unit(
-                "lost_cpu",
-                "Work that was lost to interruptions",
-                Unit::Seconds,
-                lost,
-            );
         }
     }
 }

@@ -10,10 +10,7 @@ pub struct Excerpt(String);
 
 impl From<&str> for Excerpt {
     fn from(text: &str) -> Self {
-        Self(match text.char_indices().nth(MOST_CHARACTERS) {
-            Some((cut, _)) => format!("{}...", &text[..cut]),
-            None => text.to_owned(),
-        })
+        Self(gleaner_text::words::shortened(text, MOST_CHARACTERS))
     }
 }
 

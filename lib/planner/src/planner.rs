@@ -11,7 +11,7 @@ use crate::{
     },
     queries::{self, Choice, HostFit, Outlook, Refusal},
     schedule::Schedule,
-    search::{self, Constraints, Pricing, Rate, RiskMeter, TrackedRequest},
+    search::{self, Constraints, PlanEntry, Pricing, Rate, RiskMeter},
     steps::{
         backfill::{self, Serve},
         clusters, lending, price_ceiling, promises, repair, reservations,
@@ -186,7 +186,7 @@ impl Planner {
         if splits_classes {
             self.reclassify_later();
         }
-        self.schedule.insert(ticket, TrackedRequest::new(request, scope, state));
+        self.schedule.insert(ticket, PlanEntry::new(request, scope, state));
         scope
     }
 
@@ -407,11 +407,11 @@ impl Planner {
         self.work(ticket).is_some_and(|it| it.price_ceiling.is_some() && price() > it.price_ceiling)
     }
 
-    fn work(&self, ticket: Ticket) -> Option<&TrackedRequest> {
+    fn work(&self, ticket: Ticket) -> Option<&PlanEntry> {
         self.schedule.work.get(&ticket)
     }
 
-    fn granted(&self, ticket: Ticket) -> Option<(&TrackedRequest, &Grant)> {
+    fn granted(&self, ticket: Ticket) -> Option<(&PlanEntry, &Grant)> {
         self.work(ticket).zip(self.grant_of(ticket))
     }
 

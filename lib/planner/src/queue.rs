@@ -9,7 +9,7 @@ use gleaner_units::{Duration, Percent};
 
 use crate::{
     model::{Namespace, Request, Rules, Ticket, Usage},
-    search::TrackedRequest,
+    search::PlanEntry,
     supply::ScopeId,
 };
 
@@ -100,7 +100,7 @@ impl Queue {
     }
 
     /// Adds a request without a promise.
-    pub fn join(&mut self, ticket: Ticket, TrackedRequest { request, scope, .. }: &TrackedRequest) {
+    pub fn join(&mut self, ticket: Ticket, PlanEntry { request, scope, .. }: &PlanEntry) {
         let needs = self.needs(ticket, request);
         let size = self.unpromised.entry((request.min_hosts(), *scope)).or_default();
         size.entry(needs).or_default().insert(ticket);
@@ -110,14 +110,14 @@ impl Queue {
         });
     }
 
-    pub fn promise(&mut self, ticket: Ticket, work: &TrackedRequest) {
+    pub fn promise(&mut self, ticket: Ticket, work: &PlanEntry) {
         self.leave_then(ticket, work, |queue, seconds| {
             queue.promised.insert(ticket, seconds);
             queue.promised_work += u128::from(seconds);
         });
     }
 
-    pub fn start(&mut self, ticket: Ticket, work: &TrackedRequest) {
+    pub fn start(&mut self, ticket: Ticket, work: &PlanEntry) {
         let is_fair = self.rules.is_fair;
         self.leave_then(ticket, work, |queue, seconds| {
             if is_fair {
@@ -127,7 +127,7 @@ impl Queue {
         });
     }
 
-    pub fn leave(&mut self, ticket: Ticket, work: &TrackedRequest) {
+    pub fn leave(&mut self, ticket: Ticket, work: &PlanEntry) {
         self.leave_then(ticket, work, |_, _| {});
     }
 
@@ -135,7 +135,7 @@ impl Queue {
     fn leave_then(
         &mut self,
         ticket: Ticket,
-        TrackedRequest { request, scope, .. }: &TrackedRequest,
+        PlanEntry { request, scope, .. }: &PlanEntry,
         add: impl FnOnce(&mut NamespaceQueue, u64),
     ) {
         let needs = self.needs(ticket, request);
@@ -209,7 +209,7 @@ impl Queue {
     pub fn first_like(
         &self,
         ticket: Ticket,
-        TrackedRequest { request, scope, .. }: &TrackedRequest,
+        PlanEntry { request, scope, .. }: &PlanEntry,
     ) -> Option<Ticket> {
         let alike = self
             .unpromised

@@ -7,7 +7,7 @@ use gleaner_units::{Credits, Duration, Instant, Span};
 use crate::{
     model::{Cause, Grant, HostId, Kind, Lease, State, Term, Ticket},
     queue::Queue,
-    search::{Assignment, Pricing, TrackedRequest, Uplinks},
+    search::{Assignment, PlanEntry, Pricing, Uplinks},
     supply::{Booking, Capacity, Claim, total},
 };
 
@@ -17,7 +17,7 @@ const MIN_WAIT: Duration = Duration::from_secs(10);
 #[derive(Clone)]
 pub(crate) struct Schedule {
     pub capacity: Capacity,
-    pub work: BTreeMap<Ticket, TrackedRequest>,
+    pub work: BTreeMap<Ticket, PlanEntry>,
     pub queue: Queue,
     /// The bookings that may move.
     pub promises: BTreeMap<Ticket, Claim>,
@@ -78,12 +78,12 @@ impl Schedule {
         self.reservations.iter().chain(&self.promises).map(|(&it, claim)| (it, &claim.booking))
     }
 
-    pub fn work_mut(&mut self, ticket: Ticket) -> &mut TrackedRequest {
+    pub fn work_mut(&mut self, ticket: Ticket) -> &mut PlanEntry {
         self.work.get_mut(&ticket).expect("the ticket is known")
     }
 
     /// Adds a request. If it has a grant, the timeline must already count that grant.
-    pub fn insert(&mut self, ticket: Ticket, work: TrackedRequest) {
+    pub fn insert(&mut self, ticket: Ticket, work: PlanEntry) {
         if work.request.is_cost_sensitive() {
             self.cost_sensitive.insert(ticket);
         }
@@ -180,7 +180,7 @@ impl Schedule {
     pub fn try_start<E>(
         &mut self,
         ticket: Ticket,
-        decide: impl FnOnce(&Self, &TrackedRequest, &Booking) -> Result<Assignment, E>,
+        decide: impl FnOnce(&Self, &PlanEntry, &Booking) -> Result<Assignment, E>,
     ) -> Option<E> {
         let claim = self.promises.get(&ticket).or_else(|| self.reservations.get(&ticket))?;
         self.capacity.timeline.lift(claim);
@@ -260,7 +260,7 @@ impl Schedule {
 
     /// Deducts a cost from the request's budget and from its namespace's funds.
     pub fn spend(&mut self, ticket: Ticket, cost: Credits) {
-        let Some(TrackedRequest { request, .. }) = self.work.get_mut(&ticket) else { return };
+        let Some(PlanEntry { request, .. }) = self.work.get_mut(&ticket) else { return };
         let funds =
             self.capacity.access.get_mut(&request.namespace).and_then(|it| it.funds.as_mut());
         for left in funds.into_iter().chain(&mut request.budget) {
@@ -274,7 +274,7 @@ impl Schedule {
 }
 
 /// Returns everything that a booking takes from the timeline.
-pub(crate) fn claim(capacity: &Capacity, work: &TrackedRequest, booking: Booking) -> Claim {
+pub(crate) fn claim(capacity: &Capacity, work: &PlanEntry, booking: Booking) -> Claim {
     Claim {
         namespace: work.request.namespace,
         hosts: total(&booking.shares),
@@ -287,7 +287,7 @@ pub(crate) fn claim(capacity: &Capacity, work: &TrackedRequest, booking: Booking
 /// Calls `find` with a claim lifted out of the timeline, and moves the claim to the booking that `find` returns, if any.
 pub(crate) fn rebook(
     capacity: &mut Capacity,
-    work: &TrackedRequest,
+    work: &PlanEntry,
     held: &mut Claim,
     find: impl FnOnce(&mut Capacity, &Booking) -> Option<Booking>,
 ) {
@@ -301,7 +301,7 @@ pub(crate) fn rebook(
 }
 
 /// Returns what a grant takes from its namespace's limit and from the uplinks. Revocable leases take nothing.
-pub(crate) fn grant_claim(capacity: &Capacity, work: &TrackedRequest, grant: &Grant) -> Claim {
+pub(crate) fn grant_claim(capacity: &Capacity, work: &PlanEntry, grant: &Grant) -> Claim {
     let span = Span { from: capacity.now(), until: grant.until().unwrap_or(capacity.now()) };
     Claim {
         booking: Booking { span, shares: Vec::new() },

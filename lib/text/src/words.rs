@@ -17,6 +17,11 @@ pub fn list(names: &[impl AsRef<str>]) -> String {
     }
 }
 
+/// Cuts a text after `most` characters, and marks the cut.
+pub fn shortened(text: &str, most: usize) -> String {
+    text.char_indices().nth(most).map_or(text.to_owned(), |(cut, _)| format!("{}...", &text[..cut]))
+}
+
 /// Rounds a number that is not negative to a whole number, and puts commas between the thousands.
 pub fn grouped(number: impl Display) -> String {
     let digits = format!("{number:.0}");

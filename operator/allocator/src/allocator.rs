@@ -19,9 +19,9 @@ use crate::{
     pool::{Pool, PoolInputs, PoolRules, PowerNeeds},
     request::Request,
     request_state::RequestState,
+    requests_by_pool::{CAMPUS, PoolRequests, RequestIndex, RequestsByPool},
     saved_plan::SavedPlans,
     snapshot::Snapshot,
-    workload::{PoolRequests, RequestIndex, RequestsByPool},
 };
 
 pub struct Allocator {
@@ -42,7 +42,7 @@ pub struct Allocation<'a> {
     pub power_needs: PowerNeeds,
     /// When to allocate again, even if no object changes.
     pub next_review: Option<Instant>,
-    workload: RequestsByPool<'a>,
+    by_pool: RequestsByPool<'a>,
     now: Instant,
 }
 
@@ -84,19 +84,19 @@ impl Allocator {
         ledger: &mut LedgerState,
     ) -> Allocation<'a> {
         let now = snapshot.now;
-        let workload = RequestsByPool::of(snapshot, &self.settings.levels);
+        let by_pool = RequestsByPool::of(snapshot, &self.settings.levels);
         self.forecasts.observe(&snapshot.desktops, &self.settings, now);
-        let absences = self.absences(snapshot, &workload);
+        let absences = self.absences(snapshot, &by_pool);
         // A standing cluster keeps a host while one of its jobs is paused there.
-        let inner = workload.pools.values().filter(|pool| pool.parent.is_some());
+        let inner = by_pool.pools.values().filter(|pool| pool.parent.is_some());
         let inner_grants = inner.flat_map(|pool| &pool.requests).filter_map(|it| it.grant);
         let pinned: HashSet<_> =
             inner_grants.flat_map(|grant| &grant.host_names).map(String::as_str).collect();
 
-        self.pools.retain(|key, _| workload.pools.contains_key(key.as_str()));
+        self.pools.retain(|key, _| by_pool.pools.contains_key(key.as_str()));
         let (mut grants, mut reviews) = (Vec::new(), Vec::new());
         let mut power_needs = PowerNeeds::default();
-        for (&key, PoolRequests { parent, requests }) in &workload.pools {
+        for (&key, PoolRequests { parent, requests }) in &by_pool.pools {
             let mut pool = self.take_pool(key, parent.and_then(|it| it.grant), snapshot);
             let absence = |name: &str| match absences.get(name).copied() {
                 // Only the campus wakes sleeping desktops.
@@ -107,12 +107,12 @@ impl Allocator {
                 None => PolicyInputs::of(snapshot, requests, ledger),
                 Some(_) => PolicyInputs::default(),
             };
-            let (workload, forecasts) = (&workload, &self.forecasts);
+            let (by_pool, forecasts) = (&by_pool, &self.forecasts);
             pool.plan(PoolInputs {
                 now,
                 requests,
                 absence: &absence,
-                workload,
+                by_pool,
                 forecasts,
                 policy_inputs,
             });
@@ -134,8 +134,8 @@ impl Allocator {
         self.saved.clear();
 
         reviews.extend(Billing::next_review(ledger, now));
-        reviews.extend(next_change(snapshot, workload.campus()));
-        Allocation { grants, power_needs, next_review: reviews.into_iter().min(), workload, now }
+        reviews.extend(next_change(snapshot, &by_pool.pools[CAMPUS].requests));
+        Allocation { grants, power_needs, next_review: reviews.into_iter().min(), by_pool, now }
     }
 
     pub fn saved_plans(&self) -> SavedPlans {
@@ -148,7 +148,7 @@ impl Allocator {
         allocation: Allocation<'_>,
         may_report: impl Fn(&VirtualCluster) -> bool,
     ) -> PlanSnapshot {
-        let RequestsByPool { pools, inactive, .. } = allocation.workload;
+        let RequestsByPool { pools, inactive, .. } = allocation.by_pool;
         let copy = |(key, pool): (&str, PoolRequests<'_>)| {
             let clusters = pool.requests.iter().map(|it| it.cluster).filter(|it| may_report(it));
             (key.to_owned(), (self.pools[key].clone(), clusters.cloned().collect()))
@@ -196,7 +196,7 @@ impl Allocator {
     fn absences<'a>(
         &mut self,
         Snapshot { now, desktops, excluded_hosts, .. }: &'a Snapshot,
-        workload: &RequestsByPool<'_>,
+        by_pool: &RequestsByPool<'_>,
     ) -> HashMap<&'a str, Absence> {
         let was_due = std::mem::take(&mut self.due);
         let absence = |desktop: &'a HostView| {
@@ -204,7 +204,7 @@ impl Allocator {
             let due = excluded_hosts.get(name).or(was_due.get(name)).copied();
             // A host is free only when its kubelet reports that the last job's pod has gone.
             // This also keeps a switched-off host out of the plan, long before its node becomes unready.
-            let is_blocked = workload.lingering.contains(name) || excluded_hosts.contains_key(name);
+            let is_blocked = by_pool.lingering.contains(name) || excluded_hosts.contains_key(name);
             let blocked = is_blocked.then(|| Absence::Due(due.unwrap_or(*now)));
             let absence = desktop.absence(due, *now).or(blocked)?;
             if let Absence::Due(time) = absence {

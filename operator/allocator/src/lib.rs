@@ -18,13 +18,13 @@ mod pool;
 mod pool_hosts;
 mod request;
 mod request_state;
+mod requests_by_pool;
 mod saved_plan;
 mod snapshot;
 pub mod status;
 #[cfg(test)]
 mod tests;
 mod wording;
-mod workload;
 
 pub use allocator::{Allocation, Allocator};
 pub use decision::Decision;

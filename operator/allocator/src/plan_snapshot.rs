@@ -18,9 +18,9 @@ use crate::{
     outlook,
     pool::{HostSetCache, Pool},
     request::{Request, STAGING},
+    requests_by_pool::CAMPUS,
     status::{self, Urgency},
     wording,
-    workload::CAMPUS,
 };
 
 const HOUR: Duration = Duration::from_hours(1);

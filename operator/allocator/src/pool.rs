@@ -29,8 +29,8 @@ use crate::{
     policy_inputs::PolicyInputs,
     pool_hosts::PoolHosts,
     request::Request,
+    requests_by_pool::RequestsByPool,
     saved_plan::SavedPlan,
-    workload::RequestsByPool,
 };
 
 /// A job that outlasts its grant is extended by this much at a time.
@@ -74,7 +74,7 @@ pub struct PoolInputs<'a> {
     /// All of the pool's requests. The planner forgets any others.
     pub requests: &'a [Request<'a>],
     pub absence: &'a dyn Fn(&str) -> Option<Absence>,
-    pub workload: &'a RequestsByPool<'a>,
+    pub by_pool: &'a RequestsByPool<'a>,
     pub forecasts: &'a Forecasts,
     pub policy_inputs: PolicyInputs,
 }
@@ -318,7 +318,7 @@ impl Pool {
             return Some(planner::Grant::new(hosts, Term::Until(until)));
         };
         let is_kept = |host: &str| {
-            let has_pod = inputs.workload.has_pod(request, host);
+            let has_pod = inputs.by_pool.has_pod(request, host);
             let is_usable = match self.policy_inputs.drains_until(request, host) {
                 Some(until) => self.now < until && has_pod,
                 None => (inputs.absence)(host).is_none() || has_pod,

@@ -37,7 +37,7 @@ const LEDGER_WAIT: Duration = Duration::from_secs(20);
 pub struct Maintenance {
     informers: Arc<Informers>,
     settings: Arc<Settings>,
-    store: Store,
+
     files: Arc<Files>,
     ledger: Arc<Ledger>,
     /// The running task, or else the most recent task.
@@ -57,12 +57,12 @@ impl Maintenance {
     pub fn new(
         informers: Arc<Informers>,
         settings: Arc<Settings>,
-        store: Store,
+
         files: Arc<Files>,
         ledger: Arc<Ledger>,
     ) -> Self {
         let (task, quick_checks) = Default::default();
-        Self { informers, settings, store, files, ledger, task, quick_checks }
+        Self { informers, settings, files, ledger, task, quick_checks }
     }
 
     /// Starts the task unless it has already been started, and returns its progress. Only one task runs at a time.
@@ -155,11 +155,11 @@ impl Maintenance {
     }
 
     async fn audit(&self, audit: &mut Audit) -> anyhow::Result<()> {
-        identity::audit(&self.informers.client, &self.settings, &self.store, audit).await?;
+        identity::audit(&self.informers.client, &self.settings, &self.files.store, audit).await?;
         self.files.owners.audit(audit).await?;
         self.ledger.audit(audit, || self.balances()).await?;
         self.files.audit(audit).await?;
-        self.store.audit_records(audit).await?;
+        self.files.store.audit_records(audit).await?;
         for (orphan, holdings) in self.orphans().await? {
             let Owner { name, .. } = &orphan;
             let message = format!(
@@ -250,7 +250,7 @@ impl Maintenance {
         let target = copy::connect(&self.informers.client, &self.settings, location).await?;
         let name = target.name.clone();
         let report = |message| drop(progress.send_replace(Progress::Running(message)));
-        let conclusion = match self.store.move_to(target, location, report).await? {
+        let conclusion = match self.files.store.move_to(target, location, report).await? {
             Some(objects) => format!(
                 "Copied and verified {}. The operator now uses {name}.",
                 count(objects, "object")

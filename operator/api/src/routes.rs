@@ -31,7 +31,7 @@ use gleaner_protocol::{
     tls::Acceptor,
     wire,
 };
-use gleaner_store::{Store, files::Files};
+use gleaner_store::files::Files;
 use http::StatusCode;
 use kube::{ResourceExt, runtime::reflector::ObjectRef};
 use serde::Deserialize;
@@ -54,7 +54,7 @@ const QUEUE_CHECK: Duration = Duration::from_millis(250);
 pub struct Server {
     pub informers: Arc<Informers>,
     pub settings: Arc<Settings>,
-    pub store: Store,
+
     pub files: Arc<Files>,
     pub broker: Arc<Broker>,
     pub allocator: Arc<AllocatorHandle>,
@@ -202,8 +202,10 @@ async fn store(
 }
 
 async fn health(State(server): State<Arc<Server>>, Path(namespace): Path<String>) -> Vec<u8> {
-    let (probe, store_check) =
-        tokio::join!(timeout(PROBE_LIMIT, server.store.probe()), server.maintenance.quick_check());
+    let (probe, store_check) = tokio::join!(
+        timeout(PROBE_LIMIT, server.files.store.probe()),
+        server.maintenance.quick_check()
+    );
     let mut failing_writes = server.informers.write_guard.failing();
     for write in &mut failing_writes {
         let is_other_namespace = write.namespace.as_ref().is_some_and(|it| *it != namespace);
@@ -334,7 +336,7 @@ async fn read(
 ) -> Result<(Bytes, Option<Cursor>), Error> {
     // The status is read before the log, so that the log is complete if the status says that the attempt has ended.
     let job = server.informers.find_job(key).await.ok_or_else(|| Error::NoJob(key.name.clone()))?;
-    let log = server.store.log(&job.uid().unwrap_or_default(), from.attempt);
+    let log = server.files.store.log(&job.uid().unwrap_or_default(), from.attempt);
     let bytes = log.read(from.offset).await?;
     let next = advance(from, bytes.len(), &job.status.clone().unwrap_or_default());
     Ok((bytes, next))

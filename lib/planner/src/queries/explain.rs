@@ -5,7 +5,7 @@ use gleaner_units::Instant;
 use crate::{
     model::{Absence, Grant, HostId, Term, Ticket},
     schedule::Schedule,
-    search::{Constraint, Constraints, HostChooser, TrackedRequest, excess_risk_now},
+    search::{Constraint, Constraints, HostChooser, PlanEntry, excess_risk_now},
     supply::Capacity,
 };
 
@@ -57,7 +57,7 @@ pub enum HostFit {
 
 /// Returns how every host fits the request, in the order of the offers.
 pub(crate) fn explain(schedule: &Schedule, ticket: Ticket) -> Option<Vec<HostFit>> {
-    let work @ TrackedRequest { request, .. } = schedule.work.get(&ticket)?;
+    let work @ PlanEntry { request, .. } = schedule.work.get(&ticket)?;
     let mut capacity = schedule.capacity.clone();
     schedule.claim(ticket).inspect(|own| capacity.timeline.release(own));
     let span = request.starting(capacity.now());
@@ -101,7 +101,7 @@ pub(crate) fn explain(schedule: &Schedule, ticket: Ticket) -> Option<Vec<HostFit
 /// Returns why the host is unsuitable or is not vacant.
 fn obstacle(
     capacity: &Capacity,
-    TrackedRequest { request, scope, .. }: &TrackedRequest,
+    PlanEntry { request, scope, .. }: &PlanEntry,
     host: HostId,
 ) -> Option<HostFit> {
     let now = capacity.now();

@@ -9,8 +9,8 @@ use crate::{
     model::{HostId, Level, Namespace, Shortfall, State, Ticket},
     schedule::{Schedule, claim},
     search::{
-        Constraints, Pricing, RiskMeter, Search, TrackedRequest, assess, excess_risk_now,
-        has_gap_now, needs_assessment,
+        Constraints, PlanEntry, Pricing, RiskMeter, Search, assess, excess_risk_now, has_gap_now,
+        needs_assessment,
     },
     supply::{Booking, Capacity, Claim, ClassId, ScopeId, total},
 };
@@ -109,12 +109,7 @@ struct Estimator {
 }
 
 impl Estimator {
-    fn wait(
-        &mut self,
-        ticket: Ticket,
-        work: &TrackedRequest,
-        promised: Option<&Claim>,
-    ) -> Option<Wait> {
+    fn wait(&mut self, ticket: Ticket, work: &PlanEntry, promised: Option<&Claim>) -> Option<Wait> {
         let request = &work.request;
         let capacity = &mut self.capacity;
         let claim = match promised {
@@ -177,7 +172,7 @@ impl Estimator {
         }))
     }
 
-    fn refusal(&mut self, work @ TrackedRequest { request, .. }: &TrackedRequest) -> Refusal {
+    fn refusal(&mut self, work @ PlanEntry { request, .. }: &PlanEntry) -> Refusal {
         let capacity = &self.capacity;
         let key = (work.scope, request.min_hosts(), request.resources.clone());
         let by_hosts = || (Refusal::by_hosts(capacity, request), BTreeMap::new());

@@ -5,7 +5,7 @@ use gleaner_units::{Credits, Instant, Percent, Span};
 use super::refusal::Refusal;
 use crate::{
     model::{Request, State},
-    search::{HostChooser, RiskMeter, Scan, Search, TrackedRequest},
+    search::{HostChooser, PlanEntry, RiskMeter, Scan, Search},
     supply::{Booking, Capacity, ScopeId, total},
 };
 
@@ -25,11 +25,8 @@ pub(crate) fn quote(
     request: Request,
     scope: ScopeId,
 ) -> Result<Vec<Choice>, Refusal> {
-    let work = TrackedRequest::new(
-        Request { deadline: None, budget: None, ..request },
-        scope,
-        State::Queued,
-    );
+    let work =
+        PlanEntry::new(Request { deadline: None, budget: None, ..request }, scope, State::Queued);
     let request = &work.request;
     capacity.access.entry(request.namespace).and_modify(|access| access.funds = None);
     let now = capacity.now();

@@ -7,7 +7,7 @@ use gleaner_units::{Credits, Instant, Percent, Quantity, Span};
 use crate::{
     model::{Bounds, HostId, Level, Request, Shortfall, State},
     search::{
-        Constraint, Constraints, HostChooser, Pricing, RiskMeter, Scan, Tolerance, TrackedRequest,
+        Constraint, Constraints, HostChooser, PlanEntry, Pricing, RiskMeter, Scan, Tolerance,
         finish, is_in_time,
     },
     steps::reservations::remaining_span,
@@ -47,7 +47,7 @@ pub enum Refusal {
 
 impl Refusal {
     /// Explains why a request has no option. `by_hosts` is the result of [`Self::by_hosts`].
-    pub(super) fn of(capacity: &Capacity, work: &TrackedRequest, by_hosts: Self) -> Self {
+    pub(super) fn of(capacity: &Capacity, work: &PlanEntry, by_hosts: Self) -> Self {
         let constraints = Constraints::new(capacity, work);
         let has_hosts = by_hosts == Self::NoWindow;
         match too_risky(capacity, work) {
@@ -107,11 +107,7 @@ impl Refusal {
 
 /// Returns the shortfall of a request that is planned for `span`, if it would miss its deadline. Its booking must be out of the
 /// timeline.
-pub(super) fn shortfall(
-    capacity: &Capacity,
-    work: &TrackedRequest,
-    span: Span,
-) -> Option<Shortfall> {
+pub(super) fn shortfall(capacity: &Capacity, work: &PlanEntry, span: Span) -> Option<Shortfall> {
     let deadline = work.request.booking_deadline()?;
     let finish = Some(finish(capacity, work, span)).filter(|&finish| finish > deadline)?;
     let timely = cheapest(capacity, work, capacity.now()..=work.request.last_start());
@@ -121,10 +117,7 @@ pub(super) fn shortfall(
 }
 
 /// Returns the risk of a declined reservation for which enough hosts are free, if that risk is too high.
-fn too_risky(
-    capacity: &Capacity,
-    work @ TrackedRequest { request, .. }: &TrackedRequest,
-) -> Option<Percent> {
+fn too_risky(capacity: &Capacity, work @ PlanEntry { request, .. }: &PlanEntry) -> Option<Percent> {
     let State::Declined { .. } = work.state else { return None };
     let span = remaining_span(request, capacity.now());
     let free = capacity.free(work.scope, span);
@@ -154,12 +147,12 @@ fn too_expensive(constraints: &Constraints<'_>) -> Option<Refusal> {
 /// Returns the cheapest option in `starts` on the request's minimum number of hosts, whether or not the request can pay for it.
 fn cheapest(
     capacity: &Capacity,
-    work: &TrackedRequest,
+    work: &PlanEntry,
     starts: RangeInclusive<Instant>,
 ) -> Option<Booking> {
     let hosts = work.request.min_hosts()..=work.request.min_hosts();
     let smallest =
-        TrackedRequest::new(Request { hosts, ..work.request.clone() }, work.scope, State::Queued);
+        PlanEntry::new(Request { hosts, ..work.request.clone() }, work.scope, State::Queued);
     let selector = HostChooser::new(capacity, &smallest).with_max_cost(Credits::MAX);
     let cheapest =
         |tolerance| Scan::new(selector, tolerance, starts.clone()).improving_options().pop();

@@ -5,7 +5,7 @@ use gleaner_units::Percent;
 use super::{
     constraints::Constraints,
     placement::{NEGLIGIBLE_RISK, Spread, place},
-    work::TrackedRequest,
+    work::PlanEntry,
 };
 use crate::{
     model::{HostId, HostSet},
@@ -20,13 +20,13 @@ pub(crate) struct Assignment {
 
 impl Assignment {
     /// Names the hosts of a booking, which must be out of the timeline. The request's preferred hosts win if they are as good.
-    pub fn new(capacity: &Capacity, work: &TrackedRequest, booking: Booking) -> Self {
+    pub fn new(capacity: &Capacity, work: &PlanEntry, booking: Booking) -> Self {
         let hosts = pick_hosts(capacity, work, &booking.shares, None);
         let usual = Self { booking, hosts };
         usual.on_preferred_hosts(capacity, work).unwrap_or(usual)
     }
 
-    fn on_preferred_hosts(&self, capacity: &Capacity, work: &TrackedRequest) -> Option<Self> {
+    fn on_preferred_hosts(&self, capacity: &Capacity, work: &PlanEntry) -> Option<Self> {
         let request = &work.request;
         let preferred = request.preferred.as_ref()?;
         if self.hosts.iter().all(|&host| preferred.contains(host)) {
@@ -68,7 +68,7 @@ impl Assignment {
 /// whatever their classes.
 pub(crate) fn pick_hosts(
     capacity: &Capacity,
-    work: &TrackedRequest,
+    work: &PlanEntry,
     shares: &[Share],
     preferred: Option<&HostSet>,
 ) -> Vec<HostId> {

@@ -7,7 +7,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use gleaner_units::{Bandwidth, Span};
 
-use super::{placement::Topology, work::TrackedRequest};
+use super::{placement::Topology, work::PlanEntry};
 use crate::{
     model::{Grant, share_of_bisection},
     supply::{Capacity, Loads, Share, Shares, UplinkId, kilobits, total},
@@ -20,11 +20,11 @@ const MOST_CENTRES: usize = 8;
 #[derive(Clone, Copy)]
 pub(crate) struct Uplinks<'a> {
     capacity: &'a Capacity,
-    work: &'a TrackedRequest,
+    work: &'a PlanEntry,
 }
 
 impl<'a> Uplinks<'a> {
-    pub fn new(capacity: &'a Capacity, work: &'a TrackedRequest) -> Self {
+    pub fn new(capacity: &'a Capacity, work: &'a PlanEntry) -> Self {
         Self { capacity, work }
     }
 

@@ -14,7 +14,7 @@
 
 use gleaner_units::{Credits, Hazard, Instant, Percent, Span};
 
-use super::{bisection::Uplinks, pricing::Pricing, risk::RiskMeter, work::TrackedRequest};
+use super::{bisection::Uplinks, pricing::Pricing, risk::RiskMeter, work::PlanEntry};
 use crate::{
     model::{Access, Limits, Request},
     supply::{Booking, Capacity, ClassId, Share, Shares, total},
@@ -43,7 +43,7 @@ pub(crate) enum Constraint {
 #[derive(Clone, Copy)]
 pub(crate) struct Constraints<'a> {
     pub capacity: &'a Capacity,
-    pub work: &'a TrackedRequest,
+    pub work: &'a PlanEntry,
     pub request: &'a Request,
     pub pricing: Pricing<'a>,
     pub access: Option<&'a Access>,
@@ -54,7 +54,7 @@ pub(crate) struct Constraints<'a> {
 }
 
 impl<'a> Constraints<'a> {
-    pub fn new(capacity: &'a Capacity, work: &'a TrackedRequest) -> Self {
+    pub fn new(capacity: &'a Capacity, work: &'a PlanEntry) -> Self {
         let request = &work.request;
         let pricing = Pricing::new(capacity, request);
         let access = capacity.access.get(&request.namespace);

@@ -29,4 +29,4 @@ pub(crate) use risk::{RiskMeter, excess_risk_now};
 pub(crate) use scan::Scan;
 pub(crate) use selection::HostChooser;
 pub(crate) use tolerance::Tolerance;
-pub(crate) use work::TrackedRequest;
+pub(crate) use work::PlanEntry;

@@ -12,7 +12,7 @@ use super::{
     scan::{DAY, Scan},
     selection::HostChooser,
     tolerance::Tolerance,
-    work::TrackedRequest,
+    work::PlanEntry,
 };
 use crate::supply::{Booking, Capacity, Shape};
 
@@ -25,14 +25,14 @@ const MOST_BREAKS: usize = 64;
 /// A search for one request's options. It changes nothing but the timeline's cached search bounds.
 pub(crate) struct Search<'a> {
     capacity: &'a mut Capacity,
-    work: &'a TrackedRequest,
+    work: &'a PlanEntry,
     ignores_funds: bool,
     /// What ruled out the last start at which enough hosts were free.
     pub obstacle: Option<Constraint>,
 }
 
 impl<'a> Search<'a> {
-    pub fn new(capacity: &'a mut Capacity, work: &'a TrackedRequest) -> Self {
+    pub fn new(capacity: &'a mut Capacity, work: &'a PlanEntry) -> Self {
         Self { capacity, work, ignores_funds: false, obstacle: None }
     }
 
@@ -142,7 +142,7 @@ impl<'a> Search<'a> {
 /// Works out what risk a request without a booking must tolerate, and returns its best option.
 pub(crate) fn assess(
     capacity: &mut Capacity,
-    work: &mut TrackedRequest,
+    work: &mut PlanEntry,
     arrived: Instant,
 ) -> Option<Booking> {
     work.assessed = capacity.hazards.can_delay(&work.request).then(|| capacity.now());
@@ -152,13 +152,13 @@ pub(crate) fn assess(
 }
 
 /// Whether the forecast can delay a request, and the request has no recent assessment.
-pub(crate) fn needs_assessment(capacity: &Capacity, work: &TrackedRequest) -> bool {
+pub(crate) fn needs_assessment(capacity: &Capacity, work: &PlanEntry) -> bool {
     capacity.hazards.can_delay(&work.request)
         && work.assessed.is_none_or(|time| time + ASSESSMENT_LIFETIME <= capacity.now())
 }
 
 /// Returns when all the work finishes if it begins with `span`. Work that can stop resumes at each next opportunity.
-pub(crate) fn finish(capacity: &Capacity, work: &TrackedRequest, mut span: Span) -> Instant {
+pub(crate) fn finish(capacity: &Capacity, work: &PlanEntry, mut span: Span) -> Instant {
     let selector = HostChooser::new(capacity, work);
     let mut left = work.request.total_duration();
     // A break costs a restart, and the work since the last checkpoint.
@@ -177,7 +177,7 @@ pub(crate) fn finish(capacity: &Capacity, work: &TrackedRequest, mut span: Span)
     span.from + left
 }
 
-pub(crate) fn is_in_time(capacity: &Capacity, work: &TrackedRequest, booking: &Booking) -> bool {
+pub(crate) fn is_in_time(capacity: &Capacity, work: &PlanEntry, booking: &Booking) -> bool {
     let span = || HostChooser::new(capacity, work).stretch(booking.clone()).span;
     work.request.booking_deadline().is_none_or(|it| finish(capacity, work, span()) <= it)
 }

@@ -4,7 +4,7 @@ use std::{cmp::Reverse, ops::RangeInclusive};
 
 use gleaner_units::{Link, Percent};
 
-use super::{risk::RiskMeter, work::TrackedRequest};
+use super::{risk::RiskMeter, work::PlanEntry};
 use crate::{
     model::{Bounds, Grade},
     supply::{Capacity, Classes, Share, Shares, depth_of, total},
@@ -16,7 +16,7 @@ pub(super) const NEGLIGIBLE_RISK: f64 = 0.02;
 /// Places a request whatever the risk. See [`Topology::place`].
 pub(crate) fn place(
     capacity: &Capacity,
-    work: &TrackedRequest,
+    work: &PlanEntry,
     usable: &[Share],
     hosts: RangeInclusive<usize>,
 ) -> Option<Shares> {
@@ -31,7 +31,7 @@ pub(super) struct Topology<'a> {
 }
 
 impl<'a> Topology<'a> {
-    pub fn new(capacity: &'a Capacity, work: &TrackedRequest) -> Self {
+    pub fn new(capacity: &'a Capacity, work: &PlanEntry) -> Self {
         Self { classes: &capacity.classes, bounds: work.request.bounds() }
     }
 

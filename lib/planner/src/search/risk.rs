@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use gleaner_units::{Hazard, Instant, Percent, Span};
 
-use super::work::TrackedRequest;
+use super::work::PlanEntry;
 use crate::{
     model::{HostId, LENGTHS, Lengths, Request},
     supply::{Booking, Capacity, ClassId, Share, Shares, count_as_f64, total},
@@ -112,7 +112,7 @@ impl<'a> RiskMeter<'a> {
 /// hosts of its `own` booking count as free.
 pub(crate) fn excess_risk_now(
     capacity: &Capacity,
-    work: &TrackedRequest,
+    work: &PlanEntry,
     own: Option<&Booking>,
 ) -> Option<Percent> {
     let request = Some(&work.request).filter(|request| capacity.hazards.can_delay(request))?;

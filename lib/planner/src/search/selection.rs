@@ -7,7 +7,7 @@ use gleaner_units::{Credits, Duration, Percent, Span};
 use super::{
     constraints::{Constraint, Constraints},
     placement::{Spread, Topology},
-    work::TrackedRequest,
+    work::PlanEntry,
 };
 use crate::supply::{Booking, Capacity, Share, Shares, total};
 
@@ -28,7 +28,7 @@ pub(crate) struct HostChooser<'a> {
 }
 
 impl<'a> HostChooser<'a> {
-    pub fn new(capacity: &'a Capacity, work: &'a TrackedRequest) -> Self {
+    pub fn new(capacity: &'a Capacity, work: &'a PlanEntry) -> Self {
         let constraints = Constraints::new(capacity, work);
         let cost_rank = match work.request.booking_deadline() {
             _ if !constraints.pricing.applies() => CostRank::Ignored,

@@ -9,7 +9,7 @@ use crate::{
 };
 
 #[derive(Clone)]
-pub(crate) struct TrackedRequest {
+pub(crate) struct PlanEntry {
     pub request: Request,
     pub scope: ScopeId,
     pub state: State,
@@ -24,7 +24,7 @@ pub(crate) struct TrackedRequest {
     pub shortfall: Shortfall,
 }
 
-impl TrackedRequest {
+impl PlanEntry {
     pub fn new(request: Request, scope: ScopeId, state: State) -> Self {
         Self {
             tolerance: Tolerance::of(request.max_risk),

@@ -13,7 +13,7 @@ use crate::{
     model::{Backfill, Rules, State, Ticket},
     queue::Load,
     schedule::Schedule,
-    search::{Constraint, Search, TrackedRequest, has_gap_now, needs_assessment},
+    search::{Constraint, PlanEntry, Search, has_gap_now, needs_assessment},
     supply::{ScopeId, Shape},
 };
 
@@ -51,8 +51,7 @@ pub(crate) fn mark_owner_demand(Schedule { capacity, work, .. }: &mut Schedule) 
     if !capacity.classes.has_departments {
         return;
     }
-    let department =
-        |work: &TrackedRequest| capacity.access.get(&work.request.namespace)?.department;
+    let department = |work: &PlanEntry| capacity.access.get(&work.request.namespace)?.department;
     let waiting = work.values().filter(|work| work.state == State::Queued);
     let demands: BTreeSet<_> = waiting.filter_map(|it| Some((department(it)?, it.scope))).collect();
     let wanted = demands.into_iter().flat_map(|(department, scope)| {

@@ -10,7 +10,7 @@ use super::promises;
 use crate::{
     model::{Grant, HostId, Term, Ticket},
     schedule::Schedule,
-    search::{Constraints, TrackedRequest, pick_hosts, place},
+    search::{Constraints, PlanEntry, pick_hosts, place},
     supply::{Capacity, Share, Shares, total},
 };
 
@@ -38,10 +38,7 @@ struct Shortage {
 }
 
 impl Shortage {
-    fn of(
-        capacity: &Capacity,
-        work @ TrackedRequest { request, .. }: &TrackedRequest,
-    ) -> Option<Self> {
+    fn of(capacity: &Capacity, work @ PlanEntry { request, .. }: &PlanEntry) -> Option<Self> {
         let grant = work.grant().filter(|_| capacity.hosts.vacancies > 0)?;
         let span = Span { from: capacity.now(), until: grant.until()? };
         let (lost, kept): (Vec<_>, Vec<_>) = grant.hosts().partition(|&it| capacity.is_lost(it));
@@ -58,7 +55,7 @@ impl Shortage {
     }
 
     /// Returns the vacant hosts to add: the replacements, or else as many more as the cluster can pay for.
-    fn find_hosts(&self, capacity: &Capacity, work: &TrackedRequest) -> Shares {
+    fn find_hosts(&self, capacity: &Capacity, work: &PlanEntry) -> Shares {
         let constraints = Constraints::new(capacity, work);
         // A reservation's cost was fixed when it was confirmed, so it grows only by hosts that cost nothing.
         let mut funds =

@@ -7,7 +7,7 @@ use gleaner_units::{Credits, Duration, Instant, Percent, Span};
 use crate::{
     model::{Grant, HORIZON, Kind, Shortfall},
     schedule::Schedule,
-    search::{Constraints, TrackedRequest},
+    search::{Constraints, PlanEntry},
 };
 
 /// A request aims to finish within this share of the time to its deadline, since desktops get reclaimed and tasks vary.
@@ -47,7 +47,7 @@ struct Competitor<'a> {
 }
 
 impl<'a> Competitor<'a> {
-    fn of(work: &'a TrackedRequest, now: Instant) -> Option<Self> {
+    fn of(work: &'a PlanEntry, now: Instant) -> Option<Self> {
         let grant = work.grant()?;
         let hosts = grant.leases.len().max(1) as u64;
         let each = work.request.work_left.map(|left| Duration::from_secs(left.as_secs() / hosts));

@@ -7,8 +7,8 @@ use crate::{
     model::{Cause, Kind, LATE_HOST_GRACE, Request, State, Ticket},
     schedule::Schedule,
     search::{
-        Assignment, Constraints, HostChooser, Openings, Pricing, Scan, Tolerance, TrackedRequest,
-        WEEK, place,
+        Assignment, Constraints, HostChooser, Openings, PlanEntry, Pricing, Scan, Tolerance, WEEK,
+        place,
     },
     supply::{Booking, Capacity, Share, total},
 };
@@ -17,7 +17,7 @@ use crate::{
 pub(crate) fn answer(schedule: &mut Schedule) {
     let is_new = |ticket: &Ticket| schedule.work[ticket].state == State::Pending;
     for ticket in schedule.clusters.iter().copied().filter(is_new).collect::<Vec<_>>() {
-        let work @ TrackedRequest { request, .. } = &schedule.work[&ticket];
+        let work @ PlanEntry { request, .. } = &schedule.work[&ticket];
         if let Kind::Reservation { is_confirmed: true, .. } = request.kind {
             book_confirmed(schedule, ticket);
             continue;
@@ -45,7 +45,7 @@ pub(super) fn relocate(schedule: &mut Schedule, ticket: Ticket, start: Instant, 
 
 /// Books a confirmed reservation on as many hosts as it can get. The reservation must have no booking.
 fn book_confirmed(schedule: &mut Schedule, ticket: Ticket) {
-    let work @ TrackedRequest { request, .. } = &schedule.work[&ticket];
+    let work @ PlanEntry { request, .. } = &schedule.work[&ticket];
     let span = remaining_span(request, schedule.now());
     let allowed = Constraints::new(&schedule.capacity, work).max_hosts(span);
     let most = allowed.clamp(request.min_hosts(), request.max_hosts());
@@ -83,7 +83,7 @@ pub(crate) fn remaining_span(request: &Request, now: Instant) -> Span {
 }
 
 /// Returns the first start from `from` on that could be confirmed. It looks one week past the first start with enough hosts.
-fn first_start(capacity: &Capacity, work: &TrackedRequest, from: Instant) -> Option<Instant> {
+fn first_start(capacity: &Capacity, work: &PlanEntry, from: Instant) -> Option<Instant> {
     let mut openings = Openings::new(capacity, work.scope, work.shape(Percent::ALL));
     let first = openings.earliest(from..=Instant::NEVER).ok()?.start;
     let tolerance = Tolerance::exactly(work.request.max_risk);
@@ -92,7 +92,7 @@ fn first_start(capacity: &Capacity, work: &TrackedRequest, from: Instant) -> Opt
 }
 
 /// Returns the hosts on which a due reservation starts, or `None` if it should wait for its own.
-fn best_now(capacity: &Capacity, work: &TrackedRequest, booked: &Booking) -> Option<Booking> {
+fn best_now(capacity: &Capacity, work: &PlanEntry, booked: &Booking) -> Option<Booking> {
     let span =
         Some(Span { from: capacity.now(), ..booked.span }).filter(|it| it.from < it.until)?;
     let pricing = Pricing::new(capacity, &work.request);

@@ -8,7 +8,7 @@ use super::{promises, reservations};
 use crate::{
     model::{Cause, HostId, Kind, State, Ticket},
     schedule::{Schedule, grant_claim},
-    search::{Constraints, Tolerance, TrackedRequest},
+    search::{Constraints, PlanEntry, Tolerance},
     supply::{Booking, Capacity, ClassId, Share},
 };
 
@@ -42,7 +42,7 @@ pub(crate) fn save(schedule: &Schedule) -> Plan {
             (*index, count)
         };
         let shares = shares.iter().map(share).collect();
-        let TrackedRequest { request, tolerance, .. } = &schedule.work[&ticket];
+        let PlanEntry { request, tolerance, .. } = &schedule.work[&ticket];
         let excess_risk = Some(tolerance.limit).filter(|&limit| limit > request.max_risk);
         plan.bookings.push(Booked { ticket, span: *span, shares, excess_risk });
     }
@@ -67,7 +67,7 @@ pub(crate) fn carry_over(schedule: &mut Schedule, Plan { classes: old, mut booki
     bookings.sort_by_key(|booked| (booked.span.from, booked.ticket));
     let mut unfit = BTreeSet::new();
     for booked @ &Booked { ticket, span, excess_risk, .. } in &bookings {
-        let is_waiting = |it: &&mut TrackedRequest| {
+        let is_waiting = |it: &&mut PlanEntry| {
             matches!(it.state, State::Queued | State::Booked | State::Pending)
         };
         let Some(work) = schedule.work.get_mut(&ticket).filter(is_waiting) else { continue };
@@ -88,7 +88,7 @@ pub(crate) fn carry_over(schedule: &mut Schedule, Plan { classes: old, mut booki
 /// Maps a saved booking onto the classes that succeed its old ones. Returns `None` if it no longer fits.
 fn inherit(
     capacity: &Capacity,
-    work: &TrackedRequest,
+    work: &PlanEntry,
     booked: &Booked,
     successors: &[BTreeSet<(usize, ClassId)>],
 ) -> Option<Booking> {
@@ -114,7 +114,7 @@ fn inherit(
 /// Whether a saved booking still suits its request.
 fn is_valid(
     capacity: &Capacity,
-    work @ TrackedRequest { request, .. }: &TrackedRequest,
+    work @ PlanEntry { request, .. }: &PlanEntry,
     booking: &Booking,
 ) -> bool {
     let length = booking.span.until.since(booking.span.from);

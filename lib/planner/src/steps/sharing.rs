@@ -12,7 +12,7 @@ use gleaner_units::{Instant, Quantity, Span};
 use crate::{
     model::{Grant, HostId, Kind, Request},
     schedule::Schedule,
-    search::{Assignment, HostChooser, Scan, TrackedRequest, place},
+    search::{Assignment, HostChooser, PlanEntry, Scan, place},
     supply::{Booking, Capacity, ClassId, Shares},
 };
 
@@ -30,7 +30,7 @@ struct Joinable {
 /// booking must be out of the timeline.
 pub(super) fn join(
     schedule: &Schedule,
-    work @ TrackedRequest { request, .. }: &TrackedRequest,
+    work @ PlanEntry { request, .. }: &PlanEntry,
 ) -> Option<Assignment> {
     if request.kind != Kind::Shared {
         return None;
@@ -61,7 +61,7 @@ pub(super) fn join(
 
 fn is_acceptable(
     capacity: &Capacity,
-    work: &TrackedRequest,
+    work: &PlanEntry,
     Assignment { booking, hosts }: &Assignment,
 ) -> bool {
     let selector = HostChooser::new(capacity, work);
@@ -78,7 +78,7 @@ fn is_acceptable(
 }
 
 /// Returns the hosts that the job could join, by class.
-fn joinable(schedule: &Schedule, work: &TrackedRequest, span: Span) -> BTreeMap<ClassId, Joinable> {
+fn joinable(schedule: &Schedule, work: &PlanEntry, span: Span) -> BTreeMap<ClassId, Joinable> {
     let capacity = &schedule.capacity;
     let grants = schedule.shared.iter().filter_map(|ticket| schedule.work[ticket].grant());
     let shared: BTreeSet<_> = grants.flat_map(Grant::hosts).collect();

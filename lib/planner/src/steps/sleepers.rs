@@ -10,7 +10,7 @@ use gleaner_units::{Duration, Instant, Span};
 use crate::{
     model::HostId,
     schedule::{Schedule, rebook},
-    search::{HostChooser, Spread, TrackedRequest},
+    search::{HostChooser, PlanEntry, Spread},
     supply::{Booking, Capacity, ClassId, Share, total},
 };
 
@@ -50,12 +50,7 @@ impl Sleepers {
 
     /// Returns an equally good booking that wakes the fewest hosts, or `None` if `booked` cannot be improved. `booked` must be
     /// out of the timeline.
-    fn avoid(
-        &self,
-        capacity: &Capacity,
-        work: &TrackedRequest,
-        booked: &Booking,
-    ) -> Option<Booking> {
+    fn avoid(&self, capacity: &Capacity, work: &PlanEntry, booked: &Booking) -> Option<Booking> {
         // For each class, count the free hosts that are awake, and the sleeping hosts that the booking uses.
         let split = |(class, free): Share| {
             let is_ready = |&host: &HostId| capacity.hosts[host].taken_until <= booked.span.from;

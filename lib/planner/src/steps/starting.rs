@@ -6,7 +6,7 @@ use super::{promises, reservations, sharing};
 use crate::{
     model::{Cause, LATE_HOST_GRACE},
     schedule::Schedule,
-    search::{Assignment, HostChooser, TrackedRequest},
+    search::{Assignment, HostChooser, PlanEntry},
     supply::{Booking, Capacity, Share},
 };
 
@@ -43,11 +43,7 @@ pub(crate) fn start_due(schedule: &mut Schedule) {
     }
 }
 
-fn decide(
-    schedule: &Schedule,
-    work: &TrackedRequest,
-    booked: &Booking,
-) -> Result<Assignment, Action> {
+fn decide(schedule: &Schedule, work: &PlanEntry, booked: &Booking) -> Result<Assignment, Action> {
     let capacity = &schedule.capacity;
     if let Some(assignment) = sharing::join(schedule, work) {
         return Err(Action::Join(assignment));
@@ -71,7 +67,7 @@ fn decide(
 /// delays no other booking.
 fn best_now(
     capacity: &Capacity,
-    work: &TrackedRequest,
+    work: &PlanEntry,
     booked: &Booking,
     limit: Percent,
 ) -> Option<Booking> {

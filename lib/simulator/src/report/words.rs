@@ -1,6 +1,6 @@
 //! Formats numbers, times and names for the report.
 
-pub(super) use gleaner_text::words::grouped as count;
+pub(super) use gleaner_text::words::{grouped as count, shortened};
 use gleaner_units::{Instant, Percent};
 use jiff::Timestamp;
 
@@ -34,11 +34,4 @@ pub(super) fn between(from: Percent, until: Percent) -> String {
 pub(super) fn moment(instant: Instant, format: &str) -> String {
     let time = Timestamp::from_second(instant.as_unix());
     time.map_or_else(|_| "a far date".to_owned(), |time| time.strftime(format).to_string())
-}
-
-pub(super) fn shortened(text: &str, most: usize) -> String {
-    match text.char_indices().nth(most) {
-        Some((cut, _)) => format!("{}…", &text[..cut]),
-        None => text.to_owned(),
-    }
 }

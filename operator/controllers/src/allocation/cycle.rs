@@ -10,7 +10,7 @@ use gleaner_crds::{VirtualCluster, VirtualClusterStatus, Written};
 use gleaner_informers::{cache::Change, informers::Informers, pass_timer::PassTimer};
 use gleaner_ledger::{Hold, Ledger, LedgerState};
 use gleaner_network::controller::Network;
-use gleaner_store::{Document, Store, json, owners::Owners};
+use gleaner_store::{Document, files::Files, json};
 use gleaner_units::{Credits, Instant};
 use tokio::task::block_in_place;
 use tracing::warn;
@@ -23,9 +23,9 @@ use super::{
 pub struct AllocationController {
     pub informers: Arc<Informers>,
     pub settings: Arc<Settings>,
-    pub store: Store,
+    pub files: Arc<Files>,
     pub ledger: Arc<Ledger>,
-    pub owners: Arc<Owners>,
+
     pub network: Arc<Network>,
     pub handle: Arc<AllocatorHandle>,
 }
@@ -42,9 +42,10 @@ struct State {
 impl AllocationController {
     pub async fn run(self, timer: Arc<CycleTimer>) -> anyhow::Result<()> {
         // Without the stored plan, only the order of the promises is lost.
-        let plans = self.store.document(Document::Plan).await;
+        let plans = self.files.store.document(Document::Plan).await;
         let plans = plans.inspect_err(|cause| warn!(%cause, "cannot read the stored plan"));
         let forecasts = self
+            .files
             .store
             .document(Document::History)
             .await
@@ -70,7 +71,7 @@ impl AllocationController {
             informers.access_policies.ticks(),
             informers.namespaces.ticks(),
             self.network.model.ticks(),
-            self.owners.ticks(),
+            self.files.owners.ticks(),
             state.writer.ticks(),
         ];
         let is_new = |change: &Change<VirtualCluster>| matches!(change, Change::One(it) if it.status.is_none());
@@ -125,7 +126,8 @@ impl AllocationController {
         // 5. Store the forecasts, and write the costs.
         let forecasts = &mut state.allocator.forecasts;
         if let Some(history) = forecasts.take_due(now)
-            && let Err(cause) = self.store.put_document(Document::History, history.into()).await
+            && let Err(cause) =
+                self.files.store.put_document(Document::History, history.into()).await
         {
             warn!(%cause, "cannot store the history");
         }
@@ -159,7 +161,7 @@ impl AllocationController {
     async fn save_plans(&self, state: &mut State) {
         let plans = state.allocator.saved_plans();
         if plans != state.stored_plans {
-            match self.store.put_document(Document::Plan, json(&plans)).await {
+            match self.files.store.put_document(Document::Plan, json(&plans)).await {
                 Ok(()) => state.stored_plans = plans,
                 Err(cause) => warn!(%cause, "cannot store the plan"),
             }
@@ -170,10 +172,10 @@ impl AllocationController {
     async fn refresh_owners(&self, clusters: &[Arc<VirtualCluster>]) {
         let in_use: BTreeSet<_> =
             clusters.iter().filter_map(|it| it.metadata.namespace.as_deref()).collect();
-        if let Err(cause) = self.owners.refresh(&Vec::from_iter(in_use)).await {
+        if let Err(cause) = self.files.owners.refresh(&Vec::from_iter(in_use)).await {
             warn!(%cause, "cannot record who owns the store's files and charges");
         }
-        self.ledger.rename(&self.owners.registry().renames).await;
+        self.ledger.rename(&self.files.owners.registry().renames).await;
     }
 
     async fn save_ledger(&self) -> bool {

@@ -10,38 +10,35 @@ use parking_lot::Mutex;
 const EXCLUSION_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-pub struct Feedback(Mutex<State>);
-
-#[derive(Default)]
-struct State {
+pub struct Feedback {
     /// The end of each desktop's exclusion. A restart forgets the exclusions, which costs one more refused start.
-    excluded: HashMap<String, Instant>,
+    excluded: Mutex<HashMap<String, Instant>>,
     /// The runs that the forecast has not counted yet.
-    runs: Vec<FinishedRun>,
+    runs: Mutex<Vec<FinishedRun>>,
 }
 
 impl Feedback {
     pub fn exclude_hosts<'a>(&self, hosts: impl Iterator<Item = &'a String>) {
         let until = clock::now() + EXCLUSION_TIME;
-        self.0.lock().excluded.extend(hosts.map(|host| (host.clone(), until)));
+        self.excluded.lock().extend(hosts.map(|host| (host.clone(), until)));
     }
 
     pub fn is_host_excluded(&self, host: &str) -> bool {
-        self.0.lock().excluded.get(host).is_some_and(|&until| until > clock::now())
+        self.excluded.lock().get(host).is_some_and(|&until| until > clock::now())
     }
 
     pub fn record_run(&self, run: FinishedRun) {
-        self.0.lock().runs.push(run);
+        self.runs.lock().push(run);
     }
 
     /// Returns the hosts that are excluded now, each with the end of its exclusion.
     pub(crate) fn excluded(&self, now: Instant) -> HashMap<String, Instant> {
-        let excluded = &mut self.0.lock().excluded;
+        let mut excluded = self.excluded.lock();
         excluded.retain(|_, until| *until > now);
         excluded.clone()
     }
 
     pub(crate) fn take_runs(&self) -> Vec<FinishedRun> {
-        std::mem::take(&mut self.0.lock().runs)
+        std::mem::take(&mut self.runs.lock())
     }
 }

@@ -8,7 +8,7 @@ use gleaner_broker::{Broker, Dispatcher, Gang, JobKey, authority::Authority};
 use gleaner_crds::{HarvestJob, HarvestJobStatus, VirtualCluster};
 use gleaner_informers::{cache::is_stale, informers::Informers, metadata::is_owned_by};
 use gleaner_protocol::tasks::Failure::WalltimeExceeded;
-use gleaner_store::{Store, files::Files};
+use gleaner_store::files::Files;
 use jiff::Timestamp;
 use kube::{
     ResourceExt,
@@ -50,7 +50,7 @@ pub struct JobController {
     pub broker: Arc<Broker>,
     pub allocator: Arc<AllocatorHandle>,
     pub authority: Authority,
-    pub store: Store,
+
     pub files: Arc<Files>,
     pub site: Installation,
     pub status_throttle: StatusThrottle,
@@ -101,9 +101,9 @@ impl JobController {
         job: &HarvestJob,
         gangs: &[Arc<Gang>],
     ) -> Result<ControlFlow<Option<Duration>>, Error> {
-        let Self { informers, broker, authority, store, files, site, store_timeout, .. } = self;
+        let Self { informers, broker, authority, files, site, store_timeout, .. } = self;
         let observer = Observer { informers, authority, site, job };
-        let job_files = JobFiles { informers, store, files, store_timeout, job };
+        let job_files = JobFiles { informers, store: &files.store, files, store_timeout, job };
 
         // 1. Gather the facts.
         let (mut attempts, mut dispatcher) = (Vec::new(), None);
@@ -152,7 +152,7 @@ impl JobController {
             }
             self.record_runs(job, &facts.attempts, &decision);
             events::record(&informers.client, job, &facts.attempts, &decision);
-            events::store_attempt(store, job, &decision.status);
+            events::store_attempt(&files.store, job, &decision.status);
             job_files.remove_unneeded(&next).await;
             return Ok(ControlFlow::Continue(()));
         }

@@ -49,7 +49,7 @@ type NamespaceStoreCell = Arc<OnceCell<Arc<NamespaceStore>>>;
 
 /// The files of all namespaces. Each namespace is loaded on first use.
 pub struct Files {
-    store: Store,
+    pub store: Store,
     pub owners: Arc<Owners>,
     quotas: Quotas,
     /// Keyed by the owner's folder.

@@ -41,7 +41,7 @@ proptest! {
             let within = in_a_room.then_some(Level(0));
             let request = Request { within, ..Request::new(hosts, Duration::from_secs(seconds)) };
             let (scope, _) = capacity.scopes.of(&request, &capacity.offers, &capacity.classes);
-            let work = TrackedRequest::new(request.clone(), scope, State::Queued);
+            let work = PlanEntry::new(request.clone(), scope, State::Queued);
             let expected = (0..300).map(|second| request.starting(at(second))).find_map(|span| {
                 let shares = place(&capacity, &work, &capacity.free(scope, span), request.hosts.clone())?;
                 Some(Booking { span, shares })

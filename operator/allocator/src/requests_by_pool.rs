@@ -62,7 +62,7 @@ impl<'a> RequestsByPool<'a> {
         let index = RequestIndex::of(snapshot);
         let mut requests: Vec<_> = index.all().collect();
         requests.sort_unstable_by_key(|request| request.ticket);
-        let mut workload = Self {
+        let mut by_pool = Self {
             pools: BTreeMap::from([(CAMPUS, PoolRequests::default())]),
             inactive: Vec::new(),
             lingering: HashSet::default(),
@@ -84,24 +84,19 @@ impl<'a> RequestsByPool<'a> {
                     Err(obstacle) => state = RequestState::Inactive(Decision::waiting(obstacle)),
                 }
             }
-            workload.add(request, parent, state);
+            by_pool.add(request, parent, state);
         }
         for pod in snapshot.pods.iter().filter(|pod| !pod.has_finished) {
             let grant = index.0.get(&job_of(pod)).and_then(|request| request.grant);
             let is_live = !is_being_deleted(&**pod);
             if is_live {
-                workload.occupied.insert((&pod.node, job_of(pod)));
+                by_pool.occupied.insert((&pod.node, job_of(pod)));
             }
             if !is_live || !grant.is_some_and(|grant| grant.host_names.contains(&pod.node)) {
-                workload.lingering.insert(&pod.node);
+                by_pool.lingering.insert(&pod.node);
             }
         }
-        workload
-    }
-
-    /// Returns the requests that are inside no standing cluster.
-    pub fn campus(&self) -> &[Request<'a>] {
-        &self.pools[CAMPUS].requests
+        by_pool
     }
 
     /// Whether the request's job has a live pod on the host.
