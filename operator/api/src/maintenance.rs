@@ -18,7 +18,7 @@ use gleaner_protocol::store::{
     Action, Finding, FindingKind, Location, Progress, QuickCheck, Report, Task,
 };
 use gleaner_store::{
-    Audit, Store, copy,
+    Audit, copy,
     files::{Adoption, Files},
     identity,
     owners::{Owner, OwnerState},

@@ -78,7 +78,8 @@ fn a_replacement_needs_no_funds_and_does_not_grow_a_cluster() {
     let mut campus = priced();
     let cluster = Request { kind: Kind::Standing, hosts: 1..=4, ..job(1, 100) };
     assert_eq!(campus.ask([within(300, cluster)]), [on(&[2])]);
-    campus.login(2, 0);
+    // Only the expensive hosts are left.
+    (2..4).for_each(|host| campus.login(host, 0));
     assert_eq!([campus.fates([0]), campus.fates([0])], [[on(&[0])], [on(&[0])]]);
 }
 
