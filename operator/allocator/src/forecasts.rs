@@ -23,7 +23,7 @@ pub struct Forecasts {
     /// The time of the next write, and the earliest time to which an event may bring that write forward.
     #[serde(skip)]
     due: Option<(Instant, Instant)>,
-    /// A copy of the history for other tasks to read, and when it is next replaced.
+    /// A copy of the history for other tasks to read, and when it is next replaced if no desktop is taken before then.
     #[serde(skip)]
     pub(crate) copy: (Arc<History>, Option<Instant>),
 }
@@ -45,7 +45,7 @@ impl Forecasts {
         if is_taken {
             self.store_soon();
         }
-        if self.copy.1 <= Some(now) {
+        if is_taken || self.copy.1 <= Some(now) {
             self.copy = (Arc::new(self.history.clone()), Some(now + COPY_INTERVAL));
         }
     }
