@@ -113,7 +113,7 @@ impl Planner {
     /// Updates the remaining budget of a request. It does nothing if the request has no budget.
     pub fn set_budget(&mut self, ticket: Ticket, left: Credits) {
         if let Some(budget) =
-            self.schedule.work.get_mut(&ticket).and_then(|it| it.request.budget.as_mut())
+            self.schedule.work.get_mut(&ticket).and_then(|it| it.request_mut().budget.as_mut())
         {
             self.may_afford_more |= left > *budget;
             self.may_afford_less |= left < *budget;

@@ -260,7 +260,7 @@ impl Schedule {
 
     /// Deducts a cost from the request's budget and from its namespace's funds.
     pub fn spend(&mut self, ticket: Ticket, cost: Credits) {
-        let Some(PlanEntry { request, .. }) = self.work.get_mut(&ticket) else { return };
+        let Some(request) = self.work.get_mut(&ticket).map(PlanEntry::request_mut) else { return };
         let funds =
             self.capacity.access.get_mut(&request.namespace).and_then(|it| it.funds.as_mut());
         for left in funds.into_iter().chain(&mut request.budget) {

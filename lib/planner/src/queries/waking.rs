@@ -57,7 +57,7 @@ fn unused_once_awake(
             continue;
         };
         // No host is woken to grow a cluster past its minimum.
-        work.request.hosts = work.request.min_hosts()..=work.request.min_hosts();
+        work.request_mut().hosts = work.request.min_hosts()..=work.request.min_hosts();
         trial.insert(ticket, work);
     }
     if trial.work.is_empty() {

@@ -1,5 +1,7 @@
 //! A request, with what the planner knows of it.
 
+use std::sync::Arc;
+
 use gleaner_units::{Credits, Instant, Percent};
 
 use super::tolerance::Tolerance;
@@ -10,7 +12,8 @@ use crate::{
 
 #[derive(Clone)]
 pub(crate) struct PlanEntry {
-    pub request: Request,
+    /// Shared between copies of the planner, since the operator makes a copy after every plan.
+    pub request: Arc<Request>,
     pub scope: ScopeId,
     pub state: State,
     /// Why the request's promise last moved later.
@@ -28,7 +31,7 @@ impl PlanEntry {
     pub fn new(request: Request, scope: ScopeId, state: State) -> Self {
         Self {
             tolerance: Tolerance::of(request.max_risk),
-            request,
+            request: Arc::new(request),
             scope,
             state,
             delay: None,
@@ -41,6 +44,10 @@ impl PlanEntry {
     pub fn shape(&self, limit: Percent) -> Shape {
         let shape = Shape::new(self.request.min_hosts(), self.request.duration);
         if limit == Percent::ALL { shape } else { shape.at_risk(limit, self.request.lengths()) }
+    }
+
+    pub fn request_mut(&mut self) -> &mut Request {
+        Arc::make_mut(&mut self.request)
     }
 
     pub fn grant(&self) -> Option<&Grant> {
