@@ -10,6 +10,7 @@ use gleaner_e2e::{Campus, account, eventually, job_processes, kubectl, number, o
 use super::{
     DESKS,
     faults::FaultLog,
+    now,
     recorder::{GrantRecord, Heartbeat},
 };
 
@@ -133,7 +134,10 @@ fn host_seconds(records: &[&GrantRecord], fault_log: &FaultLog) -> f64 {
         let starts = new.map(|_| ROUNDING + delay(after.time));
         before.hosts.iter().map(|_| after.time - before.time).chain(starts)
     });
-    stays.sum()
+    // A standing cluster can outlast its job, and so the recording.
+    let still_held =
+        records.last().into_iter().flat_map(|last| last.hosts.iter().map(|_| now() - last.time));
+    stays.chain(still_held).sum()
 }
 
 pub fn assert_nothing_is_left(campus: &Campus) {
