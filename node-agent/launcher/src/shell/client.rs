@@ -49,12 +49,12 @@ pub async fn call(arguments: Vec<OsString>) -> anyhow::Result<u8> {
 async fn relay(mut answers: impl Stream<Item = io::Result<Answer>> + Unpin) -> anyhow::Result<u8> {
     let (mut stdout, mut stderr) = (io::stdout(), io::stderr());
     loop {
-        match answers.try_next().await.context("the connection was lost")? {
+        match answers.try_next().await.ok().flatten() {
             Some(Answer::Stdout(bytes)) => write(&mut stdout, &bytes).await?,
             Some(Answer::Stderr(bytes)) => write(&mut stderr, &bytes).await?,
             Some(Answer::Exited { code }) => return Ok(code),
             Some(Answer::Refused { why }) => bail!("{why}"),
-            _ => bail!("the connection was closed"),
+            _ => bail!("the connection was lost; the desktop's user may have returned"),
         }
     }
 }

@@ -44,7 +44,7 @@ fn a_decision_says_what_is_held_awaited_or_missing() {
         ),
         (
             json!({"hosts": 2, "placement": {"within": "room"}}),
-            "Needs 2 hosts within one room, but no room has more than 1 suitable. Not lent: 1 offline.",
+            "Needs 2 hosts within one room, but no room has more than 1 suitable desktop. Not lent: 1 offline.",
         ),
         (
             placed(json!({"within": "switch"})),

@@ -35,7 +35,7 @@ pub fn groups(
     }
     let group = |((fit, detail), names): ((_, &str), _)| {
         let (verdict, why): (_, &str) = match fit {
-            HostFit::Granted => ("Granted", "granted to this job"),
+            HostFit::Granted => ("Granted", "granted to it"),
             HostFit::Free => ("Free", "free for its whole walltime"),
             HostFit::Risky => ("TooRisky", "free, but too likely to be taken before it ends"),
             HostFit::OverLimit => ("OverLimit", "free, but past its namespace's limits"),
@@ -62,7 +62,7 @@ pub fn groups(
             HostFit::Closed { opens } => ("Closed", &format!("closed until {}", timestamp(opens))),
             HostFit::DomainTooSmall => (
                 "TooFewBeside",
-                "suitable, but too few others share their architecture, domain and network",
+                "suitable, but too few of them can run it together",
             ),
             HostFit::Lacks { resource } => ("LacksResource", &format!("short of {resource}")),
             HostFit::NotLent => ("NotLent", &format!("not lent: {detail}")),

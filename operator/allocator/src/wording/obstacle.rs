@@ -55,7 +55,7 @@ pub fn describe(request: Request<'_>, obstacle: &Obstacle) -> (&'static str, Str
         }
         Obstacle::NotFreeThen => (
             "NotFreeThen",
-            "Too few desktops are open, free and within its limits for all of that time.".into(),
+            "Too few desktops are available to it for all of that time.".into(),
         ),
         Obstacle::TooRisky { risk, max_risk } => {
             let risk = chance(risk.rounded());
@@ -238,7 +238,7 @@ fn too_few_hosts(request: Request<'_>, shortage: &Shortage) -> (&'static str, St
         Shortage::NoDomain { level: LevelLabel { ref name, ref label }, largest } => {
             let lack = match largest {
                 0 => format!("no suitable desktop has the label {label}"),
-                _ => format!("no {name} has more than {largest} suitable"),
+                _ => format!("no {name} has more than {}", count(largest, "suitable desktop")),
             };
             ("NoDomainFits", format!(" within one {name}, but {lack}."))
         }
