@@ -151,8 +151,11 @@ fn cheapest(
     starts: RangeInclusive<Instant>,
 ) -> Option<Booking> {
     let hosts = work.request.min_hosts()..=work.request.min_hosts();
-    let smallest =
-        PlanEntry::new(Request { hosts, ..Request::clone(&work.request) }, work.scope, State::Queued);
+    let smallest = PlanEntry::new(
+        Request { hosts, ..Request::clone(&work.request) },
+        work.scope,
+        State::Queued,
+    );
     let selector = HostChooser::new(capacity, &smallest).with_max_cost(Credits::MAX);
     let cheapest =
         |tolerance| Scan::new(selector, tolerance, starts.clone()).improving_options().pop();

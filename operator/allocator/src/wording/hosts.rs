@@ -60,10 +60,9 @@ pub fn groups(
                 ("Closing", &format!("closing too soon, at {}", timestamp(at)))
             }
             HostFit::Closed { opens } => ("Closed", &format!("closed until {}", timestamp(opens))),
-            HostFit::DomainTooSmall => (
-                "TooFewBeside",
-                "suitable, but too few of them can run it together",
-            ),
+            HostFit::DomainTooSmall => {
+                ("TooFewBeside", "suitable, but too few of them can run it together")
+            }
             HostFit::Lacks { resource } => ("LacksResource", &format!("short of {resource}")),
             HostFit::NotLent => ("NotLent", &format!("not lent: {detail}")),
             HostFit::NotSelected if !detail.is_empty() => {

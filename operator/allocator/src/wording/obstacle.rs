@@ -53,10 +53,9 @@ pub fn describe(request: Request<'_>, obstacle: &Obstacle) -> (&'static str, Str
             }
             (reason, message)
         }
-        Obstacle::NotFreeThen => (
-            "NotFreeThen",
-            "Too few desktops are available to it for all of that time.".into(),
-        ),
+        Obstacle::NotFreeThen => {
+            ("NotFreeThen", "Too few desktops are available to it for all of that time.".into())
+        }
         Obstacle::TooRisky { risk, max_risk } => {
             let risk = chance(risk.rounded());
             (
