@@ -15,7 +15,7 @@ use crate::{
     input, manifest,
     output::{self, Format, note, say},
     reserve,
-    submit::{self, CreateOptions},
+    submit::{self, CreateOptions, IfTaken},
 };
 
 #[derive(clap::Args)]
@@ -45,9 +45,12 @@ pub async fn run(
     let client = connection.connect_for(manifest["metadata"]["namespace"].as_str()).await?;
     manifest["metadata"] = serde_json::json!({"name": name});
     let broker = Broker::find(client.clone()).await?;
-    let job =
-        submit::create(&client, &manifest, CreateOptions { is_dry_run: true, may_rename: true })
-            .await?;
+    let job = submit::create(
+        &client,
+        &manifest,
+        CreateOptions { is_dry_run: true, if_taken: IfTaken::Rename },
+    )
+    .await?;
     if let Some(reservation) = &job.spec.virtual_cluster {
         note(format_args!(
             "inside {reservation} the job costs nothing; this quote is for hosts outside the reservation"

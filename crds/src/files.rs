@@ -27,6 +27,16 @@ pub struct FilesSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub mounts: Vec<Mount>,
+    /// With Shared, all hosts see one working directory and home. With PerHost, each host has its own on its local disk, and
+    /// `gleaner-sync` copies between them. The default is Shared, except for a job with `prepare`, `cleanup` or `checkpoint`.
+    /// A sweep is always PerHost.
+    pub workspace: Option<Workspace>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Workspace {
+    Shared,
+    PerHost,
 }
 
 #[skip_serializing_none]

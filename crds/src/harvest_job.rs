@@ -14,7 +14,7 @@ use serde_with::skip_serializing_none;
 
 use crate::{
     Demand, Dependency, FilesSpec, FilesStatus, Scripts, StartEstimate, Summary, Sweep,
-    SweepStatus, Written, field::undocumented_items,
+    SweepStatus, Workspace, Written, field::undocumented_items,
 };
 
 /// What to run, and on which resources. Only `suspend`, `cancel`, `deadline`, `budget` and a sweep's `hosts` can be changed.
@@ -80,6 +80,27 @@ pub struct HarvestJobSpec {
         "message": "a cancelled job stays cancelled; apply it under another name to run it again",
     }]))]
     pub cancel: bool,
+}
+
+impl HarvestJobSpec {
+    /// Returns the workspace that the job asks for, or else its default. Scripts and checkpoints work on each host's own files.
+    pub fn workspace(&self) -> Workspace {
+        let Scripts { prepare, cleanup } = &self.scripts;
+        let is_per_host = self.sweep.is_some()
+            || prepare.is_some()
+            || cleanup.is_some()
+            || self.files.checkpoint.is_some();
+        self.files.workspace.unwrap_or(if is_per_host {
+            Workspace::PerHost
+        } else {
+            Workspace::Shared
+        })
+    }
+
+    /// Whether an attempt on this many hosts mounts its directories. A single host shares them with nobody.
+    pub fn needs_mount(&self, hosts: usize) -> bool {
+        hosts > 1 && self.workspace() == Workspace::Shared
+    }
 }
 
 #[skip_serializing_none]
@@ -156,6 +177,8 @@ pub struct HarvestJobStatus {
     pub host_names: Vec<String>,
     /// The user id of the current or last attempt.
     pub run_as_user: Option<u32>,
+    /// Whether the job's hosts share their working directory and home.
+    pub workspace: Option<Workspace>,
     /// How many times the job has been granted hosts. In a sweep, each granted host counts as one attempt.
     pub attempts: u32,
     /// How many attempts ended because a desktop was taken back or lost.

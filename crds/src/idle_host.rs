@@ -158,6 +158,10 @@ pub struct HardwareInfo {
     pub free_disk: Option<String>,
     /// The speed of the network link in bits per second, if the link reports a speed.
     pub link_speed: Option<String>,
+    /// Why the desktop cannot mount a job's shared working directory, if it cannot. It then gets no job that needs one.
+    pub mount_error: Option<String>,
+    /// Why the desktop cannot give a job its private network and firewall, if it cannot. It then gets no job.
+    pub network_error: Option<String>,
     /// The resources available to jobs: the node's allocatable resources minus the requests of non-job pods, capped by what the
     /// policy lends.
     pub lends: Amounts,

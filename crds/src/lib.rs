@@ -40,7 +40,7 @@ pub use field::{
 };
 pub use files::{
     Amount, Checkpoint, CheckpointStatus, FilesSpec, FilesStatus, Input, Mount, Outputs,
-    OutputsStatus, SavedWork, Script, Scripts, Signal,
+    OutputsStatus, SavedWork, Script, Scripts, Signal, Workspace,
 };
 pub use harvest_job::{
     AttemptCharge, Charged, ContainerSpec, HarvestJob, HarvestJobSpec, HarvestJobStatus, JobPhase,

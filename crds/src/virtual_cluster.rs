@@ -73,6 +73,9 @@ pub struct JobClaim {
     pub interval: Option<DurationField>,
     /// The number of hosts and the running time in the job's checkpoint.
     pub kept: Option<SavedWork>,
+    /// Whether the job's hosts must be able to mount a shared working directory.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_mount: bool,
     /// Set for a sweep, whose number of hosts changes while it runs.
     #[serde(rename = "appetite")]
     pub elastic: Option<ElasticDemand>,

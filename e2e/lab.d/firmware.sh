@@ -87,7 +87,7 @@ firmware_mount_sys() {
 
 firmware_mount_dev() {
   mount -t tmpfs -o mode=755 tmpfs root/dev
-  cp --archive /dev/{null,zero,full,random,urandom,tty} root/dev/
+  cp --archive /dev/{null,zero,full,random,urandom,tty,fuse} root/dev/
   mkdir root/dev/pts
   mount -t devpts -o newinstance,ptmxmode=666,mode=620,gid=5 devpts root/dev/pts
   ln -s pts/ptmx root/dev/ptmx

@@ -65,11 +65,12 @@ isolated_run() {
   isolated_create "$1"
   mkdir "$STATE/etcd"
   tar --extract --directory="$STATE/etcd" <"$4"
-  ln --symbolic --target-directory="$STATE/bin" "$3"/gleaner{,-operator,-launcher}
+  ln --symbolic --target-directory="$STATE/bin" "$3"/gleaner{,-operator,-launcher,-setup}
   ln --symbolic gleaner "$STATE/bin/kubectl-gleaner"
   echo "$GLEANER_IMAGE:isolated" >"$STATE/release/name"
   # A job's user maps to the owner of these files, so they are made read-only.
   cp --recursive --no-dereference "$2/root" "$STATE/image"
+  touch "$STATE/image/etc/hosts"
   chmod a-w "$STATE"/image/{bin,etc}
   pki_kubeconfig "$PKI/operator.conf" "/CN=system:serviceaccount:$GLEANER_NAMESPACE:gleaner-operator"
   isolated_start

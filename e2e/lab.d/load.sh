@@ -5,7 +5,7 @@
 load_image() {
   local name=$1 desk
   shift
-  [[ $name == gromacs || $name == openfoam ]] || refuse "load takes gromacs or openfoam, not '$name'"
+  [[ $name =~ ^(gromacs|hdf5|openfoam|scipy)$ ]] || refuse "load takes gromacs, hdf5, openfoam or scipy, not '$name'"
   campus_require
   local desks=("$@")
   (($#)) || mapfile -t desks < <(campus_desks)

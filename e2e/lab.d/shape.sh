@@ -34,7 +34,7 @@ shape_link() {
 
 # shape_room ROOM MBITS|off MILLISECONDS: the delay applies in each direction.
 shape_room() {
-  local room=$1 device
+  local room=$1 device microseconds
   network_has_port "uplink-$room" || refuse "no room '$room' has an uplink"
   for device in "uplink-$room" "to-room-$room"; do shape_device "$2" "$device" "${ON_CAMPUS[@]}"; done
 
@@ -42,9 +42,10 @@ shape_room() {
     "${ON_CAMPUS[@]}" ip -batch - <<<"link set uplink-$room master room-$room"$'\n'"link delete line-$room"
     daemon_stop "delay-$room"
   fi
-  (($3 > 0)) || return 0
+  microseconds=$(jq --null-input "$3 * 1000 | round")
+  ((microseconds > 0)) || return 0
   # Not every kernel has netem. So the room's frames pass through a program that delays them, and then on to the uplink.
-  daemon_start "delay-$room" "${ON_CAMPUS[@]}" nice --adjustment=-15 "$STATE/hardware/delay" "near-$room" "far-$room" $(($3 * 1000))
+  daemon_start "delay-$room" "${ON_CAMPUS[@]}" nice --adjustment=-15 "$STATE/hardware/delay" "near-$room" "far-$room" "$microseconds"
   await "the delay of room $room" network_has_port "far-$room"
   "${ON_CAMPUS[@]}" ip -batch - <<END
 link add line-$room up type bridge

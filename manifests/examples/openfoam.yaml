@@ -1,4 +1,4 @@
-# OpenFOAM's usual script, with two lines added for hosts that share no files. In the lab: e2e/lab load openfoam
+# OpenFOAM's usual script. In the lab: e2e/lab load openfoam
 apiVersion: gleaner.dev/v1
 kind: HarvestJob
 metadata:
@@ -19,8 +19,6 @@ spec:
 
       runApplication blockMesh
       runApplication decomposePar
-      gleaner-sync push .
       runParallel icoFoam
-      gleaner-sync pull 'processor*'
       runApplication reconstructPar
   outputs: {exclude: ["processor*"]}

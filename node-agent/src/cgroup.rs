@@ -78,6 +78,16 @@ impl Cgroup {
         listed.lines().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
     }
 
+    /// Whether any thread in this cgroup or below is running or waiting for a CPU.
+    pub fn has_runnable_thread(&self) -> bool {
+        let is_runnable = |thread: &str| {
+            let status = fs::read(format!("/proc/{thread}/status")).unwrap_or_default();
+            String::from_utf8_lossy(&status).contains("\nState:\tR")
+        };
+        self.read_core("cgroup.threads").unwrap_or_default().lines().any(is_runnable)
+            || self.children().any(|child| child.has_runnable_thread())
+    }
+
     /// Returns the bytes that the kernel cannot reclaim without swapping.
     pub fn memory_held(&self) -> u64 {
         let stat = self.read("memory.stat").unwrap_or_default();
@@ -86,6 +96,19 @@ impl Cgroup {
             None => ["anon", "shmem"],
         };
         keys.iter().filter_map(|key| number_after(&stat, key)).sum()
+    }
+
+    /// Creates this cgroup in the unified hierarchy, and moves the process there. It does nothing if the cgroup exists.
+    pub fn create_for(&self, process: Pid) -> io::Result<()> {
+        match fs::create_dir(self.directory()) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            created => created.and_then(|()| self.command("cgroup.procs", &process.to_string())),
+        }
+    }
+
+    pub fn has_unfrozen_process(&self) -> bool {
+        let events = self.read_core("cgroup.events").unwrap_or_default();
+        events.contains("populated 1") && !events.contains("frozen 1")
     }
 
     pub fn freeze(&self) -> io::Result<()> {

@@ -204,6 +204,10 @@ impl Cluster {
                 hardware.measure(settings).await;
                 continue;
             }
+            // The guard reports only once the agent has tried to enter its scope, outside which it may not open `/dev/fuse`.
+            if report.is_some() {
+                hardware.check_setup().await;
+            }
             // A job's own files would look like a shortage of disk.
             if self.pods.state_filter(is_job).is_empty() {
                 hardware.refresh(settings);

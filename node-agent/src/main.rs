@@ -12,6 +12,7 @@ mod probing;
 mod record;
 mod sensors;
 mod settings;
+mod setup;
 mod sleep;
 mod stopwatch;
 mod systemd;

@@ -26,7 +26,7 @@ const SYSTEMD: &str = "org.freedesktop.systemd1";
 /// Moves the agent to a systemd scope of its own, which is removed when the agent exits.
 ///
 /// Among the pods the agent would share their lowered weight, and a busy owner would keep it waiting for seconds. The scope also
-/// permits reading input devices, which would otherwise need a privileged container.
+/// permits reading input devices and opening `/dev/fuse`, which would otherwise need a privileged container.
 pub async fn move_to_own_scope() -> anyhow::Result<()> {
     timeout(ANSWER_LIMIT, enter_scope()).await.context("systemd did not answer")?
 }
@@ -45,7 +45,7 @@ async fn enter_scope() -> anyhow::Result<()> {
         ("CPUWeight", 1000_u64.into()),
         ("MemorySwapMax", 0_u64.into()),
         ("DevicePolicy", "closed".into()),
-        ("DeviceAllow", vec![("char-input", "r")].into()),
+        ("DeviceAllow", vec![("char-input", "r"), ("/dev/fuse", "rw")].into()),
     ];
     let auxiliaries: &[(&str, Vec<(&str, Value<'_>)>)] = &[];
     match manager.call_method("StartTransientUnit", &(&name, "fail", properties, auxiliaries)).await

@@ -753,6 +753,17 @@ spec:
                 nullable: true
                 pattern: ^/
                 type: string
+              workspace:
+                description: |-
+                  With Shared, all hosts see one working directory and home. With PerHost, each host has its own on its local disk, and
+                  `gleaner-sync` copies between them. The default is Shared, except for a job with `prepare`, `cleanup` or `checkpoint`.
+                  A sweep is always PerHost.
+                enum:
+                - Shared
+                - PerHost
+                - null
+                nullable: true
+                type: string
             required:
             - command
             - image
@@ -1129,6 +1140,14 @@ spec:
               waitsForStore:
                 description: True if the job is not requesting hosts because its namespace is over its storage quota, or its files are unavailable.
                 type: boolean
+              workspace:
+                description: Whether the job's hosts share their working directory and home.
+                enum:
+                - Shared
+                - PerHost
+                - null
+                nullable: true
+                type: string
             required:
             - attempts
             - failures

@@ -420,6 +420,14 @@ spec:
                   memory:
                     description: The total memory.
                     type: string
+                  mountError:
+                    description: Why the desktop cannot mount a job's shared working directory, if it cannot. It then gets no job that needs one.
+                    nullable: true
+                    type: string
+                  networkError:
+                    description: Why the desktop cannot give a job its private network and firewall, if it cannot. It then gets no job.
+                    nullable: true
+                    type: string
                 required:
                 - architecture
                 - cpus

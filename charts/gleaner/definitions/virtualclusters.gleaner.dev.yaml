@@ -167,6 +167,9 @@ spec:
                   mayOutlastCluster:
                     description: Whether the job may start even if its walltime outlasts its standing VirtualCluster. A job with checkpoints may.
                     type: boolean
+                  needsMount:
+                    description: Whether the job's hosts must be able to mount a shared working directory.
+                    type: boolean
                   overhead:
                     description: The time allowed for the job's files and scripts, in addition to its walltime.
                     maxLength: 64

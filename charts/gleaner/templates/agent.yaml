@@ -70,8 +70,9 @@ spec:
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-            # KILL lets the agent send the go signal. The other capabilities let it reach a job's /dev/shm and empty it.
-            capabilities: {drop: [ALL], add: [KILL, SYS_PTRACE, DAC_OVERRIDE, FOWNER]}
+            # KILL lets the agent send the go signal. The next three let it reach a job's /dev/shm and empty it.
+            # The last three are for gleaner-setup, which enters a job's pod, and sets up its shared directories and network.
+            capabilities: {drop: [ALL], add: [KILL, SYS_PTRACE, DAC_OVERRIDE, FOWNER, SYS_ADMIN, SYS_CHROOT, NET_ADMIN]}
           volumeMounts:
             - {name: sys, mountPath: /desktop/sys, readOnly: true}
             - {name: cgroup, mountPath: /desktop/sys/fs/cgroup}

@@ -71,6 +71,8 @@ spec:
       message: "spec.virtualCluster: must differ from the job's own name"
     - expression: "!has(variables.spec.sweep) || !has(variables.spec.minHosts)"
       message: "spec.minHosts: a sweep starts as soon as it has one host"
+    - expression: "!has(variables.spec.sweep) || variables.spec.?workspace.orValue('') != 'Shared'"
+      message: "spec.workspace: each task of a sweep has a working directory of its own"
     - expression: "!has(variables.spec.sweep) || variables.spec.sharing != 'Shared'"
       message: "spec.sharing: a sweep has each host to itself; fill it with slotsPerHost"
     - expression: "!has(variables.spec.sweep) || !variables.spec.?placement.?minBisection.hasValue()"

@@ -30,6 +30,10 @@ const RETRY_TIMEOUT: Duration = Duration::from_mins(1);
 #[error("a chunk is damaged in the store")]
 pub struct Damaged(pub Digest);
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Refused(String);
+
 /// The files of the caller's namespace.
 pub struct Store {
     broker: Broker,
@@ -44,6 +48,14 @@ impl Store {
 
     pub async fn remove(&self, name: Name, is_recursive: bool) -> anyhow::Result<()> {
         self.ask(Request::User(UserRequest::Remove { name, is_recursive })).await.map(drop)
+    }
+
+    /// Whether the store can list this file or folder.
+    pub async fn has(&self, name: Name) -> anyhow::Result<bool> {
+        match self.ask(Request::User(UserRequest::List(name))).await {
+            Err(error) if error.is::<Refused>() => Ok(false),
+            listed => listed.map(|_| true),
+        }
     }
 
     pub async fn tree(&self, request: UserRequest) -> anyhow::Result<Tree> {
@@ -62,7 +74,7 @@ impl Store {
             let why = match self.broker.post(&self.path, body.clone()).await {
                 Ok(response) => match wire::decode(response.body())? {
                     Reply::Unavailable { why } => why,
-                    Reply::Refused { why } => bail!(why),
+                    Reply::Refused { why } => bail!(Refused(why)),
                     Reply::Damaged(digest) => bail!(Damaged(digest)),
                     reply => return Ok(reply),
                 },

@@ -94,6 +94,9 @@ pub struct JobFlags {
     /// Save the program's restart files this often, so that it can resume after an interruption
     #[arg(long, value_name = "DURATION")]
     checkpoint: Option<Duration>,
+    /// Whether the hosts share one working directory [default: shared, but per-host with --checkpoint]
+    #[arg(long, value_enum)]
+    workspace: Option<Workspace>,
     /// How many times to retry after the job itself fails
     #[arg(long, value_name = "N")]
     retries: Option<u32>,
@@ -105,6 +108,12 @@ pub struct JobFlags {
 }
 
 pub const GPU: &str = "nvidia.com/gpu";
+
+#[derive(Clone, Copy, clap::ValueEnum, serde::Serialize)]
+enum Workspace {
+    Shared,
+    PerHost,
+}
 
 impl DemandFlags {
     /// Returns the spec fields that these flags set, as a layer for [`merge`].
@@ -143,6 +152,7 @@ impl JobFlags {
             "inputs": list(self.input_from.iter().map(|job| json!({"job": job.name}))),
             "outputs": {"paths": list(self.keep.clone())},
             "checkpoint": {"every": text(self.checkpoint)},
+            "workspace": self.workspace,
             "retries": self.retries,
             "virtualCluster": self.virtual_cluster,
         });

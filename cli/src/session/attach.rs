@@ -8,51 +8,30 @@ use gleaner_crds::{
     ClusterPhase, Grant, HarvestJob, JobPhase, VirtualCluster, names::HOST_INDEX_LABEL,
 };
 use gleaner_protocol::layout::SESSION;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::Status};
 use kube::{
     Api, Client, ResourceExt,
-    api::{AttachParams, AttachedProcess, DeleteParams, ListParams},
+    api::{AttachParams, AttachedProcess, ListParams},
 };
-use serde_json::{Value, json};
 
+use super::shell_job::{OWNER_LABEL, ShellFlags, ensure_shell_job, lacks_hosts};
 use crate::{
     connection::{describe_error, get_opt},
     follow::{self, versions},
-    manifest::{merge, settings},
     name::JobName,
     output::note,
     reserve,
-    submit::{self, CreateOptions},
 };
 
-/// The label on a shell job that holds its cluster's UID.
-const OWNER_LABEL: &str = "gleaner.dev/session";
-/// The shell job ends this long before its cluster, to leave time for storing its files.
-const UPLOAD_MARGIN: SignedDuration = SignedDuration::from_secs(15);
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
-/// The fields of the settings file that apply to a shell job.
-const DEFAULTS: [&str; 11] = [
-    "image",
-    "entrypoint",
-    "env",
-    "workingDir",
-    "imagePullPolicy",
-    "imagePullSecrets",
-    "runtimeClassName",
-    "runAsUser",
-    "runAsGroup",
-    "mounts",
-    "slotsPerHost",
-];
 
 #[derive(clap::Args)]
 pub struct Target {
     /// A reservation, or a running job
     name: JobName,
-    /// The image, if the reservation has none
-    #[arg(long)]
-    image: Option<String>,
+    #[command(flatten)]
+    flags: ShellFlags,
 }
 
 pub struct Session {
@@ -66,16 +45,17 @@ impl Session {
     /// Finds or creates the job, and waits until its pod runs on every host.
     pub async fn open(
         client: Client,
-        Target { name: asked, image }: &Target,
+        Target { name: asked, flags }: &Target,
     ) -> anyhow::Result<Self> {
         let name = &asked.name;
         let found = get_opt::<VirtualCluster>(&client, name).await?;
-        let job = match found.filter(|cluster| cluster.spec.job.is_none()) {
-            Some(_) => {
-                let reservation = await_hosts(&client, name).await?;
-                Box::pin(ensure_shell_job(&client, &reservation, image.as_deref())).await?
-            }
-            None => asked.resolve(&client).await?,
+        let is_reservation = found.is_some_and(|cluster| cluster.spec.job.is_none());
+        let job = if is_reservation {
+            let reservation = await_hosts(&client, name).await?;
+            Box::pin(ensure_shell_job(&client, &reservation, flags)).await?
+        } else {
+            ensure!(flags.input.is_empty(), "{name} is not a reservation, so it takes no --input");
+            asked.resolve(&client).await?
         };
         let mut told = String::new();
         loop {
@@ -93,9 +73,21 @@ impl Session {
             let is_slow = status.phase != JobPhase::Running
                 && status.summary.reason != "Granted"
                 && follow::is_answered(&status);
-            if is_slow && told != status.summary.reason {
-                note(format_args!("waiting for {job}. {}", status.summary.message));
-                told = status.summary.reason;
+            let mut summary = status.summary;
+            // The reservation may have lost a desktop since the job was found.
+            if is_slow && is_reservation {
+                let reservation = await_hosts(&client, name).await?;
+                if lacks_hosts(&found, &reservation.1) {
+                    Box::pin(ensure_shell_job(&client, &reservation, flags)).await?;
+                    continue;
+                }
+                // A reservation that is short of hosts has the better explanation.
+                let own = reservation.0.status.map(|status| status.summary);
+                summary = own.filter(|it| it.reason != "Granted").unwrap_or(summary);
+            }
+            if is_slow && told != summary.reason {
+                note(format_args!("waiting for {job}. {}", summary.message));
+                told = summary.reason;
             }
             tokio::time::sleep(POLL_INTERVAL).await;
         }
@@ -135,66 +127,6 @@ async fn await_hosts(client: &Client, name: &str) -> anyhow::Result<(VirtualClus
         }
     }
     bail!("{name} has been deleted")
-}
-
-/// Returns the name of the cluster's shell job.
-pub fn shell_job_name(cluster: &VirtualCluster) -> String {
-    format!("{}-shell", cluster.name_any())
-}
-
-pub fn is_shell_job_of(job: &HarvestJob, cluster: &VirtualCluster) -> bool {
-    job.labels().get(OWNER_LABEL).is_some_and(|uid| Some(uid) == cluster.metadata.uid.as_ref())
-}
-
-/// Creates the cluster's shell job, unless a usable one exists, and returns its name.
-async fn ensure_shell_job(
-    client: &Client,
-    (cluster, grant): &(VirtualCluster, Grant),
-    image: Option<&str>,
-) -> anyhow::Result<String> {
-    let name = shell_job_name(cluster);
-    let jobs = Api::<HarvestJob>::default_namespaced(client.clone());
-    let end = grant.ends_at.0 - UPLOAD_MARGIN;
-    ensure!(Timestamp::now() < end, "the reservation {} is about to end", cluster.name_any());
-    if let Some(job) = jobs.get_opt(&name).await.map_err(describe_error)? {
-        ensure!(job.labels().contains_key(OWNER_LABEL), "another job has the name {name}");
-        let lacks_hosts = job.phase() == JobPhase::Pending
-            && job.spec.demand.most_hosts() > grant.host_names.len();
-        if is_shell_job_of(&job, cluster) && !job.phase().is_final() && !lacks_hosts {
-            let own = &job.spec.container.image;
-            ensure!(
-                image.is_none_or(|image| image == own),
-                "the hosts already run {own}; to use another image, first run: gleaner cancel {name}"
-            );
-            return Ok(name);
-        }
-        jobs.delete(&name, &DeleteParams::default()).await.map_err(describe_error)?;
-    }
-    let mut defaults = settings::read()?;
-    defaults.retain(|field, _| DEFAULTS.contains(&&**field));
-    let mut spec = Value::Object(defaults);
-    let own = json!({
-        "image": image.or(cluster.spec.image.as_deref()),
-        "command": [SESSION, "wait", end.as_second().to_string()],
-        "virtualCluster": cluster.name_any(),
-        "hosts": grant.host_names.len(),
-        "resources": cluster.spec.demand.resources,
-        "walltime": cluster.spec.demand.walltime,
-        "outputs": {},
-    });
-    merge(&mut spec, own);
-    ensure!(!spec["image"].is_null(), "{}", settings::no_image());
-    let metadata = json!({"name": name, "labels": {OWNER_LABEL: cluster.uid()}});
-    let manifest = json!({"apiVersion": "gleaner.dev/v1", "kind": "HarvestJob", "metadata": metadata, "spec": spec});
-    match submit::create(client, &manifest, CreateOptions { is_dry_run: false, may_rename: false })
-        .await
-    {
-        // If several users open a shell at once, only one creates the job, and the others use it.
-        Err(error) if jobs.get_metadata_opt(&name).await.map_err(describe_error)?.is_none() => {
-            Err(error)
-        }
-        _ => Ok(name),
-    }
 }
 
 /// Returns the name of each host and of its pod, or `None` if any host's pod is not running yet.

@@ -4,6 +4,7 @@
 mod attach;
 pub mod exec;
 pub mod shell;
+mod shell_job;
 mod terminal;
 
-pub use attach::{is_shell_job_of, shell_job_name};
+pub use shell_job::{is_shell_job_of, shell_job_name};

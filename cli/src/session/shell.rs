@@ -68,7 +68,7 @@ pub async fn run(client: Client, Options { target, command }: &Options) -> anyho
     } else if code.as_ref().is_ok_and(|&code| code != KILLED) {
         if session.end().is_some() {
             note(format_args!(
-                "the hosts and their files stay{until}; to end sooner and keep the files, run: gleaner cancel {name}"
+                "the hosts and their files stay{until}; to end sooner, run: gleaner cancel {name}"
             ));
         }
     } else {
@@ -91,7 +91,7 @@ async fn explain_end(Session { client, job, .. }: &Session) {
     {
         if now.interruptions > before.interruptions {
             note(
-                "a desktop was taken back or lost, so the session and its files are gone; run the same command to open a new session",
+                "a desktop was taken back or lost, which ended the session; run the same command to go on with its saved files",
             );
         } else {
             note(format_args!("{name} is {:?}. {}", now.phase, now.summary.message));

@@ -89,6 +89,10 @@ impl Inputs {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty()
+    }
+
     pub fn print_upload_commands(&self) {
         for (path, place) in &self.files {
             let remote = self.folder.join(place).unwrap_or_default();

@@ -1,13 +1,17 @@
 //! `gleaner submit`: queues a job made from a command or a file, with local inputs.
 
-mod inputs;
+pub mod inputs;
 mod surprises;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{anyhow, ensure};
+use anyhow::{bail, ensure};
 use gleaner_crds::{HarvestJob, JobPhase};
-use kube::{Api, Client, ResourceExt, runtime::wait::await_condition};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DeleteParams, Preconditions},
+    runtime::wait::await_condition,
+};
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -71,31 +75,9 @@ pub async fn run(connection: &Connection, options: &Options) -> anyhow::Result<(
     name::resolve_in_spec(&client, &mut manifest["spec"], &flags.exact_jobs()).await?;
     manifest["metadata"]["annotations"][SUBMITTED_AT] = jiff::Timestamp::now().to_string().into();
     surprises::warn(&client, &manifest["spec"]).await;
-    let may_rename = flags.name.is_none();
-    if !input.is_empty() {
-        // Do a dry run first, so that an invalid job is rejected before the upload.
-        create(&client, &manifest, CreateOptions { is_dry_run: true, may_rename }).await?;
-    }
-    let creating = async {
-        let uploaded = inputs.upload(&client).await?;
-        let job =
-            create(&client, &manifest, CreateOptions { is_dry_run: false, may_rename }).await?;
-        if !uploaded.is_empty() {
-            LocalFolder::open(Path::new("."), &job, false)?.record_inputs(&uploaded);
-        }
-        anyhow::Ok(job)
-    };
-    let job = match creating.await {
-        Ok(job) => await_answer(&client, job).await,
-        Err(error) => {
-            inputs.remove(&client).await;
-            return Err(error);
-        }
-    };
+    let if_taken = if flags.name.is_none() { IfTaken::Rename } else { IfTaken::Fail };
+    let job = create_with_inputs(&client, &manifest, &inputs, if_taken).await?;
     let (name, status) = (job.name_any(), job.status.clone().unwrap_or_default());
-    if status.files.inputs.is_some() || status.phase.is_final() {
-        inputs.remove(&client).await;
-    }
 
     if name != wanted {
         note(format_args!("the name {wanted} is taken, so this job is {name}"));
@@ -112,19 +94,60 @@ pub async fn run(connection: &Connection, options: &Options) -> anyhow::Result<(
     Exit::with((status.phase == JobPhase::Failed).into())
 }
 
+/// Uploads the inputs and creates the job. Returns the job once the operator has answered.
+pub async fn create_with_inputs(
+    client: &Client,
+    manifest: &Value,
+    inputs: &Inputs,
+    if_taken: IfTaken<'_>,
+) -> anyhow::Result<HarvestJob> {
+    if !inputs.is_empty() {
+        // Do a dry run first, so that an invalid job is rejected before the upload.
+        create(client, manifest, CreateOptions { is_dry_run: true, if_taken }).await?;
+    }
+    let creating = async {
+        let uploaded = inputs.upload(client).await?;
+        let job = create(client, manifest, CreateOptions { is_dry_run: false, if_taken }).await?;
+        if !uploaded.is_empty() {
+            LocalFolder::open(Path::new("."), &job, false)?.record_inputs(&uploaded);
+        }
+        anyhow::Ok(job)
+    };
+    let job = match Box::pin(creating).await {
+        Ok(job) => Box::pin(await_answer(client, job)).await,
+        Err(error) => {
+            inputs.remove(client).await;
+            return Err(error);
+        }
+    };
+    if job.status_or_default().files.inputs.is_some() || job.phase().is_final() {
+        inputs.remove(client).await;
+    }
+    Ok(job)
+}
+
 #[derive(Clone, Copy)]
-pub struct CreateOptions {
+pub struct CreateOptions<'a> {
     /// The API server only validates the job, and fills in its defaults.
     pub is_dry_run: bool,
-    /// If the job's name is taken, a suffix is added.
-    pub may_rename: bool,
+    pub if_taken: IfTaken<'a>,
+}
+
+/// What to do if another job has the new job's name.
+#[derive(Clone, Copy)]
+pub enum IfTaken<'a> {
+    Fail,
+    /// Adds a suffix to the name.
+    Rename,
+    /// Deletes the other job, if it is still this one.
+    Replace(&'a HarvestJob),
 }
 
 /// Creates the job. The manifest is sent as raw JSON, so that the API server can reject a misspelt field.
 pub async fn create(
     client: &Client,
     manifest: &Value,
-    options: CreateOptions,
+    options: CreateOptions<'_>,
 ) -> anyhow::Result<HarvestJob> {
     let jobs = Api::<HarvestJob>::default_namespaced(client.clone());
     let dry_run = if options.is_dry_run { "&dryRun=All" } else { "" };
@@ -138,11 +161,17 @@ pub async fn create(
         Err(kube::Error::Api(status)) if status.is_already_exists() => {
             let mut renamed = manifest.clone();
             let name = renamed["metadata"]["name"].take().as_str().unwrap_or_default().to_owned();
-            if !options.may_rename {
-                return Err(anyhow!("a job named {name} already exists; choose another name, or run: kubectl delete harvestjob {name}"));
-            }
             renamed["metadata"]["generateName"] = format!("{name}-").into();
-            send(&renamed).await?
+            match options.if_taken {
+                IfTaken::Fail => bail!("a job named {name} already exists; choose another name, or run: kubectl delete harvestjob {name}"),
+                IfTaken::Replace(old) if !options.is_dry_run => {
+                    let same = Preconditions { uid: old.uid(), resource_version: None };
+                    let params = DeleteParams::default().preconditions(same);
+                    jobs.delete(&name, &params).await.map_err(describe_error)?;
+                    send(manifest).await?
+                }
+                IfTaken::Rename | IfTaken::Replace(_) => send(&renamed).await?,
+            }
         }
         answer => answer,
     }

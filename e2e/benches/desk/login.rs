@@ -13,6 +13,9 @@ use crate::{
 
 const TRIES: usize = 100;
 const MEMORY_TRIES: u32 = 10;
+/// A script that takes 2 GiB of memory, and then prints `full` and its attempt.
+pub const FILL: &str = "dd if=/dev/zero of=/dev/shm/half bs=1M count=1024; \
+        dd if=/dev/zero bs=1024M count=1 | { head -c 1 >/dev/null; echo full $GLEANER_ATTEMPT; sleep 1000; }";
 
 pub fn to_frozen() {
     table::heading("From a login to the job frozen or dead, in ms");
@@ -51,11 +54,9 @@ pub fn to_frozen() {
 
 pub fn to_freed() {
     table::heading("From a login to 2 GiB freed, in ms");
-    let fill = "dd if=/dev/zero of=/dev/shm/half bs=1M count=1024; \
-        dd if=/dev/zero bs=1024M count=1 | { head -c 1 >/dev/null; echo full $GLEANER_ATTEMPT; sleep 1000; }";
     for is_busy in [false, true] {
         let campus = Campus::exclusive();
-        let job = campus.script("large", json!({"placement": only(&DESKS[..1])}), fill);
+        let job = campus.script("large", json!({"placement": only(&DESKS[..1])}), FILL);
         let time = |attempt| {
             job.prints(&format!("full {attempt}"));
             // Waits for 98% of the 2 GiB, because other programs' memory varies by a few megabytes.
@@ -74,7 +75,7 @@ pub fn to_freed() {
 }
 
 /// Logs in, and returns the time from logind's timestamp of the session until `is_done` is true.
-fn login(
+pub fn login(
     campus: &Campus,
     desk: &str,
     is_busy: bool,
@@ -99,7 +100,7 @@ fn login(
 }
 
 /// The anonymous and shared memory in use on the whole machine.
-fn kibibytes_held() -> u64 {
+pub fn kibibytes_held() -> u64 {
     let info = fs::read_to_string("/proc/meminfo").expect("there is a /proc");
     let held =
         info.lines().filter(|line| line.starts_with("AnonPages:") || line.starts_with("Shmem:"));

@@ -2,6 +2,7 @@
 //!
 //! Arguments choose among the parts: idle, login, memory, hang, nice and keys.
 
+mod blocked;
 mod hang;
 mod idle;
 mod keys;
@@ -21,6 +22,7 @@ fn main() {
         ("idle", idle::footprint),
         ("login", login::to_frozen),
         ("memory", login::to_freed),
+        ("blocked", blocked::give_back),
         ("hang", hang::to_stopped),
         ("nice", nice::slowdown),
         ("keys", keys::to_frozen),

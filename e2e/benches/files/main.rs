@@ -1,6 +1,9 @@
 //! Moving files, capturing checkpoints and noticing lost hosts. docs/figures.md has the method.
 //!
-//! Arguments choose among the parts: relay, large, capture and loss.
+//! Arguments choose among the parts: relay, large, capture, loss, shared and mpi.
+
+mod mpi_bandwidth;
+mod shared_directory;
 
 use std::{
     fs::{self, File},
@@ -19,7 +22,14 @@ const ROUNDS: usize = 3;
 const PEAK_GOAL: f64 = 64.0;
 
 fn main() {
-    run_sections(&[("relay", relay), ("large", large), ("capture", capture), ("loss", loss)]);
+    run_sections(&[
+        ("relay", relay),
+        ("large", large),
+        ("capture", capture),
+        ("loss", loss),
+        ("shared", shared_directory::compare),
+        ("mpi", mpi_bandwidth::compare),
+    ]);
 }
 
 fn shaped() -> Campus {

@@ -30,30 +30,33 @@ build_compiler() {
 recipe hpcc debian
 build_hpcc() { debian_derive "$1/root" openmpi-bin hpcc povray; }
 
-recipe openmpi hpcc compiler mpi-hello.c mpi-exchange.c "$HEAT" "$OCI_WRITER"
+recipe openmpi hpcc compiler mpi-hello.c mpi-io.c mpi-exchange.c "$HEAT" "$OCI_WRITER"
 build_openmpi() {
   local libraries program
   libraries=usr/lib/$(uname -m)-linux-gnu
   mkdir root
-  for program in mpi-hello.c mpi-exchange.c "$HEAT"; do
+  for program in mpi-hello.c mpi-io.c mpi-exchange.c "$HEAT"; do
     image_compile "$program" "${ENTRY[hpcc]}/root" "-I/openmpi-dev/$libraries/openmpi/include" \
       "/image/$libraries/libmpi.so.40" "-Wl,-rpath-link,/image/$libraries"
   done
   image_write openmpi "${ENTRY[hpcc]}/root" "PATH=$SYSTEM_PATH" OMPI_MCA_mpi_yield_when_idle=1
 }
 
-recipe openmpi5 debian compiler conda.sh mpi-hello.c "$OCI_WRITER"
+recipe openmpi5 debian compiler conda.sh mpi-hello.c mpi-io.c "$OCI_WRITER"
 build_openmpi5() { image_from_conda openmpi5 openmpi=5.0 OMPI_MCA_mpi_yield_when_idle=1; }
 
-recipe mpich debian compiler conda.sh mpi-hello.c "$OCI_WRITER"
+recipe mpich debian compiler conda.sh mpi-hello.c mpi-io.c "$OCI_WRITER"
 build_mpich() { image_from_conda mpich mpich=5.0 MPIR_CVAR_CH4_PROGRESS_THROTTLE=1; }
 
 # image_from_conda NAME PACKAGE VARIABLE=VALUE
 image_from_conda() {
+  local program
   mkdir -p root/opt
   conda_install "$PWD/root/opt/conda" /opt/conda "$2"
-  image_compile mpi-hello.c root -I/image/opt/conda/include -L/image/opt/conda/lib -lmpi \
-    -Wl,-rpath-link,/image/opt/conda/lib -Wl,-rpath,/opt/conda/lib
+  for program in mpi-hello.c mpi-io.c; do
+    image_compile "$program" root -I/image/opt/conda/include -L/image/opt/conda/lib -lmpi \
+      -Wl,-rpath-link,/image/opt/conda/lib -Wl,-rpath,/opt/conda/lib
+  done
   image_write "$1" "${ENTRY[debian]}/root" "PATH=/opt/conda/bin:$SYSTEM_PATH" "$3"
 }
 

@@ -22,7 +22,7 @@ use kube::{
 };
 use rustix::process::{Pid, kill_process};
 use serde_json::json;
-use tokio::time::sleep;
+use tokio::{task::spawn_blocking, time::sleep};
 
 use super::container::Process;
 use crate::{
@@ -108,7 +108,7 @@ impl Sandboxes {
         }
     }
 
-    /// Runs the init container and then the job's container, and sends the launcher the go signal as an agent does.
+    /// Runs the init container and then the job's container, and sets the pod up and sends the go signal as an agent does.
     async fn run_containers(&self, desktop: &Desktop, pod: &Pod) -> anyhow::Result<ExitStatus> {
         let spec = pod.spec.as_ref().context("a pod has a spec")?;
         let job = &spec.containers[0];
@@ -132,6 +132,11 @@ impl Sandboxes {
                 && let Some(pid) = sandbox.listening_launcher()
             {
                 launcher = Some(pid);
+                for task in ["network", "mounts"] {
+                    let mut setup = Command::new(cluster_path("bin/gleaner-setup"));
+                    setup.args([task, &pid.to_string()]);
+                    spawn_blocking(move || setup.status());
+                }
                 let (name, variables) = (desktop.name().to_owned(), sandbox.variables.clone());
                 let running = RunningPod { desktop: name, launcher: pid, variables };
                 self.state().pods.insert(pod.name_any(), running);
@@ -185,7 +190,14 @@ impl Sandbox {
         command.args(["--unshare-user", "--unshare-pid", "--unshare-uts", "--hostname", &hostname]);
         command.args(["--uid", &user.run_as_user.unwrap_or_default().to_string()]);
         command.args(["--gid", &user.run_as_group.unwrap_or_default().to_string()]);
-        command.args(["--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
+        command.args(["--cap-drop", "ALL", "--proc", "/proc", "--tmpfs", "/tmp"]);
+        // With `--dev`, Bubblewrap nests two user namespaces, and nothing in the inner one may mount.
+        for device in ["/dev/null", "/dev/zero", "/dev/full", "/dev/urandom"] {
+            command.args(["--dev-bind", device, device]);
+        }
+        for (target, link) in [("", "fd"), ("/0", "stdin"), ("/1", "stdout"), ("/2", "stderr")] {
+            command.args(["--symlink", &format!("/proc/self/fd{target}"), &format!("/dev/{link}")]);
+        }
         for folder in ["bin", "etc"] {
             let source = cluster_path("image").join(folder);
             command.arg("--bind").arg(source).arg(Path::new("/").join(folder));

@@ -1,6 +1,6 @@
 //! What each kind of credential can and cannot do.
 
-use gleaner_e2e::{Campus, Job, Laptop, Run, eventually, kubectl, lab, merged};
+use gleaner_e2e::{Campus, Job, Laptop, Run, cluster_path, eventually, kubectl, lab, merged};
 use serde_json::{Value, json};
 
 /// Runs `command` with a kubeconfig that holds only `token`.
@@ -146,10 +146,13 @@ fn a_job_cannot_use_another_jobs_shell() {
     let call = format!("/.gleaner/bin/gleaner-rsh {desk} echo in");
     assert_eq!(theirs.exec(&call).ok(), "in");
 
-    // With a copy of the other job's host list, the job lacks only the other job's certificate.
-    let their_gang = theirs.exec("cat /.gleaner/run/gang.json").ok();
-    mine.exec(&format!("echo '{their_gang}' >/.gleaner/run/gang.json")).ok();
-    mine.exec(&call).fails_with("the connection was lost");
+    // Even a caller inside the other job's network would lack that job's certificate.
+    let credentials =
+        |job: &Job<'_>| cluster_path("pods").join(job.pod_name(0)).join("credentials");
+    for file in ["tls.crt", "tls.key"] {
+        std::fs::copy(credentials(&mine).join(file), credentials(&theirs).join(file)).unwrap();
+    }
+    theirs.exec(&call).fails_with("the connection was lost");
 }
 
 #[test]

@@ -37,7 +37,11 @@ fn hosts_copy_files_to_and_from_each_other_and_a_cancelled_job_keeps_its_outputs
          ! gleaner-sync push /etc; ! gleaner-sync pull none; echo synced; sleep 1000",
         on_every_host("echo solved $GLEANER_HOST_INDEX >>p$GLEANER_HOST_INDEX/u")
     );
-    let job = campus.script("sync", json!({"hosts": 3, "outputs": {"paths": ["all"]}}), &script);
+    let job = campus.script(
+        "sync",
+        json!({"hosts": 3, "workspace": "PerHost", "outputs": {"paths": ["all"]}}),
+        &script,
+    );
     job.prints("synced");
     job.patch(&json!({"cancel": true})).ok();
     job.reaches(&json!({"phase": "Cancelled", "interruptions": 0}));

@@ -11,7 +11,7 @@ fn the_remote_shell_works_between_all_hosts_as_ssh_would() {
     let spec = json!({"hosts": 3, "placement": only(&desks), "entrypoint": entrypoint});
     let script = r#"
         for a in desk-1 desk-2 desk-5; do for b in desk-1 desk-2 desk-5; do
-          gleaner-rsh $a "gleaner-rsh $b 'echo hop $a \$HOSTNAME \$DEPTH'"
+          gleaner-rsh $a "gleaner-rsh $b 'echo hop $a \$GLEANER_DESKTOP \$DEPTH'"
         done; done
         head -c 20000000 /dev/urandom >big
         gleaner-rsh desk-2 cat <big | cmp - big && echo check whole
@@ -57,4 +57,15 @@ fn a_capture_does_not_wait_for_a_remote_shell_to_end() {
     let spec =
         json!({"checkpoint": {"every": "1s", "paths": ["state"]}, "outputs": {"keep": false}});
     campus.script("crowd", spec, script).saves(1, 1);
+}
+
+#[test]
+fn a_job_that_kills_all_its_other_processes_can_still_start_more() {
+    let campus = Campus::with_stand_ins();
+    let cleanup = json!({"command": ["echo", "cleaned"]});
+    let script =
+        "kill -9 -1; until gleaner-rsh host-0 echo started 2>/dev/null; do sleep 0.1; done; exit 3";
+    let job = campus.script("killer", json!({"cleanup": cleanup}), script);
+    job.fails("NonZeroExit", "code 3");
+    assert_eq!(job.logs(), "started\ncleaned");
 }

@@ -24,7 +24,7 @@ srun missing 2>/dev/null
     let (code, log, notes) =
         laptop.run("gleaner submit --image lab.local/busybox:1 --wait steps.sh").outcome();
     assert_eq!((code, &log), (127, &laptop.text("all.out")), "{notes}");
-    let hosts = lines(&log, "desk-");
+    let hosts = lines(&log, "host-");
     assert!(
         hosts.len() == 2 && hosts[0] != hosts[1] && log.ends_with("first\nthird\ncode 7"),
         "{log}"

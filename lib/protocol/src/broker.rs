@@ -106,7 +106,7 @@ pub struct Ending {
 /// What went wrong on one host, before the command or after it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum HostProblem {
-    /// The host's initial files could not be put in place.
+    /// The host's network could not be set up, or its initial files could not be put in place.
     Staging {
         cause: String,
         is_hosts_fault: bool,
@@ -115,6 +115,8 @@ pub enum HostProblem {
         name: String,
     },
     CheckpointDamaged,
+    /// The process that serves the shared directory on this host has been killed.
+    FileServiceKilled,
     Prepare(ScriptFailure),
     Cleanup(ScriptFailure),
     OutputsNotStored {
@@ -185,7 +187,7 @@ pub struct Roster {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Peer {
-    /// The desktop's name.
-    pub name: String,
+    pub desktop: String,
+    /// The pod's address in the cluster.
     pub address: IpAddr,
 }

@@ -71,6 +71,8 @@ pub enum HostRequest {
     /// Submits this host's part of the attempt's checkpoint with this number.
     PutCheckpoint(u32, Part),
     PutOutputs(Tree),
+    /// Like `PutOutputs`, but while a shell job still runs. The user can fetch them, and the next attempt gets them as its inputs.
+    SaveOutputs(Tree),
     /// Asks for the checkpoint of this task.
     RestoreTask(u32),
     PutTask(u32, Part),

@@ -13,6 +13,10 @@ pub const FAILURE_AFTER_RESTORE: Duration = Duration::from_mins(5);
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LaunchOptions {
     pub has_inputs: bool,
+    /// Whether the hosts mount one home and working directory.
+    pub shares_directories: bool,
+    /// Whether this is the job behind `gleaner shell`, whose outputs are stored as it goes.
+    pub is_shell: bool,
     pub resume: Option<Resume>,
     /// The scripts that run before the command, in order.
     pub prepare: Vec<Script>,

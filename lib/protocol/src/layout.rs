@@ -20,6 +20,8 @@ pub const SLURM_BIN: &str = "/.gleaner/bin/slurm";
 
 /// The files in [`BIN`] that are mounted over the image's own in `/etc`, to give the job's user and group a name.
 pub const ACCOUNT_FILES: [&str; 2] = ["passwd", "group"];
+/// The file in [`BIN`] that is mounted over `/etc/hosts`, to resolve the names of the job's hosts.
+pub const HOSTS_FILE: &str = "hosts";
 
 /// The mount point of the attempt's Secret, which has a file for each of the keys below.
 pub const CREDENTIALS: &str = "/.gleaner/credentials";
@@ -31,5 +33,7 @@ pub const PRIVATE_KEY_KEY: &str = "tls.key";
 pub const RUN: &str = "/.gleaner/run";
 /// The host file has one line per slot, with the host's address. This is the only format that every MPI reads.
 pub const HOSTFILE: &str = "/.gleaner/run/hostfile";
+/// `$SCRATCH`. Its files are neither outputs nor part of a checkpoint.
+pub const SCRATCH: &str = "/.gleaner/run/scratch";
 
 pub const HOME: &str = "/home/gleaner";

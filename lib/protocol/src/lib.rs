@@ -9,11 +9,13 @@ pub mod broker;
 pub mod dashboard;
 pub mod files;
 pub mod go;
+pub mod job_network;
 pub mod launch_options;
 pub mod layout;
 pub mod listener;
 pub mod network;
 pub mod probe;
+pub mod setup;
 pub mod shell;
 pub mod store;
 pub mod tasks;
@@ -23,7 +25,7 @@ pub mod wire;
 pub use attempt::{Assignment, AttemptId};
 
 /// The version of the launcher's protocol, which every connection to the broker states.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the launcher speaks protocol {0}, but the broker speaks protocol {VERSION}")]

@@ -22,7 +22,6 @@ pub enum Call {
     /// The rest of the connection carries [`crate::files`].
     Files,
     /// Copy the files that match `patterns` from the working directory of host `from`.
-    /// With no patterns, copy the files that have changed there and have not been synchronized since.
     Sync {
         from: usize,
         patterns: Vec<String>,
@@ -37,8 +36,6 @@ pub enum Call {
 pub enum Keep {
     Nothing,
     Newer,
-    /// The files with changes that no other host has seen.
-    Unsynced,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -13,7 +13,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite},
-    net::{TcpListener, TcpStream},
+    net::{TcpListener, TcpStream, UnixStream},
 };
 use tokio_rustls::TlsStream;
 use tokio_util::codec::{Decoder, Encoder, Framed, LengthDelimitedCodec};
@@ -33,6 +33,16 @@ pub type Link<In, Out> = Framed<TlsStream<TcpStream>, Codec<In, Out>>;
 
 pub fn link<In, Out>(stream: TlsStream<TcpStream>) -> Link<In, Out> {
     Framed::new(stream, Codec::up_to(LARGEST_MESSAGE))
+}
+
+/// A link between two processes of one host.
+pub type LocalLink<In, Out> = Framed<UnixStream, Codec<In, Out>>;
+
+pub fn local_link<In, Out>(
+    stream: std::os::unix::net::UnixStream,
+) -> io::Result<LocalLink<In, Out>> {
+    stream.set_nonblocking(true)?;
+    Ok(Framed::new(UnixStream::from_std(stream)?, Codec::up_to(crate::files::LARGEST_MESSAGE)))
 }
 
 /// Returns a link to a caller that is not authenticated yet. The buffers start small, since the broker has a link per desktop.

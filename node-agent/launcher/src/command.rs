@@ -19,7 +19,7 @@ pub async fn run(
     time_left: Duration,
 ) -> anyhow::Result<Outcome> {
     let (reader, writer) = io::pipe()?;
-    let process = match supervisor.start(supervisor.environment.command(words), writer.into()).await
+    let process = match supervisor.start(supervisor.environment.program(words), writer.into()).await
     {
         Ok(process) => process,
         Err(outcome) => return Ok(outcome),

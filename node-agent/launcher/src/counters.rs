@@ -4,10 +4,12 @@ use std::{fs, time::Duration};
 
 use rustix::time::{ClockId, clock_gettime};
 
+use crate::procfs;
+
 const KILLS: [&str; 2] =
     ["/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"];
 
-/// Returns the CPU time used by all of the container's processes except the launcher.
+/// Returns the CPU time used by all of the container's processes except the launcher and the file service.
 pub fn job_cpu_time() -> Duration {
     let count = |path, prefix| {
         let text = fs::read_to_string(path).ok()?;
@@ -17,7 +19,9 @@ pub fn job_cpu_time() -> Duration {
     let all =
         all.or_else(|| count("/sys/fs/cgroup/cpuacct/cpuacct.usage", "").map(Duration::from_nanos));
     let own = clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default();
-    all.unwrap_or_default().saturating_sub(own)
+    all.unwrap_or_default()
+        .saturating_sub(own)
+        .saturating_sub(procfs::file_service().and_then(procfs::cpu_time).unwrap_or_default())
 }
 
 /// How many processes the kernel has killed here for lack of memory.

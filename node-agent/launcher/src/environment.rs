@@ -6,14 +6,14 @@ use std::{
     ffi::{OsStr, OsString},
     fs,
     hash::{DefaultHasher, Hash, Hasher},
-    os::unix::process::CommandExt,
     path::{Path, PathBuf},
-    process::Command,
 };
 
 use gleaner_protocol::layout;
 use rustix::fs::{Access, access};
 use serde::{Deserialize, Serialize};
+
+use crate::processes::Program;
 
 /// The `PATH` that container runtimes use for an image that sets none.
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -22,7 +22,7 @@ pub struct Environment {
     variables: BTreeMap<OsString, OsString>,
     /// The variables that a program would not inherit from the launcher. Only these are set, since setting all is slow for a
     /// short task.
-    added: Vec<(OsString, OsString)>,
+    added: Vec<(OsString, Option<OsString>)>,
     directory: PathBuf,
     entrypoint: Vec<OsString>,
 }
@@ -35,34 +35,37 @@ impl Environment {
         path.push(format!(":{}", layout::BIN));
         // Open MPI reads `SHELL` when the user is not in the image's password file.
         variables.entry("SHELL".into()).or_insert_with(|| "/bin/sh".into());
-        let spare_tmp = Path::new(layout::RUN).join("tmp");
-        if access("/tmp", Access::WRITE_OK).is_err() && fs::create_dir_all(&spare_tmp).is_ok() {
-            variables.entry("TMPDIR".into()).or_insert_with(|| spare_tmp.into());
-        }
 
         let of_image = || env::current_dir().ok().filter(|dir| dir != Path::new("/"));
         let directory =
             working_dir.map(Path::to_owned).or_else(of_image).unwrap_or(layout::HOME.into());
         // If the directory cannot be created, starting the command reports the error.
         fs::create_dir_all(&directory).ok();
-        let mut added: Vec<_> = variables.clone().into_iter().collect();
-        added.retain(|(name, value)| env::var_os(name).as_ref() != Some(value));
+        let tmp = variables.entry("TMPDIR".into()).or_insert_with(|| local_tmp(&directory).into());
+        let tmp = tmp.clone();
+        variables.entry("SLURM_TMPDIR".into()).or_insert(tmp);
+        fs::create_dir_all(layout::SCRATCH).ok();
+        variables.entry("SCRATCH".into()).or_insert_with(|| layout::SCRATCH.into());
+        let mut added: Vec<_> =
+            variables.iter().map(|(name, value)| (name.clone(), Some(value.clone()))).collect();
+        added.retain(|(name, value)| env::var_os(name) != *value);
         Self { variables, added, directory, entrypoint: entrypoint.to_vec() }
     }
 
-    /// A command for `words`, wrapped in the job's entrypoint.
-    pub fn command(&self, words: &[OsString]) -> Command {
-        self.bare_command(self.entrypoint.iter().chain(words))
+    /// The program for `words`, wrapped in the job's entrypoint.
+    pub fn program(&self, words: &[OsString]) -> Program {
+        self.bare_program([&self.entrypoint, words].concat())
     }
 
-    pub fn bare_command<'a>(&self, words: impl IntoIterator<Item = &'a OsString>) -> Command {
-        let mut words = words.into_iter();
-        let program = words.next().map_or(OsStr::new(""), OsString::as_os_str);
-        let mut command =
-            Command::new(self.find(program).as_deref().map_or(program, Path::as_os_str));
-        command.arg0(program).args(words).current_dir(&self.directory);
-        command.envs(self.added.iter().map(|(name, value)| (name, value)));
-        command
+    pub fn bare_program(&self, words: Vec<OsString>) -> Program {
+        let name = words.first().cloned().unwrap_or_default();
+        Program {
+            path: self.find(&name).map_or(name, Into::into),
+            words,
+            variables: self.added.clone(),
+            directory: self.directory.clone(),
+            preferred_directory: None,
+        }
     }
 
     /// Looks `program` up in `PATH`. If the standard library had to search for the program, it would fork, which is slow.
@@ -89,6 +92,13 @@ impl Environment {
     pub fn baseline(&self) -> Baseline {
         Baseline(self.variables.iter().map(|(name, value)| (name.clone(), digest(value))).collect())
     }
+}
+
+/// Returns a writable directory for temporary files, which is never the working directory and so never shared.
+fn local_tmp(working_dir: &Path) -> PathBuf {
+    let (usual, spare) = (Path::new("/tmp"), Path::new(layout::RUN).join("tmp"));
+    let is_usable = working_dir != usual && access(usual, Access::WRITE_OK).is_ok();
+    if is_usable || fs::create_dir_all(&spare).is_err() { usual.to_owned() } else { spare }
 }
 
 pub fn find_in(folders: impl Iterator<Item = PathBuf>, program: &OsStr) -> Option<PathBuf> {

@@ -11,14 +11,16 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, future::OptionFuture, stream};
 use gleaner_files::Tree;
 use gleaner_protocol::{
     Assignment,
     broker::{Ending, HostProblem, OUTPUT_LIMIT, Order, Outcome, Roster, Stage},
     files::HostRequest,
     launch_options::LaunchOptions,
-    layout, shell,
+    layout,
+    setup::NetworkRequest,
+    shell,
     tls::Credentials,
     wire,
 };
@@ -30,13 +32,15 @@ use crate::{
     checkpoint::{CaptureFailures, Checkpointer, Leader, Subject},
     command, counters,
     environment::Environment,
-    gang::Gang,
+    gang::{Gang, Peer},
     heartbeat,
     inputs::{self, InputRelay},
+    network::NetworkSetup,
     processes::Processes,
     run_gate::{GateState, RunGate},
     runtime::blocking,
     scripts,
+    shared::FileService,
     shell::{FileExchange, Server},
     spool::Spool,
     store::StoreClient,
@@ -44,7 +48,7 @@ use crate::{
     tasks::{self, Runner, SharedState},
     transfer::TransferError,
     uplink::{Broker, Uplink},
-    workspace::{WorkingDir, Workspace},
+    workspace::{Sharing, WorkingDir, Workspace, autosave},
 };
 
 const GREETINGS_AT_ONCE: usize = 32;
@@ -60,6 +64,7 @@ struct Host<'a> {
     broker: Broker<'a>,
     supervisor: &'a Supervisor,
     workspace: Workspace<'a>,
+    file_service: Option<&'a FileService>,
     inputs: InputRelay,
     /// Set once the broker has sent the roster.
     gang: RefCell<Option<Rc<Gang>>>,
@@ -77,6 +82,16 @@ enum Halt {
     Error(anyhow::Error),
 }
 
+impl Halt {
+    /// The desktop cannot do what the job needs, so the job moves to another at no cost.
+    fn desktop_fault(cause: &anyhow::Error) -> Self {
+        Self::HostProblem(HostProblem::Staging {
+            cause: format!("{cause:#}"),
+            is_hosts_fault: true,
+        })
+    }
+}
+
 impl From<anyhow::Error> for Halt {
     fn from(error: anyhow::Error) -> Self {
         Self::Error(error)
@@ -86,16 +101,31 @@ impl From<anyhow::Error> for Halt {
 /// Runs this host's part of the attempt until the attempt is over. When PID 1 exits, the kernel kills all other processes.
 pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result<()> {
     let processes = Processes::become_init()?;
-    let agent = Agent::listen()?;
     let (entrypoint, command) =
         words.split_at_checked(assignment.entrypoint_words).context("the command is missing")?;
     let credentials = Credentials::read(layout::CREDENTIALS.as_ref())?;
     let listener = wire::listen(shell::PORT).await.context("cannot listen for the other hosts")?;
     let environment = Environment::of_container(entrypoint, assignment.working_dir.as_deref());
-    let dir = Arc::new(WorkingDir::new(environment.directory(), &assignment.options.mounts));
+    let is_first_host = assignment.host == 0;
+    let LaunchOptions { mounts, shares_directories, .. } = &assignment.options;
+    let mut dir = WorkingDir::new(environment.directory(), mounts);
+    let mut file_service = None;
+    if *shares_directories {
+        dir = dir.bypassing_mount().context("cannot enter the working directory")?;
+        let started = FileService::start(&processes, &dir.job_path, mounts);
+        file_service = Some(started.context("cannot start to share the working directory")?);
+    }
+    let sharing = match file_service.as_ref().filter(|service| service.shares(&dir.job_path)) {
+        Some(service) if is_first_host => Sharing::Server(service),
+        Some(_) => Sharing::Client,
+        None => Sharing::None,
+    };
+    let dir = Arc::new(dir);
+    let network = NetworkSetup::listen().context("cannot listen for the desktop's agent")?;
+    // The agent sets the pod up as soon as it sees this, so both requests' sockets must exist by now.
+    let agent = Agent::listen()?;
     let spool = Spool::create(Path::new(layout::RUN), OUTPUT_LIMIT)
         .context("cannot create a file for the job's output")?;
-    let is_first_host = assignment.host == 0;
     let supervisor =
         &Supervisor { gate: RunGate::new(), processes, environment, spool, is_first_host };
     let broker = Broker { assignment: &assignment, dialer: &credentials.dialer()? };
@@ -103,7 +133,8 @@ pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result
         assignment: &assignment,
         broker,
         supervisor,
-        workspace: Workspace { dir: dir.clone(), store: StoreClient(broker) },
+        workspace: Workspace { dir: dir.clone(), store: StoreClient(broker), sharing },
+        file_service: file_service.as_ref(),
         inputs: InputRelay::default(),
         gang: RefCell::default(),
         checkpointer: OnceCell::new(),
@@ -126,8 +157,8 @@ pub async fn serve(assignment: Assignment, words: &[OsString]) -> anyhow::Result
         () = server.serve(listener) => Ok(()),
         result = agent.follow_signals(gate) => result,
         error = gate.enforce(processes) => Err(error),
-        result = processes.reap() => result,
-        Err(error) = host.follow_orders(incoming, command) => Err(error),
+        result = processes.supervise() => result,
+        Err(error) = host.follow_orders(incoming, network, command) => Err(error),
     }
 }
 
@@ -136,23 +167,27 @@ impl<'a> Host<'a> {
     async fn follow_orders(
         &'a self,
         orders: watch::Receiver<Order>,
+        network: NetworkSetup,
         command: &[OsString],
     ) -> anyhow::Result<()> {
         let mut ending = Ending::default();
         let has_begun = Cell::new(false);
         let mut end = orders.clone();
         let steps = async {
-            self.join_gang(orders.clone()).await?;
+            self.join_gang(orders.clone(), network).await?;
             self.stage.send_replace(Stage::Preparing);
-            self.prepare(&has_begun).await?;
+            let inputs = self.prepare(&has_begun).await?;
             self.stage.send_replace(Stage::Prepared);
             let is_run = |order: &Order| matches!(order, Order::Run { .. });
             orders.clone().wait_for(is_run).await.context(NO_ORDERS)?;
-            Ok(self.run(orders, command).await?)
+            Ok(self.run(orders, command, inputs).await?)
         };
         tokio::select! {
             biased;
             _ = end.wait_for(|order| *order == Order::End) => {}
+            Some(()) = OptionFuture::from(self.file_service.map(FileService::killed)) => {
+                ending.problems.push(HostProblem::FileServiceKilled);
+            }
             result = steps => match result {
                 Ok(outcome) => ending.outcome = Some(outcome),
                 Err(Halt::HostProblem(problem)) => ending.problems.push(problem),
@@ -166,6 +201,9 @@ impl<'a> Host<'a> {
         ending.restored = self.assignment.options.resume.filter(|_| !has_saved);
         if has_begun.get() {
             self.finish(&mut ending.problems).await;
+        } else if let Some(service) = self.file_service {
+            // Nothing has been written, but the first host waits for every host that has connected.
+            service.finish().await.ok();
         }
         self.supervisor.processes.end_all();
         if let Err(error) = self.supervisor.spool.close() {
@@ -175,8 +213,12 @@ impl<'a> Host<'a> {
         Ok(())
     }
 
-    /// Returns when every host has its go, has greeted its peers and has the inputs.
-    async fn join_gang(&self, mut orders: watch::Receiver<Order>) -> Result<(), Halt> {
+    /// Returns when every host has its go and its network, has greeted its peers and has the inputs.
+    async fn join_gang(
+        &self,
+        mut orders: watch::Receiver<Order>,
+        network: NetworkSetup,
+    ) -> Result<(), Halt> {
         await_go(&self.supervisor.gate, &mut orders).await?;
         self.stage.send_replace(Stage::GoReceived);
         let mut lacks_inputs = self.assignment.options.has_inputs;
@@ -185,7 +227,13 @@ impl<'a> Host<'a> {
             match order {
                 Order::Wait | Order::End => {}
                 Order::Meet(roster) => {
-                    let (gang, stage) = self.greet_peers(roster).await?;
+                    let pods = roster.peers.iter().map(|peer| peer.address).collect();
+                    let request = NetworkRequest { own: self.assignment.host, pods };
+                    let applied = network.apply(&request).await;
+                    applied
+                        .context("cannot set up the job's network")
+                        .map_err(|cause| Halt::desktop_fault(&cause))?;
+                    let (gang, stage) = self.greet_peers(&roster).await?;
                     if matches!(stage, Stage::Met { .. }) && std::mem::take(&mut lacks_inputs) {
                         self.stage.send_replace(Stage::Fetching);
                         self.inputs
@@ -204,10 +252,12 @@ impl<'a> Host<'a> {
         }
     }
 
-    /// Puts the files in place, and runs the `prepare` scripts. `has_begun` is set once job code may have run.
-    async fn prepare(&'a self, has_begun: &Cell<bool>) -> Result<(), Halt> {
+    /// Puts the files in place, runs the `prepare` scripts, and returns the inputs. `has_begun` is set once job code may have run.
+    async fn prepare(&'a self, has_begun: &Cell<bool>) -> Result<Tree, Halt> {
         let LaunchOptions { prepare, checkpoint, outputs, tasks, .. } = &self.assignment.options;
-        let restored = self.install_files().await.map_err(Halt::HostProblem)?;
+        let inputs = self.install_inputs().await.map_err(Halt::HostProblem)?;
+        let restored = self.restore().await.map_err(Halt::HostProblem)?;
+        self.share_files(&inputs, &restored).await?;
         has_begun.set(true);
         for script in prepare {
             let ran = scripts::run(self.supervisor, script).await;
@@ -215,7 +265,7 @@ impl<'a> Host<'a> {
         }
         if let (Some(rule), None) = (checkpoint, tasks) {
             let subject = Subject {
-                workspace: self.workspace.clone(),
+                workspace: self.watched_workspace().await,
                 outputs: outputs.as_ref(),
                 gate: &self.supervisor.gate,
                 run_time: &self.run_time,
@@ -223,18 +273,31 @@ impl<'a> Host<'a> {
             };
             self.checkpointer.set(Checkpointer::new(self.supervisor, rule, subject).await?).ok();
         }
-        Ok(())
+        Ok(inputs)
     }
 
-    /// Puts the inputs in place, and restores any checkpoint over them. Returns the checkpoint's tree.
-    async fn install_files(&self) -> Result<Tree, HostProblem> {
-        let LaunchOptions { checkpoint, outputs, resume, .. } = &self.assignment.options;
-        let dir = self.workspace.dir.clone();
-        self.inputs.install(dir.path.clone()).await.map_err(inputs::problem)?;
-        if checkpoint.is_some() || outputs.is_some() {
-            blocking(move || dir.mark_beginning()).await;
+    /// Puts the inputs in place, and returns their tree.
+    async fn install_inputs(&self) -> Result<Tree, HostProblem> {
+        let LaunchOptions { checkpoint, outputs, is_shell, .. } = &self.assignment.options;
+        let mark_beginning = || {
+            let dir = self.workspace.dir.clone();
+            blocking(move || dir.mark_beginning())
+        };
+        // A shell's inputs count as outputs, since its next attempt starts from the outputs alone. Only the first mark counts.
+        if *is_shell {
+            mark_beginning().await;
         }
-        let Some(resume) = resume else { return Ok(Tree::default()) };
+        let folder = self.workspace.dir.path.clone();
+        let tree = self.inputs.install(folder).await.map_err(inputs::problem)?;
+        if checkpoint.is_some() || outputs.is_some() {
+            mark_beginning().await;
+        }
+        Ok(tree)
+    }
+
+    /// Restores any checkpoint over the inputs, and returns its tree.
+    async fn restore(&self) -> Result<Tree, HostProblem> {
+        let Some(resume) = self.assignment.options.resume else { return Ok(Tree::default()) };
         match self.workspace.restore(HostRequest::Restore(resume.round)).await {
             Ok(part) => Ok(part.tree),
             Err(TransferError::Damaged(_) | TransferError::Missing) => {
@@ -244,12 +307,38 @@ impl<'a> Host<'a> {
         }
     }
 
+    /// Makes the shared directories usable, if the job has them.
+    async fn share_files(&self, inputs: &Tree, restored: &Tree) -> Result<(), Halt> {
+        let Some(service) = self.file_service else { return Ok(()) };
+        let gang = self.gang.borrow().clone().context(TOO_LATE)?;
+        let unchanged = inputs.files().filter(|(name, _)| restored.get(name).is_none());
+        let paths = unchanged.map(|(name, _)| name.under(&gang.folder).into()).collect();
+        service.begin(&gang, paths).await.map_err(|cause| Halt::desktop_fault(&cause))
+    }
+
+    /// Returns the workspace that a capture inspects. If the first host keeps the files, this host sees them only on its mount.
+    async fn watched_workspace(&self) -> Workspace<'a> {
+        let mut workspace = self.workspace.clone();
+        if matches!(workspace.sharing, Sharing::Client) {
+            let (path, mounts) =
+                (workspace.dir.job_path.clone(), self.assignment.options.mounts.clone());
+            workspace.dir = blocking(move || {
+                let mounted = WorkingDir::new(&path, &mounts);
+                mounted.mark_beginning();
+                Arc::new(mounted)
+            })
+            .await;
+        }
+        workspace
+    }
+
     /// Runs the job. Only the first host runs the command and returns its outcome. Other hosts and a sweep's hosts run until
     /// cancelled.
     async fn run(
         &self,
         orders: watch::Receiver<Order>,
         words: &[OsString],
+        inputs: Tree,
     ) -> anyhow::Result<Outcome> {
         let Self { assignment, supervisor, workspace, .. } = self;
         let leader = &Leader { orders, failures: &self.capture_failures };
@@ -266,9 +355,9 @@ impl<'a> Host<'a> {
                 shared: SharedState::default(),
             };
             tokio::select! {
-                            biased;
-                            never = self.report_running() => never,
-                            never = tasks::work(runner, self.broker) => never,
+                biased;
+                never = self.report_running() => never,
+                never = tasks::work(runner, self.broker) => never,
             }
         }
         let gang = self.gang.borrow().clone().filter(|gang| gang.own == 0);
@@ -291,12 +380,21 @@ impl<'a> Host<'a> {
             }
             pending().await
         };
+        let saving = async {
+            let LaunchOptions { is_shell, outputs, .. } = &assignment.options;
+            let Some(selection) = outputs.as_ref().filter(|_| *is_shell) else {
+                return pending().await;
+            };
+            let report = |failure| self.capture_failures.set(None, failure);
+            autosave::run(workspace, selection.filter()?, inputs, &supervisor.gate, report).await
+        };
         let time_left = assignment.walltime.saturating_sub(self.run_time.get());
         tokio::select! {
             biased;
             never = self.report_running() => never,
             never = leading => never,
             never = sampling => never,
+            error = saving, if gang.is_some() => error,
             outcome = command::run(supervisor, words, time_left), if gang.is_some() => outcome,
             never = supervisor.gate.count_run_time(&self.run_time) => never,
         }
@@ -312,6 +410,11 @@ impl<'a> Host<'a> {
             problems.extend(ran.err().map(HostProblem::Cleanup));
         }
         self.supervisor.processes.end_all();
+        if let Some(service) = self.file_service
+            && let Err(cause) = service.finish().await
+        {
+            problems.push(HostProblem::OutputsNotStored { cause: cause.to_string() });
+        }
         if let Some(selection) = &options.outputs {
             match self.workspace.collect_outputs(selection).await {
                 Ok(problem) => problems.extend(problem),
@@ -342,13 +445,14 @@ impl<'a> Host<'a> {
 
     /// Writes the host file and checks connectivity. The first host greets all the others, and each other host greets the first
     /// and the next. This tests every host in both directions without a connection for each pair.
-    async fn greet_peers(&self, roster: Roster) -> anyhow::Result<(Rc<Gang>, Stage)> {
+    async fn greet_peers(&self, roster: &Roster) -> anyhow::Result<(Rc<Gang>, Stage)> {
         let Assignment { attempt, host, slots, .. } = self.assignment;
         let gang = Rc::new(Gang {
             attempt: attempt.clone(),
-            peers: roster.peers,
+            peers: Peer::all_on(roster),
             own: *host,
-            folder: self.workspace.dir.path.clone(),
+            folder: self.workspace.dir.job_path.clone(),
+            shares_folder: !matches!(self.workspace.sharing, Sharing::None),
             baseline: self.supervisor.environment.baseline(),
             dialer: self.broker.dialer.clone().into(),
         });
@@ -361,7 +465,7 @@ impl<'a> Host<'a> {
             .map(|other| Ok(&gang.peers[other]))
             .try_for_each_concurrent(GREETINGS_AT_ONCE, async |peer| {
                 gang.greet(peer).await.map_err(|error| Stage::PeerUnreachable {
-                    peer: peer.name.clone(),
+                    peer: peer.desktop.clone(),
                     cause: error.root_cause().to_string(),
                 })
             });

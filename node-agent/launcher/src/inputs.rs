@@ -5,7 +5,7 @@
 
 use std::{io, path::PathBuf, sync::Arc, time::Duration};
 
-use gleaner_files::{Chunk, DiskError, Unpacker, open_packs};
+use gleaner_files::{Chunk, DiskError, Tree, Unpacker, open_packs};
 use gleaner_protocol::{broker::HostProblem, files::HostRequest};
 use tokio::sync::watch;
 
@@ -65,12 +65,13 @@ impl InputRelay {
         })
     }
 
-    /// Stops relaying the inputs, and renames them into place.
-    pub async fn install(&self, folder: PathBuf) -> Result<(), DiskError> {
-        let Some(inputs) = self.0.send_replace(None) else { return Ok(()) };
+    /// Stops relaying the inputs, and renames them into place. Returns their tree.
+    pub async fn install(&self, folder: PathBuf) -> Result<Tree, DiskError> {
+        let Some(inputs) = self.0.send_replace(None) else { return Ok(Tree::default()) };
         blocking(move || {
             inputs.finish()?;
-            open_packs(&folder, inputs.tree(), |files| files).map(drop)
+            open_packs(&folder, inputs.tree(), |files| files)?;
+            Ok(inputs.tree().clone())
         })
         .await
     }

@@ -3,19 +3,22 @@
 use std::{fs, io, os::unix::fs::symlink, path::Path};
 
 use anyhow::Context;
-use gleaner_protocol::layout::{
-    ACCOUNT_FILES, BIN, HOME, LAUNCHER, LAUNCHER_IN_IMAGE, REMOTE_SHELL, SBATCH, SESSION,
-    SLURM_BIN, SYNC,
+use gleaner_protocol::{
+    job_network,
+    layout::{
+        ACCOUNT_FILES, BIN, HOME, HOSTS_FILE, LAUNCHER, LAUNCHER_IN_IMAGE, REMOTE_SHELL, SBATCH,
+        SESSION, SLURM_BIN, SYNC,
+    },
 };
-
 use rustix::process::{getgid, getuid};
 
-use crate::slurm;
+use crate::{gang, slurm};
 
-pub fn install() -> anyhow::Result<()> {
+pub fn install(hosts: usize) -> anyhow::Result<()> {
     fs::copy(LAUNCHER_IN_IMAGE, LAUNCHER).with_context(|| format!("cannot write {LAUNCHER}"))?;
     fs::create_dir_all(SLURM_BIN).with_context(|| format!("cannot create {SLURM_BIN}"))?;
     write_accounts().context("cannot write the job's passwd and group files")?;
+    write_hosts(hosts).context("cannot write the job's hosts file")?;
     let own = [REMOTE_SHELL, SYNC, SBATCH, SESSION].map(Into::into);
     let stand_ins = slurm::STAND_INS.map(|(name, _)| Path::new(SLURM_BIN).join(name));
     own.iter().chain(&stand_ins).try_for_each(|link| match symlink(LAUNCHER, link) {
@@ -23,6 +26,13 @@ pub fn install() -> anyhow::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
         linked => linked.with_context(|| format!("cannot write {}", link.display())),
     })
+}
+
+/// Writes the file that resolves each host's name to its address on the job's private network.
+fn write_hosts(hosts: usize) -> io::Result<()> {
+    let line = |host| format!("{} {}\n", job_network::address(host), gang::host_name(host, hosts));
+    let local = "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n".to_owned();
+    fs::write(Path::new(BIN).join(HOSTS_FILE), local + &(0..hosts).map(line).collect::<String>())
 }
 
 /// Writes the password and group files. Programs such as Open MPI and Python look up their user, and fail if it has no name.

@@ -15,6 +15,7 @@ mod heartbeat;
 mod host;
 mod inputs;
 mod install;
+mod network;
 mod pieces;
 mod processes;
 mod procfs;
@@ -22,6 +23,7 @@ mod run_gate;
 mod runtime;
 mod scripts;
 mod session;
+mod shared;
 mod shell;
 mod slurm;
 mod spool;
@@ -38,7 +40,7 @@ use std::{env, ffi::OsString, path::Path, process};
 use anyhow::{Context, bail};
 use gleaner_protocol::layout;
 
-use self::runtime::block_on;
+use self::{processes::spawner, runtime::block_on};
 
 /// The exit code that ssh uses for its own errors, which MPI understands.
 const OWN_ERROR: u8 = 255;
@@ -71,13 +73,21 @@ fn main() {
 
 fn launcher(arguments: &[OsString]) -> anyhow::Result<u8> {
     match arguments {
-        [step] if step == "install" => install::install().map(|()| 0),
+        [step, hosts] if step == "install" => {
+            install::install(hosts.to_string_lossy().parse()?).map(|()| 0)
+        }
         [step, assignment, words @ ..] if step == "serve" => {
             let assignment = serde_json::from_slice(assignment.as_encoded_bytes());
             block_on(host::serve(assignment.context("cannot read the assignment")?, words))
                 .map(|()| 0)
         }
+        [step, directories @ ..] if step == shared::SERVICE => {
+            block_on(shared::run_service(directories))
+        }
+        [step] if step == spawner::SPAWNER => spawner::run(),
         [step, plan, words @ ..] if step == slurm::RANK => slurm::run_rank(plan, words),
-        _ => bail!("usage: install | serve ASSIGNMENT WORD..., as the operator's pods call it"),
+        _ => {
+            bail!("usage: install HOSTS | serve ASSIGNMENT WORD..., as the operator's pods call it")
+        }
     }
 }

@@ -6,6 +6,7 @@ use std::{
     fs,
     os::unix::{ffi::OsStrExt, fs::PermissionsExt},
     path::{Path, PathBuf},
+    sync::OnceLock,
     thread,
     time::{Duration, Instant},
 };
@@ -30,11 +31,22 @@ const MPI_LAUNCHERS: [&str; 9] = [
     "hydra_pmi_proxy",
 ];
 
-/// Lists every process except this one, with its directory in `/proc`.
+/// The launcher's child that runs the shared directories. It is not job code.
+static FILE_SERVICE: OnceLock<Pid> = OnceLock::new();
+
+pub fn set_file_service(pid: Pid) {
+    FILE_SERVICE.set(pid).ok();
+}
+
+pub fn file_service() -> Option<Pid> {
+    FILE_SERVICE.get().copied()
+}
+
+/// Lists every process of the job, with its directory in `/proc`.
 pub fn all() -> impl Iterator<Item = (Pid, PathBuf)> {
     entries(Path::new("/proc")).filter_map(|path| {
         let pid = Pid::from_raw(path.file_name()?.to_str()?.parse().ok()?)?;
-        (pid != getpid()).then_some((pid, path))
+        (pid != getpid() && Some(pid) != file_service()).then_some((pid, path))
     })
 }
 
@@ -50,6 +62,14 @@ fn field(process: &Path, name: &str) -> Option<String> {
 
 fn parent_of(process: &Path) -> Option<Pid> {
     Pid::from_raw(field(process, "PPid:")?.parse().ok()?)
+}
+
+/// Returns the CPU time of all the process's threads. `/proc` counts it in hundredths of a second.
+pub fn cpu_time(pid: Pid) -> Option<Duration> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let user_and_system = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
+    let ticks = user_and_system.map(|ticks| ticks.parse::<u64>().ok()).sum::<Option<u64>>()?;
+    Some(Duration::from_millis(10 * ticks))
 }
 
 /// Returns `roots` and all their descendants.

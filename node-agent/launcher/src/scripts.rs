@@ -35,11 +35,11 @@ pub async fn run(supervisor: &Supervisor, script: &Script) -> Result<(), ScriptF
 
 async fn supervise(supervisor: &Supervisor, script: &Script, output: &File) -> io::Result<Outcome> {
     let words: Vec<_> = script.words.iter().map(OsString::from).collect();
-    let command = match script.author {
-        Author::Researcher => supervisor.environment.command(&words),
-        Author::Administrator => supervisor.environment.bare_command(&words),
+    let program = match script.author {
+        Author::Researcher => supervisor.environment.program(&words),
+        Author::Administrator => supervisor.environment.bare_program(words),
     };
-    let mut process = match supervisor.start(command, output.try_clone()?.into()).await {
+    let mut process = match supervisor.start(program, output.try_clone()?.into()).await {
         Ok(process) => process,
         Err(outcome) => return Ok(outcome),
     };

@@ -34,6 +34,6 @@ fn enter(words: &[OsString]) -> anyhow::Result<u8> {
     let environment = Environment::of_container(&[], Some(&Gang::read()?.folder));
     let shell = [environment.find("bash".as_ref()).map_or("/bin/sh".into(), Into::into)];
     let words = if words.is_empty() { &shell } else { words };
-    let cause = environment.command(words).exec();
+    let cause = environment.program(words).command().exec();
     Ok(slurm::cannot_run(&words[0], &cause))
 }

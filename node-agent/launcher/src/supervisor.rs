@@ -1,13 +1,13 @@
 //! Starts job code in this container, and records what it prints.
 
-use std::{io, os::fd::OwnedFd, process::Command};
+use std::{fs::File, io, os::fd::OwnedFd};
 
 use gleaner_protocol::broker::Outcome;
 use tokio::io::AsyncWriteExt;
 
 use crate::{
     environment::Environment,
-    processes::{Process, Processes, Streams},
+    processes::{Process, Processes, Program},
     run_gate::RunGate,
     spool::Spool,
 };
@@ -23,12 +23,18 @@ pub struct Supervisor {
 
 impl Supervisor {
     /// Starts a process as soon as job code may run. The process has no input, and writes both its outputs to `output`.
-    pub async fn start(&self, command: Command, output: OwnedFd) -> Result<Process, Outcome> {
-        let program = command.get_program().to_string_lossy().into_owned();
+    pub async fn start(&self, program: Program, output: OwnedFd) -> Result<Process, Outcome> {
+        let name = program.path.to_string_lossy().into_owned();
         self.gate.granted().await;
-        self.processes.spawn(command, Streams::Into(output)).map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => Outcome::NotFound { program, path: self.environment.path() },
-            _ => Outcome::NotStarted { program, cause: error.to_string() },
+        let spawning = async {
+            let streams = [File::open("/dev/null")?.into(), output.try_clone()?, output];
+            self.processes.spawn(program, streams).await
+        };
+        spawning.await.map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => {
+                Outcome::NotFound { program: name, path: self.environment.path() }
+            }
+            _ => Outcome::NotStarted { program: name, cause: error.to_string() },
         })
     }
 

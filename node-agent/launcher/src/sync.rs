@@ -1,6 +1,7 @@
 //! `gleaner-sync`, which copies files between the hosts of one attempt.
 //!
 //! The program only tells launchers which host to pull from. In a push, every other host pulls from this one.
+//! In a shared working directory there is nothing to copy.
 
 use std::{
     env,
@@ -25,11 +26,14 @@ pub async fn call(arguments: Vec<OsString>) -> anyhow::Result<()> {
         _ => bail!(USAGE),
     };
     let (gang, here) = (Gang::read()?, env::current_dir()?);
+    if gang.shares_folder {
+        return Ok(());
+    }
     let patterns = paths.iter().map(|path| inside(&gang.folder, &here.join(path)));
     let patterns: Vec<_> = patterns.collect::<Result<_, _>>()?;
     Patterns::new(&patterns)?;
 
-    let unmatched = copy(&gang, 0..gang.peers.len(), direction, keep, &patterns).await?;
+    let unmatched = copy(&gang, direction, keep, &patterns).await?;
     match patterns.iter().find(|pattern| unmatched.iter().all(|all| all.contains(pattern))) {
         Some(pattern) => bail!("nothing matches {pattern:?}"),
         None => Ok(()),
@@ -37,16 +41,14 @@ pub async fn call(arguments: Vec<OsString>) -> anyhow::Result<()> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Direction {
+enum Direction {
     Push,
-
     Pull,
 }
 
-/// Copies files between this host and each of the `others`. Returns, for each of them, the patterns that matched nothing.
-pub async fn copy(
+/// Copies files between this host and every host. Returns, for each host, the patterns that matched nothing.
+async fn copy(
     gang: &Gang,
-    others: impl IntoIterator<Item = usize>,
     direction: Direction,
     keep: Keep,
     patterns: &[String],
@@ -65,11 +67,11 @@ pub async fn copy(
     };
     // Pulls take turns, since they write to the same files.
     let at_once = if direction == Direction::Pull { 1 } else { PUSHES_AT_ONCE };
-    stream::iter(others).map(one).buffered(at_once).try_collect().await
+    stream::iter(0..gang.peers.len()).map(one).buffered(at_once).try_collect().await
 }
 
 /// Returns `path` relative to the working directory `folder`, or an error if the path is outside it.
-pub fn inside(folder: &Path, path: &Path) -> anyhow::Result<String> {
+fn inside(folder: &Path, path: &Path) -> anyhow::Result<String> {
     let mut plain = PathBuf::new();
     for part in path.components() {
         if part == Component::ParentDir {

@@ -6,7 +6,7 @@ use tokio::task::spawn_blocking;
 use tracing::warn;
 
 use super::{Port, speed};
-use crate::settings::Settings;
+use crate::{settings::Settings, setup};
 
 #[derive(Default)]
 pub struct Hardware {
@@ -15,6 +15,10 @@ pub struct Hardware {
     /// In bytes.
     pub free_disk: Option<u64>,
     pub port: Port,
+    /// Whether the desktop can mount a job's shared directory. It is None until that has been tried.
+    pub mounting: Option<Result<(), String>>,
+    /// The same for a job's private network.
+    pub networking: Option<Result<(), String>>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -49,6 +53,16 @@ impl Hardware {
             }
         }
         self.port = Port::find(&settings.sys);
+    }
+
+    /// Tries a mount and a job's network, each until it has worked once. An administrator may mend a failure at any time.
+    pub async fn check_setup(&mut self) {
+        if self.mounting != Some(Ok(())) {
+            self.mounting = spawn_blocking(setup::check_mounts).await.ok();
+        }
+        if self.networking != Some(Ok(())) {
+            self.networking = spawn_blocking(setup::check_network).await.ok();
+        }
     }
 
     pub async fn measure(&mut self, settings: &Settings) {

@@ -42,6 +42,8 @@ pub fn card<'a>(
         memory: format!("{}Mi", whole.get("memory")?.whole() >> 20),
         free_disk: hardware.free_disk.map(|bytes| mebibytes(bytes).to_string()),
         link_speed: hardware.port.speed.map(|bits| bits.to_string()),
+        network_error: hardware.networking.clone().and_then(Result::err),
+        mount_error: hardware.mounting.clone().and_then(Result::err),
         lends: (&lends).into(),
     })
 }

@@ -11,7 +11,7 @@ use super::{
     memory::{self, Shortage},
     shm::SharedMemory,
 };
-use crate::{allowance::Allowance, cgroup::Cgroup};
+use crate::{allowance::Allowance, cgroup::Cgroup, setup};
 
 /// The smallest CPU quota that the kernel accepts, in microseconds.
 const LEAST_QUOTA: u64 = 1000;
@@ -20,6 +20,8 @@ pub struct JobPod {
     pub pod: Cgroup,
     /// The job's own container. Limits are set here, since cgroup v1 refuses to give a pod lower limits than its containers have.
     container: Cgroup,
+    /// The container's child that holds the job's code, and neither the launcher nor the file service.
+    pub job_code: Cgroup,
     launcher: Launcher,
     shm: Option<SharedMemory>,
     pub allowance: Allowance,
@@ -34,7 +36,13 @@ impl JobPod {
         let shm = SharedMemory::of(launcher.pid);
         let shm =
             shm.inspect_err(|cause| warn!(pod = uid, %cause, "cannot reach a job's /dev/shm")).ok();
-        Some(Self { is_frozen: false, pod, container, launcher, shm, allowance })
+        let job_code = container.child("job");
+        Some(Self { is_frozen: false, pod, container, job_code, launcher, shm, allowance })
+    }
+
+    /// Gives the job's code its cgroup, and the pod its network and mounts.
+    pub fn start_setup(&self) {
+        setup::start(self.launcher.pid, self.launcher.spawner(), self.job_code.clone());
     }
 
     pub fn is_alive(&self) -> bool {
@@ -64,7 +72,7 @@ impl JobPod {
     pub fn let_run(&mut self) -> io::Result<()> {
         self.confine()?;
         self.launcher.send_go()?;
-        self.pod.thaw()?;
+        self.thaw()?;
         self.is_frozen = false;
         Ok(())
     }
@@ -86,6 +94,11 @@ impl JobPod {
     /// back.
     pub fn hold(&self) -> io::Result<()> {
         self.launcher.hold()?;
+        self.thaw()
+    }
+
+    fn thaw(&self) -> io::Result<()> {
+        self.job_code.thaw()?;
         self.pod.thaw()
     }
 
@@ -105,7 +118,7 @@ impl JobPod {
         if let Some(shm) = self.shm.take() {
             shm.empty();
         }
-        self.pod.thaw()
+        self.thaw()
     }
 }
 

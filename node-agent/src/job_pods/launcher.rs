@@ -21,6 +21,12 @@ impl Launcher {
         is_listening(pid).then_some(Self { pid, handle })
     }
 
+    /// Returns the launcher's oldest child. Before any job code has run, that is the process that will start it.
+    pub fn spawner(&self) -> Option<Pid> {
+        let children = fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.pid)).ok()?;
+        Pid::from_raw(children.split_whitespace().next()?.parse().ok()?)
+    }
+
     pub fn is_alive(&self) -> bool {
         poll(&mut [PollFd::new(&self.handle, PollFlags::IN)], Some(&Timespec::default())) != Ok(1)
     }

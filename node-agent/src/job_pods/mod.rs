@@ -8,6 +8,7 @@ mod weight;
 
 use std::{
     collections::BTreeMap,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -18,6 +19,8 @@ use tracing::{error, info};
 
 use self::{job_pod::JobPod, weight::Weights};
 use crate::{allowance::Allowance, cgroup::Cgroup, waiting::any_end};
+
+const JOB_CODE_FREEZE_LIMIT: Duration = Duration::from_millis(10);
 
 /// The job pods on this desktop. Every map is keyed by pod UID.
 pub struct JobPods {
@@ -128,6 +131,7 @@ impl JobPods {
                 return true;
             };
             info!(pod = uid, "found a job's launcher");
+            job_pod.start_setup();
             self.present.insert(uid.clone(), job_pod);
             self.next_go = None;
             false
@@ -170,6 +174,7 @@ impl JobPods {
     /// Freezes the job pods. A pod with a GPU is killed, since it would keep its video memory while frozen. A pod that cannot be
     /// frozen is killed too.
     pub fn pause(&mut self) {
+        self.freeze_job_code();
         self.freeze();
         self.prune();
         self.kill(|job_pod| {
@@ -199,6 +204,20 @@ impl JobPods {
         }
         self.weights.restore(&self.root);
         self.next_go = None;
+    }
+
+    /// A call on a shared directory can freeze only once the file service has answered it. So the job's code is frozen a moment
+    /// before the rest of its pod.
+    fn freeze_job_code(&mut self) {
+        let running = || self.present.values().filter(|it| !it.is_frozen).map(|it| &it.job_code);
+        // If this fails, freezing the pod still stops the job.
+        running().for_each(|job_code| job_code.freeze().unwrap_or_default());
+        self.weights.restore(&self.root);
+        let began = Instant::now();
+        while running().any(Cgroup::has_unfrozen_process) && began.elapsed() < JOB_CODE_FREEZE_LIMIT
+        {
+            thread::sleep(JOB_CODE_FREEZE_LIMIT / 20);
+        }
     }
 
     /// Kills each pod for which `handling_of` returns a handling. A pod that cannot be killed stays in `present`.

@@ -160,6 +160,7 @@ pub enum Withheld {
     Closed,
     Cordoned,
     ShortOfDisk,
+    NoJobNetwork,
     Asleep,
     DidNotWake,
     Offline,

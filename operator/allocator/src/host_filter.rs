@@ -5,7 +5,7 @@ use gleaner_planner::share_of_bisection;
 use gleaner_units::Link;
 use kube::ResourceExt;
 
-use crate::host_view::HostView;
+use crate::{host_view::HostView, request::Request};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HostFilter<'a> {
@@ -15,15 +15,17 @@ pub struct HostFilter<'a> {
     min_gflops: Option<u64>,
     /// The latency and bandwidth that a host's port must be known to meet.
     pub port: Link,
+    needs_mount: bool,
 }
 
 impl<'a> HostFilter<'a> {
-    pub fn of(demand: &'a Demand) -> Self {
-        Self::for_host_count(demand, demand.fewest_hosts())
+    pub fn of(request: Request<'a>) -> Self {
+        Self::for_host_count(request, request.demand.fewest_hosts())
     }
 
     /// Returns the filter for a grant of at least `fewest` hosts. With fewer hosts, each port must carry more of the bisection.
-    pub fn for_host_count(demand @ Demand { placement, .. }: &'a Demand, fewest: usize) -> Self {
+    pub fn for_host_count(request: Request<'a>, fewest: usize) -> Self {
+        let demand @ Demand { placement, .. } = request.demand;
         let Link { latency, bandwidth } = placement.link();
         let whole = placement.min_bisection.filter(|_| demand.most_hosts() > 1);
         let share = whole.map(|whole| share_of_bisection(whole.0, fewest.max(2)));
@@ -32,11 +34,17 @@ impl<'a> HostFilter<'a> {
             features: &placement.cpu_features,
             min_gflops: placement.min_gflops.map(f64::to_bits),
             port: Link { latency, bandwidth: bandwidth.max(share) },
+            needs_mount: request.job().is_some_and(|job| job.needs_mount),
         }
     }
 
     pub fn with_any_port(self) -> Self {
         Self { port: Link::default(), ..self }
+    }
+
+    /// Returns why the desktop cannot mount the shared directory, if the request needs one.
+    pub fn mount_error(self, desktop: &HostView) -> Option<&str> {
+        desktop.card().mount_error.as_deref().filter(|_| self.needs_mount)
     }
 
     pub fn admits(self, desktop: &HostView) -> bool {
@@ -54,6 +62,7 @@ impl<'a> HostFilter<'a> {
         };
         self.selector.matches(desktop.node.labels())
             && desktop.port.meets(self.port)
+            && self.mount_error(desktop).is_none()
             && self.features.iter().all(has)
             && self.min_gflops.is_none_or(|least| card.gflops >= Some(f64::from_bits(least)))
     }
@@ -64,5 +73,6 @@ impl<'a> HostFilter<'a> {
             && self.features.is_empty()
             && self.min_gflops.is_none()
             && self.port == Link::default()
+            && !self.needs_mount
     }
 }

@@ -201,7 +201,8 @@ impl HostView {
             || ((self.name(), &self.offer, self.node.labels())
                 == (other.name(), &other.offer, other.node.labels())
                 && (&self.card().cpu_features, self.card().gflops)
-                    == (&other.card().cpu_features, other.card().gflops))
+                    == (&other.card().cpu_features, other.card().gflops)
+                && self.card().mount_error == other.card().mount_error)
     }
 
     /// Returns why the desktop is unavailable, or None if it is ready.
@@ -258,6 +259,7 @@ impl HostView {
                 Err(Withheld::Closed)
             }
             _ if is_kept_off => Err(Withheld::Cordoned),
+            _ if self.card().network_error.is_some() => Err(Withheld::NoJobNetwork),
             _ if self.offer.capacity.is_empty() => Err(Withheld::Unknown),
             _ if self.offer.capacity.get(names::DISK).is_some_and(|&disk| disk < LEAST_DISK) => {
                 Err(Withheld::ShortOfDisk)

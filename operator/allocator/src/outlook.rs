@@ -70,7 +70,7 @@ fn planned(pool: &Pool, request: Request<'_>, wait: Wait) -> Decision {
 
 /// Adds to a refusal what the planner does not know: policies, labels, and why desktops are not lent.
 pub fn obstacle(pool: &Pool, request: Request<'_>, refusal: Refusal) -> Obstacle {
-    let (policies, filter) = (&pool.policy_inputs, HostFilter::of(request.demand));
+    let (policies, filter) = (&pool.policy_inputs, HostFilter::of(request));
     if let Some(shortage) = network_shortage(pool, request, &refusal) {
         let not_lent = pool.hosts.not_lent(filter.with_any_port());
         return Obstacle::TooFewHosts { shortage, not_lent };
@@ -107,7 +107,7 @@ pub fn obstacle(pool: &Pool, request: Request<'_>, refusal: Refusal) -> Obstacle
 
 /// Returns None if the network is not the cause of the refusal.
 fn network_shortage(pool: &Pool, request: Request<'_>, refusal: &Refusal) -> Option<Shortage> {
-    let filter = HostFilter::of(request.demand);
+    let filter = HostFilter::of(request);
     let allowed = pool.policy_inputs.allowed_hosts(request);
     let suits_otherwise = |desktop: &&HostView| {
         !matches!(desktop.lending, Lending::Withheld(_))

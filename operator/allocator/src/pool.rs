@@ -232,8 +232,8 @@ impl Pool {
         draft: planner::Request,
         cache: &mut HostSetCache<'a>,
     ) -> planner::Request {
-        let fewest = self.hosts.fewest_for_bisection(request.demand, &draft.hosts);
-        let filter = HostFilter::for_host_count(request.demand, fewest);
+        let fewest = self.hosts.fewest_for_bisection(request, &draft.hosts);
+        let filter = HostFilter::for_host_count(request, fewest);
         let allowed = self.policy_inputs.allowed_hosts(request);
         let admits = |desktop: &HostView| {
             filter.admits(desktop) && allowed.is_none_or(|it| it.matches(desktop.node.labels()))
@@ -291,7 +291,7 @@ impl Pool {
                 }
                 continue;
             }
-            self.filters_by_port |= HostFilter::of(request.demand).port != Link::default();
+            self.filters_by_port |= HostFilter::of(request).port != Link::default();
             // A grant stays valid even if its topology level has since been removed from the chart.
             let draft = request.for_planner(&self.rules.levels);
             let mut draft = draft

@@ -4,13 +4,13 @@ use std::{collections::BTreeMap, ops::RangeInclusive, sync::Arc};
 
 use foldhash::HashMap;
 use gleaner_common::image::Images;
-use gleaner_crds::Demand;
 use gleaner_planner::{HostId, HostSet};
 
 use crate::{
     decision::Withheld,
     host_filter::HostFilter,
     host_view::{HostView, Lending},
+    request::Request,
 };
 
 #[derive(Clone)]
@@ -46,16 +46,20 @@ impl PoolHosts {
     }
 
     /// Returns the smallest count in `hosts` for which enough ports could carry the requested bisection.
-    pub fn fewest_for_bisection(&self, demand: &Demand, hosts: &RangeInclusive<usize>) -> usize {
-        if demand.placement.min_bisection.is_none() {
+    pub fn fewest_for_bisection(
+        &self,
+        request: Request<'_>,
+        hosts: &RangeInclusive<usize>,
+    ) -> usize {
+        if request.demand.placement.min_bisection.is_none() {
             return *hosts.start();
         }
-        let filter = HostFilter::of(demand).with_any_port();
+        let filter = HostFilter::of(request).with_any_port();
         let desktops = self.desktops.iter().filter(|desktop| filter.admits(desktop));
         let mut ports: Vec<_> = desktops.map(|desktop| desktop.port.bandwidth).collect();
         ports.sort_unstable_by(|a, b| b.cmp(a));
         let is_enough = |&count: &usize| {
-            let needed = HostFilter::for_host_count(demand, count).port.bandwidth;
+            let needed = HostFilter::for_host_count(request, count).port.bandwidth;
             ports.get(count - 1).is_some_and(|&slowest| slowest >= needed)
         };
         hosts.clone().find(is_enough).unwrap_or(*hosts.start())

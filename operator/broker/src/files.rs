@@ -122,7 +122,7 @@ async fn answer_user(
 
 async fn answer_host(
     jobs: &LiveJobs,
-    store: &NamespaceStore,
+    store: &Arc<NamespaceStore>,
     id: &AttemptId,
     (host, hosts): (usize, usize),
     request: HostRequest,
@@ -131,7 +131,13 @@ async fn answer_host(
     let read = async |it| Ok(store.artifact(uid, it).await.map_or(Reply::Missing, Reply::Part));
     let checkpoint = |round| Artifact::Checkpoint { round, host, hosts };
     let lacking = match request {
-        HostRequest::Inputs => return read(Artifact::Inputs).await,
+        HostRequest::Inputs => {
+            let job = (jobs.find_job)(&key_of(id));
+            let Some(job) = job.filter(|job| job_files::has_saved_session(job)) else {
+                return read(Artifact::Inputs).await;
+            };
+            return Ok(Reply::Part(job_files::outputs(store, &job).await?.into()));
+        }
         HostRequest::Restore(round) => return read(checkpoint(round)).await,
         HostRequest::RestoreTask(task) => return read(Artifact::Task(task)).await,
         HostRequest::PutTask(task, part) => store.put_task_checkpoint(uid, task, part).await,
@@ -141,6 +147,10 @@ async fn answer_host(
         HostRequest::PrepareUpload(tree) => store.prepare_upload(&tree).await,
         HostRequest::PutOutputs(tree) => {
             store.put_outputs(uid, Artifact::Outputs { attempt, host }, tree).await
+        }
+        HostRequest::SaveOutputs(tree) => {
+            let kept = store.put_outputs(uid, Artifact::Outputs { attempt, host }, tree).await;
+            kept.inspect(|_| jobs.notify_controller(id))
         }
         HostRequest::PutCheckpoint(number, part) => {
             let kept = store.put_checkpoint(uid, checkpoint(Round { attempt, number }), part).await;

@@ -306,7 +306,7 @@ impl State {
         let peer = |slot: &LauncherSlot| {
             let has_go = !matches!(slot.stage, None | Some(Stage::AwaitingGo));
             let address = slot.address.filter(|_| has_go && slot.absent.is_none())?;
-            Some(Peer { name: slot.name.clone(), address })
+            Some(Peer { desktop: slot.name.clone(), address })
         };
         let peers: Vec<_> = self.slots.iter().map(peer).collect::<Option<_>>()?;
         let mut hasher = DefaultHasher::new();

@@ -4,8 +4,19 @@ use std::sync::Arc;
 
 use gleaner_crds::HarvestJob;
 use gleaner_files::{Name, Tree, TreeError};
+use gleaner_protocol::layout;
 use gleaner_store::files::{Error, NamespaceStore, Results};
 use kube::ResourceExt;
+
+/// Whether this is the job behind `gleaner shell`. Its outputs are stored as it goes.
+pub fn is_shell(job: &HarvestJob) -> bool {
+    job.spec.container.command.first().is_some_and(|program| program == layout::SESSION)
+}
+
+/// Whether this is a shell job whose next attempt starts from its outputs, in place of its inputs.
+pub fn has_saved_session(job: &HarvestJob) -> bool {
+    is_shell(job) && job.status_or_default().files.outputs.is_some()
+}
 
 /// Returns the job's outputs that are still in the store, with names relative to their folder.
 pub async fn outputs(

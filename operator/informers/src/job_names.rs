@@ -67,13 +67,9 @@ impl Attempt<'_> {
     }
 }
 
-/// Returns a pod's host name, which is the desktop's name if that is a valid host name.
-/// MPI assumes that ranks with equal host names share a machine, so a shortened name gets the host's index.
-pub fn hostname(node: &str, host: usize) -> String {
-    if node.len() <= LONGEST_LABEL && !node.contains('.') {
-        return node.to_owned();
-    }
-    format!("{}-{host}", cut(node.split('.').next().unwrap_or_default(), 50))
+/// Returns the desktop's name as a valid host name, without any domain.
+pub fn hostname(node: &str) -> String {
+    cut(node.split('.').next().unwrap_or_default(), LONGEST_LABEL).to_owned()
 }
 
 pub fn owned_by(job: &HarvestJob, name: String) -> ObjectMeta {
@@ -115,8 +111,8 @@ mod tests {
 
     #[test]
     fn host_names_are_valid_and_stay_distinct() {
-        assert_eq!(hostname("desk-1", 3), "desk-1");
-        assert_eq!([hostname("pc.a.edu", 0), hostname("pc.b.edu", 1)], ["pc-0", "pc-1"]);
-        assert!(hostname(&"a".repeat(64), 9_999).len() <= LONGEST_LABEL);
+        assert_eq!(hostname("desk-1"), "desk-1");
+        assert_eq!(hostname("pc.a.edu"), "pc");
+        assert!(hostname(&"a".repeat(64)).len() <= LONGEST_LABEL);
     }
 }

@@ -14,7 +14,7 @@ fn a_program_and_its_data_reach_six_hosts_from_one_copy_and_nothing_stays_on_the
     laptop.write("un cas/données 1", noise(24));
     laptop.write(
         "un cas/run",
-        "#!/bin/sh\ncp case/donn* résultat.$GLEANER_HOST_INDEX; hostname >who; echo same >same\n",
+        "#!/bin/sh\ncp case/donn* résultat.$GLEANER_HOST_INDEX; echo $GLEANER_DESKTOP >who; echo same >same\n",
     );
     fs::set_permissions(laptop.path("un cas/run"), fs::Permissions::from_mode(0o755)).unwrap();
     laptop.put("un cas").ok();
@@ -26,9 +26,9 @@ fn a_program_and_its_data_reach_six_hosts_from_one_copy_and_nothing_stays_on_the
             .map(|link| link.ok().split(' ').next().unwrap().parse::<u64>().unwrap())
     };
     let before = carried();
-    let spec = json!({"hosts": 6, "inputs": [{"from": "un cas", "to": "case"}], "outputs": {"exclude": ["*.[1-4]"]}});
+    let spec = json!({"hosts": 6, "workspace": "PerHost", "inputs": [{"from": "un cas", "to": "case"}], "outputs": {"exclude": ["*.[1-4]"]}});
     let job = campus.script("all", spec, &on_every_host("case/run"));
-    let status = job.reaches(&json!({"phase": "Succeeded"}));
+    let status = job.reaches(&json!({"phase": "Failed", "reason": "OutputsDiffer"}));
     let mebibytes: Vec<_> =
         carried().iter().zip(before).map(|(now, then)| (now - then) >> 20).collect();
     assert!(mebibytes.iter().all(|amount| (24..30).contains(amount)), "{mebibytes:?}");

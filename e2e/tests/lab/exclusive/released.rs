@@ -14,7 +14,8 @@ fn no_metric_disappears_and_a_job_cannot_read_an_agents() {
     ))
     .ok();
 
-    let job = campus.occupy("desk-1");
+    // A job cannot reach its own desktop at all, so it calls another.
+    let [_, job] = ["desk-1", "desk-2"].map(|desk| campus.occupy(desk));
     let address =
         objects("nodes").named("desk-1").get()["status"]["addresses"][0]["address"].take();
     let scrape = |token: &str| {

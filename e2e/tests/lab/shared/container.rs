@@ -15,9 +15,9 @@ fn a_bare_image_gets_a_user_a_home_shared_memory_and_its_counts() {
         for host in $(uniq $GLEANER_HOSTFILE); do
           gleaner-rsh $host echo '$GLEANER_HOST_INDEX $GLEANER_HOSTS $GLEANER_SLOTS $GLEANER_ATTEMPT'
         done
-        wc -l <$GLEANER_HOSTFILE"#;
-    let expected =
-        "2100000000:77 gleaner gleaner /home/gleaner/a/$(USER)\n300\nno token\n0 2 4 1\n1 2 4 1\n4";
+        wc -l <$GLEANER_HOSTFILE
+        sed -n 's|^0::.*/||p' /proc/self/cgroup"#;
+    let expected = "2100000000:77 gleaner gleaner /home/gleaner/a/$(USER)\n300\nno token\n0 2 4 1\n1 2 4 1\n4\njob";
     assert_eq!(campus.script("bare", spec, script).succeeds(), expected);
 }
 

@@ -8,7 +8,7 @@ fn a_desktop_that_its_peers_cannot_reach_is_left_out() {
     let campus = Campus::shared(4);
     let [first, walled, spare @ ..] = campus.desks::<4>();
     let firewall =
-        |action| on(walled, &format!("iptables {action} FORWARD -p tcp --dport 7476 -j REJECT"));
+        |action| on(walled, &format!("iptables {action} FORWARD -p udp --dport 7478 -j REJECT"));
     campus.afterwards(firewall("-D"));
     firewall("-I").ok();
     // The spare desktops are taken at first, so that the first attempt gets the other two.

@@ -93,7 +93,7 @@ fn no_job_code_runs_until_the_agent_says_go_and_a_job_cannot_say_it() {
 fn a_login_between_the_grant_and_the_go_lets_no_job_code_run() {
     let campus = Campus::shared(2);
     let resume = campus.desks::<2>().map(|desk| campus.hang_agent(desk));
-    let job = campus.apply("overtaken", &json!({"command": ["hostname"]}));
+    let job = campus.apply("overtaken", &json!({"command": ["echo", "$(GLEANER_DESKTOP)"]}));
     let granted = job.pod(0)["spec"]["nodeName"].as_str().unwrap().to_owned();
     campus.login(&granted);
     for agent in resume {

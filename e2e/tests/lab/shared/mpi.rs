@@ -21,7 +21,7 @@ fn ranks_run_on_different_desktops(image: &str) {
     let hosts: Vec<String> = serde_json::from_value(job.status()["hostNames"].take()).unwrap();
     let on = |rank: usize| &hosts[rank / 2];
     let all: Vec<_> =
-        (0..6).map(|rank| format!("rank {rank} of 6 on {}, sum 15", on(rank))).collect();
+        (0..6).map(|rank| format!("rank {rank} of 6 on host-{}, sum 15", rank / 2)).collect();
     assert_eq!(lines(&output, "rank"), all, "{output}");
     assert_eq!(lines(&output, "again").len(), 3, "{output}");
 
@@ -45,8 +45,7 @@ fn one_slot_on_each_host_is_one_rank_however_many_cores_there_are() {
     });
     for job in jobs {
         let output = without_fork_warning(&job.succeeds());
-        let [one, other] = campus.desks();
-        assert_eq!(lines(&output, ""), ["0", "1", one, other], "{}", job.name);
+        assert_eq!(lines(&output, ""), ["0", "1", "host-0", "host-1"], "{}", job.name);
     }
 }
 

@@ -14,11 +14,15 @@ pub fn get_busy(campus: &Campus, desk: &str) -> Run {
     campus.service(desk, "busy", "while :; do :; done")
 }
 
-/// Whether every process is stopped, except the launcher and the pod's sandbox. The state `D` counts as stopped, because a shell
+/// Whether every process is stopped, except Gleaner's own and the pod's sandbox. The state `D` counts as stopped, because a shell
 /// waits in that state when its child is stopped during `vfork`.
 pub fn stands_still(desk: &str) -> bool {
     let processes = job_processes(desk);
-    processes.len() > 2 && processes.iter().filter(|it| !it.ends_with(['T', 'D'])).count() == 2
+    let others: Vec<_> = processes
+        .iter()
+        .filter(|it| !it.starts_with("gleaner-pid1") && !it.starts_with("gleaner-files"))
+        .collect();
+    others.len() > 2 && others.iter().filter(|it| !it.ends_with(['T', 'D'])).count() == 1
 }
 
 #[test]

@@ -16,7 +16,7 @@ cd "$SLURM_SUBMIT_DIR"
 echo "job $SLURM_JOB_ID has $SLURM_NTASKS as $SLURM_TASKS_PER_NODE, and $(( $$ > 0 )) argument: $1"
 echo "$SLURM_JOB_NODELIST" | tr , '\n' | sed 's/^/host /'
 echo "second $(srun -n1 -w "$(scontrol show hostnames | tail -1)" hostname)"
-[ "$(scontrol show hostnames)" = "$(uniq "$GLEANER_HOSTFILE")" ] && echo addresses
+[ "$(scontrol show hostnames | xargs getent hosts | cut -d' ' -f1)" = "$(uniq "$GLEANER_HOSTFILE")" ] && echo addresses
 
 cp "$(command -v mpi-hello)" built
 srun --mpi=pmi2 ./built

@@ -1,6 +1,7 @@
 //! `gleaner reserve`, `shell` and `exec`, from a user who may only edit one namespace.
 
-use gleaner_e2e::{Campus, Laptop, Terminal, after, lines};
+use gleaner_e2e::{Campus, Laptop, Terminal, after, eventually, lines};
+use serde_json::json;
 
 #[test]
 fn a_class_reserves_hosts_and_runs_mpi_from_a_real_terminal() {
@@ -31,11 +32,11 @@ fn a_class_reserves_hosts_and_runs_mpi_from_a_real_terminal() {
     let hosts = campus.job("class-shell").runs(1);
     assert!(laptop.run("gleaner queue").outcome().2.ends_with("NAME`): class"));
     let (code, output, notes) =
-        laptop.run("gleaner exec class -- sh -c 'printf $(hostname); cat notes >&2'").outcome();
+        laptop.run("gleaner exec class -- sh -c 'printf $GLEANER_DESKTOP; cat notes >&2; exit $GLEANER_HOST_INDEX'").outcome();
     let mut expected: Vec<_> = hosts.iter().map(|host| format!("{host}: {host}")).collect();
     expected.sort();
-    assert_eq!((code, lines(&output, "")), (1, expected.iter().map(String::as_str).collect()));
-    assert_eq!(lines(&notes, &format!("{}: ", hosts[0])), [format!("{}: kept", hosts[0])]);
+    assert_eq!((code, lines(&output, "")), (2, expected.iter().map(String::as_str).collect()));
+    assert_eq!(lines(&notes, &format!("{}: ", hosts[2])), [format!("{}: kept", hosts[2])]);
     assert_eq!(laptop.run("echo cat notes | gleaner shell class").ok(), "kept");
 
     assert!(laptop.run("gleaner cancel class").ok().contains("gleaner fetch class-shell DIR"));
@@ -65,4 +66,37 @@ fn a_shell_waits_for_its_reservation_warns_before_its_end_and_keeps_its_files() 
     terminal.shows("gleaner fetch short-shell");
     laptop.run("gleaner wait short-shell").ok();
     assert_eq!(laptop.text("notes"), "kept");
+}
+
+#[test]
+fn a_shells_files_can_be_fetched_meanwhile_and_outlast_the_loss_of_its_desktops() {
+    let campus = Campus::shared(3);
+    let laptop = Laptop::of_user(&campus, "edit");
+    laptop
+        .run("gleaner reserve --name class --hosts 2 --walltime 1h --image lab.local/busybox:1")
+        .ok();
+    laptop.write("case/mesh", "given");
+    laptop.write("case/spare", "unwanted");
+    let shell = |script: &str| {
+        laptop.run(&format!("gleaner shell class --input case -- sh -ec '{script}'"))
+    };
+    shell("rm case/spare; gleaner-rsh host-1 cp case/mesh copy").ok();
+    laptop.run("gleaner shell class --input case/mesh -- true").fails_with("has begun already");
+    eventually("the new file is saved", || {
+        laptop.run("gleaner fetch class-shell saved").output();
+        laptop.path("saved/copy").exists()
+    });
+
+    let job = campus.job("class-shell");
+    campus.login(&job.runs(1)[0]);
+    job.runs(2);
+    let listed = shell("echo $(find -type f | sort); rm copy; mkdir copy; echo edited >copy/later");
+    assert_eq!(listed.ok(), "./case/mesh ./copy");
+
+    // A new shell job starts from the files of the last one, and can add to them.
+    laptop.run("gleaner cancel class-shell").ok();
+    job.reaches(&json!({"phase": "Cancelled"}));
+    laptop.write("more", "added");
+    let again = laptop.run("gleaner shell class --input more -- cat copy/later more case/mesh");
+    assert_eq!(again.ok(), "edited\naddedgiven");
 }

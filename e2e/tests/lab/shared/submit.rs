@@ -45,8 +45,6 @@ fn an_mpi_job_runs_as_it_was_written_for_kubeflow() {
         std::fs::read(checkout().join("manifests/examples/mpijob.yaml")).unwrap(),
     );
     let log = laptop.run("gleaner submit --wait hello.yaml").ok();
-    let hosts = campus.job("hello").status()["hostNames"].take();
-    let ranks = [0, 1, 2, 3]
-        .map(|rank| format!("rank {rank} of 4 on {}, sum 6", hosts[rank / 2].as_str().unwrap()));
+    let ranks = [0, 1, 2, 3].map(|rank| format!("rank {rank} of 4 on host-{}, sum 6", rank / 2));
     assert_eq!(lines(&log, "rank"), ranks);
 }

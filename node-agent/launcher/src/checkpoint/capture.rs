@@ -43,6 +43,8 @@ pub struct CaptureState {
     /// How much run time the captured files are known to represent.
     work: Duration,
     has_left_out: bool,
+    /// Whether another host copies the files. This host's part then says only which of them its programs were writing.
+    pub only_watches: bool,
 }
 
 struct LastCapture {
@@ -72,6 +74,7 @@ impl CaptureState {
             written_in_steps: BTreeSet::new(),
             work,
             has_left_out: false,
+            only_watches: false,
         };
         let (stamps, gone) = state.changed_files();
         let chunks = restored.chunks().into_iter().collect();
@@ -181,7 +184,7 @@ impl CaptureState {
         let last = self.last.take();
         let mut spool = ChunkSpool::create(self.spool_folder.clone())?;
         let (mut tree, mut settled, mut left_out) = (Tree::default(), BTreeMap::new(), None);
-        for (name, stamp) in &stamps {
+        for (name, stamp) in stamps.iter().filter(|_| !self.only_watches) {
             let unchanged = last.as_ref().filter(|last| last.stamps.get(name) == Some(stamp));
             let is_stored = |chunk| last.as_ref().is_some_and(|last| last.chunks.contains(&chunk));
             let copy = |chunk, bytes: &[u8]| {
@@ -212,6 +215,7 @@ impl CaptureState {
         // Falls back to the files themselves. If the store has lost a chunk that it had, the file may still hold that chunk.
         let files = Reader::new(&self.dir.path, &tree);
         let source = Arc::new(move |chunk| spool.read(chunk).unwrap_or_else(|| files.read(chunk)));
+        let gone = if self.only_watches { Vec::new() } else { gone };
         let part =
             Part { tree, gone, work: self.work, has_state, has_only_outputs, ..Part::default() };
         Ok((part, source, left_out))

@@ -8,8 +8,12 @@ use parking_lot::Mutex;
 
 use super::capture::CaptureState;
 use crate::{
-    procfs, run_gate::RunGate, runtime::blocking, store::StoreClient, supervisor::Supervisor,
-    workspace::Workspace,
+    procfs,
+    run_gate::RunGate,
+    runtime::blocking,
+    store::StoreClient,
+    supervisor::Supervisor,
+    workspace::{Sharing, Workspace},
 };
 
 const SAMPLE_PAUSE: Duration = Duration::from_secs(20);
@@ -17,6 +21,7 @@ const SAMPLE_PAUSE: Duration = Duration::from_secs(20);
 pub struct Checkpointer<'a> {
     pub(super) supervisor: &'a Supervisor,
     pub(super) store: StoreClient<'a>,
+    pub(super) sharing: Sharing<'a>,
     pub(super) rule: &'a Checkpointing,
     /// The gate that a capture closes: the job's, or the task's own.
     pub(super) gate: &'a RunGate,
@@ -44,13 +49,28 @@ impl<'a> Checkpointer<'a> {
         rule: &'a Checkpointing,
         subject: Subject<'a>,
     ) -> anyhow::Result<Self> {
-        let Subject { workspace: Workspace { dir, store }, outputs, gate, run_time, restored } =
-            subject;
+        let Subject {
+            workspace: Workspace { dir, store, sharing },
+            outputs,
+            gate,
+            run_time,
+            restored,
+        } = subject;
         let filters = (rule.choice.filter()?, outputs.map(FileSelection::filter).transpose()?);
         let work = run_time.get();
-        let state = blocking(move || CaptureState::new(dir, filters, restored, work)).await;
+        let mut state = blocking(move || CaptureState::new(dir, filters, restored, work)).await;
+        state.only_watches = matches!(sharing, Sharing::Client);
         let state = Arc::new(Mutex::new(state));
-        Ok(Self { supervisor, store, rule, gate, run_time, has_saved: Cell::new(false), state })
+        Ok(Self {
+            supervisor,
+            store,
+            sharing,
+            rule,
+            gate,
+            run_time,
+            has_saved: Cell::new(false),
+            state,
+        })
     }
 
     /// Samples the files that are being written, between captures, so that even the first capture knows which files are logs.
@@ -58,7 +78,7 @@ impl<'a> Checkpointer<'a> {
         loop {
             self.gate.wait_for_run_time(SAMPLE_PAUSE.max(self.rule.every / 8)).await;
             self.with(|state| {
-                let open = procfs::open_for_writing(&state.dir.path);
+                let open = procfs::open_for_writing(&state.dir.job_path);
                 state.sample_writes(&state.changed_files().0, &open);
             })
             .await;

@@ -18,7 +18,7 @@ use super::{
     watch::Watch,
     writes::{RecentWrite, WRITE_GAP},
 };
-use crate::{counters, procfs, run_gate::Hold, supervisor::Supervisor};
+use crate::{counters, procfs, run_gate::Hold, supervisor::Supervisor, workspace::Sharing};
 
 #[derive(Clone, Copy)]
 pub struct RunningTask<'a> {
@@ -114,6 +114,9 @@ impl<'a> Follower<'a> {
             !is_out_of_memory,
             "a process was killed for lack of memory, so the files may be incomplete"
         );
+        if let Sharing::Server(service) = checkpointer.sharing {
+            service.flush().await?;
+        }
         let taken = checkpointer.with(move |state| {
             let unfinished = state.possibly_unfinished_files(&watch.open);
             anyhow::Ok((unfinished, state.capture_part(&watch.open, work)?))

@@ -53,6 +53,14 @@ impl CaptureFailures {
         })
     }
 
+    /// Records or clears the failure of the job, or of one task.
+    pub fn set(&self, task: Option<u32>, failure: Option<String>) {
+        self.0.send_if_modified(|all| match failure {
+            Some(why) => all.insert(task, why.clone()) != Some(why),
+            None => all.remove(&task).is_some(),
+        });
+    }
+
     pub async fn changed(&self) {
         self.0.subscribe().changed().await.ok();
     }
@@ -60,10 +68,7 @@ impl CaptureFailures {
 
 impl FailureEntry<'_> {
     fn set(&self, failure: Option<String>) {
-        self.failures.0.send_if_modified(|all| match failure {
-            Some(why) => all.insert(self.task, why.clone()) != Some(why),
-            None => all.remove(&self.task).is_some(),
-        });
+        self.failures.set(self.task, failure);
     }
 }
 
@@ -248,7 +253,7 @@ impl Participants for Hosts<'_> {
                     answer => Ok(answer),
                 }
             };
-            exchange.await.with_context(|| format!("on {}", peer.name))
+            exchange.await.with_context(|| format!("on {}", peer.desktop))
         });
         join_all(answers).await.into_iter().collect()
     }

@@ -28,7 +28,7 @@ pub struct Watch {
 impl Watch {
     /// Starts watching, and sends `signal` if there is one. With a `root`, only that process and its descendants can receive it.
     pub fn begin(state: &CaptureState, signal: Option<&str>, root: Option<Pid>) -> Self {
-        let open = procfs::open_for_writing(&state.dir.path);
+        let open = procfs::open_for_writing(&state.dir.job_path);
         let before = signal.map(|signal| (state.changed_files().0, signal));
         let signalled = before
             .filter(|(_, signal)| procfs::signal_handlers(signal, root))
@@ -37,7 +37,7 @@ impl Watch {
     }
 
     pub fn inspect(&mut self, state: &mut CaptureState) -> FileStatus {
-        self.open = procfs::open_for_writing(&state.dir.path);
+        self.open = procfs::open_for_writing(&state.dir.job_path);
         let (stamps, gone) = state.changed_files();
         state.sample_writes(&stamps, &self.open);
         for names in [&mut self.open_throughout, &mut state.logs] {

@@ -94,7 +94,6 @@ impl FileExchange<'_> {
             dir.stamp(name).zip(entry.file()).is_some_and(|(here, file)| match keep {
                 Keep::Nothing => false,
                 Keep::Newer => here.modified >= file.modified,
-                Keep::Unsynced => dir.is_unsynced(name, &here),
             })
         };
         let tree = blocking(move || {
@@ -108,34 +107,25 @@ impl FileExchange<'_> {
         let dir = self.dir.clone();
         let finishing = blocking(move || {
             unpacker.finish()?;
-            let names = unpacker.tree().iter().map(|(name, _)| name);
-            let stamps: Vec<_> =
-                names.filter_map(|name| Some((name.clone(), dir.stamp(name)?))).collect();
-            dir.exchanged().extend(stamps);
+            if from == 0 {
+                dir.mark_copies(unpacker.tree().files().map(|(name, _)| name));
+            }
             anyhow::Ok(())
         });
         finishing.await?;
         Ok(patterns)
     }
 
-    /// The serving side of [`Self::pull`]. With no patterns, it selects the files with changes that no other host has seen.
+    /// The serving side of [`Self::pull`].
     async fn select(&self, patterns: &[String]) -> anyhow::Result<(Tree, Source)> {
         let dir = self.dir.clone();
-        let patterns = (!patterns.is_empty()).then(|| Patterns::new(patterns)).transpose()?;
+        let patterns = Patterns::new(patterns)?;
         let tree = blocking(move || {
-            let (mut chosen, mut tree) = (dir.stamps(), Tree::default());
-            chosen.retain(|name, stamp| {
-                patterns
-                    .as_ref()
-                    .map_or_else(|| dir.is_unsynced(name, stamp), |it| it.matches(name))
-            });
-            for (name, stamp) in chosen {
-                match dir.describe(&name, &stamp, |_, _| Ok(())) {
-                    Ok(entry) => drop(tree.insert(name.clone(), entry)),
-                    Err(_) if patterns.is_none() => continue,
-                    Err(cause) => return Err(cause),
-                }
-                dir.exchanged().insert(name, stamp);
+            let mut tree = Tree::default();
+            for (name, stamp) in dir.stamps().into_iter().filter(|(name, _)| patterns.matches(name))
+            {
+                let entry = dir.describe(&name, &stamp, |_, _| Ok(()))?;
+                tree.insert(name, entry);
             }
             Ok::<_, DiskError>(tree)
         });

@@ -1,6 +1,6 @@
 //! The remote shell's server, which runs commands and transfers files for callers that hold this attempt's certificate.
 
-use std::{cell::OnceCell, fs, io, os::fd::OwnedFd, pin::pin, time::Duration};
+use std::{cell::OnceCell, io, pin::pin, time::Duration};
 
 use anyhow::{Context, bail};
 use futures::{SinkExt, Stream, StreamExt, TryStreamExt, stream};
@@ -22,7 +22,7 @@ use crate::{
     checkpoint::{self, Checkpointer},
     heartbeat,
     pieces::pieces,
-    processes::{Process, Streams, code_of},
+    processes::{Process, code_of},
     supervisor::Supervisor,
 };
 
@@ -109,10 +109,10 @@ impl Server<'_> {
                 }
             }
             Some(Call::Run(script)) => match self.start(script).await {
-                Ok(mut process) => {
-                    supervise(&mut process, &mut link).await.inspect_err(|_| process.hang_up())?
-                }
-                Err(error) => Answer::Refused { why: format!("{error:#}") },
+                Ok((mut process, pipes)) => supervise(&mut process, pipes, &mut link)
+                    .await
+                    .inspect_err(|_| process.hang_up())?,
+                Err(error) => Answer::Refused { why: format!("cannot start the command: {error}") },
             },
             _ => bail!("the caller sent no request"),
         };
@@ -121,34 +121,38 @@ impl Server<'_> {
         Ok(timeout(HANG_UP_LIMIT, link.try_for_each(async |_| Ok(()))).await??)
     }
 
-    async fn start(&self, script: Script) -> anyhow::Result<Process> {
-        self.supervisor.gate.granted().await;
-        let mut command =
-            self.supervisor.environment.command(&["/bin/sh".into(), "-c".into(), script.text]);
-        // Hosts share no files, so a directory that the caller made is not here yet.
-        if let Some(directory) = script.directory.filter(|path| fs::create_dir_all(path).is_ok()) {
-            command.current_dir(directory);
-        }
-        for (name, value) in script.environment {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
-
-        let program = command.get_program().to_owned();
-        let spawned = self.supervisor.processes.spawn(command, Streams::Piped);
-        spawned.with_context(|| format!("cannot run {}", program.display()))
+    async fn start(&self, script: Script) -> io::Result<(Process, Pipes)> {
+        let Supervisor { gate, environment, processes, .. } = self.supervisor;
+        let mut program = environment.program(&["/bin/sh".into(), "-c".into(), script.text]);
+        // Unless it is shared, a directory that the caller made is not here yet.
+        program.preferred_directory = script.directory;
+        program.variables.extend(script.environment);
+        let (input, output, error) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        let pipes = Pipes {
+            stdin: pipe::Sender::from_owned_fd(input.1.into())?,
+            stdout: pipe::Receiver::from_owned_fd(output.0.into())?,
+            stderr: pipe::Receiver::from_owned_fd(error.0.into())?,
+        };
+        gate.granted().await;
+        let streams = [input.0.into(), output.1.into(), error.1.into()];
+        Ok((processes.spawn(program, streams).await?, pipes))
     }
 }
 
-/// Carries input and output until the process has exited and closed both outputs.
-async fn supervise(process: &mut Process, link: &mut Link<Call, Answer>) -> anyhow::Result<Answer> {
-    let child = &mut process.child;
-    let stdin = pipe::Sender::from_owned_fd(end_of(child.stdin.take())?)?;
-    let stdout = pieces(pipe::Receiver::from_owned_fd(end_of(child.stdout.take())?)?);
-    let stderr = pieces(pipe::Receiver::from_owned_fd(end_of(child.stderr.take())?)?);
+/// The launcher's ends of a remote command's standard streams.
+struct Pipes {
+    stdin: pipe::Sender,
+    stdout: pipe::Receiver,
+    stderr: pipe::Receiver,
+}
 
+/// Carries input and output until the process has exited and closed both outputs.
+async fn supervise(
+    process: &mut Process,
+    Pipes { stdin, stdout, stderr }: Pipes,
+    link: &mut Link<Call, Answer>,
+) -> anyhow::Result<Answer> {
+    let (stdout, stderr) = (pieces(stdout), pieces(stderr));
     let (mut answers, calls) = link.split();
     let output = async {
         let both = stream::select(stdout.map_ok(Answer::Stdout), stderr.map_ok(Answer::Stderr));
@@ -160,10 +164,6 @@ async fn supervise(process: &mut Process, link: &mut Link<Call, Answer>) -> anyh
         answer = output => answer,
         () = forward_stdin(stdin, calls) => bail!("the caller hung up"),
     }
-}
-
-fn end_of(pipe: Option<impl Into<OwnedFd>>) -> io::Result<OwnedFd> {
-    pipe.map(Into::into).ok_or_else(|| io::ErrorKind::BrokenPipe.into())
 }
 
 /// Forwards input for as long as the process accepts it, and returns when the caller has disconnected.

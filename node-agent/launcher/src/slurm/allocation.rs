@@ -62,16 +62,6 @@ impl Allocation {
         self.gang.peers.iter().map(|peer| peer.name.clone()).collect()
     }
 
-    /// Returns the address of the host with this name. Desktops' names do not resolve inside a job.
-    pub fn address_of(&self, name: &str) -> Option<String> {
-        let peer = self.gang.peers.iter().find(|peer| peer.name == name);
-        peer.map(|peer| peer.address.to_string())
-    }
-
-    pub fn name_of(&self, address: &str) -> Option<String> {
-        self.names().into_iter().find(|name| self.address_of(name).is_some_and(|it| it == address))
-    }
-
     /// Returns Slurm's variables and the others that the script needs. Variables that follow from `#SBATCH` directives are
     /// already in the job's `env`.
     pub fn variables(&self) -> io::Result<Vec<(String, OsString)>> {

@@ -59,17 +59,13 @@ fn interpreter(script: &[u8]) -> Option<(&OsStr, Option<&OsStr>)> {
 
 /// Returns variables that make the script find the stand-ins before the image's own programs.
 ///
-/// A login shell's profile resets `PATH`, so `BASH_ENV`, which Bash reads later, repairs it. A script may put an MPI first in
-/// `PATH`, so `mpirun` and `mpiexec` are also defined as shell functions, which take precedence.
+/// A login shell's profile resets `PATH`, so `BASH_ENV`, which Bash reads later, repairs it.
 fn stand_ins_first(folder: &Path) -> io::Result<[(String, OsString); 3]> {
     let mut path = OsString::from(format!("{SLURM_BIN}:"));
     path.push(env::var_os("PATH").unwrap_or_default());
     let mut text =
         format!("case :$PATH: in *:{SLURM_BIN}:*) ;; *) PATH=$GLEANER_PATH:$PATH ;; esac\n")
             .into_bytes();
-    for name in ["mpirun", "mpiexec"] {
-        text.extend(format!("{name}() {{ {SLURM_BIN}/{name} \"$@\"; }}\n").bytes());
-    }
     if let Some(own) = env::var_os("BASH_ENV") {
         text.extend([b". ", quote(&own).as_bytes()].concat());
     }

@@ -19,7 +19,7 @@ use super::{
     batch::quote,
     lookup::{find_in_image, number},
     rank::Plan,
-    sharing, streams,
+    streams,
 };
 use crate::processes::code_of;
 
@@ -30,7 +30,9 @@ pub fn run(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
     let allocation = Allocation::find()?;
     let (mut step, program) = Step::read(&texts)?;
     for host in step.only.iter_mut().chain(&mut step.without) {
-        *host = allocation.name_of(host).unwrap_or_else(|| host.clone());
+        if let Ok(peer) = allocation.gang.find(host) {
+            host.clone_from(&peer.name);
+        }
     }
     for option in &step.ignored {
         allocation.print_once(option, &format!("srun's --{option} is ignored"));
@@ -65,10 +67,8 @@ pub fn run(_: &OsStr, arguments: &[OsString]) -> anyhow::Result<u8> {
         None => commands_without_mpi(&allocation, &counts, &words),
     };
     redirect(&mut commands, &step, id)?;
-    sharing::with_shared_files(&allocation, &hosts, &arguments[program..], || {
-        let children: Vec<_> = commands.iter_mut().map(Command::spawn).collect::<Result<_, _>>()?;
-        children.into_iter().try_fold(0, |worst, mut child| Ok(code_of(child.wait()?).max(worst)))
-    })
+    let children: Vec<_> = commands.iter_mut().map(Command::spawn).collect::<Result<_, _>>()?;
+    children.into_iter().try_fold(0, |worst, mut child| Ok(code_of(child.wait()?).max(worst)))
 }
 
 /// Returns one command per task, for a step that runs without MPI. The first task gets the step's standard input.

@@ -6,7 +6,6 @@ use std::{
     future::pending,
     io,
     path::Path,
-    process::Command,
     sync::Arc,
     time::Duration,
 };
@@ -36,7 +35,7 @@ use super::{
 use crate::{
     checkpoint::{Checkpointer, Leader, RunningTask, Subject},
     counters,
-    processes::{OUTPUT_DRAIN_LIMIT, outcome_of, signal_each},
+    processes::{OUTPUT_DRAIN_LIMIT, Program, outcome_of, signal_each},
     procfs,
     supervisor::Supervisor,
     transfer::TransferError,
@@ -228,7 +227,7 @@ impl<'a> Runner<'a> {
         let begin = async || {
             directory.make().map_err(|cause| DiskError::Write(directory.path.clone(), cause))?;
             let dir = WorkingDir::at(directory.path.clone()).into();
-            let workspace = Workspace { dir, store: self.workspace.store };
+            let workspace = Workspace { dir, ..*self.workspace };
             if !run.task.files.is_empty() {
                 workspace.stage(run.task.files.clone()).await?;
                 workspace.dir.mark_beginning();
@@ -271,12 +270,11 @@ impl<'a> Runner<'a> {
         };
         let folder = &workspace.dir.path;
         let (reader, writer) = io::pipe()?;
-        let process = match self.supervisor.start(self.command(task, folder), writer.into()).await {
+        let process = match self.supervisor.start(self.program(task, folder), writer.into()).await {
             Ok(process) => process,
             Err(outcome) => return Ok(ran(outcome)),
         };
-        let mut process_tree =
-            ProcessTree { root: Pid::from_child(&process.child), has_exited: false };
+        let mut process_tree = ProcessTree { root: process.pid, has_exited: false };
         let captures = async {
             let Some(checkpointer) = &checkpointer else { return };
             let task = RunningTask {
@@ -309,7 +307,7 @@ impl<'a> Runner<'a> {
         Ok(ran(outcome_of(status)))
     }
 
-    fn command(&self, task: &Task, folder: &Path) -> Command {
+    fn program(&self, task: &Task, folder: &Path) -> Program {
         let (index, inputs) = (task.index.to_string(), self.workspace.dir.path.to_string_lossy());
         let names = self.shared.names.get().into_iter().flatten();
         let own = names.zip(&task.values).map(|(name, value)| (name.as_str(), value.as_str()));
@@ -329,9 +327,10 @@ impl<'a> Runner<'a> {
                 *word = self.workspace.dir.path.join(&word).into();
             }
         }
-        let mut command = self.supervisor.environment.bare_command(&words);
-        command.envs(variables).current_dir(folder);
-        command
+        let mut program = self.supervisor.environment.bare_program(words);
+        let own = variables.into_iter().map(|(name, value)| (name.into(), Some(value.into())));
+        program.variables.extend(own);
+        Program { directory: folder.to_owned(), ..program }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Moves files between a working directory and the store. The job has one workspace on each host, and each task has its own.
 
+pub mod autosave;
 mod outputs;
 mod working_dir;
 
@@ -16,6 +17,7 @@ pub use working_dir::{Stamps, WorkingDir};
 
 use crate::{
     runtime::blocking,
+    shared::FileService,
     store::StoreClient,
     transfer::{self, TransferError},
 };
@@ -28,6 +30,16 @@ const ALL_SMALL: u64 = 4 << 20;
 pub struct Workspace<'a> {
     pub dir: Arc<WorkingDir>,
     pub store: StoreClient<'a>,
+    pub sharing: Sharing<'a>,
+}
+
+/// This host's part in sharing the working directory.
+#[derive(Clone, Copy)]
+pub enum Sharing<'a> {
+    None,
+    /// This is the first host. It has the files on its disk, and stores the outputs and checkpoints.
+    Server(&'a FileService),
+    Client,
 }
 
 /// A task's result files. Small files are sent inside its report, and large files have been uploaded to the store.
@@ -69,7 +81,10 @@ impl Workspace<'_> {
     ) -> anyhow::Result<Option<HostProblem>> {
         let filter = selection.filter()?;
         let dir = self.dir.clone();
-        let (tree, problem) = blocking(move || outputs::scan(&dir, &filter)).await;
+        let (tree, problem) = match self.sharing {
+            Sharing::Client => Default::default(),
+            _ => blocking(move || outputs::scan(&dir, &filter)).await,
+        };
         let source = transfer::source(&self.dir.path, &tree);
         self.store.upload(HostRequest::PutOutputs(tree), &source).await?;
         Ok(problem)

@@ -39,10 +39,11 @@ pub fn scan(dir: &WorkingDir, filter: &FileFilter) -> (Tree, Option<HostProblem>
     (tree, problem)
 }
 
-fn choose(dir: &WorkingDir, filter: &FileFilter, lost: &mut LeftOut) -> Stamps {
+pub fn choose(dir: &WorkingDir, filter: &FileFilter, lost: &mut LeftOut) -> Stamps {
     let mut stamps = Stamps::new();
     for found in dir.walk() {
         match found {
+            Ok((name, stamp)) if dir.is_copy(&name, &stamp) => {}
             Ok((name, stamp)) if filter.takes(&name, dir.has_changed(&name, &stamp)) => {
                 stamps.insert(name, stamp);
             }

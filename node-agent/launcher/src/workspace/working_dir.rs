@@ -2,24 +2,28 @@
 
 use std::{
     collections::BTreeMap,
+    env, io,
     path::{Path, PathBuf},
     sync::OnceLock,
 };
 
 use gleaner_files::{DiskError, Entry, Kind, Name, Stamp, describe, walk};
 use gleaner_protocol::layout;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
 pub type Stamps = BTreeMap<Name, Stamp>;
 
 pub struct WorkingDir {
+    /// The path by which the launcher reads and writes the files.
     pub path: PathBuf,
+    /// The path at which the job sees them.
+    pub job_path: PathBuf,
     /// Paths that may lie inside the folder but are not the job's own, such as mounts.
     foreign: Vec<PathBuf>,
     /// The files as they were right after the inputs were staged.
     beginning: OnceLock<Stamps>,
-    /// The files that have been copied to or from another host, as they were at that time.
-    exchanged: Mutex<Stamps>,
+    /// The files that `gleaner-sync` has brought from the first host, as they were when they arrived.
+    copies: Mutex<Stamps>,
 }
 
 impl WorkingDir {
@@ -29,13 +33,22 @@ impl WorkingDir {
         Self { foreign: [mounts, &system].concat(), ..Self::at(folder) }
     }
 
+    /// Returns the same directory by way of the launcher's current directory, which a later mount does not hide.
+    pub fn bypassing_mount(self) -> io::Result<Self> {
+        env::set_current_dir(&self.job_path)?;
+        let path = PathBuf::from(".");
+        let inside = self.foreign.iter().filter_map(|it| it.strip_prefix(&self.job_path).ok());
+        Ok(Self { foreign: inside.map(|it| path.join(it)).collect(), path, ..self })
+    }
+
     /// Returns a task's newly created directory, which holds no mounts.
     pub fn at(folder: PathBuf) -> Self {
         Self {
+            job_path: folder.clone(),
             path: folder,
             foreign: Vec::new(),
             beginning: OnceLock::new(),
-            exchanged: Mutex::default(),
+            copies: Mutex::default(),
         }
     }
 
@@ -57,13 +70,16 @@ impl WorkingDir {
         self.beginning.get().and_then(|stamps| stamps.get(name)) != Some(stamp)
     }
 
-    /// Whether the file has changes that no other host has seen.
-    pub fn is_unsynced(&self, name: &Name, stamp: &Stamp) -> bool {
-        self.has_changed(name, stamp) && self.exchanged().get(name) != Some(stamp)
+    /// Records that these files have just arrived from the first host.
+    pub fn mark_copies<'a>(&self, names: impl Iterator<Item = &'a Name>) {
+        let stamps: Vec<_> =
+            names.filter_map(|name| Some((name.clone(), self.stamp(name)?))).collect();
+        self.copies.lock().extend(stamps);
     }
 
-    pub fn exchanged(&self) -> MutexGuard<'_, Stamps> {
-        self.exchanged.lock()
+    /// Whether the file came from the first host, and this host has not written it since. It is then no output of this host.
+    pub fn is_copy(&self, name: &Name, stamp: &Stamp) -> bool {
+        self.copies.lock().get(name) == Some(stamp)
     }
 
     pub fn stamp(&self, name: &Name) -> Option<Stamp> {

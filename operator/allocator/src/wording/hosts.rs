@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gleaner_common::wording::timestamp;
+use gleaner_common::wording::{quote, timestamp};
 use gleaner_planner::HostFit;
 use gleaner_protocol::api::HostGroup;
 
@@ -20,7 +20,7 @@ pub fn groups(
     desktops: &[HostView],
     has_selector: bool,
 ) -> Vec<HostGroup> {
-    let filter = HostFilter::of(request.demand);
+    let filter = HostFilter::of(request);
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (fit, desktop) in fits.into_iter().zip(desktops) {
         let lacks_only_port = || filter.with_any_port().admits(desktop) && !filter.admits(desktop);
@@ -31,9 +31,10 @@ pub fn groups(
             }
             _ => "",
         };
-        groups.entry((fit, detail)).or_default().push(desktop.name().to_owned());
+        let mount_error = filter.mount_error(desktop).filter(|_| fit == HostFit::NotSelected);
+        groups.entry((fit, detail, mount_error)).or_default().push(desktop.name().to_owned());
     }
-    let group = |((fit, detail), names): ((_, &str), _)| {
+    let group = |((fit, detail, mount_error), names): ((_, &str, Option<&str>), _)| {
         let (verdict, why): (_, &str) = match fit {
             HostFit::Granted => ("Granted", "granted to it"),
             HostFit::Free => ("Free", "free for its whole walltime"),
@@ -65,6 +66,9 @@ pub fn groups(
             }
             HostFit::Lacks { resource } => ("LacksResource", &format!("short of {resource}")),
             HostFit::NotLent => ("NotLent", &format!("not lent: {detail}")),
+            HostFit::NotSelected if let Some(cause) = mount_error => {
+                ("CannotMount", &format!("unable to mount a shared directory: {}", quote(cause)))
+            }
             HostFit::NotSelected if !detail.is_empty() => {
                 ("LacksNetwork", &format!("behind a port that is {detail}"))
             }
@@ -85,6 +89,9 @@ pub fn withheld(why: Withheld) -> &'static str {
         Withheld::Closed => "closed",
         Withheld::Cordoned => "cordoned or tainted",
         Withheld::ShortOfDisk => "short of disk space",
+        Withheld::NoJobNetwork => {
+            "unable to give a job its network; see the IdleHost's networkError"
+        }
         Withheld::Asleep => "asleep with no way to wake them",
         Withheld::DidNotWake => "asleep after a failed wake-up",
         Withheld::Offline => "offline",

@@ -254,7 +254,7 @@ fn network(request: Request<'_>, lack: NetworkLack, unmeasured: usize) -> (&'sta
     ]);
     let lack = match lack {
         NetworkLack::Ports { fast, suitable } => {
-            let port = HostFilter::of(request.demand).port;
+            let port = HostFilter::of(request).port;
             let figures = joined([
                 port.latency.map(|it| format!("at most {it}")),
                 port.bandwidth.map(|it| format!("at least {it}")),

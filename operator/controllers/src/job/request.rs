@@ -1,5 +1,6 @@
 //! A job's VirtualCluster, which is its place in the queue.
 
+use gleaner_broker::job_files;
 use gleaner_crds::{
     ClusterPhase, Demand, Grant, HarvestJob, HarvestJobSpec, HostsWanted, JobClaim, Scripts,
     StartEstimate, Summary, VirtualCluster, VirtualClusterSpec, Written, names::EXPIRED,
@@ -8,7 +9,6 @@ use gleaner_informers::{
     cache::version,
     metadata::{is_owned_by, key_in_namespace_of},
 };
-use gleaner_protocol::layout;
 use gleaner_units::Duration;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -102,7 +102,7 @@ pub fn spec(
         ),
     };
     // The job behind `gleaner shell` ends by itself just before its standing cluster does.
-    let is_shell = container.command.first().is_some_and(|program| program == layout::SESSION);
+    let is_shell = job_files::is_shell(job);
     let loses_little = files.checkpoint.is_some() || sweep.is_some() || is_shell;
     let claim = JobClaim {
         submitted_at,
@@ -117,6 +117,7 @@ pub fn spec(
         extra_time: unless_zero(job.spec.scripts.extra_time()),
         interval: files.checkpoint.as_ref().map(|it| Written(it.every.0 + it.grace.0)),
         kept,
+        needs_mount: job.spec.needs_mount(job.spec.demand.most_hosts()),
         elastic: sweep
             .is_some()
             .then(|| before.and_then(|it| it.elastic.clone()).unwrap_or_default()),

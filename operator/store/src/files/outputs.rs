@@ -93,11 +93,11 @@ impl NamespaceStore {
     /// Adds an attempt's outputs to the namespace's files. It is safe to repeat.
     ///
     /// The outputs go to the first of `folders` in which they replace only the job's own files, or else to the last. An earlier
-    /// attempt's other outputs are removed only if this attempt `has_succeeded` and nothing was left out.
+    /// attempt's other outputs are removed only if this delivery `is_complete`, as after a success, and nothing was left out.
     pub async fn deliver(
         &self,
         job: &str,
-        (attempt, has_succeeded): (u32, bool),
+        (attempt, is_complete): (u32, bool),
         folders @ [_, own, _]: &[Name; 3],
     ) -> Result<Option<Delivery>, Error> {
         let State { chunks, catalog, artifacts } = &mut *self.state.lock().await;
@@ -132,34 +132,43 @@ impl NamespaceStore {
             true
         });
 
-        let is_in_the_way = |(name, entry): &(&Name, &Entry)| {
-            let is_others =
-                |there: &Entry| !there.holds_the_same(entry) && earlier.get(name).is_none();
-            catalog.tree.get(name).is_some_and(is_others)
-                || catalog.tree.check_room(name, entry).is_err()
-        };
+        let check_room =
+            |name: &Name, entry: &Entry, removed: &Tree| match catalog.tree.check_room(name, entry)
+            {
+                Err(TreeError::Clash(other)) if removed.get(&other).is_some() => Ok(()),
+                checked => checked,
+            };
         let (mut folder, mut added, mut too_long, mut obstacle) = Default::default();
+        let (mut replaces_earlier, mut removed) = Default::default();
         for next in folders {
             (folder, (added, too_long)) = (next.clone(), moved_into(next, &merged));
+            replaces_earlier = is_complete && left_out.is_empty() && LeftOut::is_empty(&too_long);
+            removed = if replaces_earlier {
+                obsolete(&earlier, &added, own, &catalog.tree)
+            } else {
+                Tree::default()
+            };
+            let is_in_the_way = |(name, entry): &(&Name, &Entry)| {
+                let is_others =
+                    |there: &Entry| !there.holds_the_same(entry) && earlier.get(name).is_none();
+                catalog.tree.get(name).is_some_and(is_others)
+                    || check_room(name, entry, &removed).is_err()
+            };
             let Some((name, _)) = Tree::iter(&added).find(is_in_the_way) else { break };
             obstacle = Option::or(obstacle, Some(name.clone()));
         }
         left_out.extend(&too_long);
-        added.iter().try_for_each(|(name, entry)| catalog.tree.check_room(name, entry))?;
+        added.iter().try_for_each(|(name, entry)| check_room(name, entry, &removed))?;
 
         let (files, bytes, hosts) = (added.files().count(), added.size(), parts.len());
-        if !(added.is_empty() && earlier.is_empty()) {
-            let replaces_earlier = has_succeeded && left_out.is_empty();
-            // Earlier outputs are removed only from the job's own folder. Elsewhere, another job may have delivered identical
-            // files.
-            let (removed, left): (Vec<_>, Vec<_>) = earlier
-                .into_iter()
-                .filter(|(name, entry)| !entry.is_folder() && added.get(name).is_none())
-                .partition(|(name, _)| replaces_earlier && name.within(own).is_some());
+        if added != earlier {
             let removed = removed.into_iter().map(|(name, _)| name).collect();
             catalog.commit(Change { removed, added: Cow::Borrowed(&added) }, chunks).await?;
-            let left = left.into_iter().filter(|_| !replaces_earlier);
-            let delivered: Tree = left.chain(added).collect();
+            let left = earlier.into_iter().filter(|(name, entry)| {
+                !replaces_earlier && !entry.is_folder() && added.get(name).is_none()
+            });
+            let left: Vec<_> = left.collect();
+            let delivered: Tree = left.into_iter().chain(added).collect();
             artifacts.put(job, Artifact::Delivered, delivered.into(), chunks).await?;
         }
         Ok(Some(Delivery { folder, files, bytes, hosts, contested, obstacle, left_out }))
@@ -171,6 +180,19 @@ impl NamespaceStore {
         let delivered = state.artifacts.get(job, Artifact::Delivered);
         delivered.map(|part| still_there(&part.tree, &state.catalog.tree)).unwrap_or_default()
     }
+}
+
+/// Returns the job's `earlier` outputs that a complete delivery of `added` removes. They are removed only from the job's `own`
+/// folder, since elsewhere another job may have delivered identical files. A folder that holds anybody else's files stays.
+fn obsolete(earlier: &Tree, added: &Tree, own: &Name, all: &Tree) -> Tree {
+    let is_obsolete = |&(name, entry): &(&Name, &Entry)| {
+        if entry.is_folder() {
+            !added.is_folder(name) && all.at(name).all(|(inside, _)| earlier.get(inside).is_some())
+        } else {
+            added.get(name).is_none_or(Entry::is_folder)
+        }
+    };
+    earlier.at(own).filter(is_obsolete).map(|(name, entry)| (name.clone(), entry.clone())).collect()
 }
 
 fn still_there(delivered: &Tree, all: &Tree) -> Tree {

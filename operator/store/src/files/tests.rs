@@ -295,9 +295,10 @@ async fn only_a_success_clears_an_earlier_attempts_outputs_and_no_file_is_in_the
         (1, "a=1", "outputs/j/a=1"),
         (2, "b=2", "outputs/j/a=1 outputs/j/b=2"),
         (3, "c=3", "outputs/j/c=3"),
+        (4, "c/d=4", "outputs/j/c/d=4"),
     ] {
         store.put_checkpoint("j", Artifact::Outputs { attempt, host: 0 }, files).await;
-        store.space.deliver("j", (attempt, attempt == 3), &own).await.unwrap();
+        store.space.deliver("j", (attempt, attempt >= 3), &own).await.unwrap();
         assert_eq!(store.contents().await, expected);
     }
 

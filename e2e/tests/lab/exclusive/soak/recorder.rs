@@ -13,16 +13,16 @@ use serde_json::Value;
 use super::{DESKS, now};
 
 /// A Bash function for jobs: `beat N` sends its desktop N heartbeats, one every 0.2 s.
-pub const BEAT: &str = r#"beat() { exec 3>/dev/tcp/$DESK/7999; for _ in $(seq $1); do
+pub const BEAT: &str = r#"beat() { exec 3>/dev/tcp/10.79.0.1/7999; for _ in $(seq $1); do
     echo "$EPOCHREALTIME $WORK/$GLEANER_ATTEMPT" >&3; sleep 0.2; done; exec 3>&-; }"#;
 
 /// Installs a socket unit that records the heartbeats. It survives a power cut, and works while the desktop is unplugged.
+/// A job cannot reach its desktop's addresses, so each desktop gets a local route to one more.
 const LISTEN: &str = r"cd /etc/systemd/system
-    printf '[Socket]\nListenStream=7999\nAccept=yes\n[Install]\nWantedBy=sockets.target\n' >beats.socket
+    printf '[Socket]\nListenStream=7999\nAccept=yes\nExecStartPre=ip route replace local 10.79.0.1 dev lo\n[Install]\nWantedBy=sockets.target\n' >beats.socket
     printf '[Service]\nExecStart=-/bin/cat\nStandardInput=socket\nStandardOutput=append:/srv/beats\n' >beats@.service
     systemctl enable --now beats.socket";
-const STOP: &str =
-    "systemctl disable --now beats.socket; rm -f /etc/systemd/system/beats* /srv/beats";
+const STOP: &str = "systemctl disable --now beats.socket; ip route del local 10.79.0.1; rm -f /etc/systemd/system/beats* /srv/beats";
 
 pub struct Heartbeat {
     pub desk: &'static str,

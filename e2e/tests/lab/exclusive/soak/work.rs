@@ -60,7 +60,9 @@ impl<'a> Workload<'a> {
     }
 
     fn submit(&self, name: &str, kind: Kind) {
-        let mpi = r#"mpirun bash -ec "$BEAT; beat 30"; mpirun mpi-hello >soak-result"#;
+        // Each rank appends 300 lines to one shared file, and then the first host counts them.
+        let mpi = r#"mpirun bash -ec "$BEAT; for _ in {1..6}; do beat 5; seq 50 | while read -r n; do echo \$n >>lines; done; done"
+            { mpirun mpi-hello; wc -l <lines; } >soak-result"#;
         let (spec, script) = match kind {
             Kind::Mpi { hosts } => (json!({"hosts": hosts}), mpi.to_owned()),
             Kind::Sweep => (
@@ -79,7 +81,6 @@ impl<'a> Workload<'a> {
             ),
         };
         let env = json!([
-            {"name": "DESK", "valueFrom": {"fieldRef": {"fieldPath": "status.hostIP"}}},
             {"name": "WORK", "value": name},
             {"name": "BEAT", "value": BEAT},
         ]);
@@ -166,7 +167,8 @@ fn results(kind: Kind, read: impl Fn(&str) -> String) -> (Vec<String>, Vec<Strin
     match kind {
         Kind::Class => results(Kind::Mpi { hosts: 2 }, read),
         Kind::Mpi { hosts } => {
-            (last_words(), (0..hosts).map(|_| (0..hosts).sum::<u32>().to_string()).collect())
+            let sums = (0..hosts).map(|_| (0..hosts).sum::<u32>());
+            (last_words(), sums.chain([hosts * 300]).map(|it| it.to_string()).collect())
         }
         Kind::Sweep => (0..TASKS)
             .map(|task| (read(&format!("tasks/{task}/soak-result")), (task + 1).pow(2).to_string()))

@@ -1,5 +1,6 @@
 //! Moves the outputs that a job's hosts have uploaded into the namespace's files.
 
+use gleaner_broker::job_files;
 use gleaner_common::wording::{count, quote};
 use gleaner_crds::{Amount, FilesStatus, HarvestJob, OutputsStatus};
 use gleaner_files::{FileFilter, Name, TreeError};
@@ -39,6 +40,9 @@ pub async fn deliver_at_end(
     if !delivery.left_out.is_empty() {
         end.mark_outputs_lost(&quote(&delivery.left_out.to_string()));
     }
+    if !delivery.contested.is_empty() && end.reason == Reason::Succeeded {
+        end.reason = Reason::OutputsDiffer;
+    }
     // Do not mention outputs if the job asked for none and wrote none.
     if delivery.files > 0 || job.spec.files.outputs.is_some() {
         describe(&delivery, hosts, end);
@@ -55,7 +59,8 @@ pub async fn deliver_after_cancel(
 ) -> Result<(), Error> {
     let Some(outputs) = job.spec.files.kept_outputs() else { return Ok(()) };
     let delivering = async {
-        deliver(store, job, false, files).await?;
+        // A shell job's hosts upload its whole directory each time.
+        deliver(store, job, job_files::is_shell(job), files).await?;
         if files.outputs.is_none()
             && let Ok(filter) = FileFilter::new(&outputs.paths, &outputs.exclude)
         {
@@ -67,20 +72,31 @@ pub async fn deliver_after_cancel(
         }
         Ok(())
     };
-    // Only an outage is worth waiting for. No other error may keep a job from being cancelled.
-    delivering
-        .await
-        .or_else(|error| if matches!(error, Error::Unavailable(_)) { Err(error) } else { Ok(()) })
+    ignore_unless_outage(delivering.await)
+}
+
+/// Delivers what a shell job has saved so far, in place of what it had saved before.
+pub async fn deliver_saved(
+    store: &NamespaceStore,
+    job: &HarvestJob,
+    files: &mut FilesStatus,
+) -> Result<(), Error> {
+    ignore_unless_outage(deliver(store, job, true, files).await.map(drop))
+}
+
+/// Only an outage is worth waiting for. No other error may keep a job from being cancelled or interrupted.
+fn ignore_unless_outage(result: Result<(), Error>) -> Result<(), Error> {
+    result.or_else(|error| if matches!(error, Error::Unavailable(_)) { Err(error) } else { Ok(()) })
 }
 
 /// Delivers the latest attempt's outputs, if there are any, and records them in `files`.
 async fn deliver(
     store: &NamespaceStore,
     job: &HarvestJob,
-    has_succeeded: bool,
+    is_complete: bool,
     files: &mut FilesStatus,
 ) -> Result<Option<Delivery>, Error> {
-    let attempt = (job.status_or_default().attempts, has_succeeded);
+    let attempt = (job.status_or_default().attempts, is_complete);
     let delivery = store.deliver(&job.uid().unwrap_or_default(), attempt, &folders(job)?).await?;
     Ok(delivery.inspect(|delivery| {
         let path = delivery.folder.as_path().display().to_string();

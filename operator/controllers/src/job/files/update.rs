@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use gleaner_broker::{Dispatcher, JobKey, LiveJobs};
+use gleaner_broker::{Dispatcher, JobKey, LiveJobs, job_files};
 use gleaner_common::wording::{count, quote};
 use gleaner_crds::{Amount, FilesStatus, HarvestJob, JobPhase, OutputsStatus, Sweep};
 use gleaner_informers::{informers::Informers, metadata::key_in_namespace_of};
@@ -192,6 +192,9 @@ impl JobFiles<'_> {
             },
             // The checkpoint must not change during a start, because all pods of an attempt must restore the same checkpoint.
             _ if job.phase() == JobPhase::Starting => {}
+            _ if job_files::is_shell(job) => {
+                outputs::deliver_saved(&*self.namespace_store().await?, job, files).await?;
+            }
             _ => {
                 if let Some(store) = self.files.loaded(&job.namespace().unwrap_or_default())
                     && let Ok(saved) = timeout(READ_TIMEOUT, checkpoints::status(&store, job)).await

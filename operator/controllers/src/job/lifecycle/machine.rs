@@ -66,6 +66,7 @@ pub fn not_queued(job: &HarvestJob, message: &str, now: Timestamp) -> Option<Har
 fn record_facts(draft: &mut StatusDraft<'_>, facts: &Facts<'_>, fates: &[Fate]) {
     let StatusDraft { job, status, now } = draft;
     status.files.clone_from(&facts.files.status);
+    status.workspace = Some(job.spec.workspace());
     if facts.files.became_eligible {
         status.eligible_time = Some(Time(*now));
     }

@@ -1,11 +1,11 @@
 //! The variables that let an unmodified `mpirun` find the other hosts.
 
 use gleaner_crds::HarvestJobSpec;
-use gleaner_protocol::layout::{HOME, HOSTFILE, REMOTE_SHELL};
+use gleaner_protocol::{
+    job_network::INTERFACE,
+    layout::{HOME, HOSTFILE, REMOTE_SHELL},
+};
 use k8s_openapi::api::core::v1::EnvVar;
-
-/// What container runtimes call a pod's network interface.
-const INTERFACE: &str = "eth0";
 
 /// The variables that every job gets. Each MPI implementation ignores the others' variables. Open MPI 5 also ignores those of
 /// version 4, and without its own would silently run every rank on one host.
@@ -58,9 +58,10 @@ const FOR_CHECKPOINTS: &[(&str, &str)] =
 const VISIBLE_GPUS: &str = "NVIDIA_VISIBLE_DEVICES";
 
 /// One host's part in an attempt.
-pub struct Share {
+pub struct Share<'a> {
     pub attempt: u32,
     pub host: usize,
+    pub desktop: &'a str,
     pub hosts: usize,
     pub slots: u32,
     /// The number of whole CPUs that the pod may use.
@@ -69,7 +70,7 @@ pub struct Share {
 
 /// Returns the container's environment. Gleaner's variables come first, so that the job's variables can refer to them. A variable
 /// of the job replaces Gleaner's variable of the same name.
-pub fn variables(spec: &HarvestJobSpec, share: &Share) -> Vec<EnvVar> {
+pub fn variables(spec: &HarvestJobSpec, share: &Share<'_>) -> Vec<EnvVar> {
     let counts = [
         ("GLEANER_HOSTS", share.hosts as u64),
         ("GLEANER_SLOTS", share.hosts as u64 * u64::from(share.slots)),
@@ -90,7 +91,9 @@ pub fn variables(spec: &HarvestJobSpec, share: &Share) -> Vec<EnvVar> {
         .any(|(name, count)| name.starts_with("nvidia.com/") && count.thousandths() > 0);
     let no_gpus = (!has_gpus).then_some(&(VISIBLE_GPUS, "void"));
     let quiet = FOR_CHECKPOINTS.iter().filter(|_| spec.files.checkpoint.is_some());
-    let fixed = FIXED.iter().chain(quiet).chain(no_gpus).map(|it| (it.0, it.1.to_owned()));
+    let desktop = [("GLEANER_DESKTOP", share.desktop)];
+    let fixed =
+        FIXED.iter().chain(quiet).chain(no_gpus).chain(&desktop).map(|it| (it.0, it.1.to_owned()));
     let defaults = fixed.chain(numbers).filter(|(name, _)| own().all(|it| it.name != *name));
     let variable = |(name, value): (&str, _)| EnvVar {
         name: name.to_owned(),

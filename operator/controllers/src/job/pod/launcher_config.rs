@@ -1,5 +1,6 @@
 //! What a job's launchers do beside running the command, and how long that may take.
 
+use gleaner_broker::job_files;
 use gleaner_crds::{HarvestJob, Scripts};
 use gleaner_protocol::{
     files::Round,
@@ -43,7 +44,9 @@ pub fn of(job: &HarvestJob, site: &Scripts, hosts: usize) -> LaunchOptions {
         .map(|it| FileSelection { paths: it.paths.clone(), exclude: it.exclude.clone() });
     let is_sweep = job.spec.sweep.is_some();
     LaunchOptions {
-        has_inputs: !files.inputs.is_empty(),
+        has_inputs: !files.inputs.is_empty() || job_files::has_saved_session(job),
+        is_shell: job_files::is_shell(job),
+        shares_directories: job.spec.needs_mount(hosts),
         resume,
         prepare: prepare.into_iter().flatten().collect(),
         cleanup: cleanup.into_iter().flatten().collect(),

@@ -6,7 +6,7 @@ use gleaner_broker::slots::{slots, whole_cpus};
 use gleaner_crds::{Amounts, HarvestJob, HarvestJobSpec, Scripts, Sharing, names as known};
 use gleaner_informers::job_names;
 use gleaner_planner::Rules;
-use gleaner_protocol::{Assignment, AttemptId, layout};
+use gleaner_protocol::{Assignment, AttemptId, job_network, layout};
 use gleaner_units::{Quantity, Resources};
 use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde_json::{Value, json};
@@ -53,6 +53,7 @@ pub fn build(
     let share = Share {
         attempt: attempt.serial,
         host: host.index,
+        desktop: host.node,
         hosts: host.hosts,
         slots,
         cpus: whole_cpus(&limits),
@@ -76,7 +77,7 @@ pub fn build(
         "image": site.image,
         // The agent runs from this image, so every desktop already has it.
         "imagePullPolicy": "IfNotPresent",
-        "command": [layout::LAUNCHER_IN_IMAGE, "install"],
+        "command": [layout::LAUNCHER_IN_IMAGE, "install", host.hosts.to_string()],
         "resources": {"requests": Amounts::from(&init_requests), "limits": Amounts::from(&init_limits)},
         "securityContext": restricted,
         "terminationMessagePolicy": "FallbackToLogsOnError",
@@ -89,9 +90,14 @@ pub fn build(
     let assignment = serde_json::to_string(&assignment)?.replace('$', "$$");
     let user = job.status_or_default().run_as_user.unwrap_or(known::DEFAULT_USER_ID);
     let (volumes, mut volume_mounts) = volumes(job, attempt, &limits);
-    if user == known::DEFAULT_USER_ID {
-        volume_mounts.extend(account_files(job));
-    }
+    // No image has a name for the default user id.
+    let accounts = layout::ACCOUNT_FILES.into_iter().filter(|_| user == known::DEFAULT_USER_ID);
+    volume_mounts.extend(accounts.chain([layout::HOSTS_FILE]).filter_map(|it| etc_file(job, it)));
+    // The hosts of a sweep come and go, and never talk to each other.
+    let hostname = match spec.sweep {
+        Some(_) => job_names::hostname(host.node),
+        None => job_network::host_name(host.index),
+    };
     let pinned = job.status_or_default().pinned_image.as_ref();
     let job_container = json!({
         "name": "job",
@@ -111,7 +117,7 @@ pub fn build(
         "spec": {
             "nodeName": host.node,
             "schedulerName": known::SCHEDULER,
-            "hostname": job_names::hostname(host.node, host.index),
+            "hostname": hostname,
             "tolerations": [{"key": known::DESKTOP, "operator": "Exists"}],
             "restartPolicy": "Never",
             "terminationGracePeriodSeconds": 1,
@@ -172,14 +178,12 @@ fn volumes(job: &HarvestJob, attempt: &AttemptId, limits: &Resources) -> (Vec<Va
     (volumes, volume_mounts)
 }
 
-/// Mounts the files that give the default user id a name, unless the job mounts its own. No image knows that id.
-fn account_files(job: &HarvestJob) -> impl Iterator<Item = Value> {
-    layout::ACCOUNT_FILES.into_iter().filter_map(|name| {
-        let path = Path::new("/etc").join(name);
-        let is_mounted = job.spec.files.mounts.iter().any(|mount| path.starts_with(&mount.path));
-        (!is_mounted)
-            .then(|| json!({"name": "bin", "subPath": name, "mountPath": path, "readOnly": true}))
-    })
+/// Mounts one of the init container's files in `/etc`, unless the job mounts its own there.
+fn etc_file(job: &HarvestJob, name: &str) -> Option<Value> {
+    let path = Path::new("/etc").join(name);
+    let is_mounted = job.spec.files.mounts.iter().any(|mount| path.starts_with(&mount.path));
+    (!is_mounted)
+        .then(|| json!({"name": "bin", "subPath": name, "mountPath": path, "readOnly": true}))
 }
 
 /// Returns the part of a host that one shared job gets. The plan counts whole cores, but daemons request some CPU, so each job's

@@ -108,6 +108,12 @@ fn before_the_command((host, problem): (&str, &HostProblem)) -> Option<End> {
                 format!("Cannot put the job's files in place on {host}: {}.", quote(cause));
             End::new(Reason::StagingFailed, message)
         }
+        HostProblem::FileServiceKilled => End::new(
+            Reason::OutputsNotStored,
+            format!(
+                "The process that serves the shared directory on {host} was killed, by the job or for lack of memory."
+            ),
+        ),
         HostProblem::InputDamaged { name } => {
             let advice = "Upload it again, and resubmit the job.";
             let message =

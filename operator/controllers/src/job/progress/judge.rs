@@ -127,6 +127,6 @@ fn pause(hosts: &[Host<'_>]) -> Option<Progress> {
 
 fn failed_checkpoint(hosts: &[Host<'_>]) -> Option<Progress> {
     let Some(Stage::CheckpointFailed { why }) = &hosts.first()?.launcher.stage else { return None };
-    let message = format!("The job is running, but its last checkpoint failed: {}.", quote(why));
+    let message = format!("The job is running, but its files could not be saved: {}.", quote(why));
     Some(Progress::CheckpointFailed(message))
 }

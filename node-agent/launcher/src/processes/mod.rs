@@ -1,52 +1,44 @@
 //! The duties of PID 1: starting, reaping and signalling every process in the container.
 
+mod program;
+pub mod spawner;
+mod spawning;
+
 use std::{
     cell::RefCell,
-    collections::{HashMap, HashSet},
+    collections::HashSet,
     fs, io,
-    os::{
-        fd::OwnedFd,
-        unix::process::{CommandExt, ExitStatusExt},
-    },
-    process::{Child, Command, ExitStatus, Stdio},
+    os::{fd::OwnedFd, unix::process::ExitStatusExt},
+    process::{Child, ExitStatus},
     time::Duration,
 };
 
 use anyhow::{Context, ensure};
 use gleaner_protocol::broker::Outcome;
-use rustix::{
-    io::Errno,
-    process::{
-        DumpableBehavior, Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group,
-        set_dumpable_behavior, wait,
-    },
+pub use program::Program;
+use rustix::process::{
+    DumpableBehavior, Pid, Signal, WaitOptions, getpid, kill_process, kill_process_group,
+    set_dumpable_behavior, wait,
 };
 use tokio::{
     signal::unix::{self, SignalKind},
     sync::oneshot,
 };
 
+use self::spawning::Spawning;
 use crate::procfs;
 
 /// Manages the container's processes. It can be created only in PID 1, where signalling every process is confined to the
 /// container.
 pub struct Processes {
-    /// The processes whose exit is awaited. This is `None` once the job has been ended, after which no process may start.
-    awaited: RefCell<Option<HashMap<Pid, oneshot::Sender<ExitStatus>>>>,
+    spawning: Spawning,
     /// The processes of the tasks that are being captured. They stay stopped when the rest of the job resumes.
     held: RefCell<HashSet<Pid>>,
 }
 
-/// Where a new process's standard streams lead.
-pub enum Streams {
-    Piped,
-    /// There is no input, and both outputs go to this file or pipe, which keeps their order.
-    Into(OwnedFd),
-}
-
 /// A process that leads its own process group.
 pub struct Process {
-    pub child: Child,
+    pub pid: Pid,
     pub exit: oneshot::Receiver<ExitStatus>,
 }
 
@@ -62,42 +54,41 @@ impl Processes {
         // The job has the same user id, and could otherwise trace the launcher.
         set_dumpable_behavior(DumpableBehavior::NotDumpable)
             .context("cannot protect the launcher from ptrace")?;
-        Ok(Self { awaited: RefCell::new(Some(HashMap::new())), held: RefCell::default() })
+        let spawning = Spawning::start().context("cannot start the job's first process")?;
+        Ok(Self { spawning, held: RefCell::default() })
     }
 
-    /// Takes `streams` by value, so that the launcher's copy of a pipe's writing end is closed here.
-    #[expect(clippy::needless_pass_by_value, reason = "the descriptor must be closed")]
-    pub fn spawn(&self, mut command: Command, streams: Streams) -> io::Result<Process> {
-        let mut awaited = self.awaited.borrow_mut();
-        let awaited = awaited.as_mut().ok_or_else(|| io::Error::other("the attempt is over"))?;
-        let child = match streams.spawn(&mut command) {
-            // Like `execvp`, run a script that has no `#!` line in the shell.
-            Err(error) if Errno::from_io_error(&error) == Some(Errno::NOEXEC) => {
-                streams.spawn(&mut in_shell(&command))?
-            }
-            child => child?,
-        };
-        let (sender, exit) = oneshot::channel();
-        awaited.insert(Pid::from_child(&child), sender);
-        Ok(Process { child, exit })
+    /// Starts job code. `streams` are its standard input, output and error.
+    pub async fn spawn(&self, program: Program, streams: [OwnedFd; 3]) -> io::Result<Process> {
+        self.spawning.spawn(program, streams).await
     }
 
-    /// Collects every child that dies, orphans included.
-    pub async fn reap(&self) -> anyhow::Result<()> {
+    /// Returns a receiver for the exit status of a child that the launcher has just started itself.
+    pub fn watch(&self, child: &Child) -> oneshot::Receiver<ExitStatus> {
+        self.spawning.watch(Pid::from_child(child))
+    }
+
+    /// Serves [`Self::spawn`], and collects every child that dies. Returns only with an error.
+    pub async fn supervise(&self) -> anyhow::Result<()> {
         let mut deaths = unix::signal(SignalKind::child()).context("cannot watch for children")?;
-        loop {
-            while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
-                let waiter = self.awaited.borrow_mut().as_mut().and_then(|all| all.remove(&pid));
-                if let Some(waiter) = waiter {
-                    waiter.send(ExitStatus::from_raw(status.as_raw())).ok();
+        let reaping = async {
+            loop {
+                while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
+                    self.spawning.report_exit(pid, status.as_raw());
                 }
+                deaths.recv().await;
             }
-            deaths.recv().await;
+        };
+        tokio::select! {
+            error = self.spawning.serve() => Err(error).context("cannot start the job's processes"),
+            never = reaping => never,
         }
     }
 
     pub fn stop_all(&self) {
         self.signal_all(Signal::STOP);
+        // A process that waits for a shared file stops only when the service has answered, and other hosts may wait for it too.
+        signal_each(procfs::file_service().as_slice(), Signal::CONT);
     }
 
     /// Resumes every process that is not held.
@@ -122,13 +113,24 @@ impl Processes {
         self.held.borrow_mut().retain(|pid| !pids.contains(pid));
     }
 
+    /// Kills all job code. To spare the file service, it stops every process first, so that none can fork between two signals.
     pub fn kill_all(&self) {
-        self.signal_all(Signal::KILL);
+        self.spawning.replace_spawner();
+        let mut killed = HashSet::new();
+        loop {
+            self.stop_all();
+            let new: Vec<_> =
+                procfs::all().map(|(pid, _)| pid).filter(|&pid| killed.insert(pid)).collect();
+            if new.is_empty() {
+                return;
+            }
+            signal_each(&new, Signal::KILL);
+        }
     }
 
     /// Kills all job code, and prevents any more from starting.
     pub fn end_all(&self) {
-        self.awaited.take();
+        self.spawning.close();
         self.kill_all();
     }
 
@@ -137,34 +139,6 @@ impl Processes {
         // This is kill(-1), which fails only when there is no other process.
         kill_process_group(Pid::INIT, signal).ok();
     }
-}
-
-impl Streams {
-    fn spawn(&self, command: &mut Command) -> io::Result<Child> {
-        match self {
-            Self::Piped => {
-                command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped())
-            }
-            Self::Into(output) => {
-                command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?)
-            }
-        };
-        command.process_group(0).spawn()
-    }
-}
-
-/// Returns a command that runs the program of `script` as a shell script.
-fn in_shell(script: &Command) -> Command {
-    let mut shell = Command::new("/bin/sh");
-    shell.arg(script.get_program()).args(script.get_args());
-    shell.current_dir(script.get_current_dir().unwrap_or(".".as_ref()));
-    for (name, value) in script.get_envs() {
-        match value {
-            Some(value) => shell.env(name, value),
-            None => shell.env_remove(name),
-        };
-    }
-    shell
 }
 
 /// Errors are ignored, since any process may have exited.
@@ -177,7 +151,7 @@ pub fn signal_each(pids: &[Pid], signal: Signal) {
 impl Process {
     /// Sends `SIGHUP` to the process group, because the caller has disconnected.
     pub fn hang_up(&self) {
-        kill_process_group(Pid::from_child(&self.child), Signal::HUP).ok();
+        kill_process_group(self.pid, Signal::HUP).ok();
     }
 }
 
