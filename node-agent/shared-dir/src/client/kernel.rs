@@ -360,7 +360,7 @@ impl Filesystem for KernelRequests {
         _: OpenFlags,
         reply: ReplyEmpty,
     ) {
-        self.0.lock().listings.close(handle);
+        self.0.lock().handles.listings.remove(&handle);
         reply.ok();
     }
 

@@ -1,25 +1,16 @@
 //! Passes this host's locks on to the server, and releases them when their files are closed.
 
-use std::{collections::BTreeMap, ops::RangeInclusive};
+use std::ops::RangeInclusive;
 
-use foldhash::HashMap;
 use fuser::{Errno, FileHandle, INodeNo, LockType, ReplyEmpty, ReplyLock};
 
 use super::{
     open_files,
     session::{State, error_in},
 };
-use crate::messages::{Lock, LockHolder, Operation, Output, RequestId, ToServer};
+use crate::messages::{Lock, LockHolder, Operation, Output, ToServer};
 
 pub const WHOLE_FILE: RangeInclusive<u64> = 0..=u64::MAX;
-
-#[derive(Default)]
-pub struct HeldLocks {
-    /// The holders that may have a lock, each with the open file through which it last took one.
-    holders: BTreeMap<LockHolder, FileHandle>,
-    /// The server's request for each of the kernel's requests that waits for a lock.
-    waiting: HashMap<fuser::RequestId, RequestId>,
-}
 
 pub fn test(state: &mut State, lock: Lock, reply: ReplyLock) {
     state.request(Operation::TestLock(lock), |_, answer| match answer {
@@ -42,16 +33,16 @@ pub fn lock(
 ) {
     let holder = lock.holder;
     let id = state.request(Operation::SetLock { lock, may_wait }, move |state, answer| {
-        state.locks.waiting.remove(&request);
+        state.handles.lock_waits.remove(&request);
         match answer {
             Ok(_) => {
-                state.locks.holders.insert(holder, handle);
+                state.handles.lock_holders.insert(holder, handle);
                 reply.ok();
             }
             Err(error) => reply.error(error),
         }
     });
-    state.locks.waiting.insert(request, id);
+    state.handles.lock_waits.insert(request, id);
 }
 
 /// The lock's next holder must see what this one has written through `mmap`, so the kernel first writes such pages back.
@@ -69,7 +60,7 @@ pub fn unlock(state: &mut State, handle: FileHandle, lock: Lock, reply: ReplyEmp
 
 /// A signal has reached a process that is waiting. Only the wait for a lock can be long, so no other request is interrupted.
 pub fn interrupt(state: &State, request: fuser::RequestId) {
-    if let Some(&id) = state.locks.waiting.get(&request) {
+    if let Some(&id) = state.handles.lock_waits.get(&request) {
         state.send(ToServer::Cancel(id));
     }
 }
@@ -80,7 +71,7 @@ pub fn release_holder(
     holder: LockHolder,
     then: impl FnOnce(&mut State, Option<Errno>) + Send + 'static,
 ) {
-    if state.locks.holders.remove(&holder).is_none() {
+    if state.handles.lock_holders.remove(&holder).is_none() {
         return then(state, None);
     }
     state.request(Operation::Unlock(holder, WHOLE_FILE), |state, it| then(state, it.err()));
@@ -89,7 +80,7 @@ pub fn release_holder(
 /// Releases the locks that belong to an open file and not to a process: those of `flock` and of `F_OFD_SETLK`.
 pub fn release_open_file(state: &mut State, node: INodeNo, handle: FileHandle) {
     let of_file =
-        state.locks.holders.iter().filter(|&(it, &used)| (it.node, used) == (node, handle));
+        state.handles.lock_holders.iter().filter(|&(it, &used)| (it.node, used) == (node, handle));
     for holder in of_file.map(|(&holder, _)| holder).collect::<Vec<_>>() {
         release_holder(state, holder, |_, _| ());
     }

@@ -1,6 +1,7 @@
 //! A host's side: it answers its kernel's requests from its cache, or by asking the server.
 
 mod cache;
+mod handles;
 mod kernel;
 mod locking;
 mod names;

@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
 use fuser::{Errno, FileHandle, Generation, INodeNo, ReplyDirectory, ReplyEntry};
 
 use super::{
@@ -19,28 +18,6 @@ use crate::{
 const DIRECTORY_NAME_LIFETIME: Duration = Duration::from_millis(20);
 /// The kernel begins to count that time a little later, and counts in ticks of up to 10 ms.
 const KERNEL_DELAY: Duration = Duration::from_millis(25);
-
-/// The listing of each open directory. It is taken when the program reads from the start, so that changes cannot shift it.
-#[derive(Default)]
-pub struct Listings(HashMap<FileHandle, Listing>);
-
-impl Listings {
-    pub fn close(&mut self, handle: FileHandle) {
-        self.0.remove(&handle);
-    }
-
-    fn reply(&self, handle: FileHandle, offset: u64, mut reply: ReplyDirectory) {
-        let listing = self.0.get(&handle).map(Vec::as_slice).unwrap_or_default();
-        let rest = usize::try_from(offset).ok().and_then(|offset| listing.get(offset..));
-        for ((name, (node, kind)), before) in rest.unwrap_or_default().iter().zip(offset..) {
-            let is_full = reply.add(*node, before + 1, *kind, name);
-            if is_full {
-                break;
-            }
-        }
-        reply.ok();
-    }
-}
 
 pub fn look_up(state: &mut State, name: Name, reply: ReplyEntry) {
     match state.cache.name(name.directory, &name.name) {
@@ -92,12 +69,12 @@ pub fn list(
     offset: u64,
     reply: ReplyDirectory,
 ) {
-    if offset > 0 && state.listings.0.contains_key(&handle) {
-        return state.listings.reply(handle, offset, reply);
+    if let Some(listing) = state.handles.listings.get(&handle).filter(|_| offset > 0) {
+        return reply_with_listing(listing, offset, reply);
     }
-    let begin = move |state: &mut State, listing, reply| {
-        state.listings.0.insert(handle, listing);
-        state.listings.reply(handle, offset, reply);
+    let begin = move |state: &mut State, listing: Listing, reply| {
+        reply_with_listing(&listing, offset, reply);
+        state.handles.listings.insert(handle, listing);
     };
     if let Some(listing) = state.cache.listing(node) {
         return begin(state, listing, reply);
@@ -106,4 +83,15 @@ pub fn list(
         Some(listing) => begin(state, listing, reply),
         None => reply.error(error_in(answer)),
     });
+}
+
+fn reply_with_listing(listing: &Listing, offset: u64, mut reply: ReplyDirectory) {
+    let rest = usize::try_from(offset).ok().and_then(|offset| listing.get(offset..));
+    for ((name, (node, kind)), before) in rest.unwrap_or_default().iter().zip(offset..) {
+        let is_full = reply.add(*node, before + 1, *kind, name);
+        if is_full {
+            break;
+        }
+    }
+    reply.ok();
 }

@@ -6,7 +6,6 @@
 use std::io;
 
 use bytes::Bytes;
-use foldhash::HashMap;
 use fuser::{Errno, FileHandle, FopenFlags, INodeNo, ReplyData, ReplyEmpty, ReplyOpen, ReplyWrite};
 use rustix::fs::{Access, Mode, OFlags, openat};
 
@@ -18,18 +17,10 @@ use crate::{
 
 /// The handles that the client numbers itself have this bit, and the server's handles do not.
 const LOCAL_HANDLE: u64 = 1 << 63;
-/// The most bytes that programs have been told are written, and for which the server has not answered yet.
+/// The most bytes of writes that may be on their way to the server while their programs go on.
 const WINDOW: usize = 8 << 20;
 /// Each write counts as at least this many bytes of the window.
 const SMALLEST_WRITE: usize = 4 << 10;
-
-/// The writes that programs have not waited for.
-#[derive(Default)]
-pub struct WriteWindow {
-    unanswered_bytes: usize,
-    /// The error of a handle's write. Its later writes, `fsync` and `close` report it.
-    errors: HashMap<FileHandle, Errno>,
-}
 
 pub fn file(node: INodeNo, handle: FileHandle) -> OpenFile {
     OpenFile { node, handle: Some(handle).filter(|it| it.0 & LOCAL_HANDLE == 0) }
@@ -107,12 +98,12 @@ pub fn write(
     mut source: WriteSource,
     reply: ReplyWrite,
 ) {
-    if let Some(&error) = state.write_window.errors.get(&handle) {
+    if let Some(&error) = state.handles.write_errors.get(&handle) {
         return reply.error(error);
     }
     let (length, cost) =
         (bytes.len().try_into().unwrap_or(u32::MAX), bytes.len().max(SMALLEST_WRITE));
-    let has_room = state.is_connected() && state.write_window.unanswered_bytes + cost <= WINDOW;
+    let has_room = state.is_connected() && state.handles.unanswered_bytes + cost <= WINDOW;
     let cached = state.cache.node(node);
     let may_reply_early = has_room && cached.leased.contains(&handle) && !cached.may_have_pages();
     if source == WriteSource::Lease && !may_reply_early {
@@ -124,13 +115,13 @@ pub fn write(
     let operation = Operation::Write { file: file(node, handle), offset, bytes, source };
     if source == WriteSource::Lease {
         reply.written(length);
-        state.write_window.unanswered_bytes += cost;
+        state.handles.unanswered_bytes += cost;
         state.request(operation, move |state, answer| {
-            state.write_window.unanswered_bytes -= cost;
+            state.handles.unanswered_bytes -= cost;
             let cached = state.cache.node(node);
             cached.unanswered_writes -= 1;
             if let Some(error) = answer.err().filter(|_| cached.opens > 0) {
-                state.write_window.errors.insert(handle, error);
+                state.handles.write_errors.insert(handle, error);
             }
         });
         return;
@@ -164,7 +155,7 @@ pub fn finish_writes(state: &mut State, node: INodeNo, handle: FileHandle, reply
 }
 
 fn report_write_error(state: &State, handle: FileHandle, reply: ReplyEmpty) {
-    match state.write_window.errors.get(&handle) {
+    match state.handles.write_errors.get(&handle) {
         Some(&error) => reply.error(error),
         None => reply.ok(),
     }
@@ -176,7 +167,7 @@ pub fn close(state: &mut State, OpenFile { node, handle }: OpenFile) {
     let is_removed = cached.is_removed;
     if let Some(handle) = handle {
         cached.leased.remove(&handle);
-        state.write_window.errors.remove(&handle);
+        state.handles.write_errors.remove(&handle);
         state.send(ToServer::Close(handle));
     }
     if is_removed {

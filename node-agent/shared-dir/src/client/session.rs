@@ -12,7 +12,7 @@ use futures::{channel::mpsc::UnboundedSender, future::OptionFuture};
 use parking_lot::Mutex;
 use tokio::{runtime, time};
 
-use super::{cache::Cache, locking::HeldLocks, names::Listings, open_files::WriteWindow};
+use super::{cache::Cache, handles::Handles};
 use crate::{
     attributes::Attributes,
     messages::{Change, Name, Operation, Output, RequestId, Serial, ToClient, ToServer},
@@ -32,9 +32,7 @@ type Callback = Box<dyn FnOnce(&mut State, Answer) + Send>;
 /// All of a client's state. Nothing that holds its lock waits for the server.
 pub struct State {
     pub cache: Cache,
-    pub listings: Listings,
-    pub locks: HeldLocks,
-    pub write_window: WriteWindow,
+    pub handles: Handles,
     /// The directory with this host's copies of the inputs.
     pub inputs: Option<File>,
     pub notifier: Option<Notifier>,
@@ -50,9 +48,7 @@ impl State {
         Arc::new_cyclic(|this| {
             Mutex::new(Self {
                 cache: Cache::default(),
-                listings: Listings::default(),
-                locks: HeldLocks::default(),
-                write_window: WriteWindow::default(),
+                handles: Handles::default(),
                 inputs,
                 notifier: None,
                 server,

@@ -57,3 +57,20 @@ fn a_lock_outlasts_other_opens_of_its_file_and_a_signal_ends_a_wait_for_it() {
         other.lock().unwrap();
     });
 }
+
+#[test]
+fn the_next_holder_of_a_lock_sees_a_change_through_mmap() {
+    let script = "python3 -c '
+import fcntl, mmap
+file = open(\"counter\", \"r+b\")
+mapped = mmap.mmap(file.fileno(), 0)
+for _ in range(50):
+    fcntl.lockf(file, fcntl.LOCK_EX)
+    mapped[:] = b\"%03d\" % (int(mapped[:]) + 1)
+    fcntl.lockf(file, fcntl.LOCK_UN)'";
+    gang::with(|gang| {
+        gang.write(0, "counter", "000");
+        gang.on_all(|host| drop(gang.shell(host, script)));
+        assert_eq!(gang.read(2, "counter"), "150");
+    });
+}

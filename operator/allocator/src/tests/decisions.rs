@@ -59,6 +59,20 @@ fn a_decision_says_what_is_held_awaited_or_missing() {
     }
 }
 
+#[test]
+fn a_desktop_that_cannot_set_up_a_network_gets_no_job() {
+    let broken = desktop("a", |_, host| {
+        host["status"]["card"]["networkError"] = json!("The kernel has no VXLAN.");
+    });
+    let mut campus = Campus::new(vec![broken, desktop("b", |_, _| ())]);
+    campus.submit("1", json!({"hosts": 2}));
+    campus.cycle(NOW);
+    assert_eq!(
+        campus.status("1").summary.message,
+        "Needs 2 hosts, but the pool lends only 1 desktop. Not lent: 1 unable to give a job its network; see the IdleHost's networkError."
+    );
+}
+
 /// A week in which desktops a and b were taken every hour, or only in the first three after midnight.
 fn history(is_always_busy: bool) -> History {
     let mut history = History::default();
