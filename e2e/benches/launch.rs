@@ -6,7 +6,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use gleaner_e2e::{Campus, Run};
+use gleaner_e2e::{Campus, Run, eventually};
 use serde_json::{Value, json};
 
 const ROUNDS: usize = 21;
@@ -21,6 +21,10 @@ fn main() {
     let campus = Campus::exclusive();
     // Only a trusted namespace can put plain pods on the desktops.
     campus.configure(&format!("trustedNamespaces={}", json!([campus.namespace])));
+    eventually("the API server admits the plain pods", || {
+        let mut dry_run = campus.kubectl("apply --dry-run=server -f -").input(&plain_pod_list());
+        dry_run.output().status.success()
+    });
     let (mut pods, mut jobs) = (Vec::new(), Vec::new());
     // Round 0 only warms the caches, and is not counted.
     for round in 0..=ROUNDS {
@@ -49,6 +53,10 @@ fn summarize(name: &str, mut seconds: Vec<f64>) -> f64 {
 }
 
 fn plain_pods(campus: &Campus) -> f64 {
+    measure(campus, &plain_pod_list(), campus.kubectl("logs -l app=plain -c main"))
+}
+
+fn plain_pod_list() -> Value {
     let container = |name, command: Value| {
         let restricted =
             json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
@@ -68,8 +76,7 @@ fn plain_pods(campus: &Campus) -> f64 {
             },
         })
     };
-    let pods = json!({"apiVersion": "v1", "kind": "List", "items": (1..=HOSTS).map(pod).collect::<Vec<_>>()});
-    measure(campus, &pods, campus.kubectl("logs -l app=plain -c main"))
+    json!({"apiVersion": "v1", "kind": "List", "items": (1..=HOSTS).map(pod).collect::<Vec<_>>()})
 }
 
 fn harvest_job(campus: &Campus) -> f64 {
