@@ -173,7 +173,9 @@ fn with_device_access_off_a_key_goes_unheard_and_a_login_still_counts() {
         command.status.success() && !String::from_utf8_lossy(&command.stdout).contains("--input")
     });
     let job = campus.occupy(VM);
-    assert!(!on(VM, &format!("ls -l {agent}/fd {agent}/root/desktop")).ok().contains("input"));
+    // `ls` exits with 1 if a descriptor closes while it is listed, and with 2 if it cannot list a directory.
+    let list = format!("ls -l {agent}/fd {agent}/root/desktop || [ $? = 1 ]");
+    assert!(!on(VM, &list).ok().contains("input"));
 
     let keyboard = "/dev/input/by-path/platform-i8042-serio-0-event-kbd";
     witnessed(keyboard, 10, || drop(monitor("sendkey a")));

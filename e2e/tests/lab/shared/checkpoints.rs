@@ -156,8 +156,10 @@ fn a_job_that_is_longer_than_any_night_goes_on_by_itself_over_three() {
 fn a_host_that_comes_back_loses_its_processes_and_its_results() {
     let campus = Campus::shared(2);
     // The first attempt's command succeeds while its desktop is unplugged.
-    let script =
-        format!("hostname >out; if [ $GLEANER_ATTEMPT = 1 ]; then sleep 8; else {}; fi", Job::WAIT);
+    let script = format!(
+        "echo $GLEANER_DESKTOP >out; if [ $GLEANER_ATTEMPT = 1 ]; then sleep 8; else {}; fi",
+        Job::WAIT
+    );
     let job = campus.script("unplugged", json!({"outputs": {}}), &script);
     let lost = job.runs(1).remove(0);
     campus.afterwards(lab(&format!("plug {lost}")));
