@@ -52,6 +52,9 @@ use crate::{
 static HEAP: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// How soon freed memory returns to the system. With the default of a second, the memory freed by several controllers adds up.
 const PURGE_DELAY_MS: std::ffi::c_long = 25;
+/// How many partly used pages of one size a thread keeps for itself. Tasks move between threads, so with no limit each thread
+/// would hold free memory that the others cannot use.
+const PAGES_PER_THREAD: std::ffi::c_long = 1;
 
 #[derive(Parser)]
 #[command(version, about = "Runs HarvestJobs on idle desktops")]
@@ -76,6 +79,7 @@ enum Command {
 #[tokio::main(worker_threads = 6)]
 async fn main() -> ExitCode {
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
+    mimalloc::option_set(mimalloc::sys::mi_option_page_max_reclaim, PAGES_PER_THREAD);
     let Arguments { logs, command } = Arguments::parse();
     logs.begin();
     let task = async {

@@ -51,10 +51,9 @@ pub fn unauthenticated_link<In, Out>(stream: TlsStream<TcpStream>) -> Link<In, O
 }
 
 /// Raises the message limit once the caller is authenticated, so that a launcher's reports and output fit.
-pub fn trust<In, Out>(mut link: Link<In, Out>) -> Link<In, Out> {
+pub fn trust<In, Out>(link: &mut Link<In, Out>) {
     // `map_codec` would grow both buffers.
     *link.codec_mut() = Codec::up_to(2 * OUTPUT_CHUNK);
-    link
 }
 
 /// Converts a link to carry files or tasks, with their larger message limit.

@@ -126,14 +126,14 @@ impl Broker {
         handshake: Unauthenticated,
     ) -> io::Result<()> {
         // Large futures are boxed, so that they take no memory while a launcher only waits for orders, as thousands do.
-        let AuthenticatedConnection { link, purpose, hello, gang, _permit } =
+        let AuthenticatedConnection { mut link, purpose, hello, gang, _permit } =
             Box::pin(handshake.run_handshake(self.authenticate(acceptor, stream))).await?;
         match purpose {
             Purpose::Orders => {
                 let token =
                     gang.join(hello.host, hello.address).ok_or(io::ErrorKind::InvalidData)?;
                 let session = Session { jobs: &self.jobs, gang: &gang, token };
-                let mut link = wire::trust(link);
+                wire::trust(&mut link);
                 session
                     .exchange_messages(&mut link)
                     .await

@@ -7,6 +7,7 @@ use std::{
 };
 
 use futures::{FutureExt, StreamExt, channel::mpsc, future::join_all, stream::BoxStream};
+use gleaner_common::published::ticks;
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{DeleteParams, PostParams, Preconditions},
@@ -19,6 +20,7 @@ use kube::{
 };
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
+use tokio::sync::watch;
 use tracing::warn;
 
 use crate::{
@@ -87,11 +89,14 @@ struct Shared<K: Kind> {
     /// The objects that `create_together` is still creating, and that `all` leaves out.
     hidden: HashSet<ObjectRef<K>>,
     subscribers: Vec<mpsc::UnboundedSender<Change<K>>>,
+    /// For the readers that need not know what has changed. Unlike a subscriber's queue, it keeps no object in memory.
+    ticks: watch::Sender<()>,
 }
 
 impl<K: Kind> Shared<K> {
     fn announce(&mut self, change: impl Fn() -> Change<K>) {
         self.subscribers.retain(|subscriber| subscriber.unbounded_send(change()).is_ok());
+        self.ticks.send_replace(());
     }
 }
 
@@ -163,9 +168,9 @@ impl<K: Kind> Cache<K> {
     }
 
     fn new(client: Client, watched: Store<K>, trim: fn(&mut K)) -> Self {
-        let (written, hidden, subscribers) = Default::default();
+        let (shown, written_before_list, written, hidden, subscribers, ticks) = Default::default();
         let shared =
-            Mutex::new(Shared { shown: 0, written_before_list: 0, written, hidden, subscribers });
+            Mutex::new(Shared { shown, written_before_list, written, hidden, subscribers, ticks });
         let permits = WritePermits::new(match &*K::kind(&()) {
             "Pod" => PODS_AT_ONCE,
             "VirtualCluster" => CLUSTERS_AT_ONCE,
@@ -204,9 +209,11 @@ impl<K: Kind> Cache<K> {
         let mut shared = self.shared.lock();
         writer.apply_watcher_event(&event);
         let (newest, object) = match event {
-            Event::Apply(object) | Event::Delete(object) => {
-                (version(&object), Some(Arc::new(object)))
+            // The subscribers share the store's copy, so that their queues do not hold a second one.
+            Event::Apply(object) => {
+                (version(&object), self.watched.get(&ObjectRef::from_obj(&object)))
             }
+            Event::Delete(object) => (version(&object), Some(Arc::new(object))),
             Event::Init => {
                 let written = shared.written.values().map(|it| version(&**it));
                 shared.written_before_list = written.max().unwrap_or(0);
@@ -266,9 +273,9 @@ impl<K: Kind> Cache<K> {
         Changed(futures::stream::iter([None]).chain(self.changes().map(key)).boxed())
     }
 
-    /// Like [`Self::changes`], but does not say what has changed.
+    /// Like [`Self::changes`], but does not say what has changed. Changes that pile up give one tick.
     pub fn ticks(&self) -> BoxStream<'static, ()> {
-        self.changes().map(drop).boxed()
+        ticks(&self.shared.lock().ticks)
     }
 
     /// Creates an object of this kind. `object` may be of a fuller type than the cached one, such as `Pod` for `JobPod`.
@@ -431,6 +438,18 @@ mod tests {
         assert_eq!(changed.take(), Some([ObjectRef::new("a")].into()));
         cache.apply_event(Event::InitDone, &mut writer);
         assert_eq!(changed.take(), None);
+    }
+
+    #[tokio::test]
+    async fn readers_that_lag_keep_no_copy_of_a_cached_object() {
+        let (cache, mut writer) = cache();
+        let (mut changes, mut ticks) = (cache.changes(), cache.ticks());
+        cache.apply_event(Event::Apply(good("a", 4)), &mut writer);
+        let Some(Change::One(changed)) = changes.next().await else { panic!("a is announced") };
+        assert!(Arc::ptr_eq(&changed, &cache.all()[0]));
+        cache.apply_event(Event::Apply(good("a", 5)), &mut writer);
+        assert_eq!(Arc::strong_count(&changed), 1);
+        assert_eq!(ticks.next().await, Some(()));
     }
 
     #[tokio::test]
